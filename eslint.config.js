@@ -1,0 +1,40 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import tseslint from 'typescript-eslint';
+
+const drivers = ['ioredis', 'bullmq', '@kubernetes/client-node', 'node:http', 'node:https', 'node:http2'];
+
+/** Imports point inwards: a layer may not reach the folders, or the packages, named here. */
+const layer = (folder, forbiddenFolders, forbiddenPackages = []) => ({
+  files: [`src/${folder}/**`],
+  rules: {
+    'no-restricted-imports': [
+      'error',
+      { paths: forbiddenPackages, patterns: forbiddenFolders.map((name) => `**/${name}/**`) },
+    ],
+  },
+});
+
+export default defineConfig(
+  { ignores: ['dist'] },
+  js.configs.recommended,
+  { files: ['test/**/*.ts'], extends: [tseslint.configs.recommended] },
+  { files: ['**/*.js'], languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } } },
+  {
+    files: ['src/**/*.ts'],
+    extends: [tseslint.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+      'max-depth': ['error', 4],
+      'max-params': ['error', 4],
+    },
+  },
+  layer('system', ['resources', 'actors', 'adapters', 'cli'], drivers),
+  layer('resources', ['system', 'actors', 'adapters', 'cli'], drivers),
+  layer('actors', ['adapters', 'cli'], drivers),
+  layer('adapters', ['actors', 'cli']),
+);

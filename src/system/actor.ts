@@ -1,0 +1,51 @@
+import type { Logger } from 'pino';
+import type { ZodType } from 'zod';
+import type { Clock } from './clock.js';
+import type { Work, WorkQueue } from './work-queue.js';
+
+/** The mail that one kind of actor accepts. */
+export interface Protocol<M> {
+  readonly kind: string;
+  readonly schema: ZodType<M>;
+}
+
+/** The whole current truth about one topic, never a difference. */
+export interface Fact<M> {
+  readonly topic: string;
+  /** The resource version behind it. Leave it out for the sender's own observations. */
+  readonly version?: string;
+  readonly message: M;
+}
+
+/** What the runtime gives an actor. All of it ends when the actor stops, moves or crashes. */
+export interface ActorContext {
+  readonly key: string;
+  readonly log: Logger;
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+  /** Throws unless this actor may write at this instant. */
+  readonly assertEntitled: () => void;
+  /**
+   * States a fact to another actor. The fact stands until it is replaced or retracted: the runtime repeats it whenever
+   * the recipient starts afresh, so neither side needs a handshake. Stating it again unchanged costs nothing.
+   */
+  tell<M>(protocol: Protocol<M>, key: string, fact: Fact<M>): void;
+  retract<M>(protocol: Protocol<M>, key: string, topic: string): void;
+  /** Slow work goes here, so that `receive` never keeps the mailbox waiting. */
+  queue<K extends string = string>(work: Work<K>): WorkQueue<K>;
+}
+
+export interface Behaviour<M> {
+  /** Gets the newest message of each topic, again after a restart. A throw restarts the actor. */
+  receive?(message: M): void;
+  /** Frees what the actor holds, once its work in flight has ended. */
+  stop?(): void;
+}
+
+export interface ActorKind<M = unknown> extends Protocol<M> {
+  /** The actors that should exist. */
+  keys(): Iterable<string>;
+  /** Calls back when `keys` may have changed. */
+  onKeysChanged?(listener: () => void, signal: AbortSignal): void;
+  start(context: ActorContext): Behaviour<M>;
+}

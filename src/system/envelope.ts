@@ -1,0 +1,31 @@
+import { z } from 'zod';
+import { type Address, isAddress } from './address.js';
+import { compareVersions } from './versions.js';
+
+export const ENVELOPE_FORMAT = 1;
+
+const address = z.custom<Address>(isAddress);
+
+export const envelopeSchema = z.object({
+  format: z.literal(ENVELOPE_FORMAT),
+  from: address,
+  to: address,
+  /** What the message is about. A newer message on a topic replaces the older. */
+  topic: z.string(),
+  /** The version of the Kubernetes objects behind the message. */
+  version: z.string().regex(/^\d*$/),
+  /** The sender's lock epoch and message count. They only break ties between equal versions. */
+  epoch: z.number(),
+  sequence: z.number(),
+  /** How often it has been sent on after its recipient moved. */
+  hops: z.number(),
+  trace: z.record(z.string(), z.string()),
+  message: z.unknown(),
+});
+
+export type Envelope = z.infer<typeof envelopeSchema>;
+
+/** Positive when `a` is the newer. */
+export function compareEnvelopes(a: Envelope, b: Envelope): number {
+  return compareVersions(a.version, b.version) || a.epoch - b.epoch || a.sequence - b.sequence;
+}

@@ -1,0 +1,141 @@
+import { randomBytes } from 'node:crypto';
+import type { Logger } from 'pino';
+import { type Clock, pause } from './clock.js';
+import { messageOf } from './errors.js';
+import type { Peer, Registry, Renewal, Roster, SessionId } from './ports.js';
+
+const BEATS_PER_LIFETIME = 6;
+/** The share of a lifetime for which a renewal is trusted. The rest allows for clock drift and writes in flight. */
+const TRUSTED_SHARE = 5 / 6;
+/** The least time between renewals, however many hints arrive. */
+const BREATHER_MS = 10;
+
+export type Standing =
+  | { readonly is: 'outside' }
+  | {
+      readonly is: 'member';
+      readonly session: SessionId;
+      readonly trustedUntil: number;
+      readonly roster: Roster;
+      /** Whether the registry gives out locks yet. */
+      readonly open: boolean;
+    };
+
+export interface MembershipOptions {
+  readonly replica: string;
+  readonly registry: Registry;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly kinds: () => string[];
+  /** Called when the session or the roster has changed. */
+  readonly onChange: () => void;
+}
+
+/** Keeps this replica's session alive, and knows for how long it can be sure of it. */
+export class Membership {
+  #standing: Standing = { is: 'outside' };
+  #failure: string | undefined;
+  #hurry = new AbortController();
+  #loop: Promise<void> | undefined;
+  readonly #stopping = new AbortController();
+
+  constructor(private readonly options: MembershipOptions) {}
+
+  get standing(): Standing {
+    return this.#standing;
+  }
+
+  /** Whether the session cannot have expired. This is the test behind "no lock, no write". */
+  holds(session: SessionId): boolean {
+    const standing = this.#standing;
+    return standing.is === 'member' && standing.session === session && this.options.clock.now() < standing.trustedUntil;
+  }
+
+  /** Why this replica cannot work, if it cannot. */
+  get problem(): string | undefined {
+    const standing = this.#standing;
+    if (standing.is === 'outside' || !this.holds(standing.session)) {
+      return `no session is held: ${this.#failure ?? 'waiting for a renewal'}`;
+    }
+    return standing.open ? undefined : 'Redis is new or was reset: waiting until sessions from before have expired';
+  }
+
+  start(): void {
+    this.options.registry.onChange(() => this.refresh());
+    this.#loop = this.#keepAlive();
+  }
+
+  /** Renews now instead of at the next beat. */
+  refresh(): void {
+    this.#hurry.abort();
+  }
+
+  /** Ends the session, which frees its locks. If the registry is away, the session expires by itself. */
+  async leave(): Promise<void> {
+    this.#stopping.abort();
+    this.refresh();
+    await this.#loop;
+    const standing = this.#standing;
+    this.#become({ is: 'outside' });
+    if (standing.is === 'outside') return;
+    await this.options.registry.leave(standing.session).catch((error: unknown) => {
+      this.options.log.warn({ cause: messageOf(error) }, 'could not end the session; it will expire');
+    });
+  }
+
+  async #keepAlive(): Promise<void> {
+    const { registry, clock, log } = this.options;
+    while (!this.#stopping.signal.aborted) {
+      this.#hurry = new AbortController();
+      try {
+        await this.#beat();
+        if (this.#failure) log.info('the session registry answers again');
+        this.#failure = undefined;
+      } catch (error) {
+        const cause = messageOf(error);
+        if (cause !== this.#failure) log.warn({ cause }, 'cannot renew the session; work pauses until it can');
+        this.#failure = cause;
+      }
+      await pause(BREATHER_MS, this.#stopping.signal, clock);
+      await pause(registry.lifetimeMs / BEATS_PER_LIFETIME, this.#hurry.signal, clock);
+    }
+  }
+
+  async #beat(): Promise<void> {
+    const { registry, clock, replica, kinds } = this.options;
+    const before = this.#standing;
+    const session = before.is === 'member' ? before.session : randomBytes(8).toString('hex');
+    const peer: Peer = { session, replica, kinds: kinds() };
+    // Counted from before the request: the registry cannot have started its own count any earlier.
+    const trustedUntil = clock.now() + registry.lifetimeMs * TRUSTED_SHARE;
+    const renewal = await (before.is === 'member' ? registry.renew(peer, before.roster.version) : registry.join(peer));
+    this.#accept(renewal, session, trustedUntil);
+  }
+
+  #accept(renewal: Renewal, session: SessionId, trustedUntil: number): void {
+    const { log } = this.options;
+    const before = this.#standing;
+    if (renewal.is === 'void') {
+      log.warn({ session }, 'the session expired or Redis was reset; joining again');
+      this.#become({ is: 'outside' });
+      this.refresh();
+      return;
+    }
+    const roster = renewal.roster ?? (before.is === 'member' ? before.roster : undefined);
+    if (!roster) throw new Error('the registry sent no roster to a new session');
+    if (before.is === 'outside') log.info({ session, locksOpenInMs: renewal.opensInMs }, 'joined');
+    this.#become({ is: 'member', session, trustedUntil, roster, open: renewal.opensInMs <= 0 });
+  }
+
+  #become(standing: Standing): void {
+    const before = this.#standing;
+    const unchanged =
+      before.is === 'member' &&
+      standing.is === 'member' &&
+      this.holds(standing.session) &&
+      before.roster === standing.roster &&
+      before.open === standing.open;
+    this.#standing = standing;
+    if (!unchanged) this.options.onChange();
+  }
+}

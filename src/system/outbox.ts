@@ -1,0 +1,41 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Fact } from './actor.js';
+import type { Address } from './address.js';
+import { type Envelope, ENVELOPE_FORMAT } from './envelope.js';
+import { currentTrace } from './tracing.js';
+
+/** The facts that one actor has stated and not retracted. */
+export class Outbox {
+  readonly #standing = new Map<Address, Map<string, Envelope>>();
+  #sequence = 0;
+
+  constructor(
+    private readonly from: Address,
+    private readonly epoch: number,
+  ) {}
+
+  /** Returns the envelope to send, or nothing if the same message already stands. */
+  state(to: Address, { topic, version = '', message }: Fact<unknown>): Envelope | undefined {
+    const topics = this.#standing.get(to) ?? new Map<string, Envelope>();
+    if (isDeepStrictEqual(topics.get(topic)?.message, message)) return undefined;
+    const { from, epoch } = this;
+    const order = { version, epoch, sequence: ++this.#sequence };
+    const envelope: Envelope = { format: ENVELOPE_FORMAT, from, to, topic, ...order, hops: 0, trace: currentTrace(), message };
+    this.#standing.set(to, topics.set(topic, envelope));
+    return envelope;
+  }
+
+  retract(to: Address, topic: string): void {
+    const topics = this.#standing.get(to);
+    topics?.delete(topic);
+    if (topics?.size === 0) this.#standing.delete(to);
+  }
+
+  clear(): void {
+    this.#standing.clear();
+  }
+
+  *standing(isWanted: (to: Address) => boolean): Iterable<Envelope> {
+    for (const [to, topics] of this.#standing) if (isWanted(to)) yield* topics.values();
+  }
+}

@@ -1,0 +1,104 @@
+import type { Address } from './address.js';
+import type { Envelope } from './envelope.js';
+
+/** One run of one replica. A restarted process, or one that lost its session, is a new session. */
+export type SessionId = string;
+
+export interface Peer {
+  readonly session: SessionId;
+  readonly replica: string;
+  /** The kinds of actor that it is ready to run. */
+  readonly kinds: readonly string[];
+}
+
+export interface Lock {
+  readonly session: SessionId;
+  /** Rises with every acquisition, so a change tells senders that the actor has started afresh. */
+  readonly epoch: number;
+}
+
+export interface Roster {
+  /** Differs whenever the peers or the locks do. */
+  readonly version: string;
+  readonly peers: readonly Peer[];
+  readonly locks: ReadonlyMap<Address, Lock>;
+}
+
+export type Renewal =
+  | { readonly is: 'void' }
+  | {
+      readonly is: 'held';
+      /** Absent when the caller already knows this version. */
+      readonly roster?: Roster;
+      /** Above zero while the registry is too new to give out locks. */
+      readonly opensInMs: number;
+    };
+
+/**
+ * Sessions and the locks that name them.
+ *
+ * Guarantees: an address has one holder; a lock is freed only by its holder or by the end of its session; a session
+ * ends no sooner than `lifetimeMs` after its last renewal, by the registry's clock. A registry that has lost its state
+ * voids every session, and gives out no lock for `lifetimeMs`.
+ *
+ * Caveat: a call that fails may still have taken effect.
+ */
+export interface Registry {
+  readonly lifetimeMs: number;
+  join(peer: Peer): Promise<Renewal>;
+  renew(peer: Peer, knownVersion: string): Promise<Renewal>;
+  /** Takes those that are free or already this session's, and returns their new epochs. */
+  acquire(session: SessionId, addresses: readonly Address[]): Promise<ReadonlyMap<Address, number>>;
+  /** Frees those that this session still holds at the given epoch. */
+  release(session: SessionId, epochs: ReadonlyMap<Address, number>): Promise<void>;
+  leave(session: SessionId): Promise<void>;
+  /** A hint that the roster has changed. It may be lost: renewals find the change too. */
+  onChange(listener: () => void): void;
+}
+
+export interface Subscription {
+  close(): Promise<void>;
+}
+
+export interface SetAside {
+  readonly envelope: Envelope;
+  readonly cause: string;
+  readonly at: string;
+}
+
+export const SET_ASIDE_LIMIT = 1000;
+
+/**
+ * Mail between replicas: one queue per session.
+ *
+ * Guarantees: a batch that `send` accepted reaches the session's listener at least once, unless the session ends.
+ * Caveat: batches may be late, repeated or out of order, and may come from another release.
+ */
+export interface Transport {
+  send(to: SessionId, batch: readonly Envelope[]): Promise<void>;
+  listen(session: SessionId, receive: (batch: readonly unknown[]) => Promise<void>): Subscription;
+  /** Drops the queues of sessions that have ended. */
+  sweep(): Promise<void>;
+  /** Keeps the newest `SET_ASIDE_LIMIT` entries for an operator to read. */
+  setAside(entry: SetAside): Promise<void>;
+  readSetAside(): Promise<SetAside[]>;
+}
+
+/** Recurring jobs. A job keeps its rhythm when the actor that runs it moves. */
+export interface Scheduler {
+  every(name: string, periodMs: number, job: () => void): Promise<Subscription>;
+}
+
+/** Everything that replicas share. Redis provides it, or memory for a lone replica. */
+export interface Backplane {
+  readonly registry: Registry;
+  readonly transport: Transport;
+  readonly scheduler: Scheduler;
+  close(): Promise<void>;
+}
+
+export type Trouble = 'crash' | 'failed-work' | 'unreadable-mail' | 'set-aside' | 'full-mailbox';
+
+export interface Meter {
+  count(trouble: Trouble, kind: string): void;
+}

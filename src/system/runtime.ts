@@ -1,0 +1,87 @@
+import type { Logger } from 'pino';
+import type { ActorKind } from './actor.js';
+import type { Address } from './address.js';
+import type { Clock } from './clock.js';
+import { Membership } from './membership.js';
+import type { Backplane, Meter, SessionId } from './ports.js';
+import { childOf } from './signals.js';
+import { Supervisor } from './supervisor.js';
+
+export interface RuntimeOptions {
+  readonly replica: string;
+  readonly backplane: Backplane;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly meter: Meter;
+  /** A further condition for writing, beside holding the lock. */
+  readonly mayWrite?: () => boolean;
+}
+
+/** One replica's share of the actor system: a session, and a supervisor that lasts as long as that session does. */
+export class Runtime {
+  readonly #kinds = new Map<string, ActorKind>();
+  readonly #membership: Membership;
+  readonly #stopping = childOf();
+  #supervisor: Supervisor | undefined;
+
+  constructor(private readonly options: RuntimeOptions) {
+    this.#membership = new Membership({
+      ...options,
+      registry: options.backplane.registry,
+      kinds: () => [...this.#kinds.keys()],
+      onChange: () => this.#followMembership(),
+    });
+  }
+
+  start(): void {
+    this.#membership.start();
+  }
+
+  /** Offers to run actors of this kind. Call it only once `kind.keys()` is complete. */
+  host<M>(kind: ActorKind<M>): void {
+    this.#kinds.set(kind.kind, kind);
+    kind.onKeysChanged?.(() => this.#supervisor?.reconsider(), this.#stopping.signal);
+    this.#membership.refresh();
+  }
+
+  /** Why this replica cannot work, if it cannot. */
+  get problem(): string | undefined {
+    return this.#membership.problem;
+  }
+
+  /** The actors that run here. */
+  addresses(): Address[] {
+    return this.#supervisor?.addresses() ?? [];
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#supervisor?.stop();
+    await this.#membership.leave();
+  }
+
+  #followMembership(): void {
+    if (this.#stopping.signal.aborted) return;
+    const { standing } = this.#membership;
+    if (standing.is === 'outside') {
+      void this.#supervisor?.stop();
+      this.#supervisor = undefined;
+      return;
+    }
+    this.#supervisor ??= this.#supervise(standing.session);
+    this.#supervisor.follow(standing.roster, standing.open);
+  }
+
+  #supervise(session: SessionId): Supervisor {
+    const { mayWrite = () => true } = this.options;
+    const holdsSession = (): boolean => this.#membership.holds(session);
+    return new Supervisor({
+      ...this.options,
+      session,
+      kinds: this.#kinds,
+      holdsSession,
+      isEntitled: () => holdsSession() && mayWrite(),
+      onLocksChanged: () => this.#membership.refresh(),
+    });
+  }
+}

@@ -1,0 +1,19 @@
+import { setMaxListeners } from 'node:events';
+
+/** A controller that also aborts with its parent. Unlike `AbortSignal.any`, it leaves nothing on the parent. */
+export function childOf(parent?: AbortSignal): AbortController {
+  const child = new AbortController();
+  setMaxListeners(0, child.signal);
+  if (parent?.aborted) child.abort(parent.reason);
+  else if (parent) {
+    const follow = (): void => child.abort(parent.reason);
+    parent.addEventListener('abort', follow);
+    child.signal.addEventListener('abort', () => parent.removeEventListener('abort', follow));
+  }
+  return child;
+}
+
+export function onAbort(signal: AbortSignal, callback: () => void): void {
+  if (signal.aborted) callback();
+  else signal.addEventListener('abort', callback, { once: true });
+}

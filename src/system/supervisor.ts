@@ -1,0 +1,175 @@
+import * as nact from 'nact';
+import type { Logger } from 'pino';
+import type { ActorKind } from './actor.js';
+import { type Address, addressOf } from './address.js';
+import { assign } from './assignment.js';
+import { jittered } from './backoff.js';
+import { Cell } from './cell.js';
+import type { Clock } from './clock.js';
+import { messageOf } from './errors.js';
+import { RESYNC_MS } from './mailbox.js';
+import type { Backplane, Meter, Roster, SessionId } from './ports.js';
+import { Post } from './post.js';
+import { childOf } from './signals.js';
+import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
+
+/** Activations are taken in slices, so that a large fail-over never starves the heartbeat. */
+const LOCKS_PER_PASS = 250;
+const RETRY_MS = 250;
+
+export interface SupervisorOptions {
+  readonly session: SessionId;
+  readonly backplane: Backplane;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly meter: Meter;
+  readonly kinds: ReadonlyMap<string, ActorKind>;
+  readonly holdsSession: () => boolean;
+  readonly isEntitled: () => boolean;
+  readonly onLocksChanged: () => void;
+}
+
+interface Role {
+  readonly kind: ActorKind;
+  readonly key: string;
+}
+
+/** Runs the actors that belong to one session: takes their locks, spawns them, and hands them over. */
+export class Supervisor {
+  readonly #cells = new Map<Address, Cell>();
+  /** Locks whose actors have stopped, with their epochs. */
+  readonly #vacated = new Map<Address, number>();
+  readonly #root = nact.start();
+  readonly #stopping = childOf();
+  readonly #post: Post;
+  readonly #chores: WorkQueue<'rebalance' | 'resync'>;
+  #view: { roster: Roster; open: boolean } | undefined;
+  #spawning: Promise<unknown> = Promise.resolve();
+
+  constructor(private readonly options: SupervisorOptions) {
+    const { backplane, clock, log, meter, holdsSession } = options;
+    this.#post = new Post({ ...options, transport: backplane.transport, cells: this.#cells, spawned: () => this.#spawning });
+    this.#chores = new WorkQueue(
+      { name: 'supervise', run: (chore) => (chore === 'rebalance' ? this.#rebalance() : this.#resync()) },
+      { clock, log, signal: this.#stopping.signal, mayRun: holdsSession, onFailure: () => meter.count('failed-work', 'supervisor') },
+    );
+    this.#chores.add('resync');
+  }
+
+  private get session(): SessionId {
+    return this.options.session;
+  }
+
+  addresses(): Address[] {
+    return [...this.#cells.keys()];
+  }
+
+  follow(roster: Roster, open: boolean): void {
+    this.#view = { roster, open };
+    this.#post.follow(roster);
+    this.reconsider();
+  }
+
+  reconsider(): void {
+    this.#chores.add('rebalance');
+  }
+
+  /** Resolves once no actor of this session is writing. Ending the session is left to the caller. */
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    this.#post.close().catch((error: unknown) => {
+      this.options.log.debug({ cause: messageOf(error) }, 'the mail queue did not close cleanly');
+    });
+    await Promise.all([...this.#cells.values()].map((cell) => cell.stop()));
+    this.#cells.clear();
+    nact.stop(this.#root);
+  }
+
+  async #rebalance(): Promise<Outcome> {
+    if (!this.#view?.open) return settled;
+    const { roster } = this.#view;
+    const mine = this.#rolesHere(roster);
+    for (const cell of this.#cells.values()) if (!mine.has(cell.address) && !cell.isStopping) this.#handOver(cell);
+
+    const claims = new Map<Address, Role>();
+    for (const [address, role] of mine) {
+      const isFree = (roster.locks.get(address)?.session ?? this.session) === this.session;
+      if (isFree && !this.#cells.has(address) && claims.size < LOCKS_PER_PASS) claims.set(address, role);
+    }
+    // A lock without a cell is left over from a call that failed after it had taken effect.
+    for (const [address, { session, epoch }] of roster.locks) {
+      if (session === this.session && !this.#cells.has(address) && !mine.has(address)) this.#vacated.set(address, epoch);
+    }
+    if (claims.size + this.#vacated.size === 0) return settled;
+
+    await this.#release();
+    const spawning = this.#claim(claims);
+    this.#spawning = spawning.catch(() => undefined);
+    await spawning;
+    this.options.onLocksChanged();
+    return revisit(RETRY_MS);
+  }
+
+  #rolesHere({ peers, locks }: Roster): Map<Address, Role> {
+    const roles = new Map<Address, Role>();
+    for (const kind of this.options.kinds.values()) {
+      const sessions = peers.filter((peer) => peer.kinds.includes(kind.kind)).map((peer) => peer.session);
+      const holderOf = (key: string): SessionId | undefined => {
+        const address = addressOf(kind.kind, key);
+        return this.#cells.has(address) ? this.session : locks.get(address)?.session;
+      };
+      for (const [key, session] of assign([...new Set(kind.keys())], sessions, holderOf)) {
+        if (session === this.session) roles.set(addressOf(kind.kind, key), { kind, key });
+      }
+    }
+    return roles;
+  }
+
+  #handOver(cell: Cell): void {
+    void cell.stop().then(() => {
+      this.options.log.debug({ actor: cell.address }, 'actor stopped');
+      this.#cells.delete(cell.address);
+      this.#vacated.set(cell.address, cell.epoch);
+      this.reconsider();
+    });
+  }
+
+  async #release(): Promise<void> {
+    if (this.#vacated.size === 0) return;
+    const epochs = new Map(this.#vacated);
+    await this.options.backplane.registry.release(this.session, epochs);
+    for (const address of epochs.keys()) this.#vacated.delete(address);
+  }
+
+  async #claim(claims: ReadonlyMap<Address, Role>): Promise<void> {
+    if (claims.size === 0) return;
+    const epochs = await this.options.backplane.registry.acquire(this.session, [...claims.keys()]);
+    if (this.#stopping.signal.aborted) return;
+    for (const [address, role] of claims) {
+      const epoch = epochs.get(address);
+      if (epoch !== undefined) this.#cells.set(address, this.#spawn(role, epoch));
+    }
+    this.#post.repeat((to) => epochs.has(to));
+  }
+
+  #spawn({ kind, key }: Role, epoch: number): Cell {
+    const { clock, log, meter, isEntitled, backplane } = this.options;
+    log.debug({ actor: addressOf(kind.kind, key), epoch }, 'actor started');
+    return new Cell({
+      ...{ kind, key, epoch, clock, log, meter, isEntitled },
+      parent: this.#root,
+      send: (envelope) => this.#post.send(envelope),
+      setAside: (entry) => {
+        backplane.transport.setAside(entry).catch((error: unknown) => {
+          log.warn({ cause: messageOf(error) }, 'could not store a message that was set aside');
+        });
+      },
+    });
+  }
+
+  #resync(): Promise<Outcome> {
+    for (const cell of this.#cells.values()) cell.mailbox.expire(this.options.clock.now());
+    this.#post.repeat(() => true);
+    return Promise.resolve(revisit(jittered(RESYNC_MS)));
+  }
+}
