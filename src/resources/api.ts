@@ -1,0 +1,102 @@
+import type { Kind, KindName } from './kind.js';
+import type { Ref, Stored } from './meta.js';
+
+export interface Query {
+  readonly namespace?: string | undefined;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+}
+
+/** An object to create. The kind supplies `apiVersion` and `kind`. */
+export interface Draft {
+  readonly metadata: Ref & Readonly<Record<string, unknown>>;
+  readonly [field: string]: unknown;
+}
+
+/** A JSON merge patch. */
+export interface Changes {
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  readonly [field: string]: unknown;
+}
+
+export type WatchEvent<T> =
+  /** A full listing begins. Its objects count only once `listed` follows. */
+  | { readonly is: 'listing' }
+  | { readonly is: 'listed'; readonly version: string }
+  | { readonly is: 'put'; readonly object: T }
+  | { readonly is: 'removed'; readonly object: Stored }
+  | { readonly is: 'malformed'; readonly object: Stored; readonly problem: string }
+  | { readonly is: 'connected' }
+  | { readonly is: 'failed'; readonly problem: string };
+
+/** The server answered, and refused. */
+export class ApiError extends Error {
+  /** Losing a race for an object is part of normal work. */
+  readonly routine: boolean;
+
+  constructor(
+    readonly code: number,
+    message: string,
+    readonly retryAfterMs?: number,
+  ) {
+    super(message);
+    this.routine = code === 409;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): boolean {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** For `.catch`: takes these answers as "nothing", and throws everything else. */
+export function ignoring(...codes: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (hasCode(error, ...codes)) return undefined;
+    throw error;
+  };
+}
+
+export interface Scope {
+  /** Ends reads, watches and writes not yet sent. A write that has been sent is left to finish. */
+  readonly signal: AbortSignal;
+  /** The gate: called just before each write leaves, and stops it by throwing. Without one, no write is sent. */
+  readonly assertEntitled?: () => void;
+  readonly timeoutMs?: number;
+}
+
+/**
+ * One API server.
+ *
+ * Guarantees: every read is uncached and checked against the kind's schema; every change to an existing object carries
+ * the version it was based on; every request has a deadline.
+ */
+export interface KubeApi {
+  /** Settings that the scope leaves out are inherited. */
+  within(scope: Scope): KubeApi;
+  get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined>;
+  list<T extends Stored>(kind: Kind<T>, query?: Query): Promise<T[]>;
+  /** Lists, then follows changes until the scope ends, whatever fails in between. */
+  watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void;
+  create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T>;
+  patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T>;
+  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object): Promise<T>;
+  /** Server-side apply, which takes over conflicting fields. `live` is the object as last seen, if it exists. */
+  apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T>;
+  /** Succeeds if the object is already gone. */
+  remove(kind: KindName, live: Stored): Promise<void>;
+  /** The kind as this server serves it, if it does. Answers are cached; a miss asks again. */
+  discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
+  version(): Promise<string>;
+}
+
+export interface Connection {
+  readonly server: string;
+  readonly api: KubeApi;
+  close(): void;
+}
+
+/** The message names the cause, and never quotes a credential. */
+export class KubeconfigRefused extends Error {}
+
+/** Opens a connection from an untrusted kubeconfig, or throws `KubeconfigRefused`. It does no I/O yet. */
+export type Connect = (kubeconfig: Uint8Array) => Connection;

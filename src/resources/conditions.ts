@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { integer, oneOf, timestamp } from './fields.js';
+import { timestampOf } from './meta.js';
+
+const MESSAGE_LIMIT = 1024;
+
+const condition = z.object({
+  type: z.string(),
+  status: oneOf('True', 'False', 'Unknown'),
+  reason: z.string(),
+  message: z.string(),
+  observedGeneration: integer.optional(),
+  lastTransitionTime: timestamp,
+});
+
+export const conditions = z.array(condition).optional();
+
+export type Condition = z.infer<typeof condition>;
+
+/** A condition before it has a time. */
+export interface Verdict {
+  readonly type: string;
+  readonly status: 'True' | 'False' | 'Unknown';
+  readonly reason: string;
+  readonly message: string;
+  readonly observedGeneration?: number | undefined;
+}
+
+interface HasConditions {
+  readonly status?: { readonly conditions?: readonly Condition[] | undefined } | undefined;
+}
+
+export function conditionOf(object: HasConditions | undefined, type: string): Condition | undefined {
+  return object?.status?.conditions?.find((each) => each.type === type);
+}
+
+export function isTrue(object: HasConditions | undefined, type: string): boolean {
+  return conditionOf(object, type)?.status === 'True';
+}
+
+export function shortened(message: string): string {
+  return message.length > MESSAGE_LIMIT ? `${message.slice(0, MESSAGE_LIMIT - 1)}…` : message;
+}
+
+/** Sets these conditions and keeps all others. A time changes only with its status. */
+export function withVerdicts(live: readonly Condition[] = [], verdicts: readonly Verdict[], now: Date): Condition[] {
+  const merged = new Map(live.map((each) => [each.type, each]));
+  for (const { observedGeneration, ...verdict } of verdicts) {
+    const before = merged.get(verdict.type);
+    merged.set(verdict.type, {
+      ...verdict,
+      ...(observedGeneration !== undefined && { observedGeneration }),
+      message: shortened(verdict.message),
+      lastTransitionTime: before?.status === verdict.status ? before.lastTransitionTime : timestampOf(now),
+    });
+  }
+  return [...merged.values()];
+}

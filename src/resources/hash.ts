@@ -1,0 +1,27 @@
+import { createHash } from 'node:crypto';
+
+export function sha256(content: string | Uint8Array): string {
+  return createHash('sha256').update(content).digest('hex');
+}
+
+const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+const byBytes = (a: string, b: string): number => Buffer.compare(Buffer.from(a), Buffer.from(b));
+
+function sortedJson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(sortedJson).join(',')}]`;
+  if (value === null || typeof value !== 'object') return JSON.stringify(value);
+  const members = Object.entries(value).filter(([, member]) => member !== undefined);
+  members.sort(([a], [b]) => byBytes(a, b));
+  return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${sortedJson(member)}`).join(',')}}`;
+}
+
+/** Hashes a value as Go's `json.Marshal` would encode it, which is what OCM's hashes are made from. */
+export function hashOf(value: unknown): string {
+  return sha256(sortedJson(value).replace(/[<>&\u2028\u2029]/g, escaped));
+}
+
+/** What a config object says, without what identifies it or reports on it. */
+export function contentOf(config: object): Record<string, unknown> {
+  const bookkeeping = ['apiVersion', 'kind', 'metadata', 'status'];
+  return Object.fromEntries(Object.entries(config).filter(([key]) => !bookkeeping.includes(key)));
+}

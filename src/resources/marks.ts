@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { annotationOf, readStored, type Stored } from './meta.js';
+
+// The labels, annotations and finalizers that Troupe writes or obeys. docs/reference.md describes each.
+
+export const FIELD_MANAGER = 'troupe';
+export const MANAGED_BY = 'app.kubernetes.io/managed-by';
+export const OWN_LABELS = { [MANAGED_BY]: FIELD_MANAGER } as const;
+
+export const REMOTE_SECRET_LABEL = 'istio/multiCluster';
+export const ADDON_LABEL = 'troupe.dev/addon';
+export const CLUSTER_LABEL = 'troupe.dev/cluster';
+export const WITHDRAW_FINALIZER = 'troupe.dev/withdraw';
+
+export const DELIVERY = 'troupe.dev/delivery';
+export const SOURCE = 'troupe.dev/source';
+export const FORGOTTEN = 'troupe.dev/forgotten';
+
+export const ADOPT = 'troupe.dev/adopt';
+export const KEEP_ON_REMOVAL = 'troupe.dev/keep-on-removal';
+export const HELD_REMOVAL = 'troupe.dev/held-removal';
+export const APPROVE_REMOVAL = 'troupe.dev/approve-removal';
+export const RECENT_REMOVALS = 'troupe.dev/recent-removals';
+
+export const SELECTED_BY = 'troupe.dev/selected-by';
+export const CLEARED = 'troupe.dev/cleared-for-removal';
+
+export function isPushed(cluster: Stored): boolean {
+  return annotationOf(cluster, DELIVERY) === 'push';
+}
+
+export function isForgotten(cluster: Stored): boolean {
+  return annotationOf(cluster, FORGOTTEN) === 'true';
+}
+
+/** The mark holds the install's own uid, so that a copy restored from a backup is not cleared. */
+export function isCleared(install: Stored): boolean {
+  return annotationOf(install, CLEARED) === install.metadata.uid;
+}
+
+/** On a ManagedCluster: where it came from (no Secret for the hub itself), and which labels came with it. */
+const sourceNote = z.object({ version: z.literal(1), secret: z.string().optional(), labels: z.array(z.string()) });
+export type SourceNote = z.infer<typeof sourceNote>;
+
+export function sourceNoteOf(cluster: Stored | undefined): SourceNote | undefined {
+  return readStored(sourceNote, annotationOf(cluster, SOURCE));
+}
+
+/** On an install: the Placements that last selected it, and the uid that its ManagedCluster had then. */
+const selectionNote = z.object({ version: z.literal(1), placements: z.array(z.string()), cluster: z.string() });
+export type SelectionNote = z.infer<typeof selectionNote>;
+
+export function selectionNoteOf(install: Stored | undefined): SelectionNote | undefined {
+  return readStored(selectionNote, annotationOf(install, SELECTED_BY));
+}
+
+/** Why a cluster may not have this name, which is also the name of its namespace on the hub. */
+export function clusterNameProblem(name: string, ownNamespace: string): string | undefined {
+  if (!/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name)) {
+    return `the name ${JSON.stringify(name)} is invalid: a cluster name is a DNS label, with at most 63 lower-case letters, digits and inner hyphens`;
+  }
+  const reserved = name === 'default' || name === ownNamespace || name.startsWith('kube-');
+  return reserved
+    ? `the name "${name}" is reserved: a cluster may not be named default, kube-* or ${ownNamespace}`
+    : undefined;
+}

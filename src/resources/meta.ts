@@ -1,0 +1,91 @@
+import { z } from 'zod';
+import { flag, list, stringMap, text } from './fields.js';
+
+const ownerReference = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  name: z.string(),
+  uid: z.string(),
+  controller: flag,
+  blockOwnerDeletion: flag,
+});
+
+const metadata = z.object({
+  name: z.string(),
+  namespace: text,
+  uid: z.string(),
+  resourceVersion: z.string(),
+  generation: z.number().optional(),
+  creationTimestamp: z.string().nullish(),
+  deletionTimestamp: text,
+  labels: stringMap.optional(),
+  annotations: stringMap.optional(),
+  finalizers: list(z.string()),
+  ownerReferences: list(ownerReference),
+});
+
+export const storedObject = z.object({ metadata });
+
+export type OwnerReference = z.infer<typeof ownerReference>;
+export type Metadata = z.infer<typeof metadata>;
+/** Anything that an API server has stored. */
+export type Stored = z.infer<typeof storedObject>;
+
+export interface Ref {
+  readonly name: string;
+  readonly namespace?: string | undefined;
+}
+
+/** `NAMESPACE/NAME`, or `NAME` for what has no namespace. */
+export function keyOf({ name, namespace }: Ref): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+export function refOf(key: string): Ref {
+  const slash = key.indexOf('/');
+  return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
+}
+
+export function annotationOf(object: Stored | undefined, key: string): string | undefined {
+  return object?.metadata.annotations?.[key];
+}
+
+export function isDeleting(object: Stored): boolean {
+  return object.metadata.deletionTimestamp !== undefined;
+}
+
+export function hasFinalizer(object: Stored, finalizer: string): boolean {
+  return object.metadata.finalizers?.includes(finalizer) ?? false;
+}
+
+export function finalizersWithout(object: Stored, finalizer: string): string[] {
+  return object.metadata.finalizers?.filter((name) => name !== finalizer) ?? [];
+}
+
+export function controllerOf(object: Stored): OwnerReference | undefined {
+  return object.metadata.ownerReferences?.find((owner) => owner.controller);
+}
+
+/** Kubernetes keeps times to the second. */
+export function timestampOf(date: Date): string {
+  return date.toISOString().replace(/\.\d+Z$/, 'Z');
+}
+
+/** The merge patch that gives `live` the wanted entries. `null` asks for an entry to be absent. */
+export function mapChanges(
+  live: Readonly<Record<string, string>> | undefined,
+  wanted: Readonly<Record<string, string | null>>,
+): Record<string, string | null> | undefined {
+  const changed = Object.entries(wanted).filter(([key, value]) => (live?.[key] ?? null) !== value);
+  return changed.length > 0 ? Object.fromEntries(changed) : undefined;
+}
+
+/** Reads JSON that Troupe stored in an annotation or a ConfigMap. Nothing comes back if it does not fit. */
+export function readStored<T>(schema: z.ZodType<T>, json: string | undefined): T | undefined {
+  if (json === undefined) return undefined;
+  try {
+    return schema.safeParse(JSON.parse(json)).data;
+  } catch {
+    return undefined;
+  }
+}

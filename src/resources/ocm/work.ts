@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { defaulted, flag, integer, list, oneOf, part, text } from '../fields.js';
+
+/** An object as users wrote it. Only what identifies it is known; everything else is passed on untouched. */
+export const manifest = z
+  .looseObject({ apiVersion: text, kind: text })
+  .meta({ 'x-kubernetes-embedded-resource': true, 'x-kubernetes-preserve-unknown-fields': true });
+
+const resourceIdentifier = z.object({ group: text, resource: z.string(), name: z.string(), namespace: text });
+
+const deleteOption = part({
+  propagationPolicy: defaulted(oneOf('Foreground', 'Orphan', 'SelectivelyOrphan'), 'Foreground'),
+  selectivelyOrphans: part({ orphaningRules: list(resourceIdentifier) }),
+  ttlSecondsAfterFinished: integer.optional(),
+});
+
+const ignoredFields = z.object({
+  condition: oneOf('OnSpokePresent', 'OnSpokeChange').meta({ default: 'OnSpokePresent' }),
+  jsonPaths: list(z.string()),
+  jsonPointers: list(z.string()),
+  jqPathExpressions: list(z.string()),
+});
+
+const updateStrategy = part({
+  type: oneOf('Update', 'CreateOnly', 'ServerSideApply', 'ReadOnly').meta({ default: 'Update' }),
+  serverSideApply: part({
+    force: flag,
+    fieldManager: defaulted(z.string().meta({ pattern: '^work-agent' }), 'work-agent'),
+    ignoreFields: list(ignoredFields),
+  }),
+});
+
+const feedbackRule = z.object({
+  type: oneOf('WellKnownStatus', 'JSONPaths'),
+  jsonPaths: list(z.object({ name: z.string(), path: z.string(), version: text })),
+});
+
+const conditionRule = z.object({
+  condition: z.string(),
+  type: oneOf('WellKnownConditions', 'CEL'),
+  celExpressions: list(z.string()),
+  message: text,
+  messageExpression: text,
+});
+
+const manifestConfig = z.object({
+  resourceIdentifier,
+  updateStrategy,
+  feedbackRules: list(feedbackRule),
+  feedbackScrapeType: defaulted(oneOf('Poll', 'Watch'), 'Poll'),
+  conditionRules: list(conditionRule),
+});
+
+const executorSubject = part({
+  type: oneOf('ServiceAccount'),
+  serviceAccount: part({ name: z.string(), namespace: z.string() }),
+});
+
+export const workSpec = z.object({
+  workload: part({ manifests: list(manifest) }),
+  manifestConfigs: list(manifestConfig),
+  deleteOption,
+  executor: part({ subject: executorSubject }),
+});
+
+export type WorkSpec = z.infer<typeof workSpec>;

@@ -1,0 +1,64 @@
+import { z } from 'zod';
+import { list, stringMap } from './fields.js';
+
+const requirement = z.object({ key: z.string(), operator: z.string(), values: list(z.string()) });
+
+export const claimSelector = z.object({ matchExpressions: list(requirement) });
+export const labelSelector = claimSelector.extend({ matchLabels: stringMap.optional() });
+
+export type LabelSelector = z.infer<typeof labelSelector>;
+export type Labels = Readonly<Record<string, string>>;
+export type Matcher = (labels: Labels | undefined) => boolean;
+
+/** A value that users wrote and Troupe cannot use. The message names the field. */
+export class InvalidField extends Error {
+  constructor(field: string, problem: string) {
+    super(`${field}: ${problem}`);
+  }
+}
+
+const NAME = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
+const KEY = new RegExp(`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?${NAME}$`);
+const VALUE = new RegExp(`^(${NAME})?$`);
+
+export function isLabelValue(value: string): boolean {
+  return VALUE.test(value);
+}
+
+export function labelOf(labels: Labels | undefined, key: string): string | undefined {
+  return labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
+}
+
+function compileRequirement({ key, operator, values = [] }: z.infer<typeof requirement>, field: string): Matcher {
+  if (!KEY.test(key)) throw new InvalidField(field, `${JSON.stringify(key)} is not a valid label key`);
+  const invalid = values.find((value) => !isLabelValue(value));
+  if (invalid !== undefined) throw new InvalidField(field, `${JSON.stringify(invalid)} is not a valid label value`);
+  switch (operator) {
+    case 'In':
+    case 'NotIn': {
+      if (values.length === 0) throw new InvalidField(field, `${operator} needs at least one value`);
+      const listed = new Set<string | undefined>(values);
+      return (labels) => listed.has(labelOf(labels, key)) === (operator === 'In');
+    }
+    case 'Exists':
+    case 'DoesNotExist':
+      if (values.length > 0) throw new InvalidField(field, `${operator} takes no values`);
+      return (labels) => (labelOf(labels, key) !== undefined) === (operator === 'Exists');
+    default:
+      throw new InvalidField(
+        field,
+        `the operator ${JSON.stringify(operator)} is not In, NotIn, Exists or DoesNotExist`,
+      );
+  }
+}
+
+/** An empty selector matches everything. An invalid one throws, rather than matching nothing. */
+export function compileSelector(selector: LabelSelector | undefined, field: string): Matcher {
+  const matchers = [
+    ...Object.entries(selector?.matchLabels ?? {}).map(([key, value]) =>
+      compileRequirement({ key, operator: 'In', values: [value] }, `${field}.matchLabels`),
+    ),
+    ...(selector?.matchExpressions ?? []).map((each, i) => compileRequirement(each, `${field}.matchExpressions[${i}]`)),
+  ];
+  return (labels) => matchers.every((matches) => matches(labels));
+}
