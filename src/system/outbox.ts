@@ -20,7 +20,16 @@ export class Outbox {
     if (isDeepStrictEqual(topics.get(topic)?.message, message)) return undefined;
     const { from, epoch } = this;
     const order = { version, epoch, sequence: ++this.#sequence };
-    const envelope: Envelope = { format: ENVELOPE_FORMAT, from, to, topic, ...order, hops: 0, trace: currentTrace(), message };
+    const envelope: Envelope = {
+      format: ENVELOPE_FORMAT,
+      from,
+      to,
+      topic,
+      ...order,
+      hops: 0,
+      trace: currentTrace(),
+      message,
+    };
     this.#standing.set(to, topics.set(topic, envelope));
     return envelope;
   }

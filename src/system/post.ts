@@ -37,7 +37,13 @@ export class Post {
     const { session, transport, clock, log, meter, holdsSession } = options;
     this.#flushes = new WorkQueue(
       { name: 'send mail', concurrency: 8, run: (to) => this.#flush(to) },
-      { clock, log, signal: this.#closing.signal, mayRun: holdsSession, onFailure: () => meter.count('failed-work', 'post') },
+      {
+        clock,
+        log,
+        signal: this.#closing.signal,
+        mayRun: holdsSession,
+        onFailure: () => meter.count('failed-work', 'post'),
+      },
     );
     this.#subscription = transport.listen(session, (batch) => this.#receive(batch));
   }
@@ -83,7 +89,10 @@ export class Post {
     const pending = this.#pending.get(to);
     if (!pending?.size) return settled;
     const batch = [...pending].slice(0, BATCH_SIZE);
-    await this.options.transport.send(to, batch.map(([, envelope]) => envelope));
+    await this.options.transport.send(
+      to,
+      batch.map(([, envelope]) => envelope),
+    );
     for (const [slot, envelope] of batch) if (pending.get(slot) === envelope) pending.delete(slot);
     return pending.size > 0 ? revisit(0) : settled;
   }

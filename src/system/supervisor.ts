@@ -48,10 +48,21 @@ export class Supervisor {
 
   constructor(private readonly options: SupervisorOptions) {
     const { backplane, clock, log, meter, holdsSession } = options;
-    this.#post = new Post({ ...options, transport: backplane.transport, cells: this.#cells, spawned: () => this.#spawning });
+    this.#post = new Post({
+      ...options,
+      transport: backplane.transport,
+      cells: this.#cells,
+      spawned: () => this.#spawning,
+    });
     this.#chores = new WorkQueue(
       { name: 'supervise', run: (chore) => (chore === 'rebalance' ? this.#rebalance() : this.#resync()) },
-      { clock, log, signal: this.#stopping.signal, mayRun: holdsSession, onFailure: () => meter.count('failed-work', 'supervisor') },
+      {
+        clock,
+        log,
+        signal: this.#stopping.signal,
+        mayRun: holdsSession,
+        onFailure: () => meter.count('failed-work', 'supervisor'),
+      },
     );
     this.#chores.add('resync');
   }
@@ -98,7 +109,8 @@ export class Supervisor {
     }
     // A lock without a cell is left over from a call that failed after it had taken effect.
     for (const [address, { session, epoch }] of roster.locks) {
-      if (session === this.session && !this.#cells.has(address) && !mine.has(address)) this.#vacated.set(address, epoch);
+      if (session === this.session && !this.#cells.has(address) && !mine.has(address))
+        this.#vacated.set(address, epoch);
     }
     if (claims.size + this.#vacated.size === 0) return settled;
 

@@ -12,7 +12,12 @@ export function currentTrace(): TraceCarrier {
 }
 
 /** Runs `work` in a span that continues the carried trace, or starts one if the carrier is empty. */
-export function traced<T>(name: string, parent: TraceCarrier, attributes: Attributes, work: () => T): Promise<Awaited<T>> {
+export function traced<T>(
+  name: string,
+  parent: TraceCarrier,
+  attributes: Attributes,
+  work: () => T,
+): Promise<Awaited<T>> {
   const parentContext = propagation.extract(ROOT_CONTEXT, parent);
   return tracer.startActiveSpan(name, { attributes }, parentContext, async (span): Promise<Awaited<T>> => {
     try {

@@ -81,7 +81,10 @@ export class WorkQueue<K extends string = string> {
       this.#timers.get(key)?.();
       this.#timers.delete(key);
       const run = traced(this.work.name, trace, { key }, () => this.#attempt(key));
-      this.#running.set(key, run.then((outcome) => this.#finish(key, outcome)));
+      this.#running.set(
+        key,
+        run.then((outcome) => this.#finish(key, outcome)),
+      );
     }
   }
 
@@ -107,7 +110,10 @@ export class WorkQueue<K extends string = string> {
     this.#running.delete(key);
     if (this.around.signal.aborted) return;
     if (outcome.is === 'revisit') {
-      this.#timers.set(key, this.around.clock.after(outcome.afterMs, () => this.#enqueue(key, {})));
+      this.#timers.set(
+        key,
+        this.around.clock.after(outcome.afterMs, () => this.#enqueue(key, {})),
+      );
     }
     if (this.#waiting.size > 0) this.#pumpIn(0);
   }

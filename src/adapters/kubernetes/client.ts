@@ -1,0 +1,127 @@
+import { z } from 'zod';
+import {
+  type Changes,
+  type Draft,
+  ignoring,
+  type KubeApi,
+  type Query,
+  type Scope,
+  type WatchEvent,
+} from '../../resources/api.js';
+import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
+import { FIELD_MANAGER } from '../../resources/marks.js';
+import type { Ref, Stored } from '../../resources/meta.js';
+import { untraced } from '../../system/tracing.js';
+import { collectionPath, groupPath, objectPath } from './paths.js';
+import { acceptFor, eachListed, trust } from './reading.js';
+import type { Call, Requester } from './requester.js';
+import { Watch } from './watch.js';
+
+const MANAGED = `?fieldManager=${FIELD_MANAGER}`;
+const MERGE_PATCH = 'application/merge-patch+json';
+
+const versionSchema = z.object({ gitVersion: z.string().max(256) });
+const resourceListSchema = z.object({
+  resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
+});
+
+function typed(kind: KindName, draft: Draft): Draft {
+  return { ...draft, apiVersion: apiVersionOf(kind), kind: kind.kind };
+}
+
+/** Raw JSON in both directions: the client library's serializer drops fields that it does not know. */
+export class Client implements KubeApi {
+  constructor(
+    private readonly requester: Requester,
+    private readonly scope: Scope,
+    private readonly discovered = new Map<string, KindName>(),
+  ) {}
+
+  within(scope: Scope): KubeApi {
+    return new Client(this.requester, { ...this.scope, ...scope }, this.discovered);
+  }
+
+  get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
+    return this.#object(kind, { method: 'GET', path: objectPath(kind, ref) }).catch(ignoring(404));
+  }
+
+  async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
+    const items: T[] = [];
+    await eachListed({ requester: this.requester, scope: this.scope, kind, query }, (raw) =>
+      items.push(trust(kind, raw)),
+    );
+    return items;
+  }
+
+  watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
+    void untraced(() => new Watch({ requester: this.requester, scope: this.scope, kind, query }, listener).run());
+  }
+
+  create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T> {
+    const path = collectionPath(kind, draft.metadata.namespace) + MANAGED;
+    return this.#object(kind, { method: 'POST', path, body: typed(kind, draft) });
+  }
+
+  patch<T extends Stored>(kind: Kind<T>, { metadata }: Stored, changes: Changes): Promise<T> {
+    const body = { ...changes, metadata: { ...changes.metadata, resourceVersion: metadata.resourceVersion } };
+    return this.#object(kind, {
+      method: 'PATCH',
+      path: objectPath(kind, metadata) + MANAGED,
+      contentType: MERGE_PATCH,
+      body,
+    });
+  }
+
+  patchStatus<T extends Stored>(kind: Kind<T>, { metadata }: Stored, status: object): Promise<T> {
+    const path = `${objectPath(kind, metadata)}/status${MANAGED}`;
+    const body = { metadata: { resourceVersion: metadata.resourceVersion }, status };
+    return this.#object(kind, { method: 'PATCH', path, contentType: MERGE_PATCH, body });
+  }
+
+  apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T> {
+    const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true`;
+    // The uid keeps a late apply from bringing back an object that has been deleted since.
+    const metadata = { ...draft.metadata, resourceVersion: live?.metadata.resourceVersion, uid: live?.metadata.uid };
+    const body = typed(kind, { ...draft, metadata });
+    return this.#object(kind, { method: 'PATCH', path, contentType: 'application/apply-patch+yaml', body });
+  }
+
+  async remove(kind: KindName, { metadata }: Stored): Promise<void> {
+    const { uid, resourceVersion } = metadata;
+    const body = {
+      apiVersion: 'v1',
+      kind: 'DeleteOptions',
+      propagationPolicy: 'Background',
+      preconditions: { uid, resourceVersion },
+    };
+    await this.requester
+      .json({ method: 'DELETE', path: objectPath(kind, metadata), body }, this.scope)
+      .catch(ignoring(404));
+  }
+
+  async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
+    if (!this.discovered.has(`${apiVersion} ${kind}`)) {
+      const served = { group: groupOf(apiVersion), version: apiVersion.slice(apiVersion.indexOf('/') + 1) };
+      const reply = await this.requester
+        .json({ method: 'GET', path: groupPath(served) }, this.scope)
+        .catch(ignoring(404));
+      for (const { name, ...resource } of reply === undefined ? [] : resourceListSchema.parse(reply).resources) {
+        if (!name.includes('/'))
+          this.discovered.set(`${apiVersion} ${resource.kind}`, { ...served, ...resource, plural: name });
+      }
+    }
+    return this.discovered.get(`${apiVersion} ${kind}`);
+  }
+
+  async version(): Promise<string> {
+    const { data } = versionSchema.safeParse(
+      await this.requester.json({ method: 'GET', path: '/version' }, this.scope),
+    );
+    if (!data) throw new Error('this is not a Kubernetes API server');
+    return data.gitVersion;
+  }
+
+  async #object<T extends Stored>(kind: Kind<T>, call: Call): Promise<T> {
+    return trust(kind, await this.requester.json({ ...call, accept: acceptFor(kind, 'object') }, this.scope));
+  }
+}

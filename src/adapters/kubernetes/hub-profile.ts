@@ -1,0 +1,42 @@
+import { readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { homedir } from 'node:os';
+import path from 'node:path';
+import { messageOf } from '../../system/errors.js';
+import { parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** Reads the operator's own kubeconfig. It is trusted, so it may name files and programs. */
+export function profileFromFile(file: string): Profile {
+  try {
+    const { server, cluster, user } = profileOf(parseKubeconfig(readFileSync(file)));
+    const beside = (name: string | null | undefined): string | undefined =>
+      name ? path.resolve(path.dirname(file), name) : undefined;
+    return {
+      server,
+      cluster: { ...cluster, 'certificate-authority': beside(cluster['certificate-authority']) },
+      user: {
+        ...user,
+        tokenFile: beside(user.tokenFile ?? user['token-file']),
+        'client-certificate': beside(user['client-certificate']),
+        'client-key': beside(user['client-key']),
+      },
+    };
+  } catch (error) {
+    throw new Error(`cannot use the kubeconfig ${file} (see --kubeconfig): ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** The named file; else `KUBECONFIG`; else the pod's ServiceAccount; else `~/.kube/config`. */
+export function hubProfile(file: string | undefined, env: NodeJS.ProcessEnv): Profile {
+  const [named, ...others] = file ? [file] : (env.KUBECONFIG ?? '').split(path.delimiter).filter(Boolean);
+  if (others.length > 0) throw new Error("KUBECONFIG names several files: choose the hub's with --kubeconfig");
+  const host = env.KUBERNETES_SERVICE_HOST;
+  if (named !== undefined || !host) return profileFromFile(named ?? path.join(homedir(), '.kube', 'config'));
+  return {
+    server: new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${env.KUBERNETES_SERVICE_PORT ?? '443'}`),
+    cluster: { 'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt` },
+    user: { tokenFile: `${SERVICE_ACCOUNT}/token` },
+  };
+}

@@ -1,0 +1,65 @@
+import { z } from 'zod';
+import type { Query, Scope } from '../../resources/api.js';
+import type { Kind } from '../../resources/kind.js';
+import { keyOf, type Stored, storedObject } from '../../resources/meta.js';
+import { queryPath } from './paths.js';
+import type { Requester } from './requester.js';
+
+const PAGE_SIZE = 500;
+
+const pageSchema = z.object({
+  metadata: z.object({ resourceVersion: z.string(), continue: z.string().optional() }),
+  items: z.array(z.unknown()).nullable(),
+});
+
+export type Checked<T> =
+  | { readonly is: 'put'; readonly object: T }
+  | { readonly is: 'malformed'; readonly object: Stored; readonly problem: string };
+
+/** Checks an object from the server, and keeps it as it came, unknown fields included. */
+export function check<T extends Stored>(kind: Kind<T>, raw: unknown): Checked<T> {
+  const [issue] = kind.schema.safeParse(raw).error?.issues ?? [];
+  if (issue) {
+    const { data: object } = storedObject.safeParse(raw);
+    if (!object) throw new Error(`the reply is not a ${kind.kind}`);
+    return { is: 'malformed', object, problem: `${issue.path.join('.')}: ${issue.message}` };
+  }
+  // Field ownership is often half of an object, and caches have no use for it.
+  Reflect.deleteProperty((raw as T).metadata, 'managedFields');
+  return { is: 'put', object: raw as T };
+}
+
+export function trust<T extends Stored>(kind: Kind<T>, raw: unknown): T {
+  const checked = check(kind, raw);
+  if (checked.is === 'put') return checked.object;
+  throw new Error(`${kind.kind} ${keyOf(checked.object.metadata)} is malformed at ${checked.problem}`);
+}
+
+export function acceptFor(kind: Kind, shape: 'object' | 'list'): string | undefined {
+  const as = shape === 'list' ? 'PartialObjectMetadataList' : 'PartialObjectMetadata';
+  return kind.metadataOnly ? `application/json;as=${as};g=meta.k8s.io;v=v1,application/json` : undefined;
+}
+
+export interface Listing {
+  readonly requester: Requester;
+  readonly scope: Scope;
+  readonly kind: Kind;
+  readonly query: Query;
+}
+
+/** Visits every item, a page at a time, and resolves with the version of the whole. */
+export async function eachListed(
+  { requester, scope, kind, query }: Listing,
+  visit: (raw: unknown) => void,
+): Promise<string> {
+  for (let next: string | undefined; ;) {
+    const path = queryPath(kind, query, { limit: String(PAGE_SIZE), continue: next });
+    const { data: page } = pageSchema.safeParse(
+      await requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope),
+    );
+    if (!page) throw new Error(`the reply is not a list of ${kind.plural}`);
+    page.items?.forEach(visit);
+    next = page.metadata.continue;
+    if (!next) return page.metadata.resourceVersion;
+  }
+}

@@ -1,0 +1,123 @@
+import type { Readable } from 'node:stream';
+import { z } from 'zod';
+import { ApiError, hasCode, type WatchEvent } from '../../resources/api.js';
+import type { Kind } from '../../resources/kind.js';
+import { type Stored, storedObject } from '../../resources/meta.js';
+import { type Backoff, backoffMs } from '../../system/backoff.js';
+import { pause } from '../../system/clock.js';
+import { messageOf } from '../../system/errors.js';
+import { childOf } from '../../system/signals.js';
+import { queryPath } from './paths.js';
+import { acceptFor, check, eachListed, type Listing } from './reading.js';
+import { parseReply, REPLY_LIMIT } from './requester.js';
+import type { Channel } from './wire.js';
+
+const RECONNECT: Backoff = { firstMs: 200, longestMs: 10_000 };
+/** A stream that ends sooner counts as a failure, so that a server which hangs up at once is not hammered. */
+const HEALTHY_STREAM_MS = 2000;
+/** Without pings, only a watch that fails to end on time shows that its connection is dead. */
+const UNPINGED_WATCH_SECONDS = 20;
+
+const lineSchema = z.object({ type: z.string(), object: z.unknown() });
+const positionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
+const failureSchema = z.object({ code: z.number().catch(500), message: z.string().catch('the watch failed') });
+
+async function* linesOf(body: Readable, onData: () => void): AsyncIterable<string> {
+  let rest = '';
+  for await (const text of body.setEncoding('utf8') as AsyncIterable<string>) {
+    onData();
+    const lines = text.split('\n');
+    lines[0] = rest + (lines[0] ?? '');
+    rest = lines.pop() ?? '';
+    if (rest.length > REPLY_LIMIT) throw new Error('a watch event is larger than 256 MiB');
+    yield* lines.filter(Boolean);
+  }
+}
+
+/** The server no longer has our position, or has never reached it because its etcd was restored. */
+function needsRelist(error: unknown): boolean {
+  return hasCode(error, 410) || (hasCode(error, 504) && messageOf(error).includes('Too large resource version'));
+}
+
+/** A paged list followed by a watch, kept going until its scope ends. */
+export class Watch<T extends Stored> {
+  #position: string | undefined;
+
+  constructor(
+    private readonly listing: Listing & { readonly kind: Kind<T> },
+    private readonly emit: (event: WatchEvent<T>) => void,
+  ) {}
+
+  async run(): Promise<void> {
+    const { signal } = this.listing.scope;
+    for (let failures = 0; !signal.aborted;) {
+      const began = performance.now();
+      const leastWaitMs = await this.#follow().then(
+        () => 0,
+        (error: unknown) => this.#recover(error),
+      );
+      failures = performance.now() - began < HEALTHY_STREAM_MS ? failures + 1 : 0;
+      await pause(leastWaitMs + backoffMs(RECONNECT, failures), signal);
+    }
+  }
+
+  #recover(error: unknown): number {
+    if (this.listing.scope.signal.aborted) return 0;
+    if (needsRelist(error)) this.#position = undefined;
+    else this.emit({ is: 'failed', problem: messageOf(error) });
+    return error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
+  }
+
+  async #list(): Promise<void> {
+    this.emit({ is: 'listing' });
+    const version = await eachListed(this.listing, (raw) => this.emit(check(this.listing.kind, raw)));
+    this.#position = version;
+    this.emit({ is: 'listed', version });
+  }
+
+  async #follow(): Promise<void> {
+    if (this.#position === undefined) await this.#list();
+    const { requester, scope, kind, query } = this.listing;
+    const attempt = childOf(scope.signal);
+    let silenceMs = requester.limits.watchSilenceMs;
+    let timer: NodeJS.Timeout | undefined;
+    const expectData = (withinMs = silenceMs): void => {
+      clearTimeout(timer);
+      timer = setTimeout(() => attempt.abort(new Error('the watch fell silent')), withinMs);
+    };
+    const path = ({ pings }: Channel): string => {
+      const seconds = pings ? Math.round(300 + Math.random() * 300) : UNPINGED_WATCH_SECONDS;
+      silenceMs = Math.min(silenceMs, (seconds + 5) * 1000);
+      const timeoutSeconds = String(seconds);
+      return queryPath(kind, query, {
+        watch: 'true',
+        allowWatchBookmarks: 'true',
+        resourceVersion: this.#position,
+        timeoutSeconds,
+      });
+    };
+    try {
+      expectData(Math.min(silenceMs, requester.limits.requestMs));
+      const body = await requester.stream({ method: 'GET', path, accept: acceptFor(kind, 'object') }, attempt.signal);
+      expectData();
+      this.emit({ is: 'connected' });
+      for await (const line of linesOf(body, expectData)) if (!attempt.signal.aborted) this.#read(line);
+    } catch (error) {
+      throw attempt.signal.aborted ? attempt.signal.reason : error;
+    } finally {
+      clearTimeout(timer);
+      attempt.abort();
+    }
+  }
+
+  #read(line: string): void {
+    const { type, object } = lineSchema.parse(parseReply(line));
+    if (type === 'ERROR') {
+      const { code, message } = failureSchema.parse(object);
+      throw new ApiError(code, message);
+    }
+    if (type === 'DELETED') this.emit({ is: 'removed', object: storedObject.parse(object) });
+    else if (type !== 'BOOKMARK') this.emit(check(this.listing.kind, object));
+    this.#position = positionSchema.parse(object).metadata.resourceVersion;
+  }
+}

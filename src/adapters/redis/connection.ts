@@ -1,0 +1,60 @@
+import { Redis, type RedisOptions } from 'ioredis';
+import { backoffMs } from '../../system/backoff.js';
+import { messageOf } from '../../system/errors.js';
+import type { RedisSettings } from './settings.js';
+
+const COMMAND_MS = 2000;
+
+const reconnectMs = (attempts: number): number => backoffMs({ firstMs: 100, longestMs: 1000 }, attempts);
+
+/** For connections that wait for Redis as long as it takes: BullMQ's workers, and the subscriber. */
+export function patientOptions({ options }: RedisSettings): RedisOptions {
+  return {
+    ...options,
+    connectTimeout: COMMAND_MS,
+    keepAlive: 5000,
+    maxRetriesPerRequest: null,
+    retryStrategy: reconnectMs,
+    sentinelRetryStrategy: reconnectMs,
+    sentinelReconnectStrategy: reconnectMs,
+    sentinelCommandTimeout: COMMAND_MS,
+    failoverDetector: true,
+    // A demoted master stays connected, so its refusal is the cue to look for the new one.
+    reconnectOnError: (error) => error.message.includes('READONLY'),
+  };
+}
+
+/** A connection whose commands fail quickly, and are never sent late: a lock taken late is taken on old knowledge. */
+export class PromptConnection {
+  readonly redis: Redis;
+  #lastError = 'connecting';
+
+  constructor(settings: RedisSettings) {
+    this.redis = new Redis({
+      ...patientOptions(settings),
+      enableOfflineQueue: false,
+      autoResendUnfulfilledCommands: false,
+      commandTimeout: COMMAND_MS,
+      socketTimeout: COMMAND_MS * 1.5,
+    });
+    this.redis.on('error', (error) => (this.#lastError = messageOf(error)));
+    this.redis.on('ready', () => (this.#lastError = 'the connection was lost'));
+  }
+
+  /** Runs commands, and says why if there is no connection to run them on. */
+  async use<T>(commands: (redis: Redis) => Promise<T>): Promise<T> {
+    if (this.redis.status !== 'ready') throw new Error(`Redis is not connected: ${this.#lastError}`);
+    try {
+      return await commands(this.redis);
+    } catch (error) {
+      throw new Error(`Redis: ${messageOf(error).replace(/ script: [0-9a-f]{40}.*/, '')}`, { cause: error });
+    }
+  }
+
+  /** Resolves when the first attempt to connect has succeeded or failed. */
+  firstAttempt(): Promise<void> {
+    return new Promise((resolve) => {
+      for (const event of ['ready', 'error', 'close']) this.redis.once(event, () => resolve());
+    });
+  }
+}

@@ -1,0 +1,68 @@
+import { type JobsOptions, Queue, Worker } from 'bullmq';
+import type { Logger } from 'pino';
+import { settleWithin } from '../../system/clock.js';
+import type { Subscription } from '../../system/ports.js';
+import { untraced } from '../../system/tracing.js';
+import { patientOptions, type PromptConnection } from './connection.js';
+import type { RedisSettings } from './settings.js';
+
+/** Finished jobs are of no use, and would make Redis grow. */
+export const LEAVE_NOTHING: JobsOptions = { removeOnComplete: true, removeOnFail: true };
+
+const CLOSE_MS = 500;
+
+/** BullMQ queues and workers, set up the same way for mail and for recurring jobs. */
+export class Queues {
+  constructor(
+    private readonly connection: PromptConnection,
+    private readonly settings: RedisSettings,
+    private readonly log: Logger,
+  ) {}
+
+  /** A queue is only a handle on the shared connection. One per use cannot outlive a flush or a dead session. */
+  with<T>(family: string, name: string, use: (queue: Queue) => Promise<T>): Promise<T> {
+    return this.connection.use(async (redis) => {
+      const queue = new Queue(name, {
+        connection: redis,
+        prefix: this.prefixOf(family),
+        skipVersionCheck: true,
+        skipWaitingForReady: true,
+        streams: { events: { maxLen: 100 } },
+      });
+      queue.on('error', (error) => this.#note(error));
+      try {
+        return await use(queue);
+      } finally {
+        await queue.close();
+      }
+    });
+  }
+
+  work(family: string, name: string, handle: (data: unknown) => Promise<void>): Subscription {
+    const worker = untraced(
+      () =>
+        new Worker<unknown>(name, (job) => handle(job.data), {
+          connection: patientOptions(this.settings),
+          prefix: this.prefixOf(family),
+          skipVersionCheck: true,
+          // A job whose reply was lost with its connection comes back in seconds, not after BullMQ's half minute.
+          lockDuration: 2000,
+          stalledInterval: 1000,
+          maxStalledCount: 100,
+          runRetryDelay: 250,
+          drainDelay: 2,
+        }),
+    );
+    worker.on('error', (error) => this.#note(error));
+    return { close: () => settleWithin(CLOSE_MS, worker.close(true)) };
+  }
+
+  prefixOf(family: string): string {
+    return `${this.settings.prefix}:${family}`;
+  }
+
+  /** The session's renewals report an outage once; every queue would repeat it several times a second. */
+  #note(error: Error): void {
+    this.log.debug({ cause: error.message }, 'a queue reported an error');
+  }
+}

@@ -1,0 +1,36 @@
+import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
+import type { Address } from '../../system/address.js';
+import type { Meter, Trouble } from '../../system/ports.js';
+
+export class Metrics implements Meter {
+  readonly registry = new Registry();
+  readonly #troubles = new Counter({
+    name: 'troupe_troubles_total',
+    help: 'Crashes, failed work and mail that could not be handled, by kind of actor.',
+    labelNames: ['trouble', 'kind'],
+    registers: [this.registry],
+  });
+
+  constructor() {
+    collectDefaultMetrics({ register: this.registry });
+  }
+
+  count(trouble: Trouble, kind: string): void {
+    this.#troubles.inc({ trouble, kind });
+  }
+
+  /** The named kinds are reported even while none of them runs here. */
+  countActors(kinds: readonly string[], running: () => readonly Address[]): void {
+    new Gauge({
+      name: 'troupe_actors',
+      help: 'Actors running on this replica.',
+      labelNames: ['kind'],
+      registers: [this.registry],
+      collect() {
+        const addresses = running();
+        for (const kind of kinds)
+          this.set({ kind }, addresses.filter((address) => address.startsWith(`${kind}/`)).length);
+      },
+    });
+  }
+}
