@@ -82,10 +82,14 @@ export interface KubeApi {
   patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object): Promise<T>;
   /** Server-side apply, which takes over conflicting fields. `live` is the object as last seen, if it exists. */
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T>;
+  /** Asks whether the server would accept that apply, and stores nothing. */
+  rehearse(kind: KindName, draft: Draft): Promise<void>;
   /** Succeeds if the object is already gone. */
   remove(kind: KindName, live: Stored): Promise<void>;
   /** The kind as this server serves it, if it does. Answers are cached; a miss asks again. */
   discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
+  /** Every kind that can be listed, at its preferred version. It fails rather than leave one out. */
+  discoverAll(): Promise<KindName[]>;
   version(): Promise<string>;
 }
 

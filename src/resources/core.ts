@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { flag, list, part, quantities, stringMap, text } from './fields.js';
+import { flag, part, quantities, stringMap, text } from './fields.js';
 import { builtInKind, type KindName, metadataOf, type ObjectOf } from './kind.js';
 
 const core = (kind: string, plural: string, namespaced = true): KindName => ({
@@ -25,16 +25,13 @@ export const Leases = builtInKind(
   { spec: part({ holderIdentity: text, leaseDurationSeconds: z.number().optional(), renewTime: text }) },
 );
 
-export const Crds = builtInKind(
-  {
-    group: 'apiextensions.k8s.io',
-    version: 'v1',
-    kind: 'CustomResourceDefinition',
-    plural: 'customresourcedefinitions',
-    namespaced: false,
-  },
-  { status: part({ storedVersions: list(z.string()).nullable() }) },
-);
+export const Crds = metadataOf({
+  group: 'apiextensions.k8s.io',
+  version: 'v1',
+  kind: 'CustomResourceDefinition',
+  plural: 'customresourcedefinitions',
+  namespaced: false,
+});
 
 export type Secret = ObjectOf<typeof Secrets>;
 export type ConfigMap = ObjectOf<typeof ConfigMaps>;

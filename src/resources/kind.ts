@@ -14,6 +14,8 @@ export interface Kind<T extends Stored = Stored> extends KindName {
   readonly schema: z.ZodType<T>;
   /** Asks the server to leave out everything but the metadata. */
   readonly metadataOnly?: boolean;
+  /** Keeps `metadata.managedFields`, which is otherwise dropped on arrival. */
+  readonly withFieldOwners?: boolean;
 }
 
 export interface Column {

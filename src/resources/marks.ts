@@ -17,12 +17,19 @@ export const SOURCE = 'troupe.dev/source';
 export const FORGOTTEN = 'troupe.dev/forgotten';
 
 export const ADOPT = 'troupe.dev/adopt';
+export const REPLACE = 'troupe.dev/replace';
+export const PAUSED = 'troupe.dev/paused';
+export const ROLLBACK = 'troupe.dev/rollback';
+export const WINDOW = 'troupe.dev/window';
+export const DEPENDS_ON = 'troupe.dev/depends-on';
+export const ROLLOUT_STATE = 'troupe.dev/rollout-state';
 export const KEEP_ON_REMOVAL = 'troupe.dev/keep-on-removal';
 export const HELD_REMOVAL = 'troupe.dev/held-removal';
 export const APPROVE_REMOVAL = 'troupe.dev/approve-removal';
 export const RECENT_REMOVALS = 'troupe.dev/recent-removals';
 
 export const SELECTED_BY = 'troupe.dev/selected-by';
+export const RENDERED = 'troupe.dev/rendered';
 export const CLEARED = 'troupe.dev/cleared-for-removal';
 
 export function isPushed(cluster: Stored): boolean {

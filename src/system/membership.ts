@@ -26,7 +26,7 @@ export interface MembershipOptions {
   readonly registry: Registry;
   readonly clock: Clock;
   readonly log: Logger;
-  readonly kinds: () => string[];
+  readonly offer: () => Pick<Peer, 'kinds' | 'able'>;
   /** Called when the session or the roster has changed. */
   readonly onChange: () => void;
 }
@@ -102,10 +102,10 @@ export class Membership {
   }
 
   async #beat(): Promise<void> {
-    const { registry, clock, replica, kinds } = this.options;
+    const { registry, clock, replica, offer } = this.options;
     const before = this.#standing;
     const session = before.is === 'member' ? before.session : randomBytes(8).toString('hex');
-    const peer: Peer = { session, replica, kinds: kinds() };
+    const peer: Peer = { session, replica, ...offer() };
     // Counted from before the request: the registry cannot have started its own count any earlier.
     const trustedUntil = clock.now() + registry.lifetimeMs * TRUSTED_SHARE;
     const renewal = await (before.is === 'member' ? registry.renew(peer, before.roster.version) : registry.join(peer));

@@ -9,6 +9,8 @@ export interface Peer {
   readonly replica: string;
   /** The kinds of actor that it is ready to run. */
   readonly kinds: readonly string[];
+  /** False while something other than its session keeps it from writing. */
+  readonly able: boolean;
 }
 
 export interface Lock {

@@ -3,9 +3,11 @@ import type { ActorKind } from './actor.js';
 import type { Address } from './address.js';
 import type { Clock } from './clock.js';
 import { Membership } from './membership.js';
-import type { Backplane, Meter, SessionId } from './ports.js';
+import type { Backplane, Meter, Peer, SessionId } from './ports.js';
 import { childOf } from './signals.js';
 import { Supervisor } from './supervisor.js';
+
+const STEP_ASIDE_MS = 5000;
 
 export interface RuntimeOptions {
   readonly replica: string;
@@ -23,12 +25,14 @@ export class Runtime {
   readonly #membership: Membership;
   readonly #stopping = childOf();
   #supervisor: Supervisor | undefined;
+  #outdoneSince: number | undefined;
+  #wasEverAble = false;
 
   constructor(private readonly options: RuntimeOptions) {
     this.#membership = new Membership({
       ...options,
       registry: options.backplane.registry,
-      kinds: () => [...this.#kinds.keys()],
+      offer: () => this.#offer(),
       onChange: () => this.#followMembership(),
     });
   }
@@ -41,6 +45,11 @@ export class Runtime {
   host<M>(kind: ActorKind<M>): void {
     this.#kinds.set(kind.kind, kind);
     kind.onKeysChanged?.(() => this.#supervisor?.reconsider(), this.#stopping.signal);
+    this.#membership.refresh();
+  }
+
+  /** Tells the other replicas at once that `mayWrite` has changed. */
+  refresh(): void {
     this.#membership.refresh();
   }
 
@@ -58,6 +67,19 @@ export class Runtime {
     this.#stopping.abort();
     await this.#supervisor?.stop();
     await this.#membership.leave();
+  }
+
+  /** A replica that cannot write gives its actors up, but only if another can: an outage for all moves nothing. */
+  #offer(): Pick<Peer, 'kinds' | 'able'> {
+    const { standing } = this.#membership;
+    const able = this.options.mayWrite?.() ?? true;
+    const anotherIsAble =
+      standing.is === 'member' && standing.roster.peers.some((peer) => peer.able && peer.session !== standing.session);
+    const now = this.options.clock.now();
+    this.#outdoneSince = !able && anotherIsAble ? (this.#outdoneSince ?? now) : undefined;
+    const stepsAside = now - (this.#outdoneSince ?? now) > STEP_ASIDE_MS || (!able && !this.#wasEverAble);
+    this.#wasEverAble ||= able;
+    return { able, kinds: stepsAside ? [] : [...this.#kinds.keys()] };
   }
 
   #followMembership(): void {

@@ -16,6 +16,9 @@ import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
 /** Activations are taken in slices, so that a large fail-over never starves the heartbeat. */
 const LOCKS_PER_PASS = 250;
 const RETRY_MS = 250;
+/** A replica whose watch is behind does not know of an actor that belongs to it. After this long, another takes it. */
+const UNCLAIMED_MS = 4000;
+const STRAY_KEPT_MS = 60_000;
 
 export interface SupervisorOptions {
   readonly session: SessionId;
@@ -43,6 +46,9 @@ export class Supervisor {
   readonly #stopping = childOf();
   readonly #post: Post;
   readonly #chores: WorkQueue<'rebalance' | 'resync'>;
+  #unclaimedSince = new Map<Address, number>();
+  /** Actors that belong elsewhere and were not claimed there, with the time until which they stay here. */
+  readonly #strays = new Map<Address, number>();
   #view: { roster: Roster; open: boolean } | undefined;
   #spawning: Promise<unknown> = Promise.resolve();
 
@@ -112,7 +118,9 @@ export class Supervisor {
       if (session === this.session && !this.#cells.has(address) && !mine.has(address))
         this.#vacated.set(address, epoch);
     }
-    if (claims.size + this.#vacated.size === 0) return settled;
+    if (claims.size + this.#vacated.size === 0) {
+      return this.#unclaimedSince.size + this.#strays.size > 0 ? revisit(UNCLAIMED_MS / 4) : settled;
+    }
 
     await this.#release();
     const spawning = this.#claim(claims);
@@ -124,16 +132,27 @@ export class Supervisor {
 
   #rolesHere({ peers, locks }: Roster): Map<Address, Role> {
     const roles = new Map<Address, Role>();
+    const now = this.options.clock.now();
+    const waiting = this.#unclaimedSince;
+    this.#unclaimedSince = new Map();
     for (const kind of this.options.kinds.values()) {
       const sessions = peers.filter((peer) => peer.kinds.includes(kind.kind)).map((peer) => peer.session);
+      if (!sessions.includes(this.session)) continue;
       const holderOf = (key: string): SessionId | undefined => {
         const address = addressOf(kind.kind, key);
         return this.#cells.has(address) ? this.session : locks.get(address)?.session;
       };
       for (const [key, session] of assign([...new Set(kind.keys())], sessions, holderOf)) {
-        if (session === this.session) roles.set(addressOf(kind.kind, key), { kind, key });
+        const address = addressOf(kind.kind, key);
+        if (session !== this.session && holderOf(key) === undefined) {
+          const since = waiting.get(address) ?? now;
+          this.#unclaimedSince.set(address, since);
+          if (now - since >= UNCLAIMED_MS) this.#strays.set(address, now + STRAY_KEPT_MS);
+        }
+        if (session === this.session || now < (this.#strays.get(address) ?? 0)) roles.set(address, { kind, key });
       }
     }
+    for (const address of this.#strays.keys()) if (!roles.has(address)) this.#strays.delete(address);
     return roles;
   }
 

@@ -18,11 +18,17 @@ import type { Call, Requester } from './requester.js';
 import { Watch } from './watch.js';
 
 const MANAGED = `?fieldManager=${FIELD_MANAGER}`;
+const APPLY_PATCH = 'application/apply-patch+yaml';
 const MERGE_PATCH = 'application/merge-patch+json';
 
 const versionSchema = z.object({ gitVersion: z.string().max(256) });
+const groupListSchema = z.object({
+  groups: z.array(z.object({ preferredVersion: z.object({ groupVersion: z.string() }) })),
+});
 const resourceListSchema = z.object({
-  resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
+  resources: z.array(
+    z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean(), verbs: z.array(z.string()).nullish() }),
+  ),
 });
 
 function typed(kind: KindName, draft: Draft): Draft {
@@ -83,7 +89,15 @@ export class Client implements KubeApi {
     // The uid keeps a late apply from bringing back an object that has been deleted since.
     const metadata = { ...draft.metadata, resourceVersion: live?.metadata.resourceVersion, uid: live?.metadata.uid };
     const body = typed(kind, { ...draft, metadata });
-    return this.#object(kind, { method: 'PATCH', path, contentType: 'application/apply-patch+yaml', body });
+    return this.#object(kind, { method: 'PATCH', path, contentType: APPLY_PATCH, body });
+  }
+
+  async rehearse(kind: KindName, draft: Draft): Promise<void> {
+    const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true&dryRun=All`;
+    await this.requester.json(
+      { method: 'PATCH', path, contentType: APPLY_PATCH, body: typed(kind, draft) },
+      this.scope,
+    );
   }
 
   async remove(kind: KindName, { metadata }: Stored): Promise<void> {
@@ -101,16 +115,15 @@ export class Client implements KubeApi {
 
   async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
     if (!this.discovered.has(`${apiVersion} ${kind}`)) {
-      const served = { group: groupOf(apiVersion), version: apiVersion.slice(apiVersion.indexOf('/') + 1) };
-      const reply = await this.requester
-        .json({ method: 'GET', path: groupPath(served) }, this.scope)
-        .catch(ignoring(404));
-      for (const { name, ...resource } of reply === undefined ? [] : resourceListSchema.parse(reply).resources) {
-        if (!name.includes('/'))
-          this.discovered.set(`${apiVersion} ${resource.kind}`, { ...served, ...resource, plural: name });
-      }
+      for (const served of await this.#kindsOf(apiVersion)) this.discovered.set(`${apiVersion} ${served.kind}`, served);
     }
     return this.discovered.get(`${apiVersion} ${kind}`);
+  }
+
+  async discoverAll(): Promise<KindName[]> {
+    const { groups } = groupListSchema.parse(await this.requester.json({ method: 'GET', path: '/apis' }, this.scope));
+    const versions = ['v1', ...groups.map((group) => group.preferredVersion.groupVersion)];
+    return (await Promise.all(versions.map((apiVersion) => this.#kindsOf(apiVersion, 'list', 'delete')))).flat();
   }
 
   async version(): Promise<string> {
@@ -119,6 +132,16 @@ export class Client implements KubeApi {
     );
     if (!data) throw new Error('this is not a Kubernetes API server');
     return data.gitVersion;
+  }
+
+  async #kindsOf(apiVersion: string, ...needed: string[]): Promise<KindName[]> {
+    const served = { group: groupOf(apiVersion), version: apiVersion.slice(apiVersion.indexOf('/') + 1) };
+    const reply = await this.requester
+      .json({ method: 'GET', path: groupPath(served) }, this.scope)
+      .catch(ignoring(404));
+    return (reply === undefined ? [] : resourceListSchema.parse(reply).resources)
+      .filter(({ name, verbs }) => !name.includes('/') && needed.every((verb) => verbs?.includes(verb)))
+      .map(({ name, kind, namespaced }) => ({ ...served, kind, namespaced, plural: name }));
   }
 
   async #object<T extends Stored>(kind: Kind<T>, call: Call): Promise<T> {

@@ -24,8 +24,8 @@ export function check<T extends Stored>(kind: Kind<T>, raw: unknown): Checked<T>
     if (!object) throw new Error(`the reply is not a ${kind.kind}`);
     return { is: 'malformed', object, problem: `${issue.path.join('.')}: ${issue.message}` };
   }
-  // Field ownership is often half of an object, and caches have no use for it.
-  Reflect.deleteProperty((raw as T).metadata, 'managedFields');
+  // Field ownership is often half of an object, and few readers have a use for it.
+  if (!kind.withFieldOwners) Reflect.deleteProperty((raw as T).metadata, 'managedFields');
   return { is: 'put', object: raw as T };
 }
 

@@ -8,7 +8,7 @@ const COMMAND_MS = 2000;
 const reconnectMs = (attempts: number): number => backoffMs({ firstMs: 100, longestMs: 1000 }, attempts);
 
 /** For connections that wait for Redis as long as it takes: BullMQ's workers, and the subscriber. */
-export function patientOptions({ options }: RedisSettings): RedisOptions {
+export function patientOptions({ options }: RedisSettings): RedisOptions & { retryStrategy: typeof reconnectMs } {
   return {
     ...options,
     connectTimeout: COMMAND_MS,

@@ -12,7 +12,7 @@ const REPLICATION_MS = 500;
 
 const strings = z.array(z.string());
 const renewalReply = z.tuple([z.number(), z.string(), strings.optional(), strings.optional()]).nullable();
-const peerSchema = z.object({ session: z.string(), replica: z.string(), kinds: strings });
+const peerSchema = z.object({ session: z.string(), replica: z.string(), kinds: strings, able: z.boolean() });
 
 function locksIn(pairs: readonly string[]): Map<Address, Lock> {
   const locks = new Map<Address, Lock>();

@@ -11,12 +11,23 @@ export class Metrics implements Meter {
     registers: [this.registry],
   });
 
+  readonly #unsent = new Counter({
+    name: 'troupe_unsent_writes_total',
+    help: 'Writes that --observe-only kept from being sent.',
+    labelNames: ['verb', 'kind'],
+    registers: [this.registry],
+  });
+
   constructor() {
     collectDefaultMetrics({ register: this.registry });
   }
 
   count(trouble: Trouble, kind: string): void {
     this.#troubles.inc({ trouble, kind });
+  }
+
+  countUnsent(verb: string, kind: string): void {
+    this.#unsent.inc({ verb, kind });
   }
 
   /** The named kinds are reported even while none of them runs here. */

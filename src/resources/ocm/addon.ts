@@ -68,9 +68,11 @@ export const Addons = customKind({
   description: 'An add-on: which clusters get it, with which configs, and at what pace.',
   columns: [
     { name: 'Display name', type: 'string', jsonPath: '.spec.addOnMeta.displayName' },
+    conditionColumn('Ready', 'Ready'),
+    conditionColumn('Reason', 'Ready', 'reason'),
     { name: 'Strategy', type: 'string', jsonPath: '.spec.installStrategy.type' },
-    { name: 'Held removal', type: 'string', jsonPath: '.metadata.annotations.troupe\\.dev/held-removal' },
     AGE,
+    conditionColumn('Message', 'Ready', 'message'),
   ],
   body: {
     spec: z.object({
@@ -82,6 +84,9 @@ export const Addons = customKind({
       addOnConfiguration,
     }),
     status: part({
+      // Only Troupe's own CRD has these two.
+      conditions,
+      observedGeneration: integer.optional(),
       installProgressions: list(progression),
       defaultConfigReferences: list(defaultReference),
       // v1alpha1
@@ -154,5 +159,7 @@ export const Installs = customKind({
 export type Config = z.infer<typeof config>;
 export type ConfigReference = z.infer<typeof configReference>;
 export type RolloutStrategy = z.infer<typeof rolloutStrategy>;
+export type Progression = z.infer<typeof progression>;
+export type Registration = z.infer<typeof registration>;
 export type Addon = ObjectOf<typeof Addons>;
 export type Install = ObjectOf<typeof Installs>;

@@ -105,6 +105,23 @@ export const PlacementDecisions = customKind({
   },
 });
 
+export const PlacementScores = customKind({
+  group: CLUSTER_GROUP,
+  versions: ['v1alpha1'],
+  kind: 'AddOnPlacementScore',
+  plural: 'addonplacementscores',
+  namespaced: true,
+  description: 'Scores that an add-on gives to the cluster whose namespace this is, for Placements to rank by.',
+  body: {
+    status: part({
+      conditions,
+      scores: list(z.object({ name: z.string(), value: integer.meta({ minimum: -100, maximum: 100 }) })),
+      validUntil: timestamp.nullish(),
+    }),
+  },
+});
+
+export type PlacementScore = ObjectOf<typeof PlacementScores>;
 export type ClusterSelector = z.infer<typeof clusterSelector>;
 export type Toleration = z.infer<typeof toleration>;
 export type Placement = ObjectOf<typeof Placements>;

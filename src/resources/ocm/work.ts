@@ -1,5 +1,10 @@
 import { z } from 'zod';
+import { conditions } from '../conditions.js';
 import { defaulted, flag, integer, list, oneOf, part, text } from '../fields.js';
+import { AGE, conditionColumn, customKind, type ObjectOf } from '../kind.js';
+
+export const ADDON_NAME_LABEL = 'open-cluster-management.io/addon-name';
+export const CONFIG_HASHES = 'open-cluster-management.io/config-spec-hash';
 
 /** An object as users wrote it. Only what identifies it is known; everything else is passed on untouched. */
 export const manifest = z
@@ -63,4 +68,46 @@ export const workSpec = z.object({
   executor: part({ subject: executorSubject }),
 });
 
+const feedback = z.object({
+  name: z.string(),
+  fieldValue: z.object({
+    type: oneOf('Integer', 'String', 'Boolean', 'JsonRaw'),
+    integer: integer.optional(),
+    string: text,
+    boolean: flag,
+    jsonRaw: text,
+  }),
+});
+
+const manifestStatus = z.object({
+  resourceMeta: part({
+    ordinal: integer.optional(),
+    group: text,
+    version: text,
+    kind: text,
+    resource: text,
+    name: text,
+    namespace: text,
+  }),
+  statusFeedback: part({ values: list(feedback) }),
+  conditions,
+});
+
+export const ManifestWorks = customKind({
+  group: 'work.open-cluster-management.io',
+  versions: ['v1'],
+  kind: 'ManifestWork',
+  plural: 'manifestworks',
+  namespaced: true,
+  description: "Manifests for OCM's agent to apply on the cluster whose namespace this is.",
+  columns: [conditionColumn('Applied', 'Applied'), conditionColumn('Available', 'Available'), AGE],
+  body: {
+    spec: workSpec.optional(),
+    status: part({ conditions, resourceStatus: part({ manifests: list(manifestStatus) }) }),
+  },
+});
+
+export type ManifestWork = ObjectOf<typeof ManifestWorks>;
+export type ManifestConfig = z.infer<typeof manifestConfig>;
+export type ResourceIdentifier = z.infer<typeof resourceIdentifier>;
 export type WorkSpec = z.infer<typeof workSpec>;

@@ -1,0 +1,63 @@
+import { hashOf } from '../hash.js';
+import { ADDON_GROUP, type Install } from './addon.js';
+import { DeploymentConfigs, Templates } from './configs.js';
+
+/** A config with the hash of its content. The hash is empty while it is not known. */
+export interface Pinned {
+  readonly group: string;
+  readonly resource: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly hash: string;
+}
+
+type Kinded = Readonly<{ group?: string | undefined; resource: string }>;
+type Hashed = Readonly<{ name: string; namespace?: string | undefined; specHash?: string | undefined }>;
+
+export const isTemplate = ({ group, resource }: Kinded): boolean =>
+  group === ADDON_GROUP && resource === Templates.plural;
+export const isDeploymentConfig = ({ group, resource }: Kinded): boolean =>
+  group === ADDON_GROUP && resource === DeploymentConfigs.plural;
+
+export function pinned({ group = '', resource }: Kinded, { name, namespace = '', specHash = '' }: Hashed): Pinned {
+  return { group, resource, namespace, name, hash: specHash };
+}
+
+export function hashedOf({ name, namespace, hash }: Pinned): Hashed {
+  return { name, ...(namespace && { namespace }), specHash: hash };
+}
+
+/** Names a config whatever its content, in the form that OCM uses on ManifestWorks. */
+export function configKeyOf({ group, resource, namespace, name }: Pinned): string {
+  return `${group ? `${resource}.${group}` : resource}/${namespace}/${name}`;
+}
+
+export function pinnedIn(references: readonly (Kinded & { desiredConfig?: Hashed | undefined })[] = []): Pinned[] {
+  return references.flatMap((reference) =>
+    reference.desiredConfig ? [pinned(reference, reference.desiredConfig)] : [],
+  );
+}
+
+/** Equal for two lists that would be rendered alike. Order counts only within a kind. */
+export function fingerprintOf(configs: readonly Pinned[]): string {
+  const byKind = configs.toSorted((a, b) => a.resource.localeCompare(b.resource) || a.group.localeCompare(b.group));
+  return byKind.map((config) => `${configKeyOf(config)}@${config.hash}`).join(' ');
+}
+
+export interface Revision {
+  readonly revision: string;
+  readonly template: string;
+  readonly config: string | undefined;
+}
+
+/** What an install says that its cluster should run, if it names a template. Only the first of each kind is used. */
+export function revisionOf(install: Install): Revision | undefined {
+  const configs = pinnedIn(install.status?.configReferences);
+  const template = configs.find(isTemplate)?.hash;
+  if (!template) return undefined;
+  return {
+    revision: hashOf(fingerprintOf(configs)).slice(0, 16),
+    template,
+    config: configs.find(isDeploymentConfig)?.hash,
+  };
+}
