@@ -1,0 +1,30 @@
+import { z } from 'zod';
+import type { Protocol } from '../../system/actor.js';
+
+const install = { addon: z.string(), uid: z.string() };
+
+const deliver = z.object({
+  is: z.literal('deliver'),
+  ...install,
+  /** Identifies the install's config references. */
+  revision: z.string(),
+  /** The hashes of its AddOnTemplate and AddOnDeploymentConfig. The hub keeps the content behind them. */
+  template: z.string(),
+  config: z.string().optional(),
+  paused: z.boolean(),
+  adopt: z.boolean(),
+  rollback: z.boolean(),
+});
+
+const orderSchema = z.discriminatedUnion('is', [
+  deliver,
+  z.object({ is: z.literal('withdraw'), ...install }),
+  /** The install is gone: stop looking after its objects, and leave them as they are. */
+  z.object({ is: z.literal('dismiss'), ...install }),
+]);
+
+/** What an AddonActor wants on a cluster. An order is only a prompt: the hub confirms it before anything is written. */
+export type Order = z.infer<typeof orderSchema>;
+export type DeliverOrder = z.infer<typeof deliver>;
+
+export const clusterMail: Protocol<Order> = { kind: 'cluster', schema: orderSchema };

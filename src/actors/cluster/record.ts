@@ -1,0 +1,93 @@
+import type { Changes } from '../../resources/api.js';
+import type { Verdict } from '../../resources/conditions.js';
+import { DELIVERY, SOURCE, type SourceNote, sourceNoteOf } from '../../resources/marks.js';
+import { mapChanges, timestampOf } from '../../resources/meta.js';
+import {
+  CLUSTER_ACCEPTED,
+  CLUSTER_AVAILABLE,
+  CLUSTER_JOINED,
+  CLUSTER_SET_LABEL,
+  type ManagedCluster,
+  type Taint,
+  UNREACHABLE_TAINT,
+} from '../../resources/ocm/cluster.js';
+import type { Labels } from '../../resources/selectors.js';
+import { isSame } from '../shared/status.js';
+import type { Health } from './link.js';
+
+/** What is known about a cluster that Troupe pushes to. */
+export interface Entry {
+  /** Absent for the hub itself. */
+  readonly secret: string | undefined;
+  readonly labels: Labels;
+  readonly health: Health;
+  /** False if its name is refused: then nothing may select it. */
+  readonly accepted: boolean;
+}
+
+function taintsFor(live: readonly Taint[], health: Health, now: Date): readonly Taint[] {
+  // NoSelect, which OCM uses, would let an outage uninstall.
+  const isOurs = (taint: Taint): boolean => taint.key === UNREACHABLE_TAINT && taint.effect === 'NoSelectIfNew';
+  if (health.is === 'unknown' || (health.is === 'down' && live.some(isOurs))) return live;
+  const others = live.filter((taint) => taint.key !== UNREACHABLE_TAINT);
+  return health.is === 'up'
+    ? others
+    : [...others, { key: UNREACHABLE_TAINT, effect: 'NoSelectIfNew', timeAdded: timestampOf(now) }];
+}
+
+function labelChanges(live: ManagedCluster | undefined, labels: Labels): Record<string, string | null> | undefined {
+  const withdrawn = (sourceNoteOf(live)?.labels ?? []).map((key): [string, null] => [key, null]);
+  const wanted = { ...Object.fromEntries(withdrawn), ...labels };
+  const set = CLUSTER_SET_LABEL in wanted ? wanted[CLUSTER_SET_LABEL] : live?.metadata.labels?.[CLUSTER_SET_LABEL];
+  return mapChanges(live?.metadata.labels, { ...wanted, [CLUSTER_SET_LABEL]: set ?? 'default' });
+}
+
+/** What the ManagedCluster lacks, apart from status. Labels and taints that others put there stay. */
+export function recordChanges(live: ManagedCluster | undefined, entry: Entry, now: Date): Changes | undefined {
+  const { secret, health, accepted } = entry;
+  const note: SourceNote = { version: 1, secret, labels: Object.keys(entry.labels).sort() };
+  const labels = labelChanges(live, entry.labels);
+  const annotations = mapChanges(live?.metadata.annotations, { [DELIVERY]: 'push', [SOURCE]: JSON.stringify(note) });
+  const wanted = {
+    hubAcceptsClient: accepted,
+    taints: taintsFor(live?.spec?.taints ?? [], health, now),
+    ...(health.is === 'up' && { managedClusterClientConfigs: [{ url: health.server }] }),
+  };
+  const spec = Object.entries(wanted).filter(([field, value]) => !isSame(Reflect.get(live?.spec ?? {}, field), value));
+  return (labels ?? annotations) || spec.length > 0
+    ? { metadata: { labels, annotations }, spec: Object.fromEntries(spec) }
+    : undefined;
+}
+
+export function verdictsFor(health: Health): Verdict[] {
+  const type = CLUSTER_AVAILABLE;
+  switch (health.is) {
+    case 'unknown':
+      return [];
+    case 'down':
+      return [{ type, status: health.fault.reason === 'Unreachable' ? 'Unknown' : 'False', ...health.fault }];
+    case 'up': {
+      const available = health.newer
+        ? {
+            reason: 'UsingPreviousCredentials',
+            message: `The previous credentials stay in use, because ${health.newer.message}`,
+          }
+        : { reason: 'ManagedClusterAvailable', message: 'The API server answers' };
+      return [
+        { type, status: 'True', ...available },
+        {
+          type: CLUSTER_ACCEPTED,
+          status: 'True',
+          reason: 'HubClusterAdminAccepted',
+          message: 'Registered with a kubeconfig',
+        },
+        {
+          type: CLUSTER_JOINED,
+          status: 'True',
+          reason: 'ManagedClusterJoined',
+          message: 'Troupe has reached the cluster',
+        },
+      ];
+    }
+  }
+}

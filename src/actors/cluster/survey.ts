@@ -1,0 +1,108 @@
+import { type Node, Nodes } from '../../resources/core.js';
+import { apiVersionOf, type ObjectOf } from '../../resources/kind.js';
+import type { Stored } from '../../resources/meta.js';
+import { ClusterClaims, type ManagedCluster } from '../../resources/ocm/cluster.js';
+import { sumResources } from '../../resources/quantity.js';
+import type { ActorContext } from '../../system/actor.js';
+import { jittered } from '../../system/backoff.js';
+import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
+import { Cache, whole } from '../shared/cache.js';
+import { isSame } from '../shared/status.js';
+import type { ClusterComponent, Member } from './component.js';
+
+const CLAIM_LIMIT = 100;
+/** How often a member without the ClusterClaim CRD is asked again. */
+const CLAIM_DISCOVERY_MS = 60_000;
+
+type Findings = Pick<NonNullable<ManagedCluster['status']>, 'capacity' | 'allocatable' | 'clusterClaims'>;
+
+interface NodeResources extends Stored {
+  readonly resources: Required<Omit<Findings, 'clusterClaims'>>;
+}
+
+function resourcesOf({ metadata: { name, uid, resourceVersion }, spec, status }: Node): NodeResources {
+  const allocatable = spec?.unschedulable ? undefined : status?.allocatable;
+  return {
+    metadata: { name, uid, resourceVersion },
+    resources: { capacity: status?.capacity ?? {}, allocatable: allocatable ?? {} },
+  };
+}
+
+/** Follows a member's nodes and ClusterClaims for its ManagedCluster's status. */
+export class Survey implements ClusterComponent {
+  #member: Member | undefined;
+  #nodes: Cache<NodeResources> | undefined;
+  #claims: Cache<ObjectOf<typeof ClusterClaims>> | undefined;
+  readonly #discovery: WorkQueue;
+
+  constructor(
+    private readonly context: ActorContext,
+    private readonly onChange: () => void,
+  ) {
+    this.#discovery = context.queue({ name: 'look for claims', run: () => this.#lookForClaims() });
+  }
+
+  /** What is not known is left out, so that the hub keeps what it last heard. */
+  get findings(): Findings {
+    const nodes = this.#nodes?.synced ? this.#nodes.values().map((node) => node.resources) : undefined;
+    const claims = this.#claims?.synced ? this.#claims.values() : undefined;
+    return {
+      ...(nodes && {
+        capacity: sumResources(nodes.map((node) => node.capacity)),
+        allocatable: sumResources(nodes.map((node) => node.allocatable)),
+      }),
+      ...(claims && {
+        clusterClaims: claims
+          .flatMap(({ metadata: { name }, spec }) => (spec?.value ? [{ name, value: spec.value.slice(0, 1024) }] : []))
+          .sort((a, b) => (a.name < b.name ? -1 : 1))
+          .slice(0, CLAIM_LIMIT),
+      }),
+    };
+  }
+
+  added(member: Member): void {
+    this.#member = member;
+    this.#claims = undefined;
+    this.#nodes = Cache.watch(member.api, {
+      kind: Nodes,
+      project: resourcesOf,
+      onState: (cause) => this.#onState('nodes', cause),
+    });
+    this.#nodes.subscribe(({ before, after }) => {
+      if (!isSame(before?.resources, after?.resources)) this.onChange();
+    }, member.signal);
+    this.#discovery.add('claims');
+  }
+
+  updated(member: Member): void {
+    this.added(member);
+  }
+
+  deleted(): void {
+    this.#member = this.#nodes = this.#claims = undefined;
+  }
+
+  synced(): boolean {
+    return this.#nodes !== undefined && (this.#nodes.synced || this.#nodes.problem !== undefined);
+  }
+
+  #onState(resource: string, cause: string | undefined): void {
+    if (cause) this.context.log.warn({ resource, cause }, 'cannot watch the member');
+    else this.onChange();
+  }
+
+  async #lookForClaims(): Promise<Outcome> {
+    const member = this.#member;
+    if (!member || this.#claims) return settled;
+    // An outage is the probe's to report.
+    const served = await member.api.discover(apiVersionOf(ClusterClaims), ClusterClaims.kind).catch(() => undefined);
+    if (!served || member !== this.#member) return revisit(jittered(CLAIM_DISCOVERY_MS));
+    this.#claims = Cache.watch(member.api, {
+      kind: ClusterClaims,
+      project: whole,
+      onState: (cause) => this.#onState('clusterclaims', cause),
+    });
+    this.#claims.subscribe(this.onChange, member.signal);
+    return settled;
+  }
+}

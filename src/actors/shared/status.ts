@@ -1,0 +1,53 @@
+import type { KubeApi } from '../../resources/api.js';
+import { hashOf } from '../../resources/hash.js';
+import type { Kind } from '../../resources/kind.js';
+import type { Stored } from '../../resources/meta.js';
+
+function isEmpty(value: unknown): boolean {
+  return value === undefined || value === null || (typeof value === 'object' && Object.keys(value).length === 0);
+}
+
+/** Whether two values would be stored alike. An empty list or map counts as absent, as it does for Go's encoder. */
+export function isSame(a: unknown, b: unknown): boolean {
+  if (a === b || (isEmpty(a) && isEmpty(b))) return true;
+  if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
+  const keys = new Set([...Object.keys(a), ...Object.keys(b)]);
+  return [...keys].every((key) => isSame(Reflect.get(a, key), Reflect.get(b, key)));
+}
+
+/** The merge patch that turns `live` into `wanted`, removing what `wanted` lacks. */
+export function replacing(live: unknown, wanted: unknown): unknown {
+  const isMap = (value: unknown): value is object =>
+    typeof value === 'object' && value !== null && !Array.isArray(value);
+  if (!isMap(live) || !isMap(wanted)) return wanted ?? null;
+  const keys = new Set([...Object.keys(live), ...Object.keys(wanted)]);
+  return Object.fromEntries([...keys].map((key) => [key, replacing(Reflect.get(live, key), Reflect.get(wanted, key))]));
+}
+
+/** Sets the given status fields and leaves the others alone. Nothing is written if they are already so. */
+export async function settleStatus<T extends Stored & { status?: object | undefined }>(
+  api: KubeApi,
+  kind: Kind<T>,
+  live: T,
+  wanted: Partial<NonNullable<T['status']>>,
+): Promise<T> {
+  const liveField = (field: string): unknown => Reflect.get(live.status ?? {}, field);
+  const changed = Object.entries(wanted).filter(([field, value]) => !isSame(liveField(field), value));
+  if (changed.length === 0) return live;
+  return api.patchStatus(
+    kind,
+    live,
+    Object.fromEntries(changed.map(([field, value]) => [field, replacing(liveField(field), value)])),
+  );
+}
+
+/** A short, stable id for a value. */
+export function digestOf(value: unknown): string {
+  return hashOf(value).slice(0, 16);
+}
+
+/** "a, b, c and 7 more": a status stays small at any fleet size. */
+export function examples(names: readonly string[], most = 5): string {
+  const rest = names.length - most;
+  return names.slice(0, most).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+}

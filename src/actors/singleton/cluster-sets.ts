@@ -1,0 +1,96 @@
+import { ignoring } from '../../resources/api.js';
+import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { isDeleting } from '../../resources/meta.js';
+import { type ClusterSet, ClusterSetBindings, ClusterSets, type ManagedCluster } from '../../resources/ocm/cluster.js';
+import { InvalidField } from '../../resources/selectors.js';
+import { type Outcome, revisit, settled } from '../../system/work-queue.js';
+import { isSelectable, membershipOf } from '../placement/sets.js';
+import { Warnings } from '../shared/events.js';
+import type { Hub } from '../shared/hub.js';
+import { isSame, settleStatus } from '../shared/status.js';
+import type { Singleton } from './kind.js';
+
+export const STANDARD_SETS = {
+  global: { selectorType: 'LabelSelector', labelSelector: {} },
+  default: { selectorType: 'ExclusiveClusterSetLabel' },
+};
+
+/** Counts change with every cluster that joins, so they are written at most this often. */
+const STATUS_EVERY_MS = 1000;
+
+/** Keeps the cluster sets `global` and `default` in existence. */
+export function standardSets(hub: Hub): Singleton {
+  return (context) => {
+    const api = hub.api.within(context);
+    const run = async (): Promise<Outcome> => {
+      for (const [name, clusterSelector] of Object.entries(STANDARD_SETS)) {
+        if (!hub.clusterSets.get(name))
+          await api.create(ClusterSets, { metadata: { name }, spec: { clusterSelector } }).catch(ignoring(409));
+      }
+      return settled;
+    };
+    const queue = context.queue({ name: 'create cluster sets', run });
+    hub.clusterSets.onArrivalOrDeparture(() => queue.add('all'), context.signal);
+    queue.add('all');
+  };
+}
+
+function emptiness(set: ClusterSet, clusters: readonly ManagedCluster[]): Verdict {
+  const type = 'ClusterSetEmpty';
+  try {
+    const count = clusters.filter(membershipOf(set)).length;
+    // On a hub where OCM writes this too, another wording would start a fight.
+    return count === 0
+      ? { type, status: 'True', reason: 'NoClusterMatched', message: 'No ManagedCluster selected' }
+      : { type, status: 'False', reason: 'ClustersSelected', message: `${count} ManagedClusters selected` };
+  } catch (error) {
+    if (error instanceof InvalidField)
+      return { type, status: 'Unknown', reason: 'Misconfigured', message: error.message };
+    throw error;
+  }
+}
+
+/** Says on each cluster set how many clusters it has, and on each binding whether its set exists. */
+export function setStatuses(hub: Hub): Singleton {
+  return (context) => {
+    const api = hub.api.within(context);
+    const warnings = new Warnings(api, context.log);
+    let restUntil = 0;
+    const run = async (): Promise<Outcome> => {
+      if (context.clock.now() < restUntil) return revisit(restUntil - context.clock.now());
+      restUntil = context.clock.now() + STATUS_EVERY_MS;
+      const clusters = hub.clusters.values().filter(isSelectable);
+      for (const set of hub.clusterSets.values()) {
+        const verdict = emptiness(set, clusters);
+        const conditions = withVerdicts(set.status?.conditions, [verdict], new Date());
+        hub.clusterSets.learn(await settleStatus(api, ClusterSets, set, { conditions }));
+        if (verdict.status === 'Unknown') await warnings.give({ kind: ClusterSets, object: set, ...verdict });
+      }
+      for (const binding of hub.bindings.values()) {
+        const name = binding.spec?.clusterSet ?? binding.metadata.name;
+        const verdict: Verdict = hub.clusterSets.get(name)
+          ? { type: 'Bound', status: 'True', reason: 'ClusterSetBound', message: '' }
+          : {
+              type: 'Bound',
+              status: 'False',
+              reason: 'ClusterSetNotFound',
+              message: `The ManagedClusterSet ${name} does not exist`,
+            };
+        if (conditionOf(binding, verdict.type)?.status === verdict.status) continue;
+        const conditions = withVerdicts(binding.status?.conditions, [verdict], new Date());
+        hub.bindings.learn(await settleStatus(api, ClusterSetBindings, binding, { conditions }));
+      }
+      return settled;
+    };
+    const queue = context.queue({ name: 'report on cluster sets', run });
+    const nudge = (): void => queue.add('all');
+    const membership = (cluster: ManagedCluster | undefined): unknown =>
+      cluster && [cluster.metadata.labels, isDeleting(cluster)];
+    hub.clusters.subscribe(({ before, after }) => {
+      if (!isSame(membership(before), membership(after))) nudge();
+    }, context.signal);
+    hub.clusterSets.subscribe(nudge, context.signal);
+    hub.bindings.subscribe(nudge, context.signal);
+    nudge();
+  };
+}

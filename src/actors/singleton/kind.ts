@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import type { ActorContext, ActorKind } from '../../system/actor.js';
+import type { Scheduler } from '../../system/ports.js';
+import { onAbort } from '../../system/signals.js';
+import { settled } from '../../system/work-queue.js';
+
+/** Work that must run on one replica only. It ends when the context's signal aborts. */
+export type Singleton = (context: ActorContext) => void;
+
+/** Each singleton has a lock of its own, so they spread over the replicas like any other actor. */
+export function singletonActors(singletons: ReadonlyMap<string, Singleton>): ActorKind<never> {
+  return {
+    kind: 'singleton',
+    schema: z.never(),
+    keys: () => singletons.keys(),
+    start(context) {
+      singletons.get(context.key)?.(context);
+      return {};
+    },
+  };
+}
+
+/** Calls `job` every period for as long as the actor runs. */
+export function recur(context: ActorContext, scheduler: Scheduler, periodMs: number, job: () => void): void {
+  const register = async (): Promise<typeof settled> => {
+    const subscription = await scheduler.every(context.key, periodMs, job);
+    onAbort(context.signal, () => void subscription.close());
+    return settled;
+  };
+  context.queue({ name: 'schedule', run: register }).add('schedule');
+}
+
+/** Starts the singleton once something that it needs exists. */
+export function after<T>(needed: Promise<T>, singleton: (value: T) => Singleton): Singleton {
+  return (context) => {
+    const begin = async (): Promise<typeof settled> => {
+      const value = await needed;
+      if (!context.signal.aborted) singleton(value)(context);
+      return settled;
+    };
+    context.queue({ name: 'begin', run: begin }).add('begin');
+  };
+}
