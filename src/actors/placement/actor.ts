@@ -1,0 +1,199 @@
+import type { KubeApi } from '../../resources/api.js';
+import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { controllerReference, ownersWith } from '../../resources/kind.js';
+import { controllerOf, isDeleting, keyOf, mapChanges, refOf, type Stored, timestampOf } from '../../resources/meta.js';
+import { type Addon } from '../../resources/ocm/addon.js';
+import {
+  MISCONFIGURED,
+  type Placement,
+  type PlacementDecision,
+  PlacementDecisions,
+  Placements,
+  SATISFIED,
+} from '../../resources/ocm/placement.js';
+import { InvalidField } from '../../resources/selectors.js';
+import type { ActorContext } from '../../system/actor.js';
+import { compareVersions } from '../../system/versions.js';
+import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
+import { addonMail } from '../addon/messages.js';
+import { Warnings } from '../shared/events.js';
+import type { Hub } from '../shared/hub.js';
+import type { Index } from '../shared/index-by.js';
+import { isSame, settleStatus } from '../shared/status.js';
+import { clustersIn, isScheduledElsewhere, readDecisions } from './decisions.js';
+import { type Page, paginate, safeOrder } from './pages.js';
+import { NO_BINDINGS, NO_INTERSECTION, type Schedule } from './schedule.js';
+import { Scheduler } from './scheduler.js';
+
+const MISCONFIGURED_RETRY_MS = 60_000;
+
+export interface PlacementOptions {
+  readonly hub: Hub;
+  /** False when another program schedules. */
+  readonly schedules: boolean;
+  readonly decisionsByPlacement: Index<PlacementDecision>;
+  /** Absent when this deployment runs no add-ons. */
+  readonly addonsByPlacement: Index<Addon> | undefined;
+}
+
+/** Writes one Placement's decisions and status, and tells the add-ons that name it what the decisions say. */
+export class PlacementActor {
+  readonly #api: KubeApi;
+  readonly #warnings: Warnings;
+  readonly #work: WorkQueue;
+  readonly #scheduler: Scheduler | undefined;
+  #listeners: readonly string[] = [];
+
+  constructor(
+    private readonly context: ActorContext,
+    private readonly options: PlacementOptions,
+  ) {
+    this.#api = options.hub.api.within(context);
+    this.#warnings = new Warnings(this.#api, context.log);
+    this.#work = context.queue({ name: 'place', run: () => this.#reconcile() });
+    this.#scheduler = options.schedules ? new Scheduler(options.hub, context, () => this.nudge()) : undefined;
+    options.hub.placements.subscribe(() => this.nudge(), context.signal, context.key);
+    this.nudge();
+  }
+
+  nudge(): void {
+    this.#work.add('place');
+  }
+
+  get #decisions(): PlacementDecision[] {
+    return this.options.decisionsByPlacement.get(this.context.key);
+  }
+
+  async #reconcile(): Promise<Outcome> {
+    const placement = this.options.hub.placements.get(this.context.key);
+    try {
+      if (!this.#scheduler) return settled;
+      if (!placement) return await this.#dropDecisions();
+      return isDeleting(placement) || isScheduledElsewhere(placement)
+        ? settled
+        : await this.#place(placement, this.#scheduler);
+    } finally {
+      this.#announce();
+    }
+  }
+
+  #announce(): void {
+    const { hub, addonsByPlacement } = this.options;
+    const topic = `placement/${this.context.key}`;
+    const placement = hub.placements.get(this.context.key);
+    const listeners = (placement && addonsByPlacement?.get(this.context.key).map((addon) => addon.metadata.name)) ?? [];
+    for (const addon of this.#listeners) if (!listeners.includes(addon)) this.context.retract(addonMail, addon, topic);
+    this.#listeners = listeners;
+    if (!placement || listeners.length === 0) return;
+    // A deleted decision leaves no version of its own, so the fact is as new as the watches behind it.
+    const version = [hub.placements.position, hub.decisions.position].sort(compareVersions).at(-1);
+    const message = readDecisions(placement, this.#decisions);
+    for (const addon of listeners) this.context.tell(addonMail, addon, { topic, version, message });
+  }
+
+  async #place(placement: Placement, scheduler: Scheduler): Promise<Outcome> {
+    let result: Schedule;
+    try {
+      result = await scheduler.run(placement, new Set(this.#decisions.flatMap(clustersIn)), this.#api);
+    } catch (error) {
+      if (!(error instanceof InvalidField)) throw error;
+      await this.#reportMisconfigured(placement, error.message);
+      return revisit(MISCONFIGURED_RETRY_MS);
+    }
+    const { pages, statuses } = paginate(placement.metadata.name, result.groups);
+    const rescored = scheduler.rescoringAt(placement, pages, this.#decisions);
+    const wrote = rescored <= Date.now() && (await this.#writePages(placement, pages));
+    await this.#writeStatus(
+      placement,
+      [
+        {
+          type: MISCONFIGURED,
+          status: 'False',
+          reason: 'Succeedconfigured',
+          message: placement.spec.spreadPolicy?.spreadConstraints?.length
+            ? 'The spec is valid. Its spreadPolicy has no effect, as in OCM'
+            : 'The spec is valid',
+        },
+        steadyReason(placement, result.satisfied),
+      ],
+      {
+        decisionGroups: statuses,
+        numberOfSelectedClusters: statuses.reduce((sum, { clusterCount = 0 }) => sum + clusterCount, 0),
+        ...(wrote && placement.spec.sortBy === 'Score' && { lastScoreUpdateTime: timestampOf(new Date()) }),
+      },
+    );
+    const nextAt = Math.min(result.validUntil, rescored > Date.now() ? rescored : Infinity);
+    return nextAt === Infinity ? settled : revisit(nextAt - Date.now() + 50);
+  }
+
+  async #reportMisconfigured(placement: Placement, problem: string): Promise<void> {
+    const message = `${problem}. The last decisions are kept`;
+    await this.#writeStatus(placement, [
+      { type: MISCONFIGURED, status: 'True', reason: 'Misconfigured', message },
+      { type: SATISFIED, status: 'False', reason: 'NotAllDecisionsScheduled', message },
+    ]);
+    await this.#warnings.give({ kind: Placements, object: placement, reason: 'Misconfigured', message });
+  }
+
+  async #writeStatus(
+    placement: Placement,
+    verdicts: readonly Verdict[],
+    rest: Placement['status'] = {},
+  ): Promise<void> {
+    const observed = verdicts.map((verdict) => ({ ...verdict, observedGeneration: placement.metadata.generation }));
+    const conditions = withVerdicts(placement.status?.conditions, observed, new Date());
+    this.options.hub.placements.learn(await settleStatus(this.#api, Placements, placement, { ...rest, conditions }));
+  }
+
+  /** Resolves with whether anything was written. */
+  async #writePages(placement: Placement, pages: readonly Page[]): Promise<boolean> {
+    const live = this.#decisions;
+    let wrote = false;
+    for (const page of safeOrder(new Map(live.map((each) => [each.metadata.name, clustersIn(each)])), pages)) {
+      wrote = (await this.#writePage(placement, page)) || wrote;
+    }
+    const names = new Set(pages.map(({ name }) => name));
+    for (const obsolete of live)
+      if (!names.has(obsolete.metadata.name)) await this.#api.remove(PlacementDecisions, obsolete);
+    return wrote;
+  }
+
+  async #writePage(placement: Placement, { name, labels, clusters }: Page): Promise<boolean> {
+    const cache = this.options.hub.decisions;
+    const ref = { name, namespace: placement.metadata.namespace };
+    const owner = controllerReference(Placements, placement);
+    let live =
+      cache.get(ref) ??
+      (await this.#api.create(PlacementDecisions, { metadata: { ...ref, labels, ownerReferences: [owner] } }));
+    const metadata = { labels: mapChanges(live.metadata.labels, labels), ownerReferences: ownersWith(live, owner) };
+    if (metadata.labels ?? metadata.ownerReferences)
+      live = await this.#api.patch(PlacementDecisions, live, { metadata });
+    const decisions = clusters.map(({ name: clusterName, score }) => ({ clusterName, reason: '', score }));
+    const differs = !live.status || !isSame(live.status.decisions, decisions);
+    cache.learn(differs ? await this.#api.patchStatus(PlacementDecisions, live, { decisions }) : live);
+    return differs;
+  }
+
+  /** A hub need not run the garbage collector. */
+  async #dropDecisions(): Promise<Outcome> {
+    const owned = this.#decisions.filter(isOwnedByPlacement);
+    if (owned.length === 0 || (await this.#api.get(Placements, refOf(this.context.key)))) return settled;
+    for (const decision of owned) await this.#api.remove(PlacementDecisions, decision);
+    this.context.log.info(
+      { decisions: owned.map(({ metadata }) => keyOf(metadata)) },
+      'deleted the decisions of a Placement that is gone',
+    );
+    return settled;
+  }
+}
+
+export function isOwnedByPlacement(decision: Stored): boolean {
+  return controllerOf(decision)?.kind === Placements.kind;
+}
+
+/** A binding that the Placement may not use changes nothing for it, so its status stays as it is, as in OCM. */
+function steadyReason(placement: Placement, verdict: Verdict): Verdict {
+  const before = conditionOf(placement, SATISFIED);
+  const unchanged = before?.reason === NO_BINDINGS && before.observedGeneration === placement.metadata.generation;
+  return unchanged && verdict.reason === NO_INTERSECTION ? { ...verdict, reason: NO_BINDINGS } : verdict;
+}

@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import { keyOf } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import type { PlacementDecision } from '../../resources/ocm/placement.js';
+import type { ActorKind } from '../../system/actor.js';
+import { placementsOf } from '../addon/spec.js';
+import type { Hub } from '../shared/hub.js';
+import { Index } from '../shared/index-by.js';
+import { Nudgeable } from '../shared/nudgeable.js';
+import { isOwnedByPlacement, PlacementActor } from './actor.js';
+import { placementKeyOf } from './decisions.js';
+
+/** A PlacementActor for each Placement, until the decisions that it owned are gone. */
+export function placementActors(hub: Hub, roles: { schedules: boolean; servesAddons: boolean }): ActorKind<never> {
+  const { placements, decisions, signal } = hub;
+  const { schedules, servesAddons } = roles;
+  if (schedules) hub.watch('clusters', 'clusterSets', 'bindings', 'scores');
+  const ownerOf = (decision: PlacementDecision): string[] => [placementKeyOf(decision) ?? []].flat();
+  const namedBy = (addon: Addon): string[] => placementsOf(addon).map(keyOf);
+  const decisionsByPlacement = new Index(decisions, ownerOf, signal);
+  const addonsByPlacement = servesAddons ? new Index(hub.addons, namedBy, signal) : undefined;
+
+  const running = new Nudgeable();
+  running.follow(decisions, ownerOf, signal);
+  if (servesAddons) running.follow(hub.addons, namedBy, signal);
+
+  return {
+    kind: 'placement',
+    schema: z.never(),
+    keys: () => [
+      ...placements.keys(),
+      ...(schedules ? decisions.values().filter(isOwnedByPlacement).flatMap(ownerOf) : []),
+    ],
+    onKeysChanged(listener, until) {
+      placements.onArrivalOrDeparture(listener, until);
+      decisions.onArrivalOrDeparture(listener, until);
+    },
+    start(context) {
+      running.add(context, new PlacementActor(context, { hub, schedules, decisionsByPlacement, addonsByPlacement }));
+      return {};
+    },
+  };
+}

@@ -1,0 +1,158 @@
+import type { Verdict } from '../../resources/conditions.js';
+import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
+import { SATISFIED } from '../../resources/ocm/placement.js';
+import type { Policy } from './policy.js';
+import { choose, rank, type Ranked, type RankingFacts } from './ranking.js';
+import { isSelectable, membershipOf } from './sets.js';
+import { firstBar } from './taints.js';
+
+export interface Fleet extends RankingFacts {
+  readonly clusters: readonly ManagedCluster[];
+  /** The sets that exist and are bound to the Placement's namespace. */
+  readonly boundSets: readonly ClusterSet[];
+}
+
+export interface Group {
+  readonly name: string;
+  readonly clusters: readonly { readonly name: string; readonly score?: number }[];
+}
+
+export interface Schedule {
+  /** There is always one, even if it is empty. */
+  readonly groups: readonly Group[];
+  readonly satisfied: Verdict;
+  /** When the answer may change with no event, because a toleration or a score runs out. */
+  readonly validUntil: number;
+  /** Why the cluster was or was not chosen. */
+  explain(cluster: string): string;
+}
+
+export function chunked<T>(items: readonly T[], size: number): T[][] {
+  return Array.from({ length: items.length && Math.ceil(items.length / size) }, (_, i) =>
+    items.slice(i * size, (i + 1) * size),
+  );
+}
+
+function groupsOf(chosen: readonly ManagedCluster[], policy: Policy, scores: ReadonlyMap<string, Ranked>): Group[] {
+  let rest = policy.byScore ? chosen : chosen.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  const groups = [...policy.groups, { name: '', test: () => undefined }].flatMap(({ name, test }) => {
+    const members = new Set(rest.filter((cluster) => test(cluster) === undefined));
+    rest = rest.filter((cluster) => !members.has(cluster));
+    const clusters = [...members].map(({ metadata: { name } }) =>
+      policy.byScore ? { name, score: scores.get(name)?.total ?? 0 } : { name },
+    );
+    return chunked(clusters, policy.groupSize(chosen.length)).map((part) => ({ name, clusters: part }));
+  });
+  return groups.length > 0 ? groups : [{ name: '', clusters: [] }];
+}
+
+interface Tally {
+  readonly bound: number;
+  readonly sets: number;
+  readonly candidates: number;
+  readonly chosen: number;
+  readonly wanted: number;
+}
+
+export const NO_BINDINGS = 'NoManagedClusterSetBindings';
+export const NO_INTERSECTION = 'NoIntersection';
+
+function satisfaction({ bound, sets, candidates, chosen, wanted }: Tally): Verdict {
+  const unsatisfied = (reason: string, message: string): Verdict => ({
+    type: SATISFIED,
+    status: 'False',
+    reason,
+    message,
+  });
+  if (sets === 0) {
+    return unsatisfied(
+      bound === 0 ? NO_BINDINGS : NO_INTERSECTION,
+      'No cluster set that it may use is bound to its namespace by a ManagedClusterSetBinding',
+    );
+  }
+  if (candidates === 0) return unsatisfied('AllManagedClusterSetsEmpty', 'Its cluster sets have no clusters');
+  if (chosen === 0) return unsatisfied('NoManagedClusterMatched', 'No cluster passes its predicates and tolerations');
+  if (chosen < wanted)
+    return unsatisfied('NotAllDecisionsScheduled', `Only ${chosen} of ${wanted} clusters could be selected`);
+  return {
+    type: SATISFIED,
+    status: 'True',
+    reason: 'AllDecisionsScheduled',
+    message: 'Every cluster that it asks for is selected',
+  };
+}
+
+function scoresExpire(
+  clusters: readonly ManagedCluster[],
+  { prioritizers }: Policy,
+  { scoreOf, now }: Fleet,
+): number[] {
+  const names = prioritizers.flatMap(({ prioritizer }) =>
+    prioritizer.is === 'AddOn' ? [prioritizer.resourceName] : [],
+  );
+  const times = names.flatMap((name) =>
+    clusters.map(({ metadata }) => Date.parse(scoreOf(metadata.name, name)?.status?.validUntil ?? '')),
+  );
+  return times.filter((time) => time > now);
+}
+
+/** Which clusters a Placement selects. Throws `InvalidField` for a cluster set or an expression that cannot be used. */
+export function schedule(policy: Policy, fleet: Fleet): Schedule {
+  const sets = fleet.boundSets.filter(
+    ({ metadata }) => policy.clusterSets.length === 0 || policy.clusterSets.includes(metadata.name),
+  );
+  const memberships = sets.map(membershipOf);
+  const candidates = fleet.clusters.filter(
+    (cluster) => isSelectable(cluster) && memberships.some((isMember) => isMember(cluster)),
+  );
+  for (const expression of policy.expressions) expression.prepare(candidates);
+
+  const barOf = (cluster: ManagedCluster): ReturnType<typeof firstBar> =>
+    firstBar(cluster, policy.tolerations, fleet.selected.has(cluster.metadata.name));
+  const objection = (cluster: ManagedCluster): string | undefined => {
+    const mismatches = policy.predicates.map((test) => test(cluster));
+    if (mismatches.length > 0 && !mismatches.includes(undefined)) return mismatches.join('; ');
+    const bar = barOf(cluster);
+    return bar && bar.from <= fleet.now ? `its taint ${bar.taint.key}:${bar.taint.effect} is not tolerated` : undefined;
+  };
+  const eligible = new Map(
+    candidates.filter((cluster) => !objection(cluster)).map((cluster) => [cluster.metadata.name, cluster]),
+  );
+
+  const wanted = policy.count ?? eligible.size;
+  const scoresMatter = wanted < eligible.size || policy.byScore;
+  const ranking = rank([...eligible.values()], scoresMatter ? policy.prioritizers : [], fleet);
+  const chosen = new Map(choose(ranking, wanted, fleet.selected).map((ranked) => [ranked.name, ranked]));
+  const expiries = [
+    ...[...eligible.values()].map((cluster) => barOf(cluster)?.from ?? Infinity),
+    ...scoresExpire(candidates, policy, fleet),
+  ];
+
+  return {
+    groups: groupsOf(
+      [...chosen.keys()].flatMap((name) => eligible.get(name) ?? []),
+      policy,
+      chosen,
+    ),
+    satisfied: satisfaction({
+      bound: fleet.boundSets.length,
+      sets: sets.length,
+      candidates: candidates.length,
+      chosen: chosen.size,
+      wanted,
+    }),
+    validUntil: expiries.reduce((a, b) => Math.min(a, b), Infinity),
+    explain(name) {
+      const cluster = fleet.clusters.find(({ metadata }) => metadata.name === name);
+      if (!cluster) return 'not selected: there is no such ManagedCluster';
+      if (!isSelectable(cluster)) return 'not selected: it is being deleted, or its name was refused';
+      if (!candidates.includes(cluster)) return 'not selected: it is in no cluster set that the Placement may use';
+      const ranked = ranking.find((each) => each.name === name);
+      if (!ranked) return `not selected: ${objection(cluster) ?? ''}`;
+      if (!scoresMatter) return 'selected: it is eligible, and there is room for all that are';
+      const parts = Object.entries(ranked.parts).map(([prioritizer, score]) => `${prioritizer} ${score}`);
+      const standing = `it ranks ${ranking.indexOf(ranked) + 1} of ${ranking.length} for ${wanted} places, with score ${ranked.total} (${parts.join(', ') || 'ties go by name'})`;
+      return `${chosen.has(name) ? 'selected' : 'not selected'}: ${standing}`;
+    },
+  };
+}

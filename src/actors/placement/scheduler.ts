@@ -1,0 +1,158 @@
+import type { KubeApi } from '../../resources/api.js';
+import { metadataOf } from '../../resources/kind.js';
+import { isDeleting, keyOf, refOf, type Stored } from '../../resources/meta.js';
+import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
+import type { Placement, PlacementDecision } from '../../resources/ocm/placement.js';
+import { InvalidField } from '../../resources/selectors.js';
+import type { ActorContext } from '../../system/actor.js';
+import { TryAgain } from '../../system/errors.js';
+import type { Cache, Change } from '../shared/cache.js';
+import type { Hub } from '../shared/hub.js';
+import { isSame } from '../shared/status.js';
+import type { ScoreLookup } from './cel.js';
+import { clustersIn, placementKeyOf } from './decisions.js';
+import type { Page } from './pages.js';
+import { compilePolicy, type Policy } from './policy.js';
+import { type Schedule, schedule } from './schedule.js';
+
+/** Above this many, one list is cheaper than a read of each. */
+const READS_BEFORE_LISTING = 20;
+/** A costly expression burns its time slice on every run, so its verdict is remembered this long. */
+const VERDICT_MS = 50_000;
+
+const versionsOf = (objects: readonly (Stored | undefined)[]): string =>
+  objects
+    .flatMap((object) => (object ? `${keyOf(object.metadata)}@${object.metadata.resourceVersion}` : []))
+    .sort()
+    .join();
+
+/** Gathers one Placement's input from the hub's caches, and says when that input has changed. */
+export class Scheduler {
+  #compiled: { readonly id: string; readonly policy: Policy } | undefined;
+  #invalid: { readonly id: string; readonly error: InvalidField; readonly until: number } | undefined;
+  readonly #scoreOf: ScoreLookup;
+
+  constructor(
+    private readonly hub: Hub,
+    private readonly context: ActorContext,
+    onChange: () => void,
+  ) {
+    const { signal, key } = context;
+    this.#scoreOf = (namespace, name) => hub.scores.get({ namespace, name });
+    hub.clusterSets.subscribe(({ before, after }) => {
+      if (before && after && isSame(before.spec, after.spec)) return;
+      this.#invalid = undefined;
+      onChange();
+    }, signal);
+    hub.bindings.subscribe(({ object }) => {
+      if (object.metadata.namespace === refOf(key).namespace) onChange();
+    }, signal);
+    hub.clusters.subscribe((change) => {
+      if (this.#matters(change)) onChange();
+    }, signal);
+    hub.scores.subscribe(() => {
+      const { expressions = [], prioritizers = [] } = this.#compiled?.policy ?? {};
+      const reading = expressions.filter(({ source }) => source.includes('scores'));
+      for (const expression of reading) expression.forget();
+      if (reading.length > 0 || prioritizers.some(({ prioritizer }) => prioritizer.is === 'AddOn')) onChange();
+    }, signal);
+  }
+
+  /** Throws `InvalidField` if the Placement is misconfigured. */
+  async run(placement: Placement, selected: ReadonlySet<string>, api: KubeApi): Promise<Schedule> {
+    const { hub } = this;
+    const seen = { clusters: hub.clusters.values(), sets: hub.clusterSets.values(), bindings: this.#bindings() };
+    const result = this.#schedule(placement, selected);
+    const kept = new Set(result.groups.flatMap(({ clusters }) => clusters.map(({ name }) => name)));
+    const dropped = new Set([...selected].filter((name) => !kept.has(name)));
+    if (dropped.size === 0) return result;
+
+    // Dropping a cluster uninstalls add-ons, so it must not rest on a cache that is behind.
+    const { namespace } = placement.metadata;
+    const fresh = await Promise.all([
+      this.#read(hub.clusters, dropped, api),
+      api.list(metadataOf(hub.clusterSets.kind)),
+      api.list(metadataOf(hub.bindings.kind), { namespace }),
+      api.get(metadataOf(hub.placements.kind), placement.metadata).then((live) => [live]),
+    ]);
+    const used = [
+      seen.clusters.filter(({ metadata }) => dropped.has(metadata.name)),
+      seen.sets,
+      seen.bindings,
+      [placement],
+    ];
+    if (!isSame(fresh.map(versionsOf), used.map(versionsOf))) throw new TryAgain('the caches are behind the hub');
+    for (const name of [...dropped].slice(0, READS_BEFORE_LISTING))
+      this.context.log.info({ cluster: name, why: result.explain(name) }, 'deselecting a cluster');
+    return result;
+  }
+
+  /** When the pages may be written. Only a change of nothing but scores and their order has to wait. */
+  rescoringAt(placement: Placement, pages: readonly Page[], live: readonly PlacementDecision[]): number {
+    const policy = this.#compiled?.policy;
+    const [wanted, current] = [
+      pages.flatMap(({ clusters }) => clusters.map(({ name }) => name)),
+      live.flatMap(clustersIn),
+    ];
+    const specIsNew = placement.status?.conditions?.[0]?.observedGeneration !== placement.metadata.generation;
+    if (!policy?.byScore || specIsNew || pages.length !== live.length || !isSame(wanted.sort(), current.sort()))
+      return 0;
+    return (Date.parse(placement.status?.lastScoreUpdateTime ?? '') || 0) + policy.scoreRateLimitMs;
+  }
+
+  #schedule(placement: Placement, selected: ReadonlySet<string>): Schedule {
+    const id = `${placement.metadata.uid} ${placement.metadata.generation ?? 0}`;
+    const { clock } = this.context;
+    if (this.#invalid?.id === id && clock.now() < this.#invalid.until) throw this.#invalid.error;
+    try {
+      if (this.#compiled?.id !== id) this.#compiled = { id, policy: compilePolicy(placement, this.#scoreOf) };
+      return schedule(this.#compiled.policy, {
+        clusters: this.hub.clusters.values(),
+        boundSets: this.#boundSets(),
+        selected,
+        otherSelections: () => this.#otherSelections(),
+        scoreOf: this.#scoreOf,
+        now: Date.now(),
+      });
+    } catch (error) {
+      if (error instanceof InvalidField) this.#invalid = { id, error, until: clock.now() + VERDICT_MS };
+      throw error;
+    }
+  }
+
+  /** Most changes to a cluster are to its conditions, which only an expression can read. */
+  #matters({ before, after }: Change<ManagedCluster>): boolean {
+    if (!before || !after || this.#compiled?.policy.expressions.length) return true;
+    const input = (cluster: ManagedCluster): unknown[] => [
+      cluster.metadata.labels,
+      isDeleting(cluster),
+      cluster.spec,
+      cluster.status?.clusterClaims,
+      cluster.status?.allocatable,
+    ];
+    return !isSame(input(before), input(after));
+  }
+
+  #bindings(): ReturnType<Hub['bindings']['values']> {
+    const { namespace } = refOf(this.context.key);
+    return this.hub.bindings.values().filter(({ metadata }) => metadata.namespace === namespace);
+  }
+
+  #boundSets(): ClusterSet[] {
+    const names = new Set(this.#bindings().map(({ metadata, spec }) => spec?.clusterSet ?? metadata.name));
+    return [...names].flatMap((name) => this.hub.clusterSets.get(name) ?? []);
+  }
+
+  #otherSelections(): Map<string, number> {
+    const counts = new Map<string, number>();
+    const others = this.hub.decisions.values().filter((decision) => placementKeyOf(decision) !== this.context.key);
+    for (const cluster of others.flatMap(clustersIn)) counts.set(cluster, (counts.get(cluster) ?? 0) + 1);
+    return counts;
+  }
+
+  async #read(cache: Cache<ManagedCluster>, names: ReadonlySet<string>, api: KubeApi): Promise<(Stored | undefined)[]> {
+    const kind = metadataOf(cache.kind);
+    if (names.size <= READS_BEFORE_LISTING) return Promise.all([...names].map((name) => api.get(kind, { name })));
+    return (await api.list(kind)).filter(({ metadata }) => names.has(metadata.name));
+  }
+}
