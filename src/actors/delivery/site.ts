@@ -1,0 +1,31 @@
+import type { KubeApi } from '../../resources/api.js';
+import type { DeliveryState } from '../addon/messages.js';
+import type { InventoryFile } from './inventory.js';
+import type { LiveObjects } from './live.js';
+
+/** One add-on on one member. */
+export interface Site {
+  readonly addon: string;
+  readonly cluster: string;
+  readonly api: KubeApi;
+  readonly live: LiveObjects;
+  readonly inventory: InventoryFile;
+  /** Which add-on is applying each object of this member just now. */
+  readonly claims: Map<string, string>;
+}
+
+type Unfinished = Extract<DeliveryState, { is: 'refused' | 'waiting' }>;
+
+/** Ends a pass early, with what to report. The pass is tried again after a backoff. */
+export class Halt extends Error {
+  readonly routine: boolean;
+
+  constructor(readonly state: Unfinished) {
+    super(state.message);
+    this.routine = state.is === 'waiting';
+  }
+}
+
+export const waiting = (message: string): Halt => new Halt({ is: 'waiting', message });
+export const invalid = (message: string): Halt => new Halt({ is: 'refused', reason: 'Invalid', message });
+export const conflict = (message: string): Halt => new Halt({ is: 'refused', reason: 'Conflict', message });

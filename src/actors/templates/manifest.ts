@@ -1,0 +1,58 @@
+import { z } from 'zod';
+import { stringMap } from '../../resources/fields.js';
+import { groupOf } from '../../resources/kind.js';
+import { keyOf, type Ref } from '../../resources/meta.js';
+
+/** A template that cannot be rendered as it is. The message names the cause, and never quotes a value. */
+export class RenderError extends Error {}
+
+const manifestSchema = z.looseObject({
+  apiVersion: z.string().min(1),
+  kind: z.string().min(1),
+  metadata: z.looseObject({
+    name: z.string().min(1),
+    namespace: z.string().optional(),
+    labels: stringMap.optional(),
+    annotations: stringMap.optional(),
+  }),
+});
+
+export type Manifest = z.infer<typeof manifestSchema>;
+
+export interface Identity extends Ref {
+  readonly apiVersion: string;
+  readonly kind: string;
+}
+
+export function parsed<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
+  const { data, error } = schema.safeParse(value);
+  const [issue] = error?.issues ?? [];
+  if (issue) throw new RenderError(`${what}: ${issue.path.join('.')}: ${issue.message}`);
+  return data as T;
+}
+
+export function asManifest(value: unknown, index: number): Manifest {
+  return parsed(manifestSchema, value, `manifests[${index}]`);
+}
+
+export function identityOf({ apiVersion, kind, metadata: { namespace, name } }: Manifest): Identity {
+  return { apiVersion, kind, namespace, name };
+}
+
+/** The same for every API version of one object. */
+export function idOf(identity: Identity): string {
+  return `${groupOf(identity.apiVersion)}/${identity.kind} ${keyOf(identity)}`;
+}
+
+export function describe(identity: Identity): string {
+  return `${identity.kind} ${keyOf(identity)}`;
+}
+
+/** `Deployment.apps`, or just `Namespace` in the core group. */
+export function groupKindOf({ apiVersion, kind }: Pick<Identity, 'apiVersion' | 'kind'>): string {
+  const group = groupOf(apiVersion);
+  return group ? `${kind}.${group}` : kind;
+}
+
+export const NAMESPACE = 'Namespace';
+export const CRD = 'CustomResourceDefinition.apiextensions.k8s.io';
