@@ -1,0 +1,243 @@
+import { metadataOf } from '../../resources/kind.js';
+import { HELD_REMOVAL, isPushed, RECENT_REMOVALS, ROLLOUT_STATE, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { finalizersWithout, hasFinalizer, isDeleting, keyOf } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import type { ActorContext, Behaviour } from '../../system/actor.js';
+import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
+import { compareVersions } from '../../system/versions.js';
+import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
+import type { Change } from '../shared/cache.js';
+import { isSame } from '../shared/status.js';
+import type { Trouble } from './addon-status.js';
+import { fateOf } from './fate.js';
+import { Installs } from './installs.js';
+import type { AddonMessage, Decisions } from './messages.js';
+import { Removals } from './removals.js';
+import { REVISION_TRUST_MS, Rollouts } from './rollouts.js';
+import { type AddonOptions, Scene } from './scene.js';
+import { clustersOf } from './selection.js';
+import { dependenciesOf, isManaged, placementsOf } from './spec.js';
+
+const INSTALL_CONCURRENCY = 32;
+/** The add-on's status changes with every install, so it is written at most this often. */
+const REPORT_EVERY_MS = 500;
+/** A pass over the whole fleet is followed by a rest this many times as long. */
+const REST_FACTOR = 4;
+
+/** Work on the add-on itself. One at a time, so that its writes never conflict. */
+type Chore = 'plan' | 'removals' | 'report';
+
+/** What users decide about an add-on, as opposed to what Troupe records on it. */
+function intentOf(addon: Addon | undefined): unknown {
+  const { uid, generation, deletionTimestamp, finalizers, annotations } = addon?.metadata ?? {};
+  const recorded = { [ROLLOUT_STATE]: undefined, [HELD_REMOVAL]: undefined, [RECENT_REMOVALS]: undefined };
+  return [uid, generation, deletionTimestamp, finalizers, { ...annotations, ...recorded }];
+}
+
+/** Keeps one add-on's installs true to its Placements, and rolls its configs out to them. */
+export class AddonActor implements Behaviour<AddonMessage> {
+  readonly #scene: Scene;
+  readonly #removals: Removals;
+  readonly #rollouts: Rollouts;
+  readonly #installs: Installs;
+  readonly #chores: WorkQueue<Chore>;
+  readonly #clusters: WorkQueue;
+  readonly #restUntil = new Map<Chore, number>();
+  /** The last error of each chore and cluster that is failing. */
+  readonly #errors = new Map<string, string>();
+  #caughtUp = false;
+
+  constructor(
+    private readonly context: ActorContext,
+    options: AddonOptions,
+  ) {
+    this.#chores = context.queue({ name: 'manage add-on', run: (chore) => this.#noting(chore, () => this.#do(chore)) });
+    this.#clusters = context.queue({
+      name: 'reconcile install',
+      concurrency: INSTALL_CONCURRENCY,
+      run: async (cluster) =>
+        this.#caughtUp ? this.#noting(`cluster ${cluster}`, () => this.#installs.reconcile(cluster)) : settled,
+    });
+    const scene = new Scene(context, options, (cause) => {
+      if (cause) context.log.warn({ cause }, 'cannot watch the hub');
+      this.#revisitAll();
+    });
+    const nudge = (cluster: string): void => this.#clusters.add(cluster);
+    this.#scene = scene;
+    this.#removals = new Removals(scene, nudge);
+    this.#rollouts = new Rollouts(scene, { onTurn: nudge, replan: () => this.#chores.add('plan') });
+    this.#installs = new Installs({
+      scene,
+      removals: this.#removals,
+      turnOf: (cluster) => this.#rollouts.turnOf(cluster),
+      reviewRemovals: () => this.#chores.add('removals'),
+    });
+    this.#subscribe();
+  }
+
+  receive(message: AddonMessage): void {
+    if (message.is === 'decisions') this.#takeDecisions(message);
+    else {
+      this.#scene.reports.set(message.cluster, message);
+      this.#clusters.add(message.cluster);
+    }
+  }
+
+  #takeDecisions(decisions: Decisions): void {
+    const before = this.#scene.decisions.get(decisions.placement);
+    this.#scene.decisions.set(decisions.placement, decisions);
+    if (before?.uid !== decisions.uid) return this.#revisitAll();
+    const [was, is] = [clustersOf(before), clustersOf(decisions)];
+    for (const cluster of was) if (!is.has(cluster)) this.#clusters.add(cluster);
+    for (const cluster of is) if (!was.has(cluster)) this.#clusters.add(cluster);
+    if (decisions.complete && !before.complete) {
+      for (const cluster of this.#scene.installsByCluster().keys()) if (!is.has(cluster)) this.#clusters.add(cluster);
+    }
+    this.#chores.add('plan');
+    this.#chores.add('removals');
+  }
+
+  #subscribe(): void {
+    const { hub, installs, works } = this.#scene;
+    const { signal } = this.context;
+    const replan = (): void => this.#chores.add('plan');
+    installs.subscribe(({ object }) => this.#touch(object.metadata.namespace ?? ''), signal);
+    works.subscribe(({ object }) => this.#clusters.add(object.metadata.namespace ?? ''), signal);
+    hub.clusters.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
+    hub.namespaces.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
+    hub.templates.subscribe(replan, signal);
+    hub.deploymentConfigs.subscribe(replan, signal);
+    hub.addons.subscribe((change) => this.#onAddon(change), signal);
+    hub.placements.subscribe(({ key, before, after }) => {
+      const { addon } = this.#scene;
+      if (!addon || !placementsOf(addon).map(keyOf).includes(key)) return;
+      if (before?.metadata.uid === after?.metadata.uid && !after?.metadata.deletionTimestamp) replan();
+      else this.#revisitAll();
+    }, signal);
+  }
+
+  #onAddon({ key, before, after }: Change<Addon>): void {
+    const { addon, name } = this.#scene;
+    if (isSame(intentOf(before), intentOf(after))) {
+      // An add-on's own manager writes its hashes into the status.
+      if (key === name) this.#chores.add('plan');
+    } else if (key === name) {
+      this.#rollouts.suspend();
+      this.#revisitAll();
+    } else if (addon && dependenciesOf(addon).length > 0) this.#chores.add('plan');
+  }
+
+  #touchIfConcerned(cluster: string): void {
+    const { addon } = this.#scene;
+    if (addon && (this.#scene.installOn(cluster) || this.#scene.selectionOf(addon).selects(cluster)))
+      this.#touch(cluster);
+  }
+
+  #touch(cluster: string): void {
+    this.#clusters.add(cluster);
+    this.#chores.add('plan');
+    if (this.#removals.isWatching(cluster)) this.#chores.add('removals');
+  }
+
+  #revisitAll(): void {
+    const { addon } = this.#scene;
+    this.#chores.add('plan');
+    this.#chores.add('removals');
+    for (const cluster of this.#scene.installsByCluster().keys()) this.#clusters.add(cluster);
+    for (const cluster of addon ? this.#scene.selectionOf(addon).clusters : []) this.#clusters.add(cluster);
+  }
+
+  /** Keeps failures where the add-on's status and Events will show them. */
+  async #noting(subject: string, work: () => Promise<Outcome>): Promise<Outcome> {
+    try {
+      const outcome = await work();
+      if (this.#errors.delete(subject)) this.#chores.add('report');
+      return outcome;
+    } catch (error) {
+      if (!isRoutine(error) && subject !== 'report') {
+        this.#errors.set(subject, messageOf(error));
+        this.#chores.add('report');
+      }
+      throw error;
+    }
+  }
+
+  async #do(chore: Chore): Promise<Outcome> {
+    const { clock } = this.context;
+    const restMs = (this.#restUntil.get(chore) ?? 0) - clock.now();
+    if (restMs > 0) return revisit(restMs);
+    if (!this.#caughtUp) await this.#catchUp();
+    const { addon, synced } = this.#scene;
+    if (!addon) return settled;
+    if (chore === 'report') return this.#report(addon);
+    if (!synced) {
+      this.#chores.add('report');
+      return settled;
+    }
+    const began = performance.eventLoopUtilization();
+    const outcome = await (chore === 'plan' ? this.#plan(addon) : this.#removals.review(addon));
+    this.#restUntil.set(
+      chore,
+      clock.now() + Math.min(1000, REST_FACTOR * performance.eventLoopUtilization(began).active),
+    );
+    return outcome;
+  }
+
+  /** The last owner may have acted on a newer add-on than this replica has seen. */
+  async #catchUp(): Promise<void> {
+    const { api, hub, name } = this.#scene;
+    const live = await api.get(metadataOf(hub.dialect.addons), { name });
+    const cached = this.#scene.addon?.metadata.resourceVersion ?? '';
+    if (!live || compareVersions(cached, live.metadata.resourceVersion) < 0)
+      throw new TryAgain('the cache of add-ons is behind');
+    this.#caughtUp = true;
+    this.#revisitAll();
+  }
+
+  async #plan(addon: Addon): Promise<Outcome> {
+    if (await this.#settleFinalizer(addon)) return settled;
+    if (!isManaged(addon)) return settled;
+    const recheckAt = await this.#rollouts.plan(addon);
+    this.#chores.add('report');
+    return revisit(Math.min(recheckAt - Date.now() + 10, REVISION_TRUST_MS + 1000));
+  }
+
+  /** Resolves with whether the add-on was changed, which brings about another pass. */
+  async #settleFinalizer(addon: Addon): Promise<boolean> {
+    const { hub } = this.#scene;
+    const isActive = isManaged(addon) && !isDeleting(addon);
+    if (isActive === hasFinalizer(addon, WITHDRAW_FINALIZER)) return false;
+    const installs = this.#scene.installsByCluster();
+    const selection = this.#scene.selectionOf(addon);
+    if (isActive) {
+      const clusters = [...installs.keys(), ...selection.clusters].flatMap((name) => hub.clusters.get(name) ?? []);
+      if (!clusters.some(isPushed)) return false;
+      await this.#scene.amend(addon, { finalizers: [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] });
+      return true;
+    }
+    if ([...installs.keys()].some((name) => fateOf(this.#scene.situationOn(name, addon, selection)) !== 'ignore'))
+      return false;
+    await this.#scene.amend(addon, { finalizers: finalizersWithout(addon, WITHDRAW_FINALIZER) });
+    return true;
+  }
+
+  async #report(addon: Addon): Promise<Outcome> {
+    const { installs, works, hub, warnings } = this.#scene;
+    if (!isManaged(addon)) return settled;
+    const unreadable = [installs, works, ...hub.watch('clusters', 'placements', 'decisions')].find(
+      (cache) => cache.problem,
+    );
+    const [subject, error] = [...this.#errors].sort()[0] ?? [];
+    let trouble: Trouble | undefined;
+    if (unreadable)
+      trouble = {
+        reason: 'HubUnreadable',
+        message: `Cannot read ${unreadable.kind.plural}: ${unreadable.problem ?? ''}`,
+      };
+    else if (subject) trouble = { reason: 'Failing', message: `${subject}: ${error ?? ''}` };
+    if (trouble) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
+    await this.#rollouts.report(addon, trouble);
+    this.#restUntil.set('report', this.context.clock.now() + REPORT_EVERY_MS);
+    return settled;
+  }
+}

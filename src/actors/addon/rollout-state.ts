@@ -1,0 +1,40 @@
+import { z } from 'zod';
+import { ROLLOUT_STATE } from '../../resources/marks.js';
+import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
+
+const pinnedSchema = z.object({
+  group: z.string(),
+  resource: z.string(),
+  namespace: z.string(),
+  name: z.string(),
+  hash: z.string(),
+});
+
+const memorySchema = z.object({
+  /** The last configs that were rolled out to the end. */
+  good: z.array(pinnedSchema),
+  /** The attempt that was rolled back, and why. It is not tried again. */
+  rejected: z.object({ attempt: z.string(), why: z.string() }).optional(),
+});
+
+const stateSchema = z.object({ version: z.literal(1), placements: z.record(z.string(), memorySchema) });
+
+export type Memory = z.infer<typeof memorySchema>;
+
+/** Kept in an annotation, because OCM's status forgets the last good config when a config's name changes. */
+export function memoriesOf(addon: Stored): Map<string, Memory> {
+  return new Map(Object.entries(readStored(stateSchema, annotationOf(addon, ROLLOUT_STATE))?.placements ?? {}));
+}
+
+export function rolloutStateOf(memories: ReadonlyMap<string, Memory>): string | null {
+  return memories.size > 0
+    ? JSON.stringify(stateSchema.parse({ version: 1, placements: Object.fromEntries(memories) }))
+    : null;
+}
+
+/** Whether this template is one that a rollback has returned to. */
+export function isRolledBack(addon: Stored, template: string): boolean {
+  return [...memoriesOf(addon).values()].some(
+    ({ good, rejected }) => rejected && good.some(({ hash }) => hash === template),
+  );
+}

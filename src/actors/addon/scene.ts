@@ -1,0 +1,106 @@
+import type { KubeApi } from '../../resources/api.js';
+import type { Addon, Install } from '../../resources/ocm/addon.js';
+import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
+import { isLabelValue } from '../../resources/selectors.js';
+import type { ActorContext } from '../../system/actor.js';
+import { Cache, whole } from '../shared/cache.js';
+import { Warnings } from '../shared/events.js';
+import type { Hub } from '../shared/hub.js';
+import { Index } from '../shared/index-by.js';
+import type { Revisions } from '../shared/revisions.js';
+import type { Situation } from './fate.js';
+import type { GuardSettings } from './guard.js';
+import type { Decisions, Report } from './messages.js';
+import { Selection, viewOf } from './selection.js';
+import { isHookWork, outlineWork, type WorkOutline } from './work-outline.js';
+
+/** On works that an add-on in hosted mode puts in another cluster's namespace. */
+const ADDON_NAMESPACE_LABEL = 'open-cluster-management.io/addon-namespace';
+
+export interface AddonOptions {
+  readonly hub: Hub;
+  readonly revisions: Revisions;
+  readonly guard: GuardSettings;
+  readonly hookDeadlineMs: number;
+}
+
+export function watchInstalls(
+  api: KubeApi,
+  hub: Hub,
+  addon: string,
+  onState: (problem: string | undefined) => void,
+): Cache<Install> {
+  return Cache.watch(api, {
+    kind: hub.dialect.installs,
+    query: { fieldSelector: `metadata.name=${addon}` },
+    project: whole,
+    onState,
+  });
+}
+
+/** Everything that one AddonActor knows. Only it watches its add-on's installs and works. */
+export class Scene {
+  readonly name: string;
+  readonly hub: Hub;
+  readonly revisions: Revisions;
+  readonly api: KubeApi;
+  readonly warnings: Warnings;
+  readonly installs: Cache<Install>;
+  readonly works: Cache<WorkOutline>;
+  readonly decisions = new Map<string, Decisions>();
+  readonly reports = new Map<string, Report>();
+  readonly #worksByCluster: Index<WorkOutline>;
+
+  constructor(
+    readonly context: ActorContext,
+    readonly options: AddonOptions,
+    onWatchState: (problem: string | undefined) => void,
+  ) {
+    this.name = context.key;
+    this.hub = options.hub;
+    this.revisions = options.revisions;
+    this.api = options.hub.api.within(context);
+    this.warnings = new Warnings(this.api, context.log);
+    this.installs = watchInstalls(this.api, this.hub, this.name, onWatchState);
+    // No work can be labelled with a name that is too long, and asking for one would be an error.
+    const ours = isLabelValue(this.name)
+      ? `${ADDON_NAME_LABEL}=${this.name}`
+      : `${ADDON_NAME_LABEL},!${ADDON_NAME_LABEL}`;
+    const query = { labelSelector: `${ours},!${ADDON_NAMESPACE_LABEL}` };
+    this.works = Cache.watch(this.api, { kind: ManifestWorks, query, project: outlineWork, onState: onWatchState });
+    this.#worksByCluster = new Index(this.works, ({ metadata }) => [metadata.namespace ?? ''], context.signal);
+  }
+
+  get addon(): Addon | undefined {
+    return this.hub.addons.get(this.name);
+  }
+
+  get synced(): boolean {
+    return this.installs.synced && this.works.synced;
+  }
+
+  installOn(cluster: string): Install | undefined {
+    return this.installs.get({ namespace: cluster, name: this.name });
+  }
+
+  installsByCluster(): Map<string, Install> {
+    return new Map(this.installs.values().map((install) => [install.metadata.namespace ?? '', install]));
+  }
+
+  worksOn(cluster: string, { hooks = false } = {}): WorkOutline[] {
+    return this.#worksByCluster.get(cluster).filter((work) => hooks || !isHookWork(work, this.name));
+  }
+
+  selectionOf(addon: Addon): Selection {
+    return new Selection(addon, (key) => viewOf(this.hub.placements.get(key), this.decisions.get(key)));
+  }
+
+  situationOn(name: string, addon: Addon, selection = this.selectionOf(addon)): Situation {
+    return { addon, selection, name, cluster: this.hub.clusters.get(name), install: this.installOn(name) };
+  }
+
+  /** Patches the add-on's metadata. Troupe never touches its spec. */
+  async amend(addon: Addon, metadata: Readonly<Record<string, unknown>>): Promise<Addon> {
+    return this.hub.addons.learn(await this.api.patch(this.hub.dialect.addons, addon, { metadata }));
+  }
+}

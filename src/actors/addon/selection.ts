@@ -1,0 +1,72 @@
+import { selectionNoteOf } from '../../resources/marks.js';
+import { isDeleting, keyOf, type Stored } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import type { Decisions } from './messages.js';
+import { placementsOf } from './spec.js';
+
+export type PlacementView =
+  | { readonly is: 'missing' }
+  /** It exists, and its decisions have not arrived. */
+  | { readonly is: 'unheard' }
+  | { readonly is: 'decided'; readonly decisions: Decisions; readonly clusters: ReadonlySet<string> };
+
+const clusterSets = new WeakMap<Decisions, ReadonlySet<string>>();
+
+export function clustersOf(decisions: Decisions): ReadonlySet<string> {
+  const clusters = clusterSets.get(decisions) ?? new Set(decisions.groups.flatMap((group) => group.clusters));
+  clusterSets.set(decisions, clusters);
+  return clusters;
+}
+
+export function viewOf(placement: Stored | undefined, decisions: Decisions | undefined): PlacementView {
+  if (!placement || isDeleting(placement)) return { is: 'missing' };
+  return decisions?.uid === placement.metadata.uid
+    ? { is: 'decided', decisions, clusters: clustersOf(decisions) }
+    : { is: 'unheard' };
+}
+
+const isSettled = (view: PlacementView): boolean => view.is === 'decided' && view.decisions.complete;
+
+/** What an add-on's Placements say, and how far that can be relied on. */
+export class Selection {
+  /** By `NAMESPACE/NAME`, in the order of the strategy. */
+  readonly views = new Map<string, PlacementView>();
+
+  constructor(addon: Addon, look: (placement: string) => PlacementView) {
+    for (const key of placementsOf(addon).map(keyOf)) {
+      // A Placement that is named twice counts where it is named last.
+      this.views.delete(key);
+      this.views.set(key, look(key));
+    }
+  }
+
+  keysWhere(test: (view: PlacementView) => boolean): string[] {
+    return [...this.views].filter(([, view]) => test(view)).map(([key]) => key);
+  }
+
+  get missing(): string[] {
+    return this.keysWhere(({ is }) => is === 'missing');
+  }
+
+  /** The Placements that exist and may yet select more. While there are any, no cluster is known to be unselected. */
+  get unsettled(): string[] {
+    return this.keysWhere((view) => view.is !== 'missing' && !isSettled(view));
+  }
+
+  get clusters(): Set<string> {
+    return new Set([...this.views.values()].flatMap((view) => (view.is === 'decided' ? [...view.clusters] : [])));
+  }
+
+  selects(cluster: string, placement?: string): boolean {
+    const views = placement === undefined ? [...this.views.values()] : [this.views.get(placement)];
+    return views.some((view) => view?.is === 'decided' && view.clusters.has(cluster));
+  }
+
+  /** The Placements that select the cluster, or did when last heard from and have not said otherwise. In order. */
+  claimsOn(cluster: string, install: Stored | undefined): string[] {
+    const noted = [...this.views.values()].every(isSettled) ? [] : (selectionNoteOf(install)?.placements ?? []);
+    return [...this.views]
+      .filter(([key, view]) => this.selects(cluster, key) || (noted.includes(key) && !isSettled(view)))
+      .map(([key]) => key);
+  }
+}

@@ -1,0 +1,57 @@
+import { DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/marks.js';
+import { annotationOf, type Stored } from '../../resources/meta.js';
+import { type Addon, type Config, LIFECYCLE } from '../../resources/ocm/addon.js';
+import { isTemplate } from '../../resources/ocm/references.js';
+
+// Reads an add-on alike whichever API version it was written in.
+
+const NO_DEFAULT = '__reserved_no_default__';
+
+export type PlacementStrategy = NonNullable<NonNullable<Addon['spec']['installStrategy']>['placements']>[number];
+
+export function isManaged(addon: Addon): boolean {
+  return (annotationOf(addon, LIFECYCLE) ?? 'addon-manager') === 'addon-manager';
+}
+
+export function followsPlacements({ spec }: Addon): boolean {
+  return spec.installStrategy?.type === 'Placements';
+}
+
+export function placementsOf(addon: Addon): PlacementStrategy[] {
+  return (followsPlacements(addon) && addon.spec.installStrategy?.placements) || [];
+}
+
+function declaredConfigs({ spec }: Addon): Config[] {
+  const alpha = (spec.supportedConfigs ?? []).map(({ defaultConfig, ...kind }) => ({
+    ...kind,
+    name: NO_DEFAULT,
+    ...defaultConfig,
+  }));
+  const beta = spec.defaultConfigs ?? [];
+  // Both are there when a manifest was moved to v1beta1 by a patch. Then the newer form counts.
+  return [
+    ...beta,
+    ...alpha.filter((old) => !beta.some((config) => config.resource === old.resource && config.group === old.group)),
+  ];
+}
+
+export function defaultConfigsOf(addon: Addon): Config[] {
+  return declaredConfigs(addon).filter(({ name }) => name !== NO_DEFAULT && name !== '');
+}
+
+/** Whether Troupe renders it. Any other add-on has a manager of its own. */
+export function usesTemplates(addon: Addon): boolean {
+  return [...declaredConfigs(addon), ...placementsOf(addon).flatMap(({ configs = [] }) => configs)].some(isTemplate);
+}
+
+/** A switch that protects something is on for any value but "false", so that a typing error errs on the safe side. */
+function protects(object: Stored | undefined, annotation: string): boolean {
+  return (annotationOf(object, annotation) ?? 'false') !== 'false';
+}
+
+export const isPaused = (object: Stored | undefined): boolean => protects(object, PAUSED);
+export const keepsOnRemoval = (object: Stored): boolean => protects(object, KEEP_ON_REMOVAL);
+
+export function dependenciesOf(addon: Addon): string[] {
+  return [...new Set((annotationOf(addon, DEPENDS_ON) ?? '').split(/[\s,]+/).filter(Boolean))];
+}

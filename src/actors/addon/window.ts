@@ -1,0 +1,34 @@
+import { CronExpressionParser } from 'cron-parser';
+import { parseDuration } from '../../resources/amounts.js';
+import { WINDOW } from '../../resources/marks.js';
+import { InvalidField } from '../../resources/selectors.js';
+import { messageOf } from '../../system/errors.js';
+
+const FIELD = `annotation ${WINDOW}`;
+const FORM = /^((?:[^\s;|]+\s+){4}[^\s;|]+?)[\s,;|]+(\d[\w.]*)(?:[\s,;|]+([A-Za-z][\w/+-]*))?$/;
+
+export interface WindowState {
+  readonly open: boolean;
+  readonly changesAt: number;
+}
+
+/** Reads `CRON DURATION [ZONE]`, such as `0 2 * * 6 4h Europe/Berlin`, and says where `now` falls. */
+export function windowAt(text: string, now: number): WindowState {
+  const [, cron, duration = '', tz = 'UTC'] = (text.length <= 256 && FORM.exec(text.trim())) || [];
+  if (!cron)
+    throw new InvalidField(
+      FIELD,
+      'write five cron fields, a duration and a time zone, such as "0 2 * * 6 4h Europe/Berlin"',
+    );
+  const lengthMs = parseDuration(duration, FIELD);
+  if (lengthMs === 0) throw new InvalidField(FIELD, 'the duration must be above zero');
+  try {
+    new Intl.DateTimeFormat('en', { timeZone: tz });
+    const opensAt = CronExpressionParser.parse(cron, { tz, currentDate: new Date(now - lengthMs) })
+      .next()
+      .getTime();
+    return opensAt <= now ? { open: true, changesAt: opensAt + lengthMs } : { open: false, changesAt: opensAt };
+  } catch (error) {
+    throw new InvalidField(FIELD, messageOf(error));
+  }
+}

@@ -1,0 +1,101 @@
+import { groupOf } from '../../resources/kind.js';
+import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
+import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
+import { identityOf, idOf, type Manifest } from '../templates/manifest.js';
+import { workloadResourceOf } from '../templates/pods.js';
+
+const WORK_BYTES = 500 * 1024;
+
+export const deployWorkOf = (addon: string, index: number): string => `addon-${addon}-deploy-${index}`;
+
+/** There is no discovery on a cluster that only its agent can reach, so this is the guess that OCM makes too. */
+function pluralOf(kind: string): string {
+  const singular = kind.toLowerCase();
+  if (singular === 'endpoints') return singular;
+  return singular.endsWith('s')
+    ? `${singular}es`
+    : singular.endsWith('y')
+      ? `${singular.slice(0, -1)}ies`
+      : `${singular}s`;
+}
+
+function identifierOf({ apiVersion, kind, metadata: { name, namespace } }: Manifest): ResourceIdentifier {
+  return { group: groupOf(apiVersion), resource: pluralOf(kind), name, namespace: namespace ?? '' };
+}
+
+const keyOfIdentifier = ({ group = '', resource, namespace = '', name }: ResourceIdentifier): string =>
+  [group, resource, namespace, name].join('/');
+
+function feedbackFor(manifest: Manifest, forHooks: boolean): ManifestConfig['feedbackRules'] {
+  if (!forHooks) return workloadResourceOf(manifest) ? [{ type: 'WellKnownStatus' }] : undefined;
+  const failed = { name: 'JobFailed', path: '.status.conditions[?(@.type=="Failed")].status' };
+  return [
+    { type: 'WellKnownStatus' },
+    ...(manifest.kind === 'Job' ? [{ type: 'JSONPaths', jsonPaths: [failed] }] : []),
+  ];
+}
+
+/** A work's spec: its manifests, the template's settings, and the feedback by which health is judged. */
+export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, forHooks = false): WorkSpec {
+  const configs = new Map(
+    template.manifestConfigs?.map((config) => [keyOfIdentifier(config.resourceIdentifier), config]),
+  );
+  for (const manifest of manifests) {
+    const [resourceIdentifier, rules] = [identifierOf(manifest), feedbackFor(manifest, forHooks)];
+    const given = configs.get(keyOfIdentifier(resourceIdentifier));
+    const others = given?.feedbackRules?.filter(({ type }) => type !== 'WellKnownStatus') ?? [];
+    if (rules)
+      configs.set(keyOfIdentifier(resourceIdentifier), {
+        ...given,
+        resourceIdentifier,
+        feedbackRules: [...others, ...rules],
+      });
+  }
+  const orphans = manifests.filter(({ metadata }) => DELETION_ORPHAN in (metadata.annotations ?? {})).map(identifierOf);
+  const given = template.deleteOption;
+  const listed =
+    given?.propagationPolicy === 'SelectivelyOrphan' ? (given.selectivelyOrphans?.orphaningRules ?? []) : [];
+  const selective = {
+    ...given,
+    propagationPolicy: 'SelectivelyOrphan',
+    selectivelyOrphans: { orphaningRules: [...listed, ...orphans] },
+  };
+  return {
+    workload: { manifests: [...manifests] },
+    manifestConfigs: configs.size > 0 ? [...configs.values()] : undefined,
+    deleteOption: orphans.length === 0 || given?.propagationPolicy === 'Orphan' ? given : selective,
+    executor: template.executor,
+  };
+}
+
+/**
+ * Shares manifests out over works of at most 500 KiB. An object stays in the work that has it, because the agent
+ * deletes what leaves a work.
+ */
+export function shareOut(
+  addon: string,
+  manifests: readonly Manifest[],
+  homes: ReadonlyMap<string, string>,
+): Map<string, Manifest[]> {
+  const works = new Map<string, { manifests: Manifest[]; bytes: number }>();
+  const put = (name: string, manifest: Manifest, limit: number): boolean => {
+    const work = works.get(name) ?? { manifests: [], bytes: 0 };
+    const bytes = work.bytes + Buffer.byteLength(JSON.stringify(manifest));
+    if (bytes > limit && work.manifests.length > 0) return false;
+    work.manifests.push(manifest);
+    works.set(name, { ...work, bytes });
+    return true;
+  };
+  const homeless = manifests.filter((manifest) => {
+    const home = homes.get(idOf(identityOf(manifest)));
+    // Staying put is worth more than the exact limit, up to a size that etcd still takes.
+    return home === undefined || !put(home, manifest, 2 * WORK_BYTES);
+  });
+  for (const manifest of homeless) {
+    for (let index = 0; !put(deployWorkOf(addon, index), manifest, WORK_BYTES); index++);
+  }
+  const order = new Map(manifests.map((manifest, i) => [manifest, i]));
+  return new Map(
+    [...works].map(([name, work]) => [name, work.manifests.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0))]),
+  );
+}

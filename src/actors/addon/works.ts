@@ -1,0 +1,150 @@
+import { ignoring } from '../../resources/api.js';
+import { controllerReference, ownersWith } from '../../resources/kind.js';
+import { RENDERED } from '../../resources/marks.js';
+import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
+import {
+  ADDON_NAME_LABEL,
+  CONFIG_HASHES,
+  type ManifestWork,
+  ManifestWorks,
+  type WorkSpec,
+} from '../../resources/ocm/work.js';
+import { TryAgain } from '../../system/errors.js';
+import type { Blueprint } from '../shared/revisions.js';
+import { digestOf, replacing } from '../shared/status.js';
+import { asManifest, identityOf, idOf } from '../templates/manifest.js';
+import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
+import type { Scene } from './scene.js';
+import { shareOut, workSpecOf } from './work-layout.js';
+import { carries, hashesOf, outlineWork, type WorkOutline } from './work-outline.js';
+
+/** The works that an install should have, by name. */
+export type WorkSet = ReadonlyMap<string, WorkSpec>;
+
+/** What Troupe stamps on a work: the digest of the spec, and the generation that the spec became. */
+const stampOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
+
+/** Writes an add-on's ManifestWorks, for clusters that run OCM's agent. */
+export class Works {
+  /** What each cluster's works were last found right for. While that holds, nothing needs rendering. */
+  readonly #checked = new Map<string, string>();
+
+  constructor(private readonly scene: Scene) {}
+
+  async render(install: Install, cluster: Stored): Promise<{ blueprint: Blueprint; rendering: Rendering } | undefined> {
+    const { name, revisions } = this.scene;
+    const hashes = revisionOf(install);
+    const blueprint = hashes && (await revisions.blueprint(name, hashes));
+    return blueprint && { blueprint, rendering: render(blueprint, { addon: name, cluster, by: 'agent' }) };
+  }
+
+  /** Nothing comes back if the works are right as they stand, or cannot be known. Throws `RenderError`. */
+  async wanted(install: Install, cluster: Stored): Promise<WorkSet | undefined> {
+    const live = this.scene.worksOn(cluster.metadata.name);
+    if (this.#checked.get(cluster.metadata.name) === this.#signature(install, cluster, live)) return undefined;
+    const configs = pinnedIn(install.status?.configReferences);
+    // Another manager's works are adopted as they stand until their hashes change, so a take-over restarts nothing.
+    if (live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED)))
+      return undefined;
+    const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
+    if (!blueprint || !rendering) return undefined;
+    const shares = shareOut(this.scene.name, rendering.objects, await this.#homesIn(live));
+    return new Map([...shares].map(([name, manifests]) => [name, workSpecOf(manifests, blueprint.template.agentSpec)]));
+  }
+
+  async write(install: Install, cluster: Stored, wanted: WorkSet | undefined): Promise<void> {
+    const live = this.scene.worksOn(cluster.metadata.name);
+    if (!wanted) {
+      for (const work of live) await this.#adopt(work, install);
+      return;
+    }
+    // Later works first, so that an object which no longer fits has its new place before it leaves the old.
+    for (const [name, spec] of [...wanted].reverse()) await this.put(install, name, spec);
+    for (const work of live)
+      if (!wanted.has(work.metadata.name) && !isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
+    this.#checked.set(
+      cluster.metadata.name,
+      this.#signature(install, cluster, this.scene.worksOn(cluster.metadata.name)),
+    );
+  }
+
+  async put(install: Install, name: string, spec: WorkSpec): Promise<void> {
+    const { api, works, hub } = this.scene;
+    const ref = { name, namespace: install.metadata.namespace };
+    const configs = pinnedIn(install.status?.configReferences);
+    const owner = controllerReference(hub.dialect.installs, install);
+    const outline = works.get(ref);
+    if (outline && isDeleting(outline)) throw new TryAgain(`the ManifestWork ${name} is still being deleted`);
+    if (
+      outline &&
+      carries(outline, configs) &&
+      annotationOf(outline, RENDERED) === stampOf(spec, outline.metadata.generation ?? 0)
+    ) {
+      return this.#adopt(outline, install);
+    }
+    const metadataAt = (generation: number): object => ({
+      labels: { [ADDON_NAME_LABEL]: this.scene.name },
+      annotations: { [CONFIG_HASHES]: JSON.stringify(hashesOf(configs)), [RENDERED]: stampOf(spec, generation) },
+    });
+    const update = async (live: ManifestWork | undefined): Promise<ManifestWork> => {
+      if (!live) throw new TryAgain(`the ManifestWork ${name} is gone`);
+      const changes = {
+        metadata: { ...metadataAt((live.metadata.generation ?? 0) + 1), ownerReferences: ownersWith(live, owner) },
+        spec: replacing(live.spec, spec),
+      };
+      const written = await api.patch(ManifestWorks, live, changes);
+      // A spec that turns out to be the same gets no new generation.
+      return written.metadata.generation === live.metadata.generation
+        ? api.patch(ManifestWorks, written, { metadata: { ...metadataAt(live.metadata.generation ?? 0) } })
+        : written;
+    };
+    const created = outline
+      ? undefined
+      : await api
+          .create(ManifestWorks, { metadata: { ...ref, ...metadataAt(1), ownerReferences: [owner] }, spec })
+          .catch(ignoring(409));
+    works.learn(outlineWork(created ?? (await update(await api.get(ManifestWorks, ref)))));
+  }
+
+  /** Deletes the cluster's works. With `keep`, the agent is first told to leave their objects. */
+  async remove(cluster: string, keep: boolean): Promise<void> {
+    const { api } = this.scene;
+    this.#checked.delete(cluster);
+    for (const work of this.scene.worksOn(cluster, { hooks: true })) {
+      if (isDeleting(work)) continue;
+      const orphaning = { spec: { deleteOption: { propagationPolicy: 'Orphan', selectivelyOrphans: null } } };
+      await api.remove(ManifestWorks, keep ? await api.patch(ManifestWorks, work, orphaning) : work);
+    }
+  }
+
+  /** A work whose install was deleted and made again would otherwise be collected. */
+  async #adopt(work: WorkOutline, install: Install): Promise<void> {
+    const ownerReferences = ownersWith(work, controllerReference(this.scene.hub.dialect.installs, install));
+    if (!ownerReferences || isDeleting(work)) return;
+    this.scene.works.learn(
+      outlineWork(await this.scene.api.patch(ManifestWorks, work, { metadata: { ownerReferences } })),
+    );
+  }
+
+  #signature(install: Install, cluster: Stored, works: readonly WorkOutline[]): string {
+    const stamps = works.map(({ metadata }) => [
+      metadata.uid,
+      metadata.generation,
+      metadata.annotations?.[CONFIG_HASHES],
+    ]);
+    return JSON.stringify([revisionOf(install)?.revision, clusterInputsOf(cluster), stamps]);
+  }
+
+  /** Which work each object is in now. */
+  async #homesIn(works: readonly WorkOutline[]): Promise<Map<string, string>> {
+    const homes = new Map<string, string>();
+    for (const { metadata } of works) {
+      const manifests = (await this.scene.api.get(ManifestWorks, metadata))?.spec?.workload?.manifests ?? [];
+      for (const [i, manifest] of manifests.entries())
+        homes.set(idOf(identityOf(asManifest(manifest, i))), metadata.name);
+    }
+    return homes;
+  }
+}
