@@ -1,0 +1,205 @@
+import { execFile } from 'node:child_process';
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { connectTo } from '../../adapters/kubernetes/connect.js';
+import { profileFromFile } from '../../adapters/kubernetes/hub-profile.js';
+import type { Connection, KubeApi } from '../../resources/api.js';
+import { Namespaces } from '../../resources/core.js';
+import { type Child, freePort, Processes } from './processes.js';
+import type { Programs } from './programs.js';
+
+const LOOPBACK = '127.0.0.1';
+
+export interface ApiServer {
+  readonly name: string;
+  readonly url: string;
+  readonly certificate: string;
+  /** A kubeconfig for its administrator. */
+  readonly file: string;
+  readonly api: KubeApi;
+  readonly child: Child;
+  kubectl(args: readonly string[], input?: string): Promise<string>;
+}
+
+export interface Running {
+  readonly url: string;
+  readonly child: Child;
+}
+
+export function kubeconfigFor(
+  { name, url, certificate }: Pick<ApiServer, 'name' | 'url' | 'certificate'>,
+  user: object,
+): string {
+  const cluster = { server: url, 'certificate-authority-data': Buffer.from(certificate).toString('base64') };
+  const entries = {
+    clusters: [{ name, cluster }],
+    users: [{ name, user }],
+    contexts: [{ name, context: { cluster: name, user: name } }],
+  };
+  return JSON.stringify({ apiVersion: 'v1', kind: 'Config', 'current-context': name, ...entries }, undefined, 2);
+}
+
+const asFlags = (flags: Readonly<Record<string, string | number | boolean>>): string[] =>
+  Object.entries(flags).map(([name, value]) => `--${name}=${String(value)}`);
+
+/** Real Kubernetes API servers, Redis and Troupe replicas on loopback, with their files in one temporary folder. */
+export class Lab {
+  readonly folder = mkdtempSync(path.join(tmpdir(), 'troupe-'));
+  readonly processes = new Processes(this.folder);
+  readonly adminToken = randomBytes(24).toString('hex');
+  readonly #connections: Connection[] = [];
+  #etcd: Promise<string> | undefined;
+
+  constructor(
+    readonly programs: Programs,
+    /** The command that starts Troupe's CLI. */
+    readonly troupe: readonly string[],
+  ) {}
+
+  write(name: string, content: string | Uint8Array): string {
+    const file = path.join(this.folder, name);
+    writeFileSync(file, content, { mode: 0o600 });
+    return file;
+  }
+
+  async startApiServer(name: string): Promise<ApiServer> {
+    const [etcd, port] = [await (this.#etcd ??= this.#startEtcd()), await freePort()];
+    const inFolder = (file: string): string => path.join(this.folder, file);
+    const flags = asFlags({
+      'etcd-servers': etcd,
+      'etcd-prefix': `/${name}`,
+      'cert-dir': inFolder(name),
+      'secure-port': port,
+      'bind-address': LOOPBACK,
+      'advertise-address': LOOPBACK,
+      'endpoint-reconciler-type': 'none',
+      'service-cluster-ip-range': '10.96.0.0/16',
+      'service-account-issuer': `https://${name}.invalid`,
+      'service-account-key-file': inFolder('accounts.key'),
+      'service-account-signing-key-file': inFolder('accounts.key'),
+      'token-auth-file': inFolder('tokens.csv'),
+      'authorization-mode': 'RBAC',
+      'disable-admission-plugins': 'ServiceAccount',
+      'allow-privileged': true,
+    });
+    const child = this.processes.start(name, [this.programs['kube-apiserver'], ...flags]);
+    const url = `https://${LOOPBACK}:${port}`;
+    // The key is written after the certificate, so once it is there the certificate is whole.
+    await child.until('has a certificate', () => readFileSync(inFolder(`${name}/apiserver.key`)));
+    const certificate = readFileSync(inFolder(`${name}/apiserver.crt`), 'utf8');
+    const file = this.write(
+      `${name}.kubeconfig`,
+      kubeconfigFor({ name, url, certificate }, { token: this.adminToken }),
+    );
+    const connection = connectTo(profileFromFile(file));
+    this.#connections.push(connection);
+    const api = connection.api.within({ signal: new AbortController().signal, assertEntitled: () => undefined });
+    const server = {
+      name,
+      url,
+      certificate,
+      file,
+      api,
+      child,
+      kubectl: (args: readonly string[], input?: string) => this.#kubectl(file, args, input),
+    };
+    await child.until(
+      'has its namespaces',
+      async () => (await api.get(Namespaces, { name: 'kube-system' })) && api.get(Namespaces, { name: 'default' }),
+    );
+    await child.until('is ready', () => server.kubectl(['get', '--raw', '/readyz']));
+    return server;
+  }
+
+  /** Runs the controllers that need no nodes: the garbage collector and its like. */
+  startControllerManager({ name, file }: ApiServer): Child {
+    const controllers = 'garbagecollector,namespace,serviceaccount,clusterrole-aggregation';
+    const flags = asFlags({ kubeconfig: file, controllers, 'secure-port': 0, 'leader-elect': false });
+    return this.processes.start(`${name}-controllers`, [this.programs['kube-controller-manager'], ...flags]);
+  }
+
+  /** It keeps nothing on disk, so starting it again on the same port brings it back empty. */
+  async startRedis(port?: number, settings: readonly string[] = []): Promise<Running & { readonly port: number }> {
+    port ??= await freePort();
+    const name = `redis-${port}`;
+    const command = [
+      this.programs['redis-server'],
+      '--port',
+      String(port),
+      '--bind',
+      LOOPBACK,
+      '--save',
+      '',
+      '--dir',
+      this.folder,
+    ];
+    this.write(`${name}.log`, '');
+    const child = this.processes.start(name, [...command, '--dbfilename', `${name}.rdb`, ...settings]);
+    await child.until('accepts connections', () => child.log().includes('Ready to accept connections'));
+    return { url: `redis://${LOOPBACK}:${port}`, port, child };
+  }
+
+  /** Resolves as soon as the process is started. See `ready`. */
+  async startReplica(id: string, hub: Pick<ApiServer, 'file'>, flags: readonly string[]): Promise<Running> {
+    const listen = `${LOOPBACK}:${await freePort()}`;
+    const child = this.processes.start(id, [
+      ...this.troupe,
+      'run',
+      ...asFlags({ kubeconfig: hub.file, 'replica-id': id, listen }),
+      ...flags,
+    ]);
+    return { url: `http://${listen}`, child };
+  }
+
+  async ready(replica: Running): Promise<Running> {
+    await replica.child.until('is ready', async () => {
+      const reply = await fetch(`${replica.url}/readyz`);
+      const reasons = await reply.text();
+      if (!reply.ok) throw new Error(reasons.trim());
+      return true;
+    });
+    return replica;
+  }
+
+  async close({ keepLogs = false } = {}): Promise<void> {
+    for (const connection of this.#connections) connection.close();
+    await this.processes.close();
+    rmSync(keepLogs ? path.join(this.folder, 'etcd') : this.folder, { recursive: true, force: true });
+  }
+
+  async #startEtcd(): Promise<string> {
+    const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
+    this.write('accounts.key', privateKey.export({ type: 'pkcs1', format: 'pem' }));
+    this.write('tokens.csv', `${this.adminToken},admin,admin,system:masters\n`);
+    const [url, peers] = [`http://${LOOPBACK}:${await freePort()}`, `http://${LOOPBACK}:${await freePort()}`];
+    const flags = asFlags({
+      'data-dir': path.join(this.folder, 'etcd'),
+      'listen-client-urls': url,
+      'advertise-client-urls': url,
+      'listen-peer-urls': peers,
+      'unsafe-no-fsync': true,
+    });
+    // etcd 3.4 refuses to start on Arm without this.
+    const child = this.processes.start(
+      'etcd',
+      [this.programs.etcd, ...flags],
+      process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
+    );
+    await child.until('is healthy', async () => (await fetch(`${url}/health`)).ok);
+    return url;
+  }
+
+  async #kubectl(file: string, args: readonly string[], input: string | undefined): Promise<string> {
+    const flags = asFlags({
+      kubeconfig: file,
+      'cache-dir': path.join(this.folder, 'kubectl'),
+      'request-timeout': '30s',
+    });
+    const call = promisify(execFile)(this.programs.kubectl, [...flags, ...args], { maxBuffer: 64 * 1024 * 1024 });
+    call.child.stdin?.on('error', () => undefined).end(input);
+    return (await call).stdout;
+  }
+}

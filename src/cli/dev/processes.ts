@@ -1,0 +1,139 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../system/errors.js';
+
+const handedOut = new Set<number>();
+
+/** A free port below the range that outgoing connections use, any of which could take it first. */
+export async function freePort(): Promise<number> {
+  for (;;) {
+    const port = randomInt(10_000, 32_000);
+    if (handedOut.has(port)) continue;
+    handedOut.add(port);
+    const server = createServer().listen(port, '127.0.0.1');
+    if (
+      !(await once(server, 'listening').then(
+        () => true,
+        () => false,
+      ))
+    )
+      continue;
+    await once(server.close(), 'close');
+    return port;
+  }
+}
+
+/** Ends a wait at once, where any other error only means "not yet". */
+export class Hopeless extends Error {}
+
+/** Polls until `check` gives something truthy, and resolves with that. */
+export async function until<T>(
+  what: string,
+  check: () => T | Promise<T>,
+  withinMs = 60_000,
+): Promise<NonNullable<Exclude<T, false>>> {
+  const deadline = performance.now() + withinMs;
+  for (let cause: unknown; ; await sleep(50)) {
+    try {
+      const value = await check();
+      if (value) return value as NonNullable<Exclude<T, false>>;
+    } catch (error) {
+      if (error instanceof Hopeless) throw error;
+      cause = error;
+    }
+    if (performance.now() > deadline)
+      throw new Error(`not within ${withinMs / 1000} s: ${what}${cause ? ` (${messageOf(cause)})` : ''}`);
+  }
+}
+
+export class Child {
+  readonly exited: Promise<void>;
+  readonly #process: ChildProcess;
+  #running = true;
+
+  constructor(
+    readonly name: string,
+    readonly logFile: string,
+    [command = '', ...args]: readonly string[],
+    env: NodeJS.ProcessEnv,
+  ) {
+    const log = openSync(logFile, 'a');
+    this.#process = spawn(command, args, { stdio: ['ignore', log, log], env });
+    closeSync(log);
+    this.exited = new Promise((resolve) => {
+      const end = (): void => {
+        this.#running = false;
+        resolve();
+      };
+      this.#process.once('exit', end).once('error', end);
+    });
+  }
+
+  get running(): boolean {
+    return this.#running;
+  }
+
+  get exitCode(): number | null {
+    return this.#process.exitCode;
+  }
+
+  log(): string {
+    return readFileSync(this.logFile, 'utf8');
+  }
+
+  signal(signal: NodeJS.Signals): void {
+    this.#process.kill(signal);
+  }
+
+  stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<void> {
+    this.signal(signal);
+    return this.exited;
+  }
+
+  /** Waits for the process to become useful, and gives up at once if it ends. */
+  until<T>(what: string, check: () => T | Promise<T>): Promise<NonNullable<Exclude<T, false>>> {
+    return until(
+      `${this.name} ${what}`,
+      () => {
+        if (!this.#running)
+          throw new Hopeless(`${this.name} has ended: ${this.log().trim().split('\n').slice(-3).join('\n')}`);
+        return check();
+      },
+      120_000,
+    );
+  }
+}
+
+/** Child processes that end with this one. */
+export class Processes {
+  readonly #children: Child[] = [];
+  #closed = false;
+  readonly #killAll = (): void => this.#children.forEach((child) => child.signal('SIGKILL'));
+
+  constructor(private readonly folder: string) {
+    process.on('exit', this.#killAll);
+  }
+
+  /** Its output goes to `NAME.log`. The user's own Troupe settings are kept from it. */
+  start(name: string, command: readonly string[], env: NodeJS.ProcessEnv = {}): Child {
+    if (this.#closed) throw new Hopeless('the fleet has been stopped');
+    const inherited = Object.entries(process.env).filter(([key]) => !key.startsWith('TROUPE_'));
+    const child = new Child(name, path.join(this.folder, `${name}.log`), command, {
+      ...Object.fromEntries(inherited),
+      ...env,
+    });
+    this.#children.push(child);
+    return child;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all(this.#children.map((child) => child.stop()));
+    process.off('exit', this.#killAll);
+  }
+}

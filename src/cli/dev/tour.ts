@@ -1,0 +1,99 @@
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { isTrue } from '../../resources/conditions.js';
+import { ConfigMaps, Secrets } from '../../resources/core.js';
+import { ADDON_LABEL, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
+import { Addons, Installs } from '../../resources/ocm/addon.js';
+import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
+import type { ApiServer, Lab, Running } from './lab.js';
+import { until } from './processes.js';
+import { standInForNodes } from './stand-in.js';
+
+const EXAMPLES = fileURLToPath(new URL('../../../examples', import.meta.url));
+const ADDON = 'hello';
+/** The example's Placement selects `env=prod`. */
+const MEMBERS = { east: 'prod', west: 'prod', staging: 'staging' };
+
+export interface Fleet {
+  readonly hub: ApiServer;
+  readonly members: readonly ApiServer[];
+  readonly replicas: readonly Running[];
+}
+
+type Say = (line: string) => void;
+
+export async function startFleet(lab: Lab, say: Say): Promise<Fleet> {
+  say(`Starting etcd, a hub, ${Object.keys(MEMBERS).length} member API servers and Redis on loopback`);
+  const [hub, redis, members] = await Promise.all([
+    lab.startApiServer('hub'),
+    lab.startRedis(),
+    Promise.all(Object.keys(MEMBERS).map((name) => lab.startApiServer(name))),
+  ]);
+  for (const { api } of members) standInForNodes(api);
+  say('The members have no nodes, so no pod really runs: a stand-in reports their workloads as ready');
+
+  say('Starting two Troupe replicas, which install the CRDs');
+  const starting = ['replica-a', 'replica-b'].map(async (id) =>
+    lab.ready(await lab.startReplica(id, hub, ['--redis', redis.url])),
+  );
+  const replicas = await Promise.all(starting);
+  say("Starting the hub's kube-controller-manager");
+  lab.startControllerManager(hub);
+  return { hub, members, replicas };
+}
+
+async function register({ hub, members }: Fleet): Promise<void> {
+  for (const [name, env] of Object.entries(MEMBERS)) {
+    const kubeconfig = readFileSync(members.find((member) => member.name === name)?.file ?? '', 'utf8');
+    const metadata = { name, namespace: 'troupe-system', labels: { [REMOTE_SECRET_LABEL]: 'true', env } };
+    await hub.api.create(Secrets, { metadata, stringData: { [name]: kubeconfig } });
+  }
+  await until('every member is available', async () => {
+    const clusters = await hub.api.list(ManagedClusters);
+    return clusters.filter((cluster) => isTrue(cluster, CLUSTER_AVAILABLE)).length === members.length;
+  });
+}
+
+async function actorsOn({ url }: Running): Promise<string> {
+  const metrics = await (await fetch(`${url}/metrics`)).text();
+  return [...metrics.matchAll(/^troupe_actors\{kind="(\w+)"\} (\d+)$/gm)]
+    .map(([, kind = '', count = '']) => `${count} ${kind}`)
+    .join(', ');
+}
+
+/** Registers the members, applies the examples, and rejects unless the add-on arrives on exactly the selected ones. */
+export async function tour(fleet: Fleet, say: Say): Promise<void> {
+  const { hub, members, replicas } = fleet;
+  const show = async (...args: string[]): Promise<void> => {
+    const output = await hub.kubectl(args.map((arg) => (arg === 'examples/' ? EXAMPLES : arg)));
+    console.log(`\n$ kubectl ${args.join(' ')}\n${output}`);
+  };
+  say('Registering each member with a kubeconfig Secret');
+  await register(fleet);
+  await show('get', 'managedclusters', '-L', 'env');
+
+  say('Applying a Placement for env=prod, a template and an add-on');
+  await show('apply', '-f', 'examples/');
+  for (const [name, env] of Object.entries(MEMBERS)) {
+    if (env !== 'prod') continue;
+    await until(`${ADDON} is available on ${name}`, async () =>
+      isTrue(await hub.api.get(Installs, { namespace: name, name: ADDON }), 'Available'),
+    );
+    say(`The add-on ${ADDON} is available on ${name}`);
+  }
+  await until(`${ADDON} is ready`, async () => isTrue(await hub.api.get(Addons, { name: ADDON }), 'Ready'));
+  await show('get', 'managedclusteraddons', '-A');
+
+  for (const { name, api } of members) {
+    const [map] = await api.list(ConfigMaps, { labelSelector: `${ADDON_LABEL}=${ADDON}` });
+    const isSelected = Object.entries(MEMBERS).some(([member, env]) => member === name && env === 'prod');
+    if (isSelected !== (map !== undefined))
+      throw new Error(`${name} ${isSelected ? 'lacks' : 'should not have'} the add-on`);
+    say(
+      map
+        ? `On ${name}, the add-on's page says: ${map.data?.['index.html']?.trim() ?? ''}`
+        : `On ${name}, which is not selected, there is nothing`,
+    );
+  }
+  for (const replica of replicas) say(`Actors on ${replica.child.name}: ${await actorsOn(replica)}`);
+}

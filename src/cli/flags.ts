@@ -1,0 +1,87 @@
+import { type Command, Option } from 'commander';
+import { parseDuration } from '../resources/amounts.js';
+import { InvalidField } from '../resources/selectors.js';
+
+/** A command-line flag, which the variable `TROUPE_<FLAG>` can set too. */
+export interface Flag<T> {
+  /** `<FILE>` for a value, or `[true|false]` for a switch. */
+  readonly value: string;
+  readonly help: string;
+  readonly fallback?: string;
+  /** Throws `InvalidField`. Commander's own errors would repeat the value, which may hold a password. */
+  readonly parse: (text: string | undefined, flag: string) => T;
+}
+
+export type Values<F> = { readonly [K in keyof F]: F[K] extends Flag<infer T> ? T : never };
+
+const dashed = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+const variableOf = (name: string): string => `TROUPE_${dashed(name).replaceAll('-', '_').toUpperCase()}`;
+
+export function withFlags(command: Command, flags: Readonly<Record<string, Flag<unknown>>>): Command {
+  for (const [name, { value, help, fallback }] of Object.entries(flags)) {
+    const option = new Option(`--${dashed(name)} ${value}`, help).env(variableOf(name));
+    command.addOption(fallback === undefined ? option : option.default(fallback));
+  }
+  return command;
+}
+
+export function readFlags<F extends Readonly<Record<string, Flag<unknown>>>>(command: Command, flags: F): Values<F> {
+  const entries = Object.entries(flags).map(([name, { parse, fallback }]) => {
+    const given: unknown = command.getOptionValue(name);
+    const fromEnvironment = command.getOptionValueSource(name) === 'env';
+    const flag = fromEnvironment ? `${variableOf(name)} (--${dashed(name)})` : `--${dashed(name)}`;
+    // Deployment templates set unused variables to nothing.
+    const text =
+      given === true ? 'true' : typeof given === 'string' && !(fromEnvironment && given === '') ? given : fallback;
+    return [name, parse(text, flag)];
+  });
+  return Object.fromEntries(entries) as Values<F>;
+}
+
+function refuse(flag: string, text: string | undefined, expected: string): never {
+  throw new InvalidField(flag, `${JSON.stringify(text ?? '')} is not ${expected}`);
+}
+
+export const optionalText = (text: string | undefined, flag: string): string | undefined =>
+  text === '' ? refuse(flag, text, 'a value') : text;
+
+export function matching(pattern: RegExp, expected: string): Flag<string>['parse'] {
+  return (text, flag) => (text !== undefined && pattern.test(text) ? text : refuse(flag, text, expected));
+}
+
+export function oneOf<const T extends string>(choices: readonly T[]): Flag<T>['parse'] {
+  return (text, flag) =>
+    choices.find((choice) => choice === text) ?? refuse(flag, text, `one of ${choices.join(', ')}`);
+}
+
+export function listOf<T>(parse: Flag<T>['parse']): Flag<T[]>['parse'] {
+  return (text, flag) => [...new Set(text?.split(',').map((item) => parse(item.trim(), flag)))];
+}
+
+export function wholeNumber(most: number): Flag<number>['parse'] {
+  return (text, flag) =>
+    /^\d+$/.test(text ?? '') && Number(text) <= most
+      ? Number(text)
+      : refuse(flag, text, `a whole number up to ${most}`);
+}
+
+export function duration(leastMs: number): Flag<number>['parse'] {
+  return (text, flag) => {
+    const ms = parseDuration(text ?? '', flag);
+    return ms >= leastMs ? ms : refuse(flag, text, `at least ${leastMs / 1000}s`);
+  };
+}
+
+export function hostAndPort(text: string | undefined, flag: string): { host: string | undefined; port: number } {
+  const [, ipv6, name, port] = /^(?:\[([0-9a-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text ?? '') ?? [];
+  if (port === undefined || Number(port) > 65_535) refuse(flag, text, 'HOST:PORT');
+  return { host: ipv6 ?? (name || undefined), port: Number(port) };
+}
+
+export function toggle(help: string): Flag<boolean> {
+  return {
+    value: '[true|false]',
+    help,
+    parse: (text, flag) => oneOf(['true', 'false'])(text ?? 'false', flag) === 'true',
+  };
+}

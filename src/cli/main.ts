@@ -1,0 +1,42 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command } from 'commander';
+import { z } from 'zod';
+import { messageOf } from '../system/errors.js';
+import { readFlags, toggle, withFlags } from './flags.js';
+import { HUB_FLAGS, RUN_FLAGS } from './settings.js';
+
+const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
+const { version, description } = z.object({ version: z.string(), description: z.string() }).parse(JSON.parse(manifest));
+const program = new Command('troupe').description(description).version(version);
+
+// Each command is imported when it runs, so that `--help` and a mistyped flag answer at once.
+const run = withFlags(program.command('run').description('run one replica'), RUN_FLAGS).action(async () => {
+  const settings = readFlags(run, RUN_FLAGS);
+  await (await import('./run.js')).run(settings);
+});
+
+const release = withFlags(
+  program.command('release').description("take Troupe's finalizers off a hub, before removing Troupe"),
+  HUB_FLAGS,
+).action(async () => {
+  const settings = readFlags(release, HUB_FLAGS);
+  await (await import('./release.js')).release(settings);
+});
+
+const DEV_FLAGS = { exit: toggle('stop after the tour, with status 0 only if the add-on arrived') };
+const dev = withFlags(
+  program.command('dev').description('start a small fleet on loopback, and roll the examples out to it'),
+  DEV_FLAGS,
+).action(async () => {
+  const settings = readFlags(dev, DEV_FLAGS);
+  await (await import('./dev/dev.js')).dev(settings);
+});
+
+try {
+  await program.parseAsync();
+  process.exit(0);
+} catch (error) {
+  console.error(`troupe: ${messageOf(error)}`);
+  process.exit(1);
+}

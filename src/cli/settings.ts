@@ -1,0 +1,131 @@
+import { readFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { type Allowance, ALLOWANCES } from '../adapters/kubernetes/kubeconfig-policy.js';
+import { LOG_LEVELS } from '../adapters/telemetry/logger.js';
+import { InvalidField } from '../resources/selectors.js';
+import { messageOf } from '../system/errors.js';
+import {
+  duration,
+  type Flag,
+  hostAndPort,
+  listOf,
+  matching,
+  oneOf,
+  optionalText,
+  toggle,
+  type Values,
+  wholeNumber,
+} from './flags.js';
+
+export const CONTROLLERS = ['clusters', 'placements', 'addons'] as const;
+
+function fileContent(file: string | undefined, flag: string): Buffer | undefined {
+  try {
+    return file === undefined ? undefined : readFileSync(file);
+  } catch (error) {
+    throw new InvalidField(flag, messageOf(error));
+  }
+}
+
+/** Takes a field's name as the kubeconfig spells it too: `client-key` for `clientKey`. */
+function allowance(text: string | undefined, flag: string): Allowance {
+  return oneOf(ALLOWANCES)(
+    text?.replace(/-(\w)/g, (_, letter: string) => letter.toUpperCase()),
+    flag,
+  );
+}
+
+export const HUB_FLAGS = {
+  kubeconfig: {
+    value: '<FILE>',
+    help: "the hub; else KUBECONFIG, the pod's ServiceAccount or ~/.kube/config",
+    parse: optionalText,
+  },
+  namespace: {
+    value: '<NAME>',
+    help: 'where remote-cluster Secrets, revisions and Leases are',
+    fallback: 'troupe-system',
+    parse: matching(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'a namespace name'),
+  },
+} satisfies Record<string, Flag<unknown>>;
+
+export const RUN_FLAGS = {
+  ...HUB_FLAGS,
+  redis: {
+    value: '<URL>',
+    help: 'the Redis that replicas share; without it, one replica runs alone',
+    parse: optionalText,
+  },
+  redisPrefix: {
+    value: '<TEXT>',
+    help: 'starts every Redis key',
+    fallback: 'troupe',
+    parse: matching(/^[\w.:{}-]{1,64}$/, 'up to 64 letters, digits and _.:{}-'),
+  },
+  redisCa: { value: '<FILE>', help: "the authority that signed Redis's TLS certificate", parse: fileContent },
+  redisSentinelPassword: { value: '<TEXT>', help: 'the password of the Sentinels themselves', parse: optionalText },
+  replicaId: {
+    value: '<NAME>',
+    help: 'names this replica in logs (default: the host name)',
+    parse: (text, flag) => matching(/^[\w.:-]{1,253}$/, 'a name of letters, digits and _.:-')(text ?? hostname(), flag),
+  },
+  listen: {
+    value: '<HOST:PORT>',
+    help: 'serves /healthz, /readyz and /metrics',
+    fallback: '127.0.0.1:8080',
+    parse: hostAndPort,
+  },
+  controllers: {
+    value: '<LIST>',
+    help: 'the controllers to run',
+    fallback: CONTROLLERS.join(','),
+    parse: listOf(oneOf(CONTROLLERS)),
+  },
+  localCluster: toggle('register the hub itself as the cluster "local"'),
+  allowKubeconfig: {
+    value: '<LIST>',
+    help: `what a Secret's kubeconfig may use: ${ALLOWANCES.join(', ')}`,
+    parse: listOf(allowance),
+  },
+  probeInterval: {
+    value: '<DURATION>',
+    help: 'how often each cluster is probed',
+    fallback: '10s',
+    parse: duration(100),
+  },
+  removalGrace: {
+    value: '<DURATION>',
+    help: 'how long an install must be unselected, or a Secret gone, before it counts',
+    fallback: '5s',
+    parse: duration(0),
+  },
+  removalGuard: {
+    value: '<on|off>',
+    help: 'hold removals that look like accidents',
+    fallback: 'on',
+    parse: oneOf(['on', 'off']),
+  },
+  removalHoldCount: {
+    value: '<N>',
+    help: 'hold when more installs than this would go within 10 minutes…',
+    fallback: '10',
+    parse: wholeNumber(1_000_000),
+  },
+  removalHoldPercent: {
+    value: '<N>',
+    help: "…and more than this percentage of the add-on's installs",
+    fallback: '25',
+    parse: wholeNumber(100),
+  },
+  hookDeadline: {
+    value: '<DURATION>',
+    help: 'how long a removal waits for pre-delete hooks',
+    fallback: '10m',
+    parse: duration(0),
+  },
+  observeOnly: toggle('write nothing, and log what would have been written'),
+  logLevel: { value: '<LEVEL>', help: LOG_LEVELS.join(', '), fallback: 'info', parse: oneOf(LOG_LEVELS) },
+} satisfies Record<string, Flag<unknown>>;
+
+export type HubSettings = Values<typeof HUB_FLAGS>;
+export type Settings = Values<typeof RUN_FLAGS>;
