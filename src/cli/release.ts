@@ -45,9 +45,10 @@ export async function release({ kubeconfig, namespace }: HubSettings): Promise<v
   });
   const keeping = tenancy.keep(done.signal);
   console.log(`Making sure that no replica is running on ${connection.server}. This can take 15 seconds.`);
-  for (const deadline = clock.now() + WAIT_MS; !tenancy.held; await pause(100, done.signal)) {
+  for (const deadline = clock.now() + WAIT_MS; !tenancy.held;) {
     if (clock.now() > deadline)
       throw new Error(`stop every replica first, or it would put the finalizers back: ${tenancy.problem ?? ''}`);
+    await pause(100, done.signal);
   }
   const assertEntitled = (): void => {
     if (!tenancy.held) throw new Error(tenancy.problem);

@@ -79,7 +79,7 @@ export interface KubeApi {
   watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void;
   create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T>;
   patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T>;
-  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object): Promise<T>;
+  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T>;
   /** Server-side apply, which takes over conflicting fields. `live` is the object as last seen, if it exists. */
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T>;
   /** Asks whether the server would accept that apply, and stores nothing. */

@@ -20,11 +20,14 @@ const STEADY_MS = 60_000;
 const DRAIN_MS = 500;
 const LETTERS_PER_TURN = 200;
 
+/** nact's own type for a reference has no members, and so checks nothing. */
+type ActorRef = object;
+
 export interface CellOptions {
   readonly kind: ActorKind;
   readonly key: string;
   readonly epoch: number;
-  readonly parent: nact.Ref<never>;
+  readonly parent: ActorRef;
   readonly clock: Clock;
   readonly log: Logger;
   readonly meter: Meter;
@@ -52,7 +55,7 @@ export class Cell {
   readonly outbox: Outbox;
   readonly mailbox = new Mailbox();
   readonly #log: Logger;
-  readonly #ref: nact.Ref<'wake'>;
+  readonly #ref: ActorRef;
   readonly #stopping = childOf();
   #life: Life | undefined;
   #ended: Promise<void> = Promise.resolve();

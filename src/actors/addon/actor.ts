@@ -86,7 +86,10 @@ export class AddonActor implements Behaviour<AddonMessage> {
   #takeDecisions(decisions: Decisions): void {
     const before = this.#scene.decisions.get(decisions.placement);
     this.#scene.decisions.set(decisions.placement, decisions);
-    if (before?.uid !== decisions.uid) return this.#revisitAll();
+    if (before?.uid !== decisions.uid) {
+      this.#revisitAll();
+      return;
+    }
     const [was, is] = [clustersOf(before), clustersOf(decisions)];
     for (const cluster of was) if (!is.has(cluster)) this.#clusters.add(cluster);
     for (const cluster of is) if (!was.has(cluster)) this.#clusters.add(cluster);

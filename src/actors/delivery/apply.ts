@@ -46,11 +46,11 @@ export function isIntact(entry: Entry, live: Observed | undefined): boolean {
 }
 
 /** Runs them all, and only then throws the first failure, so that no write is left in flight. */
-async function forEach<T>(items: readonly T[], work: (item: T) => Promise<void>): Promise<void> {
+async function forEach<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
   const limit = pLimit(CONCURRENCY);
-  for (const result of await Promise.allSettled(items.map((item) => limit(work, item)))) {
-    if (result.status === 'rejected') throw result.reason;
-  }
+  const running = items.map((item) => limit(work, item));
+  await Promise.allSettled(running);
+  return Promise.all(running);
 }
 
 /** One pass that brings a member to a revision: record, apply, prune, record. It writes only what differs. */
@@ -110,9 +110,9 @@ export class Application {
   async #applyPhase(manifests: readonly Manifest[]): Promise<void> {
     const parcels: Parcel[] = [];
     for (const manifest of manifests) parcels.push(await this.#wrap(manifest));
-    const planned = new Map<Parcel, Step | undefined>();
-    await forEach(parcels, async (parcel) => void planned.set(parcel, await this.#plan(parcel)));
-    const steps = parcels.flatMap((parcel) => planned.get(parcel) ?? []);
+    const planned = await forEach(parcels, (parcel) => this.#plan(parcel));
+    const steps = planned.filter((each) => 'parcel' in each);
+    for (const each of planned) if (!('parcel' in each)) this.#entries.set(idOf(each), each);
     if (steps.length === 0) return;
 
     await this.#confirm();
@@ -151,34 +151,27 @@ export class Application {
     return parcel;
   }
 
-  /** Resolves with what to apply. If that is nothing, the object's entry is brought up to date instead. */
-  async #plan(parcel: Parcel): Promise<Step | undefined> {
+  /** Resolves with what to apply or, if that is nothing, with what the inventory should say of the object. */
+  async #plan(parcel: Parcel): Promise<Step | Entry> {
     const { identity, kind, hash, strategy } = parcel;
+    if (strategy === 'read-only') return { ...identity, borrowed: true };
     const entry = this.#entries.get(idOf(identity));
     const live = await this.site.live.get(kind, identity);
-    const note = (fields: Partial<Entry>): undefined =>
-      void this.#entries.set(idOf(identity), { ...identity, ...fields });
-    if (strategy === 'read-only') return note({ borrowed: true });
     const isNew = entry?.hash !== hash;
     if (!live) return { parcel, live, isNew };
     if (isDeleting(live)) throw waiting(`${describe(identity)} is being deleted, and will be applied when it is gone`);
 
     if (!this.#owns(entry, live)) {
       if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only')
-        return note({ borrowed: true, fixed: true });
+        return { ...identity, borrowed: true, fixed: true };
       await this.#assertMayTake(parcel, live);
       return { parcel, live, isNew: true };
     }
     const keepsNewerCrd = groupKindOf(identity) === CRD && (this.shipment.rollback || (!isNew && entry.fixed));
     const fixed = strategy === 'create-only' || keepsNewerCrd;
     if (!fixed && (isNew || !isIntact({ ...entry, fixed: false }, live))) return { parcel, live, isNew };
-    return note({
-      uid: live.metadata.uid,
-      hash,
-      fields: live.fields,
-      orphan: parcel.orphan || undefined,
-      fixed: fixed || undefined,
-    });
+    const marks = { orphan: parcel.orphan || undefined, fixed: fixed || undefined };
+    return { ...identity, uid: live.metadata.uid, hash, fields: live.fields, ...marks };
   }
 
   #owns(entry: Entry | undefined, live: Observed): boolean {

@@ -169,8 +169,10 @@ export class PlacementActor {
     if (metadata.labels ?? metadata.ownerReferences)
       live = await this.#api.patch(PlacementDecisions, live, { metadata });
     const decisions = clusters.map(({ name: clusterName, score }) => ({ clusterName, reason: '', score }));
-    const differs = !live.status || !isSame(live.status.decisions, decisions);
-    cache.learn(differs ? await this.#api.patchStatus(PlacementDecisions, live, { decisions }) : live);
+    const differs = !isSame(live.status?.decisions, decisions);
+    // As in OCM, a decision with no clusters has no status.
+    const status = decisions.length > 0 ? { decisions } : null;
+    cache.learn(differs ? await this.#api.patchStatus(PlacementDecisions, live, status) : live);
     return differs;
   }
 

@@ -78,7 +78,7 @@ export class Client implements KubeApi {
     });
   }
 
-  patchStatus<T extends Stored>(kind: Kind<T>, { metadata }: Stored, status: object): Promise<T> {
+  patchStatus<T extends Stored>(kind: Kind<T>, { metadata }: Stored, status: object | null): Promise<T> {
     const path = `${objectPath(kind, metadata)}/status${MANAGED}`;
     const body = { metadata: { resourceVersion: metadata.resourceVersion }, status };
     return this.#object(kind, { method: 'PATCH', path, contentType: MERGE_PATCH, body });

@@ -137,10 +137,15 @@ class ShadowApi implements KubeApi {
     watchers.add(watcher);
     if (this.signal) onAbort(this.signal, () => watchers.delete(watcher));
     this.real.watch(kind, query, (event) => {
-      if (event.is === 'put') return emit(this.overlay.over(kind, event.object));
+      if (event.is === 'put') {
+        emit(this.overlay.over(kind, event.object));
+        return;
+      }
       if (event.is === 'removed') objects.delete(keyOf(event.object.metadata));
-      if (event.is !== 'listed')
-        return listener('object' in event ? { ...event, object: widened(event.object) } : event);
+      if (event.is !== 'listed') {
+        listener('object' in event ? { ...event, object: widened(event.object) } : event);
+        return;
+      }
       this.#created(kind, query).forEach(emit);
       this.overlay.passed(event.version + SPARE_DIGITS);
       listener({ is: 'listed', version: event.version + SPARE_DIGITS });
@@ -155,7 +160,7 @@ class ShadowApi implements KubeApi {
     return this.#imagine(kind, 'update', live, changes);
   }
 
-  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object): Promise<T> {
+  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T> {
     return this.#imagine(kind, 'update status', live, { status });
   }
 

@@ -38,7 +38,7 @@ export async function until<T>(
   withinMs = 60_000,
 ): Promise<NonNullable<Exclude<T, false>>> {
   const deadline = performance.now() + withinMs;
-  for (let cause: unknown; ; await sleep(50)) {
+  for (let cause: unknown; ;) {
     try {
       const value = await check();
       if (value) return value as NonNullable<Exclude<T, false>>;
@@ -48,6 +48,7 @@ export async function until<T>(
     }
     if (performance.now() > deadline)
       throw new Error(`not within ${withinMs / 1000} s: ${what}${cause ? ` (${messageOf(cause)})` : ''}`);
+    await sleep(50);
   }
 }
 

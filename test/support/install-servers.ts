@@ -1,0 +1,5 @@
+import { locatePrograms } from '../../src/cli/dev/programs.js';
+
+export function setup() {
+  locatePrograms(console.log);
+}
