@@ -8,7 +8,7 @@ import { setStatuses, STANDARD_SETS, standardSets } from '../actors/singleton/cl
 import { crdInstaller, dialectOf } from '../actors/singleton/crds.js';
 import { leftoverSweeper, queueSweeper } from '../actors/singleton/housekeeping.js';
 import { after, type Singleton, singletonActors } from '../actors/singleton/kind.js';
-import type { Connect, Connection } from '../resources/api.js';
+import type { Connect, Connection, HubAddress } from '../resources/api.js';
 import type { ActorKind } from '../system/actor.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
@@ -21,6 +21,7 @@ export interface Wiring {
   readonly runtime: Runtime;
   readonly backplane: Backplane;
   readonly hubConnection: Connection;
+  readonly hubAddress: HubAddress;
   readonly connectToHub: () => Connection;
   readonly connectToMember: Connect;
   readonly log: Logger;
@@ -100,8 +101,8 @@ export class Controllers {
   }
 
   #kindsOn(hub: Hub): ActorKind[] {
-    const { settings, connectToHub, connectToMember } = this.wiring;
-    const shared = { hub, revisions: this.#revisions, hookDeadlineMs: settings.hookDeadline };
+    const { settings, hubAddress, connectToHub, connectToMember } = this.wiring;
+    const shared = { hub, hubAddress, revisions: this.#revisions, hookDeadlineMs: settings.hookDeadline };
     const graceMs = settings.removalGrace;
     const kinds: ActorKind[] = [];
     if (this.#runs('clusters')) {

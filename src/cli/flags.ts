@@ -78,6 +78,14 @@ export function hostAndPort(text: string | undefined, flag: string): { host: str
   return { host: ipv6 ?? (name || undefined), port: Number(port) };
 }
 
+/** The refusal leaves the text out, since a URL can hold a password. */
+export function httpsUrl(text: string | undefined, flag: string): URL | undefined {
+  if (text === undefined) return undefined;
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol === 'https:' && url.href === url.origin + url.pathname) return url;
+  throw new InvalidField(flag, 'it must be an https URL without credentials or a query');
+}
+
 export function toggle(help: string): Flag<boolean> {
   return {
     value: '[true|false]',

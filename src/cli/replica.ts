@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { Tenancy } from '../actors/shared/tenancy.js';
 import { startStatusServer } from '../adapters/http/status-server.js';
 import { connectTo, memberConnector } from '../adapters/kubernetes/connect.js';
-import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
+import { hubAddressOf, hubProfile } from '../adapters/kubernetes/hub-profile.js';
 import { shadowOf } from '../adapters/kubernetes/shadow.js';
 import { memoryBackplane } from '../adapters/memory/backplane.js';
 import { openRedisBackplane } from '../adapters/redis/backplane.js';
@@ -76,6 +76,7 @@ export async function startReplica(settings: Settings, log: Logger): Promise<Rep
   const connectToMember = memberConnector(settings.allowKubeconfig);
   const controllers = new Controllers({
     ...{ settings, runtime, backplane, hubConnection, log, signal: stopping.signal },
+    hubAddress: hubAddressOf(profile, settings.hubUrl),
     connectToHub: () => guarded(connectTo(profile)),
     connectToMember: (kubeconfig) => guarded(connectToMember(kubeconfig)),
   });

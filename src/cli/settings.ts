@@ -8,6 +8,7 @@ import {
   duration,
   type Flag,
   hostAndPort,
+  httpsUrl,
   listOf,
   matching,
   oneOf,
@@ -51,6 +52,11 @@ export const HUB_FLAGS = {
 
 export const RUN_FLAGS = {
   ...HUB_FLAGS,
+  hubUrl: {
+    value: '<URL>',
+    help: "where agents on members reach the hub (default: the hub kubeconfig's server)",
+    parse: httpsUrl,
+  },
   redis: {
     value: '<URL>',
     help: 'the Redis that replicas share; without it, one replica runs alone',

@@ -64,6 +64,11 @@ export interface Scope {
   readonly timeoutMs?: number;
 }
 
+export interface IssuedToken {
+  readonly token: string;
+  readonly expiresAt: number;
+}
+
 /**
  * One API server.
  *
@@ -80,6 +85,10 @@ export interface KubeApi {
   create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T>;
   patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T>;
   patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T>;
+  /** Sends the whole object, with the version in it, to a subresource such as a CSR's `approval`. */
+  putSubresource(kind: KindName, object: Stored, subresource: string): Promise<void>;
+  /** A new token for a ServiceAccount. The server may choose another lifetime; `expiresAt` is in epoch milliseconds. */
+  requestToken(account: Ref, seconds: number): Promise<IssuedToken>;
   /** Server-side apply, which takes over conflicting fields. `live` is the object as last seen, if it exists. */
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T>;
   /** Asks whether the server would accept that apply, and stores nothing. */
@@ -97,6 +106,15 @@ export interface Connection {
   readonly server: string;
   readonly api: KubeApi;
   close(): void;
+}
+
+/** How an agent on a member reaches the hub. */
+export interface HubAddress {
+  readonly server: string;
+  /** In PEM. Nothing means that the system's authorities apply. */
+  readonly certificateAuthority: () => Promise<string | undefined>;
+  readonly tlsServerName?: string | undefined;
+  readonly insecure: boolean;
 }
 
 /** The message names the cause, and never quotes a credential. */

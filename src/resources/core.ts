@@ -12,6 +12,7 @@ const core = (kind: string, plural: string, namespaced = true): KindName => ({
 
 export const Namespaces = metadataOf(core('Namespace', 'namespaces', false));
 export const Events = metadataOf(core('Event', 'events'));
+export const ServiceAccounts = metadataOf(core('ServiceAccount', 'serviceaccounts'));
 export const Secrets = builtInKind(core('Secret', 'secrets'), { data: stringMap.optional() });
 export const ConfigMaps = builtInKind(core('ConfigMap', 'configmaps'), { data: stringMap.optional() });
 

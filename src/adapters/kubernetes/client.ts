@@ -3,11 +3,13 @@ import {
   type Changes,
   type Draft,
   ignoring,
+  type IssuedToken,
   type KubeApi,
   type Query,
   type Scope,
   type WatchEvent,
 } from '../../resources/api.js';
+import { ServiceAccounts } from '../../resources/core.js';
 import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
 import type { Ref, Stored } from '../../resources/meta.js';
@@ -22,6 +24,7 @@ const APPLY_PATCH = 'application/apply-patch+yaml';
 const MERGE_PATCH = 'application/merge-patch+json';
 
 const versionSchema = z.object({ gitVersion: z.string().max(256) });
+const tokenSchema = z.object({ status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime() }) });
 const groupListSchema = z.object({
   groups: z.array(z.object({ preferredVersion: z.object({ groupVersion: z.string() }) })),
 });
@@ -82,6 +85,20 @@ export class Client implements KubeApi {
     const path = `${objectPath(kind, metadata)}/status${MANAGED}`;
     const body = { metadata: { resourceVersion: metadata.resourceVersion }, status };
     return this.#object(kind, { method: 'PATCH', path, contentType: MERGE_PATCH, body });
+  }
+
+  async putSubresource(kind: KindName, object: Stored, subresource: string): Promise<void> {
+    const path = `${objectPath(kind, object.metadata)}/${subresource}${MANAGED}`;
+    const body = { ...object, apiVersion: apiVersionOf(kind), kind: kind.kind };
+    await this.requester.json({ method: 'PUT', path, body }, this.scope);
+  }
+
+  async requestToken(account: Ref, seconds: number): Promise<IssuedToken> {
+    const path = `${objectPath(ServiceAccounts, account)}/token`;
+    const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest', spec: { expirationSeconds: seconds } };
+    const { data } = tokenSchema.safeParse(await this.requester.json({ method: 'POST', path, body }, this.scope));
+    if (!data) throw new Error('the reply holds no token');
+    return { token: data.status.token, expiresAt: Date.parse(data.status.expirationTimestamp) };
   }
 
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T> {

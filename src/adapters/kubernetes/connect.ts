@@ -3,14 +3,14 @@ import { type Connect, type Connection, KubeconfigRefused } from '../../resource
 import { childOf } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';
-import { parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
+import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
 import { DEFAULT_LIMITS, type Limits, Requester } from './requester.js';
 
 export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Connection {
   const requester = new Requester(profile, { ...DEFAULT_LIMITS, ...limits });
   const closing = childOf();
   return {
-    server: profile.server.origin + profile.server.pathname.replace(/\/+$/, ''),
+    server: addressOf(profile.server),
     api: new Client(requester, { signal: closing.signal }),
     close() {
       closing.abort();

@@ -1,9 +1,11 @@
 import { readFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import path from 'node:path';
+import type { HubAddress } from '../../resources/api.js';
 import { messageOf } from '../../system/errors.js';
-import { parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
+import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -38,5 +40,18 @@ export function hubProfile(file: string | undefined, env: NodeJS.ProcessEnv): Pr
     server: new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${env.KUBERNETES_SERVICE_PORT ?? '443'}`),
     cluster: { 'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt` },
     user: { tokenFile: `${SERVICE_ACCOUNT}/token` },
+  };
+}
+
+/** The hub as agents reach it: at `published` if that is given, and otherwise just as this process does. */
+export function hubAddressOf({ server, cluster }: Profile, published: URL | undefined): HubAddress {
+  const { 'certificate-authority': file, 'certificate-authority-data': data } = cluster;
+  return {
+    server: addressOf(published ?? server),
+    // The file is read each time, because a pod's copy is replaced when the authority rotates.
+    certificateAuthority: async () =>
+      data ? Buffer.from(data, 'base64').toString() : file ? readFile(file, 'utf8') : undefined,
+    tlsServerName: published ? undefined : (cluster['tls-server-name'] ?? undefined),
+    insecure: cluster['insecure-skip-tls-verify'] === true,
   };
 }

@@ -125,3 +125,8 @@ export function profileOf(config: Kubeconfig): Profile {
   if (context.user && !user) refuse(`has no user "${context.user}", which its context names`);
   return { server: parseServer(cluster.server), cluster, user: user?.user ?? {} };
 }
+
+/** The URL to which API paths are appended. */
+export function addressOf(server: URL): string {
+  return server.origin + server.pathname.replace(/\/+$/, '');
+}

@@ -28,7 +28,7 @@ export const DEFAULT_LIMITS: Limits = {
 };
 
 export interface Call {
-  readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly path: string | ((channel: Channel) => string);
   readonly accept?: string | undefined;
   readonly contentType?: string;

@@ -1,5 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import type { Changes, Connection, Draft, KubeApi, Query, Scope, WatchEvent } from '../../resources/api.js';
+import type {
+  Changes,
+  Connection,
+  Draft,
+  IssuedToken,
+  KubeApi,
+  Query,
+  Scope,
+  WatchEvent,
+} from '../../resources/api.js';
 import { type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
 import { isDeleting, keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
 import { onAbort } from '../../system/signals.js';
@@ -162,6 +171,16 @@ class ShadowApi implements KubeApi {
 
   patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T> {
     return this.#imagine(kind, 'update status', live, { status });
+  }
+
+  putSubresource(kind: KindName, { metadata }: Stored, subresource: string): Promise<void> {
+    this.report({ verb: 'update', kind: kind.kind, object: keyOf(metadata), fields: [subresource] });
+    return Promise.resolve();
+  }
+
+  requestToken(account: Ref, seconds: number): Promise<IssuedToken> {
+    this.report({ verb: 'create', kind: 'TokenRequest', object: keyOf(account) });
+    return Promise.resolve({ token: 'imagined', expiresAt: Date.now() + seconds * 1000 });
   }
 
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T> {
