@@ -70,6 +70,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
       scene,
       removals: this.#removals,
       turnOf: (cluster) => this.#rollouts.turnOf(cluster),
+      nudge,
       reviewRemovals: () => this.#chores.add('removals'),
     });
     this.#subscribe();
@@ -214,7 +215,8 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const selection = this.#scene.selectionOf(addon);
     if (isActive) {
       const clusters = [...installs.keys(), ...selection.clusters].flatMap((name) => hub.clusters.get(name) ?? []);
-      if (!clusters.some(isPushed)) return false;
+      const awaitsHooks = [...installs.values()].some((install) => hasFinalizer(install, WITHDRAW_FINALIZER));
+      if (!clusters.some(isPushed) && !awaitsHooks) return false;
       await this.#scene.amend(addon, { finalizers: [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] });
       return true;
     }

@@ -1,7 +1,7 @@
 import { ignoring } from '../../resources/api.js';
 import { controllerReference, ownersWith } from '../../resources/kind.js';
 import { RENDERED } from '../../resources/marks.js';
-import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
+import { annotationOf, controllerOf, isDeleting, type Stored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
 import {
@@ -18,7 +18,7 @@ import { asManifest, identityOf, idOf } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import type { Scene } from './scene.js';
 import { shareOut, workSpecOf } from './work-layout.js';
-import { carries, hashesOf, outlineWork, type WorkOutline } from './work-outline.js';
+import { carries, hashesOf, hookWorkOf, outlineWork, type WorkOutline } from './work-outline.js';
 
 /** The works that an install should have, by name. */
 export type WorkSet = ReadonlyMap<string, WorkSpec>;
@@ -106,6 +106,31 @@ export class Works {
           .create(ManifestWorks, { metadata: { ...ref, ...metadataAt(1), ownerReferences: [owner] }, spec })
           .catch(ignoring(409));
     works.learn(outlineWork(created ?? (await update(await api.get(ManifestWorks, ref)))));
+  }
+
+  /** Whether the install's template has pre-delete hooks. It is false while that cannot be known. */
+  async hasHooks(install: Install, cluster: Stored): Promise<boolean> {
+    const hashes = revisionOf(install);
+    const blueprint = hashes && (await this.scene.revisions.blueprint(this.scene.name, hashes));
+    const mayHave = blueprint?.template.agentSpec.workload?.manifests?.some(
+      ({ kind }) => kind === 'Job' || kind === 'Pod',
+    );
+    return Boolean(mayHave && (await this.render(install, cluster))?.rendering.hooks.length);
+  }
+
+  /** Has the agent run the pre-delete hooks, again if they fail. Resolves with why they are not done, if they are not. */
+  async runHooks(install: Install, cluster: Stored): Promise<string | undefined> {
+    const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
+    if (!blueprint || !rendering?.hooks.length) return undefined;
+    const name = hookWorkOf(this.scene.name);
+    const work = this.scene.works.get({ name, namespace: cluster.metadata.name });
+    // A work left from an earlier install says nothing about this one.
+    const isStale = work !== undefined && controllerOf(work)?.uid !== install.metadata.uid;
+    if (work?.workloads === 'ready' && !isStale) return undefined;
+    if (!work) await this.put(install, name, workSpecOf(rendering.hooks, blueprint.template.agentSpec, true));
+    else if ((isStale || work.workloads === 'failed') && !isDeleting(work))
+      await this.scene.api.remove(ManifestWorks, work);
+    return `the agent has not reported the hooks in ${name} as complete`;
   }
 
   /** Deletes the cluster's works. With `keep`, the agent is first told to leave their objects. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeApi } from '../../resources/api.js';
+import type { HubAddress, KubeApi } from '../../resources/api.js';
 import { shortened } from '../../resources/conditions.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
@@ -14,6 +14,8 @@ import { type Outcome, revisit, settled, type WorkQueue } from '../../system/wor
 import { addonMail, type DeliveryState } from '../addon/messages.js';
 import type { ClusterComponent, Member } from '../cluster/component.js';
 import type { DeliverOrder, Order } from '../cluster/messages.js';
+import { credentialsOf } from '../identity/credentials.js';
+import { Keyring } from '../identity/keyring.js';
 import type { Hub } from '../shared/hub.js';
 import type { Blueprint, Hashes, Revisions } from '../shared/revisions.js';
 import { digestOf } from '../shared/status.js';
@@ -34,6 +36,7 @@ const REPAIRS_PER_MINUTE = 20;
 export interface DeliveryOptions {
   readonly hub: Hub;
   readonly revisions: Revisions;
+  readonly hubAddress: HubAddress;
   readonly hookDeadlineMs: number;
 }
 
@@ -59,6 +62,7 @@ export class Delivery implements ClusterComponent {
   readonly #orders = new Map<string, Exclude<Order, { is: 'dismiss' }>>();
   readonly #hubApi: KubeApi;
   readonly #work: WorkQueue;
+  readonly #keyring: Keyring;
   #connected: Connected | undefined;
   #reachable = false;
   #running = 0;
@@ -69,6 +73,12 @@ export class Delivery implements ClusterComponent {
   ) {
     this.#hubApi = options.hub.api.within(context);
     this.#work = context.queue({ name: 'deliver', concurrency: 4, run: (addon) => this.#carryOut(addon) });
+    const issuer = { api: this.#hubApi, namespace: options.hub.namespace, hubAddress: options.hubAddress };
+    this.#keyring = new Keyring(context, issuer, (addon) => {
+      const posting = this.#connected?.postings.get(addon);
+      if (posting) posting.checked = undefined;
+      this.#work.add(addon);
+    });
     options.hub.clusters.subscribe(
       ({ before, after }) => {
         if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.#revisitAll();
@@ -106,6 +116,7 @@ export class Delivery implements ClusterComponent {
   deleted(): void {
     this.#connected = undefined;
     this.#reachable = false;
+    for (const addon of this.#orders.keys()) this.#keyring.drop(addon);
   }
 
   synced(): boolean {
@@ -118,6 +129,7 @@ export class Delivery implements ClusterComponent {
 
   #dismiss(addon: string): void {
     this.#orders.delete(addon);
+    this.#keyring.drop(addon);
     this.#connected?.postings.delete(addon);
     this.context.retract(addonMail, addon, `cluster/${this.context.key}`);
   }
@@ -179,6 +191,8 @@ export class Delivery implements ClusterComponent {
     const cluster = this.options.hub.clusters.get(site.cluster);
     const inputs = digestOf([order.revision, cluster && clusterInputsOf(cluster)]);
     const inventory = await site.inventory.read();
+    // Credentials expire during a pause too. A template that cannot be rendered has none.
+    if (order.paused && posting.checked === undefined) await this.#prepare(order, site).catch(() => undefined);
     if (inventory.revision === order.revision && (order.paused || posting.checked === inputs)) {
       const { state, intact } = await inspect(site, inventory);
       if (intact || order.paused) return state;
@@ -188,12 +202,12 @@ export class Delivery implements ClusterComponent {
     }
     if (order.paused) return { is: 'waiting', message: 'It is paused' };
 
-    const { blueprint, rendering } = await this.#render(order.addon, order);
+    const { blueprint, rendering } = await this.#prepare(order, site);
     const application = new Application(
       site,
       {
         revision: order.revision,
-        manifests: rendering.objects,
+        manifests: [...rendering.objects, ...(await this.#keyring.manifestsOf(order.addon))],
         spec: blueprint.template.agentSpec,
         namespaces: [DEFAULT_INSTALL_NAMESPACE, blueprint.config?.agentInstallNamespace ?? []].flat(),
         adopt: order.adopt,
@@ -203,10 +217,24 @@ export class Delivery implements ClusterComponent {
       inventory,
     );
     await application.run();
+    const uncredentialed = this.#keyring.problemOf(order.addon);
+    if (uncredentialed) throw waiting(uncredentialed);
     posting.checked = inputs;
     if (application.applied > 0)
       this.context.log.info({ addon: order.addon, revision: order.revision, objects: application.applied }, 'applied');
     return (await inspect(site, await site.inventory.read())).state;
+  }
+
+  /** Renders the order, and has the credentials that it needs kept fresh. */
+  async #prepare(order: DeliverOrder, site: Site): Promise<{ blueprint: Blueprint; rendering: Rendering }> {
+    const { blueprint, rendering } = await this.#render(order.addon, order);
+    const agent = { addon: site.addon, cluster: site.cluster };
+    this.#keyring.hold(
+      site.addon,
+      site.api,
+      credentialsOf(agent, blueprint.template.registration ?? [], rendering.namespace),
+    );
+    return { blueprint, rendering };
   }
 
   async #render(addon: string, hashes: Hashes): Promise<{ blueprint: Blueprint; rendering: Rendering }> {

@@ -1,0 +1,132 @@
+import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { controllerReference } from '../../resources/kind.js';
+import { isPushed } from '../../resources/marks.js';
+import type { Addon, Install } from '../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { revisionOf } from '../../resources/ocm/references.js';
+import type { Driver } from '../identity/grants.js';
+import { type Enrolled, Identities } from '../identity/identities.js';
+import { driverOf, registrationsFor } from '../identity/registrations.js';
+import { accountOf, type Agent } from '../identity/subjects.js';
+import { examples } from '../shared/status.js';
+import { RenderError } from '../templates/manifest.js';
+import type { Scene } from './scene.js';
+import type { Works } from './works.js';
+
+const REGISTERED = 'RegistrationApplied';
+const TOKEN_READY = 'TokenInfrastructureReady';
+
+type Status = NonNullable<Install['status']>;
+
+/** What enrolling an agent adds to its install's status. */
+export interface Enrolment {
+  readonly amend: (status: Status) => Status;
+  readonly problem: string | undefined;
+}
+
+const NOT_ENROLLED: Enrolment = { amend: (status) => status, problem: undefined };
+
+function verdictsOn(agent: Agent, driver: Driver, { accountUid, problems }: Enrolled): Verdict[] {
+  const registered: Verdict =
+    problems.length > 0
+      ? { type: REGISTERED, status: 'False', reason: 'SetPermissionFailed', message: examples(problems, 3) }
+      : {
+          type: REGISTERED,
+          status: 'True',
+          reason: 'SetPermissionApplied',
+          message: 'Its agent has the hub permissions that the template asks for',
+        };
+  if (driver !== 'token' || accountUid === undefined) return [registered];
+  const { namespace, name } = accountOf(agent);
+  // OCM's agent reads the uid out of this message.
+  return [
+    registered,
+    {
+      type: TOKEN_READY,
+      status: 'True',
+      reason: TOKEN_READY,
+      message: `ServiceAccount ${namespace}/${name} (UID: ${accountUid}) is ready`,
+    },
+  ];
+}
+
+/** Gives each install's agent the identity on the hub that its own revision asks for. */
+export class Agents {
+  #identities: Identities | undefined;
+
+  constructor(
+    private readonly scene: Scene,
+    private readonly works: Works,
+    private readonly onChange: (cluster: string) => void,
+  ) {}
+
+  async enrol(addon: Addon, install: Install, cluster: ManagedCluster): Promise<Enrolment> {
+    const { name, revisions, hub } = this.scene;
+    const hashes = revisionOf(install);
+    const blueprint = hashes && (await revisions.blueprint(name, hashes));
+    const registration = blueprint?.template.registration ?? [];
+    // With the template unknown, whatever the agent has is left as it is.
+    if (!blueprint || (registration.length === 0 && !isEnrolled(install))) return NOT_ENROLLED;
+
+    const agent = { addon: name, cluster: cluster.metadata.name };
+    const driver = isPushed(cluster) ? 'push' : driverOf(install);
+    const owner = controllerReference(hub.dialect.addons, addon);
+    const enrolled = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
+    const verdicts = registration.length > 0 ? verdictsOn(agent, driver, enrolled) : [];
+    const { ownCrds, installs } = hub.dialect;
+    const forms = {
+      alpha: ownCrds || installs.version === 'v1alpha1',
+      beta: ownCrds || installs.version !== 'v1alpha1',
+    };
+    const published = driver !== 'push' && {
+      registrations: registrationsFor(agent, registration, install, forms),
+      namespace: await this.#namespaceOf(install, cluster),
+    };
+    const isObsolete = (type: string): boolean =>
+      [REGISTERED, TOKEN_READY].includes(type) && !verdicts.some((each) => each.type === type);
+    return {
+      problem: enrolled.problems[0],
+      amend: (status) => ({
+        ...status,
+        ...published,
+        conditions: withVerdicts(
+          status.conditions?.filter(({ type }) => !isObsolete(type)),
+          verdicts,
+          new Date(),
+        ),
+      }),
+    };
+  }
+
+  /** Takes away the agent's rights on the hub. `install` is absent once it is gone. */
+  async revoke(cluster: string, install?: Install): Promise<void> {
+    await (install && isEnrolled(install) ? this.#started() : this.#identities)?.revoke(cluster);
+  }
+
+  #started(): Identities {
+    const { name: addon, api, hub, warnings, context } = this.scene;
+    return (this.#identities ??= new Identities({
+      addon,
+      api,
+      warnings,
+      namespace: hub.namespace,
+      signal: context.signal,
+      onChange: this.onChange,
+    }));
+  }
+
+  /** Where OCM's agent is to put the Secrets. A template that cannot be rendered is reported with its works. */
+  async #namespaceOf(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
+    try {
+      return (await this.works.render(install, cluster))?.rendering.namespace;
+    } catch (error) {
+      if (error instanceof RenderError) return install.status?.namespace;
+      throw error;
+    }
+  }
+}
+
+/** OCM marks add-ons that register nothing with the same condition. */
+function isEnrolled(install: Install): boolean {
+  return ![undefined, 'NilRegistration'].includes(conditionOf(install, REGISTERED)?.reason);
+}

@@ -1,0 +1,172 @@
+import { ApiError, ignoring } from '../../resources/api.js';
+import { metadataOf } from '../../resources/kind.js';
+import { ADOPT, isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { annotationOf, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { revisionOf } from '../../resources/ocm/references.js';
+import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
+import { isSame, settleStatus } from '../shared/status.js';
+import { RenderError } from '../templates/manifest.js';
+import type { Agents } from './agents.js';
+import { isOwnedBy, type Situation } from './fate.js';
+import { metadataChanges } from './install-metadata.js';
+import { type Evidence, type InstallFacts, installStatusOf, withTurn } from './install-status.js';
+import type { Orders } from './orders.js';
+import type { Turn } from './plan.js';
+import { isOffline } from './progress.js';
+import { isRolledBack } from './rollout-state.js';
+import type { Scene } from './scene.js';
+import { isPaused, usesTemplates } from './spec.js';
+import type { Works, WorkSet } from './works.js';
+
+export type Existing = Situation & { readonly install: Install };
+export type Removing = InstallFacts['removing'];
+
+/** The parts through which an AddonActor acts on each cluster. */
+export interface Crew {
+  readonly scene: Scene;
+  readonly orders: Orders;
+  readonly works: Works;
+  readonly agents: Agents;
+  readonly turnOf: (cluster: string) => Turn | undefined;
+}
+
+interface WorkDraft {
+  readonly works?: WorkSet | undefined;
+  readonly hasHooks?: boolean;
+  readonly problem?: string | undefined;
+}
+
+/** A pushed install needs its add-on to outlive it, or nothing would be left to withdraw it. */
+function awaitsAddonFinalizer({ addon, cluster }: Situation): boolean {
+  return cluster !== undefined && isPushed(cluster) && !hasFinalizer(addon, WITHDRAW_FINALIZER);
+}
+
+const isRefusal = (error: unknown): boolean =>
+  error instanceof ApiError && error.code < 500 && error.code !== 429 && !isRoutine(error);
+
+/** Creates installs and keeps them: their metadata, their status, and their order or their works. */
+export class Upkeep {
+  /** Why the hub refused a cluster's works, and at which revision. */
+  readonly #refusals = new Map<string, { readonly revision: string | undefined; readonly problem: string }>();
+
+  constructor(private readonly crew: Crew) {}
+
+  async create(situation: Situation): Promise<void> {
+    const { api, hub, installs, name } = this.crew.scene;
+    if (awaitsAddonFinalizer(situation)) return;
+    const metadata = { ...metadataChanges(situation, hub.dialect.addons), name, namespace: situation.name };
+    const install = await api.create(hub.dialect.installs, { metadata, spec: {} }).catch(ignoring(409));
+    if (install) installs.learn(install);
+  }
+
+  async keep(situation: Existing, removing?: Removing): Promise<void> {
+    const { scene, agents, turnOf } = this.crew;
+    const { addon, name, cluster } = situation;
+    if (awaitsAddonFinalizer(situation) && !isDeleting(addon)) return;
+    let install = await this.#settleMetadata(situation);
+    const planned = removing || isDeleting(install) ? undefined : turnOf(name);
+    const turn = planned && isSame(planned.own, install.spec.configs) ? planned : undefined;
+    // One write says it all, once the rollout has looked at this install.
+    if (!cluster || (!turn && !removing && !install.status?.conditions)) return;
+
+    const { dialect } = scene.hub;
+    const upcoming = withTurn(install, { turn, dialect });
+    const templated = usesTemplates(addon) || revisionOf(upcoming) !== undefined;
+    const paused = isPaused(addon) || isPaused(cluster);
+    const writesWorks = templated && !isPushed(cluster) && !paused && !isDeleting(install);
+    const draft = writesWorks ? await this.#draftWorks(upcoming, cluster) : {};
+    const enrolment = await agents.enrol(addon, upcoming, cluster);
+    const evidence: Evidence =
+      templated && isPushed(cluster)
+        ? this.#heardFrom(name, upcoming)
+        : { from: 'works', works: scene.worksOn(name), problem: draft.problem };
+    const status = installStatusOf(install, {
+      turn,
+      templated,
+      evidence,
+      removing,
+      offline: isOffline(cluster),
+      dialect,
+      now: new Date(),
+    });
+    // The revision is on the install before anyone is told of it, so no hand-over can take a cluster back.
+    install = scene.installs.learn(await settleStatus(scene.api, dialect.installs, install, enrolment.amend(status)));
+
+    this.#order({ ...situation, install }, paused);
+    if (writesWorks) await this.#writeWorks(install, cluster, draft);
+    if (enrolment.problem) throw new Error(enrolment.problem);
+  }
+
+  async #settleMetadata(situation: Existing): Promise<Install> {
+    const { api, hub, installs } = this.crew.scene;
+    const { addon, install } = situation;
+    const metadata =
+      isDeleting(addon) || isDeleting(install) ? undefined : metadataChanges(situation, hub.dialect.addons);
+    if (!metadata) return install;
+    // An install loses its owner when the add-on is deleted with `--cascade=orphan`, which the cache may not show yet.
+    const live = isOwnedBy(install, addon) ? addon : await api.get(metadataOf(hub.dialect.addons), addon.metadata);
+    if (live?.metadata.uid !== addon.metadata.uid || isDeleting(live))
+      throw new TryAgain('the add-on is being deleted');
+    return installs.learn(await api.patch(hub.dialect.installs, install, { metadata }));
+  }
+
+  #order({ addon, name, cluster, install }: Existing, paused: boolean): void {
+    const { orders } = this.crew;
+    const revision = revisionOf(install);
+    if (!revision || !cluster || !isPushed(cluster) || isDeleting(install)) {
+      orders.dismiss(name);
+      return;
+    }
+    const settings = {
+      paused,
+      adopt: annotationOf(addon, ADOPT) === 'true',
+      rollback: isRolledBack(addon, revision.template),
+    };
+    orders.give(install, {
+      is: 'deliver',
+      addon: addon.metadata.name,
+      uid: install.metadata.uid,
+      ...revision,
+      ...settings,
+    });
+  }
+
+  /** Health counts only for the install and the revision that it was observed on. */
+  #heardFrom(cluster: string, install: Install): Evidence {
+    const report = this.crew.scene.reports.get(cluster);
+    const isCurrent = report?.uid === install.metadata.uid && report.revision === revisionOf(install)?.revision;
+    return { from: 'member', state: isCurrent ? report.state : undefined };
+  }
+
+  async #draftWorks(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
+    const { works } = this.crew;
+    const refusal = this.#refusals.get(cluster.metadata.name);
+    const problem = refusal?.revision === revisionOf(install)?.revision ? refusal?.problem : undefined;
+    try {
+      const hasHooks = !hasFinalizer(install, WITHDRAW_FINALIZER) && (await works.hasHooks(install, cluster));
+      return { works: await works.wanted(install, cluster), hasHooks, problem };
+    } catch (error) {
+      if (error instanceof RenderError) return { problem: error.message };
+      throw error;
+    }
+  }
+
+  async #writeWorks(install: Install, cluster: ManagedCluster, draft: WorkDraft): Promise<void> {
+    const { scene, works } = this.crew;
+    const { name } = cluster.metadata;
+    if (draft.hasHooks) {
+      const finalizers = [...(install.metadata.finalizers ?? []), WITHDRAW_FINALIZER];
+      scene.installs.learn(await scene.api.patch(scene.hub.dialect.installs, install, { metadata: { finalizers } }));
+    }
+    try {
+      await works.write(install, cluster, draft.works);
+    } catch (error) {
+      if (isRefusal(error))
+        this.#refusals.set(name, { revision: revisionOf(install)?.revision, problem: messageOf(error).slice(0, 300) });
+      throw error;
+    }
+    if (this.#refusals.delete(name)) throw new TryAgain('the works were accepted, and the status should say so');
+  }
+}

@@ -1,0 +1,90 @@
+import { type SigningRequest, SigningRequests } from '../../resources/access.js';
+import type { KubeApi } from '../../resources/api.js';
+import { timestampOf } from '../../resources/meta.js';
+import { ADDON_NAME_LABEL } from '../../resources/ocm/work.js';
+import { Cache, whole } from '../shared/cache.js';
+import type { Warnings } from '../shared/events.js';
+import { Index } from '../shared/index-by.js';
+import { issue, loadAuthority } from './certificates.js';
+import { judgeRequest } from './requests.js';
+import type { Agent, RegistrationSpec } from './subjects.js';
+
+const CLUSTER_NAME_LABEL = 'open-cluster-management.io/cluster-name';
+
+export interface IdentityOptions {
+  readonly addon: string;
+  readonly api: KubeApi;
+  /** Troupe's own. */
+  readonly namespace: string;
+  readonly warnings: Warnings;
+  readonly signal: AbortSignal;
+  /** Something about this cluster's agent has changed on the hub. */
+  readonly onChange: (cluster: string) => void;
+}
+
+const clusterOf = ({ metadata }: SigningRequest): string => metadata.labels?.[CLUSTER_NAME_LABEL] ?? '';
+const has = ({ status }: SigningRequest, type: string): boolean =>
+  status?.conditions?.some((each) => each.type === type) ?? false;
+
+/** Approves and signs the requests of one add-on's agents. Any other request is left for someone else to judge. */
+export class Approver {
+  readonly #requests: Cache<SigningRequest>;
+  readonly #byCluster: Index<SigningRequest>;
+
+  constructor(private readonly options: IdentityOptions) {
+    const { api, addon, signal, onChange } = options;
+    this.#requests = Cache.watch(api, {
+      kind: SigningRequests,
+      query: { labelSelector: `${ADDON_NAME_LABEL}=${addon}` },
+      project: whole,
+    });
+    this.#byCluster = new Index(this.#requests, (request) => [clusterOf(request)], signal);
+    this.#requests.subscribe(({ after }) => {
+      if (after) onChange(clusterOf(after));
+    }, signal);
+  }
+
+  get problem(): string | undefined {
+    return this.#requests.problem;
+  }
+
+  /** Throws `UnusableAuthority`. */
+  async answer(agent: Agent, registration: readonly RegistrationSpec[]): Promise<void> {
+    const { api, namespace, warnings } = this.options;
+    for (const request of this.#byCluster.get(agent.cluster)) {
+      if (request.status?.certificate || has(request, 'Denied') || has(request, 'Failed')) continue;
+      const judgement = judgeRequest(request, agent, registration);
+      if (judgement.is === 'refused') {
+        await warnings.give({
+          kind: SigningRequests,
+          object: request,
+          reason: 'NotApproved',
+          message: `Not approved, because ${judgement.why}`,
+        });
+        continue;
+      }
+      const authority = judgement.signer && (await loadAuthority(api, judgement.signer, namespace));
+      // The approval comes back as a change, and the next pass signs.
+      if (!has(request, 'Approved')) await this.#approve(request);
+      else if (authority) {
+        const certificate = Buffer.from(await issue(authority, judgement.applicant)).toString('base64');
+        this.#requests.learn(await api.patchStatus(SigningRequests, request, { certificate }));
+      }
+    }
+  }
+
+  #approve(request: SigningRequest): Promise<void> {
+    const approval = {
+      type: 'Approved',
+      status: 'True',
+      reason: 'AutoApprovedByTroupe',
+      message: "It matches the add-on's registration",
+      lastUpdateTime: timestampOf(new Date()),
+    };
+    const approved: SigningRequest = {
+      ...request,
+      status: { conditions: [...(request.status?.conditions ?? []), approval] },
+    };
+    return this.options.api.putSubresource(SigningRequests, approved, 'approval');
+  }
+}
