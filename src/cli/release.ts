@@ -1,31 +1,68 @@
-import { pino } from 'pino';
-import { Tenancy } from '../actors/shared/tenancy.js';
-import { dialectOf } from '../actors/singleton/crds.js';
+import pLimit from 'p-limit';
+import { describeLease, LEASE_MS, readLeases } from '../actors/shared/tenancy.js';
+import { newestServed } from '../actors/singleton/crds.js';
 import { connectTo } from '../adapters/kubernetes/connect.js';
 import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
 import { hasCode, ignoring, type KubeApi } from '../resources/api.js';
-import { type Kind, metadataOf } from '../resources/kind.js';
+import { type CustomKind, type Kind, metadataOf } from '../resources/kind.js';
 import { WITHDRAW_FINALIZER } from '../resources/marks.js';
-import { finalizersWithout, hasFinalizer, type Stored } from '../resources/meta.js';
+import { finalizersWithout, hasFinalizer, isDeleting, type Stored } from '../resources/meta.js';
+import { Addons, Installs } from '../resources/ocm/addon.js';
 import { pause, systemClock as clock } from '../system/clock.js';
 import { childOf } from '../system/signals.js';
 import { CONTROLLERS, type HubSettings } from './settings.js';
 
-/** Longer than a stopped deployment's Leases last. */
-const WAIT_MS = 20_000;
+const POLL_MS = 500;
 const TRIES = 5;
+const CONCURRENCY = 16;
 
-async function releaseOne(api: KubeApi, kind: Kind, listed: Stored): Promise<void> {
-  let object: Stored | undefined = listed;
-  for (let tries = 1; object; tries++) {
+/** Resolves with a check, which throws if a replica has renewed a Lease since. It takes no Lease itself. */
+async function watchForReplicas(api: KubeApi, namespace: string): Promise<{ any: boolean; check(): Promise<void> }> {
+  const read = async (): ReturnType<typeof readLeases> =>
+    (await readLeases(api, { namespace, controllers: CONTROLLERS })).filter(({ spec }) => spec?.holderIdentity);
+  const versions = new Set((await read()).map(({ metadata }) => metadata.resourceVersion));
+  return {
+    any: versions.size > 0,
+    async check() {
+      const renewed = (await read()).find(({ metadata }) => !versions.has(metadata.resourceVersion));
+      if (renewed)
+        throw new Error(`stop every replica first, or it would put the finalizers back: ${describeLease(renewed)}`);
+    },
+  };
+}
+
+/** The objects of one kind. A hub whose CRDs are half deleted is just the one that needs releasing. */
+class Holdings {
+  private constructor(
+    private readonly api: KubeApi,
+    private readonly kind: Kind,
+    readonly objects: readonly Stored[],
+  ) {}
+
+  static async of(api: KubeApi, kind: CustomKind): Promise<Holdings> {
+    const served = await newestServed(api, kind);
+    return new Holdings(api, metadataOf(served ?? kind), served ? await api.list(metadataOf(served)) : []);
+  }
+
+  /** Takes off Troupe's finalizer, and any owner among `leaving`. */
+  async release(leaving: ReadonlySet<string>): Promise<void> {
+    const limit = pLimit(CONCURRENCY);
+    const released = await Promise.all(this.objects.map((object) => limit(() => this.#releaseOne(object, leaving))));
+    console.log(`Released ${released.filter(Boolean).length} ${this.kind.plural}.`);
+  }
+
+  async #releaseOne(object: Stored, leaving: ReadonlySet<string>, tries = 1): Promise<boolean> {
+    const owners = object.metadata.ownerReferences;
+    const ownerReferences = owners?.filter(({ uid }) => !leaving.has(uid));
+    if (!hasFinalizer(object, WITHDRAW_FINALIZER) && ownerReferences?.length === owners?.length) return false;
+    const metadata = { finalizers: finalizersWithout(object, WITHDRAW_FINALIZER), ownerReferences };
     try {
-      await api
-        .patch(kind, object, { metadata: { finalizers: finalizersWithout(object, WITHDRAW_FINALIZER) } })
-        .catch(ignoring(404));
-      return;
+      await this.api.patch(this.kind, object, { metadata }).catch(ignoring(404));
+      return true;
     } catch (error) {
       if (!hasCode(error, 409) || tries === TRIES) throw error;
-      object = await api.get(kind, listed.metadata);
+      const changed = await this.api.get(this.kind, object.metadata);
+      return changed !== undefined && this.#releaseOne(changed, leaving, tries + 1);
     }
   }
 }
@@ -33,34 +70,20 @@ async function releaseOne(api: KubeApi, kind: Kind, listed: Stored): Promise<voi
 /** Takes Troupe's finalizers off the hub once no replica runs. It connects to no member. */
 export async function release({ kubeconfig, namespace }: HubSettings): Promise<void> {
   const connection = connectTo(hubProfile(kubeconfig, process.env));
-  const dialect = await dialectOf(connection.api);
-  const done = childOf();
-  const tenancy = new Tenancy({
-    api: connection.api,
-    namespace,
-    controllers: CONTROLLERS,
-    identity: 'troupe release',
-    clock,
-    log: pino({ enabled: false }),
-  });
-  const keeping = tenancy.keep(done.signal);
-  console.log(`Making sure that no replica is running on ${connection.server}. This can take 15 seconds.`);
-  for (const deadline = clock.now() + WAIT_MS; !tenancy.held;) {
-    if (clock.now() > deadline)
-      throw new Error(`stop every replica first, or it would put the finalizers back: ${tenancy.problem ?? ''}`);
-    await pause(100, done.signal);
+  const { signal } = childOf();
+  const replicas = await watchForReplicas(connection.api, namespace);
+  if (replicas.any) {
+    console.log(`Making sure that no replica is running on ${connection.server}. This takes ${LEASE_MS / 1000} s.`);
+    for (const deadline = clock.now() + LEASE_MS; clock.now() < deadline; await replicas.check())
+      await pause(POLL_MS, signal);
   }
-  const assertEntitled = (): void => {
-    if (!tenancy.held) throw new Error(tenancy.problem);
-  };
-  const api = connection.api.within({ signal: done.signal, assertEntitled });
-  for (const kind of [dialect.installs, dialect.addons].map(metadataOf)) {
-    const held = (await api.list(kind)).filter((object) => hasFinalizer(object, WITHDRAW_FINALIZER));
-    await Promise.all(held.map((object) => releaseOne(api, kind, object)));
-    console.log(`Released ${held.length} ${kind.plural}.`);
-  }
-  done.abort();
-  await keeping;
-  await tenancy.release();
+
+  const api = connection.api.within({ signal, assertEntitled: () => undefined });
+  const [addons, installs] = await Promise.all([Holdings.of(api, Addons), Holdings.of(api, Installs)]);
+  // An add-on that is being deleted goes with its finalizer, and the garbage collector must not take its installs too.
+  await installs.release(new Set(addons.objects.filter(isDeleting).map(({ metadata }) => metadata.uid)));
+  await addons.release(new Set());
+  await replicas.check();
+  connection.close();
   console.log('No finalizer of Troupe is left, and no member was touched.');
 }

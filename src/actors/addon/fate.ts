@@ -1,9 +1,12 @@
-import { isCleared, isForgotten, isPushed, selectionNoteOf, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { isTrue } from '../../resources/conditions.js';
+import { isCleared, isForgotten, isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { controllerOf, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { isSelectable } from '../placement/sets.js';
+import { REMOVING } from './install-status.js';
 import { isHosted } from './progress.js';
+import { predates, selectionNoteOf } from './selection-note.js';
 import type { Selection } from './selection.js';
 import { followsPlacements, isManaged, keepsOnRemoval, usesTemplates } from './spec.js';
 
@@ -26,6 +29,7 @@ export type Fate =
 export interface Situation {
   readonly addon: Addon;
   readonly selection: Selection;
+  /** The cluster's name, and the install's namespace. */
   readonly name: string;
   readonly cluster: ManagedCluster | undefined;
   readonly install: Install | undefined;
@@ -35,37 +39,53 @@ export function isOwnedBy(install: Install, addon: Addon): boolean {
   return controllerOf(install)?.uid === addon.metadata.uid;
 }
 
-/** False after a restore, or after someone deleted the ManagedCluster: the labels that selected it may be lost. */
-export function remembers(install: Install, cluster: ManagedCluster): boolean {
-  return selectionNoteOf(install)?.cluster === cluster.metadata.uid;
+function fateOfAbsent({ addon, selection, name, cluster }: Situation): Fate {
+  const isWanted = isManaged(addon) && !isDeleting(addon) && selection.selects(name);
+  return isWanted && cluster && isSelectable(cluster) && !isForgotten(cluster) ? 'create' : 'ignore';
 }
 
 /** Only a deletion that someone meant as an uninstall leads to one. Every doubt ends in `release`. */
 function fateOfDeleted({ addon, selection, name, cluster }: Situation, install: Install): Fate {
   if (!hasFinalizer(install, WITHDRAW_FINALIZER)) return 'ignore';
-  if (!cluster || !isPushed(cluster) || isForgotten(cluster) || keepsOnRemoval(addon) || keepsOnRemoval(install))
-    return 'release';
+  if (!cluster || !isPushed(cluster) || isForgotten(cluster) || isDeleting(cluster)) return 'release';
+  if (keepsOnRemoval(addon) || keepsOnRemoval(install)) return 'release';
   // It would be put back at once, so withdrawing would only cause an outage.
   if (!isDeleting(addon) && selection.selects(name)) return 'release';
   // The garbage collector deletes a restored install whose owner has a new uid.
-  if (!isOwnedBy(install, addon) || !remembers(install, cluster)) return 'release';
+  const note = selectionNoteOf(install);
+  if (!isOwnedBy(install, addon) || !note || predates(note, addon, cluster)) return 'release';
   if (isCleared(install)) return 'withdraw';
-  return isDeleting(addon) || selection.unsettled.length === 0 ? 'unwanted' : 'ignore';
+  return isDeleting(addon) || selection.isSettled ? 'unwanted' : 'ignore';
+}
+
+function fateOfLive({ addon, selection, name, cluster }: Situation, install: Install): Fate {
+  if (cluster && isForgotten(cluster)) return 'discard';
+  if (isDeleting(addon)) return 'unwanted';
+  if (isHosted(install) && usesTemplates(addon)) return 'hosted';
+  if (!followsPlacements(addon) || selection.selects(name)) return 'keep';
+  if (selection.isSettled) return 'unwanted';
+  // Nothing is known, as after every restart, so it stays as it was. The guard clears nothing meanwhile.
+  return isTrue(install, REMOVING) && !isCleared(install) ? 'unwanted' : 'keep';
 }
 
 /** What should become of an add-on's install on one cluster. */
 export function fateOf(situation: Situation): Fate {
-  const { addon, selection, name, cluster, install } = situation;
-  if (!install) {
-    const isWanted = isManaged(addon) && !isDeleting(addon) && selection.selects(name);
-    return isWanted && cluster && isSelectable(cluster) && !isForgotten(cluster) ? 'create' : 'ignore';
-  }
+  const { addon, install } = situation;
+  if (!install) return fateOfAbsent(situation);
   // With `--cascade=orphan` the collector first disowns the installs, and then takes its finalizer off the add-on.
   const isOrphaned = isDeleting(addon) && (hasFinalizer(addon, 'orphan') || !isOwnedBy(install, addon));
   if (!isManaged(addon) || isOrphaned) return hasFinalizer(install, WITHDRAW_FINALIZER) ? 'release' : 'ignore';
-  if (isDeleting(install)) return fateOfDeleted(situation, install);
-  if (cluster && isForgotten(cluster)) return 'discard';
-  if (isDeleting(addon)) return 'unwanted';
-  if (isHosted(install) && usesTemplates(addon)) return 'hosted';
-  return followsPlacements(addon) && !selection.selects(name) && selection.unsettled.length === 0 ? 'unwanted' : 'keep';
+  return isDeleting(install) ? fateOfDeleted(situation, install) : fateOfLive(situation, install);
+}
+
+/** Why an install's being unselected cannot be taken at face value, if it cannot. */
+export function doubtAbout({ addon, selection, name, cluster }: Situation, install: Install): string | undefined {
+  if (isDeleting(addon) || isDeleting(install)) return undefined;
+  const note = selectionNoteOf(install);
+  // If no Placement is known to have selected it, any missing one may be meant to.
+  const [lost] = note?.placements.length ? selection.claimsOn(name, install) : selection.missing;
+  if (lost !== undefined) return `the Placement ${lost} is missing`;
+  return note && predates(note, addon, cluster)
+    ? 'nothing has selected them since the add-on or their ManagedClusters were restored or made again'
+    : undefined;
 }

@@ -1,9 +1,10 @@
 import type { Changes } from '../../resources/api.js';
 import { controllerReference, type KindName, ownersWith } from '../../resources/kind.js';
-import { CLEARED, isPushed, SELECTED_BY, type SelectionNote, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { CLEARED, isPushed, SELECTED_BY, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { hasFinalizer, isDeleting, mapChanges, type Stored } from '../../resources/meta.js';
 import { ADDON_GROUP } from '../../resources/ocm/addon.js';
 import type { Situation } from './fate.js';
+import type { SelectionNote } from './selection-note.js';
 import { followsPlacements } from './spec.js';
 
 /** In v1beta1 this annotation stands for a field of the install's own spec. */
@@ -13,11 +14,12 @@ function addonAnnotations(object: Stored | undefined): [string, string][] {
   return Object.entries(object?.metadata.annotations ?? {}).filter(([key]) => key.startsWith(ADDON_GROUP));
 }
 
-export function noteFor({ selection, name, install }: Situation, cluster: Stored): string {
+export function noteFor({ addon, selection, name, install }: Situation, cluster: Stored): string {
   const note: SelectionNote = {
     version: 1,
     placements: selection.claimsOn(name, install),
     cluster: cluster.metadata.uid,
+    addon: addon.metadata.uid,
   };
   return JSON.stringify(note);
 }

@@ -1,50 +1,66 @@
-import { Crds, Namespaces } from '../../resources/core.js';
-import { resourceNameOf } from '../../resources/kind.js';
-import { isCleared, isPushed, selectionNoteOf } from '../../resources/marks.js';
-import { isDeleting, mapChanges, refOf } from '../../resources/meta.js';
+import pLimit from 'p-limit';
+import { ignoring } from '../../resources/api.js';
+import { conditionOf } from '../../resources/conditions.js';
+import { HELD_REMOVAL, isCleared, isPushed } from '../../resources/marks.js';
+import { annotationOf, isDeleting, mapChanges } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import { PLACEMENT_LABEL, PlacementDecisions, Placements } from '../../resources/ocm/placement.js';
-import { TryAgain } from '../../system/errors.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
-import { readDecisions } from '../placement/decisions.js';
-import { isSame } from '../shared/status.js';
-import { fateOf, remembers, type Situation } from './fate.js';
+import { confirmUnwanted, vanishingCrd, vanishingNamespaces } from './confirmation.js';
+import { doubtAbout, fateOf, type Situation } from './fate.js';
 import { type Candidate, judgeRemovals, type Ruling } from './guard.js';
+import { REMOVING } from './install-status.js';
 import { isOffline } from './progress.js';
 import type { Scene } from './scene.js';
-import { type PlacementView, Selection, viewOf } from './selection.js';
+import type { Selection } from './selection.js';
 import { isPaused } from './spec.js';
 
-/** What the guard has decided about an unwanted install. */
-export type Clearance =
-  | { readonly is: 'pending' }
-  | { readonly is: 'held'; readonly id: string }
-  | { readonly is: 'cleared' }
-  /** It is being deleted along with its CRD or its namespace, which is no request to uninstall. */
-  | { readonly is: 'spared' };
+/** No watch tells of it when a CRD or a namespace comes to wait for a deletion that is held or paused. */
+const STALLED_DELETION_POLL_MS = 5000;
+const DISOWN_CONCURRENCY = 32;
 
-interface Watched {
-  readonly uid: string;
-  /** When its grace began. Absent while its cluster is away. */
-  since: number | undefined;
-  allowed: boolean;
-  clearance: Clearance;
+/** What the guard has decided about an unwanted install. */
+export interface Clearance {
+  /** `spared`: it is being deleted along with its CRD or its namespace, which is no request to uninstall. */
+  readonly is: 'pending' | 'held' | 'cleared' | 'spared';
 }
 
-function doubtAbout({ addon, selection, name, cluster }: Situation, install: Install): string | undefined {
-  if (isDeleting(addon) || isDeleting(install)) return undefined;
-  const note = selectionNoteOf(install);
-  // Without a note, any missing Placement may be the one that selected it.
-  const [lost] = note ? selection.claimsOn(name, install) : selection.missing;
-  if (lost !== undefined) return `the Placement ${lost} is missing`;
-  return note && cluster && !remembers(install, cluster)
-    ? 'nothing has selected them since their ManagedClusters were restored or made again'
-    : undefined;
+type Unwanted = Situation & { readonly install: Install };
+
+interface Watched {
+  readonly situation: Unwanted;
+  /** When its grace ends. Never, while its cluster is away. */
+  readonly graceEnd: number;
+  /** The guard has let it go, and will not count it again. It may still have to wait until it is due. */
+  allowed: boolean;
+  clearance: Clearance['is'];
+}
+
+const isUnwanted = (situation: Situation): situation is Unwanted =>
+  situation.install !== undefined && !isCleared(situation.install) && fateOf(situation) === 'unwanted';
+const isOpen = ({ clearance }: Watched): boolean => clearance === 'pending' || clearance === 'held';
+/** Someone has asked for it in so many words, so it gets no grace. */
+const isDeleted = ({ situation: { addon, install } }: Watched): boolean => isDeleting(addon) || isDeleting(install);
+const nameOf = ({ situation }: Watched): string => situation.name;
+
+function isDue(watched: Watched, now: number): boolean {
+  const { addon, cluster } = watched.situation;
+  return !isPaused(addon) && !isPaused(cluster) && (isDeleted(watched) || watched.graceEnd <= now);
+}
+
+function candidateOf(watched: Watched, now: number): Candidate {
+  const { situation } = watched;
+  const { name, install } = situation;
+  return { cluster: name, uid: install.metadata.uid, due: isDue(watched, now), doubt: doubtAbout(situation, install) };
+}
+
+/** What the hub records of the last ruling. It stands until the next, so that a restart rewrites no status. */
+function recordedClearance(addon: Addon | undefined, install: Install): Clearance['is'] {
+  return annotationOf(addon, HELD_REMOVAL) && conditionOf(install, REMOVING)?.reason === 'Held' ? 'held' : 'pending';
 }
 
 /** Stands between "unwanted" and "removed": the grace, the hold, and an uncached read of the hub. */
 export class Removals {
-  readonly #watched = new Map<string, Watched>();
+  #watched = new Map<string, Watched>();
 
   constructor(
     private readonly scene: Scene,
@@ -56,8 +72,7 @@ export class Removals {
   }
 
   clearanceOf(install: Install): Clearance {
-    const watched = this.#watched.get(install.metadata.namespace ?? '');
-    return watched?.uid === install.metadata.uid ? watched.clearance : { is: 'pending' };
+    return { is: this.#watchedFor(install)?.clearance ?? recordedClearance(this.scene.addon, install) };
   }
 
   /** It is wanted again, or not known to be unwanted, so a later removal starts from the beginning. */
@@ -66,131 +81,101 @@ export class Removals {
   }
 
   async review(addon: Addon): Promise<Outcome> {
-    const { context, options, warnings, hub } = this.scene;
+    const { context, options, warnings, hub, installs } = this.scene;
     const selection = this.scene.selectionOf(addon);
     // While decisions are incomplete nobody is known to be unwanted, and a standing hold is left as it is.
-    if (selection.unsettled.length > 0 && !isDeleting(addon)) return settled;
-    const unwanted = this.#track(addon, selection);
+    if (!selection.isSettled && !isDeleting(addon)) return settled;
+    // Everything below is judged at this instant, however long the hub takes to answer.
     const now = context.clock.now();
-    const graceEnd = (cluster: string): number =>
-      (this.#watched.get(cluster)?.since ?? Infinity) + options.guard.graceMs;
-    const isDue = ({ name, install, cluster }: Situation): boolean =>
-      !isPaused(addon) &&
-      !isPaused(cluster) &&
-      (isDeleting(addon) || (install !== undefined && isDeleting(install)) || graceEnd(name) <= now);
+    const unwanted = this.#track(addon, selection, now);
+    const wanted = installs.values().filter((install) => !isCleared(install)).length - unwanted.length;
+    await this.#spare(addon, unwanted.filter(isOpen).filter(isDeleted));
 
-    const due = unwanted.filter((situation) => isDue(situation) && !this.#isDecided(situation.name));
-    if (due.length > 0) await this.#confirm(addon, selection, due);
-    const candidates = unwanted.flatMap((situation): Candidate[] => {
-      const { name, install } = situation;
-      if (!install || this.#isDecided(name) || this.#watched.get(name)?.allowed !== false) return [];
-      return [
-        { cluster: name, uid: install.metadata.uid, due: isDue(situation), doubt: doubtAbout(situation, install) },
-      ];
-    });
-    const staying =
-      this.scene.installs.values().filter((install) => !isCleared(install)).length -
-      (unwanted.length - candidates.length);
-    const ruling = judgeRemovals({ addon, candidates, installs: staying, settings: options.guard, now: Date.now() });
+    const open = unwanted.filter(isOpen);
+    const candidates = open.filter(({ allowed }) => !allowed).map((watched) => candidateOf(watched, now));
+    const fleet = wanted + candidates.length;
+    const ruling = judgeRemovals({ addon, candidates, installs: fleet, settings: options.guard, now: Date.now() });
     const annotations = mapChanges(addon.metadata.annotations, ruling.annotations);
+    const due = open.filter((watched) => isDue(watched, now));
+    const acts = annotations !== undefined || ruling.allowed.length > 0 || due.some(({ allowed }) => allowed);
+    if (acts) await confirmUnwanted(this.scene, addon, selection, due.map(nameOf));
     if (annotations) await this.scene.amend(addon, { annotations });
-    this.#enact(ruling, due);
-    if (ruling.hold)
-      await warnings.give({
-        kind: hub.dialect.addons,
-        object: addon,
-        reason: 'RemovalHeld',
-        message: ruling.hold.message,
+    this.#enact(ruling, open, now);
+    if (ruling.hold) {
+      const { message } = ruling.hold;
+      await warnings.give({ kind: hub.dialect.addons, object: addon, reason: 'RemovalHeld', message });
+    }
+
+    const next = open
+      .filter(isOpen)
+      .map((watched) => (isDeleted(watched) ? now + STALLED_DELETION_POLL_MS : watched.graceEnd))
+      .reduce((soonest, at) => (at > now ? Math.min(soonest, at) : soonest), Infinity);
+    return next === Infinity ? settled : revisit(Math.max(0, next - context.clock.now()) + 1);
+  }
+
+  #watchedFor({ metadata: { namespace = '', uid } }: Install): Watched | undefined {
+    const watched = this.#watched.get(namespace);
+    return watched?.situation.install.metadata.uid === uid ? watched : undefined;
+  }
+
+  /** Starts the grace of each install that is newly unwanted, and forgets those that no longer are. */
+  #track(addon: Addon, selection: Selection, now: number): Watched[] {
+    const tracked = [...this.scene.installsByCluster().keys()]
+      .map((name) => this.scene.situationOn(name, addon, selection))
+      .filter(isUnwanted)
+      .map((situation): Watched => {
+        const { install, cluster } = situation;
+        const { graceEnd = Infinity, allowed = false } = this.#watchedFor(install) ?? {};
+        const isAway = cluster !== undefined && isPushed(cluster) && (isOffline(cluster) || isDeleting(cluster));
+        return {
+          situation,
+          graceEnd: isAway ? Infinity : Math.min(graceEnd, now + this.scene.options.guard.graceMs),
+          allowed,
+          clearance: this.clearanceOf(install).is,
+        };
       });
-
-    const next = unwanted
-      .map(({ name }) => graceEnd(name))
-      .reduce((soonest, end) => (end > now ? Math.min(soonest, end) : soonest), Infinity);
-    return next === Infinity ? settled : revisit(next - context.clock.now() + 1);
+    this.#watched = new Map(tracked.map((watched) => [nameOf(watched), watched]));
+    return tracked;
   }
 
-  #isDecided(cluster: string): boolean {
-    const is = this.#watched.get(cluster)?.clearance.is;
-    return is === 'cleared' || is === 'spared';
-  }
-
-  #track(addon: Addon, selection: Selection): Situation[] {
-    const situations = [...this.scene.installsByCluster().keys()].map((name) =>
-      this.scene.situationOn(name, addon, selection),
-    );
-    const unwanted = situations.filter(
-      (situation) => fateOf(situation) === 'unwanted' && situation.install && !isCleared(situation.install),
-    );
-    const before = new Map(this.#watched);
-    this.#watched.clear();
-    for (const { name, install, cluster } of unwanted) {
-      const uid = install?.metadata.uid ?? '';
-      const known = before.get(name);
-      const watched: Watched =
-        known?.uid === uid ? known : { uid, since: undefined, allowed: false, clearance: { is: 'pending' } };
-      const isAway = cluster !== undefined && isPushed(cluster) && isOffline(cluster);
-      watched.since = isAway ? undefined : (watched.since ?? this.scene.context.clock.now());
-      this.#watched.set(name, watched);
-    }
-    return unwanted;
-  }
-
-  #enact({ allowed, hold }: Ruling, due: readonly Situation[]): void {
-    const [mayGo, held, isDue] = [
-      new Set(allowed.map(({ cluster }) => cluster)),
-      new Set(hold?.clusters),
-      new Set(due.map(({ name }) => name)),
-    ];
-    for (const [cluster, watched] of this.#watched) {
-      if (this.#isDecided(cluster)) continue;
-      watched.allowed ||= mayGo.has(cluster);
-      const goes = watched.allowed && isDue.has(cluster);
-      this.#decide(
-        cluster,
-        goes ? { is: 'cleared' } : hold && held.has(cluster) ? { is: 'held', id: hold.id } : { is: 'pending' },
-      );
-    }
-  }
-
-  #decide(cluster: string, clearance: Clearance): void {
-    const watched = this.#watched.get(cluster);
-    if (!watched || isSame(watched.clearance, clearance)) return;
-    watched.clearance = clearance;
-    this.onChange(cluster);
-  }
-
-  /** Mail and caches can be behind, so the hub itself must agree. Throws if it does not. */
-  async #confirm(addon: Addon, selection: Selection, due: readonly Situation[]): Promise<void> {
+  /** Lets go of the installs that were deleted only because a CRD or their namespace was. */
+  async #spare(addon: Addon, deleted: readonly Watched[]): Promise<void> {
+    if (deleted.length === 0) return;
     const { api, hub } = this.scene;
-    const essence = (object: Addon | undefined): unknown => ({ ...object?.metadata, resourceVersion: undefined });
-    if (!isSame(essence(await api.get(hub.dialect.addons, addon.metadata)), essence(addon)))
-      throw new TryAgain('the add-on has changed');
+    if ((await vanishingCrd(api, [hub.dialect.addons, hub.dialect.installs])) !== undefined) {
+      const limit = pLimit(DISOWN_CONCURRENCY);
+      if (isDeleting(addon)) await Promise.all(deleted.map(({ situation }) => limit(() => this.#disown(situation))));
+      for (const watched of deleted) this.#decide(watched, 'spared');
+      return;
+    }
+    const terminating = deleted.filter(({ situation }) => isDeleting(situation.install));
+    const vanishing = new Set(await vanishingNamespaces(api, terminating.map(nameOf)));
+    for (const watched of terminating) if (vanishing.has(nameOf(watched))) this.#decide(watched, 'spared');
+  }
 
-    const crds = await Promise.all(
-      [hub.dialect.addons, hub.dialect.installs].map((kind) => api.get(Crds, { name: resourceNameOf(kind) })),
-    );
-    const crdIsGoing = crds.some((crd) => !crd || isDeleting(crd));
-    for (const { name, install } of due) {
-      const namespace = !crdIsGoing && install && isDeleting(install) ? await api.get(Namespaces, { name }) : undefined;
-      if (crdIsGoing || (namespace && isDeleting(namespace))) this.#decide(name, { is: 'spared' });
-    }
-    if (isDeleting(addon)) return;
+  /** Does what `--cascade=orphan` would, so that the add-on can go and the garbage collector takes nothing with it. */
+  async #disown({ addon, install }: Unwanted): Promise<void> {
+    const { api, hub, installs } = this.scene;
+    const ownerReferences = install.metadata.ownerReferences?.filter(({ uid }) => uid !== addon.metadata.uid);
+    const orphan = await api
+      .patch(hub.dialect.installs, install, { metadata: { ownerReferences } })
+      .catch(ignoring(404));
+    if (orphan) installs.learn(orphan);
+  }
 
-    const views = new Map<string, PlacementView>();
-    for (const key of selection.views.keys()) {
-      const { namespace, name } = refOf(key);
-      const placement = await api.get(Placements, { namespace, name });
-      const decisions =
-        placement && (await api.list(PlacementDecisions, { namespace, labelSelector: `${PLACEMENT_LABEL}=${name}` }));
-      views.set(key, viewOf(placement, placement && decisions && readDecisions(placement, decisions)));
+  #enact({ allowed, hold }: Ruling, open: readonly Watched[], now: number): void {
+    const mayGo = new Set(allowed.map(({ cluster }) => cluster));
+    const held = new Set(hold?.clusters);
+    for (const watched of open) {
+      watched.allowed ||= mayGo.has(nameOf(watched));
+      if (watched.allowed && isDue(watched, now)) this.#decide(watched, 'cleared');
+      else this.#decide(watched, held.has(nameOf(watched)) ? 'held' : 'pending');
     }
-    const fresh = new Selection(addon, (key) => views.get(key) ?? { is: 'unheard' });
-    if (
-      fresh.unsettled.length > 0 ||
-      !isSame(fresh.missing, selection.missing) ||
-      due.some(({ name }) => fresh.selects(name))
-    ) {
-      throw new TryAgain('the decisions have changed');
-    }
+  }
+
+  #decide(watched: Watched, clearance: Clearance['is']): void {
+    if (watched.clearance === clearance) return;
+    watched.clearance = clearance;
+    this.onChange(nameOf(watched));
   }
 }

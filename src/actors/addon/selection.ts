@@ -1,7 +1,7 @@
-import { selectionNoteOf } from '../../resources/marks.js';
 import { isDeleting, keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Decisions } from './messages.js';
+import { selectionNoteOf } from './selection-note.js';
 import { placementsOf } from './spec.js';
 
 export type PlacementView =
@@ -25,7 +25,7 @@ export function viewOf(placement: Stored | undefined, decisions: Decisions | und
     : { is: 'unheard' };
 }
 
-const isSettled = (view: PlacementView): boolean => view.is === 'decided' && view.decisions.complete;
+const isComplete = (view: PlacementView): boolean => view.is === 'decided' && view.decisions.complete;
 
 /** What an add-on's Placements say, and how far that can be relied on. */
 export class Selection {
@@ -50,7 +50,11 @@ export class Selection {
 
   /** The Placements that exist and may yet select more. While there are any, no cluster is known to be unselected. */
   get unsettled(): string[] {
-    return this.keysWhere((view) => view.is !== 'missing' && !isSettled(view));
+    return this.keysWhere((view) => view.is !== 'missing' && !isComplete(view));
+  }
+
+  get isSettled(): boolean {
+    return this.unsettled.length === 0;
   }
 
   get clusters(): Set<string> {
@@ -64,9 +68,9 @@ export class Selection {
 
   /** The Placements that select the cluster, or did when last heard from and have not said otherwise. In order. */
   claimsOn(cluster: string, install: Stored | undefined): string[] {
-    const noted = [...this.views.values()].every(isSettled) ? [] : (selectionNoteOf(install)?.placements ?? []);
+    const noted = [...this.views.values()].every(isComplete) ? [] : (selectionNoteOf(install)?.placements ?? []);
     return [...this.views]
-      .filter(([key, view]) => this.selects(cluster, key) || (noted.includes(key) && !isSettled(view)))
+      .filter(([key, view]) => this.selects(cluster, key) || (noted.includes(key) && !isComplete(view)))
       .map(([key]) => key);
   }
 }

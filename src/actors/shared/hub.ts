@@ -23,6 +23,7 @@ import {
   type PlacementScore,
   PlacementScores,
 } from '../../resources/ocm/placement.js';
+import { onAbort } from '../../system/signals.js';
 import { Cache, whole } from './cache.js';
 
 /** A watch may fail for this long before the replica calls itself unready. */
@@ -77,6 +78,7 @@ export class Hub {
   readonly signal: AbortSignal;
   readonly #log: Logger;
   readonly #caches = new Map<string, Cache<Stored>>();
+  readonly #problemListeners = new Set<() => void>();
 
   constructor({ api, namespace, dialect, log, signal }: HubOptions) {
     this.api = api.within({ signal });
@@ -139,6 +141,13 @@ export class Hub {
     return [...this.#caches.values()].every((cache) => cache.synced);
   }
 
+  /** Calls back when a watch fails, recovers or has listed afresh, none of which need change any object. */
+  onProblem(listener: () => void, signal: AbortSignal): void {
+    const entry = (): void => listener();
+    this.#problemListeners.add(entry);
+    onAbort(signal, () => this.#problemListeners.delete(entry));
+  }
+
   problems(): string[] {
     return [...this.#caches.values()]
       .filter((cache) => !cache.synced || cache.failingForMs > TOLERATED_FAILURE_MS)
@@ -154,6 +163,7 @@ export class Hub {
       project,
       onState: (cause) => {
         if (cause) this.#log.warn({ resource: kind.plural, cause }, 'cannot watch the hub');
+        for (const listener of this.#problemListeners) listener();
       },
       onMalformed: ({ metadata }, cause) => {
         this.#log.error(

@@ -11,6 +11,8 @@ function isEmpty(value: unknown): boolean {
 export function isSame(a: unknown, b: unknown): boolean {
   if (a === b || (isEmpty(a) && isEmpty(b))) return true;
   if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
+  // An empty item still counts: a toleration with no fields is not the same as no toleration.
+  if (Array.isArray(a) && Array.isArray(b) && a.length !== b.length) return false;
   const keys = new Set([...Object.keys(a), ...Object.keys(b)]);
   return [...keys].every((key) => isSame(Reflect.get(a, key), Reflect.get(b, key)));
 }

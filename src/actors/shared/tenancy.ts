@@ -1,31 +1,62 @@
 import type { Logger } from 'pino';
 import { hasCode, ignoring, type KubeApi } from '../../resources/api.js';
 import { type Lease, Leases, Namespaces } from '../../resources/core.js';
-import { OWN_LABELS } from '../../resources/marks.js';
+import { FIELD_MANAGER, MANAGED_BY, OWN_LABELS } from '../../resources/marks.js';
+import { keyOf } from '../../resources/meta.js';
 import { type Clock, pause } from '../../system/clock.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 
-const DURATION_MS = 15_000;
+/** A Lease that has not changed for this long is abandoned. */
+export const LEASE_MS = 15_000;
 const RENEW_MS = 3000;
 /** A renewal is trusted for less time than a rival waits. */
 const TRUSTED_MS = 12_000;
-const RETRY_MS = 250;
+const RETRY_MS = 1000;
+const COLLISION_RETRY_MS = 250;
 
-export interface TenancyOptions {
-  readonly api: KubeApi;
+export interface LeaseScope {
   readonly namespace: string;
   readonly controllers: readonly string[];
+}
+
+export interface TenancyOptions extends LeaseScope {
+  readonly api: KubeApi;
   /** The same for every replica of one deployment. */
   readonly identity: string;
   readonly clock: Clock;
   readonly log: Logger;
 }
 
+const leaseNames = ({ controllers }: LeaseScope): string[] => controllers.map((name) => `troupe-${name}`).sort();
+
+async function leasesHere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+  const { namespace } = scope;
+  const leases = await Promise.all(leaseNames(scope).map((name) => api.get(Leases, { name, namespace })));
+  return leases.flatMap((lease) => lease ?? []);
+}
+
+/** Those of deployments with another `--namespace`. Without the right to list them, none is found. */
+async function leasesElsewhere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+  const leases = await api.list(Leases, { labelSelector: `${MANAGED_BY}=${FIELD_MANAGER}` }).catch(ignoring(403));
+  return (leases ?? []).filter(
+    ({ metadata }) => metadata.namespace !== scope.namespace && leaseNames(scope).includes(metadata.name),
+  );
+}
+
+/** Every Lease on the hub for these controllers. */
+export async function readLeases(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+  return (await Promise.all([leasesHere(api, scope), leasesElsewhere(api, scope)])).flat();
+}
+
+export function describeLease({ metadata, spec }: Lease): string {
+  return `the Lease ${keyOf(metadata)} is held by ${spec?.holderIdentity ?? 'nobody'}`;
+}
+
 /** One Lease for each controller says which deployment runs it on this hub. Two that do not share a Redis would fight. */
 export class Tenancy {
   readonly #api: KubeApi;
-  /** When each rival's Lease was first seen as it is now. Our own clock judges its age, not the rival's. */
-  readonly #sightings = new Map<string, { readonly version: string; readonly at: number }>();
+  /** When each version of a rival's Lease was first seen. Our own clock judges its age, not the rival's. */
+  #sightings = new Map<string, number>();
   #trustedUntil = -Infinity;
   #obstacle = 'the Leases have not been read yet';
 
@@ -55,14 +86,17 @@ export class Tenancy {
         await this.#claimAll();
         const isNew = !this.held;
         this.#trustedUntil = began + TRUSTED_MS;
-        if (isNew) onGained?.();
         this.#obstacle = 'the Leases are overdue for renewal';
+        if (isNew) onGained?.();
       } catch (error) {
         // Replicas of one deployment renew the same Leases, and now and then collide.
-        waitMs = isRoutine(error) ? RETRY_MS * Math.random() : 4 * RETRY_MS;
-        if (!isRoutine(error) && messageOf(error) !== this.#obstacle)
-          log.warn({ cause: messageOf(error) }, 'cannot hold the Leases');
-        if (!isRoutine(error)) this.#obstacle = messageOf(error);
+        if (isRoutine(error)) waitMs = COLLISION_RETRY_MS * Math.random();
+        else {
+          waitMs = RETRY_MS * (0.5 + Math.random());
+          const cause = messageOf(error);
+          if (cause !== this.#obstacle) log.warn({ cause }, 'cannot hold the Leases');
+          this.#obstacle = cause;
+        }
       }
       await pause(waitMs, signal, clock);
     }
@@ -71,37 +105,53 @@ export class Tenancy {
   /** Lets a successor start at once. Only for a deployment that has no other replica. */
   async release(): Promise<void> {
     this.#trustedUntil = -Infinity;
-    for (const { lease } of await this.#read()) {
-      if (lease?.spec?.holderIdentity === this.options.identity) await this.#api.remove(Leases, lease);
-    }
-  }
-
-  #read(): Promise<{ name: string; lease: Lease | undefined }[]> {
-    const { controllers, namespace } = this.options;
-    const names = controllers.map((controller) => `troupe-${controller}`).sort();
-    return Promise.all(names.map(async (name) => ({ name, lease: await this.#api.get(Leases, { name, namespace }) })));
+    for (const lease of await leasesHere(this.#api, this.options))
+      if (this.#isOurs(lease)) await this.#api.remove(Leases, lease);
   }
 
   /** All or none, so that a deployment which has to wait keeps no other from a controller. */
   async #claimAll(): Promise<void> {
     const { namespace, identity } = this.options;
-    const leases = await this.#read();
-    const [taken] = leases.filter(({ lease }) => lease && this.#isRivals(lease));
-    if (taken) {
-      this.#trustedUntil = -Infinity;
-      throw new Error(
-        `another deployment runs this controller: the Lease ${namespace}/${taken.name} is held by ${taken.lease?.spec?.holderIdentity ?? ''}`,
-      );
-    }
+    // Only a newcomer looks into other namespaces: it is the one that has to wait.
+    const isNewcomer = !this.held;
+    const leases = await this.#readUnrivalled(isNewcomer ? readLeases : leasesHere);
+    // An abandoned Lease in another namespace would keep every later replica waiting too.
+    for (const lease of leases)
+      if (lease.metadata.namespace !== namespace) await this.#api.remove(Leases, lease).catch(ignoring(403));
     const spec = {
       holderIdentity: identity,
-      leaseDurationSeconds: DURATION_MS / 1000,
+      leaseDurationSeconds: LEASE_MS / 1000,
       renewTime: new Date().toISOString().replace('Z', '000Z'),
     };
-    for (const { name, lease } of leases) {
+    for (const name of leaseNames(this.options)) {
+      const lease = leases.find(({ metadata }) => keyOf(metadata) === keyOf({ namespace, name }));
       if (lease) await this.#api.patch(Leases, lease, { spec });
       else await this.#create(name, spec);
     }
+    // Two newcomers in different namespaces write different Leases. Whichever wrote last now sees the other's.
+    if (isNewcomer) await this.#readUnrivalled(leasesElsewhere);
+  }
+
+  /** Throws if another deployment holds one of the Leases that it reads. */
+  async #readUnrivalled(read: typeof readLeases): Promise<Lease[]> {
+    const versionOf = ({ metadata }: Lease): string => `${metadata.uid} ${metadata.resourceVersion}`;
+    const leases = await read(this.#api, this.options).catch((error: unknown) => {
+      // A hub that we cannot read may be one that the rival cannot renew on, so the wait starts again.
+      this.#sightings.clear();
+      throw error;
+    });
+    const now = this.options.clock.now();
+    const rivals = leases.filter((lease) => lease.spec?.holderIdentity && !this.#isOurs(lease));
+    const seenAt = (lease: Lease): number => this.#sightings.get(versionOf(lease)) ?? now;
+    this.#sightings = new Map(rivals.map((lease) => [versionOf(lease), seenAt(lease)]));
+    const taken = rivals.find((lease) => now - seenAt(lease) < LEASE_MS);
+    if (!taken) return leases;
+    this.#trustedUntil = -Infinity;
+    throw new Error(`another deployment runs this controller: ${describeLease(taken)}`);
+  }
+
+  #isOurs({ metadata, spec }: Lease): boolean {
+    return metadata.namespace === this.options.namespace && spec?.holderIdentity === this.options.identity;
   }
 
   async #create(name: string, spec: object): Promise<void> {
@@ -112,13 +162,5 @@ export class Tenancy {
       await this.#api.create(Namespaces, { metadata: { name: namespace } }).catch(ignoring(409));
       await this.#api.create(Leases, draft);
     });
-  }
-
-  #isRivals({ metadata: { name, resourceVersion }, spec }: Lease): boolean {
-    const { clock, identity } = this.options;
-    if (!spec?.holderIdentity || spec.holderIdentity === identity) return false;
-    if (this.#sightings.get(name)?.version !== resourceVersion)
-      this.#sightings.set(name, { version: resourceVersion, at: clock.now() });
-    return clock.now() - (this.#sightings.get(name)?.at ?? 0) < DURATION_MS;
   }
 }

@@ -52,11 +52,17 @@ export function crdInstaller(hubApi: KubeApi): Singleton {
   };
 }
 
-/** The kind at the newest of its versions that the hub serves. Throws if it serves none. */
-async function served<T extends Stored>(api: KubeApi, kind: CustomKind<T>): Promise<Kind<T>> {
+/** The kind at the newest of its versions that the hub serves, if it serves any. */
+export async function newestServed<T extends Stored>(api: KubeApi, kind: CustomKind<T>): Promise<Kind<T> | undefined> {
   for (const version of kind.versions) {
     if (await api.discover(apiVersionOf({ ...kind, version }), kind.kind)) return { ...kind, version };
   }
+  return undefined;
+}
+
+async function served<T extends Stored>(api: KubeApi, kind: CustomKind<T>): Promise<Kind<T>> {
+  const newest = await newestServed(api, kind);
+  if (newest) return newest;
   throw new Error(`the CRD ${resourceNameOf(kind)} is not served at ${kind.versions.join(' or ')}`);
 }
 

@@ -1,7 +1,7 @@
 import { ignoring, type KubeApi } from '../../resources/api.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
-import { finalizersWithout, hasFinalizer } from '../../resources/meta.js';
+import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Backplane, Scheduler } from '../../system/ports.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
 import type { Hub } from '../shared/hub.js';
@@ -10,6 +10,7 @@ import { recur, type Singleton } from './kind.js';
 
 const QUEUE_SWEEP_MS = 10_000;
 const LEFTOVER_SWEEP_MS = 10 * 60_000;
+const EVERYWHERE = '*';
 
 /** Drops the mail queues of replicas that are gone. */
 export function queueSweeper({ scheduler, transport }: Backplane): Singleton {
@@ -19,45 +20,56 @@ export function queueSweeper({ scheduler, transport }: Backplane): Singleton {
   };
 }
 
+/** Releases the installs whose add-on is gone, since no AddonActor will. */
+async function releaseStrays(api: KubeApi, hub: Hub, namespace: string | undefined): Promise<Outcome> {
+  const kind = metadataOf(hub.dialect.installs);
+  const installs = (await api.list(kind, { namespace }).catch(ignoring(404))) ?? [];
+  const held = installs.filter((install) => hasFinalizer(install, WITHDRAW_FINALIZER));
+  const gone = new Set(await goneAmong(api, hub, new Set(held.map(({ metadata }) => metadata.name))));
+  for (const install of held.filter(({ metadata }) => gone.has(metadata.name))) {
+    const metadata = { finalizers: finalizersWithout(install, WITHDRAW_FINALIZER) };
+    await api.patch(kind, install, { metadata }).catch(ignoring(404));
+  }
+  return settled;
+}
+
+async function dropRevisions(api: KubeApi, hub: Hub, revisions: Revisions): Promise<Outcome> {
+  for (const addon of await goneAmong(api, hub, await revisions.owners()))
+    await revisions.prune(api, addon, () => new Set(), 0);
+  return settled;
+}
+
+async function goneAmong(api: KubeApi, hub: Hub, addons: Iterable<string>): Promise<string[]> {
+  const gone: string[] = [];
+  for (const name of addons)
+    if (!hub.addons.get(name) && !(await api.get(metadataOf(hub.dialect.addons), { name }))) gone.push(name);
+  return gone;
+}
+
 /** Tidies up after add-ons that went without their actor's help. Nothing is withdrawn from any member. */
 export function leftoverSweeper(hub: Hub, revisions: Revisions, scheduler: Scheduler): Singleton {
-  const isGone = async (api: KubeApi, name: string): Promise<boolean> =>
-    !hub.addons.get(name) && !(await api.get(metadataOf(hub.dialect.addons), { name }));
-
-  async function releaseInstalls(api: KubeApi, namespace: string | undefined): Promise<void> {
-    const kind = metadataOf(hub.dialect.installs);
-    for (const install of await api.list(kind, { namespace })) {
-      if (!hasFinalizer(install, WITHDRAW_FINALIZER) || !(await isGone(api, install.metadata.name))) continue;
-      await api
-        .patch(kind, install, { metadata: { finalizers: finalizersWithout(install, WITHDRAW_FINALIZER) } })
-        .catch(ignoring(404));
-    }
-  }
-
-  async function dropRevisions(api: KubeApi): Promise<void> {
-    for (const addon of await revisions.owners())
-      if (await isGone(api, addon)) await revisions.prune(api, addon, () => new Set(), 0);
-  }
-
   return (context) => {
+    const { signal } = context;
     const api = hub.api.within(context);
-    const run = async (chore: string): Promise<Outcome> => {
-      await (chore === ':revisions'
-        ? dropRevisions(api)
-        : releaseInstalls(api, chore === ':installs' ? undefined : chore));
-      return settled;
-    };
-    const queue = context.queue({ name: 'sweep leftovers', run });
-    hub.addons.subscribe(({ after }) => {
-      if (!after) queue.add(':installs');
-    }, context.signal);
-    hub.clusters.subscribe(({ key, after }) => {
-      if (after && isForgotten(after)) queue.add(key);
-    }, context.signal);
-    recur(context, scheduler, LEFTOVER_SWEEP_MS, () => {
-      queue.add(':installs');
-      queue.add(':revisions');
+    const installs = context.queue({
+      name: 'release stray installs',
+      run: (namespace) => releaseStrays(api, hub, namespace === EVERYWHERE ? undefined : namespace),
     });
-    queue.add(':installs');
+    const unused = context.queue({ name: 'drop revisions', run: () => dropRevisions(api, hub, revisions) });
+    hub.addons.subscribe(({ after }) => {
+      if (!after) installs.add(EVERYWHERE);
+    }, signal);
+    // Both of these wait for every install in one namespace.
+    hub.clusters.subscribe(({ key, after }) => {
+      if (after && isForgotten(after)) installs.add(key);
+    }, signal);
+    hub.namespaces.subscribe(({ key, after }) => {
+      if (after && isDeleting(after)) installs.add(key);
+    }, signal);
+    recur(context, scheduler, LEFTOVER_SWEEP_MS, () => {
+      installs.add(EVERYWHERE);
+      unused.add(EVERYWHERE);
+    });
+    installs.add(EVERYWHERE);
   };
 }

@@ -34,10 +34,12 @@ export function recur(context: ActorContext, scheduler: Scheduler, periodMs: num
 export function after<T>(needed: Promise<T>, singleton: (value: T) => Singleton): Singleton {
   return (context) => {
     const begin = async (): Promise<typeof settled> => {
-      const value = await needed;
-      if (!context.signal.aborted) singleton(value)(context);
+      singleton(await needed)(context);
       return settled;
     };
-    context.queue({ name: 'begin', run: begin }).add('begin');
+    // The wait is outside the queue, or a hand-over would have to sit it out.
+    const queue = context.queue({ name: 'begin', run: begin });
+    const start = (): void => queue.add('begin');
+    needed.then(start, start);
   };
 }

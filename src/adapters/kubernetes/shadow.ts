@@ -1,18 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import type {
-  Changes,
-  Connection,
-  Draft,
-  IssuedToken,
-  KubeApi,
-  Query,
-  Scope,
-  WatchEvent,
+import { isDeepStrictEqual } from 'node:util';
+import {
+  ApiError,
+  type Changes,
+  type Connection,
+  type Draft,
+  type IssuedToken,
+  type KubeApi,
+  type Query,
+  type Scope,
+  type WatchEvent,
 } from '../../resources/api.js';
-import { type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
-import { isDeleting, keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
+import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
+import { keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
 import { onAbort } from '../../system/signals.js';
-import { compareVersions } from '../../system/versions.js';
+import { type Entry, matches, Overlay } from './overlay.js';
 
 /** A write that was not sent. It names fields and never their values. */
 export interface UnsentWrite {
@@ -23,13 +25,6 @@ export interface UnsentWrite {
   readonly fields?: readonly string[] | undefined;
 }
 
-/** Real versions get this many more digits, which leaves room between two of them for imagined ones. */
-const SPARE_DIGITS = '000000';
-
-const widened = <T extends Stored>(object: T): T => ({
-  ...object,
-  metadata: { ...object.metadata, resourceVersion: object.metadata.resourceVersion + SPARE_DIGITS },
-});
 const isMap = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
@@ -49,61 +44,14 @@ function fieldsOf(changes: object, depth = 2): string[] {
   });
 }
 
-/** Understands the selectors that Troupe itself sends. */
-function matches({ namespace, labelSelector, fieldSelector }: Query, { metadata }: Stored): boolean {
-  const holds = (term: string): boolean => {
-    const [key = '', value] = term.replace(/^!/, '').split('=');
-    const label = metadata.labels?.[key];
-    return (value === undefined ? label !== undefined : label === value) !== term.startsWith('!');
-  };
-  const named = !fieldSelector || fieldSelector === `metadata.name=${metadata.name}`;
-  return named && (!namespace || namespace === metadata.namespace) && (labelSelector?.split(',').every(holds) ?? true);
-}
-
-interface Imagined {
-  readonly object: Stored;
-  readonly gone: boolean;
-  /** The real version that it was made from. A real change after that replaces it. */
-  readonly basis: string;
-}
-
-/** What one server would hold if the writes had been sent. */
-class Overlay {
-  readonly #kinds = new Map<string, { objects: Map<string, Imagined>; watchers: Set<(entry: Imagined) => void> }>();
-  #version = 0n;
-
-  of(kind: KindName): { objects: Map<string, Imagined>; watchers: Set<(entry: Imagined) => void> } {
-    const known = this.#kinds.get(resourceNameOf(kind)) ?? { objects: new Map(), watchers: new Set() };
-    this.#kinds.set(resourceNameOf(kind), known);
-    return known;
-  }
-
-  /** Takes note of a real object, and returns its stand-in if that still applies. */
-  over(kind: KindName, real: Stored): Imagined {
-    const { objects } = this.of(kind);
-    const object = widened(real);
-    const { resourceVersion } = object.metadata;
-    this.passed(resourceVersion);
-    const imagined = objects.get(keyOf(real.metadata));
-    if (imagined && compareVersions(resourceVersion, imagined.basis) <= 0) return imagined;
-    objects.delete(keyOf(real.metadata));
-    return { object, gone: false, basis: resourceVersion };
-  }
-
-  passed(version: string): void {
-    if (BigInt(version) > this.#version) this.#version = BigInt(version);
-  }
-
-  put(kind: KindName, from: Stored | undefined, next: Stored): Stored {
-    const { objects, watchers } = this.of(kind);
-    const key = keyOf(next.metadata);
-    const object = { ...next, metadata: { ...next.metadata, resourceVersion: String(++this.#version) } };
-    const basis = objects.get(key)?.basis ?? from?.metadata.resourceVersion ?? '';
-    const entry = { object, basis, gone: isDeleting(object) && !object.metadata.finalizers?.length };
-    objects.set(key, entry);
-    for (const watcher of watchers) watcher(entry);
-    return object;
-  }
+/** The object as a write would leave it. Defaults and admission, which only the server knows, are missing. */
+function afterWrite(kind: KindName, before: Stored | undefined, changes: Changes): Stored {
+  const metadata = { uid: randomUUID(), generation: 1, creationTimestamp: timestampOf(new Date()) };
+  const after = merged(before ?? { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata }, changes) as Stored;
+  const generation = before?.metadata.generation;
+  if (!before || generation === undefined || isDeepStrictEqual(Reflect.get(before, 'spec'), Reflect.get(after, 'spec')))
+    return after;
+  return { ...after, metadata: { ...after.metadata, generation: generation + 1 } };
 }
 
 /** Reads from a real server, and only imagines writes, so that each decision is followed by the next as it would be. */
@@ -126,42 +74,48 @@ class ShadowApi implements KubeApi {
   }
 
   async get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
-    const real = await this.real.get(kind, ref);
-    const entry = real ? this.overlay.over(kind, real) : this.overlay.of(kind).objects.get(keyOf(ref));
-    return entry && !entry.gone && (real ?? entry.basis === '') ? (entry.object as T) : undefined;
+    const real = this.overlay.imagines(kind) ? undefined : await this.real.get(kind, ref);
+    const entry = real ? this.overlay.over(kind, real) : this.overlay.overNothing(kind, ref);
+    return entry && !entry.gone ? (entry.object as T) : undefined;
   }
 
   async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
-    const real = (await this.real.list(kind, query)).map((object) => this.overlay.over(kind, object));
-    return [...real, ...this.#created(kind, query)].filter(({ gone }) => !gone).map(({ object }) => object as T);
+    const real = this.overlay.imagines(kind) ? [] : await this.real.list(kind, query);
+    const entries = new Set([...real.map((each) => this.overlay.over(kind, each)), ...this.overlay.find(kind, query)]);
+    return [...entries].filter(({ gone }) => !gone).map(({ object }) => object as T);
   }
 
   watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
-    const { objects, watchers } = this.overlay.of(kind);
-    const emit = ({ object, gone }: Imagined): void =>
+    const { overlay } = this;
+    const emit = ({ object, gone }: Entry): void =>
       listener(gone ? { is: 'removed', object } : { is: 'put', object: object as T });
-    const watcher = (entry: Imagined): void => {
-      if (matches(query, entry.object)) emit(entry);
+    const endListing = (version: string): void => {
+      overlay.find(kind, query).forEach(emit);
+      listener({ is: 'listed', version });
     };
-    watchers.add(watcher);
-    if (this.signal) onAbort(this.signal, () => watchers.delete(watcher));
+    const stop = overlay.watch(kind, (entry) => {
+      if (matches(query, entry.object)) emit(entry);
+    });
+    if (this.signal) onAbort(this.signal, stop);
+    if (overlay.imagines(kind)) {
+      // No real watch calls back before its caller has returned.
+      queueMicrotask(() => {
+        listener({ is: 'listing' });
+        endListing(overlay.version);
+      });
+      return;
+    }
     this.real.watch(kind, query, (event) => {
-      if (event.is === 'put') {
-        emit(this.overlay.over(kind, event.object));
-        return;
-      }
-      if (event.is === 'removed') objects.delete(keyOf(event.object.metadata));
-      if (event.is !== 'listed') {
-        listener('object' in event ? { ...event, object: widened(event.object) } : event);
-        return;
-      }
-      this.#created(kind, query).forEach(emit);
-      this.overlay.passed(event.version + SPARE_DIGITS);
-      listener({ is: 'listed', version: event.version + SPARE_DIGITS });
+      if (event.is === 'removed') overlay.overNothing(kind, event.object.metadata);
+      if (event.is === 'put') emit(overlay.over(kind, event.object));
+      else if (event.is === 'listed') endListing(overlay.widen(event.version));
+      else listener('object' in event ? { ...event, object: overlay.widened(event.object) } : event);
     });
   }
 
-  create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T> {
+  async create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T> {
+    if (await this.get(kind, draft.metadata))
+      throw new ApiError(409, `${kind.plural} "${draft.metadata.name}" already exists`);
     return this.#imagine(kind, 'create', undefined, draft);
   }
 
@@ -197,8 +151,11 @@ class ShadowApi implements KubeApi {
     });
   }
 
-  discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
-    return this.real.discover(apiVersion, kind);
+  async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
+    return (
+      (await this.real.discover(apiVersion, kind)) ??
+      this.overlay.imaginedKinds().find((each) => each.kind === kind && apiVersionOf(each) === apiVersion)
+    );
   }
 
   discoverAll(): Promise<KindName[]> {
@@ -209,12 +166,6 @@ class ShadowApi implements KubeApi {
     return this.real.version();
   }
 
-  #created(kind: KindName, query: Query): Imagined[] {
-    return [...this.overlay.of(kind).objects.values()].filter(
-      ({ basis, object }) => basis === '' && matches(query, object),
-    );
-  }
-
   async #imagine<T extends Stored>(
     kind: Kind<T>,
     verb: UnsentWrite['verb'],
@@ -223,8 +174,7 @@ class ShadowApi implements KubeApi {
   ): Promise<T> {
     // Callers often hold only a part of the object.
     const whole = live && ((await this.get({ ...kind, metadataOnly: false }, live.metadata)) ?? live);
-    const fresh = { metadata: { uid: randomUUID(), generation: 1, creationTimestamp: timestampOf(new Date()) } };
-    const next = merged(whole ?? fresh, changes) as Stored;
+    const next = afterWrite(kind, whole, changes);
     this.report({
       verb,
       kind: kind.kind,
