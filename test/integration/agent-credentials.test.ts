@@ -1,0 +1,305 @@
+import { X509Certificate } from 'node:crypto';
+import { beforeAll, describe, expect, test } from 'vitest';
+import { subjectOf } from '../../src/actors/identity/subjects.js';
+import { condition, until, useFleet } from '../support/fleet.js';
+import * as o from '../support/objects.js';
+import { newAuthority, signingRequest } from '../support/pki.js';
+
+const RBAC = 'rbac.authorization.k8s.io';
+const fleet = useFleet({ flags: ['--removal-grace', '0s', '--hook-deadline', '8s'] });
+
+const viewing = (...more) => ({
+  type: 'KubeClient',
+  kubeClient: { hubPermissions: [{ type: 'CurrentCluster', currentCluster: { clusterRoleName: 'maps' } }, ...more] },
+});
+const signedBy = (name) => ({
+  type: 'CustomSigner',
+  customSigner: { signerName: 'example.com/agents', signingCA: { name } },
+});
+const decoded = (secret, key) => Buffer.from(secret.data[key], 'base64').toString();
+const mapsRole = o.manifest(`${RBAC}/v1`, 'ClusterRole', 'maps', {
+  rules: [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list'] }],
+});
+
+const allows = (file, ...args) =>
+  fleet.hub.kubectl(['--kubeconfig', file, 'auth', 'can-i', ...args]).then(
+    () => true,
+    () => false,
+  );
+
+beforeAll(() => fleet.hub.put(mapsRole));
+
+describe.concurrent('on a pushed cluster', () => {
+  const deliver = (name, registration) =>
+    fleet.deliver(name, [o.deployment(`default/${name}`)], { spec: { registration } });
+  const kubeconfigSecret = (name) => o.secret(`default/${name}-hub-kubeconfig`);
+  const save = (secret) =>
+    fleet.lab.write(`${secret.metadata.name}.${secret.metadata.resourceVersion}`, decoded(secret, 'kubeconfig'));
+
+  test('an agent gets a short-lived token with only the rights asked for, and loses it at removal', async () => {
+    const { hub, member } = fleet;
+    const elsewhere = (namespace) => ({
+      type: 'SingleNamespace',
+      singleNamespace: { namespace, roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'maps' } },
+    });
+    await hub.put(o.namespace('common'));
+    const install = await deliver('rights', [viewing(elsewhere('common'), elsewhere('troupe-system'))]);
+    const secret = await member.expect(kubeconfigSecret('rights'));
+    const file = save(secret);
+    await until('it may read in its own namespace', () => allows(file, 'list', 'configmaps', '-n', 'rights'));
+    expect(
+      await Promise.all(
+        ['common', 'default', 'troupe-system'].map((ns) => allows(file, 'list', 'configmaps', '-n', ns)),
+      ),
+    ).toEqual([true, false, false]);
+    await hub.expectCondition(install, 'RegistrationApplied', {
+      status: 'False',
+      message: /hubPermissions\[2\].*troupe-system/,
+    });
+    const { iat, exp } = JSON.parse(Buffer.from(decoded(secret, 'token').split('.')[1], 'base64url'));
+    expect(exp - iat).toBe(3600);
+
+    await hub.delete(o.addon('rights'));
+    await hub.expectGone(o.addon('rights'));
+    expect(await member.get(kubeconfigSecret('rights'))).toBeUndefined();
+    expect(await hub.get(o.manifest('v1', 'ServiceAccount', 'rights/rights-agent'))).toBeUndefined();
+    expect(
+      await hub.list(o.manifest(`${RBAC}/v1`, 'RoleBinding', 'any'), {
+        labelSelector: 'troupe.dev/agent-addon=rights',
+      }),
+    ).toEqual([]);
+    expect(fleet.replicas[0].child.log()).not.toContain(decoded(secret, 'token'));
+  });
+
+  test('a permission that leaves the template is taken away, and a binding that is deleted comes back', async () => {
+    const { hub } = fleet;
+    const bindings = () => hub.list(o.manifest(`${RBAC}/v1`, 'RoleBinding', 'any'), { namespace: 'less' });
+    await deliver('less', [viewing()]);
+    const first = await until('it is bound', async () => (await bindings())[0]);
+    await hub.delete(o.manifest(`${RBAC}/v1`, 'RoleBinding', `less/${first.metadata.name}`));
+    await until('it is bound again', async () =>
+      (await bindings()).some(({ metadata }) => metadata.uid !== first.metadata.uid),
+    );
+    await deliver('less', [{ type: 'KubeClient' }]);
+    await until('it is unbound', async () => (await bindings()).length === 0);
+  });
+
+  test("someone else's ServiceAccount is neither used nor given rights", async () => {
+    const { hub, member } = fleet;
+    await hub.put(o.namespace('taken'), o.manifest('v1', 'ServiceAccount', 'taken/taken-agent'));
+    const install = await deliver('taken', [viewing()]);
+    await hub.expectCondition(install, 'RegistrationApplied', { status: 'False', message: /Troupe did not make it/ });
+    await hub.expectCondition(install, 'ManifestApplied', { status: 'False', message: /credentials cannot be issued/ });
+    expect(await member.get(kubeconfigSecret('taken'))).toBeUndefined();
+    expect(await hub.list(o.manifest(`${RBAC}/v1`, 'RoleBinding', 'any'), { namespace: 'taken' })).toEqual([]);
+  });
+
+  test('a custom signer issues a certificate only once its Secret is labelled usable', async () => {
+    const { hub, member } = fleet;
+    const files = await newAuthority();
+    const certificateSecret = o.secret('default/signed-example.com-agents-client-cert');
+    await hub.put(o.secret('troupe-system/signed', files));
+    const install = await deliver('signed', [signedBy('signed')]);
+    await hub.expectCondition(install, 'ManifestApplied', { status: 'False', message: /troupe.dev\/usable=true/ });
+    expect(await member.get(certificateSecret)).toBeUndefined();
+    await hub.put(o.secret('troupe-system/signed', files, { labels: { 'troupe.dev/usable': 'true' } }));
+    const certificate = new X509Certificate(decoded(await member.expect(certificateSecret), 'tls.crt'));
+    expect(certificate.verify(new X509Certificate(files['tls.crt']).publicKey)).toBe(true);
+    expect(certificate.toLegacyObject().subject.CN).toBe(subjectOf({ addon: 'signed', cluster: 'signed' }).user);
+  });
+});
+
+describe.concurrent("on a cluster with OCM's agent", () => {
+  const work = (name, suffix) =>
+    o.manifest('work.open-cluster-management.io/v1', 'ManifestWork', `${name}/addon-${name}-${suffix}`);
+
+  async function deliver(name, manifests, registration) {
+    const { hub } = fleet;
+    await hub.put(
+      o.namespace(name),
+      o.managedCluster(name, { labels: { group: name } }),
+      o.placement(name, o.selecting({ group: name })),
+    );
+    await fleet.publish(name, manifests, { spec: { registration } });
+    await hub.expect(work(name, 'deploy-0'));
+    return o.install(name, name);
+  }
+
+  async function ask(
+    name,
+    { cluster, requester = cluster, signerName = 'kubernetes.io/kube-apiserver-client', subject },
+  ) {
+    const request = o.manifest('certificates.k8s.io/v1', 'CertificateSigningRequest', name, {
+      labels: { 'open-cluster-management.io/addon-name': cluster, 'open-cluster-management.io/cluster-name': cluster },
+      spec: {
+        signerName,
+        usages: ['client auth'],
+        request: await signingRequest({ ...subjectOf({ addon: cluster, cluster }), ...subject }),
+      },
+    });
+    await fleet.hub.kubectl(
+      [
+        '--as',
+        `system:open-cluster-management:${requester}:agent`,
+        '--as-group',
+        'system:masters',
+        'create',
+        '-f',
+        '-',
+      ],
+      JSON.stringify(request),
+    );
+    return request;
+  }
+
+  test('registrations are published, and only matching requests are approved or signed', async () => {
+    const { hub } = fleet;
+    const files = await newAuthority();
+    await hub.put(o.secret('troupe-system/csr', files, { labels: { 'troupe.dev/usable': 'true' } }));
+    const install = await deliver('csr', [o.deployment('agents/csr')], [viewing(), signedBy('csr')]);
+    const { status } = await hub.get(install);
+    expect([status.namespace, status.registrations.map(({ type }) => type)]).toEqual([
+      'agents',
+      ['kubeClient', 'customSigner'],
+    ]);
+
+    const wrong = [
+      await ask('stranger', { cluster: 'csr', requester: 'csr-2' }),
+      await ask('greedy', { cluster: 'csr', signerName: 'example.com/agents', subject: { user: 'admin' } }),
+    ];
+    await hub.expectCondition(await ask('client', { cluster: 'csr' }), 'Approved');
+    const signed = await hub.expect(
+      await ask('custom', { cluster: 'csr', signerName: 'example.com/agents' }),
+      'is signed',
+      (live) => live.status?.certificate,
+    );
+    expect(
+      new X509Certificate(Buffer.from(signed.status.certificate, 'base64')).verify(
+        new X509Certificate(files['tls.crt']).publicKey,
+      ),
+    ).toBe(true);
+    for (const request of wrong) {
+      await until('its refusal is explained', async () =>
+        (await hub.eventsAbout(request)).some((event) => event.startsWith('NotApproved')),
+      );
+      expect((await hub.get(request)).status).toEqual({});
+    }
+
+    const [own, all] = subjectOf({ addon: 'csr', cluster: 'csr' }).groups;
+    const asMemberOf = (group) =>
+      allows(hub.file, '--as', 'agent', '--as-group', group, 'list', 'configmaps', '-n', 'csr');
+    expect([await asMemberOf(own), await asMemberOf(all)]).toEqual([true, false]);
+  });
+
+  test('the token driver gets an account, and a subject that the agent writes gains nothing', async () => {
+    const { hub } = fleet;
+    const install = await deliver('token', [o.marker('token')], [viewing()]);
+    await hub.patch(
+      install,
+      {
+        status: {
+          registrations: [{ type: 'kubeClient', kubeClient: { driver: 'token', subject: { user: 'intruder' } } }],
+        },
+      },
+      '/status',
+    );
+    const { message } = await hub.expectCondition(install, 'TokenInfrastructureReady');
+    expect(message).toContain(
+      `(UID: ${(await hub.get(o.manifest('v1', 'ServiceAccount', 'token/token-agent'))).metadata.uid})`,
+    );
+    const may = (user, ...args) => allows(hub.file, '--as', user, ...args, '-n', 'token');
+    await until('the account has its rights', () =>
+      may('system:serviceaccount:token:token-agent', 'list', 'configmaps'),
+    );
+    expect(await may('intruder', 'list', 'configmaps')).toBe(false);
+    expect(
+      await may(
+        'agent',
+        '--as-group',
+        'system:open-cluster-management:token',
+        'create',
+        'serviceaccounts/token-agent',
+        '--subresource',
+        'token',
+      ),
+    ).toBe(true);
+  });
+
+  const hook = o.manifest('batch/v1', 'Job', 'default/farewell', {
+    annotations: { [`${o.ADDON}/addon-pre-delete`]: '' },
+    spec: {},
+  });
+
+  async function startRemoval(name) {
+    const install = await deliver(name, [o.marker(name), hook]);
+    await fleet.hub.expect(o.addon(name), 'waits for the hook', ({ metadata }) => metadata.finalizers?.length);
+    await fleet.hub.delete(o.addon(name));
+    return install;
+  }
+
+  test('a hook is run again until it succeeds, and only then do the works go', async () => {
+    const { hub } = fleet;
+    const report = (name) => {
+      const values = [{ name, fieldValue: { type: 'String', string: 'True' } }];
+      return hub.patch(
+        work('hook', 'pre-delete'),
+        {
+          status: {
+            resourceStatus: {
+              manifests: [
+                { resourceMeta: { resource: 'jobs', ordinal: 0 }, conditions: [], statusFeedback: { values } },
+              ],
+            },
+          },
+        },
+        '/status',
+      );
+    };
+    await startRemoval('hook');
+    const first = await hub.expect(work('hook', 'pre-delete'));
+    expect(first.spec.workload.manifests.map(({ kind }) => kind)).toEqual(['Job']);
+    await report('JobFailed');
+    await hub.expect(
+      work('hook', 'pre-delete'),
+      'is made again',
+      ({ metadata }) => metadata.uid !== first.metadata.uid,
+    );
+    expect((await hub.get(work('hook', 'deploy-0'))).spec.workload.manifests.map(({ kind }) => kind)).toEqual([
+      'ConfigMap',
+    ]);
+    await report('JobComplete');
+    await hub.expectGone(o.addon('hook'));
+    expect(await hub.list(work('hook', 'any'), { namespace: 'hook' })).toEqual([]);
+  });
+
+  test('a hook that never finishes holds the removal until its deadline, and is recorded', async () => {
+    const install = await startRemoval('late');
+    await fleet.hub.expectCondition(install, 'Removing', { reason: 'RunningHooks' });
+    await fleet.hub.expectGone(install);
+    expect(await fleet.hub.eventsAbout(o.addon('late'))).toContainEqual(
+      expect.stringMatching(/^LeftBehind: .*deadline/),
+    );
+  });
+});
+
+test('a restart keeps a fresh token, and renews one that is due even while the add-on is paused', async () => {
+  const { hub, member } = fleet;
+  const secrets = {};
+  for (const name of ['fresh', 'due']) {
+    const install = await fleet.deliver(name, [o.marker(name)], { spec: { registration: [viewing()] } });
+    await hub.expect(install, 'is available', (live) => condition(live, 'Available')?.status === 'True');
+    secrets[name] = await member.get(o.secret(`open-cluster-management-agent-addon/${name}-hub-kubeconfig`));
+  }
+  await fleet.replicas[0].child.stop('SIGTERM');
+  await hub.patch(o.addon('due'), { metadata: { annotations: { 'troupe.dev/paused': 'true' } } });
+  const note = JSON.parse(secrets.due.metadata.annotations['troupe.dev/credential']);
+  await member.patch(secrets.due, {
+    metadata: { annotations: { 'troupe.dev/credential': JSON.stringify({ ...note, renewAt: 0 }) } },
+  });
+  await fleet.startReplica('again');
+
+  await member.expect(secrets.due, 'is renewed', ({ data }) => data.token !== secrets.due.data.token);
+  await fleet.publish('fresh', [o.marker('fresh', '2')], { spec: { registration: [viewing()] } });
+  await member.expect(o.markerOn('fresh', 'fresh'), 'is updated', ({ data }) => data.version === '2');
+  expect((await member.get(secrets.fresh)).metadata.resourceVersion).toBe(secrets.fresh.metadata.resourceVersion);
+});
