@@ -109,6 +109,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     works.subscribe(({ object }) => this.#clusters.add(object.metadata.namespace ?? ''), signal);
     hub.clusters.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
     hub.namespaces.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
+    hub.onProblem(() => this.#chores.add('report'), signal);
     hub.templates.subscribe(replan, signal);
     hub.deploymentConfigs.subscribe(replan, signal);
     hub.addons.subscribe((change) => this.#onAddon(change), signal);
