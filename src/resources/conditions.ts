@@ -13,7 +13,11 @@ const condition = z.object({
   lastTransitionTime: timestamp,
 });
 
-export const conditions = z.array(condition).optional();
+/** Keyed by type, so that a program which applies its own condition leaves the others alone. */
+export const conditions = z
+  .array(condition)
+  .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] })
+  .optional();
 
 export type Condition = z.infer<typeof condition>;
 

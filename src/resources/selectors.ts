@@ -17,6 +17,16 @@ export class InvalidField extends Error {
   }
 }
 
+/** What `read` gives, or why a field keeps it from giving anything. */
+export function checked<T>(read: () => T): { readonly value?: T; readonly problem?: string } {
+  try {
+    return { value: read() };
+  } catch (error) {
+    if (error instanceof InvalidField) return { problem: error.message };
+    throw error;
+  }
+}
+
 const NAME = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
 const KEY = new RegExp(`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?${NAME}$`);
 const VALUE = new RegExp(`^(${NAME})?$`);

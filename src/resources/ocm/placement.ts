@@ -79,7 +79,7 @@ export const Placements = customKind({
       prioritizerPolicy: part({ mode: defaulted(z.string(), 'Additive'), configurations: list(prioritizer) }),
       spreadPolicy: part({ spreadConstraints: list(spreadConstraint) }),
       decisionStrategy: part({ groupStrategy }),
-      sortBy: oneOf('ClusterName', 'Score').optional(),
+      sortBy: defaulted(oneOf('ClusterName', 'Score'), 'ClusterName'),
       scoreRateLimit: defaulted(z.string().meta({ pattern: '^[0-9]+[hms]$' }), '1m'),
     }),
     status: part({
@@ -123,6 +123,7 @@ export const PlacementScores = customKind({
 
 export type PlacementScore = ObjectOf<typeof PlacementScores>;
 export type ClusterSelector = z.infer<typeof clusterSelector>;
+export type ScoreCoordinate = z.infer<typeof prioritizer>['scoreCoordinate'];
 export type Toleration = z.infer<typeof toleration>;
 export type Placement = ObjectOf<typeof Placements>;
 export type PlacementDecision = ObjectOf<typeof PlacementDecisions>;
