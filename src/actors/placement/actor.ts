@@ -13,6 +13,7 @@ import {
 } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
+import { isRoutine, messageOf } from '../../system/errors.js';
 import { compareVersions } from '../../system/versions.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail } from '../addon/messages.js';
@@ -26,6 +27,8 @@ import { NO_BINDINGS, NO_INTERSECTION, type Schedule } from './schedule.js';
 import { Scheduler } from './scheduler.js';
 
 const MISCONFIGURED_RETRY_MS = 60_000;
+/** A score may be valid for years, which is more than a timer can count. */
+const LONGEST_WAIT_MS = 3_600_000;
 
 export interface PlacementOptions {
   readonly hub: Hub;
@@ -72,6 +75,15 @@ export class PlacementActor {
       return isDeleting(placement) || isScheduledElsewhere(placement)
         ? settled
         : await this.#place(placement, this.#scheduler);
+    } catch (error) {
+      if (placement && !isRoutine(error) && !this.context.signal.aborted)
+        await this.#warnings.give({
+          kind: Placements,
+          object: placement,
+          reason: 'Failing',
+          message: messageOf(error),
+        });
+      throw error;
     } finally {
       this.#announce();
     }
@@ -82,13 +94,18 @@ export class PlacementActor {
     const topic = `placement/${this.context.key}`;
     const placement = hub.placements.get(this.context.key);
     const listeners = (placement && addonsByPlacement?.get(this.context.key).map((addon) => addon.metadata.name)) ?? [];
-    for (const addon of this.#listeners) if (!listeners.includes(addon)) this.context.retract(addonMail, addon, topic);
+    const former = this.#listeners.filter((addon) => !listeners.includes(addon));
     this.#listeners = listeners;
-    if (!placement || listeners.length === 0) return;
-    // A deleted decision leaves no version of its own, so the fact is as new as the watches behind it.
-    const version = [hub.placements.position, hub.decisions.position].sort(compareVersions).at(-1);
-    const message = readDecisions(placement, this.#decisions);
-    for (const addon of listeners) this.context.tell(addonMail, addon, { topic, version, message });
+    if (placement && listeners.length + former.length > 0) {
+      // A deleted decision leaves no version of its own, so the fact is as new as the watches behind it.
+      const version = [hub.placements.position, hub.decisions.position].sort(compareVersions).at(-1);
+      const message = readDecisions(placement, this.#decisions);
+      // An add-on that names the Placement again later must not begin from what it was last told.
+      const blank = { ...message, complete: false, groups: [] };
+      for (const addon of listeners) this.context.tell(addonMail, addon, { topic, version, message });
+      for (const addon of former) this.context.tell(addonMail, addon, { topic, version, message: blank });
+    }
+    for (const addon of former) this.context.retract(addonMail, addon, topic);
   }
 
   async #place(placement: Placement, scheduler: Scheduler): Promise<Outcome> {
@@ -103,27 +120,13 @@ export class PlacementActor {
     const { pages, statuses } = paginate(placement.metadata.name, result.groups);
     const rescored = scheduler.rescoringAt(placement, pages, this.#decisions);
     const wrote = rescored <= Date.now() && (await this.#writePages(placement, pages));
-    await this.#writeStatus(
-      placement,
-      [
-        {
-          type: MISCONFIGURED,
-          status: 'False',
-          reason: 'Succeedconfigured',
-          message: placement.spec.spreadPolicy?.spreadConstraints?.length
-            ? 'The spec is valid. Its spreadPolicy has no effect, as in OCM'
-            : 'The spec is valid',
-        },
-        steadyReason(placement, result.satisfied),
-      ],
-      {
-        decisionGroups: statuses,
-        numberOfSelectedClusters: statuses.reduce((sum, { clusterCount = 0 }) => sum + clusterCount, 0),
-        ...(wrote && placement.spec.sortBy === 'Score' && { lastScoreUpdateTime: timestampOf(new Date()) }),
-      },
-    );
+    await this.#writeStatus(placement, [validity(placement), steadyReason(placement, result.satisfied)], {
+      decisionGroups: statuses,
+      numberOfSelectedClusters: statuses.reduce((sum, { clusterCount = 0 }) => sum + clusterCount, 0),
+      ...(wrote && placement.spec.sortBy === 'Score' && { lastScoreUpdateTime: timestampOf(new Date()) }),
+    });
     const nextAt = Math.min(result.validUntil, rescored > Date.now() ? rescored : Infinity);
-    return nextAt === Infinity ? settled : revisit(nextAt - Date.now() + 50);
+    return nextAt === Infinity ? settled : revisit(Math.min(nextAt - Date.now() + 50, LONGEST_WAIT_MS));
   }
 
   async #reportMisconfigured(placement: Placement, problem: string): Promise<void> {
@@ -191,6 +194,11 @@ export class PlacementActor {
 
 export function isOwnedByPlacement(decision: Stored): boolean {
   return controllerOf(decision)?.kind === Placements.kind;
+}
+
+function validity({ spec }: Placement): Verdict {
+  const caveat = spec.spreadPolicy?.spreadConstraints?.length ? '. Its spreadPolicy has no effect, as in OCM' : '';
+  return { type: MISCONFIGURED, status: 'False', reason: 'Succeedconfigured', message: `The spec is valid${caveat}` };
 }
 
 /** A binding that the Placement may not use changes nothing for it, so its status stays as it is, as in OCM. */

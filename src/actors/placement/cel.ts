@@ -1,11 +1,8 @@
 import vm from 'node:vm';
-import { Environment } from '@marcbachmann/cel-js';
-import semver from 'semver';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import type { PlacementScore } from '../../resources/ocm/placement.js';
-import { parseQuantity } from '../../resources/quantity.js';
 import { InvalidField } from '../../resources/selectors.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
+import { environmentWith, MATCHES, type ScoreLookup } from './cel-functions.js';
 
 const EXPRESSION_LIMIT = 4096;
 /** Evaluation holds the event loop, so it gets this long at a time. */
@@ -13,83 +10,28 @@ const SLICE_MS = 200;
 /** An expression that cannot judge this many clusters in one slice is too costly. */
 const LEAST_PER_SLICE = 20;
 
-export type ScoreLookup = (cluster: string, name: string) => PlacementScore | undefined;
-
-class Quantity {
-  readonly nanos: bigint;
-
-  constructor(text: string) {
-    const nanos = parseQuantity(text);
-    if (nanos === undefined) throw new Error(`${text} is not a quantity`);
-    this.nanos = nanos;
-  }
-}
-
-function version(text: string, normalise = false): semver.SemVer {
-  const parsed =
-    semver.parse(text) ?? (normalise ? semver.coerce(text, { includePrerelease: true, loose: true }) : null);
-  if (!parsed || (!normalise && text.startsWith('v'))) throw new Error(`${text} is not a semantic version`);
-  return parsed;
-}
-
-function succeeds(work: () => unknown): boolean {
-  try {
-    work();
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-function registerOrdered<T>(environment: Environment, type: string, compare: (a: T, b: T) => number): void {
-  environment
-    .registerFunction(`${type}.compareTo(${type}): int`, (a: T, b: T) => BigInt(compare(a, b)))
-    .registerFunction(`${type}.isGreaterThan(${type}): bool`, (a: T, b: T) => compare(a, b) > 0)
-    .registerFunction(`${type}.isLessThan(${type}): bool`, (a: T, b: T) => compare(a, b) < 0)
-    .registerOperator(`${type} == ${type}`, (a: T, b: T) => compare(a, b) === 0);
-}
-
-/** CEL with the functions that OCM adds to it. */
-function environmentWith(scoreOf: ScoreLookup): Environment {
-  const environment = new Environment({ enableOptionalTypes: true, limits: { maxAstNodes: 1000, maxDepth: 64 } })
-    .registerVariable('managedCluster', 'map')
-    .registerType('Semver', { ctor: semver.SemVer, fields: {} })
-    .registerType('Quantity', { ctor: Quantity, fields: {} })
-    .registerFunction('map.scores(string): list', ({ metadata }: ManagedCluster, name: string) =>
-      (scoreOf(metadata.name, name)?.status?.scores ?? []).map((score) => ({
-        ...score,
-        value: BigInt(score.value),
-        quantity: String(score.value),
-      })),
-    )
-    .registerFunction('string.parseJSON(): dyn', (json: string) => JSON.parse(json) as unknown)
-    .registerFunction('string.replace(string, string): string', (text: string, from: string, to: string) =>
-      text.split(from).join(to),
-    )
-    .registerFunction('semver(string): Semver', (text: string) => version(text))
-    .registerFunction('semver(string, bool): Semver', version)
-    .registerFunction('isSemver(string): bool', (text: string) => succeeds(() => version(text)))
-    .registerFunction('isSemver(string, bool): bool', (text: string, normalise: boolean) =>
-      succeeds(() => version(text, normalise)),
-    )
-    .registerFunction('quantity(string): Quantity', (text: string) => new Quantity(text))
-    .registerFunction('isQuantity(string): bool', (text: string) => parseQuantity(text) !== undefined)
-    .registerFunction('Quantity.asInteger(): int', ({ nanos }: Quantity) => nanos / 10n ** 9n);
-  for (const part of ['major', 'minor', 'patch'] as const) {
-    environment.registerFunction(`Semver.${part}(): int`, (parsed: semver.SemVer) => BigInt(parsed[part]));
-  }
-  registerOrdered<semver.SemVer>(environment, 'Semver', (a, b) => a.compare(b));
-  registerOrdered<Quantity>(environment, 'Quantity', (a, b) => Math.sign(Number(a.nanos - b.nanos)));
-  return environment;
-}
+/** A string literal, which is to be left alone, or a call of `matches`. */
+const STRING_OR_MATCHES = /("""[^]*?"""|'''[^]*?'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\.matches(?=\s*\()/g;
 
 // Not a sandbox: `vm` is used only because its timeout can interrupt anything, a runaway regular expression included.
 const watchdog = { script: new vm.Script('work()'), context: vm.createContext({}) };
 
-function finishesInTime(work: () => void): boolean {
+/** `starved`: the time ran out on a machine so busy that the work had little of it. */
+function runForOneSlice(work: () => void): 'finished' | 'exhausted' | 'starved' {
+  const before = process.cpuUsage();
   watchdog.context.work = work;
-  return succeeds(() => watchdog.script.runInContext(watchdog.context, { timeout: SLICE_MS }));
+  try {
+    watchdog.script.runInContext(watchdog.context, { timeout: SLICE_MS });
+    return 'finished';
+  } catch {
+    const { user, system } = process.cpuUsage(before);
+    return (user + system) / 1000 < SLICE_MS / 4 ? 'starved' : 'exhausted';
+  } finally {
+    watchdog.context.work = undefined;
+  }
 }
+
+const firstLineOf = (error: unknown): string => messageOf(error).replaceAll(MATCHES, 'matches').split('\n')[0] ?? '';
 
 /** True or false, or the error that kept the expression from saying either. An error selects nothing. */
 export type CelResult = boolean | { readonly error: string };
@@ -107,11 +49,17 @@ export class Expression {
     if (source.length > EXPRESSION_LIMIT)
       throw new InvalidField(field, `it is longer than ${EXPRESSION_LIMIT} characters`);
     const environment = environmentWith(scoreOf);
-    const { valid, error, type } = environment.check(source);
-    if (!valid) throw new InvalidField(field, messageOf(error).split('\n')[0] ?? '');
+    const text = source.replace(STRING_OR_MATCHES, (_, literal?: string) => literal ?? `.${MATCHES}`);
+    const { valid, error, type } = environment.check(text);
+    if (!valid) throw new InvalidField(field, firstLineOf(error));
     if (type !== 'bool' && type !== 'dyn') throw new InvalidField(field, `it gives ${String(type)}, not true or false`);
-    const program = environment.parse(source);
+    const program = environment.parse(text);
     this.#evaluate = (managedCluster) => program({ managedCluster }) as unknown;
+  }
+
+  /** Whether its results can go stale without the cluster changing. */
+  get readsScores(): boolean {
+    return /\bscores\s*\(/.test(this.source);
   }
 
   /** Judges the clusters not seen yet. Throws `TryAgain` if it needs another slice of time. */
@@ -119,14 +67,14 @@ export class Expression {
     const unseen = clusters.filter((cluster) => !this.#results.has(cluster));
     if (unseen.length === 0) return;
     let judged = 0;
-    const finished = finishesInTime(() => {
+    const outcome = runForOneSlice(() => {
       for (const cluster of unseen) {
         this.#results.set(cluster, this.#judge(cluster));
         judged++;
       }
     });
-    if (finished) return;
-    if (judged >= LEAST_PER_SLICE) throw new TryAgain('an expression needs more time');
+    if (outcome === 'finished') return;
+    if (outcome === 'starved' || judged >= LEAST_PER_SLICE) throw new TryAgain('an expression needs more time');
     throw new InvalidField(this.field, `it is too costly: the limit is ${SLICE_MS} ms for ${LEAST_PER_SLICE} clusters`);
   }
 
@@ -135,7 +83,6 @@ export class Expression {
     return this.#results.get(cluster) ?? false;
   }
 
-  /** Results that rest on scores go stale without the cluster changing. */
   forget(): void {
     this.#results = new WeakMap();
   }
@@ -145,7 +92,16 @@ export class Expression {
       const result = this.#evaluate(cluster);
       return typeof result === 'boolean' ? result : { error: 'the result is not true or false' };
     } catch (error) {
-      return { error: messageOf(error).split('\n')[0] ?? '' };
+      return { error: firstLineOf(error) };
     }
+  }
+}
+
+/** Prepares them all, or throws `TryAgain` once they have held the event loop long enough between them. */
+export function prepareAll(expressions: readonly Expression[], clusters: readonly ManagedCluster[]): void {
+  const until = performance.now() + SLICE_MS;
+  for (const expression of expressions) {
+    if (performance.now() > until) throw new TryAgain('the expressions need more time');
+    expression.prepare(clusters);
   }
 }

@@ -1,9 +1,12 @@
 import { parseDuration, parseShare, type Share } from '../../resources/amounts.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import type { ClusterSelector, Placement, Toleration } from '../../resources/ocm/placement.js';
+import type { ClusterSelector, Placement, ScoreCoordinate, Toleration } from '../../resources/ocm/placement.js';
 import { compileSelector, InvalidField, isLabelValue, type Labels } from '../../resources/selectors.js';
-import { Expression, type ScoreLookup } from './cel.js';
+import type { ScoreLookup } from './cel-functions.js';
+import { Expression } from './cel.js';
 
+/** Each is compiled and evaluated on the event loop. */
+const MOST_EXPRESSIONS = 64;
 const BUILT_IN = ['Steady', 'Balance', 'ResourceAllocatableCPU', 'ResourceAllocatableMemory'] as const;
 
 export type Prioritizer =
@@ -65,6 +68,17 @@ function checkToleration({ key, operator, value }: Toleration, field: string): v
     throw new InvalidField(`${field}.value`, 'it must be empty when the operator is Exists');
 }
 
+function prioritizerAt({ type, builtIn = '', addOn }: ScoreCoordinate, field: string): Prioritizer {
+  if (type === 'AddOn') {
+    if (!addOn) throw new InvalidField(`${field}.addOn`, 'it is required when the type is AddOn');
+    return { is: 'AddOn', ...addOn };
+  }
+  const is = BUILT_IN.find((name) => name === builtIn);
+  if (!is)
+    throw new InvalidField(`${field}.builtIn`, `${JSON.stringify(builtIn)} is not one of ${BUILT_IN.join(', ')}`);
+  return { is };
+}
+
 function prioritizersOf({ prioritizerPolicy }: Placement['spec']): Weighted[] {
   const { mode, configurations = [] } = prioritizerPolicy ?? {};
   if (mode && mode !== 'Additive' && mode !== 'Exact') {
@@ -72,25 +86,11 @@ function prioritizersOf({ prioritizerPolicy }: Placement['spec']): Weighted[] {
   }
   const implied = mode === 'Exact' ? [] : (['Balance', 'Steady'] as const);
   const byName = new Map<string, Weighted>(implied.map((is) => [is, { name: is, prioritizer: { is }, weight: 1 }]));
-  for (const [
-    i,
-    {
-      scoreCoordinate: { type, builtIn, addOn },
-      weight = 1,
-    },
-  ] of configurations.entries()) {
-    const field = `spec.prioritizerPolicy.configurations[${i}].scoreCoordinate`;
-    const is = BUILT_IN.find((name) => name === builtIn);
-    if (type === 'AddOn') {
-      if (!addOn) throw new InvalidField(`${field}.addOn`, 'it is required when the type is AddOn');
-      const name = `AddOn/${addOn.resourceName}/${addOn.scoreName}`;
-      byName.set(name, { name, prioritizer: { is: 'AddOn', ...addOn }, weight });
-    } else if (is) byName.set(is, { name: is, prioritizer: { is }, weight });
-    else
-      throw new InvalidField(
-        `${field}.builtIn`,
-        `${JSON.stringify(builtIn ?? '')} is not one of ${BUILT_IN.join(', ')}`,
-      );
+  for (const [i, { scoreCoordinate, weight = 1 }] of configurations.entries()) {
+    const prioritizer = prioritizerAt(scoreCoordinate, `spec.prioritizerPolicy.configurations[${i}].scoreCoordinate`);
+    const name =
+      prioritizer.is === 'AddOn' ? `AddOn/${prioritizer.resourceName}/${prioritizer.scoreName}` : prioritizer.is;
+    byName.set(name, { name, prioritizer, weight });
   }
   return [...byName.values()].filter(({ weight }) => weight !== 0);
 }
@@ -101,6 +101,9 @@ export function compilePolicy({ metadata, spec }: Placement, scoreOf: ScoreLooku
     throw new InvalidField('metadata.name', 'it labels the decisions, so it may have 63 characters at most');
   if ((spec.numberOfClusters ?? 0) < 0) throw new InvalidField('spec.numberOfClusters', 'it must not be negative');
   spec.tolerations?.forEach((toleration, i) => checkToleration(toleration, `spec.tolerations[${i}]`));
+  const written = spec.predicates?.flatMap((each) => each.requiredClusterSelector?.celSelector?.celExpressions ?? []);
+  if (written && written.length > MOST_EXPRESSIONS)
+    throw new InvalidField('spec.predicates', `they may have ${MOST_EXPRESSIONS} CEL expressions at most`);
 
   const predicates = (spec.predicates ?? []).map(({ requiredClusterSelector: selector }, i) => {
     const field = `spec.predicates[${i}].requiredClusterSelector`;

@@ -1,6 +1,7 @@
 import type { Verdict } from '../../resources/conditions.js';
 import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
 import { SATISFIED } from '../../resources/ocm/placement.js';
+import { prepareAll } from './cel.js';
 import type { Policy } from './policy.js';
 import { choose, rank, type Ranked, type RankingFacts } from './ranking.js';
 import { isSelectable, membershipOf } from './sets.js';
@@ -96,6 +97,16 @@ function scoresExpire(
   return times.filter((time) => time > now);
 }
 
+function explainRank(ranked: Ranked, ranking: readonly Ranked[], chosen: ReadonlyMap<string, Ranked>): string {
+  const [place, isChosen] = [ranking.indexOf(ranked) + 1, chosen.has(ranked.name)];
+  const parts = Object.entries(ranked.parts).map(([prioritizer, score]) => `${prioritizer} ${score}`);
+  const score = `score ${ranked.total} (${parts.join(', ') || 'ties go by name'})`;
+  const standing = `it ranks ${place} of ${ranking.length} for ${chosen.size} places, with ${score}`;
+  const isAgainstRank = isChosen ? place > chosen.size : place <= chosen.size;
+  const exception = isAgainstRank ? ', but Balance never displaces a selected cluster' : '';
+  return `${isChosen ? 'selected' : 'not selected'}: ${standing}${exception}`;
+}
+
 /** Which clusters a Placement selects. Throws `InvalidField` for a cluster set or an expression that cannot be used. */
 export function schedule(policy: Policy, fleet: Fleet): Schedule {
   const sets = fleet.boundSets.filter(
@@ -105,7 +116,7 @@ export function schedule(policy: Policy, fleet: Fleet): Schedule {
   const candidates = fleet.clusters.filter(
     (cluster) => isSelectable(cluster) && memberships.some((isMember) => isMember(cluster)),
   );
-  for (const expression of policy.expressions) expression.prepare(candidates);
+  prepareAll(policy.expressions, candidates);
 
   const barOf = (cluster: ManagedCluster): ReturnType<typeof firstBar> =>
     firstBar(cluster, policy.tolerations, fleet.selected.has(cluster.metadata.name));
@@ -150,9 +161,7 @@ export function schedule(policy: Policy, fleet: Fleet): Schedule {
       const ranked = ranking.find((each) => each.name === name);
       if (!ranked) return `not selected: ${objection(cluster) ?? ''}`;
       if (!scoresMatter) return 'selected: it is eligible, and there is room for all that are';
-      const parts = Object.entries(ranked.parts).map(([prioritizer, score]) => `${prioritizer} ${score}`);
-      const standing = `it ranks ${ranking.indexOf(ranked) + 1} of ${ranking.length} for ${wanted} places, with score ${ranked.total} (${parts.join(', ') || 'ties go by name'})`;
-      return `${chosen.has(name) ? 'selected' : 'not selected'}: ${standing}`;
+      return explainRank(ranked, ranking, chosen);
     },
   };
 }

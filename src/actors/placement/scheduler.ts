@@ -1,15 +1,16 @@
 import type { KubeApi } from '../../resources/api.js';
+import { conditionOf } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isDeleting, keyOf, refOf, type Stored } from '../../resources/meta.js';
 import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
-import type { Placement, PlacementDecision } from '../../resources/ocm/placement.js';
-import { InvalidField } from '../../resources/selectors.js';
+import { GROUP_NAME_LABEL, type Placement, type PlacementDecision, SATISFIED } from '../../resources/ocm/placement.js';
+import { InvalidField, type Labels } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
 import { TryAgain } from '../../system/errors.js';
 import type { Cache, Change } from '../shared/cache.js';
 import type { Hub } from '../shared/hub.js';
 import { isSame } from '../shared/status.js';
-import type { ScoreLookup } from './cel.js';
+import type { ScoreLookup } from './cel-functions.js';
 import { clustersIn, placementKeyOf } from './decisions.js';
 import type { Page } from './pages.js';
 import { compilePolicy, type Policy } from './policy.js';
@@ -45,14 +46,16 @@ export class Scheduler {
       onChange();
     }, signal);
     hub.bindings.subscribe(({ object }) => {
-      if (object.metadata.namespace === refOf(key).namespace) onChange();
+      if (object.metadata.namespace !== refOf(key).namespace) return;
+      this.#invalid = undefined;
+      onChange();
     }, signal);
     hub.clusters.subscribe((change) => {
       if (this.#matters(change)) onChange();
     }, signal);
     hub.scores.subscribe(() => {
       const { expressions = [], prioritizers = [] } = this.#compiled?.policy ?? {};
-      const reading = expressions.filter(({ source }) => source.includes('scores'));
+      const reading = expressions.filter(({ readsScores }) => readsScores);
       for (const expression of reading) expression.forget();
       if (reading.length > 0 || prioritizers.some(({ prioritizer }) => prioritizer.is === 'AddOn')) onChange();
     }, signal);
@@ -90,13 +93,15 @@ export class Scheduler {
   /** When the pages may be written. Only a change of nothing but scores and their order has to wait. */
   rescoringAt(placement: Placement, pages: readonly Page[], live: readonly PlacementDecision[]): number {
     const policy = this.#compiled?.policy;
-    const [wanted, current] = [
-      pages.flatMap(({ clusters }) => clusters.map(({ name }) => name)),
-      live.flatMap(clustersIn),
-    ];
-    const specIsNew = placement.status?.conditions?.[0]?.observedGeneration !== placement.metadata.generation;
-    if (!policy?.byScore || specIsNew || pages.length !== live.length || !isSame(wanted.sort(), current.sort()))
-      return 0;
+    const specIsNew = conditionOf(placement, SATISFIED)?.observedGeneration !== placement.metadata.generation;
+    if (!policy?.byScore || specIsNew || pages.length !== live.length) return 0;
+    const seat = (labels: Labels | undefined, cluster: string): string =>
+      `${labels?.[GROUP_NAME_LABEL] ?? ''}/${cluster}`;
+    const wanted = pages.flatMap(({ labels, clusters }) => clusters.map(({ name }) => seat(labels, name)));
+    const current = live.flatMap((decision) =>
+      clustersIn(decision).map((name) => seat(decision.metadata.labels, name)),
+    );
+    if (!isSame(wanted.sort(), current.sort())) return 0;
     return (Date.parse(placement.status?.lastScoreUpdateTime ?? '') || 0) + policy.scoreRateLimitMs;
   }
 

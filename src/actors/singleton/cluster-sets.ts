@@ -1,8 +1,13 @@
 import { ignoring } from '../../resources/api.js';
 import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
-import { isDeleting } from '../../resources/meta.js';
-import { type ClusterSet, ClusterSetBindings, ClusterSets, type ManagedCluster } from '../../resources/ocm/cluster.js';
-import { InvalidField } from '../../resources/selectors.js';
+import {
+  type ClusterSet,
+  type ClusterSetBinding,
+  ClusterSetBindings,
+  ClusterSets,
+  type ManagedCluster,
+} from '../../resources/ocm/cluster.js';
+import { checked } from '../../resources/selectors.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { isSelectable, membershipOf } from '../placement/sets.js';
 import { Warnings } from '../shared/events.js';
@@ -37,17 +42,20 @@ export function standardSets(hub: Hub): Singleton {
 
 function emptiness(set: ClusterSet, clusters: readonly ManagedCluster[]): Verdict {
   const type = 'ClusterSetEmpty';
-  try {
-    const count = clusters.filter(membershipOf(set)).length;
-    // On a hub where OCM writes this too, another wording would start a fight.
-    return count === 0
-      ? { type, status: 'True', reason: 'NoClusterMatched', message: 'No ManagedCluster selected' }
-      : { type, status: 'False', reason: 'ClustersSelected', message: `${count} ManagedClusters selected` };
-  } catch (error) {
-    if (error instanceof InvalidField)
-      return { type, status: 'Unknown', reason: 'Misconfigured', message: error.message };
-    throw error;
-  }
+  const { value: isMember, problem = '' } = checked(() => membershipOf(set));
+  if (!isMember) return { type, status: 'Unknown', reason: 'Misconfigured', message: problem };
+  const count = clusters.filter(isMember).length;
+  // On a hub where OCM writes this too, another wording would start a fight.
+  return count === 0
+    ? { type, status: 'True', reason: 'NoClusterMatched', message: 'No ManagedCluster selected' }
+    : { type, status: 'False', reason: 'ClustersSelected', message: `${count} ManagedClusters selected` };
+}
+
+function boundness({ metadata, spec }: ClusterSetBinding, hub: Hub): Verdict {
+  const [type, name] = ['Bound', spec?.clusterSet ?? metadata.name];
+  return hub.clusterSets.get(name)
+    ? { type, status: 'True', reason: 'ClusterSetBound', message: '' }
+    : { type, status: 'False', reason: 'ClusterSetNotFound', message: `The ManagedClusterSet ${name} does not exist` };
 }
 
 /** Says on each cluster set how many clusters it has, and on each binding whether its set exists. */
@@ -55,37 +63,35 @@ export function setStatuses(hub: Hub): Singleton {
   return (context) => {
     const api = hub.api.within(context);
     const warnings = new Warnings(api, context.log);
+    const reportOnSet = async (set: ClusterSet, clusters: readonly ManagedCluster[]): Promise<void> => {
+      const verdict = emptiness(set, clusters);
+      const conditions = withVerdicts(set.status?.conditions, [verdict], new Date());
+      hub.clusterSets.learn(await settleStatus(api, ClusterSets, set, { conditions }));
+      if (verdict.status === 'Unknown') await warnings.give({ kind: ClusterSets, object: set, ...verdict });
+    };
+    const reportOnBinding = async (binding: ClusterSetBinding): Promise<void> => {
+      const verdict = boundness(binding, hub);
+      if (conditionOf(binding, verdict.type)?.status === verdict.status) return;
+      const conditions = withVerdicts(binding.status?.conditions, [verdict], new Date());
+      hub.bindings.learn(await settleStatus(api, ClusterSetBindings, binding, { conditions }));
+    };
     let restUntil = 0;
     const run = async (): Promise<Outcome> => {
       if (context.clock.now() < restUntil) return revisit(restUntil - context.clock.now());
       restUntil = context.clock.now() + STATUS_EVERY_MS;
       const clusters = hub.clusters.values().filter(isSelectable);
-      for (const set of hub.clusterSets.values()) {
-        const verdict = emptiness(set, clusters);
-        const conditions = withVerdicts(set.status?.conditions, [verdict], new Date());
-        hub.clusterSets.learn(await settleStatus(api, ClusterSets, set, { conditions }));
-        if (verdict.status === 'Unknown') await warnings.give({ kind: ClusterSets, object: set, ...verdict });
-      }
-      for (const binding of hub.bindings.values()) {
-        const name = binding.spec?.clusterSet ?? binding.metadata.name;
-        const verdict: Verdict = hub.clusterSets.get(name)
-          ? { type: 'Bound', status: 'True', reason: 'ClusterSetBound', message: '' }
-          : {
-              type: 'Bound',
-              status: 'False',
-              reason: 'ClusterSetNotFound',
-              message: `The ManagedClusterSet ${name} does not exist`,
-            };
-        if (conditionOf(binding, verdict.type)?.status === verdict.status) continue;
-        const conditions = withVerdicts(binding.status?.conditions, [verdict], new Date());
-        hub.bindings.learn(await settleStatus(api, ClusterSetBindings, binding, { conditions }));
-      }
+      // One object whose write is refused must not keep the others from theirs.
+      const errors: unknown[] = [];
+      const note = (error: unknown): number => errors.push(error);
+      for (const set of hub.clusterSets.values()) await reportOnSet(set, clusters).catch(note);
+      for (const binding of hub.bindings.values()) await reportOnBinding(binding).catch(note);
+      if (errors.length > 0) throw errors[0];
       return settled;
     };
     const queue = context.queue({ name: 'report on cluster sets', run });
     const nudge = (): void => queue.add('all');
     const membership = (cluster: ManagedCluster | undefined): unknown =>
-      cluster && [cluster.metadata.labels, isDeleting(cluster)];
+      cluster && [cluster.metadata.labels, isSelectable(cluster)];
     hub.clusters.subscribe(({ before, after }) => {
       if (!isSame(membership(before), membership(after))) nudge();
     }, context.signal);
