@@ -1,17 +1,20 @@
 import { type Verdict, withVerdicts } from '../../resources/conditions.js';
-import { HELD_REMOVAL } from '../../resources/marks.js';
-import { annotationOf, keyOf, refOf } from '../../resources/meta.js';
+import { APPROVE_REMOVAL, HELD_REMOVAL } from '../../resources/marks.js';
+import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js';
 import type { Addon, Progression } from '../../resources/ocm/addon.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import type { Dialect } from '../shared/hub.js';
 import { examples } from '../shared/status.js';
-import { MANUAL, type Plan, type Rollout } from './plan.js';
+import { MANUAL } from './course.js';
+import type { Plan, Rollout } from './plan.js';
 import { PROGRESSING } from './progress.js';
 import type { Standing } from './rollout.js';
 import type { Selection } from './selection.js';
-import { isPaused } from './spec.js';
 
 const STALLED = 'Stalled';
+
+type Status = NonNullable<Addon['status']>;
+type Reference = NonNullable<Status['defaultConfigReferences']>[number];
 
 /** Something that keeps the add-on from being ready, and that waiting will not mend. */
 export interface Trouble {
@@ -54,7 +57,7 @@ export function troubleOf(rollout: Rollout, { selection, failureOn }: Overview):
   const cause = first !== undefined && failureOn(first);
   return {
     reason: step.halt.reason,
-    message: `Halted, because ${step.halt.message}${cause ? `. On ${first}: ${cause}` : ''}`,
+    message: `${step.halt.stopsStarts ? 'Halted' : 'Failing'}, because ${step.halt.message}${cause ? `. On ${first}: ${cause}` : ''}`,
   };
 }
 
@@ -77,21 +80,18 @@ function progressOf(rollout: Rollout): Verdict {
     : { type: PROGRESSING, status: 'True', reason: 'Progressing', message: `${tally} progressing..., ${failures}` };
 }
 
-const referenceTo = (
-  config: Pinned,
-): { group: string; resource: string; desiredConfig: ReturnType<typeof hashedOf> } => ({
-  group: config.group,
-  resource: config.resource,
-  desiredConfig: hashedOf(config),
-});
+function referenceTo(config: Pinned): Reference {
+  return { group: config.group, resource: config.resource, desiredConfig: hashedOf(config) };
+}
 
 function progressionOf(rollout: Rollout, live: Progression | undefined, overview: Overview, now: Date): Progression {
   const { namespace = '', name } = refOf(rollout.placement);
+  const complete = isComplete(rollout);
   const configReferences = rollout.configs.map((config) => {
     const before = live?.configReferences?.find((reference) =>
       pinnedIn([reference]).map(configKeyOf).includes(configKeyOf(config)),
     );
-    const reached = isComplete(rollout) && {
+    const reached = complete && {
       lastAppliedConfig: hashedOf(config),
       lastKnownGoodConfig: hashedOf(config),
     };
@@ -101,82 +101,91 @@ function progressionOf(rollout: Rollout, live: Progression | undefined, overview
     reason: 'Offline',
     message: `${rollout.offline.length} offline: ${examples(rollout.offline)}`,
   };
-  const trouble = troubleOf(rollout, overview) ?? (!isComplete(rollout) && offline);
+  const trouble = troubleOf(rollout, overview) ?? (!complete && offline);
   const verdicts: Verdict[] = overview.selection.missing.includes(rollout.placement) ? [] : [progressOf(rollout)];
   if (trouble) verdicts.push({ type: STALLED, status: 'True', ...trouble });
   const kept = live?.conditions?.filter(({ type }) => type !== STALLED || trouble);
   return { name, namespace, configReferences, conditions: withVerdicts(kept, verdicts, now) };
 }
 
-function whyNotReady(addon: Addon, overview: Overview): Trouble | undefined {
-  const { plan, selection, unavailable } = overview;
-  const held = annotationOf(addon, HELD_REMOVAL);
-  const trouble = overview.trouble ?? plan.rollouts.map((rollout) => troubleOf(rollout, overview)).find(Boolean);
-  if (held)
-    return {
-      reason: 'RemovalHeld',
-      message: `A removal is held until troupe.dev/approve-removal is "${held}"${trouble ? `. ${trouble.message}` : ''}`,
-    };
-  if (trouble) return trouble;
-  if (selection.unsettled.length > 0) {
-    return {
-      reason: 'WaitingForDecisions',
-      message: `Nothing is removed while these Placements' decisions are incomplete: ${examples(selection.unsettled)}`,
-    };
-  }
-  const behind = plan.rollouts
+function heldRemoval(addon: Addon, trouble: Trouble | undefined): Trouble | undefined {
+  const id = annotationOf(addon, HELD_REMOVAL);
+  if (!id) return undefined;
+  const besides = trouble ? `. ${trouble.message}` : '';
+  return { reason: 'RemovalHeld', message: `A removal is held until ${APPROVE_REMOVAL} is "${id}"${besides}` };
+}
+
+function unsettledDecisions({ selection: { unsettled } }: Overview): Trouble | undefined {
+  if (unsettled.length === 0) return undefined;
+  const message = `Nothing is removed while these Placements' decisions are incomplete: ${examples(unsettled)}`;
+  return { reason: 'WaitingForDecisions', message };
+}
+
+function clustersBehind({ plan: { rollouts, turns, controls } }: Overview): Trouble | undefined {
+  const behind = rollouts
     .flatMap((rollout) => clustersWith(rollout, 'waiting', 'starting', 'progressing', 'soaking', 'failed', 'timed-out'))
     .sort();
-  if (behind.length > 0) {
-    const offline = plan.rollouts.flatMap((rollout) => rollout.offline);
-    const reason = isPaused(addon) ? 'Paused' : plan.windowIsClosed ? 'WindowClosed' : 'Progressing';
-    return {
-      reason,
-      message: `${behind.length} of ${plan.turns.size} clusters are not done: ${examples(behind)}${offline.length > 0 ? `. Offline: ${examples(offline)}` : ''}`,
-    };
+  if (behind.length === 0) return undefined;
+  const offline = rollouts.flatMap((rollout) => rollout.offline).sort();
+  const waiting = behind.filter((cluster) => turns.get(cluster)?.wait !== undefined);
+  const [first] = waiting;
+  const sentences = [`${behind.length} of ${turns.size} clusters are not done: ${examples(behind)}`];
+  if (first !== undefined) sentences.push(`${first} waits, because ${turns.get(first)?.wait ?? ''}`);
+  if (offline.length > 0) sentences.push(`Offline: ${examples(offline)}`);
+  const message = sentences.join('. ');
+  if (controls.paused) return { reason: 'Paused', message };
+  return { reason: waiting.length > 0 && !controls.window.open ? 'WindowClosed' : 'Progressing', message };
+}
+
+function lackOfAvailability({ plan: { rollouts, turns }, unavailable }: Overview): Trouble | undefined {
+  if (unavailable.length > 0) {
+    const message = `Not available on ${unavailable.length} of ${turns.size} clusters: ${examples(unavailable)}`;
+    return { reason: 'Unavailable', message };
   }
-  if (unavailable.length > 0)
-    return {
-      reason: 'Unavailable',
-      message: `Not available on ${unavailable.length} of ${plan.turns.size} clusters: ${examples(unavailable)}`,
-    };
-  const isManual = plan.rollouts.some(({ placement }) => placement === MANUAL);
-  return plan.turns.size === 0 && !isManual ? { reason: 'NoClusters', message: 'No cluster is selected' } : undefined;
+  const isManual = rollouts.some(({ placement }) => placement === MANUAL);
+  return turns.size === 0 && !isManual ? { reason: 'NoClusters', message: 'No cluster is selected' } : undefined;
+}
+
+/** The most pressing reason, if there are several. */
+function whyNotReady(addon: Addon, overview: Overview): Trouble | undefined {
+  const trouble = overview.trouble ?? overview.plan.rollouts.map((each) => troubleOf(each, overview)).find(Boolean);
+  return (
+    heldRemoval(addon, trouble) ??
+    trouble ??
+    unsettledDecisions(overview) ??
+    clustersBehind(overview) ??
+    lackOfAvailability(overview)
+  );
+}
+
+function readiness(addon: Addon, verdict: Omit<Verdict, 'type'>, now: Date): Status {
+  const observedGeneration = addon.metadata.generation;
+  const ready = { type: 'Ready', ...verdict, observedGeneration };
+  return { observedGeneration, conditions: withVerdicts(addon.status?.conditions, [ready], now) };
 }
 
 /** The add-on's status: counts and a few names, whatever the size of the fleet. */
-export function addonStatusOf(
-  addon: Addon,
-  overview: Overview,
-  { ownCrds, addons }: Dialect,
-  now: Date,
-): NonNullable<Addon['status']> {
+export function addonStatusOf(addon: Addon, overview: Overview, { ownCrds, addons }: Dialect, now: Date): Status {
   const { plan } = overview;
   const defaults = plan.defaults.map(referenceTo);
-  const observedGeneration = addon.metadata.generation;
   const unready = whyNotReady(addon, overview);
-  const ready: Verdict = unready
-    ? { type: 'Ready', status: 'False', ...unready, observedGeneration }
-    : {
-        type: 'Ready',
-        status: 'True',
-        reason: 'Completed',
-        message: `Up to date on ${plan.turns.size} clusters`,
-        observedGeneration,
-      };
+  const ready: Omit<Verdict, 'type'> = unready
+    ? { status: 'False', ...unready }
+    : { status: 'True', reason: 'Completed', message: `Up to date on ${plan.turns.size} clusters` };
+  const written = new Map(addon.status?.installProgressions?.map((each) => [keyOf(each), each]));
   return {
     installProgressions: plan.rollouts
       .filter(({ placement }) => placement !== MANUAL)
-      .map((rollout) =>
-        progressionOf(
-          rollout,
-          addon.status?.installProgressions?.find((each) => keyOf(each) === rollout.placement),
-          overview,
-          now,
-        ),
-      ),
+      .map((rollout) => progressionOf(rollout, written.get(rollout.placement), overview, now)),
     ...((ownCrds || addons.version !== 'v1alpha1') && { defaultConfigReferences: defaults }),
     ...((ownCrds || addons.version === 'v1alpha1') && { defaultconfigReferences: defaults }),
-    ...(ownCrds && { observedGeneration, conditions: withVerdicts(addon.status?.conditions, [ready], now) }),
+    ...(ownCrds && readiness(addon, ready, now)),
   };
+}
+
+/** What can be said without a plan. Merely not having one yet, as after a restart, is not worth a write. */
+export function unplannedStatusOf(addon: Addon, trouble: Trouble | undefined, { ownCrds }: Dialect, now: Date): Status {
+  const deleting = { reason: 'Deleting', message: 'Its installs are being removed' };
+  const unready = isDeleting(addon) ? (heldRemoval(addon, trouble) ?? trouble ?? deleting) : trouble;
+  return ownCrds && unready ? readiness(addon, { status: 'False', ...unready }, now) : {};
 }

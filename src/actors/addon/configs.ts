@@ -1,11 +1,17 @@
 import { contentOf, hashOf } from '../../resources/hash.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import type { Config } from '../../resources/ocm/addon.js';
-import { configKeyOf, isDeploymentConfig, isTemplate, type Pinned, pinned } from '../../resources/ocm/references.js';
+import {
+  byKind,
+  configKeyOf,
+  isDeploymentConfig,
+  isTemplate,
+  kindOf,
+  type Pinned,
+  pinned,
+} from '../../resources/ocm/references.js';
 
 export const unhashed = (configs: readonly Config[] = []): Pinned[] => configs.map((config) => pinned(config, config));
-
-const kindOf = ({ group, resource }: Pinned): string => `${group} ${resource}`;
 
 export function withoutDuplicates(configs: readonly Pinned[]): Pinned[] {
   return configs.filter((config, i) => configs.findIndex((other) => configKeyOf(other) === configKeyOf(config)) === i);
@@ -14,8 +20,7 @@ export function withoutDuplicates(configs: readonly Pinned[]): Pinned[] {
 /** For each kind, the more specific level replaces the whole list if it names any config of that kind. */
 export function override(general: readonly Pinned[], specific: readonly Pinned[]): Pinned[] {
   const replaced = new Set(specific.map(kindOf));
-  const merged = withoutDuplicates([...general.filter((config) => !replaced.has(kindOf(config))), ...specific]);
-  return merged.sort((a, b) => Number(kindOf(a) > kindOf(b)) - Number(kindOf(a) < kindOf(b)));
+  return byKind(withoutDuplicates([...general.filter((config) => !replaced.has(kindOf(config))), ...specific]));
 }
 
 /** Takes each hash from what an add-on's own manager has written. */
@@ -35,16 +40,16 @@ export function specHashOf(config: Stored): string {
   return hash;
 }
 
-export const isRenderable = (config: Pick<Config, 'group' | 'resource'>): boolean =>
-  isTemplate(config) || isDeploymentConfig(config);
+/** Why the first config without a hash has none, for an add-on that Troupe renders. */
+export function whyUnhashed(configs: readonly Pinned[]): string | undefined {
+  const config = configs.find(({ hash }) => hash === '');
+  if (!config) return undefined;
+  if (isTemplate(config)) return `the AddOnTemplate ${config.name} does not exist`;
+  if (isDeploymentConfig(config)) return `the AddOnDeploymentConfig ${keyOf(config)} does not exist`;
+  return `the config ${configKeyOf(config)} is neither an AddOnTemplate nor an AddOnDeploymentConfig`;
+}
 
-/** Why a template add-on cannot be rolled out with these configs, if it cannot. */
-export function problemWith(configs: readonly Pinned[]): string | undefined {
-  const unusable = configs.find(({ hash }) => hash === '');
-  if (!unusable) return configs.some(isTemplate) ? undefined : 'its configs name no AddOnTemplate';
-  if (!isRenderable(unusable))
-    return `the config ${configKeyOf(unusable)} is neither an AddOnTemplate nor an AddOnDeploymentConfig`;
-  return isTemplate(unusable)
-    ? `the AddOnTemplate ${unusable.name} does not exist`
-    : `the AddOnDeploymentConfig ${keyOf(unusable)} does not exist`;
+/** Why nothing can be rendered from these configs, if that is so. */
+export function whyUnrenderable(configs: readonly Pinned[]): string | undefined {
+  return whyUnhashed(configs) ?? (configs.some(isTemplate) ? undefined : 'its configs name no AddOnTemplate');
 }

@@ -6,7 +6,7 @@ import type { Dialect } from '../shared/hub.js';
 import { isSame } from '../shared/status.js';
 import type { DeliveryState } from './messages.js';
 import type { Turn } from './plan.js';
-import { APPLIED, AVAILABLE, CONFIGURED, givenTo, hasSucceeded, PROGRESSING } from './progress.js';
+import { APPLIED, AVAILABLE, CONFIGURED, givenTo, hasSucceeded, PROGRESSING, UNHEALTHY } from './progress.js';
 import { carries, type WorkOutline } from './work-outline.js';
 
 export const REMOVING = 'Removing';
@@ -73,7 +73,7 @@ function fromMember(state: DeliveryState | undefined, install: Install): Verdict
         return [ALL_APPLIED, verdict(AVAILABLE, 'True', 'Healthy', state.message), COMPLETED];
       return [
         ALL_APPLIED,
-        verdict(AVAILABLE, 'False', 'Unhealthy', state.message),
+        verdict(AVAILABLE, 'False', UNHEALTHY, state.message),
         (state.health === 'failed' ? failed : progressing)(state.message),
       ];
     case 'refused': {

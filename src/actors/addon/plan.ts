@@ -1,292 +1,131 @@
-import { isForgotten, WINDOW } from '../../resources/marks.js';
-import { annotationOf, isDeleting, keyOf } from '../../resources/meta.js';
-import type { Addon, Install } from '../../resources/ocm/addon.js';
-import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import type { Placement } from '../../resources/ocm/placement.js';
-import { fingerprintOf, isTemplate, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import { InvalidField } from '../../resources/selectors.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import { fingerprintOf, type Pinned, pinned } from '../../resources/ocm/references.js';
 import { digestOf } from '../shared/status.js';
-import { override, problemWith, unhashed, withHashesFrom, withoutDuplicates } from './configs.js';
-import { checkDependencies } from './dependencies.js';
-import { givenTo, isHosted, isOffline, stageOf } from './progress.js';
+import { type Controls, controlsOf } from './controls.js';
+import { type Course, courseOf, defaultsOf, MANUAL, progressionFor, rollbackOf, type Sources } from './course.js';
+import { isHosted } from './progress.js';
 import { type Memory, memoriesOf } from './rollout-state.js';
-import { type RolloutStep, type Stage, stepRollout, type TargetGroup } from './rollout.js';
 import type { Selection } from './selection.js';
-import { defaultConfigsOf, dependenciesOf, followsPlacements, isPaused, placementsOf, usesTemplates } from './spec.js';
-import { adopts, ALL_AT_ONCE, compileStrategy, rollsBack, type Strategy } from './strategy.js';
-import { windowAt } from './window.js';
+import { followsPlacements, usesTemplates } from './spec.js';
+import { type Audience, type FleetFacts, follow, type Round, type Setting, type Turn } from './turns.js';
 
-/** Stands for a Placement where an add-on has none. */
-export const MANUAL = '';
+// Planning does no I/O, and has four layers:
+//   course.ts   which configs a Placement's clusters should get, and at what pace
+//   turns.ts    where each cluster stands on that course, and what keeps it from starting
+//   rollout.ts  who starts next, given the slots and the failures
+//   this file   whether to go forward or back, and what to remember for next time
 
-export interface PlanInput {
-  readonly addon: Addon;
+export type { Turn };
+
+export interface PlanInput extends Sources, FleetFacts {
   readonly selection: Selection;
-  readonly installs: ReadonlyMap<string, Install>;
-  readonly previous: ReadonlyMap<string, Turn>;
-  readonly now: number;
-  readonly clusterNamed: (name: string) => ManagedCluster | undefined;
   readonly addonNamed: (name: string) => Addon | undefined;
-  readonly placementNamed: (key: string) => Placement | undefined;
-  /** The hash of a template or deployment config as it is now. Empty if there is no such thing. */
-  readonly hashOf: (config: Pinned) => string;
-  readonly isReady: (dependency: string, cluster: string) => boolean;
 }
 
-/** What the rollout wants for one cluster. A cluster without a turn is left with what it has. */
-export interface Turn {
-  readonly wanted: readonly Pinned[];
-  readonly fingerprint: string;
-  /** The install's own configs, as they were when this was decided. */
-  readonly own: Install['spec']['configs'];
-  /** Why it may not take the wanted configs yet. */
-  readonly wait: string | undefined;
-}
-
-export interface Rollout {
+export interface Rollout extends Round {
   readonly placement: string;
   /** What the spec asks for, even while that is rolled back. */
   readonly configs: readonly Pinned[];
+  /** How many clusters the Placement selects, of which a later one may govern some. */
   readonly selected: number;
-  readonly offline: readonly string[];
-  readonly step: RolloutStep;
-  readonly problem: string | undefined;
+  /** Why the configs were rolled back, if they were. */
   readonly rejected: string | undefined;
+  readonly memory: Memory | undefined;
 }
 
 export interface Plan {
+  readonly controls: Controls;
   readonly defaults: readonly Pinned[];
   readonly rollouts: readonly Rollout[];
   readonly turns: ReadonlyMap<string, Turn>;
   readonly memories: ReadonlyMap<string, Memory>;
-  readonly windowIsClosed: boolean;
+  /** When a soak, a deadline or the window makes another plan necessary. */
   readonly recheckAt: number;
 }
 
-interface Course {
-  readonly configs: readonly Pinned[];
-  readonly strategy: Strategy;
-  readonly problem: string | undefined;
-  readonly rollback: boolean;
+/** A cluster is governed by the last Placement that selects it. A template in hosted mode is left alone. */
+function audiencesOf({ addon, selection, installs }: PlanInput): Map<string, Audience> {
+  const rendered = usesTemplates(addon);
+  const isOurs = (cluster: string): boolean => !(rendered && isHosted(installs.get(cluster)));
+  if (!followsPlacements(addon)) {
+    const clusters = [...installs.keys()].filter(isOurs);
+    return new Map([[MANUAL, { groups: [{ name: '', index: 0, size: clusters.length, clusters }], isWhole: true }]]);
+  }
+  const audiences = [...selection.views].map(([placement, view]): [string, Audience] => {
+    if (view.is !== 'decided') return [placement, { groups: [], isWhole: false }];
+    const isGoverned = (cluster: string): boolean =>
+      isOurs(cluster) && selection.claimsOn(cluster, installs.get(cluster)).at(-1) === placement;
+    const groups = view.decisions.groups.map(({ name, index, clusters }) => ({
+      name,
+      index,
+      size: clusters.length,
+      clusters: clusters.filter(isGoverned),
+    }));
+    return [placement, { groups, isWhole: view.decisions.complete }];
+  });
+  return new Map(audiences);
 }
 
-type Draft = Omit<Turn, 'wait'> & { readonly obstacle: string | undefined };
+const isUsable = ({ problem, configs }: Course): boolean => !problem && configs.every(({ hash }) => hash);
+const areSame = (a: readonly Pinned[], b: readonly Pinned[]): boolean => fingerprintOf(a) === fingerprintOf(b);
 
-function problemOf(check: () => unknown): string | undefined {
-  try {
-    check();
-    return undefined;
-  } catch (error) {
-    if (error instanceof InvalidField) return error.message;
-    throw error;
-  }
+/** On a hub that was taken over, the status says whether today's configs were rolled out to the end. */
+function inheritedMemory(addon: Addon, course: Course): Memory | undefined {
+  const references = progressionFor(addon, course.placement)?.configReferences ?? [];
+  const good = references.flatMap((each) => (each.lastKnownGoodConfig ? [pinned(each, each.lastKnownGoodConfig)] : []));
+  return good.length > 0 && isUsable(course) && areSame(good, course.configs) ? { good } : undefined;
 }
 
-/** Works out, without any I/O, which configs every cluster should have and whose turn it is. */
-class Planner {
-  readonly #templated: boolean;
-  readonly #problem: string | undefined;
-  readonly #governed = new Map<string, Set<string>>();
-  readonly #memories: Map<string, Memory>;
-  readonly #turns = new Map<string, Turn>();
-  #window = { open: true, changesAt: Infinity };
-  #rollsBack = false;
-
-  constructor(private readonly input: PlanInput) {
-    const { addon, selection, installs, now } = input;
-    this.#templated = usesTemplates(addon);
-    this.#memories = new Map([...memoriesOf(addon)].filter(([key]) => key === MANUAL || selection.views.has(key)));
-    this.#problem = problemOf(() => {
-      const window = annotationOf(addon, WINDOW);
-      if (window !== undefined) this.#window = windowAt(window, now);
-      this.#rollsBack = rollsBack(addon);
-      adopts(addon);
-      checkDependencies(addon, input.addonNamed);
-    });
-    for (const cluster of followsPlacements(addon) ? selection.clusters : installs.keys()) {
-      const install = installs.get(cluster);
-      const governor = followsPlacements(addon) ? selection.claimsOn(cluster, install).at(-1) : MANUAL;
-      if (governor === undefined || (this.#templated && isHosted(install))) continue;
-      this.#governed.set(governor, (this.#governed.get(governor) ?? new Set<string>()).add(cluster));
-    }
-  }
-
-  plan(): Plan {
-    const { addon, selection } = this.input;
-    const written = pinnedIn(addon.status?.defaultConfigReferences ?? addon.status?.defaultconfigReferences);
-    const defaults = this.#hashed(withoutDuplicates(unhashed(defaultConfigsOf(addon))), written, this.#templated);
-    const rollouts = (followsPlacements(addon) ? [...selection.views.keys()] : [MANUAL]).map((key) =>
-      this.#rollOut(key, defaults),
-    );
-    const recheckAt = Math.min(this.#window.changesAt, ...rollouts.map(({ step }) => step.recheckAt));
-    return {
-      defaults,
-      rollouts,
-      turns: this.#turns,
-      memories: this.#memories,
-      windowIsClosed: !this.#window.open,
-      recheckAt,
-    };
-  }
-
-  #hashed(configs: readonly Pinned[], written: readonly Pinned[], templated: boolean): Pinned[] {
-    return templated
-      ? configs.map((config) => ({ ...config, hash: this.input.hashOf(config) }))
-      : withHashesFrom(configs, written);
-  }
-
-  #courseOf(placement: string, defaults: readonly Pinned[]): Course {
-    const { addon, placementNamed } = this.input;
-    const index = placementsOf(addon).findLastIndex((entry) => keyOf(entry) === placement);
-    const entry = placementsOf(addon)[index];
-    const written = pinnedIn(
-      addon.status?.installProgressions?.find((each) => keyOf(each) === placement)?.configReferences,
-    );
-    const configs = this.#hashed(
-      override(defaults, unhashed(entry?.configs)),
-      [...written, ...(written.length > 0 ? [] : defaults)],
-      this.#templated,
-    );
-    const field = `spec.installStrategy.placements[${index}].rolloutStrategy`;
-    let strategy = ALL_AT_ONCE;
-    const problem = problemOf(() => {
-      strategy = compileStrategy({
-        written: entry?.rolloutStrategy,
-        field,
-        placement: placementNamed(placement),
-        rollsBack: this.#rollsBack,
-      });
-    });
-    return { configs, strategy, problem: this.#problem ?? problem, rollback: false };
-  }
-
-  #rollOut(placement: string, defaults: readonly Pinned[]): Rollout {
-    const course = this.#courseOf(placement, defaults);
-    const { configs } = course;
-    const memory = this.#memories.get(placement);
-    const proven = memory !== undefined && fingerprintOf(memory.good) === fingerprintOf(configs);
-    const attempt = digestOf([configs, this.input.addon.spec]);
-    // A rejection outlasts a spec that is broken or incomplete for a while.
-    const isUsable = !course.problem && configs.every(({ hash }) => hash);
-    let rejected = memory?.rejected?.attempt === attempt || !isUsable ? memory?.rejected : undefined;
-
-    let result = rejected ? undefined : this.#follow(placement, course, proven);
-    if (memory && !proven && isUsable && this.#rollsBack && result?.step.halt?.reason === 'TooManyFailures') {
-      rejected = { attempt, why: result.step.halt.message };
-    }
-    if (memory && rejected)
-      result = this.#follow(
-        placement,
-        { ...course, configs: memory.good, strategy: ALL_AT_ONCE, rollback: true },
-        true,
-      );
-    result ??= this.#follow(placement, course, proven);
-
-    if (!rejected && isUsable && result.step.finished && configs.length > 0)
-      this.#memories.set(placement, { good: [...configs] });
-    else if (memory) this.#memories.set(placement, { good: memory.good, rejected });
-    const missing = this.#templated && configs.some(({ hash }) => !hash) ? problemWith(configs) : undefined;
-    return {
-      placement,
-      configs,
-      ...result,
-      problem: course.problem ?? missing ?? result.problem,
-      rejected: rejected?.why,
-    };
-  }
-
-  #follow(
-    placement: string,
-    course: Course,
-    proven: boolean,
-  ): Pick<Rollout, 'step' | 'selected' | 'offline' | 'problem'> {
-    const { selection, installs, clusterNamed, now } = this.input;
-    const view = selection.views.get(placement);
-    const governed = this.#governed.get(placement) ?? new Set();
-    const decided =
-      placement === MANUAL
-        ? [{ name: '', index: 0, clusters: [...governed] }]
-        : view?.is === 'decided'
-          ? view.decisions.groups
-          : [];
-    const shared = { wanted: course.configs, fingerprint: fingerprintOf(course.configs) };
-    const drafts = new Map<string, Draft>();
-    const offline: string[] = [];
-    let problem: string | undefined;
-
-    const groups = decided.map(({ name, index, clusters }): TargetGroup => {
-      const targets = clusters
-        .filter((cluster) => governed.has(cluster))
-        .map((cluster) => {
-          const [install, record] = [installs.get(cluster), clusterNamed(cluster)];
-          const own = install?.spec.configs;
-          const { wanted, fingerprint } = own?.length ? this.#withOwn(course.configs, install) : shared;
-          const unusable = this.#templated || wanted.some(isTemplate) ? problemWith(wanted) : undefined;
-          const stage =
-            install && givenTo(install) === fingerprint && !unusable
-              ? stageOf(install)
-              : this.#toApply(cluster, course, fingerprint, unusable);
-          problem ??= unusable && `on ${cluster}, ${unusable}`;
-          drafts.set(cluster, {
-            wanted,
-            fingerprint,
-            own,
-            obstacle: stage.is === 'to-apply' ? stage.obstacle?.why : undefined,
-          });
-          const isAway = record !== undefined && isOffline(record);
-          if (isAway) offline.push(cluster);
-          return { cluster, stage, offline: isAway };
-        });
-      return { name, index, size: clusters.length, targets };
-    });
-
-    const step = stepRollout({ strategy: course.strategy, groups, proven, now });
-    const queued = step.halt ? 'the rollout has halted' : 'its turn in the rollout has not come';
-    for (const [cluster, { obstacle, ...turn }] of drafts) {
-      this.#turns.set(cluster, {
-        ...turn,
-        wait: step.standings.get(cluster) === 'waiting' ? (obstacle ?? queued) : undefined,
-      });
-    }
-    return { step, selected: groups.reduce((sum, { size }) => sum + size, 0), offline: offline.sort(), problem };
-  }
-
-  #withOwn(general: readonly Pinned[], install: Install | undefined): Pick<Turn, 'wanted' | 'fingerprint'> {
-    const own = unhashed(install?.spec.configs);
-    const wanted = override(
-      general,
-      this.#hashed(own, pinnedIn(install?.status?.configReferences), this.#templated || own.some(isTemplate)),
-    );
-    return { wanted, fingerprint: fingerprintOf(wanted) };
-  }
-
-  #toApply(cluster: string, course: Course, fingerprint: string, unusable: string | undefined): Stage {
-    const { addon, installs, previous, clusterNamed, isReady } = this.input;
-    const [install, record, before] = [installs.get(cluster), clusterNamed(cluster), previous.get(cluster)];
-    const granted = before?.fingerprint === fingerprint && before.wait === undefined;
-    const blocked = (why: string, passable: boolean): Stage => ({
-      is: 'to-apply',
-      granted,
-      obstacle: { why, passable },
-    });
-    if (course.problem) return blocked(course.problem, false);
-    if (isPaused(addon)) return blocked('the add-on is paused', false);
-    if (unusable) return blocked(unusable, true);
-    if (!record || isDeleting(record) || isForgotten(record) || (install && isDeleting(install)))
-      return blocked('it is being removed', true);
-    if (isPaused(record)) return blocked('the cluster is paused', true);
-    // One that was told to start may be starting just now, so its slot stays taken.
-    if (isOffline(record) && !granted) return blocked('the cluster is offline', true);
-    if (course.rollback && install?.status?.configReferences?.length) return { is: 'to-apply', granted };
-    if (!this.#window.open && install?.status?.configReferences?.length)
-      return blocked('the maintenance window is closed', false);
-    const awaited = dependenciesOf(addon).find((dependency) => !isReady(dependency, cluster));
-    return awaited === undefined
-      ? { is: 'to-apply', granted }
-      : blocked(`the add-on ${awaited}, which it depends on, is not available here`, false);
-  }
+/** Whether the rollout has ended well, with at least one cluster that really runs the course's own configs. */
+function proves({ step, turns }: Round, course: Course, audience: Audience): boolean {
+  if (!step.finished || !audience.isWhole || !isUsable(course) || course.configs.length === 0) return false;
+  const wanted = fingerprintOf(course.configs);
+  return [...turns].some(([name, { fingerprint }]) => fingerprint === wanted && step.standings.get(name) === 'done');
 }
 
+/** Follows the spec's course, unless that has failed and the add-on asks to be rolled back. */
+function steer(course: Course, memory: Memory | undefined, setting: Setting): [Round, Memory | undefined] {
+  const { addon, controls, audience } = setting;
+  const attempt = digestOf([course.configs, addon.spec]);
+  const goBack = (kept: Memory): [Round, Memory] => [follow(rollbackOf(course, kept.good), true, setting), kept];
+  // A rejection also outlasts a spec that is broken or incomplete for a while.
+  if (memory?.rejected && (memory.rejected.attempt === attempt || !isUsable(course))) return goBack(memory);
+
+  const proven = memory !== undefined && areSame(memory.good, course.configs);
+  const round = follow(course, proven, setting);
+  const { halt } = round.step;
+  const mayGoBack = controls.rollsBack && !controls.paused && !proven && isUsable(course);
+  if (memory && mayGoBack && halt?.reason === 'TooManyFailures')
+    return goBack({ good: memory.good, rejected: { attempt, why: halt.message } });
+  const good = proves(round, course, audience) ? [...course.configs] : memory?.good;
+  return [round, good && { good }];
+}
+
+/** Works out which configs every cluster should have, and whose turn it is. */
 export function planRollouts(input: PlanInput): Plan {
-  return new Planner(input).plan();
+  const { addon, addonNamed, now } = input;
+  const controls = controlsOf(addon, addonNamed, now);
+  const stored = memoriesOf(addon);
+  const rollouts = [...audiencesOf(input)].map(([placement, audience]): Rollout => {
+    const course = courseOf(placement, input, controls);
+    const remembered = stored.get(placement) ?? inheritedMemory(addon, course);
+    const [round, memory] = steer(course, remembered, { ...input, controls, audience });
+    return {
+      ...round,
+      placement,
+      configs: course.configs,
+      selected: audience.groups.reduce((sum, { size }) => sum + size, 0),
+      problem: course.problem ?? course.missing ?? round.problem,
+      rejected: memory?.rejected?.why,
+      memory,
+    };
+  });
+  return {
+    controls,
+    defaults: defaultsOf(input),
+    rollouts,
+    turns: new Map(rollouts.flatMap(({ turns }) => [...turns])),
+    memories: new Map(rollouts.flatMap(({ placement, memory }) => (memory ? [[placement, memory] as const] : []))),
+    recheckAt: Math.min(controls.window.changesAt, ...rollouts.map(({ step }) => step.recheckAt)),
+  };
 }

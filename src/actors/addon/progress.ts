@@ -11,6 +11,8 @@ export const CONFIGURED = 'Configured';
 export const APPLIED = 'ManifestApplied';
 export const PROGRESSING = 'Progressing';
 export const AVAILABLE = 'Available';
+/** Why a pushed install is not available, although everything is applied. */
+export const UNHEALTHY = 'Unhealthy';
 
 /** A cluster with an agent has no such condition until the agent first reports. */
 export function isOffline(cluster: ManagedCluster): boolean {
@@ -40,17 +42,24 @@ export function hasSucceeded(install: Install): boolean {
   return references.every(({ desiredConfig, lastAppliedConfig }) => isSame(desiredConfig, lastAppliedConfig));
 }
 
+function timeOf(install: Install, type: string): number | undefined {
+  return Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || undefined;
+}
+
 /** How far an install has come with the configs that it has been given. The times are the hub's, so they survive a move. */
-export function stageOf(install: Install): Stage {
-  const timeOf = (type: string): number => Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || 0;
+export function stageOf(install: Install, now: number): Stage {
+  const startedAt = timeOf(install, CONFIGURED) ?? now;
   if (!hasSucceeded(install)) {
-    return conditionOf(install, PROGRESSING)?.reason === 'Failed'
-      ? { is: 'failed' }
-      : { is: 'progressing', since: timeOf(CONFIGURED) || Date.now() };
+    return conditionOf(install, PROGRESSING)?.reason === 'Failed' ? { is: 'failed' } : { is: 'progressing', startedAt };
   }
-  if (isTrue(install, AVAILABLE)) return { is: 'succeeded', since: Math.max(timeOf(PROGRESSING), timeOf(AVAILABLE)) };
-  const isUnhealthy = conditionOf(install, AVAILABLE)?.status === 'False';
-  return { is: 'succeeded', since: timeOf(PROGRESSING), unhealthySince: isUnhealthy ? timeOf(AVAILABLE) : undefined };
+  const completedAt = timeOf(install, PROGRESSING) ?? 0;
+  const changedAt = timeOf(install, AVAILABLE) ?? 0;
+  const { status, reason } = conditionOf(install, AVAILABLE) ?? {};
+  if (status === 'True') return { is: 'succeeded', since: Math.max(completedAt, changedAt) };
+  if (status !== 'False') return { is: 'succeeded', since: completedAt };
+  // A pushed install completes only once it is healthy. Any other may complete before its pods are up.
+  const wasHealthy = reason === UNHEALTHY || changedAt > completedAt;
+  return wasHealthy ? { is: 'relapsed', since: completedAt, at: changedAt } : { is: 'warming', startedAt };
 }
 
 /** Whether add-ons that depend on this install may go ahead. */

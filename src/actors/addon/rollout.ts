@@ -4,17 +4,23 @@ import type { Strategy } from './strategy.js';
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */
 const ROUNDING_MS = 1000;
 
+/** Why a cluster cannot start. It takes no slot meanwhile, and unless `passable`, later groups wait for it. */
+export interface Obstacle {
+  readonly why: string;
+  readonly passable: boolean;
+}
+
+/** How far a cluster has come with the wanted configs. */
 export type Stage =
-  | {
-      readonly is: 'to-apply';
-      /** Told to start in an earlier step, and not yet seen to have done so. */
-      readonly granted: boolean;
-      /** Why it cannot start. It takes no slot meanwhile, and unless `passable`, later groups wait for it. */
-      readonly obstacle?: { readonly why: string; readonly passable: boolean } | undefined;
-    }
-  | { readonly is: 'progressing'; readonly since: number }
+  /** `granted`: told to start in an earlier step, and not yet seen to have done so. */
+  | { readonly is: 'to-apply'; readonly granted: boolean; readonly obstacle?: Obstacle | undefined }
+  | { readonly is: 'progressing'; readonly startedAt: number }
   | { readonly is: 'failed' }
-  | { readonly is: 'succeeded'; readonly since: number; readonly unhealthySince?: number | undefined };
+  /** Applied, and not available yet. */
+  | { readonly is: 'warming'; readonly startedAt: number }
+  | { readonly is: 'succeeded'; readonly since: number }
+  /** It succeeded, and is no longer available. */
+  | { readonly is: 'relapsed'; readonly since: number; readonly at: number };
 
 export interface Target {
   readonly cluster: string;
@@ -30,75 +36,6 @@ export interface TargetGroup {
   readonly targets: readonly Target[];
 }
 
-export type Standing = 'waiting' | 'starting' | 'progressing' | 'soaking' | 'done' | 'failed' | 'timed-out';
-
-export interface RolloutStep {
-  readonly standings: ReadonlyMap<string, Standing>;
-  /** Why nothing more starts, when waiting alone will not mend it. */
-  readonly halt: { readonly reason: 'TooManyFailures' | 'ClusterOffline'; readonly message: string } | undefined;
-  /** Whether every cluster that can be reached has had its turn, with no more failures than allowed. */
-  readonly finished: boolean;
-  /** When a soak or a deadline ends. */
-  readonly recheckAt: number;
-}
-
-interface Wave {
-  readonly targets: readonly Target[];
-  readonly mandatory: boolean;
-  readonly slots: number;
-  readonly tolerance: number;
-}
-
-function wavesOf(strategy: Strategy, groups: readonly TargetGroup[]): Wave[] {
-  const ordered = groups.toSorted((a, b) => a.index - b.index);
-  const sizeOf = (some: readonly TargetGroup[]): number => some.reduce((sum, { size }) => sum + size, 0);
-  const mandatory = ordered
-    .filter(strategy.isMandatory)
-    .map(({ targets }) => ({ targets, mandatory: true, slots: Infinity, tolerance: 0 }));
-  const rest = ordered.filter((group) => !strategy.isMandatory(group));
-  if (strategy.type === 'ProgressivePerGroup') {
-    return [
-      ...mandatory,
-      ...rest.map(({ targets, size }) => ({
-        targets,
-        mandatory: false,
-        slots: Infinity,
-        tolerance: strategy.maxFailures(size),
-      })),
-    ];
-  }
-  const slots = strategy.type === 'All' ? Infinity : strategy.maxConcurrency(sizeOf(rest));
-  return [
-    ...mandatory,
-    {
-      targets: rest.flatMap(({ targets }) => targets),
-      mandatory: false,
-      slots,
-      tolerance: strategy.maxFailures(sizeOf(ordered)),
-    },
-  ];
-}
-
-/** A target's standing, and until when it holds with no event. */
-function judge({ stage }: Target, { deadlineMs, minSuccessMs }: Strategy, now: number): [Standing, number] {
-  switch (stage.is) {
-    case 'to-apply':
-      return ['waiting', Infinity];
-    case 'failed':
-      return ['failed', Infinity];
-    case 'progressing': {
-      const deadline = stage.since + ROUNDING_MS + deadlineMs;
-      return now < deadline ? ['progressing', deadline] : ['timed-out', Infinity];
-    }
-    case 'succeeded': {
-      if (minSuccessMs === 0) return ['done', Infinity];
-      const soaked = stage.since + ROUNDING_MS + minSuccessMs;
-      if ((stage.unhealthySince ?? Infinity) < soaked) return ['failed', Infinity];
-      return now < soaked ? ['soaking', soaked] : ['done', Infinity];
-    }
-  }
-}
-
 export interface RolloutInput {
   readonly strategy: Strategy;
   readonly groups: readonly TargetGroup[];
@@ -107,53 +44,140 @@ export interface RolloutInput {
   readonly now: number;
 }
 
+export type Standing = 'waiting' | 'starting' | 'progressing' | 'soaking' | 'done' | 'failed' | 'timed-out';
+
+/** What has gone wrong, when waiting alone will not mend it. */
+export interface Halt {
+  readonly reason: 'TooManyFailures' | 'ClusterOffline';
+  readonly message: string;
+  /** As in OCM, failures under `All` keep no cluster from its add-on. */
+  readonly stopsStarts: boolean;
+}
+
+export interface RolloutStep {
+  readonly standings: ReadonlyMap<string, Standing>;
+  readonly halt: Halt | undefined;
+  /** Whether every cluster that can be reached has had its turn, with no more failures than allowed. */
+  readonly finished: boolean;
+  /** When a soak or a deadline ends. */
+  readonly recheckAt: number;
+}
+
+/** A standing, and until when it holds with no event. */
+interface Judgement {
+  readonly standing: Standing;
+  readonly until?: number;
+}
+
+type Judged = Target & Judgement;
+
+/** Clusters that go together. The next wave waits for this one. */
+interface Wave {
+  readonly targets: readonly Judged[];
+  readonly mandatory: boolean;
+  readonly slots: number;
+  readonly tolerance: number;
+}
+
+function judge(stage: Stage, { strategy, proven, now }: RolloutInput): Judgement {
+  const { deadlineMs, minSuccessMs, needsHealth } = strategy;
+  const endOfSoak = (since: number): number => since + ROUNDING_MS + minSuccessMs;
+  const lasting = (until: number, standing: Standing, afterwards: Standing): Judgement =>
+    now < until ? { standing, until } : { standing: afterwards };
+  switch (stage.is) {
+    case 'to-apply':
+      return { standing: 'waiting' };
+    case 'failed':
+      return { standing: 'failed' };
+    case 'progressing':
+    case 'warming':
+      if (stage.is === 'warming' && !needsHealth) return { standing: 'done' };
+      return lasting(stage.startedAt + ROUNDING_MS + deadlineMs, 'progressing', 'timed-out');
+    case 'succeeded':
+      return minSuccessMs > 0 ? lasting(endOfSoak(stage.since), 'soaking', 'done') : { standing: 'done' };
+    case 'relapsed':
+      // The hub keeps only the latest relapse, so a late one may come from a pod that has been crashing all along.
+      return { standing: minSuccessMs > 0 && (!proven || stage.at < endOfSoak(stage.since)) ? 'failed' : 'done' };
+  }
+}
+
+function wavesOf(input: RolloutInput): Wave[] {
+  const { strategy } = input;
+  const groups = input.groups.toSorted((a, b) => a.index - b.index);
+  const sizeOf = (some: readonly TargetGroup[]): number => some.reduce((sum, { size }) => sum + size, 0);
+  const waveOf = (some: readonly TargetGroup[], limits: Partial<Wave>): Wave => ({
+    targets: some.flatMap(({ targets }) => targets).map((target) => ({ ...target, ...judge(target.stage, input) })),
+    mandatory: false,
+    slots: Infinity,
+    tolerance: 0,
+    ...limits,
+  });
+  const first = groups.filter(strategy.isMandatory).map((group) => waveOf([group], { mandatory: true }));
+  const rest = groups.filter((group) => !strategy.isMandatory(group));
+  const tolerance = strategy.maxFailures(sizeOf(groups));
+  switch (strategy.type) {
+    case 'All':
+      return [waveOf(groups, { tolerance })];
+    case 'Progressive':
+      return [...first, waveOf(rest, { tolerance, slots: Math.max(1, strategy.maxConcurrency(sizeOf(rest))) })];
+    case 'ProgressivePerGroup':
+      return [...first, ...rest.map((group) => waveOf([group], { tolerance: strategy.maxFailures(group.size) }))];
+  }
+}
+
+const among = ({ targets }: Wave, ...standings: Standing[]): Judged[] =>
+  targets.filter(({ standing }) => standings.includes(standing));
+const namesOf = (targets: readonly Target[]): string => examples(targets.map(({ cluster }) => cluster).sort());
+
+function haltOf(waves: readonly Wave[], { strategy, proven }: RolloutInput): Halt | undefined {
+  const stopsStarts = strategy.type !== 'All';
+  for (const wave of waves) {
+    const failures = among(wave, 'failed', 'timed-out');
+    if (failures.length <= wave.tolerance) continue;
+    const message = `more than ${wave.tolerance} failed or timed out: ${namesOf(failures)}`;
+    return { reason: 'TooManyFailures', message, stopsStarts };
+  }
+  const silent = waves.flatMap(({ targets, mandatory }) =>
+    targets.filter(({ offline, standing }) => offline && (mandatory || standing !== 'waiting')),
+  );
+  if (silent.length === 0 || proven || !stopsStarts) return undefined;
+  const message = `a cluster that is mandatory or already changed is offline: ${namesOf(silent)}`;
+  return { reason: 'ClusterOffline', message, stopsStarts };
+}
+
+/** Whether later waves have to wait for this one. */
+function isUnderWay({ targets, mandatory }: Wave, proven: boolean): boolean {
+  const isExcused = (obstacle: Obstacle | undefined): boolean => obstacle?.passable === true && (proven || !mandatory);
+  return targets.some(({ stage, standing }) =>
+    stage.is === 'to-apply' ? !isExcused(stage.obstacle) : standing === 'progressing' || standing === 'soaking',
+  );
+}
+
+/** Those that may be starting already keep their slots. The rest follow by name. */
+function startersOf(wave: Wave): string[] {
+  const free = Math.max(0, wave.slots - among(wave, 'progressing', 'soaking').length);
+  return wave.targets
+    .flatMap(({ cluster, stage }) => (stage.is === 'to-apply' && !stage.obstacle ? [{ cluster, ...stage }] : []))
+    .sort((a, b) => Number(b.granted) - Number(a.granted) || (a.cluster < b.cluster ? -1 : 1))
+    .slice(0, free)
+    .map(({ cluster }) => cluster);
+}
+
 /**
  * Decides who starts next. Slots and failures are counted over all clusters before any is chosen, so the answer does
  * not depend on where a cluster sorts.
  */
-export function stepRollout({ strategy, groups, proven, now }: RolloutInput): RolloutStep {
-  const waves = wavesOf(strategy, groups);
+export function stepRollout(input: RolloutInput): RolloutStep {
+  const waves = wavesOf(input);
   const all = waves.flatMap(({ targets }) => targets);
-  const standings = new Map<string, Standing>();
-  let recheckAt = Infinity;
-  for (const target of all) {
-    const [standing, until] = judge(target, strategy, now);
-    standings.set(target.cluster, standing);
-    recheckAt = Math.min(recheckAt, until);
-  }
-  const among = (targets: readonly Target[], ...wanted: Standing[]): Target[] =>
-    targets.filter(({ cluster }) => wanted.includes(standings.get(cluster) ?? 'waiting'));
-  const names = (targets: readonly Target[]): string => examples(targets.map(({ cluster }) => cluster).sort());
-
-  const breach = waves.find(({ targets, tolerance }) => among(targets, 'failed', 'timed-out').length > tolerance);
-  const blockers = waves.flatMap(({ targets, mandatory }) =>
-    strategy.type === 'All'
-      ? []
-      : targets.filter(({ offline, stage }) => offline && !proven && (mandatory || stage.is !== 'to-apply')),
-  );
-  let halt: RolloutStep['halt'];
-  if (breach) {
-    const message = `more than ${breach.tolerance} failed or timed out: ${names(among(breach.targets, 'failed', 'timed-out'))}`;
-    halt = { reason: 'TooManyFailures', message };
-  } else if (blockers.length > 0) {
-    halt = { reason: 'ClusterOffline', message: `offline, and mandatory or already changed: ${names(blockers)}` };
-  }
-
-  // As in OCM, failures under `All` keep no cluster from its add-on.
-  let finished = !halt;
-  for (const { targets, slots, mandatory } of halt && strategy.type !== 'All' ? [] : waves) {
-    const queue = among(targets, 'waiting').flatMap(({ cluster, stage }) =>
-      stage.is === 'to-apply' ? [{ cluster, ...stage }] : [],
-    );
-    const ready = queue
-      .filter(({ obstacle }) => !obstacle)
-      .sort((a, b) => Number(b.granted) - Number(a.granted) || (a.cluster < b.cluster ? -1 : 1));
-    const busy = among(targets, 'progressing', 'soaking').length;
-    for (const { cluster } of ready.slice(0, Math.max(0, slots - busy))) standings.set(cluster, 'starting');
-    if (busy > 0 || queue.some(({ obstacle }) => !obstacle?.passable || (mandatory && !proven))) {
-      finished = false;
-      break;
-    }
-  }
-  return { standings, halt, finished: finished && among(all, 'done').length > 0, recheckAt };
+  const halt = haltOf(waves, input);
+  const current = waves.find((wave) => isUnderWay(wave, input.proven));
+  const standings = new Map(all.map(({ cluster, standing }) => [cluster, standing]));
+  if (current && !halt?.stopsStarts) for (const cluster of startersOf(current)) standings.set(cluster, 'starting');
+  return {
+    standings,
+    halt,
+    finished: !halt && !current && all.some(({ standing }) => standing === 'done'),
+    recheckAt: all.reduce((soonest, { until = Infinity }) => Math.min(soonest, until), Infinity),
+  };
 }

@@ -1,14 +1,21 @@
 import { conditionOf, isTrue } from '../../resources/conditions.js';
 import { contentOf } from '../../resources/hash.js';
+import type { Kind } from '../../resources/kind.js';
 import { ROLLOUT_STATE } from '../../resources/marks.js';
 import { isDeleting, mapChanges, type Stored } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import { isDeploymentConfig, isTemplate, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import {
+  fingerprintOf,
+  isDeploymentConfig,
+  isTemplate,
+  type Pinned,
+  pinnedIn,
+} from '../../resources/ocm/references.js';
 import { TryAgain } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import type { Cache } from '../shared/cache.js';
 import { isSame, settleStatus } from '../shared/status.js';
-import { addonStatusOf, type Overview, type Trouble, troubleOf } from './addon-status.js';
+import { addonStatusOf, type Overview, type Trouble, troubleOf, unplannedStatusOf } from './addon-status.js';
 import { specHashOf } from './configs.js';
 import { type Plan, planRollouts, type Turn } from './plan.js';
 import { AVAILABLE, isDependable, PROGRESSING } from './progress.js';
@@ -20,9 +27,23 @@ import { dependenciesOf, usesTemplates } from './spec.js';
 /** A saved revision is looked for again after this long, in case someone has deleted it. */
 export const REVISION_TRUST_MS = 5 * 60_000;
 
+/** A template or deployment config as the hub has it now. */
+interface Found {
+  readonly kind: Kind;
+  readonly config: Stored;
+}
+
+const isSameTurn = (before: Turn | undefined, turn: Turn): boolean =>
+  before?.fingerprint === turn.fingerprint && before.wait === turn.wait && isSame(before.own, turn.own);
+
 /** Gathers the planner's input, stores what a plan needs before it is followed, and reports on the add-on. */
 export class Rollouts {
   #current: { readonly plan: Plan; readonly selection: Selection; readonly generation: number | undefined } | undefined;
+  /** The turns last given. They outlast `suspend`, because a write that one of them began may still be under way. */
+  #lastTurns: ReadonlyMap<string, Turn> = new Map();
+  /** The halt that each Placement's last Event was about. */
+  readonly #warnedOf = new Map<string, string>();
+  #suspensions = 0;
   readonly #savedAt = new Map<string, number>();
   readonly #dependencies = new Map<string, { readonly installs: Cache<Install>; readonly ending: AbortController }>();
 
@@ -37,6 +58,7 @@ export class Rollouts {
 
   /** Takes back every turn, so that nothing starts on the strength of a spec that has changed since. */
   suspend(): void {
+    this.#suspensions++;
     this.#current = undefined;
   }
 
@@ -52,15 +74,15 @@ export class Rollouts {
       this.suspend();
       return Infinity;
     }
-    const previous = this.#current?.plan.turns ?? new Map<string, Turn>();
-    const used = new Map<string, { cache: Cache<Stored>; config: Stored }>();
+    const used = new Map<string, Found>();
     const plan = planRollouts({
       addon,
       selection,
-      previous,
+      previous: this.#lastTurns,
       installs: this.scene.installsByCluster(),
       now: Date.now(),
       clusterNamed: (name) => hub.clusters.get(name),
+      hasNamespace: (name) => hub.namespaces.get(name) !== undefined,
       addonNamed: (name) => hub.addons.get(name),
       placementNamed: (key) => hub.placements.get(key),
       isReady: (name, namespace) => isDependable(this.#dependencies.get(name)?.installs.get({ namespace, name })),
@@ -71,73 +93,93 @@ export class Rollouts {
       },
     });
 
+    const suspensions = this.#suspensions;
     await this.#save(used, plan);
     const annotations = mapChanges(addon.metadata.annotations, { [ROLLOUT_STATE]: rolloutStateOf(plan.memories) });
     if (annotations) await this.scene.amend(addon, { annotations });
+    if (suspensions !== this.#suspensions) throw new TryAgain('the add-on changed while it was being planned');
+    const announced = this.#current?.plan.turns;
     this.#current = { plan, selection, generation: addon.metadata.generation };
+    this.#lastTurns = plan.turns;
     for (const [cluster, turn] of plan.turns) {
-      const before = previous.get(cluster);
-      if (before?.fingerprint !== turn.fingerprint || before.wait !== turn.wait || !isSame(before.own, turn.own))
-        this.listeners.onTurn(cluster);
+      if (!isSameTurn(announced?.get(cluster), turn)) this.listeners.onTurn(cluster);
     }
     return plan.recheckAt;
   }
 
   async report(addon: Addon, trouble: Trouble | undefined): Promise<void> {
-    if (!this.#current || this.#current.generation !== addon.metadata.generation) return;
-    const { api, hub, warnings } = this.scene;
+    const { api, hub } = this.scene;
+    const overview = this.#overviewOf(addon, trouble);
+    const status = overview
+      ? addonStatusOf(addon, overview, hub.dialect, new Date())
+      : unplannedStatusOf(addon, trouble, hub.dialect, new Date());
+    hub.addons.learn(await settleStatus(api, hub.dialect.addons, addon, status));
+    if (overview) await this.#warn(addon, overview);
+  }
+
+  #overviewOf(addon: Addon, trouble: Trouble | undefined): Overview | undefined {
+    if (!this.#current || this.#current.generation !== addon.metadata.generation) return undefined;
     const { plan, selection } = this.#current;
     const isUnavailable = (install: Install | undefined): boolean =>
       (usesTemplates(addon) || Boolean(conditionOf(install, AVAILABLE))) && !isTrue(install, AVAILABLE);
-    const overview: Overview = {
+    return {
       plan,
       selection,
       trouble,
       unavailable: [...plan.turns.keys()].filter((cluster) => isUnavailable(this.scene.installOn(cluster))).sort(),
       failureOn: (cluster) => conditionOf(this.scene.installOn(cluster), PROGRESSING)?.message,
     };
-    hub.addons.learn(
-      await settleStatus(api, hub.dialect.addons, addon, addonStatusOf(addon, overview, hub.dialect, new Date())),
-    );
-    for (const rollout of plan.rollouts) {
-      const found = troubleOf(rollout, overview);
-      if (found) await warnings.give({ kind: hub.dialect.addons, object: addon, ...found });
+  }
+
+  async #warn(addon: Addon, overview: Overview): Promise<void> {
+    const { hub, warnings } = this.scene;
+    for (const rollout of overview.plan.rollouts) {
+      const trouble = troubleOf(rollout, overview);
+      // A halt's message changes with every cluster that fails, and one Event is enough for all of them.
+      const halt =
+        trouble && trouble.reason === rollout.step.halt?.reason
+          ? `${trouble.reason} ${fingerprintOf(rollout.configs)}`
+          : '';
+      const isRepeated = halt !== '' && this.#warnedOf.get(rollout.placement) === halt;
+      if (halt) this.#warnedOf.set(rollout.placement, halt);
+      else this.#warnedOf.delete(rollout.placement);
+      if (trouble && !isRepeated) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
     }
   }
 
-  #find(reference: Pinned): { cache: Cache<Stored>; config: Stored } | undefined {
+  #find(reference: Pinned): Found | undefined {
     const { templates, deploymentConfigs } = this.scene.hub;
-    const cache = (
-      isTemplate(reference) ? templates : isDeploymentConfig(reference) ? deploymentConfigs : undefined
-    ) as Cache<Stored> | undefined;
-    const config = cache?.get(cache.kind.namespaced ? reference : reference.name);
-    return cache && config && { cache, config };
+    const found = (kind: Kind, config: Stored | undefined): Found | undefined => config && { kind, config };
+    if (isTemplate(reference)) return found(templates.kind, templates.get(reference.name));
+    return isDeploymentConfig(reference) ? found(deploymentConfigs.kind, deploymentConfigs.get(reference)) : undefined;
   }
 
-  async #save(used: ReadonlyMap<string, { cache: Cache<Stored>; config: Stored }>, plan: Plan): Promise<void> {
+  async #save(used: ReadonlyMap<string, Found>, plan: Plan): Promise<void> {
     const { api, revisions, name, context } = this.scene;
     for (const hash of this.#savedAt.keys()) if (!used.has(hash)) this.#savedAt.delete(hash);
     const unsaved = [...used].filter(
       ([hash]) => context.clock.now() - (this.#savedAt.get(hash) ?? -Infinity) > REVISION_TRUST_MS,
     );
-    for (const [hash, { cache, config }] of unsaved) {
+    for (const [hash, { kind, config }] of unsaved) {
       // A replica whose cache is behind would otherwise roll a cluster back to what it last saw.
-      const live = await api.get(cache.kind, config.metadata);
+      const live = await api.get(kind, config.metadata);
       if (!live || specHashOf(live) !== hash) throw new TryAgain('a config has changed');
       await revisions.save(api, name, contentOf(config));
     }
     if (unsaved.length === 0) return;
-    await revisions.prune(api, name, () => {
-      const references = this.scene.installs.values().flatMap(({ status }) => status?.configReferences ?? []);
-      const turns = [...(this.#current?.plan.turns.values() ?? [])].flatMap(({ wanted }) => wanted);
-      const pinned = [...pinnedIn(references), ...turns, ...[...plan.memories.values()].flatMap(({ good }) => good)];
-      return new Set([
-        ...used.keys(),
-        ...pinned.map(({ hash }) => hash),
-        ...references.map(({ lastAppliedConfig }) => lastAppliedConfig?.specHash ?? ''),
-      ]);
-    });
+    await revisions.prune(api, name, () => new Set([...used.keys(), ...this.#hashesInUse(plan)]));
     for (const [hash] of unsaved) this.#savedAt.set(hash, context.clock.now());
+  }
+
+  /** What installs name or last ran, what they may be about to name, and what a rollback would return to. */
+  #hashesInUse({ memories }: Plan): string[] {
+    const references = this.scene.installs.values().flatMap(({ status }) => status?.configReferences ?? []);
+    const pinned = [
+      ...pinnedIn(references),
+      ...[...this.#lastTurns.values()].flatMap(({ wanted }) => wanted),
+      ...[...memories.values()].flatMap(({ good }) => good),
+    ];
+    return [...pinned.map(({ hash }) => hash), ...references.flatMap((each) => each.lastAppliedConfig?.specHash ?? [])];
   }
 
   #followDependencies(addon: Addon): void {

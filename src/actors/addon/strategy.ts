@@ -1,7 +1,5 @@
 import { parseDuration, parseShare, type Share } from '../../resources/amounts.js';
-import { ADOPT, ROLLBACK } from '../../resources/marks.js';
-import { annotationOf } from '../../resources/meta.js';
-import type { Addon, RolloutStrategy } from '../../resources/ocm/addon.js';
+import type { RolloutStrategy } from '../../resources/ocm/addon.js';
 import type { Placement } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
 
@@ -15,6 +13,8 @@ export interface Strategy {
   readonly maxFailures: Share;
   readonly minSuccessMs: number;
   readonly deadlineMs: number;
+  /** Whether an install has to be available, and not merely applied, before it counts as a success. */
+  readonly needsHealth: boolean;
 }
 
 export const ALL_AT_ONCE: Strategy = {
@@ -24,18 +24,10 @@ export const ALL_AT_ONCE: Strategy = {
   maxFailures: () => 0,
   minSuccessMs: 0,
   deadlineMs: Infinity,
+  needsHealth: false,
 };
 
-function choice(addon: Addon, annotation: string, [off, on]: readonly [string, string]): boolean {
-  const value = annotationOf(addon, annotation) ?? off;
-  if (value !== off && value !== on)
-    throw new InvalidField(`annotation ${annotation}`, `${JSON.stringify(value)} is not "${on}" or "${off}"`);
-  return value === on;
-}
-
-export const rollsBack = (addon: Addon): boolean => choice(addon, ROLLBACK, ['off', 'auto']);
-export const adopts = (addon: Addon): boolean => choice(addon, ADOPT, ['false', 'true']);
-
+const TYPES = ['All', 'Progressive', 'ProgressivePerGroup'] as const;
 const SETTINGS = { All: 'all', Progressive: 'progressive', ProgressivePerGroup: 'progressivePerGroup' } as const;
 
 export interface StrategyInput {
@@ -45,36 +37,39 @@ export interface StrategyInput {
   readonly rollsBack: boolean;
 }
 
+/** As in OCM, zero means the same as nothing: the size of the Placement's groups. */
+function concurrencyOf(written: number | string, placement: Placement | undefined, field: string): Share {
+  const groupSize = placement?.spec.decisionStrategy?.groupStrategy?.clustersPerDecisionGroup ?? '100%';
+  const share = parseShare(written, field);
+  return share(1) > 0 ? share : parseShare(groupSize, `${field} (from the Placement's clustersPerDecisionGroup)`);
+}
+
+function deadlineOf(written: string, rollsBack: boolean, field: string): number {
+  if (written !== 'None' && written !== '') return parseDuration(written, field);
+  // The API server fills in `None`, so it cannot be told from a deadline that was left out.
+  return rollsBack ? ROLLBACK_DEADLINE_MS : Infinity;
+}
+
+/** Throws `InvalidField` for a setting that cannot mean anything. */
 export function compileStrategy({ written = {}, field, placement, rollsBack }: StrategyInput): Strategy {
-  const type = (['All', 'Progressive', 'ProgressivePerGroup'] as const).find(
-    (name) => name === (written.type || 'All'),
-  );
+  const type = TYPES.find((name) => name === (written.type || 'All'));
   if (!type)
-    throw new InvalidField(
-      `${field}.type`,
-      `${JSON.stringify(written.type)} is not All, Progressive or ProgressivePerGroup`,
-    );
+    throw new InvalidField(`${field}.type`, `${JSON.stringify(written.type)} is not one of ${TYPES.join(', ')}`);
   const at = `${field}.${SETTINGS[type]}`;
   const settings: NonNullable<RolloutStrategy['progressive']> = written[SETTINGS[type]] ?? {};
-  const { mandatoryDecisionGroups = [], maxFailures = 0, minSuccessTime = '0', progressDeadline = 'None' } = settings;
-  const concurrency =
-    settings.maxConcurrency || (placement?.spec.decisionStrategy?.groupStrategy?.clustersPerDecisionGroup ?? '100%');
-  const share = parseShare(concurrency, `${at}.maxConcurrency`);
-  const hasDeadline = progressDeadline !== 'None' && progressDeadline !== '';
+  const soakMs = parseDuration(settings.minSuccessTime ?? '0', `${at}.minSuccessTime`);
+  // With everything started at once, a soak can only decide whether to roll back.
+  const minSuccessMs = type === 'All' && !rollsBack ? 0 : soakMs;
   return {
     type,
     isMandatory: ({ name, index }) =>
-      mandatoryDecisionGroups.some(({ groupName, groupIndex = 0 }) =>
+      (settings.mandatoryDecisionGroups ?? []).some(({ groupName, groupIndex = 0 }) =>
         groupName ? groupName === name : groupIndex === index,
       ),
-    maxConcurrency: (total) => Math.max(1, share(total)),
-    maxFailures: parseShare(maxFailures, `${at}.maxFailures`),
-    // With everything started at once, a soak can only decide whether to roll back.
-    minSuccessMs: parseDuration(minSuccessTime, `${at}.minSuccessTime`) * Number(type !== 'All' || rollsBack),
-    deadlineMs: hasDeadline
-      ? parseDuration(progressDeadline, `${at}.progressDeadline`)
-      : rollsBack
-        ? ROLLBACK_DEADLINE_MS
-        : Infinity,
+    maxConcurrency: concurrencyOf(settings.maxConcurrency ?? 0, placement, `${at}.maxConcurrency`),
+    maxFailures: parseShare(settings.maxFailures ?? 0, `${at}.maxFailures`),
+    minSuccessMs,
+    deadlineMs: deadlineOf(settings.progressDeadline ?? 'None', rollsBack, `${at}.progressDeadline`),
+    needsHealth: rollsBack || minSuccessMs > 0,
   };
 }

@@ -12,6 +12,8 @@ export interface WindowState {
   readonly changesAt: number;
 }
 
+export const ALWAYS_OPEN: WindowState = { open: true, changesAt: Infinity };
+
 /** Reads `CRON DURATION [ZONE]`, such as `0 2 * * 6 4h Europe/Berlin`, and says where `now` falls. */
 export function windowAt(text: string, now: number): WindowState {
   const [, cron, duration = '', tz = 'UTC'] = (text.length <= 256 && FORM.exec(text.trim())) || [];

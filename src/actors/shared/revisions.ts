@@ -7,7 +7,7 @@ import { Secrets } from '../../resources/core.js';
 import { hashOf, sha256 } from '../../resources/hash.js';
 import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
-import { annotationOf, type Stored } from '../../resources/meta.js';
+import { annotationOf, type Ref, type Stored } from '../../resources/meta.js';
 import {
   type DeploymentConfigSpec,
   deploymentConfigSpec,
@@ -40,6 +40,15 @@ const ownerIdOf = (addon: string): string => sha256(addon).slice(0, 12);
 const nameOf = (addon: string, hash: string, chunk: number): string =>
   `revision-${ownerIdOf(addon)}-${sha256(hash).slice(0, 32)}-${chunk}`;
 
+async function isWhole(api: KubeApi, refOf: (chunk: number) => Ref): Promise<boolean> {
+  for (let chunk = 0, chunks = 1; chunk < chunks; chunk++) {
+    const secret = await api.get(metadataOf(Secrets), refOf(chunk));
+    if (!secret) return false;
+    chunks = Number(annotationOf(secret, CHUNKS));
+  }
+  return true;
+}
+
 /** The content behind each config hash, so that a cluster can be rendered, repaired and restored at any of them. */
 export class Revisions {
   /** Content never changes under its hash, so one copy serves every actor of the replica. */
@@ -65,23 +74,23 @@ export class Revisions {
     return template && (config || hashes.config === undefined) ? { template, config } : undefined;
   }
 
+  /** Stores the content under its hash, unless all of it is there already. */
   async save(api: KubeApi, addon: string, content: object): Promise<void> {
     const hash = hashOf(content);
-    const refOf = (chunk: number): { name: string; namespace: string } => ({
-      name: nameOf(addon, hash, chunk),
-      namespace: this.namespace,
-    });
-    if (await api.get(metadataOf(Secrets), refOf(0))) return;
+    const refOf = (chunk: number): Ref => ({ name: nameOf(addon, hash, chunk), namespace: this.namespace });
+    if (await isWhole(api, refOf)) return;
     const packed = await promisify(gzip)(JSON.stringify(content));
     const chunks = Math.ceil(packed.length / CHUNK_BYTES);
-    // The first chunk is written last, so finding it means that the rest are there.
+    // What is left of an earlier attempt may have been compressed differently, and would not fit with the rest.
+    for (let chunk = 0; chunk < chunks; chunk++) {
+      const leftover = await api.get(metadataOf(Secrets), refOf(chunk));
+      if (leftover) await api.remove(Secrets, leftover);
+    }
+    const labels = { ...OWN_LABELS, [OWNER]: ownerIdOf(addon) };
+    const annotations = { [OWNER]: addon, [HASH]: hash, [CHUNKS]: String(chunks) };
+    // Readers begin at the first chunk, so it is written last.
     for (let chunk = chunks - 1; chunk >= 0; chunk--) {
-      const labels = { ...OWN_LABELS, [OWNER]: ownerIdOf(addon) };
-      const metadata = {
-        ...refOf(chunk),
-        labels,
-        annotations: { [OWNER]: addon, [HASH]: hash, [CHUNKS]: String(chunks) },
-      };
+      const metadata = { ...refOf(chunk), labels, annotations };
       const data = { content: packed.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES).toString('base64') };
       await api
         .create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, immutable: true, data })

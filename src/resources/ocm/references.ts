@@ -38,10 +38,18 @@ export function pinnedIn(references: readonly (Kinded & { desiredConfig?: Hashed
   );
 }
 
+export const kindOf = ({ group, resource }: Pinned): string => `${group} ${resource}`;
+
+/** Sorted by group and then resource, with the order within each kind kept. */
+export function byKind(configs: readonly Pinned[]): Pinned[] {
+  return configs.toSorted((a, b) => Number(kindOf(a) > kindOf(b)) - Number(kindOf(a) < kindOf(b)));
+}
+
 /** Equal for two lists that would be rendered alike. Order counts only within a kind. */
 export function fingerprintOf(configs: readonly Pinned[]): string {
-  const byKind = configs.toSorted((a, b) => a.resource.localeCompare(b.resource) || a.group.localeCompare(b.group));
-  return byKind.map((config) => `${configKeyOf(config)}@${config.hash}`).join(' ');
+  return byKind(configs)
+    .map((config) => `${configKeyOf(config)}@${config.hash}`)
+    .join(' ');
 }
 
 export interface Revision {

@@ -1,0 +1,105 @@
+import { keyOf } from '../../resources/meta.js';
+import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
+import type { Placement } from '../../resources/ocm/placement.js';
+import { isTemplate, kindOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { checked } from '../../resources/selectors.js';
+import { override, unhashed, whyUnhashed, withHashesFrom, withoutDuplicates } from './configs.js';
+import type { Controls } from './controls.js';
+import { defaultConfigsOf, placementsOf, usesTemplates } from './spec.js';
+import { ALL_AT_ONCE, compileStrategy, type Strategy } from './strategy.js';
+
+/** Stands for a Placement where an add-on has none. */
+export const MANUAL = '';
+
+/** An add-on, and the things that its spec refers to. */
+export interface Sources {
+  readonly addon: Addon;
+  readonly placementNamed: (key: string) => Placement | undefined;
+  /** The hash of a template or deployment config as it is now. Empty if there is no such thing. */
+  readonly hashOf: (config: Pinned) => string;
+}
+
+/** Where one Placement's clusters are headed, and at what pace. */
+export interface Course {
+  readonly placement: string;
+  readonly configs: readonly Pinned[];
+  readonly strategy: Strategy;
+  readonly isRollback: boolean;
+  /** A setting that cannot be used. It stops every cluster. */
+  readonly problem: string | undefined;
+  /** A config that is named and not there. It stops the clusters that would get it. */
+  readonly missing: string | undefined;
+}
+
+function withLiveHashes(configs: readonly Pinned[], { hashOf }: Sources): Pinned[] {
+  return configs.map((config) => ({ ...config, hash: hashOf(config) }));
+}
+
+/** Troupe hashes the configs of what it renders. Any other add-on's manager writes the hashes into the status. */
+function hashed(configs: readonly Pinned[], written: readonly Pinned[], sources: Sources): Pinned[] {
+  return usesTemplates(sources.addon) ? withLiveHashes(configs, sources) : withHashesFrom(configs, written);
+}
+
+export function progressionFor({ status }: Addon, placement: string): Progression | undefined {
+  return status?.installProgressions?.find((each) => keyOf(each) === placement);
+}
+
+export function defaultsOf(sources: Sources): Pinned[] {
+  const { status } = sources.addon;
+  const written = pinnedIn(status?.defaultConfigReferences ?? status?.defaultconfigReferences);
+  return hashed(withoutDuplicates(unhashed(defaultConfigsOf(sources.addon))), written, sources);
+}
+
+/** Names the field that has to be mended: the Placement's entry if it names that kind, or else the defaults. */
+function whatIsMissing(
+  addon: Addon,
+  configs: readonly Pinned[],
+  own: readonly Pinned[],
+  entry: string,
+): string | undefined {
+  const config = configs.find(({ hash }) => hash === '');
+  if (!config || !usesTemplates(addon)) return undefined;
+  const defaults = addon.spec.defaultConfigs?.length ? 'spec.defaultConfigs' : 'spec.supportedConfigs';
+  const field = own.map(kindOf).includes(kindOf(config)) ? `${entry}.configs` : defaults;
+  return `${field}: ${whyUnhashed([config]) ?? ''}`;
+}
+
+/** The course that the spec sets for a Placement's clusters. */
+export function courseOf(placement: string, sources: Sources, controls: Controls): Course {
+  const { addon, placementNamed } = sources;
+  const index = placementsOf(addon).findLastIndex((each) => keyOf(each) === placement);
+  const entry = placementsOf(addon)[index];
+  const field = `spec.installStrategy.placements[${index}]`;
+
+  const [defaults, own] = [defaultsOf(sources), unhashed(entry?.configs)];
+  const written = pinnedIn(progressionFor(addon, placement)?.configReferences);
+  const configs = hashed(override(defaults, own), written.length > 0 ? written : defaults, sources);
+  const { value: strategy = ALL_AT_ONCE, problem } = checked(() =>
+    compileStrategy({
+      written: entry?.rolloutStrategy,
+      field: `${field}.rolloutStrategy`,
+      placement: placementNamed(placement),
+      rollsBack: controls.rollsBack,
+    }),
+  );
+  return {
+    placement,
+    configs,
+    strategy,
+    isRollback: false,
+    problem: controls.problem ?? problem,
+    missing: whatIsMissing(addon, configs, own, field),
+  };
+}
+
+/** The way back to configs that are known to be good. It has no pace to keep. */
+export function rollbackOf(course: Course, good: readonly Pinned[]): Course {
+  return { ...course, configs: good, strategy: ALL_AT_ONCE, isRollback: true, missing: undefined };
+}
+
+/** The course's configs, with the install's own in their place. */
+export function withOwnConfigs({ configs }: Course, install: Install, sources: Sources): Pinned[] {
+  const own = unhashed(install.spec.configs);
+  const written = pinnedIn(install.status?.configReferences);
+  return override(configs, own.some(isTemplate) ? withLiveHashes(own, sources) : hashed(own, written, sources));
+}
