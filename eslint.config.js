@@ -16,12 +16,12 @@ const layer = (folder, forbiddenFolders, forbiddenPackages = []) => ({
 });
 
 export default defineConfig(
-  { ignores: ['dist'] },
+  { ignores: ['**/dist'] },
   js.configs.recommended,
   { files: ['test/**/*.ts'], extends: [tseslint.configs.recommended] },
   { files: ['**/*.js'], languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } } },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.ts', 'chaos/*.ts'],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
