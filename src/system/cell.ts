@@ -19,6 +19,7 @@ const STEADY_MS = 60_000;
 /** How long a stopping actor waits for writes in flight. */
 const DRAIN_MS = 500;
 const LETTERS_PER_TURN = 200;
+const LONGEST_CAUSE = 1000;
 
 /** nact's own type for a reference has no members, and so checks nothing. */
 type ActorRef = object;
@@ -127,11 +128,14 @@ export class Cell {
     }
     try {
       await traced(`${kind.kind} receives`, envelope.trace, fields, () => behaviour?.receive?.(parsed.data));
+      letter.crashes = 0;
     } catch (error) {
       if (++letter.crashes === CRASHES_BEFORE_SET_ASIDE) {
         meter.count('set-aside', kind.kind);
         this.#log.error(fields, 'set aside a message that keeps crashing the actor');
-        setAside({ envelope, cause: messageOf(error), at: new Date().toISOString() });
+        setAside({ envelope, cause: messageOf(error).slice(0, LONGEST_CAUSE), at: new Date().toISOString() });
+        // The cause of the crashes is out of the way, so the actor need not wait long.
+        this.#crashes.count = 0;
       }
       throw error;
     }

@@ -29,3 +29,8 @@ export type Envelope = z.infer<typeof envelopeSchema>;
 export function compareEnvelopes(a: Envelope, b: Envelope): number {
   return compareVersions(a.version, b.version) || a.epoch - b.epoch || a.sequence - b.sequence;
 }
+
+/** Whether both carry one statement of one sender, whatever versions it was made at. */
+export function isSameStatement(a: Envelope, b: Envelope): boolean {
+  return a.from === b.from && a.epoch === b.epoch && a.sequence === b.sequence;
+}

@@ -1,4 +1,4 @@
-import { compareEnvelopes, type Envelope } from './envelope.js';
+import { compareEnvelopes, type Envelope, isSameStatement } from './envelope.js';
 
 /** How often standing facts are repeated, in case one was lost. */
 export const RESYNC_MS = 5 * 60_000;
@@ -6,8 +6,9 @@ export const MAILBOX_LIMIT = 100_000;
 export const CRASHES_BEFORE_SET_ASIDE = 3;
 
 export interface Letter {
-  readonly envelope: Envelope;
+  envelope: Envelope;
   heardAt: number;
+  /** How many times in a row reading this topic has crashed the actor. */
   crashes: number;
 }
 
@@ -17,17 +18,23 @@ export interface Letter {
  */
 export class Mailbox {
   readonly #letters = new Map<string, Letter>();
-  readonly #unread = new Set<string>();
+  #unread = new Set<string>();
 
-  put(envelope: Envelope, now: number): 'accepted' | 'outdated' | 'full' {
+  put(envelope: Envelope, now: number): 'accepted' | 'repeated' | 'outdated' | 'full' {
     const known = this.#letters.get(envelope.topic);
     if (!known && this.#letters.size >= MAILBOX_LIMIT) return 'full';
     if (known) {
       const order = compareEnvelopes(envelope, known.envelope);
-      if (order === 0) known.heardAt = now;
-      if (order <= 0) return 'outdated';
+      if (order < 0) return 'outdated';
+      if (order === 0 || isSameStatement(envelope, known.envelope)) {
+        known.envelope = envelope;
+        known.heardAt = now;
+        return 'repeated';
+      }
     }
-    this.#letters.set(envelope.topic, { envelope, heardAt: now, crashes: 0 });
+    // A sender that keeps replacing one bad message with another earns one more try each time, not a fresh count.
+    const crashes = Math.min(known?.crashes ?? 0, CRASHES_BEFORE_SET_ASIDE - 1);
+    this.#letters.set(envelope.topic, { envelope, heardAt: now, crashes });
     this.#unread.add(envelope.topic);
     return 'accepted';
   }
@@ -40,11 +47,13 @@ export class Mailbox {
     return undefined;
   }
 
-  /** Marks everything unread, except what has been set aside. */
+  /**
+   * Marks everything unread, except what has been set aside. Suspects come first, so that many bad messages are set
+   * aside one after another instead of taking turns.
+   */
   rewind(): void {
-    for (const [topic, { crashes }] of this.#letters) {
-      if (crashes < CRASHES_BEFORE_SET_ASIDE) this.#unread.add(topic);
-    }
+    const readable = [...this.#letters].filter(([, { crashes }]) => crashes < CRASHES_BEFORE_SET_ASIDE);
+    this.#unread = new Set(readable.sort(([, a], [, b]) => b.crashes - a.crashes).map(([topic]) => topic));
   }
 
   /**

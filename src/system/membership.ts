@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
 import { type Clock, pause } from './clock.js';
 import { messageOf } from './errors.js';
@@ -9,6 +8,8 @@ const BEATS_PER_LIFETIME = 6;
 const TRUSTED_SHARE = 5 / 6;
 /** The least time between renewals, however many hints arrive. */
 const BREATHER_MS = 10;
+
+const newSession = (): SessionId => crypto.randomUUID().replaceAll('-', '').slice(-16);
 
 export type Standing =
   | { readonly is: 'outside' }
@@ -34,6 +35,8 @@ export interface MembershipOptions {
 /** Keeps this replica's session alive, and knows for how long it can be sure of it. */
 export class Membership {
   #standing: Standing = { is: 'outside' };
+  /** Kept until a join succeeds: each join that failed after taking effect would otherwise leave a phantom peer. */
+  #nextSession = newSession();
   #failure: string | undefined;
   #hurry = new AbortController();
   #loop: Promise<void> | undefined;
@@ -104,7 +107,7 @@ export class Membership {
   async #beat(): Promise<void> {
     const { registry, clock, replica, offer } = this.options;
     const before = this.#standing;
-    const session = before.is === 'member' ? before.session : randomBytes(8).toString('hex');
+    const session = before.is === 'member' ? before.session : this.#nextSession;
     const peer: Peer = { session, replica, ...offer() };
     // Counted from before the request: the registry cannot have started its own count any earlier.
     const trustedUntil = clock.now() + registry.lifetimeMs * TRUSTED_SHARE;
@@ -117,6 +120,7 @@ export class Membership {
     const before = this.#standing;
     if (renewal.is === 'void') {
       log.warn({ session }, 'the session expired or Redis was reset; joining again');
+      this.#nextSession = newSession();
       this.#become({ is: 'outside' });
       this.refresh();
       return;

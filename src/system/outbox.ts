@@ -3,6 +3,7 @@ import type { Fact } from './actor.js';
 import type { Address } from './address.js';
 import { type Envelope, ENVELOPE_FORMAT } from './envelope.js';
 import { currentTrace } from './tracing.js';
+import { compareVersions } from './versions.js';
 
 /** The facts that one actor has stated and not retracted. */
 export class Outbox {
@@ -14,10 +15,19 @@ export class Outbox {
     private readonly epoch: number,
   ) {}
 
-  /** Returns the envelope to send, or nothing if the same message already stands. */
+  /**
+   * Returns the envelope to send, or nothing if the fact already stands. The same message at a newer version is sent
+   * again, because the recipient may hold a version in between from this actor's previous owner.
+   */
   state(to: Address, { topic, version = '', message }: Fact<unknown>): Envelope | undefined {
     const topics = this.#standing.get(to) ?? new Map<string, Envelope>();
-    if (isDeepStrictEqual(topics.get(topic)?.message, message)) return undefined;
+    const standing = topics.get(topic);
+    if (standing && isDeepStrictEqual(standing.message, message)) {
+      if (compareVersions(version, standing.version) <= 0) return undefined;
+      const restated = { ...standing, version };
+      topics.set(topic, restated);
+      return restated;
+    }
     const { from, epoch } = this;
     const order = { version, epoch, sequence: ++this.#sequence };
     const envelope: Envelope = {

@@ -22,13 +22,31 @@ export interface PostOptions {
   readonly spawned: () => Promise<unknown>;
 }
 
+/** Mail that waits for one session: an envelope for each recipient and topic. */
+type Pending = Map<string, Envelope>;
+
+function keepNewest(pending: Pending, envelope: Envelope): void {
+  const slot = `${envelope.to} ${envelope.topic}`;
+  const waiting = pending.get(slot);
+  if (!waiting || compareEnvelopes(envelope, waiting) > 0) pending.set(slot, envelope);
+}
+
+function takeBatch(pending: Pending): Envelope[] {
+  const batch: Envelope[] = [];
+  for (const [slot, envelope] of pending) {
+    pending.delete(slot);
+    if (batch.push(envelope) === BATCH_SIZE) break;
+  }
+  return batch;
+}
+
 /**
  * Carries one session's mail: straight to a local cell, or in batches to the session that holds the recipient's lock.
  * Mail for an actor that nobody runs is dropped, because standing facts are repeated when it starts.
  */
 export class Post {
   #locks: ReadonlyMap<Address, Lock> = new Map();
-  readonly #pending = new Map<SessionId, Map<string, Envelope>>();
+  readonly #pending = new Map<SessionId, Pending>();
   readonly #closing = childOf();
   readonly #flushes: WorkQueue;
   readonly #subscription: Subscription;
@@ -57,9 +75,8 @@ export class Post {
     const holder = this.#locks.get(envelope.to)?.session;
     if (holder === undefined || holder === this.options.session) return;
     const pending = this.#pending.get(holder) ?? new Map<string, Envelope>();
-    const slot = `${envelope.to} ${envelope.topic}`;
-    const waiting = pending.get(slot);
-    if (!waiting || compareEnvelopes(envelope, waiting) > 0) this.#pending.set(holder, pending.set(slot, envelope));
+    this.#pending.set(holder, pending);
+    keepNewest(pending, envelope);
     this.#flushes.add(holder);
   }
 
@@ -88,26 +105,30 @@ export class Post {
   async #flush(to: SessionId): Promise<Outcome> {
     const pending = this.#pending.get(to);
     if (!pending?.size) return settled;
-    const batch = [...pending].slice(0, BATCH_SIZE);
-    await this.options.transport.send(
-      to,
-      batch.map(([, envelope]) => envelope),
-    );
-    for (const [slot, envelope] of batch) if (pending.get(slot) === envelope) pending.delete(slot);
+    // Taken out before it is sent: a fact that is repeated meanwhile is meant for a newer cell, and must go again.
+    const batch = takeBatch(pending);
+    try {
+      await this.options.transport.send(to, batch);
+    } catch (error) {
+      for (const envelope of batch) keepNewest(pending, envelope);
+      throw error;
+    }
     return pending.size > 0 ? revisit(0) : settled;
   }
 
   async #receive(batch: readonly unknown[]): Promise<void> {
     const { spawned, meter, log } = this.options;
     await spawned();
+    let unreadable = 0;
     for (const item of batch) {
       const { data: envelope } = envelopeSchema.safeParse(item);
       if (!envelope) {
         meter.count('unreadable-mail', 'post');
-        log.warn('ignored an envelope that this release does not know');
+        unreadable++;
       } else if (envelope.hops < MOST_HOPS) {
         this.send({ ...envelope, hops: envelope.hops + 1 });
       }
     }
+    if (unreadable > 0) log.warn({ count: unreadable }, 'ignored envelopes that this release does not know');
   }
 }

@@ -63,6 +63,11 @@ export class Runtime {
     return this.#supervisor?.addresses() ?? [];
   }
 
+  /** The actors that, as far as this replica knows, run nowhere. Without a session it knows of none. */
+  unowned(): Address[] {
+    return this.#supervisor?.unowned() ?? [];
+  }
+
   async stop(): Promise<void> {
     this.#stopping.abort();
     await this.#supervisor?.stop();

@@ -2,8 +2,8 @@ import * as nact from 'nact';
 import type { Logger } from 'pino';
 import type { ActorKind } from './actor.js';
 import { type Address, addressOf } from './address.js';
-import { assign } from './assignment.js';
 import { jittered } from './backoff.js';
+import { Casting, type Role, UNCLAIMED_MS } from './casting.js';
 import { Cell } from './cell.js';
 import type { Clock } from './clock.js';
 import { messageOf } from './errors.js';
@@ -16,9 +16,6 @@ import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
 /** Activations are taken in slices, so that a large fail-over never starves the heartbeat. */
 const LOCKS_PER_PASS = 250;
 const RETRY_MS = 250;
-/** A replica whose watch is behind does not know of an actor that belongs to it. After this long, another takes it. */
-const UNCLAIMED_MS = 4000;
-const STRAY_KEPT_MS = 60_000;
 
 export interface SupervisorOptions {
   readonly session: SessionId;
@@ -32,11 +29,6 @@ export interface SupervisorOptions {
   readonly onLocksChanged: () => void;
 }
 
-interface Role {
-  readonly kind: ActorKind;
-  readonly key: string;
-}
-
 /** Runs the actors that belong to one session: takes their locks, spawns them, and hands them over. */
 export class Supervisor {
   readonly #cells = new Map<Address, Cell>();
@@ -46,14 +38,13 @@ export class Supervisor {
   readonly #stopping = childOf();
   readonly #post: Post;
   readonly #chores: WorkQueue<'rebalance' | 'resync'>;
-  #unclaimedSince = new Map<Address, number>();
-  /** Actors that belong elsewhere and were not claimed there, with the time until which they stay here. */
-  readonly #strays = new Map<Address, number>();
+  readonly #casting: Casting;
   #view: { roster: Roster; open: boolean } | undefined;
   #spawning: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly options: SupervisorOptions) {
     const { backplane, clock, log, meter, holdsSession } = options;
+    this.#casting = new Casting(options.session);
     this.#post = new Post({
       ...options,
       transport: backplane.transport,
@@ -79,6 +70,13 @@ export class Supervisor {
 
   addresses(): Address[] {
     return [...this.#cells.keys()];
+  }
+
+  /** The actors that should exist and whose locks nobody holds. */
+  unowned(): Address[] {
+    return [...this.options.kinds.values()]
+      .flatMap((kind) => [...new Set(kind.keys())].map((key) => addressOf(kind.kind, key)))
+      .filter((address) => !this.#cells.has(address) && !this.#view?.roster.locks.has(address));
   }
 
   follow(roster: Roster, open: boolean): void {
@@ -115,11 +113,11 @@ export class Supervisor {
     }
     // A lock without a cell is left over from a call that failed after it had taken effect.
     for (const [address, { session, epoch }] of roster.locks) {
-      if (session === this.session && !this.#cells.has(address) && !mine.has(address))
-        this.#vacated.set(address, epoch);
+      const isLeftOver = session === this.session && !this.#cells.has(address) && !mine.has(address);
+      if (isLeftOver) this.#vacated.set(address, epoch);
     }
     if (claims.size + this.#vacated.size === 0) {
-      return this.#unclaimedSince.size + this.#strays.size > 0 ? revisit(UNCLAIMED_MS / 4) : settled;
+      return this.#casting.isProvisional ? revisit(UNCLAIMED_MS / 4) : settled;
     }
 
     await this.#release();
@@ -131,29 +129,13 @@ export class Supervisor {
   }
 
   #rolesHere({ peers, locks }: Roster): Map<Address, Role> {
-    const roles = new Map<Address, Role>();
-    const now = this.options.clock.now();
-    const waiting = this.#unclaimedSince;
-    this.#unclaimedSince = new Map();
-    for (const kind of this.options.kinds.values()) {
-      const sessions = peers.filter((peer) => peer.kinds.includes(kind.kind)).map((peer) => peer.session);
-      if (!sessions.includes(this.session)) continue;
-      const holderOf = (key: string): SessionId | undefined => {
-        const address = addressOf(kind.kind, key);
-        return this.#cells.has(address) ? this.session : locks.get(address)?.session;
-      };
-      for (const [key, session] of assign([...new Set(kind.keys())], sessions, holderOf)) {
-        const address = addressOf(kind.kind, key);
-        if (session !== this.session && holderOf(key) === undefined) {
-          const since = waiting.get(address) ?? now;
-          this.#unclaimedSince.set(address, since);
-          if (now - since >= UNCLAIMED_MS) this.#strays.set(address, now + STRAY_KEPT_MS);
-        }
-        if (session === this.session || now < (this.#strays.get(address) ?? 0)) roles.set(address, { kind, key });
-      }
-    }
-    for (const address of this.#strays.keys()) if (!roles.has(address)) this.#strays.delete(address);
-    return roles;
+    return this.#casting.roles({
+      kinds: this.options.kinds.values(),
+      peers,
+      // The roster may not show the newest locks of this session yet.
+      holderOf: (address) => (this.#cells.has(address) ? this.session : locks.get(address)?.session),
+      now: this.options.clock.now(),
+    });
   }
 
   #handOver(cell: Cell): void {

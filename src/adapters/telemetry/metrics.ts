@@ -32,15 +32,24 @@ export class Metrics implements Meter {
 
   /** The named kinds are reported even while none of them runs here. */
   countActors(kinds: readonly string[], running: () => readonly Address[]): void {
+    this.#countByKind({ name: 'troupe_actors', help: 'Actors running on this replica.' }, kinds, running);
+  }
+
+  countUnownedActors(kinds: readonly string[], unowned: () => readonly Address[]): void {
+    const help = 'Actors that should exist and whose locks no replica holds.';
+    this.#countByKind({ name: 'troupe_unowned_actors', help }, kinds, unowned);
+  }
+
+  #countByKind(gauge: { name: string; help: string }, kinds: readonly string[], list: () => readonly Address[]): void {
     new Gauge({
-      name: 'troupe_actors',
-      help: 'Actors running on this replica.',
+      ...gauge,
       labelNames: ['kind'],
       registers: [this.registry],
       collect() {
-        const addresses = running();
-        for (const kind of kinds)
+        const addresses = list();
+        for (const kind of kinds) {
           this.set({ kind }, addresses.filter((address) => address.startsWith(`${kind}/`)).length);
+        }
       },
     });
   }
