@@ -33,7 +33,7 @@ export async function openRedisBackplane(settings: RedisSettings, lifetimeMs: nu
   };
 
   await connection.firstAttempt();
-  const problem = await registry.unfitness().catch(() => undefined);
+  const problem = connection.refusal ?? (await registry.unfitness().catch(() => undefined));
   if (problem) {
     await close();
     throw new Error(problem);

@@ -28,6 +28,7 @@ export function patientOptions({ options }: RedisSettings): RedisOptions & { ret
 export class PromptConnection {
   readonly redis: Redis;
   #lastError = 'connecting';
+  #refusal: string | undefined;
 
   constructor(settings: RedisSettings) {
     this.redis = new Redis({
@@ -37,12 +38,25 @@ export class PromptConnection {
       commandTimeout: COMMAND_MS,
       socketTimeout: COMMAND_MS * 1.5,
     });
-    this.redis.on('error', (error) => (this.#lastError = messageOf(error)));
+    this.redis.on('connect', () => (this.#refusal = undefined));
+    this.redis.on('error', (error) => {
+      this.#lastError = messageOf(error);
+      // ioredis carries on in database 0, which may belong to another deployment.
+      if (/DB index|SELECT is not allowed|'select'/.test(error.message)) {
+        this.#refusal = `Redis refused database ${settings.options.db ?? 0}: ${error.message}`;
+      }
+    });
     this.redis.on('ready', () => (this.#lastError = 'the connection was lost'));
+  }
+
+  /** Why the server that answered will not serve these settings, if it will not. */
+  get refusal(): string | undefined {
+    return this.#refusal;
   }
 
   /** Runs commands, and says why if there is no connection to run them on. */
   async use<T>(commands: (redis: Redis) => Promise<T>): Promise<T> {
+    if (this.#refusal) throw new Error(this.#refusal);
     if (this.redis.status !== 'ready') throw new Error(`Redis is not connected: ${this.#lastError}`);
     try {
       return await commands(this.redis);

@@ -10,6 +10,15 @@ import type { RedisSettings } from './settings.js';
 export const LEAVE_NOTHING: JobsOptions = { removeOnComplete: true, removeOnFail: true };
 
 const CLOSE_MS = 500;
+const IDLE_POLL_S = 2;
+
+/**
+ * A worker whose connection has fallen silent would wait for ever while its session looks well, so it connects again
+ * after this long. That must exceed its longest blocking read: the idle poll, or BullMQ's 10 s before a delayed job.
+ */
+const SILENCE_MS = { mail: (IDLE_POLL_S + 1.5) * 1000, jobs: 12_000 };
+
+type Family = keyof typeof SILENCE_MS;
 
 /** BullMQ queues and workers, set up the same way for mail and for recurring jobs. */
 export class Queues {
@@ -20,7 +29,7 @@ export class Queues {
   ) {}
 
   /** A queue is only a handle on the shared connection. One per use cannot outlive a flush or a dead session. */
-  with<T>(family: string, name: string, use: (queue: Queue) => Promise<T>): Promise<T> {
+  with<T>(family: Family, name: string, use: (queue: Queue) => Promise<T>): Promise<T> {
     return this.connection.use(async (redis) => {
       const queue = new Queue(name, {
         connection: redis,
@@ -38,11 +47,11 @@ export class Queues {
     });
   }
 
-  work(family: string, name: string, handle: (data: unknown) => Promise<void>): Subscription {
+  work(family: Family, name: string, handle: (data: unknown) => Promise<void>): Subscription {
     const worker = untraced(
       () =>
         new Worker<unknown>(name, (job) => handle(job.data), {
-          connection: patientOptions(this.settings),
+          connection: { ...patientOptions(this.settings), socketTimeout: SILENCE_MS[family] },
           prefix: this.prefixOf(family),
           skipVersionCheck: true,
           // A job whose reply was lost with its connection comes back in seconds, not after BullMQ's half minute.
@@ -50,14 +59,14 @@ export class Queues {
           stalledInterval: 1000,
           maxStalledCount: 100,
           runRetryDelay: 250,
-          drainDelay: 2,
+          drainDelay: IDLE_POLL_S,
         }),
     );
     worker.on('error', (error) => this.#note(error));
     return { close: () => settleWithin(CLOSE_MS, worker.close(true)) };
   }
 
-  prefixOf(family: string): string {
+  prefixOf(family: Family | 'set-aside'): string {
     return `${this.settings.prefix}:${family}`;
   }
 

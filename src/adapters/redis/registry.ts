@@ -1,27 +1,14 @@
 import { Redis } from 'ioredis';
-import { z } from 'zod';
-import { type Address, isAddress } from '../../system/address.js';
-import type { Lock, Peer, Registry, Renewal, SessionId } from '../../system/ports.js';
+import type { Address } from '../../system/address.js';
+import type { Peer, Registry, Renewal, SessionId } from '../../system/ports.js';
 import { patientOptions, type PromptConnection } from './connection.js';
 import { unfitness } from './fitness.js';
+import { readAcquisition, readRenewal } from './replies.js';
 import { ACQUIRE, KEY_NAMES, LEAVE, RELEASE, RENEW } from './scripts.js';
 import type { RedisSettings } from './settings.js';
 
 const FITNESS_CHECK_MS = 5000;
 const REPLICATION_MS = 500;
-
-const strings = z.array(z.string());
-const renewalReply = z.tuple([z.number(), z.string(), strings.optional(), strings.optional()]).nullable();
-const peerSchema = z.object({ session: z.string(), replica: z.string(), kinds: strings, able: z.boolean() });
-
-function locksIn(pairs: readonly string[]): Map<Address, Lock> {
-  const locks = new Map<Address, Lock>();
-  for (let i = 0; i < pairs.length; i += 2) {
-    const [address, [session = '', epoch] = []] = [pairs[i], pairs[i + 1]?.split(' ')];
-    if (isAddress(address)) locks.set(address, { session, epoch: Number(epoch) });
-  }
-  return locks;
-}
 
 export class RedisRegistry implements Registry {
   readonly #subscriber: Redis;
@@ -51,8 +38,7 @@ export class RedisRegistry implements Registry {
   }
 
   async acquire(session: SessionId, addresses: readonly Address[]): Promise<ReadonlyMap<Address, number>> {
-    const [epoch, ...taken] = strings.parse(await this.#run(ACQUIRE, session, addresses));
-    return new Map(taken.filter(isAddress).map((address) => [address, Number(epoch)]));
+    return readAcquisition(await this.#run(ACQUIRE, session, addresses));
   }
 
   async release(session: SessionId, epochs: ReadonlyMap<Address, number>): Promise<void> {
@@ -82,16 +68,13 @@ export class RedisRegistry implements Registry {
 
   async #renew(mode: 'join' | 'renew', peer: Peer, knownVersion: string): Promise<Renewal> {
     await this.#assertFit();
-    const reply = renewalReply.parse(await this.#run(RENEW, peer.session, [mode, JSON.stringify(peer), knownVersion]));
-    if (!reply) return { is: 'void' };
+    const renewal = readRenewal(await this.#run(RENEW, peer.session, [mode, JSON.stringify(peer), knownVersion]));
+    if (renewal.is === 'void') return renewal;
     // A master that is cut off accepts writes for min-replicas-max-lag, which is longer than a session lasts.
     if (this.#viaSentinel && (await this.connection.use((redis) => redis.wait(1, REPLICATION_MS))) === 0) {
       throw new Error('Redis: no replica of the master confirmed the renewal');
     }
-    const [opensInMs, version, peers, locks] = reply;
-    if (!peers || !locks) return { is: 'held', opensInMs };
-    const roster = { version, peers: peers.map((json) => peerSchema.parse(JSON.parse(json))), locks: locksIn(locks) };
-    return { is: 'held', opensInMs, roster };
+    return renewal;
   }
 
   async #assertFit(): Promise<void> {

@@ -47,8 +47,9 @@ end
 for _, expired in ipairs(redis.call('ZRANGEBYSCORE', sessions, '-inf', now)) do finish(expired) end
 
 local version = table.concat(redis.call('HMGET', state, 'opens', 'version'), '.')
-if version == ARGV[6] then return { opens - now, version } end
-return { opens - now, version, redis.call('HVALS', peers), redis.call('HGETALL', locks) }
+local opensIn = math.max(0, opens - now)
+if version == ARGV[6] then return { opensIn, version } end
+return { opensIn, version, redis.call('HGETALL', peers), redis.call('HGETALL', locks) }
 `;
 
 /** Further arguments: addresses. Returns the epoch, then the addresses that were taken. */

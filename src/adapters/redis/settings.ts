@@ -18,7 +18,7 @@ export interface RedisFlags {
 const FORMS =
   'redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB] or redis[s]+sentinel://[USER:PASSWORD@]HOST[:PORT],…/MASTER[/DB]';
 // `URL` cannot read a list of hosts.
-const URL_PARTS = /^(rediss?)(\+sentinel)?:\/\/(?:([^:]*)(?::(.*))?@)?([^/@?#]+)((?:\/[^/?#]+)*)\/?$/;
+const URL_PARTS = /^(rediss?)(\+sentinel)?:\/\/(?:([^:]*):(.*)@)?([^/@?#]+)((?:\/[^/?#]+)*)\/?$/;
 const HOST_PORT = /^(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::(\d{1,5}))?$/i;
 
 function invalid(): never {
@@ -48,6 +48,8 @@ export function redisSettings({ url, prefix, ca, sentinelPassword }: RedisFlags)
   if (extra.length > 0 || !/^\d+$/.test(db)) invalid();
   const tls = scheme === 'rediss' ? { ca } : undefined;
   if (ca && !tls) throw new Error('--redis-ca needs a rediss:// URL in --redis');
+  if (sentinelPassword && !viaSentinel)
+    throw new Error('--redis-sentinel-password needs a +sentinel:// URL in --redis');
   const common = { username: decoded(username), password: decoded(password), db: Number(db), tls };
 
   if (master === undefined) {

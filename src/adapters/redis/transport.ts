@@ -9,6 +9,7 @@ import {
 } from '../../system/ports.js';
 import type { PromptConnection } from './connection.js';
 import { LEAVE_NOTHING, type Queues } from './queues.js';
+import { readJson } from './replies.js';
 
 const setAsideSchema = z.object({ envelope: envelopeSchema, cause: z.string(), at: z.string() });
 
@@ -57,6 +58,6 @@ export class RedisTransport implements Transport {
 
   async readSetAside(): Promise<SetAside[]> {
     const entries = await this.connection.use((redis) => redis.lrange(this.queues.prefixOf('set-aside'), 0, -1));
-    return entries.flatMap((json) => setAsideSchema.safeParse(JSON.parse(json)).data ?? []);
+    return entries.flatMap((json) => readJson(setAsideSchema, json) ?? []);
   }
 }

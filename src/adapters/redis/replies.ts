@@ -1,0 +1,50 @@
+import { z } from 'zod';
+import { type Address, isAddress } from '../../system/address.js';
+import type { Lock, Peer, Renewal } from '../../system/ports.js';
+
+const strings = z.array(z.string());
+const renewalReply = z.tuple([z.number(), z.string(), strings.optional(), strings.optional()]).nullable();
+const peerSchema = z.object({ replica: z.string(), kinds: strings, able: z.boolean() });
+
+/** Reads JSON that another release may have written. */
+export function readJson<T>(schema: z.ZodType<T>, json: string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(json));
+  } catch {
+    return undefined;
+  }
+}
+
+function entriesOf(hash: readonly string[]): (readonly [field: string, value: string])[] {
+  return hash.flatMap((field, i) => (i % 2 === 0 ? [[field, hash[i + 1] ?? ''] as const] : []));
+}
+
+/** A peer that cannot be read is given no work. It keeps its locks, and gets the mail for them. */
+function peersIn(hash: readonly string[]): Peer[] {
+  return entriesOf(hash).map(([session, json]) => ({
+    session,
+    ...(readJson(peerSchema, json) ?? { replica: 'unknown', kinds: [], able: false }),
+  }));
+}
+
+function locksIn(hash: readonly string[]): Map<Address, Lock> {
+  const locks = new Map<Address, Lock>();
+  for (const [address, lock] of entriesOf(hash)) {
+    const [session = '', epoch] = lock.split(' ');
+    if (isAddress(address)) locks.set(address, { session, epoch: Number(epoch) || 0 });
+  }
+  return locks;
+}
+
+export function readRenewal(reply: unknown): Renewal {
+  const parts = renewalReply.parse(reply);
+  if (!parts) return { is: 'void' };
+  const [opensInMs, version, peers, locks] = parts;
+  if (!peers || !locks) return { is: 'held', opensInMs };
+  return { is: 'held', opensInMs, roster: { version, peers: peersIn(peers), locks: locksIn(locks) } };
+}
+
+export function readAcquisition(reply: unknown): Map<Address, number> {
+  const [epoch, ...taken] = strings.parse(reply);
+  return new Map(taken.filter(isAddress).map((address) => [address, Number(epoch)]));
+}
