@@ -1,6 +1,6 @@
 import { metadataOf } from '../../resources/kind.js';
-import { HELD_REMOVAL, isPushed, RECENT_REMOVALS, ROLLOUT_STATE, WITHDRAW_FINALIZER } from '../../resources/marks.js';
-import { finalizersWithout, hasFinalizer, isDeleting, keyOf } from '../../resources/meta.js';
+import { HELD_REMOVAL, RECENT_REMOVALS, ROLLOUT_STATE } from '../../resources/marks.js';
+import { keyOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
@@ -9,7 +9,7 @@ import { type Outcome, revisit, settled, type WorkQueue } from '../../system/wor
 import type { Change } from '../shared/cache.js';
 import { isSame } from '../shared/status.js';
 import type { Trouble } from './addon-status.js';
-import { fateOf } from './fate.js';
+import { finalizersFor } from './finalizer.js';
 import { Installs } from './installs.js';
 import type { AddonMessage, Decisions } from './messages.js';
 import { Removals } from './removals.js';
@@ -21,8 +21,8 @@ import { dependenciesOf, isManaged, placementsOf } from './spec.js';
 const INSTALL_CONCURRENCY = 32;
 /** The add-on's status changes with every install, so it is written at most this often. */
 const REPORT_EVERY_MS = 500;
-/** A pass over the whole fleet is followed by a rest this many times as long. */
-const REST_FACTOR = 4;
+/** A pass looks at every install, so the rest that follows it grows with them. */
+const REST_MS_PER_INSTALL = 0.05;
 
 /** Work on the add-on itself. One at a time, so that its writes never conflict. */
 type Chore = 'plan' | 'removals' | 'report';
@@ -148,8 +148,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const { addon } = this.#scene;
     this.#chores.add('plan');
     this.#chores.add('removals');
-    for (const cluster of this.#scene.installsByCluster().keys()) this.#clusters.add(cluster);
-    for (const cluster of addon ? this.#scene.selectionOf(addon).clusters : []) this.#clusters.add(cluster);
+    for (const { name } of addon ? this.#scene.situations(addon) : []) this.#clusters.add(name);
   }
 
   /** Keeps failures where the add-on's status and Events will show them. */
@@ -179,12 +178,8 @@ export class AddonActor implements Behaviour<AddonMessage> {
       this.#chores.add('report');
       return settled;
     }
-    const began = performance.eventLoopUtilization();
     const outcome = await (chore === 'plan' ? this.#plan(addon) : this.#removals.review(addon));
-    this.#restUntil.set(
-      chore,
-      clock.now() + Math.min(1000, REST_FACTOR * performance.eventLoopUtilization(began).active),
-    );
+    this.#restUntil.set(chore, clock.now() + this.#scene.installs.values().length * REST_MS_PER_INSTALL);
     return outcome;
   }
 
@@ -200,50 +195,35 @@ export class AddonActor implements Behaviour<AddonMessage> {
   }
 
   async #plan(addon: Addon): Promise<Outcome> {
-    if (await this.#settleFinalizer(addon)) return settled;
-    if (!isManaged(addon)) return settled;
+    const finalizers = finalizersFor(addon, () => this.#scene.situations(addon));
+    // The change brings about another pass.
+    if (finalizers) await this.#scene.amend(addon, { finalizers });
+    if (finalizers || !isManaged(addon)) return settled;
     const recheckAt = await this.#rollouts.plan(addon);
     this.#chores.add('report');
     return revisit(Math.min(recheckAt - Date.now() + 10, REVISION_TRUST_MS + 1000));
   }
 
-  /** Resolves with whether the add-on was changed, which brings about another pass. */
-  async #settleFinalizer(addon: Addon): Promise<boolean> {
-    const { hub } = this.#scene;
-    const isActive = isManaged(addon) && !isDeleting(addon);
-    if (isActive === hasFinalizer(addon, WITHDRAW_FINALIZER)) return false;
-    const installs = this.#scene.installsByCluster();
-    const selection = this.#scene.selectionOf(addon);
-    if (isActive) {
-      const clusters = [...installs.keys(), ...selection.clusters].flatMap((name) => hub.clusters.get(name) ?? []);
-      const awaitsHooks = [...installs.values()].some((install) => hasFinalizer(install, WITHDRAW_FINALIZER));
-      if (!clusters.some(isPushed) && !awaitsHooks) return false;
-      await this.#scene.amend(addon, { finalizers: [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] });
-      return true;
-    }
-    if ([...installs.keys()].some((name) => fateOf(this.#scene.situationOn(name, addon, selection)) !== 'ignore'))
-      return false;
-    await this.#scene.amend(addon, { finalizers: finalizersWithout(addon, WITHDRAW_FINALIZER) });
-    return true;
-  }
-
   async #report(addon: Addon): Promise<Outcome> {
-    const { installs, works, hub, warnings } = this.#scene;
+    const { hub, warnings } = this.#scene;
     if (!isManaged(addon)) return settled;
-    const unreadable = [installs, works, ...hub.watch('clusters', 'placements', 'decisions')].find(
-      (cache) => cache.problem,
-    );
-    const [subject, error] = [...this.#errors].sort()[0] ?? [];
-    let trouble: Trouble | undefined;
-    if (unreadable)
-      trouble = {
-        reason: 'HubUnreadable',
-        message: `Cannot read ${unreadable.kind.plural}: ${unreadable.problem ?? ''}`,
-      };
-    else if (subject) trouble = { reason: 'Failing', message: `${subject}: ${error ?? ''}` };
+    const trouble = this.#trouble();
     if (trouble) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
     await this.#rollouts.report(addon, trouble);
     this.#restUntil.set('report', this.context.clock.now() + REPORT_EVERY_MS);
     return settled;
+  }
+
+  #trouble(): Trouble | undefined {
+    const { installs, works, hub } = this.#scene;
+    const caches = [
+      installs,
+      works,
+      ...hub.watch('clusters', 'placements', 'decisions', 'templates', 'deploymentConfigs'),
+    ];
+    const { kind, problem } = caches.find((cache) => cache.problem) ?? {};
+    if (kind && problem) return { reason: 'HubUnreadable', message: `Cannot read ${kind.plural}: ${problem}` };
+    const [failure] = [...this.#errors].sort();
+    return failure && { reason: 'Failing', message: failure.join(': ') };
   }
 }

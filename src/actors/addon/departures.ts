@@ -23,9 +23,12 @@ const DEPENDENTS_POLL_MS = 1000;
 /** OCM's manager holds an install with hooks by a finalizer of the annotation's name. */
 const HOOK_FINALIZERS = [WITHDRAW_FINALIZER, PRE_DELETE];
 
+export const hasHookFinalizer = (install: Install): boolean =>
+  HOOK_FINALIZERS.some((finalizer) => hasFinalizer(install, finalizer));
+
 /** Whether it is a deleted install on a cluster with an agent, whose hooks are ours to run. */
 export function awaitsAgentHooks({ addon, cluster, install }: Existing): boolean {
-  const isHeld = isDeleting(install) && HOOK_FINALIZERS.some((finalizer) => hasFinalizer(install, finalizer));
+  const isHeld = isDeleting(install) && hasHookFinalizer(install);
   return isHeld && isManaged(addon) && usesTemplates(addon) && !isHosted(install) && !(cluster && isPushed(cluster));
 }
 
@@ -88,7 +91,7 @@ export class Departures {
     if (isDeleting(install)) return settled;
     context.log.info({ cluster: name }, 'removing an install');
     // With a finalizer there may be hooks, which need the works and the agent's rights.
-    if (!HOOK_FINALIZERS.some((finalizer) => hasFinalizer(install, finalizer))) await this.#dismantle(situation);
+    if (!hasHookFinalizer(install)) await this.#dismantle(situation);
     await api.remove(hub.dialect.installs, install);
     return settled;
   }

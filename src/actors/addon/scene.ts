@@ -99,6 +99,13 @@ export class Scene {
     return { addon, selection, name, cluster: this.hub.clusters.get(name), install: this.installOn(name) };
   }
 
+  /** Of every cluster that has an install or is selected. */
+  situations(addon: Addon): Situation[] {
+    const selection = this.selectionOf(addon);
+    const names = new Set([...this.installsByCluster().keys(), ...selection.clusters]);
+    return [...names].map((name) => this.situationOn(name, addon, selection));
+  }
+
   /** Patches the add-on's metadata. Troupe never touches its spec. */
   async amend(addon: Addon, metadata: Readonly<Record<string, unknown>>): Promise<Addon> {
     return this.hub.addons.learn(await this.api.patch(this.hub.dialect.addons, addon, { metadata }));

@@ -11,7 +11,7 @@ import { RenderError } from '../templates/manifest.js';
 import type { Agents } from './agents.js';
 import { isOwnedBy, type Situation } from './fate.js';
 import { metadataChanges } from './install-metadata.js';
-import { type Evidence, type InstallFacts, installStatusOf, withTurn } from './install-status.js';
+import { type Evidence, type InstallFacts, installStatusOf, starts, withTurn } from './install-status.js';
 import type { Orders } from './orders.js';
 import type { Turn } from './plan.js';
 import { isOffline } from './progress.js';
@@ -67,14 +67,16 @@ export class Upkeep {
     if (awaitsAddonFinalizer(situation) && !isDeleting(addon)) return;
     let install = await this.#settleMetadata(situation);
     const planned = removing || isDeleting(install) ? undefined : turnOf(name);
-    const turn = planned && isSame(planned.own, install.spec.configs) ? planned : undefined;
+    const paused = isPaused(addon) || isPaused(cluster);
+    // A turn may have been given just before the install's own configs changed, or a pause began.
+    const isOutdated = !isSame(planned?.own, install.spec.configs) || (paused && starts(install, planned));
+    const turn = isOutdated ? undefined : planned;
     // One write says it all, once the rollout has looked at this install.
     if (!cluster || (!turn && !removing && !install.status?.conditions)) return;
 
     const { dialect } = scene.hub;
     const upcoming = withTurn(install, { turn, dialect });
     const templated = usesTemplates(addon) || revisionOf(upcoming) !== undefined;
-    const paused = isPaused(addon) || isPaused(cluster);
     const writesWorks = templated && !isPushed(cluster) && !paused && !isDeleting(install);
     const draft = writesWorks ? await this.#draftWorks(upcoming, cluster) : {};
     const enrolment = await agents.enrol(addon, upcoming, cluster);

@@ -1,0 +1,32 @@
+import { isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import { awaitsAgentHooks, hasHookFinalizer } from './departures.js';
+import { fateOf, type Situation } from './fate.js';
+import { isManaged, usesTemplates } from './spec.js';
+
+function needsFarewell({ addon, cluster, install }: Situation): boolean {
+  return (
+    (cluster !== undefined && isPushed(cluster)) ||
+    (install !== undefined && usesTemplates(addon) && hasHookFinalizer(install))
+  );
+}
+
+function isUnfinished({ install, ...situation }: Situation): boolean {
+  return (
+    install !== undefined &&
+    (fateOf({ ...situation, install }) !== 'ignore' || awaitsAgentHooks({ ...situation, install }))
+  );
+}
+
+/**
+ * The finalizers that the add-on should have, if those are not the ones it has. Ours keeps its actor alive until every
+ * install that has something to withdraw, or a hook to run, is dealt with.
+ */
+export function finalizersFor(addon: Addon, situations: () => readonly Situation[]): string[] | undefined {
+  const isActive = isManaged(addon) && !isDeleting(addon);
+  if (isActive === hasFinalizer(addon, WITHDRAW_FINALIZER)) return undefined;
+  if (isActive)
+    return situations().some(needsFarewell) ? [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
+  return situations().some(isUnfinished) ? undefined : finalizersWithout(addon, WITHDRAW_FINALIZER);
+}
