@@ -4,11 +4,13 @@ import { CLEARED, isPushed, SELECTED_BY, WITHDRAW_FINALIZER } from '../../resour
 import { hasFinalizer, isDeleting, mapChanges, type Stored } from '../../resources/meta.js';
 import { ADDON_GROUP } from '../../resources/ocm/addon.js';
 import type { Situation } from './fate.js';
-import type { SelectionNote } from './selection-note.js';
+import { predates, type SelectionNote, selectionNoteOf } from './selection-note.js';
 import { followsPlacements } from './spec.js';
 
 /** In v1beta1 this annotation stands for a field of the install's own spec. */
 const INSTALL_NAMESPACE = `${ADDON_GROUP}/v1alpha1-install-namespace`;
+/** Time for a scheduler to look at a new ManagedCluster, and for the garbage collector to look at a restored install. */
+const SETTLING_MS = 5000;
 
 function addonAnnotations(object: Stored | undefined): [string, string][] {
   return Object.entries(object?.metadata.annotations ?? {}).filter(([key]) => key.startsWith(ADDON_GROUP));
@@ -24,25 +26,38 @@ export function noteFor({ addon, selection, name, install }: Situation, cluster:
   return JSON.stringify(note);
 }
 
-function wantedAnnotations(situation: Situation): Record<string, string | null> {
+/**
+ * How long a note that predates a restore is left as it is. For a moment the decisions may still be those that were
+ * made for the old ManagedCluster, and taking them as a new selection would lift the doubt that protects the install.
+ */
+export function noteSettlesInMs({ addon, cluster, install }: Situation, now: number): number {
+  const note = selectionNoteOf(install);
+  if (!note || !predates(note, addon, cluster)) return 0;
+  const births = [addon, cluster, install].map((each) => Date.parse(each?.metadata.creationTimestamp ?? '') || 0);
+  return Math.max(0, Math.max(...births) + SETTLING_MS - now);
+}
+
+function wantedAnnotations(situation: Situation, now: number): Record<string, string | null> {
   const { addon, selection, name, cluster, install } = situation;
   if (!cluster || isDeleting(addon)) return {};
-  if (!followsPlacements(addon)) return { [SELECTED_BY]: noteFor(situation, cluster), [CLEARED]: null };
+  const note = noteSettlesInMs(situation, now) > 0 ? undefined : { [SELECTED_BY]: noteFor(situation, cluster) };
+  const kept = { ...note, [CLEARED]: null };
+  if (!followsPlacements(addon)) return kept;
   const stale = addonAnnotations(install)
     .filter(([key]) => key !== INSTALL_NAMESPACE)
     .map(([key]): [string, null] => [key, null]);
   const copied = Object.fromEntries<string | null>([...stale, ...addonAnnotations(cluster)]);
-  return selection.selects(name) ? { ...copied, [SELECTED_BY]: noteFor(situation, cluster), [CLEARED]: null } : copied;
+  return selection.selects(name) ? { ...copied, ...kept } : copied;
 }
 
 /** What a kept or new install's metadata lacks: its owner, its finalizer, its note and its cluster's annotations. */
-export function metadataChanges(situation: Situation, addonKind: KindName): Changes['metadata'] {
+export function metadataChanges(situation: Situation, addonKind: KindName, now = Date.now()): Changes['metadata'] {
   const { addon, cluster, install } = situation;
   const owner = controllerReference(addonKind, addon);
   const needsFinalizer =
     cluster !== undefined && isPushed(cluster) && !(install && hasFinalizer(install, WITHDRAW_FINALIZER));
   const changes = {
-    annotations: mapChanges(install?.metadata.annotations, wantedAnnotations(situation)),
+    annotations: mapChanges(install?.metadata.annotations, wantedAnnotations(situation, now)),
     ownerReferences: install ? ownersWith(install, owner) : [owner],
     finalizers: needsFinalizer ? [...(install?.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined,
   };

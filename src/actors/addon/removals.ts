@@ -113,9 +113,12 @@ export class Removals {
     return next === Infinity ? settled : revisit(Math.max(0, next - context.clock.now()) + 1);
   }
 
+  /** What was decided for another install of that name, or under another ManagedCluster, counts for nothing. */
   #watchedFor({ metadata: { namespace = '', uid } }: Install): Watched | undefined {
     const watched = this.#watched.get(namespace);
-    return watched?.situation.install.metadata.uid === uid ? watched : undefined;
+    const { install, cluster } = watched?.situation ?? {};
+    const isSameCluster = cluster?.metadata.uid === this.scene.hub.clusters.get(namespace)?.metadata.uid;
+    return install?.metadata.uid === uid && isSameCluster ? watched : undefined;
   }
 
   /** Starts the grace of each install that is newly unwanted, and forgets those that no longer are. */
