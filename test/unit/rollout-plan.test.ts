@@ -47,6 +47,17 @@ describe('strategies', () => {
     expect(fleet.report(HEALTHY, 'd')).toBe('2112');
   });
 
+  test('a mandatory group that the Placement does not declare is skipped, with a warning', () => {
+    const fleet = settled(ABCD, progressive(MANDATORY));
+    fleet.placement = o.placement('app', {});
+    expect(fleet.publish('v2')).toBe('2111');
+    expect(fleet.plan.rollouts[0].caveat).toContain(
+      'progressive.mandatoryDecisionGroups: the Placement has no group "canary"',
+    );
+    fleet.placement.spec.decisionStrategy = { groupStrategy: { decisionGroups: [{ groupName: 'canary' }] } };
+    expect(fleet.think().rollouts[0].caveat).toBeUndefined();
+  });
+
   test('ProgressivePerGroup counts failures for each group', () => {
     const fleet = settled({ x: ['a', 'b'], y: ['c', 'd'], z: ['e'] }, perGroup({ maxFailures: 1 }));
     expect(fleet.publish('v2')).toBe('22111');

@@ -6,7 +6,7 @@ import { checked } from '../../resources/selectors.js';
 import { override, unhashed, whyUnhashed, withHashesFrom, withoutDuplicates } from './configs.js';
 import type { Controls } from './controls.js';
 import { defaultConfigsOf, placementsOf, usesTemplates } from './spec.js';
-import { ALL_AT_ONCE, compileStrategy, type Strategy } from './strategy.js';
+import { ALL_AT_ONCE, compileStrategy, type Strategy, unknownGroupIn } from './strategy.js';
 
 /** Stands for a Placement where an add-on has none. */
 export const MANUAL = '';
@@ -29,6 +29,8 @@ export interface Course {
   readonly problem: string | undefined;
   /** A config that is named and not there. It stops the clusters that would get it. */
   readonly missing: string | undefined;
+  /** What looks like a mistake, and stops nothing. */
+  readonly caveat: string | undefined;
 }
 
 function withLiveHashes(configs: readonly Pinned[], { hashOf }: Sources): Pinned[] {
@@ -74,14 +76,13 @@ export function courseOf(placement: string, sources: Sources, controls: Controls
   const [defaults, own] = [defaultsOf(sources), unhashed(entry?.configs)];
   const written = pinnedIn(progressionFor(addon, placement)?.configReferences);
   const configs = hashed(override(defaults, own), written.length > 0 ? written : defaults, sources);
-  const { value: strategy = ALL_AT_ONCE, problem } = checked(() =>
-    compileStrategy({
-      written: entry?.rolloutStrategy,
-      field: `${field}.rolloutStrategy`,
-      placement: placementNamed(placement),
-      rollsBack: controls.rollsBack,
-    }),
-  );
+  const pace = {
+    written: entry?.rolloutStrategy,
+    field: `${field}.rolloutStrategy`,
+    placement: placementNamed(placement),
+    rollsBack: controls.rollsBack,
+  };
+  const { value: strategy = ALL_AT_ONCE, problem } = checked(() => compileStrategy(pace));
   return {
     placement,
     configs,
@@ -89,6 +90,7 @@ export function courseOf(placement: string, sources: Sources, controls: Controls
     isRollback: false,
     problem: controls.problem ?? problem,
     missing: whatIsMissing(addon, configs, own, field),
+    caveat: unknownGroupIn(pace),
   };
 }
 

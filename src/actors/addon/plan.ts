@@ -30,6 +30,7 @@ export interface Rollout extends Round {
   readonly selected: number;
   /** Why the configs were rolled back, if they were. */
   readonly rejected: string | undefined;
+  readonly caveat: string | undefined;
   readonly memory: Memory | undefined;
 }
 
@@ -117,6 +118,7 @@ export function planRollouts(input: PlanInput): Plan {
       selected: audience.groups.reduce((sum, { size }) => sum + size, 0),
       problem: course.problem ?? course.missing ?? round.problem,
       rejected: memory?.rejected?.why,
+      caveat: course.caveat,
       memory,
     };
   });

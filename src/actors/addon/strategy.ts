@@ -2,6 +2,7 @@ import { parseDuration, parseShare, type Share } from '../../resources/amounts.j
 import type { RolloutStrategy } from '../../resources/ocm/addon.js';
 import type { Placement } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
+import { isScheduledElsewhere } from '../placement/decisions.js';
 
 const ROLLBACK_DEADLINE_MS = 10 * 60_000;
 
@@ -48,6 +49,20 @@ function deadlineOf(written: string, rollsBack: boolean, field: string): number 
   if (written !== 'None' && written !== '') return parseDuration(written, field);
   // The API server fills in `None`, so it cannot be told from a deadline that was left out.
   return rollsBack ? ROLLBACK_DEADLINE_MS : Infinity;
+}
+
+/** A mandatory group that the Placement does not declare. OCM skips it, and so the rollout has no canary. */
+export function unknownGroupIn({ written = {}, field, placement }: StrategyInput): string | undefined {
+  if (!placement || isScheduledElsewhere(placement)) return undefined;
+  const key =
+    written.type === 'Progressive' || written.type === 'ProgressivePerGroup' ? SETTINGS[written.type] : undefined;
+  const declared = placement.spec.decisionStrategy?.groupStrategy?.decisionGroups?.map(({ groupName }) => groupName);
+  const mandatory = key && written[key]?.mandatoryDecisionGroups;
+  const unknown = mandatory?.find(({ groupName }) => groupName && !declared?.includes(groupName))?.groupName;
+  return (
+    unknown &&
+    `${field}.${key ?? ''}.mandatoryDecisionGroups: the Placement has no group "${unknown}", so it is skipped`
+  );
 }
 
 /** Throws `InvalidField` for a setting that cannot mean anything. */
