@@ -167,14 +167,15 @@ export class Rollouts {
     const unsaved = [...used].filter(
       ([hash]) => context.clock.now() - (this.#savedAt.get(hash) ?? -Infinity) > REVISION_TRUST_MS,
     );
+    let hasGrown = false;
     for (const [hash, { kind, config }] of unsaved) {
       // A replica whose cache is behind would otherwise roll a cluster back to what it last saw.
       const live = await api.get(kind, config.metadata);
       if (!live || specHashOf(live) !== hash) throw new TryAgain('a config has changed');
-      await revisions.save(api, name, contentOf(config));
+      if (await revisions.save(api, name, contentOf(config))) hasGrown = true;
     }
-    if (unsaved.length === 0) return;
-    await revisions.prune(api, name, () => new Set([...used.keys(), ...this.#hashesInUse(plan)]));
+    // Pruning only as the history grows keeps a restart or a hand-over from writing anything.
+    if (hasGrown) await revisions.prune(api, name, () => new Set([...used.keys(), ...this.#hashesInUse(plan)]));
     for (const [hash] of unsaved) this.#savedAt.set(hash, context.clock.now());
   }
 

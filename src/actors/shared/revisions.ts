@@ -74,11 +74,11 @@ export class Revisions {
     return template && (config || hashes.config === undefined) ? { template, config } : undefined;
   }
 
-  /** Stores the content under its hash, unless all of it is there already. */
-  async save(api: KubeApi, addon: string, content: object): Promise<void> {
+  /** Stores the content under its hash, unless all of it is there already. Resolves with whether it did. */
+  async save(api: KubeApi, addon: string, content: object): Promise<boolean> {
     const hash = hashOf(content);
     const refOf = (chunk: number): Ref => ({ name: nameOf(addon, hash, chunk), namespace: this.namespace });
-    if (await isWhole(api, refOf)) return;
+    if (await isWhole(api, refOf)) return false;
     const packed = await promisify(gzip)(JSON.stringify(content));
     const chunks = Math.ceil(packed.length / CHUNK_BYTES);
     // What is left of an earlier attempt may have been compressed differently, and would not fit with the rest.
@@ -96,6 +96,7 @@ export class Revisions {
         .create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, immutable: true, data })
         .catch(ignoring(409));
     }
+    return true;
   }
 
   /** Deletes the add-on's oldest unused revisions, down to `history`. */
