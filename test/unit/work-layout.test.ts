@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { shareOut, workSpecOf } from '../../src/actors/addon/work-layout.js';
+import { shareOut, withLiveCrds, workSpecOf } from '../../src/actors/addon/work-layout.js';
 import * as o from '../support/objects.js';
 
 const large = (name) => o.configMap(`default/${name}`, { text: 'x'.repeat(200 * 1024) });
@@ -38,4 +38,11 @@ test("a work has the template's settings, feedback for each workload, and its or
     propagationPolicy: 'SelectivelyOrphan',
     selectivelyOrphans: { orphaningRules: [{ group: '', resource: 'configmaps', namespace: 'default', name: 'kept' }] },
   });
+});
+
+test('a rollback keeps every CRD as the works have it, and nothing else', () => {
+  const crd = (name, version) => o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', name, { version });
+  const map = (version) => o.configMap('default/settings', { version });
+  const housed = [crd('both', 2), crd('newer', 2), map('2')].map((manifest) => ({ work: 'any', manifest }));
+  expect(withLiveCrds([crd('both', 1), map('1')], housed)).toEqual([crd('both', 2), map('1'), crd('newer', 2)]);
 });

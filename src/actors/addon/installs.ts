@@ -1,7 +1,8 @@
-import { type Outcome, settled } from '../../system/work-queue.js';
+import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { Agents } from './agents.js';
 import { awaitsAgentHooks, Departures, noteOn } from './departures.js';
 import { type Fate, fateOf } from './fate.js';
+import { noteSettlesInMs } from './install-metadata.js';
 import { HOSTED } from './install-status.js';
 import { Orders } from './orders.js';
 import type { Turn } from './plan.js';
@@ -64,9 +65,11 @@ export class Installs {
         return this.#departures.release(existing);
       case 'discard':
         return this.#departures.discard(existing);
-      case 'keep':
+      case 'keep': {
+        const waitMs = noteSettlesInMs(existing, Date.now());
         await this.#upkeep.keep(existing);
-        return settled;
+        return waitMs > 0 ? revisit(waitMs + 1) : settled;
+      }
       case 'hosted':
         await noteOn(this.#crew.scene, existing.install, HOSTED, HOSTED_NOTE);
         return settled;

@@ -1,7 +1,7 @@
 import { groupOf } from '../../resources/kind.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
-import { identityOf, idOf, type Manifest } from '../templates/manifest.js';
+import { CRD, groupKindOf, identityOf, idOf, type Manifest } from '../templates/manifest.js';
 import { workloadResourceOf } from '../templates/pods.js';
 
 const WORK_BYTES = 500 * 1024;
@@ -98,4 +98,16 @@ export function shareOut(
   return new Map(
     [...works].map(([name, work]) => [name, work.manifests.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0))]),
   );
+}
+
+/** A manifest, and the work that has it now. */
+export interface Housed {
+  readonly work: string;
+  readonly manifest: Manifest;
+}
+
+/** The manifests with every CRD as the works have it. An older CRD could lose data, and a dropped one would. */
+export function withLiveCrds(manifests: readonly Manifest[], housed: readonly Housed[]): Manifest[] {
+  const crds = housed.map(({ manifest }) => manifest).filter((manifest) => groupKindOf(manifest) === CRD);
+  return [...new Map([...manifests, ...crds].map((manifest) => [idOf(identityOf(manifest)), manifest])).values()];
 }

@@ -16,8 +16,9 @@ import type { Blueprint } from '../shared/revisions.js';
 import { digestOf, replacing } from '../shared/status.js';
 import { asManifest, identityOf, idOf } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
+import { isRolledBack } from './rollout-state.js';
 import type { Scene } from './scene.js';
-import { shareOut, workSpecOf } from './work-layout.js';
+import { type Housed, shareOut, withLiveCrds, workSpecOf } from './work-layout.js';
 import { carries, hashesOf, hookWorkOf, outlineWork, type WorkOutline } from './work-outline.js';
 
 /** The works that an install should have, by name. */
@@ -50,7 +51,17 @@ export class Works {
       return undefined;
     const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
     if (!blueprint || !rendering) return undefined;
-    const shares = shareOut(this.scene.name, rendering.objects, await this.#homesIn(live));
+    const housed = await this.#manifestsIn(live);
+    const { addon, name } = this.scene;
+    const isRollback = addon !== undefined && isRolledBack(addon, revisionOf(install)?.template ?? '');
+    // Works that already carry these configs keep their CRDs too, or the downgrade would follow the rollback's end.
+    const keepsCrds = isRollback || (live.length > 0 && live.every((work) => carries(work, configs)));
+    const manifests = keepsCrds ? withLiveCrds(rendering.objects, housed) : rendering.objects;
+    const shares = shareOut(
+      name,
+      manifests,
+      new Map(housed.map(({ work, manifest }) => [idOf(identityOf(manifest)), work])),
+    );
     return new Map([...shares].map(([name, manifests]) => [name, workSpecOf(manifests, blueprint.template.agentSpec)]));
   }
 
@@ -162,14 +173,12 @@ export class Works {
     return JSON.stringify([revisionOf(install)?.revision, clusterInputsOf(cluster), stamps]);
   }
 
-  /** Which work each object is in now. */
-  async #homesIn(works: readonly WorkOutline[]): Promise<Map<string, string>> {
-    const homes = new Map<string, string>();
+  async #manifestsIn(works: readonly WorkOutline[]): Promise<Housed[]> {
+    const housed: Housed[] = [];
     for (const { metadata } of works) {
       const manifests = (await this.scene.api.get(ManifestWorks, metadata))?.spec?.workload?.manifests ?? [];
-      for (const [i, manifest] of manifests.entries())
-        homes.set(idOf(identityOf(asManifest(manifest, i))), metadata.name);
+      housed.push(...manifests.map((manifest, i) => ({ work: metadata.name, manifest: asManifest(manifest, i) })));
     }
-    return homes;
+    return housed;
   }
 }
