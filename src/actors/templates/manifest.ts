@@ -6,12 +6,15 @@ import { keyOf, type Ref } from '../../resources/meta.js';
 /** A template that cannot be rendered as it is. The message names the cause, and never quotes a value. */
 export class RenderError extends Error {}
 
+/** These become parts of a URL. Every other rule for names is the member's to enforce. */
+const segment = z.string().regex(/^(?!\.\.?$)[^/%]*$/, 'it may not be "." or "..", nor contain "/" or "%"');
+
 const manifestSchema = z.looseObject({
-  apiVersion: z.string().min(1),
+  apiVersion: z.string().regex(/^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/, 'it is not VERSION or GROUP/VERSION'),
   kind: z.string().min(1),
   metadata: z.looseObject({
-    name: z.string().min(1),
-    namespace: z.string().optional(),
+    name: segment.min(1),
+    namespace: segment.optional(),
     labels: stringMap.optional(),
     annotations: stringMap.optional(),
   }),

@@ -1,16 +1,21 @@
 import { z } from 'zod';
 import type { DeploymentConfigSpec } from '../../resources/ocm/configs.js';
+import { matchesGlob } from './glob.js';
 import { describe, groupKindOf, identityOf, type Manifest, parsed } from './manifest.js';
 
-const WORKLOADS: Readonly<Record<string, string>> = {
-  'Deployment.apps': 'deployments',
-  'DaemonSet.apps': 'daemonsets',
-};
+const WORKLOADS = new Map([
+  ['Deployment.apps', 'deployments'],
+  ['DaemonSet.apps', 'daemonsets'],
+]);
 
-const named = z.array(z.looseObject({ name: z.string() })).nullish();
+const namedItem = z.looseObject({ name: z.string() });
+const named = z.array(namedItem).nullish();
 const container = z.looseObject({ name: z.string(), image: z.string().optional(), env: named, volumeMounts: named });
 const podSpec = z.looseObject({ containers: z.array(container), volumes: named });
 const workload = z.looseObject({ spec: z.looseObject({ template: z.looseObject({ spec: podSpec }) }) });
+
+type Named = z.infer<typeof namedItem>;
+type Container = z.infer<typeof container>;
 
 export interface Mount {
   readonly name: string;
@@ -29,7 +34,7 @@ export interface PodChanges {
 
 /** `deployments` or `daemonsets`: the kinds whose pods are adjusted. */
 export function workloadResourceOf(manifest: Manifest): string | undefined {
-  return WORKLOADS[groupKindOf(manifest)];
+  return WORKLOADS.get(groupKindOf(manifest));
 }
 
 export function mirrored(image: string, registries: DeploymentConfigSpec['registries'] = []): string {
@@ -41,68 +46,44 @@ export function mirrored(image: string, registries: DeploymentConfigSpec['regist
   return candidates.findLast((candidate) => candidate !== image) ?? image;
 }
 
-function matchesGlob(pattern: string, text: string): boolean {
-  const [first = '', ...rest] = pattern.split('*');
-  const last = rest.pop();
-  if (last === undefined || !text.startsWith(first)) return pattern === text;
-  let position = first.length;
-  for (const part of rest) {
-    position = text.indexOf(part, position);
-    if (position < 0) return false;
-    position += part.length;
-  }
-  return text.length - last.length >= position && text.endsWith(last);
-}
-
-function appended<T extends { name: string }>(
-  list: T[] | null | undefined,
-  more: T[],
-  withoutRepeats: boolean,
-): T[] | undefined {
+/** With `keyOf`, the last item of each key takes the place of the first. */
+function appended<T>(list: T[] | null | undefined, more: T[], keyOf?: (item: T) => unknown): T[] | undefined {
   const all = [...(list ?? []), ...more];
   if (all.length === 0) return list ?? undefined;
-  return withoutRepeats ? [...new Map(all.map((item) => [item.name, item])).values()] : all;
+  return keyOf ? [...new Map(all.map((item) => [keyOf(item), item])).values()] : all;
+}
+
+const byName = ({ name }: Named): string => name;
+/** A volume may be mounted at several paths. */
+const byPath = ({ mountPath }: Named): unknown => mountPath;
+
+function adjustContainer(original: Container, id: string, changes: PodChanges): Container {
+  const { config, registries, withoutRepeats } = changes;
+  const env = changes.env.map(([name, value]) => ({ name, value }));
+  const mounts = changes.mounts.map(({ name, mountPath }) => ({ name, mountPath }));
+  const { resources } = config?.resourceRequirements?.findLast(({ containerID }) => matchesGlob(containerID, id)) ?? {};
+  return {
+    ...original,
+    image: original.image && mirrored(original.image, registries),
+    env: appended(original.env, env, withoutRepeats ? byName : undefined),
+    volumeMounts: appended(original.volumeMounts, mounts, withoutRepeats ? byPath : undefined),
+    ...(resources && { resources }),
+  };
 }
 
 /** Gives the pods of a Deployment or DaemonSet their variables, mounts, images, resources and placement. */
 export function adjustPods(manifest: Manifest, changes: PodChanges): Manifest {
   const resource = workloadResourceOf(manifest);
   if (!resource) return manifest;
-  const { env, mounts, config, registries, withoutRepeats } = changes;
+  const { mounts, config, withoutRepeats } = changes;
   const { spec } = parsed(workload, manifest, describe(identityOf(manifest)));
   const pod = spec.template.spec;
 
-  const containers = pod.containers.map((each) => {
-    const id = `${resource}:${manifest.metadata.name}:${each.name}`;
-    const resources = config?.resourceRequirements?.findLast(({ containerID }) =>
-      matchesGlob(containerID, id),
-    )?.resources;
-    const volumeMounts = appended(
-      each.volumeMounts,
-      mounts.map(({ name, mountPath }) => ({ name, mountPath })),
-      false,
-    );
-    return {
-      ...each,
-      image: each.image && mirrored(each.image, registries),
-      env: appended(
-        each.env,
-        env.map(([name, value]) => ({ name, value })),
-        withoutRepeats,
-      ),
-      // A volume may be mounted at several paths, so mounts are told apart by path.
-      volumeMounts:
-        withoutRepeats && volumeMounts
-          ? [...new Map(volumeMounts.map((mount) => [mount.mountPath, mount])).values()]
-          : volumeMounts,
-      ...(resources && { resources }),
-    };
-  });
-  const volumes = appended(
-    pod.volumes,
-    mounts.map(({ name, source }) => ({ name, ...source })),
-    withoutRepeats,
+  const containers = pod.containers.map((each) =>
+    adjustContainer(each, `${resource}:${manifest.metadata.name}:${each.name}`, changes),
   );
+  const added = mounts.map(({ name, source }) => ({ name, ...source }));
+  const volumes = appended(pod.volumes, added, withoutRepeats ? byName : undefined);
   const { nodeSelector, tolerations } = config?.nodePlacement ?? {};
   const placement = { ...(nodeSelector && { nodeSelector }), ...((nodeSelector ?? tolerations) && { tolerations }) };
   return {

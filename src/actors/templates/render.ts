@@ -5,9 +5,9 @@ import {
   DEFAULT_INSTALL_NAMESPACE,
   type DeploymentConfigSpec,
   deploymentConfigSpec,
-  type TemplateSpec,
 } from '../../resources/ocm/configs.js';
 import type { Blueprint } from '../shared/revisions.js';
+import { credentialMounts, HUB_KUBECONFIG, type Pair, proxyParts } from './additions.js';
 import {
   asManifest,
   describe,
@@ -19,7 +19,7 @@ import {
   parsed,
   RenderError,
 } from './manifest.js';
-import { adjustPods, type Mount } from './pods.js';
+import { adjustPods, workloadResourceOf } from './pods.js';
 import { substitute } from './variables.js';
 
 export const OBJECT_LIMIT = 2000;
@@ -28,8 +28,6 @@ export const SIZE_LIMIT = 8 * 1024 * 1024;
 const IMAGE_REGISTRIES = 'open-cluster-management.io/image-registries';
 /** Older add-ons mark their hooks with this label. */
 const PRE_DELETE_LABEL = 'open-cluster-management.io/addon-pre-delete';
-const HUB_KUBECONFIG_FOLDER = '/managed/hub-kubeconfig';
-const PROXY_CA = { folder: '/managed/proxy-ca', key: 'ca-bundle.crt' };
 
 const subjects = z.looseObject({ subjects: z.array(z.looseObject({})).nullish() });
 
@@ -47,9 +45,7 @@ export interface Destination {
   readonly by: 'push' | 'agent';
 }
 
-export const hubKubeconfigSecretOf = (addon: string): string => `${addon}-hub-kubeconfig`;
-export const signedSecretOf = (addon: string, signer: string): string =>
-  `${addon}-${signer.replaceAll('/', '-')}-client-cert`;
+export { hubKubeconfigSecretOf, signedSecretOf } from './additions.js';
 
 /** All that a rendering takes from the cluster, beside its name. */
 export function clusterInputsOf(cluster: Stored): unknown {
@@ -65,51 +61,6 @@ function registriesFor(config: DeploymentConfigSpec | undefined, cluster: Stored
   return read.registries;
 }
 
-function credentialMounts(addon: string, { registration = [] }: TemplateSpec): Mount[] {
-  return registration.map(({ type, customSigner }) => {
-    if (type === 'KubeClient') {
-      return {
-        name: 'hub-kubeconfig',
-        mountPath: HUB_KUBECONFIG_FOLDER,
-        source: { secret: { secretName: hubKubeconfigSecretOf(addon) } },
-      };
-    }
-    if (!customSigner) throw new RenderError('spec.registration: a CustomSigner entry has no customSigner');
-    const folder = customSigner.signerName.replaceAll('/', '-');
-    const secret = { secretName: signedSecretOf(addon, customSigner.signerName) };
-    return { name: `cert-${folder.replaceAll('.', '-')}`, mountPath: `/managed/${folder}`, source: { secret } };
-  });
-}
-
-function proxyParts(
-  addon: string,
-  config: DeploymentConfigSpec | undefined,
-): { env: [string, string][]; mounts: Mount[]; objects: Manifest[] } {
-  const { httpProxy, httpsProxy, noProxy, caBundle } = config?.proxyConfig ?? {};
-  const env = Object.entries({ HTTP_PROXY: httpProxy, HTTPS_PROXY: httpsProxy, NO_PROXY: noProxy }).flatMap(
-    ([name, value]): [string, string][] =>
-      value
-        ? [
-            [name, value],
-            [name.toLowerCase(), value],
-          ]
-        : [],
-  );
-  if (!caBundle) return { env, mounts: [], objects: [] };
-  const metadata = { name: `${addon}-proxy-ca`, namespace: DEFAULT_INSTALL_NAMESPACE };
-  const objects = [
-    {
-      apiVersion: 'v1',
-      kind: 'ConfigMap',
-      metadata,
-      data: { [PROXY_CA.key]: Buffer.from(caBundle, 'base64').toString() },
-    },
-  ];
-  if (env.length === 0) return { env, mounts: [], objects };
-  const mount = { name: 'proxy-ca-bundle', mountPath: PROXY_CA.folder, source: { configMap: { name: metadata.name } } };
-  return { env: [...env, ['CA_BUNDLE_FILE_PATH', `${PROXY_CA.folder}/${PROXY_CA.key}`]], mounts: [mount], objects };
-}
-
 function inNamespace(manifest: Manifest, namespace: string): Manifest {
   return { ...manifest, metadata: { ...manifest.metadata, namespace } };
 }
@@ -123,8 +74,10 @@ function moved(manifest: Manifest, namespace: string): Manifest {
   return listed ? { ...placed, subjects: listed.map((subject) => ({ ...subject, namespace })) } : placed;
 }
 
-function isHook({ kind, metadata: { annotations = {}, labels = {} } }: Manifest): boolean {
-  return (kind === 'Job' || kind === 'Pod') && (PRE_DELETE in annotations || PRE_DELETE_LABEL in labels);
+function isHook(manifest: Manifest): boolean {
+  const { annotations = {}, labels = {} } = manifest.metadata;
+  const canRun = ['Job.batch', 'Pod'].includes(groupKindOf(manifest));
+  return canRun && (PRE_DELETE in annotations || PRE_DELETE_LABEL in labels);
 }
 
 /** Moving every Namespace to one name can repeat it. Any other repeat is a mistake. */
@@ -138,47 +91,59 @@ function withoutRepeats(manifests: readonly Manifest[]): Manifest[] {
   return [...byId.values()];
 }
 
+/** The namespace that the config moves everything to, if it does. */
+function installNamespaceOf(config: DeploymentConfigSpec | undefined): string | undefined {
+  return (config && (config.agentInstallNamespace ?? DEFAULT_INSTALL_NAMESPACE)) || undefined;
+}
+
+/** The value of each variable. Those that Troupe defines are also given to containers, as `env`. */
+function variablesOf({ template, config }: Blueprint, cluster: Stored): { values: Map<string, string>; env: Pair[] } {
+  const namespace = installNamespaceOf(config);
+  const overridable: Pair[] = template.registration ? [['HUB_KUBECONFIG', HUB_KUBECONFIG]] : [];
+  const custom = (config?.customizedVariables ?? []).map(({ name, value = '' }): Pair => [name, value]);
+  const fixed: Pair[] = [['CLUSTER_NAME', cluster.metadata.name]];
+  if (namespace) fixed.push(['INSTALL_NAMESPACE', namespace]);
+  const values = new Map([...overridable, ...custom, ...fixed]);
+  return { values, env: [...overridable, ...fixed].map(([name]) => [name, values.get(name) ?? '']) };
+}
+
+const tooLarge = (): RenderError => new RenderError('the rendered manifests are larger than the limit of 8 MiB');
+
+function filledIn(sources: readonly unknown[], values: ReadonlyMap<string, string>, cluster: Stored): Manifest[] {
+  let size = 0;
+  // Placeholders are counted as well as their values, so this only stops a runaway. The exact check comes last.
+  const count = (length: number): void => {
+    if ((size += length) > 2 * SIZE_LIMIT) throw tooLarge();
+  };
+  const variables = { values, clusterLabels: cluster.metadata.labels, count };
+  return sources.map((source, index) => asManifest(substitute(source, variables), index));
+}
+
 /** What a template and a config come to on one cluster. Throws `RenderError`. */
-export function render({ template, config }: Blueprint, { addon, cluster, by }: Destination): Rendering {
+export function render(blueprint: Blueprint, { addon, cluster, by }: Destination): Rendering {
+  const { template, config } = blueprint;
   const sources = template.agentSpec.workload?.manifests ?? [];
   if (sources.length === 0)
     throw new RenderError('the template has no manifests. To uninstall, deselect the cluster or delete the add-on');
   if (sources.length > OBJECT_LIMIT)
     throw new RenderError(`the template has ${sources.length} objects, and the limit is ${OBJECT_LIMIT}`);
-  const tooLarge = new RenderError('the rendered manifests are larger than the limit of 8 MiB');
 
-  const target = config && (config.agentInstallNamespace ?? DEFAULT_INSTALL_NAMESPACE);
-  const overridable: [string, string][] = template.registration
-    ? [['HUB_KUBECONFIG', `${HUB_KUBECONFIG_FOLDER}/kubeconfig`]]
-    : [];
-  const fixed: [string, string][] = [
-    ['CLUSTER_NAME', cluster.metadata.name],
-    ...(target ? [['INSTALL_NAMESPACE', target] as [string, string]] : []),
-  ];
-  const custom = (config?.customizedVariables ?? []).map(({ name, value = '' }): [string, string] => [name, value]);
-  const values = new Map([...overridable, ...custom, ...fixed]);
-  let size = 0;
-  const count = (length: number): void => {
-    if ((size += length) > 2 * SIZE_LIMIT) throw tooLarge;
-  };
-  const filled = sources.map((source, i) =>
-    asManifest(substitute(source, { values, clusterLabels: cluster.metadata.labels, count }), i),
-  );
-
+  const { values, env } = variablesOf(blueprint, cluster);
   const proxy = proxyParts(addon, config);
   const changes = {
-    env: [...[...overridable, ...fixed].map(([name]) => [name, values.get(name) ?? ''] as const), ...proxy.env],
+    env: [...env, ...proxy.env],
     mounts: [...credentialMounts(addon, template), ...proxy.mounts],
     config,
     registries: registriesFor(config, cluster),
     withoutRepeats: by === 'push',
   };
-  const placed = filled.map((manifest) => adjustPods(target ? moved(manifest, target) : manifest, changes));
-  const namespace =
-    target ||
-    (placed.find(({ kind }) => kind === 'Deployment' || kind === 'DaemonSet')?.metadata.namespace ??
-      DEFAULT_INSTALL_NAMESPACE);
+  const target = installNamespaceOf(config);
+  const placed = filledIn(sources, values, cluster).map((manifest) =>
+    adjustPods(target ? moved(manifest, target) : manifest, changes),
+  );
+  const agent = placed.find(workloadResourceOf);
+  const namespace = target ?? (agent ? agent.metadata.namespace || 'default' : DEFAULT_INSTALL_NAMESPACE);
   const all = withoutRepeats([...placed, ...proxy.objects.map((object) => inNamespace(object, namespace))]);
-  if (Buffer.byteLength(JSON.stringify(all)) > SIZE_LIMIT) throw tooLarge;
+  if (Buffer.byteLength(JSON.stringify(all)) > SIZE_LIMIT) throw tooLarge();
   return { objects: all.filter((manifest) => !isHook(manifest)), hooks: all.filter(isHook), namespace };
 }

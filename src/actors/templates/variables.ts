@@ -1,7 +1,7 @@
 import { labelOf, type Labels } from '../../resources/selectors.js';
 import { RenderError } from './manifest.js';
 
-const PLACEHOLDER = /\{\{(?:(CLUSTER_LABEL|LITERAL):([^{}\s]{1,400})|([A-Za-z_]\w{0,254}))\}\}/g;
+const PLACEHOLDER = /\{\{(?:CLUSTER_LABEL:([^{}]{0,400})|LITERAL:([^{}]{0,400})|([A-Za-z_]\w{0,254}))\}\}/g;
 const IN_CAPITALS = /^[A-Z][A-Z0-9_]*$/;
 
 export interface Variables {
@@ -11,19 +11,25 @@ export interface Variables {
   readonly count: (length: number) => void;
 }
 
-function fill(text: string, { values, clusterLabels, count }: Variables): string {
-  count(text.length);
-  return text.replace(PLACEHOLDER, (whole, form?: string, argument?: string, name?: string) => {
-    if (form === 'LITERAL') return `{{${argument ?? ''}}}`;
-    const value = form ? labelOf(clusterLabels, argument ?? '') : values.get(name ?? '');
-    if (value === undefined && form)
-      throw new RenderError(`the template uses ${whole}, and the cluster has no such label`);
-    if (value === undefined && IN_CAPITALS.test(name ?? '')) {
-      throw new RenderError(
-        `the template uses ${whole}, which nothing defines. For those characters themselves, write {{LITERAL:${name ?? ''}}}`,
-      );
-    }
-    count(value?.length ?? 0);
+function valueOf(name: string, { values }: Variables): string | undefined {
+  const value = values.get(name);
+  if (value !== undefined || !IN_CAPITALS.test(name)) return value;
+  const remedy = `For those characters themselves, write {{LITERAL:${name}}}`;
+  throw new RenderError(`the template uses {{${name}}}, which nothing defines. ${remedy}`);
+}
+
+function labelValueOf(key: string, { clusterLabels }: Variables): string {
+  const value = labelOf(clusterLabels, key);
+  if (value !== undefined) return value;
+  throw new RenderError(`the template uses {{CLUSTER_LABEL:${key}}}, and the cluster has no such label`);
+}
+
+function fill(text: string, variables: Variables): string {
+  variables.count(text.length);
+  return text.replace(PLACEHOLDER, (whole, label?: string, literal?: string, name?: string) => {
+    if (literal !== undefined) return `{{${literal}}}`;
+    const value = label === undefined ? valueOf(name ?? '', variables) : labelValueOf(label, variables);
+    variables.count(value?.length ?? 0);
     return value ?? whole;
   });
 }
@@ -33,7 +39,11 @@ export function substitute(value: unknown, variables: Variables): unknown {
   if (typeof value === 'string') return fill(value, variables);
   if (Array.isArray(value)) return value.map((item) => substitute(item, variables));
   if (typeof value !== 'object' || value === null) return value;
-  return Object.fromEntries(
-    Object.entries(value).map(([key, member]) => [fill(key, variables), substitute(member, variables)]),
-  );
+  const members = new Map<string, unknown>();
+  for (const [key, member] of Object.entries(value)) {
+    const filled = fill(key, variables);
+    if (members.has(filled)) throw new RenderError(`with variables filled in, the key ${key} repeats another`);
+    members.set(filled, substitute(member, variables));
+  }
+  return Object.fromEntries(members);
 }
