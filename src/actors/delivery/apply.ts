@@ -1,24 +1,28 @@
-import pLimit from 'p-limit';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { hasCode } from '../../resources/api.js';
-import { ADOPT, REPLACE } from '../../resources/marks.js';
-import { isDeleting } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
-import { messageOf } from '../../system/errors.js';
-import { CRD, describe, groupKindOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
-import { withLiveValues } from './field-paths.js';
-import { ensureNamespace, type Entry, type Inventory, InventoryFile } from './inventory.js';
-import { memberKind, type Observed } from './live.js';
-import { byStage, CUSTOM_STAGE, isVerdict, type Parcel, parcelOf, reasonOf, stageOf } from './parcels.js';
+import type { Hashes } from '../shared/revisions.js';
+import { isSame } from '../shared/status.js';
+import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
+import { claim, rivalFor } from './claims.js';
+import { concurrently } from './concurrently.js';
+import { ensureNamespace, type Entry, type Inventory } from './inventory.js';
+import { type Parcel, parcelOf } from './parcels.js';
+import { decide, type Decision, entryFor, type Step } from './plan.js';
 import { removeObjects } from './remove.js';
-import { conflict, invalid, type Site, waiting } from './site.js';
+import { Halt, invalid, type Site, waiting } from './site.js';
+import { byStage, isBuiltIn, STAGE, stageOf } from './stages.js';
+import { rehearse, write } from './write.js';
 
-const CONCURRENCY = 4;
-const TRIES = 3;
-const specOnly = z.object({ spec: z.looseObject({}) });
+/** How long a server may take to serve a CRD that has just been written, and to validate by its new schema. */
+const CRD_SETTLING = { withinMs: 5000, pollMs: 100 };
+
+const definition = z.object({ spec: z.object({ group: z.string(), names: z.object({ kind: z.string() }) }) });
 
 export interface Shipment {
   readonly revision: string;
+  /** What the manifests were rendered from. */
+  readonly source: Hashes;
   readonly manifests: readonly Manifest[];
   readonly spec: WorkSpec;
   /** Namespaces that are made if they are missing, and never deleted. */
@@ -29,37 +33,37 @@ export interface Shipment {
   readonly confirm: () => Promise<void>;
 }
 
-interface Step {
-  readonly parcel: Parcel;
-  readonly live: Observed | undefined;
-  /** Whether the manifest differs from the one last applied, as opposed to the object having drifted. */
-  readonly isNew: boolean;
+/** The kinds that the CRDs among the manifests define, spelt as `groupKindOf` does. */
+function kindsDefinedBy(manifests: readonly Manifest[]): Set<string> {
+  const specs = manifests.flatMap((each) => (groupKindOf(each) === CRD && definition.safeParse(each).data?.spec) || []);
+  return new Set(specs.map(({ group, names }) => `${names.kind}.${group}`));
 }
 
-/** Whether the object is as Troupe last left it. */
-export function isIntact(entry: Entry, live: Observed | undefined): boolean {
-  if (!live) return false;
-  return (
-    Boolean(entry.borrowed) ||
-    (live.metadata.uid === entry.uid && (Boolean(entry.fixed) || live.fields === entry.fields))
-  );
-}
+const notServed = (manifest: Manifest): string =>
+  `${describe(identityOf(manifest))}: the cluster does not serve ${manifest.kind} in ${manifest.apiVersion}`;
 
-/** Runs them all, and only then throws the first failure, so that no write is left in flight. */
-async function forEach<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
-  const limit = pLimit(CONCURRENCY);
-  const running = items.map((item) => limit(work, item));
-  await Promise.allSettled(running);
-  return Promise.all(running);
-}
+const intercepts = ({ parcel }: Step): boolean => stageOf(parcel.identity) === STAGE.interceptor;
 
-/** One pass that brings a member to a revision: record, apply, prune, record. It writes only what differs. */
+/**
+ * One pass that brings a member to a revision: plan, rehearse, record, write, prune, record.
+ *
+ * Guarantees: it writes only what differs; the inventory lists an object before it is written and until it is deleted,
+ * wherever the pass is cut short; nothing is pruned unless every manifest has been applied.
+ */
 export class Application {
   readonly #entries: Map<string, Entry>;
   readonly #wanted = new Set<string>();
+  /** A repair leaves the member at its revision. Any other pass leaves it between two until it is done. */
+  readonly #isRepair: boolean;
+  #recorded: Inventory;
   #confirmed: Promise<void> | undefined;
+  /** What keeps the pass from finishing, though the other objects need not wait for it. */
+  #obstacle: Halt | undefined;
+  #unsettled = { kinds: new Set<string>(), until: 0 };
   /** How many objects it has written. */
   applied = 0;
+  /** What it could not prune, and why. */
+  left: string | undefined;
 
   constructor(
     private readonly site: Site,
@@ -67,208 +71,210 @@ export class Application {
     private readonly before: Inventory,
   ) {
     this.#entries = new Map(before.objects.map((entry) => [idOf(entry), entry]));
+    this.#isRepair = before.revision === shipment.revision;
+    this.#recorded = before;
   }
 
   async run(): Promise<void> {
-    const { site, shipment } = this;
     try {
-      // Custom kinds may not be served until what comes before them is there.
-      const phaseOf = (manifest: Manifest): number =>
-        stageOf(manifest) === 0 ? 0 : stageOf(manifest) < CUSTOM_STAGE ? 1 : 2;
-      for (const phase of byStage(shipment.manifests, phaseOf)) await this.#applyPhase(phase);
-      const stale = [...this.#entries.values()].filter((entry) => !this.#wanted.has(idOf(entry)));
-      if (stale.length > 0) {
-        await this.#record(undefined);
-        await removeObjects(site, stale, (entry) => this.#entries.delete(idOf(entry)));
-      }
-      await this.#record(shipment.revision);
+      await this.#applyAll();
+      if (this.#obstacle) throw this.#obstacle;
+      await this.#prune();
+      await this.#record({ whole: true });
     } catch (error) {
-      // What did get applied is recorded, so that the next try need not apply it again.
-      if (this.applied > 0) await this.#record(this.#unfinished).catch(() => undefined);
+      // This only saves the next try from applying the same again, so the first failure is the one to report.
+      if (this.applied > 0) await this.#record().catch(() => undefined);
       throw error;
-    } finally {
-      for (const id of this.#wanted) if (site.claims.get(id) === site.addon) site.claims.delete(id);
     }
   }
 
-  /** A repair leaves the member at its revision. Any other pass leaves it between two until it is done. */
-  get #unfinished(): string | undefined {
-    return this.before.revision === this.shipment.revision ? this.before.revision : undefined;
+  async #applyAll(): Promise<void> {
+    const { parcels, unserved } = await this.#wrap(this.shipment.manifests);
+    const unknown = unserved.find(isBuiltIn);
+    if (unknown) throw invalid(notServed(unknown));
+    const steps = await this.#prepare(parcels);
+    await this.#writeAll(steps.filter((step) => !intercepts(step)));
+
+    const late = await this.#awaitKinds(unserved);
+    await this.#writeAll(await this.#prepare(late));
+    await this.#writeAll(steps.filter(intercepts));
   }
 
-  async #record(revision: string | undefined): Promise<void> {
-    const inventory: Inventory = { version: 1, revision, objects: [...this.#entries.values()] };
-    if (JSON.stringify(inventory) === JSON.stringify(await this.site.inventory.read())) return;
+  async #wrap(manifests: readonly Manifest[]): Promise<{ parcels: Parcel[]; unserved: Manifest[] }> {
+    const [parcels, unserved]: [Parcel[], Manifest[]] = [[], []];
+    const misses = new Set<string>();
+    for (const manifest of manifests) {
+      const type = `${manifest.apiVersion} ${manifest.kind}`;
+      const kind = misses.has(type) ? undefined : await this.site.api.discover(manifest.apiVersion, manifest.kind);
+      if (!kind) {
+        misses.add(type);
+        unserved.push(manifest);
+        continue;
+      }
+      const parcel = parcelOf(manifest, kind, this.shipment.spec, this.site);
+      // Only now is it known which kinds have a namespace, and so which manifests name the same object.
+      if (this.#wanted.has(idOf(parcel.identity))) throw invalid(`the template has ${describe(parcel.identity)} twice`);
+      this.#wanted.add(idOf(parcel.identity));
+      parcels.push(parcel);
+    }
+    return { parcels, unserved };
+  }
+
+  /** Wraps the manifests whose kinds have come to be served since the pass began. */
+  async #awaitKinds(manifests: readonly Manifest[]): Promise<Parcel[]> {
+    const defined = kindsDefinedBy(this.shipment.manifests);
+    for (const manifest of manifests.filter((each) => defined.has(groupKindOf(each)))) {
+      await this.#patiently(manifest, async () => {
+        if (!(await this.site.api.discover(manifest.apiVersion, manifest.kind))) throw waiting(notServed(manifest));
+      });
+    }
+    const { parcels, unserved } = await this.#wrap(manifests);
+    // The add-on's own operator may be what installs this kind, so the rest goes ahead.
+    if (unserved[0]) this.#obstacle ??= waiting(notServed(unserved[0]));
+    return parcels;
+  }
+
+  /** Resolves with the writes to make, once the inventory lists their objects. */
+  async #prepare(parcels: readonly Parcel[]): Promise<Step[]> {
+    const decisions = await concurrently(parcels, (parcel) => this.#decide(parcel));
+    for (const decision of decisions) {
+      if (decision.is === 'blocked') this.#meet(decision.halt);
+      if (decision.is === 'keep') this.#entries.set(idOf(decision.entry), decision.entry);
+    }
+    let steps = decisions.filter((decision) => decision.is === 'write');
+    if (steps.length === 0) return [];
+    await this.#confirm();
+    try {
+      await this.#rehearse(steps);
+    } catch (error) {
+      this.#meet(error);
+      steps = steps.filter(({ isNew }) => !isNew);
+    }
+    await this.#list(steps);
+    return steps;
+  }
+
+  async #decide(parcel: Parcel): Promise<Decision> {
+    const { site, shipment } = this;
+    const { kind, identity, strategy } = parcel;
+    const live = strategy === 'read-only' ? undefined : await site.live.get(kind, identity, site.addon);
+    const [entry, rival] = [this.#entries.get(idOf(identity)), await rivalFor(site, identity, live)];
+    return decide(parcel, {
+      addon: site.addon,
+      adopt: shipment.adopt,
+      rollback: shipment.rollback,
+      entry,
+      live,
+      rival,
+    });
+  }
+
+  /** Half an upgrade is worse than none, so an obstacle ends one. A repair mends all that it can. */
+  #meet(error: unknown): void {
+    if (!this.#isRepair || !(error instanceof Halt)) throw error;
+    this.#obstacle ??= error;
+  }
+
+  /** If anything is running, it changes only when the server would take all of the change. */
+  async #rehearse(steps: readonly Step[]): Promise<void> {
+    if (this.before.revision === undefined && !steps.some(({ live }) => live)) return;
+    const changes = steps.filter(({ isNew }) => isNew);
+    const redefined = kindsDefinedBy(steps.map(({ parcel }) => parcel.manifest));
+    const made = steps.filter(({ parcel, live }) => !live && groupKindOf(parcel.identity) === NAMESPACE);
+    const outlook = {
+      newNamespaces: new Set([...made.map(({ parcel }) => parcel.identity.name), ...this.#namespacesToEnsure(steps)]),
+      hasWebhooks: this.shipment.manifests.some(({ kind }) => kind.endsWith('WebhookConfiguration')),
+    };
+    // The server would judge these by a schema that is about to go.
+    const judgeable = changes.filter(({ parcel }) => !redefined.has(groupKindOf(parcel.identity)));
+    await concurrently(judgeable, (step) =>
+      this.#patiently(step.parcel.manifest, () => rehearse(this.site, step, outlook)),
+    );
+  }
+
+  /** Records the objects that are about to be written. An entry without a hash is applied again by the next pass. */
+  async #list(steps: readonly Step[]): Promise<void> {
+    const unlisted = steps
+      .map(({ parcel }) => parcel.identity)
+      .filter((identity) => this.#entries.get(idOf(identity))?.borrowed ?? !this.#entries.has(idOf(identity)));
+    await claim(this.site, unlisted, () => {
+      for (const { parcel, live, isNew } of steps) {
+        const id = idOf(parcel.identity);
+        const entry = this.#entries.get(id);
+        // Until it has been written, a new object or a replacement is known only by its labels.
+        const uid = live?.metadata.uid === entry?.uid && !parcel.replaceable ? entry?.uid : undefined;
+        const hash = isNew ? undefined : entry?.hash;
+        const isAsListed = !isNew && uid !== undefined;
+        if (!isAsListed) this.#entries.set(id, { ...parcel.identity, uid, hash, orphan: parcel.orphan || undefined });
+      }
+      return this.#record();
+    });
+  }
+
+  /** The install namespaces in which something is to be made, unless they are known to be there. */
+  #namespacesToEnsure(steps: readonly Step[]): string[] {
+    const listed = (name: string): boolean => this.#wanted.has(idOf({ apiVersion: 'v1', kind: NAMESPACE, name }));
+    return this.shipment.namespaces.filter((name) => {
+      const inside = steps.filter(({ parcel }) => parcel.identity.namespace === name);
+      return inside.length > 0 && inside.every(({ live }) => !live) && !listed(name);
+    });
+  }
+
+  async #writeAll(steps: readonly Step[]): Promise<void> {
+    for (const name of new Set(this.#namespacesToEnsure(steps))) await ensureNamespace(this.site.api, name);
+    for (const stage of byStage(steps, ({ parcel }) => parcel.identity)) {
+      await concurrently(stage, (step) => this.#write(step).catch((error: unknown) => this.#meet(error)));
+      const kinds = kindsDefinedBy(stage.map(({ parcel }) => parcel.manifest));
+      if (kinds.size > 0) this.#unsettled = { kinds, until: performance.now() + CRD_SETTLING.withinMs };
+    }
+  }
+
+  async #write(step: Step): Promise<void> {
+    const { parcel } = step;
+    const written = await this.#patiently(parcel.manifest, () => write(this.site, step));
+    this.#entries.set(idOf(parcel.identity), entryFor(parcel, written));
+    this.applied++;
+  }
+
+  /** Tries again for a moment if the manifest's CRD has only just been written. */
+  async #patiently<T>(manifest: Manifest, attempt: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const { kinds, until } = this.#unsettled;
+        if (!(error instanceof Halt) || !kinds.has(groupKindOf(manifest)) || performance.now() > until) throw error;
+        await sleep(CRD_SETTLING.pollMs);
+      }
+    }
+  }
+
+  async #prune(): Promise<void> {
+    const entries = [...this.#entries.values()];
+    const isWanted = (entry: Entry): boolean => this.#wanted.has(idOf(entry));
+    const stale = entries.filter((entry) => !isWanted(entry));
+    if (stale.length === 0) return;
+    await this.#confirm();
+    await this.#record();
+    this.left = await removeObjects(this.site, stale, entries.filter(isWanted));
+    for (const entry of stale) this.#entries.delete(idOf(entry));
+  }
+
+  async #record({ whole = this.#isRepair } = {}): Promise<void> {
+    const { revision, source } = this.shipment;
+    const inventory: Inventory = {
+      version: 1,
+      ...(whole && { revision }),
+      source,
+      objects: [...this.#entries.values()],
+    };
+    if (isSame(inventory, this.#recorded)) return;
     await this.#confirm();
     await this.site.inventory.write(inventory);
+    this.#recorded = inventory;
   }
 
   #confirm(): Promise<void> {
     return (this.#confirmed ??= this.shipment.confirm());
   }
-
-  async #applyPhase(manifests: readonly Manifest[]): Promise<void> {
-    const parcels: Parcel[] = [];
-    for (const manifest of manifests) parcels.push(await this.#wrap(manifest));
-    const planned = await forEach(parcels, (parcel) => this.#plan(parcel));
-    const steps = planned.filter((each) => 'parcel' in each);
-    for (const each of planned) if (!('parcel' in each)) this.#entries.set(idOf(each), each);
-    if (steps.length === 0) return;
-
-    await this.#confirm();
-    const needed = new Set(steps.flatMap(({ parcel, live }) => (live ? [] : [parcel.identity.namespace])));
-    for (const name of this.shipment.namespaces) if (needed.has(name)) await ensureNamespace(this.site.api, name);
-    // Half an upgrade is worse than none, so what is running changes only if the server would take all of it.
-    if (steps.length > 1 && steps.some(({ live, isNew }) => live && isNew))
-      await forEach(steps, (step) => this.#rehearse(step));
-    for (const { parcel, live, isNew } of steps) {
-      const id = idOf(parcel.identity);
-      if (isNew || !live)
-        this.#entries.set(id, {
-          ...parcel.identity,
-          uid: live && this.#entries.get(id)?.uid,
-          orphan: parcel.orphan || undefined,
-        });
-    }
-    await this.#record(this.#unfinished);
-    for (const stage of byStage(steps, ({ parcel }) => stageOf(parcel.identity)))
-      await forEach(stage, (step) => this.#apply(step));
-  }
-
-  async #wrap(manifest: Manifest): Promise<Parcel> {
-    const { api, claims, addon } = this.site;
-    const kind = await api.discover(manifest.apiVersion, manifest.kind);
-    if (!kind)
-      throw waiting(
-        `${manifest.kind} ${manifest.metadata.name}: the cluster does not serve ${manifest.kind} in ${manifest.apiVersion}`,
-      );
-    const parcel = parcelOf(manifest, kind, this.shipment.spec, this.site);
-    const id = idOf(parcel.identity);
-    if ((claims.get(id) ?? addon) !== addon)
-      throw waiting(`${describe(parcel.identity)} is being applied by the add-on ${claims.get(id) ?? ''}`);
-    claims.set(id, addon);
-    this.#wanted.add(id);
-    return parcel;
-  }
-
-  /** Resolves with what to apply or, if that is nothing, with what the inventory should say of the object. */
-  async #plan(parcel: Parcel): Promise<Step | Entry> {
-    const { identity, kind, hash, strategy } = parcel;
-    if (strategy === 'read-only') return { ...identity, borrowed: true };
-    const entry = this.#entries.get(idOf(identity));
-    const live = await this.site.live.get(kind, identity);
-    const isNew = entry?.hash !== hash;
-    if (!live) return { parcel, live, isNew };
-    if (isDeleting(live)) throw waiting(`${describe(identity)} is being deleted, and will be applied when it is gone`);
-
-    if (!this.#owns(entry, live)) {
-      if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only')
-        return { ...identity, borrowed: true, fixed: true };
-      await this.#assertMayTake(parcel, live);
-      return { parcel, live, isNew: true };
-    }
-    const keepsNewerCrd = groupKindOf(identity) === CRD && (this.shipment.rollback || (!isNew && entry.fixed));
-    const fixed = strategy === 'create-only' || keepsNewerCrd;
-    if (!fixed && (isNew || !isIntact({ ...entry, fixed: false }, live))) return { parcel, live, isNew };
-    const marks = { orphan: parcel.orphan || undefined, fixed: fixed || undefined };
-    return { ...identity, uid: live.metadata.uid, hash, fields: live.fields, ...marks };
-  }
-
-  #owns(entry: Entry | undefined, live: Observed): boolean {
-    return live.addon === this.site.addon || (live.metadata.uid === entry?.uid && live.addon === undefined);
-  }
-
-  async #assertMayTake({ identity }: Parcel, { addon, cluster }: Observed): Promise<void> {
-    if (addon && cluster) {
-      const { objects } = await new InventoryFile(this.site.api, cluster, addon).read();
-      if (objects.some((entry) => idOf(entry) === idOf(identity)))
-        throw conflict(`${describe(identity)} belongs to the add-on ${addon}`);
-    }
-    if (!this.shipment.adopt) {
-      throw conflict(
-        `${describe(identity)} already exists and is not this add-on's. To take it over, annotate the add-on ${ADOPT}: "true"`,
-      );
-    }
-  }
-
-  /** The manifest, less what others are entitled to decide. */
-  async #draft({ parcel, isNew }: Step, live: Observed | undefined): Promise<Manifest> {
-    if (!live) return parcel.manifest;
-    let draft = parcel.manifest;
-    const ignored = parcel.ignored.filter(({ untilChanged }) => !(untilChanged && isNew));
-    const object = ignored.length > 0 && (await this.site.api.get(memberKind(parcel.kind), parcel.identity));
-    for (const { path } of object ? ignored : []) draft = withLiveValues(draft, object, path) as Manifest;
-    const spec = live.scaled ? specOnly.safeParse(draft).data?.spec : undefined;
-    return spec ? { ...draft, spec: { ...spec, replicas: undefined } } : draft;
-  }
-
-  async #rehearse(step: Step): Promise<void> {
-    try {
-      await this.site.api.rehearse(step.parcel.kind, await this.#draft(step, step.live));
-    } catch (error) {
-      // Other refusals may be for want of something that this same pass will make.
-      if (
-        isVerdict(error) &&
-        !hasCode(error, 404) &&
-        !error.message.includes('not found') &&
-        !this.#replaces(step, error)
-      )
-        throw this.#refusal(step, error);
-    }
-  }
-
-  async #apply(step: Step): Promise<void> {
-    const { api, live: objects } = this.site;
-    const { kind, identity, hash, orphan, strategy } = step.parcel;
-    let { live } = step;
-    for (let tries = 1; ; tries++) {
-      try {
-        const applied = objects.wrote(kind, await api.apply(memberKind(kind), await this.#draft(step, live), live));
-        const marks = { orphan: orphan || undefined, fixed: strategy === 'create-only' || undefined };
-        this.#entries.set(idOf(identity), {
-          ...identity,
-          uid: applied.metadata.uid,
-          hash,
-          fields: applied.fields,
-          ...marks,
-        });
-        this.applied++;
-        return;
-      } catch (error) {
-        if (live && this.#replaces(step, error)) await api.remove(kind, live);
-        else if (!hasCode(error, 409)) throw this.#refusal(step, error);
-        const fresh = await objects.read(kind, identity);
-        // An object that changed hands meanwhile has to be judged again from the start.
-        if (tries === TRIES || (fresh && (isDeleting(fresh) || fresh.metadata.uid !== live?.metadata.uid))) {
-          throw waiting(`${describe(identity)} is changing: ${messageOf(error).slice(0, 200)}`);
-        }
-        live = fresh;
-      }
-    }
-  }
-
-  #replaces({ parcel }: Step, error: unknown): boolean {
-    return (
-      parcel.manifest.metadata.annotations?.[REPLACE] === 'true' &&
-      isImmutability(error) &&
-      stageOf(parcel.identity) > 0
-    );
-  }
-
-  #refusal({ parcel }: Step, error: unknown): unknown {
-    if (!isVerdict(error))
-      return hasCode(error, 404, 500)
-        ? waiting(`${describe(parcel.identity)}: ${reasonOf(error as Error, parcel)}`)
-        : error;
-    const hint = isImmutability(error)
-      ? `. To have it deleted and made again, annotate the manifest ${REPLACE}: "true"`
-      : '';
-    return invalid(`${describe(parcel.identity)} was refused: ${reasonOf(error, parcel)}${hint}`);
-  }
-}
-
-function isImmutability(error: unknown): boolean {
-  return (
-    hasCode(error, 422) && /immutable|cannot change|may not change|updates to statefulset spec/i.test(messageOf(error))
-  );
 }

@@ -1,37 +1,25 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { HubAddress, KubeApi } from '../../resources/api.js';
+import type { HubAddress } from '../../resources/api.js';
 import { shortened } from '../../resources/conditions.js';
-import { isCleared, isForgotten } from '../../resources/marks.js';
-import { isDeleting } from '../../resources/meta.js';
-import { ManagedClusters } from '../../resources/ocm/cluster.js';
-import { DEFAULT_INSTALL_NAMESPACE } from '../../resources/ocm/configs.js';
-import { revisionOf } from '../../resources/ocm/references.js';
-import { isLabelValue } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
 import { jittered } from '../../system/backoff.js';
-import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
+import { isRoutine, messageOf } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail, type DeliveryState } from '../addon/messages.js';
 import type { ClusterComponent, Member } from '../cluster/component.js';
-import type { DeliverOrder, Order } from '../cluster/messages.js';
-import { credentialsOf } from '../identity/credentials.js';
+import type { Order } from '../cluster/messages.js';
 import { Keyring } from '../identity/keyring.js';
 import type { Hub } from '../shared/hub.js';
-import type { Blueprint, Hashes, Revisions } from '../shared/revisions.js';
-import { digestOf } from '../shared/status.js';
+import type { Revisions } from '../shared/revisions.js';
 import { RenderError } from '../templates/manifest.js';
-import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
-import { Application } from './apply.js';
-import { inspect } from './inspect.js';
+import { clusterInputsOf } from '../templates/render.js';
 import { InventoryFile } from './inventory.js';
 import { LiveObjects } from './live.js';
-import { Halt, invalid, type Site, waiting } from './site.js';
-import { withdraw, type Withdrawal } from './withdraw.js';
+import { type Office, Posting, Superseded } from './posting.js';
+import { Halt, invalid } from './site.js';
 
 /** Watches do the work. These are for what a watch cannot see. */
 const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, withdrawing: 2000 };
-/** More repairs in a minute than this means a fight with another controller, which is slowed down. */
-const REPAIRS_PER_MINUTE = 20;
 
 export interface DeliveryOptions {
   readonly hub: Hub;
@@ -40,12 +28,7 @@ export interface DeliveryOptions {
   readonly hookDeadlineMs: number;
 }
 
-interface Posting {
-  readonly site: Site;
-  /** What the objects were last compared with. While it holds, nothing needs rendering. */
-  checked?: string;
-  repairs: number[];
-}
+type StandingOrder = Exclude<Order, { is: 'dismiss' }>;
 
 interface Connected {
   readonly member: Member;
@@ -54,32 +37,34 @@ interface Connected {
   readonly postings: Map<string, Posting>;
 }
 
-/** The hub no longer says what the order says. A newer order is on its way. */
-class Superseded extends Error {}
+function nextLook(order: StandingOrder, state: DeliveryState): Outcome {
+  if (state.is === 'withdrawn') return settled;
+  if (order.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
+  const isHealthy = state.is === 'applied' && state.health === 'healthy';
+  return revisit(jittered(isHealthy ? RECHECK_MS.healthy : RECHECK_MS.unhealthy));
+}
 
 /** Carries out the AddonActors' orders on one member, and reports back. Add-ons do not wait for one another. */
 export class Delivery implements ClusterComponent {
-  readonly #orders = new Map<string, Exclude<Order, { is: 'dismiss' }>>();
-  readonly #hubApi: KubeApi;
+  readonly #orders = new Map<string, StandingOrder>();
+  readonly #office: Office;
   readonly #work: WorkQueue;
-  readonly #keyring: Keyring;
   #connected: Connected | undefined;
   #reachable = false;
   #running = 0;
 
   constructor(
     private readonly context: ActorContext,
-    private readonly options: DeliveryOptions,
+    { hub, revisions, hubAddress, hookDeadlineMs }: DeliveryOptions,
   ) {
-    this.#hubApi = options.hub.api.within(context);
+    const hubApi = hub.api.within(context);
     this.#work = context.queue({ name: 'deliver', concurrency: 4, run: (addon) => this.#carryOut(addon) });
-    const issuer = { api: this.#hubApi, namespace: options.hub.namespace, hubAddress: options.hubAddress };
-    this.#keyring = new Keyring(context, issuer, (addon) => {
-      const posting = this.#connected?.postings.get(addon);
-      if (posting) posting.checked = undefined;
+    const keyring = new Keyring(context, { api: hubApi, namespace: hub.namespace, hubAddress }, (addon) => {
+      this.#connected?.postings.get(addon)?.doubt();
       this.#work.add(addon);
     });
-    options.hub.clusters.subscribe(
+    this.#office = { context, hub, hubApi, revisions, keyring, hookDeadlineMs };
+    hub.clusters.subscribe(
       ({ before, after }) => {
         if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.#revisitAll();
       },
@@ -116,7 +101,7 @@ export class Delivery implements ClusterComponent {
   deleted(): void {
     this.#connected = undefined;
     this.#reachable = false;
-    for (const addon of this.#orders.keys()) this.#keyring.drop(addon);
+    for (const addon of this.#orders.keys()) this.#office.keyring.drop(addon);
   }
 
   synced(): boolean {
@@ -129,9 +114,14 @@ export class Delivery implements ClusterComponent {
 
   #dismiss(addon: string): void {
     this.#orders.delete(addon);
-    this.#keyring.drop(addon);
-    this.#connected?.postings.delete(addon);
+    this.#letGo(addon);
     this.context.retract(addonMail, addon, `cluster/${this.context.key}`);
+  }
+
+  #letGo(addon: string): void {
+    this.#office.keyring.drop(addon);
+    this.#connected?.postings.delete(addon);
+    this.#connected?.live.narrow(addon, []);
   }
 
   async #carryOut(addon: string): Promise<Outcome> {
@@ -141,18 +131,11 @@ export class Delivery implements ClusterComponent {
     const posting = this.#postingOf(addon, this.#connected);
     this.#running++;
     try {
-      const state = await (order.is === 'deliver'
-        ? this.#deliver(order, posting)
-        : this.#withdraw(order, posting.site));
+      const state = await (order.is === 'deliver' ? posting.deliver(order) : posting.withdraw(order.uid));
       this.#report(order, state);
-      if (state.is === 'withdrawn') return settled;
-      if (order.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
-      return revisit(
-        jittered(state.is === 'applied' && state.health === 'healthy' ? RECHECK_MS.healthy : RECHECK_MS.unhealthy),
-      );
+      return nextLook(order, state);
     } catch (error) {
-      posting.site.inventory.expire();
-      posting.checked = undefined;
+      posting.doubt();
       if (error instanceof Superseded || member.signal.aborted) return settled;
       const halt = error instanceof RenderError ? invalid(error.message) : error;
       if (halt instanceof Halt) this.#report(order, halt.state);
@@ -160,20 +143,24 @@ export class Delivery implements ClusterComponent {
       throw halt;
     } finally {
       this.#running--;
+      // A pass that outlasts its dismissal may have started watches and renewals again.
+      if (!this.#orders.has(addon)) this.#letGo(addon);
     }
   }
 
   #postingOf(addon: string, { member: { api }, live, claims, postings }: Connected): Posting {
     const cluster = this.context.key;
-    const posting = postings.get(addon) ?? {
-      site: { addon, cluster, api, live, claims, inventory: new InventoryFile(api, cluster, addon) },
-      repairs: [],
-    };
+    const posting =
+      postings.get(addon) ??
+      new Posting(
+        { addon, cluster, api, live, claims, inventory: new InventoryFile(api, cluster, addon) },
+        this.#office,
+      );
     postings.set(addon, posting);
     return posting;
   }
 
-  #report(order: Exclude<Order, { is: 'dismiss' }>, state: DeliveryState): void {
+  #report(order: StandingOrder, state: DeliveryState): void {
     if (this.#orders.get(order.addon) !== order) return;
     const cluster = this.context.key;
     const revision = order.is === 'deliver' ? order.revision : undefined;
@@ -182,103 +169,5 @@ export class Delivery implements ClusterComponent {
       topic: `cluster/${cluster}`,
       message: { is: 'report', cluster, uid: order.uid, revision, state: brief },
     });
-  }
-
-  async #deliver(order: DeliverOrder, posting: Posting): Promise<DeliveryState> {
-    const { site } = posting;
-    if (!isLabelValue(order.addon))
-      throw invalid("the add-on's name labels its objects, so it may have 63 characters at most");
-    const cluster = this.options.hub.clusters.get(site.cluster);
-    const inputs = digestOf([order.revision, cluster && clusterInputsOf(cluster)]);
-    const inventory = await site.inventory.read();
-    // Credentials expire during a pause too. A template that cannot be rendered has none.
-    if (order.paused && posting.checked === undefined) await this.#prepare(order, site).catch(() => undefined);
-    if (inventory.revision === order.revision && (order.paused || posting.checked === inputs)) {
-      const { state, intact } = await inspect(site, inventory);
-      if (intact || order.paused) return state;
-      const now = this.context.clock.now();
-      posting.repairs = [...posting.repairs.filter((at) => now - at < 60_000), now].slice(-REPAIRS_PER_MINUTE - 1);
-      if (posting.repairs.length > REPAIRS_PER_MINUTE) throw waiting('something else keeps changing its objects');
-    }
-    if (order.paused) return { is: 'waiting', message: 'It is paused' };
-
-    const { blueprint, rendering } = await this.#prepare(order, site);
-    const application = new Application(
-      site,
-      {
-        revision: order.revision,
-        manifests: [...rendering.objects, ...(await this.#keyring.manifestsOf(order.addon))],
-        spec: blueprint.template.agentSpec,
-        namespaces: [DEFAULT_INSTALL_NAMESPACE, blueprint.config?.agentInstallNamespace ?? []].flat(),
-        adopt: order.adopt,
-        rollback: order.rollback,
-        confirm: () => this.#confirmDelivery(order),
-      },
-      inventory,
-    );
-    await application.run();
-    const uncredentialed = this.#keyring.problemOf(order.addon);
-    if (uncredentialed) throw waiting(uncredentialed);
-    posting.checked = inputs;
-    if (application.applied > 0)
-      this.context.log.info({ addon: order.addon, revision: order.revision, objects: application.applied }, 'applied');
-    return (await inspect(site, await site.inventory.read())).state;
-  }
-
-  /** Renders the order, and has the credentials that it needs kept fresh. */
-  async #prepare(order: DeliverOrder, site: Site): Promise<{ blueprint: Blueprint; rendering: Rendering }> {
-    const { blueprint, rendering } = await this.#render(order.addon, order);
-    const agent = { addon: site.addon, cluster: site.cluster };
-    this.#keyring.hold(
-      site.addon,
-      site.api,
-      credentialsOf(agent, blueprint.template.registration ?? [], rendering.namespace),
-    );
-    return { blueprint, rendering };
-  }
-
-  async #render(addon: string, hashes: Hashes): Promise<{ blueprint: Blueprint; rendering: Rendering }> {
-    const blueprint = await this.options.revisions.blueprint(addon, hashes);
-    if (!blueprint) throw waiting('the hub does not hold the content of this revision');
-    const cluster = this.options.hub.clusters.get(this.context.key);
-    if (!cluster) throw new TryAgain('the ManagedCluster is not there yet');
-    return { blueprint, rendering: render(blueprint, { addon, cluster, by: 'push' }) };
-  }
-
-  async #confirmDelivery({ addon, uid, revision, template, config }: DeliverOrder): Promise<void> {
-    const install = await this.#hubApi.get(this.options.hub.dialect.installs, {
-      namespace: this.context.key,
-      name: addon,
-    });
-    const isCurrent =
-      install?.metadata.uid === uid &&
-      !isDeleting(install) &&
-      isDeepStrictEqual(revisionOf(install), { revision, template, config });
-    if (!isCurrent) throw new Superseded();
-  }
-
-  async #withdraw({ addon, uid }: Extract<Order, { is: 'withdraw' }>, site: Site): Promise<DeliveryState> {
-    const [install, cluster] = await Promise.all([
-      this.#hubApi.get(this.options.hub.dialect.installs, { namespace: site.cluster, name: addon }),
-      this.#hubApi.get(ManagedClusters, { name: site.cluster }),
-    ]);
-    const isConfirmed =
-      install?.metadata.uid === uid && isDeleting(install) && isCleared(install) && cluster && !isForgotten(cluster);
-    if (!isConfirmed) throw new Superseded();
-    const state = await withdraw(site, {
-      hooks: await this.#hooksOf(addon, revisionOf(install)),
-      hookDeadlineMs: this.options.hookDeadlineMs,
-    });
-    if (state.is === 'withdrawn') this.context.log.info({ addon, left: state.left }, 'withdrawn');
-    return state;
-  }
-
-  async #hooksOf(addon: string, hashes: Hashes | undefined): Promise<Withdrawal['hooks']> {
-    try {
-      return hashes ? (await this.#render(addon, hashes)).rendering.hooks : [];
-    } catch (error) {
-      if (error instanceof Halt || error instanceof RenderError) return { problem: error.message };
-      throw error;
-    }
   }
 }

@@ -74,7 +74,11 @@ const OTHERS: Readonly<Record<string, (subject: Subject) => Health>> = {
     if (subject.status.phase === 'Failed') return { is: 'failed', why: 'it failed' };
     return subject.status.phase === 'Succeeded' || isTrue(subject, 'Ready') ? healthy : pending('it is not ready');
   },
-  [CRD]: (subject) => (isTrue(subject, 'Established') ? healthy : pending('it is not established')),
+  [CRD]: (subject) => {
+    const names = find(subject, 'NamesAccepted');
+    if (names?.status === 'False') return { is: 'failed', why: `its names are not accepted: ${names.message ?? ''}` };
+    return isTrue(subject, 'Established') ? healthy : pending('it is not established');
+  },
 };
 
 const UNSEEN = pending('its controller has not seen this version yet');

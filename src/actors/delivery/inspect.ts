@@ -1,13 +1,13 @@
 import type { DeliveryState } from '../addon/messages.js';
 import { examples } from '../shared/status.js';
 import { describe, groupKindOf, NAMESPACE } from '../templates/manifest.js';
-import { isIntact } from './apply.js';
+import { isIntact } from './plan.js';
 import type { Inventory } from './inventory.js';
 import type { Site } from './site.js';
 
 /** Looks at what the inventory lists: whether it is healthy, and whether it is still as Troupe left it. */
 export async function inspect(
-  { api, live }: Site,
+  { api, live, addon }: Site,
   { objects }: Inventory,
 ): Promise<{ state: DeliveryState; intact: boolean }> {
   const problems = { pending: [] as string[], failed: [] as string[] };
@@ -16,8 +16,10 @@ export async function inspect(
     // If a borrowed namespace goes, so do the objects in it, and that is noticed.
     if (entry.borrowed && groupKindOf(entry) === NAMESPACE) continue;
     const kind = await api.discover(entry.apiVersion, entry.kind);
-    const seen = kind && (await (entry.borrowed ? live.read(kind, entry) : live.get(kind, entry)));
-    intact &&= Boolean(entry.borrowed && !entry.fixed) || isIntact(entry, seen);
+    const seen = kind && (await (entry.borrowed ? live.read(kind, entry) : live.get(kind, entry, addon)));
+    const isReadOnly = entry.borrowed && !entry.fixed;
+    if (!isReadOnly && !isIntact(entry, seen)) intact = false;
+    if (entry.done) continue;
     const health = seen?.health ?? { is: 'pending', why: 'it is missing' };
     if (health.is !== 'healthy') problems[health.is].push(`${describe(entry)}: ${health.why}`);
   }

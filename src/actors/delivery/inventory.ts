@@ -1,14 +1,19 @@
+import { isDeepStrictEqual } from 'node:util';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { hasCode, ignoring, type KubeApi } from '../../resources/api.js';
 import { type ConfigMap, ConfigMaps, Namespaces } from '../../resources/core.js';
-import { flag, text } from '../../resources/fields.js';
+import { flag, part, text } from '../../resources/fields.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored } from '../../resources/meta.js';
-import { isSame } from '../shared/status.js';
 
 export const INVENTORY_NAMESPACE = 'troupe-system';
+/** Its value is the cluster name. */
 const INVENTORY_LABEL = 'troupe.dev/inventory';
-const KEY = 'inventory.json';
+const KEYS = { plain: 'inventory.json', packed: 'inventory.json.gz' };
+/** A ConfigMap holds 1 MiB, and during an upgrade the inventory lists the objects of two revisions. */
+const PLAIN_LIMIT = 256 * 1024;
+const UNPACKED_LIMIT = 32 * 1024 * 1024;
 
 const entrySchema = z.object({
   apiVersion: z.string(),
@@ -25,15 +30,20 @@ const entrySchema = z.object({
   borrowed: flag,
   /** Put back if it is missing, but not changed while it exists. */
   fixed: flag,
+  /** A Job or Pod that has succeeded, and is not run again if it expires. */
+  done: flag,
 });
 
 const inventorySchema = z.object({
   version: z.literal(1),
   /** The revision that is wholly applied. Absent between two. */
   revision: text,
+  /** The hashes of the template and config that were last applied, wholly or in part. */
+  source: part({ template: z.string(), config: text }),
   /** When the pre-delete hooks were first started, in milliseconds since 1970. */
   hooksSince: z.number().optional(),
-  hooksDone: flag,
+  /** Present once a removal is past its hooks. */
+  hooksOver: part({ problem: text }),
   objects: z.array(entrySchema),
 });
 
@@ -42,12 +52,34 @@ export type Inventory = z.infer<typeof inventorySchema>;
 
 const EMPTY: Inventory = { version: 1, objects: [] };
 
+/** Another add-on's inventory on the same member, unless it cannot be read. */
+export interface Neighbour {
+  readonly addon: string;
+  readonly inventory: Inventory | undefined;
+}
+
+export function packed(inventory: Inventory): Record<string, string> {
+  const json = JSON.stringify(inventory);
+  return json.length <= PLAIN_LIMIT ? { [KEYS.plain]: json } : { [KEYS.packed]: gzipSync(json).toString('base64') };
+}
+
+export function unpacked(data: ConfigMap['data'] = {}): Inventory | undefined {
+  const gzipped = data[KEYS.packed];
+  if (gzipped === undefined) return readStored(inventorySchema, data[KEYS.plain]);
+  try {
+    const json = gunzipSync(Buffer.from(gzipped, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
+    return readStored(inventorySchema, json.toString());
+  } catch {
+    return undefined;
+  }
+}
+
 /** An inventory that cannot be read is unknown, not empty. */
 function inventoryIn(map: ConfigMap | undefined): Inventory {
-  if (!map) return EMPTY;
-  const inventory = readStored(inventorySchema, map.data?.[KEY]);
+  const inventory = map ? unpacked(map.data) : EMPTY;
   if (inventory) return inventory;
-  throw new Error(`the ConfigMap ${keyOf(map.metadata)} on the member is damaged, or was written by a newer Troupe`);
+  const name = map ? keyOf(map.metadata) : '';
+  throw new Error(`the ConfigMap ${name} on the member is damaged, or was written by a newer Troupe`);
 }
 
 export async function ensureNamespace(api: KubeApi, name: string): Promise<void> {
@@ -61,7 +93,7 @@ export class InventoryFile {
 
   constructor(
     private readonly api: KubeApi,
-    cluster: string,
+    private readonly cluster: string,
     addon: string,
   ) {
     this.#ref = { name: `inventory.${cluster}.${addon}`, namespace: INVENTORY_NAMESPACE };
@@ -80,10 +112,11 @@ export class InventoryFile {
   async write(inventory: Inventory): Promise<void> {
     const known = this.#known;
     if (!known) throw new Error('an inventory must be read before it is written');
-    if (known.map && isSame(known.inventory, inventory)) return;
+    const data = packed(inventory);
+    if (known.map && isDeepStrictEqual(known.inventory, unpacked(data))) return;
     this.#known = undefined;
-    const data = { [KEY]: JSON.stringify(inventory) };
-    this.#remember(await (known.map ? this.api.patch(ConfigMaps, known.map, { data }) : this.#create(data)));
+    const changes = { data: { [KEYS.plain]: null, [KEYS.packed]: null, ...data } };
+    this.#remember(await (known.map ? this.api.patch(ConfigMaps, known.map, changes) : this.#create(data)));
   }
 
   async remove(): Promise<void> {
@@ -92,14 +125,17 @@ export class InventoryFile {
     if (map) await this.api.remove(ConfigMaps, map);
   }
 
-  /** Every other inventory on the member. */
-  async others(): Promise<Inventory[]> {
-    const maps = await this.api.list(ConfigMaps, { namespace: INVENTORY_NAMESPACE, labelSelector: INVENTORY_LABEL });
-    return maps.filter(({ metadata }) => metadata.name !== this.#ref.name).map(inventoryIn);
+  /** The other inventories on the member, which may be registered under more than one name. */
+  async neighbours(scope: 'same cluster name' | 'any cluster name'): Promise<Neighbour[]> {
+    const labelSelector = scope === 'any cluster name' ? INVENTORY_LABEL : `${INVENTORY_LABEL}=${this.cluster}`;
+    const maps = await this.api.list(ConfigMaps, { namespace: INVENTORY_NAMESPACE, labelSelector });
+    return maps
+      .filter(({ metadata }) => metadata.name !== this.#ref.name)
+      .map(({ metadata, data }) => ({ addon: metadata.name.split('.').slice(2).join('.'), inventory: unpacked(data) }));
   }
 
   async #create(data: object): Promise<ConfigMap> {
-    const draft = { metadata: { ...this.#ref, labels: { ...OWN_LABELS, [INVENTORY_LABEL]: 'true' } }, data };
+    const draft = { metadata: { ...this.#ref, labels: { ...OWN_LABELS, [INVENTORY_LABEL]: this.cluster } }, data };
     try {
       return await this.api.create(ConfigMaps, draft);
     } catch (error) {

@@ -1,13 +1,14 @@
 import { z } from 'zod';
-import { apiVersionOf, type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
+import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER } from '../../resources/marks.js';
 import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta.js';
+import { childOf } from '../../system/signals.js';
 import { compareVersions } from '../../system/versions.js';
 import type { Member } from '../cluster/component.js';
 import { Cache } from '../shared/cache.js';
 import { digestOf } from '../shared/status.js';
 import { groupKindOf } from '../templates/manifest.js';
-import { type Health, healthOf } from './health.js';
+import { hasCompleted, type Health, healthOf } from './health.js';
 
 const ownersSchema = z.object({
   metadata: z.object({
@@ -23,6 +24,7 @@ const ownersSchema = z.object({
       .default([]),
   }),
 });
+const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
 
 /** What delivery needs to know of an object on a member. Its content, which may be secret or large, is not kept. */
@@ -37,6 +39,8 @@ export interface Observed extends Stored {
   /** Whether an autoscaler has taken over `spec.replicas`. */
   readonly scaled: boolean;
   readonly health: Health;
+  /** Whether it is a Job that has succeeded and that Kubernetes will delete. */
+  readonly expiring: boolean;
 }
 
 export function memberKind(name: KindName): Kind {
@@ -59,14 +63,26 @@ export function observe(kind: KindName, object: Stored): Observed {
     fields: digestOf(ours?.fieldsV1 ?? {}),
     scaled: scalers.some(({ fieldsV1 }) => ownsReplicas.safeParse(fieldsV1).success),
     health: healthOf(groupKindOf({ apiVersion: apiVersionOf(kind), kind: kind.kind }), object),
+    expiring: hasTimeToLive.safeParse(object).success && hasCompleted(object),
   };
 }
 
+interface Followed {
+  readonly cache: Cache<Observed>;
+  /** The add-ons that have objects of the kind. The watch ends with the last. */
+  readonly addons: Set<string>;
+  /** The versions of our own writes that the watch has not caught up with. */
+  readonly written: Map<string, string>;
+  readonly stop: () => void;
+}
+
+const idOfKind = (kind: KindName): string => `${apiVersionOf(kind)} ${kind.kind}`;
+const essenceOf = (seen: Observed | undefined): string =>
+  JSON.stringify([seen?.metadata.uid, seen?.fields, seen?.health]);
+
 /** The objects that Troupe has put on one member, followed with one label-selected watch for each kind in use. */
 export class LiveObjects {
-  readonly #caches = new Map<string, Cache<Observed>>();
-  /** The versions of our own writes that a watch has not caught up with. */
-  readonly #written = new Map<string, string>();
+  readonly #followed = new Map<string, Followed>();
 
   constructor(
     private readonly member: Member,
@@ -75,43 +91,65 @@ export class LiveObjects {
   ) {}
 
   /** From the watch when that can be trusted, and otherwise from the server. Absence is always confirmed. */
-  async get(kind: KindName, ref: Ref): Promise<Observed | undefined> {
-    const cache = this.#cacheOf(kind);
-    const slot = `${resourceNameOf(kind)} ${keyOf(ref)}`;
+  async get(kind: KindName, ref: Ref, addon: string): Promise<Observed | undefined> {
+    const { cache, written } = this.#follow(kind, addon);
     const cached = cache.problem ? undefined : cache.get(ref);
-    if (!cached || compareVersions(cached.metadata.resourceVersion, this.#written.get(slot) ?? '') < 0)
+    if (!cached || compareVersions(cached.metadata.resourceVersion, written.get(keyOf(ref)) ?? '') < 0)
       return this.read(kind, ref);
-    this.#written.delete(slot);
+    written.delete(keyOf(ref));
     return cached;
   }
 
   async read(kind: KindName, ref: Ref): Promise<Observed | undefined> {
     const object = await this.member.api.get(memberKind(kind), ref);
-    if (!object) this.#written.delete(`${resourceNameOf(kind)} ${keyOf(ref)}`);
+    if (!object) this.#followed.get(idOfKind(kind))?.written.delete(keyOf(ref));
     return object && observe(kind, object);
   }
 
   wrote(kind: KindName, object: Stored): Observed {
-    this.#written.set(`${resourceNameOf(kind)} ${keyOf(object.metadata)}`, object.metadata.resourceVersion);
+    this.#followed.get(idOfKind(kind))?.written.set(keyOf(object.metadata), object.metadata.resourceVersion);
     return observe(kind, object);
   }
 
-  #cacheOf(kind: KindName): Cache<Observed> {
-    const id = `${resourceNameOf(kind)}/${kind.version}`;
-    let cache = this.#caches.get(id);
-    if (cache) return cache;
-    cache = Cache.watch(this.member.api, {
+  /** From now on the add-on hears of changes to its objects of this kind. `get` implies it. */
+  follow(kind: KindName, addon: string): void {
+    this.#follow(kind, addon);
+  }
+
+  /** The add-on has no more use for any kind but those of these objects. */
+  narrow(addon: string, objects: readonly { readonly apiVersion: string; readonly kind: string }[]): void {
+    const inUse = new Set(objects.map(({ apiVersion, kind }) => `${apiVersion} ${kind}`));
+    for (const [id, { addons, stop }] of this.#followed) {
+      if (!inUse.has(id)) addons.delete(addon);
+      if (addons.size > 0) continue;
+      stop();
+      this.#followed.delete(id);
+    }
+  }
+
+  #follow(kind: KindName, addon: string): Followed {
+    const followed = this.#followed.get(idOfKind(kind)) ?? this.#watch(kind);
+    this.#followed.set(idOfKind(kind), followed);
+    followed.addons.add(addon);
+    return followed;
+  }
+
+  #watch(kind: KindName): Followed {
+    const lifetime = childOf(this.member.signal);
+    const addons = new Set<string>();
+    const cache = Cache.watch(this.member.api.within({ signal: lifetime.signal }), {
       kind: memberKind(kind),
       query: { labelSelector: `${CLUSTER_LABEL}=${this.cluster}` },
       project: (object) => observe(kind, object),
+      // An object that came and went between two listings causes no event of its own.
+      onState: (problem) => {
+        if (!problem) for (const addon of addons) this.onChange(addon);
+      },
     });
     cache.subscribe(({ before, after }) => {
-      const essence = (seen: Observed | undefined): string =>
-        JSON.stringify([seen?.metadata.uid, seen?.fields, seen?.health]);
-      if (essence(before) === essence(after)) return;
-      for (const addon of new Set([before?.addon, after?.addon])) if (addon) this.onChange(addon);
-    }, this.member.signal);
-    this.#caches.set(id, cache);
-    return cache;
+      if (essenceOf(before) === essenceOf(after)) return;
+      for (const addon of new Set([before?.addon, after?.addon])) if (addon && addons.has(addon)) this.onChange(addon);
+    }, lifetime.signal);
+    return { cache, addons, written: new Map(), stop: () => lifetime.abort() };
   }
 }

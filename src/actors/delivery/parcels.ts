@@ -1,74 +1,61 @@
 import { z } from 'zod';
-import { ApiError } from '../../resources/api.js';
 import { stringMap } from '../../resources/fields.js';
 import type { KindName } from '../../resources/kind.js';
-import { ADDON_LABEL, CLUSTER_LABEL } from '../../resources/marks.js';
+import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
-import type { ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
+import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
 import { digestOf } from '../shared/status.js';
-import {
-  CRD,
-  describe,
-  groupKindOf,
-  type Identity,
-  identityOf,
-  type Manifest,
-  NAMESPACE,
-  parsed,
-} from '../templates/manifest.js';
+import { matchesGlob } from '../templates/glob.js';
+import { describe, groupKindOf, type Identity, identityOf, type Manifest, parsed } from '../templates/manifest.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
+import { STAGE, stageOf } from './stages.js';
+
+/** A field whose live value is kept: always, or until the manifest changes. */
+interface Ignored {
+  readonly path: FieldPath;
+  readonly untilChanged: boolean;
+}
 
 /** A manifest ready for one member, with what the template says about handling it. */
 export interface Parcel {
   readonly kind: KindName;
   readonly identity: Identity;
   readonly manifest: Manifest;
+  /** Covers the manifest and its handling, so that a change to either is applied. */
   readonly hash: string;
   readonly strategy: 'apply' | 'create-only' | 'read-only';
   readonly orphan: boolean;
-  readonly ignored: readonly { readonly path: FieldPath; readonly untilChanged: boolean }[];
+  /** Whether it may be deleted and made again to change an immutable field. */
+  readonly replaceable: boolean;
+  readonly ignored: readonly Ignored[];
 }
 
-const SUPPORTING =
-  /^(ServiceAccount|Secret|ConfigMap|Service|PersistentVolumeClaim)$|\.(rbac\.authorization|scheduling|storage)\.k8s\.io$/;
-const INTERCEPTING = /\.(admissionregistration|apiregistration)\.k8s\.io$/;
-const BUILT_IN = /^[^.]+(\.[^.]+|\..+\.k8s\.io)?$/;
+/** Manifests copied from a live cluster carry fields that only a server may set. */
+const WITHOUT_SERVER_FIELDS = {
+  uid: undefined,
+  resourceVersion: undefined,
+  creationTimestamp: undefined,
+  generation: undefined,
+  managedFields: undefined,
+};
 
-/**
- * Objects go on in rising order, and come off in falling order. Webhooks and aggregated APIs are last, because until
- * their pods run they refuse whatever they intercept.
- */
-export function stageOf(identity: Pick<Identity, 'apiVersion' | 'kind'>): number {
-  const kind = groupKindOf(identity);
-  if (kind === NAMESPACE || kind === CRD) return 0;
-  if (SUPPORTING.test(kind)) return kind.includes('RoleBinding') ? 2 : 1;
-  if (INTERCEPTING.test(kind)) return 5;
-  return BUILT_IN.test(kind) ? 3 : CUSTOM_STAGE;
-}
-
-export const CUSTOM_STAGE = 4;
-
-export function byStage<T>(items: readonly T[], stage: (item: T) => number): T[][] {
-  const stages = [...new Set(items.map(stage))].sort((a, b) => a - b);
-  return stages.map((wanted) => items.filter((item) => stage(item) === wanted));
-}
-
-function identifies(
-  { group = '', resource, name, namespace = '' }: ResourceIdentifier,
-  kind: KindName,
-  identity: Identity,
-): boolean {
-  const matches = (pattern: string, text: string): boolean =>
-    pattern.endsWith('*') ? text.startsWith(pattern.slice(0, -1)) : pattern === text;
-  return (
-    group === kind.group &&
-    resource === kind.plural &&
-    matches(name, identity.name) &&
-    matches(namespace, identity.namespace ?? '')
-  );
-}
+const ASKS_FOR_CA = /^(cert-manager\.io\/inject-|service\.beta\.openshift\.io\/inject-cabundle$)/;
+const CA_BUNDLES = [
+  '.webhooks[].clientConfig.caBundle',
+  '.spec.conversion.webhook.clientConfig.caBundle',
+  '.spec.caBundle',
+];
 
 const secretData = z.looseObject({ data: stringMap.nullish(), stringData: stringMap.nullish() });
+
+function identifies(rule: ResourceIdentifier, kind: KindName, { name, namespace = '' }: Identity): boolean {
+  return (
+    (rule.group ?? '') === kind.group &&
+    rule.resource === kind.plural &&
+    matchesGlob(rule.name, name) &&
+    matchesGlob(rule.namespace ?? '', namespace)
+  );
+}
 
 /** The server stores `stringData` as `data`, where Troupe would own nothing and so see no drift. */
 function withDataOnly(manifest: Manifest): Manifest {
@@ -80,68 +67,49 @@ function withDataOnly(manifest: Manifest): Manifest {
   return { ...manifest, stringData: undefined, data: { ...data, ...Object.fromEntries(encoded) } };
 }
 
+/** Fields that the manifest asks another controller to fill in. What it gives for them is only a placeholder. */
+function delegatedIn(manifest: Manifest): Ignored[] {
+  const isAggregated = manifest.kind === 'ClusterRole' && Boolean(manifest.aggregationRule);
+  const asksForCa = Object.keys(manifest.metadata.annotations ?? {}).some((key) => ASKS_FOR_CA.test(key));
+  const paths = [...(isAggregated ? ['.rules'] : []), ...(asksForCa ? CA_BUNDLES : [])];
+  return paths.map((path) => ({ path: parsePath(path), untilChanged: false }));
+}
+
+function ignoredBy(strategy: ManifestConfig['updateStrategy']): Ignored[] {
+  return (strategy?.serverSideApply?.ignoreFields ?? []).flatMap(
+    ({ condition, jsonPaths = [], jqPathExpressions = [], jsonPointers = [] }) => {
+      const paths = [...[...jsonPaths, ...jqPathExpressions].map(parsePath), ...jsonPointers.map(parsePointer)];
+      return paths.map((path) => ({ path, untilChanged: condition === 'OnSpokeChange' }));
+    },
+  );
+}
+
+function isOrphan(manifest: Manifest, kind: KindName, { deleteOption }: WorkSpec): boolean {
+  const policy = deleteOption?.propagationPolicy;
+  if (policy === 'Orphan' || DELETION_ORPHAN in (manifest.metadata.annotations ?? {})) return true;
+  const rules = policy === 'SelectivelyOrphan' ? deleteOption?.selectivelyOrphans?.orphaningRules : undefined;
+  return rules?.some((rule) => identifies(rule, kind, identityOf(manifest))) ?? false;
+}
+
 export function parcelOf(
   source: Manifest,
   kind: KindName,
   spec: WorkSpec,
-  owner: { addon: string; cluster: string },
+  owner: { readonly addon: string; readonly cluster: string },
 ): Parcel {
   const namespace = kind.namespaced ? source.metadata.namespace || 'default' : undefined;
   const labels = { ...source.metadata.labels, [ADDON_LABEL]: owner.addon, [CLUSTER_LABEL]: owner.cluster };
-  // Manifests copied from a live cluster carry fields that only a server may set.
-  const serverSet = {
-    uid: undefined,
-    resourceVersion: undefined,
-    creationTimestamp: undefined,
-    generation: undefined,
-    managedFields: undefined,
-  };
-  const manifest = withDataOnly({ ...source, metadata: { ...source.metadata, ...serverSet, namespace, labels } });
+  const metadata = { ...source.metadata, ...WITHOUT_SERVER_FIELDS, namespace, labels };
+  const manifest = withDataOnly({ ...source, metadata });
   const identity = identityOf(manifest);
 
-  const { type, serverSideApply } =
-    spec.manifestConfigs?.find((config) => identifies(config.resourceIdentifier, kind, identity))?.updateStrategy ?? {};
-  const { propagationPolicy, selectivelyOrphans } = spec.deleteOption ?? {};
-  const isListed = selectivelyOrphans?.orphaningRules?.some((rule) => identifies(rule, kind, identity)) ?? false;
-  return {
-    kind,
-    identity,
-    manifest,
-    hash: digestOf(manifest),
-    strategy: type === 'CreateOnly' ? 'create-only' : type === 'ReadOnly' ? 'read-only' : 'apply',
-    orphan:
-      DELETION_ORPHAN in (source.metadata.annotations ?? {}) ||
-      propagationPolicy === 'Orphan' ||
-      (propagationPolicy === 'SelectivelyOrphan' && isListed),
-    ignored: (serverSideApply?.ignoreFields ?? []).flatMap(
-      ({ condition, jsonPaths = [], jqPathExpressions = [], jsonPointers = [] }) =>
-        [...[...jsonPaths, ...jqPathExpressions].map(parsePath), ...jsonPointers.map(parsePointer)].map((path) => ({
-          path,
-          untilChanged: condition === 'OnSpokeChange',
-        })),
-    ),
-  };
-}
-
-/** Whether the server's answer is a verdict on the manifest, and not on the moment. */
-export function isVerdict(error: unknown): error is ApiError {
-  if (!(error instanceof ApiError)) return false;
-  // A field that the kind does not have is answered with status 500.
-  if (error.code === 500) return error.message.includes('failed to create typed patch object');
-  return error.code === 404
-    ? error.message.startsWith('namespaces ')
-    : [400, 403, 405, 413, 415, 422].includes(error.code);
-}
-
-/** The server's reason without the content that it may quote, since it goes into mail and status. */
-export function reasonOf({ message }: Error, { manifest }: Parcel): string {
-  const short = message.replace(/(Invalid value: )[^]{120,}(: [^:]+)$/, '$1…$2');
-  if (groupKindOf(manifest) !== 'Secret') return short;
-  const values = Object.values(secretData.safeParse(manifest).data?.data ?? {}).flatMap((value) => [
-    value,
-    Buffer.from(value, 'base64').toString(),
-  ]);
-  return values
-    .filter((value) => value.length > 3)
-    .reduce((text, value) => text.replaceAll(value, '…'), short.replace(/, got .*/s, ''));
+  const { updateStrategy } =
+    spec.manifestConfigs?.find(({ resourceIdentifier }) => identifies(resourceIdentifier, kind, identity)) ?? {};
+  const type = updateStrategy?.type;
+  const strategy = type === 'CreateOnly' ? 'create-only' : type === 'ReadOnly' ? 'read-only' : 'apply';
+  const orphan = isOrphan(manifest, kind, spec);
+  const ignored = [...ignoredBy(updateStrategy), ...delegatedIn(manifest)];
+  const replaceable = metadata.annotations?.[REPLACE] === 'true' && !orphan && stageOf(identity) !== STAGE.container;
+  const hash = digestOf([manifest, strategy, orphan, ignored]);
+  return { kind, identity, manifest, hash, strategy, orphan, replaceable, ignored };
 }

@@ -10,7 +10,7 @@ export interface Site {
   readonly api: KubeApi;
   readonly live: LiveObjects;
   readonly inventory: InventoryFile;
-  /** Which add-on is applying each object of this member just now. */
+  /** Which add-on is claiming each object of this member just now. */
   readonly claims: Map<string, string>;
 }
 

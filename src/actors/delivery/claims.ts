@@ -1,0 +1,45 @@
+import { TryAgain } from '../../system/errors.js';
+import { describe, groupKindOf, type Identity, idOf, NAMESPACE } from '../templates/manifest.js';
+import { type Inventory, InventoryFile } from './inventory.js';
+import type { Observed } from './live.js';
+import { belongsTo } from './plan.js';
+import type { Site } from './site.js';
+
+// An object belongs to the first add-on whose inventory lists it.
+
+const ownedIn = (inventory: Inventory | undefined): Set<string> =>
+  new Set(inventory?.objects.filter(({ borrowed }) => !borrowed).map(idOf));
+
+/** The other add-on whose label the object carries, if that add-on's inventory bears the label out. */
+export async function rivalFor(
+  site: Site,
+  identity: Identity,
+  live: Observed | undefined,
+): Promise<string | undefined> {
+  if (!live?.addon || live.addon === site.addon) return undefined;
+  // A namespace is shared, so there is nothing to settle.
+  if (groupKindOf(identity) === NAMESPACE) return live.addon;
+  const inventory = await new InventoryFile(site.api, live.cluster ?? site.cluster, live.addon).read();
+  return ownedIn(inventory).has(idOf(identity)) ? live.addon : undefined;
+}
+
+/**
+ * Calls `record` to add the objects to this add-on's inventory, unless another lists one of them. No other add-on can
+ * claim them between the check and the record.
+ */
+export async function claim(site: Site, identities: readonly Identity[], record: () => Promise<void>): Promise<void> {
+  const wanted = identities.filter((identity) => groupKindOf(identity) !== NAMESPACE);
+  const contested = wanted.find((identity) => site.claims.has(idOf(identity)));
+  if (contested) throw new TryAgain(`another add-on is claiming ${describe(contested)}`);
+  for (const identity of wanted) site.claims.set(idOf(identity), site.addon);
+  try {
+    for (const { addon, inventory } of wanted.length > 0 ? await site.inventory.neighbours('same cluster name') : []) {
+      const owned = ownedIn(inventory);
+      const taken = wanted.find((identity) => owned.has(idOf(identity)));
+      if (taken) throw belongsTo(addon, taken);
+    }
+    await record();
+  } finally {
+    for (const identity of wanted) site.claims.delete(idOf(identity));
+  }
+}

@@ -1,0 +1,83 @@
+import { ApiError } from '../../resources/api.js';
+import { isDeleting } from '../../resources/meta.js';
+import { describe, identityOf, idOf, type Manifest } from '../templates/manifest.js';
+import { hasCompleted } from './health.js';
+import { ensureNamespace, type Entry, type Inventory } from './inventory.js';
+import { memberKind, observe } from './live.js';
+import { type Parcel, parcelOf } from './parcels.js';
+import { reasonOf } from './refusals.js';
+import type { Site } from './site.js';
+
+/** A pause between tries keeps a hook that fails at once from spinning. */
+const RETRY_PAUSE_MS = 3000;
+
+export interface Hooks {
+  readonly manifests: readonly Manifest[];
+  /** Namespaces that are made if a hook needs them. */
+  readonly namespaces: readonly string[];
+}
+
+async function start({ api }: Site, { kind, manifest }: Parcel, { namespaces }: Hooks): Promise<string> {
+  const namespace = namespaces.find((name) => name === manifest.metadata.namespace);
+  try {
+    if (namespace) await ensureNamespace(api, namespace);
+    await api.apply(memberKind(kind), manifest, undefined);
+    return 'it is running';
+  } catch (error) {
+    if (error instanceof ApiError) return `it could not be started: ${reasonOf(error, manifest)}`;
+    throw error;
+  }
+}
+
+/** Starts the hook, or starts it again if it has failed. Resolves with why it is not done, if it is not. */
+async function advance(site: Site, parcel: Parcel, hooks: Hooks): Promise<string | undefined> {
+  const { kind, identity } = parcel;
+  site.live.follow(kind, site.addon);
+  const object = await site.api.get(memberKind(kind), identity);
+  if (!object) return start(site, parcel, hooks);
+  const seen = observe(kind, object);
+  if (seen.addon !== site.addon) return 'an object of that name exists and is not the hook';
+  if (hasCompleted(object)) return undefined;
+  if (seen.health.is !== 'failed') return 'it is running';
+  const isDue = Date.now() - Date.parse(object.metadata.creationTimestamp ?? '') > RETRY_PAUSE_MS;
+  if (isDue && !isDeleting(seen)) await site.api.remove(kind, seen);
+  return 'it failed, and will be run again';
+}
+
+/** A hook that an earlier removal left behind has succeeded for that removal, not for this one. */
+async function discardEarlierRun({ api, addon, cluster }: Site, { kind, identity }: Parcel): Promise<void> {
+  const object = await api.get(memberKind(kind), identity);
+  const seen = object && observe(kind, object);
+  if (seen?.addon === addon && seen.cluster === cluster && hasCompleted(object)) await api.remove(kind, seen);
+}
+
+/**
+ * Takes each hook one step on, and resolves with why some have not succeeded yet. The inventory lists a hook before it
+ * starts, so that it is removed with the rest, and notes its success, so that it runs once even if it expires.
+ */
+export async function advanceHooks(site: Site, before: Inventory, hooks: Hooks): Promise<string[]> {
+  const unfinished: string[] = [];
+  const parcels: Parcel[] = [];
+  for (const hook of hooks.manifests) {
+    const kind = await site.api.discover(hook.apiVersion, hook.kind);
+    if (kind) parcels.push(parcelOf(hook, kind, {}, site));
+    else unfinished.push(`${describe(identityOf(hook))}: the cluster does not serve ${hook.apiVersion}`);
+  }
+  const entries = new Map<string, Entry>(before.objects.map((entry) => [idOf(entry), entry]));
+  const hooksSince = before.hooksSince ?? Date.now();
+  const record = (): Promise<void> =>
+    site.inventory.write({ ...before, revision: undefined, hooksSince, objects: [...entries.values()] });
+  const entryOf = ({ identity, orphan }: Parcel): Entry => ({ ...identity, orphan: orphan || undefined });
+
+  if (before.hooksSince === undefined) for (const parcel of parcels) await discardEarlierRun(site, parcel);
+  const pending = parcels.filter(({ identity }) => !(before.hooksSince && entries.get(idOf(identity))?.done));
+  for (const parcel of pending) entries.set(idOf(parcel.identity), entryOf(parcel));
+  await record();
+  for (const parcel of pending) {
+    const why = await advance(site, parcel, hooks);
+    if (why) unfinished.push(`${describe(parcel.identity)}: ${why}`);
+    else entries.set(idOf(parcel.identity), { ...entryOf(parcel), done: true });
+  }
+  await record();
+  return unfinished;
+}

@@ -1,0 +1,87 @@
+import { ADOPT } from '../../resources/marks.js';
+import { isDeleting } from '../../resources/meta.js';
+import { CRD, describe, groupKindOf, type Identity, NAMESPACE } from '../templates/manifest.js';
+import type { Entry } from './inventory.js';
+import type { Observed } from './live.js';
+import type { Parcel } from './parcels.js';
+import { conflict, type Halt, waiting } from './site.js';
+
+export interface Step {
+  readonly is: 'write';
+  readonly parcel: Parcel;
+  readonly live: Observed | undefined;
+  /** Whether the manifest differs from the one last applied, as opposed to the object having drifted. */
+  readonly isNew: boolean;
+}
+
+export type Decision =
+  Step | { readonly is: 'keep'; readonly entry: Entry } | { readonly is: 'blocked'; readonly halt: Halt };
+
+export interface Situation {
+  readonly addon: string;
+  readonly adopt: boolean;
+  readonly rollback: boolean;
+  readonly entry: Entry | undefined;
+  readonly live: Observed | undefined;
+  /** The other add-on whose label the object carries, if its inventory lists it too. */
+  readonly rival: string | undefined;
+}
+
+/** Whether the object is as the inventory says. */
+export function isIntact(entry: Entry, live: Observed | undefined): boolean {
+  if (!live) return Boolean(entry.done);
+  if (entry.borrowed) return true;
+  const isSameObject = live.metadata.uid === entry.uid && live.expiring === Boolean(entry.done);
+  return isSameObject && (Boolean(entry.fixed) || live.fields === entry.fields);
+}
+
+/** What the inventory says of an object that is as its parcel wants it. */
+export function entryFor({ identity, hash, orphan, strategy }: Parcel, live: Observed): Entry {
+  return {
+    ...identity,
+    uid: live.metadata.uid,
+    hash,
+    fields: live.fields,
+    orphan: orphan || undefined,
+    fixed: strategy === 'create-only' || undefined,
+    done: live.expiring || undefined,
+  };
+}
+
+export function belongsTo(rival: string, identity: Identity): Halt {
+  return conflict(`${describe(identity)} belongs to the add-on ${rival}`);
+}
+
+const keep = (entry: Entry): Decision => ({ is: 'keep', entry });
+const blocked = (halt: Halt): Decision => ({ is: 'blocked', halt });
+
+function forStranger(parcel: Parcel, { live, adopt, rival }: Situation): Decision {
+  const { identity, strategy } = parcel;
+  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only')
+    return keep({ ...identity, borrowed: true, fixed: true });
+  if (rival) return blocked(belongsTo(rival, identity));
+  if (adopt) return { is: 'write', parcel, live, isNew: true };
+  const remedy = `To take it over, annotate the add-on ${ADOPT}: "true"`;
+  return blocked(conflict(`${describe(identity)} already exists and is not this add-on's. ${remedy}`));
+}
+
+/** What to do about one object. */
+export function decide(parcel: Parcel, situation: Situation): Decision {
+  const { identity, strategy } = parcel;
+  const { addon, rollback, entry, live, rival } = situation;
+  if (strategy === 'read-only') return keep({ ...identity, borrowed: true });
+  const isNew = entry?.hash !== parcel.hash;
+  if (!live) return entry?.done && !isNew ? keep(entry) : { is: 'write', parcel, live, isNew };
+  if (isDeleting(live))
+    return blocked(waiting(`${describe(identity)} is being deleted, and will be applied when it is gone`));
+
+  // Either mark is enough, so an edited label is drift and a lost inventory loses nothing.
+  const isOurs = live.addon === addon || (live.metadata.uid === entry?.uid && !rival);
+  if (!isOurs) return forStranger(parcel, situation);
+
+  // Taking a CRD back could drop a version or fields in which objects are stored by now.
+  const keepsNewerCrd = groupKindOf(identity) === CRD && (isNew ? rollback : entry.fixed);
+  if (strategy === 'create-only' || keepsNewerCrd) return keep({ ...entryFor(parcel, live), fixed: true });
+  const isAsApplied = !isNew && live.metadata.uid === entry.uid && live.fields === entry.fields;
+  return isAsApplied ? keep(entryFor(parcel, live)) : { is: 'write', parcel, live, isNew };
+}

@@ -1,0 +1,231 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { KubeApi } from '../../resources/api.js';
+import { isCleared, isForgotten } from '../../resources/marks.js';
+import { isDeleting } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { DEFAULT_INSTALL_NAMESPACE } from '../../resources/ocm/configs.js';
+import { revisionOf } from '../../resources/ocm/references.js';
+import { isLabelValue } from '../../resources/selectors.js';
+import type { ActorContext } from '../../system/actor.js';
+import { pause } from '../../system/clock.js';
+import { messageOf, TryAgain } from '../../system/errors.js';
+import type { DeliveryState } from '../addon/messages.js';
+import type { DeliverOrder } from '../cluster/messages.js';
+import { credentialsOf } from '../identity/credentials.js';
+import type { Keyring } from '../identity/keyring.js';
+import type { Hub } from '../shared/hub.js';
+import type { Blueprint, Hashes, Revisions } from '../shared/revisions.js';
+import { digestOf } from '../shared/status.js';
+import { RenderError } from '../templates/manifest.js';
+import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
+import { Application } from './apply.js';
+import { inspect } from './inspect.js';
+import { Halt, invalid, type Site, waiting } from './site.js';
+import { withdraw, type Withdrawal } from './withdraw.js';
+
+/** So many repairs mean a fight with another controller. Each further one waits first, though not for long. */
+const FIGHT = { repairs: 20, withinMs: 60_000, pauseMs: 2000 };
+/** The inventory is not watched. Reading it again now and then is what notices that someone has deleted it. */
+const INVENTORY_TRUST_MS = 60_000;
+
+/** What the postings of one cluster share. */
+export interface Office {
+  readonly context: ActorContext;
+  readonly hub: Hub;
+  readonly hubApi: KubeApi;
+  readonly revisions: Revisions;
+  readonly keyring: Keyring;
+  readonly hookDeadlineMs: number;
+}
+
+interface Target {
+  readonly revision: string;
+  readonly source: Hashes;
+  readonly rollback: boolean;
+}
+
+interface Rendered {
+  readonly blueprint: Blueprint;
+  readonly rendering: Rendering;
+}
+
+/** The hub no longer says what the order says. A newer order is on its way. */
+export class Superseded extends Error {}
+
+const installNamespacesOf = ({ config }: Blueprint): string[] =>
+  [DEFAULT_INSTALL_NAMESPACE, config?.agentInstallNamespace || []].flat();
+
+/** One add-on on one member, for as long as the connection lasts: it turns each order into a state to report. */
+export class Posting {
+  /** What the objects were last compared with. While it holds, nothing needs rendering. */
+  #checked: string | undefined;
+  #inventoryReadAt = -Infinity;
+  #repairedAt: number[] = [];
+  /** Once the inventory is gone, only this knows what the withdrawal left behind. */
+  #withdrawn: { readonly uid: string; readonly state: DeliveryState } | undefined;
+
+  constructor(
+    private readonly site: Site,
+    private readonly office: Office,
+  ) {}
+
+  /** The next pass takes nothing for granted. */
+  doubt(): void {
+    this.#checked = undefined;
+    this.#inventoryReadAt = -Infinity;
+  }
+
+  async deliver(order: DeliverOrder): Promise<DeliveryState> {
+    const { site, office } = this;
+    if (!isLabelValue(site.addon))
+      throw invalid("the add-on's name labels its objects, so it may have 63 characters at most");
+    this.#refreshInventory();
+    const inventory = await site.inventory.read();
+    const cluster = office.hub.clusters.get(site.cluster);
+    const inputs = digestOf([order.revision, cluster && clusterInputsOf(cluster)]);
+    const source = { template: order.template, config: order.config };
+    // Credentials expire during a pause too. A template that cannot be rendered has none.
+    if (order.paused && this.#checked === undefined)
+      await this.#prepare(inventory.source ?? source).catch(() => undefined);
+    if (inventory.revision === order.revision && (order.paused || this.#checked === inputs)) {
+      const { state, intact } = await inspect(site, inventory);
+      if (intact || order.paused) return state;
+    }
+    if (order.paused) return { is: 'waiting', message: 'It is paused' };
+
+    // Set first, so that a doubt raised during the pass is not lost.
+    this.#checked = inputs;
+    try {
+      await this.#bring({ revision: order.revision, source, rollback: order.rollback }, order);
+    } catch (error) {
+      if (error instanceof Halt || error instanceof RenderError) await this.#tendRunning(order);
+      throw error;
+    }
+    const uncredentialed = office.keyring.problemOf(site.addon);
+    if (uncredentialed) throw waiting(uncredentialed);
+    const applied = await site.inventory.read();
+    site.live.narrow(site.addon, applied.objects);
+    return (await inspect(site, applied)).state;
+  }
+
+  async withdraw(uid: string): Promise<DeliveryState> {
+    if (this.#withdrawn?.uid === uid) return this.#withdrawn.state;
+    const { site, office } = this;
+    const [install, cluster] = await Promise.all([
+      this.#readInstall(),
+      office.hubApi.get(ManagedClusters, { name: site.cluster }),
+    ]);
+    const isConfirmed =
+      install?.metadata.uid === uid && isDeleting(install) && isCleared(install) && cluster && !isForgotten(cluster);
+    if (!isConfirmed) throw new Superseded();
+    this.doubt();
+    const state = await withdraw(site, {
+      hooksFor: (source) => this.#hooksOf(source ?? revisionOf(install)),
+      hookDeadlineMs: office.hookDeadlineMs,
+    });
+    if (state.is === 'withdrawn') {
+      this.#withdrawn = { uid, state };
+      office.context.log.info({ addon: site.addon, left: state.left }, 'withdrawn');
+    }
+    return state;
+  }
+
+  #refreshInventory(): void {
+    const now = this.office.context.clock.now();
+    if (now - this.#inventoryReadAt < INVENTORY_TRUST_MS) return;
+    this.site.inventory.expire();
+    this.#inventoryReadAt = now;
+  }
+
+  async #bring(target: Target, order: DeliverOrder): Promise<void> {
+    const { site, office } = this;
+    const inventory = await site.inventory.read();
+    const isRepair = inventory.revision === target.revision;
+    if (isRepair) await this.#calmDown();
+    const { blueprint, rendering } = await this.#prepare(target.source);
+    const shipment = {
+      ...target,
+      manifests: [...rendering.objects, ...(await office.keyring.manifestsOf(site.addon))],
+      spec: blueprint.template.agentSpec,
+      namespaces: installNamespacesOf(blueprint),
+      adopt: order.adopt,
+      confirm: () => this.#confirmDelivery(order),
+    };
+    const application = new Application(site, shipment, inventory);
+    try {
+      await application.run();
+    } finally {
+      const { applied, left } = application;
+      const fields = { addon: site.addon, revision: target.revision };
+      if (applied > 0) office.context.log.info({ ...fields, objects: applied }, isRepair ? 'repaired' : 'applied');
+      if (left) office.context.log.info({ ...fields, left }, 'not pruned');
+      if (applied > 0 && isRepair)
+        this.#repairedAt = [...this.#repairedAt, office.context.clock.now()].slice(-FIGHT.repairs);
+    }
+  }
+
+  /** A revision that cannot begin leaves the previous one running, and that one is still kept right. */
+  async #tendRunning(order: DeliverOrder): Promise<void> {
+    try {
+      const { revision, source } = await this.site.inventory.read();
+      if (revision && source && revision !== order.revision)
+        await this.#bring({ revision, source, rollback: false }, order);
+    } catch (error) {
+      if (error instanceof Superseded) throw error;
+      // The status is taken by the reason why the new revision cannot begin.
+      const fields = { addon: order.addon, cause: messageOf(error) };
+      this.office.context.log.warn(fields, 'cannot repair the revision that is running');
+    }
+  }
+
+  async #calmDown(): Promise<void> {
+    const { clock, log, signal } = this.office.context;
+    if (this.#repairedAt.filter((at) => clock.now() - at < FIGHT.withinMs).length < FIGHT.repairs) return;
+    log.warn({ addon: this.site.addon }, "something else keeps changing the add-on's objects");
+    await pause(FIGHT.pauseMs, signal, clock);
+  }
+
+  /** Renders, and has the credentials that the result needs kept fresh. */
+  async #prepare(source: Hashes): Promise<Rendered> {
+    const { addon, cluster, api } = this.site;
+    const rendered = await this.#render(source);
+    const { registration = [] } = rendered.blueprint.template;
+    this.office.keyring.hold(addon, api, credentialsOf({ addon, cluster }, registration, rendered.rendering.namespace));
+    return rendered;
+  }
+
+  async #render(source: Hashes): Promise<Rendered> {
+    const { addon } = this.site;
+    const blueprint = await this.office.revisions.blueprint(addon, source);
+    if (!blueprint) throw waiting('the hub does not hold the content of this revision');
+    const cluster = this.office.hub.clusters.get(this.site.cluster);
+    if (!cluster) throw new TryAgain('the ManagedCluster is not there yet');
+    return { blueprint, rendering: render(blueprint, { addon, cluster, by: 'push' }) };
+  }
+
+  async #hooksOf(source: Hashes | undefined): ReturnType<Withdrawal['hooksFor']> {
+    if (!source) return { manifests: [], namespaces: [] };
+    try {
+      const { blueprint, rendering } = await this.#render(source);
+      return { manifests: rendering.hooks, namespaces: installNamespacesOf(blueprint) };
+    } catch (error) {
+      if (error instanceof Halt || error instanceof RenderError) return { problem: error.message };
+      throw error;
+    }
+  }
+
+  #readInstall(): Promise<Install | undefined> {
+    const { hub, hubApi } = this.office;
+    return hubApi.get(hub.dialect.installs, { namespace: this.site.cluster, name: this.site.addon });
+  }
+
+  async #confirmDelivery({ uid, revision, template, config }: DeliverOrder): Promise<void> {
+    const install = await this.#readInstall();
+    const isCurrent =
+      install?.metadata.uid === uid &&
+      !isDeleting(install) &&
+      isDeepStrictEqual(revisionOf(install), { revision, template, config });
+    if (!isCurrent) throw new Superseded();
+  }
+}

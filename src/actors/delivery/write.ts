@@ -1,0 +1,97 @@
+import { z } from 'zod';
+import { ApiError, hasCode } from '../../resources/api.js';
+import { isDeleting } from '../../resources/meta.js';
+import { TryAgain } from '../../system/errors.js';
+import { describe, type Manifest } from '../templates/manifest.js';
+import { withLiveValues } from './field-paths.js';
+import { INVENTORY_NAMESPACE } from './inventory.js';
+import { memberKind, type Observed } from './live.js';
+import type { Parcel } from './parcels.js';
+import type { Step } from './plan.js';
+import { haltFor, isImmutability, isVerdict } from './refusals.js';
+import { type Site, waiting } from './site.js';
+
+// One object on its way to a member: the dry run, and the write itself.
+
+const TRIES = 3;
+const STAND_IN_NAME = 'troupe-rehearsal';
+const specOnly = z.object({ spec: z.looseObject({}) });
+
+/** The manifest, less what others are entitled to decide. */
+async function draftOf({ api }: Site, { parcel, live, isNew }: Step): Promise<Manifest> {
+  if (!live) return parcel.manifest;
+  let draft = parcel.manifest;
+  const ignored = parcel.ignored.filter(({ untilChanged }) => !(untilChanged && isNew));
+  const object = ignored.length > 0 && (await api.get(memberKind(parcel.kind), parcel.identity));
+  if (object) for (const { path } of ignored) draft = withLiveValues(draft, object, path) as Manifest;
+  const spec = live.scaled ? specOnly.safeParse(draft).data?.spec : undefined;
+  return spec ? { ...draft, spec: { ...spec, replicas: undefined } } : draft;
+}
+
+/** The server's verdict against the draft, if it has one. Nothing is stored. */
+async function verdictOn({ api }: Site, { kind }: Parcel, draft: Manifest): Promise<ApiError | undefined> {
+  try {
+    await api.rehearse(kind, draft);
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return isVerdict(error) ? error : undefined;
+  }
+}
+
+/** Throws unless the server would take the object as a new one, so that nothing is deleted in vain. */
+async function rehearseReplacement(site: Site, parcel: Parcel): Promise<void> {
+  const { manifest } = parcel;
+  const standIn = { ...manifest, metadata: { ...manifest.metadata, name: STAND_IN_NAME } };
+  const verdict = await verdictOn(site, parcel, standIn);
+  // The object that is to be replaced still holds its addresses, its ports and its share of a quota.
+  if (verdict && !/already allocated|exceeded quota/.test(verdict.message)) throw haltFor(verdict, manifest);
+}
+
+/** What the pass is about to bring, for want of which a dry run may fail where the write would not. */
+export interface Outlook {
+  readonly newNamespaces: ReadonlySet<string | undefined>;
+  readonly hasWebhooks: boolean;
+}
+
+/** Throws what `write` would, as far as that can be known before anything has changed. */
+export async function rehearse(site: Site, step: Step, { newNamespaces, hasWebhooks }: Outlook): Promise<void> {
+  const { parcel } = step;
+  const draft = await draftOf(site, step);
+  // A namespace that is still to come has a stand-in, where only the manifest's own validity can be judged.
+  const isElsewhere = newNamespaces.has(parcel.identity.namespace);
+  const namespace = isElsewhere ? INVENTORY_NAMESPACE : draft.metadata.namespace;
+  const verdict = await verdictOn(site, parcel, { ...draft, metadata: { ...draft.metadata, namespace } });
+  if (!verdict) return;
+  const isAboutThePlace = hasCode(verdict, 403, 404) || isImmutability(verdict) || /admission/i.test(verdict.message);
+  const isPremature =
+    (isElsewhere && isAboutThePlace) ||
+    (hasCode(verdict, 403) && /not found|no \w+ with name/.test(verdict.message)) ||
+    (hasWebhooks && verdict.message.includes('admission webhook')) ||
+    verdict.message.includes('does not support dry run');
+  if (isPremature) return;
+  if (parcel.replaceable && isImmutability(verdict)) return rehearseReplacement(site, parcel);
+  throw haltFor(verdict, parcel.manifest);
+}
+
+/** Applies one object, and resolves with what the server made of it. */
+export async function write(site: Site, step: Step, triesLeft = TRIES): Promise<Observed> {
+  const { parcel, live } = step;
+  const { kind, identity, manifest } = parcel;
+  try {
+    return site.live.wrote(kind, await site.api.apply(memberKind(kind), await draftOf(site, step), live));
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    if (live && parcel.replaceable && isImmutability(error) && !error.message.includes('metadata.uid')) {
+      await rehearseReplacement(site, parcel);
+      await site.api.remove(kind, live);
+    } else if (!hasCode(error, 409)) throw haltFor(error, manifest);
+  }
+  const fresh = await site.live.read(kind, identity);
+  if (fresh && isDeleting(fresh)) throw waiting(`${describe(identity)} is being deleted`);
+  // An object that changed hands meanwhile has to be judged again from the start.
+  const hasChangedHands = fresh && (fresh.metadata.uid !== live?.metadata.uid || fresh.addon !== live.addon);
+  if (hasChangedHands) throw new TryAgain(`${describe(identity)} changed hands while it was applied`);
+  if (triesLeft === 1) throw waiting(`${describe(identity)} keeps changing while it is applied`);
+  return write(site, { ...step, live: fresh }, triesLeft - 1);
+}

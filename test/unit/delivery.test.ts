@@ -1,0 +1,227 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { describe, expect, test } from 'vitest';
+import { concurrently } from '../../src/actors/delivery/concurrently.js';
+import { parsePath, parsePointer, withLiveValues } from '../../src/actors/delivery/field-paths.js';
+import { healthOf } from '../../src/actors/delivery/health.js';
+import { packed, unpacked } from '../../src/actors/delivery/inventory.js';
+import { parcelOf } from '../../src/actors/delivery/parcels.js';
+import { decide, entryFor } from '../../src/actors/delivery/plan.js';
+import { haltFor, reasonOf } from '../../src/actors/delivery/refusals.js';
+import { byStage } from '../../src/actors/delivery/stages.js';
+import { CRD } from '../../src/actors/templates/manifest.js';
+import { ApiError } from '../../src/resources/api.js';
+import * as d from '../support/delivery.js';
+import * as o from '../support/objects.js';
+
+const OWNER = { addon: 'demo', cluster: 'east' };
+const parcel = (manifest, spec = {}, namespaced = true) =>
+  parcelOf(manifest, { group: '', plural: `${manifest.kind.toLowerCase()}s`, namespaced }, spec, OWNER);
+
+describe('health', () => {
+  const now = { observedGeneration: 2 };
+  const having = (type, status, more) => ({ conditions: [{ type, status, ...more }] });
+  const two = { replicas: 2, updatedReplicas: 2, availableReplicas: 2, readyReplicas: 2 };
+  const nodes = { desiredNumberScheduled: 3, updatedNumberScheduled: 3, numberAvailable: 3 };
+  const overdue = having('Progressing', 'False', { reason: 'ProgressDeadlineExceeded' });
+
+  test.each([
+    ['Deployment.apps', 'healthy', { ...now, ...two }],
+    ['Deployment.apps', 'healthy', now, { replicas: 0 }],
+    ['Deployment.apps', 'pending', { ...two, observedGeneration: 1 }],
+    ['Deployment.apps', 'pending', { ...now, ...two, availableReplicas: 1 }],
+    ['Deployment.apps', 'pending', { ...now, ...two, replicas: 3 }],
+    ['Deployment.apps', 'failed', { ...now, ...overdue }],
+    ['Deployment.apps', 'pending', { ...overdue, observedGeneration: 1 }],
+    ['DaemonSet.apps', 'healthy', { ...now, ...nodes }],
+    ['DaemonSet.apps', 'pending', {}],
+    ['DaemonSet.apps', 'pending', { ...now, ...nodes, updatedNumberScheduled: 2 }],
+    [
+      'DaemonSet.apps',
+      'healthy',
+      { ...now, ...nodes, updatedNumberScheduled: 0 },
+      { updateStrategy: { type: 'OnDelete' } },
+    ],
+    ['StatefulSet.apps', 'healthy', { ...now, ...two }],
+    ['StatefulSet.apps', 'pending', { ...now, ...two, updatedReplicas: 1 }],
+    [
+      'StatefulSet.apps',
+      'healthy',
+      { ...now, ...two, updatedReplicas: 1 },
+      { updateStrategy: { rollingUpdate: { partition: 1 } } },
+    ],
+    ['Job.batch', 'pending', {}],
+    ['Job.batch', 'healthy', having('Complete', 'True')],
+    ['Job.batch', 'failed', having('Failed', 'True')],
+    ['Pod', 'healthy', having('Ready', 'True')],
+    ['Pod', 'failed', { phase: 'Failed' }],
+    [CRD, 'pending', { conditions: null }],
+    [CRD, 'healthy', having('Established', 'True')],
+    [CRD, 'failed', having('NamesAccepted', 'False')],
+    ['Widget.example.com', 'healthy', having('Ready', 'True')],
+    ['Widget.example.com', 'pending', having('Ready', 'Unknown')],
+    ['Widget.example.com', 'pending', having('Ready', 'True', { observedGeneration: 1 })],
+    ['Widget.example.com', 'pending', { ...having('Ready', 'True'), observedGeneration: 1 }],
+    ['Widget.example.com', 'healthy', 'a status of any shape'],
+    ['ConfigMap', 'healthy', undefined],
+  ])('a %s at generation 2 is %s with the status %j', (kind, health, status, spec = {}) => {
+    expect(healthOf(kind, { metadata: { generation: 2 }, spec: { replicas: 2, ...spec }, status }).is).toBe(health);
+  });
+});
+
+describe('ignored fields', () => {
+  const containers = (a, b) => [
+    { name: 'a', image: a },
+    { name: 'b', image: b },
+  ];
+  const wanted = { notes: { 'x.io/y': 'own' }, containers: containers('own', 'own') };
+  const live = { notes: { 'x.io/y': 'live' }, containers: containers('live-a', 'live-b').reverse(), extra: 'live' };
+  const note = { notes: { 'x.io/y': 'live' } };
+
+  test.each([
+    ['.notes["x.io/y"]', note],
+    ['.notes."x.io/y"', note],
+    ['{$.notes.x\\.io/y}', note],
+    ['/notes/x.io~1y', note],
+    ['.containers[*].image', { containers: containers('live-a', 'live-b') }],
+    ['.containers[0].image', { containers: containers('live-a', 'own') }],
+    ['/containers/1/image', { containers: containers('own', 'live-b') }],
+    ['.containers[?(@.name=="b")].image', { containers: containers('own', 'live-b') }],
+    ['.containers[] | select(.name == "b") | .image', { containers: containers('own', 'live-b') }],
+    ['.extra', {}],
+    ['.notes.absent.deeper', {}],
+  ])('%s takes the live value there, and nowhere else', (text, changes) => {
+    const path = text.startsWith('/') ? parsePointer(text) : parsePath(text);
+    expect(withLiveValues(wanted, live, path)).toEqual({ ...wanted, ...changes });
+  });
+
+  test.each(['', 'spec', '..name', '.a | del(.b)'])('the path %j is refused, not guessed at', (text) => {
+    expect(() => parsePath(text)).toThrow(/cannot read the path/);
+  });
+
+  test('a CA bundle that the manifest asks to have injected is left to the injector', () => {
+    const hook = (caBundle) => ({ webhooks: [{ name: 'a', clientConfig: { caBundle } }] });
+    const manifest = { ...d.deadWebhook('hook', 'example.com'), ...hook('Cg==') };
+    expect(parcel(manifest).ignored).toEqual([]);
+    const [{ path }] = parcel(d.annotated(manifest, { 'cert-manager.io/inject-ca-from': 'a/b' })).ignored;
+    expect(withLiveValues(manifest, hook('real'), path)).toMatchObject(hook('real'));
+  });
+});
+
+test('stages put what is needed before what needs it, and what intercepts last', () => {
+  const order = [
+    [o.namespace('a'), d.crd('example.com')],
+    [o.secret('a/b'), d.clusterRole('a')],
+    [d.roleBinding('a/b', 'a', 'a')],
+    [o.deployment('a/b'), d.pod('a/b')],
+    [d.widget('example.com', 'a/b'), o.manifest('gateway.networking.k8s.io/v1', 'Gateway', 'a/b')],
+    [d.deadWebhook('a', 'example.com'), o.manifest('apiregistration.k8s.io/v1', 'APIService', 'a')],
+  ];
+  expect(byStage(order.toReversed().flat(), (each) => each)).toEqual(order);
+});
+
+describe('deciding', () => {
+  const seen = (changes) => ({ metadata: { uid: '1' }, addon: 'demo', fields: 'f', expiring: false, ...changes });
+  const decision = (wanted, situation) =>
+    decide(wanted, { addon: 'demo', entry: entryFor(wanted, seen()), live: seen(), ...situation });
+  const stranger = { metadata: { uid: '2' }, addon: undefined };
+
+  test.each([
+    ['as it was applied', 'keep', {}],
+    ['missing', 'write', { live: undefined }],
+    ['edited', 'write', { live: seen({ fields: 'g' }) }],
+    ['ours by its label alone', 'write', { entry: undefined }],
+    ['ours by its uid alone', 'write', { live: seen({ addon: undefined, fields: 'g' }) }],
+    ["a stranger's namesake", 'blocked', { live: seen(stranger) }],
+    ["a stranger's, with leave to adopt", 'write', { live: seen(stranger), adopt: true }],
+    ["another add-on's, even with leave to adopt", 'blocked', { live: seen({ addon: 'x' }), rival: 'x', adopt: true }],
+  ])('an object that is %s: %s', (_, is, situation) => {
+    expect(decision(parcel(o.configMap('a/b')), situation).is).toBe(is);
+  });
+
+  test('a rollback leaves a newer CRD in place, until the CRD changes again', () => {
+    const [older, newer, newest] = ['a', 'b', 'c'].map((field) =>
+      parcel(d.crd('example.com', 'Widget', [field]), {}, false),
+    );
+    const { is, entry } = decision(older, { entry: entryFor(newer, seen()), rollback: true });
+    expect(is).toBe('keep');
+    expect(decision(older, { entry, live: seen({ fields: 'g' }) }).is).toBe('keep');
+    expect(decision(newest, { entry }).is).toBe('write');
+  });
+
+  test('an orphan, a Namespace and a CRD are never replaced', () => {
+    const asking = (manifest, more) => parcel(d.annotated(manifest, { ...d.REPLACE, ...more })).replaceable;
+    expect(asking(d.job('a/b'))).toBe(true);
+    expect([asking(d.job('a/b'), d.ORPHAN), asking(o.namespace('a')), asking(d.crd('example.com'))]).toEqual([
+      false,
+      false,
+      false,
+    ]);
+  });
+});
+
+describe("a server's refusal", () => {
+  const map = o.configMap('a/b');
+  const dump = `{"env":[{"name":"PIN","value":"a: \\"b, }"}],"more":"${'x'.repeat(60)}"}`;
+
+  test.each([
+    ['name: Invalid value: "A_b": not a name', 'name: Invalid value: "A_b": not a name'],
+    [
+      `[a: Invalid value: ${dump}: immutable, b: Invalid value: -1: too low]`,
+      '[a: Invalid value: …: immutable, b: Invalid value: -1: too low]',
+    ],
+    ['.data.pin: expected string, got &value.valueUnstructured{Value:1234}', '.data.pin: expected string'],
+    ['pod updates may not change fields\n@@ -1 +1 @@\n-"Value": "1234"', 'pod updates may not change fields'],
+  ])('keeps its reason and loses what it dumps: %s', (message, reason) => {
+    expect(reasonOf(new Error(message), map)).toBe(reason);
+  });
+
+  test("never quotes a Secret's value, in any spelling", () => {
+    const value = 'two\n"lines"';
+    const { manifest } = parcel(o.secret('a/b', { key: value, short: 'ab' }));
+    const message = `denied: ${value} ${JSON.stringify(value)} ${btoa(value)}, x: Invalid value: "ab": no`;
+    expect(reasonOf(new Error(message), manifest)).toBe('denied: … "…" …, x: Invalid value: …: no');
+  });
+
+  test.each([
+    [422, 'invalid', 'refused'],
+    [403, 'denied by policy', 'refused'],
+    [404, 'namespaces "a" not found', 'refused'],
+    [500, 'failed to create typed patch object', 'refused'],
+    [403, 'unable to create new content in namespace a because it is being terminated', 'waiting'],
+    [500, 'failed calling webhook', 'waiting'],
+    [503, 'unavailable', 'waiting'],
+  ])('%d "%s" is reported as %s, with the name of the object', (code, message, is) => {
+    const { state } = haltFor(new ApiError(code, message), map);
+    expect(state).toMatchObject({ is, message: expect.stringMatching(/^ConfigMap a\/b/) });
+  });
+});
+
+describe('the inventory', () => {
+  test('of two revisions of 2,000 objects fits in a ConfigMap', () => {
+    const hex = (bytes) => randomBytes(bytes).toString('hex');
+    const objects = Array.from({ length: 4000 }, () => ({
+      ...{ apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'RoleBinding', namespace: hex(20), name: hex(60) },
+      ...{ uid: randomUUID(), hash: hex(8), fields: hex(8) },
+    }));
+    const data = packed({ version: 1, objects });
+    expect(JSON.stringify(data).length).toBeLessThan(2 ** 20);
+    expect(unpacked(data).objects).toEqual(objects);
+  });
+
+  test.each([{}, { 'inventory.json': '{"version":2,"objects":[]}' }, { 'inventory.json.gz': 'AAAA' }])(
+    '%j is unknown, not empty',
+    (data) => expect(unpacked(data)).toBeUndefined(),
+  );
+});
+
+test('after a failure no more work starts, and the work in flight ends first', async () => {
+  const ended = [];
+  const work = async (item) => {
+    if (item === 1) throw new Error('refused');
+    await new Promise(setImmediate);
+    ended.push(item);
+  };
+  await expect(concurrently([0, 1, 2, 3, 4, 5, 6], work)).rejects.toThrow('refused');
+  expect(ended).toContain(0);
+  expect(ended).not.toContain(6);
+});
