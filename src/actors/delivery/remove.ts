@@ -1,4 +1,4 @@
-import type { KubeApi } from '../../resources/api.js';
+import { ApiError, type KubeApi } from '../../resources/api.js';
 import { groupOf, type KindName } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
 import { examples } from '../shared/status.js';
@@ -35,7 +35,10 @@ async function removeOne(site: Site, entry: Entry, staying: readonly Entry[]): P
   if (!isOurs(site, entry, live)) return 'left';
   if (!isDeleting(live)) {
     if (stageOf(entry) === STAGE.container && (await isStillUsed(site, entry, staying))) return 'left';
-    await site.api.remove(kind, live);
+    await site.api.remove(kind, live).catch((error: unknown) => {
+      const isRefusal = error instanceof ApiError && !error.routine;
+      throw isRefusal ? waiting(`${describe(entry)} could not be deleted: ${error.message}`) : error;
+    });
   }
   if (stageOf(entry) !== STAGE.custom) return 'gone';
   const since = (await site.live.read(kind, entry))?.metadata.deletionTimestamp;
