@@ -1,14 +1,15 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { describeLease, LEASE_MS, readLeases } from '../actors/shared/tenancy.js';
 import { newestServed } from '../actors/singleton/crds.js';
 import { connectTo } from '../adapters/kubernetes/connect.js';
 import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
-import { hasCode, ignoring, type KubeApi } from '../resources/api.js';
+import { type Connection, hasCode, ignoring, type KubeApi } from '../resources/api.js';
+import type { Lease } from '../resources/core.js';
 import { type CustomKind, type Kind, metadataOf } from '../resources/kind.js';
 import { WITHDRAW_FINALIZER } from '../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting, type Stored } from '../resources/meta.js';
 import { Addons, Installs } from '../resources/ocm/addon.js';
-import { pause, systemClock as clock } from '../system/clock.js';
 import { childOf } from '../system/signals.js';
 import { CONTROLLERS, type HubSettings } from './settings.js';
 
@@ -16,19 +17,19 @@ const POLL_MS = 500;
 const TRIES = 5;
 const CONCURRENCY = 16;
 
-/** Resolves with a check, which throws if a replica has renewed a Lease since. It takes no Lease itself. */
-async function watchForReplicas(api: KubeApi, namespace: string): Promise<{ any: boolean; check(): Promise<void> }> {
-  const read = async (): ReturnType<typeof readLeases> =>
-    (await readLeases(api, { namespace, controllers: CONTROLLERS })).filter(({ spec }) => spec?.holderIdentity);
+/** Waits until the Leases have gone unrenewed for their lifetime. It takes none, and so leaves nothing on the hub. */
+async function awaitVacancy({ api, server }: Connection, namespace: string): Promise<void> {
+  const read = (): Promise<Lease[]> => readLeases(api, { namespace, controllers: CONTROLLERS });
   const versions = new Set((await read()).map(({ metadata }) => metadata.resourceVersion));
-  return {
-    any: versions.size > 0,
-    async check() {
-      const renewed = (await read()).find(({ metadata }) => !versions.has(metadata.resourceVersion));
-      if (renewed)
-        throw new Error(`stop every replica first, or it would put the finalizers back: ${describeLease(renewed)}`);
-    },
-  };
+  if (versions.size === 0) return;
+  console.log(`Making sure that no replica is running on ${server}. This takes ${LEASE_MS / 1000} s.`);
+  const deadline = performance.now() + LEASE_MS;
+  while (performance.now() < deadline) {
+    await sleep(POLL_MS);
+    const renewed = (await read()).find(({ metadata }) => !versions.has(metadata.resourceVersion));
+    if (renewed)
+      throw new Error(`stop every replica first, or it would put the finalizers back: ${describeLease(renewed)}`);
+  }
 }
 
 /** The objects of one kind. A hub whose CRDs are half deleted is just the one that needs releasing. */
@@ -70,20 +71,12 @@ class Holdings {
 /** Takes Troupe's finalizers off the hub once no replica runs. It connects to no member. */
 export async function release({ kubeconfig, namespace }: HubSettings): Promise<void> {
   const connection = connectTo(hubProfile(kubeconfig, process.env));
-  const { signal } = childOf();
-  const replicas = await watchForReplicas(connection.api, namespace);
-  if (replicas.any) {
-    console.log(`Making sure that no replica is running on ${connection.server}. This takes ${LEASE_MS / 1000} s.`);
-    for (const deadline = clock.now() + LEASE_MS; clock.now() < deadline; await replicas.check())
-      await pause(POLL_MS, signal);
-  }
-
-  const api = connection.api.within({ signal, assertEntitled: () => undefined });
+  await awaitVacancy(connection, namespace);
+  const api = connection.api.within({ signal: childOf().signal, assertEntitled: () => undefined });
   const [addons, installs] = await Promise.all([Holdings.of(api, Addons), Holdings.of(api, Installs)]);
   // An add-on that is being deleted goes with its finalizer, and the garbage collector must not take its installs too.
   await installs.release(new Set(addons.objects.filter(isDeleting).map(({ metadata }) => metadata.uid)));
   await addons.release(new Set());
-  await replicas.check();
   connection.close();
   console.log('No finalizer of Troupe is left, and no member was touched.');
 }

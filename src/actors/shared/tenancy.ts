@@ -105,8 +105,8 @@ export class Tenancy {
   /** Lets a successor start at once. Only for a deployment that has no other replica. */
   async release(): Promise<void> {
     this.#trustedUntil = -Infinity;
-    for (const lease of await leasesHere(this.#api, this.options))
-      if (this.#isOurs(lease)) await this.#api.remove(Leases, lease);
+    const ours = (await leasesHere(this.#api, this.options)).filter((lease) => this.#isOurs(lease));
+    await Promise.all(ours.map((lease) => this.#api.remove(Leases, lease)));
   }
 
   /** All or none, so that a deployment which has to wait keeps no other from a controller. */
