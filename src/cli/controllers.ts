@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { addonActors } from '../actors/addon/kind.js';
 import { clusterActors } from '../actors/cluster/kind.js';
+import { Sources } from '../actors/cluster/sources.js';
 import { placementActors } from '../actors/placement/kind.js';
 import { Hub } from '../actors/shared/hub.js';
 import { Revisions } from '../actors/shared/revisions.js';
@@ -8,6 +9,7 @@ import { setStatuses, STANDARD_SETS, standardSets } from '../actors/singleton/cl
 import { crdInstaller, dialectOf } from '../actors/singleton/crds.js';
 import { leftoverSweeper, queueSweeper } from '../actors/singleton/housekeeping.js';
 import { after, type Singleton, singletonActors } from '../actors/singleton/kind.js';
+import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
 import type { Connect, Connection, HubAddress } from '../resources/api.js';
 import type { ActorKind } from '../system/actor.js';
 import { pause } from '../system/clock.js';
@@ -32,6 +34,7 @@ export interface Wiring {
 export class Controllers {
   readonly #revisions: Revisions;
   #hub: Hub | undefined;
+  #sources: Sources | undefined;
   #obstacle = 'the CRDs have not been looked for yet';
 
   constructor(private readonly wiring: Wiring) {
@@ -45,7 +48,11 @@ export class Controllers {
       this.#runs('clusters') && hub.synced
         ? Object.keys(STANDARD_SETS).filter((name) => !hub.clusterSets.get(name))
         : [];
-    return [...hub.problems(), ...missing.map((name) => `the cluster set ${name} does not exist yet`)];
+    return [
+      ...hub.problems(),
+      ...(this.#sources?.problems() ?? []),
+      ...missing.map((name) => `the cluster set ${name} does not exist yet`),
+    ];
   }
 
   async start(): Promise<void> {
@@ -76,7 +83,7 @@ export class Controllers {
     const kinds = this.#kindsOn(hub);
     this.#hub = hub;
     // An actor that started on a cache which is still filling would take what is missing for gone.
-    while (!hub.synced) {
+    while (!hub.synced || this.#sources?.synced === false) {
       signal.throwIfAborted();
       await pause(20, signal);
     }
@@ -101,14 +108,28 @@ export class Controllers {
   }
 
   #kindsOn(hub: Hub): ActorKind[] {
-    const { settings, hubAddress, connectToHub, connectToMember } = this.wiring;
+    const { settings, hubAddress, connectToHub, connectToMember, log } = this.wiring;
     const shared = { hub, hubAddress, revisions: this.#revisions, hookDeadlineMs: settings.hookDeadline };
     const graceMs = settings.removalGrace;
     const kinds: ActorKind[] = [];
     if (this.#runs('clusters')) {
       hub.watch('clusterSets');
+      const sources = (this.#sources = new Sources(hub, log, {
+        argocd: settings.argocdSecrets,
+        'cluster-api': settings.clusterApiSecrets,
+        'multicluster-runtime': settings.multiclusterRuntimeSecrets,
+      }));
       const connections = { connect: connectToMember, connectToHub: settings.localCluster ? connectToHub : undefined };
-      kinds.push(clusterActors({ ...shared, ...connections, graceMs, probeIntervalMs: settings.probeInterval }));
+      kinds.push(
+        clusterActors({
+          ...shared,
+          ...connections,
+          sources,
+          tokenIn,
+          graceMs,
+          probeIntervalMs: settings.probeInterval,
+        }),
+      );
     }
     if (this.#runs('placements') || this.#runs('addons')) {
       kinds.push(placementActors(hub, { schedules: this.#runs('placements'), servesAddons: this.#runs('addons') }));

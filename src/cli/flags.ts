@@ -8,6 +8,8 @@ export interface Flag<T> {
   readonly value: string;
   readonly help: string;
   readonly fallback?: string;
+  /** A list that may also be given a piece at a time, by repeating the flag. */
+  readonly repeatable?: boolean;
   /** Throws `InvalidField`. Commander's own errors would repeat the value, which may hold a password. */
   readonly parse: (text: string | undefined, flag: string) => T;
 }
@@ -18,8 +20,9 @@ const dashed = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${
 const variableOf = (name: string): string => `TROUPE_${dashed(name).replaceAll('-', '_').toUpperCase()}`;
 
 export function withFlags(command: Command, flags: Readonly<Record<string, Flag<unknown>>>): Command {
-  for (const [name, { value, help, fallback }] of Object.entries(flags)) {
+  for (const [name, { value, help, fallback, repeatable }] of Object.entries(flags)) {
     const option = new Option(`--${dashed(name)} ${value}`, help).env(variableOf(name));
+    if (repeatable) option.argParser((more: string, before?: string) => (before ? `${before},${more}` : more));
     command.addOption(fallback === undefined ? option : option.default(fallback));
   }
   return command;
@@ -36,6 +39,14 @@ export function readFlags<F extends Readonly<Record<string, Flag<unknown>>>>(com
     return [name, parse(text, flag)];
   });
   return Object.fromEntries(entries) as Values<F>;
+}
+
+/** A message from further in knows only flags. This adds the variable to those that were set by one. */
+export function namingVariables(message: string, command: Command): string {
+  return message.replace(/(?<![\w(-])--[a-z-]+/g, (flag) => {
+    const name = command.options.find(({ long }) => long === flag)?.attributeName();
+    return name && command.getOptionValueSource(name) === 'env' ? `${variableOf(name)} (${flag})` : flag;
+  });
 }
 
 function refuse(flag: string, text: string | undefined, expected: string): never {

@@ -3,12 +3,14 @@ import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { z } from 'zod';
 import { messageOf } from '../system/errors.js';
-import { readFlags, toggle, withFlags } from './flags.js';
+import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
 import { HUB_FLAGS, RUN_FLAGS } from './settings.js';
 
 const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
 const { version, description } = z.object({ version: z.string(), description: z.string() }).parse(JSON.parse(manifest));
 const program = new Command('troupe').description(description).version(version);
+// The value of a mistyped flag may be a password.
+program.configureOutput({ outputError: (text, write) => write(text.replace(/('--[\w-]+)=.*'/s, "$1'")) });
 
 // Each command is imported when it runs, so that `--help` and a mistyped flag answer at once.
 const run = withFlags(program.command('run').description('run one replica'), RUN_FLAGS).action(async () => {
@@ -37,6 +39,6 @@ try {
   await program.parseAsync();
   process.exit(0);
 } catch (error) {
-  console.error(`troupe: ${messageOf(error)}`);
+  console.error(`troupe: ${namingVariables(messageOf(error), run)}`);
   process.exit(1);
 }

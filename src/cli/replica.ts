@@ -73,12 +73,16 @@ export async function startReplica(settings: Settings, log: Logger): Promise<Rep
     meter: metrics,
     mayWrite: () => tenancy?.held ?? true,
   });
-  const connectToMember = memberConnector(settings.allowKubeconfig);
+  const connectToMember = memberConnector({
+    allowed: settings.allowKubeconfig,
+    passed: settings.commandEnv,
+    environment: process.env,
+  });
   const controllers = new Controllers({
     ...{ settings, runtime, backplane, hubConnection, log, signal: stopping.signal },
     hubAddress: hubAddressOf(profile, settings.hubUrl),
     connectToHub: () => guarded(connectTo(profile)),
-    connectToMember: (kubeconfig) => guarded(connectToMember(kubeconfig)),
+    connectToMember: (kubeconfig, author) => guarded(connectToMember(kubeconfig, author)),
   });
 
   metrics.countActors(ACTOR_KINDS, () => runtime.addresses());

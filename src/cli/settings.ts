@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { type Allowance, ALLOWANCES } from '../adapters/kubernetes/kubeconfig-policy.js';
+import { ALLOWABLE_FIELDS, type Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import { LOG_LEVELS } from '../adapters/telemetry/logger.js';
 import { InvalidField } from '../resources/selectors.js';
 import { messageOf } from '../system/errors.js';
@@ -20,6 +20,8 @@ import {
 
 export const CONTROLLERS = ['clusters', 'placements', 'addons'] as const;
 
+const ALLOWANCE_FORMS = [...ALLOWABLE_FIELDS, 'exec:COMMAND', 'env:NAME'].join(', ');
+
 function fileContent(file: string | undefined, flag: string): Buffer | undefined {
   try {
     return file === undefined ? undefined : readFileSync(file);
@@ -28,12 +30,20 @@ function fileContent(file: string | undefined, flag: string): Buffer | undefined
   }
 }
 
+const namespaceName = matching(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'a namespace name');
+
 /** Takes a field's name as the kubeconfig spells it too: `client-key` for `clientKey`. */
-function allowance(text: string | undefined, flag: string): Allowance {
-  return oneOf(ALLOWANCES)(
-    text?.replace(/-(\w)/g, (_, letter: string) => letter.toUpperCase()),
-    flag,
-  );
+function allowance(text = '', flag: string): Allowance {
+  if (/^(exec:\S.*|env:\w+)$/.test(text)) return text as Allowance;
+  const camelCase = text.replace(/-(\w)/g, (_, letter: string) => letter.toUpperCase());
+  const field = ALLOWABLE_FIELDS.find((each) => each === camelCase);
+  if (field) return field;
+  throw new InvalidField(flag, `${JSON.stringify(text)} is not one of ${ALLOWANCE_FORMS}`);
+}
+
+function secretsOf(product: string): Flag<string[]> {
+  const help = `also register the clusters in ${product} Secrets in these namespaces`;
+  return { value: '<NAMESPACES>', help, repeatable: true, parse: listOf(namespaceName) };
 }
 
 export const HUB_FLAGS = {
@@ -46,7 +56,7 @@ export const HUB_FLAGS = {
     value: '<NAME>',
     help: 'where remote-cluster Secrets, revisions and Leases are',
     fallback: 'troupe-system',
-    parse: matching(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'a namespace name'),
+    parse: namespaceName,
   },
 } satisfies Record<string, Flag<unknown>>;
 
@@ -88,10 +98,20 @@ export const RUN_FLAGS = {
     parse: listOf(oneOf(CONTROLLERS)),
   },
   localCluster: toggle('register the hub itself as the cluster "local"'),
+  argocdSecrets: secretsOf("Argo CD's"),
+  clusterApiSecrets: secretsOf("Cluster API's"),
+  multiclusterRuntimeSecrets: secretsOf("multicluster-runtime's"),
   allowKubeconfig: {
     value: '<LIST>',
-    help: `what a Secret's kubeconfig may use: ${ALLOWANCES.join(', ')}`,
+    help: `what a Secret's kubeconfig may use: ${ALLOWANCE_FORMS}`,
+    repeatable: true,
     parse: listOf(allowance),
+  },
+  commandEnv: {
+    value: '<LIST>',
+    help: "the variables of this process that a member's credential command inherits",
+    repeatable: true,
+    parse: listOf(matching(/^[A-Za-z_]\w*$/, 'the name of a variable')),
   },
   probeInterval: {
     value: '<DURATION>',

@@ -62,6 +62,8 @@ export interface Scope {
   /** The gate: called just before each write leaves, and stops it by throwing. Without one, no write is sent. */
   readonly assertEntitled?: () => void;
   readonly timeoutMs?: number;
+  /** Goes past the requests that wait their turn, as a probe must when they are stuck. */
+  readonly urgent?: boolean;
 }
 
 export interface IssuedToken {
@@ -120,5 +122,11 @@ export interface HubAddress {
 /** The message names the cause, and never quotes a credential. */
 export class KubeconfigRefused extends Error {}
 
+/** A credential command or file has failed. The message never quotes what it gave. */
+export class CredentialsUnavailable extends Error {}
+
+/** Who can have written a kubeconfig. What the operator allows kubeconfigs to run or read is not for a tenant's. */
+export type Author = 'operator' | 'tenant';
+
 /** Opens a connection from an untrusted kubeconfig, or throws `KubeconfigRefused`. It does no I/O yet. */
-export type Connect = (kubeconfig: Uint8Array) => Connection;
+export type Connect = (kubeconfig: Uint8Array, author: Author) => Connection;

@@ -15,6 +15,9 @@ export const WITHDRAW_FINALIZER = 'troupe.dev/withdraw';
 export const DELIVERY = 'troupe.dev/delivery';
 export const SOURCE = 'troupe.dev/source';
 export const FORGOTTEN = 'troupe.dev/forgotten';
+export const CLUSTER_NAME = 'troupe.dev/cluster-name';
+export const REGISTERED_FROM = 'troupe.dev/registered-from';
+export const RENEW = 'troupe.dev/renew';
 
 export const ADOPT = 'troupe.dev/adopt';
 export const REPLACE = 'troupe.dev/replace';
@@ -46,24 +49,27 @@ export function isCleared(install: Stored): boolean {
 }
 
 /** On a ManagedCluster: where it came from (no Secret for the hub itself), and which labels came with it. */
-const sourceNote = z.object({ version: z.literal(1), secret: z.string().optional(), labels: z.array(z.string()) });
+const sourceNote = z.object({
+  version: z.literal(1),
+  secret: z.string().optional(),
+  /** Both are left out for a remote-cluster Secret in Troupe's own namespace. */
+  format: z.string().optional(),
+  namespace: z.string().optional(),
+  labels: z.array(z.string()),
+});
 export type SourceNote = z.infer<typeof sourceNote>;
 
 export function sourceNoteOf(cluster: Stored | undefined): SourceNote | undefined {
   return readStored(sourceNote, annotationOf(cluster, SOURCE));
 }
 
-/** On an install: the Placements that last selected it, and the uid that its ManagedCluster had then. */
-const selectionNote = z.object({ version: z.literal(1), placements: z.array(z.string()), cluster: z.string() });
-export type SelectionNote = z.infer<typeof selectionNote>;
-
-export function selectionNoteOf(install: Stored | undefined): SelectionNote | undefined {
-  return readStored(selectionNote, annotationOf(install, SELECTED_BY));
+export function isDnsLabel(name: string): boolean {
+  return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name);
 }
 
 /** Why a cluster may not have this name, which is also the name of its namespace on the hub. */
 export function clusterNameProblem(name: string, ownNamespace: string): string | undefined {
-  if (!/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name)) {
+  if (!isDnsLabel(name)) {
     return `the name ${JSON.stringify(name)} is invalid: a cluster name is a DNS label, with at most 63 lower-case letters, digits and inner hyphens`;
   }
   const reserved = name === 'default' || name === ownNamespace || name.startsWith('kube-');

@@ -1,29 +1,42 @@
 import { type Connect, type Connection, ignoring, type KubeApi, KubeconfigRefused } from '../../resources/api.js';
-import { isTrue, withVerdicts } from '../../resources/conditions.js';
+import { conditionOf, withVerdicts } from '../../resources/conditions.js';
 import { Namespaces, Secrets } from '../../resources/core.js';
-import { clusterNameProblem, isForgotten, isPushed, REMOTE_SECRET_LABEL, sourceNoteOf } from '../../resources/marks.js';
-import { isDeleting, type Stored } from '../../resources/meta.js';
+import {
+  clusterNameProblem,
+  isForgotten,
+  isPushed,
+  REGISTERED_FROM,
+  REMOTE_SECRET_LABEL,
+  sourceNoteOf,
+} from '../../resources/marks.js';
+import { isDeleting, keyOf, type Stored } from '../../resources/meta.js';
 import { CLUSTER_AVAILABLE, type ManagedCluster, ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
-import { TryAgain } from '../../system/errors.js';
+import { messageOf, TryAgain } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { Delivery, type DeliveryOptions } from '../delivery/delivery.js';
 import { Warnings } from '../shared/events.js';
-import { type Hub, outlineOf, type SecretOutline } from '../shared/hub.js';
-import type { Index } from '../shared/index-by.js';
+import type { Hub } from '../shared/hub.js';
 import { settleStatus } from '../shared/status.js';
+import type { Fault } from './faults.js';
 import { forget } from './forget.js';
+import { clusterLabelsOf, clustersIn, formatNamed } from './formats.js';
 import { type Health, Link } from './link.js';
 import type { Order } from './messages.js';
-import { type Entry, recordChanges, verdictsFor } from './record.js';
-import { clusterLabelsOf, winnerAmong } from './sources.js';
+import { mayName, type Origin, originIn, originOf, winnerAmong } from './precedence.js';
+import { type Entry, recordChanges, taintChanges, verdictsFor } from './record.js';
+import { Renewal, type RenewalOptions } from './renewal.js';
+import { outlineOf, type SecretOutline, type Sources } from './sources.js';
 import { Survey } from './survey.js';
 
 export const LOCAL_CLUSTER = 'local';
 const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
+/** How often a cluster looks again at a source that is switched off or cannot be read. */
+const SOURCE_POLL_MS = 5000;
 
-export interface ClusterOptions extends DeliveryOptions {
+export interface ClusterOptions extends DeliveryOptions, Pick<RenewalOptions, 'tokenIn'> {
   readonly hub: Hub;
+  readonly sources: Sources;
   readonly connect: Connect;
   /** Given with `--local-cluster`. */
   readonly connectToHub: (() => Connection) | undefined;
@@ -41,6 +54,7 @@ export class ClusterActor implements Behaviour<Order> {
   readonly #survey: Survey;
   readonly #delivery: Delivery;
   readonly #link: Link;
+  readonly #renewal: Renewal;
   /** What the link was last offered: a Secret as it was read, or the hub itself. */
   #source: SecretOutline | 'hub' | undefined;
   #missingSince: number | undefined;
@@ -48,20 +62,20 @@ export class ClusterActor implements Behaviour<Order> {
   constructor(
     private readonly context: ActorContext,
     private readonly options: ClusterOptions,
-    private readonly secretsByKey: Index<SecretOutline>,
   ) {
-    const { hub, probeIntervalMs } = options;
+    const { hub, probeIntervalMs, tokenIn } = options;
     this.#name = context.key;
     this.#api = hub.api.within(context);
     this.#warnings = new Warnings(this.#api, context.log);
     this.#work = context.queue({ name: 'record cluster', run: () => this.#reconcile() });
     this.#survey = new Survey(context, () => this.nudge());
     this.#delivery = new Delivery(context, options);
+    this.#renewal = new Renewal(context, { hub: this.#api, warnings: this.#warnings, tokenIn });
     this.#link = new Link({
       context,
       probeIntervalMs,
       components: [this.#survey, this.#delivery],
-      wasUp: () => isTrue(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
+      shown: () => conditionOf(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
       onChange: () => {
         this.#delivery.setReachable(this.#link.health.is === 'up');
         this.nudge();
@@ -85,9 +99,9 @@ export class ClusterActor implements Behaviour<Order> {
   }
 
   async #reconcile(): Promise<Outcome> {
-    const { hub, connectToHub } = this.options;
+    const { hub, sources, connectToHub } = this.options;
     const live = hub.clusters.get(this.#name);
-    const secrets = this.secretsByKey.get(this.#name);
+    const secrets = sources.naming(this.#name);
     if (live && !isPushed(live)) {
       this.#disconnect();
       await this.#ignore(secrets, `the ManagedCluster exists already, and is not annotated troupe.dev/delivery: push`);
@@ -101,23 +115,53 @@ export class ClusterActor implements Behaviour<Order> {
       if (this.#source !== 'hub') this.#link.offer(connectToHub);
       this.#source = 'hub';
       await this.#ignore(secrets, 'that name belongs to the hub itself');
-      return this.#record(live, { secret: undefined, labels: {}, health: this.#link.health, accepted: true });
+      return this.#record(live, { origin: undefined, labels: {}, health: this.#link.health, accepted: true });
     }
-    const incumbent = sourceNoteOf(live)?.secret ?? (this.#source === 'hub' ? undefined : this.#source?.metadata.name);
-    const winner = winnerAmong(secrets, incumbent);
-    if (!winner) return this.#withoutSecret(live);
+    const recorded = originIn(sourceNoteOf(live), hub.namespace);
+    const home = recorded && sources.find(recorded.format, recorded.namespace)?.cache;
+    // Until its source has been read, the Secret in use is unknown, not gone, and nothing may take its place.
+    if (live && recorded && home && !home.synced) {
+      if (!home.problem) return revisit(200);
+      return this.#stranded(live, `The Secrets in ${recorded.namespace} cannot be read: ${home.problem}`);
+    }
+    const winner = await this.#choose(secrets, live, recorded);
+    if (!winner) return this.#withoutSecret(live, recorded);
     this.#missingSince = undefined;
-    await this.#ignore(
-      secrets.filter((secret) => secret !== winner),
-      `the Secret ${winner.metadata.name} provides that cluster`,
-    );
     return this.#withSecret(live, winner);
+  }
+
+  /** Picks the Secret that provides the cluster, and tells the others why they do not. */
+  async #choose(
+    secrets: SecretOutline[],
+    live: Stored | undefined,
+    recorded: Origin | undefined,
+  ): Promise<SecretOutline | undefined> {
+    const { namespace: ownNamespace, namespaces } = this.options.hub;
+    const incumbent = recorded ?? (typeof this.#source === 'object' ? originOf(this.#source) : undefined);
+    const standing = {
+      ownNamespace,
+      hubNamespace: namespaces.get(this.#name),
+      isRegistered: live !== undefined,
+      incumbent,
+    };
+    const entitled = secrets.filter((secret) => mayName(secret, standing));
+    await this.#ignore(
+      secrets.filter((secret) => !entitled.includes(secret)),
+      `that name is taken on the hub; the annotation ${REGISTERED_FROM} on the namespace of that name hands it over`,
+    );
+    const winner = winnerAmong(entitled, standing);
+    if (winner) {
+      const others = entitled.filter((secret) => secret !== winner);
+      await this.#ignore(others, `the Secret ${keyOf(winner.metadata)} provides that cluster`);
+    }
+    return winner;
   }
 
   async #withSecret(live: ManagedCluster | undefined, winner: SecretOutline): Promise<Outcome> {
     const nameProblem = clusterNameProblem(this.#name, this.options.hub.namespace);
     const secret = await this.#load(winner, nameProblem);
-    const { health } = this.#link;
+    const { health, proven } = this.#link;
+    this.#renewal.follow(secret, proven);
     const fault = health.is === 'up' ? health.newer : health.is === 'down' ? health.fault : undefined;
     if (fault) {
       await this.#warnings.give({
@@ -129,8 +173,8 @@ export class ClusterActor implements Behaviour<Order> {
     }
     if (!OBJECT_NAME.test(this.#name)) return settled;
     return this.#record(live, {
-      secret: secret.metadata.name,
-      labels: clusterLabelsOf(secret),
+      origin: originOf(secret),
+      labels: clusterLabelsOf(secret.metadata.labels, secret.format),
       health,
       accepted: !nameProblem,
     });
@@ -140,50 +184,84 @@ export class ClusterActor implements Behaviour<Order> {
   async #load(outline: SecretOutline, nameProblem: string | undefined): Promise<SecretOutline> {
     const before = this.#source === 'hub' ? undefined : this.#source;
     if (before?.metadata.resourceVersion === outline.metadata.resourceVersion) return before;
+    const { format } = outline;
     const secret = await this.#api.get(Secrets, outline.metadata);
-    const kubeconfig = secret?.data?.[this.#name];
-    if (!secret || kubeconfig === undefined) throw new TryAgain('the Secret has changed');
-    const source = outlineOf(secret);
-    if (source.digests.get(this.#name) !== before?.digests.get(this.#name)) {
+    const content = secret && clustersIn(secret, format).get(this.#name);
+    if (!secret || !content) throw new TryAgain('the Secret has changed');
+    const source = outlineOf(secret, format);
+    if (source.digests.get(this.#name) !== before?.digests.get(this.#name) || format !== before?.format) {
       this.#link.offer(() => {
         if (nameProblem) throw new KubeconfigRefused(nameProblem);
-        return this.options.connect(Buffer.from(kubeconfig, 'base64'));
+        if (content instanceof KubeconfigRefused) throw content;
+        return this.options.connect(content, format.author);
       });
     }
     return (this.#source = source);
   }
 
-  async #withoutSecret(live: ManagedCluster | undefined): Promise<Outcome> {
-    const { hub, graceMs } = this.options;
+  async #withoutSecret(live: ManagedCluster | undefined, origin: Origin | undefined): Promise<Outcome> {
+    const { hub, sources, graceMs } = this.options;
     this.#disconnect();
     if (!live) return settled;
-    const note = sourceNoteOf(live);
-    if (!note) {
+    if (!sourceNoteOf(live)) {
       const message = `No Secret in ${hub.namespace} labelled ${REMOTE_SECRET_LABEL}=true has the key ${this.#name}`;
-      await this.#writeStatus(live, { is: 'down', fault: { reason: 'KubeconfigRefused', message } });
+      await this.#markDown(live, { reason: 'KubeconfigRefused', message });
       return settled;
     }
     this.#missingSince ??= this.context.clock.now();
     const remainingMs = this.#missingSince + graceMs - this.context.clock.now();
     if (remainingMs > 0) return revisit(remainingMs);
-    const secret = note.secret
-      ? await this.#api.get(Secrets, { namespace: hub.namespace, name: note.secret })
-      : undefined;
-    if (secret?.metadata.labels?.[REMOTE_SECRET_LABEL] === 'true' && secret.data?.[this.#name] !== undefined) {
+    const source = origin && sources.find(origin.format, origin.namespace);
+    if (origin && !source) {
+      const doubt = await this.#isStillNamed(origin).then(
+        (named) => (named ? `--${origin.format}-secrets does not name that namespace` : undefined),
+        (error: unknown) => `it cannot be read: ${messageOf(error)}`,
+      );
+      if (doubt) return this.#stranded(live, `Its Secret is ${origin.namespace}/${origin.secret}, but ${doubt}`);
+    } else if (source?.cache.problem || (origin && (await this.#isStillNamed(origin)))) {
       throw new TryAgain('the cache of Secrets is behind');
     }
     this.context.log.info('forgetting the cluster, whose Secret is gone; the member is left as it is');
     return forget(live, hub, this.#api);
   }
 
+  /** Asks the hub itself. A format from a later release cannot be read, so its Secret counts while it exists. */
+  async #isStillNamed({ format: formatName, namespace, secret: name }: Origin): Promise<boolean> {
+    const secret = await this.#api.get(Secrets, { namespace, name });
+    const format = formatNamed(formatName);
+    return secret !== undefined && (!format || clustersIn(secret, format).has(this.#name));
+  }
+
+  /** Keeps a cluster whose Secret is out of sight, with everything on it, and says so. */
+  async #stranded(live: ManagedCluster, message: string): Promise<Outcome> {
+    await this.#markDown(live, { reason: 'SourceUnavailable', message });
+    return revisit(SOURCE_POLL_MS);
+  }
+
+  async #markDown(live: ManagedCluster, fault: Fault): Promise<void> {
+    const health: Health = { is: 'down', fault };
+    const changes = taintChanges(live, health, new Date());
+    const cluster = changes ? await this.#api.patch(ManagedClusters, live, changes) : live;
+    await this.#writeStatus(this.options.hub.clusters.learn(cluster), health);
+  }
+
+  async #createNamespace(origin: Origin | undefined): Promise<void> {
+    const { hub } = this.options;
+    const annotations =
+      origin && origin.namespace !== hub.namespace ? { [REGISTERED_FROM]: origin.namespace } : undefined;
+    const namespace = await this.#api
+      .create(Namespaces, { metadata: { name: this.#name, annotations } })
+      .catch(ignoring(409));
+    // Whose it is decides who may have the name.
+    if (!namespace) throw new TryAgain('the cache of namespaces is behind');
+    hub.namespaces.learn(namespace);
+  }
+
   async #record(live: ManagedCluster | undefined, entry: Entry): Promise<Outcome> {
     const { hub } = this.options;
     // A cluster is published with the verdict of its first probe, or a Placement could pick one that is down.
     if (!live && entry.health.is === 'unknown') return settled;
-    if (entry.accepted && !hub.namespaces.get(this.#name)) {
-      const namespace = await this.#api.create(Namespaces, { metadata: { name: this.#name } }).catch(ignoring(409));
-      if (namespace) hub.namespaces.learn(namespace);
-    }
+    if (entry.accepted && !hub.namespaces.get(this.#name)) await this.#createNamespace(entry.origin);
     const changes = recordChanges(live, entry, new Date());
     let cluster = live;
     if (!cluster)
@@ -217,6 +295,7 @@ export class ClusterActor implements Behaviour<Order> {
 
   #disconnect(): void {
     this.#source = undefined;
+    this.#renewal.follow(undefined, undefined);
     this.#link.disconnect();
   }
 }

@@ -1,11 +1,12 @@
-import { type Connection, hasCode, KubeconfigRefused } from '../../resources/api.js';
+import { type Connection, KubeconfigRefused } from '../../resources/api.js';
+import type { Condition } from '../../resources/conditions.js';
 import { Namespaces } from '../../resources/core.js';
 import type { ActorContext } from '../../system/actor.js';
 import { backoffMs, jittered } from '../../system/backoff.js';
-import { messageOf } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { ClusterComponent, Member } from './component.js';
+import { type Fault, faultIn, unreachableAt } from './faults.js';
 
 const PROBE_TIMEOUT_MS = 5000;
 /** One lost probe is not an outage. */
@@ -13,11 +14,6 @@ const STRIKES = 3;
 const PROBES_PER_VERSION_CHECK = 6;
 /** How long a replaced connection waits for the components to sync on its successor. */
 const OVERLAP_MS = 30_000;
-
-export interface Fault {
-  readonly reason: 'KubeconfigRefused' | 'CredentialsRejected' | 'Unreachable';
-  readonly message: string;
-}
 
 export type Health =
   | { readonly is: 'unknown' }
@@ -32,23 +28,16 @@ interface Line {
   fault?: Fault | undefined;
   probes: number;
   version: string;
+  member?: Member;
 }
 
 export interface LinkOptions {
   readonly context: ActorContext;
   readonly components: readonly ClusterComponent[];
   readonly probeIntervalMs: number;
-  /** Whether the hub shows the cluster as available, as it does after a hand-over. */
-  readonly wasUp: () => boolean;
+  /** The availability that the hub shows, which after a hand-over is the previous owner's finding. */
+  readonly shown: () => Condition | undefined;
   readonly onChange: () => void;
-}
-
-function faultIn(error: unknown, server: string): Fault {
-  if (hasCode(error, 401))
-    return { reason: 'CredentialsRejected', message: `${server} rejected the credentials (401 Unauthorized)` };
-  if (hasCode(error, 403))
-    return { reason: 'CredentialsRejected', message: `${server} denied access: ${messageOf(error)}` };
-  return { reason: 'Unreachable', message: `${server} is unreachable: ${messageOf(error)}` };
 }
 
 function close(line: Line | undefined): void {
@@ -61,6 +50,7 @@ export class Link {
   #active: Line | undefined;
   #candidate: Line | undefined;
   #refusal: Fault | undefined;
+  #offers = 0;
   #replaced: { readonly line: Line; readonly until: number }[] = [];
   readonly #probes: WorkQueue<'active' | 'candidate' | 'replaced'>;
 
@@ -79,10 +69,16 @@ export class Link {
     return fault ? { is: 'down', fault } : { is: 'unknown' };
   }
 
+  /** The member, if it is up and was reached with the credentials that were offered last. */
+  get proven(): Member | undefined {
+    return this.#candidate || this.#refusal || this.#active?.fault ? undefined : this.#active?.member;
+  }
+
   /** Tries new credentials. `open` may throw `KubeconfigRefused`. */
   offer(open: () => Connection): void {
     close(this.#candidate);
     this.#candidate = this.#refusal = undefined;
+    this.#offers++;
     try {
       this.#candidate = {
         connection: open(),
@@ -116,15 +112,16 @@ export class Link {
     const before = JSON.stringify(this.health);
     const id = await this.#probe(line).catch((error: unknown) => this.#strike(line, error));
     if (line !== this.#line(role) || line.ending.signal.aborted) return settled;
-    if (id !== undefined && role === 'candidate') this.#promote(line, id);
-    if (JSON.stringify(this.health) !== before) onChange();
+    const promoted = id !== undefined && role === 'candidate';
+    if (promoted) this.#promote(line, id);
+    if (promoted || JSON.stringify(this.health) !== before) onChange();
     if (id === undefined) return revisit(backoffMs({ firstMs: 500, longestMs: probeIntervalMs }, line.failures));
     return role === 'active' ? revisit(jittered(probeIntervalMs)) : settled;
   }
 
   /** `/version` answers anyone, so reading a namespace is what proves the credentials. */
   async #probe(line: Line): Promise<string> {
-    const api = line.connection.api.within({ signal: line.ending.signal, timeoutMs: PROBE_TIMEOUT_MS });
+    const api = line.connection.api.within({ signal: line.ending.signal, timeoutMs: PROBE_TIMEOUT_MS, urgent: true });
     const system = await api.get(Namespaces, { name: 'kube-system' });
     if (!system) throw new Error('it has no namespace kube-system, so the URL may not lead to an API server');
     if (line.failures > 0 || line.probes++ % PROBES_PER_VERSION_CHECK === 0) line.version = await api.version();
@@ -134,10 +131,15 @@ export class Link {
   }
 
   #strike(line: Line, error: unknown): undefined {
-    const fault = faultIn(error, line.connection.server);
-    const isTrusted = line === this.#active || (!this.#active && this.options.wasUp());
-    // The wording of a network error varies from try to try, and each new message would be a write.
-    if (++line.failures >= (isTrusted ? STRIKES : 1) && line.fault?.reason !== fault.reason) line.fault = fault;
+    const { server } = line.connection;
+    const shown = this.options.shown();
+    const fault = faultIn(error, server);
+    const isTrusted = line === this.#active || (!this.#active && shown?.status === 'True');
+    // The wording of a network error varies from try to try and from owner to owner, and each new one would be a write.
+    if (++line.failures < (isTrusted ? STRIKES : 1) || line.fault?.reason === fault.reason) return undefined;
+    const isInherited = this.#offers === 1 && !this.#active && fault.reason === 'Unreachable';
+    line.fault =
+      isInherited && shown?.message.startsWith(unreachableAt(server)) ? { ...fault, message: shown.message } : fault;
     return undefined;
   }
 
@@ -152,6 +154,7 @@ export class Link {
       signal,
       api: line.connection.api.within({ signal, assertEntitled: context.assertEntitled }),
     };
+    line.member = member;
     for (const component of components) component[previous ? 'updated' : 'added'](member);
     context.log.info({ server: line.connection.server }, previous ? 'switched to new credentials' : 'connected');
     this.#probes.add('active');

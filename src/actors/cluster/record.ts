@@ -13,12 +13,14 @@ import {
 } from '../../resources/ocm/cluster.js';
 import type { Labels } from '../../resources/selectors.js';
 import { isSame } from '../shared/status.js';
+import { REMOTE_SECRETS } from './formats.js';
 import type { Health } from './link.js';
+import type { Origin } from './precedence.js';
 
 /** What is known about a cluster that Troupe pushes to. */
 export interface Entry {
   /** Absent for the hub itself. */
-  readonly secret: string | undefined;
+  readonly origin: Origin | undefined;
   readonly labels: Labels;
   readonly health: Health;
   /** False if its name is refused: then nothing may select it. */
@@ -44,8 +46,9 @@ function labelChanges(live: ManagedCluster | undefined, labels: Labels): Record<
 
 /** What the ManagedCluster lacks, apart from status. Labels and taints that others put there stay. */
 export function recordChanges(live: ManagedCluster | undefined, entry: Entry, now: Date): Changes | undefined {
-  const { secret, health, accepted } = entry;
-  const note: SourceNote = { version: 1, secret, labels: Object.keys(entry.labels).sort() };
+  const { origin, health, accepted } = entry;
+  const where = origin?.format === REMOTE_SECRETS.name ? { secret: origin.secret } : origin;
+  const note: SourceNote = { version: 1, ...where, labels: Object.keys(entry.labels).sort() };
   const labels = labelChanges(live, entry.labels);
   const annotations = mapChanges(live?.metadata.annotations, { [DELIVERY]: 'push', [SOURCE]: JSON.stringify(note) });
   const wanted = {
@@ -59,13 +62,21 @@ export function recordChanges(live: ManagedCluster | undefined, entry: Entry, no
     : undefined;
 }
 
+/** The taint alone, for a cluster that has no Secret to say more. */
+export function taintChanges(live: ManagedCluster, health: Health, now: Date): Changes | undefined {
+  const taints = taintsFor(live.spec?.taints ?? [], health, now);
+  return isSame(taints, live.spec?.taints) ? undefined : { spec: { taints } };
+}
+
 export function verdictsFor(health: Health): Verdict[] {
   const type = CLUSTER_AVAILABLE;
   switch (health.is) {
     case 'unknown':
       return [];
-    case 'down':
-      return [{ type, status: health.fault.reason === 'Unreachable' ? 'Unknown' : 'False', ...health.fault }];
+    case 'down': {
+      const isOutOfSight = ['Unreachable', 'SourceUnavailable'].includes(health.fault.reason);
+      return [{ type, status: isOutOfSight ? 'Unknown' : 'False', ...health.fault }];
+    }
     case 'up': {
       const available = health.newer
         ? {

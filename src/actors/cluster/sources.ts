@@ -1,38 +1,93 @@
-import { REMOTE_SECRET_LABEL } from '../../resources/marks.js';
-import type { Stored } from '../../resources/meta.js';
-import type { Labels } from '../../resources/selectors.js';
+import { createHash } from 'node:crypto';
+import type { Logger } from 'pino';
+import { type Secret, Secrets } from '../../resources/core.js';
+import { RENEW } from '../../resources/marks.js';
+import { annotationOf, type Stored } from '../../resources/meta.js';
+import { Cache } from '../shared/cache.js';
+import type { Hub } from '../shared/hub.js';
+import { Index } from '../shared/index-by.js';
+import { clustersIn, type Content, type Format, OPTIONAL_FORMATS, REMOTE_SECRETS, selectorOf } from './formats.js';
 
-/** Labels by which deployment tools recognise their own objects. On a ManagedCluster they would get it pruned. */
-const TRACKING_LABELS = new Set(['app.kubernetes.io/instance', 'app.kubernetes.io/managed-by', 'helm.sh/chart']);
-const TRACKING_DOMAINS = [
-  'argocd.argoproj.io',
-  'toolkit.fluxcd.io',
-  'applyset.kubernetes.io',
-  'kapp.k14s.io',
-  'rio.cattle.io',
-  'fleet.cattle.io',
-  'configsync.gke.io',
-  'configmanagement.gke.io',
-];
+/** The watch of remote-cluster Secrets may fail for this long before the replica calls itself unready. */
+const TOLERATED_FAILURE_MS = 15_000;
 
-function isTracking(key: string): boolean {
-  const domain = key.slice(0, Math.max(0, key.indexOf('/')));
-  return TRACKING_LABELS.has(key) || TRACKING_DOMAINS.some((tool) => domain === tool || domain.endsWith(`.${tool}`));
+/** A Secret without its credentials: every replica sees every Secret, but runs only some clusters. */
+export interface SecretOutline extends Stored {
+  readonly format: Format;
+  /** Identifies the kubeconfig of each cluster that it names. */
+  readonly digests: ReadonlyMap<string, string>;
+  /** Whether its tokens are Troupe's to renew. */
+  readonly renews: boolean;
 }
 
-export function clusterLabelsOf(secret: Stored): Labels {
-  const labels = Object.entries(secret.metadata.labels ?? {});
-  return Object.fromEntries(labels.filter(([key]) => key !== REMOTE_SECRET_LABEL && !isTracking(key)));
+export function digestOf(content: Content): string {
+  return createHash('sha256')
+    .update(content instanceof Error ? content.message : content)
+    .digest('hex');
 }
 
-/**
- * Which of the Secrets that name a cluster provides it. The one in use keeps it for as long as it names it; otherwise
- * the oldest wins, then the first by name. Neither a restart nor the order of events changes the answer.
- */
-export function winnerAmong<S extends Stored>(secrets: readonly S[], incumbent: string | undefined): S | undefined {
-  const seniority = ({ metadata }: S): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
-  return (
-    secrets.find(({ metadata }) => metadata.name === incumbent) ??
-    secrets.toSorted((a, b) => (seniority(a) < seniority(b) ? -1 : 1))[0]
-  );
+export function outlineOf(secret: Secret, format: Format): SecretOutline {
+  return {
+    // `kubectl apply` copies the whole Secret into an annotation.
+    metadata: { ...secret.metadata, annotations: undefined },
+    format,
+    digests: new Map([...clustersIn(secret, format)].map(([name, content]) => [name, digestOf(content)])),
+    renews: format === REMOTE_SECRETS && annotationOf(secret, RENEW) === 'true',
+  };
+}
+
+/** The Secrets of one format in one namespace. */
+export interface Source {
+  readonly format: Format;
+  readonly namespace: string;
+  readonly cache: Cache<SecretOutline>;
+  readonly byCluster: Index<SecretOutline>;
+}
+
+/** The namespaces in which each optional format is looked for. */
+export type SourceSettings = Readonly<Record<(typeof OPTIONAL_FORMATS)[number]['name'], readonly string[]>>;
+
+/** Everywhere that clusters are registered. An optional source that cannot be read holds back only its own clusters. */
+export class Sources {
+  readonly all: readonly Source[];
+  readonly #own: Source;
+
+  constructor(hub: Hub, log: Logger, settings: SourceSettings) {
+    const watch = (format: Format, namespace: string): Source => {
+      const cache = Cache.watch(hub.api, {
+        kind: Secrets,
+        query: { namespace, labelSelector: selectorOf(format) },
+        project: (secret) => outlineOf(secret, format),
+        onState: (cause) => {
+          if (cause) log.warn({ resource: 'secrets', format: format.name, namespace, cause }, 'cannot watch the hub');
+        },
+      });
+      return { format, namespace, cache, byCluster: new Index(cache, (secret) => secret.digests.keys(), hub.signal) };
+    };
+    this.#own = watch(REMOTE_SECRETS, hub.namespace);
+    const optional = OPTIONAL_FORMATS.flatMap((format) => settings[format.name].map((each) => watch(format, each)));
+    this.all = [this.#own, ...optional];
+  }
+
+  get synced(): boolean {
+    return this.#own.cache.synced;
+  }
+
+  problems(): string[] {
+    const { synced, failingForMs, problem } = this.#own.cache;
+    const isSound = synced && failingForMs <= TOLERATED_FAILURE_MS;
+    return isSound ? [] : [`the hub's secrets are not synced${problem ? `: ${problem}` : ' yet'}`];
+  }
+
+  find(format: string, namespace: string): Source | undefined {
+    return this.all.find((source) => source.format.name === format && source.namespace === namespace);
+  }
+
+  clusterNames(): string[] {
+    return this.all.flatMap(({ byCluster }) => [...byCluster.terms()]);
+  }
+
+  naming(cluster: string): SecretOutline[] {
+    return this.all.flatMap(({ byCluster }) => byCluster.get(cluster));
+  }
 }

@@ -4,7 +4,7 @@ import type { Stored } from '../../resources/meta.js';
 import { ClusterClaims, type ManagedCluster } from '../../resources/ocm/cluster.js';
 import { sumResources } from '../../resources/quantity.js';
 import type { ActorContext } from '../../system/actor.js';
-import { jittered } from '../../system/backoff.js';
+import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { Cache, whole } from '../shared/cache.js';
 import { isSame } from '../shared/status.js';
@@ -12,7 +12,7 @@ import type { ClusterComponent, Member } from './component.js';
 
 const CLAIM_LIMIT = 100;
 /** How often a member without the ClusterClaim CRD is asked again. */
-const CLAIM_DISCOVERY_MS = 60_000;
+const CLAIM_DISCOVERY: Backoff = { firstMs: 1000, longestMs: 30_000 };
 
 type Findings = Pick<NonNullable<ManagedCluster['status']>, 'capacity' | 'allocatable' | 'clusterClaims'>;
 
@@ -33,6 +33,9 @@ export class Survey implements ClusterComponent {
   #member: Member | undefined;
   #nodes: Cache<NodeResources> | undefined;
   #claims: Cache<ObjectOf<typeof ClusterClaims>> | undefined;
+  /** The member has said that it has no such CRD, so claims from before are stale. */
+  #lacksClaims = false;
+  #looks = 0;
   readonly #discovery: WorkQueue;
 
   constructor(
@@ -45,7 +48,7 @@ export class Survey implements ClusterComponent {
   /** What is not known is left out, so that the hub keeps what it last heard. */
   get findings(): Findings {
     const nodes = this.#nodes?.synced ? this.#nodes.values().map((node) => node.resources) : undefined;
-    const claims = this.#claims?.synced ? this.#claims.values() : undefined;
+    const claims = this.#claims?.synced ? this.#claims.values() : this.#lacksClaims ? [] : undefined;
     return {
       ...(nodes && {
         capacity: sumResources(nodes.map((node) => node.capacity)),
@@ -63,6 +66,8 @@ export class Survey implements ClusterComponent {
   added(member: Member): void {
     this.#member = member;
     this.#claims = undefined;
+    this.#lacksClaims = false;
+    this.#looks = 0;
     this.#nodes = Cache.watch(member.api, {
       kind: Nodes,
       project: resourcesOf,
@@ -80,6 +85,7 @@ export class Survey implements ClusterComponent {
 
   deleted(): void {
     this.#member = this.#nodes = this.#claims = undefined;
+    this.#lacksClaims = false;
   }
 
   synced(): boolean {
@@ -95,8 +101,15 @@ export class Survey implements ClusterComponent {
     const member = this.#member;
     if (!member || this.#claims) return settled;
     // An outage is the probe's to report.
-    const served = await member.api.discover(apiVersionOf(ClusterClaims), ClusterClaims.kind).catch(() => undefined);
-    if (!served || member !== this.#member) return revisit(jittered(CLAIM_DISCOVERY_MS));
+    const served = await member.api.discover(apiVersionOf(ClusterClaims), ClusterClaims.kind).catch(() => 'unknown');
+    if (member !== this.#member) return settled;
+    if (served === undefined && !this.#lacksClaims) {
+      this.#lacksClaims = true;
+      this.onChange();
+    }
+    if (typeof served !== 'object') {
+      return revisit(backoffMs(CLAIM_DISCOVERY, ++this.#looks));
+    }
     this.#claims = Cache.watch(member.api, {
       kind: ClusterClaims,
       project: whole,

@@ -1,10 +1,15 @@
+import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
-import { type Connect, type Connection, KubeconfigRefused } from '../../resources/api.js';
+import type { Connect, Connection } from '../../resources/api.js';
 import { childOf } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';
+import { refuse } from './kubeconfig-text.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
 import { DEFAULT_LIMITS, type Limits, Requester } from './requester.js';
+
+/** All that a member's credential command inherits, unless the operator names more. */
+const PLAIN_VARIABLES = ['PATH', 'HOME', 'LANG', 'TMPDIR', 'TZ'];
 
 export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Connection {
   const requester = new Requester(profile, { ...DEFAULT_LIMITS, ...limits });
@@ -23,28 +28,38 @@ export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Conne
 function assertUsableCertificates({ cluster, user }: Profile): void {
   const decoded = (data: string | null | undefined): string | undefined =>
     data ? Buffer.from(data, 'base64').toString() : undefined;
-  if (decoded(cluster['certificate-authority-data'])?.includes('-----BEGIN') === false) {
-    throw new KubeconfigRefused(
-      'the kubeconfig is invalid: certificate-authority-data is not a PEM certificate in base64',
-    );
-  }
+  const ca = decoded(cluster['certificate-authority-data']);
   const [cert, key] = [decoded(user['client-certificate-data']), decoded(user['client-key-data'])];
+  try {
+    if (ca !== undefined) new X509Certificate(ca);
+  } catch {
+    refuse('is invalid: certificate-authority-data is not a PEM certificate in base64');
+  }
+  if (Boolean(cert ?? user['client-certificate']) !== Boolean(key ?? user['client-key'])) {
+    refuse('is invalid: it has only one of client-certificate-data and client-key-data');
+  }
   try {
     if (cert ?? key) createSecureContext({ cert, key });
   } catch {
-    throw new KubeconfigRefused(
-      'the kubeconfig is invalid: client-certificate-data and client-key-data are not a matching PEM pair in base64',
-    );
+    refuse('is invalid: client-certificate-data and client-key-data are not a matching PEM pair in base64');
   }
 }
 
+export interface MemberPolicy {
+  readonly allowed: readonly Allowance[];
+  /** The variables of `environment` that credential commands inherit, beyond the plain ones. */
+  readonly passed: readonly string[];
+  readonly environment: NodeJS.ProcessEnv;
+}
+
 /** Connects with kubeconfigs from Secrets, whose authors must get no power over this process. */
-export function memberConnector(allowed: readonly Allowance[]): Connect {
-  return (bytes) => {
+export function memberConnector({ allowed, passed, environment }: MemberPolicy, limits?: Partial<Limits>): Connect {
+  const inherited = Object.fromEntries([...PLAIN_VARIABLES, ...passed].map((name) => [name, environment[name]]));
+  return (bytes, author) => {
     const config = parseKubeconfig(bytes);
-    assertHarmless(config, allowed);
-    const profile = profileOf(config);
+    assertHarmless(config, author === 'operator' ? allowed : undefined);
+    const profile = { ...profileOf(config), environment: inherited };
     assertUsableCertificates(profile);
-    return connectTo(profile);
+    return connectTo(profile, limits);
   };
 }

@@ -3,10 +3,22 @@ import type { Agent, OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import type { ConnectionOptions } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node';
+import { CredentialsUnavailable } from '../../resources/api.js';
+import { runCommand } from './credential-command.js';
 import type { Profile } from './kubeconfig.js';
 
-/** How long credentials that come from a file or a program are used before they are fetched again. */
-const FRESH_MS = 30_000;
+export interface CredentialTimings {
+  /** How long what was read from a file is used before the file is read again. */
+  readonly rereadMs: number;
+  readonly commandMs: number;
+}
+
+/** A command is run again this long before its credential expires, or halfway there if that is later. */
+const EXPIRY_MARGIN_MS = 60_000;
+/** However often they are refused, credentials are not fetched again sooner. */
+const SHORTEST_USE_MS = 1000;
+/** Ends a tunnel that a proxy never opens, which aborting the request does not. */
+const PROXY_IDLE_MS = 30_000;
 
 export interface Credentials {
   readonly headers: OutgoingHttpHeaders;
@@ -37,7 +49,6 @@ function libraryConfig({ server, cluster, user }: Profile): KubeConfig {
       keyData: user['client-key-data'] ?? undefined,
       username: user.username ?? undefined,
       password: user.password ?? undefined,
-      exec: user.exec,
       authProvider: user['auth-provider'],
     },
   );
@@ -54,60 +65,83 @@ function impersonation({ user }: Profile): OutgoingHttpHeaders {
   };
 }
 
+function lifeOf(expiry: string | null | undefined): number {
+  const leftMs = Date.parse(expiry ?? '') - Date.now();
+  return Number.isNaN(leftMs) ? Infinity : Math.max(leftMs - EXPIRY_MARGIN_MS, leftMs / 2, SHORTEST_USE_MS);
+}
+
+function unavailable(error: unknown): never {
+  if (error instanceof CredentialsUnavailable) throw error;
+  // Other errors may quote a credential. System errors name only a path.
+  const detail =
+    error instanceof Error && 'syscall' in error ? error.message : 'the auth-provider or command is unusable';
+  throw new CredentialsUnavailable(`cannot get credentials: ${detail}`);
+}
+
+interface Held {
+  readonly credentials: Credentials;
+  readonly since: number;
+  readonly lifeMs: number;
+}
+
 /** The current credentials of one profile. Those in files or from programs are renewed, so rotation needs no restart. */
 export class CredentialSource {
-  readonly renews: boolean;
-  #config: KubeConfig;
-  #cached: { readonly value: Promise<Credentials>; readonly at: number } | undefined;
+  readonly #config: KubeConfig;
+  readonly #rereads: boolean;
+  #held: Held | undefined;
+  #loading: Promise<Credentials> | undefined;
 
-  constructor(private readonly profile: Profile) {
-    const { user } = profile;
-    this.renews = [
-      user.tokenFile,
-      user['token-file'],
-      user['client-certificate'],
-      user.exec,
-      user['auth-provider'],
-    ].some(Boolean);
+  constructor(
+    private readonly profile: Profile,
+    private readonly timings: CredentialTimings,
+  ) {
+    const { user, cluster } = profile;
+    const outside = [user.tokenFile, user['token-file'], user['client-certificate'], user['auth-provider']];
+    // A command is run when its credential expires, and any files are read again then.
+    this.#rereads = !user.exec && [...outside, cluster['certificate-authority']].some(Boolean);
     this.#config = libraryConfig(profile);
   }
 
   current(): Promise<Credentials> {
-    const now = performance.now();
-    if (!this.#cached || (this.renews && now - this.#cached.at > FRESH_MS)) {
-      const value = this.#load();
-      this.#cached = { value, at: now };
-      value.catch(() => (this.#cached = undefined));
-    }
-    return this.#cached.value;
+    const held = this.#held;
+    if (held && performance.now() - held.since < held.lifeMs) return Promise.resolve(held.credentials);
+    return (this.#loading ??= this.#load()
+      .catch(unavailable)
+      .finally(() => (this.#loading = undefined)));
   }
 
-  /** The server has refused them. The library keeps a cache of its own, so it is replaced too. */
-  discard(): void {
-    this.#config = libraryConfig(this.profile);
-    this.#cached = undefined;
+  /** The server has refused these. Answers whether `current` may now give others. */
+  discard(refused: Credentials): boolean {
+    const held = this.#held;
+    if (held?.credentials !== refused) return true;
+    const renewable = this.#rereads || (this.profile.user.exec && performance.now() - held.since > SHORTEST_USE_MS);
+    if (renewable) this.#held = undefined;
+    return Boolean(renewable);
   }
 
   async #load(): Promise<Credentials> {
-    const { user, cluster } = this.profile;
-    const options: RequestOptions & { headers: Record<string, string> } = { headers: {} };
-    await this.#config.applyToHTTPSOptions(options).catch((error: unknown) => {
-      // The library's errors quote a program's output, which may hold a credential. System errors name only a path.
-      const detail = error instanceof Error && 'syscall' in error ? error.message : 'the credential plugin failed';
-      throw new Error(`cannot get credentials: ${detail}`);
-    });
+    const { profile, timings } = this;
+    const { user, cluster } = profile;
+    const options: RequestOptions & { headers: Record<string, string> } = { headers: {}, timeout: PROXY_IDLE_MS };
+    await this.#config.applyToHTTPSOptions(options);
+    const issued = user.exec ? await runCommand(user.exec, profile, timings.commandMs) : undefined;
     const tokenFile = user.tokenFile ?? user['token-file'];
+    const token = tokenFile ? await readFile(tokenFile, 'utf8') : issued?.token;
     const basic = options.auth ? `Basic ${Buffer.from(options.auth).toString('base64')}` : undefined;
-    const authorization = tokenFile
-      ? `Bearer ${(await readFile(tokenFile, 'utf8')).trim()}`
-      : (options.headers.Authorization ?? basic);
-    if (authorization && /[^\x20-\x7e]/.test(authorization))
-      throw new Error('the token holds a line break or a character that is not ASCII');
-    const { ca, cert, key, servername, rejectUnauthorized = true, agent } = options;
-    return {
-      headers: { ...impersonation(this.profile), ...(authorization && { authorization }) },
+    const authorization = token ? `Bearer ${token.trim()}` : (options.headers.Authorization ?? basic);
+    if (authorization && /[^\x20-\x7e]/.test(authorization)) {
+      throw new CredentialsUnavailable('the token holds a line break or a character that is not ASCII');
+    }
+    const { ca, servername, rejectUnauthorized = true, agent } = options;
+    const [cert, key] = [issued?.clientCertificateData ?? options.cert, issued?.clientKeyData ?? options.key];
+    const proxy = cluster['proxy-url'] && typeof agent === 'object' ? agent : undefined;
+    const credentials = {
+      headers: { ...impersonation(profile), ...(authorization && { authorization }) },
       tls: { ca, cert, key, rejectUnauthorized, ...(servername && { servername }) },
-      proxy: cluster['proxy-url'] && typeof agent === 'object' ? Object.assign(agent, { keepAlive: true }) : undefined,
+      proxy: proxy && Object.assign(proxy, { keepAlive: true }),
     };
+    const lifeMs = this.#rereads ? timings.rereadMs : lifeOf(issued?.expirationTimestamp);
+    this.#held = { credentials, since: performance.now(), lifeMs };
+    return credentials;
   }
 }

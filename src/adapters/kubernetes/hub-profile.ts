@@ -17,9 +17,14 @@ export function profileFromFile(file: string): Profile {
       name ? path.resolve(path.dirname(file), name) : undefined;
     return {
       server,
+      environment: process.env,
       cluster: { ...cluster, 'certificate-authority': beside(cluster['certificate-authority']) },
       user: {
         ...user,
+        // As for kubectl, a bare command is looked for on PATH, and a relative path beside the file.
+        exec: user.exec?.command.includes('/')
+          ? { ...user.exec, command: path.resolve(path.dirname(file), user.exec.command) }
+          : user.exec,
         tokenFile: beside(user.tokenFile ?? user['token-file']),
         'client-certificate': beside(user['client-certificate']),
         'client-key': beside(user['client-key']),

@@ -1,24 +1,39 @@
-import { parseAllDocuments } from 'yaml';
 import { z } from 'zod';
-import { KubeconfigRefused } from '../../resources/api.js';
+import { documentsIn, refuse } from './kubeconfig-text.js';
 
 export const KUBECONFIG_LIMIT = 256 * 1024;
+/** What `kubectl config view` prints in place of credentials. */
+const PLACEHOLDERS: readonly unknown[] = ['REDACTED', 'DATA+OMITTED'];
+const PROXY_SCHEMES = ['http:', 'https:', 'socks5:'];
 
-const text = z.string().nullish();
-/** YAML reads a bare `123` as a number, but kubectl takes it as a name. */
-const name = z.union([z.string(), z.number().transform(String)]);
+/** Text, even where it was written without quotes and reads as something else. */
+const word = z.preprocess(
+  (value) => (typeof value === 'number' || typeof value === 'boolean' ? String(value) : value),
+  z.string(),
+);
+const text = word.nullish();
+/** kubectl reads YAML 1.1, in which `yes` and `off` are booleans too. */
+const toggle = word.pipe(z.stringbool()).nullish();
 
 const clusterFields = z.object({
   server: text,
   'certificate-authority': text,
   'certificate-authority-data': text,
-  'insecure-skip-tls-verify': z.boolean().nullish(),
+  'insecure-skip-tls-verify': toggle,
   'tls-server-name': text,
   'proxy-url': text,
 });
 
+const execFields = z.object({
+  command: word,
+  args: z.array(word).nullish(),
+  env: z.array(z.object({ name: word, value: word })).nullish(),
+  apiVersion: text,
+  provideClusterInfo: toggle,
+});
+
 const userFields = z.object({
-  token: name.nullish(),
+  token: text,
   tokenFile: text,
   'token-file': text,
   'client-certificate': text,
@@ -31,19 +46,21 @@ const userFields = z.object({
   'as-uid': text,
   'as-groups': z.array(z.string()).nullish(),
   'as-user-extra': z.record(z.string(), z.array(z.string())).nullish(),
-  exec: z.record(z.string(), z.unknown()).nullish(),
+  exec: execFields.nullish(),
   'auth-provider': z.object({ name: z.string(), config: z.record(z.string(), z.unknown()).nullish() }).nullish(),
 });
 
 // Fields that are not named here are dropped, so the client library never sees them.
 const kubeconfigSchema = z.object({
-  'current-context': name.nullish(),
-  clusters: z.array(z.object({ name, cluster: clusterFields })).nullish(),
-  users: z.array(z.object({ name, user: userFields.nullish() })).nullish(),
-  contexts: z.array(z.object({ name, context: z.object({ cluster: name, user: name.nullish() }) })).nullish(),
+  'current-context': text,
+  clusters: z.array(z.object({ name: word, cluster: clusterFields })).nullish(),
+  users: z.array(z.object({ name: word, user: userFields.nullish() })).nullish(),
+  contexts: z.array(z.object({ name: word, context: z.object({ cluster: word, user: text }) })).nullish(),
 });
 
+export type Exec = z.infer<typeof execFields>;
 export type Kubeconfig = z.infer<typeof kubeconfigSchema>;
+type Context = NonNullable<Kubeconfig['contexts']>[number]['context'];
 export type UserFields = z.infer<typeof userFields>;
 
 /** One server and one way of signing in to it. */
@@ -51,43 +68,18 @@ export interface Profile {
   readonly server: URL;
   readonly cluster: z.infer<typeof clusterFields>;
   readonly user: UserFields;
-}
-
-function refuse(problem: string): never {
-  throw new KubeconfigRefused(`the kubeconfig ${problem}`);
-}
-
-/** PowerShell saves redirected output as UTF-16. The decoder drops any byte-order mark. */
-function decode(bytes: Uint8Array): string {
-  const mark = Buffer.from(bytes.subarray(0, 2)).toString('hex');
-  return new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8').decode(bytes);
-}
-
-function documentsIn(source: string): unknown[] {
-  try {
-    return [JSON.parse(source)];
-  } catch {
-    // Checking for repeated keys takes quadratic time.
-    return parseAllDocuments(source, { uniqueKeys: false, merge: true, logLevel: 'silent' }).map((document) => {
-      const [error] = document.errors;
-      // The parser's own message quotes the line, which may hold a credential.
-      if (error) refuse(`cannot be parsed: invalid YAML at line ${error.linePos?.[0].line ?? 1} (${error.code})`);
-      try {
-        return document.toJS() as unknown;
-      } catch {
-        return refuse('cannot be parsed: its YAML aliases are undefined or expand too far');
-      }
-    });
-  }
+  /** What the user's `exec` command inherits. */
+  readonly environment?: NodeJS.ProcessEnv;
 }
 
 export function parseKubeconfig(bytes: Uint8Array): Kubeconfig {
   if (bytes.length > KUBECONFIG_LIMIT) refuse(`is too large: ${bytes.length} bytes, and the size limit is 256 KiB`);
-  const [document, ...more] = documentsIn(decode(bytes)).filter((each) => each !== null);
+  const [document, ...more] = documentsIn(bytes);
   if (document === undefined) refuse('is empty');
   if (more.length > 0) refuse(`is invalid: it holds ${more.length + 1} YAML documents, and must be one`);
-  if (typeof document === 'string')
+  if (typeof document === 'string') {
     refuse('cannot be parsed: it is plain text, not a YAML mapping (base64 applied twice?)');
+  }
   const { data, error } = kubeconfigSchema.safeParse(document);
   const [issue] = error?.issues ?? [];
   return (
@@ -95,35 +87,57 @@ export function parseKubeconfig(bytes: Uint8Array): Kubeconfig {
   );
 }
 
-function currentContext(config: Kubeconfig): NonNullable<Kubeconfig['contexts']>[number] {
-  const contexts = config.contexts ?? [];
-  const current = config['current-context'];
-  if (current)
-    return (
-      contexts.find((each) => each.name === current) ??
-      refuse(`has no context "${current}", which is its current-context`)
-    );
-  if (contexts.length > 1) refuse(`has ${contexts.length} contexts and no current-context to choose one`);
-  return contexts[0] ?? refuse('is invalid: it has no context');
+function entryNamed<E extends { name: string }>(entries: E[] | null | undefined, what: string, name: string): E {
+  const [entry, ...others] = entries?.filter((each) => each.name === name) ?? [];
+  // A line that is indented too far runs on into the name above it, and may hold a credential.
+  const shown = JSON.stringify(name.replace(/\s.*/s, ' …'));
+  if (others.length > 0) refuse(`is invalid: it has ${others.length + 1} ${what}s named ${shown}`);
+  return (
+    entry ?? refuse(`has no ${what} ${shown}, which its ${what === 'context' ? 'current-context' : 'context'} names`)
+  );
+}
+
+function currentContext({ contexts, 'current-context': current }: Kubeconfig): Context {
+  if (current) return entryNamed(contexts, 'context', current).context;
+  if (contexts && contexts.length > 1) refuse(`has ${contexts.length} contexts and no current-context to choose one`);
+  return contexts?.[0]?.context ?? refuse('is invalid: it has no context');
 }
 
 function parseServer(server: string | null | undefined): URL {
   if (!server?.trim()) refuse('is invalid: its cluster has no server');
   const address = server.includes('://') ? server.trim() : `https://${server.trim()}`;
-  if (!URL.canParse(address)) refuse('is invalid: its server is not a URL');
+  if (/\s/.test(address) || !URL.canParse(address)) refuse('is invalid: its server is not a URL');
   const url = new URL(address);
   if (!['https:', 'http:'].includes(url.protocol)) refuse('is invalid: its server is not an https or http URL');
   if (url.username || url.password) refuse('is invalid: its server URL holds credentials, which belong in the user');
+  if (url.search) refuse('is invalid: its server URL has a query');
   return url;
 }
 
+function assertUsable({ cluster, user }: Profile): void {
+  const [hidden] = Object.entries({ ...cluster, ...user }).find(([, value]) => PLACEHOLDERS.includes(value)) ?? [];
+  if (hidden) refuse(`is invalid: its ${hidden} is a placeholder, so save it with kubectl config view --raw`);
+  if (/[^\x20-\x7e]/.test(user.token?.trim() ?? '')) {
+    refuse('is invalid: its token holds a line break or a character that is not ASCII');
+  }
+  const proxy = cluster['proxy-url'];
+  if (proxy && !(URL.canParse(proxy) && PROXY_SCHEMES.includes(new URL(proxy).protocol))) {
+    refuse('is invalid: its proxy-url is not an http, https or socks5 URL');
+  }
+}
+
 export function profileOf(config: Kubeconfig): Profile {
-  const { context } = currentContext(config);
-  const cluster = config.clusters?.find((each) => each.name === context.cluster)?.cluster;
-  if (!cluster) refuse(`has no cluster "${context.cluster}", which its context names`);
-  const user = config.users?.find((each) => each.name === context.user);
-  if (context.user && !user) refuse(`has no user "${context.user}", which its context names`);
-  return { server: parseServer(cluster.server), cluster, user: user?.user ?? {} };
+  const context = currentContext(config);
+  const { cluster } = entryNamed(config.clusters, 'cluster', context.cluster);
+  const user = context.user ? entryNamed(config.users, 'user', context.user).user : undefined;
+  const profile = { server: parseServer(cluster.server), cluster, user: user ?? {} };
+  assertUsable(profile);
+  return profile;
+}
+
+/** The bearer token that is written in a kubeconfig for its current user. */
+export function tokenIn(kubeconfig: Uint8Array): string | undefined {
+  return profileOf(parseKubeconfig(kubeconfig)).user.token?.trim();
 }
 
 /** The URL to which API paths are appended. */

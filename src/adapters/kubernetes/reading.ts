@@ -6,6 +6,8 @@ import { queryPath } from './paths.js';
 import type { Requester } from './requester.js';
 
 const PAGE_SIZE = 500;
+/** Only a server that is broken offers more pages than this. */
+const PAGE_LIMIT = 2000;
 
 const pageSchema = z.object({
   metadata: z.object({ resourceVersion: z.string(), continue: z.string().optional() }),
@@ -52,14 +54,17 @@ export async function eachListed(
   { requester, scope, kind, query }: Listing,
   visit: (raw: unknown) => void,
 ): Promise<string> {
-  for (let next: string | undefined; ;) {
+  let next: string | undefined;
+  for (let pages = 0; pages < PAGE_LIMIT; pages++) {
     const path = queryPath(kind, query, { limit: String(PAGE_SIZE), continue: next });
     const { data: page } = pageSchema.safeParse(
       await requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope),
     );
     if (!page) throw new Error(`the reply is not a list of ${kind.plural}`);
     page.items?.forEach(visit);
+    if (next && next === page.metadata.continue) break;
     next = page.metadata.continue;
     if (!next) return page.metadata.resourceVersion;
   }
+  throw new Error(`the list of ${kind.plural} does not end`);
 }

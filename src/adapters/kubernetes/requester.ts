@@ -1,20 +1,20 @@
 import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { z } from 'zod';
 import { ApiError, hasCode, type Scope } from '../../resources/api.js';
-import { readStored } from '../../resources/meta.js';
 import { pause } from '../../system/clock.js';
 import { childOf } from '../../system/signals.js';
 import { currentTrace } from '../../system/tracing.js';
-import { CredentialSource } from './credentials.js';
+import { type Credentials, CredentialSource, type CredentialTimings } from './credentials.js';
+import { deadline } from './deadline.js';
 import type { Profile } from './kubeconfig.js';
-import { type Channel, Wire, type WireReply, type WireTimings } from './wire.js';
+import { parseReply, refusalIn, textOf } from './replies.js';
+import { type Channel, Wire, type WireTimings } from './wire.js';
 
-export interface Limits extends WireTimings {
+export interface Limits extends WireTimings, CredentialTimings {
   /** Requests in flight, watches aside. */
   readonly concurrency: number;
   readonly requestMs: number;
-  /** A watch that carries nothing for this long is opened again. Servers send a bookmark every minute. */
+  /** A watch that carries nothing for this long is opened again. */
   readonly watchSilenceMs: number;
 }
 
@@ -25,6 +25,8 @@ export const DEFAULT_LIMITS: Limits = {
   pingEveryMs: 10_000,
   pongWithinMs: 5000,
   watchSilenceMs: 75_000,
+  rereadMs: 30_000,
+  commandMs: 20_000,
 };
 
 export interface Call {
@@ -35,44 +37,12 @@ export interface Call {
   readonly body?: object;
 }
 
-export const REPLY_LIMIT = 256 * 1024 * 1024;
-const LONGEST_RETRY_AFTER_MS = 60_000;
 const THROTTLED_RETRIES = 3;
-const statusSchema = z.object({ message: z.string() });
-
-async function textOf(body: Readable): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of body as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > REPLY_LIMIT) throw new Error('the reply is larger than 256 MiB');
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
-}
-
-export function parseReply(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    // The parser's own message quotes the text, which may be part of a Secret.
-    throw new Error('the reply is not JSON: it was cut short, or this is not a Kubernetes API server');
-  }
-}
-
-function retryAfterMs(header: string | undefined): number | undefined {
-  const ms = Number(header) * 1000 || Date.parse(header ?? '') - Date.now();
-  return ms > 0 ? Math.min(ms, LONGEST_RETRY_AFTER_MS) : undefined;
-}
-
-async function refusalIn({ status, headers, body }: WireReply): Promise<ApiError> {
-  const message = readStored(statusSchema, await textOf(body))?.message ?? `the server answered with status ${status}`;
-  return new ApiError(status, message, retryAfterMs(headers['retry-after']));
-}
 
 function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal.reason as Error);
+    if (signal.aborted) abort();
     signal.addEventListener('abort', abort);
     work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
   });
@@ -89,7 +59,7 @@ export class Requester {
     profile: Profile,
     readonly limits: Limits,
   ) {
-    this.#credentials = new CredentialSource(profile);
+    this.#credentials = new CredentialSource(profile, limits);
     this.#wire = new Wire(profile.server, limits);
     this.#limit = pLimit(limits.concurrency);
     this.#prefix = profile.server.pathname.replace(/\/+$/, '');
@@ -99,7 +69,8 @@ export class Requester {
   async json(call: Call, scope: Scope): Promise<unknown> {
     for (let retries = 0; ; retries++) {
       try {
-        return await this.#limit(() => this.#exchange(call, scope));
+        const exchange = (): Promise<unknown> => this.#exchange(call, scope);
+        return await (scope.urgent ? exchange() : this.#limit(exchange));
       } catch (error) {
         if (!(error instanceof ApiError) || error.code !== 429 || retries === THROTTLED_RETRIES) throw error;
         await pause((error.retryAfterMs ?? 1000) * (1 + Math.random() / 4), scope.signal);
@@ -119,30 +90,31 @@ export class Requester {
   async #exchange(call: Call, scope: Scope): Promise<unknown> {
     const timeoutMs = scope.timeoutMs ?? this.limits.requestMs;
     const request = childOf(call.method === 'GET' ? scope.signal : undefined);
-    const timer = setTimeout(() => request.abort(new Error(`no answer within ${timeoutMs / 1000} s`)), timeoutMs);
+    const cancel = deadline(timeoutMs, () => request.abort(new Error(`no answer within ${timeoutMs / 1000} s`)));
     try {
       return parseReply(await textOf(await this.#open(call, scope, request.signal)));
     } catch (error) {
       throw request.signal.aborted ? request.signal.reason : error;
     } finally {
-      clearTimeout(timer);
+      cancel();
       request.abort();
     }
   }
 
   async #open(call: Call, scope: Scope, signal: AbortSignal): Promise<Readable> {
-    try {
-      return await this.#send(call, scope, signal);
-    } catch (error) {
-      if (!hasCode(error, 401) || !this.#credentials.renews) throw error;
-      this.#credentials.discard();
-      return this.#send(call, scope, signal);
+    for (let retried = false; ; retried = true) {
+      signal.throwIfAborted();
+      const credentials = await orAbort(this.#credentials.current(), signal);
+      try {
+        return await this.#send(call, credentials, scope, signal);
+      } catch (error) {
+        if (retried || !hasCode(error, 401) || !this.#credentials.discard(credentials)) throw error;
+      }
     }
   }
 
-  async #send({ method, path, accept, contentType, body }: Call, scope: Scope, signal: AbortSignal): Promise<Readable> {
-    signal.throwIfAborted();
-    const credentials = await orAbort(this.#credentials.current(), signal);
+  async #send(call: Call, credentials: Credentials, scope: Scope, signal: AbortSignal): Promise<Readable> {
+    const { method, path, accept, contentType, body } = call;
     const headers = {
       ...credentials.headers,
       ...currentTrace(),
@@ -160,8 +132,9 @@ export class Requester {
       scope.assertEntitled();
     }
     const target = this.#prefix + (typeof path === 'string' ? path : path(channel));
-    const reply = await channel.send({ method, path: target, headers, body: payload, signal });
-    if (reply.status < 200 || reply.status >= 300) throw await refusalIn(reply);
+    // A request that still waits for a proxy's tunnel does not heed its signal.
+    const reply = await orAbort(channel.send({ method, path: target, headers, body: payload, signal }), signal);
+    if (reply.status < 200 || reply.status >= 300) throw await refusalIn(reply, credentials.headers.authorization);
     return reply.body;
   }
 }

@@ -1,4 +1,3 @@
-import type { Readable } from 'node:stream';
 import { z } from 'zod';
 import { ApiError, hasCode, type WatchEvent } from '../../resources/api.js';
 import type { Kind } from '../../resources/kind.js';
@@ -9,7 +8,7 @@ import { messageOf } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import { queryPath } from './paths.js';
 import { acceptFor, check, eachListed, type Listing } from './reading.js';
-import { parseReply, REPLY_LIMIT } from './requester.js';
+import { failureIn, linesOf, parseReply } from './replies.js';
 import type { Channel } from './wire.js';
 
 const RECONNECT: Backoff = { firstMs: 200, longestMs: 10_000 };
@@ -20,19 +19,6 @@ const UNPINGED_WATCH_SECONDS = 20;
 
 const lineSchema = z.object({ type: z.string(), object: z.unknown() });
 const positionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
-const failureSchema = z.object({ code: z.number().catch(500), message: z.string().catch('the watch failed') });
-
-async function* linesOf(body: Readable, onData: () => void): AsyncIterable<string> {
-  let rest = '';
-  for await (const text of body.setEncoding('utf8') as AsyncIterable<string>) {
-    onData();
-    const lines = text.split('\n');
-    lines[0] = rest + (lines[0] ?? '');
-    rest = lines.pop() ?? '';
-    if (rest.length > REPLY_LIMIT) throw new Error('a watch event is larger than 256 MiB');
-    yield* lines.filter(Boolean);
-  }
-}
 
 /** The server no longer has our position, or has never reached it because its etcd was restored. */
 function needsRelist(error: unknown): boolean {
@@ -42,6 +28,8 @@ function needsRelist(error: unknown): boolean {
 /** A paged list followed by a watch, kept going until its scope ends. */
 export class Watch<T extends Stored> {
   #position: string | undefined;
+  /** When the present stream began. Time spent listing or connecting says nothing of its health. */
+  #connectedAt: number | undefined;
 
   constructor(
     private readonly listing: Listing & { readonly kind: Kind<T> },
@@ -51,12 +39,11 @@ export class Watch<T extends Stored> {
   async run(): Promise<void> {
     const { signal } = this.listing.scope;
     for (let failures = 0; !signal.aborted;) {
-      const began = performance.now();
       const leastWaitMs = await this.#follow().then(
         () => 0,
         (error: unknown) => this.#recover(error),
       );
-      failures = performance.now() - began < HEALTHY_STREAM_MS ? failures + 1 : 0;
+      failures = performance.now() - (this.#connectedAt ?? Infinity) < HEALTHY_STREAM_MS ? failures + 1 : 0;
       await pause(leastWaitMs + backoffMs(RECONNECT, failures), signal);
     }
   }
@@ -76,14 +63,16 @@ export class Watch<T extends Stored> {
   }
 
   async #follow(): Promise<void> {
+    this.#connectedAt = undefined;
     if (this.#position === undefined) await this.#list();
     const { requester, scope, kind, query } = this.listing;
     const attempt = childOf(scope.signal);
     let silenceMs = requester.limits.watchSilenceMs;
+    let isOpen = false;
     let timer: NodeJS.Timeout | undefined;
     const expectData = (withinMs = silenceMs): void => {
       clearTimeout(timer);
-      timer = setTimeout(() => attempt.abort(new Error('the watch fell silent')), withinMs);
+      timer = setTimeout(() => attempt.abort(new Error('the server does not answer')), withinMs);
     };
     const path = ({ pings }: Channel): string => {
       const seconds = pings ? Math.round(300 + Math.random() * 300) : UNPINGED_WATCH_SECONDS;
@@ -100,10 +89,14 @@ export class Watch<T extends Stored> {
       expectData(Math.min(silenceMs, requester.limits.requestMs));
       const body = await requester.stream({ method: 'GET', path, accept: acceptFor(kind, 'object') }, attempt.signal);
       expectData();
+      isOpen = true;
+      this.#connectedAt = performance.now();
       this.emit({ is: 'connected' });
       for await (const line of linesOf(body, expectData)) if (!attempt.signal.aborted) this.#read(line);
     } catch (error) {
-      throw attempt.signal.aborted ? attempt.signal.reason : error;
+      if (!attempt.signal.aborted) throw error;
+      // A kind that never changes may get no bookmarks, so silence is a failure only if the next stream cannot begin.
+      if (!isOpen) throw attempt.signal.reason;
     } finally {
       clearTimeout(timer);
       attempt.abort();
@@ -112,10 +105,7 @@ export class Watch<T extends Stored> {
 
   #read(line: string): void {
     const { type, object } = lineSchema.parse(parseReply(line));
-    if (type === 'ERROR') {
-      const { code, message } = failureSchema.parse(object);
-      throw new ApiError(code, message);
-    }
+    if (type === 'ERROR') throw failureIn(object);
     if (type === 'DELETED') this.emit({ is: 'removed', object: storedObject.parse(object) });
     else if (type !== 'BOOKMARK') this.emit(check(this.listing.kind, object));
     this.#position = positionSchema.parse(object).metadata.resourceVersion;

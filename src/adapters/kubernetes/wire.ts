@@ -5,7 +5,9 @@ import https from 'node:https';
 import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
+import type { Cancel } from '../../system/clock.js';
 import type { Credentials } from './credentials.js';
+import { deadline } from './deadline.js';
 
 export interface WireTimings {
   readonly connectMs: number;
@@ -36,28 +38,40 @@ export interface Channel {
 
 const WINDOW_BYTES = 4 * 1024 * 1024;
 
+/** The caller lost interest. A missed deadline aborts with an error of its own. */
+const isCancellation = (reason: unknown): boolean => reason instanceof Error && reason.name === 'AbortError';
+
 class Http2Channel implements Channel {
   readonly pings = true;
   #streams = 0;
 
   constructor(
     readonly session: http2.ClientHttp2Session,
+    socket: tls.TLSSocket,
     { pingEveryMs, pongWithinMs }: WireTimings,
   ) {
-    let timer: NodeJS.Timeout;
-    const ping = (): void => {
+    let cancel: Cancel | undefined;
+    const timer = setTimeout(() => {
       if (session.destroyed) return;
-      timer = setTimeout(() => session.destroy(new Error('the connection fell silent')), pongWithinMs).unref();
-      // A session that is closing cannot ping, so the timer ends it and its watches move to a new one.
-      if (session.closed) return;
-      session.ping((error) => {
-        if (error) return;
-        clearTimeout(timer);
-        timer = setTimeout(ping, pingEveryMs).unref();
+      const heard = socket.bytesRead;
+      // Any bytes show life: the answer itself may be queued behind a large reply.
+      cancel = deadline(pongWithinMs, () => {
+        if (socket.bytesRead > heard) timer.refresh();
+        else session.destroy(new Error('the connection fell silent'));
       });
-    };
-    timer = setTimeout(ping, pingEveryMs).unref();
-    session.on('close', () => clearTimeout(timer));
+      // A session that is closing cannot ping, so the deadline ends it and its watches move to a new one.
+      if (session.closed) return;
+      const own = cancel;
+      session.ping((error) => {
+        if (error || cancel !== own) return;
+        own();
+        timer.refresh();
+      });
+    }, pingEveryMs).unref();
+    session.on('close', () => {
+      clearTimeout(timer);
+      cancel?.();
+    });
   }
 
   get hasRoom(): boolean {
@@ -95,9 +109,17 @@ class Http1Channel implements Channel {
       (this.server.protocol === 'https:' ? https : http)
         .request(this.server, { ...request, agent: this.agent })
         .on('response', (reply) => resolve({ status: reply.statusCode ?? 0, headers: reply.headers, body: reply }))
-        .on('error', reject)
+        .on('error', (error) => {
+          // Whatever cut or silenced this connection has probably done the same to those that are idle.
+          if (!request.signal.aborted || !isCancellation(request.signal.reason)) this.dropIdle();
+          reject(error);
+        })
         .end(body);
     });
+  }
+
+  dropIdle(): void {
+    for (const socket of Object.values(this.agent.freeSockets).flat()) socket?.destroy();
   }
 }
 
@@ -135,18 +157,22 @@ export class Wire {
     this.#http1?.agent.destroy();
   }
 
-  /** A client certificate is shown once per connection, so a renewed one needs new connections. */
-  #followCertificate({ tls: { cert } }: Credentials): void {
-    const certificate = String(cert);
+  /** Certificates are exchanged once per connection, so a renewed one, or a new authority, needs new connections. */
+  #followCertificate({ tls: { cert, ca } }: Credentials): void {
+    const certificate = `${String(cert)} ${String(ca)}`;
     if (certificate === this.#certificate) return;
     this.#certificate = certificate;
     for (const { session } of this.#sessions) session.close();
+    this.#http1?.dropIdle();
     this.#http1 = undefined;
   }
 
   async #open(credentials: Credentials): Promise<void> {
     if (credentials.proxy || this.server.protocol === 'http:') {
-      this.#http1 = new Http1Channel(this.server, credentials.proxy ?? new http.Agent({ keepAlive: true }));
+      const agent = credentials.proxy ?? new http.Agent({ keepAlive: true });
+      // A proxy's agent was made before any command ran, so it lacks a certificate that one has issued.
+      Object.assign(Reflect.get(agent, 'options') as object, credentials.tls);
+      this.#http1 = new Http1Channel(this.server, agent);
       return;
     }
     const host = this.server.hostname.replace(/^\[|\]$/g, '');
@@ -157,7 +183,9 @@ export class Wire {
       ...credentials.tls,
       ALPNProtocols: ['h2', 'http/1.1'],
     });
-    const signal = AbortSignal.timeout(this.timings.connectMs);
+    const attempt = new AbortController();
+    const { signal } = attempt;
+    const cancel = deadline(this.timings.connectMs, () => attempt.abort());
     try {
       await once(socket.setNoDelay(), 'secureConnect', { signal });
       if (socket.alpnProtocol === 'h2') await this.#startSession(socket, signal);
@@ -168,6 +196,8 @@ export class Wire {
     } catch (error) {
       socket.destroy();
       throw signal.aborted ? new Error(`no answer within ${this.timings.connectMs / 1000} s`) : error;
+    } finally {
+      cancel();
     }
     if (this.#closed) this.close();
   }
@@ -182,7 +212,7 @@ export class Wire {
     session.on('error', () => undefined);
     await once(session, 'remoteSettings', { signal });
     session.setLocalWindowSize(WINDOW_BYTES);
-    const channel = new Http2Channel(session, this.timings);
+    const channel = new Http2Channel(session, socket, this.timings);
     if (!channel.hasRoom) throw new Error('the server accepts no requests on a new connection');
     this.#sessions.add(channel);
     session.on('close', () => this.#sessions.delete(channel));

@@ -1,0 +1,32 @@
+import { CredentialsUnavailable, hasCode } from '../../resources/api.js';
+import { messageOf } from '../../system/errors.js';
+
+/** Why a cluster is not available. It becomes the reason and message of its condition. */
+export interface Fault {
+  readonly reason:
+    | 'KubeconfigRefused'
+    | 'CredentialsRejected'
+    | 'CredentialsUnavailable'
+    | 'ServerNotTrusted'
+    | 'SourceUnavailable'
+    | 'Unreachable';
+  readonly message: string;
+}
+
+const isCertificateError = (error: unknown): boolean =>
+  error instanceof Error && 'code' in error && /CERT|SIGNATURE/.test(String(error.code));
+
+export const unreachableAt = (server: string): string => `${server} is unreachable: `;
+
+/** What a failed probe means. */
+export function faultIn(error: unknown, server: string): Fault {
+  const cause = messageOf(error);
+  if (error instanceof CredentialsUnavailable) return { reason: 'CredentialsUnavailable', message: cause };
+  if (hasCode(error, 401)) {
+    return { reason: 'CredentialsRejected', message: `${server} rejected the credentials (401 Unauthorized)` };
+  }
+  if (hasCode(error, 403)) return { reason: 'CredentialsRejected', message: `${server} denied access: ${cause}` };
+  return isCertificateError(error)
+    ? { reason: 'ServerNotTrusted', message: `the certificate of ${server} is not trusted: ${cause}` }
+    : { reason: 'Unreachable', message: unreachableAt(server) + cause };
+}

@@ -1,0 +1,74 @@
+import type { Readable } from 'node:stream';
+import { z } from 'zod';
+import { ApiError } from '../../resources/api.js';
+import { readStored } from '../../resources/meta.js';
+import type { WireReply } from './wire.js';
+
+const MIB = 1024 * 1024;
+const REPLY_LIMIT = 256 * MIB;
+const REFUSAL_LIMIT = 8 * MIB;
+const EVENT_LIMIT = 32 * MIB;
+const LONGEST_RETRY_AFTER_MS = 60_000;
+
+const statusSchema = z.object({
+  code: z.number().catch(500),
+  message: z.string(),
+  details: z.object({ retryAfterSeconds: z.number().optional() }).optional().catch(undefined),
+});
+
+export async function textOf(body: Readable, limit = REPLY_LIMIT): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of body as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size > limit) throw new Error(`the reply is larger than ${limit / MIB} MiB`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+export async function* linesOf(body: Readable, onData: () => void): AsyncIterable<string> {
+  let rest = '';
+  for await (const text of body.setEncoding('utf8') as AsyncIterable<string>) {
+    onData();
+    const lines = text.split('\n');
+    lines[0] = rest + (lines[0] ?? '');
+    rest = lines.pop() ?? '';
+    if (rest.length > EVENT_LIMIT) throw new Error(`a watch event is larger than ${EVENT_LIMIT / MIB} MiB`);
+    yield* lines.filter(Boolean);
+  }
+}
+
+export function parseReply(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    // The parser's own message quotes the text, which may be part of a Secret.
+    throw new Error('the reply is not JSON: it was cut short, or this is not a Kubernetes API server');
+  }
+}
+
+/** Reads seconds, or the date that a Retry-After header may hold instead. */
+function waitOf(retryAfter: string | number | undefined): number | undefined {
+  const ms = Number(retryAfter) * 1000 || Date.parse(String(retryAfter)) - Date.now();
+  return ms > 0 ? Math.min(ms, LONGEST_RETRY_AFTER_MS) : undefined;
+}
+
+/** The error that a watch reports as an event. */
+export function failureIn(event: unknown): ApiError {
+  const { data } = statusSchema.safeParse(event);
+  return new ApiError(data?.code ?? 500, data?.message ?? 'the watch failed', waitOf(data?.details?.retryAfterSeconds));
+}
+
+/** `authorization` is what was sent: some gateways repeat it in their complaint. */
+export async function refusalIn({ status, headers, body }: WireReply, authorization = ''): Promise<Error> {
+  const said = readStored(statusSchema, await textOf(body, REFUSAL_LIMIT));
+  // A load balancer that has lost its route says 404 too, and that must not read as "the object is gone".
+  if (status === 404 && !headers['audit-id'] && said?.code !== 404) {
+    return new Error('the answer was a 404 from something other than a Kubernetes API server');
+  }
+  const secret = authorization.slice(authorization.indexOf(' ') + 1);
+  const message = said?.message ?? `the server answered with status ${status}`;
+  const wait = waitOf(headers['retry-after'] ?? said?.details?.retryAfterSeconds);
+  return new ApiError(status, secret.length >= 16 ? message.replaceAll(secret, '[redacted]') : message, wait);
+}

@@ -1,0 +1,340 @@
+import { randomUUID } from 'node:crypto';
+import { describe, expect, test } from 'vitest';
+import { Cache, whole } from '../../src/actors/shared/cache.js';
+import { connectTo } from '../../src/adapters/kubernetes/connect.js';
+import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
+import { ConfigMaps, Namespaces } from '../../src/resources/core.js';
+import { until, useFleet } from '../support/fleet.js';
+import { httpGateway, keyPairOf, tcpGateway, tunnelGateway } from '../support/gateways.js';
+import * as o from '../support/objects.js';
+
+const fleet = useFleet({ members: 0, replicas: 0 });
+const signal = new AbortController().signal;
+const isWatch = (request) => request.isWatch;
+const any = () => true;
+const status = (code, message, details) => ({ kind: 'Status', code, message, details });
+const base64 = (text) => Buffer.from(text).toString('base64');
+const readSystem = (api) => api.get(Namespaces, { name: 'kube-system' });
+
+/** Gives a test a client, gateways and a namespace of its own, and closes them after it. */
+function scenario(name, body) {
+  test.concurrent(name, async ({ onTestFinished }) => {
+    const { hub, lab } = fleet;
+    const closing = (thing) => (onTestFinished(() => thing.close()), thing);
+    const namespace = `n-${randomUUID()}`;
+    await hub.put(o.namespace(namespace));
+    const put = (key) => hub.put(o.configMap(`${namespace}/${key}`, {}));
+    await body({
+      namespace,
+      put,
+      gateway: async (make, options) => closing(await make(hub, options)),
+      connect(url, { user, cluster, ...limits } = {}) {
+        const profile = profileFromFile(lab.write(randomUUID(), hub.kubeconfig({ url, user })));
+        const { api } = closing(connectTo({ ...profile, cluster: { ...profile.cluster, ...cluster } }, limits));
+        return api;
+      },
+      /** `sees` writes an object and waits until the watch has delivered it. */
+      async follow(api) {
+        const problems = [];
+        const onState = (problem) => problem && problems.push(problem);
+        const cache = Cache.watch(api, { kind: ConfigMaps, query: { namespace }, project: whole, onState });
+        const sees = async (key) => {
+          await put(key);
+          await until(`the watch delivers ${key}`, () => cache.get(`${namespace}/${key}`), 30_000);
+        };
+        await until('the cache has synced', () => cache.synced);
+        await sees('first');
+        return { cache, problems, sees };
+      },
+    });
+  });
+}
+
+describe.concurrent.each(['HTTP/2', 'HTTP/1.1'])('over %s', (protocol) => {
+  scenario('requests in a row share one kept-alive connection', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway, { protocol });
+    const api = connect(front.url);
+    await readSystem(api);
+    const { connections } = front;
+    for (let i = 0; i < 10; i++) await api.get(Namespaces, { name: i % 2 ? 'default' : 'absent' });
+    expect([front.connections, front.sockets.size]).toEqual([connections, 1]);
+  });
+
+  scenario('a server with a path gets it before every request', async ({ gateway, connect, follow }) => {
+    const front = await gateway(httpGateway, { protocol, prefix: '/k8s/clusters/c-1' });
+    await follow(connect(`${front.url}/`));
+    expect(front.requests.filter(({ url }) => !url.startsWith('/k8s/clusters/c-1/api/v1/'))).toEqual([]);
+  });
+
+  const gone = status(410, 'too old resource version');
+  for (const [form, reply] of Object.entries({
+    status: { status: 410, body: gone },
+    event: { body: { type: 'ERROR', object: gone } },
+  })) {
+    scenario(`a 410 as ${form} causes a new list, which finds what was deleted`, async (t) => {
+      const front = await t.gateway(httpGateway, { protocol });
+      const { cache, problems, sees } = await t.follow(t.connect(front.url));
+      front.answer(isWatch, reply);
+      front.watches().at(-1).response.end();
+      await fleet.hub.delete(o.configMap(`${t.namespace}/first`));
+      await until('it lists again', () => front.lists().length === 2);
+      await sees('second');
+      expect([...cache.keys()]).toEqual([`${t.namespace}/second`]);
+      expect(problems).toEqual([]);
+    });
+  }
+
+  for (const [form, reply] of Object.entries({
+    header: { status: 429, headers: { 'retry-after': '2' } },
+    event: { body: { type: 'ERROR', object: status(429, 'slow down', { retryAfterSeconds: 2 }) } },
+  })) {
+    scenario(`a throttled watch waits as long as the ${form} asks`, async ({ gateway, connect, follow }) => {
+      const front = await gateway(httpGateway, { protocol });
+      front.answer(isWatch, reply);
+      await follow(connect(front.url));
+      const [refused, next] = front.watches();
+      expect(next.at - refused.at).toBeGreaterThanOrEqual(2000);
+    });
+  }
+
+  for (const [fault, reply] of Object.entries({
+    'a 503': { status: 503, body: '<html>' },
+    'a stream that ends at once': {},
+    'an event that is cut short': { body: '{"type":"ADDED","obj\n' },
+  })) {
+    scenario(`after ${fault} a watch backs off, and resumes without listing`, async ({ gateway, connect, follow }) => {
+      const front = await gateway(httpGateway, { protocol });
+      front.answer(isWatch, { ...reply, times: 4 });
+      const { cache } = await follow(connect(front.url));
+      const times = front.watches().map(({ at }) => at);
+      expect(times[4] - times[3]).toBeGreaterThanOrEqual(800);
+      expect([front.lists().length, cache.problem]).toEqual([1, undefined]);
+    });
+  }
+
+  scenario('a watch resumes after a dropped connection and after a clean end', async ({ gateway, connect, follow }) => {
+    const front = await gateway(httpGateway, { protocol });
+    const { sees } = await follow(connect(front.url));
+    front.drop();
+    await sees('after-drop');
+    front.watches().at(-1).response.end();
+    await sees('after-end');
+    expect(front.lists()).toHaveLength(1);
+  });
+
+  scenario('a watch leaves a connection that has fallen silent', async ({ gateway, connect, follow }) => {
+    const front = await gateway(httpGateway, { protocol });
+    const wire = await gateway(() => tcpGateway(front));
+    const limits = protocol === 'HTTP/2' ? { pingEveryMs: 200, pongWithinMs: 1000 } : { watchSilenceMs: 2000 };
+    const { sees } = await follow(connect(wire.url, limits));
+    wire.silence();
+    await sees('after-silence');
+    expect(front.lists()).toHaveLength(1);
+  });
+
+  scenario('a watch of something that never changes is not a failure', async ({ gateway, connect, follow }) => {
+    const front = await gateway(httpGateway, { protocol });
+    const { problems } = await follow(connect(front.url, { watchSilenceMs: 2500 }));
+    await until('the watch is opened again', () => front.watches().length > 1);
+    expect(problems).toEqual([]);
+  });
+
+  scenario('a request that is never answered meets its deadline', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway, { protocol });
+    front.intercept = any;
+    await expect(readSystem(connect(front.url, { requestMs: 300 }))).rejects.toThrow('no answer within 0.3 s');
+  });
+
+  scenario('a reply that is cut short is an error, not a shorter list', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway, { protocol });
+    front.answer(any, { body: '{"metadata":{"resourceVersion":"1"},"items":[' });
+    await expect(connect(front.url).list(Namespaces)).rejects.toThrow('cut short');
+  });
+
+  scenario('a client certificate is shown to the server', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway, { protocol, requestCert: true, rejectUnauthorized: false });
+    const { cert, key } = keyPairOf(fleet.hub);
+    const pair = { 'client-certificate-data': base64(cert), 'client-key-data': base64(key) };
+    await readSystem(connect(front.url, { user: { token: fleet.lab.adminToken, ...pair } }));
+    expect(front.requests[0].peer.subject.CN).toContain('127.0.0.1');
+  });
+});
+
+describe.concurrent('connections', () => {
+  scenario('watches and parallel requests share one connection to an API server', async (t) => {
+    const wire = await t.gateway(tcpGateway);
+    const api = t.connect(wire.url);
+    await Promise.all([t.follow(api), ...Array.from({ length: 40 }, () => readSystem(api))]);
+    expect(wire.connections).toBe(1);
+  });
+
+  scenario("watches beyond the server's stream limit get another connection", async (t) => {
+    const front = await t.gateway(httpGateway, { settings: { maxConcurrentStreams: 2 } });
+    const api = t.connect(front.url);
+    for (let i = 0; i < 3; i++) await t.follow(api);
+    await until('all three are watching', () => front.watches().length === 3);
+    expect(await readSystem(api)).toBeDefined();
+    expect(front.connections).toBe(2);
+  });
+
+  scenario('one silent HTTP/1.1 connection condemns the idle ones', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway, { protocol: 'HTTP/1.1' });
+    const wire = await gateway(() => tcpGateway(front));
+    const api = connect(wire.url);
+    await Promise.all([1, 2, 3, 4].map(() => readSystem(api)));
+    wire.silence();
+    await expect(readSystem(api.within({ signal, timeoutMs: 200 }))).rejects.toThrow('no answer');
+    expect(await readSystem(api)).toBeDefined();
+  });
+
+  scenario('a server that accepts connections and says nothing is given up on', async ({ gateway, connect }) => {
+    const wire = await gateway(tcpGateway, 'silent');
+    await expect(readSystem(connect(wire.url, { connectMs: 200 }))).rejects.toThrow('no answer within 0.2 s');
+  });
+
+  scenario('proxy-url carries requests and watches, on tunnels that are kept', async ({ gateway, connect, follow }) => {
+    const proxy = await gateway(tunnelGateway);
+    const api = connect(fleet.hub.url, { cluster: { 'proxy-url': proxy.url } });
+    for (let i = 0; i < 5; i++) await readSystem(api);
+    expect(proxy.connections).toBe(1);
+    await follow(api);
+  });
+
+  scenario('a proxy that never opens the tunnel does not outlast the deadline', async ({ gateway, connect }) => {
+    const { port } = await gateway(tcpGateway, 'silent');
+    const api = connect(fleet.hub.url, { cluster: { 'proxy-url': `http://127.0.0.1:${port}` }, requestMs: 300 });
+    await expect(readSystem(api)).rejects.toThrow('no answer within 0.3 s');
+  });
+
+  scenario('requests wait their turn, and an urgent one goes past them', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway);
+    front.intercept = ({ url }) => url.endsWith('/stuck');
+    const api = connect(front.url, { concurrency: 2 });
+    for (let i = 0; i < 5; i++) api.get(Namespaces, { name: 'stuck' }).catch(() => {});
+    expect(await readSystem(api.within({ signal, urgent: true }))).toBeDefined();
+    expect(front.requests).toHaveLength(3);
+  });
+});
+
+describe.concurrent('reads', () => {
+  scenario('a list comes in pages, and a page that fails fails the whole', async (t) => {
+    await Promise.all(Array.from({ length: 510 }, (_, i) => t.put(`item-${i}`)));
+    const front = await t.gateway(httpGateway);
+    const list = () => t.connect(front.url).list(ConfigMaps, { namespace: t.namespace });
+    expect(await list()).toHaveLength(510);
+    expect(front.lists()).toHaveLength(2);
+
+    const isLaterPage = ({ url }) => url.includes('continue=');
+    front.answer(isLaterPage, { status: 500, body: status(500, 'etcd is away') });
+    await expect(list()).rejects.toThrow('etcd is away');
+    front.answer(isLaterPage, { status: 410, body: status(410, 'the continue token has expired') });
+    expect((await t.follow(t.connect(front.url))).cache.values()).toHaveLength(511);
+  });
+
+  scenario('a list that never ends is an error', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway);
+    front.answer(any, { times: Infinity, body: { metadata: { resourceVersion: '1', continue: 'x' }, items: [] } });
+    await expect(connect(front.url).list(Namespaces)).rejects.toThrow('does not end');
+  });
+
+  scenario('a throttled request is sent again when the server says, a few times', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway);
+    const api = connect(front.url);
+    front.answer(any, { status: 429, headers: { 'retry-after': '2' } });
+    expect(await readSystem(api)).toBeDefined();
+    expect(front.requests[1].at - front.requests[0].at).toBeGreaterThanOrEqual(1990);
+    front.answer(any, { status: 429, headers: { 'retry-after': '0.01' }, times: Infinity });
+    await expect(readSystem(api)).rejects.toMatchObject({ code: 429 });
+  });
+
+  scenario("only an API server's 404 means that something is absent", async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway);
+    const api = connect(front.url);
+    expect(await api.get(Namespaces, { name: 'absent' })).toBeUndefined();
+    expect(await api.discover('absent.example/v1', 'Thing')).toBeUndefined();
+    front.answer(any, { status: 404, body: '404 page not found' });
+    await expect(readSystem(api)).rejects.toThrow('other than a Kubernetes API server');
+  });
+});
+
+describe.concurrent('credentials', () => {
+  scenario('a token file is read again when its token is refused', async ({ connect, namespace }) => {
+    const api = connect(fleet.hub.url, { user: { tokenFile: fleet.lab.write(namespace, 'stale') } });
+    await expect(readSystem(api)).rejects.toMatchObject({ code: 401 });
+    fleet.lab.write(namespace, `${fleet.lab.adminToken}\n`);
+    expect(await readSystem(api)).toBeDefined();
+  });
+
+  scenario('a rotated token file is picked up while the old token still works', async (t) => {
+    const front = await t.gateway(httpGateway);
+    const tokenFile = fleet.lab.write(t.namespace, fleet.lab.adminToken);
+    const api = t.connect(front.url, { user: { tokenFile }, rereadMs: 50 });
+    await readSystem(api);
+    await fleet.hub.put(o.manifest('v1', 'ServiceAccount', `${t.namespace}/next`));
+    const { token, expiresAt } = await fleet.hub.api.requestToken({ namespace: t.namespace, name: 'next' }, 600);
+    expect(Math.round((expiresAt - Date.now()) / 60_000)).toBe(10);
+    fleet.lab.write(t.namespace, token);
+    await until(
+      'the new token is sent',
+      async () => (await api.version()) && front.requests.at(-1).headers.authorization === `Bearer ${token}`,
+    );
+    expect(front.connections).toBe(1);
+  });
+
+  scenario('a refusal that repeats the token is passed on without it', async ({ gateway, connect }) => {
+    const front = await gateway(httpGateway);
+    front.answer(any, { status: 403, body: status(403, `no access for ${fleet.lab.adminToken}`) });
+    await expect(readSystem(connect(front.url))).rejects.toThrow(/^no access for \[redacted\]$/);
+  });
+});
+
+describe.concurrent('the write gate', () => {
+  const lost = () => {
+    throw new Error('the lock is lost');
+  };
+
+  scenario('no kind of write leaves without a lock', async ({ gateway, connect, put }) => {
+    const front = await gateway(httpGateway);
+    const [live, open] = [await put('gated'), connect(front.url)];
+    const writes = [
+      (api) => api.create(ConfigMaps, live),
+      (api) => api.patch(ConfigMaps, live, {}),
+      (api) => api.patchStatus(ConfigMaps, live, {}),
+      (api) => api.apply(ConfigMaps, live, live),
+      (api) => api.remove(ConfigMaps, live),
+      (api) => api.putSubresource(ConfigMaps, live, 'status'),
+      (api) => api.requestToken(live.metadata, 600),
+    ];
+    for (const write of writes) {
+      await expect(write(open)).rejects.toThrow('without a lock');
+      await expect(write(open.within({ signal, assertEntitled: lost }))).rejects.toThrow('the lock is lost');
+    }
+    await readSystem(open);
+    expect(front.requests.map(({ method }) => method)).toEqual(['GET']);
+  });
+
+  scenario('a write that waited to be sent again is checked again', async ({ gateway, connect, put }) => {
+    const front = await gateway(httpGateway);
+    front.answer(any, { status: 429, headers: { 'retry-after': '0.01' } });
+    const api = connect(front.url).within({ signal, assertEntitled: () => front.requests.length > 0 && lost() });
+    await expect(api.remove(ConfigMaps, await put('kept'))).rejects.toThrow('the lock is lost');
+    expect(front.requests).toHaveLength(1);
+  });
+
+  scenario('a write that rests on an old version is refused', async ({ put }) => {
+    const { api } = fleet.hub;
+    const stale = await put('contested');
+    await api.patch(ConfigMaps, stale, { data: { a: '1' } });
+    await expect(api.patch(ConfigMaps, stale, { data: { a: '2' } })).rejects.toMatchObject({ code: 409 });
+    await expect(api.remove(ConfigMaps, stale)).rejects.toMatchObject({ code: 409 });
+  });
+});
+
+test('a stall of this process is not held against the server', async ({ onTestFinished }) => {
+  const connection = connectTo(profileFromFile(fleet.hub.file), { connectMs: 1500, requestMs: 1500 });
+  onTestFinished(() => connection.close());
+  const reply = readSystem(connection.api);
+  await new Promise(setImmediate);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1600);
+  expect(await reply).toBeDefined();
+});
