@@ -1,0 +1,291 @@
+import { randomBytes } from 'node:crypto';
+import { describe, expect, test } from 'vitest';
+import { HISTORY, Revisions } from '../../src/actors/shared/revisions.js';
+import { hashOf } from '../../src/resources/hash.js';
+import { applyAsAgent, decision, HASHES, join, stated, versionIn, work } from '../support/agent-clusters.js';
+import { condition, until, useFleet } from '../support/fleet.js';
+import * as o from '../support/objects.js';
+
+const fleet = useFleet({ replicas: 2, flags: ['--removal-grace', '1s'] });
+
+const AUTO = { 'troupe.dev/rollback': 'auto' };
+const oneByOne = (settings) => ({ type: 'Progressive', progressive: { maxConcurrency: 1, ...settings } });
+const annotate = (object, annotations) => fleet.hub.patch(object, { metadata: { annotations } });
+const release = (name, version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
+const ready = (name, fields) => fleet.hub.expectCondition(o.addon(name), 'Ready', fields);
+const waits = (name, cluster, message) =>
+  fleet.hub.expectCondition(o.install(name, cluster), 'Configured', { status: 'False', message });
+const arrives = (name, cluster, version) =>
+  fleet.member.expect(o.markerOn(name, cluster), `is ${version}`, ({ data }) => data.version === version);
+const versionOn = async (name, cluster) => (await fleet.member.get(o.markerOn(name, cluster)))?.data.version;
+const warned = (object, text) =>
+  until(`an Event says ${text}`, async () => (await fleet.hub.eventsAbout(object)).some((each) => each.includes(text)));
+const upToDate = (name, clusters) => ready(name, { status: 'True', message: `Up to date on ${clusters} clusters` });
+
+/** A window that opens in twelve hours. */
+const closedWindow = () => ({ 'troupe.dev/window': `0 ${(new Date().getUTCHours() + 12) % 24} * * * 1h UTC` });
+
+describe.concurrent('Placements', () => {
+  const decided = (name, clusters) =>
+    fleet.hub.expect(
+      decision(name),
+      `selects ${clusters}`,
+      ({ status }) => String(status?.decisions.map((each) => each.clusterName) ?? []) === clusters,
+    );
+
+  test('a misconfigured Placement says why and keeps its decisions', async () => {
+    const { hub } = fleet;
+    await join(hub, 'typo', ['typo-a']);
+    await decided('typo', 'typo-a');
+    const broken = o.placement('typo', {
+      predicates: [{ requiredClusterSelector: { celSelector: { celExpressions: ['managedCluster.'] } } }],
+    });
+    await hub.put(broken);
+    await hub.expectCondition(broken, 'PlacementMisconfigured', { status: 'True', message: /celExpressions\[0\]/ });
+    await warned(broken, 'celExpressions[0]');
+    expect((await hub.get(decision('typo'))).status.decisions).toMatchObject([{ clusterName: 'typo-a' }]);
+    await hub.put(o.placement('typo', o.selecting({ group: 'none' })));
+    await decided('typo', '');
+  });
+
+  test('a timed toleration runs out with no event', async () => {
+    const { hub } = fleet;
+    await join(hub, 'timed', ['timed-a']);
+    await hub.put(o.placement('timed', { tolerations: [{ key: 'busy', operator: 'Exists', tolerationSeconds: 3 }] }));
+    await decided('timed', 'timed-a');
+    const added = new Date().setMilliseconds(0);
+    await hub.patch(o.managedCluster('timed-a'), {
+      spec: { taints: [{ key: 'busy', effect: 'NoSelect', timeAdded: new Date(added).toISOString() }] },
+    });
+    await decided('timed', '');
+    expect(Date.now()).toBeGreaterThanOrEqual(added + 3000);
+  });
+
+  test('a set counts its clusters, and a binding says whether its set exists', async () => {
+    const { hub } = fleet;
+    const set = o.manifest(`${o.CLUSTER}/v1beta2`, 'ManagedClusterSet', 'blue', { spec: {} });
+    const binding = o.binding('blue', 'kube-public');
+    await hub.put(binding);
+    await hub.expectCondition(binding, 'Bound', { reason: 'ClusterSetNotFound' });
+    await hub.put(set);
+    await hub.expectCondition(binding, 'Bound');
+    await hub.expectCondition(set, 'ClusterSetEmpty');
+    await hub.put(o.managedCluster('blue-a', { labels: { [`${o.CLUSTER}/clusterset`]: 'blue' } }));
+    await hub.expectCondition(set, 'ClusterSetEmpty', { status: 'False', message: '1 ManagedClusters selected' });
+  });
+});
+
+describe.concurrent('rollouts', () => {
+  test('health lost during the soak is rolled back outside the window, keeps the newer CRD, and is not retried', async () => {
+    const { hub, member } = fleet;
+    const crd = (version) =>
+      o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'things.example.com', {
+        spec: {
+          group: 'example.com',
+          scope: 'Cluster',
+          names: { kind: 'Thing', plural: 'things' },
+          versions: [
+            {
+              name: 'v1',
+              served: true,
+              storage: true,
+              schema: { openAPIV3Schema: { type: 'object', description: version } },
+            },
+          ],
+        },
+      });
+    const [app, install] = [o.deployment('default/back'), o.install('back', 'back')];
+    const manifests = (version) => [crd(version), o.deployment('default/back', `app:${version}`)];
+    const runs = (version) =>
+      member.expect(app, `runs ${version}`, ({ spec }) => spec.template.spec.containers[0].image === `app:${version}`);
+    await fleet.deliver('back', manifests('1'), { annotations: AUTO });
+    await member.markReady(app);
+    await upToDate('back', 1);
+
+    await annotate(o.addon('back'), { 'troupe.dev/paused': 'true' });
+    await hub.put(o.template('back', manifests('2')));
+    await waits('back', 'back', /paused/);
+    await hub.put(
+      o.addon('back', {
+        rolloutStrategy: oneByOne({ minSuccessTime: '1h' }),
+        annotations: { 'troupe.dev/paused': null },
+      }),
+    );
+    await runs('2');
+    await member.markReady(app);
+    await hub.expectCondition(install, 'Progressing', { reason: 'Completed' });
+    await annotate(o.addon('back'), closedWindow());
+    await member.patch(app, { status: { readyReplicas: 0, availableReplicas: 0 } }, '/status');
+    await runs('1');
+    await member.markReady(app);
+    await annotate(o.addon('back'), { 'troupe.dev/window': null });
+    await hub.expect(o.addon('back'), 'is back', ({ status }) =>
+      /^1 of 1/.test(condition(status.installProgressions[0], 'Progressing').message),
+    );
+    await ready('back', { reason: 'RolledBack' });
+    await warned(o.addon('back'), 'RolledBack');
+    expect((await member.get(app)).metadata.generation).toBe(3);
+    expect((await member.get(crd())).spec.versions[0].schema.openAPIV3Schema.description).toBe('2');
+
+    await hub.put(o.template('back', manifests('3')));
+    await runs('3');
+  });
+
+  test.each([
+    ['add-on', (name) => o.addon(name)],
+    ['cluster', (name) => o.managedCluster(name)],
+  ])('a paused %s takes no upgrade, and a hotfix on it stands', async (what, objectOf) => {
+    const name = `paused-${what}`;
+    await fleet.deliver(name, [o.marker(name)]);
+    await upToDate(name, 1);
+    await annotate(objectOf(name), { 'troupe.dev/paused': 'true' });
+    // Installs copy this annotation from their cluster, which shows that the cluster's changes so far have been seen.
+    const seen = `${o.ADDON}/seen`;
+    await annotate(o.managedCluster(name), { [seen]: 'yes' });
+    await fleet.hub.expect(o.install(name, name), 'is annotated', ({ metadata }) => metadata.annotations[seen]);
+    await release(name, '2');
+    await waits(name, name, new RegExp(`the ${what} is paused`));
+    await fleet.member.patch(o.markerOn(name, name), { data: { version: 'hotfix' } });
+    // Another add-on reaches the member after the hotfix did.
+    await fleet.available((await fleet.deliver(`after-${name}`, [o.marker('after')])).metadata.name, [`after-${name}`]);
+    expect(await versionOn(name, name)).toBe('hotfix');
+    await annotate(objectOf(name), { 'troupe.dev/paused': null });
+    await arrives(name, name, '2');
+  });
+
+  test('an add-on arrives after the one it depends on, and leaves before it', async () => {
+    const { hub, member } = fleet;
+    const base = o.deployment('default/base');
+    await fleet.register('base', ['deps']);
+    await hub.put(o.placement('top', o.selecting({ group: 'base' })));
+    await fleet.publish('base', [base]);
+    await fleet.publish('top', [o.marker('top')], { annotations: { 'troupe.dev/depends-on': 'base' } });
+    await waits('top', 'deps', /the add-on base, which it depends on/);
+    expect(await versionOn('top', 'deps')).toBeUndefined();
+    await member.markReady(base);
+    await arrives('top', 'deps', '1');
+
+    await hub.put(o.placement('base', o.selecting({ group: 'none' })));
+    await hub.expectCondition(o.install('base', 'deps'), 'Removing', { reason: 'WaitingForDependents' });
+    expect(await member.get(base)).toBeDefined();
+    await hub.put(o.placement('top', o.selecting({ group: 'none' })));
+    await member.expectGone(base);
+    expect(await versionOn('top', 'deps')).toBeUndefined();
+  });
+
+  test('a bad value gets a condition and an Event that name the field, and kubectl waits for the cure', async () => {
+    const { hub } = fleet;
+    await fleet.deliver('bad', [o.marker('bad')]);
+    await upToDate('bad', 1);
+    await hub.put(o.addon('bad', { rolloutStrategy: oneByOne({ minSuccessTime: 'a while' }) }));
+    await ready('bad', { reason: 'Invalid', message: /rolloutStrategy\.progressive\.minSuccessTime/ });
+    await warned(o.addon('bad'), 'minSuccessTime');
+    await release('bad', '2');
+    await waits('bad', 'bad', /minSuccessTime/);
+    await hub.put(o.addon('bad', { rolloutStrategy: oneByOne({ minSuccessTime: '0' }), annotations: closedWindow() }));
+    await ready('bad', { reason: 'WindowClosed' });
+    expect(await versionOn('bad', 'bad')).toBe('1');
+
+    await annotate(o.addon('bad'), { 'troupe.dev/window': '* * * * * 2m' });
+    await hub.kubectl(['wait', '--for=condition=Ready', 'clustermanagementaddon/bad', '--timeout=60s']);
+    expect(await versionOn('bad', 'bad')).toBe('2');
+  });
+
+  test('agents get ManifestWorks, and one that is offline takes no slot and catches up', async () => {
+    const { hub } = fleet;
+    const setOnline = (status) =>
+      hub.put(
+        o.managedCluster('away-a', { status: { conditions: [stated('ManagedClusterConditionAvailable', status)] } }),
+      );
+    await join(hub, 'away', ['away-a', 'away-b']);
+    await fleet.publish('away', [o.marker('away')], { rolloutStrategy: oneByOne() });
+    const first = await applyAsAgent(hub, 'away', 'away-a', '1');
+    const { spec } = await hub.get(o.template('away'));
+    expect(first.spec.workload.manifests[0].metadata.name).toBe('away-away-a');
+    expect(Object.values(JSON.parse(first.metadata.annotations[HASHES]))).toEqual([hashOf({ spec })]);
+    await applyAsAgent(hub, 'away', 'away-b', '1');
+    await upToDate('away', 2);
+
+    await setOnline('Unknown');
+    await hub.expectCondition(o.install('away', 'away-a'), 'Available', { reason: 'ClusterOffline' });
+    await release('away', '2');
+    await applyAsAgent(hub, 'away', 'away-b', '2');
+    await ready('away', { status: 'False', message: /^1 of 2 .*Offline: away-a/ });
+    expect(versionIn(await hub.get(work('away', 'away-a')))).toBe('1');
+    await setOnline('True');
+    await applyAsAgent(hub, 'away', 'away-a', '2');
+    await upToDate('away', 2);
+  });
+
+  test('history is bounded, and a revision in use outlives it', async () => {
+    const { hub, member } = fleet;
+    const name = 'history';
+    await fleet.deliver(name, [o.marker(name)]);
+    await upToDate(name, 1);
+    await annotate(o.addon(name), closedWindow());
+    await ready(name);
+    for (let version = 2; version < HISTORY + 5; version++) {
+      const hash = hashOf({ spec: (await release(name, String(version))).spec });
+      await hub.expect(
+        o.addon(name),
+        'wants it',
+        ({ status }) => status.defaultConfigReferences[0].desiredConfig.specHash === hash,
+      );
+    }
+    const secrets = await hub.list(o.secret('any'), { namespace: 'troupe-system' });
+    const kept = secrets.filter(({ metadata }) => metadata.annotations?.['troupe.dev/revision-of'] === name);
+    const running = (await hub.get(o.install(name, name))).status.configReferences[0].desiredConfig.specHash;
+    // What runs, what is wanted, what was wanted just before, and the history.
+    expect(kept.length).toBeLessThanOrEqual(HISTORY + 3);
+    expect(kept.map(({ metadata }) => metadata.annotations['troupe.dev/spec-hash'])).toContain(running);
+    await member.delete(o.markerOn(name, name));
+    await arrives(name, name, '1');
+  });
+
+  test('a large revision is stored in chunks, and written again if one is lost', async () => {
+    const { hub } = fleet;
+    const { spec } = o.template('large', [
+      o.configMap('default/large', { noise: randomBytes(900_000).toString('base64') }),
+    ]);
+    const revisions = () => new Revisions(hub.api, 'kube-public');
+    const read = () => revisions().blueprint('large', { template: hashOf({ spec }) });
+    await revisions().save(hub.api, 'large', { spec });
+    const chunks = await hub.list(o.secret('any'), { namespace: 'kube-public' });
+    expect(chunks).toHaveLength(2);
+    await hub.delete(o.secret(`kube-public/${chunks[1].metadata.name}`));
+    expect(await read()).toBeUndefined();
+    await revisions().save(hub.api, 'large', { spec });
+    expect(hashOf((await read()).template)).toBe(hashOf(spec));
+  });
+});
+
+test('a soak and a deadline keep their times when every actor moves', async () => {
+  const { hub } = fleet;
+  const timeOf = async (cluster, type) =>
+    Date.parse(condition(await hub.get(o.install('move', cluster)), type).lastTransitionTime);
+  const moveTo = async (id) => {
+    const old = fleet.replicas;
+    fleet.replicas = [await fleet.startReplica(id)];
+    await Promise.all(old.map(({ child }) => child.stop('SIGTERM')));
+  };
+  const paced = (settings) => hub.put(o.addon('move', { rolloutStrategy: oneByOne(settings) }));
+  await join(hub, 'move', ['move-a', 'move-b', 'move-c']);
+  await fleet.publish('move', [o.marker('move')], { rolloutStrategy: oneByOne({ minSuccessTime: '1h' }) });
+  await applyAsAgent(hub, 'move', 'move-a', '1');
+  await hub.expectCondition(o.install('move', 'move-a'), 'Progressing', { reason: 'Completed' });
+  const completedAt = await timeOf('move-a', 'Progressing');
+
+  await moveTo('second');
+  const soak = Math.ceil((Date.now() - completedAt) / 1000) + 1;
+  await paced({ minSuccessTime: `${soak}s` });
+  await hub.expect(work('move', 'move-b'));
+  const startedAt = await timeOf('move-b', 'Configured');
+  expect(await timeOf('move-a', 'Progressing')).toBe(completedAt);
+  expect(startedAt).toBeGreaterThanOrEqual(completedAt + soak * 1000);
+
+  await paced({ progressDeadline: '3s' });
+  await moveTo('third');
+  await ready('move', { reason: 'TooManyFailures', message: /timed out: move-b$|timed out: move-b\./ });
+  expect(await timeOf('move-b', 'Configured')).toBe(startedAt);
+  expect(await hub.get(work('move', 'move-c'))).toBeUndefined();
+});
