@@ -86,6 +86,7 @@ export async function startReplica(settings: Settings, log: Logger): Promise<Rep
   });
 
   metrics.countActors(ACTOR_KINDS, () => runtime.addresses());
+  metrics.countUnownedActors(ACTOR_KINDS, () => runtime.unowned());
   const problems = (): string[] =>
     stopping.signal.aborted
       ? ['the replica is stopping']

@@ -151,6 +151,18 @@ describe.concurrent.each(['HTTP/2', 'HTTP/1.1'])('over %s', (protocol) => {
     await expect(connect(front.url).list(Namespaces)).rejects.toThrow('cut short');
   });
 
+  scenario('a write or a delete that rests on an old version is refused', async ({ gateway, connect, put }) => {
+    const front = await gateway(httpGateway, { protocol });
+    const api = connect(front.url).within({ signal, assertEntitled: any });
+    const stale = await put('contested');
+    const live = await api.patch(ConfigMaps, stale, { data: { a: 'été' } });
+    await expect(api.patch(ConfigMaps, stale, { data: { a: '2' } })).rejects.toMatchObject({ code: 409 });
+    await expect(api.remove(ConfigMaps, stale)).rejects.toMatchObject({ code: 409 });
+    expect((await api.get(ConfigMaps, live.metadata)).data).toEqual({ a: 'été' });
+    await api.remove(ConfigMaps, live);
+    expect(await api.get(ConfigMaps, live.metadata)).toBeUndefined();
+  });
+
   scenario('a client certificate is shown to the server', async ({ gateway, connect }) => {
     const front = await gateway(httpGateway, { protocol, requestCert: true, rejectUnauthorized: false });
     const { cert, key } = keyPairOf(fleet.hub);
@@ -319,14 +331,6 @@ describe.concurrent('the write gate', () => {
     const api = connect(front.url).within({ signal, assertEntitled: () => front.requests.length > 0 && lost() });
     await expect(api.remove(ConfigMaps, await put('kept'))).rejects.toThrow('the lock is lost');
     expect(front.requests).toHaveLength(1);
-  });
-
-  scenario('a write that rests on an old version is refused', async ({ put }) => {
-    const { api } = fleet.hub;
-    const stale = await put('contested');
-    await api.patch(ConfigMaps, stale, { data: { a: '1' } });
-    await expect(api.patch(ConfigMaps, stale, { data: { a: '2' } })).rejects.toMatchObject({ code: 409 });
-    await expect(api.remove(ConfigMaps, stale)).rejects.toMatchObject({ code: 409 });
   });
 });
 

@@ -115,14 +115,18 @@ export class Requester {
 
   async #send(call: Call, credentials: Credentials, scope: Scope, signal: AbortSignal): Promise<Readable> {
     const { method, path, accept, contentType, body } = call;
+    const payload = body && JSON.stringify(body);
     const headers = {
       ...credentials.headers,
       ...currentTrace(),
       'user-agent': 'troupe',
       accept: accept ?? 'application/json',
-      ...(body && { 'content-type': contentType ?? 'application/json' }),
+      // Over HTTP/1.1 Node gives a DELETE's body no length, and the server would miss its preconditions.
+      ...(payload && {
+        'content-type': contentType ?? 'application/json',
+        'content-length': Buffer.byteLength(payload),
+      }),
     };
-    const payload = body && JSON.stringify(body);
     let channel: Channel | undefined;
     while (!(channel = this.#wire.ready(credentials))) await orAbort(this.#wire.dial(credentials), signal);
 
