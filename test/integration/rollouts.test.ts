@@ -22,6 +22,9 @@ const warned = (object, text) =>
   until(`an Event says ${text}`, async () => (await fleet.hub.eventsAbout(object)).some((each) => each.includes(text)));
 const upToDate = (name, clusters) => ready(name, { status: 'True', message: `Up to date on ${clusters} clusters` });
 
+/** Takes another add-on all the way to the member and back, by when whatever was under way before has arrived. */
+const roundTrip = async (name) => fleet.hub.expectCondition(await fleet.deliver(name, [o.marker(name)]), 'Available');
+
 /** A window that opens in twelve hours. */
 const closedWindow = () => ({ 'troupe.dev/window': `0 ${(new Date().getUTCHours() + 12) % 24} * * * 1h UTC` });
 
@@ -145,9 +148,9 @@ describe.concurrent('rollouts', () => {
     await fleet.hub.expect(o.install(name, name), 'is annotated', ({ metadata }) => metadata.annotations[seen]);
     await release(name, '2');
     await waits(name, name, new RegExp(`the ${what} is paused`));
+    await roundTrip(`before-${name}`);
     await fleet.member.patch(o.markerOn(name, name), { data: { version: 'hotfix' } });
-    // Another add-on reaches the member after the hotfix did.
-    await fleet.available((await fleet.deliver(`after-${name}`, [o.marker('after')])).metadata.name, [`after-${name}`]);
+    await roundTrip(`after-${name}`);
     expect(await versionOn(name, name)).toBe('hotfix');
     await annotate(objectOf(name), { 'troupe.dev/paused': null });
     await arrives(name, name, '2');
