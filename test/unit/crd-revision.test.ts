@@ -1,0 +1,13 @@
+import { expect, test } from 'vitest';
+import { digestOf } from '../../src/actors/shared/status.js';
+import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
+import { CRD_REVISION, crdOf } from '../../src/resources/crd.js';
+
+/** The digest of the CRDs at each revision, from 1 on. Add to it, and never change an entry that has been released. */
+const DIGESTS = ['deafa6e251f3464d'];
+
+test('a generated CRD does not change unless CRD_REVISION is raised', () => {
+  const digest = digestOf(CUSTOM_KINDS.map((kind) => crdOf(kind).spec));
+  const advice = 'a hub keeps its old CRDs unless CRD_REVISION is raised: raise it, and add the new digest to DIGESTS';
+  expect({ revision: CRD_REVISION, digest }, advice).toEqual({ revision: DIGESTS.length, digest: DIGESTS.at(-1) });
+});
