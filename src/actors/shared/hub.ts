@@ -1,9 +1,7 @@
 import type { Logger } from 'pino';
 import type { KubeApi, Query } from '../../resources/api.js';
-import { Namespaces, type Secret, Secrets } from '../../resources/core.js';
-import { sha256 } from '../../resources/hash.js';
+import { Namespaces } from '../../resources/core.js';
 import type { Kind } from '../../resources/kind.js';
-import { REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import { type Addon, Addons, type Install, Installs } from '../../resources/ocm/addon.js';
 import {
@@ -47,19 +45,6 @@ export const OWN_DIALECT: Dialect = {
   ownCrds: true,
 };
 
-/** A remote-cluster Secret without its credentials: every replica sees every Secret, but runs only some clusters. */
-export interface SecretOutline extends Stored {
-  readonly digests: ReadonlyMap<string, string>;
-}
-
-export function outlineOf({ metadata, data = {} }: Secret): SecretOutline {
-  // `kubectl apply` copies the whole Secret into an annotation.
-  return {
-    metadata: { ...metadata, annotations: undefined },
-    digests: new Map(Object.entries(data).map(([key, value]) => [key, sha256(value)])),
-  };
-}
-
 type CacheName = { [K in keyof Hub]: Hub[K] extends { readonly position: string } ? K : never }[keyof Hub];
 
 export interface HubOptions {
@@ -86,10 +71,6 @@ export class Hub {
     this.dialect = dialect;
     this.signal = signal;
     this.#log = log;
-  }
-
-  get secrets(): Cache<SecretOutline> {
-    return this.#cache(Secrets, outlineOf, { namespace: this.namespace, labelSelector: `${REMOTE_SECRET_LABEL}=true` });
   }
 
   get namespaces(): Cache<Stored> {
