@@ -79,18 +79,24 @@ test('it writes only what drifted, also after a restart, and looks only at its o
     .map(({ url }) => url.pathname.split('/').at(-1));
   expect(written.filter((name) => name !== 'inventory.quiet.quiet').sort()).toEqual(['deleted', 'edited', 'sentinel']);
 
-  const collections = requests.filter(({ url }) => ['limit', 'watch'].some((key) => url.searchParams.has(key)));
-  const selectors = collections
-    .filter(({ url }) => !url.pathname.endsWith('/nodes'))
-    .map(({ url }) => url.searchParams.get('labelSelector'));
+  // The cluster's survey watches its nodes.
+  const delivering = () => requests.filter(({ url }) => !url.pathname.endsWith('/nodes'));
+  const collections = delivering().filter(({ url }) => ['limit', 'watch'].some((key) => url.searchParams.has(key)));
+  const selectors = collections.map(({ url }) => url.searchParams.get('labelSelector'));
   expect(new Set(selectors)).toEqual(new Set(['troupe.dev/cluster=quiet', 'troupe.dev/inventory=quiet']));
 
-  const watched = () =>
-    requests
-      .filter(({ url, open }) => open && url.searchParams.has('watch'))
-      .map(({ url }) => url.pathname.split('/').at(-1));
+  const expectWatches = (plurals) =>
+    until(
+      `it watches [${plurals}]`,
+      () => {
+        const watches = delivering().filter(({ url, open }) => open && url.searchParams.has('watch'));
+        expect(watches.map(({ url }) => url.pathname.split('/').at(-1)).sort()).toEqual(plurals);
+        return true;
+      },
+      20_000,
+    );
   await fleet.publish('quiet', kept);
-  await until('only the kinds in use are watched', () => String(watched().sort()) === 'configmaps,namespaces,secrets');
+  await expectWatches(['configmaps', 'namespaces', 'secrets']);
   await hub.delete(o.addon('quiet'));
-  await until('nothing is watched', () => watched().length === 0);
+  await expectWatches([]);
 });
