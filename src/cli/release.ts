@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import { describeLease, LEASE_MS, readLeases } from '../actors/shared/tenancy.js';
+import { describeLease, LEASE_MS, readLeases } from '../actors/common/tenancy.js';
 import { newestServed } from '../actors/singleton/crds.js';
 import { connectTo } from '../adapters/kubernetes/connect.js';
 import { hubProfile } from '../adapters/kubernetes/hub-profile.js';

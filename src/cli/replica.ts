@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
-import { Tenancy } from '../actors/shared/tenancy.js';
+import { Tenancy } from '../actors/common/tenancy.js';
 import { startStatusServer } from '../adapters/http/status-server.js';
 import { connectTo, memberConnector } from '../adapters/kubernetes/connect.js';
 import { hubAddressOf, hubProfile } from '../adapters/kubernetes/hub-profile.js';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { Cache, whole } from '../../src/actors/shared/cache.js';
+import { Cache, whole } from '../../src/actors/common/cache.js';
 import { connectTo } from '../../src/adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { ConfigMaps, Namespaces } from '../../src/resources/core.js';

@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { LEASE_MS, Tenancy } from '../../src/actors/shared/tenancy.js';
+import { LEASE_MS, Tenancy } from '../../src/actors/common/tenancy.js';
 import { systemClock } from '../../src/system/clock.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { HISTORY, Revisions } from '../../src/actors/shared/revisions.js';
+import { HISTORY, Revisions } from '../../src/actors/common/revisions.js';
 import { hashOf } from '../../src/resources/hash.js';
 import { applyAsAgent, decision, HASHES, join, stated, versionIn, work } from '../support/agent-clusters.js';
 import { condition, until, useFleet } from '../support/fleet.js';

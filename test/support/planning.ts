@@ -3,7 +3,7 @@ import { installStatusOf } from '../../src/actors/addon/install-status.js';
 import { planRollouts } from '../../src/actors/addon/plan.js';
 import { rolloutStateOf } from '../../src/actors/addon/rollout-state.js';
 import { Selection, viewOf } from '../../src/actors/addon/selection.js';
-import { OWN_DIALECT } from '../../src/actors/shared/hub.js';
+import { OWN_DIALECT } from '../../src/actors/common/hub.js';
 import * as o from './objects.js';
 
 export const HEALTHY = { is: 'applied', health: 'healthy', message: 'ready' };

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Cache, whole } from '../../src/actors/shared/cache.js';
-import { Index } from '../../src/actors/shared/index-by.js';
-import { isSame, replacing } from '../../src/actors/shared/status.js';
+import { Cache, whole } from '../../src/actors/common/cache.js';
+import { Index } from '../../src/actors/common/index-by.js';
+import { isSame, replacing } from '../../src/actors/common/status.js';
 import { ConfigMaps } from '../../src/resources/core.js';
 
 const { signal } = new AbortController();

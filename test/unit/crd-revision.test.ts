@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { digestOf } from '../../src/actors/shared/status.js';
+import { digestOf } from '../../src/actors/common/status.js';
 import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { CRD_REVISION, crdOf } from '../../src/resources/crd.js';
 

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { unplannedStatusOf } from '../../src/actors/addon/addon-status.js';
 import { dependentsOf } from '../../src/actors/addon/dependencies.js';
 import { windowAt } from '../../src/actors/addon/window.js';
-import { OWN_DIALECT } from '../../src/actors/shared/hub.js';
+import { OWN_DIALECT } from '../../src/actors/common/hub.js';
 import { parseDuration, parseShare } from '../../src/resources/amounts.js';
 import { contentOf, hashOf, sha256 } from '../../src/resources/hash.js';
 import * as o from '../support/objects.js';

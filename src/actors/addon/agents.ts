@@ -8,7 +8,7 @@ import type { Driver } from '../identity/grants.js';
 import { type Enrolled, Identities } from '../identity/identities.js';
 import { driverOf, registrationsFor } from '../identity/registrations.js';
 import { accountOf, type Agent } from '../identity/subjects.js';
-import { examples } from '../shared/status.js';
+import { examples } from '../common/status.js';
 import { RenderError } from '../templates/manifest.js';
 import type { Scene } from './scene.js';
 import type { Works } from './works.js';

@@ -7,7 +7,7 @@ import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../../resource
 import { PLACEMENT_LABEL, PlacementDecisions, Placements } from '../../resources/ocm/placement.js';
 import { TryAgain } from '../../system/errors.js';
 import { readDecisions } from '../placement/decisions.js';
-import { isSame } from '../shared/status.js';
+import { isSame } from '../common/status.js';
 import type { Scene } from './scene.js';
 import { type PlacementView, Selection, viewOf } from './selection.js';
 

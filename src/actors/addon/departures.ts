@@ -7,7 +7,7 @@ import { type Install, PRE_DELETE } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
-import { settleStatus } from '../shared/status.js';
+import { settleStatus } from '../common/status.js';
 import { RenderError } from '../templates/manifest.js';
 import { dependentsOf } from './dependencies.js';
 import { isOwnedBy } from './fate.js';

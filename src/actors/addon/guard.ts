@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { APPROVE_REMOVAL, HELD_REMOVAL, RECENT_REMOVALS } from '../../resources/marks.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
-import { digestOf, examples } from '../shared/status.js';
+import { digestOf, examples } from '../common/status.js';
 
 const WINDOW_MS = 10 * 60_000;
 /** Removals are counted by the half minute, which bounds the annotation. */

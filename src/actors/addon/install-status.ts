@@ -2,8 +2,8 @@ import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources
 import { ADDON_GROUP, type ConfigReference, type Install } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import type { Dialect } from '../shared/hub.js';
-import { isSame } from '../shared/status.js';
+import type { Dialect } from '../common/hub.js';
+import { isSame } from '../common/status.js';
 import type { DeliveryState } from './messages.js';
 import type { Turn } from './plan.js';
 import { APPLIED, AVAILABLE, CONFIGURED, givenTo, hasSucceeded, PROGRESSING, UNHEALTHY } from './progress.js';

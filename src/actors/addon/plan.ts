@@ -1,6 +1,6 @@
 import type { Addon } from '../../resources/ocm/addon.js';
 import { fingerprintOf, type Pinned, pinned } from '../../resources/ocm/references.js';
-import { digestOf } from '../shared/status.js';
+import { digestOf } from '../common/status.js';
 import { type Controls, controlsOf } from './controls.js';
 import { type Course, courseOf, defaultsOf, MANUAL, progressionFor, rollbackOf, type Sources } from './course.js';
 import { isHosted } from './progress.js';

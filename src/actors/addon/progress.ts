@@ -4,7 +4,7 @@ import { annotationOf } from '../../resources/meta.js';
 import { HOSTING_CLUSTER, type Install } from '../../resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, type ManagedCluster } from '../../resources/ocm/cluster.js';
 import { fingerprintOf, pinnedIn } from '../../resources/ocm/references.js';
-import { isSame } from '../shared/status.js';
+import { isSame } from '../common/status.js';
 import type { Stage } from './rollout.js';
 
 export const CONFIGURED = 'Configured';

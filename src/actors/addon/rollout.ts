@@ -1,4 +1,4 @@
-import { examples } from '../shared/status.js';
+import { examples } from '../common/status.js';
 import type { Strategy } from './strategy.js';
 
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */

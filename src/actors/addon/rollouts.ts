@@ -13,8 +13,8 @@ import {
 } from '../../resources/ocm/references.js';
 import { TryAgain } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
-import type { Cache } from '../shared/cache.js';
-import { isSame, settleStatus } from '../shared/status.js';
+import type { Cache } from '../common/cache.js';
+import { isSame, settleStatus } from '../common/status.js';
 import { addonStatusOf, type Overview, type Trouble, troubleOf, unplannedStatusOf } from './addon-status.js';
 import { specHashOf } from './configs.js';
 import { type Plan, planRollouts, type Turn } from './plan.js';

@@ -6,7 +6,7 @@ import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { revisionOf } from '../../resources/ocm/references.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
-import { isSame, settleStatus } from '../shared/status.js';
+import { isSame, settleStatus } from '../common/status.js';
 import { RenderError } from '../templates/manifest.js';
 import type { Agents } from './agents.js';
 import { isOwnedBy, type Situation } from './fate.js';

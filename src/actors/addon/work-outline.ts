@@ -3,7 +3,7 @@ import { type Condition, conditionOf } from '../../resources/conditions.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES, type ManifestWork } from '../../resources/ocm/work.js';
-import { isSame } from '../shared/status.js';
+import { isSame } from '../common/status.js';
 
 type ManifestStatus = NonNullable<
   NonNullable<NonNullable<ManifestWork['status']>['resourceStatus']>['manifests']

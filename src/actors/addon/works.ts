@@ -12,8 +12,8 @@ import {
   type WorkSpec,
 } from '../../resources/ocm/work.js';
 import { TryAgain } from '../../system/errors.js';
-import type { Blueprint } from '../shared/revisions.js';
-import { digestOf, replacing } from '../shared/status.js';
+import type { Blueprint } from '../common/revisions.js';
+import { digestOf, replacing } from '../common/status.js';
 import { asManifest, identityOf, idOf } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import { isRolledBack } from './rollout-state.js';

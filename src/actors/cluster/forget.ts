@@ -4,7 +4,7 @@ import { FORGOTTEN, isForgotten, WITHDRAW_FINALIZER } from '../../resources/mark
 import { hasFinalizer, isDeleting } from '../../resources/meta.js';
 import { type ManagedCluster, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
-import type { Hub } from '../shared/hub.js';
+import type { Hub } from '../common/hub.js';
 
 const POLL_MS = 500;
 

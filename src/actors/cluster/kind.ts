@@ -1,7 +1,7 @@
 import { isPushed } from '../../resources/marks.js';
 import type { Stored } from '../../resources/meta.js';
 import type { ActorKind } from '../../system/actor.js';
-import { Nudgeable } from '../shared/nudgeable.js';
+import { Nudgeable } from '../common/nudgeable.js';
 import { ClusterActor, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
 import { clusterMail, type Order } from './messages.js';
 

@@ -12,7 +12,7 @@ import {
   UNREACHABLE_TAINT,
 } from '../../resources/ocm/cluster.js';
 import type { Labels } from '../../resources/selectors.js';
-import { isSame } from '../shared/status.js';
+import { isSame } from '../common/status.js';
 import { REMOTE_SECRETS } from './formats.js';
 import type { Health } from './link.js';
 import type { Origin } from './precedence.js';

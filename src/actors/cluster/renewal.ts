@@ -5,7 +5,7 @@ import { readStored, type Ref } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import type { Warnings } from '../shared/events.js';
+import type { Warnings } from '../common/events.js';
 import type { Member } from './component.js';
 import { digestOf, type SecretOutline } from './sources.js';
 

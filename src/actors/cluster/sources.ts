@@ -3,9 +3,9 @@ import type { Logger } from 'pino';
 import { type Secret, Secrets } from '../../resources/core.js';
 import { RENEW } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
-import { Cache } from '../shared/cache.js';
-import type { Hub } from '../shared/hub.js';
-import { Index } from '../shared/index-by.js';
+import { Cache } from '../common/cache.js';
+import type { Hub } from '../common/hub.js';
+import { Index } from '../common/index-by.js';
 import { clustersIn, type Content, type Format, OPTIONAL_FORMATS, REMOTE_SECRETS, selectorOf } from './formats.js';
 
 /** The watch of remote-cluster Secrets may fail for this long before the replica calls itself unready. */

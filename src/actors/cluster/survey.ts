@@ -6,8 +6,8 @@ import { sumResources } from '../../resources/quantity.js';
 import type { ActorContext } from '../../system/actor.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import { Cache, whole } from '../shared/cache.js';
-import { isSame } from '../shared/status.js';
+import { Cache, whole } from '../common/cache.js';
+import { isSame } from '../common/status.js';
 import type { ClusterComponent, Member } from './component.js';
 
 const CLAIM_LIMIT = 100;

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { WorkSpec } from '../../resources/ocm/work.js';
-import type { Hashes } from '../shared/revisions.js';
-import { isSame } from '../shared/status.js';
+import type { Hashes } from '../common/revisions.js';
+import { isSame } from '../common/status.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { claim, rivalFor } from './claims.js';
 import { concurrently } from './concurrently.js';

@@ -1,5 +1,5 @@
 import type { DeliveryState } from '../addon/messages.js';
-import { examples } from '../shared/status.js';
+import { examples } from '../common/status.js';
 import { describe, groupKindOf, NAMESPACE } from '../templates/manifest.js';
 import { isIntact } from './plan.js';
 import type { Inventory } from './inventory.js';

@@ -5,8 +5,8 @@ import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta
 import { childOf } from '../../system/signals.js';
 import { compareVersions } from '../../system/versions.js';
 import type { Member } from '../cluster/component.js';
-import { Cache } from '../shared/cache.js';
-import { digestOf } from '../shared/status.js';
+import { Cache } from '../common/cache.js';
+import { digestOf } from '../common/status.js';
 import { groupKindOf } from '../templates/manifest.js';
 import { hasCompleted, type Health, healthOf } from './health.js';
 

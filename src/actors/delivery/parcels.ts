@@ -4,7 +4,7 @@ import type { KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
-import { digestOf } from '../shared/status.js';
+import { digestOf } from '../common/status.js';
 import { matchesGlob } from '../templates/glob.js';
 import { describe, groupKindOf, type Identity, identityOf, type Manifest, parsed } from '../templates/manifest.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';

@@ -1,7 +1,7 @@
 import { ApiError, type KubeApi } from '../../resources/api.js';
 import { groupOf, type KindName } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
-import { examples } from '../shared/status.js';
+import { examples } from '../common/status.js';
 import { describe } from '../templates/manifest.js';
 import { concurrently } from './concurrently.js';
 import type { Entry } from './inventory.js';

@@ -1,6 +1,6 @@
 import type { DeliveryState } from '../addon/messages.js';
-import type { Hashes } from '../shared/revisions.js';
-import { examples } from '../shared/status.js';
+import type { Hashes } from '../common/revisions.js';
+import { examples } from '../common/status.js';
 import { advanceHooks, type Hooks } from './hooks.js';
 import { removeObjects } from './remove.js';
 import { Halt, type Site, waiting } from './site.js';

@@ -2,9 +2,9 @@ import { type SigningRequest, SigningRequests } from '../../resources/access.js'
 import type { KubeApi } from '../../resources/api.js';
 import { timestampOf } from '../../resources/meta.js';
 import { ADDON_NAME_LABEL } from '../../resources/ocm/work.js';
-import { Cache, whole } from '../shared/cache.js';
-import type { Warnings } from '../shared/events.js';
-import { Index } from '../shared/index-by.js';
+import { Cache, whole } from '../common/cache.js';
+import type { Warnings } from '../common/events.js';
+import { Index } from '../common/index-by.js';
 import { issue, loadAuthority } from './certificates.js';
 import { judgeRequest } from './requests.js';
 import type { Agent, RegistrationSpec } from './subjects.js';

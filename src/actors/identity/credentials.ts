@@ -3,7 +3,7 @@ import { ServiceAccounts } from '../../resources/access.js';
 import type { HubAddress, KubeApi } from '../../resources/api.js';
 import type { Secret } from '../../resources/core.js';
 import { annotationOf, keyOf, readStored } from '../../resources/meta.js';
-import { digestOf } from '../shared/status.js';
+import { digestOf } from '../common/status.js';
 import type { Manifest } from '../templates/manifest.js';
 import { hubKubeconfigSecretOf, signedSecretOf } from '../templates/render.js';
 import { CERTIFICATE_MS, issueWithKey, loadAuthority } from './certificates.js';

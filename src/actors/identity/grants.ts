@@ -1,6 +1,6 @@
 import { RBAC_GROUP } from '../../resources/access.js';
 import type { Ref } from '../../resources/meta.js';
-import { digestOf } from '../shared/status.js';
+import { digestOf } from '../common/status.js';
 import { accountOf, type Agent, groupOf, type RegistrationSpec, wantsHubAccess } from './subjects.js';
 
 /** The one role in a system namespace that gives nothing away. Agents that serve an API need it. */

@@ -4,9 +4,9 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import type { PlacementDecision } from '../../resources/ocm/placement.js';
 import type { ActorKind } from '../../system/actor.js';
 import { placementsOf } from '../addon/spec.js';
-import type { Hub } from '../shared/hub.js';
-import { Index } from '../shared/index-by.js';
-import { Nudgeable } from '../shared/nudgeable.js';
+import type { Hub } from '../common/hub.js';
+import { Index } from '../common/index-by.js';
+import { Nudgeable } from '../common/nudgeable.js';
 import { isOwnedByPlacement, PlacementActor } from './actor.js';
 import { placementKeyOf } from './decisions.js';
 

@@ -7,9 +7,9 @@ import { GROUP_NAME_LABEL, type Placement, type PlacementDecision, SATISFIED } f
 import { InvalidField, type Labels } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
 import { TryAgain } from '../../system/errors.js';
-import type { Cache, Change } from '../shared/cache.js';
-import type { Hub } from '../shared/hub.js';
-import { isSame } from '../shared/status.js';
+import type { Cache, Change } from '../common/cache.js';
+import type { Hub } from '../common/hub.js';
+import { isSame } from '../common/status.js';
 import type { ScoreLookup } from './cel-functions.js';
 import { clustersIn, placementKeyOf } from './decisions.js';
 import type { Page } from './pages.js';

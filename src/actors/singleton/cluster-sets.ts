@@ -10,9 +10,9 @@ import {
 import { checked } from '../../resources/selectors.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { isSelectable, membershipOf } from '../placement/sets.js';
-import { Warnings } from '../shared/events.js';
-import type { Hub } from '../shared/hub.js';
-import { isSame, settleStatus } from '../shared/status.js';
+import { Warnings } from '../common/events.js';
+import type { Hub } from '../common/hub.js';
+import { isSame, settleStatus } from '../common/status.js';
 import type { Singleton } from './kind.js';
 
 export const STANDARD_SETS = {

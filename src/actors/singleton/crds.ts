@@ -9,7 +9,7 @@ import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
 import { PlacementDecisions, Placements, PlacementScores } from '../../resources/ocm/placement.js';
 import { ManifestWorks } from '../../resources/ocm/work.js';
 import { settled } from '../../system/work-queue.js';
-import type { Dialect } from '../shared/hub.js';
+import type { Dialect } from '../common/hub.js';
 import type { Singleton } from './kind.js';
 
 export const CUSTOM_KINDS: readonly CustomKind[] = [

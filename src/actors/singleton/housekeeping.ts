@@ -4,8 +4,8 @@ import { isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Backplane, Scheduler } from '../../system/ports.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
-import type { Hub } from '../shared/hub.js';
-import type { Revisions } from '../shared/revisions.js';
+import type { Hub } from '../common/hub.js';
+import type { Revisions } from '../common/revisions.js';
 import { recur, type Singleton } from './kind.js';
 
 const QUEUE_SWEEP_MS = 10_000;

@@ -6,7 +6,7 @@ import {
   type DeploymentConfigSpec,
   deploymentConfigSpec,
 } from '../../resources/ocm/configs.js';
-import type { Blueprint } from '../shared/revisions.js';
+import type { Blueprint } from '../common/revisions.js';
 import { credentialMounts, HUB_KUBECONFIG, type Pair, proxyParts } from './additions.js';
 import {
   asManifest,
