@@ -2,7 +2,6 @@ import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ApiError, hasCode, type Scope } from '../../resources/api.js';
 import { pause } from '../../system/clock.js';
-import { childOf } from '../../system/signals.js';
 import { currentTrace } from '../../system/tracing.js';
 import { type Credentials, CredentialSource, type CredentialTimings } from './credentials.js';
 import { deadline } from './deadline.js';
@@ -88,16 +87,21 @@ export class Requester {
   }
 
   async #exchange(call: Call, scope: Scope): Promise<unknown> {
+    scope.signal.throwIfAborted();
     const timeoutMs = scope.timeoutMs ?? this.limits.requestMs;
-    const request = childOf(call.method === 'GET' ? scope.signal : undefined);
+    const request = new AbortController();
+    const follow = (): void => request.abort(scope.signal.reason);
+    if (call.method === 'GET') scope.signal.addEventListener('abort', follow);
     const cancel = deadline(timeoutMs, () => request.abort(new Error(`no answer within ${timeoutMs / 1000} s`)));
     try {
       return parseReply(await textOf(await this.#open(call, scope, request.signal)));
     } catch (error) {
-      throw request.signal.aborted ? request.signal.reason : error;
+      // Ends a stream that is still open. If the request was aborted already, that reason stays.
+      request.abort(error);
+      throw request.signal.reason;
     } finally {
       cancel();
-      request.abort();
+      scope.signal.removeEventListener('abort', follow);
     }
   }
 
