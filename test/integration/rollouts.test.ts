@@ -156,6 +156,14 @@ describe.concurrent('rollouts', () => {
     await arrives(name, name, '2');
   });
 
+  test('a hotfix stands even when it follows the pause at once', async () => {
+    await roundTrip('hasty');
+    await annotate(o.addon('hasty'), { 'troupe.dev/paused': 'true' });
+    await fleet.member.patch(o.markerOn('hasty', 'hasty'), { data: { version: 'hotfix' } });
+    await roundTrip('after-hasty');
+    expect(await versionOn('hasty', 'hasty')).toBe('hotfix');
+  });
+
   test('an add-on arrives after the one it depends on, and leaves before it', async () => {
     const { hub, member } = fleet;
     const base = o.deployment('default/base');

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { KubeApi } from '../../resources/api.js';
+import { metadataOf } from '../../resources/kind.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
@@ -11,6 +12,7 @@ import type { ActorContext } from '../../system/actor.js';
 import { pause } from '../../system/clock.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import type { DeliveryState } from '../addon/messages.js';
+import { isPaused } from '../addon/spec.js';
 import type { DeliverOrder } from '../cluster/messages.js';
 import { credentialsOf } from '../identity/credentials.js';
 import type { Keyring } from '../identity/keyring.js';
@@ -150,7 +152,9 @@ export class Posting {
       spec: blueprint.template.agentSpec,
       namespaces: installNamespacesOf(blueprint),
       adopt: order.adopt,
-      confirm: () => this.#confirmDelivery(order),
+      confirm: async () => {
+        await Promise.all([this.#confirmDelivery(order), isRepair && this.#confirmNotPaused()]);
+      },
     };
     const application = new Application(site, shipment, inventory);
     try {
@@ -218,6 +222,16 @@ export class Posting {
   #readInstall(): Promise<Install | undefined> {
     const { hub, hubApi } = this.office;
     return hubApi.get(hub.dialect.installs, { namespace: this.site.cluster, name: this.site.addon });
+  }
+
+  /** A hotfix can follow a pause more quickly than the order that tells of the pause does. */
+  async #confirmNotPaused(): Promise<void> {
+    const { hub, hubApi } = this.office;
+    const subjects = await Promise.all([
+      hubApi.get(metadataOf(hub.dialect.addons), { name: this.site.addon }),
+      hubApi.get(metadataOf(ManagedClusters), { name: this.site.cluster }),
+    ]);
+    if (subjects.some(isPaused)) throw new TryAgain('it has just been paused');
   }
 
   async #confirmDelivery({ uid, revision, template, config }: DeliverOrder): Promise<void> {
