@@ -6,7 +6,7 @@ import * as o from '../support/objects.js';
 import { newAuthority, signingRequest } from '../support/pki.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
-const fleet = useFleet({ flags: ['--removal-grace', '0s', '--hook-deadline', '8s'] });
+const fleet = useFleet({ flags: ['--removal-grace', '0s', '--hook-deadline', '15s'] });
 
 const viewing = (...more) => ({
   type: 'KubeClient',
@@ -223,6 +223,23 @@ describe.concurrent("on a cluster with OCM's agent", () => {
         'token',
       ),
     ).toBe(true);
+  });
+
+  test('deleting an add-on from many such clusters is held, and takes their works once approved', async () => {
+    const { hub } = fleet;
+    const names = Array.from({ length: 11 }, (_, i) => `many-${i}`);
+    const works = () => hub.list(work('many', 'any'), { labelSelector: 'open-cluster-management.io/addon-name=many' });
+    for (const name of names) await hub.put(o.namespace(name), o.managedCluster(name, { labels: { group: 'many' } }));
+    await hub.put(o.placement('many', o.selecting({ group: 'many' })));
+    await fleet.publish('many', [o.marker('many')]);
+    await until('each has its work', async () => (await works()).length === names.length);
+    await hub.delete(o.addon('many'));
+    const idOf = ({ metadata }) => metadata.annotations?.['troupe.dev/held-removal'];
+    const held = await hub.expect(o.addon('many'), 'is held', idOf);
+    expect(await works()).toHaveLength(names.length);
+    await hub.patch(held, { metadata: { annotations: { 'troupe.dev/approve-removal': idOf(held) } } });
+    await hub.expectGone(held);
+    expect(await works()).toEqual([]);
   });
 
   const hook = o.manifest('batch/v1', 'Job', 'default/farewell', {

@@ -3,7 +3,7 @@ import * as d from '../support/delivery.js';
 import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
-const fleet = useFleet({ flags: ['--removal-grace', '1s', '--hook-deadline', '12s'] });
+const fleet = useFleet({ flags: ['--removal-grace', '1s', '--hook-deadline', '20s'] });
 
 const holds = (object, data) =>
   fleet.member.expect(object, `holds ${JSON.stringify(data)}`, (live) =>

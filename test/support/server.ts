@@ -6,8 +6,9 @@ import { until } from '../../src/cli/dev/processes.js';
 import { readyStatus } from '../../src/cli/dev/stand-in.js';
 import { ignoring } from '../../src/resources/api.js';
 import { storedObject } from '../../src/resources/meta.js';
+import { childOf } from '../../src/system/signals.js';
 
-const scope = { signal: new AbortController().signal, assertEntitled: () => {} };
+const scope = { signal: childOf().signal, assertEntitled: () => {} };
 const MERGE = 'application/merge-patch+json';
 
 /** A real API server, driven as a user would: by manifest, and under another field manager than Troupe's. */

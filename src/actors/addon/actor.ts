@@ -1,12 +1,12 @@
 import { metadataOf } from '../../resources/kind.js';
 import { HELD_REMOVAL, RECENT_REMOVALS, ROLLOUT_STATE } from '../../resources/marks.js';
-import { keyOf } from '../../resources/meta.js';
+import { keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
 import { compareVersions } from '../../system/versions.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import type { Change } from '../common/cache.js';
+import type { Cache, Change } from '../common/cache.js';
 import { isSame } from '../common/status.js';
 import type { Trouble } from './addon-status.js';
 import { finalizersFor } from './finalizer.js';
@@ -21,6 +21,8 @@ import { dependenciesOf, isManaged, placementsOf } from './spec.js';
 const INSTALL_CONCURRENCY = 32;
 /** The add-on's status changes with every install, so it is written at most this often. */
 const REPORT_EVERY_MS = 500;
+/** A watch that is back within this long is not worth a condition and an Event. */
+const BLIP_MS = 2000;
 /** A pass looks at every install, so the rest that follows it grows with them. */
 const REST_MS_PER_INSTALL = 0.05;
 
@@ -195,7 +197,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
   }
 
   async #plan(addon: Addon): Promise<Outcome> {
-    const finalizers = finalizersFor(addon, () => this.#scene.situations(addon));
+    const finalizers = finalizersFor(addon, this.#scene.options.guard, () => this.#scene.situations(addon));
     // The change brings about another pass.
     if (finalizers) await this.#scene.amend(addon, { finalizers });
     if (finalizers || !isManaged(addon)) return settled;
@@ -207,22 +209,29 @@ export class AddonActor implements Behaviour<AddonMessage> {
   async #report(addon: Addon): Promise<Outcome> {
     const { hub, warnings } = this.#scene;
     if (!isManaged(addon)) return settled;
-    const trouble = this.#trouble();
+    const unreadable = this.#unreadable();
+    const patienceMs = unreadable ? BLIP_MS - unreadable.failingForMs : 0;
+    if (patienceMs > 0) return revisit(patienceMs);
+    const trouble = this.#trouble(unreadable);
     if (trouble) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
     await this.#rollouts.report(addon, trouble);
     this.#restUntil.set('report', this.context.clock.now() + REPORT_EVERY_MS);
     return settled;
   }
 
-  #trouble(): Trouble | undefined {
+  #unreadable(): Cache<Stored> | undefined {
     const { installs, works, hub } = this.#scene;
     const caches = [
       installs,
       works,
       ...hub.watch('clusters', 'placements', 'decisions', 'templates', 'deploymentConfigs'),
     ];
-    const { kind, problem } = caches.find((cache) => cache.problem) ?? {};
-    if (kind && problem) return { reason: 'HubUnreadable', message: `Cannot read ${kind.plural}: ${problem}` };
+    return caches.find((cache) => cache.problem) as Cache<Stored> | undefined;
+  }
+
+  #trouble(unreadable: Cache<Stored> | undefined): Trouble | undefined {
+    if (unreadable)
+      return { reason: 'HubUnreadable', message: `Cannot read ${unreadable.kind.plural}: ${unreadable.problem ?? ''}` };
     const [failure] = [...this.#errors].sort();
     return failure && { reason: 'Failing', message: failure.join(': ') };
   }

@@ -3,6 +3,7 @@ import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/met
 import type { Addon } from '../../resources/ocm/addon.js';
 import { awaitsAgentHooks, hasHookFinalizer } from './departures.js';
 import { fateOf, type Situation } from './fate.js';
+import type { GuardSettings } from './guard.js';
 import { isManaged, usesTemplates } from './spec.js';
 
 function needsFarewell({ addon, cluster, install }: Situation): boolean {
@@ -20,13 +21,18 @@ function isUnfinished({ install, ...situation }: Situation): boolean {
 }
 
 /**
- * The finalizers that the add-on should have, if those are not the ones it has. Ours keeps its actor alive until every
- * install that has something to withdraw, or a hook to run, is dealt with.
+ * The finalizers that the add-on should have, if those are not the ones it has. Ours keeps its actor alive for as long
+ * as an install has something to withdraw or a hook to run, and lets the guard hold the deletion of a large add-on.
  */
-export function finalizersFor(addon: Addon, situations: () => readonly Situation[]): string[] | undefined {
+export function finalizersFor(
+  addon: Addon,
+  guard: GuardSettings,
+  situations: () => readonly Situation[],
+): string[] | undefined {
   const isActive = isManaged(addon) && !isDeleting(addon);
   if (isActive === hasFinalizer(addon, WITHDRAW_FINALIZER)) return undefined;
-  if (isActive)
-    return situations().some(needsFarewell) ? [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
-  return situations().some(isUnfinished) ? undefined : finalizersWithout(addon, WITHDRAW_FINALIZER);
+  const all = situations();
+  if (!isActive) return all.some(isUnfinished) ? undefined : finalizersWithout(addon, WITHDRAW_FINALIZER);
+  const isNeeded = all.some(needsFarewell) || (guard.enabled && all.length > guard.count);
+  return isNeeded ? [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
 }

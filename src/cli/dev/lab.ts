@@ -8,6 +8,7 @@ import { connectTo } from '../../adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../adapters/kubernetes/hub-profile.js';
 import type { Connection, KubeApi } from '../../resources/api.js';
 import { Namespaces } from '../../resources/core.js';
+import { childOf } from '../../system/signals.js';
 import { type Child, freePort, Processes } from './processes.js';
 import type { Programs } from './programs.js';
 
@@ -96,7 +97,7 @@ export class Lab {
     );
     const connection = connectTo(profileFromFile(file));
     this.#connections.push(connection);
-    const api = connection.api.within({ signal: new AbortController().signal, assertEntitled: () => undefined });
+    const api = connection.api.within({ signal: childOf().signal, assertEntitled: () => undefined });
     const server = {
       name,
       url,
