@@ -18,6 +18,7 @@ const layer = (folder, forbiddenFolders, forbiddenPackages = []) => ({
 export default defineConfig(
   { ignores: ['**/dist'] },
   js.configs.recommended,
+  { rules: { curly: ['error', 'multi-line'] } },
   { files: ['test/**/*.ts'], extends: [tseslint.configs.recommended] },
   { files: ['**/*.js'], languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } } },
   {

@@ -64,11 +64,12 @@ export class Controllers {
     ]);
     if (this.#runs('clusters')) singletons.set('standard-sets', after(synced, standardSets));
     if (this.#runs('placements')) singletons.set('set-statuses', after(synced, setStatuses));
-    if (this.#runs('addons'))
+    if (this.#runs('addons')) {
       singletons.set(
         'leftovers',
         after(synced, (hub) => leftoverSweeper(hub, this.#revisions, backplane.scheduler)),
       );
+    }
     runtime.host(singletonActors(singletons));
     await synced;
   }

@@ -27,8 +27,9 @@ async function awaitVacancy({ api, server }: Connection, namespace: string): Pro
   while (performance.now() < deadline) {
     await sleep(POLL_MS);
     const renewed = (await read()).find(({ metadata }) => !versions.has(metadata.resourceVersion));
-    if (renewed)
+    if (renewed) {
       throw new Error(`stop every replica first, or it would put the finalizers back: ${describeLease(renewed)}`);
+    }
   }
 }
 

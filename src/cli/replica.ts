@@ -111,11 +111,12 @@ export async function startReplica(settings: Settings, log: Logger): Promise<Rep
       const stopped = runtime.stop();
       stopping.abort();
       await stopped;
-      if (tenancy && !redis)
+      if (tenancy && !redis) {
         await settleWithin(
           1000,
           Promise.resolve(keeping).then(() => tenancy.release()),
         );
+      }
       await backplane.close();
       for (const connection of [hubConnection, leaseConnection]) connection.close();
       server.close();

@@ -115,8 +115,9 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
 
   test.concurrent('only the newest messages that were set aside are kept, newest first', async () => {
     const { transport } = await implementations[name]();
-    for (let i = 0; i <= SET_ASIDE_LIMIT; i++)
+    for (let i = 0; i <= SET_ASIDE_LIMIT; i++) {
       await transport.setAside({ envelope: envelope(), cause: `${i}`, at: '' });
+    }
     const causes = (await transport.readSetAside()).map(({ cause }) => Number(cause));
     expect([causes.length, causes[0], causes.at(-1)]).toEqual([SET_ASIDE_LIMIT, SET_ASIDE_LIMIT, 1]);
   });

@@ -432,8 +432,9 @@ describe.concurrent('on a member', () => {
       const first = await refused(install, /Secret default\/leak was refused.*tls\.crt/);
       await fleet.publish('leak', [mistyped]);
       const second = await refused(install, /Secret default\/leak was refused.*pin/);
-      for (const text of [first.message, second.message, fleet.replicas[0].child.log()])
+      for (const text of [first.message, second.message, fleet.replicas[0].child.log()]) {
         expect(text).not.toMatch(new RegExp(`hunter2|${btoa('hunter2-hunter2')}`));
+      }
     });
 
     test('more than 2,000 objects are refused before any is applied', async () => {

@@ -27,8 +27,9 @@ afterEach(async () => {
   gate.fail();
   await stop();
   // Replicas that share a Redis leave their Leases to expire.
-  for (const { metadata } of await fleet.hub.list(lease))
+  for (const { metadata } of await fleet.hub.list(lease)) {
     if (metadata.name.startsWith('troupe-')) await fleet.hub.delete({ ...lease, metadata });
+  }
 });
 
 async function launch(...flags) {
@@ -294,8 +295,9 @@ describe('a hub restored from a backup', () => {
           const first = early.split(' ');
           const parts = when === 'early' ? first : Object.keys(backup).filter((part) => !first.includes(part));
           // Troupe may make an object of the same name at the same moment.
-          for (const object of parts.flatMap((part) => backup[part]))
+          for (const object of parts.flatMap((part) => backup[part])) {
             await hub.put(object).catch((error) => expect(error.code).toBe(409));
+          }
         }),
       );
     await restore('early');
@@ -310,8 +312,9 @@ describe('a hub restored from a backup', () => {
     await stop();
 
     await start();
-    for (const { subject } of cases.filter(({ held }) => held))
+    for (const { subject } of cases.filter(({ held }) => held)) {
       await hub.expect(subject.addon, 'is held', (live) => live.metadata.annotations[HELD]);
+    }
     await outlast(canary);
     await restore('late');
     for (const { name, subject } of cases) {

@@ -146,8 +146,9 @@ describe.concurrent('one hub, many add-ons', () => {
     test.for(['Background', 'Foreground'])('a large add-on deleted in the %s is held', async (propagationPolicy) => {
       const subject = await installed(propagationPolicy.toLowerCase(), 3);
       await fleet.hub.delete(subject.addon, { propagationPolicy });
-      for (const install of propagationPolicy === 'Foreground' ? subject.installs : [])
+      for (const install of propagationPolicy === 'Foreground' ? subject.installs : []) {
         await fleet.hub.expect(install, 'is collected', (live) => live.metadata.deletionTimestamp);
+      }
       const id = await subject.held();
       await subject.expectUntouched();
       await subject.approve(id);
@@ -160,8 +161,9 @@ describe.concurrent('one hub, many add-ons', () => {
       const uid = await uidOf(fleet.hub, subject.installs[0]);
       await fleet.hub.delete(subject.addon, { propagationPolicy: 'Orphan' });
       await fleet.hub.expectGone(subject.addon);
-      for (const install of subject.installs)
+      for (const install of subject.installs) {
         await fleet.hub.expect(install, 'is released', (live) => !live.metadata.finalizers);
+      }
       await subject.expectUntouched();
       await fleet.hub.put(subject.addon);
       const adopted = await fleet.hub.expect(subject.installs[0], 'is owned', (live) => live.metadata.ownerReferences);

@@ -135,12 +135,13 @@ describe.each(['v1alpha1', 'v1beta1'])('a hub whose CRDs serve only %s', (versio
     await completed('rendered');
     await completed('managed');
     await hub.expectCondition(install('hosted', 'a'), 'Unmanaged', { reason: 'HostedModeUnsupported' });
-    for (const cluster of ['a', 'b'])
+    for (const cluster of ['a', 'b']) {
       await hub.expect(
         work('rendered', cluster),
         'is adopted',
         ({ metadata }) => metadata.ownerReferences?.length === 1,
       );
+    }
     await expectUntouched(before.flat());
 
     // A change of hash ends the adoption, at the add-on's own pace.

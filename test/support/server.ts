@@ -66,8 +66,9 @@ export class TestServer {
   expect(object, what = 'exists', test = () => true, withinMs = 45_000) {
     const check = async () => {
       const live = await this.get(object);
-      if (live && !test(live))
+      if (live && !test(live)) {
         throw new Error(JSON.stringify({ ...live, metadata: { ...live.metadata, managedFields: undefined } }));
+      }
       return live;
     };
     return until(`${object.kind} ${object.metadata.name} ${what}`, check, withinMs);

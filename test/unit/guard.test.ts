@@ -109,8 +109,9 @@ test('without an approval, no sequence removes more than the limit within 10 min
   const rule = (fleet, sequence) => {
     const guarded = new Guarded();
     let [left, now] = [fleet, 0];
-    for (const { unwanted, afterMs } of sequence)
+    for (const { unwanted, afterMs } of sequence) {
       left -= guarded.judge(candidates(Math.min(unwanted, left)), left, { now: (now += afterMs) }).allowed.length;
+    }
     return fleet - left <= Math.max(10, fleet / 4);
   };
   fc.assert(fc.property(fc.integer({ min: 1, max: 200 }), steps, rule), { seed: 4, numRuns: 500 });

@@ -136,8 +136,9 @@ export class AddonActor implements Behaviour<AddonMessage> {
 
   #touchIfConcerned(cluster: string): void {
     const { addon } = this.#scene;
-    if (addon && (this.#scene.installOn(cluster) || this.#scene.selectionOf(addon).selects(cluster)))
+    if (addon && (this.#scene.installOn(cluster) || this.#scene.selectionOf(addon).selects(cluster))) {
       this.#touch(cluster);
+    }
   }
 
   #touch(cluster: string): void {
@@ -190,8 +191,9 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const { api, hub, name } = this.#scene;
     const live = await api.get(metadataOf(hub.dialect.addons), { name });
     const cached = this.#scene.addon?.metadata.resourceVersion ?? '';
-    if (!live || compareVersions(cached, live.metadata.resourceVersion) < 0)
+    if (!live || compareVersions(cached, live.metadata.resourceVersion) < 0) {
       throw new TryAgain('the cache of add-ons is behind');
+    }
     this.#caughtUp = true;
     this.#revisitAll();
   }
@@ -230,8 +232,9 @@ export class AddonActor implements Behaviour<AddonMessage> {
   }
 
   #trouble(unreadable: Cache<Stored> | undefined): Trouble | undefined {
-    if (unreadable)
+    if (unreadable) {
       return { reason: 'HubUnreadable', message: `Cannot read ${unreadable.kind.plural}: ${unreadable.problem ?? ''}` };
+    }
     const [failure] = [...this.#errors].sort();
     return failure && { reason: 'Failing', message: failure.join(': ') };
   }

@@ -45,13 +45,15 @@ function isComplete(rollout: Rollout): boolean {
 export function troubleOf(rollout: Rollout, { selection, failureOn }: Overview): Trouble | undefined {
   const { placement, problem, rejected, step } = rollout;
   if (problem) return { reason: 'Invalid', message: problem };
-  if (rejected)
+  if (rejected) {
     return {
       reason: 'RolledBack',
       message: `Rolled back to the last good revision, because ${rejected}. It is not tried again until the spec changes`,
     };
-  if (selection.missing.includes(placement))
+  }
+  if (selection.missing.includes(placement)) {
     return { reason: 'PlacementMissing', message: `The Placement ${placement} does not exist` };
+  }
   if (!step.halt) return undefined;
   const [first] = clustersWith(rollout, 'failed', 'timed-out').sort();
   const cause = first !== undefined && failureOn(first);

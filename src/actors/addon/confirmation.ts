@@ -49,15 +49,17 @@ export async function confirmUnwanted(
   clusters: readonly string[],
 ): Promise<void> {
   const essence = (object: Addon | undefined): unknown => ({ ...object?.metadata, resourceVersion: undefined });
-  if (!isSame(essence(await api.get(hub.dialect.addons, addon.metadata)), essence(addon)))
+  if (!isSame(essence(await api.get(hub.dialect.addons, addon.metadata)), essence(addon))) {
     throw new TryAgain('the add-on has changed');
+  }
   if (isDeleting(addon) || selection.views.size === 0) return;
 
   const views = new Map<string, PlacementView>();
   for (const key of selection.views.keys()) views.set(key, await readView(api, key));
   const fresh = new Selection(addon, (key) => views.get(key) ?? { is: 'unheard' });
-  if (!fresh.isSettled || !isSame(fresh.missing, selection.missing) || clusters.some((name) => fresh.selects(name)))
+  if (!fresh.isSettled || !isSame(fresh.missing, selection.missing) || clusters.some((name) => fresh.selects(name))) {
     throw new TryAgain('the decisions have changed');
+  }
 
   // A CRD takes its objects with it, which empties the decisions although nobody has deselected anything.
   const crd = await vanishingCrd(api, SELECTING_KINDS);

@@ -34,8 +34,9 @@ export function awaitsAgentHooks({ addon, cluster, install }: Existing): boolean
 
 /** The grace alone is not worth a write. */
 function whyNotYet({ addon, cluster }: Existing): Removing {
-  if (isPaused(addon) || isPaused(cluster))
+  if (isPaused(addon) || isPaused(cluster)) {
     return { reason: 'Paused', message: 'Its removal waits while the add-on or the cluster is paused' };
+  }
   if (!cluster || !isPushed(cluster) || !isOffline(cluster)) return undefined;
   return {
     reason: 'ClusterOffline',
@@ -129,8 +130,9 @@ export class Departures {
         await noteOn(scene, install, REMOVING, { reason: 'RunningHooks', message: `Waiting, because ${unfinished}` });
         return revisit(remainingMs + 50);
       }
-      if (unfinished)
+      if (unfinished) {
         await this.#recordLeft(situation, `pre-delete hooks did not finish by their deadline (${unfinished})`);
+      }
     }
     await this.#dismantle(situation);
     return this.release(situation, HOOK_FINALIZERS);

@@ -99,8 +99,9 @@ export function judgeRemovals(input: GuardInput): Ruling {
   const isHolding = annotationOf(addon, HELD_REMOVAL) !== undefined;
   const lifted: Annotations = isHolding ? { [HELD_REMOVAL]: null, [APPROVE_REMOVAL]: null } : {};
   // Decisions that are being rewritten unselect clusters for a moment, which is no reason to begin a hold.
-  if (!settings.enabled || (due.length === 0 && !isHolding))
+  if (!settings.enabled || (due.length === 0 && !isHolding)) {
     return { allowed: due, hold: undefined, annotations: lifted };
+  }
 
   const doubted = candidates.filter(({ doubt }) => doubt);
   const cause = areTooMany(input, candidates.length - doubted.length) ? 'many' : 'doubt';
@@ -110,8 +111,9 @@ export function judgeRemovals(input: GuardInput): Ruling {
   if (held.length === 0) return { allowed, hold: undefined, annotations: { ...lifted, ...record } };
 
   const hold = holdOn(addon, held, cause);
-  if (annotationOf(addon, APPROVE_REMOVAL) !== hold.id)
+  if (annotationOf(addon, APPROVE_REMOVAL) !== hold.id) {
     return { allowed, hold, annotations: { [HELD_REMOVAL]: hold.id, ...record } };
+  }
   // Whoever approves a large removal has seen what led up to it, so the count starts again.
   const counted = cause === 'many' ? { [RECENT_REMOVALS]: null } : record;
   return { allowed: [...held, ...allowed], hold: undefined, annotations: { ...lifted, ...counted } };

@@ -69,8 +69,9 @@ function fromMember(state: DeliveryState | undefined, install: Install): Verdict
     isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];
   switch (state?.is) {
     case 'applied':
-      if (state.health === 'healthy')
+      if (state.health === 'healthy') {
         return [ALL_APPLIED, verdict(AVAILABLE, 'True', 'Healthy', state.message), COMPLETED];
+      }
       return [
         ALL_APPLIED,
         verdict(AVAILABLE, 'False', UNHEALTHY, state.message),

@@ -96,8 +96,9 @@ function steer(course: Course, memory: Memory | undefined, setting: Setting): [R
   const round = follow(course, proven, setting);
   const { halt } = round.step;
   const mayGoBack = controls.rollsBack && !controls.paused && !proven && isUsable(course);
-  if (memory && mayGoBack && halt?.reason === 'TooManyFailures')
+  if (memory && mayGoBack && halt?.reason === 'TooManyFailures') {
     return goBack({ good: memory.good, rejected: { attempt, why: halt.message } });
+  }
   const good = proves(round, course, audience) ? [...course.configs] : memory?.good;
   return [round, good && { good }];
 }

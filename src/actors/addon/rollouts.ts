@@ -134,13 +134,14 @@ export class Rollouts {
   async #warn(addon: Addon, overview: Overview): Promise<void> {
     const { hub, warnings } = this.scene;
     for (const rollout of overview.plan.rollouts) {
-      if (rollout.caveat)
+      if (rollout.caveat) {
         await warnings.give({
           kind: hub.dialect.addons,
           object: addon,
           reason: 'UnknownGroup',
           message: rollout.caveat,
         });
+      }
       const trouble = troubleOf(rollout, overview);
       // A halt's message changes with every cluster that fails, and one Event is enough for all of them.
       const halt =

@@ -68,8 +68,9 @@ export function unknownGroupIn({ written = {}, field, placement }: StrategyInput
 /** Throws `InvalidField` for a setting that cannot mean anything. */
 export function compileStrategy({ written = {}, field, placement, rollsBack }: StrategyInput): Strategy {
   const type = TYPES.find((name) => name === (written.type || 'All'));
-  if (!type)
+  if (!type) {
     throw new InvalidField(`${field}.type`, `${JSON.stringify(written.type)} is not one of ${TYPES.join(', ')}`);
+  }
   const at = `${field}.${SETTINGS[type]}`;
   const settings: NonNullable<RolloutStrategy['progressive']> = written[SETTINGS[type]] ?? {};
   const soakMs = parseDuration(settings.minSuccessTime ?? '0', `${at}.minSuccessTime`);

@@ -93,8 +93,9 @@ function obstacleFor(cluster: string, goal: Goal, course: Course, setting: Setti
     if (course.isRollback) return undefined;
     if (!controls.window.open) return blocking('the maintenance window is closed');
     // The clusters that are not in sight may be the canaries, or the ones that have failed.
-    if (!audience.isWhole && course.strategy.type !== 'All')
+    if (!audience.isWhole && course.strategy.type !== 'All') {
       return blocking("the Placement's decisions are incomplete");
+    }
   }
   const awaited = controls.dependencies.find((dependency) => !isReady(dependency, cluster));
   return awaited ? blocking(`the add-on ${awaited}, which it depends on, is not available here`) : undefined;
@@ -103,8 +104,9 @@ function obstacleFor(cluster: string, goal: Goal, course: Course, setting: Setti
 function targetOf(cluster: string, goal: Goal, course: Course, setting: Setting): Target {
   const [record, install] = [setting.clusterNamed(cluster), setting.installs.get(cluster)];
   const offline = record !== undefined && isOffline(record);
-  if (install && !goal.flaw && givenTo(install) === goal.fingerprint)
+  if (install && !goal.flaw && givenTo(install) === goal.fingerprint) {
     return { cluster, offline, stage: stageOf(install, setting.now) };
+  }
   const obstacle = obstacleFor(cluster, goal, course, setting);
   return { cluster, offline, stage: { is: 'to-apply', granted: isGranted(cluster, goal, setting), obstacle } };
 }

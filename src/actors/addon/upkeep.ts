@@ -109,8 +109,9 @@ export class Upkeep {
     if (!metadata) return install;
     // An install loses its owner when the add-on is deleted with `--cascade=orphan`, which the cache may not show yet.
     const live = isOwnedBy(install, addon) ? addon : await api.get(metadataOf(hub.dialect.addons), addon.metadata);
-    if (live?.metadata.uid !== addon.metadata.uid || isDeleting(live))
+    if (live?.metadata.uid !== addon.metadata.uid || isDeleting(live)) {
       throw new TryAgain('the add-on is being deleted');
+    }
     return installs.learn(await api.patch(hub.dialect.installs, install, { metadata }));
   }
 
@@ -165,8 +166,9 @@ export class Upkeep {
     try {
       await works.write(install, cluster, draft.works);
     } catch (error) {
-      if (isRefusal(error))
+      if (isRefusal(error)) {
         this.#refusals.set(name, { revision: revisionOf(install)?.revision, problem: messageOf(error).slice(0, 300) });
+      }
       throw error;
     }
     if (this.#refusals.delete(name)) throw new TryAgain('the works were accepted, and the status should say so');

@@ -17,11 +17,12 @@ export const ALWAYS_OPEN: WindowState = { open: true, changesAt: Infinity };
 /** Reads `CRON DURATION [ZONE]`, such as `0 2 * * 6 4h Europe/Berlin`, and says where `now` falls. */
 export function windowAt(text: string, now: number): WindowState {
   const [, cron, duration = '', tz = 'UTC'] = (text.length <= 256 && FORM.exec(text.trim())) || [];
-  if (!cron)
+  if (!cron) {
     throw new InvalidField(
       FIELD,
       'write five cron fields, a duration and a time zone, such as "0 2 * * 6 4h Europe/Berlin"',
     );
+  }
   const lengthMs = parseDuration(duration, FIELD);
   if (lengthMs === 0) throw new InvalidField(FIELD, 'the duration must be above zero');
   try {

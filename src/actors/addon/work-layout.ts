@@ -44,12 +44,13 @@ export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, f
     const [resourceIdentifier, rules] = [identifierOf(manifest), feedbackFor(manifest, forHooks)];
     const given = configs.get(keyOfIdentifier(resourceIdentifier));
     const others = given?.feedbackRules?.filter(({ type }) => type !== 'WellKnownStatus') ?? [];
-    if (rules)
+    if (rules) {
       configs.set(keyOfIdentifier(resourceIdentifier), {
         ...given,
         resourceIdentifier,
         feedbackRules: [...others, ...rules],
       });
+    }
   }
   const orphans = manifests.filter(({ metadata }) => DELETION_ORPHAN in (metadata.annotations ?? {})).map(identifierOf);
   const given = template.deleteOption;

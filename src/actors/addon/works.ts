@@ -47,8 +47,9 @@ export class Works {
     if (this.#checked.get(cluster.metadata.name) === this.#signature(install, cluster, live)) return undefined;
     const configs = pinnedIn(install.status?.configReferences);
     // Another manager's works are adopted as they stand until their hashes change, so a take-over restarts nothing.
-    if (live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED)))
+    if (live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED))) {
       return undefined;
+    }
     const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
     if (!blueprint || !rendering) return undefined;
     const housed = await this.#manifestsIn(live);
@@ -73,8 +74,9 @@ export class Works {
     }
     // Later works first, so that an object which no longer fits has its new place before it leaves the old.
     for (const [name, spec] of [...wanted].reverse()) await this.put(install, name, spec);
-    for (const work of live)
+    for (const work of live) {
       if (!wanted.has(work.metadata.name) && !isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
+    }
     this.#checked.set(
       cluster.metadata.name,
       this.#signature(install, cluster, this.scene.worksOn(cluster.metadata.name)),
@@ -139,8 +141,9 @@ export class Works {
     const isStale = work !== undefined && controllerOf(work)?.uid !== install.metadata.uid;
     if (work?.workloads === 'ready' && !isStale) return undefined;
     if (!work) await this.put(install, name, workSpecOf(rendering.hooks, blueprint.template.agentSpec, true));
-    else if ((isStale || work.workloads === 'failed') && !isDeleting(work))
+    else if ((isStale || work.workloads === 'failed') && !isDeleting(work)) {
       await this.scene.api.remove(ManifestWorks, work);
+    }
     return `the agent has not reported the hooks in ${name} as complete`;
   }
 

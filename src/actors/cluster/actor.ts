@@ -264,12 +264,12 @@ export class ClusterActor implements Behaviour<Order> {
     if (entry.accepted && !hub.namespaces.get(this.#name)) await this.#createNamespace(entry.origin);
     const changes = recordChanges(live, entry, new Date());
     let cluster = live;
-    if (!cluster)
+    if (!cluster) {
       cluster = await this.#api.create(ManagedClusters, {
         ...changes,
         metadata: { ...changes?.metadata, name: this.#name },
       });
-    else if (changes) cluster = await this.#api.patch(ManagedClusters, cluster, changes);
+    } else if (changes) cluster = await this.#api.patch(ManagedClusters, cluster, changes);
     await this.#writeStatus(hub.clusters.learn(cluster), entry.health);
     return settled;
   }

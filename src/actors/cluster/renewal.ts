@@ -88,11 +88,12 @@ export class Renewal {
     try {
       const fresh = await charge.member.api.requestToken(grant.account, grant.seconds);
       // Only the token changes, so comments and layout stay as their author left them.
-      if (grantOf(fresh.token))
+      if (grantOf(fresh.token)) {
         await this.#store(
           secret,
           kubeconfig.toString().replaceAll(token, () => fresh.token),
         );
+      }
     } catch (error) {
       if (!isRoutine(error) && !charge.member.signal.aborted) await this.#warn(secret, messageOf(error));
       throw error;

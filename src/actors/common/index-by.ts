@@ -7,8 +7,9 @@ export class Index<V extends Stored> {
 
   constructor(cache: Cache<V>, termsOf: (object: V) => Iterable<string>, signal: AbortSignal) {
     const add = (key: string, object: V): void => {
-      for (const term of termsOf(object))
+      for (const term of termsOf(object)) {
         this.#groups.set(term, (this.#groups.get(term) ?? new Map<string, V>()).set(key, object));
+      }
     };
     for (const object of cache.values()) add(keyOf(object.metadata), object);
     cache.subscribe(({ key, before, after }) => {

@@ -15,8 +15,9 @@ export class Nudgeable {
 
   follow<V extends Stored>(cache: Cache<V>, keysOf: (object: V) => Iterable<string>, signal: AbortSignal): void {
     cache.subscribe(({ before, after }) => {
-      for (const object of [before, after])
+      for (const object of [before, after]) {
         for (const key of object ? keysOf(object) : []) this.#actors.get(key)?.nudge();
+      }
     }, signal);
   }
 }

@@ -139,8 +139,9 @@ export class Revisions {
     }
     const json = await promisify(gunzip)(Buffer.concat(parts), { maxOutputLength: CONTENT_LIMIT });
     const content = JSON.parse(json.toString()) as object;
-    if (hashOf(content) !== hash)
+    if (hashOf(content) !== hash) {
       throw new Error(`the Secret ${nameOf(addon, hash, 0)} does not hold the revision that it names`);
+    }
     return content;
   }
 }

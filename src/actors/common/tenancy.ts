@@ -116,8 +116,9 @@ export class Tenancy {
     const isNewcomer = !this.held;
     const leases = await this.#readUnrivalled(isNewcomer ? readLeases : leasesHere);
     // An abandoned Lease in another namespace would keep every later replica waiting too.
-    for (const lease of leases)
+    for (const lease of leases) {
       if (lease.metadata.namespace !== namespace) await this.#api.remove(Leases, lease).catch(ignoring(403));
+    }
     const spec = {
       holderIdentity: identity,
       leaseDurationSeconds: LEASE_MS / 1000,

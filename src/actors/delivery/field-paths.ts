@@ -40,8 +40,9 @@ export function parsePath(expression: string): FieldPath {
 }
 
 export function parsePointer(pointer: string): FieldPath {
-  if (!pointer.startsWith('/'))
+  if (!pointer.startsWith('/')) {
     throw new RenderError(`ignoreFields: the pointer ${JSON.stringify(pointer)} does not start with /`);
+  }
   return pointer
     .slice(1)
     .split('/')

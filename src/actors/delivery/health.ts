@@ -47,8 +47,9 @@ function pods(wanted: number, updated: number, available: number, mustUpdate = w
 const WORKLOADS: Readonly<Record<string, (subject: Subject) => Health>> = {
   'Deployment.apps': (subject) => {
     const { spec, status } = subject;
-    if (find(subject, 'Progressing')?.reason === 'ProgressDeadlineExceeded')
+    if (find(subject, 'Progressing')?.reason === 'ProgressDeadlineExceeded') {
       return { is: 'failed', why: 'it exceeded its progress deadline' };
+    }
     if (status.replicas > status.updatedReplicas) return pending('pods of the previous version are still running');
     return pods(spec?.replicas ?? 1, status.updatedReplicas, status.availableReplicas);
   },
@@ -66,8 +67,9 @@ const WORKLOADS: Readonly<Record<string, (subject: Subject) => Health>> = {
 
 const OTHERS: Readonly<Record<string, (subject: Subject) => Health>> = {
   'Job.batch': (subject) => {
-    if (isTrue(subject, 'Failed'))
+    if (isTrue(subject, 'Failed')) {
       return { is: 'failed', why: `it failed: ${find(subject, 'Failed')?.reason ?? 'no reason given'}` };
+    }
     return isTrue(subject, 'Complete') ? healthy : pending('it has not completed');
   },
   Pod: (subject) => {

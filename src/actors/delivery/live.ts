@@ -94,8 +94,9 @@ export class LiveObjects {
   async get(kind: KindName, ref: Ref, addon: string): Promise<Observed | undefined> {
     const { cache, written } = this.#follow(kind, addon);
     const cached = cache.problem ? undefined : cache.get(ref);
-    if (!cached || compareVersions(cached.metadata.resourceVersion, written.get(keyOf(ref)) ?? '') < 0)
+    if (!cached || compareVersions(cached.metadata.resourceVersion, written.get(keyOf(ref)) ?? '') < 0) {
       return this.read(kind, ref);
+    }
     written.delete(keyOf(ref));
     return cached;
   }

@@ -57,8 +57,9 @@ const blocked = (halt: Halt): Decision => ({ is: 'blocked', halt });
 
 function forStranger(parcel: Parcel, { live, adopt, rival }: Situation): Decision {
   const { identity, strategy } = parcel;
-  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only')
+  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only') {
     return keep({ ...identity, borrowed: true, fixed: true });
+  }
   if (rival) return blocked(belongsTo(rival, identity));
   if (adopt) return { is: 'write', parcel, live, isNew: true };
   const remedy = `To take it over, annotate the add-on ${ADOPT}: "true"`;
@@ -72,8 +73,9 @@ export function decide(parcel: Parcel, situation: Situation): Decision {
   if (strategy === 'read-only') return keep({ ...identity, borrowed: true });
   const isNew = entry?.hash !== parcel.hash;
   if (!live) return entry?.done && !isNew ? keep(entry) : { is: 'write', parcel, live, isNew };
-  if (isDeleting(live))
+  if (isDeleting(live)) {
     return blocked(waiting(`${describe(identity)} is being deleted, and will be applied when it is gone`));
+  }
 
   // Either mark is enough, so an edited label is drift and a lost inventory loses nothing.
   const isOurs = live.addon === addon || (live.metadata.uid === entry?.uid && !rival);

@@ -80,16 +80,18 @@ export class Posting {
 
   async deliver(order: DeliverOrder): Promise<DeliveryState> {
     const { site, office } = this;
-    if (!isLabelValue(site.addon))
+    if (!isLabelValue(site.addon)) {
       throw invalid("the add-on's name labels its objects, so it may have 63 characters at most");
+    }
     this.#refreshInventory();
     const inventory = await site.inventory.read();
     const cluster = office.hub.clusters.get(site.cluster);
     const inputs = digestOf([order.revision, cluster && clusterInputsOf(cluster)]);
     const source = { template: order.template, config: order.config };
     // Credentials expire during a pause too. A template that cannot be rendered has none.
-    if (order.paused && this.#checked === undefined)
+    if (order.paused && this.#checked === undefined) {
       await this.#prepare(inventory.source ?? source).catch(() => undefined);
+    }
     if (inventory.revision === order.revision && (order.paused || this.#checked === inputs)) {
       const { state, intact } = await inspect(site, inventory);
       if (intact || order.paused) return state;
@@ -164,8 +166,9 @@ export class Posting {
       const fields = { addon: site.addon, revision: target.revision };
       if (applied > 0) office.context.log.info({ ...fields, objects: applied }, isRepair ? 'repaired' : 'applied');
       if (left) office.context.log.info({ ...fields, left }, 'not pruned');
-      if (applied > 0 && isRepair)
+      if (applied > 0 && isRepair) {
         this.#repairedAt = [...this.#repairedAt, office.context.clock.now()].slice(-FIGHT.repairs);
+      }
     }
   }
 
@@ -173,8 +176,9 @@ export class Posting {
   async #tendRunning(order: DeliverOrder): Promise<void> {
     try {
       const { revision, source } = await this.site.inventory.read();
-      if (revision && source && revision !== order.revision)
+      if (revision && source && revision !== order.revision) {
         await this.#bring({ revision, source, rollback: false }, order);
+      }
     } catch (error) {
       if (error instanceof Superseded) throw error;
       // The status is taken by the reason why the new revision cannot begin.

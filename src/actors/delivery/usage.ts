@@ -34,8 +34,9 @@ async function isOccupied(api: KubeApi, namespace: string): Promise<boolean> {
   for (const kind of namespaced) {
     // A kind may cease to be served meanwhile, not least because this same removal deletes its CRD.
     const objects = (await api.list(metadataOf(kind), { namespace }).catch(ignoring(404))) ?? [];
-    if (objects.some((object) => !isDeleting(object) && !isFurniture(kind, object) && !isDependent(object)))
+    if (objects.some((object) => !isDeleting(object) && !isFurniture(kind, object) && !isDependent(object))) {
       return true;
+    }
   }
   return false;
 }

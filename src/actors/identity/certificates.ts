@@ -42,8 +42,9 @@ export async function loadAuthority(
     new UnusableAuthority(
       `the signing CA ${keyOf(secret?.metadata ?? { name, namespace: namespace || ownNamespace })} ${why}`,
     );
-  if (secret?.metadata.labels?.[USABLE_LABEL] !== 'true')
+  if (secret?.metadata.labels?.[USABLE_LABEL] !== 'true') {
     throw unusable(`must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
+  }
   const pem = (key: string): Buffer => Buffer.from(secret.data?.[key] ?? '', 'base64');
   let authority: Authority;
   try {
@@ -51,11 +52,13 @@ export async function loadAuthority(
   } catch {
     throw unusable('does not have a certificate in tls.crt and a key in tls.key, both as PEM');
   }
-  if (!authority.certificate.checkPrivateKey(authority.key))
+  if (!authority.certificate.checkPrivateKey(authority.key)) {
     throw unusable('has a key that does not belong to its certificate');
+  }
   if (!algorithmOf(authority.key)) throw unusable('has a key that is neither RSA nor ECDSA on a NIST curve');
-  if (Date.parse(authority.certificate.validTo) <= Date.now())
+  if (Date.parse(authority.certificate.validTo) <= Date.now()) {
     throw unusable(`expired on ${authority.certificate.validTo}`);
+  }
   return authority;
 }
 

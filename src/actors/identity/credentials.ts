@@ -50,8 +50,9 @@ const base64 = (text: string): string => Buffer.from(text).toString('base64');
 
 async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Offer> {
   const account = await api.get(ServiceAccounts, accountOf(agent));
-  if (account?.metadata.labels?.[AGENT_ADDON_LABEL] !== agent.addon)
+  if (account?.metadata.labels?.[AGENT_ADDON_LABEL] !== agent.addon) {
     throw new Error(`the hub has no ServiceAccount ${keyOf(accountOf(agent))} that Troupe made`);
+  }
   const authority = await hubAddress.certificateAuthority();
   const cluster = {
     server: hubAddress.server,

@@ -36,8 +36,9 @@ function targetOf({ type, currentCluster, singleNamespace }: Permission, cluster
 }
 
 function objectionTo({ namespace, roleRef }: Target, ownNamespace: string): string | undefined {
-  if (namespace === ownNamespace)
+  if (namespace === ownNamespace) {
     return `nothing is bound in ${ownNamespace}, which holds the credentials of every cluster`;
+  }
   const isHarmless = roleRef.kind === 'Role' && roleRef.name === HARMLESS_SYSTEM_ROLE;
   return namespace.startsWith('kube-') && !isHarmless
     ? `in ${namespace}, only the Role ${HARMLESS_SYSTEM_ROLE} is bound`

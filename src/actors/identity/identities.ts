@@ -90,8 +90,9 @@ export class Identities {
       if (cache.problem) throw new Error(`cannot watch ${cache.kind.plural}: ${cache.problem}`);
       if (!cache.synced) throw new TryAgain(`the ${cache.kind.plural} are not listed yet`);
       for (const object of byCluster.get(cluster)) {
-        if (!spared.has(`${cache.kind.kind} ${keyOf(object.metadata)}`))
+        if (!spared.has(`${cache.kind.kind} ${keyOf(object.metadata)}`)) {
           await this.options.api.remove(cache.kind, object);
+        }
       }
     }
   }
@@ -108,8 +109,9 @@ export class Identities {
         return undefined;
       }
       const marks = live.metadata.labels;
-      if (marks?.[AGENT_ADDON_LABEL] !== addon && marks?.[OCM_TOKEN_LABEL] !== 'true')
+      if (marks?.[AGENT_ADDON_LABEL] !== addon && marks?.[OCM_TOKEN_LABEL] !== 'true') {
         return 'it exists, and Troupe did not make it';
+      }
       const metadata = { labels: mapChanges(marks, labels), ownerReferences: ownersWith(live, owner) };
       const differs = Object.entries(body).some(([field, value]) => !isSame(Reflect.get(live, field), value));
       cache.learn(

@@ -31,13 +31,16 @@ export function judgeRequest(
   const signer = customSignersIn(registration).find(
     ({ signerName }) => signerName === spec.signerName && !signerName.startsWith('kubernetes.io/'),
   );
-  if (!signer && !(spec.signerName === CLIENT_SIGNER && wantsHubAccess(registration)))
+  if (!signer && !(spec.signerName === CLIENT_SIGNER && wantsHubAccess(registration))) {
     return refused(`the template does not register with the signer ${spec.signerName}`);
+  }
   // The colon keeps the agent of `east-2` from passing for that of `east`.
-  if (!spec.username?.startsWith(`system:open-cluster-management:${agent.cluster}:`))
+  if (!spec.username?.startsWith(`system:open-cluster-management:${agent.cluster}:`)) {
     return refused(`it does not come from the agent of ${agent.cluster}`);
-  if (spec.usages?.some((usage) => !CLIENT_USAGES.includes(usage)))
+  }
+  if (spec.usages?.some((usage) => !CLIENT_USAGES.includes(usage))) {
     return refused('it asks for more than a client certificate');
+  }
 
   const applicant = readRequest(Buffer.from(spec.request, 'base64').toString());
   if (!applicant) return refused('its request cannot be read');
@@ -50,7 +53,8 @@ export function judgeRequest(
     sameSet(beyondEveryone(asked.groups), beyondEveryone(allowed.groups)) &&
     sameSet(asked.units, allowed.units);
   if (!isTheSubject) return refused('its subject is not the registered one');
-  if (applicant.dnsNames.some((name) => name !== dnsNameOf(agent)))
+  if (applicant.dnsNames.some((name) => name !== dnsNameOf(agent))) {
     return refused('it asks for other names than its own');
+  }
   return { is: 'matching', applicant, signer };
 }

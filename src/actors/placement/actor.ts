@@ -76,13 +76,14 @@ export class PlacementActor {
         ? settled
         : await this.#place(placement, this.#scheduler);
     } catch (error) {
-      if (placement && !isRoutine(error) && !this.context.signal.aborted)
+      if (placement && !isRoutine(error) && !this.context.signal.aborted) {
         await this.#warnings.give({
           kind: Placements,
           object: placement,
           reason: 'Failing',
           message: messageOf(error),
         });
+      }
       throw error;
     } finally {
       this.#announce();
@@ -156,8 +157,9 @@ export class PlacementActor {
       wrote = (await this.#writePage(placement, page)) || wrote;
     }
     const names = new Set(pages.map(({ name }) => name));
-    for (const obsolete of live)
+    for (const obsolete of live) {
       if (!names.has(obsolete.metadata.name)) await this.#api.remove(PlacementDecisions, obsolete);
+    }
     return wrote;
   }
 
@@ -169,8 +171,9 @@ export class PlacementActor {
       cache.get(ref) ??
       (await this.#api.create(PlacementDecisions, { metadata: { ...ref, labels, ownerReferences: [owner] } }));
     const metadata = { labels: mapChanges(live.metadata.labels, labels), ownerReferences: ownersWith(live, owner) };
-    if (metadata.labels ?? metadata.ownerReferences)
+    if (metadata.labels ?? metadata.ownerReferences) {
       live = await this.#api.patch(PlacementDecisions, live, { metadata });
+    }
     const decisions = clusters.map(({ name: clusterName, score }) => ({ clusterName, reason: '', score }));
     const differs = !isSame(live.status?.decisions, decisions);
     // As in OCM, a decision with no clusters has no status.

@@ -121,8 +121,9 @@ function addVersions(cel: Environment): void {
     );
   addParser(cel, ['semver', 'isSemver', 'Semver'], parse);
   addOrder<semver.SemVer>(cel, 'Semver', (a, b) => a.compare(b));
-  for (const part of ['major', 'minor', 'patch'] as const)
+  for (const part of ['major', 'minor', 'patch'] as const) {
     cel.registerFunction(`Semver.${part}(): int`, (parsed: semver.SemVer) => BigInt(parsed[part]));
+  }
 }
 
 class Quantity {

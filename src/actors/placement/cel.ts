@@ -46,8 +46,9 @@ export class Expression {
     private readonly field: string,
     scoreOf: ScoreLookup,
   ) {
-    if (source.length > EXPRESSION_LIMIT)
+    if (source.length > EXPRESSION_LIMIT) {
       throw new InvalidField(field, `it is longer than ${EXPRESSION_LIMIT} characters`);
+    }
     const environment = environmentWith(scoreOf);
     const text = source.replace(STRING_OR_MATCHES, (_, literal?: string) => literal ?? `.${MATCHES}`);
     const { valid, error, type } = environment.check(text);

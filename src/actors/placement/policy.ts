@@ -62,10 +62,12 @@ function checkToleration({ key, operator, value }: Toleration, field: string): v
   if (operator && operator !== 'Equal' && operator !== 'Exists') {
     throw new InvalidField(`${field}.operator`, `${JSON.stringify(operator)} is not Equal or Exists`);
   }
-  if (!key && operator !== 'Exists')
+  if (!key && operator !== 'Exists') {
     throw new InvalidField(`${field}.operator`, 'it must be Exists when there is no key');
-  if (value && operator === 'Exists')
+  }
+  if (value && operator === 'Exists') {
     throw new InvalidField(`${field}.value`, 'it must be empty when the operator is Exists');
+  }
 }
 
 function prioritizerAt({ type, builtIn = '', addOn }: ScoreCoordinate, field: string): Prioritizer {
@@ -74,8 +76,9 @@ function prioritizerAt({ type, builtIn = '', addOn }: ScoreCoordinate, field: st
     return { is: 'AddOn', ...addOn };
   }
   const is = BUILT_IN.find((name) => name === builtIn);
-  if (!is)
+  if (!is) {
     throw new InvalidField(`${field}.builtIn`, `${JSON.stringify(builtIn)} is not one of ${BUILT_IN.join(', ')}`);
+  }
   return { is };
 }
 
@@ -97,13 +100,15 @@ function prioritizersOf({ prioritizerPolicy }: Placement['spec']): Weighted[] {
 
 /** Throws `InvalidField` for a spec that cannot mean anything. */
 export function compilePolicy({ metadata, spec }: Placement, scoreOf: ScoreLookup): Policy {
-  if (!isLabelValue(metadata.name))
+  if (!isLabelValue(metadata.name)) {
     throw new InvalidField('metadata.name', 'it labels the decisions, so it may have 63 characters at most');
+  }
   if ((spec.numberOfClusters ?? 0) < 0) throw new InvalidField('spec.numberOfClusters', 'it must not be negative');
   spec.tolerations?.forEach((toleration, i) => checkToleration(toleration, `spec.tolerations[${i}]`));
   const written = spec.predicates?.flatMap((each) => each.requiredClusterSelector?.celSelector?.celExpressions ?? []);
-  if (written && written.length > MOST_EXPRESSIONS)
+  if (written && written.length > MOST_EXPRESSIONS) {
     throw new InvalidField('spec.predicates', `they may have ${MOST_EXPRESSIONS} CEL expressions at most`);
+  }
 
   const predicates = (spec.predicates ?? []).map(({ requiredClusterSelector: selector }, i) => {
     const field = `spec.predicates[${i}].requiredClusterSelector`;

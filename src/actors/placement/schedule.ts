@@ -73,8 +73,9 @@ function satisfaction({ bound, sets, candidates, chosen, wanted }: Tally): Verdi
   }
   if (candidates === 0) return unsatisfied('AllManagedClusterSetsEmpty', 'Its cluster sets have no clusters');
   if (chosen === 0) return unsatisfied('NoManagedClusterMatched', 'No cluster passes its predicates and tolerations');
-  if (chosen < wanted)
+  if (chosen < wanted) {
     return unsatisfied('NotAllDecisionsScheduled', `Only ${chosen} of ${wanted} clusters could be selected`);
+  }
   return {
     type: SATISFIED,
     status: 'True',

@@ -85,8 +85,9 @@ export class Scheduler {
       [placement],
     ];
     if (!isSame(fresh.map(versionsOf), used.map(versionsOf))) throw new TryAgain('the caches are behind the hub');
-    for (const name of [...dropped].slice(0, READS_BEFORE_LISTING))
+    for (const name of [...dropped].slice(0, READS_BEFORE_LISTING)) {
       this.context.log.info({ cluster: name, why: result.explain(name) }, 'deselecting a cluster');
+    }
     return result;
   }
 

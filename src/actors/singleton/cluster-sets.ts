@@ -29,8 +29,9 @@ export function standardSets(hub: Hub): Singleton {
     const api = hub.api.within(context);
     const run = async (): Promise<Outcome> => {
       for (const [name, clusterSelector] of Object.entries(STANDARD_SETS)) {
-        if (!hub.clusterSets.get(name))
+        if (!hub.clusterSets.get(name)) {
           await api.create(ClusterSets, { metadata: { name }, spec: { clusterSelector } }).catch(ignoring(409));
+        }
       }
       return settled;
     };

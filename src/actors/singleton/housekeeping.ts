@@ -34,15 +34,17 @@ async function releaseStrays(api: KubeApi, hub: Hub, namespace: string | undefin
 }
 
 async function dropRevisions(api: KubeApi, hub: Hub, revisions: Revisions): Promise<Outcome> {
-  for (const addon of await goneAmong(api, hub, await revisions.owners()))
+  for (const addon of await goneAmong(api, hub, await revisions.owners())) {
     await revisions.prune(api, addon, () => new Set(), 0);
+  }
   return settled;
 }
 
 async function goneAmong(api: KubeApi, hub: Hub, addons: Iterable<string>): Promise<string[]> {
   const gone: string[] = [];
-  for (const name of addons)
+  for (const name of addons) {
     if (!hub.addons.get(name) && !(await api.get(metadataOf(hub.dialect.addons), { name }))) gone.push(name);
+  }
   return gone;
 }
 

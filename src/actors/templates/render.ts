@@ -56,8 +56,9 @@ function registriesFor(config: DeploymentConfigSpec | undefined, cluster: Stored
   const annotation = annotationOf(cluster, IMAGE_REGISTRIES);
   if (config?.registries?.length || !annotation) return config?.registries;
   const read = readStored(deploymentConfigSpec.pick({ registries: true }), annotation);
-  if (!read)
+  if (!read) {
     throw new RenderError(`the cluster's annotation ${IMAGE_REGISTRIES} is not JSON with a list of registries`);
+  }
   return read.registries;
 }
 
@@ -123,10 +124,12 @@ function filledIn(sources: readonly unknown[], values: ReadonlyMap<string, strin
 export function render(blueprint: Blueprint, { addon, cluster, by }: Destination): Rendering {
   const { template, config } = blueprint;
   const sources = template.agentSpec.workload?.manifests ?? [];
-  if (sources.length === 0)
+  if (sources.length === 0) {
     throw new RenderError('the template has no manifests. To uninstall, deselect the cluster or delete the add-on');
-  if (sources.length > OBJECT_LIMIT)
+  }
+  if (sources.length > OBJECT_LIMIT) {
     throw new RenderError(`the template has ${sources.length} objects, and the limit is ${OBJECT_LIMIT}`);
+  }
 
   const { values, env } = variablesOf(blueprint, cluster);
   const proxy = proxyParts(addon, config);

@@ -73,8 +73,9 @@ function yamlDocumentsIn(source: string): unknown[] {
   return documents.map((document) => {
     const [error] = document.errors;
     // The parser's own message may quote a credential.
-    if (error)
+    if (error) {
       refuse(`cannot be parsed: invalid YAML at line ${lineCounter.linePos(error.pos[0]).line} (${error.code})`);
+    }
     const repeated = repeatedKeyIn(document.contents);
     if (repeated !== undefined) {
       refuse(`is invalid: line ${lineCounter.linePos(repeated).line} repeats a key (were two files joined?)`);

@@ -49,8 +49,13 @@ function afterWrite(kind: KindName, before: Stored | undefined, changes: Changes
   const metadata = { uid: randomUUID(), generation: 1, creationTimestamp: timestampOf(new Date()) };
   const after = merged(before ?? { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata }, changes) as Stored;
   const generation = before?.metadata.generation;
-  if (!before || generation === undefined || isDeepStrictEqual(Reflect.get(before, 'spec'), Reflect.get(after, 'spec')))
+  if (
+    !before ||
+    generation === undefined ||
+    isDeepStrictEqual(Reflect.get(before, 'spec'), Reflect.get(after, 'spec'))
+  ) {
     return after;
+  }
   return { ...after, metadata: { ...after.metadata, generation: generation + 1 } };
 }
 
@@ -114,8 +119,9 @@ class ShadowApi implements KubeApi {
   }
 
   async create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T> {
-    if (await this.get(kind, draft.metadata))
+    if (await this.get(kind, draft.metadata)) {
       throw new ApiError(409, `${kind.plural} "${draft.metadata.name}" already exists`);
+    }
     return this.#imagine(kind, 'create', undefined, draft);
   }
 

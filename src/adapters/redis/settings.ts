@@ -48,8 +48,9 @@ export function redisSettings({ url, prefix, ca, sentinelPassword }: RedisFlags)
   if (extra.length > 0 || !/^\d+$/.test(db)) invalid();
   const tls = scheme === 'rediss' ? { ca } : undefined;
   if (ca && !tls) throw new Error('--redis-ca needs a rediss:// URL in --redis');
-  if (sentinelPassword && !viaSentinel)
+  if (sentinelPassword && !viaSentinel) {
     throw new Error('--redis-sentinel-password needs a +sentinel:// URL in --redis');
+  }
   const common = { username: decoded(username), password: decoded(password), db: Number(db), tls };
 
   if (master === undefined) {

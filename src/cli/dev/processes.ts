@@ -21,8 +21,9 @@ export async function freePort(): Promise<number> {
         () => true,
         () => false,
       ))
-    )
+    ) {
       continue;
+    }
     await once(server.close(), 'close');
     return port;
   }
@@ -46,8 +47,9 @@ export async function until<T>(
       if (error instanceof Hopeless) throw error;
       cause = error;
     }
-    if (performance.now() > deadline)
+    if (performance.now() > deadline) {
       throw new Error(`not within ${withinMs / 1000} s: ${what}${cause ? ` (${messageOf(cause)})` : ''}`);
+    }
     await sleep(50);
   }
 }
@@ -101,8 +103,9 @@ export class Child {
     return until(
       `${this.name} ${what}`,
       () => {
-        if (!this.#running)
+        if (!this.#running) {
           throw new Hopeless(`${this.name} has ended: ${this.log().trim().split('\n').slice(-3).join('\n')}`);
+        }
         return check();
       },
       120_000,

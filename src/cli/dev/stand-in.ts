@@ -12,7 +12,7 @@ const workloads = (kind: string): ReturnType<typeof builtInKind<typeof fields>> 
 
 export function readyStatus(kind: string, { metadata, spec }: ObjectOf<ReturnType<typeof workloads>>): object {
   const [observedGeneration, replicas] = [metadata.generation, spec?.replicas ?? 1];
-  if (kind !== 'DaemonSet')
+  if (kind !== 'DaemonSet') {
     return {
       observedGeneration,
       replicas,
@@ -20,6 +20,7 @@ export function readyStatus(kind: string, { metadata, spec }: ObjectOf<ReturnTyp
       readyReplicas: replicas,
       availableReplicas: replicas,
     };
+  }
   return {
     observedGeneration,
     desiredNumberScheduled: 1,

@@ -87,8 +87,9 @@ export async function tour(fleet: Fleet, say: Say): Promise<void> {
   for (const { name, api } of members) {
     const [map] = await api.list(ConfigMaps, { labelSelector: `${ADDON_LABEL}=${ADDON}` });
     const isSelected = Object.entries(MEMBERS).some(([member, env]) => member === name && env === 'prod');
-    if (isSelected !== (map !== undefined))
+    if (isSelected !== (map !== undefined)) {
       throw new Error(`${name} ${isSelected ? 'lacks' : 'should not have'} the add-on`);
+    }
     say(
       map
         ? `On ${name}, the add-on's page says: ${map.data?.['index.html']?.trim() ?? ''}`
