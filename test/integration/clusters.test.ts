@@ -252,13 +252,15 @@ describe.concurrent('one replica', () => {
       node('cordoned', '4', true),
       o.manifest(`${o.CLUSTER}/v1alpha1`, 'ClusterClaim', 'region.example', { spec: { value: 'north' } }),
     );
-    await expect
-      .poll(async () => (await hub.get(cluster('sized'))).status, { timeout: 45_000 })
-      .toMatchObject({
-        capacity: { cpu: '8', memory: '2Gi' },
-        allocatable: { cpu: '3500m', memory: '512Mi' },
-        clusterClaims: [{ name: 'region.example', value: 'north' }],
-      });
+    const surveyed = {
+      capacity: { cpu: '8', memory: '2Gi' },
+      allocatable: { cpu: '3500m', memory: '512Mi' },
+      clusterClaims: [{ name: 'region.example', value: 'north' }],
+    };
+    await until('the status follows', async () => {
+      expect((await hub.get(cluster('sized'))).status).toMatchObject(surveyed);
+      return true;
+    });
   });
 
   test('the hub is the cluster "local", which no Secret can replace', async () => {
