@@ -53,6 +53,16 @@ export class WorkQueue<K extends string = string> {
     this.#enqueue(key, currentTrace());
   }
 
+  /** Replaces any wait that the key had. A run that starts sooner ends the wait. */
+  addAfter(key: K, ms: number): void {
+    if (this.around.signal.aborted) return;
+    this.#timers.get(key)?.();
+    this.#timers.set(
+      key,
+      this.around.clock.after(ms, () => this.#enqueue(key, {})),
+    );
+  }
+
   /** Settles when what is running now has ended. */
   async drained(): Promise<void> {
     await Promise.all(this.#running.values());
@@ -109,12 +119,7 @@ export class WorkQueue<K extends string = string> {
   #finish(key: K, outcome: Outcome): void {
     this.#running.delete(key);
     if (this.around.signal.aborted) return;
-    if (outcome.is === 'revisit') {
-      this.#timers.set(
-        key,
-        this.around.clock.after(outcome.afterMs, () => this.#enqueue(key, {})),
-      );
-    }
+    if (outcome.is === 'revisit') this.addAfter(key, outcome.afterMs);
     if (this.#waiting.size > 0) this.#pumpIn(0);
   }
 }

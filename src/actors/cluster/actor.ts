@@ -68,7 +68,11 @@ export class ClusterActor implements Behaviour<Order> {
     this.#api = hub.api.within(context);
     this.#warnings = new Warnings(this.#api, context.log);
     this.#work = context.queue({ name: 'record cluster', run: () => this.#reconcile() });
-    this.#survey = new Survey(context, () => this.nudge());
+    this.#survey = new Survey(
+      context,
+      () => this.nudge(),
+      () => hub.clusters.get(this.#name)?.status?.version !== undefined,
+    );
     this.#delivery = new Delivery(context, options);
     this.#renewal = new Renewal(context, { hub: this.#api, warnings: this.#warnings, tokenIn });
     this.#link = new Link({

@@ -157,7 +157,7 @@ export class Link {
     line.member = member;
     for (const component of components) component[previous ? 'updated' : 'added'](member);
     context.log.info({ server: line.connection.server }, previous ? 'switched to new credentials' : 'connected');
-    this.#probes.add('active');
+    this.#probes.addAfter('active', jittered(this.options.probeIntervalMs));
     if (!previous) return;
     this.#replaced.push({ line: previous, until: context.clock.now() + OVERLAP_MS });
     this.#probes.add('replaced');

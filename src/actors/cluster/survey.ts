@@ -4,12 +4,15 @@ import type { Stored } from '../../resources/meta.js';
 import { ClusterClaims, type ManagedCluster } from '../../resources/ocm/cluster.js';
 import { sumResources } from '../../resources/quantity.js';
 import type { ActorContext } from '../../system/actor.js';
-import { type Backoff, backoffMs } from '../../system/backoff.js';
+import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
+import { pause } from '../../system/clock.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { Cache, whole } from '../common/cache.js';
 import { isSame } from '../common/status.js';
 import type { ClusterComponent, Member } from './component.js';
 
+/** In a hand-over many clusters start at once, and their add-ons come first. */
+const HAND_OVER_REST_MS = 4000;
 const CLAIM_LIMIT = 100;
 /** How often a member without the ClusterClaim CRD is asked again. */
 const CLAIM_DISCOVERY: Backoff = { firstMs: 1000, longestMs: 30_000 };
@@ -41,6 +44,8 @@ export class Survey implements ClusterComponent {
   constructor(
     private readonly context: ActorContext,
     private readonly onChange: () => void,
+    /** Whether the hub already has findings, as it does after a hand-over. */
+    private readonly isKnown: () => boolean,
   ) {
     this.#discovery = context.queue({ name: 'look for claims', run: () => this.#lookForClaims() });
   }
@@ -64,6 +69,15 @@ export class Survey implements ClusterComponent {
   }
 
   added(member: Member): void {
+    const begin = (): void => {
+      if (this.#member === member) this.updated(member);
+    };
+    this.#member = member;
+    if (this.isKnown()) void pause(jittered(HAND_OVER_REST_MS), member.signal, this.context.clock).then(begin);
+    else begin();
+  }
+
+  updated(member: Member): void {
     this.#member = member;
     this.#claims = undefined;
     this.#lacksClaims = false;
@@ -77,10 +91,6 @@ export class Survey implements ClusterComponent {
       if (!isSame(before?.resources, after?.resources)) this.onChange();
     }, member.signal);
     this.#discovery.add('claims');
-  }
-
-  updated(member: Member): void {
-    this.added(member);
   }
 
   deleted(): void {
