@@ -87,10 +87,11 @@ export async function startReplica(settings: Settings, log: Logger): Promise<Rep
 
   metrics.countActors(ACTOR_KINDS, () => runtime.addresses());
   metrics.countUnownedActors(ACTOR_KINDS, () => runtime.unowned());
-  const problems = (): string[] =>
-    stopping.signal.aborted
-      ? ['the replica is stopping']
-      : [tenancy?.problem, runtime.problem, ...controllers.problems()].flatMap((problem) => problem ?? []);
+  const problems = (): string[] => {
+    if (stopping.signal.aborted) return ['the replica is stopping'];
+    const found = [tenancy?.problem, runtime.problem, ...controllers.problems()].flatMap((problem) => problem ?? []);
+    return found.length === 0 && runtime.isSettling() ? ['the replica is taking over its share of the actors'] : found;
+  };
   const server = await startStatusServer({ ...settings.listen, metrics: metrics.registry, problems }).catch(
     (error: unknown) => {
       throw new Error(`--listen: ${messageOf(error)}`);

@@ -40,7 +40,7 @@ export interface CellOptions {
 /** One run of a behaviour, from its start to its stop or crash. */
 interface Life {
   readonly ending: AbortController;
-  readonly queues: { drained(): Promise<void> }[];
+  readonly queues: Pick<WorkQueue, 'drained' | 'isIdle'>[];
   behaviour?: Behaviour<unknown>;
 }
 
@@ -81,6 +81,10 @@ export class Cell {
 
   get isStopping(): boolean {
     return this.#stopping.signal.aborted;
+  }
+
+  get isIdle(): boolean {
+    return !this.#wakeIsDue && (this.#life?.queues.every((queue) => queue.isIdle) ?? true);
   }
 
   accept(envelope: Envelope): void {

@@ -7,6 +7,7 @@ import type { Backplane, Meter, Peer, SessionId } from './ports.js';
 import { childOf } from './signals.js';
 import { Supervisor } from './supervisor.js';
 
+const SETTLING_MS = 2000;
 const STEP_ASIDE_MS = 5000;
 
 export interface RuntimeOptions {
@@ -27,6 +28,7 @@ export class Runtime {
   #supervisor: Supervisor | undefined;
   #outdoneSince: number | undefined;
   #wasEverAble = false;
+  #settlesBy = -Infinity;
 
   constructor(private readonly options: RuntimeOptions) {
     this.#membership = new Membership({
@@ -44,6 +46,7 @@ export class Runtime {
   /** Offers to run actors of this kind. Call it only once `kind.keys()` is complete. */
   host<M>(kind: ActorKind<M>): void {
     this.#kinds.set(kind.kind, kind);
+    this.#settlesBy = this.options.clock.now() + SETTLING_MS;
     kind.onKeysChanged?.(() => this.#supervisor?.reconsider(), this.#stopping.signal);
     this.#membership.refresh();
   }
@@ -56,6 +59,19 @@ export class Runtime {
   /** Why this replica cannot work, if it cannot. */
   get problem(): string | undefined {
     return this.#membership.problem;
+  }
+
+  /**
+   * Whether it has just joined and is still taking over its share. A rolling update that stopped the next replica now
+   * would pile one hand-over on another. The bound keeps a slow cluster from prolonging it.
+   */
+  isSettling(): boolean {
+    const { standing } = this.#membership;
+    const hasPeers = standing.is === 'member' && standing.roster.peers.length > 1;
+    if (!hasPeers || this.options.clock.now() >= this.#settlesBy) return false;
+    if (!this.#supervisor?.isAtRest) return true;
+    this.#settlesBy = -Infinity;
+    return false;
   }
 
   /** The actors that run here. */

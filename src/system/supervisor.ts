@@ -79,6 +79,14 @@ export class Supervisor {
       .filter((address) => !this.#cells.has(address) && !this.#view?.roster.locks.has(address));
   }
 
+  /** Whether every actor that belongs here has arrived, and has nothing left to do. */
+  get isAtRest(): boolean {
+    const roster = this.#view?.roster;
+    const offered = roster?.peers.find(({ session }) => session === this.session)?.kinds;
+    if (!roster || offered?.length !== this.options.kinds.size) return false;
+    return [...this.#rolesHere(roster).keys()].every((address) => this.#cells.get(address)?.isIdle);
+  }
+
   follow(roster: Roster, open: boolean): void {
     this.#view = { roster, open };
     this.#post.follow(roster);

@@ -63,6 +63,10 @@ export class WorkQueue<K extends string = string> {
     );
   }
 
+  get isIdle(): boolean {
+    return this.#waiting.size + this.#running.size === 0;
+  }
+
   /** Settles when what is running now has ended. */
   async drained(): Promise<void> {
     await Promise.all(this.#running.values());

@@ -57,6 +57,28 @@ describe('ownership', () => {
     }
   });
 
+  test.each([
+    ['until the work of its share is done', 700, 1000],
+    ['for two seconds at most', 60_000, 2100],
+  ])('a replica that joins is settling %s', async (_, workMs, settledAfterMs) => {
+    const { clock, start } = setUp();
+    const working = () => ({
+      ...probeKind('probe', names(4)),
+      start(context) {
+        const run = () => pause(workMs, context.signal, context.clock).then(() => settled);
+        context.queue({ name: 'work', run }).add('all');
+        return {};
+      },
+    });
+    start([working()]);
+    await clock.advance(1000);
+    const { runtime } = start([working()]);
+    await clock.advance(500);
+    expect([runtime.addresses().length, runtime.isSettling()]).toEqual([2, true]);
+    await clock.advance(settledAfterMs - 500);
+    expect(runtime.isSettling()).toBe(false);
+  });
+
   test('a frozen replica stops writing before another starts, and rejoins when it wakes', async () => {
     const { clock, start } = setUp();
     const [first, second] = [probeKind('probe', names(2)), probeKind('probe', names(2))];
