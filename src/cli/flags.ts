@@ -7,6 +7,8 @@ export interface Flag<T> {
   /** `<FILE>` for a value, or `[true|false]` for a switch. */
   readonly value: string;
   readonly help: string;
+  /** A letter that stands for the flag: `o` for `-o`. */
+  readonly short?: string;
   readonly fallback?: string;
   /** A list that may also be given a piece at a time, by repeating the flag. */
   readonly repeatable?: boolean;
@@ -20,8 +22,8 @@ const dashed = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${
 const variableOf = (name: string): string => `TROUPE_${dashed(name).replaceAll('-', '_').toUpperCase()}`;
 
 export function withFlags(command: Command, flags: Readonly<Record<string, Flag<unknown>>>): Command {
-  for (const [name, { value, help, fallback, repeatable }] of Object.entries(flags)) {
-    const option = new Option(`--${dashed(name)} ${value}`, help).env(variableOf(name));
+  for (const [name, { value, help, short, fallback, repeatable }] of Object.entries(flags)) {
+    const option = new Option(`${short ? `-${short}, ` : ''}--${dashed(name)} ${value}`, help).env(variableOf(name));
     if (repeatable) option.argParser((more: string, before?: string) => (before ? `${before},${more}` : more));
     command.addOption(fallback === undefined ? option : option.default(fallback));
   }

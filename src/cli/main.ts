@@ -3,6 +3,8 @@ import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { z } from 'zod';
 import { messageOf } from '../system/errors.js';
+import { withCommandFirst } from './command.js';
+import { exit } from './exit.js';
 import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
 import { HUB_FLAGS, RUN_FLAGS } from './settings.js';
 
@@ -36,8 +38,8 @@ const dev = withFlags(
 });
 
 try {
-  await program.parseAsync();
-  process.exit(0);
+  await program.parseAsync(withCommandFirst(process.argv.slice(2)), { from: 'user' });
+  await exit(Number(process.exitCode ?? 0));
 } catch (error) {
   console.error(`troupe: ${namingVariables(messageOf(error), run)}`);
   process.exit(1);

@@ -1,0 +1,72 @@
+import { Command, type ParseOptionsResult } from 'commander';
+import { messageOf } from '../system/errors.js';
+import { EXIT, type ExitCode } from './exit.js';
+import { type Flag, readFlags, type Values, withFlags } from './flags.js';
+import { remark } from './output.js';
+
+type Flags = Readonly<Record<string, Flag<unknown>>>;
+
+export interface CommandSpec<F extends Flags> {
+  /** The name and the arguments, such as `undo <ADDON>` or `status [ADDON]`. */
+  readonly usage: string;
+  readonly summary: string;
+  /** Follows the summary in the command's own help. */
+  readonly details?: string;
+  /** Command lines, by what each is for. */
+  readonly examples: Readonly<Record<string, string>>;
+  readonly flags: F;
+  /** Imports what it needs when it runs, so that `--help` and a mistyped flag answer at once. */
+  readonly run: (flags: Values<F>, ...args: string[]) => Promise<ExitCode> | Promise<void>;
+}
+
+/** As in kubectl, a switch takes a value only after `=`, so `--yes NAME` leaves the name alone. */
+class OperatorCommand extends Command {
+  override parseOptions(args: string[]): ParseOptionsResult {
+    const explicit = (arg: string): string => {
+      const option = this.options.find(({ optional, long, short }) => optional && (long === arg || short === arg));
+      return option?.long ? `${option.long}=true` : arg;
+    };
+    return super.parseOptions(args.map(explicit));
+  }
+}
+
+function childOf(parent: Command, name: string): Command {
+  const child = new OperatorCommand(name).copyInheritedSettings(parent);
+  parent.addCommand(child);
+  return child.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.error));
+}
+
+/** A command that only holds others, such as `rollout`. */
+export function addGroup(parent: Command, name: string, summary: string): Command {
+  return childOf(parent, name).description(summary);
+}
+
+/** Whatever the command throws is printed as one line, and ends it with `EXIT.error`. */
+export function addCommand<F extends Flags>(parent: Command, spec: CommandSpec<F>): Command {
+  const [name = '', ...parameters] = spec.usage.split(' ');
+  const command = withFlags(childOf(parent, name), spec.flags);
+  for (const parameter of parameters) command.argument(parameter);
+  const examples = Object.entries(spec.examples).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
+  return command
+    .summary(spec.summary)
+    .description([spec.summary, spec.details].filter(Boolean).join('\n\n'))
+    .addHelpText('after', `\nExamples:\n${examples.join('\n\n')}`)
+    .action(async () => {
+      // A reader that has seen enough, such as `head`, is no failure.
+      process.stdout.on('error', () => process.exit());
+      try {
+        process.exitCode = (await spec.run(readFlags(command, spec.flags), ...command.args)) ?? EXIT.ok;
+      } catch (error) {
+        remark(`troupe: ${messageOf(error)}`);
+        process.exitCode = EXIT.error;
+      }
+    });
+}
+
+/** Moves flags such as `--context` behind the command, so that `alias t='troupe --context prod'` works. */
+export function withCommandFirst(args: readonly string[]): string[] {
+  const [first = '', second = ''] = args;
+  const [, flag, joined] = /^(--kubeconfig|--context|--namespace|-n)(=|$)/.exec(first) ?? [];
+  if (!flag) return [...args];
+  return joined ? [...withCommandFirst(args.slice(1)), first] : [...withCommandFirst(args.slice(2)), first, second];
+}
