@@ -1,0 +1,45 @@
+import { X509Certificate } from 'node:crypto';
+import { InvalidField } from '../resources/selectors.js';
+
+/** Where kubectl or an agent reaches Troupe's `--listen` port. */
+export interface FrontAddress {
+  readonly server: URL;
+  /** In PEM. Nothing means that the system's authorities apply. */
+  readonly certificateAuthority?: string | undefined;
+}
+
+/** The refusal leaves the text out, since a URL can hold a password. */
+export function frontUrl(text: string, field: string): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url && ['https:', 'http:'].includes(url.protocol) && url.href === url.origin + url.pathname) return url;
+  throw new InvalidField(field, 'it must be an https URL without credentials or a query');
+}
+
+/** Whether an agent can be sure who answers there: by a certificate, or because nothing leaves its machine. */
+export function isVerifiable({ protocol, hostname }: URL): boolean {
+  return protocol === 'https:' || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
+}
+
+/** The URL to which paths are appended. */
+export function baseOf(server: URL): string {
+  return server.origin + server.pathname.replace(/\/+$/, '');
+}
+
+/** The certificates in a PEM file, and nothing else of it: such a file often holds a private key too. */
+export function certificatesIn(pem: string, field: string): X509Certificate[] {
+  const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+  if (!blocks) throw new InvalidField(field, 'it holds no PEM certificate');
+  return blocks.map((block, i) => {
+    try {
+      return new X509Certificate(block);
+    } catch {
+      throw new InvalidField(field, `its certificate number ${i + 1} is damaged`);
+    }
+  });
+}
+
+/** The authority as Kubernetes objects hold one: PEM, in base64. */
+export function authorityDataOf({ certificateAuthority }: FrontAddress): string | undefined {
+  if (certificateAuthority === undefined) return undefined;
+  return Buffer.from(certificatesIn(certificateAuthority, 'the certificate authority').join('')).toString('base64');
+}
