@@ -1,5 +1,7 @@
 import type { Address } from './address.js';
 import type { Envelope } from './envelope.js';
+import type { Instruction } from './instruction.js';
+import type { Step } from './steps.js';
 
 /** One run of one replica. A restarted process, or one that lost its session, is a new session. */
 export type SessionId = string;
@@ -11,6 +13,9 @@ export interface Peer {
   readonly kinds: readonly string[];
   /** False while something other than its session keeps it from writing. */
   readonly able: boolean;
+  /** Whether an operator has told it to give up its actors. Absent in the first release, which takes no instructions. */
+  readonly drained?: boolean | undefined;
+  readonly startedAt?: string | undefined;
 }
 
 export interface Lock {
@@ -84,6 +89,7 @@ export interface Transport {
   /** Keeps the newest `SET_ASIDE_LIMIT` entries for an operator to read. */
   setAside(entry: SetAside): Promise<void>;
   readSetAside(): Promise<SetAside[]>;
+  dropSetAside(isDropped: (entry: SetAside) => boolean): Promise<void>;
 }
 
 /** Recurring jobs. A job keeps its rhythm when the actor that runs it moves. */
@@ -91,11 +97,42 @@ export interface Scheduler {
   every(name: string, periodMs: number, job: () => void): Promise<Subscription>;
 }
 
+export interface Census {
+  /** An expired session stays until another replica's renewal clears it away. */
+  readonly peers: readonly (Peer & { readonly expired: boolean })[];
+  readonly locks: ReadonlyMap<Address, Lock>;
+}
+
+/** The batches of mail that one session has not read yet. */
+export interface Backlog {
+  readonly depth: number;
+  readonly oldestMs: number | undefined;
+}
+
+export const STEP_BYTES_KEPT = 8 * 1024 * 1024;
+
+/**
+ * What an operator sees of the replicas, and tells them. `Inspector` turns it into answers.
+ *
+ * Guarantees: looking needs no session, and changes no session or lock.
+ * Caveat: an instruction is mail. It may be late or repeated, and ends with its session.
+ */
+export interface Oversight {
+  census(): Promise<Census>;
+  backlog(session: SessionId): Promise<Backlog>;
+  instruct(session: SessionId, instructions: readonly Instruction[]): Promise<void>;
+  /** Keeps the newest `STEP_BYTES_KEPT` of all replicas' steps. */
+  record(steps: readonly Step[]): Promise<void>;
+  /** The oldest first. With `containing`, steps in which that text does not occur may be left out. */
+  steps(containing?: string): Promise<Step[]>;
+}
+
 /** Everything that replicas share. Redis provides it, or memory for a lone replica. */
 export interface Backplane {
   readonly registry: Registry;
   readonly transport: Transport;
   readonly scheduler: Scheduler;
+  readonly oversight: Oversight;
   close(): Promise<void>;
 }
 

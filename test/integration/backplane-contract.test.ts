@@ -1,8 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { memoryBackplane } from '../../src/adapters/memory/backplane.js';
+import { bullQueuesOf } from '../../src/adapters/redis/bull-queues.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { systemClock } from '../../src/system/clock.js';
-import { SET_ASIDE_LIMIT } from '../../src/system/ports.js';
+import { Inspector } from '../../src/system/inspector.js';
+import { SET_ASIDE_LIMIT, STEP_BYTES_KEPT } from '../../src/system/ports.js';
 import { envelope } from '../support/actors.js';
 import { LIFETIME_MS, useRedisLab } from '../support/redis.js';
 
@@ -20,6 +22,8 @@ const implementations = {
 };
 
 const peer = (session, kinds = ['probe']) => ({ session, replica: `host-${session}`, kinds, able: true });
+
+const step = (trace, id, fields) => ({ trace, id, is: 'work', name: 'work', replica: 'a', at: 1, ms: 1, ...fields });
 
 describe.each(Object.keys(implementations))('the %s backplane', (name) => {
   /** A backplane of the test's own that gives out locks, with the sessions `a` and `b`. */
@@ -120,6 +124,73 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
     }
     const causes = (await transport.readSetAside()).map(({ cause }) => Number(cause));
     expect([causes.length, causes[0], causes.at(-1)]).toEqual([SET_ASIDE_LIMIT, SET_ASIDE_LIMIT, 1]);
+    await transport.dropSetAside(({ cause }) => Number(cause) > 2);
+    expect((await transport.readSetAside()).map(({ cause }) => cause)).toEqual(['2', '1']);
+  });
+
+  test.concurrent('an onlooker sees who runs what, and that a silent replica runs nothing', async () => {
+    const backplane = await open();
+    const inspector = new Inspector(backplane);
+    await backplane.registry.acquire('a', ['probe/y', 'probe/x']);
+    await backplane.registry.renew({ ...peer('b', []), drained: true, startedAt: 'then' }, '');
+    expect(await inspector.replicas()).toEqual([
+      { replica: 'host-a', session: 'a', state: 'working', actors: { probe: 2 } },
+      { replica: 'host-b', session: 'b', state: 'drained', actors: {}, startedAt: 'then' },
+    ]);
+    expect(await inspector.actors()).toMatchObject([
+      { id: 'probe/x', kind: 'probe', replica: 'host-a' },
+      { id: 'probe/y' },
+    ]);
+    await until('both are lost', async () => (await inspector.replicas()).every(({ state }) => state === 'lost'));
+    expect(await inspector.actors()).toEqual([]);
+  });
+
+  test.concurrent('mail and instructions count as a backlog until they are read', async () => {
+    const { transport, oversight } = await open();
+    const instruction = { instruction: 'drain.v1', drained: true };
+    await transport.send('a', [envelope(), envelope()]);
+    await oversight.instruct('a', [instruction]);
+    await until('the mail has aged', async () => (await oversight.backlog('a')).oldestMs > 20);
+    expect([(await oversight.backlog('a')).depth, await oversight.backlog('b')]).toEqual([2, { depth: 0 }]);
+    const got = [];
+    const subscription = transport.listen('a', async (batch) => void got.push(...batch));
+    redis.defer(() => subscription.close());
+    await until('nothing waits', async () => (await oversight.backlog('a')).depth === 0);
+    expect(got).toEqual([envelope(), envelope(), instruction]);
+  });
+
+  test.concurrent('steps from several batches make one trace, and those of an unknown form are skipped', async () => {
+    const backplane = await implementations[name]();
+    await backplane.oversight.record([step('abc1', 'child', { parent: 'root', at: 5, replica: 'b', failure: '500' })]);
+    for (let i = 0; i < 150; i++) await backplane.oversight.record([step('def2', `${i}`, { at: 9 })]);
+    await backplane.oversight.record([step('abc1', 'new', { is: 'novelty' }), step('abc1', 'root', { is: 'event' })]);
+    const inspector = new Inspector(backplane);
+    expect(await inspector.traces()).toMatchObject([
+      { id: 'def2', steps: 150 },
+      { id: 'abc1', steps: 2, failures: 1, ms: 5, replicas: ['a', 'b'] },
+    ]);
+    expect((await inspector.trace('abc')).timeline).toMatchObject([
+      { id: 'root', depth: 0 },
+      { id: 'child', depth: 1 },
+    ]);
+    expect(await inspector.trace('bc1')).toBeUndefined();
+  });
+
+  test.concurrent('only the newest steps are kept, by their size', async () => {
+    const { oversight } = await implementations[name]();
+    const detail = 'x'.repeat(STEP_BYTES_KEPT / 32);
+    for (let i = 0; i < 40; i++) await oversight.record([step('t', `${i}`, { detail })]);
+    const ids = (await oversight.steps()).map(({ id }) => Number(id));
+    expect([ids.length, ids[0], ids.at(-1)]).toEqual([31, 9, 39]);
+  });
+
+  test.concurrent('BullMQ has a queue for each replica and each recurring job, if there is a Redis', async () => {
+    const backplane = await open();
+    const subscription = await backplane.scheduler.every('sweep', 60_000, () => {});
+    redis.defer(() => subscription.close());
+    await backplane.registry.leave('b');
+    const titles = (await bullQueuesOf(backplane)).map(({ title }) => title);
+    expect(titles).toEqual(name === 'redis' ? ['mail for host-a', 'job sweep'] : []);
   });
 
   test.concurrent('a recurring job recurs, and follows its newest subscriber', async () => {

@@ -1,5 +1,6 @@
 import type { Cancel, Clock } from '../../system/clock.js';
 import type { Backplane, Scheduler } from '../../system/ports.js';
+import { MemoryOversight } from './oversight.js';
 import { MemoryRegistry } from './registry.js';
 import { MemoryTransport } from './transport.js';
 
@@ -25,5 +26,6 @@ function memoryScheduler(clock: Clock): Scheduler {
 export function memoryBackplane(lifetimeMs: number, clock: Clock): Backplane & { readonly registry: MemoryRegistry } {
   const registry = new MemoryRegistry(lifetimeMs, clock);
   const transport = new MemoryTransport((session) => registry.isAlive(session));
-  return { registry, transport, scheduler: memoryScheduler(clock), close: () => Promise.resolve() };
+  const oversight = new MemoryOversight(registry, transport);
+  return { registry, transport, scheduler: memoryScheduler(clock), oversight, close: () => Promise.resolve() };
 }

@@ -1,6 +1,6 @@
 import type { Address } from '../../system/address.js';
 import type { Clock } from '../../system/clock.js';
-import type { Lock, Peer, Registry, Renewal, SessionId } from '../../system/ports.js';
+import type { Census, Lock, Peer, Registry, Renewal, SessionId } from '../../system/ports.js';
 
 export class MemoryRegistry implements Registry {
   readonly #sessions = new Map<SessionId, { readonly peer: Peer; readonly expiresAt: number }>();
@@ -51,6 +51,12 @@ export class MemoryRegistry implements Registry {
 
   isAlive(session: SessionId): boolean {
     return this.#sessions.has(session);
+  }
+
+  census(): Census {
+    const now = this.clock.now();
+    const peers = [...this.#sessions.values()].map(({ peer, expiresAt }) => ({ ...peer, expired: expiresAt <= now }));
+    return { peers, locks: new Map(this.#locks) };
   }
 
   /** Loses all state, as a Redis that restarts empty does. */

@@ -1,5 +1,5 @@
-import type { Envelope } from '../../system/envelope.js';
 import {
+  type Backlog,
   type SessionId,
   SET_ASIDE_LIMIT,
   type SetAside,
@@ -11,15 +11,15 @@ type Receive = (batch: readonly unknown[]) => Promise<void>;
 
 export class MemoryTransport implements Transport {
   readonly #listeners = new Map<SessionId, Receive>();
-  readonly #waiting = new Map<SessionId, Envelope[]>();
+  readonly #waiting = new Map<SessionId, { readonly batch: readonly unknown[]; readonly sentAt: number }[]>();
   #setAside: SetAside[] = [];
 
   constructor(private readonly isAlive: (session: SessionId) => boolean) {}
 
-  send(to: SessionId, batch: readonly Envelope[]): Promise<void> {
+  send(to: SessionId, batch: readonly unknown[]): Promise<void> {
     const receive = this.#listeners.get(to);
     if (receive) void receive(batch);
-    else this.#waiting.set(to, [...(this.#waiting.get(to) ?? []), ...batch]);
+    else this.#waiting.set(to, [...(this.#waiting.get(to) ?? []), { batch, sentAt: Date.now() }]);
     return Promise.resolve();
   }
 
@@ -27,13 +27,18 @@ export class MemoryTransport implements Transport {
     this.#listeners.set(session, receive);
     const waiting = this.#waiting.get(session);
     this.#waiting.delete(session);
-    if (waiting) void receive(waiting);
+    for (const { batch } of waiting ?? []) void receive(batch);
     return {
       close: () => {
         this.#listeners.delete(session);
         return Promise.resolve();
       },
     };
+  }
+
+  backlog(session: SessionId): Backlog {
+    const waiting = this.#waiting.get(session) ?? [];
+    return { depth: waiting.length, oldestMs: waiting[0] && Date.now() - waiting[0].sentAt };
   }
 
   sweep(): Promise<void> {
@@ -48,5 +53,10 @@ export class MemoryTransport implements Transport {
 
   readSetAside(): Promise<SetAside[]> {
     return Promise.resolve(this.#setAside);
+  }
+
+  dropSetAside(isDropped: (entry: SetAside) => boolean): Promise<void> {
+    this.#setAside = this.#setAside.filter((entry) => !isDropped(entry));
+    return Promise.resolve();
   }
 }

@@ -1,7 +1,9 @@
 import type { Logger } from 'pino';
-import type { Backplane, Scheduler } from '../../system/ports.js';
+import type { Oversight, Scheduler } from '../../system/ports.js';
+import type { NamedQueue, RedisBackplane } from './bull-queues.js';
 import { PromptConnection } from './connection.js';
-import { LEAVE_NOTHING, Queues } from './queues.js';
+import { RedisOversight } from './oversight.js';
+import { type Family, LEAVE_NOTHING, Queues } from './queues.js';
 import { RedisRegistry } from './registry.js';
 import type { RedisSettings } from './settings.js';
 import { RedisTransport } from './transport.js';
@@ -21,8 +23,31 @@ function redisScheduler(queues: Queues): Scheduler {
   };
 }
 
+/** A handle is kept for as long as its queue exists, because each one listens to the shared connection. */
+function queueLister(queues: Queues, oversight: Oversight): RedisBackplane['bullQueues'] {
+  let handles = new Map<string, NamedQueue>();
+  return async () => {
+    const [{ peers }, jobs] = await Promise.all([oversight.census(), queues.jobs()]);
+    const before = handles;
+    const entry = (family: Family, name: string, title: string): [string, NamedQueue] => [
+      name,
+      before.get(name) ?? { title, queue: queues.open(family, name) },
+    ];
+    handles = new Map([
+      ...peers.map(({ session, replica }) => entry('mail', session, `mail for ${replica}`)),
+      ...jobs.map((name) => entry('jobs', name, `job ${name}`)),
+    ]);
+    await Promise.all([...before].filter(([name]) => !handles.has(name)).map(([, { queue }]) => queue.close()));
+    return [...handles.values()];
+  };
+}
+
 /** Rejects if Redis answers and is set up unsafely. If it does not answer, the replica starts and waits for it. */
-export async function openRedisBackplane(settings: RedisSettings, lifetimeMs: number, log: Logger): Promise<Backplane> {
+export async function openRedisBackplane(
+  settings: RedisSettings,
+  lifetimeMs: number,
+  log: Logger,
+): Promise<RedisBackplane> {
   const connection = new PromptConnection(settings);
   const registry = new RedisRegistry(connection, settings, lifetimeMs);
   const queues = new Queues(connection, settings, log);
@@ -39,5 +64,7 @@ export async function openRedisBackplane(settings: RedisSettings, lifetimeMs: nu
     throw new Error(problem);
   }
   const transport = new RedisTransport(connection, queues, (session) => registry.isAlive(session));
-  return { registry, transport, scheduler: redisScheduler(queues), close };
+  const oversight = new RedisOversight(connection, queues, settings.prefix);
+  const bullQueues = queueLister(queues, oversight);
+  return { registry, transport, scheduler: redisScheduler(queues), oversight, bullQueues, close };
 }

@@ -18,7 +18,7 @@ const IDLE_POLL_S = 2;
  */
 const SILENCE_MS = { mail: (IDLE_POLL_S + 1.5) * 1000, jobs: 12_000 };
 
-type Family = keyof typeof SILENCE_MS;
+export type Family = keyof typeof SILENCE_MS;
 
 /** BullMQ queues and workers, set up the same way for mail and for recurring jobs. */
 export class Queues {
@@ -30,21 +30,40 @@ export class Queues {
 
   /** A queue is only a handle on the shared connection. One per use cannot outlive a flush or a dead session. */
   with<T>(family: Family, name: string, use: (queue: Queue) => Promise<T>): Promise<T> {
-    return this.connection.use(async (redis) => {
-      const queue = new Queue(name, {
-        connection: redis,
-        prefix: this.prefixOf(family),
-        skipVersionCheck: true,
-        skipWaitingForReady: true,
-        streams: { events: { maxLen: 100 } },
-      });
-      queue.on('error', (error) => this.#note(error));
+    return this.connection.use(async () => {
+      const queue = this.open(family, name);
       try {
         return await use(queue);
       } finally {
         await queue.close();
       }
     });
+  }
+
+  open(family: Family, name: string): Queue {
+    const queue = new Queue(name, {
+      connection: this.connection.redis,
+      prefix: this.prefixOf(family),
+      skipVersionCheck: true,
+      skipWaitingForReady: true,
+      streams: { events: { maxLen: 100 } },
+    });
+    return queue.on('error', (error) => this.#note(error));
+  }
+
+  /** The names of the recurring jobs. */
+  async jobs(): Promise<string[]> {
+    const prefix = `${this.prefixOf('jobs')}:`;
+    const names = new Set<string>();
+    let cursor = '0';
+    do {
+      const [next, keys] = await this.connection.use((redis) =>
+        redis.scan(cursor, 'MATCH', `${prefix}*:repeat`, 'COUNT', 1000),
+      );
+      for (const key of keys) names.add(key.slice(prefix.length, -':repeat'.length));
+      cursor = next;
+    } while (cursor !== '0');
+    return [...names].sort();
   }
 
   work(family: Family, name: string, handle: (data: unknown) => Promise<void>): Subscription {

@@ -1,10 +1,16 @@
 import { z } from 'zod';
 import { type Address, isAddress } from '../../system/address.js';
-import type { Lock, Peer, Renewal } from '../../system/ports.js';
+import type { Census, Lock, Peer, Renewal } from '../../system/ports.js';
 
 const strings = z.array(z.string());
 const renewalReply = z.tuple([z.number(), z.string(), strings.optional(), strings.optional()]).nullable();
-const peerSchema = z.object({ replica: z.string(), kinds: strings, able: z.boolean() });
+const peerSchema = z.object({
+  replica: z.string(),
+  kinds: strings,
+  able: z.boolean(),
+  drained: z.boolean().optional(),
+  startedAt: z.string().optional(),
+});
 
 /** Reads JSON that another release may have written. */
 export function readJson<T>(schema: z.ZodType<T>, json: string): T | undefined {
@@ -42,6 +48,14 @@ export function readRenewal(reply: unknown): Renewal {
   const [opensInMs, version, peers, locks] = parts;
   if (!peers || !locks) return { is: 'held', opensInMs };
   return { is: 'held', opensInMs, roster: { version, peers: peersIn(peers), locks: locksIn(locks) } };
+}
+
+export function readCensus(reply: unknown): Census {
+  const [expired, peers, locks] = z.tuple([strings, strings, strings]).parse(reply);
+  return {
+    peers: peersIn(peers).map((peer) => ({ ...peer, expired: expired.includes(peer.session) })),
+    locks: locksIn(locks),
+  };
 }
 
 export function readAcquisition(reply: unknown): Map<Address, number> {

@@ -60,4 +60,15 @@ export class RedisTransport implements Transport {
     const entries = await this.connection.use((redis) => redis.lrange(this.queues.prefixOf('set-aside'), 0, -1));
     return entries.flatMap((json) => readJson(setAsideSchema, json) ?? []);
   }
+
+  async dropSetAside(isDropped: (entry: SetAside) => boolean): Promise<void> {
+    const key = this.queues.prefixOf('set-aside');
+    await this.connection.use(async (redis) => {
+      const dropped = (await redis.lrange(key, 0, -1)).filter((json) => {
+        const entry = readJson(setAsideSchema, json);
+        return entry !== undefined && isDropped(entry);
+      });
+      await Promise.all(dropped.map((json) => redis.lrem(key, 1, json)));
+    });
+  }
 }

@@ -1,0 +1,105 @@
+import type { Address } from './address.js';
+import type { Backlog, Backplane, Census, SessionId } from './ports.js';
+import { concerns, groupSteps, narrowed, summaryOf, type Timeline, type TraceSummary, treeOf } from './steps.js';
+
+/**
+ * - `unable`: it may not write, because it does not hold the hub's Leases.
+ * - `draining`: it was told to give up its actors, and still has some.
+ * - `lost`: its session has expired, and no replica is left to clear it away.
+ */
+export type ReplicaState = 'working' | 'starting' | 'unable' | 'draining' | 'drained' | 'lost';
+
+export interface ReplicaView {
+  readonly replica: string;
+  readonly session: SessionId;
+  readonly state: ReplicaState;
+  /** How many actors it runs, by kind. */
+  readonly actors: Readonly<Record<string, number>>;
+  /** Unknown for a replica of the first release. */
+  readonly startedAt: string | undefined;
+}
+
+export interface ActorView {
+  readonly id: Address;
+  readonly kind: string;
+  readonly replica: string;
+  readonly session: SessionId;
+  readonly epoch: number;
+}
+
+export type QueueView = Pick<ReplicaView, 'replica' | 'session'> & Backlog;
+
+export interface TraceQuery {
+  /** An actor's address, or the name of a cluster, an add-on or another object. */
+  readonly about?: string | undefined;
+  readonly failedOnly?: boolean | undefined;
+  readonly limit?: number | undefined;
+}
+
+const DEFAULT_TRACES = 50;
+
+export const kindOf = (address: Address): string => address.slice(0, address.indexOf('/'));
+
+function stateOf({ expired, drained, able, kinds }: Census['peers'][number], isEmpty: boolean): ReplicaState {
+  if (expired) return 'lost';
+  if (drained) return isEmpty ? 'drained' : 'draining';
+  if (!able) return 'unable';
+  return kinds.length === 0 ? 'starting' : 'working';
+}
+
+/** Answers an operator's questions from the backplane alone, so it works while the hub is down. It writes nothing. */
+export class Inspector {
+  constructor(private readonly backplane: Pick<Backplane, 'oversight'>) {}
+
+  async replicas(): Promise<ReplicaView[]> {
+    const { peers, locks } = await this.backplane.oversight.census();
+    const views = peers.map((peer): ReplicaView => {
+      const counts = new Map<string, number>();
+      for (const [address, { session }] of locks) {
+        if (session === peer.session) counts.set(kindOf(address), (counts.get(kindOf(address)) ?? 0) + 1);
+      }
+      const { replica, session, startedAt } = peer;
+      const actors = Object.fromEntries([...counts].sort());
+      return { replica, session, state: stateOf(peer, counts.size === 0), actors, startedAt };
+    });
+    return views.sort((a, b) => a.replica.localeCompare(b.replica, 'en', { numeric: true }));
+  }
+
+  /** The actors that run, by address. The locks of a lost replica are not actors that run. */
+  async actors(): Promise<ActorView[]> {
+    const { peers, locks } = await this.backplane.oversight.census();
+    const names = new Map(peers.filter(({ expired }) => !expired).map(({ session, replica }) => [session, replica]));
+    const views = [...locks].flatMap(([id, { session, epoch }]) => {
+      const replica = names.get(session);
+      return replica === undefined ? [] : [{ id, kind: kindOf(id), replica, session, epoch }];
+    });
+    return views.sort((a, b) => (a.id < b.id ? -1 : 1));
+  }
+
+  async queues(): Promise<QueueView[]> {
+    const { oversight } = this.backplane;
+    const replicas = await this.replicas();
+    return Promise.all(
+      replicas.map(async ({ replica, session }) => ({ replica, session, ...(await oversight.backlog(session)) })),
+    );
+  }
+
+  /** The newest first. This reads every step that is kept, so it is not for polling several times a second. */
+  async traces({ about, failedOnly, limit = DEFAULT_TRACES }: TraceQuery = {}): Promise<TraceSummary[]> {
+    return [...groupSteps(await this.backplane.oversight.steps(), ({ trace }) => trace)]
+      .filter(([, steps]) => about === undefined || steps.some((step) => concerns(step, about)))
+      .map(([id, steps]) => summaryOf(id, steps))
+      .filter(({ failures }) => !failedOnly || failures > 0)
+      .sort((a, b) => b.at - a.at)
+      .slice(0, limit);
+  }
+
+  /** The start of an id will do; of several traces that share it, this is the one last heard of. */
+  async trace(id: string, about?: string): Promise<Timeline | undefined> {
+    const found = await this.backplane.oversight.steps(id);
+    const whole = found.findLast(({ trace }) => trace.startsWith(id))?.trace;
+    if (whole === undefined) return undefined;
+    const steps = found.filter(({ trace }) => trace === whole);
+    return { ...summaryOf(whole, steps), timeline: treeOf(about === undefined ? steps : narrowed(steps, about)) };
+  }
+}
