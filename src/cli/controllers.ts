@@ -1,149 +1,136 @@
-import type { Logger } from 'pino';
 import { addonActors } from '../actors/addon/kind.js';
 import { clusterActors } from '../actors/cluster/kind.js';
 import { Sources } from '../actors/cluster/sources.js';
-import { placementActors } from '../actors/placement/kind.js';
 import { Hub } from '../actors/common/hub.js';
 import { Revisions } from '../actors/common/revisions.js';
-import { setStatuses, STANDARD_SETS, standardSets } from '../actors/singleton/cluster-sets.js';
-import { crdInstaller, dialectOf } from '../actors/singleton/crds.js';
-import { leftoverSweeper, queueSweeper } from '../actors/singleton/housekeeping.js';
-import { after, type Singleton, singletonActors } from '../actors/singleton/kind.js';
+import { placementActors } from '../actors/placement/kind.js';
+import { missingSets, setStatuses, standardSets } from '../actors/singleton/cluster-sets.js';
+import { CUSTOM_KINDS, dialectOf } from '../actors/singleton/crds.js';
+import { leftoverSweeper } from '../actors/singleton/housekeeping.js';
+import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
-import type { Connect, Connection, HubAddress } from '../resources/api.js';
-import type { ActorKind } from '../system/actor.js';
+import type { HubAddress } from '../resources/api.js';
+import type { Client, Module, ServerConfig, Setup } from '../server/config.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
-import type { Backplane } from '../system/ports.js';
-import type { Runtime } from '../system/runtime.js';
 import type { Settings } from './settings.js';
 
-export interface Wiring {
-  readonly settings: Settings;
-  readonly runtime: Runtime;
-  readonly backplane: Backplane;
-  readonly hubConnection: Connection;
+// Troupe's own controllers, as modules of the library's server.
+
+/** What the controllers have in common, once the hub serves OCM's API. */
+interface Shared {
+  readonly hub: Hub;
   readonly hubAddress: HubAddress;
-  readonly connectToHub: () => Connection;
-  readonly connectToMember: Connect;
-  readonly log: Logger;
-  readonly signal: AbortSignal;
+  readonly revisions: Revisions;
+  readonly hookDeadlineMs: number;
 }
 
-/** Puts the chosen controllers on the runtime: the singletons at once, and the rest when the hub has been read. */
-export class Controllers {
-  readonly #revisions: Revisions;
-  #hub: Hub | undefined;
-  #sources: Sources | undefined;
-  #obstacle = 'the CRDs have not been looked for yet';
+/** Holds what a client opens, for the hooks and actors that come after it. */
+class Later<T> {
+  #value: T | undefined;
 
-  constructor(private readonly wiring: Wiring) {
-    this.#revisions = new Revisions(wiring.hubConnection.api, wiring.settings.namespace);
+  get value(): T {
+    if (this.#value === undefined) throw new Error('a controller was set up before its clients');
+    return this.#value;
   }
 
-  problems(): string[] {
-    const hub = this.#hub;
-    if (!hub) return [this.#obstacle];
-    const missing =
-      this.#runs('clusters') && hub.synced
-        ? Object.keys(STANDARD_SETS).filter((name) => !hub.clusterSets.get(name))
-        : [];
-    return [
-      ...hub.problems(),
-      ...(this.#sources?.problems() ?? []),
-      ...missing.map((name) => `the cluster set ${name} does not exist yet`),
-    ];
+  set(value: T): T {
+    return (this.#value = value);
   }
+}
 
-  async start(): Promise<void> {
-    const { runtime, backplane, hubConnection } = this.wiring;
-    const synced = this.#sync();
-    const singletons = new Map<string, Singleton>([
-      ['crds', crdInstaller(hubConnection.api)],
-      ['queues', queueSweeper(backplane)],
-    ]);
-    if (this.#runs('clusters')) singletons.set('standard-sets', after(synced, standardSets));
-    if (this.#runs('placements')) singletons.set('set-statuses', after(synced, setStatuses));
-    if (this.#runs('addons')) {
-      singletons.set(
-        'leftovers',
-        after(synced, (hub) => leftoverSweeper(hub, this.#revisions, backplane.scheduler)),
-      );
-    }
-    runtime.host(singletonActors(singletons));
-    await synced;
-  }
-
-  #runs(controller: Settings['controllers'][number]): boolean {
-    return this.wiring.settings.controllers.includes(controller);
-  }
-
-  async #sync(): Promise<Hub> {
-    const { runtime, signal } = this.wiring;
-    const hub = await this.#findHub();
-    const kinds = this.#kindsOn(hub);
-    this.#hub = hub;
-    // An actor that started on a cache which is still filling would take what is missing for gone.
-    while (!hub.synced || this.#sources?.synced === false) {
+async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
+  const { hub: api, namespace, signal, parts, log } = setup;
+  for (;;) {
+    try {
+      return {
+        hub: new Hub({ api, namespace, signal, caches: parts.caches, dialect: await dialectOf(api) }),
+        hubAddress: hubAddressOf(parts.profile, settings.hubUrl),
+        revisions: new Revisions(api, namespace),
+        hookDeadlineMs: settings.hookDeadline,
+      };
+    } catch (error) {
       signal.throwIfAborted();
-      await pause(20, signal);
+      log.warn({ cause: messageOf(error) }, "cannot read the hub's CRDs");
+      await pause(2000, signal);
     }
-    for (const kind of kinds) runtime.host(kind);
-    return hub;
   }
+}
 
-  async #findHub(): Promise<Hub> {
-    const { hubConnection, settings, log, signal } = this.wiring;
-    for (let tries = 1; ; tries++) {
-      signal.throwIfAborted();
-      try {
-        const dialect = await dialectOf(hubConnection.api.within({ signal }));
-        return new Hub({ api: hubConnection.api, namespace: settings.namespace, dialect, log, signal });
-      } catch (error) {
-        const obstacle = `waiting for the hub ${hubConnection.server}: ${messageOf(error)}`;
-        if (obstacle !== this.#obstacle) log.info({ cause: messageOf(error) }, 'waiting for the hub');
-        this.#obstacle = obstacle;
-        await pause(tries < 50 ? 200 : 2000, signal);
+function ocmApi(settings: Settings, shared: Later<Shared>): Module {
+  const roles = {
+    schedules: settings.controllers.includes('placements'),
+    servesAddons: settings.controllers.includes('addons'),
+  };
+  const open = async (setup: Setup): Promise<Client> => {
+    shared.set(await openShared(setup, settings));
+    return {};
+  };
+  return {
+    schemas: CUSTOM_KINDS,
+    clients: [open],
+    customizeSchemas(schemas) {
+      const { addons, installs, templates, deploymentConfigs } = shared.value.hub.dialect;
+      for (const { plural, version } of [addons, installs, templates, deploymentConfigs]) {
+        const kind = schemas.get(plural);
+        if (kind) schemas.set(plural, { ...kind, version });
       }
-    }
-  }
+    },
+    actors: roles.schedules || roles.servesAddons ? [() => placementActors(shared.value.hub, roles)] : [],
+  };
+}
 
-  #kindsOn(hub: Hub): ActorKind[] {
-    const { settings, hubAddress, connectToHub, connectToMember, log } = this.wiring;
-    const shared = { hub, hubAddress, revisions: this.#revisions, hookDeadlineMs: settings.hookDeadline };
-    const graceMs = settings.removalGrace;
-    const kinds: ActorKind[] = [];
-    if (this.#runs('clusters')) {
-      hub.watch('clusterSets');
-      const sources = (this.#sources = new Sources(hub, log, {
-        argocd: settings.argocdSecrets,
-        'cluster-api': settings.clusterApiSecrets,
-        'multicluster-runtime': settings.multiclusterRuntimeSecrets,
-      }));
-      const connections = { connect: connectToMember, connectToHub: settings.localCluster ? connectToHub : undefined };
-      kinds.push(
+function clusters(settings: Settings, shared: Later<Shared>): Module {
+  const sources = new Later<Sources>();
+  const namespaces = {
+    argocd: settings.argocdSecrets,
+    'cluster-api': settings.clusterApiSecrets,
+    'multicluster-runtime': settings.multiclusterRuntimeSecrets,
+  };
+  const initialData = (): Client => {
+    const sets = shared.value.hub.clusterSets;
+    return { problems: () => missingSets(sets).map((name) => `the cluster set ${name} does not exist yet`) };
+  };
+  return {
+    clients: [({ log }) => sources.set(new Sources(shared.value.hub, log, namespaces)), initialData],
+    actors: [
+      (setup) =>
         clusterActors({
-          ...shared,
-          ...connections,
-          sources,
+          ...shared.value,
+          sources: sources.value,
           tokenIn,
-          graceMs,
+          connect: setup.connect,
+          connectToHub: settings.localCluster ? setup.parts.connectToHub : undefined,
+          componentsFor: setup.componentsFor,
+          graceMs: settings.removalGrace,
           probeIntervalMs: settings.probeInterval,
         }),
-      );
-    }
-    if (this.#runs('placements') || this.#runs('addons')) {
-      kinds.push(placementActors(hub, { schedules: this.#runs('placements'), servesAddons: this.#runs('addons') }));
-    }
-    if (this.#runs('addons')) {
-      const guard = {
-        enabled: settings.removalGuard === 'on',
-        graceMs,
-        count: settings.removalHoldCount,
-        share: settings.removalHoldPercent / 100,
-      };
-      kinds.push(addonActors({ ...shared, guard }));
-    }
-    return kinds;
-  }
+    ],
+    singletons: { 'standard-sets': (context) => standardSets(context, shared.value.hub) },
+  };
+}
+
+function placements(_: Settings, shared: Later<Shared>): Module {
+  return { singletons: { 'set-statuses': (context) => setStatuses(context, shared.value.hub) } };
+}
+
+function addons(settings: Settings, shared: Later<Shared>): Module {
+  const guard = {
+    enabled: settings.removalGuard === 'on',
+    graceMs: settings.removalGrace,
+    count: settings.removalHoldCount,
+    share: settings.removalHoldPercent / 100,
+  };
+  return {
+    actors: [() => addonActors({ ...shared.value, guard })],
+    singletons: { leftovers: (context, { every }) => leftoverSweeper(context, { ...shared.value, every }) },
+  };
+}
+
+const MODULES = { clusters, placements, addons };
+
+export function controllersOf(settings: Settings): Module & Pick<ServerConfig, 'modules'> {
+  const shared = new Later<Shared>();
+  const modules = Object.fromEntries(settings.controllers.map((name) => [name, MODULES[name](settings, shared)]));
+  return { ...ocmApi(settings, shared), modules };
 }

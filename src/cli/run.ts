@@ -1,11 +1,34 @@
+import { once } from 'node:events';
+import { createServer as createHttpServer } from 'node:http';
+import type { Logger } from 'pino';
 import { createLogger } from '../adapters/telemetry/logger.js';
 import { startTracing } from '../adapters/telemetry/tracing.js';
+import { createServer, type ServerConfig } from '../index.js';
 import { settleWithin } from '../system/clock.js';
-import { startReplica } from './replica.js';
-import type { Settings } from './settings.js';
+import { messageOf } from '../system/errors.js';
+import { controllersOf } from './controllers.js';
 import { interruption } from './interruption.js';
+import type { Settings } from './settings.js';
 
 const STOP_WITHIN_MS = 5000;
+
+function configOf(settings: Settings, log: Logger): ServerConfig {
+  const { kubeconfig, namespace, replicaId, observeOnly, redis: url } = settings;
+  const { redisPrefix: prefix, redisCa: ca, redisSentinelPassword: sentinelPassword } = settings;
+  return {
+    name: 'troupe',
+    ...{ kubeconfig, namespace, replicaId, observeOnly, log },
+    ...controllersOf(settings),
+    redis: url === undefined ? undefined : { url, prefix, ca, sentinelPassword },
+    members: { allowed: settings.allowKubeconfig, passed: settings.commandEnv },
+    enableControllers: !settings.apiOnly,
+    enableApi: settings.api === 'on',
+    // Each connection has a limit of its own. One across all clusters would let a slow one hold up the rest.
+    concurrency: Infinity,
+    // A replica whose hub is away stays up, and /readyz says what it waits for.
+    startWithinMs: Infinity,
+  };
+}
 
 export async function run(settings: Settings): Promise<void> {
   const log = createLogger(settings.logLevel, settings.replicaId);
@@ -16,8 +39,14 @@ export async function run(settings: Settings): Promise<void> {
     process.exit(1);
   });
   startTracing();
-  const replica = await startReplica(settings, log);
-  log.info({ signal: await interrupted }, 'stopping');
-  await settleWithin(STOP_WITHIN_MS, replica.stop());
+  const server = createServer(configOf(settings, log));
+  const listener = createHttpServer(server.handler).on('upgrade', server.upgrade);
+  await once(listener.listen(settings.listen.port, settings.listen.host), 'listening').catch((error: unknown) => {
+    throw new Error(`--listen: ${messageOf(error)}`);
+  });
+  const signal = await Promise.race([interrupted, server.start().then(() => interrupted)]);
+  log.info({ signal }, 'stopping');
+  await settleWithin(STOP_WITHIN_MS, server.stop());
+  listener.close();
   log.info('stopped');
 }

@@ -97,6 +97,13 @@ export const RUN_FLAGS = {
     fallback: CONTROLLERS.join(','),
     parse: listOf(oneOf(CONTROLLERS)),
   },
+  api: {
+    value: '<on|off>',
+    help: 'serve the REST API, the cluster proxy and the console',
+    fallback: 'on',
+    parse: oneOf(['on', 'off']),
+  },
+  apiOnly: toggle('run no controller, and only serve the API'),
   localCluster: toggle('register the hub itself as the cluster "local"'),
   argocdSecrets: secretsOf("Argo CD's"),
   clusterApiSecrets: secretsOf("Cluster API's"),

@@ -32,6 +32,8 @@ interface CustomKindSpec<B extends z.ZodRawShape> extends Omit<KindName, 'versio
   readonly description: string;
   readonly shortNames?: readonly string[];
   readonly columns?: readonly Column[];
+  /** A server starts even if the hub does not serve it, as when Troupe may not install its CRD. */
+  readonly optional?: boolean;
   readonly body: B;
 }
 

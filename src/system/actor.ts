@@ -45,6 +45,8 @@ export interface Behaviour<M> {
 export interface ActorKind<M = unknown> extends Protocol<M> {
   /** The actors that should exist. */
   keys(): Iterable<string>;
+  /** Whether only this replica knows of the key, as of something on a cluster that it runs. Such an actor runs here. */
+  isLocal?(key: string): boolean;
   /** Calls back when `keys` may have changed. */
   onKeysChanged?(listener: () => void, signal: AbortSignal): void;
   start(context: ActorContext): Behaviour<M>;

@@ -64,10 +64,17 @@ export class Casting {
   #planFor(kind: ActorKind, { peers, holderOf }: Stage): Map<string, SessionId> {
     const sessions = peers.filter((peer) => peer.kinds.includes(kind.kind)).map((peer) => peer.session);
     if (!sessions.includes(this.session)) return new Map();
-    return assign([...new Set(kind.keys())], sessions, (key) => {
-      const address = addressOf(kind.kind, key);
-      // A stray counts where it belongs. Counted here, it would push out another actor that nobody would claim.
-      return this.#strays.get(address)?.belongsTo ?? holderOf(address);
-    });
+    const keys = [...new Set(kind.keys())];
+    const plan = assign(
+      keys.filter((key) => !kind.isLocal?.(key)),
+      sessions,
+      (key) => {
+        const address = addressOf(kind.kind, key);
+        // A stray counts where it belongs. Counted here, it would push out another actor that nobody would claim.
+        return this.#strays.get(address)?.belongsTo ?? holderOf(address);
+      },
+    );
+    for (const key of keys) if (kind.isLocal?.(key)) plan.set(key, this.session);
+    return plan;
   }
 }

@@ -18,6 +18,7 @@ import { Delivery, type DeliveryOptions } from '../delivery/delivery.js';
 import { Warnings } from '../common/events.js';
 import type { Hub } from '../common/hub.js';
 import { settleStatus } from '../common/status.js';
+import type { ComponentsFor } from './component.js';
 import type { Fault } from './faults.js';
 import { forget } from './forget.js';
 import { clusterLabelsOf, clustersIn, formatNamed } from './formats.js';
@@ -40,6 +41,7 @@ export interface ClusterOptions extends DeliveryOptions, Pick<RenewalOptions, 't
   readonly connect: Connect;
   /** Given with `--local-cluster`. */
   readonly connectToHub: (() => Connection) | undefined;
+  readonly componentsFor: ComponentsFor;
   readonly probeIntervalMs: number;
   /** How long a Secret must be gone before its cluster is forgotten, so that replacing it loses nothing. */
   readonly graceMs: number;
@@ -78,7 +80,7 @@ export class ClusterActor implements Behaviour<Order> {
     this.#link = new Link({
       context,
       probeIntervalMs,
-      components: [this.#survey, this.#delivery],
+      components: [this.#survey, this.#delivery, ...options.componentsFor(context)],
       shown: () => conditionOf(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
       onChange: () => {
         this.#delivery.setReachable(this.#link.health.is === 'up');

@@ -1,4 +1,5 @@
 import type { KubeApi } from '../../resources/api.js';
+import type { ActorContext } from '../../system/actor.js';
 
 /** A working connection to a member. Requests and watches through `api` end when `signal` aborts. */
 export interface Member {
@@ -22,3 +23,6 @@ export interface ClusterComponent {
   /** Whether it has stopped needing any connection but the newest. */
   synced(): boolean;
 }
+
+/** Makes the components that modules have added, for the cluster that `context.key` names. */
+export type ComponentsFor = (context: ActorContext) => ClusterComponent[];

@@ -4,12 +4,10 @@ import { type Secret, Secrets } from '../../resources/core.js';
 import { RENEW } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import { Cache } from '../common/cache.js';
+import { problemsOf } from '../common/caches.js';
 import type { Hub } from '../common/hub.js';
 import { Index } from '../common/index-by.js';
 import { clustersIn, type Content, type Format, OPTIONAL_FORMATS, REMOTE_SECRETS, selectorOf } from './formats.js';
-
-/** The watch of remote-cluster Secrets may fail for this long before the replica calls itself unready. */
-const TOLERATED_FAILURE_MS = 15_000;
 
 /** A Secret without its credentials: every replica sees every Secret, but runs only some clusters. */
 export interface SecretOutline extends Stored {
@@ -52,7 +50,7 @@ export class Sources {
   readonly all: readonly Source[];
   readonly #own: Source;
 
-  constructor(hub: Hub, log: Logger, settings: SourceSettings) {
+  constructor(hub: Pick<Hub, 'api' | 'namespace' | 'signal'>, log: Logger, settings?: SourceSettings) {
     const watch = (format: Format, namespace: string): Source => {
       const cache = Cache.watch(hub.api, {
         kind: Secrets,
@@ -65,7 +63,9 @@ export class Sources {
       return { format, namespace, cache, byCluster: new Index(cache, (secret) => secret.digests.keys(), hub.signal) };
     };
     this.#own = watch(REMOTE_SECRETS, hub.namespace);
-    const optional = OPTIONAL_FORMATS.flatMap((format) => settings[format.name].map((each) => watch(format, each)));
+    const optional = OPTIONAL_FORMATS.flatMap(
+      (format) => settings?.[format.name].map((each) => watch(format, each)) ?? [],
+    );
     this.all = [this.#own, ...optional];
   }
 
@@ -74,9 +74,7 @@ export class Sources {
   }
 
   problems(): string[] {
-    const { synced, failingForMs, problem } = this.#own.cache;
-    const isSound = synced && failingForMs <= TOLERATED_FAILURE_MS;
-    return isSound ? [] : [`the hub's secrets are not synced${problem ? `: ${problem}` : ' yet'}`];
+    return problemsOf(this.#own.cache);
   }
 
   find(format: string, namespace: string): Source | undefined {

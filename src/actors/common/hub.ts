@@ -1,8 +1,7 @@
-import type { Logger } from 'pino';
-import type { KubeApi, Query } from '../../resources/api.js';
+import type { KubeApi } from '../../resources/api.js';
 import { Namespaces } from '../../resources/core.js';
 import type { Kind } from '../../resources/kind.js';
-import { keyOf, type Stored } from '../../resources/meta.js';
+import type { Stored } from '../../resources/meta.js';
 import { type Addon, Addons, type Install, Installs } from '../../resources/ocm/addon.js';
 import {
   type ClusterSet,
@@ -21,11 +20,8 @@ import {
   type PlacementScore,
   PlacementScores,
 } from '../../resources/ocm/placement.js';
-import { onAbort } from '../../system/signals.js';
-import { Cache, whole } from './cache.js';
-
-/** A watch may fail for this long before the replica calls itself unready. */
-const TOLERATED_FAILURE_MS = 15_000;
+import type { Cache } from './cache.js';
+import type { Caches } from './caches.js';
 
 /** How this hub serves the add-on API. */
 export interface Dialect {
@@ -51,7 +47,7 @@ export interface HubOptions {
   readonly api: KubeApi;
   readonly namespace: string;
   readonly dialect: Dialect;
-  readonly log: Logger;
+  readonly caches: Caches;
   readonly signal: AbortSignal;
 }
 
@@ -61,99 +57,70 @@ export class Hub {
   readonly namespace: string;
   readonly dialect: Dialect;
   readonly signal: AbortSignal;
-  readonly #log: Logger;
-  readonly #caches = new Map<string, Cache<Stored>>();
-  readonly #problemListeners = new Set<() => void>();
+  readonly #shared: Caches;
+  /** The getters are on hot paths, where working out a cache's id would show. */
+  readonly #known = new Map<Kind, Cache<Stored>>();
 
-  constructor({ api, namespace, dialect, log, signal }: HubOptions) {
+  constructor({ api, namespace, dialect, caches, signal }: HubOptions) {
     this.api = api.within({ signal });
     this.namespace = namespace;
     this.dialect = dialect;
     this.signal = signal;
-    this.#log = log;
+    this.#shared = caches;
   }
 
   get namespaces(): Cache<Stored> {
-    return this.#cache(Namespaces, whole);
+    return this.#cache(Namespaces);
   }
 
   get clusters(): Cache<ManagedCluster> {
-    return this.#cache(ManagedClusters, whole);
+    return this.#cache(ManagedClusters);
   }
 
   get clusterSets(): Cache<ClusterSet> {
-    return this.#cache(ClusterSets, whole);
+    return this.#cache(ClusterSets);
   }
 
   get bindings(): Cache<ClusterSetBinding> {
-    return this.#cache(ClusterSetBindings, whole);
+    return this.#cache(ClusterSetBindings);
   }
 
   get placements(): Cache<Placement> {
-    return this.#cache(Placements, whole);
+    return this.#cache(Placements);
   }
 
   get decisions(): Cache<PlacementDecision> {
-    return this.#cache(PlacementDecisions, whole);
+    return this.#cache(PlacementDecisions);
   }
 
   get scores(): Cache<PlacementScore> {
-    return this.#cache(PlacementScores, whole);
+    return this.#cache(PlacementScores);
   }
 
   get addons(): Cache<Addon> {
-    return this.#cache(this.dialect.addons, whole);
+    return this.#cache(this.dialect.addons);
   }
 
   get templates(): Cache<Template> {
-    return this.#cache(this.dialect.templates, whole);
+    return this.#cache(this.dialect.templates);
   }
 
   get deploymentConfigs(): Cache<DeploymentConfig> {
-    return this.#cache(this.dialect.deploymentConfigs, whole);
+    return this.#cache(this.dialect.deploymentConfigs);
   }
 
-  /** Starts caches ahead of the actors that read them, so that `synced` covers them. */
+  /** Starts caches ahead of the actors that read them, so that the start waits for them. */
   watch(...names: readonly CacheName[]): Cache<Stored>[] {
     return names.map((name) => this[name] as Cache<Stored>);
   }
 
-  get synced(): boolean {
-    return [...this.#caches.values()].every((cache) => cache.synced);
-  }
-
-  /** Calls back when a watch fails, recovers or has listed afresh, none of which need change any object. */
   onProblem(listener: () => void, signal: AbortSignal): void {
-    const entry = (): void => listener();
-    this.#problemListeners.add(entry);
-    onAbort(signal, () => this.#problemListeners.delete(entry));
+    this.#shared.onProblem(listener, signal);
   }
 
-  problems(): string[] {
-    return [...this.#caches.values()]
-      .filter((cache) => !cache.synced || cache.failingForMs > TOLERATED_FAILURE_MS)
-      .map(({ kind, problem }) => `the hub's ${kind.plural} are not synced${problem ? `: ${problem}` : ' yet'}`);
-  }
-
-  #cache<T extends Stored, V extends Stored>(kind: Kind<T>, project: (object: T) => V, query?: Query): Cache<V> {
-    const known = this.#caches.get(kind.plural) as Cache<V> | undefined;
-    if (known) return known;
-    const cache = Cache.watch(this.api, {
-      kind,
-      query,
-      project,
-      onState: (cause) => {
-        if (cause) this.#log.warn({ resource: kind.plural, cause }, 'cannot watch the hub');
-        for (const listener of this.#problemListeners) listener();
-      },
-      onMalformed: ({ metadata }, cause) => {
-        this.#log.error(
-          { kind: kind.kind, object: keyOf(metadata), cause },
-          'ignoring a version of an object that breaks its schema',
-        );
-      },
-    });
-    this.#caches.set(kind.plural, cache as Cache<Stored>);
+  #cache<T extends Stored>(kind: Kind<T>): Cache<T> {
+    const cache = (this.#known.get(kind) as Cache<T> | undefined) ?? this.#shared.of(kind);
+    this.#known.set(kind, cache as Cache<Stored>);
     return cache;
   }
 }

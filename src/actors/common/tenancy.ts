@@ -15,6 +15,8 @@ const RETRY_MS = 1000;
 const COLLISION_RETRY_MS = 250;
 
 export interface LeaseScope {
+  /** The name of the server, `troupe` unless given. */
+  readonly server?: string;
   readonly namespace: string;
   readonly controllers: readonly string[];
 }
@@ -27,7 +29,8 @@ export interface TenancyOptions extends LeaseScope {
   readonly log: Logger;
 }
 
-const leaseNames = ({ controllers }: LeaseScope): string[] => controllers.map((name) => `troupe-${name}`).sort();
+const leaseNames = ({ server = 'troupe', controllers }: LeaseScope): string[] =>
+  controllers.map((name) => `${server}-${name}`).sort();
 
 async function leasesHere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
   const { namespace } = scope;

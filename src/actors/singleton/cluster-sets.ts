@@ -8,14 +8,15 @@ import {
   type ManagedCluster,
 } from '../../resources/ocm/cluster.js';
 import { checked } from '../../resources/selectors.js';
+import type { ActorContext } from '../../system/actor.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { isSelectable, membershipOf } from '../placement/sets.js';
+import type { Cache } from '../common/cache.js';
 import { Warnings } from '../common/events.js';
 import type { Hub } from '../common/hub.js';
 import { isSame, settleStatus } from '../common/status.js';
-import type { Singleton } from './kind.js';
 
-export const STANDARD_SETS = {
+const STANDARD_SETS = {
   global: { selectorType: 'LabelSelector', labelSelector: {} },
   default: { selectorType: 'ExclusiveClusterSetLabel' },
 };
@@ -23,22 +24,24 @@ export const STANDARD_SETS = {
 /** Counts change with every cluster that joins, so they are written at most this often. */
 const STATUS_EVERY_MS = 1000;
 
+export function missingSets(sets: Cache<ClusterSet>): string[] {
+  return sets.synced ? Object.keys(STANDARD_SETS).filter((name) => !sets.get(name)) : [];
+}
+
 /** Keeps the cluster sets `global` and `default` in existence. */
-export function standardSets(hub: Hub): Singleton {
-  return (context) => {
-    const api = hub.api.within(context);
-    const run = async (): Promise<Outcome> => {
-      for (const [name, clusterSelector] of Object.entries(STANDARD_SETS)) {
-        if (!hub.clusterSets.get(name)) {
-          await api.create(ClusterSets, { metadata: { name }, spec: { clusterSelector } }).catch(ignoring(409));
-        }
+export function standardSets(context: ActorContext, hub: Hub): void {
+  const api = hub.api.within(context);
+  const run = async (): Promise<Outcome> => {
+    for (const [name, clusterSelector] of Object.entries(STANDARD_SETS)) {
+      if (!hub.clusterSets.get(name)) {
+        await api.create(ClusterSets, { metadata: { name }, spec: { clusterSelector } }).catch(ignoring(409));
       }
-      return settled;
-    };
-    const queue = context.queue({ name: 'create cluster sets', run });
-    hub.clusterSets.onArrivalOrDeparture(() => queue.add('all'), context.signal);
-    queue.add('all');
+    }
+    return settled;
   };
+  const queue = context.queue({ name: 'create cluster sets', run });
+  hub.clusterSets.onArrivalOrDeparture(() => queue.add('all'), context.signal);
+  queue.add('all');
 }
 
 function emptiness(set: ClusterSet, clusters: readonly ManagedCluster[]): Verdict {
@@ -60,44 +63,42 @@ function boundness({ metadata, spec }: ClusterSetBinding, hub: Hub): Verdict {
 }
 
 /** Says on each cluster set how many clusters it has, and on each binding whether its set exists. */
-export function setStatuses(hub: Hub): Singleton {
-  return (context) => {
-    const api = hub.api.within(context);
-    const warnings = new Warnings(api, context.log);
-    const reportOnSet = async (set: ClusterSet, clusters: readonly ManagedCluster[]): Promise<void> => {
-      const verdict = emptiness(set, clusters);
-      const conditions = withVerdicts(set.status?.conditions, [verdict], new Date());
-      hub.clusterSets.learn(await settleStatus(api, ClusterSets, set, { conditions }));
-      if (verdict.status === 'Unknown') await warnings.give({ kind: ClusterSets, object: set, ...verdict });
-    };
-    const reportOnBinding = async (binding: ClusterSetBinding): Promise<void> => {
-      const verdict = boundness(binding, hub);
-      if (conditionOf(binding, verdict.type)?.status === verdict.status) return;
-      const conditions = withVerdicts(binding.status?.conditions, [verdict], new Date());
-      hub.bindings.learn(await settleStatus(api, ClusterSetBindings, binding, { conditions }));
-    };
-    let restUntil = 0;
-    const run = async (): Promise<Outcome> => {
-      if (context.clock.now() < restUntil) return revisit(restUntil - context.clock.now());
-      restUntil = context.clock.now() + STATUS_EVERY_MS;
-      const clusters = hub.clusters.values().filter(isSelectable);
-      // One object whose write is refused must not keep the others from theirs.
-      const errors: unknown[] = [];
-      const note = (error: unknown): number => errors.push(error);
-      for (const set of hub.clusterSets.values()) await reportOnSet(set, clusters).catch(note);
-      for (const binding of hub.bindings.values()) await reportOnBinding(binding).catch(note);
-      if (errors.length > 0) throw errors[0];
-      return settled;
-    };
-    const queue = context.queue({ name: 'report on cluster sets', run });
-    const nudge = (): void => queue.add('all');
-    const membership = (cluster: ManagedCluster | undefined): unknown =>
-      cluster && [cluster.metadata.labels, isSelectable(cluster)];
-    hub.clusters.subscribe(({ before, after }) => {
-      if (!isSame(membership(before), membership(after))) nudge();
-    }, context.signal);
-    hub.clusterSets.subscribe(nudge, context.signal);
-    hub.bindings.subscribe(nudge, context.signal);
-    nudge();
+export function setStatuses(context: ActorContext, hub: Hub): void {
+  const api = hub.api.within(context);
+  const warnings = new Warnings(api, context.log);
+  const reportOnSet = async (set: ClusterSet, clusters: readonly ManagedCluster[]): Promise<void> => {
+    const verdict = emptiness(set, clusters);
+    const conditions = withVerdicts(set.status?.conditions, [verdict], new Date());
+    hub.clusterSets.learn(await settleStatus(api, ClusterSets, set, { conditions }));
+    if (verdict.status === 'Unknown') await warnings.give({ kind: ClusterSets, object: set, ...verdict });
   };
+  const reportOnBinding = async (binding: ClusterSetBinding): Promise<void> => {
+    const verdict = boundness(binding, hub);
+    if (conditionOf(binding, verdict.type)?.status === verdict.status) return;
+    const conditions = withVerdicts(binding.status?.conditions, [verdict], new Date());
+    hub.bindings.learn(await settleStatus(api, ClusterSetBindings, binding, { conditions }));
+  };
+  let restUntil = 0;
+  const run = async (): Promise<Outcome> => {
+    if (context.clock.now() < restUntil) return revisit(restUntil - context.clock.now());
+    restUntil = context.clock.now() + STATUS_EVERY_MS;
+    const clusters = hub.clusters.values().filter(isSelectable);
+    // One object whose write is refused must not keep the others from theirs.
+    const errors: unknown[] = [];
+    const note = (error: unknown): number => errors.push(error);
+    for (const set of hub.clusterSets.values()) await reportOnSet(set, clusters).catch(note);
+    for (const binding of hub.bindings.values()) await reportOnBinding(binding).catch(note);
+    if (errors.length > 0) throw errors[0];
+    return settled;
+  };
+  const queue = context.queue({ name: 'report on cluster sets', run });
+  const nudge = (): void => queue.add('all');
+  const membership = (cluster: ManagedCluster | undefined): unknown =>
+    cluster && [cluster.metadata.labels, isSelectable(cluster)];
+  hub.clusters.subscribe(({ before, after }) => {
+    if (!isSame(membership(before), membership(after))) nudge();
+  }, context.signal);
+  hub.clusterSets.subscribe(nudge, context.signal);
+  hub.bindings.subscribe(nudge, context.signal);
+  nudge();
 }

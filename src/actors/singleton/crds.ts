@@ -1,6 +1,7 @@
+import type { Logger } from 'pino';
 import { ignoring, type KubeApi } from '../../resources/api.js';
 import { Crds } from '../../resources/core.js';
-import { CRD_REVISION, CRD_REVISION_ANNOTATION, crdOf } from '../../resources/crd.js';
+import { CRD_DIGEST_ANNOTATION, CRD_REVISION, CRD_REVISION_ANNOTATION, crdOf } from '../../resources/crd.js';
 import { apiVersionOf, type CustomKind, type Kind, resourceNameOf } from '../../resources/kind.js';
 import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
@@ -8,7 +9,7 @@ import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../../resource
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
 import { PlacementDecisions, Placements, PlacementScores } from '../../resources/ocm/placement.js';
 import { ManifestWorks } from '../../resources/ocm/work.js';
-import { settled } from '../../system/work-queue.js';
+import { type Outcome, settled } from '../../system/work-queue.js';
 import type { Dialect } from '../common/hub.js';
 import type { Singleton } from './kind.js';
 
@@ -32,23 +33,30 @@ function revisionOf(crd: Stored | undefined): number | undefined {
   return revision === undefined ? undefined : Number(revision);
 }
 
-/** Installs the CRDs that the hub lacks, and upgrades those that Troupe made. It never changes anyone else's. */
-export function crdInstaller(hubApi: KubeApi): Singleton {
+function isOutdated(live: Stored, digest: string | undefined): boolean {
+  const revision = revisionOf(live) ?? Infinity;
+  if (isDeleting(live) || revision > CRD_REVISION) return false;
+  return revision < CRD_REVISION || (annotationOf(live, CRD_DIGEST_ANNOTATION) ?? digest) !== digest;
+}
+
+/** Installs the CRD if the server lacks it, and upgrades it if Troupe made it. It never changes anyone else's. */
+export async function installCrd(api: KubeApi, kind: CustomKind, log: Logger): Promise<void> {
+  const wanted = crdOf(kind);
+  const live = await api.get(Crds, wanted.metadata);
+  if (!live) await api.create(Crds, wanted).catch(ignoring(409));
+  else if (isOutdated(live, wanted.metadata.annotations[CRD_DIGEST_ANNOTATION])) await api.patch(Crds, live, wanted);
+  else return;
+  log.info({ crd: wanted.metadata.name }, live ? 'upgraded a CRD' : 'installed a CRD');
+}
+
+/** Each CRD is retried by itself, so that one which is refused holds back no other. */
+export function crdInstaller(hubApi: KubeApi, kinds: readonly CustomKind[]): Singleton {
   return (context) => {
     const api = hubApi.within(context);
-    const install = async (kind: CustomKind): Promise<void> => {
-      const wanted = crdOf(kind);
-      const live = await api.get(Crds, wanted.metadata);
-      if (!live) await api.create(Crds, wanted).catch(ignoring(409));
-      else if (!isDeleting(live) && (revisionOf(live) ?? Infinity) < CRD_REVISION) await api.patch(Crds, live, wanted);
-      else return;
-      context.log.info({ crd: wanted.metadata.name }, live ? 'upgraded a CRD' : 'installed a CRD');
-    };
-    const run = async (): Promise<typeof settled> => {
-      await Promise.all(CUSTOM_KINDS.map(install));
-      return settled;
-    };
-    context.queue({ name: 'install CRDs', run }).add('all');
+    for (const kind of kinds) {
+      const run = (): Promise<Outcome> => installCrd(api, kind, context.log).then(() => settled);
+      context.queue({ name: 'install a CRD', run }).add(resourceNameOf(kind));
+    }
   };
 }
 
@@ -60,15 +68,26 @@ export async function newestServed<T extends Stored>(api: KubeApi, kind: CustomK
   return undefined;
 }
 
+const notServed = (kind: CustomKind): string =>
+  `the CRD ${resourceNameOf(kind)} is not served at ${kind.versions.join(' or ')}`;
+
 async function served<T extends Stored>(api: KubeApi, kind: CustomKind<T>): Promise<Kind<T>> {
   const newest = await newestServed(api, kind);
   if (newest) return newest;
-  throw new Error(`the CRD ${resourceNameOf(kind)} is not served at ${kind.versions.join(' or ')}`);
+  throw new Error(notServed(kind));
 }
 
-/** Finds out how the hub serves OCM's API. Throws while any of it is missing. */
+export async function unserved(
+  api: KubeApi,
+  kinds: readonly CustomKind[],
+): Promise<{ kind: CustomKind; problem: string }[]> {
+  const missing: CustomKind[] = [];
+  for (const kind of kinds) if (!(await newestServed(api, kind))) missing.push(kind);
+  return missing.map((kind) => ({ kind, problem: notServed(kind) }));
+}
+
+/** Finds out how the hub serves OCM's API. Throws while the add-on kinds are missing. */
 export async function dialectOf(api: KubeApi): Promise<Dialect> {
-  for (const kind of CUSTOM_KINDS) await served(api, kind);
   const crds = await Promise.all([Addons, Installs].map((kind) => api.get(Crds, { name: resourceNameOf(kind) })));
   return {
     addons: await served(api, Addons),

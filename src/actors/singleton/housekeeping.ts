@@ -2,7 +2,8 @@ import { ignoring, type KubeApi } from '../../resources/api.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
-import type { Backplane, Scheduler } from '../../system/ports.js';
+import type { ActorContext } from '../../system/actor.js';
+import type { Backplane } from '../../system/ports.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
 import type { Hub } from '../common/hub.js';
 import type { Revisions } from '../common/revisions.js';
@@ -11,6 +12,12 @@ import { recur, type Singleton } from './kind.js';
 const QUEUE_SWEEP_MS = 10_000;
 const LEFTOVER_SWEEP_MS = 10 * 60_000;
 const EVERYWHERE = '*';
+
+export interface Household {
+  readonly hub: Hub;
+  readonly revisions: Revisions;
+  readonly every: (context: ActorContext, periodMs: number, job: () => void) => void;
+}
 
 /** Drops the mail queues of replicas that are gone. */
 export function queueSweeper({ scheduler, transport }: Backplane): Singleton {
@@ -49,29 +56,27 @@ async function goneAmong(api: KubeApi, hub: Hub, addons: Iterable<string>): Prom
 }
 
 /** Tidies up after add-ons that went without their actor's help. Nothing is withdrawn from any member. */
-export function leftoverSweeper(hub: Hub, revisions: Revisions, scheduler: Scheduler): Singleton {
-  return (context) => {
-    const { signal } = context;
-    const api = hub.api.within(context);
-    const installs = context.queue({
-      name: 'release stray installs',
-      run: (namespace) => releaseStrays(api, hub, namespace === EVERYWHERE ? undefined : namespace),
-    });
-    const unused = context.queue({ name: 'drop revisions', run: () => dropRevisions(api, hub, revisions) });
-    hub.addons.subscribe(({ after }) => {
-      if (!after) installs.add(EVERYWHERE);
-    }, signal);
-    // Both of these wait for every install in one namespace.
-    hub.clusters.subscribe(({ key, after }) => {
-      if (after && isForgotten(after)) installs.add(key);
-    }, signal);
-    hub.namespaces.subscribe(({ key, after }) => {
-      if (after && isDeleting(after)) installs.add(key);
-    }, signal);
-    recur(context, scheduler, LEFTOVER_SWEEP_MS, () => {
-      installs.add(EVERYWHERE);
-      unused.add(EVERYWHERE);
-    });
+export function leftoverSweeper(context: ActorContext, { hub, revisions, every }: Household): void {
+  const { signal } = context;
+  const api = hub.api.within(context);
+  const installs = context.queue({
+    name: 'release stray installs',
+    run: (namespace) => releaseStrays(api, hub, namespace === EVERYWHERE ? undefined : namespace),
+  });
+  const unused = context.queue({ name: 'drop revisions', run: () => dropRevisions(api, hub, revisions) });
+  hub.addons.subscribe(({ after }) => {
+    if (!after) installs.add(EVERYWHERE);
+  }, signal);
+  // Both of these wait for every install in one namespace.
+  hub.clusters.subscribe(({ key, after }) => {
+    if (after && isForgotten(after)) installs.add(key);
+  }, signal);
+  hub.namespaces.subscribe(({ key, after }) => {
+    if (after && isDeleting(after)) installs.add(key);
+  }, signal);
+  every(context, LEFTOVER_SWEEP_MS, () => {
     installs.add(EVERYWHERE);
-  };
+    unused.add(EVERYWHERE);
+  });
+  installs.add(EVERYWHERE);
 }

@@ -30,16 +30,11 @@ export function recur(context: ActorContext, scheduler: Scheduler, periodMs: num
   context.queue({ name: 'schedule', run: register }).add('schedule');
 }
 
-/** Starts the singleton once something that it needs exists. */
-export function after<T>(needed: Promise<T>, singleton: (value: T) => Singleton): Singleton {
+/** Starts the singleton once something that it needs has happened. A start that fails is tried again. */
+export function after(needed: Promise<void>, start: (context: ActorContext) => Promise<void>): Singleton {
   return (context) => {
-    const begin = async (): Promise<typeof settled> => {
-      singleton(await needed)(context);
-      return settled;
-    };
     // The wait is outside the queue, or a hand-over would have to sit it out.
-    const queue = context.queue({ name: 'begin', run: begin });
-    const start = (): void => queue.add('begin');
-    needed.then(start, start);
+    const queue = context.queue({ name: 'begin', run: () => start(context).then(() => settled) });
+    void needed.then(() => queue.add('begin'));
   };
 }

@@ -1,9 +1,11 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import type { Address } from '../../system/address.js';
 import type { Meter, Trouble } from '../../system/ports.js';
+import type { Runtime } from '../../system/runtime.js';
 
 export class Metrics implements Meter {
   readonly registry = new Registry();
+  readonly #kinds = new Set(['cluster', 'placement', 'addon', 'seaweed', 'singleton']);
   readonly #troubles = new Counter({
     name: 'troupe_troubles_total',
     help: 'Crashes, failed work and mail that could not be handled, by kind of actor.',
@@ -30,17 +32,23 @@ export class Metrics implements Meter {
     this.#unsent.inc({ verb, kind });
   }
 
-  /** The named kinds are reported even while none of them runs here. */
-  countActors(kinds: readonly string[], running: () => readonly Address[]): void {
-    this.#countByKind({ name: 'troupe_actors', help: 'Actors running on this replica.' }, kinds, running);
+  /** The kind is reported from now on, even while none of it runs here. */
+  expectActors(kind: string): void {
+    this.#kinds.add(kind);
   }
 
-  countUnownedActors(kinds: readonly string[], unowned: () => readonly Address[]): void {
-    const help = 'Actors that should exist and whose locks no replica holds.';
-    this.#countByKind({ name: 'troupe_unowned_actors', help }, kinds, unowned);
+  countActors(runtime: () => Pick<Runtime, 'addresses' | 'unowned'> | undefined): void {
+    const running = { name: 'troupe_actors', help: 'Actors running on this replica.' };
+    const unowned = {
+      name: 'troupe_unowned_actors',
+      help: 'Actors that should exist and whose locks no replica holds.',
+    };
+    this.#countByKind(running, () => runtime()?.addresses() ?? []);
+    this.#countByKind(unowned, () => runtime()?.unowned() ?? []);
   }
 
-  #countByKind(gauge: { name: string; help: string }, kinds: readonly string[], list: () => readonly Address[]): void {
+  #countByKind(gauge: { name: string; help: string }, list: () => readonly Address[]): void {
+    const kinds = this.#kinds;
     new Gauge({
       ...gauge,
       labelNames: ['kind'],

@@ -1,0 +1,24 @@
+// The public API, described in docs/library.md. Nothing else in the package is promised to stay.
+
+export type { Client, Controller, Hook, Module, RedisConfig, ServerConfig, Setup } from './server/config.js';
+export { createServer, type Server } from './server/server.js';
+
+// Actors
+export type { ClusterComponent, Member } from './actors/cluster/component.js';
+export { actorPerObject, type Reconciler } from './actors/common/reconciler.js';
+export type { ActorContext, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
+export { type Outcome, revisit, settled, type Work, type WorkQueue } from './system/work-queue.js';
+
+// Kinds
+export { builtInKind, controllerReference, customKind } from './resources/kind.js';
+export type { CustomKind, Kind, KindName, ObjectOf } from './resources/kind.js';
+export { keyOf, type Ref, type Stored } from './resources/meta.js';
+export { ManagedClusters } from './resources/ocm/cluster.js';
+
+// Reading and writing
+export { Cache } from './actors/common/cache.js';
+export { Warnings } from './actors/common/events.js';
+export { settleStatus } from './actors/common/status.js';
+export { installCrd } from './actors/singleton/crds.js';
+export { ApiError, type Draft, ignoring, type KubeApi, type Query } from './resources/api.js';
+export { type Condition, conditions, type Verdict, withVerdicts } from './resources/conditions.js';

@@ -1,0 +1,102 @@
+import { randomBytes } from 'node:crypto';
+import { Caches } from '../actors/common/caches.js';
+import { Tenancy } from '../actors/common/tenancy.js';
+import { connectTo, memberConnector } from '../adapters/kubernetes/connect.js';
+import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
+import { shadowOf } from '../adapters/kubernetes/shadow.js';
+import { memoryBackplane } from '../adapters/memory/backplane.js';
+import { type RedisSettings, redisSettings } from '../adapters/redis/settings.js';
+import type { Metrics } from '../adapters/telemetry/metrics.js';
+import type { Connect, Connection } from '../resources/api.js';
+import { settleWithin, systemClock as clock } from '../system/clock.js';
+import type { Backplane } from '../system/ports.js';
+import { Runtime } from '../system/runtime.js';
+import type { Options } from './options.js';
+
+/** A killed replica's actors move after this long, which keeps a fail-over under five seconds. */
+const SESSION_MS = 3000;
+/** A lone replica has nobody to fail over to, so a long pause need not stop its writes. */
+const LONE_SESSION_MS = 60_000;
+const HUB_CONCURRENCY = 64;
+
+/** What is known before anything is opened. */
+export interface Groundwork {
+  readonly options: Options;
+  readonly profile: Profile;
+  readonly redis: RedisSettings | undefined;
+  readonly metrics: Metrics;
+  readonly signal: AbortSignal;
+}
+
+/** One replica's connections and its share of the actor system. */
+export interface Parts extends Groundwork {
+  readonly hubConnection: Connection;
+  readonly caches: Caches;
+  readonly backplane: Backplane;
+  readonly runtime: Runtime;
+  readonly connectToHub: () => Connection;
+  readonly connectToMember: Connect;
+  problems(): string[];
+  /** Call it once the signal has aborted and the runtime has stopped. */
+  close(): Promise<void>;
+}
+
+export function redisOf({ redis, name, observeOnly, log }: Options): RedisSettings | undefined {
+  const settings = redis && redisSettings({ ...redis, prefix: redis.prefix ?? name });
+  if (!observeOnly) return settings;
+  // An observer that took locks would take work away from the replicas that do it.
+  log.info('observing only: nothing is written to the hub, the members or Redis, and this replica runs every actor');
+  return undefined;
+}
+
+async function openBackplane({ redis, options }: Groundwork): Promise<Backplane> {
+  if (!redis) return memoryBackplane(LONE_SESSION_MS, clock);
+  const { openRedisBackplane } = await import('../adapters/redis/backplane.js');
+  return openRedisBackplane(redis, SESSION_MS, options.log);
+}
+
+/** Rejects, with nothing left open, if Redis is set up unsafely. */
+export async function openParts(groundwork: Groundwork): Promise<Parts> {
+  const { options, profile, redis, metrics, signal } = groundwork;
+  const { name, namespace, replicaId: replica, log, observeOnly, enableControllers, leases } = options;
+  const backplane = await openBackplane(groundwork);
+  const guarded = (connection: Connection): Connection =>
+    observeOnly
+      ? shadowOf(connection, (write) => {
+          metrics.countUnsent(write.verb, write.kind);
+          log.info(write, 'would write');
+        })
+      : connection;
+
+  const hubConnection = guarded(connectTo(profile, { concurrency: HUB_CONCURRENCY }));
+  // The Leases get a connection of their own, so that a busy rollout never keeps a renewal waiting.
+  const leaseConnection = connectTo(profile);
+  const identity = redis?.identity ?? `replica ${replica} (${randomBytes(4).toString('hex')})`;
+  const tenancy =
+    enableControllers && !observeOnly
+      ? new Tenancy({ api: leaseConnection.api, server: name, namespace, controllers: leases, identity, clock, log })
+      : undefined;
+  const mayWrite = (): boolean => enableControllers && (tenancy?.held ?? true);
+  const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, mayWrite });
+  const connectToMember = memberConnector({ allowed: [], passed: [], ...options.members, environment: process.env });
+  const caches = new Caches(hubConnection.api.within({ signal }), log);
+  const keeping = tenancy?.keep(signal, () => runtime.refresh());
+  runtime.start();
+
+  return {
+    ...{ ...groundwork, hubConnection, caches, backplane, runtime },
+    connectToHub: () => guarded(connectTo(profile)),
+    connectToMember: (kubeconfig, author) => guarded(connectToMember(kubeconfig, author)),
+    problems: () => [...[tenancy?.problem, runtime.problem].flatMap((problem) => problem ?? []), ...caches.problems()],
+    async close() {
+      if (tenancy && !redis) {
+        await settleWithin(
+          1000,
+          Promise.resolve(keeping).then(() => tenancy.release()),
+        );
+      }
+      await backplane.close();
+      for (const connection of [hubConnection, leaseConnection]) connection.close();
+    },
+  };
+}

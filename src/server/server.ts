@@ -1,0 +1,143 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { answerStatus, answerText, refuseUpgrade } from '../adapters/http/status.js';
+import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
+import { Metrics } from '../adapters/telemetry/metrics.js';
+import { pause, settleWithin, systemClock } from '../system/clock.js';
+import { messageOf } from '../system/errors.js';
+import { childOf, onAbort } from '../system/signals.js';
+import type { ServerConfig } from './config.js';
+import { optionsOf } from './options.js';
+import { type Groundwork, openParts, type Parts, redisOf } from './parts.js';
+import { Start } from './start.js';
+
+const READY_POLL_MS = 25;
+const CLOSE_WITHIN_MS = 2000;
+
+/** One replica. It opens no port: serve `handler` and `upgrade` from any Node HTTP server. */
+export interface Server {
+  /** Resolves once the hooks have run and the actors are on offer. If it fails or is cancelled, it undoes itself. */
+  start(signal?: AbortSignal): Promise<void>;
+  /** Resolves once `/readyz` would answer 200. Rejects if the signal aborts or the server stops first. */
+  ready(signal?: AbortSignal): Promise<void>;
+  /** Why it is not ready. Empty when it is. */
+  problems(): string[];
+  /** Hands the actors over and closes everything. A stopped server cannot start again. */
+  stop(): Promise<void>;
+  /** Serves `/healthz`, `/readyz` and `/metrics` from the outset, and the API once it is set up. */
+  readonly handler: (request: IncomingMessage, response: ServerResponse) => void;
+  /** For the HTTP server's `upgrade` event. */
+  readonly upgrade: (request: IncomingMessage, socket: Duplex, head: Buffer) => void;
+}
+
+class Replica implements Server {
+  readonly #stopping = childOf();
+  readonly #groundwork: Groundwork;
+  #opening: Promise<Parts> | undefined;
+  #running: { readonly parts: Parts; readonly start: Start } | undefined;
+  #stopped: Promise<void> | undefined;
+
+  constructor(config: ServerConfig) {
+    const options = optionsOf(config);
+    const profile = hubProfile(options.kubeconfig, process.env);
+    const metrics = new Metrics();
+    metrics.countActors(() => this.#running?.parts.runtime);
+    this.#groundwork = { options, profile, metrics, redis: redisOf(options), signal: this.#stopping.signal };
+  }
+
+  async start(signal?: AbortSignal): Promise<void> {
+    const { options, signal: stopping } = this.#groundwork;
+    if (this.#opening || this.#stopped) throw new Error('a server can be started only once');
+    signal?.throwIfAborted();
+    const attempt = childOf(signal);
+    const cancelTimer = systemClock.after(options.startWithinMs, () => {
+      if (options.startWithinMs === Infinity) return;
+      attempt.abort(new Error(`not started within ${options.startWithinMs / 1000} s: ${this.problems().join('; ')}`));
+    });
+    const interrupted = new Promise<never>((_, reject) => {
+      for (const each of [attempt.signal, stopping]) onAbort(each, () => reject(each.reason as Error));
+    });
+    try {
+      await Promise.race([this.#run(), interrupted]);
+    } catch (error) {
+      await this.#stop(error);
+      throw error;
+    } finally {
+      cancelTimer();
+      attempt.abort();
+    }
+  }
+
+  async ready(signal?: AbortSignal): Promise<void> {
+    while (this.problems().length > 0) {
+      this.#stopping.signal.throwIfAborted();
+      signal?.throwIfAborted();
+      await pause(READY_POLL_MS, signal ?? this.#stopping.signal);
+    }
+  }
+
+  problems(): string[] {
+    if (this.#stopped) return ['the replica is stopping'];
+    if (!this.#running) return ['the replica has not started yet'];
+    const { parts, start } = this.#running;
+    const found = [...parts.problems(), ...start.clients.flatMap((client) => client.problems?.() ?? [])];
+    if (start.obstacle) return [...found, start.obstacle];
+    return found.length === 0 && parts.runtime.isSettling()
+      ? ['the replica is taking over its share of the actors']
+      : found;
+  }
+
+  stop(): Promise<void> {
+    return this.#stop(new Error('the server has stopped'));
+  }
+
+  readonly handler = (request: IncomingMessage, response: ServerResponse): void => {
+    const { metrics, options } = this.#groundwork;
+    if (answerStatus(request, response, { metrics: metrics.registry, problems: () => this.problems() })) return;
+    const front = this.#stopped ? undefined : this.#running?.start.front;
+    if (front) front.handler(request, response);
+    else if (options.enableApi && this.problems().length > 0) answerText(response, 503, 'not ready: see /readyz');
+    else answerText(response, 404, 'not found: try /healthz, /readyz or /metrics');
+  };
+
+  readonly upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
+    const front = this.#stopped ? undefined : this.#running?.start.front;
+    if (front) front.upgrade(request, socket, head);
+    else refuseUpgrade(socket, this.#groundwork.options.enableApi ? 503 : 404);
+  };
+
+  async #run(): Promise<void> {
+    this.#opening = openParts(this.#groundwork);
+    const parts = await this.#opening;
+    this.#stopping.signal.throwIfAborted();
+    this.#running = { parts, start: new Start(parts) };
+    await this.#running.start.run();
+    const { log, leases } = parts.options;
+    log.info({ controllers: leases, hub: parts.hubConnection.server }, 'started');
+  }
+
+  #stop(reason: unknown): Promise<void> {
+    this.#stopped ??= this.#close(reason);
+    return this.#stopped;
+  }
+
+  async #close(reason: unknown): Promise<void> {
+    // The actors stop first, or they would take the end of their watches for failures.
+    const handedOver = this.#running?.parts.runtime.stop();
+    this.#stopping.abort(reason);
+    const parts = await this.#opening?.catch(() => undefined);
+    await (handedOver ?? parts?.runtime.stop());
+    for (const client of this.#running?.start.clients.toReversed() ?? []) {
+      const closing = (async () => await client.close?.())().catch((error: unknown) => {
+        this.#groundwork.options.log.warn({ cause: messageOf(error) }, 'a client did not close cleanly');
+      });
+      await settleWithin(CLOSE_WITHIN_MS, closing);
+    }
+    await parts?.close();
+  }
+}
+
+/** Checks the configuration and reads the kubeconfig, and throws if either is bad. Nothing is opened before `start`. */
+export function createServer(config: ServerConfig): Server {
+  return new Replica(config);
+}

@@ -1,0 +1,121 @@
+import { installCrd, unserved } from '../actors/singleton/crds.js';
+import { recur } from '../actors/singleton/kind.js';
+import type { CustomKind } from '../resources/kind.js';
+import { pause } from '../system/clock.js';
+import { messageOf } from '../system/errors.js';
+import { actorKinds, singletonKind } from './cast.js';
+import type { Client, Setup } from './config.js';
+import { type Front, openFront } from './front.js';
+import type { Parts } from './parts.js';
+
+/** Optional CRDs are installed together with the others, so one that is missing after this long has been refused. */
+const OPTIONAL_CRD_MS = 2000;
+
+function setupOf(parts: Parts): Setup {
+  const { options, signal } = parts;
+  const setup: Setup = {
+    ...{ name: options.name, namespace: options.namespace, log: options.log, signal, parts },
+    hub: parts.hubConnection.api.within({ signal }),
+    connect: parts.connectToMember,
+    watch: (kind, query) => parts.caches.of(kind, query),
+    every: (context, periodMs, job) => recur(context, parts.backplane.scheduler, periodMs, job),
+    componentsFor: (context) =>
+      options.modules.flatMap(({ clusterComponents = [] }) => clusterComponents.map((make) => make(context, setup))),
+  };
+  return setup;
+}
+
+/** Takes a server from open connections to running actors, in the order that docs/library.md states. */
+export class Start {
+  /** In the order in which they were opened. */
+  readonly clients: Client[] = [];
+  front: Front | undefined;
+  /** What the start is waiting for, until it is done. */
+  obstacle: string | undefined = 'the CRDs have not been looked for yet';
+  readonly #setup: Setup;
+
+  constructor(private readonly parts: Parts) {
+    this.#setup = setupOf(parts);
+  }
+
+  async run(): Promise<void> {
+    const { options, runtime, caches, metrics, signal } = this.parts;
+    const { modules, enableControllers, enableApi } = options;
+    const setup = this.#setup;
+    let announce = (): void => undefined;
+    if (enableControllers) runtime.host(singletonKind(setup, new Promise((resolve) => (announce = resolve))));
+
+    const schemas = new Map(modules.flatMap((module) => module.schemas ?? []).map((kind) => [kind.plural, kind]));
+    await this.#awaitCrds([...schemas.values()]);
+    this.obstacle = 'the server is starting';
+    for (const open of modules.flatMap(({ clients = [] }) => clients)) await this.#open(() => open(setup));
+    for (const { customizeSchemas } of modules) await this.#step(() => customizeSchemas?.(schemas, setup));
+    for (const { globalSetup } of modules) await this.#step(() => globalSetup?.(setup));
+    const kinds = enableControllers ? actorKinds(setup, (client) => this.clients.push(client)) : [];
+    if (enableApi) this.front = await this.#open(() => openFront(setup, schemas));
+    for (const { preStart } of modules) await this.#step(() => preStart?.(setup));
+
+    // An actor that started on a cache which is still filling would take what is missing for gone.
+    while (!caches.synced || this.clients.some(({ synced }) => synced === false)) {
+      await this.#step(() => pause(20, signal));
+    }
+    for (const kind of kinds) {
+      metrics.expectActors(kind.kind);
+      runtime.host(kind);
+    }
+    this.obstacle = undefined;
+    announce();
+  }
+
+  async #step(step: () => unknown): Promise<void> {
+    await step();
+    this.parts.signal.throwIfAborted();
+  }
+
+  /** A client that opens after the server has begun to stop is closed here, since nobody else knows of it. */
+  async #open<C extends Client | undefined>(open: () => C | Promise<C>): Promise<C> {
+    const { signal } = this.parts;
+    const client = await open();
+    if (signal.aborted) await client?.close?.();
+    else if (client) this.clients.push(client);
+    signal.throwIfAborted();
+    return client;
+  }
+
+  async #awaitCrds(kinds: readonly CustomKind[]): Promise<void> {
+    const { options, hubConnection, signal } = this.parts;
+    let optionalUntil: number | undefined;
+    for (let tries = 1; ; tries++) {
+      try {
+        const missing = await this.#missingAmong(kinds, tries);
+        const needed = missing.find(({ kind }) => !kind.optional);
+        if (needed) throw new Error(needed.problem);
+        optionalUntil ??= performance.now() + OPTIONAL_CRD_MS;
+        if (missing.length === 0 || performance.now() > optionalUntil) {
+          for (const { problem } of missing) options.log.warn({ cause: problem }, 'starting without a CRD');
+          return;
+        }
+      } catch (error) {
+        signal.throwIfAborted();
+        const obstacle = `waiting for the hub ${hubConnection.server}: ${messageOf(error)}`;
+        if (obstacle !== this.obstacle) options.log.info({ cause: messageOf(error) }, 'waiting for the hub');
+        this.obstacle = obstacle;
+      }
+      await this.#step(() => pause(tries < 50 ? 200 : 2000, signal));
+    }
+  }
+
+  async #missingAmong(kinds: readonly CustomKind[], tries: number): ReturnType<typeof unserved> {
+    const { hub, signal, log } = this.#setup;
+    const missing = await unserved(hub, kinds);
+    if (this.parts.options.enableControllers) return missing;
+    // No singleton runs here. Installing is safe without a lock: it only creates, or upgrades on a precondition.
+    const api = hub.within({ signal, assertEntitled: () => undefined });
+    for (const kind of tries === 1 ? kinds : missing.map((each) => each.kind)) {
+      await installCrd(api, kind, log).catch((error: unknown) => {
+        if (missing.some((each) => each.kind === kind && !kind.optional)) throw error;
+      });
+    }
+    return missing;
+  }
+}
