@@ -1,7 +1,6 @@
 import { addonStatusOf } from '../../src/actors/addon/addon-status.js';
 import { installStatusOf } from '../../src/actors/addon/install-status.js';
-import { planRollouts } from '../../src/actors/addon/plan.js';
-import { rolloutStateOf } from '../../src/actors/addon/rollout-state.js';
+import { planRollouts, recordsOf } from '../../src/actors/addon/plan.js';
 import { Selection, viewOf } from '../../src/actors/addon/selection.js';
 import { OWN_DIALECT } from '../../src/actors/common/hub.js';
 import * as o from './objects.js';
@@ -24,6 +23,8 @@ export class Planning {
   isReady = () => true;
   hasNamespace = () => true;
   plan;
+  /** How often the add-on's annotations were written. */
+  writes = 0;
 
   /** `groups` maps each decision group's name to its clusters. */
   constructor(groups, options) {
@@ -76,7 +77,9 @@ export class Planning {
       hashOf: ({ name }) => this.hashes[name] ?? '',
       isReady: this.isReady,
     });
-    this.annotate({ 'troupe.dev/rollout-state': rolloutStateOf(this.plan.memories) ?? undefined });
+    const records = recordsOf(this.addon, this.plan);
+    if (records) this.writes++;
+    for (const [key, value] of Object.entries(records ?? {})) this.annotate({ [key]: value ?? undefined });
     return this.plan;
   }
 

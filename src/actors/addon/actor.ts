@@ -1,5 +1,5 @@
 import { metadataOf } from '../../resources/kind.js';
-import { HELD_REMOVAL, RECENT_REMOVALS, ROLLOUT_STATE } from '../../resources/marks.js';
+import { HELD_REMOVAL, RECENT_REMOVALS, ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../resources/marks.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
@@ -32,8 +32,9 @@ type Chore = 'plan' | 'removals' | 'report';
 /** What users decide about an add-on, as opposed to what Troupe records on it. */
 function intentOf(addon: Addon | undefined): unknown {
   const { uid, generation, deletionTimestamp, finalizers, annotations } = addon?.metadata ?? {};
-  const recorded = { [ROLLOUT_STATE]: undefined, [HELD_REMOVAL]: undefined, [RECENT_REMOVALS]: undefined };
-  return [uid, generation, deletionTimestamp, finalizers, { ...annotations, ...recorded }];
+  const recorded = [ROLLOUT_STATE, ROLLOUT_HISTORY, HELD_REMOVAL, RECENT_REMOVALS];
+  const decided = Object.entries(annotations ?? {}).filter(([key]) => !recorded.includes(key));
+  return [uid, generation, deletionTimestamp, finalizers, Object.fromEntries(decided)];
 }
 
 /** Keeps one add-on's installs true to its Placements, and rolls its configs out to them. */

@@ -1,15 +1,16 @@
-import { type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js';
-import type { Addon, Progression } from '../../resources/ocm/addon.js';
+import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import type { Dialect } from '../common/hub.js';
 import { examples } from '../common/status.js';
 import { MANUAL } from './course.js';
 import type { Plan, Rollout } from './plan.js';
-import { PROGRESSING } from './progress.js';
+import { AVAILABLE, PROGRESSING } from './progress.js';
 import type { Standing } from './rollout.js';
 import type { Selection } from './selection.js';
+import { usesTemplates } from './spec.js';
 
 const STALLED = 'Stalled';
 
@@ -32,6 +33,22 @@ export interface Overview {
   readonly failureOn: (cluster: string) => string | undefined;
 }
 
+export function overviewOf(
+  addon: Addon,
+  { plan, selection, trouble }: Pick<Overview, 'plan' | 'selection' | 'trouble'>,
+  installOn: (cluster: string) => Install | undefined,
+): Overview {
+  const isUnavailable = (install: Install | undefined): boolean =>
+    (usesTemplates(addon) || Boolean(conditionOf(install, AVAILABLE))) && !isTrue(install, AVAILABLE);
+  return {
+    plan,
+    selection,
+    trouble,
+    unavailable: [...plan.turns.keys()].filter((cluster) => isUnavailable(installOn(cluster))).sort(),
+    failureOn: (cluster) => conditionOf(installOn(cluster), PROGRESSING)?.message,
+  };
+}
+
 function clustersWith({ step }: Rollout, ...standings: Standing[]): string[] {
   return [...step.standings].filter(([, standing]) => standings.includes(standing)).map(([cluster]) => cluster);
 }
@@ -43,8 +60,11 @@ function isComplete(rollout: Rollout): boolean {
 }
 
 export function troubleOf(rollout: Rollout, { selection, failureOn }: Overview): Trouble | undefined {
-  const { placement, problem, rejected, step } = rollout;
+  const { placement, problem, rejected, undoneTo, step } = rollout;
   if (problem) return { reason: 'Invalid', message: problem };
+  if (undoneTo !== undefined) {
+    return { reason: 'Undone', message: `Returned to revision ${undoneTo} on request, until its configs change` };
+  }
   if (rejected) {
     return {
       reason: 'RolledBack',
@@ -149,7 +169,7 @@ function lackOfAvailability({ plan: { rollouts, turns }, unavailable }: Overview
 }
 
 /** The most pressing reason, if there are several. */
-function whyNotReady(addon: Addon, overview: Overview): Trouble | undefined {
+export function whyNotReady(addon: Addon, overview: Overview): Trouble | undefined {
   const trouble = overview.trouble ?? overview.plan.rollouts.map((each) => troubleOf(each, overview)).find(Boolean);
   return (
     heldRemoval(addon, trouble) ??

@@ -3,13 +3,16 @@ import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
 import { checkDependencies } from './dependencies.js';
+import { historyOf } from './history.js';
 import { dependenciesOf, isPaused } from './spec.js';
+import { type Undo, undoOf } from './undo.js';
 import { ALWAYS_OPEN, windowAt, type WindowState } from './window.js';
 
 /** What an add-on's annotations say about its rollouts. */
 export interface Controls {
   readonly paused: boolean;
   readonly rollsBack: boolean;
+  readonly undo: Undo | undefined;
   readonly window: WindowState;
   readonly dependencies: readonly string[];
   /** The first annotation that cannot be used, and why. Nothing starts while there is one. */
@@ -30,6 +33,7 @@ function checkSwitches(addon: Addon): void {
 }
 
 export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | undefined, now: number): Controls {
+  const undo = checked(() => undoOf(addon, historyOf(addon)));
   const { value: window = ALWAYS_OPEN, problem } = checked(() => {
     checkSwitches(addon);
     checkDependencies(addon, addonNamed);
@@ -39,8 +43,9 @@ export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | u
   return {
     paused: isPaused(addon),
     rollsBack: annotationOf(addon, ROLLBACK) === 'auto',
+    undo: undo.value,
     window,
     dependencies: dependenciesOf(addon),
-    problem,
+    problem: problem ?? undo.problem,
   };
 }

@@ -33,6 +33,8 @@ export interface Course {
   readonly caveat: string | undefined;
 }
 
+export const isUsable = ({ problem, configs }: Course): boolean => !problem && configs.every(({ hash }) => hash);
+
 function withLiveHashes(configs: readonly Pinned[], { hashOf }: Sources): Pinned[] {
   return configs.map((config) => ({ ...config, hash: hashOf(config) }));
 }

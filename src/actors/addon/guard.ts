@@ -78,8 +78,15 @@ function areTooMany(input: GuardInput, going: number): boolean {
   return gone + going > settings.count && gone + going > settings.share * (installs + gone);
 }
 
+const setIdOf = (uids: readonly string[]): string => digestOf(uids.toSorted()).slice(0, 10);
+
+/** Whether the hold with this id is on exactly these installs. */
+export function isHoldOn(id: string, uids: readonly string[]): boolean {
+  return id.split('-')[1] === setIdOf(uids);
+}
+
 function holdOn(addon: Stored, held: readonly Candidate[], cause: Cause): Hold {
-  const set = `${cause}-${digestOf(held.map(({ uid }) => uid).sort()).slice(0, 10)}`;
+  const set = `${cause}-${setIdOf(held.map(({ uid }) => uid))}`;
   const standing = annotationOf(addon, HELD_REMOVAL);
   // The last part is new each time that a set is held, so an approval left lying about cannot release a later hold.
   const id = standing?.startsWith(set) ? standing : `${set}-${digestOf(addon.metadata.resourceVersion).slice(0, 6)}`;

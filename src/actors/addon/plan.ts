@@ -1,13 +1,35 @@
+import { ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../resources/marks.js';
+import { annotationOf, mapChanges } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { fingerprintOf, type Pinned, pinned } from '../../resources/ocm/references.js';
 import { digestOf } from '../common/status.js';
 import { type Controls, controlsOf } from './controls.js';
-import { type Course, courseOf, defaultsOf, MANUAL, progressionFor, rollbackOf, type Sources } from './course.js';
+import {
+  type Course,
+  courseOf,
+  defaultsOf,
+  isUsable,
+  MANUAL,
+  progressionFor,
+  rollbackOf,
+  type Sources,
+} from './course.js';
+import {
+  areSame,
+  type Entry,
+  type History,
+  historyOf,
+  historyTextOf,
+  originOf,
+  trimmed,
+  withPresent,
+} from './history.js';
 import { isHosted } from './progress.js';
-import { type Memory, memoriesOf } from './rollout-state.js';
+import { type Memory, memoriesOf, rolloutStateOf } from './rollout-state.js';
 import type { Selection } from './selection.js';
 import { followsPlacements, usesTemplates } from './spec.js';
 import { type Audience, type FleetFacts, follow, type Round, type Setting, type Turn } from './turns.js';
+import { undoTextOf, wayBack } from './undo.js';
 
 // Planning does no I/O, and has four layers:
 //   course.ts   which configs a Placement's clusters should get, and at what pace
@@ -30,6 +52,8 @@ export interface Rollout extends Round {
   readonly selected: number;
   /** Why the configs were rolled back, if they were. */
   readonly rejected: string | undefined;
+  /** The revision that it runs instead, if it was rolled back on request. */
+  readonly undoneTo: number | undefined;
   readonly caveat: string | undefined;
   readonly memory: Memory | undefined;
 }
@@ -40,6 +64,7 @@ export interface Plan {
   readonly rollouts: readonly Rollout[];
   readonly turns: ReadonlyMap<string, Turn>;
   readonly memories: ReadonlyMap<string, Memory>;
+  readonly history: History;
   /** When a soak, a deadline or the window makes another plan necessary. */
   readonly recheckAt: number;
 }
@@ -66,9 +91,6 @@ function audiencesOf({ addon, selection, installs }: PlanInput): Map<string, Aud
   });
   return new Map(audiences);
 }
-
-const isUsable = ({ problem, configs }: Course): boolean => !problem && configs.every(({ hash }) => hash);
-const areSame = (a: readonly Pinned[], b: readonly Pinned[]): boolean => fingerprintOf(a) === fingerprintOf(b);
 
 /** On a hub that was taken over, the status says whether today's configs were rolled out to the end. */
 function inheritedMemory(addon: Addon, course: Course): Memory | undefined {
@@ -103,15 +125,38 @@ function steer(course: Course, memory: Memory | undefined, setting: Setting): [R
   return [round, good && { good }];
 }
 
+/** Goes back on request. That is remembered as a rollback is, whatever else the spec says meanwhile. */
+function undone(course: Course, good: Pinned[], attempt: string, setting: Setting): [Round, Memory] {
+  return [follow(rollbackOf(course, good), true, setting), { good, rejected: { attempt, why: 'it was undone' } }];
+}
+
+function outcomeOf(rollouts: readonly Rollout[]): Entry['outcome'] {
+  const peopled = rollouts.filter(({ turns }) => turns.size > 0);
+  const hasEnded = ({ step, memory, configs }: Rollout): boolean =>
+    step.finished && memory !== undefined && areSame(memory.good, configs);
+  const forward = rollouts.filter(({ undoneTo }) => undoneTo === undefined);
+  if (forward.some(({ rejected }) => rejected)) return 'rolled-back';
+  if (forward.some(({ step }) => step.halt)) return 'halted';
+  return peopled.length > 0 && peopled.every(hasEnded) ? 'completed' : 'started';
+}
+
 /** Works out which configs every cluster should have, and whose turn it is. */
 export function planRollouts(input: PlanInput): Plan {
   const { addon, addonNamed, now } = input;
   const controls = controlsOf(addon, addonNamed, now);
   const stored = memoriesOf(addon);
+  const past = historyOf(addon);
+  const { undo } = controls;
+  const asked = new Map<string, readonly Pinned[]>();
   const rollouts = [...audiencesOf(input)].map(([placement, audience]): Rollout => {
     const course = courseOf(placement, input, controls);
-    const remembered = stored.get(placement) ?? inheritedMemory(addon, course);
-    const [round, memory] = steer(course, remembered, { ...input, controls, audience });
+    if (isUsable(course) && course.configs.length > 0) asked.set(placement, course.configs);
+    const setting = { ...input, controls, audience };
+    const back = wayBack(undo, course, past);
+    const [round, memory] =
+      undo && back
+        ? undone(course, back, undoTextOf(undo), setting)
+        : steer(course, stored.get(placement) ?? inheritedMemory(addon, course), setting);
     return {
       ...round,
       placement,
@@ -119,16 +164,31 @@ export function planRollouts(input: PlanInput): Plan {
       selected: audience.groups.reduce((sum, { size }) => sum + size, 0),
       problem: course.problem ?? course.missing ?? round.problem,
       rejected: memory?.rejected?.why,
+      undoneTo: back && undo?.to,
       caveat: course.caveat,
       memory,
     };
   });
+  const undoneTo = rollouts.find((rollout) => rollout.undoneTo !== undefined)?.undoneTo;
+  const present = { configs: asked, outcome: outcomeOf(rollouts), undoneTo, ...originOf(addon, now) };
   return {
     controls,
+    history: trimmed(withPresent(past, present), undo && undoneTo !== undefined ? [undo.from, undo.to] : []),
     defaults: defaultsOf(input),
     rollouts,
     turns: new Map(rollouts.flatMap(({ turns }) => [...turns])),
     memories: new Map(rollouts.flatMap(({ placement, memory }) => (memory ? [[placement, memory] as const] : []))),
     recheckAt: Math.min(controls.window.changesAt, ...rollouts.map(({ step }) => step.recheckAt)),
   };
+}
+
+/** The annotations to change before the plan is followed, if any. */
+export function recordsOf(addon: Addon, { memories, history }: Plan): Record<string, string | null> | undefined {
+  const live = addon.metadata.annotations;
+  const state = { [ROLLOUT_STATE]: rolloutStateOf(memories) };
+  const [was, is] = [historyOf(addon).at(-1), history.at(-1)];
+  // A history begins with a change, so that upgrading Troupe writes nothing.
+  const hasChanged = mapChanges(live, state) ?? (was?.revision !== is?.revision || was?.undoneTo !== is?.undoneTo);
+  if (!hasChanged && annotationOf(addon, ROLLOUT_HISTORY) === undefined) return undefined;
+  return mapChanges(live, { ...state, [ROLLOUT_HISTORY]: historyTextOf(history) });
 }

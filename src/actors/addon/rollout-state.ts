@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { ROLLOUT_STATE } from '../../resources/marks.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 
-const pinnedSchema = z.object({
+export const pinnedSchema = z.object({
   group: z.string(),
   resource: z.string(),
   namespace: z.string(),

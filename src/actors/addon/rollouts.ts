@@ -1,8 +1,6 @@
-import { conditionOf, isTrue } from '../../resources/conditions.js';
 import { contentOf } from '../../resources/hash.js';
 import type { Kind } from '../../resources/kind.js';
-import { ROLLOUT_STATE } from '../../resources/marks.js';
-import { isDeleting, mapChanges, type Stored } from '../../resources/meta.js';
+import { isDeleting, type Stored } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import {
   fingerprintOf,
@@ -14,15 +12,23 @@ import {
 import { TryAgain } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import type { Cache } from '../common/cache.js';
+import { HISTORY } from '../common/revisions.js';
 import { isSame, settleStatus } from '../common/status.js';
-import { addonStatusOf, type Overview, type Trouble, troubleOf, unplannedStatusOf } from './addon-status.js';
+import {
+  addonStatusOf,
+  type Overview,
+  overviewOf,
+  type Trouble,
+  troubleOf,
+  unplannedStatusOf,
+} from './addon-status.js';
 import { specHashOf } from './configs.js';
-import { type Plan, planRollouts, type Turn } from './plan.js';
-import { AVAILABLE, isDependable, PROGRESSING } from './progress.js';
-import { rolloutStateOf } from './rollout-state.js';
+import { hashesIn } from './history.js';
+import { type Plan, planRollouts, recordsOf, type Turn } from './plan.js';
+import { isDependable } from './progress.js';
 import { type Scene, watchInstalls } from './scene.js';
 import type { Selection } from './selection.js';
-import { dependenciesOf, usesTemplates } from './spec.js';
+import { dependenciesOf } from './spec.js';
 
 /** A saved revision is looked for again after this long, in case someone has deleted it. */
 export const REVISION_TRUST_MS = 5 * 60_000;
@@ -95,7 +101,7 @@ export class Rollouts {
 
     const suspensions = this.#suspensions;
     await this.#save(used, plan);
-    const annotations = mapChanges(addon.metadata.annotations, { [ROLLOUT_STATE]: rolloutStateOf(plan.memories) });
+    const annotations = recordsOf(addon, plan);
     if (annotations) await this.scene.amend(addon, { annotations });
     if (suspensions !== this.#suspensions) throw new TryAgain('the add-on changed while it was being planned');
     const announced = this.#current?.plan.turns;
@@ -119,16 +125,7 @@ export class Rollouts {
 
   #overviewOf(addon: Addon, trouble: Trouble | undefined): Overview | undefined {
     if (!this.#current || this.#current.generation !== addon.metadata.generation) return undefined;
-    const { plan, selection } = this.#current;
-    const isUnavailable = (install: Install | undefined): boolean =>
-      (usesTemplates(addon) || Boolean(conditionOf(install, AVAILABLE))) && !isTrue(install, AVAILABLE);
-    return {
-      plan,
-      selection,
-      trouble,
-      unavailable: [...plan.turns.keys()].filter((cluster) => isUnavailable(this.scene.installOn(cluster))).sort(),
-      failureOn: (cluster) => conditionOf(this.scene.installOn(cluster), PROGRESSING)?.message,
-    };
+    return overviewOf(addon, { ...this.#current, trouble }, (cluster) => this.scene.installOn(cluster));
   }
 
   async #warn(addon: Addon, overview: Overview): Promise<void> {
@@ -176,7 +173,14 @@ export class Rollouts {
       if (await revisions.save(api, name, contentOf(config))) hasGrown = true;
     }
     // Pruning only as the history grows keeps a restart or a hand-over from writing anything.
-    if (hasGrown) await revisions.prune(api, name, () => new Set([...used.keys(), ...this.#hashesInUse(plan)]));
+    if (hasGrown) {
+      const inUse = (): Set<string> => new Set([...used.keys(), ...this.#hashesInUse(plan)]);
+      // What an undo may return to counts towards the unused revisions that are kept.
+      const recorded = new Set(hashesIn(plan.history));
+      for (const hash of inUse()) recorded.delete(hash);
+      const kept = (): Set<string> => new Set([...inUse(), ...hashesIn(plan.history)]);
+      await revisions.prune(api, name, kept, Math.max(0, HISTORY - recorded.size));
+    }
     for (const [hash] of unsaved) this.#savedAt.set(hash, context.clock.now());
   }
 

@@ -1,0 +1,56 @@
+import { isHoldOn } from '../actors/addon/guard.js';
+import { REMOVING } from '../actors/addon/install-status.js';
+import { isPaused, keepsOnRemoval } from '../actors/addon/spec.js';
+import type { KubeApi } from '../resources/api.js';
+import { conditionOf } from '../resources/conditions.js';
+import { HELD_REMOVAL } from '../resources/marks.js';
+import { annotationOf, isDeleting } from '../resources/meta.js';
+import { type Addon, type Install, Installs } from '../resources/ocm/addon.js';
+import { readAddon, servedKind } from './addon-controls.js';
+
+export interface HeldRemoval {
+  readonly addon: string;
+  /** What `approveRemoval` takes. */
+  readonly id: string;
+  readonly why: string;
+  readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
+  /** False while the installs do not yet say that they are held: the approval would then cover another set. */
+  readonly exact: boolean;
+  /** How many installs the add-on has, held ones included. */
+  readonly installs: number;
+  /** Nothing goes until it is resumed. */
+  readonly paused: boolean;
+}
+
+function whyHeld(addon: Addon, id: string): string {
+  if (id.startsWith('doubt')) return 'their Placement is missing, or nothing has selected them since a restore';
+  return isDeleting(addon) ? 'the add-on was deleted' : 'too many installs would go within 10 minutes';
+}
+
+export function heldRemovalOf(addon: Addon, installs: readonly Install[]): HeldRemoval | undefined {
+  const id = annotationOf(addon, HELD_REMOVAL);
+  if (id === undefined) return undefined;
+  const held = installs.filter((install) => conditionOf(install, REMOVING)?.reason === 'Held');
+  const uids = held.map(({ metadata }) => metadata.uid);
+  const clusters = held.map((install) => ({
+    name: install.metadata.namespace ?? '',
+    keepsObjects: keepsOnRemoval(addon) || keepsOnRemoval(install),
+  }));
+  return {
+    addon: addon.metadata.name,
+    id,
+    why: whyHeld(addon, id),
+    clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)),
+    exact: isHoldOn(id, uids),
+    installs: installs.length,
+    paused: isPaused(addon),
+  };
+}
+
+/** What approving the add-on's held removal would take, if one is held. It needs `list` on installs too. */
+export async function readHeldRemoval(api: KubeApi, name: string): Promise<HeldRemoval | undefined> {
+  const addon = await readAddon(api, name);
+  if (annotationOf(addon, HELD_REMOVAL) === undefined) return undefined;
+  const installs = await api.list(await servedKind(api, Installs), { fieldSelector: `metadata.name=${name}` });
+  return heldRemovalOf(addon, installs);
+}

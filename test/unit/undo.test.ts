@@ -1,0 +1,140 @@
+import { describe, expect, test } from 'vitest';
+import { historyOf, lastGoodIn } from '../../src/actors/addon/history.js';
+import { isRolledBack } from '../../src/actors/addon/rollout-state.js';
+import { ADDON } from '../support/objects.js';
+import { BROKEN, HEALTHY, Planning } from '../support/planning.js';
+
+const UNDO = 'troupe.dev/undo';
+const HISTORY = 'troupe.dev/rollout-history';
+const rolloutStrategy = { type: 'Progressive', progressive: { maxConcurrency: 1 } };
+const outcomes = ({ addon }) => historyOf(addon).map(({ revision, outcome }) => `${revision} ${outcome}`);
+
+function halted() {
+  const fleet = new Planning(['a', 'b', 'c'], { rolloutStrategy }).finish();
+  fleet.publish('v2');
+  fleet.report(HEALTHY, 'a');
+  expect(fleet.report(BROKEN, 'b')).toBe('221');
+  return fleet;
+}
+
+function undone() {
+  const fleet = halted();
+  fleet.annotate({ [UNDO]: '2 to 1' });
+  expect(fleet.step()).toBe('111');
+  return fleet;
+}
+
+describe('the history', () => {
+  test('has an entry for each revision, with how it went and why it was made', () => {
+    const fleet = halted();
+    fleet.annotate({ 'kubernetes.io/change-cause': 'the fix' });
+    fleet.publish('v3');
+    expect(outcomes(fleet)).toEqual(['1 completed', '2 halted', '3 started']);
+    expect(historyOf(fleet.addon).at(-1).cause).toBe('the fix');
+  });
+
+  test.each([2, 40])('costs two writes for a rollout to %i clusters, and none at rest', (size) => {
+    const clusters = Array.from({ length: size }, (_, i) => `c${i}`);
+    const fleet = new Planning(clusters, { rolloutStrategy }).finish();
+    fleet.writes = 0;
+    fleet.publish('v2');
+    fleet.finish().step(3600);
+    expect(fleet.writes).toBe(2);
+  });
+
+  test('is not rewritten as a cluster fails and recovers', () => {
+    const fleet = halted();
+    fleet.writes = 0;
+    fleet.report(HEALTHY, 'b');
+    fleet.report(BROKEN, 'c');
+    expect(fleet.writes).toBe(0);
+  });
+
+  test('keeps ten entries, and the last good one however old', () => {
+    const fleet = halted();
+    for (let version = 3; version < 30; version++) fleet.publish(`v${version}`);
+    const history = historyOf(fleet.addon);
+    expect(history.map(({ revision }) => revision)).toEqual([1, 21, 22, 23, 24, 25, 26, 27, 28, 29]);
+    expect(lastGoodIn(history).revision).toBe(1);
+  });
+
+  test('is not begun by an upgrade of Troupe, and still allows an undo', () => {
+    const fleet = halted();
+    fleet.addon.status = fleet.status();
+    fleet.annotate({ [HISTORY]: undefined });
+    fleet.writes = 0;
+    fleet.step(60);
+    expect(fleet.writes).toBe(0);
+    fleet.annotate({ [UNDO]: '2 to 1' });
+    expect([fleet.step(), fleet.step(), fleet.writes]).toEqual(['111', '111', 1]);
+  });
+
+  test('gets no entry for a config that does not exist', () => {
+    const fleet = halted();
+    fleet.publish('');
+    expect(outcomes(fleet)).toEqual(['1 completed', '2 halted']);
+  });
+});
+
+describe('an undo', () => {
+  test('holds while the spec asks for the same configs, whatever else changes', () => {
+    const fleet = undone();
+    fleet.addon.spec.addOnMeta = { displayName: 'Renamed' };
+    fleet.publish('');
+    fleet.publish('v2');
+    expect(fleet.finish().versions).toBe('111');
+    expect(fleet.ready).toMatch(/^Undone: Returned to revision 1/);
+    expect(isRolledBack(fleet.addon, 'v1')).toBe(true);
+  });
+
+  test('ends for good when the configs change', () => {
+    const fleet = undone();
+    expect(fleet.publish('v3')).toBe('311');
+    fleet.finish().publish('v2');
+    expect(fleet.finish().versions).toBe('222');
+  });
+
+  test('is taken back with its annotation', () => {
+    const fleet = undone().finish();
+    fleet.annotate({ [UNDO]: undefined });
+    expect(fleet.step()).toBe('211');
+  });
+
+  test('of a completed revision keeps that from being the next one to return to', () => {
+    const fleet = new Planning(['a']).finish();
+    fleet.publish('v2');
+    fleet.finish().annotate({ [UNDO]: '2 to 1' });
+    expect(fleet.finish().versions).toBe('1');
+    fleet.publish('v3');
+    expect(lastGoodIn(historyOf(fleet.addon)).revision).toBe(1);
+  });
+
+  test('waits for a pause, and not for a window', () => {
+    const fleet = halted();
+    fleet.annotate({ [UNDO]: '2 to 1', 'troupe.dev/paused': 'true', 'troupe.dev/window': '0 2 * * 6 1h' });
+    expect(fleet.step()).toBe('221');
+    fleet.annotate({ 'troupe.dev/paused': undefined });
+    expect(fleet.step()).toBe('111');
+  });
+
+  test('covers a Placement that is added meanwhile, and holds for one while another gets fixes', () => {
+    const fleet = undone();
+    const staging = { name: 'staging', namespace: 'default' };
+    fleet.addon.spec.installStrategy.placements.push(staging);
+    fleet.decide('staging', { '': ['d'] });
+    expect(fleet.step()).toBe('1111');
+    staging.configs = [{ group: ADDON, resource: 'addontemplates', name: 'fix' }];
+    for (let version = 3; version < 20; version++) {
+      fleet.hashes.fix = `v${version}`;
+      expect(fleet.finish().versions).toBe(`111${version}`);
+    }
+  });
+
+  test.each(['yes', '1 to 2', '9 to 1', '2 to 0'])('written as "%s" is invalid, and nothing starts', (text) => {
+    const fleet = new Planning(['a', 'b'], { rolloutStrategy }).finish();
+    fleet.publish('v2');
+    fleet.annotate({ [UNDO]: text });
+    expect(fleet.report(HEALTHY, 'a')).toBe('21');
+    expect(fleet.ready).toMatch(/^Invalid: annotation troupe.dev\/undo/);
+  });
+});
