@@ -9,6 +9,10 @@ export { actorPerObject, type Reconciler } from './actors/common/reconciler.js';
 export type { ActorContext, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
 export { type Outcome, revisit, settled, type Work, type WorkQueue } from './system/work-queue.js';
 
+// The HTTP API
+export { type Action, type ApiSetup, type Call, type Caller, Reply, type Route } from './api/contract.js';
+export { HttpError } from './api/errors.js';
+
 // Kinds
 export { builtInKind, controllerReference, customKind } from './resources/kind.js';
 export type { CustomKind, Kind, KindName, ObjectOf } from './resources/kind.js';

@@ -1,11 +1,9 @@
-import { once } from 'node:events';
-import { createServer as createHttpServer } from 'node:http';
 import type { Logger } from 'pino';
+import { listen } from '../adapters/http/listener.js';
 import { createLogger } from '../adapters/telemetry/logger.js';
 import { startTracing } from '../adapters/telemetry/tracing.js';
 import { createServer, type ServerConfig } from '../index.js';
 import { settleWithin } from '../system/clock.js';
-import { messageOf } from '../system/errors.js';
 import { controllersOf } from './controllers.js';
 import { interruption } from './interruption.js';
 import type { Settings } from './settings.js';
@@ -23,6 +21,7 @@ function configOf(settings: Settings, log: Logger): ServerConfig {
     members: { allowed: settings.allowKubeconfig, passed: settings.commandEnv },
     enableControllers: !settings.apiOnly,
     enableApi: settings.api === 'on',
+    publicUrl: settings.publicUrl,
     // Each connection has a limit of its own. One across all clusters would let a slow one hold up the rest.
     concurrency: Infinity,
     // A replica whose hub is away stays up, and /readyz says what it waits for.
@@ -40,10 +39,7 @@ export async function run(settings: Settings): Promise<void> {
   });
   startTracing();
   const server = createServer(configOf(settings, log));
-  const listener = createHttpServer(server.handler).on('upgrade', server.upgrade);
-  await once(listener.listen(settings.listen.port, settings.listen.host), 'listening').catch((error: unknown) => {
-    throw new Error(`--listen: ${messageOf(error)}`);
-  });
+  const listener = await listen(server, { ...settings.listen, cert: settings.tlsCert, key: settings.tlsKey, log });
   const signal = await Promise.race([interrupted, server.start().then(() => interrupted)]);
   log.info({ signal }, 'stopping');
   await settleWithin(STOP_WITHIN_MS, server.stop());

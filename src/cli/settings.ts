@@ -41,6 +41,14 @@ function allowance(text = '', flag: string): Allowance {
   throw new InvalidField(flag, `${JSON.stringify(text)} is not one of ${ALLOWANCE_FORMS}`);
 }
 
+/** The refusal leaves the text out, since a URL can hold a password. */
+function publicUrl(text: string | undefined, flag: string): URL | undefined {
+  if (text === undefined) return undefined;
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname) return url;
+  throw new InvalidField(flag, 'it must be an http or https URL without credentials or a query');
+}
+
 function secretsOf(product: string): Flag<string[]> {
   const help = `also register the clusters in ${product} Secrets in these namespaces`;
   return { value: '<NAMESPACES>', help, repeatable: true, parse: listOf(namespaceName) };
@@ -87,9 +95,16 @@ export const RUN_FLAGS = {
   },
   listen: {
     value: '<HOST:PORT>',
-    help: 'serves /healthz, /readyz and /metrics',
+    help: 'serves the API, /healthz, /readyz and /metrics',
     fallback: '127.0.0.1:8080',
     parse: hostAndPort,
+  },
+  tlsCert: { value: '<FILE>', help: 'serve HTTPS with this certificate, which is reloaded', parse: optionalText },
+  tlsKey: { value: '<FILE>', help: "that certificate's private key", parse: optionalText },
+  publicUrl: {
+    value: '<URL>',
+    help: 'where users and agents reach the API (default: as each request says)',
+    parse: publicUrl,
   },
   controllers: {
     value: '<LIST>',

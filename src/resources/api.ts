@@ -1,3 +1,4 @@
+import type { Identity } from './identity.js';
 import type { Kind, KindName } from './kind.js';
 import type { Ref, Stored } from './meta.js';
 
@@ -33,6 +34,10 @@ export type WatchEvent<T> =
 export class ApiError extends Error {
   /** Losing a race for an object is part of normal work. */
   readonly routine: boolean;
+  /** The server's word for it, such as `AlreadyExists`. */
+  reason: string | undefined;
+  /** The first field that it found fault with. */
+  fault: { readonly field: string; readonly reason: string } | undefined;
 
   constructor(
     readonly code: number,
@@ -64,6 +69,8 @@ export interface Scope {
   readonly timeoutMs?: number;
   /** Goes past the requests that wait their turn, as a probe must when they are stuck. */
   readonly urgent?: boolean;
+  /** Impersonates someone, so that the server allows exactly what it would allow them. */
+  readonly as?: Identity | undefined;
 }
 
 export interface IssuedToken {
@@ -95,6 +102,8 @@ export interface KubeApi {
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T>;
   /** Asks whether the server would accept that apply, and stores nothing. */
   rehearse(kind: KindName, draft: Draft): Promise<void>;
+  /** Puts a question such as a TokenReview. It stores nothing, so it needs no gate. The answer is unchecked. */
+  review(kind: KindName, spec?: object): Promise<unknown>;
   /** Succeeds if the object is already gone. */
   remove(kind: KindName, live: Stored): Promise<void>;
   /** The kind as this server serves it, if it does. Answers are cached; a miss asks again. */

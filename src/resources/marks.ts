@@ -33,6 +33,8 @@ export const HELD_REMOVAL = 'troupe.dev/held-removal';
 export const APPROVE_REMOVAL = 'troupe.dev/approve-removal';
 export const RECENT_REMOVALS = 'troupe.dev/recent-removals';
 
+export const TOKEN_OWNER = 'troupe.dev/token-owner';
+
 export const SELECTED_BY = 'troupe.dev/selected-by';
 export const RENDERED = 'troupe.dev/rendered';
 export const CLEARED = 'troupe.dev/cleared-for-removal';

@@ -12,7 +12,10 @@ export type Matcher = (labels: Labels | undefined) => boolean;
 
 /** A value that users wrote and Troupe cannot use. The message names the field. */
 export class InvalidField extends Error {
-  constructor(field: string, problem: string) {
+  constructor(
+    readonly field: string,
+    problem: string,
+  ) {
     super(`${field}: ${problem}`);
   }
 }

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { ClusterComponent, ComponentsFor } from '../actors/cluster/component.js';
 import type { Cache } from '../actors/common/cache.js';
 import type { Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
+import type { ApiSetup } from '../api/contract.js';
 import type { Connect, KubeApi, Query } from '../resources/api.js';
 import type { CustomKind, Kind } from '../resources/kind.js';
 import type { Stored } from '../resources/meta.js';
@@ -56,6 +57,8 @@ export interface Module {
   readonly actors?: readonly ((setup: Setup) => ActorKind)[];
   /** Each runs once for each registered cluster, whose name is `context.key`. */
   readonly clusterComponents?: readonly ((context: ActorContext, setup: Setup) => ClusterComponent)[];
+  /** Adds routes and actions. It runs only with `enableApi`. */
+  readonly apiSetup?: (api: ApiSetup, setup: Setup) => unknown;
   readonly preStart?: Hook;
   /** Runs on a replica before the first of these singletons starts there, and is retried until it succeeds. */
   readonly singletonSetup?: Hook;
@@ -91,6 +94,10 @@ export interface ServerConfig extends Module {
   readonly enableControllers?: boolean;
   /** Off, unless given. */
   readonly enableApi?: boolean;
+  /** The path, such as `/troupe`, under which `handler` is mounted, if the outer server leaves it on the requests. */
+  readonly apiPrefix?: string | undefined;
+  /** Where clients reach the API. Without it, links are made from the headers of each request. */
+  readonly publicUrl?: URL | undefined;
   /** How long a start waits for the hub, its CRDs and the caches: a minute, unless given. */
   readonly startWithinMs?: number;
   /** Runs everything, writes nothing, and logs what would have been written. */

@@ -1,6 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
+import { FrontDoor } from '../api/door.js';
+import { serveIdentity } from '../api/identity/routes.js';
 import type { CustomKind } from '../resources/kind.js';
+import { onAbort } from '../system/signals.js';
 import type { Client, Setup } from './config.js';
 
 /** Everything that is served over HTTP, apart from health and metrics. */
@@ -9,6 +12,12 @@ export interface Front extends Client {
   upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
 
-export type OpenFront = (setup: Setup, schemas: ReadonlyMap<string, CustomKind>) => Promise<Front | undefined>;
-
-export const openFront: OpenFront = () => Promise.resolve(undefined);
+export async function openFront(setup: Setup, schemas: ReadonlyMap<string, CustomKind>): Promise<Front> {
+  const { profile, options } = setup.parts;
+  const { log, observeOnly = false, publicUrl, apiPrefix: prefix } = options;
+  const door = new FrontDoor({ profile, kinds: [...schemas.values()], observeOnly, log, publicUrl, prefix });
+  onAbort(setup.signal, () => door.close());
+  serveIdentity(door);
+  for (const { apiSetup } of options.modules) await apiSetup?.(door, setup);
+  return { handler: door.handle, upgrade: door.upgrade };
+}

@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import { createLogger } from '../adapters/telemetry/logger.js';
 import { isDnsLabel } from '../resources/marks.js';
 import type { Module, ServerConfig } from './config.js';
+import { TOKENS } from './tokens.js';
 
 /** A configuration that has been checked, with its defaults filled in. */
 export interface Options extends Omit<ServerConfig, keyof Module | 'modules'> {
@@ -32,12 +33,15 @@ export function assertDistinct(what: string, names: readonly string[]): void {
 export function optionsOf(config: ServerConfig): Options {
   const { namespace = 'troupe-system', replicaId = hostname(), concurrency = 5, startWithinMs = 60_000 } = config;
   const named = config.modules ?? {};
-  const modules = [config, ...Object.values(named)];
+  const modules = [config, ...Object.values(named), ...(config.enableApi ? [TOKENS] : [])];
   assertLabel('name', config.name);
   assertLabel('namespace', namespace);
   for (const key of Object.keys(named)) assertLabel("a module's key", key);
   if (!(concurrency >= 1) || !(Number.isInteger(concurrency) || concurrency === Infinity)) {
     throw new Error(`concurrency must be a whole number from 1 up, not ${concurrency}`);
+  }
+  if (!/^(\/[\w.~-]+)*\/?$/.test(config.apiPrefix ?? '')) {
+    throw new Error(`apiPrefix must be a path such as /troupe, not ${JSON.stringify(config.apiPrefix)}`);
   }
   if (!(startWithinMs > 0)) throw new Error(`startWithinMs must be above 0, not ${startWithinMs}`);
   assertDistinct(

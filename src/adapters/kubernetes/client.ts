@@ -117,6 +117,12 @@ export class Client implements KubeApi {
     );
   }
 
+  review(kind: KindName, spec?: object): Promise<unknown> {
+    const body = { apiVersion: apiVersionOf(kind), kind: kind.kind, spec };
+    const path = collectionPath(kind, undefined);
+    return this.requester.json({ method: 'POST', path, body }, { ...this.scope, assertEntitled: () => undefined });
+  }
+
   async remove(kind: KindName, { metadata }: Stored): Promise<void> {
     const { uid, resourceVersion } = metadata;
     const body = {

@@ -13,7 +13,17 @@ const LONGEST_RETRY_AFTER_MS = 60_000;
 const statusSchema = z.object({
   code: z.number().catch(500),
   message: z.string(),
-  details: z.object({ retryAfterSeconds: z.number().optional() }).optional().catch(undefined),
+  reason: z.string().optional().catch(undefined),
+  details: z
+    .object({
+      retryAfterSeconds: z.number().optional(),
+      causes: z
+        .array(z.object({ field: z.string().catch(''), reason: z.string().catch('') }))
+        .optional()
+        .catch(undefined),
+    })
+    .optional()
+    .catch(undefined),
 });
 
 export async function textOf(body: Readable, limit = REPLY_LIMIT): Promise<string> {
@@ -70,5 +80,8 @@ export async function refusalIn({ status, headers, body }: WireReply, authorizat
   const secret = authorization.slice(authorization.indexOf(' ') + 1);
   const message = said?.message ?? `the server answered with status ${status}`;
   const wait = waitOf(headers['retry-after'] ?? said?.details?.retryAfterSeconds);
-  return new ApiError(status, secret.length >= 16 ? message.replaceAll(secret, '[redacted]') : message, wait);
+  const error = new ApiError(status, secret.length >= 16 ? message.replaceAll(secret, '[redacted]') : message, wait);
+  error.reason = said?.reason;
+  error.fault = said?.details?.causes?.find(({ field }) => field && field !== '<nil>');
+  return error;
 }

@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ApiError, hasCode, type Scope } from '../../resources/api.js';
+import { type Identity, impersonationOf } from '../../resources/identity.js';
 import { pause } from '../../system/clock.js';
 import { currentTrace } from '../../system/tracing.js';
 import { type Credentials, CredentialSource, type CredentialTimings } from './credentials.js';
@@ -47,6 +48,12 @@ function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   });
 }
 
+/** Whom the kubeconfig itself impersonates must not mix with whom a request does. */
+function headersFor({ headers }: Credentials, as: Identity | undefined): Credentials['headers'] {
+  if (!as) return headers;
+  return { ...(headers.authorization && { authorization: headers.authorization }), ...impersonationOf(as) };
+}
+
 /** Sends requests to one server. Every write that Troupe makes passes the gate in `#send`. */
 export class Requester {
   readonly #credentials: CredentialSource;
@@ -78,8 +85,8 @@ export class Requester {
   }
 
   /** Resolves with the body of a long reply, once it has begun. Only the signal ends it. */
-  stream(call: Call, signal: AbortSignal): Promise<Readable> {
-    return this.#open(call, { signal }, signal);
+  stream(call: Call, signal: AbortSignal, as?: Identity): Promise<Readable> {
+    return this.#open(call, { signal, as }, signal);
   }
 
   close(): void {
@@ -121,7 +128,7 @@ export class Requester {
     const { method, path, accept, contentType, body } = call;
     const payload = body && JSON.stringify(body);
     const headers = {
-      ...credentials.headers,
+      ...headersFor(credentials, scope.as),
       ...currentTrace(),
       'user-agent': 'troupe',
       accept: accept ?? 'application/json',

@@ -69,9 +69,9 @@ class ShadowApi implements KubeApi {
   ) {}
 
   /** The gate is left out, so the real client could not send a write even if it were asked to. */
-  within({ signal, timeoutMs }: Scope): KubeApi {
+  within({ signal, timeoutMs, as }: Scope): KubeApi {
     return new ShadowApi(
-      this.real.within({ signal, ...(timeoutMs && { timeoutMs }) }),
+      this.real.within({ signal, ...(timeoutMs && { timeoutMs }), ...(as && { as }) }),
       this.overlay,
       this.report,
       signal,
@@ -166,6 +166,10 @@ class ShadowApi implements KubeApi {
 
   discoverAll(): Promise<KindName[]> {
     return this.real.discoverAll();
+  }
+
+  review(kind: KindName, spec?: object): Promise<unknown> {
+    return this.real.review(kind, spec);
   }
 
   version(): Promise<string> {

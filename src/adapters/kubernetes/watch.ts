@@ -87,7 +87,8 @@ export class Watch<T extends Stored> {
     };
     try {
       expectData(Math.min(silenceMs, requester.limits.requestMs));
-      const body = await requester.stream({ method: 'GET', path, accept: acceptFor(kind, 'object') }, attempt.signal);
+      const call = { method: 'GET', path, accept: acceptFor(kind, 'object') } as const;
+      const body = await requester.stream(call, attempt.signal, scope.as);
       expectData();
       isOpen = true;
       this.#connectedAt = performance.now();

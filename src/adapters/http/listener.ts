@@ -1,0 +1,90 @@
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import http from 'node:http';
+import https from 'node:https';
+import type { Duplex } from 'node:stream';
+import { createSecureContext } from 'node:tls';
+import type { Logger } from 'pino';
+import { pause } from '../../system/clock.js';
+import { messageOf } from '../../system/errors.js';
+import { childOf } from '../../system/signals.js';
+
+/** Files are read, not watched: a mounted Secret changes by the swap of a link, which a watch on the file misses. */
+const REREAD_MS = 1000;
+const TIMINGS = {
+  headersTimeout: 20_000,
+  // Longer than a load balancer's usual minute, or it would reuse a connection just as it closes.
+  keepAliveTimeout: 75_000,
+};
+
+export interface Handlers {
+  readonly handler: http.RequestListener;
+  readonly upgrade: (request: http.IncomingMessage, socket: Duplex, head: Buffer) => void;
+}
+
+export interface ListenOptions {
+  readonly host: string | undefined;
+  readonly port: number;
+  /** The paths of PEM files. With them the listener speaks only HTTPS. */
+  readonly cert: string | undefined;
+  readonly key: string | undefined;
+  readonly log: Logger;
+}
+
+type Pair = Readonly<Record<'cert' | 'key', string>>;
+
+function blaming(flag: string): (error: unknown) => never {
+  return (error) => {
+    throw new Error(`${flag}: ${messageOf(error)}`, { cause: error });
+  };
+}
+
+async function readPair(files: Pair): Promise<Pair> {
+  const cert = await readFile(files.cert, 'utf8').catch(blaming('--tls-cert'));
+  const key = await readFile(files.key, 'utf8').catch(blaming('--tls-key'));
+  return { cert, key };
+}
+
+function usable(pair: Pair): Pair {
+  try {
+    // TLS takes an empty file for one that was not given.
+    if (!pair.cert || !pair.key) throw new Error('a file is empty');
+    createSecureContext(pair);
+    return pair;
+  } catch (error) {
+    return blaming('--tls-cert and --tls-key are not a matching pair in PEM')(error);
+  }
+}
+
+async function secureServer(files: Pair, log: Logger): Promise<https.Server> {
+  let current = usable(await readPair(files));
+  const server = https.createServer({ ...TIMINGS, ...current });
+  const reload = async (): Promise<void> => {
+    const found = await readPair(files);
+    if (found.cert === current.cert && found.key === current.key) return;
+    server.setSecureContext(usable(found));
+    current = found;
+    log.info('reloaded the TLS certificate');
+  };
+  const follow = async (signal: AbortSignal): Promise<void> => {
+    let reported: string | undefined;
+    while (!signal.aborted) {
+      const cause = await reload().then(() => undefined, messageOf);
+      if (cause !== undefined && cause !== reported) log.warn({ cause }, 'keeping the TLS certificate that is in use');
+      reported = cause;
+      await pause(REREAD_MS, signal);
+    }
+  };
+  const closed = childOf();
+  return server.once('listening', () => void follow(closed.signal)).once('close', () => closed.abort());
+}
+
+/** Rejects with an error that names the flag at fault. */
+export async function listen({ handler, upgrade }: Handlers, options: ListenOptions): Promise<http.Server> {
+  const { host, port, cert, key, log } = options;
+  if ((cert === undefined) !== (key === undefined)) throw new Error('--tls-cert and --tls-key must be given together');
+  const server: http.Server = cert && key ? await secureServer({ cert, key }, log) : http.createServer(TIMINGS);
+  server.on('request', handler).on('upgrade', upgrade);
+  await once(server.listen(port, host), 'listening').catch(blaming('--listen'));
+  return server;
+}

@@ -1,0 +1,133 @@
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
+import type { Logger } from 'pino';
+import type { z } from 'zod';
+import type { KubeApi } from '../resources/api.js';
+import type { Access, Identity } from '../resources/identity.js';
+import type { Kind } from '../resources/kind.js';
+import type { Stored } from '../resources/meta.js';
+
+/** The API token behind a request. */
+export interface TokenFacts {
+  readonly id: string;
+  /** The tokens that it was made with, oldest first. It ends with any of them. */
+  readonly parents: readonly string[];
+}
+
+export interface Caller extends Identity {
+  /** Present when the token is good for this one cluster's proxy and nothing else. */
+  readonly cluster?: string | undefined;
+  /** Absent for a token of the hub's. */
+  readonly token?: TokenFacts | undefined;
+  /** In epoch milliseconds, where it is known. */
+  readonly expiresAt?: number | undefined;
+  /** Aborts when the token is revoked or expires, when a right that `authorize` found is lost, and with the request. */
+  readonly signal: AbortSignal;
+}
+
+/** One request, from anyone. */
+export interface Visit {
+  /** The path and query as they were sent, still encoded, less the prefix that the API is mounted under. */
+  readonly url: string;
+  /** The API's address as the client knows it, with any prefix and no final slash. */
+  readonly base: string;
+  readonly log: Logger;
+  /** Aborts when the request is over, the client has gone or the server stops. */
+  readonly signal: AbortSignal;
+  /** Adds fields to the request's audit line. */
+  note(details: Readonly<Record<string, unknown>>): void;
+  /** Writes the audit line now. Otherwise it is written when the request ends, which for a stream is late. */
+  audit(status: number): void;
+}
+
+/** One request with a valid token. Its `signal` is the caller's. */
+export interface Call extends Visit {
+  readonly caller: Caller;
+  /** The hub, with exactly the caller's rights. */
+  readonly hub: KubeApi;
+  /** Asks the hub, by a SubjectAccessReview. */
+  may(access: Access): Promise<boolean>;
+  /** Throws a 403 unless the caller may. While the request lasts, the hub is asked again. */
+  authorize(access: Access): Promise<void>;
+}
+
+export interface Input {
+  readonly params: Readonly<Record<string, string | undefined>>;
+  readonly query: URLSearchParams;
+  readonly headers: IncomingHttpHeaders;
+  /** Parsed from JSON or YAML, and not yet checked. */
+  readonly body: unknown;
+}
+
+/** For an answer that is not a 200 with an object. Text and bytes are sent as they are, with the given `content-type`. */
+export class Reply {
+  constructor(
+    readonly status: number,
+    readonly body?: unknown,
+    readonly headers: Readonly<Record<string, string>> = {},
+  ) {}
+}
+
+export type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+
+export interface Route<V extends Visit = Call> {
+  readonly method: Method;
+  /** Such as `/v1/reports/:name`. A final `*` takes the rest of the path, as `params['*']`. */
+  readonly path: string;
+  /** Puts the route in the OpenAPI document. */
+  readonly description?: string;
+  /** The body, for that document. The handler still checks it. */
+  readonly input?: z.ZodType;
+  /** Lets in tokens that are scoped to one cluster, which are otherwise refused. */
+  readonly admitsScoped?: boolean;
+  /** What it returns is sent as JSON or YAML, nothing as a 204. What it throws becomes a typed error. */
+  handle(call: V & Input): unknown;
+}
+
+/** A caller can be given this as `POST /v1/PLURAL/ID?action=NAME` if they can read the object. */
+export interface Action<T extends Stored = Stored, I = unknown> {
+  readonly kind: Kind<T>;
+  readonly name: string;
+  readonly description: string;
+  /** Checks the body. A request without one gives it `{}`. */
+  readonly input?: z.ZodType<I>;
+  /** Whether the action makes sense for the object as it is now. */
+  available?(object: T): boolean;
+  /** If it returns nothing, the answer is the object as it then is. */
+  run(call: Call, object: T, input: I): unknown;
+}
+
+/**
+ * Everything at and below a path, with the body unread and unlimited. Each request to a guarded mount is audited, and
+ * its connection is cut when the caller's signal aborts. What a handler throws before it answers becomes an error reply.
+ */
+export interface Mount<V extends Visit = Call> {
+  /** Such as `/k8s/clusters`. */
+  readonly path: string;
+  /** Sends errors as Kubernetes `Status` objects, which kubectl can show. */
+  readonly speaksKubernetes?: boolean;
+  /** The cluster that a request is for. Without this, tokens that are scoped to one cluster are refused. */
+  clusterOf?(url: string): string | undefined;
+  request?(call: V, request: IncomingMessage, response: ServerResponse): Promise<void> | void;
+  upgrade?(call: V, request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> | void;
+}
+
+/** A read-only collection at `/v1/PLURAL` that is computed, not stored. It gets filters, sorting and paging. */
+export interface View {
+  readonly id: string;
+  readonly plural: string;
+  readonly description: string;
+  /** The fields of an item, for filters and the documents. It must have `id`. */
+  readonly item: z.ZodObject;
+  /** Must check the caller's rights. */
+  list(call: Call): Promise<readonly { readonly id: string }[]>;
+}
+
+/** What the `apiSetup` hook can add to the API. */
+export interface ApiSetup {
+  /** Adds a route that needs a token. Beyond that, the handler decides: it uses `call.hub` or `call.authorize`. */
+  route(route: Route): void;
+  /** Adds a route that anyone can call. */
+  openRoute(route: Route<Visit>): void;
+  action<T extends Stored, I = unknown>(action: Action<T, I>): void;
+}

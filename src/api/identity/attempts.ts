@@ -1,0 +1,61 @@
+import { LRUCache } from 'lru-cache';
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { Clock } from '../../system/clock.js';
+import { HttpError } from '../errors.js';
+
+export const FAILURES_PER_MINUTE = 60;
+const MINUTE_MS = 60_000;
+const CLIENTS = 10_000;
+const SLOW_LANE = { pauseMs: 25, longestQueue: 256 };
+
+interface Client {
+  failures: number[];
+  inFlight: number;
+  readonly slowLane: LimitFunction;
+}
+
+/**
+ * Limits the failed attempts of each client. Many users can share an address, so a client past its limit is not shut
+ * out: its tokens are checked slowly and one at a time, which spares the hub and still lets a good one in.
+ */
+export class Attempts {
+  readonly #clients = new LRUCache<string, Client>({ max: CLIENTS });
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Runs the check of a token that has not been seen to work. */
+  async pace<T>(address: string, check: () => Promise<T | undefined>): Promise<T | undefined> {
+    const client = this.#client(address);
+    if (client.failures.length + client.inFlight < FAILURES_PER_MINUTE) {
+      client.inFlight++;
+      return check().finally(() => client.inFlight--);
+    }
+    if (client.slowLane.pendingCount >= SLOW_LANE.longestQueue) throw this.#tooMany(client);
+    return client.slowLane(async () => {
+      const result = await check();
+      if (result === undefined) await new Promise<void>((resolve) => this.clock.after(SLOW_LANE.pauseMs, resolve));
+      return result;
+    });
+  }
+
+  /** Counts a failure, and gives the answer to it. */
+  fail(address: string): HttpError {
+    const client = this.#client(address);
+    if (client.failures.length >= FAILURES_PER_MINUTE) return this.#tooMany(client);
+    client.failures.push(this.clock.now());
+    return new HttpError('Unauthorized', 'the token is wrong, expired or revoked');
+  }
+
+  #client(address: string): Client {
+    const client = this.#clients.get(address) ?? { failures: [], inFlight: 0, slowLane: pLimit(1) };
+    client.failures = client.failures.filter((at) => this.clock.now() - at < MINUTE_MS);
+    this.#clients.set(address, client);
+    return client;
+  }
+
+  #tooMany({ failures: [oldest = this.clock.now()] }: Client): HttpError {
+    const seconds = Math.ceil((oldest + MINUTE_MS - this.clock.now()) / 1000);
+    const message = `more than ${FAILURES_PER_MINUTE} attempts from this address have failed within a minute`;
+    return new HttpError('TooManyRequests', message, { headers: { 'retry-after': String(seconds) } });
+  }
+}

@@ -1,0 +1,194 @@
+import { randomBytes, timingSafeEqual } from 'node:crypto';
+import { z } from 'zod';
+import { parseDuration } from '../../resources/amounts.js';
+import { hasCode, ignoring, type KubeApi } from '../../resources/api.js';
+import { ServiceAccounts } from '../../resources/core.js';
+import { sha256 } from '../../resources/hash.js';
+import { type Identity, serviceAccountOf } from '../../resources/identity.js';
+import { isDnsLabel, OWN_LABELS, TOKEN_OWNER } from '../../resources/marks.js';
+import { isDeleting, timestampOf } from '../../resources/meta.js';
+import { type ApiToken, ApiTokens } from '../../resources/tokens.js';
+import { compareVersions } from '../../system/versions.js';
+import type { Caller } from '../contract.js';
+import { HttpError, invalid, parseInput } from '../errors.js';
+
+const DAY_MS = 86_400_000;
+const DEFAULT_LIFE_MS = 30 * DAY_MS;
+const LONGEST_LIFE_MS = 90 * DAY_MS;
+export const TOKENS_PER_USER = 50;
+/** Each use of a token reads all those that it was made with. */
+const MOST_PARENTS = 3;
+const FORMAT_VERSION = 1;
+
+export const TOKEN_PREFIX = 'trp_';
+const ID = /^[0-9a-f]{16}$/;
+const TOKEN = /^trp_([0-9a-f]{16})_[0-9a-f]{64}$/;
+
+export const tokenRequest = z.strictObject({
+  ttl: z.string().optional().describe('Such as 12h or 7d. The default is 30d, and the most is 90d.'),
+  cluster: z.string().refine(isDnsLabel, 'it is not the name of a cluster').optional(),
+  description: z
+    .string()
+    .max(200)
+    .regex(/^\P{Cc}*$/u, 'it must be one line of text')
+    .optional(),
+});
+export type TokenRequest = z.infer<typeof tokenRequest>;
+
+export const tokenSummary = z.object({
+  id: z.string(),
+  user: z.string(),
+  groups: z.array(z.string()),
+  cluster: z.string().optional(),
+  description: z.string().optional(),
+  parent: z.string().optional(),
+  createdAt: z.string().optional(),
+  expiresAt: z.string(),
+});
+export type TokenSummary = z.infer<typeof tokenSummary>;
+
+/** Who asks for a token: a plain identity, or the bearer of another token. */
+export type Creator = Omit<Caller, 'signal'>;
+
+/** A label's value cannot hold a user's name. */
+const ownerLabel = (user: string): string => sha256(user).slice(0, 40);
+const hasExpired = ({ spec }: ApiToken): boolean => !(Date.parse(spec.expiresAt) > Date.now());
+
+function summaryOf({ metadata, spec }: ApiToken): TokenSummary {
+  const { user, groups = [], cluster, description, expiresAt } = spec;
+  const [parent, createdAt] = [spec.parents?.at(-1), metadata.creationTimestamp ?? undefined];
+  return { id: metadata.name, user, groups, cluster, description, parent, createdAt, expiresAt };
+}
+
+function lifeOf(ttl: string): number {
+  const days = /^(\d{1,6})d$/.exec(ttl)?.[1];
+  const ms = days === undefined ? parseDuration(ttl, 'ttl') : Number(days) * DAY_MS;
+  if (ms < 1000) throw invalid('MinLimitExceeded', 'ttl', 'a token lasts a second at least');
+  if (ms > LONGEST_LIFE_MS) throw invalid('MaxLimitExceeded', 'ttl', 'a token lasts 90 days at most');
+  return ms;
+}
+
+/** What a new token is good for. One that is made with another API token is never good for more than that one. */
+export function termsOf(
+  creator: Creator,
+  { ttl, cluster = creator.cluster }: TokenRequest,
+  now: number,
+): Pick<ApiToken['spec'], 'expiresAt' | 'cluster' | 'parents'> {
+  const wanted = now + (ttl === undefined ? DEFAULT_LIFE_MS : lifeOf(ttl));
+  const { token, expiresAt: latest = now } = creator;
+  if (!token) return { expiresAt: timestampOf(new Date(wanted)), cluster };
+  if (creator.cluster !== undefined && cluster !== creator.cluster) {
+    throw invalid('PermissionDenied', 'cluster', `the token in use is good only for ${creator.cluster}`);
+  }
+  if (ttl !== undefined && wanted > latest) {
+    throw invalid('MaxLimitExceeded', 'ttl', `the token in use expires sooner, at ${timestampOf(new Date(latest))}`);
+  }
+  if (token.parents.length >= MOST_PARENTS) {
+    throw new HttpError('PermissionDenied', `a chain of tokens that make tokens ends after ${MOST_PARENTS} steps`);
+  }
+  return { expiresAt: timestampOf(new Date(Math.min(wanted, latest))), cluster, parents: [...token.parents, token.id] };
+}
+
+function notInstalled(error: unknown): never {
+  if (!hasCode(error, 404)) throw error;
+  throw new HttpError('Unavailable', 'the hub has no CRD for API tokens yet: a running Troupe installs it');
+}
+
+async function recordsOf(api: KubeApi, user?: string): Promise<ApiToken[]> {
+  const query = user === undefined ? {} : { labelSelector: `${TOKEN_OWNER}=${ownerLabel(user)}` };
+  const records = await api.list(ApiTokens, query).catch(notInstalled);
+  return records.filter(({ spec }) => user === undefined || spec.user === user);
+}
+
+/** Tells the records whose time is up, or whose parent is gone, from the rest. `records` has all of each owner's. */
+function lapsedAmong(records: readonly ApiToken[]): (record: ApiToken) => boolean {
+  const present = new Set(records.filter((each) => !isDeleting(each)).map(({ metadata }) => metadata.name));
+  return (record) =>
+    hasExpired(record) || [record.metadata.name, ...(record.spec.parents ?? [])].some((id) => !present.has(id));
+}
+
+/** A ServiceAccount that was made again under the same name is someone else. */
+async function ownerIsGone(api: KubeApi, { user, uid }: Pick<Identity, 'user' | 'uid'>): Promise<boolean> {
+  const ref = serviceAccountOf(user);
+  if (!ref) return false;
+  const account = await api.get(ServiceAccounts, ref);
+  return !account || isDeleting(account) || (Boolean(uid) && account.metadata.uid !== uid);
+}
+
+/** Makes a token that stands for its creator. `token` is in this answer and nowhere else, ever. */
+export async function createToken(
+  api: KubeApi,
+  creator: Creator,
+  request: TokenRequest = {},
+): Promise<TokenSummary & { token: string }> {
+  const { description } = parseInput(tokenRequest, request);
+  const terms = termsOf(creator, request, Date.now());
+  const { user, groups, extra } = creator;
+  const tooMany = new HttpError('MaxLimitExceeded', `${user} has ${TOKENS_PER_USER} tokens already: revoke one first`);
+  if ((await purgeTokens(api, user)).kept >= TOKENS_PER_USER) throw tooMany;
+
+  const account = serviceAccountOf(user);
+  const uid = creator.uid ?? (account && (await api.get(ServiceAccounts, account))?.metadata.uid);
+  const id = randomBytes(8).toString('hex');
+  const token = `${TOKEN_PREFIX}${id}_${randomBytes(32).toString('hex')}`;
+  const record = await api.create(ApiTokens, {
+    metadata: { name: id, labels: { ...OWN_LABELS, [TOKEN_OWNER]: ownerLabel(user) } },
+    spec: { version: FORMAT_VERSION, sha256: sha256(token), user, uid, groups, extra, description, ...terms },
+  });
+
+  // Requests can race, on any replicas. The hub's order of writes says which of them came too late.
+  const earlier = (await recordsOf(api, user)).filter(
+    ({ metadata }) => compareVersions(metadata.resourceVersion, record.metadata.resourceVersion) < 0,
+  );
+  if (earlier.length < TOKENS_PER_USER) return { ...summaryOf(record), token };
+  await api.remove(ApiTokens, record);
+  throw tooMany;
+}
+
+/** The tokens of one user, or of all, that have not lapsed. */
+export async function listTokens(api: KubeApi, user?: string): Promise<TokenSummary[]> {
+  const records = await recordsOf(api, user);
+  const hasLapsed = lapsedAmong(records);
+  return records.filter((record) => !hasLapsed(record)).map(summaryOf);
+}
+
+/** Ends a token, and so those made with it. Answers whether there was one; with `user`, whether it was theirs. */
+export async function revokeToken(api: KubeApi, id: string, user?: string): Promise<boolean> {
+  const record = ID.test(id) ? await api.get(ApiTokens, { name: id }) : undefined;
+  if (!record || (user !== undefined && record.spec.user !== user)) return false;
+  await api.remove(ApiTokens, record);
+  return true;
+}
+
+/** Deletes the records of tokens that can never work again. This only tidies: `checkToken` refuses them already. */
+export async function purgeTokens(api: KubeApi, user?: string): Promise<{ purged: string[]; kept: number }> {
+  const records = await recordsOf(api, user);
+  const hasLapsed = lapsedAmong(records);
+  const owners = new Map<string, boolean>();
+  const purged: string[] = [];
+  for (const record of records) {
+    if (record.spec.version !== FORMAT_VERSION || !record.metadata.labels?.[TOKEN_OWNER]) continue;
+    const owner = `${record.spec.user} ${record.spec.uid ?? ''}`;
+    if (!owners.has(owner)) owners.set(owner, await ownerIsGone(api, record.spec));
+    if (!hasLapsed(record) && !owners.get(owner)) continue;
+    await api.remove(ApiTokens, record).catch(ignoring(409));
+    purged.push(record.metadata.name);
+  }
+  return { purged, kept: records.length - purged.length };
+}
+
+/** Whom a token stands for, if it is good at this moment. */
+export async function checkToken(api: KubeApi, token: string): Promise<Creator | undefined> {
+  const id = TOKEN.exec(token)?.[1];
+  const record = id === undefined ? undefined : await api.get(ApiTokens, { name: id });
+  if (record?.spec.version !== FORMAT_VERSION) return undefined;
+  const [given, stored] = [Buffer.from(sha256(token)), Buffer.from(record.spec.sha256)];
+  if (given.length !== stored.length || !timingSafeEqual(given, stored)) return undefined;
+
+  const { user, uid, groups = [], extra = {}, cluster, parents = [], expiresAt } = record.spec;
+  const chain = await Promise.all(parents.map((name) => api.get(ApiTokens, { name })));
+  const hasLapsed = lapsedAmong([record, ...chain.flatMap((parent) => parent ?? [])]);
+  if (hasLapsed(record) || (await ownerIsGone(api, record.spec))) return undefined;
+  const facts = { id: record.metadata.name, parents };
+  return { user, uid, groups, extra, cluster, token: facts, expiresAt: Date.parse(expiresAt) };
+}

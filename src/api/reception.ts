@@ -1,0 +1,97 @@
+import type { IncomingMessage } from 'node:http';
+import type { Logger } from 'pino';
+import { messageOf } from '../system/errors.js';
+import { childOf } from '../system/signals.js';
+import { addressOf, clientOf, type Location, pathOf } from './address.js';
+import type { Call, Visit } from './contract.js';
+import { HttpError, httpErrorOf } from './errors.js';
+import type { HubAccess } from './hub-access.js';
+import { type Authenticator, denial } from './identity/authenticator.js';
+import { bearerOf } from './identity/bearer.js';
+
+const LONGEST_AUDITED_PATH = 1000;
+
+export interface Desk extends Location {
+  readonly hub: HubAccess;
+  readonly authenticator: Authenticator;
+  readonly log: Logger;
+  readonly auditLog: Logger;
+  readonly signal: AbortSignal;
+}
+
+/** The door's side of one request: who it is from, when it is over, and its audit line. */
+export class Reception {
+  readonly visit: Visit;
+  readonly #over: AbortController;
+  readonly #address: string | undefined;
+  readonly #details: Record<string, unknown> = {};
+  #audit: 'not due' | 'due' | 'written' = 'not due';
+
+  constructor(
+    private readonly request: IncomingMessage,
+    private readonly desk: Desk,
+  ) {
+    this.#over = childOf(desk.signal);
+    this.#address = request.socket.remoteAddress;
+    this.visit = {
+      ...addressOf(request, desk),
+      log: desk.log,
+      signal: this.#over.signal,
+      note: (details) => void Object.assign(this.#details, details),
+      audit: (status) => this.#write(status),
+    };
+  }
+
+  /** `admits` says whether a token that is scoped to that cluster is in the right place. */
+  async admit(admits: (cluster: string) => boolean, { audited }: { audited: boolean }): Promise<Call> {
+    const { authenticator, hub } = this.desk;
+    const admission = await authenticator.admit(bearerOf(this.request), clientOf(this.#address), this.visit.signal);
+    const { caller } = admission;
+    this.visit.note({ user: caller.user, groups: caller.groups, tokenId: caller.token?.id });
+    if (audited) this.#audit = 'due';
+    if (caller.cluster !== undefined && !admits(caller.cluster)) {
+      throw new HttpError('PermissionDenied', `this token is good only for /k8s/clusters/${caller.cluster}`);
+    }
+    // The end of a request that is over already would never be audited, nor its stream cut.
+    caller.signal.throwIfAborted();
+    return {
+      ...this.visit,
+      caller,
+      signal: caller.signal,
+      hub: hub.as(caller),
+      may: (access) => authenticator.may(caller, access),
+      async authorize(access) {
+        if (!(await authenticator.may(caller, access))) throw denial(caller, access);
+        admission.relyOn(access);
+      },
+    };
+  }
+
+  /** What to tell the client. What they are not told is logged. */
+  explain(thrown: unknown): HttpError {
+    const error = httpErrorOf(thrown);
+    const { log, signal, url } = this.visit;
+    if (error.cause !== undefined && !signal.aborted) {
+      const where = { method: this.request.method, path: pathOf(url) };
+      if (error.code === 'ServerError') log.error({ ...where, err: error.cause }, 'a request failed');
+      else log.warn({ ...where, cause: messageOf(error.cause) }, 'a request could not be served');
+    }
+    this.visit.note({ error: error.code });
+    return error;
+  }
+
+  /** `status` is 0 if the client left before there was an answer. */
+  close(status: number): void {
+    if (this.#audit === 'due') this.#write(status);
+    this.#over.abort();
+  }
+
+  /** The query is left out, since that of an exec is a command line. */
+  #write(status: number): void {
+    if (this.#audit === 'written') return;
+    this.#audit = 'written';
+    const path = pathOf(this.visit.url).slice(0, LONGEST_AUDITED_PATH);
+    const line = { ...this.#details, audit: true, client: this.#address, method: this.request.method, path, status };
+    this.desk.auditLog.info(line, 'audit');
+  }
+}
