@@ -7,7 +7,9 @@ import type { Backplane } from '../../system/ports.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
 import type { Hub } from '../common/hub.js';
 import type { Revisions } from '../common/revisions.js';
+import { examples } from '../common/status.js';
 import { recur, type Singleton } from './kind.js';
+import { dropStrayIdentities } from './stray-identities.js';
 
 const QUEUE_SWEEP_MS = 10_000;
 const LEFTOVER_SWEEP_MS = 10 * 60_000;
@@ -64,6 +66,12 @@ export function leftoverSweeper(context: ActorContext, { hub, revisions, every }
     run: (namespace) => releaseStrays(api, hub, namespace === EVERYWHERE ? undefined : namespace),
   });
   const unused = context.queue({ name: 'drop revisions', run: () => dropRevisions(api, hub, revisions) });
+  const dropIdentities = async (): Promise<Outcome> => {
+    const dropped = await dropStrayIdentities(api, hub, Date.now());
+    if (dropped.length > 0) context.log.info({ objects: examples(dropped) }, 'removed the identities of agents that are gone');
+    return settled;
+  };
+  const identities = context.queue({ name: 'drop agent identities', run: dropIdentities });
   hub.addons.subscribe(({ after }) => {
     if (!after) installs.add(EVERYWHERE);
   }, signal);
@@ -77,6 +85,7 @@ export function leftoverSweeper(context: ActorContext, { hub, revisions, every }
   every(context, LEFTOVER_SWEEP_MS, () => {
     installs.add(EVERYWHERE);
     unused.add(EVERYWHERE);
+    identities.add(EVERYWHERE);
   });
   installs.add(EVERYWHERE);
 }
