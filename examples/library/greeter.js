@@ -1,5 +1,13 @@
 // Keeps a ConfigMap beside each Greeting. Run it with `node greeter.js`; with REDIS_URL set, run as many as you like.
-import { actorPerObject, builtInKind, controllerReference, createServer, customKind, settled, settleStatus } from 'troupe';
+import {
+  actorPerObject,
+  builtInKind,
+  controllerReference,
+  createServer,
+  customKind,
+  settled,
+  settleStatus,
+} from 'troupe';
 import { z } from 'zod';
 
 const Greetings = customKind({

@@ -46,7 +46,8 @@ describe.concurrent('the library', () => {
     await hub.expect(greeting, 'is answered', ({ status }) => status?.said === 'Hello, world');
     await hub.put(o.configMap('default/world', { said: 'Goodbye' }));
     await hub.expect(o.configMap('default/world'), 'is repaired', ({ data }) => data.said === 'Hello, world');
-    expect(await child.stop()).toBe(0);
+    await child.stop('SIGTERM');
+    expect(child.exitCode).toBe(0);
   });
 
   test('hooks run in the stated order, each for the config and then for its modules', async () => {
@@ -97,7 +98,10 @@ describe.concurrent('the library', () => {
   test('a start and a wait for readiness can be cancelled, and a start that runs out of time says why', async () => {
     const stuck = { clients: [() => ({ synced: false, problems: () => ['the ledger is away'] })] };
     const [cancelled, cancel] = [serverOf('cancelled', stuck), new AbortController()];
-    const [starting, waiting] = [cancelled.start(cancel.signal), cancelled.ready(AbortSignal.abort(new Error('bored')))];
+    const [starting, waiting] = [
+      cancelled.start(cancel.signal),
+      cancelled.ready(AbortSignal.abort(new Error('bored'))),
+    ];
     await expect(waiting).rejects.toThrow('bored');
     await until('it waits for its client', () => cancelled.problems().includes('the ledger is away'));
     cancel.abort(new Error('enough'));

@@ -81,6 +81,10 @@ export class Child {
     return this.#running;
   }
 
+  get pid(): number | undefined {
+    return this.#process.pid;
+  }
+
   get exitCode(): number | null {
     return this.#process.exitCode;
   }

@@ -1,0 +1,62 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { clustersIn, placementKeyOf } from '../src/actors/placement/decisions.js';
+import type { KubeApi } from '../src/resources/api.js';
+import { ClusterSetBindings, ManagedClusters } from '../src/resources/ocm/cluster.js';
+import { PlacementDecisions, Placements } from '../src/resources/ocm/placement.js';
+import { median, print, secondsOf, sum } from './figures.js';
+import * as o from './objects.js';
+import { inParallel, Stage, steady, wait, writesTo } from './stage.js';
+import { cpuMeter } from './usage.js';
+
+const CHANGES = 20;
+/** Each Placement selects one zone, so a cluster that changes zone leaves a tenth of them and joins another tenth. */
+const ZONES = 10;
+
+async function measure(stage: Stage, api: KubeApi, counts: { clusters: number; placements: number }): Promise<void> {
+  const [clusters, placements] = [o.names('cluster', counts.clusters), o.names('placement', counts.placements)];
+  const zoneOf = (index: number): object => ({ zone: `zone-${index % ZONES}` });
+  await inParallel(clusters, (name, i) => api.create(ManagedClusters, o.managedCluster(name, zoneOf(i))));
+  const [replica] = await stage.startReplicas(1);
+  const pages = new Map<string, { placement: string | undefined; clusters: ReadonlySet<string> }>();
+  await stage.follow(stage.hub, PlacementDecisions, {}, (decision) => {
+    pages.set(decision.metadata.name, { placement: placementKeyOf(decision), clusters: new Set(clustersIn(decision)) });
+  });
+  const selecting = (cluster: string): string =>
+    [...pages.values()]
+      .flatMap((page) => (page.clusters.has(cluster) ? [page.placement] : []))
+      .sort()
+      .join();
+  const expected = (index: number): string =>
+    placements.flatMap((name, i) => (i % ZONES === index % ZONES ? [`default/${name}`] : [])).join();
+  const writes = (): Promise<number> => writesTo([stage.hub], 'resource="placement');
+
+  await api.create(ClusterSetBindings, o.GLOBAL_BINDING);
+  const scheduleSeconds = await secondsOf(async () => {
+    await inParallel(placements, (name, i) => {
+      const spec = { predicates: [{ requiredClusterSelector: { labelSelector: { matchLabels: zoneOf(i) } } }] };
+      return api.create(Placements, { metadata: o.inDefault(name), spec });
+    });
+    const seats = (placements.length * clusters.length) / ZONES;
+    await wait('all is decided', () => sum([...pages.values()].map((page) => page.clusters.size)) >= seats);
+  });
+  const [writesBefore, cpu] = [await steady(writes), replica && cpuMeter(replica.child)];
+  const waits: number[] = [];
+  for (const [i, name] of clusters.slice(0, CHANGES).entries()) {
+    const cluster = await api.get(ManagedClusters, { name });
+    const seconds = await secondsOf(async () => {
+      if (cluster) await api.patch(ManagedClusters, cluster, { metadata: { labels: zoneOf(i + 1) } });
+      await wait(`${name} has moved`, () => selecting(name) === expected(i + 1));
+    });
+    waits.push(seconds * 1000);
+    await sleep(1000);
+  }
+  print('placements', {
+    ...{ ...counts, scheduleSeconds, changeMedianMs: median(waits), changeWorstMs: Math.max(...waits) },
+    cpuMsPerChange: ((cpu?.() ?? NaN) * 1000) / CHANGES,
+    writesPerChange: ((await writes()) - writesBefore) / CHANGES,
+  });
+}
+
+export function benchPlacements(counts: { clusters: number; placements: number }): Promise<void> {
+  return Stage.with((stage, api) => measure(stage, api, counts));
+}

@@ -1,0 +1,107 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Running } from '../src/cli/dev/lab.js';
+import type { KubeApi } from '../src/resources/api.js';
+import { withVerdicts } from '../src/resources/conditions.js';
+import { ConfigMaps } from '../src/resources/core.js';
+import { metadataOf } from '../src/resources/kind.js';
+import type { Stored } from '../src/resources/meta.js';
+import { Installs } from '../src/resources/ocm/addon.js';
+import { type Figures, print, samples, secondsOf, sum } from './figures.js';
+import * as o from './objects.js';
+import { type FleetPlan, PushedFleet } from './pushed-fleet.js';
+import { inParallel, metricsOf, pageOf, Stage, steady, wait, writesTo } from './stage.js';
+import { cpuMeter, megabytes, peakMegabytes } from './usage.js';
+
+const INSTALLS = 'resource="managedclusteraddons"';
+const CONFIG_MAPS = 'resource="configmaps"';
+const WATCHES = /^apiserver_longrunning_requests.*resource="configmaps",scope="cluster".*verb="WATCH"/;
+
+/** Times as many writes for each cluster as the rollout made, to objects of the same kinds, with nothing else to do. */
+async function floorOf(stage: Stage, fleet: PushedFleet, each: { hub: number; member: number }): Promise<number> {
+  const [hub, members] = [stage.apiOf(stage.hub), fleet.members.map((member) => stage.apiOf(member))];
+  const [installs, maps] = [metadataOf(Installs), metadataOf(ConfigMaps)];
+  const live = new Map<string, Stored>();
+  await inParallel(fleet.clusters, async (namespace, i) => {
+    live.set(namespace, await hub.create(installs, { metadata: { name: 'floor', namespace }, spec: {} }));
+    await fleet.memberOf(i, members).apply(maps, o.configMap(`floor-${namespace}`, {}), undefined);
+  });
+  const write = async (name: string, i: number): Promise<void> => {
+    for (let n = 0, install = live.get(name); install && n < Math.round(each.hub); n++) {
+      const verdict = { type: 'Available', status: 'True', reason: 'Floor', message: String(n) } as const;
+      install = await hub.patchStatus(installs, install, { conditions: withVerdicts([], [verdict], new Date()) });
+    }
+    for (let n = 0; n < Math.round(each.member); n++) {
+      await fleet.memberOf(i, members).apply(maps, o.configMap(`floor-${name}`, { n: String(n) }), undefined);
+    }
+  };
+  return secondsOf(() => inParallel(fleet.clusters, write));
+}
+
+async function upgrade(stage: Stage, fleet: PushedFleet): Promise<Figures> {
+  const counts = (): Promise<[number, number]> =>
+    Promise.all([writesTo([stage.hub], INSTALLS), writesTo(fleet.members, CONFIG_MAPS)]);
+  const before = await counts();
+  const seconds = await secondsOf(() => fleet.rollOut(fleet.addons[0] ?? ''));
+  const after = await counts();
+  const { length } = fleet.clusters;
+  const each = { hub: (after[0] - before[0]) / length, member: (after[1] - before[1]) / length };
+  const floorSeconds = await floorOf(stage, fleet, each);
+  return { seconds, floorSeconds, ratio: seconds / floorSeconds, hubWrites: each.hub, memberWrites: each.member };
+}
+
+/** A cluster counts as served again once a replica watches its add-ons' objects, having read their inventory. */
+async function failOver(fleet: PushedFleet, [victim, ...survivors]: readonly Running[]): Promise<Figures> {
+  const clustersOn = async (replica: Running): Promise<number> =>
+    samples(await metricsOf(replica), /^troupe_actors\{kind="cluster"\}/);
+  const watches = async (): Promise<number> =>
+    samples((await Promise.all(fleet.members.map(pageOf))).join(''), WATCHES);
+  const writes = (): Promise<number> => writesTo(fleet.members, CONFIG_MAPS);
+  if (!victim) return {};
+  const [lost, watched, written] = [await clustersOn(victim), await watches(), await writes()];
+  const seconds = await secondsOf(async () => {
+    await victim.child.stop();
+    // Reading the metrics costs CPU too, so it is done sparingly.
+    const slowly = (check: () => Promise<boolean>) => () => sleep(400).then(check);
+    const held = async (): Promise<number> => sum(await Promise.all(survivors.map(clustersOn)));
+    await wait(
+      'the survivors run every cluster',
+      slowly(async () => (await held()) === fleet.clusters.length),
+    );
+    await wait(
+      'every cluster is watched again',
+      slowly(async () => (await watches()) >= watched),
+    );
+  });
+  return { lost, seconds, memberWrites: (await steady(writes)) - written };
+}
+
+async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, idleMs: number): Promise<void> {
+  const fleet = await PushedFleet.on(stage, api, plan);
+  const replicas = await stage.startReplicas(plan.replicas);
+  const children = replicas.map(({ child }) => child);
+  await sleep(3000);
+  const [empty, cpus] = [children.map(megabytes), children.map(cpuMeter)];
+  const registerSeconds = await secondsOf(() => fleet.register());
+  const installSeconds = await secondsOf(() => inParallel(fleet.addons, (name) => fleet.rollOut(name)));
+  const busiestCpuSeconds = Math.max(...cpus.map((cpu) => cpu()));
+  print('install', { ...plan, registerSeconds, installSeconds, busiestCpuSeconds });
+
+  await sleep(idleMs / 2);
+  const idle = children.map(cpuMeter);
+  await sleep(idleMs);
+  const grown = children.map((child, i) => megabytes(child) - (empty[i] ?? 0));
+  print('idle', {
+    percentOfCore: (sum(idle.map((cpu) => cpu())) * 100_000) / idleMs,
+    emptyMegabytes: Math.max(...empty),
+    busiestMegabytesAboveEmpty: Math.max(...grown),
+    megabytesPerCluster: sum(grown) / plan.clusters,
+    peakMegabytes: Math.max(...children.map(peakMegabytes)),
+    redisMegabytes: peakMegabytes(stage.redis.child),
+  });
+  print('upgrade', await upgrade(stage, fleet));
+  if (plan.replicas > 1) print('failover', await failOver(fleet, replicas));
+}
+
+export function benchPushed(plan: FleetPlan, idleMs: number): Promise<void> {
+  return Stage.with((stage, api) => measure(stage, api, plan, idleMs));
+}

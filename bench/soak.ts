@@ -1,0 +1,45 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import type { KubeApi } from '../src/resources/api.js';
+import { Secrets } from '../src/resources/core.js';
+import { print, samples, sum } from './figures.js';
+import * as o from './objects.js';
+import { type FleetPlan, PushedFleet } from './pushed-fleet.js';
+import { metricsOf, Stage } from './stage.js';
+import { megabytes, openFiles } from './usage.js';
+
+const PERIODS = 6;
+const ROUND_MS = 3000;
+
+/** Rolls out one version after another, and rotates a cluster's credentials in each round. */
+async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, durationMs: number): Promise<void> {
+  const fleet = await PushedFleet.on(stage, api, plan);
+  const replicas = await stage.startReplicas(plan.replicas);
+  const redis = new Redis(stage.redis.url);
+  await fleet.register();
+  for (let period = 1, round = 0; period <= PERIODS; period++) {
+    // The lowest heap of a period is what a collection could not free.
+    let heapMegabytes = Infinity;
+    for (const end = performance.now() + durationMs / PERIODS; performance.now() < end; round++) {
+      const index = round % fleet.clusters.length;
+      const kubeconfig = readFileSync(fleet.memberOf(index, fleet.members).file, 'utf8') + '\n'.repeat(round + 1);
+      const rotated = o.remoteSecret(fleet.clusters[index] ?? '', kubeconfig);
+      await api.apply(Secrets, rotated, undefined);
+      await Promise.all([fleet.rollOut(fleet.addons[round % fleet.addons.length] ?? ''), sleep(ROUND_MS)]);
+      const pages = await Promise.all(replicas.map(metricsOf));
+      heapMegabytes = Math.min(heapMegabytes, samples(pages.join(''), /^nodejs_heap_size_used_bytes/) / 2 ** 20);
+    }
+    print('soak', {
+      ...{ minutes: (period * durationMs) / PERIODS / 60_000, rollouts: round, heapMegabytes },
+      residentMegabytes: sum(replicas.map(({ child }) => megabytes(child))),
+      openFiles: sum(replicas.map(({ child }) => openFiles(child))),
+      redisMegabytes: Number(/^used_memory:(\d+)/m.exec(await redis.info('memory'))?.[1]) / 2 ** 20,
+    });
+  }
+  redis.disconnect();
+}
+
+export function benchSoak(plan: FleetPlan, durationMs: number): Promise<void> {
+  return Stage.with((stage, api) => measure(stage, api, plan, durationMs));
+}

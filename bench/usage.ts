@@ -1,0 +1,27 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import type { Child } from '../src/cli/dev/processes.js';
+
+// What a process uses, as Linux's /proc tells it.
+
+const TICKS_PER_SECOND = 100;
+
+const read = ({ pid }: Child, file: string): string => readFileSync(`/proc/${pid ?? 0}/${file}`, 'utf8');
+
+function kilobytes(child: Child, field: string): number {
+  return Number(new RegExp(`^${field}:\\s+(\\d+)`, 'm').exec(read(child, 'status'))?.[1]);
+}
+
+export function cpuSeconds(child: Child): number {
+  const [user, system] = read(child, 'stat').split(') ')[1]?.split(' ').slice(11, 13) ?? [];
+  return (Number(user) + Number(system)) / TICKS_PER_SECOND;
+}
+
+/** Answers how much CPU the process has used since this call. */
+export function cpuMeter(child: Child): () => number {
+  const before = cpuSeconds(child);
+  return () => cpuSeconds(child) - before;
+}
+
+export const megabytes = (child: Child): number => kilobytes(child, 'VmRSS') / 1024;
+export const peakMegabytes = (child: Child): number => kilobytes(child, 'VmHWM') / 1024;
+export const openFiles = ({ pid }: Child): number => readdirSync(`/proc/${pid ?? 0}/fd`).length;
