@@ -1,7 +1,6 @@
 import type { Logger } from 'pino';
 import { listen } from '../adapters/http/listener.js';
 import { createLogger } from '../adapters/telemetry/logger.js';
-import { startTracing } from '../adapters/telemetry/tracing.js';
 import { createServer, type ServerConfig } from '../index.js';
 import { settleWithin } from '../system/clock.js';
 import { controllersOf } from './controllers.js';
@@ -37,7 +36,6 @@ export async function run(settings: Settings): Promise<void> {
     log.fatal({ err: error }, 'stopping because of an unexpected error');
     process.exit(1);
   });
-  startTracing();
   const server = createServer(configOf(settings, log));
   const listener = await listen(server, { ...settings.listen, cert: settings.tlsCert, key: settings.tlsKey, log });
   const signal = await Promise.race([interrupted, server.start().then(() => interrupted)]);

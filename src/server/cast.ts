@@ -19,6 +19,8 @@ function limited(kind: ActorKind, concurrency: number): ActorKind {
   return {
     kind: kind.kind,
     schema: kind.schema,
+    gauges: kind.gauges,
+    outline: kind.outline?.bind(kind),
     keys: () => kind.keys(),
     isLocal: kind.isLocal?.bind(kind),
     onKeysChanged: kind.onKeysChanged?.bind(kind),

@@ -7,6 +7,7 @@ import { shadowOf } from '../adapters/kubernetes/shadow.js';
 import { memoryBackplane } from '../adapters/memory/backplane.js';
 import { type RedisSettings, redisSettings } from '../adapters/redis/settings.js';
 import type { Metrics } from '../adapters/telemetry/metrics.js';
+import { otlpExporter, Telemetry } from '../adapters/telemetry/tracing.js';
 import type { Connect, Connection } from '../resources/api.js';
 import { settleWithin, systemClock as clock } from '../system/clock.js';
 import type { Backplane } from '../system/ports.js';
@@ -59,7 +60,9 @@ async function openBackplane({ redis, options }: Groundwork): Promise<Backplane>
 export async function openParts(groundwork: Groundwork): Promise<Parts> {
   const { options, profile, redis, metrics, signal } = groundwork;
   const { name, namespace, replicaId: replica, log, observeOnly, enableControllers, leases } = options;
+  const exporter = await otlpExporter(process.env, { service: name, replica, log });
   const backplane = await openBackplane(groundwork);
+  const observer = new Telemetry({ replica, oversight: backplane.oversight, clock, log, metrics, exporter });
   const guarded = (connection: Connection): Connection =>
     observeOnly
       ? shadowOf(connection, (write) => {
@@ -77,7 +80,7 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
       ? new Tenancy({ api: leaseConnection.api, server: name, namespace, controllers: leases, identity, clock, log })
       : undefined;
   const mayWrite = (): boolean => enableControllers && (tenancy?.held ?? true);
-  const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, mayWrite });
+  const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, observer, mayWrite });
   const connectToMember = memberConnector({ allowed: [], passed: [], ...options.members, environment: process.env });
   const caches = new Caches(hubConnection.api.within({ signal }), log);
   const keeping = tenancy?.keep(signal, () => runtime.refresh());
@@ -95,6 +98,7 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
           Promise.resolve(keeping).then(() => tenancy.release()),
         );
       }
+      await observer.close();
       await backplane.close();
       for (const connection of [hubConnection, leaseConnection]) connection.close();
     },

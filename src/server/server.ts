@@ -41,7 +41,7 @@ class Replica implements Server {
     const options = optionsOf(config);
     const profile = hubProfile(options.kubeconfig, process.env);
     const metrics = new Metrics();
-    metrics.countActors(() => this.#running?.parts.runtime);
+    metrics.watch({ runtime: () => this.#running?.parts.runtime, isReady: () => this.problems().length === 0 });
     this.#groundwork = { options, profile, metrics, redis: redisOf(options), signal: this.#stopping.signal };
   }
 

@@ -60,7 +60,7 @@ export class Start {
       await this.#step(() => pause(20, signal));
     }
     for (const kind of kinds) {
-      metrics.expectActors(kind.kind);
+      metrics.expect(kind);
       runtime.host(kind);
     }
     this.obstacle = undefined;

@@ -1,12 +1,15 @@
 import type { Logger } from 'pino';
 import type { ZodType } from 'zod';
 import type { Clock } from './clock.js';
+import type { Ending } from './tracing.js';
 import type { Work, WorkQueue } from './work-queue.js';
 
 /** The mail that one kind of actor accepts. */
 export interface Protocol<M> {
   readonly kind: string;
   readonly schema: ZodType<M>;
+  /** What a trace shows of a message: a few fixed words, names and hashes. */
+  outline?(message: M): Ending;
 }
 
 /** The whole current truth about one topic, never a difference. */
@@ -42,6 +45,14 @@ export interface Behaviour<M> {
   stop?(): void;
 }
 
+/** A metric that is read only when someone asks for it. */
+export interface Gauge {
+  readonly name: string;
+  readonly help: string;
+  readonly labels: readonly string[];
+  read(): Iterable<readonly [labels: Readonly<Record<string, string>>, value: number]>;
+}
+
 export interface ActorKind<M = unknown> extends Protocol<M> {
   /** The actors that should exist. */
   keys(): Iterable<string>;
@@ -49,5 +60,6 @@ export interface ActorKind<M = unknown> extends Protocol<M> {
   isLocal?(key: string): boolean;
   /** Calls back when `keys` may have changed. */
   onKeysChanged?(listener: () => void, signal: AbortSignal): void;
+  readonly gauges?: readonly Gauge[] | undefined;
   start(context: ActorContext): Behaviour<M>;
 }

@@ -10,7 +10,7 @@ import { CRASHES_BEFORE_SET_ASIDE, type Letter, Mailbox } from './mailbox.js';
 import { Outbox } from './outbox.js';
 import type { Meter, SetAside } from './ports.js';
 import { childOf } from './signals.js';
-import { traced, untraced } from './tracing.js';
+import { type Author, codeOf, type Ending, type Observer, Span, untraced, within } from './tracing.js';
 import { WorkQueue } from './work-queue.js';
 
 const RESTART: Backoff = { firstMs: 200, longestMs: 30_000 };
@@ -32,15 +32,27 @@ export interface CellOptions {
   readonly clock: Clock;
   readonly log: Logger;
   readonly meter: Meter;
+  readonly observer: Observer | undefined;
+  /** Why it starts. What it does first belongs to that trace. */
+  readonly cause: Span;
   readonly isEntitled: () => boolean;
   readonly send: (envelope: Envelope) => void;
   readonly setAside: (entry: SetAside) => void;
 }
 
+/** What an actor has yet to deal with. */
+export interface Load {
+  readonly kind: string;
+  readonly unread: number;
+  readonly setAside: number;
+  readonly waiting: number;
+  readonly failing: number;
+}
+
 /** One run of a behaviour, from its start to its stop or crash. */
 interface Life {
   readonly ending: AbortController;
-  readonly queues: Pick<WorkQueue, 'drained' | 'isIdle'>[];
+  readonly queues: Pick<WorkQueue, 'drained' | 'isIdle' | 'waiting' | 'failing'>[];
   behaviour?: Behaviour<unknown>;
 }
 
@@ -56,8 +68,10 @@ export class Cell {
   readonly outbox: Outbox;
   readonly mailbox = new Mailbox();
   readonly #log: Logger;
+  readonly #author: Author | undefined;
   readonly #ref: ActorRef;
   readonly #stopping = childOf();
+  #cause: Span | undefined;
   #life: Life | undefined;
   #ended: Promise<void> = Promise.resolve();
   #wakeIsDue = false;
@@ -66,7 +80,9 @@ export class Cell {
   constructor(private readonly options: CellOptions) {
     this.address = addressOf(options.kind.kind, options.key);
     this.epoch = options.epoch;
-    this.outbox = new Outbox(this.address, options.epoch);
+    this.outbox = new Outbox(this.address, options.epoch, options.observer);
+    this.#author = options.observer && { actor: this.address, kind: options.kind.kind, observer: options.observer };
+    this.#cause = options.cause;
     this.#log = options.log.child({ actor: this.address });
     // nact allows few characters in a name.
     const name = Buffer.from(this.address).toString('base64url');
@@ -85,6 +101,18 @@ export class Cell {
 
   get isIdle(): boolean {
     return !this.#wakeIsDue && (this.#life?.queues.every((queue) => queue.isIdle) ?? true);
+  }
+
+  get load(): Load {
+    const { unread, setAside } = this.mailbox;
+    const total = (count: 'waiting' | 'failing'): number =>
+      this.#life?.queues.reduce((sum, queue) => sum + queue[count], 0) ?? 0;
+    return { kind: this.options.kind.kind, unread, setAside, waiting: total('waiting'), failing: total('failing') };
+  }
+
+  retry(topic: string): void {
+    this.mailbox.retry(topic);
+    this.#wake();
   }
 
   accept(envelope: Envelope): void {
@@ -130,19 +158,35 @@ export class Cell {
       this.#log.warn(fields, 'ignored a message that this release does not know');
       return;
     }
+    const span = this.#spanFor(envelope);
+    let ending: Ending | undefined;
     try {
-      await traced(`${kind.kind} receives`, envelope.trace, fields, () => behaviour?.receive?.(parsed.data));
+      ending = span?.isKept ? kind.outline?.(parsed.data) : undefined;
+      // A handler that is asynchronous against the rules still crashes its actor, and not the process.
+      await Promise.resolve(within(span, () => behaviour?.receive?.(parsed.data)));
       letter.crashes = 0;
     } catch (error) {
+      ending = { ...ending, failure: codeOf(error) };
       if (++letter.crashes === CRASHES_BEFORE_SET_ASIDE) {
         meter.count('set-aside', kind.kind);
-        this.#log.error(fields, 'set aside a message that keeps crashing the actor');
+        within(span, () => this.#log.error(fields, 'set aside a message that keeps crashing the actor'));
         setAside({ envelope, cause: messageOf(error).slice(0, LONGEST_CAUSE), at: new Date().toISOString() });
         // The cause of the crashes is out of the way, so the actor need not wait long.
         this.#crashes.count = 0;
       }
       throw error;
+    } finally {
+      span?.author?.observer.time(kind.kind, 'receive', span.end(ending));
     }
+  }
+
+  /** Mail without a trace only repeats what was said long ago. It is recorded if something comes of it. */
+  #spanFor({ from, trace }: Envelope): Span | undefined {
+    if (!this.#author) return undefined;
+    const cause = Span.carriedIn(trace);
+    const span = Span.begin(cause, { is: 'message', name: `from ${from}` }, this.#author);
+    if (cause) span.keep();
+    return span;
   }
 
   async #recover(error: unknown): Promise<void> {
@@ -161,7 +205,9 @@ export class Cell {
   #beginLife(): Life {
     const life: Life = { ending: childOf(this.#stopping.signal), queues: [] };
     this.#life = life;
-    life.behaviour = this.options.kind.start(this.#contextOf(life));
+    const cause = this.#cause;
+    this.#cause = undefined;
+    life.behaviour = within(cause, () => this.options.kind.start(this.#contextOf(life)));
     return life;
   }
 
@@ -199,7 +245,7 @@ export class Cell {
       },
       queue: (work) => {
         const onFailure = (): void => meter.count('failed-work', kind.kind);
-        const queue = new WorkQueue(work, { clock, log, signal, mayRun: isEntitled, onFailure });
+        const queue = new WorkQueue(work, { clock, log, signal, mayRun: isEntitled, onFailure, author: this.#author });
         queues.push(queue);
         return queue;
       },

@@ -3,11 +3,13 @@ import type { Backlog, Backplane, Census, SessionId } from './ports.js';
 import { concerns, groupSteps, narrowed, summaryOf, type Timeline, type TraceSummary, treeOf } from './steps.js';
 
 /**
- * - `unable`: it may not write, because it does not hold the hub's Leases.
+ * - `idle`: it offers to run no actor, because it is starting, only serves the API, or has stepped aside for lack of the hub.
+ * - `unable`: it has actors and may not write, because it cannot renew the hub's Leases.
  * - `draining`: it was told to give up its actors, and still has some.
+ * - `standing-in`: it is drained, and works all the same because no other replica can.
  * - `lost`: its session has expired, and no replica is left to clear it away.
  */
-export type ReplicaState = 'working' | 'starting' | 'unable' | 'draining' | 'drained' | 'lost';
+export type ReplicaState = 'working' | 'idle' | 'unable' | 'draining' | 'drained' | 'standing-in' | 'lost';
 
 export interface ReplicaView {
   readonly replica: string;
@@ -42,9 +44,9 @@ export const kindOf = (address: Address): string => address.slice(0, address.ind
 
 function stateOf({ expired, drained, able, kinds }: Census['peers'][number], isEmpty: boolean): ReplicaState {
   if (expired) return 'lost';
-  if (drained) return isEmpty ? 'drained' : 'draining';
+  if (kinds.length === 0) return drained ? (isEmpty ? 'drained' : 'draining') : 'idle';
   if (!able) return 'unable';
-  return kinds.length === 0 ? 'starting' : 'working';
+  return drained ? 'standing-in' : 'working';
 }
 
 /** Answers an operator's questions from the backplane alone, so it works while the hub is down. It writes nothing. */

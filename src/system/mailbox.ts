@@ -20,6 +20,16 @@ export class Mailbox {
   readonly #letters = new Map<string, Letter>();
   #unread = new Set<string>();
 
+  get unread(): number {
+    return this.#unread.size;
+  }
+
+  get setAside(): number {
+    let count = 0;
+    for (const { crashes } of this.#letters.values()) if (crashes >= CRASHES_BEFORE_SET_ASIDE) count++;
+    return count;
+  }
+
   put(envelope: Envelope, now: number): 'accepted' | 'repeated' | 'outdated' | 'full' {
     const known = this.#letters.get(envelope.topic);
     if (!known && this.#letters.size >= MAILBOX_LIMIT) return 'full';
@@ -45,6 +55,14 @@ export class Mailbox {
       return this.#letters.get(topic);
     }
     return undefined;
+  }
+
+  /** Gives a message that was set aside one more try. */
+  retry(topic: string): void {
+    const letter = this.#letters.get(topic);
+    if (!letter || letter.crashes < CRASHES_BEFORE_SET_ASIDE) return;
+    letter.crashes = CRASHES_BEFORE_SET_ASIDE - 1;
+    this.#unread.add(topic);
   }
 
   /**

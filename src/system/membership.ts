@@ -27,7 +27,7 @@ export interface MembershipOptions {
   readonly registry: Registry;
   readonly clock: Clock;
   readonly log: Logger;
-  readonly offer: () => Pick<Peer, 'kinds' | 'able'>;
+  readonly offer: () => Omit<Peer, 'session' | 'replica'>;
   /** Called when the session or the roster has changed. */
   readonly onChange: () => void;
 }

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Fact } from './actor.js';
 import type { Address } from './address.js';
 import { type Envelope, ENVELOPE_FORMAT } from './envelope.js';
-import { currentTrace } from './tracing.js';
+import { carriedTrace, isStale, type Observer } from './tracing.js';
 import { compareVersions } from './versions.js';
 
 /** The facts that one actor has stated and not retracted. */
@@ -13,6 +13,7 @@ export class Outbox {
   constructor(
     private readonly from: Address,
     private readonly epoch: number,
+    private readonly observer?: Observer,
   ) {}
 
   /**
@@ -37,7 +38,7 @@ export class Outbox {
       topic,
       ...order,
       hops: 0,
-      trace: currentTrace(),
+      trace: carriedTrace(this.observer),
       message,
     };
     this.#standing.set(to, topics.set(topic, envelope));
@@ -55,6 +56,11 @@ export class Outbox {
   }
 
   *standing(isWanted: (to: Address) => boolean): Iterable<Envelope> {
-    for (const [to, topics] of this.#standing) if (isWanted(to)) yield* topics.values();
+    for (const [to, topics] of this.#standing) {
+      if (!isWanted(to)) continue;
+      for (const [topic, envelope] of topics)
+        if (isStale(envelope.trace)) topics.set(topic, { ...envelope, trace: {} });
+      yield* topics.values();
+    }
   }
 }

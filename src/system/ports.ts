@@ -136,7 +136,8 @@ export interface Backplane {
   close(): Promise<void>;
 }
 
-export type Trouble = 'crash' | 'failed-work' | 'unreadable-mail' | 'set-aside' | 'full-mailbox';
+export const TROUBLES = ['crash', 'failed-work', 'unreadable-mail', 'set-aside', 'full-mailbox'] as const;
+export type Trouble = (typeof TROUBLES)[number];
 
 export interface Meter {
   count(trouble: Trouble, kind: string): void;

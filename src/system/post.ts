@@ -3,6 +3,7 @@ import type { Address } from './address.js';
 import type { Cell } from './cell.js';
 import type { Clock } from './clock.js';
 import { compareEnvelopes, type Envelope, envelopeSchema } from './envelope.js';
+import { type Instruction, instructionSchema } from './instruction.js';
 import type { Lock, Meter, Roster, SessionId, Subscription, Transport } from './ports.js';
 import { childOf } from './signals.js';
 import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
@@ -20,6 +21,7 @@ export interface PostOptions {
   readonly holdsSession: () => boolean;
   /** Settles once the locks being acquired have their cells. Peers may learn of a lock before its holder does. */
   readonly spawned: () => Promise<unknown>;
+  readonly obey: (instruction: Instruction) => void;
 }
 
 /** Mail that waits for one session: an envelope for each recipient and topic. */
@@ -64,6 +66,11 @@ export class Post {
       },
     );
     this.#subscription = transport.listen(session, (batch) => this.#receive(batch));
+  }
+
+  /** How many messages wait to be sent to other replicas. */
+  get unsent(): number {
+    return [...this.#pending.values()].reduce((sum, { size }) => sum + size, 0);
   }
 
   send(envelope: Envelope): void {
@@ -117,12 +124,14 @@ export class Post {
   }
 
   async #receive(batch: readonly unknown[]): Promise<void> {
-    const { spawned, meter, log } = this.options;
+    const { spawned, obey, meter, log } = this.options;
     await spawned();
     let unreadable = 0;
     for (const item of batch) {
       const { data: envelope } = envelopeSchema.safeParse(item);
-      if (!envelope) {
+      const instruction = envelope ? undefined : instructionSchema.safeParse(item).data;
+      if (instruction) obey(instruction);
+      else if (!envelope) {
         meter.count('unreadable-mail', 'post');
         unreadable++;
       } else if (envelope.hops < MOST_HOPS) {

@@ -1,11 +1,13 @@
 import type { Logger } from 'pino';
 import type { ActorKind } from './actor.js';
 import type { Address } from './address.js';
+import type { Load } from './cell.js';
 import type { Clock } from './clock.js';
 import { Membership } from './membership.js';
 import type { Backplane, Meter, Peer, SessionId } from './ports.js';
 import { childOf } from './signals.js';
 import { Supervisor } from './supervisor.js';
+import type { Observer } from './tracing.js';
 
 const SETTLING_MS = 2000;
 const STEP_ASIDE_MS = 5000;
@@ -16,6 +18,7 @@ export interface RuntimeOptions {
   readonly clock: Clock;
   readonly log: Logger;
   readonly meter: Meter;
+  readonly observer?: Observer | undefined;
   /** A further condition for writing, beside holding the lock. */
   readonly mayWrite?: () => boolean;
 }
@@ -25,6 +28,8 @@ export class Runtime {
   readonly #kinds = new Map<string, ActorKind>();
   readonly #membership: Membership;
   readonly #stopping = childOf();
+  readonly #startedAt = new Date().toISOString();
+  #drain: 'no' | 'yes' | 'standing in' = 'no';
   #supervisor: Supervisor | undefined;
   #outdoneSince: number | undefined;
   #wasEverAble = false;
@@ -47,7 +52,7 @@ export class Runtime {
   host<M>(kind: ActorKind<M>): void {
     this.#kinds.set(kind.kind, kind);
     this.#settlesBy = this.options.clock.now() + SETTLING_MS;
-    kind.onKeysChanged?.(() => this.#supervisor?.reconsider(), this.#stopping.signal);
+    kind.onKeysChanged?.(() => this.#supervisor?.onKeysChanged(), this.#stopping.signal);
     this.#membership.refresh();
   }
 
@@ -84,6 +89,18 @@ export class Runtime {
     return this.#supervisor?.unowned() ?? [];
   }
 
+  loads(): Load[] {
+    return this.#supervisor?.loads() ?? [];
+  }
+
+  get unsent(): number {
+    return this.#supervisor?.unsent ?? 0;
+  }
+
+  get isDrained(): boolean {
+    return this.#drain !== 'no';
+  }
+
   async stop(): Promise<void> {
     this.#stopping.abort();
     await this.#supervisor?.stop();
@@ -91,7 +108,7 @@ export class Runtime {
   }
 
   /** A replica that cannot write gives its actors up, but only if another can: an outage for all moves nothing. */
-  #offer(): Pick<Peer, 'kinds' | 'able'> {
+  #offer(): Omit<Peer, 'session' | 'replica'> {
     const { standing } = this.#membership;
     const able = this.options.mayWrite?.() ?? true;
     const anotherIsAble =
@@ -100,7 +117,30 @@ export class Runtime {
     this.#outdoneSince = !able && anotherIsAble ? (this.#outdoneSince ?? now) : undefined;
     const stepsAside = now - (this.#outdoneSince ?? now) > STEP_ASIDE_MS || (!able && !this.#wasEverAble);
     this.#wasEverAble ||= able;
-    return { able, kinds: stepsAside ? [] : [...this.#kinds.keys()] };
+    return { able, kinds: stepsAside ? [] : this.#kindsOnOffer(), drained: this.isDrained, startedAt: this.#startedAt };
+  }
+
+  /** A drained replica goes on with the kinds that nobody else offers, so no drain ever stops the work. */
+  #kindsOnOffer(): string[] {
+    const kinds = [...this.#kinds.keys()];
+    const { standing } = this.#membership;
+    if (this.#drain === 'no') return kinds;
+    // Until the roster is known, offering nothing moves nothing.
+    if (standing.is === 'outside') return [];
+    const others = standing.roster.peers.filter(({ session, drained }) => session !== standing.session && !drained);
+    const abandoned = kinds.filter((kind) => !others.some((peer) => peer.kinds.includes(kind)));
+    if (abandoned.length > 0 && this.#drain === 'yes') {
+      this.options.log.warn({ kinds: abandoned }, 'running actors although drained, because no other replica can');
+    }
+    this.#drain = abandoned.length > 0 ? 'standing in' : 'yes';
+    return abandoned;
+  }
+
+  #setDrained(drained: boolean): void {
+    if (drained === this.isDrained) return;
+    this.#drain = drained ? 'yes' : 'no';
+    this.options.log.info(drained ? 'giving up the actors, as an operator asked' : 'taking actors again');
+    this.#membership.refresh();
   }
 
   #followMembership(): void {
@@ -124,6 +164,7 @@ export class Runtime {
       kinds: this.#kinds,
       holdsSession,
       isEntitled: () => holdsSession() && mayWrite(),
+      onDrain: (drained) => this.#setDrained(drained),
       onLocksChanged: () => this.#membership.refresh(),
     });
   }

@@ -102,13 +102,17 @@ export function treeOf(steps: readonly Step[]): PlacedStep[] {
 
 /** Whether the step is about `subject`: an actor's address, or the name of a cluster, an add-on or another object. */
 export function concerns({ is, name, actor = '', detail = '' }: Step, subject: string): boolean {
+  if (is === 'note') return false;
   if (actor === subject || actor.endsWith(`/${subject}`)) return true;
   const words = `${is === 'request' ? '' : name} ${detail}`.split(/[ :,]+/);
   return words.some((word) => word === subject || word.split('/').includes(subject));
 }
 
-/** The steps about `subject`, with the steps that led to them and the requests that they made. */
-export function narrowed(steps: readonly Step[], subject: string): Step[] {
+/** The steps about `wanted`, with what led to them and their requests. All that follows its own change is about it. */
+export function narrowed(steps: readonly Step[], wanted: string): readonly Step[] {
+  // Other actors know an actor's subject by its key alone.
+  const subject = wanted.slice(wanted.indexOf('/') + 1);
+  if (steps.some((step) => step.is === 'event' && concerns(step, subject))) return steps;
   const known = new Map(steps.map((step) => [step.id, step]));
   const about = new Set(steps.filter((step) => step.is === 'note' || concerns(step, subject)).map(({ id }) => id));
   const kept = new Set<Step>();

@@ -4,18 +4,23 @@ import type { ActorKind } from './actor.js';
 import { type Address, addressOf } from './address.js';
 import { jittered } from './backoff.js';
 import { Casting, type Role, UNCLAIMED_MS } from './casting.js';
-import { Cell } from './cell.js';
+import { Cell, type Load } from './cell.js';
 import type { Clock } from './clock.js';
 import { messageOf } from './errors.js';
+import type { Instruction } from './instruction.js';
 import { RESYNC_MS } from './mailbox.js';
 import type { Backplane, Meter, Roster, SessionId } from './ports.js';
 import { Post } from './post.js';
 import { childOf } from './signals.js';
+import { currentSpan, type Observer, Span } from './tracing.js';
 import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
 
 /** Activations are taken in slices, so that a large fail-over never starves the heartbeat. */
 const LOCKS_PER_PASS = 250;
 const RETRY_MS = 250;
+/** Actors that start within this long of each other, for no change on the hub, share one trace. */
+const WAVE_MS = 30_000;
+const CAUSES_KEPT = 1000;
 
 export interface SupervisorOptions {
   readonly session: SessionId;
@@ -23,10 +28,12 @@ export interface SupervisorOptions {
   readonly clock: Clock;
   readonly log: Logger;
   readonly meter: Meter;
+  readonly observer?: Observer | undefined;
   readonly kinds: ReadonlyMap<string, ActorKind>;
   readonly holdsSession: () => boolean;
   readonly isEntitled: () => boolean;
   readonly onLocksChanged: () => void;
+  readonly onDrain: (drained: boolean) => void;
 }
 
 /** Runs the actors that belong to one session: takes their locks, spawns them, and hands them over. */
@@ -39,6 +46,9 @@ export class Supervisor {
   readonly #post: Post;
   readonly #chores: WorkQueue<'rebalance' | 'resync'>;
   readonly #casting: Casting;
+  /** The changes that may have called for new actors, by the object that each is about. */
+  #causes = new Map<string, Span>();
+  #wave: Span | undefined;
   #view: { roster: Roster; open: boolean } | undefined;
   #spawning: Promise<unknown> = Promise.resolve();
 
@@ -50,9 +60,10 @@ export class Supervisor {
       transport: backplane.transport,
       cells: this.#cells,
       spawned: () => this.#spawning,
+      obey: (instruction) => this.#obey(instruction),
     });
     this.#chores = new WorkQueue(
-      { name: 'supervise', run: (chore) => (chore === 'rebalance' ? this.#rebalance() : this.#resync()) },
+      { name: 'supervise', polls: true, run: (chore) => (chore === 'rebalance' ? this.#rebalance() : this.#resync()) },
       {
         clock,
         log,
@@ -70,6 +81,14 @@ export class Supervisor {
 
   addresses(): Address[] {
     return [...this.#cells.keys()];
+  }
+
+  get unsent(): number {
+    return this.#post.unsent;
+  }
+
+  loads(): Load[] {
+    return [...this.#cells.values()].map((cell) => cell.load);
   }
 
   /** The actors that should exist and whose locks nobody holds. */
@@ -97,6 +116,12 @@ export class Supervisor {
     this.#chores.add('rebalance');
   }
 
+  onKeysChanged(): void {
+    const cause = currentSpan();
+    if (cause?.began && this.#causes.size < CAUSES_KEPT) this.#causes.set(cause.subject, cause);
+    this.reconsider();
+  }
+
   /** Resolves once no actor of this session is writing. Ending the session is left to the caller. */
   async stop(): Promise<void> {
     this.#stopping.abort();
@@ -108,7 +133,24 @@ export class Supervisor {
     nact.stop(this.#root);
   }
 
+  #obey(order: Instruction): void {
+    if (order.instruction === 'drain.v1') {
+      this.options.onDrain(order.drained);
+      return;
+    }
+    const cell = this.#cells.get(order.address);
+    if (!cell || cell.isStopping) return;
+    if (order.instruction === 'retry.v1') cell.retry(order.topic);
+    else if (cell.epoch === order.epoch) {
+      this.options.log.info({ actor: cell.address }, 'restarting the actor, as an operator asked');
+      // The new lock has a new epoch, which makes every sender repeat its facts.
+      this.#handOver(cell);
+    }
+  }
+
   async #rebalance(): Promise<Outcome> {
+    const causes = this.#causes;
+    this.#causes = new Map();
     if (!this.#view?.open) return settled;
     const { roster } = this.#view;
     const mine = this.#rolesHere(roster);
@@ -129,7 +171,7 @@ export class Supervisor {
     }
 
     await this.#release();
-    const spawning = this.#claim(claims);
+    const spawning = this.#claim(claims, causes);
     this.#spawning = spawning.catch(() => undefined);
     await spawning;
     this.options.onLocksChanged();
@@ -162,22 +204,32 @@ export class Supervisor {
     for (const address of epochs.keys()) this.#vacated.delete(address);
   }
 
-  async #claim(claims: ReadonlyMap<Address, Role>): Promise<void> {
+  async #claim(claims: ReadonlyMap<Address, Role>, causes: ReadonlyMap<string, Span>): Promise<void> {
     if (claims.size === 0) return;
     const epochs = await this.options.backplane.registry.acquire(this.session, [...claims.keys()]);
     if (this.#stopping.signal.aborted) return;
     for (const [address, role] of claims) {
       const epoch = epochs.get(address);
-      if (epoch !== undefined) this.#cells.set(address, this.#spawn(role, epoch));
+      if (epoch !== undefined) this.#cells.set(address, this.#spawn(role, epoch, this.#causeOf(role, causes)));
     }
     this.#post.repeat((to) => epochs.has(to));
   }
 
-  #spawn({ kind, key }: Role, epoch: number): Cell {
-    const { clock, log, meter, isEntitled, backplane } = this.options;
+  /** A key need not be the name of the object that calls for it, as a cluster's is not its Secret's. */
+  #causeOf({ key }: Role, causes: ReadonlyMap<string, Span>): Span {
+    const [only] = causes.size === 1 ? causes.values() : [];
+    const cause = causes.get(key) ?? only;
+    if (cause) return cause;
+    if (!this.#wave || Date.now() - this.#wave.at > WAVE_MS) this.#wave = Span.event('actors', 'started');
+    return this.#wave;
+  }
+
+  #spawn({ kind, key }: Role, epoch: number, cause: Span): Cell {
+    const { clock, log, meter, observer, isEntitled, backplane } = this.options;
     log.debug({ actor: addressOf(kind.kind, key), epoch }, 'actor started');
+    observer?.started(kind.kind);
     return new Cell({
-      ...{ kind, key, epoch, clock, log, meter, isEntitled },
+      ...{ kind, key, epoch, clock, log, meter, observer, cause, isEntitled },
       parent: this.#root,
       send: (envelope) => this.#post.send(envelope),
       setAside: (entry) => {

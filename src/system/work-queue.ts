@@ -3,7 +3,7 @@ import { type Backoff, backoffMs } from './backoff.js';
 import type { Cancel, Clock } from './clock.js';
 import { isRoutine, messageOf } from './errors.js';
 import { onAbort } from './signals.js';
-import { currentTrace, type TraceCarrier, traced } from './tracing.js';
+import { type Author, codeOf, currentSpan, Span, within } from './tracing.js';
 
 export type Outcome = { readonly is: 'settled' } | { readonly is: 'revisit'; readonly afterMs: number };
 
@@ -14,6 +14,8 @@ export interface Work<K extends string> {
   readonly name: string;
   /** How many keys may run at once. One unless given. */
   readonly concurrency?: number;
+  /** Its revisits are a routine, such as a probe, and so no part of the change that set it going. */
+  readonly polls?: boolean;
   /** Brings one key up to date. A throw means: try again after a backoff. */
   run(key: K): Promise<Outcome>;
 }
@@ -25,17 +27,31 @@ export interface WorkSurroundings {
   /** While this is false nothing starts. */
   readonly mayRun: () => boolean;
   readonly onFailure: () => void;
+  /** Without one, its runs are neither traced nor timed, and only pass their cause on. */
+  readonly author?: Author | undefined;
 }
 
 const RETRY: Backoff = { firstMs: 100, longestMs: 30_000 };
 const PAUSED_POLL_MS = 200;
+/** A retry or a revisit stays in the trace of its cause if it comes soon, and until the cause is old. */
+const UNFINISHED = { revisitMs: 4 * 60_000, causeMs: 15 * 60_000 };
+const ROUTINE_FAILURES = 8;
+const FAILURES_TRACED = 3;
+
+interface Failures {
+  readonly count: number;
+  /** When the change behind the last one began. */
+  readonly began: number;
+}
 
 /** Runs keys, never one key twice at once. Any number of nudges during a run cause one more run. */
 export class WorkQueue<K extends string = string> {
-  readonly #waiting = new Map<K, TraceCarrier>();
+  readonly #waiting = new Set<K>();
+  /** What each key's next run is for. */
+  readonly #causes = new Map<K, Span>();
   readonly #running = new Map<K, Promise<void>>();
   readonly #timers = new Map<K, Cancel>();
-  readonly #failures = new Map<K, number>();
+  readonly #failures = new Map<K, Failures>();
   #cancelPump: Cancel | undefined;
 
   constructor(
@@ -50,7 +66,8 @@ export class WorkQueue<K extends string = string> {
   }
 
   add(key: K): void {
-    this.#enqueue(key, currentTrace());
+    this.#blame(key, currentSpan());
+    this.#enqueue(key);
   }
 
   /** Replaces any wait that the key had. A run that starts sooner ends the wait. */
@@ -59,7 +76,7 @@ export class WorkQueue<K extends string = string> {
     this.#timers.get(key)?.();
     this.#timers.set(
       key,
-      this.around.clock.after(ms, () => this.#enqueue(key, {})),
+      this.around.clock.after(ms, () => this.#enqueue(key)),
     );
   }
 
@@ -67,14 +84,28 @@ export class WorkQueue<K extends string = string> {
     return this.#waiting.size + this.#running.size === 0;
   }
 
+  get waiting(): number {
+    return this.#waiting.size;
+  }
+
+  /** How many keys have failed more often in a row than a lost race explains. */
+  get failing(): number {
+    return [...this.#failures.values()].filter(({ count }) => count >= ROUTINE_FAILURES).length;
+  }
+
   /** Settles when what is running now has ended. */
   async drained(): Promise<void> {
     await Promise.all(this.#running.values());
   }
 
-  #enqueue(key: K, trace: TraceCarrier): void {
+  /** Of the causes that one run serves, its trace follows the newest change. */
+  #blame(key: K, cause: Span | undefined): void {
+    if (cause && cause.began >= (this.#causes.get(key)?.began ?? 0)) this.#causes.set(key, cause);
+  }
+
+  #enqueue(key: K): void {
     if (this.around.signal.aborted) return;
-    this.#waiting.set(key, trace);
+    this.#waiting.add(key);
     // Starting from a timer folds a burst of nudges into one run, and lets the event loop breathe between runs.
     this.#pumpIn(0);
   }
@@ -88,42 +119,66 @@ export class WorkQueue<K extends string = string> {
   }
 
   #pump(): void {
-    for (const [key, trace] of this.#waiting) {
+    for (const key of this.#waiting) {
       if (this.#running.size >= (this.work.concurrency ?? 1)) return;
       if (this.#running.has(key)) continue;
       this.#waiting.delete(key);
       this.#timers.get(key)?.();
       this.#timers.delete(key);
-      const run = traced(this.work.name, trace, { key }, () => this.#attempt(key));
+      const cause = this.#causes.get(key);
+      this.#causes.delete(key);
+      const span = this.#spanFor(key, cause);
+      const run = within(span ?? cause, () => this.#attempt(key, span));
       this.#running.set(
         key,
-        run.then((outcome) => this.#finish(key, outcome)),
+        run.then((outcome) => this.#finish(key, outcome, cause ?? span)),
       );
     }
   }
 
-  async #attempt(key: K): Promise<Outcome> {
+  #spanFor(key: K, cause: Span | undefined): Span | undefined {
+    const { author } = this.around;
+    if (!author) return undefined;
+    const span = Span.begin(cause, { is: 'work', name: this.work.name, detail: key }, author);
+    const failures = this.#failures.get(key);
+    span.isQuiet = failures !== undefined && failures.count >= FAILURES_TRACED && span.began <= failures.began;
+    return span;
+  }
+
+  async #attempt(key: K, span: Span | undefined): Promise<Outcome> {
+    let failure: string | undefined;
     try {
       const outcome = await this.work.run(key);
+      if (span?.isQuiet) span.keep();
       this.#failures.delete(key);
       return outcome;
     } catch (error) {
       if (this.around.signal.aborted) return settled;
-      const failures = (this.#failures.get(key) ?? 0) + 1;
-      this.#failures.set(key, failures);
+      const failures = (this.#failures.get(key)?.count ?? 0) + 1;
+      this.#failures.set(key, { count: failures, began: span?.began ?? 0 });
       // Losing one race is routine. Losing every time is not.
-      const quiet = isRoutine(error) && failures < 8;
-      if (!quiet) this.around.onFailure();
+      const quiet = isRoutine(error) && failures < ROUTINE_FAILURES;
+      if (!quiet) {
+        failure = codeOf(error);
+        this.around.onFailure();
+      }
       const fields = { work: this.work.name, key, failures, cause: messageOf(error) };
       this.around.log[quiet ? 'debug' : 'warn'](fields, 'work failed and will be retried');
       return revisit(backoffMs(RETRY, failures));
+    } finally {
+      span?.author?.observer.time(span.author.kind, this.work.name, span.end({ failure }));
     }
   }
 
-  #finish(key: K, outcome: Outcome): void {
+  #finish(key: K, outcome: Outcome, cause: Span | undefined): void {
     this.#running.delete(key);
     if (this.around.signal.aborted) return;
-    if (outcome.is === 'revisit') this.addAfter(key, outcome.afterMs);
+    if (outcome.is === 'revisit') {
+      this.addAfter(key, outcome.afterMs);
+      const isUnfinished = !this.work.polls && outcome.afterMs < UNFINISHED.revisitMs;
+      const isOutranked = (this.#causes.get(key)?.began ?? -1) >= (cause?.began ?? 0);
+      if (cause && isUnfinished && !isOutranked && Date.now() - cause.at < UNFINISHED.causeMs) this.#blame(key, cause);
+    }
     if (this.#waiting.size > 0) this.#pumpIn(0);
   }
 }

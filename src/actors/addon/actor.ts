@@ -10,6 +10,7 @@ import type { Cache, Change } from '../common/cache.js';
 import { isSame } from '../common/status.js';
 import type { Trouble } from './addon-status.js';
 import { finalizersFor } from './finalizer.js';
+import type { Reading } from './gauges.js';
 import { Installs } from './installs.js';
 import type { AddonMessage, Decisions } from './messages.js';
 import { Removals } from './removals.js';
@@ -77,6 +78,11 @@ export class AddonActor implements Behaviour<AddonMessage> {
       reviewRemovals: () => this.#chores.add('removals'),
     });
     this.#subscribe();
+  }
+
+  get reading(): Reading | undefined {
+    const { addon } = this.#scene;
+    return addon && isManaged(addon) ? this.#rollouts.reading() : undefined;
   }
 
   receive(message: AddonMessage): void {

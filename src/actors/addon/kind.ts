@@ -1,5 +1,8 @@
 import type { ActorKind } from '../../system/actor.js';
+import { onAbort } from '../../system/signals.js';
+import { clusterGauge } from '../cluster/gauges.js';
 import { AddonActor } from './actor.js';
+import { rolloutGauges } from './gauges.js';
 import { addonMail, type AddonMessage } from './messages.js';
 import type { AddonOptions } from './scene.js';
 
@@ -7,10 +10,17 @@ import type { AddonOptions } from './scene.js';
 export function addonActors(options: AddonOptions): ActorKind<AddonMessage> {
   const { hub } = options;
   hub.watch('addons', 'clusters', 'namespaces', 'placements', 'decisions', 'templates', 'deploymentConfigs');
+  const running = new Map<string, AddonActor>();
   return {
     ...addonMail,
+    gauges: [clusterGauge(hub), ...rolloutGauges(running)],
     keys: () => hub.addons.keys(),
     onKeysChanged: (listener, until) => hub.addons.onArrivalOrDeparture(listener, until),
-    start: (context) => new AddonActor(context, options),
+    start(context) {
+      const actor = new AddonActor(context, options);
+      running.set(context.key, actor);
+      onAbort(context.signal, () => running.delete(context.key));
+      return actor;
+    },
   };
 }

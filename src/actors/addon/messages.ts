@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Protocol } from '../../system/actor.js';
+import type { Ending } from '../../system/tracing.js';
 
 const decisions = z.object({
   is: z.literal('decisions'),
@@ -37,4 +38,18 @@ export type DeliveryState = z.infer<typeof state>;
 export type Report = z.infer<typeof report>;
 export type AddonMessage = z.infer<typeof messageSchema>;
 
-export const addonMail: Protocol<AddonMessage> = { kind: 'addon', schema: messageSchema };
+/** A report's `message` may quote a manifest, so it stays out. The install's conditions have it. */
+function outline(message: AddonMessage): Ending {
+  if (message.is === 'decisions') {
+    const count = message.groups.reduce((sum, { clusters }) => sum + clusters.length, 0);
+    return { detail: `decisions: ${count} selected${message.complete ? '' : ' so far'}` };
+  }
+  const { state } = message;
+  if (state.is === 'refused') return { detail: 'report: refused', failure: state.reason };
+  if (state.is !== 'applied') return { detail: `report: ${state.is}` };
+  return state.health === 'failed'
+    ? { detail: 'report: applied', failure: 'Unhealthy' }
+    : { detail: `report: applied, ${state.health}` };
+}
+
+export const addonMail: Protocol<AddonMessage> = { kind: 'addon', schema: messageSchema, outline };

@@ -23,6 +23,7 @@ import {
   unplannedStatusOf,
 } from './addon-status.js';
 import { specHashOf } from './configs.js';
+import { type Reading, readingOf } from './gauges.js';
 import { hashesIn } from './history.js';
 import { type Plan, planRollouts, recordsOf, type Turn } from './plan.js';
 import { isDependable } from './progress.js';
@@ -44,6 +45,8 @@ const isSameTurn = (before: Turn | undefined, turn: Turn): boolean =>
 
 /** Gathers the planner's input, stores what a plan needs before it is followed, and reports on the add-on. */
 export class Rollouts {
+  /** What was last reported. It is worked out only if metrics ask, and then only once. */
+  reading: () => Reading | undefined = () => undefined;
   #current: { readonly plan: Plan; readonly selection: Selection; readonly generation: number | undefined } | undefined;
   /** The turns last given. They outlast `suspend`, because a write that one of them began may still be under way. */
   #lastTurns: ReadonlyMap<string, Turn> = new Map();
@@ -116,6 +119,8 @@ export class Rollouts {
   async report(addon: Addon, trouble: Trouble | undefined): Promise<void> {
     const { api, hub } = this.scene;
     const overview = this.#overviewOf(addon, trouble);
+    let reading: Reading | undefined;
+    this.reading = () => (reading ??= readingOf(addon, overview, trouble));
     const status = overview
       ? addonStatusOf(addon, overview, hub.dialect, new Date())
       : unplannedStatusOf(addon, trouble, hub.dialect, new Date());

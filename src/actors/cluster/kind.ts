@@ -3,6 +3,7 @@ import type { Stored } from '../../resources/meta.js';
 import type { ActorKind } from '../../system/actor.js';
 import { Nudgeable } from '../common/nudgeable.js';
 import { ClusterActor, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
+import { clusterGauge } from './gauges.js';
 import { clusterMail, type Order } from './messages.js';
 
 /** A ClusterActor for each cluster that a Secret names, until its ManagedCluster is gone. */
@@ -16,6 +17,7 @@ export function clusterActors(options: ClusterOptions): ActorKind<Order> {
 
   return {
     ...clusterMail,
+    gauges: [clusterGauge(options.hub)],
     keys: () => [
       ...sources.clusterNames(),
       ...clusters

@@ -58,6 +58,7 @@ export class Link {
     this.#probes = options.context.queue({
       name: 'probe',
       concurrency: 3,
+      polls: true,
       run: (role) => (role === 'replaced' ? Promise.resolve(this.#retire()) : this.#check(role)),
     });
   }

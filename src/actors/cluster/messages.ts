@@ -27,4 +27,11 @@ const orderSchema = z.discriminatedUnion('is', [
 export type Order = z.infer<typeof orderSchema>;
 export type DeliverOrder = z.infer<typeof deliver>;
 
-export const clusterMail: Protocol<Order> = { kind: 'cluster', schema: orderSchema };
+export const clusterMail: Protocol<Order> = {
+  kind: 'cluster',
+  schema: orderSchema,
+  outline(order) {
+    const what = order.is === 'deliver' ? ` at ${order.template.slice(0, 8)}${order.paused ? ', paused' : ''}` : '';
+    return { detail: `${order.is} ${order.addon}${what}` };
+  },
+};

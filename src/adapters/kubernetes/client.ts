@@ -17,6 +17,7 @@ import { untraced } from '../../system/tracing.js';
 import { collectionPath, groupPath, objectPath } from './paths.js';
 import { acceptFor, eachListed, trust } from './reading.js';
 import type { Call, Requester } from './requester.js';
+import { Trail } from './trail.js';
 import { Watch } from './watch.js';
 
 const MANAGED = `?fieldManager=${FIELD_MANAGER}`;
@@ -34,6 +35,8 @@ const resourceListSchema = z.object({
   ),
 });
 
+type ObjectCall = Call & { readonly path: string };
+
 function typed(kind: KindName, draft: Draft): Draft {
   return { ...draft, apiVersion: apiVersionOf(kind), kind: kind.kind };
 }
@@ -44,14 +47,15 @@ export class Client implements KubeApi {
     private readonly requester: Requester,
     private readonly scope: Scope,
     private readonly discovered = new Map<string, KindName>(),
+    private readonly trail = new Trail(),
   ) {}
 
   within(scope: Scope): KubeApi {
-    return new Client(this.requester, { ...this.scope, ...scope }, this.discovered);
+    return new Client(this.requester, { ...this.scope, ...scope }, this.discovered, this.trail);
   }
 
   get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
-    return this.#object(kind, { method: 'GET', path: objectPath(kind, ref) }).catch(ignoring(404));
+    return this.#object(kind, ref, { method: 'GET', path: objectPath(kind, ref) }).catch(ignoring(404));
   }
 
   async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
@@ -63,17 +67,19 @@ export class Client implements KubeApi {
   }
 
   watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
-    void untraced(() => new Watch({ requester: this.requester, scope: this.scope, kind, query }, listener).run());
+    const { requester, scope, trail } = this;
+    const emit = trail.follow({ kind, cluster: undefined }, listener);
+    void untraced(() => new Watch({ requester, scope, kind, query }, emit).run());
   }
 
   create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T> {
     const path = collectionPath(kind, draft.metadata.namespace) + MANAGED;
-    return this.#object(kind, { method: 'POST', path, body: typed(kind, draft) });
+    return this.#object(kind, draft.metadata, { method: 'POST', path, body: typed(kind, draft) });
   }
 
   patch<T extends Stored>(kind: Kind<T>, { metadata }: Stored, changes: Changes): Promise<T> {
     const body = { ...changes, metadata: { ...changes.metadata, resourceVersion: metadata.resourceVersion } };
-    return this.#object(kind, {
+    return this.#object(kind, metadata, {
       method: 'PATCH',
       path: objectPath(kind, metadata) + MANAGED,
       contentType: MERGE_PATCH,
@@ -84,19 +90,19 @@ export class Client implements KubeApi {
   patchStatus<T extends Stored>(kind: Kind<T>, { metadata }: Stored, status: object | null): Promise<T> {
     const path = `${objectPath(kind, metadata)}/status${MANAGED}`;
     const body = { metadata: { resourceVersion: metadata.resourceVersion }, status };
-    return this.#object(kind, { method: 'PATCH', path, contentType: MERGE_PATCH, body });
+    return this.#object(kind, metadata, { method: 'PATCH', path, contentType: MERGE_PATCH, body });
   }
 
   async putSubresource(kind: KindName, object: Stored, subresource: string): Promise<void> {
     const path = `${objectPath(kind, object.metadata)}/${subresource}${MANAGED}`;
     const body = { ...object, apiVersion: apiVersionOf(kind), kind: kind.kind };
-    await this.requester.json({ method: 'PUT', path, body }, this.scope);
+    await this.#send(kind, object.metadata, { method: 'PUT', path, body });
   }
 
   async requestToken(account: Ref, seconds: number): Promise<IssuedToken> {
     const path = `${objectPath(ServiceAccounts, account)}/token`;
     const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest', spec: { expirationSeconds: seconds } };
-    const { data } = tokenSchema.safeParse(await this.requester.json({ method: 'POST', path, body }, this.scope));
+    const { data } = tokenSchema.safeParse(await this.#send(ServiceAccounts, account, { method: 'POST', path, body }));
     if (!data) throw new Error('the reply holds no token');
     return { token: data.status.token, expiresAt: Date.parse(data.status.expirationTimestamp) };
   }
@@ -106,15 +112,17 @@ export class Client implements KubeApi {
     // The uid keeps a late apply from bringing back an object that has been deleted since.
     const metadata = { ...draft.metadata, resourceVersion: live?.metadata.resourceVersion, uid: live?.metadata.uid };
     const body = typed(kind, { ...draft, metadata });
-    return this.#object(kind, { method: 'PATCH', path, contentType: APPLY_PATCH, body });
+    return this.#object(kind, draft.metadata, { method: 'PATCH', path, contentType: APPLY_PATCH, body });
   }
 
   async rehearse(kind: KindName, draft: Draft): Promise<void> {
     const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true&dryRun=All`;
-    await this.requester.json(
-      { method: 'PATCH', path, contentType: APPLY_PATCH, body: typed(kind, draft) },
-      this.scope,
-    );
+    await this.#send(kind, draft.metadata, {
+      method: 'PATCH',
+      path,
+      contentType: APPLY_PATCH,
+      body: typed(kind, draft),
+    });
   }
 
   review(kind: KindName, spec?: object): Promise<unknown> {
@@ -131,9 +139,7 @@ export class Client implements KubeApi {
       propagationPolicy: 'Background',
       preconditions: { uid, resourceVersion },
     };
-    await this.requester
-      .json({ method: 'DELETE', path: objectPath(kind, metadata), body }, this.scope)
-      .catch(ignoring(404));
+    await this.#send(kind, metadata, { method: 'DELETE', path: objectPath(kind, metadata), body }).catch(ignoring(404));
   }
 
   async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
@@ -167,7 +173,13 @@ export class Client implements KubeApi {
       .map(({ name, kind, namespaced }) => ({ ...served, kind, namespaced, plural: name }));
   }
 
-  async #object<T extends Stored>(kind: Kind<T>, call: Call): Promise<T> {
-    return trust(kind, await this.requester.json({ ...call, accept: acceptFor(kind, 'object') }, this.scope));
+  async #object<T extends Stored>(kind: Kind<T>, ref: Ref, call: ObjectCall): Promise<T> {
+    return trust(kind, await this.#send(kind, ref, { ...call, accept: acceptFor(kind, 'object') }));
+  }
+
+  #send(kind: KindName, ref: Ref, call: ObjectCall): Promise<unknown> {
+    const { method, path } = call;
+    const send = (): Promise<unknown> => this.requester.json(call, this.scope);
+    return method === 'GET' ? send() : this.trail.write({ kind, ref, method, path, cluster: undefined }, send);
   }
 }

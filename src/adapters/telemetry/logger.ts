@@ -1,5 +1,5 @@
-import { trace } from '@opentelemetry/api';
 import { type Logger, pino } from 'pino';
+import { currentSpan } from '../../system/tracing.js';
 
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const;
 
@@ -10,6 +10,6 @@ export function createLogger(level: (typeof LOG_LEVELS)[number], replica: string
     base: { replica },
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (label) => ({ level: label }) },
-    mixin: () => ({ traceId: trace.getActiveSpan()?.spanContext().traceId }),
+    mixin: () => ({ traceId: currentSpan()?.traceId }),
   });
 }

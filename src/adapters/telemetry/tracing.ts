@@ -1,11 +1,64 @@
-import { context, propagation, trace } from '@opentelemetry/api';
-import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
-import { W3CTraceContextPropagator } from '@opentelemetry/core';
-import { BasicTracerProvider } from '@opentelemetry/sdk-trace-base';
+import type { Logger } from 'pino';
+import { settleWithin } from '../../system/clock.js';
+import { Journal, type JournalOptions } from '../../system/journal.js';
+import type { Step } from '../../system/steps.js';
+import type { Observer } from '../../system/tracing.js';
+import type { Metrics } from './metrics.js';
 
-/** Gives spans their ids and carries them across `await`, mail and requests. Nothing is exported. */
-export function startTracing(): void {
-  context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
-  propagation.setGlobalPropagator(new W3CTraceContextPropagator());
-  trace.setGlobalTracerProvider(new BasicTracerProvider());
+const CLOSE_WITHIN_MS = 1000;
+
+export interface Exporter {
+  add(step: Step): void;
+  close(): Promise<void>;
+}
+
+export interface Source {
+  readonly service: string;
+  readonly replica: string;
+  readonly log: Logger;
+}
+
+/** Loads OpenTelemetry only if its standard variables ask for an export. */
+export async function otlpExporter(environment: NodeJS.ProcessEnv, source: Source): Promise<Exporter | undefined> {
+  const setting = (name: string): string | undefined => environment[`OTEL_${name}`]?.trim() || undefined;
+  const endpoint = setting('EXPORTER_OTLP_TRACES_ENDPOINT') ?? setting('EXPORTER_OTLP_ENDPOINT');
+  const named = (setting('TRACES_EXPORTER') ?? (endpoint ? 'otlp' : 'none')).toLowerCase().split(/\s*,\s*/);
+  if (setting('SDK_DISABLED')?.toLowerCase() === 'true' || named.includes('none')) return undefined;
+  // These variables are often set for a whole cluster, and for programs that have more exporters.
+  const unknown = named.filter((name) => name !== 'otlp');
+  if (unknown.length > 0) source.log.warn({ unknown }, 'OTEL_TRACES_EXPORTER: only otlp and none are supported');
+  return named.includes('otlp') ? (await import('./otlp.js')).openOtlp(setting, source) : undefined;
+}
+
+export interface TelemetryOptions extends JournalOptions {
+  readonly replica: string;
+  readonly metrics: Metrics;
+  readonly exporter: Exporter | undefined;
+}
+
+/** Passes what the actors do to the backplane, the collector and the metrics. */
+export class Telemetry implements Observer {
+  readonly #journal: Journal;
+
+  constructor(private readonly options: TelemetryOptions) {
+    this.#journal = new Journal(options);
+  }
+
+  record(unsigned: Omit<Step, 'replica'>): void {
+    const step = { ...unsigned, replica: this.options.replica };
+    this.#journal.add(step);
+    this.options.exporter?.add(step);
+  }
+
+  time(kind: string, work: string, ms: number): void {
+    this.options.metrics.time(kind, work, ms);
+  }
+
+  started(kind: string): void {
+    this.options.metrics.countStart(kind);
+  }
+
+  close(): Promise<void> {
+    return settleWithin(CLOSE_WITHIN_MS, Promise.allSettled([this.#journal.flush(), this.options.exporter?.close()]));
+  }
 }

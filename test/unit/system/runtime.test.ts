@@ -1,11 +1,8 @@
-import { trace } from '@opentelemetry/api';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { memoryBackplane } from '../../../src/adapters/memory/backplane.js';
 import { Metrics } from '../../../src/adapters/telemetry/metrics.js';
-import { startTracing } from '../../../src/adapters/telemetry/tracing.js';
 import { pause } from '../../../src/system/clock.js';
 import { Runtime } from '../../../src/system/runtime.js';
-import { traced } from '../../../src/system/tracing.js';
 import { settled } from '../../../src/system/work-queue.js';
 import { envelope, isEntitled, probeKind, recordingLog } from '../../support/actors.js';
 import { ProcessClock, VirtualClock } from '../../support/virtual-time.js';
@@ -114,7 +111,8 @@ describe('ownership', () => {
     const { clock, backplane, start } = setUp();
     const { runtime } = start([probeKind('probe', names(2))]);
     const metrics = new Metrics();
-    metrics.countUnownedActors(['probe'], () => runtime.unowned());
+    metrics.expect({ kind: 'probe' });
+    metrics.watch({ runtime: () => runtime, isReady: () => true });
     const gauge = () => metrics.registry.getSingleMetricAsString('troupe_unowned_actors');
     await clock.advance(100);
     backplane.registry.reset();
@@ -290,19 +288,5 @@ describe('mail', () => {
     await clock.advance(100);
     expect(probe.lives.map(({ received }) => received)).toEqual([['hello']]);
     expect(troubles).toEqual(Array(3).fill('unreadable-mail'));
-  });
-
-  test('work that a message causes on another replica continues the trace of its sender', async () => {
-    startTracing();
-    const { clock, correspond } = setUp();
-    const traceId = () => trace.getActiveSpan().spanContext().traceId;
-    let queue, seen;
-    const run = async () => ((seen = traceId()), settled);
-    const start = (actor) => (queue = actor.queue({ name: 'work', run }));
-    const { tell } = await correspond(probeKind('probe', ['a'], { start, receive: () => queue.add('x') }));
-    const sent = await traced('cause', {}, {}, () => (tell('topic', 'hello'), traceId()));
-    await clock.advance(100);
-    expect(sent).toMatch(/^(?!0+$)[0-9a-f]{32}$/);
-    expect(seen).toBe(sent);
   });
 });

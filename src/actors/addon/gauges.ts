@@ -1,0 +1,49 @@
+import { HELD_REMOVAL } from '../../resources/marks.js';
+import { annotationOf, isDeleting } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import type { Gauge } from '../../system/actor.js';
+import { type Overview, type Trouble, whyNotReady } from './addon-status.js';
+import type { Standing } from './rollout.js';
+
+/** What an add-on's status last said. Foreign CRDs have no room for most of it, so it is not read back from the hub. */
+export interface Reading {
+  /** The reason of its Ready condition. */
+  readonly state: string;
+  readonly clusters: ReadonlyMap<Standing, number>;
+}
+
+export function readingOf(addon: Addon, overview: Overview | undefined, trouble: Trouble | undefined): Reading {
+  const clusters = new Map<Standing, number>();
+  for (const { step } of overview?.plan.rollouts ?? []) {
+    for (const standing of step.standings.values()) clusters.set(standing, (clusters.get(standing) ?? 0) + 1);
+  }
+  if (overview) return { state: whyNotReady(addon, overview)?.reason ?? 'Completed', clusters };
+  if (annotationOf(addon, HELD_REMOVAL)) return { state: 'RemovalHeld', clusters };
+  return { state: trouble?.reason ?? (isDeleting(addon) ? 'Deleting' : 'Progressing'), clusters };
+}
+
+/** Each add-on is reported by the replica that runs it. No label names a cluster. */
+export function rolloutGauges(running: ReadonlyMap<string, { readonly reading: Reading | undefined }>): Gauge[] {
+  // If there are more add-ons than a gauge may have series, those that are done are the ones left out.
+  const readings = (): (Reading & { readonly addon: string })[] =>
+    [...running]
+      .flatMap(([addon, { reading }]) => (reading ? [{ addon, ...reading }] : []))
+      .sort((a, b) => Number(a.state === 'Completed') - Number(b.state === 'Completed'));
+  return [
+    {
+      name: 'troupe_rollout_state',
+      help: '1 for the state that each add-on is in: the reason of its Ready condition.',
+      labels: ['addon', 'state'],
+      read: () => readings().map(({ addon, state }) => [{ addon, state }, 1]),
+    },
+    {
+      name: 'troupe_rollout_clusters',
+      help: "Each add-on's clusters, by how far they have come.",
+      labels: ['addon', 'state'],
+      read: () =>
+        readings().flatMap(({ addon, clusters }) =>
+          [...clusters].map(([state, count]) => [{ addon, state }, count] as const),
+        ),
+    },
+  ];
+}

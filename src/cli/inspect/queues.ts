@@ -1,0 +1,89 @@
+import type { QueueView } from '../../system/inspector.js';
+import type { Backplane, SetAside } from '../../system/ports.js';
+import { EXIT, type ExitCode } from '../exit.js';
+import { age, type Column, counted, remark, show, table } from '../output.js';
+import { noReplicas, withBackplane } from './backplane.js';
+import type { ListFlags } from './commands.js';
+
+/** A replica reads its mail within milliseconds, so anything older is stuck. */
+const STUCK_MS = 5000;
+
+interface SetAsideView extends Pick<SetAside, 'cause' | 'at'> {
+  readonly actor: string;
+  readonly from: string;
+  readonly topic: string;
+}
+
+const viewOf = ({ envelope: { to, from, topic }, cause, at }: SetAside): SetAsideView => ({
+  actor: to,
+  from,
+  topic,
+  cause,
+  at,
+});
+
+const QUEUE_COLUMNS: readonly Column<QueueView>[] = [
+  { title: 'REPLICA', cell: ({ replica }) => replica },
+  { title: 'DEPTH', cell: ({ depth }) => depth },
+  {
+    title: 'OLDEST',
+    cell: ({ oldestMs: ms }) => (ms === undefined ? ms : { text: age(ms), tone: ms > STUCK_MS ? 'bad' : undefined }),
+  },
+  { title: 'SESSION', cell: ({ session }) => session, wide: true },
+];
+
+const SET_ASIDE_COLUMNS: readonly Column<SetAsideView>[] = [
+  { title: 'SET ASIDE BY', cell: ({ actor }) => actor },
+  { title: 'FROM', cell: ({ from }) => from },
+  { title: 'TOPIC', cell: ({ topic }) => topic, wide: true },
+  { title: 'AGE', cell: ({ at }) => age(Date.now() - Date.parse(at)) },
+  { title: 'CAUSE', cell: ({ cause }) => cause },
+];
+
+/** The actor tries the newest message that it has on the topic. The copy in Redis may be outdated, and is never sent. */
+async function retry({ oversight, transport }: Backplane, address: string | undefined): Promise<SetAside[]> {
+  const [{ peers, locks }, all] = await Promise.all([oversight.census(), transport.readSetAside()]);
+  const entries = all.filter(({ envelope }) => (address ?? envelope.to) === envelope.to);
+  if (address !== undefined && entries.length === 0) throw new Error(`${address} has set no message aside`);
+  const orders = peers.map((peer) => ({
+    peer,
+    held: entries.filter(({ envelope }) => locks.get(envelope.to)?.session === peer.session),
+  }));
+  const deaf = orders.find(({ peer, held }) => held.length > 0 && peer.drained === undefined);
+  if (deaf) throw new Error(`${deaf.peer.replica} runs a release that cannot retry; restarting that replica does it`);
+  for (const { peer, held } of orders.filter((order) => order.held.length > 0)) {
+    await oversight.instruct(
+      peer.session,
+      held.map(({ envelope: { to, topic } }) => ({ instruction: 'retry.v1', address: to, topic })),
+    );
+  }
+  const idOf = ({ envelope, at }: SetAside): string => `${envelope.to} ${envelope.topic} ${at}`;
+  const retried = new Set(entries.map(idOf));
+  await transport.dropSetAside((entry) => retried.has(idOf(entry)));
+  return entries;
+}
+
+export async function queues(
+  flags: ListFlags,
+  verb: string | undefined,
+  address: string | undefined,
+): Promise<ExitCode> {
+  if (verb !== undefined && verb !== 'retry')
+    throw new Error(`unknown argument "${verb}": try troupe queues retry [ADDRESS]`);
+  return withBackplane(flags, async (backplane, inspector) => {
+    if (verb) {
+      const retried = (await retry(backplane, address)).map(viewOf);
+      const done = `Retrying ${counted(retried.length, 'message')}. Any that fails again returns to troupe queues.`;
+      await show(flags.output, { retried }, () => [retried.length > 0 ? done : 'No message is set aside.']);
+      return EXIT.ok;
+    }
+    const [views, setAside] = [await inspector.queues(), (await backplane.transport.readSetAside()).map(viewOf)];
+    if (views.length === 0) remark(noReplicas(flags));
+    await show(flags.output, { queues: views, setAside }, () => [
+      ...table(views, QUEUE_COLUMNS, flags.output),
+      '',
+      ...(setAside.length > 0 ? table(setAside, SET_ASIDE_COLUMNS, flags.output) : ['No message is set aside.']),
+    ]);
+    return setAside.length > 0 || views.length === 0 ? EXIT.no : EXIT.ok;
+  });
+}
