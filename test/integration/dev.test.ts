@@ -23,6 +23,10 @@ test('the tour delivers the example, stays up, and leaves nothing behind when in
     /Hello from east[^]*Hello from west[^]*On staging, which is not selected[^]*export KUBECONFIG=/,
   );
 
+  const [, replica, token] = /(http:\S+)\/console\/#token=(\S+)/.exec(output);
+  const viewer = await fetch(`${replica}/console/api/viewer`, { headers: { authorization: `Bearer ${token}` } });
+  expect(await viewer.json()).toMatchObject({ user: 'admin', isAdministrator: true });
+
   // Every server and replica has a file of the fleet on its command line.
   const processes = () =>
     spawnSync('ps', ['-Aww', '-o', 'args'], { encoding: 'utf8' })

@@ -1,8 +1,11 @@
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { createToken } from '../../api/identity/tokens.js';
+import { whoAmI } from '../../resources/identity.js';
 import { messageOf } from '../../system/errors.js';
 import { interruption } from '../interruption.js';
 import { Lab } from './lab.js';
+import { until } from './processes.js';
 import { locatePrograms } from './programs.js';
 import { type Fleet, startFleet, tour } from './tour.js';
 
@@ -10,9 +13,21 @@ const CLI = fileURLToPath(new URL('../main.js', import.meta.url));
 
 const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
-function invitation(lab: Lab, { hub }: Fleet): string {
+/** The token is in the fragment, which a browser never sends. */
+async function signInLink({ hub, replicas: [replica] }: Fleet): Promise<string> {
+  const { token } = await until('the hub takes API tokens', async () =>
+    createToken(hub.api, await whoAmI(hub.api), { description: 'the link that troupe dev printed' }),
+  );
+  return `${replica?.url ?? ''}/console/#token=${token}`;
+}
+
+function invitation(lab: Lab, { hub }: Fleet, link: string): string {
   return `
-The fleet is up. In another terminal:
+The fleet is up. This link signs you in to its console:
+
+  ${link}
+
+In another terminal:
 
   export KUBECONFIG=${quoted(hub.file)}
   alias kubectl=${quoted(lab.programs.kubectl)}    # if you have none
@@ -35,7 +50,7 @@ export async function dev({ exit }: { readonly exit: boolean }): Promise<void> {
     const fleet = await startFleet(lab, say);
     await tour(fleet, say);
     if (exit) return 'finished';
-    console.log(invitation(lab, fleet));
+    console.log(invitation(lab, fleet, await signInLink(fleet)));
     await interrupted;
     return 'finished';
   };

@@ -1,0 +1,73 @@
+import { historyOf, lastGoodIn } from '../../actors/addon/history.js';
+import { readAddon, servedKind } from '../../operations/addon-controls.js';
+import { readHeldRemoval } from '../../operations/held-removal.js';
+import type { Access } from '../../resources/identity.js';
+import { isDnsLabel } from '../../resources/marks.js';
+import { Addons, type Install, Installs } from '../../resources/ocm/addon.js';
+import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { pinned } from '../../resources/ocm/references.js';
+import { messageOf } from '../../system/errors.js';
+import type { Inspector } from '../../system/inspector.js';
+import type { Call } from '../contract.js';
+import { HttpError } from '../errors.js';
+import { versionOf } from './standing.js';
+import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
+
+export const LIST_ACTORS: Access = { verb: 'list', group: 'troupe.dev', resource: 'actors' };
+
+/** For `.catch`. An outage of Redis is something that the viewer should hear of by name. */
+export function backplaneIsAway(cause: unknown): never {
+  throw new HttpError('Unavailable', `Redis cannot be read: ${messageOf(cause)}`, { cause });
+}
+
+/** A nicety, which must not keep the rest from someone who needs it during an outage. */
+async function runnersOf(call: Call, inspector: Inspector, actors: readonly string[]): Promise<Detail['runners']> {
+  const running = (await call.may(LIST_ACTORS)) ? await inspector.actors().catch(() => []) : [];
+  return Object.fromEntries(running.filter(({ id }) => actors.includes(id)).map(({ id, replica }) => [id, replica]));
+}
+
+function appliedTo({ status }: Install): string {
+  const references = status?.configReferences ?? [];
+  return versionOf(references.flatMap((each) => (each.lastAppliedConfig ? pinned(each, each.lastAppliedConfig) : [])));
+}
+
+export async function detailOf(call: Call, inspector: Inspector, cluster = '', addon?: string): Promise<Detail> {
+  if (![cluster, ...(addon ?? cluster).split('.')].every(isDnsLabel)) {
+    throw new HttpError('NotFound', 'no cluster or add-on can have this name');
+  }
+  const runners = await runnersOf(call, inspector, [`cluster/${cluster}`, `addon/${addon ?? ''}`]);
+  if (addon === undefined) {
+    const record = await call.hub.get(ManagedClusters, { name: cluster });
+    return { conditions: record?.status?.conditions ?? [], applied: '', runners };
+  }
+  const install = await call.hub.get(await servedKind(call.hub, Installs), { namespace: cluster, name: addon });
+  return { conditions: install?.status?.conditions ?? [], applied: install ? appliedTo(install) : '', runners };
+}
+
+export async function rolloutOf(call: Call, inspector: Inspector, name = ''): Promise<RolloutDetail> {
+  const history = historyOf(await readAddon(call.hub, name));
+  return {
+    maySteer: await call.may({ verb: 'patch', group: Addons.group, resource: Addons.plural, name }),
+    revisions: history.map(({ courses, ...entry }) => ({
+      ...entry,
+      versions: courses.map(({ configs }) => versionOf(configs)),
+    })),
+    lastGood: lastGoodIn(history)?.revision,
+    runners: await runnersOf(call, inspector, [`addon/${name}`]),
+  };
+}
+
+export async function holdOf(call: Call, name = ''): Promise<Hold> {
+  const hold = await readHeldRemoval(call.hub, name);
+  if (!hold) throw new HttpError('NotFound', `no removal of ${name} is held any more`);
+  return hold;
+}
+
+export async function replicasOf(inspector: Inspector): Promise<ReplicaCard[]> {
+  const [replicas, actors, queues] = await Promise.all([inspector.replicas(), inspector.actors(), inspector.queues()]);
+  return replicas.map((replica) => ({
+    ...replica,
+    actors: actors.filter(({ session }) => session === replica.session).map(({ id }) => id),
+    backlog: queues.find(({ session }) => session === replica.session)?.depth ?? 0,
+  }));
+}

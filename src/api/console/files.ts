@@ -1,0 +1,54 @@
+import { readdir, readFile } from 'node:fs/promises';
+import path from 'node:path';
+import { Reply } from '../contract.js';
+import { HttpError } from '../errors.js';
+
+const TYPES: Readonly<Record<string, string>> = {
+  '.html': 'text/html; charset=utf-8',
+  '.js': 'text/javascript; charset=utf-8',
+  '.css': 'text/css; charset=utf-8',
+  '.svg': 'image/svg+xml',
+};
+
+const OWN_FILES_ONLY = [
+  "default-src 'none'",
+  ...['script', 'style', 'connect'].map((kind) => `${kind}-src 'self'`),
+  "form-action 'none'",
+];
+
+/** With Trusted Types required and no policy allowed, the browser refuses to turn any string into markup. */
+export const CONSOLE_POLICY = [
+  ...OWN_FILES_ONLY,
+  "img-src 'self'",
+  "frame-src 'self'",
+  "base-uri 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+].join('; ');
+
+export const BULL_BOARD_POLICY = [
+  ...OWN_FILES_ONLY,
+  "img-src 'self' data:",
+  "base-uri 'self'",
+  "frame-ancestors 'self'",
+].join('; ');
+
+export function fileReply(name: string, content: string | Uint8Array, policy: string): Reply {
+  return new Reply(200, content, {
+    'content-type': TYPES[path.extname(name)] ?? 'application/octet-stream',
+    'content-security-policy': policy,
+    'cross-origin-opener-policy': 'same-origin',
+    'referrer-policy': 'no-referrer',
+  });
+}
+
+/** A name is looked up in the folder's listing before it is used, so none can lead out of the folder. */
+export async function fileIn(folder: string, name: string, policy: string): Promise<Reply> {
+  const listing = await readdir(folder, { recursive: true }).catch((cause: unknown) => {
+    throw new HttpError('Unavailable', 'this build has no console: `npm run build` makes it', { cause });
+  });
+  const file = listing.find((each) => each.replaceAll(path.sep, '/') === name && path.extname(each) in TYPES);
+  if (file === undefined) throw new HttpError('NotFound', 'the console has no such file');
+  return fileReply(name, await readFile(path.join(folder, file)), policy);
+}

@@ -1,0 +1,118 @@
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { bullQueuesOf } from '../../adapters/redis/bull-queues.js';
+import { servedKind } from '../../operations/addon-controls.js';
+import type { Access } from '../../resources/identity.js';
+import { Addons, Installs } from '../../resources/ocm/addon.js';
+import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { Inspector } from '../../system/inspector.js';
+import type { Backplane } from '../../system/ports.js';
+import { type Call, type Input, Reply, type Visit } from '../contract.js';
+import type { FrontDoor } from '../door.js';
+import { HttpError } from '../errors.js';
+import { SAFE_HEADERS } from '../mounts.js';
+import { Board, sharedWhileUsed } from './board.js';
+import { backplaneIsAway, detailOf, holdOf, LIST_ACTORS, replicasOf, rolloutOf } from './details.js';
+import { CONSOLE_POLICY, fileIn } from './files.js';
+import type { Viewer } from './wire.js';
+
+const WEB = fileURLToPath(new URL('../../web', import.meta.url));
+const LINGER_MS = 60_000;
+const TRACES_SHOWN = 100;
+
+const EVERYTHING: Access = { verb: '*', group: '*', resource: '*' };
+const LIST_TRACES: Access = { ...LIST_ACTORS, resource: 'traces' };
+/** All viewers share one set of watches, so each must have the right to make them. */
+const FOLLOW_FLEET: readonly Access[] = [ManagedClusters, Addons, Installs].flatMap(({ group, plural }) =>
+  ['list', 'watch'].map((verb) => ({ verb, group, resource: plural })),
+);
+
+const redirect = (location: string): Reply => new Reply(302, undefined, { location });
+
+function open(door: FrontDoor, path: string, handle: (visit: Visit & Input) => unknown): void {
+  door.openRoute({ method: 'GET', path, handle });
+}
+
+/** Without `access`, the handler has only the caller's own rights on the hub. */
+function guarded(
+  door: FrontDoor,
+  path: string,
+  access: Access | undefined,
+  handle: (call: Call & Input) => unknown,
+): void {
+  door.route({
+    method: 'GET',
+    path,
+    async handle(call) {
+      if (access) await call.authorize(access);
+      return handle(call);
+    },
+  });
+}
+
+function serveFleet(door: FrontDoor, signal: AbortSignal): void {
+  const boardFor = sharedWhileUsed<Board>({ lingerMs: LINGER_MS, signal });
+  door.mount(
+    {
+      path: '/console/api/fleet',
+      async request(call, { method }, response) {
+        if (method !== 'GET') throw new HttpError('MethodNotAllowed', 'use GET', { headers: { allow: 'GET' } });
+        for (const access of FOLLOW_FLEET) await call.authorize(access);
+        const kinds = { addons: await servedKind(call.hub, Addons), installs: await servedKind(call.hub, Installs) };
+        const board = boardFor(call.signal, (life) => new Board(door.hub.own, kinds, life));
+        // Without the last, nginx would hold the lines back.
+        response.writeHead(200, { ...SAFE_HEADERS, 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' });
+        for await (const update of board.updates(call.signal)) {
+          if (!response.write(`${JSON.stringify(update)}\n`)) await once(response, 'drain', { signal: call.signal });
+        }
+        response.end();
+      },
+    },
+    { audited: false },
+  );
+}
+
+function serveDetails(door: FrontDoor, inspector: Inspector): void {
+  guarded(door, '/console/api/detail', undefined, (call) =>
+    detailOf(call, inspector, call.query.get('cluster') ?? '', call.query.get('addon') ?? undefined),
+  );
+  guarded(door, '/console/api/rollouts/:name', undefined, (call) => rolloutOf(call, inspector, call.params.name));
+  guarded(door, '/console/api/holds/:name', undefined, (call) => holdOf(call, call.params.name));
+  guarded(door, '/console/api/replicas', LIST_ACTORS, () => replicasOf(inspector).catch(backplaneIsAway));
+  guarded(door, '/console/api/traces', LIST_TRACES, ({ query }) =>
+    inspector
+      .traces({ about: query.get('about') ?? undefined, failedOnly: query.has('failed'), limit: TRACES_SHOWN })
+      .catch(backplaneIsAway),
+  );
+  guarded(door, '/console/api/traces/:id', LIST_TRACES, async ({ params: { id = '' }, query }) => {
+    const trace = await inspector.trace(id, query.get('about') ?? undefined).catch(backplaneIsAway);
+    if (!trace) throw new HttpError('NotFound', 'this trace is not among those that are kept');
+    return trace;
+  });
+}
+
+/** Its page and files hold no data, and a browser cannot send a token for them. */
+function serveBullBoard(door: FrontDoor, backplane: Backplane): void {
+  const load = (): Promise<typeof import('./bull-board.js')> => import('./bull-board.js');
+  open(door, '/console/queues/', async () => (await load()).page());
+  open(door, '/console/queues/static/*', async ({ params }) => (await load()).asset(params['*'] ?? ''));
+  open(door, '/console/queues/*', ({ base }) => redirect(`${base}/console/#/queues`));
+  guarded(door, '/console/queues/api/*', EVERYTHING, async (call) =>
+    (await load()).answer(call, await bullQueuesOf(backplane).catch(backplaneIsAway)),
+  );
+}
+
+/** Adds the console at `/console/`. It only reads: its buttons call the actions of `/v1`. */
+export function serveConsole(door: FrontDoor, backplane: Backplane, signal: AbortSignal): void {
+  for (const path of ['/', '/console']) open(door, path, ({ base }) => redirect(`${base}/console/`));
+  open(door, '/console/', () => fileIn(WEB, 'index.html', CONSOLE_POLICY));
+  open(door, '/console/:file', ({ params }) => fileIn(WEB, params.file ?? '', CONSOLE_POLICY));
+  guarded(door, '/console/api/viewer', undefined, async (call): Promise<Viewer> => ({
+    user: call.caller.user,
+    isAdministrator: await call.may(EVERYTHING),
+    hasQueues: 'bullQueues' in backplane,
+  }));
+  serveFleet(door, signal);
+  serveDetails(door, new Inspector(backplane));
+  serveBullBoard(door, backplane);
+}

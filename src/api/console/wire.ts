@@ -1,0 +1,130 @@
+// What a replica and the console say to each other. Both come from one build, so this is no public API.
+// The browser's code imports this file, so it holds nothing but types.
+
+import type { ReplicaState } from '../../system/inspector.js';
+
+export type { PlacedStep, Timeline, TraceSummary } from '../../system/steps.js';
+
+export interface Viewer {
+  readonly user: string;
+  readonly isAdministrator: boolean;
+  readonly hasQueues: boolean;
+}
+
+export type State = 'failing' | 'updating' | 'waiting' | 'removing' | 'offline' | 'unknown' | 'current';
+
+/** Where one add-on stands on one cluster. */
+export interface Standing {
+  readonly state: State;
+  readonly why: string;
+  /** What it has been given, if anything. */
+  readonly version: string;
+}
+
+export interface ClusterRow {
+  readonly name: string;
+  /** Why it is offline, if it is. */
+  readonly outage?: string | undefined;
+  readonly paused: boolean;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly kubernetes?: string | undefined;
+}
+
+export interface PlacementCourse {
+  readonly name: string;
+  readonly strategy: string;
+  readonly wanted: string;
+  readonly lastGood: string;
+  readonly stalled?: string | undefined;
+}
+
+export interface AddonColumn {
+  readonly name: string;
+  readonly description?: string | undefined;
+  /** The reason and the message of its `Ready` condition. */
+  readonly reason: string;
+  readonly message: string;
+  readonly paused: boolean;
+  readonly held: boolean;
+  readonly placements: readonly PlacementCourse[];
+  /** The annotations that steer its rollouts. */
+  readonly controls: Readonly<Record<string, string>>;
+}
+
+/** Most installs of an add-on stand alike, so each standing is sent once. Without one, they are gone. */
+export interface InstallGroup {
+  readonly addon: string;
+  readonly standing?: Standing | undefined;
+  readonly clusters: readonly string[];
+}
+
+export interface Changed<T> {
+  readonly put: readonly T[];
+  readonly gone: readonly string[];
+}
+
+export interface FleetChanges {
+  readonly clusters: Changed<ClusterRow>;
+  readonly addons: Changed<AddonColumn>;
+  readonly installs: readonly InstallGroup[];
+}
+
+/** One line of the fleet's stream. The first that has `changes` holds the whole fleet. */
+export interface FleetUpdate {
+  readonly changes?: FleetChanges | undefined;
+  /** Why the replica cannot follow the hub just now. */
+  readonly problem?: string | undefined;
+}
+
+export interface ConditionLine {
+  readonly type: string;
+  readonly status: string;
+  readonly reason: string;
+  readonly message: string;
+  readonly lastTransitionTime: string;
+}
+
+/** What a cell, or a cluster's name, opens to. */
+export interface Detail {
+  readonly conditions: readonly ConditionLine[];
+  /** The version that was last applied in full. */
+  readonly applied: string;
+  /** Replicas by actor. It is empty if the viewer may not know, or Redis is away. */
+  readonly runners: Readonly<Record<string, string>>;
+}
+
+export interface RevisionLine {
+  readonly revision: number;
+  readonly versions: readonly string[];
+  readonly outcome: 'started' | 'halted' | 'rolled-back' | 'completed';
+  readonly at?: string | undefined;
+  readonly cause?: string | undefined;
+  readonly undoneTo?: number | undefined;
+}
+
+export interface RolloutDetail extends Pick<Detail, 'runners'> {
+  readonly maySteer: boolean;
+  /** Oldest first. The spec asks for the last. */
+  readonly revisions: readonly RevisionLine[];
+  readonly lastGood?: number | undefined;
+}
+
+export interface Hold {
+  readonly id: string;
+  readonly why: string;
+  readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
+  /** False while the hold covers another set than `clusters`. */
+  readonly exact: boolean;
+  readonly installs: number;
+  readonly paused: boolean;
+}
+
+export interface ReplicaCard {
+  readonly replica: string;
+  readonly session: string;
+  readonly state: ReplicaState;
+  readonly startedAt?: string | undefined;
+  readonly actors: readonly string[];
+  /** Batches of mail that it has not read. */
+  readonly backlog: number;
+}

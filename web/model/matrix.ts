@@ -1,0 +1,77 @@
+import type { AddonColumn, ClusterRow, State } from '../../src/api/console/wire.js';
+import { type Fleet, installsOf } from './fleet.js';
+
+export const FILTERS = ['all', 'behind', 'failing', 'offline'] as const;
+export type Filter = (typeof FILTERS)[number];
+
+const BEHIND: readonly State[] = ['failing', 'updating', 'waiting', 'removing'];
+
+export interface Matrix {
+  readonly columns: readonly AddonColumn[];
+  /** The clusters that the search finds, under each filter. */
+  readonly rows: Readonly<Record<Filter, readonly ClusterRow[]>>;
+}
+
+function matches({ name, labels }: ClusterRow, word: string): boolean {
+  if (!word.includes('=')) return name.includes(word);
+  return Object.entries(labels).some(([key, value]) => `${key}=${value}`.toLowerCase().includes(word));
+}
+
+/** Every word must match. An add-on's exact name picks its column, `key=value` a label, and any other a cluster's name. */
+export function matrixOf(fleet: Fleet, search: string): Matrix {
+  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const named = [...fleet.addons.values()].filter(({ name }) => words.includes(name));
+  const columns = named.length > 0 ? named : [...fleet.addons.values()];
+  const installs = columns.map(({ name }) => installsOf(fleet, name));
+  const has = ({ name }: ClusterRow, states: readonly State[]): boolean =>
+    installs.some((each) => states.includes(each.get(name)?.state ?? 'current'));
+
+  const others = words.filter((word) => !fleet.addons.has(word));
+  const all = [...fleet.clusters.values()].filter((cluster) => others.every((word) => matches(cluster, word)));
+  const behind = all.filter((cluster) => has(cluster, BEHIND));
+  const failing = behind.filter((cluster) => has(cluster, ['failing']));
+  return { columns, rows: { all, behind, failing, offline: all.filter(({ outage }) => outage !== undefined) } };
+}
+
+export const ROW_HEIGHT = 32;
+const SPARE_ROWS = 8;
+
+/** The rows to draw: those in sight, and a few on either side. */
+export function rowsInSight(scrollTop: number, height: number, count: number): { first: number; end: number } {
+  const fitting = Math.ceil(height / ROW_HEIGHT);
+  const top = Math.min(Math.floor(scrollTop / ROW_HEIGHT), count - fitting);
+  return { first: Math.max(0, top - SPARE_ROWS), end: Math.min(count, Math.max(0, top) + fitting + SPARE_ROWS) };
+}
+
+/** Column 0 holds the clusters' names. */
+export interface Position {
+  readonly row: number;
+  readonly column: number;
+}
+
+export interface Press {
+  readonly key: string;
+  readonly ctrlKey: boolean;
+}
+
+/** Where a key takes the cursor, if it is one that moves it. */
+export function moved(from: Position, { key, ctrlKey }: Press, last: Position, page: number): Position | undefined {
+  const steps: Readonly<Record<string, readonly [number, number]>> = {
+    ArrowUp: [-1, 0],
+    ArrowDown: [1, 0],
+    ArrowLeft: [0, -1],
+    ArrowRight: [0, 1],
+    PageUp: [-page, 0],
+    PageDown: [page, 0],
+    Home: ctrlKey ? [-Infinity, 0] : [0, -Infinity],
+    End: ctrlKey ? [Infinity, 0] : [0, Infinity],
+  };
+  const step = steps[key];
+  const within = (value: number, most: number): number => Math.max(0, Math.min(most, value));
+  return step && { row: within(from.row + step[0], last.row), column: within(from.column + step[1], last.column) };
+}
+
+/** The column already names the add-on, so a cell gives only what tells this version from others. */
+export function briefVersion(version: string, addon: string): string {
+  return ['@', '-'].some((mark) => version.startsWith(addon + mark)) ? version.slice(addon.length + 1) : version;
+}

@@ -1,0 +1,114 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { type Installs, tallyOf } from '../model/fleet.js';
+import { type Look, LOOKS, STATES, type Tone } from '../model/looks.js';
+import { ago, figure } from '../model/words.js';
+import { Icon, type IconName } from './icon.js';
+
+export function Badge({ look }: { readonly look: Look }): VNode {
+  return (
+    <span class="badge" data-tone={look.tone}>
+      <Icon name={look.icon} />
+      {look.label}
+    </span>
+  );
+}
+
+export function ProgressBar({ installs, thick }: { readonly installs: Installs; readonly thick?: boolean }): VNode {
+  const tally = tallyOf(installs);
+  const states = (['current', 'updating', 'failing', 'removing', 'offline', 'waiting', 'unknown'] as const).filter(
+    (state) => tally[state] > 0,
+  );
+  const words = states.map((state) => `${LOOKS[state].label}: ${figure(tally[state])}`).join(', ') || 'No installs';
+  return (
+    <div class={thick ? 'bar thick' : 'bar'} role="img" aria-label={words} title={words}>
+      {states.map((state) => (
+        <span key={state} data-tone={LOOKS[state].tone} style={{ flexGrow: tally[state] }} />
+      ))}
+    </div>
+  );
+}
+
+export function Legend({ installs }: { readonly installs: Installs }): VNode {
+  const tally = tallyOf(installs);
+  return (
+    <ul class="row wrap legend">
+      {STATES.filter((state) => tally[state] > 0).map((state) => (
+        <li key={state} class="row toned" data-tone={LOOKS[state].tone}>
+          <Icon name={LOOKS[state].icon} />
+          {figure(tally[state])} {LOOKS[state].label.toLowerCase()}
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+/** How many of the installs are up to date. */
+export function Share({ installs }: { readonly installs: Installs }): VNode {
+  const { current } = tallyOf(installs);
+  return (
+    <span class="number muted push">
+      {current < installs.size && `${figure(current)}/`}
+      {figure(installs.size)}
+    </span>
+  );
+}
+
+interface CalloutProps {
+  readonly tone: Tone;
+  readonly icon: IconName;
+  readonly role?: 'alert' | 'status';
+  readonly children: ComponentChildren;
+}
+
+export function Callout({ tone, icon, role, children }: CalloutProps): VNode {
+  return (
+    <div class="callout" data-tone={tone} role={role}>
+      <Icon name={icon} />
+      {children}
+    </div>
+  );
+}
+
+/** Terms and their values. A term without a value is left out. */
+export function Facts({ of }: { readonly of: Readonly<Record<string, ComponentChildren>> }): VNode {
+  return (
+    <dl class="facts">
+      {Object.entries(of).flatMap(([term, value]) => (value ? [<dt>{term}</dt>, <dd>{value}</dd>] : []))}
+    </dl>
+  );
+}
+
+export function Ago({ time }: { readonly time: number }): VNode {
+  const [, setTicks] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => setTicks((ticks) => ticks + 1), 5000);
+    return () => clearInterval(timer);
+  }, []);
+  return (
+    <time class="number" title={new Date(time).toLocaleString()}>
+      {ago(time, Date.now())}
+    </time>
+  );
+}
+
+interface SomeProps<T> {
+  readonly of: readonly T[];
+  readonly first: number;
+  readonly children: (item: T) => VNode;
+}
+
+/** The start of a list that may be long, and a button for more. */
+export function Some<T>({ of, first, children }: SomeProps<T>): VNode {
+  const [shown, setShown] = useState(first);
+  return (
+    <>
+      {of.slice(0, shown).map(children)}
+      {of.length > shown && (
+        <li>
+          <button onClick={() => setShown(shown * 5)}>{figure(of.length - shown)} more</button>
+        </li>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,134 @@
+import type { VNode } from 'preact';
+import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
+import type { Viewer } from '../src/api/console/wire.js';
+import { type Feed, useFeed } from './data/feed.js';
+import { linkTo, type Route, useRoute } from './data/route.js';
+import { signOut } from './data/session.js';
+import { switchTheme } from './data/theme.js';
+import { type Look, lookOf, LOOKS, needingAttention } from './model/looks.js';
+import { sentence } from './model/words.js';
+import { FleetPage } from './pages/fleet.js';
+import { QueuesPage } from './pages/queues.js';
+import { ReplicasPage } from './pages/replicas.js';
+import { RolloutsPage } from './pages/rollouts.js';
+import { TracesPage } from './pages/traces.js';
+import { Icon } from './parts/icon.js';
+import { Ago, Badge, Callout } from './parts/marks.js';
+import { Await, Notice } from './parts/notice.js';
+
+const PAGES = ['fleet', 'rollouts', 'replicas', 'traces'];
+
+interface PageProps {
+  readonly route: Route;
+  readonly feed: Feed;
+  readonly viewer: Viewer;
+}
+
+function Page({ route: { page, params }, feed, viewer }: PageProps): VNode {
+  const [crash] = useErrorBoundary() as [unknown, unknown];
+  if (crash) {
+    return (
+      <Notice icon="alert" tone="bad" title="This page could not be drawn">
+        <p>{crash instanceof Error && crash.message}</p>
+        <button onClick={() => location.reload()}>Reload</button>
+      </Notice>
+    );
+  }
+  if (page === 'replicas') return <ReplicasPage params={params} />;
+  if (page === 'traces') return <TracesPage params={params} />;
+  if (page === 'queues') return <QueuesPage viewer={viewer} />;
+  // Once there is a fleet to show, the banner above speaks for its failures.
+  return (
+    <Await loaded={feed.value ? { value: feed.value } : feed} what="the fleet">
+      {(fleet) =>
+        page === 'rollouts' ? (
+          <RolloutsPage fleet={fleet} params={params} />
+        ) : (
+          <FleetPage fleet={fleet} params={params} />
+        )
+      }
+    </Await>
+  );
+}
+
+function connectionOf({ isLive, failure }: Feed): Look {
+  if (isLive) return { ...LOOKS.current, label: 'Live' };
+  if (failure?.status === 403) return { ...LOOKS.offline, tone: 'quiet', label: 'Not live' };
+  return failure ? { ...LOOKS.offline, tone: 'bad', label: 'Disconnected' } : { ...LOOKS.waiting, label: 'Connecting' };
+}
+
+function useShortcuts(pages: readonly string[]): void {
+  useEffect(() => {
+    const onKey = (event: KeyboardEvent): void => {
+      const isTaken = event.target instanceof Element && event.target.closest('input, dialog');
+      if (isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
+      const page = pages[Number(event.key) - 1];
+      if (page) location.hash = linkTo(page);
+      else if (event.key === '/') document.querySelector<HTMLInputElement>('input[type=search]')?.select();
+      else return;
+      event.preventDefault();
+    };
+    addEventListener('keydown', onKey);
+    return () => removeEventListener('keydown', onKey);
+  }, [pages.length]);
+}
+
+export function Shell({ viewer }: { readonly viewer: Viewer }): VNode {
+  const [route, feed, main] = [useRoute(), useFeed(), useRef<HTMLElement>(null)];
+  const pages = viewer.isAdministrator ? [...PAGES, 'queues'] : PAGES;
+  const troubled = needingAttention(feed.value?.addons.values() ?? []);
+  const place = route.page === 'rollouts' ? route.params.addon : route.params.id;
+  useShortcuts(pages);
+  // What had the focus is gone with the page, and a screen reader should start on the new one.
+  useEffect(() => {
+    document.title = `${sentence(route.page)} · Troupe`;
+    main.current?.scrollTo(0, 0);
+    if (!main.current?.contains(document.activeElement)) main.current?.focus();
+  }, [route.page, place]);
+
+  return (
+    <div class="shell">
+      <header>
+        <a class="row brand" href={linkTo('fleet')}>
+          <img src="icon.svg" alt="" width={22} height={22} />
+          Troupe
+        </a>
+        <nav aria-label="Pages">
+          {pages.map((page) => (
+            <a key={page} href={linkTo(page)} aria-current={page === route.page ? 'page' : undefined}>
+              {sentence(page)}
+              {page === 'rollouts' && troubled[0] && (
+                <span class="badge" data-tone={lookOf(troubled[0]).tone} title="Add-ons that need attention">
+                  {troubled.length}
+                </span>
+              )}
+            </a>
+          ))}
+        </nav>
+        <div class="row push">
+          <Badge look={connectionOf(feed)} />
+          <span class="clip muted user" title={viewer.user}>
+            {viewer.user}
+          </span>
+          <button class="bare" aria-label="Switch between light and dark" title="Light or dark" onClick={switchTheme}>
+            <Icon name="theme" />
+          </button>
+          <button class="bare" aria-label="Sign out" title="Sign out" onClick={signOut}>
+            <Icon name="leave" />
+          </button>
+        </div>
+      </header>
+      {feed.value && feed.failure && (
+        <Callout tone="bad" icon="offline" role="alert">
+          <p>
+            <strong>You are looking at the fleet as it was {feed.liveAt && <Ago time={feed.liveAt} />}.</strong>{' '}
+            {sentence(feed.failure.message)}. Trying again.
+          </p>
+        </Callout>
+      )}
+      <main ref={main} tabIndex={-1}>
+        <Page key={route.page} route={route} feed={feed} viewer={viewer} />
+      </main>
+    </div>
+  );
+}
