@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { isSame } from '../../src/actors/common/status.js';
 import { readDecisions } from '../../src/actors/placement/decisions.js';
 import { paginate, safeOrder } from '../../src/actors/placement/pages.js';
 import { compilePolicy } from '../../src/actors/placement/policy.js';
@@ -339,5 +340,42 @@ describe('for any fleet', () => {
       expect(after.map(([name]) => [name, live.get(name)])).toEqual(after);
     });
     fc.assert(property, { ...SEEDED, numRuns: 1000 });
+  });
+});
+
+describe('the bearing of a cluster', () => {
+  const labels = fc.dictionary(fc.constantFrom('env', 'canary', 'owner'), fc.constantFrom('yes', 'no'));
+  const fields = fc.record({
+    labels,
+    spec: fc.record({ taints: fc.subarray([{ key: 'away', effect: 'NoSelect' }]) }),
+    status: fc.record({ allocatable: fc.record({ cpu: fc.constantFrom('1', '8') }) }),
+  });
+  const canaries = { groupName: 'canary', groupClusterSelector: { labelSelector: { matchLabels: { canary: 'yes' } } } };
+  const specs = fc.subarray([
+    o.selecting({ env: 'yes' }),
+    { numberOfClusters: 1 },
+    { sortBy: 'Score' },
+    exactly(builtIn('ResourceAllocatableCPU', 1)),
+    { decisionStrategy: { groupStrategy: { decisionGroups: [canaries] } } },
+  ]);
+
+  test('a change that leaves it the same leaves the schedule the same', () => {
+    const change = fc.tuple(fields, fields, fc.constantFrom('labels', 'spec', 'status'));
+    const property = fc.property(specs, change, fields, (parts, [before, other, field], neighbour) => {
+      const versions = [cluster('a', before), cluster('a', { ...before, [field]: other[field] })];
+      const [was, is] = versions.map((each) => run(Object.assign({}, ...parts), [each, cluster('b', neighbour)]));
+      fc.pre(isSame(...versions.map(was.bearingOf)));
+      expect([is.groups, is.satisfied]).toEqual([was.groups, was.satisfied]);
+    });
+    fc.assert(property, { ...SEEDED, numRuns: 1000 });
+  });
+
+  test('a label that the Placement does not read is no part of it', () => {
+    const { bearingOf } = run(o.selecting({ env: 'yes' }), []);
+    const [plain, owned, other] = [{ env: 'yes' }, { env: 'yes', owner: 'a' }, { env: 'no' }].map((labels) =>
+      bearingOf(cluster('a', { labels })),
+    );
+    expect(owned).toEqual(plain);
+    expect(other).not.toEqual(plain);
   });
 });

@@ -24,6 +24,8 @@ export interface Schedule {
   readonly satisfied: Verdict;
   /** When the answer may change with no event, because a toleration or a score runs out. */
   readonly validUntil: number;
+  /** All that this schedule can see of a cluster. A change that leaves it the same needs no new one. */
+  readonly bearingOf: (cluster: ManagedCluster) => unknown;
   /** Why the cluster was or was not chosen. */
   explain(cluster: string): string;
 }
@@ -108,15 +110,32 @@ function explainRank(ranked: Ranked, ranking: readonly Ranked[], chosen: Readonl
   return `${isChosen ? 'selected' : 'not selected'}: ${standing}${exception}`;
 }
 
+type Membership = ReturnType<typeof membershipOf>;
+
+function isCandidate(cluster: ManagedCluster, memberships: readonly Membership[]): boolean {
+  return isSelectable(cluster) && memberships.some((isMember) => isMember(cluster));
+}
+
+/** Apart from `schedule`, so that keeping it does not keep a whole fleet's working. */
+function bearingFor(policy: Policy, memberships: readonly Membership[]): Schedule['bearingOf'] {
+  return (cluster) => {
+    // An expression can read anything.
+    if (policy.expressions.length > 0) return cluster.metadata.resourceVersion;
+    if (!isCandidate(cluster, memberships)) return 'outside its sets';
+    if (policy.predicates.length > 0 && policy.predicates.every((test) => test(cluster))) return 'unmatched';
+    const group = policy.groups.findIndex(({ test }) => test(cluster) === undefined);
+    const isRanked = policy.count !== undefined || policy.byScore;
+    return [group, cluster.spec?.taints, isRanked && cluster.status?.allocatable];
+  };
+}
+
 /** Which clusters a Placement selects. Throws `InvalidField` for a cluster set or an expression that cannot be used. */
 export function schedule(policy: Policy, fleet: Fleet): Schedule {
   const sets = fleet.boundSets.filter(
     ({ metadata }) => policy.clusterSets.length === 0 || policy.clusterSets.includes(metadata.name),
   );
   const memberships = sets.map(membershipOf);
-  const candidates = fleet.clusters.filter(
-    (cluster) => isSelectable(cluster) && memberships.some((isMember) => isMember(cluster)),
-  );
+  const candidates = fleet.clusters.filter((cluster) => isCandidate(cluster, memberships));
   prepareAll(policy.expressions, candidates);
 
   const barOf = (cluster: ManagedCluster): ReturnType<typeof firstBar> =>
@@ -154,6 +173,7 @@ export function schedule(policy: Policy, fleet: Fleet): Schedule {
       wanted,
     }),
     validUntil: expiries.reduce((a, b) => Math.min(a, b), Infinity),
+    bearingOf: bearingFor(policy, memberships),
     explain(name) {
       const cluster = fleet.clusters.find(({ metadata }) => metadata.name === name);
       if (!cluster) return 'not selected: there is no such ManagedCluster';

@@ -1,7 +1,7 @@
 import type { KubeApi } from '../../resources/api.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
-import { isDeleting, keyOf, refOf, type Stored } from '../../resources/meta.js';
+import { keyOf, refOf, type Stored } from '../../resources/meta.js';
 import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
 import { GROUP_NAME_LABEL, type Placement, type PlacementDecision, SATISFIED } from '../../resources/ocm/placement.js';
 import { InvalidField, type Labels } from '../../resources/selectors.js';
@@ -31,6 +31,7 @@ const versionsOf = (objects: readonly (Stored | undefined)[]): string =>
 export class Scheduler {
   #compiled: { readonly id: string; readonly policy: Policy } | undefined;
   #invalid: { readonly id: string; readonly error: InvalidField; readonly until: number } | undefined;
+  #bearingOf: Schedule['bearingOf'] | undefined;
   readonly #scoreOf: ScoreLookup;
 
   constructor(
@@ -65,7 +66,9 @@ export class Scheduler {
   async run(placement: Placement, selected: ReadonlySet<string>, api: KubeApi): Promise<Schedule> {
     const { hub } = this;
     const seen = { clusters: hub.clusters.values(), sets: hub.clusterSets.values(), bindings: this.#bindings() };
+    this.#bearingOf = undefined;
     const result = this.#schedule(placement, selected);
+    this.#bearingOf = result.bearingOf;
     const kept = new Set(result.groups.flatMap(({ clusters }) => clusters.map(({ name }) => name)));
     const dropped = new Set([...selected].filter((name) => !kept.has(name)));
     if (dropped.size === 0) return result;
@@ -126,17 +129,9 @@ export class Scheduler {
     }
   }
 
-  /** Most changes to a cluster are to its conditions, which only an expression can read. */
+  /** Most changes to a cluster are nothing to most Placements. */
   #matters({ before, after }: Change<ManagedCluster>): boolean {
-    if (!before || !after || this.#compiled?.policy.expressions.length) return true;
-    const input = (cluster: ManagedCluster): unknown[] => [
-      cluster.metadata.labels,
-      isDeleting(cluster),
-      cluster.spec,
-      cluster.status?.clusterClaims,
-      cluster.status?.allocatable,
-    ];
-    return !isSame(input(before), input(after));
+    return !before || !after || !this.#bearingOf || !isSame(this.#bearingOf(before), this.#bearingOf(after));
   }
 
   #bindings(): ReturnType<Hub['bindings']['values']> {
