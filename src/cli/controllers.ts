@@ -11,6 +11,7 @@ import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
 import type { HubAddress } from '../resources/api.js';
 import type { Client, Module, ServerConfig, Setup } from '../server/config.js';
+import { Gateway } from '../server/gateway.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
 import type { Settings } from './settings.js';
@@ -82,6 +83,7 @@ function ocmApi(settings: Settings, shared: Later<Shared>): Module {
 
 function clusters(settings: Settings, shared: Later<Shared>): Module {
   const sources = new Later<Sources>();
+  const gateway = new Later<Gateway>();
   const namespaces = {
     argocd: settings.argocdSecrets,
     'cluster-api': settings.clusterApiSecrets,
@@ -92,7 +94,11 @@ function clusters(settings: Settings, shared: Later<Shared>): Module {
     return { problems: () => missingSets(sets).map((name) => `the cluster set ${name} does not exist yet`) };
   };
   return {
-    clients: [({ log }) => sources.set(new Sources(shared.value.hub, log, namespaces)), initialData],
+    clients: [
+      ({ log }) => sources.set(new Sources(shared.value.hub, log, namespaces)),
+      (setup) => gateway.set(new Gateway(setup, settings)),
+      initialData,
+    ],
     actors: [
       (setup) =>
         clusterActors({
@@ -100,12 +106,15 @@ function clusters(settings: Settings, shared: Later<Shared>): Module {
           sources: sources.value,
           tokenIn,
           connect: setup.connect,
+          connectThroughTunnel: (cluster) => gateway.value.connectThroughTunnel(cluster),
           connectToHub: settings.localCluster ? setup.parts.connectToHub : undefined,
           componentsFor: setup.componentsFor,
           graceMs: settings.removalGrace,
           probeIntervalMs: settings.probeInterval,
         }),
     ],
+    clusterComponents: [({ key }) => gateway.value.componentFor(key)],
+    apiSetup: (api) => gateway.value.serve(api),
     singletons: { 'standard-sets': (context) => standardSets(context, shared.value.hub) },
   };
 }

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { z } from 'zod';
 import { messageOf } from '../system/errors.js';
+import { addAgentCommand } from './agent-command.js';
 import { withCommandFirst } from './command.js';
 import { exit } from './exit.js';
 import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
@@ -19,6 +20,8 @@ const run = withFlags(program.command('run').description('run one replica'), RUN
   const settings = readFlags(run, RUN_FLAGS);
   await (await import('./run.js')).run(settings);
 });
+
+addAgentCommand(program);
 
 const release = withFlags(
   program.command('release').description("take Troupe's finalizers off a hub, before removing Troupe"),

@@ -17,6 +17,7 @@ import {
   type Values,
   wholeNumber,
 } from './flags.js';
+import { GATEWAY_FLAGS } from './gateway-flags.js';
 
 export const CONTROLLERS = ['clusters', 'placements', 'addons'] as const;
 
@@ -106,6 +107,7 @@ export const RUN_FLAGS = {
     help: 'where users and agents reach the API (default: as each request says)',
     parse: publicUrl,
   },
+  ...GATEWAY_FLAGS,
   controllers: {
     value: '<LIST>',
     help: 'the controllers to run',

@@ -2,10 +2,8 @@ import { stringify } from 'yaml';
 import { RBAC_GROUP } from '../resources/access.js';
 import { InvalidField } from '../resources/selectors.js';
 import { digestOfPassword } from '../resources/tunnel.js';
-import { authorityDataOf, baseOf, type FrontAddress, isVerifiable } from './front-address.js';
+import { AGENT_NAMESPACE, authorityDataOf, baseOf, type FrontAddress, isVerifiable } from './front-address.js';
 
-/** Not `troupe-system`: deleting the manifest would take the member's inventory with it. */
-export const AGENT_NAMESPACE = 'troupe-agent';
 const NAME = 'troupe-agent';
 const MOUNT = '/etc/troupe';
 

@@ -1,6 +1,9 @@
 import { X509Certificate } from 'node:crypto';
 import { InvalidField } from '../resources/selectors.js';
 
+/** Not `troupe-system`: deleting the manifest would take the member's inventory with it. */
+export const AGENT_NAMESPACE = 'troupe-agent';
+
 /** Where kubectl or an agent reaches Troupe's `--listen` port. */
 export interface FrontAddress {
   readonly server: URL;

@@ -1,6 +1,7 @@
 import type { Identity } from './identity.js';
 import type { Kind, KindName } from './kind.js';
 import type { Ref, Stored } from './meta.js';
+import type { Relay } from './relay.js';
 
 export interface Query {
   readonly namespace?: string | undefined;
@@ -116,6 +117,10 @@ export interface KubeApi {
 export interface Connection {
   readonly server: string;
   readonly api: KubeApi;
+  /** Adds the credentials to a request that is not Troupe's own, and so passes no gate. */
+  readonly relay: Relay;
+  /** Calls back when a server that was away may be back, if that can be known without asking it. */
+  readonly onReturn?: ((listener: () => void) => void) | undefined;
   close(): void;
 }
 

@@ -1,3 +1,5 @@
+import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
 import type { Logger } from 'pino';
 import type { ClusterComponent, ComponentsFor } from '../actors/cluster/component.js';
 import type { Cache } from '../actors/common/cache.js';
@@ -37,6 +39,8 @@ export interface Client {
   /** Why the server is not ready. */
   problems?(): readonly string[];
   close?(): unknown;
+  /** @internal Answers whether it has taken this connection, which then does not go to the API. */
+  takeUpgrade?(request: IncomingMessage, socket: Duplex): boolean;
 }
 
 export type Hook = (setup: Setup) => unknown;

@@ -101,6 +101,7 @@ class Replica implements Server {
   };
 
   readonly upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
+    if (this.#running?.start.clients.some((client) => client.takeUpgrade?.(request, socket))) return;
     const front = this.#stopped ? undefined : this.#running?.start.front;
     if (front) front.upgrade(request, socket, head);
     else refuseUpgrade(socket, this.#groundwork.options.enableApi ? 503 : 404);

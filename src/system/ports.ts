@@ -16,6 +16,8 @@ export interface Peer {
   /** Whether an operator has told it to give up its actors. Absent in the first release, which takes no instructions. */
   readonly drained?: boolean | undefined;
   readonly startedAt?: string | undefined;
+  /** Where other replicas can connect to it. The runtime only carries this, and vouches for nothing. */
+  readonly address?: string | undefined;
 }
 
 export interface Lock {

@@ -30,6 +30,7 @@ export class Runtime {
   readonly #stopping = childOf();
   readonly #startedAt = new Date().toISOString();
   #drain: 'no' | 'yes' | 'standing in' = 'no';
+  #address: string | undefined;
   #supervisor: Supervisor | undefined;
   #outdoneSince: number | undefined;
   #wasEverAble = false;
@@ -59,6 +60,18 @@ export class Runtime {
   /** Tells the other replicas at once that `mayWrite` has changed. */
   refresh(): void {
     this.#membership.refresh();
+  }
+
+  /** Puts this replica's address in the roster. */
+  advertise(address: string): void {
+    this.#address = address;
+    this.#membership.refresh();
+  }
+
+  /** The addresses in the roster, this replica's included. */
+  advertised(): string[] {
+    const { standing } = this.#membership;
+    return standing.is === 'member' ? standing.roster.peers.flatMap(({ address }) => address ?? []) : [];
   }
 
   /** Why this replica cannot work, if it cannot. */
@@ -117,7 +130,13 @@ export class Runtime {
     this.#outdoneSince = !able && anotherIsAble ? (this.#outdoneSince ?? now) : undefined;
     const stepsAside = now - (this.#outdoneSince ?? now) > STEP_ASIDE_MS || (!able && !this.#wasEverAble);
     this.#wasEverAble ||= able;
-    return { able, kinds: stepsAside ? [] : this.#kindsOnOffer(), drained: this.isDrained, startedAt: this.#startedAt };
+    return {
+      able,
+      kinds: stepsAside ? [] : this.#kindsOnOffer(),
+      drained: this.isDrained,
+      startedAt: this.#startedAt,
+      address: this.#address,
+    };
   }
 
   /** A drained replica goes on with the kinds that nobody else offers, so no drain ever stops the work. */

@@ -21,7 +21,7 @@ import { settleStatus } from '../common/status.js';
 import type { ComponentsFor } from './component.js';
 import type { Fault } from './faults.js';
 import { forget } from './forget.js';
-import { clusterLabelsOf, clustersIn, formatNamed } from './formats.js';
+import { clusterLabelsOf, clustersIn, formatNamed, TUNNELS } from './formats.js';
 import { type Health, Link } from './link.js';
 import type { Order } from './messages.js';
 import { mayName, type Origin, originIn, originOf, winnerAmong } from './precedence.js';
@@ -39,6 +39,7 @@ export interface ClusterOptions extends DeliveryOptions, Pick<RenewalOptions, 't
   readonly hub: Hub;
   readonly sources: Sources;
   readonly connect: Connect;
+  readonly connectThroughTunnel: (cluster: string) => Connection;
   /** Given with `--local-cluster`. */
   readonly connectToHub: (() => Connection) | undefined;
   readonly componentsFor: ComponentsFor;
@@ -199,7 +200,8 @@ export class ClusterActor implements Behaviour<Order> {
       this.#link.offer(() => {
         if (nameProblem) throw new KubeconfigRefused(nameProblem);
         if (content instanceof KubeconfigRefused) throw content;
-        return this.options.connect(content, format.author);
+        const { connect, connectThroughTunnel } = this.options;
+        return format === TUNNELS ? connectThroughTunnel(this.#name) : connect(content, format.author);
       });
     }
     return (this.#source = source);

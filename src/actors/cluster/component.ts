@@ -1,4 +1,5 @@
 import type { KubeApi } from '../../resources/api.js';
+import type { Relay } from '../../resources/relay.js';
 import type { ActorContext } from '../../system/actor.js';
 
 /** A working connection to a member. Requests and watches through `api` end when `signal` aborts. */
@@ -7,6 +8,8 @@ export interface Member {
   readonly signal: AbortSignal;
   /** The uid of its `kube-system` namespace. New credentials may lead to another cluster. */
   readonly id: string;
+  /** @internal */
+  readonly relay: Relay;
 }
 
 /**

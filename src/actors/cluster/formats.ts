@@ -4,6 +4,7 @@ import { CLUSTER_NAME, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';
 import { CLUSTER_SET_LABEL } from '../../resources/ocm/cluster.js';
 import { labelOf, type Labels } from '../../resources/selectors.js';
+import { clusterOfTunnelSecret, TUNNEL_LABEL } from '../../resources/tunnel.js';
 import { argoCluster } from './argocd.js';
 
 /** A Secret that names a cluster but is broken still names it, so that a bad edit never looks like a deletion. */
@@ -40,6 +41,18 @@ export const REMOTE_SECRETS: Format = {
   read: (secret) => Object.keys(secret.data ?? {}).map((key) => [key, valueOf(secret, key)]),
 };
 
+/** There is no kubeconfig: the cluster's agent dials in, and has the credentials. */
+export const TUNNELS: Format = {
+  name: 'tunnel',
+  label: { key: TUNNEL_LABEL, value: 'true' },
+  author: 'operator',
+  read({ metadata: { name } }) {
+    const cluster = clusterOfTunnelSecret(name);
+    const misnamed = new KubeconfigRefused("a tunnel's Secret must be named troupe-tunnel-CLUSTER");
+    return [cluster === undefined ? [name, misnamed] : [cluster, new Uint8Array()]];
+  },
+};
+
 export const OPTIONAL_FORMATS = [
   {
     name: 'argocd',
@@ -70,7 +83,7 @@ export const OPTIONAL_FORMATS = [
 ] as const satisfies readonly Format[];
 
 export function formatNamed(name: string): Format | undefined {
-  return [REMOTE_SECRETS, ...OPTIONAL_FORMATS].find((format) => format.name === name);
+  return [REMOTE_SECRETS, TUNNELS, ...OPTIONAL_FORMATS].find((format) => format.name === name);
 }
 
 export function selectorOf({ label: { key, value } }: Format): string {

@@ -88,6 +88,8 @@ export class Link {
         probes: 0,
         version: '',
       };
+      const line = this.#candidate;
+      line.connection.onReturn?.(() => this.#probes.add(line === this.#active ? 'active' : 'candidate'));
       this.#probes.add('candidate');
     } catch (error) {
       if (!(error instanceof KubeconfigRefused)) throw error;
@@ -153,6 +155,7 @@ export class Link {
     const member: Member = {
       id,
       signal,
+      relay: line.connection.relay,
       api: line.connection.api.within({ signal, assertEntitled: context.assertEntitled }),
     };
     line.member = member;

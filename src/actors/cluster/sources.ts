@@ -7,7 +7,15 @@ import { Cache } from '../common/cache.js';
 import { problemsOf } from '../common/caches.js';
 import type { Hub } from '../common/hub.js';
 import { Index } from '../common/index-by.js';
-import { clustersIn, type Content, type Format, OPTIONAL_FORMATS, REMOTE_SECRETS, selectorOf } from './formats.js';
+import {
+  clustersIn,
+  type Content,
+  type Format,
+  OPTIONAL_FORMATS,
+  REMOTE_SECRETS,
+  selectorOf,
+  TUNNELS,
+} from './formats.js';
 
 /** A Secret without its credentials: every replica sees every Secret, but runs only some clusters. */
 export interface SecretOutline extends Stored {
@@ -66,7 +74,9 @@ export class Sources {
     const optional = OPTIONAL_FORMATS.flatMap(
       (format) => settings?.[format.name].map((each) => watch(format, each)) ?? [],
     );
-    this.all = [this.#own, ...optional];
+    // Agents dial only Troupe itself, which is what has settings.
+    const tunnels = settings ? [watch(TUNNELS, hub.namespace)] : [];
+    this.all = [this.#own, ...tunnels, ...optional];
   }
 
   get synced(): boolean {

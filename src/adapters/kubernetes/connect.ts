@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import type { Connect, Connection } from '../../resources/api.js';
+import type { Tunnel } from '../../resources/relay.js';
 import { childOf } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';
@@ -17,9 +18,27 @@ export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Conne
   return {
     server: addressOf(profile.server),
     api: new Client(requester, { signal: closing.signal }),
+    relay: (request) => requester.relay(request),
     close() {
       closing.abort();
       requester.close();
+    },
+  };
+}
+
+/** The agent adds the credentials, so this side has none. */
+export function connectThrough(tunnel: Tunnel, cluster: string): Connection {
+  const host = `${cluster}.tunnel.invalid`;
+  const connection = connectTo({ server: new URL(`http://${host}`), cluster: {}, user: {}, dial: tunnel.dial });
+  const closing = childOf();
+  return {
+    ...connection,
+    // This is shown on the ManagedCluster, where OCM's webhook accepts only https.
+    server: `https://${host}`,
+    onReturn: (listener) => tunnel.onArrival(listener, closing.signal),
+    close() {
+      closing.abort();
+      connection.close();
     },
   };
 }

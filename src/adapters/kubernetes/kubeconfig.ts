@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Dial } from '../../resources/relay.js';
 import { documentsIn, refuse } from './kubeconfig-text.js';
 
 export const KUBECONFIG_LIMIT = 256 * 1024;
@@ -70,6 +71,8 @@ export interface Profile {
   readonly user: UserFields;
   /** What the user's `exec` command inherits. */
   readonly environment?: NodeJS.ProcessEnv;
+  /** Takes the place of the network. */
+  readonly dial?: Dial;
 }
 
 export function parseKubeconfig(bytes: Uint8Array): Kubeconfig {

@@ -2,11 +2,13 @@ import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ApiError, hasCode, type Scope } from '../../resources/api.js';
 import { type Identity, impersonationOf } from '../../resources/identity.js';
+import type { RawReply, RawRequest } from '../../resources/relay.js';
 import { pause } from '../../system/clock.js';
 import { currentTrace } from '../../system/tracing.js';
 import { type Credentials, CredentialSource, type CredentialTimings } from './credentials.js';
 import { deadline } from './deadline.js';
 import type { Profile } from './kubeconfig.js';
+import { Relayer } from './relay.js';
 import { parseReply, refusalIn, textOf } from './replies.js';
 import { type Channel, Wire, type WireTimings } from './wire.js';
 
@@ -58,6 +60,7 @@ function headersFor({ headers }: Credentials, as: Identity | undefined): Credent
 export class Requester {
   readonly #credentials: CredentialSource;
   readonly #wire: Wire;
+  readonly #relayer: Relayer;
   readonly #limit: LimitFunction;
   readonly #prefix: string;
 
@@ -66,7 +69,8 @@ export class Requester {
     readonly limits: Limits,
   ) {
     this.#credentials = new CredentialSource(profile, limits);
-    this.#wire = new Wire(profile.server, limits);
+    this.#wire = new Wire(profile.server, limits, profile.dial);
+    this.#relayer = new Relayer(profile, this.#credentials);
     this.#limit = pLimit(limits.concurrency);
     this.#prefix = profile.server.pathname.replace(/\/+$/, '');
   }
@@ -89,8 +93,13 @@ export class Requester {
     return this.#open(call, { signal, as }, signal);
   }
 
+  relay(request: RawRequest): Promise<RawReply> {
+    return this.#relayer.relay(request);
+  }
+
   close(): void {
     this.#wire.close();
+    this.#relayer.close();
   }
 
   async #exchange(call: Call, scope: Scope): Promise<unknown> {

@@ -13,6 +13,7 @@ import {
 } from '../../resources/api.js';
 import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
+import type { Relay } from '../../resources/relay.js';
 import { onAbort } from '../../system/signals.js';
 import { type Entry, matches, Overlay } from './overlay.js';
 
@@ -199,5 +200,9 @@ class ShadowApi implements KubeApi {
 export function shadowOf(connection: Connection, report: (write: UnsentWrite) => void): Connection {
   const { server } = connection;
   const api = new ShadowApi(connection.api, new Overlay(), (write) => report({ server, ...write }));
-  return { server, api, close: () => connection.close() };
+  const relay: Relay = (request) =>
+    ['GET', 'HEAD'].includes(request.method) && request.upgrade === undefined
+      ? connection.relay(request)
+      : Promise.reject(new ApiError(403, 'this replica runs with --observe-only, and passes on nothing but reads'));
+  return { ...connection, api, relay };
 }

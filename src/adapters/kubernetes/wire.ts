@@ -5,7 +5,9 @@ import https from 'node:https';
 import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
+import type { Dial } from '../../resources/relay.js';
 import type { Cancel } from '../../system/clock.js';
+import { Pool } from '../streams/pool.js';
 import type { Credentials } from './credentials.js';
 import { deadline } from './deadline.js';
 
@@ -125,10 +127,11 @@ class Http1Channel implements Channel {
 
 /**
  * Kept-alive connections to one server. One HTTP/2 connection carries everything until the server's stream limit is
- * reached. Servers and proxies without HTTP/2 get a pool of HTTP/1.1 connections.
+ * reached. Servers and proxies without HTTP/2 get a pool of HTTP/1.1 connections, and so does a tunnel.
  */
 export class Wire {
   readonly #sessions = new Set<Http2Channel>();
+  readonly #tunnel: Pool | undefined;
   #http1: Http1Channel | undefined;
   #dialling: Promise<void> | undefined;
   #certificate = '';
@@ -137,11 +140,16 @@ export class Wire {
   constructor(
     private readonly server: URL,
     private readonly timings: WireTimings,
-  ) {}
+    dial?: Dial,
+  ) {
+    this.#tunnel = dial && new Pool(dial);
+  }
 
   /** A channel with room for one more request, if one is open. */
   ready(credentials: Credentials): Channel | undefined {
     if (this.#closed) throw new Error('the connection is closed');
+    // Dialling may wait for the agent, and that wait must come before the gate.
+    if (this.#tunnel) return this.#tunnel.hasIdle ? new Http1Channel(this.server, this.#tunnel) : undefined;
     this.#followCertificate(credentials);
     for (const channel of this.#sessions) if (channel.hasRoom) return channel;
     return this.#http1;
@@ -155,6 +163,7 @@ export class Wire {
     this.#closed = true;
     for (const { session } of this.#sessions) session.destroy();
     this.#http1?.agent.destroy();
+    this.#tunnel?.destroy();
   }
 
   /** Certificates are exchanged once per connection, so a renewed one, or a new authority, needs new connections. */
@@ -168,6 +177,7 @@ export class Wire {
   }
 
   async #open(credentials: Credentials): Promise<void> {
+    if (this.#tunnel) return this.#tunnel.prepare();
     if (credentials.proxy || this.server.protocol === 'http:') {
       const agent = credentials.proxy ?? new http.Agent({ keepAlive: true });
       // A proxy's agent was made before any command ran, so it lacks a certificate that one has issued.

@@ -8,6 +8,7 @@ const peerSchema = z.object({
   replica: z.string(),
   kinds: strings,
   able: z.boolean(),
+  address: z.string().optional(),
   drained: z.boolean().optional(),
   startedAt: z.string().optional(),
 });

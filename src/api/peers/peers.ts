@@ -1,0 +1,137 @@
+import type { Duplex } from 'node:stream';
+import { LRUCache } from 'lru-cache';
+import type { Logger } from 'pino';
+import { deadline } from '../../adapters/kubernetes/deadline.js';
+import { relayServer } from '../../adapters/streams/serve.js';
+import type { Relay } from '../../resources/relay.js';
+import { messageOf } from '../../system/errors.js';
+import { childOf, onAbort } from '../../system/signals.js';
+import { linkKey, sealed, unsealed } from './address.js';
+import { peerAcceptor, PeerLink } from './link.js';
+
+const ASK_MS = { likely: 1000, everyone: 2000 };
+const SWEEP_MS = 500;
+
+/** Where replicas leave their addresses for each other. Nothing that it says is trusted. */
+export interface Directory {
+  advertise(address: string): void;
+  advertised(): readonly string[];
+}
+
+export interface PeerOptions {
+  readonly directory: Directory;
+  /** Answers what other replicas ask of this one. */
+  readonly relay: Relay;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+interface Standing {
+  readonly origin: string;
+  readonly key: Buffer;
+  readonly accept: (socket: Duplex) => void;
+  readonly ending: AbortController;
+}
+
+/**
+ * The other replicas. What each of them holds is learnt by asking it, so the most that a forged directory can do is to
+ * hide one.
+ */
+export class Peers {
+  readonly #links = new Map<string, PeerLink>();
+  /** Which origin last said yes to each question. */
+  readonly #likely = new LRUCache<string, string>({ max: 20_000 });
+  readonly #troubles = new WeakSet<PeerLink>();
+  #standing: Standing | undefined;
+
+  constructor(private readonly options: PeerOptions) {
+    // A replica that vanishes with its machine closes nothing, so its connections end when its session does.
+    const sweeper = setInterval(() => this.#links.size > 0 && this.#current(), SWEEP_MS).unref();
+    onAbort(options.signal, () => {
+      clearInterval(sweeper);
+      this.#leave();
+    });
+  }
+
+  /** Starts to dial and to accept with this key. Connections made with another end. */
+  join(origin: string, key: Buffer): void {
+    const { directory, relay, signal } = this.options;
+    if (signal.aborted || this.#standing?.key.equals(key)) return;
+    this.#leave();
+    const ending = childOf();
+    const accept = peerAcceptor(linkKey(origin, key), relayServer(relay), ending.signal);
+    this.#standing = { origin, key, accept, ending };
+    directory.advertise(sealed(origin, key));
+  }
+
+  /** Takes a connection that claims to come from another replica, unless there is no key yet to check it with. */
+  accept(socket: Duplex): boolean {
+    this.#standing?.accept(socket);
+    return this.#standing !== undefined;
+  }
+
+  /** A replica that answers this path with 204. */
+  async find(path: string): Promise<PeerLink | undefined> {
+    const links = this.#current();
+    const likely = links.find(({ origin }) => origin === this.#likely.get(path));
+    if (likely && (await this.#ask(likely, 'GET', path, ASK_MS.likely))) return likely;
+    const answers = links.map(async (link) => {
+      if (await this.#ask(link, 'GET', path, ASK_MS.everyone)) return link;
+      throw new Error('not there');
+    });
+    const found = await Promise.any(answers).catch(() => undefined);
+    this.#likely.set(path, found?.origin);
+    return found;
+  }
+
+  /** The next `find` of this path starts afresh. */
+  forget(path: string): void {
+    this.#likely.delete(path);
+  }
+
+  /** Posts to every other replica, once. */
+  announce(path: string): void {
+    for (const link of this.#current()) void this.#ask(link, 'POST', path, ASK_MS.everyone);
+  }
+
+  async #ask(link: PeerLink, method: string, path: string, withinMs: number): Promise<boolean> {
+    const asking = new AbortController();
+    const cancel = deadline(withinMs, () => asking.abort(new Error('it does not answer')));
+    try {
+      const reply = await link.relay({ method, path, headers: {}, signal: asking.signal });
+      this.#troubles.delete(link);
+      if (reply.is === 'answer') reply.body.resume();
+      return reply.is === 'answer' && reply.status === 204;
+    } catch (error) {
+      const cause = messageOf(error);
+      if (!this.#troubles.has(link) && !this.options.signal.aborted) {
+        this.options.log.warn({ peer: link.origin, cause }, 'cannot reach another replica; see --advertise');
+      }
+      this.#troubles.add(link);
+      return false;
+    } finally {
+      cancel();
+    }
+  }
+
+  #current(): PeerLink[] {
+    if (!this.#standing) return [];
+    const { key, origin: own } = this.#standing;
+    const origins = new Set(this.options.directory.advertised().flatMap((address) => unsealed(address, key) ?? []));
+    origins.delete(own);
+    for (const [origin, link] of this.#links) {
+      if (origins.delete(origin)) continue;
+      link.close();
+      this.#links.delete(origin);
+    }
+    for (const origin of origins) this.#links.set(origin, new PeerLink(origin, linkKey(origin, key)));
+    return [...this.#links.values()];
+  }
+
+  #leave(): void {
+    this.#standing?.ending.abort();
+    this.#standing = undefined;
+    for (const link of this.#links.values()) link.close();
+    this.#links.clear();
+  }
+}

@@ -1,0 +1,25 @@
+import { readFile } from 'node:fs/promises';
+import { isIP } from 'node:net';
+import { certificatesIn, type FrontAddress } from '../../operations/front-address.js';
+
+/** The files of `--public-ca` and `--tls-cert`. They are read each time, since they are replaced in place. */
+export interface CertificateFiles {
+  readonly publicCa?: string | undefined;
+  readonly tlsCert?: string | undefined;
+}
+
+/** The root of our own chain, if it has one and is what a client at that address would be shown. */
+export function ownRootFor({ hostname }: URL, chain: string): string | undefined {
+  const certificates = certificatesIn(chain, '--tls-cert');
+  const [leaf, root] = [certificates[0], certificates.at(-1)];
+  const host = hostname.replace(/^\[|\]$/g, '');
+  const isOurs = isIP(host) ? leaf?.checkIP(host) : leaf?.checkHost(host);
+  return isOurs && root?.verify(root.publicKey) ? root.toString() : undefined;
+}
+
+/** What a generated kubeconfig or manifest says of Troupe's address. */
+export async function frontAddressAt(base: string, { publicCa, tlsCert }: CertificateFiles): Promise<FrontAddress> {
+  const server = new URL(base);
+  if (publicCa) return { server, certificateAuthority: await readFile(publicCa, 'utf8') };
+  return { server, certificateAuthority: tlsCert && ownRootFor(server, await readFile(tlsCert, 'utf8')) };
+}

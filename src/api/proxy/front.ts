@@ -1,0 +1,76 @@
+import type { IncomingMessage } from 'node:http';
+import { failureReply, type ReplyTo, serve } from '../../adapters/streams/serve.js';
+import { PROXY_PATH } from '../../operations/proxy-kubeconfig.js';
+import { ApiError, type KubeApi } from '../../resources/api.js';
+import { conditionOf } from '../../resources/conditions.js';
+import { type Access, accessTo } from '../../resources/identity.js';
+import { isPushed } from '../../resources/marks.js';
+import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
+import type { Relay } from '../../resources/relay.js';
+import { pause } from '../../system/clock.js';
+import type { Call, Mount } from '../contract.js';
+import { HttpError } from '../errors.js';
+import type { Switchboard } from '../peers/switchboard.js';
+import { asCaller, forCaller, targetOf } from './rules.js';
+
+/** A fail-over takes less. */
+const HAND_OVER_MS = 8000;
+const LOOK_EVERY_MS = 250;
+
+export const proxyAccess = (name: string): Access => ({
+  ...accessTo(ManagedClusters, 'get', { name }),
+  subresource: 'proxy',
+});
+
+/** Throws unless some replica is, or is about to be, connected to the cluster. */
+async function assertExpected(hub: KubeApi, name: string): Promise<void> {
+  const cluster = await hub.get(ManagedClusters, { name });
+  if (!cluster) throw new ApiError(404, `there is no cluster named ${name}`);
+  if (!isPushed(cluster)) throw new ApiError(503, `Troupe has no connection to ${name}, which runs OCM's agent`);
+  const available = conditionOf(cluster, CLUSTER_AVAILABLE);
+  // The condition's message is for those who may read the ManagedCluster.
+  if (available?.status !== 'True') {
+    throw new ApiError(503, `the cluster ${name} is not available (${available?.reason ?? 'not probed yet'})`);
+  }
+}
+
+/** `/k8s/clusters/NAME`: a member's API, as the caller. */
+export function proxyMount(switchboard: Pick<Switchboard, 'relayTo'>, hub: KubeApi): Mount {
+  const awaitOwner = async (cluster: string, signal: AbortSignal): Promise<Relay> => {
+    await assertExpected(hub.within({ signal }), cluster);
+    for (const until = performance.now() + HAND_OVER_MS; performance.now() < until && !signal.aborted;) {
+      await pause(LOOK_EVERY_MS, signal);
+      const relay = await switchboard.relayTo(cluster);
+      if (relay) return relay;
+    }
+    throw new ApiError(503, `no replica that this one can reach runs the cluster ${cluster}; see --advertise`);
+  };
+
+  const pass = async (call: Call, incoming: IncomingMessage, to: ReplyTo): Promise<void> => {
+    const target = targetOf(call.url);
+    if (!target) throw new HttpError('NotFound', `the path must begin ${PROXY_PATH}/NAME, with a cluster's name`);
+    const { cluster, path } = target;
+    call.note({ cluster });
+    await call.authorize(proxyAccess(cluster));
+    const forward: Relay = async (request) => {
+      const outgoing = asCaller({ ...request, path }, call.caller);
+      const relay = (await switchboard.relayTo(cluster)) ?? (await awaitOwner(cluster, request.signal));
+      call.signal.throwIfAborted();
+      return relay(outgoing);
+    };
+    const home = `${new URL(call.base).pathname.replace(/\/$/, '')}${PROXY_PATH}/${cluster}`;
+    await serve(incoming, to, async (request) => {
+      const reply = await forward(request).catch(failureReply);
+      call.audit(reply.is === 'switch' ? 101 : reply.status);
+      return { ...reply, headers: forCaller(reply.headers, home, request.headers) };
+    });
+  };
+
+  return {
+    path: PROXY_PATH,
+    speaksKubernetes: true,
+    clusterOf: (url) => targetOf(url)?.cluster,
+    request: pass,
+    upgrade: (call, incoming, socket, head) => pass(call, incoming, { socket, head }),
+  };
+}

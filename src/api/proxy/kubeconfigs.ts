@@ -1,0 +1,49 @@
+import { z } from 'zod';
+import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
+import { isDnsLabel } from '../../resources/marks.js';
+import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { type Call, Reply } from '../contract.js';
+import type { FrontDoor } from '../door.js';
+import { HttpError, parseInput } from '../errors.js';
+import { createToken, tokenRequest } from '../identity/tokens.js';
+import { type CertificateFiles, frontAddressAt } from './authority.js';
+import { proxyAccess } from './front.js';
+
+export const YAML = { 'content-type': 'application/yaml; charset=utf-8' };
+export const clusterName = z.string().refine(isDnsLabel, 'it is not the name of a cluster');
+
+const terms = tokenRequest.pick({ ttl: true });
+const request = terms.extend({ cluster: clusterName });
+const description = 'A kubeconfig for the proxy, with a new API token that is good for this cluster alone.';
+
+/** The route is for those who may use a cluster's proxy, but not read its ManagedCluster as an action needs. */
+export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void {
+  const generate = async (call: Call, { cluster, ttl }: z.infer<typeof request>): Promise<Reply> => {
+    call.note({ cluster });
+    await call.authorize(proxyAccess(cluster));
+    const access = { ...(await frontAddressAt(call.base, files)), clusters: [cluster] };
+    assertProxyAccess(access);
+    const hub = door.hub.own;
+    if (!(await hub.get(ManagedClusters, { name: cluster }))) {
+      throw new HttpError('NotFound', `there is no cluster named ${cluster}`, { field: 'cluster' });
+    }
+    const { token, id, expiresAt } = await createToken(hub, call.caller, { cluster, ttl, description: 'kubeconfig' });
+    call.note({ newTokenId: id });
+    return new Reply(201, `# The token ${id} expires at ${expiresAt}.\n${proxyKubeconfig({ ...access, token })}`, YAML);
+  };
+
+  door.route({
+    method: 'POST',
+    path: '/v1/kubeconfigs',
+    description,
+    input: request,
+    handle: (call) => generate(call, parseInput(request, call.body ?? {})),
+  });
+  door.action({
+    kind: ManagedClusters,
+    name: 'kubeconfig',
+    description,
+    input: terms,
+    run: (call, { metadata }, { ttl }) => generate(call, { cluster: metadata.name, ttl }),
+  });
+}

@@ -1,0 +1,129 @@
+import type { IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import type { Logger } from 'pino';
+import { type WebSocket, WebSocketServer } from 'ws';
+import { Cache } from '../../actors/common/cache.js';
+import type { Upgrade } from '../../adapters/streams/serve.js';
+import { ApiError, type KubeApi } from '../../resources/api.js';
+import { type Secret, Secrets } from '../../resources/core.js';
+import { admissionData, admissionIn, TUNNEL_LABEL, tunnelSecretName } from '../../resources/tunnel.js';
+import { pause } from '../../system/clock.js';
+import { messageOf } from '../../system/errors.js';
+import { onAbort } from '../../system/signals.js';
+import { ruleOn } from './admission.js';
+import { hubEnd, REGISTRATION_HEADER, SOCKET_OPTIONS } from './transport.js';
+
+/** An agent's old and new pod overlap, and a dead tunnel takes seconds to notice. */
+const TUNNELS_PER_CLUSTER = 4;
+const SYNC_MS = 2000;
+
+interface Landing {
+  readonly keyDigest: string;
+  readonly webSocket: WebSocket;
+  readonly open: () => Duplex | undefined;
+}
+
+export interface LandingOptions {
+  readonly hub: KubeApi;
+  readonly namespace: string;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+  readonly onArrival: (cluster: string) => void;
+}
+
+/** The tunnels that end on this replica, whichever replicas run their clusters. */
+export class Landings {
+  /** Newest first. */
+  readonly #byCluster = new Map<string, Landing[]>();
+  readonly #server = new WebSocketServer({ ...SOCKET_OPTIONS, noServer: true, clientTracking: false });
+  readonly #api: KubeApi;
+  #secrets: Cache<Secret> | undefined;
+
+  constructor(private readonly options: LandingOptions) {
+    // Any replica may spend a token. The Secret's version decides between two that try.
+    this.#api = options.hub.within({ signal: options.signal, assertEntitled: () => undefined });
+    onAbort(options.signal, () => this.#closeWhere(() => true));
+  }
+
+  has(cluster: string): boolean {
+    return this.#byCluster.has(cluster);
+  }
+
+  /** A new connection to the cluster's agent, if its tunnel ends here. */
+  open(cluster: string): Duplex | undefined {
+    return this.#byCluster.get(cluster)?.[0]?.open();
+  }
+
+  /** Takes an agent's connection, or throws the `ApiError` to answer it with. */
+  async land(cluster: string, incoming: IncomingMessage, { socket, head }: Upgrade): Promise<void> {
+    const keyDigest = await this.#admit(cluster, incoming);
+    this.options.signal.throwIfAborted();
+    this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
+      this.#keep(cluster, { keyDigest, webSocket, open: hubEnd({ webSocket, socket: socket as Socket }) });
+    });
+  }
+
+  async #admit(cluster: string, { headers, headersDistinct }: IncomingMessage): Promise<string> {
+    const secrets = await this.#synced();
+    const secret = this.#secretOf(cluster);
+    const key = /^Bearer (.+)$/.exec(headers.authorization ?? '')?.[1];
+    const ruling = ruleOn({ key, token: headersDistinct[REGISTRATION_HEADER]?.[0] }, admissionIn(secret), new Date());
+    if (ruling.is === 'refused') throw new ApiError(401, ruling.why);
+    if (ruling.is === 'enrol' && secret) {
+      const data = admissionData({ version: 1, agentKey: ruling.keyDigest });
+      const spent = await this.#api.patch(Secrets, secret, { data }).catch((error: unknown) => {
+        throw new ApiError(503, `the registration cannot be recorded: ${messageOf(error)}`);
+      });
+      secrets.learn(spent);
+      this.options.log.info({ cluster }, 'an agent used its registration token');
+    }
+    return ruling.keyDigest;
+  }
+
+  #keep(cluster: string, landing: Landing): void {
+    const { log, onArrival } = this.options;
+    const all = [landing, ...(this.#byCluster.get(cluster) ?? [])];
+    this.#byCluster.set(cluster, all);
+    landing.webSocket.once('close', () => {
+      const others = this.#byCluster.get(cluster)?.filter((each) => each !== landing) ?? [];
+      if (others.length > 0) this.#byCluster.set(cluster, others);
+      else this.#byCluster.delete(cluster);
+      log.info({ cluster }, 'a tunnel closed');
+    });
+    for (const { webSocket } of all.slice(TUNNELS_PER_CLUSTER)) webSocket.terminate();
+    log.info({ cluster }, 'a tunnel opened');
+    onArrival(cluster);
+  }
+
+  #secretOf(cluster: string): Secret | undefined {
+    return this.#secrets?.get({ namespace: this.options.namespace, name: tunnelSecretName(cluster) });
+  }
+
+  /** Watched only once an agent has come. From a cache, strangers cost the hub nothing, and agents outlast its outages. */
+  async #synced(): Promise<Cache<Secret>> {
+    const { signal } = this.options;
+    const secrets = (this.#secrets ??= this.#watch());
+    for (let waited = 0; !secrets.synced && waited < SYNC_MS; waited += 20) await pause(20, signal);
+    if (secrets.synced) return secrets;
+    throw new ApiError(503, "this replica has not read the hub's registrations yet");
+  }
+
+  #watch(): Cache<Secret> {
+    const { namespace, signal } = this.options;
+    const query = { namespace, labelSelector: `${TUNNEL_LABEL}=true` };
+    const secrets = Cache.watch(this.#api, { kind: Secrets, query, project: (secret) => secret });
+    secrets.subscribe(({ before, after, object }) => {
+      const admitted = admissionIn(after)?.agentKey;
+      if (admitted === admissionIn(before)?.agentKey) return;
+      this.#closeWhere((cluster, key) => tunnelSecretName(cluster) === object.metadata.name && key !== admitted);
+    }, signal);
+    return secrets;
+  }
+
+  #closeWhere(isOver: (cluster: string, keyDigest: string) => boolean): void {
+    for (const [cluster, landings] of this.#byCluster) {
+      for (const { keyDigest, webSocket } of landings) if (isOver(cluster, keyDigest)) webSocket.terminate();
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { registerTunnel } from '../../operations/tunnel.js';
+import { parseDuration } from '../../resources/amounts.js';
+import { ApiError } from '../../resources/api.js';
+import { pathOf } from '../address.js';
+import { Reply } from '../contract.js';
+import type { FrontDoor } from '../door.js';
+import { HttpError, invalid, parseInput } from '../errors.js';
+import { type CertificateFiles, frontAddressAt } from '../proxy/authority.js';
+import { clusterName, YAML } from '../proxy/kubeconfigs.js';
+import type { Landings } from './landings.js';
+import { TUNNEL_PATH, TUNNEL_PROTOCOL } from './transport.js';
+
+export interface TunnelRouteOptions extends CertificateFiles {
+  readonly namespace: string;
+  readonly agentImage?: string | undefined;
+  readonly observeOnly: boolean;
+}
+
+const request = z.strictObject({
+  cluster: clusterName,
+  labels: z.record(z.string(), z.string()).optional(),
+  ttl: z.string().optional().describe('For how long the registration token works: 1h unless given, and 168h at most.'),
+  image: z.string().optional().describe("Troupe's image, if not that of --agent-image."),
+});
+
+/** Where agents dial in, and where their manifests come from. */
+export function serveTunnels(door: FrontDoor, landings: Landings, options: TunnelRouteOptions): void {
+  door.openMount({
+    path: TUNNEL_PATH,
+    async upgrade(visit, incoming, socket, head) {
+      if (options.observeOnly) throw new HttpError('Unavailable', 'this replica only observes, and takes no agents');
+      if (incoming.headers['sec-websocket-protocol'] !== TUNNEL_PROTOCOL) {
+        throw new HttpError('BadRequest', `this is where troupe agent connects, with the protocol ${TUNNEL_PROTOCOL}`);
+      }
+      const cluster = pathOf(visit.url).slice(TUNNEL_PATH.length + 1);
+      await landings.land(cluster, incoming, { socket, head }).catch((error: unknown) => {
+        if (!(error instanceof ApiError)) throw error;
+        if (error.code !== 401) throw new HttpError('Unavailable', error.message, { cause: error });
+        const counted = door.failedAttempt(incoming);
+        throw counted.status === 401 ? new HttpError('Unauthorized', error.message) : counted;
+      });
+      visit.note({ cluster, agent: true });
+      visit.audit(101);
+    },
+  });
+
+  door.route({
+    method: 'POST',
+    path: '/v1/tunnels',
+    description: 'Registers a cluster that dials in, and answers with the manifest that installs its agent.',
+    input: request,
+    async handle(call) {
+      const { cluster, labels, ttl, image = options.agentImage } = parseInput(request, call.body ?? {});
+      if (image === undefined) throw invalid('MissingRequired', 'image', 'it is required without --agent-image');
+      call.note({ cluster });
+      const { manifest, expiresAt, notice } = await registerTunnel(call.hub, {
+        ...(await frontAddressAt(call.base, options)),
+        ...{ cluster, labels, image, namespace: options.namespace },
+        lifetimeMs: ttl === undefined ? undefined : parseDuration(ttl, 'ttl'),
+      });
+      const remarks = [`Apply this on ${cluster} before ${expiresAt}.`, ...(notice ? [`Note: ${notice}.`] : [])];
+      return new Reply(201, remarks.map((line) => `# ${line}\n`).join('') + manifest, YAML);
+    },
+  });
+}

@@ -1,0 +1,117 @@
+import http2 from 'node:http2';
+import type { Socket } from 'node:net';
+import { Duplex } from 'node:stream';
+import { createWebSocketStream, type WebSocket } from 'ws';
+
+// A tunnel is HTTP/2 over a WebSocket, against the direction of the dial: the hub opens streams, and the agent serves
+// them. Each stream stands for one connection, and has a window of its own.
+
+export const TUNNEL_PATH = '/tunnel';
+export const TUNNEL_PROTOCOL = 'v1.tunnel.troupe.dev';
+export const REGISTRATION_HEADER = 'troupe-registration';
+export const SOCKET_OPTIONS = { perMessageDeflate: false, maxPayload: 4 * 1024 * 1024 };
+
+/** The most that a stalled stream leaves waiting in the tunnel. */
+const STREAM_WINDOW = 128 * 1024;
+const SESSION_WINDOW = 4 * 1024 * 1024;
+/** Well above what the proxy lets through, so the controller always finds room. */
+const STREAMS = 4000;
+const SESSION_OPTIONS = {
+  maxSessionMemory: 512,
+  settings: { initialWindowSize: STREAM_WINDOW, maxConcurrentStreams: STREAMS, enablePush: false },
+};
+const BEAT_MS = 1000;
+/** Leaves half of ten seconds for dialling again. */
+const SILENT_BEATS = 5;
+const LINGER_MS = 10_000;
+
+/** A WebSocket that is open, and the connection under it. */
+export interface Carrier {
+  readonly webSocket: WebSocket;
+  readonly socket: Socket;
+}
+
+/** Counts beats instead of reading a clock, so that a stall of this process is not taken for the other's silence. */
+function bytesOf({ webSocket, socket }: Carrier, onBeat?: () => void): Duplex {
+  let [heard, silent] = [socket.bytesRead, 0];
+  const timer = setInterval(() => {
+    silent = socket.bytesRead > heard ? 0 : silent + 1;
+    heard = socket.bytesRead;
+    if (silent >= SILENT_BEATS) webSocket.terminate();
+    else onBeat?.();
+  }, BEAT_MS);
+  webSocket.once('close', () => clearInterval(timer));
+  return createWebSocketStream(webSocket).on('error', () => webSocket.terminate());
+}
+
+/** Neither outlives the other. */
+function tie(session: http2.Http2Session, { webSocket }: Carrier): void {
+  const end = (): void => webSocket.terminate();
+  session.on('error', end).on('goaway', end).on('close', end);
+  session.once('connect', () => {
+    if (!session.destroyed) session.setLocalWindowSize(SESSION_WINDOW);
+  });
+  webSocket.once('close', () => session.destroy());
+}
+
+/**
+ * A stream, as the socket that `node:http` expects. Closing it ends the stream in order where it can: an HTTP/2 server
+ * hangs up on a client that resets many streams, so callers who cancel their watches could break the tunnel for all.
+ */
+function socketOver(stream: http2.Http2Stream): Duplex {
+  const socket = new Duplex({
+    allowHalfOpen: false,
+    read: () => stream.resume(),
+    write: (chunk: Buffer, _, done) => stream.write(chunk, done),
+    writev: (chunks, done) => stream.write(Buffer.concat(chunks.map(({ chunk }) => chunk as Buffer)), done),
+    final(done) {
+      stream.end();
+      done();
+    },
+    destroy(error, done) {
+      if (!stream.destroyed) {
+        const timer = setTimeout(() => stream.destroy(), LINGER_MS).unref();
+        stream.once('close', () => clearTimeout(timer));
+        stream.resume().end();
+      }
+      done(error);
+    },
+  });
+  stream.on('data', (chunk) => {
+    if (!socket.destroyed && !socket.push(chunk)) stream.pause();
+  });
+  stream.on('end', () => socket.push(null));
+  stream.on('error', () => socket.destroy(new Error('the tunnel broke')));
+  stream.on('close', () => {
+    if (!stream.readableEnded) socket.destroy();
+  });
+  const itself = (): Duplex => socket;
+  const tuning = { setTimeout: itself, setKeepAlive: itself, setNoDelay: itself, ref: itself, unref: itself };
+  return Object.assign(socket, tuning).on('error', () => undefined);
+}
+
+/** The hub's end. It returns the function that opens a connection to the agent, or nothing once the tunnel is gone. */
+export function hubEnd(carrier: Carrier): () => Duplex | undefined {
+  const session = http2.connect('http://agent', { ...SESSION_OPTIONS, createConnection: () => bytesOf(carrier) });
+  tie(session, carrier);
+  return () =>
+    session.closed || session.destroyed
+      ? undefined
+      : socketOver(session.request({ ':method': 'CONNECT', ':authority': 'kubernetes' }));
+}
+
+/** The agent's end. Whatever address a stream names, it goes to `accept`. */
+export function agentEnd(carrier: Carrier, accept: (connection: Duplex) => void): void {
+  const server = http2.createServer(SESSION_OPTIONS);
+  server.on('session', (session) => tie(session, carrier));
+  server.on('stream', (stream: http2.ServerHttp2Stream) => {
+    const connection = socketOver(stream);
+    if (stream.closed || stream.destroyed) return;
+    stream.respond({ ':status': 200 });
+    accept(connection);
+  });
+  server.emit(
+    'connection',
+    bytesOf(carrier, () => carrier.webSocket.ping()),
+  );
+}

@@ -1,0 +1,40 @@
+import { readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import type { Advertised } from '../api/peers/address.js';
+import { certificatesIn } from '../operations/front-address.js';
+import { InvalidField } from '../resources/selectors.js';
+import { messageOf } from '../system/errors.js';
+import { type Flag, hostAndPort, optionalText } from './flags.js';
+
+function advertised(text: string | undefined, flag: string): Advertised | undefined {
+  if (text === undefined) return undefined;
+  const isBare = isIPv6(text) || /^[\w.-]+$/.test(text);
+  const { host, port } = isBare ? { host: text, port: undefined } : hostAndPort(text, flag);
+  if (host && !['0.0.0.0', '::'].includes(host) && port !== 0) return { host, port };
+  throw new InvalidField(flag, `${JSON.stringify(text)} is not an address that another replica can dial`);
+}
+
+/** The file is checked now, and read again at each use. */
+export function certificateFile(file: string | undefined, flag: string): string | undefined {
+  if (file === undefined) return undefined;
+  try {
+    certificatesIn(readFileSync(file, 'utf8'), flag);
+    return file;
+  } catch (error) {
+    throw error instanceof InvalidField ? error : new InvalidField(flag, messageOf(error));
+  }
+}
+
+export const GATEWAY_FLAGS = {
+  advertise: {
+    value: '<HOST[:PORT]>',
+    help: "where other replicas reach this one (default: --listen, or else the machine's first address)",
+    parse: advertised,
+  },
+  publicCa: {
+    value: '<FILE>',
+    help: 'the authority that generated kubeconfigs and agent manifests trust',
+    parse: certificateFile,
+  },
+  agentImage: { value: '<IMAGE>', help: "Troupe's image, for agent manifests", parse: optionalText },
+} satisfies Record<string, Flag<unknown>>;

@@ -1,0 +1,63 @@
+import type { IncomingMessage } from 'node:http';
+import { networkInterfaces } from 'node:os';
+import type { Duplex } from 'node:stream';
+import type { ClusterComponent } from '../actors/cluster/component.js';
+import { connectThrough } from '../adapters/kubernetes/connect.js';
+import type { ApiSetup } from '../api/contract.js';
+import { FrontDoor } from '../api/door.js';
+import { type Advertised, type Listening, ownOrigin } from '../api/peers/address.js';
+import { followPeerKey } from '../api/peers/key.js';
+import { PEER_PATH, PEER_PROTOCOL } from '../api/peers/link.js';
+import { Switchboard } from '../api/peers/switchboard.js';
+import type { CertificateFiles } from '../api/proxy/authority.js';
+import { proxyMount } from '../api/proxy/front.js';
+import { serveKubeconfigs } from '../api/proxy/kubeconfigs.js';
+import { serveTunnels } from '../api/tunnel/routes.js';
+import type { Connection } from '../resources/api.js';
+import type { Client, Setup } from './config.js';
+
+export interface GatewaySettings extends CertificateFiles {
+  readonly listen: Omit<Listening, 'isSecure'>;
+  readonly advertise: Advertised | undefined;
+  readonly agentImage: string | undefined;
+}
+
+/** One replica's part in the proxy and the tunnels. Other replicas need it even where the API is switched off. */
+export class Gateway implements Client {
+  readonly #switchboard: Switchboard;
+
+  constructor(
+    private readonly setup: Setup,
+    private readonly settings: GatewaySettings,
+  ) {
+    const { runtime, redis } = setup.parts;
+    this.#switchboard = new Switchboard({ ...setup, directory: runtime });
+    if (!redis) return;
+    const listening = { ...settings.listen, isSecure: settings.tlsCert !== undefined };
+    const origin = ownOrigin(listening, settings.advertise, networkInterfaces);
+    setup.log.info({ origin }, 'other replicas reach this one here');
+    followPeerKey(setup, (key) => this.#switchboard.peers.join(origin, key));
+  }
+
+  takeUpgrade({ url, headers }: IncomingMessage, socket: Duplex): boolean {
+    return url === PEER_PATH && headers.upgrade === PEER_PROTOCOL && this.#switchboard.peers.accept(socket);
+  }
+
+  componentFor(cluster: string): ClusterComponent {
+    return this.#switchboard.componentFor(cluster);
+  }
+
+  /** An observer needs no guard on it: it takes no agents and knows no other replica, so this leads nowhere. */
+  connectThroughTunnel(cluster: string): Connection {
+    return connectThrough(this.#switchboard.tunnelTo(cluster), cluster);
+  }
+
+  serve(door: ApiSetup): void {
+    if (!(door instanceof FrontDoor)) throw new Error('the proxy needs the front door itself');
+    const { hub, namespace, parts } = this.setup;
+    const observeOnly = parts.options.observeOnly ?? false;
+    door.mount(proxyMount(this.#switchboard, hub));
+    serveKubeconfigs(door, this.settings);
+    serveTunnels(door, this.#switchboard.landings, { ...this.settings, namespace, observeOnly });
+  }
+}

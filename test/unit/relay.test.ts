@@ -1,0 +1,275 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import net from 'node:net';
+import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { WebSocket, WebSocketServer } from 'ws';
+import { connectThrough, connectTo } from '../../src/adapters/kubernetes/connect.js';
+import { shadowOf } from '../../src/adapters/kubernetes/shadow.js';
+import { relayServer } from '../../src/adapters/streams/serve.js';
+import { sealed } from '../../src/api/peers/address.js';
+import { PeerLink } from '../../src/api/peers/link.js';
+import { Peers } from '../../src/api/peers/peers.js';
+import { OPEN_LIMITS, ServedCluster } from '../../src/api/proxy/served.js';
+import { agentEnd, hubEnd } from '../../src/api/tunnel/transport.js';
+import { until } from '../../src/cli/dev/processes.js';
+import { Namespaces } from '../../src/resources/core.js';
+import { childOf } from '../../src/system/signals.js';
+import { bodyOf, echoServer, get, listening, log, untilTestEnds } from '../support/relays.js';
+
+const KEY = Buffer.alloc(32, 1);
+
+function closing(connection) {
+  onTestFinished(() => connection.close());
+  return connection;
+}
+
+const direct = ({ port }, user = { token: 'secret' }, path = '') =>
+  closing(connectTo({ server: new URL(`http://127.0.0.1:${port}${path}`), cluster: {}, user }));
+
+async function tunnelTo(relay) {
+  const server = await listening(http.createServer());
+  const landed = once(new WebSocketServer({ server }), 'connection');
+  const webSocket = new WebSocket(`ws://127.0.0.1:${server.port}`);
+  webSocket.once('upgrade', ({ socket }) =>
+    webSocket.once('open', () => agentEnd({ webSocket, socket }, relayServer(relay))),
+  );
+  const [hubSocket, { socket }] = await landed;
+  const open = hubEnd({ webSocket: hubSocket, socket });
+  return { webSocket, dial: async () => open() ?? Promise.reject(new Error('gone')), onArrival() {} };
+}
+
+async function replica(roster, relay, key = KEY) {
+  const directory = { advertise: (address) => roster.push(address), advertised: () => roster };
+  const peers = new Peers({ directory, relay, log, signal: untilTestEnds() });
+  const server = await listening(http.createServer().on('upgrade', (_, socket) => peers.accept(socket)));
+  const origin = `http://127.0.0.1:${server.port}`;
+  peers.join(origin, key);
+  return Object.assign(peers, { origin, server });
+}
+
+const yes = async () => ({ is: 'answer', status: 204, headers: {}, body: Readable.from([]) });
+
+const WAYS = {
+  'a connection of its own': async (member) => direct(member).relay,
+  'a tunnel': async (member) => closing(connectThrough(await tunnelTo(direct(member).relay), 'edge')).relay,
+  async 'another replica'(member) {
+    const [roster, { relay }] = [[], direct(member)];
+    await replica(roster, (request) => (request.path === '/has' ? yes() : relay(request)));
+    const link = await (await replica(roster, yes)).find('/has');
+    return (request) => link.relay(request);
+  },
+};
+
+describe.each(Object.entries(WAYS))('through %s', (_, wayTo) => {
+  test('a request arrives with the credentials, and its groups stay apart', async () => {
+    const relay = await wayTo(await echoServer());
+    const headers = { authorization: ['Bearer mine'], 'impersonate-user': ['a'], 'impersonate-group': ['b, c', 'd'] };
+    expect(JSON.parse(await bodyOf(relay(get('/a%2Fb?c=d', { headers }))))).toMatchObject({
+      url: '/a%2Fb?c=d',
+      headers: { ...headers, authorization: ['Bearer secret'] },
+    });
+  });
+
+  test.each(['GET', 'DELETE', 'POST'])('the body of a %s is never read as a second request', async (method) => {
+    const member = await echoServer();
+    const second = 'GET /second HTTP/1.1\r\nhost: a\r\n\r\n';
+    const reply = (await wayTo(member))(get('/first', { method, body: Readable.from([second]) }));
+    expect(JSON.parse(await bodyOf(reply)).body).toBe(second);
+    expect(member.seen.requests).toEqual([`${method} /first`]);
+  });
+
+  test('stalled readers stop their own senders, and hold up nobody else', async () => {
+    const member = await echoServer();
+    const relay = await wayTo(member);
+    const stalled = childOf();
+    await Promise.all([1, 2, 3].map(() => relay(get('/flood', { signal: stalled.signal }))));
+    let before;
+    await until('the senders stand still', async () => {
+      before = member.seen.flooded;
+      for (let i = 0; i < 30; i++) expect(await bodyOf(relay(get('/other')))).toContain('/other');
+      return member.seen.flooded === before;
+    });
+    // Nearly all of it is the kernel's socket buffers.
+    expect(before / 3).toBeLessThan(48 * 1024 * 1024);
+    stalled.abort();
+    await until('the member is rid of them', () => member.seen.open === 0);
+  });
+
+  test('a reply that is cut short does not look whole', async () => {
+    const member = await echoServer();
+    const reply = await (await wayTo(member))(get('/silent'));
+    for (const socket of member.sockets) socket.destroy();
+    await expect(bodyOf(reply)).rejects.toThrow();
+  });
+
+  test('all that is sent before a switched connection closes arrives', async () => {
+    const member = await echoServer();
+    member.on('upgrade', (_, socket) => {
+      socket.end(`HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: SPDY/3.1\r\n\r\n${'x'.repeat(3_000_000)}`);
+    });
+    const { socket } = await (await wayTo(member))(get('/exec', { upgrade: 'SPDY/3.1' }));
+    expect((await text(socket)).length).toBe(3_000_000);
+  });
+});
+
+describe('a relay', () => {
+  test('passes on nothing that follows an upgrade which the member did not agree to', async () => {
+    const member = await echoServer();
+    const front = await listening(net.createServer({ allowHalfOpen: true }, relayServer(direct(member).relay)));
+    const client = net.connect(front.port, '127.0.0.1');
+    client.write('GET /first HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n');
+    client.write('GET /second HTTP/1.1\r\nhost: a\r\n\r\n');
+    expect(await text(client)).toMatch(/^HTTP\/1.1 200/);
+    expect(member.seen.requests).toEqual(['GET /first']);
+  });
+
+  test("keeps to the kubeconfig's path, and adds none of its groups to the caller's", async () => {
+    const { relay } = direct(await echoServer(), { token: 't', as: 'robot', 'as-groups': ['admins'] }, '/one/');
+    const { url, headers } = JSON.parse(await bodyOf(relay(get('/api', { headers: { 'impersonate-user': ['a'] } }))));
+    expect([url, headers['impersonate-user'], headers['impersonate-group']]).toEqual(['/one/api', ['a'], undefined]);
+  });
+
+  test("does not repeat a member's complaint about Troupe's credentials", async () => {
+    await expect(direct(await echoServer()).relay(get('/unauthorized'))).rejects.toMatchObject({ code: 502 });
+  });
+
+  test('of an observer only reads', async () => {
+    const member = await echoServer();
+    const { relay } = shadowOf(direct(member), () => {});
+    await expect(relay(get('/a', { method: 'POST' }))).rejects.toThrow('--observe-only');
+    await expect(relay(get('/b', { upgrade: 'websocket' }))).rejects.toThrow('--observe-only');
+    await bodyOf(relay(get('/c')));
+    expect(member.seen.requests).toEqual(['GET /c']);
+  });
+});
+
+describe('a tunnel', () => {
+  test('outlasts more cancelled requests than an HTTP/2 server lets a client reset', async () => {
+    const silent = async () => ({ is: 'answer', status: 200, headers: {}, body: new Readable({ read() {} }) });
+    const tunnel = await tunnelTo(silent);
+    const { relay } = closing(connectThrough(tunnel, 'edge'));
+    for (let round = 0; round < 6; round++) {
+      const cancel = childOf();
+      await Promise.all(Array.from({ length: 250 }, () => relay(get('/', { signal: cancel.signal }))));
+      cancel.abort();
+    }
+    expect((await relay(get('/'))).status).toBe(200);
+  });
+
+  test('fails what is in flight when it breaks', async () => {
+    const tunnel = await tunnelTo(direct(await echoServer()).relay);
+    const reply = await closing(connectThrough(tunnel, 'edge')).relay(get('/flood'));
+    tunnel.webSocket.terminate();
+    await expect(bodyOf(reply)).rejects.toThrow();
+  });
+
+  test('sends no write whose lock was lost while it waited for the agent', async () => {
+    const member = await echoServer();
+    const tunnel = await tunnelTo(direct(member).relay);
+    let holdsLock = true;
+    const dial = () => tunnel.dial().finally(() => (holdsLock = false));
+    const api = closing(connectThrough({ ...tunnel, dial }, 'edge')).api.within({
+      signal: untilTestEnds(),
+      assertEntitled() {
+        if (!holdsLock) throw new Error('the lock is lost');
+      },
+    });
+    await expect(api.create(Namespaces, { metadata: { name: 'late' } })).rejects.toThrow('the lock is lost');
+    expect(member.seen.requests).toEqual([]);
+  });
+});
+
+describe('whoever can write to Redis', () => {
+  test('cannot make a replica dial an address of their own', async () => {
+    const roster = [];
+    const [honest, lure] = [await replica(roster, yes), await listening(net.createServer())];
+    const origin = `http://127.0.0.1:${lure.port}`;
+    roster.push(origin, sealed(origin, Buffer.alloc(32, 2)), roster[0].replace(honest.origin, origin), '');
+    expect(await honest.find('/has')).toBeUndefined();
+    expect(lure.sockets.size).toBe(0);
+  });
+
+  test('cannot pass for a replica without the key', async () => {
+    const asked = [];
+    const honest = await replica([], (request) => yes(asked.push(request)));
+    await expect(closing(new PeerLink(honest.origin, Buffer.alloc(32, 2))).relay(get('/has'))).rejects.toThrow();
+    expect(asked).toEqual([]);
+  });
+
+  test("gains nothing from a dead replica's sealed address, not even by passing bytes on to a live one", async () => {
+    const [roster, asked] = [[], []];
+    const live = await replica([], (request) => yes(asked.push(request)));
+    const heir = await listening(
+      net.createServer((socket) => {
+        const onward = net.connect(live.server.port, '127.0.0.1').on('error', () => {});
+        socket
+          .on('error', () => {})
+          .pipe(onward)
+          .pipe(socket);
+      }),
+    );
+    roster.push(sealed(`http://127.0.0.1:${heir.port}`, KEY));
+    expect(await (await replica(roster, yes)).find('/has')).toBeUndefined();
+    expect([heir.sockets.size, asked]).toEqual([1, []]);
+  });
+});
+
+describe('connections between replicas', () => {
+  async function streaming() {
+    const [roster, { relay }] = [[], direct(await echoServer())];
+    const far = await replica(roster, (request) => (request.path === '/has' ? yes() : relay(request)));
+    const link = await (await replica(roster, yes)).find('/has');
+    return { roster, far, reply: await link.relay(get('/silent')) };
+  }
+
+  test('end when the other leaves the roster without a word', async () => {
+    const { roster, reply } = await streaming();
+    roster.shift();
+    await expect(bodyOf(reply)).rejects.toThrow();
+  });
+
+  test('end when the key is replaced', async () => {
+    const { far, reply } = await streaming();
+    far.join(far.origin, Buffer.alloc(32, 2));
+    await expect(bodyOf(reply)).rejects.toThrow();
+  });
+});
+
+describe("a cluster's owner", () => {
+  function served() {
+    const cluster = new ServedCluster('east', new Map());
+    cluster.added({ relay: yes, signal: untilTestEnds() });
+    const as = (user, signal = childOf().signal) =>
+      cluster.relay(get('/', { headers: { 'impersonate-user': [user] }, signal }));
+    return { cluster, as };
+  }
+
+  test("passes nothing on under Troupe's own name", async () => {
+    const { cluster, as } = served();
+    await expect(cluster.relay(get('/'))).rejects.toMatchObject({ code: 403 });
+    await expect(as('admin')).rejects.toMatchObject({ code: 403 });
+  });
+
+  test('limits what one user, and what all, may have open', async () => {
+    const { as } = served();
+    const greedy = childOf();
+    for (let i = 0; i < OPEN_LIMITS.perUser; i++) await as('hub:greedy', greedy.signal);
+    await expect(as('hub:greedy')).rejects.toMatchObject({ code: 429 });
+    for (let i = OPEN_LIMITS.perUser; i < OPEN_LIMITS.perCluster; i++) await as(`hub:${i}`);
+    await expect(as('hub:late')).rejects.toMatchObject({ code: 429 });
+    greedy.abort();
+    expect((await as('hub:greedy')).status).toBe(204);
+  });
+
+  test('keeps replaced credentials for the requests that use them', async () => {
+    const { cluster, as } = served();
+    const request = childOf();
+    await as('hub:a', request.signal);
+    cluster.updated({ relay: yes, signal: untilTestEnds() });
+    expect(cluster.synced()).toBe(false);
+    request.abort();
+    expect(cluster.synced()).toBe(true);
+  });
+});
