@@ -7,6 +7,7 @@ import { addAgentCommand } from './agent-command.js';
 import { withCommandFirst } from './command.js';
 import { exit } from './exit.js';
 import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
+import { addInspectCommands } from './inspect/commands.js';
 import { HUB_FLAGS, RUN_FLAGS } from './settings.js';
 
 const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
@@ -22,6 +23,8 @@ const run = withFlags(program.command('run').description('run one replica'), RUN
 });
 
 addAgentCommand(program);
+
+addInspectCommands(program);
 
 const release = withFlags(
   program.command('release').description("take Troupe's finalizers off a hub, before removing Troupe"),
