@@ -1,0 +1,144 @@
+import pLimit from 'p-limit';
+import { z } from 'zod';
+import { queryPath } from '../../adapters/kubernetes/paths.js';
+import { hasCode, type Query } from '../../resources/api.js';
+import { accessTo } from '../../resources/identity.js';
+import { isDnsLabel } from '../../resources/marks.js';
+import { checked, compileSelector } from '../../resources/selectors.js';
+import { messageOf } from '../../system/errors.js';
+import type { Call, Input } from '../contract.js';
+import { HttpError, invalid } from '../errors.js';
+import type { HubAccess } from '../hub-access.js';
+import type { ComputedType, ResourceType, StoredType } from './catalog.js';
+import { isMap, pick, shapeOf } from './fields.js';
+import { type Batch, type Item, type Page, pageOf } from './paging.js';
+import { encodeMarker, type Filter, type ListQuery, listQueryOf, single } from './query.js';
+import { isObjectName, linked, type Resource, resourceOf, rightsOver, urlOf } from './resource.js';
+
+const BATCH = 500;
+/** Each list in progress holds a batch and a page in memory. */
+const AT_ONCE = 8;
+const LONGEST_QUEUE = 500;
+
+export const hubList = z.object({
+  metadata: z.object({
+    resourceVersion: z.string(),
+    continue: z.string().optional(),
+    remainingItemCount: z.number().optional(),
+  }),
+  items: z.array(z.unknown()).nullable(),
+});
+
+/** The hub's refusal of a list or watch, with the parameter at fault named. */
+export function blameSelector(error: unknown): never {
+  throw hasCode(error, 400) ? invalid('InvalidFormat', 'labelSelector', messageOf(error)) : error;
+}
+
+/** What of the filters the hub can apply. That is faster, and lets in those whose rights cover no more than it. */
+function narrowing({ kind }: StoredType, filters: readonly Filter[]): { namespace?: string; name?: string; labels: string[] } {
+  const equalities = filters.filter(({ modifier }) => modifier === 'eq');
+  const pairs = equalities.map(({ field, values: [value = ''] }) => [field.name, value] as const);
+  const wanted = new Map(pairs);
+  const [nameInId, namespaceInId] = wanted.get('id')?.split(':').reverse() ?? [];
+  const namespace = wanted.get('metadata.namespace') ?? namespaceInId ?? '';
+  const name = wanted.get('metadata.name') ?? nameInId ?? '';
+  const labels = pairs.flatMap(([field, value]) => {
+    const key = /^metadata\.labels\.(.+)$/.exec(field)?.[1];
+    const isValid = key && checked(() => compileSelector({ matchLabels: { [key]: value } }, field)).value;
+    return isValid ? [`${key}=${value}`] : [];
+  });
+  return { ...(kind.namespaced && isDnsLabel(namespace) && { namespace }), ...(isObjectName(name) && { name }), labels };
+}
+
+function collection(call: Call & Input, type: ResourceType, query: ListQuery, page: Page<object>): object {
+  const { sort, order, limit, fields } = query;
+  const linkWith = (changes: Readonly<Record<string, string | undefined>>): string => {
+    const parameters = new URLSearchParams(call.query);
+    for (const [name, value] of Object.entries(changes)) {
+      if (value === undefined) parameters.delete(name);
+      else parameters.set(name, value);
+    }
+    return urlOf(call.base, type) + (parameters.size > 0 ? `?${parameters.toString()}` : '');
+  };
+  return {
+    type: 'collection',
+    resourceType: type.id,
+    links: { self: linkWith({}), schema: `${call.base}/v1/schemas/${type.id}` },
+    sort: { name: sort.name, order, reverse: linkWith({ marker: undefined, order: order === 'asc' ? 'desc' : 'asc' }) },
+    pagination: {
+      ...{ limit, total: page.total, partial: Boolean(page.next ?? query.marker) },
+      first: query.marker && linkWith({ marker: undefined }),
+      next: page.next && linkWith({ marker: encodeMarker(page.next) }),
+    },
+    data: fields ? page.items.map((item) => pick(item, fields)) : page.items,
+  };
+}
+
+export function viewed(base: string, type: ComputedType, item: Item): Item {
+  const links = { self: urlOf(base, type, item.id), ...('links' in item && isMap(item.links) && item.links) };
+  return Object.assign({ id: item.id }, item, { type: type.id, links });
+}
+
+/** Answers lists. Stored objects are read from the hub each time, as the caller: there is no cache to leak from. */
+export class Lists {
+  readonly #turn = pLimit(AT_ONCE);
+
+  constructor(private readonly hub: HubAccess) {}
+
+  async computed(call: Call & Input, type: ComputedType): Promise<object> {
+    const items = await type.view.list(call);
+    const query = listQueryOf(shapeOf(type), call.query);
+    const page = await pageOf(() => [{ items, isLast: true }], query);
+    return collection(call, type, query, { ...page, items: page.items.map((item) => viewed(call.base, type, item)) });
+  }
+
+  async stored(call: Call & Input, type: StoredType): Promise<object> {
+    const query = listQueryOf(shapeOf(type), call.query, ['labelSelector']);
+    const { namespace, name, labels } = narrowing(type, query.filters);
+    const selection = {
+      namespace,
+      fieldSelector: name && `metadata.name=${name}`,
+      labelSelector: [single(call.query, 'labelSelector'), ...labels].filter(Boolean).join(','),
+    };
+    // The hub's count of what remains knows nothing of the filters that are applied here.
+    const isCounted = query.filters.length === (namespace !== undefined && name === undefined ? 1 : 0);
+    const source = (cursor: string | undefined): AsyncIterable<Batch<Resource>> =>
+      this.#batches(call, type, { selection, isCounted }, cursor);
+    if (this.#turn.pendingCount >= LONGEST_QUEUE) throw new HttpError('TooManyRequests', 'too many lists are waiting');
+    const [page, rights, mayCreate] = await Promise.all([
+      this.#turn(() => pageOf(source, query)),
+      rightsOver(call, type, { namespace, name }),
+      call.may(accessTo(type.kind, 'create', { namespace })),
+    ]);
+    const items = page.items.map((item) => linked(call.base, type, item, rights));
+    const createTypes = mayCreate ? { [type.id]: urlOf(call.base, type) } : {};
+    return { ...collection(call, type, query, { ...page, items }), createTypes };
+  }
+
+  async *#batches(
+    { caller }: Call,
+    type: StoredType,
+    { selection, isCounted }: { selection: Query; isCounted: boolean },
+    from: string | undefined,
+  ): AsyncIterable<Batch<Resource>> {
+    const read = async (cursor: string | undefined): Promise<z.infer<typeof hubList> & { cursor?: string }> => {
+      const path = queryPath(type.kind, selection, { limit: String(BATCH), continue: cursor });
+      return { ...hubList.parse(await this.hub.send(caller, { method: 'GET', path })), cursor };
+    };
+    // The hub forgets its tokens after some minutes. The marker's place is then found from the start.
+    let batch = await read(from)
+      .catch((error: unknown) => {
+        if (from !== undefined && hasCode(error, 400, 410)) return read(undefined);
+        throw error;
+      })
+      .catch(blameSelector);
+    for (;;) {
+      const { cursor, metadata } = batch;
+      const items = batch.items?.map((raw) => resourceOf(type, raw)) ?? [];
+      const isLast = !metadata.continue;
+      yield { items, cursor, isLast, remaining: isCounted ? metadata.remainingItemCount : undefined };
+      if (isLast) return;
+      batch = await read(metadata.continue);
+    }
+  }
+}

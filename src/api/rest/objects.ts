@@ -1,0 +1,129 @@
+import { z } from 'zod';
+import { collectionPath, objectPath } from '../../adapters/kubernetes/paths.js';
+import { isDnsLabel } from '../../resources/marks.js';
+import type { Ref } from '../../resources/meta.js';
+import { type Call, type Input, Reply } from '../contract.js';
+import { HttpError, invalid, parseInput } from '../errors.js';
+import type { HubAccess } from '../hub-access.js';
+import type { StoredType } from './catalog.js';
+import { allowOnly, choice, single } from './query.js';
+import { linked, objectIn, refIn, type Resource, resourceOf, rightsOver, urlOf, withoutEnvelope } from './resource.js';
+
+export const CASCADES = ['Background', 'Foreground', 'Orphan'] as const;
+/** Not Troupe's own name, since these are a user's edits. */
+const FIELD_MANAGER = 'troupe-api';
+
+const finalizing = z.object({ metadata: z.object({ deletionTimestamp: z.string() }) });
+
+type Request = Call & Input;
+
+function isDryRun(call: Request): boolean {
+  const dryRun = (choice(call.query, 'dryRun', ['true', 'false', 'All']) ?? 'false') !== 'false';
+  if (dryRun) call.note({ dryRun });
+  return dryRun;
+}
+
+/** Strict, so that a misspelt field is refused and not dropped. */
+function writeOptions(call: Request): string {
+  allowOnly(call.query, 'dryRun');
+  return `?fieldManager=${FIELD_MANAGER}&fieldValidation=Strict${isDryRun(call) ? '&dryRun=All' : ''}`;
+}
+
+function assertSame(field: 'name' | 'namespace', sent: Partial<Ref>, ref: Ref): void {
+  if (!sent[field] || sent[field] === ref[field]) return;
+  throw invalid('InvalidFormat', `metadata.${field}`, 'it differs from the id in the URL');
+}
+
+/** Reads and changes single objects. Each is one request to the hub as the caller, so its RBAC and admission decide. */
+export class Objects {
+  constructor(private readonly hub: HubAccess) {}
+
+  get(call: Request, type: StoredType, id: string): Promise<object> {
+    allowOnly(call.query);
+    return this.#read(call, type, id);
+  }
+
+  async create(call: Request, type: StoredType): Promise<Reply> {
+    const options = writeOptions(call);
+    const { kind, object: body } = objectIn(type.kind, call.body);
+    const { name, namespace } = body.metadata;
+    call.note({ name, namespace });
+    if (kind.namespaced && !isDnsLabel(namespace ?? '')) {
+      throw invalid(namespace ? 'InvalidFormat' : 'MissingRequired', 'metadata.namespace', 'it must name a namespace');
+    }
+    const path = collectionPath(kind, namespace) + options;
+    const resource = resourceOf(type, await this.hub.send(call.caller, { method: 'POST', path, body }));
+    call.note({ name: resource.metadata.name });
+    return new Reply(201, await this.#shown(call, type, resource), { location: urlOf(call.base, type, resource.id) });
+  }
+
+  async replace(call: Request, type: StoredType, id: string): Promise<object> {
+    const [ref, options] = [refIn(type.kind, id), writeOptions(call)];
+    const { kind, object } = objectIn(type.kind, call.body);
+    assertSame('name', object.metadata, ref);
+    assertSame('namespace', object.metadata, ref);
+    if (!object.metadata.resourceVersion) {
+      const advice = 'PUT replaces the version that was read; to change some fields whatever the version, use PATCH';
+      throw invalid('MissingRequired', 'metadata.resourceVersion', advice);
+    }
+    const body = { ...object, metadata: { ...object.metadata, ...ref } };
+    const stored = await this.hub.send(call.caller, { method: 'PUT', path: objectPath(kind, ref) + options, body });
+    return this.#shown(call, type, resourceOf(type, stored));
+  }
+
+  async patch(call: Request, type: StoredType, id: string): Promise<object> {
+    const path = objectPath(type.kind, refIn(type.kind, id)) + writeOptions(call);
+    const body = withoutEnvelope(parseInput(z.looseObject({}), call.body));
+    const contentType = 'application/merge-patch+json';
+    const stored = await this.hub.send(call.caller, { method: 'PATCH', path, contentType, body });
+    return this.#shown(call, type, resourceOf(type, stored));
+  }
+
+  /** Answers with the object while finalizers keep it, and otherwise with nothing. */
+  async remove(call: Request, type: StoredType, id: string): Promise<object | undefined> {
+    const path = objectPath(type.kind, refIn(type.kind, id));
+    allowOnly(call.query, 'cascade', 'resourceVersion', 'dryRun');
+    // Someone who sends "orphan" in a body must not get an uninstall.
+    if (Object.keys(call.body ?? {}).length > 0) {
+      throw new HttpError('InvalidBodyContent', 'DELETE takes no body: its options are cascade, resourceVersion and dryRun');
+    }
+    const body = {
+      apiVersion: 'v1',
+      kind: 'DeleteOptions',
+      propagationPolicy: choice(call.query, 'cascade', CASCADES),
+      preconditions: { resourceVersion: single(call.query, 'resourceVersion') },
+      dryRun: isDryRun(call) ? ['All'] : undefined,
+    };
+    call.note({ cascade: body.propagationPolicy });
+    const answer = await this.hub.send(call.caller, { method: 'DELETE', path, body });
+    return finalizing.safeParse(answer).success ? this.#shown(call, type, resourceOf(type, answer)) : undefined;
+  }
+
+  async act(call: Request, type: StoredType, id: string): Promise<unknown> {
+    const name = single(call.query, 'action');
+    const action = type.actions.get(name ?? '');
+    if (!action) {
+      const offered = [...type.actions.keys()].join(', ') || 'none';
+      throw invalid('InvalidAction', 'action', `${JSON.stringify(name ?? '')} is not one of this type's: ${offered}`);
+    }
+    call.note({ action: name });
+    allowOnly(call.query, 'action');
+    const object = await call.hub.get({ ...action.kind, version: type.kind.version }, refIn(type.kind, id));
+    if (!object) throw new HttpError('NotFound', `there is no ${type.kind.kind} ${id}`);
+    if (action.available?.(object) === false) {
+      throw new HttpError('ActionNotAvailable', `${action.name} does not apply to ${id} as it is now`);
+    }
+    const input = parseInput(action.input ?? z.strictObject({}), call.body ?? {});
+    return (await action.run(call, object, input)) ?? this.#read(call, type, id);
+  }
+
+  async #read(call: Request, type: StoredType, id: string): Promise<object> {
+    const path = objectPath(type.kind, refIn(type.kind, id));
+    return this.#shown(call, type, resourceOf(type, await this.hub.send(call.caller, { method: 'GET', path })));
+  }
+
+  /** A write that has happened must not look failed for want of its links. */
+  async #shown(call: Request, type: StoredType, resource: Resource): Promise<object> {
+    return linked(call.base, type, resource, await rightsOver(call, type, resource.metadata).catch(() => undefined));
+  }
+}

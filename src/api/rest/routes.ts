@@ -1,0 +1,66 @@
+import type { Call, Input, Method } from '../contract.js';
+import type { FrontDoor } from '../door.js';
+import { HttpError, invalid } from '../errors.js';
+import type { Catalog, StoredType } from './catalog.js';
+import { Lists, viewed } from './listing.js';
+import { Objects } from './objects.js';
+import { openApiOf } from './openapi.js';
+import { allowOnly } from './query.js';
+import { urlOf } from './resource.js';
+import { schemasView } from './schemas.js';
+import { Subscriptions } from './subscribe.js';
+
+type Request = Call & Input;
+
+function notAllowed(allow: string): HttpError {
+  return new HttpError('MethodNotAllowed', `this path takes only ${allow}`, { headers: { allow } });
+}
+
+function root(base: string, { types }: Catalog): object {
+  const collections = Object.fromEntries(types.map((type) => [type.plural, urlOf(base, type)]));
+  const others = { openapi: `${base}/v1/openapi.json`, subscribe: `${base}/v1/subscribe`, whoami: `${base}/v1/whoami` };
+  return { type: 'apiRoot', id: 'v1', links: { self: `${base}/v1`, ...others, ...collections } };
+}
+
+/** `/v1`, for whatever types the door's catalog has by the time of a request. */
+export function serveRest(door: FrontDoor): void {
+  const { catalog, hub } = door;
+  const [lists, objects] = [new Lists(hub), new Objects(hub)];
+
+  async function read(call: Request): Promise<object> {
+    const [type, id] = [catalog.named(call.params.plural), call.params['*']];
+    if (type.is === 'stored') return id ? objects.get(call, type, id) : lists.stored(call, type);
+    if (!id) return lists.computed(call, type);
+    allowOnly(call.query);
+    const item = (await type.view.list(call)).find((each) => each.id === id);
+    if (!item) throw new HttpError('NotFound', `there is no ${type.id} ${JSON.stringify(id)}`);
+    return viewed(call.base, type, item);
+  }
+
+  function change(method: Exclude<Method, 'GET'>, call: Request, type: StoredType): Promise<unknown> {
+    const id = call.params['*'];
+    if (id) {
+      const verb = ({ POST: 'act', PUT: 'replace', PATCH: 'patch', DELETE: 'remove' } as const)[method];
+      return objects[verb](call, type, id);
+    }
+    if (method !== 'POST') throw notAllowed('GET, POST');
+    if (call.query.has('action')) throw invalid('InvalidAction', 'action', 'an action needs the id of an object');
+    return objects.create(call, type);
+  }
+
+  for (const path of ['/v1/:plural', '/v1/:plural/*']) {
+    door.route({ method: 'GET', path, handle: read });
+    for (const method of ['POST', 'PUT', 'PATCH', 'DELETE'] as const) {
+      const handle = (call: Request): Promise<unknown> => {
+        const type = catalog.named(call.params.plural);
+        if (type.is === 'computed') throw notAllowed('GET');
+        return change(method, call, type);
+      };
+      door.route({ method, path, handle });
+    }
+  }
+  for (const path of ['/v1', '/v1/']) door.route({ method: 'GET', path, handle: ({ base }) => root(base, catalog) });
+  door.route({ method: 'GET', path: '/v1/openapi.json', handle: ({ base }) => openApiOf(base, catalog, door.routes) });
+  door.view(schemasView(catalog, (path) => door.routes.flatMap(({ route }) => (path.test(route.path) ? route.method : []))));
+  door.mount(new Subscriptions(catalog, hub), { audited: false });
+}

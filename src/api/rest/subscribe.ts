@@ -1,0 +1,154 @@
+import type { WebSocket } from 'ws';
+import { z } from 'zod';
+import { queryPath } from '../../adapters/kubernetes/paths.js';
+import { failureIn, parseReply } from '../../adapters/kubernetes/replies.js';
+import type { Query } from '../../resources/api.js';
+import { accessTo } from '../../resources/identity.js';
+import { isDnsLabel } from '../../resources/marks.js';
+import { pause } from '../../system/clock.js';
+import { onAbort } from '../../system/signals.js';
+import { queryOf } from '../address.js';
+import type { Call, Mount } from '../contract.js';
+import { HttpError, httpErrorOf, invalid } from '../errors.js';
+import type { HubAccess } from '../hub-access.js';
+import type { Catalog, StoredType } from './catalog.js';
+import { blameSelector, hubList } from './listing.js';
+import { allowOnly, single } from './query.js';
+import { isObjectName, linked, resourceOf } from './resource.js';
+
+const PROTOCOL = 'troupe.v1';
+const PING_EVERY_MS = 5000;
+const SILENT_PINGS = 12;
+const LARGEST_BACKLOG = 8 * 1024 * 1024;
+const LARGEST_CLIENT_FRAME = 4096;
+const MOST = { perUser: 64, inAll: 1000 };
+/** RFC 6455's codes, and its limit on a reason. */
+const CLOSE = { refused: 1008, tryAgain: 1013, reasonBytes: 123 };
+
+const watchEvent = z.object({ type: z.string(), object: z.unknown() });
+const versioned = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
+
+interface Feed {
+  readonly type: StoredType;
+  readonly selection: Query;
+  /** The resource version after which events are due. */
+  readonly from: string;
+}
+
+function close(socket: WebSocket, error: HttpError): void {
+  const reason = `${error.code}: ${error.message}`.replace(/[^ -~]/g, '?').slice(0, CLOSE.reasonBytes);
+  socket.close(error.status === 401 || error.status === 403 ? CLOSE.refused : CLOSE.tryAgain, reason);
+}
+
+/** A reader that falls behind is cut off, so it costs a bounded amount and holds up nobody. */
+function send(socket: WebSocket, name: string, data: object): void {
+  if (socket.bufferedAmount > LARGEST_BACKLOG) socket.terminate();
+  else socket.send(JSON.stringify({ name, data }));
+}
+
+function keepAlive(socket: WebSocket, signal: AbortSignal): void {
+  let unanswered = 0;
+  socket.on('pong', () => (unanswered = 0));
+  const timer = setInterval(() => {
+    if (++unanswered > SILENT_PINGS) return socket.terminate();
+    socket.ping();
+    send(socket, 'ping', {});
+  }, PING_EVERY_MS);
+  onAbort(signal, () => clearInterval(timer));
+}
+
+/** Changes over a WebSocket. Each type is a watch on the hub as the caller. If an event could be missed, it closes. */
+export class Subscriptions implements Mount {
+  readonly path = '/v1/subscribe';
+  readonly #open = new Set<Call>();
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly hub: HubAccess,
+  ) {}
+
+  readonly upgrade: Mount['upgrade'] = async (call, request, raw, head) => {
+    this.#count(call);
+    const [feeds, { WebSocketServer }] = await Promise.all([this.#feedsFor(call), import('ws')]);
+    const server = new WebSocketServer({
+      noServer: true,
+      maxPayload: LARGEST_CLIENT_FRAME,
+      handleProtocols: (offered) => offered.has(PROTOCOL) && PROTOCOL,
+    });
+    server.handleUpgrade(request, raw, head, (socket) => {
+      const end = (reason: unknown): void =>
+        close(socket, reason instanceof DOMException ? new HttpError('Unavailable', 'stopping') : httpErrorOf(reason));
+      socket.on('error', () => socket.terminate());
+      // Answers to a client's pings queue up like any other frame.
+      socket.on('ping', () => socket.bufferedAmount > LARGEST_BACKLOG && socket.terminate());
+      onAbort(call.signal, () => end(call.signal.reason));
+      keepAlive(socket, call.signal);
+      for (const feed of feeds) this.#follow(call, feed, socket).catch(end);
+    });
+  };
+
+  #count(call: Call): void {
+    const own = [...this.#open].filter(({ caller }) => caller.user === call.caller.user);
+    if (own.length >= MOST.perUser || this.#open.size >= MOST.inAll) {
+      throw new HttpError('TooManyRequests', `a replica takes ${MOST.perUser} subscriptions a user, and ${MOST.inAll} in all`);
+    }
+    this.#open.add(call);
+    onAbort(call.signal, () => this.#open.delete(call));
+  }
+
+  /** Types that are named must all be allowed. With none named, it is those that are. */
+  async #typesFor(call: Call, named: readonly string[], where: { namespace?: string; name?: string }): Promise<StoredType[]> {
+    const types = [...new Set(named.map((name) => this.catalog.named(name)))].map((type) => {
+      if (type.is === 'stored') return type;
+      throw invalid('InvalidOption', 'resourceTypes', `${type.plural} cannot be subscribed to`);
+    });
+    const permitted = async (type: StoredType): Promise<StoredType[]> => {
+      if (where.namespace !== undefined && !type.kind.namespaced) {
+        if (named.length === 0) return [];
+        throw invalid('InvalidOption', 'namespace', `${type.plural} have no namespace`);
+      }
+      try {
+        for (const verb of ['watch', 'list']) await call.authorize(accessTo(type.kind, verb, where));
+        return [type];
+      } catch (error) {
+        if (named.length === 0 && error instanceof HttpError && error.status === 403) return [];
+        throw error;
+      }
+    };
+    const allowed = (await Promise.all((named.length > 0 ? types : this.catalog.stored).map(permitted))).flat();
+    if (allowed.length > 0) return allowed;
+    throw new HttpError('PermissionDenied', `${call.caller.user} may not list and watch any type on the hub`);
+  }
+
+  /** The starting points are fixed before the socket opens, so a list that follows its opening leaves no gap. */
+  async #feedsFor(call: Call): Promise<Feed[]> {
+    const query = queryOf(call.url);
+    allowOnly(query, 'resourceTypes', 'namespace', 'name', 'labelSelector');
+    const [namespace, name, labelSelector] = ['namespace', 'name', 'labelSelector'].map((each) => single(query, each));
+    if (!isDnsLabel(namespace ?? 'any')) throw invalid('InvalidFormat', 'namespace', 'it is not a valid name');
+    if (!isObjectName(name ?? 'any')) throw invalid('InvalidFormat', 'name', 'it is not a valid name');
+    const selection = { namespace, labelSelector, fieldSelector: name && `metadata.name=${name}` };
+    const named = query.getAll('resourceTypes').flatMap((names) => names.split(','));
+    const begin = async (type: StoredType): Promise<Feed> => {
+      const path = queryPath(type.kind, selection, { limit: '1' });
+      const list = await this.hub.send(call.caller, { method: 'GET', path }).catch(blameSelector);
+      return { type, selection, from: hubList.parse(list).metadata.resourceVersion };
+    };
+    return Promise.all((await this.#typesFor(call, named, { namespace, name })).map(begin));
+  }
+
+  async #follow({ caller, base, signal }: Call, { type, selection, from }: Feed, socket: WebSocket): Promise<void> {
+    let resourceVersion = from;
+    while (!signal.aborted) {
+      const path = queryPath(type.kind, selection, { watch: 'true', allowWatchBookmarks: 'true', resourceVersion });
+      for await (const line of await this.hub.watch(caller, path)) {
+        const { type: change, object } = watchEvent.parse(parseReply(line));
+        if (change === 'ERROR') throw failureIn(object);
+        ({ resourceVersion } = versioned.parse(object).metadata);
+        if (change === 'BOOKMARK') continue;
+        send(socket, change === 'DELETED' ? 'resource.remove' : 'resource.change', linked(base, type, resourceOf(type, object)));
+      }
+      await pause(1000, signal);
+    }
+  }
+}
