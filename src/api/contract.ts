@@ -91,8 +91,10 @@ export interface Action<T extends Stored = Stored, I = unknown> {
   readonly description: string;
   /** Checks the body. A request without one gives it `{}`. */
   readonly input?: z.ZodType<I>;
-  /** Whether the action makes sense for the object as it is now. */
+  /** Whether the object, as it is now, offers the action. */
   available?(object: T): boolean;
+  /** For an action that is safe to repeat, or explains its own refusals. Otherwise the answer is then a 404. */
+  readonly runsWhenUnavailable?: boolean;
   /** If it returns nothing, the answer is the object as it then is. */
   run(call: Call, object: T, input: I): unknown;
 }

@@ -28,7 +28,13 @@ export function serveActors(door: FrontDoor, inspector: Inspector): void {
     id: 'replica',
     plural: 'replicas',
     description: 'The replicas, by session, with how many actors of each kind they run.',
-    item: z.object({ id: text, replica: text, state: text, actors: z.record(text, z.int()), startedAt: text.optional() }),
+    item: z.object({
+      id: text,
+      replica: text,
+      state: text,
+      actors: z.record(text, z.int()),
+      startedAt: text.optional(),
+    }),
     list: async (call) =>
       (await inspect(call, () => inspector.replicas())).map((replica) => ({ ...replica, id: replica.session })),
   });

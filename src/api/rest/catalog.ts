@@ -1,4 +1,4 @@
-import { type CustomKind, resourceNameOf } from '../../resources/kind.js';
+import { type CustomKind, type KindName, resourceNameOf } from '../../resources/kind.js';
 import { ApiTokens } from '../../resources/tokens.js';
 import type { Action, View } from '../contract.js';
 import { HttpError } from '../errors.js';
@@ -20,8 +20,8 @@ export interface ComputedType {
 
 export type ResourceType = StoredType | ComputedType;
 
-/** Paths below `/v1` that are not collections of a type. */
-const RESERVED = ['schemas', 'subscribe', 'whoami'];
+/** The API's own names below `/v1`, which no kind may take. */
+const RESERVED = new Set(['actors', 'replicas', 'schemas', 'subscribe', 'tokens', 'whoami']);
 
 /** The types that `/v1` serves. */
 export class Catalog {
@@ -32,13 +32,17 @@ export class Catalog {
     for (const kind of kinds.filter((each) => resourceNameOf(each) !== resourceNameOf(ApiTokens))) {
       const [id, { plural, group }] = [kind.kind.toLowerCase(), kind];
       // As for kubectl, the group tells apart two kinds of one name. The first keeps the short one.
-      const suffix = this.#isTaken(id, plural, 'tokens', 'actors') ? `.${group}` : '';
+      const suffix = RESERVED.has(plural) || this.#isTaken(id, plural) ? `.${group}` : '';
       this.types.push({ is: 'stored', id: id + suffix, plural: plural + suffix, kind, actions: new Map() });
     }
   }
 
   get stored(): StoredType[] {
     return this.types.filter((type) => type.is === 'stored');
+  }
+
+  serves(kind: KindName): boolean {
+    return this.#typeOf(kind) !== undefined;
   }
 
   addView(view: View): void {
@@ -48,7 +52,7 @@ export class Catalog {
 
   addAction(action: Action): void {
     const { name, kind } = action;
-    const type = this.stored.find((each) => resourceNameOf(each.kind) === resourceNameOf(kind));
+    const type = this.#typeOf(kind);
     if (!type) throw new Error(`the action ${name} is for ${resourceNameOf(kind)}, which is not among the schemas`);
     if (!/^[a-zA-Z][\w-]*$/.test(name)) throw new Error(`${JSON.stringify(name)} is not a name for an action`);
     if (type.actions.has(name)) throw new Error(`${type.plural} have an action ${name} already`);
@@ -63,8 +67,11 @@ export class Catalog {
     throw new HttpError('NotFound', `there is no type ${JSON.stringify(name)}: /v1/schemas lists them`);
   }
 
-  #isTaken(id: string, plural: string, ...alsoReserved: string[]): boolean {
-    const isReserved = [...RESERVED, ...alsoReserved].includes(plural);
-    return isReserved || this.types.some((type) => type.id === id || type.plural === plural);
+  #typeOf(kind: KindName): StoredType | undefined {
+    return this.stored.find((each) => resourceNameOf(each.kind) === resourceNameOf(kind));
+  }
+
+  #isTaken(id: string, plural: string): boolean {
+    return this.types.some((type) => type.id === id || type.plural === plural);
   }
 }

@@ -22,7 +22,8 @@ const SHORT_FORMS = /^(name$|namespace$|creationTimestamp$|labels\.|annotations\
 export const isMap = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 const isScalar = (value: unknown): value is Scalar => ['string', 'number', 'boolean'].includes(typeof value);
-const member = (value: unknown, key: string): unknown => (isMap(value) && Object.hasOwn(value, key) ? value[key] : undefined);
+const member = (value: unknown, key: string): unknown =>
+  isMap(value) && Object.hasOwn(value, key) ? value[key] : undefined;
 const node = (value: unknown): JsonSchema | undefined => (isMap(value) ? value : undefined);
 
 export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
@@ -58,7 +59,9 @@ const isFreeForm = (schema: JsonSchema): boolean => schema['x-kubernetes-preserv
 
 /** The keys that a dotted name leads through, and what it leads to. The key of a map of text may itself hold dots. */
 export function locate(root: JsonSchema, name: string): { keys: string[]; schema: JsonSchema } | undefined {
-  const rest = (SHORT_FORMS.test(name) && !root.properties?.[name.split('.', 1)[0] ?? ''] ? `metadata.${name}` : name).split('.');
+  const rest = (
+    SHORT_FORMS.test(name) && !root.properties?.[name.split('.', 1)[0] ?? ''] ? `metadata.${name}` : name
+  ).split('.');
   const keys: string[] = [];
   let schema = root;
   for (let key = rest.shift(); key !== undefined; key = rest.shift()) {

@@ -35,7 +35,10 @@ export function blameSelector(error: unknown): never {
 }
 
 /** What of the filters the hub can apply. That is faster, and lets in those whose rights cover no more than it. */
-function narrowing({ kind }: StoredType, filters: readonly Filter[]): { namespace?: string; name?: string; labels: string[] } {
+function narrowing(
+  { kind }: StoredType,
+  filters: readonly Filter[],
+): { namespace?: string; name?: string; labels: string[] } {
   const equalities = filters.filter(({ modifier }) => modifier === 'eq');
   const pairs = equalities.map(({ field, values: [value = ''] }) => [field.name, value] as const);
   const wanted = new Map(pairs);
@@ -47,7 +50,11 @@ function narrowing({ kind }: StoredType, filters: readonly Filter[]): { namespac
     const isValid = key && checked(() => compileSelector({ matchLabels: { [key]: value } }, field)).value;
     return isValid ? [`${key}=${value}`] : [];
   });
-  return { ...(kind.namespaced && isDnsLabel(namespace) && { namespace }), ...(isObjectName(name) && { name }), labels };
+  return {
+    ...(kind.namespaced && isDnsLabel(namespace) && { namespace }),
+    ...(isObjectName(name) && { name }),
+    labels,
+  };
 }
 
 function collection(call: Call & Input, type: ResourceType, query: ListQuery, page: Page<object>): object {

@@ -85,7 +85,10 @@ export class Objects {
     allowOnly(call.query, 'cascade', 'resourceVersion', 'dryRun');
     // Someone who sends "orphan" in a body must not get an uninstall.
     if (Object.keys(call.body ?? {}).length > 0) {
-      throw new HttpError('InvalidBodyContent', 'DELETE takes no body: its options are cascade, resourceVersion and dryRun');
+      throw new HttpError(
+        'InvalidBodyContent',
+        'DELETE takes no body: its options are cascade, resourceVersion and dryRun',
+      );
     }
     const body = {
       apiVersion: 'v1',
@@ -110,7 +113,7 @@ export class Objects {
     allowOnly(call.query, 'action');
     const object = await call.hub.get({ ...action.kind, version: type.kind.version }, refIn(type.kind, id));
     if (!object) throw new HttpError('NotFound', `there is no ${type.kind.kind} ${id}`);
-    if (action.available?.(object) === false) {
+    if (!action.runsWhenUnavailable && action.available?.(object) === false) {
       throw new HttpError('ActionNotAvailable', `${action.name} does not apply to ${id} as it is now`);
     }
     const input = parseInput(action.input ?? z.strictObject({}), call.body ?? {});

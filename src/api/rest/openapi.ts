@@ -13,8 +13,19 @@ const LINKS = { type: 'object', additionalProperties: TEXT, readOnly: true };
 
 const ref = (name: string): object => ({ $ref: `#/components/schemas/${name}` });
 const content = (schema: object): object => ({ 'application/json': { schema }, 'application/yaml': { schema } });
-const inQuery = (name: string, description: string, schema: object = TEXT): object => ({ name, in: 'query', description, schema });
-const inPath = (name: string, description?: string): object => ({ name, in: 'path', required: true, description, schema: TEXT });
+const inQuery = (name: string, description: string, schema: object = TEXT): object => ({
+  name,
+  in: 'query',
+  description,
+  schema,
+});
+const inPath = (name: string, description?: string): object => ({
+  name,
+  in: 'path',
+  required: true,
+  description,
+  schema: TEXT,
+});
 
 const DRY_RUN = inQuery('dryRun', 'Checks everything and stores nothing.', { type: 'boolean' });
 const LISTING = [
@@ -105,7 +116,10 @@ function pathsOf(type: ResourceType): Paths {
 
 function componentOf(type: ResourceType): object {
   const shape = shapeOf(type);
-  return { ...shape, properties: { ...shape.properties, type: { ...TEXT, readOnly: true }, links: LINKS, actions: LINKS } };
+  return {
+    ...shape,
+    properties: { ...shape.properties, type: { ...TEXT, readOnly: true }, links: LINKS, actions: LINKS },
+  };
 }
 
 export function openApiOf(base: string, { types }: Catalog, routes: readonly Routed[]): object {
@@ -115,7 +129,10 @@ export function openApiOf(base: string, { types }: Catalog, routes: readonly Rou
     const path = route.path.replace(/\*$/, ':rest').replace(/:(\w+)/g, '{$1}');
     const parameters = [...path.matchAll(/\{(\w+)\}/g)].map(([, name = '']) => inPath(name));
     const takes = route.input && jsonSchemaOf(route.input);
-    const described = { ...operation(route.description, { parameters, takes, status: '2XX' }), ...(open && { security: [] }) };
+    const described = {
+      ...operation(route.description, { parameters, takes, status: '2XX' }),
+      ...(open && { security: [] }),
+    };
     paths[path] = { ...paths[path], [route.method.toLowerCase()]: described };
   }
   const schemas = Object.fromEntries(types.map((type) => [type.id, componentOf(type)]));

@@ -47,7 +47,11 @@ export function single(query: URLSearchParams, name: string): string | undefined
   return values[0];
 }
 
-export function choice<const T extends string>(query: URLSearchParams, name: string, choices: readonly T[]): T | undefined {
+export function choice<const T extends string>(
+  query: URLSearchParams,
+  name: string,
+  choices: readonly T[],
+): T | undefined {
   const given = single(query, name);
   const chosen = choices.find((each) => each.toLowerCase() === given?.toLowerCase());
   if (given !== undefined && !chosen) throw invalid('InvalidOption', name, `it must be ${choices.join(' or ')}`);
@@ -59,7 +63,11 @@ export function allowOnly(query: URLSearchParams, ...names: string[]): void {
   choice(query, '_format', ['json', 'yaml']);
   const unknown = [...query.keys()].find((name) => name !== '_format' && !names.includes(name));
   if (unknown === undefined) return;
-  throw invalid('UnknownField', unknown, `this request takes ${names.length > 0 ? `only ${names.join(', ')}` : 'no parameters'}`);
+  throw invalid(
+    'UnknownField',
+    unknown,
+    `this request takes ${names.length > 0 ? `only ${names.join(', ')}` : 'no parameters'}`,
+  );
 }
 
 function canonical(text: string, { type }: Field, parameter: string): string {
@@ -67,7 +75,8 @@ function canonical(text: string, { type }: Field, parameter: string): string {
     throw invalid('InvalidType', parameter, 'it must be true or false');
   }
   if (type !== 'number') return text;
-  if (text.trim() === '' || !Number.isFinite(Number(text))) throw invalid('InvalidType', parameter, 'it must be a number');
+  if (text.trim() === '' || !Number.isFinite(Number(text)))
+    throw invalid('InvalidType', parameter, 'it must be a number');
   return String(Number(text));
 }
 

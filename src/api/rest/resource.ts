@@ -91,5 +91,9 @@ export function linked(base: string, type: StoredType, resource: Resource, right
     const { data } = action.kind.schema.safeParse(withoutEnvelope(resource));
     return data !== undefined && action.available(data);
   });
-  return { ...resource, links, actions: Object.fromEntries(actions.map(({ name }) => [name, `${self}?action=${name}`])) };
+  return {
+    ...resource,
+    links,
+    actions: Object.fromEntries(actions.map(({ name }) => [name, `${self}?action=${name}`])),
+  };
 }

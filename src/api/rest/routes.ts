@@ -61,6 +61,8 @@ export function serveRest(door: FrontDoor): void {
   }
   for (const path of ['/v1', '/v1/']) door.route({ method: 'GET', path, handle: ({ base }) => root(base, catalog) });
   door.route({ method: 'GET', path: '/v1/openapi.json', handle: ({ base }) => openApiOf(base, catalog, door.routes) });
-  door.view(schemasView(catalog, (path) => door.routes.flatMap(({ route }) => (path.test(route.path) ? route.method : []))));
+  door.view(
+    schemasView(catalog, (path) => door.routes.flatMap(({ route }) => (path.test(route.path) ? route.method : []))),
+  );
   door.mount(new Subscriptions(catalog, hub), { audited: false });
 }

@@ -90,14 +90,21 @@ export class Subscriptions implements Mount {
   #count(call: Call): void {
     const own = [...this.#open].filter(({ caller }) => caller.user === call.caller.user);
     if (own.length >= MOST.perUser || this.#open.size >= MOST.inAll) {
-      throw new HttpError('TooManyRequests', `a replica takes ${MOST.perUser} subscriptions a user, and ${MOST.inAll} in all`);
+      throw new HttpError(
+        'TooManyRequests',
+        `a replica takes ${MOST.perUser} subscriptions a user, and ${MOST.inAll} in all`,
+      );
     }
     this.#open.add(call);
     onAbort(call.signal, () => this.#open.delete(call));
   }
 
   /** Types that are named must all be allowed. With none named, it is those that are. */
-  async #typesFor(call: Call, named: readonly string[], where: { namespace?: string; name?: string }): Promise<StoredType[]> {
+  async #typesFor(
+    call: Call,
+    named: readonly string[],
+    where: { namespace?: string; name?: string },
+  ): Promise<StoredType[]> {
     const types = [...new Set(named.map((name) => this.catalog.named(name)))].map((type) => {
       if (type.is === 'stored') return type;
       throw invalid('InvalidOption', 'resourceTypes', `${type.plural} cannot be subscribed to`);
@@ -146,7 +153,11 @@ export class Subscriptions implements Mount {
         if (change === 'ERROR') throw failureIn(object);
         ({ resourceVersion } = versioned.parse(object).metadata);
         if (change === 'BOOKMARK') continue;
-        send(socket, change === 'DELETED' ? 'resource.remove' : 'resource.change', linked(base, type, resourceOf(type, object)));
+        send(
+          socket,
+          change === 'DELETED' ? 'resource.remove' : 'resource.change',
+          linked(base, type, resourceOf(type, object)),
+        );
       }
       await pause(1000, signal);
     }
