@@ -1,4 +1,5 @@
 import { addonActors } from '../actors/addon/kind.js';
+import { ChartRenderer } from '../actors/charts/renderer.js';
 import { clusterActors } from '../actors/cluster/kind.js';
 import { Sources } from '../actors/cluster/sources.js';
 import { Hub } from '../actors/common/hub.js';
@@ -7,9 +8,11 @@ import { placementActors } from '../actors/placement/kind.js';
 import { missingSets, setStatuses, standardSets } from '../actors/singleton/cluster-sets.js';
 import { CUSTOM_KINDS, dialectOf } from '../actors/singleton/crds.js';
 import { leftoverSweeper } from '../actors/singleton/housekeeping.js';
+import { HelmProgram } from '../adapters/helm/program.js';
 import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
 import type { HubAddress } from '../resources/api.js';
+import { Charts } from '../resources/chart.js';
 import type { Client, Module, ServerConfig, Setup } from '../server/config.js';
 import { Gateway } from '../server/gateway.js';
 import { pause } from '../system/clock.js';
@@ -23,6 +26,7 @@ interface Shared {
   readonly hub: Hub;
   readonly hubAddress: HubAddress;
   readonly revisions: Revisions;
+  readonly renderer: ChartRenderer;
   readonly hookDeadlineMs: number;
 }
 
@@ -48,6 +52,7 @@ async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
         hub: new Hub({ api, namespace, signal, caches: parts.caches, dialect: await dialectOf(api) }),
         hubAddress: hubAddressOf(parts.profile, settings.hubUrl),
         revisions: new Revisions(api, namespace),
+        renderer: new ChartRenderer(new HelmProgram(settings.helm)),
         hookDeadlineMs: settings.hookDeadline,
       };
     } catch (error) {
@@ -131,6 +136,7 @@ function addons(settings: Settings, shared: Later<Shared>): Module {
     share: settings.removalHoldPercent / 100,
   };
   return {
+    schemas: [Charts],
     actors: [() => addonActors({ ...shared.value, guard })],
     singletons: { leftovers: (context, { every }) => leftoverSweeper(context, { ...shared.value, every }) },
   };

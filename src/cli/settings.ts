@@ -167,9 +167,15 @@ export const RUN_FLAGS = {
     fallback: '25',
     parse: wholeNumber(100),
   },
+  helm: {
+    value: '<PROGRAM>',
+    help: 'pulls and renders charts',
+    fallback: 'helm',
+    parse: matching(/\S/, 'the name or path of a program'),
+  },
   hookDeadline: {
     value: '<DURATION>',
-    help: 'how long a removal waits for pre-delete hooks',
+    help: 'how long a removal waits for its hooks, and a chart for each of its own',
     fallback: '10m',
     parse: duration(0),
   },

@@ -74,6 +74,12 @@ export interface Scope {
   readonly as?: Identity | undefined;
 }
 
+export interface ServedApi {
+  readonly apiVersion: string;
+  /** Absent while the server behind an aggregated API does not answer. */
+  readonly kinds: readonly string[] | undefined;
+}
+
 export interface IssuedToken {
   readonly token: string;
   readonly expiresAt: number;
@@ -111,6 +117,8 @@ export interface KubeApi {
   discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
   /** Every kind that can be listed, at its preferred version. It fails rather than leave one out. */
   discoverAll(): Promise<KindName[]>;
+  /** Every version of every group. */
+  servedApis(): Promise<ServedApi[]>;
   version(): Promise<string>;
 }
 

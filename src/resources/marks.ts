@@ -10,6 +10,7 @@ export const OWN_LABELS = { [MANAGED_BY]: FIELD_MANAGER } as const;
 export const REMOTE_SECRET_LABEL = 'istio/multiCluster';
 export const ADDON_LABEL = 'troupe.dev/addon';
 export const CLUSTER_LABEL = 'troupe.dev/cluster';
+export const USABLE_LABEL = 'troupe.dev/usable';
 export const WITHDRAW_FINALIZER = 'troupe.dev/withdraw';
 
 export const DELIVERY = 'troupe.dev/delivery';
@@ -36,6 +37,7 @@ export const RECENT_REMOVALS = 'troupe.dev/recent-removals';
 export const TOKEN_OWNER = 'troupe.dev/token-owner';
 
 export const SELECTED_BY = 'troupe.dev/selected-by';
+export const HOOK_RUN = 'troupe.dev/hook-run';
 export const RENDERED = 'troupe.dev/rendered';
 export const CLEARED = 'troupe.dev/cleared-for-removal';
 

@@ -13,6 +13,15 @@ export function childOf(parent?: AbortSignal): AbortController {
   return child;
 }
 
+/** Stops waiting when the signal aborts. The work goes on, since others may be waiting for it too. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  const waiting = childOf(signal);
+  return new Promise<T>((resolve, reject) => {
+    onAbort(waiting.signal, () => reject(waiting.signal.reason as Error));
+    work.then(resolve, reject);
+  }).finally(() => waiting.abort());
+}
+
 export function onAbort(signal: AbortSignal, callback: () => void): void {
   if (signal.aborted) callback();
   else signal.addEventListener('abort', callback, { once: true });

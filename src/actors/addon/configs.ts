@@ -4,7 +4,10 @@ import type { Config } from '../../resources/ocm/addon.js';
 import {
   byKind,
   configKeyOf,
+  isChart,
+  isClusterValues,
   isDeploymentConfig,
+  isPackage,
   isTemplate,
   kindOf,
   type Pinned,
@@ -17,10 +20,13 @@ export function withoutDuplicates(configs: readonly Pinned[]): Pinned[] {
   return configs.filter((config, i) => configs.findIndex((other) => configKeyOf(other) === configKeyOf(config)) === i);
 }
 
+/** The kind that a config competes with for its place. */
+export const slotOf = (config: Pinned): string => (isPackage(config) ? 'package' : kindOf(config));
+
 /** For each kind, the more specific level replaces the whole list if it names any config of that kind. */
 export function override(general: readonly Pinned[], specific: readonly Pinned[]): Pinned[] {
-  const replaced = new Set(specific.map(kindOf));
-  return byKind(withoutDuplicates([...general.filter((config) => !replaced.has(kindOf(config))), ...specific]));
+  const replaced = new Set(specific.map(slotOf));
+  return byKind(withoutDuplicates([...general.filter((config) => !replaced.has(slotOf(config))), ...specific]));
 }
 
 /** Takes each hash from what an add-on's own manager has written. */
@@ -40,16 +46,24 @@ export function specHashOf(config: Stored): string {
   return hash;
 }
 
+/** Knows better than that it does not exist why a config has no hash. */
+export type WhyMissing = ((config: Pinned) => string | undefined) | undefined;
+
 /** Why the first config without a hash has none, for an add-on that Troupe renders. */
-export function whyUnhashed(configs: readonly Pinned[]): string | undefined {
+export function whyUnhashed(configs: readonly Pinned[], whyMissing?: WhyMissing): string | undefined {
   const config = configs.find(({ hash }) => hash === '');
   if (!config) return undefined;
+  if (isChart(config) || isClusterValues(config)) {
+    return whyMissing?.(config) ?? `the Chart ${config.name} or its values cannot be used`;
+  }
   if (isTemplate(config)) return `the AddOnTemplate ${config.name} does not exist`;
   if (isDeploymentConfig(config)) return `the AddOnDeploymentConfig ${keyOf(config)} does not exist`;
-  return `the config ${configKeyOf(config)} is neither an AddOnTemplate nor an AddOnDeploymentConfig`;
+  return `the config ${configKeyOf(config)} is neither an AddOnTemplate nor an AddOnDeploymentConfig nor a Chart`;
 }
 
 /** Why nothing can be rendered from these configs, if that is so. */
-export function whyUnrenderable(configs: readonly Pinned[]): string | undefined {
-  return whyUnhashed(configs) ?? (configs.some(isTemplate) ? undefined : 'its configs name no AddOnTemplate');
+export function whyUnrenderable(configs: readonly Pinned[], whyMissing?: WhyMissing): string | undefined {
+  if (configs.some(isTemplate) && configs.some(isChart)) return 'its configs name both an AddOnTemplate and a Chart';
+  const lack = configs.some(isPackage) ? undefined : 'its configs name no AddOnTemplate and no Chart';
+  return whyUnhashed(configs, whyMissing) ?? lack;
 }

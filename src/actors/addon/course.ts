@@ -1,9 +1,17 @@
 import { keyOf } from '../../resources/meta.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import type { Placement } from '../../resources/ocm/placement.js';
-import { isTemplate, kindOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { isPackage, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { checked } from '../../resources/selectors.js';
-import { override, unhashed, whyUnhashed, withHashesFrom, withoutDuplicates } from './configs.js';
+import {
+  override,
+  slotOf,
+  unhashed,
+  type WhyMissing,
+  whyUnhashed,
+  withHashesFrom,
+  withoutDuplicates,
+} from './configs.js';
 import type { Controls } from './controls.js';
 import { defaultConfigsOf, placementsOf, usesTemplates } from './spec.js';
 import { ALL_AT_ONCE, compileStrategy, type Strategy, unknownGroupIn } from './strategy.js';
@@ -17,6 +25,9 @@ export interface Sources {
   readonly placementNamed: (key: string) => Placement | undefined;
   /** The hash of a template or deployment config as it is now. Empty if there is no such thing. */
   readonly hashOf: (config: Pinned) => string;
+  readonly whyMissing?: WhyMissing;
+  /** The values that this revision of a chart takes from the cluster's namespace, if it takes any. */
+  readonly clusterValuesOf?: ((chart: Pinned, cluster: string) => Pinned | undefined) | undefined;
 }
 
 /** Where one Placement's clusters are headed, and at what pace. */
@@ -56,7 +67,7 @@ export function defaultsOf(sources: Sources): Pinned[] {
 
 /** Names the field that has to be mended: the Placement's entry if it names that kind, or else the defaults. */
 function whatIsMissing(
-  addon: Addon,
+  { addon, whyMissing }: Sources,
   configs: readonly Pinned[],
   own: readonly Pinned[],
   entry: string,
@@ -64,8 +75,8 @@ function whatIsMissing(
   const config = configs.find(({ hash }) => hash === '');
   if (!config || !usesTemplates(addon)) return undefined;
   const defaults = addon.spec.defaultConfigs?.length ? 'spec.defaultConfigs' : 'spec.supportedConfigs';
-  const field = own.map(kindOf).includes(kindOf(config)) ? `${entry}.configs` : defaults;
-  return `${field}: ${whyUnhashed([config]) ?? ''}`;
+  const field = own.map(slotOf).includes(slotOf(config)) ? `${entry}.configs` : defaults;
+  return `${field}: ${whyUnhashed([config], whyMissing) ?? ''}`;
 }
 
 /** The course that the spec sets for a Placement's clusters. */
@@ -91,7 +102,7 @@ export function courseOf(placement: string, sources: Sources, controls: Controls
     strategy,
     isRollback: false,
     problem: controls.problem ?? problem,
-    missing: whatIsMissing(addon, configs, own, field),
+    missing: whatIsMissing(sources, configs, own, field),
     caveat: unknownGroupIn(pace),
   };
 }
@@ -105,5 +116,5 @@ export function rollbackOf(course: Course, good: readonly Pinned[]): Course {
 export function withOwnConfigs({ configs }: Course, install: Install, sources: Sources): Pinned[] {
   const own = unhashed(install.spec.configs);
   const written = pinnedIn(install.status?.configReferences);
-  return override(configs, own.some(isTemplate) ? withLiveHashes(own, sources) : hashed(own, written, sources));
+  return override(configs, own.some(isPackage) ? withLiveHashes(own, sources) : hashed(own, written, sources));
 }

@@ -1,7 +1,8 @@
+import { Charts } from '../../resources/chart.js';
 import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { ADDON_GROUP, type ConfigReference, type Install } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
-import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { configKeyOf, hashedOf, isChart, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import type { Dialect } from '../common/hub.js';
 import { isSame } from '../common/status.js';
 import type { DeliveryState } from './messages.js';
@@ -16,7 +17,12 @@ const SUPPORTED = [DeploymentConfigs, Templates].map(({ plural }) => ({ group: A
 /** What is known of the configs that the install has been given, on its cluster. */
 export type Evidence =
   | { readonly from: 'member'; readonly state: DeliveryState | undefined }
-  | { readonly from: 'works'; readonly works: readonly WorkOutline[]; readonly problem: string | undefined };
+  | {
+      readonly from: 'works';
+      readonly works: readonly WorkOutline[];
+      readonly problem: string | undefined;
+      readonly pending?: string | undefined;
+    };
 
 export interface InstallFacts {
   readonly turn: Turn | undefined;
@@ -113,11 +119,12 @@ function availabilityOf(works: readonly WorkOutline[]): Verdict[] {
 }
 
 function fromWorks(
-  { works, problem }: Extract<Evidence, { from: 'works' }>,
+  { works, problem, pending }: Extract<Evidence, { from: 'works' }>,
   install: Install,
   templated: boolean,
 ): Verdict[] {
   if (problem) return [verdict(APPLIED, 'False', 'ManifestWorkApplyFailed', problem), failed(problem)];
+  if (pending) return fromMember({ is: 'waiting', message: pending }, install);
   const configs = pinnedIn(install.status?.configReferences);
   const areCurrent = works.length > 0 && works.every((work) => carries(work, configs));
   const refusal = works.find(({ applied }) => applied?.status === 'False')?.applied;
@@ -140,6 +147,12 @@ function fromWorks(
     ...observed,
     isDone ? COMPLETED : progressing('Its ManifestWorks are not yet applied and available with these configs'),
   ];
+}
+
+/** Charts are listed only where one is named, so that the installs of templates stay as they have been. */
+function supportedBy({ spec, status }: Install): typeof SUPPORTED {
+  const namesChart = [...(spec.configs ?? []), ...(status?.configReferences ?? [])].some(isChart);
+  return namesChart ? [...SUPPORTED, { group: Charts.group, resource: Charts.plural }] : SUPPORTED;
 }
 
 function unsupported({ spec, status }: Install): Verdict[] {
@@ -189,7 +202,9 @@ export function withTurn(install: Install, { turn, dialect }: Pick<InstallFacts,
 export function installStatusOf(live: Install, facts: InstallFacts): Status {
   const { turn, templated, evidence, removing, now } = facts;
   const isStarting = starts(live, turn);
-  const owned = templated ? { supportedConfigs: SUPPORTED, healthCheck: { mode: 'Customized' } } : {};
+  const owned = templated
+    ? { supportedConfigs: supportedBy(withTurn(live, facts)), healthCheck: { mode: 'Customized' } }
+    : {};
   const install: Install = { ...live, status: { ...withTurn(live, facts).status, ...owned } };
 
   const observed =

@@ -1,7 +1,7 @@
 import { ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../resources/marks.js';
 import { annotationOf, mapChanges } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
-import { fingerprintOf, type Pinned, pinned } from '../../resources/ocm/references.js';
+import { isClusterValues, type Pinned, pinned } from '../../resources/ocm/references.js';
 import { digestOf } from '../common/status.js';
 import { type Controls, controlsOf } from './controls.js';
 import {
@@ -102,8 +102,12 @@ function inheritedMemory(addon: Addon, course: Course): Memory | undefined {
 /** Whether the rollout has ended well, with at least one cluster that really runs the course's own configs. */
 function proves({ step, turns }: Round, course: Course, audience: Audience): boolean {
   if (!step.finished || !audience.isWhole || !isUsable(course) || course.configs.length === 0) return false;
-  const wanted = fingerprintOf(course.configs);
-  return [...turns].some(([name, { fingerprint }]) => fingerprint === wanted && step.standings.get(name) === 'done');
+  const runsCourse = ({ wanted }: Turn): boolean =>
+    areSame(
+      wanted.filter((config) => !isClusterValues(config)),
+      course.configs,
+    );
+  return [...turns].some(([name, turn]) => step.standings.get(name) === 'done' && runsCourse(turn));
 }
 
 /** Follows the spec's course, unless that has failed and the add-on asks to be rolled back. */

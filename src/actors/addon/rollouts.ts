@@ -1,14 +1,6 @@
-import { contentOf } from '../../resources/hash.js';
-import type { Kind } from '../../resources/kind.js';
-import { isDeleting, type Stored } from '../../resources/meta.js';
+import { isDeleting } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import {
-  fingerprintOf,
-  isDeploymentConfig,
-  isTemplate,
-  type Pinned,
-  pinnedIn,
-} from '../../resources/ocm/references.js';
+import { fingerprintOf, pinnedIn } from '../../resources/ocm/references.js';
 import { TryAgain } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import type { Cache } from '../common/cache.js';
@@ -22,7 +14,7 @@ import {
   troubleOf,
   unplannedStatusOf,
 } from './addon-status.js';
-import { specHashOf } from './configs.js';
+import { Catalogue, type Found } from './catalogue.js';
 import { type Reading, readingOf } from './gauges.js';
 import { hashesIn } from './history.js';
 import { type Plan, planRollouts, recordsOf, type Turn } from './plan.js';
@@ -33,12 +25,6 @@ import { dependenciesOf } from './spec.js';
 
 /** A saved revision is looked for again after this long, in case someone has deleted it. */
 export const REVISION_TRUST_MS = 5 * 60_000;
-
-/** A template or deployment config as the hub has it now. */
-interface Found {
-  readonly kind: Kind;
-  readonly config: Stored;
-}
 
 const isSameTurn = (before: Turn | undefined, turn: Turn): boolean =>
   before?.fingerprint === turn.fingerprint && before.wait === turn.wait && isSame(before.own, turn.own);
@@ -55,11 +41,14 @@ export class Rollouts {
   #suspensions = 0;
   readonly #savedAt = new Map<string, number>();
   readonly #dependencies = new Map<string, { readonly installs: Cache<Install>; readonly ending: AbortController }>();
+  readonly #catalogue: Catalogue;
 
   constructor(
     private readonly scene: Scene,
     private readonly listeners: { readonly onTurn: (cluster: string) => void; readonly replan: () => void },
-  ) {}
+  ) {
+    this.#catalogue = new Catalogue(scene, listeners.replan);
+  }
 
   turnOf(cluster: string): Turn | undefined {
     return this.#current?.plan.turns.get(cluster);
@@ -74,12 +63,14 @@ export class Rollouts {
   /** Resolves with when to plan again if nothing happens. */
   async plan(addon: Addon): Promise<number> {
     const { hub } = this.scene;
+    const suspensions = this.#suspensions;
+    const isSurveyed = !isDeleting(addon) && (await this.#catalogue.survey(addon));
     const selection = this.scene.selectionOf(addon);
     this.#followDependencies(addon);
     const isUninformed =
       selection.keysWhere(({ is }) => is === 'unheard').length > 0 ||
       [...this.#dependencies.values()].some(({ installs }) => !installs.synced);
-    if (isDeleting(addon) || isUninformed) {
+    if (!isSurveyed || isUninformed) {
       this.suspend();
       return Infinity;
     }
@@ -95,14 +86,9 @@ export class Rollouts {
       addonNamed: (name) => hub.addons.get(name),
       placementNamed: (key) => hub.placements.get(key),
       isReady: (name, namespace) => isDependable(this.#dependencies.get(name)?.installs.get({ namespace, name })),
-      hashOf: (reference) => {
-        const found = this.#find(reference);
-        if (found) used.set(specHashOf(found.config), found);
-        return found ? specHashOf(found.config) : '';
-      },
+      ...this.#catalogue.lookups(used),
     });
 
-    const suspensions = this.#suspensions;
     await this.#save(used, plan);
     const annotations = recordsOf(addon, plan);
     if (annotations) await this.scene.amend(addon, { annotations });
@@ -157,13 +143,6 @@ export class Rollouts {
     }
   }
 
-  #find(reference: Pinned): Found | undefined {
-    const { templates, deploymentConfigs } = this.scene.hub;
-    const found = (kind: Kind, config: Stored | undefined): Found | undefined => config && { kind, config };
-    if (isTemplate(reference)) return found(templates.kind, templates.get(reference.name));
-    return isDeploymentConfig(reference) ? found(deploymentConfigs.kind, deploymentConfigs.get(reference)) : undefined;
-  }
-
   async #save(used: ReadonlyMap<string, Found>, plan: Plan): Promise<void> {
     const { api, revisions, name, context } = this.scene;
     for (const hash of this.#savedAt.keys()) if (!used.has(hash)) this.#savedAt.delete(hash);
@@ -171,11 +150,9 @@ export class Rollouts {
       ([hash]) => context.clock.now() - (this.#savedAt.get(hash) ?? -Infinity) > REVISION_TRUST_MS,
     );
     let hasGrown = false;
-    for (const [hash, { kind, config }] of unsaved) {
-      // A replica whose cache is behind would otherwise roll a cluster back to what it last saw.
-      const live = await api.get(kind, config.metadata);
-      if (!live || specHashOf(live) !== hash) throw new TryAgain('a config has changed');
-      if (await revisions.save(api, name, contentOf(config))) hasGrown = true;
+    for (const [, { content, isCurrent }] of unsaved) {
+      if (!(await isCurrent())) throw new TryAgain('a config has changed');
+      if (await revisions.save(api, name, content)) hasGrown = true;
     }
     // Pruning only as the history grows keeps a restart or a hand-over from writing anything.
     if (hasGrown) {

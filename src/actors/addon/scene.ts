@@ -3,6 +3,7 @@ import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
 import { isLabelValue } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
+import type { ChartRenderer } from '../charts/renderer.js';
 import { Cache, whole } from '../common/cache.js';
 import { Warnings } from '../common/events.js';
 import type { Hub } from '../common/hub.js';
@@ -20,6 +21,7 @@ const ADDON_NAMESPACE_LABEL = 'open-cluster-management.io/addon-namespace';
 export interface AddonOptions {
   readonly hub: Hub;
   readonly revisions: Revisions;
+  readonly renderer: ChartRenderer;
   readonly guard: GuardSettings;
   readonly hookDeadlineMs: number;
 }

@@ -1,7 +1,7 @@
 import { DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import { type Addon, type Config, LIFECYCLE } from '../../resources/ocm/addon.js';
-import { isTemplate } from '../../resources/ocm/references.js';
+import { isPackage } from '../../resources/ocm/references.js';
 
 // Reads an add-on alike whichever API version it was written in.
 
@@ -39,9 +39,9 @@ export function defaultConfigsOf(addon: Addon): Config[] {
   return declaredConfigs(addon).filter(({ name }) => name !== NO_DEFAULT && name !== '');
 }
 
-/** Whether Troupe renders it. Any other add-on has a manager of its own. */
+/** Whether Troupe renders it, from a template or a chart. Any other add-on has a manager of its own. */
 export function usesTemplates(addon: Addon): boolean {
-  return [...declaredConfigs(addon), ...placementsOf(addon).flatMap(({ configs = [] }) => configs)].some(isTemplate);
+  return [...declaredConfigs(addon), ...placementsOf(addon).flatMap(({ configs = [] }) => configs)].some(isPackage);
 }
 
 /** A switch that protects something is on for any value but "false", so that a typing error errs on the safe side. */

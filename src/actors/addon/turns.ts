@@ -2,7 +2,7 @@ import { isForgotten } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import { fingerprintOf, isTemplate, type Pinned } from '../../resources/ocm/references.js';
+import { byKind, fingerprintOf, isChart, isPackage, type Pinned } from '../../resources/ocm/references.js';
 import { whyUnrenderable } from './configs.js';
 import type { Controls } from './controls.js';
 import { type Course, type Sources, withOwnConfigs } from './course.js';
@@ -57,9 +57,20 @@ interface Goal extends Pick<Turn, 'wanted' | 'fingerprint'> {
   readonly flaw: string | undefined;
 }
 
-function goalOf(wanted: readonly Pinned[], { addon }: Setting): Goal {
-  const isRendered = usesTemplates(addon) || wanted.some(isTemplate);
-  return { wanted, fingerprint: fingerprintOf(wanted), flaw: isRendered ? whyUnrenderable(wanted) : undefined };
+function goalOf(wanted: readonly Pinned[], { addon, whyMissing }: Setting): Goal {
+  const isRendered = usesTemplates(addon) || wanted.some(isPackage);
+  return {
+    wanted,
+    fingerprint: fingerprintOf(wanted),
+    flaw: isRendered ? whyUnrenderable(wanted, whyMissing) : undefined,
+  };
+}
+
+/** A chart is joined by the values in the cluster's own namespace. */
+function withClusterValues(goal: Goal, cluster: string, setting: Setting): Goal {
+  const chart = goal.flaw ? undefined : goal.wanted.find(isChart);
+  const values = chart && setting.clusterValuesOf?.(chart, cluster);
+  return values ? goalOf(byKind([...goal.wanted, values]), setting) : goal;
 }
 
 /** Whether it was told to start. It may be doing so just now, so its slot stays taken. */
@@ -125,7 +136,8 @@ export function follow(course: Course, proven: boolean, setting: Setting): Round
     targets: clusters.map((cluster) => {
       const install = installs.get(cluster);
       const own = install?.spec.configs;
-      const goal = install && own?.length ? goalOf(withOwnConfigs(course, install, setting), setting) : common;
+      const named = install && own?.length ? goalOf(withOwnConfigs(course, install, setting), setting) : common;
+      const goal = withClusterValues(named, cluster, setting);
       return { ...targetOf(cluster, goal, course, setting), goal, own };
     }),
   }));
@@ -141,6 +153,8 @@ export function follow(course: Course, proven: boolean, setting: Setting): Round
     step,
     turns: new Map(turns),
     offline: all.filter(({ offline }) => offline).map(({ cluster }) => cluster),
-    problem: flawed && `spec.configs of the install on ${flawed.cluster}: ${flawed.goal.flaw ?? ''}`,
+    problem:
+      flawed &&
+      `${flawed.own?.length ? 'spec.configs of ' : ''}the install on ${flawed.cluster}: ${flawed.goal.flaw ?? ''}`,
   };
 }

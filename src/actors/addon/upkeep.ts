@@ -4,7 +4,7 @@ import { ADOPT, isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { annotationOf, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import { revisionOf } from '../../resources/ocm/references.js';
+import { hasChart, revisionOf } from '../../resources/ocm/references.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
 import { isSame, settleStatus } from '../common/status.js';
 import { RenderError } from '../templates/manifest.js';
@@ -14,11 +14,11 @@ import { metadataChanges } from './install-metadata.js';
 import { type Evidence, type InstallFacts, installStatusOf, starts, withTurn } from './install-status.js';
 import type { Orders } from './orders.js';
 import type { Turn } from './plan.js';
-import { isOffline } from './progress.js';
+import { hasSucceeded, isOffline } from './progress.js';
 import { isRolledBack } from './rollout-state.js';
 import type { Scene } from './scene.js';
 import { isPaused, usesTemplates } from './spec.js';
-import type { Works, WorkSet } from './works.js';
+import type { WorkDraft, Works } from './works.js';
 
 export type Existing = Situation & { readonly install: Install };
 export type Removing = InstallFacts['removing'];
@@ -32,12 +32,6 @@ export interface Crew {
   readonly turnOf: (cluster: string) => Turn | undefined;
 }
 
-interface WorkDraft {
-  readonly works?: WorkSet | undefined;
-  readonly hasHooks?: boolean;
-  readonly problem?: string | undefined;
-}
-
 /** A pushed install needs its add-on to outlive it, or nothing would be left to withdraw it. */
 function awaitsAddonFinalizer({ addon, cluster }: Situation): boolean {
   return cluster !== undefined && isPushed(cluster) && !hasFinalizer(addon, WITHDRAW_FINALIZER);
@@ -45,6 +39,11 @@ function awaitsAddonFinalizer({ addon, cluster }: Situation): boolean {
 
 const isRefusal = (error: unknown): boolean =>
   error instanceof ApiError && error.code < 500 && error.code !== 429 && !isRoutine(error);
+
+/** A chart's works can be applied while its hooks are still to run. */
+function undraftedOf(install: Install, paused: boolean): WorkDraft {
+  return paused && hasChart(install) && !hasSucceeded(install) ? { pending: 'It is paused' } : {};
+}
 
 /** Creates installs and keeps them: their metadata, their status, and their order or their works. */
 export class Upkeep {
@@ -78,12 +77,12 @@ export class Upkeep {
     const upcoming = withTurn(install, { turn, dialect });
     const templated = usesTemplates(addon) || revisionOf(upcoming) !== undefined;
     const writesWorks = templated && !isPushed(cluster) && !paused && !isDeleting(install);
-    const draft = writesWorks ? await this.#draftWorks(upcoming, cluster) : {};
+    const draft = writesWorks ? await this.#draftWorks(install, upcoming, cluster) : undraftedOf(upcoming, paused);
     const enrolment = await agents.enrol(addon, upcoming, cluster);
     const evidence: Evidence =
       templated && isPushed(cluster)
         ? this.#heardFrom(name, upcoming)
-        : { from: 'works', works: scene.worksOn(name), problem: draft.problem };
+        : { from: 'works', works: scene.worksOn(name), problem: draft.problem, pending: draft.pending };
     const status = installStatusOf(install, {
       turn,
       templated,
@@ -143,11 +142,18 @@ export class Upkeep {
     return { from: 'member', state: isCurrent ? report.state : undefined };
   }
 
-  async #draftWorks(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
+  async #draftWorks(recorded: Install, install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
     const { works } = this.crew;
     const refusal = this.#refusals.get(cluster.metadata.name);
     const problem = refusal?.revision === revisionOf(install)?.revision ? refusal?.problem : undefined;
     try {
+      if (hasChart(install)) {
+        // Hooks are writes, so they wait for the pass that follows the recording of their revision.
+        if (recorded !== install) return { pending: 'Its configs are on their way' };
+        const draft = await works.charts.advance(install, cluster);
+        const hasHooks = Boolean(draft.hasHooks) && !hasFinalizer(install, WITHDRAW_FINALIZER);
+        return { ...draft, hasHooks, problem: draft.problem ?? problem };
+      }
       const hasHooks = !hasFinalizer(install, WITHDRAW_FINALIZER) && (await works.hasHooks(install, cluster));
       return { works: await works.wanted(install, cluster), hasHooks, problem };
     } catch (error) {
@@ -166,10 +172,10 @@ export class Upkeep {
     try {
       await works.write(install, cluster, draft.works);
     } catch (error) {
-      if (isRefusal(error)) {
-        this.#refusals.set(name, { revision: revisionOf(install)?.revision, problem: messageOf(error).slice(0, 300) });
-      }
-      throw error;
+      if (!isRefusal(error)) throw error;
+      const problem = (draft.conceal?.(messageOf(error)) ?? messageOf(error)).slice(0, 300);
+      this.#refusals.set(name, { revision: revisionOf(install)?.revision, problem });
+      throw draft.conceal ? new Error(problem) : error;
     }
     if (this.#refusals.delete(name)) throw new TryAgain('the works were accepted, and the status should say so');
   }

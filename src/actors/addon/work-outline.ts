@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { type Condition, conditionOf } from '../../resources/conditions.js';
+import { HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES, type ManifestWork } from '../../resources/ocm/work.js';
@@ -16,7 +17,11 @@ export interface WorkOutline extends Stored {
   readonly available: Condition | undefined;
   /** What the agent's feedback says of its Deployments and DaemonSets, or of its hooks. */
   readonly workloads: 'ready' | 'unready' | 'failed' | 'unreported';
+  /** If it holds one of a chart's hooks: which run that is for. */
+  readonly hookRun?: string | undefined;
 }
+
+const hookManifest = z.object({ metadata: z.object({ annotations: z.object({ [HOOK_RUN]: z.string() }) }) });
 
 function judge({ resourceMeta, statusFeedback }: ManifestStatus): WorkOutline['workloads'] {
   const values = new Map(
@@ -36,14 +41,19 @@ function judge({ resourceMeta, statusFeedback }: ManifestStatus): WorkOutline['w
 }
 
 export const hookWorkOf = (addon: string): string => `addon-${addon}-pre-delete`;
-export const isHookWork = ({ metadata }: Stored, addon: string): boolean => metadata.name.startsWith(hookWorkOf(addon));
+/** What the names of the works start with that each hold one of a chart's hooks. */
+export const chartHookWorkOf = (addon: string): string => `addon-${addon}-hook-`;
+export const isHookWork = ({ metadata }: Stored, addon: string): boolean =>
+  [hookWorkOf(addon), chartHookWorkOf(addon)].some((start) => metadata.name.startsWith(start));
 
 export function outlineWork(work: ManifestWork): WorkOutline {
   const current = (type: string): Condition | undefined => {
     const condition = conditionOf(work, type);
     return condition?.observedGeneration === work.metadata.generation ? condition : undefined;
   };
-  const kinds = work.metadata.name.endsWith('-pre-delete') ? ['Job', 'Pod'] : ['Deployment', 'DaemonSet'];
+  const hookRun = hookManifest.safeParse(work.spec?.workload?.manifests?.[0]).data?.metadata.annotations[HOOK_RUN];
+  const kinds =
+    hookRun !== undefined || work.metadata.name.endsWith('-pre-delete') ? ['Job', 'Pod'] : ['Deployment', 'DaemonSet'];
   const expected = work.spec?.workload?.manifests?.filter(({ kind = '' }) => kinds.includes(kind)).length ?? 0;
   const resources = kinds.map((kind) => `${kind.toLowerCase()}s`);
   const verdicts = (work.status?.resourceStatus?.manifests ?? [])
@@ -55,6 +65,7 @@ export function outlineWork(work: ManifestWork): WorkOutline {
     applied: current('Applied'),
     available: current('Available'),
     workloads: worst ?? (verdicts.length < expected ? 'unreported' : 'ready'),
+    hookRun,
   };
 }
 

@@ -3,7 +3,8 @@ import { controllerReference, ownersWith } from '../../resources/kind.js';
 import { RENDERED } from '../../resources/marks.js';
 import { annotationOf, controllerOf, isDeleting, type Stored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
-import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { hasChart, pinnedIn, revisionOf } from '../../resources/ocm/references.js';
 import {
   ADDON_NAME_LABEL,
   CONFIG_HASHES,
@@ -12,9 +13,11 @@ import {
   type WorkSpec,
 } from '../../resources/ocm/work.js';
 import { TryAgain } from '../../system/errors.js';
+import { AgentReleases } from '../charts/on-agent.js';
+import type { Conceal } from '../charts/values.js';
 import type { Blueprint } from '../common/revisions.js';
 import { digestOf, replacing } from '../common/status.js';
-import { asManifest, identityOf, idOf } from '../templates/manifest.js';
+import { asManifest, identityOf, idOf, type Manifest } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import { isRolledBack } from './rollout-state.js';
 import type { Scene } from './scene.js';
@@ -24,15 +27,34 @@ import { carries, hashesOf, hookWorkOf, outlineWork, type WorkOutline } from './
 /** The works that an install should have, by name. */
 export type WorkSet = ReadonlyMap<string, WorkSpec>;
 
+/** What to write for one install, and what to say of it meanwhile. */
+export interface WorkDraft {
+  readonly works?: WorkSet | undefined;
+  /** Whether it has hooks for which its deletion must wait. */
+  readonly hasHooks?: boolean;
+  readonly problem?: string | undefined;
+  /** Why it is not done, whatever the agent says of its works. */
+  readonly pending?: string | undefined;
+  readonly conceal?: Conceal;
+}
+
 /** What Troupe stamps on a work: the digest of the spec, and the generation that the spec became. */
 const stampOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
+
+function isAsWanted(work: WorkOutline, install: Install, spec: WorkSpec): boolean {
+  const isStamped = annotationOf(work, RENDERED) === stampOf(spec, work.metadata.generation ?? 0);
+  return isStamped && carries(work, pinnedIn(install.status?.configReferences));
+}
 
 /** Writes an add-on's ManifestWorks, for clusters that run OCM's agent. */
 export class Works {
   /** What each cluster's works were last found right for. While that holds, nothing needs rendering. */
   readonly #checked = new Map<string, string>();
+  readonly charts: AgentReleases;
 
-  constructor(private readonly scene: Scene) {}
+  constructor(private readonly scene: Scene) {
+    this.charts = new AgentReleases(scene, this);
+  }
 
   async render(install: Install, cluster: Stored): Promise<{ blueprint: Blueprint; rendering: Rendering } | undefined> {
     const { name, revisions } = this.scene;
@@ -42,31 +64,43 @@ export class Works {
   }
 
   /** Nothing comes back if the works are right as they stand, or cannot be known. Throws `RenderError`. */
-  async wanted(install: Install, cluster: Stored): Promise<WorkSet | undefined> {
+  async wanted(install: Install, cluster: ManagedCluster): Promise<WorkSet | undefined> {
     const live = this.scene.worksOn(cluster.metadata.name);
-    if (this.#checked.get(cluster.metadata.name) === this.#signature(install, cluster, live)) return undefined;
+    if (this.#checked.get(cluster.metadata.name) === this.signatureOf(install, cluster)) return undefined;
     const configs = pinnedIn(install.status?.configReferences);
     // Another manager's works are adopted as they stand until their hashes change, so a take-over restarts nothing.
     if (live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED))) {
       return undefined;
     }
     const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
-    if (!blueprint || !rendering) return undefined;
-    const housed = await this.#manifestsIn(live);
+    return blueprint && rendering && this.layOut(install, cluster, rendering.objects, blueprint.template.agentSpec);
+  }
+
+  async layOut(install: Install, cluster: Stored, objects: readonly Manifest[], settings: WorkSpec): Promise<WorkSet> {
+    const live = this.scene.worksOn(cluster.metadata.name);
+    const configs = pinnedIn(install.status?.configReferences);
+    const housed = await this.manifestsIn(live);
     const { addon, name } = this.scene;
     const isRollback = addon !== undefined && isRolledBack(addon, revisionOf(install)?.template ?? '');
     // Works that already carry these configs keep their CRDs too, or the downgrade would follow the rollback's end.
     const keepsCrds = isRollback || (live.length > 0 && live.every((work) => carries(work, configs)));
-    const manifests = keepsCrds ? withLiveCrds(rendering.objects, housed) : rendering.objects;
+    const manifests = keepsCrds ? withLiveCrds(objects, housed) : objects;
     const shares = shareOut(
       name,
       manifests,
       new Map(housed.map(({ work, manifest }) => [idOf(identityOf(manifest)), work])),
     );
-    return new Map([...shares].map(([name, manifests]) => [name, workSpecOf(manifests, blueprint.template.agentSpec)]));
+    return new Map([...shares].map(([name, manifests]) => [name, workSpecOf(manifests, settings)]));
   }
 
-  async write(install: Install, cluster: Stored, wanted: WorkSet | undefined): Promise<void> {
+  /** Whether `write` would change nothing. */
+  areWritten(install: Install, wanted: WorkSet): boolean {
+    const live = this.scene.worksOn(install.metadata.namespace ?? '');
+    const isRight = (work: WorkOutline): boolean => isAsWanted(work, install, wanted.get(work.metadata.name) ?? {});
+    return live.length === wanted.size && live.every(isRight);
+  }
+
+  async write(install: Install, cluster: ManagedCluster, wanted: WorkSet | undefined): Promise<void> {
     const live = this.scene.worksOn(cluster.metadata.name);
     if (!wanted) {
       for (const work of live) await this.#adopt(work, install);
@@ -77,10 +111,7 @@ export class Works {
     for (const work of live) {
       if (!wanted.has(work.metadata.name) && !isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
     }
-    this.#checked.set(
-      cluster.metadata.name,
-      this.#signature(install, cluster, this.scene.worksOn(cluster.metadata.name)),
-    );
+    this.#checked.set(cluster.metadata.name, this.signatureOf(install, cluster));
   }
 
   async put(install: Install, name: string, spec: WorkSpec): Promise<void> {
@@ -90,13 +121,7 @@ export class Works {
     const owner = controllerReference(hub.dialect.installs, install);
     const outline = works.get(ref);
     if (outline && isDeleting(outline)) throw new TryAgain(`the ManifestWork ${name} is still being deleted`);
-    if (
-      outline &&
-      carries(outline, configs) &&
-      annotationOf(outline, RENDERED) === stampOf(spec, outline.metadata.generation ?? 0)
-    ) {
-      return this.#adopt(outline, install);
-    }
+    if (outline && isAsWanted(outline, install, spec)) return this.#adopt(outline, install);
     const metadataAt = (generation: number): object => ({
       labels: { [ADDON_NAME_LABEL]: this.scene.name },
       annotations: { [CONFIG_HASHES]: JSON.stringify(hashesOf(configs)), [RENDERED]: stampOf(spec, generation) },
@@ -132,7 +157,8 @@ export class Works {
   }
 
   /** Has the agent run the pre-delete hooks, again if they fail. Resolves with why they are not done, if they are not. */
-  async runHooks(install: Install, cluster: Stored): Promise<string | undefined> {
+  async runHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
+    if (hasChart(install)) return this.charts.runDeleteHooks(install, cluster);
     const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
     if (!blueprint || !rendering?.hooks.length) return undefined;
     const name = hookWorkOf(this.scene.name);
@@ -156,6 +182,8 @@ export class Works {
       const orphaning = { spec: { deleteOption: { propagationPolicy: 'Orphan', selectivelyOrphans: null } } };
       await api.remove(ManifestWorks, keep ? await api.patch(ManifestWorks, work, orphaning) : work);
     }
+    // What is kept may be installed over again, and then its generated values are wanted.
+    if (!keep && hasChart(this.scene.installOn(cluster))) await this.charts.forget(cluster);
   }
 
   /** A work whose install was deleted and made again would otherwise be collected. */
@@ -167,16 +195,15 @@ export class Works {
     );
   }
 
-  #signature(install: Install, cluster: Stored, works: readonly WorkOutline[]): string {
-    const stamps = works.map(({ metadata }) => [
-      metadata.uid,
-      metadata.generation,
-      metadata.annotations?.[CONFIG_HASHES],
-    ]);
+  /** Changes with anything that could make the cluster's works wrong. */
+  signatureOf(install: Install, cluster: ManagedCluster): string {
+    const stamps = this.scene
+      .worksOn(cluster.metadata.name)
+      .map(({ metadata }) => [metadata.uid, metadata.generation, metadata.annotations?.[CONFIG_HASHES]]);
     return JSON.stringify([revisionOf(install)?.revision, clusterInputsOf(cluster), stamps]);
   }
 
-  async #manifestsIn(works: readonly WorkOutline[]): Promise<Housed[]> {
+  async manifestsIn(works: readonly WorkOutline[]): Promise<Housed[]> {
     const housed: Housed[] = [];
     for (const { metadata } of works) {
       const manifests = (await this.scene.api.get(ManifestWorks, metadata))?.spec?.workload?.manifests ?? [];

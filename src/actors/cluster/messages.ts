@@ -8,9 +8,10 @@ const deliver = z.object({
   ...install,
   /** Identifies the install's config references. */
   revision: z.string(),
-  /** The hashes of its AddOnTemplate and AddOnDeploymentConfig. The hub keeps the content behind them. */
+  /** The hashes of its template or chart, its config and its cluster's values. The hub keeps their content. */
   template: z.string(),
   config: z.string().optional(),
+  values: z.string().optional(),
   paused: z.boolean(),
   adopt: z.boolean(),
   rollback: z.boolean(),

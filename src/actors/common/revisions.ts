@@ -27,8 +27,11 @@ export const HISTORY = 10;
 
 /** The hashes of what an install is rendered from. */
 export interface Hashes {
+  /** Of an AddOnTemplate or a Chart. */
   readonly template: string;
   readonly config?: string | undefined;
+  /** Of the cluster's own values for a chart. */
+  readonly values?: string | undefined;
 }
 
 export interface Blueprint {
@@ -72,6 +75,13 @@ export class Revisions {
     const config =
       hashes.config === undefined ? undefined : await this.#spec(addon, hashes.config, deploymentConfigSpec);
     return template && (config || hashes.config === undefined) ? { template, config } : undefined;
+  }
+
+  /** Nothing comes back if the hub does not have it, or it is something else. */
+  async content<T>(addon: string, hash: string, schema: z.ZodType<T>): Promise<T | undefined> {
+    const content = await this.#contents.fetch(hash, { context: addon });
+    // The content is used as stored, with any fields that only a newer CRD knows.
+    return schema.safeParse(content).success ? (content as T) : undefined;
   }
 
   /** Stores the content under its hash, unless all of it is there already. Resolves with whether it did. */
@@ -121,9 +131,7 @@ export class Revisions {
   }
 
   async #spec<T>(addon: string, hash: string, schema: z.ZodType<T>): Promise<T | undefined> {
-    const content = await this.#contents.fetch(hash, { context: addon });
-    // The content is used as stored, with any fields that only a newer CRD knows.
-    return z.object({ spec: schema }).safeParse(content).success ? (content as { spec: T }).spec : undefined;
+    return (await this.content(addon, hash, z.object({ spec: schema })))?.spec;
   }
 
   async #load(addon: string, hash: string): Promise<object | undefined> {

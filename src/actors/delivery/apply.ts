@@ -1,12 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
+import type { KindName } from '../../resources/kind.js';
+import type { Stored } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Hashes } from '../common/revisions.js';
-import { isSame } from '../common/status.js';
+import { digestOf, isSame } from '../common/status.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { claim, rivalFor } from './claims.js';
 import { concurrently } from './concurrently.js';
 import { ensureNamespace, type Entry, type Inventory } from './inventory.js';
+import { observe } from './live.js';
 import { type Parcel, parcelOf } from './parcels.js';
 import { decide, type Decision, entryFor, type Step } from './plan.js';
 import { removeObjects } from './remove.js';
@@ -19,6 +22,18 @@ const CRD_SETTLING = { withinMs: 5000, pollMs: 100 };
 
 const definition = z.object({ spec: z.object({ group: z.string(), names: z.object({ kind: z.string() }) }) });
 
+/** What a chart's shipment has beyond a template's. */
+interface ChartTerms {
+  /** Goes into the inventory's digests, which could otherwise confirm a guess at a secret value. */
+  readonly salt: string;
+  /** The ids of the objects that are used as they are if someone else has them. */
+  readonly shared: ReadonlySet<string>;
+  /** The objects of a release that is being adopted. They are listed only once the member would take the shipment. */
+  readonly inherited: readonly Entry[];
+  /** Takes Helm's fields of an object, and resolves with the object if it is still there. */
+  readonly takeOver: (kind: KindName, live: Stored) => Promise<Stored | undefined>;
+}
+
 export interface Shipment {
   readonly revision: string;
   /** What the manifests were rendered from. */
@@ -29,6 +44,7 @@ export interface Shipment {
   readonly namespaces: readonly string[];
   readonly adopt: boolean;
   readonly rollback: boolean;
+  readonly chart?: ChartTerms;
   /** Called once, before the first write. It throws if the hub does not want this shipment. */
   readonly confirm: () => Promise<void>;
 }
@@ -70,7 +86,9 @@ export class Application {
     private readonly shipment: Shipment,
     private readonly before: Inventory,
   ) {
-    this.#entries = new Map(before.objects.map((entry) => [idOf(entry), entry]));
+    this.#entries = new Map(
+      [...(shipment.chart?.inherited ?? []), ...before.objects].map((entry) => [idOf(entry), entry]),
+    );
     this.#isRepair = before.revision === shipment.revision;
     this.#recorded = before;
   }
@@ -86,6 +104,16 @@ export class Application {
       if (this.applied > 0) await this.#record().catch(() => undefined);
       throw error;
     }
+  }
+
+  /** In place of `run`: throws if any object is in conflict, and applies only the `first` ones. */
+  async begin(first: (manifest: Manifest) => boolean): Promise<void> {
+    const { parcels } = await this.#wrap(this.shipment.manifests);
+    for (const decision of await concurrently(parcels, (parcel) => this.#decide(parcel))) {
+      if (decision.is === 'blocked' && decision.halt.state.is === 'refused') throw decision.halt;
+    }
+    await this.#writeAll(await this.#prepare(parcels.filter(({ manifest }) => first(manifest))));
+    if (this.applied > 0) await this.#record();
   }
 
   async #applyAll(): Promise<void> {
@@ -115,7 +143,8 @@ export class Application {
       // Only now is it known which kinds have a namespace, and so which manifests name the same object.
       if (this.#wanted.has(idOf(parcel.identity))) throw invalid(`the template has ${describe(parcel.identity)} twice`);
       this.#wanted.add(idOf(parcel.identity));
-      parcels.push(parcel);
+      const { chart } = this.shipment;
+      parcels.push(chart ? { ...parcel, hash: digestOf([chart.salt, parcel.hash]) } : parcel);
     }
     return { parcels, unserved };
   }
@@ -163,6 +192,7 @@ export class Application {
       addon: site.addon,
       adopt: shipment.adopt,
       rollback: shipment.rollback,
+      isShared: shipment.chart?.shared.has(idOf(identity)),
       entry,
       live,
       rival,
@@ -229,8 +259,10 @@ export class Application {
     }
   }
 
-  async #write(step: Step): Promise<void> {
-    const { parcel } = step;
+  async #write(planned: Step): Promise<void> {
+    const { parcel, live } = planned;
+    const taken = live?.byHelm ? await this.shipment.chart?.takeOver(parcel.kind, live) : undefined;
+    const step = taken ? { ...planned, live: observe(parcel.kind, taken) } : planned;
     const written = await this.#patiently(parcel.manifest, () => write(this.site, step));
     this.#entries.set(idOf(parcel.identity), entryFor(parcel, written));
     this.applied++;

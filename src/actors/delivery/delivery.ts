@@ -6,6 +6,7 @@ import { jittered } from '../../system/backoff.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail, type DeliveryState } from '../addon/messages.js';
+import type { ChartRenderer } from '../charts/renderer.js';
 import type { ClusterComponent, Member } from '../cluster/component.js';
 import type { Order } from '../cluster/messages.js';
 import { Keyring } from '../identity/keyring.js';
@@ -24,6 +25,7 @@ const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, withdrawing: 2000 }
 export interface DeliveryOptions {
   readonly hub: Hub;
   readonly revisions: Revisions;
+  readonly renderer: ChartRenderer;
   readonly hubAddress: HubAddress;
   readonly hookDeadlineMs: number;
 }
@@ -55,7 +57,7 @@ export class Delivery implements ClusterComponent {
 
   constructor(
     private readonly context: ActorContext,
-    { hub, revisions, hubAddress, hookDeadlineMs }: DeliveryOptions,
+    { hub, revisions, renderer, hubAddress, hookDeadlineMs }: DeliveryOptions,
   ) {
     const hubApi = hub.api.within(context);
     this.#work = context.queue({ name: 'deliver', concurrency: 4, run: (addon) => this.#carryOut(addon) });
@@ -63,7 +65,7 @@ export class Delivery implements ClusterComponent {
       this.#connected?.postings.get(addon)?.doubt();
       this.#work.add(addon);
     });
-    this.#office = { context, hub, hubApi, revisions, keyring, hookDeadlineMs };
+    this.#office = { context, hub, hubApi, revisions, renderer, keyring, hookDeadlineMs };
     hub.clusters.subscribe(
       ({ before, after }) => {
         if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.#revisitAll();

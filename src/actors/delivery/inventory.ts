@@ -39,9 +39,11 @@ const inventorySchema = z.object({
   /** The revision that is wholly applied. Absent between two. */
   revision: text,
   /** The hashes of the template and config that were last applied, wholly or in part. */
-  source: part({ template: z.string(), config: text }),
+  source: part({ template: z.string(), config: text, values: text }),
   /** When the pre-delete hooks were first started, in milliseconds since 1970. */
   hooksSince: z.number().optional(),
+  /** When a chart's objects were first seen to be gone, and its post-delete hooks could start. */
+  emptySince: z.number().optional(),
   /** Present once a removal is past its hooks. */
   hooksOver: part({ problem: text }),
   objects: z.array(entrySchema),

@@ -24,6 +24,8 @@ const ownersSchema = z.object({
       .default([]),
   }),
 });
+/** Helm calls itself after the name of its program. */
+export const HELM_MANAGER = /^helm/;
 const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
 
@@ -38,6 +40,8 @@ export interface Observed extends Stored {
   readonly fields: string;
   /** Whether an autoscaler has taken over `spec.replicas`. */
   readonly scaled: boolean;
+  /** Whether Helm owns some of its fields. */
+  readonly byHelm: boolean;
   readonly health: Health;
   /** Whether it is a Job that has succeeded and that Kubernetes will delete. */
   readonly expiring: boolean;
@@ -62,6 +66,7 @@ export function observe(kind: KindName, object: Stored): Observed {
     cluster: labels?.[CLUSTER_LABEL],
     fields: digestOf(ours?.fieldsV1 ?? {}),
     scaled: scalers.some(({ fieldsV1 }) => ownsReplicas.safeParse(fieldsV1).success),
+    byHelm: owners.some(({ manager = '', subresource }) => !subresource && HELM_MANAGER.test(manager)),
     health: healthOf(groupKindOf({ apiVersion: apiVersionOf(kind), kind: kind.kind }), object),
     expiring: hasTimeToLive.safeParse(object).success && hasCompleted(object),
   };

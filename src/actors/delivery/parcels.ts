@@ -1,12 +1,10 @@
-import { z } from 'zod';
-import { stringMap } from '../../resources/fields.js';
 import type { KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
 import { digestOf } from '../common/status.js';
 import { matchesGlob } from '../templates/glob.js';
-import { describe, groupKindOf, type Identity, identityOf, type Manifest, parsed } from '../templates/manifest.js';
+import { type Identity, identityOf, type Manifest, withDataOnly } from '../templates/manifest.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
 import { STAGE, stageOf } from './stages.js';
 
@@ -46,8 +44,6 @@ const CA_BUNDLES = [
   '.spec.caBundle',
 ];
 
-const secretData = z.looseObject({ data: stringMap.nullish(), stringData: stringMap.nullish() });
-
 function identifies(rule: ResourceIdentifier, kind: KindName, { name, namespace = '' }: Identity): boolean {
   return (
     (rule.group ?? '') === kind.group &&
@@ -55,16 +51,6 @@ function identifies(rule: ResourceIdentifier, kind: KindName, { name, namespace 
     matchesGlob(rule.name, name) &&
     matchesGlob(rule.namespace ?? '', namespace)
   );
-}
-
-/** The server stores `stringData` as `data`, where Troupe would own nothing and so see no drift. */
-function withDataOnly(manifest: Manifest): Manifest {
-  if (groupKindOf(manifest) !== 'Secret' || !manifest.stringData) return manifest;
-  const { data, stringData } = parsed(secretData, manifest, describe(identityOf(manifest)));
-  const encoded = Object.entries(stringData ?? {}).map(
-    ([key, value]) => [key, Buffer.from(value).toString('base64')] as const,
-  );
-  return { ...manifest, stringData: undefined, data: { ...data, ...Object.fromEntries(encoded) } };
 }
 
 /** Fields that the manifest asks another controller to fill in. What it gives for them is only a placeholder. */

@@ -21,6 +21,8 @@ export interface Situation {
   readonly addon: string;
   readonly adopt: boolean;
   readonly rollback: boolean;
+  /** Whether someone else's object of this name will do, as a CRD does that several charts bring. */
+  readonly isShared?: boolean | undefined;
   readonly entry: Entry | undefined;
   readonly live: Observed | undefined;
   /** The other add-on whose label the object carries, if its inventory lists it too. */
@@ -55,9 +57,10 @@ export function belongsTo(rival: string, identity: Identity): Halt {
 const keep = (entry: Entry): Decision => ({ is: 'keep', entry });
 const blocked = (halt: Halt): Decision => ({ is: 'blocked', halt });
 
-function forStranger(parcel: Parcel, { live, adopt, rival }: Situation): Decision {
+function forStranger(parcel: Parcel, { live, adopt, rival, isShared }: Situation): Decision {
   const { identity, strategy } = parcel;
-  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only') {
+  const isLent = isShared && (rival !== undefined || !adopt);
+  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only' || isLent) {
     return keep({ ...identity, borrowed: true, fixed: true });
   }
   if (rival) return blocked(belongsTo(rival, identity));

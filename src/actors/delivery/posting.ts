@@ -4,7 +4,7 @@ import { metadataOf } from '../../resources/kind.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
-import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { type ManagedCluster, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { DEFAULT_INSTALL_NAMESPACE } from '../../resources/ocm/configs.js';
 import { revisionOf } from '../../resources/ocm/references.js';
 import { isLabelValue } from '../../resources/selectors.js';
@@ -13,15 +13,18 @@ import { pause } from '../../system/clock.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import type { DeliveryState } from '../addon/messages.js';
 import { isPaused } from '../addon/spec.js';
+import { HookAtWork, PushedRelease } from '../charts/pushed.js';
+import type { ChartRenderer } from '../charts/renderer.js';
+import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
 import type { DeliverOrder } from '../cluster/messages.js';
 import { credentialsOf } from '../identity/credentials.js';
 import type { Keyring } from '../identity/keyring.js';
 import type { Hub } from '../common/hub.js';
 import type { Blueprint, Hashes, Revisions } from '../common/revisions.js';
 import { digestOf } from '../common/status.js';
-import { RenderError } from '../templates/manifest.js';
+import { type Manifest, RenderError } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
-import { Application } from './apply.js';
+import { Application, type Shipment } from './apply.js';
 import { inspect } from './inspect.js';
 import { Halt, invalid, type Site, waiting } from './site.js';
 import { withdraw, type Withdrawal } from './withdraw.js';
@@ -37,6 +40,7 @@ export interface Office {
   readonly hub: Hub;
   readonly hubApi: KubeApi;
   readonly revisions: Revisions;
+  readonly renderer: ChartRenderer;
   readonly keyring: Keyring;
   readonly hookDeadlineMs: number;
 }
@@ -66,11 +70,14 @@ export class Posting {
   #repairedAt: number[] = [];
   /** Once the inventory is gone, only this knows what the withdrawal left behind. */
   #withdrawn: { readonly uid: string; readonly state: DeliveryState } | undefined;
+  readonly #release: PushedRelease;
 
   constructor(
     private readonly site: Site,
     private readonly office: Office,
-  ) {}
+  ) {
+    this.#release = new PushedRelease(site, office);
+  }
 
   /** The next pass takes nothing for granted. */
   doubt(): void {
@@ -79,6 +86,11 @@ export class Posting {
   }
 
   async deliver(order: DeliverOrder): Promise<DeliveryState> {
+    const state = await this.#deliver(order);
+    return 'message' in state ? { ...state, message: this.#release.conceal(state.message) } : state;
+  }
+
+  async #deliver(order: DeliverOrder): Promise<DeliveryState> {
     const { site, office } = this;
     if (!isLabelValue(site.addon)) {
       throw invalid("the add-on's name labels its objects, so it may have 63 characters at most");
@@ -87,12 +99,13 @@ export class Posting {
     const inventory = await site.inventory.read();
     const cluster = office.hub.clusters.get(site.cluster);
     const inputs = digestOf([order.revision, cluster && clusterInputsOf(cluster)]);
-    const source = { template: order.template, config: order.config };
+    const source = { template: order.template, config: order.config, values: order.values };
     // Credentials expire during a pause too. A template that cannot be rendered has none.
     if (order.paused && this.#checked === undefined) {
       await this.#prepare(inventory.source ?? source).catch(() => undefined);
     }
-    if (inventory.revision === order.revision && (order.paused || this.#checked === inputs)) {
+    const isHalfDone = order.paused && (await this.#owesHooks(source));
+    if (inventory.revision === order.revision && !isHalfDone && (order.paused || this.#checked === inputs)) {
       const { state, intact } = await inspect(site, inventory);
       if (intact || order.paused) return state;
     }
@@ -103,7 +116,8 @@ export class Posting {
     try {
       await this.#bring({ revision: order.revision, source, rollback: order.rollback }, order);
     } catch (error) {
-      if (error instanceof Halt || error instanceof RenderError) await this.#tendRunning(order);
+      const isStopped = (error instanceof Halt && !(error instanceof HookAtWork)) || error instanceof RenderError;
+      if (isStopped) await this.#tendRunning(order);
       throw error;
     }
     const uncredentialed = office.keyring.problemOf(site.addon);
@@ -127,6 +141,8 @@ export class Posting {
     const state = await withdraw(site, {
       hooksFor: (source) => this.#hooksOf(source ?? revisionOf(install)),
       hookDeadlineMs: office.hookDeadlineMs,
+      isChart: async (source) => Boolean(source && (await this.#chartOf(source))),
+      release: this.#release,
     });
     if (state.is === 'withdrawn') {
       this.#withdrawn = { uid, state };
@@ -144,28 +160,46 @@ export class Posting {
 
   async #bring(target: Target, order: DeliverOrder): Promise<void> {
     const { site, office } = this;
-    const inventory = await site.inventory.read();
-    const isRepair = inventory.revision === target.revision;
+    const isRepair = (await site.inventory.read()).revision === target.revision;
     if (isRepair) await this.#calmDown();
+    let confirmed: Promise<unknown> | undefined;
+    const confirm = async (): Promise<void> => {
+      await (confirmed ??= Promise.all([this.#confirmDelivery(order), isRepair && this.#confirmNotPaused()]));
+    };
+    const shipment = { ...target, adopt: order.adopt, confirm };
+    const chart = await this.#chartOf(target.source);
+    if (chart) {
+      office.keyring.drop(site.addon);
+      const isOrdered = target.revision === order.revision;
+      return this.#release.bring({
+        blueprint: chart,
+        cluster: this.#cluster(),
+        shipment,
+        isOrdered,
+        apply: this.#apply.bind(this),
+      });
+    }
     const { blueprint, rendering } = await this.#prepare(target.source);
-    const shipment = {
-      ...target,
+    return this.#apply({
+      ...shipment,
       manifests: [...rendering.objects, ...(await office.keyring.manifestsOf(site.addon))],
       spec: blueprint.template.agentSpec,
       namespaces: installNamespacesOf(blueprint),
-      adopt: order.adopt,
-      confirm: async () => {
-        await Promise.all([this.#confirmDelivery(order), isRepair && this.#confirmNotPaused()]);
-      },
-    };
+    });
+  }
+
+  async #apply(shipment: Shipment, first?: (manifest: Manifest) => boolean): Promise<void> {
+    const { site, office } = this;
+    const inventory = await site.inventory.read();
+    const isRepair = inventory.revision === shipment.revision;
     const application = new Application(site, shipment, inventory);
     try {
-      await application.run();
+      await (first ? application.begin(first) : application.run());
     } finally {
       const { applied, left } = application;
-      const fields = { addon: site.addon, revision: target.revision };
+      const fields = { addon: site.addon, revision: shipment.revision };
       if (applied > 0) office.context.log.info({ ...fields, objects: applied }, isRepair ? 'repaired' : 'applied');
-      if (left) office.context.log.info({ ...fields, left }, 'not pruned');
+      if (left) office.context.log.info({ ...fields, left: this.#release.conceal(left) }, 'not pruned');
       if (applied > 0 && isRepair) {
         this.#repairedAt = [...this.#repairedAt, office.context.clock.now()].slice(-FIGHT.repairs);
       }
@@ -207,9 +241,22 @@ export class Posting {
     const { addon } = this.site;
     const blueprint = await this.office.revisions.blueprint(addon, source);
     if (!blueprint) throw waiting('the hub does not hold the content of this revision');
+    return { blueprint, rendering: render(blueprint, { addon, cluster: this.#cluster(), by: 'push' }) };
+  }
+
+  #cluster(): ManagedCluster {
     const cluster = this.office.hub.clusters.get(this.site.cluster);
     if (!cluster) throw new TryAgain('the ManagedCluster is not there yet');
-    return { blueprint, rendering: render(blueprint, { addon, cluster, by: 'push' }) };
+    return cluster;
+  }
+
+  #chartOf(source: Hashes): Promise<ChartBlueprint | undefined> {
+    return chartBlueprint(this.office.revisions, this.site.addon, source);
+  }
+
+  async #owesHooks(source: Hashes): Promise<boolean> {
+    const chart = await this.#chartOf(source);
+    return chart !== undefined && this.#release.owesHooks(chart, this.#cluster());
   }
 
   async #hooksOf(source: Hashes | undefined): ReturnType<Withdrawal['hooksFor']> {
@@ -238,12 +285,12 @@ export class Posting {
     if (subjects.some(isPaused)) throw new TryAgain('it has just been paused');
   }
 
-  async #confirmDelivery({ uid, revision, template, config }: DeliverOrder): Promise<void> {
+  async #confirmDelivery({ uid, revision, template, config, values }: DeliverOrder): Promise<void> {
     const install = await this.#readInstall();
     const isCurrent =
       install?.metadata.uid === uid &&
       !isDeleting(install) &&
-      isDeepStrictEqual(revisionOf(install), { revision, template, config });
+      isDeepStrictEqual(revisionOf(install), { revision, template, config, ...(values && { values }) });
     if (!isCurrent) throw new Superseded();
   }
 }

@@ -11,10 +11,10 @@ import {
 import * as x509 from '@peculiar/x509';
 import type { KubeApi } from '../../resources/api.js';
 import { Secrets } from '../../resources/core.js';
+import { USABLE_LABEL } from '../../resources/marks.js';
 import { keyOf } from '../../resources/meta.js';
 import type { CustomSigner, Subject } from './subjects.js';
 
-export const USABLE_LABEL = 'troupe.dev/usable';
 export const CERTIFICATE_MS = 24 * 3_600_000;
 /** Where OCM looks for an authority whose namespace is not given. */
 const OCM_NAMESPACE = 'open-cluster-management-hub';

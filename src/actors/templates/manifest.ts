@@ -9,7 +9,7 @@ export class RenderError extends Error {}
 /** These become parts of a URL. Every other rule for names is the member's to enforce. */
 const segment = z.string().regex(/^(?!\.\.?$)[^/%]*$/, 'it may not be "." or "..", nor contain "/" or "%"');
 
-const manifestSchema = z.looseObject({
+export const manifestSchema = z.looseObject({
   apiVersion: z.string().regex(/^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/, 'it is not VERSION or GROUP/VERSION'),
   kind: z.string().min(1),
   metadata: z.looseObject({
@@ -55,6 +55,18 @@ export function describe(identity: Identity): string {
 export function groupKindOf({ apiVersion, kind }: Pick<Identity, 'apiVersion' | 'kind'>): string {
   const group = groupOf(apiVersion);
   return group ? `${kind}.${group}` : kind;
+}
+
+const secretData = z.looseObject({ data: stringMap.nullish(), stringData: stringMap.nullish() });
+
+/** The server stores `stringData` as `data`, where Troupe would own nothing and so see no drift. */
+export function withDataOnly(manifest: Manifest): Manifest {
+  if (groupKindOf(manifest) !== 'Secret' || !manifest.stringData) return manifest;
+  const { data, stringData } = parsed(secretData, manifest, describe(identityOf(manifest)));
+  const encoded = Object.entries(stringData ?? {}).map(
+    ([key, value]) => [key, Buffer.from(value).toString('base64')] as const,
+  );
+  return { ...manifest, stringData: undefined, data: { ...data, ...Object.fromEntries(encoded) } };
 }
 
 export const NAMESPACE = 'Namespace';

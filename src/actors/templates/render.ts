@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { PRE_DELETE } from '../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import {
   DEFAULT_INSTALL_NAMESPACE,
   type DeploymentConfigSpec,
@@ -48,11 +49,14 @@ export interface Destination {
 export { hubKubeconfigSecretOf, signedSecretOf } from './additions.js';
 
 /** All that a rendering takes from the cluster, beside its name. */
-export function clusterInputsOf(cluster: Stored): unknown {
-  return [cluster.metadata.labels, annotationOf(cluster, IMAGE_REGISTRIES)];
+export function clusterInputsOf(cluster: ManagedCluster): unknown {
+  return [cluster.metadata.labels, annotationOf(cluster, IMAGE_REGISTRIES), cluster.status?.version?.kubernetes];
 }
 
-function registriesFor(config: DeploymentConfigSpec | undefined, cluster: Stored): DeploymentConfigSpec['registries'] {
+export function registriesFor(
+  config: DeploymentConfigSpec | undefined,
+  cluster: Stored,
+): DeploymentConfigSpec['registries'] {
   const annotation = annotationOf(cluster, IMAGE_REGISTRIES);
   if (config?.registries?.length || !annotation) return config?.registries;
   const read = readStored(deploymentConfigSpec.pick({ registries: true }), annotation);

@@ -7,6 +7,7 @@ import {
   type KubeApi,
   type Query,
   type Scope,
+  type ServedApi,
   type WatchEvent,
 } from '../../resources/api.js';
 import { ServiceAccounts } from '../../resources/core.js';
@@ -28,6 +29,9 @@ const versionSchema = z.object({ gitVersion: z.string().max(256) });
 const tokenSchema = z.object({ status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime() }) });
 const groupListSchema = z.object({
   groups: z.array(z.object({ preferredVersion: z.object({ groupVersion: z.string() }) })),
+});
+const versionListSchema = z.object({
+  groups: z.array(z.object({ versions: z.array(z.object({ groupVersion: z.string() })) })),
 });
 const resourceListSchema = z.object({
   resources: z.array(
@@ -153,6 +157,17 @@ export class Client implements KubeApi {
     const { groups } = groupListSchema.parse(await this.requester.json({ method: 'GET', path: '/apis' }, this.scope));
     const versions = ['v1', ...groups.map((group) => group.preferredVersion.groupVersion)];
     return (await Promise.all(versions.map((apiVersion) => this.#kindsOf(apiVersion, 'list', 'delete')))).flat();
+  }
+
+  async servedApis(): Promise<ServedApi[]> {
+    const { groups } = versionListSchema.parse(await this.requester.json({ method: 'GET', path: '/apis' }, this.scope));
+    const versions = ['v1', ...groups.flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion))];
+    return Promise.all(
+      versions.map(async (apiVersion) => {
+        const kinds = await this.#kindsOf(apiVersion).catch(ignoring(503));
+        return { apiVersion, kinds: kinds?.map(({ kind }) => kind) };
+      }),
+    );
   }
 
   async version(): Promise<string> {

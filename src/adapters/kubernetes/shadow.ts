@@ -165,6 +165,10 @@ class ShadowApi implements KubeApi {
     );
   }
 
+  servedApis(): ReturnType<KubeApi['servedApis']> {
+    return this.real.servedApis();
+  }
+
   discoverAll(): Promise<KindName[]> {
     return this.real.discoverAll();
   }

@@ -1,3 +1,4 @@
+import { Charts } from '../chart.js';
 import { hashOf } from '../hash.js';
 import { ADDON_GROUP, type Install } from './addon.js';
 import { DeploymentConfigs, Templates } from './configs.js';
@@ -18,6 +19,21 @@ export const isTemplate = ({ group, resource }: Kinded): boolean =>
   group === ADDON_GROUP && resource === Templates.plural;
 export const isDeploymentConfig = ({ group, resource }: Kinded): boolean =>
   group === ADDON_GROUP && resource === DeploymentConfigs.plural;
+
+export const isChart = ({ group, resource }: Kinded): boolean => group === Charts.group && resource === Charts.plural;
+/** A template and a chart take each other's place. */
+export const isPackage = (config: Kinded): boolean => isTemplate(config) || isChart(config);
+
+/** No kind of object: it stands for the values that a chart takes from one cluster's namespace on the hub. */
+const CLUSTER_VALUES = { group: Charts.group, resource: 'clustervalues' };
+export const isClusterValues = ({ group, resource }: Kinded): boolean =>
+  group === CLUSTER_VALUES.group && resource === CLUSTER_VALUES.resource;
+export const clusterValuesFor = (cluster: string, hash: string): Pinned => ({
+  ...CLUSTER_VALUES,
+  namespace: cluster,
+  name: cluster,
+  hash,
+});
 
 export function pinned({ group = '', resource }: Kinded, { name, namespace = '', specHash = '' }: Hashed): Pinned {
   return { group, resource, namespace, name, hash: specHash };
@@ -54,18 +70,26 @@ export function fingerprintOf(configs: readonly Pinned[]): string {
 
 export interface Revision {
   readonly revision: string;
+  /** The hash of its AddOnTemplate or Chart. */
   readonly template: string;
   readonly config: string | undefined;
+  readonly values?: string;
 }
 
-/** What an install says that its cluster should run, if it names a template. Only the first of each kind is used. */
+/** What an install says that its cluster should run, if it names a template or chart. The first of each kind is used. */
 export function revisionOf(install: Install): Revision | undefined {
   const configs = pinnedIn(install.status?.configReferences);
-  const template = configs.find(isTemplate)?.hash;
+  const template = configs.find(isPackage)?.hash;
   if (!template) return undefined;
+  const values = configs.find(isClusterValues)?.hash;
   return {
     revision: hashOf(fingerprintOf(configs)).slice(0, 16),
     template,
     config: configs.find(isDeploymentConfig)?.hash,
+    ...(values && { values }),
   };
+}
+
+export function hasChart(install: Install | undefined): boolean {
+  return install?.status?.configReferences?.some(isChart) ?? false;
 }

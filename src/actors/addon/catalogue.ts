@@ -1,0 +1,104 @@
+import { contentOf } from '../../resources/hash.js';
+import type { Kind } from '../../resources/kind.js';
+import type { Stored } from '../../resources/meta.js';
+import type { Addon, Install } from '../../resources/ocm/addon.js';
+import { isChart, isDeploymentConfig, isTemplate, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { ChartLibrary, type Resolved } from '../charts/library.js';
+import { specHashOf, unhashed } from './configs.js';
+import type { Sources } from './course.js';
+import { historyOf } from './history.js';
+import { memoriesOf } from './rollout-state.js';
+import type { Scene } from './scene.js';
+import { defaultConfigsOf, placementsOf } from './spec.js';
+
+/** The content behind a hash that a plan uses. */
+export interface Found {
+  readonly content: object;
+  /** Whether the hub agrees. A replica whose cache is behind would otherwise roll a cluster back to what it last saw. */
+  readonly isCurrent: () => Promise<boolean>;
+}
+
+export type Lookups = Pick<Sources, 'hashOf' | 'whyMissing' | 'clusterValuesOf'>;
+
+/** The Charts that the add-on or its installs ask for. */
+export function chartsNamedBy(addon: Addon, installs: readonly Install[]): Pinned[] {
+  const own = [...placementsOf(addon), ...installs.map(({ spec }) => spec)].flatMap(({ configs = [] }) => configs);
+  return unhashed([...defaultConfigsOf(addon), ...own].filter(isChart));
+}
+
+/** Everything that has been pinned for the add-on, most recently wanted first. */
+export function pinnedFor(addon: Addon, installs: readonly Install[]): Pinned[] {
+  const { installProgressions = [], defaultConfigReferences, defaultconfigReferences } = addon.status ?? {};
+  return [
+    ...installProgressions.flatMap(({ configReferences }) => pinnedIn(configReferences)),
+    ...pinnedIn(defaultConfigReferences ?? defaultconfigReferences),
+    ...installs.flatMap(({ status }) => pinnedIn(status?.configReferences)),
+    ...[...memoriesOf(addon).values()].flatMap(({ good }) => good),
+    ...historyOf(addon)
+      .toReversed()
+      .flatMap(({ courses }) => courses.flatMap(({ configs }) => configs)),
+  ];
+}
+
+/** Looks up the configs that an add-on names. Nothing to do with charts is read until it names one. */
+export class Catalogue {
+  #charts: ChartLibrary | undefined;
+
+  constructor(
+    private readonly scene: Scene,
+    private readonly onChange: () => void,
+  ) {}
+
+  /** Resolves with whether all is known that a plan needs. If not, `onChange` follows. */
+  async survey(addon: Addon): Promise<boolean> {
+    const { context, api, revisions, options } = this.scene;
+    const installs = this.scene.installs.values();
+    const named = chartsNamedBy(addon, installs);
+    // A rollback may return to a chart that the spec no longer names.
+    if (!this.#charts && named.length === 0 && !pinnedFor(addon, []).some(isChart)) return true;
+    this.#charts ??= new ChartLibrary({
+      context,
+      api,
+      revisions,
+      helm: options.renderer.helm,
+      onChange: this.onChange,
+    });
+    return this.#charts.survey(named, pinnedFor(addon, installs));
+  }
+
+  /** For one plan. What it looks up is put in `used`. */
+  lookups(used: Map<string, Found>): Lookups {
+    const { api, hub } = this.scene;
+    // The library's watches are this actor's own, and began after its predecessor's last write.
+    const use = (resolved: Resolved | undefined): string => {
+      if (!resolved || resolved.problem !== undefined) return '';
+      used.set(resolved.hash, { content: resolved.content, isCurrent: () => Promise.resolve(true) });
+      return resolved.hash;
+    };
+    const useCached = (kind: Kind, config: Stored | undefined): string => {
+      if (!config) return '';
+      const hash = specHashOf(config);
+      const isCurrent = async (): Promise<boolean> => {
+        const live = await api.get(kind, config.metadata);
+        return live !== undefined && specHashOf(live) === hash;
+      };
+      used.set(hash, { content: contentOf(config), isCurrent });
+      return hash;
+    };
+    const problems = new Map<string, string | undefined>();
+    return {
+      hashOf: (reference) => {
+        if (isChart(reference)) return use(this.#charts?.find(reference));
+        if (isTemplate(reference)) return useCached(hub.templates.kind, hub.templates.get(reference.name));
+        const { deploymentConfigs } = hub;
+        return isDeploymentConfig(reference) ? useCached(deploymentConfigs.kind, deploymentConfigs.get(reference)) : '';
+      },
+      clusterValuesOf: (chart, cluster) => {
+        const values = this.#charts?.clusterValues(chart, cluster);
+        if (!use(values)) problems.set(cluster, values?.problem);
+        return values?.pinned;
+      },
+      whyMissing: (config) => (isChart(config) ? this.#charts?.find(config)?.problem : problems.get(config.namespace)),
+    };
+  }
+}

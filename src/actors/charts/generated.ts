@@ -1,0 +1,145 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isSame } from '../common/status.js';
+import { groupKindOf, type Manifest } from '../templates/manifest.js';
+import { idOfPiece, type Piece } from './pieces.js';
+import { isWhollyGenerated, spliced } from './splice.js';
+import { isMap } from './values.js';
+
+// Whatever differs between two renders of the same input is generated, and keeps the value that it had.
+
+const CHECKSUM = /^[0-9a-f]{40,128}$/;
+
+type Path = readonly string[];
+
+/** One generated value in an object: two draws of it, and what was there before. */
+interface Leaf {
+  readonly path: Path;
+  readonly fresh: unknown;
+  readonly twin: unknown;
+  readonly earlier: unknown;
+}
+
+const memberOf = (value: unknown, key: string): unknown =>
+  isMap(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+
+/** Lists change between versions of a chart, so an item with a steady name is known by that. */
+function earlierItem(list: unknown, item: unknown, twin: unknown, index: number): unknown {
+  if (!Array.isArray(list)) return undefined;
+  const name = memberOf(item, 'name');
+  if (name !== undefined && name === memberOf(twin, 'name'))
+    return list.find((each) => memberOf(each, 'name') === name);
+  // An argument such as `--token=…` is known by its start.
+  const flag = typeof item === 'string' ? /^-[\w.-]+=/.exec(item)?.[0] : undefined;
+  return flag ? list.find((each) => typeof each === 'string' && each.startsWith(flag)) : list[index];
+}
+
+/** The fresh value, with each generated leaf as `replace` has it. */
+function mapLeaves(leaf: Leaf, replace: (leaf: Leaf) => unknown): unknown {
+  const { path, fresh, twin, earlier } = leaf;
+  if (twin === undefined || isDeepStrictEqual(fresh, twin)) return fresh;
+  if (Array.isArray(fresh) && Array.isArray(twin)) {
+    return fresh.map((item: unknown, i) => {
+      const inner = { path: [...path, String(i)], fresh: item, twin: twin[i] as unknown };
+      return mapLeaves({ ...inner, earlier: earlierItem(earlier, item, inner.twin, i) }, replace);
+    });
+  }
+  if (!isMap(fresh)) return replace(leaf);
+  const members = Object.entries(fresh).map(([key, member]) => {
+    const inner = { path: [...path, key], fresh: member, twin: memberOf(twin, key), earlier: memberOf(earlier, key) };
+    return [key, mapLeaves(inner, replace)];
+  });
+  return Object.fromEntries(members);
+}
+
+const decoded = (text: string): string => Buffer.from(text, 'base64').toString('latin1');
+const encoded = (text: string): string => Buffer.from(text, 'latin1').toString('base64');
+const isEncoded = (manifest: Manifest, { path }: Leaf): boolean =>
+  groupKindOf(manifest) === 'Secret' && path[0] === 'data';
+
+/** The leaf as plain text, if it is text. An empty value is nothing to keep. */
+function textsOf(manifest: Manifest, leaf: Leaf): { fresh: string; twin: string; earlier?: string } | undefined {
+  const { fresh, twin, earlier } = leaf;
+  if (typeof fresh !== 'string' || typeof twin !== 'string') return undefined;
+  const plain = isEncoded(manifest, leaf) ? decoded : (text: string): string => text;
+  return {
+    fresh: plain(fresh),
+    twin: plain(twin),
+    ...(typeof earlier === 'string' && earlier && { earlier: plain(earlier) }),
+  };
+}
+
+const isChecksum = ({ path, fresh }: Leaf): boolean =>
+  path.at(-2) === 'annotations' && path.at(-4) === 'template' && typeof fresh === 'string' && CHECKSUM.test(fresh);
+
+/** The object that a piece replaces, if it replaces one. */
+export type Predecessors = ReadonlyMap<number, unknown>;
+
+export interface Draws {
+  readonly pieces: readonly Piece[];
+  readonly twin: readonly Piece[];
+}
+
+/**
+ * Finds the predecessor of each piece from a file that generates something: in `history`, newest first, or else on the
+ * cluster.
+ */
+export async function predecessorsOf(
+  { pieces, twin }: Draws,
+  history: readonly (readonly Piece[])[],
+  standing: (manifest: Manifest) => Promise<unknown>,
+): Promise<Predecessors> {
+  const files = new Set(pieces.filter((piece, i) => !isDeepStrictEqual(piece, twin[i])).map(({ source }) => source));
+  const found = new Map<number, unknown>();
+  for (const [i, piece] of pieces.entries()) {
+    const { source, manifest } = piece;
+    if (!files.has(source)) continue;
+    const isSibling = (other: Piece): boolean => other.source === source && other.manifest.kind === manifest.kind;
+    if (manifest.metadata.name === twin[i]?.manifest.metadata.name) {
+      const namesakes = history.flat().filter((other) => idOfPiece(other) === idOfPiece(piece));
+      found.set(i, namesakes[0]?.manifest ?? (await standing(manifest)));
+    } else if (groupKindOf(manifest) !== 'Job.batch') {
+      // A Job has a random name so that it runs again. Anything else is known by its place in its file.
+      const place = pieces.slice(0, i).filter(isSibling).length;
+      found.set(i, history.map((each) => each.filter(isSibling)[place]).find(Boolean)?.manifest);
+    }
+  }
+  return found;
+}
+
+/** The pieces with their generated values as they were. `isWhole` says that none of them is new. */
+export function carriedOver(
+  { pieces, twin }: Draws,
+  predecessors: Predecessors,
+): { pieces: Piece[]; isWhole: boolean } {
+  const mapAll = (replace: (leaf: Leaf, manifest: Manifest) => unknown): Piece[] =>
+    pieces.map(({ source, manifest }, i) => {
+      const root = { path: [], fresh: manifest, twin: twin[i]?.manifest, earlier: predecessors.get(i) };
+      return { source, manifest: mapLeaves(root, (leaf) => replace(leaf, manifest)) as Manifest };
+    });
+
+  // One value may be used in several places, of which some are new.
+  const known = new Map<string, string>();
+  mapAll((leaf, manifest) => {
+    const texts = textsOf(manifest, leaf);
+    if (!texts?.earlier || !isWhollyGenerated(texts)) return;
+    known.set(texts.fresh, texts.earlier).set(encoded(texts.fresh), encoded(texts.earlier));
+  });
+
+  const outcome = { isWhole: true };
+  const keep = (leaf: Leaf, manifest: Manifest): unknown => {
+    const texts = textsOf(manifest, leaf);
+    if (!texts) return leaf.earlier ?? leaf.fresh;
+    const { text, isWhole } = spliced(texts, texts.earlier, known);
+    if (!isWhole && !isChecksum(leaf)) outcome.isWhole = false;
+    return isEncoded(manifest, leaf) ? encoded(text) : text;
+  };
+  const kept = mapAll(keep);
+
+  // A checksum of a file with a generated value differs every time too. Its job is to restart pods when the file changes.
+  const hasChanged = kept.some(({ manifest }, i) => {
+    const isConfig = predecessors.has(i) && ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
+    return isConfig && !isSame(manifest.data, memberOf(predecessors.get(i), 'data'));
+  });
+  const result = hasChanged ? mapAll((leaf, manifest) => (isChecksum(leaf) ? leaf.fresh : keep(leaf, manifest))) : kept;
+  return { pieces: result, isWhole: outcome.isWhole };
+}

@@ -1,0 +1,181 @@
+import { z } from 'zod';
+import { HOOK_RUN } from '../../resources/marks.js';
+import { CRD, describe, groupKindOf, identityOf, type Manifest } from '../templates/manifest.js';
+import { HOOK, idOfPiece, isHook, type Piece } from './pieces.js';
+import type { Progress, ReleaseRecord } from './record.js';
+
+const WEIGHT = 'helm.sh/hook-weight';
+const DELETE_POLICY = 'helm.sh/hook-delete-policy';
+const expiring = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
+
+type Policy = 'before-hook-creation' | 'hook-succeeded' | 'hook-failed';
+
+/** A hook's object as the cluster has it. `run` is its annotation of that name. */
+export type Sighting = { readonly run: string | undefined } & (
+  { readonly is: 'running' | 'succeeded' | 'deleting' } | { readonly is: 'failed'; readonly why: string }
+);
+
+/** How hooks reach one cluster. */
+export interface HookRunner {
+  look(hook: Manifest): Promise<Sighting | undefined>;
+  start(hook: Manifest): Promise<void>;
+  /** Succeeds if it is gone already. */
+  discard(hook: Manifest): Promise<void>;
+}
+
+/** Why a phase is not over. */
+export interface Hindrance {
+  readonly is: 'running' | 'failed';
+  readonly message: string;
+}
+
+const listIn = ({ metadata }: Manifest, key: string): string[] =>
+  (metadata.annotations?.[key] ?? '')
+    .split(',')
+    .map((item) => item.trim().toLowerCase())
+    .filter(Boolean);
+
+/** Jobs and Pods are waited for. Any other hook is done when it exists. */
+export const isRunnable = (hook: Manifest): boolean => ['Job.batch', 'Pod'].includes(groupKindOf(hook));
+const expires = (hook: Manifest): boolean => expiring.safeParse(hook).success;
+
+/** A CRD would take its objects with it, so no policy deletes one. */
+function isDeletedOn(policy: Policy, hook: Manifest): boolean {
+  const policies = listIn(hook, DELETE_POLICY);
+  return groupKindOf(hook) !== CRD && (policies.length > 0 ? policies : ['before-hook-creation']).includes(policy);
+}
+
+/** In Helm's order: by weight, then by name, then as Helm printed them, which is by kind. */
+export function hooksFor(phase: string, pieces: readonly Piece[]): Piece[] {
+  const weightOf = ({ metadata }: Manifest): number =>
+    Number(/^[-+]?\d+$/.exec(metadata.annotations?.[WEIGHT] ?? '')?.[0] ?? 0);
+  const byName = ({ metadata: a }: Manifest, { metadata: b }: Manifest): number =>
+    Number(a.name > b.name) - Number(a.name < b.name);
+  return pieces
+    .filter((piece) => isHook(piece) && listIn(piece.manifest, HOOK).includes(phase))
+    .sort(({ manifest: a }, { manifest: b }) => weightOf(a) - weightOf(b) || byName(a, b));
+}
+
+interface Hook {
+  /** Its name in the record. */
+  readonly id: string;
+  readonly manifest: Manifest;
+}
+
+export interface PhaseSetting {
+  readonly record: ReleaseRecord;
+  readonly runner: HookRunner;
+  readonly deadlineMs: number;
+}
+
+/**
+ * The hooks that run before or after the record's event, one at a time.
+ *
+ * Guarantees: wherever a pass is cut short, the next goes on from there, and a hook that has succeeded is not run again.
+ */
+export class Phase {
+  readonly #name: string;
+  readonly #run: string;
+  readonly #hooks: readonly Hook[];
+  #progress: Progress;
+
+  constructor(
+    moment: 'pre' | 'post',
+    pieces: readonly Piece[],
+    private readonly setting: PhaseSetting,
+  ) {
+    if (!setting.record.progress) throw new Error('an event must begin before its hooks run');
+    this.#progress = setting.record.progress;
+    this.#name = `${moment}-${this.#progress.event}`;
+    this.#run = `${this.#name} ${this.#progress.run}`;
+    this.#hooks = hooksFor(this.#name, pieces).map((piece) => {
+      const { metadata } = piece.manifest;
+      const annotations = { ...metadata.annotations, [HOOK_RUN]: this.#run };
+      return {
+        id: `${this.#name} ${idOfPiece(piece)}`,
+        manifest: { ...piece.manifest, metadata: { ...metadata, annotations } },
+      };
+    });
+  }
+
+  get isOver(): boolean {
+    return this.#hooks.length === 0 || this.#progress.done.includes(this.#name);
+  }
+
+  /** Goes as far as it can without waiting. */
+  async advance(): Promise<Hindrance | undefined> {
+    if (this.isOver) return undefined;
+    await this.#retryIfAsked();
+    for (const [i, hook] of this.#hooks.entries()) {
+      if (this.#progress.done.includes(hook.id)) continue;
+      const hindrance = await this.#step(hook);
+      if (this.#progress.current?.failure) {
+        await this.#discard('hook-failed', [hook]);
+        await this.#discard('hook-succeeded', this.#hooks.slice(0, i));
+      }
+      if (hindrance) return hindrance;
+      await this.#note({ done: [...this.#progress.done, hook.id], current: undefined });
+    }
+    // Only now, because a hook may need an earlier one, as a Job does its ServiceAccount.
+    await this.#discard('hook-succeeded', this.#hooks);
+    await this.#note({ done: [...this.#progress.done, this.#name] });
+    return undefined;
+  }
+
+  /** Deleting a failed hook asks for another try, unless that happens by itself. */
+  async #retryIfAsked(): Promise<void> {
+    const { current, done } = this.#progress;
+    const failed = current?.failure ? this.#hooks.find(({ id }) => id === current.hook)?.manifest : undefined;
+    if (!failed || isDeletedOn('hook-failed', failed) || expires(failed)) return;
+    if (await this.setting.runner.look(failed)) return;
+    const supporting = this.#hooks.filter(({ manifest }) => !isRunnable(manifest)).map(({ id }) => id);
+    await this.#note({ done: done.filter((id) => !supporting.includes(id)), current: undefined });
+  }
+
+  async #step(hook: Hook): Promise<Hindrance | undefined> {
+    const { runner, deadlineMs } = this.setting;
+    const say = (is: Hindrance['is'], what: string): Hindrance => ({
+      is,
+      message: `The ${this.#name} hook ${describe(identityOf(hook.manifest))} ${what}`,
+    });
+    const current = this.#progress.current?.hook === hook.id ? this.#progress.current : undefined;
+    if (current?.failure) return say('failed', current.failure);
+
+    let seen = await runner.look(hook.manifest);
+    // A Job with a short time to live can be gone before it is seen to end. Helm too takes that for success.
+    if (!seen && current && expires(hook.manifest)) return undefined;
+    if (seen?.run !== this.#run) seen = await this.#start(hook, seen);
+    if (seen?.is === 'succeeded') return undefined;
+    if (seen?.is === 'failed') {
+      await this.#note({ current: { hook: hook.id, since: current?.since ?? Date.now(), failure: seen.why } });
+      return say('failed', seen.why);
+    }
+    if (current && Date.now() - current.since > deadlineMs) return say('failed', 'has not finished by its deadline');
+    return say('running', seen?.is === 'deleting' ? 'is being deleted, and will then be run' : 'is running');
+  }
+
+  async #start({ id, manifest }: Hook, earlier: Sighting | undefined): Promise<Sighting | undefined> {
+    const { runner } = this.setting;
+    // A Job or Pod cannot be run again in place, whatever its policy.
+    if (
+      earlier &&
+      (earlier.is === 'deleting' || isRunnable(manifest) || isDeletedOn('before-hook-creation', manifest))
+    ) {
+      await runner.discard(manifest);
+      if (await runner.look(manifest)) return { is: 'deleting', run: undefined };
+    }
+    await runner.start(manifest);
+    if (isRunnable(manifest)) await this.#note({ current: { hook: id, since: Date.now() } });
+    return runner.look(manifest);
+  }
+
+  async #discard(policy: Policy, hooks: readonly Hook[]): Promise<void> {
+    const doomed = hooks.filter(({ manifest }) => isDeletedOn(policy, manifest));
+    for (const { manifest } of doomed.reverse()) await this.setting.runner.discard(manifest);
+  }
+
+  async #note(changes: Partial<Progress>): Promise<void> {
+    this.#progress = { ...this.#progress, ...changes };
+    await this.setting.record.note(this.#progress);
+  }
+}

@@ -1,0 +1,65 @@
+import type { Stored } from '../../resources/meta.js';
+import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
+import { proxyParts } from '../templates/additions.js';
+import { type Manifest, RenderError } from '../templates/manifest.js';
+import { adjustPods } from '../templates/pods.js';
+import { type Destination, registriesFor, SIZE_LIMIT } from '../templates/render.js';
+import { substitute } from '../templates/variables.js';
+import { isFromCrds, isHook, type Piece } from './pieces.js';
+import type { ChartBlueprint } from './revision.js';
+import { type Conceal, concealing, type Layer, merged, type Values } from './values.js';
+
+// What Troupe does before Helm renders, and after.
+
+export const RESOURCE_POLICY = 'helm.sh/resource-policy';
+
+export const isKept = (annotations: Stored['metadata']['annotations']): boolean =>
+  annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep';
+
+/** The chart's values on one cluster, and what keeps the secret ones out of messages. Throws `RenderError`. */
+export function valuesFor(blueprint: ChartBlueprint, cluster: Stored): { values: Values; conceal: Conceal } {
+  const { chart, layers, config } = blueprint;
+  const values = new Map([
+    ...(config?.customizedVariables ?? []).map(({ name, value = '' }) => [name, value] as const),
+    ['CLUSTER_NAME', cluster.metadata.name],
+    ['INSTALL_NAMESPACE', chart.namespace],
+  ]);
+  let size = 0;
+  const count = (length: number): void => {
+    if ((size += length) > SIZE_LIMIT) throw new RenderError('the values are larger than the limit of 8 MiB');
+  };
+  const fill = (layer: Layer): Values => {
+    try {
+      return substitute(layer.values, { values, clusterLabels: cluster.metadata.labels, count }) as Values;
+    } catch (error) {
+      if (!(error instanceof RenderError)) throw error;
+      if (!layer.secret) throw new RenderError(error.message.replace('the template uses', 'the values use'));
+      throw new RenderError('the values in a Secret use a variable or a cluster label that is not defined');
+    }
+  };
+  const filled = layers.map(fill);
+  return { values: merged(filled), conceal: concealing(filled.filter((_, i) => layers[i]?.secret)) };
+}
+
+export function asOrphan(manifest: Manifest): Manifest {
+  const annotations = { ...manifest.metadata.annotations, [DELETION_ORPHAN]: '' };
+  return { ...manifest, metadata: { ...manifest.metadata, annotations } };
+}
+
+/** What stays on the cluster: all but the hooks. Unless a config or the cluster asks for it, no pod is changed. */
+export function objectsOf(
+  pieces: readonly Piece[],
+  { chart, config }: ChartBlueprint,
+  { addon, cluster, by }: Destination,
+): Manifest[] {
+  const { env, mounts, objects } = proxyParts(addon, config);
+  const changes = { env, mounts, config, registries: registriesFor(config, cluster), withoutRepeats: by === 'push' };
+  const own = pieces
+    .filter((piece) => !isHook(piece))
+    .map((piece) => {
+      const manifest = adjustPods(piece.manifest, changes);
+      return isFromCrds(piece) || isKept(manifest.metadata.annotations) ? asOrphan(manifest) : manifest;
+    });
+  const { namespace } = chart;
+  return [...own, ...objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace } }))];
+}

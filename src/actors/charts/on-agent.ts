@@ -1,0 +1,203 @@
+import { controllerReference } from '../../resources/kind.js';
+import { ADOPT } from '../../resources/marks.js';
+import { annotationOf, isDeleting } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
+import { ManifestWorks } from '../../resources/ocm/work.js';
+import type { Scene } from '../addon/scene.js';
+import { workSpecOf } from '../addon/work-layout.js';
+import { carries, chartHookWorkOf, type WorkOutline } from '../addon/work-outline.js';
+import type { WorkDraft, Works } from '../addon/works.js';
+import { isRolledBack } from '../addon/rollout-state.js';
+import { digestOf } from '../common/status.js';
+import { STAGE, stageOf } from '../delivery/stages.js';
+import { identityOf, idOf, type Manifest, NAMESPACE, RenderError } from '../templates/manifest.js';
+import { type Hindrance, type HookRunner, hooksFor, isRunnable, type Sighting } from './hooks.js';
+import { asOrphan, objectsOf, valuesFor } from './inputs.js';
+import { type Edition, recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
+import { Release, type Wanted } from './release.js';
+import { type ChartBlueprint, chartBlueprint } from './revision.js';
+import { isMap } from './values.js';
+
+const idOfManifest = (manifest: Manifest): string => idOf(identityOf(manifest));
+const hindered = ({ is, message }: Hindrance): WorkDraft =>
+  is === 'failed' ? { problem: message } : { pending: message };
+
+/** Each hook has a ManifestWork of its own, so that the agent makes and deletes them one at a time. */
+class WorkHooks implements HookRunner {
+  constructor(
+    private readonly scene: Scene,
+    private readonly works: Works,
+    private readonly install: Install,
+  ) {}
+
+  look(hook: Manifest): Promise<Sighting | undefined> {
+    const work = this.#workOf(hook);
+    return Promise.resolve(work && sightingOf(hook, work));
+  }
+
+  async start(hook: Manifest): Promise<void> {
+    // The agent would make a Job again once it had expired.
+    const manifest = isMap(hook.spec) ? { ...hook, spec: { ...hook.spec, ttlSecondsAfterFinished: undefined } } : hook;
+    const isContainer = stageOf(hook) === STAGE.container;
+    await this.works.put(
+      this.install,
+      this.#nameOf(hook),
+      workSpecOf([isContainer ? asOrphan(manifest) : manifest], {}, isRunnable(hook)),
+    );
+  }
+
+  async discard(hook: Manifest): Promise<void> {
+    const work = this.#workOf(hook);
+    if (work && !isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
+  }
+
+  #nameOf(hook: Manifest): string {
+    return chartHookWorkOf(this.scene.name) + digestOf(idOfManifest(hook));
+  }
+
+  #workOf(hook: Manifest): WorkOutline | undefined {
+    return this.scene.works.get({ name: this.#nameOf(hook), namespace: this.install.metadata.namespace });
+  }
+}
+
+function sightingOf(hook: Manifest, work: WorkOutline): Sighting {
+  const { hookRun: run, applied, workloads } = work;
+  if (isDeleting(work)) return { run, is: 'deleting' };
+  if (!isRunnable(hook)) return { run, is: applied?.status === 'True' ? 'succeeded' : 'running' };
+  if (workloads === 'failed') return { run, is: 'failed', why: `failed, in the ManifestWork ${work.metadata.name}` };
+  return { run, is: workloads === 'ready' ? 'succeeded' : 'running' };
+}
+
+/** One add-on's charts on the clusters that run OCM's agent. Their records are kept on the hub. */
+export class AgentReleases {
+  /** What each cluster's works were last found right for, with no hook left to run. */
+  readonly #settled = new Map<string, string>();
+
+  constructor(
+    private readonly scene: Scene,
+    private readonly works: Works,
+  ) {}
+
+  /** Takes the hooks one step on, and says which works to write. The install must carry the revision already. */
+  async advance(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
+    const { name } = cluster.metadata;
+    const signature = this.works.signatureOf(install, cluster);
+    if (this.#settled.get(name) === signature) return {};
+    const revision = revisionOf(install);
+    const blueprint = revision && (await chartBlueprint(this.scene.revisions, this.scene.name, revision));
+    if (!blueprint) return { pending: 'the hub does not hold the content of this revision' };
+    const { values, conceal } = valuesFor(blueprint, cluster);
+    try {
+      const draft = await this.#advance(install, cluster, blueprint, { ...revision, chart: blueprint.chart, values });
+      if (!draft.works && !draft.pending && !draft.problem) this.#settled.set(name, signature);
+      return { ...draft, conceal };
+    } catch (error) {
+      throw error instanceof RenderError ? new RenderError(conceal(error.message)) : error;
+    }
+  }
+
+  /** Runs the delete hooks around the deletion of the works. Resolves with why they are not over, if they are not. */
+  async runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
+    const release = await this.#open(install, cluster);
+    const edition = await release.beginDeletion();
+    if (!edition) return undefined;
+    const before = await release.phase('pre', edition).advance();
+    if (before || release.phase('post', edition).isOver) return before?.message;
+    const works = this.scene.worksOn(cluster.metadata.name);
+    for (const work of works) if (!isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
+    if (works.length > 0) return 'the agent has not yet deleted what the post-delete hooks follow';
+    return (await release.phase('post', edition).advance())?.message;
+  }
+
+  async forget(cluster: string): Promise<void> {
+    this.#settled.delete(cluster);
+    await removeRecord(this.#placeOf(cluster));
+  }
+
+  async #advance(
+    install: Install,
+    cluster: ManagedCluster,
+    blueprint: ChartBlueprint,
+    wanted: Wanted,
+  ): Promise<WorkDraft> {
+    const { scene, works } = this;
+    const live = scene.worksOn(cluster.metadata.name);
+    const configs = pinnedIn(install.status?.configReferences);
+    const areCurrent = live.length > 0 && live.every((work) => carries(work, configs));
+    const areApplied = areCurrent && live.every(({ applied }) => applied?.status === 'True');
+    const rollback = scene.addon !== undefined && isRolledBack(scene.addon, revisionOf(install)?.template ?? '');
+
+    const release = await this.#open(install, cluster);
+    const edition = await release.edition(wanted);
+    if (live.length === 0 && !release.isInstalled(wanted.chart)) this.#assertNoAdoption(edition);
+    await release.begin(wanted, { isApplied: areCurrent, rollback });
+    const hasHooks = ['pre-delete', 'post-delete'].some((phase) => hooksFor(phase, edition.pieces).length > 0);
+    const objects = this.#objectsOf(edition, blueprint, cluster);
+
+    const before = release.phase('pre', edition);
+    if (!before.isOver && release.event === 'install' && !areApplied) {
+      // Whatever an earlier template left in the works stays until the hooks are over.
+      const housed = (await works.manifestsIn(live)).map(({ manifest }) => manifest);
+      const first = [...housed, ...objects.filter((object) => stageOf(object) === STAGE.container)];
+      const ground = [...new Map(first.map((manifest) => [idOfManifest(manifest), manifest])).values()];
+      const pending = 'The pre-install hooks wait for the agent to apply the namespace and the CRDs';
+      return { works: await works.layOut(install, cluster, ground, {}), hasHooks, pending };
+    }
+    const hindrance = await before.advance();
+    if (hindrance) return { ...hindered(hindrance), hasHooks };
+
+    const set = await works.layOut(install, cluster, objects, {});
+    if (!works.areWritten(install, set)) {
+      // What the agent has said of the works so far is not about these.
+      return { works: set, hasHooks, pending: areCurrent ? 'Its ManifestWorks are being written' : undefined };
+    }
+    if (!areApplied) return { works: set, hasHooks };
+    await release.applied(edition);
+    const after = await release.phase('post', edition).advance();
+    return { ...(after && hindered(after)), hasHooks };
+  }
+
+  /** Helm's release cannot be seen from the hub, so an adoption that depends on seeing it is not attempted. */
+  #assertNoAdoption({ pieces, generates }: Edition): void {
+    if (annotationOf(this.scene.addon, ADOPT) !== 'true') return;
+    if (!generates && ['pre-install', 'post-install'].every((phase) => hooksFor(phase, pieces).length === 0)) return;
+    throw new RenderError(
+      `${ADOPT} cannot keep the chart's generated values or skip its install hooks on a cluster that only its agent reaches. Push to the cluster, or remove the annotation to install afresh`,
+    );
+  }
+
+  #objectsOf({ pieces }: Edition, blueprint: ChartBlueprint, cluster: ManagedCluster): Manifest[] {
+    const objects = objectsOf(pieces, blueprint, { addon: this.scene.name, cluster, by: 'agent' });
+    const namespace = { apiVersion: 'v1', kind: NAMESPACE, metadata: { name: blueprint.chart.namespace } };
+    return objects.some((object) => idOfManifest(object) === idOfManifest(namespace))
+      ? objects
+      : [asOrphan(namespace), ...objects];
+  }
+
+  #placeOf(cluster: string): RecordPlace {
+    const { api, hub, addon, name } = this.scene;
+    const owner = addon && { ...controllerReference(hub.dialect.addons, addon), blockOwnerDeletion: false };
+    return { api, ref: { namespace: hub.namespace, name: recordNameOf(cluster, name) }, owner };
+  }
+
+  async #open(install: Install, cluster: ManagedCluster): Promise<Release> {
+    const { scene, works } = this;
+    const { name } = cluster.metadata;
+    let housed: ReturnType<Works['manifestsIn']> | undefined;
+    return new Release({
+      record: await ReleaseRecord.read(this.#placeOf(name)),
+      runner: new WorkHooks(scene, works, install),
+      deadlineMs: scene.options.hookDeadlineMs,
+      renderer: scene.options.renderer,
+      signal: scene.context.signal,
+      kubeVersion: () => Promise.resolve(cluster.status?.version?.kubernetes),
+      apis: () => Promise.resolve([]),
+      standing: async (wanted) => {
+        housed ??= works.manifestsIn(scene.worksOn(name, { hooks: true }));
+        return (await housed).find(({ manifest }) => idOfManifest(manifest) === idOfManifest(wanted))?.manifest;
+      },
+    });
+  }
+}

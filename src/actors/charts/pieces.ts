@@ -1,0 +1,127 @@
+import { setImmediate as breathe } from 'node:timers/promises';
+import { z } from 'zod';
+import { groupOf } from '../../resources/kind.js';
+import {
+  CRD,
+  describe,
+  groupKindOf,
+  identityOf,
+  idOf,
+  type Manifest,
+  manifestSchema,
+  parsed,
+  RenderError,
+  withDataOnly,
+} from '../templates/manifest.js';
+import { isMap, type Values } from './values.js';
+import { documentsIn, NotYaml } from './yaml.js';
+
+// What Helm prints, as objects.
+
+export const HOOK = 'helm.sh/hook';
+
+/** One object of a release, and the chart's file that it came from. */
+export interface Piece {
+  readonly source: string;
+  readonly manifest: Manifest;
+}
+
+/** An agent's cluster cannot be asked which kinds have no namespace. A pushed one is, and has the last word. */
+const CLUSTER_SCOPED =
+  /^(Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|Cluster(Role|RoleBinding)|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?|(Storage|Priority|Runtime|Ingress|Device|VolumeAttributes)Class|CSIDriver|FlowSchema|PriorityLevelConfiguration)($|\.[\w.]+\.k8s\.io$)/;
+
+const definition = z.object({
+  spec: z.object({
+    group: z.string(),
+    scope: z.string().optional(),
+    names: z.object({ kind: z.string() }),
+    versions: z.array(z.object({ name: z.string(), served: z.boolean().optional() })).default([]),
+  }),
+});
+
+export const idOfPiece = ({ manifest }: Piece): string => idOf(identityOf(manifest));
+export const isFromCrds = ({ source }: Piece): boolean => /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);
+export const isHook = (piece: Piece): boolean =>
+  !isFromCrds(piece) && HOOK in (piece.manifest.metadata.annotations ?? {});
+
+function definitionsIn(pieces: readonly Piece[]): z.infer<typeof definition>['spec'][] {
+  return pieces.flatMap(
+    ({ manifest }) => (groupKindOf(manifest) === CRD && definition.safeParse(manifest).data?.spec) || [],
+  );
+}
+
+/** What a cluster serves once it has these CRDs, as Helm spells it. */
+export function apisDefinedBy(pieces: readonly Piece[]): string[] {
+  return definitionsIn(pieces).flatMap(({ group, names, versions }) =>
+    versions
+      .filter(({ served }) => served)
+      .flatMap(({ name }) => [`${group}/${name}`, `${group}/${name}/${names.kind}`]),
+  );
+}
+
+/** Templates leave `annotations:` empty and labels without a value, which Go reads as nothing and as "". */
+function tidied(metadata: Values): Values {
+  const texts = (map: unknown): unknown =>
+    isMap(map) ? Object.fromEntries(Object.entries(map).map(([key, value]) => [key, value ?? ''])) : map;
+  const { labels, annotations, generateName, name } = metadata;
+  const named = name ?? (typeof generateName === 'string' ? `${generateName}0` : undefined);
+  const entries = Object.entries({ ...metadata, name: named, labels: texts(labels), annotations: texts(annotations) });
+  return Object.fromEntries(entries.filter(([, value]) => value !== null && value !== undefined));
+}
+
+function manifestsOf(document: unknown, source: string): Manifest[] {
+  if (!isMap(document)) throw new RenderError(`${source} renders to something that is not an object`);
+  const { kind, items, metadata } = document;
+  if (typeof kind === 'string' && kind.endsWith('List') && 'items' in document) {
+    return Array.isArray(items) ? items.flatMap((item) => manifestsOf(item, source)) : [];
+  }
+  if (Object.keys(document).length === 0) return [];
+  return [
+    withDataOnly(parsed(manifestSchema, { ...document, metadata: isMap(metadata) ? tidied(metadata) : {} }, source)),
+  ];
+}
+
+/** Gives the release's namespace to each object that needs one and has none. */
+function placed(pieces: readonly Piece[], namespace: string): Piece[] {
+  const global = definitionsIn(pieces).filter(({ scope }) => scope === 'Cluster');
+  return pieces.map(({ source, manifest }) => {
+    const isGlobal =
+      CLUSTER_SCOPED.test(groupKindOf(manifest)) ||
+      global.some(({ group, names }) => names.kind === manifest.kind && group === groupOf(manifest.apiVersion));
+    const { namespace: given, ...metadata } = manifest.metadata;
+    return {
+      source,
+      manifest: { ...manifest, metadata: isGlobal ? metadata : { ...metadata, namespace: given || namespace } },
+    };
+  });
+}
+
+/** Subcharts often bring the same CRD, of which Helm installs the first. One name may also serve several hooks. */
+function withoutRepeats(pieces: readonly Piece[]): Piece[] {
+  const seen = new Set<string>();
+  return pieces.filter((piece) => {
+    if (isHook(piece)) return true;
+    if (!seen.has(idOfPiece(piece))) return seen.add(idOfPiece(piece));
+    if (isFromCrds(piece)) return false;
+    throw new RenderError(`${piece.source} repeats ${describe(identityOf(piece.manifest))}`);
+  });
+}
+
+/** Reads the output of `helm template`, or the manifest of a release. Throws `RenderError`. */
+export async function piecesIn(output: string, namespace: string): Promise<Piece[]> {
+  const pieces: Piece[] = [];
+  let source = 'the chart';
+  for (const text of output.split(/^---[ \t]*\r?$/m)) {
+    // Only the first document of a file in `crds/` has this comment.
+    source = /^\r?\n# Source: (\S.*)/.exec(text)?.[1] ?? source;
+    try {
+      const manifests = documentsIn(text).flatMap((document) => manifestsOf(document, source));
+      pieces.push(...manifests.map((manifest) => ({ source, manifest })));
+    } catch (error) {
+      throw error instanceof NotYaml ? new RenderError(`${source} cannot be used: ${error.message}`) : error;
+    }
+    // Megabytes of CRDs must not keep the replica from its heartbeat.
+    await breathe();
+  }
+  return withoutRepeats(placed(pieces, namespace));
+}

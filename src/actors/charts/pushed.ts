@@ -1,0 +1,217 @@
+import { ApiError } from '../../resources/api.js';
+import { ADOPT, HOOK_RUN } from '../../resources/marks.js';
+import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
+import type { ActorContext } from '../../system/actor.js';
+import type { Shipment } from '../delivery/apply.js';
+import { hasCompleted } from '../delivery/health.js';
+import { ensureNamespace, INVENTORY_NAMESPACE } from '../delivery/inventory.js';
+import { memberKind, observe } from '../delivery/live.js';
+import { parcelOf } from '../delivery/parcels.js';
+import { haltFor } from '../delivery/refusals.js';
+import { conflict, Halt, invalid, type Site, waiting } from '../delivery/site.js';
+import { STAGE, stageOf } from '../delivery/stages.js';
+import { CRD, describe, groupKindOf, identityOf, type Manifest, RenderError } from '../templates/manifest.js';
+import { helmRelease, takeOverFields } from './adoption.js';
+import { type Hindrance, type HookRunner, isRunnable, type Sighting } from './hooks.js';
+import { objectsOf, valuesFor } from './inputs.js';
+import { HOOK, idOfPiece, isFromCrds } from './pieces.js';
+import { recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
+import { Release } from './release.js';
+import type { ChartRenderer } from './renderer.js';
+import type { ChartBlueprint } from './revision.js';
+import type { Conceal, Values } from './values.js';
+
+/** A hook is at work, perhaps on the revision that is running, so that one is not repaired meanwhile. */
+export class HookAtWork extends Halt {}
+
+const haltOf = ({ is, message }: Hindrance): Halt =>
+  is === 'failed' ? invalid(message) : new HookAtWork({ is: 'waiting', message });
+
+/** What a pass may do on the member. */
+type Mandate = Pick<Shipment, 'adopt' | 'confirm'> & { readonly namespace?: string };
+
+class MemberHooks implements HookRunner {
+  constructor(
+    private readonly site: Site,
+    private readonly mandate: Mandate,
+  ) {}
+
+  async look(hook: Manifest): Promise<Sighting | undefined> {
+    const { kind, object } = (await this.#find(hook)) ?? {};
+    if (!kind || !object) return undefined;
+    const [run, { health }] = [annotationOf(object, HOOK_RUN), observe(kind, object)];
+    if (isDeleting(object)) return { run, is: 'deleting' };
+    if (!isRunnable(hook))
+      return { run, is: groupKindOf(hook) === CRD && health.is !== 'healthy' ? 'running' : 'succeeded' };
+    if (health.is === 'failed') return { run, is: 'failed', why: health.why.replace(/^it /, '') };
+    return { run, is: hasCompleted(object) ? 'succeeded' : 'running' };
+  }
+
+  async start(hook: Manifest): Promise<void> {
+    const { api } = this.site;
+    const kind = await api.discover(hook.apiVersion, hook.kind);
+    if (!kind) throw waiting(`The hook ${describe(identityOf(hook))}: the cluster does not serve ${hook.apiVersion}`);
+    const { manifest } = parcelOf(hook, kind, {}, this.site);
+    await this.mandate.confirm();
+    if (this.mandate.namespace && manifest.metadata.namespace === this.mandate.namespace) {
+      await ensureNamespace(api, this.mandate.namespace);
+    }
+    await api.apply(memberKind(kind), manifest, undefined).catch((error: unknown) => {
+      throw error instanceof ApiError ? haltFor(error, manifest) : error;
+    });
+  }
+
+  async discard(hook: Manifest): Promise<void> {
+    const { kind, object } = (await this.#find(hook)) ?? {};
+    if (!kind || !object || isDeleting(object)) return;
+    await this.mandate.confirm();
+    await this.site.api.remove(kind, object);
+  }
+
+  /** Helm would delete whatever has the hook's name. Here that has to be a hook too, or the add-on's own. */
+  async #find(
+    hook: Manifest,
+  ): Promise<{ kind: ReturnType<typeof memberKind>; object: Stored | undefined } | undefined> {
+    const { api, live, addon } = this.site;
+    const served = await api.discover(hook.apiVersion, hook.kind);
+    if (!served) return undefined;
+    const [kind, { identity }] = [memberKind(served), parcelOf(hook, served, {}, this.site)];
+    if (isRunnable(hook) || groupKindOf(hook) === CRD) live.follow(served, addon);
+    const object = await api.get(kind, identity);
+    const owner = object && observe(kind, object).addon;
+    const isFree =
+      !object || annotationOf(object, HOOK) !== undefined || owner === addon || (this.mandate.adopt && !owner);
+    if (isFree) return { kind, object };
+    throw conflict(`${describe(identity)} has the name of one of the chart's hooks, and is not this add-on's`);
+  }
+}
+
+export interface ChartOffice {
+  readonly context: ActorContext;
+  readonly renderer: ChartRenderer;
+  readonly hookDeadlineMs: number;
+}
+
+export interface Errand {
+  readonly blueprint: ChartBlueprint;
+  readonly cluster: Stored;
+  readonly shipment: Omit<Shipment, 'manifests' | 'spec' | 'namespaces'>;
+  /** False when the pass only repairs the revision that is running, while the ordered one cannot begin. */
+  readonly isOrdered: boolean;
+  /** Applies the shipment, or with `first` checks all of it for conflicts and applies only those manifests. */
+  readonly apply: (shipment: Shipment, first?: (manifest: Manifest) => boolean) => Promise<void>;
+}
+
+/** One add-on's chart on a member that Troupe pushes to. */
+export class PushedRelease {
+  /** Takes the secret values of the last pass out of a message. */
+  conceal: Conceal = (message) => message;
+
+  constructor(
+    private readonly site: Site,
+    private readonly office: ChartOffice,
+  ) {}
+
+  /** Brings the member to a revision: the hooks before, the objects, the hooks after. */
+  async bring(errand: Errand): Promise<void> {
+    const { values, conceal } = valuesFor(errand.blueprint, errand.cluster);
+    if (errand.isOrdered) this.conceal = conceal;
+    try {
+      await this.#bring(errand, values);
+    } catch (error) {
+      if (error instanceof RenderError) throw new RenderError(conceal(error.message));
+      if (!(error instanceof Halt)) throw error;
+      const state = { ...error.state, message: conceal(error.message) };
+      throw error instanceof HookAtWork ? new HookAtWork(state) : new Halt(state);
+    }
+  }
+
+  /** For a paused add-on, which has no pass to find this out. */
+  async owesHooks(blueprint: ChartBlueprint, cluster: Stored): Promise<boolean> {
+    this.conceal = valuesFor(blueprint, cluster).conceal;
+    return (await this.#open({ adopt: false, confirm: () => Promise.resolve() })).owesHooks();
+  }
+
+  /** Takes the delete hooks one step on. Resolves with why they are not over, if they are not. */
+  async runDeleteHooks(moment: 'pre' | 'post'): Promise<string | undefined> {
+    try {
+      const release = await this.#open({ adopt: false, confirm: () => Promise.resolve() });
+      const edition = moment === 'pre' ? await release.beginDeletion() : release.departing;
+      return edition && (await release.phase(moment, edition).advance())?.message;
+    } catch (error) {
+      if (error instanceof Halt || error instanceof RenderError) return this.conceal(error.message);
+      throw error;
+    }
+  }
+
+  forget(): Promise<void> {
+    return removeRecord(this.#place());
+  }
+
+  async #bring({ blueprint, cluster, shipment: basics, isOrdered, apply }: Errand, values: Values): Promise<void> {
+    const { api, addon, inventory } = this.site;
+    const { chart } = blueprint;
+    const wanted = { revision: basics.revision, chart, values };
+    const release = await this.#open({ ...basics, namespace: chart.namespace });
+    const isApplied = (await inventory.read()).revision === basics.revision;
+    const predecessor = isApplied || release.isInstalled(chart) ? undefined : await helmRelease(api, chart);
+    if (predecessor && !basics.adopt) {
+      const remedy = `To take it over, annotate the add-on ${ADOPT}: "true"`;
+      throw conflict(`Helm has installed the release ${chart.namespace}/${chart.releaseName}. ${remedy}`);
+    }
+
+    const edition = await release.edition(wanted, predecessor);
+    const shipment: Shipment = {
+      ...basics,
+      manifests: objectsOf(edition.pieces, blueprint, { addon, cluster, by: 'push' }),
+      spec: {},
+      namespaces: [chart.namespace],
+      chart: {
+        salt: chart.salt,
+        shared: new Set(edition.pieces.filter(isFromCrds).map(idOfPiece)),
+        inherited: predecessor?.entries ?? [],
+        takeOver: (kind, live) => takeOverFields(api, kind, live),
+      },
+    };
+    if (!isOrdered) return apply(shipment);
+
+    await release.begin(wanted, { isApplied, rollback: basics.rollback, predecessor });
+    const before = release.phase('pre', edition);
+    if (!before.isOver) {
+      // No hook runs for a revision that has a conflict. An install's hooks may need its CRDs and namespaces.
+      await apply(shipment, (manifest) => release.event === 'install' && stageOf(manifest) === STAGE.container);
+      const hindrance = await before.advance();
+      if (hindrance) throw haltOf(hindrance);
+    }
+    await apply(shipment);
+    await release.applied(edition);
+    const hindrance = await release.phase('post', edition).advance();
+    if (hindrance) throw haltOf(hindrance);
+  }
+
+  #place(): RecordPlace {
+    const { api, cluster, addon } = this.site;
+    return { api, ref: { namespace: INVENTORY_NAMESPACE, name: recordNameOf(cluster, addon) } };
+  }
+
+  async #open(mandate: Mandate): Promise<Release> {
+    const { api } = this.site;
+    const { context, renderer, hookDeadlineMs } = this.office;
+    let prepared: Promise<void> | undefined;
+    const prepare = (): Promise<void> =>
+      (prepared ??= mandate.confirm().then(() => ensureNamespace(api, INVENTORY_NAMESPACE)));
+    return new Release({
+      record: await ReleaseRecord.read({ ...this.#place(), prepare }),
+      runner: new MemberHooks(this.site, mandate),
+      deadlineMs: hookDeadlineMs,
+      renderer,
+      signal: context.signal,
+      kubeVersion: () => api.version(),
+      apis: () => api.servedApis(),
+      standing: async (manifest) => {
+        const kind = await api.discover(manifest.apiVersion, manifest.kind);
+        return kind && api.get(memberKind(kind), parcelOf(manifest, kind, {}, this.site).identity);
+      },
+    });
+  }
+}

@@ -1,0 +1,128 @@
+import { promisify } from 'node:util';
+import { brotliCompress, brotliDecompress, constants } from 'node:zlib';
+import { z } from 'zod';
+import type { KubeApi } from '../../resources/api.js';
+import { Secrets } from '../../resources/core.js';
+import { flag, part, text } from '../../resources/fields.js';
+import { metadataOf } from '../../resources/kind.js';
+import { OWN_LABELS } from '../../resources/marks.js';
+import { keyOf, type OwnerReference, readStored, type Ref, type Stored } from '../../resources/meta.js';
+import { manifestSchema, RenderError } from '../templates/manifest.js';
+
+/** The type names the format: `progress` is JSON, and `editions` is JSON packed with Brotli. */
+const SECRET_TYPE = 'troupe.dev/release.v1';
+const PACKED_LIMIT = 960 * 1024;
+const UNPACKED_LIMIT = 32 * 1024 * 1024;
+/** The window is larger than an edition, so each further one costs only what differs. */
+const PACKING = { params: { [constants.BROTLI_PARAM_QUALITY]: 5, [constants.BROTLI_PARAM_LGWIN]: 24 } };
+
+const editionSchema = z.object({
+  /** A digest of all that it was rendered from. */
+  key: z.string(),
+  apis: z.array(z.string()),
+  /** Whether the chart generated some of its values. */
+  generates: z.boolean(),
+  pieces: z.array(z.object({ source: z.string(), manifest: manifestSchema })),
+});
+
+const progressSchema = z.object({
+  /** `NAMESPACE/NAME` */
+  release: z.string(),
+  /** The key of the edition that was last applied in full. */
+  deployed: text,
+  /** Whether it was Helm's first. */
+  adopted: flag,
+  /** What is happening, or last happened. The rest is about its hooks. */
+  revision: z.string(),
+  event: z.enum(['install', 'upgrade', 'rollback', 'delete', 'none']),
+  /** Tells the hook objects of this event from those of earlier ones. */
+  run: z.string(),
+  /** The hooks and the phases that are over. */
+  done: z.array(z.string()),
+  /** The hook that is running or has failed, and since when, in milliseconds since 1970. */
+  current: part({ hook: z.string(), since: z.number(), failure: text }),
+});
+
+/** A chart as it was rendered for one cluster. */
+export type Edition = z.infer<typeof editionSchema>;
+export type Progress = z.infer<typeof progressSchema>;
+
+export interface RecordPlace {
+  readonly api: KubeApi;
+  readonly ref: Ref;
+  readonly owner?: OwnerReference | undefined;
+  /** Called before each write. */
+  readonly prepare?: () => Promise<void>;
+}
+
+export const recordNameOf = (cluster: string, addon: string): string => `release.${cluster}.${addon}`;
+
+async function unpacked(content: string): Promise<Edition[] | undefined> {
+  const json = await promisify(brotliDecompress)(Buffer.from(content, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
+  return readStored(z.array(editionSchema), json.toString());
+}
+
+export async function removeRecord({ api, ref }: RecordPlace): Promise<void> {
+  const secret = await api.get(metadataOf(Secrets), ref);
+  if (secret) await api.remove(Secrets, secret);
+}
+
+/** What one release on one cluster has to remember: what was rendered for it, and which hooks have run. */
+export class ReleaseRecord {
+  #stored: Stored | undefined;
+  /** Newest first. */
+  editions: readonly Edition[] = [];
+  progress: Progress | undefined;
+
+  private constructor(private readonly place: RecordPlace) {}
+
+  /** A record that cannot be read is unknown, not empty. */
+  static async read(place: RecordPlace): Promise<ReleaseRecord> {
+    const record = new ReleaseRecord(place);
+    const secret = await place.api.get(Secrets, place.ref);
+    if (!secret) return record;
+    const { editions: packed = '', progress: json } = secret.data ?? {};
+    const editions = await unpacked(packed).catch(() => undefined);
+    record.progress = readStored(progressSchema, json && Buffer.from(json, 'base64').toString());
+    if (!editions || (json !== undefined && !record.progress)) {
+      throw new RenderError(`the Secret ${keyOf(place.ref)} is damaged, or was written by a newer Troupe`);
+    }
+    record.editions = editions;
+    record.#stored = { metadata: secret.metadata };
+    return record;
+  }
+
+  get deployed(): Edition | undefined {
+    return this.editions.find(({ key }) => key === this.progress?.deployed);
+  }
+
+  /** It keeps the deployed edition too, and the newest other one. */
+  async add(edition: Edition): Promise<void> {
+    const { deployed } = this;
+    const other = this.editions.find((each) => each !== deployed);
+    const editions = [edition, ...this.editions.filter((each) => each === deployed || each === other)];
+    const packed = await promisify(brotliCompress)(JSON.stringify(editions), PACKING);
+    if (packed.length > PACKED_LIMIT) {
+      throw new RenderError(
+        `the rendered chart is larger than the limit of ${PACKED_LIMIT / 1024} KiB when compressed`,
+      );
+    }
+    await this.#write({ editions: packed.toString('base64') });
+    this.editions = editions;
+  }
+
+  async note(progress: Progress): Promise<void> {
+    await this.#write({ progress: Buffer.from(JSON.stringify(progress)).toString('base64') });
+    this.progress = progress;
+  }
+
+  /** Fails with a conflict if anyone has written since `read`. */
+  async #write(data: Readonly<Record<string, string>>): Promise<void> {
+    const { api, ref, owner, prepare } = this.place;
+    await prepare?.();
+    const metadata = { ...ref, labels: OWN_LABELS, ownerReferences: owner && [owner] };
+    this.#stored = await (this.#stored
+      ? api.patch(metadataOf(Secrets), this.#stored, { data })
+      : api.create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, data }));
+  }
+}

@@ -1,0 +1,167 @@
+import { randomBytes } from 'node:crypto';
+import type { ServedApi } from '../../resources/api.js';
+import { unlessAborted } from '../../system/signals.js';
+import { digestOf } from '../common/status.js';
+import type { Manifest } from '../templates/manifest.js';
+import { carriedOver, predecessorsOf } from './generated.js';
+import { type HookRunner, Phase } from './hooks.js';
+import type { Piece } from './pieces.js';
+import type { Edition, Progress, ReleaseRecord } from './record.js';
+import type { ChartRenderer, Render } from './renderer.js';
+import type { ChartRevision } from './revision.js';
+import type { Values } from './values.js';
+
+/** A cluster as a release needs it, whether it is pushed to or has an agent. */
+export interface Ground {
+  readonly record: ReleaseRecord;
+  readonly runner: HookRunner;
+  readonly deadlineMs: number;
+  readonly renderer: ChartRenderer;
+  readonly signal: AbortSignal;
+  kubeVersion(): Promise<string | undefined>;
+  apis(): Promise<ServedApi[]>;
+  /** The object of this name that is on the cluster now. */
+  standing(manifest: Manifest): Promise<unknown>;
+}
+
+export interface Wanted {
+  readonly revision: string;
+  readonly chart: ChartRevision;
+  readonly values: Values;
+}
+
+/** A release that Helm installed. */
+export interface Predecessor {
+  readonly version: string;
+  readonly pieces: readonly Piece[];
+}
+
+export interface Circumstances {
+  /** Whether the cluster has all of this revision already. */
+  readonly isApplied: boolean;
+  readonly rollback: boolean;
+  readonly predecessor?: Predecessor | undefined;
+}
+
+const nameOf = ({ namespace, releaseName }: ChartRevision): string => `${namespace}/${releaseName}`;
+const newRun = (): Pick<Progress, 'run' | 'done' | 'current'> => ({
+  run: randomBytes(6).toString('hex'),
+  done: [],
+  current: undefined,
+});
+
+/** An API that cannot be asked just now is unknown, not gone, so it keeps the kinds that it had. */
+export function spelled(apis: readonly ServedApi[], before: readonly string[] = []): string[] {
+  const all = apis.flatMap(({ apiVersion, kinds }) => [
+    apiVersion,
+    ...(kinds?.map((kind) => `${apiVersion}/${kind}`) ?? before.filter((api) => api.startsWith(`${apiVersion}/`))),
+  ]);
+  return [...new Set(all)].sort();
+}
+
+/** One chart on one cluster, for the length of a pass. What outlasts the pass is in its record. */
+export class Release {
+  constructor(private readonly ground: Ground) {}
+
+  /** Whether this release has ever been applied in full, and has not been uninstalled since. */
+  isInstalled(chart: ChartRevision): boolean {
+    return this.#progressOf(chart)?.deployed !== undefined;
+  }
+
+  /**
+   * Renders once for each revision, and again only if the cluster's version or a variable changes. So a repair needs no
+   * helm, and puts back exactly what was there. Throws `RenderError`.
+   */
+  async edition({ revision, chart, values }: Wanted, predecessor?: Predecessor): Promise<Edition> {
+    const { record, renderer, signal } = this.ground;
+    const kubeVersion = await this.ground.kubeVersion();
+    const key = digestOf([chart.salt, revision, values, kubeVersion ?? '']);
+    const known = record.editions.find((edition) => edition.key === key);
+    if (known) return known;
+
+    const { archive, releaseName, namespace } = chart;
+    const apis = spelled(await this.ground.apis(), record.editions[0]?.apis);
+    const request = { archive, releaseName, namespace, values, kubeVersion, apiVersions: apis };
+    const render = await unlessAborted(renderer.render(request), signal);
+    const edition = {
+      key,
+      apis,
+      generates: render.twin !== undefined,
+      pieces: await this.#steadied(render, predecessor),
+    };
+    await record.add(edition);
+    return edition;
+  }
+
+  /** Decides which hooks this revision runs, unless that has been decided. */
+  async begin({ revision, chart }: Wanted, circumstances: Circumstances): Promise<void> {
+    const before = this.#progressOf(chart);
+    const adopted = circumstances.predecessor ? true : before?.adopted;
+    if (before?.revision === revision && before.adopted === adopted) return;
+    const event = eventFor(chart, before, circumstances);
+    await this.ground.record.note({ ...before, ...newRun(), release: nameOf(chart), revision, event, adopted });
+  }
+
+  /** The edition whose delete hooks are running. */
+  get departing(): Edition | undefined {
+    return this.event === 'delete' ? this.ground.record.deployed : undefined;
+  }
+
+  /** Resolves with the edition whose delete hooks are to run, if one was ever applied in full. */
+  async beginDeletion(): Promise<Edition | undefined> {
+    const { record } = this.ground;
+    if (record.progress && record.deployed && record.progress.event !== 'delete') {
+      await record.note({ ...record.progress, ...newRun(), event: 'delete' });
+    }
+    return record.deployed;
+  }
+
+  get event(): Progress['event'] | undefined {
+    return this.ground.record.progress?.event;
+  }
+
+  phase(moment: 'pre' | 'post', { pieces }: Edition): Phase {
+    return new Phase(moment, pieces, this.ground);
+  }
+
+  /** Whether the revision is applied, and hooks that follow it have yet to succeed. */
+  owesHooks(): boolean {
+    const { deployed } = this.ground.record;
+    return deployed !== undefined && !this.phase('post', deployed).isOver;
+  }
+
+  async applied({ key }: Edition): Promise<void> {
+    const { record } = this.ground;
+    if (record.progress && record.progress.deployed !== key) await record.note({ ...record.progress, deployed: key });
+  }
+
+  #progressOf(chart: ChartRevision): Progress | undefined {
+    const { progress } = this.ground.record;
+    return progress?.release === nameOf(chart) && progress.event !== 'delete' ? progress : undefined;
+  }
+
+  async #steadied({ pieces, twin, redraw }: Render, predecessor: Predecessor | undefined): Promise<Piece[]> {
+    if (!twin) return [...pieces];
+    const { record, signal } = this.ground;
+    const history = [record.deployed ?? [], ...record.editions].flat().map((edition) => edition.pieces);
+    const standing = (manifest: Manifest): Promise<unknown> => this.ground.standing(manifest);
+    // What Helm recorded may be out of date, so it only stands in for an object that cannot be found on the cluster.
+    const predecessors = new Map(await predecessorsOf({ pieces, twin }, history, standing));
+    if (predecessor) {
+      const recorded = await predecessorsOf({ pieces, twin }, [predecessor.pieces], () => Promise.resolve(undefined));
+      for (const [i, object] of recorded) predecessors.set(i, predecessors.get(i) ?? object);
+    }
+    const shared = carriedOver({ pieces, twin }, predecessors);
+    if (shared.isWhole) return shared.pieces;
+    return carriedOver({ pieces: await unlessAborted(redraw(), signal), twin }, predecessors).pieces;
+  }
+}
+
+function eventFor(chart: ChartRevision, before: Progress | undefined, circumstances: Circumstances): Progress['event'] {
+  const { isApplied, rollback, predecessor } = circumstances;
+  const bare = (version: string): string => version.replace(/^v/, '');
+  if (isApplied) return 'none';
+  if (predecessor) return bare(predecessor.version) === bare(chart.archive.version) ? 'none' : 'upgrade';
+  if (before?.deployed === undefined && !before?.adopted) return 'install';
+  return rollback ? 'rollback' : 'upgrade';
+}

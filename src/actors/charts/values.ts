@@ -1,0 +1,63 @@
+import { z } from 'zod';
+import { documentsIn, NotYaml } from './yaml.js';
+
+export type Values = Readonly<Record<string, unknown>>;
+
+export function isMap(value: unknown): value is Values {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** The values from one place. `secret` says that they may not be shown. */
+export const layerSchema = z.object({ values: z.custom<Values>(isMap), secret: z.boolean() });
+export type Layer = z.infer<typeof layerSchema>;
+
+/** As Helm merges values files: maps deeply, anything else whole. A null stays, for Helm to unset the default. */
+export function merged(layers: readonly Values[]): Values {
+  const result = new Map<string, unknown>();
+  for (const [key, value] of layers.flatMap((layer) => Object.entries(layer))) {
+    const before = result.get(key);
+    result.set(key, isMap(before) && isMap(value) ? merged([before, value]) : value);
+  }
+  return Object.fromEntries(result);
+}
+
+/** Reads a values file. Throws `NotYaml`. */
+export function valuesIn(text: string): Values {
+  const documents = documentsIn(text);
+  if (!documents.every(isMap)) throw new NotYaml('it is not a map of values');
+  return merged(documents);
+}
+
+function leavesOf(value: unknown): string[] {
+  if (typeof value === 'string' || typeof value === 'number') return [String(value)];
+  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(leavesOf) : [];
+}
+
+/** How Helm, a template or an API server might write the text. */
+function spellingsOf(text: string): string[] {
+  const quoted = JSON.stringify(text).slice(1, -1);
+  const inSingleQuotes = quoted.replaceAll('\\"', '"').replaceAll("'", "\\'");
+  const lines = text.split('\n').map((line) => line.trim());
+  return [quoted, inSingleQuotes, Buffer.from(text).toString('base64'), ...lines];
+}
+
+export type Conceal = (message: string) => string;
+
+const ELIDED = '…';
+/** Anything shorter would match ordinary words, and is hidden only where it stands in quotes. */
+const SHORTEST = 4;
+
+/** Takes these values out of messages. */
+export function concealing(secrets: readonly unknown[]): Conceal {
+  const leaves = leavesOf(secrets).filter(Boolean);
+  if (leaves.length === 0) return (message) => message;
+  const spellings = leaves
+    .flatMap((leaf) => (leaf.length < SHORTEST ? [`"${leaf}"`, `'${leaf}'`] : spellingsOf(leaf)))
+    .filter((spelling) => spelling.length >= SHORTEST - 1)
+    .sort((a, b) => b.length - a.length);
+  return (message) =>
+    spellings
+      .reduce((text, spelling) => text.replaceAll(spelling, ELIDED), message)
+      // Go's YAML reader quotes the start of a value that it cannot use.
+      .replace(/`[^`]*\.\.\.`/g, ELIDED);
+}
