@@ -7,6 +7,7 @@ export { createServer, type Server } from './server/server.js';
 export type { ClusterComponent, Member } from './actors/cluster/component.js';
 export { actorPerObject, type Reconciler } from './actors/common/reconciler.js';
 export type { ActorContext, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
+export { childOf } from './system/signals.js';
 export { type Outcome, revisit, settled, type Work, type WorkQueue } from './system/work-queue.js';
 
 // The HTTP API
@@ -14,15 +15,16 @@ export { type Action, type ApiSetup, type Call, type Caller, Reply, type Route }
 export { HttpError } from './api/errors.js';
 
 // Kinds
-export { builtInKind, controllerReference, customKind } from './resources/kind.js';
+export { builtInKind, controllerReference, customKind, metadataOf } from './resources/kind.js';
 export type { CustomKind, Kind, KindName, ObjectOf } from './resources/kind.js';
-export { keyOf, type Ref, type Stored } from './resources/meta.js';
+export { keyOf, readStored, type Ref, type Stored } from './resources/meta.js';
 export { ManagedClusters } from './resources/ocm/cluster.js';
+export { parseQuantity } from './resources/quantity.js';
 
 // Reading and writing
 export { Cache } from './actors/common/cache.js';
 export { Warnings } from './actors/common/events.js';
-export { settleStatus } from './actors/common/status.js';
+export { digestOf, examples, isSame, replacing, settleStatus } from './actors/common/status.js';
 export { installCrd } from './actors/singleton/crds.js';
-export { ApiError, type Draft, ignoring, type KubeApi, type Query } from './resources/api.js';
+export { ApiError, type Changes, type Draft, ignoring, type KubeApi, type Query } from './resources/api.js';
 export { type Condition, conditions, type Verdict, withVerdicts } from './resources/conditions.js';

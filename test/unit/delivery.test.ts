@@ -62,6 +62,8 @@ describe('health', () => {
     ['Widget.example.com', 'pending', having('Ready', 'True', { observedGeneration: 1 })],
     ['Widget.example.com', 'pending', { ...having('Ready', 'True'), observedGeneration: 1 }],
     ['Widget.example.com', 'healthy', 'a status of any shape'],
+    ['Seaweed.seaweed.seaweedfs.com', 'pending', undefined],
+    ['Seaweed.seaweed.seaweedfs.com', 'healthy', having('Ready', 'True', now)],
     ['ConfigMap', 'healthy', undefined],
   ])('a %s at generation 2 is %s with the status %j', (kind, health, status, spec = {}) => {
     expect(healthOf(kind, { metadata: { generation: 2 }, spec: { replicas: 2, ...spec }, status }).is).toBe(health);

@@ -83,6 +83,9 @@ const OTHERS: Readonly<Record<string, (subject: Subject) => Health>> = {
   },
 };
 
+/** Kinds whose controller always states `Ready`, so that one without it has not been looked at yet. */
+const ALWAYS_JUDGED = ['Seaweed.seaweed.seaweedfs.com'];
+
 const UNSEEN = pending('its controller has not seen this version yet');
 
 /** Judges an object at its current generation: status left from an earlier one counts for nothing. */
@@ -96,7 +99,7 @@ export function healthOf(groupKind: string, object: unknown): Health {
   if (other) return other(subject);
 
   const ready = find(subject, 'Ready');
-  if (!ready) return healthy;
+  if (!ready) return ALWAYS_JUDGED.includes(groupKind) ? UNSEEN : healthy;
   if ((ready.observedGeneration ?? subject.status.observedGeneration ?? generation) < generation) return UNSEEN;
   return ready.status === 'True'
     ? healthy

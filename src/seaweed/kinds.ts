@@ -1,0 +1,106 @@
+import { z } from 'zod';
+import { builtInKind, conditions, customKind, type Kind, type KindName, type ObjectOf } from '../index.js';
+import { spec } from './spec/schema.js';
+
+const integer = z.number().meta({ type: 'integer' }).optional();
+const text = z.string().optional();
+const counts = z.object({ replicas: integer, readyReplicas: integer }).optional();
+const status = z
+  .object({
+    observedGeneration: integer,
+    ...{ master: counts, volume: counts, filer: counts, s3: counts, admin: counts, worker: counts, sftp: counts },
+    conditions,
+  })
+  .meta({ 'x-kubernetes-preserve-unknown-fields': true })
+  .optional();
+
+const ready = (field: string): string => `.status.conditions[?(@.type=="Ready")].${field}`;
+
+export const SeaweedCrd = customKind({
+  group: 'seaweed.seaweedfs.com',
+  versions: ['v1'],
+  kind: 'Seaweed',
+  plural: 'seaweeds',
+  namespaced: true,
+  optional: true,
+  description: 'A SeaweedFS cluster: masters, volume servers, filers and an S3 gateway.',
+  columns: [
+    { name: 'Ready', type: 'string', jsonPath: ready('status') },
+    { name: 'Reason', type: 'string', jsonPath: ready('reason') },
+    { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
+    { name: 'Message', type: 'string', jsonPath: ready('message'), priority: 1 },
+  ],
+  body: { spec: spec.optional(), status },
+});
+
+/** Takes any spec, so that a Seaweed with a bad one can still be told what is wrong with it. */
+export const Seaweeds = builtInKind(SeaweedCrd, { spec: z.unknown().optional(), status });
+export type Seaweed = ObjectOf<typeof Seaweeds>;
+
+function named(apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`): KindName {
+  const [version = '', group = ''] = apiVersion.split('/').reverse();
+  return { group, version, kind, plural, namespaced: true };
+}
+
+const stringMap = z.record(z.string(), z.string()).optional();
+const storage = z.object({ storage: z.union([z.string(), z.number()]).optional() }).optional();
+const claimSpec = z.object({ storageClassName: text, resources: z.object({ requests: storage }).optional() });
+const volumes = z.array(z.object({ name: z.string(), hostPath: z.object({ path: z.string() }).optional() }));
+const outcomes = z.array(
+  z.object({ type: z.string(), status: z.string(), message: text, lastTransitionTime: z.string().nullish() }),
+);
+
+/** What is read of any child. Each kind has only some of these fields. */
+const child = {
+  data: stringMap,
+  spec: z
+    .object({
+      replicas: integer,
+      // A Service's selector is a plain map.
+      selector: z.looseObject({ matchLabels: stringMap }).optional(),
+      template: z.object({ spec: z.object({ volumes: volumes.optional() }) }).optional(),
+      volumeClaimTemplates: z.array(z.object({ metadata: z.object({ name: z.string() }), spec: claimSpec })).optional(),
+    })
+    .optional(),
+  status: z
+    .object({
+      ...{ observedGeneration: integer, replicas: integer, readyReplicas: integer, updatedReplicas: integer },
+      ...{ desiredNumberScheduled: integer, numberReady: integer, updatedNumberScheduled: integer },
+      completionTime: text,
+      conditions: outcomes.optional(),
+    })
+    .optional(),
+};
+
+export const StatefulSets = builtInKind(named('apps/v1', 'StatefulSet'), child);
+export type Live = ObjectOf<typeof StatefulSets>;
+export type ChildKind = Kind<Live>;
+
+export const Deployments: ChildKind = builtInKind(named('apps/v1', 'Deployment'), child);
+export const DaemonSets: ChildKind = builtInKind(named('apps/v1', 'DaemonSet'), child);
+export const Services: ChildKind = builtInKind(named('v1', 'Service'), child);
+export const ConfigMaps: ChildKind = builtInKind(named('v1', 'ConfigMap'), child);
+export const Ingresses: ChildKind = builtInKind(named('networking.k8s.io/v1', 'Ingress', 'ingresses'), child);
+export const Jobs: ChildKind = builtInKind(named('batch/v1', 'Job'), child);
+export const CronJobs: ChildKind = builtInKind(named('batch/v1', 'CronJob'), child);
+export const ServiceMonitors: ChildKind = builtInKind(named('monitoring.coreos.com/v1', 'ServiceMonitor'), child);
+
+export const WORKLOADS = [StatefulSets, Deployments, DaemonSets];
+/** The kinds of children that every cluster serves. */
+export const CHILD_KINDS = [...WORKLOADS, Services, ConfigMaps, Ingresses, Jobs, CronJobs];
+
+export const Claims = builtInKind(named('v1', 'PersistentVolumeClaim'), {
+  spec: claimSpec,
+  status: z.object({ phase: text, capacity: storage }).optional(),
+});
+export type Claim = ObjectOf<typeof Claims>;
+
+export const StorageClasses = builtInKind(
+  { ...named('storage.k8s.io/v1', 'StorageClass', 'storageclasses'), namespaced: false },
+  { allowVolumeExpansion: z.boolean().optional() },
+);
+
+const ended = z.object({ terminated: z.object({ message: text }).optional() }).optional();
+export const Pods = builtInKind(named('v1', 'Pod'), {
+  status: z.object({ containerStatuses: z.array(z.object({ state: ended })).optional() }).optional(),
+});

@@ -1,0 +1,27 @@
+import { ManagedClusters, type Module, type Setup } from '../index.js';
+import { HUB, SeaweedActors } from './actors.js';
+import { SeaweedCrd } from './kinds.js';
+import { SeaweedsOnMember } from './member.js';
+
+/** The operator for SeaweedFS, on the hub and on the members that opt in. */
+export function seaweed(): Module {
+  const actors = new SeaweedActors();
+  const onHub = (setup: Setup): SeaweedActors => {
+    const { hub: api, signal, log } = setup;
+    // Asked for now, it has synced before any member's label is read.
+    setup.watch(ManagedClusters);
+    // The start does not wait for this site's watches, so a lack of rights holds back no other controller.
+    actors.open(HUB, {
+      api,
+      signal,
+      onProblem: (resource, cause) =>
+        log.warn({ resource, cause }, 'the seaweed controller cannot watch the hub; the other controllers carry on'),
+    });
+    return actors;
+  };
+  return {
+    schemas: [SeaweedCrd],
+    actors: [onHub],
+    clusterComponents: [(context, setup) => new SeaweedsOnMember(context, setup, actors)],
+  };
+}

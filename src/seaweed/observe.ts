@@ -1,0 +1,64 @@
+import { ignoring, type KubeApi, type Ref } from '../index.js';
+import {
+  CHILD_KINDS,
+  type ChildKind,
+  Claims,
+  DaemonSets,
+  Pods,
+  Seaweeds,
+  ServiceMonitors,
+  StatefulSets,
+  StorageClasses,
+} from './kinds.js';
+import { EVERY_CHILD, INSTANCE } from './marks.js';
+import { type Found, labelsOn, Scene } from './plan/scene.js';
+import type { Child } from './render/child.js';
+
+// Watches only say when to look. Every decision rests on these reads, none of which is cached.
+
+const OUTPUT_LIMIT = 600;
+
+async function childrenIn(api: KubeApi, kind: ChildKind, { name, namespace }: Ref): Promise<Found[]> {
+  // The SeaweedFS operator leaves these two without labels.
+  const isUnlabelled = kind === StatefulSets || kind === DaemonSets;
+  const labelSelector = isUnlabelled ? undefined : `${EVERY_CHILD},${INSTANCE}=${name}`;
+  const listed = await api.list(kind, { namespace, labelSelector });
+  return listed.filter((live) => labelsOn(live)[INSTANCE] === name).map((live) => ({ kind, live }));
+}
+
+/** Nothing comes back for a Seaweed that is gone or going: its children are then the garbage collector's. */
+export async function observe(api: KubeApi, ref: Ref): Promise<Scene | undefined> {
+  const [found, monitors, claims] = await Promise.all([
+    Promise.all(CHILD_KINDS.map((kind) => childrenIn(api, kind, ref))),
+    childrenIn(api, ServiceMonitors, ref).catch(ignoring(403, 404)),
+    api.list(Claims, { namespace: ref.namespace }),
+  ]);
+  // It is read last, so that a child which has just been orphaned is never seen beside an owner that seems alive.
+  const seaweed = await api.get(Seaweeds, ref);
+  if (!seaweed || seaweed.metadata.deletionTimestamp) return undefined;
+  return new Scene(seaweed, [...found.flat(), ...(monitors ?? [])], claims, monitors !== undefined);
+}
+
+/** Finds by name the children that have lost their labels, or never had them. */
+export async function lookFor(api: KubeApi, children: readonly Child[], scene: Scene): Promise<void> {
+  const { namespace } = scene.seaweed.metadata;
+  const missing = children.filter((child) => !scene.get(child) && (child.kind !== ServiceMonitors || scene.hasMonitors));
+  await Promise.all(
+    missing.map(async ({ kind, name }) => {
+      const live = await api.get(kind, { name, namespace });
+      if (live) scene.learn(kind, live);
+    }),
+  );
+}
+
+export async function expandableClasses(api: KubeApi): Promise<Set<string>> {
+  const classes = await api.list(StorageClasses);
+  return new Set(classes.filter((each) => each.allowVolumeExpansion).map(({ metadata }) => metadata.name));
+}
+
+/** The last that a failed Job printed, if its pod is still there. */
+export async function outputOf(api: KubeApi, { name, namespace }: Ref): Promise<string | undefined> {
+  const pods = await api.list(Pods, { namespace, labelSelector: `job-name=${name}` }).catch(ignoring(403));
+  const message = pods?.at(-1)?.status?.containerStatuses?.[0]?.state?.terminated?.message;
+  return message?.trim().replace(/\s*\n\s*/g, ' | ').slice(-OUTPUT_LIMIT) || undefined;
+}

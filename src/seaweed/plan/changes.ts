@@ -1,0 +1,132 @@
+import { z } from 'zod';
+import { type Changes, controllerReference, digestOf, type Draft, isSame, readStored, replacing } from '../../index.js';
+import { ConfigMaps, CronJobs, type Live, type Seaweed, Seaweeds } from '../kinds.js';
+import { EXTRAS, TEMPLATE_STAMP } from '../marks.js';
+import type { Child, Fields } from '../render/child.js';
+import { given } from '../spec/schema.js';
+
+// How one child gets from what it is to what it should be, with no write if it is there already.
+//
+// The API server fills a pod template with defaults, so the live one cannot be compared with the wanted one. Instead a
+// stamp holds the digests of both: the first changes with the spec, and the second with an edit. Stamping a template
+// that someone else wrote adopts it, and restarts nothing.
+
+const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
+const extrasNote = z.object({ version: z.literal(1), annotations: z.array(z.string()), fields: z.array(z.string()) });
+
+export interface Terms {
+  readonly owner: Seaweed;
+  /** Whether a template without a stamp can be taken to follow the present spec. */
+  readonly adopts: boolean;
+  /** Whether a change to the spec may restart pods now. */
+  readonly rolls: boolean;
+}
+
+const sectionOf = ({ kind }: Child): string => (kind === ConfigMaps ? 'data' : 'spec');
+const templateFieldOf = ({ kind }: Child): string => (kind === CronJobs ? 'jobTemplate' : 'template');
+const fieldsIn = (value: unknown): Fields => (value ?? {}) as Fields;
+const bodyOf = (child: Child, live: Live): Fields => fieldsIn(fieldsIn(live)[sectionOf(child)]);
+const annotationsIn = (template: unknown): Fields => fieldsIn(fieldsIn(fieldsIn(template).metadata).annotations);
+
+/** `kubectl rollout restart` is no edit: taking its mark away would restart the pods a second time. */
+function withRestart(template: unknown, restartedAt: unknown): Fields {
+  const annotations = { ...annotationsIn(template), [RESTARTED_AT]: restartedAt };
+  return { ...fieldsIn(template), metadata: { ...fieldsIn(fieldsIn(template).metadata), annotations } };
+}
+
+const wantedStamp = (child: Child): string => `1.${digestOf(child.template)}`;
+
+/** The stamp that says that `live` has the template that `child` wants. */
+export function stampOf(child: Child, live: Live): string {
+  return `${wantedStamp(child)}.${digestOf(withRestart(bodyOf(child, live)[templateFieldOf(child)], undefined))}`;
+}
+
+function noteOf({ annotations = {}, extras = {} }: Child): string | undefined {
+  const set = { annotations: Object.keys(annotations).sort(), fields: Object.keys(given(extras)) };
+  return set.annotations.length + set.fields.length > 0 ? JSON.stringify({ version: 1, ...set }) : undefined;
+}
+
+export function draftOf(child: Child, owner: Seaweed): Draft {
+  const { name, labels, annotations, fields, extras, fixed, claims, template } = child;
+  return {
+    metadata: {
+      name,
+      namespace: owner.metadata.namespace,
+      labels: { ...labels, [TEMPLATE_STAMP]: template && wantedStamp(child) },
+      annotations: { ...annotations, [EXTRAS]: noteOf(child) },
+      ownerReferences: [controllerReference(Seaweeds, owner)],
+    },
+    [sectionOf(child)]: {
+      ...{ ...fields, ...extras, ...fixed },
+      ...(template && { [templateFieldOf(child)]: template }),
+      ...(claims?.length && { volumeClaimTemplates: claims }),
+    },
+  };
+}
+
+/** Whose the object is, if it only happens to have the child's name. */
+export function rivalFor(child: Child, live: Live, { metadata: { name } }: Seaweed): string | undefined {
+  const controller = live.metadata.ownerReferences?.find((each) => each.controller);
+  if (controller && (controller.kind !== Seaweeds.kind || controller.name !== name)) {
+    return `it belongs to the ${controller.kind} ${controller.name}`;
+  }
+  const selector = child.fixed?.selector;
+  return selector && !isSame(selector, live.spec?.selector) ? 'it selects other pods' : undefined;
+}
+
+/** The merge patch for those of the wanted members that differ. */
+function differences(live: Fields | undefined, wanted: Fields): Fields | undefined {
+  const changed = Object.entries(wanted).filter(([key, value]) => !isSame(live?.[key], value));
+  const patch = changed.map(([key, value]) => [key, replacing(live?.[key], value)] as const);
+  return patch.length > 0 ? Object.fromEntries(patch) : undefined;
+}
+
+const absent = (keys: readonly string[] = []): Fields => Object.fromEntries(keys.map((key) => [key, undefined]));
+
+/** The API server assigns node ports, and keeps them through an update. */
+function withoutNodePorts(body: Fields): Fields {
+  const { ports } = body;
+  return Array.isArray(ports) ? { ...body, ports: ports.map((port: Fields) => ({ ...port, nodePort: undefined })) } : body;
+}
+
+function templateStep(child: Child, live: Live, { adopts, rolls }: Terms): { stamp?: string; writes?: true } {
+  const stamp = live.metadata.labels?.[TEMPLATE_STAMP];
+  if (!child.template || stamp === stampOf(child, live)) return { stamp };
+  if (stamp === undefined && adopts) return { stamp: stampOf(child, live) };
+  if (rolls || stamp?.startsWith(wantedStamp(child))) return { stamp: wantedStamp(child), writes: true };
+  // Left without a stamp, it would be adopted later, and the change that waits would be lost.
+  return { stamp: stamp ?? '1.outdated' };
+}
+
+export interface Update {
+  readonly changes: Changes;
+  readonly writesTemplate: boolean;
+}
+
+export function updateOf(child: Child, live: Live, terms: Terms): Update | undefined {
+  const { labels, annotations, ownerReferences = [] } = live.metadata;
+  const before = readStored(extrasNote, annotations?.[EXTRAS]);
+  const { stamp, writes = false } = templateStep(child, live, terms);
+  const owner = controllerReference(Seaweeds, terms.owner);
+  const isOwned = ownerReferences.some(({ uid, controller }) => controller && uid === owner.uid);
+  const metadata = given({
+    labels: differences(labels, { ...child.labels, [TEMPLATE_STAMP]: stamp }),
+    annotations: differences(annotations, {
+      ...absent(before?.annotations),
+      ...child.annotations,
+      [EXTRAS]: noteOf(child),
+    }),
+    ownerReferences: isOwned ? undefined : [...ownerReferences.filter(({ kind }) => kind !== owner.kind), owner],
+  });
+
+  const body = withoutNodePorts(bodyOf(child, live));
+  const field = templateFieldOf(child);
+  const template = writes && withRestart(child.template, annotationsIn(body[field])[RESTARTED_AT]);
+  const section = {
+    ...differences(body, { ...absent(before?.fields), ...given(child.extras ?? {}), ...child.fields }),
+    ...(template && { [field]: replacing(body[field], template) }),
+  };
+  const changesSection = Object.keys(section).length > 0;
+  if (!changesSection && Object.keys(metadata).length === 0) return undefined;
+  return { changes: { metadata, ...(changesSection && { [sectionOf(child)]: section }) }, writesTemplate: writes };
+}

@@ -1,0 +1,122 @@
+import { Jobs, type Live, Services, StatefulSets } from '../kinds.js';
+import { POD_NAME, TEMPLATE_STAMP, TOPOLOGY } from '../marks.js';
+import type { Child } from '../render/child.js';
+import { drainJobOf } from '../render/jobs.js';
+import type { SizedPool } from '../render/volumes.js';
+import { groupPool, hasGroups, isDaemonSet, plainPool, type Pool, poolsOf } from '../spec/pools.js';
+import type { Store } from '../spec/schema.js';
+import { labelsOn, runOf, type Scene } from './scene.js';
+
+// A volume server goes only on the word of a Job that has emptied it and then seen the master list it as empty. The Job
+// runs beside the servers, so Troupe needs no way into the cluster's network.
+
+/** The master may give an empty server new volumes at any time, so an older word is asked for again. */
+const PROOF_LASTS_MS = 120_000;
+const RETRY_MS = 30_000;
+
+export type Drain =
+  | { readonly is: 'waiting'; readonly server: string; readonly why: string }
+  | { readonly is: 'running'; readonly server: string; readonly job: Child }
+  | { readonly is: 'failed'; readonly server: string; readonly job: Child; readonly why: string; readonly retryInMs: number };
+
+export interface Scaling {
+  readonly pools: readonly SizedPool[];
+  readonly drain: Drain | undefined;
+}
+
+export interface Moment {
+  readonly now: number;
+  readonly hasQuorum: boolean;
+}
+
+const sizeOf = (set: Live): number => set.spec?.replicas ?? 1;
+const podsOf = (set: Live): number => set.status?.replicas ?? 0;
+
+function ordinalIn(name: string | undefined, prefix: string): number[] {
+  const rest = name?.startsWith(prefix) ? name.slice(prefix.length) : '';
+  return /^\d+$/.test(rest) ? [Number(rest)] : [];
+}
+
+/** How many servers may hold data. */
+function serversIn(pool: Pool, scene: Scene): number {
+  const set = scene.get({ kind: StatefulSets, name: pool.name });
+  // Each server has a Service until it has been drained, so they tell the size of a StatefulSet that was deleted.
+  const served = scene
+    .all(Services, 'volume')
+    .filter((service) => scene.owns(service))
+    .flatMap((service) => ordinalIn(service.metadata.labels?.[POD_NAME], `${pool.name}-`));
+  if (!set) return Math.max(-1, ...served) + 1;
+  if (!set.metadata.labels?.[TEMPLATE_STAMP] || !set.spec?.volumeClaimTemplates?.length) return sizeOf(set);
+  // A server that was added by hand, and has no disk yet, cannot have been given anything.
+  const bound = scene.claims
+    .filter(({ status }) => status?.phase !== 'Pending')
+    .flatMap(({ metadata }) => ordinalIn(metadata.name, `mount0-${pool.name}-`));
+  return Math.min(sizeOf(set), Math.max(-1, ...served, ...bound) + 1);
+}
+
+/** The StatefulSets that the spec no longer describes, until their last pod has gone. */
+function retiredPools({ name, spec }: Store, scene: Scene, wanted: readonly Pool[]): SizedPool[] {
+  return scene.all(StatefulSets, 'volume').flatMap((set) => {
+    const isWanted = wanted.some((pool) => pool.name === set.metadata.name && !isDaemonSet(pool));
+    if (isWanted || !scene.owns(set) || sizeOf(set) + podsOf(set) === 0) return [];
+    const group = labelsOn(set)[TOPOLOGY];
+    // Plain servers from before there were groups stay for as long as `spec.volume.replicas` counts them.
+    const replicas = hasGroups(spec) ? Math.min(spec.volume?.replicas ?? 0, sizeOf(set)) : 0;
+    const pool =
+      group === undefined
+        ? plainPool(name, { ...spec.volume, kind: undefined, replicas })
+        : groupPool(name, spec, group, { replicas: 0 });
+    return { ...pool, name: set.metadata.name, size: sizeOf(set), isRetired: true };
+  });
+}
+
+function obstacleTo(scene: Scene, { hasQuorum }: Moment): string | undefined {
+  if (!hasQuorum) return 'the masters have no quorum';
+  // Volumes could be moved to a server that is on its way out.
+  const shrinking = scene.all(StatefulSets, 'volume').find((set) => podsOf(set) > sizeOf(set));
+  if (shrinking) return `a pod of ${shrinking.metadata.name} has yet to stop`;
+  const balancing = scene.all(Jobs, 'balance').find((job) => runOf(job).is === 'running');
+  return balancing && `the Job ${balancing.metadata.name} is balancing volumes`;
+}
+
+/** A Job that is left out of the answer is deleted, which makes way for the next. */
+function drainOf(job: Child, server: string, scene: Scene, moment: Moment): Drain | 'drained' {
+  const live = scene.get(job);
+  if (!live) {
+    const why = obstacleTo(scene, moment);
+    return why ? { is: 'waiting', server, why } : { is: 'running', server, job };
+  }
+  const run = runOf(live);
+  if (run.is === 'running') return { is: 'running', server, job };
+  const ageMs = moment.now - Date.parse(run.at);
+  if (run.is === 'succeeded' && ageMs < PROOF_LASTS_MS && scene.owns(live)) return 'drained';
+  if (run.is === 'failed' && ageMs < RETRY_MS) {
+    return { is: 'failed', server, job, why: run.why, retryInMs: RETRY_MS - ageMs };
+  }
+  return { is: 'waiting', server, why: 'a new Job is about to start' };
+}
+
+/** How large each pool is to be now. Servers leave one at a time, highest ordinal first. */
+export function scalingOf(store: Store, scene: Scene, moment: Moment): Scaling {
+  const wanted = poolsOf(store.name, store.spec);
+  const pools: SizedPool[] = [
+    ...wanted.map((pool) => ({
+      ...pool,
+      size: isDaemonSet(pool) ? pool.settings.replicas : Math.max(pool.settings.replicas, serversIn(pool, scene)),
+    })),
+    ...retiredPools(store, scene, wanted),
+  ];
+  const leaving = pools
+    .filter((pool) => pool.size > pool.settings.replicas)
+    .map((pool) => ({ pool, job: drainJobOf(store, pool.name, pool.size - 1) }));
+  const next = leaving.find(({ job }) => scene.get(job)) ?? leaving[0];
+  if (!next) return { pools, drain: undefined };
+  const { pool, job } = next;
+  const server = `${pool.name}-${pool.size - 1}`;
+  const drain = drainOf(job, server, scene, moment);
+  if (drain !== 'drained') return { pools, drain };
+  return {
+    pools: pools.map((each) => (each === pool ? { ...pool, size: pool.size - 1 } : each)),
+    drain: { is: 'waiting', server, why: 'it is empty, and about to stop' },
+  };
+}

@@ -1,0 +1,128 @@
+import { examples, type Verdict } from '../../index.js';
+import { DaemonSets, Jobs, type Live, type Seaweed, ServiceMonitors, WORKLOADS } from '../kinds.js';
+import { BALANCE_SCHEDULE, COMPONENT } from '../marks.js';
+import type { Child } from '../render/child.js';
+import { hasGroups } from '../spec/pools.js';
+import { hasEmbeddedS3, type Store } from '../spec/schema.js';
+import { unsupportedIn } from '../spec/support.js';
+import { type Intent, quorumOf } from './plan.js';
+import type { Drain } from './scaling.js';
+import { runOf, type Scene } from './scene.js';
+
+export const CONDITION_TYPES = ['Ready', 'Supported', 'StorageSettled', 'FilerDurable', 'Draining', 'Balanced'];
+const SERVING = ['master', 'volume', 'filer', 's3'] as const;
+
+export type Counts = Pick<NonNullable<Seaweed['status']>, (typeof SERVING)[number]>;
+
+interface Tally {
+  readonly component: string | undefined;
+  readonly wanted: number;
+  readonly ready: number;
+  /** Whether its controller has seen the present template, and every pod has it. */
+  readonly isCurrent: boolean;
+}
+
+export const notReady = (reason: string, message: string): Verdict => ({ type: 'Ready', status: 'False', reason, message });
+
+function tallyOf(child: Child, live: Live | undefined, { pools }: Intent): Tally {
+  const status = live?.status ?? {};
+  const isSeen = live && !live.metadata.deletionTimestamp && status.observedGeneration === live.metadata.generation;
+  const pool = pools.find(({ name }) => name === child.name && child.labels[COMPONENT] === 'volume');
+  const { wanted, pods, ready, updated } =
+    child.kind === DaemonSets
+      ? {
+          wanted: status.desiredNumberScheduled ?? 1,
+          ...{ pods: status.desiredNumberScheduled, ready: status.numberReady, updated: status.updatedNumberScheduled },
+        }
+      : {
+          wanted: (pools.find((each) => each.isRetired && each.name === child.name) ?? pool)?.settings.replicas ?? Number(child.fields.replicas),
+          ...{ pods: status.replicas, ready: status.readyReplicas, updated: status.updatedReplicas },
+        };
+  const isCurrent = (pods ?? 0) + wanted === 0 || (Boolean(isSeen) && (updated ?? 0) >= Math.max(pods ?? 0, wanted));
+  return { component: child.labels[COMPONENT], wanted, ready: ready ?? 0, isCurrent };
+}
+
+/** Ready means that every pod runs the present spec, so that a rollout across clusters can wait on it. */
+export function readinessOf(store: Store, intent: Intent, scene: Scene): { counts: Counts; verdict: Verdict } {
+  const tallies = intent.wanted
+    .filter(({ kind }) => WORKLOADS.includes(kind))
+    .map((child) => tallyOf(child, scene.get(child), intent));
+  const counts: Counts = {};
+  const parts = SERVING.flatMap((component) => {
+    const own = tallies.filter((each) => each.component === component);
+    const sum = (field: 'wanted' | 'ready'): number => own.reduce((total, each) => total + each[field], 0);
+    counts[component] = sum('wanted') + sum('ready') > 0 ? { replicas: sum('wanted') || undefined, readyReplicas: sum('ready') || undefined } : undefined;
+    const isRolling = sum('ready') > 0 && own.some(({ isCurrent }) => !isCurrent);
+    return own.length > 0 ? `${component} ${sum('ready')}/${sum('wanted')}${isRolling ? ' (updating)' : ''}` : [];
+  });
+  const summary = `Pods ready: ${parts.join(', ')}`;
+  const { isGateOpen, drain } = intent;
+  if (!drain && tallies.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
+    return { counts, verdict: { type: 'Ready', status: 'True', reason: 'Ready', message: summary } };
+  }
+  const gate = isGateOpen ? '' : `. The rest waits for a quorum of ${quorumOf(store)} masters`;
+  return { counts, verdict: notReady('NotReady', summary + gate + (drain ? `. ${drain.server} is leaving` : '')) };
+}
+
+/** Fields that Troupe implements, and that can do nothing in this spec or on this cluster. */
+export function idleFieldsOf({ spec }: Store, { wanted, pools }: Intent, scene: Scene): string[] {
+  const { volume, filer, s3 } = spec;
+  const hasPlainPool = pools.some(({ group }) => group === undefined);
+  return Object.entries({
+    'spec.volume.replicas (topology groups take its place)': hasGroups(spec) && volume?.replicas && !hasPlainPool,
+    'spec.volume.hostPath (topology groups use claims)': hasGroups(spec) && volume?.hostPath?.length,
+    'spec.filer.iceberg (it needs spec.filer.s3)': filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),
+    'spec.filer.s3Ingress (it needs spec.filer.s3)': filer?.s3Ingress?.enabled && !hasEmbeddedS3(filer) && (!s3 || s3.ingress?.enabled),
+    'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': !scene.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors),
+  }).flatMap(([field, isIdle]) => (isIdle ? field : []));
+}
+
+export function supportOf({ spec }: Seaweed, idle: readonly string[] = []): Verdict {
+  const type = 'Supported';
+  const fields = [...unsupportedIn(spec), ...idle];
+  return fields.length > 0
+    ? { type, status: 'False', reason: 'UnsupportedFields', message: `Troupe does not act on ${examples(fields, 20)}` }
+    : { type, status: 'True', reason: 'Supported', message: 'Troupe acts on every field that is set' };
+}
+
+export function storageOf(problems: readonly string[]): Verdict {
+  const type = 'StorageSettled';
+  return problems.length > 0
+    ? { type, status: 'False', reason: 'VolumeClaimTemplatesMismatch', message: examples(problems, 4) }
+    : { type, status: 'True', reason: 'Settled', message: 'Every claim asks for what the spec does' };
+}
+
+/** `output` is the last that a failed Job printed. */
+export function drainingOf(drain: Drain, output: string | undefined): Verdict {
+  const stated = (reason: string, message: string): Verdict => ({ type: 'Draining', status: 'True', reason, message });
+  switch (drain.is) {
+    case 'waiting':
+      return stated('Waiting', `${drain.server} stays for now: ${drain.why}`);
+    case 'running':
+      return stated('VolumeServerEvacuating', `${drain.server} stays until the Job ${drain.job.name} has drained it`);
+    case 'failed':
+      return stated(
+        'VolumeServerEvacuationFailed',
+        `${drain.server} stays, because the Job ${drain.job.name} could not drain it: ${output ?? drain.why}`,
+      );
+  }
+}
+
+export function lastBalancing(scene: Scene): Live | undefined {
+  const startOf = ({ metadata }: Live): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
+  const ended = scene.all(Jobs, 'balance').filter((job) => runOf(job).is !== 'running');
+  return ended.sort((a, b) => startOf(a).localeCompare(startOf(b))).at(-1);
+}
+
+export function balanceOf(job: Live | undefined, output: string | undefined, refusal: string | undefined): Verdict {
+  const type = 'Balanced';
+  if (refusal) return { type, status: 'False', reason: 'ScheduleRefused', message: `${BALANCE_SCHEDULE}: ${refusal}` };
+  const run = job && runOf(job);
+  if (!job || !run || run.is === 'running') {
+    return { type, status: 'Unknown', reason: 'Scheduled', message: 'No balancing Job has ended yet' };
+  }
+  const subject = `The Job ${job.metadata.name}`;
+  return run.is === 'succeeded'
+    ? { type, status: 'True', reason: 'Balanced', message: `${subject} balanced the volumes at ${run.at}` }
+    : { type, status: 'False', reason: 'BalancingFailed', message: `${subject} failed: ${output ?? run.why}` };
+}

@@ -1,0 +1,51 @@
+import { ordinals } from './child.js';
+import type { Common, Store } from '../spec/schema.js';
+
+export const MASTER_PORT = 9333;
+export const VOLUME_PORT = 8444;
+export const FILER_PORT = 8888;
+export const S3_PORT = 8333;
+/** weed serves gRPC this far above its HTTP port. */
+export const GRPC_OFFSET = 10_000;
+
+/**
+ * Text as one word for the shell. Kubernetes expands `$(NAME)` and `$$` before the shell sees any quotes, so a quote is
+ * closed after each `$`, which leaves it nothing to expand.
+ */
+export function quoted(text: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(text)) return text;
+  return `'${text.replaceAll("'", `'\\''`).replaceAll('$', () => `$''`)}'`;
+}
+
+/** `-name=value` for each value that is set, in order. */
+export function flags(values: Readonly<Record<string, string | number | boolean | undefined>>): string[] {
+  return Object.entries(values).flatMap(([name, value]) =>
+    value === undefined || value === '' ? [] : [`-${name}=${quoted(String(value))}`],
+  );
+}
+
+/** How the pods of a StatefulSet call themselves, and where they listen. */
+export function addressFlags({ namespace }: Store, set: string, ipBind: string | undefined): string[] {
+  return [`-ip=$(POD_NAME).${set}-peer.${namespace}`, ...bindFlag(ipBind)];
+}
+
+export const bindFlag = (ipBind = '0.0.0.0'): string[] => flags({ 'ip.bind': ipBind });
+
+export function addressOf({ namespace }: Store, set: string, ordinal: number, port: number): string {
+  return `${set}-${ordinal}.${set}-peer.${namespace}:${port}`;
+}
+
+export function mastersOf(store: Store): string {
+  return ordinals(store.spec.master.replicas)
+    .map((i) => addressOf(store, `${store.name}-master`, i, MASTER_PORT))
+    .join(',');
+}
+
+export const inShell = (script: string): string[] => ['/bin/sh', '-ec', script];
+
+/** The `words` are quoted already. `extraArgs` is the one thing that reaches the shell as it was written. */
+export function commandOf({ spec }: Store, own: Common, words: readonly string[]): string[] {
+  const logging = [own.loggingArgs, spec.loggingArgs].find((args) => args?.length) ?? ['-logtostderr=true'];
+  const loggingWords = logging.flatMap((arg) => arg.split(' ').filter(Boolean)).map(quoted);
+  return inShell(['weed', ...loggingWords, ...words, ...(own.extraArgs ?? [])].join(' '));
+}

@@ -1,0 +1,162 @@
+import { ConfigMaps, Deployments, StatefulSets } from '../kinds.js';
+import { labelsOf } from '../marks.js';
+import {
+  type Filer,
+  type Gateway,
+  hasEmbeddedS3,
+  type Persistence,
+  type Stateful,
+  type Store,
+} from '../spec/schema.js';
+import { type Child, type ClaimTemplate, portsOf } from './child.js';
+import { addressFlags, FILER_PORT, flags, GRPC_OFFSET, MASTER_PORT, mastersOf, S3_PORT } from './command.js';
+import { monitorsOf, peerServiceOf, serviceOf } from './network.js';
+import { type Mount, podTemplateOf, type Server } from './pod.js';
+
+const IDENTITIES = '/etc/sw';
+const ICEBERG_PORT = 8181;
+
+export interface SetOutline {
+  readonly name: string;
+  readonly replicas: number;
+  readonly claims: readonly ClaimTemplate[];
+}
+
+export function statefulSetOf(store: Store, server: Server, { name, replicas, claims }: SetOutline): Child {
+  const whenScaled = store.spec.enablePVReclaim ? 'Delete' : 'Retain';
+  return {
+    kind: StatefulSets,
+    name,
+    labels: server.labels,
+    fields: { replicas, persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled } },
+    fixed: {
+      serviceName: `${name}-peer`,
+      selector: { matchLabels: server.labels },
+      podManagementPolicy: 'Parallel',
+      updateStrategy: { type: 'RollingUpdate', rollingUpdate: { partition: 0 } },
+    },
+    claims,
+    template: podTemplateOf(store, server),
+  };
+}
+
+const dataPathOf = ({ persistence }: Stateful): string | undefined =>
+  persistence?.enabled ? persistence.mountPath || '/data' : undefined;
+
+function claimOf(name: string, persistence: Persistence): ClaimTemplate {
+  const { annotations, labels, accessModes, resources, storageClassName, selector, volumeName } = persistence;
+  return {
+    metadata: { name, annotations, labels },
+    spec: {
+      accessModes: accessModes?.length ? accessModes : ['ReadWriteOnce'],
+      resources: { ...resources, requests: { storage: '4Gi', ...resources?.requests } },
+      ...{ storageClassName, selector, volumeName },
+      volumeMode: persistence.volumeMode,
+      dataSource: persistence.dataSource,
+    },
+  };
+}
+
+function configMounts(component: string, name: string, { config, configSecret }: Stateful): Mount[] {
+  const mount = { name: `${component}-config`, mountPath: '/etc/seaweedfs', readOnly: true };
+  if (config?.trim()) return [{ ...mount, source: { configMap: { name } } }];
+  if (!configSecret?.name || !configSecret.key) return [];
+  const items = [{ key: configSecret.key, path: `${component}.toml` }];
+  return [{ ...mount, source: { secret: { secretName: configSecret.name, items, optional: configSecret.optional } } }];
+}
+
+function identityMounts(name: string, secret: Gateway['configSecret']): Mount[] {
+  return secret ? [{ name, mountPath: IDENTITIES, readOnly: true, source: { secret: { secretName: secret.name } } }] : [];
+}
+
+const identitiesIn = (secret: Gateway['configSecret']): string | undefined =>
+  secret && `${IDENTITIES}/${secret.key ?? ''}`;
+
+/** What masters and filers have in common: a configuration file, a disk if they ask for one, and two Services. */
+function statefulChildren(store: Store, settings: Stateful, own: Omit<Server, 'labels' | 'settings'>): Child[] {
+  const { component } = own;
+  const { replicas, config, persistence } = settings;
+  const name = `${store.name}-${component}`;
+  const labels = labelsOf(store.name, component);
+  const [mountPath, claimName] = [dataPathOf(settings), persistence?.existingClaim];
+  const data = mountPath && {
+    name: claimName && component === 'filer' ? claimName : name,
+    mountPath,
+    subPath: persistence?.subPath || undefined,
+    source: claimName ? { persistentVolumeClaim: { claimName } } : undefined,
+  };
+  const mounts = [...configMounts(component, name, settings), ...own.mounts, ...(data ? [data] : [])];
+  const server = { ...own, settings, labels, mounts };
+  const claims = persistence?.enabled && !claimName ? [claimOf(name, persistence)] : [];
+  return [
+    peerServiceOf(name, server),
+    serviceOf(name, server),
+    // An empty filer.toml would keep the filer from using its built-in store.
+    ...(config?.trim() ? [{ kind: ConfigMaps, name, labels, fields: { [`${component}.toml`]: config } }] : []),
+    statefulSetOf(store, server, { name, replicas, claims }),
+    ...monitorsOf(name, server),
+  ];
+}
+
+export function masterChildren(store: Store): Child[] {
+  const { master, metricsAddress } = store.spec;
+  const { volumeSizeLimitMB, garbageThreshold, defaultReplication, metricsPort } = master;
+  return statefulChildren(store, master, {
+    component: 'master',
+    flags: [
+      ...(master.volumePreallocate ? ['-volumePreallocate'] : []),
+      ...flags({ volumeSizeLimitMB, garbageThreshold, defaultReplication, metricsPort }),
+      ...flags({ 'metrics.address': metricsAddress, mdir: dataPathOf(master) }),
+      ...addressFlags(store, `${store.name}-master`, master.ipBind),
+      ...flags({ peers: mastersOf(store) }),
+    ],
+    ports: portsOf('master', { http: MASTER_PORT, grpc: MASTER_PORT + GRPC_OFFSET, metrics: metricsPort }),
+    mounts: [],
+  });
+}
+
+export function filerChildren(store: Store, filer: Filer): Child[] {
+  const { metricsPort, maxMB } = filer;
+  const hasS3 = hasEmbeddedS3(filer);
+  const identities = hasS3 ? filer.s3?.configSecret : undefined;
+  // The catalog is a part of the S3 gateway, which serves it unless its port is 0.
+  const iceberg =
+    hasS3 && filer.iceberg ? (filer.iceberg.enabled === false ? 0 : (filer.iceberg.port ?? ICEBERG_PORT)) : undefined;
+  const s3Flags = flags({ 's3.config': identitiesIn(identities), 's3.iam': filer.iam === false ? false : undefined });
+  const grpc = FILER_PORT + GRPC_OFFSET;
+  return statefulChildren(store, filer, {
+    component: 'filer',
+    flags: [
+      ...flags({ port: FILER_PORT }),
+      ...addressFlags(store, `${store.name}-filer`, filer.ipBind),
+      ...flags({ master: mastersOf(store) }),
+      ...(hasS3 ? ['-s3', ...s3Flags] : []),
+      ...flags({ metricsPort, maxMB, 's3.port.iceberg': iceberg }),
+    ],
+    ports: portsOf('filer', { http: FILER_PORT, grpc, s3: hasS3 && S3_PORT, metrics: metricsPort, iceberg }),
+    mounts: identityMounts('config-users', identities),
+  });
+}
+
+export function gatewayChildren(store: Store, s3: Gateway): Child[] {
+  const { port = S3_PORT, replicas = 1, configSecret, domainName, metricsPort } = s3;
+  const name = `${store.name}-s3`;
+  const labels = labelsOf(store.name, 's3');
+  const server: Server = {
+    component: 's3',
+    settings: s3,
+    labels,
+    flags: [
+      ...flags({ port, filer: `${store.name}-filer:${FILER_PORT}`, config: identitiesIn(configSecret), domainName }),
+      ...flags({ iam: s3.iam === false ? false : undefined, metricsPort }),
+    ],
+    ports: portsOf('s3', { http: port, metrics: metricsPort }),
+    mounts: identityMounts('s3-config', configSecret),
+  };
+  const fixed = { selector: { matchLabels: labels } };
+  return [
+    serviceOf(name, server),
+    { kind: Deployments, name, labels, fields: { replicas }, fixed, template: podTemplateOf(store, server) },
+    ...monitorsOf(name, server),
+  ];
+}

@@ -1,0 +1,80 @@
+import { CronJobs, Jobs } from '../kinds.js';
+import { labelsOf } from '../marks.js';
+import type { Store } from '../spec/schema.js';
+import type { Child, Fields } from './child.js';
+import { addressOf, inShell, mastersOf, quoted, VOLUME_PORT } from './command.js';
+import { imageOf, placingOf } from './pod.js';
+
+const LONGEST_RUN_SECONDS = 3600;
+/** How many times, a second apart, the masters are asked whether a server has become empty. */
+const CHECKS = 10;
+/** `weed shell` ends with 0 whatever becomes of its commands, so what it prints has to tell. */
+const FAILURES = '/error: |^unknown command|^flag provided but not defined/';
+
+/** Runs one command of `weed shell` under the masters' lock, and fails if it does. */
+function locked(store: Store, command: string): string {
+  const shell = `weed shell -master=${mastersOf(store)} 2>&1 || echo 'error: weed shell failed'`;
+  return `printf '%s\\n' lock ${quoted(command)} unlock | { ${shell}; } | awk '{ print } ${FAILURES} { failed = 1 } END { exit failed }'`;
+}
+
+/** Succeeds only if a master lists the server, with no volume and no erasure-coded shard. */
+function confirmEmpty(store: Store, server: string): string {
+  const empty = `"Url":"${server.replaceAll('.', '\\.')}",[^{}]*"Volumes":0,"EcShards":0,`;
+  const masters = mastersOf(store).replaceAll(',', ' ');
+  return [
+    `for _ in ${Array.from({ length: CHECKS }, (_, i) => i + 1).join(' ')}; do`,
+    `  for master in ${masters}; do`,
+    `    if wget -q -T 10 -O - "http://$master/dir/status" | grep -q ${quoted(empty)}; then exit 0; fi`,
+    '  done',
+    '  sleep 1',
+    'done',
+    `echo ${quoted(`error: no master lists ${server} as empty`)}`,
+    'exit 1',
+  ].join('\n');
+}
+
+/** One try, in a pod that has the masters' image and may run where they do. */
+function jobSpecOf(store: Store, component: string, script: string): Fields {
+  const { master, labels, annotations, imagePullPolicy } = store.spec;
+  const container = {
+    name: component,
+    image: imageOf(store, master),
+    imagePullPolicy: master.imagePullPolicy || imagePullPolicy || undefined,
+    command: inShell(script),
+    securityContext: master.containerSecurityContext,
+    // A namespace with a quota takes no pod without these.
+    resources: { requests: { cpu: '10m', memory: '64Mi' }, limits: { cpu: '1', memory: '512Mi' } },
+    terminationMessagePolicy: 'FallbackToLogsOnError',
+  };
+  return {
+    backoffLimit: 0,
+    activeDeadlineSeconds: LONGEST_RUN_SECONDS,
+    template: {
+      metadata: { labels: { ...labels, ...labelsOf(store.name, component) }, annotations },
+      spec: { ...placingOf(store, master), restartPolicy: 'Never', enableServiceLinks: false, containers: [container] },
+    },
+  };
+}
+
+export function drainJobOf(store: Store, set: string, ordinal: number): Child {
+  const server = addressOf(store, set, ordinal, VOLUME_PORT);
+  const script = [locked(store, `volumeServer.evacuate -node ${server} -apply`), confirmEmpty(store, server)];
+  return {
+    kind: Jobs,
+    name: `${set}-${ordinal}-drain`,
+    labels: labelsOf(store.name, 'drain'),
+    fields: {},
+    fixed: jobSpecOf(store, 'drain', script.join('\n')),
+  };
+}
+
+export function balancerOf(store: Store, schedule: string, suspend: boolean): Child {
+  const labels = labelsOf(store.name, 'balance');
+  return {
+    kind: CronJobs,
+    name: `${store.name}-balance`,
+    labels,
+    fields: { schedule, suspend, concurrencyPolicy: 'Forbid' },
+    template: { metadata: { labels }, spec: jobSpecOf(store, 'balance', locked(store, 'volume.balance -apply')) },
+  };
+}

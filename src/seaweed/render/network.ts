@@ -1,0 +1,91 @@
+import { Ingresses, ServiceMonitors, Services } from '../kinds.js';
+import { type Labels, labelsOf, MANAGED_BY } from '../marks.js';
+import { hasEmbeddedS3, type IngressSpec, type Store } from '../spec/schema.js';
+import type { Child, Fields } from './child.js';
+import { FILER_PORT, GRPC_OFFSET, MASTER_PORT, S3_PORT, VOLUME_PORT } from './command.js';
+import type { Server } from './pod.js';
+
+const UNREADY_ENDPOINTS = { 'service.alpha.kubernetes.io/tolerate-unready-endpoints': 'true' };
+
+interface Backend {
+  readonly service: string;
+  readonly port: number;
+}
+
+export function serviceOf(name: string, server: Server, selector: Labels = server.labels): Child {
+  const { service } = server.settings;
+  // Servers have to find each other before any of them can be ready.
+  const isPeer = server.component !== 's3';
+  return {
+    kind: Services,
+    name,
+    labels: { ...server.labels, ...selector },
+    annotations: service ? service.annotations : isPeer ? UNREADY_ENDPOINTS : undefined,
+    fields: {
+      type: service?.type || 'ClusterIP',
+      selector,
+      ports: server.ports.map(({ name, port }) => ({ name, protocol: 'TCP', port, targetPort: port })),
+      publishNotReadyAddresses: isPeer || undefined,
+    },
+    extras: { clusterIP: service?.clusterIP || undefined, loadBalancerIP: service?.loadBalancerIP || undefined },
+  };
+}
+
+export function peerServiceOf(set: string, server: Server): Child {
+  return { ...serviceOf(`${set}-peer`, { ...server, settings: {} }), fixed: { clusterIP: 'None' } };
+}
+
+export function monitorsOf(name: string, { component, labels, ports }: Server): Child[] {
+  const port = `${component}-metrics`;
+  if (!ports.some((each) => each.name === port)) return [];
+  const fields = { selector: { matchLabels: labels }, endpoints: [{ port, path: '/metrics' }] };
+  return [{ kind: ServiceMonitors, name, labels, fields }];
+}
+
+function ruleOf(host: string | undefined, { service, port }: Backend, path = '/'): Fields {
+  const backend = { service: { name: service, port: { number: port } } };
+  return { host, http: { paths: [{ path, pathType: 'Prefix', backend }] } };
+}
+
+function backendsOf({ name, spec: { filer, s3 } }: Store): Record<'filer' | 's3', Backend | undefined> {
+  const embedded = hasEmbeddedS3(filer) ? { service: `${name}-filer`, port: S3_PORT } : undefined;
+  return {
+    filer: filer && { service: `${name}-filer`, port: FILER_PORT },
+    s3: s3 ? { service: `${name}-s3`, port: s3.port ?? S3_PORT } : embedded,
+  };
+}
+
+/** The one Ingress of `hostSuffix`. `servers` are the volume servers that have a Service of their own. */
+export function sharedIngressOf(store: Store, servers: readonly string[]): Child[] {
+  const { name, spec } = store;
+  const volumes = servers.map((service) => [service, { service, port: VOLUME_PORT }] as const);
+  const rules = [...Object.entries(backendsOf(store)), ...volumes].flatMap(([host, backend]) =>
+    backend && spec.hostSuffix ? [ruleOf(`${host}.${spec.hostSuffix}`, backend)] : [],
+  );
+  if (rules.length === 0) return [];
+  return [{ kind: Ingresses, name: `${name}-ingress`, labels: labelsOf(name, 'ingress'), fields: { rules } }];
+}
+
+/** Volume servers have no Service in common but the headless one of their workload, `volumeSet`. */
+export function componentIngressesOf(store: Store, volumeSet: string | undefined): Child[] {
+  const { name, spec } = store;
+  const { filer, s3 } = backendsOf(store);
+  const routes: [component: string, IngressSpec | undefined, Backend | undefined][] = [
+    ['master', spec.master.ingress, { service: `${name}-master`, port: MASTER_PORT }],
+    ['volume', spec.volume?.ingress, volumeSet ? { service: `${volumeSet}-peer`, port: VOLUME_PORT } : undefined],
+    ['filer', spec.filer?.ingress, filer],
+    ['filer-grpc', spec.filer?.grpcIngress, filer && { ...filer, port: FILER_PORT + GRPC_OFFSET }],
+    ['s3', spec.s3?.ingress?.enabled ? spec.s3.ingress : spec.filer?.s3Ingress, s3],
+  ];
+  return routes.flatMap(([component, ingress, backend]) => {
+    if (!ingress?.enabled || !backend) return [];
+    return {
+      kind: Ingresses,
+      name: `${name}-${component}-ingress`,
+      labels: { ...labelsOf(name, component), [MANAGED_BY]: 'seaweedfs-operator-component' },
+      annotations: ingress.annotations,
+      fields: { rules: [ruleOf(ingress.host || undefined, backend, ingress.path || undefined)], tls: ingress.tls },
+      extras: { ingressClassName: ingress.className || undefined },
+    };
+  });
+}

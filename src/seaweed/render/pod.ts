@@ -1,0 +1,115 @@
+import type { Labels } from '../marks.js';
+import { type Common, given, type Store } from '../spec/schema.js';
+import type { Fields, PodTemplate, PodVolume, Port } from './child.js';
+import { commandOf } from './command.js';
+
+type Timing = readonly [delay: number, timeout: number, period: number, successes: number, failures: number];
+
+const PROBES = {
+  master: { path: '/cluster/status', readiness: [5, 15, 15, 2, 100], liveness: [15, 15, 15, 1, 6] },
+  volume: { path: '/healthz', readiness: [15, 5, 90, 1, 100], liveness: [20, 5, 90, 1, 6] },
+  filer: { path: '/', readiness: [10, 3, 15, 1, 100], liveness: [20, 3, 30, 1, 6] },
+  s3: { path: '/status', readiness: [10, 3, 15, 1, 100], liveness: [20, 3, 30, 1, 6] },
+} satisfies Record<string, { path: string; readiness: Timing; liveness: Timing }>;
+
+const OWN_ENV = Object.entries({
+  POD_IP: 'status.podIP',
+  POD_NAME: 'metadata.name',
+  NAMESPACE: 'metadata.namespace',
+}).map(([name, fieldPath]) => ({ name, valueFrom: { fieldRef: { fieldPath } } }));
+
+export interface Mount {
+  readonly name: string;
+  readonly mountPath: string;
+  readonly subPath?: string | undefined;
+  readonly readOnly?: boolean;
+  /** Nothing for a mount that a claim template provides. */
+  readonly source?: Omit<PodVolume, 'name'> | undefined;
+}
+
+/** What sets the pods of one component apart. */
+export interface Server {
+  readonly component: keyof typeof PROBES;
+  readonly settings: Common;
+  readonly labels: Labels;
+  readonly flags: readonly string[];
+  readonly ports: readonly Port[];
+  readonly mounts: readonly Mount[];
+}
+
+export function imageOf({ spec }: Store, own: Common): string {
+  const version = own.version || spec.version;
+  if (!version || spec.image.includes('@')) return spec.image;
+  return `${spec.image.replace(/:[^:/]*$/, '')}:${version}`;
+}
+
+/** Where a component's pods may run, and as whom. */
+export function placingOf({ spec }: Store, own: Common): Fields {
+  return {
+    imagePullSecrets: own.imagePullSecrets ?? spec.imagePullSecrets,
+    schedulerName: own.schedulerName || spec.schedulerName || undefined,
+    tolerations: own.tolerations?.length ? own.tolerations : spec.tolerations,
+    nodeSelector: { ...spec.nodeSelector, ...own.nodeSelector },
+    serviceAccountName: own.serviceAccountName,
+    securityContext: own.podSecurityContext,
+  };
+}
+
+function probeOf({ component, ports, settings }: Server, which: 'readiness' | 'liveness'): Fields {
+  const probes = PROBES[component];
+  const [initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold] = probes[which];
+  return {
+    httpGet: { path: probes.path, port: ports[0]?.port, scheme: 'HTTP' },
+    ...{ initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold },
+    ...given(settings[`${which}Probe`] ?? {}),
+  };
+}
+
+function containerOf(store: Store, server: Server): Fields {
+  const { component, settings: own } = server;
+  const { volumeMounts: theirs = [] } = own;
+  const ours = server.mounts
+    .filter((mount) => !theirs.some(({ mountPath }) => mountPath === mount.mountPath))
+    .map(({ name, mountPath, subPath, readOnly }) => ({ name, mountPath, subPath, readOnly }));
+  const forContainer = (resources: Fields = {}): Fields => given({ ...resources, storage: undefined });
+  return {
+    name: component,
+    image: imageOf(store, own),
+    imagePullPolicy: own.imagePullPolicy || store.spec.imagePullPolicy || undefined,
+    command: commandOf(store, own, [component, ...server.flags]),
+    env: [...(own.env ?? []), ...OWN_ENV],
+    ports: server.ports.map(({ name, port }) => ({ name, containerPort: port })),
+    resources: { requests: forContainer(own.requests), limits: forContainer(own.limits) },
+    volumeMounts: [...ours, ...theirs],
+    securityContext: own.containerSecurityContext,
+    readinessProbe: probeOf(server, 'readiness'),
+    livenessProbe: probeOf(server, 'liveness'),
+  };
+}
+
+export function podTemplateOf(store: Store, server: Server): PodTemplate {
+  const { spec } = store;
+  const own = server.settings;
+  const hostNetwork = own.hostNetwork ?? spec.hostNetwork;
+  const volumes = server.mounts.flatMap(({ name, source }) => (source ? [{ name, ...source }] : []));
+  return {
+    metadata: {
+      labels: { ...spec.labels, ...own.labels, ...server.labels },
+      annotations: { ...spec.annotations, ...own.annotations },
+    },
+    spec: {
+      ...placingOf(store, own),
+      affinity: own.affinity ?? spec.affinity,
+      hostNetwork,
+      // Without this, a pod on the host's network could not resolve the names of the masters.
+      dnsPolicy: hostNetwork ? 'ClusterFirstWithHostNet' : undefined,
+      priorityClassName: own.priorityClassName,
+      terminationGracePeriodSeconds: own.terminationGracePeriodSeconds,
+      restartPolicy: 'Always',
+      enableServiceLinks: server.component === 's3' ? undefined : false,
+      initContainers: own.initContainers,
+      containers: [containerOf(store, server), ...(own.sidecars ?? [])],
+      volumes: [...((own.volumes ?? []) as PodVolume[]), ...volumes],
+    },
+  };
+}

@@ -1,0 +1,97 @@
+import { DaemonSets } from '../kinds.js';
+import { labelsOf, POD_NAME } from '../marks.js';
+import { hasHostPaths, isDaemonSet, type Pool } from '../spec/pools.js';
+import type { Store, Volume } from '../spec/schema.js';
+import { type Child, type ClaimTemplate, ordinals, portsOf } from './child.js';
+import { addressFlags, bindFlag, flags, GRPC_OFFSET, mastersOf, VOLUME_PORT } from './command.js';
+import { statefulSetOf } from './components.js';
+import { monitorsOf, peerServiceOf, serviceOf } from './network.js';
+import { type Mount, podTemplateOf, type Server } from './pod.js';
+
+function disksOf({ spec }: Store, settings: Volume): Mount[] {
+  const sources = hasHostPaths(settings)
+    ? (settings.hostPath ?? []).map(({ path, type = 'DirectoryOrCreate' }) => ({ hostPath: { path, type } }))
+    : ordinals(spec.volumeServerDiskCount || 1).map((i) => ({ persistentVolumeClaim: { claimName: `mount${i}` } }));
+  return sources.map((source, i) => ({ name: `mount${i}`, mountPath: `/data${i}/`, source }));
+}
+
+function claimOf({ name }: Mount, settings: Volume): ClaimTemplate {
+  return {
+    metadata: { name, annotations: settings.storageAnnotations, labels: settings.storageLabels },
+    spec: {
+      accessModes: ['ReadWriteOnce'],
+      resources: { requests: { storage: settings.requests?.storage ?? 0 } },
+      storageClassName: settings.storageClassName,
+      selector: settings.storageSelector,
+    },
+  };
+}
+
+/** 0 lets weed go by the free space. */
+function capacityOf({ maxVolumeCounts = 0, hostPath = [] }: Volume): string {
+  const overall = Math.max(maxVolumeCounts, 0);
+  const differs = hostPath.some((disk) => disk.maxVolumeCount !== undefined);
+  return (differs ? hostPath.map((disk) => disk.maxVolumeCount ?? overall) : [overall]).join(',');
+}
+
+function identityFlags(store: Store, pool: Pool): string[] {
+  const { ipBind } = pool.settings;
+  const { hostSuffix } = store.spec;
+  if (isDaemonSet(pool)) return ['-ip=$(POD_IP)', ...bindFlag(ipBind)];
+  // The suffix has been checked to be a DNS name.
+  return [...addressFlags(store, pool.name, ipBind), ...(hostSuffix ? [`-publicUrl=$(POD_NAME).${hostSuffix}`] : [])];
+}
+
+function serverOf(store: Store, pool: Pool): Server {
+  const { settings } = pool;
+  const { metricsPort, rack, dataCenter, compactionMBps, fileSizeLimitMB, idleTimeout, minFreeSpacePercent } = settings;
+  const mounts = disksOf(store, settings);
+  const imagePullPolicy = settings.imagePullPolicy || store.spec.imagePullPolicy || 'IfNotPresent';
+  return {
+    component: 'volume',
+    settings: pool.group === undefined ? settings : { ...settings, imagePullPolicy },
+    labels: labelsOf(store.name, 'volume', pool.group),
+    flags: [
+      ...flags({ port: VOLUME_PORT, max: capacityOf(settings) }),
+      ...identityFlags(store, pool),
+      ...flags({ mserver: mastersOf(store), dir: mounts.map((_, i) => `/data${i}`).join(',') }),
+      ...flags({ metricsPort, rack, dataCenter, compactionMBps, fileSizeLimitMB }),
+      ...flags({ 'images.fix.orientation': settings.fixJpgOrientation, idleTimeout, minFreeSpacePercent }),
+    ],
+    ports: portsOf('volume', { http: VOLUME_PORT, grpc: VOLUME_PORT + GRPC_OFFSET, metrics: pool.listedMetricsPort }),
+    mounts,
+  };
+}
+
+/** A pool with the number of servers that it is to have now, which is more than it asks for until they are drained. */
+export interface SizedPool extends Pool {
+  readonly size: number;
+  /** The spec no longer describes it, so its pods stay as they are until they go. */
+  readonly isRetired?: boolean;
+}
+
+export const serversOf = (pool: SizedPool): string[] =>
+  isDaemonSet(pool) ? [] : ordinals(pool.size).map((i) => `${pool.name}-${i}`);
+
+function workloadOf(store: Store, pool: SizedPool, server: Server): Child {
+  const { name, settings } = pool;
+  const { labels, mounts } = server;
+  if (isDaemonSet(pool)) {
+    const fixed = { selector: { matchLabels: labels }, updateStrategy: { type: 'RollingUpdate' } };
+    return { kind: DaemonSets, name, labels, fields: {}, fixed, template: podTemplateOf(store, server) };
+  }
+  const claims = hasHostPaths(settings) ? [] : mounts.map((disk) => claimOf(disk, settings));
+  const set = statefulSetOf(store, server, { name, replicas: pool.size, claims });
+  return pool.isRetired ? { ...set, template: undefined, claims: [] } : set;
+}
+
+export function poolChildren(store: Store, pool: SizedPool): Child[] {
+  const server = serverOf(store, pool);
+  const shared = pool.group === undefined ? server.labels : {};
+  return [
+    peerServiceOf(pool.name, server),
+    ...serversOf(pool).map((pod) => serviceOf(pod, server, { ...shared, [POD_NAME]: pod })),
+    workloadOf(store, pool, server),
+    ...monitorsOf(pool.name, server),
+  ];
+}

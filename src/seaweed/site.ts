@@ -1,0 +1,66 @@
+import { Cache, type Kind, keyOf, type KubeApi, metadataOf, type Stored } from '../index.js';
+import { CHILD_KINDS, Claims, Seaweeds, StorageClasses } from './kinds.js';
+import { EVERY_CHILD, INSTANCE } from './marks.js';
+
+export interface SiteOptions {
+  /** Its watches end when `signal` aborts. */
+  readonly api: KubeApi;
+  readonly signal: AbortSignal;
+  readonly onKeysChanged: () => void;
+  /** Told `NAMESPACE/NAME` of a Seaweed that needs a look. */
+  readonly nudge: (key: string) => void;
+  readonly onProblem: (resource: string, cause: string) => void;
+}
+
+function identityOf({ metadata: { name, namespace, uid, resourceVersion, labels } }: Stored): Stored {
+  const instance = labels?.[INSTANCE];
+  return { metadata: { name, namespace, uid, resourceVersion, labels: instance ? { [INSTANCE]: instance } : undefined } };
+}
+
+/** The watches of one cluster: one while it has had no Seaweed, and then one for each kind, however many it has. */
+export class Site {
+  readonly #seaweeds: Cache<Stored>;
+  readonly #followed = new Set<Kind>();
+
+  constructor(readonly options: SiteOptions) {
+    const { signal, nudge, onKeysChanged } = options;
+    this.#seaweeds = this.#watch(Seaweeds);
+    this.#seaweeds.onArrivalOrDeparture(onKeysChanged, signal);
+    this.#seaweeds.subscribe(({ key }) => nudge(key), signal);
+  }
+
+  keys(): Iterable<string> {
+    return this.#seaweeds.keys();
+  }
+
+  followChildren(): void {
+    for (const kind of [...CHILD_KINDS, Claims, StorageClasses]) this.follow(kind);
+  }
+
+  /** A change to an object in a namespace concerns the Seaweed that its label names. Any other concerns them all. */
+  follow(kind: Kind): void {
+    if (this.#followed.has(kind)) return;
+    this.#followed.add(kind);
+    this.#watch(kind, kind.namespaced ? EVERY_CHILD : undefined).subscribe(({ before, after }) => {
+      if (!kind.namespaced) this.#nudgeAll();
+      for (const { metadata } of [before, after].flatMap((object) => object ?? [])) {
+        const name = metadata.labels?.[INSTANCE];
+        if (name) this.options.nudge(keyOf({ name, namespace: metadata.namespace }));
+      }
+    }, this.options.signal);
+  }
+
+  #watch(kind: Kind, labelSelector?: string): Cache<Stored> {
+    return Cache.watch(this.options.api, {
+      kind: metadataOf(kind),
+      query: { labelSelector },
+      project: identityOf,
+      // What came and went before a listing leaves no trace in it.
+      onState: (cause) => (cause ? this.options.onProblem(kind.plural, cause) : this.#nudgeAll()),
+    });
+  }
+
+  #nudgeAll(): void {
+    for (const key of this.keys()) this.options.nudge(key);
+  }
+}

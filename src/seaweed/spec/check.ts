@@ -1,0 +1,95 @@
+import path from 'node:path';
+import { parseQuantity } from '../../index.js';
+import { hasGroups, hasHostPaths, poolsOf } from './pools.js';
+import { hasEmbeddedS3, type Spec, spec as specSchema, type Store } from './schema.js';
+import { securityIn } from './support.js';
+
+/** The StatefulSet controller puts the name, and 11 characters more, into a label of each pod. */
+const LONGEST_WORKLOAD_NAME = 52;
+const MOST_GROUPS = 100;
+
+export interface Refusal {
+  readonly is: 'refused';
+  readonly reason: 'InvalidSpec' | 'SecurityUnsupported';
+  readonly message: string;
+}
+
+export type Reading = { readonly is: 'valid'; readonly store: Store } | Refusal;
+
+function* nameProblems(name: string, spec: Spec): Iterable<string> {
+  const room = LONGEST_WORKLOAD_NAME - '-master'.length;
+  if (!/^[a-z]([-a-z0-9]*[a-z0-9])?$/.test(name) || name.length > room) {
+    yield `metadata.name: Services are named after it, so it must begin with a letter, hold no dot, and have at most ${room} characters`;
+  }
+  const groups = Object.keys(spec.volumeTopology ?? {});
+  if (groups.length > MOST_GROUPS) yield `spec.volumeTopology: must have at most ${MOST_GROUPS} groups`;
+  for (const group of groups) {
+    const field = `spec.volumeTopology.${group}`;
+    if (!/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(group)) yield `${field}: the name must be a DNS label`;
+    else if (`${name}-volume-${group}`.length > LONGEST_WORKLOAD_NAME) {
+      yield `${field}: ${name}-volume-${group} must have at most ${LONGEST_WORKLOAD_NAME} characters`;
+    }
+  }
+}
+
+function* componentProblems(spec: Spec): Iterable<string> {
+  const { image, master, filer, s3 } = spec;
+  if (!image?.trim()) yield 'spec.image: is required';
+  else if (/\s/.test(image)) yield 'spec.image: must not hold white space';
+  if (!master) yield 'spec.master: is required';
+  if (!spec.volume && !hasGroups(spec)) yield 'spec.volume: is required';
+  if (s3 && !filer) yield 'spec.s3: needs spec.filer';
+  if (s3 && hasEmbeddedS3(filer)) yield 'spec.s3: excludes an enabled spec.filer.s3';
+  if (master?.persistence?.enabled && master.persistence.existingClaim && master.replicas > 1) {
+    yield 'spec.master.persistence.existingClaim: masters cannot share a claim, so spec.master.replicas must be 1';
+  }
+  for (const [name, settings] of Object.entries({ master, filer })) {
+    if (settings?.config?.trim() && settings.configSecret) yield `spec.${name}.config: excludes spec.${name}.configSecret`;
+  }
+  // Starting without the identities would open the gateway to everyone.
+  const identities = { s3: s3?.configSecret, 'filer.s3': hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined };
+  for (const [name, secret] of Object.entries(identities)) {
+    if (secret && !(secret.name && secret.key)) yield `spec.${name}.configSecret: needs both name and key`;
+  }
+}
+
+function* storageProblems(name: string, spec: Spec): Iterable<string> {
+  const { volume } = spec;
+  if (volume?.kind === 'DaemonSet' && !hasHostPaths(volume)) yield 'spec.volume.hostPath: a DaemonSet needs it';
+  if (volume?.kind === 'DaemonSet' && hasGroups(spec)) yield 'spec.volume.kind: a DaemonSet excludes spec.volumeTopology';
+  const paths = (volume?.hostPath ?? []).map((each) => path.posix.join(each.path, '/'));
+  for (const [i, each] of paths.entries()) {
+    if (!volume?.hostPath?.[i]?.path.startsWith('/')) yield `spec.volume.hostPath[${i}].path: must be an absolute path`;
+    else if (paths.indexOf(each) < i) yield `spec.volume.hostPath[${i}].path: repeats an earlier path`;
+  }
+  for (const { group, settings } of poolsOf(name, spec)) {
+    if (hasHostPaths(settings) || parseQuantity(settings.requests?.storage ?? 0)) continue;
+    const field = group === undefined ? 'spec.volume' : `spec.volumeTopology.${group}`;
+    yield `${field}.requests.storage: is required, and must be more than 0`;
+  }
+}
+
+function fieldAt(steps: readonly PropertyKey[]): string {
+  return `spec${steps.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`)).join('')}`;
+}
+
+export const invalid = (problems: readonly string[]): Refusal => ({
+  is: 'refused',
+  reason: 'InvalidSpec',
+  message: problems.join('; '),
+});
+
+/** Decides whether a Seaweed may be deployed. Every problem that it finds begins with the name of a field. */
+export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown): Reading {
+  const security = securityIn(raw);
+  if (security.length > 0) {
+    const message = `Troupe cannot provide ${security.join(', ')}, and deploys nothing without the security that was asked for`;
+    return { is: 'refused', reason: 'SecurityUnsupported', message };
+  }
+  const { data: spec, error } = specSchema.safeParse(raw ?? {});
+  if (!spec) return invalid(error.issues.map((issue) => `${fieldAt(issue.path)}: ${issue.message}`));
+  const problems = [...nameProblems(name, spec), ...componentProblems(spec), ...storageProblems(name, spec)];
+  const { image, master } = spec;
+  if (problems.length > 0 || !image || !master) return invalid(problems);
+  return { is: 'valid', store: { name, namespace, spec: { ...spec, image, master } } };
+}

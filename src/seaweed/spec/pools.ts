@@ -1,0 +1,48 @@
+import { given, type Spec, type Volume } from './schema.js';
+
+/** The volume servers of one workload: those of `spec.volume`, or those of a topology group. */
+export interface Pool {
+  /** The workload's name. */
+  readonly name: string;
+  readonly group: string | undefined;
+  /** With everything inherited from `spec.volume`. */
+  readonly settings: Volume;
+  /** A group's servers serve metrics on an inherited port too, but only its own is listed and scraped. */
+  readonly listedMetricsPort: number | undefined;
+}
+
+const INHERITED = [
+  ...['maxVolumeCounts', 'compactionMBps', 'fileSizeLimitMB', 'fixJpgOrientation', 'idleTimeout'],
+  ...['minFreeSpacePercent', 'ipBind', 'storageClassName', 'storageSelector', 'storageAnnotations', 'storageLabels'],
+  ...['requests', 'limits', 'env', 'podSecurityContext', 'containerSecurityContext', 'service', 'loggingArgs'],
+  ...['metricsPort', 'version'],
+];
+
+const isEmpty = (value: unknown): boolean => typeof value === 'object' && Object.keys(value ?? {}).length === 0;
+
+export const hasGroups = (spec: Spec): boolean => Object.keys(spec.volumeTopology ?? {}).length > 0;
+export const isDaemonSet = (pool: Pool): boolean => pool.settings.kind === 'DaemonSet';
+export const hasHostPaths = (settings: Volume | undefined): boolean => Boolean(settings?.hostPath?.length);
+
+export function plainPool(store: string, settings: Volume): Pool {
+  return { name: `${store}-volume`, group: undefined, settings, listedMetricsPort: settings.metricsPort };
+}
+
+export function groupPool(store: string, { volume }: Spec, group: string, own: Volume): Pool {
+  const unset = (field: string): boolean => Reflect.get(own, field) === undefined || isEmpty(Reflect.get(own, field));
+  const inherited = Object.entries(volume ?? {}).filter(([field]) => INHERITED.includes(field) && unset(field));
+  const settings = {
+    ...own,
+    ...given(Object.fromEntries(inherited)),
+    labels: { ...volume?.labels, ...own.labels },
+    annotations: { ...volume?.annotations, ...own.annotations },
+  };
+  return { name: `${store}-volume-${group}`, group, settings, listedMetricsPort: own.metricsPort };
+}
+
+/** The pools that a spec asks for. Topology groups take the place of the plain pool. */
+export function poolsOf(store: string, spec: Spec): Pool[] {
+  const { volume, volumeTopology = {} } = spec;
+  if (hasGroups(spec)) return Object.entries(volumeTopology).map(([group, own]) => groupPool(store, spec, group, own));
+  return volume && (volume.replicas > 0 || volume.kind === 'DaemonSet') ? [plainPool(store, volume)] : [];
+}

@@ -1,0 +1,236 @@
+import { z } from 'zod';
+import { parseQuantity } from '../../index.js';
+
+// Limits are refinements, which the CRD leaves out. So the API server takes whatever has the right shape, and a bad
+// value gets the same condition under Troupe's CRD as under the SeaweedFS operator's.
+
+const PRESERVED = { 'x-kubernetes-preserve-unknown-fields': true };
+const DNS_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
+const MOST_REPLICAS = 1000;
+const MOST_DISKS = 100;
+
+const text = z.string().optional();
+const flag = z.boolean().optional();
+const texts = z.array(z.string()).optional();
+const stringMap = z.record(z.string(), z.string()).optional();
+/** A part of Kubernetes' own API, which is passed on as it is for the API server to judge. */
+const opaque = z.looseObject({}).meta(PRESERVED);
+const opaques = z.array(opaque).optional();
+
+function between(least: number, most = 2 ** 31 - 1): z.ZodNumber {
+  return z
+    .number()
+    .refine((value) => Number.isInteger(value) && value >= least && value <= most, {
+      error: most < 2 ** 31 - 1 ? `must be a whole number from ${least} to ${most}` : `must be at least ${least}`,
+    })
+    .meta({ type: 'integer' });
+}
+
+/** Empty text counts as unset, as it does for a Go program. */
+function such(test: (value: string) => boolean, expected: string): z.ZodOptional<z.ZodString> {
+  return z
+    .string()
+    .refine((value) => value === '' || test(value), `must be ${expected}`)
+    .optional();
+}
+
+const oneOf = (...choices: string[]): z.ZodOptional<z.ZodString> =>
+  such((value) => choices.includes(value), `one of ${choices.join(', ')}`);
+
+/** Text for a command line. It is quoted there, so a variable in it would silently stay unexpanded. */
+const literal = z
+  .string()
+  .refine((value) => !/\p{Cc}/u.test(value), 'must not hold control characters')
+  .refine((value) => !value.includes('$('), 'must not hold $(…), which only extraArgs expands');
+
+const port = between(1, 65_535).optional();
+const count = between(0).optional();
+const positive = between(1).optional();
+const isHost = (value: string): boolean => DNS_NAME.test(value.replace(/^\*\./, ''));
+
+const quantity = z
+  .union([z.number(), z.string()])
+  .refine((value) => parseQuantity(value) !== undefined, 'must be a quantity, such as 500m or 10Gi')
+  .meta({ 'x-kubernetes-int-or-string': true });
+const quantities = z.record(z.string(), quantity).optional();
+
+const secretKey = z.object({ name: text, key: literal.optional(), optional: flag }).optional();
+const liveness = { initialDelaySeconds: count, timeoutSeconds: positive, periodSeconds: positive, failureThreshold: positive };
+
+const service = z.object({
+  type: oneOf('ClusterIP', 'NodePort', 'LoadBalancer'),
+  annotations: stringMap,
+  loadBalancerIP: text,
+  clusterIP: text,
+});
+
+const ingress = z.object({
+  enabled: flag,
+  className: text,
+  host: such(isHost, 'a DNS name in lower case'),
+  path: such((value) => value.startsWith('/'), 'an absolute path'),
+  annotations: stringMap,
+  tls: z.array(z.object({ hosts: texts, secretName: text })).optional(),
+});
+
+const persistence = z.object({
+  enabled: flag,
+  existingClaim: text,
+  mountPath: literal.refine((value) => value === '' || value.startsWith('/'), 'must be an absolute path').optional(),
+  subPath: text,
+  accessModes: texts,
+  resources: z.object({ requests: quantities, limits: quantities }).optional(),
+  storageClassName: text,
+  selector: opaque.optional(),
+  volumeName: text,
+  volumeMode: text,
+  dataSource: opaque.optional(),
+  annotations: stringMap,
+  labels: stringMap,
+});
+
+/** What the top level sets for every component, and each may set for itself. */
+const inheritable = {
+  version: text,
+  imagePullPolicy: oneOf('Always', 'IfNotPresent', 'Never'),
+  imagePullSecrets: opaques,
+  schedulerName: text,
+  hostNetwork: flag,
+  affinity: opaque.optional(),
+  tolerations: opaques,
+  nodeSelector: stringMap,
+  annotations: stringMap,
+  labels: stringMap,
+  loggingArgs: z.array(literal).optional(),
+  statefulSetUpdateStrategy: text,
+};
+
+const common = z.object({
+  ...inheritable,
+  requests: quantities,
+  limits: quantities,
+  claims: opaques,
+  priorityClassName: text,
+  serviceAccountName: text,
+  terminationGracePeriodSeconds: count,
+  podSecurityContext: opaque.optional(),
+  containerSecurityContext: opaque.optional(),
+  env: z.array(z.looseObject({ name: z.string(), value: text }).meta(PRESERVED)).optional(),
+  volumes: z.array(z.looseObject({ name: z.string() }).meta(PRESERVED)).optional(),
+  volumeMounts: z.array(z.looseObject({ name: z.string(), mountPath: z.string() }).meta(PRESERVED)).optional(),
+  extraArgs: texts,
+  sidecars: opaques,
+  initContainers: opaques,
+  readinessProbe: z.object({ ...liveness, successThreshold: positive }).optional(),
+  livenessProbe: z.object(liveness).optional(),
+  metricsPort: port,
+  service: service.optional(),
+});
+
+const stateful = common.extend({
+  replicas: between(1, MOST_REPLICAS),
+  config: text,
+  configSecret: secretKey,
+  ipBind: literal.optional(),
+  persistence: persistence.optional(),
+  ingress: ingress.optional(),
+});
+
+export const master = stateful.extend({
+  volumePreallocate: flag,
+  volumeSizeLimitMB: positive,
+  garbageThreshold: such((value) => /^(0?\.\d+|0|1(\.0+)?)$/.test(value), 'a number from 0 to 1, such as "0.3"'),
+  pulseSeconds: count,
+  defaultReplication: such((value) => /^\d{3}$/.test(value), 'three digits, such as "001"'),
+  concurrentStart: flag,
+});
+
+export const filer = stateful.extend({
+  maxMB: positive,
+  s3: z.object({ enabled: flag, configSecret: secretKey }).optional(),
+  iam: flag,
+  iceberg: z.object({ enabled: flag, port }).optional(),
+  s3Ingress: ingress.optional(),
+  grpcIngress: ingress.optional(),
+});
+
+export const s3 = common.extend({
+  replicas: between(1, MOST_REPLICAS).optional(),
+  port,
+  configSecret: secretKey,
+  domainName: literal.optional(),
+  iam: flag,
+  ingress: ingress.optional(),
+});
+
+const servers = common.extend({
+  replicas: between(0, MOST_REPLICAS),
+  storageClassName: text,
+  storageSelector: opaque.optional(),
+  storageAnnotations: stringMap,
+  storageLabels: stringMap,
+  ipBind: literal.optional(),
+  rack: literal.optional(),
+  dataCenter: literal.optional(),
+  maxVolumeCounts: between(-(2 ** 31)).optional(),
+  compactionMBps: count,
+  fileSizeLimitMB: count,
+  fixJpgOrientation: flag,
+  idleTimeout: count,
+  minFreeSpacePercent: between(0, 100).optional(),
+});
+
+export const volume = servers.extend({
+  kind: oneOf('StatefulSet', 'DaemonSet'),
+  hostPath: z.array(z.object({ path: z.string(), maxVolumeCount: count, type: text })).optional(),
+  ingress: ingress.optional(),
+});
+
+export const group = servers.extend({ rack: literal, dataCenter: literal });
+
+export const spec = z.object({
+  ...inheritable,
+  image: text,
+  master: master.optional(),
+  volume: volume.optional(),
+  volumeTopology: z.record(z.string(), group).optional(),
+  filer: filer.optional(),
+  s3: s3.optional(),
+  volumeServerDiskCount: between(0, MOST_DISKS).optional(),
+  hostSuffix: such((value) => DNS_NAME.test(value), 'a DNS name in lower case'),
+  metricsAddress: literal.optional(),
+  enablePVReclaim: flag,
+  pvReclaimPolicy: text,
+  // Troupe does not implement these. They are stored whole, and a condition names them.
+  admin: opaque.optional(),
+  worker: opaque.optional(),
+  sftp: opaque.optional(),
+  backup: opaque.optional(),
+  tls: opaque.optional(),
+  securityConfig: opaque.optional(),
+});
+
+export type Spec = z.infer<typeof spec>;
+export type Common = z.infer<typeof common>;
+export type Stateful = z.infer<typeof stateful>;
+export type Master = z.infer<typeof master>;
+export type Filer = z.infer<typeof filer>;
+export type Volume = z.infer<typeof volume>;
+export type Gateway = z.infer<typeof s3>;
+export type IngressSpec = z.infer<typeof ingress>;
+export type Persistence = z.infer<typeof persistence>;
+
+/** A Seaweed that has been checked, and so can be rendered. */
+export interface Store {
+  readonly name: string;
+  readonly namespace: string;
+  readonly spec: Spec & { readonly image: string; readonly master: Master };
+}
+
+/** The members of `object` that are set, so that spreading it over defaults does not erase them. */
+export function given<T extends object>(object: T): Partial<T> {
+  return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as Partial<T>;
+}
+
+export const hasEmbeddedS3 = (settings: Filer | undefined): boolean =>
+  settings?.s3 !== undefined && settings.s3.enabled !== false;

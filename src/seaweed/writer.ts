@@ -1,0 +1,100 @@
+import { ApiError, type KubeApi } from '../index.js';
+import { Claims, type Live, WORKLOADS } from './kinds.js';
+import { COMPONENT, TEMPLATE_STAMP } from './marks.js';
+import { draftOf, rivalFor, stampOf, type Terms, updateOf } from './plan/changes.js';
+import type { Found, Scene } from './plan/scene.js';
+import type { Growth } from './plan/storage.js';
+import type { Child } from './render/child.js';
+import { idOf } from './render/children.js';
+
+/** What the server said, if asking again at once would not help. Anything else is thrown on. */
+export function refusalIn(error: unknown, codes: readonly number[] = [400, 403, 413, 422]): string {
+  if (error instanceof ApiError && codes.includes(error.code)) return error.message;
+  throw error;
+}
+
+/** Carries out one plan, and keeps the scene true to what it wrote. */
+export class Writer {
+  constructor(
+    private readonly api: KubeApi,
+    private readonly scene: Scene,
+    private readonly isGateOpen: boolean,
+  ) {}
+
+  /** What the API server would find wrong with the pods that are about to change. Nothing is stored. */
+  async rehearse(children: readonly Child[]): Promise<string[]> {
+    const changing = children.filter((child) => {
+      const live = this.scene.get(child);
+      if (!WORKLOADS.includes(child.kind) || !child.template) return false;
+      return !live || updateOf(child, live, this.#termsFor(child))?.writesTemplate;
+    });
+    const problems = changing.map(async (child) => {
+      // Under its own name it would be merged with the live object, and be judged as neither.
+      const name = `${child.name}-trial`;
+      try {
+        await this.api.rehearse(child.kind, draftOf({ ...child, name }, this.scene.seaweed));
+        return [];
+      } catch (error) {
+        // An apply answers a field of the wrong name or type with a 500.
+        const isMistyped = error instanceof ApiError && error.message.startsWith('failed to create typed patch');
+        if (error instanceof ApiError && error.code === 403) return [];
+        const refusal = isMistyped ? error.message : refusalIn(error);
+        return [`spec.${child.labels[COMPONENT] ?? ''}: ${refusal.replaceAll(name, child.name)}`];
+      }
+    });
+    return (await Promise.all(problems)).flat();
+  }
+
+  /** Resolves with the reason why the child cannot be as it should, if there is one. */
+  async keep(child: Child): Promise<string | undefined> {
+    const live = this.scene.get(child);
+    const rival = live && rivalFor(child, live, this.scene.seaweed);
+    if (rival) return `${idOf(child)} exists already, and ${rival}`;
+    if (live?.metadata.deletionTimestamp) return undefined;
+    try {
+      await (live ? this.#update(child, live) : this.#create(child));
+      return undefined;
+    } catch (error) {
+      return refusalIn(error);
+    }
+  }
+
+  async remove({ kind, live }: Found): Promise<void> {
+    await this.api.remove(kind, live);
+    this.scene.forget({ kind, name: live.metadata.name });
+  }
+
+  /** Resolves with the reason why the claim could not grow, if there is one. */
+  grow({ claim, to }: Growth): Promise<string | undefined> {
+    return this.api.patch(Claims, claim, { spec: { resources: { requests: { storage: to } } } }).then(
+      () => undefined,
+      (error: unknown) => `the claim ${claim.metadata.name} cannot grow to ${to}: ${refusalIn(error)}`,
+    );
+  }
+
+  #termsFor({ labels }: Child): Terms {
+    const { seaweed: owner } = this.scene;
+    const { generation } = owner.metadata;
+    return {
+      owner,
+      adopts: (owner.status?.observedGeneration ?? generation) === generation,
+      rolls: this.isGateOpen || labels[COMPONENT] === 'master',
+    };
+  }
+
+  async #create(child: Child): Promise<void> {
+    const created = await this.api.create(child.kind, draftOf(child, this.scene.seaweed));
+    this.scene.learn(child.kind, child.template ? await this.#stamp(child, created) : created);
+  }
+
+  async #update(child: Child, live: Live): Promise<void> {
+    const update = updateOf(child, live, this.#termsFor(child));
+    if (!update) return;
+    const patched = await this.api.patch(child.kind, live, update.changes);
+    this.scene.learn(child.kind, update.writesTemplate ? await this.#stamp(child, patched) : patched);
+  }
+
+  #stamp(child: Child, written: Live): Promise<Live> {
+    return this.api.patch(child.kind, written, { metadata: { labels: { [TEMPLATE_STAMP]: stampOf(child, written) } } });
+  }
+}

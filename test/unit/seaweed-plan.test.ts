@@ -1,0 +1,198 @@
+import { describe, expect, test } from 'vitest';
+import { Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
+import { draftOf, stampOf, updateOf } from '../../src/seaweed/plan/changes.js';
+import { intentOf, planOf } from '../../src/seaweed/plan/plan.js';
+import { Scene } from '../../src/seaweed/plan/scene.js';
+import { sizingOf } from '../../src/seaweed/plan/storage.js';
+import { readinessOf } from '../../src/seaweed/plan/verdicts.js';
+import { drainJobOf } from '../../src/seaweed/render/jobs.js';
+import { rendered, storeOf } from '../support/seaweed.js';
+
+const NOW = Date.parse('2026-01-01T00:00:00Z');
+const owner = { metadata: { name: 's', namespace: 'ns', uid: 'u', generation: 1 } };
+const group = { replicas: 1, rack: 'r', dataCenter: 'd' };
+
+function stored(child) {
+  const live = JSON.parse(JSON.stringify(draftOf(child, owner)));
+  if (child.template) live.metadata.labels['troupe.dev/template'] = stampOf(child, live);
+  const { replicas } = child.fields;
+  live.metadata.generation = 1;
+  live.status = { observedGeneration: 1, replicas, readyReplicas: replicas, updatedReplicas: replicas };
+  return live;
+}
+
+/** A Seaweed that has come up with this spec. */
+const running = (changes, claims = []) =>
+  new Scene(owner, Object.values(rendered(changes)).map((child) => ({ kind: child.kind, live: stored(child) })), claims, true);
+const setIn = (scene, name) => scene.get({ kind: StatefulSets, name });
+
+function planned(changes, scene) {
+  const store = storeOf(changes);
+  const intent = intentOf(store, scene, NOW);
+  const plan = planOf(intent, scene);
+  const child = (name) => plan.children.find((each) => each.kind === StatefulSets && each.name === name);
+  return {
+    ...{ ...intent, ...plan, child, ready: readinessOf(store, intent, scene) },
+    size: (name = 's-volume') => child(name)?.fields.replicas,
+    jobs: plan.children.filter(({ kind }) => kind === Jobs).map(({ name }) => name),
+    gone: plan.surplus.map(({ kind, live }) => `${kind.kind} ${live.metadata.name}`),
+  };
+}
+
+function endDrain(scene, type, agoMs, [set, ordinal] = ['s-volume', 2]) {
+  const conditions = [{ type, status: 'True', lastTransitionTime: new Date(NOW - agoMs).toISOString() }];
+  scene.learn(Jobs, { ...stored(drainJobOf(storeOf(), set, ordinal)), status: { conditions } });
+  return scene;
+}
+
+describe('scaling in', () => {
+  const [three, one] = [3, 1].map((replicas) => ({ volume: { replicas } }));
+
+  test.each([1, 0])('to %i keeps every server and its Service, and drains the highest', (replicas) => {
+    const plan = planned({ volume: { replicas } }, running(three));
+    expect([plan.size(), plan.jobs, plan.gone]).toEqual([3, ['s-volume-2-drain'], []]);
+    expect(plan.ready.verdict.status).toBe('False');
+  });
+
+  test('lets one server go when its Job has succeeded', () => {
+    const plan = planned(one, endDrain(running(three), 'Complete', 1000));
+    expect([plan.size(), plan.gone]).toEqual([2, ['Service s-volume-2', 'Job s-volume-2-drain']]);
+  });
+
+  test.each([
+    ['has just failed', 'Failed', 1000, []],
+    ['failed a while ago', 'Failed', 31_000, ['Job s-volume-2-drain']],
+    ['succeeded so long ago that new volumes may have come', 'Complete', 121_000, ['Job s-volume-2-drain']],
+  ])('keeps a server whose Job %s', (_, type, agoMs, gone) => {
+    const plan = planned(one, endDrain(running(three), type, agoMs));
+    expect([plan.size(), plan.gone]).toEqual([3, gone]);
+  });
+
+  test('starts no drain while a pod is still stopping, or the masters have no quorum', () => {
+    const [stopping, headless] = [running(three), running(three)];
+    setIn(stopping, 's-volume').status.replicas = 4;
+    setIn(headless, 's-master').status.readyReplicas = 0;
+    for (const plan of [planned(one, stopping), planned(one, headless)]) expect([plan.size(), plan.jobs]).toEqual([3, []]);
+  });
+
+  test('brings back every server of a StatefulSet that is deleted meanwhile', () => {
+    const scene = running(three);
+    scene.forget({ kind: StatefulSets, name: 's-volume' });
+    expect(planned(one, scene).size()).toBe(3);
+  });
+
+  test('takes back servers that were added by hand, but drains those that have a disk', () => {
+    const scene = running(one, [{ metadata: { name: 'mount0-s-volume-1' }, spec: {}, status: { phase: 'Bound' } }]);
+    setIn(scene, 's-volume').spec.replicas = 5;
+    const plan = planned(one, scene);
+    expect([plan.size(), plan.jobs]).toEqual([2, ['s-volume-1-drain']]);
+  });
+
+  test('drains removed groups one at a time, leaves their pods alone, and then takes all that they had', () => {
+    const scene = running({ volumeTopology: { a: group, b: group, c: group } });
+    const after = { volumeTopology: { a: group } };
+    const plan = planned(after, scene);
+    expect([plan.jobs, plan.gone, plan.child('s-volume-b').template]).toEqual([['s-volume-b-0-drain'], [], undefined]);
+    expect(planned(after, endDrain(scene, 'Complete', 0, ['s-volume-b', 0])).size('s-volume-b')).toBe(0);
+    Object.assign(setIn(scene, 's-volume-b'), { status: {} }).spec.replicas = 0;
+    expect(planned(after, scene).gone).toEqual(
+      expect.arrayContaining(['Service s-volume-b-peer', 'Service s-volume-b-0', 'StatefulSet s-volume-b']),
+    );
+  });
+
+  test('never deletes a DaemonSet, which cannot be drained by name', () => {
+    const plan = planned(one, running({ volume: { kind: 'DaemonSet', hostPath: [{ path: '/a' }] } }));
+    expect([plan.gone, plan.conflicts]).toEqual([[], [expect.stringContaining('DaemonSet s-volume')]]);
+  });
+});
+
+describe('the gate', () => {
+  const mastersOnly = (ready) => {
+    const master = stored(rendered({ master: { replicas: 3 } })['StatefulSet s-master']);
+    return new Scene(owner, [{ kind: StatefulSets, live: { ...master, status: { readyReplicas: ready } } }], [], true);
+  };
+
+  test.each([
+    [1, false, undefined],
+    [2, false, 1],
+    [0, true, 1],
+  ])('with %i of 3 masters ready and concurrentStart %s gives %s volume server', (ready, concurrentStart, size) => {
+    expect(planned({ master: { replicas: 3, concurrentStart } }, mastersOnly(ready)).size()).toBe(size);
+  });
+
+  test('does not keep what has started from being repaired', () => {
+    const scene = running();
+    setIn(scene, 's-master').status.readyReplicas = 0;
+    scene.forget({ kind: Services, name: 's-volume-0' });
+    expect(planned({}, scene).children.map(({ name }) => name)).toContain('s-volume-0');
+  });
+});
+
+describe('a pod template', () => {
+  const [child, changed] = [{}, { version: '5' }].map((changes) => rendered(changes)['StatefulSet s-volume']);
+  const terms = { owner, adopts: true, rolls: true };
+  const foreign = () => {
+    const live = stored(changed);
+    delete live.metadata.labels;
+    return live;
+  };
+
+  test("that is someone else's is adopted as it is, unless the spec has moved on since", () => {
+    expect(updateOf(child, foreign(), terms).changes.spec).toBeUndefined();
+    expect(updateOf(child, foreign(), { ...terms, adopts: false }).writesTemplate).toBe(true);
+  });
+
+  test('keeps a change that had to wait for the quorum', () => {
+    const live = foreign();
+    const { changes, writesTemplate } = updateOf(child, live, { owner, adopts: false, rolls: false });
+    live.metadata.labels = changes.metadata.labels;
+    expect([writesTemplate, updateOf(child, live, terms).writesTemplate]).toEqual([false, true]);
+  });
+
+  test('keeps the mark of kubectl rollout restart', () => {
+    const live = stored(child);
+    const annotations = { 'kubectl.kubernetes.io/restartedAt': 'now' };
+    live.spec.template.metadata.annotations = annotations;
+    expect(updateOf(child, live, terms)).toBeUndefined();
+    expect(updateOf(changed, live, terms).changes.spec.template.metadata.annotations).toEqual(annotations);
+  });
+});
+
+describe('disks', () => {
+  test.each([
+    [{ volumeServerDiskCount: 2 }, {}, 's-volume'],
+    [{ volume: { hostPath: [{ path: '/a' }, { path: '/b' }] } }, { volume: { hostPath: [{ path: '/a' }] } }, 's-volume'],
+    [{}, { master: { persistence: { enabled: true } } }, 's-master'],
+  ])('that would change from %j to %j leave the pods alone', (before, after, name) => {
+    const plan = planned(after, running(before));
+    expect([plan.child(name).template, plan.replaced, plan.conflicts]).toEqual([undefined, [], [expect.stringContaining(name)]]);
+  });
+
+  test.each([
+    ['2Gi', 'growing', 'Bound', '2Gi', undefined],
+    ['1024Mi', 'growing', 'Bound', undefined, undefined],
+    ['2Gi', 'rigid', 'Bound', undefined, 'rigid does not allow volume expansion'],
+    ['2Gi', undefined, 'Bound', undefined, 'no storage class'],
+    ['2Gi', 'growing', 'Pending', undefined, 'not bound'],
+    ['1G', 'growing', 'Bound', undefined, 'cannot shrink from 1Gi to 1G'],
+  ])('of 1Gi that are to have %s, in the class %s and %s', (storage, storageClassName, phase, to, why) => {
+    const spec = { storageClassName, resources: { requests: { storage: '1Gi' } } };
+    const scene = running({}, [{ metadata: { name: 'mount0-s-volume-0' }, spec, status: { phase } }]);
+    const { children } = planned({ volume: { requests: { storage } } }, scene);
+    const { growths, problems } = sizingOf(children, scene, new Set(['growing']));
+    expect([growths[0]?.to, problems.at(-1)]).toEqual([to, why && expect.stringContaining(why)]);
+  });
+});
+
+test.each([
+  ['True', {}],
+  ['False', { readyReplicas: 0 }],
+  ['False', { updatedReplicas: 0 }],
+  ['False', { observedGeneration: 0 }],
+])('Ready is %s when a workload reports %j', (status, report) => {
+  const spec = { volume: { replicas: 4 }, volumeTopology: { a: group, b: group } };
+  const scene = running(spec);
+  Object.assign(setIn(scene, 's-volume-b').status, report);
+  const { verdict, counts } = planned(spec, scene).ready;
+  expect([verdict.status, counts.volume.replicas]).toEqual([status, 2]);
+});
