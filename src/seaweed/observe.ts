@@ -42,7 +42,9 @@ export async function observe(api: KubeApi, ref: Ref): Promise<Scene | undefined
 /** Finds by name the children that have lost their labels, or never had them. */
 export async function lookFor(api: KubeApi, children: readonly Child[], scene: Scene): Promise<void> {
   const { namespace } = scene.seaweed.metadata;
-  const missing = children.filter((child) => !scene.get(child) && (child.kind !== ServiceMonitors || scene.hasMonitors));
+  const missing = children.filter(
+    (child) => !scene.get(child) && (child.kind !== ServiceMonitors || scene.hasMonitors),
+  );
   await Promise.all(
     missing.map(async ({ kind, name }) => {
       const live = await api.get(kind, { name, namespace });
@@ -56,9 +58,9 @@ export async function expandableClasses(api: KubeApi): Promise<Set<string>> {
   return new Set(classes.filter((each) => each.allowVolumeExpansion).map(({ metadata }) => metadata.name));
 }
 
-/** The last that a failed Job printed, if its pod is still there. */
+/** The errors that a failed Job printed, or else its last line, if its pod is still there. */
 export async function outputOf(api: KubeApi, { name, namespace }: Ref): Promise<string | undefined> {
   const pods = await api.list(Pods, { namespace, labelSelector: `job-name=${name}` }).catch(ignoring(403));
-  const message = pods?.at(-1)?.status?.containerStatuses?.[0]?.state?.terminated?.message;
-  return message?.trim().replace(/\s*\n\s*/g, ' | ').slice(-OUTPUT_LIMIT) || undefined;
+  const log = pods?.at(-1)?.status?.containerStatuses?.[0]?.state?.terminated?.message?.trim();
+  return (log?.match(/error: .*/g)?.join('; ') ?? log?.split('\n').at(-1))?.slice(-OUTPUT_LIMIT) || undefined;
 }

@@ -76,7 +76,12 @@ async function carryOut(plan: Plan, writer: Writer): Promise<Refusals> {
   return refusals;
 }
 
-async function jobVerdicts(api: KubeApi, { drain, wanted }: Intent, scene: Scene, refusals: Refusals): Promise<Verdict[]> {
+async function jobVerdicts(
+  api: KubeApi,
+  { drain, wanted }: Intent,
+  scene: Scene,
+  refusals: Refusals,
+): Promise<Verdict[]> {
   const { namespace } = scene.seaweed.metadata;
   const verdicts: Verdict[] = [];
   if (drain) {

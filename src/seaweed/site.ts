@@ -14,7 +14,9 @@ export interface SiteOptions {
 
 function identityOf({ metadata: { name, namespace, uid, resourceVersion, labels } }: Stored): Stored {
   const instance = labels?.[INSTANCE];
-  return { metadata: { name, namespace, uid, resourceVersion, labels: instance ? { [INSTANCE]: instance } : undefined } };
+  return {
+    metadata: { name, namespace, uid, resourceVersion, labels: instance ? { [INSTANCE]: instance } : undefined },
+  };
 }
 
 /** The watches of one cluster: one while it has had no Seaweed, and then one for each kind, however many it has. */

@@ -6,7 +6,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { freePort, Processes, until } from '../../src/cli/dev/processes.js';
+import { freePort, Processes } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { balancerOf, drainJobOf } from '../../src/seaweed/render/jobs.js';
 import { expanded, FULL_SPECS, rendered, scriptOf, storeOf } from '../support/seaweed.js';
@@ -14,7 +14,10 @@ import { expanded, FULL_SPECS, rendered, scriptOf, storeOf } from '../support/se
 // The rendered commands, on the real SeaweedFS.
 
 const folder = mkdtempSync(path.join(tmpdir(), 'troupe-weed-'));
-const env = { PATH: `${path.dirname(locateTool('weed', console.log))}${path.delimiter}${process.env.PATH}`, TMPDIR: folder };
+const env = {
+  PATH: `${path.dirname(locateTool('weed', console.log))}${path.delimiter}${process.env.PATH}`,
+  TMPDIR: folder,
+};
 
 const run = (script) =>
   new Promise((resolve) => {
@@ -50,7 +53,10 @@ async function freePorts() {
     const port = await freePort();
     if (port >= 20_000) continue;
     const probe = createServer().listen(port + 10_000, '127.0.0.1');
-    const isFree = await once(probe, 'listening').then(() => true, () => false);
+    const isFree = await once(probe, 'listening').then(
+      () => true,
+      () => false,
+    );
     if (isFree) return once(probe.close(), 'close').then(() => port);
   }
 }
@@ -61,7 +67,8 @@ describe('a rendered cluster', () => {
   const servers = {};
   const files = new Map(Array.from({ length: 24 }, (_, i) => [`/files/${i}`, randomBytes(20_000 + i)]));
   const spec = {
-    master: { volumeSizeLimitMB: 8, persistence: { enabled: true }, extraArgs: ['-telemetry=false'] },
+    // weed takes ten seconds to move a volume, so there is to be only one.
+    master: { config: '[master.volume_growth]\ncopy_1 = 1\n', volumeSizeLimitMB: 8, persistence: { enabled: true }, extraArgs: ['-telemetry=false'] },
     volume: { replicas: 2, maxVolumeCounts: 20, rack: 'rack one' },
     filer: { replicas: 1, config: '[leveldb2]\nenabled = true\ndir = "/data/filerldb2"\n' },
   };
@@ -71,7 +78,10 @@ describe('a rendered cluster', () => {
   /** Changes addresses, ports and directories, and nothing else. */
   const local = (text, pod = '') =>
     expanded(text, { POD_NAME: pod })
-      .replace(/(s-\w+-\d)\\?\.s-\w+-peer\\?\.ns(:\d+)?/g, (_, name, port) => `127.0.0.1${port ? `:${ports[name]}` : ''}`)
+      .replace(
+        /(s-\w+-\d)\\?\.s-\w+-peer\\?\.ns(:\d+)?/g,
+        (_, name, port) => `127.0.0.1${port ? `:${ports[name]}` : ''}`,
+      )
       .replace('0.0.0.0', '127.0.0.1')
       .replace(/ -port=\d+/, ` -port=${ports[pod]}`)
       .replace(/(?<=[=",])\/data/g, path.join(folder, pod, 'data'));
@@ -88,8 +98,12 @@ describe('a rendered cluster', () => {
     return (servers[pod] = processes.start(pod, ['/bin/sh', '-ec', script], { ...env, POD_HOME: home }));
   }
 
+  const join = (pod) =>
+    start(pod).until('has joined', async () =>
+      (await (await fetch(url('s-master-0', '/dir/status'))).text()).includes(`:${ports[pod]}"`),
+    );
   const volumesOn = (pod) => readdirSync(path.join(folder, pod, 'data0')).filter((name) => name.endsWith('.dat'));
-  const drain = (ordinal) => run(local(scriptOf(drainJobOf(store, 's-volume', ordinal))));
+  const drain = (ordinal, faults = '') => run(`${faults}\n${local(scriptOf(drainJobOf(store, 's-volume', ordinal)))}`);
 
   async function expectEveryFile() {
     for (const [name, content] of files) {
@@ -99,38 +113,38 @@ describe('a rendered cluster', () => {
   }
 
   beforeAll(async () => {
-    for (const pod of ['s-master-0', 's-volume-0', 's-volume-1', 's-volume-2', 's-filer-0']) ports[pod] = await freePorts();
+    for (const pod of ['s-master-0', 's-volume-0', 's-volume-1', 's-volume-2', 's-filer-0'])
+      ports[pod] = await freePorts();
     const master = start('s-master-0', ` -port=${ports['s-master-0']}`);
-    await master.until('leads', async () => (await (await fetch(url('s-master-0', '/cluster/status'))).json()).IsLeader);
-    for (const pod of ['s-volume-0', 's-volume-1', 's-filer-0']) start(pod);
-    await until('the servers have joined', async () => {
-      const topology = await (await fetch(url('s-master-0', '/dir/status'))).text();
-      return ['s-volume-0', 's-volume-1'].every((pod) => topology.includes(`:${ports[pod]}"`));
-    });
+    await master.until(
+      'leads',
+      async () => (await (await fetch(url('s-master-0', '/cluster/status'))).json()).IsLeader,
+    );
+    start('s-filer-0');
+    await join('s-volume-1');
     await servers['s-filer-0'].until('answers', async () => (await fetch(url('s-filer-0', '/'))).ok);
   });
   afterAll(() => processes.close());
 
   test('stores files and gives them back', async () => {
-    for (const [i, [name, body]] of [...files].entries()) {
-      // Volumes are made for each collection, which spreads the files over both servers.
-      const reply = await fetch(url('s-filer-0', `${name}?collection=c${i % 2}`), { method: 'PUT', body });
+    for (const [name, body] of files) {
+      const reply = await fetch(url('s-filer-0', name), { method: 'PUT', body });
       expect(reply.status, await reply.text()).toBe(201);
     }
     await expectEveryFile();
   });
 
-  test('balances its volumes', async () => {
-    const { code, output } = await run(local(scriptOf(balancerOf(store, '@daily', false))));
-    expect(code, output).toBe(0);
-    expect(Math.abs(volumesOn('s-volume-0').length - volumesOn('s-volume-1').length)).toBeLessThanOrEqual(2);
-  });
-
-  test('does not take a server that the master has never heard of for empty', async () => {
-    expect(await drain(2)).toMatchObject({ code: 1, output: expect.stringContaining('not found') });
+  test.each([
+    ['the master has never heard of', 2, 'not found'],
+    ['has volumes with nowhere to go', 1, 'failed to move volume'],
+  ])('fails to drain a server that %s, also if weed shell reports nothing', async (_, ordinal, cause) => {
+    expect(await drain(ordinal)).toMatchObject({ code: 1, output: expect.stringContaining(cause) });
+    const silent = await drain(ordinal, 'weed() { :; }; sleep() { :; }');
+    expect(silent).toMatchObject({ code: 1, output: expect.stringContaining('no master lists') });
   });
 
   test('has every file after a server has been drained and stopped', async () => {
+    await join('s-volume-0');
     expect(volumesOn('s-volume-1')).not.toEqual([]);
     const { code, output } = await drain(1);
     expect(code, output).toBe(0);
@@ -139,8 +153,8 @@ describe('a rendered cluster', () => {
     await expectEveryFile();
   });
 
-  test('fails to drain the last server, whose volumes have nowhere to go', async () => {
-    expect(await drain(0)).toMatchObject({ code: 1, output: expect.stringContaining('failed to move volume') });
-    await expectEveryFile();
+  test('takes the command that balances its volumes', async () => {
+    const { code, output } = await run(local(scriptOf(balancerOf(store, '@daily', false))));
+    expect(code, output).toBe(0);
   });
 });

@@ -31,7 +31,11 @@ const labelsOf = (name, component) => ({
 function grant(name, rules) {
   const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name };
   const subjects = [{ kind: 'ServiceAccount', name: 'troupe', namespace: 'default' }];
-  const asRule = ([apiGroups, resources, verbs]) => ({ apiGroups, resources: resources.split(' '), verbs: verbs.split(' ') });
+  const asRule = ([apiGroups, resources, verbs]) => ({
+    apiGroups,
+    resources: resources.split(' '),
+    verbs: verbs.split(' '),
+  });
   return fleet.hub.put(
     o.manifest(`${RBAC}/v1`, 'ClusterRole', name, { rules: rules.map(asRule) }),
     o.manifest(`${RBAC}/v1`, 'ClusterRoleBinding', name, { roleRef, subjects }),
@@ -79,7 +83,9 @@ beforeAll(async () => {
 });
 
 test('without the rights to Seaweeds a replica is ready, says what it lacks, and starts once it has them', async () => {
-  await until('it complains', () => /cannot list resource \W+seaweeds.*the other controllers carry on/.test(replica.child.log()));
+  await until('it complains', () =>
+    /cannot list resource \W+seaweeds.*the other controllers carry on/.test(replica.child.log()),
+  );
   // Every later test runs with these, which are the ones that docs/seaweed.md lists.
   const keep = 'get list watch create patch delete';
   await grant('seaweed', [
@@ -118,7 +124,10 @@ describe.concurrent('a Seaweed', () => {
 
   test('has its children repaired, and loses those that it no longer asks for', async () => {
     const { hub } = fleet;
-    const exposed = { service: { type: 'NodePort', annotations: { a: 'b' } }, ingress: { enabled: true, className: 'c' } };
+    const exposed = {
+      service: { type: 'NodePort', annotations: { a: 'b' } },
+      ingress: { enabled: true, className: 'c' },
+    };
     const spec = { hostSuffix: 'x.io', master: exposed, filer, s3: {} };
     const object = await bringUp(seaweed('kept', spec), ['master', 'volume', 'filer']);
     const { template } = (await hub.get(set('kept-master'))).spec;
@@ -130,11 +139,25 @@ describe.concurrent('a Seaweed', () => {
     const repaired = await hub.expect(set('kept-master'), 'is repaired', ({ spec }) => spec.replicas === 1);
     expect(repaired.spec.template).toEqual(template);
     await hub.expect(service('kept-filer'), 'is repaired', ({ spec, metadata }) => !spec.selector.a && metadata.labels);
-    await hub.expect(o.configMap('default/kept-filer'), 'is repaired', ({ data }) => data['filer.toml'] === filer.config);
+    await hub.expect(
+      o.configMap('default/kept-filer'),
+      'is repaired',
+      ({ data }) => data['filer.toml'] === filer.config,
+    );
     await hub.expect(deployment('kept-s3'));
 
-    await change(object, { hostSuffix: null, filer: null, s3: null, master: { service: null, ingress: { className: null } } });
-    for (const child of [set('kept-filer'), service('kept-filer-peer'), deployment('kept-s3'), ingress('kept-ingress')]) {
+    await change(object, {
+      hostSuffix: null,
+      filer: null,
+      s3: null,
+      master: { service: null, ingress: { className: null } },
+    });
+    for (const child of [
+      set('kept-filer'),
+      service('kept-filer-peer'),
+      deployment('kept-s3'),
+      ingress('kept-ingress'),
+    ]) {
       await hub.expectGone(child);
     }
     const { metadata, spec: plain } = await hub.get(service('kept-master'));
@@ -150,12 +173,22 @@ describe.concurrent('a Seaweed', () => {
       const template = { metadata: { labels }, spec: { containers } };
       return make(`old-${component}`, { spec: { replicas: 1, selector: { matchLabels: labels }, template, ...more } });
     };
-    const disk = { metadata: { name: 'mount0' }, spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } } };
-    const workloads = [older(set, 'master'), older(set, 'volume', { volumeClaimTemplates: [disk] }), older(set, 'filer'), older(deployment, 's3')];
+    const disk = {
+      metadata: { name: 'mount0' },
+      spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+    };
+    const workloads = [
+      older(set, 'master'),
+      older(set, 'volume', { volumeClaimTemplates: [disk] }),
+      older(set, 'filer'),
+      older(deployment, 's3'),
+    ];
     await hub.put(...workloads);
     const object = await bringUp(seaweed('old', { filer: { replicas: 1 }, s3: {} }), ['master', 'volume', 'filer']);
     const each = async (read) => (await Promise.all(workloads.map((workload) => hub.get(workload)))).map(read);
-    expect(await each(({ metadata }) => [metadata.generation, metadata.ownerReferences[0].name])).toEqual(Array(4).fill([1, 'old']));
+    expect(await each(({ metadata }) => [metadata.generation, metadata.ownerReferences[0].name])).toEqual(
+      Array(4).fill([1, 'old']),
+    );
 
     await change(object, { filer: { maxMB: 8 }, master: { service: { type: 'NodePort' } } });
     expect(await each((live) => mainOf(live).command[0])).toEqual(['weed', 'weed', '/bin/sh', 'weed']);
@@ -168,7 +201,11 @@ describe.concurrent('a Seaweed', () => {
     await hub.expectCondition(object, 'Supported', { status: 'False', message: /spec\.admin/ });
     for (const [spec, reason, field] of [
       [{ version: '5', master: { replicas: 0 } }, 'InvalidSpec', /spec\.master\.replicas/],
-      [{ master: { replicas: 1 }, volume: { tolerations: [{ operator: 'Maybe' }] } }, 'InvalidSpec', /spec\.volume.*tolerations/],
+      [
+        { master: { replicas: 1 }, volume: { tolerations: [{ operator: 'Maybe' }] } },
+        'InvalidSpec',
+        /spec\.volume.*tolerations/,
+      ],
       [{ volume: { tolerations: [{ kee: 'a' }] } }, 'InvalidSpec', /spec\.volume.*kee/],
       [{ volume: { tolerations: null }, tls: { enabled: true } }, 'SecurityUnsupported', /spec\.tls\.enabled/],
     ]) {
@@ -189,11 +226,16 @@ describe.concurrent('a Seaweed', () => {
   test('grows its claims once their class allows it, and never shrinks them', async () => {
     const { hub } = fleet;
     const storageClass = o.manifest('storage.k8s.io/v1', 'StorageClass', 'disks', { provisioner: 'example.com/disks' });
-    const spec = { storageClassName: 'disks', accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    const spec = {
+      storageClassName: 'disks',
+      accessModes: ['ReadWriteOnce'],
+      resources: { requests: { storage: '1Gi' } },
+    };
     const disk = claim('mount0-grown-volume-0', { spec, status: { phase: 'Bound' } });
     await hub.put(storageClass, disk);
     const object = await bringUp(seaweed('grown', { volume: { storageClassName: 'disks' } }));
-    const ask = async (storage) => condition(await change(object, { volume: { requests: { storage } } }), 'StorageSettled');
+    const ask = async (storage) =>
+      condition(await change(object, { volume: { requests: { storage } } }), 'StorageSettled');
     expect((await ask('3Gi')).message).toContain('disks does not allow volume expansion');
     await hub.patch(storageClass, { allowVolumeExpansion: true });
     await hub.expect(disk, 'has grown', (live) => live.spec.resources.requests.storage === '3Gi');
@@ -216,7 +258,9 @@ describe.concurrent('a Seaweed', () => {
     const containers = [{ name: 'drain', image: 'weed' }];
     const state = { terminated: { exitCode: 1, message: 'error: failed to move volume 7\n' } };
     const status = { containerStatuses: [{ ...containers[0], state }] };
-    await hub.put(inDefault('v1', 'Pod')('less', { labels: { 'job-name': 'less-volume-1-drain' }, spec: { containers }, status }));
+    await hub.put(
+      inDefault('v1', 'Pod')('less', { labels: { 'job-name': 'less-volume-1-drain' }, spec: { containers }, status }),
+    );
     await endJob(job('less-volume-1-drain'), false);
     await hub.expectCondition(object, 'Draining', { message: /less-volume-1 stays.*failed to move volume 7/ });
     expect(await size()).toBe(2);
@@ -233,7 +277,10 @@ describe.concurrent('a Seaweed', () => {
     await hub.expectCondition(object, 'Balanced', { reason: 'ScheduleRefused', message: /often/ });
     await schedule('0 3 * * *');
     await hub.expect(cronJob('even-balance'));
-    for (const [name, status] of [['even-1', 'False'], ['even-2', 'True']]) {
+    for (const [name, status] of [
+      ['even-1', 'False'],
+      ['even-2', 'True'],
+    ]) {
       await hub.kubectl(['create', 'job', name, '--from=cronjob/even-balance']);
       await endJob(job(name), status === 'True');
       await hub.expectCondition(object, 'Balanced', { status, message: new RegExp(name) });
@@ -249,10 +296,16 @@ describe.concurrent('a Seaweed', () => {
     await hub.expectCondition(object, 'Supported', { status: 'False', message: /ServiceMonitors/ });
     const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
     const spec = {
-      ...{ group: 'monitoring.coreos.com', scope: 'Namespaced', names: { kind: 'ServiceMonitor', plural: 'servicemonitors' } },
+      ...{
+        group: 'monitoring.coreos.com',
+        scope: 'Namespaced',
+        names: { kind: 'ServiceMonitor', plural: 'servicemonitors' },
+      },
       versions: [{ name: 'v1', served: true, storage: true, schema }],
     };
-    await hub.put(o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', `servicemonitors.${spec.group}`, { spec }));
+    await hub.put(
+      o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', `servicemonitors.${spec.group}`, { spec }),
+    );
     const monitor = inDefault('monitoring.coreos.com/v1', 'ServiceMonitor')('seen-volume-a');
     await hub.kindOf(monitor);
     await hub.patch(object, { metadata: { labels: { look: 'now' } } });
@@ -266,7 +319,10 @@ describe.concurrent('a Seaweed', () => {
     const optedIn = { 'troupe.dev/seaweed': 'true' };
     await hub.put(o.remoteSecret('fleet', { far: member.kubeconfig() }, optedIn));
     await hub.kubectl(['apply', '-f', fileURLToPath(new URL('../../examples/seaweed', import.meta.url))]);
-    const [install, there] = [o.install('storage', 'far'), (name) => o.manifest('apps/v1', 'StatefulSet', `storage/store-${name}`)];
+    const [install, there] = [
+      o.install('storage', 'far'),
+      (name) => o.manifest('apps/v1', 'StatefulSet', `storage/store-${name}`),
+    ];
     await hub.expectCondition(install, 'Available', { status: 'False', message: /not Ready/ });
     for (const component of ['master', 'volume', 'filer']) await member.markReady(there(component));
     await hub.expectCondition(install, 'Available');
@@ -289,14 +345,18 @@ test('a pass over Seaweeds that are as they should be writes nothing', async () 
   const seaweeds = await hub.list(seaweed('any'));
   const reads = async () => {
     const lines = (await hub.kubectl(['get', '--raw', '/metrics'])).split('\n');
-    const line = lines.find((each) => /^apiserver_request_total\{code="200".*resource="storageclasses".*verb="LIST"/.test(each));
+    const line = lines.find((each) =>
+      /^apiserver_request_total\{code="200".*resource="storageclasses".*verb="LIST"/.test(each),
+    );
     return Number(line.split(' ').at(-1));
   };
   const [readsBefore, writesBefore] = [await reads(), await hub.writes()];
   // A change to a storage class makes every actor look, and each pass lists the classes. Two rounds: the first has ended when the second begins.
   const due = seaweeds.filter((each) => condition(each, 'Ready').reason !== 'SecurityUnsupported').length;
   for (const round of [1, 2]) {
-    await hub.patch(o.manifest('storage.k8s.io/v1', 'StorageClass', 'disks'), { metadata: { labels: { round: String(round) } } });
+    await hub.patch(o.manifest('storage.k8s.io/v1', 'StorageClass', 'disks'), {
+      metadata: { labels: { round: String(round) } },
+    });
     await until('every actor has looked', async () => (await reads()) >= readsBefore + round * due);
   }
   expect(await hub.writes()).toBe(writesBefore + 2);

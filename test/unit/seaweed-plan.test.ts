@@ -23,7 +23,12 @@ function stored(child) {
 
 /** A Seaweed that has come up with this spec. */
 const running = (changes, claims = []) =>
-  new Scene(owner, Object.values(rendered(changes)).map((child) => ({ kind: child.kind, live: stored(child) })), claims, true);
+  new Scene(
+    owner,
+    Object.values(rendered(changes)).map((child) => ({ kind: child.kind, live: stored(child) })),
+    claims,
+    true,
+  );
 const setIn = (scene, name) => scene.get({ kind: StatefulSets, name });
 
 function planned(changes, scene) {
@@ -72,7 +77,8 @@ describe('scaling in', () => {
     const [stopping, headless] = [running(three), running(three)];
     setIn(stopping, 's-volume').status.replicas = 4;
     setIn(headless, 's-master').status.readyReplicas = 0;
-    for (const plan of [planned(one, stopping), planned(one, headless)]) expect([plan.size(), plan.jobs]).toEqual([3, []]);
+    for (const plan of [planned(one, stopping), planned(one, headless)])
+      expect([plan.size(), plan.jobs]).toEqual([3, []]);
   });
 
   test('brings back every server of a StatefulSet that is deleted meanwhile', () => {
@@ -161,11 +167,19 @@ describe('a pod template', () => {
 describe('disks', () => {
   test.each([
     [{ volumeServerDiskCount: 2 }, {}, 's-volume'],
-    [{ volume: { hostPath: [{ path: '/a' }, { path: '/b' }] } }, { volume: { hostPath: [{ path: '/a' }] } }, 's-volume'],
+    [
+      { volume: { hostPath: [{ path: '/a' }, { path: '/b' }] } },
+      { volume: { hostPath: [{ path: '/a' }] } },
+      's-volume',
+    ],
     [{}, { master: { persistence: { enabled: true } } }, 's-master'],
   ])('that would change from %j to %j leave the pods alone', (before, after, name) => {
     const plan = planned(after, running(before));
-    expect([plan.child(name).template, plan.replaced, plan.conflicts]).toEqual([undefined, [], [expect.stringContaining(name)]]);
+    expect([plan.child(name).template, plan.replaced, plan.conflicts]).toEqual([
+      undefined,
+      [],
+      [expect.stringContaining(name)],
+    ]);
   });
 
   test.each([

@@ -48,7 +48,7 @@ describe('commands', () => {
       .slice(0, -1);
 
   test('any text reaches weed as one word, through the kubelet and a real shell', () => {
-    const piece = fc.constantFrom(..."'\"\\`$ ;&|<>*?#~(){}\n!aé", '$(X)', '$$', '$X');
+    const piece = fc.constantFrom(...'\'"\\`$ ;&|<>*?#~(){}\n!aé', '$(X)', '$$', '$X');
     const texts = fc.sample(fc.string({ unit: piece, maxLength: 8 }), { seed: 1, numRuns: 1000 });
     expect(wordsOf(`weed ${texts.map(quoted).join(' ')}`)).toEqual(texts);
   });
@@ -67,12 +67,19 @@ describe('pods', () => {
     ['host:5000/seaweedfs', '4', 'host:5000/seaweedfs:4'],
     ['seaweedfs@sha256:ab', '4', 'seaweedfs@sha256:ab'],
   ])('the image %s at version %s is %s', (image, version, wanted) => {
-    expect(containerOf(rendered({ image, version: '1', master: { version } })['StatefulSet s-master']).image).toBe(wanted);
+    expect(containerOf(rendered({ image, version: '1', master: { version } })['StatefulSet s-master']).image).toBe(
+      wanted,
+    );
   });
 
   test("a component's fields are laid over the top level's, and the selector's labels over both", () => {
     const { template } = rendered({
-      ...{ labels: { a: 'top', b: 'top' }, nodeSelector: { zone: 'top' }, tolerations: [{ key: 'top' }], hostNetwork: true },
+      ...{
+        labels: { a: 'top', b: 'top' },
+        nodeSelector: { zone: 'top' },
+        tolerations: [{ key: 'top' }],
+        hostNetwork: true,
+      },
       volume: {
         ...{ labels: { b: 'own', 'app.kubernetes.io/name': 'own' }, nodeSelector: { disk: 'own' }, tolerations: [] },
         ...{ requests: { storage: '1Gi', cpu: 1 }, env: [{ name: 'OWN' }], sidecars: [{ name: 'side' }] },
@@ -89,7 +96,11 @@ describe('pods', () => {
     expect(main.resources.requests).toEqual({ cpu: 1 });
     expect(main.env.map(({ name }) => name)).toEqual(['OWN', 'POD_IP', 'POD_NAME', 'NAMESPACE']);
     expect(main.volumeMounts).toEqual([{ name: 'own', mountPath: '/data0/' }]);
-    expect(main.readinessProbe).toMatchObject({ httpGet: { path: '/healthz', port: 8444 }, periodSeconds: 5, failureThreshold: 100 });
+    expect(main.readinessProbe).toMatchObject({
+      httpGet: { path: '/healthz', port: 8444 },
+      periodSeconds: 5,
+      failureThreshold: 100,
+    });
     expect(side).toEqual({ name: 'side' });
   });
 
@@ -119,11 +130,15 @@ describe('topology groups', () => {
       ...['Service s-volume-b-peer', 'Service s-volume-b-0', 'StatefulSet s-volume-b', 'ServiceMonitor s-volume-b'],
       'Ingress s-volume-ingress',
     ]);
-    expect(children['Service s-volume-a-0'].fields.selector).toEqual({ 'statefulset.kubernetes.io/pod-name': 's-volume-a-0' });
+    expect(children['Service s-volume-a-0'].fields.selector).toEqual({
+      'statefulset.kubernetes.io/pod-name': 's-volume-a-0',
+    });
   });
 
   test('inherit tuning and storage, and not extraArgs', () => {
-    expect(scriptOf(children['StatefulSet s-volume-a'])).toMatch(/-metricsPort=9325 -rack=r -dataCenter=d -compactionMBps=9$/);
+    expect(scriptOf(children['StatefulSet s-volume-a'])).toMatch(
+      /-metricsPort=9325 -rack=r -dataCenter=d -compactionMBps=9$/,
+    );
     const sizeOf = (name) => children[`StatefulSet s-volume-${name}`].claims[0].spec.resources.requests.storage;
     expect([sizeOf('a'), sizeOf('b')]).toEqual(['1Gi', '5Gi']);
   });
@@ -137,7 +152,9 @@ test('every Ingress leads to a port of a Service that exists', () => {
   const ingress = { enabled: true };
   const filer = { replicas: 1, s3: {}, ingress, s3Ingress: ingress, grpcIngress: ingress };
   const children = rendered({ hostSuffix: 'x.io', master: { ingress }, volume: { ingress }, filer });
-  const backends = Object.values(children).flatMap(({ fields }) => fields.rules?.map(({ http }) => http.paths[0].backend.service) ?? []);
+  const backends = Object.values(children).flatMap(
+    ({ fields }) => fields.rules?.map(({ http }) => http.paths[0].backend.service) ?? [],
+  );
   expect(backends).toHaveLength(8);
   for (const { name, port } of backends) {
     expect(children[`Service ${name}`].fields.ports.map((each) => each.port)).toContain(port.number);
@@ -158,7 +175,10 @@ describe('a spec that is refused', () => {
     ['spec.volume.hostPath', { volume: { kind: 'DaemonSet' } }],
     ['spec.volume.hostPath[1].path', { volume: { hostPath: [{ path: '/a' }, { path: '/b/../a/' }] } }],
     ['spec.master.garbageThreshold', { master: { garbageThreshold: '0.3; true' } }],
-    ['spec.master.persistence.existingClaim', { master: { replicas: 3, persistence: { enabled: true, existingClaim: 'c' } } }],
+    [
+      'spec.master.persistence.existingClaim',
+      { master: { replicas: 3, persistence: { enabled: true, existingClaim: 'c' } } },
+    ],
     ['spec.hostSuffix', { hostSuffix: 'x.io; true' }],
     ['spec.volumeTopology.A b', { volumeTopology: { 'A b': group } }],
     ['spec.s3', { s3: {} }],
@@ -179,7 +199,10 @@ describe('a spec that is refused', () => {
     ['spec.securityConfig.jwtSigning.filerRead', { securityConfig: { jwtSigning: { filerRead: true } } }],
     ['spec.securityConfig.later', { securityConfig: { later: {} } }],
   ])('may be so for asking for %s', (field, changes) => {
-    expect(read(specWith(changes))).toMatchObject({ reason: 'SecurityUnsupported', message: expect.stringContaining(field) });
+    expect(read(specWith(changes))).toMatchObject({
+      reason: 'SecurityUnsupported',
+      message: expect.stringContaining(field),
+    });
   });
 
   test('is not one that only mentions security', () => {
@@ -190,13 +213,18 @@ describe('a spec that is refused', () => {
 
 test('every field that has no effect is named, also one that Troupe has never heard of', () => {
   const spec = specWith({ admin: {}, worker: {}, sftp: {}, backup: {}, master: { pulseSeconds: 1, later: 1 } });
-  expect(unsupportedIn(spec).join(' ')).toBe('spec.admin spec.worker spec.sftp spec.backup spec.master.pulseSeconds spec.master.later');
+  expect(unsupportedIn(spec).join(' ')).toBe(
+    'spec.admin spec.worker spec.sftp spec.backup spec.master.pulseSeconds spec.master.later',
+  );
   expect(FULL_SPECS.flatMap((each) => unsupportedIn(specWith(each)))).toEqual(['spec.master.pulseSeconds']);
 });
 
 const leveldb = (dir) => `[leveldb2]\nenabled = true\ndir = "${dir}"`;
 const persistence = { enabled: true };
-const mounting = (source) => ({ volumes: [{ name: 'v', ...source }], volumeMounts: [{ name: 'v', mountPath: '/data' }] });
+const mounting = (source) => ({
+  volumes: [{ name: 'v', ...source }],
+  volumeMounts: [{ name: 'v', mountPath: '/data' }],
+});
 
 test.each([
   ['False', {}],

@@ -86,7 +86,9 @@ const absent = (keys: readonly string[] = []): Fields => Object.fromEntries(keys
 /** The API server assigns node ports, and keeps them through an update. */
 function withoutNodePorts(body: Fields): Fields {
   const { ports } = body;
-  return Array.isArray(ports) ? { ...body, ports: ports.map((port: Fields) => ({ ...port, nodePort: undefined })) } : body;
+  return Array.isArray(ports)
+    ? { ...body, ports: ports.map((port: Fields) => ({ ...port, nodePort: undefined })) }
+    : body;
 }
 
 function templateStep(child: Child, live: Live, { adopts, rolls }: Terms): { stamp?: string; writes?: true } {

@@ -45,7 +45,10 @@ export function intentOf(store: Store, scene: Scene, now: number): Intent {
 
 export function planOf({ wanted, isGateOpen }: Intent, scene: Scene): Plan {
   // The gate keeps a component from starting. One that has started is still repaired when the quorum is lost.
-  const started = new Set(['master', ...wanted.filter((child) => scene.get(child)).map(({ labels }) => labels[COMPONENT])]);
+  const started = new Set([
+    'master',
+    ...wanted.filter((child) => scene.get(child)).map(({ labels }) => labels[COMPONENT]),
+  ]);
   const due = wanted
     .filter(({ labels }) => isGateOpen || started.has(labels[COMPONENT]))
     .filter(({ kind }) => kind !== ServiceMonitors || scene.hasMonitors);

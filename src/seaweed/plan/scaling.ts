@@ -17,7 +17,13 @@ const RETRY_MS = 30_000;
 export type Drain =
   | { readonly is: 'waiting'; readonly server: string; readonly why: string }
   | { readonly is: 'running'; readonly server: string; readonly job: Child }
-  | { readonly is: 'failed'; readonly server: string; readonly job: Child; readonly why: string; readonly retryInMs: number };
+  | {
+      readonly is: 'failed';
+      readonly server: string;
+      readonly job: Child;
+      readonly why: string;
+      readonly retryInMs: number;
+    };
 
 export interface Scaling {
   readonly pools: readonly SizedPool[];

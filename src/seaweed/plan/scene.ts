@@ -41,7 +41,9 @@ export class Scene {
   }
 
   owns({ metadata }: Live): boolean {
-    return metadata.ownerReferences?.some(({ controller, uid }) => controller && uid === this.seaweed.metadata.uid) ?? false;
+    return (
+      metadata.ownerReferences?.some(({ controller, uid }) => controller && uid === this.seaweed.metadata.uid) ?? false
+    );
   }
 
   owned(): Found[] {

@@ -57,7 +57,9 @@ function templateProblems(set: string, wanted: ClaimTemplate, live: Live | undef
     ...(amountOf(wants) < amountOf(has) ? [`the claims of ${set} cannot shrink from ${has} to ${wants}`] : []),
     ...(stored.storageClassName === wanted.spec.storageClassName
       ? []
-      : [`the storageClassName of the claims of ${set} cannot change from ${stored.storageClassName ?? 'the default'}`]),
+      : [
+          `the storageClassName of the claims of ${set} cannot change from ${stored.storageClassName ?? 'the default'}`,
+        ]),
   ];
 }
 
@@ -82,7 +84,8 @@ export function sizingOf(children: readonly Child[], scene: Scene, expandable: R
       for (const claim of names.flatMap((name) => claims.get(name) ?? [])) {
         const from = claim.spec.resources?.requests?.storage;
         if (amountOf(to) === amountOf(from)) continue;
-        const cannot = (verb: string): string => `the claim ${claim.metadata.name} cannot ${verb} from ${from} to ${to}`;
+        const cannot = (verb: string): string =>
+          `the claim ${claim.metadata.name} cannot ${verb} from ${from} to ${to}`;
         const obstacle = obstacleToGrowth(claim, expandable);
         if (amountOf(to) < amountOf(from)) problems.push(cannot('shrink'));
         else if (obstacle) problems.push(`${cannot('grow')}: ${obstacle}`);

@@ -22,7 +22,12 @@ interface Tally {
   readonly isCurrent: boolean;
 }
 
-export const notReady = (reason: string, message: string): Verdict => ({ type: 'Ready', status: 'False', reason, message });
+export const notReady = (reason: string, message: string): Verdict => ({
+  type: 'Ready',
+  status: 'False',
+  reason,
+  message,
+});
 
 function tallyOf(child: Child, live: Live | undefined, { pools }: Intent): Tally {
   const status = live?.status ?? {};
@@ -35,7 +40,9 @@ function tallyOf(child: Child, live: Live | undefined, { pools }: Intent): Tally
           ...{ pods: status.desiredNumberScheduled, ready: status.numberReady, updated: status.updatedNumberScheduled },
         }
       : {
-          wanted: (pools.find((each) => each.isRetired && each.name === child.name) ?? pool)?.settings.replicas ?? Number(child.fields.replicas),
+          wanted:
+            (pools.find((each) => each.isRetired && each.name === child.name) ?? pool)?.settings.replicas ??
+            Number(child.fields.replicas),
           ...{ pods: status.replicas, ready: status.readyReplicas, updated: status.updatedReplicas },
         };
   const isCurrent = (pods ?? 0) + wanted === 0 || (Boolean(isSeen) && (updated ?? 0) >= Math.max(pods ?? 0, wanted));
@@ -51,7 +58,10 @@ export function readinessOf(store: Store, intent: Intent, scene: Scene): { count
   const parts = SERVING.flatMap((component) => {
     const own = tallies.filter((each) => each.component === component);
     const sum = (field: 'wanted' | 'ready'): number => own.reduce((total, each) => total + each[field], 0);
-    counts[component] = sum('wanted') + sum('ready') > 0 ? { replicas: sum('wanted') || undefined, readyReplicas: sum('ready') || undefined } : undefined;
+    counts[component] =
+      sum('wanted') + sum('ready') > 0
+        ? { replicas: sum('wanted') || undefined, readyReplicas: sum('ready') || undefined }
+        : undefined;
     const isRolling = sum('ready') > 0 && own.some(({ isCurrent }) => !isCurrent);
     return own.length > 0 ? `${component} ${sum('ready')}/${sum('wanted')}${isRolling ? ' (updating)' : ''}` : [];
   });
@@ -71,9 +81,12 @@ export function idleFieldsOf({ spec }: Store, { wanted, pools }: Intent, scene: 
   return Object.entries({
     'spec.volume.replicas (topology groups take its place)': hasGroups(spec) && volume?.replicas && !hasPlainPool,
     'spec.volume.hostPath (topology groups use claims)': hasGroups(spec) && volume?.hostPath?.length,
-    'spec.filer.iceberg (it needs spec.filer.s3)': filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),
-    'spec.filer.s3Ingress (it needs spec.filer.s3)': filer?.s3Ingress?.enabled && !hasEmbeddedS3(filer) && (!s3 || s3.ingress?.enabled),
-    'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': !scene.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors),
+    'spec.filer.iceberg (it needs spec.filer.s3)':
+      filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),
+    'spec.filer.s3Ingress (it needs spec.filer.s3)':
+      filer?.s3Ingress?.enabled && !hasEmbeddedS3(filer) && (!s3 || s3.ingress?.enabled),
+    'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)':
+      !scene.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors),
   }).flatMap(([field, isIdle]) => (isIdle ? field : []));
 }
 

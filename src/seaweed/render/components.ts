@@ -66,7 +66,9 @@ function configMounts(component: string, name: string, { config, configSecret }:
 }
 
 function identityMounts(name: string, secret: Gateway['configSecret']): Mount[] {
-  return secret ? [{ name, mountPath: IDENTITIES, readOnly: true, source: { secret: { secretName: secret.name } } }] : [];
+  return secret
+    ? [{ name, mountPath: IDENTITIES, readOnly: true, source: { secret: { secretName: secret.name } } }]
+    : [];
 }
 
 const identitiesIn = (secret: Gateway['configSecret']): string | undefined =>

@@ -5,7 +5,8 @@ import type { Child, Fields } from './child.js';
 import { addressOf, inShell, mastersOf, quoted, VOLUME_PORT } from './command.js';
 import { imageOf, placingOf } from './pod.js';
 
-const LONGEST_RUN_SECONDS = 3600;
+/** weed spends at least ten seconds on each volume that it moves. */
+const LONGEST_RUN_SECONDS = 6 * 3600;
 /** How many times, a second apart, the masters are asked whether a server has become empty. */
 const CHECKS = 10;
 /** `weed shell` ends with 0 whatever becomes of its commands, so what it prints has to tell. */

@@ -44,7 +44,8 @@ function* componentProblems(spec: Spec): Iterable<string> {
     yield 'spec.master.persistence.existingClaim: masters cannot share a claim, so spec.master.replicas must be 1';
   }
   for (const [name, settings] of Object.entries({ master, filer })) {
-    if (settings?.config?.trim() && settings.configSecret) yield `spec.${name}.config: excludes spec.${name}.configSecret`;
+    if (settings?.config?.trim() && settings.configSecret)
+      yield `spec.${name}.config: excludes spec.${name}.configSecret`;
   }
   // Starting without the identities would open the gateway to everyone.
   const identities = { s3: s3?.configSecret, 'filer.s3': hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined };
@@ -56,7 +57,8 @@ function* componentProblems(spec: Spec): Iterable<string> {
 function* storageProblems(name: string, spec: Spec): Iterable<string> {
   const { volume } = spec;
   if (volume?.kind === 'DaemonSet' && !hasHostPaths(volume)) yield 'spec.volume.hostPath: a DaemonSet needs it';
-  if (volume?.kind === 'DaemonSet' && hasGroups(spec)) yield 'spec.volume.kind: a DaemonSet excludes spec.volumeTopology';
+  if (volume?.kind === 'DaemonSet' && hasGroups(spec))
+    yield 'spec.volume.kind: a DaemonSet excludes spec.volumeTopology';
   const paths = (volume?.hostPath ?? []).map((each) => path.posix.join(each.path, '/'));
   for (const [i, each] of paths.entries()) {
     if (!volume?.hostPath?.[i]?.path.startsWith('/')) yield `spec.volume.hostPath[${i}].path: must be an absolute path`;

@@ -55,7 +55,12 @@ const quantity = z
 const quantities = z.record(z.string(), quantity).optional();
 
 const secretKey = z.object({ name: text, key: literal.optional(), optional: flag }).optional();
-const liveness = { initialDelaySeconds: count, timeoutSeconds: positive, periodSeconds: positive, failureThreshold: positive };
+const liveness = {
+  initialDelaySeconds: count,
+  timeoutSeconds: positive,
+  periodSeconds: positive,
+  failureThreshold: positive,
+};
 
 const service = z.object({
   type: oneOf('ClusterIP', 'NodePort', 'LoadBalancer'),
