@@ -13,6 +13,7 @@ import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
 import type { HubAddress } from '../resources/api.js';
 import { Charts } from '../resources/chart.js';
+import { seaweed } from '../seaweed/module.js';
 import type { Client, Module, ServerConfig, Setup } from '../server/config.js';
 import { Gateway } from '../server/gateway.js';
 import { pause } from '../system/clock.js';
@@ -142,7 +143,7 @@ function addons(settings: Settings, shared: Later<Shared>): Module {
   };
 }
 
-const MODULES = { clusters, placements, addons };
+const MODULES = { clusters, placements, addons, seaweed };
 
 export function controllersOf(settings: Settings): Module & Pick<ServerConfig, 'modules'> {
   const shared = new Later<Shared>();

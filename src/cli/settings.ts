@@ -19,7 +19,7 @@ import {
 } from './flags.js';
 import { GATEWAY_FLAGS } from './gateway-flags.js';
 
-export const CONTROLLERS = ['clusters', 'placements', 'addons'] as const;
+export const CONTROLLERS = ['clusters', 'placements', 'addons', 'seaweed'] as const;
 
 const ALLOWANCE_FORMS = [...ALLOWABLE_FIELDS, 'exec:COMMAND', 'env:NAME'].join(', ');
 

@@ -16,7 +16,7 @@ const status = z
 
 const ready = (field: string): string => `.status.conditions[?(@.type=="Ready")].${field}`;
 
-export const SeaweedCrd = customKind({
+const definition = customKind({
   group: 'seaweed.seaweedfs.com',
   versions: ['v1'],
   kind: 'Seaweed',
@@ -33,8 +33,8 @@ export const SeaweedCrd = customKind({
   body: { spec: spec.optional(), status },
 });
 
-/** Takes any spec, so that a Seaweed with a bad one can still be told what is wrong with it. */
-export const Seaweeds = builtInKind(SeaweedCrd, { spec: z.unknown().optional(), status });
+/** Reads take any spec, so that a Seaweed with a bad one can still be listed, and be told what is wrong with it. */
+export const Seaweeds = { ...definition, ...builtInKind(definition, { spec: z.unknown().optional(), status }) };
 export type Seaweed = ObjectOf<typeof Seaweeds>;
 
 function named(apiVersion: string, kind: string, plural = `${kind.toLowerCase()}s`): KindName {

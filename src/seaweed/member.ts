@@ -15,7 +15,7 @@ import {
   type WorkQueue,
 } from '../index.js';
 import { HUB, type SeaweedActors } from './actors.js';
-import { SeaweedCrd } from './kinds.js';
+import { Seaweeds } from './kinds.js';
 import { OPT_IN } from './marks.js';
 import { refusalIn } from './writer.js';
 
@@ -84,7 +84,7 @@ export class SeaweedsOnMember implements ClusterComponent {
     const warn = (message: string): Promise<void> =>
       new Warnings(hub, log).give({ kind: ManagedClusters, object: cluster, reason: 'SeaweedUnavailable', message });
     // Without the right to install the CRD, Seaweeds can still be run if someone else has.
-    const refusal = await installCrd(member.api, SeaweedCrd, log).then(() => undefined, refusalIn);
+    const refusal = await installCrd(member.api, Seaweeds, log).then(() => undefined, refusalIn);
     if (refusal) await warn(`The CRD of Seaweeds cannot be installed: ${refusal}`);
     if (member === this.#member && !this.#site) {
       const { signal } = (this.#site = childOf(member.signal));
@@ -96,7 +96,7 @@ export class SeaweedsOnMember implements ClusterComponent {
           log.warn({ resource, cause }, 'cannot watch the member for Seaweeds');
           if (cause.includes('forbidden')) void warn(`Seaweeds cannot be run: ${cause}`);
           // The CRD may have been deleted.
-          else if (resource === SeaweedCrd.plural) this.#nudge();
+          else if (resource === Seaweeds.plural) this.#nudge();
         },
       });
       // The label may have gone in the meantime.

@@ -1,6 +1,6 @@
 import { ManagedClusters, type Module, type Setup } from '../index.js';
 import { HUB, SeaweedActors } from './actors.js';
-import { SeaweedCrd } from './kinds.js';
+import { Seaweeds } from './kinds.js';
 import { SeaweedsOnMember } from './member.js';
 
 /** The operator for SeaweedFS, on the hub and on the members that opt in. */
@@ -20,7 +20,7 @@ export function seaweed(): Module {
     return actors;
   };
   return {
-    schemas: [SeaweedCrd],
+    schemas: [Seaweeds],
     actors: [onHub],
     clusterComponents: [(context, setup) => new SeaweedsOnMember(context, setup, actors)],
   };

@@ -68,7 +68,12 @@ describe('a rendered cluster', () => {
   const files = new Map(Array.from({ length: 24 }, (_, i) => [`/files/${i}`, randomBytes(20_000 + i)]));
   const spec = {
     // weed takes ten seconds to move a volume, so there is to be only one.
-    master: { config: '[master.volume_growth]\ncopy_1 = 1\n', volumeSizeLimitMB: 8, persistence: { enabled: true }, extraArgs: ['-telemetry=false'] },
+    master: {
+      config: '[master.volume_growth]\ncopy_1 = 1\n',
+      volumeSizeLimitMB: 8,
+      persistence: { enabled: true },
+      extraArgs: ['-telemetry=false'],
+    },
     volume: { replicas: 2, maxVolumeCounts: 20, rack: 'rack one' },
     filer: { replicas: 1, config: '[leveldb2]\nenabled = true\ndir = "/data/filerldb2"\n' },
   };
