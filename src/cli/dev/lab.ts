@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { get } from 'node:https';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
@@ -9,6 +10,7 @@ import { profileFromFile } from '../../adapters/kubernetes/hub-profile.js';
 import type { Connection, KubeApi } from '../../resources/api.js';
 import { Namespaces } from '../../resources/core.js';
 import { childOf } from '../../system/signals.js';
+import { servingCertificate } from './certificate.js';
 import { type Child, freePort, Processes } from './processes.js';
 import type { Programs } from './programs.js';
 
@@ -46,6 +48,13 @@ export function kubeconfigFor(
 const asFlags = (flags: Readonly<Record<string, string | number | boolean>>): string[] =>
   Object.entries(flags).map(([name, value]) => `--${name}=${String(value)}`);
 
+function isReady(url: string, ca: string, token: string): Promise<boolean> {
+  return new Promise((resolve, reject) => {
+    const options = { ca, headers: { authorization: `Bearer ${token}` }, agent: false, signal: AbortSignal.timeout(10_000) };
+    get(`${url}/readyz`, options, (reply) => resolve(reply.resume().statusCode === 200)).on('error', reject);
+  });
+}
+
 /** Real Kubernetes API servers, Redis and Troupe replicas on loopback, with their files in one temporary folder. */
 export class Lab {
   readonly folder = mkdtempSync(path.join(tmpdir(), 'troupe-'));
@@ -69,10 +78,13 @@ export class Lab {
   async startApiServer(name: string): Promise<ApiServer> {
     const [etcd, port] = [await (this.#etcd ??= this.#startEtcd()), await freePort()];
     const inFolder = (file: string): string => path.join(this.folder, file);
+    const { certificate, key } = await servingCertificate(name);
+    mkdirSync(inFolder(name), { recursive: true });
     const flags = asFlags({
       'etcd-servers': etcd,
       'etcd-prefix': `/${name}`,
-      'cert-dir': inFolder(name),
+      'tls-cert-file': this.write(`${name}/apiserver.crt`, certificate),
+      'tls-private-key-file': this.write(`${name}/apiserver.key`, key),
       'secure-port': port,
       'bind-address': LOOPBACK,
       'advertise-address': LOOPBACK,
@@ -88,9 +100,7 @@ export class Lab {
     });
     const child = this.processes.start(name, [this.programs['kube-apiserver'], ...flags]);
     const url = `https://${LOOPBACK}:${port}`;
-    // The key is written after the certificate, so once it is there the certificate is whole.
-    await child.until('has a certificate', () => readFileSync(inFolder(`${name}/apiserver.key`)));
-    const certificate = readFileSync(inFolder(`${name}/apiserver.crt`), 'utf8');
+    await child.until('is ready', () => isReady(url, certificate, this.adminToken));
     const file = this.write(
       `${name}.kubeconfig`,
       kubeconfigFor({ name, url, certificate }, { token: this.adminToken }),
@@ -111,7 +121,6 @@ export class Lab {
       'has its namespaces',
       async () => (await api.get(Namespaces, { name: 'kube-system' })) && api.get(Namespaces, { name: 'default' }),
     );
-    await child.until('is ready', () => server.kubectl(['get', '--raw', '/readyz']));
     return server;
   }
 
@@ -182,6 +191,9 @@ export class Lab {
       'advertise-client-urls': url,
       'listen-peer-urls': peers,
       'unsafe-no-fsync': true,
+      // It starts by waiting out an election, which a lone member always wins.
+      'heartbeat-interval': 20,
+      'election-timeout': 100,
     });
     // etcd 3.4 refuses to start on Arm without this.
     const child = this.processes.start(
