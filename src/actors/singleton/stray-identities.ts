@@ -1,5 +1,5 @@
 import { RoleBindings, Roles, ServiceAccounts } from '../../resources/access.js';
-import type { KubeApi } from '../../resources/api.js';
+import { ignoring, type KubeApi } from '../../resources/api.js';
 import { type KindName, metadataOf } from '../../resources/kind.js';
 import { FIELD_MANAGER, MANAGED_BY } from '../../resources/marks.js';
 import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
@@ -29,7 +29,8 @@ async function isStray(api: KubeApi, hub: View, { addon, cluster }: Agent): Prom
 export async function dropStrayIdentities(api: KubeApi, hub: View, now: number): Promise<string[]> {
   const dropped: string[] = [];
   for (const kind of [RoleBindings, Roles, ServiceAccounts].map(metadataOf)) {
-    for (const object of await api.list(kind, { labelSelector: OURS })) {
+    // A deployment that issues no credentials has no right to these kinds.
+    for (const object of (await api.list(kind, { labelSelector: OURS }).catch(ignoring(403))) ?? []) {
       const isOld = now - Date.parse(object.metadata.creationTimestamp ?? '') >= STRAY_AGE_MS;
       if (!isOld || !(await isStray(api, hub, agentOf(object)))) continue;
       await api.remove(kind, object);

@@ -1,0 +1,142 @@
+# What each part of Troupe may do on the hub: `everywhere`, and `atHome` in its own namespace.
+# templates/rbac.yaml adds up the parts that are switched on.
+
+always:
+  everywhere:
+    # To find a deployment in another namespace, and to clear the Leases of one that is gone.
+    - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list] }
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      resourceNames: &leases [troupe-clusters, troupe-placements, troupe-addons, troupe-seaweed]
+      verbs: [delete]
+    - { apiGroups: [''], resources: [events], verbs: [get, create] }
+    - apiGroups: [apiextensions.k8s.io]
+      resources: [customresourcedefinitions]
+      resourceNames: &crds
+        - managedclusters.cluster.open-cluster-management.io
+        - managedclustersets.cluster.open-cluster-management.io
+        - managedclustersetbindings.cluster.open-cluster-management.io
+        - placements.cluster.open-cluster-management.io
+        - placementdecisions.cluster.open-cluster-management.io
+        - addonplacementscores.cluster.open-cluster-management.io
+        - clustermanagementaddons.addon.open-cluster-management.io
+        - managedclusteraddons.addon.open-cluster-management.io
+        - addontemplates.addon.open-cluster-management.io
+        - addondeploymentconfigs.addon.open-cluster-management.io
+        - manifestworks.work.open-cluster-management.io
+        - charts.troupe.dev
+        - apitokens.auth.troupe.dev
+        - seaweeds.seaweed.seaweedfs.com
+      verbs: [get]
+  atHome:
+    - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
+    - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: *leases, verbs: [get, patch] }
+
+manageCrds:
+  everywhere:
+    # RBAC cannot limit a create by name.
+    - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create] }
+    - {
+        apiGroups: [apiextensions.k8s.io],
+        resources: [customresourcedefinitions],
+        resourceNames: *crds,
+        verbs: [patch],
+      }
+
+clusters:
+  everywhere:
+    - { apiGroups: [''], resources: [namespaces], verbs: [list, watch, create] }
+    - apiGroups: &cluster [cluster.open-cluster-management.io]
+      resources: [managedclusters]
+      verbs: [get, list, watch, create, patch, delete]
+    - { apiGroups: *cluster, resources: [managedclusters/status], verbs: [patch] }
+    - { apiGroups: *cluster, resources: [managedclustersets], verbs: [list, watch, create] }
+    - { apiGroups: *cluster, resources: [managedclustersets/join], verbs: [create] }
+    # OCM's webhook, on a hub that has it, asks this of whoever accepts a cluster.
+    - { apiGroups: [register.open-cluster-management.io], resources: [managedclusters/accept], verbs: [update] }
+    # The hub confirms each delivery and each withdrawal.
+    - { apiGroups: &addon [addon.open-cluster-management.io], resources: [managedclusteraddons], verbs: [get, list] }
+    - { apiGroups: *addon, resources: [clustermanagementaddons], verbs: [get] }
+  atHome:
+    # Kubeconfigs, in which it renews tokens; the tunnels' tokens; and the key that replicas know each other by.
+    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch] }
+
+placements:
+  everywhere:
+    - { apiGroups: *cluster, resources: [managedclusters, placements], verbs: [get, list, watch] }
+    - apiGroups: *cluster
+      resources: [managedclustersets, managedclustersetbindings, addonplacementscores]
+      verbs: [list, watch]
+    - { apiGroups: *cluster, resources: [placementdecisions], verbs: [list, watch, create, patch, delete] }
+    - apiGroups: *cluster
+      resources:
+        [placements/status, placementdecisions/status, managedclustersets/status, managedclustersetbindings/status]
+      verbs: [patch]
+    # Some hubs ask this of whoever names an owner.
+    - { apiGroups: *cluster, resources: [placements/finalizers], verbs: [update] }
+
+addons:
+  everywhere:
+    - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
+    - { apiGroups: *cluster, resources: [managedclusters, placements], verbs: [get, list, watch] }
+    - { apiGroups: *cluster, resources: [placementdecisions], verbs: [list, watch] }
+    - { apiGroups: *addon, resources: [addontemplates, addondeploymentconfigs], verbs: [get, list, watch] }
+    - { apiGroups: [troupe.dev], resources: [charts], verbs: [get, list, watch] }
+    - { apiGroups: *addon, resources: [clustermanagementaddons], verbs: [get, list, watch, patch] }
+    - { apiGroups: *addon, resources: [managedclusteraddons], verbs: [get, list, watch, create, patch, delete] }
+    - { apiGroups: *addon, resources: [clustermanagementaddons/status, managedclusteraddons/status], verbs: [patch] }
+    - apiGroups: *addon
+      resources: [clustermanagementaddons/finalizers, managedclusteraddons/finalizers]
+      verbs: [update]
+    - apiGroups: [work.open-cluster-management.io]
+      resources: [manifestworks]
+      verbs: [get, list, watch, create, patch, delete]
+  atHome:
+    # Revisions.
+    - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, delete] }
+
+seaweed:
+  everywhere:
+    - { apiGroups: &seaweed [seaweed.seaweedfs.com], resources: [seaweeds], verbs: [get, list, watch] }
+    - { apiGroups: *seaweed, resources: [seaweeds/status], verbs: [patch] }
+    - { apiGroups: *seaweed, resources: [seaweeds/finalizers], verbs: [update] }
+    - apiGroups: [apps]
+      resources: [statefulsets, deployments, daemonsets]
+      verbs: &manage [get, list, watch, create, patch, delete]
+    - { apiGroups: [''], resources: [services, configmaps], verbs: *manage }
+    - { apiGroups: [batch], resources: [jobs, cronjobs], verbs: *manage }
+    - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: *manage }
+    - { apiGroups: [monitoring.coreos.com], resources: [servicemonitors], verbs: *manage }
+    - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, patch] }
+    - { apiGroups: [''], resources: [pods], verbs: [list] }
+    - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch] }
+
+api:
+  everywhere:
+    - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
+    - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
+    # Each call is made as its caller. The second rule is for uids and for userextras/KEY, whose keys are not known.
+    - { apiGroups: [''], resources: [users, groups, serviceaccounts], verbs: [impersonate] }
+    - { apiGroups: [authentication.k8s.io], resources: ['*'], verbs: [impersonate] }
+    - { apiGroups: [auth.troupe.dev], resources: [apitokens], verbs: [get, list, create, delete] }
+    - { apiGroups: [''], resources: [serviceaccounts], verbs: [get] }
+
+chartAddons:
+  everywhere:
+    # Values, which may be in the namespace of any cluster.
+    - { apiGroups: [''], resources: [configmaps, secrets], verbs: [list, watch] }
+
+agentCredentials:
+  everywhere:
+    - { apiGroups: [''], resources: [serviceaccounts], verbs: [get, list, watch, create, patch, delete] }
+    # It hands both verbs on to OCM's agent, and can give only what it holds.
+    - { apiGroups: [''], resources: [serviceaccounts/token], verbs: [create, subscribe] }
+    - apiGroups: [rbac.authorization.k8s.io]
+      resources: [roles, rolebindings]
+      verbs: [get, list, watch, create, patch, delete]
+    - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch] }
+
+signers:
+  everywhere:
+    - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update] }
+    - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/status], verbs: [patch] }

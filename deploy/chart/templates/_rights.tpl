@@ -1,0 +1,73 @@
+{{- define "troupe.issuesCredentials" -}}
+{{- $controllers := .Values.controllers -}}
+{{- if and .Values.agentCredentials.enabled (or (has "addons" $controllers) (has "clusters" $controllers)) }}true{{ end -}}
+{{- end -}}
+
+{{/* A rule for these names alone. With no names there is none, because an empty list would mean every name. */}}
+{{- define "troupe.ruleForNames" -}}
+{{- if .names }}
+- { apiGroups: [{{ .group }}], resources: [{{ .resource }}], resourceNames: {{ toJson .names }}, verbs: [{{ .verb }}] }
+{{- end }}
+{{- end -}}
+
+{{/* The rules that these values call for, as `everywhere` and `atHome`. */}}
+{{- define "troupe.rights" -}}
+{{- $parts := concat (list "always") .Values.controllers -}}
+{{- if .Values.rbac.manageCrds }}{{ $parts = append $parts "manageCrds" }}{{ end -}}
+{{- if .Values.api.enabled }}{{ $parts = append $parts "api" }}{{ end -}}
+{{- if and .Values.chartAddons.enabled (has "addons" $parts) }}{{ $parts = append $parts "chartAddons" }}{{ end -}}
+
+{{- $named := "" -}}
+{{- if include "troupe.issuesCredentials" . -}}
+  {{- $given := .Values.agentCredentials -}}
+  {{- $approved := $given.signers -}}
+  {{- $builtIn := "kubernetes.io/kube-apiserver-client" -}}
+  {{- if not (has "clusters" .Values.controllers) }}{{ $approved = append $approved $builtIn | uniq }}{{ end -}}
+  {{- $parts = append $parts "agentCredentials" -}}
+  {{- if $approved }}{{ $parts = append $parts "signers" }}{{ end -}}
+  {{- range list
+    (dict "group" "rbac.authorization.k8s.io" "resource" "clusterroles" "verb" "bind" "names" $given.bindableClusterRoles)
+    (dict "group" "rbac.authorization.k8s.io" "resource" "roles" "verb" "bind" "names" $given.bindableRoles)
+    (dict "group" "certificates.k8s.io" "resource" "signers" "verb" "approve" "names" $approved)
+    (dict "group" "certificates.k8s.io" "resource" "signers" "verb" "sign" "names" (without $approved $builtIn)) -}}
+    {{- $named = print $named (include "troupe.ruleForNames" .) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- $table := .Files.Get "rights.yaml" | fromYaml -}}
+{{- $rights := dict -}}
+{{- range $scope, $rules := dict "everywhere" (fromYamlArray $named) "atHome" list -}}
+  {{- range $parts }}{{ $rules = concat $rules (dig . $scope list $table) }}{{ end -}}
+  {{- $kept := list -}}
+  {{- range $rules -}}
+    {{- $verbs := .verbs -}}
+    {{- if $.Values.observeOnly -}}
+      {{- $verbs = list -}}
+      {{- range .verbs }}{{ if has . (list "get" "list" "watch") }}{{ $verbs = append $verbs . }}{{ end }}{{ end -}}
+    {{- end -}}
+    {{- if $verbs }}{{ $kept = append $kept (set (omit . "verbs") "verbs" $verbs) }}{{ end -}}
+  {{- end -}}
+  {{- $_ := set $rights $scope (uniq $kept) -}}
+{{- end -}}
+{{- toYaml $rights -}}
+{{- end -}}
+
+{{/* Binds `role` to Troupe, after making it if `rules` are given. Without a `namespace` it holds everywhere. */}}
+{{- define "troupe.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- $metadata := merge (pick . "name" "namespace") (dict "labels" (include "troupe.labels" .root | fromYaml)) }}
+{{- if not .role }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- toYaml .rules | nindent 2 }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .role | default .name | quote }} }
+subjects:
+  - { kind: ServiceAccount, name: {{ include "troupe.name" .root }}, namespace: {{ quote .root.Release.Namespace }} }
+{{- end -}}

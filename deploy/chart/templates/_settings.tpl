@@ -1,0 +1,93 @@
+{{/* Stops on values that are each valid, and cannot work together. */}}
+{{- define "troupe.validate" -}}
+{{- $mode := include "troupe.redisMode" . -}}
+{{- if and (eq $mode "none") (or (gt (int .Values.replicas) 1) .Values.autoscaling.enabled) -}}
+  {{- fail "with redis.mode=none or observeOnly, one replica runs alone: leave out replicas and autoscaling" -}}
+{{- end -}}
+{{- if and (eq $mode "external") (eq (empty .Values.redis.external.url) (empty .Values.redis.external.urlSecret)) -}}
+  {{- fail "redis.mode=external needs exactly one of redis.external.url and redis.external.urlSecret" -}}
+{{- end -}}
+{{- if and (ne .Values.redis.mode "external") (or .Values.redis.external.url .Values.redis.external.urlSecret) -}}
+  {{- fail "redis.external is used only with redis.mode=external" -}}
+{{- end -}}
+{{- if gt (int .Values.autoscaling.minReplicas) (int .Values.autoscaling.maxReplicas) -}}
+  {{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" -}}
+{{- end -}}
+{{- range list "namespace" "controllers" "listen" "replica-id" "observe-only" "local-cluster" "tls-cert" "tls-key" "api"
+  "redis" "redis-ca" "redis-sentinel-password" "argocd-secrets" "cluster-api-secrets" "multicluster-runtime-secrets" -}}
+  {{- if hasKey $.Values.flags . -}}
+    {{- fail (printf "flags.%s: the chart sets this flag itself, with the rights and volumes that it needs" .) -}}
+  {{- end -}}
+{{- end -}}
+{{- $registers := or .Values.localCluster.enabled (compact (values .Values.clusterSecrets)) -}}
+{{- if and $registers (not (has "clusters" .Values.controllers)) -}}
+  {{- fail "localCluster and clusterSecrets need the controller clusters" -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "troupe.args" -}}
+- run
+- --namespace={{ .Release.Namespace }}
+- --controllers={{ join "," .Values.controllers }}
+- --listen=:8080
+- --api={{ ternary "on" "off" .Values.api.enabled }}
+{{- if .Values.api.enabled }}
+- --agent-image={{ include "troupe.image" . }}
+{{- with .Values.api.publicUrl }}
+- {{ print "--public-url=" . | toJson }}
+{{- end }}
+{{- end }}
+{{- if .Values.observeOnly }}
+- --observe-only
+{{- end }}
+{{- if .Values.localCluster.enabled }}
+- --local-cluster
+{{- end }}
+{{- range $tool, $namespaces := .Values.clusterSecrets }}
+{{- if $namespaces }}
+- --{{ kebabcase $tool }}-secrets={{ join "," $namespaces }}
+{{- end }}
+{{- end }}
+{{- if and (eq (include "troupe.redisMode" .) "external") .Values.redis.external.caSecret }}
+- --redis-ca=/etc/troupe/redis/ca.crt
+{{- end }}
+{{- if .Values.tlsSecret }}
+- --tls-cert=/etc/troupe/tls/tls.crt
+- --tls-key=/etc/troupe/tls/tls.key
+{{- end }}
+{{- range $flag, $given := .Values.flags }}
+{{- range ternary $given (list $given) (kindIs "slice" $given) }}
+{{- /* The kubelet reads $(NAME) as a variable, and $$ as $. */}}
+- {{ printf "--%s=%s" $flag (ternary . (toJson .) (kindIs "string" .)) | replace "$" "$$" | toJson }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* What may hold a password goes here, and not among the arguments. */}}
+{{- define "troupe.env" -}}
+- { name: HOME, value: /tmp }
+- name: TROUPE_ADVERTISE
+  valueFrom:
+    fieldRef: { fieldPath: status.podIP }
+{{- $mode := include "troupe.redisMode" . }}
+{{- $external := .Values.redis.external }}
+{{- if eq $mode "bundled" }}
+- name: REDIS_PASSWORD
+  valueFrom:
+    secretKeyRef: { name: {{ include "troupe.redisSecret" . | quote }}, key: password }
+- name: TROUPE_REDIS
+  value: redis://:$(REDIS_PASSWORD)@{{ include "troupe.name" . }}-redis.{{ .Release.Namespace }}.svc:6379
+{{- else if and (eq $mode "external") $external.url }}
+- { name: TROUPE_REDIS, value: {{ toJson $external.url }} }
+{{- else if eq $mode "external" }}
+- name: TROUPE_REDIS
+  valueFrom:
+    secretKeyRef: { name: {{ quote $external.urlSecret }}, key: url }
+- name: TROUPE_REDIS_SENTINEL_PASSWORD
+  valueFrom:
+    secretKeyRef: { name: {{ quote $external.urlSecret }}, key: sentinel-password, optional: true }
+{{- end }}
+{{- range .Values.env }}
+- {{ toJson . }}
+{{- end }}
+{{- end -}}

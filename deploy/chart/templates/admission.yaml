@@ -1,0 +1,112 @@
+{{- define "troupe.policyHead" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "troupe.hubName" .root }}.{{ .name }}
+  labels: {{- include "troupe.labels" .root | nindent 4 }}
+spec:
+  policyName: {{ include "troupe.hubName" .root }}.{{ .name }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "troupe.hubName" .root }}.{{ .name }}
+  labels: {{- include "troupe.labels" .root | nindent 4 }}
+{{- end -}}
+
+{{- if and .Values.admissionPolicies (not .Values.observeOnly) }}
+{{- /* With neither controller, the hub is OCM's, and its webhooks make these checks. */}}
+{{- if or (has "clusters" .Values.controllers) (has "placements" .Values.controllers) }}
+---
+{{ include "troupe.policyHead" (dict "root" . "name" "bind") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [cluster.open-cluster-management.io]
+        apiVersions: ['*']
+        resources: [managedclustersetbindings]
+        operations: [CREATE, UPDATE]
+  variables:
+    - name: set
+      expression: object.?spec.?clusterSet.orValue(object.metadata.name)
+    - name: isUnchanged
+      expression: oldObject != null && oldObject.?spec.?clusterSet.orValue(oldObject.metadata.name) == variables.set
+  validations:
+    - expression: variables.isUnchanged || variables.set == object.metadata.name
+      message: a ManagedClusterSetBinding must have the name of its spec.clusterSet
+      reason: Invalid
+    - expression: >-
+        variables.isUnchanged || authorizer.group('cluster.open-cluster-management.io')
+        .resource('managedclustersets').subresource('bind').name(variables.set).check('create').allowed()
+      messageExpression: >-
+        'binding the cluster set ' + variables.set + ' needs the right to create managedclustersets/bind for that name'
+      reason: Forbidden
+---
+{{ include "troupe.policyHead" (dict "root" . "name" "join") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [cluster.open-cluster-management.io]
+        apiVersions: ['*']
+        resources: [managedclusters]
+        operations: [CREATE, UPDATE]
+  variables:
+    - name: label
+      expression: "'cluster.open-cluster-management.io/clusterset'"
+    - name: joins
+      expression: object.metadata.?labels[?variables.label].orValue('')
+    - name: leaves
+      expression: "oldObject == null ? '' : oldObject.metadata.?labels[?variables.label].orValue('')"
+  validations:
+    {{- range list "joins" "leaves" }}
+    - expression: >-
+        variables.joins == variables.leaves || variables.{{ . }} == '' ||
+        authorizer.group('cluster.open-cluster-management.io')
+        .resource('managedclustersets').subresource('join').name(variables.{{ . }}).check('create').allowed()
+      messageExpression: >-
+        'the cluster {{ . }} the set ' + variables.{{ . }} +
+        ', which needs the right to create managedclustersets/join for that name'
+      reason: Forbidden
+    {{- end }}
+{{- end }}
+
+{{- /* RBAC alone would give Troupe a token for any account, and let a template bind Troupe's own role. */}}
+{{- if and (include "troupe.issuesCredentials" .) (not .Values.localCluster.enabled) }}
+---
+{{ include "troupe.policyHead" (dict "root" . "name" "agents") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ['']
+        apiVersions: [v1]
+        resources: [serviceaccounts, serviceaccounts/token]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [rbac.authorization.k8s.io]
+        apiVersions: [v1]
+        resources: [rolebindings]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: sent-by-troupe
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "troupe.name" . }}'
+  variables:
+    - name: isBinding
+      expression: request.resource.resource == 'rolebindings'
+    - name: role
+      expression: dyn(object).roleRef
+  validations:
+    - expression: variables.isBinding || request.name.endsWith('-agent') && !request.namespace.startsWith('kube-')
+      message: Troupe may use only ServiceAccounts named ADDON-agent, outside kube-*
+      reason: Forbidden
+    - expression: >-
+        !variables.isBinding || (variables.role.kind == 'Role'
+        ? variables.role.name.endsWith('-token-role') || variables.role.name in {{ toJson .Values.agentCredentials.bindableRoles }}
+        : variables.role.name in {{ toJson .Values.agentCredentials.bindableClusterRoles }})
+      messageExpression: >-
+        'add ' + variables.role.name + ' to the value agentCredentials.bindable' + variables.role.kind + 's of the Troupe chart'
+      reason: Forbidden
+{{- end }}
+{{- end }}

@@ -1,0 +1,124 @@
+image:
+  # No image is published. Build the Dockerfile, push it to a registry of yours, and name it here.
+  repository: troupe
+  # The chart's appVersion if empty.
+  tag: ''
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Any of clusters, placements, addons and seaweed. Each brings its own rights: see rights.yaml.
+controllers: [clusters, placements, addons]
+
+# 3 if not set, or 1 without Redis.
+replicas: null
+
+# One replica that writes nothing, and logs what it would have written. It gets no right to write.
+observeOnly: false
+
+# Any other flag of `troupe run`, as in `removal-grace: 30s`. A list repeats the flag.
+flags: {}
+
+redis:
+  # bundled: the chart runs one. external: yours. none: one replica runs alone.
+  mode: bundled
+  bundled:
+    image: redis:8-alpine
+    # A Secret with the key `password`, whose value has no % in it. If empty, the chart makes one. Set it for tools that
+    # render without a cluster, such as Argo CD, or each render has a new password.
+    passwordSecret: ''
+    resources:
+      requests: { cpu: 100m, memory: 128Mi }
+      limits: { memory: 1Gi }
+  external:
+    # Either a URL without a password, or a Secret with the key `url` and, if Sentinel needs one, `sentinel-password`.
+    url: ''
+    urlSecret: ''
+    # A Secret with the key `ca.crt`, for a private authority.
+    caSecret: ''
+
+# Namespaces in which other tools' Secrets also register clusters.
+clusterSecrets:
+  argocd: []
+  clusterApi: []
+  multiclusterRuntime: []
+
+# Registers the hub as the cluster `local`. Whoever can write an add-on then has the rights of this ClusterRole.
+localCluster:
+  enabled: false
+  clusterRole: cluster-admin
+
+# The REST API, the console, the cluster proxy and tunnels. Troupe acts as each caller, and so may impersonate anyone.
+api:
+  enabled: false
+  # Where people and agents reach it, as in https://troupe.example.com. If empty, the address that they used.
+  publicUrl: ''
+
+# For Helm charts as add-ons. Troupe reads their values from any namespace, and so may read every Secret on the hub.
+chartAddons:
+  enabled: false
+
+# For templates with a `registration`, whose pods get an identity on the hub.
+agentCredentials:
+  enabled: true
+  # What `hubPermissions` may bind, by name.
+  bindableClusterRoles: []
+  bindableRoles: [extension-apiserver-authentication-reader]
+  # The signers whose requests from OCM's agents Troupe may approve. `kubernetes.io/kube-apiserver-client` is added when
+  # the clusters controller is off.
+  signers: []
+
+serviceAccount:
+  annotations: {}
+
+rbac:
+  # Lets Troupe install and upgrade its CRDs. Turn it off on a hub that has them from elsewhere.
+  manageCrds: true
+  # Other namespaces with Secrets that add-ons refer to, such as a signing CA.
+  secretNamespaces: []
+  # Added to Troupe's ClusterRole.
+  extraRules: []
+
+# The policies for cluster sets, and the one that holds Troupe to `agentCredentials`.
+admissionPolicies: true
+
+# A kubernetes.io/tls Secret. With it, Troupe serves HTTPS.
+tlsSecret: ''
+
+service:
+  type: ClusterIP
+  port: 8080
+  annotations: {}
+
+networkPolicy:
+  enabled: true
+  # Who may reach Troupe's port. Add an ipBlock for callers from outside the hub.
+  from:
+    - namespaceSelector: {}
+  # If empty, Troupe may connect anywhere. Otherwise: DNS, its Redis and its replicas, and what these rules allow, which
+  # must include the hub's API server and the members.
+  egress: []
+
+autoscaling:
+  enabled: false
+  minReplicas: 3
+  maxReplicas: 10
+  targetCpuPercent: 70
+
+# There is no CPU limit, because a replica that is throttled for 3 s loses its actors.
+resources:
+  requests: { cpu: 500m, memory: 256Mi }
+  limits: { memory: 2Gi }
+
+# Set it to null where the platform chooses the user, as OpenShift does.
+runAsUser: 1000
+
+# Such as OTEL_EXPORTER_OTLP_ENDPOINT.
+env: []
+volumes: []
+volumeMounts: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ''
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,192 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { applyAsAgent, join } from '../support/agent-clusters.js';
+import { ACCOUNT, CHART, helm, HOME, refusals, startRedisPod, startTroupePod } from '../support/chart.js';
+import { until, useFleet } from '../support/fleet.js';
+import * as o from '../support/objects.js';
+import { TestServer } from '../support/server.js';
+
+const RBAC = 'rbac.authorization.k8s.io';
+const SET_LABEL = `${o.CLUSTER}/clusterset`;
+const VALUES = { flags: { 'removal-grace': '0s' }, agentCredentials: { bindableClusterRoles: ['pod-reader'] } };
+
+// The hub is also the member, which Troupe reaches with the kubeconfig in the cluster's Secret.
+const fleet = useFleet({ members: 0, replicas: 0 });
+const release = (verb, args, values) => helm([verb, 'troupe', ...args, '--kubeconfig', fleet.hub.file], values);
+const clusterRole = (name, rules) => o.manifest(`${RBAC}/v1`, 'ClusterRole', name, { rules });
+const accounts = [];
+let replicas, installation;
+
+async function actAs(namespace, name) {
+  const { lab, hub } = fleet;
+  const { token } = await hub.api.requestToken({ namespace, name }, 3600);
+  const account = new TestServer(lab, { ...hub, file: lab.write(`as-${name}`, hub.kubeconfig({ user: { token } })) });
+  accounts.push(account);
+  return account;
+}
+
+/** Someone with these rights in the cluster API, each written as "VERB RESOURCE [NAME]". */
+async function userWith(name, rights) {
+  const rules = rights
+    .map((right) => right.split(' '))
+    .map(([verb, resource, ...resourceNames]) => ({ apiGroups: [o.CLUSTER], resources: [resource], resourceNames, verbs: [verb] }));
+  const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name };
+  const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name }];
+  await fleet.hub.put(
+    o.manifest('v1', 'ServiceAccount', `default/${name}`),
+    clusterRole(name, rules),
+    o.manifest(`${RBAC}/v1`, 'ClusterRoleBinding', name, { roleRef, subjects }),
+  );
+  await until(`${name} has rights`, () => may(`system:serviceaccount:default:${name}`, rules[0].verbs[0], `${rules[0].resources[0]}.${o.CLUSTER}`));
+  return actAs('default', name);
+}
+
+async function may(user, verb, qualified, namespace) {
+  const [, resource, group = ''] = /^(\w+)\.?(.*)$/.exec(qualified);
+  const spec = { user, resourceAttributes: { verb, resource, group, namespace } };
+  return (await fleet.hub.request('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { spec })).status.allowed;
+}
+
+const registering = (clusterRoleName) => ({
+  registration: [
+    { type: 'KubeClient', kubeClient: { hubPermissions: [{ type: 'CurrentCluster', currentCluster: { clusterRoleName } }] } },
+  ],
+});
+
+beforeAll(async () => {
+  const { hub } = fleet;
+  const labels = { 'pod-security.kubernetes.io/warn': 'restricted' };
+  await hub.put(o.manifest('v1', 'Namespace', HOME, { labels }), o.namespace('open-cluster-management-agent-addon'));
+  await hub.put(clusterRole('pod-reader', [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }]));
+  installation = await release('install', [CHART], VALUES);
+  const redis = await startRedisPod(fleet);
+  replicas = await Promise.all(['pod-a', 'pod-b'].map((name) => startTroupePod(fleet, name, redis)));
+  await hub.put(o.binding('global'));
+});
+afterAll(() => accounts.forEach((account) => account.close()));
+
+test('the pods meet the restricted Pod Security Standard, and the server warns of nothing', () => {
+  expect(installation.stderr).toBe('');
+});
+
+test("the main job needs nothing but the chart's ServiceAccount, which is refused no request", async () => {
+  const { hub } = fleet;
+  await fleet.register('main', ['east', 'west'], hub);
+  await join(hub, 'main', ['with-agent']);
+  await fleet.publish('main', [o.marker('main')], { spec: registering('pod-reader') });
+  await applyAsAgent(hub, 'main', 'with-agent', '1');
+  await fleet.available('main', ['east', 'west']);
+  await hub.expectCondition(o.install('main', 'east'), 'RegistrationApplied');
+  await hub.expect(o.secret('open-cluster-management-agent-addon/main-hub-kubeconfig'));
+
+  await hub.put(o.template('main', [o.marker('main', '2')]));
+  await hub.expect(o.markerOn('main', 'east'), 'is upgraded', ({ data }) => data.version === '2');
+  await applyAsAgent(hub, 'main', 'with-agent', '2');
+
+  await fleet.register('other', ['west'], hub);
+  await hub.expectGone(o.install('main', 'west'));
+  expect(await hub.get(o.markerOn('main', 'west'))).toBeUndefined();
+  await hub.delete(o.remoteSecret('west'));
+  await hub.expectGone(o.managedCluster('west'));
+
+  const broken = o.remoteSecret('broken', { broken: 'no kubeconfig' });
+  await hub.put(broken);
+  await until('there is an Event', async () => (await hub.eventsAbout(broken)).length > 0);
+
+  expect(replicas.flatMap(({ child }) => child.log().match(/.*forbidden.*/gi) ?? [])).toEqual([]);
+  expect(await refusals(hub)).toBe(0);
+  await expect((await actAs(HOME, 'troupe')).get(o.manifest('v1', 'Pod', 'default/any'))).rejects.toMatchObject({ code: 403 });
+  expect(await refusals(hub)).toBe(1);
+});
+
+describe.concurrent('rights', () => {
+  test.for([
+    ['get', 'secrets', 'kube-system'],
+    ['create', 'pods', HOME],
+    ['create', 'deployments.apps', 'default'],
+    ['delete', 'namespaces'],
+    ['delete', 'customresourcedefinitions.apiextensions.k8s.io'],
+    ['patch', 'customresourcedefinitions.apiextensions.k8s.io'],
+    ['delete', `clustermanagementaddons.${o.ADDON}`],
+    ['create', `clusterrolebindings.${RBAC}`],
+    ['bind', `clusterroles.${RBAC}`],
+    ['impersonate', 'users'],
+  ])('Troupe may not %s %s', async ([verb, resource, namespace]) => {
+    expect(await may(ACCOUNT, verb, resource, namespace)).toBe(false);
+  });
+
+  test("Troupe gets no token for an account that is not an agent's", async () => {
+    const troupe = await actAs(HOME, 'troupe');
+    for (const [namespace, name] of [['default', 'builder'], ['kube-system', 'node-agent']]) {
+      await fleet.hub.put(o.manifest('v1', 'ServiceAccount', `${namespace}/${name}`));
+      const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`;
+      await expect(troupe.request('POST', path, { spec: {} })).rejects.toThrow('only ServiceAccounts named ADDON-agent');
+    }
+  });
+
+  test("a template cannot bind Troupe's own role, and its install names the value that lists roles", async () => {
+    await fleet.register('greedy', ['greedy'], fleet.hub);
+    await fleet.publish('greedy', [o.marker('greedy')], { spec: registering(`troupe.${HOME}`) });
+    const fields = { status: 'False', message: /agentCredentials\.bindableClusterRoles/ };
+    await fleet.hub.expectCondition(o.install('greedy', 'greedy'), 'RegistrationApplied', fields);
+  });
+
+  test('binding a cluster set needs managedclustersets/bind for its name', async () => {
+    const rights = ['create managedclustersetbindings', 'patch managedclustersetbindings', 'create managedclustersets/bind blue'];
+    const user = await userWith('binder', rights);
+    await expect(user.put(o.binding('red'))).rejects.toThrow(/cluster set red needs .*managedclustersets\/bind/);
+    await user.put(o.binding('blue'));
+    await expect(user.patch(o.binding('blue'), { spec: { clusterSet: 'red' } })).rejects.toThrow('must have the name');
+    await user.patch(o.binding('global'), { metadata: { labels: { needs: 'no-new-right' } } });
+  });
+
+  test('moving a cluster needs managedclustersets/join for the set that it leaves and the one that it joins', async () => {
+    const user = await userWith('joiner', ['create managedclusters', 'patch managedclusters', 'create managedclustersets/join blue']);
+    const inSet = (name, set) => o.managedCluster(name, { labels: { [SET_LABEL]: set } });
+    await expect(user.put(inSet('new', 'red'))).rejects.toThrow(/joins the set red.*managedclustersets\/join/);
+    await user.put(o.managedCluster('new'), inSet('new', 'blue'));
+    await expect(user.put(inSet('new', 'red'))).rejects.toThrow('joins the set red');
+    await fleet.hub.put(inSet('theirs', 'red'));
+    for (const set of ['blue', null]) await expect(user.put(inSet('theirs', set))).rejects.toThrow('leaves the set red');
+    await user.put(o.managedCluster('theirs', { labels: { needs: 'no-new-right' } }));
+  });
+});
+
+test('an upgrade keeps the password of Redis, and the server accepts every optional part', async () => {
+  const password = async () => (await fleet.hub.get(o.secret(`${HOME}/troupe-redis`))).data.password;
+  const before = await password();
+  const { stderr } = await release('upgrade', [CHART], {
+    ...VALUES,
+    controllers: ['clusters', 'placements', 'addons', 'seaweed'],
+    autoscaling: { enabled: true },
+    clusterSecrets: { argocd: ['default'] },
+    localCluster: { enabled: true },
+    tlsSecret: 'tls',
+    networkPolicy: { egress: [{ ports: [{ port: 443 }] }] },
+    nodeSelector: { pool: 'system' },
+    env: [{ name: 'OTEL_SERVICE_NAME', value: 'troupe' }],
+  });
+  expect([stderr, await password()]).toEqual(['', before]);
+  await fleet.hub.expect(o.manifest('autoscaling/v2', 'HorizontalPodAutoscaler', `${HOME}/troupe`));
+});
+
+test('uninstalling uninstalls no add-on, and one replica without Redis carries on from there', async () => {
+  const { hub } = fleet;
+  const kept = [o.markerOn('main', 'east'), o.install('main', 'east'), o.addon('main'), o.remoteSecret('east'), o.namespace(HOME)];
+  const identities = async () =>
+    (await Promise.all(kept.map((each) => hub.get(each)))).map(({ metadata }) => [metadata.uid, metadata.deletionTimestamp]);
+  const before = await identities();
+
+  // The replicas outlive their rights, as pods that are terminating do.
+  await release('uninstall', []);
+  await until('the replicas have lost their rights', () => replicas.every(({ child }) => /forbidden/.test(child.log())));
+  await Promise.all(replicas.map(({ child }) => child.stop('SIGTERM')));
+  expect(await identities()).toEqual(before);
+
+  // The successor would otherwise wait for them to run out.
+  await hub.request('DELETE', `/apis/coordination.k8s.io/v1/namespaces/${HOME}/leases`);
+  await release('install', [CHART], { ...VALUES, redis: { mode: 'none' } });
+  await startTroupePod(fleet, 'pod-alone');
+  await hub.put(o.template('main', [o.marker('main', '3')]));
+  await hub.expect(o.markerOn('main', 'east'), 'is upgraded', ({ data }) => data.version === '3');
+  expect(await identities()).toEqual(before);
+});
