@@ -1,0 +1,92 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
+import { locateTool } from '../../src/cli/dev/programs.js';
+import { CONTROLLERS, RUN_FLAGS } from '../../src/cli/settings.js';
+import { resourceNameOf } from '../../src/resources/kind.js';
+import { CHART, render } from '../support/chart.js';
+
+const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+const ofKind = (objects, pattern) => objects.filter(({ kind }) => pattern.test(kind));
+const rulesIn = (objects) => ofKind(objects, /Role$/).flatMap(({ rules }) => rules);
+const podIn = (objects) => ofKind(objects, /^Deployment$/)[0].spec.template.spec;
+const granting = (objects, verb) =>
+  rulesIn(objects).flatMap(({ verbs, resources }) => (verbs.includes(verb) ? resources : []));
+
+describe.concurrent('the chart', () => {
+  test("has the package's version, controllers and CRDs", async () => {
+    expect(parse(readFileSync(`${CHART}/Chart.yaml`, 'utf8'))).toMatchObject({ version, appVersion: version });
+    const objects = await render({ controllers: CONTROLLERS });
+    const named = rulesIn(objects).flatMap(({ resourceNames = [] }) => resourceNames);
+    expect(named).toEqual(expect.arrayContaining(CUSTOM_KINDS.map(resourceNameOf)));
+  });
+
+  test('holds no namespace, CRD or hook, through which uninstalling it could reach an add-on', async () => {
+    const objects = await render({});
+    expect(ofKind(objects, /^(Namespace|CustomResourceDefinition)$/)).toEqual([]);
+    expect(JSON.stringify(objects)).not.toContain('helm.sh/hook');
+  });
+
+  test('sets only flags that exist, and passes text through as it is', async () => {
+    const objects = await render({
+      redis: { mode: 'external', external: { urlSecret: 'mine', caSecret: 'authority' } },
+      clusterSecrets: { argocd: ['a'], clusterApi: ['b'], multiclusterRuntime: ['c'] },
+      localCluster: { enabled: true },
+      tlsSecret: 'tls',
+      flags: { 'allow-kubeconfig': ['exec:say "a: b" $(HOME)', 'tokenFile'], 'removal-hold-count': 1_000_000 },
+    });
+    const [{ args, env }] = podIn(objects).containers;
+    const names = [...args.slice(1).map((arg) => arg.split('=')[0]), ...env.flatMap(({ name }) => name.match(/(?<=^TROUPE_).*/) ?? [])];
+    const plain = (name) => name.toLowerCase().replace(/[-_]/g, '');
+    expect(Object.keys(RUN_FLAGS).map(plain)).toEqual(expect.arrayContaining(names.map(plain)));
+    expect(args.slice(-3)).toEqual([
+      '--allow-kubeconfig=exec:say "a: b" $$(HOME)',
+      '--allow-kubeconfig=tokenFile',
+      '--removal-hold-count=1000000',
+    ]);
+    expect(ofKind(objects, /StatefulSet|Secret/)).toEqual([]);
+  });
+
+  test('runs one replica at a time without Redis', async () => {
+    const objects = await render({ redis: { mode: 'none' } });
+    expect(ofKind(objects, /^Deployment$/)[0].spec).toMatchObject({ replicas: 1, strategy: { type: 'Recreate' } });
+    expect(ofKind(objects, /StatefulSet|Secret|PodDisruptionBudget/)).toEqual([]);
+  });
+
+  test('gives a controller that is off no rights', async () => {
+    const placements = await render({ controllers: ['placements'], rbac: { manageCrds: false } });
+    expect(granting(placements, 'delete').sort()).toEqual(['leases', 'placementdecisions']);
+    const addons = await render({ controllers: ['addons'], agentCredentials: { enabled: false } });
+    expect(granting(addons, 'create').join()).not.toMatch(/managedclusters\b|namespaces|decisions|serviceaccounts|role/);
+  });
+
+  test('gives an observer no right to write', async () => {
+    const objects = await render({ observeOnly: true, controllers: CONTROLLERS, localCluster: { enabled: true } });
+    const stored = rulesIn(objects).filter(({ resources }) => !resources.every((each) => each.endsWith('reviews')));
+    expect(new Set(stored.flatMap(({ verbs }) => verbs))).toEqual(new Set(['get', 'list', 'watch']));
+    expect(JSON.stringify(objects)).not.toContain('cluster-admin');
+  });
+
+  test.for([
+    ['replicaCount', { replicaCount: 2 }],
+    ['controllers', { controllers: ['adons'] }],
+    ['one replica runs alone', { redis: { mode: 'none' }, replicas: 2 }],
+    ['one replica runs alone', { redis: { mode: 'none' }, autoscaling: { enabled: true } }],
+    ['exactly one of redis.external.url', { redis: { mode: 'external' } }],
+    ['only with redis.mode=external', { redis: { external: { url: 'redis://mine' } } }],
+    ['flags.namespace', { flags: { namespace: 'other' } }],
+    ['need the controller clusters', { controllers: ['addons'], clusterSecrets: { argocd: ['argocd'] } }],
+  ])('refuses bad values, and says: %s', async ([cause, values]) => {
+    await expect(render(values)).rejects.toThrow(cause);
+  });
+});
+
+test('docker-compose accepts its file, whose replicas can be scaled and are published on loopback alone', () => {
+  const output = execFileSync(locateTool('docker-compose', console.log), ['config', '--format', 'json']);
+  const { troupe, redis, jaeger } = JSON.parse(output).services;
+  expect(troupe).toMatchObject({ image: `troupe:${version}`, deploy: { replicas: 3 } });
+  expect([troupe.container_name, troupe.ports[0].published, redis.ports]).toEqual([undefined, undefined, undefined]);
+  expect([...troupe.ports, ...jaeger.ports].map((port) => port.host_ip)).toEqual(['127.0.0.1', '127.0.0.1']);
+});
