@@ -28,7 +28,12 @@ async function actAs(namespace, name) {
 async function userWith(name, rights) {
   const rules = rights
     .map((right) => right.split(' '))
-    .map(([verb, resource, ...resourceNames]) => ({ apiGroups: [o.CLUSTER], resources: [resource], resourceNames, verbs: [verb] }));
+    .map(([verb, resource, ...resourceNames]) => ({
+      apiGroups: [o.CLUSTER],
+      resources: [resource],
+      resourceNames,
+      verbs: [verb],
+    }));
   const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name };
   const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name }];
   await fleet.hub.put(
@@ -36,19 +41,25 @@ async function userWith(name, rights) {
     clusterRole(name, rules),
     o.manifest(`${RBAC}/v1`, 'ClusterRoleBinding', name, { roleRef, subjects }),
   );
-  await until(`${name} has rights`, () => may(`system:serviceaccount:default:${name}`, rules[0].verbs[0], `${rules[0].resources[0]}.${o.CLUSTER}`));
+  await until(`${name} has rights`, () =>
+    may(`system:serviceaccount:default:${name}`, rules[0].verbs[0], `${rules[0].resources[0]}.${o.CLUSTER}`),
+  );
   return actAs('default', name);
 }
 
 async function may(user, verb, qualified, namespace) {
   const [, resource, group = ''] = /^(\w+)\.?(.*)$/.exec(qualified);
   const spec = { user, resourceAttributes: { verb, resource, group, namespace } };
-  return (await fleet.hub.request('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { spec })).status.allowed;
+  return (await fleet.hub.request('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { spec })).status
+    .allowed;
 }
 
 const registering = (clusterRoleName) => ({
   registration: [
-    { type: 'KubeClient', kubeClient: { hubPermissions: [{ type: 'CurrentCluster', currentCluster: { clusterRoleName } }] } },
+    {
+      type: 'KubeClient',
+      kubeClient: { hubPermissions: [{ type: 'CurrentCluster', currentCluster: { clusterRoleName } }] },
+    },
   ],
 });
 
@@ -94,7 +105,9 @@ test("the main job needs nothing but the chart's ServiceAccount, which is refuse
 
   expect(replicas.flatMap(({ child }) => child.log().match(/.*forbidden.*/gi) ?? [])).toEqual([]);
   expect(await refusals(hub)).toBe(0);
-  await expect((await actAs(HOME, 'troupe')).get(o.manifest('v1', 'Pod', 'default/any'))).rejects.toMatchObject({ code: 403 });
+  await expect((await actAs(HOME, 'troupe')).get(o.manifest('v1', 'Pod', 'default/any'))).rejects.toMatchObject({
+    code: 403,
+  });
   expect(await refusals(hub)).toBe(1);
 });
 
@@ -116,10 +129,15 @@ describe.concurrent('rights', () => {
 
   test("Troupe gets no token for an account that is not an agent's", async () => {
     const troupe = await actAs(HOME, 'troupe');
-    for (const [namespace, name] of [['default', 'builder'], ['kube-system', 'node-agent']]) {
+    for (const [namespace, name] of [
+      ['default', 'builder'],
+      ['kube-system', 'node-agent'],
+    ]) {
       await fleet.hub.put(o.manifest('v1', 'ServiceAccount', `${namespace}/${name}`));
       const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`;
-      await expect(troupe.request('POST', path, { spec: {} })).rejects.toThrow('only ServiceAccounts named ADDON-agent');
+      await expect(troupe.request('POST', path, { spec: {} })).rejects.toThrow(
+        'only ServiceAccounts named ADDON-agent',
+      );
     }
   });
 
@@ -131,7 +149,11 @@ describe.concurrent('rights', () => {
   });
 
   test('binding a cluster set needs managedclustersets/bind for its name', async () => {
-    const rights = ['create managedclustersetbindings', 'patch managedclustersetbindings', 'create managedclustersets/bind blue'];
+    const rights = [
+      'create managedclustersetbindings',
+      'patch managedclustersetbindings',
+      'create managedclustersets/bind blue',
+    ];
     const user = await userWith('binder', rights);
     await expect(user.put(o.binding('red'))).rejects.toThrow(/cluster set red needs .*managedclustersets\/bind/);
     await user.put(o.binding('blue'));
@@ -140,13 +162,18 @@ describe.concurrent('rights', () => {
   });
 
   test('moving a cluster needs managedclustersets/join for the set that it leaves and the one that it joins', async () => {
-    const user = await userWith('joiner', ['create managedclusters', 'patch managedclusters', 'create managedclustersets/join blue']);
+    const user = await userWith('joiner', [
+      'create managedclusters',
+      'patch managedclusters',
+      'create managedclustersets/join blue',
+    ]);
     const inSet = (name, set) => o.managedCluster(name, { labels: { [SET_LABEL]: set } });
     await expect(user.put(inSet('new', 'red'))).rejects.toThrow(/joins the set red.*managedclustersets\/join/);
     await user.put(o.managedCluster('new'), inSet('new', 'blue'));
     await expect(user.put(inSet('new', 'red'))).rejects.toThrow('joins the set red');
     await fleet.hub.put(inSet('theirs', 'red'));
-    for (const set of ['blue', null]) await expect(user.put(inSet('theirs', set))).rejects.toThrow('leaves the set red');
+    for (const set of ['blue', null])
+      await expect(user.put(inSet('theirs', set))).rejects.toThrow('leaves the set red');
     await user.put(o.managedCluster('theirs', { labels: { needs: 'no-new-right' } }));
   });
 });
@@ -171,14 +198,25 @@ test('an upgrade keeps the password of Redis, and the server accepts every optio
 
 test('uninstalling uninstalls no add-on, and one replica without Redis carries on from there', async () => {
   const { hub } = fleet;
-  const kept = [o.markerOn('main', 'east'), o.install('main', 'east'), o.addon('main'), o.remoteSecret('east'), o.namespace(HOME)];
+  const kept = [
+    o.markerOn('main', 'east'),
+    o.install('main', 'east'),
+    o.addon('main'),
+    o.remoteSecret('east'),
+    o.namespace(HOME),
+  ];
   const identities = async () =>
-    (await Promise.all(kept.map((each) => hub.get(each)))).map(({ metadata }) => [metadata.uid, metadata.deletionTimestamp]);
+    (await Promise.all(kept.map((each) => hub.get(each)))).map(({ metadata }) => [
+      metadata.uid,
+      metadata.deletionTimestamp,
+    ]);
   const before = await identities();
 
   // The replicas outlive their rights, as pods that are terminating do.
   await release('uninstall', []);
-  await until('the replicas have lost their rights', () => replicas.every(({ child }) => /forbidden/.test(child.log())));
+  await until('the replicas have lost their rights', () =>
+    replicas.every(({ child }) => /forbidden/.test(child.log())),
+  );
   await Promise.all(replicas.map(({ child }) => child.stop('SIGTERM')));
   expect(await identities()).toEqual(before);
 

@@ -38,7 +38,10 @@ describe.concurrent('the chart', () => {
       flags: { 'allow-kubeconfig': ['exec:say "a: b" $(HOME)', 'tokenFile'], 'removal-hold-count': 1_000_000 },
     });
     const [{ args, env }] = podIn(objects).containers;
-    const names = [...args.slice(1).map((arg) => arg.split('=')[0]), ...env.flatMap(({ name }) => name.match(/(?<=^TROUPE_).*/) ?? [])];
+    const names = [
+      ...args.slice(1).map((arg) => arg.split('=')[0]),
+      ...env.flatMap(({ name }) => name.match(/(?<=^TROUPE_).*/) ?? []),
+    ];
     const plain = (name) => name.toLowerCase().replace(/[-_]/g, '');
     expect(Object.keys(RUN_FLAGS).map(plain)).toEqual(expect.arrayContaining(names.map(plain)));
     expect(args.slice(-3)).toEqual([
@@ -59,7 +62,9 @@ describe.concurrent('the chart', () => {
     const placements = await render({ controllers: ['placements'], rbac: { manageCrds: false } });
     expect(granting(placements, 'delete').sort()).toEqual(['leases', 'placementdecisions']);
     const addons = await render({ controllers: ['addons'], agentCredentials: { enabled: false } });
-    expect(granting(addons, 'create').join()).not.toMatch(/managedclusters\b|namespaces|decisions|serviceaccounts|role/);
+    expect(granting(addons, 'create').join()).not.toMatch(
+      /managedclusters\b|namespaces|decisions|serviceaccounts|role/,
+    );
   });
 
   test('gives an observer no right to write', async () => {

@@ -29,7 +29,8 @@ async function startOf(hub, workload, fields = {}) {
   const env = {};
   const expand = (text) => text.replace(/\$\$|\$\((\w+)\)/g, (all, name) => (name ? (env[name] ?? all) : '$'));
   for (const { name, value, valueFrom: { secretKeyRef, fieldRef } = {} } of container.env) {
-    if (secretKeyRef) env[name] = atob((await hub.get(o.secret(`${HOME}/${secretKeyRef.name}`))).data[secretKeyRef.key]);
+    if (secretKeyRef)
+      env[name] = atob((await hub.get(o.secret(`${HOME}/${secretKeyRef.name}`))).data[secretKeyRef.key]);
     else env[name] = fieldRef ? fields[fieldRef.fieldPath] : expand(value);
   }
   return { args: container.args.map(expand), env };
@@ -46,13 +47,17 @@ export async function startTroupePod({ lab, hub }, name, redis) {
   const { args, env } = await startOf(hub, o.deployment(`${HOME}/troupe`), { 'status.podIP': '127.0.0.1' });
   const { token } = await hub.api.requestToken({ namespace: HOME, name: 'troupe' }, 3600);
   const listen = `127.0.0.1:${await freePort()}`;
-  const child = lab.processes.start(name, [...lab.troupe, ...args.map((arg) => arg.replace(/^(--listen=).*/, `$1${listen}`))], {
-    ...env,
-    HOME: lab.folder,
-    TROUPE_KUBECONFIG: lab.write(`${name}.kubeconfig`, hub.kubeconfig({ user: { token } })),
-    TROUPE_REPLICA_ID: name,
-    TROUPE_REDIS: env.TROUPE_REDIS?.replace(`troupe-redis.${HOME}.svc:6379`, `127.0.0.1:${redis?.port}`),
-  });
+  const child = lab.processes.start(
+    name,
+    [...lab.troupe, ...args.map((arg) => arg.replace(/^(--listen=).*/, `$1${listen}`))],
+    {
+      ...env,
+      HOME: lab.folder,
+      TROUPE_KUBECONFIG: lab.write(`${name}.kubeconfig`, hub.kubeconfig({ user: { token } })),
+      TROUPE_REPLICA_ID: name,
+      TROUPE_REDIS: env.TROUPE_REDIS?.replace(`troupe-redis.${HOME}.svc:6379`, `127.0.0.1:${redis?.port}`),
+    },
+  );
   return lab.ready({ url: `http://${listen}`, child });
 }
 

@@ -50,7 +50,12 @@ const asFlags = (flags: Readonly<Record<string, string | number | boolean>>): st
 
 function isReady(url: string, ca: string, token: string): Promise<boolean> {
   return new Promise((resolve, reject) => {
-    const options = { ca, headers: { authorization: `Bearer ${token}` }, agent: false, signal: AbortSignal.timeout(10_000) };
+    const options = {
+      ca,
+      headers: { authorization: `Bearer ${token}` },
+      agent: false,
+      signal: AbortSignal.timeout(10_000),
+    };
     get(`${url}/readyz`, options, (reply) => resolve(reply.resume().statusCode === 200)).on('error', reject);
   });
 }
