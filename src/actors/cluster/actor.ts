@@ -44,6 +44,8 @@ export interface ClusterOptions extends DeliveryOptions, Pick<RenewalOptions, 't
   readonly connectToHub: (() => Connection) | undefined;
   readonly componentsFor: ComponentsFor;
   readonly probeIntervalMs: number;
+  /** How long a healthy cluster is left alone, which grows with their number. */
+  readonly restMs: () => number;
   /** How long a Secret must be gone before its cluster is forgotten, so that replacing it loses nothing. */
   readonly graceMs: number;
 }
@@ -66,21 +68,23 @@ export class ClusterActor implements Behaviour<Order> {
     private readonly context: ActorContext,
     private readonly options: ClusterOptions,
   ) {
-    const { hub, probeIntervalMs, tokenIn } = options;
+    const { hub, probeIntervalMs, restMs, tokenIn } = options;
     this.#name = context.key;
     this.#api = hub.api.within(context);
     this.#warnings = new Warnings(this.#api, context.log);
     this.#work = context.queue({ name: 'record cluster', run: () => this.#reconcile() });
-    this.#survey = new Survey(
-      context,
-      () => this.nudge(),
-      () => hub.clusters.get(this.#name)?.status?.version !== undefined,
-    );
+    this.#survey = new Survey(context, {
+      restMs,
+      onChange: () => this.nudge(),
+      onTrouble: () => this.#link.doubt(),
+      isKnown: () => hub.clusters.get(this.#name)?.status?.version !== undefined,
+    });
     this.#delivery = new Delivery(context, options);
     this.#renewal = new Renewal(context, { hub: this.#api, warnings: this.#warnings, tokenIn });
     this.#link = new Link({
       context,
       probeIntervalMs,
+      restMs,
       components: [this.#survey, this.#delivery, ...options.componentsFor(context)],
       shown: () => conditionOf(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
       onChange: () => {

@@ -6,8 +6,16 @@ import { ClusterActor, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
 import { clusterGauge } from './gauges.js';
 import { clusterMail, type Order } from './messages.js';
 
+/** Beyond this rate a replica probes each cluster less often. A broken connection is still probed at once. */
+const PROBES_PER_SECOND = 20;
+
+export function probeIntervalAmong(clusters: number, leastMs: number): number {
+  return Math.max(leastMs, (clusters * 1000) / PROBES_PER_SECOND);
+}
+
 /** A ClusterActor for each cluster that a Secret names, until its ManagedCluster is gone. */
-export function clusterActors(options: ClusterOptions): ActorKind<Order> {
+export function clusterActors(given: Omit<ClusterOptions, 'restMs'>): ActorKind<Order> {
+  const options = { ...given, restMs: () => probeIntervalAmong(running.size, given.probeIntervalMs) };
   const { sources } = options;
   const { clusters, signal } = options.hub;
   options.hub.watch('namespaces');

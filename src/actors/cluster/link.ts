@@ -35,6 +35,8 @@ export interface LinkOptions {
   readonly context: ActorContext;
   readonly components: readonly ClusterComponent[];
   readonly probeIntervalMs: number;
+  /** The time between probes that succeed, if that is not the same. */
+  readonly restMs?: () => number;
   /** The availability that the hub shows, which after a hand-over is the previous owner's finding. */
   readonly shown: () => Condition | undefined;
   readonly onChange: () => void;
@@ -97,11 +99,20 @@ export class Link {
     }
   }
 
+  /** Something else on the connection has failed, so the next probe does not wait for its turn. */
+  doubt(): void {
+    if (this.#active?.failures === 0) this.#probes.add('active');
+  }
+
   disconnect(): void {
     if (this.#active) for (const component of this.options.components) component.deleted();
     [this.#active, this.#candidate, ...this.#replaced.map(({ line }) => line)].forEach(close);
     this.#active = this.#candidate = this.#refusal = undefined;
     this.#replaced = [];
+  }
+
+  #restMs(): number {
+    return jittered(this.options.restMs?.() ?? this.options.probeIntervalMs);
   }
 
   #line(role: 'active' | 'candidate'): Line | undefined {
@@ -119,7 +130,7 @@ export class Link {
     if (promoted) this.#promote(line, id);
     if (promoted || JSON.stringify(this.health) !== before) onChange();
     if (id === undefined) return revisit(backoffMs({ firstMs: 500, longestMs: probeIntervalMs }, line.failures));
-    return role === 'active' ? revisit(jittered(probeIntervalMs)) : settled;
+    return role === 'active' ? revisit(this.#restMs()) : settled;
   }
 
   /** `/version` answers anyone, so reading a namespace is what proves the credentials. */
@@ -161,7 +172,7 @@ export class Link {
     line.member = member;
     for (const component of components) component[previous ? 'updated' : 'added'](member);
     context.log.info({ server: line.connection.server }, previous ? 'switched to new credentials' : 'connected');
-    this.#probes.addAfter('active', jittered(this.options.probeIntervalMs));
+    this.#probes.addAfter('active', this.#restMs());
     if (!previous) return;
     this.#replaced.push({ line: previous, until: context.clock.now() + OVERLAP_MS });
     this.#probes.add('replaced');

@@ -14,7 +14,7 @@ import type { ClusterComponent, Member } from './component.js';
 /** In a hand-over many clusters start at once, and their add-ons come first. */
 const HAND_OVER_REST_MS = 4000;
 const CLAIM_LIMIT = 100;
-/** How often a member without the ClusterClaim CRD is asked again. */
+/** How often a member without the ClusterClaim CRD is asked again: in the end, at every third probe. */
 const CLAIM_DISCOVERY: Backoff = { firstMs: 1000, longestMs: 30_000 };
 
 type Findings = Pick<NonNullable<ManagedCluster['status']>, 'capacity' | 'allocatable' | 'clusterClaims'>;
@@ -31,6 +31,15 @@ function resourcesOf({ metadata: { name, uid, resourceVersion }, spec, status }:
   };
 }
 
+export interface SurveyOptions {
+  readonly onChange: () => void;
+  readonly onTrouble: () => void;
+  /** Whether the hub already has findings, as it does after a hand-over. */
+  readonly isKnown: () => boolean;
+  /** The time between the cluster's probes. */
+  readonly restMs: () => number;
+}
+
 /** Follows a member's nodes and ClusterClaims for its ManagedCluster's status. */
 export class Survey implements ClusterComponent {
   #member: Member | undefined;
@@ -43,9 +52,7 @@ export class Survey implements ClusterComponent {
 
   constructor(
     private readonly context: ActorContext,
-    private readonly onChange: () => void,
-    /** Whether the hub already has findings, as it does after a hand-over. */
-    private readonly isKnown: () => boolean,
+    private readonly options: SurveyOptions,
   ) {
     this.#discovery = context.queue({ name: 'look for claims', run: () => this.#lookForClaims() });
   }
@@ -73,7 +80,7 @@ export class Survey implements ClusterComponent {
       if (this.#member === member) this.updated(member);
     };
     this.#member = member;
-    if (this.isKnown()) void pause(jittered(HAND_OVER_REST_MS), member.signal, this.context.clock).then(begin);
+    if (this.options.isKnown()) void pause(jittered(HAND_OVER_REST_MS), member.signal, this.context.clock).then(begin);
     else begin();
   }
 
@@ -88,7 +95,7 @@ export class Survey implements ClusterComponent {
       onState: (cause) => this.#onState('nodes', cause),
     });
     this.#nodes.subscribe(({ before, after }) => {
-      if (!isSame(before?.resources, after?.resources)) this.onChange();
+      if (!isSame(before?.resources, after?.resources)) this.options.onChange();
     }, member.signal);
     this.#discovery.add('claims');
   }
@@ -104,7 +111,7 @@ export class Survey implements ClusterComponent {
 
   #onState(resource: string, cause: string | undefined): void {
     if (cause) this.context.log.warn({ resource, cause }, 'cannot watch the member');
-    else this.onChange();
+    this.options[cause ? 'onTrouble' : 'onChange']();
   }
 
   async #lookForClaims(): Promise<Outcome> {
@@ -115,17 +122,18 @@ export class Survey implements ClusterComponent {
     if (member !== this.#member) return settled;
     if (served === undefined && !this.#lacksClaims) {
       this.#lacksClaims = true;
-      this.onChange();
+      this.options.onChange();
     }
     if (typeof served !== 'object') {
-      return revisit(backoffMs(CLAIM_DISCOVERY, ++this.#looks));
+      const stretch = Math.max(1, (3 * this.options.restMs()) / CLAIM_DISCOVERY.longestMs);
+      return revisit(stretch * backoffMs(CLAIM_DISCOVERY, ++this.#looks));
     }
     this.#claims = Cache.watch(member.api, {
       kind: ClusterClaims,
       project: whole,
       onState: (cause) => this.#onState('clusterclaims', cause),
     });
-    this.#claims.subscribe(this.onChange, member.signal);
+    this.#claims.subscribe(this.options.onChange, member.signal);
     return settled;
   }
 }

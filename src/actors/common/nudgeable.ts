@@ -7,6 +7,10 @@ import type { Cache } from './cache.js';
 export class Nudgeable {
   readonly #actors = new Map<string, { nudge(): void }>();
 
+  get size(): number {
+    return this.#actors.size;
+  }
+
   add<A extends { nudge(): void }>({ key, signal }: ActorContext, actor: A): A {
     this.#actors.set(key, actor);
     onAbort(signal, () => this.#actors.delete(key));
