@@ -4,12 +4,13 @@ import { Cache, whole } from '../../src/actors/common/cache.js';
 import { connectTo } from '../../src/adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { ConfigMaps, Namespaces } from '../../src/resources/core.js';
+import { childOf } from '../../src/system/signals.js';
 import { until, useFleet } from '../support/fleet.js';
 import { httpGateway, keyPairOf, tcpGateway, tunnelGateway } from '../support/gateways.js';
 import * as o from '../support/objects.js';
 
 const fleet = useFleet({ members: 0, replicas: 0 });
-const signal = new AbortController().signal;
+const { signal } = childOf();
 const isWatch = (request) => request.isWatch;
 const any = () => true;
 const status = (code, message, details) => ({ kind: 'Status', code, message, details });

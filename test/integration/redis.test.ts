@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { FaultyProxy } from '../../chaos/proxy.js';
 import { recur, singletonActors } from '../../src/actors/singleton/kind.js';
 import { freePort, until } from '../../src/cli/dev/processes.js';
+import { Inspector } from '../../src/system/inspector.js';
 import { envelope, isEntitled, probeKind } from '../support/actors.js';
 import { loopbackCertificate } from '../support/certificate.js';
 import { useRedisLab } from '../support/redis.js';
@@ -57,6 +59,11 @@ test.concurrent('the documented ACL rule allows everything that Troupe does', as
   await backplane.transport.send('gone', [envelope()]);
   await backplane.transport.sweep();
   await backplane.transport.setAside({ envelope: envelope(), cause: '', at: '' });
+  await backplane.transport.dropSetAside(() => true);
+  await backplane.oversight.record([]);
+  await backplane.oversight.instruct('gone', []);
+  const inspector = new Inspector(backplane);
+  await Promise.all([inspector.queues(), inspector.traces(), backplane.bullQueues()]);
   expect(await admin.acl('LOG')).toEqual([]);
   await admin.acl('SETUSER', 'limited', 'on', '>secret', '~*', '+@all', '-info');
   await hasProblem(await redis.runtime(`redis://limited:secret@127.0.0.1:${port}`), /NOPERM.*info/);
@@ -182,6 +189,20 @@ test.concurrent('mail flows again after its connections have fallen silent for g
     await soon(`"${message}" arrives`, () => got.some((each) => each.message === message));
     proxy.forget();
   }
+});
+
+test.concurrent('a listener that is closed while Redis is away stays closed', async () => {
+  const server = await redis.server();
+  const { transport } = await redis.backplane(server.url);
+  const subscription = transport.listen('session', async () => {});
+  await soon('it listens', async () => /blocked_clients:1/.test(await server.admin.info('clients')));
+  await server.child.stop();
+  // After 3 s without an answer BullMQ begins to reconnect by itself. Each retry comes within a second.
+  await sleep(3500);
+  await subscription.close();
+  const { admin } = await redis.server([], { port: server.port });
+  await sleep(1500);
+  expect(await admin.client('LIST')).not.toContain('name=troupe:mail');
 });
 
 test.concurrent('a peer that this release cannot read is given no work and keeps its locks', async () => {

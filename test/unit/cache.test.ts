@@ -4,8 +4,9 @@ import { Cache, whole } from '../../src/actors/common/cache.js';
 import { Index } from '../../src/actors/common/index-by.js';
 import { isSame, replacing } from '../../src/actors/common/status.js';
 import { ConfigMaps } from '../../src/resources/core.js';
+import { childOf } from '../../src/system/signals.js';
 
-const { signal } = new AbortController();
+const { signal } = childOf();
 const at = (name, version) => ({ metadata: { name, uid: name, resourceVersion: String(version) } });
 const put = (object) => ({ is: 'put', object });
 const listing = (version, ...objects) => [

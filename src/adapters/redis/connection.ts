@@ -1,6 +1,7 @@
 import { Redis, type RedisOptions } from 'ioredis';
 import { backoffMs } from '../../system/backoff.js';
 import { messageOf } from '../../system/errors.js';
+import { onAbort } from '../../system/signals.js';
 import type { RedisSettings } from './settings.js';
 
 const COMMAND_MS = 2000;
@@ -22,6 +23,20 @@ export function patientOptions({ options }: RedisSettings): RedisOptions & { ret
     // A demoted master stays connected, so its refusal is the cue to look for the new one.
     reconnectOnError: (error) => error.message.includes('READONLY'),
   };
+}
+
+/**
+ * A client that stays closed once the signal has aborted, as do its duplicates. A BullMQ worker that is closed while
+ * Redis is away connects its own again, after it has stopped listening: that would leak, and print every failure.
+ */
+export function clientUntil(signal: AbortSignal, options: RedisOptions): Redis {
+  const client = new Redis(options).on('error', () => undefined);
+  const connect = client.connect.bind(client);
+  onAbort(signal, () => client.disconnect());
+  return Object.assign(client, {
+    connect: () => (signal.aborted ? Promise.reject(new Error('Connection is closed.')) : connect()),
+    duplicate: (more?: RedisOptions) => clientUntil(signal, { ...options, ...more }),
+  });
 }
 
 /** A connection whose commands fail quickly, and are never sent late: a lock taken late is taken on old knowledge. */

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { settleWithin } from '../../system/clock.js';
 import type { Subscription } from '../../system/ports.js';
 import { untraced } from '../../system/tracing.js';
-import { patientOptions, type PromptConnection } from './connection.js';
+import { clientUntil, patientOptions, type PromptConnection } from './connection.js';
 import type { RedisSettings } from './settings.js';
 
 /** Finished jobs are of no use, and would make Redis grow. */
@@ -67,10 +67,11 @@ export class Queues {
   }
 
   work(family: Family, name: string, handle: (data: unknown) => Promise<void>): Subscription {
+    const closing = new AbortController();
     const worker = untraced(
       () =>
         new Worker<unknown>(name, (job) => handle(job.data), {
-          connection: { ...patientOptions(this.settings), socketTimeout: SILENCE_MS[family] },
+          connection: clientUntil(closing.signal, { ...patientOptions(this.settings), socketTimeout: SILENCE_MS[family] }),
           prefix: this.prefixOf(family),
           skipVersionCheck: true,
           // A job whose reply was lost with its connection comes back in seconds, not after BullMQ's half minute.
@@ -82,7 +83,13 @@ export class Queues {
         }),
     );
     worker.on('error', (error) => this.#note(error));
-    return { close: () => settleWithin(CLOSE_MS, worker.close(true)) };
+    return {
+      close() {
+        const closed = worker.close(true);
+        closing.abort();
+        return settleWithin(CLOSE_MS, closed);
+      },
+    };
   }
 
   prefixOf(family: Family | 'set-aside'): string {
