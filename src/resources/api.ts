@@ -70,6 +70,8 @@ export interface Scope {
   readonly timeoutMs?: number;
   /** Goes past the requests that wait their turn, as a probe must when they are stuck. */
   readonly urgent?: boolean;
+  /** Names the member in traces. Without it, the server is taken for the hub. */
+  readonly cluster?: string;
   /** Impersonates someone, so that the server allows exactly what it would allow them. */
   readonly as?: Identity | undefined;
 }

@@ -72,7 +72,7 @@ export class Client implements KubeApi {
 
   watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
     const { requester, scope, trail } = this;
-    const emit = trail.follow({ kind, cluster: undefined }, listener);
+    const emit = trail.follow({ kind, cluster: scope.cluster }, listener);
     void untraced(() => new Watch({ requester, scope, kind, query }, emit).run());
   }
 
@@ -195,6 +195,6 @@ export class Client implements KubeApi {
   #send(kind: KindName, ref: Ref, call: ObjectCall): Promise<unknown> {
     const { method, path } = call;
     const send = (): Promise<unknown> => this.requester.json(call, this.scope);
-    return method === 'GET' ? send() : this.trail.write({ kind, ref, method, path, cluster: undefined }, send);
+    return method === 'GET' ? send() : this.trail.write({ kind, ref, method, path, cluster: this.scope.cluster }, send);
   }
 }

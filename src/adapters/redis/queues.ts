@@ -71,7 +71,10 @@ export class Queues {
     const worker = untraced(
       () =>
         new Worker<unknown>(name, (job) => handle(job.data), {
-          connection: clientUntil(closing.signal, { ...patientOptions(this.settings), socketTimeout: SILENCE_MS[family] }),
+          connection: clientUntil(closing.signal, {
+            ...patientOptions(this.settings),
+            socketTimeout: SILENCE_MS[family],
+          }),
           prefix: this.prefixOf(family),
           skipVersionCheck: true,
           // A job whose reply was lost with its connection comes back in seconds, not after BullMQ's half minute.
