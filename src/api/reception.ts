@@ -45,7 +45,13 @@ export class Reception {
   /** `admits` says whether a token that is scoped to that cluster is in the right place. */
   async admit(admits: (cluster: string) => boolean, { audited }: { audited: boolean }): Promise<Call> {
     const { authenticator, hub } = this.desk;
-    const admission = await authenticator.admit(bearerOf(this.request), clientOf(this.#address), this.visit.signal);
+    const admission = await authenticator
+      .admit(bearerOf(this.request), clientOf(this.#address), this.visit.signal)
+      .catch((error: unknown) => {
+        // Only failures within the client's limit, or a stranger could fill the log.
+        if (error instanceof HttpError && error.status === 401) this.#audit = 'due';
+        throw error;
+      });
     const { caller } = admission;
     this.visit.note({ user: caller.user, groups: caller.groups, tokenId: caller.token?.id });
     if (audited) this.#audit = 'due';

@@ -2,7 +2,7 @@ import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
 import { failureIn, parseReply } from '../../adapters/kubernetes/replies.js';
-import type { Query } from '../../resources/api.js';
+import { hasCode, type Query } from '../../resources/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { pause } from '../../system/clock.js';
@@ -35,7 +35,9 @@ interface Feed {
   readonly from: string;
 }
 
-function close(socket: WebSocket, error: HttpError): void {
+function close(socket: WebSocket, cause: unknown): void {
+  const isExplained = cause instanceof HttpError || hasCode(cause, 403);
+  const error = isExplained ? httpErrorOf(cause) : new HttpError('Unavailable', 'subscribe and list again');
   const reason = `${error.code}: ${error.message}`.replace(/[^ -~]/g, '?').slice(0, CLOSE.reasonBytes);
   socket.close(error.status === 401 || error.status === 403 ? CLOSE.refused : CLOSE.tryAgain, reason);
 }
@@ -76,14 +78,12 @@ export class Subscriptions implements Mount {
       handleProtocols: (offered) => offered.has(PROTOCOL) && PROTOCOL,
     });
     server.handleUpgrade(request, raw, head, (socket) => {
-      const end = (reason: unknown): void =>
-        close(socket, reason instanceof DOMException ? new HttpError('Unavailable', 'stopping') : httpErrorOf(reason));
       socket.on('error', () => socket.terminate());
       // Answers to a client's pings queue up like any other frame.
       socket.on('ping', () => socket.bufferedAmount > LARGEST_BACKLOG && socket.terminate());
-      onAbort(call.signal, () => end(call.signal.reason));
+      onAbort(call.signal, () => close(socket, call.signal.reason));
       keepAlive(socket, call.signal);
-      for (const feed of feeds) this.#follow(call, feed, socket).catch(end);
+      for (const feed of feeds) this.#follow(call, feed, socket).catch((error: unknown) => close(socket, error));
     });
   };
 

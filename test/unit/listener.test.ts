@@ -1,0 +1,45 @@
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { get } from 'node:https';
+import { tmpdir } from 'node:os';
+import path from 'node:path';
+import { afterAll, expect, test } from 'vitest';
+import { listen } from '../../src/adapters/http/listener.js';
+import { until } from '../../src/cli/dev/processes.js';
+import { loopbackCertificate } from '../support/certificate.js';
+
+const folder = mkdtempSync(path.join(tmpdir(), 'troupe-tls-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+const [cert, key] = ['tls.crt', 'tls.key'].map((name) => path.join(folder, name));
+const warnings = [];
+const log = { info: () => {}, warn: ({ cause }) => warnings.push(cause) };
+const start = (files) => listen({ handler: (_, reply) => reply.end(), upgrade: () => {} }, { host: '127.0.0.1', port: 0, log, ...files });
+
+test('a new certificate is served once its key is there too, and the old one until then', async () => {
+  const [first, second] = [loopbackCertificate(), loopbackCertificate()];
+  writeFileSync(cert, first.cert);
+  writeFileSync(key, first.key);
+  const server = await start({ cert, key });
+  const trusting = async ({ cert: ca }) => {
+    const [reply] = await once(get(`https://127.0.0.1:${server.address().port}`, { ca, agent: false }), 'response');
+    return reply.resume().statusCode;
+  };
+  try {
+    writeFileSync(cert, second.cert);
+    await until('the mismatch is noticed', () => warnings.some((cause) => cause.includes('matching pair')));
+    expect(await trusting(first)).toBe(200);
+    writeFileSync(key, second.key);
+    await until('the new one is served', () => trusting(second));
+    await expect(trusting(first)).rejects.toThrow();
+  } finally {
+    server.close();
+  }
+});
+
+test('files that cannot serve stop the start, with the flag named', async () => {
+  writeFileSync(cert, '');
+  await expect(start({ cert })).rejects.toThrow('--tls-cert and --tls-key must be given together');
+  await expect(start({ cert, key: `${key}.missing` })).rejects.toThrow(/^--tls-key: ENOENT/);
+  await expect(start({ cert, key: cert })).rejects.toThrow('a file is empty');
+});
