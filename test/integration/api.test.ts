@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
-import pLimit from 'p-limit';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
@@ -26,7 +25,11 @@ const onWidgets = (...verbs) => [{ apiGroups: ['example.com'], resources: ['widg
 const onPlacements = (...verbs) => [{ apiGroups: [o.CLUSTER], resources: ['placements'], verbs }];
 
 function apiSetup(api) {
-  api.route({ method: 'GET', path: '/v1/greeting/:to', handle: ({ caller, params }) => ({ from: caller.user, ...params }) });
+  api.route({
+    method: 'GET',
+    path: '/v1/greeting/:to',
+    handle: ({ caller, params }) => ({ from: caller.user, ...params }),
+  });
   api.route({ method: 'GET', path: '/v1/broken', handle: () => Promise.reject(new Error('a private detail')) });
   api.openRoute({ method: 'GET', path: '/about', handle: () => ({ open: true }) });
   api.action({
@@ -63,20 +66,38 @@ const user = async (base, name, ...rights) => clientOf(base, await hubTokenOf(fl
 const fault = ({ status, body }) => [status, body.code, body.fieldName].filter(Boolean).join(' ');
 const ids = ({ body }) => body.data.map(({ id }) => id);
 const mint = async (client, request) => (await client.post('/v1/tokens', request)).body;
-const auditLines = () => fleet.replicas[0].child.log().split('\n').filter((line) => line.includes('"audit":true'));
+const auditLines = () =>
+  fleet.replicas[0].child
+    .log()
+    .split('\n')
+    .filter((line) => line.includes('"audit":true'));
 
 describe.concurrent('the REST API', () => {
   test('nothing answers without a good token, nor says which paths exist', async () => {
-    const paths = ['/v1', '/v1/schemas', '/v1/openapi.json', '/v1/actors', '/v1/placements', '/v1/subscribe', '/nothing'];
+    const paths = [
+      '/v1',
+      '/v1/schemas',
+      '/v1/openapi.json',
+      '/v1/actors',
+      '/v1/placements',
+      '/v1/subscribe',
+      '/nothing',
+    ];
     for (const token of [undefined, 'wrong', `trp_${'0'.repeat(16)}_${'0'.repeat(64)}`]) {
       for (const path of paths) expect(fault(await clientOf(troupe, token).get(path)), path).toBe('401 Unauthorized');
     }
     await expect(clientOf(troupe, 'wrong').subscribe('')).rejects.toThrow('401');
-    expect((await clientOf(troupe).get(`/v1?token=${admin.token}`, undefined, { cookie: admin.token })).status).toBe(401);
+    expect((await clientOf(troupe).get(`/v1?token=${admin.token}`, undefined, { cookie: admin.token })).status).toBe(
+      401,
+    );
   });
 
   test('an object is created, read, replaced, patched and deleted by its links', async () => {
-    const made = await libraryAdmin.post('/v1/widgets', { metadata: { name: 'life', namespace: 'default' }, spec: { size: 1 }, _type: 'own' });
+    const made = await libraryAdmin.post('/v1/widgets', {
+      metadata: { name: 'life', namespace: 'default' },
+      spec: { size: 1 },
+      _type: 'own',
+    });
     expect(made).toMatchObject({ status: 201, body: { id: 'default:life', type: 'widget', _type: 'own' } });
     expect(made.headers.get('location')).toBe(`${library}/v1/widgets/default:life`);
     const { body: read } = await libraryAdmin.get(made.body.links.self);
@@ -128,17 +149,20 @@ describe.concurrent('the REST API', () => {
     const padded = (size) => JSON.stringify(o.placement('padded', {})).padEnd(size);
     expect((await admin.post('/v1/placements?dryRun=true', padded(2 ** 21))).status).toBe(201);
     expect(fault(await admin.post('/v1/placements', padded(2 ** 21 + 1)))).toBe('413 BodyTooLarge');
-    expect(fault(await admin.post('/v1/placements', 'a=b', { 'content-type': 'text/plain' }))).toBe('415 UnsupportedMediaType');
+    expect(fault(await admin.post('/v1/placements', 'a=b', { 'content-type': 'text/plain' }))).toBe(
+      '415 UnsupportedMediaType',
+    );
   });
 
   test("pages cover a collection that is larger than the hub's batch, in any order", async () => {
     await fleet.hub.put(o.namespace('many'));
     const names = Array.from({ length: 520 }, (_, i) => `w${String(i).padStart(3, '0')}`);
-    const create = (name, i) => fleet.hub.api.create(Widgets, widget(`many/${name}`, i, { labels: { odd: `${i % 2}` } }));
-    await pLimit(16).map(names, create);
+    const create = (name, i) =>
+      fleet.hub.api.create(Widgets, widget(`many/${name}`, i, { labels: { odd: `${i % 2}` } }));
+    await Promise.all(names.map(create));
     const walk = async (query) => {
       const [found, totals] = [[], new Set()];
-      for (let next = `/v1/widgets?namespace=many&${query}`; next; ) {
+      for (let next = `/v1/widgets?namespace=many&${query}`; next;) {
         const { body } = await libraryAdmin.get(next);
         found.push(...body.data.map(({ metadata }) => metadata.name));
         totals.add(body.pagination.total);
@@ -154,7 +178,11 @@ describe.concurrent('the REST API', () => {
     const forgotten = new URL(next);
     const marker = JSON.parse(Buffer.from(forgotten.searchParams.get('marker'), 'base64url'));
     forgotten.searchParams.set('marker', Buffer.from(JSON.stringify({ ...marker, cursor: 'x' })).toString('base64url'));
-    expect((await libraryAdmin.get(forgotten.href)).body.data[0]).toEqual({ id: 'many:w505', type: 'widget', spec: { size: 505 } });
+    expect((await libraryAdmin.get(forgotten.href)).body.data[0]).toEqual({
+      id: 'many:w505',
+      type: 'widget',
+      spec: { size: 505 },
+    });
     expect(fault(await libraryAdmin.get('/v1/widgets?colour=red'))).toBe('422 UnknownField colour');
     expect(fault(await libraryAdmin.get('/v1/widgets?labelSelector=a%20b'))).toBe('422 InvalidFormat labelSelector');
   });
@@ -164,7 +192,11 @@ describe.concurrent('the REST API', () => {
     const byHub = await user(library, 'narrow', ...grant('narrow', onWidgets('get', 'list', 'watch'), 'mine'));
     for (const client of [byHub, clientOf(library, (await mint(byHub)).token)]) {
       const listed = await client.get('/v1/widgets?namespace=mine');
-      expect([ids(listed), Object.keys(listed.body.data[0].links), listed.body.createTypes]).toEqual([['mine:a'], ['self'], {}]);
+      expect([ids(listed), Object.keys(listed.body.data[0].links), listed.body.createTypes]).toEqual([
+        ['mine:a'],
+        ['self'],
+        {},
+      ]);
       const refused = await Promise.all([
         client.get('/v1/widgets', undefined, { 'impersonate-user': 'admin', 'impersonate-group': 'system:masters' }),
         client.get('/v1/widgets/default:theirs'),
@@ -197,7 +229,10 @@ describe.concurrent('the REST API', () => {
     expect((await libraryAdmin.get('/v1/greeting/you')).body).toEqual({ from: 'admin', to: 'you' });
     expect((await clientOf(library).get('/v1/greeting/you')).status).toBe(401);
     expect((await clientOf(library).get('/about')).body).toEqual({ open: true });
-    expect(await libraryAdmin.get('/v1/broken')).toMatchObject({ status: 500, body: { message: expect.not.stringContaining('private') } });
+    expect(await libraryAdmin.get('/v1/broken')).toMatchObject({
+      status: 500,
+      body: { message: expect.not.stringContaining('private') },
+    });
 
     await fleet.hub.put(widget('default/plant', 1), widget('default/stone', 1, { spec: { size: 1, locked: true } }));
     const { grow } = (await libraryAdmin.get('/v1/widgets/default:plant')).body.actions;
@@ -208,7 +243,11 @@ describe.concurrent('the REST API', () => {
     expect(fault(await libraryAdmin.post(grow.replace('plant', 'stone'), { by: 1 }))).toBe('404 ActionNotAvailable');
 
     const schema = (await libraryAdmin.get('/v1/schemas/widget')).body;
-    expect(schema).toMatchObject({ pluralName: 'widgets', resourceActions: { grow: {} }, collectionFilters: { 'spec.size': {} } });
+    expect(schema).toMatchObject({
+      pluralName: 'widgets',
+      resourceActions: { grow: {} },
+      collectionFilters: { 'spec.size': {} },
+    });
     const { paths, components, servers } = (await libraryAdmin.get('/v1/openapi.json')).body;
     expect(servers).toEqual([{ url: library }]);
     expect(paths['/v1/widgets/{id}'].post.parameters[0].schema.enum).toEqual(['grow']);
@@ -217,8 +256,11 @@ describe.concurrent('the REST API', () => {
 
   test('every collection that the root links to can be listed, and every reference in the document resolves', async () => {
     const { body: schemas } = await admin.get((await admin.get('/v1')).body.links.schemas);
-    expect(schemas.data.map(({ pluralName }) => pluralName)).toEqual(expect.arrayContaining(['managedclusteraddons', 'actors']));
-    for (const { links } of schemas.data) expect((await admin.get(links.collection)).body.type, links.collection).toBe('collection');
+    expect(schemas.data.map(({ pluralName }) => pluralName)).toEqual(
+      expect.arrayContaining(['managedclusteraddons', 'actors']),
+    );
+    for (const { links } of schemas.data)
+      expect((await admin.get(links.collection)).body.type, links.collection).toBe('collection');
     expect((await admin.get('/v1/apitokens')).status).toBe(404);
     const { body: document } = await admin.get('/v1/openapi.json');
     const references = [...JSON.stringify(document).matchAll(/"\$ref":"#\/(?:components\/schemas\/)?(.*?)"/g)];
@@ -238,18 +280,43 @@ describe.concurrent('the REST API', () => {
     expect((await admin.post(`${path}?action=resume`)).body.changed).toBe(true);
     expect(fault(await admin.post(`${path}?action=undo`))).toBe('409 Conflict');
     expect(fault(await admin.post(`${path}?action=approve`, { id: 'unseen' }))).toBe('409 Conflict');
-    const lines = () => auditLines().map((line) => JSON.parse(line)).filter((line) => line.path === path);
+    const lines = () =>
+      auditLines()
+        .map((line) => JSON.parse(line))
+        .filter((line) => line.path === path);
     await until('all are audited', () => lines().length === 5);
     expect(lines().map(({ user: who, action, status }) => `${who} ${action} ${status}`)).toEqual(
       ['pause 200', 'pause 200', 'resume 200', 'undo 409', 'approve 409'].map((rest) => `admin ${rest}`),
     );
   });
 
+  test('a server that has no right of its own to an object serves it to a caller who has', async () => {
+    const rule = (group, resources, ...verbs) => ({ apiGroups: [group], resources, verbs });
+    const rights = grant('front', [
+      rule('authentication.k8s.io', ['tokenreviews'], 'create'),
+      rule('authorization.k8s.io', ['subjectaccessreviews'], 'create'),
+      rule('', ['users', 'groups', 'serviceaccounts'], 'impersonate'),
+      rule('authentication.k8s.io', ['*'], 'impersonate'),
+      rule('', ['serviceaccounts'], 'get'),
+      rule('auth.troupe.dev', ['apitokens'], 'get', 'list', 'create', 'delete'),
+      rule('apiextensions.k8s.io', ['customresourcedefinitions'], 'get'),
+    ]);
+    const token = await hubTokenOf(fleet.hub, 'front', ...rights);
+    const base = await mounted({ kubeconfig: fleet.lab.write('front', fleet.hub.kubeconfig({ user: { token } })) });
+    const maker = await user(base, 'maker', ...grant('maker', onWidgets('create', 'get')));
+    expect((await maker.post('/v1/widgets', widget('default/made', 1))).status).toBe(201);
+    expect((await clientOf(base, (await mint(maker)).token).get('/v1/widgets/default:made')).status).toBe(200);
+  });
+
   test('a replica that only observes reads for its callers and changes nothing', async () => {
     await fleet.hub.put(widget('default/observed', 1));
     const observer = clientOf(await mounted({ observeOnly: true }), fleet.lab.adminToken);
     expect((await observer.get('/v1/widgets/default:observed')).status).toBe(200);
-    const writes = [observer.delete('/v1/widgets/default:observed'), observer.post('/v1/widgets/default:observed?action=grow', { by: 1 }), observer.post('/v1/tokens')];
+    const writes = [
+      observer.delete('/v1/widgets/default:observed'),
+      observer.post('/v1/widgets/default:observed?action=grow', { by: 1 }),
+      observer.post('/v1/tokens'),
+    ];
     for (const { body } of await Promise.all(writes)) expect(body.message).toMatch('only observes');
     expect((await fleet.hub.get(widget('default/observed'))).spec.size).toBe(1);
   });
@@ -271,7 +338,9 @@ describe.concurrent('API tokens', () => {
     const record = await fleet.hub.api.get(ApiTokens, { name: made.id });
     const everything = JSON.stringify([record, (await owner.get('/v1/tokens')).body]) + fleet.replicas[0].child.log();
     for (const secret of [made.token.split('_')[2], owner.token]) expect(everything).not.toContain(secret);
-    await expect(fleet.hub.api.patch(ApiTokens, record, { spec: { user: 'admin' } })).rejects.toThrow('cannot be changed');
+    await expect(fleet.hub.api.patch(ApiTokens, record, { spec: { user: 'admin' } })).rejects.toThrow(
+      'cannot be changed',
+    );
   });
 
   test("users see and revoke their own tokens, and administrators anyone's", async () => {
@@ -298,7 +367,12 @@ describe.concurrent('API tokens', () => {
   test('a token for one cluster can only say who it is and revoke itself', async () => {
     const [wide, scoped] = [await mint(admin), await mint(admin, { cluster: 'one' })];
     const client = clientOf(troupe, scoped.token);
-    const refused = [client.get('/v1/managedclusters'), client.get('/v1/tokens'), client.post('/v1/tokens'), client.delete(wide.links.remove)];
+    const refused = [
+      client.get('/v1/managedclusters'),
+      client.get('/v1/tokens'),
+      client.post('/v1/tokens'),
+      client.delete(wide.links.remove),
+    ];
     expect((await Promise.all(refused)).map(fault)).toEqual(refused.map(() => '403 PermissionDenied'));
     await expect(client.subscribe('')).rejects.toThrow('403');
     expect((await client.get('/v1/whoami')).body.cluster).toBe('one');
@@ -335,7 +409,9 @@ describe.concurrent('API tokens', () => {
     for (const { id } of [brief, gone, renewed]) expect(await api.get(ApiTokens, { name: id })).toBeUndefined();
     expect((await listTokens(api, me.user)).map(({ id }) => id)).toEqual([kept.id]);
     const powerless = await createToken(api, { user: 'Zoë 李', groups: [], extra: { 'Example.com/Scope': ['a'] } });
-    expect((await clientOf(troupe, powerless.token).get('/v1/placements')).body.message).toMatch('User "Zoë 李" cannot list');
+    expect((await clientOf(troupe, powerless.token).get('/v1/placements')).body.message).toMatch(
+      'User "Zoë 李" cannot list',
+    );
   });
 });
 

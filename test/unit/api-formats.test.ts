@@ -2,7 +2,10 @@ import { expect, test } from 'vitest';
 import { decode } from '../../src/api/formats.js';
 
 const YAML = 'application/yaml';
-const laughs = [...'bcdefghi'].reduce((text, key, i) => `${text}${key}: &${key} [${Array(9).fill(`*${'abcdefgh'[i]}`)}]\n`, 'a: &a [x]\n');
+const laughs = [...'bcdefghi'].reduce(
+  (text, key, i) => `${text}${key}: &${key} [${Array(9).fill(`*${'abcdefgh'[i]}`)}]\n`,
+  'a: &a [x]\n',
+);
 
 test.each([
   ['\ufeff{"a": 1}\r\n', 'application/json; charset=utf-8'],
@@ -24,5 +27,8 @@ test.each([
   ['deep nesting', '['.repeat(100_000) + ']'.repeat(100_000), 'application/json', 'nested'],
   ['another encoding', Buffer.from('\ufeff{}', 'utf16le'), 'application/json', 'not UTF-8'],
 ])('a body with %s is refused', async (_, body, type, message) => {
-  await expect(decode(Buffer.from(body), type)).rejects.toMatchObject({ status: 422, message: expect.stringContaining(message) });
+  await expect(decode(Buffer.from(body), type)).rejects.toMatchObject({
+    status: 422,
+    message: expect.stringContaining(message),
+  });
 });

@@ -14,11 +14,17 @@ const API_TOKEN = `trp_${'a'.repeat(16)}_${'b'.repeat(64)}`;
 /** A hub that knows the token "good" and one API token, on a clock that the test moves. */
 function setUp({ lifeMs = 3_600_000 } = {}) {
   const clock = new VirtualClock();
-  const spec = { ...ann, version: 1, sha256: sha256(API_TOKEN), expiresAt: new Date(Date.now() + lifeMs).toISOString() };
+  const spec = {
+    ...ann,
+    version: 1,
+    sha256: sha256(API_TOKEN),
+    expiresAt: new Date(Date.now() + lifeMs).toISOString(),
+  };
   const hub = {
     ...{ reviews: 0, isRevoked: false, isSilent: false },
     within: () => hub,
-    get: (_, { name }) => (hub.isSilent ? new Promise(() => {}) : Promise.resolve(hub.isRevoked ? undefined : { metadata: { name }, spec })),
+    get: (_, { name }) =>
+      hub.isSilent ? new Promise(() => {}) : Promise.resolve(hub.isRevoked ? undefined : { metadata: { name }, spec }),
     async review(_, { token }) {
       hub.reviews++;
       return { status: { authenticated: token === 'good' && !hub.isRevoked, user: { username: 'ann' } } };
@@ -27,7 +33,10 @@ function setUp({ lifeMs = 3_600_000 } = {}) {
   const authenticator = new Authenticator(hub, clock);
   const statusOf = (token, client = 'one') => {
     const request = childOf();
-    const outcome = authenticator.admit(token, client, request.signal).then(() => 200, ({ status }) => status);
+    const outcome = authenticator.admit(token, client, request.signal).then(
+      () => 200,
+      ({ status }) => status,
+    );
     return outcome.finally(() => request.abort());
   };
   const stream = async (token) => (await authenticator.admit(token, 'one', childOf().signal)).caller.signal;
@@ -112,7 +121,9 @@ test('a name that a header would change is not impersonated', () => {
   for (const group of ['system:masters ', ' system:masters', 'a\r\nb', '']) {
     expect(() => impersonationOf({ ...ann, groups: [group] })).toThrow('cannot be impersonated');
   }
-  expect(impersonationOf({ ...ann, extra: { 'Example.com/a': ['b'] } })['impersonate-extra-%45xample.com%2fa']).toEqual(['b']);
+  expect(impersonationOf({ ...ann, extra: { 'Example.com/a': ['b'] } })['impersonate-extra-%45xample.com%2fa']).toEqual(
+    ['b'],
+  );
 });
 
 test("a browser's token leaves the subprotocols", () => {

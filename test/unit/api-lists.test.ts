@@ -15,7 +15,12 @@ const cluster = {
   id: 'east',
   metadata: { name: 'east', generation: 10, labels: { 'app.example.com/tier': 'gold' } },
   spec: { hubAcceptsClient: true, taints: [{ key: 'a' }, { key: 'b' }] },
-  status: { conditions: [{ type: 'Joined', status: 'True' }, { type: 'Available', status: 'False' }] },
+  status: {
+    conditions: [
+      { type: 'Joined', status: 'True' },
+      { type: 'Available', status: 'False' },
+    ],
+  },
 };
 
 describe('filters', () => {
@@ -67,7 +72,10 @@ describe('filters', () => {
     for (const type of catalog.types) {
       const names = fieldNames(shapeOf(type));
       expect(names).toContain('metadata.labels.*');
-      expect(names.filter((name) => !fieldOf(shapeOf(type), name)), type.id).toEqual([]);
+      expect(
+        names.filter((name) => !fieldOf(shapeOf(type), name)),
+        type.id,
+      ).toEqual([]);
     }
   });
 
@@ -100,7 +108,7 @@ describe('paging', () => {
 
   async function walk(source, text) {
     const found = [];
-    for (let marker = ''; marker !== undefined; ) {
+    for (let marker = ''; marker !== undefined;) {
       const { items, next } = await pageOf(source, queryOf(text + marker));
       found.push(...items);
       marker = next && `&marker=${encodeMarker(next)}`;
@@ -111,13 +119,20 @@ describe('paging', () => {
   test('the pages together are the filtered collection in order, with numbers in numeric order', async () => {
     const sizes = fc.integer({ min: 1, max: 7 });
     const generations = fc.array(fc.option(fc.nat(12), { nil: undefined }), { maxLength: 30 });
-    const property = fc.asyncProperty(generations, sizes, sizes, fc.boolean(), fc.boolean(), async (values, size, limit, byId, isDown) => {
-      const items = numbered(values);
-      const wanted = items.filter(({ metadata }) => metadata.generation !== 3);
-      if (!byId) wanted.sort((a, b) => (a.metadata.generation ?? -1) - (b.metadata.generation ?? -1));
-      const text = `metadata.generation_ne=3&limit=${limit}&sort=${byId ? 'id' : 'metadata.generation'}&order=${isDown ? 'desc' : 'asc'}`;
-      expect(await walk(sourceOf(items, size), text)).toEqual(isDown ? wanted.reverse() : wanted);
-    });
+    const property = fc.asyncProperty(
+      generations,
+      sizes,
+      sizes,
+      fc.boolean(),
+      fc.boolean(),
+      async (values, size, limit, byId, isDown) => {
+        const items = numbered(values);
+        const wanted = items.filter(({ metadata }) => metadata.generation !== 3);
+        if (!byId) wanted.sort((a, b) => (a.metadata.generation ?? -1) - (b.metadata.generation ?? -1));
+        const text = `metadata.generation_ne=3&limit=${limit}&sort=${byId ? 'id' : 'metadata.generation'}&order=${isDown ? 'desc' : 'asc'}`;
+        expect(await walk(sourceOf(items, size), text)).toEqual(isDown ? wanted.reverse() : wanted);
+      },
+    );
     await fc.assert(property, { seed: 7, numRuns: 200 });
   });
 

@@ -14,7 +14,8 @@ afterAll(() => rmSync(folder, { recursive: true }));
 const [cert, key] = ['tls.crt', 'tls.key'].map((name) => path.join(folder, name));
 const warnings = [];
 const log = { info: () => {}, warn: ({ cause }) => warnings.push(cause) };
-const start = (files) => listen({ handler: (_, reply) => reply.end(), upgrade: () => {} }, { host: '127.0.0.1', port: 0, log, ...files });
+const start = (files) =>
+  listen({ handler: (_, reply) => reply.end(), upgrade: () => {} }, { host: '127.0.0.1', port: 0, log, ...files });
 
 test('a new certificate is served once its key is there too, and the old one until then', async () => {
   const [first, second] = [loopbackCertificate(), loopbackCertificate()];
