@@ -2,6 +2,13 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, statSync } from 'node:fs';
 
+const { npm_config_global: isGlobal, npm_config_install_links: copiesLinks } = process.env;
+if (isGlobal === 'true' && copiesLinks !== 'true' && /_cacache.tmp.git-clone/.test(process.cwd())) {
+  // It would report success.
+  console.error('Add --install-links. Without it, npm links a global package to a clone that it then deletes.');
+  process.exit(1);
+}
+
 const changedAt = (file) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 const isStale = changedAt('node_modules/.package-lock.json') < changedAt('package-lock.json');
 
