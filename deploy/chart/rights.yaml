@@ -92,8 +92,8 @@ addons:
       resources: [manifestworks]
       verbs: [get, list, watch, create, patch, delete]
   atHome:
-    # Revisions.
-    - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, delete] }
+    # Revisions, and the records of charts' releases.
+    - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, patch, delete] }
 
 seaweed:
   everywhere:
@@ -109,7 +109,7 @@ seaweed:
     - { apiGroups: [monitoring.coreos.com], resources: [servicemonitors], verbs: *manage }
     - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, patch] }
     - { apiGroups: [''], resources: [pods], verbs: [list] }
-    - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch] }
+    - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
 
 api:
   everywhere:
@@ -121,9 +121,8 @@ api:
     - { apiGroups: [auth.troupe.dev], resources: [apitokens], verbs: [get, list, create, delete] }
     - { apiGroups: [''], resources: [serviceaccounts], verbs: [get] }
 
-chartAddons:
+readChartValues:
   everywhere:
-    # Values, which may be in the namespace of any cluster.
     - { apiGroups: [''], resources: [configmaps, secrets], verbs: [list, watch] }
 
 agentCredentials:

@@ -53,10 +53,6 @@ api:
   # Where people and agents reach it, as in https://troupe.example.com. If empty, the address that they used.
   publicUrl: ''
 
-# For Helm charts as add-ons. Troupe reads their values from any namespace, and so may read every Secret on the hub.
-chartAddons:
-  enabled: false
-
 # For templates with a `registration`, whose pods get an identity on the hub.
 agentCredentials:
   enabled: true
@@ -73,7 +69,9 @@ serviceAccount:
 rbac:
   # Lets Troupe install and upgrade its CRDs. Turn it off on a hub that has them from elsewhere.
   manageCrds: true
-  # Other namespaces with Secrets that add-ons refer to, such as a signing CA.
+  # For Charts with `valuesFrom`. Values may be in any namespace, so Troupe may then read every Secret on the hub.
+  readChartValues: false
+  # Other namespaces with Secrets that add-ons refer to: a signing CA, or the credentials of a chart repository.
   secretNamespaces: []
   # Added to Troupe's ClusterRole.
   extraRules: []

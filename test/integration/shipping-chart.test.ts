@@ -8,6 +8,11 @@ import { TestServer } from '../support/server.js';
 const RBAC = 'rbac.authorization.k8s.io';
 const SET_LABEL = `${o.CLUSTER}/clusterset`;
 const VALUES = { flags: { 'removal-grace': '0s' }, agentCredentials: { bindableClusterRoles: ['pod-reader'] } };
+const POWERFUL = {
+  controllers: ['clusters', 'placements', 'addons', 'seaweed'],
+  api: { enabled: true },
+  rbac: { readChartValues: true },
+};
 
 // The hub is also the member, which Troupe reaches with the kubeconfig in the cluster's Secret.
 const fleet = useFleet({ members: 0, replicas: 0 });
@@ -24,6 +29,15 @@ async function actAs(namespace, name) {
   return account;
 }
 
+function bindAccount(name, role) {
+  const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name: role };
+  const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name }];
+  return fleet.hub.put(
+    o.manifest('v1', 'ServiceAccount', `default/${name}`),
+    o.manifest(`${RBAC}/v1`, 'ClusterRoleBinding', name, { roleRef, subjects }),
+  );
+}
+
 /** Someone with these rights in the cluster API, each written as "VERB RESOURCE [NAME]". */
 async function userWith(name, rights) {
   const rules = rights
@@ -34,13 +48,8 @@ async function userWith(name, rights) {
       resourceNames,
       verbs: [verb],
     }));
-  const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name };
-  const subjects = [{ kind: 'ServiceAccount', namespace: 'default', name }];
-  await fleet.hub.put(
-    o.manifest('v1', 'ServiceAccount', `default/${name}`),
-    clusterRole(name, rules),
-    o.manifest(`${RBAC}/v1`, 'ClusterRoleBinding', name, { roleRef, subjects }),
-  );
+  await fleet.hub.put(clusterRole(name, rules));
+  await bindAccount(name, name);
   await until(`${name} has rights`, () =>
     may(`system:serviceaccount:default:${name}`, rules[0].verbs[0], `${rules[0].resources[0]}.${o.CLUSTER}`),
   );
@@ -183,7 +192,7 @@ test('an upgrade keeps the password of Redis, and the server accepts every optio
   const before = await password();
   const { stderr } = await release('upgrade', [CHART], {
     ...VALUES,
-    controllers: ['clusters', 'placements', 'addons', 'seaweed'],
+    ...POWERFUL,
     autoscaling: { enabled: true },
     clusterSecrets: { argocd: ['default'] },
     localCluster: { enabled: true },
@@ -222,9 +231,33 @@ test('uninstalling uninstalls no add-on, and one replica without Redis carries o
 
   // The successor would otherwise wait for them to run out.
   await hub.request('DELETE', `/apis/coordination.k8s.io/v1/namespaces/${HOME}/leases`);
-  await release('install', [CHART], { ...VALUES, redis: { mode: 'none' } });
-  await startTroupePod(fleet, 'pod-alone');
+  await release('install', [CHART], { ...VALUES, ...POWERFUL, redis: { mode: 'none' } });
+  replicas = [await startTroupePod(fleet, 'pod-alone')];
   await hub.put(o.template('main', [o.marker('main', '3')]));
   await hub.expect(o.markerOn('main', 'east'), 'is upgraded', ({ data }) => data.version === '3');
   expect(await identities()).toEqual(before);
+});
+
+test('the API and the seaweed controller are refused nothing either, and the viewer role reads the fleet', async () => {
+  const { hub } = fleet;
+  const [{ url, child }] = replicas;
+  await bindAccount('viewer', 'troupe-viewer');
+  const call = (token, path, init) =>
+    fetch(`${url}/v1/${path}`, {
+      ...init,
+      headers: { authorization: `Bearer ${token}`, 'content-type': 'application/json' },
+    });
+  const { token: hubToken } = await hub.api.requestToken({ namespace: 'default', name: 'viewer' }, 3600);
+  const { token } = await (await call(hubToken, 'tokens', { method: 'POST', body: '{}' })).json();
+  await until('the viewer sees actors', async () => (await call(token, 'actors')).ok);
+  for (const each of [hubToken, token]) expect((await call(each, 'managedclusters/east')).status).toBe(200);
+  expect(await may('system:serviceaccount:default:viewer', 'get', `addontemplates.${o.ADDON}`)).toBe(false);
+
+  const spec = { image: 'weed:1', master: { replicas: 1 }, volume: { replicas: 1, requests: { storage: '1Gi' } } };
+  const seaweed = o.manifest('seaweed.seaweedfs.com/v1', 'Seaweed', 'default/store', { spec });
+  await hub.put(seaweed);
+  await hub.markReady(o.manifest('apps/v1', 'StatefulSet', 'default/store-master'));
+  await hub.markReady(o.manifest('apps/v1', 'StatefulSet', 'default/store-volume'));
+  await hub.expectCondition(seaweed, 'Ready');
+  expect(child.log().match(/.*forbidden.*/gi)).toBeNull();
 });

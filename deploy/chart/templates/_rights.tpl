@@ -15,7 +15,7 @@
 {{- $parts := concat (list "always") .Values.controllers -}}
 {{- if .Values.rbac.manageCrds }}{{ $parts = append $parts "manageCrds" }}{{ end -}}
 {{- if .Values.api.enabled }}{{ $parts = append $parts "api" }}{{ end -}}
-{{- if and .Values.chartAddons.enabled (has "addons" $parts) }}{{ $parts = append $parts "chartAddons" }}{{ end -}}
+{{- if and .Values.rbac.readChartValues (has "addons" $parts) }}{{ $parts = append $parts "readChartValues" }}{{ end -}}
 
 {{- $named := "" -}}
 {{- if include "troupe.issuesCredentials" . -}}
