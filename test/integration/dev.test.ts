@@ -20,7 +20,7 @@ test('the tour delivers the example, stays up, and leaves nothing behind when in
   for (const stream of [dev.stdout, dev.stderr]) stream.on('data', (text) => (output += text));
   await until('the tour has ended', () => output.includes('Ctrl-C') || dev.exitCode !== null, 150_000);
   expect(output).toMatch(
-    /Hello from east[^]*Hello from west[^]*On staging, which is not selected[^]*export KUBECONFIG=/,
+    /Hello from east[^]*Hello from west[^]*On staging, which is not selected[^]*Hello, east[^]*Howdy, west[^]*export KUBECONFIG=/,
   );
 
   const [, replica, token] = /(http:\S+)\/console\/#token=(\S+)/.exec(output);

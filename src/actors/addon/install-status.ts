@@ -238,6 +238,7 @@ export function installStatusOf(live: Install, facts: InstallFacts): Status {
   // OCM's controllers word these differently, and rewriting their words would change nothing.
   const isRewording = ({ type, status }: Verdict): boolean =>
     evidence.from === 'works' &&
+    !evidence.pending &&
     status !== 'False' &&
     type !== REMOVING &&
     (kept?.some((each) => each.type === type && each.status === status) ?? false);

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { HOOK_RUN } from '../../resources/marks.js';
-import { CRD, describe, groupKindOf, identityOf, type Manifest } from '../templates/manifest.js';
+import { CRD, describe, groupKindOf, identityOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { HOOK, idOfPiece, isHook, type Piece } from './pieces.js';
 import type { Progress, ReleaseRecord } from './record.js';
 
@@ -39,10 +39,11 @@ const listIn = ({ metadata }: Manifest, key: string): string[] =>
 export const isRunnable = (hook: Manifest): boolean => ['Job.batch', 'Pod'].includes(groupKindOf(hook));
 const expires = (hook: Manifest): boolean => expiring.safeParse(hook).success;
 
-/** A CRD would take its objects with it, so no policy deletes one. */
+/** A CRD or a namespace would take its objects with it, so no policy deletes one. */
 function isDeletedOn(policy: Policy, hook: Manifest): boolean {
   const policies = listIn(hook, DELETE_POLICY);
-  return groupKindOf(hook) !== CRD && (policies.length > 0 ? policies : ['before-hook-creation']).includes(policy);
+  const holdsOthers = [CRD, NAMESPACE].includes(groupKindOf(hook));
+  return !holdsOthers && (policies.length > 0 ? policies : ['before-hook-creation']).includes(policy);
 }
 
 /** In Helm's order: by weight, then by name, then as Helm printed them, which is by kind. */

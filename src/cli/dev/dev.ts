@@ -4,9 +4,10 @@ import { createToken } from '../../api/identity/tokens.js';
 import { whoAmI } from '../../resources/identity.js';
 import { messageOf } from '../../system/errors.js';
 import { interruption } from '../interruption.js';
+import { chartTour } from './chart-tour.js';
 import { Lab } from './lab.js';
 import { until } from './processes.js';
-import { locatePrograms } from './programs.js';
+import { locatePrograms, locateTool } from './programs.js';
 import { type Fleet, startFleet, tour } from './tour.js';
 
 const CLI = fileURLToPath(new URL('../main.js', import.meta.url));
@@ -43,12 +44,14 @@ export async function dev({ exit }: { readonly exit: boolean }): Promise<void> {
   const began = performance.now();
   const say = (line: string): void =>
     console.log(`[${((performance.now() - began) / 1000).toFixed(0).padStart(3)}s] ${line}`);
-  const lab = new Lab(locatePrograms(say), [process.execPath, CLI]);
+  const [programs, helm] = [locatePrograms(say), locateTool('helm', say)];
+  const lab = new Lab(programs, [process.execPath, CLI]);
   const interrupted = interruption();
 
   const run = async (): Promise<'finished'> => {
-    const fleet = await startFleet(lab, say);
+    const fleet = await startFleet(lab, helm, say);
     await tour(fleet, say);
+    await chartTour(lab, helm, fleet, say);
     if (exit) return 'finished';
     console.log(invitation(lab, fleet, await signInLink(fleet)));
     await interrupted;

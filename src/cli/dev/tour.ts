@@ -22,7 +22,7 @@ export interface Fleet {
 
 type Say = (line: string) => void;
 
-export async function startFleet(lab: Lab, say: Say): Promise<Fleet> {
+export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Fleet> {
   say(`Starting etcd, a hub, ${Object.keys(MEMBERS).length} member API servers and Redis on loopback`);
   const [hub, redis, members] = await Promise.all([
     lab.startApiServer('hub'),
@@ -34,7 +34,7 @@ export async function startFleet(lab: Lab, say: Say): Promise<Fleet> {
 
   say('Starting two Troupe replicas, which install the CRDs');
   const starting = ['replica-a', 'replica-b'].map(async (id) =>
-    lab.ready(await lab.startReplica(id, hub, ['--redis', redis.url])),
+    lab.ready(await lab.startReplica(id, hub, ['--helm', helm, '--redis', redis.url])),
   );
   const replicas = await Promise.all(starting);
   say("Starting the hub's kube-controller-manager");

@@ -1,0 +1,288 @@
+import { randomBytes } from 'node:crypto';
+import { describe, expect, test } from 'vitest';
+import { override, unhashed, whyUnrenderable } from '../../src/actors/addon/configs.js';
+import { carriedOver, predecessorsOf } from '../../src/actors/charts/generated.js';
+import { hooksFor } from '../../src/actors/charts/hooks.js';
+import { valuesFor } from '../../src/actors/charts/inputs.js';
+import { isFromCrds, piecesIn } from '../../src/actors/charts/pieces.js';
+import { flawIn } from '../../src/actors/charts/pulls.js';
+import { spelled } from '../../src/actors/charts/release.js';
+import { concealing, merged, valuesIn } from '../../src/actors/charts/values.js';
+import * as o from '../support/objects.js';
+
+describe('values', () => {
+  test('maps merge deeply, lists are replaced, and a null is left for Helm', () => {
+    expect(
+      merged([
+        { a: { x: 1, y: 1 }, list: [1, 2], b: { x: 1 } },
+        { a: { y: 2 }, list: [3], b: null },
+      ]),
+    ).toEqual({
+      a: { x: 1, y: 2 },
+      list: [3],
+      b: null,
+    });
+  });
+
+  test.each([
+    ['0644', 420],
+    ['0o17', 15],
+    ['089', 89],
+    ['-0x1f', -31],
+    ['1_000', 1000],
+    ['1e3', 1000],
+    ['12e4567', '12e4567'],
+    ['yes', true],
+    ['Off', false],
+    ['"no"', 'no'],
+    ['2024-01-02', '2024-01-02'],
+    ['1:30', '1:30'],
+    ['1.2.3', '1.2.3'],
+    ['.', '.'],
+    ['~', null],
+    ['!!str 12', '12'],
+    ['{ <<: { a: 1 }, b: 2, b: 3 }', { a: 1, b: 3 }],
+  ])('%s is read as Helm reads it', (text, value) => {
+    expect(valuesIn(`key: ${text}`)).toEqual({ key: value });
+  });
+
+  test('a file from Windows, an empty one and several documents are read', () => {
+    expect(valuesIn('\ufeffa: 1\r\n---\r\nb: |\r\n  x\r\n')).toEqual({ a: 1, b: 'x\n' });
+    expect(valuesIn('# nothing\n')).toEqual({});
+  });
+
+  test('a file that cannot be used is refused without being quoted', () => {
+    expect(() => valuesIn('a: 1\npassword: "hunter2\nb: [')).toThrow(/^it is not valid YAML \(line \d\)$/);
+    expect(() => valuesIn('hunter2')).toThrow(/^it is not a map of values$/);
+    const bomb = Array.from({ length: 30 }, (_, i) => `k${i + 1}: &k${i + 1} [*k${i}, *k${i}]`);
+    expect(() => valuesIn(['k0: &k0 [1]', ...bomb].join('\n'))).toThrow(/expands to more than/);
+  });
+
+  test('a variable stays text, and braces that are for Helm reach it', () => {
+    const config = { agentInstallNamespace: 'elsewhere', customizedVariables: [{ name: 'ODD', value: '"}\nx: 1' }] };
+    const layers = [{ values: { odd: '{{ODD}}', ns: '{{INSTALL_NAMESPACE}}', own: '{{ .Release.Name }}' } }];
+    const { values } = valuesFor({ chart: { namespace: 'web' }, layers, config }, { metadata: { name: 'east' } });
+    expect(values).toEqual({ odd: '"}\nx: 1', ns: 'web', own: '{{ .Release.Name }}' });
+  });
+
+  test.each([
+    'it\'s "secret"',
+    'it\'s \\"secret\\"',
+    'it\\\'s "secret"',
+    btoa('it\'s "secret"'),
+    'second line',
+    '98765',
+    '"abc"',
+    '`it\'s "s...`',
+  ])('a secret value is taken out of a message as %s', (spelling) => {
+    const conceal = concealing([{ a: 'it\'s "secret"', b: ['first line\nsecond line', 98765, 'abc'] }]);
+    expect(conceal(`abc was given ${spelling}.`)).toBe('abc was given ….');
+  });
+});
+
+describe("Helm's output", () => {
+  const printed = (...files) =>
+    files
+      .map(
+        ([source, ...objects]) =>
+          `---\n# Source: ${source}\n${objects.map((each) => JSON.stringify(each)).join('\n---\n')}\n`,
+      )
+      .join('');
+  const crd = (name) =>
+    o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', name, {
+      spec: { group: 'x.io', scope: 'Cluster', names: { kind: name } },
+    });
+
+  test("only crds/ of the chart or a subchart counts as that, with each of a file's documents, once", async () => {
+    const output = printed(
+      ['app/crds/a.yaml', crd('A'), crd('B')],
+      ['app/charts/sub/crds/b.yaml', crd('B'), crd('C')],
+      ['app/templates/crds/d.yaml', crd('D')],
+    );
+    const pieces = await piecesIn(output, 'web');
+    expect(pieces.map((piece) => `${piece.manifest.metadata.name} ${isFromCrds(piece)}`)).toEqual([
+      'A true',
+      'B true',
+      'C true',
+      'D false',
+    ]);
+  });
+
+  test("lists are opened, empty metadata is dropped, and what needs a namespace gets the release's", async () => {
+    const items = [
+      o.configMap('a', {}, { annotations: null, labels: { empty: null } }),
+      o.configMap('other/b'),
+      o.manifest('x.io/v1', 'A', 'c'),
+      o.manifest('rbac.authorization.k8s.io/v1', 'ClusterRole', 'web/d'),
+    ];
+    const pieces = await piecesIn(
+      printed(['app/crds/a.yaml', crd('A')], ['app/templates/list.yaml', { kind: 'List', items }]),
+      'web',
+    );
+    expect(pieces.slice(1).map(({ manifest }) => manifest.metadata)).toEqual([
+      { name: 'a', namespace: 'web', labels: { empty: '' } },
+      { name: 'b', namespace: 'other' },
+      { name: 'c' },
+      { name: 'd' },
+    ]);
+  });
+
+  test('an object that is repeated or has no name is refused, with its file', async () => {
+    await expect(
+      piecesIn(printed(['app/templates/a.yaml', o.configMap('a'), o.configMap('web/a')]), 'web'),
+    ).rejects.toThrow('app/templates/a.yaml repeats ConfigMap web/a');
+    await expect(piecesIn(printed(['app/templates/a.yaml', { apiVersion: 'v1', kind: 'Pod' }]), 'web')).rejects.toThrow(
+      /^app\/templates\/a.yaml: metadata.name/,
+    );
+  });
+
+  test('hooks go by weight and then by name', () => {
+    const hook = (name, weight, events = 'pre-install') => ({
+      source: 'app/templates/x',
+      manifest: o.configMap(name, {}, { annotations: { 'helm.sh/hook': events, 'helm.sh/hook-weight': weight } }),
+    });
+    const pieces = [
+      hook('a', '10'),
+      hook('c', '9'),
+      hook('b', '9', 'post-install, pre-install'),
+      hook('d', 'odd'),
+      hook('e', '-1'),
+      hook('f', '0', 'test'),
+    ];
+    expect(hooksFor('pre-install', pieces).map(({ manifest }) => manifest.metadata.name)).toEqual([
+      'e',
+      'd',
+      'b',
+      'c',
+      'a',
+    ]);
+  });
+});
+
+describe('generated values', () => {
+  const random = (bytes = 12) => randomBytes(bytes).toString('hex');
+  const piece = (manifest) => ({ source: `app/templates/${manifest.kind}`, manifest });
+  const secret = (texts) =>
+    o.manifest('v1', 'Secret', 'web/app', {
+      data: Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, btoa(text)])),
+    });
+
+  /** Renders twice, and carries over from `before`. */
+  async function upgrade(render, before, standing = async () => undefined) {
+    const draws = { pieces: render().map(piece), twin: render().map(piece) };
+    const { pieces, isWhole } = carriedOver(draws, await predecessorsOf(draws, [before.map(piece)], standing));
+    return { objects: pieces.map(({ manifest }) => manifest), isWhole };
+  }
+
+  test.each([
+    ['a password', () => random(), 'kept', 'kept'],
+    ['a password with punctuation', () => `!${random(4)}#${random(4)}`, 'a;b c', 'a;b c'],
+    [
+      'a file',
+      () => `level=debug\nnew=1\npassword=${random()}\n`,
+      'level=info\npassword=kept\n',
+      'level=debug\nnew=1\npassword=kept\n',
+    ],
+    [
+      'a URL',
+      () => `postgres://admin:${random()}@new-host/db`,
+      'postgres://admin:kept@old-host/db',
+      'postgres://admin:kept@new-host/db',
+    ],
+    [
+      'two alike',
+      () => `key: ${random()}\nother: 2\nkey: ${random()}`,
+      'key: one\nkey: two',
+      'key: one\nother: 2\nkey: two',
+    ],
+  ])('%s keeps what is generated, and follows the chart in the rest', async (_, text, before, after) => {
+    expect(await upgrade(() => [secret({ key: text() })], [secret({ key: before })])).toEqual({
+      objects: [secret({ key: after })],
+      isWhole: true,
+    });
+  });
+
+  test('a line stays whole when the ends of its generated part cannot be told', async () => {
+    const draws = ['x y!', 'z#"w;v'];
+    const { objects } = await upgrade(
+      () => [secret({ key: `level: debug\npassword: ${draws.pop()}` })],
+      [secret({ key: 'level: info\npassword: k e,pt' })],
+    );
+    expect(objects).toEqual([secret({ key: 'level: debug\npassword: k e,pt' })]);
+  });
+
+  test('a new use of an old value gets the old value, and a new value is reported', async () => {
+    const render = () => {
+      const password = random();
+      return [
+        secret({ password, extra: random() }),
+        o.configMap('web/new', { url: `redis://admin:${password}@cache` }),
+      ];
+    };
+    const { objects, isWhole } = await upgrade(render, [secret({ password: 'kept' })]);
+    expect([objects[1].data.url, isWhole]).toEqual(['redis://admin:kept@cache', false]);
+  });
+
+  test('without a record the value comes from the cluster, and a value that the user sets wins', async () => {
+    const live = async () => secret({ generated: 'live', given: 'live' });
+    const { objects } = await upgrade(() => [secret({ generated: random(), given: 'new' })], [], live);
+    expect(objects).toEqual([secret({ generated: 'live', given: 'new' })]);
+  });
+
+  test('a checksum changes only with the file that it is of', async () => {
+    const app = (checksum) =>
+      o.manifest('apps/v1', 'Deployment', 'web/app', {
+        spec: { template: { metadata: { annotations: { checksum } } } },
+      });
+    const before = [secret({ password: 'kept', user: 'a' }), app('0'.repeat(64))];
+    const withUser = async (user) =>
+      (await upgrade(() => [secret({ password: random(), user }), app(random(32))], before)).objects[1];
+    expect(await withUser('a')).toEqual(before[1]);
+    expect(await withUser('b')).not.toEqual(before[1]);
+  });
+
+  test("a random name stays, but for a Job's", async () => {
+    const named = (suffix) => [o.configMap(`web/app-${suffix}`), o.manifest('batch/v1', 'Job', `web/job-${suffix}`)];
+    const { objects } = await upgrade(() => named(random()), named('kept'));
+    expect(objects.map(({ metadata }) => metadata.name)).toEqual([
+      'app-kept',
+      expect.stringMatching(/^job-[0-9a-f]{24}$/),
+    ]);
+  });
+});
+
+test('an API that does not answer keeps the kinds that it had', () => {
+  const apis = [
+    { apiVersion: 'm.io/v1', kinds: undefined },
+    { apiVersion: 'v1', kinds: ['Pod'] },
+  ];
+  expect(spelled(apis, ['m.io/v1', 'm.io/v1/Usage', 'gone.io/v1', 'v1/Old'])).toEqual([
+    'm.io/v1',
+    'm.io/v1/Usage',
+    'v1',
+    'v1/Pod',
+  ]);
+});
+
+test.each([
+  [{ repository: 'file:///etc' }, /not an https/],
+  [
+    { repository: 'https://me:hunter2@charts.example' },
+    /^spec.repository holds credentials, which belong in spec.credentialsSecret$/,
+  ],
+  [{ chart: '--help' }, /not a chart's name/],
+  [{ chart: '../other' }, /not a chart's name/],
+  [{ version: '1.x' }, /not an exact version/],
+])('%o never reaches helm', (spec, message) => {
+  const sound = { repository: 'oci://charts.example/a', chart: 'app', version: 'v1.2.3-rc.1+build' };
+  expect([flawIn(sound), flawIn({ ...sound, ...spec })]).toEqual([undefined, expect.stringMatching(message)]);
+});
+
+test("a Chart and a template take each other's place, and cannot share one", () => {
+  const [chart, template] = unhashed([
+    { group: 'troupe.dev', resource: 'charts', name: 'a' },
+    { group: o.ADDON, resource: 'addontemplates', name: 'b' },
+  ]);
+  expect([override([chart], [template]), override([template], [chart])]).toEqual([[template], [chart]]);
+  expect(whyUnrenderable([chart, template])).toMatch(/both an AddOnTemplate and a Chart/);
+});
