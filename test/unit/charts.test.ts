@@ -6,6 +6,7 @@ import { hooksFor } from '../../src/actors/charts/hooks.js';
 import { valuesFor } from '../../src/actors/charts/inputs.js';
 import { isFromCrds, piecesIn } from '../../src/actors/charts/pieces.js';
 import { flawIn } from '../../src/actors/charts/pulls.js';
+import { recordedCharts } from '../../src/actors/charts/recorded.js';
 import { spelled } from '../../src/actors/charts/release.js';
 import { concealing, merged, valuesIn } from '../../src/actors/charts/values.js';
 import * as o from '../support/objects.js';
@@ -285,4 +286,25 @@ test("a Chart and a template take each other's place, and cannot share one", () 
   ]);
   expect([override([chart], [template]), override([template], [chart])]).toEqual([[template], [chart]]);
   expect(whyUnrenderable([chart, template])).toMatch(/both an AddOnTemplate and a Chart/);
+});
+
+test("an onlooker takes a Chart's hash, or why it has none, from the add-on's status", () => {
+  const reference = (name, specHash) => ({
+    group: 'troupe.dev',
+    resource: 'charts',
+    desiredConfig: { name, specHash },
+  });
+  const status = {
+    defaultConfigReferences: [reference('app', 'new'), reference('bad', '')],
+    conditions: [{ type: 'Ready', message: 'spec.defaultConfigs: the Chart bad does not exist' }],
+  };
+  const installs = new Map([
+    ['east', { status: { configReferences: [reference('app', 'old'), reference('bad', 'old')] } }],
+  ]);
+  const { hashOf, whyMissing } = recordedCharts({ status }, installs);
+  expect([hashOf({ name: 'app' }), hashOf({ name: 'bad' }), whyMissing({ name: 'bad' })]).toEqual([
+    'new',
+    '',
+    'the Chart bad does not exist',
+  ]);
 });
