@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef } from 'preact/hooks';
 import type { Viewer } from '../src/api/console/wire.js';
 import { type Feed, useFeed } from './data/feed.js';
 import { linkTo, type Route, useRoute } from './data/route.js';
@@ -15,6 +15,7 @@ import { TracesPage } from './pages/traces.js';
 import { Icon } from './parts/icon.js';
 import { Ago, Badge, Callout } from './parts/marks.js';
 import { Await, Notice } from './parts/notice.js';
+import { focusSearch } from './parts/search.js';
 
 const PAGES = ['fleet', 'rollouts', 'replicas', 'traces'];
 
@@ -58,13 +59,13 @@ function connectionOf({ isLive, failure }: Feed): Look {
 }
 
 function useShortcuts(pages: readonly string[]): void {
-  useEffect(() => {
+  useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
       const isTaken = event.target instanceof Element && event.target.closest('input, dialog');
       if (isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
       const page = pages[Number(event.key) - 1];
       if (page) location.hash = linkTo(page);
-      else if (event.key === '/') document.querySelector<HTMLInputElement>('input[type=search]')?.select();
+      else if (event.key === '/') focusSearch();
       else return;
       event.preventDefault();
     };

@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { Shared, useShared } from './shared.js';
 
 export type Params = Readonly<Record<string, string | undefined>>;
 
@@ -15,25 +15,28 @@ export function withQuery(path: string, params: Params): string {
 
 export const linkTo = (page: string, params: Params = {}): string => withQuery(`#/${page}`, params);
 
-function current(): Route {
+function inAddressBar(): Route {
   const [, page = 'fleet', query = ''] = /^#\/([^?]+)\??(.*)$/.exec(location.hash) ?? [];
   return { page, params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
+/** Browsers limit how often the address may change, and a held key is faster than that. */
+const ADDRESS_DELAY_MS = 150;
+
+const route = new Shared(inAddressBar());
+let pending: number | undefined;
+
+addEventListener('hashchange', () => {
+  clearTimeout(pending);
+  route.set(inAddressBar());
+});
+
 /** Changes the present page's parameters, without a step in the browser's history. */
 export function amend(changes: Params): void {
-  const { page, params } = current();
-  history.replaceState(null, '', linkTo(page, { ...params, ...changes }));
-  dispatchEvent(new HashChangeEvent('hashchange'));
+  const [page, params] = [route.value.page, { ...route.value.params, ...changes }];
+  route.set({ page, params });
+  clearTimeout(pending);
+  pending = setTimeout(() => history.replaceState(null, '', linkTo(page, params)), ADDRESS_DELAY_MS);
 }
 
-export function useRoute(): Route {
-  const [route, setRoute] = useState(current);
-  useEffect(() => {
-    const follow = (): void => setRoute(current());
-    follow();
-    addEventListener('hashchange', follow);
-    return () => removeEventListener('hashchange', follow);
-  }, []);
-  return route;
-}
+export const useRoute = (): Route => useShared(route);

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useState } from 'preact/hooks';
+import { Shared, useShared } from './shared.js';
 import { storedToken } from './token.js';
 
 export type Session = { readonly is: 'in'; readonly token: string } | { readonly is: 'out'; readonly why?: string };
@@ -8,13 +8,11 @@ type TabMessage = { readonly is: 'asking' | 'leaving' } | { readonly is: 'sharin
 
 const tabs = new BroadcastChannel('troupe');
 const tell = (message: TabMessage): void => tabs.postMessage(message);
-const listeners = new Set<(session: Session) => void>();
-let session: Session = { is: 'out' };
+const session = new Shared<Session>({ is: 'out' });
 
 function become(next: Session): void {
-  session = next;
   storedToken.set(next.is === 'in' ? next.token : undefined);
-  for (const listener of listeners) listener(next);
+  session.set(next);
 }
 
 export function signIn(token: string): void {
@@ -29,7 +27,7 @@ export function signOut(): void {
 
 /** An answer may come late, for a token that has been replaced since. */
 export function noteRefusal(token: string | undefined): void {
-  if (session.is !== 'in' || session.token !== token) return;
+  if (session.value.is !== 'in' || session.value.token !== token) return;
   become({ is: 'out', why: 'The token was not accepted. It may have expired or been revoked.' });
 }
 
@@ -48,17 +46,10 @@ export function startSession(): void {
   addEventListener('hashchange', takeLink);
   tabs.onmessage = ({ data }: MessageEvent<TabMessage>) => {
     if (data.is === 'leaving') become({ is: 'out' });
-    else if (data.is === 'asking' && session.is === 'in') tell({ is: 'sharing', token: session.token });
-    else if (data.is === 'sharing' && session.is === 'out') signIn(data.token);
+    else if (data.is === 'asking' && session.value.is === 'in') tell({ is: 'sharing', token: session.value.token });
+    else if (data.is === 'sharing' && session.value.is === 'out') signIn(data.token);
   };
-  if (session.is === 'out') tell({ is: 'asking' });
+  if (session.value.is === 'out') tell({ is: 'asking' });
 }
 
-export function useSession(): Session {
-  const [current, setCurrent] = useState(session);
-  useLayoutEffect(() => {
-    listeners.add(setCurrent);
-    return () => void listeners.delete(setCurrent);
-  }, []);
-  return current;
-}
+export const useSession = (): Session => useShared(session);

@@ -37,10 +37,12 @@ export function withChanges(fleet: Fleet, changes: FleetChanges): Fleet {
       else installs.delete(cluster);
     }
   }
+  const installs = new Map([...fleet.installs, ...touched]);
+  for (const [addon, { size }] of touched) if (size === 0) installs.delete(addon);
   return {
     clusters: merged(fleet.clusters, changes.clusters),
     addons: merged(fleet.addons, changes.addons),
-    installs: new Map([...fleet.installs, ...touched].filter(([, installs]) => installs.size > 0)),
+    installs,
   };
 }
 
@@ -55,7 +57,7 @@ const tallies = new WeakMap<Installs, Tally>();
 export function tallyOf(installs: Installs): Tally {
   const known = tallies.get(installs);
   if (known) return known;
-  const tally = { failing: 0, updating: 0, waiting: 0, removing: 0, offline: 0, unknown: 0, current: 0 };
+  const tally = { failing: 0, updating: 0, waiting: 0, held: 0, removing: 0, offline: 0, unknown: 0, current: 0 };
   for (const { state } of installs.values()) tally[state]++;
   tallies.set(installs, tally);
   return tally;

@@ -11,6 +11,7 @@ export interface Look {
 
 export const LOOKS: Readonly<Record<State, Look>> = {
   failing: { label: 'Failing', tone: 'bad', icon: 'failed' },
+  held: { label: 'Held', tone: 'warn', icon: 'alert' },
   removing: { label: 'Removing', tone: 'warn', icon: 'minus' },
   updating: { label: 'Progressing', tone: 'busy', icon: 'rising' },
   offline: { label: 'Offline', tone: 'warn', icon: 'offline' },
@@ -24,7 +25,7 @@ export const STATES = Object.keys(LOOKS) as readonly State[];
 const TONES: readonly Tone[] = ['bad', 'warn', 'busy', 'quiet', 'good'];
 
 export const PAUSED: Look = { label: 'Paused', tone: 'warn', icon: 'pause' };
-const HELD: Look = { label: 'Removal held', tone: 'warn', icon: 'alert' };
+const HELD: Look = { ...LOOKS.held, label: 'Removal held' };
 
 const REASONS = new Map<string, Look>([
   ['', LOOKS.unknown],
@@ -50,6 +51,11 @@ export function lookOf({ reason, message, paused, held }: AddonColumn): Look {
   const label = message.startsWith('Halted') ? 'Halted' : spelledOut(reason);
   const look = REASONS.get(reason) ?? { ...LOOKS.failing, label };
   return paused && look.tone !== 'bad' ? PAUSED : look;
+}
+
+/** The condition tells users of kubectl which annotation to set. Here there is a button. */
+export function messageOf({ message }: AddonColumn): string {
+  return message.replace(/^A removal is held until \S+ is "[^"]*"/, 'Nothing is removed until someone approves it');
 }
 
 export function byUrgency(addons: Iterable<AddonColumn>): AddonColumn[] {

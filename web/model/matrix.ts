@@ -4,7 +4,7 @@ import { type Fleet, installsOf } from './fleet.js';
 export const FILTERS = ['all', 'behind', 'failing', 'offline'] as const;
 export type Filter = (typeof FILTERS)[number];
 
-const BEHIND: readonly State[] = ['failing', 'updating', 'waiting', 'removing'];
+const BEHIND: readonly State[] = ['failing', 'updating', 'waiting', 'held', 'removing'];
 
 export interface Matrix {
   readonly columns: readonly AddonColumn[];
@@ -71,7 +71,9 @@ export function moved(from: Position, { key, ctrlKey }: Press, last: Position, p
   return step && { row: within(from.row + step[0], last.row), column: within(from.column + step[1], last.column) };
 }
 
-/** The column already names the add-on, so a cell gives only what tells this version from others. */
+/** The column already names the add-on, so a cell gives the rest of the config's name, or failing that the hash. */
 export function briefVersion(version: string, addon: string): string {
-  return ['@', '-'].some((mark) => version.startsWith(addon + mark)) ? version.slice(addon.length + 1) : version;
+  const [name = '', hash = ''] = version.split('@');
+  if (name === addon) return hash;
+  return name.startsWith(`${addon}-`) ? name.slice(addon.length + 1) : name;
 }

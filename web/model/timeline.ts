@@ -5,6 +5,8 @@ const DEEPEST_INDENT = 10;
 
 export interface Bar {
   readonly step: PlacedStep;
+  /** A request's path loses its API group and version, which would crowd out the object. */
+  readonly label: string;
   readonly indent: number;
   readonly offsetMs: number;
   /** In percent of the track. */
@@ -18,6 +20,10 @@ export function barsOf(steps: readonly PlacedStep[]): { readonly spanMs: number;
   const spanMs = steps.reduce((span, { at, ms }) => Math.max(span, at + ms - start), 1);
   const bars = steps.map((step) => ({
     step,
+    label:
+      step.is === 'request'
+        ? step.name.replace(/ \/(api|apis\/[^/]+)\/[^/]+\/(namespaces\/(?=.+\/))?/, ' ')
+        : step.name,
     indent: Math.min(step.depth, DEEPEST_INDENT),
     offsetMs: step.at - start,
     left: (100 * (step.at - start)) / spanMs,

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useMemo, useRef } from 'preact/hooks';
 import { amend, linkTo, type Params } from '../data/route.js';
 import type { Fleet } from '../model/fleet.js';
-import { lookOf, needingAttention } from '../model/looks.js';
+import { lookOf, messageOf, needingAttention } from '../model/looks.js';
 import { type Filter, FILTERS, matrixOf } from '../model/matrix.js';
 import { figure, sentence } from '../model/words.js';
 import { Grid } from '../parts/grid.js';
@@ -24,8 +24,8 @@ function Attention({ fleet }: { readonly fleet: Fleet }): VNode | null {
           <Callout key={addon.name} tone={tone} icon={icon}>
             <a href={linkTo('rollouts', { addon: addon.name })}>{addon.name}</a>
             <strong>{label}</strong>
-            <span class="clip" title={addon.message}>
-              {addon.message.replace(/^Halted, /, '')}
+            <span class="clip" title={messageOf(addon)}>
+              {messageOf(addon).replace(/^Halted, /, '')}
             </span>
           </Callout>
         );

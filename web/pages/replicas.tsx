@@ -11,7 +11,8 @@ import { Search } from '../parts/search.js';
 
 const STATES: Readonly<Record<ReplicaCard['state'], Look>> = {
   working: { ...LOOKS.current, label: 'Working' },
-  starting: { ...LOOKS.updating, label: 'Starting' },
+  idle: { ...LOOKS.waiting, label: 'Idle' },
+  'standing-in': { ...LOOKS.removing, label: 'Drained, but standing in' },
   unable: { ...LOOKS.offline, label: 'Takes no work' },
   draining: { ...LOOKS.removing, label: 'Draining' },
   drained: { ...LOOKS.removing, label: 'Drained' },

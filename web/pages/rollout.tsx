@@ -5,7 +5,7 @@ import { usePolled, useSettled } from '../data/api.js';
 import { linkTo } from '../data/route.js';
 import { causesOf, versionsOf } from '../model/causes.js';
 import { type Installs, tallyOf } from '../model/fleet.js';
-import { type Look, lookOf, LOOKS, PAUSED } from '../model/looks.js';
+import { type Look, lookOf, LOOKS, messageOf, PAUSED } from '../model/looks.js';
 import { counted, figure } from '../model/words.js';
 import { Ago, Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/marks.js';
 import { Await } from '../parts/notice.js';
@@ -104,7 +104,7 @@ function History({
               aria-label={`Return to revision ${to.revision}`}
               onClick={() => ask({ is: 'undo', way: { from, to } })}
             >
-              Return
+              Return to it
             </button>
           )}
         </li>
@@ -171,7 +171,7 @@ export function Rollout({ addon, installs }: RolloutProps): VNode {
       {addon.description && <p class="muted">{addon.description}</p>}
       {addon.message && addon.reason !== 'Completed' && (
         <Callout tone={look.tone} icon={look.icon}>
-          <p>{addon.message}</p>
+          <p>{messageOf(addon)}</p>
         </Callout>
       )}
       <div class="columns">

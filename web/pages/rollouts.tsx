@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { linkTo, type Params } from '../data/route.js';
 import { type Fleet, installsOf } from '../model/fleet.js';
-import { byUrgency, lookOf } from '../model/looks.js';
+import { byUrgency, lookOf, messageOf } from '../model/looks.js';
 import { Badge, ProgressBar, Share } from '../parts/marks.js';
 import { Notice } from '../parts/notice.js';
 import { Rollout } from './rollout.js';
@@ -51,8 +51,8 @@ export function RolloutsPage({ fleet, params }: { readonly fleet: Fleet; readonl
                 <td>
                   <Share installs={installsOf(fleet, addon.name)} />
                 </td>
-                <td class="says clip muted" title={addon.message}>
-                  {addon.message}
+                <td class="says clip muted" title={messageOf(addon)}>
+                  {messageOf(addon)}
                 </td>
               </tr>
             ))}

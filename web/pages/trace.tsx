@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
+import { useMemo, useState } from 'preact/hooks';
 import type { Timeline } from '../../src/api/console/wire.js';
 import { usePolled } from '../data/api.js';
 import { amend, withQuery } from '../data/route.js';
@@ -20,7 +20,7 @@ function Line({ bar, lane }: { readonly bar: Bar; readonly lane: number }): VNod
           <span class="swatch" role="img" aria-label={replica} title={replica} />
           <span class="clip">
             {actor && is !== 'request' && <span class="muted">{actor} </span>}
-            {name} <span class="muted">{detail}</span>
+            {bar.label} <span class="muted">{detail}</span>
           </span>
           {failure && <Badge look={{ ...LOOKS.failing, label: failure }} />}
         </span>
@@ -44,6 +44,7 @@ function Line({ bar, lane }: { readonly bar: Bar; readonly lane: number }): VNod
 
 function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: string | undefined }): VNode {
   const { spanMs, bars } = useMemo(() => barsOf(trace.timeline), [trace]);
+  const [isFailuresOnly, setFailuresOnly] = useState(false);
   const laneOf = (replica: string): number => trace.replicas.indexOf(replica) % COLOURS;
   return (
     <>
@@ -61,12 +62,20 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
             {replica}
           </span>
         ))}
-        {about && bars.length < trace.steps && (
-          <span class="row push">
-            Only the way to {about}
-            <button onClick={() => amend({ q: undefined })}>Show all steps</button>
-          </span>
-        )}
+        <span class="row push">
+          {about && bars.length < trace.steps && (
+            <>
+              Only the way to {about}
+              <button onClick={() => amend({ q: undefined })}>Show all steps</button>
+            </>
+          )}
+          {trace.failures > 0 && (
+            <label class="row">
+              <input type="checkbox" checked={isFailuresOnly} onChange={() => setFailuresOnly(!isFailuresOnly)} />
+              Only failures
+            </label>
+          )}
+        </span>
       </div>
       <div class="card timeline">
         <div class="scale" aria-hidden="true">
@@ -79,7 +88,7 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
           <span>Took</span>
         </div>
         <ol aria-label="Timeline">
-          <Some of={bars} first={200}>
+          <Some of={isFailuresOnly ? bars.filter(({ step }) => step.failure) : bars} first={200}>
             {(bar) => (
               <li key={bar.step.id}>
                 <Line bar={bar} lane={laneOf(bar.step.replica)} />

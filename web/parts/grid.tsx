@@ -3,15 +3,13 @@ import { useLayoutEffect, useState } from 'preact/hooks';
 import type { AddonColumn, ClusterRow, Standing } from '../../src/api/console/wire.js';
 import { linkTo } from '../data/route.js';
 import { type Fleet, installsOf } from '../model/fleet.js';
-import { lookOf, LOOKS, PAUSED } from '../model/looks.js';
+import { lookOf, LOOKS, messageOf, PAUSED } from '../model/looks.js';
 import { briefVersion, moved, type Position, ROW_HEIGHT, rowsInSight } from '../model/matrix.js';
 import { counted, figure } from '../model/words.js';
 import { Icon } from './icon.js';
 import { Badge, ProgressBar, Share } from './marks.js';
 
 const HEAD_HEIGHT = 76;
-const NAME_WIDTH = 240;
-const CELL_WIDTH = 164;
 
 /** A cell by its names, so that the cursor stays on it while rows come and go. Without an add-on it is the cluster. */
 export interface Spot {
@@ -46,10 +44,11 @@ function useViewport(frame: GridProps['frame']): { readonly top: number; readonl
 function reveal(frame: HTMLElement, { row, column }: Position): void {
   const top = row * ROW_HEIGHT;
   frame.scrollTop = Math.min(top, Math.max(frame.scrollTop, top + ROW_HEIGHT + HEAD_HEIGHT - frame.clientHeight));
-  const header = frame.querySelectorAll<HTMLElement>('[role=columnheader]')[column];
-  if (!header || column === 0) return;
+  const [names, ...headers] = frame.querySelectorAll<HTMLElement>('[role=columnheader]');
+  const header = headers[column - 1];
+  if (!names || !header) return;
   const rightmost = header.offsetLeft + header.offsetWidth - frame.clientWidth;
-  frame.scrollLeft = Math.min(header.offsetLeft - NAME_WIDTH, Math.max(frame.scrollLeft, rightmost));
+  frame.scrollLeft = Math.min(header.offsetLeft - names.offsetWidth, Math.max(frame.scrollLeft, rightmost));
 }
 
 function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fleet: Fleet }): VNode {
@@ -61,7 +60,7 @@ function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fl
       </a>
       <ProgressBar installs={installs} />
       <div class="row">
-        <span class="clip toned" data-tone={look.tone === 'good' ? 'quiet' : look.tone} title={addon.message}>
+        <span class="clip toned" data-tone={look.tone === 'good' ? 'quiet' : look.tone} title={messageOf(addon)}>
           {look.label}
         </span>
         <Share installs={installs} />
@@ -163,8 +162,6 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
       onKeyDown={onKeyDown}
       style={{
         '--columns': String(columns.length),
-        '--name-width': `${NAME_WIDTH}px`,
-        '--cell-width': `${CELL_WIDTH}px`,
         '--row-height': `${ROW_HEIGHT}px`,
         '--head-height': `${HEAD_HEIGHT}px`,
       }}

@@ -16,9 +16,9 @@ export function Badge({ look }: { readonly look: Look }): VNode {
 
 export function ProgressBar({ installs, thick }: { readonly installs: Installs; readonly thick?: boolean }): VNode {
   const tally = tallyOf(installs);
-  const states = (['current', 'updating', 'failing', 'removing', 'offline', 'waiting', 'unknown'] as const).filter(
-    (state) => tally[state] > 0,
-  );
+  const states = (
+    ['current', 'updating', 'failing', 'held', 'removing', 'offline', 'waiting', 'unknown'] as const
+  ).filter((state) => tally[state] > 0);
   const words = states.map((state) => `${LOOKS[state].label}: ${figure(tally[state])}`).join(', ') || 'No installs';
   return (
     <div class={thick ? 'bar thick' : 'bar'} role="img" aria-label={words} title={words}>

@@ -22,7 +22,14 @@ function Verdict({ look, why }: { readonly look: Look; readonly why: string }): 
   );
 }
 
-function Conditions({ of }: { readonly of: readonly ConditionLine[] }): VNode | null {
+/** A message that was `said` above is not repeated. */
+function Conditions({
+  of,
+  said,
+}: {
+  readonly of: readonly ConditionLine[];
+  readonly said: string | undefined;
+}): VNode | null {
   if (of.length === 0) return null;
   return (
     <section class="stack">
@@ -37,9 +44,7 @@ function Conditions({ of }: { readonly of: readonly ConditionLine[] }): VNode | 
                 <Ago time={Date.parse(lastTransitionTime)} />
               </span>
             </div>
-            <p>
-              {reason}: {message}
-            </p>
+            <p>{message === said || !message ? reason : `${reason}: ${message}`}</p>
           </li>
         ))}
       </ul>
@@ -76,7 +81,7 @@ function Particulars({ cluster, addon, standing }: AboutProps): VNode {
               'Add-on’s replica': runner(`addon/${addon ?? ''}`, detail),
             }}
           />
-          <Conditions of={detail.conditions} />
+          <Conditions of={detail.conditions} said={standing?.why ?? cluster.outage} />
         </>
       )}
     </Await>

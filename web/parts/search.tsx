@@ -31,3 +31,9 @@ export function Search({ value, label, onLeave }: SearchProps): VNode {
     </label>
   );
 }
+
+export function focusSearch(): void {
+  const field = document.querySelector<HTMLInputElement>('.search input');
+  field?.focus();
+  field?.select();
+}

@@ -59,14 +59,15 @@ export class Board {
     onAbort(signal, () => this.#backlogs.delete(backlog));
 
     let [isFirst, sentAt] = [true, -Infinity];
-    for (; !signal.aborted; await pause(BATCH_MS, signal)) {
-      const problem = caches.map((cache) => cache.problem).find(Boolean);
+    while (!signal.aborted) {
       const hasNews = isFirst || Object.values(backlog).some(({ size }) => size > 0);
       const changes = hasNews && caches.every(({ synced }) => synced) ? this.#take(backlog) : undefined;
-      if (!changes && performance.now() - sentAt < HEARTBEAT_MS) continue;
       if (changes) isFirst = false;
-      sentAt = performance.now();
-      yield { changes, problem };
+      if (changes || performance.now() - sentAt >= HEARTBEAT_MS) {
+        sentAt = performance.now();
+        yield { changes, problem: caches.map(({ problem }) => problem).find(Boolean) };
+      }
+      await pause(BATCH_MS, signal);
     }
   }
 

@@ -50,14 +50,14 @@ export async function answer({ params, query }: Input, queues: readonly NamedQue
     serverAdapter: routing,
   });
   const segments = `/api/${params['*'] ?? ''}`.split('/');
-  for (const { method, route, handler } of routing.routes) {
-    const found = [route]
+  for (const each of routing.routes) {
+    const found = [each.route]
       .flat()
       .map((pattern) => paramsIn(pattern, segments))
       .find(Boolean);
-    if (!found || ![method].flat().includes('get')) continue;
+    if (!found || ![each.method].flat().includes('get')) continue;
     const asked = { params: found, query: Object.fromEntries(query), body: {}, headers: {} };
-    const { status = 200, body } = await handler({ ...asked, queues: routing.queues, uiConfig: UI_CONFIG });
+    const { status = 200, body } = await each.handler({ ...asked, queues: routing.queues, uiConfig: UI_CONFIG });
     return new Reply(status, body);
   }
   throw new HttpError('NotFound', 'Bull Board has no such route');

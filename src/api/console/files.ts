@@ -7,18 +7,16 @@ const TYPES: Readonly<Record<string, string>> = {
   '.html': 'text/html; charset=utf-8',
   '.js': 'text/javascript; charset=utf-8',
   '.css': 'text/css; charset=utf-8',
+  '.json': 'application/json',
   '.svg': 'image/svg+xml',
 };
 
-const OWN_FILES_ONLY = [
-  "default-src 'none'",
-  ...['script', 'style', 'connect'].map((kind) => `${kind}-src 'self'`),
-  "form-action 'none'",
-];
+const OWN_FILES_ONLY = ["default-src 'none'", "script-src 'self'", "connect-src 'self'", "form-action 'none'"];
 
 /** With Trusted Types required and no policy allowed, the browser refuses to turn any string into markup. */
 export const CONSOLE_POLICY = [
   ...OWN_FILES_ONLY,
+  "style-src 'self'",
   "img-src 'self'",
   "frame-src 'self'",
   "base-uri 'none'",
@@ -27,8 +25,10 @@ export const CONSOLE_POLICY = [
   "trusted-types 'none'",
 ].join('; ');
 
+/** Its components bring styles of their own. */
 export const BULL_BOARD_POLICY = [
   ...OWN_FILES_ONLY,
+  "style-src 'self' 'unsafe-inline'",
   "img-src 'self' data:",
   "base-uri 'self'",
   "frame-ancestors 'self'",

@@ -11,7 +11,7 @@ export interface Viewer {
   readonly hasQueues: boolean;
 }
 
-export type State = 'failing' | 'updating' | 'waiting' | 'removing' | 'offline' | 'unknown' | 'current';
+export type State = 'failing' | 'updating' | 'waiting' | 'held' | 'removing' | 'offline' | 'unknown' | 'current';
 
 /** Where one add-on stands on one cluster. */
 export interface Standing {

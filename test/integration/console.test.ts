@@ -1,0 +1,258 @@
+import { get } from 'node:http';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { createToken, revokeToken } from '../../src/api/identity/tokens.js';
+import { whoAmI } from '../../src/resources/identity.js';
+import { stated } from '../support/agent-clusters.js';
+import { launchBrowser, openPage } from '../support/browser.js';
+import { until, useFleet } from '../support/fleet.js';
+import * as o from '../support/objects.js';
+
+const MARKUP = '<img src=x onerror=alert(1)>';
+const RBAC = 'rbac.authorization.k8s.io/v1';
+
+const fleet = useFleet({ members: 0, replicas: 2, flags: ['--removal-grace=0s', '--removal-hold-count=1'] });
+let browser;
+beforeAll(async () => void (browser = await launchBrowser()));
+afterAll(() => browser?.close());
+
+/** Signs in by a link. The test fails if the page crashes, breaks its policy or calls another host. */
+async function signIn(
+  { onTestFinished },
+  { token = fleet.lab.adminToken, replica = fleet.replicas[0], ...options } = {},
+) {
+  const { page, complaints } = await openPage(browser, `${replica.url}/#token=${token}`, options);
+  onTestFinished(async () => {
+    await page.context().close();
+    expect(complaints).toEqual([]);
+  });
+  await page.getByRole('navigation').waitFor();
+  return page;
+}
+
+const go = (page, route) => page.goto(`${page.url().split('#')[0]}#/${route}`);
+const sees = (scope, text) => scope.getByText(text).first().waitFor();
+const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
+const cell = (page, says) => page.getByRole('gridcell', { name: says });
+
+async function rollOut(name, count, options) {
+  const clusters = Array.from({ length: count }, (_, i) => `${name}-${i}`);
+  await fleet.register(name, clusters, fleet.hub);
+  await fleet.publish(name, [o.marker(name)], options);
+  await fleet.available(name, clusters);
+  await fleet.hub.expectCondition(o.addon(name), 'Ready');
+  return clusters;
+}
+
+async function accountToken(name) {
+  await fleet.hub.put(o.manifest('v1', 'ServiceAccount', `default/${name}`));
+  return (await fleet.hub.api.requestToken({ namespace: 'default', name }, 3600)).token;
+}
+
+function letRead(name) {
+  return fleet.hub.put(
+    o.manifest(RBAC, 'ClusterRole', name, {
+      rules: [{ apiGroups: [o.ADDON, o.CLUSTER], resources: ['*'], verbs: ['get', 'list', 'watch'] }],
+    }),
+    o.manifest(RBAC, 'ClusterRoleBinding', name, {
+      roleRef: { kind: 'ClusterRole', name },
+      subjects: [{ kind: 'ServiceAccount', name, namespace: 'default' }],
+    }),
+  );
+}
+
+/** Unlike `fetch`, this sends the path as it is written. */
+function statusOf(path, token) {
+  const { hostname, port } = new URL(fleet.replicas[1].url);
+  const headers = token ? { authorization: `Bearer ${token}` } : {};
+  return new Promise((resolve, reject) =>
+    get({ hostname, port, path, headers }, (reply) => resolve(reply.destroy().statusCode)).on('error', reject),
+  );
+}
+
+test('an empty hub says how to begin, and the token leaves the address bar', async (context) => {
+  const page = await signIn(context);
+  await sees(page, 'No clusters yet');
+  expect(page.url()).toBe(`${fleet.replicas[0].url}/console/#/fleet`);
+  await page.keyboard.press('2');
+  await sees(page, 'No add-ons yet');
+});
+
+describe.concurrent('on a fleet', () => {
+  test('a bad version is seen to halt, explained by keyboard, traced and undone', async (context) => {
+    const rolloutStrategy = { type: 'Progressive', progressive: { maxConcurrency: 1 } };
+    const [page] = await Promise.all([signIn(context), rollOut('web', 3, { rolloutStrategy })]);
+    await sees(page, 'Live');
+    await page.getByRole('searchbox').waitFor();
+    await page.keyboard.press('/');
+    await page.keyboard.type('web group=web');
+    await cell(page, 'web on web-2. Up to date').waitFor();
+
+    await fleet.hub.put(o.template('web', [o.configMap('default/web-{{CLUSTER_NAME}}', { [MARKUP]: '2' })]));
+    await cell(page, /web on web-2. Waiting.*the rollout has halted/).waitFor();
+    await sees(page.getByRole('region', { name: 'Needs attention' }), 'Halted');
+    for (const key of ['Enter', 'ArrowRight', 'Enter']) await page.keyboard.press(key);
+    const details = page.getByRole('complementary');
+    await sees(details, 'web on web-0');
+    await sees(details, MARKUP);
+    await sees(details, /^replica-[01]$/);
+    expect(await page.locator('main img').count()).toBe(0);
+    await page.keyboard.press('ArrowDown');
+    await sees(details, 'web on web-1');
+    await page.keyboard.press('Escape');
+    await details.waitFor({ state: 'detached' });
+    await press(page, 'Failing 1');
+    await sees(page, /^1 of \d+ clusters$/);
+
+    await go(page, 'traces?q=web-0&failed=only');
+    await page
+      .getByRole('link', { name: /changed/ })
+      .first()
+      .click();
+    await sees(page.getByRole('list', { name: 'Timeline' }), '422');
+
+    await go(page, 'rollouts?addon=web');
+    await sees(page, '2 waiting');
+    await press(page, 'Undo');
+    await press(page.getByRole('dialog'), 'Return to revision 1');
+    await sees(page, '3 up to date');
+    await fleet.hub.expectCondition(o.addon('web'), 'Ready', { reason: 'Undone' });
+  });
+
+  test('a held removal shows what would go, and nothing goes until it is approved', async (context) => {
+    const [page] = await Promise.all([signIn(context, { replica: fleet.replicas[1] }), rollOut('log', 2)]);
+    await go(page, 'rollouts?addon=log');
+    const dialog = page.getByRole('dialog');
+    for (const action of ['Pause', 'Resume']) {
+      await press(page, action);
+      await press(dialog, action);
+      const isPaused = ({ metadata }) => metadata.annotations['troupe.dev/paused'] === 'true';
+      await fleet.hub.expect(o.addon('log'), `has had ${action}`, (live) => isPaused(live) === (action === 'Pause'));
+    }
+
+    await fleet.hub.put(o.placement('log', o.selecting({ group: 'typo' })));
+    await press(page, 'Review removal');
+    await sees(dialog, 'Its objects are deleted on 2 clusters');
+    expect(await dialog.getByRole('listitem').allTextContents()).toEqual(['log-0', 'log-1']);
+    await page.keyboard.press('Enter');
+    await dialog.waitFor({ state: 'detached' });
+    expect((await fleet.hub.get(o.addon('log'))).metadata.annotations).not.toHaveProperty([
+      'troupe.dev/approve-removal',
+    ]);
+
+    await press(page, 'Review removal');
+    await press(dialog, 'Remove from 2 clusters');
+    for (const cluster of ['log-0', 'log-1']) await fleet.hub.expectGone(o.markerOn('log', cluster));
+  });
+
+  test('a viewer gets what the hub grants them, and no more', async (context) => {
+    const [token] = await Promise.all([accountToken('reader'), rollOut('dns', 1)]);
+    const open = ['viewer'];
+    const guarded = ['fleet', 'detail?cluster=dns-0', 'rollouts/dns', 'holds/dns', 'replicas', 'traces', 'traces/0'];
+    for (const path of [...open, ...guarded].map((each) => `/console/api/${each}`)) {
+      expect([path, await statusOf(path)]).toEqual([path, 401]);
+      expect([path, await statusOf(path, token)]).toEqual([path, path.endsWith('viewer') ? 200 : 403]);
+    }
+    const page = await signIn(context, { token });
+    await sees(page, 'You may not see the fleet');
+
+    await letRead('reader');
+    await go(page, 'rollouts?addon=dns');
+    await sees(page, 'You may not change this add-on');
+    expect(await page.getByRole('button', { name: 'Pause' }).isDisabled()).toBe(true);
+    await page.keyboard.press('3');
+    await sees(page, 'You may not see the replicas');
+    expect(await page.getByRole('link', { name: 'Queues' }).count()).toBe(0);
+    for (const path of ['/console/queues/api/queues', '/console/queues/%61pi/queues']) {
+      expect([await statusOf(path), await statusOf(path, token)]).toEqual([401, 403]);
+    }
+  });
+
+  test('an administrator sees actors by replica, and queues that cannot be changed', async (context) => {
+    const [page] = await Promise.all([signIn(context), rollOut('mail', 1)]);
+    await go(page, 'replicas?q=addon/mail');
+    await page
+      .getByRole('region', { name: /^replica-[01]$/ })
+      .getByRole('link', { name: 'mail' })
+      .waitFor();
+    expect(await page.getByRole('region').count()).toBe(2);
+
+    await page.getByRole('link', { name: 'Queues' }).click();
+    const board = page.frameLocator('iframe');
+    await board.getByRole('link', { name: 'mail for replica-1' }).first().click();
+    await board.getByRole('link', { name: 'LATEST', exact: true }).waitFor();
+    const reply = await fetch(`${fleet.replicas[0].url}/console/queues/api/queues/pause`, {
+      method: 'PUT',
+      headers: { authorization: `Bearer ${fleet.lab.adminToken}` },
+    });
+    expect(reply.status).toBe(405);
+  });
+
+  test('a lost connection is announced and mended, and a revoked token signs out', async (context) => {
+    const { hub } = fleet;
+    const { id, token } = await until('tokens are served', async () => createToken(hub.api, await whoAmI(hub.api)));
+    const down = stated('ManagedClusterConditionAvailable', 'False', { message: MARKUP });
+    await hub.put(o.managedCluster('far', { status: { conditions: [down] } }));
+    const page = await signIn(context, { token, colorScheme: 'dark' });
+    await go(page, 'fleet?show=offline&cluster=far');
+    await sees(page.getByRole('complementary'), MARKUP);
+
+    const scheme = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    const dark = await scheme();
+    await press(page, 'Switch between light and dark');
+    expect(await scheme()).not.toBe(dark);
+
+    // A tab that comes back into sight connects anew.
+    await page.route('**/api/fleet', (route) => route.abort());
+    await page.evaluate(() => document.dispatchEvent(new Event('visibilitychange')));
+    await sees(page.getByRole('alert'), 'You are looking at the fleet as it was');
+    await hub.delete(o.managedCluster('far'));
+    await page.unroute('**/api/fleet');
+    await sees(page, 'There is no such cluster');
+    await sees(page, 'Live');
+
+    await revokeToken(hub.api, id);
+    await sees(page.getByRole('alert'), 'The token was not accepted');
+    await page.getByLabel('Token').fill(fleet.lab.adminToken);
+    await page.keyboard.press('Enter');
+    await sees(page, 'Live');
+  });
+
+  test('the last of 5,000 clusters is a key away, and only a screenful is drawn', async (context) => {
+    const page = await signIn(context);
+    await sees(page, 'Live');
+    const clusters = Array.from({ length: 5000 }, (_, i) => `c${i}`);
+    const addons = Array.from({ length: 20 }, (_, i) => `a${i}`);
+    const changes = {
+      clusters: { put: clusters.map((name) => ({ name, labels: {} })), gone: [] },
+      addons: { put: addons.map((name) => ({ name, reason: 'Completed', message: '' })), gone: [] },
+      installs: addons.map((addon) => ({ addon, standing: { state: 'current', why: '', version: '' }, clusters })),
+    };
+    // The fleet is sent once, and the attempt to reconnect is left waiting.
+    await page.route('**/api/fleet', () => {});
+    await page.route('**/api/fleet', (route) => route.fulfill({ body: `${JSON.stringify({ changes })}\n` }), {
+      times: 1,
+    });
+    await page.reload();
+    for (const key of ['Control+End', 'End']) await page.getByRole('grid').press(key);
+    const last = await cell(page, 'a19 on c4999').elementHandle();
+    await page.waitForFunction((element) => {
+      const { x, y, width, height } = element.getBoundingClientRect();
+      return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }, last);
+    expect(await page.getByRole('row').count()).toBeLessThan(40);
+  });
+
+  test('only the files of the console are served, under a policy that allows no inline script', async () => {
+    for (const path of [
+      '/console/..%2findex.js',
+      '/console/queues/static/..%2f..%2fpackage.json',
+      '/console/none.js',
+    ]) {
+      expect([path, await statusOf(path)]).toEqual([path, 404]);
+    }
+    for (const path of ['/console/', '/console/queues/']) {
+      const policy = (await fetch(fleet.replicas[1].url + path)).headers.get('content-security-policy');
+      expect(policy).toContain("default-src 'none'; script-src 'self';");
+    }
+  });
+});

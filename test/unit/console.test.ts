@@ -1,0 +1,239 @@
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import { Board, sharedWhileUsed } from '../../src/api/console/board.js';
+import { columnOf, isOverdue, sightingOf } from '../../src/api/console/standing.js';
+import { Addons, Installs } from '../../src/resources/ocm/addon.js';
+import { causesOf } from '../../web/model/causes.js';
+import { installsOf, NO_FLEET, withChanges } from '../../web/model/fleet.js';
+import { lookOf } from '../../web/model/looks.js';
+import { matrixOf, moved, ROW_HEIGHT, rowsInSight } from '../../web/model/matrix.js';
+import { barsOf } from '../../web/model/timeline.js';
+
+const BEGAN = '2020-01-01T00:00:00Z';
+let version = 0;
+const metadata = (name, fields) => ({ name, uid: name, resourceVersion: String(++version), ...fields });
+
+/** Each line is "TYPE STATUS REASON", and the reason doubles as the message. */
+function install(lines, cluster = 'east') {
+  const conditions = lines.map((line) => {
+    const [type, status, reason = type] = line.split(' ');
+    return { type, status, reason, message: reason, lastTransitionTime: BEGAN };
+  });
+  const note = JSON.stringify({ version: 1, placements: ['default/prod'], cluster: '', addon: '' });
+  return {
+    metadata: metadata('web', { namespace: cluster, annotations: { 'troupe.dev/selected-by': note } }),
+    spec: {},
+    status: { conditions, configReferences: [{ resource: 'r', desiredConfig: { name: 'web', specHash: 'a' } }] },
+  };
+}
+
+function addon(progressDeadline, fields) {
+  const rolloutStrategy = { type: 'All', all: { progressDeadline } };
+  const placements = [{ namespace: 'default', name: 'prod', rolloutStrategy }];
+  return { metadata: metadata('web'), spec: { installStrategy: { type: 'Placements', placements } }, ...fields };
+}
+
+afterEach(() => vi.useRealTimers());
+
+describe('a cell', () => {
+  test.each([
+    [['Available True Healthy', 'Progressing False Completed'], 'current', 'Healthy'],
+    [['Available True', 'Progressing False Failed'], 'failing', 'Failed'],
+    [['Available False Unhealthy', 'Progressing False Completed'], 'failing', 'Unhealthy'],
+    [['Available False Unhealthy', 'Progressing True'], 'updating', 'Progressing'],
+    [['ManifestApplied False Refused', 'Progressing True'], 'failing', 'Refused'],
+    [['ManifestApplied False Waiting', 'Progressing True'], 'updating', 'Progressing'],
+    [['Available True', 'Configured False NotItsTurn'], 'waiting', 'NotItsTurn'],
+    [['Configured False', 'Progressing False Failed'], 'failing', 'Failed'],
+    [['Available Unknown ClusterOffline', 'Progressing False Completed'], 'offline', 'ClusterOffline'],
+    [['Available Unknown ClusterOffline', 'Progressing True'], 'waiting', 'ClusterOffline'],
+    [['Available True', 'Removing True Held'], 'held', 'It is to be removed, and stays until that is approved'],
+    [['Available True', 'Removing True Withdrawing'], 'removing', 'Withdrawing'],
+    [[], 'unknown', 'Nothing has reported on it yet'],
+  ])('with %j is %s', (lines, state, why) => {
+    expect(sightingOf(install(lines)).standing).toMatchObject({ state, why });
+  });
+
+  test('is overdue only while it progresses past the deadline of its Placement', () => {
+    const after = (minutes) => Date.parse(BEGAN) + minutes * 60_000;
+    const slow = sightingOf(install(['Configured True', 'Progressing True']));
+    expect([4, 6].map((minutes) => isOverdue(slow, addon('5m'), after(minutes)))).toEqual([false, true]);
+    expect(isOverdue(slow, addon('None'), after(600))).toBe(false);
+    expect(isOverdue(slow, addon('soon'), after(600))).toBe(false);
+    expect(isOverdue(sightingOf(install(['Configured True', 'Available True'])), addon('5m'), after(6))).toBe(false);
+  });
+});
+
+describe('an add-on', () => {
+  const column = (reason, fields) => ({ reason, message: '', paused: false, held: false, ...fields });
+
+  test('looks like trouble for a reason that the console does not know, paused or not', () => {
+    expect(lookOf(column('ChartUnreadable', { paused: true }))).toMatchObject({
+      tone: 'bad',
+      label: 'Chart unreadable',
+    });
+    expect(lookOf(column('Completed', { paused: true })).label).toBe('Paused');
+  });
+
+  test('without a Ready condition is judged by its Placements', () => {
+    const conditions = [
+      { type: 'Progressing', status: 'True', reason: 'Progressing', message: '' },
+      { type: 'Stalled', status: 'True', reason: 'TooManyFailures', message: 'Halted, because' },
+    ];
+    const status = { installProgressions: [{ namespace: 'default', name: 'prod', conditions }] };
+    expect(lookOf(columnOf(addon('None', { status }))).label).toBe('Halted');
+  });
+});
+
+describe('the board', () => {
+  function watched() {
+    vi.useFakeTimers();
+    const listeners = {};
+    const api = { within: () => api, watch: ({ plural }, _, listener) => (listeners[plural] = listener) };
+    const { signal } = new AbortController();
+    const updates = new Board(api, { addons: Addons, installs: Installs }, signal).updates(signal);
+    const next = async (ms = 6000) => (await Promise.all([updates.next(), vi.advanceTimersByTimeAsync(ms)]))[0].value;
+    const list = (plural, objects) =>
+      [{ is: 'listing' }, ...objects.map((object) => ({ is: 'put', object })), { is: 'listed', version: '0' }].forEach(
+        (event) => listeners[plural](event),
+      );
+    return { next, list, tell: (event) => listeners.managedclusteraddons(event) };
+  }
+
+  test('sends no fleet until all of it is known, and then each standing once', async () => {
+    const { next, list, tell } = watched();
+    list('managedclusters', []);
+    list('clustermanagementaddons', []);
+    tell({ is: 'failed', problem: 'the hub is away' });
+    expect(await next()).toEqual({ problem: 'the hub is away' });
+
+    list(
+      'managedclusteraddons',
+      ['east', 'west'].map((cluster) => install(['Available True'], cluster)),
+    );
+    tell({ is: 'connected' });
+    expect(await next()).toMatchObject({ problem: undefined, changes: { installs: [{ clusters: ['east', 'west'] }] } });
+  });
+
+  test('gives a slow viewer only the last of many changes', async () => {
+    const { next, list, tell } = watched();
+    for (const plural of ['managedclusters', 'clustermanagementaddons', 'managedclusteraddons']) list(plural, []);
+    await next();
+    for (let i = 0; i < 100; i++) tell({ is: 'put', object: install([`Available False Try${i}`]) });
+    expect((await next()).changes.installs).toMatchObject([{ standing: { why: 'Try99' }, clusters: ['east'] }]);
+    tell({ is: 'removed', object: install([]) });
+    expect((await next()).changes.installs).toEqual([{ addon: 'web', clusters: ['east'] }]);
+  });
+
+  test('reports a deadline that passes with no event', async () => {
+    const { next, list } = watched();
+    vi.setSystemTime(Date.parse(BEGAN));
+    list('managedclusters', []);
+    list('clustermanagementaddons', [addon('1s')]);
+    list('managedclusteraddons', [install(['Configured True', 'Progressing True'])]);
+    const states = [await next(), await next()].map(({ changes }) => changes.installs[0].standing.state);
+    expect(states).toEqual(['updating', 'failing']);
+  });
+
+  test('is shared, and ends a while after its last viewer has left', () => {
+    vi.useFakeTimers();
+    const join = sharedWhileUsed({ lingerMs: 1000, signal: new AbortController().signal });
+    const viewers = [new AbortController(), new AbortController()];
+    const [life, same] = viewers.map(({ signal }) => join(signal, (made) => made));
+    expect(same).toBe(life);
+    const ended = viewers.map((viewer) => (viewer.abort(), vi.advanceTimersByTime(1000), life.aborted));
+    expect(ended).toEqual([false, true]);
+    expect(join(new AbortController().signal, (made) => made).aborted).toBe(false);
+  });
+});
+
+describe('the matrix', () => {
+  const group = (name, state, clusters, why = '') => ({ addon: name, standing: { state, why, version: '' }, clusters });
+  const changes = (clusters, addons, installs) => ({
+    clusters: { put: clusters, gone: [] },
+    addons: { put: addons.map((name) => ({ name })), gone: [] },
+    installs,
+  });
+  const fleet = withChanges(
+    NO_FLEET,
+    changes(
+      [
+        { name: 'edge-10', labels: { env: 'Prod' } },
+        { name: 'edge-2', labels: { env: 'prod' }, outage: 'no answer' },
+        { name: 'core', labels: {} },
+      ],
+      ['web', 'dns'],
+      [group('web', 'failing', ['edge-10']), group('dns', 'waiting', ['core']), group('dns', 'offline', ['edge-2'])],
+    ),
+  );
+  const found = (search, filter = 'all') => matrixOf(fleet, search).rows[filter].map(({ name }) => name);
+
+  test('finds clusters by name and label, in natural order', () => {
+    expect(found('')).toEqual(['core', 'edge-2', 'edge-10']);
+    expect(found(' EDGE  env=prod')).toEqual(['edge-2', 'edge-10']);
+    expect(found('(.*')).toEqual([]);
+  });
+
+  test('filters by the add-ons in view', () => {
+    expect(['behind', 'failing', 'offline'].map((filter) => found('', filter))).toEqual([
+      ['core', 'edge-10'],
+      ['edge-10'],
+      ['edge-2'],
+    ]);
+    expect(found('dns', 'behind')).toEqual(['core']);
+  });
+
+  test('keeps the identity of what an update does not touch', () => {
+    const after = withChanges(fleet, changes([], [], [{ addon: 'web', clusters: ['edge-10'] }]));
+    expect([installsOf(after, 'web').size, installsOf(fleet, 'web').size]).toEqual([0, 1]);
+    expect(installsOf(after, 'dns')).toBe(installsOf(fleet, 'dns'));
+    expect(after.clusters).toBe(fleet.clusters);
+  });
+
+  test('draws a screenful of 5,000 rows wherever it is scrolled to, past the end included', () => {
+    for (const row of [0, 2500, 4999, 9000]) {
+      const { first, end } = rowsInSight(row * ROW_HEIGHT, 20 * ROW_HEIGHT, 5000);
+      expect(end - first).toBeLessThanOrEqual(36);
+      expect([first <= Math.min(row, 4980), end >= Math.min(row + 20, 5000)]).toEqual([true, true]);
+    }
+  });
+
+  test('keeps the cursor inside', () => {
+    const to = (key, ctrlKey) => moved({ row: 0, column: 1 }, { key, ctrlKey }, { row: 9, column: 2 }, 20);
+    expect([to('ArrowUp'), to('PageDown'), to('End'), to('End', true), to('Tab')]).toEqual([
+      { row: 0, column: 1 },
+      { row: 9, column: 1 },
+      { row: 0, column: 2 },
+      { row: 9, column: 1 },
+      undefined,
+    ]);
+  });
+
+  test('tells each cause once, failures first', () => {
+    const installs = [
+      group('web', 'waiting', ['x1', 'x2', 'x3']),
+      ...['east', 'west'].map((name) => group('web', 'failing', [name], `ConfigMap web-${name} is invalid`)),
+      group('web', 'current', ['fine']),
+    ];
+    const causes = causesOf(installsOf(withChanges(NO_FLEET, changes([], [], installs)), 'web'));
+    expect(causes.map(({ clusters }) => clusters.join())).toEqual(['east,west', 'x1,x2,x3']);
+  });
+});
+
+test.each([
+  ['PATCH /apis/apps/v1/namespaces/shop/deployments/web', 'PATCH shop/deployments/web'],
+  ['DELETE /api/v1/namespaces/shop', 'DELETE namespaces/shop'],
+])('a timeline shortens %s', (name, label) => {
+  expect(barsOf([{ is: 'request', name, at: 0, ms: 0, depth: 0 }]).bars[0].label).toBe(label);
+});
+
+test("a timeline fits a step that, by another replica's clock, began before its cause", () => {
+  const { spanMs, bars } = barsOf([
+    { at: 1050, ms: 50, depth: 0 },
+    { at: 1000, ms: 25, depth: 900 },
+  ]);
+  expect([spanMs, ...bars.map(({ left, width, indent }) => [left, width, indent])]).toEqual([
+    100,
+    [50, 50, 0],
+    [0, 25, 10],
+  ]);
+});
