@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { standInForNodes } from '../../src/cli/dev/stand-in.js';
 import { join, stated, work } from '../support/agent-clusters.js';
-import { chartAddon, chartObject, chartRef, ChartShop, decoded, hook, USABLE } from '../support/charts.js';
+import { chartAddon, chartObject, chartRef, ChartShop, hook, USABLE } from '../support/charts.js';
 import { annotated, crd, finishJob, inventoryOf, job, remade, serviceAccount } from '../support/delivery.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
@@ -67,9 +67,7 @@ describe.concurrent('charts', () => {
     const clusters = ['old-a', 'old-b'];
     const files = { 'templates/app.yaml': APP, 'templates/secret.yaml': GENERATED };
     const installHook = {
-      'templates/hook.yaml': hook(o.configMap('{{ .Values.name }}-installed'), 'pre-install', {
-        policy: 'hook-succeeded',
-      }),
+      'templates/hook.yaml': hook(o.configMap('{{ .Values.name }}-installed'), 'pre-install'),
     };
     const first = await shop.publish('old', '1.0.0', {
       ...files,
@@ -91,6 +89,7 @@ describe.concurrent('charts', () => {
     await helm('old-a', 'install', 'old', first, '--create-namespace');
     const [app, secret] = [(name) => o.deployment(`old/${name}`), (name) => o.secret(`old/${name}`)];
     const before = { app: await member.get(app('old-a')), secret: await member.get(secret('old-a')) };
+    const installed = await member.get(o.configMap('old/old-a-installed'));
 
     const options = { rolloutStrategy: { type: 'Progressive', progressive: { maxConcurrency: 1 } } };
     const at = (version) => chart('old', { version, values: { name: '{{CLUSTER_NAME}}' } });
@@ -108,12 +107,11 @@ describe.concurrent('charts', () => {
     expect([adopted.metadata.uid, adopted.spec]).toEqual([before.app.metadata.uid, before.app.spec]);
     expect(adopted.metadata.managedFields.map(({ manager }) => manager)).not.toContain('helm');
     expect((await member.get(secret('old-a'))).data).toEqual(before.secret.data);
-    expect(
-      JSON.parse(decoded(await member.get(o.secret('troupe-system/release.old-a.old')), 'progress')),
-    ).toMatchObject({ event: 'none', done: [] });
+    expect(await member.get(installed)).toEqual(installed);
 
     await fleet.register('old', ['old-b']);
     await fleet.available('old', clusters);
+    await member.expect(o.configMap('old/old-b-installed'));
     expect((await member.get(secret('old-b'))).data).not.toEqual(before.secret.data);
 
     const runs = (name, version) =>

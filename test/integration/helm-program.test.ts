@@ -1,8 +1,9 @@
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { documentsIn } from '../../src/actors/charts/yaml.js';
 import { HELM_LIMITS, HelmProgram } from '../../src/adapters/helm/program.js';
+import { loopbackCertificate } from '../support/certificate.js';
 import { ChartShop, HELM } from '../support/charts.js';
 
 const shop = new ChartShop();
@@ -56,6 +57,16 @@ test.each(['http', 'oci'])('a private chart is pulled over %s, with no password 
   await expect(helm.pull({ ...request, access: {} })).rejects.toThrow(/401|credential/);
   await expect(helm.pull({ ...request, version: '2.0.0' })).rejects.toThrow(/not found/);
   expect(spy.calls().join()).not.toContain(shop.credentials.password);
+});
+
+test.each(['https', 'oci'])('over %s, a certificate is checked against the authority that is given', async (scheme) => {
+  const tls = loopbackCertificate();
+  const secure = await new ChartShop().open(tls);
+  onTestFinished(() => secure.close());
+  secure.stock('app', '1.0.0', archive);
+  const request = { repository: `${scheme}://${secure.host}/open`, chart: 'app', version: '1.0.0', plainHttp: false };
+  expect(await helm.pull({ ...request, access: { certificateAuthority: tls.cert } })).toEqual(archive);
+  await expect(helm.pull({ ...request, access: {} })).rejects.toThrow(/x509/);
 });
 
 test('time, output and the size of an archive have limits', async () => {

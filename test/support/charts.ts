@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
@@ -24,14 +25,16 @@ export class ChartShop {
   down = new Set();
   #charts = new Map();
   #blobs = new Map();
-  #server = createServer((request, response) => {
+  #server;
+  #serve = (request, response) => {
     const [status, body, type] = this.#answer(request);
     const headers = { 'content-type': type ?? 'text/plain', 'content-length': Buffer.byteLength(body) };
     const challenge = status === 401 && { 'www-authenticate': 'Basic realm="charts"' };
     response.writeHead(status, { ...headers, ...challenge, 'docker-content-digest': digestOf(body) }).end(body);
-  });
+  };
 
-  async open() {
+  async open(tls) {
+    this.#server = tls ? createTlsServer(tls, this.#serve) : createServer(this.#serve);
     await once(this.#server.listen(0, '127.0.0.1'), 'listening');
     this.host = `127.0.0.1:${this.#server.address().port}`;
     return this;
@@ -76,7 +79,7 @@ export class ChartShop {
   }
 
   close() {
-    this.#server.close().closeAllConnections();
+    this.#server?.close().closeAllConnections();
     rmSync(this.folder, { recursive: true, force: true });
   }
 
@@ -84,8 +87,9 @@ export class ChartShop {
     const parts = url.split('/');
     const { username, password } = this.credentials;
     if (parts.some((part) => this.down.has(part))) return [503, 'down'];
-    if (parts.includes('private') && headers.authorization !== `Basic ${btoa(`${username}:${password}`)}`)
+    if (parts.includes('private') && headers.authorization !== `Basic ${btoa(`${username}:${password}`)}`) {
       return [401, '{}'];
+    }
     const [chart, part, last] = parts.slice(-3);
     if (part === 'manifests') return this.#manifest(chart, last);
     if (last === 'index.yaml') return [200, this.#index()];
@@ -95,8 +99,9 @@ export class ChartShop {
 
   #index() {
     const entries = {};
-    for (const [file, { name, version }] of this.#charts)
+    for (const [file, { name, version }] of this.#charts) {
       (entries[name] ??= []).push({ apiVersion: 'v2', name, version, urls: [file] });
+    }
     return JSON.stringify({ apiVersion: 'v1', entries });
   }
 
@@ -138,5 +143,3 @@ export function hook(object, events, { weight = 0, policy = undefined } = {}) {
   };
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
-
-export const decoded = (secret, key) => Buffer.from(secret.data[key], 'base64').toString();

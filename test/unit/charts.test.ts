@@ -2,13 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { override, unhashed, whyUnrenderable } from '../../src/actors/addon/configs.js';
 import { carriedOver, predecessorsOf } from '../../src/actors/charts/generated.js';
-import { hooksFor } from '../../src/actors/charts/hooks.js';
+import { hooksFor, Phase } from '../../src/actors/charts/hooks.js';
 import { valuesFor } from '../../src/actors/charts/inputs.js';
 import { isFromCrds, piecesIn } from '../../src/actors/charts/pieces.js';
 import { flawIn } from '../../src/actors/charts/pulls.js';
 import { recordedCharts } from '../../src/actors/charts/recorded.js';
 import { spelled } from '../../src/actors/charts/release.js';
 import { concealing, merged, valuesIn } from '../../src/actors/charts/values.js';
+import { annotated, job, serviceAccount } from '../support/delivery.js';
 import * as o from '../support/objects.js';
 
 describe('values', () => {
@@ -157,6 +158,63 @@ describe("Helm's output", () => {
       'c',
       'a',
     ]);
+  });
+});
+
+describe('a phase of hooks', () => {
+  /** Each `advance` is a new pass, which knows only the record and the cluster. */
+  function phaseOf(hooks, deadlineMs = Infinity) {
+    const [cluster, started] = [new Map(), []];
+    const record = {
+      progress: { event: 'install', run: '1', done: [] },
+      note: async (progress) => (record.progress = progress),
+    };
+    const runner = {
+      look: async ({ metadata }) => cluster.get(metadata.name),
+      discard: async ({ metadata }) => cluster.delete(metadata.name),
+      start: async (hook) => {
+        started.push(hook);
+        const run = hook.metadata.annotations['troupe.dev/hook-run'];
+        cluster.set(hook.metadata.name, { run, is: hook.kind === 'Job' ? 'running' : 'succeeded' });
+      },
+    };
+    const pieces = hooks.map(([object, policy]) => ({
+      source: 'app/templates/hook',
+      manifest: annotated(object, { 'helm.sh/hook': 'pre-install', 'helm.sh/hook-delete-policy': policy }),
+    }));
+    const end = (name, is) => Object.assign(cluster.get(name), { is, why: is });
+    return { cluster, started, end, advance: () => new Phase('pre', pieces, { record, runner, deadlineMs }).advance() };
+  }
+
+  test('a failure that its policy deletes is still a failure, and is not run again', async () => {
+    const { cluster, started, end, advance } = phaseOf([
+      [serviceAccount('a'), 'hook-succeeded'],
+      [job('b'), 'hook-failed'],
+      [job('c')],
+    ]);
+    await advance();
+    end('b', 'failed');
+    const failure = { is: 'failed', message: 'The pre-install hook Job b failed' };
+    expect([await advance(), await advance(), cluster.size, started.length]).toEqual([failure, failure, 0, 2]);
+  });
+
+  test('a Job does not expire by itself, and goes when it has succeeded; a namespace never goes', async () => {
+    const { cluster, started, end, advance } = phaseOf([
+      [o.namespace('a'), 'hook-succeeded'],
+      [job('b', 'app:1', { ttlSecondsAfterFinished: 0 })],
+    ]);
+    await advance();
+    expect(started[1].spec.ttlSecondsAfterFinished).toBeUndefined();
+    end('b', 'succeeded');
+    expect([await advance(), [...cluster.keys()]]).toEqual([undefined, ['a']]);
+  });
+
+  test('a hook fails at its deadline, and may still succeed', async () => {
+    const { end, advance } = phaseOf([[job('a')]], -1);
+    await advance();
+    expect(await advance()).toEqual({ is: 'failed', message: expect.stringMatching(/by its deadline/) });
+    end('a', 'succeeded');
+    expect(await advance()).toBeUndefined();
   });
 });
 

@@ -26,8 +26,9 @@ const memberOf = (value: unknown, key: string): unknown =>
 function earlierItem(list: unknown, item: unknown, twin: unknown, index: number): unknown {
   if (!Array.isArray(list)) return undefined;
   const name = memberOf(item, 'name');
-  if (name !== undefined && name === memberOf(twin, 'name'))
+  if (name !== undefined && name === memberOf(twin, 'name')) {
     return list.find((each) => memberOf(each, 'name') === name);
+  }
   // An argument such as `--token=…` is known by its start.
   const flag = typeof item === 'string' ? /^-[\w.-]+=/.exec(item)?.[0] : undefined;
   return flag ? list.find((each) => typeof each === 'string' && each.startsWith(flag)) : list[index];

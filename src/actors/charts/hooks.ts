@@ -1,12 +1,11 @@
-import { z } from 'zod';
 import { HOOK_RUN } from '../../resources/marks.js';
 import { CRD, describe, groupKindOf, identityOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { HOOK, idOfPiece, isHook, type Piece } from './pieces.js';
 import type { Progress, ReleaseRecord } from './record.js';
+import { isMap } from './values.js';
 
 const WEIGHT = 'helm.sh/hook-weight';
 const DELETE_POLICY = 'helm.sh/hook-delete-policy';
-const expiring = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
 
 type Policy = 'before-hook-creation' | 'hook-succeeded' | 'hook-failed';
 
@@ -37,7 +36,6 @@ const listIn = ({ metadata }: Manifest, key: string): string[] =>
 
 /** Jobs and Pods are waited for. Any other hook is done when it exists. */
 export const isRunnable = (hook: Manifest): boolean => ['Job.batch', 'Pod'].includes(groupKindOf(hook));
-const expires = (hook: Manifest): boolean => expiring.safeParse(hook).success;
 
 /** A CRD or a namespace would take its objects with it, so no policy deletes one. */
 function isDeletedOn(policy: Policy, hook: Manifest): boolean {
@@ -55,6 +53,21 @@ export function hooksFor(phase: string, pieces: readonly Piece[]): Piece[] {
   return pieces
     .filter((piece) => isHook(piece) && listIn(piece.manifest, HOOK).includes(phase))
     .sort(({ manifest: a }, { manifest: b }) => weightOf(a) - weightOf(b) || byName(a, b));
+}
+
+/** A Job could expire before anyone has seen whether it failed. So it has no time to live, and goes if it succeeds. */
+function prepared(hook: Manifest, run: string): Manifest {
+  const { metadata, spec } = hook;
+  const annotations = { ...metadata.annotations, [HOOK_RUN]: run };
+  if (!isRunnable(hook) || !isMap(spec) || typeof spec.ttlSecondsAfterFinished !== 'number') {
+    return { ...hook, metadata: { ...metadata, annotations } };
+  }
+  const policies = [...new Set([...listIn(hook, DELETE_POLICY), 'hook-succeeded'])].join();
+  return {
+    ...hook,
+    metadata: { ...metadata, annotations: { ...annotations, [DELETE_POLICY]: policies } },
+    spec: { ...spec, ttlSecondsAfterFinished: undefined },
+  };
 }
 
 interface Hook {
@@ -89,14 +102,10 @@ export class Phase {
     this.#progress = setting.record.progress;
     this.#name = `${moment}-${this.#progress.event}`;
     this.#run = `${this.#name} ${this.#progress.run}`;
-    this.#hooks = hooksFor(this.#name, pieces).map((piece) => {
-      const { metadata } = piece.manifest;
-      const annotations = { ...metadata.annotations, [HOOK_RUN]: this.#run };
-      return {
-        id: `${this.#name} ${idOfPiece(piece)}`,
-        manifest: { ...piece.manifest, metadata: { ...metadata, annotations } },
-      };
-    });
+    this.#hooks = hooksFor(this.#name, pieces).map((piece) => ({
+      id: `${this.#name} ${idOfPiece(piece)}`,
+      manifest: prepared(piece.manifest, this.#run),
+    }));
   }
 
   get isOver(): boolean {
@@ -127,7 +136,7 @@ export class Phase {
   async #retryIfAsked(): Promise<void> {
     const { current, done } = this.#progress;
     const failed = current?.failure ? this.#hooks.find(({ id }) => id === current.hook)?.manifest : undefined;
-    if (!failed || isDeletedOn('hook-failed', failed) || expires(failed)) return;
+    if (!failed || isDeletedOn('hook-failed', failed)) return;
     if (await this.setting.runner.look(failed)) return;
     const supporting = this.#hooks.filter(({ manifest }) => !isRunnable(manifest)).map(({ id }) => id);
     await this.#note({ done: done.filter((id) => !supporting.includes(id)), current: undefined });
@@ -143,8 +152,6 @@ export class Phase {
     if (current?.failure) return say('failed', current.failure);
 
     let seen = await runner.look(hook.manifest);
-    // A Job with a short time to live can be gone before it is seen to end. Helm too takes that for success.
-    if (!seen && current && expires(hook.manifest)) return undefined;
     if (seen?.run !== this.#run) seen = await this.#start(hook, seen);
     if (seen?.is === 'succeeded') return undefined;
     if (seen?.is === 'failed') {

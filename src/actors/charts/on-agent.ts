@@ -18,7 +18,6 @@ import { asOrphan, objectsOf, valuesFor } from './inputs.js';
 import { type Edition, recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
 import { Release, type Wanted } from './release.js';
 import { type ChartBlueprint, chartBlueprint } from './revision.js';
-import { isMap } from './values.js';
 
 const idOfManifest = (manifest: Manifest): string => idOf(identityOf(manifest));
 const hindered = ({ is, message }: Hindrance): WorkDraft =>
@@ -38,14 +37,8 @@ class WorkHooks implements HookRunner {
   }
 
   async start(hook: Manifest): Promise<void> {
-    // The agent would make a Job again once it had expired.
-    const manifest = isMap(hook.spec) ? { ...hook, spec: { ...hook.spec, ttlSecondsAfterFinished: undefined } } : hook;
-    const isContainer = stageOf(hook) === STAGE.container;
-    await this.works.put(
-      this.install,
-      this.#nameOf(hook),
-      workSpecOf([isContainer ? asOrphan(manifest) : manifest], {}, isRunnable(hook)),
-    );
+    const manifest = stageOf(hook) === STAGE.container ? asOrphan(hook) : hook;
+    await this.works.put(this.install, this.#nameOf(hook), workSpecOf([manifest], {}, isRunnable(hook)));
   }
 
   async discard(hook: Manifest): Promise<void> {

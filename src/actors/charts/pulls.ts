@@ -45,8 +45,9 @@ async function accessFor(api: KubeApi, { credentialsSecret: ref }: ChartSpec): P
         .replace(/\r?\n$/, '') || undefined
     );
   });
-  if (!password === !username && (password ?? certificateAuthority))
+  if (!password === !username && (password ?? certificateAuthority)) {
     return { username, password, certificateAuthority };
+  }
   throw new Unusable(`the Secret ${keyOf(ref)} needs the keys username and password, or ca.crt, or all three`);
 }
 

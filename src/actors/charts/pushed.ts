@@ -41,8 +41,9 @@ class MemberHooks implements HookRunner {
     if (!kind || !object) return undefined;
     const [run, { health }] = [annotationOf(object, HOOK_RUN), observe(kind, object)];
     if (isDeleting(object)) return { run, is: 'deleting' };
-    if (!isRunnable(hook))
+    if (!isRunnable(hook)) {
       return { run, is: groupKindOf(hook) === CRD && health.is !== 'healthy' ? 'running' : 'succeeded' };
+    }
     if (health.is === 'failed') return { run, is: 'failed', why: health.why.replace(/^it /, '') };
     return { run, is: hasCompleted(object) ? 'succeeded' : 'running' };
   }

@@ -77,18 +77,20 @@ export class Sandbox {
         else abandon(`helm printed more than the limit of ${outputLimit / 1024 / 1024} MiB`);
       });
       child.stderr.setEncoding('utf8').on('data', (text: string) => {
-        if (complaint.length < COMPLAINT_LIMIT || text.includes('Error: '))
+        if (complaint.length < COMPLAINT_LIMIT || text.includes('Error: ')) {
           complaint = complaint.slice(0, COMPLAINT_LIMIT) + text;
+        }
       });
       child.stdin.on('error', () => undefined).end(input);
       child.on('close', (code, signal) => {
         clearTimeout(timer);
         const printed = Buffer.concat(output).toString();
         if (code === 0) resolve(printed);
-        else
+        else {
           reject(
             new HelmFailure(reasonIn(complaint, printed) || `helm ended with ${signal ?? `status ${String(code)}`}`),
           );
+        }
       });
     });
   }
