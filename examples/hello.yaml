@@ -44,13 +44,13 @@ spec:
                     configMap:
                       name: hello
 ---
-# Which clusters get it: one at a time, and back to the last good version if one fails.
+# Which clusters get it: one at a time, and no further if one fails.
 apiVersion: addon.open-cluster-management.io/v1beta1
 kind: ClusterManagementAddOn
 metadata:
   name: hello
-  annotations:
-    troupe.dev/rollback: auto
+  # To go back to the last good version without being asked:
+  # annotations: { troupe.dev/rollback: auto }
 spec:
   addOnMeta:
     displayName: Hello

@@ -63,10 +63,14 @@ export function addCommand<F extends Flags>(parent: Command, spec: CommandSpec<F
     });
 }
 
-/** Moves flags such as `--context` behind the command, so that `alias t='troupe --context prod'` works. */
+/** Moves the flags that choose a hub behind the command, so that `alias t='troupe --context prod'` works. */
 export function withCommandFirst(args: readonly string[]): string[] {
-  const [first = '', second = ''] = args;
-  const [, flag, joined] = /^(--kubeconfig|--context|--namespace|-n)(=|$)/.exec(first) ?? [];
+  const [, flag, value] = /^(--kubeconfig|--context|--namespace|-n)(?:=(.*))?$/s.exec(args[0] ?? '') ?? [];
   if (!flag) return [...args];
-  return joined ? [...withCommandFirst(args.slice(1)), first] : [...withCommandFirst(args.slice(2)), first, second];
+  const rest = withCommandFirst(args.slice(value === undefined ? 2 : 1));
+  // For `cluster add`, --context is the member's, and an alias must not get the hub registered in its place.
+  const isAdding = flag === '--context' && rest[0] === 'cluster' && rest[1] === 'add';
+  // It goes before the command's own flags, so that they win.
+  const at = rest.findIndex((arg) => arg.startsWith('-'));
+  return rest.toSpliced(at < 0 ? rest.length : at, 0, isAdding ? '--hub-context' : flag, value ?? args[1] ?? '');
 }

@@ -12,6 +12,8 @@ export interface Flag<T> {
   readonly fallback?: string;
   /** A list that may also be given a piece at a time, by repeating the flag. */
   readonly repeatable?: boolean;
+  /** No variable sets it. */
+  readonly explicit?: boolean;
   /** Throws `InvalidField`. Commander's own errors would repeat the value, which may hold a password. */
   readonly parse: (text: string | undefined, flag: string) => T;
 }
@@ -22,8 +24,9 @@ const dashed = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${
 const variableOf = (name: string): string => `TROUPE_${dashed(name).replaceAll('-', '_').toUpperCase()}`;
 
 export function withFlags(command: Command, flags: Readonly<Record<string, Flag<unknown>>>): Command {
-  for (const [name, { value, help, short, fallback, repeatable }] of Object.entries(flags)) {
-    const option = new Option(`${short ? `-${short}, ` : ''}--${dashed(name)} ${value}`, help).env(variableOf(name));
+  for (const [name, { value, help, short, fallback, repeatable, explicit }] of Object.entries(flags)) {
+    const option = new Option(`${short ? `-${short}, ` : ''}--${dashed(name)} ${value}`, help);
+    if (!explicit) option.env(variableOf(name));
     if (repeatable) option.argParser((more: string, before?: string) => (before ? `${before},${more}` : more));
     command.addOption(fallback === undefined ? option : option.default(fallback));
   }

@@ -1,20 +1,20 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
-import { z } from 'zod';
 import { messageOf } from '../system/errors.js';
 import { addAgentCommand } from './agent-command.js';
 import { withCommandFirst } from './command.js';
+import { addHubCommands } from './commands/index.js';
 import { exit } from './exit.js';
 import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
 import { addInspectCommands } from './inspect/commands.js';
 import { HUB_FLAGS, RUN_FLAGS } from './settings.js';
+import { DESCRIPTION, VERSION } from './version.js';
 
-const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
-const { version, description } = z.object({ version: z.string(), description: z.string() }).parse(JSON.parse(manifest));
-const program = new Command('troupe').description(description).version(version);
+const program = new Command('troupe').description(DESCRIPTION).version(VERSION);
 // The value of a mistyped flag may be a password.
 program.configureOutput({ outputError: (text, write) => write(text.replace(/('--[\w-]+)=.*'/s, "$1'")) });
+
+addHubCommands(program);
 
 // Each command is imported when it runs, so that `--help` and a mistyped flag answer at once.
 const run = withFlags(program.command('run').description('run one replica'), RUN_FLAGS).action(async () => {

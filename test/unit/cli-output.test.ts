@@ -34,6 +34,8 @@ test('YAML quotes text that kubectl would read as a boolean', async () => {
 });
 
 test('the flags that choose a hub may come before the command', () => {
-  expect(withCommandFirst(['--context', 'prod', '-n', 'x', 'status']).join(' ')).toBe('status -n x --context prod');
-  expect(withCommandFirst(['--context=prod', 'status']).join(' ')).toBe('status --context=prod');
+  const moved = (line: string) => withCommandFirst(line.split(' ')).join(' ');
+  expect(moved('--context prod -n x status')).toBe('status --context prod -n x');
+  expect(moved('--context=prod status --context test')).toBe('status --context prod --context test');
+  expect(moved('--context prod cluster add a --context a')).toBe('cluster add a --hub-context prod --context a');
 });

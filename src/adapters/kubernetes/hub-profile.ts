@@ -9,27 +9,31 @@ import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfi
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
+/** A relative path in a kubeconfig starts at the file that it is written in. */
+export function anchored({ server, cluster, user }: Profile, clusterFile: string, userFile: string): Profile {
+  const beside = (file: string, name: string | null | undefined): string | undefined =>
+    name ? path.resolve(path.dirname(file), name) : undefined;
+  return {
+    server,
+    environment: process.env,
+    cluster: { ...cluster, 'certificate-authority': beside(clusterFile, cluster['certificate-authority']) },
+    user: {
+      ...user,
+      // As for kubectl, a bare command is looked for on PATH, and a relative path beside the file.
+      exec: user.exec?.command.includes('/')
+        ? { ...user.exec, command: path.resolve(path.dirname(userFile), user.exec.command) }
+        : user.exec,
+      tokenFile: beside(userFile, user.tokenFile ?? user['token-file']),
+      'client-certificate': beside(userFile, user['client-certificate']),
+      'client-key': beside(userFile, user['client-key']),
+    },
+  };
+}
+
 /** Reads the operator's own kubeconfig. It is trusted, so it may name files and programs. */
 export function profileFromFile(file: string): Profile {
   try {
-    const { server, cluster, user } = profileOf(parseKubeconfig(readFileSync(file)));
-    const beside = (name: string | null | undefined): string | undefined =>
-      name ? path.resolve(path.dirname(file), name) : undefined;
-    return {
-      server,
-      environment: process.env,
-      cluster: { ...cluster, 'certificate-authority': beside(cluster['certificate-authority']) },
-      user: {
-        ...user,
-        // As for kubectl, a bare command is looked for on PATH, and a relative path beside the file.
-        exec: user.exec?.command.includes('/')
-          ? { ...user.exec, command: path.resolve(path.dirname(file), user.exec.command) }
-          : user.exec,
-        tokenFile: beside(user.tokenFile ?? user['token-file']),
-        'client-certificate': beside(user['client-certificate']),
-        'client-key': beside(user['client-key']),
-      },
-    };
+    return anchored(profileOf(parseKubeconfig(readFileSync(file))), file, file);
   } catch (error) {
     throw new Error(`cannot use the kubeconfig ${file} (see --kubeconfig): ${messageOf(error)}`, { cause: error });
   }

@@ -23,7 +23,7 @@ export function refuse(problem: string): never {
 }
 
 /** PowerShell saves redirected output as UTF-16. The decoder drops any byte-order mark. */
-function decode(bytes: Uint8Array): string {
+export function decode(bytes: Uint8Array): string {
   const mark = Buffer.from(bytes.subarray(0, 2)).toString('hex');
   return new TextDecoder({ fffe: 'utf-16le', feff: 'utf-16be' }[mark] ?? 'utf-8').decode(bytes);
 }
@@ -59,8 +59,8 @@ function repeatedKeyIn(root: ParsedNode | null): number | undefined {
   return offset;
 }
 
-function yamlDocumentsIn(source: string): unknown[] {
-  assertModest(source);
+function yamlDocumentsIn(source: string, trusted: boolean): unknown[] {
+  if (!trusted) assertModest(source);
   const lineCounter = new LineCounter();
   const documents = parseAllDocuments(source, {
     customTags: withoutNumbers,
@@ -84,8 +84,8 @@ function yamlDocumentsIn(source: string): unknown[] {
   });
 }
 
-/** The documents in a YAML or JSON file, however it was saved. Empty ones are left out. */
-export function documentsIn(bytes: Uint8Array): unknown[] {
+/** The documents in a YAML or JSON file, however it was saved. Empty ones are left out. A trusted file may be of any size. */
+export function documentsIn(bytes: Uint8Array, { trusted = false } = {}): unknown[] {
   const source = decode(bytes).replace(/\r+\n?/g, '\n');
   try {
     return [JSON.parse(source)];
@@ -93,7 +93,7 @@ export function documentsIn(bytes: Uint8Array): unknown[] {
     // Then it is YAML, or broken, and the YAML parser says where.
   }
   try {
-    return yamlDocumentsIn(source).filter((document) => document !== null);
+    return yamlDocumentsIn(source, trusted).filter((document) => document !== null);
   } catch (error) {
     if (error instanceof KubeconfigRefused) throw error;
     return refuse('cannot be parsed: its YAML aliases are undefined or expand too far');

@@ -1,16 +1,22 @@
 import { z } from 'zod';
 import type { KubeApi } from '../../resources/api.js';
-import { integer, part } from '../../resources/fields.js';
+import { integer, list, part, text } from '../../resources/fields.js';
 import { builtInKind, type ObjectOf } from '../../resources/kind.js';
 
+/** An image with this tag cannot be pulled. */
+const MISSING_TAG = ':no-such-tag';
+
+const pod = part({ spec: part({ containers: list(z.object({ image: text })) }) });
 const fields = {
-  spec: part({ replicas: integer.optional() }),
+  spec: part({ replicas: integer.optional(), template: pod }),
   status: z.object({ observedGeneration: integer.optional() }).optional(),
 };
 const workloads = (kind: string): ReturnType<typeof builtInKind<typeof fields>> =>
   builtInKind({ group: 'apps', version: 'v1', kind, plural: `${kind.toLowerCase()}s`, namespaced: true }, fields);
 
-export function readyStatus(kind: string, { metadata, spec }: ObjectOf<ReturnType<typeof workloads>>): object {
+type Workload = ObjectOf<ReturnType<typeof workloads>>;
+
+export function readyStatus(kind: string, { metadata, spec }: Workload): object {
   const [observedGeneration, replicas] = [metadata.generation, spec?.replicas ?? 1];
   if (kind !== 'DaemonSet') {
     return {
@@ -31,13 +37,22 @@ export function readyStatus(kind: string, { metadata, spec }: ObjectOf<ReturnTyp
   };
 }
 
-/** A member without nodes never runs a pod, so this reports each workload as its controller would once all were ready. */
+function statusOf(kind: string, workload: Workload): object {
+  const missing = workload.spec?.template?.spec?.containers?.find(({ image }) => image?.endsWith(MISSING_TAG));
+  const ready = { ...readyStatus(kind, workload), conditions: null };
+  if (!missing) return ready;
+  const stuck = { type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' };
+  const none = kind === 'DaemonSet' ? { numberReady: 0, numberAvailable: 0 } : { readyReplicas: 0, availableReplicas: 0 };
+  return { ...ready, ...none, conditions: [stuck] };
+}
+
+/** A member without nodes never runs a pod, so this reports each workload as its controller would in the end. */
 export function standInForNodes(api: KubeApi): void {
   for (const kind of ['Deployment', 'StatefulSet', 'DaemonSet'].map(workloads)) {
     api.watch(kind, {}, (event) => {
       if (event.is !== 'put' || event.object.status?.observedGeneration === event.object.metadata.generation) return;
       // A conflict means a newer version, which brings another event.
-      api.patchStatus(kind, event.object, readyStatus(kind.kind, event.object)).catch(() => undefined);
+      api.patchStatus(kind, event.object, statusOf(kind.kind, event.object)).catch(() => undefined);
     });
   }
 }

@@ -1,0 +1,78 @@
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { approveRemoval } from '../../operations/addon-controls.js';
+import { type Contents, NOTHING } from '../../operations/contents.js';
+import { objectChanges } from '../../operations/field-changes.js';
+import type { Effect } from '../../operations/forecast.js';
+import { type HeldRemoval, readHeldRemoval } from '../../operations/held-removal.js';
+import { readView } from '../../operations/hub-view.js';
+import { ignoring, type KubeApi } from '../../resources/api.js';
+import { keyOf } from '../../resources/meta.js';
+import { pinnedIn } from '../../resources/ocm/references.js';
+import { EXIT, type ExitCode } from '../exit.js';
+import type { Values } from '../flags.js';
+import { counted, isForPrograms, plain, print, remark, show } from '../output.js';
+import { contentsOf } from './contents.js';
+import { effectLines } from './effects.js';
+import type { APPROVE } from './flags.js';
+import { open } from './session.js';
+
+const POLL_MS = 250;
+const TRIES = 20;
+
+/** The installs are marked a moment after the add-on is. */
+async function settledHold(hub: KubeApi, name: string): Promise<HeldRemoval | undefined> {
+  for (let tries = 1; ; tries++) {
+    const held = await readHeldRemoval(hub, name);
+    if (!held || held.exact || tries === TRIES) return held;
+    await sleep(POLL_MS);
+  }
+}
+
+async function lossesOf(hub: KubeApi, { addon, clusters }: HeldRemoval, contents: Contents): Promise<Effect[]> {
+  const view = await readView(hub, addon).catch(ignoring(403));
+  if (view) contents.learn(view);
+  const losses: Effect[] = [];
+  for (const { name: cluster, keepsObjects } of clusters) {
+    const given = pinnedIn(view?.installs.get(keyOf({ namespace: cluster, name: addon }))?.status?.configReferences);
+    const running = keepsObjects ? NOTHING : await contents.runningOn(addon, given, view?.clusters.get(cluster));
+    const note = keepsObjects ? 'its objects would stay' : undefined;
+    losses.push({ addon, cluster, is: 'lose', objects: running && objectChanges(running, NOTHING), note });
+  }
+  return losses;
+}
+
+async function isConfirmed(word: string): Promise<boolean> {
+  process.stderr.write(`\nTo go ahead, type the add-on's name (${word}): `);
+  const { value } = (await createInterface({ input: process.stdin })[Symbol.asyncIterator]().next()) as { value?: string };
+  return value?.trim() === word;
+}
+
+export async function approve(flags: Values<typeof APPROVE>, name: string): Promise<ExitCode> {
+  const { reader, writer } = await open(flags);
+  const held = await settledHold(reader, name);
+  if (!held) {
+    remark(`No removal of ${name} is held.`);
+    return EXIT.no;
+  }
+  const losses = await lossesOf(reader, held, contentsOf(reader, flags));
+  await show(flags.output, { ...held, losses }, () => [
+    `The removal of ${name} from ${held.clusters.length} of its ${counted(held.installs, 'cluster')} is held: ${held.why}.`,
+    `Its id is ${plain(held.id)}.`,
+    // Whoever approves should see every name.
+    ...effectLines(losses, 'wide'),
+  ]);
+  if (flags.dryRun) return EXIT.ok;
+  if (!held.exact && flags.id === undefined) {
+    throw new Error(`this list does not match the hold yet. Try again, or approve whatever it covers with --id ${held.id}`);
+  }
+  if (!flags.yes && flags.id === undefined && !(process.stdin.isTTY && (await isConfirmed(name)))) {
+    remark(`Nothing was approved. To go ahead without a question: troupe approve ${name} --id ${held.id}`);
+    return EXIT.no;
+  }
+  await approveRemoval(writer, name, flags.id ?? held.id);
+  const said = held.paused ? `Approved. ${name} is paused, so nothing goes until it is resumed.` : 'Approved.';
+  if (isForPrograms(flags.output)) remark(said);
+  else print(['', said]);
+  return EXIT.ok;
+}

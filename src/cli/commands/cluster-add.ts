@@ -1,0 +1,129 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { chooseContext } from '../../adapters/kubernetes/contexts.js';
+import { addressOf, parseKubeconfig, type Profile, profileOf } from '../../adapters/kubernetes/kubeconfig.js';
+import { servedKind } from '../../operations/addon-controls.js';
+import { accountOf, claimName, grantAccess, remoteSecretOf, summaryOf } from '../../operations/membership.js';
+import { registerTunnel } from '../../operations/tunnel.js';
+import { type Draft, hasCode, type KubeApi } from '../../resources/api.js';
+import { Namespaces, type Secret, Secrets } from '../../resources/core.js';
+import { keyOf } from '../../resources/meta.js';
+import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { messageOf } from '../../system/errors.js';
+import { EXIT, type ExitCode } from '../exit.js';
+import type { Values } from '../flags.js';
+import { paint, print, remark } from '../output.js';
+import { VERSION } from '../version.js';
+import type { ADD } from './flags.js';
+import { open, reach, type Session } from './session.js';
+
+/** Troupe renews it halfway through, so it outlasts any outage shorter than 45 days. */
+const TOKEN_SECONDS = 90 * 86_400;
+const POLL_MS = 250;
+/** A new binding takes a moment to reach every API server of the member. */
+const BINDING_TRIES = 20;
+
+type Flags = Values<typeof ADD>;
+
+/** The member as the operator reaches it, with nothing that names a file and none of the operator's credentials. */
+function kubeconfigFor(name: string, { server, cluster }: Profile, url: URL | undefined, token: string): string {
+  const file = cluster['certificate-authority'];
+  const reachable = {
+    ...cluster,
+    server: addressOf(url ?? server),
+    'certificate-authority': undefined,
+    'certificate-authority-data': cluster['certificate-authority-data'] ?? (file && readFileSync(file, 'base64')),
+    ...(url && { 'proxy-url': undefined, 'tls-server-name': undefined }),
+  };
+  return JSON.stringify({
+    ...{ apiVersion: 'v1', kind: 'Config', 'current-context': name },
+    clusters: [{ name, cluster: reachable }],
+    users: [{ name, user: { token } }],
+    contexts: [{ name, context: { cluster: name, user: name } }],
+  });
+}
+
+function serverIn(secret: Secret | undefined, name: string): string | undefined {
+  try {
+    return addressOf(profileOf(parseKubeconfig(Buffer.from(secret?.data?.[name] ?? '', 'base64'))).server);
+  } catch {
+    // There is none yet, or it is broken and so worth replacing.
+    return undefined;
+  }
+}
+
+/** Does what Troupe's probe will, so that a token which cannot work never reaches the hub. */
+async function tryOut(member: Profile, token: string, { requestTimeout, clusterRole }: Flags): Promise<void> {
+  const { reader } = await reach({ ...member, user: { token } }, requestTimeout);
+  for (let tries = 1; ; tries++) {
+    try {
+      await reader.get(Namespaces, { name: 'kube-system' });
+      return;
+    } catch (error) {
+      if (!hasCode(error, 403)) throw error;
+      if (tries === BINDING_TRIES) throw new Error(`the role ${clusterRole} is not enough: ${messageOf(error)}`, { cause: error });
+      await sleep(POLL_MS);
+    }
+  }
+}
+
+async function awaitContact(hub: KubeApi, name: string, server: string, timeoutMs: number): Promise<ExitCode> {
+  const kind = await servedKind(hub, ManagedClusters);
+  for (const deadline = performance.now() + timeoutMs; ; await sleep(POLL_MS)) {
+    const record = await hub.get(kind, { name });
+    const cluster = record && summaryOf(record);
+    if (cluster?.reason === 'ManagedClusterAvailable' && cluster.server === server) {
+      print([paint('good', `Cluster ${name} is available.`)]);
+      return EXIT.ok;
+    }
+    if (performance.now() < deadline) continue;
+    const remedy = 'If the hub reaches it at another address, give --member-url; if it cannot, use --tunnel';
+    remark(cluster ? `${name} is registered, and not available: ${cluster.message}. ${remedy}` : `${name} is registered, and no replica has taken it up: see troupe doctor`);
+    return cluster && cluster.reason !== 'Unknown' ? EXIT.no : EXIT.timedOut;
+  }
+}
+
+async function addDirect(hub: Session, flags: Flags, name: string): Promise<ExitCode> {
+  const { profile } = chooseContext({ kubeconfig: flags.memberKubeconfig ?? flags.kubeconfig, context: flags.context }, process.env);
+  const registration = { cluster: name, namespace: flags.namespace };
+  const live = await claimName(hub.reader, registration);
+  const [before, server] = [serverIn(live, name), addressOf(flags.memberUrl ?? profile.server)];
+  if (before !== undefined && before !== server && !flags.overwrite) {
+    throw new Error(`${name} is registered already, at ${before}. To send its add-ons to ${server} instead, give --overwrite`);
+  }
+  const secretWith = (token: string): Draft =>
+    remoteSecretOf(registration, kubeconfigFor(name, profile, flags.memberUrl, token), Object.fromEntries(flags.label));
+  // What the hub would refuse is found out before anything is left on the member.
+  await hub.writer.rehearse(Secrets, secretWith(''));
+  if (server === hub.server) remark(`${name} is the hub itself.`);
+
+  const member = await reach(profile, flags.requestTimeout);
+  const { token } = await grantAccess(member.writer, name, flags.clusterRole, TOKEN_SECONDS);
+  await tryOut(profile, token, flags);
+  print([`On ${member.server}: the ServiceAccount ${keyOf(accountOf(name))} is ${flags.clusterRole}.`]);
+  await (live ? hub.writer.patch(Secrets, live, secretWith(token)) : hub.writer.create(Secrets, secretWith(token)));
+  print([`On the hub: the Secret ${flags.namespace}/${name} has its token, which Troupe renews.`]);
+  return flags.timeout > 0 ? awaitContact(hub.reader, name, server, flags.timeout) : EXIT.ok;
+}
+
+async function addTunnelled(hub: Session, flags: Flags, cluster: string, server: URL): Promise<ExitCode> {
+  const { namespace, image = `troupe:${VERSION}`, ca, label, context = cluster } = flags;
+  await servedKind(hub.reader, ManagedClusters);
+  const request = { cluster, namespace, server, image, certificateAuthority: ca?.toString(), labels: Object.fromEntries(label) };
+  const { manifest, expiresAt, notice } = await registerTunnel(hub.writer, request);
+  process.stdout.write(manifest);
+  remark(`${cluster} is registered. Apply this manifest before ${expiresAt}: kubectl --context ${context} apply -f -`);
+  if (!flags.image) remark(`It names the image ${image}. If the member cannot pull that, run this again with --image.`);
+  if (notice) remark(`Note: ${notice}.`);
+  return EXIT.ok;
+}
+
+export async function add(flags: Flags, name: string): Promise<ExitCode> {
+  const { tunnel, server, context, memberKubeconfig, hubContext = process.env.TROUPE_CONTEXT || undefined } = flags;
+  if (tunnel && !server) throw new Error("--tunnel needs --server, the URL at which the agent reaches Troupe's API");
+  if (!tunnel && !context && !memberKubeconfig) {
+    throw new Error('say which cluster to add, with --context or --member-kubeconfig, or use --tunnel');
+  }
+  const hub = await open({ ...flags, context: hubContext });
+  return tunnel && server ? addTunnelled(hub, flags, name, server) : addDirect(hub, flags, name);
+}

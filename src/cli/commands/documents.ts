@@ -1,0 +1,86 @@
+import { createReadStream } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import path from 'node:path';
+import { LineCounter, parseAllDocuments, type Tags } from 'yaml';
+import { z } from 'zod';
+import { decode } from '../../adapters/kubernetes/kubeconfig-text.js';
+import type { Document } from '../../operations/overlay.js';
+import { messageOf } from '../../system/errors.js';
+
+const SIZE_LIMIT = 32 * 1024 * 1024;
+
+const list = z.object({ kind: z.string().endsWith('List'), items: z.array(z.unknown()).nullable() });
+
+/** kubectl reads YAML 1.1, where `no` is false and `0644` is octal, but it leaves dates and `1:30` as text. */
+const asKubectl = (tags: Tags): Tags =>
+  tags.filter((tag) => typeof tag === 'string' || !(tag.tag.endsWith(':timestamp') || tag.format === 'TIME'));
+
+/** One JSON value, or several in a row as `jq` prints them. No JSON string holds a line break. */
+function jsonIn(text: string): unknown[] | undefined {
+  try {
+    return JSON.parse(`[${text.replace(/\}[ \t]*\n\s*\{/g, '},{')}]`) as unknown[];
+  } catch {
+    return undefined;
+  }
+}
+
+function yamlIn(text: string, name: string): Document[] {
+  const lineCounter = new LineCounter();
+  const options = { version: '1.1', customTags: asKubectl, lineCounter, logLevel: 'silent', prettyErrors: false } as const;
+  const placeOf = (offset: number): string => `${name}:${lineCounter.linePos(offset).line}`;
+  return parseAllDocuments(text, options).map((document) => {
+    const [error] = document.errors;
+    // The parser's own message may quote a Secret.
+    if (error) throw new Error(`${placeOf(error.pos[0])}: invalid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`);
+    const source = placeOf(document.contents?.range[0] ?? 0);
+    try {
+      return { source, value: JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: 1000 }))) as unknown };
+    } catch {
+      throw new Error(`${source}: its aliases are undefined, circular or expand too far`);
+    }
+  });
+}
+
+function unwrapped({ source, value }: Document): Document[] {
+  const items = Array.isArray(value) ? value : list.safeParse(value).data?.items;
+  if (items === undefined) return value === null ? [] : [{ source, value }];
+  return (items ?? []).flatMap((item: unknown, at) => unwrapped({ source: `${source} item ${at + 1}`, value: item }));
+}
+
+/** The objects in a YAML or JSON file, however it was saved. Lists are opened, and empty documents left out. */
+export function documentsIn(bytes: Uint8Array, name: string): Document[] {
+  // Joining files leaves their byte-order marks in the middle.
+  const text = decode(bytes).replace(/\r+\n?/g, '\n').replace(/^\ufeff/gm, '');
+  if (/[\0\ufffd]/.test(text)) throw new Error(`${name} is not text in UTF-8 or UTF-16`);
+  return (jsonIn(text)?.map((value) => ({ source: name, value })) ?? yamlIn(text, name)).flatMap(unwrapped);
+}
+
+async function bytesOf(file: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
+    if ((size += chunk.length) > SIZE_LIMIT) throw new Error(`${file} is larger than the limit of 32 MiB`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+async function filesAt(place: string, recursive: boolean): Promise<string[]> {
+  try {
+    if (place === '-' || !(await stat(place)).isDirectory()) return [place];
+    const names = await readdir(place, { recursive });
+    return names.filter((name) => /\.(ya?ml|json)$/i.test(name)).sort().map((name) => path.join(place, name));
+  } catch (error) {
+    throw new Error(`cannot read ${place}: ${messageOf(error).replace(/^\w+: |, \w+ '.*'$/g, '')}`, { cause: error });
+  }
+}
+
+/** Reads what `-f` names, as kubectl does. */
+export async function readDocuments(places: readonly string[], recursive: boolean): Promise<Document[]> {
+  const found: Document[][] = [];
+  for (const place of places) {
+    for (const file of await filesAt(place, recursive)) found.push(documentsIn(await bytesOf(file), file === '-' ? 'stdin' : file));
+  }
+  if (found.flat().length === 0) throw new Error(`there are no objects in ${places.join(', ')}`);
+  return found.flat();
+}

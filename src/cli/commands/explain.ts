@@ -1,0 +1,62 @@
+import { describeConfig } from '../../operations/addon-history.js';
+import { ChartSurvey } from '../../operations/chart-facts.js';
+import { changesOn, explain, type Explanation, type Novelty } from '../../operations/explanation.js';
+import { addonIn, readView } from '../../operations/hub-view.js';
+import { installsIn } from '../../operations/planning.js';
+import type { Pinned } from '../../resources/ocm/references.js';
+import { childOf } from '../../system/signals.js';
+import type { Values } from '../flags.js';
+import { aligned, type Format, paint, plain, show, table } from '../output.js';
+import { contentsOf } from './contents.js';
+import type { RENDER } from './flags.js';
+import { open } from './session.js';
+import { advice, ageOf, changeLines, indented, limited, toneOf } from './views.js';
+
+const section = (lines: readonly string[]): string[] => (lines.length > 1 ? ['', ...lines] : []);
+const configsText = (configs: readonly Pinned[]): string => configs.map(describeConfig).join(', ');
+
+function linesOf(found: Explanation, novelty: Novelty | undefined, format: Format): string[] {
+  const { addon, cluster, state, why, revision, given, wanted, detour } = found;
+  const facts = [
+    ['Labels:', Object.entries(found.labels).map((pair) => pair.join('=')).join(', ')],
+    ['Given:', configsText(given) + (revision === undefined ? '' : ` (revision ${revision})`)],
+    ['Due to get:', configsText(wanted) === configsText(given) ? '' : configsText(wanted)],
+    ['Not the spec:', detour ?? ''],
+  ];
+  const placements = table(found.placements, [
+    { title: 'PLACEMENT', cell: ({ placement }) => placement },
+    { title: 'SELECTS', cell: ({ selects, governs }) => (governs ? 'yes, and governs' : selects ? 'yes' : 'no') },
+    { title: 'WHY', cell: (each) => each.why },
+  ]);
+  const configs = table(found.configs, [
+    { title: 'CONFIG', cell: ({ config }) => config },
+    { title: 'NAMED BY', cell: ({ from }) => from },
+    { title: 'RESULT', cell: (each) => (each.wins ? { text: 'wins', tone: 'good' } : `loses: ${each.why}`) },
+  ]);
+  const conditions = table(found.conditions, [
+    { title: 'CONDITION', cell: ({ type }) => type },
+    { title: 'STATUS', cell: ({ status }) => status },
+    { title: 'REASON', cell: ({ reason }) => reason },
+    { title: 'AGE', cell: ({ lastTransitionTime }) => ageOf(lastTransitionTime) },
+    { title: 'MESSAGE', cell: ({ message }) => message },
+  ]);
+  const changes = novelty && [`Changed since revision ${novelty.since}, the last good one:`, ...indented(limited(changeLines(novelty.objects, format), format, 30))];
+  return [
+    `${addon} on ${cluster}: ${paint(toneOf(state), state)}${why && plain(`: ${why}`)}`,
+    ...section(changes ?? []),
+    '',
+    ...aligned(facts.filter(([, value]) => value)),
+    ...[placements, configs, conditions].flatMap(section),
+    ...advice(novelty && ['Failed', 'TimedOut'].includes(state) && !detour ? [`troupe rollout undo ${addon}`] : []),
+  ];
+}
+
+export async function explainOn(flags: Values<typeof RENDER>, addon: string, cluster: string): Promise<void> {
+  const { reader } = await open(flags);
+  const view = await readView(reader, addon);
+  const [contents, object] = [contentsOf(reader, flags).learn(view), addonIn(view, addon)];
+  const survey = new ChartSurvey({ api: reader, contents, signal: childOf().signal });
+  const found = explain(view, addon, cluster, await survey.factsOf(object, installsIn(view, object)));
+  const novelty = await changesOn(view, found, contents);
+  await show(flags.output, { ...found, changes: novelty }, () => linesOf(found, novelty, flags.output));
+}

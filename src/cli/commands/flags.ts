@@ -1,0 +1,120 @@
+import { InvalidField, isLabelValue } from '../../resources/selectors.js';
+import { duration, type Flag, httpsUrl, listOf, oneOf, optionalText, toggle, wholeNumber } from '../flags.js';
+import { OUTPUT_FLAGS } from '../output.js';
+import { CONTROLLERS, HUB_FLAGS, RUN_FLAGS } from '../settings.js';
+
+type Flags = Record<string, Flag<unknown>>;
+
+const text = (value: string, help: string): Flag<string | undefined> => ({ value, help, parse: optionalText });
+/** For a flag that one command line should never get from a variable that was set for another. */
+const explicit = <T>(flag: Flag<T>): Flag<T> => ({ ...flag, explicit: true });
+const timeout = (fallback: string, help: string): Flag<number> => ({ value: '<DURATION>', help, fallback, parse: duration(0) });
+
+function label(pair = '', flag: string): [string, string] {
+  const [, key, value] = /^([^=\s]+)=(.*)$/.exec(pair) ?? [];
+  if (key !== undefined && value !== undefined && (value === '' || isLabelValue(value))) return [key, value];
+  throw new InvalidField(flag, `${JSON.stringify(pair)} is not a label such as env=prod`);
+}
+
+export const HUB = {
+  kubeconfig: text('<FILE>', 'else the files in KUBECONFIG, or ~/.kube/config'),
+  context: text('<NAME>', "the hub's context, if it is not the current one"),
+  namespace: { ...HUB_FLAGS.namespace, short: 'n', help: "Troupe's namespace on the hub" },
+  requestTimeout: { value: '<DURATION>', help: 'how long one request may take', fallback: '15s', parse: duration(100) },
+} satisfies Flags;
+
+export const SHOW = { ...HUB, ...OUTPUT_FLAGS } satisfies Flags;
+
+/** For the commands that render charts. */
+export const RENDER = { ...SHOW, helm: RUN_FLAGS.helm } satisfies Flags;
+
+const FRONT = {
+  server: { value: '<URL>', help: "where Troupe's API is reached", parse: httpsUrl },
+  ca: { ...RUN_FLAGS.redisCa, help: "the authority that signed that URL's certificate" },
+} satisfies Flags;
+
+export const ADD = {
+  ...HUB,
+  context: explicit(text('<NAME>', "the MEMBER's context")),
+  memberKubeconfig: explicit(text('<FILE>', "the member's kubeconfig, if it is not the hub's")),
+  hubContext: text('<NAME>', "the hub's context, if it is not the current one"),
+  label: explicit({ value: '<KEY=VALUE>', short: 'l', help: 'a label for the cluster', repeatable: true, parse: listOf(label) }),
+  memberUrl: explicit({ value: '<URL>', help: 'where the hub reaches the member, if not as you do', parse: httpsUrl }),
+  clusterRole: { value: '<NAME>', help: "Troupe's role on the member", fallback: 'cluster-admin', parse: (given) => given ?? '' },
+  overwrite: explicit(toggle('let the name stand for another server than it does now')),
+  timeout: timeout('30s', 'how long to wait for Troupe to reach the cluster; 0 does not wait'),
+  tunnel: explicit(toggle('print the manifest of an agent that dials in, and leave the member alone')),
+  server: { ...FRONT.server, help: "with --tunnel: where the agent reaches Troupe's API" },
+  ca: FRONT.ca,
+  image: text('<IMAGE>', "with --tunnel: Troupe's image, as the member can pull it (default: troupe:VERSION)"),
+} satisfies Flags;
+
+export const LIST = {
+  ...SHOW,
+  selector: explicit({ ...text('<SELECTOR>', 'a label selector, such as env=prod'), short: 'l' }),
+} satisfies Flags;
+
+const ttl = (fallback: string): Flag<string | undefined> => ({ ...text('<DURATION>', 'how long the token lasts, up to 90d'), fallback });
+
+export const KUBECONFIG = {
+  ...HUB,
+  ...FRONT,
+  ttl: ttl('12h'),
+  token: text('<TOKEN>', 'a token of yours to put in it, instead of a new one'),
+} satisfies Flags;
+
+export const TOKEN = {
+  ...SHOW,
+  ttl: ttl('30d'),
+  cluster: explicit(text('<NAME>', "makes it good only for this cluster's proxy")),
+  description: explicit(text('<TEXT>', 'what it is for')),
+} satisfies Flags;
+
+export const FOLLOW = {
+  ...SHOW,
+  watch: { ...toggle('keep looking until it ends'), short: 'w', fallback: 'true' },
+  timeout: timeout('1h', 'how long to keep looking; 0 is for ever'),
+} satisfies Flags;
+
+export const UNDO = {
+  ...SHOW,
+  toRevision: explicit({
+    value: '<N>',
+    help: 'a revision from "rollout history" (default: the last good one)',
+    // As for kubectl, 0 stands for the default.
+    parse: (given, flag) => wholeNumber(999_999_999)(given ?? '0', flag) || undefined,
+  }),
+} satisfies Flags;
+
+export const APPROVE = {
+  ...RENDER,
+  yes: explicit({ ...toggle('do not ask'), short: 'y' }),
+  id: explicit(text('<ID>', 'do not ask, and approve only the hold with this id')),
+  dryRun: explicit(toggle('only show what would go')),
+} satisfies Flags;
+
+export const DIFF = {
+  ...RENDER,
+  filename: explicit({
+    value: '<FILE>',
+    short: 'f',
+    help: 'a YAML or JSON file, a folder of them, or - for standard input',
+    repeatable: true,
+    parse: listOf((given = '') => given),
+  }),
+  recursive: { ...toggle('read the folders within a folder too'), short: 'R' },
+} satisfies Flags;
+
+export const DOCTOR = {
+  ...SHOW,
+  as: text('<USER>', "whose rights to check (default: the chart's ServiceAccount if there is one, or else yours)"),
+  controllers: {
+    value: '<LIST>',
+    help: 'the controllers to check for (default: those that run, or else the usual ones)',
+    parse: listOf(oneOf(CONTROLLERS)),
+  },
+  redis: { ...RUN_FLAGS.redis, help: 'the Redis that the replicas share' },
+  redisPrefix: RUN_FLAGS.redisPrefix,
+  redisCa: RUN_FLAGS.redisCa,
+  redisSentinelPassword: RUN_FLAGS.redisSentinelPassword,
+} satisfies Flags;

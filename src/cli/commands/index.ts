@@ -1,0 +1,173 @@
+import type { Command } from 'commander';
+import { addCommand, addGroup } from '../command.js';
+import * as flags from './flags.js';
+
+// The commands that work against the hub. This file is loaded for every `--help`, so it imports none of them.
+
+function addClusterCommands(program: Command): void {
+  const cluster = addGroup(program, 'cluster', 'add, list, remove and reach clusters');
+  addCommand(cluster, {
+    usage: 'add <NAME>',
+    summary: 'register a cluster',
+    details:
+      "Makes a ServiceAccount on the member, and puts a token for it, which Troupe renews, in a Secret on the hub. Here --context is the member's; the hub is the current context, or --hub-context.",
+    examples: {
+      'Register the cluster of the context "east", with a label for Placements':
+        'troupe cluster add east --context east --label env=prod',
+      'Register one that the hub cannot reach, and install its agent':
+        'troupe cluster add edge --tunnel --server https://troupe.example.com --image example.com/troupe:1 | kubectl --context edge apply -f -',
+    },
+    flags: flags.ADD,
+    run: async (given, name) => (await import('./cluster-add.js')).add(given, name),
+  });
+  addCommand(cluster, {
+    usage: 'list',
+    summary: 'list the clusters, and say why any is unavailable',
+    examples: { 'Production clusters, with their servers and labels': 'troupe cluster list -l env=prod -o wide' },
+    flags: flags.LIST,
+    run: async (given) => (await import('./cluster.js')).list(given),
+  }).alias('ls');
+  addCommand(cluster, {
+    usage: 'remove <NAME>',
+    summary: 'forget a cluster, and uninstall nothing',
+    examples: { 'Stop managing east': 'troupe cluster remove east' },
+    flags: flags.HUB,
+    run: async (given, name) => (await import('./cluster.js')).remove(given, name),
+  }).alias('rm');
+  addCommand(cluster, {
+    usage: 'kubeconfig <NAME>',
+    summary: "print a kubeconfig that reaches a cluster through Troupe's proxy",
+    details: "It holds a new API token that stands for you on this cluster alone, and never the member's credentials.",
+    examples: {
+      'Use kubectl on east for an hour':
+        'troupe cluster kubeconfig east --server https://troupe.example.com --ttl 1h > east.yaml',
+    },
+    flags: flags.KUBECONFIG,
+    run: async (given, name) => (await import('./token.js')).kubeconfig(given, name),
+  });
+}
+
+function addRolloutCommands(program: Command): void {
+  const rollout = addGroup(program, 'rollout', "follow, pause, resume and undo an add-on's rollout");
+  addCommand(rollout, {
+    usage: 'status <ADDON>',
+    summary: 'follow a rollout until it ends',
+    details: 'Exits with 0 when every cluster is ready, 1 when the rollout needs someone, and 3 if it is still under way.',
+    examples: {
+      'Fail a pipeline if the rollout halts': 'troupe rollout status hello --timeout 30m',
+      'Look once, at every cluster': 'troupe rollout status hello --watch=false -o wide',
+    },
+    flags: flags.FOLLOW,
+    run: async (given, addon) => (await import('./rollout-status.js')).follow(given, addon),
+  });
+  addCommand(rollout, {
+    usage: 'pause <ADDON>',
+    summary: 'stop installing, upgrading, repairing and removing an add-on',
+    examples: { 'Keep a change from spreading': 'troupe rollout pause hello' },
+    flags: flags.SHOW,
+    run: async (given, addon) => (await import('./rollout.js')).pause(given, addon),
+  });
+  addCommand(rollout, {
+    usage: 'resume <ADDON>',
+    summary: 'let a paused add-on go on',
+    examples: { 'Go on': 'troupe rollout resume hello' },
+    flags: flags.SHOW,
+    run: async (given, addon) => (await import('./rollout.js')).resume(given, addon),
+  });
+  addCommand(rollout, {
+    usage: 'undo <ADDON>',
+    summary: 'return every cluster to an earlier revision, at once',
+    details: "It sets an annotation and edits no spec, so it holds while Argo CD or Flux keeps applying the same configs, and ends when they change.",
+    examples: {
+      'Return to the last good revision': 'troupe rollout undo hello',
+      "Choose one; the spec's own revision takes an undo back": 'troupe rollout undo hello --to-revision 3',
+    },
+    flags: flags.UNDO,
+    run: async (given, addon) => (await import('./rollout.js')).undo(given, addon),
+  });
+  addCommand(rollout, {
+    usage: 'history <ADDON>',
+    summary: "list an add-on's revisions, and how each went",
+    examples: { 'See what an undo can return to': 'troupe rollout history hello' },
+    flags: flags.SHOW,
+    run: async (given, addon) => (await import('./rollout.js')).history(given, addon),
+  });
+}
+
+function addTokenCommands(program: Command): void {
+  const token = addGroup(program, 'token', "create, list and revoke tokens for Troupe's API and console");
+  addCommand(token, {
+    usage: 'create',
+    summary: 'make a token that stands for you, and print it once',
+    examples: { 'For a script': 'TOKEN=$(troupe token create --ttl 7d --description "nightly report")' },
+    flags: flags.TOKEN,
+    run: async (given) => (await import('./token.js')).create(given),
+  });
+  addCommand(token, {
+    usage: 'list',
+    summary: 'list the tokens that still work',
+    examples: { "Everyone's": 'troupe token list' },
+    flags: flags.SHOW,
+    run: async (given) => (await import('./token.js')).list(given),
+  }).alias('ls');
+  addCommand(token, {
+    usage: 'revoke <ID>',
+    summary: 'end a token, and those made with it',
+    examples: { 'By the id that "list" shows': 'troupe token revoke 3f9a1c0b7d2e4a65' },
+    flags: flags.HUB,
+    run: async (given, id) => (await import('./token.js')).revoke(given, id),
+  });
+}
+
+export function addHubCommands(program: Command): void {
+  addCommand(program, {
+    usage: 'status',
+    summary: 'show the fleet at a glance: which clusters are behind, and why',
+    details: 'Exits with 1 if an add-on needs someone, a cluster is unavailable or no replica is running.',
+    examples: { 'What needs attention': 'troupe status', 'With no list cut short': 'troupe status -o wide' },
+    flags: flags.SHOW,
+    run: async (given) => (await import('./status.js')).status(given),
+  });
+  addClusterCommands(program);
+  addRolloutCommands(program);
+  addCommand(program, {
+    usage: 'explain <ADDON> <CLUSTER>',
+    summary: 'say why an add-on is or is not on a cluster, and which config won',
+    examples: { 'Find out why east is behind': 'troupe explain hello east' },
+    flags: flags.RENDER,
+    run: async (given, addon, cluster) => (await import('./explain.js')).explainOn(given, addon, cluster),
+  });
+  addCommand(program, {
+    usage: 'diff',
+    summary: 'show which clusters would gain, lose or change what, and write nothing',
+    details: 'Exits with 0 if no cluster would change, 1 if some would, and 2 if the files cannot be used.',
+    examples: {
+      'Before applying a file': 'troupe diff -f hello.yaml',
+      'From another tool': 'kustomize build . | troupe diff -f -',
+    },
+    flags: flags.DIFF,
+    run: async (given) => (await import('./diff.js')).diff(given),
+  });
+  addCommand(program, {
+    usage: 'approve <ADDON>',
+    summary: 'show what a held removal would take, and let it go ahead',
+    examples: {
+      'Look, then confirm': 'troupe approve hello',
+      'In a script, approve only the removal that was reviewed': 'troupe approve hello --id many-5d41402abc-4b2a76',
+    },
+    flags: flags.APPROVE,
+    run: async (given, addon) => (await import('./approve.js')).approve(given, addon),
+  });
+  addTokenCommands(program);
+  addCommand(program, {
+    usage: 'doctor',
+    summary: 'check rights, CRDs and Redis, and look for a second add-on manager',
+    details: 'Exits with 1 if a check fails. It writes nothing.',
+    examples: {
+      'Check the hub and Redis': 'troupe doctor --redis redis://127.0.0.1:6379',
+      "Check an account's rights": 'troupe doctor --as system:serviceaccount:troupe-system:troupe',
+    },
+    flags: flags.DOCTOR,
+    run: async (given) => (await import('./doctor.js')).doctor(given),
+  });
+}

@@ -1,0 +1,119 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ChartSurvey } from '../../operations/chart-facts.js';
+import { runningControllers } from '../../operations/checkup.js';
+import { addonIn, type HubView, type Look, readView, watchView } from '../../operations/hub-view.js';
+import { installsIn } from '../../operations/planning.js';
+import { addonReportOf, type AddonReport, STATES } from '../../operations/standing.js';
+import { childOf } from '../../system/signals.js';
+import { EXIT, type ExitCode } from '../exit.js';
+import type { Values } from '../flags.js';
+import { type Format, isForPrograms, isTerminal, paint, plain, print, remark, show } from '../output.js';
+import { contentsOf } from './contents.js';
+import type { FOLLOW } from './flags.js';
+import { open } from './session.js';
+import { advice, nextSteps, PHASE_TONES, revisionText, shortTable, STANDING_COLUMNS, toneOf } from './views.js';
+
+const BAR_WIDTH = 24;
+const LOOK_EVERY_MS = 250;
+/** The objects of one `kubectl apply` arrive one by one, and until the last is there an add-on can look broken. */
+const CONFIRM_MS = 1500;
+/** In a log, at most one line in this long. */
+const LINE_EVERY_MS = 1000;
+
+const EXITS = { done: EXIT.ok, stuck: EXIT.no, 'under-way': EXIT.timedOut };
+
+function tally({ clusters, ready }: AddonReport): string {
+  const others = STATES.filter((state) => state !== 'Ready').flatMap((state) => {
+    const count = clusters.filter((each) => each.state === state).length;
+    return count > 0 ? `${count} ${state === 'TimedOut' ? 'timed out' : state.toLowerCase()}` : [];
+  });
+  return [`${ready} of ${clusters.length} ready`, ...others].join(', ');
+}
+
+/** One failed cluster among thousands still gets a cell. */
+export function bar({ clusters, ready }: Pick<AddonReport, 'clusters' | 'ready'>): string {
+  const cellsFor = (tone: string): number =>
+    Math.ceil((BAR_WIDTH * clusters.filter(({ state }) => toneOf(state) === tone).length) / (clusters.length || 1));
+  const bad = cellsFor('bad');
+  const done = Math.min(BAR_WIDTH - bad, Math.floor((BAR_WIDTH * ready) / (clusters.length || 1)));
+  const moving = Math.min(BAR_WIDTH - bad - done, cellsFor('warn'));
+  const rest = '░'.repeat(BAR_WIDTH - bad - done - moving);
+  return paint('good', '█'.repeat(done)) + paint('bad', '▓'.repeat(bad)) + paint('warn', '▒'.repeat(moving)) + paint('faint', rest);
+}
+
+function headline(report: AddonReport): string {
+  const revision = revisionText(report);
+  return `${report.addon}${revision ? ` revision ${revision}` : ''}: ${tally(report)}`;
+}
+
+/** On a terminal, one line that is redrawn. Elsewhere, a line for each change. */
+class Progress {
+  #last = '';
+  #printedAt = -Infinity;
+
+  draw(report: AddonReport, problem: string | undefined): void {
+    const [first] = report.clusters;
+    const waitsFor = first && first.state !== 'Ready' ? `${first.cluster}: ${first.why}` : report.message;
+    const text = plain(`${headline(report)} (${problem ? `cannot watch the hub: ${problem}` : waitsFor})`);
+    if (text === this.#last || (!isTerminal() && performance.now() - this.#printedAt < LINE_EVERY_MS)) return;
+    [this.#last, this.#printedAt] = [text, performance.now()];
+    // A line that wrapped could not be drawn over.
+    const room = Math.max(0, (process.stdout.columns || 80) - BAR_WIDTH - 2);
+    if (isTerminal()) process.stdout.write(`\r\x1b[K${bar(report)} ${text.slice(0, room)}`);
+    else print([text]);
+  }
+
+  clear(): void {
+    if (isTerminal() && this.#last) process.stdout.write('\r\x1b[K');
+  }
+}
+
+type Judge = (view: HubView) => Promise<AddonReport>;
+
+async function untilEnded(first: AddonReport, look: Look, judge: Judge, { timeout, output }: Values<typeof FOLLOW>): Promise<AddonReport> {
+  const progress = isForPrograms(output) ? undefined : new Progress();
+  const deadline = performance.now() + (timeout || Infinity);
+  let [report, unstuckAt] = [first, performance.now()];
+  try {
+    while (performance.now() < deadline) {
+      const began = performance.now();
+      const { view, problem } = look();
+      if (view) report = await judge(view);
+      if (report.phase !== 'stuck') unstuckAt = began;
+      if (report.phase === 'done' || began - unstuckAt > CONFIRM_MS) break;
+      progress?.draw(report, problem);
+      // Planning a large fleet takes a while, and should not take the whole of a core.
+      await sleep(Math.max(LOOK_EVERY_MS, 4 * (performance.now() - began)));
+    }
+    return report;
+  } finally {
+    progress?.clear();
+  }
+}
+
+function summaryLines(report: AddonReport, format: Format): string[] {
+  const listed = report.clusters.filter(({ state }) => format === 'wide' || state !== 'Ready');
+  return [
+    (isTerminal() ? `${bar(report)} ` : '') + headline(report),
+    `${paint(PHASE_TONES[report.phase], report.reason)}: ${plain(report.message)}`,
+    ...(listed.length > 0 ? ['', ...shortTable(listed, STANDING_COLUMNS, format)] : []),
+    ...advice(nextSteps(report)),
+  ];
+}
+
+export async function follow(flags: Values<typeof FOLLOW>, name: string): Promise<ExitCode> {
+  const { reader } = await open(flags);
+  const [view, running] = await Promise.all([readView(reader, name), runningControllers(reader, flags.namespace)]);
+  if (running?.includes('addons') === false) remark(`No replica in ${flags.namespace} is running add-ons: see troupe doctor`);
+  const survey = new ChartSurvey({ api: reader, contents: contentsOf(reader, flags), signal: childOf().signal });
+  const judge: Judge = async (seen) => {
+    const addon = addonIn(seen, name);
+    return addonReportOf(seen, addon, await survey.factsOf(addon, installsIn(seen, addon)));
+  };
+  const first = await judge(view);
+  const waits = flags.watch && first.phase !== 'done';
+  const report = waits ? await untilEnded(first, await watchView(reader, name), judge, flags) : first;
+  await show(flags.output, report, () => summaryLines(report, flags.output));
+  if (waits && report.phase === 'under-way') remark('The time is up (--timeout). The rollout goes on.');
+  return EXITS[report.phase];
+}

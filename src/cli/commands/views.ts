@@ -1,0 +1,78 @@
+import { examples } from '../../actors/common/status.js';
+import type { ObjectChange } from '../../operations/field-changes.js';
+import type { AddonReport, ClusterStanding, Phase, State } from '../../operations/standing.js';
+import { age, type Cell, type Column, type Format, paint, plain, table, type Tone } from '../output.js';
+
+/** A list for people stops here, unless `-o wide` is given. */
+const MOST_ROWS = 15;
+const VALUE_WIDTH = 100;
+
+export const PHASE_TONES: Readonly<Record<Phase, Tone>> = { done: 'good', 'under-way': 'warn', stuck: 'bad' };
+
+export function toneOf(state: State | 'Absent'): Tone | undefined {
+  if (state === 'Ready') return 'good';
+  if (['Failed', 'TimedOut', 'Unavailable', 'Offline', 'Held'].includes(state)) return 'bad';
+  return ['Progressing', 'Soaking', 'Removing'].includes(state) ? 'warn' : undefined;
+}
+
+export const ageOf = (time: string | undefined): Cell => time && age(Date.now() - Date.parse(time));
+export const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
+export const namesOf = (names: readonly string[], format: Format): string => examples(names, format === 'wide' ? Infinity : 8);
+
+export function limited(lines: readonly string[], format: Format, most = MOST_ROWS): string[] {
+  if (format === 'wide' || lines.length <= most + 1) return [...lines];
+  return [...lines.slice(0, most), paint('faint', `… and ${lines.length - most} more (-o wide shows all)`)];
+}
+
+export function shortTable<T>(rows: readonly T[], columns: readonly Column<T>[], format: Format): string[] {
+  return rows.length === 0 ? [] : limited(table(rows, columns, format), format, MOST_ROWS + 1);
+}
+
+export const STANDING_COLUMNS: readonly Column<ClusterStanding>[] = [
+  { title: 'CLUSTER', cell: ({ cluster }) => cluster },
+  { title: 'STATE', cell: ({ state }) => ({ text: state, tone: toneOf(state) }) },
+  { title: 'REVISION', cell: ({ revision }) => revision },
+  { title: 'WHY', cell: ({ why }) => why },
+];
+
+export function revisionText({ revision, undoneTo }: AddonReport): string | undefined {
+  return undoneTo === undefined ? revision?.toString() : `${undoneTo} (${revision ?? ''} undone)`;
+}
+
+/** The commands that someone who sees this would run next. */
+export function nextSteps({ addon, phase, reason, paused, clusters: [worst] }: AddonReport): string[] {
+  const isFailing = ['TooManyFailures', 'ClusterOffline'].includes(reason);
+  return [
+    reason === 'RemovalHeld' ? `troupe approve ${addon}` : undefined,
+    worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held' ? `troupe explain ${addon} ${worst.cluster}` : undefined,
+    isFailing ? `troupe rollout undo ${addon}` : undefined,
+    reason === 'RolledBack' ? `troupe rollout history ${addon}` : undefined,
+    paused && phase === 'under-way' ? `troupe rollout resume ${addon}` : undefined,
+  ].flatMap((step) => step ?? []);
+}
+
+export function advice(steps: readonly string[]): string[] {
+  return steps.length === 0 ? [] : ['', 'Next:', ...indented(steps.map((step) => paint('note', step)))];
+}
+
+const SIGNS = { created: ['+', 'good'], deleted: ['-', 'bad'], changed: ['~', 'warn'] } as const;
+
+/** Two long values are cut around the place where they first differ. */
+function excerpts(from: string, to: string, format: Format): string[] {
+  let same = 0;
+  while (same < from.length && from[same] === to[same]) same++;
+  const start = Math.max(from.length, to.length) > VALUE_WIDTH ? Math.max(0, same - VALUE_WIDTH / 4) : 0;
+  const cut = (value: string): string =>
+    (start > 0 ? '…' : '') + value.slice(start, start + VALUE_WIDTH) + (value.length > start + VALUE_WIDTH ? '…' : '');
+  return format === 'wide' ? [from, to] : [cut(from), cut(to)];
+}
+
+export function changeLines(changes: readonly ObjectChange[], format: Format): string[] {
+  return changes.flatMap(({ is, object, fields }) => {
+    const lines = fields.map(({ path, from = '(none)', to = '(none)' }) =>
+      plain(`${path}: ${excerpts(from, to, format).join(' → ')}`),
+    );
+    const [sign, tone] = SIGNS[is];
+    return [paint(tone, `${sign} ${object}`), ...indented(indented(limited(lines, format)))];
+  });
+}

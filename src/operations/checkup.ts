@@ -1,0 +1,154 @@
+import { z } from 'zod';
+import { examples } from '../actors/common/status.js';
+import { describeLease, LEASE_MS, readLeases } from '../actors/common/tenancy.js';
+import { CUSTOM_KINDS, unserved } from '../actors/singleton/crds.js';
+import { hasCode, ignoring, type KubeApi } from '../resources/api.js';
+import { Crds, type Lease, Leases, ServiceAccounts } from '../resources/core.js';
+import { CRD_REVISION, CRD_REVISION_ANNOTATION } from '../resources/crd.js';
+import { integer, part } from '../resources/fields.js';
+import { type Access, reviewAccess, serviceAccountOf } from '../resources/identity.js';
+import { builtInKind, type KindName, resourceNameOf } from '../resources/kind.js';
+import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';
+import { messageOf } from '../system/errors.js';
+import { essentialRights } from './rights.js';
+
+const USUAL_CONTROLLERS = ['clusters', 'placements', 'addons'];
+const ALL_CONTROLLERS = [...USUAL_CONTROLLERS, 'seaweed'];
+/** A Lease's time is another machine's. */
+const SKEW_MS = 15_000;
+/** What OCM calls the Deployment, and so the pods and Lease holders, of each controller that Troupe replaces. */
+const RIVALS: Readonly<Record<string, string>> = { addons: 'addon-manager-controller', placements: 'placement-controller' };
+
+const Deployments = builtInKind(
+  { group: 'apps', version: 'v1', kind: 'Deployment', plural: 'deployments', namespaced: true },
+  { spec: part({ replicas: integer.optional() }), status: part({ replicas: integer.optional() }) },
+);
+const OWN_REVIEW: KindName = {
+  group: 'authorization.k8s.io',
+  version: 'v1',
+  kind: 'SelfSubjectAccessReview',
+  plural: 'selfsubjectaccessreviews',
+  namespaced: false,
+};
+const verdict = z.object({ status: z.object({ allowed: z.boolean() }) });
+
+export interface Finding {
+  readonly result: 'ok' | 'warning' | 'failed' | 'skipped';
+  readonly detail: string;
+}
+
+export type Check = Finding & { readonly check: string };
+
+export interface CheckupOptions {
+  readonly namespace: string;
+  /** Empty for those that run, or else the usual ones. */
+  readonly controllers: readonly string[];
+  readonly as: string | undefined;
+}
+
+const ok = (detail: string): Finding => ({ result: 'ok', detail });
+const failed = (detail: string): Finding => ({ result: 'failed', detail });
+
+/** A check that cannot be made never passes, and never keeps the others from being made. */
+export async function attempt(check: string, make: () => Promise<Finding>): Promise<Check> {
+  try {
+    return { check, ...(await make()) };
+  } catch (error) {
+    if (!hasCode(error, 403)) return { check, ...failed(messageOf(error)) };
+    return { check, result: 'warning', detail: `you may not check this: ${messageOf(error)}` };
+  }
+}
+
+function isHeld({ spec }: Lease): boolean {
+  const lifeMs = (spec?.leaseDurationSeconds ?? 0) * 1000 || LEASE_MS;
+  return Boolean(spec?.holderIdentity) && Date.now() - Date.parse(spec?.renewTime ?? '') < lifeMs + SKEW_MS;
+}
+
+const controllerOf = ({ metadata }: Lease): string => metadata.name.replace('troupe-', '');
+
+async function heldLeases(api: KubeApi, namespace: string): Promise<Lease[]> {
+  return (await readLeases(api, { namespace, controllers: ALL_CONTROLLERS })).filter(isHeld);
+}
+
+/** The controllers whose Leases are being renewed. Nothing comes back if the reader may not know. */
+export async function runningControllers(api: KubeApi, namespace: string): Promise<string[] | undefined> {
+  const leases = await heldLeases(api, namespace).catch(ignoring(403));
+  return leases && [...new Set(leases.map(controllerOf))];
+}
+
+async function checkReplicas(api: KubeApi, namespace: string, controllers: readonly string[]): Promise<Finding> {
+  const leases = await heldLeases(api, namespace);
+  const idle = controllers.filter((controller) => !leases.map(controllerOf).includes(controller));
+  if (idle.length > 0) return { result: 'warning', detail: `no replica is running ${idle.join(', ')}` };
+  const elsewhere = leases.find((lease) => lease.metadata.namespace !== namespace && controllers.includes(controllerOf(lease)));
+  if (elsewhere) return { result: 'warning', detail: `Troupe runs with another --namespace: ${describeLease(elsewhere)}` };
+  const holders = new Set(leases.map(({ spec }) => spec?.holderIdentity));
+  return ok(`${leases.map(controllerOf).join(', ')} are run by ${[...holders].join(' and ')}`);
+}
+
+async function checkCrds(api: KubeApi): Promise<Finding> {
+  const missing = (await unserved(api, CUSTOM_KINDS.filter(({ optional }) => !optional))).map(({ kind }) => kind.plural);
+  if (missing.length > 0) return failed(`not served: ${examples(missing)}. A replica installs them if it may create CRDs`);
+  const crds = (await Promise.all(CUSTOM_KINDS.map((kind) => api.get(Crds, { name: resourceNameOf(kind) })))).flatMap((crd) => crd ?? []);
+  const doomed = crds.filter(isDeleting).map(({ metadata }) => metadata.name);
+  if (doomed.length > 0) return failed(`being deleted: ${examples(doomed)}`);
+  const own = crds.flatMap((crd) => annotationOf(crd, CRD_REVISION_ANNOTATION) ?? []).map(Number);
+  const other = own.find((revision) => revision !== CRD_REVISION);
+  if (other !== undefined) return { result: 'warning', detail: `some are at revision ${other}, and this program's is ${CRD_REVISION}` };
+  return ok(`all ${crds.length} are served${own.length < crds.length ? `; ${crds.length - own.length} are not Troupe's own` : ''}`);
+}
+
+async function chartAccount(api: KubeApi, namespace: string): Promise<string | undefined> {
+  const query = { namespace, labelSelector: 'app.kubernetes.io/name=troupe' };
+  const [account] = (await api.list(ServiceAccounts, query).catch(ignoring(403))) ?? [];
+  return account && `system:serviceaccount:${namespace}:${account.metadata.name}`;
+}
+
+async function isAllowed(api: KubeApi, user: string | undefined, access: Access): Promise<boolean> {
+  if (user === undefined) return verdict.parse(await api.review(OWN_REVIEW, { resourceAttributes: access })).status.allowed;
+  const home = serviceAccountOf(user)?.namespace;
+  const groups = ['system:authenticated', ...(home ? ['system:serviceaccounts', `system:serviceaccounts:${home}`] : [])];
+  return reviewAccess(api, { user, groups, extra: {} }, access);
+}
+
+async function checkRights(api: KubeApi, { namespace, controllers, as }: CheckupOptions): Promise<Finding> {
+  const user = as ?? (await chartAccount(api, namespace));
+  const needed = essentialRights(controllers, namespace);
+  const answers = await Promise.all(needed.map((access) => isAllowed(api, user, access)));
+  const lacking = new Map<string, Set<string>>();
+  for (const { verb, resource, subresource, namespace: where } of needed.filter((_, at) => !answers[at])) {
+    const target = resource + (subresource ? `/${subresource}` : '') + (where ? ` in ${where}` : '');
+    lacking.set(target, (lacking.get(target) ?? new Set<string>()).add(verb));
+  }
+  const who = user ?? "this kubeconfig's user";
+  if (lacking.size === 0) return ok(`${who} may run ${controllers.join(', ')}`);
+  return failed(`${who} may not: ${[...lacking].map(([target, verbs]) => `${[...verbs].join('/')} ${target}`).join('; ')}`);
+}
+
+async function checkRivals(api: KubeApi, controllers: readonly string[]): Promise<Finding> {
+  const names = controllers.flatMap((controller) => RIVALS[controller] ?? []);
+  const isRival = (text = ''): boolean => names.some((name) => text.includes(name));
+  const [deployments, leases] = await Promise.all([api.list(Deployments), api.list(Leases)]);
+  const found = [
+    ...deployments
+      .filter(({ metadata, spec, status }) => isRival(metadata.name) && (spec?.replicas || status?.replicas))
+      .map(({ metadata }) => `the Deployment ${keyOf(metadata)} is running`),
+    ...leases
+      .filter((lease) => isHeld(lease) && (isRival(lease.metadata.name) || isRival(lease.spec?.holderIdentity)))
+      .map(describeLease),
+  ];
+  if (found.length === 0) return ok("none of OCM's controllers does the same work");
+  return failed(`${examples(found, 3)}. Two would fight: stop OCM's, or leave that controller out of --controllers`);
+}
+
+/** Looks for what keeps Troupe from working on a hub. It writes nothing. */
+export async function checkHub(api: KubeApi, options: CheckupOptions): Promise<Check[]> {
+  const running = await runningControllers(api, options.namespace).catch(() => undefined);
+  const controllers = [options.controllers, running].find((names) => names?.length) ?? USUAL_CONTROLLERS;
+  return Promise.all([
+    attempt('CRDs', () => checkCrds(api)),
+    attempt('Rights', () => checkRights(api, { ...options, controllers })),
+    attempt('Replicas', () => checkReplicas(api, options.namespace, controllers)),
+    attempt('Second manager', () => checkRivals(api, controllers)),
+  ]);
+}

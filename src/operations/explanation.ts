@@ -1,0 +1,144 @@
+import { override, slotOf, unhashed } from '../actors/addon/configs.js';
+import { MANUAL } from '../actors/addon/course.js';
+import { areSame, configsIn, historyOf, lastGoodIn } from '../actors/addon/history.js';
+import { defaultConfigsOf, followsPlacements, isManaged, placementsOf } from '../actors/addon/spec.js';
+import { isScheduledElsewhere } from '../actors/placement/decisions.js';
+import { ApiError } from '../resources/api.js';
+import type { Condition } from '../resources/conditions.js';
+import { keyOf } from '../resources/meta.js';
+import { isClusterValues, isDeploymentConfig, isPackage, type Pinned, pinnedIn } from '../resources/ocm/references.js';
+import { checked, type Labels } from '../resources/selectors.js';
+import type { ChartFacts } from './chart-facts.js';
+import type { Contents } from './contents.js';
+import { type ObjectChange, objectChanges } from './field-changes.js';
+import { addonIn, type HubView } from './hub-view.js';
+import { planIn, type Planned, scheduleIn } from './planning.js';
+import { type State, standingsOf } from './standing.js';
+
+export interface PlacementVerdict {
+  readonly placement: string;
+  readonly selects: boolean;
+  /** Its configs and its rollout apply, because it is the last that selects the cluster. */
+  readonly governs: boolean;
+  readonly why: string;
+}
+
+export interface ConfigVerdict {
+  readonly config: string;
+  /** Where it is named. */
+  readonly from: string;
+  readonly wins: boolean;
+  readonly why: string;
+}
+
+/** Why an add-on is on a cluster or is not. It names configs, and holds nothing of their content. */
+export interface Explanation {
+  readonly addon: string;
+  readonly cluster: string;
+  readonly labels: Labels;
+  readonly state: State | 'Absent';
+  readonly why: string;
+  readonly revision: number | undefined;
+  readonly placements: readonly PlacementVerdict[];
+  readonly configs: readonly ConfigVerdict[];
+  /** What it should run, and what it has been given. */
+  readonly wanted: readonly Pinned[];
+  readonly given: readonly Pinned[];
+  /** Why it should run something other than what the spec names. */
+  readonly detour: string | undefined;
+  readonly conditions: readonly Condition[];
+}
+
+function whyChosen(view: HubView, key: string, cluster: string, selects: boolean): string {
+  const placement = view.placements.get(key);
+  if (!placement) return 'the Placement does not exist';
+  if (isScheduledElsewhere(placement)) return 'another scheduler decides';
+  const { value: said = '', problem } = checked(() => scheduleIn(view, placement).explain(cluster));
+  if (problem) return `the Placement is misconfigured, so its last decisions stand: ${problem}`;
+  const why = said.replace(/^(not )?selected: /, '');
+  if (said.startsWith('selected') === selects) return why;
+  return `so its decisions say, but Troupe's scheduler would ${selects ? 'drop' : 'select'} it: ${why}`;
+}
+
+/** The levels at which configs are named, from the most general to the most specific. */
+function configVerdicts({ addon, installs }: Planned, cluster: string, governor: string | undefined): ConfigVerdict[] {
+  const entries = placementsOf(addon);
+  const governing = entries.findLast((entry) => keyOf(entry) === governor);
+  const levels = [
+    { from: "the add-on's defaults", configs: unhashed(defaultConfigsOf(addon)), applies: true },
+    ...entries.map((entry) => ({
+      from: `the Placement ${keyOf(entry)}`,
+      configs: unhashed(entry.configs),
+      applies: entry === governing,
+    })),
+    { from: "the install's spec.configs", configs: unhashed(installs.get(cluster)?.spec.configs), applies: true },
+  ];
+  const winners = levels.reduce<Pinned[]>((won, level) => (level.applies ? override(won, level.configs) : won), []);
+  return levels.flatMap(({ from, configs, applies }) =>
+    configs.map((config): ConfigVerdict => {
+      const named = { config: `${config.resource}/${keyOf(config)}`, from };
+      const ofKind = (other: Pinned): boolean => slotOf(other) === slotOf(config);
+      if (!applies) return { ...named, wins: false, why: 'that Placement does not govern this cluster' };
+      if (!winners.includes(config)) {
+        const victor = levels.findLast((level) => level.applies && level.configs.some(ofKind))?.from;
+        return { ...named, wins: false, why: victor === from ? 'it is named twice' : `overridden by ${victor ?? ''}` };
+      }
+      const isShadowed = (isPackage(config) || isDeploymentConfig(config)) && winners.find(ofKind) !== config;
+      if (isShadowed) return { ...named, wins: false, why: 'only the first of its kind is rendered' };
+      return { ...named, wins: true, why: 'nothing more specific names this kind' };
+    }),
+  );
+}
+
+function whyAbsent({ addon }: Planned): string {
+  if (!isManaged(addon)) return 'the add-on manages its own installs, and has made none here';
+  if (!followsPlacements(addon)) return 'its install strategy is Manual, and nobody has made an install here';
+  return 'no Placement of the add-on selects the cluster';
+}
+
+export function explain(view: HubView, name: string, cluster: string, charts?: ChartFacts): Explanation {
+  const planned = planIn(view, addonIn(view, name), { charts });
+  const { plan, selection, installs } = planned;
+  const [record, install] = [view.clusters.get(cluster), installs.get(cluster)];
+  if (!record && !install) throw new ApiError(404, `there is no cluster ${JSON.stringify(cluster)}`);
+  const rollout = plan.rollouts.find(({ turns }) => turns.has(cluster));
+  const standing = standingsOf(view, planned).find((each) => each.cluster === cluster);
+  const placements = [...selection.views.keys()].map((placement) => {
+    const selects = selection.selects(cluster, placement);
+    const governs = placement === rollout?.placement;
+    return { placement, selects, governs, why: whyChosen(view, placement, cluster, selects) };
+  });
+  const rolledBack = rollout?.rejected && `it was rolled back, because ${rollout.rejected}`;
+  return {
+    addon: name,
+    cluster,
+    labels: record?.metadata.labels ?? {},
+    state: standing?.state ?? 'Absent',
+    why: standing?.why ?? whyAbsent(planned),
+    revision: standing?.revision,
+    placements,
+    configs: rollout ? configVerdicts(planned, cluster, rollout.placement) : [],
+    wanted: plan.turns.get(cluster)?.wanted ?? [],
+    given: pinnedIn(install?.status?.configReferences),
+    detour: rollout?.undoneTo === undefined ? rolledBack : `the rollout was undone to revision ${rollout.undoneTo}`,
+    conditions: install?.status?.conditions ?? [],
+  };
+}
+
+/** What a cluster has been given that the last good revision did not have. */
+export interface Novelty {
+  readonly since: number;
+  readonly objects: readonly ObjectChange[];
+}
+
+/** For a cluster that is in trouble, the change is the first suspect. */
+export async function changesOn(view: HubView, found: Explanation, contents: Contents): Promise<Novelty | undefined> {
+  const { addon, cluster, given, state, placements } = found;
+  const good = lastGoodIn(historyOf(addonIn(view, addon)));
+  const configs = good && configsIn(good, placements.find(({ governs }) => governs)?.placement ?? MANUAL);
+  const former = [...(configs ?? []), ...given.filter(isClusterValues)];
+  if (!good || !configs || state === 'Ready' || areSame(former, given)) return undefined;
+  const record = view.clusters.get(cluster);
+  const [before, after] = await Promise.all([former, given].map((each) => contents.runningOn(addon, each, record)));
+  return before && after && { since: good.revision, objects: objectChanges(before, after) };
+}

@@ -1,0 +1,57 @@
+import { describe, identityOf, idOf, type Manifest } from '../actors/templates/manifest.js';
+import type { Rendered } from './contents.js';
+
+export const HIDDEN = '(hidden)';
+
+export interface FieldChange {
+  readonly path: string;
+  /** As JSON. Absent where the field is. */
+  readonly from?: string | undefined;
+  readonly to?: string | undefined;
+}
+
+export interface ObjectChange {
+  readonly is: 'created' | 'deleted' | 'changed';
+  readonly object: string;
+  readonly fields: readonly FieldChange[];
+}
+
+const isBranch = (value: unknown): value is object => typeof value === 'object' && value !== null;
+const memberOf = (value: unknown, key: string): unknown =>
+  isBranch(value) && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
+const keysOf = (value: unknown): string[] => (isBranch(value) ? Object.keys(value) : []);
+
+function textOf(value: unknown, isSecret: boolean): string | undefined {
+  if (value === undefined || keysOf(value).length > 0) return undefined;
+  // A proxy's URL may hold a password.
+  return isSecret ? HIDDEN : JSON.stringify(value).replace(/(?<=:\/\/)[^/@\s]+@/g, `${HIDDEN}@`);
+}
+
+/** Goes down to single values, so that a Secret is recognised even inside another object. */
+function fieldChanges(before: unknown, after: unknown, path: string, inSecret: boolean): FieldChange[] {
+  const isSecret = inSecret || [before, after].some((value) => memberOf(value, 'kind') === 'Secret');
+  const keys = [...new Set([...keysOf(before), ...keysOf(after)])];
+  const isList = Array.isArray(before) || Array.isArray(after);
+  const pathTo = (key: string): string =>
+    isList ? `${path}[${key}]` : /^[\w-]+$/.test(key) ? `${path}.${key}` : `${path}[${JSON.stringify(key)}]`;
+  const within = keys.flatMap((key) => fieldChanges(memberOf(before, key), memberOf(after, key), pathTo(key), isSecret));
+  const [from, to] = [textOf(before, isSecret), textOf(after, isSecret)];
+  const isAlike = (from ?? to) === undefined || before === after || (isBranch(before) && isBranch(after));
+  return isAlike ? within : [{ path: path.replace(/^\./, ''), from, to }, ...within];
+}
+
+/** What turns one rendering into another. It has no value of a Secret, and no value at all if a Secret went into either. */
+export function objectChanges(before: Rendered, after: Rendered): ObjectChange[] {
+  const byId = ({ objects }: Rendered): Map<string, Manifest> =>
+    new Map(objects.map((manifest) => [idOf(identityOf(manifest)), manifest]));
+  const [was, is] = [byId(before), byId(after)];
+  const concealers = [before.conceal, after.conceal].flatMap((conceal) => conceal ?? []);
+  const concealed = (text: string): string => concealers.reduce((rest, conceal) => conceal(rest), text);
+  return [...new Map([...is, ...was])].flatMap(([id, manifest]): ObjectChange[] => {
+    const object = concealed(describe(identityOf(manifest)));
+    if (!was.has(id) || !is.has(id)) return [{ is: is.has(id) ? 'created' : 'deleted', object, fields: [] }];
+    const changes = fieldChanges(was.get(id), is.get(id), '', concealers.length > 0);
+    const fields = changes.map((change) => ({ ...change, path: concealed(change.path) }));
+    return fields.length > 0 ? [{ is: 'changed', object, fields }] : [];
+  });
+}

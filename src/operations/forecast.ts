@@ -1,0 +1,191 @@
+import { doubtAbout, fateOf, type Situation } from '../actors/addon/fate.js';
+import { type GuardSettings, judgeRemovals } from '../actors/addon/guard.js';
+import type { Decisions } from '../actors/addon/messages.js';
+import { isManaged, keepsOnRemoval } from '../actors/addon/spec.js';
+import { isSame } from '../actors/common/status.js';
+import { isScheduledElsewhere } from '../actors/placement/decisions.js';
+import { RenderError } from '../actors/templates/manifest.js';
+import { clusterInputsOf } from '../actors/templates/render.js';
+import type { KubeApi } from '../resources/api.js';
+import { isDeleting, keyOf } from '../resources/meta.js';
+import type { Addon } from '../resources/ocm/addon.js';
+import type { Placement } from '../resources/ocm/placement.js';
+import { configKeyOf, fingerprintOf, type Pinned, pinnedIn } from '../resources/ocm/references.js';
+import { checked } from '../resources/selectors.js';
+import { childOf } from '../system/signals.js';
+import { describeConfig } from './addon-history.js';
+import { type ChartFacts, ChartSurvey, statedCharts } from './chart-facts.js';
+import { type Contents, NOTHING, type Rendered } from './contents.js';
+import { type ObjectChange, objectChanges } from './field-changes.js';
+import type { HubView } from './hub-view.js';
+import type { Overlay } from './overlay.js';
+import { configIn, decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
+
+/** The hub does not say how the replicas' guard is set, so this is how it is unless flags change it. */
+const USUAL_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
+const ORDINARY_WAIT = /^its turn/;
+
+export interface Effect {
+  readonly addon: string;
+  readonly cluster: string;
+  readonly is: 'gain' | 'lose' | 'change';
+  /** Absent where Troupe does not render the add-on, or the content cannot be read. */
+  readonly objects: readonly ObjectChange[] | undefined;
+  readonly note: string | undefined;
+}
+
+export interface Forecast {
+  readonly effects: readonly Effect[];
+  /** What the controller would refuse, and does not refuse today. */
+  readonly problems: readonly string[];
+}
+
+interface Side extends Planned {
+  readonly view: HubView;
+}
+
+const situationOn = ({ addon, selection, view, installs }: Side, name: string): Situation => ({
+  ...{ addon, selection, name },
+  cluster: view.clusters.get(name),
+  install: installs.get(name),
+});
+
+function heldIn(side: Side): ReadonlySet<string> {
+  const candidates = [...side.installs].flatMap(([cluster, install]) => {
+    const situation = situationOn(side, cluster);
+    const doubt = doubtAbout(situation, install);
+    return fateOf(situation) === 'unwanted' ? [{ cluster, uid: install.metadata.uid, due: true, doubt }] : [];
+  });
+  const input = { addon: side.addon, candidates, installs: side.installs.size, settings: USUAL_GUARD, now: Date.now() };
+  return new Set(judgeRemovals(input).hold?.clusters);
+}
+
+/** What a cluster is headed for. An add-on's own manager hashes its configs, so their content is compared too. */
+function goalOn({ plan, view }: Side, cluster: string): unknown {
+  const [wanted = [], record] = [plan.turns.get(cluster)?.wanted, view.clusters.get(cluster)];
+  const unhashed = wanted.map((config) => (view.templates.has(config.name) ? undefined : configIn(view, config)?.spec));
+  return [fingerprintOf(wanted), record && clusterInputsOf(record), unhashed];
+}
+
+class Forecaster {
+  readonly problems = new Set<string>();
+  readonly #decided = new Map<Placement, Decisions>();
+
+  constructor(
+    private readonly before: HubView,
+    private readonly overlay: Overlay,
+    private readonly hub: KubeApi,
+    private readonly contents: Contents,
+  ) {}
+
+  get after(): HubView {
+    return this.overlay.view;
+  }
+
+  /** The decisions stand unless something that the scheduler reads has changed. */
+  readonly decide = (view: HubView, placement: Placement): Decisions => {
+    const decisions = this.#decided.get(placement) ?? this.#reschedule(placement) ?? decisionsIn(view, placement);
+    this.#decided.set(placement, decisions);
+    return decisions;
+  };
+
+  async effectsOf(addon: Addon): Promise<Effect[]> {
+    const { name } = addon.metadata;
+    const live = this.before.addons.get(name);
+    const [chartsBefore, charts] = await this.#chartsOf(live, addon);
+    const was = live && isManaged(live) ? { ...planIn(this.before, live, { charts: chartsBefore }), view: this.before } : undefined;
+    const is = { ...planIn(this.after, addon, { decide: this.decide, charts }), view: this.after };
+    const known = was?.plan.rollouts.map(({ problem }) => problem) ?? [];
+    for (const { problem } of is.plan.rollouts) if (problem && !known.includes(problem)) this.problems.add(`${name}: ${problem}`);
+    for (const key of is.selection.missing) {
+      if (!was?.selection.missing.includes(key)) this.problems.add(`${name}: the Placement ${key} does not exist`);
+    }
+    const held = heldIn(is);
+    const effects: Effect[] = [];
+    for (const cluster of [...new Set([...(was?.plan.turns.keys() ?? []), ...is.plan.turns.keys()])].sort()) {
+      try {
+        const effect = is.plan.turns.has(cluster) ? await this.#arrival(was, is, cluster) : await this.#loss(is, cluster, held);
+        if (effect) effects.push({ addon: name, cluster, ...effect });
+      } catch (error) {
+        if (!(error instanceof RenderError)) throw error;
+        this.problems.add(`${name} on ${cluster}: ${error.message}`);
+      }
+    }
+    return effects;
+  }
+
+  /** Before and after. Charts that the files leave alone are taken as the statuses have them, with no pull. */
+  async #chartsOf(live: Addon | undefined, addon: Addon): Promise<(ChartFacts | undefined)[]> {
+    const { hub, contents, overlay: { chartInputs } } = this;
+    const installs = installsIn(this.after, addon);
+    const namesMore = statedCharts(addon, installs).pending && addon !== live;
+    if (!namesMore && !(await chartInputs.bearOn(hub, addon, installs))) return [];
+    const options = { contents, signal: childOf().signal };
+    return Promise.all([
+      live && new ChartSurvey({ ...options, api: hub }).factsOf(live, installsIn(this.before, live)),
+      new ChartSurvey({ ...options, api: chartInputs.over(hub), helm: contents.helm }).factsOf(addon, installs),
+    ]);
+  }
+
+  #reschedule(placement: Placement): Decisions | undefined {
+    const { before, after } = this;
+    const key = keyOf(placement.metadata);
+    const isFleetSame = (['clusters', 'clusterSets', 'bindings'] as const).every((shelf) => before[shelf] === after[shelf]);
+    const live = before.placements.get(key);
+    if (isScheduledElsewhere(placement) || (isFleetSame && live && isSame(live.spec, placement.spec))) return undefined;
+    const { value, problem = '' } = checked(() => scheduleIn(after, placement));
+    if (!value) this.problems.add(`Placement ${key}: ${problem}`);
+    const groups = value?.groups.map(({ name, clusters }, index) => ({ name, index, clusters: clusters.map((each) => each.name) }));
+    return groups && { is: 'decisions', placement: key, uid: placement.metadata.uid, complete: true, groups };
+  }
+
+  /** What the cluster has been given, which in the middle of a rollout is not what the hub's spec says. */
+  #running({ addon, installs }: Side, cluster: string): Promise<Rendered | undefined> {
+    const given = pinnedIn(installs.get(cluster)?.status?.configReferences);
+    return this.contents.runningOn(addon.metadata.name, given, this.before.clusters.get(cluster));
+  }
+
+  async #loss(is: Side, cluster: string, held: ReadonlySet<string>): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
+    const situation = situationOn(is, cluster);
+    if (!situation.install || fateOf(situation) !== 'unwanted') return undefined;
+    const keeps = keepsOnRemoval(is.addon) || keepsOnRemoval(situation.install);
+    const running = keeps ? NOTHING : await this.#running(is, cluster);
+    const notes = [held.has(cluster) && 'the removal would be held for approval', keeps && 'its objects would stay'];
+    return { is: 'lose', objects: running && objectChanges(running, NOTHING), note: notes.filter(Boolean).join(', and ') || undefined };
+  }
+
+  async #arrival(was: Side | undefined, is: Side, cluster: string): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
+    const { wanted = [], wait } = is.plan.turns.get(cluster) ?? {};
+    const earlier = was?.plan.turns.get(cluster)?.wanted;
+    if (was && earlier && isSame(goalOn(was, cluster), goalOn(is, cluster))) return undefined;
+    const record = this.after.clusters.get(cluster);
+    const objects = record && (await this.contents.render(is.addon.metadata.name, wanted, record));
+    const given = pinnedIn(is.installs.get(cluster)?.status?.configReferences);
+    const note = wait === undefined || ORDINARY_WAIT.test(wait) ? undefined : `it would wait, because ${wait}`;
+    if (given.length === 0 && !(earlier && is.installs.has(cluster) && !objects)) {
+      return { is: 'gain', objects: objects && objectChanges(NOTHING, objects), note };
+    }
+    const running = objects && (await this.#running(is, cluster));
+    const changes = objects && running && objectChanges(running, objects);
+    if (changes) return changes.length > 0 ? { is: 'change', objects: changes, note } : undefined;
+    const isTouched = (config: Pinned): boolean =>
+      !earlier?.some((each) => configKeyOf(each) === configKeyOf(config) && each.hash === config.hash) ||
+      !isSame(configIn(this.before, config)?.spec, configIn(this.after, config)?.spec);
+    if (!wanted.some(isTouched) && wanted.length === earlier?.length) return undefined;
+    return { is: 'change', objects: undefined, note: note ?? `it would get ${wanted.map(describeConfig).join(', ') || 'no configs'}` };
+  }
+}
+
+/** Which clusters would gain, lose or change what, once every rollout from one state of the hub to another has ended. */
+export async function forecast(before: HubView, overlay: Overlay, hub: KubeApi, contents: Contents): Promise<Forecast> {
+  const { view: after } = overlay;
+  const forecaster = new Forecaster(before, overlay, hub, contents.learn(before).learn(after));
+  for (const [key, placement] of after.placements) {
+    if (placement !== before.placements.get(key)) forecaster.decide(after, placement);
+  }
+  const effects: Effect[] = [];
+  for (const addon of after.addons.values()) {
+    if (isManaged(addon) && !isDeleting(addon)) effects.push(...(await forecaster.effectsOf(addon)));
+  }
+  return { effects, problems: [...forecaster.problems] };
+}

@@ -1,0 +1,132 @@
+import { clustersIn, REMOTE_SECRETS, selectorOf } from '../actors/cluster/formats.js';
+import { isOffline } from '../actors/addon/progress.js';
+import { isPaused } from '../actors/addon/spec.js';
+import { RBAC_GROUP, ServiceAccounts } from '../resources/access.js';
+import { ApiError, type Draft, ignoring, type IssuedToken, type KubeApi } from '../resources/api.js';
+import { conditionOf } from '../resources/conditions.js';
+import { Namespaces, type Secret, Secrets } from '../resources/core.js';
+import { builtInKind, metadataOf } from '../resources/kind.js';
+import { clusterNameProblem, isDnsLabel, isPushed, MANAGED_BY, OWN_LABELS, REMOTE_SECRET_LABEL, RENEW, sourceNoteOf } from '../resources/marks.js';
+import type { Ref } from '../resources/meta.js';
+import { CLUSTER_AVAILABLE, type ManagedCluster, ManagedClusters } from '../resources/ocm/cluster.js';
+import type { Labels } from '../resources/selectors.js';
+import { clusterOfTunnelSecret, tunnelSecretName } from '../resources/tunnel.js';
+import { servedKind } from './addon-controls.js';
+
+const ClusterRoleBindings = builtInKind(
+  { group: RBAC_GROUP, version: 'v1', kind: 'ClusterRoleBinding', plural: 'clusterrolebindings', namespaced: false },
+  {},
+);
+
+export interface Registration {
+  readonly cluster: string;
+  /** Troupe's own, on the hub. */
+  readonly namespace: string;
+}
+
+export interface ClusterSummary {
+  readonly name: string;
+  readonly available: boolean;
+  readonly reason: string;
+  readonly message: string;
+  readonly paused: boolean;
+  readonly via: 'push' | 'tunnel' | 'agent';
+  readonly version: string | undefined;
+  readonly server: string | undefined;
+  readonly labels: Labels;
+  readonly createdAt: string | undefined;
+}
+
+export function summaryOf(cluster: ManagedCluster): ClusterSummary {
+  const { metadata, spec, status } = cluster;
+  const { reason = 'Unknown', message = 'it has not been reached yet' } = conditionOf(cluster, CLUSTER_AVAILABLE) ?? {};
+  const isTunnelled = clusterOfTunnelSecret(sourceNoteOf(cluster)?.secret ?? '') === metadata.name;
+  return {
+    name: metadata.name,
+    available: !isOffline(cluster) && reason !== 'Unknown',
+    reason,
+    message,
+    paused: isPaused(cluster),
+    via: isTunnelled ? 'tunnel' : isPushed(cluster) ? 'push' : 'agent',
+    version: status?.version?.kubernetes,
+    server: spec?.managedClusterClientConfigs?.[0]?.url,
+    labels: metadata.labels ?? {},
+    createdAt: metadata.creationTimestamp ?? undefined,
+  };
+}
+
+/** On the member. Its ClusterRoleBinding has the same name. */
+export const accountOf = (cluster: string): Ref => ({ namespace: 'troupe-system', name: `troupe-access-${cluster}` });
+
+/** Makes Troupe's account on a member, and a token for it. It is safe to repeat. */
+export async function grantAccess(member: KubeApi, cluster: string, role: string, seconds: number): Promise<IssuedToken> {
+  const account = accountOf(cluster);
+  await member.create(Namespaces, { metadata: { name: account.namespace ?? '' } }).catch(ignoring(409));
+  await member.create(ServiceAccounts, { metadata: { ...account, labels: OWN_LABELS } }).catch(ignoring(409));
+  const binding = {
+    metadata: { name: account.name, labels: OWN_LABELS },
+    roleRef: { apiGroup: RBAC_GROUP, kind: 'ClusterRole', name: role },
+    subjects: [{ kind: 'ServiceAccount', ...account }],
+  };
+  await member.apply(ClusterRoleBindings, binding, undefined);
+  return member.requestToken(account, seconds);
+}
+
+async function secretsNaming(hub: KubeApi, { cluster, namespace }: Registration): Promise<Secret[]> {
+  const secrets = await hub.list(Secrets, { namespace, labelSelector: selectorOf(REMOTE_SECRETS) });
+  return secrets.filter((secret) => clustersIn(secret, REMOTE_SECRETS).has(cluster));
+}
+
+async function pushedCluster(hub: KubeApi, name: string): Promise<ManagedCluster | undefined> {
+  const cluster = await hub.get(await servedKind(hub, ManagedClusters), { name });
+  if (!cluster || isPushed(cluster)) return cluster;
+  throw new ApiError(409, `the ManagedCluster ${name} is not Troupe's: it was registered by an agent, or by hand`);
+}
+
+/** The cluster's own Secret, if it has one. Throws if the name is not free for such a Secret. */
+export async function claimName(hub: KubeApi, registration: Registration): Promise<Secret | undefined> {
+  const { cluster: name, namespace } = registration;
+  const problem = clusterNameProblem(name, namespace);
+  if (problem) throw new ApiError(422, problem);
+  const note = sourceNoteOf(await pushedCluster(hub, name));
+  const secret = await hub.get(Secrets, { name, namespace });
+  if (note && (note.secret !== name || note.format !== undefined)) {
+    throw new ApiError(409, `${name} is registered already, by ${note.secret ? `the Secret ${note.secret}` : '--local-cluster'}`);
+  }
+  if (secret && [...clustersIn(secret, REMOTE_SECRETS).keys()].join() !== name) {
+    throw new ApiError(409, `the Secret ${namespace}/${name} exists, and holds something other than this one cluster`);
+  }
+  return secret;
+}
+
+export function remoteSecretOf({ cluster, namespace }: Registration, kubeconfig: string, labels: Labels): Draft {
+  return {
+    metadata: {
+      name: cluster,
+      namespace,
+      labels: { ...labels, ...OWN_LABELS, [REMOTE_SECRET_LABEL]: 'true' },
+      annotations: { [RENEW]: 'true' },
+    },
+    data: { [cluster]: Buffer.from(kubeconfig).toString('base64') },
+  };
+}
+
+/** Takes the cluster out of every Secret that names it. Resolves with whether `grantAccess` made its account. */
+export async function forgetCluster(hub: KubeApi, registration: Registration): Promise<boolean> {
+  const { cluster, namespace } = registration;
+  const record = clusterNameProblem(cluster, namespace) ? undefined : await pushedCluster(hub, cluster);
+  const note = sourceNoteOf(record);
+  const tunnel = isDnsLabel(cluster) && (await hub.get(metadataOf(Secrets), { namespace, name: tunnelSecretName(cluster) }));
+  if (note && !tunnel && (note.secret === undefined || note.format !== undefined)) {
+    const origin = note.secret ? `the ${note.format ?? ''} Secret ${note.namespace ?? ''}/${note.secret}` : '--local-cluster';
+    throw new ApiError(409, `${cluster} comes from ${origin}: take it away there`);
+  }
+  const secrets = await secretsNaming(hub, registration);
+  if (!tunnel && secrets.length === 0) throw new ApiError(404, `no Secret in ${namespace} names the cluster ${JSON.stringify(cluster)}`);
+  if (tunnel) await hub.remove(Secrets, tunnel);
+  for (const secret of secrets) {
+    if (Object.keys(secret.data ?? {}).length === 1) await hub.remove(Secrets, secret);
+    else await hub.patch(Secrets, secret, { data: { [cluster]: null } });
+  }
+  return secrets.some(({ metadata }) => metadata.labels?.[MANAGED_BY] === OWN_LABELS[MANAGED_BY]);
+}

@@ -1,0 +1,174 @@
+import { z } from 'zod';
+import { clusterLabelsOf, REMOTE_SECRETS } from '../actors/cluster/formats.js';
+import { recordChanges } from '../actors/cluster/record.js';
+import { Charts } from '../resources/chart.js';
+import { Secrets } from '../resources/core.js';
+import { crdOf } from '../resources/crd.js';
+import { stringMap } from '../resources/fields.js';
+import { type CustomKind, groupOf, type Kind, type KindName } from '../resources/kind.js';
+import { clusterNameProblem, isPushed, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
+import { annotationOf, keyOf, readStored, type Stored } from '../resources/meta.js';
+import { CLUSTER_AVAILABLE, type ManagedCluster } from '../resources/ocm/cluster.js';
+import { InvalidField } from '../resources/selectors.js';
+import { CHART_INPUTS, ChartInputs } from './chart-inputs.js';
+import { type HubView, type Shelf, VIEWED } from './hub-view.js';
+
+// The hub as it would be after `kubectl apply`. It is worked out here, so that it needs no right to write.
+
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
+const marks = z.object({ labels: stringMap.nullish(), annotations: stringMap.nullish() });
+const envelope = z.looseObject({ apiVersion: z.string(), kind: z.string() });
+const named = envelope.extend({ metadata: marks.extend({ name: z.string().min(1), namespace: z.string().nullish() }) });
+const keyed = z.object({ data: stringMap.nullish(), stringData: stringMap.nullish() });
+
+type Named = z.infer<typeof named>;
+type Marks = Record<string, string> | null | undefined;
+
+/** An object from a user's file, and where it stands there. */
+export interface Document {
+  readonly source: string;
+  readonly value: unknown;
+}
+
+export interface Namespaces {
+  /** Troupe's own. */
+  readonly troupe: string;
+  /** For objects that name none. */
+  readonly fallback: string;
+}
+
+export interface Overlay {
+  readonly view: HubView;
+  readonly chartInputs: ChartInputs;
+  /** The objects that bear on no add-on. */
+  readonly ignored: readonly string[];
+}
+
+interface SchemaNode {
+  readonly properties?: Readonly<Record<string, SchemaNode>>;
+  readonly items?: SchemaNode;
+  readonly default?: unknown;
+  readonly enum?: readonly unknown[];
+  readonly pattern?: string;
+  readonly 'x-kubernetes-preserve-unknown-fields'?: boolean;
+}
+
+function read<T>(schema: z.ZodType<T>, value: unknown, source: string): T {
+  const { data, error } = schema.safeParse(value);
+  const [issue] = error?.issues ?? [];
+  if (issue) throw new InvalidField([source, issue.path.join('.')].filter(Boolean).join(': '), issue.message);
+  return data as T;
+}
+
+/** Does what the API server does with a CRD's schema: drops nulls, fills in defaults, and refuses what does not fit. */
+function admitted(value: unknown, node: SchemaNode, path: string): unknown {
+  if (typeof value === 'string') {
+    if (node.enum && !node.enum.includes(value)) throw new InvalidField(path, `it must be one of ${node.enum.join(', ')}`);
+    if (node.pattern && !new RegExp(node.pattern).test(value)) throw new InvalidField(path, `it must match ${node.pattern}`);
+  }
+  const { properties, items } = node;
+  if (Array.isArray(value)) return value.map((item, at) => admitted(item, items ?? {}, `${path}[${at}]`));
+  if (!properties || typeof value !== 'object' || value === null) return value;
+  const unknown = Object.keys(value).find((key) => !Object.hasOwn(properties, key));
+  if (unknown !== undefined && !node['x-kubernetes-preserve-unknown-fields']) {
+    throw new InvalidField(`${path}.${unknown}`, 'there is no such field');
+  }
+  const known = Object.entries(properties).map(([key, field]) => [
+    key,
+    admitted(Reflect.get(value, key) ?? field.default, field, `${path}.${key}`),
+  ]);
+  return JSON.parse(JSON.stringify({ ...value, ...Object.fromEntries(known) }));
+}
+
+function specOf(kind: CustomKind, object: Named, source: string): unknown {
+  const { versions } = crdOf(kind).spec as { versions: { schema: { openAPIV3Schema: SchemaNode } }[] };
+  const node = versions[0]?.schema.openAPIV3Schema.properties?.spec ?? {};
+  return admitted(object.spec ?? node.default, node, `${source}: spec`);
+}
+
+/** What others put there stays. What the last apply had, and this one lacks, goes. */
+function merged(live: Marks, lastApplied: Marks, given: Marks): Record<string, string> {
+  return { ...Object.fromEntries(Object.entries(live ?? {}).filter(([key]) => !(key in (lastApplied ?? {})))), ...given };
+}
+
+function applied(kind: CustomKind, object: Named, live: Stored | undefined, source: string): Stored {
+  if (!kind.versions.some((version) => object.apiVersion.endsWith(`/${version}`))) {
+    throw new InvalidField(`${source}: apiVersion`, `a ${kind.kind} is ${kind.versions.join(' or ')}`);
+  }
+  const { name, namespace, labels, annotations } = object.metadata;
+  const last = readStored(z.object({ metadata: marks }), annotationOf(live, LAST_APPLIED))?.metadata;
+  const metadata = {
+    ...{ name, namespace, uid: `new ${name}`, resourceVersion: '', ...live?.metadata },
+    labels: merged(live?.metadata.labels, last?.labels, labels),
+    annotations: merged(live?.metadata.annotations, last?.annotations, annotations),
+  };
+  // Troupe and OCM's hub keep parts of a ManagedCluster's spec, such as its taints.
+  const kept = kind === VIEWED.clusters && (live as ManagedCluster | undefined)?.spec;
+  const spec = specOf(kind, object, source);
+  const result = { ...live, metadata, spec: kept ? Object.assign({}, kept, spec) : spec };
+  read(kind.schema, result, source);
+  return result as Stored;
+}
+
+/** A cluster gets its labels from its Secret. Only the Secret's keys are read, never its kubeconfigs. */
+function registered(secret: Named, clusters: Map<string, Stored>, troupe: string, source: string): void {
+  const { data, stringData } = read(keyed, secret, source);
+  const names = Object.keys({ ...data, ...stringData }).filter((name) => !clusterNameProblem(name, troupe));
+  const labels = clusterLabelsOf(secret.metadata.labels ?? {}, REMOTE_SECRETS);
+  for (const name of names) {
+    const live = clusters.get(name) as ManagedCluster | undefined;
+    if (live && (!isPushed(live) || sourceNoteOf(live)?.secret !== secret.metadata.name)) continue;
+    const entry = { origin: undefined, labels, health: { is: 'unknown' }, accepted: true } as const;
+    const changes = recordChanges(live, entry, new Date())?.metadata as Record<string, Marks> | undefined;
+    const amended = (field: 'labels' | 'annotations'): Record<string, string> =>
+      Object.fromEntries(
+        Object.entries({ ...live?.metadata[field], ...changes?.[field] }).filter(([, value]) => typeof value === 'string'),
+      );
+    const fresh = { status: { conditions: [{ type: CLUSTER_AVAILABLE, status: 'True' }] } };
+    const metadata = { name, uid: `new ${name}`, resourceVersion: '', ...live?.metadata };
+    clusters.set(name, { ...(live ?? fresh), metadata: { ...metadata, labels: amended('labels'), annotations: amended('annotations') } });
+  }
+}
+
+/** A ConfigMap or a Secret, as the hub would store it. */
+function stored(kind: Kind, object: Named, source: string): Stored {
+  const { data, stringData } = read(keyed, object, source);
+  const encoded = Object.entries(stringData ?? {}).map(([key, text]) => [key, Buffer.from(text).toString('base64')] as const);
+  const { name, namespace, labels } = object.metadata;
+  const metadata = { name, namespace: namespace ?? undefined, labels: labels ?? {}, uid: `new ${name}`, resourceVersion: 'new' };
+  return read(kind.schema, { metadata, data: { ...data, ...Object.fromEntries(encoded) } }, source);
+}
+
+/** Throws `InvalidField` for an object that the hub would refuse. */
+export function overlay(view: HubView, documents: readonly Document[], namespaces: Namespaces): Overlay {
+  const copies = new Map<Shelf, Map<string, Stored>>();
+  const copyOf = (shelf: Shelf): Map<string, Stored> => {
+    const copy = copies.get(shelf) ?? new Map<string, Stored>(view[shelf]);
+    copies.set(shelf, copy);
+    return copy;
+  };
+  // Their status is all that decisions and scores say, and an apply leaves that alone.
+  const shelves = (Object.keys(VIEWED) as Shelf[]).filter((shelf) => 'spec' in VIEWED[shelf].body);
+  const [chartInputs, ignored]: [ChartInputs, string[]] = [new ChartInputs(), []];
+  for (const { source, value } of documents) {
+    const { apiVersion, kind: kindName } = read(envelope, value, source);
+    const isIt = ({ kind, group }: KindName): boolean => kind === kindName && group === groupOf(apiVersion);
+    const shelf = shelves.find((each) => isIt(VIEWED[each]));
+    const kind = shelf ? VIEWED[shelf] : CHART_INPUTS.find(isIt);
+    if (!kind) {
+      ignored.push(`${kindName} (${source})`);
+      continue;
+    }
+    const written = read(named, value, source);
+    const namespace = kind.namespaced ? written.metadata.namespace || namespaces.fallback : undefined;
+    const object = { ...written, metadata: { ...written.metadata, namespace } };
+    const isRemote = object.metadata.labels?.[REMOTE_SECRET_LABEL] === 'true' && namespace === namespaces.troupe;
+    if (shelf) {
+      const key = keyOf(object.metadata);
+      copyOf(shelf).set(key, applied(VIEWED[shelf], object, copyOf(shelf).get(key), source));
+    } else if (kind === Secrets && isRemote) registered(object, copyOf('clusters'), namespaces.troupe, source);
+    else chartInputs.put(kind, kind === Charts ? applied(Charts, object, undefined, source) : stored(kind, object, source));
+  }
+  return { view: { ...view, ...Object.fromEntries(copies), namespaces: undefined }, chartInputs, ignored };
+}

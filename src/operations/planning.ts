@@ -1,0 +1,103 @@
+import { specHashOf } from '../actors/addon/configs.js';
+import type { Decisions } from '../actors/addon/messages.js';
+import { type Plan, planRollouts } from '../actors/addon/plan.js';
+import { isDependable } from '../actors/addon/progress.js';
+import { Selection, viewOf } from '../actors/addon/selection.js';
+import { clustersIn, placementKeyOf, readDecisions } from '../actors/placement/decisions.js';
+import { compilePolicy } from '../actors/placement/policy.js';
+import { type Schedule, schedule } from '../actors/placement/schedule.js';
+import { keyOf } from '../resources/meta.js';
+import type { Addon, Install } from '../resources/ocm/addon.js';
+import type { DeploymentConfig, Template } from '../resources/ocm/configs.js';
+import type { Placement, PlacementScore } from '../resources/ocm/placement.js';
+import { isChart, isDeploymentConfig, isTemplate, type Pinned } from '../resources/ocm/references.js';
+import { type ChartFacts, statedCharts } from './chart-facts.js';
+import type { HubView } from './hub-view.js';
+
+// Runs the controller's own planners on a view of the hub, so that what is shown cannot differ from what is done.
+
+export interface Planned {
+  readonly addon: Addon;
+  readonly plan: Plan;
+  readonly selection: Selection;
+  /** By cluster. */
+  readonly installs: ReadonlyMap<string, Install>;
+  readonly charts: ChartFacts;
+}
+
+export interface Assumptions {
+  readonly decide?: typeof decisionsIn;
+  readonly charts?: ChartFacts | undefined;
+}
+
+export function configIn(view: HubView, config: Pinned): Template | DeploymentConfig | undefined {
+  if (isTemplate(config)) return view.templates.get(config.name);
+  return isDeploymentConfig(config) ? view.deploymentConfigs.get(keyOf(config)) : undefined;
+}
+
+/** What the Placement's decisions say, whoever wrote them. */
+export function decisionsIn(view: HubView, placement: Placement): Decisions {
+  const key = keyOf(placement.metadata);
+  return readDecisions(
+    placement,
+    [...view.decisions.values()].filter((decision) => placementKeyOf(decision) === key),
+  );
+}
+
+/** What Troupe's scheduler would decide now. Throws `InvalidField` if the Placement is misconfigured. */
+export function scheduleIn(view: HubView, placement: Placement): Schedule {
+  const scoreOf = (namespace: string, name: string): PlacementScore | undefined =>
+    view.scores.get(keyOf({ namespace, name }));
+  const bound = [...view.bindings.values()]
+    .filter(({ metadata }) => metadata.namespace === placement.metadata.namespace)
+    .map(({ metadata, spec }) => spec?.clusterSet ?? metadata.name);
+  const [selected, elsewhere] = [new Set<string>(), new Map<string, number>()];
+  for (const decision of view.decisions.values()) {
+    for (const cluster of clustersIn(decision)) {
+      if (placementKeyOf(decision) === keyOf(placement.metadata)) selected.add(cluster);
+      else elsewhere.set(cluster, (elsewhere.get(cluster) ?? 0) + 1);
+    }
+  }
+  return schedule(compilePolicy(placement, scoreOf), {
+    clusters: [...view.clusters.values()],
+    boundSets: [...new Set(bound)].flatMap((name) => view.clusterSets.get(name) ?? []),
+    selected,
+    otherSelections: () => elsewhere,
+    scoreOf,
+    now: Date.now(),
+  });
+}
+
+export function installsIn(view: HubView, addon: Addon): Install[] {
+  return [...view.installs.values()].filter(({ metadata }) => metadata.name === addon.metadata.name);
+}
+
+export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {}): Planned {
+  const own = installsIn(view, addon);
+  const { decide = decisionsIn, charts = statedCharts(addon, own) } = assumptions;
+  const selection = new Selection(addon, (key) => {
+    const placement = view.placements.get(key);
+    return viewOf(placement, placement && decide(view, placement));
+  });
+  const installs = new Map(own.map((install) => [install.metadata.namespace ?? '', install]));
+  const plan = planRollouts({
+    addon,
+    selection,
+    installs,
+    previous: new Map(),
+    now: Date.now(),
+    clusterNamed: (name) => view.clusters.get(name),
+    hasNamespace: (name) => view.namespaces?.has(name) ?? true,
+    addonNamed: (name) => view.addons.get(name),
+    placementNamed: (key) => view.placements.get(key),
+    isReady: (name, namespace) => isDependable(view.installs.get(keyOf({ namespace, name }))),
+    whyMissing: charts.whyMissing,
+    clusterValuesOf: charts.clusterValuesOf,
+    hashOf: (reference) => {
+      if (isChart(reference)) return charts.hashOf(reference);
+      const config = configIn(view, reference);
+      return config ? specHashOf(config) : '';
+    },
+  });
+  return { addon, plan, selection, installs, charts };
+}

@@ -1,0 +1,62 @@
+import { Crds, Events, Leases, Namespaces, Secrets } from '../resources/core.js';
+import { type Access, accessTo } from '../resources/identity.js';
+import { type KindName, resourceNameOf } from '../resources/kind.js';
+import { Addons, Installs } from '../resources/ocm/addon.js';
+import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../resources/ocm/cluster.js';
+import { DeploymentConfigs, Templates } from '../resources/ocm/configs.js';
+import { PlacementDecisions, Placements, PlacementScores } from '../resources/ocm/placement.js';
+import { ManifestWorks } from '../resources/ocm/work.js';
+
+const FOLLOW = ['list', 'watch'];
+const READ = ['get', ...FOLLOW];
+const WRITE = ['create', 'patch', 'delete'];
+
+const may = (verbs: readonly string[], kinds: readonly KindName[], namespace?: string): Access[] =>
+  kinds.flatMap((kind) => verbs.map((verb) => accessTo(kind, verb, { namespace })));
+const mayReport = (...kinds: KindName[]): Access[] =>
+  may(['patch'], kinds).map((access) => ({ ...access, subresource: 'status' }));
+
+function neededBy(controller: string, home: string): Access[] {
+  switch (controller) {
+    case 'clusters':
+      return [
+        ...may([...FOLLOW, 'create'], [Namespaces, ClusterSets]),
+        ...may([...READ, ...WRITE], [ManagedClusters]),
+        ...mayReport(ManagedClusters),
+        ...may(['get'], [Addons, Installs]),
+        ...may([...READ, 'patch'], [Secrets], home),
+      ];
+    case 'placements':
+      return [
+        ...may(READ, [ManagedClusters, Placements]),
+        ...may(FOLLOW, [ClusterSets, ClusterSetBindings, PlacementScores]),
+        ...may([...FOLLOW, ...WRITE], [PlacementDecisions]),
+        ...mayReport(Placements, PlacementDecisions, ClusterSets, ClusterSetBindings),
+      ];
+    case 'addons':
+      return [
+        ...may(READ, [Namespaces, ManagedClusters, Placements, Templates, DeploymentConfigs]),
+        ...may(FOLLOW, [PlacementDecisions]),
+        ...may([...READ, 'patch'], [Addons]),
+        ...may([...READ, ...WRITE], [Installs, ManifestWorks]),
+        ...mayReport(Addons, Installs),
+        ...may(['get', 'list', 'create', 'delete'], [Secrets], home),
+      ];
+    default:
+      return [];
+  }
+}
+
+/** The rights on the hub without which these controllers cannot do their main job. */
+export function essentialRights(controllers: readonly string[], namespace: string): Access[] {
+  const all = [
+    ...may(['create'], [Events]),
+    ...may(['create'], [Leases], namespace),
+    accessTo(Crds, 'get', { name: resourceNameOf(Addons) }),
+    ...controllers.flatMap((controller) => [
+      ...['get', 'patch'].map((verb) => accessTo(Leases, verb, { namespace, name: `troupe-${controller}` })),
+      ...neededBy(controller, namespace),
+    ]),
+  ];
+  return [...new Map(all.map((access) => [JSON.stringify(access), access])).values()];
+}

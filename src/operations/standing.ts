@@ -1,0 +1,158 @@
+import { overviewOf, type Trouble, whyNotReady } from '../actors/addon/addon-status.js';
+import { HOSTED, REMOVING } from '../actors/addon/install-status.js';
+import { AVAILABLE, isOffline, PROGRESSING } from '../actors/addon/progress.js';
+import type { Standing } from '../actors/addon/rollout.js';
+import { isManaged, isPaused } from '../actors/addon/spec.js';
+import { conditionOf, isTrue } from '../resources/conditions.js';
+import { HELD_REMOVAL } from '../resources/marks.js';
+import { annotationOf, isDeleting } from '../resources/meta.js';
+import type { Addon, Install } from '../resources/ocm/addon.js';
+import { CLUSTER_AVAILABLE } from '../resources/ocm/cluster.js';
+import { fingerprintOf, isClusterValues, pinnedIn } from '../resources/ocm/references.js';
+import type { ChartFacts } from './chart-facts.js';
+import type { HubView } from './hub-view.js';
+import { planIn, type Planned } from './planning.js';
+
+/** From the most pressing to the least. */
+export const STATES = [
+  'Failed',
+  'TimedOut',
+  'Unavailable',
+  'Offline',
+  'Held',
+  'Removing',
+  'Progressing',
+  'Soaking',
+  'Waiting',
+  'Unmanaged',
+  'Ready',
+] as const;
+
+export type State = (typeof STATES)[number];
+
+/** Where an add-on stands on one cluster. */
+export interface ClusterStanding {
+  readonly cluster: string;
+  readonly state: State;
+  readonly why: string;
+  /** The revision that it has been given, if the history has that. */
+  readonly revision: number | undefined;
+}
+
+/** `stuck`: waiting will not mend it. */
+export type Phase = 'done' | 'under-way' | 'stuck';
+
+export interface AddonReport extends Trouble {
+  readonly addon: string;
+  readonly phase: Phase;
+  readonly paused: boolean;
+  /** The revision that the spec asks for, and the one that an undo has put in its place. */
+  readonly revision: number | undefined;
+  readonly undoneTo: number | undefined;
+  readonly ready: number;
+  /** The most pressing first. */
+  readonly clusters: readonly ClusterStanding[];
+}
+
+/** Only the controller can know of these. */
+const CONTROLLER_TROUBLES = ['HubUnreadable', 'Failing'];
+const PASSING = ['Progressing', 'Paused', 'WindowClosed', 'WaitingForDecisions', 'Unavailable', 'Deleting'];
+
+type Finding = readonly [State, string];
+
+const messageOn = (install: Install | undefined, type: string): string => conditionOf(install, type)?.message ?? '';
+
+/** For an install that no rollout governs. */
+function findingOutside(addon: Addon, install: Install | undefined): Finding {
+  if (isTrue(install, HOSTED)) return ['Unmanaged', messageOn(install, HOSTED)];
+  const removing = conditionOf(install, REMOVING);
+  if (removing?.reason === 'Held') return ['Held', 'its removal waits for approval'];
+  if (removing) return ['Removing', removing.message];
+  if (isDeleting(addon) || (install && isDeleting(install))) return ['Removing', 'it was deleted'];
+  return ['Waiting', 'no Placement is known to select it'];
+}
+
+function findingIn(standing: Standing, install: Install | undefined, wait: string | undefined): Finding {
+  const progress = messageOn(install, PROGRESSING);
+  switch (standing) {
+    case 'waiting':
+      return ['Waiting', wait ?? ''];
+    case 'starting':
+      return ['Progressing', 'its turn has come'];
+    case 'progressing':
+      return ['Progressing', progress];
+    case 'soaking':
+      return ['Soaking', 'it must stay available for minSuccessTime'];
+    case 'timed-out':
+      return ['TimedOut', `past progressDeadline: ${progress}`];
+    case 'failed':
+      // One that relapsed in its soak has completed, so only its availability says what is wrong.
+      return ['Failed', conditionOf(install, PROGRESSING)?.reason === 'Failed' ? progress : messageOn(install, AVAILABLE)];
+    case 'done':
+      return ['Ready', ''];
+  }
+}
+
+export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] {
+  const { addon, plan, selection, installs } = planned;
+  const standings = new Map(isDeleting(addon) ? [] : plan.rollouts.flatMap(({ step }) => [...step.standings]));
+  const unavailable = new Set(overviewOf(addon, { plan, selection, trouble: undefined }, (at) => installs.get(at)).unavailable);
+  const revisions = new Map(
+    plan.history.flatMap(({ revision, courses }) => courses.map(({ configs }) => [fingerprintOf(configs), revision])),
+  );
+  const findingOn = (cluster: string, install: Install | undefined): Finding => {
+    const [standing, record] = [standings.get(cluster), view.clusters.get(cluster)];
+    if (!isManaged(addon)) return [isTrue(install, AVAILABLE) ? 'Ready' : 'Unmanaged', messageOn(install, AVAILABLE)];
+    if (!standing || isTrue(install, REMOVING)) return findingOutside(addon, install);
+    if (record && isOffline(record)) return ['Offline', conditionOf(record, CLUSTER_AVAILABLE)?.message ?? 'it has not been reached yet'];
+    if (standing === 'done' && unavailable.has(cluster)) return ['Unavailable', messageOn(install, AVAILABLE)];
+    return findingIn(standing, install, plan.turns.get(cluster)?.wait);
+  };
+  return [...new Set([...installs.keys(), ...(isManaged(addon) ? standings.keys() : [])])]
+    .map((cluster): ClusterStanding => {
+      const install = installs.get(cluster);
+      const [state, why] = findingOn(cluster, install);
+      const given = pinnedIn(install?.status?.configReferences).filter((config) => !isClusterValues(config));
+      return { cluster, state, why, revision: revisions.get(fingerprintOf(given)) };
+    })
+    .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || (a.cluster < b.cluster ? -1 : 1));
+}
+
+function summaryOf({ addon, plan, selection, installs, charts }: Planned): Trouble {
+  if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
+  if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) {
+    return { reason: 'Deleting', message: 'Its installs are being removed' };
+  }
+  if (charts.pending && !isDeleting(addon)) return { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
+  const stated = conditionOf(addon, 'Ready');
+  const trouble =
+    stated && CONTROLLER_TROUBLES.includes(stated.reason) ? { reason: stated.reason, message: stated.message } : undefined;
+  const overview = overviewOf(addon, { plan, selection, trouble }, (cluster) => installs.get(cluster));
+  return whyNotReady(addon, overview) ?? { reason: 'Completed', message: 'Every cluster is up to date' };
+}
+
+/** An undo is a rollout that was asked for, so it ends well when every cluster is back. */
+function phaseOf(reason: string, { plan }: Planned, isAllReady: boolean): Phase {
+  if (reason !== 'Undone') return reason === 'Completed' ? 'done' : PASSING.includes(reason) ? 'under-way' : 'stuck';
+  if (plan.rollouts.some(({ step, problem }) => step.halt ?? problem)) return 'stuck';
+  return isAllReady ? 'done' : 'under-way';
+}
+
+/** Plans afresh rather than trust the add-on's status, which lags behind an edit of a template and is not on every hub. */
+export function addonReportOf(view: HubView, addon: Addon, charts?: ChartFacts): AddonReport {
+  const planned = planIn(view, addon, { charts });
+  const clusters = standingsOf(view, planned);
+  const ready = clusters.filter(({ state }) => state === 'Ready').length;
+  const summary = summaryOf(planned);
+  const { revision, undoneTo } = (isManaged(addon) && planned.plan.history.at(-1)) || {};
+  return {
+    addon: addon.metadata.name,
+    phase: phaseOf(summary.reason, planned, ready === clusters.length),
+    ...summary,
+    paused: isPaused(addon),
+    revision,
+    undoneTo,
+    ready,
+    clusters,
+  };
+}

@@ -1,0 +1,184 @@
+import path from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { standInForNodes } from '../../src/cli/dev/stand-in.js';
+import { chartAddon, chartObject, ChartShop, HELM, USABLE } from '../support/charts.js';
+import { runCli } from '../support/cli.js';
+import { until, useFleet } from '../support/fleet.js';
+import * as o from '../support/objects.js';
+
+const fleet = useFleet({ redis: true, flags: ['--removal-grace', '0s', '--helm', HELM] });
+const shop = new ChartShop();
+
+/** KUBECONFIG has two files, and the hub's comes first. */
+const troupe = (line, input) =>
+  runCli(line.split(' '), { env: { KUBECONFIG: [fleet.hub.file, fleet.member.file].join(path.delimiter), TROUPE_HELM: HELM }, input });
+
+async function succeeds(line, input) {
+  const result = await troupe(line, input);
+  expect(result.code, result.text).toBe(0);
+  return result.stdout;
+}
+
+beforeAll(async () => {
+  standInForNodes(fleet.member.api);
+  await shop.open();
+});
+afterAll(() => shop.close());
+
+describe.concurrent('the commands that use the hub', () => {
+  test('a newcomer adds a cluster, rolls out a bad version, sees it halt, finds the cause and undoes it', async () => {
+    const { hub, member } = fleet;
+    const image = async () => (await member.get(o.deployment('hello/hello'))).spec.template.spec.containers[0].image;
+    expect(await succeeds('cluster add east --context member-0 --label env=prod')).toContain('east is available');
+    const stored = await hub.get(o.secret('troupe-system/east'));
+    expect(Buffer.from(stored.data.east, 'base64').toString()).not.toContain(fleet.lab.adminToken);
+    await hub.kubectl(['apply', '-f', 'examples']);
+    expect(await succeeds('rollout status hello')).toContain('hello revision 1: 1 of 1 ready');
+
+    await hub.kubectl(['apply', '-f', 'examples/bad-version']);
+    const halted = await troupe('rollout status hello');
+    expect([halted.code, halted.stdout]).toEqual([1, expect.stringMatching(/Halted[^]*troupe explain hello east/)]);
+    const [status, cause] = await Promise.all([troupe('status'), succeeds('explain hello east')]);
+    expect([status.code, status.stdout]).toEqual([1, expect.stringMatching(/^hello +east +Failed +2 +.*deadline/m)]);
+    expect(cause).toContain('image: "nginx:1.29-alpine" → "nginx:no-such-tag"');
+
+    const { generation } = (await hub.get(o.addon('hello'))).metadata;
+    expect(await succeeds('rollout undo hello')).toContain('from revision 2 to 1');
+    // As Flux would, which also takes every field back.
+    const bad = ['-f', 'examples/bad-version', '--server-side', '--force-conflicts', '--field-manager=gitops'];
+    await hub.kubectl(['apply', ...bad]);
+    expect(await succeeds('rollout status hello')).toContain('revision 1 (2 undone): 1 of 1 ready');
+    expect([await image(), (await hub.get(o.addon('hello'))).metadata.generation]).toEqual(['nginx:1.29-alpine', generation]);
+    expect(await succeeds('rollout history hello')).toMatch(/^1 .*Completed .*\n2 \(spec\) .*Halted, undone to 1/m);
+  });
+
+  test('a paused add-on waits, and status says so until it is resumed', async () => {
+    await fleet.deliver('calm', [o.marker('calm')]);
+    await fleet.available('calm', ['calm']);
+    await succeeds('rollout pause calm');
+    await fleet.hub.put(o.template('calm', [o.marker('calm', '2')]));
+    const waiting = await troupe('rollout status calm --watch=false -o json');
+    expect([waiting.code, JSON.parse(waiting.stdout).reason]).toEqual([3, 'Paused']);
+    await succeeds('rollout resume calm');
+    await fleet.member.expect(o.markerOn('calm', 'calm'), 'is new', ({ data }) => data.version === '2');
+  });
+
+  test('a held removal is shown, and goes ahead only when it is approved', async () => {
+    const install = await fleet.deliver('held', [o.marker('held')]);
+    await fleet.available('held', ['held']);
+    await fleet.hub.delete(o.placement('held'));
+    await fleet.hub.expectCondition(install, 'Removing', { reason: 'Held' });
+    const [asked, stale] = await Promise.all([troupe('approve held'), troupe('approve held --id doubt-old')]);
+    expect([asked.code, stale.code]).toEqual([1, 2]);
+    expect(asked.stdout).toMatch(/1 cluster would lose held: held\n +- ConfigMap default\/held-held/);
+    expect((await fleet.hub.get(o.addon('held'))).metadata.annotations).not.toHaveProperty(['troupe.dev/approve-removal']);
+    await succeeds('approve --yes held');
+    await fleet.member.expectGone(o.markerOn('held', 'held'));
+  });
+
+  test('diff reads a List from standard input, shows no Secret value and applies nothing', async () => {
+    const withPassword = (password) => [o.secret('default/quiet', { password })];
+    await fleet.deliver('quiet', withPassword('old-hunter2'));
+    await fleet.available('quiet', ['quiet']);
+    const before = await fleet.hub.get(o.template('quiet'));
+    const list = (password) => JSON.stringify({ kind: 'List', items: [o.template('quiet', withPassword(password))] });
+    const [same, other] = await Promise.all(['old-hunter2', 'new-hunter2'].map((each) => troupe('diff -f -', list(each))));
+    expect([same.code, same.text]).toEqual([0, 'No cluster would change.\n']);
+    expect([other.code, other.text]).toEqual([1, expect.stringContaining('stringData.password: (hidden) → (hidden)')]);
+    expect(await fleet.hub.get(o.template('quiet'))).toEqual(before);
+  });
+
+  test('a chart is compared, followed and undone as a template is, and values from a Secret stay hidden', async () => {
+    const page = o.configMap('page', { text: '{{ .Chart.Version }} {{ .Values.word }}', nonce: '{{ randAlphaNum 9 }}' });
+    const chart = (version, spec) =>
+      chartObject('shop', { repository: shop.urlOf('shop'), chart: 'shop', version, namespace: 'shop', values: { word: 'hi' }, ...spec });
+    const diff = (...objects) => troupe('diff -f -', JSON.stringify({ kind: 'List', items: objects }));
+    const text = async () => (await fleet.member.get(o.configMap('shop/page'))).data.text;
+    await Promise.all(['1.0.0', '2.0.0'].map((version) => shop.publish('shop', version, { 'templates/page.yaml': page })));
+    await fleet.register('shop', ['shop']);
+    await fleet.hub.put(chart('1.0.0'), chartAddon('shop'));
+    await fleet.hub.expectCondition(o.addon('shop'), 'Ready');
+
+    const password = o.secret('shop/words', { 'values.yaml': 'word: hunter2' }, USABLE);
+    const [same, newer, secret] = await Promise.all([
+      diff(chart('1.0.0')),
+      diff(chart('2.0.0')),
+      diff(chart('1.0.0', { valuesFrom: [{ kind: 'Secret', name: 'words' }] }), password),
+    ]);
+    expect(same.text).toBe('No cluster would change.\n');
+    expect(newer.text).toContain('~ ConfigMap shop/page\n      data.text: "1.0.0 hi" → "2.0.0 hi"\n\n');
+    expect(secret.text).toContain('data.text: (hidden) → (hidden)');
+
+    await fleet.hub.put(chart('2.0.0'));
+    expect([await succeeds('rollout status shop'), await text()]).toEqual([expect.stringContaining('revision 2: 1 of 1'), '2.0.0 hi']);
+    await succeeds('rollout undo shop');
+    await until('the older chart is back', async () => (await text()) === '1.0.0 hi');
+  });
+
+  test('removing a cluster keeps its neighbours in the Secret, and its objects', async () => {
+    const kubeconfig = fleet.member.kubeconfig();
+    const shared = o.remoteSecret('pair', { goes: kubeconfig, stays: kubeconfig }, { group: 'pair' });
+    await fleet.hub.put(shared, o.placement('pair', o.selecting({ group: 'pair' })));
+    await fleet.publish('pair', [o.marker('pair')]);
+    await fleet.available('pair', ['goes', 'stays']);
+    const [taken] = await Promise.all([troupe('cluster add stays --context member-0'), succeeds('cluster remove goes')]);
+    expect([taken.code, taken.text]).toEqual([2, 'troupe: stays is registered already, by the Secret pair\n']);
+    await fleet.hub.expectGone(o.managedCluster('goes'));
+    expect(parse(await succeeds('cluster list -l group=pair -o yaml'))).toMatchObject([{ name: 'stays', available: true }]);
+    expect(await fleet.member.get(o.markerOn('pair', 'goes'))).toBeDefined();
+  });
+
+  test("--tunnel prints the agent's manifest, and nothing else, on standard output", async () => {
+    const manifest = await succeeds('cluster add edge --tunnel --server https://127.0.0.1:1');
+    expect(parseAllDocuments(manifest).map((each) => each.toJS().kind)).toContain('Deployment');
+    await succeeds('cluster remove edge');
+    expect(await fleet.hub.get(o.secret('troupe-system/troupe-tunnel-edge'))).toBeUndefined();
+  });
+
+  test('a token works until it is revoked, and a kubeconfig gets one for its cluster alone', async () => {
+    await fleet.hub.kindOf({ apiVersion: 'auth.troupe.dev/v1', kind: 'APIToken' });
+    await fleet.register('reached', ['reached']);
+    await fleet.hub.expect(o.managedCluster('reached'));
+    const [made, kubeconfig] = await Promise.all([
+      succeeds('token create --ttl 1h'),
+      succeeds('cluster kubeconfig reached --server https://127.0.0.1:1'),
+    ]);
+    const headers = { authorization: `Bearer ${made.trim()}` };
+    const answer = async () => (await fetch(`${fleet.replicas[0].url}/v1/managedclusters`, { headers })).status;
+    expect(await answer()).toBe(200);
+    await succeeds(`token revoke ${made.trim()}`);
+    await until('the token is refused', async () => (await answer()) === 401);
+    const [left, ...others] = JSON.parse(await succeeds('token list -o json'));
+    expect([left.cluster, others]).toEqual(['reached', []]);
+    expect(parse(kubeconfig).users[0].user.token).toContain(left.id);
+  });
+
+  test('doctor passes a sound hub, and names what is wrong with another', async () => {
+    const results = ({ stdout }) => Object.fromEntries(JSON.parse(stdout).map((each) => [each.check, `${each.result}: ${each.detail}`]));
+    const sound = await troupe(`doctor --redis ${fleet.redis.url} -o json`);
+    expect([sound.code, JSON.parse(sound.stdout).map(({ result }) => result)], sound.text).toEqual([0, Array(6).fill('ok')]);
+
+    const evicting = await fleet.lab.startRedis(undefined, ['--maxmemory-policy', 'allkeys-lru']);
+    await fleet.member.put(o.deployment('default/cluster-manager-addon-manager-controller'));
+    const unsound = await troupe(`doctor --context member-0 --redis ${evicting.url} --as nobody -o json`);
+    expect(unsound.code).toBe(1);
+    expect(results(unsound)).toMatchObject({
+      CRDs: expect.stringMatching(/^failed: not served: managedclusters/),
+      Rights: expect.stringMatching(/^failed: nobody may not: .*managedclusteraddons\/status/),
+      Replicas: expect.stringMatching(/^warning: no replica/),
+      'Second manager': expect.stringMatching(/^failed: the Deployment default\/cluster-manager-addon/),
+      Redis: expect.stringMatching(/^failed: .*allkeys-lru/),
+    });
+  });
+
+  test.for([
+    ['status --context member-0', /^troupe: this cluster has no managedclusters.*is it the hub/],
+    ['rollout undo nothing', /^troupe: there is no add-on "nothing"/],
+    ['cluster add kube-x --context member-0', /^troupe: the name "kube-x" is reserved/],
+  ])('"%s" fails with one line', async ([line, message]) => {
+    const { code, stdout, stderr } = await troupe(line);
+    expect([code, stdout, stderr.split('\n').length]).toEqual([2, '', 2]);
+    expect(stderr).toMatch(message);
+  });
+});

@@ -1,0 +1,13 @@
+import { execFile } from 'node:child_process';
+import { CLI } from './fleet.js';
+
+/** Runs the built CLI as a user would, with only these variables. `text` is both streams. */
+export function runCli(args, { env = {}, input = '' } = {}) {
+  return new Promise((resolve) => {
+    const options = { env: { PATH: process.env.PATH, HOME: '/nonexistent', ...env } };
+    const child = execFile(process.execPath, [CLI, ...args], options, (error, stdout, stderr) =>
+      resolve({ code: error?.code ?? 0, stdout, stderr, text: stdout + stderr }),
+    );
+    child.stdin.on('error', () => {}).end(input);
+  });
+}

@@ -1,0 +1,195 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { installStatusOf } from '../../src/actors/addon/install-status.js';
+import { recordsOf } from '../../src/actors/addon/plan.js';
+import { OWN_DIALECT } from '../../src/actors/common/hub.js';
+import { effectLines } from '../../src/cli/commands/effects.js';
+import { bar } from '../../src/cli/commands/rollout-status.js';
+import { Contents } from '../../src/operations/contents.js';
+import { explain } from '../../src/operations/explanation.js';
+import { objectChanges } from '../../src/operations/field-changes.js';
+import { forecast } from '../../src/operations/forecast.js';
+import { VIEWED } from '../../src/operations/hub-view.js';
+import { overlay } from '../../src/operations/overlay.js';
+import { planIn, scheduleIn } from '../../src/operations/planning.js';
+import { essentialRights } from '../../src/operations/rights.js';
+import { addonReportOf } from '../../src/operations/standing.js';
+import * as o from '../support/objects.js';
+import { BROKEN, HEALTHY } from '../support/planning.js';
+
+const EVERYONE = o.manifest(`${o.CLUSTER}/v1beta2`, 'ManagedClusterSet', 'global', {
+  spec: { clusterSelector: { selectorType: 'LabelSelector', labelSelector: {} } },
+});
+const NO_REVISIONS = { get: async () => undefined };
+const CONFIG = { group: o.ADDON, resource: 'addondeploymentconfigs', namespace: 'default' };
+const TEMPLATE = { group: o.ADDON, resource: 'addontemplates' };
+
+const cluster = (name, env) => o.remoteSecret(name, { [name]: 'unread' }, { env });
+const app = (version) => o.template('app', [o.marker('app', version)]);
+const applied = (view, objects) =>
+  overlay(view, objects.map((value) => ({ source: 'f', value: JSON.parse(JSON.stringify(value)) })), { troupe: 'troupe-system', fallback: 'default' });
+
+/** The hub once these are applied and the controllers have taken one step, in which every cluster reports `state`. */
+function after(before, objects, state = HEALTHY) {
+  const view = { ...applied(before, objects).view, decisions: new Map() };
+  for (const [key, placement] of view.placements) {
+    const decisions = scheduleIn(view, placement).groups.flatMap(({ clusters }) => clusters.map(({ name }) => ({ clusterName: name })));
+    const labels = { [`${o.CLUSTER}/placement`]: placement.metadata.name };
+    view.decisions.set(key, { metadata: { ...placement.metadata, labels }, status: { decisions } });
+  }
+  view.installs = new Map(view.installs);
+  const addon = view.addons.get('app');
+  for (const [name, turn] of planIn(view, addon).plan.turns) {
+    const live = view.installs.get(`${name}/app`) ?? { metadata: { name: 'app', namespace: name, uid: name }, spec: {} };
+    const evidence = { from: 'member', state: turn.wait ? undefined : state };
+    const status = installStatusOf(live, { turn, evidence, templated: true, dialect: OWN_DIALECT, now: new Date() });
+    view.installs.set(`${name}/app`, { ...live, status: { ...live.status, ...status } });
+  }
+  const annotations = { ...addon.metadata.annotations, ...recordsOf(addon, planIn(view, addon).plan) };
+  return { ...view, addons: new Map([['app', { ...addon, metadata: { ...addon.metadata, annotations } }]]) };
+}
+
+function hubWith(...more) {
+  const empty = Object.fromEntries(Object.keys(VIEWED).map((shelf) => [shelf, new Map()]));
+  const view = applied(empty, [cluster('a', 'prod'), cluster('b', 'prod'), cluster('c', 'test')]).view;
+  for (const [name, { metadata }] of view.clusters) metadata.annotations['troupe.dev/source'] = JSON.stringify({ version: 1, secret: name, labels: ['env'] });
+  return after(view, [EVERYONE, o.binding('global'), o.placement('app', o.selecting({ env: 'prod' })), app('1'), o.addon('app'), ...more]);
+}
+
+const diff = (view, ...objects) => forecast(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, 'troupe-system', {}));
+const gist = async (...args) => (await diff(...args)).effects.map(({ cluster, is, note }) => [cluster, is, note].filter(Boolean).join(' '));
+
+describe('diff', () => {
+  test('finds nothing in what is applied already, or in a new name for the same content', async () => {
+    expect(await gist(hubWith(), app('1'), o.addon('app'), cluster('a', 'prod'))).toEqual([]);
+    const renamed = o.addon('app');
+    renamed.spec.defaultConfigs[0].name = 'next';
+    expect(await gist(hubWith(), renamed, o.template('next', [o.marker('app', '1')]))).toEqual([]);
+  });
+
+  test('shows a change once for the clusters that share it', async () => {
+    expect(effectLines((await diff(hubWith(), app('2'))).effects, 'table')).toEqual([
+      '',
+      '2 clusters would change app: a, b',
+      '  ~ ConfigMap default/app-a',
+      '      data.version: "1" → "2"',
+    ]);
+  });
+
+  test('follows a Placement, a label on a Secret and a new Secret to the clusters that gain and lose', async () => {
+    expect(await gist(hubWith(), o.placement('app', o.selecting({ env: 'test' })))).toEqual(['a lose', 'b lose', 'c gain']);
+    expect(await gist(hubWith(), cluster('b', 'test'), cluster('d', 'prod'))).toEqual(['b lose', 'd gain']);
+  });
+
+  test('says that a large removal would be held, and that a paused add-on would wait', async () => {
+    const large = hubWith(...Array.from({ length: 10 }, (_, i) => cluster(`more-${i}`, 'prod')));
+    expect(await gist(large, o.placement('app', o.selecting({ env: 'typo' })))).toContain('a lose the removal would be held for approval');
+    const paused = o.addon('app', { annotations: { 'troupe.dev/paused': 'true' } });
+    expect(await gist(after(hubWith(), [paused]), app('2'))).toContain('a change it would wait, because the add-on is paused');
+  });
+
+  test("fills in the CRD's defaults, as the hub would", async () => {
+    const { effects } = await diff(hubWith(), o.deploymentConfig('default/c', {}), o.addon('app', { configs: [{ ...CONFIG, name: 'c' }] }));
+    expect(effects[0].objects.map(({ is, object }) => `${is} ${object}`)).toEqual([
+      'created ConfigMap open-cluster-management-agent-addon/app-a',
+      'deleted ConfigMap default/app-a',
+    ]);
+  });
+
+  test.each([
+    [app('{{UNDEFINED}}'), /^app on a: the template uses \{\{UNDEFINED\}\}/],
+    [o.addon('app', { configs: [{ ...CONFIG, name: 'absent' }] }), /default\/absent does not exist/],
+    [o.placement('app', { numberOfClusters: -1 }), /^Placement default\/app: spec.numberOfClusters/],
+  ])('reports what the controller would refuse, and no loss for it', async (object, message) => {
+    const { problems, effects } = await diff(hubWith(), object);
+    expect(problems[0]).toMatch(message);
+    expect(effects.filter(({ is }) => is === 'lose')).toEqual([]);
+  });
+
+  test.each([
+    [o.placement('app', { predicate: [] }), 'f: spec.predicate: there is no such field'],
+    [o.placement('app', { numberOfClusters: 'two' }), 'f: spec.numberOfClusters: '],
+    [o.addon('app', { rolloutStrategy: { type: 'Slowly' } }), 'rolloutStrategy.type: it must be one of All,'],
+    [{ kind: 'Placement' }, 'f: apiVersion: '],
+  ])('refuses what the hub would refuse', (object, message) => {
+    expect(() => applied(hubWith(), [object])).toThrow(message);
+  });
+
+  test('shows no value of a Secret, wherever that is, nor a password in a URL', () => {
+    const objectsWith = (word) => ({
+      objects: [
+        o.secret('n/s', { key: word, [word === 'hunter2' ? 'old' : 'new']: word }, { annotations: { copy: word } }),
+        o.manifest('x/v1', 'Bundle', 'b', { items: word === 'hunter2' ? [] : [o.secret('n/inner', { key: word })] }),
+        o.configMap('n/c', { proxy: `http://user:${word}@proxy.invalid` }),
+      ],
+    });
+    const changes = objectChanges(objectsWith('hunter2'), objectsWith('hunter3'));
+    expect(changes).toHaveLength(3);
+    expect(JSON.stringify(changes)).not.toContain('hunter');
+  });
+});
+
+describe('explain', () => {
+  test("gives the scheduler's reason for a cluster that is not selected", () => {
+    expect(explain(hubWith(), 'app', 'c')).toMatchObject({
+      state: 'Absent',
+      placements: [{ selects: false, why: expect.stringMatching(/^its labels do not match spec.predicates\[0\]/) }],
+    });
+    expect(() => explain(hubWith(), 'app', 'z')).toThrow('there is no cluster "z"');
+  });
+
+  test('says which config won, and over which', () => {
+    const addon = o.addon('app', { placements: ['app', 'all'] });
+    addon.spec.installStrategy.placements.forEach((each) => (each.configs = [{ ...TEMPLATE, name: `for-${each.name}` }]));
+    const templates = ['for-app', 'for-all', 'own'].map((name) => o.template(name, [o.marker('app', name)]));
+    const view = hubWith(o.placement('all', {}), addon, ...templates, o.install('app', 'b', { configs: [{ ...TEMPLATE, name: 'own' }] }));
+    const verdicts = (name) => explain(view, 'app', name).configs.map(({ config, wins, why }) => `${config} ${wins ? 'wins' : why}`);
+    expect(verdicts('a')).toEqual([
+      'addontemplates/app overridden by the Placement default/all',
+      'addontemplates/for-app that Placement does not govern this cluster',
+      'addontemplates/for-all wins',
+    ]);
+    expect([verdicts('b').at(-1), explain(view, 'app', 'b').given[0].name]).toEqual(['addontemplates/own wins', 'own']);
+  });
+});
+
+describe('the report on an add-on', () => {
+  const reportOn = (view) => addonReportOf(view, view.addons.get('app'));
+
+  test('is not done the moment after a template was edited, before the controller has seen it', () => {
+    expect(reportOn(hubWith()).phase).toBe('done');
+    expect(reportOn(applied(hubWith(), [app('2')]).view)).toMatchObject({ phase: 'under-way', revision: 2, ready: 0 });
+  });
+
+  test('puts the cluster that halted the rollout first, with its revision and the cause', () => {
+    const slowly = o.addon('app', { rolloutStrategy: { type: 'Progressive', progressive: { maxConcurrency: 1 } } });
+    expect(reportOn(after(hubWith(), [slowly, app('2')], BROKEN))).toMatchObject({
+      phase: 'stuck',
+      clusters: [
+        { cluster: 'a', state: 'Failed', revision: 2, why: 'refused' },
+        { cluster: 'b', state: 'Waiting', revision: 1, why: 'the rollout has halted' },
+      ],
+    });
+  });
+
+  test('has a bar in which one failure among thousands shows', () => {
+    const clusters = [{ state: 'Failed' }, ...Array(4999).fill({ state: 'Ready' })];
+    expect(bar({ clusters, ready: 4999 })).toBe(`${'█'.repeat(23)}▓`);
+  });
+});
+
+test.each(['clusters', 'placements', 'addons'])('doctor asks for no right that the chart does not give to %s', (controller) => {
+  const rights = parse(readFileSync('deploy/chart/rights.yaml', 'utf8'));
+  const isGiven = ({ verb, group, resource, subresource, namespace, name }) =>
+    [rights.always, rights[controller]]
+      .flatMap(({ everywhere = [], atHome = [] }) => [...everywhere, ...(namespace ? atHome : [])])
+      .some(
+        (rule) =>
+          rule.verbs.includes(verb) &&
+          rule.apiGroups.includes(group) &&
+          rule.resources.includes(subresource ? `${resource}/${subresource}` : resource) &&
+          (rule.resourceNames?.includes(name) ?? true),
+      );
+  expect(essentialRights([controller], 'home').filter((access) => !isGiven(access))).toEqual([]);
+});
