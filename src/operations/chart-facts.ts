@@ -28,7 +28,9 @@ export function statedCharts(addon: Addon, installs: readonly Install[]): ChartF
   const pinned = pinnedFor(addon, installs).filter(isChart);
   const statedFor = ({ name }: Pinned): Pinned | undefined => pinned.find((each) => each.name === name);
   const byCluster = new Map(installs.map((install) => [install.metadata.namespace, install]));
-  const complaints = [addon.status, ...(addon.status?.installProgressions ?? [])].flatMap((each) => each?.conditions ?? []);
+  const complaints = [addon.status, ...(addon.status?.installProgressions ?? [])].flatMap(
+    (each) => each?.conditions ?? [],
+  );
   const complaint = complaints.find(({ reason }) => reason === 'Invalid')?.message.replace(/^spec\S*: /, '');
   return {
     pending: chartsNamedBy(addon, installs).some((chart) => !statedFor(chart)) && complaint === undefined,
@@ -38,7 +40,8 @@ export function statedCharts(addon: Addon, installs: readonly Install[]): ChartF
       const install = byCluster.get(cluster);
       const given = pinnedIn(install?.status?.configReferences);
       // One that waits, and has the chart already, waits for values of its own.
-      const awaitsValues = conditionOf(install, CONFIGURED)?.status === 'False' && given.some(({ hash }) => hash === chart.hash);
+      const awaitsValues =
+        conditionOf(install, CONFIGURED)?.status === 'False' && given.some(({ hash }) => hash === chart.hash);
       return awaitsValues ? clusterValuesFor(cluster, 'next') : given.find(isClusterValues);
     },
   };
@@ -65,7 +68,7 @@ export class ChartSurvey {
     const [named, pinned] = [chartsNamedBy(addon, installs), pinnedFor(addon, installs)];
     if (named.length === 0 && !pinned.some(isChart)) return stated;
     const library = (this.#library ??= this.#open(addon.metadata.name));
-    for (const deadline = clock.now() + SURVEY_MS; !(await library.survey(named, pinned)); ) {
+    for (const deadline = clock.now() + SURVEY_MS; !(await library.survey(named, pinned));) {
       if (clock.now() > deadline) throw new Error(`the charts of ${addon.metadata.name} could not be read in time`);
       await pause(POLL_MS, this.options.signal);
     }
@@ -79,7 +82,8 @@ export class ChartSurvey {
   #factsIn(library: ChartLibrary): ChartFacts {
     const problems = new Map<string, string | undefined>();
     const noted = (resolved: Resolved | undefined): string => {
-      if (resolved && resolved.problem === undefined) this.options.contents.revisions.draft(resolved.hash, resolved.content);
+      if (resolved && resolved.problem === undefined)
+        this.options.contents.revisions.draft(resolved.hash, resolved.content);
       return resolved?.hash ?? '';
     };
     return {
@@ -98,8 +102,18 @@ export class ChartSurvey {
     const { api, contents, signal, helm = { pull: unable, template: unable } } = this.options;
     const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure: () => undefined };
     // This is all that the library uses of an actor.
-    const context: Pick<ActorContext, 'key' | 'signal' | 'queue'> = { key, signal, queue: (work) => new WorkQueue(work, around) };
+    const context: Pick<ActorContext, 'key' | 'signal' | 'queue'> = {
+      key,
+      signal,
+      queue: (work) => new WorkQueue(work, around),
+    };
     const { revisions } = contents;
-    return new ChartLibrary({ context: context as ActorContext, api: api.within({ signal }), revisions, helm, onChange: () => undefined });
+    return new ChartLibrary({
+      context: context as ActorContext,
+      api: api.within({ signal }),
+      revisions,
+      helm,
+      onChange: () => undefined,
+    });
   }
 }

@@ -34,7 +34,8 @@ export class ChartInputs {
   over(hub: KubeApi): KubeApi {
     const reads: Pick<KubeApi, 'within' | 'get' | 'watch'> = {
       within: (scope) => this.over(hub.within(scope)),
-      get: async <T extends Stored>(kind: Kind<T>, ref: Ref) => (this.#of(kind.kind).get(keyOf(ref)) as T | undefined) ?? hub.get(kind, ref),
+      get: async <T extends Stored>(kind: Kind<T>, ref: Ref) =>
+        (this.#of(kind.kind).get(keyOf(ref)) as T | undefined) ?? hub.get(kind, ref),
       watch: <T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void) => {
         const given = this.#of(kind.kind) as Map<string, T>;
         hub.watch(kind, query, (event) => {

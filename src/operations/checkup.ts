@@ -17,7 +17,10 @@ const ALL_CONTROLLERS = [...USUAL_CONTROLLERS, 'seaweed'];
 /** A Lease's time is another machine's. */
 const SKEW_MS = 15_000;
 /** What OCM calls the Deployment, and so the pods and Lease holders, of each controller that Troupe replaces. */
-const RIVALS: Readonly<Record<string, string>> = { addons: 'addon-manager-controller', placements: 'placement-controller' };
+const RIVALS: Readonly<Record<string, string>> = {
+  addons: 'addon-manager-controller',
+  placements: 'placement-controller',
+};
 
 const Deployments = builtInKind(
   { group: 'apps', version: 'v1', kind: 'Deployment', plural: 'deployments', namespaced: true },
@@ -80,22 +83,36 @@ async function checkReplicas(api: KubeApi, namespace: string, controllers: reado
   const leases = await heldLeases(api, namespace);
   const idle = controllers.filter((controller) => !leases.map(controllerOf).includes(controller));
   if (idle.length > 0) return { result: 'warning', detail: `no replica is running ${idle.join(', ')}` };
-  const elsewhere = leases.find((lease) => lease.metadata.namespace !== namespace && controllers.includes(controllerOf(lease)));
-  if (elsewhere) return { result: 'warning', detail: `Troupe runs with another --namespace: ${describeLease(elsewhere)}` };
+  const elsewhere = leases.find(
+    (lease) => lease.metadata.namespace !== namespace && controllers.includes(controllerOf(lease)),
+  );
+  if (elsewhere)
+    return { result: 'warning', detail: `Troupe runs with another --namespace: ${describeLease(elsewhere)}` };
   const holders = new Set(leases.map(({ spec }) => spec?.holderIdentity));
   return ok(`${leases.map(controllerOf).join(', ')} are run by ${[...holders].join(' and ')}`);
 }
 
 async function checkCrds(api: KubeApi): Promise<Finding> {
-  const missing = (await unserved(api, CUSTOM_KINDS.filter(({ optional }) => !optional))).map(({ kind }) => kind.plural);
-  if (missing.length > 0) return failed(`not served: ${examples(missing)}. A replica installs them if it may create CRDs`);
-  const crds = (await Promise.all(CUSTOM_KINDS.map((kind) => api.get(Crds, { name: resourceNameOf(kind) })))).flatMap((crd) => crd ?? []);
+  const missing = (
+    await unserved(
+      api,
+      CUSTOM_KINDS.filter(({ optional }) => !optional),
+    )
+  ).map(({ kind }) => kind.plural);
+  if (missing.length > 0)
+    return failed(`not served: ${examples(missing)}. A replica installs them if it may create CRDs`);
+  const crds = (await Promise.all(CUSTOM_KINDS.map((kind) => api.get(Crds, { name: resourceNameOf(kind) })))).flatMap(
+    (crd) => crd ?? [],
+  );
   const doomed = crds.filter(isDeleting).map(({ metadata }) => metadata.name);
   if (doomed.length > 0) return failed(`being deleted: ${examples(doomed)}`);
   const own = crds.flatMap((crd) => annotationOf(crd, CRD_REVISION_ANNOTATION) ?? []).map(Number);
   const other = own.find((revision) => revision !== CRD_REVISION);
-  if (other !== undefined) return { result: 'warning', detail: `some are at revision ${other}, and this program's is ${CRD_REVISION}` };
-  return ok(`all ${crds.length} are served${own.length < crds.length ? `; ${crds.length - own.length} are not Troupe's own` : ''}`);
+  if (other !== undefined)
+    return { result: 'warning', detail: `some are at revision ${other}, and this program's is ${CRD_REVISION}` };
+  return ok(
+    `all ${crds.length} are served${own.length < crds.length ? `; ${crds.length - own.length} are not Troupe's own` : ''}`,
+  );
 }
 
 async function chartAccount(api: KubeApi, namespace: string): Promise<string | undefined> {
@@ -105,9 +122,13 @@ async function chartAccount(api: KubeApi, namespace: string): Promise<string | u
 }
 
 async function isAllowed(api: KubeApi, user: string | undefined, access: Access): Promise<boolean> {
-  if (user === undefined) return verdict.parse(await api.review(OWN_REVIEW, { resourceAttributes: access })).status.allowed;
+  if (user === undefined)
+    return verdict.parse(await api.review(OWN_REVIEW, { resourceAttributes: access })).status.allowed;
   const home = serviceAccountOf(user)?.namespace;
-  const groups = ['system:authenticated', ...(home ? ['system:serviceaccounts', `system:serviceaccounts:${home}`] : [])];
+  const groups = [
+    'system:authenticated',
+    ...(home ? ['system:serviceaccounts', `system:serviceaccounts:${home}`] : []),
+  ];
   return reviewAccess(api, { user, groups, extra: {} }, access);
 }
 
@@ -122,7 +143,9 @@ async function checkRights(api: KubeApi, { namespace, controllers, as }: Checkup
   }
   const who = user ?? "this kubeconfig's user";
   if (lacking.size === 0) return ok(`${who} may run ${controllers.join(', ')}`);
-  return failed(`${who} may not: ${[...lacking].map(([target, verbs]) => `${[...verbs].join('/')} ${target}`).join('; ')}`);
+  return failed(
+    `${who} may not: ${[...lacking].map(([target, verbs]) => `${[...verbs].join('/')} ${target}`).join('; ')}`,
+  );
 }
 
 async function checkRivals(api: KubeApi, controllers: readonly string[]): Promise<Finding> {

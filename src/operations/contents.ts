@@ -64,7 +64,11 @@ export class Contents {
   readonly revisions: Drafts;
   readonly #renderer: ChartRenderer;
 
-  constructor(hub: KubeApi, namespace: string, readonly helm: Helm) {
+  constructor(
+    hub: KubeApi,
+    namespace: string,
+    readonly helm: Helm,
+  ) {
     this.revisions = new Drafts(hub, namespace);
     this.#renderer = new ChartRenderer(helm);
   }
@@ -79,7 +83,9 @@ export class Contents {
 
   /** Nothing comes back if the content is not known. Throws `RenderError`. */
   async render(addon: string, configs: readonly Pinned[], cluster: Stored): Promise<Rendered | undefined> {
-    const [template, config, values] = [isPackage, isDeploymentConfig, isClusterValues].map((test) => configs.find(test)?.hash);
+    const [template, config, values] = [isPackage, isDeploymentConfig, isClusterValues].map(
+      (test) => configs.find(test)?.hash,
+    );
     if (!template || config === '' || values === '') return undefined;
     const destination = { addon, cluster, by: isPushed(cluster) ? 'push' : 'agent' } as const;
     if (configs.some(isChart)) {

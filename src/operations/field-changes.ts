@@ -34,7 +34,9 @@ function fieldChanges(before: unknown, after: unknown, path: string, inSecret: b
   const isList = Array.isArray(before) || Array.isArray(after);
   const pathTo = (key: string): string =>
     isList ? `${path}[${key}]` : /^[\w-]+$/.test(key) ? `${path}.${key}` : `${path}[${JSON.stringify(key)}]`;
-  const within = keys.flatMap((key) => fieldChanges(memberOf(before, key), memberOf(after, key), pathTo(key), isSecret));
+  const within = keys.flatMap((key) =>
+    fieldChanges(memberOf(before, key), memberOf(after, key), pathTo(key), isSecret),
+  );
   const [from, to] = [textOf(before, isSecret), textOf(after, isSecret)];
   const isAlike = (from ?? to) === undefined || before === after || (isBranch(before) && isBranch(after));
   return isAlike ? within : [{ path: path.replace(/^\./, ''), from, to }, ...within];

@@ -93,10 +93,14 @@ class Forecaster {
     const { name } = addon.metadata;
     const live = this.before.addons.get(name);
     const [chartsBefore, charts] = await this.#chartsOf(live, addon);
-    const was = live && isManaged(live) ? { ...planIn(this.before, live, { charts: chartsBefore }), view: this.before } : undefined;
+    const was =
+      live && isManaged(live)
+        ? { ...planIn(this.before, live, { charts: chartsBefore }), view: this.before }
+        : undefined;
     const is = { ...planIn(this.after, addon, { decide: this.decide, charts }), view: this.after };
     const known = was?.plan.rollouts.map(({ problem }) => problem) ?? [];
-    for (const { problem } of is.plan.rollouts) if (problem && !known.includes(problem)) this.problems.add(`${name}: ${problem}`);
+    for (const { problem } of is.plan.rollouts)
+      if (problem && !known.includes(problem)) this.problems.add(`${name}: ${problem}`);
     for (const key of is.selection.missing) {
       if (!was?.selection.missing.includes(key)) this.problems.add(`${name}: the Placement ${key} does not exist`);
     }
@@ -104,7 +108,9 @@ class Forecaster {
     const effects: Effect[] = [];
     for (const cluster of [...new Set([...(was?.plan.turns.keys() ?? []), ...is.plan.turns.keys()])].sort()) {
       try {
-        const effect = is.plan.turns.has(cluster) ? await this.#arrival(was, is, cluster) : await this.#loss(is, cluster, held);
+        const effect = is.plan.turns.has(cluster)
+          ? await this.#arrival(was, is, cluster)
+          : await this.#loss(is, cluster, held);
         if (effect) effects.push({ addon: name, cluster, ...effect });
       } catch (error) {
         if (!(error instanceof RenderError)) throw error;
@@ -116,7 +122,11 @@ class Forecaster {
 
   /** Before and after. Charts that the files leave alone are taken as the statuses have them, with no pull. */
   async #chartsOf(live: Addon | undefined, addon: Addon): Promise<(ChartFacts | undefined)[]> {
-    const { hub, contents, overlay: { chartInputs } } = this;
+    const {
+      hub,
+      contents,
+      overlay: { chartInputs },
+    } = this;
     const installs = installsIn(this.after, addon);
     const namesMore = statedCharts(addon, installs).pending && addon !== live;
     if (!namesMore && !(await chartInputs.bearOn(hub, addon, installs))) return [];
@@ -130,12 +140,18 @@ class Forecaster {
   #reschedule(placement: Placement): Decisions | undefined {
     const { before, after } = this;
     const key = keyOf(placement.metadata);
-    const isFleetSame = (['clusters', 'clusterSets', 'bindings'] as const).every((shelf) => before[shelf] === after[shelf]);
+    const isFleetSame = (['clusters', 'clusterSets', 'bindings'] as const).every(
+      (shelf) => before[shelf] === after[shelf],
+    );
     const live = before.placements.get(key);
     if (isScheduledElsewhere(placement) || (isFleetSame && live && isSame(live.spec, placement.spec))) return undefined;
     const { value, problem = '' } = checked(() => scheduleIn(after, placement));
     if (!value) this.problems.add(`Placement ${key}: ${problem}`);
-    const groups = value?.groups.map(({ name, clusters }, index) => ({ name, index, clusters: clusters.map((each) => each.name) }));
+    const groups = value?.groups.map(({ name, clusters }, index) => ({
+      name,
+      index,
+      clusters: clusters.map((each) => each.name),
+    }));
     return groups && { is: 'decisions', placement: key, uid: placement.metadata.uid, complete: true, groups };
   }
 
@@ -145,16 +161,28 @@ class Forecaster {
     return this.contents.runningOn(addon.metadata.name, given, this.before.clusters.get(cluster));
   }
 
-  async #loss(is: Side, cluster: string, held: ReadonlySet<string>): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
+  async #loss(
+    is: Side,
+    cluster: string,
+    held: ReadonlySet<string>,
+  ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
     const situation = situationOn(is, cluster);
     if (!situation.install || fateOf(situation) !== 'unwanted') return undefined;
     const keeps = keepsOnRemoval(is.addon) || keepsOnRemoval(situation.install);
     const running = keeps ? NOTHING : await this.#running(is, cluster);
     const notes = [held.has(cluster) && 'the removal would be held for approval', keeps && 'its objects would stay'];
-    return { is: 'lose', objects: running && objectChanges(running, NOTHING), note: notes.filter(Boolean).join(', and ') || undefined };
+    return {
+      is: 'lose',
+      objects: running && objectChanges(running, NOTHING),
+      note: notes.filter(Boolean).join(', and ') || undefined,
+    };
   }
 
-  async #arrival(was: Side | undefined, is: Side, cluster: string): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
+  async #arrival(
+    was: Side | undefined,
+    is: Side,
+    cluster: string,
+  ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
     const { wanted = [], wait } = is.plan.turns.get(cluster) ?? {};
     const earlier = was?.plan.turns.get(cluster)?.wanted;
     if (was && earlier && isSame(goalOn(was, cluster), goalOn(is, cluster))) return undefined;
@@ -172,7 +200,11 @@ class Forecaster {
       !earlier?.some((each) => configKeyOf(each) === configKeyOf(config) && each.hash === config.hash) ||
       !isSame(configIn(this.before, config)?.spec, configIn(this.after, config)?.spec);
     if (!wanted.some(isTouched) && wanted.length === earlier?.length) return undefined;
-    return { is: 'change', objects: undefined, note: note ?? `it would get ${wanted.map(describeConfig).join(', ') || 'no configs'}` };
+    return {
+      is: 'change',
+      objects: undefined,
+      note: note ?? `it would get ${wanted.map(describeConfig).join(', ') || 'no configs'}`,
+    };
   }
 }
 

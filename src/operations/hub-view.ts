@@ -77,7 +77,9 @@ export type Look = () => { readonly view: HubView | undefined; readonly problem:
 /** Follows what bears on one add-on until the scope of `api` ends. */
 export async function watchView(api: KubeApi, addon: string): Promise<Look> {
   const sources = await sourcesFor(api, await readAddon(api, addon));
-  const caches = sources.map(({ shelf, ...source }) => [shelf, Cache.watch(api, { ...source, project: whole })] as const);
+  const caches = sources.map(
+    ({ shelf, ...source }) => [shelf, Cache.watch(api, { ...source, project: whole })] as const,
+  );
   return () => ({
     view: caches.every(([, { synced }]) => synced)
       ? viewFrom(caches.map(([shelf, cache]) => [shelf, cache.values()]))

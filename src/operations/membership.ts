@@ -6,7 +6,16 @@ import { ApiError, type Draft, ignoring, type IssuedToken, type KubeApi } from '
 import { conditionOf } from '../resources/conditions.js';
 import { Namespaces, type Secret, Secrets } from '../resources/core.js';
 import { builtInKind, metadataOf } from '../resources/kind.js';
-import { clusterNameProblem, isDnsLabel, isPushed, MANAGED_BY, OWN_LABELS, REMOTE_SECRET_LABEL, RENEW, sourceNoteOf } from '../resources/marks.js';
+import {
+  clusterNameProblem,
+  isDnsLabel,
+  isPushed,
+  MANAGED_BY,
+  OWN_LABELS,
+  REMOTE_SECRET_LABEL,
+  RENEW,
+  sourceNoteOf,
+} from '../resources/marks.js';
 import type { Ref } from '../resources/meta.js';
 import { CLUSTER_AVAILABLE, type ManagedCluster, ManagedClusters } from '../resources/ocm/cluster.js';
 import type { Labels } from '../resources/selectors.js';
@@ -59,7 +68,12 @@ export function summaryOf(cluster: ManagedCluster): ClusterSummary {
 export const accountOf = (cluster: string): Ref => ({ namespace: 'troupe-system', name: `troupe-access-${cluster}` });
 
 /** Makes Troupe's account on a member, and a token for it. It is safe to repeat. */
-export async function grantAccess(member: KubeApi, cluster: string, role: string, seconds: number): Promise<IssuedToken> {
+export async function grantAccess(
+  member: KubeApi,
+  cluster: string,
+  role: string,
+  seconds: number,
+): Promise<IssuedToken> {
   const account = accountOf(cluster);
   await member.create(Namespaces, { metadata: { name: account.namespace ?? '' } }).catch(ignoring(409));
   await member.create(ServiceAccounts, { metadata: { ...account, labels: OWN_LABELS } }).catch(ignoring(409));
@@ -91,7 +105,10 @@ export async function claimName(hub: KubeApi, registration: Registration): Promi
   const note = sourceNoteOf(await pushedCluster(hub, name));
   const secret = await hub.get(Secrets, { name, namespace });
   if (note && (note.secret !== name || note.format !== undefined)) {
-    throw new ApiError(409, `${name} is registered already, by ${note.secret ? `the Secret ${note.secret}` : '--local-cluster'}`);
+    throw new ApiError(
+      409,
+      `${name} is registered already, by ${note.secret ? `the Secret ${note.secret}` : '--local-cluster'}`,
+    );
   }
   if (secret && [...clustersIn(secret, REMOTE_SECRETS).keys()].join() !== name) {
     throw new ApiError(409, `the Secret ${namespace}/${name} exists, and holds something other than this one cluster`);
@@ -116,13 +133,17 @@ export async function forgetCluster(hub: KubeApi, registration: Registration): P
   const { cluster, namespace } = registration;
   const record = clusterNameProblem(cluster, namespace) ? undefined : await pushedCluster(hub, cluster);
   const note = sourceNoteOf(record);
-  const tunnel = isDnsLabel(cluster) && (await hub.get(metadataOf(Secrets), { namespace, name: tunnelSecretName(cluster) }));
+  const tunnel =
+    isDnsLabel(cluster) && (await hub.get(metadataOf(Secrets), { namespace, name: tunnelSecretName(cluster) }));
   if (note && !tunnel && (note.secret === undefined || note.format !== undefined)) {
-    const origin = note.secret ? `the ${note.format ?? ''} Secret ${note.namespace ?? ''}/${note.secret}` : '--local-cluster';
+    const origin = note.secret
+      ? `the ${note.format ?? ''} Secret ${note.namespace ?? ''}/${note.secret}`
+      : '--local-cluster';
     throw new ApiError(409, `${cluster} comes from ${origin}: take it away there`);
   }
   const secrets = await secretsNaming(hub, registration);
-  if (!tunnel && secrets.length === 0) throw new ApiError(404, `no Secret in ${namespace} names the cluster ${JSON.stringify(cluster)}`);
+  if (!tunnel && secrets.length === 0)
+    throw new ApiError(404, `no Secret in ${namespace} names the cluster ${JSON.stringify(cluster)}`);
   if (tunnel) await hub.remove(Secrets, tunnel);
   for (const secret of secrets) {
     if (Object.keys(secret.data ?? {}).length === 1) await hub.remove(Secrets, secret);

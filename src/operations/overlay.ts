@@ -64,8 +64,10 @@ function read<T>(schema: z.ZodType<T>, value: unknown, source: string): T {
 /** Does what the API server does with a CRD's schema: drops nulls, fills in defaults, and refuses what does not fit. */
 function admitted(value: unknown, node: SchemaNode, path: string): unknown {
   if (typeof value === 'string') {
-    if (node.enum && !node.enum.includes(value)) throw new InvalidField(path, `it must be one of ${node.enum.join(', ')}`);
-    if (node.pattern && !new RegExp(node.pattern).test(value)) throw new InvalidField(path, `it must match ${node.pattern}`);
+    if (node.enum && !node.enum.includes(value))
+      throw new InvalidField(path, `it must be one of ${node.enum.join(', ')}`);
+    if (node.pattern && !new RegExp(node.pattern).test(value))
+      throw new InvalidField(path, `it must match ${node.pattern}`);
   }
   const { properties, items } = node;
   if (Array.isArray(value)) return value.map((item, at) => admitted(item, items ?? {}, `${path}[${at}]`));
@@ -89,7 +91,10 @@ function specOf(kind: CustomKind, object: Named, source: string): unknown {
 
 /** What others put there stays. What the last apply had, and this one lacks, goes. */
 function merged(live: Marks, lastApplied: Marks, given: Marks): Record<string, string> {
-  return { ...Object.fromEntries(Object.entries(live ?? {}).filter(([key]) => !(key in (lastApplied ?? {})))), ...given };
+  return {
+    ...Object.fromEntries(Object.entries(live ?? {}).filter(([key]) => !(key in (lastApplied ?? {})))),
+    ...given,
+  };
 }
 
 function applied(kind: CustomKind, object: Named, live: Stored | undefined, source: string): Stored {
@@ -123,20 +128,33 @@ function registered(secret: Named, clusters: Map<string, Stored>, troupe: string
     const changes = recordChanges(live, entry, new Date())?.metadata as Record<string, Marks> | undefined;
     const amended = (field: 'labels' | 'annotations'): Record<string, string> =>
       Object.fromEntries(
-        Object.entries({ ...live?.metadata[field], ...changes?.[field] }).filter(([, value]) => typeof value === 'string'),
+        Object.entries({ ...live?.metadata[field], ...changes?.[field] }).filter(
+          ([, value]) => typeof value === 'string',
+        ),
       );
     const fresh = { status: { conditions: [{ type: CLUSTER_AVAILABLE, status: 'True' }] } };
     const metadata = { name, uid: `new ${name}`, resourceVersion: '', ...live?.metadata };
-    clusters.set(name, { ...(live ?? fresh), metadata: { ...metadata, labels: amended('labels'), annotations: amended('annotations') } });
+    clusters.set(name, {
+      ...(live ?? fresh),
+      metadata: { ...metadata, labels: amended('labels'), annotations: amended('annotations') },
+    });
   }
 }
 
 /** A ConfigMap or a Secret, as the hub would store it. */
 function stored(kind: Kind, object: Named, source: string): Stored {
   const { data, stringData } = read(keyed, object, source);
-  const encoded = Object.entries(stringData ?? {}).map(([key, text]) => [key, Buffer.from(text).toString('base64')] as const);
+  const encoded = Object.entries(stringData ?? {}).map(
+    ([key, text]) => [key, Buffer.from(text).toString('base64')] as const,
+  );
   const { name, namespace, labels } = object.metadata;
-  const metadata = { name, namespace: namespace ?? undefined, labels: labels ?? {}, uid: `new ${name}`, resourceVersion: 'new' };
+  const metadata = {
+    name,
+    namespace: namespace ?? undefined,
+    labels: labels ?? {},
+    uid: `new ${name}`,
+    resourceVersion: 'new',
+  };
   return read(kind.schema, { metadata, data: { ...data, ...Object.fromEntries(encoded) } }, source);
 }
 
@@ -168,7 +186,11 @@ export function overlay(view: HubView, documents: readonly Document[], namespace
       const key = keyOf(object.metadata);
       copyOf(shelf).set(key, applied(VIEWED[shelf], object, copyOf(shelf).get(key), source));
     } else if (kind === Secrets && isRemote) registered(object, copyOf('clusters'), namespaces.troupe, source);
-    else chartInputs.put(kind, kind === Charts ? applied(Charts, object, undefined, source) : stored(kind, object, source));
+    else
+      chartInputs.put(
+        kind,
+        kind === Charts ? applied(Charts, object, undefined, source) : stored(kind, object, source),
+      );
   }
   return { view: { ...view, ...Object.fromEntries(copies), namespaces: undefined }, chartInputs, ignored };
 }

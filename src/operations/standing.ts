@@ -87,7 +87,10 @@ function findingIn(standing: Standing, install: Install | undefined, wait: strin
       return ['TimedOut', `past progressDeadline: ${progress}`];
     case 'failed':
       // One that relapsed in its soak has completed, so only its availability says what is wrong.
-      return ['Failed', conditionOf(install, PROGRESSING)?.reason === 'Failed' ? progress : messageOn(install, AVAILABLE)];
+      return [
+        'Failed',
+        conditionOf(install, PROGRESSING)?.reason === 'Failed' ? progress : messageOn(install, AVAILABLE),
+      ];
     case 'done':
       return ['Ready', ''];
   }
@@ -96,7 +99,9 @@ function findingIn(standing: Standing, install: Install | undefined, wait: strin
 export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] {
   const { addon, plan, selection, installs } = planned;
   const standings = new Map(isDeleting(addon) ? [] : plan.rollouts.flatMap(({ step }) => [...step.standings]));
-  const unavailable = new Set(overviewOf(addon, { plan, selection, trouble: undefined }, (at) => installs.get(at)).unavailable);
+  const unavailable = new Set(
+    overviewOf(addon, { plan, selection, trouble: undefined }, (at) => installs.get(at)).unavailable,
+  );
   const revisions = new Map(
     plan.history.flatMap(({ revision, courses }) => courses.map(({ configs }) => [fingerprintOf(configs), revision])),
   );
@@ -104,7 +109,8 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     const [standing, record] = [standings.get(cluster), view.clusters.get(cluster)];
     if (!isManaged(addon)) return [isTrue(install, AVAILABLE) ? 'Ready' : 'Unmanaged', messageOn(install, AVAILABLE)];
     if (!standing || isTrue(install, REMOVING)) return findingOutside(addon, install);
-    if (record && isOffline(record)) return ['Offline', conditionOf(record, CLUSTER_AVAILABLE)?.message ?? 'it has not been reached yet'];
+    if (record && isOffline(record))
+      return ['Offline', conditionOf(record, CLUSTER_AVAILABLE)?.message ?? 'it has not been reached yet'];
     if (standing === 'done' && unavailable.has(cluster)) return ['Unavailable', messageOn(install, AVAILABLE)];
     return findingIn(standing, install, plan.turns.get(cluster)?.wait);
   };
@@ -123,10 +129,13 @@ function summaryOf({ addon, plan, selection, installs, charts }: Planned): Troub
   if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) {
     return { reason: 'Deleting', message: 'Its installs are being removed' };
   }
-  if (charts.pending && !isDeleting(addon)) return { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
+  if (charts.pending && !isDeleting(addon))
+    return { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
   const stated = conditionOf(addon, 'Ready');
   const trouble =
-    stated && CONTROLLER_TROUBLES.includes(stated.reason) ? { reason: stated.reason, message: stated.message } : undefined;
+    stated && CONTROLLER_TROUBLES.includes(stated.reason)
+      ? { reason: stated.reason, message: stated.message }
+      : undefined;
   const overview = overviewOf(addon, { plan, selection, trouble }, (cluster) => installs.get(cluster));
   return whyNotReady(addon, overview) ?? { reason: 'Completed', message: 'Every cluster is up to date' };
 }

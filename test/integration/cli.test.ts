@@ -12,7 +12,10 @@ const shop = new ChartShop();
 
 /** KUBECONFIG has two files, and the hub's comes first. */
 const troupe = (line, input) =>
-  runCli(line.split(' '), { env: { KUBECONFIG: [fleet.hub.file, fleet.member.file].join(path.delimiter), TROUPE_HELM: HELM }, input });
+  runCli(line.split(' '), {
+    env: { KUBECONFIG: [fleet.hub.file, fleet.member.file].join(path.delimiter), TROUPE_HELM: HELM },
+    input,
+  });
 
 async function succeeds(line, input) {
   const result = await troupe(line, input);
@@ -49,7 +52,10 @@ describe.concurrent('the commands that use the hub', () => {
     const bad = ['-f', 'examples/bad-version', '--server-side', '--force-conflicts', '--field-manager=gitops'];
     await hub.kubectl(['apply', ...bad]);
     expect(await succeeds('rollout status hello')).toContain('revision 1 (2 undone): 1 of 1 ready');
-    expect([await image(), (await hub.get(o.addon('hello'))).metadata.generation]).toEqual(['nginx:1.29-alpine', generation]);
+    expect([await image(), (await hub.get(o.addon('hello'))).metadata.generation]).toEqual([
+      'nginx:1.29-alpine',
+      generation,
+    ]);
     expect(await succeeds('rollout history hello')).toMatch(/^1 .*Completed .*\n2 \(spec\) .*Halted, undone to 1/m);
   });
 
@@ -72,7 +78,9 @@ describe.concurrent('the commands that use the hub', () => {
     const [asked, stale] = await Promise.all([troupe('approve held'), troupe('approve held --id doubt-old')]);
     expect([asked.code, stale.code]).toEqual([1, 2]);
     expect(asked.stdout).toMatch(/1 cluster would lose held: held\n +- ConfigMap default\/held-held/);
-    expect((await fleet.hub.get(o.addon('held'))).metadata.annotations).not.toHaveProperty(['troupe.dev/approve-removal']);
+    expect((await fleet.hub.get(o.addon('held'))).metadata.annotations).not.toHaveProperty([
+      'troupe.dev/approve-removal',
+    ]);
     await succeeds('approve --yes held');
     await fleet.member.expectGone(o.markerOn('held', 'held'));
   });
@@ -83,19 +91,33 @@ describe.concurrent('the commands that use the hub', () => {
     await fleet.available('quiet', ['quiet']);
     const before = await fleet.hub.get(o.template('quiet'));
     const list = (password) => JSON.stringify({ kind: 'List', items: [o.template('quiet', withPassword(password))] });
-    const [same, other] = await Promise.all(['old-hunter2', 'new-hunter2'].map((each) => troupe('diff -f -', list(each))));
+    const [same, other] = await Promise.all(
+      ['old-hunter2', 'new-hunter2'].map((each) => troupe('diff -f -', list(each))),
+    );
     expect([same.code, same.text]).toEqual([0, 'No cluster would change.\n']);
     expect([other.code, other.text]).toEqual([1, expect.stringContaining('stringData.password: (hidden) → (hidden)')]);
     expect(await fleet.hub.get(o.template('quiet'))).toEqual(before);
   });
 
   test('a chart is compared, followed and undone as a template is, and values from a Secret stay hidden', async () => {
-    const page = o.configMap('page', { text: '{{ .Chart.Version }} {{ .Values.word }}', nonce: '{{ randAlphaNum 9 }}' });
+    const page = o.configMap('page', {
+      text: '{{ .Chart.Version }} {{ .Values.word }}',
+      nonce: '{{ randAlphaNum 9 }}',
+    });
     const chart = (version, spec) =>
-      chartObject('shop', { repository: shop.urlOf('shop'), chart: 'shop', version, namespace: 'shop', values: { word: 'hi' }, ...spec });
+      chartObject('shop', {
+        repository: shop.urlOf('shop'),
+        chart: 'shop',
+        version,
+        namespace: 'shop',
+        values: { word: 'hi' },
+        ...spec,
+      });
     const diff = (...objects) => troupe('diff -f -', JSON.stringify({ kind: 'List', items: objects }));
     const text = async () => (await fleet.member.get(o.configMap('shop/page'))).data.text;
-    await Promise.all(['1.0.0', '2.0.0'].map((version) => shop.publish('shop', version, { 'templates/page.yaml': page })));
+    await Promise.all(
+      ['1.0.0', '2.0.0'].map((version) => shop.publish('shop', version, { 'templates/page.yaml': page })),
+    );
     await fleet.register('shop', ['shop']);
     await fleet.hub.put(chart('1.0.0'), chartAddon('shop'));
     await fleet.hub.expectCondition(o.addon('shop'), 'Ready');
@@ -111,7 +133,10 @@ describe.concurrent('the commands that use the hub', () => {
     expect(secret.text).toContain('data.text: (hidden) → (hidden)');
 
     await fleet.hub.put(chart('2.0.0'));
-    expect([await succeeds('rollout status shop'), await text()]).toEqual([expect.stringContaining('revision 2: 1 of 1'), '2.0.0 hi']);
+    expect([await succeeds('rollout status shop'), await text()]).toEqual([
+      expect.stringContaining('revision 2: 1 of 1'),
+      '2.0.0 hi',
+    ]);
     await succeeds('rollout undo shop');
     await until('the older chart is back', async () => (await text()) === '1.0.0 hi');
   });
@@ -122,10 +147,15 @@ describe.concurrent('the commands that use the hub', () => {
     await fleet.hub.put(shared, o.placement('pair', o.selecting({ group: 'pair' })));
     await fleet.publish('pair', [o.marker('pair')]);
     await fleet.available('pair', ['goes', 'stays']);
-    const [taken] = await Promise.all([troupe('cluster add stays --context member-0'), succeeds('cluster remove goes')]);
+    const [taken] = await Promise.all([
+      troupe('cluster add stays --context member-0'),
+      succeeds('cluster remove goes'),
+    ]);
     expect([taken.code, taken.text]).toEqual([2, 'troupe: stays is registered already, by the Secret pair\n']);
     await fleet.hub.expectGone(o.managedCluster('goes'));
-    expect(parse(await succeeds('cluster list -l group=pair -o yaml'))).toMatchObject([{ name: 'stays', available: true }]);
+    expect(parse(await succeeds('cluster list -l group=pair -o yaml'))).toMatchObject([
+      { name: 'stays', available: true },
+    ]);
     expect(await fleet.member.get(o.markerOn('pair', 'goes'))).toBeDefined();
   });
 
@@ -155,9 +185,13 @@ describe.concurrent('the commands that use the hub', () => {
   });
 
   test('doctor passes a sound hub, and names what is wrong with another', async () => {
-    const results = ({ stdout }) => Object.fromEntries(JSON.parse(stdout).map((each) => [each.check, `${each.result}: ${each.detail}`]));
+    const results = ({ stdout }) =>
+      Object.fromEntries(JSON.parse(stdout).map((each) => [each.check, `${each.result}: ${each.detail}`]));
     const sound = await troupe(`doctor --redis ${fleet.redis.url} -o json`);
-    expect([sound.code, JSON.parse(sound.stdout).map(({ result }) => result)], sound.text).toEqual([0, Array(6).fill('ok')]);
+    expect([sound.code, JSON.parse(sound.stdout).map(({ result }) => result)], sound.text).toEqual([
+      0,
+      Array(6).fill('ok'),
+    ]);
 
     const evicting = await fleet.lab.startRedis(undefined, ['--maxmemory-policy', 'allkeys-lru']);
     await fleet.member.put(o.deployment('default/cluster-manager-addon-manager-controller'));

@@ -32,7 +32,7 @@ test('the tour delivers the example, stays up, and leaves nothing behind when in
     spawnSync('ps', ['-Aww', '-o', 'args'], { encoding: 'utf8' })
       .stdout.split('\n')
       .filter((line) => line.includes(folder));
-  expect(processes().filter((line) => line.includes('kube-apiserver'))).toHaveLength(4);
+  expect(processes().filter((line) => line.includes('kube-apiserver'))).toHaveLength(5);
   dev.kill('SIGINT');
   expect(await once(dev, 'exit')).toEqual([0, null]);
   expect([processes(), readdirSync(folder)]).toEqual([[], []]);

@@ -30,7 +30,16 @@ describe('manifests', () => {
     ['UTF-16', Buffer.from(`\ufeff${text}`, 'utf16le')],
     ['empty documents', `---\n---\n# nothing\n---\n${text}\n---\n...\n`],
     ['a List', stringify({ apiVersion: 'v1', kind: 'List', items: objects })],
-    ['a List in a List', stringify({ kind: 'List', items: [{ kind: 'List', items: objects }, { kind: 'List', items: null }] })],
+    [
+      'a List in a List',
+      stringify({
+        kind: 'List',
+        items: [
+          { kind: 'List', items: objects },
+          { kind: 'List', items: null },
+        ],
+      }),
+    ],
     ['JSON with tabs', JSON.stringify({ kind: 'List', items: objects }, null, '\t')],
     ['JSON objects in a row', objects.map((each) => JSON.stringify(each, null, 2)).join('\n')],
   ])('are the same with %s', (_, content) => {
@@ -55,8 +64,12 @@ describe('manifests', () => {
 
   test('in a folder are read by name, and those further down only if asked', async () => {
     for (const name of ['b.yml', 'a.json', 'notes.txt', 'deep/c.yaml']) write(`tree/${name}`, `{ "kind": "${name}" }`);
-    const kinds = async (recursive) => (await readDocuments([`${folder}/tree`], recursive)).map(({ value }) => value.kind);
-    expect([await kinds(false), await kinds(true)]).toEqual([['a.json', 'b.yml'], ['a.json', 'b.yml', 'deep/c.yaml']]);
+    const kinds = async (recursive) =>
+      (await readDocuments([`${folder}/tree`], recursive)).map(({ value }) => value.kind);
+    expect([await kinds(false), await kinds(true)]).toEqual([
+      ['a.json', 'b.yml'],
+      ['a.json', 'b.yml', 'deep/c.yaml'],
+    ]);
     await expect(readDocuments([write('empty.yaml', '# soon')], false)).rejects.toThrow('there are no objects');
   });
 });
@@ -64,10 +77,17 @@ describe('manifests', () => {
 describe('kubeconfigs', () => {
   const cluster = (name, server) => ({ name, cluster: { server, 'certificate-authority': 'ca.crt' } });
   const context = (name, namespace) => ({ name, context: { cluster: name, user: 'me', namespace } });
-  const first = write('one/config', { clusters: [cluster('hub', 'https://first.invalid')], contexts: [context('hub')] });
+  const first = write('one/config', {
+    clusters: [cluster('hub', 'https://first.invalid')],
+    contexts: [context('hub')],
+  });
   const second = write('two/config', {
     'current-context': 'hub',
-    clusters: [cluster('hub', 'https://second.invalid'), cluster('east', 'https://east.invalid'), { name: 'broken', cluster: 7 }],
+    clusters: [
+      cluster('hub', 'https://second.invalid'),
+      cluster('east', 'https://east.invalid'),
+      { name: 'broken', cluster: 7 },
+    ],
     users: [{ name: 'me', user: { tokenFile: 'token' } }],
     contexts: [context('east', 'team')],
   });
@@ -75,18 +95,31 @@ describe('kubeconfigs', () => {
 
   test('are merged: the first with a name wins, and paths start at the file that has them', () => {
     const { server, cluster, user } = chooseContext({}, env).profile;
-    expect([server.host, cluster['certificate-authority'], user.tokenFile]).toEqual(['first.invalid', `${folder}/one/ca.crt`, `${folder}/two/token`]);
+    expect([server.host, cluster['certificate-authority'], user.tokenFile]).toEqual([
+      'first.invalid',
+      `${folder}/one/ca.crt`,
+      `${folder}/two/token`,
+    ]);
   });
 
   test('give way to --context and --kubeconfig', () => {
-    expect(chooseContext({ context: 'east' }, env)).toMatchObject({ namespace: 'team', profile: { cluster: { server: 'https://east.invalid' } } });
+    expect(chooseContext({ context: 'east' }, env)).toMatchObject({
+      namespace: 'team',
+      profile: { cluster: { server: 'https://east.invalid' } },
+    });
     expect(() => chooseContext({ kubeconfig: first, context: 'east' }, env)).toThrow('no context "east"; it has: hub');
   });
 
   test('may be larger than one in a Secret', () => {
     const names = Array.from({ length: 200 }, (_, i) => `c${i}`);
-    const clusters = names.map((name) => ({ name, cluster: { server: `https://${name}.invalid`, 'certificate-authority-data': 'A'.repeat(1500) } }));
-    const kubeconfig = write('large', { clusters, contexts: names.map((name) => ({ name, context: { cluster: name } })) });
+    const clusters = names.map((name) => ({
+      name,
+      cluster: { server: `https://${name}.invalid`, 'certificate-authority-data': 'A'.repeat(1500) },
+    }));
+    const kubeconfig = write('large', {
+      clusters,
+      contexts: names.map((name) => ({ name, context: { cluster: name } })),
+    });
     expect(chooseContext({ kubeconfig, context: 'c199' }, {}).profile.server.host).toBe('c199.invalid');
   });
 });
@@ -96,7 +129,11 @@ test('docs/cli.md has every command that uses the hub, and every flag', () => {
   addHubCommands(program);
   const wordsOf = (command, parent) => {
     const name = `${parent} ${command.name()}`.trim();
-    return [name, ...command.options.map(({ long }) => long), ...command.commands.flatMap((each) => wordsOf(each, name))];
+    return [
+      name,
+      ...command.options.map(({ long }) => long),
+      ...command.commands.flatMap((each) => wordsOf(each, name)),
+    ];
   };
   expect(wordsOf(program, '').filter((word) => !page.includes(word))).toEqual([]);
 });

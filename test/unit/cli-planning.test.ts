@@ -28,20 +28,29 @@ const TEMPLATE = { group: o.ADDON, resource: 'addontemplates' };
 const cluster = (name, env) => o.remoteSecret(name, { [name]: 'unread' }, { env });
 const app = (version) => o.template('app', [o.marker('app', version)]);
 const applied = (view, objects) =>
-  overlay(view, objects.map((value) => ({ source: 'f', value: JSON.parse(JSON.stringify(value)) })), { troupe: 'troupe-system', fallback: 'default' });
+  overlay(
+    view,
+    objects.map((value) => ({ source: 'f', value: JSON.parse(JSON.stringify(value)) })),
+    { troupe: 'troupe-system', fallback: 'default' },
+  );
 
 /** The hub once these are applied and the controllers have taken one step, in which every cluster reports `state`. */
 function after(before, objects, state = HEALTHY) {
   const view = { ...applied(before, objects).view, decisions: new Map() };
   for (const [key, placement] of view.placements) {
-    const decisions = scheduleIn(view, placement).groups.flatMap(({ clusters }) => clusters.map(({ name }) => ({ clusterName: name })));
+    const decisions = scheduleIn(view, placement).groups.flatMap(({ clusters }) =>
+      clusters.map(({ name }) => ({ clusterName: name })),
+    );
     const labels = { [`${o.CLUSTER}/placement`]: placement.metadata.name };
     view.decisions.set(key, { metadata: { ...placement.metadata, labels }, status: { decisions } });
   }
   view.installs = new Map(view.installs);
   const addon = view.addons.get('app');
   for (const [name, turn] of planIn(view, addon).plan.turns) {
-    const live = view.installs.get(`${name}/app`) ?? { metadata: { name: 'app', namespace: name, uid: name }, spec: {} };
+    const live = view.installs.get(`${name}/app`) ?? {
+      metadata: { name: 'app', namespace: name, uid: name },
+      spec: {},
+    };
     const evidence = { from: 'member', state: turn.wait ? undefined : state };
     const status = installStatusOf(live, { turn, evidence, templated: true, dialect: OWN_DIALECT, now: new Date() });
     view.installs.set(`${name}/app`, { ...live, status: { ...live.status, ...status } });
@@ -53,12 +62,22 @@ function after(before, objects, state = HEALTHY) {
 function hubWith(...more) {
   const empty = Object.fromEntries(Object.keys(VIEWED).map((shelf) => [shelf, new Map()]));
   const view = applied(empty, [cluster('a', 'prod'), cluster('b', 'prod'), cluster('c', 'test')]).view;
-  for (const [name, { metadata }] of view.clusters) metadata.annotations['troupe.dev/source'] = JSON.stringify({ version: 1, secret: name, labels: ['env'] });
-  return after(view, [EVERYONE, o.binding('global'), o.placement('app', o.selecting({ env: 'prod' })), app('1'), o.addon('app'), ...more]);
+  for (const [name, { metadata }] of view.clusters)
+    metadata.annotations['troupe.dev/source'] = JSON.stringify({ version: 1, secret: name, labels: ['env'] });
+  return after(view, [
+    EVERYONE,
+    o.binding('global'),
+    o.placement('app', o.selecting({ env: 'prod' })),
+    app('1'),
+    o.addon('app'),
+    ...more,
+  ]);
 }
 
-const diff = (view, ...objects) => forecast(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, 'troupe-system', {}));
-const gist = async (...args) => (await diff(...args)).effects.map(({ cluster, is, note }) => [cluster, is, note].filter(Boolean).join(' '));
+const diff = (view, ...objects) =>
+  forecast(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, 'troupe-system', {}));
+const gist = async (...args) =>
+  (await diff(...args)).effects.map(({ cluster, is, note }) => [cluster, is, note].filter(Boolean).join(' '));
 
 describe('diff', () => {
   test('finds nothing in what is applied already, or in a new name for the same content', async () => {
@@ -78,19 +97,31 @@ describe('diff', () => {
   });
 
   test('follows a Placement, a label on a Secret and a new Secret to the clusters that gain and lose', async () => {
-    expect(await gist(hubWith(), o.placement('app', o.selecting({ env: 'test' })))).toEqual(['a lose', 'b lose', 'c gain']);
+    expect(await gist(hubWith(), o.placement('app', o.selecting({ env: 'test' })))).toEqual([
+      'a lose',
+      'b lose',
+      'c gain',
+    ]);
     expect(await gist(hubWith(), cluster('b', 'test'), cluster('d', 'prod'))).toEqual(['b lose', 'd gain']);
   });
 
   test('says that a large removal would be held, and that a paused add-on would wait', async () => {
     const large = hubWith(...Array.from({ length: 10 }, (_, i) => cluster(`more-${i}`, 'prod')));
-    expect(await gist(large, o.placement('app', o.selecting({ env: 'typo' })))).toContain('a lose the removal would be held for approval');
+    expect(await gist(large, o.placement('app', o.selecting({ env: 'typo' })))).toContain(
+      'a lose the removal would be held for approval',
+    );
     const paused = o.addon('app', { annotations: { 'troupe.dev/paused': 'true' } });
-    expect(await gist(after(hubWith(), [paused]), app('2'))).toContain('a change it would wait, because the add-on is paused');
+    expect(await gist(after(hubWith(), [paused]), app('2'))).toContain(
+      'a change it would wait, because the add-on is paused',
+    );
   });
 
   test("fills in the CRD's defaults, as the hub would", async () => {
-    const { effects } = await diff(hubWith(), o.deploymentConfig('default/c', {}), o.addon('app', { configs: [{ ...CONFIG, name: 'c' }] }));
+    const { effects } = await diff(
+      hubWith(),
+      o.deploymentConfig('default/c', {}),
+      o.addon('app', { configs: [{ ...CONFIG, name: 'c' }] }),
+    );
     expect(effects[0].objects.map(({ is, object }) => `${is} ${object}`)).toEqual([
       'created ConfigMap open-cluster-management-agent-addon/app-a',
       'deleted ConfigMap default/app-a',
@@ -141,10 +172,18 @@ describe('explain', () => {
 
   test('says which config won, and over which', () => {
     const addon = o.addon('app', { placements: ['app', 'all'] });
-    addon.spec.installStrategy.placements.forEach((each) => (each.configs = [{ ...TEMPLATE, name: `for-${each.name}` }]));
+    addon.spec.installStrategy.placements.forEach(
+      (each) => (each.configs = [{ ...TEMPLATE, name: `for-${each.name}` }]),
+    );
     const templates = ['for-app', 'for-all', 'own'].map((name) => o.template(name, [o.marker('app', name)]));
-    const view = hubWith(o.placement('all', {}), addon, ...templates, o.install('app', 'b', { configs: [{ ...TEMPLATE, name: 'own' }] }));
-    const verdicts = (name) => explain(view, 'app', name).configs.map(({ config, wins, why }) => `${config} ${wins ? 'wins' : why}`);
+    const view = hubWith(
+      o.placement('all', {}),
+      addon,
+      ...templates,
+      o.install('app', 'b', { configs: [{ ...TEMPLATE, name: 'own' }] }),
+    );
+    const verdicts = (name) =>
+      explain(view, 'app', name).configs.map(({ config, wins, why }) => `${config} ${wins ? 'wins' : why}`);
     expect(verdicts('a')).toEqual([
       'addontemplates/app overridden by the Placement default/all',
       'addontemplates/for-app that Placement does not govern this cluster',
@@ -179,17 +218,20 @@ describe('the report on an add-on', () => {
   });
 });
 
-test.each(['clusters', 'placements', 'addons'])('doctor asks for no right that the chart does not give to %s', (controller) => {
-  const rights = parse(readFileSync('deploy/chart/rights.yaml', 'utf8'));
-  const isGiven = ({ verb, group, resource, subresource, namespace, name }) =>
-    [rights.always, rights[controller]]
-      .flatMap(({ everywhere = [], atHome = [] }) => [...everywhere, ...(namespace ? atHome : [])])
-      .some(
-        (rule) =>
-          rule.verbs.includes(verb) &&
-          rule.apiGroups.includes(group) &&
-          rule.resources.includes(subresource ? `${resource}/${subresource}` : resource) &&
-          (rule.resourceNames?.includes(name) ?? true),
-      );
-  expect(essentialRights([controller], 'home').filter((access) => !isGiven(access))).toEqual([]);
-});
+test.each(['clusters', 'placements', 'addons'])(
+  'doctor asks for no right that the chart does not give to %s',
+  (controller) => {
+    const rights = parse(readFileSync('deploy/chart/rights.yaml', 'utf8'));
+    const isGiven = ({ verb, group, resource, subresource, namespace, name }) =>
+      [rights.always, rights[controller]]
+        .flatMap(({ everywhere = [], atHome = [] }) => [...everywhere, ...(namespace ? atHome : [])])
+        .some(
+          (rule) =>
+            rule.verbs.includes(verb) &&
+            rule.apiGroups.includes(group) &&
+            rule.resources.includes(subresource ? `${resource}/${subresource}` : resource) &&
+            (rule.resourceNames?.includes(name) ?? true),
+        );
+    expect(essentialRights([controller], 'home').filter((access) => !isGiven(access))).toEqual([]);
+  },
+);

@@ -55,7 +55,9 @@ export function chooseContext(choice: Choice, env: NodeJS.ProcessEnv): Chosen {
   if (configs.length === 0) {
     const isInPod = env.KUBERNETES_SERVICE_HOST && !env.KUBECONFIG && !choice.context;
     if (isInPod) return { profile: hubProfile(undefined, env), namespace: 'default' };
-    throw new Error(`there is no kubeconfig at ${env.KUBECONFIG || '~/.kube/config'}: set KUBECONFIG, or give --kubeconfig`);
+    throw new Error(
+      `there is no kubeconfig at ${env.KUBECONFIG || '~/.kube/config'}: set KUBECONFIG, or give --kubeconfig`,
+    );
   }
   const contexts = configs.flatMap((config) => config.contexts ?? []);
   const known = [...new Set(contexts.map((each) => each.name))];
@@ -67,7 +69,9 @@ export function chooseContext(choice: Choice, env: NodeJS.ProcessEnv): Chosen {
     throw new Error(`the kubeconfig has ${lack}; it has: ${known.slice(0, 20).join(', ') || 'none'}`);
   }
   const find = (list: 'clusters' | 'users', named: unknown): { file: string; entry: object }[] =>
-    configs.flatMap(({ file, [list]: all }) => all?.filter((each) => each.name === named).map((entry) => ({ file, entry })) ?? []);
+    configs.flatMap(
+      ({ file, [list]: all }) => all?.filter((each) => each.name === named).map((entry) => ({ file, entry })) ?? [],
+    );
   const [[cluster], [user]] = [find('clusters', chosen.cluster), find('users', chosen.user)];
   const minified = {
     contexts: [{ name: wanted, context: chosen }],
@@ -75,5 +79,8 @@ export function chooseContext(choice: Choice, env: NodeJS.ProcessEnv): Chosen {
     users: user && [user.entry],
   };
   const profile = profileOf(parseKubeconfig(Buffer.from(JSON.stringify(minified))));
-  return { profile: anchored(profile, cluster?.file ?? '', user?.file ?? ''), namespace: chosen.namespace || 'default' };
+  return {
+    profile: anchored(profile, cluster?.file ?? '', user?.file ?? ''),
+    namespace: chosen.namespace || 'default',
+  };
 }

@@ -44,7 +44,9 @@ async function lossesOf(hub: KubeApi, { addon, clusters }: HeldRemoval, contents
 
 async function isConfirmed(word: string): Promise<boolean> {
   process.stderr.write(`\nTo go ahead, type the add-on's name (${word}): `);
-  const { value } = (await createInterface({ input: process.stdin })[Symbol.asyncIterator]().next()) as { value?: string };
+  const { value } = (await createInterface({ input: process.stdin })[Symbol.asyncIterator]().next()) as {
+    value?: string;
+  };
   return value?.trim() === word;
 }
 
@@ -64,7 +66,9 @@ export async function approve(flags: Values<typeof APPROVE>, name: string): Prom
   ]);
   if (flags.dryRun) return EXIT.ok;
   if (!held.exact && flags.id === undefined) {
-    throw new Error(`this list does not match the hold yet. Try again, or approve whatever it covers with --id ${held.id}`);
+    throw new Error(
+      `this list does not match the hold yet. Try again, or approve whatever it covers with --id ${held.id}`,
+    );
   }
   if (!flags.yes && flags.id === undefined && !(process.stdin.isTTY && (await isConfirmed(name)))) {
     remark(`Nothing was approved. To go ahead without a question: troupe approve ${name} --id ${held.id}`);

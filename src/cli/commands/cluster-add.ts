@@ -61,7 +61,8 @@ async function tryOut(member: Profile, token: string, { requestTimeout, clusterR
       return;
     } catch (error) {
       if (!hasCode(error, 403)) throw error;
-      if (tries === BINDING_TRIES) throw new Error(`the role ${clusterRole} is not enough: ${messageOf(error)}`, { cause: error });
+      if (tries === BINDING_TRIES)
+        throw new Error(`the role ${clusterRole} is not enough: ${messageOf(error)}`, { cause: error });
       await sleep(POLL_MS);
     }
   }
@@ -78,18 +79,27 @@ async function awaitContact(hub: KubeApi, name: string, server: string, timeoutM
     }
     if (performance.now() < deadline) continue;
     const remedy = 'If the hub reaches it at another address, give --member-url; if it cannot, use --tunnel';
-    remark(cluster ? `${name} is registered, and not available: ${cluster.message}. ${remedy}` : `${name} is registered, and no replica has taken it up: see troupe doctor`);
+    remark(
+      cluster
+        ? `${name} is registered, and not available: ${cluster.message}. ${remedy}`
+        : `${name} is registered, and no replica has taken it up: see troupe doctor`,
+    );
     return cluster && cluster.reason !== 'Unknown' ? EXIT.no : EXIT.timedOut;
   }
 }
 
 async function addDirect(hub: Session, flags: Flags, name: string): Promise<ExitCode> {
-  const { profile } = chooseContext({ kubeconfig: flags.memberKubeconfig ?? flags.kubeconfig, context: flags.context }, process.env);
+  const { profile } = chooseContext(
+    { kubeconfig: flags.memberKubeconfig ?? flags.kubeconfig, context: flags.context },
+    process.env,
+  );
   const registration = { cluster: name, namespace: flags.namespace };
   const live = await claimName(hub.reader, registration);
   const [before, server] = [serverIn(live, name), addressOf(flags.memberUrl ?? profile.server)];
   if (before !== undefined && before !== server && !flags.overwrite) {
-    throw new Error(`${name} is registered already, at ${before}. To send its add-ons to ${server} instead, give --overwrite`);
+    throw new Error(
+      `${name} is registered already, at ${before}. To send its add-ons to ${server} instead, give --overwrite`,
+    );
   }
   const secretWith = (token: string): Draft =>
     remoteSecretOf(registration, kubeconfigFor(name, profile, flags.memberUrl, token), Object.fromEntries(flags.label));
@@ -109,7 +119,14 @@ async function addDirect(hub: Session, flags: Flags, name: string): Promise<Exit
 async function addTunnelled(hub: Session, flags: Flags, cluster: string, server: URL): Promise<ExitCode> {
   const { namespace, image = `troupe:${VERSION}`, ca, label, context = cluster } = flags;
   await servedKind(hub.reader, ManagedClusters);
-  const request = { cluster, namespace, server, image, certificateAuthority: ca?.toString(), labels: Object.fromEntries(label) };
+  const request = {
+    cluster,
+    namespace,
+    server,
+    image,
+    certificateAuthority: ca?.toString(),
+    labels: Object.fromEntries(label),
+  };
   const { manifest, expiresAt, notice } = await registerTunnel(hub.writer, request);
   process.stdout.write(manifest);
   remark(`${cluster} is registered. Apply this manifest before ${expiresAt}: kubectl --context ${context} apply -f -`);

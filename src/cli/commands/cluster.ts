@@ -20,7 +20,14 @@ export const CLUSTER_COLUMNS: readonly Column<ClusterSummary>[] = [
   { title: 'VERSION', cell: ({ version }) => version },
   { title: 'AGE', cell: ({ createdAt }) => ageOf(createdAt) },
   { title: 'SERVER', cell: ({ server }) => server, wide: true },
-  { title: 'LABELS', cell: ({ labels }) => Object.entries(labels).map((pair) => pair.join('=')).join(), wide: true },
+  {
+    title: 'LABELS',
+    cell: ({ labels }) =>
+      Object.entries(labels)
+        .map((pair) => pair.join('='))
+        .join(),
+    wide: true,
+  },
   { title: 'WHY', cell: ({ reason, message }) => (reason === 'ManagedClusterAvailable' ? undefined : message) },
 ];
 
@@ -28,13 +35,22 @@ export async function list({ selector, output, ...flags }: Values<typeof LIST>):
   const { reader } = await open(flags);
   const query = selector === undefined ? {} : { labelSelector: selector };
   const clusters = (await reader.list(await servedKind(reader, ManagedClusters), query)).map(summaryOf);
-  if (clusters.length > 0 || isForPrograms(output)) await show(output, clusters, () => table(clusters, CLUSTER_COLUMNS, output));
-  else remark(selector === undefined ? 'There are no clusters. To add one: troupe cluster add NAME --context CONTEXT' : 'No cluster matches.');
+  if (clusters.length > 0 || isForPrograms(output))
+    await show(output, clusters, () => table(clusters, CLUSTER_COLUMNS, output));
+  else
+    remark(
+      selector === undefined
+        ? 'There are no clusters. To add one: troupe cluster add NAME --context CONTEXT'
+        : 'No cluster matches.',
+    );
 }
 
 export async function remove(flags: HubFlags, cluster: string): Promise<void> {
   const hasAccount = await forgetCluster((await open(flags)).writer, { cluster, namespace: flags.namespace });
   print([`Cluster ${cluster} is removed. Troupe forgets it after the grace, and its add-ons keep running there.`]);
   const { name, namespace = '' } = accountOf(cluster);
-  if (hasAccount) print([`To end Troupe's access, run on the member: kubectl -n ${namespace} delete serviceaccount,clusterrolebinding ${name}`]);
+  if (hasAccount)
+    print([
+      `To end Troupe's access, run on the member: kubectl -n ${namespace} delete serviceaccount,clusterrolebinding ${name}`,
+    ]);
 }

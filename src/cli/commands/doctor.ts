@@ -20,16 +20,25 @@ const COLUMNS: readonly Column<Check>[] = [
 
 function judgeRedis(info: string, viaSentinel: boolean): Finding {
   const field = (name: string): string => new RegExp(`^${name}:(\\S*)`, 'm').exec(info)?.[1] ?? '';
-  const problem = unfitness(info, viaSentinel) ?? (field('role') === 'slave' ? 'it is a replica, and takes no writes' : undefined);
+  const problem =
+    unfitness(info, viaSentinel) ?? (field('role') === 'slave' ? 'it is a replica, and takes no writes' : undefined);
   if (problem) return { result: 'failed', detail: problem };
   const limit = Number(field('maxmemory'));
   if (limit > 0 && Number(field('used_memory')) > FULL * limit) {
-    return { result: 'warning', detail: `it uses ${field('used_memory_human')} of its maxmemory of ${field('maxmemory_human')}` };
+    return {
+      result: 'warning',
+      detail: `it uses ${field('used_memory_human')} of its maxmemory of ${field('maxmemory_human')}`,
+    };
   }
   return { result: 'ok', detail: `version ${field('redis_version')}, and it evicts nothing` };
 }
 
-async function checkRedis({ redis: url, redisPrefix, redisCa, redisSentinelPassword }: Values<typeof DOCTOR>): Promise<Finding> {
+async function checkRedis({
+  redis: url,
+  redisPrefix,
+  redisCa,
+  redisSentinelPassword,
+}: Values<typeof DOCTOR>): Promise<Finding> {
   if (url === undefined) return { result: 'skipped', detail: 'give --redis to check it' };
   const settings = redisSettings({ url, prefix: redisPrefix, ca: redisCa, sentinelPassword: redisSentinelPassword });
   const connection = new PromptConnection(settings);

@@ -26,12 +26,19 @@ function jsonIn(text: string): unknown[] | undefined {
 
 function yamlIn(text: string, name: string): Document[] {
   const lineCounter = new LineCounter();
-  const options = { version: '1.1', customTags: asKubectl, lineCounter, logLevel: 'silent', prettyErrors: false } as const;
+  const options = {
+    version: '1.1',
+    customTags: asKubectl,
+    lineCounter,
+    logLevel: 'silent',
+    prettyErrors: false,
+  } as const;
   const placeOf = (offset: number): string => `${name}:${lineCounter.linePos(offset).line}`;
   return parseAllDocuments(text, options).map((document) => {
     const [error] = document.errors;
     // The parser's own message may quote a Secret.
-    if (error) throw new Error(`${placeOf(error.pos[0])}: invalid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`);
+    if (error)
+      throw new Error(`${placeOf(error.pos[0])}: invalid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`);
     const source = placeOf(document.contents?.range[0] ?? 0);
     try {
       return { source, value: JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: 1000 }))) as unknown };
@@ -50,7 +57,9 @@ function unwrapped({ source, value }: Document): Document[] {
 /** The objects in a YAML or JSON file, however it was saved. Lists are opened, and empty documents left out. */
 export function documentsIn(bytes: Uint8Array, name: string): Document[] {
   // Joining files leaves their byte-order marks in the middle.
-  const text = decode(bytes).replace(/\r+\n?/g, '\n').replace(/^\ufeff/gm, '');
+  const text = decode(bytes)
+    .replace(/\r+\n?/g, '\n')
+    .replace(/^\ufeff/gm, '');
   if (/[\0\ufffd]/.test(text)) throw new Error(`${name} is not text in UTF-8 or UTF-16`);
   return (jsonIn(text)?.map((value) => ({ source: name, value })) ?? yamlIn(text, name)).flatMap(unwrapped);
 }
@@ -69,7 +78,10 @@ async function filesAt(place: string, recursive: boolean): Promise<string[]> {
   try {
     if (place === '-' || !(await stat(place)).isDirectory()) return [place];
     const names = await readdir(place, { recursive });
-    return names.filter((name) => /\.(ya?ml|json)$/i.test(name)).sort().map((name) => path.join(place, name));
+    return names
+      .filter((name) => /\.(ya?ml|json)$/i.test(name))
+      .sort()
+      .map((name) => path.join(place, name));
   } catch (error) {
     throw new Error(`cannot read ${place}: ${messageOf(error).replace(/^\w+: |, \w+ '.*'$/g, '')}`, { cause: error });
   }
@@ -79,7 +91,8 @@ async function filesAt(place: string, recursive: boolean): Promise<string[]> {
 export async function readDocuments(places: readonly string[], recursive: boolean): Promise<Document[]> {
   const found: Document[][] = [];
   for (const place of places) {
-    for (const file of await filesAt(place, recursive)) found.push(documentsIn(await bytesOf(file), file === '-' ? 'stdin' : file));
+    for (const file of await filesAt(place, recursive))
+      found.push(documentsIn(await bytesOf(file), file === '-' ? 'stdin' : file));
   }
   if (found.flat().length === 0) throw new Error(`there are no objects in ${places.join(', ')}`);
   return found.flat();

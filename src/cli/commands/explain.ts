@@ -18,7 +18,12 @@ const configsText = (configs: readonly Pinned[]): string => configs.map(describe
 function linesOf(found: Explanation, novelty: Novelty | undefined, format: Format): string[] {
   const { addon, cluster, state, why, revision, given, wanted, detour } = found;
   const facts = [
-    ['Labels:', Object.entries(found.labels).map((pair) => pair.join('=')).join(', ')],
+    [
+      'Labels:',
+      Object.entries(found.labels)
+        .map((pair) => pair.join('='))
+        .join(', '),
+    ],
     ['Given:', configsText(given) + (revision === undefined ? '' : ` (revision ${revision})`)],
     ['Due to get:', configsText(wanted) === configsText(given) ? '' : configsText(wanted)],
     ['Not the spec:', detour ?? ''],
@@ -40,7 +45,10 @@ function linesOf(found: Explanation, novelty: Novelty | undefined, format: Forma
     { title: 'AGE', cell: ({ lastTransitionTime }) => ageOf(lastTransitionTime) },
     { title: 'MESSAGE', cell: ({ message }) => message },
   ]);
-  const changes = novelty && [`Changed since revision ${novelty.since}, the last good one:`, ...indented(limited(changeLines(novelty.objects, format), format, 30))];
+  const changes = novelty && [
+    `Changed since revision ${novelty.since}, the last good one:`,
+    ...indented(limited(changeLines(novelty.objects, format), format, 30)),
+  ];
   return [
     `${addon} on ${cluster}: ${paint(toneOf(state), state)}${why && plain(`: ${why}`)}`,
     ...section(changes ?? []),

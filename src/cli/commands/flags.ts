@@ -8,7 +8,12 @@ type Flags = Record<string, Flag<unknown>>;
 const text = (value: string, help: string): Flag<string | undefined> => ({ value, help, parse: optionalText });
 /** For a flag that one command line should never get from a variable that was set for another. */
 const explicit = <T>(flag: Flag<T>): Flag<T> => ({ ...flag, explicit: true });
-const timeout = (fallback: string, help: string): Flag<number> => ({ value: '<DURATION>', help, fallback, parse: duration(0) });
+const timeout = (fallback: string, help: string): Flag<number> => ({
+  value: '<DURATION>',
+  help,
+  fallback,
+  parse: duration(0),
+});
 
 function label(pair = '', flag: string): [string, string] {
   const [, key, value] = /^([^=\s]+)=(.*)$/.exec(pair) ?? [];
@@ -38,9 +43,20 @@ export const ADD = {
   context: explicit(text('<NAME>', "the MEMBER's context")),
   memberKubeconfig: explicit(text('<FILE>', "the member's kubeconfig, if it is not the hub's")),
   hubContext: text('<NAME>', "the hub's context, if it is not the current one"),
-  label: explicit({ value: '<KEY=VALUE>', short: 'l', help: 'a label for the cluster', repeatable: true, parse: listOf(label) }),
+  label: explicit({
+    value: '<KEY=VALUE>',
+    short: 'l',
+    help: 'a label for the cluster',
+    repeatable: true,
+    parse: listOf(label),
+  }),
   memberUrl: explicit({ value: '<URL>', help: 'where the hub reaches the member, if not as you do', parse: httpsUrl }),
-  clusterRole: { value: '<NAME>', help: "Troupe's role on the member", fallback: 'cluster-admin', parse: (given) => given ?? '' },
+  clusterRole: {
+    value: '<NAME>',
+    help: "Troupe's role on the member",
+    fallback: 'cluster-admin',
+    parse: (given) => given ?? '',
+  },
   overwrite: explicit(toggle('let the name stand for another server than it does now')),
   timeout: timeout('30s', 'how long to wait for Troupe to reach the cluster; 0 does not wait'),
   tunnel: explicit(toggle('print the manifest of an agent that dials in, and leave the member alone')),
@@ -54,7 +70,10 @@ export const LIST = {
   selector: explicit({ ...text('<SELECTOR>', 'a label selector, such as env=prod'), short: 'l' }),
 } satisfies Flags;
 
-const ttl = (fallback: string): Flag<string | undefined> => ({ ...text('<DURATION>', 'how long the token lasts, up to 90d'), fallback });
+const ttl = (fallback: string): Flag<string | undefined> => ({
+  ...text('<DURATION>', 'how long the token lasts, up to 90d'),
+  fallback,
+});
 
 export const KUBECONFIG = {
   ...HUB,

@@ -52,7 +52,8 @@ function addRolloutCommands(program: Command): void {
   addCommand(rollout, {
     usage: 'status <ADDON>',
     summary: 'follow a rollout until it ends',
-    details: 'Exits with 0 when every cluster is ready, 1 when the rollout needs someone, and 3 if it is still under way.',
+    details:
+      'Exits with 0 when every cluster is ready, 1 when the rollout needs someone, and 3 if it is still under way.',
     examples: {
       'Fail a pipeline if the rollout halts': 'troupe rollout status hello --timeout 30m',
       'Look once, at every cluster': 'troupe rollout status hello --watch=false -o wide',
@@ -77,7 +78,8 @@ function addRolloutCommands(program: Command): void {
   addCommand(rollout, {
     usage: 'undo <ADDON>',
     summary: 'return every cluster to an earlier revision, at once',
-    details: "It sets an annotation and edits no spec, so it holds while Argo CD or Flux keeps applying the same configs, and ends when they change.",
+    details:
+      'It sets an annotation and edits no spec, so it holds while Argo CD or Flux keeps applying the same configs, and ends when they change.',
     examples: {
       'Return to the last good revision': 'troupe rollout undo hello',
       "Choose one; the spec's own revision takes an undo back": 'troupe rollout undo hello --to-revision 3',

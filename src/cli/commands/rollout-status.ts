@@ -38,7 +38,12 @@ export function bar({ clusters, ready }: Pick<AddonReport, 'clusters' | 'ready'>
   const done = Math.min(BAR_WIDTH - bad, Math.floor((BAR_WIDTH * ready) / (clusters.length || 1)));
   const moving = Math.min(BAR_WIDTH - bad - done, cellsFor('warn'));
   const rest = '░'.repeat(BAR_WIDTH - bad - done - moving);
-  return paint('good', '█'.repeat(done)) + paint('bad', '▓'.repeat(bad)) + paint('warn', '▒'.repeat(moving)) + paint('faint', rest);
+  return (
+    paint('good', '█'.repeat(done)) +
+    paint('bad', '▓'.repeat(bad)) +
+    paint('warn', '▒'.repeat(moving)) +
+    paint('faint', rest)
+  );
 }
 
 function headline(report: AddonReport): string {
@@ -70,7 +75,12 @@ class Progress {
 
 type Judge = (view: HubView) => Promise<AddonReport>;
 
-async function untilEnded(first: AddonReport, look: Look, judge: Judge, { timeout, output }: Values<typeof FOLLOW>): Promise<AddonReport> {
+async function untilEnded(
+  first: AddonReport,
+  look: Look,
+  judge: Judge,
+  { timeout, output }: Values<typeof FOLLOW>,
+): Promise<AddonReport> {
   const progress = isForPrograms(output) ? undefined : new Progress();
   const deadline = performance.now() + (timeout || Infinity);
   let [report, unstuckAt] = [first, performance.now()];
@@ -104,7 +114,8 @@ function summaryLines(report: AddonReport, format: Format): string[] {
 export async function follow(flags: Values<typeof FOLLOW>, name: string): Promise<ExitCode> {
   const { reader } = await open(flags);
   const [view, running] = await Promise.all([readView(reader, name), runningControllers(reader, flags.namespace)]);
-  if (running?.includes('addons') === false) remark(`No replica in ${flags.namespace} is running add-ons: see troupe doctor`);
+  if (running?.includes('addons') === false)
+    remark(`No replica in ${flags.namespace} is running add-ons: see troupe doctor`);
   const survey = new ChartSurvey({ api: reader, contents: contentsOf(reader, flags), signal: childOf().signal });
   const judge: Judge = async (seen) => {
     const addon = addonIn(seen, name);

@@ -31,7 +31,8 @@ async function whyUnheeded(hub: KubeApi, { addon, from, to }: Undone, timeoutMs:
     if ((newest?.undoneTo ?? from) === to) return undefined;
     if (newest?.revision !== from) return `the add-on has moved on to revision ${newest?.revision ?? 0} meanwhile`;
     const placements = newest.courses.flatMap((course) => course.placements);
-    if (target && !placements.some((each) => configsIn(target, each))) return `revision ${to} had none of today's Placements`;
+    if (target && !placements.some((each) => configsIn(target, each)))
+      return `revision ${to} had none of today's Placements`;
   }
   return 'no replica has taken it up yet. It stays in force, and troupe doctor says whether one is running';
 }
@@ -41,7 +42,9 @@ function undoLines({ addon, from, to, changed, paused }: Undone): string[] {
     from === to
       ? [`${addon} follows its spec${changed ? ' again' : ''}, which asks for revision ${from}.`]
       : [
-          changed ? `${addon} is returning from revision ${from} to ${to}.` : `${addon} was undone to revision ${to} already.`,
+          changed
+            ? `${addon} is returning from revision ${from} to ${to}.`
+            : `${addon} was undone to revision ${to} already.`,
           'This holds while the same configs are applied again, and ends when they change.',
         ];
   const resuming = paused ? [`troupe rollout resume ${addon}    # it is paused, so nothing moves until then`] : [];
@@ -66,7 +69,9 @@ function outcomeCell({ outcome, undoneTo, wanted }: PastRevision): Cell {
 
 function configsCell({ courses }: PastRevision): Cell {
   const label = (placements: readonly string[]): string => (courses.length > 1 ? `${placements.join()}: ` : '');
-  return courses.map(({ placements, configs }) => label(placements) + configs.map(describeConfig).join(', ')).join('; ');
+  return courses
+    .map(({ placements, configs }) => label(placements) + configs.map(describeConfig).join(', '))
+    .join('; ');
 }
 
 const HISTORY_COLUMNS: readonly Column<PastRevision>[] = [

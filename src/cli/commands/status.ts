@@ -39,16 +39,24 @@ export async function status(flags: Values<typeof SHOW>): Promise<ExitCode> {
   const pressing = addons.toSorted((a, b) => Number(needsSomeone(b)) - Number(needsSomeone(a)));
   // An offline cluster is behind on everything, and is listed once.
   const behind = pressing.flatMap(({ addon, clusters }) =>
-    clusters.filter(({ state }) => !['Ready', 'Offline', 'Unmanaged'].includes(state)).map((each) => ({ addon, ...each })),
+    clusters
+      .filter(({ state }) => !['Ready', 'Offline', 'Unmanaged'].includes(state))
+      .map((each) => ({ addon, ...each })),
   );
 
   await show(flags.output, { hub: server, controllers, clusters, addons }, () => {
-    const stopped = { text: `no replica is running in ${flags.namespace}, so what follows may be stale`, tone: 'bad' } as const;
+    const stopped = {
+      text: `no replica is running in ${flags.namespace}, so what follows may be stale`,
+      tone: 'bad',
+    } as const;
     const available = `${clusters.length - down.length} of ${clusters.length} available`;
     const sections = [
       aligned([
         ['Hub:', server],
-        ['Troupe:', isStopped ? stopped : controllers ? `running ${controllers.join(', ')}` : 'you may not read its Leases'],
+        [
+          'Troupe:',
+          isStopped ? stopped : controllers ? `running ${controllers.join(', ')}` : 'you may not read its Leases',
+        ],
         ['Clusters:', clusters.length > 0 ? { text: available, tone: down.length > 0 ? 'bad' : 'good' } : 'none yet'],
       ]),
       addons.length > 0 ? table(pressing, ADDON_COLUMNS) : [paint('faint', 'There are no add-ons.')],

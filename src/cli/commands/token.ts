@@ -1,4 +1,10 @@
-import { createToken, listTokens, revokeToken, type TokenRequest, type TokenSummary } from '../../api/identity/tokens.js';
+import {
+  createToken,
+  listTokens,
+  revokeToken,
+  type TokenRequest,
+  type TokenSummary,
+} from '../../api/identity/tokens.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
 import { hasCode, type KubeApi } from '../../resources/api.js';
@@ -22,7 +28,9 @@ const COLUMNS: readonly Column<TokenSummary>[] = [
 
 function forAdministrators(error: unknown): never {
   if (!hasCode(error, 403)) throw error;
-  throw new Error("only the hub's administrators may handle tokens this way; others use /v1/tokens of Troupe's API", { cause: error });
+  throw new Error("only the hub's administrators may handle tokens this way; others use /v1/tokens of Troupe's API", {
+    cause: error,
+  });
 }
 
 async function mint(hub: KubeApi, request: TokenRequest): ReturnType<typeof createToken> {
@@ -49,7 +57,10 @@ export async function revoke(flags: HubFlags, given: string): Promise<void> {
   print([`The token ${id} is revoked.`]);
 }
 
-export async function kubeconfig({ server, ca, ttl, token, ...flags }: Values<typeof KUBECONFIG>, name: string): Promise<void> {
+export async function kubeconfig(
+  { server, ca, ttl, token, ...flags }: Values<typeof KUBECONFIG>,
+  name: string,
+): Promise<void> {
   if (!server) throw new Error("give --server, the https URL of Troupe's API");
   const access = { clusters: [name], server, certificateAuthority: ca?.toString() };
   assertProxyAccess(access);
@@ -58,7 +69,8 @@ export async function kubeconfig({ server, ca, ttl, token, ...flags }: Values<ty
     return;
   }
   const { writer } = await open(flags);
-  if (!(await writer.get(await servedKind(writer, ManagedClusters), { name }))) throw new Error(`there is no cluster "${name}"`);
+  if (!(await writer.get(await servedKind(writer, ManagedClusters), { name })))
+    throw new Error(`there is no cluster "${name}"`);
   const made = await mint(writer, { ttl, cluster: name, description: `kubeconfig for ${name}` });
   process.stdout.write(proxyKubeconfig({ ...access, token: made.token }));
   remark(`It works until ${made.expiresAt}, or until: troupe token revoke ${made.id}`);

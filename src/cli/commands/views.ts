@@ -17,7 +17,8 @@ export function toneOf(state: State | 'Absent'): Tone | undefined {
 
 export const ageOf = (time: string | undefined): Cell => time && age(Date.now() - Date.parse(time));
 export const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
-export const namesOf = (names: readonly string[], format: Format): string => examples(names, format === 'wide' ? Infinity : 8);
+export const namesOf = (names: readonly string[], format: Format): string =>
+  examples(names, format === 'wide' ? Infinity : 8);
 
 export function limited(lines: readonly string[], format: Format, most = MOST_ROWS): string[] {
   if (format === 'wide' || lines.length <= most + 1) return [...lines];
@@ -44,7 +45,9 @@ export function nextSteps({ addon, phase, reason, paused, clusters: [worst] }: A
   const isFailing = ['TooManyFailures', 'ClusterOffline'].includes(reason);
   return [
     reason === 'RemovalHeld' ? `troupe approve ${addon}` : undefined,
-    worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held' ? `troupe explain ${addon} ${worst.cluster}` : undefined,
+    worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held'
+      ? `troupe explain ${addon} ${worst.cluster}`
+      : undefined,
     isFailing ? `troupe rollout undo ${addon}` : undefined,
     reason === 'RolledBack' ? `troupe rollout history ${addon}` : undefined,
     paused && phase === 'under-way' ? `troupe rollout resume ${addon}` : undefined,

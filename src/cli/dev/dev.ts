@@ -8,7 +8,7 @@ import { chartTour } from './chart-tour.js';
 import { Lab } from './lab.js';
 import { until } from './processes.js';
 import { locatePrograms, locateTool } from './programs.js';
-import { type Fleet, startFleet, tour } from './tour.js';
+import { EXAMPLES, type Fleet, SPARE, startFleet, tour } from './tour.js';
 
 const CLI = fileURLToPath(new URL('../main.js', import.meta.url));
 
@@ -22,7 +22,22 @@ async function signInLink({ hub, replicas: [replica] }: Fleet): Promise<string> 
   return `${replica?.url ?? ''}/console/#token=${token}`;
 }
 
-function invitation(lab: Lab, { hub }: Fleet, link: string): string {
+/** A context for every server, as an operator's own kubeconfig has. The hub's is the current one. */
+function writeKubeconfig(lab: Lab, { hub, members, spare }: Fleet): string {
+  const servers = [hub, ...members, spare];
+  const config = {
+    ...{ apiVersion: 'v1', kind: 'Config', 'current-context': hub.name },
+    clusters: servers.map(({ name, url, certificate }) => ({
+      name,
+      cluster: { server: url, 'certificate-authority-data': Buffer.from(certificate).toString('base64') },
+    })),
+    users: [{ name: 'admin', user: { token: lab.adminToken } }],
+    contexts: servers.map(({ name }) => ({ name, context: { cluster: name, user: 'admin' } })),
+  };
+  return lab.write('kubeconfig', JSON.stringify(config, undefined, 2));
+}
+
+function invitation(lab: Lab, fleet: Fleet, link: string, helm: string): string {
   return `
 The fleet is up. This link signs you in to its console:
 
@@ -30,12 +45,17 @@ The fleet is up. This link signs you in to its console:
 
 In another terminal:
 
-  export KUBECONFIG=${quoted(hub.file)}
+  export KUBECONFIG=${quoted(writeKubeconfig(lab, fleet))}
+  export TROUPE_REDIS=${fleet.redis.url} TROUPE_HELM=${quoted(helm)}
+  troupe() { ${lab.troupe.map(quoted).join(' ')} "$@"; }
   alias kubectl=${quoted(lab.programs.kubectl)}    # if you have none
 
-  kubectl get managedclusteraddons -A
-  kubectl label -n troupe-system secret staging env=prod --overwrite    # the add-on follows
-  kubectl --kubeconfig ${quoted(path.join(lab.folder, 'staging.kubeconfig'))} get all,configmaps -n hello
+  troupe status
+  troupe cluster add ${SPARE} --context ${SPARE} --label env=prod    # the add-ons follow
+  kubectl apply -f ${quoted(path.join(EXAMPLES, 'bad-version'))}
+  troupe rollout status hello    # it halts at the first cluster
+  troupe explain hello east
+  troupe rollout undo hello
 
 Logs are in ${lab.folder}. Ctrl-C stops everything and deletes that folder.`;
 }
@@ -53,7 +73,7 @@ export async function dev({ exit }: { readonly exit: boolean }): Promise<void> {
     await tour(fleet, say);
     await chartTour(lab, helm, fleet, say);
     if (exit) return 'finished';
-    console.log(invitation(lab, fleet, await signInLink(fleet)));
+    console.log(invitation(lab, fleet, await signInLink(fleet), helm));
     await interrupted;
     return 'finished';
   };

@@ -42,7 +42,8 @@ function statusOf(kind: string, workload: Workload): object {
   const ready = { ...readyStatus(kind, workload), conditions: null };
   if (!missing) return ready;
   const stuck = { type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' };
-  const none = kind === 'DaemonSet' ? { numberReady: 0, numberAvailable: 0 } : { readyReplicas: 0, availableReplicas: 0 };
+  const none =
+    kind === 'DaemonSet' ? { numberReady: 0, numberAvailable: 0 } : { readyReplicas: 0, availableReplicas: 0 };
   return { ...ready, ...none, conditions: [stuck] };
 }
 

@@ -9,27 +9,32 @@ import type { ApiServer, Lab, Running } from './lab.js';
 import { until } from './processes.js';
 import { standInForNodes } from './stand-in.js';
 
-const EXAMPLES = fileURLToPath(new URL('../../../examples', import.meta.url));
+export const EXAMPLES = fileURLToPath(new URL('../../../examples', import.meta.url));
 const ADDON = 'hello';
 /** The example's Placement selects `env=prod`. */
 const MEMBERS = { east: 'prod', west: 'prod', staging: 'staging' };
+/** It is left for the user to register. */
+export const SPARE = 'north';
 
 export interface Fleet {
   readonly hub: ApiServer;
   readonly members: readonly ApiServer[];
+  readonly spare: ApiServer;
+  readonly redis: Running;
   readonly replicas: readonly Running[];
 }
 
 type Say = (line: string) => void;
 
 export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Fleet> {
-  say(`Starting etcd, a hub, ${Object.keys(MEMBERS).length} member API servers and Redis on loopback`);
-  const [hub, redis, members] = await Promise.all([
+  say(`Starting etcd, a hub, ${Object.keys(MEMBERS).length + 1} member API servers and Redis on loopback`);
+  const [hub, redis, members, spare] = await Promise.all([
     lab.startApiServer('hub'),
     lab.startRedis(),
     Promise.all(Object.keys(MEMBERS).map((name) => lab.startApiServer(name))),
+    lab.startApiServer(SPARE),
   ]);
-  for (const { api } of members) standInForNodes(api);
+  for (const { api } of [...members, spare]) standInForNodes(api);
   say('The members have no nodes, so no pod really runs: a stand-in reports their workloads as ready');
 
   say('Starting two Troupe replicas, which install the CRDs');
@@ -39,7 +44,7 @@ export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Flee
   const replicas = await Promise.all(starting);
   say("Starting the hub's kube-controller-manager");
   lab.startControllerManager(hub);
-  return { hub, members, replicas };
+  return { hub, members, spare, redis, replicas };
 }
 
 async function register({ hub, members }: Fleet): Promise<void> {
