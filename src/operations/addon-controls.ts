@@ -52,8 +52,9 @@ async function annotate<T>(
 ): Promise<Steered & T> {
   for (let tries = 1; ; tries++) {
     const addon = await readAddon(api, name);
-    if (!isManaged(addon))
+    if (!isManaged(addon)) {
       throw new ApiError(409, `the add-on ${name} manages its own installs, so Troupe cannot steer it`);
+    }
     const { set, result } = decide(addon);
     const annotations = mapChanges(addon.metadata.annotations, set);
     try {
@@ -75,6 +76,12 @@ export function resumeAddon(api: KubeApi, name: string): Promise<Steered> {
   }));
 }
 
+/** A spec that cannot be used gets no revision, so the newest one is then the last that could. */
+function isSpecBroken({ status }: Addon): boolean {
+  const conditions = [status, ...(status?.installProgressions ?? [])].flatMap((each) => each?.conditions ?? []);
+  return conditions.some(({ reason }) => reason === 'Invalid');
+}
+
 /** The revisions between which an undo goes. Without `toRevision`, one that is in force stays as it is. */
 function route(addon: Addon, toRevision: number | undefined): Pick<Undone, 'from' | 'to'> {
   const { name } = addon.metadata;
@@ -84,6 +91,15 @@ function route(addon: Addon, toRevision: number | undefined): Pick<Undone, 'from
   if (!current || history.length === 1) throw new ApiError(409, `the add-on ${name} has no earlier revision`);
   const from = current.revision;
   const standing = annotationOf(addon, UNDO);
+  if (
+    toRevision === undefined &&
+    current.outcome === 'completed' &&
+    current.undoneTo === undefined &&
+    isSpecBroken(addon)
+  ) {
+    const remedy = 'Mend the spec, or name a revision to go further back';
+    throw new ApiError(409, `the spec of ${name} is invalid, so nothing has changed since revision ${from}. ${remedy}`);
+  }
   const isStanding = (to: number): boolean => standing === undoTextOf({ from, to });
   const revisions = history.map(({ revision }) => revision);
   const to = toRevision ?? revisions.find(isStanding) ?? lastGoodIn(history)?.revision;

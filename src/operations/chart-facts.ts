@@ -82,8 +82,9 @@ export class ChartSurvey {
   #factsIn(library: ChartLibrary): ChartFacts {
     const problems = new Map<string, string | undefined>();
     const noted = (resolved: Resolved | undefined): string => {
-      if (resolved && resolved.problem === undefined)
+      if (resolved && resolved.problem === undefined) {
         this.options.contents.revisions.draft(resolved.hash, resolved.content);
+      }
       return resolved?.hash ?? '';
     };
     return {

@@ -86,8 +86,9 @@ async function checkReplicas(api: KubeApi, namespace: string, controllers: reado
   const elsewhere = leases.find(
     (lease) => lease.metadata.namespace !== namespace && controllers.includes(controllerOf(lease)),
   );
-  if (elsewhere)
+  if (elsewhere) {
     return { result: 'warning', detail: `Troupe runs with another --namespace: ${describeLease(elsewhere)}` };
+  }
   const holders = new Set(leases.map(({ spec }) => spec?.holderIdentity));
   return ok(`${leases.map(controllerOf).join(', ')} are run by ${[...holders].join(' and ')}`);
 }
@@ -99,8 +100,9 @@ async function checkCrds(api: KubeApi): Promise<Finding> {
       CUSTOM_KINDS.filter(({ optional }) => !optional),
     )
   ).map(({ kind }) => kind.plural);
-  if (missing.length > 0)
+  if (missing.length > 0) {
     return failed(`not served: ${examples(missing)}. A replica installs them if it may create CRDs`);
+  }
   const crds = (await Promise.all(CUSTOM_KINDS.map((kind) => api.get(Crds, { name: resourceNameOf(kind) })))).flatMap(
     (crd) => crd ?? [],
   );
@@ -108,8 +110,9 @@ async function checkCrds(api: KubeApi): Promise<Finding> {
   if (doomed.length > 0) return failed(`being deleted: ${examples(doomed)}`);
   const own = crds.flatMap((crd) => annotationOf(crd, CRD_REVISION_ANNOTATION) ?? []).map(Number);
   const other = own.find((revision) => revision !== CRD_REVISION);
-  if (other !== undefined)
+  if (other !== undefined) {
     return { result: 'warning', detail: `some are at revision ${other}, and this program's is ${CRD_REVISION}` };
+  }
   return ok(
     `all ${crds.length} are served${own.length < crds.length ? `; ${crds.length - own.length} are not Troupe's own` : ''}`,
   );
@@ -122,8 +125,9 @@ async function chartAccount(api: KubeApi, namespace: string): Promise<string | u
 }
 
 async function isAllowed(api: KubeApi, user: string | undefined, access: Access): Promise<boolean> {
-  if (user === undefined)
+  if (user === undefined) {
     return verdict.parse(await api.review(OWN_REVIEW, { resourceAttributes: access })).status.allowed;
+  }
   const home = serviceAccountOf(user)?.namespace;
   const groups = [
     'system:authenticated',

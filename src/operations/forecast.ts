@@ -99,8 +99,9 @@ class Forecaster {
         : undefined;
     const is = { ...planIn(this.after, addon, { decide: this.decide, charts }), view: this.after };
     const known = was?.plan.rollouts.map(({ problem }) => problem) ?? [];
-    for (const { problem } of is.plan.rollouts)
+    for (const { problem } of is.plan.rollouts) {
       if (problem && !known.includes(problem)) this.problems.add(`${name}: ${problem}`);
+    }
     for (const key of is.selection.missing) {
       if (!was?.selection.missing.includes(key)) this.problems.add(`${name}: the Placement ${key} does not exist`);
     }

@@ -142,8 +142,9 @@ export async function forgetCluster(hub: KubeApi, registration: Registration): P
     throw new ApiError(409, `${cluster} comes from ${origin}: take it away there`);
   }
   const secrets = await secretsNaming(hub, registration);
-  if (!tunnel && secrets.length === 0)
+  if (!tunnel && secrets.length === 0) {
     throw new ApiError(404, `no Secret in ${namespace} names the cluster ${JSON.stringify(cluster)}`);
+  }
   if (tunnel) await hub.remove(Secrets, tunnel);
   for (const secret of secrets) {
     if (Object.keys(secret.data ?? {}).length === 1) await hub.remove(Secrets, secret);

@@ -8,7 +8,7 @@ import { stringMap } from '../resources/fields.js';
 import { type CustomKind, groupOf, type Kind, type KindName } from '../resources/kind.js';
 import { clusterNameProblem, isPushed, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored } from '../resources/meta.js';
-import { CLUSTER_AVAILABLE, type ManagedCluster } from '../resources/ocm/cluster.js';
+import { CLUSTER_AVAILABLE } from '../resources/ocm/cluster.js';
 import { InvalidField } from '../resources/selectors.js';
 import { CHART_INPUTS, ChartInputs } from './chart-inputs.js';
 import { type HubView, type Shelf, VIEWED } from './hub-view.js';
@@ -64,10 +64,12 @@ function read<T>(schema: z.ZodType<T>, value: unknown, source: string): T {
 /** Does what the API server does with a CRD's schema: drops nulls, fills in defaults, and refuses what does not fit. */
 function admitted(value: unknown, node: SchemaNode, path: string): unknown {
   if (typeof value === 'string') {
-    if (node.enum && !node.enum.includes(value))
+    if (node.enum && !node.enum.includes(value)) {
       throw new InvalidField(path, `it must be one of ${node.enum.join(', ')}`);
-    if (node.pattern && !new RegExp(node.pattern).test(value))
+    }
+    if (node.pattern && !new RegExp(node.pattern).test(value)) {
       throw new InvalidField(path, `it must match ${node.pattern}`);
+    }
   }
   const { properties, items } = node;
   if (Array.isArray(value)) return value.map((item, at) => admitted(item, items ?? {}, `${path}[${at}]`));
@@ -109,7 +111,7 @@ function applied(kind: CustomKind, object: Named, live: Stored | undefined, sour
     annotations: merged(live?.metadata.annotations, last?.annotations, annotations),
   };
   // Troupe and OCM's hub keep parts of a ManagedCluster's spec, such as its taints.
-  const kept = kind === VIEWED.clusters && (live as ManagedCluster | undefined)?.spec;
+  const kept = kind === VIEWED.clusters ? VIEWED.clusters.schema.safeParse(live).data?.spec : undefined;
   const spec = specOf(kind, object, source);
   const result = { ...live, metadata, spec: kept ? Object.assign({}, kept, spec) : spec };
   read(kind.schema, result, source);
@@ -122,7 +124,7 @@ function registered(secret: Named, clusters: Map<string, Stored>, troupe: string
   const names = Object.keys({ ...data, ...stringData }).filter((name) => !clusterNameProblem(name, troupe));
   const labels = clusterLabelsOf(secret.metadata.labels ?? {}, REMOTE_SECRETS);
   for (const name of names) {
-    const live = clusters.get(name) as ManagedCluster | undefined;
+    const live = clusters.get(name);
     if (live && (!isPushed(live) || sourceNoteOf(live)?.secret !== secret.metadata.name)) continue;
     const entry = { origin: undefined, labels, health: { is: 'unknown' }, accepted: true } as const;
     const changes = recordChanges(live, entry, new Date())?.metadata as Record<string, Marks> | undefined;
@@ -158,6 +160,19 @@ function stored(kind: Kind, object: Named, source: string): Stored {
   return read(kind.schema, { metadata, data: { ...data, ...Object.fromEntries(encoded) } }, source);
 }
 
+/** Leaving such an object out would report that nothing changes. */
+function assertNotMisspelt(apiVersion: string, written: string, source: string): void {
+  const lettersOf = (text: string): string =>
+    text
+      .normalize('NFKC')
+      .toLowerCase()
+      .replace(/[^a-z]|s$/g, '');
+  const meant = [...Object.values(VIEWED), ...CHART_INPUTS].find(
+    ({ group, kind }) => group === groupOf(apiVersion) && kind !== written && lettersOf(kind) === lettersOf(written),
+  );
+  if (meant) throw new InvalidField(`${source}: kind`, `it is spelled ${meant.kind}`);
+}
+
 /** Throws `InvalidField` for an object that the hub would refuse. */
 export function overlay(view: HubView, documents: readonly Document[], namespaces: Namespaces): Overlay {
   const copies = new Map<Shelf, Map<string, Stored>>();
@@ -175,6 +190,7 @@ export function overlay(view: HubView, documents: readonly Document[], namespace
     const shelf = shelves.find((each) => isIt(VIEWED[each]));
     const kind = shelf ? VIEWED[shelf] : CHART_INPUTS.find(isIt);
     if (!kind) {
+      assertNotMisspelt(apiVersion, kindName, source);
       ignored.push(`${kindName} (${source})`);
       continue;
     }
@@ -186,11 +202,12 @@ export function overlay(view: HubView, documents: readonly Document[], namespace
       const key = keyOf(object.metadata);
       copyOf(shelf).set(key, applied(VIEWED[shelf], object, copyOf(shelf).get(key), source));
     } else if (kind === Secrets && isRemote) registered(object, copyOf('clusters'), namespaces.troupe, source);
-    else
+    else {
       chartInputs.put(
         kind,
         kind === Charts ? applied(Charts, object, undefined, source) : stored(kind, object, source),
       );
+    }
   }
   return { view: { ...view, ...Object.fromEntries(copies), namespaces: undefined }, chartInputs, ignored };
 }

@@ -109,8 +109,9 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     const [standing, record] = [standings.get(cluster), view.clusters.get(cluster)];
     if (!isManaged(addon)) return [isTrue(install, AVAILABLE) ? 'Ready' : 'Unmanaged', messageOn(install, AVAILABLE)];
     if (!standing || isTrue(install, REMOVING)) return findingOutside(addon, install);
-    if (record && isOffline(record))
+    if (record && isOffline(record)) {
       return ['Offline', conditionOf(record, CLUSTER_AVAILABLE)?.message ?? 'it has not been reached yet'];
+    }
     if (standing === 'done' && unavailable.has(cluster)) return ['Unavailable', messageOn(install, AVAILABLE)];
     return findingIn(standing, install, plan.turns.get(cluster)?.wait);
   };
@@ -129,8 +130,9 @@ function summaryOf({ addon, plan, selection, installs, charts }: Planned): Troub
   if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) {
     return { reason: 'Deleting', message: 'Its installs are being removed' };
   }
-  if (charts.pending && !isDeleting(addon))
+  if (charts.pending && !isDeleting(addon)) {
     return { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
+  }
   const stated = conditionOf(addon, 'Ready');
   const trouble =
     stated && CONTROLLER_TROUBLES.includes(stated.reason)
@@ -140,11 +142,15 @@ function summaryOf({ addon, plan, selection, installs, charts }: Planned): Troub
   return whyNotReady(addon, overview) ?? { reason: 'Completed', message: 'Every cluster is up to date' };
 }
 
-/** An undo is a rollout that was asked for, so it ends well when every cluster is back. */
-function phaseOf(reason: string, { plan }: Planned, isAllReady: boolean): Phase {
-  if (reason !== 'Undone') return reason === 'Completed' ? 'done' : PASSING.includes(reason) ? 'under-way' : 'stuck';
+function phaseOf(reason: string, { plan }: Planned, clusters: readonly ClusterStanding[]): Phase {
+  if (reason === 'Completed') return 'done';
+  const areAll = (...states: State[]): boolean => clusters.every(({ state }) => states.includes(state));
+  // Failures within `maxFailures` halt nothing, but once only they are left there is nothing to wait for.
+  if (areAll('Ready', 'Offline', 'Failed', 'TimedOut') && !areAll('Ready', 'Offline')) return 'stuck';
+  if (reason !== 'Undone') return PASSING.includes(reason) ? 'under-way' : 'stuck';
+  // An undo is a rollout that was asked for, so it ends well when every cluster is back.
   if (plan.rollouts.some(({ step, problem }) => step.halt ?? problem)) return 'stuck';
-  return isAllReady ? 'done' : 'under-way';
+  return areAll('Ready') ? 'done' : 'under-way';
 }
 
 /** Plans afresh rather than trust the add-on's status, which lags behind an edit of a template and is not on every hub. */
@@ -156,7 +162,7 @@ export function addonReportOf(view: HubView, addon: Addon, charts?: ChartFacts):
   const { revision, undoneTo } = (isManaged(addon) && planned.plan.history.at(-1)) || {};
   return {
     addon: addon.metadata.name,
-    phase: phaseOf(summary.reason, planned, ready === clusters.length),
+    phase: phaseOf(summary.reason, planned, clusters),
     ...summary,
     paused: isPaused(addon),
     revision,

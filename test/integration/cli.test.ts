@@ -42,8 +42,14 @@ describe.concurrent('the commands that use the hub', () => {
     await hub.kubectl(['apply', '-f', 'examples/bad-version']);
     const halted = await troupe('rollout status hello');
     expect([halted.code, halted.stdout]).toEqual([1, expect.stringMatching(/Halted[^]*troupe explain hello east/)]);
-    const [status, cause] = await Promise.all([troupe('status'), succeeds('explain hello east')]);
-    expect([status.code, status.stdout]).toEqual([1, expect.stringMatching(/^hello +east +Failed +2 +.*deadline/m)]);
+    const [status, cause] = await Promise.all([
+      troupe(`status --redis ${fleet.redis.url}`),
+      succeeds('explain hello east'),
+    ]);
+    expect([status.code, status.stdout]).toEqual([
+      1,
+      expect.stringMatching(/^hello +east +Failed +2 +replica-0 +.*deadline/m),
+    ]);
     expect(cause).toContain('image: "nginx:1.29-alpine" → "nginx:no-such-tag"');
 
     const { generation } = (await hub.get(o.addon('hello'))).metadata;

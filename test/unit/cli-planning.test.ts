@@ -62,8 +62,9 @@ function after(before, objects, state = HEALTHY) {
 function hubWith(...more) {
   const empty = Object.fromEntries(Object.keys(VIEWED).map((shelf) => [shelf, new Map()]));
   const view = applied(empty, [cluster('a', 'prod'), cluster('b', 'prod'), cluster('c', 'test')]).view;
-  for (const [name, { metadata }] of view.clusters)
+  for (const [name, { metadata }] of view.clusters) {
     metadata.annotations['troupe.dev/source'] = JSON.stringify({ version: 1, secret: name, labels: ['env'] });
+  }
   return after(view, [
     EVERYONE,
     o.binding('global'),
@@ -142,6 +143,7 @@ describe('diff', () => {
     [o.placement('app', { predicate: [] }), 'f: spec.predicate: there is no such field'],
     [o.placement('app', { numberOfClusters: 'two' }), 'f: spec.numberOfClusters: '],
     [o.addon('app', { rolloutStrategy: { type: 'Slowly' } }), 'rolloutStrategy.type: it must be one of All,'],
+    [{ ...app('2'), kind: 'AddonTemplate' }, 'f: kind: it is spelled AddOnTemplate'],
     [{ kind: 'Placement' }, 'f: apiVersion: '],
   ])('refuses what the hub would refuse', (object, message) => {
     expect(() => applied(hubWith(), [object])).toThrow(message);
@@ -209,6 +211,14 @@ describe('the report on an add-on', () => {
         { cluster: 'a', state: 'Failed', revision: 2, why: 'refused' },
         { cluster: 'b', state: 'Waiting', revision: 1, why: 'the rollout has halted' },
       ],
+    });
+  });
+
+  test('does not wait for ever when only tolerated failures are left', () => {
+    const tolerant = o.addon('app', { rolloutStrategy: { type: 'All', all: { maxFailures: 2 } } });
+    expect(reportOn(after(hubWith(), [tolerant, app('2')], BROKEN))).toMatchObject({
+      reason: 'Progressing',
+      phase: 'stuck',
     });
   });
 

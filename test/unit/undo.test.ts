@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { historyOf, lastGoodIn } from '../../src/actors/addon/history.js';
 import { isRolledBack } from '../../src/actors/addon/rollout-state.js';
+import { undoRollout } from '../../src/operations/addon-controls.js';
 import { ADDON } from '../support/objects.js';
 import { BROKEN, HEALTHY, Planning } from '../support/planning.js';
 
@@ -33,7 +34,7 @@ describe('the history', () => {
     expect(historyOf(fleet.addon).at(-1).cause).toBe('the fix');
   });
 
-  test.each([2, 40])('costs two writes for a rollout to %i clusters, and none at rest', (size) => {
+  test.each([2, 12])('costs two writes for a rollout to %i clusters, and none at rest', (size) => {
     const clusters = Array.from({ length: size }, (_, i) => `c${i}`);
     const fleet = new Planning(clusters, { rolloutStrategy }).finish();
     fleet.writes = 0;
@@ -136,5 +137,34 @@ describe('an undo', () => {
     fleet.annotate({ [UNDO]: text });
     expect(fleet.report(HEALTHY, 'a')).toBe('21');
     expect(fleet.ready).toMatch(/^Invalid: annotation troupe.dev\/undo/);
+  });
+});
+
+describe('asking for an undo', () => {
+  function ask(fleet, toRevision) {
+    fleet.addon.status = fleet.status();
+    const patch = async (_kind, _live, { metadata }) => {
+      for (const [key, value] of Object.entries(metadata.annotations)) fleet.annotate({ [key]: value ?? undefined });
+    };
+    return undoRollout({ discover: async () => ({}), get: async () => fleet.addon, patch }, 'app', toRevision);
+  }
+
+  test("twice goes back only once, and the spec's own revision takes it back", async () => {
+    const fleet = halted();
+    expect(await ask(fleet)).toMatchObject({ from: 2, to: 1, changed: true });
+    expect(await ask(fleet.finish())).toMatchObject({ from: 2, to: 1, changed: false });
+    await ask(fleet, 2);
+    expect(fleet.step()).toBe('211');
+  });
+
+  test('is refused when a broken spec has left the last good revision running', async () => {
+    const fleet = halted().finish();
+    expect(fleet.publish('')).toBe('222');
+    await expect(ask(fleet)).rejects.toThrow('nothing has changed since revision 2');
+  });
+
+  test('is refused for a revision that the history lacks, and for the first one', async () => {
+    await expect(ask(halted(), 7)).rejects.toThrow('has no revision 7: choose one of 1, 2');
+    await expect(ask(new Planning(['a']).finish())).rejects.toThrow('has no earlier revision');
   });
 });

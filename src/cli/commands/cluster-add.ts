@@ -61,8 +61,9 @@ async function tryOut(member: Profile, token: string, { requestTimeout, clusterR
       return;
     } catch (error) {
       if (!hasCode(error, 403)) throw error;
-      if (tries === BINDING_TRIES)
+      if (tries === BINDING_TRIES) {
         throw new Error(`the role ${clusterRole} is not enough: ${messageOf(error)}`, { cause: error });
+      }
       await sleep(POLL_MS);
     }
   }
@@ -70,14 +71,17 @@ async function tryOut(member: Profile, token: string, { requestTimeout, clusterR
 
 async function awaitContact(hub: KubeApi, name: string, server: string, timeoutMs: number): Promise<ExitCode> {
   const kind = await servedKind(hub, ManagedClusters);
-  for (const deadline = performance.now() + timeoutMs; ; await sleep(POLL_MS)) {
+  for (const deadline = performance.now() + timeoutMs; ;) {
     const record = await hub.get(kind, { name });
     const cluster = record && summaryOf(record);
     if (cluster?.reason === 'ManagedClusterAvailable' && cluster.server === server) {
       print([paint('good', `Cluster ${name} is available.`)]);
       return EXIT.ok;
     }
-    if (performance.now() < deadline) continue;
+    if (performance.now() < deadline) {
+      await sleep(POLL_MS);
+      continue;
+    }
     const remedy = 'If the hub reaches it at another address, give --member-url; if it cannot, use --tunnel';
     remark(
       cluster

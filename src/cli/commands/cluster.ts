@@ -35,22 +35,24 @@ export async function list({ selector, output, ...flags }: Values<typeof LIST>):
   const { reader } = await open(flags);
   const query = selector === undefined ? {} : { labelSelector: selector };
   const clusters = (await reader.list(await servedKind(reader, ManagedClusters), query)).map(summaryOf);
-  if (clusters.length > 0 || isForPrograms(output))
+  if (clusters.length > 0 || isForPrograms(output)) {
     await show(output, clusters, () => table(clusters, CLUSTER_COLUMNS, output));
-  else
+  } else {
     remark(
       selector === undefined
         ? 'There are no clusters. To add one: troupe cluster add NAME --context CONTEXT'
         : 'No cluster matches.',
     );
+  }
 }
 
 export async function remove(flags: HubFlags, cluster: string): Promise<void> {
   const hasAccount = await forgetCluster((await open(flags)).writer, { cluster, namespace: flags.namespace });
   print([`Cluster ${cluster} is removed. Troupe forgets it after the grace, and its add-ons keep running there.`]);
   const { name, namespace = '' } = accountOf(cluster);
-  if (hasAccount)
+  if (hasAccount) {
     print([
       `To end Troupe's access, run on the member: kubectl -n ${namespace} delete serviceaccount,clusterrolebinding ${name}`,
     ]);
+  }
 }

@@ -33,7 +33,8 @@ export async function diff(flags: Values<typeof DIFF>): Promise<ExitCode> {
     return problems.length > 0 ? [] : ['No cluster would change.'];
   });
   for (const problem of problems.slice(0, MOST_PROBLEMS)) remark(`troupe: ${problem}`);
-  if (problems.length > MOST_PROBLEMS)
+  if (problems.length > MOST_PROBLEMS) {
     remark(`troupe: and ${problems.length - MOST_PROBLEMS} more (-o json shows all)`);
+  }
   return problems.length > 0 ? EXIT.error : effects.length > 0 ? EXIT.no : EXIT.ok;
 }

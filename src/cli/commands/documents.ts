@@ -37,8 +37,9 @@ function yamlIn(text: string, name: string): Document[] {
   return parseAllDocuments(text, options).map((document) => {
     const [error] = document.errors;
     // The parser's own message may quote a Secret.
-    if (error)
+    if (error) {
       throw new Error(`${placeOf(error.pos[0])}: invalid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`);
+    }
     const source = placeOf(document.contents?.range[0] ?? 0);
     try {
       return { source, value: JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: 1000 }))) as unknown };
@@ -91,8 +92,9 @@ async function filesAt(place: string, recursive: boolean): Promise<string[]> {
 export async function readDocuments(places: readonly string[], recursive: boolean): Promise<Document[]> {
   const found: Document[][] = [];
   for (const place of places) {
-    for (const file of await filesAt(place, recursive))
+    for (const file of await filesAt(place, recursive)) {
       found.push(documentsIn(await bytesOf(file), file === '-' ? 'stdin' : file));
+    }
   }
   if (found.flat().length === 0) throw new Error(`there are no objects in ${places.join(', ')}`);
   return found.flat();

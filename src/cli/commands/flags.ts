@@ -33,6 +33,15 @@ export const SHOW = { ...HUB, ...OUTPUT_FLAGS } satisfies Flags;
 /** For the commands that render charts. */
 export const RENDER = { ...SHOW, helm: RUN_FLAGS.helm } satisfies Flags;
 
+const REDIS = {
+  redis: { ...RUN_FLAGS.redis, help: 'the Redis that the replicas share' },
+  redisPrefix: RUN_FLAGS.redisPrefix,
+  redisCa: RUN_FLAGS.redisCa,
+  redisSentinelPassword: RUN_FLAGS.redisSentinelPassword,
+} satisfies Flags;
+
+export const STATUS = { ...SHOW, ...REDIS } satisfies Flags;
+
 const FRONT = {
   server: { value: '<URL>', help: "where Troupe's API is reached", parse: httpsUrl },
   ca: { ...RUN_FLAGS.redisCa, help: "the authority that signed that URL's certificate" },
@@ -132,8 +141,5 @@ export const DOCTOR = {
     help: 'the controllers to check for (default: those that run, or else the usual ones)',
     parse: listOf(oneOf(CONTROLLERS)),
   },
-  redis: { ...RUN_FLAGS.redis, help: 'the Redis that the replicas share' },
-  redisPrefix: RUN_FLAGS.redisPrefix,
-  redisCa: RUN_FLAGS.redisCa,
-  redisSentinelPassword: RUN_FLAGS.redisSentinelPassword,
+  ...REDIS,
 } satisfies Flags;

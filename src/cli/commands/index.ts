@@ -127,7 +127,7 @@ export function addHubCommands(program: Command): void {
     summary: 'show the fleet at a glance: which clusters are behind, and why',
     details: 'Exits with 1 if an add-on needs someone, a cluster is unavailable or no replica is running.',
     examples: { 'What needs attention': 'troupe status', 'With no list cut short': 'troupe status -o wide' },
-    flags: flags.SHOW,
+    flags: flags.STATUS,
     run: async (given) => (await import('./status.js')).status(given),
   });
   addClusterCommands(program);

@@ -114,8 +114,9 @@ function summaryLines(report: AddonReport, format: Format): string[] {
 export async function follow(flags: Values<typeof FOLLOW>, name: string): Promise<ExitCode> {
   const { reader } = await open(flags);
   const [view, running] = await Promise.all([readView(reader, name), runningControllers(reader, flags.namespace)]);
-  if (running?.includes('addons') === false)
+  if (running?.includes('addons') === false) {
     remark(`No replica in ${flags.namespace} is running add-ons: see troupe doctor`);
+  }
   const survey = new ChartSurvey({ api: reader, contents: contentsOf(reader, flags), signal: childOf().signal });
   const judge: Judge = async (seen) => {
     const addon = addonIn(seen, name);

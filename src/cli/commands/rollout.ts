@@ -25,14 +25,16 @@ export async function resume(flags: Values<typeof SHOW>, name: string): Promise<
 
 /** Why the controller is not following the undo, if it is not. It notes in the history when it does. */
 async function whyUnheeded(hub: KubeApi, { addon, from, to }: Undone, timeoutMs: number): Promise<string | undefined> {
-  for (const deadline = performance.now() + timeoutMs; performance.now() < deadline; await sleep(POLL_MS)) {
+  for (const deadline = performance.now() + timeoutMs; performance.now() < deadline;) {
+    await sleep(POLL_MS);
     const history = historyOf(await readAddon(hub, addon));
     const [newest, target] = [history.at(-1), history.find(({ revision }) => revision === to)];
     if ((newest?.undoneTo ?? from) === to) return undefined;
     if (newest?.revision !== from) return `the add-on has moved on to revision ${newest?.revision ?? 0} meanwhile`;
     const placements = newest.courses.flatMap((course) => course.placements);
-    if (target && !placements.some((each) => configsIn(target, each)))
+    if (target && !placements.some((each) => configsIn(target, each))) {
       return `revision ${to} had none of today's Placements`;
+    }
   }
   return 'no replica has taken it up yet. It stays in force, and troupe doctor says whether one is running';
 }

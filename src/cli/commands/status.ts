@@ -1,12 +1,13 @@
 import { runningControllers } from '../../operations/checkup.js';
 import { readView } from '../../operations/hub-view.js';
 import { summaryOf } from '../../operations/membership.js';
-import { addonReportOf, type AddonReport } from '../../operations/standing.js';
+import { addonReportOf, type AddonReport, type ClusterStanding } from '../../operations/standing.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { aligned, type Column, paint, show, table } from '../output.js';
 import { CLUSTER_COLUMNS } from './cluster.js';
-import type { SHOW } from './flags.js';
+import type { STATUS } from './flags.js';
+import { ownersOf } from './owners.js';
 import { open } from './session.js';
 import { advice, nextSteps, PHASE_TONES, revisionText, shortTable, STANDING_COLUMNS } from './views.js';
 
@@ -24,16 +25,33 @@ const ADDON_COLUMNS: readonly Column<AddonReport>[] = [
   { title: 'MESSAGE', cell: ({ reason, message }) => (reason === 'Completed' ? undefined : message) },
 ];
 
+const BEHIND_COLUMNS: readonly Column<ClusterStanding & { addon: string }>[] = [
+  { title: 'BEHIND', cell: ({ addon }) => addon },
+  ...STANDING_COLUMNS,
+];
+
 /** Waiting does not mend these either, but they can stay so for good. */
 const HARMLESS = ['Unmanaged', 'NoClusters'];
-const needsSomeone = ({ phase, reason }: AddonReport): boolean =>
-  reason === 'Unavailable' || (phase === 'stuck' && !HARMLESS.includes(reason));
+const needsSomeone = ({ phase, reason, clusters }: AddonReport): boolean =>
+  clusters.some(({ state }) => state === 'Unavailable') || (phase === 'stuck' && !HARMLESS.includes(reason));
 
-export async function status(flags: Values<typeof SHOW>): Promise<ExitCode> {
+export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
   const { reader, server } = await open(flags);
-  const [view, controllers] = await Promise.all([readView(reader), runningControllers(reader, flags.namespace)]);
-  const clusters = [...view.clusters.values()].map(summaryOf);
-  const addons = [...view.addons.values()].map((addon) => addonReportOf(view, addon));
+  const [view, controllers, owners] = await Promise.all([
+    readView(reader),
+    runningControllers(reader, flags.namespace),
+    ownersOf(flags),
+  ]);
+  const clusters = [...view.clusters.values()]
+    .map(summaryOf)
+    .map((each) => ({ ...each, replica: owners?.get(`cluster/${each.name}`) }));
+  const addons = [...view.addons].map(([name, addon]) => ({
+    ...addonReportOf(view, addon),
+    replica: owners?.get(`addon/${name}`),
+  }));
+  // It goes before the last column, which is prose.
+  const withReplica = <T>(columns: readonly Column<T>[], addressOf: (row: T) => string): readonly Column<T>[] =>
+    owners ? columns.toSpliced(-1, 0, { title: 'REPLICA', cell: (row) => owners.get(addressOf(row)) }) : columns;
   const down = clusters.filter(({ available }) => !available);
   const isStopped = controllers?.length === 0;
   const pressing = addons.toSorted((a, b) => Number(needsSomeone(b)) - Number(needsSomeone(a)));
@@ -59,9 +77,22 @@ export async function status(flags: Values<typeof SHOW>): Promise<ExitCode> {
         ],
         ['Clusters:', clusters.length > 0 ? { text: available, tone: down.length > 0 ? 'bad' : 'good' } : 'none yet'],
       ]),
-      addons.length > 0 ? table(pressing, ADDON_COLUMNS) : [paint('faint', 'There are no add-ons.')],
-      shortTable(down, CLUSTER_COLUMNS, flags.output),
-      shortTable(behind, [{ title: 'BEHIND', cell: ({ addon }) => addon }, ...STANDING_COLUMNS], flags.output),
+      addons.length > 0
+        ? table(
+            pressing,
+            withReplica(ADDON_COLUMNS, ({ addon }) => `addon/${addon}`),
+          )
+        : [paint('faint', 'There are no add-ons.')],
+      shortTable(
+        down,
+        withReplica(CLUSTER_COLUMNS, ({ name }) => `cluster/${name}`),
+        flags.output,
+      ),
+      shortTable(
+        behind,
+        withReplica(BEHIND_COLUMNS, ({ cluster }) => `cluster/${cluster}`),
+        flags.output,
+      ),
     ];
     const steps = [
       ...(isStopped ? ['troupe doctor'] : []),

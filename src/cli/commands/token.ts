@@ -69,8 +69,9 @@ export async function kubeconfig(
     return;
   }
   const { writer } = await open(flags);
-  if (!(await writer.get(await servedKind(writer, ManagedClusters), { name })))
+  if (!(await writer.get(await servedKind(writer, ManagedClusters), { name }))) {
     throw new Error(`there is no cluster "${name}"`);
+  }
   const made = await mint(writer, { ttl, cluster: name, description: `kubeconfig for ${name}` });
   process.stdout.write(proxyKubeconfig({ ...access, token: made.token }));
   remark(`It works until ${made.expiresAt}, or until: troupe token revoke ${made.id}`);
