@@ -6,6 +6,7 @@ import { defineConfig } from 'vitest/config';
  */
 const PATIENT = [
   'agent-credentials',
+  'charts',
   'delivery',
   'delivery-quiet',
   'removal',
