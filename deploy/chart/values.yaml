@@ -12,7 +12,7 @@ controllers: [clusters, placements, addons]
 # 3 if not set, or 1 without Redis.
 replicas: null
 
-# One replica that writes nothing, and logs what it would have written. It gets no right to write.
+# One replica that writes nothing, and logs what it would have written. It gets no right to write, and no API.
 observeOnly: false
 
 # Any other flag of `troupe run`, as in `removal-grace: 30s`. A list repeats the flag.

@@ -18,6 +18,7 @@ const POWERFUL = {
 const fleet = useFleet({ members: 0, replicas: 0 });
 const release = (verb, args, values) => helm([verb, 'troupe', ...args, '--kubeconfig', fleet.hub.file], values);
 const clusterRole = (name, rules) => o.manifest(`${RBAC}/v1`, 'ClusterRole', name, { rules });
+const refusedIn = (child) => child.log().match(/.*is forbidden: User.*/g) ?? [];
 const accounts = [];
 let replicas, installation;
 
@@ -112,7 +113,7 @@ test("the main job needs nothing but the chart's ServiceAccount, which is refuse
   await hub.put(broken);
   await until('there is an Event', async () => (await hub.eventsAbout(broken)).length > 0);
 
-  expect(replicas.flatMap(({ child }) => child.log().match(/.*forbidden.*/gi) ?? [])).toEqual([]);
+  expect(replicas.flatMap(({ child }) => refusedIn(child))).toEqual([]);
   expect(await refusals(hub)).toBe(0);
   await expect((await actAs(HOME, 'troupe')).get(o.manifest('v1', 'Pod', 'default/any'))).rejects.toMatchObject({
     code: 403,
@@ -223,9 +224,7 @@ test('uninstalling uninstalls no add-on, and one replica without Redis carries o
 
   // The replicas outlive their rights, as pods that are terminating do.
   await release('uninstall', []);
-  await until('the replicas have lost their rights', () =>
-    replicas.every(({ child }) => /forbidden/.test(child.log())),
-  );
+  await until('the replicas have lost their rights', () => replicas.every(({ child }) => refusedIn(child).length > 0));
   await Promise.all(replicas.map(({ child }) => child.stop('SIGTERM')));
   expect(await identities()).toEqual(before);
 
@@ -259,5 +258,5 @@ test('the API and the seaweed controller are refused nothing either, and the vie
   await hub.markReady(o.manifest('apps/v1', 'StatefulSet', 'default/store-master'));
   await hub.markReady(o.manifest('apps/v1', 'StatefulSet', 'default/store-volume'));
   await hub.expectCondition(seaweed, 'Ready');
-  expect(child.log().match(/.*forbidden.*/gi)).toBeNull();
+  expect(refusedIn(child)).toEqual([]);
 });

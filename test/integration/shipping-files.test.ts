@@ -35,6 +35,7 @@ describe.concurrent('the chart', () => {
       clusterSecrets: { argocd: ['a'], clusterApi: ['b'], multiclusterRuntime: ['c'] },
       localCluster: { enabled: true },
       tlsSecret: 'tls',
+      api: { enabled: true, publicUrl: 'https://127.0.0.1' },
       flags: { 'allow-kubeconfig': ['exec:say "a: b" $(HOME)', 'tokenFile'], 'removal-hold-count': 1_000_000 },
     });
     const [{ args, env }] = podIn(objects).containers;
@@ -68,9 +69,13 @@ describe.concurrent('the chart', () => {
   });
 
   test('gives an observer no right to write', async () => {
-    const objects = await render({ observeOnly: true, controllers: CONTROLLERS, localCluster: { enabled: true } });
-    const stored = rulesIn(objects).filter(({ resources }) => !resources.every((each) => each.endsWith('reviews')));
-    expect(new Set(stored.flatMap(({ verbs }) => verbs))).toEqual(new Set(['get', 'list', 'watch']));
+    const objects = await render({
+      observeOnly: true,
+      api: { enabled: true },
+      controllers: CONTROLLERS,
+      localCluster: { enabled: true },
+    });
+    expect(new Set(rulesIn(objects).flatMap(({ verbs }) => verbs))).toEqual(new Set(['get', 'list', 'watch']));
     expect(JSON.stringify(objects)).not.toContain('cluster-admin');
   });
 

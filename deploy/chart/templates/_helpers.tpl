@@ -32,6 +32,11 @@ app.kubernetes.io/component: redis
 {{- ternary "none" .Values.redis.mode .Values.observeOnly -}}
 {{- end -}}
 
+{{/* An observer must not be able to impersonate. */}}
+{{- define "troupe.servesApi" -}}
+{{- if and .Values.api.enabled (not .Values.observeOnly) }}true{{ end -}}
+{{- end -}}
+
 {{- define "troupe.redisSecret" -}}
 {{- .Values.redis.bundled.passwordSecret | default (printf "%s-redis" (include "troupe.name" .)) -}}
 {{- end -}}

@@ -14,7 +14,7 @@
 {{- define "troupe.rights" -}}
 {{- $parts := concat (list "always") .Values.controllers -}}
 {{- if .Values.rbac.manageCrds }}{{ $parts = append $parts "manageCrds" }}{{ end -}}
-{{- if .Values.api.enabled }}{{ $parts = append $parts "api" }}{{ end -}}
+{{- if include "troupe.servesApi" . }}{{ $parts = append $parts "api" }}{{ end -}}
 {{- if and .Values.rbac.readChartValues (has "addons" $parts) }}{{ $parts = append $parts "readChartValues" }}{{ end -}}
 
 {{- $named := "" -}}

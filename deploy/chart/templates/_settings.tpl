@@ -30,8 +30,9 @@
 - --namespace={{ .Release.Namespace }}
 - --controllers={{ join "," .Values.controllers }}
 - --listen=:8080
-- --api={{ ternary "on" "off" .Values.api.enabled }}
-{{- if .Values.api.enabled }}
+{{- if not (include "troupe.servesApi" .) }}
+- --api=off
+{{- else }}
 - --agent-image={{ include "troupe.image" . }}
 {{- with .Values.api.publicUrl }}
 - {{ print "--public-url=" . | toJson }}
