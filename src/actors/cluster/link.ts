@@ -167,7 +167,7 @@ export class Link {
       id,
       signal,
       relay: line.connection.relay,
-      api: line.connection.api.within({ signal, assertEntitled: context.assertEntitled }),
+      api: line.connection.api.within({ signal, assertEntitled: context.assertEntitled, cluster: context.key }),
     };
     line.member = member;
     for (const component of components) component[previous ? 'updated' : 'added'](member);
