@@ -65,7 +65,10 @@ export function groupSteps(steps: Iterable<Step>, keyOf: (step: Step) => string)
   return groups;
 }
 
-export const titleOf = ({ name, detail }: Step): string => (detail ? `${name} ${detail}` : name);
+/** A queue with one key often names it after itself, which is not worth saying twice. */
+export function titleOf({ name, detail }: Step): string {
+  return !detail || detail === name.split(' ')[0] ? name : `${name} ${detail}`;
+}
 
 const byTime = (a: Step, b: Step): number => a.at - b.at;
 

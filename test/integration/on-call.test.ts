@@ -18,16 +18,19 @@ afterAll(() => admin?.disconnect());
 function troupe(line, redis = fleet.redis.url) {
   const options = { env: { ...process.env, TROUPE_REDIS: redis } };
   return new Promise((resolve) => {
-    execFile(process.execPath, [CLI, ...line.split(' ')], options, (error, out, err) => resolve({ code: error?.code ?? 0, out, err }));
+    execFile(process.execPath, [CLI, ...line.split(' ')], options, (error, out, err) =>
+      resolve({ code: error?.code ?? 0, out, err }),
+    );
   });
 }
 
 const json = async (line) => JSON.parse((await troupe(`${line} -o json`)).out);
 const stream = async () => (await admin.xrange('troupe:traces', '-', '+')).map(([, fields]) => fields[3]).join('\n');
-const metrics = async () => (await Promise.all(fleet.replicas.map(async ({ url }) => (await fetch(`${url}/metrics`)).text()))).join('');
-const manifests = (version, more = {}) => [
+const metrics = async () =>
+  (await Promise.all(fleet.replicas.map(async ({ url }) => (await fetch(`${url}/metrics`)).text()))).join('');
+const manifests = (version) => [
   o.marker('hello', version),
-  o.secret('default/login-{{CLUSTER_NAME}}', { password: PASSWORD }, more),
+  o.secret('default/login-{{CLUSTER_NAME}}', { password: PASSWORD }),
 ];
 
 /** The trace that the template's newest version began, once the stream shows this much of it. */
@@ -45,7 +48,12 @@ test("one trace follows a change from the hub, across replicas, to each member's
   await fleet.publish('hello', manifests('1'));
   await fleet.available('hello', CLUSTERS);
   await fleet.hub.put(o.template('hello', manifests('2')));
-  const id = await traceOfTemplate('both clusters report', (steps) => steps.filter((step) => step.includes('applied, healthy')).length >= 2 && steps.some((step) => step.includes('PATCH /api/v1/namespaces/default/configmaps')));
+  const id = await traceOfTemplate(
+    'both clusters report',
+    (steps) =>
+      steps.filter((step) => step.includes('applied, healthy')).length >= 2 &&
+      steps.some((step) => step.includes('PATCH /api/v1/namespaces/default/configmaps')),
+  );
   const { title, replicas, timeline } = await json(`trace ${id.slice(0, 8)}`);
   expect([title, replicas]).toEqual(['AddOnTemplate hello changed', ['replica-0', 'replica-1']]);
   const causesOf = (step) => (step ? [...causesOf(timeline.find((each) => each.id === step.parent)), step.name] : []);
@@ -61,8 +69,14 @@ test("one trace follows a change from the hub, across replicas, to each member's
 });
 
 test('probes add nothing to the stream, and metrics describe the fleet without naming a cluster', async () => {
-  const probes = async () => [...(await metrics()).matchAll(/_count\{kind="cluster",work="probe"\} (\d+)/g)].reduce((sum, [, n]) => sum + Number(n), 0);
-  await until('the rollout is done', async () => (await metrics()).includes('troupe_rollout_state{addon="hello",state="Completed"} 1'));
+  const probes = async () =>
+    [...(await metrics()).matchAll(/_count\{kind="cluster",work="probe"\} (\d+)/g)].reduce(
+      (sum, [, n]) => sum + Number(n),
+      0,
+    );
+  await until('the rollout is done', async () =>
+    (await metrics()).includes('troupe_rollout_state{addon="hello",state="Completed"} 1'),
+  );
   await until('ten probes pass and leave the stream as it was', async () => {
     const [before, probed] = [await stream(), await probes()];
     await until('ten probes have passed', async () => (await probes()) >= probed + 10);
@@ -75,7 +89,11 @@ test('probes add nothing to the stream, and metrics describe the fleet without n
 });
 
 test('a refused change is found by its failure, and no trace quotes a manifest or a credential', async () => {
-  await fleet.hub.put(o.template('hello', manifests('3', { labels: { quoted: `${PASSWORD} is no label` } })));
+  const invalid = o.deployment('default/app-{{CLUSTER_NAME}}', 'app:1', { strategy: { type: PASSWORD } });
+  await fleet.hub.put(o.template('hello', [...manifests('3'), invalid]));
+  await fleet.hub.expect(o.install('hello', 'east'), 'quotes the value', (live) =>
+    JSON.stringify(live.status).includes(PASSWORD),
+  );
   await traceOfTemplate('it is refused', (steps) => steps.some((step) => step.includes('"failure":"Invalid"')));
   expect((await troupe('trace hello --failed')).out).toMatch(/AddOnTemplate hello changed[^]*FAILED: 422/);
   for (const secret of [PASSWORD, fleet.lab.adminToken]) expect(await stream()).not.toContain(secret);
@@ -94,11 +112,21 @@ test('with the hub down, actors are listed and restarted, and set-aside messages
   await fleet.hub.child.stop();
   const entry = { envelope: envelope({ to: 'addon/hello' }), cause: 'it \x1b[31mbroke', at: new Date().toISOString() };
   await admin.lpush('troupe:set-aside', JSON.stringify(entry));
-  const [[before], replicas, queues] = await Promise.all([json('actors cluster/east'), troupe('replicas'), troupe('queues')]);
+  const [[before], replicas, queues] = await Promise.all([
+    json('actors cluster/east'),
+    troupe('replicas'),
+    troupe('queues'),
+  ]);
   expect(replicas.out).toMatch(/^REPLICA +STATE +ADDONS.*\nreplica-0 .*\nreplica-1 /);
-  expect(queues).toMatchObject({ code: 1, out: expect.stringMatching(/DEPTH +OLDEST[^]*addon\/hello .* it \ufffd\[31mbroke/) });
+  expect(queues).toMatchObject({
+    code: 1,
+    out: expect.stringMatching(/DEPTH +OLDEST[^]*addon\/hello .* it \ufffd\[31mbroke/),
+  });
   const [restart, retry] = await Promise.all([troupe('restart cluster/east'), troupe('queues retry')]);
-  expect([restart.out, retry.out]).toEqual([expect.stringContaining('has restarted'), expect.stringContaining('Retrying 1 message.')]);
+  expect([restart.out, retry.out]).toEqual([
+    expect.stringContaining('has restarted'),
+    expect.stringContaining('Retrying 1 message.'),
+  ]);
   expect(await admin.hget('troupe:locks', 'cluster/east')).not.toContain(before.epoch);
   expect(await admin.llen('troupe:set-aside')).toBe(0);
 });

@@ -18,13 +18,18 @@ const expressions = [...rules, ...panels.flatMap(({ targets = [] }) => targets)]
 function metricsWith(addons = new Map(), clusters = []) {
   const metrics = new Metrics();
   metrics.watch({ runtime: () => undefined, isReady: () => true });
-  metrics.expect({ kind: 'addon', gauges: [clusterGauge({ clusters: { values: () => clusters } }), ...rolloutGauges(addons)] });
+  metrics.expect({
+    kind: 'addon',
+    gauges: [clusterGauge({ clusters: { values: () => clusters } }), ...rolloutGauges(addons)],
+  });
   return metrics;
 }
 
 describe('the alerts and the dashboard', () => {
   test('name only metrics that exist, and select only by labels that those have', async () => {
-    const metrics = metricsWith(new Map([['a', { reading: { state: 'Completed', clusters: new Map([['done', 1]]) } }]]));
+    const metrics = metricsWith(
+      new Map([['a', { reading: { state: 'Completed', clusters: new Map([['done', 1]]) } }]]),
+    );
     metrics.time('addon', 'work', 1);
     const lines = (await metrics.registry.metrics()).split('\n');
     const uses = expressions.flatMap((expr) => [...expr.matchAll(/\b((?:troupe|process|nodejs)_\w+)(?:\{(.*?)\})?/g)]);
@@ -33,14 +38,17 @@ describe('the alerts and the dashboard', () => {
       const series = lines.find((line) => line.split(/[ {]/)[0] === name);
       expect(series, name).toBeDefined();
       // Prometheus adds the namespace.
-      for (const [, label] of selector.matchAll(/(\w+)[=!]/g)) if (label !== 'namespace') expect(series).toContain(`${label}="`);
+      for (const [, label] of selector.matchAll(/(\w+)[=!]/g))
+        if (label !== 'namespace') expect(series).toContain(`${label}="`);
     }
   });
 
   test('name only states and troubles that the code has', () => {
     const files = readdirSync('src', { recursive: true }).filter((file) => file.endsWith('.ts'));
     const source = files.map((file) => readFileSync(`src/${file}`, 'utf8')).join('\n');
-    const values = [...expressions.join().matchAll(/(?:state|trouble|work)[=!~]+"(.*?)"/g)].flatMap(([, list]) => list.split('|'));
+    const values = [...expressions.join().matchAll(/(?:state|trouble|work)[=!~]+"(.*?)"/g)].flatMap(([, list]) =>
+      list.split('|'),
+    );
     expect(values).toContain('TooManyFailures');
     expect(values.filter((value) => !source.includes(`'${value}'`))).toEqual([]);
   });
@@ -58,9 +66,16 @@ describe('the gauges', () => {
       status: status && { conditions: [{ type: 'ManagedClusterConditionAvailable', status }] },
     });
     const pushed = { 'troupe.dev/delivery': 'push' };
-    const metrics = metricsWith(new Map(), [cluster('True', pushed), cluster('True', pushed), cluster('False', pushed), cluster()]);
+    const metrics = metricsWith(new Map(), [
+      cluster('True', pushed),
+      cluster('True', pushed),
+      cluster('False', pushed),
+      cluster(),
+    ]);
     const { values } = await metrics.registry.getSingleMetric('troupe_clusters').get();
-    expect(values.filter(({ value }) => value > 0).map(({ labels, value }) => [...Object.values(labels), value])).toEqual([
+    expect(
+      values.filter(({ value }) => value > 0).map(({ labels, value }) => [...Object.values(labels), value]),
+    ).toEqual([
       ['push', 'available', 2],
       ['push', 'unavailable', 1],
       ['agent', 'unknown', 1],
@@ -69,7 +84,10 @@ describe('the gauges', () => {
 
   test('have a bounded number of series, keep the add-ons in trouble, and forget those that left', async () => {
     const addon = (name, state) => [name, { reading: { state, clusters: new Map() } }];
-    const addons = new Map([...Array.from({ length: 3000 }, (_, i) => addon(`${i}`, 'Completed')), addon('bad', 'Invalid')]);
+    const addons = new Map([
+      ...Array.from({ length: 3000 }, (_, i) => addon(`${i}`, 'Completed')),
+      addon('bad', 'Invalid'),
+    ]);
     const gauge = metricsWith(addons).registry.getSingleMetric('troupe_rollout_state');
     const names = (await gauge.get()).values.map(({ labels }) => labels.addon);
     expect([names.length, names[0]]).toEqual([MOST_SERIES, 'bad']);
@@ -81,7 +99,16 @@ describe('the gauges', () => {
 describe('the export', () => {
   afterEach(() => vi.unstubAllEnvs());
   const ids = { trace: 'ab'.repeat(16), id: 'cd'.repeat(8), parent: 'ef'.repeat(8) };
-  const step = { ...ids, is: 'request', name: 'PATCH /map', actor: 'cluster/east', replica: 'a', at: 1.8e12, ms: 2, failure: '422' };
+  const step = {
+    ...ids,
+    is: 'request',
+    name: 'PATCH /map',
+    actor: 'cluster/east',
+    replica: 'a',
+    at: 1.8e12,
+    ms: 2,
+    failure: '422',
+  };
 
   /** Exports one step to a collector of the test's own, and resolves with what that got. */
   async function exported(variables, { create = createServer, status = 200 } = {}) {
@@ -105,7 +132,11 @@ describe('the export', () => {
   }
 
   test("keeps a step's ids, and follows the standard variables", async () => {
-    const { got } = await exported({ EXPORTER_OTLP_PROTOCOL: 'http/json', EXPORTER_OTLP_HEADERS: 'x-team=a', SERVICE_NAME: 'fleet' });
+    const { got } = await exported({
+      EXPORTER_OTLP_PROTOCOL: 'http/json',
+      EXPORTER_OTLP_HEADERS: 'x-team=a',
+      SERVICE_NAME: 'fleet',
+    });
     expect(got).toMatchObject([{ path: '/v1/traces', headers: { 'x-team': 'a' } }]);
     const [{ resource, scopeSpans }] = JSON.parse(got[0].body).resourceSpans;
     expect(resource.attributes).toContainEqual({ key: 'service.name', value: { stringValue: 'fleet' } });
@@ -131,7 +162,10 @@ describe('the export', () => {
     [{ EXPORTER_OTLP_PROTOCOL: 'thrift' }, 'OTEL_EXPORTER_OTLP_PROTOCOL'],
     [{ EXPORTER_OTLP_ENDPOINT: '127.0.0.1' }, 'OTEL_EXPORTER_OTLP_ENDPOINT'],
   ])('is off with %j', async (variables, named) => {
-    expect(await exported(variables)).toMatchObject({ exporter: undefined, said: named && expect.stringContaining(named) });
+    expect(await exported(variables)).toMatchObject({
+      exporter: undefined,
+      said: named && expect.stringContaining(named),
+    });
   });
 
   test('samples a trace as a whole', async () => {

@@ -38,7 +38,8 @@ export class Trail {
     const cause = currentSpan();
     if (!cause?.author || cause.isQuiet) return send();
     const [path, query = ''] = write.path.split('?');
-    const detail = `on ${write.cluster ?? 'the hub'}${query.includes('dryRun') ? ', dry run' : ''}`;
+    const created = write.method === 'POST' && path?.endsWith(`/${write.kind.plural}`) && write.ref.name;
+    const detail = `${created ? `${created} ` : ''}on ${write.cluster ?? 'the hub'}${query.includes('dryRun') ? ', dry run' : ''}`;
     const span = Span.begin(cause, { is: 'request', name: `${write.method} ${path ?? ''}`, detail }, cause.author);
     span.keep();
     const echo: Echo = { span };

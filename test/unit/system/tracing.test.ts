@@ -68,7 +68,10 @@ describe('a trace', () => {
     let header;
     const send = async () => (header = currentTrace().traceparent);
     const far = await worker('far', () => write('map', { cluster: 'east', send }).then(() => settled));
-    const near = await worker('near', async (_, { tell }) => (tell(far.kind, 'a', { topic: 't', message: 'go' }), settled));
+    const near = await worker(
+      'near',
+      async (_, { tell }) => (tell(far.kind, 'a', { topic: 't', message: 'go' }), settled),
+    );
     const cause = change('x');
     near.nudge(cause);
     expect(await drawn(cause)).toEqual(['Thing', ' work', '  from near/a', '   work', '    PATCH /map']);
@@ -105,7 +108,9 @@ describe('a trace', () => {
     await expect.poll(() => Date.now() > older.began).toBe(true);
     const causes = [change('newer'), older, Span.event('Pod', 'x changed on east')];
     for (const cause of causes) nudge(cause);
-    expect([await drawn(causes[0]), await drawn(causes[1]), await drawn(causes[2])].map((lines) => lines.length)).toEqual([3, 0, 0]);
+    expect(
+      [await drawn(causes[0]), await drawn(causes[1]), await drawn(causes[2])].map((lines) => lines.length),
+    ).toEqual([3, 0, 0]);
   });
 
   test.each([
@@ -115,7 +120,11 @@ describe('a trace', () => {
   ])('%s', async (_, afterMs, work, steps) => {
     const { worker, write, drawn, clock } = setUp();
     let runs = 0;
-    const { nudge } = await worker('probe', async () => (++runs === 1 ? revisit(afterMs) : (await write('map'), settled)), work);
+    const { nudge } = await worker(
+      'probe',
+      async () => (++runs === 1 ? revisit(afterMs) : (await write('map'), settled)),
+      work,
+    );
     const cause = change('x');
     nudge(cause);
     await clock.advance(100);
@@ -123,7 +132,7 @@ describe('a trace', () => {
     expect([(await drawn(cause)).length, runs]).toEqual([steps, 2]);
   });
 
-  test("has the first three of a run of failures, by their code and never their text, and then the success", async () => {
+  test('has the first three of a run of failures, by their code and never their text, and then the success', async () => {
     const { worker, write, drawn, clock, backplane } = setUp();
     let isRefused = true;
     const send = async () => (isRefused ? Promise.reject(new ApiError(422, 'Invalid value: "hunter2"')) : {});
@@ -144,7 +153,8 @@ describe('a trace', () => {
     const { worker, write, trail, clock } = setUp();
     const seen = [];
     const emit = trail.follow({ kind: ConfigMaps }, () => seen.push(currentSpan().traceId));
-    const report = (resourceVersion) => within(undefined, () => emit({ is: 'put', object: { metadata: { name: 'map', uid: 'u', resourceVersion } } }));
+    const report = (resourceVersion) =>
+      within(undefined, () => emit({ is: 'put', object: { metadata: { name: 'map', uid: 'u', resourceVersion } } }));
     const send = async () => (report('7'), { metadata: { resourceVersion: '7' } });
     const { nudge } = await worker('probe', () => write('map', { send }).then(() => settled));
     const cause = change('x');
@@ -188,7 +198,11 @@ describe('a trace', () => {
     const steps = Array.from({ length: 20_000 }, (_, i) => step(`${i}`, { parent: `${i - 1}`, detail: `c${i}` }));
     expect(treeOf(steps).at(-1)).toMatchObject({ id: '19999', depth: 19_999 });
     const request = step('request', { is: 'request', parent: '2' });
-    expect(narrowed([...steps, request], 'cluster/c2').map(({ id }) => id).sort()).toEqual(['0', '1', '2', 'request']);
+    expect(
+      narrowed([...steps, request], 'cluster/c2')
+        .map(({ id }) => id)
+        .sort(),
+    ).toEqual(['0', '1', '2', 'request']);
   });
 });
 
@@ -206,13 +220,19 @@ describe('the journal', () => {
     await clock.advance(500);
     const steps = batches.flat();
     expect([batches.length, steps.length]).toEqual([12, STEPS_PER_TRACE + 1 + LATE_FAILURES + 1]);
-    expect(steps.slice(STEPS_PER_TRACE - 1, STEPS_PER_TRACE + 2)).toMatchObject([{ id: '1999' }, { is: 'note' }, { id: '10000' }]);
+    expect(steps.slice(STEPS_PER_TRACE - 1, STEPS_PER_TRACE + 2)).toMatchObject([
+      { id: '1999' },
+      { is: 'note' },
+      { id: '10000' },
+    ]);
     expect(clock.pendingTimers).toBe(0);
   });
 
   test('drops what the backplane does not take, and carries on', async () => {
     const written = [];
-    const { journal } = journalOn(async ([{ id }]) => (id === 'lost' ? Promise.reject(new Error('away')) : written.push(id)));
+    const { journal } = journalOn(async ([{ id }]) =>
+      id === 'lost' ? Promise.reject(new Error('away')) : written.push(id),
+    );
     for (const id of ['lost', 'kept']) {
       journal.add(step(id));
       await journal.flush();
@@ -224,7 +244,8 @@ describe('the journal', () => {
 describe("an operator's instruction", () => {
   const keys = ['a', 'b', 'c', 'd'];
   const drain = (drained) => ({ instruction: 'drain.v1', drained });
-  const statesIn = async (inspector) => (await inspector.replicas()).map(({ state, actors }) => `${state} ${actors.probe ?? 0}`);
+  const statesIn = async (inspector) =>
+    (await inspector.replicas()).map(({ state, actors }) => `${state} ${actors.probe ?? 0}`);
 
   test('to drain outlasts a reset of Redis, and can be taken back', async () => {
     const { start, clock, inspector, instruct, backplane } = setUp();
@@ -288,6 +309,9 @@ describe("an operator's instruction", () => {
     start('a', probeKind('probe', keys));
     await clock.advance(100);
     await instruct('a', { instruction: 'drain.v2' });
-    expect([await statesIn(inspector), lines.at(-1).msg]).toEqual([['working 4'], expect.stringContaining('does not know')]);
+    expect([await statesIn(inspector), lines.at(-1).msg]).toEqual([
+      ['working 4'],
+      expect.stringContaining('does not know'),
+    ]);
   });
 });
