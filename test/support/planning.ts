@@ -62,9 +62,8 @@ export class Planning {
     return new Selection(this.addon, (key) => viewOf({ metadata: { uid: key } }, decisionsOf(key)));
   }
 
-  /** Plans, and lets no install act on it. */
-  think() {
-    this.plan = planRollouts({
+  get input() {
+    return {
       addon: this.addon,
       selection: this.selection,
       installs: this.installs,
@@ -76,7 +75,12 @@ export class Planning {
       placementNamed: () => this.placement,
       hashOf: ({ name }) => this.hashes[name] ?? '',
       isReady: this.isReady,
-    });
+    };
+  }
+
+  /** Plans, and lets no install act on it. */
+  think() {
+    this.plan = planRollouts(this.input);
     const records = recordsOf(this.addon, this.plan);
     if (records) this.writes++;
     for (const [key, value] of Object.entries(records ?? {})) this.annotate({ [key]: value ?? undefined });

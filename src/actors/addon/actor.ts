@@ -24,18 +24,25 @@ const INSTALL_CONCURRENCY = 32;
 const REPORT_EVERY_MS = 500;
 /** A watch that is back within this long is not worth a condition and an Event. */
 const BLIP_MS = 2000;
-/** A pass looks at every install, so the rest that follows it grows with them. */
+/** A whole plan, or a review of removals, looks at every install, so the rest that follows it grows with them. */
 const REST_MS_PER_INSTALL = 0.05;
 
 /** Work on the add-on itself. One at a time, so that its writes never conflict. */
 type Chore = 'plan' | 'removals' | 'report';
 
-/** What users decide about an add-on, as opposed to what Troupe records on it. */
-function intentOf(addon: Addon | undefined): unknown {
-  const { uid, generation, deletionTimestamp, finalizers, annotations } = addon?.metadata ?? {};
+/** What users decide about an add-on or a Placement, as opposed to what Troupe records on it. */
+function intentOf(object: Stored | undefined): unknown {
+  const { uid, generation, deletionTimestamp, finalizers, annotations } = object?.metadata ?? {};
   const recorded = [ROLLOUT_STATE, ROLLOUT_HISTORY, HELD_REMOVAL, RECENT_REMOVALS];
   const decided = Object.entries(annotations ?? {}).filter(([key]) => !recorded.includes(key));
   return [uid, generation, deletionTimestamp, finalizers, Object.fromEntries(decided)];
+}
+
+/** What the planner reads of that record. An add-on's own manager writes its hashes into the status. */
+function recordOf(addon: Addon | undefined): unknown {
+  const { defaultConfigReferences, defaultconfigReferences, installProgressions } = addon?.status ?? {};
+  const references = installProgressions?.map((each) => [keyOf(each), each.configReferences]);
+  return [addon?.metadata.annotations, defaultConfigReferences, defaultconfigReferences, references];
 }
 
 /** Keeps one add-on's installs true to its Placements, and rolls its configs out to them. */
@@ -49,6 +56,11 @@ export class AddonActor implements Behaviour<AddonMessage> {
   readonly #restUntil = new Map<Chore, number>();
   /** The last error of each chore and cluster that is failing. */
   readonly #errors = new Map<string, string>();
+  /** The clusters that have changed since the last plan. */
+  readonly #changed = new Set<string>();
+  /** Until then, a plan need only look at those. */
+  #wholePlanDueAt = -Infinity;
+  #installsHaveChanged = false;
   #caughtUp = false;
 
   constructor(
@@ -69,7 +81,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const nudge = (cluster: string): void => this.#clusters.add(cluster);
     this.#scene = scene;
     this.#removals = new Removals(scene, nudge);
-    this.#rollouts = new Rollouts(scene, { onTurn: nudge, replan: () => this.#chores.add('plan') });
+    this.#rollouts = new Rollouts(scene, { onTurn: nudge, replan: () => this.#replan() });
     this.#installs = new Installs({
       scene,
       removals: this.#removals,
@@ -101,20 +113,26 @@ export class AddonActor implements Behaviour<AddonMessage> {
       return;
     }
     const [was, is] = [clustersOf(before), clustersOf(decisions)];
+    const gained = [...is].filter((cluster) => !was.has(cluster));
+    for (const cluster of gained) this.#touch(cluster);
+    const hasOnlyGrown = gained.length > 0 && was.size + gained.length === is.size;
+    if (hasOnlyGrown && before.complete && decisions.complete && this.#removals.isIdle) return;
     for (const cluster of was) if (!is.has(cluster)) this.#clusters.add(cluster);
-    for (const cluster of is) if (!was.has(cluster)) this.#clusters.add(cluster);
     if (decisions.complete && !before.complete) {
       for (const cluster of this.#scene.installsByCluster().keys()) if (!is.has(cluster)) this.#clusters.add(cluster);
     }
-    this.#chores.add('plan');
+    this.#replan();
     this.#chores.add('removals');
   }
 
   #subscribe(): void {
     const { hub, installs, works } = this.#scene;
     const { signal } = this.context;
-    const replan = (): void => this.#chores.add('plan');
-    installs.subscribe(({ object }) => this.#touch(object.metadata.namespace ?? ''), signal);
+    const replan = (): void => this.#replan();
+    installs.subscribe(({ object }) => {
+      this.#installsHaveChanged = true;
+      this.#touch(object.metadata.namespace ?? '');
+    }, signal);
     works.subscribe(({ object }) => this.#clusters.add(object.metadata.namespace ?? ''), signal);
     hub.clusters.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
     hub.namespaces.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
@@ -125,20 +143,26 @@ export class AddonActor implements Behaviour<AddonMessage> {
     hub.placements.subscribe(({ key, before, after }) => {
       const { addon } = this.#scene;
       if (!addon || !placementsOf(addon).map(keyOf).includes(key)) return;
-      if (before?.metadata.uid === after?.metadata.uid && !after?.metadata.deletionTimestamp) replan();
-      else this.#revisitAll();
+      if (before?.metadata.uid !== after?.metadata.uid || after?.metadata.deletionTimestamp) this.#revisitAll();
+      else if (!isSame(intentOf(before), intentOf(after))) replan();
     }, signal);
   }
 
   #onAddon({ key, before, after }: Change<Addon>): void {
     const { addon, name } = this.#scene;
     if (isSame(intentOf(before), intentOf(after))) {
-      // An add-on's own manager writes its hashes into the status.
-      if (key === name) this.#chores.add('plan');
+      if (key !== name) return;
+      if (isSame(recordOf(before), recordOf(after))) this.#chores.add('report');
+      else this.#replan();
     } else if (key === name) {
       this.#rollouts.suspend();
       this.#revisitAll();
-    } else if (addon && dependenciesOf(addon).length > 0) this.#chores.add('plan');
+    } else if (addon && dependenciesOf(addon).length > 0) this.#replan();
+  }
+
+  #replan(): void {
+    this.#wholePlanDueAt = -Infinity;
+    this.#chores.add('plan');
   }
 
   #touchIfConcerned(cluster: string): void {
@@ -150,13 +174,14 @@ export class AddonActor implements Behaviour<AddonMessage> {
 
   #touch(cluster: string): void {
     this.#clusters.add(cluster);
+    this.#changed.add(cluster);
     this.#chores.add('plan');
     if (this.#removals.isWatching(cluster)) this.#chores.add('removals');
   }
 
   #revisitAll(): void {
     const { addon } = this.#scene;
-    this.#chores.add('plan');
+    this.#replan();
     this.#chores.add('removals');
     for (const { name } of addon ? this.#scene.situations(addon) : []) this.#clusters.add(name);
   }
@@ -188,9 +213,14 @@ export class AddonActor implements Behaviour<AddonMessage> {
       this.#chores.add('report');
       return settled;
     }
-    const outcome = await (chore === 'plan' ? this.#plan(addon) : this.#removals.review(addon));
-    this.#restUntil.set(chore, clock.now() + this.#scene.installs.values().length * REST_MS_PER_INSTALL);
+    if (chore === 'plan') return this.#plan(addon);
+    const outcome = await this.#removals.review(addon);
+    this.#rest('removals');
     return outcome;
+  }
+
+  #rest(chore: Chore): void {
+    this.#restUntil.set(chore, this.context.clock.now() + this.#scene.installs.size * REST_MS_PER_INSTALL);
   }
 
   /** The last owner may have acted on a newer add-on than this replica has seen. */
@@ -210,9 +240,26 @@ export class AddonActor implements Behaviour<AddonMessage> {
     // The change brings about another pass.
     if (finalizers) await this.#scene.amend(addon, { finalizers });
     if (finalizers || !isManaged(addon)) return settled;
-    const recheckAt = await this.#rollouts.plan(addon);
-    this.#chores.add('report');
-    return revisit(Math.min(recheckAt - Date.now() + 10, REVISION_TRUST_MS + 1000));
+    const { clock } = this.context;
+    const [changed, installsHaveChanged] = [[...this.#changed], this.#installsHaveChanged];
+    this.#changed.clear();
+    this.#installsHaveChanged = false;
+    const amendment = clock.now() < this.#wholePlanDueAt ? this.#rollouts.amend(addon, changed) : undefined;
+    const recheckAt = amendment?.plan.recheckAt ?? (await this.#planWhole(addon));
+    if (!amendment || amendment.hasMoved || installsHaveChanged) this.#chores.add('report');
+    return revisit(Math.max(0, Math.min(recheckAt - Date.now(), this.#wholePlanDueAt - clock.now())) + 10);
+  }
+
+  async #planWhole(addon: Addon): Promise<number> {
+    this.#wholePlanDueAt = this.context.clock.now() + REVISION_TRUST_MS + 1000;
+    try {
+      const recheckAt = await this.#rollouts.plan(addon);
+      this.#rest('plan');
+      return recheckAt;
+    } catch (error) {
+      this.#wholePlanDueAt = -Infinity;
+      throw error;
+    }
   }
 
   async #report(addon: Addon): Promise<Outcome> {

@@ -50,7 +50,11 @@ export function overviewOf(
 }
 
 function clustersWith({ step }: Rollout, ...standings: Standing[]): string[] {
-  return [...step.standings].filter(([, standing]) => standings.includes(standing)).map(([cluster]) => cluster);
+  const clusters: string[] = [];
+  step.standings.forEach((standing, cluster) => {
+    if (standings.includes(standing)) clusters.push(cluster);
+  });
+  return clusters;
 }
 
 /** Zero of zero is not complete. */

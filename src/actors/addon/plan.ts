@@ -41,6 +41,8 @@ export type { Turn };
 
 export interface PlanInput extends Sources, FleetFacts {
   readonly selection: Selection;
+  /** Plans just these clusters, for `amend`. `installs` then holds only theirs. */
+  readonly only?: readonly string[] | undefined;
   readonly addonNamed: (name: string) => Addon | undefined;
 }
 
@@ -62,7 +64,7 @@ export interface Plan {
   readonly controls: Controls;
   readonly defaults: readonly Pinned[];
   readonly rollouts: readonly Rollout[];
-  readonly turns: ReadonlyMap<string, Turn>;
+  readonly turns: Map<string, Turn>;
   readonly memories: ReadonlyMap<string, Memory>;
   readonly history: History;
   /** When a soak, a deadline or the window makes another plan necessary. */
@@ -70,7 +72,7 @@ export interface Plan {
 }
 
 /** A cluster is governed by the last Placement that selects it. A template in hosted mode is left alone. */
-function audiencesOf({ addon, selection, installs }: PlanInput): Map<string, Audience> {
+function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<string, Audience> {
   const rendered = usesTemplates(addon);
   const isOurs = (cluster: string): boolean => !(rendered && isHosted(installs.get(cluster)));
   if (!followsPlacements(addon)) {
@@ -81,11 +83,12 @@ function audiencesOf({ addon, selection, installs }: PlanInput): Map<string, Aud
     if (view.is !== 'decided') return [placement, { groups: [], isWhole: false }];
     const isGoverned = (cluster: string): boolean =>
       isOurs(cluster) && selection.claimsOn(cluster, installs.get(cluster)).at(-1) === placement;
-    const groups = view.decisions.groups.map(({ name, index, clusters }) => ({
+    const groups = view.decisions.groups.map(({ name, index, clusters }, i) => ({
       name,
       index,
       size: clusters.length,
-      clusters: clusters.filter(isGoverned),
+      // A cluster's group matters only to who starts next in a paced rollout, which no part decides.
+      clusters: (only ? (i === 0 ? only : []) : clusters).filter(isGoverned),
     }));
     return [placement, { groups, isWhole: view.decisions.complete }];
   });

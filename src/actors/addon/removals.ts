@@ -67,6 +67,10 @@ export class Removals {
     private readonly onChange: (cluster: string) => void,
   ) {}
 
+  get isIdle(): boolean {
+    return this.#watched.size === 0;
+  }
+
   isWatching(cluster: string): boolean {
     return this.#watched.has(cluster);
   }

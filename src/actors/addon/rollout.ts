@@ -55,7 +55,7 @@ export interface Halt {
 }
 
 export interface RolloutStep {
-  readonly standings: ReadonlyMap<string, Standing>;
+  readonly standings: Map<string, Standing>;
   readonly halt: Halt | undefined;
   /** Whether every cluster that can be reached has had its turn, with no more failures than allowed. */
   readonly finished: boolean;

@@ -5,7 +5,7 @@ import { TryAgain } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import type { Cache } from '../common/cache.js';
 import { HISTORY } from '../common/revisions.js';
-import { isSame, settleStatus } from '../common/status.js';
+import { settleStatus } from '../common/status.js';
 import {
   addonStatusOf,
   type Overview,
@@ -14,26 +14,31 @@ import {
   troubleOf,
   unplannedStatusOf,
 } from './addon-status.js';
+import { amend, type Amendment } from './amendment.js';
 import { Catalogue, type Found } from './catalogue.js';
 import { type Reading, readingOf } from './gauges.js';
 import { hashesIn } from './history.js';
-import { type Plan, planRollouts, recordsOf, type Turn } from './plan.js';
+import { type Plan, type PlanInput, planRollouts, recordsOf, type Turn } from './plan.js';
 import { isDependable } from './progress.js';
 import { type Scene, watchInstalls } from './scene.js';
 import type { Selection } from './selection.js';
 import { dependenciesOf } from './spec.js';
+import { isSameTurn } from './turns.js';
 
 /** A saved revision is looked for again after this long, in case someone has deleted it. */
 export const REVISION_TRUST_MS = 5 * 60_000;
 
-const isSameTurn = (before: Turn | undefined, turn: Turn): boolean =>
-  before?.fingerprint === turn.fingerprint && before.wait === turn.wait && isSame(before.own, turn.own);
+interface Current {
+  readonly plan: Plan;
+  readonly selection: Selection;
+  readonly generation: number | undefined;
+}
 
 /** Gathers the planner's input, stores what a plan needs before it is followed, and reports on the add-on. */
 export class Rollouts {
   /** What was last reported. It is worked out only if metrics ask, and then only once. */
   reading: () => Reading | undefined = () => undefined;
-  #current: { readonly plan: Plan; readonly selection: Selection; readonly generation: number | undefined } | undefined;
+  #current: Current | undefined;
   /** The turns last given. They outlast `suspend`, because a write that one of them began may still be under way. */
   #lastTurns: ReadonlyMap<string, Turn> = new Map();
   /** The halt that each Placement's last Event was about. */
@@ -62,7 +67,6 @@ export class Rollouts {
 
   /** Resolves with when to plan again if nothing happens. */
   async plan(addon: Addon): Promise<number> {
-    const { hub } = this.scene;
     const suspensions = this.#suspensions;
     const isSurveyed = !isDeleting(addon) && (await this.#catalogue.survey(addon));
     const selection = this.scene.selectionOf(addon);
@@ -75,20 +79,7 @@ export class Rollouts {
       return Infinity;
     }
     const used = new Map<string, Found>();
-    const plan = planRollouts({
-      addon,
-      selection,
-      previous: this.#lastTurns,
-      installs: this.scene.installsByCluster(),
-      now: Date.now(),
-      clusterNamed: (name) => hub.clusters.get(name),
-      hasNamespace: (name) => hub.namespaces.get(name) !== undefined,
-      addonNamed: (name) => hub.addons.get(name),
-      placementNamed: (key) => hub.placements.get(key),
-      isReady: (name, namespace) => isDependable(this.#dependencies.get(name)?.installs.get({ namespace, name })),
-      ...this.#catalogue.lookups(used),
-    });
-
+    const plan = planRollouts(this.#inputOf(addon, selection, this.scene.installsByCluster(), used));
     await this.#save(used, plan);
     const annotations = recordsOf(addon, plan);
     if (annotations) await this.scene.amend(addon, { annotations });
@@ -102,6 +93,26 @@ export class Rollouts {
     return plan.recheckAt;
   }
 
+  /** Brings the plan up to date with these clusters alone. Nothing comes back if it takes a whole plan. */
+  amend(addon: Addon, clusters: readonly string[]): Amendment | undefined {
+    const current = this.#current;
+    if (!current || current.generation !== addon.metadata.generation || Date.now() >= current.plan.recheckAt) return undefined;
+    const selection = this.scene.selectionOf(addon);
+    const installs = new Map<string, Install>();
+    for (const cluster of clusters) {
+      const install = this.scene.installOn(cluster);
+      if (install) installs.set(cluster, install);
+    }
+    const used = new Map<string, Found>();
+    const part = planRollouts({ ...this.#inputOf(addon, selection, installs, used), only: clusters });
+    // No turn may name a config that is not stored.
+    if (![...used.keys()].every((hash) => this.#savedAt.has(hash))) return undefined;
+    const amendment = amend(current.plan, part, clusters);
+    if (amendment) this.#current = { ...current, plan: amendment.plan, selection };
+    for (const cluster of amendment?.turned ?? []) this.listeners.onTurn(cluster);
+    return amendment;
+  }
+
   async report(addon: Addon, trouble: Trouble | undefined): Promise<void> {
     const { api, hub } = this.scene;
     const overview = this.#overviewOf(addon, trouble);
@@ -112,6 +123,24 @@ export class Rollouts {
       : unplannedStatusOf(addon, trouble, hub.dialect, new Date());
     hub.addons.learn(await settleStatus(api, hub.dialect.addons, addon, status));
     if (overview) await this.#warn(addon, overview);
+  }
+
+  /** `used` gets the configs that the planner asks about. */
+  #inputOf(addon: Addon, selection: Selection, installs: PlanInput['installs'], used: Map<string, Found>): PlanInput {
+    const { hub } = this.scene;
+    return {
+      addon,
+      selection,
+      previous: this.#lastTurns,
+      installs,
+      now: Date.now(),
+      clusterNamed: (name) => hub.clusters.get(name),
+      hasNamespace: (name) => hub.namespaces.get(name) !== undefined,
+      addonNamed: (name) => hub.addons.get(name),
+      placementNamed: (key) => hub.placements.get(key),
+      isReady: (name, namespace) => isDependable(this.#dependencies.get(name)?.installs.get({ namespace, name })),
+      ...this.#catalogue.lookups(used),
+    };
   }
 
   #overviewOf(addon: Addon, trouble: Trouble | undefined): Overview | undefined {

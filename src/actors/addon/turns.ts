@@ -3,6 +3,7 @@ import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { byKind, fingerprintOf, isChart, isPackage, type Pinned } from '../../resources/ocm/references.js';
+import { isSame } from '../common/status.js';
 import { whyUnrenderable } from './configs.js';
 import type { Controls } from './controls.js';
 import { type Course, type Sources, withOwnConfigs } from './course.js';
@@ -19,6 +20,9 @@ export interface Turn {
   /** Why it may not take the wanted configs yet. */
   readonly wait: string | undefined;
 }
+
+export const isSameTurn = (before: Turn | undefined, turn: Turn): boolean =>
+  before?.fingerprint === turn.fingerprint && before.wait === turn.wait && isSame(before.own, turn.own);
 
 /** The state of the clusters. */
 export interface FleetFacts {
@@ -46,7 +50,10 @@ export interface Setting extends Sources, FleetFacts {
 /** One look at a Placement's clusters on one course. */
 export interface Round {
   readonly step: RolloutStep;
-  readonly turns: ReadonlyMap<string, Turn>;
+  /** Whether one cluster's turn depends on the others. */
+  readonly isPaced: boolean;
+  readonly isProven: boolean;
+  readonly turns: Map<string, Turn>;
   readonly offline: readonly string[];
   /** Why some cluster cannot be rendered, if one cannot. */
   readonly problem: string | undefined;
@@ -151,6 +158,8 @@ export function follow(course: Course, proven: boolean, setting: Setting): Round
   const flawed = all.find(({ goal }) => goal.flaw);
   return {
     step,
+    isPaced: course.strategy.type !== 'All',
+    isProven: proven,
     turns: new Map(turns),
     offline: all.filter(({ offline }) => offline).map(({ cluster }) => cluster),
     problem:

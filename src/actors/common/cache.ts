@@ -70,6 +70,10 @@ export class Cache<V extends Stored> {
     return this.#objects.get(typeof ref === 'string' ? ref : keyOf(ref));
   }
 
+  get size(): number {
+    return this.#objects.size;
+  }
+
   keys(): Iterable<string> {
     return this.#objects.keys();
   }
