@@ -7,6 +7,8 @@ export interface Query {
   readonly namespace?: string | undefined;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
+  /** Lets a watch begin from the server's cache, which costs it far less and may be behind for a moment. */
+  readonly mayLag?: boolean;
 }
 
 /** An object to create. The kind supplies `apiVersion` and `kind`. */

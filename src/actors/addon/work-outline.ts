@@ -1,6 +1,6 @@
-import { z } from 'zod';
 import { type Condition, conditionOf } from '../../resources/conditions.js';
 import { HOOK_RUN } from '../../resources/marks.js';
+import { stringMap } from '../../resources/fields.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES, type ManifestWork } from '../../resources/ocm/work.js';
@@ -74,6 +74,6 @@ export function hashesOf(configs: readonly Pinned[]): Record<string, string> {
 }
 
 export function carries(work: Stored, configs: readonly Pinned[]): boolean {
-  const carried = readStored(z.record(z.string(), z.string()), annotationOf(work, CONFIG_HASHES));
+  const carried = readStored(stringMap, annotationOf(work, CONFIG_HASHES));
   return configs.every(({ hash }) => hash) && isSame(carried, hashesOf(configs));
 }

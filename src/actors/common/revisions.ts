@@ -39,6 +39,9 @@ export interface Blueprint {
   readonly config: DeploymentConfigSpec | undefined;
 }
 
+const templateContent = z.object({ spec: templateSpec });
+const configContent = z.object({ spec: deploymentConfigSpec });
+
 const ownerIdOf = (addon: string): string => sha256(addon).slice(0, 12);
 const nameOf = (addon: string, hash: string, chunk: number): string =>
   `revision-${ownerIdOf(addon)}-${sha256(hash).slice(0, 32)}-${chunk}`;
@@ -56,6 +59,8 @@ async function isWhole(api: KubeApi, refOf: (chunk: number) => Ref): Promise<boo
 export class Revisions {
   /** Content never changes under its hash, so one copy serves every actor of the replica. */
   readonly #contents: LRUCache<string, object, string>;
+  /** The schema that each has passed, which a thousand clusters need not check again. */
+  readonly #passed = new WeakMap<object, z.ZodType>();
 
   constructor(
     private readonly reader: KubeApi,
@@ -71,17 +76,18 @@ export class Revisions {
 
   /** Nothing comes back if the hub does not have all of it. */
   async blueprint(addon: string, hashes: Hashes): Promise<Blueprint | undefined> {
-    const template = await this.#spec(addon, hashes.template, templateSpec);
-    const config =
-      hashes.config === undefined ? undefined : await this.#spec(addon, hashes.config, deploymentConfigSpec);
+    const template = (await this.content(addon, hashes.template, templateContent))?.spec;
+    const config = hashes.config === undefined ? undefined : (await this.content(addon, hashes.config, configContent))?.spec;
     return template && (config || hashes.config === undefined) ? { template, config } : undefined;
   }
 
   /** Nothing comes back if the hub does not have it, or it is something else. */
   async content<T>(addon: string, hash: string, schema: z.ZodType<T>): Promise<T | undefined> {
-    const content = await this.#contents.fetch(hash, { context: addon });
+    const content = this.#contents.get(hash) ?? (await this.#contents.fetch(hash, { context: addon }));
+    if (!content || (this.#passed.get(content) !== schema && !schema.safeParse(content).success)) return undefined;
+    this.#passed.set(content, schema);
     // The content is used as stored, with any fields that only a newer CRD knows.
-    return schema.safeParse(content).success ? (content as T) : undefined;
+    return content as T;
   }
 
   /** Stores the content under its hash, unless all of it is there already. Resolves with whether it did. */
@@ -128,10 +134,6 @@ export class Revisions {
   async owners(): Promise<Set<string>> {
     const secrets = await this.reader.list(metadataOf(Secrets), { namespace: this.namespace, labelSelector: OWNER });
     return new Set(secrets.flatMap((secret) => annotationOf(secret, OWNER) ?? []));
-  }
-
-  async #spec<T>(addon: string, hash: string, schema: z.ZodType<T>): Promise<T | undefined> {
-    return (await this.content(addon, hash, z.object({ spec: schema })))?.spec;
   }
 
   async #load(addon: string, hash: string): Promise<object | undefined> {

@@ -13,8 +13,10 @@ export function isSame(a: unknown, b: unknown): boolean {
   if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
   // An empty item still counts: a toleration with no fields is not the same as no toleration.
   if (Array.isArray(a) && Array.isArray(b) && a.length !== b.length) return false;
-  const keys = new Set([...Object.keys(a), ...Object.keys(b)]);
-  return [...keys].every((key) => isSame(Reflect.get(a, key), Reflect.get(b, key)));
+  return (
+    Object.keys(a).every((key) => isSame(Reflect.get(a, key), Reflect.get(b, key))) &&
+    Object.keys(b).every((key) => Object.hasOwn(a, key) || isEmpty(Reflect.get(b, key)))
+  );
 }
 
 /** The merge patch that turns `live` into `wanted`, removing what `wanted` lacks. */

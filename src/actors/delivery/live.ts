@@ -76,8 +76,8 @@ interface Followed {
   readonly cache: Cache<Observed>;
   /** The add-ons that have objects of the kind. The watch ends with the last. */
   readonly addons: Set<string>;
-  /** The versions of our own writes that the watch has not caught up with. */
-  readonly written: Map<string, string>;
+  /** The version at which each object was last read or written. The watch is trusted only from there on. */
+  readonly floors: Map<string, string>;
   readonly stop: () => void;
 }
 
@@ -97,23 +97,23 @@ export class LiveObjects {
 
   /** From the watch when that can be trusted, and otherwise from the server. Absence is always confirmed. */
   async get(kind: KindName, ref: Ref, addon: string): Promise<Observed | undefined> {
-    const { cache, written } = this.#follow(kind, addon);
-    const cached = cache.problem ? undefined : cache.get(ref);
-    if (!cached || compareVersions(cached.metadata.resourceVersion, written.get(keyOf(ref)) ?? '') < 0) {
-      return this.read(kind, ref);
-    }
-    written.delete(keyOf(ref));
-    return cached;
+    const { cache, floors } = this.#follow(kind, addon);
+    const [cached, floor] = [cache.problem ? undefined : cache.get(ref), floors.get(keyOf(ref))];
+    const isTrusted = cached && floor !== undefined && compareVersions(cached.metadata.resourceVersion, floor) >= 0;
+    return isTrusted ? cached : this.read(kind, ref);
   }
 
   async read(kind: KindName, ref: Ref): Promise<Observed | undefined> {
     const object = await this.member.api.get(memberKind(kind), ref);
-    if (!object) this.#followed.get(idOfKind(kind))?.written.delete(keyOf(ref));
-    return object && observe(kind, object);
+    if (!object) this.#followed.get(idOfKind(kind))?.floors.delete(keyOf(ref));
+    return object && this.wrote(kind, object);
   }
 
+  /** Takes note of an object as the server has just given it. */
   wrote(kind: KindName, object: Stored): Observed {
-    this.#followed.get(idOfKind(kind))?.written.set(keyOf(object.metadata), object.metadata.resourceVersion);
+    const floors = this.#followed.get(idOfKind(kind))?.floors;
+    const [key, { resourceVersion }] = [keyOf(object.metadata), object.metadata];
+    if (compareVersions(resourceVersion, floors?.get(key) ?? '') > 0) floors?.set(key, resourceVersion);
     return observe(kind, object);
   }
 
@@ -145,17 +145,19 @@ export class LiveObjects {
     const addons = new Set<string>();
     const cache = Cache.watch(this.member.api.within({ signal: lifetime.signal }), {
       kind: memberKind(kind),
-      query: { labelSelector: `${CLUSTER_LABEL}=${this.cluster}` },
+      query: { labelSelector: `${CLUSTER_LABEL}=${this.cluster}`, mayLag: true },
       project: (object) => observe(kind, object),
       // An object that came and went between two listings causes no event of its own.
       onState: (problem) => {
         if (!problem) for (const addon of addons) this.onChange(addon);
       },
     });
-    cache.subscribe(({ before, after }) => {
+    const floors = new Map<string, string>();
+    cache.subscribe(({ key, before, after }) => {
+      if (!after) floors.delete(key);
       if (essenceOf(before) === essenceOf(after)) return;
       for (const addon of new Set([before?.addon, after?.addon])) if (addon && addons.has(addon)) this.onChange(addon);
     }, lifetime.signal);
-    return { cache, addons, written: new Map(), stop: () => lifetime.abort() };
+    return { cache, addons, floors, stop: () => lifetime.abort() };
   }
 }

@@ -24,8 +24,9 @@ export function objectPath(kind: KindName, { name, namespace }: Ref): string {
   return `${collectionPath(kind, namespace)}/${segment(name)}`;
 }
 
-export function queryPath(kind: KindName, { namespace, ...selectors }: Query, parameters: Parameters): string {
-  const given = Object.entries<string | undefined>({ ...selectors, ...parameters }).filter(
+export function queryPath(kind: KindName, query: Query, parameters: Parameters): string {
+  const { namespace, labelSelector, fieldSelector } = query;
+  const given = Object.entries<string | undefined>({ labelSelector, fieldSelector, ...parameters }).filter(
     (entry): entry is [string, string] => Boolean(entry[1]),
   );
   return `${collectionPath(kind, namespace)}?${new URLSearchParams(given).toString()}`;

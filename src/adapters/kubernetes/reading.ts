@@ -53,10 +53,12 @@ export interface Listing {
 export async function eachListed(
   { requester, scope, kind, query }: Listing,
   visit: (raw: unknown) => void,
+  mayLag = false,
 ): Promise<string> {
   let next: string | undefined;
   for (let pages = 0; pages < PAGE_LIMIT; pages++) {
-    const path = queryPath(kind, query, { limit: String(PAGE_SIZE), continue: next });
+    const resourceVersion = mayLag && !next ? '0' : undefined;
+    const path = queryPath(kind, query, { limit: String(PAGE_SIZE), continue: next, resourceVersion });
     const { data: page } = pageSchema.safeParse(
       await requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope),
     );

@@ -28,6 +28,7 @@ function needsRelist(error: unknown): boolean {
 /** A paged list followed by a watch, kept going until its scope ends. */
 export class Watch<T extends Stored> {
   #position: string | undefined;
+  #hasListed = false;
   /** When the present stream began. Time spent listing or connecting says nothing of its health. */
   #connectedAt: number | undefined;
 
@@ -56,8 +57,11 @@ export class Watch<T extends Stored> {
   }
 
   async #list(): Promise<void> {
+    // A later listing must not go back in time.
+    const mayLag = this.listing.query.mayLag && !this.#hasListed;
     this.emit({ is: 'listing' });
-    const version = await eachListed(this.listing, (raw) => this.emit(check(this.listing.kind, raw)));
+    const version = await eachListed(this.listing, (raw) => this.emit(check(this.listing.kind, raw)), mayLag);
+    this.#hasListed = true;
     this.#position = version;
     this.emit({ is: 'listed', version });
   }
