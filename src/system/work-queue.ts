@@ -47,6 +47,8 @@ interface Failures {
 /** Runs keys, never one key twice at once. Any number of nudges during a run cause one more run. */
 export class WorkQueue<K extends string = string> {
   readonly #waiting = new Set<K>();
+  /** Those of the waiting that go first. */
+  readonly #urgent = new Set<K>();
   /** What each key's next run is for. */
   readonly #causes = new Map<K, Span>();
   readonly #running = new Map<K, Promise<void>>();
@@ -60,12 +62,14 @@ export class WorkQueue<K extends string = string> {
   ) {
     onAbort(around.signal, () => {
       this.#waiting.clear();
+      this.#urgent.clear();
       this.#cancelPump?.();
       for (const cancel of this.#timers.values()) cancel();
     });
   }
 
-  add(key: K): void {
+  add(key: K, { urgent = false } = {}): void {
+    if (urgent && !this.around.signal.aborted) this.#urgent.add(key);
     this.#blame(key, currentSpan());
     this.#enqueue(key);
   }
@@ -119,10 +123,16 @@ export class WorkQueue<K extends string = string> {
   }
 
   #pump(): void {
-    for (const key of this.#waiting) {
+    this.#startAmong(this.#urgent);
+    this.#startAmong(this.#waiting);
+  }
+
+  #startAmong(keys: ReadonlySet<K>): void {
+    for (const key of keys) {
       if (this.#running.size >= (this.work.concurrency ?? 1)) return;
       if (this.#running.has(key)) continue;
       this.#waiting.delete(key);
+      this.#urgent.delete(key);
       this.#timers.get(key)?.();
       this.#timers.delete(key);
       const cause = this.#causes.get(key);

@@ -32,7 +32,12 @@ function amended(fleet, clusters) {
 const substanceOf = (plan, { addon }) => ({
   turns: plan.turns,
   records: recordsOf(addon, plan),
-  rollouts: plan.rollouts.map(({ step: { standings, halt }, offline, selected }) => [standings, halt, offline, selected]),
+  rollouts: plan.rollouts.map(({ step: { standings, halt }, offline, selected }) => [
+    standings,
+    halt,
+    offline,
+    selected,
+  ]),
 });
 
 test('an amended plan says what a whole plan would', () => {

@@ -61,6 +61,8 @@ export class AddonActor implements Behaviour<AddonMessage> {
   /** Until then, a plan need only look at those. */
   #wholePlanDueAt = -Infinity;
   #installsHaveChanged = false;
+  /** The few clusters that were selected last. They pass a rollout to the many. */
+  #newcomers: ReadonlySet<string> = new Set();
   #caughtUp = false;
 
   constructor(
@@ -78,7 +80,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
       if (cause) context.log.warn({ cause }, 'cannot watch the hub');
       this.#revisitAll();
     });
-    const nudge = (cluster: string): void => this.#clusters.add(cluster);
+    const nudge = (cluster: string): void => this.#nudge(cluster);
     this.#scene = scene;
     this.#removals = new Removals(scene, nudge);
     this.#rollouts = new Rollouts(scene, { onTurn: nudge, replan: () => this.#replan() });
@@ -101,7 +103,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     if (message.is === 'decisions') this.#takeDecisions(message);
     else {
       this.#scene.reports.set(message.cluster, message);
-      this.#clusters.add(message.cluster);
+      this.#nudge(message.cluster);
     }
   }
 
@@ -114,12 +116,13 @@ export class AddonActor implements Behaviour<AddonMessage> {
     }
     const [was, is] = [clustersOf(before), clustersOf(decisions)];
     const gained = [...is].filter((cluster) => !was.has(cluster));
+    if (gained.length > 0) this.#newcomers = new Set(gained.length <= INSTALL_CONCURRENCY ? gained : []);
     for (const cluster of gained) this.#touch(cluster);
     const hasOnlyGrown = gained.length > 0 && was.size + gained.length === is.size;
     if (hasOnlyGrown && before.complete && decisions.complete && this.#removals.isIdle) return;
-    for (const cluster of was) if (!is.has(cluster)) this.#clusters.add(cluster);
+    for (const cluster of was) if (!is.has(cluster)) this.#nudge(cluster);
     if (decisions.complete && !before.complete) {
-      for (const cluster of this.#scene.installsByCluster().keys()) if (!is.has(cluster)) this.#clusters.add(cluster);
+      for (const cluster of this.#scene.installsByCluster().keys()) if (!is.has(cluster)) this.#nudge(cluster);
     }
     this.#replan();
     this.#chores.add('removals');
@@ -133,7 +136,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
       this.#installsHaveChanged = true;
       this.#touch(object.metadata.namespace ?? '');
     }, signal);
-    works.subscribe(({ object }) => this.#clusters.add(object.metadata.namespace ?? ''), signal);
+    works.subscribe(({ object }) => this.#nudge(object.metadata.namespace ?? ''), signal);
     hub.clusters.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
     hub.namespaces.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
     hub.onProblem(() => this.#chores.add('report'), signal);
@@ -172,8 +175,12 @@ export class AddonActor implements Behaviour<AddonMessage> {
     }
   }
 
+  #nudge(cluster: string): void {
+    this.#clusters.add(cluster, { urgent: this.#newcomers.has(cluster) });
+  }
+
   #touch(cluster: string): void {
-    this.#clusters.add(cluster);
+    this.#nudge(cluster);
     this.#changed.add(cluster);
     this.#chores.add('plan');
     if (this.#removals.isWatching(cluster)) this.#chores.add('removals');
@@ -183,7 +190,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const { addon } = this.#scene;
     this.#replan();
     this.#chores.add('removals');
-    for (const { name } of addon ? this.#scene.situations(addon) : []) this.#clusters.add(name);
+    for (const { name } of addon ? this.#scene.situations(addon) : []) this.#nudge(name);
   }
 
   /** Keeps failures where the add-on's status and Events will show them. */

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import { type Condition, conditionOf } from '../../resources/conditions.js';
 import { HOOK_RUN } from '../../resources/marks.js';
 import { stringMap } from '../../resources/fields.js';

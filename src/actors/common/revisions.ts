@@ -77,7 +77,8 @@ export class Revisions {
   /** Nothing comes back if the hub does not have all of it. */
   async blueprint(addon: string, hashes: Hashes): Promise<Blueprint | undefined> {
     const template = (await this.content(addon, hashes.template, templateContent))?.spec;
-    const config = hashes.config === undefined ? undefined : (await this.content(addon, hashes.config, configContent))?.spec;
+    const config =
+      hashes.config === undefined ? undefined : (await this.content(addon, hashes.config, configContent))?.spec;
     return template && (config || hashes.config === undefined) ? { template, config } : undefined;
   }
 

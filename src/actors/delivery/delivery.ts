@@ -4,6 +4,7 @@ import { shortened } from '../../resources/conditions.js';
 import type { ActorContext } from '../../system/actor.js';
 import { jittered } from '../../system/backoff.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
+import type { Pacer } from '../../system/pacer.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail, type DeliveryState } from '../addon/messages.js';
 import type { ChartRenderer } from '../charts/renderer.js';
@@ -28,6 +29,8 @@ export interface DeliveryOptions {
   readonly renderer: ChartRenderer;
   readonly hubAddress: HubAddress;
   readonly hookDeadlineMs: number;
+  /** Shared by all of a replica's clusters. Each add-on has a lane. */
+  readonly pacer: Pacer;
 }
 
 type StandingOrder = Exclude<Order, { is: 'dismiss' }>;
@@ -57,10 +60,14 @@ export class Delivery implements ClusterComponent {
 
   constructor(
     private readonly context: ActorContext,
-    { hub, revisions, renderer, hubAddress, hookDeadlineMs }: DeliveryOptions,
+    { hub, revisions, renderer, hubAddress, hookDeadlineMs, pacer }: DeliveryOptions,
   ) {
     const hubApi = hub.api.within(context);
-    this.#work = context.queue({ name: 'deliver', concurrency: 4, run: (addon) => this.#carryOut(addon) });
+    this.#work = context.queue({
+      name: 'deliver',
+      concurrency: 16,
+      run: (addon) => pacer.run(addon, context.signal, () => this.#carryOut(addon)),
+    });
     const keyring = new Keyring(context, { api: hubApi, namespace: hub.namespace, hubAddress }, (addon) => {
       this.#connected?.postings.get(addon)?.doubt();
       this.#work.add(addon);

@@ -85,3 +85,13 @@ test('a stopped queue starts nothing and leaves no timer', async () => {
   expect(clock.pendingTimers).toBe(0);
   expect(runs.join(' ')).toBe('a,0 b,10');
 });
+
+test('an urgent key passes those that wait', async () => {
+  const { queue, clock, runs } = setUp();
+  for (const key of ['a', 'b', 'c']) queue.add(key);
+  await clock.advance(5);
+  queue.add('c', { urgent: true });
+  queue.add('a', { urgent: true });
+  await clock.advance(1000);
+  expect(runs.join(' ')).toBe('a,0 c,10 a,20 b,30');
+});
