@@ -93,7 +93,8 @@ class Replica implements Server {
 
   readonly handler = (request: IncomingMessage, response: ServerResponse): void => {
     const { metrics, options } = this.#groundwork;
-    if (answerStatus(request, response, { metrics: metrics.registry, problems: () => this.problems() })) return;
+    const status = { metrics: metrics.registry, prefix: options.apiPrefix, problems: () => this.problems() };
+    if (answerStatus(request, response, status)) return;
     const front = this.#stopped ? undefined : this.#running?.start.front;
     if (front) front.handler(request, response);
     else if (options.enableApi && this.problems().length > 0) answerText(response, 503, 'not ready: see /readyz');

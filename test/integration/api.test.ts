@@ -228,6 +228,7 @@ describe.concurrent('the REST API', () => {
   test("a library user's routes and actions are served, and described with the custom kind", async () => {
     expect((await libraryAdmin.get('/v1/greeting/you')).body).toEqual({ from: 'admin', to: 'you' });
     expect((await clientOf(library).get('/v1/greeting/you')).status).toBe(401);
+    expect((await clientOf(library).get('/healthz')).body).toBe('ok\n');
     expect((await clientOf(library).get('/about')).body).toEqual({ open: true });
     expect(await libraryAdmin.get('/v1/broken')).toMatchObject({
       status: 500,
@@ -259,8 +260,9 @@ describe.concurrent('the REST API', () => {
     expect(schemas.data.map(({ pluralName }) => pluralName)).toEqual(
       expect.arrayContaining(['managedclusteraddons', 'actors']),
     );
-    for (const { links } of schemas.data)
+    for (const { links } of schemas.data) {
       expect((await admin.get(links.collection)).body.type, links.collection).toBe('collection');
+    }
     expect((await admin.get('/v1/apitokens')).status).toBe(404);
     const { body: document } = await admin.get('/v1/openapi.json');
     const references = [...JSON.stringify(document).matchAll(/"\$ref":"#\/(?:components\/schemas\/)?(.*?)"/g)];

@@ -5,6 +5,8 @@ import { messageOf } from '../../system/errors.js';
 
 export interface Status {
   readonly metrics: Registry;
+  /** A path under which they are answered as well. */
+  readonly prefix?: string | undefined;
   /** Why the replica is not ready. Empty when it is. */
   readonly problems: () => readonly string[];
 }
@@ -24,7 +26,9 @@ export function refuseUpgrade(socket: Duplex, status: number): void {
 
 /** Answers `/healthz`, `/readyz` and `/metrics`, and says whether the request was for one of them. */
 export function answerStatus(request: IncomingMessage, response: ServerResponse, status: Status): boolean {
-  switch (request.url?.split('?')[0]) {
+  const [path = ''] = request.url?.split('?') ?? [];
+  const prefix = status.prefix?.replace(/\/$/, '') ?? '';
+  switch (path.startsWith(`${prefix}/`) ? path.slice(prefix.length) : path) {
     case '/healthz':
       answerText(response, 200, 'ok');
       return true;

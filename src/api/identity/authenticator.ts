@@ -113,21 +113,23 @@ export class Authenticator {
     let cancel = trustFrom(checkedAt);
     onAbort(ending.signal, () => cancel());
 
-    const confirm = async (): Promise<void> => {
+    const confirm = async (): Promise<HttpError | undefined> => {
       const { at, value } = this.#ask(token, reuseMs);
-      if (!(await value)) return end(new HttpError('Unauthorized', 'the token has been revoked'));
+      if (!(await value)) return new HttpError('Unauthorized', 'the token has been revoked');
       for (const access of rights) {
         const key = JSON.stringify([sha256(token), access]);
         const right = this.#reuse(this.#rights, key, RIGHTS_REUSE_MS, () => this.may(caller, access));
-        if (!(await right.value)) return end(denial(caller, access));
+        if (!(await right.value)) return denial(caller, access);
       }
       cancel();
       if (!ending.signal.aborted) cancel = trustFrom(at);
+      return undefined;
     };
     for (;;) {
       await pause(RECHECK_EVERY_MS, ending.signal, this.clock);
       if (ending.signal.aborted) return;
-      await confirm().catch(() => undefined);
+      const objection = await confirm().catch(() => undefined);
+      if (objection) end(objection);
     }
   }
 
@@ -146,7 +148,7 @@ export class Authenticator {
     const known = answers.get(key);
     if (known && this.clock.now() - known.at < maxAgeMs) return known;
     const answer = { at: this.clock.now(), value: ask() };
-    const forget = (): void => void (answers.peek(key) === answer && answers.delete(key));
+    const forget = (): boolean => answers.peek(key) === answer && answers.delete(key);
     answers.set(key, answer);
     answer.value.then((value) => value || forget(), forget);
     return answer;

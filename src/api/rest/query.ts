@@ -75,8 +75,9 @@ function canonical(text: string, { type }: Field, parameter: string): string {
     throw invalid('InvalidType', parameter, 'it must be true or false');
   }
   if (type !== 'number') return text;
-  if (text.trim() === '' || !Number.isFinite(Number(text)))
+  if (text.trim() === '' || !Number.isFinite(Number(text))) {
     throw invalid('InvalidType', parameter, 'it must be a number');
+  }
   return String(Number(text));
 }
 

@@ -52,7 +52,7 @@ function keepAlive(socket: WebSocket, signal: AbortSignal): void {
   let unanswered = 0;
   socket.on('pong', () => (unanswered = 0));
   const timer = setInterval(() => {
-    if (++unanswered > SILENT_PINGS) return socket.terminate();
+    if (++unanswered > SILENT_PINGS) socket.terminate();
     socket.ping();
     send(socket, 'ping', {});
   }, PING_EVERY_MS);
