@@ -12,9 +12,11 @@ import { sealed } from '../../src/api/peers/address.js';
 import { PeerLink } from '../../src/api/peers/link.js';
 import { Peers } from '../../src/api/peers/peers.js';
 import { OPEN_LIMITS, ServedCluster } from '../../src/api/proxy/served.js';
+import { Agent } from '../../src/api/tunnel/agent.js';
 import { agentEnd, hubEnd } from '../../src/api/tunnel/transport.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { Namespaces } from '../../src/resources/core.js';
+import { newPassword } from '../../src/resources/tunnel.js';
 import { childOf } from '../../src/system/signals.js';
 import { bodyOf, echoServer, get, listening, log, untilTestEnds } from '../support/relays.js';
 
@@ -178,6 +180,42 @@ describe('a tunnel', () => {
     });
     await expect(api.create(Namespaces, { metadata: { name: 'late' } })).rejects.toThrow('the lock is lost');
     expect(member.seen.requests).toEqual([]);
+  });
+});
+
+describe('an agent', () => {
+  /** The agent's cluster has its key already. */
+  function startAgent(member, { port }) {
+    const api = { within: () => ({ get: async () => ({ data: { key: btoa(newPassword()) } }) }) };
+    const nothing = async () => undefined;
+    void new Agent({
+      ...{ cluster: 'edge', namespace: 'troupe-agent', log, signal: untilTestEnds() },
+      ...{ certificateAuthority: nothing, registrationToken: nothing },
+      servers: [new URL(`http://127.0.0.1:${port}`)],
+      member: { ...direct(member), api },
+    }).run();
+  }
+
+  test('reaches its own API server, whatever address the hub names', async () => {
+    const [member, other, hub] = [await echoServer(), await echoServer(), await listening(http.createServer())];
+    startAgent(member, hub);
+    const [webSocket, { socket }] = await once(new WebSocketServer({ server: hub }), 'connection');
+    const [open, host] = [hubEnd({ webSocket, socket }), `127.0.0.1:${other.port}`];
+    for (const line of [`GET http://${host}/a`, `CONNECT ${host}`, `GET //${host}/b`, 'GET /c']) {
+      const connection = open();
+      connection.write(`${line} HTTP/1.1\r\nhost: ${host}\r\nconnection: close\r\n\r\n`);
+      await text(connection);
+    }
+    expect([member.seen.requests, other.sockets.size]).toEqual([[`GET //${host}/b`, 'GET /c'], 0]);
+  });
+
+  test('follows no redirect, and dials again', async () => {
+    const [member, other] = [await echoServer(), await echoServer()];
+    const location = `http://127.0.0.1:${other.port}/`;
+    const hub = await listening(http.createServer((_, response) => response.writeHead(307, { location }).end()));
+    startAgent(member, hub);
+    await until('it has dialled twice', () => hub.sockets.size >= 2);
+    expect(other.sockets.size).toBe(0);
   });
 });
 

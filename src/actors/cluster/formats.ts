@@ -4,7 +4,7 @@ import { CLUSTER_NAME, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';
 import { CLUSTER_SET_LABEL } from '../../resources/ocm/cluster.js';
 import { labelOf, type Labels } from '../../resources/selectors.js';
-import { clusterOfTunnelSecret, TUNNEL_LABEL } from '../../resources/tunnel.js';
+import { admissionIn, clusterOfTunnelSecret, TUNNEL_LABEL } from '../../resources/tunnel.js';
 import { argoCluster } from './argocd.js';
 
 /** A Secret that names a cluster but is broken still names it, so that a bad edit never looks like a deletion. */
@@ -46,10 +46,13 @@ export const TUNNELS: Format = {
   name: 'tunnel',
   label: { key: TUNNEL_LABEL, value: 'true' },
   author: 'operator',
-  read({ metadata: { name } }) {
+  read(secret) {
+    const { name } = secret.metadata;
     const cluster = clusterOfTunnelSecret(name);
     const misnamed = new KubeconfigRefused("a tunnel's Secret must be named troupe-tunnel-CLUSTER");
-    return [cluster === undefined ? [name, misnamed] : [cluster, new Uint8Array()]];
+    // Another agent may be in another cluster, so it gets a new connection, as another kubeconfig would.
+    const agent = Buffer.from(admissionIn(secret)?.agentKey ?? '');
+    return [cluster === undefined ? [name, misnamed] : [cluster, agent]];
   },
 };
 

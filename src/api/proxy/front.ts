@@ -16,6 +16,7 @@ import { asCaller, forCaller, targetOf } from './rules.js';
 /** A fail-over takes less. */
 const HAND_OVER_MS = 8000;
 const LOOK_EVERY_MS = 250;
+const LOOKS_PER_READ = 8;
 
 export const proxyAccess = (name: string): Access => ({
   ...accessTo(ManagedClusters, 'get', { name }),
@@ -37,8 +38,9 @@ async function assertExpected(hub: KubeApi, name: string): Promise<void> {
 /** `/k8s/clusters/NAME`: a member's API, as the caller. */
 export function proxyMount(switchboard: Pick<Switchboard, 'relayTo'>, hub: KubeApi): Mount {
   const awaitOwner = async (cluster: string, signal: AbortSignal): Promise<Relay> => {
-    await assertExpected(hub.within({ signal }), cluster);
-    for (const until = performance.now() + HAND_OVER_MS; performance.now() < until && !signal.aborted;) {
+    const until = performance.now() + HAND_OVER_MS;
+    for (let looks = 0; performance.now() < until && !signal.aborted; looks++) {
+      if (looks % LOOKS_PER_READ === 0) await assertExpected(hub.within({ signal }), cluster);
       await pause(LOOK_EVERY_MS, signal);
       const relay = await switchboard.relayTo(cluster);
       if (relay) return relay;

@@ -59,6 +59,9 @@ export class Landings {
   async land(cluster: string, incoming: IncomingMessage, { socket, head }: Upgrade): Promise<void> {
     const keyDigest = await this.#admit(cluster, incoming);
     this.options.signal.throwIfAborted();
+    if (admissionIn(this.#secretOf(cluster))?.agentKey !== keyDigest) {
+      throw new ApiError(503, 'the registration has just changed');
+    }
     this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
       this.#keep(cluster, { keyDigest, webSocket, open: hubEnd({ webSocket, socket: socket as Socket }) });
     });
