@@ -1,9 +1,7 @@
-import { readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import type { Advertised } from '../api/peers/address.js';
-import { certificatesIn } from '../operations/front-address.js';
+import { authorityInFile } from '../operations/front-address.js';
 import { InvalidField } from '../resources/selectors.js';
-import { messageOf } from '../system/errors.js';
 import { type Flag, hostAndPort, optionalText } from './flags.js';
 
 function advertised(text: string | undefined, flag: string): Advertised | undefined {
@@ -16,13 +14,8 @@ function advertised(text: string | undefined, flag: string): Advertised | undefi
 
 /** The file is checked now, and read again at each use. */
 export function certificateFile(file: string | undefined, flag: string): string | undefined {
-  if (file === undefined) return undefined;
-  try {
-    certificatesIn(readFileSync(file, 'utf8'), flag);
-    return file;
-  } catch (error) {
-    throw error instanceof InvalidField ? error : new InvalidField(flag, messageOf(error));
-  }
+  if (file !== undefined) authorityInFile(file, flag);
+  return file;
 }
 
 export const GATEWAY_FLAGS = {

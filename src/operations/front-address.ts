@@ -1,5 +1,8 @@
 import { X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { decode } from '../adapters/kubernetes/kubeconfig-text.js';
 import { InvalidField } from '../resources/selectors.js';
+import { messageOf } from '../system/errors.js';
 
 /** Not `troupe-system`: deleting the manifest would take the member's inventory with it. */
 export const AGENT_NAMESPACE = 'troupe-agent';
@@ -30,16 +33,28 @@ export function baseOf(server: URL): string {
 
 /** The certificates in a PEM file, and nothing else of it: such a file often holds a private key too. */
 export function certificatesIn(pem: string, field: string): X509Certificate[] {
-  const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+  const blocks = pem.match(/(?<=-----BEGIN CERTIFICATE-----)[^-]+(?=-----END CERTIFICATE-----)/g);
   if (!blocks) throw new InvalidField(field, 'it holds no PEM certificate');
   return blocks.map((block, i) => {
     try {
-      return new X509Certificate(block);
+      // Read this way, it may have been indented or wrapped anew.
+      return new X509Certificate(Buffer.from(block, 'base64'));
     } catch {
       throw new InvalidField(field, `its certificate number ${i + 1} is damaged`);
     }
   });
 }
+
+export function textOfFile(file: string, field: string): string {
+  try {
+    return decode(readFileSync(file));
+  } catch (error) {
+    throw new InvalidField(field, messageOf(error));
+  }
+}
+
+export const authorityInFile = (file: string, field: string): string =>
+  certificatesIn(textOfFile(file, field), field).join('');
 
 /** The authority as Kubernetes objects hold one: PEM, in base64. */
 export function authorityDataOf({ certificateAuthority }: FrontAddress): string | undefined {

@@ -116,6 +116,13 @@ describe('generated files', () => {
     expect(clusters[0].cluster.server).toBe('https://troupe.example.com/base/k8s/clusters/east');
   });
 
+  test('take a certificate that was pasted with indentation and CRLF, and name one that is damaged', () => {
+    const kubeconfig = (certificateAuthority) =>
+      parse(proxyKubeconfig({ server, certificateAuthority, clusters: ['east'], token: 'token' }));
+    expect(kubeconfig(cert.replaceAll('\n', ' \r\n    '))).toEqual(kubeconfig(cert));
+    expect(() => kubeconfig(cert + cert.replace(/\n.*\n/, '\n'))).toThrow('number 2 is damaged');
+  });
+
   test.each(['no', '1e3', '007', 'null'])("keep the name %s as text in kubectl's YAML", (name) => {
     const text = proxyKubeconfig({ server, clusters: [name], token: 'token' });
     expect(parse(text, { version: '1.1' })['current-context']).toBe(name);

@@ -3,7 +3,7 @@ import http from 'node:http';
 import net from 'node:net';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { connectThrough, connectTo } from '../../src/adapters/kubernetes/connect.js';
 import { shadowOf } from '../../src/adapters/kubernetes/shadow.js';
@@ -160,6 +160,20 @@ describe('a tunnel', () => {
     expect((await relay(get('/'))).status).toBe(200);
   });
 
+  test('is given up by an agent that hears nothing for five beats', async () => {
+    vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
+    onTestFinished(() => vi.useRealTimers());
+    const server = await listening(http.createServer());
+    new WebSocketServer({ server, autoPong: false });
+    const webSocket = new WebSocket(`ws://127.0.0.1:${server.port}`);
+    const [[{ socket }]] = await Promise.all([once(webSocket, 'upgrade'), once(webSocket, 'open')]);
+    agentEnd({ webSocket, socket }, () => {});
+    vi.advanceTimersByTime(4000);
+    expect(webSocket.readyState).toBe(WebSocket.OPEN);
+    vi.advanceTimersByTime(1000);
+    expect(webSocket.readyState).toBe(WebSocket.CLOSING);
+  });
+
   test('fails what is in flight when it breaks', async () => {
     const tunnel = await tunnelTo(direct(await echoServer()).relay);
     const reply = await closing(connectThrough(tunnel, 'edge')).relay(get('/flood'));
@@ -187,7 +201,7 @@ describe('an agent', () => {
   /** The agent's cluster has its key already. */
   function startAgent(member, { port }) {
     const api = { within: () => ({ get: async () => ({ data: { key: btoa(newPassword()) } }) }) };
-    const nothing = async () => undefined;
+    const nothing = () => undefined;
     void new Agent({
       ...{ cluster: 'edge', namespace: 'troupe-agent', log, signal: untilTestEnds() },
       ...{ certificateAuthority: nothing, registrationToken: nothing },

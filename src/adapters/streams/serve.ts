@@ -66,6 +66,7 @@ function switchingHead(protocol: string, headers: RawHeaders): Buffer {
 function responseOn(incoming: http.IncomingMessage, socket: Duplex): http.ServerResponse {
   const response = new http.ServerResponse(incoming);
   response.shouldKeepAlive = false;
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- node:http takes any Duplex
   response.assignSocket(socket as Socket);
   socket.resume().on('drain', () => response.emit('drain'));
   return response.once('finish', () => socket.end(() => socket.destroy()));

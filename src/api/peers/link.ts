@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { deadline } from '../../adapters/kubernetes/deadline.js';
@@ -31,7 +31,8 @@ export function peerAcceptor(
   });
   server.on('tlsClientError', (_, link) => link.destroy());
   return (socket) => {
-    (socket as Socket).setKeepAlive(true, 10_000).on('error', () => socket.destroy());
+    socket.on('error', () => socket.destroy());
+    if (socket instanceof Socket) socket.setKeepAlive(true, 10_000);
     socket.write(`HTTP/1.1 101 Switching Protocols\r\nconnection: Upgrade\r\nupgrade: ${PEER_PROTOCOL}\r\n\r\n`);
     server.emit('connection', socket);
   };

@@ -1,6 +1,5 @@
-import { readFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
-import { certificatesIn, type FrontAddress } from '../../operations/front-address.js';
+import { authorityInFile, certificatesIn, type FrontAddress } from '../../operations/front-address.js';
 
 /** The files of `--public-ca` and `--tls-cert`. They are read each time, since they are replaced in place. */
 export interface CertificateFiles {
@@ -18,8 +17,8 @@ export function ownRootFor({ hostname }: URL, chain: string): string | undefined
 }
 
 /** What a generated kubeconfig or manifest says of Troupe's address. */
-export async function frontAddressAt(base: string, { publicCa, tlsCert }: CertificateFiles): Promise<FrontAddress> {
+export function frontAddressAt(base: string, { publicCa, tlsCert }: CertificateFiles): FrontAddress {
   const server = new URL(base);
-  if (publicCa) return { server, certificateAuthority: await readFile(publicCa, 'utf8') };
-  return { server, certificateAuthority: tlsCert && ownRootFor(server, await readFile(tlsCert, 'utf8')) };
+  if (publicCa) return { server, certificateAuthority: authorityInFile(publicCa, '--public-ca') };
+  return { server, certificateAuthority: tlsCert && ownRootFor(server, authorityInFile(tlsCert, '--tls-cert')) };
 }

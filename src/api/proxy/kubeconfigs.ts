@@ -21,7 +21,7 @@ export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void
   const generate = async (call: Call, { cluster, ttl }: z.infer<typeof request>): Promise<Reply> => {
     call.note({ cluster });
     await call.authorize(proxyAccess(cluster));
-    const access = { ...(await frontAddressAt(call.base, files)), clusters: [cluster] };
+    const access = { ...frontAddressAt(call.base, files), clusters: [cluster] };
     assertProxyAccess(access);
     const hub = door.hub.own;
     if (!(await hub.get(ManagedClusters, { name: cluster }))) {

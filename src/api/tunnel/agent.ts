@@ -30,8 +30,8 @@ export interface AgentOptions {
   /** Tried in turn. */
   readonly servers: readonly URL[];
   /** Both are asked for at each dial, since a pod's files are replaced while it runs. */
-  readonly certificateAuthority: () => Promise<string | undefined>;
-  readonly registrationToken: () => Promise<string | undefined>;
+  readonly certificateAuthority: () => string | undefined;
+  readonly registrationToken: () => string | undefined;
   /** The agent's own API server, and the namespace there in which it keeps its key. */
   readonly member: Connection;
   readonly namespace: string;
@@ -104,14 +104,14 @@ export class Agent {
     this.#key ??= await keyIn(api, namespace).catch((error: unknown) => {
       throw new Error(`cannot keep a key in the Secret ${namespace}/${KEY_SECRET}: ${messageOf(error)}`);
     });
-    const token = await registrationToken();
+    const token = registrationToken();
     return { authorization: `Bearer ${this.#key}`, ...(token && { [REGISTRATION_HEADER]: token }) };
   }
 
   /** Dials and serves. Resolves, when the tunnel has closed, with how long it was open. */
   async #hold(server: string, handshakeMs: number, signal: AbortSignal): Promise<number> {
     const { cluster, certificateAuthority, log } = this.options;
-    const [headers, ca] = [await this.#credentials(signal), await certificateAuthority()];
+    const [headers, ca] = [await this.#credentials(signal), certificateAuthority()];
     const options = { ...SOCKET_OPTIONS, headers, ca, rejectUnauthorized: true, followRedirects: false };
     const webSocket = new WebSocket(`${server}${TUNNEL_PATH}/${cluster}`, TUNNEL_PROTOCOL, options);
     onAbort(signal, () => webSocket.terminate());

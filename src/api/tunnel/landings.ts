@@ -1,5 +1,4 @@
 import type { IncomingMessage } from 'node:http';
-import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Logger } from 'pino';
 import { type WebSocket, WebSocketServer } from 'ws';
@@ -63,7 +62,7 @@ export class Landings {
       throw new ApiError(503, 'the registration has just changed');
     }
     this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
-      this.#keep(cluster, { keyDigest, webSocket, open: hubEnd({ webSocket, socket: socket as Socket }) });
+      this.#keep(cluster, { keyDigest, webSocket, open: hubEnd({ webSocket, socket }) });
     });
   }
 

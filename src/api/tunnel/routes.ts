@@ -55,7 +55,7 @@ export function serveTunnels(door: FrontDoor, landings: Landings, options: Tunne
       if (image === undefined) throw invalid('MissingRequired', 'image', 'it is required without --agent-image');
       call.note({ cluster });
       const { manifest, expiresAt, notice } = await registerTunnel(call.hub, {
-        ...(await frontAddressAt(call.base, options)),
+        ...frontAddressAt(call.base, options),
         ...{ cluster, labels, image, namespace: options.namespace },
         lifetimeMs: ttl === undefined ? undefined : parseDuration(ttl, 'ttl'),
       });

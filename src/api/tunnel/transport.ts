@@ -1,5 +1,4 @@
 import http2 from 'node:http2';
-import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { createWebSocketStream, type WebSocket } from 'ws';
 
@@ -22,22 +21,22 @@ const SESSION_OPTIONS = {
 };
 const BEAT_MS = 1000;
 /** Leaves half of ten seconds for dialling again. */
-const SILENT_BEATS = 5;
+const SILENT_BEATS = 4;
 const LINGER_MS = 10_000;
 
 /** A WebSocket that is open, and the connection under it. */
 export interface Carrier {
   readonly webSocket: WebSocket;
-  readonly socket: Socket;
+  readonly socket: Duplex;
 }
 
 /** Counts beats instead of reading a clock, so that a stall of this process is not taken for the other's silence. */
 function bytesOf({ webSocket, socket }: Carrier, onBeat?: () => void): Duplex {
-  let [heard, silent] = [socket.bytesRead, 0];
+  let silent = 0;
+  // Any bytes show life: on a slow line, a whole message may take longer than this.
+  socket.on('data', () => (silent = 0));
   const timer = setInterval(() => {
-    silent = socket.bytesRead > heard ? 0 : silent + 1;
-    heard = socket.bytesRead;
-    if (silent >= SILENT_BEATS) webSocket.terminate();
+    if (++silent > SILENT_BEATS) webSocket.terminate();
     else onBeat?.();
   }, BEAT_MS);
   webSocket.once('close', () => clearInterval(timer));
