@@ -13,6 +13,11 @@ import { launchBrowser, openPage } from '../test/support/browser.js';
 const [clusters = 5000, addons = 4] = process.argv.slice(2).map(Number);
 const named = (prefix, count) => Array.from({ length: count }, (_, i) => `${prefix}-${i}`);
 
+function inTurn(concurrency, items, work) {
+  const limit = pLimit(concurrency);
+  return Promise.all(items.map((item, index) => limit(work, item, index)));
+}
+
 function statusOf(isWell) {
   const stated = (type, status, reason) => ({
     type,
@@ -42,7 +47,7 @@ async function fill(hub) {
     await hub.kubectl(['replace', '-f', '-'], JSON.stringify(crd));
   }
   for (const name of named('addon', addons)) await hub.api.create(Addons, { metadata: { name }, spec: {} });
-  const installs = await pLimit(32).map(named('cluster', clusters), async (namespace, index) => {
+  const installs = await inTurn(32, named('cluster', clusters), async (namespace, index) => {
     for (const kind of [Namespaces, ManagedClusters]) await hub.api.create(kind, { metadata: { name: namespace } });
     const create = (name) =>
       hub.api.create(Installs, { metadata: { name, namespace }, spec: {}, status: statusOf(index % 50 > 0) });
@@ -89,7 +94,7 @@ try {
   await timed('Reload', () => page.reload().then(drawn));
   console.log(`Scrolling: ${await page.evaluate(scroll)}`);
 
-  const changes = pLimit(1).map(installs.slice(-1000), (live) =>
+  const changes = inTurn(1, installs.slice(-1000), (live) =>
     hub.api.patch(Installs, live, { status: statusOf(false) }),
   );
   console.log(`Scrolling while installs change: ${await page.evaluate(scroll)}`);

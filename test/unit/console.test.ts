@@ -90,13 +90,14 @@ describe('the board', () => {
     const listeners = {};
     const api = { within: () => api, watch: ({ plural }, _, listener) => (listeners[plural] = listener) };
     const { signal } = new AbortController();
-    const updates = new Board(api, { addons: Addons, installs: Installs }, signal).updates(signal);
+    const board = new Board(api, { addons: Addons, installs: Installs }, signal);
+    const updates = board.updates(signal);
     const next = async (ms = 6000) => (await Promise.all([updates.next(), vi.advanceTimersByTimeAsync(ms)]))[0].value;
     const list = (plural, objects) =>
       [{ is: 'listing' }, ...objects.map((object) => ({ is: 'put', object })), { is: 'listed', version: '0' }].forEach(
         (event) => listeners[plural](event),
       );
-    return { next, list, tell: (event) => listeners.managedclusteraddons(event) };
+    return { board, next, list, tell: (event) => listeners.managedclusteraddons(event) };
   }
 
   test('sends no fleet until all of it is known, and then each standing once', async () => {
@@ -132,6 +133,15 @@ describe('the board', () => {
     list('managedclusteraddons', [install(['Configured True', 'Progressing True'])]);
     const states = [await next(), await next()].map(({ changes }) => changes.installs[0].standing.state);
     expect(states).toEqual(['updating', 'failing']);
+  });
+
+  test('is full at a hundred viewers, until one leaves', () => {
+    const { board } = watched();
+    const viewers = Array.from({ length: 100 }, () => new AbortController());
+    for (const { signal } of viewers) void board.updates(signal).next();
+    expect(board.isFull).toBe(true);
+    viewers[0].abort();
+    expect(board.isFull).toBe(false);
   });
 
   test('is shared, and ends a while after its last viewer has left', () => {

@@ -9,6 +9,8 @@ import { childOf, onAbort } from '../../system/signals.js';
 import { columnOf, isOverdue, rowOf, type Sighting, sightingOf, timedOut } from './standing.js';
 import type { Changed, ClusterRow, FleetChanges, FleetUpdate, InstallGroup } from './wire.js';
 
+/** Each has a backlog of its own, which begins as large as the fleet. */
+const MOST_VIEWERS = 100;
 const BATCH_MS = 250;
 /** A browser takes three missed beats for a lost connection. */
 const HEARTBEAT_MS = 5000;
@@ -45,6 +47,10 @@ export class Board {
     this.#installs.subscribe(({ key }) => this.#note('installs', key), signal);
     const timer = setInterval(() => this.#checkDeadlines(), DEADLINE_CHECK_MS);
     onAbort(signal, () => clearInterval(timer));
+  }
+
+  get isFull(): boolean {
+    return this.#backlogs.size >= MOST_VIEWERS;
   }
 
   /** The whole fleet and then its changes, at the reader's pace. A fleet that is not known yet is never sent as empty. */

@@ -60,6 +60,7 @@ function serveFleet(door: FrontDoor, signal: AbortSignal): void {
         for (const access of FOLLOW_FLEET) await call.authorize(access);
         const kinds = { addons: await servedKind(call.hub, Addons), installs: await servedKind(call.hub, Installs) };
         const board = boardFor(call.signal, (life) => new Board(door.hub.own, kinds, life));
+        if (board.isFull) throw new HttpError('TooManyRequests', 'too many consoles are open on this replica');
         // Without the last, nginx would hold the lines back.
         response.writeHead(200, { ...SAFE_HEADERS, 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' });
         for await (const update of board.updates(call.signal)) {
