@@ -77,9 +77,11 @@ export class SeaweedsOnMember implements ClusterComponent {
     const hub = this.setup.hub.within(this.context);
     const cluster = this.setup.watch(ManagedClusters).get(key);
     if (!member || cluster?.metadata.labels?.[OPT_IN] !== 'true') return settled;
-    // The hub may be registered as a member too. Its Seaweeds have their actors already.
     const system = await hub.get(Namespaces, { name: 'kube-system' }).catch(ignoring(403));
-    if (system?.metadata.uid === member.id) return settled;
+    if (system?.metadata.uid === member.id) {
+ log.info('this member is the hub, whose Seaweeds have their actors already');
+ return settled;
+}
 
     const warn = (message: string): Promise<void> =>
       new Warnings(hub, log).give({ kind: ManagedClusters, object: cluster, reason: 'SeaweedUnavailable', message });

@@ -8,9 +8,18 @@ import type { Child } from './render/child.js';
 import { idOf } from './render/children.js';
 
 /** What the server said, if asking again at once would not help. Anything else is thrown on. */
-export function refusalIn(error: unknown, codes: readonly number[] = [400, 403, 413, 422]): string {
-  if (error instanceof ApiError && codes.includes(error.code)) return error.message;
+export function refusalIn(error: unknown): string {
+  if (error instanceof ApiError && [400, 403, 413, 422].includes(error.code)) return error.message;
   throw error;
+}
+
+/** What a rehearsal found wrong with the object itself. */
+function objectionIn(error: unknown): string | undefined {
+  if (!(error instanceof ApiError)) throw error;
+  // Only an apply minds a variable that is set twice, and a lack of rights or quota is the real write's to report.
+  if (error.code === 403 || error.message.includes('duplicate entries for key')) return undefined;
+  // An apply answers a field of the wrong name or type with a 500.
+  return error.message.startsWith('failed to create typed patch') ? error.message : refusalIn(error);
 }
 
 /** Carries out one plan, and keeps the scene true to what it wrote. */
@@ -35,11 +44,8 @@ export class Writer {
         await this.api.rehearse(child.kind, draftOf({ ...child, name }, this.scene.seaweed));
         return [];
       } catch (error) {
-        // An apply answers a field of the wrong name or type with a 500.
-        const isMistyped = error instanceof ApiError && error.message.startsWith('failed to create typed patch');
-        if (error instanceof ApiError && error.code === 403) return [];
-        const refusal = isMistyped ? error.message : refusalIn(error);
-        return [`spec.${child.labels[COMPONENT] ?? ''}: ${refusal.replaceAll(name, child.name)}`];
+        const objection = objectionIn(error)?.replaceAll(name, child.name);
+        return objection ? [`spec.${child.labels[COMPONENT] ?? ''}: ${objection}`] : [];
       }
     });
     return (await Promise.all(problems)).flat();

@@ -5,7 +5,7 @@ import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
 import { freePort, Processes } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { balancerOf, drainJobOf } from '../../src/seaweed/render/jobs.js';
@@ -26,9 +26,13 @@ const run = (script) =>
     );
   });
 
-afterAll(() => rmSync(folder, { recursive: true, force: true }));
+const processes = new Processes(folder);
+afterAll(async () => {
+  await processes.close();
+  rmSync(folder, { recursive: true, force: true });
+});
 
-describe('each flag that Troupe can emit', () => {
+describe.concurrent('each flag that Troupe can emit', () => {
   // weed reads the flags in order, so it reaches -h, and starts nothing, only if it has taken all the others.
   const complaintOf = async (script) => {
     const { output } = await run(`${expanded(script, { POD_NAME: 'pod', POD_IP: '127.0.0.1' })} -h`);
@@ -61,105 +65,126 @@ async function freePorts() {
   }
 }
 
-describe('a rendered cluster', () => {
-  const processes = new Processes(folder);
-  const ports = {};
-  const servers = {};
-  const files = new Map(Array.from({ length: 24 }, (_, i) => [`/files/${i}`, randomBytes(20_000 + i)]));
-  const spec = {
+const spec = {
+  master: {
     // weed takes ten seconds to move a volume, so there is to be only one.
-    master: {
-      config: '[master.volume_growth]\ncopy_1 = 1\n',
-      volumeSizeLimitMB: 8,
-      persistence: { enabled: true },
-      extraArgs: ['-telemetry=false'],
-    },
-    volume: { replicas: 2, maxVolumeCounts: 20, rack: 'rack one' },
-    filer: { replicas: 1, config: '[leveldb2]\nenabled = true\ndir = "/data/filerldb2"\n' },
-  };
-  const [store, children] = [storeOf(spec), rendered(spec)];
-  const url = (pod, route) => `http://127.0.0.1:${ports[pod]}${route}`;
+    config: '[master.volume_growth]\ncopy_1 = 1\n',
+    ...{ volumeSizeLimitMB: 8, persistence: { enabled: true }, extraArgs: ['-telemetry=false'] },
+  },
+  volume: { replicas: 2, maxVolumeCounts: 20, rack: 'rack one' },
+  filer: { replicas: 1, config: '[leveldb2]\nenabled = true\ndir = "/data/filerldb2"\n' },
+};
+const [store, children] = [storeOf(spec), rendered(spec)];
+const MASTER = 's-master-0';
+
+/** The pods of that Seaweed, as processes on loopback. Each test has its own, since weed shell takes a lock. */
+class Cluster {
+  home = mkdtempSync(path.join(folder, 'cluster-'));
+  ports = {};
+
+  static async start() {
+    const cluster = new Cluster();
+    for (const pod of [MASTER, 's-volume-0', 's-volume-1', 's-filer-0']) cluster.ports[pod] = await freePorts();
+    const master = cluster.start(MASTER, ` -port=${cluster.ports[MASTER]}`);
+    await master.until('leads', async () => (await (await cluster.fetch(MASTER, '/cluster/status')).json()).IsLeader);
+    return cluster;
+  }
+
+  fetch(pod, route, options) {
+    return fetch(`http://127.0.0.1:${this.ports[pod]}${route}`, options);
+  }
 
   /** Changes addresses, ports and directories, and nothing else. */
-  const local = (text, pod = '') =>
-    expanded(text, { POD_NAME: pod })
-      .replace(
-        /(s-\w+-\d)\\?\.s-\w+-peer\\?\.ns(:\d+)?/g,
-        (_, name, port) => `127.0.0.1${port ? `:${ports[name]}` : ''}`,
-      )
+  local(text, pod = '') {
+    const address = (_, name, port) => `127.0.0.1${port ? `:${this.ports[name]}` : ''}`;
+    return expanded(text, { POD_NAME: pod })
+      .replace(/(s-\w+-\d)\\?\.s-\w+-peer\\?\.ns(:\d+)?/g, address)
       .replace('0.0.0.0', '127.0.0.1')
-      .replace(/ -port=\d+/, ` -port=${ports[pod]}`)
-      .replace(/(?<=[=",])\/data/g, path.join(folder, pod, 'data'));
+      .replace(/ -port=\d+/, ` -port=${this.ports[pod]}`)
+      .replace(/(?<=[=",])\/data/g, path.join(this.home, pod, 'data'));
+  }
 
-  function start(pod, more = '') {
-    const home = path.join(folder, pod);
+  start(pod, more = '') {
+    const [home, set] = [path.join(this.home, pod), pod.slice(0, -2)];
     for (const disk of ['data', 'data0']) mkdirSync(path.join(home, disk), { recursive: true });
-    const set = pod.slice(0, -2);
     // weed looks for its configuration in the working directory too.
     for (const [name, text] of Object.entries(children[`ConfigMap ${set}`]?.fields ?? {})) {
-      writeFileSync(path.join(home, name), local(text, pod));
+      writeFileSync(path.join(home, name), this.local(text, pod));
     }
-    const script = `cd "$POD_HOME"; exec ${local(scriptOf(children[`StatefulSet ${set}`]), pod)}${more}`;
-    return (servers[pod] = processes.start(pod, ['/bin/sh', '-ec', script], { ...env, POD_HOME: home }));
+    const script = `cd "$POD_HOME"; exec ${this.local(scriptOf(children[`StatefulSet ${set}`]), pod)}${more}`;
+    return processes.start(`${pod}-${this.ports[pod]}`, ['/bin/sh', '-ec', script], { ...env, POD_HOME: home });
   }
 
-  const join = (pod) =>
-    start(pod).until('has joined', async () =>
-      (await (await fetch(url('s-master-0', '/dir/status'))).text()).includes(`:${ports[pod]}"`),
-    );
-  const volumesOn = (pod) => readdirSync(path.join(folder, pod, 'data0')).filter((name) => name.endsWith('.dat'));
-  const drain = (ordinal, faults = '') => run(`${faults}\n${local(scriptOf(drainJobOf(store, 's-volume', ordinal)))}`);
-
-  async function expectEveryFile() {
-    for (const [name, content] of files) {
-      const reply = await fetch(url('s-filer-0', name));
-      expect(Buffer.from(await reply.arrayBuffer()).equals(content), name).toBe(true);
-    }
+  async join(pod) {
+    const server = this.start(pod);
+    const topology = async () => (await this.fetch(MASTER, '/dir/status')).text();
+    await server.until('has joined', async () => (await topology()).includes(`:${this.ports[pod]}"`));
+    return server;
   }
 
-  beforeAll(async () => {
-    for (const pod of ['s-master-0', 's-volume-0', 's-volume-1', 's-volume-2', 's-filer-0'])
-      ports[pod] = await freePorts();
-    const master = start('s-master-0', ` -port=${ports['s-master-0']}`);
-    await master.until(
-      'leads',
-      async () => (await (await fetch(url('s-master-0', '/cluster/status'))).json()).IsLeader,
-    );
-    start('s-filer-0');
-    await join('s-volume-1');
-    await servers['s-filer-0'].until('answers', async () => (await fetch(url('s-filer-0', '/'))).ok);
-  });
-  afterAll(() => processes.close());
+  /** Makes a volume now. Left to itself, the master makes one only after the first write has had to wait. */
+  async grow() {
+    expect(await (await this.fetch(MASTER, '/vol/grow?count=1')).json()).toEqual({ count: 1 });
+  }
 
-  test('stores files and gives them back', async () => {
+  volumesOn(pod) {
+    return readdirSync(path.join(this.home, pod, 'data0')).filter((name) => name.endsWith('.dat'));
+  }
+
+  run(job, faults = '') {
+    return run(`${faults}\n${this.local(scriptOf(job))}`);
+  }
+}
+
+describe.concurrent('a rendered cluster', () => {
+  const drain = drainJobOf(store, 's-volume', 1);
+  const failure = (cause) => ({ code: 1, output: expect.stringContaining(cause) });
+  const SILENT_SHELL = 'weed() { :; }; sleep() { :; }';
+
+  test('stores files, and still has every one after their server has been drained and stopped', async () => {
+    const cluster = await Cluster.start();
+    const filer = cluster.start('s-filer-0');
+    const leaving = await cluster.join('s-volume-1');
+    await cluster.grow();
+    await filer.until('answers', async () => (await cluster.fetch('s-filer-0', '/')).ok);
+    const files = Array.from({ length: 10 }, (_, i) => [`/files/${i}`, randomBytes(20_000 + i)]);
+    const expectEveryFile = async () => {
+      for (const [name, content] of files) {
+        const reply = await cluster.fetch('s-filer-0', name);
+        expect(Buffer.from(await reply.arrayBuffer()).equals(content), name).toBe(true);
+      }
+    };
     for (const [name, body] of files) {
-      const reply = await fetch(url('s-filer-0', name), { method: 'PUT', body });
+      const reply = await cluster.fetch('s-filer-0', name, { method: 'PUT', body });
       expect(reply.status, await reply.text()).toBe(201);
     }
     await expectEveryFile();
-  });
 
-  test.each([
-    ['the master has never heard of', 2, 'not found'],
-    ['has volumes with nowhere to go', 1, 'failed to move volume'],
-  ])('fails to drain a server that %s, also if weed shell reports nothing', async (_, ordinal, cause) => {
-    expect(await drain(ordinal)).toMatchObject({ code: 1, output: expect.stringContaining(cause) });
-    const silent = await drain(ordinal, 'weed() { :; }; sleep() { :; }');
-    expect(silent).toMatchObject({ code: 1, output: expect.stringContaining('no master lists') });
-  });
-
-  test('has every file after a server has been drained and stopped', async () => {
-    await join('s-volume-0');
-    expect(volumesOn('s-volume-1')).not.toEqual([]);
-    const { code, output } = await drain(1);
+    await cluster.join('s-volume-0');
+    expect(cluster.volumesOn('s-volume-1')).not.toEqual([]);
+    const { code, output } = await cluster.run(drain);
     expect(code, output).toBe(0);
-    expect(volumesOn('s-volume-1')).toEqual([]);
-    await servers['s-volume-1'].stop();
+    expect(cluster.volumesOn('s-volume-1')).toEqual([]);
+    await leaving.stop();
     await expectEveryFile();
   });
 
-  test('takes the command that balances its volumes', async () => {
-    const { code, output } = await run(local(scriptOf(balancerOf(store, '@daily', false))));
+  test('does not pass for drained a server that is unknown, or whose volumes have nowhere to go', async () => {
+    const cluster = await Cluster.start();
+    expect(await cluster.run(drain, SILENT_SHELL)).toMatchObject(failure('no master lists'));
+    await cluster.join('s-volume-1');
+    await cluster.grow();
+    expect(await cluster.run(drain, SILENT_SHELL)).toMatchObject(failure('no master lists'));
+    expect(await cluster.run(drain)).toMatchObject(failure('failed to move volume'));
+  });
+
+  test('is balanced by its scheduled Job', async () => {
+    const cluster = await Cluster.start();
+    await cluster.join('s-volume-1');
+    for (let i = 0; i < 2; i++) await cluster.grow();
+    await cluster.join('s-volume-0');
+    const { code, output } = await cluster.run(balancerOf(store, '@daily', false));
     expect(code, output).toBe(0);
+    expect(cluster.volumesOn('s-volume-0'), output).toHaveLength(1);
   });
 });

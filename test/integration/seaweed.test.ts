@@ -79,7 +79,7 @@ beforeAll(async () => {
   ]);
   const { token } = await hub.api.requestToken(account, 3600);
   const file = lab.write('troupe.kubeconfig', hub.kubeconfig({ user: { token } }));
-  replica = await lab.ready(await lab.startReplica('replica', { file }, []));
+  replica = await lab.ready(await lab.startReplica('replica', { file }, ['--removal-grace', '1s']));
 });
 
 test('without the rights to Seaweeds a replica is ready, says what it lacks, and starts once it has them', async () => {
@@ -330,16 +330,6 @@ describe.concurrent('a Seaweed', () => {
   });
 });
 
-test('a member that opts out keeps its Seaweeds, and has no actor for them', async () => {
-  const { hub, member } = fleet;
-  const onHub = (await hub.list(seaweed('any'))).length;
-  await until('each has an actor', async () => (await fleet.actorsOn(replica, 'seaweed')) === onHub + 1);
-  await hub.patch(o.remoteSecret('fleet'), { metadata: { labels: { 'troupe.dev/seaweed': null } } });
-  await hub.expectGone(o.install('storage', 'far'));
-  await until('its actor has stopped', async () => (await fleet.actorsOn(replica, 'seaweed')) === onHub);
-  expect(await member.list(seaweed('any'))).toHaveLength(1);
-});
-
 test('a pass over Seaweeds that are as they should be writes nothing', async () => {
   const { hub } = fleet;
   const seaweeds = await hub.list(seaweed('any'));
@@ -361,3 +351,23 @@ test('a pass over Seaweeds that are as they should be writes nothing', async () 
   }
   expect(await hub.writes()).toBe(writesBefore + 2);
 });
+
+test('a member that opts out keeps its Seaweeds, and has no actor for them', async () => {
+  const { hub, member } = fleet;
+  const onHub = (await hub.list(seaweed('any'))).length;
+  await until('each has an actor', async () => (await fleet.actorsOn(replica, 'seaweed')) === onHub + 1);
+  await hub.patch(o.remoteSecret('fleet'), { metadata: { labels: { 'troupe.dev/seaweed': null } } });
+  await hub.expectGone(o.install('storage', 'far'));
+  await until('its actor has stopped', async () => (await fleet.actorsOn(replica, 'seaweed')) === onHub);
+  expect(await member.list(seaweed('any'))).toHaveLength(1);
+});
+
+test('the hub is not served twice for being a member too', async () => {
+  const { hub } = fleet;
+  await hub.delete(o.addon('storage'));
+  await hub.expectGone(o.addon('storage'));
+  await hub.put(o.remoteSecret('self', { self: hub.kubeconfig() }, { 'troupe.dev/seaweed': 'true' }));
+  await until('it is recognised', () => replica.child.log().includes('this member is the hub'));
+  expect(await fleet.actorsOn(replica, 'seaweed')).toBe((await hub.list(seaweed('any'))).length);
+});
+

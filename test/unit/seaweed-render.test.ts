@@ -179,6 +179,7 @@ describe('a spec that is refused', () => {
       'spec.master.persistence.existingClaim',
       { master: { replicas: 3, persistence: { enabled: true, existingClaim: 'c' } } },
     ],
+    ['spec.master.metricsPort', { master: { metricsPort: 19_333 } }],
     ['spec.hostSuffix', { hostSuffix: 'x.io; true' }],
     ['spec.volumeTopology.A b', { volumeTopology: { 'A b': group } }],
     ['spec.s3', { s3: {} }],
@@ -212,9 +213,9 @@ describe('a spec that is refused', () => {
 });
 
 test('every field that has no effect is named, also one that Troupe has never heard of', () => {
-  const spec = specWith({ admin: {}, worker: {}, sftp: {}, backup: {}, master: { pulseSeconds: 1, later: 1 } });
+  const spec = specWith({ admin: {}, worker: {}, sftp: {}, backup: {}, master: { pulseSeconds: 1, persistence: { later: 1 } } });
   expect(unsupportedIn(spec).join(' ')).toBe(
-    'spec.admin spec.worker spec.sftp spec.backup spec.master.pulseSeconds spec.master.later',
+    'spec.admin spec.worker spec.sftp spec.backup spec.master.pulseSeconds spec.master.persistence.later',
   );
   expect(FULL_SPECS.flatMap((each) => unsupportedIn(specWith(each)))).toEqual(['spec.master.pulseSeconds']);
 });

@@ -93,9 +93,10 @@ function drainOf(job: Child, server: string, scene: Scene, moment: Moment): Drai
     return why ? { is: 'waiting', server, why } : { is: 'running', server, job };
   }
   const run = runOf(live);
-  if (run.is === 'running') return { is: 'running', server, job };
+  // One that an earlier Seaweed of this name left behind has to be adopted before it can be deleted.
+  if (run.is === 'running' || !scene.owns(live)) return { is: 'running', server, job };
   const ageMs = moment.now - Date.parse(run.at);
-  if (run.is === 'succeeded' && ageMs < PROOF_LASTS_MS && scene.owns(live)) return 'drained';
+  if (run.is === 'succeeded' && ageMs < PROOF_LASTS_MS) return 'drained';
   if (run.is === 'failed' && ageMs < RETRY_MS) {
     return { is: 'failed', server, job, why: run.why, retryInMs: RETRY_MS - ageMs };
   }

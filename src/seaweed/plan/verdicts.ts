@@ -2,7 +2,7 @@ import { examples, type Verdict } from '../../index.js';
 import { DaemonSets, Jobs, type Live, type Seaweed, ServiceMonitors, WORKLOADS } from '../kinds.js';
 import { BALANCE_SCHEDULE, COMPONENT } from '../marks.js';
 import type { Child } from '../render/child.js';
-import { hasGroups } from '../spec/pools.js';
+import { hasGroups, isDaemonSet } from '../spec/pools.js';
 import { hasEmbeddedS3, type Store } from '../spec/schema.js';
 import { unsupportedIn } from '../spec/support.js';
 import { type Intent, quorumOf } from './plan.js';
@@ -31,22 +31,15 @@ export const notReady = (reason: string, message: string): Verdict => ({
 
 function tallyOf(child: Child, live: Live | undefined, { pools }: Intent): Tally {
   const status = live?.status ?? {};
-  const isSeen = live && !live.metadata.deletionTimestamp && status.observedGeneration === live.metadata.generation;
-  const pool = pools.find(({ name }) => name === child.name && child.labels[COMPONENT] === 'volume');
-  const { wanted, pods, ready, updated } =
+  // A pool that is being drained has more replicas than it asks for.
+  const pool = pools.find((each) => each.name === child.name && !isDaemonSet(each));
+  const [wanted, pods = 0, ready = 0, updated = 0] =
     child.kind === DaemonSets
-      ? {
-          wanted: status.desiredNumberScheduled ?? 1,
-          ...{ pods: status.desiredNumberScheduled, ready: status.numberReady, updated: status.updatedNumberScheduled },
-        }
-      : {
-          wanted:
-            (pools.find((each) => each.isRetired && each.name === child.name) ?? pool)?.settings.replicas ??
-            Number(child.fields.replicas),
-          ...{ pods: status.replicas, ready: status.readyReplicas, updated: status.updatedReplicas },
-        };
-  const isCurrent = (pods ?? 0) + wanted === 0 || (Boolean(isSeen) && (updated ?? 0) >= Math.max(pods ?? 0, wanted));
-  return { component: child.labels[COMPONENT], wanted, ready: ready ?? 0, isCurrent };
+      ? [status.desiredNumberScheduled ?? 1, status.desiredNumberScheduled, status.numberReady, status.updatedNumberScheduled]
+      : [pool?.settings.replicas ?? Number(child.fields.replicas), status.replicas, status.readyReplicas, status.updatedReplicas];
+  const isSeen = live && !live.metadata.deletionTimestamp && status.observedGeneration === live.metadata.generation;
+  const isCurrent = pods + wanted === 0 || (Boolean(isSeen) && updated >= Math.max(pods, wanted));
+  return { component: child.labels[COMPONENT], wanted, ready, isCurrent };
 }
 
 /** Ready means that every pod runs the present spec, so that a rollout across clusters can wait on it. */

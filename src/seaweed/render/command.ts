@@ -1,12 +1,6 @@
-import { ordinals } from './child.js';
+import { MASTER_PORT } from '../spec/ports.js';
 import type { Common, Store } from '../spec/schema.js';
-
-export const MASTER_PORT = 9333;
-export const VOLUME_PORT = 8444;
-export const FILER_PORT = 8888;
-export const S3_PORT = 8333;
-/** weed serves gRPC this far above its HTTP port. */
-export const GRPC_OFFSET = 10_000;
+import { ordinals } from './child.js';
 
 /**
  * Text as one word for the shell. Kubernetes expands `$(NAME)` and `$$` before the shell sees any quotes, so a quote is

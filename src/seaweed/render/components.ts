@@ -1,5 +1,6 @@
 import { ConfigMaps, Deployments, StatefulSets } from '../kinds.js';
 import { labelsOf } from '../marks.js';
+import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT } from '../spec/ports.js';
 import {
   type Filer,
   type Gateway,
@@ -9,12 +10,11 @@ import {
   type Store,
 } from '../spec/schema.js';
 import { type Child, type ClaimTemplate, portsOf } from './child.js';
-import { addressFlags, FILER_PORT, flags, GRPC_OFFSET, MASTER_PORT, mastersOf, S3_PORT } from './command.js';
+import { addressFlags, flags, mastersOf } from './command.js';
 import { monitorsOf, peerServiceOf, serviceOf } from './network.js';
 import { type Mount, podTemplateOf, type Server } from './pod.js';
 
 const IDENTITIES = '/etc/sw';
-const ICEBERG_PORT = 8181;
 
 export interface SetOutline {
   readonly name: string;

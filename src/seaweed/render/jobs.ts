@@ -1,8 +1,9 @@
 import { CronJobs, Jobs } from '../kinds.js';
 import { labelsOf } from '../marks.js';
+import { VOLUME_PORT } from '../spec/ports.js';
 import type { Store } from '../spec/schema.js';
 import type { Child, Fields } from './child.js';
-import { addressOf, inShell, mastersOf, quoted, VOLUME_PORT } from './command.js';
+import { addressOf, inShell, mastersOf, quoted } from './command.js';
 import { imageOf, placingOf } from './pod.js';
 
 /** weed spends at least ten seconds on each volume that it moves. */

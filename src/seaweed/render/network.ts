@@ -1,8 +1,8 @@
 import { Ingresses, ServiceMonitors, Services } from '../kinds.js';
 import { type Labels, labelsOf, MANAGED_BY } from '../marks.js';
+import { FILER_PORT, GRPC_OFFSET, MASTER_PORT, S3_PORT, VOLUME_PORT } from '../spec/ports.js';
 import { hasEmbeddedS3, type IngressSpec, type Store } from '../spec/schema.js';
 import type { Child, Fields } from './child.js';
-import { FILER_PORT, GRPC_OFFSET, MASTER_PORT, S3_PORT, VOLUME_PORT } from './command.js';
 import type { Server } from './pod.js';
 
 const UNREADY_ENDPOINTS = { 'service.alpha.kubernetes.io/tolerate-unready-endpoints': 'true' };

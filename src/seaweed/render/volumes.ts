@@ -1,9 +1,10 @@
 import { DaemonSets } from '../kinds.js';
 import { labelsOf, POD_NAME } from '../marks.js';
 import { hasHostPaths, isDaemonSet, type Pool } from '../spec/pools.js';
+import { GRPC_OFFSET, VOLUME_PORT } from '../spec/ports.js';
 import type { Store, Volume } from '../spec/schema.js';
 import { type Child, type ClaimTemplate, ordinals, portsOf } from './child.js';
-import { addressFlags, bindFlag, flags, GRPC_OFFSET, mastersOf, VOLUME_PORT } from './command.js';
+import { addressFlags, bindFlag, flags, mastersOf } from './command.js';
 import { statefulSetOf } from './components.js';
 import { monitorsOf, peerServiceOf, serviceOf } from './network.js';
 import { type Mount, podTemplateOf, type Server } from './pod.js';

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { parseQuantity } from '../../index.js';
 import { hasGroups, hasHostPaths, poolsOf } from './pools.js';
+import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT, VOLUME_PORT } from './ports.js';
 import { hasEmbeddedS3, type Spec, spec as specSchema, type Store } from './schema.js';
 import { securityIn } from './support.js';
 
@@ -71,6 +72,21 @@ function* storageProblems(name: string, spec: Spec): Iterable<string> {
   }
 }
 
+function* portProblems({ master, volume, volumeTopology = {}, filer, s3 }: Spec): Iterable<string> {
+  const withGrpc = (port: number): number[] => [port, port + GRPC_OFFSET];
+  const embedded = hasEmbeddedS3(filer) ? [...withGrpc(S3_PORT), filer?.iceberg?.port ?? ICEBERG_PORT] : [];
+  const servers = [
+    ['master', master, withGrpc(MASTER_PORT)],
+    ['volume', volume, withGrpc(VOLUME_PORT)],
+    ['filer', filer, [...withGrpc(FILER_PORT), ...embedded]],
+    ['s3', s3, withGrpc(s3?.port ?? S3_PORT)],
+    ...Object.entries(volumeTopology).map(([name, group]) => [`volumeTopology.${name}`, group, withGrpc(VOLUME_PORT)] as const),
+  ] as const;
+  for (const [name, settings, taken] of servers) {
+    if (taken.some((port) => port === settings?.metricsPort)) yield `spec.${name}.metricsPort: weed uses that port already`;
+  }
+}
+
 function fieldAt(steps: readonly PropertyKey[]): string {
   return `spec${steps.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`)).join('')}`;
 }
@@ -90,7 +106,7 @@ export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown)
   }
   const { data: spec, error } = specSchema.safeParse(raw ?? {});
   if (!spec) return invalid(error.issues.map((issue) => `${fieldAt(issue.path)}: ${issue.message}`));
-  const problems = [...nameProblems(name, spec), ...componentProblems(spec), ...storageProblems(name, spec)];
+  const problems = [...nameProblems(name, spec), ...componentProblems(spec), ...storageProblems(name, spec), ...portProblems(spec)];
   const { image, master } = spec;
   if (problems.length > 0 || !image || !master) return invalid(problems);
   return { is: 'valid', store: { name, namespace, spec: { ...spec, image, master } } };

@@ -141,7 +141,7 @@ const stateful = common.extend({
   ingress: ingress.optional(),
 });
 
-export const master = stateful.extend({
+const master = stateful.extend({
   volumePreallocate: flag,
   volumeSizeLimitMB: positive,
   garbageThreshold: such((value) => /^(0?\.\d+|0|1(\.0+)?)$/.test(value), 'a number from 0 to 1, such as "0.3"'),
@@ -150,7 +150,7 @@ export const master = stateful.extend({
   concurrentStart: flag,
 });
 
-export const filer = stateful.extend({
+const filer = stateful.extend({
   maxMB: positive,
   s3: z.object({ enabled: flag, configSecret: secretKey }).optional(),
   iam: flag,
@@ -159,7 +159,7 @@ export const filer = stateful.extend({
   grpcIngress: ingress.optional(),
 });
 
-export const s3 = common.extend({
+const s3 = common.extend({
   replicas: between(1, MOST_REPLICAS).optional(),
   port,
   configSecret: secretKey,
@@ -185,13 +185,13 @@ const servers = common.extend({
   minFreeSpacePercent: between(0, 100).optional(),
 });
 
-export const volume = servers.extend({
+const volume = servers.extend({
   kind: oneOf('StatefulSet', 'DaemonSet'),
   hostPath: z.array(z.object({ path: z.string(), maxVolumeCount: count, type: text })).optional(),
   ingress: ingress.optional(),
 });
 
-export const group = servers.extend({ rack: literal, dataCenter: literal });
+const group = servers.extend({ rack: literal, dataCenter: literal });
 
 export const spec = z.object({
   ...inheritable,

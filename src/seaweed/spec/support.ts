@@ -1,5 +1,4 @@
-import type { z } from 'zod';
-import { filer, group, master, s3, spec, volume } from './schema.js';
+import { spec } from './schema.js';
 
 // These read the spec as it was stored, so that they also see what a newer CRD of the SeaweedFS operator lets in.
 
@@ -7,6 +6,7 @@ type Fields = Readonly<Record<string, unknown>>;
 
 const NOT_IMPLEMENTED = ['admin', 'worker', 'sftp', 'backup'];
 const WITHOUT_EFFECT = ['statefulSetUpdateStrategy', 'pvReclaimPolicy', 'claims', 'pulseSeconds'];
+const COMPONENTS = ['master', 'volume', 'filer', 's3'];
 
 const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
 const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
@@ -26,25 +26,28 @@ export function securityIn(raw: unknown): string[] {
   ];
 }
 
-function ignoredIn(prefix: string, schema: z.ZodObject, raw: unknown): string[] {
-  const isIgnored = (field: string): boolean =>
-    !Object.hasOwn(schema.shape, field) || NOT_IMPLEMENTED.includes(field) || WITHOUT_EFFECT.includes(field);
-  return Object.entries(fieldsOf(raw))
-    .filter(([field, value]) => isIgnored(field) && isSet(value))
-    .map(([field]) => `${prefix}.${field}`);
+function setAmong(names: readonly string[], path: string, raw: unknown): string[] {
+  return names.filter((name) => isSet(fieldsOf(raw)[name])).map((name) => `${path}.${name}`);
+}
+
+/** The fields of `raw`, at any depth, that the schema left out of `read`. */
+function unknownIn(path: string, raw: unknown, read: unknown): string[] {
+  return Object.entries(fieldsOf(raw)).flatMap(([name, value]) => {
+    const field = Array.isArray(raw) ? `${path}[${name}]` : `${path}.${name}`;
+    if (Object.hasOwn(fieldsOf(read), name)) return unknownIn(field, value, fieldsOf(read)[name]);
+    return isSet(value) ? field : [];
+  });
 }
 
 /** The fields that are set and that Troupe does not act on. */
 export function unsupportedIn(raw: unknown): string[] {
   const top = fieldsOf(raw);
+  const groups = Object.entries(fieldsOf(top.volumeTopology));
   return [
     ...securityIn(raw),
-    ...ignoredIn('spec', spec, top),
-    ...Object.entries({ master, volume, filer, s3 }).flatMap(([name, schema]) =>
-      ignoredIn(`spec.${name}`, schema, top[name]),
-    ),
-    ...Object.entries(fieldsOf(top.volumeTopology)).flatMap(([name, settings]) =>
-      ignoredIn(`spec.volumeTopology.${name}`, group, settings),
-    ),
+    ...setAmong([...NOT_IMPLEMENTED, ...WITHOUT_EFFECT], 'spec', top),
+    ...COMPONENTS.flatMap((name) => setAmong(WITHOUT_EFFECT, `spec.${name}`, top[name])),
+    ...groups.flatMap(([name, group]) => setAmong(WITHOUT_EFFECT, `spec.volumeTopology.${name}`, group)),
+    ...unknownIn('spec', raw, spec.safeParse(raw).data ?? raw),
   ];
 }
