@@ -38,10 +38,11 @@ export async function writesTo(servers: readonly ApiServer[], what: string): Pro
 
 /** Resolves with the count once it has stood still for two seconds. */
 export async function steady(count: () => Promise<number>): Promise<number> {
-  for (let before = NaN; ; await sleep(2000)) {
+  for (let before = NaN; ;) {
     const now = await count();
     if (now === before) return now;
     before = now;
+    await sleep(2000);
   }
 }
 

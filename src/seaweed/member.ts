@@ -79,9 +79,9 @@ export class SeaweedsOnMember implements ClusterComponent {
     if (!member || cluster?.metadata.labels?.[OPT_IN] !== 'true') return settled;
     const system = await hub.get(Namespaces, { name: 'kube-system' }).catch(ignoring(403));
     if (system?.metadata.uid === member.id) {
- log.info('this member is the hub, whose Seaweeds have their actors already');
- return settled;
-}
+      log.info('this member is the hub, whose Seaweeds have their actors already');
+      return settled;
+    }
 
     const warn = (message: string): Promise<void> =>
       new Warnings(hub, log).give({ kind: ManagedClusters, object: cluster, reason: 'SeaweedUnavailable', message });

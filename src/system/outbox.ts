@@ -58,8 +58,9 @@ export class Outbox {
   *standing(isWanted: (to: Address) => boolean): Iterable<Envelope> {
     for (const [to, topics] of this.#standing) {
       if (!isWanted(to)) continue;
-      for (const [topic, envelope] of topics)
+      for (const [topic, envelope] of topics) {
         if (isStale(envelope.trace)) topics.set(topic, { ...envelope, trace: {} });
+      }
       yield* topics.values();
     }
   }

@@ -62,7 +62,10 @@ export class Pacer {
     for (const [lane, waiting] of this.#lanes) {
       this.#lanes.delete(lane);
       this.#lanes.set(lane, waiting);
-      for (const admit of waiting) return admit();
+      for (const admit of waiting) {
+        admit();
+        return;
+      }
     }
     this.#running--;
   }

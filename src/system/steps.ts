@@ -121,8 +121,9 @@ export function narrowed(steps: readonly Step[], wanted: string): readonly Step[
   const kept = new Set<Step>();
   for (const step of steps) {
     if (!about.has(step.id) && !(step.is === 'request' && about.has(step.parent ?? ''))) continue;
-    for (let each: Step | undefined = step; each && !kept.has(each); each = known.get(each.parent ?? ''))
+    for (let each: Step | undefined = step; each && !kept.has(each); each = known.get(each.parent ?? '')) {
       kept.add(each);
+    }
   }
   return [...kept];
 }

@@ -238,7 +238,9 @@ describe('a tunnel that ends on another replica than the owner', () => {
 
   test('carries an add-on while more watches are open than the controller may have requests', async ({ expect }) => {
     expect([spare, front, owner].map(holds)).toEqual([true, false, false]);
-    const unread = await Promise.all(Array.from({ length: 40 }, () => open(`/k8s/clusters/edge${MAPS}?watch=1&resourceVersion=0`)));
+    const unread = await Promise.all(
+      Array.from({ length: 40 }, () => open(`/k8s/clusters/edge${MAPS}?watch=1&resourceVersion=0`)),
+    );
     expect(new Set(unread.map(({ statusCode }) => statusCode))).toEqual(new Set([200]));
     await fleet.hub.put(o.placement('edge', o.selecting({ group: 'edge' })));
     await fleet.publish('edge', [o.marker('edge')]);

@@ -370,4 +370,3 @@ test('the hub is not served twice for being a member too', async () => {
   await until('it is recognised', () => replica.child.log().includes('this member is the hub'));
   expect(await fleet.actorsOn(replica, 'seaweed')).toBe((await hub.list(seaweed('any'))).length);
 });
-

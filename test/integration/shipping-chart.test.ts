@@ -182,8 +182,9 @@ describe.concurrent('rights', () => {
     await user.put(o.managedCluster('new'), inSet('new', 'blue'));
     await expect(user.put(inSet('new', 'red'))).rejects.toThrow('joins the set red');
     await fleet.hub.put(inSet('theirs', 'red'));
-    for (const set of ['blue', null])
+    for (const set of ['blue', null]) {
       await expect(user.put(inSet('theirs', set))).rejects.toThrow('leaves the set red');
+    }
     await user.put(o.managedCluster('theirs', { labels: { needs: 'no-new-right' } }));
   });
 });

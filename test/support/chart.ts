@@ -29,9 +29,9 @@ async function startOf(hub, workload, fields = {}) {
   const env = {};
   const expand = (text) => text.replace(/\$\$|\$\((\w+)\)/g, (all, name) => (name ? (env[name] ?? all) : '$'));
   for (const { name, value, valueFrom: { secretKeyRef, fieldRef } = {} } of container.env) {
-    if (secretKeyRef)
+    if (secretKeyRef) {
       env[name] = atob((await hub.get(o.secret(`${HOME}/${secretKeyRef.name}`))).data[secretKeyRef.key]);
-    else env[name] = fieldRef ? fields[fieldRef.fieldPath] : expand(value);
+    } else env[name] = fieldRef ? fields[fieldRef.fieldPath] : expand(value);
   }
   return { args: container.args.map(expand), env };
 }

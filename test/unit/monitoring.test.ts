@@ -38,8 +38,9 @@ describe('the alerts and the dashboard', () => {
       const series = lines.find((line) => line.split(/[ {]/)[0] === name);
       expect(series, name).toBeDefined();
       // Prometheus adds the namespace.
-      for (const [, label] of selector.matchAll(/(\w+)[=!]/g))
+      for (const [, label] of selector.matchAll(/(\w+)[=!]/g)) {
         if (label !== 'namespace') expect(series).toContain(`${label}="`);
+      }
     }
   });
 

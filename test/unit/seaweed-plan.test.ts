@@ -77,8 +77,9 @@ describe('scaling in', () => {
     const [stopping, headless] = [running(three), running(three)];
     setIn(stopping, 's-volume').status.replicas = 4;
     setIn(headless, 's-master').status.readyReplicas = 0;
-    for (const plan of [planned(one, stopping), planned(one, headless)])
+    for (const plan of [planned(one, stopping), planned(one, headless)]) {
       expect([plan.size(), plan.jobs]).toEqual([3, []]);
+    }
   });
 
   test('brings back every server of a StatefulSet that is deleted meanwhile', () => {

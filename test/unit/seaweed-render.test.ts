@@ -213,7 +213,13 @@ describe('a spec that is refused', () => {
 });
 
 test('every field that has no effect is named, also one that Troupe has never heard of', () => {
-  const spec = specWith({ admin: {}, worker: {}, sftp: {}, backup: {}, master: { pulseSeconds: 1, persistence: { later: 1 } } });
+  const spec = specWith({
+    admin: {},
+    worker: {},
+    sftp: {},
+    backup: {},
+    master: { pulseSeconds: 1, persistence: { later: 1 } },
+  });
   expect(unsupportedIn(spec).join(' ')).toBe(
     'spec.admin spec.worker spec.sftp spec.backup spec.master.pulseSeconds spec.master.persistence.later',
   );

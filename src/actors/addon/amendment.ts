@@ -22,8 +22,9 @@ function concernsOthers(whole: Rollout, part: Rollout, cluster: string): boolean
 /** The end of a rollout is recorded, once, by a whole plan. */
 function mayEnd(whole: Rollout, part: Rollout): boolean {
   const changed = part.step.standings;
-  if (![...changed].some(([cluster, is]) => is === 'done' && whole.step.standings.get(cluster) !== 'done'))
+  if (![...changed].some(([cluster, is]) => is === 'done' && whole.step.standings.get(cluster) !== 'done')) {
     return false;
+  }
   if ([...changed.values()].some(isUnderWay)) return false;
   for (const [cluster, was] of whole.step.standings) if (isUnderWay(was) && !changed.has(cluster)) return false;
   return true;

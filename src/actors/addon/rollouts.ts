@@ -96,8 +96,9 @@ export class Rollouts {
   /** Brings the plan up to date with these clusters alone. Nothing comes back if it takes a whole plan. */
   amend(addon: Addon, clusters: readonly string[]): Amendment | undefined {
     const current = this.#current;
-    if (!current || current.generation !== addon.metadata.generation || Date.now() >= current.plan.recheckAt)
+    if (!current || current.generation !== addon.metadata.generation || Date.now() >= current.plan.recheckAt) {
       return undefined;
+    }
     const selection = this.scene.selectionOf(addon);
     const installs = new Map<string, Install>();
     for (const cluster of clusters) {

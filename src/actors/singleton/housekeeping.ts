@@ -68,8 +68,9 @@ export function leftoverSweeper(context: ActorContext, { hub, revisions, every }
   const unused = context.queue({ name: 'drop revisions', run: () => dropRevisions(api, hub, revisions) });
   const dropIdentities = async (): Promise<Outcome> => {
     const dropped = await dropStrayIdentities(api, hub, Date.now());
-    if (dropped.length > 0)
+    if (dropped.length > 0) {
       context.log.info({ objects: examples(dropped) }, 'removed the identities of agents that are gone');
+    }
     return settled;
   };
   const identities = context.queue({ name: 'drop agent identities', run: dropIdentities });

@@ -38,8 +38,9 @@ function verdictOn(install: Install): Omit<Standing, 'version'> {
     PROGRESSING,
     AVAILABLE,
   ].map((type) => conditionOf(install, type));
-  if (removing?.reason === 'Held')
+  if (removing?.reason === 'Held') {
     return { state: 'held', why: 'It is to be removed, and stays until that is approved' };
+  }
   if (removing || isDeleting(install)) return { state: 'removing', why: removing?.message ?? 'It is being deleted' };
 
   const isUnderWay = progress?.status === 'True' || progress?.reason === 'WaitingForManifestApplied';

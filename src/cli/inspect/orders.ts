@@ -15,18 +15,20 @@ type Peer = Census['peers'][number];
 const living = ({ peers }: Census): Peer[] => peers.filter(({ expired }) => !expired);
 
 function assertListens({ replica, drained }: Peer): void {
-  if (drained === undefined)
+  if (drained === undefined) {
     throw new Error(`${replica} runs a release that takes no instructions; stop its process instead`);
+  }
 }
 
 /** Replicas on one host may share a name. Then the name means all of them, and a session means one. */
 function named(census: Census, name: string): Peer[] {
   const peers = living(census).filter(({ replica, session }) => replica === name || session === name);
   const known = [...new Set(living(census).map(({ replica }) => replica))].sort();
-  if (peers.length === 0)
+  if (peers.length === 0) {
     throw new Error(
       `no replica is named "${name}"; there ${known.length === 1 ? 'is' : 'are'} ${known.join(', ') || 'none'}`,
     );
+  }
   peers.forEach(assertListens);
   return peers;
 }
@@ -51,9 +53,10 @@ async function awaitCensus(
   withinMs: number,
   isDone: (census: Census) => boolean,
 ): Promise<Census> {
-  for (const deadline = performance.now() + withinMs; ; await sleep(POLL_MS)) {
+  for (const deadline = performance.now() + withinMs; ;) {
     const census = await oversight.census();
     if (isDone(census) || performance.now() >= deadline) return census;
+    await sleep(POLL_MS);
   }
 }
 
@@ -111,15 +114,17 @@ export function undrain(flags: OrderFlags, name: string): Promise<ExitCode> {
 }
 
 export function restart(flags: OrderFlags, address: string): Promise<ExitCode> {
-  if (!isAddress(address))
+  if (!isAddress(address)) {
     throw new Error(`"${address}" is not an address such as cluster/east; troupe actors lists them`);
+  }
   return withBackplane(flags, async ({ oversight }) => {
     const holderIn = (census: Census): Peer | undefined =>
       living(census).find(({ session }) => session === census.locks.get(address)?.session);
     const before = await oversight.census();
     const [holder, epoch] = [holderIn(before), before.locks.get(address)?.epoch];
-    if (!holder || epoch === undefined)
+    if (!holder || epoch === undefined) {
       throw new Error(`no replica runs ${address}; troupe actors lists those that run`);
+    }
     assertListens(holder);
     await oversight.instruct(holder.session, [{ instruction: 'restart.v1', address, epoch }]);
     const isNew = ({ locks }: Census): boolean => (locks.get(address)?.epoch ?? epoch) !== epoch;

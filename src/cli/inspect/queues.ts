@@ -68,8 +68,9 @@ export async function queues(
   verb: string | undefined,
   address: string | undefined,
 ): Promise<ExitCode> {
-  if (verb !== undefined && verb !== 'retry')
+  if (verb !== undefined && verb !== 'retry') {
     throw new Error(`unknown argument "${verb}": try troupe queues retry [ADDRESS]`);
+  }
   return withBackplane(flags, async (backplane, inspector) => {
     if (verb) {
       const retried = (await retry(backplane, address)).map(viewOf);

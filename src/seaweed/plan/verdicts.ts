@@ -35,8 +35,18 @@ function tallyOf(child: Child, live: Live | undefined, { pools }: Intent): Tally
   const pool = pools.find((each) => each.name === child.name && !isDaemonSet(each));
   const [wanted, pods = 0, ready = 0, updated = 0] =
     child.kind === DaemonSets
-      ? [status.desiredNumberScheduled ?? 1, status.desiredNumberScheduled, status.numberReady, status.updatedNumberScheduled]
-      : [pool?.settings.replicas ?? Number(child.fields.replicas), status.replicas, status.readyReplicas, status.updatedReplicas];
+      ? [
+          status.desiredNumberScheduled ?? 1,
+          status.desiredNumberScheduled,
+          status.numberReady,
+          status.updatedNumberScheduled,
+        ]
+      : [
+          pool?.settings.replicas ?? Number(child.fields.replicas),
+          status.replicas,
+          status.readyReplicas,
+          status.updatedReplicas,
+        ];
   const isSeen = live && !live.metadata.deletionTimestamp && status.observedGeneration === live.metadata.generation;
   const isCurrent = pods + wanted === 0 || (Boolean(isSeen) && updated >= Math.max(pods, wanted));
   return { component: child.labels[COMPONENT], wanted, ready, isCurrent };

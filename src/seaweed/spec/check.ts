@@ -45,8 +45,9 @@ function* componentProblems(spec: Spec): Iterable<string> {
     yield 'spec.master.persistence.existingClaim: masters cannot share a claim, so spec.master.replicas must be 1';
   }
   for (const [name, settings] of Object.entries({ master, filer })) {
-    if (settings?.config?.trim() && settings.configSecret)
+    if (settings?.config?.trim() && settings.configSecret) {
       yield `spec.${name}.config: excludes spec.${name}.configSecret`;
+    }
   }
   // Starting without the identities would open the gateway to everyone.
   const identities = { s3: s3?.configSecret, 'filer.s3': hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined };
@@ -58,8 +59,9 @@ function* componentProblems(spec: Spec): Iterable<string> {
 function* storageProblems(name: string, spec: Spec): Iterable<string> {
   const { volume } = spec;
   if (volume?.kind === 'DaemonSet' && !hasHostPaths(volume)) yield 'spec.volume.hostPath: a DaemonSet needs it';
-  if (volume?.kind === 'DaemonSet' && hasGroups(spec))
+  if (volume?.kind === 'DaemonSet' && hasGroups(spec)) {
     yield 'spec.volume.kind: a DaemonSet excludes spec.volumeTopology';
+  }
   const paths = (volume?.hostPath ?? []).map((each) => path.posix.join(each.path, '/'));
   for (const [i, each] of paths.entries()) {
     if (!volume?.hostPath?.[i]?.path.startsWith('/')) yield `spec.volume.hostPath[${i}].path: must be an absolute path`;
@@ -80,10 +82,13 @@ function* portProblems({ master, volume, volumeTopology = {}, filer, s3 }: Spec)
     ['volume', volume, withGrpc(VOLUME_PORT)],
     ['filer', filer, [...withGrpc(FILER_PORT), ...embedded]],
     ['s3', s3, withGrpc(s3?.port ?? S3_PORT)],
-    ...Object.entries(volumeTopology).map(([name, group]) => [`volumeTopology.${name}`, group, withGrpc(VOLUME_PORT)] as const),
+    ...Object.entries(volumeTopology).map(
+      ([name, group]) => [`volumeTopology.${name}`, group, withGrpc(VOLUME_PORT)] as const,
+    ),
   ] as const;
   for (const [name, settings, taken] of servers) {
-    if (taken.some((port) => port === settings?.metricsPort)) yield `spec.${name}.metricsPort: weed uses that port already`;
+    if (taken.some((port) => port === settings?.metricsPort))
+      yield `spec.${name}.metricsPort: weed uses that port already`;
   }
 }
 
@@ -106,7 +111,12 @@ export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown)
   }
   const { data: spec, error } = specSchema.safeParse(raw ?? {});
   if (!spec) return invalid(error.issues.map((issue) => `${fieldAt(issue.path)}: ${issue.message}`));
-  const problems = [...nameProblems(name, spec), ...componentProblems(spec), ...storageProblems(name, spec), ...portProblems(spec)];
+  const problems = [
+    ...nameProblems(name, spec),
+    ...componentProblems(spec),
+    ...storageProblems(name, spec),
+    ...portProblems(spec),
+  ];
   const { image, master } = spec;
   if (problems.length > 0 || !image || !master) return invalid(problems);
   return { is: 'valid', store: { name, namespace, spec: { ...spec, image, master } } };
