@@ -6,7 +6,7 @@ import { Secrets } from '../resources/core.js';
 import { crdOf } from '../resources/crd.js';
 import { stringMap } from '../resources/fields.js';
 import { type CustomKind, groupOf, type Kind, type KindName } from '../resources/kind.js';
-import { clusterNameProblem, isPushed, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
+import { clusterNameProblem, isDnsLabel, isPushed, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored } from '../resources/meta.js';
 import { CLUSTER_AVAILABLE } from '../resources/ocm/cluster.js';
 import { InvalidField } from '../resources/selectors.js';
@@ -16,10 +16,22 @@ import { type HubView, type Shelf, VIEWED } from './hub-view.js';
 // The hub as it would be after `kubectl apply`. It is worked out here, so that it needs no right to write.
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+const METADATA_FIELDS = [
+  ...['name', 'generateName', 'namespace', 'labels', 'annotations', 'finalizers', 'ownerReferences', 'managedFields'],
+  ...['uid', 'resourceVersion', 'generation', 'selfLink'],
+  ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'],
+];
 
 const marks = z.object({ labels: stringMap.nullish(), annotations: stringMap.nullish() });
 const envelope = z.looseObject({ apiVersion: z.string(), kind: z.string() });
-const named = envelope.extend({ metadata: marks.extend({ name: z.string().min(1), namespace: z.string().nullish() }) });
+const objectName = z
+  .string()
+  .max(253)
+  .regex(/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/, 'a name has lower-case letters, digits, "-" and "."');
+const namespaceName = z.string().refine((text) => text === '' || isDnsLabel(text), 'no namespace can have this name');
+const named = envelope.extend({
+  metadata: marks.extend({ name: objectName, namespace: namespaceName.nullish() }).loose(),
+});
 const keyed = z.object({ data: stringMap.nullish(), stringData: stringMap.nullish() });
 
 type Named = z.infer<typeof named>;
@@ -61,6 +73,11 @@ function read<T>(schema: z.ZodType<T>, value: unknown, source: string): T {
   return data as T;
 }
 
+function assertKnown(value: object, fields: readonly string[], prefix: string): void {
+  const unknown = Object.keys(value).find((key) => !fields.includes(key));
+  if (unknown !== undefined) throw new InvalidField(prefix + unknown, 'there is no such field');
+}
+
 /** Does what the API server does with a CRD's schema: drops nulls, fills in defaults, and refuses what does not fit. */
 function admitted(value: unknown, node: SchemaNode, path: string): unknown {
   if (typeof value === 'string') {
@@ -74,10 +91,7 @@ function admitted(value: unknown, node: SchemaNode, path: string): unknown {
   const { properties, items } = node;
   if (Array.isArray(value)) return value.map((item, at) => admitted(item, items ?? {}, `${path}[${at}]`));
   if (!properties || typeof value !== 'object' || value === null) return value;
-  const unknown = Object.keys(value).find((key) => !Object.hasOwn(properties, key));
-  if (unknown !== undefined && !node['x-kubernetes-preserve-unknown-fields']) {
-    throw new InvalidField(`${path}.${unknown}`, 'there is no such field');
-  }
+  if (!node['x-kubernetes-preserve-unknown-fields']) assertKnown(value, Object.keys(properties), `${path}.`);
   const known = Object.entries(properties).map(([key, field]) => [
     key,
     admitted(Reflect.get(value, key) ?? field.default, field, `${path}.${key}`),
@@ -87,6 +101,7 @@ function admitted(value: unknown, node: SchemaNode, path: string): unknown {
 
 function specOf(kind: CustomKind, object: Named, source: string): unknown {
   const { versions } = crdOf(kind).spec as { versions: { schema: { openAPIV3Schema: SchemaNode } }[] };
+  assertKnown(object, ['apiVersion', 'kind', 'metadata', 'spec', 'status'], `${source}: `);
   const node = versions[0]?.schema.openAPIV3Schema.properties?.spec ?? {};
   return admitted(object.spec ?? node.default, node, `${source}: spec`);
 }
@@ -167,10 +182,16 @@ function assertNotMisspelt(apiVersion: string, written: string, source: string):
       .normalize('NFKC')
       .toLowerCase()
       .replace(/[^a-z]|s$/g, '');
-  const meant = [...Object.values(VIEWED), ...CHART_INPUTS].find(
-    ({ group, kind }) => group === groupOf(apiVersion) && kind !== written && lettersOf(kind) === lettersOf(written),
-  );
-  if (meant) throw new InvalidField(`${source}: kind`, `it is spelled ${meant.kind}`);
+  const meant = [...Object.values(VIEWED), ...CHART_INPUTS].find(({ kind }) => lettersOf(kind) === lettersOf(written));
+  if (!meant) return;
+  const group = groupOf(apiVersion);
+  if (group === meant.group && written !== meant.kind) {
+    throw new InvalidField(`${source}: kind`, `it is spelled ${meant.kind}`);
+  }
+  // Other projects have kinds of these names, in groups of their own.
+  if (group !== meant.group && /^$|open-?cluster|troupe/i.test(group)) {
+    throw new InvalidField(`${source}: apiVersion`, `the group of a ${meant.kind} is ${JSON.stringify(meant.group)}`);
+  }
 }
 
 /** Throws `InvalidField` for an object that the hub would refuse. */
@@ -195,6 +216,7 @@ export function overlay(view: HubView, documents: readonly Document[], namespace
       continue;
     }
     const written = read(named, value, source);
+    assertKnown(written.metadata, METADATA_FIELDS, `${source}: metadata.`);
     const namespace = kind.namespaced ? written.metadata.namespace || namespaces.fallback : undefined;
     const object = { ...written, metadata: { ...written.metadata, namespace } };
     const isRemote = object.metadata.labels?.[REMOTE_SECRET_LABEL] === 'true' && namespace === namespaces.troupe;

@@ -56,6 +56,8 @@ describe('manifests', () => {
   test.each([
     ['a: 1\npassword: "hunter2\n', /^f\.yaml:\d: invalid YAML \(missing char\)$/],
     ['a: 1\na: 2\n', /^f\.yaml:2: invalid YAML \(duplicate key\)$/],
+    ['a:\u00a01\nb: 2\n', /^f\.yaml:1: invalid YAML \(a no-break space\)$/],
+    ['```yaml\na: 1\n```\n', /^f\.yaml:1: invalid YAML \(a Markdown code fence\)$/],
     ['a: &a [*a]\n', /aliases/],
     [Buffer.from('a: caf\xe9', 'latin1'), /not text in UTF-8/],
   ])('that are broken are refused by place, without a quotation', (content, message) => {

@@ -24,6 +24,12 @@ function jsonIn(text: string): unknown[] | undefined {
   }
 }
 
+/** What pasting leaves behind is hard to see, and the parser only names what follows from it. */
+function pastedFault(line: string): string | undefined {
+  if (line.startsWith('```')) return 'a Markdown code fence';
+  return /(^\s*|:)\u00a0/.test(line) ? 'a no-break space' : undefined;
+}
+
 function yamlIn(text: string, name: string): Document[] {
   const lineCounter = new LineCounter();
   const options = {
@@ -38,7 +44,9 @@ function yamlIn(text: string, name: string): Document[] {
     const [error] = document.errors;
     // The parser's own message may quote a Secret.
     if (error) {
-      throw new Error(`${placeOf(error.pos[0])}: invalid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`);
+      const line = text.split('\n')[lineCounter.linePos(error.pos[0]).line - 1] ?? '';
+      const fault = pastedFault(line) ?? error.code.toLowerCase().replaceAll('_', ' ');
+      throw new Error(`${placeOf(error.pos[0])}: invalid YAML (${fault})`);
     }
     const source = placeOf(document.contents?.range[0] ?? 0);
     try {
