@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Board, sharedWhileUsed } from '../../src/api/console/board.js';
-import { columnOf, isOverdue, sightingOf } from '../../src/api/console/standing.js';
+import { columnOf, isOverdue, sightingOf, versionOf } from '../../src/api/console/standing.js';
+import { describeConfig } from '../../src/operations/addon-history.js';
 import { Addons, Installs } from '../../src/resources/ocm/addon.js';
 import { causesOf } from '../../web/model/causes.js';
 import { installsOf, NO_FLEET, withChanges } from '../../web/model/fleet.js';
@@ -51,6 +52,11 @@ describe('a cell', () => {
     [[], 'unknown', 'Nothing has reported on it yet'],
   ])('with %j is %s', (lines, state, why) => {
     expect(sightingOf(install(lines)).standing).toMatchObject({ state, why });
+  });
+
+  test('names a lone config by the hash that the CLI shows', () => {
+    const config = { resource: 'addontemplates', name: 'web', hash: '0123456789abcdef' };
+    expect(`addontemplates/${versionOf([config])}`).toBe(describeConfig(config));
   });
 
   test('is overdue only while it progresses past the deadline of its Placement', () => {

@@ -115,7 +115,7 @@ export function FleetPage({ fleet, params }: { readonly fleet: Fleet; readonly p
         {selected && <Panel fleet={fleet} spot={selected} onClose={close} />}
       </div>
       <footer class="row muted">
-        <kbd>↑↓←→</kbd> move <kbd>Enter</kbd> why <kbd>Esc</kbd> close <kbd>/</kbd> search <kbd>1–4</kbd> pages
+        <kbd>↑↓←→</kbd> move <kbd>Enter</kbd> why <kbd>Esc</kbd> close <kbd>/</kbd> search <kbd>1 2 3…</kbd> pages
       </footer>
     </div>
   );

@@ -184,7 +184,11 @@ export function Buttons({ addon, detail, ask }: ButtonsProps): VNode {
   const isBarred = detail?.maySteer === false;
   const from = detail?.revisions.at(-1);
   const to = detail?.revisions.find(({ revision }) => revision === detail.lastGood);
-  const way = from && to && addon.reason !== 'Undone' ? { from, to } : undefined;
+  const isUndone = from?.undoneTo !== undefined;
+  const way = from && to && !isUndone ? { from, to } : undefined;
+  const whyNoWay = isUndone
+    ? 'It is undone already. The history has the other revisions'
+    : 'No earlier revision was good';
   return (
     <div class="row wrap push">
       {isBarred && <span class="muted">You may not change this add-on</span>}
@@ -194,7 +198,7 @@ export function Buttons({ addon, detail, ask }: ButtonsProps): VNode {
       </button>
       <button
         disabled={isBarred || !way}
-        title={way ? undefined : 'There is no earlier good revision to return to'}
+        title={way ? undefined : whyNoWay}
         onClick={() => way && ask({ is: 'undo', way })}
       >
         <Icon name="undo" />

@@ -23,10 +23,12 @@ export interface Sighting extends Stored {
   readonly attempt?: { readonly startedAt: number; readonly placement: string | undefined } | undefined;
 }
 
-/** A name for people, and the start of the revision, which tells two edits of one template apart. */
+/** A name for people, and a hash that tells two edits apart. A lone config has the hash that the CLI shows. */
 export function versionOf(configs: readonly Pinned[]): string {
   const main = configs.find((config) => !isDeploymentConfig(config)) ?? configs[0];
-  return main ? `${main.name}@${hashOf(fingerprintOf(configs)).slice(0, 7)}` : '';
+  if (!main) return '';
+  const hash = configs.length === 1 ? main.hash : hashOf(fingerprintOf(configs));
+  return `${main.name}@${hash.slice(0, 8) || 'missing'}`;
 }
 
 /** The most pressing thing that the install's conditions say. */
