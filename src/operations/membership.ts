@@ -5,6 +5,7 @@ import { RBAC_GROUP, ServiceAccounts } from '../resources/access.js';
 import { ApiError, type Draft, ignoring, type IssuedToken, type KubeApi } from '../resources/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { Namespaces, type Secret, Secrets } from '../resources/core.js';
+import { part, text } from '../resources/fields.js';
 import { builtInKind, metadataOf } from '../resources/kind.js';
 import {
   clusterNameProblem,
@@ -24,7 +25,7 @@ import { servedKind } from './addon-controls.js';
 
 const ClusterRoleBindings = builtInKind(
   { group: RBAC_GROUP, version: 'v1', kind: 'ClusterRoleBinding', plural: 'clusterrolebindings', namespaced: false },
-  {},
+  { roleRef: part({ name: text }) },
 );
 
 export interface Registration {
@@ -75,6 +76,11 @@ export async function grantAccess(
   seconds: number,
 ): Promise<IssuedToken> {
   const account = accountOf(cluster);
+  const bound = (await member.get(ClusterRoleBindings, { name: account.name }))?.roleRef?.name ?? role;
+  if (bound !== role) {
+    const remedy = `give --cluster-role ${bound}, or first delete its ClusterRoleBinding ${account.name}`;
+    throw new ApiError(409, `Troupe is ${bound} on this member, and a binding cannot change its role: ${remedy}`);
+  }
   await member.create(Namespaces, { metadata: { name: account.namespace ?? '' } }).catch(ignoring(409));
   await member.create(ServiceAccounts, { metadata: { ...account, labels: OWN_LABELS } }).catch(ignoring(409));
   const binding = {

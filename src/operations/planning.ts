@@ -3,7 +3,8 @@ import type { Decisions } from '../actors/addon/messages.js';
 import { type Plan, planRollouts } from '../actors/addon/plan.js';
 import { isDependable } from '../actors/addon/progress.js';
 import { Selection, viewOf } from '../actors/addon/selection.js';
-import { clustersIn, placementKeyOf, readDecisions } from '../actors/placement/decisions.js';
+import { placementsOf } from '../actors/addon/spec.js';
+import { clustersIn, isScheduledElsewhere, placementKeyOf, readDecisions } from '../actors/placement/decisions.js';
 import { compilePolicy } from '../actors/placement/policy.js';
 import { type Schedule, schedule } from '../actors/placement/schedule.js';
 import { keyOf } from '../resources/meta.js';
@@ -11,6 +12,7 @@ import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { DeploymentConfig, Template } from '../resources/ocm/configs.js';
 import type { Placement, PlacementScore } from '../resources/ocm/placement.js';
 import { isChart, isDeploymentConfig, isTemplate, type Pinned } from '../resources/ocm/references.js';
+import { checked } from '../resources/selectors.js';
 import { type ChartFacts, statedCharts } from './chart-facts.js';
 import type { HubView } from './hub-view.js';
 
@@ -66,6 +68,20 @@ export function scheduleIn(view: HubView, placement: Placement): Schedule {
     scoreOf,
     now: Date.now(),
   });
+}
+
+/** The add-on's Placements whose decisions do not yet follow from the clusters as they are now. */
+export function unscheduledIn(view: HubView, addon: Addon): string[] {
+  const namesIn = (groups: readonly string[][] | undefined): string | undefined => groups?.flat().sort().join();
+  return placementsOf(addon)
+    .map(keyOf)
+    .filter((key) => {
+      const placement = view.placements.get(key);
+      if (!placement || isScheduledElsewhere(placement)) return false;
+      const { value } = checked(() => scheduleIn(view, placement));
+      const due = namesIn(value?.groups.map(({ clusters }) => clusters.map(({ name }) => name)));
+      return due !== undefined && due !== namesIn(decisionsIn(view, placement).groups.map(({ clusters }) => clusters));
+    });
 }
 
 export function installsIn(view: HubView, addon: Addon): Install[] {

@@ -142,15 +142,15 @@ function summaryOf({ addon, plan, selection, installs, charts }: Planned): Troub
   return whyNotReady(addon, overview) ?? { reason: 'Completed', message: 'Every cluster is up to date' };
 }
 
-function phaseOf(reason: string, { plan }: Planned, clusters: readonly ClusterStanding[]): Phase {
+function phaseOf(reason: string, { plan, selection }: Planned, clusters: readonly ClusterStanding[]): Phase {
   if (reason === 'Completed') return 'done';
   const areAll = (...states: State[]): boolean => clusters.every(({ state }) => states.includes(state));
   // Failures within `maxFailures` halt nothing, but once only they are left there is nothing to wait for.
   if (areAll('Ready', 'Offline', 'Failed', 'TimedOut') && !areAll('Ready', 'Offline')) return 'stuck';
   if (reason !== 'Undone') return PASSING.includes(reason) ? 'under-way' : 'stuck';
   // An undo is a rollout that was asked for, so it ends well when every cluster is back.
-  if (plan.rollouts.some(({ step, problem }) => step.halt ?? problem)) return 'stuck';
-  return areAll('Ready') ? 'done' : 'under-way';
+  if (selection.missing.length > 0 || plan.rollouts.some(({ step, problem }) => step.halt ?? problem)) return 'stuck';
+  return selection.isSettled && areAll('Ready') ? 'done' : 'under-way';
 }
 
 /** Plans afresh rather than trust the add-on's status, which lags behind an edit of a template and is not on every hub. */

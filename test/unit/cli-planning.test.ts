@@ -12,7 +12,7 @@ import { objectChanges } from '../../src/operations/field-changes.js';
 import { forecast } from '../../src/operations/forecast.js';
 import { VIEWED } from '../../src/operations/hub-view.js';
 import { overlay } from '../../src/operations/overlay.js';
-import { planIn, scheduleIn } from '../../src/operations/planning.js';
+import { planIn, scheduleIn, unscheduledIn } from '../../src/operations/planning.js';
 import { essentialRights } from '../../src/operations/rights.js';
 import { addonReportOf } from '../../src/operations/standing.js';
 import * as o from '../support/objects.js';
@@ -145,8 +145,18 @@ describe('diff', () => {
     [o.addon('app', { rolloutStrategy: { type: 'Slowly' } }), 'rolloutStrategy.type: it must be one of All,'],
     [{ ...app('2'), kind: 'AddonTemplate' }, 'f: kind: it is spelled AddOnTemplate'],
     [{ kind: 'Placement' }, 'f: apiVersion: '],
+    [o.template('App', []), 'f: metadata.name: a name has lower-case letters'],
+    [o.deploymentConfig('My Team/c', {}), 'f: metadata.namespace: no namespace can'],
+    [{ ...o.placement('app'), spec: undefined, sepc: {} }, 'f: sepc: there is no such field'],
+    [{ ...cluster('a', 'prod'), metadata: { name: 'a', lables: {} } }, 'f: metadata.lables: there is no such field'],
+    [{ ...o.placement('app'), apiVersion: `${o.ADDON}/v1beta1` }, `the group of a Placement is "${o.CLUSTER}"`],
+    [{ ...app('2'), apiVersion: 'addon.open-cluster-managment.io/v1alpha1' }, 'f: apiVersion: the group of'],
   ])('refuses what the hub would refuse', (object, message) => {
     expect(() => applied(hubWith(), [object])).toThrow(message);
+  });
+
+  test("leaves out another project's kind of the same name", () => {
+    expect(applied(hubWith(), [o.manifest('example.com/v1', 'Placement', 'x')]).ignored).toEqual(['Placement (f)']);
   });
 
   test('shows no value of a Secret, wherever that is, nor a password in a URL', () => {
@@ -201,6 +211,24 @@ describe('the report on an add-on', () => {
   test('is not done the moment after a template was edited, before the controller has seen it', () => {
     expect(reportOn(hubWith()).phase).toBe('done');
     expect(reportOn(applied(hubWith(), [app('2')]).view)).toMatchObject({ phase: 'under-way', revision: 2, ready: 0 });
+  });
+
+  test('knows that the decisions are behind the moment after a cluster was added or relabelled', () => {
+    const unscheduled = (...objects) => {
+      const { view } = applied(hubWith(), objects);
+      return unscheduledIn(view, view.addons.get('app'));
+    };
+    expect(unscheduled(cluster('d', 'test'))).toEqual([]);
+    expect(unscheduled(cluster('d', 'prod'))).toEqual(['default/app']);
+    expect(unscheduled(cluster('b', 'test'))).toEqual(['default/app']);
+  });
+
+  test('ends well after an undo, unless the Placement is gone or has yet to decide', () => {
+    const undo = o.addon('app', { annotations: { 'troupe.dev/undo': '2 to 1' } });
+    const undone = after(after(after(hubWith(), [app('2')], BROKEN), [undo]), []);
+    expect(reportOn(undone)).toMatchObject({ reason: 'Undone', phase: 'done' });
+    expect(reportOn({ ...undone, placements: new Map() }).phase).toBe('stuck');
+    expect(reportOn({ ...undone, decisions: new Map() }).phase).toBe('under-way');
   });
 
   test('puts the cluster that halted the rollout first, with its revision and the cause', () => {

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { clusterLabelsOf, REMOTE_SECRETS } from '../../actors/cluster/formats.js';
 import { chooseContext } from '../../adapters/kubernetes/contexts.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from '../../adapters/kubernetes/kubeconfig.js';
 import { servedKind } from '../../operations/addon-controls.js';
@@ -69,18 +70,27 @@ async function tryOut(member: Profile, token: string, { requestTimeout, clusterR
   }
 }
 
-async function awaitContact(hub: KubeApi, name: string, server: string, timeoutMs: number): Promise<ExitCode> {
+/** It waits for the labels too, so that the next command finds the cluster selected. */
+async function awaitContact(hub: KubeApi, name: string, server: string, { timeout, label }: Flags): Promise<ExitCode> {
+  const labels = Object.entries(clusterLabelsOf(Object.fromEntries(label), REMOTE_SECRETS));
   const kind = await servedKind(hub, ManagedClusters);
-  for (const deadline = performance.now() + timeoutMs; ;) {
+  for (const deadline = performance.now() + timeout; ;) {
     const record = await hub.get(kind, { name });
     const cluster = record && summaryOf(record);
-    if (cluster?.reason === 'ManagedClusterAvailable' && cluster.server === server) {
+    const isAvailable = cluster?.reason === 'ManagedClusterAvailable';
+    if (isAvailable && cluster.server === server && labels.every(([key, value]) => cluster.labels[key] === value)) {
       print([paint('good', `Cluster ${name} is available.`)]);
       return EXIT.ok;
     }
     if (performance.now() < deadline) {
       await sleep(POLL_MS);
       continue;
+    }
+    if (isAvailable) {
+      remark(
+        `${name} is still available as it was, and the change has not reached it: see troupe cluster list -o wide`,
+      );
+      return EXIT.timedOut;
     }
     const remedy = 'If the hub reaches it at another address, give --member-url; if it cannot, use --tunnel';
     remark(
@@ -117,7 +127,7 @@ async function addDirect(hub: Session, flags: Flags, name: string): Promise<Exit
   print([`On ${member.server}: the ServiceAccount ${keyOf(accountOf(name))} is ${flags.clusterRole}.`]);
   await (live ? hub.writer.patch(Secrets, live, secretWith(token)) : hub.writer.create(Secrets, secretWith(token)));
   print([`On the hub: the Secret ${flags.namespace}/${name} has its token, which Troupe renews.`]);
-  return flags.timeout > 0 ? awaitContact(hub.reader, name, server, flags.timeout) : EXIT.ok;
+  return flags.timeout > 0 ? awaitContact(hub.reader, name, server, flags) : EXIT.ok;
 }
 
 async function addTunnelled(hub: Session, flags: Flags, cluster: string, server: URL): Promise<ExitCode> {

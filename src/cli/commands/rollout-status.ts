@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ChartSurvey } from '../../operations/chart-facts.js';
 import { runningControllers } from '../../operations/checkup.js';
 import { addonIn, type HubView, type Look, readView, watchView } from '../../operations/hub-view.js';
-import { installsIn } from '../../operations/planning.js';
+import { installsIn, unscheduledIn } from '../../operations/planning.js';
 import { addonReportOf, type AddonReport, STATES } from '../../operations/standing.js';
 import { childOf } from '../../system/signals.js';
 import { EXIT, type ExitCode } from '../exit.js';
@@ -17,6 +17,8 @@ const BAR_WIDTH = 24;
 const LOOK_EVERY_MS = 250;
 /** The objects of one `kubectl apply` arrive one by one, and until the last is there an add-on can look broken. */
 const CONFIRM_MS = 1500;
+/** How long the scheduler gets to follow a cluster that is new or has new labels. One of another release may differ. */
+const SCHEDULING_MS = 10_000;
 /** In a log, at most one line in this long. */
 const LINE_EVERY_MS = 1000;
 
@@ -118,9 +120,14 @@ export async function follow(flags: Values<typeof FOLLOW>, name: string): Promis
     remark(`No replica in ${flags.namespace} is running add-ons: see troupe doctor`);
   }
   const survey = new ChartSurvey({ api: reader, contents: contentsOf(reader, flags), signal: childOf().signal });
+  const scheduledBy = performance.now() + (running?.includes('placements') ? SCHEDULING_MS : 0);
   const judge: Judge = async (seen) => {
     const addon = addonIn(seen, name);
-    return addonReportOf(seen, addon, await survey.factsOf(addon, installsIn(seen, addon)));
+    const report = addonReportOf(seen, addon, await survey.factsOf(addon, installsIn(seen, addon)));
+    const [late] = report.phase === 'done' && performance.now() < scheduledBy ? unscheduledIn(seen, addon) : [];
+    if (late === undefined) return report;
+    const message = `The Placement ${late} is about to select other clusters`;
+    return { ...report, phase: 'under-way', reason: 'WaitingForDecisions', message };
   };
   const first = await judge(view);
   const waits = flags.watch && first.phase !== 'done';
