@@ -1,6 +1,6 @@
 import { Command, type ParseOptionsResult } from 'commander';
 import { messageOf } from '../system/errors.js';
-import { EXIT, type ExitCode } from './exit.js';
+import { EXIT, type ExitCode, exitForLostOutput } from './exit.js';
 import { type Flag, readFlags, type Values, withFlags } from './flags.js';
 import { remark } from './output.js';
 
@@ -30,10 +30,20 @@ class OperatorCommand extends Command {
   }
 }
 
+/** Commander would exit with 1, which a script takes for the answer "no". */
+export function withUsageErrors(command: Command): Command {
+  return command.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.error));
+}
+
+export function withExamples(command: Command, examples: CommandSpec<Flags>['examples']): Command {
+  const lines = Object.entries(examples).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
+  return command.addHelpText('after', `\nExamples:\n${lines.join('\n\n')}`);
+}
+
 function childOf(parent: Command, name: string): Command {
   const child = new OperatorCommand(name).copyInheritedSettings(parent);
   parent.addCommand(child);
-  return child.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.error));
+  return withUsageErrors(child);
 }
 
 /** A command that only holds others, such as `rollout`. */
@@ -46,14 +56,11 @@ export function addCommand<F extends Flags>(parent: Command, spec: CommandSpec<F
   const [name = '', ...parameters] = spec.usage.split(' ');
   const command = withFlags(childOf(parent, name), spec.flags);
   for (const parameter of parameters) command.argument(parameter);
-  const examples = Object.entries(spec.examples).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
-  return command
+  return withExamples(command, spec.examples)
     .summary(spec.summary)
     .description([spec.summary, spec.details].filter(Boolean).join('\n\n'))
-    .addHelpText('after', `\nExamples:\n${examples.join('\n\n')}`)
     .action(async () => {
-      // A reader that has seen enough, such as `head`, is no failure.
-      process.stdout.on('error', () => process.exit());
+      process.stdout.on('error', exitForLostOutput);
       try {
         process.exitCode = (await spec.run(readFlags(command, spec.flags), ...command.args)) ?? EXIT.ok;
       } catch (error) {

@@ -6,12 +6,22 @@ export const EXIT = {
   /** There is no answer: wrong usage, no such object, no right, no connection. */
   error: 2,
   timedOut: 3,
+  /** What a shell reports of any program whose reader has gone. */
+  brokenPipe: 141,
 } as const;
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
+/** A reader that has seen enough, such as `head`, needs no message. Yet neither that nor a full disk is a success. */
+export function exitForLostOutput({ code, message }: NodeJS.ErrnoException): never {
+  if (code === 'EPIPE') process.exit(EXIT.brokenPipe);
+  console.error(`troupe: cannot write the output: ${message}`);
+  process.exit(EXIT.error);
+}
+
 /** Ends the process once a slow reader has taken all of the output. */
 export async function exit(code: number): Promise<never> {
-  await new Promise((resolve) => process.stdout.write('', resolve));
+  const failure = await new Promise<Error | null | undefined>((resolve) => process.stdout.write('', resolve));
+  if (failure) exitForLostOutput(failure);
   process.exit(code);
 }

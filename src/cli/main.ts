@@ -2,7 +2,7 @@
 import { Command } from 'commander';
 import { messageOf } from '../system/errors.js';
 import { addAgentCommand } from './agent-command.js';
-import { withCommandFirst } from './command.js';
+import { withCommandFirst, withExamples, withUsageErrors } from './command.js';
 import { addHubCommands } from './commands/index.js';
 import { exit } from './exit.js';
 import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
@@ -14,17 +14,21 @@ const program = new Command('troupe').description(DESCRIPTION).version(VERSION);
 // The value of a mistyped flag may be a password.
 program.configureOutput({ outputError: (text, write) => write(text.replace(/('--[\w-]+)=.*'/s, "$1'")) });
 
-addHubCommands(program);
+addHubCommands(program.commandsGroup('With the hub:'));
+addInspectCommands(program.commandsGroup('With Redis alone, so also while the hub is down:'));
+program.commandsGroup('Running Troupe:');
 
 // Each command is imported when it runs, so that `--help` and a mistyped flag answer at once.
 const run = withFlags(program.command('run').description('run one replica'), RUN_FLAGS).action(async () => {
   const settings = readFlags(run, RUN_FLAGS);
   await (await import('./run.js')).run(settings);
 });
+withExamples(run, {
+  'One of several replicas': 'troupe run --redis redis://127.0.0.1:6379',
+  "Beside OCM's agents, see what it would write": 'troupe run --controllers addons --observe-only',
+});
 
 addAgentCommand(program);
-
-addInspectCommands(program);
 
 const release = withFlags(
   program.command('release').description("take Troupe's finalizers off a hub, before removing Troupe"),
@@ -33,6 +37,7 @@ const release = withFlags(
   const settings = readFlags(release, HUB_FLAGS);
   await (await import('./release.js')).release(settings);
 });
+withExamples(release, { 'Once every replica has stopped': 'troupe release --kubeconfig hub.yaml' });
 
 const DEV_FLAGS = { exit: toggle('stop after the tour, with status 0 only if the add-on arrived') };
 const dev = withFlags(
@@ -42,6 +47,15 @@ const dev = withFlags(
   const settings = readFlags(dev, DEV_FLAGS);
   await (await import('./dev/dev.js')).dev(settings);
 });
+withExamples(dev, { 'Try Troupe out, until Ctrl-C': 'troupe dev' });
+
+withExamples(program, {
+  'Which clusters are behind, and why?': 'troupe status',
+  'Which replica runs this one?': 'troupe actors east',
+  'What happened to my change?': 'troupe trace hello',
+});
+// This comes last, or `run`, `release` and `dev` would inherit it. They exit with 1 whatever stops them.
+withUsageErrors(program.helpCommand(true));
 
 try {
   await program.parseAsync(withCommandFirst(process.argv.slice(2)), { from: 'user' });

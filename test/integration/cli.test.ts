@@ -1,10 +1,14 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { open } from 'node:fs/promises';
 import path from 'node:path';
+import { text as readAll } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { standInForNodes } from '../../src/cli/dev/stand-in.js';
 import { chartAddon, chartObject, ChartShop, HELM, USABLE } from '../support/charts.js';
 import { runCli } from '../support/cli.js';
-import { until, useFleet } from '../support/fleet.js';
+import { CLI, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
 const fleet = useFleet({ redis: true, flags: ['--removal-grace', '0s', '--helm', HELM] });
@@ -36,7 +40,11 @@ describe.concurrent('the commands that use the hub', () => {
     expect(await succeeds('cluster add east --context member-0 --label env=prod')).toContain('east is available');
     const stored = await hub.get(o.secret('troupe-system/east'));
     expect(Buffer.from(stored.data.east, 'base64').toString()).not.toContain(fleet.lab.adminToken);
-    await hub.kubectl(['apply', '-f', 'examples']);
+    const [narrower] = await Promise.all([
+      troupe('cluster add east --context member-0 --cluster-role view'),
+      hub.kubectl(['apply', '-f', 'examples']),
+    ]);
+    expect([narrower.code, narrower.text]).toEqual([2, expect.stringContaining('give --cluster-role cluster-admin')]);
     expect(await succeeds('rollout status hello')).toContain('hello revision 1: 1 of 1 ready');
 
     await hub.kubectl(['apply', '-f', 'examples/bad-version']);
@@ -212,8 +220,18 @@ describe.concurrent('the commands that use the hub', () => {
     });
   });
 
+  test('output that cannot be written is a failure', async () => {
+    const readOnly = await open(fleet.hub.file);
+    const child = spawn(process.execPath, [CLI, 'cluster', 'list', '-o', 'json', '--kubeconfig', fleet.hub.file], {
+      stdio: ['ignore', readOnly.fd, 'pipe'],
+    });
+    const [said, [code]] = await Promise.all([readAll(child.stderr), once(child, 'exit'), readOnly.close()]);
+    expect([code, said]).toEqual([2, expect.stringMatching(/^troupe: .*EBADF.*\n$/)]);
+  });
+
   test.for([
     ['status --context member-0', /^troupe: this cluster has no managedclusters.*is it the hub/],
+    ['nonsense', /^error: unknown command 'nonsense'/],
     ['rollout undo nothing', /^troupe: there is no add-on "nothing"/],
     ['cluster add kube-x --context member-0', /^troupe: the name "kube-x" is reserved/],
   ])('"%s" fails with one line', async ([line, message]) => {

@@ -1,5 +1,6 @@
 import { InvalidField, isLabelValue } from '../../resources/selectors.js';
 import { duration, type Flag, httpsUrl, listOf, oneOf, optionalText, toggle, wholeNumber } from '../flags.js';
+import { REDIS_FLAGS } from '../inspect/commands.js';
 import { OUTPUT_FLAGS } from '../output.js';
 import { CONTROLLERS, HUB_FLAGS, RUN_FLAGS } from '../settings.js';
 
@@ -33,14 +34,7 @@ export const SHOW = { ...HUB, ...OUTPUT_FLAGS } satisfies Flags;
 /** For the commands that render charts. */
 export const RENDER = { ...SHOW, helm: RUN_FLAGS.helm } satisfies Flags;
 
-const REDIS = {
-  redis: { ...RUN_FLAGS.redis, help: 'the Redis that the replicas share' },
-  redisPrefix: RUN_FLAGS.redisPrefix,
-  redisCa: RUN_FLAGS.redisCa,
-  redisSentinelPassword: RUN_FLAGS.redisSentinelPassword,
-} satisfies Flags;
-
-export const STATUS = { ...SHOW, ...REDIS } satisfies Flags;
+export const STATUS = { ...SHOW, ...REDIS_FLAGS } satisfies Flags;
 
 const FRONT = {
   server: { value: '<URL>', help: "where Troupe's API is reached", parse: httpsUrl },
@@ -141,5 +135,5 @@ export const DOCTOR = {
     help: 'the controllers to check for (default: those that run, or else the usual ones)',
     parse: listOf(oneOf(CONTROLLERS)),
   },
-  ...REDIS,
+  ...REDIS_FLAGS,
 } satisfies Flags;

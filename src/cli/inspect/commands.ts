@@ -4,7 +4,7 @@ import { duration, type Flag, optionalText, toggle, type Values, wholeNumber } f
 import { OUTPUT_FLAGS } from '../output.js';
 import { RUN_FLAGS } from '../settings.js';
 
-const REDIS_FLAGS = {
+export const REDIS_FLAGS = {
   redis: { ...RUN_FLAGS.redis, help: 'the Redis that the replicas share' },
   redisPrefix: RUN_FLAGS.redisPrefix,
   redisCa: RUN_FLAGS.redisCa,
