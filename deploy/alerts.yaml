@@ -109,6 +109,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The rollout of {{ $labels.addon }} has stopped: {{ $labels.state }}.'
+      - alert: TroupeUndoFailing
+        expr: >-
+          sum by (namespace, addon) (troupe_rollout_clusters{state=~"failed|timed-out"})
+          and on (namespace, addon) troupe_rollout_state{state="Undone"}
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.addon }} was undone, and the earlier revision fails on {{ $value }} clusters.'
       - alert: TroupeAddonBroken
         expr: >-
           max by (namespace, addon, state) (troupe_rollout_state{state=~"Invalid|PlacementMissing|WaitingForDecisions|HubUnreadable|Failing"})
