@@ -110,6 +110,12 @@ seaweed:
     - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, patch] }
     - { apiGroups: [''], resources: [pods], verbs: [list] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
+    # To see which members opt in, and whether one of them is the hub itself.
+    - { apiGroups: *cluster, resources: [managedclusters], verbs: [list, watch] }
+    - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
+  atHome:
+    # Without the clusters controller, it connects to the members by itself.
+    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
 
 api:
   everywhere:
@@ -120,6 +126,9 @@ api:
     - { apiGroups: [authentication.k8s.io], resources: ['*'], verbs: [impersonate] }
     - { apiGroups: [auth.troupe.dev], resources: [apitokens], verbs: [get, list, create, delete] }
     - { apiGroups: [''], resources: [serviceaccounts], verbs: [get] }
+    # The console's viewers share one watch of each.
+    - { apiGroups: *cluster, resources: [managedclusters], verbs: [list, watch] }
+    - { apiGroups: *addon, resources: [clustermanagementaddons, managedclusteraddons], verbs: [list, watch] }
 
 readChartValues:
   everywhere:

@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { CONTROLLERS } from '../../src/cli/settings.js';
+import { essentialRights } from '../../src/operations/rights.js';
 import { applyAsAgent, join } from '../support/agent-clusters.js';
 import { ACCOUNT, CHART, helm, HOME, refusals, startRedisPod, startTroupePod } from '../support/chart.js';
 import { until, useFleet } from '../support/fleet.js';
@@ -9,7 +11,7 @@ const RBAC = 'rbac.authorization.k8s.io';
 const SET_LABEL = `${o.CLUSTER}/clusterset`;
 const VALUES = { flags: { 'removal-grace': '0s' }, agentCredentials: { bindableClusterRoles: ['pod-reader'] } };
 const POWERFUL = {
-  controllers: ['clusters', 'placements', 'addons', 'seaweed'],
+  controllers: CONTROLLERS,
   api: { enabled: true },
   rbac: { readChartValues: true },
 };
@@ -57,11 +59,14 @@ async function userWith(name, rights) {
   return actAs('default', name);
 }
 
-async function may(user, verb, qualified, namespace) {
+async function allows(user, resourceAttributes) {
+  const path = '/apis/authorization.k8s.io/v1/subjectaccessreviews';
+  return (await fleet.hub.request('POST', path, { spec: { user, resourceAttributes } })).status.allowed;
+}
+
+function may(user, verb, qualified, namespace) {
   const [, resource, group = ''] = /^(\w+)\.?(.*)$/.exec(qualified);
-  const spec = { user, resourceAttributes: { verb, resource, group, namespace } };
-  return (await fleet.hub.request('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { spec })).status
-    .allowed;
+  return allows(user, { verb, resource, group, namespace });
 }
 
 const registering = (clusterRoleName) => ({
@@ -80,7 +85,7 @@ beforeAll(async () => {
   await hub.put(clusterRole('pod-reader', [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }]));
   installation = await release('install', [CHART], VALUES);
   const redis = await startRedisPod(fleet);
-  replicas = await Promise.all(['pod-a', 'pod-b'].map((name) => startTroupePod(fleet, name, redis)));
+  replicas = await Promise.all(['pod-a', 'pod-b'].map((name) => startTroupePod(fleet, name, { redis })));
   await hub.put(o.binding('global'));
 });
 afterAll(() => accounts.forEach((account) => account.close()));
@@ -260,4 +265,44 @@ test('the API and the seaweed controller are refused nothing either, and the vie
   await hub.markReady(o.manifest('apps/v1', 'StatefulSet', 'default/store-volume'));
   await hub.expectCondition(seaweed, 'Ready');
   expect(refusedIn(child)).toEqual([]);
+});
+
+describe('a release for each controller', () => {
+  const pods = {};
+
+  beforeAll(async () => {
+    await replicas[0].child.stop('SIGTERM');
+    const start = async (controller) => {
+      const release = `troupe-${controller}`;
+      // Placements alone have no right to add-ons, which the console shows.
+      const values = { controllers: [controller], redis: { mode: 'none' }, api: { enabled: controller === 'placements' } };
+      await helm(['install', release, CHART, '--kubeconfig', fleet.hub.file], values);
+      pods[controller] = await startTroupePod(fleet, release, { release });
+    };
+    await Promise.all(CONTROLLERS.map(start));
+  });
+
+  test("the console's fleet needs no other controller's rights", async () => {
+    const headers = { authorization: `Bearer ${fleet.lab.adminToken}` };
+    const reply = await fetch(`${pods.placements.url}/console/api/fleet`, { headers });
+    let text = '';
+    for await (const piece of reply.body.pipeThrough(new TextDecoderStream())) {
+      text += piece;
+      if (/"east"|forbidden/.test(text)) break;
+    }
+    expect(text).toContain('"east"');
+  });
+
+  test('the seaweed controller reaches a member by itself, and sees that it is the hub', async () => {
+    await fleet.hub.patch(o.remoteSecret('east'), { metadata: { labels: { 'troupe.dev/seaweed': 'true' } } });
+    await until('it says so', () => pods.seaweed.child.log().includes('this member is the hub'));
+  });
+
+  test.for(CONTROLLERS)('%s alone is refused nothing, and has every right that the doctor asks for', async (name) => {
+    const lacking = [];
+    for (const access of essentialRights([name], HOME)) {
+      if (!(await allows(`${ACCOUNT}-${name}`, access))) lacking.push(access);
+    }
+    expect([lacking, refusedIn(pods[name].child)]).toEqual([[], []]);
+  });
 });

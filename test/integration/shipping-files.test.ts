@@ -2,11 +2,10 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { CONTROLLERS, RUN_FLAGS } from '../../src/cli/settings.js';
-import { resourceNameOf } from '../../src/resources/kind.js';
 import { CHART, render } from '../support/chart.js';
+import { CRD_NAMES } from '../support/crds.js';
 
 const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
 const ofKind = (objects, pattern) => objects.filter(({ kind }) => pattern.test(kind));
@@ -20,7 +19,7 @@ describe.concurrent('the chart', () => {
     expect(parse(readFileSync(`${CHART}/Chart.yaml`, 'utf8'))).toMatchObject({ version, appVersion: version });
     const objects = await render({ controllers: CONTROLLERS });
     const named = rulesIn(objects).flatMap(({ resourceNames = [] }) => resourceNames);
-    expect(named).toEqual(expect.arrayContaining(CUSTOM_KINDS.map(resourceNameOf)));
+    expect(named).toEqual(expect.arrayContaining(CRD_NAMES));
   });
 
   test('holds no namespace, CRD or hook, through which uninstalling it could reach an add-on', async () => {
@@ -66,6 +65,14 @@ describe.concurrent('the chart', () => {
     expect(granting(addons, 'create').join()).not.toMatch(
       /managedclusters\b|namespaces|decisions|serviceaccounts|role/,
     );
+    expect(granting(await render({ controllers: ['clusters'] }), 'create').join()).not.toMatch(/serviceaccounts|role/);
+  });
+
+  test("may list Secrets only where clusters are registered, and not where add-ons' Secrets are", async () => {
+    const objects = await render({ rbac: { secretNamespaces: ['pki', 'both'] }, clusterSecrets: { argocd: ['both'] } });
+    const verbsIn = (namespace) =>
+      rulesIn(objects.filter(({ metadata }) => metadata.namespace === namespace)).flatMap(({ verbs }) => verbs);
+    expect(['pki', 'both'].map(verbsIn)).toEqual([['get'], ['get', 'list', 'watch']]);
   });
 
   test('gives an observer no right to write', async () => {

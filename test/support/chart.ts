@@ -43,9 +43,9 @@ export async function startRedisPod({ lab, hub }) {
 }
 
 /** Starts a replica as its pod would, with its ServiceAccount's token. Only addresses and paths are changed. */
-export async function startTroupePod({ lab, hub }, name, redis) {
-  const { args, env } = await startOf(hub, o.deployment(`${HOME}/troupe`), { 'status.podIP': '127.0.0.1' });
-  const { token } = await hub.api.requestToken({ namespace: HOME, name: 'troupe' }, 3600);
+export async function startTroupePod({ lab, hub }, name, { release = 'troupe', redis } = {}) {
+  const { args, env } = await startOf(hub, o.deployment(`${HOME}/${release}`), { 'status.podIP': '127.0.0.1' });
+  const { token } = await hub.api.requestToken({ namespace: HOME, name: release }, 3600);
   const listen = `127.0.0.1:${await freePort()}`;
   const child = lab.processes.start(
     name,

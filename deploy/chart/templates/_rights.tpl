@@ -1,6 +1,5 @@
 {{- define "troupe.issuesCredentials" -}}
-{{- $controllers := .Values.controllers -}}
-{{- if and .Values.agentCredentials.enabled (or (has "addons" $controllers) (has "clusters" $controllers)) }}true{{ end -}}
+{{- if and .Values.agentCredentials.enabled (has "addons" .Values.controllers) }}true{{ end -}}
 {{- end -}}
 
 {{/* A rule for these names alone. With no names there is none, because an empty list would mean every name. */}}

@@ -13,11 +13,13 @@ metadata:
 {{- include "troupe.grant" (dict "root" . "name" $name "rules" (concat $rights.everywhere .Values.rbac.extraRules)) }}
 {{- include "troupe.grant" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" $rights.atHome) }}
 
-{{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get" "list" "watch") }}
-{{- $namespaces := .Values.rbac.secretNamespaces }}
-{{- range .Values.clusterSecrets }}{{ $namespaces = concat $namespaces . }}{{ end }}
-{{- range uniq $namespaces }}
-{{- include "troupe.grant" (dict "root" $ "name" (print $name ".secrets") "namespace" . "rules" (list $secrets)) }}
+{{- /* An add-on names the Secret that it needs. Clusters' Secrets have to be looked for. */}}
+{{- $verbsIn := dict }}
+{{- range .Values.rbac.secretNamespaces }}{{ $_ := set $verbsIn . (list "get") }}{{ end }}
+{{- range .Values.clusterSecrets }}{{ range . }}{{ $_ := set $verbsIn . (list "get" "list" "watch") }}{{ end }}{{ end }}
+{{- range $namespace, $verbs := $verbsIn }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" $verbs }}
+{{- include "troupe.grant" (dict "root" $ "name" (print $name ".secrets") "namespace" $namespace "rules" (list $rule)) }}
 {{- end }}
 
 {{- if and .Values.localCluster.enabled (not .Values.observeOnly) }}

@@ -1,0 +1,8 @@
+import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
+import { Charts } from '../../src/resources/chart.js';
+import { resourceNameOf } from '../../src/resources/kind.js';
+import { ApiTokens } from '../../src/resources/tokens.js';
+import { Seaweeds } from '../../src/seaweed/kinds.js';
+
+/** The names of the CRDs that `troupe run` installs by default, in order. */
+export const CRD_NAMES = [...CUSTOM_KINDS, Charts, ApiTokens, Seaweeds].map(resourceNameOf).sort();
