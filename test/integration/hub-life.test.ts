@@ -1,12 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { CRD_REVISION, CRD_REVISION_ANNOTATION, crdOf } from '../../src/resources/crd.js';
 import { Crds } from '../../src/resources/core.js';
 import { PlacementScores } from '../../src/resources/ocm/placement.js';
 import { ManifestWorks } from '../../src/resources/ocm/work.js';
 import { DeploymentConfigs } from '../../src/resources/ocm/configs.js';
+import { CRD_NAMES } from '../support/crds.js';
 import { CLI, condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { crd, FaultyGate, FINALIZER, HELD, logOf, Subject, uidOf } from '../support/removal.js';
@@ -54,7 +54,7 @@ let collector;
 /** Gives the hub its CRDs, a binding and a garbage collector, unless it has them. */
 async function furnish() {
   if (collector) return;
-  if ((await fleet.hub.list(crd('any'))).length < CUSTOM_KINDS.length) await stop([await start()]);
+  if ((await fleet.hub.list(crd('any'))).length < CRD_NAMES.length) await stop([await start()]);
   await fleet.hub.put(o.binding('global'));
   collector = fleet.lab.startControllerManager(fleet.hub);
 }
@@ -99,9 +99,10 @@ describe('an empty hub', () => {
     const writes = await countingWrites();
     const observer = await start('--observe-only');
     await reported(observer, 'update status ManagedCluster first');
-    expect(reportsOf(observer).filter((report) => report.startsWith('create CustomResourceD'))).toHaveLength(
-      CUSTOM_KINDS.length,
-    );
+    const creations = CRD_NAMES.map((name) => `create CustomResourceDefinition ${name}`);
+    for (const creation of creations) await reported(observer, creation);
+    const reports = reportsOf(observer).filter((report) => report.startsWith('create CustomResourceD'));
+    expect(reports.sort()).toEqual(creations);
     expect(await writes()).toEqual(NO_WRITES);
     expect(await hub.get(lease)).toBeUndefined();
   });
@@ -121,8 +122,10 @@ describe('an empty hub', () => {
     ]);
     await start();
     const upgraded = await hub.expect(crd(older.metadata.name), 'is upgraded', (live) => live.metadata.generation > 1);
-    expect(upgraded.metadata.annotations).toEqual(revision(CRD_REVISION));
-    expect(await hub.list(crd('any'))).toHaveLength(CUSTOM_KINDS.length);
+    expect(upgraded.metadata.annotations).toEqual(crdOf(ManifestWorks).metadata.annotations);
+    // Readiness does not wait for the optional ones.
+    for (const name of CRD_NAMES) await hub.expect(crd(name));
+    expect(await hub.list(crd('any'))).toHaveLength(CRD_NAMES.length);
     for (const { metadata } of untouchable) {
       const live = (await hub.get(crd(metadata.name))).metadata;
       expect([live.generation, live.annotations]).toEqual([1, metadata.annotations]);

@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { randomUUID, X509Certificate } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { Cache, whole } from '../../src/actors/common/cache.js';
 import { connectTo } from '../../src/adapters/kubernetes/connect.js';
@@ -169,7 +169,7 @@ describe.concurrent.each(['HTTP/2', 'HTTP/1.1'])('over %s', (protocol) => {
     const { cert, key } = keyPairOf(fleet.hub);
     const pair = { 'client-certificate-data': base64(cert), 'client-key-data': base64(key) };
     await readSystem(connect(front.url, { user: { token: fleet.lab.adminToken, ...pair } }));
-    expect(front.requests[0].peer.subject.CN).toContain('127.0.0.1');
+    expect(front.requests[0].peer.fingerprint256).toBe(new X509Certificate(cert).fingerprint256);
   });
 });
 
