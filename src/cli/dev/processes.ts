@@ -1,32 +1,36 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
-import { once } from 'node:events';
+import { createSocket } from 'node:dgram';
+import { type EventEmitter, once } from 'node:events';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../system/errors.js';
 
-const handedOut = new Set<number>();
+const PORT_TRIES = 1000;
 
-/** A free port below the range that outgoing connections use, any of which could take it first. */
+const binds = (socket: EventEmitter): Promise<boolean> =>
+  once(socket, 'listening').then(
+    () => true,
+    () => false,
+  );
+
+/**
+ * A free TCP port below the range that outgoing connections use, any of which could take it first. The UDP port of that
+ * number is held until this process ends, so that no other fleet picks it while its server is starting or stopped.
+ */
 export async function freePort(): Promise<number> {
-  for (;;) {
+  for (let tries = 0; tries < PORT_TRIES; tries++) {
     const port = randomInt(10_000, 32_000);
-    if (handedOut.has(port)) continue;
-    handedOut.add(port);
-    const server = createServer().listen(port, '127.0.0.1');
-    if (
-      !(await once(server, 'listening').then(
-        () => true,
-        () => false,
-      ))
-    ) {
-      continue;
+    const claim = createSocket('udp4').bind(port, '127.0.0.1').unref();
+    if (await binds(claim)) {
+      const server = createServer().listen(port, '127.0.0.1');
+      if (await binds(server)) return once(server.close(), 'close').then(() => port);
     }
-    await once(server.close(), 'close');
-    return port;
+    claim.close();
   }
+  throw new Error(`none of ${PORT_TRIES} ports on loopback could be bound`);
 }
 
 /** Ends a wait at once, where any other error only means "not yet". */
