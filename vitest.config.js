@@ -1,19 +1,12 @@
 import { defineConfig } from 'vitest/config';
 
 /**
- * The integration files that may run beside each other. A file that is not listed has the machine to itself, which it
- * needs if it has a Redis session or a deadline that a busy machine could miss.
+ * Integration files run two at a time. These run by themselves, because they have deadlines of a second or two, or
+ * keep both cores of a small machine busy.
  */
-const PATIENT = [
-  'agent-credentials',
-  'charts',
-  'delivery',
-  'delivery-quiet',
-  'removal',
-  'shipping-files',
-  'start',
-  'takeover',
-].map((name) => `test/integration/${name}.test.ts`);
+const ALONE = ['backplane-contract', 'chaos', 'kubernetes-adapter', 'package', 'redis'].map(
+  (name) => `test/integration/${name}.test.ts`,
+);
 
 const integration = {
   testTimeout: 180_000,
@@ -30,12 +23,12 @@ export default defineConfig({
   test: {
     projects: [
       project('unit', 1, { include: ['test/unit/**/*.test.ts'], maxWorkers: 2, isolate: false, testTimeout: 60_000 }),
-      project('together', 2, { ...integration, include: PATIENT, maxWorkers: 2 }),
-      project('alone', 3, {
+      project('alone', 2, { ...integration, include: ALONE, maxWorkers: 1 }),
+      project('together', 3, {
         ...integration,
         include: ['test/integration/**/*.test.ts'],
-        exclude: PATIENT,
-        maxWorkers: 1,
+        exclude: ALONE,
+        maxWorkers: 2,
       }),
     ],
   },

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { DEFAULT_LIMITS, Requester } from '../../src/adapters/kubernetes/requester.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { collectionPath, objectPath } from '../../src/adapters/kubernetes/paths.js';
@@ -10,6 +11,12 @@ import { childOf } from '../../src/system/signals.js';
 
 const scope = { signal: childOf().signal, assertEntitled: () => {} };
 const MERGE = 'application/merge-patch+json';
+
+/** As `until`, and asks less often the longer it takes: the tests' questions compete with Troupe for the CPU. */
+function poll(what, check, withinMs = 45_000) {
+  let tries = 0;
+  return until(what, () => sleep(Math.min(15 * tries++, 200)).then(check), withinMs);
+}
 
 /** A real API server, driven as a user would: by manifest, and under another field manager than Troupe's. */
 export class TestServer {
@@ -63,7 +70,7 @@ export class TestServer {
   }
 
   /** Waits until the object exists and passes the test, and resolves with it. */
-  expect(object, what = 'exists', test = () => true, withinMs = 45_000) {
+  expect(object, what = 'exists', test = () => true, withinMs) {
     const check = async () => {
       const live = await this.get(object);
       if (live && !test(live)) {
@@ -71,7 +78,7 @@ export class TestServer {
       }
       return live;
     };
-    return until(`${object.kind} ${object.metadata.name} ${what}`, check, withinMs);
+    return poll(`${object.kind} ${object.metadata.name} ${what}`, check, withinMs);
   }
 
   /** Waits for a condition with these fields, and resolves with it. A pattern is matched. */
@@ -89,7 +96,7 @@ export class TestServer {
   }
 
   expectGone(object) {
-    return until(`${object.kind} ${object.metadata.name} is gone`, async () => !(await this.get(object)), 45_000);
+    return poll(`${object.kind} ${object.metadata.name} is gone`, async () => !(await this.get(object)));
   }
 
   /** The Events about an object, as "REASON: MESSAGE". */
