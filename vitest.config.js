@@ -1,3 +1,4 @@
+import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
 /**
@@ -8,6 +9,8 @@ const ALONE = ['backplane-contract', 'chaos', 'kubernetes-adapter', 'package', '
   (name) => `test/integration/${name}.test.ts`,
 );
 
+const TRIMMED_CLIENT = fileURLToPath(new URL('dist/adapters/kubernetes/client-node.js', import.meta.url));
+
 const integration = {
   testTimeout: 180_000,
   hookTimeout: 240_000,
@@ -15,6 +18,9 @@ const integration = {
   globalSetup: 'test/support/install-servers.ts',
   // The servers are Go programs that live for seconds, so memory buys them time.
   env: { GOGC: '400' },
+  // What they import from src gets the Kubernetes client that is shipped, which also loads far sooner.
+  alias: { './client-node.js': TRIMMED_CLIENT },
+  server: { deps: { external: [TRIMMED_CLIENT] } },
 };
 
 const project = (name, groupOrder, settings) => ({ test: { name, sequence: { groupOrder }, ...settings } });

@@ -275,7 +275,11 @@ describe('a release for each controller', () => {
     const start = async (controller) => {
       const release = `troupe-${controller}`;
       // Placements alone have no right to add-ons, which the console shows.
-      const values = { controllers: [controller], redis: { mode: 'none' }, api: { enabled: controller === 'placements' } };
+      const values = {
+        controllers: [controller],
+        redis: { mode: 'none' },
+        api: { enabled: controller === 'placements' },
+      };
       await helm(['install', release, CHART, '--kubeconfig', fleet.hub.file], values);
       pods[controller] = await startTroupePod(fleet, release, { release });
     };
