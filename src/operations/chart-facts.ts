@@ -1,13 +1,12 @@
 import { pino } from 'pino';
 import { chartsNamedBy, type Lookups, pinnedFor } from '../actors/addon/catalogue.js';
 import { CONFIGURED } from '../actors/addon/progress.js';
-import { ChartLibrary, type Resolved } from '../actors/charts/library.js';
+import { ChartLibrary } from '../actors/charts/library.js';
 import type { KubeApi } from '../resources/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { type Helm, HelmFailure } from '../resources/helm.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import { clusterValuesFor, isChart, isClusterValues, type Pinned, pinnedIn } from '../resources/ocm/references.js';
-import type { ActorContext } from '../system/actor.js';
 import { pause, systemClock as clock } from '../system/clock.js';
 import { WorkQueue } from '../system/work-queue.js';
 import type { Contents } from './contents.js';
@@ -72,45 +71,21 @@ export class ChartSurvey {
       if (clock.now() > deadline) throw new Error(`the charts of ${addon.metadata.name} could not be read in time`);
       await pause(POLL_MS, this.options.signal);
     }
-    const problems = named.flatMap((chart) => library.find(chart)?.problem ?? []);
-    if (this.options.helm || problems.length === 0) return this.#factsIn(library);
-    if (this.options.contents.revisions.isForbidden) return stated;
+    const { revisions } = this.options.contents;
+    const lookups = library.lookups((hash, content) => revisions.draft(hash, content));
+    const problems = named.flatMap((chart) => lookups.whyMissing(chart) ?? []);
+    if (this.options.helm || problems.length === 0) return { ...lookups, pending: false };
+    if (revisions.isForbidden) return stated;
     const isUnheeded = problems.every((problem) => problem.includes(NOT_PULLED)) && named.every(stated.hashOf);
     return { ...stated, pending: stated.pending || isUnheeded };
-  }
-
-  #factsIn(library: ChartLibrary): ChartFacts {
-    const problems = new Map<string, string | undefined>();
-    const noted = (resolved: Resolved | undefined): string => {
-      if (resolved && resolved.problem === undefined) {
-        this.options.contents.revisions.draft(resolved.hash, resolved.content);
-      }
-      return resolved?.hash ?? '';
-    };
-    return {
-      pending: false,
-      hashOf: (chart) => noted(library.find(chart)),
-      whyMissing: (config) => (isChart(config) ? library.find(config)?.problem : problems.get(config.namespace)),
-      clusterValuesOf(chart, cluster) {
-        const values = library.clusterValues(chart, cluster);
-        if (!noted(values)) problems.set(cluster, values?.problem);
-        return values?.pinned;
-      },
-    };
   }
 
   #open(key: string): ChartLibrary {
     const { api, contents, signal, helm = { pull: unable, template: unable } } = this.options;
     const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure: () => undefined };
-    // This is all that the library uses of an actor.
-    const context: Pick<ActorContext, 'key' | 'signal' | 'queue'> = {
-      key,
-      signal,
-      queue: (work) => new WorkQueue(work, around),
-    };
     const { revisions } = contents;
     return new ChartLibrary({
-      context: context as ActorContext,
+      context: { key, signal, queue: (work) => new WorkQueue(work, around) },
       api: api.within({ signal }),
       revisions,
       helm,

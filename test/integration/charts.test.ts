@@ -239,6 +239,7 @@ describe.concurrent('charts', () => {
       }),
       o.configMap('hooks/kept'),
     ];
+    const [marked, record] = [o.configMap('hooks/marked'), o.secret('troupe-system/release.hooks.hooks')];
     const files = {
       'templates/account.yaml': hook(account, 'pre-install', { weight: -5, policy: 'hook-succeeded' }),
       'templates/migrate.yaml': hook(migrate, 'pre-install,pre-upgrade', { weight: 2 }),
@@ -248,6 +249,7 @@ describe.concurrent('charts', () => {
       'templates/sweep.yaml': hook(sweep, 'post-delete'),
       'templates/test.yaml': hook(job('hooks/test'), 'test'),
       'templates/app.yaml': app,
+      'templates/marked.yaml': marked,
       'templates/kept.yaml': annotated(kept, { 'helm.sh/resource-policy': 'keep' }),
     };
     const [widgets, gadgets] = [crd('hooks.example', 'Widget', ['a']), crd('hooks.example', 'Gadget')];
@@ -278,6 +280,9 @@ describe.concurrent('charts', () => {
       'templates/kept.yaml': '',
       'crds/all.yaml': crd('hooks.example', 'Widget', ['a', 'b']),
     });
+    await member.put(annotated(marked, { 'helm.sh/resource-policy': 'keep' }));
+    // Without its record, a release that is running is still upgraded and not installed.
+    await member.delete(record);
     await hub.put(chart('hooks', { version: '2.0.0' }));
     await remade(member, migrate, firstRun);
     const failed = await finishJob(member, migrate, 'Failed');
@@ -304,8 +309,8 @@ describe.concurrent('charts', () => {
     await finishJob(member, sweep, 'Complete');
     await hub.expectGone(install);
     expect(
-      await present(widgets, gadgets, kept, inventoryOf('hooks'), o.secret('troupe-system/release.hooks.hooks')),
-    ).toEqual([true, true, true, false, false]);
+      await present(widgets, gadgets, kept, marked, inventoryOf('hooks'), record),
+    ).toEqual([true, true, true, true, false, false]);
   });
 
   test("a chart that is missing or does not render gets Helm's reason, and what is running stays", async ({

@@ -6,7 +6,6 @@ import { hooksFor, Phase } from '../../src/actors/charts/hooks.js';
 import { valuesFor } from '../../src/actors/charts/inputs.js';
 import { isFromCrds, piecesIn } from '../../src/actors/charts/pieces.js';
 import { flawIn } from '../../src/actors/charts/pulls.js';
-import { recordedCharts } from '../../src/actors/charts/recorded.js';
 import { spelled } from '../../src/actors/charts/release.js';
 import { concealing, merged, valuesIn } from '../../src/actors/charts/values.js';
 import { annotated, job, serviceAccount } from '../support/delivery.js';
@@ -110,6 +109,17 @@ describe("Helm's output", () => {
     ]);
   });
 
+  test("a file in crds/ that has Helm's comments of its own is still from crds/", async () => {
+    const file = printed(['app/templates/a.yaml', crd('A')], ['other/templates/b.yaml', crd('B')]);
+    const output = `---\n# Source: app/crds/all.yaml\n${file}${printed(['app/templates/c.yaml', crd('C')])}`;
+    expect((await piecesIn(output, 'web', file)).map(isFromCrds)).toEqual([true, true, false]);
+  });
+
+  test('a key without a value in a Secret or a ConfigMap is an empty text', async () => {
+    const output = printed(['app/templates/a.yaml', o.secret('a', { empty: null }), o.configMap('a', { empty: null })]);
+    expect((await piecesIn(output, 'web')).map(({ manifest }) => manifest.data)).toEqual([{ empty: '' }, { empty: '' }]);
+  });
+
   test("lists are opened, empty metadata is dropped, and what needs a namespace gets the release's", async () => {
     const items = [
       o.configMap('a', {}, { annotations: null, labels: { empty: null } }),
@@ -171,7 +181,7 @@ describe('a phase of hooks', () => {
     };
     const runner = {
       look: async ({ metadata }) => cluster.get(metadata.name),
-      discard: async ({ metadata }) => cluster.delete(metadata.name),
+      discard: async ({ metadata: { name } }) => cluster.get(name)?.is === 'deleting' || cluster.delete(name),
       start: async (hook) => {
         started.push(hook);
         const run = hook.metadata.annotations['troupe.dev/hook-run'];
@@ -207,6 +217,13 @@ describe('a phase of hooks', () => {
     expect(started[1].spec.ttlSecondsAfterFinished).toBeUndefined();
     end('b', 'succeeded');
     expect([await advance(), [...cluster.keys()]]).toEqual([undefined, ['a']]);
+  });
+
+  test('waiting for an earlier run to go has the same deadline', async () => {
+    const { cluster, started, advance } = phaseOf([[job('a')]], -1);
+    cluster.set('a', { run: 'earlier', is: 'deleting' });
+    await advance();
+    expect([await advance(), started]).toEqual([{ is: 'failed', message: expect.stringMatching(/by its deadline/) }, []]);
   });
 
   test('a hook fails at its deadline, and may still succeed', async () => {
@@ -270,6 +287,28 @@ describe('generated values', () => {
     expect(objects).toEqual([secret({ key: 'level: debug\npassword: k e,pt' })]);
   });
 
+  test("a new line or number that is generated is reported, so that it is drawn for the cluster's own use", async () => {
+    const [texts, numbers] = [['x y!', 'z#"w;v'], [1, 2]];
+    const line = await upgrade(() => [secret({ key: `level: debug\npassword: ${texts.pop()}` })], [secret({ key: 'level: info' })]);
+    const number = await upgrade(() => [o.deployment('web/app', 'app:1', { minReadySeconds: numbers.pop() })], []);
+    expect([line.isWhole, number.isWhole]).toEqual([false, false]);
+  });
+
+  test.each([
+    ['a list of texts', (pairs) => pairs.map((pair) => pair.join(' '))],
+    ['a list of named items', (pairs) => pairs.map(([name, value]) => ({ name, value }))],
+    ['a text', (pairs) => pairs.map((pair) => pair.join(': ')).join('\n')],
+  ])('%s in a random order is not generated: a change arrives, and otherwise the order stays', async (_, spell) => {
+    const app = (...pairs) => o.manifest('x.io/v1', 'App', 'web/app', { spec: { settings: spell(pairs) } });
+    const [level, port] = [['level', 'debug'], ['port', '8080']];
+    const from = async (before) => {
+      const draws = [app(port, level), app(level, port)];
+      return (await upgrade(() => [draws.pop()], [before])).objects[0];
+    };
+    expect(await from(app(['level', 'info'], port))).toEqual(app(level, port));
+    expect(await from(app(port, level))).toEqual(app(port, level));
+  });
+
   test('a new use of an old value gets the old value, and a new value is reported', async () => {
     const render = () => {
       const password = random();
@@ -298,6 +337,32 @@ describe('generated values', () => {
       (await upgrade(() => [secret({ password: random(), user }), app(random(32))], before)).objects[1];
     expect(await withUser('a')).toEqual(before[1]);
     expect(await withUser('b')).not.toEqual(before[1]);
+  });
+
+  test.each([
+    ['a ConfigMap that the pods use has changed', { used: '2', unused: '1' }, false],
+    ['only another one has', { used: '1', unused: '2' }, true],
+  ])('a checksum of several files follows them when %s', async (_, versions, stays) => {
+    const release = ({ used, unused }, password, checksum) => [
+      secret({ password }),
+      o.configMap('web/used', { used }),
+      o.configMap('web/unused', { unused }),
+      o.manifest('apps/v1', 'Deployment', 'web/app', {
+        spec: { template: { metadata: { annotations: { checksum } }, spec: { volumes: [{ configMap: { name: 'used' } }] } } },
+      }),
+    ];
+    const before = release({ used: '1', unused: '1' }, 'kept', '0'.repeat(64));
+    const { objects } = await upgrade(() => release(versions, random(), random(32)), before);
+    expect(objects[3].spec.template.metadata.annotations.checksum === '0'.repeat(64)).toBe(stays);
+  });
+
+  test('a key that someone has added to a Secret on the cluster restarts no pod', async () => {
+    const app = (checksum) =>
+      o.manifest('apps/v1', 'Deployment', 'web/app', { spec: { template: { metadata: { annotations: { checksum } } } } });
+    const live = { ...secret({ password: 'kept', added: 'x' }), metadata: { uid: '1' } };
+    const standing = async ({ kind }) => (kind === 'Secret' ? live : app('0'.repeat(64)));
+    const { objects } = await upgrade(() => [secret({ password: random() }), app(random(32))], [], standing);
+    expect(objects).toEqual([secret({ password: 'kept' }), app('0'.repeat(64))]);
   });
 
   test("a random name stays, but for a Job's", async () => {
@@ -332,6 +397,7 @@ test.each([
   [{ chart: '--help' }, /not a chart's name/],
   [{ chart: '../other' }, /not a chart's name/],
   [{ version: '1.x' }, /not an exact version/],
+  [{ version: '1.2' }, /not an exact version/],
 ])('%o never reaches helm', (spec, message) => {
   const sound = { repository: 'oci://charts.example/a', chart: 'app', version: 'v1.2.3-rc.1+build' };
   expect([flawIn(sound), flawIn({ ...sound, ...spec })]).toEqual([undefined, expect.stringMatching(message)]);
@@ -344,25 +410,4 @@ test("a Chart and a template take each other's place, and cannot share one", () 
   ]);
   expect([override([chart], [template]), override([template], [chart])]).toEqual([[template], [chart]]);
   expect(whyUnrenderable([chart, template])).toMatch(/both an AddOnTemplate and a Chart/);
-});
-
-test("an onlooker takes a Chart's hash, or why it has none, from the add-on's status", () => {
-  const reference = (name, specHash) => ({
-    group: 'troupe.dev',
-    resource: 'charts',
-    desiredConfig: { name, specHash },
-  });
-  const status = {
-    defaultConfigReferences: [reference('app', 'new'), reference('bad', '')],
-    conditions: [{ type: 'Ready', message: 'spec.defaultConfigs: the Chart bad does not exist' }],
-  };
-  const installs = new Map([
-    ['east', { status: { configReferences: [reference('app', 'old'), reference('bad', 'old')] } }],
-  ]);
-  const { hashOf, whyMissing } = recordedCharts({ status }, installs);
-  expect([hashOf({ name: 'app' }), hashOf({ name: 'bad' }), whyMissing({ name: 'bad' })]).toEqual([
-    'new',
-    '',
-    'the Chart bad does not exist',
-  ]);
 });

@@ -3,7 +3,7 @@ import type { Kind } from '../../resources/kind.js';
 import type { Stored } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { isChart, isDeploymentConfig, isTemplate, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import { ChartLibrary, type Resolved } from '../charts/library.js';
+import { ChartLibrary } from '../charts/library.js';
 import { specHashOf, unhashed } from './configs.js';
 import type { Sources } from './course.js';
 import { historyOf } from './history.js';
@@ -70,11 +70,9 @@ export class Catalogue {
   lookups(used: Map<string, Found>): Lookups {
     const { api, hub } = this.scene;
     // The library's watches are this actor's own, and began after its predecessor's last write.
-    const use = (resolved: Resolved | undefined): string => {
-      if (!resolved || resolved.problem !== undefined) return '';
-      used.set(resolved.hash, { content: resolved.content, isCurrent: () => Promise.resolve(true) });
-      return resolved.hash;
-    };
+    const charts = this.#charts?.lookups((hash, content) => {
+      used.set(hash, { content, isCurrent: () => Promise.resolve(true) });
+    });
     const useCached = (kind: Kind, config: Stored | undefined): string => {
       if (!config) return '';
       const hash = specHashOf(config);
@@ -85,20 +83,14 @@ export class Catalogue {
       used.set(hash, { content: contentOf(config), isCurrent });
       return hash;
     };
-    const problems = new Map<string, string | undefined>();
     return {
+      ...charts,
       hashOf: (reference) => {
-        if (isChart(reference)) return use(this.#charts?.find(reference));
+        if (isChart(reference)) return charts?.hashOf(reference) ?? '';
         if (isTemplate(reference)) return useCached(hub.templates.kind, hub.templates.get(reference.name));
         const { deploymentConfigs } = hub;
         return isDeploymentConfig(reference) ? useCached(deploymentConfigs.kind, deploymentConfigs.get(reference)) : '';
       },
-      clusterValuesOf: (chart, cluster) => {
-        const values = this.#charts?.clusterValues(chart, cluster);
-        if (!use(values)) problems.set(cluster, values?.problem);
-        return values?.pinned;
-      },
-      whyMissing: (config) => (isChart(config) ? this.#charts?.find(config)?.problem : problems.get(config.namespace)),
     };
   }
 }

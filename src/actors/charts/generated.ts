@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isSame } from '../common/status.js';
+import { hashOf } from '../../resources/hash.js';
 import { groupKindOf, type Manifest } from '../templates/manifest.js';
-import { idOfPiece, type Piece } from './pieces.js';
+import { configsUsedBy, hasChanged } from './checksums.js';
+import { idOfPiece, isConfig, type Piece } from './pieces.js';
 import { isWhollyGenerated, spliced } from './splice.js';
-import { isMap } from './values.js';
+import { isMap, memberOf } from './values.js';
 
 // Whatever differs between two renders of the same input is generated, and keeps the value that it had.
 
@@ -19,8 +20,16 @@ interface Leaf {
   readonly earlier: unknown;
 }
 
-const memberOf = (value: unknown, key: string): unknown =>
-  isMap(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+const sortedItems = (list: unknown): unknown => Array.isArray(list) && list.map(hashOf).sort();
+
+/** `keys` and `values` give a map's members in any order, so an item's twin may be at another place. */
+function twinItem(list: readonly unknown[], item: unknown, index: number): unknown {
+  const name = memberOf(item, 'name');
+  if (name !== undefined && name === memberOf(list[index], 'name')) return list[index];
+  const isTwin = (each: unknown): boolean =>
+    name === undefined ? isDeepStrictEqual(each, item) : name === memberOf(each, 'name');
+  return list.find(isTwin) ?? list[index];
+}
 
 /** Lists change between versions of a chart, so an item with a steady name is known by that. */
 function earlierItem(list: unknown, item: unknown, twin: unknown, index: number): unknown {
@@ -39,10 +48,12 @@ function mapLeaves(leaf: Leaf, replace: (leaf: Leaf) => unknown): unknown {
   const { path, fresh, twin, earlier } = leaf;
   if (twin === undefined || isDeepStrictEqual(fresh, twin)) return fresh;
   if (Array.isArray(fresh) && Array.isArray(twin)) {
-    return fresh.map((item: unknown, i) => {
-      const inner = { path: [...path, String(i)], fresh: item, twin: twin[i] as unknown };
+    const items = fresh.map((item: unknown, i) => {
+      const inner = { path: [...path, String(i)], fresh: item, twin: twinItem(twin, item, i) };
       return mapLeaves({ ...inner, earlier: earlierItem(earlier, item, inner.twin, i) }, replace);
     });
+    const isShuffled = isDeepStrictEqual(sortedItems(fresh), sortedItems(twin));
+    return isShuffled && isDeepStrictEqual(sortedItems(fresh), sortedItems(earlier)) ? earlier : items;
   }
   if (!isMap(fresh)) return replace(leaf);
   const members = Object.entries(fresh).map(([key, member]) => {
@@ -80,20 +91,24 @@ export interface Draws {
   readonly twin: readonly Piece[];
 }
 
+const unsteadyIn = ({ pieces, twin }: Draws): Piece[] => pieces.filter((each, i) => !isDeepStrictEqual(each, twin[i]));
+
 /**
- * Finds the predecessor of each piece from a file that generates something: in `history`, newest first, or else on the
- * cluster.
+ * Finds the predecessor of each piece from a file that generates something, and of the configs that such a piece uses:
+ * in `history`, newest first, or else on the cluster.
  */
 export async function predecessorsOf(
   { pieces, twin }: Draws,
   history: readonly (readonly Piece[])[],
   standing: (manifest: Manifest) => Promise<unknown>,
 ): Promise<Predecessors> {
-  const files = new Set(pieces.filter((piece, i) => !isDeepStrictEqual(piece, twin[i])).map(({ source }) => source));
+  const unsteady = unsteadyIn({ pieces, twin });
+  const files = new Set(unsteady.map(({ source }) => source));
+  const used = new Set(unsteady.flatMap(({ manifest }) => configsUsedBy(manifest)));
   const found = new Map<number, unknown>();
   for (const [i, piece] of pieces.entries()) {
     const { source, manifest } = piece;
-    if (!files.has(source)) continue;
+    if (!files.has(source) && !used.has(idOfPiece(piece))) continue;
     const isSibling = (other: Piece): boolean => other.source === source && other.manifest.kind === manifest.kind;
     if (manifest.metadata.name === twin[i]?.manifest.metadata.name) {
       const namesakes = history.flat().filter((other) => idOfPiece(other) === idOfPiece(piece));
@@ -129,7 +144,10 @@ export function carriedOver(
   const outcome = { isWhole: true };
   const keep = (leaf: Leaf, manifest: Manifest): unknown => {
     const texts = textsOf(manifest, leaf);
-    if (!texts) return leaf.earlier ?? leaf.fresh;
+    if (!texts) {
+      outcome.isWhole &&= leaf.earlier !== undefined;
+      return leaf.earlier ?? leaf.fresh;
+    }
     const { text, isWhole } = spliced(texts, texts.earlier, known);
     if (!isWhole && !isChecksum(leaf)) outcome.isWhole = false;
     return isEncoded(manifest, leaf) ? encoded(text) : text;
@@ -137,10 +155,13 @@ export function carriedOver(
   const kept = mapAll(keep);
 
   // A checksum of a file with a generated value differs every time too. Its job is to restart pods when the file changes.
-  const hasChanged = kept.some(({ manifest }, i) => {
-    const isConfig = predecessors.has(i) && ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
-    return isConfig && !isSame(manifest.data, memberOf(predecessors.get(i), 'data'));
-  });
-  const result = hasChanged ? mapAll((leaf, manifest) => (isChecksum(leaf) ? leaf.fresh : keep(leaf, manifest))) : kept;
+  // It may cover other files as well, so every config that the pods use counts.
+  const files = new Set(unsteadyIn({ pieces, twin }).map(({ source }) => source));
+  const changed = kept.filter(
+    ({ manifest }, i) => predecessors.has(i) && isConfig(manifest) && hasChanged(manifest, predecessors.get(i)),
+  );
+  const isStale = (manifest: Manifest): boolean =>
+    changed.some((config) => files.has(config.source) || configsUsedBy(manifest).includes(idOfPiece(config)));
+  const result = mapAll((leaf, manifest) => (isChecksum(leaf) && isStale(manifest) ? leaf.fresh : keep(leaf, manifest)));
   return { pieces: result, isWhole: outcome.isWhole };
 }

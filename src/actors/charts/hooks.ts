@@ -148,18 +148,25 @@ export class Phase {
       is,
       message: `The ${this.#name} hook ${describe(identityOf(hook.manifest))} ${what}`,
     });
-    const current = this.#progress.current?.hook === hook.id ? this.#progress.current : undefined;
-    if (current?.failure) return say('failed', current.failure);
+    const failure = this.#attemptAt(hook)?.failure;
+    if (failure) return say('failed', failure);
 
     let seen = await runner.look(hook.manifest);
     if (seen?.run !== this.#run) seen = await this.#start(hook, seen);
     if (seen?.is === 'succeeded') return undefined;
+    const current = this.#attemptAt(hook) ?? { hook: hook.id, since: Date.now() };
     if (seen?.is === 'failed') {
-      await this.#note({ current: { hook: hook.id, since: current?.since ?? Date.now(), failure: seen.why } });
+      await this.#note({ current: { ...current, failure: seen.why } });
       return say('failed', seen.why);
     }
-    if (current && Date.now() - current.since > deadlineMs) return say('failed', 'has not finished by its deadline');
+    if (current !== this.#progress.current) await this.#note({ current });
+    if (Date.now() - current.since > deadlineMs) return say('failed', 'has not finished by its deadline');
     return say('running', seen?.is === 'deleting' ? 'is being deleted, and will then be run' : 'is running');
+  }
+
+  #attemptAt({ id }: Hook): Progress['current'] {
+    const { current } = this.#progress;
+    return current?.hook === id ? current : undefined;
   }
 
   async #start({ id, manifest }: Hook, earlier: Sighting | undefined): Promise<Sighting | undefined> {

@@ -5,8 +5,9 @@ import { type Chart, Charts, DEFAULT_VALUES_KEY } from '../../resources/chart.js
 import { hashOf } from '../../resources/hash.js';
 import type { Helm } from '../../resources/helm.js';
 import { keyOf } from '../../resources/meta.js';
-import { clusterValuesFor, isChart, type Pinned } from '../../resources/ocm/references.js';
+import { clusterValuesFor, isChart, isClusterValues, type Pinned } from '../../resources/ocm/references.js';
 import type { ActorContext } from '../../system/actor.js';
+import type { Lookups } from '../addon/catalogue.js';
 import { Cache, whole } from '../common/cache.js';
 import type { Revisions } from '../common/revisions.js';
 import { fits, flawIn, pullArchive, Pulls } from './pulls.js';
@@ -15,12 +16,12 @@ import { type Place, Unusable, ValueSources } from './value-sources.js';
 import type { Layer } from './values.js';
 
 /** A config as it would be stored, or why it cannot be. */
-export type Resolved =
+type Resolved =
   | { readonly hash: string; readonly content: ChartRevision | ClusterValues; readonly problem?: undefined }
   | { readonly hash: ''; readonly problem: string };
 
 export interface LibraryOptions {
-  readonly context: ActorContext;
+  readonly context: Pick<ActorContext, 'key' | 'signal' | 'queue'>;
   readonly api: KubeApi;
   readonly revisions: Revisions;
   readonly helm: Helm;
@@ -87,24 +88,39 @@ export class ChartLibrary {
     return this.#sources.areHeard && !isPulling;
   }
 
-  /** A Chart that was named in the last survey. */
-  find({ name }: Pinned): Resolved | undefined {
-    return this.#current.get(name);
+  /** For one plan, about the Charts of the last survey. `use` is given the content behind each hash that they return. */
+  lookups(use: (hash: string, content: object) => void): Required<Lookups> {
+    const problems = new Map<string, string | undefined>();
+    const used = (resolved: Resolved | undefined): string => {
+      if (resolved && resolved.problem === undefined) use(resolved.hash, resolved.content);
+      return resolved?.hash ?? '';
+    };
+    return {
+      hashOf: ({ name }) => used(this.#current.get(name)),
+      clusterValuesOf: (chart, cluster) => {
+        const values = this.#clusterValues(chart, cluster);
+        problems.set(cluster, values?.problem);
+        return values && clusterValuesFor(cluster, used(values));
+      },
+      whyMissing: (config) => {
+        if (isChart(config)) return this.#current.get(config.name)?.problem;
+        return isClusterValues(config) ? problems.get(config.namespace) : undefined;
+      },
+    };
   }
 
   /** The values in the cluster's own namespace that this revision of a chart takes, if there are any. */
-  clusterValues(chart: Pinned, cluster: string): (Resolved & { readonly pinned: Pinned }) | undefined {
-    const current = this.find(chart);
+  #clusterValues(chart: Pinned, cluster: string): Resolved | undefined {
+    const current = this.#current.get(chart.name);
     const revision = current?.hash === chart.hash ? revisionIn(current) : this.#inUse.get(chart.hash)?.revision;
     if (!revision) return undefined;
     const places = revision.clusterSources.map((source) => ({ ...source, namespace: cluster }));
-    const resolved = resolving(`the values for ${cluster}`, () => {
+    return resolving(`the values for ${cluster}`, () => {
       const stamps = places.map((place) => this.#sources.stampOf(place));
       if (!stamps.some(Boolean)) return undefined;
       const { salt } = revision;
       return this.#hash([salt, places, stamps], () => ({ version: 1, salt, layers: this.#layersAt(places) }));
     });
-    return resolved && { ...resolved, pinned: clusterValuesFor(cluster, resolved.hash) };
   }
 
   async #recall(inUse: readonly Pinned[]): Promise<void> {

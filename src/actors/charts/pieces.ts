@@ -40,7 +40,8 @@ const definition = z.object({
 });
 
 export const idOfPiece = ({ manifest }: Piece): string => idOf(identityOf(manifest));
-export const isFromCrds = ({ source }: Piece): boolean => /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);
+export const isConfig = (manifest: Manifest): boolean => ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
+export const isFromCrds = ({ source }: Pick<Piece, 'source'>): boolean => /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);
 export const isHook = (piece: Piece): boolean =>
   !isFromCrds(piece) && HOOK in (piece.manifest.metadata.annotations ?? {});
 
@@ -59,10 +60,12 @@ export function apisDefinedBy(pieces: readonly Piece[]): string[] {
   );
 }
 
-/** Templates leave `annotations:` empty and labels without a value, which Go reads as nothing and as "". */
+/** In a map of texts, such as labels or a Secret's data, Go reads a key without a value as "". */
+const texts = (map: unknown): unknown =>
+  isMap(map) ? Object.fromEntries(Object.entries(map).map(([key, value]) => [key, value ?? ''])) : map;
+
+/** Templates leave `annotations:` empty, which Go reads as nothing. */
 function tidied(metadata: Values): Values {
-  const texts = (map: unknown): unknown =>
-    isMap(map) ? Object.fromEntries(Object.entries(map).map(([key, value]) => [key, value ?? ''])) : map;
   const { labels, annotations, generateName, name } = metadata;
   const named = name ?? (typeof generateName === 'string' ? `${generateName}0` : undefined);
   const entries = Object.entries({ ...metadata, name: named, labels: texts(labels), annotations: texts(annotations) });
@@ -76,9 +79,9 @@ function manifestsOf(document: unknown, source: string): Manifest[] {
     return Array.isArray(items) ? items.flatMap((item) => manifestsOf(item, source)) : [];
   }
   if (Object.keys(document).length === 0) return [];
-  return [
-    withDataOnly(parsed(manifestSchema, { ...document, metadata: isMap(metadata) ? tidied(metadata) : {} }, source)),
-  ];
+  const manifest = parsed(manifestSchema, { ...document, metadata: isMap(metadata) ? tidied(metadata) : {} }, source);
+  const fields = isConfig(manifest) ? ['data', 'stringData', 'binaryData'].filter((field) => field in manifest) : [];
+  return [withDataOnly({ ...manifest, ...Object.fromEntries(fields.map((field) => [field, texts(manifest[field])])) })];
 }
 
 /** Gives the release's namespace to each object that needs one and has none. */
@@ -107,13 +110,19 @@ function withoutRepeats(pieces: readonly Piece[]): Piece[] {
   });
 }
 
-/** Reads the output of `helm template`, or the manifest of a release. Throws `RenderError`. */
-export async function piecesIn(output: string, namespace: string): Promise<Piece[]> {
+/**
+ * Reads the output of `helm template`, or the manifest of a release. `files` is the text of the chart's own files.
+ * Throws `RenderError`.
+ */
+export async function piecesIn(output: string, namespace: string, files = ''): Promise<Piece[]> {
+  // A file in `crds/` is printed as it is. If it was itself made with Helm, it has comments that look like this run's.
+  const quoted = new Set(Array.from(files.matchAll(/# Source: (\S.*)/g), ([, source]) => source));
   const pieces: Piece[] = [];
   let source = 'the chart';
   for (const text of output.split(/^---[ \t]*\r?$/m)) {
     // Only the first document of a file in `crds/` has this comment.
-    source = /^\r?\n# Source: (\S.*)/.exec(text)?.[1] ?? source;
+    const named = /^\r?\n# Source: (\S.*)/.exec(text)?.[1];
+    if (named && !(isFromCrds({ source }) && quoted.has(named))) source = named;
     try {
       const manifests = documentsIn(text).flatMap((document) => manifestsOf(document, source));
       pieces.push(...manifests.map((manifest) => ({ source, manifest })));

@@ -13,7 +13,8 @@ import type { Archive } from './revision.js';
 import { isUsable, Unusable } from './value-sources.js';
 import { concealing } from './values.js';
 
-const EXACT_VERSION = /^v?\d+(\.\d+){0,2}(-[\w.-]+)?(\+[\w.-]+)?$/;
+/** Helm takes `1.2` for the newest `1.2.x`. */
+const EXACT_VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?$/;
 
 /** What must be put right before helm is asked. The URL is not quoted, since it may hold a password. */
 export function flawIn({ repository, chart, version }: ChartSpec): string | undefined {
@@ -77,7 +78,7 @@ export class Pulls {
   readonly #work: WorkQueue;
 
   constructor(
-    context: ActorContext,
+    context: Pick<ActorContext, 'signal' | 'queue'>,
     pull: (spec: ChartSpec) => Promise<Archive>,
     private readonly onChange: () => void,
   ) {

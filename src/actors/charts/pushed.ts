@@ -2,6 +2,7 @@ import { ApiError } from '../../resources/api.js';
 import { ADOPT, HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
+import type { Revisions } from '../common/revisions.js';
 import type { Shipment } from '../delivery/apply.js';
 import { hasCompleted } from '../delivery/health.js';
 import { ensureNamespace, INVENTORY_NAMESPACE } from '../delivery/inventory.js';
@@ -16,9 +17,9 @@ import { type Hindrance, type HookRunner, isRunnable, type Sighting } from './ho
 import { objectsOf, valuesFor } from './inputs.js';
 import { HOOK, idOfPiece, isFromCrds } from './pieces.js';
 import { recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
-import { Release } from './release.js';
+import { nameOf, Release } from './release.js';
 import type { ChartRenderer } from './renderer.js';
-import type { ChartBlueprint } from './revision.js';
+import { type ChartBlueprint, type ChartRevision, chartRevisionSchema } from './revision.js';
 import type { Conceal, Values } from './values.js';
 
 /** A hook is at work, perhaps on the revision that is running, so that one is not repaired meanwhile. */
@@ -89,6 +90,7 @@ class MemberHooks implements HookRunner {
 
 export interface ChartOffice {
   readonly context: ActorContext;
+  readonly revisions: Revisions;
   readonly renderer: ChartRenderer;
   readonly hookDeadlineMs: number;
 }
@@ -176,7 +178,8 @@ export class PushedRelease {
     };
     if (!isOrdered) return apply(shipment);
 
-    await release.begin(wanted, { isApplied, rollback: basics.rollback, predecessor });
+    const isRunning = await this.#isRunning(chart);
+    await release.begin(wanted, { isApplied, isRunning, rollback: basics.rollback, predecessor });
     const before = release.phase('pre', edition);
     if (!before.isOver) {
       // No hook runs for a revision that has a conflict. An install's hooks may need its CRDs and namespaces.
@@ -188,6 +191,13 @@ export class PushedRelease {
     await release.applied(edition);
     const hindrance = await release.phase('post', edition).advance();
     if (hindrance) throw haltOf(hindrance);
+  }
+
+  async #isRunning(chart: ChartRevision): Promise<boolean> {
+    const { revision, source } = await this.site.inventory.read();
+    if (!revision || !source) return false;
+    const running = await this.office.revisions.content(this.site.addon, source.template, chartRevisionSchema);
+    return running !== undefined && nameOf(running) === nameOf(chart);
   }
 
   #place(): RecordPlace {

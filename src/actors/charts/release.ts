@@ -39,11 +39,13 @@ export interface Predecessor {
 export interface Circumstances {
   /** Whether the cluster has all of this revision already. */
   readonly isApplied: boolean;
+  /** Whether it has some revision of this release, which the record does not show if it was lost. */
+  readonly isRunning?: boolean;
   readonly rollback: boolean;
   readonly predecessor?: Predecessor | undefined;
 }
 
-const nameOf = ({ namespace, releaseName }: ChartRevision): string => `${namespace}/${releaseName}`;
+export const nameOf = ({ namespace, releaseName }: ChartRevision): string => `${namespace}/${releaseName}`;
 const newRun = (): Pick<Progress, 'run' | 'done' | 'current'> => ({
   run: randomBytes(6).toString('hex'),
   done: [],
@@ -158,10 +160,11 @@ export class Release {
 }
 
 function eventFor(chart: ChartRevision, before: Progress | undefined, circumstances: Circumstances): Progress['event'] {
-  const { isApplied, rollback, predecessor } = circumstances;
+  const { isApplied, isRunning, rollback, predecessor } = circumstances;
   const bare = (version: string): string => version.replace(/^v/, '');
   if (isApplied) return 'none';
   if (predecessor) return bare(predecessor.version) === bare(chart.archive.version) ? 'none' : 'upgrade';
-  if (before?.deployed === undefined && !before?.adopted) return 'install';
+  const isPastInstall = before && (before.event !== 'install' || before.deployed !== undefined);
+  if (!isPastInstall && !isRunning) return 'install';
   return rollback ? 'rollback' : 'upgrade';
 }

@@ -41,6 +41,14 @@ function checked(pieces: Piece[]): Piece[] {
   throw new RenderError('the rendered manifests are larger than the limit of 8 MiB');
 }
 
+/** All the files of an archive as one text, which is enough to search them. */
+async function filesIn(archive: Uint8Array): Promise<string> {
+  const tar = await promisify(gunzip)(archive, { maxOutputLength: UNPACKED_LIMIT }).catch(() => {
+    throw new RenderError('the archive is not a packaged chart, or unpacks to more than the limit of 100 MiB');
+  });
+  return tar.toString('latin1');
+}
+
 /** Renders charts for one replica. Requests with the same content share one run of helm, even while it is running. */
 export class ChartRenderer {
   readonly #results = new LRUCache<string, Result, RenderRequest>({
@@ -71,26 +79,26 @@ export class ChartRenderer {
 
   async #render(given: RenderRequest): Promise<Render> {
     let request = { ...given, archive: Buffer.from(given.archive.content, 'base64') };
-    let pieces = await this.#run(request);
-    const files = await promisify(gunzip)(request.archive, { maxOutputLength: UNPACKED_LIMIT });
+    const files = await filesIn(request.archive);
+    let pieces = await this.#run(request, files);
     // Charts run templates that they find in their values.
-    const text = files.toString('latin1') + JSON.stringify(given.values);
+    const text = files + JSON.stringify(given.values);
 
     // `helm install` puts `crds/` on the cluster before it asks what the cluster serves.
     const coming = apisDefinedBy(pieces.filter(isFromCrds)).filter((api) => !given.apiVersions.includes(api));
     if (coming.length > 0 && /APIVersions|\.tgz\0/.test(text)) {
       request = { ...request, apiVersions: [...given.apiVersions, ...coming] };
-      pieces = await this.#run(request);
+      pieces = await this.#run(request, files);
     }
-    const redraw = (): Promise<Piece[]> => this.#run(request);
-    const twin = UNSTEADY.test(text) ? await redraw() : undefined;
+    const twin = UNSTEADY.test(text) ? await this.#run(request, files) : undefined;
+    const redraw = async (): Promise<Piece[]> => this.#run(request, await filesIn(request.archive));
     return { pieces, twin: JSON.stringify(twin) === JSON.stringify(pieces) ? undefined : twin, redraw };
   }
 
-  async #run(request: TemplateRequest): Promise<Piece[]> {
+  async #run(request: TemplateRequest, files: string): Promise<Piece[]> {
     const output = await this.helm.template(request).catch((error: unknown) => {
       throw error instanceof HelmFailure ? new RenderError(`helm template failed: ${error.message}`) : error;
     });
-    return checked(await piecesIn(output, request.namespace));
+    return checked(await piecesIn(output, request.namespace, files));
   }
 }

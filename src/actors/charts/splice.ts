@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
+
 // A generated value is often part of a longer text, such as a password in a config file. The value has to stay, and the
 // rest has to follow the chart.
 
@@ -22,6 +24,11 @@ export function isWhollyGenerated({ fresh, twin }: Draws): boolean {
   return !wordsOf(fresh).some((word) => word.length >= SHORTEST_LANDMARK && others.has(word));
 }
 
+/** Whether two texts differ only in the order of their words, as those made with `keys` or `values` do. */
+function isReordering(a: string, b: string): boolean {
+  return a.length === b.length && isDeepStrictEqual(wordsOf(a).sort(), wordsOf(b).sort()) && wordsOf(a).length > 1;
+}
+
 /** The place in `earlier` that is as far behind the same steady word as `at` is in `parts`. */
 function counterpart(
   parts: readonly string[],
@@ -38,9 +45,9 @@ function counterpart(
 }
 
 /** For generated values with punctuation, whose ends cannot be told: their whole lines stay. */
-function byLine({ fresh, twin }: Draws, earlier: string): string {
+function byLine({ fresh, twin }: Draws, earlier: string): Spliced {
   const [lines, others, before] = [fresh.split('\n'), twin.split('\n'), earlier.split('\n')];
-  if (lines.length !== others.length) return earlier;
+  if (lines.length !== others.length) return { text: earlier, isWhole: true };
   const spliced = lines.map((line, i) => {
     if (line === others[i]) return line;
     const [label] = wordsOf(line);
@@ -48,7 +55,7 @@ function byLine({ fresh, twin }: Draws, earlier: string): string {
     const isLabelled = (each: string): boolean => wordsOf(each)[0] === label;
     return before.filter(isLabelled)[lines.slice(0, i).filter(isLabelled).length];
   });
-  return spliced.map((line, i) => line ?? lines[i]).join('\n');
+  return { text: spliced.map((line, i) => line ?? lines[i]).join('\n'), isWhole: !spliced.includes(undefined) };
 }
 
 export interface Spliced {
@@ -59,14 +66,16 @@ export interface Spliced {
 
 /** The fresh text with its generated parts as they were. `known` has the earlier value of some fresh ones. */
 export function spliced(draws: Draws, earlier: string | undefined, known: ReadonlyMap<string, string>): Spliced {
+  if (isReordering(draws.fresh, draws.twin)) {
+    return { text: earlier !== undefined && isReordering(draws.fresh, earlier) ? earlier : draws.fresh, isWhole: true };
+  }
   if (isWhollyGenerated(draws)) {
     const text = earlier ?? known.get(draws.fresh);
     return { text: text ?? draws.fresh, isWhole: text !== undefined };
   }
   const [parts, twin, before] = [partsOf(draws.fresh), partsOf(draws.twin), partsOf(earlier ?? '')];
   if (parts.length !== twin.length || parts.some((part, i) => i % 2 === 0 && part !== twin[i])) {
-    const text = earlier === undefined ? draws.fresh : byLine(draws, earlier);
-    return { text, isWhole: earlier !== undefined };
+    return earlier === undefined ? { text: draws.fresh, isWhole: false } : byLine(draws, earlier);
   }
   const kept = parts.map((part, i) =>
     part === twin[i] ? part : (known.get(part) ?? before[counterpart(parts, twin, i, before)]),

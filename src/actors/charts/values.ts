@@ -7,6 +7,9 @@ export function isMap(value: unknown): value is Values {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export const memberOf = (value: unknown, key: string): unknown =>
+  isMap(value) && Object.hasOwn(value, key) ? value[key] : undefined;
+
 /** The values from one place. `secret` says that they may not be shown. */
 export const layerSchema = z.object({ values: z.custom<Values>(isMap), secret: z.boolean() });
 export type Layer = z.infer<typeof layerSchema>;

@@ -4,6 +4,7 @@ import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER } from '../../resources/marks
 import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta.js';
 import { childOf } from '../../system/signals.js';
 import { compareVersions } from '../../system/versions.js';
+import { isKept, RESOURCE_POLICY } from '../charts/inputs.js';
 import type { Member } from '../cluster/component.js';
 import { Cache } from '../common/cache.js';
 import { digestOf } from '../common/status.js';
@@ -28,6 +29,9 @@ const ownersSchema = z.object({
 export const HELM_MANAGER = /^helm/;
 const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
+const ownsResourcePolicy = z.object({
+  'f:metadata': z.object({ 'f:annotations': z.object({ [`f:${RESOURCE_POLICY}`]: z.object({}) }) }),
+});
 
 /** What delivery needs to know of an object on a member. Its content, which may be secret or large, is not kept. */
 export interface Observed extends Stored {
@@ -42,6 +46,8 @@ export interface Observed extends Stored {
   readonly scaled: boolean;
   /** Whether Helm owns some of its fields. */
   readonly byHelm: boolean;
+  /** Whether someone else has given it Helm's mark for what must never be deleted. */
+  readonly kept: boolean;
   readonly health: Health;
   /** Whether it is a Job that has succeeded and that Kubernetes will delete. */
   readonly expiring: boolean;
@@ -52,7 +58,7 @@ export function memberKind(name: KindName): Kind {
 }
 
 export function observe(kind: KindName, object: Stored): Observed {
-  const { name, namespace, uid, resourceVersion, deletionTimestamp, labels } = object.metadata;
+  const { name, namespace, uid, resourceVersion, deletionTimestamp, labels, annotations } = object.metadata;
   const owners = ownersSchema.parse(object).metadata.managedFields;
   const ours = owners.find(
     ({ manager, operation, subresource }) => manager === FIELD_MANAGER && operation === 'Apply' && !subresource,
@@ -67,6 +73,7 @@ export function observe(kind: KindName, object: Stored): Observed {
     fields: digestOf(ours?.fieldsV1 ?? {}),
     scaled: scalers.some(({ fieldsV1 }) => ownsReplicas.safeParse(fieldsV1).success),
     byHelm: owners.some(({ manager = '', subresource }) => !subresource && HELM_MANAGER.test(manager)),
+    kept: isKept(annotations) && !ownsResourcePolicy.safeParse(ours?.fieldsV1).success,
     health: healthOf(groupKindOf({ apiVersion: apiVersionOf(kind), kind: kind.kind }), object),
     expiring: hasTimeToLive.safeParse(object).success && hasCompleted(object),
   };

@@ -32,7 +32,7 @@ async function removeOne(site: Site, entry: Entry, staying: readonly Entry[]): P
   const kind = await kindOf(site.api, entry);
   const live = kind && (await site.live.read(kind, entry));
   if (!kind || !live) return 'gone';
-  if (!isOurs(site, entry, live)) return 'left';
+  if (!isOurs(site, entry, live) || live.kept) return 'left';
   if (!isDeleting(live)) {
     if (stageOf(entry) === STAGE.container && (await isStillUsed(site, entry, staying))) return 'left';
     await site.api.remove(kind, live).catch((error: unknown) => {
@@ -66,5 +66,5 @@ export async function removeObjects(
     left.push(...stage.filter((_, index) => results[index] === 'left'));
   }
   if (left.length === 0) return undefined;
-  return `left because they are in use, are stuck or have changed hands: ${examples(left.map(describe))}`;
+  return `left because they are in use, are marked to keep, are stuck or have changed hands: ${examples(left.map(describe))}`;
 }
