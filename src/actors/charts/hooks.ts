@@ -88,7 +88,8 @@ export interface PhaseSetting {
  * Guarantees: wherever a pass is cut short, the next goes on from there, and a hook that has succeeded is not run again.
  */
 export class Phase {
-  readonly #name: string;
+  /** Such as `pre-install`. */
+  readonly name: string;
   readonly #run: string;
   readonly #hooks: readonly Hook[];
   #progress: Progress;
@@ -100,16 +101,16 @@ export class Phase {
   ) {
     if (!setting.record.progress) throw new Error('an event must begin before its hooks run');
     this.#progress = setting.record.progress;
-    this.#name = `${moment}-${this.#progress.event}`;
-    this.#run = `${this.#name} ${this.#progress.run}`;
-    this.#hooks = hooksFor(this.#name, pieces).map((piece) => ({
-      id: `${this.#name} ${idOfPiece(piece)}`,
+    this.name = `${moment}-${this.#progress.event}`;
+    this.#run = `${this.name} ${this.#progress.run}`;
+    this.#hooks = hooksFor(this.name, pieces).map((piece) => ({
+      id: `${this.name} ${idOfPiece(piece)}`,
       manifest: prepared(piece.manifest, this.#run),
     }));
   }
 
   get isOver(): boolean {
-    return this.#hooks.length === 0 || this.#progress.done.includes(this.#name);
+    return this.#hooks.length === 0 || this.#progress.done.includes(this.name);
   }
 
   /** Goes as far as it can without waiting. */
@@ -128,7 +129,7 @@ export class Phase {
     }
     // Only now, because a hook may need an earlier one, as a Job does its ServiceAccount.
     await this.#discard('hook-succeeded', this.#hooks);
-    await this.#note({ done: [...this.#progress.done, this.#name] });
+    await this.#note({ done: [...this.#progress.done, this.name] });
     return undefined;
   }
 
@@ -146,7 +147,7 @@ export class Phase {
     const { runner, deadlineMs } = this.setting;
     const say = (is: Hindrance['is'], what: string): Hindrance => ({
       is,
-      message: `The ${this.#name} hook ${describe(identityOf(hook.manifest))} ${what}`,
+      message: `The ${this.name} hook ${describe(identityOf(hook.manifest))} ${what}`,
     });
     const failure = this.#attemptAt(hook)?.failure;
     if (failure) return say('failed', failure);

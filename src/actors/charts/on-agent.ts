@@ -23,6 +23,11 @@ const idOfManifest = (manifest: Manifest): string => idOf(identityOf(manifest));
 const hindered = ({ is, message }: Hindrance): WorkDraft =>
   is === 'failed' ? { problem: message } : { pending: message };
 
+function awaitingAgent(hooks: string, works: readonly WorkOutline[]): string {
+  const refusal = works.find(({ applied }) => applied?.status === 'False')?.applied;
+  return `The ${hooks} hooks wait for the agent to apply the ManifestWorks${refusal ? `: ${refusal.message}` : ''}`;
+}
+
 /** Each hook has a ManifestWork of its own, so that the agent makes and deletes them one at a time. */
 class WorkHooks implements HookRunner {
   constructor(
@@ -135,7 +140,7 @@ export class AgentReleases {
       const housed = (await works.manifestsIn(live)).map(({ manifest }) => manifest);
       const first = [...housed, ...objects.filter((object) => stageOf(object) === STAGE.container)];
       const ground = [...new Map(first.map((manifest) => [idOfManifest(manifest), manifest])).values()];
-      const pending = 'The pre-install hooks wait for the agent to apply the namespace and the CRDs';
+      const pending = awaitingAgent(before.name, live);
       return { works: await works.layOut(install, cluster, ground, {}), hasHooks, pending };
     }
     const hindrance = await before.advance();
@@ -146,7 +151,11 @@ export class AgentReleases {
       // What the agent has said of the works so far is not about these.
       return { works: set, hasHooks, pending: areCurrent ? 'Its ManifestWorks are being written' : undefined };
     }
-    if (!areApplied) return { works: set, hasHooks };
+    if (!areApplied) {
+      // The agent may answer before the status is written, and that must not complete a revision with hooks to run.
+      const { isOver, name } = release.phase('post', edition);
+      return { works: set, hasHooks, pending: isOver ? undefined : awaitingAgent(name, live) };
+    }
     await release.applied(edition);
     const after = await release.phase('post', edition).advance();
     return { ...(after && hindered(after)), hasHooks };
