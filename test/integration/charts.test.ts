@@ -308,9 +308,14 @@ describe.concurrent('charts', () => {
     expect(await present(app)).toEqual([false]);
     await finishJob(member, sweep, 'Complete');
     await hub.expectGone(install);
-    expect(
-      await present(widgets, gadgets, kept, marked, inventoryOf('hooks'), record),
-    ).toEqual([true, true, true, true, false, false]);
+    expect(await present(widgets, gadgets, kept, marked, inventoryOf('hooks'), record)).toEqual([
+      true,
+      true,
+      true,
+      true,
+      false,
+      false,
+    ]);
   });
 
   test("a chart that is missing or does not render gets Helm's reason, and what is running stays", async ({

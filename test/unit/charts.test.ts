@@ -117,7 +117,10 @@ describe("Helm's output", () => {
 
   test('a key without a value in a Secret or a ConfigMap is an empty text', async () => {
     const output = printed(['app/templates/a.yaml', o.secret('a', { empty: null }), o.configMap('a', { empty: null })]);
-    expect((await piecesIn(output, 'web')).map(({ manifest }) => manifest.data)).toEqual([{ empty: '' }, { empty: '' }]);
+    expect((await piecesIn(output, 'web')).map(({ manifest }) => manifest.data)).toEqual([
+      { empty: '' },
+      { empty: '' },
+    ]);
   });
 
   test("lists are opened, empty metadata is dropped, and what needs a namespace gets the release's", async () => {
@@ -223,7 +226,10 @@ describe('a phase of hooks', () => {
     const { cluster, started, advance } = phaseOf([[job('a')]], -1);
     cluster.set('a', { run: 'earlier', is: 'deleting' });
     await advance();
-    expect([await advance(), started]).toEqual([{ is: 'failed', message: expect.stringMatching(/by its deadline/) }, []]);
+    expect([await advance(), started]).toEqual([
+      { is: 'failed', message: expect.stringMatching(/by its deadline/) },
+      [],
+    ]);
   });
 
   test('a hook fails at its deadline, and may still succeed', async () => {
@@ -288,8 +294,14 @@ describe('generated values', () => {
   });
 
   test("a new line or number that is generated is reported, so that it is drawn for the cluster's own use", async () => {
-    const [texts, numbers] = [['x y!', 'z#"w;v'], [1, 2]];
-    const line = await upgrade(() => [secret({ key: `level: debug\npassword: ${texts.pop()}` })], [secret({ key: 'level: info' })]);
+    const [texts, numbers] = [
+      ['x y!', 'z#"w;v'],
+      [1, 2],
+    ];
+    const line = await upgrade(
+      () => [secret({ key: `level: debug\npassword: ${texts.pop()}` })],
+      [secret({ key: 'level: info' })],
+    );
     const number = await upgrade(() => [o.deployment('web/app', 'app:1', { minReadySeconds: numbers.pop() })], []);
     expect([line.isWhole, number.isWhole]).toEqual([false, false]);
   });
@@ -300,7 +312,10 @@ describe('generated values', () => {
     ['a text', (pairs) => pairs.map((pair) => pair.join(': ')).join('\n')],
   ])('%s in a random order is not generated: a change arrives, and otherwise the order stays', async (_, spell) => {
     const app = (...pairs) => o.manifest('x.io/v1', 'App', 'web/app', { spec: { settings: spell(pairs) } });
-    const [level, port] = [['level', 'debug'], ['port', '8080']];
+    const [level, port] = [
+      ['level', 'debug'],
+      ['port', '8080'],
+    ];
     const from = async (before) => {
       const draws = [app(port, level), app(level, port)];
       return (await upgrade(() => [draws.pop()], [before])).objects[0];
@@ -348,7 +363,9 @@ describe('generated values', () => {
       o.configMap('web/used', { used }),
       o.configMap('web/unused', { unused }),
       o.manifest('apps/v1', 'Deployment', 'web/app', {
-        spec: { template: { metadata: { annotations: { checksum } }, spec: { volumes: [{ configMap: { name: 'used' } }] } } },
+        spec: {
+          template: { metadata: { annotations: { checksum } }, spec: { volumes: [{ configMap: { name: 'used' } }] } },
+        },
       }),
     ];
     const before = release({ used: '1', unused: '1' }, 'kept', '0'.repeat(64));
@@ -358,7 +375,9 @@ describe('generated values', () => {
 
   test('a key that someone has added to a Secret on the cluster restarts no pod', async () => {
     const app = (checksum) =>
-      o.manifest('apps/v1', 'Deployment', 'web/app', { spec: { template: { metadata: { annotations: { checksum } } } } });
+      o.manifest('apps/v1', 'Deployment', 'web/app', {
+        spec: { template: { metadata: { annotations: { checksum } } } },
+      });
     const live = { ...secret({ password: 'kept', added: 'x' }), metadata: { uid: '1' } };
     const standing = async ({ kind }) => (kind === 'Secret' ? live : app('0'.repeat(64)));
     const { objects } = await upgrade(() => [secret({ password: random() }), app(random(32))], [], standing);

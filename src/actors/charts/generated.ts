@@ -162,6 +162,8 @@ export function carriedOver(
   );
   const isStale = (manifest: Manifest): boolean =>
     changed.some((config) => files.has(config.source) || configsUsedBy(manifest).includes(idOfPiece(config)));
-  const result = mapAll((leaf, manifest) => (isChecksum(leaf) && isStale(manifest) ? leaf.fresh : keep(leaf, manifest)));
+  const result = mapAll((leaf, manifest) =>
+    isChecksum(leaf) && isStale(manifest) ? leaf.fresh : keep(leaf, manifest),
+  );
   return { pieces: result, isWhole: outcome.isWhole };
 }

@@ -41,7 +41,8 @@ const definition = z.object({
 
 export const idOfPiece = ({ manifest }: Piece): string => idOf(identityOf(manifest));
 export const isConfig = (manifest: Manifest): boolean => ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
-export const isFromCrds = ({ source }: Pick<Piece, 'source'>): boolean => /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);
+export const isFromCrds = ({ source }: Pick<Piece, 'source'>): boolean =>
+  /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);
 export const isHook = (piece: Piece): boolean =>
   !isFromCrds(piece) && HOOK in (piece.manifest.metadata.annotations ?? {});
 
