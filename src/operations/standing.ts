@@ -1,4 +1,4 @@
-import { overviewOf, type Trouble, whyNotReady } from '../actors/addon/addon-status.js';
+import { type Overview, overviewOf, type Trouble, troubleOf, whyNotReady } from '../actors/addon/addon-status.js';
 import { HOSTED, REMOVING } from '../actors/addon/install-status.js';
 import { AVAILABLE, isOffline, PROGRESSING } from '../actors/addon/progress.js';
 import type { Standing } from '../actors/addon/rollout.js';
@@ -125,6 +125,14 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || (a.cluster < b.cluster ? -1 : 1));
 }
 
+/** An undo is a rollout that was asked for, and must not hide what goes wrong on the way back or in another Placement. */
+function troubleDespiteUndo(overview: Overview): Trouble | undefined {
+  return overview.plan.rollouts
+    .map((each) => (each.undoneTo === undefined ? each : { ...each, undoneTo: undefined, rejected: undefined }))
+    .map((each) => troubleOf(each, overview))
+    .find(Boolean);
+}
+
 function summaryOf({ addon, plan, selection, installs, charts }: Planned): Trouble {
   if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
   if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) {
@@ -139,17 +147,21 @@ function summaryOf({ addon, plan, selection, installs, charts }: Planned): Troub
       ? { reason: stated.reason, message: stated.message }
       : undefined;
   const overview = overviewOf(addon, { plan, selection, trouble }, (cluster) => installs.get(cluster));
-  return whyNotReady(addon, overview) ?? { reason: 'Completed', message: 'Every cluster is up to date' };
+  return (
+    whyNotReady(addon, { ...overview, trouble: trouble ?? troubleDespiteUndo(overview) }) ?? {
+      reason: 'Completed',
+      message: 'Every cluster is up to date',
+    }
+  );
 }
 
-function phaseOf(reason: string, { plan, selection }: Planned, clusters: readonly ClusterStanding[]): Phase {
+function phaseOf(reason: string, { selection }: Planned, clusters: readonly ClusterStanding[]): Phase {
   if (reason === 'Completed') return 'done';
   const areAll = (...states: State[]): boolean => clusters.every(({ state }) => states.includes(state));
   // Failures within `maxFailures` halt nothing, but once only they are left there is nothing to wait for.
   if (areAll('Ready', 'Offline', 'Failed', 'TimedOut') && !areAll('Ready', 'Offline')) return 'stuck';
   if (reason !== 'Undone') return PASSING.includes(reason) ? 'under-way' : 'stuck';
-  // An undo is a rollout that was asked for, so it ends well when every cluster is back.
-  if (selection.missing.length > 0 || plan.rollouts.some(({ step, problem }) => step.halt ?? problem)) return 'stuck';
+  // An undo ends well when every cluster is back.
   return selection.isSettled && areAll('Ready') ? 'done' : 'under-way';
 }
 

@@ -50,7 +50,7 @@ export function bar({ clusters, ready }: Pick<AddonReport, 'clusters' | 'ready'>
 
 function headline(report: AddonReport): string {
   const revision = revisionText(report);
-  return `${report.addon}${revision ? ` revision ${revision}` : ''}: ${tally(report)}`;
+  return `${report.addon}${revision ? ` revision ${revision}` : ''}${report.paused ? ', paused' : ''}: ${tally(report)}`;
 }
 
 /** On a terminal, one line that is redrawn. Elsewhere, a line for each change. */

@@ -41,15 +41,15 @@ export function revisionText({ revision, undoneTo }: AddonReport): string | unde
 }
 
 /** The commands that someone who sees this would run next. */
-export function nextSteps({ addon, phase, reason, paused, clusters: [worst] }: AddonReport): string[] {
+export function nextSteps({ addon, phase, reason, paused, undoneTo, clusters: [worst] }: AddonReport): string[] {
   const isFailing = ['TooManyFailures', 'ClusterOffline'].includes(reason);
   return [
     reason === 'RemovalHeld' ? `troupe approve ${addon}` : undefined,
     worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held'
       ? `troupe explain ${addon} ${worst.cluster}`
       : undefined,
-    isFailing ? `troupe rollout undo ${addon}` : undefined,
-    reason === 'RolledBack' ? `troupe rollout history ${addon}` : undefined,
+    isFailing && undoneTo === undefined ? `troupe rollout undo ${addon}` : undefined,
+    reason === 'RolledBack' || (isFailing && undoneTo !== undefined) ? `troupe rollout history ${addon}` : undefined,
     paused && phase === 'under-way' ? `troupe rollout resume ${addon}` : undefined,
   ].flatMap((step) => step ?? []);
 }
