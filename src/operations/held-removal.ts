@@ -3,7 +3,7 @@ import { REMOVING } from '../actors/addon/install-status.js';
 import { isPaused, keepsOnRemoval } from '../actors/addon/spec.js';
 import type { KubeApi } from '../resources/api.js';
 import { conditionOf } from '../resources/conditions.js';
-import { HELD_REMOVAL } from '../resources/marks.js';
+import { HELD_REMOVAL, KEEP_ON_REMOVAL } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
 import { type Addon, type Install, Installs } from '../resources/ocm/addon.js';
 import { readAddon, servedKind } from './addon-controls.js';
@@ -13,6 +13,8 @@ export interface HeldRemoval {
   /** What `approveRemoval` takes. */
   readonly id: string;
   readonly why: string;
+  /** What to do instead of approving, if it was an accident. */
+  readonly remedy: string;
   readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
   /** False while the installs do not yet say that they are held: the approval would then cover another set. */
   readonly exact: boolean;
@@ -25,6 +27,12 @@ export interface HeldRemoval {
 function whyHeld(addon: Addon, id: string): string {
   if (id.startsWith('doubt')) return 'their Placement is missing, or nothing has selected them since a restore';
   return isDeleting(addon) ? 'the add-on was deleted' : 'too many installs would go within 10 minutes';
+}
+
+function remedyFor(addon: Addon): string {
+  return isDeleting(addon)
+    ? `A deletion cannot be taken back. To keep its objects, annotate the add-on with ${KEEP_ON_REMOVAL}=true first`
+    : 'If that was a mistake, mend it, and the hold lifts by itself';
 }
 
 export function heldRemovalOf(addon: Addon, installs: readonly Install[]): HeldRemoval | undefined {
@@ -40,6 +48,7 @@ export function heldRemovalOf(addon: Addon, installs: readonly Install[]): HeldR
     addon: addon.metadata.name,
     id,
     why: whyHeld(addon, id),
+    remedy: remedyFor(addon),
     clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)),
     exact: isHoldOn(id, uids),
     installs: installs.length,

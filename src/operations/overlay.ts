@@ -66,8 +66,11 @@ interface SchemaNode {
   readonly 'x-kubernetes-preserve-unknown-fields'?: boolean;
 }
 
+const whenMissing = ({ input }: { input?: unknown }): string | undefined =>
+  input === undefined || input === null ? 'it is missing' : undefined;
+
 function read<T>(schema: z.ZodType<T>, value: unknown, source: string): T {
-  const { data, error } = schema.safeParse(value);
+  const { data, error } = schema.safeParse(value, { error: whenMissing });
   const [issue] = error?.issues ?? [];
   if (issue) throw new InvalidField([source, issue.path.join('.')].filter(Boolean).join(': '), issue.message);
   return data as T;

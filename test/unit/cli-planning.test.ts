@@ -6,10 +6,12 @@ import { recordsOf } from '../../src/actors/addon/plan.js';
 import { OWN_DIALECT } from '../../src/actors/common/hub.js';
 import { effectLines } from '../../src/cli/commands/effects.js';
 import { bar } from '../../src/cli/commands/rollout-status.js';
+import { nextSteps } from '../../src/cli/commands/views.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';
 import { objectChanges } from '../../src/operations/field-changes.js';
 import { forecast } from '../../src/operations/forecast.js';
+import { heldRemovalOf } from '../../src/operations/held-removal.js';
 import { VIEWED } from '../../src/operations/hub-view.js';
 import { overlay } from '../../src/operations/overlay.js';
 import { planIn, scheduleIn, unscheduledIn } from '../../src/operations/planning.js';
@@ -144,7 +146,7 @@ describe('diff', () => {
     [o.placement('app', { numberOfClusters: 'two' }), 'f: spec.numberOfClusters: '],
     [o.addon('app', { rolloutStrategy: { type: 'Slowly' } }), 'rolloutStrategy.type: it must be one of All,'],
     [{ ...app('2'), kind: 'AddonTemplate' }, 'f: kind: it is spelled AddOnTemplate'],
-    [{ kind: 'Placement' }, 'f: apiVersion: '],
+    [{ kind: 'Placement' }, 'f: apiVersion: it is missing'],
     [o.template('App', []), 'f: metadata.name: a name has lower-case letters'],
     [o.deploymentConfig('My Team/c', {}), 'f: metadata.namespace: no namespace can'],
     [{ ...o.placement('app'), spec: undefined, sepc: {} }, 'f: sepc: there is no such field'],
@@ -223,12 +225,21 @@ describe('the report on an add-on', () => {
     expect(unscheduled(cluster('b', 'test'))).toEqual(['default/app']);
   });
 
-  test('ends well after an undo, unless the Placement is gone or has yet to decide', () => {
+  test('ends well after an undo, and says why if the way back fails or the Placement is gone', () => {
     const undo = o.addon('app', { annotations: { 'troupe.dev/undo': '2 to 1' } });
     const undone = after(after(after(hubWith(), [app('2')], BROKEN), [undo]), []);
     expect(reportOn(undone)).toMatchObject({ reason: 'Undone', phase: 'done' });
-    expect(reportOn({ ...undone, placements: new Map() }).phase).toBe('stuck');
+    expect(reportOn({ ...undone, placements: new Map() })).toMatchObject({
+      reason: 'PlacementMissing',
+      phase: 'stuck',
+    });
     expect(reportOn({ ...undone, decisions: new Map() }).phase).toBe('under-way');
+    const failing = reportOn(after(after(hubWith(), [app('2')], BROKEN), [undo], BROKEN));
+    expect([failing.reason, failing.phase, nextSteps(failing)]).toEqual([
+      'TooManyFailures',
+      'stuck',
+      ['troupe explain app a', 'troupe rollout history app'],
+    ]);
   });
 
   test('puts the cluster that halted the rollout first, with its revision and the cause', () => {
@@ -254,6 +265,13 @@ describe('the report on an add-on', () => {
     const clusters = [{ state: 'Failed' }, ...Array(4999).fill({ state: 'Ready' })];
     expect(bar({ clusters, ready: 4999 })).toBe(`${'█'.repeat(23)}▓`);
   });
+});
+
+test('a hold on a deleted add-on does not promise to lift by itself', () => {
+  const addon = o.addon('app', { annotations: { 'troupe.dev/held-removal': 'many-1' } });
+  expect(heldRemovalOf(addon, []).remedy).toContain('lifts by itself');
+  addon.metadata.deletionTimestamp = '2030-01-01T00:00:00Z';
+  expect(heldRemovalOf(addon, []).remedy).toContain('troupe.dev/keep-on-removal=true');
 });
 
 test.each(['clusters', 'placements', 'addons'])(

@@ -3,6 +3,7 @@ import { Board, sharedWhileUsed } from '../../src/api/console/board.js';
 import { columnOf, isOverdue, sightingOf, versionOf } from '../../src/api/console/standing.js';
 import { describeConfig } from '../../src/operations/addon-history.js';
 import { Addons, Installs } from '../../src/resources/ocm/addon.js';
+import { clusterValuesFor } from '../../src/resources/ocm/references.js';
 import { causesOf } from '../../web/model/causes.js';
 import { installsOf, NO_FLEET, withChanges } from '../../web/model/fleet.js';
 import { lookOf } from '../../web/model/looks.js';
@@ -57,6 +58,11 @@ describe('a cell', () => {
   test('names a lone config by the hash that the CLI shows', () => {
     const config = { resource: 'addontemplates', name: 'web', hash: '0123456789abcdef' };
     expect(`addontemplates/${versionOf([config])}`).toBe(describeConfig(config));
+  });
+
+  test("has the same version whatever the cluster's own values are", () => {
+    const chart = { group: 'troupe.dev', resource: 'charts', name: 'web', hash: 'a' };
+    expect(versionOf([chart, clusterValuesFor('east', 'b')])).toBe(versionOf([chart]));
   });
 
   test('is overdue only while it progresses past the deadline of its Placement', () => {

@@ -140,7 +140,7 @@ function Plan({ addon, installs, runners = {} }: RolloutProps & Partial<Pick<Rol
           <Facts
             of={{
               Strategy: strategy,
-              Wanted: wanted && <code>{wanted}</code>,
+              'In the spec': wanted && <code>{wanted}</code>,
               'Last good': lastGood && <code>{lastGood}</code>,
               Stalled: stalled !== addon.message && stalled,
             }}

@@ -9,7 +9,8 @@ import { Await, Notice } from '../parts/notice.js';
 import { Search } from '../parts/search.js';
 import { Trace } from './trace.js';
 
-const TRACE_ID = /^[0-9a-f]{32}$/;
+/** `troupe trace` lists the first twelve digits. */
+const TRACE_ID = /^([0-9a-f]{12}|[0-9a-f]{32})$/;
 
 function Table({ traces, about }: { readonly traces: readonly TraceSummary[]; readonly about: string }): VNode {
   return (

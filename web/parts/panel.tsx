@@ -38,7 +38,9 @@ function Conditions({
         {of.map(({ type, status, reason, message, lastTransitionTime }) => (
           <li key={type}>
             <div class="row">
-              <span class="clip">{type}</span>
+              <span class="clip" title={type}>
+                {type}
+              </span>
               <span class="chip number">{status}</span>
               <span class="muted push">
                 <Ago time={Date.parse(lastTransitionTime)} />

@@ -151,11 +151,11 @@ function Approve({ addon, onClose }: Dialogue): VNode {
       input={hold && { id: hold.id }}
     >
       <Await loaded={{ ...loaded, value: hold }} what="the clusters that would lose it">
-        {({ clusters, installs, why, paused }) => (
+        {({ clusters, installs, why, remedy, paused }) => (
           <>
             <p>
-              {figure(clusters.length)} of {counted(installs, 'install')} would go. They are held because {why}. If that
-              was a mistake, mend it, and the hold lifts by itself.
+              {figure(clusters.length)} of {counted(installs, 'install')} would go. They are held because {why}.{' '}
+              {remedy}.
             </p>
             <Victims fate="Its objects are deleted" of={clusters.filter(({ keepsObjects }) => !keepsObjects)} />
             <Victims fate="Its objects stay" of={clusters.filter(({ keepsObjects }) => keepsObjects)} />

@@ -10,7 +10,13 @@ import { DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../
 import { annotationOf, isDeleting, keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, type ManagedCluster } from '../../resources/ocm/cluster.js';
-import { fingerprintOf, isDeploymentConfig, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import {
+  fingerprintOf,
+  isClusterValues,
+  isDeploymentConfig,
+  type Pinned,
+  pinnedIn,
+} from '../../resources/ocm/references.js';
 import { checked } from '../../resources/selectors.js';
 import type { AddonColumn, ClusterRow, PlacementCourse, Standing } from './wire.js';
 
@@ -24,7 +30,9 @@ export interface Sighting extends Stored {
 }
 
 /** A name for people, and a hash that tells two edits apart. A lone config has the hash that the CLI shows. */
-export function versionOf(configs: readonly Pinned[]): string {
+export function versionOf(given: readonly Pinned[]): string {
+  // Clusters at one revision of a chart have one version, though each may have values of its own.
+  const configs = given.filter((config) => !isClusterValues(config));
   const main = configs.find((config) => !isDeploymentConfig(config)) ?? configs[0];
   if (!main) return '';
   const hash = configs.length === 1 ? main.hash : hashOf(fingerprintOf(configs));

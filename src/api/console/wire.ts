@@ -112,6 +112,7 @@ export interface RolloutDetail extends Pick<Detail, 'runners'> {
 export interface Hold {
   readonly id: string;
   readonly why: string;
+  readonly remedy: string;
   readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
   /** False while the hold covers another set than `clusters`. */
   readonly exact: boolean;

@@ -60,7 +60,8 @@ export async function approve(flags: Values<typeof APPROVE>, name: string): Prom
   const losses = await lossesOf(reader, held, contentsOf(reader, flags));
   await show(flags.output, { ...held, losses }, () => [
     `The removal of ${name} from ${held.clusters.length} of its ${counted(held.installs, 'cluster')} is held: ${held.why}.`,
-    `Its id is ${plain(held.id)}.`,
+    `${held.remedy}.`,
+    `The hold's id is ${plain(held.id)}.`,
     // Whoever approves should see every name.
     ...effectLines(losses, 'wide'),
   ]);
