@@ -45,8 +45,8 @@ function setUp() {
     return { ...replica, kind, nudge: (cause, key = 'key') => within(cause, () => queue.add(key)) };
   }
 
-  const write = (name, { cluster, send = async () => ({ metadata: { resourceVersion: '7' } }) } = {}) =>
-    trail.write({ kind: ConfigMaps, ref: { name }, method: 'PATCH', path: `/${name}?a=b`, cluster }, send);
+  const write = (name, { cluster, query = 'a=b', send = async () => ({ metadata: { resourceVersion: '7' } }) } = {}) =>
+    trail.write({ kind: ConfigMaps, ref: { name }, method: 'PATCH', path: `/${name}?${query}`, cluster }, send);
 
   async function drawn(cause) {
     await clock.advance(500);
@@ -130,6 +130,15 @@ describe('a trace', () => {
     await clock.advance(100);
     nudge(Span.event('Pod', 'x changed on east'));
     expect([(await drawn(cause)).length, runs]).toEqual([steps, 2]);
+  });
+
+  test('has no failure for a dry run in a namespace that is still to come', async () => {
+    const { worker, write, drawn } = setUp();
+    const send = () => Promise.reject(new ApiError(404, 'namespaces "new" not found'));
+    const actor = await worker('probe', () => write('map', { send, query: 'dryRun=All' }).catch(() => settled));
+    const cause = change('x');
+    actor.nudge(cause);
+    expect(await drawn(cause)).toEqual(['Thing', ' work', '  PATCH /map']);
   });
 
   test('has the first three of a run of failures, by their code and never their text, and then the success', async () => {
