@@ -1,9 +1,7 @@
 // Bundles the web console into dist/web, from where every replica serves it.
-import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
+import { bundle } from './bundle.js';
 
-await build({
-  absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
+await bundle({
   entryPoints: [
     'web/index.html',
     'web/icon.svg',
@@ -13,7 +11,7 @@ await build({
   ],
   loader: { '.html': 'copy', '.svg': 'copy' },
   outdir: 'dist/web',
-  bundle: true,
+  licences: 'dist/web/licences.txt',
   minify: true,
   target: 'es2023',
   logLevel: 'warning',

@@ -22,6 +22,13 @@ test('it brings the chart, and no development tool', () => {
   expect(['troupe/deploy/chart/rights.yaml', 'typescript', 'vitest'].map(has)).toEqual([true, false, false]);
 });
 
+test.for([
+  ['adapters/kubernetes/client-node.licences.txt', /@kubernetes\/client-node [^]*Apache License/],
+  ['web/licences.txt', /preact [^]*MIT License/],
+])('it brings the licences of what it bundles: %s', ([file, notice]) => {
+  expect(readFileSync(path.join(project, 'node_modules/troupe/dist', file), 'utf8')).toMatch(notice);
+});
+
 test('the library imports, with types that are complete and catch a mistake', async () => {
   const source = `
     import { createServer, ManagedClusters, type ObjectOf, type ServerConfig } from 'troupe';
