@@ -44,8 +44,17 @@ function named(apiVersion: string, kind: string, plural = `${kind.toLowerCase()}
 
 const stringMap = z.record(z.string(), z.string()).optional();
 const storage = z.object({ storage: z.union([z.string(), z.number()]).optional() }).optional();
-const claimSpec = z.object({ storageClassName: text, resources: z.object({ requests: storage }).optional() });
-const volumes = z.array(z.object({ name: z.string(), hostPath: z.object({ path: z.string() }).optional() }));
+const claimSpec = z.looseObject({ storageClassName: text, resources: z.object({ requests: storage }).optional() });
+const claimTemplate = z.object({
+  metadata: z.object({ name: z.string(), labels: stringMap, annotations: stringMap }),
+  spec: claimSpec,
+});
+const volume = z.object({
+  name: z.string(),
+  hostPath: z.object({ path: z.string() }).optional(),
+  configMap: z.object({ name: text }).optional(),
+  persistentVolumeClaim: z.object({ claimName: text }).optional(),
+});
 const outcomes = z.array(
   z.object({ type: z.string(), status: z.string(), message: text, lastTransitionTime: z.string().nullish() }),
 );
@@ -58,8 +67,8 @@ const child = {
       replicas: integer,
       // A Service's selector is a plain map.
       selector: z.looseObject({ matchLabels: stringMap }).optional(),
-      template: z.object({ spec: z.object({ volumes: volumes.optional() }) }).optional(),
-      volumeClaimTemplates: z.array(z.object({ metadata: z.object({ name: z.string() }), spec: claimSpec })).optional(),
+      template: z.object({ spec: z.object({ volumes: z.array(volume).optional() }) }).optional(),
+      volumeClaimTemplates: z.array(claimTemplate).optional(),
     })
     .optional(),
   status: z
@@ -75,6 +84,8 @@ const child = {
 export const StatefulSets = builtInKind(named('apps/v1', 'StatefulSet'), child);
 export type Live = ObjectOf<typeof StatefulSets>;
 export type ChildKind = Kind<Live>;
+export type LiveVolume = z.infer<typeof volume>;
+export type LiveClaimTemplate = z.infer<typeof claimTemplate>;
 
 export const Deployments: ChildKind = builtInKind(named('apps/v1', 'Deployment'), child);
 export const DaemonSets: ChildKind = builtInKind(named('apps/v1', 'DaemonSet'), child);

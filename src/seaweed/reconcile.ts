@@ -11,9 +11,9 @@ import {
 } from '../index.js';
 import { CronJobs, type Seaweed, Seaweeds, ServiceMonitors } from './kinds.js';
 import { expandableClasses, lookFor, observe, outputOf } from './observe.js';
-import { type Intent, intentOf, type Plan, planOf } from './plan/plan.js';
+import { awaitsChange, type Intent, intentOf, type Plan, planOf } from './plan/plan.js';
 import { runOf, type Scene } from './plan/scene.js';
-import { sizingOf } from './plan/storage.js';
+import { sharedDiskProblems, sizingOf } from './plan/storage.js';
 import {
   balanceOf,
   CONDITION_TYPES,
@@ -104,8 +104,8 @@ async function deploy(store: Store, scene: Scene, { api, warnings }: Surrounding
   const plan = planOf(intent, scene);
   const sizing = sizingOf(plan.children, scene, await expandableClasses(api));
   const writer = new Writer(api, scene, intent.isGateOpen);
-  const problems = await writer.rehearse(plan.children);
-  if (problems.length > 0) return refused(seaweed, invalid(problems));
+  const problems = [...sharedDiskProblems(intent.wanted, scene), ...(await writer.rehearse(plan.children))];
+  if (problems.length > 0) return { ...refused(seaweed, invalid(problems)), isBehind: awaitsChange(intent, scene) };
 
   const refusals = await carryOut(plan, writer);
   for (const { live } of plan.replaced) {
@@ -139,7 +139,8 @@ async function publish(seaweed: Seaweed, report: Report, { api, warnings }: Surr
     report.counts !== undefined && CONDITION_TYPES.includes(type) && !verdicts.some((each) => each.type === type);
   const standing = seaweed.status?.conditions?.filter(({ type }) => !isObsolete(type));
   await settleStatus(api, Seaweeds, seaweed, {
-    ...report.counts,
+    // Nobody keeps up the counts that the SeaweedFS operator left for these.
+    ...(report.counts && { ...report.counts, admin: undefined, worker: undefined, sftp: undefined }),
     ...(!report.isBehind && { observedGeneration }),
     conditions: withVerdicts(standing, verdicts, new Date()),
   });

@@ -1,23 +1,28 @@
 import { ApiError, type KubeApi } from '../index.js';
 import { Claims, type Live, WORKLOADS } from './kinds.js';
 import { COMPONENT, TEMPLATE_STAMP } from './marks.js';
-import { draftOf, rivalFor, stampOf, type Terms, updateOf } from './plan/changes.js';
+import { draftOf, isCarriedOut, rivalFor, stampOf, type Terms, updateOf } from './plan/changes.js';
 import type { Found, Scene } from './plan/scene.js';
 import type { Growth } from './plan/storage.js';
 import type { Child } from './render/child.js';
 import { idOf } from './render/children.js';
 
+const isWebhookDown = ({ message }: ApiError): boolean => message.includes('failed calling webhook');
+
 /** What the server said, if asking again at once would not help. Anything else is thrown on. */
 export function refusalIn(error: unknown): string {
-  if (error instanceof ApiError && [400, 403, 413, 422].includes(error.code)) return error.message;
+  if (error instanceof ApiError && ([400, 403, 413, 422].includes(error.code) || isWebhookDown(error))) {
+    return error.message;
+  }
   throw error;
 }
 
 /** What a rehearsal found wrong with the object itself. */
 function objectionIn(error: unknown): string | undefined {
   if (!(error instanceof ApiError)) throw error;
-  // Only an apply minds a variable that is set twice, and a lack of rights or quota is the real write's to report.
-  if (error.code === 403 || error.message.includes('duplicate entries for key')) return undefined;
+  // Only an apply minds a variable that is set twice. Rights, quotas and webhooks are the real write's to report.
+  if (error.code === 403 || isWebhookDown(error) || error.message.includes('duplicate entries for key'))
+    return undefined;
   // An apply answers a field of the wrong name or type with a 500.
   return error.message.startsWith('failed to create typed patch') ? error.message : refusalIn(error);
 }
@@ -80,10 +85,9 @@ export class Writer {
 
   #termsFor({ labels }: Child): Terms {
     const { seaweed: owner } = this.scene;
-    const { generation } = owner.metadata;
     return {
       owner,
-      adopts: (owner.status?.observedGeneration ?? generation) === generation,
+      adopts: isCarriedOut(owner),
       rolls: this.isGateOpen || labels[COMPONENT] === 'master',
     };
   }

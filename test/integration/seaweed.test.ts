@@ -170,7 +170,8 @@ describe.concurrent('a Seaweed', () => {
     const older = (make, component, more) => {
       const labels = labelsOf('old', component);
       const containers = [{ name: component, image: 'chrislusf/seaweedfs:4.18', command: ['weed', component] }];
-      const template = { metadata: { labels }, spec: { containers } };
+      const volumes = component === 'master' ? [{ name: 'master-config', configMap: { name: 'old-master' } }] : [];
+      const template = { metadata: { labels }, spec: { containers, volumes } };
       return make(`old-${component}`, { spec: { replicas: 1, selector: { matchLabels: labels }, template, ...more } });
     };
     const disk = {
@@ -185,6 +186,10 @@ describe.concurrent('a Seaweed', () => {
     ];
     await hub.put(...workloads);
     const object = await bringUp(seaweed('old', { filer: { replicas: 1 }, s3: {} }), ['master', 'volume', 'filer']);
+    const { apiVersion, kind, metadata } = await hub.get(object);
+    const ownerReferences = [{ apiVersion, kind, name: 'old', uid: metadata.uid, controller: true }];
+    const config = inDefault('v1', 'ConfigMap')('old-master', { labels: labelsOf('old', 'master') });
+    await hub.put({ ...config, metadata: { ...config.metadata, ownerReferences } });
     const each = async (read) => (await Promise.all(workloads.map((workload) => hub.get(workload)))).map(read);
     expect(await each(({ metadata }) => [metadata.generation, metadata.ownerReferences[0].name])).toEqual(
       Array(4).fill([1, 'old']),
@@ -192,6 +197,10 @@ describe.concurrent('a Seaweed', () => {
 
     await change(object, { filer: { maxMB: 8 }, master: { service: { type: 'NodePort' } } });
     expect(await each((live) => mainOf(live).command[0])).toEqual(['weed', 'weed', '/bin/sh', 'weed']);
+    // Without it, a master could not start again.
+    expect(await hub.get(config)).toBeDefined();
+    await change(object, { master: { volumeSizeLimitMB: 64 } });
+    await hub.expectGone(config);
   });
 
   test('that becomes invalid is told the field, and keeps what it runs', async () => {
@@ -221,6 +230,32 @@ describe.concurrent('a Seaweed', () => {
     await hub.expectCondition(seaweed('rival'), 'Ready', { reason: 'Blocked', message: /rival-master exists already/ });
     expect((await hub.get(set('rival-master'))).metadata.ownerReferences).toBeUndefined();
     await hub.delete(seaweed('rival'));
+  });
+
+  test('says so while an admission webhook that is down keeps a child from being made', async () => {
+    const { hub } = fleet;
+    const webhook = {
+      name: 'down.example.com',
+      // The Service does not exist, so the API server calls nobody.
+      clientConfig: { service: { namespace: 'default', name: 'missing' } },
+      rules: [{ apiGroups: ['apps'], apiVersions: ['v1'], resources: ['statefulsets'], operations: ['*'] }],
+      objectSelector: { matchLabels: { 'app.kubernetes.io/instance': 'barred' } },
+      sideEffects: 'None',
+      admissionReviewVersions: ['v1'],
+    };
+    const object = await bringUp(seaweed('barred'));
+    await hub.put(
+      o.manifest('admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'down', { webhooks: [webhook] }),
+    );
+    await until('the webhook is in force', () =>
+      hub.patch(set('barred-master'), { metadata: { annotations: { try: String(Date.now()) } } }).then(
+        () => false,
+        () => true,
+      ),
+    );
+    await hub.patch(object, { spec: { version: '5' } });
+    await hub.expectCondition(object, 'Ready', { reason: 'Blocked', message: /failed calling webhook/ });
+    await hub.delete(object);
   });
 
   test('grows its claims once their class allows it, and never shrinks them', async () => {

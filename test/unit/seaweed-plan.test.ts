@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
 import { draftOf, stampOf, updateOf } from '../../src/seaweed/plan/changes.js';
-import { intentOf, planOf } from '../../src/seaweed/plan/plan.js';
+import { awaitsChange, intentOf, planOf } from '../../src/seaweed/plan/plan.js';
 import { Scene } from '../../src/seaweed/plan/scene.js';
-import { sizingOf } from '../../src/seaweed/plan/storage.js';
-import { readinessOf } from '../../src/seaweed/plan/verdicts.js';
+import { sharedDiskProblems, sizingOf } from '../../src/seaweed/plan/storage.js';
+import { idleFieldsOf, readinessOf } from '../../src/seaweed/plan/verdicts.js';
 import { drainJobOf } from '../../src/seaweed/render/jobs.js';
 import { rendered, storeOf } from '../support/seaweed.js';
 
@@ -149,6 +149,24 @@ describe('a pod template', () => {
     expect(updateOf(child, foreign(), { ...terms, adopts: false }).writesTemplate).toBe(true);
   });
 
+  test.each([
+    [false, undefined, false],
+    [false, 2, false],
+    [true, 1, false],
+    [false, 1, true],
+  ])('awaits generation 2 (%s) when %s was observed, and it is stamped (%s)', (awaits, observedGeneration, stamped) => {
+    const seaweed = { metadata: { ...owner.metadata, generation: 2 }, status: { observedGeneration } };
+    const scene = new Scene(seaweed, [{ kind: StatefulSets, live: stamped ? stored(child) : foreign() }], [], true);
+    expect(awaitsChange(planned({}, scene), scene)).toBe(awaits);
+  });
+
+  test('keeps the ConfigMap that it mounts, though the spec has no config, until it is replaced', () => {
+    const scene = running({ master: { config: 'a = 1' } });
+    expect(planned({}, scene).gone).toEqual([]);
+    scene.learn(StatefulSets, stored(rendered()['StatefulSet s-master']));
+    expect(planned({}, scene).gone).toEqual(['ConfigMap s-master']);
+  });
+
   test('keeps a change that had to wait for the quorum', () => {
     const live = foreign();
     const { changes, writesTemplate } = updateOf(child, live, { owner, adopts: false, rolls: false });
@@ -166,6 +184,40 @@ describe('a pod template', () => {
 });
 
 describe('disks', () => {
+  const filerWith = (persistence) => ({ filer: { replicas: 1, persistence } });
+
+  test('are given to a filer by making it again, but never as a part of taking it over', () => {
+    const scene = running(filerWith());
+    expect(planned(filerWith({ enabled: true }), scene).replaced).toHaveLength(1);
+    delete setIn(scene, 's-filer').metadata.labels;
+    const { replaced, conflicts } = planned(filerWith({ enabled: true }), scene);
+    expect([replaced, conflicts]).toEqual([[], [expect.stringContaining('s-filer')]]);
+  });
+
+  test.each([
+    ['StatefulSet', 'DaemonSet', '/a/', 1],
+    ['DaemonSet', 'StatefulSet', '/a', 1],
+    ['StatefulSet', 'DaemonSet', '/b', 0],
+    ['DaemonSet', 'DaemonSet', '/a', 0],
+  ])('of a %s in /a are never shared with a %s in %s', (before, after, path, problems) => {
+    const scene = running({ volume: { kind: before, hostPath: [{ path: '/a' }] } });
+    const { wanted } = planned({ volume: { kind: after, hostPath: [{ path }] } }, scene);
+    expect(sharedDiskProblems(wanted, scene)).toEqual(
+      Array(problems).fill(expect.stringMatching(/^spec.volume.kind: /)),
+    );
+  });
+
+  test.each([
+    ['storageClassName', { storageClassName: 'fast' }],
+    ['selector', { storageSelector: { matchLabels: { a: 'b' } } }],
+    ['labels', { storageLabels: { a: 'b' } }],
+    ['annotations', { storageAnnotations: { a: 'b' } }],
+  ])('cannot change their %s, which is said', (field, volume) => {
+    const problemsAfter = (scene) => sizingOf(planned({ volume }, scene).children, scene, new Set()).problems;
+    expect(problemsAfter(running())).toEqual([`the ${field} of the claims of s-volume cannot change`]);
+    expect(problemsAfter(running({ volume }))).toEqual([]);
+  });
+
   test.each([
     [{ volumeServerDiskCount: 2 }, {}, 's-volume'],
     [
@@ -174,6 +226,7 @@ describe('disks', () => {
       's-volume',
     ],
     [{}, { master: { persistence: { enabled: true } } }, 's-master'],
+    [filerWith({ enabled: true, existingClaim: 'names' }), filerWith({ enabled: true }), 's-filer'],
   ])('that would change from %j to %j leave the pods alone', (before, after, name) => {
     const plan = planned(after, running(before));
     expect([plan.child(name).template, plan.replaced, plan.conflicts]).toEqual([
@@ -210,4 +263,12 @@ test.each([
   Object.assign(setIn(scene, 's-volume-b').status, report);
   const { verdict, counts } = planned(spec, scene).ready;
   expect([verdict.status, counts.volume.replicas]).toEqual([status, 2]);
+});
+
+test.each([
+  ['spec.filer.configSecret', { filer: { replicas: 1, configSecret: { name: 'store' } } }],
+  ['the pods of spec.volume', { volumeTopology: { a: group } }],
+])('a field that can do nothing here is named: %s', (field, changes) => {
+  const scene = running();
+  expect(idleFieldsOf(storeOf(changes), planned(changes, scene), scene)).toEqual([expect.stringContaining(field)]);
 });

@@ -168,6 +168,7 @@ describe('a spec that is refused', () => {
   test.each([
     ['spec.image', { image: '' }],
     ['spec.master.replicas', { master: { replicas: 0 } }],
+    ['spec.master.replicas', { master: { replicas: 2 } }],
     ['spec.volume.replicas', { volume: { replicas: 2 ** 30 } }],
     ['spec.volume.requests.storage', { volume: { requests: {} } }],
     ['spec.volume.requests.storage', { volume: { requests: { storage: 'lots' } } }],

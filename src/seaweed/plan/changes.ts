@@ -22,6 +22,14 @@ export interface Terms {
   readonly rolls: boolean;
 }
 
+/** Whether the workloads that exist can be taken to follow the present spec: nothing says that it has moved on. */
+export function isCarriedOut({ metadata: { generation }, status }: Seaweed): boolean {
+  return (status?.observedGeneration ?? generation) === generation;
+}
+
+/** Whether Troupe has made or adopted this workload. */
+export const isStamped = ({ metadata }: Live): boolean => metadata.labels?.[TEMPLATE_STAMP] !== undefined;
+
 const sectionOf = ({ kind }: Child): string => (kind === ConfigMaps ? 'data' : 'spec');
 const templateFieldOf = ({ kind }: Child): string => (kind === CronJobs ? 'jobTemplate' : 'template');
 const fieldsIn = (value: unknown): Fields => (value ?? {}) as Fields;

@@ -1,12 +1,13 @@
-import { DaemonSets, ServiceMonitors, StatefulSets } from '../kinds.js';
+import { ConfigMaps, DaemonSets, ServiceMonitors, StatefulSets } from '../kinds.js';
 import { BALANCE_SCHEDULE, COMPONENT } from '../marks.js';
 import type { Child } from '../render/child.js';
 import { childrenOf, idOf } from '../render/children.js';
 import { balancerOf } from '../render/jobs.js';
 import type { Store } from '../spec/schema.js';
+import { isCarriedOut, isStamped } from './changes.js';
 import { type Scaling, scalingOf } from './scaling.js';
 import { componentOf, type Found, type Scene } from './scene.js';
-import { diskConflict, gainsClaims } from './storage.js';
+import { diskConflict, isFirstDisk } from './storage.js';
 
 /** The children of any other component, such as the SeaweedFS operator's `admin`, are left alone. */
 const COMPONENTS = ['master', 'volume', 'filer', 'filer-grpc', 's3', 'ingress', 'drain', 'balance'];
@@ -43,6 +44,12 @@ export function intentOf(store: Store, scene: Scene, now: number): Intent {
   return { pools, drain, wanted, isGateOpen: hasQuorum || Boolean(store.spec.master.concurrentStart) };
 }
 
+/** Whether only the status still tells that a workload, which is yet to be adopted, is behind the spec. */
+export function awaitsChange({ wanted }: Intent, scene: Scene): boolean {
+  const workloads = wanted.flatMap((child) => (child.template && scene.get(child)) ?? []);
+  return !isCarriedOut(scene.seaweed) && !workloads.every(isStamped);
+}
+
 export function planOf({ wanted, isGateOpen }: Intent, scene: Scene): Plan {
   // The gate keeps a component from starting. One that has started is still repaired when the quorum is lost.
   const started = new Set([
@@ -59,8 +66,10 @@ export function planOf({ wanted, isGateOpen }: Intent, scene: Scene): Plan {
     const live = scene.get(child);
     const conflict = live && diskConflict(child, live);
     if (!live || !conflict) return child;
-    // A filer without claims has no disk to lose. Masters would lose their quorum, and volume servers their host paths.
-    if (child.labels[COMPONENT] !== 'filer' || !gainsClaims(child, live)) conflicts.push(conflict);
+    // Only a filer is made again: masters would lose their quorum, and volume servers their host paths. One that has
+    // not been adopted is not, because taking over restarts nothing.
+    const mayReplace = child.labels[COMPONENT] === 'filer' && isStamped(live);
+    if (!mayReplace || !isFirstDisk(child, live)) conflicts.push(conflict);
     else if (isGateOpen && scene.owns(live)) {
       replaced.push({ kind: child.kind, live });
       return child;
@@ -72,7 +81,9 @@ export function planOf({ wanted, isGateOpen }: Intent, scene: Scene): Plan {
   const unwanted = scene
     .owned()
     .filter(({ kind, live }) => !ids.has(idOf({ kind, name: live.metadata.name })))
-    .filter(({ live }) => COMPONENTS.includes(componentOf(live) ?? '') && !live.metadata.deletionTimestamp);
+    .filter(({ live }) => COMPONENTS.includes(componentOf(live) ?? '') && !live.metadata.deletionTimestamp)
+    // Older versions of the SeaweedFS operator mount one whether or not there is a `config`.
+    .filter(({ kind, live }) => kind !== ConfigMaps || !scene.isMounted(live));
   for (const { live } of unwanted.filter(({ kind }) => kind === DaemonSets)) {
     conflicts.push(`Troupe cannot drain the DaemonSet ${live.metadata.name}: evacuate its servers, and then delete it`);
   }

@@ -1,10 +1,11 @@
 import { Jobs, type Live, Services, StatefulSets } from '../kinds.js';
-import { POD_NAME, TEMPLATE_STAMP, TOPOLOGY } from '../marks.js';
+import { POD_NAME, TOPOLOGY } from '../marks.js';
 import type { Child } from '../render/child.js';
 import { drainJobOf } from '../render/jobs.js';
 import type { SizedPool } from '../render/volumes.js';
 import { groupPool, hasGroups, isDaemonSet, plainPool, type Pool, poolsOf } from '../spec/pools.js';
 import type { Store } from '../spec/schema.js';
+import { isStamped } from './changes.js';
 import { labelsOn, runOf, type Scene } from './scene.js';
 
 // A volume server goes only on the word of a Job that has emptied it and then seen the master list it as empty. The Job
@@ -52,7 +53,7 @@ function serversIn(pool: Pool, scene: Scene): number {
     .filter((service) => scene.owns(service))
     .flatMap((service) => ordinalIn(service.metadata.labels?.[POD_NAME], `${pool.name}-`));
   if (!set) return Math.max(-1, ...served) + 1;
-  if (!set.metadata.labels?.[TEMPLATE_STAMP] || !set.spec?.volumeClaimTemplates?.length) return sizeOf(set);
+  if (!isStamped(set) || !set.spec?.volumeClaimTemplates?.length) return sizeOf(set);
   // A server that was added by hand, and has no disk yet, cannot have been given anything.
   const bound = scene.claims
     .filter(({ status }) => status?.phase !== 'Pending')

@@ -1,4 +1,4 @@
-import type { ChildKind, Claim, Live, Seaweed } from '../kinds.js';
+import type { ChildKind, Claim, Live, LiveVolume, Seaweed } from '../kinds.js';
 import { COMPONENT, type Labels } from '../marks.js';
 import type { Child } from '../render/child.js';
 import { idOf } from '../render/children.js';
@@ -46,6 +46,13 @@ export class Scene {
     );
   }
 
+  /** Whether the pods of some workload need this ConfigMap in order to start. */
+  isMounted({ metadata: { name } }: Live): boolean {
+    return [...this.#found.values()].some(({ live }) =>
+      volumesOf(live).some(({ configMap }) => configMap?.name === name),
+    );
+  }
+
   owned(): Found[] {
     return [...this.#found.values()].filter(({ live }) => this.owns(live));
   }
@@ -54,6 +61,7 @@ export class Scene {
 /** The SeaweedFS operator's StatefulSets have no labels but those that select their pods. */
 export const labelsOn = (live: Live): Labels => ({ ...live.metadata.labels, ...live.spec?.selector?.matchLabels });
 export const componentOf = (live: Live): string | undefined => labelsOn(live)[COMPONENT];
+export const volumesOf = (live: Live): readonly LiveVolume[] => live.spec?.template?.spec.volumes ?? [];
 
 export type Run =
   | { readonly is: 'running' }

@@ -1,10 +1,15 @@
-import { parseQuantity } from '../../index.js';
-import type { Claim, Live } from '../kinds.js';
+import path from 'node:path';
+import { isSame, parseQuantity } from '../../index.js';
+import { type Claim, DaemonSets, type Live, type LiveClaimTemplate, StatefulSets } from '../kinds.js';
+import type { Labels } from '../marks.js';
 import { type Child, type ClaimTemplate, ordinals } from '../render/child.js';
-import type { Scene } from './scene.js';
+import { type Scene, volumesOf } from './scene.js';
 
 // Kubernetes lets nobody change the claim templates of a StatefulSet. So claims are grown one by one, and other changes
 // to the disks wait for a person.
+
+/** The parts of a claim's spec that the API server stores as they were written. */
+const FIXED_AT_CREATION = ['storageClassName', 'selector', 'accessModes', 'volumeName'];
 
 type Quantity = string | number | undefined;
 
@@ -23,20 +28,38 @@ const namesOf = (claims: readonly { metadata: { name: string } }[] = []): string
   claims.map(({ metadata }) => metadata.name);
 
 function hostDisksIn(volumes: readonly { name: string; hostPath?: { path: string } | undefined }[] = []): string[] {
-  return volumes.flatMap(({ name, hostPath }) => (hostPath && /^mount\d+$/.test(name) ? hostPath.path : []));
+  return volumes.flatMap(({ name, hostPath }) =>
+    hostPath && /^mount\d+$/.test(name) ? path.posix.resolve('/', hostPath.path) : [],
+  );
 }
 
-/** Whether a workload that has no claims is now to have some. */
-export const gainsClaims = (child: Child, live: Live): boolean =>
-  Boolean(child.claims?.length) && !live.spec?.volumeClaimTemplates?.length;
+/** Whether a filer that has no claim is now to have one. The volume of an `existingClaim` is named after the claim. */
+export function isFirstDisk(child: Child, live: Live): boolean {
+  const hasExisting = volumesOf(live).some(
+    ({ name, persistentVolumeClaim }) => persistentVolumeClaim?.claimName === name,
+  );
+  return Boolean(child.claims?.length) && !live.spec?.volumeClaimTemplates?.length && !hasExisting;
+}
+
+/** After a change of `kind`, the old servers and the new ones could open the same files on a node. */
+export function sharedDiskProblems(children: readonly Child[], scene: Scene): string[] {
+  return children.flatMap((child) => {
+    const kind = child.kind === DaemonSets ? StatefulSets : DaemonSets;
+    const former = scene.get({ kind, name: child.name });
+    const inUse = former ? hostDisksIn(volumesOf(former)) : [];
+    const shared = hostDisksIn(child.template?.spec.volumes).filter((disk) => inUse.includes(disk));
+    if (shared.length === 0) return [];
+    return `spec.volume.kind: the ${kind.kind} ${child.name} still uses ${shared.join(', ')}, and two servers cannot share a disk. Delete it, which leaves the data on the nodes`;
+  });
+}
 
 /** Why the wanted pods could not start on the live workload's disks, or would lose sight of one. */
 export function diskConflict(child: Child, live: Live): string | undefined {
   if (!child.template) return undefined;
   const [liveClaims, wantedClaims] = [namesOf(live.spec?.volumeClaimTemplates), namesOf(child.claims)];
-  const livePaths = hostDisksIn(live.spec?.template?.spec.volumes);
+  const livePaths = hostDisksIn(volumesOf(live));
   const wantedPaths = hostDisksIn(child.template.spec.volumes);
-  if (liveClaims.join() === wantedClaims.join() && livePaths.every((path) => wantedPaths.includes(path))) {
+  if (liveClaims.join() === wantedClaims.join() && livePaths.every((disk) => wantedPaths.includes(disk))) {
     return undefined;
   }
   const [has, wants] = [
@@ -45,21 +68,26 @@ export function diskConflict(child: Child, live: Live): string | undefined {
   ].map((disks) => disks.join(', ') || 'none');
   return (
     `the disks of ${child.kind.kind} ${child.name} cannot change in place from ${has} to ${wants}, so its pods are left as they are. ` +
-    `Undo the change to volumeServerDiskCount, hostPath or persistence, or save the data and delete the ${child.kind.kind} with --cascade=orphan`
+    `Undo the change to volumeServerDiskCount, hostPath or persistence, or save the data and delete the ${child.kind.kind}, which leaves its disks as they are`
   );
 }
 
+/** Labels and annotations that an admission plug-in has added are no difference. */
+function differingFields({ metadata, spec }: ClaimTemplate, stored: LiveClaimTemplate): string[] {
+  const lacks = (has: Labels = {}, wants: Labels = {}): boolean => !isSame(has, { ...has, ...wants });
+  return [
+    ...FIXED_AT_CREATION.filter((field) => !isSame(spec[field] ?? '', stored.spec[field] ?? '')),
+    ...(['labels', 'annotations'] as const).filter((field) => lacks(stored.metadata[field], metadata[field])),
+  ];
+}
+
 function templateProblems(set: string, wanted: ClaimTemplate, live: Live | undefined): string[] {
-  const stored = live?.spec?.volumeClaimTemplates?.find(({ metadata }) => metadata.name === wanted.metadata.name)?.spec;
+  const stored = live?.spec?.volumeClaimTemplates?.find(({ metadata }) => metadata.name === wanted.metadata.name);
   if (!stored) return [];
-  const [has, wants] = [stored.resources?.requests?.storage, wanted.spec.resources.requests?.storage];
+  const [has, wants] = [stored.spec.resources?.requests?.storage, wanted.spec.resources.requests?.storage];
   return [
     ...(amountOf(wants) < amountOf(has) ? [`the claims of ${set} cannot shrink from ${has} to ${wants}`] : []),
-    ...(stored.storageClassName === wanted.spec.storageClassName
-      ? []
-      : [
-          `the storageClassName of the claims of ${set} cannot change from ${stored.storageClassName ?? 'the default'}`,
-        ]),
+    ...differingFields(wanted, stored).map((field) => `the ${field} of the claims of ${set} cannot change`),
   ];
 }
 

@@ -3,7 +3,7 @@ import { DaemonSets, Jobs, type Live, type Seaweed, ServiceMonitors, WORKLOADS }
 import { BALANCE_SCHEDULE, COMPONENT } from '../marks.js';
 import type { Child } from '../render/child.js';
 import { hasGroups, isDaemonSet } from '../spec/pools.js';
-import { hasEmbeddedS3, type Store } from '../spec/schema.js';
+import { hasEmbeddedS3, type Stateful, type Store } from '../spec/schema.js';
 import { unsupportedIn } from '../spec/support.js';
 import { type Intent, quorumOf } from './plan.js';
 import type { Drain } from './scaling.js';
@@ -79,10 +79,15 @@ export function readinessOf(store: Store, intent: Intent, scene: Scene): { count
 
 /** Fields that Troupe implements, and that can do nothing in this spec or on this cluster. */
 export function idleFieldsOf({ spec }: Store, { wanted, pools }: Intent, scene: Scene): string[] {
-  const { volume, filer, s3 } = spec;
+  const { master, volume, filer, s3 } = spec;
   const hasPlainPool = pools.some(({ group }) => group === undefined);
+  const isPartial = (secret: Stateful['configSecret']): boolean => Boolean(secret?.name) !== Boolean(secret?.key);
   return Object.entries({
     'spec.volume.replicas (topology groups take its place)': hasGroups(spec) && volume?.replicas && !hasPlainPool,
+    'changes to the pods of spec.volume (topology groups take its place)':
+      hasGroups(spec) && volume?.replicas && hasPlainPool,
+    'spec.master.configSecret (it needs both name and key)': isPartial(master.configSecret),
+    'spec.filer.configSecret (it needs both name and key)': isPartial(filer?.configSecret),
     'spec.volume.hostPath (topology groups use claims)': hasGroups(spec) && volume?.hostPath?.length,
     'spec.filer.iceberg (it needs spec.filer.s3)':
       filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),

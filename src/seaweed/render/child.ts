@@ -4,7 +4,11 @@ import type { Labels } from '../marks.js';
 export type Fields = Readonly<Record<string, unknown>>;
 
 export interface ClaimTemplate {
-  readonly metadata: { readonly name: string } & Fields;
+  readonly metadata: {
+    readonly name: string;
+    readonly labels: Labels | undefined;
+    readonly annotations: Labels | undefined;
+  };
   readonly spec: { readonly resources: { readonly requests?: Readonly<Record<string, string | number>> } } & Fields;
 }
 

@@ -79,12 +79,13 @@ export function componentIngressesOf(store: Store, volumeSet: string | undefined
   ];
   return routes.flatMap(([component, ingress, backend]) => {
     if (!ingress?.enabled || !backend) return [];
+    const tls = ingress.tls?.map(({ hosts, secretName }) => ({ hosts, secretName: secretName || undefined }));
     return {
       kind: Ingresses,
       name: `${name}-${component}-ingress`,
       labels: { ...labelsOf(name, component), [MANAGED_BY]: 'seaweedfs-operator-component' },
       annotations: ingress.annotations,
-      fields: { rules: [ruleOf(ingress.host || undefined, backend, ingress.path || undefined)], tls: ingress.tls },
+      fields: { rules: [ruleOf(ingress.host || undefined, backend, ingress.path || undefined)], tls },
       extras: { ingressClassName: ingress.className || undefined },
     };
   });

@@ -38,6 +38,7 @@ function* componentProblems(spec: Spec): Iterable<string> {
   if (!image?.trim()) yield 'spec.image: is required';
   else if (/\s/.test(image)) yield 'spec.image: must not hold white space';
   if (!master) yield 'spec.master: is required';
+  else if (master.replicas % 2 === 0) yield 'spec.master.replicas: must be odd, or weed does not start';
   if (!spec.volume && !hasGroups(spec)) yield 'spec.volume: is required';
   if (s3 && !filer) yield 'spec.s3: needs spec.filer';
   if (s3 && hasEmbeddedS3(filer)) yield 'spec.s3: excludes an enabled spec.filer.s3';

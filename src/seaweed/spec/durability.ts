@@ -73,6 +73,6 @@ export function durabilityOf(filer: Filer): Verdict {
   const remedy = filer.persistence?.enabled
     ? 'Put the store under spec.filer.persistence.mountPath'
     : 'Enable spec.filer.persistence';
-  const message = `Filer metadata is not durable: the ${name} store in ${location} is lost with the pod. ${remedy}, or name a database in spec.filer.config`;
+  const message = `Filer metadata is not durable: the ${name} store in ${location} is lost with the pod. ${remedy}, or name a database in spec.filer.config. The filer then starts empty, so first run fs.meta.save in weed shell`;
   return { type, status: 'False', reason: 'MetadataNotDurable', message };
 }
