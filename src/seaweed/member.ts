@@ -2,7 +2,6 @@ import {
   type ActorContext,
   childOf,
   type ClusterComponent,
-  ignoring,
   installCrd,
   ManagedClusters,
   type Member,
@@ -77,7 +76,8 @@ export class SeaweedsOnMember implements ClusterComponent {
     const hub = this.setup.hub.within(this.context);
     const cluster = this.setup.watch(ManagedClusters).get(key);
     if (!member || cluster?.metadata.labels?.[OPT_IN] !== 'true') return settled;
-    const system = await hub.get(Namespaces, { name: 'kube-system' }).catch(ignoring(403));
+    // A list, because that is the right which the clusters controller has.
+    const [system] = await hub.list(Namespaces, { fieldSelector: 'metadata.name=kube-system' });
     if (system?.metadata.uid === member.id) {
       log.info('this member is the hub, whose Seaweeds have their actors already');
       return settled;
