@@ -115,10 +115,13 @@ class Cluster {
     return processes.start(`${pod}-${this.ports[pod]}`, ['/bin/sh', '-ec', script], { ...env, POD_HOME: home });
   }
 
+  async lists(pod) {
+    return (await (await this.fetch(MASTER, '/dir/status')).text()).includes(`:${this.ports[pod]}"`);
+  }
+
   async join(pod) {
     const server = this.start(pod);
-    const topology = async () => (await this.fetch(MASTER, '/dir/status')).text();
-    await server.until('has joined', async () => (await topology()).includes(`:${this.ports[pod]}"`));
+    await server.until('has joined', () => this.lists(pod));
     return server;
   }
 
@@ -165,6 +168,9 @@ describe.concurrent('a rendered cluster', () => {
     const { code, output } = await cluster.run(drain);
     expect(code, output).toBe(0);
     expect(cluster.volumesOn('s-volume-1')).toEqual([]);
+    // The master can give it no more volumes, and its liveness probe would restart it if it were wanted after all.
+    expect(await cluster.lists('s-volume-1')).toBe(false);
+    expect((await cluster.fetch('s-volume-1', '/healthz')).status).toBe(503);
     await leaving.stop();
     await expectEveryFile();
   });
@@ -178,13 +184,36 @@ describe.concurrent('a rendered cluster', () => {
     expect(await cluster.run(drain)).toMatchObject(failure('failed to move volume'));
   });
 
-  test('is balanced by its scheduled Job', async () => {
+  test('does not pass for drained a server that is given a volume at the last moment', async () => {
     const cluster = await Cluster.start();
     await cluster.join('s-volume-1');
+    const grow = `wget -q -O - 'http://127.0.0.1:${cluster.ports[MASTER]}/vol/grow?count=1'`;
+    const growingShell = `sleep() { :; }
+      weed() { input=$(cat); case $input in *leave*) ${grow};; esac; echo "$input" | command weed "$@"; }`;
+    expect(await cluster.run(drain, growingShell)).toMatchObject(failure('does not say that it is empty'));
+    expect(cluster.volumesOn('s-volume-1')).toHaveLength(1);
+  });
+
+  test('is balanced by its scheduled Job', async () => {
+    const cluster = await Cluster.start();
+    const full = await cluster.join('s-volume-1');
+    // weed balances bytes, which it counts in whole volumes.
+    const size = (spec.master.volumeSizeLimitMB + 1) * 2 ** 20;
     for (let i = 0; i < 2; i++) await cluster.grow();
+    for (const file of cluster.volumesOn('s-volume-1')) {
+      const body = new FormData();
+      body.set('file', new Blob([randomBytes(size)]), 'data.zip');
+      const reply = await cluster.fetch('s-volume-1', `/${parseInt(file)},0112345678`, { method: 'POST', body });
+      expect(reply.status, await reply.text()).toBe(201);
+    }
     await cluster.join('s-volume-0');
+    await full.until('has told its sizes', async () => {
+      const sizes = (await (await cluster.fetch(MASTER, '/vol/status')).text()).matchAll(/"Size":(\d+)/g);
+      return [...sizes].filter(([, bytes]) => Number(bytes) >= size).length === 2;
+    });
     const { code, output } = await cluster.run(balancerOf(store, '@daily', false));
     expect(code, output).toBe(0);
-    expect(cluster.volumesOn('s-volume-0'), output).toHaveLength(1);
+    expect(cluster.volumesOn('s-volume-0'), output).not.toEqual([]);
+    expect(['s-volume-0', 's-volume-1'].flatMap((pod) => cluster.volumesOn(pod))).toHaveLength(2);
   });
 });

@@ -8,10 +8,10 @@ import type { Store } from '../spec/schema.js';
 import { isStamped } from './changes.js';
 import { labelsOn, runOf, type Scene } from './scene.js';
 
-// A volume server goes only on the word of a Job that has emptied it and then seen the master list it as empty. The Job
+// A volume server goes only on the word of a Job that has emptied it and taken it out of the cluster. The Job
 // runs beside the servers, so Troupe needs no way into the cluster's network.
 
-/** The master may give an empty server new volumes at any time, so an older word is asked for again. */
+/** A server that restarts joins the cluster again and may be given volumes, so an older word is asked for again. */
 const PROOF_LASTS_MS = 120_000;
 const RETRY_MS = 30_000;
 

@@ -2,13 +2,13 @@ import { CronJobs, Jobs } from '../kinds.js';
 import { labelsOf } from '../marks.js';
 import { VOLUME_PORT } from '../spec/ports.js';
 import type { Store } from '../spec/schema.js';
-import type { Child, Fields } from './child.js';
+import { type Child, type Fields, ordinals } from './child.js';
 import { addressOf, inShell, mastersOf, quoted } from './command.js';
 import { imageOf, placingOf } from './pod.js';
 
 /** weed spends at least ten seconds on each volume that it moves. */
 const LONGEST_RUN_SECONDS = 6 * 3600;
-/** How many times, a second apart, the masters are asked whether a server has become empty. */
+/** How many times, a second apart, a Job asks whether a server has become empty. */
 const CHECKS = 10;
 /** `weed shell` ends with 0 whatever becomes of its commands, so what it prints has to tell. */
 const FAILURES = '/error: |^unknown command|^flag provided but not defined/';
@@ -19,19 +19,38 @@ function locked(store: Store, command: string): string {
   return `printf '%s\\n' lock ${quoted(command)} unlock | { ${shell}; } | awk '{ print } ${FAILURES} { failed = 1 } END { exit failed }'`;
 }
 
-/** Succeeds only if a master lists the server, with no volume and no erasure-coded shard. */
-function confirmEmpty(store: Store, server: string): string {
-  const empty = `"Url":"${server.replaceAll('.', '\\.')}",[^{}]*"Volumes":0,"EcShards":0,`;
-  const masters = mastersOf(store).replaceAll(',', ' ');
+/** Fails unless, within a few tries, one of the pages matches the pattern. */
+function confirm(urls: readonly string[], pattern: string, failure: string): string {
   return [
-    `for _ in ${Array.from({ length: CHECKS }, (_, i) => i + 1).join(' ')}; do`,
-    `  for master in ${masters}; do`,
-    `    if wget -q -T 10 -O - "http://$master/dir/status" | grep -q ${quoted(empty)}; then exit 0; fi`,
+    'seen=',
+    `for _ in ${ordinals(CHECKS).join(' ')}; do`,
+    `  for url in ${urls.map(quoted).join(' ')}; do`,
+    `    if wget -q -T 10 -O - "$url" | grep -Eq ${quoted(pattern)}; then seen=yes; break 2; fi`,
     '  done',
     '  sleep 1',
     'done',
-    `echo ${quoted(`error: no master lists ${server} as empty`)}`,
-    'exit 1',
+    `[ -n "$seen" ] || { echo ${quoted(`error: ${failure}`)}; exit 1; }`,
+  ].join('\n');
+}
+
+/** The master favours an empty server for new volumes, so the server leaves the cluster before it has the last word. */
+function drainScriptOf(store: Store, server: string): string {
+  const masters = mastersOf(store).split(',');
+  return [
+    locked(store, `volumeServer.evacuate -node ${server} -apply`),
+    confirm(
+      masters.map((master) => `http://${master}/dir/status`),
+      `"Url":"${server.replaceAll('.', '\\.')}",[^{}]*"Volumes":0,"EcShards":0,`,
+      `no master lists ${server} as empty`,
+    ),
+    locked(store, `volumeServer.leave -node ${server} -apply`),
+    // A volume that the master had chosen it for may still be on its way.
+    'sleep 2',
+    confirm(
+      [`http://${server}/status`],
+      '"Volumes":(null|\\[])',
+      `${server} has left the cluster, and does not say that it is empty. Delete its pod, so that it joins again`,
+    ),
   ].join('\n');
 }
 
@@ -60,13 +79,12 @@ function jobSpecOf(store: Store, component: string, script: string): Fields {
 
 export function drainJobOf(store: Store, set: string, ordinal: number): Child {
   const server = addressOf(store, set, ordinal, VOLUME_PORT);
-  const script = [locked(store, `volumeServer.evacuate -node ${server} -apply`), confirmEmpty(store, server)];
   return {
     kind: Jobs,
     name: `${set}-${ordinal}-drain`,
     labels: labelsOf(store.name, 'drain'),
     fields: {},
-    fixed: jobSpecOf(store, 'drain', script.join('\n')),
+    fixed: jobSpecOf(store, 'drain', drainScriptOf(store, server)),
   };
 }
 
