@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Logger } from 'pino';
 import { listen } from '../adapters/http/listener.js';
 import { createLogger } from '../adapters/telemetry/logger.js';
@@ -8,6 +9,8 @@ import { interruption } from './interruption.js';
 import type { Settings } from './settings.js';
 
 const STOP_WITHIN_MS = 5000;
+/** Left alone, V8 lets the heap grow to four times what is in use before it collects. */
+const HEAP_GROWTH = '--heap-growing-percent=50';
 
 function configOf(settings: Settings, log: Logger): ServerConfig {
   const { kubeconfig, namespace, replicaId, observeOnly, redis: url } = settings;
@@ -29,6 +32,7 @@ function configOf(settings: Settings, log: Logger): ServerConfig {
 }
 
 export async function run(settings: Settings): Promise<void> {
+  setFlagsFromString(HEAP_GROWTH);
   const log = createLogger(settings.logLevel, settings.replicaId);
   const interrupted = interruption();
   // After an error that nothing expected, a new process is safer than this one, and its actors move in seconds.

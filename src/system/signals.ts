@@ -15,11 +15,11 @@ export function childOf(parent?: AbortSignal): AbortController {
 
 /** Stops waiting when the signal aborts. The work goes on, since others may be waiting for it too. */
 export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  const waiting = childOf(signal);
-  return new Promise<T>((resolve, reject) => {
-    onAbort(waiting.signal, () => reject(waiting.signal.reason as Error));
-    work.then(resolve, reject);
-  }).finally(() => waiting.abort());
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason as Error);
+    onAbort(signal, abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
 }
 
 export function onAbort(signal: AbortSignal, callback: () => void): void {

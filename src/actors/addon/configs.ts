@@ -13,6 +13,7 @@ import {
   type Pinned,
   pinned,
 } from '../../resources/ocm/references.js';
+import { remembered } from '../../resources/remembered.js';
 
 export const unhashed = (configs: readonly Config[] = []): Pinned[] => configs.map((config) => pinned(config, config));
 
@@ -37,14 +38,8 @@ export function withHashesFrom(configs: readonly Pinned[], written: readonly Pin
   }));
 }
 
-const hashes = new WeakMap<Stored, string>();
-
 /** The same hash as OCM computes, so that taking over a hub starts no rollout. */
-export function specHashOf(config: Stored): string {
-  const hash = hashes.get(config) ?? hashOf(contentOf(config));
-  hashes.set(config, hash);
-  return hash;
-}
+export const specHashOf = remembered((config: Stored) => hashOf(contentOf(config)));
 
 /** Knows better than that it does not exist why a config has no hash. */
 export type WhyMissing = ((config: Pinned) => string | undefined) | undefined;

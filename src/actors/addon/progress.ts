@@ -4,6 +4,7 @@ import { annotationOf } from '../../resources/meta.js';
 import { HOSTING_CLUSTER, type Install } from '../../resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, type ManagedCluster } from '../../resources/ocm/cluster.js';
 import { fingerprintOf, pinnedIn } from '../../resources/ocm/references.js';
+import { remembered } from '../../resources/remembered.js';
 import { isSame } from '../common/status.js';
 import type { Stage } from './rollout.js';
 
@@ -25,14 +26,8 @@ export function isHosted(install: Install | undefined): boolean {
   return Boolean(annotationOf(install, HOSTING_CLUSTER));
 }
 
-const fingerprints = new WeakMap<Install, string>();
-
 /** The fingerprint of the configs that the install has been given. */
-export function givenTo(install: Install): string {
-  const fingerprint = fingerprints.get(install) ?? fingerprintOf(pinnedIn(install.status?.configReferences));
-  fingerprints.set(install, fingerprint);
-  return fingerprint;
-}
+export const givenTo = remembered((install: Install) => fingerprintOf(pinnedIn(install.status?.configReferences)));
 
 /** Whether the configs that it has been given were once fully applied. A return to older ones has to earn that again. */
 export function hasSucceeded(install: Install): boolean {

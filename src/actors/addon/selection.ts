@@ -1,5 +1,6 @@
 import { isDeleting, keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
+import { remembered } from '../../resources/remembered.js';
 import type { Decisions } from './messages.js';
 import { selectionNoteOf } from './selection-note.js';
 import { placementsOf } from './spec.js';
@@ -10,13 +11,9 @@ export type PlacementView =
   | { readonly is: 'unheard' }
   | { readonly is: 'decided'; readonly decisions: Decisions; readonly clusters: ReadonlySet<string> };
 
-const clusterSets = new WeakMap<Decisions, ReadonlySet<string>>();
-
-export function clustersOf(decisions: Decisions): ReadonlySet<string> {
-  const clusters = clusterSets.get(decisions) ?? new Set(decisions.groups.flatMap((group) => group.clusters));
-  clusterSets.set(decisions, clusters);
-  return clusters;
-}
+export const clustersOf = remembered(
+  (decisions: Decisions): ReadonlySet<string> => new Set(decisions.groups.flatMap((group) => group.clusters)),
+);
 
 export function viewOf(placement: Stored | undefined, decisions: Decisions | undefined): PlacementView {
   if (!placement || isDeleting(placement)) return { is: 'missing' };

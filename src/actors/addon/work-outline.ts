@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { type Condition, conditionOf } from '../../resources/conditions.js';
 import { HOOK_RUN } from '../../resources/marks.js';
-import { stringMap } from '../../resources/fields.js';
+import { fits, stringMap } from '../../resources/fields.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES, type ManifestWork } from '../../resources/ocm/work.js';
@@ -52,7 +52,8 @@ export function outlineWork(work: ManifestWork): WorkOutline {
     const condition = conditionOf(work, type);
     return condition?.observedGeneration === work.metadata.generation ? condition : undefined;
   };
-  const hookRun = hookManifest.safeParse(work.spec?.workload?.manifests?.[0]).data?.metadata.annotations[HOOK_RUN];
+  const first: unknown = work.spec?.workload?.manifests?.[0];
+  const hookRun = fits(hookManifest, first) ? first.metadata.annotations[HOOK_RUN] : undefined;
   const kinds =
     hookRun !== undefined || work.metadata.name.endsWith('-pre-delete') ? ['Job', 'Pod'] : ['Deployment', 'DaemonSet'];
   const expected = work.spec?.workload?.manifests?.filter(({ kind = '' }) => kinds.includes(kind)).length ?? 0;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { fits } from '../../resources/fields.js';
 import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER } from '../../resources/marks.js';
 import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta.js';
@@ -71,11 +72,11 @@ export function observe(kind: KindName, object: Stored): Observed {
     addon: labels?.[ADDON_LABEL],
     cluster: labels?.[CLUSTER_LABEL],
     fields: digestOf(ours?.fieldsV1 ?? {}),
-    scaled: scalers.some(({ fieldsV1 }) => ownsReplicas.safeParse(fieldsV1).success),
+    scaled: scalers.some(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1)),
     byHelm: owners.some(({ manager = '', subresource }) => !subresource && HELM_MANAGER.test(manager)),
     kept: isKept(annotations) && !ownsResourcePolicy.safeParse(ours?.fieldsV1).success,
     health: healthOf(groupKindOf({ apiVersion: apiVersionOf(kind), kind: kind.kind }), object),
-    expiring: hasTimeToLive.safeParse(object).success && hasCompleted(object),
+    expiring: fits(hasTimeToLive, object) && hasCompleted(object),
   };
 }
 

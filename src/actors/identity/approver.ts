@@ -53,7 +53,7 @@ export class Approver {
     const { api, namespace, warnings } = this.options;
     for (const request of this.#byCluster.get(agent.cluster)) {
       if (request.status?.certificate || has(request, 'Denied') || has(request, 'Failed')) continue;
-      const judgement = judgeRequest(request, agent, registration);
+      const judgement = await judgeRequest(request, agent, registration);
       if (judgement.is === 'refused') {
         await warnings.give({
           kind: SigningRequests,

@@ -1,4 +1,3 @@
-import 'reflect-metadata';
 import {
   createPrivateKey,
   createPublicKey,
@@ -8,7 +7,6 @@ import {
   webcrypto,
   X509Certificate,
 } from 'node:crypto';
-import * as x509 from '@peculiar/x509';
 import type { KubeApi } from '../../resources/api.js';
 import { Secrets } from '../../resources/core.js';
 import { USABLE_LABEL } from '../../resources/marks.js';
@@ -20,6 +18,12 @@ export const CERTIFICATE_MS = 24 * 3_600_000;
 const OCM_NAMESPACE = 'open-cluster-management-hub';
 const CLOCK_SKEW_MS = 5 * 60_000;
 const CURVES: Readonly<Record<string, string>> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
+
+/** Most hubs never need it, and it is large. */
+async function loadX509(): Promise<typeof import('@peculiar/x509')> {
+  await import('reflect-metadata');
+  return import('@peculiar/x509');
+}
 
 /** The authority that a template names cannot be used. The message says why, and never quotes a key. */
 export class UnusableAuthority extends Error {}
@@ -82,6 +86,7 @@ export async function issue(
   { certificate, key }: Authority,
   { subject, dnsNames, publicKey }: Applicant,
 ): Promise<string> {
+  const x509 = await loadX509();
   const algorithm = algorithmOf(key) ?? { name: 'unsupported' };
   const signingKey = await webcrypto.subtle.importKey(
     'pkcs8',
@@ -131,7 +136,8 @@ export async function issueWithKey(
 }
 
 /** What a signing request asks for. Nothing comes back if it cannot be read. The API server has checked its signature. */
-export function readRequest(pem: string): Applicant | undefined {
+export async function readRequest(pem: string): Promise<Applicant | undefined> {
+  const x509 = await loadX509();
   try {
     const request = new x509.Pkcs10CertificateRequest(pem);
     const [user = '', ...otherUsers] = request.subjectName.getField('CN');

@@ -22,11 +22,11 @@ const sameSet = (a: readonly string[], b: readonly string[]): boolean =>
   a.every((item) => b.includes(item)) && b.every((item) => a.includes(item));
 
 /** Whether a request is exactly what the template lets this cluster's agent have, and comes from that agent. */
-export function judgeRequest(
+export async function judgeRequest(
   { spec }: SigningRequest,
   agent: Agent,
   registration: readonly RegistrationSpec[],
-): Judgement {
+): Promise<Judgement> {
   const refused = (why: string): Judgement => ({ is: 'refused', why });
   const signer = customSignersIn(registration).find(
     ({ signerName }) => signerName === spec.signerName && !signerName.startsWith('kubernetes.io/'),
@@ -42,7 +42,7 @@ export function judgeRequest(
     return refused('it asks for more than a client certificate');
   }
 
-  const applicant = readRequest(Buffer.from(spec.request, 'base64').toString());
+  const applicant = await readRequest(Buffer.from(spec.request, 'base64').toString());
   if (!applicant) return refused('its request cannot be read');
   const [asked, allowed] = [applicant.subject, subjectOf(agent, signer)];
   // Older agents add the group that everyone who signs in has anyway.

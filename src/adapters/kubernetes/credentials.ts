@@ -102,9 +102,15 @@ export class CredentialSource {
     this.#config = libraryConfig(profile);
   }
 
-  current(): Promise<Credentials> {
+  /** Those that can be used without a wait. */
+  get fresh(): Credentials | undefined {
     const held = this.#held;
-    if (held && performance.now() - held.since < held.lifeMs) return Promise.resolve(held.credentials);
+    return held && performance.now() - held.since < held.lifeMs ? held.credentials : undefined;
+  }
+
+  current(): Promise<Credentials> {
+    const { fresh } = this;
+    if (fresh) return Promise.resolve(fresh);
     return (this.#loading ??= this.#load()
       .catch(unavailable)
       .finally(() => (this.#loading = undefined)));

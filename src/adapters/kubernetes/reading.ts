@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Query, Scope } from '../../resources/api.js';
+import { fits } from '../../resources/fields.js';
 import type { Kind } from '../../resources/kind.js';
 import { keyOf, type Stored, storedObject } from '../../resources/meta.js';
 import { queryPath } from './paths.js';
@@ -20,7 +21,7 @@ export type Checked<T> =
 
 /** Checks an object from the server, and keeps it as it came, unknown fields included. */
 export function check<T extends Stored>(kind: Kind<T>, raw: unknown): Checked<T> {
-  const [issue] = kind.schema.safeParse(raw).error?.issues ?? [];
+  const issue = fits(kind.schema, raw) ? undefined : kind.schema.safeParse(raw).error?.issues[0];
   if (issue) {
     const { data: object } = storedObject.safeParse(raw);
     if (!object) throw new Error(`the reply is not a ${kind.kind}`);

@@ -1,4 +1,4 @@
-import type { Readable } from 'node:stream';
+import { finished, type Readable } from 'node:stream';
 import { z } from 'zod';
 import { ApiError } from '../../resources/api.js';
 import { readStored } from '../../resources/meta.js';
@@ -26,15 +26,20 @@ const statusSchema = z.object({
     .catch(undefined),
 });
 
-export async function textOf(body: Readable, limit = REPLY_LIMIT): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of body as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > limit) throw new Error(`the reply is larger than ${limit / MIB} MiB`);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks).toString();
+export function textOf(body: Readable, limit = REPLY_LIMIT): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    body.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size > limit) body.destroy(new Error(`the reply is larger than ${limit / MIB} MiB`));
+      else chunks.push(chunk);
+    });
+    finished(body, { writable: false }, (error) => {
+      if (error) reject(error);
+      else resolve(Buffer.concat(chunks).toString());
+    });
+  });
 }
 
 export async function* linesOf(body: Readable, onData: () => void): AsyncIterable<string> {

@@ -4,6 +4,7 @@ import { ApiError, hasCode, type Scope } from '../../resources/api.js';
 import { type Identity, impersonationOf } from '../../resources/identity.js';
 import type { RawReply, RawRequest } from '../../resources/relay.js';
 import { pause } from '../../system/clock.js';
+import { unlessAborted } from '../../system/signals.js';
 import { currentTrace } from '../../system/tracing.js';
 import { type Credentials, CredentialSource, type CredentialTimings } from './credentials.js';
 import { deadline } from './deadline.js';
@@ -40,15 +41,6 @@ export interface Call {
 }
 
 const THROTTLED_RETRIES = 3;
-
-function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason as Error);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
-}
 
 /** Whom the kubeconfig itself impersonates must not mix with whom a request does. */
 function headersFor({ headers }: Credentials, as: Identity | undefined): Credentials['headers'] {
@@ -124,7 +116,7 @@ export class Requester {
   async #open(call: Call, scope: Scope, signal: AbortSignal): Promise<Readable> {
     for (let retried = false; ; retried = true) {
       signal.throwIfAborted();
-      const credentials = await orAbort(this.#credentials.current(), signal);
+      const credentials = this.#credentials.fresh ?? (await unlessAborted(this.#credentials.current(), signal));
       try {
         return await this.#send(call, credentials, scope, signal);
       } catch (error) {
@@ -148,7 +140,7 @@ export class Requester {
       }),
     };
     let channel: Channel | undefined;
-    while (!(channel = this.#wire.ready(credentials))) await orAbort(this.#wire.dial(credentials), signal);
+    while (!(channel = this.#wire.ready(credentials))) await unlessAborted(this.#wire.dial(credentials), signal);
 
     scope.signal.throwIfAborted();
     if (method !== 'GET') {
@@ -156,8 +148,7 @@ export class Requester {
       scope.assertEntitled();
     }
     const target = this.#prefix + (typeof path === 'string' ? path : path(channel));
-    // A request that still waits for a proxy's tunnel does not heed its signal.
-    const reply = await orAbort(channel.send({ method, path: target, headers, body: payload, signal }), signal);
+    const reply = await channel.send({ method, path: target, headers, body: payload, signal });
     if (reply.status < 200 || reply.status >= 300) throw await refusalIn(reply, credentials.headers.authorization);
     return reply.body;
   }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { ApiError, hasCode, type WatchEvent } from '../../resources/api.js';
+import { fits } from '../../resources/fields.js';
 import type { Kind } from '../../resources/kind.js';
 import { type Stored, storedObject } from '../../resources/meta.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
@@ -17,8 +18,11 @@ const HEALTHY_STREAM_MS = 2000;
 /** Without pings, only a watch that fails to end on time shows that its connection is dead. */
 const UNPINGED_WATCH_SECONDS = 20;
 
-const lineSchema = z.object({ type: z.string(), object: z.unknown() });
-const positionSchema = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
+const eventSchema = z.object({
+  type: z.string(),
+  object: z.object({ metadata: z.object({ resourceVersion: z.string() }) }),
+});
+const errorSchema = z.object({ type: z.literal('ERROR'), object: z.unknown() });
 
 /** The server no longer has our position, or has never reached it because its etcd was restored. */
 function needsRelist(error: unknown): boolean {
@@ -109,10 +113,12 @@ export class Watch<T extends Stored> {
   }
 
   #read(line: string): void {
-    const { type, object } = lineSchema.parse(parseReply(line));
-    if (type === 'ERROR') throw failureIn(object);
+    const event = parseReply(line);
+    if (fits(errorSchema, event)) throw failureIn(event.object);
+    if (!fits(eventSchema, event)) throw new Error('the watch sent something that is not an event');
+    const { type, object } = event;
     if (type === 'DELETED') this.emit({ is: 'removed', object: storedObject.parse(object) });
     else if (type !== 'BOOKMARK') this.emit(check(this.listing.kind, object));
-    this.#position = positionSchema.parse(object).metadata.resourceVersion;
+    this.#position = object.metadata.resourceVersion;
   }
 }

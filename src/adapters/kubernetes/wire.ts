@@ -7,6 +7,7 @@ import type { Readable } from 'node:stream';
 import tls from 'node:tls';
 import type { Dial } from '../../resources/relay.js';
 import type { Cancel } from '../../system/clock.js';
+import { unlessAborted } from '../../system/signals.js';
 import { Pool } from '../streams/pool.js';
 import type { Credentials } from './credentials.js';
 import { deadline } from './deadline.js';
@@ -88,11 +89,15 @@ class Http2Channel implements Channel {
         { signal, endStream: !body },
       );
       this.#streams++;
+      let isAnswered = false;
       stream.on('error', reject).on('close', () => {
         this.#streams--;
-        reject(new Error('the connection closed before the server answered'));
+        if (!isAnswered) reject(new Error('the connection closed before the server answered'));
       });
-      stream.on('response', (head) => resolve({ status: head[':status'] ?? 0, headers: head, body: stream }));
+      stream.on('response', (head) => {
+        isAnswered = true;
+        resolve({ status: head[':status'] ?? 0, headers: head, body: stream });
+      });
       if (body) stream.end(body);
     });
   }
@@ -107,7 +112,7 @@ class Http1Channel implements Channel {
   ) {}
 
   send({ body, ...request }: WireRequest): Promise<WireReply> {
-    return new Promise((resolve, reject) => {
+    const reply = new Promise<WireReply>((resolve, reject) => {
       (this.server.protocol === 'https:' ? https : http)
         .request(this.server, { ...request, agent: this.agent })
         .on('response', (reply) => resolve({ status: reply.statusCode ?? 0, headers: reply.headers, body: reply }))
@@ -118,6 +123,8 @@ class Http1Channel implements Channel {
         })
         .end(body);
     });
+    // A request that still waits for a proxy's tunnel does not heed its signal.
+    return unlessAborted(reply, request.signal);
   }
 
   dropIdle(): void {

@@ -1,6 +1,7 @@
 import { Charts } from '../chart.js';
 import { hashOf } from '../hash.js';
-import { ADDON_GROUP, type Install } from './addon.js';
+import { remembered } from '../remembered.js';
+import { ADDON_GROUP, type ConfigReference, type Install } from './addon.js';
 import { DeploymentConfigs, Templates } from './configs.js';
 
 /** A config with the hash of its content. The hash is empty while it is not known. */
@@ -76,9 +77,8 @@ export interface Revision {
   readonly values?: string;
 }
 
-/** What an install says that its cluster should run, if it names a template or chart. The first of each kind is used. */
-export function revisionOf(install: Install): Revision | undefined {
-  const configs = pinnedIn(install.status?.configReferences);
+const revisionIn = remembered((references: readonly ConfigReference[]): Revision | undefined => {
+  const configs = pinnedIn(references);
   const template = configs.find(isPackage)?.hash;
   if (!template) return undefined;
   const values = configs.find(isClusterValues)?.hash;
@@ -88,6 +88,11 @@ export function revisionOf(install: Install): Revision | undefined {
     config: configs.find(isDeploymentConfig)?.hash,
     ...(values && { values }),
   };
+});
+
+/** What an install says that its cluster should run, if it names a template or chart. The first of each kind is used. */
+export function revisionOf({ status }: Install): Revision | undefined {
+  return status?.configReferences && revisionIn(status.configReferences);
 }
 
 export function hasChart(install: Install | undefined): boolean {
