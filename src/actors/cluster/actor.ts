@@ -44,8 +44,6 @@ export interface ClusterOptions extends DeliveryOptions, Pick<RenewalOptions, 't
   readonly connectToHub: (() => Connection) | undefined;
   readonly componentsFor: ComponentsFor;
   readonly probeIntervalMs: number;
-  /** How long a healthy cluster is left alone, which grows with their number. */
-  readonly restMs: () => number;
   /** How long a Secret must be gone before its cluster is forgotten, so that replacing it loses nothing. */
   readonly graceMs: number;
 }

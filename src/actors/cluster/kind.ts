@@ -11,7 +11,7 @@ import { clusterMail, type Order } from './messages.js';
 /** Keeps a rollout to thousands of clusters from starving the heartbeat, or filling the queue to the hub. */
 const DELIVERIES: Pace = { width: 64, longestHoldMs: 1000 };
 /** Beyond this rate a replica probes each cluster less often. A broken connection is still probed at once. */
-const PROBES_PER_SECOND = 20;
+const PROBES_PER_SECOND = 10;
 
 function probeIntervalAmong(clusters: number, leastMs: number): number {
   return Math.max(leastMs, (clusters * 1000) / PROBES_PER_SECOND);

@@ -22,6 +22,8 @@ import { Halt, invalid } from './site.js';
 
 /** Watches do the work. These are for what a watch cannot see. */
 const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, withdrawing: 2000 };
+/** In a large fleet, a healthy add-on is looked at no more often than at every so many probes. */
+const PROBES_PER_RECHECK = 6;
 
 export interface DeliveryOptions {
   readonly hub: Hub;
@@ -31,6 +33,8 @@ export interface DeliveryOptions {
   readonly hookDeadlineMs: number;
   /** Shared by all of a replica's clusters. Each add-on has a lane. */
   readonly pacer: Pacer;
+  /** How long a healthy cluster is left alone, which grows with their number. */
+  readonly restMs: () => number;
 }
 
 type StandingOrder = Exclude<Order, { is: 'dismiss' }>;
@@ -42,11 +46,11 @@ interface Connected {
   readonly postings: Map<string, Posting>;
 }
 
-function nextLook(order: StandingOrder, state: DeliveryState): Outcome {
+function nextLook(order: StandingOrder, state: DeliveryState, restMs: number): Outcome {
   if (state.is === 'withdrawn') return settled;
   if (order.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
   const isHealthy = state.is === 'applied' && state.health === 'healthy';
-  return revisit(jittered(isHealthy ? RECHECK_MS.healthy : RECHECK_MS.unhealthy));
+  return revisit(jittered(isHealthy ? Math.max(RECHECK_MS.healthy, PROBES_PER_RECHECK * restMs) : RECHECK_MS.unhealthy));
 }
 
 /** Carries out the AddonActors' orders on one member, and reports back. Add-ons do not wait for one another. */
@@ -54,14 +58,16 @@ export class Delivery implements ClusterComponent {
   readonly #orders = new Map<string, StandingOrder>();
   readonly #office: Office;
   readonly #work: WorkQueue;
+  readonly #restMs: () => number;
   #connected: Connected | undefined;
   #reachable = false;
   #running = 0;
 
   constructor(
     private readonly context: ActorContext,
-    { hub, revisions, renderer, hubAddress, hookDeadlineMs, pacer }: DeliveryOptions,
+    { hub, revisions, renderer, hubAddress, hookDeadlineMs, pacer, restMs }: DeliveryOptions,
   ) {
+    this.#restMs = restMs;
     const hubApi = hub.api.within(context);
     this.#work = context.queue({
       name: 'deliver',
@@ -142,7 +148,7 @@ export class Delivery implements ClusterComponent {
     try {
       const state = await (order.is === 'deliver' ? posting.deliver(order) : posting.withdraw(order.uid));
       this.#report(order, state);
-      return nextLook(order, state);
+      return nextLook(order, state, this.#restMs());
     } catch (error) {
       posting.doubt();
       if (error instanceof Superseded || member.signal.aborted) return settled;

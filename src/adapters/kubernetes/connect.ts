@@ -11,6 +11,8 @@ import { DEFAULT_LIMITS, type Limits, Requester } from './requester.js';
 
 /** All that a member's credential command inherits, unless the operator names more. */
 const PLAIN_VARIABLES = ['PATH', 'HOME', 'LANG', 'TMPDIR', 'TZ'];
+/** Beyond this rate, each member is pinged less often. */
+const PINGS_PER_SECOND = 20;
 
 export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Connection {
   const requester = new Requester(profile, { ...DEFAULT_LIMITS, ...limits });
@@ -74,11 +76,21 @@ export interface MemberPolicy {
 /** Connects with kubeconfigs from Secrets, whose authors must get no power over this process. */
 export function memberConnector({ allowed, passed, environment }: MemberPolicy, limits?: Partial<Limits>): Connect {
   const inherited = Object.fromEntries([...PLAIN_VARIABLES, ...passed].map((name) => [name, environment[name]]));
+  const open = new Set<Connection>();
+  const pingRestMs = (): number => (open.size * 1000) / PINGS_PER_SECOND;
   return (bytes, author) => {
     const config = parseKubeconfig(bytes);
     assertHarmless(config, author === 'operator' ? allowed : undefined);
     const profile = { ...profileOf(config), environment: inherited };
     assertUsableCertificates(profile);
-    return connectTo(profile, limits);
+    const connection = connectTo(profile, { pingRestMs, ...limits });
+    open.add(connection);
+    return {
+      ...connection,
+      close() {
+        open.delete(connection);
+        connection.close();
+      },
+    };
   };
 }

@@ -15,6 +15,8 @@ import type { Channel } from './wire.js';
 const RECONNECT: Backoff = { firstMs: 200, longestMs: 10_000 };
 /** A stream that ends sooner counts as a failure, so that a server which hangs up at once is not hammered. */
 const HEALTHY_STREAM_MS = 2000;
+/** Up to twice this, as the API server would choose by itself. */
+const WATCH_SECONDS = 1800;
 /** Without pings, only a watch that fails to end on time shows that its connection is dead. */
 const UNPINGED_WATCH_SECONDS = 20;
 
@@ -83,7 +85,7 @@ export class Watch<T extends Stored> {
       timer = setTimeout(() => attempt.abort(new Error('the server does not answer')), withinMs);
     };
     const path = ({ pings }: Channel): string => {
-      const seconds = pings ? Math.round(300 + Math.random() * 300) : UNPINGED_WATCH_SECONDS;
+      const seconds = pings ? Math.round(WATCH_SECONDS * (1 + Math.random())) : UNPINGED_WATCH_SECONDS;
       silenceMs = Math.min(silenceMs, (seconds + 5) * 1000);
       const timeoutSeconds = String(seconds);
       return queryPath(kind, query, {

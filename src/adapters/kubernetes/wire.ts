@@ -15,6 +15,8 @@ import { deadline } from './deadline.js';
 export interface WireTimings {
   readonly connectMs: number;
   readonly pingEveryMs: number;
+  /** Lengthens the time between pings. */
+  readonly pingRestMs?: () => number;
   readonly pongWithinMs: number;
 }
 
@@ -40,6 +42,8 @@ export interface Channel {
 }
 
 const WINDOW_BYTES = 4 * 1024 * 1024;
+/** The kernel finds a host or a route that is gone, at no cost to this process, however rare the pings. */
+const KEEP_ALIVE_MS = 10_000;
 
 /** The caller lost interest. A missed deadline aborts with an error of its own. */
 const isCancellation = (reason: unknown): boolean => reason instanceof Error && reason.name === 'AbortError';
@@ -51,30 +55,31 @@ class Http2Channel implements Channel {
   constructor(
     readonly session: http2.ClientHttp2Session,
     socket: tls.TLSSocket,
-    { pingEveryMs, pongWithinMs }: WireTimings,
+    { pingEveryMs, pingRestMs, pongWithinMs }: WireTimings,
   ) {
     let cancel: Cancel | undefined;
-    const timer = setTimeout(() => {
+    const rest = (): void => {
+      cancel?.();
+      const timer = setTimeout(ping, Math.max(pingEveryMs, pingRestMs?.() ?? 0)).unref();
+      cancel = () => clearTimeout(timer);
+    };
+    const ping = (): void => {
       if (session.destroyed) return;
       const heard = socket.bytesRead;
       // Any bytes show life: the answer itself may be queued behind a large reply.
-      cancel = deadline(pongWithinMs, () => {
-        if (socket.bytesRead > heard) timer.refresh();
+      const own = deadline(pongWithinMs, () => {
+        if (socket.bytesRead > heard) rest();
         else session.destroy(new Error('the connection fell silent'));
       });
+      cancel = own;
       // A session that is closing cannot ping, so the deadline ends it and its watches move to a new one.
       if (session.closed) return;
-      const own = cancel;
       session.ping((error) => {
-        if (error || cancel !== own) return;
-        own();
-        timer.refresh();
+        if (!error && cancel === own) rest();
       });
-    }, pingEveryMs).unref();
-    session.on('close', () => {
-      clearTimeout(timer);
-      cancel?.();
-    });
+    };
+    rest();
+    session.on('close', () => cancel?.());
   }
 
   get hasRoom(): boolean {
@@ -205,7 +210,7 @@ export class Wire {
     const cancel = deadline(this.timings.connectMs, () => attempt.abort());
     try {
       await once(socket.setNoDelay(), 'secureConnect', { signal });
-      if (socket.alpnProtocol === 'h2') await this.#startSession(socket, signal);
+      if (socket.alpnProtocol === 'h2') await this.#startSession(socket.setKeepAlive(true, KEEP_ALIVE_MS), signal);
       else {
         socket.destroy();
         this.#http1 = new Http1Channel(this.server, new https.Agent({ keepAlive: true, ...credentials.tls }));
