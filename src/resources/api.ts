@@ -7,7 +7,7 @@ export interface Query {
   readonly namespace?: string | undefined;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
-  /** Lets a watch begin from the server's cache, which costs it far less and may be behind for a moment. */
+  /** Lets a list, or a watch's first, come from the server's cache, which costs it far less and may be behind for a moment. */
   readonly mayLag?: boolean;
 }
 

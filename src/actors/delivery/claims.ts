@@ -23,6 +23,17 @@ export async function rivalFor(
   return ownedIn(inventory).has(idOf(identity)) ? live.addon : undefined;
 }
 
+/** The add-ons that seem to list one of the objects. What the server's cache has yet to show was written from here. */
+async function suspectsFor(site: Site, identities: readonly Identity[]): Promise<Set<string>> {
+  const listed = await site.inventory.neighbours('same cluster name');
+  const written = [...site.inventories].map(([addon, { lastSeen }]) => ({ addon, inventory: lastSeen }));
+  const ids = new Set(identities.map(idOf));
+  const suspects = [...listed, ...written].filter(
+    ({ addon, inventory }) => addon !== site.addon && [...ownedIn(inventory)].some((id) => ids.has(id)),
+  );
+  return new Set(suspects.map(({ addon }) => addon));
+}
+
 /**
  * Calls `record` to add the objects to this add-on's inventory, unless another lists one of them. No other add-on can
  * claim them between the check and the record.
@@ -33,8 +44,8 @@ export async function claim(site: Site, identities: readonly Identity[], record:
   if (contested) throw new TryAgain(`another add-on is claiming ${describe(contested)}`);
   for (const identity of wanted) site.claims.set(idOf(identity), site.addon);
   try {
-    for (const { addon, inventory } of wanted.length > 0 ? await site.inventory.neighbours('same cluster name') : []) {
-      const owned = ownedIn(inventory);
+    for (const addon of wanted.length > 0 ? await suspectsFor(site, wanted) : []) {
+      const owned = ownedIn(await new InventoryFile(site.api, site.cluster, addon).read());
       const taken = wanted.find((identity) => owned.has(idOf(identity)));
       if (taken) throw belongsTo(addon, taken);
     }

@@ -43,6 +43,7 @@ interface Connected {
   readonly member: Member;
   readonly live: LiveObjects;
   readonly claims: Map<string, string>;
+  readonly inventories: Map<string, InventoryFile>;
   readonly postings: Map<string, Posting>;
 }
 
@@ -104,7 +105,7 @@ export class Delivery implements ClusterComponent {
 
   added(member: Member): void {
     const live = new LiveObjects(member, this.context.key, (addon) => this.#work.add(addon));
-    this.#connected = { member, live, claims: new Map(), postings: new Map() };
+    this.#connected = { member, live, claims: new Map(), inventories: new Map(), postings: new Map() };
     this.#revisitAll();
   }
 
@@ -136,6 +137,7 @@ export class Delivery implements ClusterComponent {
   #letGo(addon: string): void {
     this.#office.keyring.drop(addon);
     this.#connected?.postings.delete(addon);
+    this.#connected?.inventories.delete(addon);
     this.#connected?.live.narrow(addon, []);
   }
 
@@ -163,14 +165,13 @@ export class Delivery implements ClusterComponent {
     }
   }
 
-  #postingOf(addon: string, { member: { api }, live, claims, postings }: Connected): Posting {
+  #postingOf(addon: string, { member: { api }, live, claims, inventories, postings }: Connected): Posting {
+    const known = postings.get(addon);
+    if (known) return known;
     const cluster = this.context.key;
-    const posting =
-      postings.get(addon) ??
-      new Posting(
-        { addon, cluster, api, live, claims, inventory: new InventoryFile(api, cluster, addon) },
-        this.#office,
-      );
+    const inventory = new InventoryFile(api, cluster, addon);
+    const posting = new Posting({ addon, cluster, api, live, claims, inventory, inventories }, this.#office);
+    inventories.set(addon, inventory);
     postings.set(addon, posting);
     return posting;
   }

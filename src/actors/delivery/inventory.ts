@@ -92,6 +92,8 @@ export async function ensureNamespace(api: KubeApi, name: string): Promise<void>
 export class InventoryFile {
   readonly #ref: { name: string; namespace: string };
   #known: { readonly map: ConfigMap | undefined; readonly inventory: Inventory } | undefined;
+  /** As it was last read or written, however long ago. */
+  lastSeen: Inventory | undefined;
 
   constructor(
     private readonly api: KubeApi,
@@ -127,10 +129,16 @@ export class InventoryFile {
     if (map) await this.api.remove(ConfigMaps, map);
   }
 
-  /** The other inventories on the member, which may be registered under more than one name. */
+  /**
+   * The other inventories on the member, which may be registered under more than one name. Those under the same name
+   * come from the server's cache, and may be a moment old.
+   */
   async neighbours(scope: 'same cluster name' | 'any cluster name'): Promise<Neighbour[]> {
-    const labelSelector = scope === 'any cluster name' ? INVENTORY_LABEL : `${INVENTORY_LABEL}=${this.cluster}`;
-    const maps = await this.api.list(ConfigMaps, { namespace: INVENTORY_NAMESPACE, labelSelector });
+    const query =
+      scope === 'any cluster name'
+        ? { labelSelector: INVENTORY_LABEL }
+        : { labelSelector: `${INVENTORY_LABEL}=${this.cluster}`, mayLag: true };
+    const maps = await this.api.list(ConfigMaps, { namespace: INVENTORY_NAMESPACE, ...query });
     return maps
       .filter(({ metadata }) => metadata.name !== this.#ref.name)
       .map(({ metadata, data }) => ({ addon: metadata.name.split('.').slice(2).join('.'), inventory: unpacked(data) }));
@@ -148,6 +156,7 @@ export class InventoryFile {
   }
 
   #remember(map: ConfigMap | undefined): { map: ConfigMap | undefined; inventory: Inventory } {
-    return (this.#known = { map: map && { metadata: map.metadata }, inventory: inventoryIn(map) });
+    this.lastSeen = inventoryIn(map);
+    return (this.#known = { map: map && { metadata: map.metadata }, inventory: this.lastSeen });
   }
 }

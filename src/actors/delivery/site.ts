@@ -10,6 +10,8 @@ export interface Site {
   readonly api: KubeApi;
   readonly live: LiveObjects;
   readonly inventory: InventoryFile;
+  /** Those of all the add-ons that are being delivered to this member. */
+  readonly inventories: ReadonlyMap<string, InventoryFile>;
   /** Which add-on is claiming each object of this member just now. */
   readonly claims: Map<string, string>;
 }

@@ -64,9 +64,8 @@ export class Client implements KubeApi {
 
   async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
     const items: T[] = [];
-    await eachListed({ requester: this.requester, scope: this.scope, kind, query }, (raw) =>
-      items.push(trust(kind, raw)),
-    );
+    const { requester, scope } = this;
+    await eachListed({ requester, scope, kind, query }, (raw) => items.push(trust(kind, raw)));
     return items;
   }
 

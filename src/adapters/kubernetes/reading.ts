@@ -54,7 +54,7 @@ export interface Listing {
 export async function eachListed(
   { requester, scope, kind, query }: Listing,
   visit: (raw: unknown) => void,
-  mayLag = false,
+  mayLag = query.mayLag,
 ): Promise<string> {
   let next: string | undefined;
   for (let pages = 0; pages < PAGE_LIMIT; pages++) {

@@ -64,7 +64,7 @@ export class Watch<T extends Stored> {
 
   async #list(): Promise<void> {
     // A later listing must not go back in time.
-    const mayLag = this.listing.query.mayLag && !this.#hasListed;
+    const mayLag = Boolean(this.listing.query.mayLag) && !this.#hasListed;
     this.emit({ is: 'listing' });
     const version = await eachListed(this.listing, (raw) => this.emit(check(this.listing.kind, raw)), mayLag);
     this.#hasListed = true;
