@@ -3,7 +3,7 @@ import { APPROVE_REMOVAL, HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import type { Dialect } from '../common/hub.js';
+import { type Dialect, formsOf } from '../common/hub.js';
 import { examples } from '../common/status.js';
 import { MANUAL } from './course.js';
 import type { Plan, Rollout } from './plan.js';
@@ -191,8 +191,9 @@ function readiness(addon: Addon, verdict: Omit<Verdict, 'type'>, now: Date): Sta
 }
 
 /** The add-on's status: counts and a few names, whatever the size of the fleet. */
-export function addonStatusOf(addon: Addon, overview: Overview, { ownCrds, addons }: Dialect, now: Date): Status {
+export function addonStatusOf(addon: Addon, overview: Overview, dialect: Dialect, now: Date): Status {
   const { plan } = overview;
+  const { alpha, beta } = formsOf(dialect, 'addons');
   const defaults = plan.defaults.map(referenceTo);
   const unready = whyNotReady(addon, overview);
   const ready: Omit<Verdict, 'type'> = unready
@@ -203,9 +204,9 @@ export function addonStatusOf(addon: Addon, overview: Overview, { ownCrds, addon
     installProgressions: plan.rollouts
       .filter(({ placement }) => placement !== MANUAL)
       .map((rollout) => progressionOf(rollout, written.get(rollout.placement), overview, now)),
-    ...((ownCrds || addons.version !== 'v1alpha1') && { defaultConfigReferences: defaults }),
-    ...((ownCrds || addons.version === 'v1alpha1') && { defaultconfigReferences: defaults }),
-    ...(ownCrds && readiness(addon, ready, now)),
+    ...(beta && { defaultConfigReferences: defaults }),
+    ...(alpha && { defaultconfigReferences: defaults }),
+    ...(dialect.ownCrds && readiness(addon, ready, now)),
   };
 }
 

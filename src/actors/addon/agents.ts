@@ -8,6 +8,7 @@ import type { Driver } from '../identity/grants.js';
 import { type Enrolled, Identities } from '../identity/identities.js';
 import { driverOf, registrationsFor } from '../identity/registrations.js';
 import { accountOf, type Agent } from '../identity/subjects.js';
+import { formsOf } from '../common/hub.js';
 import { examples } from '../common/status.js';
 import { RenderError } from '../templates/manifest.js';
 import type { Scene } from './scene.js';
@@ -73,13 +74,8 @@ export class Agents {
     const owner = controllerReference(hub.dialect.addons, addon);
     const enrolled = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
     const verdicts = registration.length > 0 ? verdictsOn(agent, driver, enrolled) : [];
-    const { ownCrds, installs } = hub.dialect;
-    const forms = {
-      alpha: ownCrds || installs.version === 'v1alpha1',
-      beta: ownCrds || installs.version !== 'v1alpha1',
-    };
     const published = driver !== 'push' && {
-      registrations: registrationsFor(agent, registration, install, forms),
+      registrations: registrationsFor(agent, registration, install, formsOf(hub.dialect, 'installs')),
       namespace: await this.#namespaceOf(install, cluster),
     };
     const isObsolete = (type: string): boolean =>

@@ -3,7 +3,7 @@ import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources
 import { ADDON_GROUP, type ConfigReference, type Install } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
 import { configKeyOf, hashedOf, isChart, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import type { Dialect } from '../common/hub.js';
+import { type Dialect, formsOf } from '../common/hub.js';
 import { isSame } from '../common/status.js';
 import type { DeliveryState } from './messages.js';
 import type { Turn } from './plan.js';
@@ -55,14 +55,14 @@ export function starts(install: Install, turn: Turn | undefined): turn is Turn {
 function referencesFor(
   wanted: readonly Pinned[],
   live: readonly ConfigReference[],
-  { ownCrds, installs }: Dialect,
+  dialect: Dialect,
 ): ConfigReference[] {
   return wanted.map((config) => ({
     ...live.find((reference) => pinnedIn([reference]).map(configKeyOf).includes(configKeyOf(config))),
     group: config.group,
     resource: config.resource,
     desiredConfig: hashedOf(config),
-    ...((ownCrds || installs.version === 'v1alpha1') && {
+    ...(formsOf(dialect, 'installs').alpha && {
       name: config.name,
       namespace: config.namespace || undefined,
     }),

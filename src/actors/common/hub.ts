@@ -41,6 +41,12 @@ export const OWN_DIALECT: Dialect = {
   ownCrds: true,
 };
 
+/** Which API versions' fields the hub takes on this kind. */
+export function formsOf(dialect: Dialect, kind: 'addons' | 'installs'): { alpha: boolean; beta: boolean } {
+  const isAlpha = dialect[kind].version === 'v1alpha1';
+  return { alpha: dialect.ownCrds || isAlpha, beta: dialect.ownCrds || !isAlpha };
+}
+
 type CacheName = { [K in keyof Hub]: Hub[K] extends { readonly position: string } ? K : never }[keyof Hub];
 
 export interface HubOptions {

@@ -51,7 +51,9 @@ function nextLook(order: StandingOrder, state: DeliveryState, restMs: number): O
   if (state.is === 'withdrawn') return settled;
   if (order.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
   const isHealthy = state.is === 'applied' && state.health === 'healthy';
-  return revisit(jittered(isHealthy ? Math.max(RECHECK_MS.healthy, PROBES_PER_RECHECK * restMs) : RECHECK_MS.unhealthy));
+  return revisit(
+    jittered(isHealthy ? Math.max(RECHECK_MS.healthy, PROBES_PER_RECHECK * restMs) : RECHECK_MS.unhealthy),
+  );
 }
 
 /** Carries out the AddonActors' orders on one member, and reports back. Add-ons do not wait for one another. */
