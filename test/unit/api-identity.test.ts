@@ -76,6 +76,12 @@ describe('the authenticator', () => {
     expect(signal.reason.message).toBe('the token has expired');
   });
 
+  test('a burst of requests with a good token that is new is no failure, and costs one review', async () => {
+    const { hub, statusOf } = setUp();
+    const statuses = await Promise.all(Array.from({ length: 1000 }, () => statusOf('good')));
+    expect([new Set(statuses), hub.reviews]).toEqual([new Set([200]), 1]);
+  });
+
   test('past 60 failures a minute, guesses are slowed and bounded, and harm neither proven tokens nor other clients', async () => {
     const { clock, hub, statusOf } = setUp();
     await statusOf('good');

@@ -26,6 +26,12 @@ interface Answer<T> {
   readonly value: Promise<T>;
 }
 
+interface Proof {
+  /** When the hub was asked. */
+  readonly at: number;
+  readonly bearer: Creator;
+}
+
 /** A caller who is let in for as long as their token, and the rights in `relyOn`, hold. */
 export interface Admission {
   readonly caller: Caller;
@@ -53,7 +59,7 @@ function unanswered(cause: unknown): never {
 
 /** Finds out from the hub who is calling and what they may do. It keeps hashes of tokens, never tokens. */
 export class Authenticator {
-  readonly #attempts: Attempts;
+  readonly #attempts: Attempts<Proof>;
   readonly #tokens = new LRUCache<string, Answer<Creator | undefined>>({ max: REMEMBERED });
   readonly #rights = new LRUCache<string, Answer<boolean>>({ max: REMEMBERED });
   /** Tokens that worked when last tried. They never wait behind a client's failures. */
@@ -69,12 +75,12 @@ export class Authenticator {
   /** Throws a 401 or a 429 unless the token is good. `signal` must abort when the request is over. */
   async admit(token: string, client: string, signal: AbortSignal): Promise<Admission> {
     const digest = sha256(token);
-    const check = async (): Promise<{ at: number; bearer: Creator } | undefined> => {
+    const check = async (): Promise<Proof | undefined> => {
       const { at, value } = this.#ask(token, agesOf(token).admitMs);
       const bearer = await value.catch(unanswered);
       return bearer && (bearer.expiresAt ?? Infinity) > Date.now() ? { at, bearer } : undefined;
     };
-    const found = await (this.#proven.get(digest) ? check() : this.#attempts.pace(client, check));
+    const found = await (this.#proven.get(digest) ? check() : this.#attempts.pace(client, digest, check));
     if (!found) {
       this.#proven.delete(digest);
       throw this.#attempts.fail(client);
