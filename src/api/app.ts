@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { pathOf, queryOf } from './address.js';
-import { type Call, type Input, Reply, type Route, type Visit } from './contract.js';
+import { type Input, Reply, type Route, type Visit } from './contract.js';
 import { HttpError } from './errors.js';
 import { BODY_LIMIT, decode, encode, formatFor } from './formats.js';
-import { SAFE_HEADERS } from './mounts.js';
+import { cutWith, SAFE_HEADERS } from './mounts.js';
 import type { Reception } from './reception.js';
 
 export interface Routed<V extends Visit = Visit> {
@@ -13,7 +13,6 @@ export interface Routed<V extends Visit = Visit> {
   enter(reception: Reception): Promise<V>;
 }
 
-export type Extension = (app: FastifyInstance, admit: (request: IncomingMessage) => Promise<Call>) => Promise<void>;
 export type App = (reception: Reception, response: ServerResponse) => void;
 
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
@@ -24,10 +23,6 @@ function kept<T>(map: WeakMap<IncomingMessage, T>, request: IncomingMessage): T 
   const value = map.get(request);
   if (value === undefined) throw new Error('the request did not come through the front door');
   return value;
-}
-
-function admit(request: IncomingMessage): Promise<Call> {
-  return kept(receptions, request).admit(() => false, { audited: !['GET', 'HEAD'].includes(request.method ?? '') });
 }
 
 /** Fastify's own refusals, in this API's words. */
@@ -70,7 +65,11 @@ function addRoute(app: FastifyInstance, routed: Routed): void {
     method: routed.route.method,
     url: routed.route.path,
     // Before the body is read, so that a stranger costs nothing.
-    onRequest: async ({ raw }) => void visits.set(raw, await routed.enter(kept(receptions, raw))),
+    async onRequest({ raw }, reply) {
+      const visit = await routed.enter(kept(receptions, raw));
+      cutWith(visit.signal, reply.raw);
+      visits.set(raw, visit);
+    },
     async handler(request, reply) {
       const { raw, params, headers } = request;
       const visit = kept(visits, raw);
@@ -87,13 +86,13 @@ function addRoute(app: FastifyInstance, routed: Routed): void {
 
 /** A stranger does not learn which paths exist. */
 async function refuseUnrouted(app: FastifyInstance, { raw, url, method }: FastifyRequest): Promise<never> {
-  await admit(raw);
+  await kept(receptions, raw).admit(() => false, { audited: !['GET', 'HEAD'].includes(method) });
   const allowed = METHODS.filter((each) => app.findRoute({ method: each, url: pathOf(url) }) as unknown);
   if (allowed.length === 0) throw new HttpError('NotFound', `there is nothing at ${pathOf(url)}: start at /v1`);
   throw new HttpError('MethodNotAllowed', `${method} is not allowed here`, { headers: { allow: allowed.join(', ') } });
 }
 
-export async function buildApp(routes: readonly Routed[], extensions: readonly Extension[]): Promise<App> {
+export async function buildApp(routes: readonly Routed[]): Promise<App> {
   const app = Fastify({
     bodyLimit: BODY_LIMIT,
     routerOptions: { maxParamLength: 1024 },
@@ -103,13 +102,9 @@ export async function buildApp(routes: readonly Routed[], extensions: readonly E
   app.addHook('onRequest', async (request) => {
     if (request.is404) await refuseUnrouted(app, request);
   });
-  await app.register((own, _, done) => {
-    own.removeAllContentTypeParsers();
-    own.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, parsed) => parsed(null, body));
-    for (const routed of routes) addRoute(own, routed);
-    done();
-  });
-  for (const extension of extensions) await app.register((scope) => extension(scope, admit));
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, parsed) => parsed(null, body));
+  for (const routed of routes) addRoute(app, routed);
   await app.ready();
   return (reception, response) => {
     receptions.set(response.req, reception);

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { FastifyInstance } from 'fastify';
 import type { Logger } from 'pino';
 import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
 import type { CustomKind } from '../resources/kind.js';
@@ -8,7 +7,7 @@ import type { Stored } from '../resources/meta.js';
 import { systemClock } from '../system/clock.js';
 import { childOf } from '../system/signals.js';
 import { clientOf, isBelow, type Location, pathOf } from './address.js';
-import type { App, Extension, Routed } from './app.js';
+import type { App, Routed } from './app.js';
 import type { Action, ApiSetup, Call, Mount, Route, View, Visit } from './contract.js';
 import type { HttpError } from './errors.js';
 import { HubAccess } from './hub-access.js';
@@ -17,6 +16,7 @@ import { liftProtocolToken } from './identity/bearer.js';
 import { type Mounted, refuse, serveRequest, serveUpgrade } from './mounts.js';
 import { type Desk, Reception } from './reception.js';
 import { Catalog } from './rest/catalog.js';
+import { Turns, whenFirstInLine } from './turns.js';
 
 export interface DoorOptions extends Location {
   /** The door makes a connection of its own to the hub. */
@@ -35,9 +35,9 @@ export class FrontDoor implements ApiSetup {
   readonly catalog: Catalog;
   readonly #closing = childOf();
   readonly #desk: Desk;
+  readonly #turns = new Turns(systemClock);
   readonly #routes = new Map<string, Routed>();
   readonly #mounts: Mounted[] = [];
-  readonly #extensions: Extension[] = [];
   #app: Promise<App> | undefined;
 
   constructor({ profile, kinds, observeOnly, log, publicUrl, prefix }: DoorOptions) {
@@ -53,18 +53,11 @@ export class FrontDoor implements ApiSetup {
   }
 
   readonly handle = (request: IncomingMessage, response: ServerResponse): void => {
-    const reception = new Reception(request, this.#desk);
-    response.once('close', () => reception.close(response.headersSent ? response.statusCode : 0));
-    const mounted = this.#mountAt(reception.visit.url);
-    if (mounted) return void serveRequest(mounted, reception, response);
-    // Fastify is loaded by the first request that needs it, so a replica that nobody calls stays small.
-    this.#app ??= import('./app.js').then(({ buildApp }) => buildApp([...this.#routes.values()], this.#extensions));
-    this.#app
-      .then((app) => app(reception, response))
-      .catch((error: unknown) => refuse(response, reception.explain(error)));
+    whenFirstInLine(response, () => this.#serve(request, response));
   };
 
   readonly upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
+    if (socket.destroyed) return;
     liftProtocolToken(request);
     const reception = new Reception(request, this.#desk);
     void serveUpgrade(this.#mountAt(reception.visit.url), reception, { request, socket, head });
@@ -72,7 +65,13 @@ export class FrontDoor implements ApiSetup {
 
   route(route: Route): void {
     const admits = (): boolean => route.admitsScoped ?? false;
-    this.#add<Call>({ route, enter: (reception) => reception.admit(admits, { audited: route.method !== 'GET' }) });
+    const enter = async (reception: Reception): Promise<Call> => {
+      const call = await reception.admit(admits, { audited: route.method !== 'GET' });
+      await this.#turns.take(call.caller.user, reception.visit.signal);
+      call.signal.throwIfAborted();
+      return call;
+    };
+    this.#add({ route, enter });
   }
 
   openRoute(route: Route<Visit>): void {
@@ -98,12 +97,6 @@ export class FrontDoor implements ApiSetup {
     this.#mounts.push({ mount, enter: ({ visit }) => Promise.resolve(visit) });
   }
 
-  /** For Fastify plugins. Their routes are open unless a hook calls `admit`, which throws if it must. */
-  extend(setup: (app: FastifyInstance, admit: (request: IncomingMessage) => Promise<Call>) => Promise<void>): void {
-    this.#assertUnopened();
-    this.#extensions.push(setup);
-  }
-
   /** Counts a wrong credential of an open mount's own against the client. Gives the 401 or 429 to throw. */
   failedAttempt(request: IncomingMessage): HttpError {
     return this.#desk.authenticator.fail(clientOf(request.socket.remoteAddress));
@@ -119,17 +112,25 @@ export class FrontDoor implements ApiSetup {
     this.hub.close();
   }
 
+  #serve(request: IncomingMessage, response: ServerResponse): void {
+    const reception = new Reception(request, this.#desk);
+    response.once('close', () => reception.close(response.headersSent ? response.statusCode : 0));
+    const mounted = this.#mountAt(reception.visit.url);
+    if (mounted) return void serveRequest(mounted, reception, response);
+    // Fastify is loaded by the first request that needs it, so a replica that nobody calls stays small.
+    this.#app ??= import('./app.js').then(({ buildApp }) => buildApp(this.routes));
+    this.#app
+      .then((app) => app(reception, response))
+      .catch((error: unknown) => refuse(response, reception.explain(error)));
+  }
+
   #add<V extends Visit>(routed: Routed<V>): void {
-    this.#assertUnopened();
+    if (this.#app) throw new Error('routes cannot be added once the API has served a request');
     const { method, path } = routed.route;
     if (!ROUTE_PATH.test(path)) throw new Error(`the route ${JSON.stringify(path)} is not a path such as /v1/a/:name`);
     const key = `${method} ${path.replace(/:\w+/g, ':')}`;
     if (this.#routes.has(key) || this.#mountAt(path)) throw new Error(`the route ${method} ${path} is taken`);
     this.#routes.set(key, routed);
-  }
-
-  #assertUnopened(): void {
-    if (this.#app) throw new Error('routes cannot be added once the API has served a request');
   }
 
   #mountAt(url: string): Mounted | undefined {

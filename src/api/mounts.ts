@@ -21,7 +21,7 @@ function refusal(error: HttpError, mount: Mount<Visit> | undefined): { headers: 
   return { headers: { ...SAFE_HEADERS, ...error.headers, ...content }, body };
 }
 
-function cutWith(signal: AbortSignal, stream: { readonly destroyed: boolean; destroy(): unknown }): void {
+export function cutWith(signal: AbortSignal, stream: { readonly destroyed: boolean; destroy(): unknown }): void {
   onAbort(signal, () => {
     if (!stream.destroyed) setTimeout(() => stream.destroy(), FAREWELL_MS).unref();
   });

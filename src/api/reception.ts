@@ -9,7 +9,7 @@ import type { HubAccess } from './hub-access.js';
 import { type Authenticator, denial } from './identity/authenticator.js';
 import { bearerOf } from './identity/bearer.js';
 
-const LONGEST_AUDITED_PATH = 1000;
+const LONGEST_AUDITED_TEXT = 1000;
 
 export interface Desk extends Location {
   readonly hub: HubAccess;
@@ -96,8 +96,11 @@ export class Reception {
   #write(status: number): void {
     if (this.#audit === 'written') return;
     this.#audit = 'written';
-    const path = pathOf(this.visit.url).slice(0, LONGEST_AUDITED_PATH);
-    const line = { ...this.#details, audit: true, client: this.#address, method: this.request.method, path, status };
-    this.desk.auditLog.info(line, 'audit');
+    const [{ method }, path] = [this.request, pathOf(this.visit.url)];
+    const line = { ...this.#details, audit: true, client: this.#address, method, path, status };
+    const shortened = Object.entries<unknown>(line).map(
+      ([key, value]) => [key, typeof value === 'string' ? value.slice(0, LONGEST_AUDITED_TEXT) : value] as const,
+    );
+    this.desk.auditLog.info(Object.fromEntries(shortened), 'audit');
   }
 }

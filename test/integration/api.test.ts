@@ -225,6 +225,16 @@ describe.concurrent('the REST API', () => {
     await expect(admin.subscribe('resourceTypes=nothing')).rejects.toThrow('404');
   });
 
+  test('a subscription to everything leaves out an optional kind that the hub does not serve', async () => {
+    const absent = { ...Widgets, kind: 'Absentee', plural: 'absentees', optional: true };
+    const base = await mounted({ customizeSchemas: (schemas) => schemas.set(absent.plural, absent) });
+    const client = clientOf(base, fleet.lab.adminToken);
+    const feed = await client.subscribe('name=noticed');
+    await fleet.hub.put(widget('default/noticed', 1));
+    await until('the change arrives', () => feed.changes().includes('resource.change default:noticed'));
+    await expect(client.subscribe('resourceTypes=absentees')).rejects.toThrow('404');
+  });
+
   test("a library user's routes and actions are served, and described with the custom kind", async () => {
     expect((await libraryAdmin.get('/v1/greeting/you')).body).toEqual({ from: 'admin', to: 'you' });
     expect((await clientOf(library).get('/v1/greeting/you')).status).toBe(401);

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Catalog } from '../../src/api/rest/catalog.js';
 import { fieldNames, fieldOf, pick, shapeOf } from '../../src/api/rest/fields.js';
-import { pageOf } from '../../src/api/rest/paging.js';
+import { PAGE_CHARACTERS, pageOf } from '../../src/api/rest/paging.js';
 import { encodeMarker, listQueryOf, passes } from '../../src/api/rest/query.js';
 import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { ManagedClusters } from '../../src/resources/ocm/cluster.js';
@@ -141,6 +141,21 @@ describe('paging', () => {
     expect(await walk(sourceOf(numbered(Array(25_000).fill(1)), 500, reads), 'limit=1000')).toHaveLength(25_000);
     expect(reads).toHaveLength(24 * 3 + 2);
   });
+
+  test.each(['order=asc', 'order=desc', 'sort=metadata.generation'])(
+    'a page of large items ends early, and the next one misses none (%s)',
+    async (order) => {
+      const shares = [0.6, 0, 0.6, 1.1, 0, 0, 0.6, 0];
+      const items = numbered([3, 1, 2, 4, 9, 8, 0, 7]).map((item, i) => ({
+        ...item,
+        bulk: 'x'.repeat(shares[i] * PAGE_CHARACTERS),
+      }));
+      const first = await pageOf(sourceOf(items, 3), queryOf(order));
+      expect(first.items.filter(({ bulk }) => bulk)).toHaveLength(1);
+      const ids = (await walk(sourceOf(items, 3), order)).map(({ id }) => id);
+      expect(ids.sort()).toEqual(items.map(({ id }) => id));
+    },
+  );
 
   test('a marker outlives the item that it was made from', async () => {
     const items = numbered([1, 1, 1, 1]);

@@ -25,6 +25,15 @@ export interface Page<T> {
 
 type Place = Pick<Marker, 'value' | 'id'>;
 
+interface Candidate<T> {
+  readonly item: T;
+  readonly place: Place;
+  readonly cursor: string | undefined;
+  size?: number;
+}
+
+/** Of JSON. More would be held for as long as its reader liked, and could stall the replica while it is written. */
+export const PAGE_CHARACTERS = 16 * 1024 * 1024;
 /** A marker holds the value, and must fit in a URL. */
 const SORTED_CHARACTERS = 256;
 
@@ -44,16 +53,27 @@ function placeOf(item: Item, { sort }: ListQuery): Place {
   return { id: item.id, value: typeof value === 'string' ? value.slice(0, SORTED_CHARACTERS) : value };
 }
 
+/** The limit, or less if the items are large. A page always takes one. */
+function roomAmong(candidates: readonly Candidate<Item>[], limit: number): number {
+  let total = 0;
+  const tooMuch = candidates.findIndex(
+    (each) => (total += each.size ??= JSON.stringify(each.item).length) > PAGE_CHARACTERS,
+  );
+  return tooMuch < 0 ? limit : Math.min(limit, Math.max(1, tooMuch));
+}
+
 /**
  * One page of a collection of any size. It holds no more than a page and a batch at once. In the source's own order it
  * reads only as far as the page goes, and in any other it reads everything.
  */
 export async function pageOf<T extends Item>(source: Source<T>, query: ListQuery): Promise<Page<T>> {
-  const { filters, order, limit, marker } = query;
+  const { filters, order, marker } = query;
+  // It only ever shrinks: what has been dropped for want of room would otherwise leave a gap.
+  let { limit } = query;
   const compare = (a: Place, b: Place): number => (order === 'asc' ? comparePlaces(a, b) : comparePlaces(b, a));
   const isSourceOrder = sortingOf(query) === 'id asc';
   const from = isSourceOrder ? marker?.cursor : undefined;
-  let best: { item: T; place: Place; cursor: string | undefined }[] = [];
+  let best: Candidate<T>[] = [];
   let [seen, unseen]: [number, number | undefined] = [0, 0];
 
   for await (const { items, cursor, isLast, remaining } of source(from)) {
@@ -63,6 +83,8 @@ export async function pageOf<T extends Item>(source: Source<T>, query: ListQuery
     best = [...best, ...placed.filter(({ place }) => !marker || compare(place, marker) > 0)]
       .sort((a, b) => compare(a.place, b.place))
       .slice(0, limit + 1);
+    limit = roomAmong(best, limit);
+    best.splice(limit + 1);
     if (isSourceOrder && !isLast && best.length > limit) {
       unseen = remaining;
       break;

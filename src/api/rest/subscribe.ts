@@ -2,7 +2,7 @@ import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
 import { failureIn, parseReply } from '../../adapters/kubernetes/replies.js';
-import { hasCode, type Query } from '../../resources/api.js';
+import { hasCode, ignoring, type Query } from '../../resources/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { pause } from '../../system/clock.js';
@@ -11,6 +11,7 @@ import { queryOf } from '../address.js';
 import type { Call, Mount } from '../contract.js';
 import { HttpError, httpErrorOf, invalid } from '../errors.js';
 import type { HubAccess } from '../hub-access.js';
+import { Backlogs } from './backlogs.js';
 import type { Catalog, StoredType } from './catalog.js';
 import { blameSelector, hubList } from './listing.js';
 import { allowOnly, single } from './query.js';
@@ -19,7 +20,6 @@ import { isObjectName, linked, resourceOf } from './resource.js';
 const PROTOCOL = 'troupe.v1';
 const PING_EVERY_MS = 5000;
 const SILENT_PINGS = 12;
-const LARGEST_BACKLOG = 8 * 1024 * 1024;
 const LARGEST_CLIENT_FRAME = 4096;
 const MOST = { perUser: 64, inAll: 1000 };
 /** RFC 6455's codes, and its limit on a reason. */
@@ -42,19 +42,26 @@ function close(socket: WebSocket, cause: unknown): void {
   socket.close(error.status === 401 || error.status === 403 ? CLOSE.refused : CLOSE.tryAgain, reason);
 }
 
-/** A reader that falls behind is cut off, so it costs a bounded amount and holds up nobody. */
-function send(socket: WebSocket, name: string, data: object): void {
-  if (socket.bufferedAmount > LARGEST_BACKLOG) socket.terminate();
-  else socket.send(JSON.stringify({ name, data }));
+type Send = (name: string, data: object) => void;
+
+function senderOn(socket: WebSocket, backlogs: Backlogs): Send {
+  const isOpen = (): boolean => socket.readyState === socket.OPEN;
+  // Answers to a client's pings queue up like any other frame.
+  socket.on('ping', () => isOpen() && backlogs.check(socket)).once('close', () => backlogs.forget(socket));
+  return (name, data) => {
+    if (!isOpen()) return;
+    socket.send(JSON.stringify({ name, data }));
+    backlogs.check(socket);
+  };
 }
 
-function keepAlive(socket: WebSocket, signal: AbortSignal): void {
+function keepAlive(socket: WebSocket, send: Send, signal: AbortSignal): void {
   let unanswered = 0;
   socket.on('pong', () => (unanswered = 0));
   const timer = setInterval(() => {
     if (++unanswered > SILENT_PINGS) socket.terminate();
     socket.ping();
-    send(socket, 'ping', {});
+    send('ping', {});
   }, PING_EVERY_MS);
   onAbort(signal, () => clearInterval(timer));
 }
@@ -63,6 +70,7 @@ function keepAlive(socket: WebSocket, signal: AbortSignal): void {
 export class Subscriptions implements Mount {
   readonly path = '/v1/subscribe';
   readonly #open = new Set<Call>();
+  readonly #backlogs = new Backlogs();
 
   constructor(
     private readonly catalog: Catalog,
@@ -79,11 +87,10 @@ export class Subscriptions implements Mount {
     });
     server.handleUpgrade(request, raw, head, (socket) => {
       socket.on('error', () => socket.terminate());
-      // Answers to a client's pings queue up like any other frame.
-      socket.on('ping', () => socket.bufferedAmount > LARGEST_BACKLOG && socket.terminate());
+      const send = senderOn(socket, this.#backlogs);
       onAbort(call.signal, () => close(socket, call.signal.reason));
-      keepAlive(socket, call.signal);
-      for (const feed of feeds) this.#follow(call, feed, socket).catch((error: unknown) => close(socket, error));
+      keepAlive(socket, send, call.signal);
+      for (const feed of feeds) this.#follow(call, feed, send).catch((error: unknown) => close(socket, error));
     });
   };
 
@@ -136,15 +143,17 @@ export class Subscriptions implements Mount {
     if (!isObjectName(name ?? 'any')) throw invalid('InvalidFormat', 'name', 'it is not a valid name');
     const selection = { namespace, labelSelector, fieldSelector: name && `metadata.name=${name}` };
     const named = query.getAll('resourceTypes').flatMap((names) => names.split(','));
-    const begin = async (type: StoredType): Promise<Feed> => {
+    const begin = async (type: StoredType): Promise<Feed[]> => {
       const path = queryPath(type.kind, selection, { limit: '1' });
-      const list = await this.hub.send(call.caller, { method: 'GET', path }).catch(blameSelector);
-      return { type, selection, from: hubList.parse(list).metadata.resourceVersion };
+      const listing = this.hub.send(call.caller, { method: 'GET', path }).catch(blameSelector);
+      // An optional kind whose CRD is missing must not fail those who did not ask for it.
+      const list = await (named.length === 0 ? listing.catch(ignoring(404)) : listing);
+      return list === undefined ? [] : [{ type, selection, from: hubList.parse(list).metadata.resourceVersion }];
     };
-    return Promise.all((await this.#typesFor(call, named, { namespace, name })).map(begin));
+    return (await Promise.all((await this.#typesFor(call, named, { namespace, name })).map(begin))).flat();
   }
 
-  async #follow({ caller, base, signal }: Call, { type, selection, from }: Feed, socket: WebSocket): Promise<void> {
+  async #follow({ caller, base, signal }: Call, { type, selection, from }: Feed, send: Send): Promise<void> {
     let resourceVersion = from;
     while (!signal.aborted) {
       const path = queryPath(type.kind, selection, { watch: 'true', allowWatchBookmarks: 'true', resourceVersion });
@@ -154,7 +163,6 @@ export class Subscriptions implements Mount {
         ({ resourceVersion } = versioned.parse(object).metadata);
         if (change === 'BOOKMARK') continue;
         send(
-          socket,
           change === 'DELETED' ? 'resource.remove' : 'resource.change',
           linked(base, type, resourceOf(type, object)),
         );
