@@ -54,9 +54,9 @@ export class Gateway implements Client {
 
   serve(door: ApiSetup): void {
     if (!(door instanceof FrontDoor)) throw new Error('the proxy needs the front door itself');
-    const { hub, namespace, parts } = this.setup;
+    const { namespace, parts } = this.setup;
     const observeOnly = parts.options.observeOnly ?? false;
-    door.mount(proxyMount(this.#switchboard, hub));
+    door.mount(proxyMount(this.#switchboard, door.hub.own));
     serveKubeconfigs(door, this.settings);
     serveTunnels(door, this.#switchboard.landings, { ...this.settings, namespace, observeOnly });
   }

@@ -156,6 +156,14 @@ describe.concurrent.for(['direct', 'edge'])('kubectl with the generated kubeconf
     expect(stderr).toContain('ignores --as');
   });
 
+  test('loses its watch when its token is revoked at another replica', async ({ expect }) => {
+    const { token, id } = JSON.parse((await call('/v1/tokens', { body: { cluster } })).text);
+    const watch = await open(`/k8s/clusters/${cluster}${MAPS}?watch=1`, { token });
+    const cut = expect(text(watch)).rejects.toThrow('aborted');
+    expect((await call(`/v1/tokens/${id}`, { method: 'DELETE', replica: spare })).status).toBe(204);
+    await cut;
+  });
+
   test('follows a log', async () => {
     const logs = fleet.lab.processes.start(`logs-${cluster}`, kubectlCommand(cluster, ['logs', '--follow', 'app']));
     await says(logs, 'a line of app');
@@ -216,10 +224,12 @@ describe.concurrent('who gets through', () => {
     });
   });
 
-  test('a copy of the manifest admits no second agent', async () => {
+  test('a copy of the manifest admits no second agent, and the attempt is audited', async ({ expect }) => {
     const copy = startAgent('copy', { ...agent.settings, kubeconfig: undefined });
     await says(copy, 'the registration token is missing, used');
     await copy.stop();
+    await until('it is audited', () => logOf(spare).some(({ agent, status }) => agent && status === 401));
+    expect(spare.child.log()).not.toContain(agent.settings.token);
   });
 
   test('an agent tells nothing to a server that it cannot verify', async ({ expect }) => {

@@ -51,6 +51,10 @@ describe('what reaches a member', () => {
     expect(asCaller(get(path), ANN).path).toBe(path);
   });
 
+  test('is never a request to repeat its own headers', () => {
+    expect(() => asCaller(get('/', { method: 'TRACE' }), ANN)).toThrow('TRACE is not passed on');
+  });
+
   test('is no other upgrade than those of Kubernetes', () => {
     expect(() => asCaller(get('/', { upgrade: 'h2c' }), ANN)).toThrow('only upgrades');
   });

@@ -13,7 +13,7 @@ import { PeerLink } from '../../src/api/peers/link.js';
 import { Peers } from '../../src/api/peers/peers.js';
 import { OPEN_LIMITS, ServedCluster } from '../../src/api/proxy/served.js';
 import { Agent } from '../../src/api/tunnel/agent.js';
-import { agentEnd, hubEnd } from '../../src/api/tunnel/transport.js';
+import { agentEnd, hubEnd, SOCKET_OPTIONS } from '../../src/api/tunnel/transport.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { Namespaces } from '../../src/resources/core.js';
 import { newPassword } from '../../src/resources/tunnel.js';
@@ -172,6 +172,24 @@ describe('a tunnel', () => {
     expect(webSocket.readyState).toBe(WebSocket.OPEN);
     vi.advanceTimersByTime(1000);
     expect(webSocket.readyState).toBe(WebSocket.CLOSING);
+  });
+
+  test('answers pings, and queues no answer behind one that has not left', async () => {
+    const server = await listening(http.createServer());
+    const landed = once(new WebSocketServer({ ...SOCKET_OPTIONS, server }), 'connection');
+    const agent = new WebSocket(`ws://127.0.0.1:${server.port}`).on('error', () => {});
+    const [[webSocket, { socket }]] = await Promise.all([landed, once(agent, 'open')]);
+    hubEnd({ webSocket, socket });
+    agent.ping();
+    await once(agent, 'pong');
+
+    let pings = 0;
+    webSocket.on('ping', () => pings++);
+    // As if the agent had stopped reading.
+    socket.cork();
+    for (let i = 0; i < 1000; i++) agent.ping('x'.repeat(100));
+    await until('all have arrived', () => pings === 1000);
+    expect(webSocket.bufferedAmount).toBeLessThan(1000);
   });
 
   test('fails what is in flight when it breaks', async () => {

@@ -25,7 +25,10 @@ export const proxyAccess = (name: string): Access => ({
 
 /** Throws unless some replica is, or is about to be, connected to the cluster. */
 async function assertExpected(hub: KubeApi, name: string): Promise<void> {
-  const cluster = await hub.get(ManagedClusters, { name });
+  // The hub's own status would read as if it were about the caller.
+  const cluster = await hub.get(ManagedClusters, { name }).catch(() => {
+    throw new ApiError(503, `no replica answers for the cluster ${name}, and the hub does not say why`);
+  });
   if (!cluster) throw new ApiError(404, `there is no cluster named ${name}`);
   if (!isPushed(cluster)) throw new ApiError(503, `Troupe has no connection to ${name}, which runs OCM's agent`);
   const available = conditionOf(cluster, CLUSTER_AVAILABLE);

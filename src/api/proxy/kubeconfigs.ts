@@ -28,7 +28,7 @@ export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void
       throw new HttpError('NotFound', `there is no cluster named ${cluster}`, { field: 'cluster' });
     }
     const { token, id, expiresAt } = await createToken(hub, call.caller, { cluster, ttl, description: 'kubeconfig' });
-    call.note({ newTokenId: id });
+    call.note({ createdTokenId: id });
     return new Reply(201, `# The token ${id} expires at ${expiresAt}.\n${proxyKubeconfig({ ...access, token })}`, YAML);
   };
 

@@ -13,6 +13,8 @@ const TO_CALLER =
   /^(content-(type|length|encoding|language|range|disposition)|accept-ranges|date|etag|last-modified|retry-after|location|warning|audit-id|x-kubernetes-[a-z-]+|sec-websocket-(accept|protocol|extensions)|x-stream-protocol-version|x-accepted-stream-protocol-versions)$/;
 /** How browsers send a token with a WebSocket. */
 const TOKEN_PROTOCOL = /^base64url\.bearer\./i;
+/** Not TRACE, to which a gateway in front of the member would answer with Troupe's credentials. */
+const METHODS = /^(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)$/;
 const UPGRADES = /^(websocket|spdy\/3\.1)$/i;
 const VIA = '1.1 troupe';
 const IGNORED_IMPERSONATION = `299 - "Troupe's proxy ignores --as and impersonation headers: this ran as you"`;
@@ -61,7 +63,8 @@ const impersonates = (headers: RawHeaders): boolean =>
 
 /** The caller's request as the member is to get it, but for Troupe's credentials. */
 export function asCaller(request: RawRequest, caller: Named): RawRequest {
-  const { path, upgrade, headers } = request;
+  const { method, path, upgrade, headers } = request;
+  if (!METHODS.test(method)) throw new ApiError(405, `${method} is not passed on`);
   assertStaysInside(path);
   if (upgrade !== undefined && !UPGRADES.test(upgrade)) {
     throw new ApiError(400, 'only upgrades to WebSocket and SPDY/3.1 are passed on');

@@ -34,13 +34,15 @@ export function serveTunnels(door: FrontDoor, landings: Landings, options: Tunne
         throw new HttpError('BadRequest', `this is where troupe agent connects, with the protocol ${TUNNEL_PROTOCOL}`);
       }
       const cluster = pathOf(visit.url).slice(TUNNEL_PATH.length + 1);
+      visit.note({ cluster, agent: true });
       await landings.land(cluster, incoming, { socket, head }).catch((error: unknown) => {
         if (!(error instanceof ApiError)) throw error;
         if (error.code !== 401) throw new HttpError('Unavailable', error.message, { cause: error });
         const counted = door.failedAttempt(incoming);
-        throw counted.status === 401 ? new HttpError('Unauthorized', error.message) : counted;
+        if (counted.status !== 401) throw counted;
+        visit.audit(401);
+        throw new HttpError('Unauthorized', error.message);
       });
-      visit.note({ cluster, agent: true });
       visit.audit(101);
     },
   });

@@ -8,7 +8,7 @@ import { createWebSocketStream, type WebSocket } from 'ws';
 export const TUNNEL_PATH = '/tunnel';
 export const TUNNEL_PROTOCOL = 'v1.tunnel.troupe.dev';
 export const REGISTRATION_HEADER = 'troupe-registration';
-export const SOCKET_OPTIONS = { perMessageDeflate: false, maxPayload: 4 * 1024 * 1024 };
+export const SOCKET_OPTIONS = { perMessageDeflate: false, autoPong: false, maxPayload: 4 * 1024 * 1024 };
 
 /** The most that a stalled stream leaves waiting in the tunnel. */
 const STREAM_WINDOW = 128 * 1024;
@@ -40,7 +40,18 @@ function bytesOf({ webSocket, socket }: Carrier, onBeat?: () => void): Duplex {
     else onBeat?.();
   }, BEAT_MS);
   webSocket.once('close', () => clearInterval(timer));
+  answerPings(webSocket);
   return createWebSocketStream(webSocket).on('error', () => webSocket.terminate());
+}
+
+/** One answer at a time, or an end that pings and does not read could fill this one's memory with them. */
+function answerPings(webSocket: WebSocket): void {
+  let isAnswering = false;
+  webSocket.on('ping', (data) => {
+    if (isAnswering) return;
+    isAnswering = true;
+    webSocket.pong(data, undefined, () => (isAnswering = false));
+  });
 }
 
 /** Neither outlives the other. */
