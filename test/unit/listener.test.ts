@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import http from 'node:http';
 import { get } from 'node:https';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { afterAll, expect, test } from 'vitest';
+import { text } from 'node:stream/consumers';
+import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { listen } from '../../src/adapters/http/listener.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { loopbackCertificate } from '../support/certificate.js';
@@ -43,4 +45,23 @@ test('files that cannot serve stop the start, with the flag named', async () => 
   await expect(start({ cert })).rejects.toThrow('--tls-cert and --tls-key must be given together');
   await expect(start({ cert, key: `${key}.missing` })).rejects.toThrow(/^--tls-key: ENOENT/);
   await expect(start({ cert, key: cert })).rejects.toThrow('a file is empty');
+});
+
+test('requests that offer HTTP/2 in the clear are served as they are, on one connection', async () => {
+  const handler = async (request, reply) => reply.end(`${request.url} ${(await text(request)).length}`);
+  const server = await listen(
+    { handler, upgrade: (_, socket) => socket.destroy() },
+    { host: '127.0.0.1', port: 0, log },
+  );
+  const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
+  onTestFinished(() => server.close().closeAllConnections());
+  const headers = { connection: 'Upgrade, HTTP2-Settings', upgrade: 'h2c', 'http2-settings': '' };
+  const ports = new Set();
+  for (const size of [0, 5, 1_000_000, ...Array(12).fill(1)]) {
+    const request = http.request(`http://127.0.0.1:${server.address().port}/a?b`, { method: 'POST', headers, agent });
+    const [reply] = await once(request.end('x'.repeat(size)), 'response');
+    ports.add(reply.socket.localPort);
+    expect(await text(reply)).toBe(`/a?b ${size}`);
+  }
+  expect(ports.size).toBe(1);
 });

@@ -15,6 +15,9 @@ const TIMINGS = {
   headersTimeout: 20_000,
   // Longer than a load balancer's usual minute, or it would reuse a connection just as it closes.
   keepAliveTimeout: 75_000,
+  // Or the quiet watches and shells of a client that vanished would stay open, and count against its user.
+  keepAlive: true,
+  keepAliveInitialDelay: 30_000,
 };
 
 export interface Handlers {
@@ -79,12 +82,29 @@ async function secureServer(files: Pair, log: Logger): Promise<https.Server> {
   return server.once('listening', () => void follow(closed.signal)).once('close', () => closed.abort());
 }
 
+/**
+ * Java's client and `curl --http2` offer HTTP/2 with each request in the clear. Node takes that for an upgrade and lets
+ * go of the connection, so it is handed back with the offer left out.
+ */
+function declineHttp2(server: http.Server, request: http.IncomingMessage, socket: Duplex, head: Buffer): void {
+  const { method = '', url = '', httpVersion, headersDistinct } = request;
+  const headers = Object.entries(headersDistinct)
+    .filter(([name]) => name !== 'upgrade')
+    .flatMap(([name, values = []]) => values.map((value) => `${name}: ${value}`));
+  const lines = [`${method} ${url} HTTP/${httpVersion}`, ...headers, '', ''];
+  socket.unshift(Buffer.concat([Buffer.from(lines.join('\r\n'), 'latin1'), head]));
+  server.emit('connection', socket);
+}
+
 /** Rejects with an error that names the flag at fault. */
 export async function listen({ handler, upgrade }: Handlers, options: ListenOptions): Promise<http.Server> {
   const { host, port, cert, key, log } = options;
   if ((cert === undefined) !== (key === undefined)) throw new Error('--tls-cert and --tls-key must be given together');
   const server: http.Server = cert && key ? await secureServer({ cert, key }, log) : http.createServer(TIMINGS);
-  server.on('request', handler).on('upgrade', upgrade);
+  server.on('request', handler).on('upgrade', (request, socket, head) => {
+    if (!cert && request.headers.upgrade === 'h2c') declineHttp2(server, request, socket, head);
+    else upgrade(request, socket, head);
+  });
   await once(server.listen(port, host), 'listening').catch(blaming('--listen'));
   return server;
 }
