@@ -6,11 +6,33 @@ import { crdInstaller } from '../actors/singleton/crds.js';
 import { queueSweeper } from '../actors/singleton/housekeeping.js';
 import { after, singletonActors } from '../actors/singleton/kind.js';
 import type { ActorContext, ActorKind } from '../system/actor.js';
+import { type Backoff, backoffMs } from '../system/backoff.js';
+import { pause } from '../system/clock.js';
+import { messageOf } from '../system/errors.js';
 import { settled } from '../system/work-queue.js';
-import type { Client, Module, Setup } from './config.js';
+import type { Client, Controller, Module, Setup } from './config.js';
 import { assertDistinct } from './options.js';
 
 // Turns what modules declare into kinds of actor, so that all of it gets locks, restarts and the gate on writes.
+
+const RELAUNCH: Backoff = { firstMs: 100, longestMs: 30_000 };
+
+/** A throw is the caller's to handle. A rejection comes too late for that, and unheard it would end the process. */
+function launch(controller: Controller, context: ActorContext, setup: Setup): void {
+  const { signal, log, clock } = context;
+  const follow = (run: unknown, failures: number): void => {
+    void Promise.resolve(run).catch(async (error: unknown) => {
+      if (!signal.aborted) log.warn({ failures, cause: messageOf(error) }, 'a controller failed and will run again');
+      await pause(backoffMs(RELAUNCH, failures), signal, clock);
+      if (!signal.aborted)
+        follow(
+          Promise.resolve().then(() => controller(context, setup)),
+          failures + 1,
+        );
+    });
+  };
+  follow(controller(context, setup), 1);
+}
 
 function limited(kind: ActorKind, concurrency: number): ActorKind {
   if (concurrency === Infinity) return kind;
@@ -49,7 +71,7 @@ function singletonsOf(
     name,
     async (context) => {
       await prepare();
-      if (!context.signal.aborted) singleton(context, setup);
+      if (!context.signal.aborted) launch(singleton, context, setup);
     },
   ]);
 }
@@ -78,7 +100,8 @@ function controllerKinds(setup: Setup): ActorKind[] {
     keys: () => byKey.keys(),
     isLocal: () => true,
     start(context) {
-      byKey.get(context.key)?.(context, setup);
+      const controller = byKey.get(context.key);
+      if (controller) launch(controller, context, setup);
       return {};
     },
   };

@@ -44,8 +44,8 @@ export interface Client {
 }
 
 export type Hook = (setup: Setup) => unknown;
-/** Sets work going, which must end when `context.signal` aborts. A throw starts it again after a backoff. */
-export type Controller = (context: ActorContext, setup: Setup) => void;
+/** Sets work going, which must end when `context.signal` aborts. If it throws or rejects, it runs again after a backoff. */
+export type Controller = (context: ActorContext, setup: Setup) => unknown;
 
 /** A set of controllers with all that they need. The fields are in the order in which a start uses them. */
 export interface Module {

@@ -24,7 +24,7 @@ export interface Server {
   problems(): string[];
   /** Hands the actors over and closes everything. A stopped server cannot start again. */
   stop(): Promise<void>;
-  /** Serves `/healthz`, `/readyz` and `/metrics` from the outset, and the API once it is set up. */
+  /** Serves `/healthz`, `/readyz` and `/metrics` from the outset, and the API once `preStart` has run. */
   readonly handler: (request: IncomingMessage, response: ServerResponse) => void;
   /** For the HTTP server's `upgrade` event. */
   readonly upgrade: (request: IncomingMessage, socket: Duplex, head: Buffer) => void;

@@ -52,8 +52,9 @@ export class Start {
     for (const { customizeSchemas } of modules) await this.#step(() => customizeSchemas?.(schemas, setup));
     for (const { globalSetup } of modules) await this.#step(() => globalSetup?.(setup));
     const kinds = enableControllers ? actorKinds(setup, (client) => this.clients.push(client)) : [];
-    if (enableApi) this.front = await this.#open(() => openFront(setup, schemas));
+    const front = enableApi ? await this.#open(() => openFront(setup, schemas)) : undefined;
     for (const { preStart } of modules) await this.#step(() => preStart?.(setup));
+    this.front = front;
 
     // An actor that started on a cache which is still filling would take what is missing for gone.
     while (!caches.synced || this.clients.some(({ synced }) => synced === false)) {

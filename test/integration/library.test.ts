@@ -5,8 +5,10 @@ import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { OWN_DIALECT } from '../../src/actors/common/hub.js';
+import { Revisions } from '../../src/actors/common/revisions.js';
 import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { dropStrayIdentities, STRAY_AGE_MS } from '../../src/actors/singleton/stray-identities.js';
+import { StrayRevisions } from '../../src/actors/singleton/stray-revisions.js';
 import { actorPerObject, createServer, customKind, installCrd, settled } from '../../src/index.js';
 import { ConfigMaps } from '../../src/resources/core.js';
 import { until, useFleet } from '../support/fleet.js';
@@ -174,6 +176,30 @@ describe.concurrent('the library', () => {
     }
   });
 
+  test('a controller or singleton that rejects runs again', async () => {
+    const runs = { controller: 0, singleton: 0 };
+    const shaky = (what) => async () => {
+      if (++runs[what] < 3) throw new Error('not yet');
+    };
+    await serverOf('shaky', { controllers: { a: shaky('controller') }, singletons: { b: shaky('singleton') } }).start();
+    await until('both have got through', () => runs.controller === 3 && runs.singleton === 3);
+  });
+
+  test('the API serves nothing until preStart has run', async () => {
+    const statuses = [];
+    const note = async () => statuses.push((await fetch(`http://127.0.0.1:${host.address().port}/about`)).status);
+    const server = serverOf('early', {
+      ...{ enableControllers: false, enableApi: true, preStart: note },
+      apiSetup: (api) => api.openRoute({ method: 'GET', path: '/about', handle: () => ({}) }),
+    });
+    const host = createHttpServer(server.handler).listen(0, '127.0.0.1');
+    await once(host, 'listening');
+    await server.start();
+    await note();
+    host.close();
+    expect(statuses).toEqual([503, 200]);
+  });
+
   test('only an actor can write', async () => {
     const draft = { metadata: { name: 'unlocked', namespace: 'default' } };
     const server = serverOf('gated', { globalSetup: ({ hub }) => hub.create(ConfigMaps, draft) });
@@ -250,4 +276,18 @@ test("housekeeping drops only Troupe's own old identities whose add-on or cluste
     'ServiceAccount here/gone-troupe',
   ]);
   expect(await hub.get(binding)).toBeUndefined();
+});
+
+test('housekeeping drops revisions only once their add-on and its installs have been gone for ten minutes', async () => {
+  const { hub } = fleet;
+  await Promise.all(CUSTOM_KINDS.map((kind) => installCrd(hub.api, kind, log)));
+  const revisions = new Revisions(hub.api, 'troupe-system');
+  for (const name of ['alive', 'unowned', 'restored', 'deleted']) await revisions.save(hub.api, name, { name });
+  await hub.put(o.addon('alive'), o.install('unowned', 'default'));
+
+  const strays = new StrayRevisions(hub.api, { dialect: OWN_DIALECT, addons: new Map() }, revisions);
+  expect([await strays.sweep(0), await strays.sweep(STRAY_AGE_MS - 1)]).toEqual([[], []]);
+  await hub.put(o.addon('restored'));
+  expect(await strays.sweep(STRAY_AGE_MS)).toEqual(['deleted']);
+  expect(await revisions.owners()).toEqual(new Set(['alive', 'unowned', 'restored']));
 });

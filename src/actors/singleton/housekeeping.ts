@@ -10,6 +10,7 @@ import type { Revisions } from '../common/revisions.js';
 import { examples } from '../common/status.js';
 import { recur, type Singleton } from './kind.js';
 import { dropStrayIdentities } from './stray-identities.js';
+import { StrayRevisions } from './stray-revisions.js';
 
 const QUEUE_SWEEP_MS = 10_000;
 const LEFTOVER_SWEEP_MS = 10 * 60_000;
@@ -42,13 +43,6 @@ async function releaseStrays(api: KubeApi, hub: Hub, namespace: string | undefin
   return settled;
 }
 
-async function dropRevisions(api: KubeApi, hub: Hub, revisions: Revisions): Promise<Outcome> {
-  for (const addon of await goneAmong(api, hub, await revisions.owners())) {
-    await revisions.prune(api, addon, () => new Set(), 0);
-  }
-  return settled;
-}
-
 async function goneAmong(api: KubeApi, hub: Hub, addons: Iterable<string>): Promise<string[]> {
   const gone: string[] = [];
   for (const name of addons) {
@@ -65,7 +59,15 @@ export function leftoverSweeper(context: ActorContext, { hub, revisions, every }
     name: 'release stray installs',
     run: (namespace) => releaseStrays(api, hub, namespace === EVERYWHERE ? undefined : namespace),
   });
-  const unused = context.queue({ name: 'drop revisions', run: () => dropRevisions(api, hub, revisions) });
+  const strayRevisions = new StrayRevisions(api, hub, revisions);
+  const dropRevisions = async (): Promise<Outcome> => {
+    const dropped = await strayRevisions.sweep(context.clock.now());
+    if (dropped.length > 0) {
+      context.log.info({ addons: examples(dropped) }, 'removed the revisions of add-ons that are gone');
+    }
+    return settled;
+  };
+  const unused = context.queue({ name: 'drop revisions', run: dropRevisions });
   const dropIdentities = async (): Promise<Outcome> => {
     const dropped = await dropStrayIdentities(api, hub, Date.now());
     if (dropped.length > 0) {

@@ -11,7 +11,7 @@ import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from '../identity/
 export const STRAY_AGE_MS = 10 * 60_000;
 const OURS = `${MANAGED_BY}=${FIELD_MANAGER},${AGENT_ADDON_LABEL},${AGENT_CLUSTER_LABEL}`;
 
-type View = Pick<Hub, 'dialect'> & Record<'addons' | 'clusters', { get(name: string): unknown }>;
+export type View = Pick<Hub, 'dialect'> & Record<'addons' | 'clusters', { get(name: string): unknown }>;
 
 function agentOf({ metadata: { labels } }: Stored): Agent {
   return { addon: labels?.[AGENT_ADDON_LABEL] ?? '', cluster: labels?.[AGENT_CLUSTER_LABEL] ?? '' };
