@@ -158,7 +158,7 @@ describe.concurrent.for(['direct', 'edge'])('kubectl with the generated kubeconf
 
   test('loses its watch when its token is revoked at another replica', async ({ expect }) => {
     const { token, id } = JSON.parse((await call('/v1/tokens', { body: { cluster } })).text);
-    const watch = await open(`/k8s/clusters/${cluster}${MAPS}?watch=1`, { token });
+    const watch = await open(`/k8s/clusters/${cluster}${MAPS}?watch=1&resourceVersion=0`, { token });
     const cut = expect(text(watch)).rejects.toThrow('aborted');
     expect((await call(`/v1/tokens/${id}`, { method: 'DELETE', replica: spare })).status).toBe(204);
     await cut;
