@@ -300,6 +300,13 @@ describe('connections between replicas', () => {
     await expect(bodyOf(reply)).rejects.toThrow();
   });
 
+  test('are not opened one for each of a burst of requests that seek the same owner', async () => {
+    const roster = [];
+    const [far, near] = [await replica(roster, yes), await replica(roster, yes)];
+    const links = await Promise.all(Array.from({ length: 100 }, () => near.find('/has')));
+    expect([new Set(links.map(({ origin }) => origin)), far.server.sockets.size]).toEqual([new Set([far.origin]), 1]);
+  });
+
   test('end when the key is replaced', async () => {
     const { far, reply } = await streaming();
     far.join(far.origin, Buffer.alloc(32, 2));

@@ -41,6 +41,7 @@ export class Peers {
   readonly #links = new Map<string, PeerLink>();
   /** Which origin last said yes to each question. */
   readonly #likely = new LRUCache<string, string>({ max: 20_000 });
+  readonly #searches = new Map<string, Promise<PeerLink | undefined>>();
   readonly #troubles = new WeakSet<PeerLink>();
   #standing: Standing | undefined;
 
@@ -70,8 +71,29 @@ export class Peers {
     return this.#standing !== undefined;
   }
 
-  /** A replica that answers this path with 204. */
-  async find(path: string): Promise<PeerLink | undefined> {
+  /** A replica that answers this path with 204. A burst shares one search, or each would open a connection to all. */
+  find(path: string): Promise<PeerLink | undefined> {
+    const search: Promise<PeerLink | undefined> =
+      this.#searches.get(path) ??
+      this.#search(path).finally(() => {
+        if (this.#searches.get(path) === search) this.#searches.delete(path);
+      });
+    this.#searches.set(path, search);
+    return search;
+  }
+
+  /** The next `find` of this path starts afresh. */
+  forget(path: string): void {
+    this.#likely.delete(path);
+    this.#searches.delete(path);
+  }
+
+  /** Posts to every other replica, once. */
+  announce(path: string): void {
+    for (const link of this.#current()) void this.#ask(link, 'POST', path, ASK_MS.everyone);
+  }
+
+  async #search(path: string): Promise<PeerLink | undefined> {
     const links = this.#current();
     const likely = links.find(({ origin }) => origin === this.#likely.get(path));
     if (likely && (await this.#ask(likely, 'GET', path, ASK_MS.likely))) return likely;
@@ -82,16 +104,6 @@ export class Peers {
     const found = await Promise.any(answers).catch(() => undefined);
     this.#likely.set(path, found?.origin);
     return found;
-  }
-
-  /** The next `find` of this path starts afresh. */
-  forget(path: string): void {
-    this.#likely.delete(path);
-  }
-
-  /** Posts to every other replica, once. */
-  announce(path: string): void {
-    for (const link of this.#current()) void this.#ask(link, 'POST', path, ASK_MS.everyone);
   }
 
   async #ask(link: PeerLink, method: string, path: string, withinMs: number): Promise<boolean> {
