@@ -145,6 +145,7 @@ describe.concurrent('charts', () => {
     await hub.patch(o.addon('old'), { metadata: { annotations: { 'troupe.dev/keep-on-removal': 'true' } } });
     await hub.delete(o.addon('old'));
     await hub.expectGone(o.addon('old'));
+    await member.kubectl(['delete', 'secret', '-n', 'old', '-l', 'owner=helm,name=old']);
     const isHelm3 = (await shop.helm('version', '--short')).startsWith('v3');
     await helm(
       'old-a',
