@@ -10,6 +10,9 @@ export { condition } from './server.js';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
+/** Node's optimising compiler costs a process that lives for seconds more CPU than it saves. */
+export const NODE_ARGS = ['--max-opt=1', CLI];
+
 /** A hub, members, and the built Troupe running against them. */
 export class Fleet {
   lab;
@@ -25,7 +28,7 @@ export class Fleet {
 
   /** With `redis: false` the replica runs alone. With `replicas: 0` none is started, and the hub has no CRDs yet. */
   async start({ members = 1, replicas = 1, redis = replicas > 1, flags = [] } = {}) {
-    this.lab = new Lab(locatePrograms(console.log), [process.execPath, CLI]);
+    this.lab = new Lab(locatePrograms(console.log), [process.execPath, ...NODE_ARGS]);
     const names = ['hub', ...Array.from({ length: members }, (_, i) => `member-${i}`)];
     [this.hub, ...this.members] = await Promise.all(
       names.map(async (name) => new TestServer(this.lab, await this.lab.startApiServer(name))),
