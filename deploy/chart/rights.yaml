@@ -112,7 +112,7 @@ seaweed:
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
     # To see which members opt in, and whether one of them is the hub itself.
     - { apiGroups: *cluster, resources: [managedclusters], verbs: [list, watch] }
-    - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [get] }
+    - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [list] }
   atHome:
     # Without the clusters controller, it connects to the members by itself.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
