@@ -21,11 +21,13 @@ import { dependenciesOf, isManaged, placementsOf } from './spec.js';
 
 const INSTALL_CONCURRENCY = 32;
 /** The add-on's status changes with every install, so it is written at most this often. */
-const REPORT_EVERY_MS = 500;
+const REPORT_EVERY_MS = { usual: 500, backlog: 1500 };
 /** A watch that is back within this long is not worth a condition and an Event. */
 const BLIP_MS = 2000;
 /** A whole plan, or a review of removals, looks at every install, so the rest that follows it grows with them. */
 const REST_MS_PER_INSTALL = 0.05;
+/** While clusters queue for their turn anyway, their changes are planned in batches this far apart. */
+const BACKLOG_REST_MS = 100;
 
 /** Work on the add-on itself. One at a time, so that its writes never conflict. */
 type Chore = 'plan' | 'removals' | 'report';
@@ -226,8 +228,12 @@ export class AddonActor implements Behaviour<AddonMessage> {
     return outcome;
   }
 
-  #rest(chore: Chore): void {
-    this.#restUntil.set(chore, this.context.clock.now() + this.#scene.installs.size * REST_MS_PER_INSTALL);
+  get #hasBacklog(): boolean {
+    return this.#clusters.waiting > INSTALL_CONCURRENCY;
+  }
+
+  #rest(chore: Chore, ms = this.#scene.installs.size * REST_MS_PER_INSTALL): void {
+    this.#restUntil.set(chore, this.context.clock.now() + ms);
   }
 
   /** The last owner may have acted on a newer add-on than this replica has seen. */
@@ -253,6 +259,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     this.#installsHaveChanged = false;
     const amendment = clock.now() < this.#wholePlanDueAt ? this.#rollouts.amend(addon, changed) : undefined;
     const recheckAt = amendment?.plan.recheckAt ?? (await this.#planWhole(addon));
+    if (amendment && this.#hasBacklog) this.#rest('plan', BACKLOG_REST_MS);
     if (!amendment || amendment.hasMoved || installsHaveChanged) this.#chores.add('report');
     return revisit(Math.max(0, Math.min(recheckAt - Date.now(), this.#wholePlanDueAt - clock.now())) + 10);
   }
@@ -278,7 +285,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const trouble = this.#trouble(unreadable);
     if (trouble) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
     await this.#rollouts.report(addon, trouble);
-    this.#restUntil.set('report', this.context.clock.now() + REPORT_EVERY_MS);
+    this.#rest('report', REPORT_EVERY_MS[this.#hasBacklog ? 'backlog' : 'usual']);
     return settled;
   }
 

@@ -1,5 +1,5 @@
 import { ignoring } from '../../resources/api.js';
-import { controllerReference, ownersWith } from '../../resources/kind.js';
+import { controllerReference, metadataOf, ownersWith } from '../../resources/kind.js';
 import { RENDERED } from '../../resources/marks.js';
 import { annotationOf, controllerOf, isDeleting, type Stored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
@@ -141,9 +141,9 @@ export class Works {
     const created = outline
       ? undefined
       : await api
-          .create(ManifestWorks, { metadata: { ...ref, ...metadataAt(1), ownerReferences: [owner] }, spec })
+          .create(metadataOf(ManifestWorks), { metadata: { ...ref, ...metadataAt(1), ownerReferences: [owner] }, spec })
           .catch(ignoring(409));
-    works.learn(outlineWork(created ?? (await update(await api.get(ManifestWorks, ref)))));
+    works.learn(outlineWork(created ? { ...created, spec } : await update(await api.get(ManifestWorks, ref))));
   }
 
   /** Whether the install's template has pre-delete hooks. It is false while that cannot be known. */
