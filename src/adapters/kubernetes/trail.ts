@@ -39,8 +39,7 @@ export class Trail {
     if (!cause?.author || cause.isQuiet) return send();
     const [path, query = ''] = write.path.split('?');
     const created = write.method === 'POST' && path?.endsWith(`/${write.kind.plural}`) && write.ref.name;
-    const isDryRun = query.includes('dryRun');
-    const detail = `${created ? `${created} ` : ''}on ${write.cluster ?? 'the hub'}${isDryRun ? ', dry run' : ''}`;
+    const detail = `${created ? `${created} ` : ''}on ${write.cluster ?? 'the hub'}${query.includes('dryRun') ? ', dry run' : ''}`;
     const span = Span.begin(cause, { is: 'request', name: `${write.method} ${path ?? ''}`, detail }, cause.author);
     span.keep();
     const echo: Echo = { span };
@@ -55,8 +54,8 @@ export class Trail {
       },
       (error: unknown) => {
         echo.version = '';
-        // A first install is rehearsed before its namespaces exist.
-        const isHarmless = isRoutine(error) || ((isDryRun || write.method === 'DELETE') && hasCode(error, 404));
+        // An inventory is created before its namespace is known to exist. If a 404 matters, the work fails too.
+        const isHarmless = isRoutine(error) || (['POST', 'DELETE'].includes(write.method) && hasCode(error, 404));
         span.end(isHarmless ? { detail: `${detail}, not done: ${codeOf(error)}` } : { failure: codeOf(error) });
         throw error;
       },

@@ -45,8 +45,10 @@ function setUp() {
     return { ...replica, kind, nudge: (cause, key = 'key') => within(cause, () => queue.add(key)) };
   }
 
-  const write = (name, { cluster, query = 'a=b', send = async () => ({ metadata: { resourceVersion: '7' } }) } = {}) =>
-    trail.write({ kind: ConfigMaps, ref: { name }, method: 'PATCH', path: `/${name}?${query}`, cluster }, send);
+  const write = (
+    name,
+    { cluster, method = 'PATCH', send = async () => ({ metadata: { resourceVersion: '7' } }) } = {},
+  ) => trail.write({ kind: ConfigMaps, ref: { name }, method, path: `/${name}?a=b`, cluster }, send);
 
   async function drawn(cause) {
     await clock.advance(500);
@@ -132,13 +134,13 @@ describe('a trace', () => {
     expect([(await drawn(cause)).length, runs]).toEqual([steps, 2]);
   });
 
-  test('has no failure for a dry run in a namespace that is still to come', async () => {
+  test('has no failure for a create that finds its namespace missing, if the work goes on', async () => {
     const { worker, write, drawn } = setUp();
     const send = () => Promise.reject(new ApiError(404, 'namespaces "new" not found'));
-    const actor = await worker('probe', () => write('map', { send, query: 'dryRun=All' }).catch(() => settled));
+    const actor = await worker('probe', () => write('map', { send, method: 'POST' }).catch(() => settled));
     const cause = change('x');
     actor.nudge(cause);
-    expect(await drawn(cause)).toEqual(['Thing', ' work', '  PATCH /map']);
+    expect(await drawn(cause)).toEqual(['Thing', ' work', '  POST /map']);
   });
 
   test('has the first three of a run of failures, by their code and never their text, and then the success', async () => {
