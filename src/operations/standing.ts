@@ -1,4 +1,4 @@
-import { type Overview, overviewOf, type Trouble, troubleOf, whyNotReady } from '../actors/addon/addon-status.js';
+import { overviewOf, type Trouble, whyNotReady } from '../actors/addon/addon-status.js';
 import { HOSTED, REMOVING } from '../actors/addon/install-status.js';
 import { AVAILABLE, isOffline, PROGRESSING } from '../actors/addon/progress.js';
 import type { Standing } from '../actors/addon/rollout.js';
@@ -125,14 +125,6 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || (a.cluster < b.cluster ? -1 : 1));
 }
 
-/** An undo is a rollout that was asked for, and must not hide what goes wrong on the way back or in another Placement. */
-function troubleDespiteUndo(overview: Overview): Trouble | undefined {
-  return overview.plan.rollouts
-    .map((each) => (each.undoneTo === undefined ? each : { ...each, undoneTo: undefined, rejected: undefined }))
-    .map((each) => troubleOf(each, overview))
-    .find(Boolean);
-}
-
 function summaryOf({ addon, plan, selection, installs, charts }: Planned): Trouble {
   if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
   if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) {
@@ -148,7 +140,7 @@ function summaryOf({ addon, plan, selection, installs, charts }: Planned): Troub
       : undefined;
   const overview = overviewOf(addon, { plan, selection, trouble }, (cluster) => installs.get(cluster));
   return (
-    whyNotReady(addon, { ...overview, trouble: trouble ?? troubleDespiteUndo(overview) }) ?? {
+    whyNotReady(addon, overview) ?? {
       reason: 'Completed',
       message: 'Every cluster is up to date',
     }

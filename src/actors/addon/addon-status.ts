@@ -63,13 +63,10 @@ function isComplete(rollout: Rollout): boolean {
   return size > 0 && !rollout.rejected && clustersWith(rollout, 'done').length === size;
 }
 
-export function troubleOf(rollout: Rollout, { selection, failureOn }: Overview): Trouble | undefined {
+function faultOf(rollout: Rollout, { selection, failureOn }: Overview): Trouble | undefined {
   const { placement, problem, rejected, undoneTo, step } = rollout;
   if (problem) return { reason: 'Invalid', message: problem };
-  if (undoneTo !== undefined) {
-    return { reason: 'Undone', message: `Returned to revision ${undoneTo} on request, until its configs change` };
-  }
-  if (rejected) {
+  if (rejected && undoneTo === undefined) {
     return {
       reason: 'RolledBack',
       message: `Rolled back to the last good revision, because ${rejected}. It is not tried again until the spec changes`,
@@ -85,6 +82,16 @@ export function troubleOf(rollout: Rollout, { selection, failureOn }: Overview):
     reason: step.halt.reason,
     message: `${step.halt.stopsStarts ? 'Halted' : 'Failing'}, because ${step.halt.message}${cause ? `. On ${first}: ${cause}` : ''}`,
   };
+}
+
+function undoOf({ undoneTo }: Rollout): Trouble | undefined {
+  if (undoneTo === undefined) return undefined;
+  return { reason: 'Undone', message: `Returned to revision ${undoneTo} on request, until its configs change` };
+}
+
+/** An undo was asked for, so it hides nothing that goes wrong on the way back. */
+export function troubleOf(rollout: Rollout, overview: Overview): Trouble | undefined {
+  return faultOf(rollout, overview) ?? undoOf(rollout);
 }
 
 function progressOf(rollout: Rollout): Verdict {
@@ -174,7 +181,9 @@ function lackOfAvailability({ plan: { rollouts, turns }, unavailable }: Overview
 
 /** The most pressing reason, if there are several. */
 export function whyNotReady(addon: Addon, overview: Overview): Trouble | undefined {
-  const trouble = overview.trouble ?? overview.plan.rollouts.map((each) => troubleOf(each, overview)).find(Boolean);
+  const { rollouts } = overview.plan;
+  const troubles = [overview.trouble, ...rollouts.map((each) => faultOf(each, overview)), ...rollouts.map(undoOf)];
+  const trouble = troubles.find(Boolean);
   return (
     heldRemoval(addon, trouble) ??
     trouble ??
