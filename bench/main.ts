@@ -60,8 +60,9 @@ benchmark(
     addons: count('add-ons', 1),
     replicas: count('replicas', 1),
     idle: time('how long idle CPU is measured', '60s'),
+    skipUpgrade: toggle('do not measure the rollout of a second version, nor its floor'),
   },
-  ({ idle, ...plan }) => benchPushed(plan, idle),
+  ({ idle, skipUpgrade, ...plan }) => benchPushed(plan, { idleMs: idle, upgrades: !skipUpgrade }),
 );
 benchmark(
   ['placements', 'how soon a label change reaches the decisions'],

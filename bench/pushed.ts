@@ -75,7 +75,12 @@ async function failOver(fleet: PushedFleet, [victim, ...survivors]: readonly Run
   return { lost, seconds, memberWrites: (await steady(writes)) - written };
 }
 
-async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, idleMs: number): Promise<void> {
+interface Phases {
+  readonly idleMs: number;
+  readonly upgrades: boolean;
+}
+
+async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, { idleMs, upgrades }: Phases): Promise<void> {
   const fleet = await PushedFleet.on(stage, api, plan);
   const replicas = await stage.startReplicas(plan.replicas);
   const children = replicas.map(({ child }) => child);
@@ -98,10 +103,10 @@ async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, idleMs: numb
     peakMegabytes: Math.max(...children.map(peakMegabytes)),
     redisMegabytes: peakMegabytes(stage.redis.child),
   });
-  print('upgrade', await upgrade(stage, fleet));
+  if (upgrades) print('upgrade', await upgrade(stage, fleet));
   if (plan.replicas > 1) print('failover', await failOver(fleet, replicas));
 }
 
-export function benchPushed(plan: FleetPlan, idleMs: number): Promise<void> {
-  return Stage.with((stage, api) => measure(stage, api, plan, idleMs));
+export function benchPushed(plan: FleetPlan, phases: Phases): Promise<void> {
+  return Stage.with((stage, api) => measure(stage, api, plan, phases));
 }
