@@ -21,8 +21,9 @@ export function refusalIn(error: unknown): string {
 function objectionIn(error: unknown): string | undefined {
   if (!(error instanceof ApiError)) throw error;
   // Only an apply minds a variable that is set twice. Rights, quotas and webhooks are the real write's to report.
-  if (error.code === 403 || isWebhookDown(error) || error.message.includes('duplicate entries for key'))
+  if (error.code === 403 || isWebhookDown(error) || error.message.includes('duplicate entries for key')) {
     return undefined;
+  }
   // An apply answers a field of the wrong name or type with a 500.
   return error.message.startsWith('failed to create typed patch') ? error.message : refusalIn(error);
 }

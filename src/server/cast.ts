@@ -24,11 +24,9 @@ function launch(controller: Controller, context: ActorContext, setup: Setup): vo
     void Promise.resolve(run).catch(async (error: unknown) => {
       if (!signal.aborted) log.warn({ failures, cause: messageOf(error) }, 'a controller failed and will run again');
       await pause(backoffMs(RELAUNCH, failures), signal, clock);
-      if (!signal.aborted)
-        follow(
-          Promise.resolve().then(() => controller(context, setup)),
-          failures + 1,
-        );
+      if (signal.aborted) return;
+      const rerun = Promise.resolve().then(() => controller(context, setup));
+      follow(rerun, failures + 1);
     });
   };
   follow(controller(context, setup), 1);

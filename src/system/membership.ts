@@ -58,7 +58,7 @@ export class Membership {
   get problem(): string | undefined {
     const standing = this.#standing;
     if (standing.is === 'outside' || !this.holds(standing.session)) {
-      return `no session is held: ${this.#failure ?? 'waiting for a renewal'}`;
+      return `no session is held: ${this.#failure ?? 'Redis has not answered yet'}`;
     }
     return standing.open ? undefined : 'Redis is new or was reset: waiting until sessions from before have expired';
   }

@@ -56,7 +56,7 @@ test('while Redis is away a replica is alive but unready, and /readyz and the lo
     return reply.status === 503 && reply.text();
   });
   expect(reason).toMatch(/^no session is held: Redis/);
-  expect(child.log().slice(logged)).toMatch(/"cause":"Redis.*work pauses/);
+  await until('the log says why', () => /"cause":"Redis.*work pauses/.test(child.log().slice(logged)));
   expect((await fetch(`${url}/healthz`)).status).toBe(200);
   await rig.startRedis();
   await rig.ready();

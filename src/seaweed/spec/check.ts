@@ -88,8 +88,9 @@ function* portProblems({ master, volume, volumeTopology = {}, filer, s3 }: Spec)
     ),
   ] as const;
   for (const [name, settings, taken] of servers) {
-    if (taken.some((port) => port === settings?.metricsPort))
+    if (taken.some((port) => port === settings?.metricsPort)) {
       yield `spec.${name}.metricsPort: weed uses that port already`;
+    }
   }
 }
 

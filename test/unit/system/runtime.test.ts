@@ -159,6 +159,18 @@ describe('ownership', () => {
     expect(Math.max(...counts.slice(1).map((count, i) => count - counts[i]))).toBeLessThanOrEqual(500);
   });
 
+  test('a session that lapses while its renewal is unanswered names Redis as the cause', async () => {
+    const { clock, backplane, start } = setUp();
+    const { runtime } = start([]);
+    await clock.advance(5000);
+    expect(runtime.problem).toBeUndefined();
+    const [renew, answer] = [backplane.registry.renew.bind(backplane.registry), new AbortController()];
+    backplane.registry.renew = (...args) => pause(60_000, answer.signal, clock).then(() => renew(...args));
+    await clock.advance(backplane.registry.lifetimeMs);
+    answer.abort();
+    expect(runtime.problem).toBe('no session is held: Redis has not answered yet');
+  });
+
   test('joins whose replies are lost leave no phantom peers', async () => {
     const { clock, backplane, start } = setUp();
     const { registry } = backplane;
