@@ -174,6 +174,18 @@ describe.concurrent.each(['HTTP/2', 'HTTP/1.1'])('over %s', (protocol) => {
 });
 
 describe.concurrent('connections', () => {
+  scenario('pings that are spaced out still find a silent connection, but no sooner', async (t) => {
+    const front = await t.gateway(httpGateway, { protocol: 'HTTP/2' });
+    const wire = await t.gateway(() => tcpGateway(front));
+    const began = performance.now();
+    const { sees } = await t.follow(
+      t.connect(wire.url, { pingEveryMs: 1, pingRestMs: () => 3000, pongWithinMs: 1000 }),
+    );
+    wire.silence();
+    await sees('after-silence');
+    expect(performance.now() - began).toBeGreaterThan(3000);
+  });
+
   scenario('watches and parallel requests share one connection to an API server', async (t) => {
     const wire = await t.gateway(tcpGateway);
     const api = t.connect(wire.url);
