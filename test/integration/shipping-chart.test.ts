@@ -230,7 +230,9 @@ test('uninstalling uninstalls no add-on, and one replica without Redis carries o
 
   // The replicas outlive their rights, as pods that are terminating do.
   await release('uninstall', []);
-  await until('the replicas have lost their rights', () => replicas.every(({ child }) => refusedIn(child).length > 0));
+  // The server remembers a token for 10 s, so it says "forbidden" first or only ever "Unauthorized".
+  const isRefused = ({ child }) => /(is forbidden: User|Unauthorized).*cannot hold the Leases/.test(child.log());
+  await until('the replicas have lost their rights', () => replicas.every(isRefused));
   await Promise.all(replicas.map(({ child }) => child.stop('SIGTERM')));
   expect(await identities()).toEqual(before);
 
