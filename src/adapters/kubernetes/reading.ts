@@ -27,9 +27,15 @@ export function check<T extends Stored>(kind: Kind<T>, raw: unknown): Checked<T>
     if (!object) throw new Error(`the reply is not a ${kind.kind}`);
     return { is: 'malformed', object, problem: `${issue.path.join('.')}: ${issue.message}` };
   }
-  // Field ownership is often half of an object, and few readers have a use for it.
-  if (!kind.withFieldOwners) Reflect.deleteProperty((raw as T).metadata, 'managedFields');
+  if (!kind.withFieldOwners) dropFieldOwners(raw as T);
   return { is: 'put', object: raw as T };
+}
+
+/** Field ownership is often half of an object, and few readers have a use for it. */
+function dropFieldOwners(object: { metadata: { name: string; managedFields?: unknown } }): void {
+  // `delete` would make V8 keep the metadata as a hash table, which is larger and slower to read.
+  const { managedFields, ...metadata } = object.metadata;
+  if (managedFields) object.metadata = metadata;
 }
 
 export function trust<T extends Stored>(kind: Kind<T>, raw: unknown): T {
