@@ -186,6 +186,14 @@ describe.concurrent('connections', () => {
     expect(performance.now() - began).toBeGreaterThan(3000);
   });
 
+  scenario('a quiet watch is opened again as much more seldom as pings are', async (t) => {
+    const front = await t.gateway(httpGateway);
+    const began = performance.now();
+    await t.follow(t.connect(front.url, { watchSilenceMs: 100, pingEveryMs: 1000, pingRestMs: () => 20_000 }));
+    await until('the watch is opened again', () => front.watches().length > 1);
+    expect(performance.now() - began).toBeGreaterThan(2000);
+  });
+
   scenario('watches and parallel requests share one connection to an API server', async (t) => {
     const wire = await t.gateway(tcpGateway);
     const api = t.connect(wire.url);

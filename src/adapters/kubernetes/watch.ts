@@ -10,7 +10,7 @@ import { childOf } from '../../system/signals.js';
 import { queryPath } from './paths.js';
 import { acceptFor, check, eachListed, type Listing } from './reading.js';
 import { failureIn, linesOf, parseReply } from './replies.js';
-import type { Channel } from './wire.js';
+import { type Channel, pingIntervalMs } from './wire.js';
 
 const RECONNECT: Backoff = { firstMs: 200, longestMs: 10_000 };
 /** A stream that ends sooner counts as a failure, so that a server which hangs up at once is not hammered. */
@@ -77,7 +77,9 @@ export class Watch<T extends Stored> {
     if (this.#position === undefined) await this.#list();
     const { requester, scope, kind, query } = this.listing;
     const attempt = childOf(scope.signal);
-    let silenceMs = requester.limits.watchSilenceMs;
+    const { limits } = requester;
+    // Opening a quiet watch again is a routine check like a ping, and is spaced out as much in a large fleet.
+    let silenceMs = (limits.watchSilenceMs * pingIntervalMs(limits)) / limits.pingEveryMs;
     let isOpen = false;
     let timer: NodeJS.Timeout | undefined;
     const expectData = (withinMs = silenceMs): void => {
@@ -96,7 +98,7 @@ export class Watch<T extends Stored> {
       });
     };
     try {
-      expectData(Math.min(silenceMs, requester.limits.requestMs));
+      expectData(Math.min(silenceMs, limits.requestMs));
       const call = { method: 'GET', path, accept: acceptFor(kind, 'object') } as const;
       const body = await requester.stream(call, attempt.signal, scope.as);
       expectData();

@@ -20,6 +20,10 @@ export interface WireTimings {
   readonly pongWithinMs: number;
 }
 
+export function pingIntervalMs({ pingEveryMs, pingRestMs }: WireTimings): number {
+  return Math.max(pingEveryMs, pingRestMs?.() ?? 0);
+}
+
 export interface WireRequest {
   readonly method: string;
   readonly path: string;
@@ -55,19 +59,19 @@ class Http2Channel implements Channel {
   constructor(
     readonly session: http2.ClientHttp2Session,
     socket: tls.TLSSocket,
-    { pingEveryMs, pingRestMs, pongWithinMs }: WireTimings,
+    timings: WireTimings,
   ) {
     let cancel: Cancel | undefined;
     const rest = (): void => {
       cancel?.();
-      const timer = setTimeout(ping, Math.max(pingEveryMs, pingRestMs?.() ?? 0)).unref();
+      const timer = setTimeout(ping, pingIntervalMs(timings)).unref();
       cancel = () => clearTimeout(timer);
     };
     const ping = (): void => {
       if (session.destroyed) return;
       const heard = socket.bytesRead;
       // Any bytes show life: the answer itself may be queued behind a large reply.
-      const own = deadline(pongWithinMs, () => {
+      const own = deadline(timings.pongWithinMs, () => {
         if (socket.bytesRead > heard) rest();
         else session.destroy(new Error('the connection fell silent'));
       });
@@ -147,6 +151,7 @@ export class Wire {
   #http1: Http1Channel | undefined;
   #dialling: Promise<void> | undefined;
   #certificate = '';
+  #credentials: Credentials | undefined;
   #closed = false;
 
   constructor(
@@ -179,8 +184,10 @@ export class Wire {
   }
 
   /** Certificates are exchanged once per connection, so a renewed one, or a new authority, needs new connections. */
-  #followCertificate({ tls: { cert, ca } }: Credentials): void {
-    const certificate = `${String(cert)} ${String(ca)}`;
+  #followCertificate(credentials: Credentials): void {
+    if (credentials === this.#credentials) return;
+    this.#credentials = credentials;
+    const certificate = `${String(credentials.tls.cert)} ${String(credentials.tls.ca)}`;
     if (certificate === this.#certificate) return;
     this.#certificate = certificate;
     for (const { session } of this.#sessions) session.close();
