@@ -18,6 +18,8 @@ import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
 /** Activations are taken in slices, so that a large fail-over never starves the heartbeat. */
 const LOCKS_PER_PASS = 250;
 const RETRY_MS = 250;
+/** A pass looks at every actor, and each lock that it takes makes every replica read the roster. So it rests. */
+const REST_MS_PER_LOCK = 0.1;
 /** Actors that start within this long of each other, for no change on the hub, share one trace. */
 const WAVE_MS = 30_000;
 const CAUSES_KEPT = 1000;
@@ -50,6 +52,7 @@ export class Supervisor {
   #causes = new Map<string, Span>();
   #wave: Span | undefined;
   #view: { roster: Roster; open: boolean } | undefined;
+  #restsUntil = -Infinity;
   #spawning: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly options: SupervisorOptions) {
@@ -149,10 +152,13 @@ export class Supervisor {
   }
 
   async #rebalance(): Promise<Outcome> {
+    const now = this.options.clock.now();
+    if (now < this.#restsUntil) return revisit(this.#restsUntil - now);
     const causes = this.#causes;
     this.#causes = new Map();
     if (!this.#view?.open) return settled;
     const { roster } = this.#view;
+    this.#restsUntil = now + Math.min(RETRY_MS, Math.floor(roster.locks.size * REST_MS_PER_LOCK));
     const mine = this.#rolesHere(roster);
     for (const cell of this.#cells.values()) if (!mine.has(cell.address) && !cell.isStopping) this.#handOver(cell);
 
