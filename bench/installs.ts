@@ -103,14 +103,17 @@ async function measure(stage: Stage, api: KubeApi, contender: Contender, plan: I
     if (isTrue(install, 'Configured')) configured.add(keyOf(install.metadata));
   });
   const writesBefore = await writesTo([stage.hub], OCM_API);
-  const [cpu, redisCpu] = [controller && cpuMeter(controller), cpuMeter(stage.redis.child)];
+  const cpu = controller && cpuMeter(controller);
+  const [serverCpu, redisCpu] = [cpuMeter(stage.hub.child), cpuMeter(stage.redis.child)];
   const seconds = await secondsOf(async () => {
     if (controller) await inParallel(addons, (name) => api.create(Addons, o.addon(name, 'all')));
     else await writeByHand(api, addons, clusters);
     await wait('every install has its work', () => workSeenAt.size === installs && configured.size === installs);
   });
+  const serverCpuSeconds = serverCpu();
   const writes = (await steady(() => writesTo([stage.hub], OCM_API))) - writesBefore;
-  const timing = { installs, seconds, msPerInstall: (seconds * 1000) / installs, writesPerInstall: writes / installs };
+  const perInstall = { msPerInstall: (seconds * 1000) / installs, writesPerInstall: writes / installs };
+  const timing = { installs, seconds, ...perInstall, serverCpuSeconds };
   if (!controller || !cpu) return timing;
   const cost = { cpuSeconds: cpu(), peakMegabytes: peakMegabytes(controller) };
   const redis = { redisCpuSeconds: redisCpu(), redisMegabytes: peakMegabytes(stage.redis.child) };

@@ -18,8 +18,10 @@ async function measure(stage: Stage, api: KubeApi, counts: { clusters: number; p
   await inParallel(clusters, (name, i) => api.create(ManagedClusters, o.managedCluster(name, zoneOf(i))));
   const [replica] = await stage.startReplicas(1);
   const pages = new Map<string, { placement: string | undefined; clusters: ReadonlySet<string> }>();
+  let onPage = (): unknown => undefined;
   await stage.follow(stage.hub, PlacementDecisions, {}, (decision) => {
     pages.set(decision.metadata.name, { placement: placementKeyOf(decision), clusters: new Set(clustersIn(decision)) });
+    onPage();
   });
   const selecting = (cluster: string): string =>
     [...pages.values()]
@@ -39,20 +41,23 @@ async function measure(stage: Stage, api: KubeApi, counts: { clusters: number; p
     const seats = (placements.length * clusters.length) / ZONES;
     await wait('all is decided', () => sum([...pages.values()].map((page) => page.clusters.size)) >= seats);
   });
-  const [writesBefore, cpu] = [await steady(writes), replica && cpuMeter(replica.child)];
+  const writesBefore = await steady(writes);
+  const [cpu, serverCpu] = [replica && cpuMeter(replica.child), cpuMeter(stage.hub.child)];
   const waits: number[] = [];
   for (const [i, name] of clusters.slice(0, CHANGES).entries()) {
     const cluster = await api.get(ManagedClusters, { name });
-    const seconds = await secondsOf(async () => {
-      if (cluster) await api.patch(ManagedClusters, cluster, { metadata: { labels: zoneOf(i + 1) } });
-      await wait(`${name} has moved`, () => selecting(name) === expected(i + 1));
-    });
-    waits.push(seconds * 1000);
+    const [began, goal] = [performance.now(), expected(i + 1)];
+    let movedAt: number | undefined;
+    onPage = () => (movedAt ??= selecting(name) === goal ? performance.now() : undefined);
+    if (cluster) await api.patch(ManagedClusters, cluster, { metadata: { labels: zoneOf(i + 1) } });
+    await wait(`${name} has moved`, () => movedAt !== undefined);
+    waits.push((movedAt ?? NaN) - began);
     await sleep(1000);
   }
   print('placements', {
     ...{ ...counts, scheduleSeconds, changeMedianMs: median(waits), changeWorstMs: Math.max(...waits) },
     cpuMsPerChange: ((cpu?.() ?? NaN) * 1000) / CHANGES,
+    serverCpuMsPerChange: (serverCpu() * 1000) / CHANGES,
     writesPerChange: ((await writes()) - writesBefore) / CHANGES,
   });
 }

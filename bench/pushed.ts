@@ -10,11 +10,16 @@ import { type Figures, print, samples, secondsOf, sum } from './figures.js';
 import * as o from './objects.js';
 import { type FleetPlan, PushedFleet } from './pushed-fleet.js';
 import { inParallel, metricsOf, pageOf, Stage, steady, wait, writesTo } from './stage.js';
-import { cpuMeter, megabytes, peakMegabytes } from './usage.js';
+import { cpuMeter, cpuMeterOfAll, megabytes, peakMegabytes } from './usage.js';
 
 const INSTALLS = 'resource="managedclusteraddons"';
 const CONFIG_MAPS = 'resource="configmaps"';
 const WATCHES = /^apiserver_longrunning_requests.*resource="configmaps",scope="cluster".*verb="WATCH"/;
+
+function meterOf(stage: Stage, fleet: PushedFleet, replicas: readonly Running[]): () => Figures {
+  const [own, servers] = [cpuMeterOfAll(replicas), cpuMeterOfAll([stage.hub, ...fleet.members])];
+  return () => ({ cpuSeconds: own(), serverCpuSeconds: servers() });
+}
 
 /** Times as many writes for each cluster as the rollout made, to objects of the same kinds, with nothing else to do. */
 async function floorOf(stage: Stage, fleet: PushedFleet, each: { hub: number; member: number }): Promise<number> {
@@ -37,20 +42,27 @@ async function floorOf(stage: Stage, fleet: PushedFleet, each: { hub: number; me
   return secondsOf(() => inParallel(fleet.clusters, write));
 }
 
-async function upgrade(stage: Stage, fleet: PushedFleet): Promise<Figures> {
+async function upgrade(stage: Stage, fleet: PushedFleet, replicas: readonly Running[]): Promise<Figures> {
   const counts = (): Promise<[number, number]> =>
     Promise.all([writesTo([stage.hub], INSTALLS), writesTo(fleet.members, CONFIG_MAPS)]);
   const before = await counts();
+  const used = meterOf(stage, fleet, replicas);
   const seconds = await secondsOf(() => fleet.rollOut(fleet.addons[0] ?? ''));
+  const cpu = used();
   const after = await counts();
   const { length } = fleet.clusters;
   const each = { hub: (after[0] - before[0]) / length, member: (after[1] - before[1]) / length };
   const floorSeconds = await floorOf(stage, fleet, each);
-  return { seconds, floorSeconds, ratio: seconds / floorSeconds, hubWrites: each.hub, memberWrites: each.member };
+  const writes = { hubWrites: each.hub, memberWrites: each.member };
+  return { seconds, floorSeconds, ratio: seconds / floorSeconds, ...writes, ...cpu };
 }
 
 /** A cluster counts as served again once a replica watches its add-ons' objects, having read their inventory. */
-async function failOver(fleet: PushedFleet, [victim, ...survivors]: readonly Running[]): Promise<Figures> {
+async function failOver(
+  stage: Stage,
+  fleet: PushedFleet,
+  [victim, ...survivors]: readonly Running[],
+): Promise<Figures> {
   const clustersOn = async (replica: Running): Promise<number> =>
     samples(await metricsOf(replica), /^troupe_actors\{kind="cluster"\}/);
   const watches = async (): Promise<number> =>
@@ -58,21 +70,21 @@ async function failOver(fleet: PushedFleet, [victim, ...survivors]: readonly Run
   const writes = (): Promise<number> => writesTo(fleet.members, CONFIG_MAPS);
   if (!victim) return {};
   const [lost, watched, written] = [await clustersOn(victim), await watches(), await writes()];
+  const used = meterOf(stage, fleet, survivors);
+  let ownedSeconds = NaN;
   const seconds = await secondsOf(async () => {
     await victim.child.stop();
     // Reading the metrics costs CPU too, so it is done sparingly.
     const slowly = (check: () => Promise<boolean>) => () => sleep(400).then(check);
     const held = async (): Promise<number> => sum(await Promise.all(survivors.map(clustersOn)));
-    await wait(
-      'the survivors run every cluster',
-      slowly(async () => (await held()) === fleet.clusters.length),
-    );
+    const allAreHeld = slowly(async () => (await held()) === fleet.clusters.length);
+    ownedSeconds = await secondsOf(() => wait('the survivors run every cluster', allAreHeld));
     await wait(
       'every cluster is watched again',
       slowly(async () => (await watches()) >= watched),
     );
   });
-  return { lost, seconds, memberWrites: (await steady(writes)) - written };
+  return { lost, ownedSeconds, seconds, ...used(), memberWrites: (await steady(writes)) - written };
 }
 
 interface Phases {
@@ -103,8 +115,8 @@ async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, { idleMs, up
     peakMegabytes: Math.max(...children.map(peakMegabytes)),
     redisMegabytes: peakMegabytes(stage.redis.child),
   });
-  if (upgrades) print('upgrade', await upgrade(stage, fleet));
-  if (plan.replicas > 1) print('failover', await failOver(fleet, replicas));
+  if (upgrades) print('upgrade', await upgrade(stage, fleet, replicas));
+  if (plan.replicas > 1) print('failover', await failOver(stage, fleet, replicas));
 }
 
 export function benchPushed(plan: FleetPlan, phases: Phases): Promise<void> {

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import type { Child } from '../src/cli/dev/processes.js';
+import { sum } from './figures.js';
 
 // What a process uses, as Linux's /proc tells it.
 
@@ -20,6 +21,11 @@ export function cpuSeconds(child: Child): number {
 export function cpuMeter(child: Child): () => number {
   const before = cpuSeconds(child);
   return () => cpuSeconds(child) - before;
+}
+
+export function cpuMeterOfAll(running: readonly { readonly child: Child }[]): () => number {
+  const meters = running.map(({ child }) => cpuMeter(child));
+  return () => sum(meters.map((meter) => meter()));
 }
 
 export const megabytes = (child: Child): number => kilobytes(child, 'VmRSS') / 1024;
