@@ -23,8 +23,8 @@ import type { Index } from '../common/index-by.js';
 import { isSame, settleStatus } from '../common/status.js';
 import { clustersIn, isScheduledElsewhere, readDecisions } from './decisions.js';
 import { type Page, paginate, safeOrder } from './pages.js';
-import { NO_BINDINGS, NO_INTERSECTION, type Schedule } from './schedule.js';
-import { Scheduler } from './scheduler.js';
+import { NO_BINDINGS, NO_INTERSECTION } from './schedule.js';
+import { type Answer, Scheduler } from './scheduler.js';
 
 const MISCONFIGURED_RETRY_MS = 60_000;
 /** A score may be valid for years, which is more than a timer can count. */
@@ -110,7 +110,7 @@ export class PlacementActor {
   }
 
   async #place(placement: Placement, scheduler: Scheduler): Promise<Outcome> {
-    let result: Schedule;
+    let result: Answer;
     try {
       result = await scheduler.run(placement, new Set(this.#decisions.flatMap(clustersIn)), this.#api);
     } catch (error) {

@@ -47,8 +47,9 @@ function compileTest(
 ): Test {
   const labels = compileSelector(selector?.labelSelector, `${field}.labelSelector`);
   const claims = selector?.claimSelector && compileSelector(selector.claimSelector, `${field}.claimSelector`);
+  const wrongLabels = `its labels do not match ${field}.labelSelector`;
   return (cluster) => {
-    if (!labels(cluster.metadata.labels)) return `its labels do not match ${field}.labelSelector`;
+    if (!labels(cluster.metadata.labels)) return wrongLabels;
     if (claims && !claims(claimsOf(cluster))) return `its claims do not match ${field}.claimSelector`;
     for (const expression of expressions) {
       const result = expression.resultFor(cluster);

@@ -24,6 +24,8 @@ export interface Schedule {
   readonly satisfied: Verdict;
   /** When the answer may change with no event, because a toleration or a score runs out. */
   readonly validUntil: number;
+  /** Whether scores had a say. They depend on what this Placement and the others select. */
+  readonly isRanked: boolean;
   /** All that this schedule can see of a cluster. A change that leaves it the same needs no new one. */
   readonly bearingOf: (cluster: ManagedCluster) => unknown;
   /** Why the cluster was or was not chosen. */
@@ -116,13 +118,17 @@ function isCandidate(cluster: ManagedCluster, memberships: readonly Membership[]
   return isSelectable(cluster) && memberships.some((isMember) => isMember(cluster));
 }
 
+function matches(cluster: ManagedCluster, { predicates }: Policy): boolean {
+  return predicates.length === 0 || predicates.some((test) => test(cluster) === undefined);
+}
+
 /** Apart from `schedule`, so that keeping it does not keep a whole fleet's working. */
 function bearingFor(policy: Policy, memberships: readonly Membership[]): Schedule['bearingOf'] {
   return (cluster) => {
     // An expression can read anything.
     if (policy.expressions.length > 0) return cluster.metadata.resourceVersion;
     if (!isCandidate(cluster, memberships)) return 'outside its sets';
-    if (policy.predicates.length > 0 && policy.predicates.every((test) => test(cluster))) return 'unmatched';
+    if (!matches(cluster, policy)) return 'unmatched';
     const group = policy.groups.findIndex(({ test }) => test(cluster) === undefined);
     const isRanked = policy.count !== undefined || policy.byScore;
     return [group, cluster.spec?.taints, isRanked && cluster.status?.allocatable];
@@ -141,13 +147,14 @@ export function schedule(policy: Policy, fleet: Fleet): Schedule {
   const barOf = (cluster: ManagedCluster): ReturnType<typeof firstBar> =>
     firstBar(cluster, policy.tolerations, fleet.selected.has(cluster.metadata.name));
   const objection = (cluster: ManagedCluster): string | undefined => {
-    const mismatches = policy.predicates.map((test) => test(cluster));
-    if (mismatches.length > 0 && !mismatches.includes(undefined)) return mismatches.join('; ');
+    if (!matches(cluster, policy)) return policy.predicates.map((test) => test(cluster)).join('; ');
     const bar = barOf(cluster);
     return bar && bar.from <= fleet.now ? `its taint ${bar.taint.key}:${bar.taint.effect} is not tolerated` : undefined;
   };
   const eligible = new Map(
-    candidates.filter((cluster) => !objection(cluster)).map((cluster) => [cluster.metadata.name, cluster]),
+    candidates
+      .filter((cluster) => matches(cluster, policy) && !objection(cluster))
+      .map((cluster) => [cluster.metadata.name, cluster]),
   );
 
   const wanted = policy.count ?? eligible.size;
@@ -173,6 +180,7 @@ export function schedule(policy: Policy, fleet: Fleet): Schedule {
       wanted,
     }),
     validUntil: expiries.reduce((a, b) => Math.min(a, b), Infinity),
+    isRanked: scoresMatter,
     bearingOf: bearingFor(policy, memberships),
     explain(name) {
       const cluster = fleet.clusters.find(({ metadata }) => metadata.name === name);

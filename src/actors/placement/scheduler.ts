@@ -27,19 +27,34 @@ const versionsOf = (objects: readonly (Stored | undefined)[]): string =>
     .sort()
     .join();
 
+export type Answer = Pick<Schedule, 'groups' | 'satisfied' | 'validUntil'>;
+
+const specOf = ({ metadata }: Placement): string => `${metadata.uid} ${metadata.generation ?? 0}`;
+
+function selectsJust({ groups }: Answer, names: ReadonlySet<string>): boolean {
+  const chosen = groups.flatMap(({ clusters }) => clusters);
+  return chosen.length === names.size && chosen.every(({ name }) => names.has(name));
+}
+
 /** Gathers one Placement's input from the hub's caches, and says when that input has changed. */
 export class Scheduler {
   #compiled: { readonly id: string; readonly policy: Policy } | undefined;
   #invalid: { readonly id: string; readonly error: InvalidField; readonly until: number } | undefined;
   #bearingOf: Schedule['bearingOf'] | undefined;
+  /** The last answer, until its input changes. Writing it out nudges the actor, and that needs no second look. */
+  #standing: (Answer & { readonly id: string }) | undefined;
   readonly #scoreOf: ScoreLookup;
 
   constructor(
     private readonly hub: Hub,
     private readonly context: ActorContext,
-    onChange: () => void,
+    nudge: () => void,
   ) {
     const { signal, key } = context;
+    const onChange = (): void => {
+      this.#standing = undefined;
+      nudge();
+    };
     this.#scoreOf = (namespace, name) => hub.scores.get({ namespace, name });
     hub.clusterSets.subscribe(({ before, after }) => {
       if (before && after && isSame(before.spec, after.spec)) return;
@@ -63,13 +78,17 @@ export class Scheduler {
   }
 
   /** Throws `InvalidField` if the Placement is misconfigured. */
-  async run(placement: Placement, selected: ReadonlySet<string>, api: KubeApi): Promise<Schedule> {
+  async run(placement: Placement, selected: ReadonlySet<string>, api: KubeApi): Promise<Answer> {
     const { hub } = this;
+    const [id, standing] = [specOf(placement), this.#standing];
+    if (standing?.id === id && Date.now() < standing.validUntil && selectsJust(standing, selected)) return standing;
     const seen = { clusters: hub.clusters.values(), sets: hub.clusterSets.values(), bindings: this.#bindings() };
-    this.#bearingOf = undefined;
+    this.#bearingOf = this.#standing = undefined;
     const result = this.#schedule(placement, selected);
     this.#bearingOf = result.bearingOf;
-    const kept = new Set(result.groups.flatMap(({ clusters }) => clusters.map(({ name }) => name)));
+    const { groups, satisfied, validUntil } = result;
+    if (!result.isRanked) this.#standing = { id, groups, satisfied, validUntil };
+    const kept = new Set(groups.flatMap(({ clusters }) => clusters.map(({ name }) => name)));
     const dropped = new Set([...selected].filter((name) => !kept.has(name)));
     if (dropped.size === 0) return result;
 
@@ -110,7 +129,7 @@ export class Scheduler {
   }
 
   #schedule(placement: Placement, selected: ReadonlySet<string>): Schedule {
-    const id = `${placement.metadata.uid} ${placement.metadata.generation ?? 0}`;
+    const id = specOf(placement);
     const { clock } = this.context;
     if (this.#invalid?.id === id && clock.now() < this.#invalid.until) throw this.#invalid.error;
     try {
