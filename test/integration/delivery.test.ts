@@ -444,6 +444,27 @@ describe.concurrent('on a member', () => {
     });
   });
 
+  test('a deleted inventory is rebuilt, and then an uninstall takes the objects away', async () => {
+    const { hub, member } = fleet;
+    await installed('lost', [o.marker('lost')]);
+    await member.delete(d.inventoryOf('lost'));
+    // New credentials bring the next recheck forward.
+    await hub.patch(o.remoteSecret('lost'), { stringData: { lost: `${member.kubeconfig()}\n` } });
+    await member.expect(d.inventoryOf('lost'), 'is whole', ({ data }) => JSON.parse(data['inventory.json']).revision);
+    await uninstall('lost');
+    expect(await member.get(o.markerOn('lost', 'lost'))).toBeUndefined();
+  });
+
+  test('a fight over an object is logged, and the repairs go on', async () => {
+    const fought = o.configMap('default/fought', { by: 'troupe' });
+    await installed('fought', [fought]);
+    await until('the fight is noticed', async () => {
+      await fleet.member.patch(fought, { data: { by: 'another' } });
+      await holds(fought, { by: 'troupe' });
+      return /"addon":"fought".*something else keeps changing/.test(fleet.replicas[0].child.log());
+    });
+  });
+
   test('Available follows each kind of object, at its current generation', async () => {
     const { hub, member } = fleet;
     const { spec } = o.deployment('default/well');
