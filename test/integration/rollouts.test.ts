@@ -51,6 +51,17 @@ describe.concurrent('Placements', () => {
     await decided('typo', '');
   });
 
+  test('decisions that someone has edited are put back', async () => {
+    const { hub } = fleet;
+    await join(hub, 'edited', ['edited-a', 'edited-b']);
+    for (const names of [['edited-a'], ['edited-a', 'edited-x']]) {
+      await decided('edited', 'edited-a,edited-b');
+      const decisions = names.map((clusterName) => ({ clusterName, reason: '' }));
+      await hub.patch(decision('edited'), { status: { decisions } }, '/status');
+    }
+    await decided('edited', 'edited-a,edited-b');
+  });
+
   test('a timed toleration runs out with no event', async () => {
     const { hub } = fleet;
     await join(hub, 'timed', ['timed-a']);
@@ -79,6 +90,22 @@ describe.concurrent('Placements', () => {
 });
 
 describe.concurrent('rollouts', () => {
+  test('an add-on that is up to date names the clusters on which it stops being available', async () => {
+    const { hub } = fleet;
+    await join(hub, 'sick', ['sick-a', 'sick-b']);
+    await fleet.publish('sick', [o.marker('sick')]);
+    for (const cluster of ['sick-a', 'sick-b']) await applyAsAgent(hub, 'sick', cluster, '1');
+    await upToDate('sick', 2);
+    const conditions = [stated('Applied'), stated('Available', 'False')].map((each) => ({
+      ...each,
+      observedGeneration: 1,
+    }));
+    await hub.patch(work('sick', 'sick-b'), { status: { conditions } }, '/status');
+    await ready('sick', { reason: 'Unavailable', message: 'Not available on 1 of 2 clusters: sick-b' });
+    await applyAsAgent(hub, 'sick', 'sick-b', '1');
+    await upToDate('sick', 2);
+  });
+
   test('health lost during the soak is rolled back outside the window, keeps the newer CRD, and is not retried', async () => {
     const { hub, member } = fleet;
     const crd = (version) =>

@@ -1,4 +1,4 @@
-import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
@@ -7,7 +7,7 @@ import { type Dialect, formsOf } from '../common/hub.js';
 import { examples } from '../common/status.js';
 import { MANUAL } from './course.js';
 import type { Plan, Rollout } from './plan.js';
-import { AVAILABLE, PROGRESSING } from './progress.js';
+import { availabilityOf, PROGRESSING } from './progress.js';
 import type { Standing } from './rollout.js';
 import type { Selection } from './selection.js';
 import { usesTemplates } from './spec.js';
@@ -37,14 +37,15 @@ export function overviewOf(
   addon: Addon,
   { plan, selection, trouble }: Pick<Overview, 'plan' | 'selection' | 'trouble'>,
   installOn: (cluster: string) => Install | undefined,
+  availabilityOn = (cluster: string): boolean | undefined => availabilityOf(installOn(cluster)),
 ): Overview {
-  const isUnavailable = (install: Install | undefined): boolean =>
-    (usesTemplates(addon) || Boolean(conditionOf(install, AVAILABLE))) && !isTrue(install, AVAILABLE);
+  // An add-on with a manager of its own need never say.
+  const ifUnsaid = !usesTemplates(addon);
   return {
     plan,
     selection,
     trouble,
-    unavailable: [...plan.turns.keys()].filter((cluster) => isUnavailable(installOn(cluster))).sort(),
+    unavailable: [...plan.turns.keys()].filter((cluster) => !(availabilityOn(cluster) ?? ifUnsaid)).sort(),
     failureOn: (cluster) => conditionOf(installOn(cluster), PROGRESSING)?.message,
   };
 }
@@ -57,10 +58,18 @@ function clustersWith({ step }: Rollout, ...standings: Standing[]): string[] {
   return clusters;
 }
 
+/** Counts the clusters with any of the given standings, after one pass over them all. */
+function counterOf({ step }: Rollout): (...standings: Standing[]) => number {
+  const counts = new Map<Standing, number>();
+  step.standings.forEach((standing) => counts.set(standing, (counts.get(standing) ?? 0) + 1));
+  return (...standings) => standings.reduce((sum, standing) => sum + (counts.get(standing) ?? 0), 0);
+}
+
 /** Zero of zero is not complete. */
-function isComplete(rollout: Rollout): boolean {
-  const { size } = rollout.step.standings;
-  return size > 0 && !rollout.rejected && clustersWith(rollout, 'done').length === size;
+function isComplete({ step, rejected }: Rollout): boolean {
+  if (rejected) return false;
+  for (const standing of step.standings.values()) if (standing !== 'done') return false;
+  return step.standings.size > 0;
 }
 
 function faultOf(rollout: Rollout, { selection, failureOn }: Overview): Trouble | undefined {
@@ -95,7 +104,7 @@ export function troubleOf(rollout: Rollout, overview: Overview): Trouble | undef
 }
 
 function progressOf(rollout: Rollout): Verdict {
-  const count = (...standings: Standing[]): number => clustersWith(rollout, ...standings).length;
+  const count = counterOf(rollout);
   if (rollout.rejected) {
     const message = `${count('done')} of ${rollout.step.standings.size} clusters are on the last good revision`;
     return { type: PROGRESSING, status: 'False', reason: 'RolledBack', message };
@@ -160,14 +169,13 @@ function clustersBehind({ plan: { rollouts, turns, controls } }: Overview): Trou
     .sort();
   if (behind.length === 0) return undefined;
   const offline = rollouts.flatMap((rollout) => rollout.offline).sort();
-  const waiting = behind.filter((cluster) => turns.get(cluster)?.wait !== undefined);
-  const [first] = waiting;
+  const first = behind.find((cluster) => turns.get(cluster)?.wait !== undefined);
   const sentences = [`${behind.length} of ${turns.size} clusters are not done: ${examples(behind)}`];
   if (first !== undefined) sentences.push(`${first} waits, because ${turns.get(first)?.wait ?? ''}`);
   if (offline.length > 0) sentences.push(`Offline: ${examples(offline)}`);
   const message = sentences.join('. ');
   if (controls.paused) return { reason: 'Paused', message };
-  return { reason: waiting.length > 0 && !controls.window.open ? 'WindowClosed' : 'Progressing', message };
+  return { reason: first !== undefined && !controls.window.open ? 'WindowClosed' : 'Progressing', message };
 }
 
 function lackOfAvailability({ plan: { rollouts, turns }, unavailable }: Overview): Trouble | undefined {

@@ -22,6 +22,12 @@ export function isOffline(cluster: ManagedCluster): boolean {
   );
 }
 
+/** Undefined until the install says. */
+export function availabilityOf(install: Install | undefined): boolean | undefined {
+  const condition = conditionOf(install, AVAILABLE);
+  return condition && condition.status === 'True';
+}
+
 export function isHosted(install: Install | undefined): boolean {
   return Boolean(annotationOf(install, HOSTING_CLUSTER));
 }

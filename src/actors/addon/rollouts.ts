@@ -147,7 +147,13 @@ export class Rollouts {
 
   #overviewOf(addon: Addon, trouble: Trouble | undefined): Overview | undefined {
     if (!this.#current || this.#current.generation !== addon.metadata.generation) return undefined;
-    return overviewOf(addon, { ...this.#current, trouble }, (cluster) => this.scene.installOn(cluster));
+    const { scene } = this;
+    return overviewOf(
+      addon,
+      { ...this.#current, trouble },
+      (cluster) => scene.installOn(cluster),
+      (cluster) => scene.availability.get(cluster),
+    );
   }
 
   async #warn(addon: Addon, overview: Overview): Promise<void> {

@@ -12,6 +12,7 @@ import type { Revisions } from '../common/revisions.js';
 import type { Situation } from './fate.js';
 import type { GuardSettings } from './guard.js';
 import type { Decisions, Report } from './messages.js';
+import { availabilityOf } from './progress.js';
 import { Selection, viewOf } from './selection.js';
 import { isHookWork, outlineWork, type WorkOutline } from './work-outline.js';
 
@@ -51,6 +52,8 @@ export class Scene {
   readonly works: Cache<WorkOutline>;
   readonly decisions = new Map<string, Decisions>();
   readonly reports = new Map<string, Report>();
+  /** Kept apart, because the add-on's status looks at it for every cluster whenever one of them changes. */
+  readonly availability = new Map<string, boolean>();
   readonly #worksByCluster: Index<WorkOutline>;
 
   constructor(
@@ -64,6 +67,11 @@ export class Scene {
     this.api = options.hub.api.within(context);
     this.warnings = new Warnings(this.api, context.log);
     this.installs = watchInstalls(this.api, this.hub, this.name, onWatchState);
+    this.installs.subscribe(({ object: { metadata }, after }) => {
+      const [cluster, isAvailable] = [metadata.namespace ?? '', availabilityOf(after)];
+      if (isAvailable === undefined) this.availability.delete(cluster);
+      else this.availability.set(cluster, isAvailable);
+    }, context.signal);
     // No work can be labelled with a name that is too long, and asking for one would be an error.
     const ours = isLabelValue(this.name)
       ? `${ADDON_NAME_LABEL}=${this.name}`

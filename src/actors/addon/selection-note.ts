@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { SELECTED_BY } from '../../resources/marks.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
+import { remembered } from '../../resources/remembered.js';
 
 const noteSchema = z.object({
   version: z.literal(1),
@@ -13,8 +14,10 @@ const noteSchema = z.object({
 /** Kept on an install: what selected it, the last time that anything did. */
 export type SelectionNote = z.infer<typeof noteSchema>;
 
+const noteOn = remembered((install: Stored) => readStored(noteSchema, annotationOf(install, SELECTED_BY)));
+
 export function selectionNoteOf(install: Stored | undefined): SelectionNote | undefined {
-  return readStored(noteSchema, annotationOf(install, SELECTED_BY));
+  return install && noteOn(install);
 }
 
 /**
