@@ -59,7 +59,7 @@ benchmark(
     servers: count('API servers that the names lead to', 3),
     addons: count('add-ons', 1),
     replicas: count('replicas', 1),
-    idle: time('how long idle CPU is measured', '60s'),
+    idle: time('how long idle CPU is measured', '200s'),
     skipUpgrade: toggle('do not measure the rollout of a second version, nor its floor'),
   },
   ({ idle, skipUpgrade, ...plan }) => benchPushed(plan, { idleMs: idle, upgrades: !skipUpgrade }),

@@ -12,6 +12,7 @@ import { type FleetPlan, PushedFleet } from './pushed-fleet.js';
 import { inParallel, metricsOf, pageOf, Stage, steady, wait, writesTo } from './stage.js';
 import { cpuMeter, cpuMeterOfAll, megabytes, peakMegabytes } from './usage.js';
 
+const SETTLING_MS = 30_000;
 const INSTALLS = 'resource="managedclusteraddons"';
 const CONFIG_MAPS = 'resource="configmaps"';
 const WATCHES = /^apiserver_longrunning_requests.*resource="configmaps",scope="cluster".*verb="WATCH"/;
@@ -103,7 +104,7 @@ async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, { idleMs, up
   const busiestCpuSeconds = Math.max(...cpus.map((cpu) => cpu()));
   print('install', { ...plan, registerSeconds, installSeconds, busiestCpuSeconds });
 
-  await sleep(idleMs / 2);
+  await sleep(SETTLING_MS);
   const idle = children.map(cpuMeter);
   await sleep(idleMs);
   const grown = children.map((child, i) => megabytes(child) - (empty[i] ?? 0));

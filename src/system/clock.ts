@@ -7,11 +7,17 @@ export interface Clock {
 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const SLACK = { fromMs: 60_000, tickMs: 2000 };
+
+/** Lets a long wait end on a shared tick. Waking up is much of what a large, idle fleet's routine checks cost. */
+export function withSlack(ms: number, now = performance.now()): number {
+  return ms < SLACK.fromMs ? ms : Math.ceil((now + ms) / SLACK.tickMs) * SLACK.tickMs - now;
+}
 
 export const systemClock: Clock = {
   now: () => performance.now(),
   after(ms, callback) {
-    const timer = setTimeout(callback, Math.min(ms, LONGEST_TIMER_MS));
+    const timer = setTimeout(callback, Math.min(withSlack(ms), LONGEST_TIMER_MS));
     return () => clearTimeout(timer);
   },
 };

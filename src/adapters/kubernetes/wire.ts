@@ -6,7 +6,7 @@ import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
 import type { Dial } from '../../resources/relay.js';
-import type { Cancel } from '../../system/clock.js';
+import { type Cancel, withSlack } from '../../system/clock.js';
 import { unlessAborted } from '../../system/signals.js';
 import { Pool } from '../streams/pool.js';
 import type { Credentials } from './credentials.js';
@@ -64,7 +64,7 @@ class Http2Channel implements Channel {
     let cancel: Cancel | undefined;
     const rest = (): void => {
       cancel?.();
-      const timer = setTimeout(ping, pingIntervalMs(timings)).unref();
+      const timer = setTimeout(ping, withSlack(pingIntervalMs(timings))).unref();
       cancel = () => clearTimeout(timer);
     };
     const ping = (): void => {
