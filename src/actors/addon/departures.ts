@@ -2,7 +2,7 @@ import { ignoring } from '../../resources/api.js';
 import { withVerdicts } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
 import { CLEARED, isCleared, isForgotten, isPushed, SELECTED_BY, WITHDRAW_FINALIZER } from '../../resources/marks.js';
-import { hasFinalizer, isDeleting } from '../../resources/meta.js';
+import { hasFinalizer, isDeleting, type Stored } from '../../resources/meta.js';
 import { type Install, PRE_DELETE } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
@@ -23,7 +23,7 @@ const DEPENDENTS_POLL_MS = 1000;
 /** OCM's manager holds an install with hooks by a finalizer of the annotation's name. */
 const HOOK_FINALIZERS = [WITHDRAW_FINALIZER, PRE_DELETE];
 
-export const hasHookFinalizer = (install: Install): boolean =>
+export const hasHookFinalizer = (install: Stored): boolean =>
   HOOK_FINALIZERS.some((finalizer) => hasFinalizer(install, finalizer));
 
 /** Whether it is a deleted install on a cluster with an agent, whose hooks are ours to run. */
@@ -119,6 +119,9 @@ export class Departures {
     const { addon, cluster, install } = situation;
     // The garbage collector deletes a restored install whose owner has a new uid, which nobody meant as an uninstall.
     if (comesBack(situation) || !isOwnedBy(install, addon)) return this.release(situation, HOOK_FINALIZERS);
+    // The works' watch can be ahead of the installs', and then hooks that are over would look as if they had never run.
+    const live = await scene.api.get(metadataOf(scene.hub.dialect.installs), install.metadata);
+    if (live?.metadata.uid !== install.metadata.uid || !hasHookFinalizer(live)) return settled;
     if (cluster && !keepsOnRemoval(addon) && !keepsOnRemoval(install)) {
       const remainingMs =
         Date.parse(install.metadata.deletionTimestamp ?? '') + scene.options.hookDeadlineMs - Date.now();

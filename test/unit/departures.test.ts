@@ -1,0 +1,21 @@
+import { expect, test, vi } from 'vitest';
+import { Departures } from '../../src/actors/addon/departures.js';
+import { Installs } from '../../src/resources/ocm/addon.js';
+import { DELETED, install, situation, stored } from '../support/situations.js';
+
+const cached = install(DELETED);
+
+test.for([
+  ['is still held', cached, 1],
+  ['is gone', undefined, 0],
+  ['is held only by somebody else', install({ ...DELETED, finalizers: ['example.com/other'] }), 0],
+  ['has been made again', stored(install(), 'another-uid'), 0],
+])('a late watch runs hooks only for an install that awaits them: on the hub it %s', async ([, live, runs]) => {
+  const api = { get: async () => live, patch: async () => undefined };
+  const scene = { api, hub: { dialect: { installs: Installs } }, options: { hookDeadlineMs: 1000 } };
+  const works = { runHooks: vi.fn(async () => undefined), remove: vi.fn() };
+  const departures = new Departures({ scene, works, agents: { revoke: vi.fn() } });
+  await departures.runAgentHooks(situation({ view: 'unselected', install: cached }));
+  expect(works.runHooks).toHaveBeenCalledTimes(runs);
+  expect(works.remove).toHaveBeenCalledTimes(runs);
+});
