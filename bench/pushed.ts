@@ -98,11 +98,11 @@ async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, { idleMs, up
   const replicas = await stage.startReplicas(plan.replicas);
   const children = replicas.map(({ child }) => child);
   await sleep(3000);
-  const [empty, cpus] = [children.map(megabytes), children.map(cpuMeter)];
+  const [empty, cpus, redisCpu] = [children.map(megabytes), children.map(cpuMeter), cpuMeter(stage.redis.child)];
   const registerSeconds = await secondsOf(() => fleet.register());
   const installSeconds = await secondsOf(() => inParallel(fleet.addons, (name) => fleet.rollOut(name)));
   const busiestCpuSeconds = Math.max(...cpus.map((cpu) => cpu()));
-  print('install', { ...plan, registerSeconds, installSeconds, busiestCpuSeconds });
+  print('install', { ...plan, registerSeconds, installSeconds, busiestCpuSeconds, redisCpuSeconds: redisCpu() });
 
   await sleep(SETTLING_MS);
   const idle = children.map(cpuMeter);
