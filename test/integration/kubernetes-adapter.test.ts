@@ -186,6 +186,21 @@ describe.concurrent('connections', () => {
     expect(performance.now() - began).toBeGreaterThan(3000);
   });
 
+  scenario('a connection is pinged only once it has stopped answering requests', async (t) => {
+    const front = await t.gateway(httpGateway);
+    const api = t.connect(front.url, { pingEveryMs: 1000 });
+    let stalls = 0;
+    for (const end = performance.now() + 2500; performance.now() < end;) {
+      const began = performance.now();
+      await readSystem(api);
+      // A stalled machine leaves the connection quiet, and then a ping is right.
+      stalls += Math.floor((performance.now() - began) / 400);
+    }
+    const { pings } = front;
+    expect(pings).toBeLessThanOrEqual(stalls);
+    await until('the quiet connection is pinged', () => front.pings > pings);
+  });
+
   scenario('a quiet watch is opened again as much more seldom as pings are', async (t) => {
     const front = await t.gateway(httpGateway);
     const began = performance.now();

@@ -94,9 +94,11 @@ export async function httpGateway(target, { protocol = 'HTTP/2', prefix = '', ..
   };
   const create = protocol === 'HTTP/2' ? http2.createSecureServer : https.createServer;
   const server = create({ ...keyPairOf(target), ...options }, handle).on('close', () => agent.destroy());
+  server.on('session', (session) => session.on('ping', () => gateway.pings++));
   const gateway = await listen(server);
   return Object.assign(gateway, {
     url: gateway.url + prefix,
+    pings: 0,
     requests: [],
     intercept: undefined,
     watches: () => gateway.requests.filter(({ isWatch }) => isWatch),

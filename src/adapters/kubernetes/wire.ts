@@ -55,6 +55,7 @@ const isCancellation = (reason: unknown): boolean => reason instanceof Error && 
 class Http2Channel implements Channel {
   readonly pings = true;
   #streams = 0;
+  #answeredAt = -Infinity;
 
   constructor(
     readonly session: http2.ClientHttp2Session,
@@ -62,13 +63,19 @@ class Http2Channel implements Channel {
     timings: WireTimings,
   ) {
     let cancel: Cancel | undefined;
-    const rest = (): void => {
+    const rest = (ms = pingIntervalMs(timings)): void => {
       cancel?.();
-      const timer = setTimeout(ping, withSlack(pingIntervalMs(timings))).unref();
+      const timer = setTimeout(wake, withSlack(ms)).unref();
       cancel = () => clearTimeout(timer);
     };
-    const ping = (): void => {
+    // An answered request proves as much as a ping.
+    const wake = (): void => {
       if (session.destroyed) return;
+      const remainingMs = this.#answeredAt + pingIntervalMs(timings) - performance.now();
+      if (remainingMs > 0 && !session.closed) rest(remainingMs);
+      else ping();
+    };
+    const ping = (): void => {
       const heard = socket.bytesRead;
       // Any bytes show life: the answer itself may be queued behind a large reply.
       const own = deadline(timings.pongWithinMs, () => {
@@ -105,6 +112,7 @@ class Http2Channel implements Channel {
       });
       stream.on('response', (head) => {
         isAnswered = true;
+        this.#answeredAt = performance.now();
         resolve({ status: head[':status'] ?? 0, headers: head, body: stream });
       });
       if (body) stream.end(body);
