@@ -100,7 +100,7 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
   const { addon, plan, selection, installs } = planned;
   const standings = new Map(isDeleting(addon) ? [] : plan.rollouts.flatMap(({ step }) => [...step.standings]));
   const unavailable = new Set(
-    overviewOf(addon, { plan, selection, trouble: undefined }, (at) => installs.get(at)).unavailable,
+    overviewOf(addon, { plan, selection, trouble: undefined }, (at) => installs.get(at)).unavailable(),
   );
   const revisions = new Map(
     plan.history.flatMap(({ revision, courses }) => courses.map(({ configs }) => [fingerprintOf(configs), revision])),

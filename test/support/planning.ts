@@ -135,7 +135,7 @@ export class Planning {
   }
 
   status(failureOn = () => undefined) {
-    const overview = { plan: this.think(), selection: this.selection, unavailable: [], failureOn };
+    const overview = { plan: this.think(), selection: this.selection, unavailable: () => [], failureOn };
     return addonStatusOf(this.addon, overview, OWN_DIALECT, new Date(this.now));
   }
 

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Cache, whole } from '../../src/actors/common/cache.js';
 import { Index } from '../../src/actors/common/index-by.js';
-import { isSame, replacing } from '../../src/actors/common/status.js';
+import { examples, examplesByName, isSame, replacing } from '../../src/actors/common/status.js';
 import { ConfigMaps } from '../../src/resources/core.js';
 import { childOf } from '../../src/system/signals.js';
 
@@ -95,4 +95,10 @@ test('an empty field is the same as an absent one, but an empty item is not', ()
 
 test('a replacing patch removes what is no longer wanted', () => {
   expect(replacing({ a: { b: 1, c: 2 }, d: [1] }, { a: { b: 3 } })).toEqual({ a: { b: 3, c: null }, d: null });
+});
+
+test('examples by name are those of the sorted list, in whatever order the names come', () => {
+  const rule = (names) => void expect(examplesByName(names)).toBe(examples(names.toSorted()));
+  fc.assert(fc.property(fc.array(fc.string({ maxLength: 2 }), { maxLength: 20, size: 'max' }), rule), { seed: 5 });
+  expect(examplesByName([...'gfedcba'])).toBe('a, b, c, d, e and 2 more');
 });

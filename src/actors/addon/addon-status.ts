@@ -4,11 +4,11 @@ import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js'
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { type Dialect, formsOf } from '../common/hub.js';
-import { examples } from '../common/status.js';
+import { examples, examplesByName } from '../common/status.js';
 import { MANUAL } from './course.js';
 import type { Plan, Rollout } from './plan.js';
 import { availabilityOf, PROGRESSING } from './progress.js';
-import type { Standing } from './rollout.js';
+import { isFailure, type Standing } from './rollout.js';
 import type { Selection } from './selection.js';
 import { usesTemplates } from './spec.js';
 
@@ -27,7 +27,7 @@ export interface Overview {
   readonly plan: Plan;
   readonly selection: Selection;
   /** The selected clusters on which the add-on is not available. */
-  readonly unavailable: readonly string[];
+  readonly unavailable: () => string[];
   /** What went wrong outside the rollouts, such as a refused write. */
   readonly trouble: Trouble | undefined;
   readonly failureOn: (cluster: string) => string | undefined;
@@ -45,16 +45,18 @@ export function overviewOf(
     plan,
     selection,
     trouble,
-    unavailable: [...plan.turns.keys()].filter((cluster) => !(availabilityOn(cluster) ?? ifUnsaid)).sort(),
+    unavailable: () => [...plan.turns.keys()].filter((cluster) => !(availabilityOn(cluster) ?? ifUnsaid)),
     failureOn: (cluster) => conditionOf(installOn(cluster), PROGRESSING)?.message,
   };
 }
 
-function clustersWith({ step }: Rollout, ...standings: Standing[]): string[] {
+function clustersWhere(rollouts: readonly Rollout[], test: (standing: Standing) => boolean): string[] {
   const clusters: string[] = [];
-  step.standings.forEach((standing, cluster) => {
-    if (standings.includes(standing)) clusters.push(cluster);
-  });
+  for (const { step } of rollouts) {
+    step.standings.forEach((standing, cluster) => {
+      if (test(standing)) clusters.push(cluster);
+    });
+  }
   return clusters;
 }
 
@@ -85,7 +87,7 @@ function faultOf(rollout: Rollout, { selection, failureOn }: Overview): Trouble 
     return { reason: 'PlacementMissing', message: `The Placement ${placement} does not exist` };
   }
   if (!step.halt) return undefined;
-  const [first] = clustersWith(rollout, 'failed', 'timed-out').sort();
+  const [first] = clustersWhere([rollout], isFailure).sort();
   const cause = first !== undefined && failureOn(first);
   return {
     reason: step.halt.reason,
@@ -164,23 +166,23 @@ function unsettledDecisions({ selection: { unsettled } }: Overview): Trouble | u
 }
 
 function clustersBehind({ plan: { rollouts, turns, controls } }: Overview): Trouble | undefined {
-  const behind = rollouts
-    .flatMap((rollout) => clustersWith(rollout, 'waiting', 'starting', 'progressing', 'soaking', 'failed', 'timed-out'))
-    .sort();
+  const behind = clustersWhere(rollouts, (standing) => standing !== 'done');
   if (behind.length === 0) return undefined;
-  const offline = rollouts.flatMap((rollout) => rollout.offline).sort();
-  const first = behind.find((cluster) => turns.get(cluster)?.wait !== undefined);
-  const sentences = [`${behind.length} of ${turns.size} clusters are not done: ${examples(behind)}`];
+  const offline = rollouts.flatMap((rollout) => rollout.offline);
+  const [first] = clustersWhere(rollouts, (standing) => standing === 'waiting').sort();
+  const sentences = [`${behind.length} of ${turns.size} clusters are not done: ${examplesByName(behind)}`];
   if (first !== undefined) sentences.push(`${first} waits, because ${turns.get(first)?.wait ?? ''}`);
-  if (offline.length > 0) sentences.push(`Offline: ${examples(offline)}`);
+  if (offline.length > 0) sentences.push(`Offline: ${examplesByName(offline)}`);
   const message = sentences.join('. ');
   if (controls.paused) return { reason: 'Paused', message };
   return { reason: first !== undefined && !controls.window.open ? 'WindowClosed' : 'Progressing', message };
 }
 
-function lackOfAvailability({ plan: { rollouts, turns }, unavailable }: Overview): Trouble | undefined {
+function lackOfAvailability(overview: Overview): Trouble | undefined {
+  const { rollouts, turns } = overview.plan;
+  const unavailable = overview.unavailable();
   if (unavailable.length > 0) {
-    const message = `Not available on ${unavailable.length} of ${turns.size} clusters: ${examples(unavailable)}`;
+    const message = `Not available on ${unavailable.length} of ${turns.size} clusters: ${examplesByName(unavailable)}`;
     return { reason: 'Unavailable', message };
   }
   const isManual = rollouts.some(({ placement }) => placement === MANUAL);

@@ -1,11 +1,10 @@
 import type { Plan, Rollout } from './plan.js';
-import type { Standing } from './rollout.js';
+import { isFailure, type Standing } from './rollout.js';
 import { isSameTurn } from './turns.js';
 
 // Most changes to one cluster are nothing to the others. For those, a plan of just the clusters that changed is folded
 // into the last whole one, at a cost that does not grow with the fleet.
 
-const isFailure = (standing: Standing | undefined): boolean => standing === 'failed' || standing === 'timed-out';
 const isUnderWay = (standing: Standing): boolean => standing !== 'done' && standing !== 'waiting';
 const hasTrouble = ({ problem, step }: Rollout): boolean => problem !== undefined || step.halt !== undefined;
 

@@ -1,4 +1,4 @@
-import { examples } from '../common/status.js';
+import { examplesByName } from '../common/status.js';
 import type { Strategy } from './strategy.js';
 
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */
@@ -45,6 +45,8 @@ export interface RolloutInput {
 }
 
 export type Standing = 'waiting' | 'starting' | 'progressing' | 'soaking' | 'done' | 'failed' | 'timed-out';
+
+export const isFailure = (standing: Standing | undefined): boolean => standing === 'failed' || standing === 'timed-out';
 
 /** What has gone wrong, when waiting alone will not mend it. */
 export interface Halt {
@@ -105,8 +107,12 @@ function wavesOf(input: RolloutInput): Wave[] {
   const { strategy } = input;
   const groups = input.groups.toSorted((a, b) => a.index - b.index);
   const sizeOf = (some: readonly TargetGroup[]): number => some.reduce((sum, { size }) => sum + size, 0);
+  const judged = ({ cluster, stage, offline }: Target): Judged => {
+    const { standing, until } = judge(stage, input);
+    return { cluster, stage, offline, standing, until };
+  };
   const waveOf = (some: readonly TargetGroup[], limits: Partial<Wave>): Wave => ({
-    targets: some.flatMap(({ targets }) => targets).map((target) => ({ ...target, ...judge(target.stage, input) })),
+    targets: some.flatMap(({ targets }) => targets.map(judged)),
     mandatory: false,
     slots: Infinity,
     tolerance: 0,
@@ -127,7 +133,7 @@ function wavesOf(input: RolloutInput): Wave[] {
 
 const among = ({ targets }: Wave, ...standings: Standing[]): Judged[] =>
   targets.filter(({ standing }) => standings.includes(standing));
-const namesOf = (targets: readonly Target[]): string => examples(targets.map(({ cluster }) => cluster).sort());
+const namesOf = (targets: readonly Target[]): string => examplesByName(targets.map(({ cluster }) => cluster));
 
 function haltOf(waves: readonly Wave[], { strategy, proven }: RolloutInput): Halt | undefined {
   const stopsStarts = strategy.type !== 'All';

@@ -145,7 +145,8 @@ export function follow(course: Course, proven: boolean, setting: Setting): Round
       const own = install?.spec.configs;
       const named = install && own?.length ? goalOf(withOwnConfigs(course, install, setting), setting) : common;
       const goal = withClusterValues(named, cluster, setting);
-      return { ...targetOf(cluster, goal, course, setting), goal, own };
+      const { stage, offline } = targetOf(cluster, goal, course, setting);
+      return { cluster, stage, offline, goal, own };
     }),
   }));
   const step = stepRollout({ strategy: course.strategy, groups, proven, now });
