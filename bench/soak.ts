@@ -3,11 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import type { KubeApi } from '../src/resources/api.js';
 import { Secrets } from '../src/resources/core.js';
-import { print, samples, sum } from './figures.js';
+import { print, sum } from './figures.js';
 import * as o from './objects.js';
 import { type FleetPlan, PushedFleet } from './pushed-fleet.js';
-import { metricsOf, Stage } from './stage.js';
-import { megabytes, openFiles } from './usage.js';
+import { Stage } from './stage.js';
+import { liveHeapMegabytes, megabytes, openFiles } from './usage.js';
 
 const PERIODS = 6;
 const ROUND_MS = 3000;
@@ -19,17 +19,14 @@ async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, durationMs: 
   const redis = new Redis(stage.redis.url);
   await fleet.register();
   for (let period = 1, round = 0; period <= PERIODS; period++) {
-    // The lowest heap of a period is what a collection could not free.
-    let heapMegabytes = Infinity;
     for (const end = performance.now() + durationMs / PERIODS; performance.now() < end; round++) {
       const index = round % fleet.clusters.length;
       const kubeconfig = readFileSync(fleet.memberOf(index, fleet.members).file, 'utf8') + '\n'.repeat(round + 1);
       const rotated = o.remoteSecret(fleet.clusters[index] ?? '', kubeconfig);
       await api.apply(Secrets, rotated, undefined);
       await Promise.all([fleet.rollOut(fleet.addons[round % fleet.addons.length] ?? ''), sleep(ROUND_MS)]);
-      const pages = await Promise.all(replicas.map(metricsOf));
-      heapMegabytes = Math.min(heapMegabytes, samples(pages.join(''), /^nodejs_heap_size_used_bytes/) / 2 ** 20);
     }
+    const heapMegabytes = sum(await Promise.all(replicas.map(({ child }) => liveHeapMegabytes(child))));
     print('soak', {
       ...{ minutes: (period * durationMs) / PERIODS / 60_000, rollouts: round, heapMegabytes },
       residentMegabytes: sum(replicas.map(({ child }) => megabytes(child))),

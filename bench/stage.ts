@@ -57,8 +57,9 @@ export class Stage {
   ) {}
 
   static async with<T>(work: (stage: Stage, api: KubeApi) => Promise<T>): Promise<T> {
+    const node = [process.execPath, '--expose-gc', '--import', new URL('live-heap.js', import.meta.url).href];
     // npm runs a script in the package's folder.
-    const lab = new Lab(locatePrograms(console.error), [process.execPath, path.resolve('dist/cli/main.js')]);
+    const lab = new Lab(locatePrograms(console.error), [...node, path.resolve('dist/cli/main.js')]);
     let stage: Stage | undefined;
     try {
       stage = new Stage(lab, await lab.startApiServer('hub'), await lab.startRedis());

@@ -31,3 +31,11 @@ export function cpuMeterOfAll(running: readonly { readonly child: Child }[]): ()
 export const megabytes = (child: Child): number => kilobytes(child, 'VmRSS') / 1024;
 export const peakMegabytes = (child: Child): number => kilobytes(child, 'VmHWM') / 1024;
 export const openFiles = ({ pid }: Child): number => readdirSync(`/proc/${pid ?? 0}/fd`).length;
+
+/** What a full collection leaves of a replica's heap. See live-heap.ts. */
+export async function liveHeapMegabytes(child: Child): Promise<number> {
+  const logged = child.log().length;
+  child.signal('SIGUSR2');
+  const answer = await child.until('reports its heap', () => /^live heap: (\d+)\n/m.exec(child.log().slice(logged)));
+  return Number(answer[1]) / 2 ** 20;
+}
