@@ -14,6 +14,7 @@ import { Post } from './post.js';
 import { childOf } from './signals.js';
 import { currentSpan, type Observer, Span } from './tracing.js';
 import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
+import { yielding } from './yielding.js';
 
 /** Activations are taken in slices, so that a large fail-over never starves the heartbeat. */
 const LOCKS_PER_PASS = 250;
@@ -43,6 +44,8 @@ export class Supervisor {
   readonly #cells = new Map<Address, Cell>();
   /** Locks whose actors have stopped, with their epochs. */
   readonly #vacated = new Map<Address, number>();
+  /** One for each kind, so that an add-on's work does not wait behind that of a thousand clusters. */
+  readonly #clocks = new Map<string, Clock>();
   readonly #root = nact.start();
   readonly #stopping = childOf();
   readonly #post: Post;
@@ -231,7 +234,9 @@ export class Supervisor {
   }
 
   #spawn({ kind, key }: Role, epoch: number, cause: Span): Cell {
-    const { clock, log, meter, observer, isEntitled, backplane } = this.options;
+    const { log, meter, observer, isEntitled, backplane } = this.options;
+    const clock = this.#clocks.get(kind.kind) ?? yielding(this.options.clock);
+    this.#clocks.set(kind.kind, clock);
     log.debug({ actor: addressOf(kind.kind, key), epoch }, 'actor started');
     observer?.started(kind.kind);
     return new Cell({

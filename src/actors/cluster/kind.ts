@@ -3,6 +3,7 @@ import type { Stored } from '../../resources/meta.js';
 import type { ActorKind } from '../../system/actor.js';
 import { systemClock } from '../../system/clock.js';
 import { type Pace, Pacer } from '../../system/pacer.js';
+import { yielding } from '../../system/yielding.js';
 import { Nudgeable } from '../common/nudgeable.js';
 import { ClusterActor, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
 import { clusterGauge } from './gauges.js';
@@ -21,7 +22,7 @@ function probeIntervalAmong(clusters: number, leastMs: number): number {
 export function clusterActors(given: Omit<ClusterOptions, 'restMs' | 'pacer'>): ActorKind<Order> {
   const options = {
     ...given,
-    pacer: new Pacer(DELIVERIES, systemClock),
+    pacer: new Pacer(DELIVERIES, yielding(systemClock)),
     restMs: () => probeIntervalAmong(running.size, given.probeIntervalMs),
   };
   const { sources } = options;
