@@ -33,6 +33,7 @@ export class Runtime {
   #address: string | undefined;
   #supervisor: Supervisor | undefined;
   #outdoneSince: number | undefined;
+  #givesWay = false;
   #wasEverAble = false;
   #settlesBy = -Infinity;
 
@@ -128,7 +129,12 @@ export class Runtime {
       standing.is === 'member' && standing.roster.peers.some((peer) => peer.able && peer.session !== standing.session);
     const now = this.options.clock.now();
     this.#outdoneSince = !able && anotherIsAble ? (this.#outdoneSince ?? now) : undefined;
-    const stepsAside = now - (this.#outdoneSince ?? now) > STEP_ASIDE_MS || (!able && !this.#wasEverAble);
+    const givesWay = now - (this.#outdoneSince ?? now) > STEP_ASIDE_MS;
+    if (givesWay && !this.#givesWay && this.#wasEverAble) {
+      this.options.log.warn('giving up the actors, because this replica may not write and another may');
+    }
+    this.#givesWay = givesWay;
+    const stepsAside = givesWay || (!able && !this.#wasEverAble);
     this.#wasEverAble ||= able;
     return {
       able,

@@ -92,7 +92,7 @@ export class Tenancy {
         this.#obstacle = 'the Leases are overdue for renewal';
         if (isNew) onGained?.();
       } catch (error) {
-        // Replicas of one deployment renew the same Leases, and now and then collide.
+        // Replicas that start together make the same Leases, and collide.
         if (isRoutine(error)) waitMs = COLLISION_RETRY_MS * Math.random();
         else {
           waitMs = RETRY_MS * (0.5 + Math.random());
@@ -127,11 +127,14 @@ export class Tenancy {
       leaseDurationSeconds: LEASE_MS / 1000,
       renewTime: new Date().toISOString().replace('Z', '000Z'),
     };
-    for (const name of leaseNames(this.options)) {
+    const names = leaseNames(this.options);
+    const claim = (name: string): Promise<void> => {
       const lease = leases.find(({ metadata }) => keyOf(metadata) === keyOf({ namespace, name }));
-      if (lease) await this.#api.patch(Leases, lease, { spec });
-      else await this.#create(name, spec);
-    }
+      return lease ? this.#renew(lease, spec) : this.#create(name, spec);
+    };
+    // Rival newcomers go in the same order, so that one of them gets every Lease.
+    if (isNewcomer) for (const name of names) await claim(name);
+    else await Promise.all(names.map(claim));
     // Two newcomers in different namespaces write different Leases. Whichever wrote last now sees the other's.
     if (isNewcomer) await this.#readUnrivalled(leasesElsewhere);
   }
@@ -156,6 +159,14 @@ export class Tenancy {
 
   #isOurs({ metadata, spec }: Lease): boolean {
     return metadata.namespace === this.options.namespace && spec?.holderIdentity === this.options.identity;
+  }
+
+  /** A rival waits from the last change that it sees, so a sibling's renewal since the read serves as well as ours. */
+  async #renew(lease: Lease, spec: object): Promise<void> {
+    await this.#api.patch(Leases, lease, { spec }).catch(async (error: unknown) => {
+      const live = hasCode(error, 409) ? await this.#api.get(Leases, lease.metadata) : undefined;
+      if (!live || !this.#isOurs(live)) throw error;
+    });
   }
 
   async #create(name: string, spec: object): Promise<void> {
