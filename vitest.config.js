@@ -34,6 +34,8 @@ export default defineConfig({
         ...integration,
         include: ['test/integration/**/*.test.ts'],
         exclude: ALONE,
+        // With more servers than cores, a second thread each only adds switching.
+        env: { ...integration.env, GOMAXPROCS: '1' },
         maxWorkers: 2,
       }),
     ],

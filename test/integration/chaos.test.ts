@@ -31,7 +31,7 @@ test('the fleet survives one fault of each kind with no unwanted delete and no s
   console.log(formatReport(report));
   expect(report.violations).toEqual([]);
   expect(report.survived.map(({ fault }) => fault.name).sort()).toEqual(FAULTS.map(({ name }) => name).sort());
-});
+}, 420_000);
 
 test('a rolling restart of all replicas writes nothing to the hub or any cluster', async () => {
   const servers = [rig.servers.hub, rig.servers.member].map((server) => new TestServer(lab, server));

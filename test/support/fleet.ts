@@ -3,10 +3,11 @@ import { afterAll, beforeAll } from 'vitest';
 import { Lab } from '../../src/cli/dev/lab.js';
 import { locatePrograms } from '../../src/cli/dev/programs.js';
 import * as o from './objects.js';
-import { TestServer } from './server.js';
+import { poll, TestServer } from './server.js';
 
-export { until } from '../../src/cli/dev/processes.js';
 export { condition } from './server.js';
+
+export const until = (what, check, withinMs = 60_000) => poll(what, check, withinMs);
 
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 

@@ -13,7 +13,7 @@ const scope = { signal: childOf().signal, assertEntitled: () => {} };
 const MERGE = 'application/merge-patch+json';
 
 /** As `until`, and asks less often the longer it takes: the tests' questions compete with Troupe for the CPU. */
-function poll(what, check, withinMs = 45_000) {
+export function poll(what, check, withinMs = 45_000) {
   let tries = 0;
   return until(what, () => sleep(Math.min(15 * tries++, 200)).then(check), withinMs);
 }
