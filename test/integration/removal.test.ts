@@ -239,6 +239,27 @@ describe.concurrent('one hub, many add-ons', () => {
     expect(await hub.get(abandoned)).toBeUndefined();
   });
 
+  test.for([
+    ['a sibling', 'ours', true],
+    ['a rival', 'theirs', false],
+  ])('a renewal that %s gets ahead of counts only if the Lease is still ours', async ([, holder, counts]) => {
+    const { hub } = fleet;
+    const lease = (spec) => o.manifest('coordination.k8s.io/v1', 'Lease', `default/troupe-${holder}`, { spec });
+    await hub.put(lease({ holderIdentity: 'ours' }));
+    const ending = new AbortController();
+    const patch = async (...args) => {
+      await hub.put(lease({ holderIdentity: holder, leaseTransitions: 1 }));
+      ending.abort();
+      return hub.api.patch(...args);
+    };
+    const overtaken = new Proxy(hub.api, { get: (api, name) => (name === 'patch' ? patch : api[name].bind(api)) });
+    const scope = { namespace: 'default', controllers: [holder], identity: 'ours' };
+    const api = { within: () => overtaken };
+    const tenancy = new Tenancy({ ...scope, api, clock: systemClock, log: pino({ enabled: false }) });
+    await tenancy.keep(ending.signal);
+    expect(tenancy.held).toBe(counts);
+  });
+
   describe('installing', () => {
     test("an install follows its cluster's add-on annotations, and keeps any others", async () => {
       const { hub } = fleet;

@@ -133,8 +133,8 @@ describe('ownership', () => {
     expect([informed.living().length, informed.lives.length]).toEqual([10, 10]);
   });
 
-  test('a replica that may not write gives its actors up only if another may', async () => {
-    const { clock, start } = setUp();
+  test('a replica that may not write gives its actors up only if another may, and says so', async () => {
+    const { clock, lines, start } = setUp();
     const may = [true, true];
     const kinds = may.map(() => probeKind('probe', names(4)));
     kinds.forEach((kind, i) => start([kind], { mayWrite: () => may[i] }));
@@ -146,6 +146,7 @@ describe('ownership', () => {
     may[1] = true;
     await clock.advance(7000);
     expect(writers()).toEqual([0, 4]);
+    expect(lines.filter(({ msg }) => msg.startsWith('giving up the actors'))).toHaveLength(1);
   });
 
   test('thousands of actors are started in slices, with renewals in between', async () => {
