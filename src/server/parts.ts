@@ -12,13 +12,13 @@ import type { Connect, Connection } from '../resources/api.js';
 import { settleWithin, systemClock as clock } from '../system/clock.js';
 import type { Backplane } from '../system/ports.js';
 import { Runtime } from '../system/runtime.js';
+import { HubPace } from './hub-pace.js';
 import type { Options } from './options.js';
 
 /** A killed replica's actors move after this long, which keeps a fail-over under five seconds. */
 const SESSION_MS = 3000;
 /** A lone replica has nobody to fail over to, so a long pause need not stop its writes. */
 const LONE_SESSION_MS = 60_000;
-const HUB_CONCURRENCY = 64;
 
 /** What is known before anything is opened. */
 export interface Groundwork {
@@ -71,13 +71,17 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
         })
       : connection;
 
-  const hubConnection = guarded(connectTo(profile, { concurrency: HUB_CONCURRENCY }));
+  const pace = new HubPace(log);
+  const hubConnection = guarded(connectTo(profile, { concurrency: () => pace.inFlight }));
   // The Leases get a connection of their own, so that a busy rollout never keeps a renewal waiting.
   const leaseConnection = connectTo(profile);
   const identity = redis?.identity ?? `replica ${replica} (${randomBytes(4).toString('hex')})`;
   const tenancy =
     enableControllers && !observeOnly
-      ? new Tenancy({ api: leaseConnection.api, server: name, namespace, controllers: leases, identity, clock, log })
+      ? new Tenancy({
+          ...{ api: leaseConnection.api, server: name, namespace, controllers: leases, identity, clock, log },
+          onRead: (ms) => pace.heed(ms),
+        })
       : undefined;
   const mayWrite = (): boolean => enableControllers && (tenancy?.held ?? true);
   const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, observer, mayWrite });

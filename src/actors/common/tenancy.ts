@@ -27,6 +27,8 @@ export interface TenancyOptions extends LeaseScope {
   readonly identity: string;
   readonly clock: Clock;
   readonly log: Logger;
+  /** Hears how long each read of the Leases took. */
+  readonly onRead?: (ms: number) => void;
 }
 
 const leaseNames = ({ server = 'troupe', controllers }: LeaseScope): string[] =>
@@ -142,12 +144,16 @@ export class Tenancy {
   /** Throws if another deployment holds one of the Leases that it reads. */
   async #readUnrivalled(read: typeof readLeases): Promise<Lease[]> {
     const versionOf = ({ metadata }: Lease): string => `${metadata.uid} ${metadata.resourceVersion}`;
-    const leases = await read(this.#api, this.options).catch((error: unknown) => {
-      // A hub that we cannot read may be one that the rival cannot renew on, so the wait starts again.
-      this.#sightings.clear();
-      throw error;
-    });
-    const now = this.options.clock.now();
+    const { clock, onRead } = this.options;
+    const began = clock.now();
+    const leases = await read(this.#api, this.options)
+      .finally(() => onRead?.(clock.now() - began))
+      .catch((error: unknown) => {
+        // A hub that we cannot read may be one that the rival cannot renew on, so the wait starts again.
+        this.#sightings.clear();
+        throw error;
+      });
+    const now = clock.now();
     const rivals = leases.filter((lease) => lease.spec?.holderIdentity && !this.#isOurs(lease));
     const seenAt = (lease: Lease): number => this.#sightings.get(versionOf(lease)) ?? now;
     this.#sightings = new Map(rivals.map((lease) => [versionOf(lease), seenAt(lease)]));
