@@ -6,7 +6,7 @@ import type { Peer, Registry, Renewal, Roster, SessionId } from './ports.js';
 const BEATS_PER_LIFETIME = 6;
 /** The share of a lifetime for which a renewal is trusted. The rest allows for clock drift and writes in flight. */
 const TRUSTED_SHARE = 5 / 6;
-/** The least time between renewals, however many hints arrive. */
+/** The least time between renewals that hints bring forward, however many arrive. */
 const BREATHER_MS = 10;
 
 const newSession = (): SessionId => crypto.randomUUID().replaceAll('-', '').slice(-16);
@@ -90,6 +90,7 @@ export class Membership {
     const { registry, clock, log } = this.options;
     while (!this.#stopping.signal.aborted) {
       this.#hurry = new AbortController();
+      const dueAt = clock.now() + registry.lifetimeMs / BEATS_PER_LIFETIME;
       try {
         await this.#beat();
         if (this.#failure) log.info('the session registry answers again');
@@ -99,8 +100,9 @@ export class Membership {
         if (cause !== this.#failure) log.warn({ cause }, 'cannot renew the session; work pauses until it can');
         this.#failure = cause;
       }
-      await pause(BREATHER_MS, this.#stopping.signal, clock);
-      await pause(registry.lifetimeMs / BEATS_PER_LIFETIME, this.#hurry.signal, clock);
+      // A late beat sets no timer: each would cost another turn of an event loop that is already slow.
+      if (clock.now() < dueAt) await pause(BREATHER_MS, this.#stopping.signal, clock);
+      if (clock.now() < dueAt) await pause(dueAt - clock.now(), this.#hurry.signal, clock);
     }
   }
 

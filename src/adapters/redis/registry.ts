@@ -67,8 +67,15 @@ export class RedisRegistry implements Registry {
   }
 
   async #renew(mode: 'join' | 'renew', peer: Peer, knownVersion: string): Promise<Renewal> {
-    await this.#assertFit();
-    const renewal = readRenewal(await this.#run(RENEW, peer.session, [mode, JSON.stringify(peer), knownVersion]));
+    const wasFit = this.#fitUntil > 0;
+    const fit = this.#assertFit();
+    // A routine check shares the renewal's round trip, which takes a busy replica a whole turn of its event loop.
+    if (!wasFit) await fit;
+    const [reply] = await Promise.all([
+      this.#run(RENEW, peer.session, [mode, JSON.stringify(peer), knownVersion]),
+      fit,
+    ]);
+    const renewal = readRenewal(reply);
     if (renewal.is === 'void') return renewal;
     // A master that is cut off accepts writes for min-replicas-max-lag, which is longer than a session lasts.
     if (this.#viaSentinel && (await this.connection.use((redis) => redis.wait(1, REPLICATION_MS))) === 0) {
@@ -79,6 +86,7 @@ export class RedisRegistry implements Registry {
 
   async #assertFit(): Promise<void> {
     if (performance.now() < this.#fitUntil) return;
+    this.#fitUntil = 0;
     const problem = await this.unfitness();
     if (problem) throw new Error(problem);
     this.#fitUntil = performance.now() + FITNESS_CHECK_MS;

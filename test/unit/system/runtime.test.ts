@@ -160,6 +160,24 @@ describe('ownership', () => {
     expect(Math.max(...counts.slice(1).map((count, i) => count - counts[i]))).toBeLessThanOrEqual(500);
   });
 
+  test('a replica keeps its session while every turn of its event loop takes over a second', async () => {
+    const { clock, backplane, lines, start } = setUp();
+    let turnMs = 1;
+    const untilTurnAfter = (ms) => ms + turnMs - ((clock.now() + ms) % turnMs);
+    const busy = { now: () => clock.now(), after: (ms, callback) => clock.after(untilTurnAfter(ms), callback) };
+    const renew = backplane.registry.renew.bind(backplane.registry);
+    backplane.registry.renew = (peer, version) =>
+      renew(peer, version).finally(() => peer.replica === 'busy' && pause(0, never, busy));
+    start([]);
+    start([], { replica: 'busy', clock: busy });
+    await clock.advance(5000);
+    turnMs = 1200;
+    await clock.advance(30_000);
+    turnMs = 1;
+    await clock.advance(5000);
+    expect(lines.filter(({ msg }) => msg === 'joined')).toHaveLength(2);
+  });
+
   test('a session that lapses while its renewal is unanswered names Redis as the cause', async () => {
     const { clock, backplane, start } = setUp();
     const { runtime } = start([]);
