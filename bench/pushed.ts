@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Running } from '../src/cli/dev/lab.js';
+import type { ApiServer, Running } from '../src/cli/dev/lab.js';
 import type { KubeApi } from '../src/resources/api.js';
 import { withVerdicts } from '../src/resources/conditions.js';
 import { ConfigMaps } from '../src/resources/core.js';
@@ -66,11 +66,11 @@ async function failOver(
 ): Promise<Figures> {
   const clustersOn = async (replica: Running): Promise<number> =>
     samples(await metricsOf(replica), /^troupe_actors\{kind="cluster"\}/);
-  const watches = async (): Promise<number> =>
-    samples((await Promise.all(fleet.members.map(pageOf))).join(''), WATCHES);
+  const watchesOn = async (member: ApiServer): Promise<number> => samples(await pageOf(member), WATCHES);
   const writes = (): Promise<number> => writesTo(fleet.members, CONFIG_MAPS);
   if (!victim) return {};
-  const [lost, watched, written] = [await clustersOn(victim), await watches(), await writes()];
+  const [lost, written] = [await clustersOn(victim), await writes()];
+  const watched = await Promise.all(fleet.members.map(watchesOn));
   const used = meterOf(stage, fleet, survivors);
   let ownedSeconds = NaN;
   const seconds = await secondsOf(async () => {
@@ -80,10 +80,10 @@ async function failOver(
     const held = async (): Promise<number> => sum(await Promise.all(survivors.map(clustersOn)));
     const allAreHeld = slowly(async () => (await held()) === fleet.clusters.length);
     ownedSeconds = await secondsOf(() => wait('the survivors run every cluster', allAreHeld));
-    await wait(
-      'every cluster is watched again',
-      slowly(async () => (await watches()) >= watched),
-    );
+    for (const [i, member] of fleet.members.entries()) {
+      const allAreWatched = async (): Promise<boolean> => (await watchesOn(member)) >= (watched[i] ?? 0);
+      if (!(await allAreWatched())) await wait('every cluster is watched again', slowly(allAreWatched));
+    }
   });
   return { lost, ownedSeconds, seconds, ...used(), memberWrites: (await steady(writes)) - written };
 }
