@@ -12,7 +12,7 @@ import { isSame } from '../common/status.js';
 import type { ClusterComponent, Member } from './component.js';
 
 /** In a hand-over many clusters start at once, and their add-ons come first. */
-const HAND_OVER_REST = { probes: 0.4, longestMs: 60_000 };
+const HAND_OVER_REST_MS = 4000;
 const CLAIM_LIMIT = 100;
 /** How often a member without the ClusterClaim CRD is asked again: in the end, at every third probe. */
 const CLAIM_DISCOVERY: Backoff = { firstMs: 1000, longestMs: 30_000 };
@@ -80,8 +80,7 @@ export class Survey implements ClusterComponent {
       if (this.#member === member) this.updated(member);
     };
     this.#member = member;
-    const restMs = jittered(Math.min(HAND_OVER_REST.longestMs, HAND_OVER_REST.probes * this.options.restMs()));
-    if (this.options.isKnown()) void pause(restMs, member.signal, this.context.clock).then(begin);
+    if (this.options.isKnown()) void pause(jittered(HAND_OVER_REST_MS), member.signal, this.context.clock).then(begin);
     else begin();
   }
 
