@@ -81,7 +81,7 @@ export class Stage {
 
   apiOf({ file }: ApiServer): KubeApi {
     const { signal } = this.#ending;
-    const connection = connectTo(profileFromFile(file), { concurrency: () => 2 * WIDTH });
+    const connection = connectTo(profileFromFile(file), { concurrency: 2 * WIDTH });
     signal.addEventListener('abort', () => connection.close());
     return connection.api.within({ signal, assertEntitled: () => undefined });
   }

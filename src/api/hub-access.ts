@@ -22,7 +22,7 @@ export class HubAccess {
   readonly #scope: Scope;
 
   constructor(profile: Profile, signal: AbortSignal, observeOnly: boolean) {
-    this.#requester = new Requester(profile, { ...DEFAULT_LIMITS, concurrency: () => CONCURRENCY });
+    this.#requester = new Requester(profile, { ...DEFAULT_LIMITS, concurrency: CONCURRENCY });
     // These writes are a user's and not an actor's, so they need no lock.
     const assertEntitled = (): void => {
       if (observeOnly) throw new HttpError('PermissionDenied', 'this replica only observes, and changes nothing');

@@ -12,7 +12,7 @@ import type { Connect, Connection } from '../resources/api.js';
 import { settleWithin, systemClock as clock } from '../system/clock.js';
 import type { Backplane } from '../system/ports.js';
 import { Runtime } from '../system/runtime.js';
-import { HubPace } from './hub-pace.js';
+import { HubPace, IN_FLIGHT } from './hub-pace.js';
 import type { Options } from './options.js';
 
 /** A killed replica's actors move after this long, which keeps a fail-over under five seconds. */
@@ -71,8 +71,8 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
         })
       : connection;
 
-  const pace = new HubPace(log);
-  const hubConnection = guarded(connectTo(profile, { concurrency: () => pace.inFlight }));
+  const pace = new HubPace(clock, log);
+  const hubConnection = guarded(connectTo(profile, { concurrency: IN_FLIGHT.most, pace }));
   // The Leases get a connection of their own, so that a busy rollout never keeps a renewal waiting.
   const leaseConnection = connectTo(profile);
   const identity = redis?.identity ?? `replica ${replica} (${randomBytes(4).toString('hex')})`;

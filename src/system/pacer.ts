@@ -2,7 +2,7 @@ import type { Clock } from './clock.js';
 import { onAbort } from './signals.js';
 
 export interface Pace {
-  /** How much work runs at once. */
+  /** How much work runs at once. A change counts from the next time that a place is given up. */
   readonly width: number;
   /** Work that takes longer goes on, but gives its place up, so that a slow cluster holds up no other. */
   readonly longestHoldMs: number;
@@ -21,7 +21,7 @@ export class Pacer {
 
   /** Rejects, without running the work, if the signal aborts first. */
   async run<T>(lane: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
-    if (this.#running < this.pace.width) this.#running++;
+    if (this.#running < this.pace.width && this.#lanes.size === 0) this.#running++;
     else await this.#turnIn(lane, signal);
     let isHeld = true;
     const release = (): void => {
@@ -47,6 +47,7 @@ export class Pacer {
       };
       const admit = (): void => {
         leave();
+        this.#running++;
         resolve();
       };
       const abort = (): void => {
@@ -59,14 +60,14 @@ export class Pacer {
   }
 
   #passOn(): void {
+    this.#running--;
+    // A lane that goes to the back is met again, for as long as it has work that waits.
     for (const [lane, waiting] of this.#lanes) {
+      if (this.#running >= this.pace.width) return;
       this.#lanes.delete(lane);
       this.#lanes.set(lane, waiting);
-      for (const admit of waiting) {
-        admit();
-        return;
-      }
+      const [admit] = waiting;
+      admit?.();
     }
-    this.#running--;
   }
 }

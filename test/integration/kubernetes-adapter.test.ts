@@ -1,4 +1,5 @@
 import { randomUUID, X509Certificate } from 'node:crypto';
+import pLimit from 'p-limit';
 import { describe, expect, test } from 'vitest';
 import { Cache, whole } from '../../src/actors/common/cache.js';
 import { connectTo } from '../../src/adapters/kubernetes/connect.js';
@@ -257,19 +258,18 @@ describe.concurrent('connections', () => {
   scenario('requests wait their turn, and an urgent one goes past them', async ({ gateway, connect }) => {
     const front = await gateway(httpGateway);
     front.intercept = ({ url }) => url.endsWith('/stuck');
-    const api = connect(front.url, { concurrency: () => 2 });
+    const api = connect(front.url, { concurrency: 2 });
     for (let i = 0; i < 5; i++) api.get(Namespaces, { name: 'stuck' }).catch(() => {});
     expect(await readSystem(api.within({ signal, urgent: true }))).toBeDefined();
     expect(front.requests).toHaveLength(3);
   });
 
-  scenario('the bound on requests in flight can change while a connection is open', async ({ gateway, connect }) => {
+  scenario('a pace holds requests back within the bound, but not urgent ones', async ({ gateway, connect }) => {
     const front = await gateway(httpGateway);
     front.intercept = ({ url }) => url.endsWith('/stuck');
-    let bound = 8;
-    const api = connect(front.url, { concurrency: () => bound });
+    const oneAtATime = pLimit(1);
+    const api = connect(front.url, { concurrency: 8, pace: { run: (_signal, request) => oneAtATime(request) } });
     await readSystem(api);
-    bound = 1;
     for (let i = 0; i < 5; i++) api.get(Namespaces, { name: 'stuck' }).catch(() => {});
     await readSystem(api.within({ signal, urgent: true }));
     expect(front.requests).toHaveLength(3);

@@ -260,6 +260,17 @@ describe.concurrent('one hub, many add-ons', () => {
     expect(tenancy.held).toBe(counts);
   });
 
+  test('each read of the Leases is reported, with its time or as failed', async () => {
+    const [ending, reads] = [new AbortController(), []];
+    const list = (...args) => (reads.length > 0 ? fleet.hub.api.list(...args) : Promise.reject(new Error('away')));
+    const flaky = new Proxy(fleet.hub.api, { get: (api, name) => (name === 'list' ? list : api[name].bind(api)) });
+    const onRead = (ms) => reads.push(ms) === 2 && ending.abort();
+    const scope = { namespace: 'default', controllers: ['timed'], identity: 'ours', onRead };
+    const api = { within: () => flaky };
+    await new Tenancy({ ...scope, api, clock: systemClock, log: pino({ enabled: false }) }).keep(ending.signal);
+    expect(reads.slice(0, 2)).toEqual(['failed', expect.any(Number)]);
+  });
+
   describe('installing', () => {
     test("an install follows its cluster's add-on annotations, and keeps any others", async () => {
       const { hub } = fleet;

@@ -28,7 +28,7 @@ export interface TenancyOptions extends LeaseScope {
   readonly clock: Clock;
   readonly log: Logger;
   /** Hears how long each read of the Leases took. */
-  readonly onRead?: (ms: number) => void;
+  readonly onRead?: (ms: number | 'failed') => void;
 }
 
 const leaseNames = ({ server = 'troupe', controllers }: LeaseScope): string[] =>
@@ -146,14 +146,14 @@ export class Tenancy {
     const versionOf = ({ metadata }: Lease): string => `${metadata.uid} ${metadata.resourceVersion}`;
     const { clock, onRead } = this.options;
     const began = clock.now();
-    const leases = await read(this.#api, this.options)
-      .finally(() => onRead?.(clock.now() - began))
-      .catch((error: unknown) => {
-        // A hub that we cannot read may be one that the rival cannot renew on, so the wait starts again.
-        this.#sightings.clear();
-        throw error;
-      });
+    const leases = await read(this.#api, this.options).catch((error: unknown) => {
+      // A hub that we cannot read may be one that the rival cannot renew on, so the wait starts again.
+      this.#sightings.clear();
+      onRead?.('failed');
+      throw error;
+    });
     const now = clock.now();
+    onRead?.(now - began);
     const rivals = leases.filter((lease) => lease.spec?.holderIdentity && !this.#isOurs(lease));
     const seenAt = (lease: Lease): number => this.#sightings.get(versionOf(lease)) ?? now;
     this.#sightings = new Map(rivals.map((lease) => [versionOf(lease), seenAt(lease)]));

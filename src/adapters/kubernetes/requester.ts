@@ -15,14 +15,16 @@ import { type Channel, Wire, type WireTimings } from './wire.js';
 
 export interface Limits extends WireTimings, CredentialTimings {
   /** Requests in flight, watches aside. */
-  readonly concurrency: () => number;
+  readonly concurrency: number;
+  /** Holds requests back further, within that bound. */
+  readonly pace?: { run<T>(signal: AbortSignal, request: () => Promise<T>): Promise<T> };
   readonly requestMs: number;
   /** A watch that carries nothing for this long is opened again. */
   readonly watchSilenceMs: number;
 }
 
 export const DEFAULT_LIMITS: Limits = {
-  concurrency: () => 16,
+  concurrency: 16,
   requestMs: 30_000,
   connectMs: 5000,
   pingEveryMs: 10_000,
@@ -63,7 +65,7 @@ export class Requester {
     this.#credentials = new CredentialSource(profile, limits);
     this.#wire = new Wire(profile.server, limits, profile.dial);
     this.#relayer = new Relayer(profile, this.#credentials);
-    this.#limit = pLimit(limits.concurrency());
+    this.#limit = pLimit(limits.concurrency);
     this.#prefix = profile.server.pathname.replace(/\/+$/, '');
   }
 
@@ -72,7 +74,8 @@ export class Requester {
     for (let retries = 0; ; retries++) {
       try {
         const exchange = (): Promise<unknown> => this.#exchange(call, scope);
-        return await (scope.urgent ? exchange() : this.#limit(exchange));
+        const paced = (): Promise<unknown> => this.limits.pace?.run(scope.signal, exchange) ?? exchange();
+        return await (scope.urgent ? exchange() : this.#limit(paced));
       } catch (error) {
         if (!(error instanceof ApiError) || error.code !== 429 || retries === THROTTLED_RETRIES) throw error;
         await pause((error.retryAfterMs ?? 1000) * (1 + Math.random() / 4), scope.signal);
@@ -95,8 +98,6 @@ export class Requester {
   }
 
   async #exchange(call: Call, scope: Scope): Promise<unknown> {
-    const concurrency = this.limits.concurrency();
-    if (concurrency !== this.#limit.concurrency) this.#limit.concurrency = concurrency;
     scope.signal.throwIfAborted();
     const timeoutMs = scope.timeoutMs ?? this.limits.requestMs;
     const request = new AbortController();

@@ -5,10 +5,11 @@ import { VirtualClock } from '../../support/virtual-time.js';
 
 function setUp() {
   const [clock, starts, never] = [new VirtualClock(), [], new AbortController().signal];
-  const pacer = new Pacer({ width: 2, longestHoldMs: 100 }, clock);
+  const pace = { width: 2, longestHoldMs: 100 };
+  const pacer = new Pacer(pace, clock);
   const run = (lane, ms = 10, signal = never) =>
     pacer.run(lane, signal, () => (starts.push(`${lane}@${clock.now()}`), pause(ms, never, clock)));
-  return { clock, starts, run };
+  return { clock, pace, starts, run };
 }
 
 test('a short lane passes a long one, and no more than the width runs at once', async () => {
@@ -24,6 +25,17 @@ test('slow work gives its place up, once', async () => {
   for (const ms of [120, 120, 50, 50, 50]) void run('a', ms);
   await clock.advance(1000);
   expect(starts.join(' ')).toBe('a@0 a@0 a@100 a@100 a@150');
+});
+
+test.each([
+  [1, 'a@0 a@0 a@10 a@20 a@30'],
+  [3, 'a@0 a@0 a@10 a@10 a@10'],
+])('a new width of %i counts once a place is given up', async (width, expected) => {
+  const { clock, pace, starts, run } = setUp();
+  for (let i = 0; i < 5; i++) void run('a');
+  pace.width = width;
+  await clock.advance(1000);
+  expect(starts.join(' ')).toBe(expected);
 });
 
 test('work that is aborted while it waits never runs, and takes no place', async () => {

@@ -4,6 +4,7 @@ import { Metrics } from '../../../src/adapters/telemetry/metrics.js';
 import { pause } from '../../../src/system/clock.js';
 import { Runtime } from '../../../src/system/runtime.js';
 import { settled } from '../../../src/system/work-queue.js';
+import { CALLBACKS_PER_TURN } from '../../../src/system/yielding.js';
 import { envelope, isEntitled, probeKind, recordingLog } from '../../support/actors.js';
 import { ProcessClock, VirtualClock } from '../../support/virtual-time.js';
 
@@ -158,6 +159,18 @@ describe('ownership', () => {
     await clock.advance(1000);
     expect(counts.at(-1)).toBe(2000);
     expect(Math.max(...counts.slice(1).map((count, i) => count - counts[i]))).toBeLessThanOrEqual(500);
+  });
+
+  test("actors' timers that are due together leave room for other work", async () => {
+    const { clock, start } = setUp();
+    const woken = [];
+    const sleep = (context) => context.clock.after(5000 - clock.now(), () => woken.push(context.key));
+    start([probeKind('probe', names(100), { start: sleep })]);
+    await clock.advance(4000);
+    clock.after(1000, () => woken.push('other work'));
+    await clock.advance(2000);
+    expect(woken).toHaveLength(101);
+    expect(woken.indexOf('other work')).toBeLessThanOrEqual(CALLBACKS_PER_TURN.most);
   });
 
   test('a replica keeps its session while every turn of its event loop takes over a second', async () => {
