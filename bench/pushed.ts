@@ -76,13 +76,13 @@ async function failOver(
   const seconds = await secondsOf(async () => {
     await victim.child.stop();
     // Reading the metrics costs CPU too, so it is done sparingly.
-    const slowly = (check: () => Promise<boolean>) => () => sleep(400).then(check);
+    const slowly = (check: () => Promise<boolean>) => async () => (await check()) || sleep(400, false);
     const held = async (): Promise<number> => sum(await Promise.all(survivors.map(clustersOn)));
     const allAreHeld = slowly(async () => (await held()) === fleet.clusters.length);
     ownedSeconds = await secondsOf(() => wait('the survivors run every cluster', allAreHeld));
     for (const [i, member] of fleet.members.entries()) {
-      const allAreWatched = async (): Promise<boolean> => (await watchesOn(member)) >= (watched[i] ?? 0);
-      if (!(await allAreWatched())) await wait('every cluster is watched again', slowly(allAreWatched));
+      const allAreWatched = slowly(async () => (await watchesOn(member)) >= (watched[i] ?? 0));
+      await wait('every cluster is watched again', allAreWatched);
     }
   });
   return { lost, ownedSeconds, seconds, ...used(), memberWrites: (await steady(writes)) - written };

@@ -20,6 +20,20 @@ async function outlastARemoval(witness) {
   await witness.expectUninstalled();
 }
 
+/** A tenancy on the hub whose API has some of its methods replaced. */
+function tenancyWith(replaced, options) {
+  const api = new Proxy(fleet.hub.api, { get: (real, name) => replaced[name] ?? real[name].bind(real) });
+  const log = pino({ enabled: false });
+  return new Tenancy({
+    namespace: 'default',
+    identity: 'ours',
+    api: { within: () => api },
+    clock: systemClock,
+    log,
+    ...options,
+  });
+}
+
 /** A Placement whose decisions the test writes, over clusters that are not pushed to. */
 async function decidedByHand(name, clusters, addon) {
   const annotations = { [`${o.CLUSTER}/experimental-scheduling-disable`]: 'true' };
@@ -252,10 +266,7 @@ describe.concurrent('one hub, many add-ons', () => {
       ending.abort();
       return hub.api.patch(...args);
     };
-    const overtaken = new Proxy(hub.api, { get: (api, name) => (name === 'patch' ? patch : api[name].bind(api)) });
-    const scope = { namespace: 'default', controllers: [holder], identity: 'ours' };
-    const api = { within: () => overtaken };
-    const tenancy = new Tenancy({ ...scope, api, clock: systemClock, log: pino({ enabled: false }) });
+    const tenancy = tenancyWith({ patch }, { controllers: [holder] });
     await tenancy.keep(ending.signal);
     expect(tenancy.held).toBe(counts);
   });
@@ -263,11 +274,8 @@ describe.concurrent('one hub, many add-ons', () => {
   test('each read of the Leases is reported, with its time or as failed', async () => {
     const [ending, reads] = [new AbortController(), []];
     const list = (...args) => (reads.length > 0 ? fleet.hub.api.list(...args) : Promise.reject(new Error('away')));
-    const flaky = new Proxy(fleet.hub.api, { get: (api, name) => (name === 'list' ? list : api[name].bind(api)) });
     const onRead = (ms) => reads.push(ms) === 2 && ending.abort();
-    const scope = { namespace: 'default', controllers: ['timed'], identity: 'ours', onRead };
-    const api = { within: () => flaky };
-    await new Tenancy({ ...scope, api, clock: systemClock, log: pino({ enabled: false }) }).keep(ending.signal);
+    await tenancyWith({ list }, { controllers: ['timed'], onRead }).keep(ending.signal);
     expect(reads.slice(0, 2)).toEqual(['failed', expect.any(Number)]);
   });
 
