@@ -12,6 +12,7 @@ import { ManagedClusters } from '../src/resources/ocm/cluster.js';
 import { Templates } from '../src/resources/ocm/configs.js';
 import * as placement from '../src/resources/ocm/placement.js';
 import { ManifestWorks } from '../src/resources/ocm/work.js';
+import type { BareWriter } from './bare.js';
 import { type Figures, median, print, secondsOf, sum } from './figures.js';
 import * as o from './objects.js';
 import { inParallel, Stage, steady, wait, writesTo } from './stage.js';
@@ -48,12 +49,13 @@ async function decide(api: KubeApi, page: number, clusters: readonly string[]): 
 }
 
 /** The fewest writes that reach the same end. */
-async function writeByHand(api: KubeApi, addons: readonly string[], clusters: readonly string[]): Promise<void> {
+async function writeByHand(hub: BareWriter, addons: readonly string[], clusters: readonly string[]): Promise<void> {
   const pairs = addons.flatMap((name) => clusters.map((namespace) => ({ name, namespace })));
   await inParallel(pairs, async (metadata) => {
-    await api.patchStatus(Installs, await api.create(Installs, { metadata, spec: {} }), verdict('Configured'));
+    await hub.create(Installs, { metadata, spec: {} });
+    await hub.patchStatus(Installs, metadata, verdict('Configured'));
     const spec = { workload: { manifests: manifestsOf(metadata.name) } };
-    await api.create(metadataOf(ManifestWorks), { metadata: workOf(metadata.name, metadata.namespace), spec });
+    await hub.create(ManifestWorks, { metadata: workOf(metadata.name, metadata.namespace), spec });
   });
 }
 
@@ -107,7 +109,7 @@ async function measure(stage: Stage, api: KubeApi, contender: Contender, plan: I
   const [serverCpu, redisCpu] = [cpuMeter(stage.hub.child), cpuMeter(stage.redis.child)];
   const seconds = await secondsOf(async () => {
     if (controller) await inParallel(addons, (name) => api.create(Addons, o.addon(name, 'all')));
-    else await writeByHand(api, addons, clusters);
+    else await writeByHand(stage.writerTo(stage.hub), addons, clusters);
     await wait('every install has its work', () => workSeenAt.size === installs && configured.size === installs);
   });
   const serverCpuSeconds = serverCpu();

@@ -3,8 +3,6 @@ import type { ApiServer, Running } from '../src/cli/dev/lab.js';
 import type { KubeApi } from '../src/resources/api.js';
 import { withVerdicts } from '../src/resources/conditions.js';
 import { ConfigMaps } from '../src/resources/core.js';
-import { metadataOf } from '../src/resources/kind.js';
-import type { Stored } from '../src/resources/meta.js';
 import { Installs } from '../src/resources/ocm/addon.js';
 import { type Figures, print, samples, secondsOf, sum } from './figures.js';
 import * as o from './objects.js';
@@ -24,20 +22,19 @@ function meterOf(stage: Stage, fleet: PushedFleet, replicas: readonly Running[])
 
 /** Times as many writes for each cluster as the rollout made, to objects of the same kinds, with nothing else to do. */
 async function floorOf(stage: Stage, fleet: PushedFleet, each: { hub: number; member: number }): Promise<number> {
-  const [hub, members] = [stage.apiOf(stage.hub), fleet.members.map((member) => stage.apiOf(member))];
-  const [installs, maps] = [metadataOf(Installs), metadataOf(ConfigMaps)];
-  const live = new Map<string, Stored>();
+  const [hub, members] = [stage.writerTo(stage.hub), fleet.members.map((member) => stage.writerTo(member))];
   await inParallel(fleet.clusters, async (namespace, i) => {
-    live.set(namespace, await hub.create(installs, { metadata: { name: 'floor', namespace }, spec: {} }));
-    await fleet.memberOf(i, members).apply(maps, o.configMap(`floor-${namespace}`, {}), undefined);
+    await hub.create(Installs, { metadata: { name: 'floor', namespace }, spec: {} });
+    await fleet.memberOf(i, members).apply(ConfigMaps, o.configMap(`floor-${namespace}`, {}));
   });
-  const write = async (name: string, i: number): Promise<void> => {
-    for (let n = 0, install = live.get(name); install && n < Math.round(each.hub); n++) {
+  const write = async (namespace: string, i: number): Promise<void> => {
+    for (let n = 0; n < Math.round(each.hub); n++) {
       const verdict = { type: 'Available', status: 'True', reason: 'Floor', message: String(n) } as const;
-      install = await hub.patchStatus(installs, install, { conditions: withVerdicts([], [verdict], new Date()) });
+      const conditions = withVerdicts([], [verdict], new Date());
+      await hub.patchStatus(Installs, { name: 'floor', namespace }, { conditions });
     }
     for (let n = 0; n < Math.round(each.member); n++) {
-      await fleet.memberOf(i, members).apply(maps, o.configMap(`floor-${name}`, { n: String(n) }), undefined);
+      await fleet.memberOf(i, members).apply(ConfigMaps, o.configMap(`floor-${namespace}`, { n: String(n) }));
     }
   };
   return secondsOf(() => inParallel(fleet.clusters, write));

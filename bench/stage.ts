@@ -13,6 +13,7 @@ import { Namespaces } from '../src/resources/core.js';
 import type { Kind } from '../src/resources/kind.js';
 import type { Stored } from '../src/resources/meta.js';
 import { childOf } from '../src/system/signals.js';
+import { BareWriter } from './bare.js';
 import { samples } from './figures.js';
 
 const WIDTH = 32;
@@ -84,6 +85,10 @@ export class Stage {
     const connection = connectTo(profileFromFile(file), { concurrency: 2 * WIDTH });
     signal.addEventListener('abort', () => connection.close());
     return connection.api.within({ signal, assertEntitled: () => undefined });
+  }
+
+  writerTo(server: ApiServer): BareWriter {
+    return new BareWriter(server, this.lab.adminToken, this.#ending.signal);
   }
 
   /** Calls back with each version of each object, from now on. */
