@@ -11,6 +11,8 @@ import type { Settings } from './settings.js';
 const STOP_WITHIN_MS = 5000;
 /** Left alone, V8 lets the heap grow to four times what is in use before it collects. */
 const HEAP_GROWTH = '--heap-growing-percent=50';
+/** Work comes in bursts, which end before V8's default of 920 has paid back the CPU that compiling it takes. */
+const LESS_INLINING = '--max-inlined-bytecode-size-cumulative=100';
 
 function configOf(settings: Settings, log: Logger): ServerConfig {
   const { kubeconfig, namespace, replicaId, observeOnly, redis: url } = settings;
@@ -32,7 +34,7 @@ function configOf(settings: Settings, log: Logger): ServerConfig {
 }
 
 export async function run(settings: Settings): Promise<void> {
-  setFlagsFromString(HEAP_GROWTH);
+  for (const flag of [HEAP_GROWTH, LESS_INLINING]) setFlagsFromString(flag);
   const log = createLogger(settings.logLevel, settings.replicaId);
   const interrupted = interruption();
   // After an error that nothing expected, a new process is safer than this one, and its actors move in seconds.
