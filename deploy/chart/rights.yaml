@@ -56,10 +56,11 @@ clusters:
     - { apiGroups: [register.open-cluster-management.io], resources: [managedclusters/accept], verbs: [update] }
     # The hub confirms each delivery and each withdrawal.
     - { apiGroups: &addon [addon.open-cluster-management.io], resources: [managedclusteraddons], verbs: [get, list] }
-    - { apiGroups: *addon, resources: [clustermanagementaddons], verbs: [get] }
+    - { apiGroups: *addon, resources: [clustermanagementaddons], verbs: [get, list] }
   atHome:
-    # Kubeconfigs, in which it renews tokens; the tunnels' tokens; and the key that replicas know each other by.
-    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch] }
+    # Kubeconfigs, in which it renews tokens; the tunnels' tokens; the key that replicas know each other by; and the
+    # records of kept data.
+    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch, delete] }
 
 placements:
   everywhere:
@@ -92,7 +93,7 @@ addons:
       resources: [manifestworks]
       verbs: [get, list, watch, create, patch, delete]
   atHome:
-    # Revisions, and the records of charts' releases.
+    # Revisions, and the records of charts' releases and of kept data.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, patch, delete] }
 
 seaweed:

@@ -1,3 +1,4 @@
+import type { GuardSettings } from '../actors/addon/guard.js';
 import { addonActors } from '../actors/addon/kind.js';
 import { ChartRenderer } from '../actors/charts/renderer.js';
 import { clusterActors } from '../actors/cluster/kind.js';
@@ -7,6 +8,7 @@ import { Revisions } from '../actors/common/revisions.js';
 import { placementActors } from '../actors/placement/kind.js';
 import { missingSets, setStatuses, standardSets } from '../actors/singleton/cluster-sets.js';
 import { CUSTOM_KINDS, dialectOf } from '../actors/singleton/crds.js';
+import { deletionWarning } from '../actors/singleton/deletion-warning.js';
 import { leftoverSweeper } from '../actors/singleton/housekeeping.js';
 import { HelmProgram } from '../adapters/helm/program.js';
 import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
@@ -29,6 +31,7 @@ interface Shared {
   readonly revisions: Revisions;
   readonly renderer: ChartRenderer;
   readonly hookDeadlineMs: number;
+  readonly guard: GuardSettings;
 }
 
 /** Holds what a client opens, for the hooks and actors that come after it. */
@@ -55,6 +58,12 @@ async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
         revisions: new Revisions(api, namespace),
         renderer: new ChartRenderer(new HelmProgram(settings.helm)),
         hookDeadlineMs: settings.hookDeadline,
+        guard: {
+          enabled: settings.removalGuard === 'on',
+          graceMs: settings.removalGrace,
+          count: settings.removalHoldCount,
+          share: settings.removalHoldPercent / 100,
+        },
       };
     } catch (error) {
       signal.throwIfAborted();
@@ -129,17 +138,14 @@ function placements(_: Settings, shared: Later<Shared>): Module {
   return { singletons: { 'set-statuses': (context) => setStatuses(context, shared.value.hub) } };
 }
 
-function addons(settings: Settings, shared: Later<Shared>): Module {
-  const guard = {
-    enabled: settings.removalGuard === 'on',
-    graceMs: settings.removalGrace,
-    count: settings.removalHoldCount,
-    share: settings.removalHoldPercent / 100,
-  };
+function addons(_: Settings, shared: Later<Shared>): Module {
   return {
     schemas: [Charts],
-    actors: [() => addonActors({ ...shared.value, guard })],
-    singletons: { leftovers: (context, { every }) => leftoverSweeper(context, { ...shared.value, every }) },
+    actors: [() => addonActors(shared.value)],
+    singletons: {
+      leftovers: (context, { every }) => leftoverSweeper(context, { ...shared.value, every }),
+      'deletion-warning': (context) => deletionWarning(context, shared.value.hub.api),
+    },
   };
 }
 

@@ -4,12 +4,14 @@ import { describeLease, LEASE_MS, readLeases } from '../actors/common/tenancy.js
 import { newestServed } from '../actors/singleton/crds.js';
 import { connectTo } from '../adapters/kubernetes/connect.js';
 import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
-import { type Connection, hasCode, ignoring, type KubeApi } from '../resources/api.js';
+import { type Connection, hasCode, ignoring, type KubeApi, type Query } from '../resources/api.js';
 import type { Lease } from '../resources/core.js';
 import { type CustomKind, type Kind, metadataOf } from '../resources/kind.js';
 import { WITHDRAW_FINALIZER } from '../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting, type Stored } from '../resources/meta.js';
 import { Addons, Installs } from '../resources/ocm/addon.js';
+import { ManagedClusters } from '../resources/ocm/cluster.js';
+import { ADDON_NAME_LABEL, ManifestWorks } from '../resources/ocm/work.js';
 import { childOf } from '../system/signals.js';
 import { CONTROLLERS, type HubSettings } from './settings.js';
 
@@ -41,9 +43,13 @@ class Holdings {
     readonly objects: readonly Stored[],
   ) {}
 
-  static async of(api: KubeApi, kind: CustomKind): Promise<Holdings> {
+  static async of(api: KubeApi, kind: CustomKind, query?: Query): Promise<Holdings> {
     const served = await newestServed(api, kind);
-    return new Holdings(api, metadataOf(served ?? kind), served ? await api.list(metadataOf(served)) : []);
+    return new Holdings(api, metadataOf(served ?? kind), served ? await api.list(metadataOf(served), query) : []);
+  }
+
+  get deleting(): string[] {
+    return this.objects.filter(isDeleting).map(({ metadata }) => metadata.uid);
   }
 
   /** Takes off Troupe's finalizer, and any owner among `leaving`. */
@@ -75,8 +81,13 @@ export async function release({ kubeconfig, namespace }: HubSettings): Promise<v
   await awaitVacancy(connection, namespace);
   const api = connection.api.within({ signal: childOf().signal, assertEntitled: () => undefined });
   const [addons, installs] = await Promise.all([Holdings.of(api, Addons), Holdings.of(api, Installs)]);
-  // An add-on that is being deleted goes with its finalizer, and the garbage collector must not take its installs too.
-  await installs.release(new Set(addons.objects.filter(isDeleting).map(({ metadata }) => metadata.uid)));
+  const works = await Holdings.of(api, ManifestWorks, { labelSelector: ADDON_NAME_LABEL });
+  const clusters = works.objects.flatMap(({ metadata }) =>
+    (metadata.ownerReferences ?? []).filter(({ kind, controller }) => kind === ManagedClusters.kind && !controller),
+  );
+  // What is being deleted goes with its finalizer, and the garbage collector must not take what it owns too.
+  await works.release(new Set([...installs.deleting, ...clusters.map(({ uid }) => uid)]));
+  await installs.release(new Set(addons.deleting));
   await addons.release(new Set());
   connection.close();
   console.log('No finalizer of Troupe is left, and no member was touched.');

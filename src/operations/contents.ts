@@ -1,26 +1,16 @@
 import type { z } from 'zod';
 import { specHashOf } from '../actors/addon/configs.js';
-import { objectsOf, valuesFor } from '../actors/charts/inputs.js';
 import { ChartRenderer } from '../actors/charts/renderer.js';
-import { type ChartBlueprint, chartBlueprint } from '../actors/charts/revision.js';
-import type { Conceal } from '../actors/charts/values.js';
+import { ignoringRenderErrors, preview, type Rendered } from '../actors/common/preview.js';
 import { Revisions } from '../actors/common/revisions.js';
-import { type Manifest, RenderError } from '../actors/templates/manifest.js';
-import { type Destination, render } from '../actors/templates/render.js';
 import { hasCode, type KubeApi } from '../resources/api.js';
 import { contentOf } from '../resources/hash.js';
 import type { Helm } from '../resources/helm.js';
-import { isPushed } from '../resources/marks.js';
-import type { Stored } from '../resources/meta.js';
 import type { ManagedCluster } from '../resources/ocm/cluster.js';
-import { isChart, isClusterValues, isDeploymentConfig, isPackage, type Pinned } from '../resources/ocm/references.js';
+import type { Pinned } from '../resources/ocm/references.js';
 import type { HubView } from './hub-view.js';
 
-export interface Rendered {
-  readonly objects: readonly Manifest[];
-  /** Present if values from a Secret went into it. A chart can put those anywhere, in any form. */
-  readonly conceal?: Conceal | undefined;
-}
+export type { Rendered };
 
 export const NOTHING: Rendered = { objects: [] };
 
@@ -51,14 +41,6 @@ class Drafts extends Revisions {
   }
 }
 
-/** What differs between two renders of the same input is drawn at random, and a cluster keeps what it drew first. */
-function steadied(value: unknown, twin: unknown): unknown {
-  if (typeof value !== 'object' || value === null) return value === twin ? value : '(generated)';
-  const memberOf = (key: string | number): unknown => Reflect.get(Object(twin) as object, key);
-  if (Array.isArray(value)) return value.map((item, at) => steadied(item, memberOf(at)));
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, steadied(member, memberOf(key))]));
-}
-
 /** Renders add-ons at any revision, as the controller does. */
 export class Contents {
   readonly revisions: Drafts;
@@ -82,42 +64,16 @@ export class Contents {
   }
 
   /** Nothing comes back if the content is not known. Throws `RenderError`. */
-  async render(addon: string, configs: readonly Pinned[], cluster: Stored): Promise<Rendered | undefined> {
-    const [template, config, values] = [isPackage, isDeploymentConfig, isClusterValues].map(
-      (test) => configs.find(test)?.hash,
-    );
-    if (!template || config === '' || values === '') return undefined;
-    const destination = { addon, cluster, by: isPushed(cluster) ? 'push' : 'agent' } as const;
-    if (configs.some(isChart)) {
-      const blueprint = await chartBlueprint(this.revisions, addon, { template, config, values });
-      return blueprint && this.#renderChart(blueprint, destination);
-    }
-    const blueprint = await this.revisions.blueprint(addon, { template, config });
-    return blueprint && { objects: render(blueprint, destination).objects };
+  render(addon: string, configs: readonly Pinned[], cluster: ManagedCluster): Promise<Rendered | undefined> {
+    return preview({ revisions: this.revisions, renderer: this.#renderer }, addon, configs, cluster);
   }
 
   /** The same for what a cluster has been given, which may never have rendered. */
-  async runningOn(addon: string, given: readonly Pinned[], cluster: Stored | undefined): Promise<Rendered | undefined> {
-    try {
-      return cluster && (await this.render(addon, given, cluster));
-    } catch (error) {
-      if (error instanceof RenderError) return undefined;
-      throw error;
-    }
-  }
-
-  /** No member is asked what it serves, so the chart sees its Kubernetes version and Helm's own list of APIs. */
-  async #renderChart(blueprint: ChartBlueprint, destination: Destination): Promise<Rendered> {
-    const { archive, releaseName, namespace } = blueprint.chart;
-    const { values, conceal } = valuesFor(blueprint, destination.cluster);
-    const kubeVersion = (destination.cluster as ManagedCluster).status?.version?.kubernetes;
-    try {
-      const request = { archive, releaseName, namespace, values, kubeVersion, apiVersions: [] };
-      const { pieces, twin = pieces } = await this.#renderer.render(request);
-      const objects = objectsOf(steadied(pieces, twin) as typeof pieces, blueprint, destination);
-      return { objects, conceal: blueprint.layers.some(({ secret }) => secret) ? conceal : undefined };
-    } catch (error) {
-      throw error instanceof RenderError ? new RenderError(conceal(error.message)) : error;
-    }
+  async runningOn(
+    addon: string,
+    given: readonly Pinned[],
+    cluster: ManagedCluster | undefined,
+  ): Promise<Rendered | undefined> {
+    return cluster && this.render(addon, given, cluster).catch(ignoringRenderErrors);
   }
 }

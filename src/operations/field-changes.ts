@@ -1,3 +1,4 @@
+import type { Conceal } from '../actors/charts/values.js';
 import { describe, identityOf, idOf, type Manifest } from '../actors/templates/manifest.js';
 import type { Rendered } from './contents.js';
 
@@ -11,8 +12,10 @@ export interface FieldChange {
 }
 
 export interface ObjectChange {
-  readonly is: 'created' | 'deleted' | 'changed';
+  readonly is: 'created' | 'deleted' | 'kept' | 'changed';
   readonly object: string;
+  /** Why it is kept, or what would keep it. */
+  readonly remark?: string | undefined;
   readonly fields: readonly FieldChange[];
 }
 
@@ -42,17 +45,21 @@ function fieldChanges(before: unknown, after: unknown, path: string, inSecret: b
   return isAlike ? within : [{ path: path.replace(/^\./, ''), from, to }, ...within];
 }
 
+/** Takes the secret values of all these out of a text. */
+export function concealedBy(...renderings: readonly Rendered[]): Conceal {
+  return (text) => renderings.reduce((rest, { conceal }) => conceal?.(rest) ?? rest, text);
+}
+
 /** What turns one rendering into another. It has no value of a Secret, and no value at all if a Secret went into either. */
 export function objectChanges(before: Rendered, after: Rendered): ObjectChange[] {
   const byId = ({ objects }: Rendered): Map<string, Manifest> =>
     new Map(objects.map((manifest) => [idOf(identityOf(manifest)), manifest]));
   const [was, is] = [byId(before), byId(after)];
-  const concealers = [before.conceal, after.conceal].flatMap((conceal) => conceal ?? []);
-  const concealed = (text: string): string => concealers.reduce((rest, conceal) => conceal(rest), text);
+  const concealed = concealedBy(before, after);
   return [...new Map([...is, ...was])].flatMap(([id, manifest]): ObjectChange[] => {
     const object = concealed(describe(identityOf(manifest)));
     if (!was.has(id) || !is.has(id)) return [{ is: is.has(id) ? 'created' : 'deleted', object, fields: [] }];
-    const changes = fieldChanges(was.get(id), is.get(id), '', concealers.length > 0);
+    const changes = fieldChanges(was.get(id), is.get(id), '', Boolean(before.conceal ?? after.conceal));
     const fields = changes.map((change) => ({ ...change, path: concealed(change.path) }));
     return fields.length > 0 ? [{ is: 'changed', object, fields }] : [];
   });

@@ -1,12 +1,15 @@
-import { doubtAbout, fateOf, type Situation } from '../actors/addon/fate.js';
+import { fateOf, type Situation } from '../actors/addon/fate.js';
 import { type GuardSettings, judgeRemovals } from '../actors/addon/guard.js';
 import type { Decisions } from '../actors/addon/messages.js';
-import { isManaged, keepsOnRemoval } from '../actors/addon/spec.js';
+import { candidateOf } from '../actors/addon/removals.js';
+import { adopts, isManaged, retentionOf } from '../actors/addon/spec.js';
 import { isSame } from '../actors/common/status.js';
 import { isScheduledElsewhere } from '../actors/placement/decisions.js';
+import { whyHeldByManifests } from '../actors/removal/held-revision.js';
 import { RenderError } from '../actors/templates/manifest.js';
 import { clusterInputsOf } from '../actors/templates/render.js';
 import type { KubeApi } from '../resources/api.js';
+import { isPushed } from '../resources/marks.js';
 import { isDeleting, keyOf } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
 import type { Placement } from '../resources/ocm/placement.js';
@@ -16,8 +19,9 @@ import { childOf } from '../system/signals.js';
 import { describeConfig } from './addon-history.js';
 import { type ChartFacts, ChartSurvey, statedCharts } from './chart-facts.js';
 import { type Contents, NOTHING, type Rendered } from './contents.js';
-import { type ObjectChange, objectChanges } from './field-changes.js';
+import { concealedBy, type ObjectChange, objectChanges } from './field-changes.js';
 import type { HubView } from './hub-view.js';
+import { type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
 import { configIn, decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
 
@@ -31,6 +35,8 @@ export interface Effect {
   readonly is: 'gain' | 'lose' | 'change';
   /** Absent where Troupe does not render the add-on, or the content cannot be read. */
   readonly objects: readonly ObjectChange[] | undefined;
+  /** For the member: they delete the data that would be kept. */
+  readonly commands?: readonly string[] | undefined;
   readonly note: string | undefined;
 }
 
@@ -53,11 +59,39 @@ const situationOn = ({ addon, selection, view, installs }: Side, name: string): 
 function heldIn(side: Side): ReadonlySet<string> {
   const candidates = [...side.installs].flatMap(([cluster, install]) => {
     const situation = situationOn(side, cluster);
-    const doubt = doubtAbout(situation, install);
-    return fateOf(situation) === 'unwanted' ? [{ cluster, uid: install.metadata.uid, due: true, doubt }] : [];
+    return fateOf(situation) === 'unwanted' ? [candidateOf({ ...situation, install }, true)] : [];
   });
-  const input = { addon: side.addon, candidates, installs: side.installs.size, settings: USUAL_GUARD, now: Date.now() };
+  const input = {
+    addon: side.addon,
+    candidates,
+    revisions: [],
+    installs: side.installs.size,
+    settings: USUAL_GUARD,
+    now: Date.now(),
+  };
   return new Set(judgeRemovals(input).hold?.clusters);
+}
+
+function outcomeOn(side: Side, name: string, before: Rendered, after: Rendered): Outcome {
+  const { addon, cluster, install = addon } = situationOn(side, name);
+  // It is for removals, and does not stop a prune.
+  const retention = retentionOf(addon, install) === 'everything' ? 'data' : retentionOf(addon, install);
+  return outcomeOf(before, after, { retention, isPushed: cluster !== undefined && isPushed(cluster) });
+}
+
+/** An object that one add-on drops and another adopts on the same cluster is not deleted. */
+function withHandOvers(effects: readonly Effect[], view: HubView): Effect[] {
+  const adopters = new Map<string, string>();
+  for (const { addon, cluster, objects = [] } of effects.filter((each) => adopts(view.addons.get(each.addon)))) {
+    for (const { is, object } of objects) if (is === 'created') adopters.set(`${cluster} ${object}`, addon);
+  }
+  return effects.map((effect) => {
+    const objects = effect.objects?.map((change): ObjectChange => {
+      const adopter = change.is === 'deleted' && adopters.get(`${effect.cluster} ${change.object}`);
+      return adopter ? { ...change, is: 'kept', remark: `${adopter} adopts it` } : change;
+    });
+    return { ...effect, objects };
+  });
 }
 
 /** What a cluster is headed for. An add-on's own manager hashes its configs, so their content is compared too. */
@@ -169,12 +203,12 @@ class Forecaster {
   ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
     const situation = situationOn(is, cluster);
     if (!situation.install || fateOf(situation) !== 'unwanted') return undefined;
-    const keeps = keepsOnRemoval(is.addon) || keepsOnRemoval(situation.install);
+    const keeps = retentionOf(is.addon, situation.install) === 'everything';
     const running = keeps ? NOTHING : await this.#running(is, cluster);
     const notes = [held.has(cluster) && 'the removal would be held for approval', keeps && 'its objects would stay'];
     return {
       is: 'lose',
-      objects: running && objectChanges(running, NOTHING),
+      ...(running ? outcomeOn(is, cluster, running, NOTHING) : { objects: undefined }),
       note: notes.filter(Boolean).join(', and ') || undefined,
     };
   }
@@ -195,8 +229,13 @@ class Forecaster {
       return { is: 'gain', objects: objects && objectChanges(NOTHING, objects), note };
     }
     const running = objects && (await this.#running(is, cluster));
-    const changes = objects && running && objectChanges(running, objects);
-    if (changes) return changes.length > 0 ? { is: 'change', objects: changes, note } : undefined;
+    if (objects && running) {
+      const outcome = outcomeOn(is, cluster, running, objects);
+      const isAnother = running.release !== undefined && running.release !== objects.release;
+      const why = whyHeldByManifests(running.objects, objects.objects, isAnother ? objects.release : undefined);
+      const held = why && concealedBy(running, objects)(`the revision would be held for approval, because ${why}`);
+      return outcome.objects.length > 0 ? { is: 'change', ...outcome, note: note ?? held } : undefined;
+    }
     const isTouched = (config: Pinned): boolean =>
       !earlier?.some((each) => configKeyOf(each) === configKeyOf(config) && each.hash === config.hash) ||
       !isSame(configIn(this.before, config)?.spec, configIn(this.after, config)?.spec);
@@ -220,5 +259,5 @@ export async function forecast(before: HubView, overlay: Overlay, hub: KubeApi, 
   for (const addon of after.addons.values()) {
     if (isManaged(addon) && !isDeleting(addon)) effects.push(...(await forecaster.effectsOf(addon)));
   }
-  return { effects, problems: [...forecaster.problems] };
+  return { effects: withHandOvers(effects, after), problems: [...forecaster.problems] };
 }

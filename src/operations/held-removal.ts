@@ -1,11 +1,15 @@
-import { isHoldOn } from '../actors/addon/guard.js';
+import { isHoldOn, subjectOf } from '../actors/addon/guard.js';
+import { heldRevisionOf } from '../actors/addon/held-revisions.js';
 import { REMOVING } from '../actors/addon/install-status.js';
-import { isPaused, keepsOnRemoval } from '../actors/addon/spec.js';
+import { isPaused, retentionOf } from '../actors/addon/spec.js';
+import { deletesData } from '../actors/removal/data.js';
+import { isRevisionHeld } from '../actors/removal/held-revision.js';
 import type { KubeApi } from '../resources/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { HELD_REMOVAL, KEEP_ON_REMOVAL } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
 import { type Addon, type Install, Installs } from '../resources/ocm/addon.js';
+import { type ManagedCluster, ManagedClusters } from '../resources/ocm/cluster.js';
 import { readAddon, servedKind } from './addon-controls.js';
 
 export interface HeldRemoval {
@@ -15,7 +19,12 @@ export interface HeldRemoval {
   readonly why: string;
   /** What to do instead of approving, if it was an accident. */
   readonly remedy: string;
+  /** Those that the add-on would be removed from. */
   readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
+  /** Those on which a revision would move the install away from its data, or prune most of it. */
+  readonly revisions: readonly { readonly cluster: string; readonly why: string }[];
+  /** Whether the add-on allows its data to be deleted. */
+  readonly deletesData: boolean;
   /** False while the installs do not yet say that they are held: the approval would then cover another set. */
   readonly exact: boolean;
   /** How many installs the add-on has, held ones included. */
@@ -25,7 +34,9 @@ export interface HeldRemoval {
 }
 
 function whyHeld(addon: Addon, id: string): string {
-  if (id.startsWith('doubt')) return 'their Placement is missing, or nothing has selected them since a restore';
+  if (id.startsWith('revision')) return 'a revision would move an install away from its data, or prune most of it';
+  if (id.startsWith('doubt'))
+    return 'their Placement is missing or empty, or nothing has selected them since a restore';
   return isDeleting(addon) ? 'the add-on was deleted' : 'too many installs would go within 10 minutes';
 }
 
@@ -35,14 +46,28 @@ function remedyFor(addon: Addon): string {
     : 'If that was a mistake, mend it, and the hold lifts by itself';
 }
 
-export function heldRemovalOf(addon: Addon, installs: readonly Install[]): HeldRemoval | undefined {
+export function heldRemovalOf(
+  addon: Addon,
+  installs: readonly Install[],
+  records: readonly ManagedCluster[] = [],
+): HeldRemoval | undefined {
   const id = annotationOf(addon, HELD_REMOVAL);
   if (id === undefined) return undefined;
   const held = installs.filter((install) => conditionOf(install, REMOVING)?.reason === 'Held');
-  const uids = held.map(({ metadata }) => metadata.uid);
+  const named = new Map(records.map((cluster) => [cluster.metadata.name, cluster]));
+  const revisions = installs
+    .filter((install) => !conditionOf(install, REMOVING))
+    .flatMap((install) => {
+      const name = install.metadata.namespace ?? '';
+      return heldRevisionOf({ name, install, cluster: named.get(name) }) ?? [];
+    });
+  const subjects = [
+    ...held.map((install) => subjectOf(install, retentionOf(addon, install))),
+    ...revisions.map(({ subject }) => subject),
+  ];
   const clusters = held.map((install) => ({
     name: install.metadata.namespace ?? '',
-    keepsObjects: keepsOnRemoval(addon) || keepsOnRemoval(install),
+    keepsObjects: retentionOf(addon, install) === 'everything',
   }));
   return {
     addon: addon.metadata.name,
@@ -50,7 +75,9 @@ export function heldRemovalOf(addon: Addon, installs: readonly Install[]): HeldR
     why: whyHeld(addon, id),
     remedy: remedyFor(addon),
     clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)),
-    exact: isHoldOn(id, uids),
+    revisions: revisions.map(({ cluster, why }) => ({ cluster, why })).sort((a, b) => (a.cluster < b.cluster ? -1 : 1)),
+    deletesData: deletesData(addon),
+    exact: isHoldOn(id, subjects),
     installs: installs.length,
     paused: isPaused(addon),
   };
@@ -61,5 +88,5 @@ export async function readHeldRemoval(api: KubeApi, name: string): Promise<HeldR
   const addon = await readAddon(api, name);
   if (annotationOf(addon, HELD_REMOVAL) === undefined) return undefined;
   const installs = await api.list(await servedKind(api, Installs), { fieldSelector: `metadata.name=${name}` });
-  return heldRemovalOf(addon, installs);
+  return heldRemovalOf(addon, installs, installs.some(isRevisionHeld) ? await api.list(ManagedClusters) : []);
 }

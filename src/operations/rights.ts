@@ -23,8 +23,8 @@ function neededBy(controller: string, home: string): Access[] {
         ...may([...FOLLOW, 'create'], [Namespaces, ClusterSets]),
         ...may([...READ, ...WRITE], [ManagedClusters]),
         ...mayReport(ManagedClusters),
-        ...may(['get'], [Addons, Installs]),
-        ...may([...READ, 'patch'], [Secrets], home),
+        ...may(['get', 'list'], [Addons, Installs]),
+        ...may([...READ, ...WRITE], [Secrets], home),
       ];
     case 'placements':
       return [
@@ -40,7 +40,7 @@ function neededBy(controller: string, home: string): Access[] {
         ...may([...READ, 'patch'], [Addons]),
         ...may([...READ, ...WRITE], [Installs, ManifestWorks]),
         ...mayReport(Addons, Installs),
-        ...may(['get', 'list', 'create', 'delete'], [Secrets], home),
+        ...may(['get', 'list', ...WRITE], [Secrets], home),
       ];
     default:
       return [];

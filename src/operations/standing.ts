@@ -1,8 +1,9 @@
-import { overviewOf, type Trouble, whyNotReady } from '../actors/addon/addon-status.js';
+import { deletionOf, overviewOf, type Trouble, whyNotReady } from '../actors/addon/addon-status.js';
 import { HOSTED, REMOVING } from '../actors/addon/install-status.js';
-import { AVAILABLE, isOffline, PROGRESSING } from '../actors/addon/progress.js';
+import { APPLIED, AVAILABLE, isOffline, PROGRESSING } from '../actors/addon/progress.js';
 import type { Standing } from '../actors/addon/rollout.js';
 import { isManaged, isPaused } from '../actors/addon/spec.js';
+import { isRevisionHeld } from '../actors/removal/held-revision.js';
 import { conditionOf, isTrue } from '../resources/conditions.js';
 import { HELD_REMOVAL } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
@@ -112,6 +113,8 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     if (record && isOffline(record)) {
       return ['Offline', conditionOf(record, CLUSTER_AVAILABLE)?.message ?? 'it has not been reached yet'];
     }
+    if (isRevisionHeld(install))
+      return ['Held', `its revision waits for approval, because ${messageOn(install, APPLIED)}`];
     if (standing === 'done' && unavailable.has(cluster)) return ['Unavailable', messageOn(install, AVAILABLE)];
     return findingIn(standing, install, plan.turns.get(cluster)?.wait);
   };
@@ -127,9 +130,7 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
 
 function summaryOf({ addon, plan, selection, installs, charts }: Planned): Trouble {
   if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
-  if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) {
-    return { reason: 'Deleting', message: 'Its installs are being removed' };
-  }
+  if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) return deletionOf(addon);
   if (charts.pending && !isDeleting(addon)) {
     return { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
   }

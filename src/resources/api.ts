@@ -119,7 +119,7 @@ export interface KubeApi {
   remove(kind: KindName, live: Stored): Promise<void>;
   /** The kind as this server serves it, if it does. Answers are cached; a miss asks again. */
   discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
-  /** Every kind that can be listed, at its preferred version. It fails rather than leave one out. */
+  /** Every kind that can be listed, at the first version that serves it, the preferred one first. It fails rather than leave one out. */
   discoverAll(): Promise<KindName[]>;
   /** Every version of every group. */
   servedApis(): Promise<ServedApi[]>;

@@ -30,8 +30,10 @@ export const ROLLOUT_STATE = 'troupe.dev/rollout-state';
 export const ROLLOUT_HISTORY = 'troupe.dev/rollout-history';
 export const UNDO = 'troupe.dev/undo';
 export const KEEP_ON_REMOVAL = 'troupe.dev/keep-on-removal';
+export const DELETE_DATA = 'troupe.dev/delete-data';
 export const HELD_REMOVAL = 'troupe.dev/held-removal';
 export const APPROVE_REMOVAL = 'troupe.dev/approve-removal';
+export const DELETION_WAITS = 'troupe.dev/deletion-waits';
 export const RECENT_REMOVALS = 'troupe.dev/recent-removals';
 
 export const TOKEN_OWNER = 'troupe.dev/token-owner';
@@ -40,6 +42,11 @@ export const SELECTED_BY = 'troupe.dev/selected-by';
 export const HOOK_RUN = 'troupe.dev/hook-run';
 export const RENDERED = 'troupe.dev/rendered';
 export const CLEARED = 'troupe.dev/cleared-for-removal';
+export const CLEARED_AT = 'troupe.dev/cleared-at';
+export const APPROVED_REVISION = 'troupe.dev/approved-revision';
+export const RETENTION = 'troupe.dev/retention';
+export const GENERATED = 'troupe.dev/generated';
+export const WITHHELD_TTL = 'troupe.dev/ttl-seconds-after-finished';
 
 export function isPushed(cluster: Stored): boolean {
   return annotationOf(cluster, DELIVERY) === 'push';

@@ -6,7 +6,7 @@ metadata:
   labels: {{- include "troupe.labels" .root | nindent 4 }}
 spec:
   policyName: {{ include "troupe.hubName" .root }}.{{ .name }}
-  validationActions: [Deny]
+  validationActions: [{{ .action | default "Deny" }}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -71,6 +71,23 @@ spec:
         ', which needs the right to create managedclustersets/join for that name'
       reason: Forbidden
     {{- end }}
+{{- end }}
+
+{{- /* A warning from admission is all that kubectl shows while it waits for a deletion. */}}
+{{- if has "addons" .Values.controllers }}
+---
+{{ include "troupe.policyHead" (dict "root" . "name" "deletion-waits" "action" "Warn") }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [addon.open-cluster-management.io]
+        apiVersions: ['*']
+        resources: [clustermanagementaddons]
+        operations: [DELETE]
+  validations:
+    - expression: "!oldObject.metadata.?annotations[?'troupe.dev/deletion-waits'].hasValue()"
+      messageExpression: "oldObject.metadata.?annotations[?'troupe.dev/deletion-waits'].value()"
 {{- end }}
 
 {{- /* RBAC alone would give Troupe a token for any account, and let a template bind Troupe's own role. */}}

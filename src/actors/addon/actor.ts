@@ -1,6 +1,12 @@
 import { metadataOf } from '../../resources/kind.js';
-import { HELD_REMOVAL, RECENT_REMOVALS, ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../resources/marks.js';
-import { keyOf, type Stored } from '../../resources/meta.js';
+import {
+  DELETION_WAITS,
+  HELD_REMOVAL,
+  RECENT_REMOVALS,
+  ROLLOUT_HISTORY,
+  ROLLOUT_STATE,
+} from '../../resources/marks.js';
+import { isDeleting, keyOf, mapChanges, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
@@ -9,7 +15,7 @@ import { type Outcome, revisit, settled, type WorkQueue } from '../../system/wor
 import type { Cache, Change } from '../common/cache.js';
 import { isSame } from '../common/status.js';
 import type { Trouble } from './addon-status.js';
-import { finalizersFor } from './finalizer.js';
+import { finalizersFor, whyDeletionWaits } from './finalizer.js';
 import type { Reading } from './gauges.js';
 import { Installs } from './installs.js';
 import type { AddonMessage, Decisions } from './messages.js';
@@ -17,7 +23,7 @@ import { Removals } from './removals.js';
 import { REVISION_TRUST_MS, Rollouts } from './rollouts.js';
 import { type AddonOptions, Scene } from './scene.js';
 import { clustersOf } from './selection.js';
-import { dependenciesOf, isManaged, placementsOf } from './spec.js';
+import { dependenciesOf, isManaged, isPaused, placementsOf } from './spec.js';
 
 const INSTALL_CONCURRENCY = 32;
 /** The add-on's status changes with every install, so it is written at most this often. */
@@ -35,7 +41,7 @@ type Chore = 'plan' | 'removals' | 'report';
 /** What users decide about an add-on or a Placement, as opposed to what Troupe records on it. */
 function intentOf(object: Stored | undefined): unknown {
   const { uid, generation, deletionTimestamp, finalizers, annotations } = object?.metadata ?? {};
-  const recorded = [ROLLOUT_STATE, ROLLOUT_HISTORY, HELD_REMOVAL, RECENT_REMOVALS];
+  const recorded = [ROLLOUT_STATE, ROLLOUT_HISTORY, HELD_REMOVAL, RECENT_REMOVALS, DELETION_WAITS];
   const decided = Object.entries(annotations ?? {}).filter(([key]) => !recorded.includes(key));
   return [uid, generation, deletionTimestamp, finalizers, Object.fromEntries(decided)];
 }
@@ -122,6 +128,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     for (const cluster of gained) this.#touch(cluster);
     const hasOnlyGrown = gained.length > 0 && was.size + gained.length === is.size;
     if (hasOnlyGrown && before.complete && decisions.complete && this.#removals.isIdle) return;
+    this.#removals.noteFleetSize();
     for (const cluster of was) if (!is.has(cluster)) this.#nudge(cluster);
     if (decisions.complete && !before.complete) {
       for (const cluster of this.#scene.installsByCluster().keys()) if (!is.has(cluster)) this.#nudge(cluster);
@@ -190,6 +197,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
 
   #revisitAll(): void {
     const { addon } = this.#scene;
+    this.#removals.noteFleetSize();
     this.#replan();
     this.#chores.add('removals');
     for (const { name } of addon ? this.#scene.situations(addon) : []) this.#nudge(name);
@@ -249,7 +257,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
   }
 
   async #plan(addon: Addon): Promise<Outcome> {
-    const finalizers = finalizersFor(addon, this.#scene.options.guard, () => this.#scene.situations(addon));
+    const finalizers = finalizersFor(addon, () => this.#scene.situations(addon));
     // The change brings about another pass.
     if (finalizers) await this.#scene.amend(addon, { finalizers });
     if (finalizers || !isManaged(addon)) return settled;
@@ -284,9 +292,19 @@ export class AddonActor implements Behaviour<AddonMessage> {
     if (patienceMs > 0) return revisit(patienceMs);
     const trouble = this.#trouble(unreadable);
     if (trouble) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
-    await this.#rollouts.report(addon, trouble);
+    await this.#rollouts.report(await this.#explainDeletion(addon), trouble);
     this.#rest('report', REPORT_EVERY_MS[this.#hasBacklog ? 'backlog' : 'usual']);
     return settled;
+  }
+
+  /** Says ahead of time, and again once it is deleted, why the add-on would not go by itself. */
+  async #explainDeletion(addon: Addon): Promise<Addon> {
+    const scene = this.#scene;
+    if (!scene.synced) return addon;
+    const why = whyDeletionWaits(addon, scene.installs.size, scene.options.guard);
+    if (why && isDeleting(addon) && isPaused(addon)) await scene.warn('DeletionWaiting', why);
+    const annotations = mapChanges(addon.metadata.annotations, { [DELETION_WAITS]: why ?? null });
+    return annotations ? scene.amend(addon, { annotations }) : addon;
   }
 
   #unreadable(): Cache<Stored> | undefined {

@@ -10,7 +10,7 @@ import type { Plan, Rollout } from './plan.js';
 import { availabilityOf, PROGRESSING } from './progress.js';
 import { isFailure, type Standing } from './rollout.js';
 import type { Selection } from './selection.js';
-import { usesTemplates } from './spec.js';
+import { isPaused, usesTemplates } from './spec.js';
 
 const STALLED = 'Stalled';
 
@@ -229,9 +229,15 @@ export function addonStatusOf(addon: Addon, overview: Overview, dialect: Dialect
   };
 }
 
+export function deletionOf(addon: Addon): Trouble {
+  const message = isPaused(addon)
+    ? 'It is paused, and nothing is removed until it is resumed'
+    : 'Its installs are being removed';
+  return { reason: 'Deleting', message };
+}
+
 /** What can be said without a plan. Merely not having one yet, as after a restart, is not worth a write. */
 export function unplannedStatusOf(addon: Addon, trouble: Trouble | undefined, { ownCrds }: Dialect, now: Date): Status {
-  const deleting = { reason: 'Deleting', message: 'Its installs are being removed' };
-  const unready = isDeleting(addon) ? (heldRemoval(addon, trouble) ?? trouble ?? deleting) : trouble;
+  const unready = isDeleting(addon) ? (heldRemoval(addon, trouble) ?? trouble ?? deletionOf(addon)) : trouble;
   return ownCrds && unready ? readiness(addon, { status: 'False', ...unready }, now) : {};
 }

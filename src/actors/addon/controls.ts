@@ -1,4 +1,4 @@
-import { ADOPT, KEEP_ON_REMOVAL, PAUSED, ROLLBACK, WINDOW } from '../../resources/marks.js';
+import { ADOPT, DELETE_DATA, KEEP_ON_REMOVAL, PAUSED, ROLLBACK, WINDOW } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
@@ -21,7 +21,7 @@ export interface Controls {
 
 const SWITCHES = [
   { annotation: ROLLBACK, on: 'auto', off: 'off' },
-  ...[PAUSED, ADOPT, KEEP_ON_REMOVAL].map((annotation) => ({ annotation, on: 'true', off: 'false' })),
+  ...[PAUSED, ADOPT, KEEP_ON_REMOVAL, DELETE_DATA].map((annotation) => ({ annotation, on: 'true', off: 'false' })),
 ];
 
 function checkSwitches(addon: Addon): void {

@@ -1,42 +1,39 @@
 import { ignoring } from '../../resources/api.js';
 import { withVerdicts } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
-import { CLEARED, isCleared, isForgotten, isPushed, SELECTED_BY, WITHDRAW_FINALIZER } from '../../resources/marks.js';
-import { hasFinalizer, isDeleting, type Stored } from '../../resources/meta.js';
-import { type Install, PRE_DELETE } from '../../resources/ocm/addon.js';
-import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import {
+  CLEARED,
+  CLEARED_AT,
+  isCleared,
+  isForgotten,
+  isPushed,
+  KEEP_ON_REMOVAL,
+  SELECTED_BY,
+} from '../../resources/marks.js';
+import { annotationOf, isDeleting } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import { type ManagedCluster, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { settleStatus } from '../common/status.js';
 import { RenderError } from '../templates/manifest.js';
 import { dependentsOf } from './dependencies.js';
-import { isOwnedBy } from './fate.js';
-import { noteFor } from './install-metadata.js';
+import { finalizersOf, hasOwnWorks } from './fate.js';
+import { finalizersWithOurs, noteFor } from './install-metadata.js';
 import { REMOVING } from './install-status.js';
-import { isHosted, isOffline } from './progress.js';
+import { isOffline } from './progress.js';
 import type { Removals } from './removals.js';
 import type { Scene } from './scene.js';
-import { isManaged, isPaused, keepsOnRemoval, usesTemplates } from './spec.js';
+import { isPaused, retentionOf } from './spec.js';
 import type { Crew, Existing, Removing, Upkeep } from './upkeep.js';
 
 const DEPENDENTS_POLL_MS = 1000;
-/** OCM's manager holds an install with hooks by a finalizer of the annotation's name. */
-const HOOK_FINALIZERS = [WITHDRAW_FINALIZER, PRE_DELETE];
 
-export const hasHookFinalizer = (install: Stored): boolean =>
-  HOOK_FINALIZERS.some((finalizer) => hasFinalizer(install, finalizer));
-
-/** Whether it is a deleted install on a cluster with an agent, whose hooks are ours to run. */
-export function awaitsAgentHooks({ addon, cluster, install }: Existing): boolean {
-  const isHeld = isDeleting(install) && hasHookFinalizer(install);
-  return isHeld && isManaged(addon) && usesTemplates(addon) && !isHosted(install) && !(cluster && isPushed(cluster));
-}
+const PAUSED = { reason: 'Paused', message: 'Its removal waits while the add-on or the cluster is paused' };
 
 /** The grace alone is not worth a write. */
 function whyNotYet({ addon, cluster }: Existing): Removing {
-  if (isPaused(addon) || isPaused(cluster)) {
-    return { reason: 'Paused', message: 'Its removal waits while the add-on or the cluster is paused' };
-  }
+  if (isPaused(addon) || isPaused(cluster)) return PAUSED;
   if (!cluster || !isPushed(cluster) || !isOffline(cluster)) return undefined;
   return {
     reason: 'ClusterOffline',
@@ -58,7 +55,7 @@ export async function noteOn(
   installs.learn(await settleStatus(api, hub.dialect.installs, install, { conditions }));
 }
 
-/** Every way in which an install goes. Only `withdraw` and the deletion of works take anything off a cluster. */
+/** Every way in which an install goes. Only `withdraw` takes anything off a cluster. */
 export class Departures {
   constructor(
     private readonly crew: Crew,
@@ -85,46 +82,56 @@ export class Departures {
       }
       const annotations = {
         [CLEARED]: install.metadata.uid,
+        [CLEARED_AT]: new Date().toISOString(),
         ...(cluster && { [SELECTED_BY]: noteFor(situation, cluster) }),
       };
-      install = installs.learn(await api.patch(hub.dialect.installs, install, { metadata: { annotations } }));
+      const metadata = { annotations, finalizers: finalizersWithOurs(situation) };
+      install = installs.learn(await api.patch(hub.dialect.installs, install, { metadata }));
     }
     if (isDeleting(install)) return settled;
     context.log.info({ cluster: name }, 'removing an install');
-    // With a finalizer there may be hooks, which need the works and the agent's rights.
-    if (!hasHookFinalizer(install)) await this.#dismantle(situation);
     await api.remove(hub.dialect.installs, install);
     return settled;
   }
 
   async withdraw(situation: Existing): Promise<Outcome> {
     const { scene, orders } = this.crew;
-    const { addon, name, install } = situation;
+    const { addon, name, cluster, install } = situation;
     const { uid } = install.metadata;
     const report = scene.reports.get(name);
     const state = report?.uid === uid && report.revision === undefined ? report.state : undefined;
     if (state?.is === 'withdrawn') {
       if (state.left) await this.#recordLeft(situation, state.left);
-      return this.release(situation);
+      return this.#unfinalize(situation);
     }
-    orders.give(install, { is: 'withdraw', addon: addon.metadata.name, uid });
     const removing = whyNotYet(situation) ?? (state && { reason: 'Withdrawing', message: state.message });
+    if (removing === PAUSED) orders.dismiss(name);
+    else if (cluster && hasOwnWorks(situation)) return this.#withdrawWorks(situation, cluster);
+    else orders.give(install, { is: 'withdraw', addon: addon.metadata.name, uid });
     if (removing) await noteOn(scene, install, REMOVING, removing);
     return settled;
   }
 
-  /** Runs the hooks through a ManifestWork until they succeed or their deadline passes. Then the works go. */
-  async runAgentHooks(situation: Existing): Promise<Outcome> {
+  /** Has the agent leave what must stay, then run the hooks until they succeed or their deadline passes. Then the works go. */
+  async #withdrawWorks(situation: Existing, cluster: ManagedCluster): Promise<Outcome> {
     const { scene, works } = this.crew;
-    const { addon, cluster, install } = situation;
-    // The garbage collector deletes a restored install whose owner has a new uid, which nobody meant as an uninstall.
-    if (comesBack(situation) || !isOwnedBy(install, addon)) return this.release(situation, HOOK_FINALIZERS);
+    const { addon, name, install } = situation;
     // The works' watch can be ahead of the installs', and then hooks that are over would look as if they had never run.
-    const live = await scene.api.get(metadataOf(scene.hub.dialect.installs), install.metadata);
-    if (live?.metadata.uid !== install.metadata.uid || !hasHookFinalizer(live)) return settled;
-    if (cluster && !keepsOnRemoval(addon) && !keepsOnRemoval(install)) {
-      const remainingMs =
-        Date.parse(install.metadata.deletionTimestamp ?? '') + scene.options.hookDeadlineMs - Date.now();
+    const live = await scene.api.get(scene.hub.dialect.installs, install.metadata);
+    if (live?.metadata.uid !== install.metadata.uid || finalizersOf({ ...situation, install: live }).length === 0)
+      return settled;
+    const { pending, carriesOn } = await works.removal.beforeUninstalling(install, cluster);
+    if (pending) {
+      await noteOn(scene, install, REMOVING, { reason: 'WaitingForAgent', message: `Waiting, because ${pending}` });
+      return settled;
+    }
+    const isKeptWhole = retentionOf(addon, install) === 'everything';
+    if (isKeptWhole) await this.#recordStaying(situation);
+    else if (!carriesOn) {
+      // An install may have been deleted long before its removal was approved.
+      const times = [install.metadata.deletionTimestamp, annotationOf(install, CLEARED_AT)];
+      const began = Math.max(...times.map((time) => Date.parse(time ?? '') || 0));
+      const remainingMs = began + scene.options.hookDeadlineMs - Date.now();
       const unfinished = await works.runHooks(install, cluster).catch((error: unknown) => {
         if (error instanceof RenderError || remainingMs <= 0) return messageOf(error);
         throw error;
@@ -137,16 +144,24 @@ export class Departures {
         await this.#recordLeft(situation, `pre-delete hooks did not finish by their deadline (${unfinished})`);
       }
     }
-    await this.#dismantle(situation);
-    return this.release(situation, HOOK_FINALIZERS);
+    await works.remove(install, name);
+    return this.#unfinalize(situation);
   }
 
-  /** Takes our finalizer off, and leaves the cluster as it is. */
-  async release(situation: Existing, ours: readonly string[] = [WITHDRAW_FINALIZER]): Promise<Outcome> {
+  /** Lets the install go, and leaves the cluster as it is. */
+  async release(situation: Existing): Promise<Outcome> {
+    const { install, name } = situation;
+    if (finalizersOf(situation).length === 0) return settled;
+    if (!isDeleting(install)) await this.crew.works.writer.unprotect(name);
+    else if (!comesBack(situation)) await this.#recordStaying(situation);
+    return this.#unfinalize(situation);
+  }
+
+  async #unfinalize(situation: Existing): Promise<Outcome> {
     const { scene, agents } = this.crew;
     const { install, name } = situation;
-    const finalizers = install.metadata.finalizers?.filter((finalizer) => !ours.includes(finalizer)) ?? [];
-    if (finalizers.length === (install.metadata.finalizers?.length ?? 0)) return settled;
+    const ours = finalizersOf(situation);
+    const finalizers = install.metadata.finalizers?.filter((finalizer) => !ours.includes(finalizer));
     if (isDeleting(install) && !comesBack(situation)) await agents.revoke(name, install);
     const released = await scene.api
       .patch(scene.hub.dialect.installs, install, { metadata: { finalizers } })
@@ -164,13 +179,6 @@ export class Departures {
     return settled;
   }
 
-  /** A hub need not run the garbage collector. */
-  async #dismantle({ addon, name, install }: Existing): Promise<void> {
-    if (!usesTemplates(addon)) return;
-    await this.crew.works.remove(name, keepsOnRemoval(addon) || keepsOnRemoval(install));
-    await this.crew.agents.revoke(name, install);
-  }
-
   async #awaitedDependent({ addon, name }: Existing): Promise<Removing> {
     const { api, hub } = this.crew.scene;
     for (const dependent of dependentsOf(addon, hub.addons.values(), (other) => hub.addons.get(other))) {
@@ -184,13 +192,18 @@ export class Departures {
     return undefined;
   }
 
-  #recordLeft({ addon, name }: Existing, left: string): Promise<void> {
-    const { warnings, hub } = this.crew.scene;
-    return warnings.give({
-      kind: hub.dialect.addons,
-      object: addon,
-      reason: 'LeftBehind',
-      message: `Removed from ${name}, but ${left}`,
-    });
+  #recordStaying(situation: Existing): Promise<void> {
+    const { addon, cluster, install } = situation;
+    const why =
+      cluster && isForgotten(cluster)
+        ? 'the cluster is forgotten'
+        : retentionOf(addon, install) === 'everything'
+          ? `of ${KEEP_ON_REMOVAL}`
+          : 'its install was not deleted in order to uninstall it';
+    return this.#recordLeft(situation, `all the objects of ${addon.metadata.name} stay there, because ${why}`);
+  }
+
+  #recordLeft({ name }: Existing, left: string): Promise<void> {
+    return this.crew.scene.warn('LeftBehind', `Removed from ${name}, but ${left}`);
   }
 }

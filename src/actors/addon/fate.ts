@@ -1,14 +1,15 @@
 import { isTrue } from '../../resources/conditions.js';
 import { isCleared, isForgotten, isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { controllerOf, hasFinalizer, isDeleting } from '../../resources/meta.js';
-import type { Addon, Install } from '../../resources/ocm/addon.js';
+import { type Addon, type Install, PRE_DELETE } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { revisionOf } from '../../resources/ocm/references.js';
 import { isSelectable } from '../placement/sets.js';
 import { REMOVING } from './install-status.js';
 import { isHosted } from './progress.js';
 import { predates, selectionNoteOf } from './selection-note.js';
 import type { Selection } from './selection.js';
-import { followsPlacements, isManaged, keepsOnRemoval, usesTemplates } from './spec.js';
+import { followsPlacements, isManaged, retentionOf, usesTemplates } from './spec.js';
 
 export type Fate =
   /** There is nothing to do, or it is not ours to do. */
@@ -39,23 +40,46 @@ export function isOwnedBy(install: Install, addon: Addon): boolean {
   return controllerOf(install)?.uid === addon.metadata.uid;
 }
 
+/** Whether Troupe writes the install's ManifestWorks, as opposed to a manager of the add-on's own. */
+export function hasOwnWorks({ addon, cluster, install }: Situation): boolean {
+  const isRendered = usesTemplates(addon) || (install !== undefined && revisionOf(install) !== undefined);
+  return isRendered && !isHosted(install) && !(cluster && isPushed(cluster));
+}
+
+/** Whether Troupe has something to do before the install may go. Then the install has its finalizer. */
+export function needsWithdrawal(situation: Situation): boolean {
+  return situation.cluster !== undefined && (isPushed(situation.cluster) || hasOwnWorks(situation));
+}
+
+/** Those that Troupe takes off. OCM's manager holds an install with hooks by a finalizer of the annotation's name. */
+export function finalizersOf(situation: Situation): string[] {
+  const ours =
+    isManaged(situation.addon) && hasOwnWorks(situation) ? [WITHDRAW_FINALIZER, PRE_DELETE] : [WITHDRAW_FINALIZER];
+  return situation.install?.metadata.finalizers?.filter((finalizer) => ours.includes(finalizer)) ?? [];
+}
+
 function fateOfAbsent({ addon, selection, name, cluster }: Situation): Fate {
   const isWanted = isManaged(addon) && !isDeleting(addon) && selection.selects(name);
   return isWanted && cluster && isSelectable(cluster) && !isForgotten(cluster) ? 'create' : 'ignore';
 }
 
 /** Only a deletion that someone meant as an uninstall leads to one. Every doubt ends in `release`. */
-function fateOfDeleted({ addon, selection, name, cluster }: Situation, install: Install): Fate {
-  if (!hasFinalizer(install, WITHDRAW_FINALIZER)) return 'ignore';
-  if (!cluster || !isPushed(cluster) || isForgotten(cluster) || isDeleting(cluster)) return 'release';
-  if (keepsOnRemoval(addon) || keepsOnRemoval(install)) return 'release';
+function fateOfDeleted(situation: Situation, install: Install): Fate {
+  const { addon, selection, name, cluster } = situation;
+  if (finalizersOf(situation).length === 0) return 'ignore';
+  if (!cluster || !needsWithdrawal(situation) || isForgotten(cluster)) return 'release';
+  // A pushed cluster is recorded again. Any other is being detached, for which OCM deletes its installs.
+  if (isDeleting(cluster)) return isPushed(cluster) ? 'release' : 'withdraw';
+  const isKeptWhole = retentionOf(addon, install) === 'everything';
+  if (isKeptWhole && isPushed(cluster)) return 'release';
   // It would be put back at once, so withdrawing would only cause an outage.
   if (!isDeleting(addon) && selection.selects(name)) return 'release';
-  // The garbage collector deletes a restored install whose owner has a new uid.
+  // The garbage collector deletes a restored install whose owner has a new uid. One from another manager has no note.
   const note = selectionNoteOf(install);
-  if (!isOwnedBy(install, addon) || !note || predates(note, addon, cluster)) return 'release';
+  if (!isOwnedBy(install, addon) || (note ? predates(note, addon, cluster) : isPushed(cluster))) return 'release';
   if (isCleared(install)) return 'withdraw';
-  return isDeleting(addon) || selection.isSettled ? 'unwanted' : 'ignore';
+  if (!isDeleting(addon) && !selection.isSettled) return 'ignore';
+  return isKeptWhole ? 'withdraw' : 'unwanted';
 }
 
 function fateOfLive({ addon, selection, name, cluster }: Situation, install: Install): Fate {
@@ -78,14 +102,17 @@ export function fateOf(situation: Situation): Fate {
   return isDeleting(install) ? fateOfDeleted(situation, install) : fateOfLive(situation, install);
 }
 
-/** Why an install's being unselected cannot be taken at face value, if it cannot. */
-export function doubtAbout({ addon, selection, name, cluster }: Situation, install: Install): string | undefined {
+/** A reason not to take an install's being unselected at face value. */
+export type Doubt = { readonly is: 'missing' | 'empty'; readonly placement: string } | { readonly is: 'restored' };
+
+export function doubtAbout({ addon, selection, name, cluster }: Situation, install: Install): Doubt | undefined {
   if (isDeleting(addon) || isDeleting(install)) return undefined;
   const note = selectionNoteOf(install);
-  // If no Placement is known to have selected it, any missing one may be meant to.
-  const [lost] = note?.placements.length ? selection.claimsOn(name, install) : selection.missing;
-  if (lost !== undefined) return `the Placement ${lost} is missing`;
-  return note && predates(note, addon, cluster)
-    ? 'nothing has selected them since the add-on or their ManagedClusters were restored or made again'
-    : undefined;
+  const noted = note?.placements ?? [];
+  // If no Placement is known to have selected it, any missing or empty one may be meant to.
+  const [missing] = noted.length > 0 ? selection.claimsOn(name, install) : selection.missing;
+  if (missing !== undefined) return { is: 'missing', placement: missing };
+  if (note && predates(note, addon, cluster)) return { is: 'restored' };
+  const empty = selection.empty.find((placement) => noted.length === 0 || noted.includes(placement));
+  return empty === undefined ? undefined : { is: 'empty', placement: empty };
 }

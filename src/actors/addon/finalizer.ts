@@ -1,38 +1,33 @@
-import { isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
-import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import { HELD_REMOVAL, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { annotationOf, finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
-import { awaitsAgentHooks, hasHookFinalizer } from './departures.js';
 import { fateOf, type Situation } from './fate.js';
 import type { GuardSettings } from './guard.js';
-import { isManaged, usesTemplates } from './spec.js';
+import { isManaged, isPaused } from './spec.js';
 
-function needsFarewell({ addon, cluster, install }: Situation): boolean {
-  return (
-    (cluster !== undefined && isPushed(cluster)) ||
-    (install !== undefined && usesTemplates(addon) && hasHookFinalizer(install))
-  );
-}
-
-function isUnfinished({ install, ...situation }: Situation): boolean {
-  return (
-    install !== undefined &&
-    (fateOf({ ...situation, install }) !== 'ignore' || awaitsAgentHooks({ ...situation, install }))
-  );
-}
+const isUnfinished = (situation: Situation): boolean =>
+  situation.install !== undefined && fateOf(situation) !== 'ignore';
 
 /**
- * The finalizers that the add-on should have, if those are not the ones it has. Ours keeps its actor alive for as long
- * as an install has something to withdraw or a hook to run, and lets the guard hold the deletion of a large add-on.
+ * The finalizers that the add-on should have, if those are not the ones it has. Ours keeps its actor alive, and the
+ * garbage collector away from its installs, until each has been through the steps of a removal.
  */
-export function finalizersFor(
-  addon: Addon,
-  guard: GuardSettings,
-  situations: () => readonly Situation[],
-): string[] | undefined {
+export function finalizersFor(addon: Addon, situations: () => readonly Situation[]): string[] | undefined {
   const isActive = isManaged(addon) && !isDeleting(addon);
   if (isActive === hasFinalizer(addon, WITHDRAW_FINALIZER)) return undefined;
   const all = situations();
   if (!isActive) return all.some(isUnfinished) ? undefined : finalizersWithout(addon, WITHDRAW_FINALIZER);
-  const isNeeded = all.some(needsFarewell) || (guard.enabled && all.length > guard.count);
-  return isNeeded ? [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
+  return all.length > 0 ? [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
+}
+
+/** What `kubectl delete` would wait for, if that is a person. The hub's admission policy prints it as a warning. */
+export function whyDeletionWaits(addon: Addon, installs: number, guard: GuardSettings): string | undefined {
+  const { name } = addon.metadata;
+  if (installs === 0) return undefined;
+  if (isPaused(addon)) return `${name} is paused, so its deletion waits for: troupe rollout resume ${name}`;
+  const isHeld = annotationOf(addon, HELD_REMOVAL)?.startsWith('many') ?? false;
+  const isLarge = installs > guard.count && guard.share < 1;
+  return guard.enabled && (isHeld || isLarge)
+    ? `removing ${name} from its clusters is held, so its deletion waits for: troupe approve ${name}`
+    : undefined;
 }

@@ -1,9 +1,10 @@
 import type { Changes } from '../../resources/api.js';
 import { controllerReference, type KindName, ownersWith } from '../../resources/kind.js';
-import { CLEARED, isPushed, SELECTED_BY, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { APPROVED_REVISION, CLEARED, CLEARED_AT, SELECTED_BY, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { hasFinalizer, isDeleting, mapChanges, type Stored } from '../../resources/meta.js';
 import { ADDON_GROUP } from '../../resources/ocm/addon.js';
-import type { Situation } from './fate.js';
+import { isApproved } from '../removal/held-revision.js';
+import { needsWithdrawal, type Situation } from './fate.js';
 import { predates, type SelectionNote, selectionNoteOf } from './selection-note.js';
 import { followsPlacements } from './spec.js';
 
@@ -41,7 +42,9 @@ function wantedAnnotations(situation: Situation, now: number): Record<string, st
   const { addon, selection, name, cluster, install } = situation;
   if (!cluster || isDeleting(addon)) return {};
   const note = noteSettlesInMs(situation, now) > 0 ? undefined : { [SELECTED_BY]: noteFor(situation, cluster) };
-  const kept = { ...note, [CLEARED]: null };
+  // An approval ends with its revision, or it would let a later return to that revision pass.
+  const spent = install && !isApproved(install, cluster) && { [APPROVED_REVISION]: null };
+  const kept = { ...note, ...spent, [CLEARED]: null, [CLEARED_AT]: null };
   if (!followsPlacements(addon)) return kept;
   const stale = addonAnnotations(install)
     .filter(([key]) => key !== INSTALL_NAMESPACE)
@@ -50,16 +53,22 @@ function wantedAnnotations(situation: Situation, now: number): Record<string, st
   return selection.selects(name) ? { ...copied, ...kept } : copied;
 }
 
+/** The install's finalizers with Troupe's, if it needs that and lacks it. */
+export function finalizersWithOurs(situation: Situation): string[] | undefined {
+  const { install } = situation;
+  const isNeeded =
+    needsWithdrawal(situation) && !(install && (isDeleting(install) || hasFinalizer(install, WITHDRAW_FINALIZER)));
+  return isNeeded ? [...(install?.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
+}
+
 /** What a kept or new install's metadata lacks: its owner, its finalizer, its note and its cluster's annotations. */
 export function metadataChanges(situation: Situation, addonKind: KindName, now = Date.now()): Changes['metadata'] {
-  const { addon, cluster, install } = situation;
+  const { addon, install } = situation;
   const owner = controllerReference(addonKind, addon);
-  const needsFinalizer =
-    cluster !== undefined && isPushed(cluster) && !(install && hasFinalizer(install, WITHDRAW_FINALIZER));
   const changes = {
     annotations: mapChanges(install?.metadata.annotations, wantedAnnotations(situation, now)),
     ownerReferences: install ? ownersWith(install, owner) : [owner],
-    finalizers: needsFinalizer ? [...(install?.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined,
+    finalizers: finalizersWithOurs(situation),
   };
   return Object.values(changes).some(Boolean) ? changes : undefined;
 }

@@ -5,6 +5,7 @@ import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
 import { configKeyOf, hashedOf, isChart, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { type Dialect, formsOf } from '../common/hub.js';
 import { isSame } from '../common/status.js';
+import { HELD, isRevisionHeld } from '../removal/held-revision.js';
 import type { DeliveryState } from './messages.js';
 import type { Turn } from './plan.js';
 import { APPLIED, AVAILABLE, CONFIGURED, givenTo, hasSucceeded, PROGRESSING, UNHEALTHY } from './progress.js';
@@ -22,6 +23,7 @@ export type Evidence =
       readonly works: readonly WorkOutline[];
       readonly problem: string | undefined;
       readonly pending?: string | undefined;
+      readonly held?: string | undefined;
     };
 
 export interface InstallFacts {
@@ -87,6 +89,12 @@ function fromMember(state: DeliveryState | undefined, install: Install): Verdict
       const reason = state.reason === 'Conflict' ? 'Conflict' : 'AddonManifestAppliedFailed';
       return [verdict(APPLIED, 'False', reason, state.message), ...unchanged(state.message), failed(state.message)];
     }
+    case 'held':
+      return [
+        verdict(APPLIED, 'False', HELD, state.message),
+        ...unchanged(state.message),
+        progressing(`Its revision waits for an approval, because ${state.message}`),
+      ];
     case 'waiting':
       return [
         verdict(APPLIED, 'False', 'Waiting', state.message),
@@ -119,11 +127,12 @@ function availabilityOf(works: readonly WorkOutline[]): Verdict[] {
 }
 
 function fromWorks(
-  { works, problem, pending }: Extract<Evidence, { from: 'works' }>,
+  { works, problem, pending, held }: Extract<Evidence, { from: 'works' }>,
   install: Install,
   templated: boolean,
 ): Verdict[] {
   if (problem) return [verdict(APPLIED, 'False', 'ManifestWorkApplyFailed', problem), failed(problem)];
+  if (held) return fromMember({ is: 'held', message: held }, install);
   if (pending) return fromMember({ is: 'waiting', message: pending }, install);
   const configs = pinnedIn(install.status?.configReferences);
   const areCurrent = works.length > 0 && works.every((work) => carries(work, configs));
@@ -232,6 +241,7 @@ export function installStatusOf(live: Install, facts: InstallFacts): Status {
     ...(isStarting ? [CONFIGURED] : []),
     ...(completes ? [PROGRESSING] : []),
     ...(removing ? [] : [REMOVING]),
+    ...(isRevisionHeld(live) && (isStarting || (evidence.from === 'works' && !evidence.held)) ? [APPLIED] : []),
     HOSTED,
   ];
   const kept = live.status?.conditions?.filter(({ type }) => !restarted.includes(type));
@@ -239,6 +249,7 @@ export function installStatusOf(live: Install, facts: InstallFacts): Status {
   const isRewording = ({ type, status }: Verdict): boolean =>
     evidence.from === 'works' &&
     !evidence.pending &&
+    !evidence.held &&
     status !== 'False' &&
     type !== REMOVING &&
     (kept?.some((each) => each.type === type && each.status === status) ?? false);

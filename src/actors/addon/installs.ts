@@ -1,6 +1,6 @@
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { Agents } from './agents.js';
-import { awaitsAgentHooks, Departures, noteOn } from './departures.js';
+import { Departures, noteOn } from './departures.js';
 import { type Fate, fateOf } from './fate.js';
 import { noteSettlesInMs } from './install-metadata.js';
 import { HOSTED } from './install-status.js';
@@ -33,7 +33,15 @@ export class Installs {
   constructor(private readonly options: InstallsOptions) {
     const { scene, removals, turnOf, nudge } = options;
     const works = new Works(scene);
-    this.#crew = { scene, works, turnOf, orders: new Orders(scene), agents: new Agents(scene, works, nudge) };
+    const approvalOn = (cluster: string): string | undefined => removals.revisions.approvalOn(cluster);
+    this.#crew = {
+      scene,
+      works,
+      turnOf,
+      approvalOn,
+      orders: new Orders(scene),
+      agents: new Agents(scene, works, nudge),
+    };
     this.#upkeep = new Upkeep(this.#crew);
     this.#departures = new Departures(this.#crew, this.#upkeep, removals);
   }
@@ -46,6 +54,7 @@ export class Installs {
     const { install, selection } = situation;
     const fate = fateOf(situation);
     if (fate === 'unwanted' ? !removals.isWatching(name) : removals.reprieve(name)) reviewRemovals();
+    if (removals.revisions.hasChanged(situation)) reviewRemovals();
     if (!['keep', 'unwanted', 'withdraw'].includes(fate)) this.#crew.orders.dismiss(name);
 
     if (install) return this.#carryOut(fate, { ...situation, install });
@@ -55,7 +64,6 @@ export class Installs {
   }
 
   async #carryOut(fate: Fate, existing: Existing): Promise<Outcome> {
-    if (awaitsAgentHooks(existing)) return this.#departures.runAgentHooks(existing);
     switch (fate) {
       case 'unwanted':
         return this.#departures.remove(existing);

@@ -18,6 +18,8 @@ const state = z.discriminatedUnion('is', [
   z.object({ is: z.literal('refused'), reason: z.enum(['Invalid', 'Conflict']), message: z.string() }),
   /** Not done yet, for a reason that may pass. */
   z.object({ is: z.literal('waiting'), message: z.string() }),
+  /** The revision needs an approval, for this reason. What was running stays. */
+  z.object({ is: z.literal('held'), message: z.string() }),
   /** `left` says what could not be done on the way. */
   z.object({ is: z.literal('withdrawn'), left: z.string().optional() }),
 ]);

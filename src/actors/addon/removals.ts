@@ -7,12 +7,12 @@ import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { confirmUnwanted, vanishingCrd, vanishingNamespaces } from './confirmation.js';
 import { doubtAbout, fateOf, type Situation } from './fate.js';
-import { type Candidate, judgeRemovals, type Ruling } from './guard.js';
+import { type Candidate, judgeRemovals, type Ruling, subjectOf } from './guard.js';
+import { HeldRevisions } from './held-revisions.js';
 import { REMOVING } from './install-status.js';
 import { isOffline } from './progress.js';
 import type { Scene } from './scene.js';
-import type { Selection } from './selection.js';
-import { isPaused } from './spec.js';
+import { isPaused, retentionOf } from './spec.js';
 
 /** No watch tells of it when a CRD or a namespace comes to wait for a deletion that is held or paused. */
 const STALLED_DELETION_POLL_MS = 5000;
@@ -28,7 +28,7 @@ type Unwanted = Situation & { readonly install: Install };
 
 interface Watched {
   readonly situation: Unwanted;
-  /** When its grace ends. Never, while its cluster is away. */
+  /** When its grace ends. For a deselected install, never while its cluster is away. */
   readonly graceEnd: number;
   /** The guard has let it go, and will not count it again. It may still have to wait until it is due. */
   allowed: boolean;
@@ -38,19 +38,24 @@ interface Watched {
 const isUnwanted = (situation: Situation): situation is Unwanted =>
   situation.install !== undefined && !isCleared(situation.install) && fateOf(situation) === 'unwanted';
 const isOpen = ({ clearance }: Watched): boolean => clearance === 'pending' || clearance === 'held';
-/** Someone has asked for it in so many words, so it gets no grace. */
 const isDeleted = ({ situation: { addon, install } }: Watched): boolean => isDeleting(addon) || isDeleting(install);
 const nameOf = ({ situation }: Watched): string => situation.name;
 
-function isDue(watched: Watched, now: number): boolean {
-  const { addon, cluster } = watched.situation;
-  return !isPaused(addon) && !isPaused(cluster) && (isDeleted(watched) || watched.graceEnd <= now);
+/** A deleted add-on gets the grace too, in which its successor may arrive if it is being renamed. */
+function isDue({ situation: { addon, cluster, install }, graceEnd }: Watched, now: number): boolean {
+  const isDeletedAlone = isDeleting(install) && !isDeleting(addon);
+  return !isPaused(addon) && !isPaused(cluster) && (isDeletedAlone || graceEnd <= now);
 }
 
-function candidateOf(watched: Watched, now: number): Candidate {
-  const { situation } = watched;
-  const { name, install } = situation;
-  return { cluster: name, uid: install.metadata.uid, due: isDue(watched, now), doubt: doubtAbout(situation, install) };
+export function candidateOf(situation: Unwanted, due: boolean): Candidate {
+  const { name, addon, install } = situation;
+  return {
+    cluster: name,
+    subject: subjectOf(install, retentionOf(addon, install)),
+    due,
+    deselected: !isDeleting(addon) && !isDeleting(install),
+    doubt: doubtAbout(situation, install),
+  };
 }
 
 /** What the hub records of the last ruling. It stands until the next, so that a restart rewrites no status. */
@@ -60,12 +65,22 @@ function recordedClearance(addon: Addon | undefined, install: Install): Clearanc
 
 /** Stands between "unwanted" and "removed": the grace, the hold, and an uncached read of the hub. */
 export class Removals {
+  readonly revisions: HeldRevisions;
   #watched = new Map<string, Watched>();
+  /** How many installs there were before the change that is being judged. */
+  #fleetSize: number | undefined;
 
   constructor(
     private readonly scene: Scene,
     private readonly onChange: (cluster: string) => void,
-  ) {}
+  ) {
+    this.revisions = new HeldRevisions(onChange);
+  }
+
+  /** A mistyped selector may pick other clusters, whose new installs must not make the loss of the old ones look small. */
+  noteFleetSize(): void {
+    if (this.scene.synced) this.#fleetSize ??= this.scene.installs.size;
+  }
 
   get isIdle(): boolean {
     return this.#watched.size === 0;
@@ -85,34 +100,44 @@ export class Removals {
   }
 
   async review(addon: Addon): Promise<Outcome> {
-    const { context, options, warnings, hub, installs } = this.scene;
+    const { context, options, installs } = this.scene;
     const selection = this.scene.selectionOf(addon);
     // While decisions are incomplete nobody is known to be unwanted, and a standing hold is left as it is.
     if (!selection.isSettled && !isDeleting(addon)) return settled;
     // Everything below is judged at this instant, however long the hub takes to answer.
     const now = context.clock.now();
-    const unwanted = this.#track(addon, selection, now);
+    const situations = [...this.scene.installsByCluster().keys()].map((name) =>
+      this.scene.situationOn(name, addon, selection),
+    );
+    const unwanted = this.#track(situations, now);
     const wanted = installs.values().filter((install) => !isCleared(install)).length - unwanted.length;
     await this.#spare(addon, unwanted.filter(isOpen).filter(isDeleted));
 
     const open = unwanted.filter(isOpen);
-    const candidates = open.filter(({ allowed }) => !allowed).map((watched) => candidateOf(watched, now));
-    const fleet = wanted + candidates.length;
-    const ruling = judgeRemovals({ addon, candidates, installs: fleet, settings: options.guard, now: Date.now() });
+    const candidates = open
+      .filter(({ allowed }) => !allowed)
+      .map((each) => candidateOf(each.situation, isDue(each, now)));
+    if (candidates.length === 0) this.#fleetSize = undefined;
+    const ruling = judgeRemovals({
+      addon,
+      candidates,
+      revisions: this.revisions.review(situations),
+      installs: Math.min(wanted + candidates.length, this.#fleetSize ?? Infinity),
+      settings: options.guard,
+      now: Date.now(),
+    });
     const annotations = mapChanges(addon.metadata.annotations, ruling.annotations);
     const due = open.filter((watched) => isDue(watched, now));
     const acts = annotations !== undefined || ruling.allowed.length > 0 || due.some(({ allowed }) => allowed);
     if (acts) await confirmUnwanted(this.scene, addon, selection, due.map(nameOf));
     if (annotations) await this.scene.amend(addon, { annotations });
     this.#enact(ruling, open, now);
-    if (ruling.hold) {
-      const { message } = ruling.hold;
-      await warnings.give({ kind: hub.dialect.addons, object: addon, reason: 'RemovalHeld', message });
-    }
+    this.revisions.approve(ruling.approved);
+    if (ruling.hold) await this.scene.warn('RemovalHeld', ruling.hold.message);
 
     const next = open
       .filter(isOpen)
-      .map((watched) => (isDeleted(watched) ? now + STALLED_DELETION_POLL_MS : watched.graceEnd))
+      .flatMap((watched) => [watched.graceEnd, isDeleted(watched) ? now + STALLED_DELETION_POLL_MS : Infinity])
       .reduce((soonest, at) => (at > now ? Math.min(soonest, at) : soonest), Infinity);
     return next === Infinity ? settled : revisit(Math.max(0, next - context.clock.now()) + 1);
   }
@@ -126,21 +151,18 @@ export class Removals {
   }
 
   /** Starts the grace of each install that is newly unwanted, and forgets those that no longer are. */
-  #track(addon: Addon, selection: Selection, now: number): Watched[] {
-    const tracked = [...this.scene.installsByCluster().keys()]
-      .map((name) => this.scene.situationOn(name, addon, selection))
-      .filter(isUnwanted)
-      .map((situation): Watched => {
-        const { install, cluster } = situation;
-        const { graceEnd = Infinity, allowed = false } = this.#watchedFor(install) ?? {};
-        const isAway = cluster !== undefined && isPushed(cluster) && (isOffline(cluster) || isDeleting(cluster));
-        return {
-          situation,
-          graceEnd: isAway ? Infinity : Math.min(graceEnd, now + this.scene.options.guard.graceMs),
-          allowed,
-          clearance: this.clearanceOf(install).is,
-        };
-      });
+  #track(situations: readonly Situation[], now: number): Watched[] {
+    const tracked = situations.filter(isUnwanted).map((situation): Watched => {
+      const { addon, install, cluster } = situation;
+      const { graceEnd = Infinity, allowed = false } = this.#watchedFor(install) ?? {};
+      const isAway = cluster !== undefined && isPushed(cluster) && (isOffline(cluster) || isDeleting(cluster));
+      return {
+        situation,
+        graceEnd: isAway && !isDeleting(addon) ? Infinity : Math.min(graceEnd, now + this.scene.options.guard.graceMs),
+        allowed,
+        clearance: this.clearanceOf(install).is,
+      };
+    });
     this.#watched = new Map(tracked.map((watched) => [nameOf(watched), watched]));
     return tracked;
   }

@@ -116,6 +116,12 @@ export class Scene {
     return [...names].map((name) => this.situationOn(name, addon, selection));
   }
 
+  /** Puts an Event on the add-on. */
+  async warn(reason: string, message: string): Promise<void> {
+    const { addon: object } = this;
+    if (object) await this.warnings.give({ kind: this.hub.dialect.addons, object, reason, message });
+  }
+
   /** Patches the add-on's metadata. Troupe never touches its spec. */
   async amend(addon: Addon, metadata: Readonly<Record<string, unknown>>): Promise<Addon> {
     return this.hub.addons.learn(await this.api.patch(this.hub.dialect.addons, addon, { metadata }));

@@ -45,6 +45,10 @@ export class Selection {
     return this.keysWhere(({ is }) => is === 'missing');
   }
 
+  get empty(): string[] {
+    return this.keysWhere((view) => view.is === 'decided' && view.clusters.size === 0);
+  }
+
   /** The Placements that exist and may yet select more. While there are any, no cluster is known to be unselected. */
   get unsettled(): string[] {
     return this.keysWhere((view) => view.is !== 'missing' && !isComplete(view));

@@ -1,7 +1,8 @@
-import { DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/marks.js';
+import { ADOPT, DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import { type Addon, type Config, LIFECYCLE } from '../../resources/ocm/addon.js';
 import { isPackage } from '../../resources/ocm/references.js';
+import { deletesData } from '../removal/data.js';
 
 // Reads an add-on alike whichever API version it was written in.
 
@@ -50,7 +51,15 @@ function protects(object: Stored | undefined, annotation: string): boolean {
 }
 
 export const isPaused = (object: Stored | undefined): boolean => protects(object, PAUSED);
-export const keepsOnRemoval = (object: Stored): boolean => protects(object, KEEP_ON_REMOVAL);
+export const adopts = (addon: Stored | undefined): boolean => annotationOf(addon, ADOPT) === 'true';
+
+/** What stays on a cluster when an install is removed from it. */
+export type Retention = 'everything' | 'data' | 'nothing';
+
+export function retentionOf(addon: Stored, install: Stored): Retention {
+  if (protects(addon, KEEP_ON_REMOVAL) || protects(install, KEEP_ON_REMOVAL)) return 'everything';
+  return deletesData(addon) ? 'nothing' : 'data';
+}
 
 export function dependenciesOf(addon: Addon): string[] {
   return [...new Set((annotationOf(addon, DEPENDS_ON) ?? '').split(/[\s,]+/).filter(Boolean))];

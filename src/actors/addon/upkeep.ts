@@ -1,23 +1,25 @@
 import { ApiError, ignoring } from '../../resources/api.js';
 import { metadataOf } from '../../resources/kind.js';
-import { ADOPT, isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
-import { annotationOf, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import { APPROVED_REVISION, isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { hasFinalizer, isDeleting, mapChanges } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { hasChart, revisionOf } from '../../resources/ocm/references.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
 import { isSame, settleStatus } from '../common/status.js';
+import { isApproved } from '../removal/held-revision.js';
 import { RenderError } from '../templates/manifest.js';
 import type { Agents } from './agents.js';
-import { isOwnedBy, type Situation } from './fate.js';
+import { hasOwnWorks, isOwnedBy, needsWithdrawal, type Situation } from './fate.js';
 import { metadataChanges } from './install-metadata.js';
 import { type Evidence, type InstallFacts, installStatusOf, starts, withTurn } from './install-status.js';
+import type { DeliveryState } from './messages.js';
 import type { Orders } from './orders.js';
 import type { Turn } from './plan.js';
 import { hasSucceeded, isOffline } from './progress.js';
 import { isRolledBack } from './rollout-state.js';
 import type { Scene } from './scene.js';
-import { isPaused, usesTemplates } from './spec.js';
+import { adopts, isPaused, usesTemplates } from './spec.js';
 import type { WorkDraft, Works } from './works.js';
 
 export type Existing = Situation & { readonly install: Install };
@@ -30,11 +32,13 @@ export interface Crew {
   readonly works: Works;
   readonly agents: Agents;
   readonly turnOf: (cluster: string) => Turn | undefined;
+  /** What a person has approved for that cluster, and its install does not say yet. */
+  readonly approvalOn: (cluster: string) => string | undefined;
 }
 
-/** A pushed install needs its add-on to outlive it, or nothing would be left to withdraw it. */
-function awaitsAddonFinalizer({ addon, cluster }: Situation): boolean {
-  return cluster !== undefined && isPushed(cluster) && !hasFinalizer(addon, WITHDRAW_FINALIZER);
+/** An install with a finalizer needs its add-on to outlive it, or nothing would be left to withdraw it. */
+function awaitsAddonFinalizer(situation: Situation): boolean {
+  return needsWithdrawal(situation) && !hasFinalizer(situation.addon, WITHDRAW_FINALIZER);
 }
 
 const isRefusal = (error: unknown): boolean =>
@@ -61,10 +65,11 @@ export class Upkeep {
   }
 
   async keep(situation: Existing, removing?: Removing): Promise<void> {
-    const { scene, agents, turnOf } = this.crew;
+    const { scene, agents, works, turnOf } = this.crew;
     const { addon, name, cluster } = situation;
     if (awaitsAddonFinalizer(situation) && !isDeleting(addon)) return;
-    let install = await this.#settleMetadata(situation);
+    let install = await this.#recordApproval(await this.#settleMetadata(situation));
+    if (hasOwnWorks(situation)) await works.writer.protect(install);
     const planned = removing || isDeleting(install) ? undefined : turnOf(name);
     const paused = isPaused(addon) || isPaused(cluster);
     // A turn may have been given just before the install's own configs changed, or a pause began.
@@ -77,12 +82,21 @@ export class Upkeep {
     const upcoming = withTurn(install, { turn, dialect });
     const templated = usesTemplates(addon) || revisionOf(upcoming) !== undefined;
     const writesWorks = templated && !isPushed(cluster) && !paused && !isDeleting(install);
-    const draft = writesWorks ? await this.#draftWorks(install, upcoming, cluster) : undraftedOf(upcoming, paused);
     const enrolment = await agents.enrol(addon, upcoming, cluster);
+    // An agent that runs is not replaced by one that would lack its rights.
+    const refusal = enrolment.problem;
+    const draft =
+      writesWorks && !(refusal && scene.worksOn(name).length > 0)
+        ? await this.#draftWorks(install, upcoming, cluster)
+        : undraftedOf(upcoming, paused);
+    const { pending, held, problem = refusal } = draft;
     const evidence: Evidence =
       templated && isPushed(cluster)
-        ? this.#heardFrom(name, upcoming)
-        : { from: 'works', works: scene.worksOn(name), problem: draft.problem, pending: draft.pending };
+        ? {
+            from: 'member',
+            state: refusal ? { is: 'refused', reason: 'Invalid', message: refusal } : this.#heardFrom(name, upcoming),
+          }
+        : { from: 'works', works: scene.worksOn(name), problem, pending, held };
     const status = installStatusOf(install, {
       turn,
       templated,
@@ -95,9 +109,18 @@ export class Upkeep {
     // The revision is on the install before anyone is told of it, so no hand-over can take a cluster back.
     install = scene.installs.learn(await settleStatus(scene.api, dialect.installs, install, enrolment.amend(status)));
 
-    this.#order({ ...situation, install }, paused);
+    this.#order({ ...situation, install }, paused, refusal);
     if (writesWorks) await this.#writeWorks(install, cluster, draft);
-    if (enrolment.problem) throw new Error(enrolment.problem);
+    if (refusal) throw new Error(refusal);
+  }
+
+  async #recordApproval(install: Install): Promise<Install> {
+    const { api, hub, installs } = this.crew.scene;
+    const approval = this.crew.approvalOn(install.metadata.namespace ?? '');
+    const annotations = approval && mapChanges(install.metadata.annotations, { [APPROVED_REVISION]: approval });
+    return annotations
+      ? installs.learn(await api.patch(hub.dialect.installs, install, { metadata: { annotations } }))
+      : install;
   }
 
   async #settleMetadata(situation: Existing): Promise<Install> {
@@ -114,7 +137,7 @@ export class Upkeep {
     return installs.learn(await api.patch(hub.dialect.installs, install, { metadata }));
   }
 
-  #order({ addon, name, cluster, install }: Existing, paused: boolean): void {
+  #order({ addon, name, cluster, install }: Existing, paused: boolean, refusal: string | undefined): void {
     const { orders } = this.crew;
     const revision = revisionOf(install);
     if (!revision || !cluster || !isPushed(cluster) || isDeleting(install)) {
@@ -123,7 +146,9 @@ export class Upkeep {
     }
     const settings = {
       paused,
-      adopt: annotationOf(addon, ADOPT) === 'true',
+      adopt: adopts(addon),
+      approved: isApproved(install, cluster),
+      refusal,
       rollback: isRolledBack(addon, revision.template),
     };
     orders.give(install, {
@@ -136,10 +161,10 @@ export class Upkeep {
   }
 
   /** Health counts only for the install and the revision that it was observed on. */
-  #heardFrom(cluster: string, install: Install): Evidence {
+  #heardFrom(cluster: string, install: Install): DeliveryState | undefined {
     const report = this.crew.scene.reports.get(cluster);
     const isCurrent = report?.uid === install.metadata.uid && report.revision === revisionOf(install)?.revision;
-    return { from: 'member', state: isCurrent ? report.state : undefined };
+    return isCurrent ? report.state : undefined;
   }
 
   async #draftWorks(recorded: Install, install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
@@ -147,15 +172,10 @@ export class Upkeep {
     const refusal = this.#refusals.get(cluster.metadata.name);
     const problem = refusal?.revision === revisionOf(install)?.revision ? refusal?.problem : undefined;
     try {
-      if (hasChart(install)) {
-        // Hooks are writes, so they wait for the pass that follows the recording of their revision.
-        if (recorded !== install) return { pending: 'Its configs are on their way' };
-        const draft = await works.charts.advance(install, cluster);
-        const hasHooks = Boolean(draft.hasHooks) && !hasFinalizer(install, WITHDRAW_FINALIZER);
-        return { ...draft, hasHooks, problem: draft.problem ?? problem };
-      }
-      const hasHooks = !hasFinalizer(install, WITHDRAW_FINALIZER) && (await works.hasHooks(install, cluster));
-      return { works: await works.wanted(install, cluster), hasHooks, problem };
+      // Hooks are writes, so they wait for the pass that follows the recording of their revision.
+      if (hasChart(install) && recorded !== install) return { pending: 'Its configs are on their way' };
+      const draft = await (hasChart(install) ? works.charts.advance(install, cluster) : works.draft(install, cluster));
+      return { ...draft, problem: draft.problem ?? problem };
     } catch (error) {
       if (error instanceof RenderError) return { problem: error.message };
       throw error;
@@ -163,14 +183,10 @@ export class Upkeep {
   }
 
   async #writeWorks(install: Install, cluster: ManagedCluster, draft: WorkDraft): Promise<void> {
-    const { scene, works } = this.crew;
+    const { works } = this.crew;
     const { name } = cluster.metadata;
-    if (draft.hasHooks) {
-      const finalizers = [...(install.metadata.finalizers ?? []), WITHDRAW_FINALIZER];
-      scene.installs.learn(await scene.api.patch(scene.hub.dialect.installs, install, { metadata: { finalizers } }));
-    }
     try {
-      await works.write(install, cluster, draft.works);
+      await works.write(install, cluster, draft);
     } catch (error) {
       if (!isRefusal(error)) throw error;
       const problem = (draft.conceal?.(messageOf(error)) ?? messageOf(error)).slice(0, 300);

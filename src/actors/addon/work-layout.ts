@@ -1,30 +1,13 @@
-import { groupOf } from '../../resources/kind.js';
-import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
-import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
+import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
+import { isOrphan } from '../removal/data.js';
+import { withTtlWithheld } from '../templates/jobs.js';
 import { CRD, groupKindOf, identityOf, idOf, type Manifest } from '../templates/manifest.js';
 import { workloadResourceOf } from '../templates/pods.js';
+import { identifierOf, keyOfIdentifier, withOrphans } from './work-retention.js';
 
 const WORK_BYTES = 500 * 1024;
 
 export const deployWorkOf = (addon: string, index: number): string => `addon-${addon}-deploy-${index}`;
-
-/** There is no discovery on a cluster that only its agent can reach, so this is the guess that OCM makes too. */
-function pluralOf(kind: string): string {
-  const singular = kind.toLowerCase();
-  if (singular === 'endpoints') return singular;
-  return singular.endsWith('s')
-    ? `${singular}es`
-    : singular.endsWith('y')
-      ? `${singular.slice(0, -1)}ies`
-      : `${singular}s`;
-}
-
-function identifierOf({ apiVersion, kind, metadata: { name, namespace } }: Manifest): ResourceIdentifier {
-  return { group: groupOf(apiVersion), resource: pluralOf(kind), name, namespace: namespace ?? '' };
-}
-
-const keyOfIdentifier = ({ group = '', resource, namespace = '', name }: ResourceIdentifier): string =>
-  [group, resource, namespace, name].join('/');
 
 function feedbackFor(manifest: Manifest, forHooks: boolean): ManifestConfig['feedbackRules'] {
   if (!forHooks) return workloadResourceOf(manifest) ? [{ type: 'WellKnownStatus' }] : undefined;
@@ -52,19 +35,11 @@ export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, f
       });
     }
   }
-  const orphans = manifests.filter(({ metadata }) => DELETION_ORPHAN in (metadata.annotations ?? {})).map(identifierOf);
-  const given = template.deleteOption;
-  const listed =
-    given?.propagationPolicy === 'SelectivelyOrphan' ? (given.selectivelyOrphans?.orphaningRules ?? []) : [];
-  const selective = {
-    ...given,
-    propagationPolicy: 'SelectivelyOrphan',
-    selectivelyOrphans: { orphaningRules: [...listed, ...orphans] },
-  };
   return {
-    workload: { manifests: [...manifests] },
+    // The agent would make a Job again as soon as it had expired.
+    workload: { manifests: manifests.map(withTtlWithheld) },
     manifestConfigs: configs.size > 0 ? [...configs.values()] : undefined,
-    deleteOption: orphans.length === 0 || given?.propagationPolicy === 'Orphan' ? given : selective,
+    deleteOption: withOrphans(template.deleteOption, manifests.filter(isOrphan).map(identifierOf)),
     executor: template.executor,
   };
 }

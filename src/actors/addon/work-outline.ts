@@ -6,6 +6,8 @@ import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES, type ManifestWork } from '../../resources/ocm/work.js';
 import { isSame } from '../common/status.js';
+import type { Retention } from './spec.js';
+import { isRetentionApplied, retentionsOf } from './work-retention.js';
 
 type ManifestStatus = NonNullable<
   NonNullable<NonNullable<ManifestWork['status']>['resourceStatus']>['manifests']
@@ -18,6 +20,9 @@ export interface WorkOutline extends Stored {
   readonly available: Condition | undefined;
   /** What the agent's feedback says of its Deployments and DaemonSets, or of its hooks. */
   readonly workloads: 'ready' | 'unready' | 'failed' | 'unreported';
+  /** Those under which its `deleteOption` is right, and whether the agent has acted on that option. */
+  readonly retentions: readonly Retention[];
+  readonly isRetentionApplied: boolean;
   /** If it holds one of a chart's hooks: which run that is for. */
   readonly hookRun?: string | undefined;
 }
@@ -67,6 +72,8 @@ export function outlineWork(work: ManifestWork): WorkOutline {
     applied: current('Applied'),
     available: current('Available'),
     workloads: worst ?? (verdicts.length < expected ? 'unreported' : 'ready'),
+    retentions: retentionsOf(work),
+    isRetentionApplied: isRetentionApplied(work),
     hookRun,
   };
 }

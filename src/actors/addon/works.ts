@@ -1,28 +1,21 @@
-import { ignoring } from '../../resources/api.js';
-import { controllerReference, metadataOf, ownersWith } from '../../resources/kind.js';
 import { RENDERED } from '../../resources/marks.js';
-import { annotationOf, controllerOf, isDeleting, type Stored } from '../../resources/meta.js';
+import { annotationOf, controllerOf, type Stored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { hasChart, pinnedIn, revisionOf } from '../../resources/ocm/references.js';
-import {
-  ADDON_NAME_LABEL,
-  CONFIG_HASHES,
-  type ManifestWork,
-  ManifestWorks,
-  type WorkSpec,
-} from '../../resources/ocm/work.js';
-import { TryAgain } from '../../system/errors.js';
+import { CONFIG_HASHES, ManifestWorks, type WorkSpec } from '../../resources/ocm/work.js';
 import { AgentReleases } from '../charts/on-agent.js';
 import type { Conceal } from '../charts/values.js';
 import type { Blueprint } from '../common/revisions.js';
-import { digestOf, replacing } from '../common/status.js';
-import { asManifest, identityOf, idOf, type Manifest } from '../templates/manifest.js';
+import { isSecret } from '../removal/data.js';
+import { asManifest, idOfManifest, type Manifest } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import { isRolledBack } from './rollout-state.js';
 import type { Scene } from './scene.js';
 import { type Housed, shareOut, withLiveCrds, workSpecOf } from './work-layout.js';
-import { carries, hashesOf, hookWorkOf, outlineWork, type WorkOutline } from './work-outline.js';
+import { carries, hookWorkOf, type WorkOutline } from './work-outline.js';
+import { WorkRemoval } from './work-removal.js';
+import { isAsWanted, WorkWriter } from './work-writer.js';
 
 /** The works that an install should have, by name. */
 export type WorkSet = ReadonlyMap<string, WorkSpec>;
@@ -30,29 +23,27 @@ export type WorkSet = ReadonlyMap<string, WorkSpec>;
 /** What to write for one install, and what to say of it meanwhile. */
 export interface WorkDraft {
   readonly works?: WorkSet | undefined;
-  /** Whether it has hooks for which its deletion must wait. */
-  readonly hasHooks?: boolean;
+  /** The objects that its works do not have yet. */
+  readonly arriving?: readonly Manifest[];
+  /** Why its revision needs an approval. */
+  readonly held?: string | undefined;
   readonly problem?: string | undefined;
   /** Why it is not done, whatever the agent says of its works. */
   readonly pending?: string | undefined;
   readonly conceal?: Conceal;
 }
 
-/** What Troupe stamps on a work: the digest of the spec, and the generation that the spec became. */
-const stampOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
-
-function isAsWanted(work: WorkOutline, install: Install, spec: WorkSpec): boolean {
-  const isStamped = annotationOf(work, RENDERED) === stampOf(spec, work.metadata.generation ?? 0);
-  return isStamped && carries(work, pinnedIn(install.status?.configReferences));
-}
-
 /** Writes an add-on's ManifestWorks, for clusters that run OCM's agent. */
 export class Works {
   /** What each cluster's works were last found right for. While that holds, nothing needs rendering. */
   readonly #checked = new Map<string, string>();
+  readonly writer: WorkWriter;
+  readonly removal: WorkRemoval;
   readonly charts: AgentReleases;
 
   constructor(private readonly scene: Scene) {
+    this.writer = new WorkWriter(scene);
+    this.removal = new WorkRemoval(scene, this.writer);
     this.charts = new AgentReleases(scene, this);
   }
 
@@ -63,20 +54,24 @@ export class Works {
     return blueprint && { blueprint, rendering: render(blueprint, { addon: name, cluster, by: 'agent' }) };
   }
 
-  /** Nothing comes back if the works are right as they stand, or cannot be known. Throws `RenderError`. */
-  async wanted(install: Install, cluster: ManagedCluster): Promise<WorkSet | undefined> {
+  /** It has no works if they are right as they stand, or cannot be known. Throws `RenderError`. */
+  async draft(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
     const live = this.scene.worksOn(cluster.metadata.name);
-    if (this.#checked.get(cluster.metadata.name) === this.signatureOf(install, cluster)) return undefined;
+    if (this.#checked.get(cluster.metadata.name) === this.signatureOf(install, cluster)) return {};
     const configs = pinnedIn(install.status?.configReferences);
     // Another manager's works are adopted as they stand until their hashes change, so a take-over restarts nothing.
-    if (live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED))) {
-      return undefined;
-    }
+    if (live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED))) return {};
     const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
-    return blueprint && rendering && this.layOut(install, cluster, rendering.objects, blueprint.template.agentSpec);
+    return blueprint && rendering ? this.layOut(install, cluster, rendering.objects, blueprint.template.agentSpec) : {};
   }
 
-  async layOut(install: Install, cluster: Stored, objects: readonly Manifest[], settings: WorkSpec): Promise<WorkSet> {
+  /** The works that hold these objects and no others, unless those that would leave may not yet. */
+  async layOut(
+    install: Install,
+    cluster: ManagedCluster,
+    objects: readonly Manifest[],
+    settings: WorkSpec,
+  ): Promise<WorkDraft> {
     const live = this.scene.worksOn(cluster.metadata.name);
     const configs = pinnedIn(install.status?.configReferences);
     const housed = await this.manifestsIn(live);
@@ -85,12 +80,21 @@ export class Works {
     // Works that already carry these configs keep their CRDs too, or the downgrade would follow the rollback's end.
     const keepsCrds = isRollback || (live.length > 0 && live.every((work) => carries(work, configs)));
     const manifests = keepsCrds ? withLiveCrds(objects, housed) : objects;
-    const shares = shareOut(
-      name,
-      manifests,
-      new Map(housed.map(({ work, manifest }) => [idOf(identityOf(manifest)), work])),
-    );
-    return new Map([...shares].map(([name, manifests]) => [name, workSpecOf(manifests, settings)]));
+
+    const running = housed.map(({ manifest }) => manifest);
+    const wanted = new Set(manifests.map(idOfManifest));
+    const leaving = running.filter((manifest) => !wanted.has(idOfManifest(manifest)));
+    if (leaving.length > 0) {
+      const held = this.removal.whyHeld({ install, cluster }, running, manifests);
+      const pending = held ? undefined : await this.removal.beforePruning(install, cluster, leaving);
+      if (held ?? pending) return { held, pending };
+    }
+    const homes = new Map(housed.map(({ work, manifest }) => [idOfManifest(manifest), work]));
+    const shares = [...shareOut(name, manifests, homes)];
+    return {
+      works: new Map(shares.map(([name, share]) => [name, workSpecOf(share, settings)])),
+      arriving: manifests.filter((manifest) => !homes.has(idOfManifest(manifest))),
+    };
   }
 
   /** Whether `write` would change nothing. */
@@ -100,60 +104,15 @@ export class Works {
     return live.length === wanted.size && live.every(isRight);
   }
 
-  async write(install: Install, cluster: ManagedCluster, wanted: WorkSet | undefined): Promise<void> {
-    const live = this.scene.worksOn(cluster.metadata.name);
-    if (!wanted) {
-      for (const work of live) await this.#adopt(work, install);
-      return;
-    }
+  async write(install: Install, cluster: ManagedCluster, { works: wanted, arriving = [] }: WorkDraft): Promise<void> {
+    if (!wanted) return;
+    const { name } = cluster.metadata;
+    const live = this.scene.worksOn(name);
+    await this.removal.takeBack(name, arriving);
     // Later works first, so that an object which no longer fits has its new place before it leaves the old.
-    for (const [name, spec] of [...wanted].reverse()) await this.put(install, name, spec);
-    for (const work of live) {
-      if (!wanted.has(work.metadata.name) && !isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
-    }
-    this.#checked.set(cluster.metadata.name, this.signatureOf(install, cluster));
-  }
-
-  async put(install: Install, name: string, spec: WorkSpec): Promise<void> {
-    const { api, works, hub } = this.scene;
-    const ref = { name, namespace: install.metadata.namespace };
-    const configs = pinnedIn(install.status?.configReferences);
-    const owner = controllerReference(hub.dialect.installs, install);
-    const outline = works.get(ref);
-    if (outline && isDeleting(outline)) throw new TryAgain(`the ManifestWork ${name} is still being deleted`);
-    if (outline && isAsWanted(outline, install, spec)) return this.#adopt(outline, install);
-    const metadataAt = (generation: number): object => ({
-      labels: { [ADDON_NAME_LABEL]: this.scene.name },
-      annotations: { [CONFIG_HASHES]: JSON.stringify(hashesOf(configs)), [RENDERED]: stampOf(spec, generation) },
-    });
-    const update = async (live: ManifestWork | undefined): Promise<ManifestWork> => {
-      if (!live) throw new TryAgain(`the ManifestWork ${name} is gone`);
-      const changes = {
-        metadata: { ...metadataAt((live.metadata.generation ?? 0) + 1), ownerReferences: ownersWith(live, owner) },
-        spec: replacing(live.spec, spec),
-      };
-      const written = await api.patch(ManifestWorks, live, changes);
-      // A spec that turns out to be the same gets no new generation.
-      return written.metadata.generation === live.metadata.generation
-        ? api.patch(ManifestWorks, written, { metadata: { ...metadataAt(live.metadata.generation ?? 0) } })
-        : written;
-    };
-    const created = outline
-      ? undefined
-      : await api
-          .create(metadataOf(ManifestWorks), { metadata: { ...ref, ...metadataAt(1), ownerReferences: [owner] }, spec })
-          .catch(ignoring(409));
-    works.learn(outlineWork(created ? { ...created, spec } : await update(await api.get(ManifestWorks, ref))));
-  }
-
-  /** Whether the install's template has pre-delete hooks. It is false while that cannot be known. */
-  async hasHooks(install: Install, cluster: Stored): Promise<boolean> {
-    const hashes = revisionOf(install);
-    const blueprint = hashes && (await this.scene.revisions.blueprint(this.scene.name, hashes));
-    const mayHave = blueprint?.template.agentSpec.workload?.manifests?.some(
-      ({ kind }) => kind === 'Job' || kind === 'Pod',
-    );
-    return Boolean(mayHave && (await this.render(install, cluster))?.rendering.hooks.length);
+    for (const [work, spec] of [...wanted].reverse()) await this.writer.put(install, work, spec);
+    await this.writer.remove(live.filter((work) => !wanted.has(work.metadata.name)));
+    this.#checked.set(name, this.signatureOf(install, cluster));
   }
 
   /** Has the agent run the pre-delete hooks, again if they fail. Resolves with why they are not done, if they are not. */
@@ -166,33 +125,19 @@ export class Works {
     // A work left from an earlier install says nothing about this one.
     const isStale = work !== undefined && controllerOf(work)?.uid !== install.metadata.uid;
     if (work?.workloads === 'ready' && !isStale) return undefined;
-    if (!work) await this.put(install, name, workSpecOf(rendering.hooks, blueprint.template.agentSpec, true));
-    else if ((isStale || work.workloads === 'failed') && !isDeleting(work)) {
-      await this.scene.api.remove(ManifestWorks, work);
-    }
+    if (!work) await this.writer.put(install, name, workSpecOf(rendering.hooks, blueprint.template.agentSpec, true));
+    else if (isStale || work.workloads === 'failed') await this.writer.remove([work]);
     return `the agent has not reported the hooks in ${name} as complete`;
   }
 
-  /** Deletes the cluster's works. With `keep`, the agent is first told to leave their objects. */
-  async remove(cluster: string, keep: boolean): Promise<void> {
-    const { api } = this.scene;
+  /** Deletes the install's works, once `removal` has no objection. */
+  async remove(install: Install, cluster: string): Promise<void> {
     this.#checked.delete(cluster);
-    for (const work of this.scene.worksOn(cluster, { hooks: true })) {
-      if (isDeleting(work)) continue;
-      const orphaning = { spec: { deleteOption: { propagationPolicy: 'Orphan', selectivelyOrphans: null } } };
-      await api.remove(ManifestWorks, keep ? await api.patch(ManifestWorks, work, orphaning) : work);
-    }
+    await this.writer.remove(this.scene.worksOn(cluster, { hooks: true }));
+    if (!hasChart(install) || this.writer.retentionOf(install) === 'everything') return;
     // What is kept may be installed over again, and then its generated values are wanted.
-    if (!keep && hasChart(this.scene.installOn(cluster))) await this.charts.forget(cluster);
-  }
-
-  /** A work whose install was deleted and made again would otherwise be collected. */
-  async #adopt(work: WorkOutline, install: Install): Promise<void> {
-    const ownerReferences = ownersWith(work, controllerReference(this.scene.hub.dialect.installs, install));
-    if (!ownerReferences || isDeleting(work)) return;
-    this.scene.works.learn(
-      outlineWork(await this.scene.api.patch(ManifestWorks, work, { metadata: { ownerReferences } })),
-    );
+    const kept = await this.removal.records.get(cluster, this.scene.name);
+    if (!kept?.objects.some(isSecret)) await this.charts.forget(cluster);
   }
 
   /** Changes with anything that could make the cluster's works wrong. */

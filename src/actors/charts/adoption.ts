@@ -10,8 +10,8 @@ import { concurrently } from '../delivery/concurrently.js';
 import type { Entry } from '../delivery/inventory.js';
 import { HELM_MANAGER } from '../delivery/live.js';
 import { invalid, waiting } from '../delivery/site.js';
+import { isMarkedToKeep } from '../removal/data.js';
 import { CRD, groupKindOf, identityOf, type Manifest } from '../templates/manifest.js';
-import { isKept } from './inputs.js';
 import { piecesIn } from './pieces.js';
 import type { Predecessor } from './release.js';
 import type { ChartRevision } from './revision.js';
@@ -56,7 +56,7 @@ async function entryFor(api: KubeApi, manifest: Manifest, { releaseName, namespa
   const live = kind && (await api.get(metadataOf(kind), identity));
   const owner = ['name', 'namespace'].map((part) => annotationOf(live, `meta.helm.sh/release-${part}`));
   if (!live || owner[0] !== releaseName || owner[1] !== namespace) return [];
-  const stays = isKept(live.metadata.annotations) || groupKindOf(manifest) === CRD;
+  const stays = isMarkedToKeep(live) || groupKindOf(manifest) === CRD;
   return [{ ...identity, uid: live.metadata.uid, orphan: stays || undefined }];
 }
 

@@ -63,7 +63,7 @@ function mapLeaves(leaf: Leaf, replace: (leaf: Leaf) => unknown): unknown {
   return Object.fromEntries(members);
 }
 
-const decoded = (text: string): string => Buffer.from(text, 'base64').toString('latin1');
+export const decoded = (text: string): string => Buffer.from(text, 'base64').toString('latin1');
 const encoded = (text: string): string => Buffer.from(text, 'latin1').toString('base64');
 const isEncoded = (manifest: Manifest, { path }: Leaf): boolean =>
   groupKindOf(manifest) === 'Secret' && path[0] === 'data';

@@ -18,8 +18,8 @@ export type Sighting = { readonly run: string | undefined } & (
 export interface HookRunner {
   look(hook: Manifest): Promise<Sighting | undefined>;
   start(hook: Manifest): Promise<void>;
-  /** Succeeds if it is gone already. */
-  discard(hook: Manifest): Promise<void>;
+  /** Succeeds if it is gone already. One that holds data stays. */
+  discard(hook: Manifest): Promise<'discarded' | 'kept'>;
 }
 
 /** Why a phase is not over. */
@@ -177,8 +177,10 @@ export class Phase {
       earlier &&
       (earlier.is === 'deleting' || isRunnable(manifest) || isDeletedOn('before-hook-creation', manifest))
     ) {
-      await runner.discard(manifest);
-      if (await runner.look(manifest)) return { is: 'deleting', run: undefined };
+      const isKept = (await runner.discard(manifest)) === 'kept';
+      if (isKept && isRunnable(manifest))
+        return { is: 'failed', run: undefined, why: 'cannot run again: it owns data' };
+      if (!isKept && (await runner.look(manifest))) return { is: 'deleting', run: undefined };
     }
     await runner.start(manifest);
     if (isRunnable(manifest)) await this.#note({ current: { hook: id, since: Date.now() } });

@@ -1,7 +1,8 @@
 import type { Stored } from '../../resources/meta.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
+import { isMarkedToKeep } from '../removal/data.js';
 import { proxyParts } from '../templates/additions.js';
-import { type Manifest, RenderError } from '../templates/manifest.js';
+import { annotated, type Manifest, RenderError } from '../templates/manifest.js';
 import { adjustPods } from '../templates/pods.js';
 import { type Destination, registriesFor, SIZE_LIMIT } from '../templates/render.js';
 import { substitute } from '../templates/variables.js';
@@ -10,11 +11,6 @@ import type { ChartBlueprint } from './revision.js';
 import { type Conceal, concealing, type Layer, merged, type Values } from './values.js';
 
 // What Troupe does before Helm renders, and after.
-
-export const RESOURCE_POLICY = 'helm.sh/resource-policy';
-
-export const isKept = (annotations: Stored['metadata']['annotations']): boolean =>
-  annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep';
 
 /** The chart's values on one cluster, and what keeps the secret ones out of messages. Throws `RenderError`. */
 export function valuesFor(blueprint: ChartBlueprint, cluster: Stored): { values: Values; conceal: Conceal } {
@@ -41,10 +37,7 @@ export function valuesFor(blueprint: ChartBlueprint, cluster: Stored): { values:
   return { values: merged(filled), conceal: concealing(filled.filter((_, i) => layers[i]?.secret)) };
 }
 
-export function asOrphan(manifest: Manifest): Manifest {
-  const annotations = { ...manifest.metadata.annotations, [DELETION_ORPHAN]: '' };
-  return { ...manifest, metadata: { ...manifest.metadata, annotations } };
-}
+export const asOrphan = (manifest: Manifest): Manifest => annotated(manifest, { [DELETION_ORPHAN]: '' });
 
 /** What stays on the cluster: all but the hooks. Unless a config or the cluster asks for it, no pod is changed. */
 export function objectsOf(
@@ -58,7 +51,7 @@ export function objectsOf(
     .filter((piece) => !isHook(piece))
     .map((piece) => {
       const manifest = adjustPods(piece.manifest, changes);
-      return isFromCrds(piece) || isKept(manifest.metadata.annotations) ? asOrphan(manifest) : manifest;
+      return isFromCrds(piece) || isMarkedToKeep(manifest) ? asOrphan(manifest) : manifest;
     });
   const { namespace } = chart;
   return [...own, ...objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace } }))];

@@ -1,25 +1,29 @@
-import { controllerReference } from '../../resources/kind.js';
+import { randomBytes } from 'node:crypto';
+import { metadataOf } from '../../resources/kind.js';
 import { ADOPT } from '../../resources/marks.js';
-import { annotationOf, isDeleting } from '../../resources/meta.js';
+import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
-import { ManifestWorks } from '../../resources/ocm/work.js';
+import type { ManifestConfig } from '../../resources/ocm/work.js';
 import type { Scene } from '../addon/scene.js';
+import { adopts } from '../addon/spec.js';
 import { workSpecOf } from '../addon/work-layout.js';
 import { carries, chartHookWorkOf, type WorkOutline } from '../addon/work-outline.js';
 import type { WorkDraft, Works } from '../addon/works.js';
 import { isRolledBack } from '../addon/rollout-state.js';
+import { ignoringRenderErrors } from '../common/preview.js';
 import { digestOf } from '../common/status.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
-import { identityOf, idOf, type Manifest, NAMESPACE, RenderError } from '../templates/manifest.js';
+import { mayBringData } from '../removal/data.js';
+import { idOfManifest, type Manifest, NAMESPACE, RenderError } from '../templates/manifest.js';
 import { type Hindrance, type HookRunner, hooksFor, isRunnable, type Sighting } from './hooks.js';
 import { asOrphan, objectsOf, valuesFor } from './inputs.js';
+import { agentConfigsFor, withGeneratedMarks } from './passwords.js';
 import { type Edition, recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
-import { Release, type Wanted } from './release.js';
-import { type ChartBlueprint, chartBlueprint } from './revision.js';
+import { nameOf, Release, type Wanted } from './release.js';
+import { type ChartBlueprint, chartBlueprint, type ChartRevision } from './revision.js';
 
-const idOfManifest = (manifest: Manifest): string => idOf(identityOf(manifest));
 const hindered = ({ is, message }: Hindrance): WorkDraft =>
   is === 'failed' ? { problem: message } : { pending: message };
 
@@ -43,12 +47,14 @@ class WorkHooks implements HookRunner {
 
   async start(hook: Manifest): Promise<void> {
     const manifest = stageOf(hook) === STAGE.container ? asOrphan(hook) : hook;
-    await this.works.put(this.install, this.#nameOf(hook), workSpecOf([manifest], {}, isRunnable(hook)));
+    await this.works.writer.put(this.install, this.#nameOf(hook), workSpecOf([manifest], {}, isRunnable(hook)));
   }
 
-  async discard(hook: Manifest): Promise<void> {
+  /** Data is an orphan in its work, and so stays. */
+  async discard(hook: Manifest): Promise<'discarded'> {
     const work = this.#workOf(hook);
-    if (work && !isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
+    if (work?.isRetentionApplied) await this.works.writer.remove([work]);
+    return 'discarded';
   }
 
   #nameOf(hook: Manifest): string {
@@ -89,7 +95,7 @@ export class AgentReleases {
     const { values, conceal } = valuesFor(blueprint, cluster);
     try {
       const draft = await this.#advance(install, cluster, blueprint, { ...revision, chart: blueprint.chart, values });
-      if (!draft.works && !draft.pending && !draft.problem) this.#settled.set(name, signature);
+      if (!draft.works && !draft.pending && !draft.problem && !draft.held) this.#settled.set(name, signature);
       return { ...draft, conceal };
     } catch (error) {
       throw error instanceof RenderError ? new RenderError(conceal(error.message)) : error;
@@ -98,13 +104,13 @@ export class AgentReleases {
 
   /** Runs the delete hooks around the deletion of the works. Resolves with why they are not over, if they are not. */
   async runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
-    const release = await this.#open(install, cluster);
+    const { release } = await this.#open(install, cluster);
     const edition = await release.beginDeletion();
     if (!edition) return undefined;
     const before = await release.phase('pre', edition).advance();
     if (before || release.phase('post', edition).isOver) return before?.message;
     const works = this.scene.worksOn(cluster.metadata.name);
-    for (const work of works) if (!isDeleting(work)) await this.scene.api.remove(ManifestWorks, work);
+    await this.works.writer.remove(works);
     if (works.length > 0) return 'the agent has not yet deleted what the post-delete hooks follow';
     return (await release.phase('post', edition).advance())?.message;
   }
@@ -127,69 +133,130 @@ export class AgentReleases {
     const areApplied = areCurrent && live.every(({ applied }) => applied?.status === 'True');
     const rollback = scene.addon !== undefined && isRolledBack(scene.addon, revisionOf(install)?.template ?? '');
 
-    const release = await this.#open(install, cluster);
-    const edition = await release.edition(wanted);
-    if (live.length === 0 && !release.isInstalled(wanted.chart)) this.#assertNoAdoption(edition);
-    await release.begin(wanted, { isApplied: areCurrent, rollback });
-    const hasHooks = ['pre-delete', 'post-delete'].some((phase) => hooksFor(phase, edition.pieces).length > 0);
-    const objects = this.#objectsOf(edition, blueprint, cluster);
+    const { release, record } = await this.#open(install, cluster);
+    const inherited = await this.#inheritance(cluster.metadata.name, wanted.chart, record);
+    const edition = await release.edition(
+      wanted,
+      inherited?.deployed && { version: '', pieces: inherited.deployed.pieces },
+    );
+    if (live.length === 0 && !inherited && !release.isInstalled(wanted.chart)) this.#assertNoAdoption(edition);
+    const housed = (await works.manifestsIn(live)).map(({ manifest }) => manifest);
+    const objects = this.#objectsOf(edition, blueprint, cluster, housed);
+    const isAnother = record.progress !== undefined && record.progress.release !== nameOf(wanted.chart);
+    const held = works.removal.whyHeld(
+      { install, cluster },
+      housed,
+      objects,
+      isAnother ? nameOf(wanted.chart) : undefined,
+    );
+    if (held) return { held };
+    const manifestConfigs = await this.#configsFor(objects, edition, record, inherited);
+    const isTakenOver = inherited !== undefined && inherited.progress?.event !== 'delete';
+    await release.begin(wanted, { isApplied: areCurrent || isTakenOver, rollback });
 
     const before = release.phase('pre', edition);
     if (!before.isOver && release.event === 'install' && !areApplied) {
       // Whatever an earlier template left in the works stays until the hooks are over.
-      const housed = (await works.manifestsIn(live)).map(({ manifest }) => manifest);
       const first = [...housed, ...objects.filter((object) => stageOf(object) === STAGE.container)];
       const ground = [...new Map(first.map((manifest) => [idOfManifest(manifest), manifest])).values()];
-      const pending = awaitingAgent(before.name, live);
-      return { works: await works.layOut(install, cluster, ground, {}), hasHooks, pending };
+      return { ...(await works.layOut(install, cluster, ground, {})), pending: awaitingAgent(before.name, live) };
     }
     const hindrance = await before.advance();
-    if (hindrance) return { ...hindered(hindrance), hasHooks };
+    if (hindrance) return hindered(hindrance);
 
-    const set = await works.layOut(install, cluster, objects, {});
-    if (!works.areWritten(install, set)) {
+    const draft = await works.layOut(install, cluster, objects, { manifestConfigs });
+    if (!draft.works) return draft;
+    if (!works.areWritten(install, draft.works)) {
       // What the agent has said of the works so far is not about these.
-      return { works: set, hasHooks, pending: areCurrent ? 'Its ManifestWorks are being written' : undefined };
+      return { ...draft, pending: areCurrent ? 'Its ManifestWorks are being written' : undefined };
     }
     if (!areApplied) {
       // The agent may answer before the status is written, and that must not complete a revision with hooks to run.
       const { isOver, name } = release.phase('post', edition);
-      return { works: set, hasHooks, pending: isOver ? undefined : awaitingAgent(name, live) };
+      return { ...draft, pending: isOver ? undefined : awaitingAgent(name, live) };
     }
     await release.applied(edition);
     const after = await release.phase('post', edition).advance();
-    return { ...(after && hindered(after)), hasHooks };
+    return after ? hindered(after) : {};
+  }
+
+  /**
+   * The record of another add-on that has, or had, this release on the cluster. The agent would overwrite its generated
+   * values with new ones, and only that record knows them.
+   */
+  async #inheritance(cluster: string, chart: ChartRevision, own: ReleaseRecord): Promise<ReleaseRecord | undefined> {
+    if (own.progress) return undefined;
+    const { api, hub, name, addon } = this.scene;
+    const kept = await this.works.removal.records.list(cluster);
+    const installs = await api.list(metadataOf(hub.dialect.installs), { namespace: cluster });
+    const others = new Set([...kept.map((each) => each.addon), ...installs.map(({ metadata }) => metadata.name)]);
+    for (const other of [...others].filter((each) => each !== name)) {
+      const record = await ReleaseRecord.read(this.#placeOf(cluster, other)).catch(ignoringRenderErrors);
+      if (record?.progress?.release !== nameOf(chart) || !record.deployed) continue;
+      if (adopts(addon)) return record;
+      throw new RenderError(
+        `the add-on ${other} has installed the release ${nameOf(chart)}. To take it over, annotate this add-on ${ADOPT}: "true"`,
+      );
+    }
+    return undefined;
+  }
+
+  /** It must come before the revision begins, while the record still says what the cluster had. */
+  async #configsFor(
+    objects: readonly Manifest[],
+    { key, generated = [] }: Edition,
+    record: ReleaseRecord,
+    inherited: ReleaseRecord | undefined,
+  ): Promise<ManifestConfig[]> {
+    if (generated.length === 0) return [];
+    let apply = record.agentApply;
+    if (apply?.edition !== key || record.progress?.event === 'delete') {
+      const before = (inherited ?? record).deployed;
+      const present = before ? (before.generated ?? generated) : (apply?.present ?? []);
+      apply = { edition: key, fieldManager: `work-agent-${randomBytes(4).toString('hex')}`, present };
+      await record.noteAgentApply(apply);
+    }
+    return agentConfigsFor(objects, generated, apply);
   }
 
   /** Helm's release cannot be seen from the hub, so an adoption that depends on seeing it is not attempted. */
   #assertNoAdoption({ pieces, generates }: Edition): void {
-    if (annotationOf(this.scene.addon, ADOPT) !== 'true') return;
+    if (!adopts(this.scene.addon)) return;
     if (!generates && ['pre-install', 'post-install'].every((phase) => hooksFor(phase, pieces).length === 0)) return;
     throw new RenderError(
       `${ADOPT} cannot keep the chart's generated values or skip its install hooks on a cluster that only its agent reaches. Push to the cluster, or remove the annotation to install afresh`,
     );
   }
 
-  #objectsOf({ pieces }: Edition, blueprint: ChartBlueprint, cluster: ManagedCluster): Manifest[] {
-    const objects = objectsOf(pieces, blueprint, { addon: this.scene.name, cluster, by: 'agent' });
+  #objectsOf(
+    { pieces, generated = [] }: Edition,
+    blueprint: ChartBlueprint,
+    cluster: ManagedCluster,
+    housed: readonly Manifest[],
+  ): Manifest[] {
+    // A claim that this revision drops is kept, and so is its password for as long as that is rendered.
+    const hasData = [...pieces.map(({ manifest }) => manifest), ...housed].some(mayBringData);
+    const rendered = objectsOf(pieces, blueprint, { addon: this.scene.name, cluster, by: 'agent' });
+    const objects = withGeneratedMarks(rendered, generated, hasData);
     const namespace = { apiVersion: 'v1', kind: NAMESPACE, metadata: { name: blueprint.chart.namespace } };
     return objects.some((object) => idOfManifest(object) === idOfManifest(namespace))
       ? objects
       : [asOrphan(namespace), ...objects];
   }
 
-  #placeOf(cluster: string): RecordPlace {
-    const { api, hub, addon, name } = this.scene;
-    const owner = addon && { ...controllerReference(hub.dialect.addons, addon), blockOwnerDeletion: false };
-    return { api, ref: { namespace: hub.namespace, name: recordNameOf(cluster, name) }, owner };
+  #placeOf(cluster: string, addon = this.scene.name): RecordPlace {
+    const { api, hub } = this.scene;
+    return { api, ref: { namespace: hub.namespace, name: recordNameOf(cluster, addon) } };
   }
 
-  async #open(install: Install, cluster: ManagedCluster): Promise<Release> {
+  async #open(install: Install, cluster: ManagedCluster): Promise<{ release: Release; record: ReleaseRecord }> {
     const { scene, works } = this;
     const { name } = cluster.metadata;
     let housed: ReturnType<Works['manifestsIn']> | undefined;
-    return new Release({
-      record: await ReleaseRecord.read(this.#placeOf(name)),
+    const record = await ReleaseRecord.read(this.#placeOf(name));
+    await record.disown();
+    const release = new Release({
+      record,
       runner: new WorkHooks(scene, works, install),
       deadlineMs: scene.options.hookDeadlineMs,
       renderer: scene.options.renderer,
@@ -201,5 +268,6 @@ export class AgentReleases {
         return (await housed).find(({ manifest }) => idOfManifest(manifest) === idOfManifest(wanted))?.manifest;
       },
     });
+    return { release, record };
   }
 }

@@ -1,13 +1,17 @@
 import { ApiError } from '../../resources/api.js';
 import { ADOPT, HOOK_RUN } from '../../resources/marks.js';
-import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
+import { annotationOf, isDeleting, type Stored, storedObject } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
 import type { Revisions } from '../common/revisions.js';
 import type { Shipment } from '../delivery/apply.js';
+import { isKeptAsData } from '../delivery/data.js';
+import { guardShipment } from '../delivery/guard.js';
 import { hasCompleted } from '../delivery/health.js';
 import { ensureNamespace, INVENTORY_NAMESPACE } from '../delivery/inventory.js';
+import { releaseRecordOf } from '../delivery/kept.js';
 import { memberKind, observe } from '../delivery/live.js';
 import { parcelOf } from '../delivery/parcels.js';
+import { listingOf } from '../delivery/plan.js';
 import { haltFor } from '../delivery/refusals.js';
 import { conflict, Halt, invalid, type Site, waiting } from '../delivery/site.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
@@ -16,10 +20,10 @@ import { helmRelease, takeOverFields } from './adoption.js';
 import { type Hindrance, type HookRunner, isRunnable, type Sighting } from './hooks.js';
 import { objectsOf, valuesFor } from './inputs.js';
 import { HOOK, idOfPiece, isFromCrds } from './pieces.js';
-import { recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
+import { type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
 import { nameOf, Release } from './release.js';
 import type { ChartRenderer } from './renderer.js';
-import { type ChartBlueprint, type ChartRevision, chartRevisionSchema } from './revision.js';
+import { type ChartBlueprint, chartRevisionSchema } from './revision.js';
 import type { Conceal, Values } from './values.js';
 
 /** A hook is at work, perhaps on the revision that is running, so that one is not repaired meanwhile. */
@@ -63,11 +67,13 @@ class MemberHooks implements HookRunner {
     });
   }
 
-  async discard(hook: Manifest): Promise<void> {
+  async discard(hook: Manifest): Promise<'discarded' | 'kept'> {
     const { kind, object } = (await this.#find(hook)) ?? {};
-    if (!kind || !object || isDeleting(object)) return;
+    if (!kind || !object || isDeleting(object)) return 'discarded';
+    if (await isKeptAsData(this.site, listingOf(parcelOf(hook, kind, {}, this.site)))) return 'kept';
     await this.mandate.confirm();
     await this.site.api.remove(kind, object);
+    return 'discarded';
   }
 
   /** Helm would delete whatever has the hook's name. Here that has to be a hook too, or the add-on's own. */
@@ -163,7 +169,9 @@ export class PushedRelease {
       throw conflict(`Helm has installed the release ${chart.namespace}/${chart.releaseName}. ${remedy}`);
     }
 
-    const edition = await release.edition(wanted, predecessor);
+    const { edition, secrets } = await release.withRotations(await release.edition(wanted, predecessor));
+    const versionOf = (secret: unknown): string | undefined =>
+      storedObject.safeParse(secret).data?.metadata.resourceVersion;
     const shipment: Shipment = {
       ...basics,
       manifests: objectsOf(edition.pieces, blueprint, { addon, cluster, by: 'push' }),
@@ -173,12 +181,15 @@ export class PushedRelease {
         salt: chart.salt,
         shared: new Set(edition.pieces.filter(isFromCrds).map(idOfPiece)),
         inherited: predecessor?.entries ?? [],
+        bases: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
         takeOver: (kind, live) => takeOverFields(api, kind, live),
       },
     };
+    const running = await this.#runningRelease();
+    await guardShipment(this.site, shipment, running && running !== nameOf(chart) ? nameOf(chart) : undefined);
     if (!isOrdered) return apply(shipment);
 
-    const isRunning = await this.#isRunning(chart);
+    const isRunning = running === nameOf(chart) && (await inventory.read()).revision !== undefined;
     await release.begin(wanted, { isApplied, isRunning, rollback: basics.rollback, predecessor });
     const before = release.phase('pre', edition);
     if (!before.isOver) {
@@ -193,16 +204,16 @@ export class PushedRelease {
     if (hindrance) throw haltOf(hindrance);
   }
 
-  async #isRunning(chart: ChartRevision): Promise<boolean> {
-    const { revision, source } = await this.site.inventory.read();
-    if (!revision || !source) return false;
-    const running = await this.office.revisions.content(this.site.addon, source.template, chartRevisionSchema);
-    return running !== undefined && nameOf(running) === nameOf(chart);
+  async #runningRelease(): Promise<string | undefined> {
+    const { source } = await this.site.inventory.read();
+    const running =
+      source && (await this.office.revisions.content(this.site.addon, source.template, chartRevisionSchema));
+    return running && nameOf(running);
   }
 
   #place(): RecordPlace {
     const { api, cluster, addon } = this.site;
-    return { api, ref: { namespace: INVENTORY_NAMESPACE, name: recordNameOf(cluster, addon) } };
+    return { api, ref: releaseRecordOf(cluster, addon) };
   }
 
   async #open(mandate: Mandate): Promise<Release> {

@@ -6,15 +6,18 @@ import { Secrets } from '../../resources/core.js';
 import { flag, part, text } from '../../resources/fields.js';
 import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
-import { keyOf, type OwnerReference, readStored, type Ref, type Stored } from '../../resources/meta.js';
+import { keyOf, readStored, type Ref, type Stored } from '../../resources/meta.js';
 import { manifestSchema, RenderError } from '../templates/manifest.js';
 
-/** The type names the format: `progress` is JSON, and `editions` is JSON packed with Brotli. */
+/** The type names the format: `progress` and `agent` are JSON, and `editions` is JSON packed with Brotli. */
 const SECRET_TYPE = 'troupe.dev/release.v1';
 const PACKED_LIMIT = 960 * 1024;
 const UNPACKED_LIMIT = 32 * 1024 * 1024;
 /** The window is larger than an edition, so each further one costs only what differs. */
 const PACKING = { params: { [constants.BROTLI_PARAM_QUALITY]: 5, [constants.BROTLI_PARAM_LGWIN]: 24 } };
+
+/** A key of the Secret with this id. Unless it `isWhole`, the generated value is part of a longer text. */
+const generatedKeySchema = z.object({ id: z.string(), key: z.string(), isWhole: z.boolean() });
 
 const editionSchema = z.object({
   /** A digest of all that it was rendered from. */
@@ -22,6 +25,8 @@ const editionSchema = z.object({
   apis: z.array(z.string()),
   /** Whether the chart generated some of its values. */
   generates: z.boolean(),
+  /** Where those are in its Secrets. If it generates and does not say, that is found out at its next use. */
+  generated: z.array(generatedKeySchema).optional(),
   pieces: z.array(z.object({ source: z.string(), manifest: manifestSchema })),
 });
 
@@ -43,6 +48,15 @@ const progressSchema = z.object({
   current: part({ hook: z.string(), since: z.number(), failure: text }),
 });
 
+/** How OCM's agent is to apply one edition's generated Secrets. `present` is what the cluster had before that edition. */
+const agentApplySchema = z.object({
+  edition: z.string(),
+  fieldManager: z.string(),
+  present: z.array(generatedKeySchema),
+});
+
+export type GeneratedKey = z.infer<typeof generatedKeySchema>;
+export type AgentApply = z.infer<typeof agentApplySchema>;
 /** A chart as it was rendered for one cluster. */
 export type Edition = z.infer<typeof editionSchema>;
 export type Progress = z.infer<typeof progressSchema>;
@@ -50,12 +64,14 @@ export type Progress = z.infer<typeof progressSchema>;
 export interface RecordPlace {
   readonly api: KubeApi;
   readonly ref: Ref;
-  readonly owner?: OwnerReference | undefined;
   /** Called before each write. */
   readonly prepare?: () => Promise<void>;
 }
 
 export const recordNameOf = (cluster: string, addon: string): string => `release.${cluster}.${addon}`;
+
+const encoded = (value: object): string => Buffer.from(JSON.stringify(value)).toString('base64');
+const decoded = (data: string | undefined): string | undefined => data && Buffer.from(data, 'base64').toString();
 
 async function unpacked(content: string): Promise<Edition[] | undefined> {
   const json = await promisify(brotliDecompress)(Buffer.from(content, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
@@ -73,6 +89,7 @@ export class ReleaseRecord {
   /** Newest first. */
   editions: readonly Edition[] = [];
   progress: Progress | undefined;
+  agentApply: AgentApply | undefined;
 
   private constructor(private readonly place: RecordPlace) {}
 
@@ -81,9 +98,10 @@ export class ReleaseRecord {
     const record = new ReleaseRecord(place);
     const secret = await place.api.get(Secrets, place.ref);
     if (!secret) return record;
-    const { editions: packed = '', progress: json } = secret.data ?? {};
+    const { editions: packed = '', progress: json, agent } = secret.data ?? {};
     const editions = await unpacked(packed).catch(() => undefined);
-    record.progress = readStored(progressSchema, json && Buffer.from(json, 'base64').toString());
+    record.progress = readStored(progressSchema, decoded(json));
+    record.agentApply = readStored(agentApplySchema, decoded(agent));
     if (!editions || (json !== undefined && !record.progress)) {
       throw new RenderError(`the Secret ${keyOf(place.ref)} is damaged, or was written by a newer Troupe`);
     }
@@ -97,10 +115,13 @@ export class ReleaseRecord {
   }
 
   /** It keeps the deployed edition too, and the newest other one. */
-  async add(edition: Edition): Promise<void> {
+  add(edition: Edition): Promise<void> {
     const { deployed } = this;
     const other = this.editions.find((each) => each !== deployed);
-    const editions = [edition, ...this.editions.filter((each) => each === deployed || each === other)];
+    return this.replace([edition, ...this.editions.filter((each) => each === deployed || each === other)]);
+  }
+
+  async replace(editions: readonly Edition[]): Promise<void> {
     const packed = await promisify(brotliCompress)(JSON.stringify(editions), PACKING);
     if (packed.length > PACKED_LIMIT) {
       throw new RenderError(
@@ -112,15 +133,27 @@ export class ReleaseRecord {
   }
 
   async note(progress: Progress): Promise<void> {
-    await this.#write({ progress: Buffer.from(JSON.stringify(progress)).toString('base64') });
+    await this.#write({ progress: encoded(progress) });
     this.progress = progress;
+  }
+
+  async noteAgentApply(apply: AgentApply): Promise<void> {
+    await this.#write({ agent: encoded(apply) });
+    this.agentApply = apply;
+  }
+
+  /** Its generated values may open data that outlasts the add-on, so the garbage collector must not have it. */
+  async disown(): Promise<void> {
+    if (!this.#stored?.metadata.ownerReferences?.length) return;
+    const changes = { metadata: { ownerReferences: null } };
+    this.#stored = await this.place.api.patch(metadataOf(Secrets), this.#stored, changes);
   }
 
   /** Fails with a conflict if anyone has written since `read`. */
   async #write(data: Readonly<Record<string, string>>): Promise<void> {
-    const { api, ref, owner, prepare } = this.place;
+    const { api, ref, prepare } = this.place;
     await prepare?.();
-    const metadata = { ...ref, labels: OWN_LABELS, ownerReferences: owner && [owner] };
+    const metadata = { ...ref, labels: OWN_LABELS };
     this.#stored = await (this.#stored
       ? api.patch(metadataOf(Secrets), this.#stored, { data })
       : api.create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, data }));

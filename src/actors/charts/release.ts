@@ -5,7 +5,8 @@ import { digestOf } from '../common/status.js';
 import type { Manifest } from '../templates/manifest.js';
 import { carriedOver, predecessorsOf } from './generated.js';
 import { type HookRunner, Phase } from './hooks.js';
-import type { Piece } from './pieces.js';
+import { generatedKeysIn, withRotations } from './passwords.js';
+import { idOfPiece, type Piece } from './pieces.js';
 import type { Edition, Progress, ReleaseRecord } from './record.js';
 import type { ChartRenderer, Render } from './renderer.js';
 import type { ChartRevision } from './revision.js';
@@ -79,20 +80,35 @@ export class Release {
     const kubeVersion = await this.ground.kubeVersion();
     const key = digestOf([chart.salt, revision, values, kubeVersion ?? '']);
     const known = record.editions.find((edition) => edition.key === key);
-    if (known) return known;
+    if (known && (known.generated ?? !known.generates)) return known;
 
     const { archive, releaseName, namespace } = chart;
-    const apis = spelled(await this.ground.apis(), record.editions[0]?.apis);
+    const apis = known?.apis ?? spelled(await this.ground.apis(), record.editions[0]?.apis);
     const request = { archive, releaseName, namespace, values, kubeVersion, apiVersions: apis };
     const render = await unlessAborted(renderer.render(request), signal);
-    const edition = {
-      key,
-      apis,
-      generates: render.twin !== undefined,
-      pieces: await this.#steadied(render, predecessor),
-    };
-    await record.add(edition);
+    const pieces = known?.pieces ?? (await this.#steadied(render, predecessor));
+    const generated = render.twin ? generatedKeysIn({ pieces: render.pieces, twin: render.twin }, pieces) : [];
+    const edition = { key, apis, generates: render.twin !== undefined, generated, pieces };
+    await (known
+      ? record.replace(record.editions.map((each) => (each === known ? edition : each)))
+      : record.add(edition));
     return edition;
+  }
+
+  /**
+   * Takes the generated values that were changed on the cluster into the record, and resolves with the edition as it is
+   * then. `secrets` has what the cluster was found to have, by id.
+   */
+  async withRotations(edition: Edition): Promise<{ edition: Edition; secrets: ReadonlyMap<string, unknown> }> {
+    const { record } = this.ground;
+    const ids = new Set(edition.generated?.map(({ id }) => id));
+    const secrets = new Map<string, unknown>();
+    for (const piece of edition.pieces.filter((each) => ids.has(idOfPiece(each)))) {
+      secrets.set(idOfPiece(piece), await this.ground.standing(piece.manifest));
+    }
+    const editions = withRotations(record, edition, secrets);
+    if (editions) await record.replace(editions);
+    return { edition: editions?.find(({ key }) => key === edition.key) ?? edition, secrets };
   }
 
   /** Decides which hooks this revision runs, unless that has been decided. */
@@ -145,6 +161,7 @@ export class Release {
   async #steadied({ pieces, twin, redraw }: Render, predecessor: Predecessor | undefined): Promise<Piece[]> {
     if (!twin) return [...pieces];
     const { record, signal } = this.ground;
+    if (record.deployed) await this.withRotations(record.deployed);
     const history = [record.deployed ?? [], ...record.editions].flat().map((edition) => edition.pieces);
     const standing = (manifest: Manifest): Promise<unknown> => this.ground.standing(manifest);
     // What Helm recorded may be out of date, so it only stands in for an object that cannot be found on the cluster.

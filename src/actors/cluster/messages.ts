@@ -15,6 +15,10 @@ const deliver = z.object({
   paused: z.boolean(),
   adopt: z.boolean(),
   rollback: z.boolean(),
+  /** Whether the install carries an approval of this revision. */
+  approved: z.boolean().optional(),
+  /** Why this revision may not replace one that is running. */
+  refusal: z.string().optional(),
 });
 
 const orderSchema = z.discriminatedUnion('is', [

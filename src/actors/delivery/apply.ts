@@ -5,16 +5,20 @@ import type { Stored } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Hashes } from '../common/revisions.js';
 import { digestOf, isSame } from '../common/status.js';
+import { claimTemplatesOf } from '../removal/data.js';
+import { stillKept } from '../removal/kept.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { claim, rivalFor } from './claims.js';
 import { concurrently } from './concurrently.js';
-import { ensureNamespace, type Entry, type Inventory } from './inventory.js';
-import { observe } from './live.js';
+import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
+import { shortenKept, takeFromNeighbours } from './kept.js';
+import { memberKind, observe } from './live.js';
 import { type Parcel, parcelOf } from './parcels.js';
-import { decide, type Decision, entryFor, type Step } from './plan.js';
-import { removeObjects } from './remove.js';
+import { decide, type Decision, entryFor, listingOf, type Step } from './plan.js';
+import { enqueueAdopters, removeObjects } from './remove.js';
 import { Halt, invalid, type Site, waiting } from './site.js';
 import { byStage, isBuiltIn, STAGE, stageOf } from './stages.js';
+import { successorsFor } from './successors.js';
 import { rehearse, write } from './write.js';
 
 /** How long a server may take to serve a CRD that has just been written, and to validate by its new schema. */
@@ -30,6 +34,8 @@ interface ChartTerms {
   readonly shared: ReadonlySet<string>;
   /** The objects of a release that is being adopted. They are listed only once the member would take the shipment. */
   readonly inherited: readonly Entry[];
+  /** By id, the version of each Secret whose generated values were read from the member. */
+  readonly bases: ReadonlyMap<string, string | undefined>;
   /** Takes Helm's fields of an object, and resolves with the object if it is still there. */
   readonly takeOver: (kind: KindName, live: Stored) => Promise<Stored | undefined>;
 }
@@ -45,6 +51,8 @@ export interface Shipment {
   readonly adopt: boolean;
   readonly rollback: boolean;
   readonly chart?: ChartTerms;
+  /** Whether what the member has until now came from a chart. */
+  readonly followsChart: boolean;
   /** Called once, before the first write. It throws if the hub does not want this shipment. */
   readonly confirm: () => Promise<void>;
 }
@@ -68,6 +76,7 @@ const intercepts = ({ parcel }: Step): boolean => stageOf(parcel.identity) === S
  */
 export class Application {
   readonly #entries: Map<string, Entry>;
+  #kept: readonly KeptEntry[];
   readonly #wanted = new Set<string>();
   /** A repair leaves the member at its revision. Any other pass leaves it between two until it is done. */
   readonly #isRepair: boolean;
@@ -89,6 +98,7 @@ export class Application {
     this.#entries = new Map(
       [...(shipment.chart?.inherited ?? []), ...before.objects].map((entry) => [idOf(entry), entry]),
     );
+    this.#kept = before.kept ?? [];
     this.#isRepair = before.revision === shipment.revision;
     this.#recorded = before;
   }
@@ -99,6 +109,7 @@ export class Application {
       if (this.#obstacle) throw this.#obstacle;
       await this.#prune();
       await this.#record({ whole: true });
+      await this.#expireJobs();
     } catch (error) {
       // This only saves the next try from applying the same again, so the first failure is the one to report.
       if (this.applied > 0) await this.#record().catch(() => undefined);
@@ -144,7 +155,8 @@ export class Application {
       if (this.#wanted.has(idOf(parcel.identity))) throw invalid(`the template has ${describe(parcel.identity)} twice`);
       this.#wanted.add(idOf(parcel.identity));
       const { chart } = this.shipment;
-      parcels.push(chart ? { ...parcel, hash: digestOf([chart.salt, parcel.hash]) } : parcel);
+      const basis = chart?.bases.get(idOf(parcel.identity));
+      parcels.push(chart ? { ...parcel, basis, hash: digestOf([chart.salt, parcel.hash]) } : parcel);
     }
     return { parcels, unserved };
   }
@@ -224,10 +236,13 @@ export class Application {
 
   /** Records the objects that are about to be written. An entry without a hash is applied again by the next pass. */
   async #list(steps: readonly Step[]): Promise<void> {
-    const unlisted = steps
-      .map(({ parcel }) => parcel.identity)
-      .filter((identity) => this.#entries.get(idOf(identity))?.borrowed ?? !this.#entries.has(idOf(identity)));
-    await claim(this.site, unlisted, () => {
+    const unlisted = steps.filter(({ parcel }) => {
+      const entry = this.#entries.get(idOf(parcel.identity));
+      return !entry || entry.borrowed;
+    });
+    const identities = unlisted.map(({ parcel }) => parcel.identity);
+    await claim(this.site, identities, async () => {
+      await this.#takeBack(unlisted);
       for (const { parcel, live, isNew } of steps) {
         const id = idOf(parcel.identity);
         const entry = this.#entries.get(id);
@@ -235,10 +250,25 @@ export class Application {
         const uid = live?.metadata.uid === entry?.uid && !parcel.replaceable ? entry?.uid : undefined;
         const hash = isNew ? undefined : entry?.hash;
         const isAsListed = !isNew && uid !== undefined;
-        if (!isAsListed) this.#entries.set(id, { ...parcel.identity, uid, hash, orphan: parcel.orphan || undefined });
+        if (!isAsListed) this.#entries.set(id, { ...listingOf(parcel), uid, hash });
       }
-      return this.#record();
+      await this.#record();
     });
+  }
+
+  /** Data that is in use again is no longer on record as kept. */
+  async #takeBack(steps: readonly Step[]): Promise<void> {
+    const { site, before } = this;
+    const mayBeKept = ({ parcel: { manifest }, live }: Step): unknown =>
+      live ? live.addon : claimTemplatesOf(manifest, manifest);
+    await takeFromNeighbours(
+      site,
+      steps.filter(mayBeKept).map(({ parcel }) => parcel.identity),
+    );
+    const kept = stillKept(this.#kept, new Set(steps.map(({ parcel }) => idOf(parcel.identity))));
+    const isReinstall = kept.length > 0 && before.source === undefined;
+    if (kept.length < this.#kept.length || isReinstall) await shortenKept(site, site.inventory, kept, true);
+    this.#kept = kept;
   }
 
   /** The install namespaces in which something is to be made, unless they are known to be there. */
@@ -286,10 +316,37 @@ export class Application {
     const isWanted = (entry: Entry): boolean => this.#wanted.has(idOf(entry));
     const stale = entries.filter((entry) => !isWanted(entry));
     if (stale.length === 0) return;
+    const { site, shipment } = this;
     await this.#confirm();
+    const leaving = stale.map((entry) => ({ ...entry, pruning: true }));
+    for (const entry of leaving) this.#entries.set(idOf(entry), entry);
     await this.#record();
-    this.left = await removeObjects(this.site, stale, entries.filter(isWanted));
-    for (const entry of stale) this.#entries.delete(idOf(entry));
+    const adopterOf = await site.hub.adopters.beforePruning(site.hub.cluster, shipment.revision);
+    const successorOf = await successorsFor(site, leaving, adopterOf);
+    this.left = await removeObjects(site, {
+      ...{ leaving, staying: entries.filter(isWanted), kept: this.#kept },
+      ...{ isChart: shipment.followsChart, isUninstall: false, successorOf },
+      recordKept: (kept) => {
+        this.#kept = kept;
+        for (const entry of kept) this.#entries.delete(idOf(entry));
+        return this.#record();
+      },
+    });
+    for (const entry of leaving) this.#entries.delete(idOf(entry));
+    await this.#record({ whole: true });
+    enqueueAdopters(site, leaving, successorOf);
+  }
+
+  /** Now that the inventory says that they have succeeded, they may go. */
+  async #expireJobs(): Promise<void> {
+    const { api, live, addon } = this.site;
+    for (const entry of [...this.#entries.values()].filter(({ done }) => done)) {
+      const kind = await api.discover(entry.apiVersion, entry.kind);
+      const job = kind && (await live.get(kind, entry, addon));
+      if (!kind || job?.ttlDue === undefined) continue;
+      await this.#confirm();
+      live.wrote(kind, await api.patch(memberKind(kind), job, { spec: { ttlSecondsAfterFinished: job.ttlDue } }));
+    }
   }
 
   async #record({ whole = this.#isRepair } = {}): Promise<void> {
@@ -299,6 +356,7 @@ export class Application {
       ...(whole && { revision }),
       source,
       objects: [...this.#entries.values()],
+      ...(this.#kept.length > 0 && { kept: [...this.#kept] }),
     };
     if (isSame(inventory, this.#recorded)) return;
     await this.#confirm();

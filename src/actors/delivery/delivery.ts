@@ -7,14 +7,17 @@ import { isRoutine, messageOf } from '../../system/errors.js';
 import type { Pacer } from '../../system/pacer.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail, type DeliveryState } from '../addon/messages.js';
+import type { GuardSettings } from '../addon/guard.js';
 import type { ChartRenderer } from '../charts/renderer.js';
 import type { ClusterComponent, Member } from '../cluster/component.js';
 import type { Order } from '../cluster/messages.js';
 import { Keyring } from '../identity/keyring.js';
+import { Warnings } from '../common/events.js';
 import type { Hub } from '../common/hub.js';
 import type { Revisions } from '../common/revisions.js';
 import { RenderError } from '../templates/manifest.js';
 import { clusterInputsOf } from '../templates/render.js';
+import { HubSide } from './hub-side.js';
 import { InventoryFile } from './inventory.js';
 import { LiveObjects } from './live.js';
 import { type Office, Posting, Superseded } from './posting.js';
@@ -31,6 +34,7 @@ export interface DeliveryOptions {
   readonly renderer: ChartRenderer;
   readonly hubAddress: HubAddress;
   readonly hookDeadlineMs: number;
+  readonly guard: GuardSettings;
   /** Shared by all of a replica's clusters. Each add-on has a lane. */
   readonly pacer: Pacer;
   /** How long a healthy cluster is left alone, which grows with their number. */
@@ -68,7 +72,7 @@ export class Delivery implements ClusterComponent {
 
   constructor(
     private readonly context: ActorContext,
-    { hub, revisions, renderer, hubAddress, hookDeadlineMs, pacer, restMs }: DeliveryOptions,
+    { hub, revisions, renderer, hubAddress, hookDeadlineMs, guard, pacer, restMs }: DeliveryOptions,
   ) {
     this.#restMs = restMs;
     const hubApi = hub.api.within(context);
@@ -81,7 +85,8 @@ export class Delivery implements ClusterComponent {
       this.#connected?.postings.get(addon)?.doubt();
       this.#work.add(addon);
     });
-    this.#office = { context, hub, hubApi, revisions, renderer, keyring, hookDeadlineMs };
+    const [warnings, enqueue] = [new Warnings(hubApi, context.log), (addon: string): void => this.#work.add(addon)];
+    this.#office = { context, hub, hubApi, revisions, renderer, keyring, hookDeadlineMs, guard, warnings, enqueue };
     hub.clusters.subscribe(
       ({ before, after }) => {
         if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.#revisitAll();
@@ -172,7 +177,8 @@ export class Delivery implements ClusterComponent {
     if (known) return known;
     const cluster = this.context.key;
     const inventory = new InventoryFile(api, cluster, addon);
-    const posting = new Posting({ addon, cluster, api, live, claims, inventory, inventories }, this.#office);
+    const hub = new HubSide(addon, this.#office);
+    const posting = new Posting({ addon, cluster, api, hub, live, claims, inventory, inventories }, this.#office);
     inventories.set(addon, inventory);
     postings.set(addon, posting);
     return posting;

@@ -5,6 +5,7 @@ import { hasCompleted } from './health.js';
 import { ensureNamespace, type Entry, type Inventory } from './inventory.js';
 import { memberKind, observe } from './live.js';
 import { type Parcel, parcelOf } from './parcels.js';
+import { listingOf } from './plan.js';
 import { reasonOf } from './refusals.js';
 import type { Site } from './site.js';
 
@@ -67,16 +68,15 @@ export async function advanceHooks(site: Site, before: Inventory, hooks: Hooks):
   const hooksSince = before.hooksSince ?? Date.now();
   const record = (): Promise<void> =>
     site.inventory.write({ ...before, revision: undefined, hooksSince, objects: [...entries.values()] });
-  const entryOf = ({ identity, orphan }: Parcel): Entry => ({ ...identity, orphan: orphan || undefined });
 
   if (before.hooksSince === undefined) for (const parcel of parcels) await discardEarlierRun(site, parcel);
   const pending = parcels.filter(({ identity }) => !(before.hooksSince && entries.get(idOf(identity))?.done));
-  for (const parcel of pending) entries.set(idOf(parcel.identity), entryOf(parcel));
+  for (const parcel of pending) entries.set(idOf(parcel.identity), listingOf(parcel));
   await record();
   for (const parcel of pending) {
     const why = await advance(site, parcel, hooks);
     if (why) unfinished.push(`${describe(parcel.identity)}: ${why}`);
-    else entries.set(idOf(parcel.identity), { ...entryOf(parcel), done: true });
+    else entries.set(idOf(parcel.identity), { ...listingOf(parcel), done: true });
   }
   await record();
   return unfinished;

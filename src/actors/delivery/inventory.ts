@@ -4,8 +4,9 @@ import { z } from 'zod';
 import { hasCode, ignoring, type KubeApi } from '../../resources/api.js';
 import { type ConfigMap, ConfigMaps, Namespaces } from '../../resources/core.js';
 import { flag, part, text } from '../../resources/fields.js';
-import { OWN_LABELS } from '../../resources/marks.js';
-import { keyOf, readStored } from '../../resources/meta.js';
+import { ADDON_LABEL, OWN_LABELS } from '../../resources/marks.js';
+import { keyOf, readStored, type Ref } from '../../resources/meta.js';
+import { keptObjectSchema } from '../removal/kept.js';
 
 export const INVENTORY_NAMESPACE = 'troupe-system';
 /** Its value is the cluster name. */
@@ -26,6 +27,10 @@ const entrySchema = z.object({
   fields: text,
   /** Never deleted. */
   orphan: flag,
+  /** Its manifest allows data to be deleted with it. */
+  disposable: flag,
+  /** The revision that is being applied does not have it. */
+  pruning: flag,
   /** Someone else's: only looked at. */
   borrowed: flag,
   /** Put back if it is missing, but not changed while it exists. */
@@ -33,6 +38,8 @@ const entrySchema = z.object({
   /** A Job or Pod that has succeeded, and is not run again if it expires. */
   done: flag,
 });
+
+const keptEntrySchema = entrySchema.extend(keptObjectSchema.shape);
 
 const inventorySchema = z.object({
   version: z.literal(1),
@@ -47,18 +54,30 @@ const inventorySchema = z.object({
   /** Present once a removal is past its hooks. */
   hooksOver: part({ problem: text }),
   objects: z.array(entrySchema),
+  /** Data that was not deleted. It is not looked after, and belongs to no add-on until one takes it. */
+  kept: z.array(keptEntrySchema).optional(),
 });
 
 export type Entry = z.infer<typeof entrySchema>;
+export type KeptEntry = z.infer<typeof keptEntrySchema>;
 export type Inventory = z.infer<typeof inventorySchema>;
 
 const EMPTY: Inventory = { version: 1, objects: [] };
 
 /** Another add-on's inventory on the same member, unless it cannot be read. */
 export interface Neighbour {
+  readonly cluster: string;
   readonly addon: string;
   readonly inventory: Inventory | undefined;
 }
+
+export const inventoryRefOf = (cluster: string, addon: string): Ref => ({
+  name: `inventory.${cluster}.${addon}`,
+  namespace: INVENTORY_NAMESPACE,
+});
+
+export const lostInventory = ({ addon }: { readonly addon: string }): string =>
+  `its inventory is missing, so any objects that it listed stay. They are labelled ${ADDON_LABEL}=${addon}`;
 
 export function packed(inventory: Inventory): Record<string, string> {
   const json = JSON.stringify(inventory);
@@ -90,17 +109,17 @@ export async function ensureNamespace(api: KubeApi, name: string): Promise<void>
 
 /** What one add-on has on one member. It is kept on the member, so it outlives anything that happens to the hub. */
 export class InventoryFile {
-  readonly #ref: { name: string; namespace: string };
+  readonly #ref: Ref;
   #known: { readonly map: ConfigMap | undefined; readonly inventory: Inventory } | undefined;
   /** As it was last read or written, however long ago. */
   lastSeen: Inventory | undefined;
 
   constructor(
     private readonly api: KubeApi,
-    private readonly cluster: string,
-    addon: string,
+    readonly cluster: string,
+    readonly addon: string,
   ) {
-    this.#ref = { name: `inventory.${cluster}.${addon}`, namespace: INVENTORY_NAMESPACE };
+    this.#ref = inventoryRefOf(cluster, addon);
   }
 
   async read(): Promise<Inventory> {
@@ -141,7 +160,10 @@ export class InventoryFile {
     const maps = await this.api.list(ConfigMaps, { namespace: INVENTORY_NAMESPACE, ...query });
     return maps
       .filter(({ metadata }) => metadata.name !== this.#ref.name)
-      .map(({ metadata, data }) => ({ addon: metadata.name.split('.').slice(2).join('.'), inventory: unpacked(data) }));
+      .map(({ metadata, data }) => {
+        const [, cluster = '', ...addon] = metadata.name.split('.');
+        return { cluster, addon: addon.join('.'), inventory: unpacked(data) };
+      });
   }
 
   async #create(data: object): Promise<ConfigMap> {

@@ -1,15 +1,16 @@
 import { z } from 'zod';
+import type { KubeApi } from '../../resources/api.js';
 import { fits } from '../../resources/fields.js';
-import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
-import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER } from '../../resources/marks.js';
+import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
+import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
 import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta.js';
 import { childOf } from '../../system/signals.js';
 import { compareVersions } from '../../system/versions.js';
-import { isKept, RESOURCE_POLICY } from '../charts/inputs.js';
 import type { Member } from '../cluster/component.js';
 import { Cache } from '../common/cache.js';
 import { digestOf } from '../common/status.js';
-import { groupKindOf } from '../templates/manifest.js';
+import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../removal/data.js';
+import { groupKindOf, type Identity } from '../templates/manifest.js';
 import { hasCompleted, type Health, healthOf } from './health.js';
 
 const ownersSchema = z.object({
@@ -30,9 +31,7 @@ const ownersSchema = z.object({
 export const HELM_MANAGER = /^helm/;
 const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
-const ownsResourcePolicy = z.object({
-  'f:metadata': z.object({ 'f:annotations': z.object({ [`f:${RESOURCE_POLICY}`]: z.object({}) }) }),
-});
+const ownsData = z.object({ 'f:data': z.record(z.string(), z.unknown()) });
 
 /** What delivery needs to know of an object on a member. Its content, which may be secret or large, is not kept. */
 export interface Observed extends Stored {
@@ -47,15 +46,31 @@ export interface Observed extends Stored {
   readonly scaled: boolean;
   /** Whether Helm owns some of its fields. */
   readonly byHelm: boolean;
-  /** Whether someone else has given it Helm's mark for what must never be deleted. */
+  /** Whether it has Helm's mark for what must never be deleted. */
   readonly kept: boolean;
+  /** Whether it is a Secret with a value that someone else has set, and that Troupe could not put back. */
+  readonly filledIn: boolean;
+  readonly claimTemplates: ClaimTemplates | undefined;
   readonly health: Health;
-  /** Whether it is a Job that has succeeded and that Kubernetes will delete. */
+  /** Whether it is a Job that has succeeded and is meant to expire. */
   readonly expiring: boolean;
+  /** The time to live that such a Job has yet to be given. */
+  readonly ttlDue: number | undefined;
 }
 
 export function memberKind(name: KindName): Kind {
   return { ...name, schema: storedObject, withFieldOwners: true };
+}
+
+/** The kind at any version that the member still serves. Nothing means that its CRD is gone. */
+export async function kindOf(
+  api: KubeApi,
+  { apiVersion, kind }: Omit<Identity, 'name'>,
+): Promise<KindName | undefined> {
+  return (
+    (await api.discover(apiVersion, kind)) ??
+    (await api.discoverAll()).find((each) => each.kind === kind && each.group === groupOf(apiVersion))
+  );
 }
 
 export function observe(kind: KindName, object: Stored): Observed {
@@ -67,6 +82,10 @@ export function observe(kind: KindName, object: Stored): Observed {
   const scalers = owners.filter(
     ({ manager = '', subresource }) => subresource === 'scale' || /autoscal|^kube-controller-manager$/i.test(manager),
   );
+  const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
+  const hasTtl = fits(hasTimeToLive, object);
+  const withheldTtl = hasTtl ? undefined : annotations?.[WITHHELD_TTL];
+  const expiring = (hasTtl || withheldTtl !== undefined) && hasCompleted(object);
   return {
     metadata: { name, namespace, uid, resourceVersion, deletionTimestamp },
     addon: labels?.[ADDON_LABEL],
@@ -74,9 +93,13 @@ export function observe(kind: KindName, object: Stored): Observed {
     fields: digestOf(ours?.fieldsV1 ?? {}),
     scaled: scalers.some(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1)),
     byHelm: owners.some(({ manager = '', subresource }) => !subresource && HELM_MANAGER.test(manager)),
-    kept: isKept(annotations) && !ownsResourcePolicy.safeParse(ours?.fieldsV1).success,
-    health: healthOf(groupKindOf({ apiVersion: apiVersionOf(kind), kind: kind.kind }), object),
-    expiring: fits(hasTimeToLive, object) && hasCompleted(object),
+    kept: isMarkedToKeep(object),
+    filledIn:
+      isSecret(type) && owners.some(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && fits(ownsData, fieldsV1)),
+    claimTemplates: claimTemplatesOf(type, object),
+    health: healthOf(groupKindOf(type), object),
+    expiring,
+    ttlDue: expiring && withheldTtl !== undefined ? Number(withheldTtl) : undefined,
   };
 }
 

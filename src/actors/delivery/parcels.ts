@@ -1,9 +1,10 @@
 import type { KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
-import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
 import { digestOf } from '../common/status.js';
+import { deletesData, isOrphan } from '../removal/data.js';
 import { matchesGlob } from '../templates/glob.js';
+import { withTtlWithheld } from '../templates/jobs.js';
 import { type Identity, identityOf, type Manifest, withDataOnly } from '../templates/manifest.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
 import { STAGE, stageOf } from './stages.js';
@@ -23,9 +24,13 @@ export interface Parcel {
   readonly hash: string;
   readonly strategy: 'apply' | 'create-only' | 'read-only';
   readonly orphan: boolean;
+  /** Whether data may be deleted with it. */
+  readonly disposable: boolean;
   /** Whether it may be deleted and made again to change an immutable field. */
   readonly replaceable: boolean;
   readonly ignored: readonly Ignored[];
+  /** If the manifest has values from the live object: the version of that, the only one that it may be written over. */
+  readonly basis?: string | undefined;
 }
 
 /** Manifests copied from a live cluster carry fields that only a server may set. */
@@ -70,11 +75,16 @@ function ignoredBy(strategy: ManifestConfig['updateStrategy']): Ignored[] {
   );
 }
 
-function isOrphan(manifest: Manifest, kind: KindName, { deleteOption }: WorkSpec): boolean {
+function isOrphanIn(manifest: Manifest, kind: KindName, { deleteOption }: WorkSpec): boolean {
   const policy = deleteOption?.propagationPolicy;
-  if (policy === 'Orphan' || DELETION_ORPHAN in (manifest.metadata.annotations ?? {})) return true;
+  if (policy === 'Orphan' || isOrphan(manifest)) return true;
   const rules = policy === 'SelectivelyOrphan' ? deleteOption?.selectivelyOrphans?.orphaningRules : undefined;
   return rules?.some((rule) => identifies(rule, kind, identityOf(manifest))) ?? false;
+}
+
+/** A manifest may name a namespace that its kind has no use for, or lack one that it needs. */
+export function identityOn(kind: KindName, manifest: Manifest): Identity {
+  return { ...identityOf(manifest), namespace: kind.namespaced ? manifest.metadata.namespace || 'default' : undefined };
 }
 
 export function parcelOf(
@@ -83,19 +93,19 @@ export function parcelOf(
   spec: WorkSpec,
   owner: { readonly addon: string; readonly cluster: string },
 ): Parcel {
-  const namespace = kind.namespaced ? source.metadata.namespace || 'default' : undefined;
+  const identity = identityOn(kind, source);
   const labels = { ...source.metadata.labels, [ADDON_LABEL]: owner.addon, [CLUSTER_LABEL]: owner.cluster };
-  const metadata = { ...source.metadata, ...WITHOUT_SERVER_FIELDS, namespace, labels };
+  const metadata = { ...source.metadata, ...WITHOUT_SERVER_FIELDS, namespace: identity.namespace, labels };
   const manifest = withDataOnly({ ...source, metadata });
-  const identity = identityOf(manifest);
 
   const { updateStrategy } =
     spec.manifestConfigs?.find(({ resourceIdentifier }) => identifies(resourceIdentifier, kind, identity)) ?? {};
   const type = updateStrategy?.type;
   const strategy = type === 'CreateOnly' ? 'create-only' : type === 'ReadOnly' ? 'read-only' : 'apply';
-  const orphan = isOrphan(manifest, kind, spec);
+  const orphan = isOrphanIn(manifest, kind, spec);
   const ignored = [...ignoredBy(updateStrategy), ...delegatedIn(manifest)];
   const replaceable = metadata.annotations?.[REPLACE] === 'true' && !orphan && stageOf(identity) !== STAGE.container;
   const hash = digestOf([manifest, strategy, orphan, ignored]);
-  return { kind, identity, manifest, hash, strategy, orphan, replaceable, ignored };
+  const handling = { strategy, orphan, disposable: deletesData(manifest), replaceable, ignored } as const;
+  return { kind, identity, manifest: withTtlWithheld(manifest), hash, ...handling };
 }

@@ -33,18 +33,24 @@ export interface Situation {
 export function isIntact(entry: Entry, live: Observed | undefined): boolean {
   if (!live) return Boolean(entry.done);
   if (entry.borrowed) return true;
+  if (live.ttlDue !== undefined) return false;
   const isSameObject = live.metadata.uid === entry.uid && live.expiring === Boolean(entry.done);
   return isSameObject && (Boolean(entry.fixed) || live.fields === entry.fields);
 }
 
+/** What the inventory says of an object that is about to be written. */
+export function listingOf({ identity, orphan, disposable }: Parcel): Entry {
+  return { ...identity, orphan: orphan || undefined, disposable: disposable || undefined };
+}
+
 /** What the inventory says of an object that is as its parcel wants it. */
-export function entryFor({ identity, hash, orphan, strategy }: Parcel, live: Observed): Entry {
+export function entryFor(parcel: Parcel, live: Observed): Entry {
+  const { hash, strategy } = parcel;
   return {
-    ...identity,
+    ...listingOf(parcel),
     uid: live.metadata.uid,
     hash,
     fields: live.fields,
-    orphan: orphan || undefined,
     fixed: strategy === 'create-only' || undefined,
     done: live.expiring || undefined,
   };
@@ -75,7 +81,8 @@ export function decide(parcel: Parcel, situation: Situation): Decision {
   const { addon, rollback, entry, live, rival } = situation;
   if (strategy === 'read-only') return keep({ ...identity, borrowed: true });
   const isNew = entry?.hash !== parcel.hash;
-  if (!live) return entry?.done && !isNew ? keep(entry) : { is: 'write', parcel, live, isNew };
+  if (entry?.done && !isNew && (!live || isDeleting(live))) return keep({ ...entry, pruning: undefined });
+  if (!live) return { is: 'write', parcel, live, isNew };
   if (isDeleting(live)) {
     return blocked(waiting(`${describe(identity)} is being deleted, and will be applied when it is gone`));
   }

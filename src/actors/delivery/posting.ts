@@ -1,31 +1,33 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeApi } from '../../resources/api.js';
+import { isTrue } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
-import { type ManagedCluster, ManagedClusters } from '../../resources/ocm/cluster.js';
+import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { DEFAULT_INSTALL_NAMESPACE } from '../../resources/ocm/configs.js';
 import { revisionOf } from '../../resources/ocm/references.js';
 import { isLabelValue } from '../../resources/selectors.js';
-import type { ActorContext } from '../../system/actor.js';
 import { pause } from '../../system/clock.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import type { DeliveryState } from '../addon/messages.js';
+import { APPLIED, hasSucceeded } from '../addon/progress.js';
 import { isPaused } from '../addon/spec.js';
 import { HookAtWork, PushedRelease } from '../charts/pushed.js';
-import type { ChartRenderer } from '../charts/renderer.js';
 import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
 import type { DeliverOrder } from '../cluster/messages.js';
 import { credentialsOf } from '../identity/credentials.js';
 import type { Keyring } from '../identity/keyring.js';
-import type { Hub } from '../common/hub.js';
-import type { Blueprint, Hashes, Revisions } from '../common/revisions.js';
+import type { Blueprint, Hashes } from '../common/revisions.js';
 import { digestOf } from '../common/status.js';
 import { type Manifest, RenderError } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import { Application, type Shipment } from './apply.js';
+import { guardShipment } from './guard.js';
+import type { HubSideOptions } from './hub-side.js';
 import { inspect } from './inspect.js';
+import { lostInventory } from './inventory.js';
+import { shortenKept, stillThere } from './kept.js';
 import { Halt, invalid, type Site, waiting } from './site.js';
 import { withdraw, type Withdrawal } from './withdraw.js';
 
@@ -35,12 +37,7 @@ const FIGHT = { repairs: 20, withinMs: 60_000, pauseMs: 2000 };
 const INVENTORY_TRUST_MS = 60_000;
 
 /** What the postings of one cluster share. */
-export interface Office {
-  readonly context: ActorContext;
-  readonly hub: Hub;
-  readonly hubApi: KubeApi;
-  readonly revisions: Revisions;
-  readonly renderer: ChartRenderer;
+export interface Office extends HubSideOptions {
   readonly keyring: Keyring;
   readonly hookDeadlineMs: number;
 }
@@ -58,6 +55,9 @@ interface Rendered {
 
 /** The hub no longer says what the order says. A newer order is on its way. */
 export class Superseded extends Error {}
+
+const wasApplied = ({ status }: Install): boolean =>
+  isTrue({ status }, APPLIED) || (status?.configReferences?.some((each) => each.lastAppliedConfig) ?? false);
 
 const installNamespacesOf = ({ config }: Blueprint): string[] =>
   [DEFAULT_INSTALL_NAMESPACE, config?.agentInstallNamespace || []].flat();
@@ -95,7 +95,7 @@ export class Posting {
     if (!isLabelValue(site.addon)) {
       throw invalid("the add-on's name labels its objects, so it may have 63 characters at most");
     }
-    this.#refreshInventory();
+    await this.#refreshInventory();
     const inventory = await site.inventory.read();
     const cluster = office.hub.clusters.get(site.cluster);
     const inputs = digestOf([order.revision, cluster && clusterInputsOf(cluster)]);
@@ -114,6 +114,7 @@ export class Posting {
     // Set first, so that a doubt raised during the pass is not lost.
     this.#checked = inputs;
     try {
+      if (order.refusal && inventory.revision && inventory.revision !== order.revision) throw invalid(order.refusal);
       await this.#bring({ revision: order.revision, source, rollback: order.rollback }, order);
     } catch (error) {
       const isStopped = (error instanceof Halt && !(error instanceof HookAtWork)) || error instanceof RenderError;
@@ -131,7 +132,7 @@ export class Posting {
     if (this.#withdrawn?.uid === uid) return this.#withdrawn.state;
     const { site, office } = this;
     const [install, cluster] = await Promise.all([
-      this.#readInstall(),
+      site.hub.readInstall(),
       office.hubApi.get(ManagedClusters, { name: site.cluster }),
     ]);
     const isConfirmed =
@@ -143,6 +144,7 @@ export class Posting {
       hookDeadlineMs: office.hookDeadlineMs,
       isChart: async (source) => Boolean(source && (await this.#chartOf(source))),
       release: this.#release,
+      wasApplied: wasApplied(install),
     });
     if (state.is === 'withdrawn') {
       this.#withdrawn = { uid, state };
@@ -151,41 +153,51 @@ export class Posting {
     return state;
   }
 
-  #refreshInventory(): void {
+  async #refreshInventory(): Promise<void> {
+    const { site } = this;
     const now = this.office.context.clock.now();
     if (now - this.#inventoryReadAt < INVENTORY_TRUST_MS) return;
-    this.site.inventory.expire();
+    site.inventory.expire();
     this.#inventoryReadAt = now;
+    const inventory = await site.inventory.read();
+    const kept = await stillThere(site, inventory.kept ?? []);
+    if (kept.length === (inventory.kept?.length ?? 0)) return;
+    await shortenKept(site, site.inventory, kept, true);
+    await site.inventory.write({ ...inventory, kept });
   }
 
   async #bring(target: Target, order: DeliverOrder): Promise<void> {
     const { site, office } = this;
-    const isRepair = (await site.inventory.read()).revision === target.revision;
+    const { revision, source } = await site.inventory.read();
+    const isRepair = revision === target.revision;
     if (isRepair) await this.#calmDown();
     let confirmed: Promise<unknown> | undefined;
     const confirm = async (): Promise<void> => {
-      await (confirmed ??= Promise.all([this.#confirmDelivery(order), isRepair && this.#confirmNotPaused()]));
+      await (confirmed ??= Promise.all([this.#confirmDelivery(order, source), isRepair && this.#confirmNotPaused()]));
     };
-    const shipment = { ...target, adopt: order.adopt, confirm };
     const chart = await this.#chartOf(target.source);
+    const followsChart = Boolean(chart ?? (source && (await this.#chartOf(source))));
+    const basics = { ...target, adopt: order.adopt, followsChart, confirm };
     if (chart) {
       office.keyring.drop(site.addon);
       const isOrdered = target.revision === order.revision;
       return this.#release.bring({
         blueprint: chart,
-        cluster: this.#cluster(),
-        shipment,
+        cluster: site.hub.cluster,
+        shipment: basics,
         isOrdered,
         apply: this.#apply.bind(this),
       });
     }
     const { blueprint, rendering } = await this.#prepare(target.source);
-    return this.#apply({
-      ...shipment,
+    const shipment = {
+      ...basics,
       manifests: [...rendering.objects, ...(await office.keyring.manifestsOf(site.addon))],
       spec: blueprint.template.agentSpec,
       namespaces: installNamespacesOf(blueprint),
-    });
+    };
+    await guardShipment(site, shipment);
+    return this.#apply(shipment);
   }
 
   async #apply(shipment: Shipment, first?: (manifest: Manifest) => boolean): Promise<void> {
@@ -199,7 +211,7 @@ export class Posting {
       const { applied, left } = application;
       const fields = { addon: site.addon, revision: shipment.revision };
       if (applied > 0) office.context.log.info({ ...fields, objects: applied }, isRepair ? 'repaired' : 'applied');
-      if (left) office.context.log.info({ ...fields, left: this.#release.conceal(left) }, 'not pruned');
+      if (left) await site.hub.warn('LeftBehind', `Pruned on ${site.cluster}, but ${this.#release.conceal(left)}`);
       if (applied > 0 && isRepair) {
         this.#repairedAt = [...this.#repairedAt, office.context.clock.now()].slice(-FIGHT.repairs);
       }
@@ -241,13 +253,7 @@ export class Posting {
     const { addon } = this.site;
     const blueprint = await this.office.revisions.blueprint(addon, source);
     if (!blueprint) throw waiting('the hub does not hold the content of this revision');
-    return { blueprint, rendering: render(blueprint, { addon, cluster: this.#cluster(), by: 'push' }) };
-  }
-
-  #cluster(): ManagedCluster {
-    const cluster = this.office.hub.clusters.get(this.site.cluster);
-    if (!cluster) throw new TryAgain('the ManagedCluster is not there yet');
-    return cluster;
+    return { blueprint, rendering: render(blueprint, { addon, cluster: this.site.hub.cluster, by: 'push' }) };
   }
 
   #chartOf(source: Hashes): Promise<ChartBlueprint | undefined> {
@@ -256,7 +262,7 @@ export class Posting {
 
   async #owesHooks(source: Hashes): Promise<boolean> {
     const chart = await this.#chartOf(source);
-    return chart !== undefined && this.#release.owesHooks(chart, this.#cluster());
+    return chart !== undefined && this.#release.owesHooks(chart, this.site.hub.cluster);
   }
 
   async #hooksOf(source: Hashes | undefined): ReturnType<Withdrawal['hooksFor']> {
@@ -270,27 +276,28 @@ export class Posting {
     }
   }
 
-  #readInstall(): Promise<Install | undefined> {
-    const { hub, hubApi } = this.office;
-    return hubApi.get(hub.dialect.installs, { namespace: this.site.cluster, name: this.site.addon });
-  }
-
   /** A hotfix can follow a pause more quickly than the order that tells of the pause does. */
   async #confirmNotPaused(): Promise<void> {
-    const { hub, hubApi } = this.office;
     const subjects = await Promise.all([
-      hubApi.get(metadataOf(hub.dialect.addons), { name: this.site.addon }),
-      hubApi.get(metadataOf(ManagedClusters), { name: this.site.cluster }),
+      this.site.hub.readAddon(),
+      this.office.hubApi.get(metadataOf(ManagedClusters), { name: this.site.cluster }),
     ]);
     if (subjects.some(isPaused)) throw new TryAgain('it has just been paused');
   }
 
-  async #confirmDelivery({ uid, revision, template, config, values }: DeliverOrder): Promise<void> {
-    const install = await this.#readInstall();
+  /** `running` is what the inventory says that the member has. */
+  async #confirmDelivery(order: DeliverOrder, running: Hashes | undefined): Promise<void> {
+    const { site } = this;
+    const { uid, revision, template, config, values } = order;
+    const install = await site.hub.readInstall();
     const isCurrent =
       install?.metadata.uid === uid &&
       !isDeleting(install) &&
       isDeepStrictEqual(revisionOf(install), { revision, template, config, ...(values && { values }) });
     if (!isCurrent) throw new Superseded();
+    // At the same revision, the inventory is made again with nothing missing.
+    if (!running && wasApplied(install) && !hasSucceeded(install)) {
+      await site.hub.warn('LeftBehind', `Upgrading on ${site.cluster}, but ${lostInventory(site)}`);
+    }
   }
 }

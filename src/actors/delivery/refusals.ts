@@ -3,6 +3,7 @@ import { ApiError, hasCode } from '../../resources/api.js';
 import { stringMap } from '../../resources/fields.js';
 import { REPLACE } from '../../resources/marks.js';
 import { messageOf } from '../../system/errors.js';
+import { isData } from '../removal/data.js';
 import { describe, groupKindOf, identityOf, type Manifest } from '../templates/manifest.js';
 import { type Halt, invalid, waiting } from './site.js';
 
@@ -78,7 +79,8 @@ export function reasonOf(error: unknown, manifest: Manifest): string {
 export function haltFor(error: ApiError, manifest: Manifest): Halt {
   const [object, reason] = [describe(identityOf(manifest)), reasonOf(error, manifest)];
   if (!isVerdict(error)) return waiting(`${object}: ${reason}`);
-  const isReplaceable = isImmutability(error) && manifest.metadata.annotations?.[REPLACE] !== 'true';
+  const isReplaceable =
+    isImmutability(error) && manifest.metadata.annotations?.[REPLACE] !== 'true' && !isData(manifest);
   const hint = isReplaceable ? `. To have it deleted and made again, annotate the manifest ${REPLACE}: "true"` : '';
   return invalid(`${object} was refused: ${reason}${hint}`);
 }

@@ -1,25 +1,19 @@
-import { ApiError, type KubeApi } from '../../resources/api.js';
-import { groupOf, type KindName } from '../../resources/kind.js';
+import { ApiError } from '../../resources/api.js';
 import { isDeleting } from '../../resources/meta.js';
 import { examples } from '../common/status.js';
-import { describe } from '../templates/manifest.js';
+import { keptWith, leftNote } from '../removal/kept.js';
+import { describe, idOf } from '../templates/manifest.js';
 import { concurrently } from './concurrently.js';
-import type { Entry } from './inventory.js';
-import type { Observed } from './live.js';
+import type { Entry, KeptEntry } from './inventory.js';
+import { announceKept, dataToKeep, type Holdings } from './kept.js';
+import { kindOf, type Observed } from './live.js';
 import { type Site, waiting } from './site.js';
 import { byStage, STAGE, stageOf } from './stages.js';
+import { passToTwin, type SuccessorOf } from './successors.js';
 import { isStillUsed } from './usage.js';
 
 /** How long a custom resource may take to go before the operator that would finalize it is deleted anyway. */
 const FINALIZING_MS = 2 * 60_000;
-
-/** The entry's kind at any version that the member still serves. Nothing means that its CRD is gone. */
-async function kindOf(api: KubeApi, { apiVersion, kind }: Entry): Promise<KindName | undefined> {
-  return (
-    (await api.discover(apiVersion, kind)) ??
-    (await api.discoverAll()).find((each) => each.kind === kind && each.group === groupOf(apiVersion))
-  );
-}
 
 /** Stricter than what makes an object ours to update: where the uid is known, a namesake is never deleted. */
 function isOurs({ addon, cluster }: Site, entry: Entry, live: Observed): boolean {
@@ -46,25 +40,72 @@ async function removeOne(site: Site, entry: Entry, staying: readonly Entry[]): P
   return Date.now() - Date.parse(since) < FINALIZING_MS ? 'finalizing' : 'left';
 }
 
-/**
- * Deletes the listed objects that are still the add-on's own, last stage first. Resolves with a note on those that it
- * had to leave, orphans aside. It can be repeated.
- */
-export async function removeObjects(
-  site: Site,
-  entries: readonly Entry[],
-  wanted: readonly Entry[] = [],
-): Promise<string | undefined> {
-  const stays = ({ orphan, borrowed }: Entry): boolean => Boolean(orphan ?? borrowed);
-  const removable = entries.filter((entry) => !stays(entry));
-  const staying = [...wanted, ...entries.filter(stays)];
+/** Deletes those that are still the add-on's own, last stage first. Resolves with those that it had to leave. */
+async function deleteAll(site: Site, entries: readonly Entry[], staying: readonly Entry[]): Promise<Entry[]> {
   const left: Entry[] = [];
-  for (const stage of byStage(removable, (entry) => entry).reverse()) {
+  for (const stage of byStage(entries, (entry) => entry).reverse()) {
     const results = await concurrently(stage, (entry) => removeOne(site, entry, staying));
     const finalizing = stage[results.indexOf('finalizing')];
     if (finalizing) throw waiting(`${describe(finalizing)} is being finalized`);
     left.push(...stage.filter((_, index) => results[index] === 'left'));
   }
-  if (left.length === 0) return undefined;
-  return `left because they are in use, are marked to keep, are stuck or have changed hands: ${examples(left.map(describe))}`;
+  return left;
+}
+
+export interface Removal extends Holdings {
+  readonly isUninstall: boolean;
+  readonly successorOf: SuccessorOf;
+  /** Has the inventory list this as its kept data, and none of it among its objects. */
+  readonly recordKept: (kept: readonly KeptEntry[]) => Promise<void>;
+}
+
+/**
+ * The one way in which an install's objects leave a member, by pruning or by an uninstall. It can be repeated, and resolves
+ * with a note on what stays for another reason than being data.
+ *
+ * Guarantees: data is on record before anything is deleted, since a deleted StatefulSet no longer shows that there is any.
+ */
+export async function removeObjects(site: Site, removal: Removal): Promise<string | undefined> {
+  const { isUninstall, successorOf } = removal;
+  const own = removal.leaving.filter(({ borrowed }) => !borrowed);
+  const passing = own.filter(successorOf);
+  let leaving = own.filter((entry) => !successorOf(entry));
+  let { kept } = removal;
+  if (!(await site.hub.deletesData())) {
+    kept = keptWith(kept, await dataToKeep(site, { ...removal, leaving, staying: [...removal.staying, ...passing] }));
+  } else if (isUninstall) {
+    leaving = [...leaving, ...kept.filter(({ borrowed }) => !borrowed)];
+    kept = kept.filter(({ borrowed }) => borrowed);
+  }
+  const keptIds = new Set(kept.map(idOf));
+  const orphans = leaving.filter((entry) => entry.orphan && !keptIds.has(idOf(entry)));
+  const doomed = leaving.filter((entry) => !entry.orphan && !keptIds.has(idOf(entry)));
+
+  const hasGrown = kept.length > removal.kept.length || own.some((entry) => keptIds.has(idOf(entry)));
+  if (hasGrown || (isUninstall && removal.kept.length > 0)) {
+    // A namespace or a CRD may yet turn out to be in use.
+    const certain = doomed.filter((entry) => stageOf(entry) !== STAGE.container).map(describe);
+    await announceKept(site, kept, { isUninstall, deleted: examples(certain, 4) || undefined });
+  }
+  if (hasGrown) await removal.recordKept(keptWith(removal.kept, kept));
+
+  for (const entry of passing) {
+    const successor = successorOf(entry);
+    if (successor?.is === 'twin') await passToTwin(site, entry, successor.cluster);
+  }
+  const others = removal.leaving.filter((entry) => !doomed.includes(entry));
+  const left = await deleteAll(site, doomed, [...removal.staying, ...others, ...kept]);
+  if (kept.length < removal.kept.length) await removal.recordKept(kept);
+
+  return leftNote({
+    'left because they are in use, are marked to keep, are stuck or have changed hands': left,
+    'left as their manifests ask': orphans,
+    'left to the add-on that adopts them': passing.filter((entry) => successorOf(entry)?.is === 'adopter'),
+    'left to another name of this cluster': passing.filter((entry) => successorOf(entry)?.is === 'twin'),
+  });
+}
+
+/** Once the inventory no longer lists the objects, their adopters need not wait for their next try. */
+export function enqueueAdopters(site: Site, objects: readonly Entry[], successorOf: SuccessorOf): void {
+  for (const successor of objects.map(successorOf)) if (successor?.is === 'adopter') site.hub.enqueue(successor.addon);
 }

@@ -1,5 +1,6 @@
 import type { KubeApi } from '../../resources/api.js';
 import type { DeliveryState } from '../addon/messages.js';
+import type { HubSide } from './hub-side.js';
 import type { InventoryFile } from './inventory.js';
 import type { LiveObjects } from './live.js';
 
@@ -8,6 +9,7 @@ export interface Site {
   readonly addon: string;
   readonly cluster: string;
   readonly api: KubeApi;
+  readonly hub: HubSide;
   readonly live: LiveObjects;
   readonly inventory: InventoryFile;
   /** Those of all the add-ons that are being delivered to this member. */
@@ -16,7 +18,7 @@ export interface Site {
   readonly claims: Map<string, string>;
 }
 
-type Unfinished = Extract<DeliveryState, { is: 'refused' | 'waiting' }>;
+type Unfinished = Extract<DeliveryState, { is: 'refused' | 'waiting' | 'held' }>;
 
 /** Ends a pass early, with what to report. The pass is tried again after a backoff. */
 export class Halt extends Error {
@@ -24,7 +26,7 @@ export class Halt extends Error {
 
   constructor(readonly state: Unfinished) {
     super(state.message);
-    this.routine = state.is === 'waiting';
+    this.routine = state.is !== 'refused';
   }
 }
 

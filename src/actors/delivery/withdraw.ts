@@ -3,9 +3,15 @@ import type { DeliveryState } from '../addon/messages.js';
 import type { Hashes } from '../common/revisions.js';
 import { examples } from '../common/status.js';
 import type { PushedRelease } from '../charts/pushed.js';
+import { carriesOn } from '../removal/adopters.js';
+import { isSecret } from '../removal/data.js';
+import { idOf } from '../templates/manifest.js';
 import { advanceHooks, type Hooks } from './hooks.js';
-import { removeObjects } from './remove.js';
+import { type Inventory, type KeptEntry, lostInventory } from './inventory.js';
+import { shortenKept, stillThere } from './kept.js';
+import { enqueueAdopters, removeObjects } from './remove.js';
 import { Halt, type Site, waiting } from './site.js';
+import { successorsFor } from './successors.js';
 
 export interface Withdrawal {
   /** The pre-delete hooks of what the member has, or why they cannot be known. */
@@ -13,6 +19,8 @@ export interface Withdrawal {
   readonly hookDeadlineMs: number;
   readonly isChart: (source: Hashes | undefined) => Promise<boolean>;
   readonly release: PushedRelease;
+  /** Whether the hub knows that the member was given something. */
+  readonly wasApplied: boolean;
 }
 
 /** A chart's delete hooks get one deadline before its objects go, and one after. */
@@ -45,24 +53,43 @@ async function awaitHooks(site: Site, withdrawal: Withdrawal): Promise<string | 
   return `pre-delete hooks did not finish by their deadline (${examples(unfinished, 2)})`;
 }
 
+function withKept(inventory: Inventory, kept: readonly KeptEntry[]): Inventory {
+  const ids = new Set(kept.map(idOf));
+  return { ...inventory, objects: inventory.objects.filter((entry) => !ids.has(idOf(entry))), kept: [...kept] };
+}
+
 async function removeAll(site: Site, withdrawal: Withdrawal): Promise<string[]> {
-  const { inventory } = site;
+  const { inventory, hub } = site;
   inventory.expire();
-  const { objects, revision, hooksOver } = await inventory.read();
+  const { objects, revision, source, hooksOver, kept: keptBefore } = await inventory.read();
+  const successorOf = await successorsFor(site, objects, await hub.adopters.on(hub.cluster));
+  const own = objects.filter(({ borrowed }) => !borrowed);
+  const runsHooks = !carriesOn(own, (object) => successorOf(object) !== undefined);
   const isInstalled = objects.length > 0 || revision !== undefined;
   if (isInstalled && !hooksOver) {
-    const problem = await awaitHooks(site, withdrawal);
+    const problem = runsHooks ? await awaitHooks(site, withdrawal) : undefined;
     // Without its revision, a withdrawal that is cut short does not look like a finished install.
     await inventory.write({ ...(await inventory.read()), revision: undefined, hooksOver: { problem } });
   }
   const last = await inventory.read();
-  const left = await removeObjects(site, last.objects);
   const isChart = await withdrawal.isChart(last.source);
-  const unfinished = isChart ? await awaitChartHooks(site, withdrawal, 'post') : undefined;
+  const left = await removeObjects(site, {
+    ...{ leaving: last.objects, staying: [], kept: last.kept ?? [] },
+    ...{ isChart, isUninstall: true, successorOf },
+    recordKept: async (kept) => inventory.write(withKept(await inventory.read(), kept)),
+  });
+  const unfinished = isChart && runsHooks ? await awaitChartHooks(site, withdrawal, 'post') : undefined;
+  const kept = await stillThere(site, (await inventory.read()).kept ?? []);
+  // A generated value may also stand in objects that have gone, and only the record can bring it back there.
   // A template may have followed a chart. But a member that has only had templates need not let Troupe read Secrets.
-  await withdrawal.release.forget().catch(ignoring(...(isChart ? [] : [403])));
-  await inventory.remove();
-  return [last.hooksOver?.problem, left, unfinished].filter((note) => note !== undefined);
+  if (!kept.some(isSecret)) await withdrawal.release.forget().catch(ignoring(...(isChart ? [] : [403])));
+  if (kept.length < ((await inventory.read()).kept?.length ?? 0)) await shortenKept(site, inventory, kept, false);
+  await (kept.length > 0 ? inventory.write({ version: 1, objects: [], kept }) : inventory.remove());
+  enqueueAdopters(site, objects, successorOf);
+  const isLost = withdrawal.wasApplied && !source && !keptBefore;
+  return [last.hooksOver?.problem, left, unfinished, isLost ? lostInventory(site) : undefined].filter(
+    (note) => note !== undefined,
+  );
 }
 
 /** Takes one step of an uninstall that the hub has confirmed: the hooks, then the objects, then the inventory. */

@@ -1,15 +1,17 @@
 import { z } from 'zod';
 import { ApiError, hasCode } from '../../resources/api.js';
+import { DELETE_DATA } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import { TryAgain } from '../../system/errors.js';
 import { describe, type Manifest } from '../templates/manifest.js';
+import { isKeptAsData } from './data.js';
 import { withLiveValues } from './field-paths.js';
 import { INVENTORY_NAMESPACE } from './inventory.js';
 import { memberKind, type Observed } from './live.js';
 import type { Parcel } from './parcels.js';
-import type { Step } from './plan.js';
+import { listingOf, type Step } from './plan.js';
 import { haltFor, isImmutability, isVerdict } from './refusals.js';
-import { type Site, waiting } from './site.js';
+import { invalid, type Site, waiting } from './site.js';
 
 // One object on its way to a member: the dry run, and the write itself.
 
@@ -39,9 +41,13 @@ async function verdictOn({ api }: Site, { kind }: Parcel, draft: Manifest): Prom
   }
 }
 
-/** Throws unless the server would take the object as a new one, so that nothing is deleted in vain. */
+/** Throws unless no data goes with the old object, and the server would take the new one. */
 async function rehearseReplacement(site: Site, parcel: Parcel): Promise<void> {
   const { manifest } = parcel;
+  if (await isKeptAsData(site, listingOf(parcel))) {
+    const remedy = `To allow that, annotate its manifest ${DELETE_DATA}: "true"`;
+    throw invalid(`${describe(parcel.identity)} is not replaced, because that would delete data. ${remedy}`);
+  }
   const standIn = { ...manifest, metadata: { ...manifest.metadata, name: STAND_IN_NAME } };
   const verdict = await verdictOn(site, parcel, standIn);
   // The object that is to be replaced still holds its addresses, its ports and its share of a quota.
@@ -77,7 +83,10 @@ export async function rehearse(site: Site, step: Step, { newNamespaces, hasWebho
 /** Applies one object, and resolves with what the server made of it. */
 export async function write(site: Site, step: Step, triesLeft = TRIES): Promise<Observed> {
   const { parcel, live } = step;
-  const { kind, identity, manifest } = parcel;
+  const { kind, identity, manifest, basis } = parcel;
+  if (live && basis !== undefined && live.metadata.resourceVersion !== basis) {
+    throw new TryAgain(`${describe(identity)} has changed since its generated values were read`);
+  }
   try {
     return site.live.wrote(kind, await site.api.apply(memberKind(kind), await draftOf(site, step), live));
   } catch (error) {

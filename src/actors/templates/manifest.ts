@@ -42,10 +42,22 @@ export function identityOf({ apiVersion, kind, metadata: { namespace, name } }: 
   return { apiVersion, kind, namespace, name };
 }
 
+/** Without whatever else is known of the object. */
+export function plainIdentity({ apiVersion, kind, namespace, name }: Identity): Identity {
+  return { apiVersion, kind, namespace, name };
+}
+
+export function annotated(manifest: Manifest, annotations: Readonly<Record<string, string>>): Manifest {
+  const { metadata } = manifest;
+  return { ...manifest, metadata: { ...metadata, annotations: { ...metadata.annotations, ...annotations } } };
+}
+
 /** The same for every API version of one object. */
 export function idOf(identity: Identity): string {
   return `${groupOf(identity.apiVersion)}/${identity.kind} ${keyOf(identity)}`;
 }
+
+export const idOfManifest = (manifest: Manifest): string => idOf(identityOf(manifest));
 
 export function describe(identity: Identity): string {
   return `${identity.kind} ${keyOf(identity)}`;

@@ -11,7 +11,7 @@ import {
   type WatchEvent,
 } from '../../resources/api.js';
 import { ServiceAccounts } from '../../resources/core.js';
-import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
+import { apiVersionOf, groupOf, type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
 import type { Ref, Stored } from '../../resources/meta.js';
 import { untraced } from '../../system/tracing.js';
@@ -27,11 +27,9 @@ const MERGE_PATCH = 'application/merge-patch+json';
 
 const versionSchema = z.object({ gitVersion: z.string().max(256) });
 const tokenSchema = z.object({ status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime() }) });
+const groupVersion = z.object({ groupVersion: z.string() });
 const groupListSchema = z.object({
-  groups: z.array(z.object({ preferredVersion: z.object({ groupVersion: z.string() }) })),
-});
-const versionListSchema = z.object({
-  groups: z.array(z.object({ versions: z.array(z.object({ groupVersion: z.string() })) })),
+  groups: z.array(z.object({ preferredVersion: groupVersion, versions: z.array(groupVersion) })),
 });
 const resourceListSchema = z.object({
   resources: z.array(
@@ -153,14 +151,16 @@ export class Client implements KubeApi {
   }
 
   async discoverAll(): Promise<KindName[]> {
-    const { groups } = groupListSchema.parse(await this.requester.json({ method: 'GET', path: '/apis' }, this.scope));
-    const versions = ['v1', ...groups.map((group) => group.preferredVersion.groupVersion)];
-    return (await Promise.all(versions.map((apiVersion) => this.#kindsOf(apiVersion, 'list', 'delete')))).flat();
+    const versions = await this.#apiVersions();
+    const served = await Promise.all(versions.map((apiVersion) => this.#kindsOf(apiVersion, 'list', 'delete')));
+    // A group's preferred version need not have all of its kinds.
+    const kinds = new Map<string, KindName>();
+    for (const kind of served.flat()) if (!kinds.has(resourceNameOf(kind))) kinds.set(resourceNameOf(kind), kind);
+    return [...kinds.values()];
   }
 
   async servedApis(): Promise<ServedApi[]> {
-    const { groups } = versionListSchema.parse(await this.requester.json({ method: 'GET', path: '/apis' }, this.scope));
-    const versions = ['v1', ...groups.flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion))];
+    const versions = await this.#apiVersions();
     return Promise.all(
       versions.map(async (apiVersion) => {
         const kinds = await this.#kindsOf(apiVersion).catch(ignoring(503));
@@ -175,6 +175,13 @@ export class Client implements KubeApi {
     );
     if (!data) throw new Error('this is not a Kubernetes API server');
     return data.gitVersion;
+  }
+
+  /** Each group's preferred version comes before its others. */
+  async #apiVersions(): Promise<string[]> {
+    const { groups } = groupListSchema.parse(await this.requester.json({ method: 'GET', path: '/apis' }, this.scope));
+    const versions = groups.flatMap(({ preferredVersion, versions }) => [preferredVersion, ...versions]);
+    return ['v1', ...new Set(versions.map((version) => version.groupVersion))];
   }
 
   async #kindsOf(apiVersion: string, ...needed: string[]): Promise<KindName[]> {

@@ -1,14 +1,16 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isRevisionHeld } from '../../actors/removal/held-revision.js';
 import { approveRemoval } from '../../operations/addon-controls.js';
 import { type Contents, NOTHING } from '../../operations/contents.js';
-import { objectChanges } from '../../operations/field-changes.js';
 import type { Effect } from '../../operations/forecast.js';
 import { type HeldRemoval, readHeldRemoval } from '../../operations/held-removal.js';
 import { readView } from '../../operations/hub-view.js';
+import { outcomeOf } from '../../operations/outcome.js';
 import { ignoring, type KubeApi } from '../../resources/api.js';
+import { isPushed } from '../../resources/marks.js';
 import { keyOf } from '../../resources/meta.js';
-import { pinnedIn } from '../../resources/ocm/references.js';
+import { lastAppliedIn, pinnedIn } from '../../resources/ocm/references.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { counted, isForPrograms, plain, print, remark, show } from '../output.js';
@@ -29,17 +31,45 @@ async function settledHold(hub: KubeApi, name: string): Promise<HeldRemoval | un
   }
 }
 
-async function lossesOf(hub: KubeApi, { addon, clusters }: HeldRemoval, contents: Contents): Promise<Effect[]> {
+async function lossesOf(hub: KubeApi, held: HeldRemoval, contents: Contents): Promise<Effect[]> {
+  const { addon } = held;
   const view = await readView(hub, addon).catch(ignoring(403));
   if (view) contents.learn(view);
+  const outcomeOn = async (name: string, is: Effect['is']): Promise<Pick<Effect, 'objects' | 'commands'>> => {
+    const cluster = view?.clusters.get(name);
+    const install = view?.installs.get(keyOf({ namespace: name, name: addon }));
+    const references = install?.status?.configReferences;
+    // The configs that an install has been given are not yet what it runs while they are held.
+    const running = await contents.runningOn(
+      addon,
+      (isRevisionHeld(install) ? lastAppliedIn : pinnedIn)(references),
+      cluster,
+    );
+    const wanted = is === 'lose' ? NOTHING : await contents.runningOn(addon, pinnedIn(references), cluster);
+    if (!cluster || !running || !wanted) return { objects: undefined };
+    return outcomeOf(running, wanted, {
+      retention: held.deletesData ? 'nothing' : 'data',
+      isPushed: isPushed(cluster),
+    });
+  };
   const losses: Effect[] = [];
-  for (const { name: cluster, keepsObjects } of clusters) {
-    const given = pinnedIn(view?.installs.get(keyOf({ namespace: cluster, name: addon }))?.status?.configReferences);
-    const running = keepsObjects ? NOTHING : await contents.runningOn(addon, given, view?.clusters.get(cluster));
-    const note = keepsObjects ? 'its objects would stay' : undefined;
-    losses.push({ addon, cluster, is: 'lose', objects: running && objectChanges(running, NOTHING), note });
+  for (const { name: cluster, keepsObjects } of held.clusters) {
+    const outcome = keepsObjects ? { objects: [] } : await outcomeOn(cluster, 'lose');
+    losses.push({ addon, cluster, is: 'lose', ...outcome, note: keepsObjects ? 'its objects would stay' : undefined });
+  }
+  for (const { cluster, why } of held.revisions) {
+    losses.push({ addon, cluster, is: 'change', ...(await outcomeOn(cluster, 'change')), note: why });
   }
   return losses;
+}
+
+function summaryOf({ addon, clusters, revisions, installs, why }: HeldRemoval): string[] {
+  const among = `of its ${counted(installs, 'cluster')}`;
+  return [
+    clusters.length > 0 && `The removal of ${addon} from ${clusters.length} ${among} is held: ${why}.`,
+    revisions.length > 0 &&
+      `A revision of ${addon} is held on ${revisions.length} ${among}. An approval also counts for those that get it later.`,
+  ].flatMap((line) => line || []);
 }
 
 async function isConfirmed(word: string): Promise<boolean> {
@@ -59,7 +89,7 @@ export async function approve(flags: Values<typeof APPROVE>, name: string): Prom
   }
   const losses = await lossesOf(reader, held, contentsOf(reader, flags));
   await show(flags.output, { ...held, losses }, () => [
-    `The removal of ${name} from ${held.clusters.length} of its ${counted(held.installs, 'cluster')} is held: ${held.why}.`,
+    ...summaryOf(held),
     `${held.remedy}.`,
     `The hold's id is ${plain(held.id)}.`,
     // Whoever approves should see every name.

@@ -15,9 +15,24 @@ export function effectLines(effects: readonly Effect[], format: Format): string[
     groups.set(key, group);
     group.clusters.push(cluster);
   }
-  return [...groups.values()].flatMap(({ first: { addon, is, objects = [], note }, clusters }) => [
-    '',
-    paint('strong', `${counted(clusters.length, 'cluster')} would ${is} ${addon}: ${namesOf(clusters, format)}`),
-    ...indented([...(note ? [plain(`(${note})`)] : []), ...limited(changeLines(objects, format), format, MOST_LINES)]),
-  ]);
+  return [...groups.values()].flatMap(
+    ({ first: { addon, cluster, is, objects = [], commands = [], note }, clusters }) => [
+      '',
+      paint('strong', `${counted(clusters.length, 'cluster')} would ${is} ${addon}: ${namesOf(clusters, format)}`),
+      ...indented([
+        ...(note ? [plain(`(${note})`)] : []),
+        ...limited(changeLines(objects, format), format, MOST_LINES),
+      ]),
+      ...indented(
+        commands.length > 0
+          ? [
+              plain(
+                `To delete the kept data afterwards, run on ${cluster}${clusters.length > 1 ? ', and likewise on the others' : ''}:`,
+              ),
+              ...indented(commands.map(plain)),
+            ]
+          : [],
+      ),
+    ],
+  );
 }

@@ -1,12 +1,15 @@
+import { KeptRecords } from '../../actors/removal/kept-records.js';
 import { runningControllers } from '../../operations/checkup.js';
 import { readView } from '../../operations/hub-view.js';
 import { summaryOf } from '../../operations/membership.js';
 import { addonReportOf, type AddonReport, type ClusterStanding } from '../../operations/standing.js';
+import { ignoring } from '../../resources/api.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { aligned, type Column, paint, show, table } from '../output.js';
 import { CLUSTER_COLUMNS } from './cluster.js';
 import type { STATUS } from './flags.js';
+import { keptLines, keptReportOf } from './kept.js';
 import { ownersOf } from './owners.js';
 import { open } from './session.js';
 import { advice, nextSteps, PHASE_TONES, revisionText, shortTable, STANDING_COLUMNS } from './views.js';
@@ -37,11 +40,13 @@ const needsSomeone = ({ phase, reason, clusters }: AddonReport): boolean =>
 
 export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
   const { reader, server } = await open(flags);
-  const [view, controllers, owners] = await Promise.all([
+  const [view, controllers, owners, records] = await Promise.all([
     readView(reader),
     runningControllers(reader, flags.namespace),
     ownersOf(flags),
+    new KeptRecords(reader, flags.namespace).list().catch(ignoring(403)),
   ]);
+  const kept = records?.map(keptReportOf);
   const clusters = [...view.clusters.values()]
     .map(summaryOf)
     .map((each) => ({ ...each, replica: owners?.get(`cluster/${each.name}`) }));
@@ -62,7 +67,7 @@ export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
       .map((each) => ({ addon, ...each })),
   );
 
-  await show(flags.output, { hub: server, controllers, clusters, addons }, () => {
+  await show(flags.output, { hub: server, controllers, clusters, addons, kept }, () => {
     const stopped = {
       text: `no replica is running in ${flags.namespace}, so what follows may be stale`,
       tone: 'bad',
@@ -93,6 +98,9 @@ export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
         withReplica(BEHIND_COLUMNS, ({ cluster }) => `cluster/${cluster}`),
         flags.output,
       ),
+      kept
+        ? keptLines(kept, flags.output)
+        : [paint('faint', `Kept data is not shown: you may not read Secrets in ${flags.namespace}.`)],
     ];
     const steps = [
       ...(isStopped ? ['troupe doctor'] : []),

@@ -58,7 +58,7 @@ export function advice(steps: readonly string[]): string[] {
   return steps.length === 0 ? [] : ['', 'Next:', ...indented(steps.map((step) => paint('note', step)))];
 }
 
-const SIGNS = { created: ['+', 'good'], deleted: ['-', 'bad'], changed: ['~', 'warn'] } as const;
+const SIGNS = { created: ['+', 'good'], deleted: ['-', 'bad'], kept: ['=', 'note'], changed: ['~', 'warn'] } as const;
 
 /** Two long values are cut around the place where they first differ. */
 function excerpts(from: string, to: string, format: Format): string[] {
@@ -71,11 +71,12 @@ function excerpts(from: string, to: string, format: Format): string[] {
 }
 
 export function changeLines(changes: readonly ObjectChange[], format: Format): string[] {
-  return changes.flatMap(({ is, object, fields }) => {
+  return changes.flatMap(({ is, object, remark, fields }) => {
     const lines = fields.map(({ path, from = '(none)', to = '(none)' }) =>
       plain(`${path}: ${excerpts(from, to, format).join(' → ')}`),
     );
     const [sign, tone] = SIGNS[is];
-    return [paint(tone, `${sign} ${object}`), ...indented(indented(limited(lines, format)))];
+    const aside = is === 'kept' ? ` (kept: ${remark ?? ''})` : remark ? ` (${remark})` : '';
+    return [paint(tone, `${sign} ${object}${aside}`), ...indented(indented(limited(lines, format)))];
   });
 }

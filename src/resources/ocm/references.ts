@@ -55,6 +55,10 @@ export function pinnedIn(references: readonly (Kinded & { desiredConfig?: Hashed
   );
 }
 
+export function lastAppliedIn(references: readonly ConfigReference[] = []): Pinned[] {
+  return references.flatMap((each) => (each.lastAppliedConfig ? [pinned(each, each.lastAppliedConfig)] : []));
+}
+
 export const kindOf = ({ group, resource }: Pinned): string => `${group} ${resource}`;
 
 /** Sorted by group and then resource, with the order within each kind kept. */

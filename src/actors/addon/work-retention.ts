@@ -1,0 +1,160 @@
+import { z } from 'zod';
+import { conditionOf } from '../../resources/conditions.js';
+import { fits } from '../../resources/fields.js';
+import { groupOf } from '../../resources/kind.js';
+import { RETENTION } from '../../resources/marks.js';
+import { annotationOf, readStored } from '../../resources/meta.js';
+import { type ManifestWork, type ResourceIdentifier, type WorkSpec, workSpec } from '../../resources/ocm/work.js';
+import { isSame } from '../common/status.js';
+import { STAGE, stageOf } from '../delivery/stages.js';
+import { deletesData, isOrphan, isVolume, mayBeData } from '../removal/data.js';
+import { CRD, groupKindOf, type Manifest, manifestSchema } from '../templates/manifest.js';
+import type { Retention } from './spec.js';
+
+// What OCM's agent must leave on its cluster. It deletes whatever its work's `deleteOption` does not orphan, whoever
+// deletes the work, so that option is kept right at all times.
+
+type DeleteOption = WorkSpec['deleteOption'];
+
+/** A work as it is, or as it is about to be written. */
+type Work = Pick<ManifestWork, 'spec' | 'status'>;
+
+const noteSchema = z.object({
+  version: z.literal(1),
+  /** The `deleteOption` without Troupe's additions. */
+  given: workSpec.shape.deleteOption,
+  /** The last generation that changed the fate of an object which the agent may have had already. */
+  since: z.number(),
+});
+
+const definition = z.object({
+  spec: z.object({ group: z.string(), scope: z.string(), names: z.object({ kind: z.string(), plural: z.string() }) }),
+});
+
+export const RETENTIONS: readonly Retention[] = ['everything', 'data', 'nothing'];
+
+export const keyOfIdentifier = ({ group = '', resource, namespace = '', name }: ResourceIdentifier): string =>
+  [group, resource, namespace, name].join('/');
+
+function pluralOf(kind: string): string {
+  const singular = kind.toLowerCase();
+  if (singular === 'endpoints') return singular;
+  if (/[^aeiou]y$/.test(singular)) return `${singular.slice(0, -1)}ies`;
+  return /(s|x|ch|sh)$/.test(singular) ? `${singular}es` : `${singular}s`;
+}
+
+/** There is no discovery on a cluster that only its agent can reach, so the resource's name is a guess. */
+export function identifierOf(manifest: Manifest): ResourceIdentifier {
+  const { apiVersion, kind, metadata } = manifest;
+  const isGlobal = stageOf(manifest) === STAGE.container || (isVolume(manifest) && /Volume$|Content$/.test(kind));
+  const namespace = isGlobal ? '' : (metadata.namespace ?? '');
+  return { group: groupOf(apiVersion), resource: pluralOf(kind), name: metadata.name, namespace };
+}
+
+export const manifestsOf = ({ spec }: Work): Manifest[] =>
+  spec?.workload?.manifests?.filter((each): each is Manifest => fits(manifestSchema, each)) ?? [];
+
+/** A rule with a wrong guess orphans nothing, so the work's own CRDs and the agent's reports correct it. */
+function identifiersIn(work: Work): (manifest: Manifest) => ResourceIdentifier {
+  const served = new Map<string, { readonly resource: string; readonly namespaced: boolean }>();
+  for (const crd of manifestsOf(work).filter((each) => groupKindOf(each) === CRD)) {
+    if (!fits(definition, crd)) continue;
+    const { group, scope, names } = crd.spec;
+    served.set(`${group}/${names.kind}`, { resource: names.plural, namespaced: scope === 'Namespaced' });
+  }
+  for (const { resourceMeta } of work.status?.resourceStatus?.manifests ?? []) {
+    const { group = '', kind, resource, namespace } = resourceMeta ?? {};
+    if (kind && resource) served.set(`${group}/${kind}`, { resource, namespaced: Boolean(namespace) });
+  }
+  return (manifest) => {
+    const guess = identifierOf(manifest);
+    const known = served.get(`${groupOf(manifest.apiVersion)}/${manifest.kind}`);
+    return known ? { ...guess, resource: known.resource, namespace: known.namespaced ? guess.namespace : '' } : guess;
+  };
+}
+
+const rulesOf = (option: DeleteOption): ResourceIdentifier[] =>
+  (option?.propagationPolicy === 'SelectivelyOrphan' && option.selectivelyOrphans?.orphaningRules) || [];
+
+export function withOrphans(option: DeleteOption, orphans: readonly ResourceIdentifier[]): DeleteOption {
+  const listed = new Set(rulesOf(option).map(keyOfIdentifier));
+  const missing = orphans.filter((orphan) => !listed.has(keyOfIdentifier(orphan)));
+  if (missing.length === 0 || option?.propagationPolicy === 'Orphan') return option;
+  const orphaningRules = [...rulesOf(option), ...missing];
+  return { ...option, propagationPolicy: 'SelectivelyOrphan', selectivelyOrphans: { orphaningRules } };
+}
+
+/** Nothing on the hub says what is in a namespace, what a CRD has, or what a custom resource owns. */
+export function staysWithAgent(manifest: Manifest, retention: Retention): boolean {
+  if (retention === 'everything' || isOrphan(manifest)) return true;
+  const mayTakeData = mayBeData(manifest) || stageOf(manifest) === STAGE.container;
+  return retention === 'data' && mayTakeData && !deletesData(manifest);
+}
+
+function deleteOptionFor(work: Work, given: DeleteOption, retention: Retention): DeleteOption {
+  if (retention === 'everything') return { ...given, propagationPolicy: 'Orphan', selectivelyOrphans: undefined };
+  const staying = manifestsOf(work).filter((manifest) => staysWithAgent(manifest, retention));
+  return staying.length > 0 ? withOrphans(given, staying.map(identifiersIn(work))) : given;
+}
+
+/** Says which of the work's objects the agent leaves, under this option or else the work's own. */
+export function orphanedIn(work: Work, option = work.spec?.deleteOption): (manifest: Manifest) => boolean {
+  const [rules, identify] = [new Set(rulesOf(option).map(keyOfIdentifier)), identifiersIn(work)];
+  return (manifest) => option?.propagationPolicy === 'Orphan' || rules.has(keyOfIdentifier(identify(manifest)));
+}
+
+const noteOn = (work: ManifestWork): z.infer<typeof noteSchema> =>
+  readStored(noteSchema, annotationOf(work, RETENTION)) ?? { version: 1, given: work.spec?.deleteOption, since: 0 };
+
+/** Those under which the work's `deleteOption` is right as it stands. */
+export function retentionsOf(work: ManifestWork): Retention[] {
+  const { given } = noteOn(work);
+  return RETENTIONS.filter((retention) => isSame(deleteOptionFor(work, given, retention), work.spec?.deleteOption));
+}
+
+/** A work's spec with its `deleteOption` made right, and the note that goes with it. */
+export interface Retained {
+  readonly spec: WorkSpec;
+  readonly note: string | null;
+}
+
+/** `spec` is to take the place of `live`'s, and has the option that its template gives. */
+export function retained(spec: WorkSpec, retention: Retention, live?: ManifestWork): Retained {
+  const work = { spec, status: live?.status };
+  const deleteOption = deleteOptionFor(work, spec.deleteOption, retention);
+  let since = live ? noteOn(live).since : 0;
+  if (live) {
+    const [was, is] = [orphanedIn(live), orphanedIn(work, deleteOption ?? {})];
+    const had = new Set(manifestsOf(live).map((each) => keyOfIdentifier(identifierOf(each))));
+    const hasChanged = (each: Manifest): boolean =>
+      had.has(keyOfIdentifier(identifierOf(each))) && was(each) !== is(each);
+    if (manifestsOf(work).some(hasChanged)) since = (live.metadata.generation ?? 0) + 1;
+  }
+  const isPlain = since === 0 && isSame(deleteOption, spec.deleteOption);
+  const note = isPlain ? null : JSON.stringify({ version: 1, given: spec.deleteOption, since });
+  return { spec: { ...spec, deleteOption }, note };
+}
+
+/** The live work under this retention, with its manifests as they are. `orphans` are to stay whatever the retention. */
+export function retainedInPlace(live: ManifestWork, retention: Retention, orphans: readonly Manifest[]): Retained {
+  const given = withOrphans(noteOn(live).given, orphans.map(identifiersIn(live)));
+  return retained({ ...live.spec, deleteOption: given }, retention, live);
+}
+
+/**
+ * The agent leaves an object by taking its own owner reference off when it next applies that object. Until it has, the
+ * object would go with the work, whatever the work says by then.
+ */
+export function isRetentionApplied(work: ManifestWork): boolean {
+  const { since } = noteOn(work);
+  const applied = conditionOf(work, 'Applied');
+  const isUntouched = !applied && !work.metadata.finalizers?.length;
+  if (since === 0 || isUntouched) return true;
+  if ((applied?.observedGeneration ?? 0) < since) return false;
+  const [manifests, isOrphaned] = [manifestsOf(work), orphanedIn(work)];
+  return !work.status?.resourceStatus?.manifests?.some(({ resourceMeta, conditions }) => {
+    const manifest = manifests[resourceMeta?.ordinal ?? 0];
+    const statusOf = (type: string): string | undefined => conditionOf({ status: { conditions } }, type)?.status;
+    return manifest && isOrphaned(manifest) && statusOf('Applied') === 'False' && statusOf('Available') !== 'False';
+  });
+}

@@ -1,0 +1,109 @@
+import { GENERATED } from '../../resources/marks.js';
+import type { ManifestConfig } from '../../resources/ocm/work.js';
+import { isSecret, mayBringData } from '../removal/data.js';
+import { annotated, identityOf, idOf, type Manifest } from '../templates/manifest.js';
+import { decoded, type Draws } from './generated.js';
+import { idOfPiece, type Piece } from './pieces.js';
+import type { AgentApply, Edition, GeneratedKey } from './record.js';
+import { isWhollyGenerated } from './splice.js';
+import { isMap, memberOf } from './values.js';
+
+// The generated values in a release's Secrets. Whoever changes one on the cluster has rotated it, and that value wins.
+
+const valueIn = (secret: unknown, key: string): string | undefined => {
+  const value = memberOf(memberOf(secret, 'data'), key);
+  return typeof value === 'string' && value !== '' ? value : undefined;
+};
+
+const valueOf = (pieces: readonly Piece[], { id, key }: GeneratedKey): string | undefined =>
+  valueIn(pieces.find((piece) => idOfPiece(piece) === id)?.manifest, key);
+
+/** The keys that differ between two draws. `steady` is the same pieces as the cluster gets them, names included. */
+export function generatedKeysIn({ pieces, twin }: Draws, steady = pieces): GeneratedKey[] {
+  return pieces.flatMap(({ manifest }, i) => {
+    const id = idOfPiece(steady[i] ?? { source: '', manifest });
+    return Object.keys(isSecret(manifest) && isMap(manifest.data) ? manifest.data : {}).flatMap((key) => {
+      const [one = '', other = ''] = [manifest, twin[i]?.manifest].map((secret) => valueIn(secret, key));
+      if (one === other) return [];
+      return { id, key, isWhole: isWhollyGenerated({ fresh: decoded(one), twin: decoded(other) }) };
+    });
+  });
+}
+
+/** The ids of the Secrets that hold generated values. In an edition that does not say which, any may. */
+export function generatedSecretsOf({ generates, generated, pieces }: Edition): string[] {
+  if (generated) return generated.map(({ id }) => id);
+  return generates ? pieces.filter(({ manifest }) => isSecret(manifest)).map(idOfPiece) : [];
+}
+
+/** The editions with the values that `live`, the cluster's Secrets by id, has in place of those that `current` gives. */
+export function withRotations(
+  { editions, deployed }: { readonly editions: readonly Edition[]; readonly deployed: Edition | undefined },
+  current: Edition,
+  live: ReadonlyMap<string, unknown>,
+): Edition[] | undefined {
+  // In an edition that is still to be applied, a longer text differs from the cluster's because the chart has changed it.
+  const places = current.generated?.filter(({ isWhole }) => isWhole || current.key === deployed?.key) ?? [];
+  const rotations = places.flatMap((place) => {
+    const [from, to] = [valueOf(current.pieces, place), valueIn(live.get(place.id), place.key)];
+    // Halfway through an upgrade, the cluster has another edition's value.
+    const isOurs = editions.some(({ pieces }) => valueOf(pieces, place) === to);
+    return to === undefined || isOurs ? [] : { ...place, from, to };
+  });
+  if (rotations.length === 0) return undefined;
+  const rotated = ({ generated }: Edition, piece: Piece): Piece => {
+    const { source, manifest } = piece;
+    const changes = rotations.filter(
+      ({ id, key, from }) =>
+        id === idOfPiece(piece) &&
+        valueIn(manifest, key) === from &&
+        (generated?.some((each) => each.id === id && each.key === key) ?? true),
+    );
+    if (changes.length === 0 || !isMap(manifest.data)) return piece;
+    const data = { ...manifest.data, ...Object.fromEntries(changes.map(({ key, to }) => [key, to])) };
+    return { source, manifest: { ...manifest, data } };
+  };
+  return editions.map((edition) => ({ ...edition, pieces: edition.pieces.map((piece) => rotated(edition, piece)) }));
+}
+
+/** Marks the generated Secrets as data, if the install has any other. For where only manifests can be looked at. */
+export function withGeneratedMarks(
+  objects: readonly Manifest[],
+  generated: readonly GeneratedKey[],
+  hasData = objects.some(mayBringData),
+): Manifest[] {
+  const ids = new Set(hasData ? generated.map(({ id }) => id) : []);
+  return objects.map((each) => (ids.has(idOf(identityOf(each))) ? annotated(each, { [GENERATED]: 'true' }) : each));
+}
+
+/**
+ * Has OCM's agent leave a generated value as the cluster has it. The agent ignores a field by leaving it out of its
+ * apply, which would delete one that the same field manager had set. So each edition has a manager of its own.
+ */
+export function agentConfigsFor(
+  objects: readonly Manifest[],
+  generated: readonly GeneratedKey[],
+  { fieldManager, present }: AgentApply,
+): ManifestConfig[] {
+  const isPresent = ({ id, key }: GeneratedKey): boolean => present.some((each) => each.id === id && each.key === key);
+  return objects.flatMap((secret): ManifestConfig[] => {
+    const own = generated.filter(({ id }) => id === idOf(identityOf(secret)));
+    if (own.length === 0) return [];
+    const keys = own.filter((place) => place.isWhole && isPresent(place)).map(({ key }) => key);
+    // The agent cannot read a path to a key with a dot, and older hubs do not know pointers.
+    const jsonPaths = keys.filter((key) => !key.includes('.')).map((key) => `.data.${key}`);
+    const jsonPointers = keys.filter((key) => key.includes('.')).map((key) => `/data/${key}`);
+    const ignoreFields = [
+      { condition: 'OnSpokeChange', jsonPaths: ['.data'] },
+      ...(jsonPaths.length > 0 ? [{ condition: 'OnSpokePresent', jsonPaths }] : []),
+      ...(jsonPointers.length > 0 ? [{ condition: 'OnSpokePresent', jsonPointers }] : []),
+    ];
+    const { namespace, name } = secret.metadata;
+    return [
+      {
+        resourceIdentifier: { group: '', resource: 'secrets', namespace, name },
+        updateStrategy: { type: 'ServerSideApply', serverSideApply: { force: true, fieldManager, ignoreFields } },
+      },
+    ];
+  });
+}

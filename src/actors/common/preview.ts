@@ -1,0 +1,100 @@
+import { isPushed } from '../../resources/marks.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import {
+  isChart,
+  isClusterValues,
+  isDeploymentConfig,
+  isPackage,
+  type Pinned,
+} from '../../resources/ocm/references.js';
+import type { WorkSpec } from '../../resources/ocm/work.js';
+import { objectsOf, valuesFor } from '../charts/inputs.js';
+import { generatedKeysIn } from '../charts/passwords.js';
+import type { GeneratedKey } from '../charts/record.js';
+import { nameOf } from '../charts/release.js';
+import type { ChartRenderer } from '../charts/renderer.js';
+import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
+import type { Conceal } from '../charts/values.js';
+import { type Manifest, RenderError } from '../templates/manifest.js';
+import { type Destination, render } from '../templates/render.js';
+import type { Revisions } from './revisions.js';
+
+// What an add-on would come to on a cluster, worked out from the hub alone.
+
+export interface Rendered {
+  readonly objects: readonly Manifest[];
+  readonly deleteOption?: WorkSpec['deleteOption'];
+  readonly generated?: readonly GeneratedKey[];
+  /** `NAMESPACE/NAME`, for a chart. */
+  readonly release?: string | undefined;
+  /** Present if values from a Secret went into it. A chart can put those anywhere, in any form. */
+  readonly conceal?: Conceal | undefined;
+}
+
+export interface Renderers {
+  readonly revisions: Revisions;
+  readonly renderer: ChartRenderer;
+}
+
+/** What differs between two renders of the same input is drawn at random, and a cluster keeps what it drew first. */
+function steadied(value: unknown, twin: unknown): unknown {
+  if (typeof value !== 'object' || value === null) return value === twin ? value : '(generated)';
+  const memberOf = (key: string | number): unknown => Reflect.get(Object(twin) as object, key);
+  if (Array.isArray(value)) return value.map((item, at) => steadied(item, memberOf(at)));
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, steadied(member, memberOf(key))]));
+}
+
+/** No member is asked what it serves, so the chart sees its Kubernetes version and Helm's own list of APIs. */
+async function previewChart(
+  renderer: ChartRenderer,
+  blueprint: ChartBlueprint,
+  destination: Destination & { readonly cluster: ManagedCluster },
+): Promise<Rendered> {
+  const { archive, releaseName, namespace } = blueprint.chart;
+  const { values, conceal } = valuesFor(blueprint, destination.cluster);
+  const kubeVersion = destination.cluster.status?.version?.kubernetes;
+  try {
+    const request = { archive, releaseName, namespace, values, kubeVersion, apiVersions: [] };
+    const { pieces, twin = pieces } = await renderer.render(request);
+    const objects = objectsOf(steadied(pieces, twin) as typeof pieces, blueprint, destination);
+    return {
+      objects,
+      generated: generatedKeysIn({ pieces, twin }),
+      release: nameOf(blueprint.chart),
+      conceal: blueprint.layers.some(({ secret }) => secret) ? conceal : undefined,
+    };
+  } catch (error) {
+    throw error instanceof RenderError ? new RenderError(conceal(error.message)) : error;
+  }
+}
+
+/** Nothing comes back if the content is not known. Throws `RenderError`. */
+export async function preview(
+  { revisions, renderer }: Renderers,
+  addon: string,
+  configs: readonly Pinned[],
+  cluster: ManagedCluster,
+): Promise<Rendered | undefined> {
+  const [template, config, values] = [isPackage, isDeploymentConfig, isClusterValues].map(
+    (test) => configs.find(test)?.hash,
+  );
+  if (!template || config === '' || values === '') return undefined;
+  const destination = { addon, cluster, by: isPushed(cluster) ? 'push' : 'agent' } as const;
+  if (configs.some(isChart)) {
+    const blueprint = await chartBlueprint(revisions, addon, { template, config, values });
+    return blueprint && previewChart(renderer, blueprint, destination);
+  }
+  const blueprint = await revisions.blueprint(addon, { template, config });
+  return (
+    blueprint && {
+      objects: render(blueprint, destination).objects,
+      deleteOption: blueprint.template.agentSpec.deleteOption,
+    }
+  );
+}
+
+/** For `.catch`: configs that cannot be rendered come to nothing. */
+export function ignoringRenderErrors(error: unknown): undefined {
+  if (error instanceof RenderError) return undefined;
+  throw error;
+}

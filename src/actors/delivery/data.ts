@@ -1,0 +1,108 @@
+import { hasCode, type KubeApi } from '../../resources/api.js';
+import { metadataOf } from '../../resources/kind.js';
+import { DELETE_DATA } from '../../resources/marks.js';
+import { isDeleting, type OwnerReference, type Stored } from '../../resources/meta.js';
+import { messageOf } from '../../system/errors.js';
+import { isClaimOf, isVolume, VOLUME_KINDS } from '../removal/data.js';
+import type { Identity } from '../templates/manifest.js';
+import { concurrently } from './concurrently.js';
+import type { Entry } from './inventory.js';
+import { kindOf, type Observed } from './live.js';
+import { type Site, waiting } from './site.js';
+
+// What counts as data on a member, where owner references say what a deletion would take with it.
+
+/** An object of an install that holds data, or has made some. */
+export interface DataHolder {
+  readonly entry: Entry;
+  readonly live: Observed;
+  /** Whether deleting it would delete data. If not, it is a StatefulSet whose claims outlast it. */
+  readonly isData: boolean;
+  /** The claims, volumes and snapshots that it owns or has made. */
+  readonly volumes: readonly Identity[];
+}
+
+interface Volume {
+  readonly identity: Identity;
+  /** The uids of its owners, of theirs, and so on. */
+  readonly ancestors: ReadonlySet<string>;
+}
+
+/** A pod's ephemeral claim is named after it, and is made anew with every pod. */
+const isEphemeral = ({ metadata: { name, ownerReferences } }: Stored): boolean =>
+  ownerReferences?.some((owner) => owner.kind === 'Pod' && name.startsWith(`${owner.name}-`)) ?? false;
+
+class OwnerGraph {
+  readonly #owners = new Map<string, Promise<Stored | undefined>>();
+
+  constructor(private readonly api: KubeApi) {}
+
+  async ancestorsOf(object: Stored): Promise<Set<string>> {
+    const ancestors = new Set<string>();
+    const pending = [object];
+    for (const { metadata } of pending) {
+      for (const reference of metadata.ownerReferences ?? []) {
+        if (ancestors.has(reference.uid)) continue;
+        ancestors.add(reference.uid);
+        const reading = this.#owners.get(reference.uid) ?? this.#read(reference, metadata.namespace);
+        this.#owners.set(reference.uid, reading);
+        const owner = await reading;
+        if (owner?.metadata.uid === reference.uid) pending.push(owner);
+      }
+    }
+    return ancestors;
+  }
+
+  async #read(reference: OwnerReference, namespace: string | undefined): Promise<Stored | undefined> {
+    const kind = await kindOf(this.api, reference);
+    return kind && this.api.get(metadataOf(kind), { name: reference.name, ...(kind.namespaced && { namespace }) });
+  }
+}
+
+/** Those that these objects could own. An object in a namespace can own nothing outside it. */
+async function volumesNear(api: KubeApi, objects: readonly Identity[]): Promise<Volume[]> {
+  const namespaces = new Set(objects.map(({ namespace }) => namespace));
+  const scopes = namespaces.has(undefined) ? [undefined] : [...namespaces];
+  const graph = new OwnerGraph(api);
+  const volumes: Volume[] = [];
+  for (const type of scopes.length > 0 ? VOLUME_KINDS : []) {
+    const kind = await api.discover(type.apiVersion, type.kind);
+    if (!kind || (!kind.namespaced && !namespaces.has(undefined))) continue;
+    const listed = await concurrently(scopes, (namespace) => api.list(metadataOf(kind), { namespace }));
+    const lasting = listed.flat().filter((volume) => !isDeleting(volume) && !isEphemeral(volume));
+    const found = await concurrently(lasting, async (volume) => ({
+      identity: { ...type, namespace: volume.metadata.namespace, name: volume.metadata.name },
+      ancestors: await graph.ancestorsOf(volume),
+    }));
+    volumes.push(...found);
+  }
+  return volumes;
+}
+
+/** Leaves out what is someone else's, and what its manifest allows to be deleted. */
+export async function dataAmong(site: Site, entries: readonly Entry[]): Promise<DataHolder[]> {
+  const own = entries.filter(({ borrowed, disposable }) => !borrowed && !disposable);
+  const nearby = await volumesNear(site.api, own).catch((error: unknown) => {
+    if (!hasCode(error, 403)) throw error;
+    const remedy = `Give Troupe that right, or annotate the add-on ${DELETE_DATA}: "true"`;
+    throw waiting(`Nothing is deleted until it is known what holds data. ${remedy}: ${messageOf(error)}`);
+  });
+  const holders = await concurrently(own, async (entry): Promise<DataHolder[]> => {
+    const kind = await kindOf(site.api, entry);
+    const live = kind && (await site.live.get(kind, entry, site.addon));
+    if (!live || isDeleting(live) || live.metadata.uid !== (entry.uid ?? live.metadata.uid)) return [];
+    const { claimTemplates } = live;
+    const owned = nearby.filter(({ ancestors }) => ancestors.has(live.metadata.uid));
+    const made = nearby.filter(({ identity }) => claimTemplates && isClaimOf(entry, claimTemplates, identity));
+    const isData = isVolume(entry) || owned.length > 0 || Boolean(claimTemplates?.cascade);
+    const volumes = [...new Set([...owned, ...made])].map(({ identity }) => identity);
+    return isData || claimTemplates ? [{ entry, live, isData, volumes }] : [];
+  });
+  return holders.flat();
+}
+
+/** Whether this one object must not be deleted. */
+export async function isKeptAsData(site: Site, entry: Entry): Promise<boolean> {
+  if (await site.hub.deletesData()) return false;
+  return (await dataAmong(site, [entry])).some((holder) => holder.isData);
+}

@@ -1,0 +1,124 @@
+import { metadataOf } from '../../resources/kind.js';
+import { isDeleting } from '../../resources/meta.js';
+import { generatedSecretsOf } from '../charts/passwords.js';
+import { isHook } from '../charts/pieces.js';
+import { type Edition, recordNameOf, ReleaseRecord } from '../charts/record.js';
+import { isSecret, isVolume } from '../removal/data.js';
+import { type KeptData, keptMessage, keptWith, stillKept } from '../removal/kept.js';
+import { type Identity, idOf, plainIdentity } from '../templates/manifest.js';
+import { concurrently } from './concurrently.js';
+import { dataAmong } from './data.js';
+import { type Entry, INVENTORY_NAMESPACE, InventoryFile, inventoryRefOf, type KeptEntry } from './inventory.js';
+import { kindOf } from './live.js';
+import type { Site } from './site.js';
+
+// The data that stays when its install lets go of it: choosing it, keeping it on record, and taking it back.
+
+export const releaseRecordOf = (cluster: string, addon: string): Identity => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  namespace: INVENTORY_NAMESPACE,
+  name: recordNameOf(cluster, addon),
+});
+
+/** Those whose content was drawn at random or set on the member, so that no manifest could make them again. */
+async function generatedAmong(
+  { api, live }: Site,
+  secrets: readonly Entry[],
+  editions: readonly Edition[] | undefined,
+): Promise<Entry[]> {
+  const ids = new Set(editions?.flatMap(generatedSecretsOf));
+  // A chart whose record is lost may have generated any of them.
+  const isUnknown = editions?.length === 0;
+  const generated = await concurrently(secrets, async (entry) => {
+    const kind = await kindOf(api, entry);
+    const seen = kind && (await live.read(kind, entry));
+    return seen && (isUnknown || ids.has(idOf(entry)) || seen.filledIn || entry.fixed) ? [entry] : [];
+  });
+  return generated.flat();
+}
+
+export interface Holdings {
+  readonly leaving: readonly Entry[];
+  /** The install's other objects. */
+  readonly staying: readonly Entry[];
+  readonly kept: readonly KeptEntry[];
+  /** Whether a chart has rendered those that are leaving. */
+  readonly isChart: boolean;
+}
+
+/** Those of the leaving objects that must stay, and the volumes that they have made. */
+export async function dataToKeep(site: Site, { leaving, staying, kept, isChart }: Holdings): Promise<KeptEntry[]> {
+  const secrets = leaving.filter((entry) => isSecret(entry) && !entry.borrowed && !entry.disposable);
+  const holders = await dataAmong(site, secrets.length > 0 ? [...leaving, ...staying] : leaving);
+  const place = { api: site.api, ref: releaseRecordOf(site.cluster, site.addon) };
+  const editions = isChart && secrets.length > 0 ? (await ReleaseRecord.read(place)).editions : undefined;
+  // No inventory lists a chart's hooks.
+  const hasHookVolume = editions?.some(({ pieces }) => pieces.some((each) => isHook(each) && isVolume(each.manifest)));
+  const hasData = holders.length > 0 || kept.length > 0 || hasHookVolume;
+  const going = holders.filter(({ entry }) => leaving.includes(entry));
+  const listed = new Set(staying.map(idOf));
+  const made = going.flatMap(({ entry, volumes }) =>
+    volumes
+      .filter((volume) => !listed.has(idOf(volume)))
+      .map((volume) => ({ ...volume, of: idOf(entry), borrowed: true })),
+  );
+  const own = [
+    ...going.filter(({ isData }) => isData).map(({ entry, live }) => ({ ...entry, uid: live.metadata.uid })),
+    ...(hasData ? await generatedAmong(site, secrets, editions) : []),
+  ];
+  return keptWith<KeptEntry>(
+    made,
+    own.map((entry) => ({ ...plainIdentity(entry), uid: entry.uid, orphan: entry.orphan })),
+  );
+}
+
+/** Tells the hub what is kept, before the inventory says so and before anything is deleted. */
+export async function announceKept(
+  { hub, cluster, addon }: Site,
+  objects: readonly KeptEntry[],
+  { deleted, isUninstall }: { readonly deleted: string | undefined; readonly isUninstall: boolean },
+): Promise<void> {
+  const inventory = { apiVersion: 'v1', kind: 'ConfigMap', ...inventoryRefOf(cluster, addon) };
+  const member = isUninstall ? [inventory, ...(objects.some(isSecret) ? [releaseRecordOf(cluster, addon)] : [])] : [];
+  const records = { member, hub: [hub.keptRecords.identityOf({ cluster, addon })] };
+  const kept: KeptData = { version: 1, addon, cluster, objects: [...objects], deleted, records };
+  await hub.keptRecords.put(kept);
+  if (objects.length > 0) await hub.warn('DataKept', keptMessage(kept));
+}
+
+/** Cuts an inventory's kept data down to `objects` on the hub. The member's records of a live install are not to be deleted. */
+export async function shortenKept(
+  { hub }: Site,
+  { cluster, addon }: InventoryFile,
+  objects: readonly KeptEntry[],
+  isInstalled: boolean,
+): Promise<void> {
+  const record = await hub.keptRecords.get(cluster, addon);
+  if (!record) return;
+  const records = isInstalled ? { ...record.records, member: [] } : record.records;
+  await hub.keptRecords.put({ ...record, objects: [...objects], records });
+}
+
+/** Strikes these objects from what other add-ons have kept, or their records would advise deleting data that is in use. */
+export async function takeFromNeighbours(site: Site, taken: readonly Identity[]): Promise<void> {
+  const ids = new Set(taken.map(idOf));
+  for (const { cluster, addon, inventory } of ids.size > 0 ? await site.inventory.neighbours('any cluster name') : []) {
+    if (!inventory?.kept || stillKept(inventory.kept, ids).length === inventory.kept.length) continue;
+    const file = new InventoryFile(site.api, cluster, addon);
+    const current = await file.read();
+    const kept = stillKept(current.kept ?? [], ids);
+    await shortenKept(site, file, kept, current.source !== undefined);
+    await (kept.length > 0 || current.source ? file.write({ ...current, kept }) : file.remove());
+  }
+}
+
+/** Those that nobody has deleted. */
+export async function stillThere({ api }: Site, kept: readonly KeptEntry[]): Promise<KeptEntry[]> {
+  const present = await concurrently(kept, async (entry) => {
+    const kind = await kindOf(api, entry);
+    const live = kind && (await api.get(metadataOf(kind), entry));
+    return live && !isDeleting(live) && live.metadata.uid === (entry.uid ?? live.metadata.uid) ? [entry] : [];
+  });
+  return present.flat();
+}

@@ -1,0 +1,91 @@
+import type { KubeApi } from '../../resources/api.js';
+import { isDeleting, keyOf } from '../../resources/meta.js';
+import type { Addon, Install } from '../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { isClusterValues, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import type { Clock } from '../../system/clock.js';
+import { TryAgain } from '../../system/errors.js';
+import { selectionNoteOf } from '../addon/selection-note.js';
+import { adopts } from '../addon/spec.js';
+import type { Hub } from '../common/hub.js';
+import { ignoringRenderErrors, preview, type Renderers } from '../common/preview.js';
+import { STAGE, stageOf } from '../delivery/stages.js';
+import { type Identity, identityOf, idOf } from '../templates/manifest.js';
+
+/** The add-on that asks for an object with `troupe.dev/adopt`, if one does. */
+export type AdopterOf = (object: Identity) => string | undefined;
+
+export interface AdoptersOptions extends Renderers {
+  readonly api: KubeApi;
+  readonly hub: Hub;
+  readonly clock: Clock;
+  readonly graceMs: number;
+}
+
+/** What the install has been given, and what it gets when its turn in the rollout comes. */
+function configsOf({ status }: Addon, install: Install): Pinned[][] {
+  const given = pinnedIn(install.status?.configReferences);
+  const placement = selectionNoteOf(install)?.placements.at(-1);
+  const progression = status?.installProgressions?.find((each) => keyOf(each) === placement);
+  const coming = progression?.configReferences ?? status?.defaultConfigReferences ?? status?.defaultconfigReferences;
+  return [given, [...pinnedIn(coming), ...given.filter(isClusterValues)]];
+}
+
+/** Only the cluster knows whether a kind has a namespace, so an object goes by both ids. */
+const idsOf = (object: Identity): string[] =>
+  [object.namespace || 'default', undefined].map((namespace) => idOf({ ...object, namespace }));
+
+/** Whether what an uninstall would remove goes on running under another name, so that its delete hooks must not run. */
+export function carriesOn(objects: readonly Identity[], isWantedElsewhere: (object: Identity) => boolean): boolean {
+  const workloads = objects.filter((object) => stageOf(object) === STAGE.workload || stageOf(object) === STAGE.custom);
+  const essential = workloads.length > 0 ? workloads : objects;
+  return essential.length > 0 && essential.every(isWantedElsewhere);
+}
+
+/** Finds out which of one add-on's objects other add-ons are about to take over, so that they are not deleted. */
+export class Adopters {
+  /** When each cluster's prune was first asked about. */
+  readonly #pruning = new Map<string, { readonly revision: string; readonly since: number }>();
+
+  constructor(
+    private readonly addon: string,
+    private readonly options: AdoptersOptions,
+  ) {}
+
+  /** For an uninstall, which has had its grace. Nothing comes back if no add-on asks for anything there. */
+  async on(cluster: ManagedCluster): Promise<AdopterOf | undefined> {
+    return this.#claimsOf(await this.#candidates(), cluster);
+  }
+
+  /** One commit may move an object, and the edit of its new add-on may arrive second. So this waits out the grace. */
+  async beforePruning(cluster: ManagedCluster, revision: string): Promise<AdopterOf | undefined> {
+    const { clock, graceMs } = this.options;
+    const candidates = await this.#candidates();
+    const known = this.#pruning.get(cluster.metadata.name);
+    const since = known?.revision === revision ? known.since : clock.now();
+    if (candidates.length > 0) {
+      this.#pruning.set(cluster.metadata.name, { revision, since });
+      if (clock.now() - since < graceMs) throw new TryAgain('another add-on may yet ask for what is to be pruned');
+    }
+    return this.#claimsOf(candidates, cluster);
+  }
+
+  async #candidates(): Promise<Addon[]> {
+    const addons = await this.options.api.list(this.options.hub.dialect.addons);
+    return addons.filter((addon) => addon.metadata.name !== this.addon && adopts(addon) && !isDeleting(addon));
+  }
+
+  async #claimsOf(candidates: readonly Addon[], cluster: ManagedCluster): Promise<AdopterOf | undefined> {
+    const { api, hub } = this.options;
+    const claims = new Map<string, string>();
+    for (const addon of candidates) {
+      const { name } = addon.metadata;
+      const install = await api.get(hub.dialect.installs, { namespace: cluster.metadata.name, name });
+      for (const configs of install && !isDeleting(install) ? configsOf(addon, install) : []) {
+        const rendered = await preview(this.options, name, configs, cluster).catch(ignoringRenderErrors);
+        for (const id of rendered?.objects.map(identityOf).flatMap(idsOf) ?? []) claims.set(id, name);
+      }
+    }
+    return claims.size > 0 ? (object) => claims.get(idOf(object)) : undefined;
+  }
+}

@@ -1,0 +1,67 @@
+import type { Retention } from '../actors/addon/spec.js';
+import { orphanedIn, staysWithAgent } from '../actors/addon/work-retention.js';
+import { withGeneratedMarks } from '../actors/charts/passwords.js';
+import { STAGE, stageOf } from '../actors/delivery/stages.js';
+import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData } from '../actors/removal/data.js';
+import { deleteCommands } from '../actors/removal/kept.js';
+import { describe, identityOf, idOfManifest, type Manifest } from '../actors/templates/manifest.js';
+import type { Rendered } from './contents.js';
+import { concealedBy, type ObjectChange, objectChanges } from './field-changes.js';
+
+// What becomes of an install's objects, as far as their manifests tell.
+
+export interface Outcome {
+  readonly objects: readonly ObjectChange[];
+  /** For the member: they delete the data that is kept. */
+  readonly commands: readonly string[];
+}
+
+export interface Terms {
+  readonly retention: Retention;
+  readonly isPushed: boolean;
+}
+
+type Verdict = Pick<ObjectChange, 'is' | 'remark'> & { readonly isData?: boolean };
+
+function verdictOn(manifest: Manifest, isOrphaned: boolean, { retention, isPushed }: Terms): Verdict {
+  const guardsData = retention === 'data' && !deletesData(manifest);
+  if (guardsData && isData(manifest)) return { is: 'kept', remark: 'data', isData: true };
+  if (isOrphaned || isOrphan(manifest)) return { is: 'kept', remark: 'as its manifest asks' };
+  if (!isPushed) {
+    const remark = 'the hub cannot see whether it holds data';
+    return staysWithAgent(manifest, retention)
+      ? { is: 'kept', remark, isData: mayBeData(manifest) }
+      : { is: 'deleted' };
+  }
+  if (stageOf(manifest) === STAGE.container) return { is: 'deleted', remark: 'unless it is still in use' };
+  if (guardsData && mayBeData(manifest))
+    return { is: 'deleted', remark: 'unless it owns a claim, a volume or a snapshot' };
+  return { is: 'deleted', remark: isData(manifest) ? 'with its data' : undefined };
+}
+
+/** What turns one rendering into another, with each object that leaves marked as deleted or kept. */
+export function outcomeOf(before: Rendered, after: Rendered, terms: Terms): Outcome {
+  const concealed = concealedBy(before, after);
+  const wanted = new Set(after.objects.map(idOfManifest));
+  const isOrphaned = orphanedIn({
+    spec: { workload: { manifests: [...before.objects] }, deleteOption: before.deleteOption },
+  });
+  const leaving = withGeneratedMarks(before.objects, before.generated ?? [])
+    .filter((manifest) => !wanted.has(idOfManifest(manifest)))
+    .flatMap((manifest) => {
+      const verdict = verdictOn(manifest, isOrphaned(manifest), terms);
+      const claims = verdict.is === 'kept' || !isData(manifest) ? claimsMadeFor(manifest) : [];
+      const kept: Verdict = { is: 'kept', remark: 'data', isData: true };
+      return [{ identity: identityOf(manifest), ...verdict }, ...claims.map((identity) => ({ identity, ...kept }))];
+    });
+  const others = objectChanges(before, after).filter(({ is }) => is !== 'deleted');
+  const removals = leaving.map(({ identity, is, remark }) => ({
+    is,
+    object: concealed(describe(identity)),
+    remark,
+    fields: [],
+  }));
+  const commands = deleteCommands(leaving.filter((each) => each.isData).map(({ identity }) => identity));
+  // A name that is partly hidden would make a command for another object.
+  return { objects: [...others, ...removals], commands: commands.filter((command) => concealed(command) === command) };
+}
