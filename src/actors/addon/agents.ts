@@ -4,6 +4,8 @@ import { isPushed } from '../../resources/marks.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { revisionOf } from '../../resources/ocm/references.js';
+import { jittered } from '../../system/backoff.js';
+import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Driver } from '../identity/grants.js';
 import { type Enrolled, Identities } from '../identity/identities.js';
 import { driverOf, registrationsFor } from '../identity/registrations.js';
@@ -16,18 +18,22 @@ import type { Works } from './works.js';
 
 const REGISTERED = 'RegistrationApplied';
 const TOKEN_READY = 'TokenInfrastructureReady';
+/** Signing CAs are not watched, so one that is put right is found by trying again. */
+const SIGNING_RETRY_MS = 10_000;
 
 type Status = NonNullable<Install['status']>;
 
 /** What enrolling an agent adds to its install's status. */
 export interface Enrolment {
   readonly amend: (status: Status) => Status;
+  /** Set exactly when a hub permission is refused or invalid. Nothing announces its end, so the caller tries again. */
   readonly problem: string | undefined;
 }
 
 const NOT_ENROLLED: Enrolment = { amend: (status) => status, problem: undefined };
 
-function verdictsOn(agent: Agent, driver: Driver, { accountUid, problems }: Enrolled): Verdict[] {
+function verdictsOn(agent: Agent, driver: Driver, { accountUid, refusals, signingProblems }: Enrolled): Verdict[] {
+  const problems = [...refusals, ...signingProblems];
   const registered: Verdict =
     problems.length > 0
       ? { type: REGISTERED, status: 'False', reason: 'SetPermissionFailed', message: examples(problems, 3) }
@@ -54,13 +60,21 @@ function verdictsOn(agent: Agent, driver: Driver, { accountUid, problems }: Enro
 /** Gives each install's agent the identity on the hub that its own revision asks for. */
 export class Agents {
   #identities: Identities | undefined;
+  readonly #retries: WorkQueue;
 
   constructor(
     private readonly scene: Scene,
     private readonly works: Works,
     private readonly onChange: (cluster: string) => void,
-  ) {}
+  ) {
+    const retry = (cluster: string): Promise<Outcome> => {
+      onChange(cluster);
+      return Promise.resolve(settled);
+    };
+    this.#retries = scene.context.queue({ name: 'retry signing', polls: true, run: retry });
+  }
 
+  /** Throws on an error that may pass, such as a conflict or a 500. */
   async enrol(addon: Addon, install: Install, cluster: ManagedCluster): Promise<Enrolment> {
     const { name, revisions, hub } = this.scene;
     const hashes = revisionOf(install);
@@ -74,14 +88,18 @@ export class Agents {
     const owner = controllerReference(hub.dialect.addons, addon);
     const enrolled = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
     const verdicts = registration.length > 0 ? verdictsOn(agent, driver, enrolled) : [];
-    const published = driver !== 'push' && {
-      registrations: registrationsFor(agent, registration, install, formsOf(hub.dialect, 'installs')),
-      namespace: await this.#namespaceOf(install, cluster),
-    };
+    if (enrolled.signingProblems.length > 0) this.#retries.addAfter(agent.cluster, jittered(SIGNING_RETRY_MS));
+    const [problem] = enrolled.refusals;
+    // OCM's agent drops the credentials that are no longer listed, and the running revision still needs its own.
+    const published = driver !== 'push' &&
+      problem === undefined && {
+        registrations: registrationsFor(agent, registration, install, formsOf(hub.dialect, 'installs')),
+        namespace: await this.#namespaceOf(install, cluster),
+      };
     const isObsolete = (type: string): boolean =>
       [REGISTERED, TOKEN_READY].includes(type) && !verdicts.some((each) => each.type === type);
     return {
-      problem: enrolled.problems[0],
+      problem,
       amend: (status) => ({
         ...status,
         ...published,

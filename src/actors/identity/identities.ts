@@ -2,7 +2,7 @@ import { RoleBindings, Roles, ServiceAccounts } from '../../resources/access.js'
 import { hasCode } from '../../resources/api.js';
 import { type Kind, ownersWith } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
-import { keyOf, mapChanges, type OwnerReference, type Stored } from '../../resources/meta.js';
+import { keyOf, mapChanges, type OwnerReference, type Ref, type Stored } from '../../resources/meta.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import { Cache, whole } from '../common/cache.js';
 import { Index } from '../common/index-by.js';
@@ -10,7 +10,7 @@ import { isSame } from '../common/status.js';
 import { Approver, type IdentityOptions } from './approver.js';
 import { UnusableAuthority } from './certificates.js';
 import { type Driver, type Grant, planGrants } from './grants.js';
-import { accountOf, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL, type RegistrationSpec } from './subjects.js';
+import { accountOf, type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL, type RegistrationSpec } from './subjects.js';
 
 const KINDS: Readonly<Record<Grant['kind'], Kind>> = {
   ServiceAccount: ServiceAccounts,
@@ -35,9 +35,18 @@ export interface Enrolment {
 
 export interface Enrolled {
   readonly accountUid: string | undefined;
-  readonly problems: readonly string[];
+  /** The permissions that are refused or invalid. While there are any, the agent keeps all that it had. */
+  readonly refusals: readonly string[];
+  /** Why its signing requests cannot be answered now. Its permissions do not depend on that. */
+  readonly signingProblems: readonly string[];
 }
 
+interface AgentObject {
+  readonly kind: Kind;
+  readonly object: Stored;
+}
+
+const nameOf = (kind: string, ref: Ref): string => `${kind} ${keyOf(ref)}`;
 const clusterOf = ({ metadata }: Stored): string => metadata.labels?.[AGENT_CLUSTER_LABEL] ?? '';
 
 /** The accounts and bindings of one add-on's agents. Its watches start with it, so only add-ons that register pay. */
@@ -60,50 +69,72 @@ export class Identities {
     this.#shelves = { ServiceAccount: shelve(ServiceAccounts), Role: shelve(Roles), RoleBinding: shelve(RoleBindings) };
   }
 
-  /** Gives the agent what its registration asks for, and takes away whatever else it has. */
+  /** Gives the agent what its registration asks for. Whatever else it has goes only once all of that is in place. */
   async enrol({ cluster, registration, driver, owner }: Enrolment): Promise<Enrolled> {
     const agent = { addon: this.options.addon, cluster };
-    const { grants, refusals } = planGrants(agent, registration, driver, this.options.namespace);
-    const problems = [...refusals];
-    await this.revoke(cluster, grants);
-    for (const grant of grants) {
-      const problem = await this.#put(grant, cluster, owner);
-      if (problem) problems.push(`${grant.kind} ${keyOf(grant.ref)}: ${problem}`);
+    const plan = planGrants(agent, registration, driver, this.options.namespace);
+    const wanted = new Set(plan.grants.map(({ kind, ref }) => nameOf(kind, ref)));
+    const obsolete = this.#objectsOf(cluster).filter(
+      ({ kind, object }) => !wanted.has(nameOf(kind.kind, object.metadata)),
+    );
+    const refusals = [...plan.refusals];
+    for (const grant of plan.grants) {
+      // The cache may still show a binding that has just been deleted, which must not pass for a replacement.
+      const cached = obsolete.length > 0 ? undefined : this.#shelves[grant.kind].cache.get(grant.ref);
+      const refusal = await this.#put(grant, cached, cluster, owner);
+      if (refusal) refusals.push(`${nameOf(grant.kind, grant.ref)}: ${refusal}`);
       // The bindings would give their rights to someone else's account.
-      if (problem && grant.kind === 'ServiceAccount') break;
+      if (refusal && grant.kind === 'ServiceAccount') break;
     }
-    if (driver !== 'push' && registration.length > 0) {
-      this.#approver ??= new Approver(this.options);
-      if (this.#approver.problem) problems.push(`cannot watch signing requests: ${this.#approver.problem}`);
-      await this.#approver.answer(agent, registration).catch((error: unknown) => {
-        if (!(error instanceof UnusableAuthority)) throw error;
-        problems.push(error.message);
-      });
-    }
-    return { accountUid: this.#shelves.ServiceAccount.cache.get(accountOf(agent))?.metadata.uid, problems };
+    if (refusals.length === 0) await this.#remove(obsolete);
+    return {
+      accountUid: this.#shelves.ServiceAccount.cache.get(accountOf(agent))?.metadata.uid,
+      refusals,
+      signingProblems: driver !== 'push' && registration.length > 0 ? await this.#sign(agent, registration) : [],
+    };
   }
 
   /** Deleting its account also ends every token that the agent holds. */
-  async revoke(cluster: string, except: readonly Grant[] = []): Promise<void> {
-    const spared = new Set(except.map(({ kind, ref }) => `${kind} ${keyOf(ref)}`));
-    for (const { cache, byCluster } of Object.values(this.#shelves)) {
+  async revoke(cluster: string): Promise<void> {
+    await this.#remove(this.#objectsOf(cluster));
+  }
+
+  /** Throws while the caches cannot say. */
+  #objectsOf(cluster: string): AgentObject[] {
+    return Object.values(this.#shelves).flatMap(({ cache, byCluster }) => {
       if (cache.problem) throw new Error(`cannot watch ${cache.kind.plural}: ${cache.problem}`);
       if (!cache.synced) throw new TryAgain(`the ${cache.kind.plural} are not listed yet`);
-      for (const object of byCluster.get(cluster)) {
-        if (!spared.has(`${cache.kind.kind} ${keyOf(object.metadata)}`)) {
-          await this.options.api.remove(cache.kind, object);
-        }
-      }
-    }
+      return byCluster.get(cluster).map((object) => ({ kind: cache.kind, object }));
+    });
+  }
+
+  async #remove(objects: readonly AgentObject[]): Promise<void> {
+    for (const { kind, object } of objects) await this.options.api.remove(kind, object);
+  }
+
+  /** Answers the agent's signing requests, and resolves with what stands in the way. */
+  async #sign(agent: Agent, registration: readonly RegistrationSpec[]): Promise<string[]> {
+    const approver = (this.#approver ??= new Approver(this.options));
+    const problems = approver.problem ? [`cannot watch signing requests: ${approver.problem}`] : [];
+    await approver.answer(agent, registration).catch((error: unknown) => {
+      if (!(error instanceof UnusableAuthority)) throw error;
+      problems.push(error.message);
+    });
+    return problems;
   }
 
   /** Resolves with why it was refused, if it was. The API server refuses to bind a role that Troupe may not give. */
-  async #put({ kind: name, ref, body }: Grant, cluster: string, owner: OwnerReference): Promise<string | undefined> {
+  async #put(
+    { kind: name, ref, body }: Grant,
+    cached: Stored | undefined,
+    cluster: string,
+    owner: OwnerReference,
+  ): Promise<string | undefined> {
     const { api, addon } = this.options;
     const [kind, { cache }] = [KINDS[name], this.#shelves[name]];
     const labels = { ...OWN_LABELS, [AGENT_ADDON_LABEL]: addon, [AGENT_CLUSTER_LABEL]: cluster };
+    const live = cached ?? (await api.get(kind, ref));
     try {
-      const live = cache.get(ref) ?? (await api.get(kind, ref));
       if (!live) {
         cache.learn(await api.create(kind, { ...body, metadata: { ...ref, labels, ownerReferences: [owner] } }));
         return undefined;
@@ -121,6 +152,8 @@ export class Identities {
       );
       return undefined;
     } catch (error) {
+      // A 404 says that the role or the namespace does not exist, unless it is the object itself that has just gone.
+      if (live && hasCode(error, 404) && !(await api.get(kind, ref))) throw new TryAgain(`the ${name} was deleted`);
       if (hasCode(error, 400, 403, 404, 422)) return messageOf(error).split('\n')[0];
       throw error;
     }
