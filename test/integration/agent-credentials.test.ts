@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { subjectOf } from '../../src/actors/identity/subjects.js';
+import { join } from '../support/agent-clusters.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { newAuthority, signingRequest } from '../support/pki.js';
@@ -11,6 +12,10 @@ const fleet = useFleet({ flags: ['--removal-grace', '0s', '--hook-deadline', '15
 const viewing = (...more) => ({
   type: 'KubeClient',
   kubeClient: { hubPermissions: [{ type: 'CurrentCluster', currentCluster: { clusterRoleName: 'maps' } }, ...more] },
+});
+const elsewhere = (namespace) => ({
+  type: 'SingleNamespace',
+  singleNamespace: { namespace, roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'maps' } },
 });
 const signedBy = (name) => ({
   type: 'CustomSigner',
@@ -38,24 +43,21 @@ describe.concurrent('on a pushed cluster', () => {
 
   test('an agent gets a short-lived token with only the rights asked for, and loses it at removal', async () => {
     const { hub, member } = fleet;
-    const elsewhere = (namespace) => ({
-      type: 'SingleNamespace',
-      singleNamespace: { namespace, roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'maps' } },
-    });
     await hub.put(o.namespace('common'));
-    const install = await deliver('rights', [viewing(elsewhere('common'), elsewhere('troupe-system'))]);
+    const install = await deliver('rights', [viewing(elsewhere('common'))]);
     const secret = await member.expect(kubeconfigSecret('rights'));
     const file = save(secret);
     await until('it may read in its own namespace', () => allows(file, 'list', 'configmaps', '-n', 'rights'));
+    await deliver('rights', [viewing(elsewhere('common'), elsewhere('troupe-system'))]);
+    await hub.expectCondition(install, 'RegistrationApplied', {
+      status: 'False',
+      message: /hubPermissions\[2\].*troupe-system/,
+    });
     expect(
       await Promise.all(
         ['common', 'default', 'troupe-system'].map((ns) => allows(file, 'list', 'configmaps', '-n', ns)),
       ),
     ).toEqual([true, false, false]);
-    await hub.expectCondition(install, 'RegistrationApplied', {
-      status: 'False',
-      message: /hubPermissions\[2\].*troupe-system/,
-    });
     const { iat, exp } = JSON.parse(Buffer.from(decoded(secret, 'token').split('.')[1], 'base64url'));
     expect(exp - iat).toBe(3600);
 
@@ -313,10 +315,118 @@ test('a restart keeps a fresh token, and renews one that is due even while the a
   await member.patch(secrets.due, {
     metadata: { annotations: { 'troupe.dev/credential': JSON.stringify({ ...note, renewAt: 0 }) } },
   });
-  await fleet.startReplica('again');
+  fleet.replicas[0] = await fleet.startReplica('again');
 
   await member.expect(secrets.due, 'is renewed', ({ data }) => data.token !== secrets.due.data.token);
   await fleet.publish('fresh', [o.marker('fresh', '2')], { spec: { registration: [viewing()] } });
   await member.expect(o.markerOn('fresh', 'fresh'), 'is updated', ({ data }) => data.version === '2');
   expect((await member.get(secrets.fresh)).metadata.resourceVersion).toBe(secrets.fresh.metadata.resourceVersion);
+});
+
+describe.concurrent('after a restart with an account that may give only some roles', () => {
+  const clusterRole = (name, ...rules) => o.manifest(`${RBAC}/v1`, 'ClusterRole', name, { rules });
+  const asking = (clusterRoleName) => ({
+    registration: [
+      {
+        type: 'KubeClient',
+        kubeClient: { hubPermissions: [{ type: 'CurrentCluster', currentCluster: { clusterRoleName } }] },
+      },
+    ],
+  });
+  const listOf = (addon, apiVersion, kind, namespace) =>
+    fleet.hub.list({ apiVersion, kind }, { namespace, labelSelector: `troupe.dev/agent-addon=${addon}` });
+  const rolesOf = async (addon) =>
+    (await listOf(addon, `${RBAC}/v1`, 'RoleBinding')).map(({ roleRef }) => roleRef.name);
+  const objectsOf = async (addon, cluster) => [
+    ...(await listOf(addon, 'v1', 'ServiceAccount', cluster)),
+    ...(await listOf(addon, `${RBAC}/v1`, 'Role', cluster)),
+    ...(await listOf(addon, `${RBAC}/v1`, 'RoleBinding', cluster)),
+  ];
+  const cleared = (addon, cluster) =>
+    until(`${addon} has nothing for ${cluster}`, async () => (await objectsOf(addon, cluster)).length === 0, 40_000);
+  let before;
+
+  /** With the token driver, an agent has an account, a Role and two bindings. */
+  async function install(addon, clusters, placements = []) {
+    const status = { registrations: [{ type: 'kubeClient', kubeClient: { driver: 'token' } }] };
+    await fleet.publish(addon, [o.marker(addon)], { spec: asking('maps'), placements });
+    for (const cluster of clusters) {
+      await fleet.hub.put(o.install(addon, cluster));
+      await fleet.hub.expectCondition(o.install(addon, cluster), 'RegistrationApplied');
+      await fleet.hub.patch(o.install(addon, cluster), { status }, '/status');
+      await fleet.hub.expectCondition(o.install(addon, cluster), 'TokenInfrastructureReady');
+    }
+  }
+
+  async function destroy(object) {
+    await fleet.hub.patch(object, { metadata: { finalizers: null } });
+    await fleet.hub.delete(object);
+  }
+
+  beforeAll(async () => {
+    const { hub, lab } = fleet;
+    const ocm = ['addon', 'cluster', 'work'].map((group) => `${group}.open-cluster-management.io`);
+    const builtIn = ['apiextensions', 'coordination', 'certificates', 'authentication', 'authorization'];
+    const apiGroups = ['', 'troupe.dev', 'auth.troupe.dev', ...ocm, ...builtIn.map((group) => `${group}.k8s.io`)];
+    const account = await hub.put(o.manifest('v1', 'ServiceAccount', 'default/limited'));
+    await hub.put(
+      clusterRole(
+        'limited',
+        { apiGroups, resources: ['*'], verbs: ['*'] },
+        { apiGroups: [RBAC], resources: ['*'], verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'] },
+      ),
+      o.manifest(`${RBAC}/v1`, 'ClusterRoleBinding', 'limited', {
+        roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: 'limited' },
+        subjects: [{ kind: 'ServiceAccount', namespace: 'default', name: 'limited' }],
+      }),
+      clusterRole('pods', { apiGroups: [''], resources: ['pods'], verbs: ['list'] }),
+      clusterRole('jobs', { apiGroups: ['batch'], resources: ['jobs'], verbs: ['list'] }),
+    );
+    await Promise.all([join(hub, 'left', ['left']), join(hub, 'right', ['right'])]);
+    await Promise.all([
+      install('last', ['left']),
+      install('both', ['left', 'right']),
+      install('deleted', ['left']),
+      install('deselected', ['left'], ['left']),
+    ]);
+    before = await objectsOf('both', 'right');
+
+    await fleet.replicas[0].child.stop('SIGTERM');
+    for (const addon of ['last', 'both', 'deleted', 'deselected']) await destroy(o.install(addon, 'left'));
+    await destroy(o.addon('deleted'));
+    await hub.put(o.placement('left', o.selecting({ group: 'none' })));
+    const { token } = await hub.api.requestToken(account.metadata, 3600);
+    const file = lab.write('limited.kubeconfig', hub.kubeconfig({ user: { token } }));
+    await lab.ready(await lab.startReplica('limited', { file }, []));
+  });
+
+  test.for([
+    ['the last install', 'last'],
+    ['an install that is no longer selected', 'deselected'],
+    ['an install that went with its add-on', 'deleted'],
+  ])('the hub objects of %s go, though Troupe was down', ([, addon]) => cleared(addon, 'left'));
+
+  test('the hub objects of one of two installs go, and those of the other are not written', async () => {
+    await cleared('both', 'left');
+    expect(await objectsOf('both', 'right')).toEqual(before);
+  });
+
+  test.for([
+    ['pushed', (name) => fleet.register(name, [name])],
+    ['pulled', (name) => join(fleet.hub, name, [name])],
+  ])(
+    'a %s agent keeps its old role while the new one is refused, and loses it to one that is given',
+    async ([name, add]) => {
+      const ask = async (role, fields) => {
+        await fleet.publish(name, [o.marker(name)], { spec: asking(role) });
+        await fleet.hub.expectCondition(o.install(name, name), 'RegistrationApplied', fields);
+      };
+      await add(name);
+      await ask('maps');
+      await ask('jobs', { status: 'False', message: /forbidden/ });
+      expect(await rolesOf(name)).toEqual(['maps']);
+      await ask('pods');
+      expect(await rolesOf(name)).toEqual(['pods']);
+    },
+  );
 });

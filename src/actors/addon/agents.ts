@@ -4,10 +4,11 @@ import { isPushed } from '../../resources/marks.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { revisionOf } from '../../resources/ocm/references.js';
-import { jittered } from '../../system/backoff.js';
-import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
+import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
+import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Driver } from '../identity/grants.js';
 import { type Enrolled, Identities } from '../identity/identities.js';
+import { hasIdentities, hasInstall } from '../identity/lookups.js';
 import { driverOf, registrationsFor } from '../identity/registrations.js';
 import { accountOf, type Agent } from '../identity/subjects.js';
 import { formsOf } from '../common/hub.js';
@@ -20,6 +21,7 @@ const REGISTERED = 'RegistrationApplied';
 const TOKEN_READY = 'TokenInfrastructureReady';
 /** Signing CAs are not watched, so one that is put right is found by trying again. */
 const SIGNING_RETRY_MS = 10_000;
+const STRAY_POLL: Backoff = { firstMs: 250, longestMs: 10_000 };
 
 type Status = NonNullable<Install['status']>;
 
@@ -61,6 +63,7 @@ function verdictsOn(agent: Agent, driver: Driver, { accountUid, refusals, signin
 export class Agents {
   #identities: Identities | undefined;
   readonly #retries: WorkQueue;
+  #strayPolls = 0;
 
   constructor(
     private readonly scene: Scene,
@@ -72,6 +75,12 @@ export class Agents {
       return Promise.resolve(settled);
     };
     this.#retries = scene.context.queue({ name: 'retry signing', polls: true, run: retry });
+    const strays = scene.context.queue({ name: 'find stray identities', polls: true, run: () => this.#findStrays() });
+    scene.installs.subscribe(({ after }) => {
+      // A search looks at every agent, so one serves a whole burst of removals.
+      if (!after && this.#identities) strays.addAfter(scene.name, STRAY_POLL.longestMs);
+    }, scene.context.signal);
+    strays.add(scene.name);
   }
 
   /** Throws on an error that may pass, such as a conflict or a 500. */
@@ -81,9 +90,14 @@ export class Agents {
     const blueprint = hashes && (await revisions.blueprint(name, hashes));
     const registration = blueprint?.template.registration ?? [];
     // With the template unknown, whatever the agent has is left as it is.
-    if (!blueprint || (registration.length === 0 && !isEnrolled(install))) return NOT_ENROLLED;
-
+    if (!blueprint) return NOT_ENROLLED;
     const agent = { addon: name, cluster: cluster.metadata.name };
+    if (registration.length === 0 && !isEnrolled(install)) {
+      // An earlier install on this cluster may have registered.
+      if (this.#identities?.has(agent.cluster)) await this.#identities.revoke(agent.cluster);
+      return NOT_ENROLLED;
+    }
+
     const driver = isPushed(cluster) ? 'push' : driverOf(install);
     const owner = controllerReference(hub.dialect.addons, addon);
     const enrolled = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
@@ -114,7 +128,25 @@ export class Agents {
 
   /** Takes away the agent's rights on the hub. `install` is absent once it is gone. */
   async revoke(cluster: string, install?: Install): Promise<void> {
-    await (install && isEnrolled(install) ? this.#started() : this.#identities)?.revoke(cluster);
+    const { api, hub, name: addon } = this.scene;
+    if (install) await (isEnrolled(install) ? this.#started() : this.#identities)?.revoke(cluster);
+    else if (this.#identities?.has(cluster) && !(await hasInstall(api, hub.dialect, { addon, cluster }))) {
+      await this.#identities.revoke(cluster);
+    }
+  }
+
+  /**
+   * Enqueues the clusters that have an identity and no install, of which no watch tells if the install went before this
+   * actor started. It repeats while there are any, because they are passed over until the Placements have decided.
+   */
+  async #findStrays(): Promise<Outcome> {
+    const { scene } = this;
+    const again = (): Outcome => revisit(backoffMs(STRAY_POLL, ++this.#strayPolls));
+    if (!scene.synced) return again();
+    if (!this.#identities && !(await hasIdentities(scene.api, scene.name))) return settled;
+    const strays = this.#started().clusters?.filter((cluster) => !scene.installOn(cluster));
+    for (const cluster of strays ?? []) this.onChange(cluster);
+    return strays?.length === 0 ? settled : again();
   }
 
   #started(): Identities {

@@ -62,7 +62,7 @@ export class Identities {
         query: { labelSelector: `${AGENT_ADDON_LABEL}=${addon}` },
         project: whole,
       });
-      const byCluster = new Index(cache, (object) => [clusterOf(object)], signal);
+      const byCluster = new Index(cache, (object) => [clusterOf(object)].filter(Boolean), signal);
       cache.subscribe(({ object }) => onChange(clusterOf(object)), signal);
       return { cache, byCluster };
     };
@@ -97,6 +97,18 @@ export class Identities {
   /** Deleting its account also ends every token that the agent holds. */
   async revoke(cluster: string): Promise<void> {
     await this.#remove(this.#objectsOf(cluster));
+  }
+
+  /** Whether the agent on that cluster is known to have an object on the hub. */
+  has(cluster: string): boolean {
+    return Object.values(this.#shelves).some(({ byCluster }) => byCluster.get(cluster).length > 0);
+  }
+
+  /** The clusters whose agents have an object on the hub, once that is known. */
+  get clusters(): string[] | undefined {
+    const shelves = Object.values(this.#shelves);
+    if (!shelves.every(({ cache }) => cache.synced)) return undefined;
+    return [...new Set(shelves.flatMap(({ byCluster }) => [...byCluster.terms()]))];
   }
 
   /** Throws while the caches cannot say. */

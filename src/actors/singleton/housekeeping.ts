@@ -55,10 +55,6 @@ async function goneAmong(api: KubeApi, hub: Hub, addons: Iterable<string>): Prom
 export function leftoverSweeper(context: ActorContext, { hub, revisions, every }: Household): void {
   const { signal } = context;
   const api = hub.api.within(context);
-  const installs = context.queue({
-    name: 'release stray installs',
-    run: (namespace) => releaseStrays(api, hub, namespace === EVERYWHERE ? undefined : namespace),
-  });
   const strayRevisions = new StrayRevisions(api, hub, revisions);
   const dropRevisions = async (): Promise<Outcome> => {
     const dropped = await strayRevisions.sweep(context.clock.now());
@@ -76,6 +72,12 @@ export function leftoverSweeper(context: ActorContext, { hub, revisions, every }
     return settled;
   };
   const identities = context.queue({ name: 'drop agent identities', run: dropIdentities });
+  const release = (namespace: string): Promise<Outcome> =>
+    namespace === EVERYWHERE
+      ? // An identity stays while its install does, so the installs come first.
+        releaseStrays(api, hub, undefined).finally(() => identities.add(EVERYWHERE))
+      : releaseStrays(api, hub, namespace);
+  const installs = context.queue({ name: 'release stray installs', run: release });
   hub.addons.subscribe(({ after }) => {
     if (!after) installs.add(EVERYWHERE);
   }, signal);
@@ -89,7 +91,6 @@ export function leftoverSweeper(context: ActorContext, { hub, revisions, every }
   every(context, LEFTOVER_SWEEP_MS, () => {
     installs.add(EVERYWHERE);
     unused.add(EVERYWHERE);
-    identities.add(EVERYWHERE);
   });
   installs.add(EVERYWHERE);
 }

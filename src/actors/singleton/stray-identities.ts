@@ -1,15 +1,13 @@
-import { RoleBindings, Roles, ServiceAccounts } from '../../resources/access.js';
-import { ignoring, type KubeApi } from '../../resources/api.js';
+import type { KubeApi } from '../../resources/api.js';
 import { type KindName, metadataOf } from '../../resources/kind.js';
-import { FIELD_MANAGER, MANAGED_BY } from '../../resources/marks.js';
-import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
+import { controllerOf, keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Hub } from '../common/hub.js';
+import { hasInstall, IDENTITY_KINDS, listIdentities } from '../identity/lookups.js';
 import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from '../identity/subjects.js';
 
 /** A restore brings objects back in any order, so a young one may only be ahead of its add-on. */
 export const STRAY_AGE_MS = 10 * 60_000;
-const OURS = `${MANAGED_BY}=${FIELD_MANAGER},${AGENT_ADDON_LABEL},${AGENT_CLUSTER_LABEL}`;
 
 export type View = Pick<Hub, 'dialect'> & Record<'addons' | 'clusters', { get(name: string): unknown }>;
 
@@ -17,22 +15,26 @@ function agentOf({ metadata: { labels } }: Stored): Agent {
   return { addon: labels?.[AGENT_ADDON_LABEL] ?? '', cluster: labels?.[AGENT_CLUSTER_LABEL] ?? '' };
 }
 
+/** One that a missing add-on still owns does not wait, as it would not for the garbage collector. */
+function isDue(hub: View, object: Stored, now: number): boolean {
+  if (controllerOf(object) && !hub.addons.get(agentOf(object).addon)) return true;
+  return now - Date.parse(object.metadata.creationTimestamp ?? '') >= STRAY_AGE_MS;
+}
+
 /** While the add-on and the cluster exist an actor is in charge, and an orphaned install still has a running agent. */
 async function isStray(api: KubeApi, hub: View, { addon, cluster }: Agent): Promise<boolean> {
   if (!addon || !cluster || (hub.addons.get(addon) && hub.clusters.get(cluster))) return false;
   const exists = async (kind: KindName, ref: Ref): Promise<boolean> => Boolean(await api.get(metadataOf(kind), ref));
-  if (await exists(hub.dialect.installs, { namespace: cluster, name: addon })) return false;
+  if (await hasInstall(api, hub.dialect, { addon, cluster })) return false;
   return !(await exists(hub.dialect.addons, { name: addon })) || !(await exists(ManagedClusters, { name: cluster }));
 }
 
 /** Deletes the bindings, roles and accounts that Troupe made for agents whose add-on or cluster is gone. */
 export async function dropStrayIdentities(api: KubeApi, hub: View, now: number): Promise<string[]> {
   const dropped: string[] = [];
-  for (const kind of [RoleBindings, Roles, ServiceAccounts].map(metadataOf)) {
-    // A deployment that issues no credentials has no right to these kinds.
-    for (const object of (await api.list(kind, { labelSelector: OURS }).catch(ignoring(403))) ?? []) {
-      const isOld = now - Date.parse(object.metadata.creationTimestamp ?? '') >= STRAY_AGE_MS;
-      if (!isOld || !(await isStray(api, hub, agentOf(object)))) continue;
+  for (const kind of IDENTITY_KINDS) {
+    for (const object of await listIdentities(api, kind)) {
+      if (!isDue(hub, object, now) || !(await isStray(api, hub, agentOf(object)))) continue;
       await api.remove(kind, object);
       dropped.push(`${kind.kind} ${keyOf(object.metadata)}`);
     }
