@@ -8,9 +8,11 @@ import { CRD_REVISION, CRD_REVISION_ANNOTATION } from '../resources/crd.js';
 import { integer, part } from '../resources/fields.js';
 import { type Access, reviewAccess, serviceAccountOf } from '../resources/identity.js';
 import { builtInKind, type KindName, resourceNameOf } from '../resources/kind.js';
+import { KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';
 import { messageOf } from '../system/errors.js';
 import { essentialRights } from './rights.js';
+import { findTwins, readIdentities, TWIN_EFFECT } from './twins.js';
 
 const USUAL_CONTROLLERS = ['clusters', 'placements', 'addons'];
 const ALL_CONTROLLERS = [...USUAL_CONTROLLERS, 'seaweed'];
@@ -168,6 +170,26 @@ async function checkRivals(api: KubeApi, controllers: readonly string[]): Promis
   return failed(`${examples(found, 3)}. Two would fight: stop OCM's, or leave that controller out of --controllers`);
 }
 
+async function checkTwins(api: KubeApi): Promise<Finding> {
+  const clusters = await readIdentities(api);
+  if (!clusters) return { result: 'skipped', detail: 'the hub serves no ManagedClusters' };
+  const twins = findTwins(clusters).map((names) => `(${examples(names)})`);
+  const unknown = clusters.filter(({ id }) => id === undefined);
+  const remarks = twins.length > 0 ? [`these names share a cluster: ${examples(twins, 3)}`, TWIN_EFFECT] : [];
+  if (unknown.length > 0) {
+    const names = examples(unknown.map(({ name }) => name));
+    remarks.push(
+      `${twins.length > 0 ? 'There may be more, as' : 'none found, but'} the identity of ${names} is not known`,
+    );
+  }
+  // It has been reached, so by a release that recorded no uid.
+  if (unknown.some(({ server }) => server !== undefined)) {
+    remarks.push(`To have Troupe record it: kubectl annotate managedcluster NAME ${KUBE_SYSTEM_UID}=`);
+  }
+  if (remarks.length === 0) return ok('no cluster is registered under two names');
+  return { result: twins.length > 0 ? 'warning' : 'skipped', detail: remarks.join('. ') };
+}
+
 /** Looks for what keeps Troupe from working on a hub. It writes nothing. */
 export async function checkHub(api: KubeApi, options: CheckupOptions): Promise<Check[]> {
   const running = await runningControllers(api, options.namespace).catch(() => undefined);
@@ -177,5 +199,6 @@ export async function checkHub(api: KubeApi, options: CheckupOptions): Promise<C
     attempt('Rights', () => checkRights(api, { ...options, controllers })),
     attempt('Replicas', () => checkReplicas(api, options.namespace, controllers)),
     attempt('Second manager', () => checkRivals(api, controllers)),
+    attempt('Twins', () => checkTwins(api)),
   ]);
 }

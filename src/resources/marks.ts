@@ -15,6 +15,7 @@ export const WITHDRAW_FINALIZER = 'troupe.dev/withdraw';
 
 export const DELIVERY = 'troupe.dev/delivery';
 export const SOURCE = 'troupe.dev/source';
+export const KUBE_SYSTEM_UID = 'troupe.dev/kube-system-uid';
 export const FORGOTTEN = 'troupe.dev/forgotten';
 export const CLUSTER_NAME = 'troupe.dev/cluster-name';
 export const REGISTERED_FROM = 'troupe.dev/registered-from';

@@ -202,10 +202,9 @@ describe.concurrent('the commands that use the hub', () => {
     const results = ({ stdout }) =>
       Object.fromEntries(JSON.parse(stdout).map((each) => [each.check, `${each.result}: ${each.detail}`]));
     const sound = await troupe(`doctor --redis ${fleet.redis.url} -o json`);
-    expect([sound.code, JSON.parse(sound.stdout).map(({ result }) => result)], sound.text).toEqual([
-      0,
-      Array(6).fill('ok'),
-    ]);
+    // The other tests register the one member under many names.
+    const checks = JSON.parse(sound.stdout).filter(({ check }) => check !== 'Twins');
+    expect([sound.code, checks.map(({ result }) => result)], sound.text).toEqual([0, Array(6).fill('ok')]);
 
     const evicting = await fleet.lab.startRedis(undefined, ['--maxmemory-policy', 'allkeys-lru']);
     await fleet.member.put(o.deployment('default/cluster-manager-addon-manager-controller'));

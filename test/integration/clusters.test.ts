@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { rootCertificates } from 'node:tls';
 import { Redis } from 'ioredis';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { runCli } from '../support/cli.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import { httpGateway, tcpGateway } from '../support/gateways.js';
 import * as o from '../support/objects.js';
@@ -108,6 +109,29 @@ describe.concurrent('one replica', () => {
     expect(metadata.labels).toEqual({ env: 'test', mine: 'kept', [SET]: 'default' });
     expect(metadata.uid).toBe(east.metadata.uid);
     expect(await hub.get(o.namespace('west'))).toBeDefined();
+  });
+
+  test('add and doctor name twins at different URLs, also while one of them is unreachable', async (context) => {
+    const { hub, lab } = fleet;
+    const troupe = (...args) => runCli([...args, '--kubeconfig', hub.file]);
+    // Every other test uses the member, so only `local` shares this server.
+    const wire = await tcpGateway(hub);
+    context.onTestFinished(() => wire.close());
+    await up('local');
+    const detour = lab.write('detour.kubeconfig', hub.kubeconfig({ url: wire.url }));
+    const added = await troupe('cluster', 'add', 'detour', '--member-kubeconfig', detour);
+    expect([added.code, added.stderr]).toEqual([0, expect.stringContaining('detour is the same cluster as local. ')]);
+
+    wire.mode = 'refusing';
+    wire.drop();
+    await down('detour', 'Unreachable');
+    const { code, stdout } = await troupe('doctor', '-o', 'json');
+    expect([code, JSON.parse(stdout).find(({ check }) => check === 'Twins')]).toEqual([
+      0,
+      { check: 'Twins', result: 'warning', detail: expect.stringContaining('(detour, local)') },
+    ]);
+    await hub.delete(o.remoteSecret('detour'));
+    await hub.expectGone(cluster('detour'));
   });
 
   test('bad keys and names say why, and disturb no other key', async () => {

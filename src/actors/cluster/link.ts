@@ -18,8 +18,14 @@ const OVERLAP_MS = 30_000;
 export type Health =
   | { readonly is: 'unknown' }
   | { readonly is: 'down'; readonly fault: Fault }
-  /** `newer` says why newer credentials than those in use were not taken. */
-  | { readonly is: 'up'; readonly server: string; readonly version: string; readonly newer?: Fault | undefined };
+  /** `newer` says why newer credentials than those in use were not taken. `id` is the uid of `kube-system`. */
+  | {
+      readonly is: 'up';
+      readonly id: string;
+      readonly server: string;
+      readonly version: string;
+      readonly newer?: Fault | undefined;
+    };
 
 interface Line {
   readonly connection: Connection;
@@ -28,6 +34,7 @@ interface Line {
   fault?: Fault | undefined;
   probes: number;
   version: string;
+  id: string;
   member?: Member;
 }
 
@@ -67,7 +74,8 @@ export class Link {
 
   get health(): Health {
     const [active, newer] = [this.#active, this.#refusal ?? this.#candidate?.fault];
-    if (active && !active.fault) return { is: 'up', server: active.connection.server, version: active.version, newer };
+    if (active && !active.fault)
+      return { is: 'up', id: active.id, server: active.connection.server, version: active.version, newer };
     const fault = newer ?? active?.fault;
     return fault ? { is: 'down', fault } : { is: 'unknown' };
   }
@@ -89,6 +97,7 @@ export class Link {
         failures: 0,
         probes: 0,
         version: '',
+        id: '',
       };
       const line = this.#candidate;
       line.connection.onReturn?.(() => this.#probes.add(line === this.#active ? 'active' : 'candidate'));
@@ -141,7 +150,7 @@ export class Link {
     if (line.failures > 0 || line.probes++ % PROBES_PER_VERSION_CHECK === 0) line.version = await api.version();
     line.failures = 0;
     line.fault = undefined;
-    return system.metadata.uid;
+    return (line.id = system.metadata.uid);
   }
 
   #strike(line: Line, error: unknown): undefined {

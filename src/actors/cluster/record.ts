@@ -1,7 +1,7 @@
 import type { Changes } from '../../resources/api.js';
 import type { Verdict } from '../../resources/conditions.js';
-import { DELIVERY, SOURCE, type SourceNote, sourceNoteOf } from '../../resources/marks.js';
-import { mapChanges, timestampOf } from '../../resources/meta.js';
+import { DELIVERY, KUBE_SYSTEM_UID, SOURCE, type SourceNote, sourceNoteOf } from '../../resources/marks.js';
+import { annotationOf, mapChanges, timestampOf } from '../../resources/meta.js';
 import {
   CLUSTER_ACCEPTED,
   CLUSTER_AVAILABLE,
@@ -57,8 +57,14 @@ export function recordChanges(live: ManagedCluster | undefined, entry: Entry, no
     ...(health.is === 'up' && { managedClusterClientConfigs: [{ url: health.server }] }),
   };
   const spec = Object.entries(wanted).filter(([field, value]) => !isSame(Reflect.get(live?.spec ?? {}, field), value));
-  return (labels ?? annotations) || spec.length > 0
-    ? { metadata: { labels, annotations }, spec: Object.fromEntries(spec) }
+  const id = health.is === 'up' ? mapChanges(live?.metadata.annotations, { [KUBE_SYSTEM_UID]: health.id }) : undefined;
+  // A wrong uid is corrected at once. A missing one waits for another change, so that an upgrade writes nothing.
+  const hasWrongId = id !== undefined && annotationOf(live, KUBE_SYSTEM_UID) !== undefined;
+  return (labels ?? annotations) || spec.length > 0 || hasWrongId
+    ? {
+        metadata: { labels, annotations: id ? { ...annotations, ...id } : annotations },
+        spec: Object.fromEntries(spec),
+      }
     : undefined;
 }
 

@@ -1,11 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { clusterLabelsOf, REMOTE_SECRETS } from '../../actors/cluster/formats.js';
+import { examples } from '../../actors/common/status.js';
 import { chooseContext } from '../../adapters/kubernetes/contexts.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from '../../adapters/kubernetes/kubeconfig.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import { accountOf, claimName, grantAccess, remoteSecretOf, summaryOf } from '../../operations/membership.js';
 import { registerTunnel } from '../../operations/tunnel.js';
+import { type ClusterIdentity, readIdentities, TWIN_EFFECT, twinsOf } from '../../operations/twins.js';
 import { type Draft, hasCode, type KubeApi } from '../../resources/api.js';
 import { Namespaces, type Secret, Secrets } from '../../resources/core.js';
 import { keyOf } from '../../resources/meta.js';
@@ -53,13 +55,16 @@ function serverIn(secret: Secret | undefined, name: string): string | undefined 
   }
 }
 
-/** Does what Troupe's probe will, so that a token which cannot work never reaches the hub. */
-async function tryOut(member: Profile, token: string, { requestTimeout, clusterRole }: Flags): Promise<void> {
+/** Does what Troupe's probe will, so that a token which cannot work never reaches the hub. Resolves with the member's id. */
+async function tryOut(
+  member: Profile,
+  token: string,
+  { requestTimeout, clusterRole }: Flags,
+): Promise<string | undefined> {
   const { reader } = await reach({ ...member, user: { token } }, requestTimeout);
   for (let tries = 1; ; tries++) {
     try {
-      await reader.get(Namespaces, { name: 'kube-system' });
-      return;
+      return (await reader.get(Namespaces, { name: 'kube-system' }))?.metadata.uid;
     } catch (error) {
       if (!hasCode(error, 403)) throw error;
       if (tries === BINDING_TRIES) {
@@ -67,6 +72,16 @@ async function tryOut(member: Profile, token: string, { requestTimeout, clusterR
       }
       await sleep(POLL_MS);
     }
+  }
+}
+
+/** The cluster is registered by now, so a search that fails is only worth a remark. */
+async function warnOfTwins(hub: KubeApi, added: ClusterIdentity): Promise<void> {
+  try {
+    const twins = twinsOf(added, (await readIdentities(hub)) ?? []);
+    if (twins.length > 0) remark(`Warning: ${added.name} is the same cluster as ${examples(twins)}. ${TWIN_EFFECT}.`);
+  } catch (error) {
+    remark(`Could not check whether ${added.name} is registered under another name too: ${messageOf(error)}`);
   }
 }
 
@@ -123,10 +138,11 @@ async function addDirect(hub: Session, flags: Flags, name: string): Promise<Exit
 
   const member = await reach(profile, flags.requestTimeout);
   const { token } = await grantAccess(member.writer, name, flags.clusterRole, TOKEN_SECONDS);
-  await tryOut(profile, token, flags);
+  const id = await tryOut(profile, token, flags);
   print([`On ${member.server}: the ServiceAccount ${keyOf(accountOf(name))} is ${flags.clusterRole}.`]);
   await (live ? hub.writer.patch(Secrets, live, secretWith(token)) : hub.writer.create(Secrets, secretWith(token)));
   print([`On the hub: the Secret ${flags.namespace}/${name} has its token, which Troupe renews.`]);
+  await warnOfTwins(hub.reader, { name, id, server });
   return flags.timeout > 0 ? awaitContact(hub.reader, name, server, flags) : EXIT.ok;
 }
 
