@@ -60,6 +60,11 @@ describe('hub permissions', () => {
     );
   });
 
+  test.each(['', 'a/b', '..', 'Shared'])('"%s" is refused as a namespace before the hub is asked', (namespace) => {
+    const plan = planGrants(agent, kubeClient(inNamespace(namespace, 'reader')), 'push', 'own');
+    expect([bindingsOf(plan), plan.refusals]).toEqual([[], [expect.stringContaining('name of a namespace')]]);
+  });
+
   test('a custom signer alone gets nothing on the hub', () => {
     expect(planGrants(agent, [{ type: 'CustomSigner', customSigner: signer }], 'push', 'own').grants).toEqual([]);
   });

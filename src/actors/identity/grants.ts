@@ -1,4 +1,5 @@
 import { RBAC_GROUP } from '../../resources/access.js';
+import { isDnsLabel } from '../../resources/marks.js';
 import type { Ref } from '../../resources/meta.js';
 import { digestOf } from '../common/status.js';
 import { accountOf, type Agent, groupOf, type RegistrationSpec, wantsHubAccess } from './subjects.js';
@@ -36,6 +37,7 @@ function targetOf({ type, currentCluster, singleNamespace }: Permission, cluster
 }
 
 function objectionTo({ namespace, roleRef }: Target, ownNamespace: string): string | undefined {
+  if (!isDnsLabel(namespace)) return `${JSON.stringify(namespace)} cannot be the name of a namespace`;
   if (namespace === ownNamespace) {
     return `nothing is bound in ${ownNamespace}, which holds the credentials of every cluster`;
   }
