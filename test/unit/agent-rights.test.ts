@@ -87,8 +87,8 @@ class FakeHub {
 
   list = async (kind) => this.#all('list', kind);
   get = async (kind, ref) => this.#all('get', kind).find(({ metadata }) => keyOf(metadata) === keyOf(ref));
-  patch = async (kind, live, { metadata: _, ...body }) =>
-    Object.assign(live, this.#store('patch', kind, { ...live, ...body }));
+  patch = async (kind, live, changes) =>
+    Object.assign(live, this.#store('patch', kind, { ...live, ...changes, metadata: live.metadata }));
 
   async create(kind, draft) {
     this.objects.push(this.#store('create', kind, draft));

@@ -74,8 +74,9 @@ export class Link {
 
   get health(): Health {
     const [active, newer] = [this.#active, this.#refusal ?? this.#candidate?.fault];
-    if (active && !active.fault)
+    if (active && !active.fault) {
       return { is: 'up', id: active.id, server: active.connection.server, version: active.version, newer };
+    }
     const fault = newer ?? active?.fault;
     return fault ? { is: 'down', fault } : { is: 'unknown' };
   }
