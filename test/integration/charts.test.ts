@@ -8,7 +8,7 @@ import * as o from '../support/objects.js';
 
 const shop = new ChartShop();
 const spy = shop.spy();
-const fleet = useFleet({ flags: ['--helm', spy.program, '--removal-grace', '0s'] });
+const fleet = useFleet({ flags: ['--helm', spy.program, '--removal-grace', '0s'], collecting: true });
 beforeAll(async () => {
   await shop.open();
   standInForNodes(fleet.member.api);
@@ -445,7 +445,7 @@ describe.concurrent('charts', () => {
       'is upgraded',
       (live) => hashes(live) !== hashes(deployed),
     );
-    expect(upgraded.spec).toEqual(deployed.spec);
+    expect(upgraded.spec.workload).toEqual(deployed.spec.workload);
 
     await hub.delete(o.addon('agent'));
     await complete(await workWith('after', after));

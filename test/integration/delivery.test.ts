@@ -3,7 +3,7 @@ import * as d from '../support/delivery.js';
 import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
-const fleet = useFleet({ flags: ['--removal-grace', '1s', '--hook-deadline', '20s'] });
+const fleet = useFleet({ flags: ['--removal-grace', '1s', '--hook-deadline', '20s'], collecting: true });
 
 const holds = (object, data) =>
   fleet.member.expect(object, `holds ${JSON.stringify(data)}`, (live) =>
@@ -189,19 +189,21 @@ describe.concurrent('on a member', () => {
       expect(live.rules).toHaveLength(1);
     });
 
-    test('a Job that has succeeded and expired is not run again', async () => {
-      const { member } = fleet;
-      const [job, map] = [
-        d.job('default/expiry', 'app:1', { ttlSecondsAfterFinished: 1 }),
-        o.configMap('default/expiry', {}),
-      ];
-      await installed('expiry', [job, map]);
-      await d.finishJob(member, job, 'Complete');
-      await fleet.available('expiry', ['expiry']);
-      await member.delete(job, { propagationPolicy: 'Background' });
-      await fleet.publish('expiry', [job, o.configMap('default/expiry-2')]);
+    test('Jobs that succeed and expire at once are not run again, and one that fails stays to be seen', async () => {
+      const { hub, member } = fleet;
+      const jobs = ['a', 'b', 'c', 'd', 'e'].map((id) =>
+        d.job(`default/expiry-${id}`, 'app:1', { ttlSecondsAfterFinished: 0 }),
+      );
+      const [failing, ...succeeding] = jobs;
+      const map = o.configMap('default/expiry', {});
+      const install = await installed('expiry', [...jobs, map]);
+      await Promise.all(succeeding.map((job) => d.finishJob(member, job, 'Complete')));
+      for (const job of succeeding) await member.expectGone(job);
+      await d.finishJob(member, failing, 'Failed');
+      await hub.expectCondition(install, 'Available', { message: /^Job default\/expiry-a: it failed: Test$/ });
+      await fleet.publish('expiry', [...jobs, o.configMap('default/expiry-2')]);
       await member.expectGone(map);
-      expect(await member.get(job)).toBeUndefined();
+      for (const job of succeeding) expect(await member.get(job)).toBeUndefined();
     });
 
     test('an object that is stuck in deletion does not hold up the repair of others', async () => {
@@ -295,6 +297,34 @@ describe.concurrent('on a member', () => {
       await leftBy('used', /in use.*Namespace used, CustomResourceDefinition widgets.used.example.com/);
     });
 
+    test("a namespace survives for a user's object whose kind is not in its group's preferred version", async () => {
+      const { member } = fleet;
+      const [preferred, older] = [d.crd('versions.example.com', 'Gadget'), d.crd('versions.example.com')];
+      older.spec.versions[0].name = 'v1alpha1';
+      await member.put(preferred, older);
+      await installed('versions', [o.namespace('versions')]);
+      await member.put(o.manifest('versions.example.com/v1alpha1', 'Widget', 'versions/mine'));
+      await uninstall('versions');
+      expect(await d.isGoing(member, o.namespace('versions'))).toBe(false);
+    });
+
+    test("Helm's mark to keep counts in a template, and an Event names what a prune leaves", async () => {
+      const [kept, plain] = ['kept', 'plain'].map((name) => o.configMap(`default/policy-${name}`));
+      await installed('policy', [d.annotated(kept, { 'helm.sh/resource-policy': 'keep' }), plain]);
+      await fleet.publish('policy', [o.marker('policy')]);
+      await leftBy('policy', /Pruned on policy.*ConfigMap default\/policy-kept/);
+      expect([await fleet.member.get(kept), await fleet.member.get(plain)]).toEqual([expect.anything(), undefined]);
+    });
+
+    test('an uninstall without an inventory deletes nothing, and an Event says so', async () => {
+      await installed('unlisted', [o.marker('unlisted')]);
+      await fleet.available('unlisted', ['unlisted']);
+      await fleet.member.delete(d.inventoryOf('unlisted'));
+      await uninstall('unlisted');
+      await leftBy('unlisted', /inventory is missing.*troupe.dev\/addon=unlisted/);
+      expect(await fleet.member.get(o.markerOn('unlisted', 'unlisted'))).toBeDefined();
+    });
+
     test('installing, breaking and removing one add-on leaves another in the same namespace as it was', async () => {
       const { member } = fleet;
       const [namespace, theirs] = [o.namespace('flat'), o.configMap('flat/theirs')];
@@ -344,9 +374,10 @@ describe.concurrent('on a member', () => {
       await hub.expectCondition(o.install(winner, 'rivals'), 'Available');
       expect(await versionOf(map())).toBe(won.metadata.resourceVersion);
       await member.delete(map());
-      expect((await member.expect(map())).data.owner).toBe(winner);
+      const repaired = await member.expect(map());
+      expect(repaired.data.owner).toBe(winner);
       await uninstall(winner, 'rivals');
-      await holds(map(), { owner: loser });
+      expect((await holds(map(), { owner: loser })).metadata.uid).toBe(repaired.metadata.uid);
     });
 
     test('an object that was there first is taken over only on request, and its namespace is simply used', async () => {

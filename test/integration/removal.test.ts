@@ -1,5 +1,7 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { pino } from 'pino';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { LEASE_MS, Tenancy } from '../../src/actors/common/tenancy.js';
 import { systemClock } from '../../src/system/clock.js';
 import { condition, until, useFleet } from '../support/fleet.js';
@@ -8,15 +10,14 @@ import { annotate, APPROVE, FaultyGate, FINALIZER, HELD, Subject, uidOf } from '
 
 const GRACE_MS = 2000;
 const flags = ['--removal-grace', `${GRACE_MS}ms`, '--removal-hold-count', '2', '--probe-interval', '1s'];
-const fleet = useFleet({ flags });
-beforeAll(() => void fleet.lab.startControllerManager(fleet.hub));
+const fleet = useFleet({ flags, collecting: true });
 
 const installed = (...args) => Subject.installed(fleet, ...args);
 const relabel = (cluster) => fleet.register('elsewhere', [cluster]);
 
 /** Takes a whole removal's time, grace included: a removal that began earlier would be over by its end. */
 async function outlastARemoval(witness) {
-  await witness.select('nothing');
+  await witness.deselect();
   await witness.expectUninstalled();
 }
 
@@ -56,7 +57,7 @@ describe.concurrent('one hub, many add-ons', () => {
     test('an install is not removed before its grace is over', async () => {
       const subject = await installed('grace', 1);
       const began = performance.now();
-      await subject.select('nothing');
+      await subject.deselect();
       await subject.expectUninstalled();
       expect(performance.now() - began).toBeGreaterThanOrEqual(GRACE_MS);
     });
@@ -99,7 +100,7 @@ describe.concurrent('one hub, many add-ons', () => {
       await fleet.register('other', subject.clusters);
       await fleet.publish('other', [o.marker('other')], { placements: ['other', 'never-made'] });
       await fleet.available('other', subject.clusters);
-      await subject.select('nothing');
+      await subject.deselect();
       await subject.expectUninstalled();
     });
 
@@ -116,22 +117,55 @@ describe.concurrent('one hub, many add-ons', () => {
       await subject.expectUntouched();
     });
 
+    test('a selector that selects nothing is held, even for one cluster', async () => {
+      const subject = await installed('typo-one', 1);
+      await subject.select('tpyo');
+      const id = await subject.held();
+      await subject.event(/default\/typo-one selects no cluster/);
+      await subject.expectUntouched();
+      await subject.approve(id);
+      await subject.expectUninstalled();
+    });
+
+    test('a selector that picks as many other clusters is held', async () => {
+      const subject = await installed('swap', 2);
+      await fleet.register('swapped', ['swapped-0', 'swapped-1', 'swapped-2']);
+      await fleet.hub.expectCondition(o.placement('swapped'), 'PlacementSatisfied');
+      await subject.select('swapped');
+      await fleet.available('swap', ['swapped-0']);
+      await subject.held();
+      await subject.expectUntouched();
+    });
+
     test('removals that trickle in add up to a hold', async () => {
       const subject = await installed('drip', 3);
-      for (const i of [0, 1]) {
-        await relabel(subject.clusters[i]);
-        await fleet.hub.expectGone(subject.installs[i]);
-      }
-      await relabel(subject.clusters[2]);
-      await subject.approve(await subject.held([subject.installs[2]]));
-      await subject.expectUninstalled();
+      await relabel(subject.clusters[0]);
+      await fleet.hub.expectGone(subject.installs[0]);
+      await relabel(subject.clusters[1]);
+      await subject.approve(await subject.held([subject.installs[1]]));
+      await fleet.hub.expectGone(subject.installs[1]);
+      expect(await subject.markers()).toEqual([undefined, undefined, subject.original[2]]);
+    });
+
+    test('an approval that was given while the objects were to stay does not delete them', async () => {
+      const subject = await installed('shown', 1, { annotations: { 'troupe.dev/keep-on-removal': 'true' } });
+      await subject.select('nothing');
+      const shown = await subject.held();
+      await annotate(fleet.hub, subject.addon, { 'troupe.dev/keep-on-removal': null, [APPROVE]: shown });
+      await fleet.hub.expect(
+        subject.addon,
+        'has a new hold',
+        ({ metadata }) => ![shown, undefined].includes(metadata.annotations[HELD]),
+      );
+      await subject.expectUntouched();
     });
 
     test('with keep-on-removal the install goes and its objects stay', async () => {
       const subject = await installed('keep', 1, { annotations: { 'troupe.dev/keep-on-removal': 'true' } });
-      await subject.select('nothing');
+      await subject.deselect();
       await fleet.hub.expectGone(subject.installs[0]);
       await subject.expectUntouched();
+      await subject.event(/^LeftBehind: .*keep-0.*keep-on-removal/);
     });
 
     test('for a cluster that is away the grace starts when it is back', async ({ onTestFinished }) => {
@@ -145,7 +179,7 @@ describe.concurrent('one hub, many add-ons', () => {
       await fleet.available('away', subject.clusters);
       gate.fail(/./);
       await hub.expectCondition(o.managedCluster('away-0'), 'ManagedClusterConditionAvailable', { status: /[^e]$|se/ });
-      await subject.select('nothing');
+      await subject.deselect();
       await hub.expectCondition(subject.installs[0], 'Removing', { reason: 'ClusterOffline' });
       await outlastARemoval(witness);
       expect((await hub.get(subject.installs[0])).metadata.deletionTimestamp).toBeUndefined();
@@ -168,6 +202,21 @@ describe.concurrent('one hub, many add-ons', () => {
       await subject.approve(id);
       await subject.expectUninstalled();
       await fleet.hub.expectGone(subject.addon);
+    });
+
+    test('kubectl says why the deletion of a large or a paused add-on is going to wait', async () => {
+      const [large, paused] = await Promise.all([installed('warned', 3), installed('warned-paused', 1)]);
+      await annotate(fleet.hub, paused.addon, { 'troupe.dev/paused': 'true' });
+      const warningOn = async ({ name }) => {
+        const args = ['--kubeconfig', fleet.hub.file, '--cache-dir', fleet.lab.folder, 'delete', '--dry-run=server'];
+        return (await promisify(execFile)(fleet.lab.programs.kubectl, [...args, 'clustermanagementaddon', name]))
+          .stderr;
+      };
+      await until('it warns of the hold', async () => /troupe approve warned/.test(await warningOn(large)));
+      await until('it warns of the pause', async () => /troupe rollout resume/.test(await warningOn(paused)));
+      await fleet.hub.delete(paused.addon);
+      await fleet.hub.expectCondition(paused.addon, 'Ready', { reason: 'Deleting', message: /is paused/ });
+      await paused.event(/^DeletionWaiting: .*troupe rollout resume warned-paused/);
     });
 
     test('an add-on deleted with --cascade=orphan withdraws nothing, and is adopted again', async () => {
@@ -232,6 +281,7 @@ describe.concurrent('one hub, many add-ons', () => {
       for (const install of subject.installs) expect(await fleet.hub.get(install)).toBeUndefined();
       expect((await fleet.hub.get(o.namespace('forget-0'))).status.phase).toBe('Active');
       expect(await fleet.hub.eventsAbout(subject.addon)).not.toContainEqual(expect.stringMatching(/^RemovalHeld/));
+      await subject.event(/^LeftBehind: Removed from forget-1, .*objects of forget stay.*forgotten/);
       await subject.expectUntouched();
     });
   });

@@ -34,6 +34,21 @@ export const roleBinding = (key, role, account) =>
     subjects: [{ kind: 'ServiceAccount', name: account, namespace: key.split('/')[0] }],
   });
 
+const CLAIMED = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+export const DELETE_DATA = { 'troupe.dev/delete-data': 'true' };
+export const claim = (key, spec) => o.manifest('v1', 'PersistentVolumeClaim', key, { spec: { ...CLAIMED, ...spec } });
+
+/** Its claims are called `data-NAME-N`. */
+export function statefulSet(key, whenDeleted = 'Retain', spec = {}) {
+  const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec: CLAIMED }];
+  const storage = { volumeClaimTemplates, persistentVolumeClaimRetentionPolicy: { whenDeleted } };
+  return { ...o.deployment(key, 'app:1', { ...storage, ...spec }), kind: 'StatefulSet' };
+}
+
+export function ownedBy(object, { apiVersion, kind, metadata: { name, uid } }) {
+  return { ...object, metadata: { ...object.metadata, ownerReferences: [{ apiVersion, kind, name, uid }] } };
+}
+
 const podSpec = (image) => ({ restartPolicy: 'Never', containers: [{ name: 'app', image }] });
 export const pod = (key, image = 'app:1') => o.manifest('v1', 'Pod', key, { spec: podSpec(image) });
 export const job = (key, image = 'app:1', spec = {}) =>
@@ -92,7 +107,7 @@ export function inventoried(member, name, names) {
 export const remade = (member, object, before) =>
   member.expect(object, 'is made again', (live) => live.metadata.uid !== before.metadata.uid);
 
-/** Without a controller manager, a deleted namespace stays Terminating. */
+/** A deleted namespace, CRD or claim takes a while to go. */
 export async function isGoing(member, object) {
   const live = await member.get(object);
   return !live || Boolean(live.metadata.deletionTimestamp);

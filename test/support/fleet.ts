@@ -27,8 +27,11 @@ export class Fleet {
     return this.members[0];
   }
 
-  /** With `redis: false` the replica runs alone. With `replicas: 0` none is started, and the hub has no CRDs yet. */
-  async start({ members = 1, replicas = 1, redis = replicas > 1, flags = [] } = {}) {
+  /**
+   * With `redis: false` the replica runs alone. With `replicas: 0` none is started, and the hub has no CRDs yet. With
+   * `collecting`, every server has the garbage collector and the namespace controller.
+   */
+  async start({ members = 1, replicas = 1, redis = replicas > 1, flags = [], collecting = false } = {}) {
     this.lab = new Lab(locatePrograms(console.log), [process.execPath, ...NODE_ARGS]);
     const names = ['hub', ...Array.from({ length: members }, (_, i) => `member-${i}`)];
     [this.hub, ...this.members] = await Promise.all(
@@ -38,6 +41,7 @@ export class Fleet {
     this.#flags = [...(this.redis ? ['--redis', this.redis.url] : []), ...flags];
     this.replicas = await Promise.all(Array.from({ length: replicas }, (_, i) => this.startReplica(`replica-${i}`)));
     if (replicas > 0) await this.hub.put(o.binding('global'));
+    if (collecting) await Promise.all([this.hub, ...this.members].map((server) => server.startCollecting()));
   }
 
   /** Resolves once it is ready. */

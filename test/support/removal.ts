@@ -65,6 +65,13 @@ export class Subject {
     return this.fleet.hub.put(o.placement(this.name, o.selecting({ group })));
   }
 
+  /** Selects another cluster in place of its own. For a single install, that looks like no accident. */
+  async deselect() {
+    await this.fleet.register(`${this.name}-next`, [`${this.name}-next`]);
+    await this.fleet.hub.expectCondition(o.placement(`${this.name}-next`), 'PlacementSatisfied');
+    await this.select(`${this.name}-next`);
+  }
+
   /** Waits until the removal of exactly these installs is held, and resolves with the hold's id. */
   async held(installs = this.installs) {
     const { hub } = this.fleet;

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DEFAULT_LIMITS, Requester } from '../../src/adapters/kubernetes/requester.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
@@ -97,6 +98,15 @@ export class TestServer {
 
   expectGone(object) {
     return poll(`${object.kind} ${object.metadata.name} is gone`, async () => !(await this.get(object)));
+  }
+
+  /** Starts Kubernetes' own controllers, and resolves with them once the garbage collector is seen to work. */
+  async startCollecting() {
+    const child = this.lab.startControllerManager(this);
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'absent', uid: randomUUID() }];
+    const metadata = { namespace: 'default', name: 'collected', ownerReferences };
+    await this.expectGone(await this.put({ apiVersion: 'v1', kind: 'ConfigMap', metadata }));
+    return child;
   }
 
   /** The Events about an object, as "REASON: MESSAGE". */

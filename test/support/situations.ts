@@ -42,7 +42,8 @@ export const decided = (clusters, complete = true) =>
 
 export const VIEWS = {
   selected: decided(['east']),
-  unselected: decided([]),
+  unselected: decided(['west']),
+  empty: decided([]),
   incomplete: decided([], false),
   unheard: { is: 'unheard' },
   missing: { is: 'missing' },

@@ -101,8 +101,8 @@ describe('diff', () => {
 
   test('follows a Placement, a label on a Secret and a new Secret to the clusters that gain and lose', async () => {
     expect(await gist(hubWith(), o.placement('app', o.selecting({ env: 'test' })))).toEqual([
-      'a lose',
-      'b lose',
+      'a lose the removal would be held for approval',
+      'b lose the removal would be held for approval',
       'c gain',
     ]);
     expect(await gist(hubWith(), cluster('b', 'test'), cluster('d', 'prod'))).toEqual(['b lose', 'd gain']);

@@ -1,9 +1,10 @@
 import { expect, test, vi } from 'vitest';
 import { Departures } from '../../src/actors/addon/departures.js';
 import { Installs } from '../../src/resources/ocm/addon.js';
-import { DELETED, install, situation, stored } from '../support/situations.js';
+import { cluster, DELETED, install, situation, stored } from '../support/situations.js';
 
 const cached = install(DELETED);
+const withAgent = cluster({ annotations: { 'troupe.dev/delivery': undefined } });
 
 test.for([
   ['is still held', cached, 1],
@@ -12,10 +13,19 @@ test.for([
   ['has been made again', stored(install(), 'another-uid'), 0],
 ])('a late watch runs hooks only for an install that awaits them: on the hub it %s', async ([, live, runs]) => {
   const api = { get: async () => live, patch: async () => undefined };
-  const scene = { api, hub: { dialect: { installs: Installs } }, options: { hookDeadlineMs: 1000 } };
-  const works = { runHooks: vi.fn(async () => undefined), remove: vi.fn() };
+  const scene = {
+    api,
+    hub: { dialect: { installs: Installs } },
+    options: { hookDeadlineMs: 1000 },
+    reports: new Map(),
+  };
+  const works = {
+    runHooks: vi.fn(async () => undefined),
+    remove: vi.fn(),
+    removal: { beforeUninstalling: () => ({}) },
+  };
   const departures = new Departures({ scene, works, agents: { revoke: vi.fn() } });
-  await departures.runAgentHooks(situation({ view: 'unselected', install: cached }));
+  await departures.withdraw(situation({ view: 'unselected', cluster: withAgent, install: cached }));
   expect(works.runHooks).toHaveBeenCalledTimes(runs);
   expect(works.remove).toHaveBeenCalledTimes(runs);
 });

@@ -13,6 +13,7 @@ const FORGOTTEN = { annotations: { 'troupe.dev/forgotten': 'true' } };
 const manual = addon({}, { placements: [] });
 const held = { ...install(), status: { conditions: [{ type: 'Removing', status: 'True', reason: 'Held' }] } };
 const leaving = (annotations) => install({ ...DELETED, annotations: { ...CLEARED, ...annotations } });
+const withAgent = (metadata) => cluster({ ...metadata, annotations: { 'troupe.dev/delivery': undefined } });
 const going = { view: 'unselected', install: leaving() };
 
 describe('the fate of an install', () => {
@@ -44,6 +45,23 @@ describe('the fate of an install', () => {
     ['cleared, its ManagedCluster being deleted', { ...going, cluster: cluster(DELETED) }, 'release'],
     ['cleared, its ManagedCluster made again', { ...going, cluster: cluster({ uid: 'new' }) }, 'release'],
     ['cleared before a backup', { ...going, install: leaving({ [Object.keys(CLEARED)[0]]: 'old' }) }, 'unwanted'],
+    ['deleted while selected, with an agent', { cluster: withAgent(), install: install(DELETED) }, 'release'],
+    ['cleared and deleted, with an agent', { ...going, cluster: withAgent() }, 'withdraw'],
+    [
+      'to be kept, which its agent must be told',
+      { ...going, cluster: withAgent(), install: leaving(KEEP) },
+      'withdraw',
+    ],
+    ['deleted as its agent is detached', { cluster: withAgent(DELETED), install: install(DELETED) }, 'withdraw'],
+    [
+      "deleted and held by OCM's manager before the decisions are heard",
+      {
+        view: 'unheard',
+        cluster: withAgent(),
+        install: install({ ...DELETED, finalizers: [`${ADDON}/addon-pre-delete`] }),
+      },
+      'ignore',
+    ],
   ])('%s', ([, parts, fate]) => {
     expect(fateOf(situation(parts))).toBe(fate);
   });
@@ -98,23 +116,26 @@ describe('doubt about an unselected install', () => {
   const unnoted = install({ annotations: { 'troupe.dev/selected-by': 'garbage' } });
 
   test.for([
-    ['its Placement is missing', { view: 'missing' }, /default\/app is missing/],
-    ['it has no note, and a Placement is missing', { view: 'missing', install: unnoted }, /is missing/],
+    ['its Placement is missing', { view: 'missing' }, 'missing'],
+    ['its Placement selects no cluster', { view: 'empty' }, 'empty'],
+    ['it has no note, and a Placement selects no cluster', { view: 'empty', install: unnoted }, 'empty'],
+    ['it has no note, and a Placement is missing', { view: 'missing', install: unnoted }, 'missing'],
     [
       'it was Manual, and a Placement is missing',
       { view: 'missing', install: withNote({ placements: [] }) },
-      /missing/,
+      'missing',
     ],
-    ['its ManagedCluster is new', { cluster: cluster({ uid: 'new' }) }, /restored/],
-    ['its add-on is new, and its cluster not back', { addon: addon({ uid: 'new' }), cluster: undefined }, /restored/],
+    ['its ManagedCluster is new', { cluster: cluster({ uid: 'new' }) }, 'restored'],
+    ['its add-on is new, and its cluster not back', { addon: addon({ uid: 'new' }), cluster: undefined }, 'restored'],
   ])('arises when %s', ([, parts, doubt]) => {
     const each = situation({ view: 'unselected', ...parts });
-    expect(doubtAbout(each, each.install)).toMatch(doubt);
+    expect(doubtAbout(each, each.install).is).toBe(doubt);
   });
 
   test.for([
     ['it is plainly deselected', {}],
     ['its Placement is no longer named', { view: 'missing', install: withNote({ placements: ['default/old'] }) }],
+    ['another Placement is empty', { view: 'empty', install: withNote({ placements: ['default/old'] }) }],
     ['its add-on is deleted', { view: 'missing', addon: addon(DELETED) }],
   ])('does not arise when %s', ([, parts]) => {
     const each = situation({ view: 'unselected', ...parts });

@@ -1,13 +1,22 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { judgeRemovals } from '../../src/actors/addon/guard.js';
+import { judgeRemovals, subjectOf } from '../../src/actors/addon/guard.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, RECENT_REMOVALS } from '../../src/resources/marks.js';
 
 const DEFAULTS = { enabled: true, graceMs: 5000, count: 10, share: 0.25 };
 const MINUTE = 60_000;
+const DESELECTED = { deselected: true };
+const MISSING = { doubt: { is: 'missing', placement: 'default/app' } };
+const EMPTY = { ...DESELECTED, doubt: { is: 'empty', placement: 'default/app' } };
+const revision = (cluster, subject = cluster) => ({ cluster, subject, why: 'it would move' });
 
 const candidates = (count, fields, prefix = 'c') =>
-  Array.from({ length: count }, (_, i) => ({ cluster: `${prefix}${i}`, uid: `${prefix}${i}`, due: true, ...fields }));
+  Array.from({ length: count }, (_, i) => ({
+    cluster: `${prefix}${i}`,
+    subject: `${prefix}${i}`,
+    due: true,
+    ...fields,
+  }));
 
 /** An add-on to which each ruling is written. */
 class Guarded {
@@ -20,11 +29,12 @@ class Guarded {
     this.version++;
   }
 
-  judge(unwanted, installs, { now = 0, ...settings } = {}) {
+  judge(unwanted, installs, { now = 0, revisions = [], ...settings } = {}) {
     const addon = { metadata: { name: 'app', resourceVersion: String(this.version), annotations: this.annotations } };
     const ruling = judgeRemovals({
       addon,
       candidates: unwanted,
+      revisions,
       installs,
       now,
       settings: { ...DEFAULTS, ...settings },
@@ -41,14 +51,65 @@ test.for([
   [11, 44, false],
   [500, 2000, false],
   [501, 2000, true],
-])('removing %i of %i installs is held: %s', ([going, installs, isHeld]) => {
+])('deleting %i of %i installs is held: %s', ([going, installs, isHeld]) => {
   const { allowed, hold } = new Guarded().judge(candidates(going), installs);
   expect([allowed.length, hold?.clusters.length]).toEqual(isHeld ? [0, going] : [going, undefined]);
 });
 
+test.for([
+  [1, 1, false],
+  [1, 2, false],
+  [2, 2, true],
+  [2, 3, true],
+  [2, 4, false],
+  [4, 8, false],
+  [5, 8, true],
+  [11, 44, false],
+])('deselecting %i of %i installs is held: %s', ([going, installs, isHeld]) => {
+  const { allowed, hold } = new Guarded().judge(candidates(going, DESELECTED), installs);
+  expect([allowed.length, hold?.clusters.length]).toEqual(isHeld ? [0, going] : [going, undefined]);
+});
+
+test('an emptied Placement is held even for one install, and a set stays held as its selector is mended in part', () => {
+  expect(new Guarded().judge(candidates(1, EMPTY), 1).hold.message).toMatch(/default\/app selects no cluster/);
+  const guarded = new Guarded();
+  guarded.judge(candidates(3, EMPTY), 3);
+  expect(guarded.judge(candidates(1, DESELECTED), 3).allowed).toEqual([]);
+});
+
+test('an approval does not release the same installs once more of them would be deleted', () => {
+  const keeping = (retention) =>
+    candidates(1, { ...EMPTY, subject: subjectOf({ metadata: { uid: 'c0' } }, retention) });
+  for (const [shown, now] of [
+    ['everything', 'data'],
+    ['data', 'nothing'],
+  ]) {
+    const guarded = new Guarded();
+    guarded.annotate({ [APPROVE_REMOVAL]: guarded.judge(keeping(shown), 1).hold.id });
+    expect(guarded.judge(keeping(now), 1).allowed).toEqual([]);
+  }
+});
+
+test('a held revision stops no removal, and its approval is for no other revision', () => {
+  const guarded = new Guarded();
+  const first = guarded.judge(candidates(1, DESELECTED), 5, { revisions: [revision('east')] });
+  expect([first.allowed.length, first.approved]).toEqual([1, []]);
+  guarded.annotate({ [APPROVE_REMOVAL]: first.hold.id });
+  const revisions = [revision('east', 'newer')];
+  const second = guarded.judge([], 4, { revisions });
+  expect(second.approved).toEqual([]);
+  guarded.annotate({ [APPROVE_REMOVAL]: second.hold.id });
+  expect(guarded.judge([], 4, { revisions })).toMatchObject({ approved: revisions, hold: undefined });
+});
+
 test('no hold begins before a grace is over, and those still in their grace count towards it', () => {
   const guarded = new Guarded();
-  expect(guarded.judge(candidates(20, { due: false }), 20)).toEqual({ allowed: [], hold: undefined, annotations: {} });
+  expect(guarded.judge(candidates(20, { due: false }), 20)).toEqual({
+    allowed: [],
+    approved: [],
+    hold: undefined,
+    annotations: {},
+  });
   const { hold } = guarded.judge([...candidates(1), ...candidates(19, { due: false }, 'd')], 20);
   expect(hold.clusters).toHaveLength(20);
 });
@@ -63,9 +124,11 @@ test.for([
 });
 
 test('a doubt holds only the installs that it is about', () => {
-  const { allowed, hold } = new Guarded().judge([...candidates(1), ...candidates(1, { doubt: 'it is odd' }, 'd')], 5);
+  const { allowed, hold } = new Guarded().judge([...candidates(1), ...candidates(1, MISSING, 'd')], 5);
   expect([allowed.map(({ cluster }) => cluster), hold.clusters]).toEqual([['c0'], ['d0']]);
-  expect(hold.message).toMatch(/^Removal from 1 cluster \(d0\) is held, because it is odd\./);
+  expect(hold.message).toMatch(
+    /^Removal from 1 cluster \(d0\) is held, because the Placement default\/app is missing\./,
+  );
 });
 
 test('a hold keeps its id in any order and after a restart, when no grace is over yet', () => {
@@ -98,21 +161,22 @@ test('an approval that came too late does not release the next hold of the same 
 
 test('turning the guard off lifts a hold, but not the grace', () => {
   const guarded = new Guarded();
-  const unwanted = [...candidates(20, { doubt: 'odd' }), ...candidates(1, { due: false }, 'd')];
+  const unwanted = [...candidates(20, MISSING), ...candidates(1, { due: false }, 'd')];
   guarded.judge(unwanted, 21);
   expect(guarded.judge(unwanted, 21, { enabled: false }).allowed).toHaveLength(20);
   expect(guarded.annotations).not.toHaveProperty([HELD_REMOVAL]);
 });
 
-test('without an approval, no sequence removes more than the limit within 10 minutes', () => {
+test('without an approval, no sequence deselects more than the limits within 10 minutes', () => {
   const steps = fc.array(fc.record({ unwanted: fc.nat(15), afterMs: fc.nat(20_000) }), { maxLength: 30 });
   const rule = (fleet, sequence) => {
     const guarded = new Guarded();
     let [left, now] = [fleet, 0];
     for (const { unwanted, afterMs } of sequence) {
-      left -= guarded.judge(candidates(Math.min(unwanted, left)), left, { now: (now += afterMs) }).allowed.length;
+      left -= guarded.judge(candidates(Math.min(unwanted, left), DESELECTED), left, { now: (now += afterMs) }).allowed
+        .length;
     }
-    return fleet - left <= Math.max(10, fleet / 4);
+    return fleet - left <= Math.min(Math.max(10, fleet / 4), Math.max(1, fleet / 2));
   };
   fc.assert(fc.property(fc.integer({ min: 1, max: 200 }), steps, rule), { seed: 4, numRuns: 500 });
 });

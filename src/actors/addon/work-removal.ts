@@ -2,18 +2,19 @@ import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
-import type { ManifestWork } from '../../resources/ocm/work.js';
-import { recordNameOf } from '../charts/record.js';
+import { ADDON_NAME_LABEL, type ManifestWork, ManifestWorks } from '../../resources/ocm/work.js';
+import { recordNameOf, removeRecord } from '../charts/record.js';
 import { ignoringRenderErrors, preview } from '../common/preview.js';
 import { examples } from '../common/status.js';
 import { type AdopterOf, Adopters, carriesOn } from '../removal/adopters.js';
 import { claimsMadeFor, isSecret, mayBeData, mayBringData } from '../removal/data.js';
 import { isApproved, whyHeldByManifests } from '../removal/held-revision.js';
-import { type KeptData, keptMessage, keptWith, leftNote, stillKept } from '../removal/kept.js';
+import { type KeptData, keptMessage, type KeptObject, keptWith, leftNote, stillKept } from '../removal/kept.js';
 import { KeptRecords } from '../removal/kept-records.js';
-import { describe, identityOf, idOfManifest, type Manifest } from '../templates/manifest.js';
+import { describe, identityOf, idOf, idOfManifest, type Manifest } from '../templates/manifest.js';
 import { isOffline } from './progress.js';
 import type { Scene } from './scene.js';
+import { adopts } from './spec.js';
 import { isRetentionApplied, manifestsOf, orphanedIn } from './work-retention.js';
 import type { WorkWriter } from './work-writer.js';
 
@@ -98,13 +99,20 @@ export class WorkRemoval {
 
   /** Strikes these objects from what any add-on has kept on the cluster, because they are in use again. */
   async takeBack(cluster: string, arriving: readonly Manifest[]): Promise<void> {
-    const ids = new Set(arriving.filter((each) => mayBringData(each) || isSecret(each)).map(idOfManifest));
-    if (!arriving.some(mayBringData)) return;
+    const { api, addon, name } = this.scene;
+    if (!arriving.some((each) => mayBringData(each) || (isSecret(each) && adopts(addon)))) return;
+    const ids = new Set(arriving.map(idOfManifest));
     for (const record of await this.records.list(cluster)) {
       const objects = stillKept(record.objects, ids);
-      const isOwn = record.addon === this.scene.name;
-      const records = isOwn ? { member: [], hub: [this.records.identityOf(record)] } : record.records;
-      await this.records.put({ ...record, objects, records });
+      const release = this.#releaseRecordOf(cluster, record.addon);
+      const others = record.records.hub.filter((each) => idOf(each) !== idOf(release));
+      const isSuperseded = record.addon !== name && objects.length === 0 && others.length < record.records.hub.length;
+      if (isSuperseded) await removeRecord({ api, ref: release });
+      await this.records.put({
+        ...record,
+        objects,
+        ...(record.addon === name && { records: { member: [], hub: others } }),
+      });
     }
   }
 
@@ -137,22 +145,44 @@ export class WorkRemoval {
     return undefined;
   }
 
+  /** The agent lets several works have one object, and what another add-on still has is in use. */
+  async #unhoused(cluster: string, objects: readonly KeptObject[]): Promise<KeptObject[]> {
+    if (objects.length === 0) return [];
+    const labelSelector = `${ADDON_NAME_LABEL}!=${this.scene.name}`;
+    const works = await this.scene.api.list(ManifestWorks, { namespace: cluster, labelSelector });
+    return stillKept(
+      objects,
+      new Set(
+        works
+          .filter((work) => !isDeleting(work))
+          .flatMap(manifestsOf)
+          .map(idOfManifest),
+      ),
+    );
+  }
+
+  #releaseRecordOf(cluster: string, addon: string): KeptObject {
+    return {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      namespace: this.scene.hub.namespace,
+      name: recordNameOf(cluster, addon),
+    };
+  }
+
   async #announce(cluster: string, { deleted, orphaned, adopted }: Outcome, isUninstall: boolean): Promise<void> {
-    const { name: addon, hub } = this.scene;
+    const { name: addon } = this.scene;
     const made = [...deleted, ...orphaned].flatMap((set) => claimsMadeFor(set).map((claim) => ({ ...claim, set })));
     const lasting = made.filter(({ set }) => orphaned.includes(set) || !mayBeData(set));
-    const data = [
+    const data = await this.#unhoused(cluster, [
       ...orphaned.filter(mayBeData).map(identityOf),
       ...lasting.map(({ set, ...claim }) => ({ ...claim, of: idOfManifest(set) })),
-    ];
+      // Until its adopter has a Secret, only this add-on's release record knows the generated values in it.
+      ...adopted.filter(isSecret).map(identityOf),
+    ]);
     if (data.length > 0) {
       const objects = keptWith((await this.records.get(cluster, addon))?.objects ?? [], data);
-      const release = {
-        apiVersion: 'v1',
-        kind: 'Secret',
-        namespace: hub.namespace,
-        name: recordNameOf(cluster, addon),
-      };
+      const release = this.#releaseRecordOf(cluster, addon);
       const own = [
         this.records.identityOf({ cluster, addon }),
         ...(isUninstall && objects.some(isSecret) ? [release] : []),

@@ -2,7 +2,7 @@ import { metadataOf } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
 import { generatedSecretsOf } from '../charts/passwords.js';
 import { isHook } from '../charts/pieces.js';
-import { type Edition, recordNameOf, ReleaseRecord } from '../charts/record.js';
+import { type Edition, recordNameOf, ReleaseRecord, removeRecord } from '../charts/record.js';
 import { isSecret, isVolume } from '../removal/data.js';
 import { type KeptData, keptMessage, keptWith, stillKept } from '../removal/kept.js';
 import { type Identity, idOf, plainIdentity } from '../templates/manifest.js';
@@ -109,7 +109,12 @@ export async function takeFromNeighbours(site: Site, taken: readonly Identity[])
     const current = await file.read();
     const kept = stillKept(current.kept ?? [], ids);
     await shortenKept(site, file, kept, current.source !== undefined);
-    await (kept.length > 0 || current.source ? file.write({ ...current, kept }) : file.remove());
+    if (kept.length > 0 || current.source) {
+      await file.write({ ...current, kept });
+      continue;
+    }
+    if (current.kept?.some(isSecret)) await removeRecord({ api: site.api, ref: releaseRecordOf(cluster, addon) });
+    await file.remove();
   }
 }
 

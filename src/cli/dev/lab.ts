@@ -15,6 +15,15 @@ import { type Child, freePort, Processes } from './processes.js';
 import type { Programs } from './programs.js';
 
 const LOOPBACK = '127.0.0.1';
+const CONTROLLERS = [
+  'garbagecollector',
+  'namespace',
+  'serviceaccount',
+  'clusterrole-aggregation',
+  'pvc-protection',
+  'pv-protection',
+  'ttl-after-finished',
+];
 
 export interface ApiServer {
   readonly name: string;
@@ -131,8 +140,12 @@ export class Lab {
 
   /** Runs the controllers that need no nodes: the garbage collector and its like. */
   startControllerManager({ name, file }: ApiServer): Child {
-    const controllers = 'garbagecollector,namespace,serviceaccount,clusterrole-aggregation';
-    const flags = asFlags({ kubeconfig: file, controllers, 'secure-port': 0, 'leader-elect': false });
+    const flags = asFlags({
+      kubeconfig: file,
+      controllers: CONTROLLERS.join(),
+      'secure-port': 0,
+      'leader-elect': false,
+    });
     return this.processes.start(`${name}-controllers`, [this.programs['kube-controller-manager'], ...flags]);
   }
 
