@@ -5,7 +5,9 @@ import { isSameTurn } from './turns.js';
 // Most changes to one cluster are nothing to the others. For those, a plan of just the clusters that changed is folded
 // into the last whole one, at a cost that does not grow with the fleet.
 
-const isUnderWay = (standing: Standing): boolean => standing !== 'done' && standing !== 'waiting';
+/** A failure within `maxFailures` does not keep a rollout from ending. */
+const isUnderWay = (standing: Standing): boolean =>
+  standing !== 'done' && standing !== 'waiting' && !isFailure(standing);
 const hasTrouble = ({ problem, step }: Rollout): boolean => problem !== undefined || step.halt !== undefined;
 
 /** Whether what became of this cluster could change another's turn, or a halt. */
@@ -31,6 +33,8 @@ function mayEnd(whole: Rollout, part: Rollout): boolean {
 
 function fits(whole: Rollout, part: Rollout | undefined, clusters: readonly string[], isOver: boolean): boolean {
   if (part?.placement !== whole.placement || hasTrouble(whole) || hasTrouble(part)) return false;
+  // A part that has gone back shows no failure any more. Only a whole plan may decide on a rollback, and record it.
+  if (part.rejected !== whole.rejected) return false;
   if (whole.isPaced && whole.selected !== part.selected) return false;
   return !clusters.some((cluster) => concernsOthers(whole, part, cluster)) && (isOver || !mayEnd(whole, part));
 }

@@ -77,7 +77,8 @@ function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<strin
   const isOurs = (cluster: string): boolean => !(rendered && isHosted(installs.get(cluster)));
   if (!followsPlacements(addon)) {
     const clusters = [...installs.keys()].filter(isOurs);
-    return new Map([[MANUAL, { groups: [{ name: '', index: 0, size: clusters.length, clusters }], isWhole: true }]]);
+    // No Placement selects them, and a part could not count them.
+    return new Map([[MANUAL, { groups: [{ name: '', index: 0, size: 0, clusters }], isWhole: true }]]);
   }
   const audiences = [...selection.views].map(([placement, view]): [string, Audience] => {
     if (view.is !== 'decided') return [placement, { groups: [], isWhole: false }];
@@ -88,7 +89,7 @@ function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<strin
       index,
       size: clusters.length,
       // A cluster's group matters only to who starts next in a paced rollout, which no part decides.
-      clusters: (only ? (i === 0 ? only : []) : clusters).filter(isGoverned),
+      clusters: (only ? only.filter((cluster) => i === 0 && view.clusters.has(cluster)) : clusters).filter(isGoverned),
     }));
     return [placement, { groups, isWhole: view.decisions.complete }];
   });
