@@ -105,7 +105,11 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
     clusterNamed: (name) => view.clusters.get(name),
     hasNamespace: (name) => view.namespaces?.has(name) ?? true,
     addonNamed: (name) => view.addons.get(name),
-    placementNamed: (key) => view.placements.get(key),
+    placementNamed(key) {
+      const placement = view.placements.get(key);
+      // Its status describes the decisions on the hub, not assumed ones.
+      return placement && assumptions.decide ? { ...placement, status: undefined } : placement;
+    },
     isReady: (name, namespace) => isDependable(view.installs.get(keyOf({ namespace, name }))),
     whyMissing: charts.whyMissing,
     clusterValuesOf: charts.clusterValuesOf,

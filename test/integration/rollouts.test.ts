@@ -229,6 +229,26 @@ describe.concurrent('rollouts', () => {
     expect(await versionOn('bad', 'bad')).toBe('2');
   });
 
+  test('a misspelt mandatory group is Invalid, and goes first once the Placement has it', async () => {
+    const { hub } = fleet;
+    const grouped = (groupName) => {
+      const groupClusterSelector = { labelSelector: { matchLabels: { canary: 'true' } } };
+      const decisionStrategy = { groupStrategy: { decisionGroups: [{ groupName, groupClusterSelector }] } };
+      return hub.put(o.placement('spelt', { decisionStrategy }));
+    };
+    await join(hub, 'spelt', ['spelt-a', 'spelt-b']);
+    await hub.patch(o.managedCluster('spelt-b'), { metadata: { labels: { canary: 'true' } } });
+    await grouped('canery');
+    const rolloutStrategy = oneByOne({ mandatoryDecisionGroups: [{ groupName: 'canary' }] });
+    await fleet.publish('spelt', [o.marker('spelt')], { rolloutStrategy });
+    await ready('spelt', { reason: 'Invalid', message: /has no group "canary": it has canery/ });
+    await warned(o.addon('spelt'), 'mandatoryDecisionGroups[0].groupName');
+
+    await grouped('canary');
+    await hub.expect(work('spelt', 'spelt-b'));
+    expect(await hub.get(work('spelt', 'spelt-a'))).toBeUndefined();
+  });
+
   test('agents get ManifestWorks, and one that is offline takes no slot and catches up', async () => {
     const { hub } = fleet;
     const setOnline = (status) =>

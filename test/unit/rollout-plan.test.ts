@@ -19,6 +19,83 @@ const settled = (groups, rolloutStrategy, annotations) =>
   new Planning(groups, { rolloutStrategy, annotations: { ...annotations } }).finish();
 const config = (name) => ({ group: o.ADDON, resource: 'addondeploymentconfigs', namespace: 'default', name });
 
+describe.each([
+  ['Progressive', progressive],
+  ['ProgressivePerGroup', perGroup],
+])('a mandatory group under %s', (_type, strategyOf) => {
+  const ELSEWHERE = { 'cluster.open-cluster-management.io/experimental-scheduling-disable': 'true' };
+  const declaring = (names, fields) => {
+    const decisionGroups = names.map((groupName) => ({ groupName }));
+    return o.placement('app', { decisionStrategy: { groupStrategy: { decisionGroups } } }, fields);
+  };
+
+  function requiring(group, groups, placement) {
+    const fleet = settled(groups);
+    fleet.placement = placement;
+    fleet.addon.spec.installStrategy.placements[0].rolloutStrategy = strategyOf({ mandatoryDecisionGroups: [group] });
+    return fleet;
+  }
+
+  test.each([
+    [{ groupName: 'canery' }, declaring(['canary']), 'groupName: the Placement has no group "canery": it has canary'],
+    [{ groupName: 'canery' }, declaring([], { annotations: ELSEWHERE }), 'groupName: the Placement has no group'],
+    [{ groupIndex: 2 }, declaring(['canary']), 'groupIndex: the Placement has no group 2: its last is 1'],
+    [{ groupIndex: -1 }, declaring(['canary']), 'groupIndex: -1 is negative'],
+  ])('is Invalid if the Placement lacks it, and nothing starts: %j', (group, placement, problem) => {
+    const fleet = requiring(group, CANARY, placement);
+    expect(fleet.publish('v2')).toBe('1111');
+    expect(fleet.ready).toMatch(/^Invalid: spec.installStrategy.placements\[0\].rolloutStrategy/);
+    expect(fleet.ready).toContain(`mandatoryDecisionGroups[0].${problem}`);
+  });
+
+  test.each([
+    [{ groupName: 'canary' }, declaring([], { annotations: ELSEWHERE })],
+    [{ groupIndex: 0 }, declaring(['canary'])],
+    [{}, declaring(['canary'])],
+  ])('goes first if the decisions have it: %j', (group, placement) => {
+    expect(requiring(group, CANARY, placement).publish('v2')).toBe('1112');
+  });
+
+  test.each([{ groupName: 'second' }, { groupIndex: 1 }])('is skipped if it is declared and empty: %j', (group) => {
+    expect(requiring(group, ['a'], declaring(['first', 'second'])).publish('v2')).toBe('2');
+  });
+
+  test('is not Invalid for an index while no cluster is selected', () => {
+    expect(requiring({ groupIndex: 1 }, [], declaring([])).ready).toMatch(/^NoClusters/);
+  });
+
+  test('holds back first installs while incomplete decisions lack it', () => {
+    const fleet = new Planning(['a'], { rolloutStrategy: strategyOf(MANDATORY) });
+    fleet.complete = false;
+    expect(fleet.step()).toBe('-');
+    expect(fleet.plan.turns.get('a').wait).toBe('the mandatory group canary is not decided yet');
+  });
+
+  test('still goes first when the Placement is mended, and its decisions arrive later', () => {
+    const fleet = requiring({ groupName: 'canary' }, ABCD, declaring([]));
+    expect(fleet.publish('v2')).toBe('1111');
+    const answered = (observedGeneration) => [{ type: 'PlacementSatisfied', status: 'True', observedGeneration }];
+    fleet.placement = declaring(['canary'], { status: { conditions: answered(1) } });
+    fleet.placement.metadata.generation = 2;
+    expect(fleet.step()).toBe('1111');
+    const decisionGroups = [{ decisionGroupName: 'canary', clusterCount: 1 }];
+    fleet.placement.status = { conditions: answered(2), decisionGroups };
+    expect(fleet.step()).toBe('1111');
+    fleet.decide('app', CANARY);
+    expect(fleet.step()).toBe('1112');
+  });
+
+  test('is Invalid if the type is another, which would ignore it', () => {
+    for (const type of [undefined, 'All', 'Progressive', 'ProgressivePerGroup']) {
+      const [fleet, written] = [settled(CANARY), strategyOf(MANDATORY)];
+      if (type === written.type) continue;
+      fleet.addon.spec.installStrategy.placements[0].rolloutStrategy = { ...written, type };
+      expect(fleet.publish('v2')).toBe('1111');
+      expect(fleet.ready).toMatch(/^Invalid: .*mandatoryDecisionGroups: they have no effect while the type is/);
+    }
+  });
+});
+
 describe('strategies', () => {
   test('All starts everything at once, and a failure keeps no new cluster from its add-on', () => {
     const fleet = settled(['a', 'b']);
@@ -45,17 +122,6 @@ describe('strategies', () => {
     expect(fleet.publish('v2')).toBe('1112');
     expect(fleet.report(BROKEN, 'd')).toBe('1112');
     expect(fleet.report(HEALTHY, 'd')).toBe('2112');
-  });
-
-  test('a mandatory group that the Placement does not declare is skipped, with a warning', () => {
-    const fleet = settled(ABCD, progressive(MANDATORY));
-    fleet.placement = o.placement('app', {});
-    expect(fleet.publish('v2')).toBe('2111');
-    expect(fleet.plan.rollouts[0].caveat).toContain(
-      'progressive.mandatoryDecisionGroups: the Placement has no group "canary"',
-    );
-    fleet.placement.spec.decisionStrategy = { groupStrategy: { decisionGroups: [{ groupName: 'canary' }] } };
-    expect(fleet.think().rollouts[0].caveat).toBeUndefined();
   });
 
   test('ProgressivePerGroup counts failures for each group', () => {

@@ -13,8 +13,9 @@ import {
   withoutDuplicates,
 } from './configs.js';
 import type { Controls } from './controls.js';
+import { type GroupFacts, undecidedGroupOf } from './mandatory-groups.js';
 import { defaultConfigsOf, placementsOf, usesTemplates } from './spec.js';
-import { ALL_AT_ONCE, compileStrategy, type Strategy, unknownGroupIn } from './strategy.js';
+import { ALL_AT_ONCE, compileStrategy, type Strategy } from './strategy.js';
 
 /** Stands for a Placement where an add-on has none. */
 export const MANUAL = '';
@@ -40,8 +41,8 @@ export interface Course {
   readonly problem: string | undefined;
   /** A config that is named and not there. It stops the clusters that would get it. */
   readonly missing: string | undefined;
-  /** What looks like a mistake, and stops nothing. */
-  readonly caveat: string | undefined;
+  /** A mandatory group whose clusters are not known yet. No cluster starts until they are. */
+  readonly undecidedGroup: string | undefined;
 }
 
 export const isUsable = ({ problem, configs }: Course): boolean => !problem && configs.every(({ hash }) => hash);
@@ -80,7 +81,12 @@ function whatIsMissing(
 }
 
 /** The course that the spec sets for a Placement's clusters. */
-export function courseOf(placement: string, sources: Sources, controls: Controls): Course {
+export function courseOf(
+  placement: string,
+  sources: Sources,
+  controls: Controls,
+  decided: Omit<GroupFacts, 'placement'>,
+): Course {
   const { addon, placementNamed } = sources;
   const index = placementsOf(addon).findLastIndex((each) => keyOf(each) === placement);
   const entry = placementsOf(addon)[index];
@@ -96,20 +102,28 @@ export function courseOf(placement: string, sources: Sources, controls: Controls
     rollsBack: controls.rollsBack,
   };
   const { value: strategy = ALL_AT_ONCE, problem } = checked(() => compileStrategy(pace));
+  const groups = checked(() => undecidedGroupOf(strategy.mandatory, { ...decided, placement: pace.placement }));
   return {
     placement,
     configs,
     strategy,
     isRollback: false,
-    problem: controls.problem ?? problem,
+    problem: controls.problem ?? problem ?? groups.problem,
     missing: whatIsMissing(sources, configs, own, field),
-    caveat: unknownGroupIn(pace),
+    undecidedGroup: groups.value,
   };
 }
 
 /** The way back to configs that are known to be good. It has no pace to keep. */
 export function rollbackOf(course: Course, good: readonly Pinned[]): Course {
-  return { ...course, configs: good, strategy: ALL_AT_ONCE, isRollback: true, missing: undefined };
+  return {
+    ...course,
+    configs: good,
+    strategy: ALL_AT_ONCE,
+    isRollback: true,
+    missing: undefined,
+    undecidedGroup: undefined,
+  };
 }
 
 /** The course's configs, with the install's own in their place. */

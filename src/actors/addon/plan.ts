@@ -56,7 +56,6 @@ export interface Rollout extends Round {
   readonly rejected: string | undefined;
   /** The revision that it runs instead, if it was rolled back on request. */
   readonly undoneTo: number | undefined;
-  readonly caveat: string | undefined;
   readonly memory: Memory | undefined;
 }
 
@@ -157,7 +156,7 @@ export function planRollouts(input: PlanInput): Plan {
   const { undo } = controls;
   const asked = new Map<string, readonly Pinned[]>();
   const rollouts = [...audiencesOf(input)].map(([placement, audience]): Rollout => {
-    const course = courseOf(placement, input, controls);
+    const course = courseOf(placement, input, controls, audience);
     if (isUsable(course) && course.configs.length > 0) asked.set(placement, course.configs);
     const setting = { ...input, controls, audience };
     const back = wayBack(undo, course, past);
@@ -173,7 +172,6 @@ export function planRollouts(input: PlanInput): Plan {
       problem: course.problem ?? course.missing ?? round.problem,
       rejected: memory?.rejected?.why,
       undoneTo: back && undo?.to,
-      caveat: course.caveat,
       memory,
     };
   });

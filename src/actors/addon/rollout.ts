@@ -1,5 +1,5 @@
 import { examplesByName } from '../common/status.js';
-import type { Strategy } from './strategy.js';
+import { isGroup, type Strategy } from './strategy.js';
 
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */
 const ROUNDING_MS = 1000;
@@ -118,8 +118,9 @@ function wavesOf(input: RolloutInput): Wave[] {
     tolerance: 0,
     ...limits,
   });
-  const first = groups.filter(strategy.isMandatory).map((group) => waveOf([group], { mandatory: true }));
-  const rest = groups.filter((group) => !strategy.isMandatory(group));
+  const isMandatory = (group: TargetGroup): boolean => strategy.mandatory.some((each) => isGroup(each, group));
+  const first = groups.filter(isMandatory).map((group) => waveOf([group], { mandatory: true }));
+  const rest = groups.filter((group) => !isMandatory(group));
   const tolerance = strategy.maxFailures(sizeOf(groups));
   switch (strategy.type) {
     case 'All':

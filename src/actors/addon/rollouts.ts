@@ -1,11 +1,11 @@
-import { isDeleting } from '../../resources/meta.js';
+import { isDeleting, keyOf } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { fingerprintOf, pinnedIn } from '../../resources/ocm/references.js';
 import { TryAgain } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import type { Cache } from '../common/cache.js';
 import { HISTORY } from '../common/revisions.js';
-import { settleStatus } from '../common/status.js';
+import { isSame, settleStatus } from '../common/status.js';
 import {
   addonStatusOf,
   type Overview,
@@ -18,11 +18,12 @@ import { amend, type Amendment } from './amendment.js';
 import { Catalogue, type Found } from './catalogue.js';
 import { type Reading, readingOf } from './gauges.js';
 import { hashesIn } from './history.js';
+import { scheduledGroupsOf } from './mandatory-groups.js';
 import { type Plan, type PlanInput, planRollouts, recordsOf, type Turn } from './plan.js';
 import { isDependable } from './progress.js';
 import { type Scene, watchInstalls } from './scene.js';
 import type { Selection } from './selection.js';
-import { dependenciesOf } from './spec.js';
+import { dependenciesOf, placementsOf } from './spec.js';
 import { isSameTurn } from './turns.js';
 
 /** A saved revision is looked for again after this long, in case someone has deleted it. */
@@ -53,6 +54,11 @@ export class Rollouts {
     private readonly listeners: { readonly onTurn: (cluster: string) => void; readonly replan: () => void },
   ) {
     this.#catalogue = new Catalogue(scene, listeners.replan);
+    // Only its status says that an edit to a Placement has left a mandatory group empty: no new decisions need follow.
+    scene.hub.placements.subscribe(({ key, before, after }) => {
+      const isNamed = scene.addon !== undefined && placementsOf(scene.addon).map(keyOf).includes(key);
+      if (isNamed && !isSame(scheduledGroupsOf(before), scheduledGroupsOf(after))) listeners.replan();
+    }, scene.context.signal);
   }
 
   turnOf(cluster: string): Turn | undefined {
@@ -159,14 +165,6 @@ export class Rollouts {
   async #warn(addon: Addon, overview: Overview): Promise<void> {
     const { hub, warnings } = this.scene;
     for (const rollout of overview.plan.rollouts) {
-      if (rollout.caveat) {
-        await warnings.give({
-          kind: hub.dialect.addons,
-          object: addon,
-          reason: 'UnknownGroup',
-          message: rollout.caveat,
-        });
-      }
       const trouble = troubleOf(rollout, overview);
       // A halt's message changes with every cluster that fails, and one Event is enough for all of them.
       const halt =

@@ -2,14 +2,26 @@ import { parseDuration, parseShare, type Share } from '../../resources/amounts.j
 import type { RolloutStrategy } from '../../resources/ocm/addon.js';
 import type { Placement } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
-import { isScheduledElsewhere } from '../placement/decisions.js';
 
 const ROLLBACK_DEADLINE_MS = 10 * 60_000;
+
+export interface GroupId {
+  readonly name: string;
+  readonly index: number;
+}
+
+/** A decision group that goes first, and the field that says so. */
+export type MandatoryGroup = { readonly field: string } & (
+  { readonly by: 'name'; readonly name: string } | { readonly by: 'index'; readonly index: number }
+);
+
+export const isGroup = (group: MandatoryGroup, { name, index }: GroupId): boolean =>
+  group.by === 'name' ? group.name === name : group.index === index;
 
 /** A rollout strategy, checked and with its defaults filled in. */
 export interface Strategy {
   readonly type: 'All' | 'Progressive' | 'ProgressivePerGroup';
-  readonly isMandatory: (group: { readonly name: string; readonly index: number }) => boolean;
+  readonly mandatory: readonly MandatoryGroup[];
   readonly maxConcurrency: Share;
   readonly maxFailures: Share;
   readonly minSuccessMs: number;
@@ -20,7 +32,7 @@ export interface Strategy {
 
 export const ALL_AT_ONCE: Strategy = {
   type: 'All',
-  isMandatory: () => false,
+  mandatory: [],
   maxConcurrency: (total) => total,
   maxFailures: () => 0,
   minSuccessMs: 0,
@@ -51,17 +63,25 @@ function deadlineOf(written: string, rollsBack: boolean, field: string): number 
   return rollsBack ? ROLLBACK_DEADLINE_MS : Infinity;
 }
 
-/** A mandatory group that the Placement does not declare. OCM skips it, and so the rollout has no canary. */
-export function unknownGroupIn({ written = {}, field, placement }: StrategyInput): string | undefined {
-  if (!placement || isScheduledElsewhere(placement)) return undefined;
-  const key =
-    written.type === 'Progressive' || written.type === 'ProgressivePerGroup' ? SETTINGS[written.type] : undefined;
-  const declared = placement.spec.decisionStrategy?.groupStrategy?.decisionGroups?.map(({ groupName }) => groupName);
-  const mandatory = key && written[key]?.mandatoryDecisionGroups;
-  const unknown = mandatory?.find(({ groupName }) => groupName && !declared?.includes(groupName))?.groupName;
-  return (
-    unknown &&
-    `${field}.${key ?? ''}.mandatoryDecisionGroups: the Placement has no group "${unknown}", so it is skipped`
+/** As in OCM, a name counts before an index, and an entry with neither means the index 0. */
+function mandatoryUnder(type: Strategy['type'], written: RolloutStrategy, field: string): MandatoryGroup[] {
+  const entries = (type !== 'All' && written[SETTINGS[type]]?.mandatoryDecisionGroups) || [];
+  return entries.map(({ groupName, groupIndex = 0 }, i) => {
+    const at = `${field}.${SETTINGS[type]}.mandatoryDecisionGroups[${i}]`;
+    if (groupName) return { by: 'name', name: groupName, field: `${at}.groupName` };
+    if (groupIndex < 0) throw new InvalidField(`${at}.groupIndex`, `${groupIndex} is negative`);
+    return { by: 'index', index: groupIndex, field: `${at}.groupIndex` };
+  });
+}
+
+/** Groups that are listed only under another type's settings would be ignored, and the canary lost. */
+function mandatoryOf(type: Strategy['type'], written: RolloutStrategy, field: string): MandatoryGroup[] {
+  const mandatory = mandatoryUnder(type, written, field);
+  const other = mandatory.length === 0 && TYPES.find((each) => mandatoryUnder(each, written, field).length > 0);
+  if (!other) return mandatory;
+  throw new InvalidField(
+    `${field}.${SETTINGS[other]}.mandatoryDecisionGroups`,
+    `they have no effect while the type is ${type}. Set the type to ${other}, or remove them`,
   );
 }
 
@@ -78,10 +98,7 @@ export function compileStrategy({ written = {}, field, placement, rollsBack }: S
   const minSuccessMs = type === 'All' && !rollsBack ? 0 : soakMs;
   return {
     type,
-    isMandatory: ({ name, index }) =>
-      (settings.mandatoryDecisionGroups ?? []).some(({ groupName, groupIndex = 0 }) =>
-        groupName ? groupName === name : groupIndex === index,
-      ),
+    mandatory: mandatoryOf(type, written, field),
     maxConcurrency: concurrencyOf(settings.maxConcurrency ?? 0, placement, `${at}.maxConcurrency`),
     maxFailures: parseShare(settings.maxFailures ?? 0, `${at}.maxFailures`),
     minSuccessMs,

@@ -115,6 +115,7 @@ function obstacleFor(cluster: string, goal: Goal, course: Course, setting: Setti
       return blocking("the Placement's decisions are incomplete");
     }
   }
+  if (course.undecidedGroup) return blocking(`the mandatory group ${course.undecidedGroup} is not decided yet`);
   const awaited = controls.dependencies.find((dependency) => !isReady(dependency, cluster));
   return awaited ? blocking(`the add-on ${awaited}, which it depends on, is not available here`) : undefined;
 }
