@@ -302,6 +302,20 @@ describe.concurrent('the REST API', () => {
     );
   });
 
+  test('an action is refused if the add-on is not as its caller expects', async () => {
+    await fleet.publish('guarded', [o.marker('guarded')], { placements: [] });
+    const act = (action, expected) => admin.post(`/v1/clustermanagementaddons/guarded?action=${action}`, { expected });
+    const { uid } = (await fleet.hub.get(o.addon('guarded'))).metadata;
+    expect(fault(await act('pause', { uid: 'another' }))).toBe('409 Conflict');
+    expect((await act('pause', { uid, paused: false })).body.changed).toBe(true);
+    expect(fault(await act('resume', { revison: 1 }))).toMatch(/^422 UnknownField/);
+    for (const action of ['resume', 'undo']) {
+      const { status, body } = await act(action, { revision: 7 });
+      expect([status, body.message]).toEqual([409, expect.stringContaining('not 7')]);
+    }
+    expect((await act('resume', { uid, generation: 1, undo: '' })).body.changed).toBe(true);
+  });
+
   test('a server that has no right of its own to an object serves it to a caller who has', async () => {
     const rule = (group, resources, ...verbs) => ({ apiGroups: [group], resources, verbs });
     const rights = grant('front', [

@@ -43,6 +43,20 @@ async function rollOut(name, count, options) {
   return clusters;
 }
 
+const annotate = (name, annotations) => fleet.hub.patch(o.addon(name), { metadata: { annotations } });
+const annotationsOf = async (name) => (await fleet.hub.get(o.addon(name))).metadata.annotations;
+const release = (name, version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
+
+/** Confirms the open dialog, reads why that is refused, and closes it. */
+async function isRefused(page, button, why) {
+  const dialog = page.getByRole('dialog');
+  await press(dialog, button);
+  await sees(dialog.getByRole('alert'), why);
+  await sees(dialog.getByRole('alert'), 'Nothing was done');
+  expect(await dialog.getByRole('button', { name: button, exact: true }).isDisabled()).toBe(true);
+  await press(dialog, 'Close');
+}
+
 async function accountToken(name) {
   await fleet.hub.put(o.manifest('v1', 'ServiceAccount', `default/${name}`));
   return (await fleet.hub.api.requestToken({ namespace: 'default', name }, 3600)).token;
@@ -142,6 +156,64 @@ describe.concurrent('on a fleet', () => {
     await press(page, 'Review removal');
     await press(dialog, 'Remove from 2 clusters');
     for (const cluster of ['log-0', 'log-1']) await fleet.hub.expectGone(o.markerOn('log', cluster));
+  });
+
+  test('an undo or a resume is refused for a revision that its dialog did not show', async (context) => {
+    const [page] = await Promise.all([signIn(context), rollOut('old', 1)]);
+    const dialog = page.getByRole('dialog');
+    const history = page.locator('.history');
+    await annotate('old', { 'troupe.dev/paused': 'true' });
+    await release('old', '2');
+    await go(page, 'rollouts?addon=old');
+    await sees(history, 'Revision 2');
+
+    await press(page, 'Undo');
+    await release('old', '3');
+    await sees(history, 'Revision 3');
+    await isRefused(page, 'Return to revision 1', 'it is at revision 3, not 2');
+
+    await press(page, 'Resume');
+    await sees(dialog, 'revision 3');
+    await release('old', '4');
+    await sees(history, 'Revision 4');
+    await isRefused(page, 'Resume', 'it is at revision 4, not 3');
+    expect(await annotationsOf('old')).toHaveProperty(['troupe.dev/paused']);
+    expect(await annotationsOf('old')).not.toHaveProperty(['troupe.dev/undo']);
+  });
+
+  test('Undo does not downgrade a healthy fleet whose spec is invalid', async (context) => {
+    const [page] = await Promise.all([signIn(context), rollOut('sound', 1)]);
+    await release('sound', '2');
+    await go(page, 'rollouts?addon=sound');
+    await sees(page.locator('.history li', { hasText: 'Revision 2' }), 'Completed');
+    await press(page, 'Undo');
+    await fleet.hub.delete(o.template('sound', []));
+    await fleet.hub.expectCondition(o.addon('sound'), 'Ready', { reason: 'Invalid' });
+    await isRefused(page, 'Return to revision 1', 'nothing has changed since revision 2');
+    await page.getByTitle('The spec of sound is invalid').and(page.locator('button:disabled')).waitFor();
+    expect(await annotationsOf('sound')).not.toHaveProperty(['troupe.dev/undo']);
+
+    await press(page, 'Return to revision 1');
+    await sees(page.getByRole('dialog'), 'The add-on is invalid, and this does not mend it');
+  });
+
+  test('an approval is refused if objects would go that its dialog said would stay', async (context) => {
+    const keep = 'troupe.dev/keep-on-removal';
+    const [page] = await Promise.all([signIn(context), rollOut('kept', 2, { annotations: { [keep]: 'true' } })]);
+    const dialog = page.getByRole('dialog');
+    await go(page, 'rollouts?addon=kept');
+    await fleet.hub.put(o.placement('kept', o.selecting({ group: 'typo' })));
+    await press(page, 'Review removal');
+    await sees(dialog, 'Its objects stay on 2 clusters');
+    await sees(page, keep);
+    await annotate('kept', { [keep]: null });
+    await page.getByText(keep, { exact: true }).waitFor({ state: 'detached' });
+    await sees(dialog, 'Its objects stay on 2 clusters');
+    await isRefused(page, 'Remove from 2 clusters', 'The removal of kept has changed');
+    expect(await annotationsOf('kept')).not.toHaveProperty(['troupe.dev/approve-removal']);
+
+    await press(page, 'Review removal');
+    await sees(dialog, 'Its objects are deleted on 2 clusters');
   });
 
   test('a viewer gets what the hub grants them, and no more', async (context) => {

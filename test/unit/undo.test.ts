@@ -1,7 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { historyOf, lastGoodIn } from '../../src/actors/addon/history.js';
 import { isRolledBack } from '../../src/actors/addon/rollout-state.js';
-import { undoRollout } from '../../src/operations/addon-controls.js';
+import { resumeAddon, undoRollout } from '../../src/operations/addon-controls.js';
+import { controlStateOf } from '../../src/operations/addon-preconditions.js';
+import { ApiError } from '../../src/resources/api.js';
 import { ADDON } from '../support/objects.js';
 import { BROKEN, HEALTHY, Planning } from '../support/planning.js';
 
@@ -140,14 +142,22 @@ describe('an undo', () => {
   });
 });
 
+/** `meanwhile` happens between the first read and its write, which then meets a conflict. */
+function hubOf(fleet, meanwhile) {
+  fleet.addon.status = fleet.status();
+  const interruptions = meanwhile ? [meanwhile] : [];
+  const patch = async (_kind, _live, { metadata }) => {
+    for (const interrupt of interruptions.splice(0)) {
+      interrupt();
+      throw new ApiError(409, 'the object has been modified');
+    }
+    for (const [key, value] of Object.entries(metadata.annotations)) fleet.annotate({ [key]: value ?? undefined });
+  };
+  return { discover: async () => ({}), get: async () => fleet.addon, patch };
+}
+
 describe('asking for an undo', () => {
-  function ask(fleet, toRevision) {
-    fleet.addon.status = fleet.status();
-    const patch = async (_kind, _live, { metadata }) => {
-      for (const [key, value] of Object.entries(metadata.annotations)) fleet.annotate({ [key]: value ?? undefined });
-    };
-    return undoRollout({ discover: async () => ({}), get: async () => fleet.addon, patch }, 'app', toRevision);
-  }
+  const ask = (fleet, toRevision) => undoRollout(hubOf(fleet), 'app', toRevision);
 
   test("twice goes back only once, and the spec's own revision takes it back", async () => {
     const fleet = halted();
@@ -163,8 +173,58 @@ describe('asking for an undo', () => {
     await expect(ask(fleet)).rejects.toThrow('nothing has changed since revision 2');
   });
 
+  test('is refused while a newer spec, which may be broken, has not been reported on', async () => {
+    const fleet = halted().finish();
+    fleet.addon.metadata.generation = 1;
+    const hub = hubOf(fleet);
+    fleet.addon.metadata.generation = 2;
+    await expect(undoRollout(hub, 'app')).rejects.toThrow('no replica has reported on the newest spec');
+    expect(await undoRollout(hub, 'app', 1)).toMatchObject({ from: 2, to: 1 });
+  });
+
   test('is refused for a revision that the history lacks, and for the first one', async () => {
     await expect(ask(halted(), 7)).rejects.toThrow('has no revision 7: choose one of 1, 2');
     await expect(ask(new Planning(['a']).finish())).rejects.toThrow('has no earlier revision');
+  });
+});
+
+describe.each([
+  ['an undo', (hub, expected) => undoRollout(hub, 'app', 1, expected)],
+  ['a resume', (hub, expected) => resumeAddon(hub, 'app', expected)],
+])('%s applies only to what its author saw', (_action, act) => {
+  function paused() {
+    const fleet = halted();
+    fleet.annotate({ 'troupe.dev/paused': 'true' });
+    fleet.publish('v3');
+    return fleet;
+  }
+
+  test.each([
+    ['it is at revision 4, not 3', (fleet) => fleet.publish('v4')],
+    ['its spec was edited', (fleet) => (fleet.addon.metadata.generation = 2)],
+    ['it was deleted and created again', (fleet) => (fleet.addon.metadata.uid = 'new')],
+    ['its undo is now "3 to 2"', (fleet) => fleet.annotate({ [UNDO]: '3 to 2' })],
+  ])('and is refused when %s', async (difference, change) => {
+    const fleet = paused();
+    fleet.addon.metadata.uid = 'old';
+    const seen = controlStateOf(fleet.addon);
+    change(fleet);
+    const hub = hubOf(fleet);
+    const before = { ...fleet.addon.metadata.annotations };
+    await expect(act(hub, seen)).rejects.toThrow(`the add-on app has changed: ${difference}`);
+    expect(fleet.addon.metadata.annotations).toEqual(before);
+  });
+
+  test('and is safe to repeat', async () => {
+    const fleet = paused();
+    const seen = controlStateOf(fleet.addon);
+    expect(await act(hubOf(fleet), seen)).toMatchObject({ changed: true });
+    expect(await act(hubOf(fleet), seen)).toMatchObject({ changed: false });
+  });
+
+  test('and is retried after a conflict, but never for a newer revision', async () => {
+    const [same, newer] = [paused(), paused()];
+    expect(await act(hubOf(same, () => same.step()))).toMatchObject({ changed: true });
+    await expect(act(hubOf(newer, () => newer.publish('v4')))).rejects.toThrow('it is at revision 4, not 3');
   });
 });

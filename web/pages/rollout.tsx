@@ -102,7 +102,7 @@ function History({
             <button
               disabled={to.revision === inForce}
               aria-label={`Return to revision ${to.revision}`}
-              onClick={() => ask({ is: 'undo', way: { from, to } })}
+              onClick={() => ask({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
             >
               Return to it
             </button>
@@ -157,8 +157,11 @@ function Plan({ addon, installs, runners = {} }: RolloutProps & Partial<Pick<Rol
 }
 
 export function Rollout({ addon, installs }: RolloutProps): VNode {
-  const loaded = usePolled<RolloutDetail>(`api/rollouts/${addon.name}`, { when: useSettled(addon, 200) });
   const [question, ask] = useState<Question | undefined>(undefined);
+  const settled = useSettled(addon, 200);
+  // It is read again when a dialog closes, so that an action which was refused as stale can be tried afresh.
+  const when = useMemo(() => [settled, question], [settled, question]);
+  const loaded = usePolled<RolloutDetail>(`api/rollouts/${addon.name}`, { when });
   const look = lookOf(addon);
   return (
     <div class="page">

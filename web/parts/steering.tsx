@@ -2,6 +2,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { AddonColumn, Hold, RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
 import { type Action, failureOf, steer, usePolled } from '../data/api.js';
+import { approvalOf, defaultUndoOf, undoInputOf, type UndoRequest } from '../model/actions.js';
 import { inOrder } from '../model/fleet.js';
 import { counted, figure, sentence } from '../model/words.js';
 import { Icon } from './icon.js';
@@ -22,37 +23,49 @@ interface ConfirmProps extends Dialogue {
   readonly children: ComponentChildren;
 }
 
+type Attempt =
+  | { readonly is: 'none' | 'sent' }
+  /** Sending it again may help. */
+  | { readonly is: 'failed'; readonly why: string }
+  /** What the dialog shows no longer holds. */
+  | { readonly is: 'refused'; readonly why: string };
+
+function attemptAfter(error: unknown): Attempt {
+  const { status, message } = failureOf(error);
+  if (status === 409) return { is: 'refused', why: message };
+  return { is: 'failed', why: status === 0 ? 'no answer came, so this may or may not have been done' : message };
+}
+
 /** Cancel has the focus, so a stray Enter changes nothing. */
 function Confirm({ addon, title, action, input, button, onClose, children }: ConfirmProps): VNode {
   const dialog = useRef<HTMLDialogElement>(null);
-  const [attempt, setAttempt] = useState<{ readonly isBusy: boolean; readonly problem?: string }>({ isBusy: false });
+  const [attempt, setAttempt] = useState<Attempt>({ is: 'none' });
   useLayoutEffect(() => dialog.current?.showModal(), []);
   const close = (): void => dialog.current?.close();
   const confirm = (): void => {
-    setAttempt({ isBusy: true });
-    steer(addon.name, action, input).then(close, (error: unknown) => {
-      const { status, message } = failureOf(error);
-      const problem = status === 0 ? 'no answer came, so this may or may not have been done' : message;
-      setAttempt({ isBusy: false, problem });
-    });
+    setAttempt({ is: 'sent' });
+    steer(addon.name, action, input).then(close, (error: unknown) => setAttempt(attemptAfter(error)));
   };
   return (
     <dialog ref={dialog} aria-labelledby="question" onClose={onClose}>
       <div class="stack">
         <h2 id="question">{title}</h2>
         {children}
-        {attempt.problem && (
+        {'why' in attempt && (
           <Callout tone="bad" icon="failed" role="alert">
-            <p>{sentence(attempt.problem)}</p>
+            <p>
+              {sentence(attempt.why)}.
+              {attempt.is === 'refused' && ' Nothing was done. Close this dialog to see how things stand now.'}
+            </p>
           </Callout>
         )}
         <div class="row">
           <button class="push" autofocus onClick={close}>
-            Cancel
+            {attempt.is === 'refused' ? 'Close' : 'Cancel'}
           </button>
           <button
             class={action === 'approve' ? 'solid danger' : 'solid'}
-            disabled={!input || attempt.isBusy}
+            disabled={!input || attempt.is === 'sent' || attempt.is === 'refused'}
             onClick={confirm}
           >
             {button}
@@ -69,51 +82,68 @@ const STILL_PAUSED = (
   </Callout>
 );
 
-function PauseOrResume({ addon, onClose }: Dialogue): VNode {
-  // The question stays as it was asked, even if a colleague answers it first.
-  const [action] = useState<Action>(addon.paused ? 'resume' : 'pause');
+function Revision({ of: { revision, versions } }: { readonly of: RevisionLine }): VNode {
   return (
-    <Confirm
-      {...{ addon, onClose, action }}
-      title={`${sentence(action)} ${addon.name}?`}
-      input={{}}
-      button={sentence(action)}
-    >
-      <p>
-        {action === 'pause'
-          ? 'Nothing is installed, upgraded, repaired or removed until it is resumed, so a hotfix on a cluster stands.'
-          : 'The rollout and any removals go on, and what was changed by hand on a cluster is repaired.'}
-      </p>
-    </Confirm>
-  );
-}
-
-export interface Way {
-  readonly from: RevisionLine;
-  readonly to: RevisionLine;
-}
-
-function Undo({ addon, onClose, way: { from, to } }: Dialogue & { readonly way: Way }): VNode {
-  const named = ({ revision, versions }: RevisionLine): VNode => (
     <>
       revision {revision} <code class="muted">{versions.join(', ')}</code>
     </>
   );
-  const button = `Return to revision ${to.revision}`;
+}
+
+/** The newest revision, under the label that is true of it. */
+function newestOf({ revisions, isSpecInvalid }: RolloutDetail): Record<string, VNode | undefined> {
+  const newest = revisions.at(-1);
+  return {
+    [isSpecInvalid ? 'The last valid spec asked for' : 'The spec asks for']: newest && <Revision of={newest} />,
+  };
+}
+
+/** It has no precondition: a pause changes no cluster, and a revision that has just arrived is all the more reason. */
+function Pause({ addon, onClose }: Dialogue): VNode {
+  return (
+    <Confirm {...{ addon, onClose }} action="pause" title={`Pause ${addon.name}?`} input={{}} button="Pause">
+      <p>Nothing is installed, upgraded, repaired or removed until it is resumed, so a hotfix on a cluster stands.</p>
+    </Confirm>
+  );
+}
+
+/** The add-on is read once, so the revision that is let go is the one that was shown. */
+function Resume({ addon, onClose }: Dialogue): VNode {
+  const loaded = usePolled<RolloutDetail>(`api/rollouts/${addon.name}`, { until: () => true });
+  const input = loaded.value && { expected: loaded.value.state };
+  return (
+    <Confirm {...{ addon, onClose, input }} action="resume" title={`Resume ${addon.name}?`} button="Resume">
+      <Await loaded={loaded} what="the revision that would be rolled out">
+        {(detail) => <Facts of={{ ...newestOf(detail), Undo: detail.state.undo }} />}
+      </Await>
+      <p>The rollout and any removals go on, and what was changed by hand on a cluster is repaired.</p>
+    </Confirm>
+  );
+}
+
+function Undo({ addon, onClose, request }: Dialogue & { readonly request: UndoRequest }): VNode {
+  const { seen, to } = request;
+  const isTakenBack = seen.state.revision === to.revision;
   return (
     <Confirm
-      {...{ addon, onClose, button }}
+      {...{ addon, onClose }}
       action="undo"
       title={`Undo ${addon.name}?`}
-      input={{ toRevision: to.revision }}
+      input={undoInputOf(request)}
+      button={`Return to revision ${to.revision}`}
     >
-      <Facts of={{ 'The spec asks for': named(from), 'Clusters return to': named(to) }} />
+      <Facts of={{ ...newestOf(seen), 'Clusters return to': <Revision of={to} /> }} />
       <p>
-        {from.revision === to.revision
+        {isTakenBack
           ? 'This takes the undo back: the spec’s revision is rolled out again.'
           : 'The spec is not edited. The undo holds until the add-on’s configs change, even if a GitOps tool applies them again.'}
       </p>
-      {addon.paused && STILL_PAUSED}
+      {seen.isSpecInvalid && !isTakenBack && (
+        <Callout tone="warn" icon="alert">
+          <p>The add-on is invalid, and this does not mend it. It takes clusters off revision {seen.state.revision}.</p>
+        </Callout>
+      )}
+      {seen.state.paused && STILL_PAUSED}
     </Confirm>
   );
 }
@@ -138,7 +168,7 @@ function Victims({ of, fate }: { readonly of: Hold['clusters']; readonly fate: s
   );
 }
 
-/** The list stands still once it is exact, so what is approved is what was read. The replica refuses a stale id. */
+/** The list stands still once it is exact, so what is approved is what was read. The replica refuses it if it is stale. */
 function Approve({ addon, onClose }: Dialogue): VNode {
   const loaded = usePolled<Hold>(`api/holds/${addon.name}`, { until: ({ exact }) => exact });
   const hold = loaded.value?.exact ? loaded.value : undefined;
@@ -148,7 +178,7 @@ function Approve({ addon, onClose }: Dialogue): VNode {
       {...{ addon, onClose, button }}
       action="approve"
       title={`Approve removing ${addon.name}?`}
-      input={hold && { id: hold.id }}
+      input={hold && approvalOf(hold)}
     >
       <Await loaded={{ ...loaded, value: hold }} what="the clusters that would lose it">
         {({ clusters, installs, why, remedy, paused }) => (
@@ -167,11 +197,13 @@ function Approve({ addon, onClose }: Dialogue): VNode {
   );
 }
 
-export type Question = { readonly is: 'pause' | 'approve' } | { readonly is: 'undo'; readonly way: Way };
+export type Question =
+  { readonly is: 'pause' | 'resume' | 'approve' } | { readonly is: 'undo'; readonly request: UndoRequest };
 
 export function Ask({ question, ...dialogue }: Dialogue & { readonly question: Question }): VNode {
-  if (question.is === 'undo') return <Undo {...dialogue} way={question.way} />;
-  return question.is === 'pause' ? <PauseOrResume {...dialogue} /> : <Approve {...dialogue} />;
+  if (question.is === 'undo') return <Undo {...dialogue} request={question.request} />;
+  const Dialog = { pause: Pause, resume: Resume, approve: Approve }[question.is];
+  return <Dialog {...dialogue} />;
 }
 
 interface ButtonsProps {
@@ -182,24 +214,18 @@ interface ButtonsProps {
 
 export function Buttons({ addon, detail, ask }: ButtonsProps): VNode {
   const isBarred = detail?.maySteer === false;
-  const from = detail?.revisions.at(-1);
-  const to = detail?.revisions.find(({ revision }) => revision === detail.lastGood);
-  const isUndone = from?.undoneTo !== undefined;
-  const way = from && to && !isUndone ? { from, to } : undefined;
-  const whyNoWay = isUndone
-    ? 'It is undone already. The history has the other revisions'
-    : 'No earlier revision was good';
+  const undo = detail && defaultUndoOf(detail);
   return (
     <div class="row wrap push">
       {isBarred && <span class="muted">You may not change this add-on</span>}
-      <button disabled={isBarred} onClick={() => ask({ is: 'pause' })}>
+      <button disabled={isBarred} onClick={() => ask({ is: addon.paused ? 'resume' : 'pause' })}>
         <Icon name={addon.paused ? 'play' : 'pause'} />
         {addon.paused ? 'Resume' : 'Pause'}
       </button>
       <button
-        disabled={isBarred || !way}
-        title={way ? undefined : whyNoWay}
-        onClick={() => way && ask({ is: 'undo', way })}
+        disabled={isBarred || undo?.is !== 'offered'}
+        title={undo?.is === 'refused' ? sentence(undo.why) : undefined}
+        onClick={() => undo?.is === 'offered' && ask({ is: 'undo', request: undo.request })}
       >
         <Icon name="undo" />
         Undo

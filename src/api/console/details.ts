@@ -1,6 +1,8 @@
-import { historyOf, lastGoodIn } from '../../actors/addon/history.js';
+import { historyOf } from '../../actors/addon/history.js';
 import { readAddon, servedKind } from '../../operations/addon-controls.js';
+import { controlStateOf } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
+import { isSpecInvalid, undoRouteOf } from '../../operations/undo-route.js';
 import type { Access } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { Addons, type Install, Installs } from '../../resources/ocm/addon.js';
@@ -45,14 +47,16 @@ export async function detailOf(call: Call, inspector: Inspector, cluster = '', a
 }
 
 export async function rolloutOf(call: Call, inspector: Inspector, name = ''): Promise<RolloutDetail> {
-  const history = historyOf(await readAddon(call.hub, name));
+  const addon = await readAddon(call.hub, name);
   return {
     maySteer: await call.may({ verb: 'patch', group: Addons.group, resource: Addons.plural, name }),
-    revisions: history.map(({ courses, ...entry }) => ({
+    revisions: historyOf(addon).map(({ courses, ...entry }) => ({
       ...entry,
       versions: courses.map(({ configs }) => versionOf(configs)),
     })),
-    lastGood: lastGoodIn(history)?.revision,
+    undo: undoRouteOf(addon),
+    isSpecInvalid: isSpecInvalid(addon),
+    state: controlStateOf(addon),
     runners: await runnersOf(call, inspector, [`addon/${name}`]),
   };
 }

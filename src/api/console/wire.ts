@@ -106,7 +106,20 @@ export interface RolloutDetail extends Pick<Detail, 'runners'> {
   readonly maySteer: boolean;
   /** Oldest first. The spec asks for the last. */
   readonly revisions: readonly RevisionLine[];
-  readonly lastGood?: number | undefined;
+  /** Where an undo that names no revision would go, or why it would be refused. */
+  readonly undo:
+    | { readonly is: 'allowed'; readonly to: number }
+    | { readonly is: 'refused' | 'unknown-revision'; readonly why: string };
+  /** The spec has then made no revision, and the last in `revisions` is from before it. */
+  readonly isSpecInvalid: boolean;
+  /** The add-on as it was read for this. An action sends it back as `expected`. */
+  readonly state: {
+    readonly uid: string;
+    readonly generation: number;
+    readonly revision: number;
+    readonly undo: string;
+    readonly paused: boolean;
+  };
 }
 
 export interface Hold {

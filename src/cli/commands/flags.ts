@@ -98,13 +98,24 @@ export const FOLLOW = {
   timeout: timeout('1h', 'how long to keep looking; 0 is for ever'),
 } satisfies Flags;
 
-export const UNDO = {
+const revision = wholeNumber(999_999_999);
+
+export const RESUME = {
   ...SHOW,
+  expectRevision: explicit({
+    value: '<N>',
+    help: 'refuse unless this is the newest revision in "rollout history"',
+    parse: (given, flag) => (given === undefined ? undefined : revision(given, flag)),
+  }),
+} satisfies Flags;
+
+export const UNDO = {
+  ...RESUME,
   toRevision: explicit({
     value: '<N>',
     help: 'a revision from "rollout history" (default: the last good one)',
     // As for kubectl, 0 stands for the default.
-    parse: (given, flag) => wholeNumber(999_999_999)(given ?? '0', flag) || undefined,
+    parse: (given, flag) => revision(given ?? '0', flag) || undefined,
   }),
 } satisfies Flags;
 

@@ -72,7 +72,7 @@ function addRolloutCommands(program: Command): void {
     usage: 'resume <ADDON>',
     summary: 'let a paused add-on go on',
     examples: { 'Go on': 'troupe rollout resume hello' },
-    flags: flags.SHOW,
+    flags: flags.RESUME,
     run: async (given, addon) => (await import('./rollout.js')).resume(given, addon),
   });
   addCommand(rollout, {

@@ -6,7 +6,7 @@ import type { KubeApi } from '../../resources/api.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { type Cell, type Column, isForPrograms, remark, show, table } from '../output.js';
-import type { SHOW, UNDO } from './flags.js';
+import type { RESUME, SHOW, UNDO } from './flags.js';
 import { open } from './session.js';
 import { advice, ageOf } from './views.js';
 
@@ -18,8 +18,8 @@ export async function pause(flags: Values<typeof SHOW>, name: string): Promise<v
   await show(flags.output, result, () => [`${name} ${said}.`]);
 }
 
-export async function resume(flags: Values<typeof SHOW>, name: string): Promise<void> {
-  const result = await resumeAddon((await open(flags)).writer, name);
+export async function resume(flags: Values<typeof RESUME>, name: string): Promise<void> {
+  const result = await resumeAddon((await open(flags)).writer, name, { revision: flags.expectRevision });
   await show(flags.output, result, () => [`${name} ${result.changed ? 'is resumed' : 'was not paused'}.`]);
 }
 
@@ -55,7 +55,7 @@ function undoLines({ addon, from, to, changed, paused }: Undone): string[] {
 
 export async function undo(flags: Values<typeof UNDO>, name: string): Promise<ExitCode> {
   const { reader, writer } = await open(flags);
-  const result = await undoRollout(writer, name, flags.toRevision);
+  const result = await undoRollout(writer, name, flags.toRevision, { revision: flags.expectRevision });
   const problem = await whyUnheeded(reader, result, flags.requestTimeout);
   if (problem) remark(`The undo of ${name} to revision ${result.to} is recorded, but ${problem}.`);
   else await show(flags.output, result, () => undoLines(result));
