@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { HISTORY, Revisions } from '../../src/actors/common/revisions.js';
 import { hashOf } from '../../src/resources/hash.js';
 import { applyAsAgent, decision, HASHES, join, stated, versionIn, work } from '../support/agent-clusters.js';
+import { runCli } from '../support/cli.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
@@ -247,6 +248,21 @@ describe.concurrent('rollouts', () => {
     await grouped('canary');
     await hub.expect(work('spelt', 'spelt-b'));
     expect(await hub.get(work('spelt', 'spelt-a'))).toBeUndefined();
+  });
+
+  test('the CLI resumes and undoes only the revision that --expect-revision names', async () => {
+    const rollout = (verb, revision) =>
+      runCli(['rollout', verb, 'seen', '--expect-revision', revision, '--kubeconfig', fleet.hub.file]);
+    await fleet.deliver('seen', [o.marker('seen')]);
+    await upToDate('seen', 1);
+    await annotate(o.addon('seen'), { 'troupe.dev/paused': 'true' });
+    await release('seen', '2');
+    await waits('seen', 'seen', /paused/);
+    for (const { code, text } of await Promise.all([rollout('resume', '1'), rollout('undo', '1')])) {
+      expect([code, text]).toEqual([2, expect.stringContaining('it is at revision 2, not 1')]);
+    }
+    expect((await rollout('resume', '2')).code).toBe(0);
+    await arrives('seen', 'seen', '2');
   });
 
   test('agents get ManifestWorks, and one that is offline takes no slot and catches up', async () => {
