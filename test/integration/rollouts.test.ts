@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { HISTORY, Revisions } from '../../src/actors/common/revisions.js';
 import { hashOf } from '../../src/resources/hash.js';
 import { applyAsAgent, decision, HASHES, join, stated, versionIn, work } from '../support/agent-clusters.js';
+import { runCli } from '../support/cli.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
@@ -227,6 +228,41 @@ describe.concurrent('rollouts', () => {
     await annotate(o.addon('bad'), { 'troupe.dev/window': '* * * * * 2m' });
     await hub.kubectl(['wait', '--for=condition=Ready', 'clustermanagementaddon/bad', '--timeout=60s']);
     expect(await versionOn('bad', 'bad')).toBe('2');
+  });
+
+  test('a misspelt mandatory group is Invalid, and goes first once the Placement has it', async () => {
+    const { hub } = fleet;
+    const grouped = (groupName) => {
+      const groupClusterSelector = { labelSelector: { matchLabels: { canary: 'true' } } };
+      const decisionStrategy = { groupStrategy: { decisionGroups: [{ groupName, groupClusterSelector }] } };
+      return hub.put(o.placement('spelt', { decisionStrategy }));
+    };
+    await join(hub, 'spelt', ['spelt-a', 'spelt-b']);
+    await hub.patch(o.managedCluster('spelt-b'), { metadata: { labels: { canary: 'true' } } });
+    await grouped('canery');
+    const rolloutStrategy = oneByOne({ mandatoryDecisionGroups: [{ groupName: 'canary' }] });
+    await fleet.publish('spelt', [o.marker('spelt')], { rolloutStrategy });
+    await ready('spelt', { reason: 'Invalid', message: /has no group "canary": it has canery/ });
+    await warned(o.addon('spelt'), 'mandatoryDecisionGroups[0].groupName');
+
+    await grouped('canary');
+    await hub.expect(work('spelt', 'spelt-b'));
+    expect(await hub.get(work('spelt', 'spelt-a'))).toBeUndefined();
+  });
+
+  test('the CLI resumes and undoes only the revision that --expect-revision names', async () => {
+    const rollout = (verb, revision) =>
+      runCli(['rollout', verb, 'seen', '--expect-revision', revision, '--kubeconfig', fleet.hub.file]);
+    await fleet.deliver('seen', [o.marker('seen')]);
+    await upToDate('seen', 1);
+    await annotate(o.addon('seen'), { 'troupe.dev/paused': 'true' });
+    await release('seen', '2');
+    await waits('seen', 'seen', /paused/);
+    for (const { code, text } of await Promise.all([rollout('resume', '1'), rollout('undo', '1')])) {
+      expect([code, text]).toEqual([2, expect.stringContaining('it is at revision 2, not 1')]);
+    }
+    expect((await rollout('resume', '2')).code).toBe(0);
+    await arrives('seen', 'seen', '2');
   });
 
   test('agents get ManifestWorks, and one that is offline takes no slot and catches up', async () => {

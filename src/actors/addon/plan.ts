@@ -56,7 +56,6 @@ export interface Rollout extends Round {
   readonly rejected: string | undefined;
   /** The revision that it runs instead, if it was rolled back on request. */
   readonly undoneTo: number | undefined;
-  readonly caveat: string | undefined;
   readonly memory: Memory | undefined;
 }
 
@@ -77,7 +76,8 @@ function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<strin
   const isOurs = (cluster: string): boolean => !(rendered && isHosted(installs.get(cluster)));
   if (!followsPlacements(addon)) {
     const clusters = [...installs.keys()].filter(isOurs);
-    return new Map([[MANUAL, { groups: [{ name: '', index: 0, size: clusters.length, clusters }], isWhole: true }]]);
+    // No Placement selects them, and a part could not count them.
+    return new Map([[MANUAL, { groups: [{ name: '', index: 0, size: 0, clusters }], isWhole: true }]]);
   }
   const audiences = [...selection.views].map(([placement, view]): [string, Audience] => {
     if (view.is !== 'decided') return [placement, { groups: [], isWhole: false }];
@@ -88,7 +88,7 @@ function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<strin
       index,
       size: clusters.length,
       // A cluster's group matters only to who starts next in a paced rollout, which no part decides.
-      clusters: (only ? (i === 0 ? only : []) : clusters).filter(isGoverned),
+      clusters: (only ? only.filter((cluster) => i === 0 && view.clusters.has(cluster)) : clusters).filter(isGoverned),
     }));
     return [placement, { groups, isWhole: view.decisions.complete }];
   });
@@ -156,7 +156,7 @@ export function planRollouts(input: PlanInput): Plan {
   const { undo } = controls;
   const asked = new Map<string, readonly Pinned[]>();
   const rollouts = [...audiencesOf(input)].map(([placement, audience]): Rollout => {
-    const course = courseOf(placement, input, controls);
+    const course = courseOf(placement, input, controls, audience);
     if (isUsable(course) && course.configs.length > 0) asked.set(placement, course.configs);
     const setting = { ...input, controls, audience };
     const back = wayBack(undo, course, past);
@@ -172,7 +172,6 @@ export function planRollouts(input: PlanInput): Plan {
       problem: course.problem ?? course.missing ?? round.problem,
       rejected: memory?.rejected?.why,
       undoneTo: back && undo?.to,
-      caveat: course.caveat,
       memory,
     };
   });
