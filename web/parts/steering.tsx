@@ -148,7 +148,13 @@ function Undo({ addon, onClose, request }: Dialogue & { readonly request: UndoRe
   );
 }
 
-function Victims({ of, fate }: { readonly of: Hold['clusters']; readonly fate: string }): VNode | null {
+function Victims({
+  of,
+  fate,
+}: {
+  readonly of: readonly { readonly name: string }[];
+  readonly fate: string;
+}): VNode | null {
   if (of.length === 0) return null;
   return (
     <section class="stack">
@@ -172,21 +178,40 @@ function Victims({ of, fate }: { readonly of: Hold['clusters']; readonly fate: s
 function Approve({ addon, onClose }: Dialogue): VNode {
   const loaded = usePolled<Hold>(`api/holds/${addon.name}`, { until: ({ exact }) => exact });
   const hold = loaded.value?.exact ? loaded.value : undefined;
-  const button = hold ? `Remove from ${counted(hold.clusters.length, 'cluster')}` : 'Remove';
+  const isRevision = hold?.clusters.length === 0;
+  const button = isRevision
+    ? 'Roll it out'
+    : hold
+      ? `Remove from ${counted(hold.clusters.length, 'cluster')}`
+      : 'Remove';
   return (
     <Confirm
       {...{ addon, onClose, button }}
       action="approve"
-      title={`Approve removing ${addon.name}?`}
+      title={isRevision ? `Approve this revision of ${addon.name}?` : `Approve removing ${addon.name}?`}
       input={hold && approvalOf(hold)}
     >
       <Await loaded={{ ...loaded, value: hold }} what="the clusters that would lose it">
-        {({ clusters, installs, why, remedy, paused }) => (
+        {({ clusters, revisions, deletesData, installs, why, remedy, paused }) => (
           <>
+            {clusters.length > 0 && (
+              <p>
+                {figure(clusters.length)} of {counted(installs, 'install')} would go. They are held because {why}.
+              </p>
+            )}
+            {revisions[0] && (
+              <p>
+                A revision waits on {counted(revisions.length, 'cluster')}, because {revisions[0].why}. An approval also
+                counts for the clusters that get it later.
+              </p>
+            )}
             <p>
-              {figure(clusters.length)} of {counted(installs, 'install')} would go. They are held because {why}.{' '}
+              {deletesData
+                ? 'Claims and volumes are deleted too, because the add-on has troupe.dev/delete-data.'
+                : 'Claims, volumes and the passwords that open them are kept, unless their manifests say otherwise.'}{' '}
               {remedy}.
             </p>
+            <Victims fate="It gets the revision" of={revisions.map(({ cluster }) => ({ name: cluster }))} />
             <Victims fate="Its objects are deleted" of={clusters.filter(({ keepsObjects }) => !keepsObjects)} />
             <Victims fate="Its objects stay" of={clusters.filter(({ keepsObjects }) => keepsObjects)} />
             {paused && STILL_PAUSED}

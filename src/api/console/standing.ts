@@ -4,6 +4,7 @@ import { memoriesOf } from '../../actors/addon/rollout-state.js';
 import { selectionNoteOf } from '../../actors/addon/selection-note.js';
 import { isPaused, placementsOf } from '../../actors/addon/spec.js';
 import { compileStrategy } from '../../actors/addon/strategy.js';
+import { HELD } from '../../actors/removal/held-revision.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { hashOf } from '../../resources/hash.js';
 import { DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../../resources/marks.js';
@@ -50,6 +51,9 @@ function verdictOn(install: Install): Omit<Standing, 'version'> {
   ].map((type) => conditionOf(install, type));
   if (removing?.reason === 'Held') {
     return { state: 'held', why: 'It is to be removed, and stays until that is approved' };
+  }
+  if (!removing && applied?.reason === HELD) {
+    return { state: 'held', why: `Its revision waits for an approval, because ${applied.message}` };
   }
   if (removing || isDeleting(install)) return { state: 'removing', why: removing?.message ?? 'It is being deleted' };
 

@@ -127,7 +127,10 @@ export interface Hold {
   readonly why: string;
   readonly remedy: string;
   readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
-  /** False while the hold covers another set than `clusters`. */
+  /** Those on which a revision is held. */
+  readonly revisions: readonly { readonly cluster: string; readonly why: string }[];
+  readonly deletesData: boolean;
+  /** False while the hold covers another set than these. */
   readonly exact: boolean;
   readonly installs: number;
   readonly paused: boolean;
