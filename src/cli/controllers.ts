@@ -138,13 +138,15 @@ function placements(_: Settings, shared: Later<Shared>): Module {
   return { singletons: { 'set-statuses': (context) => setStatuses(context, shared.value.hub) } };
 }
 
-function addons(_: Settings, shared: Later<Shared>): Module {
+function addons(settings: Settings, shared: Later<Shared>): Module {
   return {
     schemas: [Charts],
     actors: [() => addonActors(shared.value)],
     singletons: {
       leftovers: (context, { every }) => leftoverSweeper(context, { ...shared.value, every }),
-      'deletion-warning': (context) => deletionWarning(context, shared.value.hub.api),
+      ...(settings.deletionWarning === 'on' && {
+        'deletion-warning': (context) => deletionWarning(context, shared.value.hub.api),
+      }),
     },
   };
 }

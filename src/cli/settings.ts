@@ -145,7 +145,7 @@ export const RUN_FLAGS = {
   },
   removalGrace: {
     value: '<DURATION>',
-    help: 'how long an install must be unselected, or a Secret gone, before it counts',
+    help: 'how long an install must be unselected, an add-on deleted or a Secret gone, before it counts',
     fallback: '5s',
     parse: duration(0),
   },
@@ -166,6 +166,12 @@ export const RUN_FLAGS = {
     help: "…and more than this percentage of the add-on's installs",
     fallback: '25',
     parse: wholeNumber(100),
+  },
+  deletionWarning: {
+    value: '<on|off>',
+    help: 'install the admission policy by which kubectl says why a deletion waits',
+    fallback: 'on',
+    parse: oneOf(['on', 'off']),
   },
   helm: {
     value: '<PROGRAM>',

@@ -91,7 +91,7 @@ describe.concurrent('on a pushed cluster', () => {
     await hub.put(o.namespace('taken'), o.manifest('v1', 'ServiceAccount', 'taken/taken-agent'));
     const install = await deliver('taken', [viewing()]);
     await hub.expectCondition(install, 'RegistrationApplied', { status: 'False', message: /Troupe did not make it/ });
-    await hub.expectCondition(install, 'ManifestApplied', { status: 'False', message: /credentials cannot be issued/ });
+    await hub.expectCondition(install, 'ManifestApplied', { status: 'False', message: /Troupe did not make it/ });
     expect(await member.get(kubeconfigSecret('taken'))).toBeUndefined();
     expect(await hub.list(o.manifest(`${RBAC}/v1`, 'RoleBinding', 'any'), { namespace: 'taken' })).toEqual([]);
   });

@@ -1,5 +1,6 @@
 import { execSync } from 'node:child_process';
 import path from 'node:path';
+import { brotliCompressSync, brotliDecompressSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { standInForNodes } from '../../src/cli/dev/stand-in.js';
 import { join, work } from '../support/agent-clusters.js';
@@ -382,6 +383,28 @@ describe.concurrent('only where Troupe sees the member', () => {
     context.expect(atob(repaired.data.password)).toBe('rotated');
     await fleet.member.delete(secret);
     context.expect((await d.remade(fleet.member, secret, repaired)).data).toEqual(repaired.data);
+  });
+
+  test('a release record that does not say where its generated values are still protects them', async (context) => {
+    const { member } = fleet;
+    const subject = await Subject.on('pushed', 'older', context);
+    const [secret, record] = [
+      o.secret(`default/${subject.name}`),
+      o.secret(`troupe-system/release.${subject.name}.${subject.name}`),
+    ];
+    const editions = async () =>
+      JSON.parse(brotliDecompressSync(Buffer.from((await member.get(record)).data.editions, 'base64')));
+    const makeOlder = async () => {
+      const older = (await editions()).map((edition) => ({ ...edition, generated: undefined }));
+      await member.patch(record, { data: { editions: brotliCompressSync(JSON.stringify(older)).toString('base64') } });
+    };
+    await subject.runChart({ 'templates/secret.yaml': GENERATED, 'templates/claim.yaml': d.claim(subject.name) });
+    await makeOlder();
+    await member.patch(secret, { stringData: { password: 'rotated', chart: 'drifted' } });
+    await member.expect(secret, 'is repaired', ({ data }) => atob(data.chart) === '1.0.0');
+    await makeOlder();
+    await subject.uninstall();
+    context.expect(await passwordOf(subject.name)).toBe('rotated');
   });
 
   test('the running revision is repaired while the next is held, and one approval serves a whole rollout', async () => {

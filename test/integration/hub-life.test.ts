@@ -62,6 +62,7 @@ async function furnish() {
 /** Removing a canary takes every kind of actor and a whole grace, so what was going to happen has by then. */
 async function outlast(canary) {
   await canary.select('nothing');
+  await canary.approve(await canary.held());
   await fleet.hub.expectGone(canary.installs[0]);
 }
 

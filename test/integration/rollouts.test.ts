@@ -6,6 +6,7 @@ import { applyAsAgent, decision, HASHES, join, stated, versionIn, work } from '.
 import { runCli } from '../support/cli.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
+import { Subject } from '../support/removal.js';
 
 const fleet = useFleet({ replicas: 2, flags: ['--removal-grace', '1s'] });
 
@@ -204,10 +205,15 @@ describe.concurrent('rollouts', () => {
     await member.markReady(base);
     await arrives('top', 'deps', '1');
 
-    await hub.put(o.placement('base', o.selecting({ group: 'none' })));
+    const deselect = async (name) => {
+      const subject = new Subject(fleet, name);
+      await subject.select('none');
+      await subject.approve(await subject.held([o.install(name, 'deps')]));
+    };
+    await deselect('base');
     await hub.expectCondition(o.install('base', 'deps'), 'Removing', { reason: 'WaitingForDependents' });
     expect(await member.get(base)).toBeDefined();
-    await hub.put(o.placement('top', o.selecting({ group: 'none' })));
+    await deselect('top');
     await member.expectGone(base);
     expect(await versionOn('top', 'deps')).toBeUndefined();
   });

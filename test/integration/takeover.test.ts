@@ -139,7 +139,8 @@ describe.each(['v1alpha1', 'v1beta1'])('a hub whose CRDs serve only %s', (versio
       await hub.expect(
         work('rendered', cluster),
         'is adopted',
-        ({ metadata }) => metadata.ownerReferences?.length === 1,
+        ({ metadata }) =>
+          metadata.ownerReferences?.map(({ kind }) => kind).join() === 'ManagedClusterAddOn,ManagedCluster',
       );
     }
     await expectUntouched(before.flat());

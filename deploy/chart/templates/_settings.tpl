@@ -13,7 +13,7 @@
 {{- if gt (int .Values.autoscaling.minReplicas) (int .Values.autoscaling.maxReplicas) -}}
   {{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" -}}
 {{- end -}}
-{{- range list "namespace" "controllers" "listen" "replica-id" "observe-only" "local-cluster" "tls-cert" "tls-key" "api"
+{{- range list "namespace" "controllers" "listen" "replica-id" "observe-only" "local-cluster" "tls-cert" "tls-key" "api" "deletion-warning"
   "redis" "redis-ca" "redis-sentinel-password" "argocd-secrets" "cluster-api-secrets" "multicluster-runtime-secrets" -}}
   {{- if hasKey $.Values.flags . -}}
     {{- fail (printf "flags.%s: the chart sets this flag itself, with the rights and volumes that it needs" .) -}}
@@ -30,6 +30,7 @@
 - --namespace={{ .Release.Namespace }}
 - --controllers={{ join "," .Values.controllers }}
 - --listen=:8080
+- --deletion-warning=off
 {{- if not (include "troupe.servesApi" .) }}
 - --api=off
 {{- else }}

@@ -87,7 +87,7 @@ spec:
         operations: [DELETE]
   validations:
     - expression: "!oldObject.metadata.?annotations[?'troupe.dev/deletion-waits'].hasValue()"
-      messageExpression: "oldObject.metadata.?annotations[?'troupe.dev/deletion-waits'].value()"
+      messageExpression: "string(oldObject.metadata.?annotations[?'troupe.dev/deletion-waits'].value())"
 {{- end }}
 
 {{- /* RBAC alone would give Troupe a token for any account, and let a template bind Troupe's own role. */}}

@@ -13,7 +13,7 @@ const Bindings = metadataOf({ ...GROUP, kind: `${Policies.kind}Binding`, plural:
 const metadata = { name: NAME, labels: OWN_LABELS };
 const reason = `oldObject.metadata.?annotations[?'${DELETION_WAITS}']`;
 
-export const DELETION_POLICY: Draft = {
+const DELETION_POLICY: Draft = {
   metadata,
   spec: {
     failurePolicy: 'Ignore',
@@ -22,7 +22,7 @@ export const DELETION_POLICY: Draft = {
         { apiGroups: [Addons.group], apiVersions: ['*'], resources: [Addons.plural], operations: ['DELETE'] },
       ],
     },
-    validations: [{ expression: `!${reason}.hasValue()`, messageExpression: `${reason}.value()` }],
+    validations: [{ expression: `!${reason}.hasValue()`, messageExpression: `string(${reason}.value())` }],
   },
 };
 
