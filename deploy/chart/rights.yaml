@@ -107,9 +107,14 @@ seaweed:
     - { apiGroups: [batch], resources: [jobs, cronjobs], verbs: *manage }
     - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: *manage }
     - { apiGroups: [monitoring.coreos.com], resources: [servicemonitors], verbs: *manage }
-    - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, patch] }
+    - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch] }
     - { apiGroups: [''], resources: [pods], verbs: [list] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
+    # To see whether the SeaweedFS operator is running.
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      resourceNames: [674006ec.seaweedfs.com]
+      verbs: [list, watch]
     # To see which members opt in, and whether one of them is the hub itself.
     - { apiGroups: *cluster, resources: [managedclusters], verbs: [list, watch] }
     - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [list] }

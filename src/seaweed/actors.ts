@@ -64,6 +64,9 @@ export class SeaweedActors implements ActorKind<never> {
       },
     });
     const onMonitors = (): void => site.follow(ServiceMonitors);
-    return reconcile({ name, namespace }, { api, warnings: new Warnings(api, log), onMonitors });
+    return reconcile(
+      { name, namespace },
+      { api, warnings: new Warnings(api, log), operator: site.operator, onMonitors },
+    );
   }
 }

@@ -55,6 +55,13 @@ const volume = z.object({
   configMap: z.object({ name: text }).optional(),
   persistentVolumeClaim: z.object({ claimName: text }).optional(),
 });
+const container = z.object({
+  name: z.string(),
+  image: text,
+  env: z.array(z.object({ name: z.string(), value: text })).optional(),
+  volumeMounts: z.array(z.object({ name: z.string(), mountPath: z.string(), subPath: text })).optional(),
+});
+const podSpec = z.object({ containers: z.array(container).optional(), volumes: z.array(volume).optional() });
 const outcomes = z.array(
   z.object({ type: z.string(), status: z.string(), message: text, lastTransitionTime: z.string().nullish() }),
 );
@@ -67,14 +74,16 @@ const child = {
       replicas: integer,
       // A Service's selector is a plain map.
       selector: z.looseObject({ matchLabels: stringMap }).optional(),
-      template: z.object({ spec: z.object({ volumes: z.array(volume).optional() }) }).optional(),
+      template: z.object({ spec: podSpec }).optional(),
       volumeClaimTemplates: z.array(claimTemplate).optional(),
+      persistentVolumeClaimRetentionPolicy: z.object({ whenDeleted: text }).optional(),
     })
     .optional(),
   status: z
     .object({
       ...{ observedGeneration: integer, replicas: integer, readyReplicas: integer, updatedReplicas: integer },
       ...{ desiredNumberScheduled: integer, numberReady: integer, updatedNumberScheduled: integer },
+      ready: integer,
       completionTime: text,
       conditions: outcomes.optional(),
     })
@@ -85,6 +94,7 @@ export const StatefulSets = builtInKind(named('apps/v1', 'StatefulSet'), child);
 export type Live = ObjectOf<typeof StatefulSets>;
 export type ChildKind = Kind<Live>;
 export type LiveVolume = z.infer<typeof volume>;
+export type LivePodSpec = z.infer<typeof podSpec>;
 export type LiveClaimTemplate = z.infer<typeof claimTemplate>;
 
 export const Deployments: ChildKind = builtInKind(named('apps/v1', 'Deployment'), child);
@@ -108,10 +118,20 @@ export type Claim = ObjectOf<typeof Claims>;
 
 export const StorageClasses = builtInKind(
   { ...named('storage.k8s.io/v1', 'StorageClass', 'storageclasses'), namespaced: false },
-  { allowVolumeExpansion: z.boolean().optional() },
+  { allowVolumeExpansion: z.boolean().optional(), provisioner: text },
 );
+export type StorageClass = ObjectOf<typeof StorageClasses>;
 
-const ended = z.object({ terminated: z.object({ message: text }).optional() }).optional();
+const state = z.object({ waiting: z.object({}).optional(), terminated: z.object({ message: text }).optional() });
 export const Pods = builtInKind(named('v1', 'Pod'), {
-  status: z.object({ containerStatuses: z.array(z.object({ state: ended })).optional() }).optional(),
+  spec: podSpec,
+  status: z
+    .object({ phase: text, containerStatuses: z.array(z.object({ name: text, state: state.optional() })).optional() })
+    .optional(),
 });
+export type Pod = ObjectOf<typeof Pods>;
+
+export const Leases = builtInKind(named('coordination.k8s.io/v1', 'Lease'), {
+  spec: z.object({ holderIdentity: text, leaseDurationSeconds: integer, renewTime: z.string().nullish() }).optional(),
+});
+export type Lease = ObjectOf<typeof Leases>;

@@ -8,6 +8,10 @@ export const BALANCE_SCHEDULE = 'troupe.dev/balance-schedule';
 export const TEMPLATE_STAMP = 'troupe.dev/template';
 /** On any other child: the optional parts that Troupe has set, which it takes away when they are no longer wanted. */
 export const EXTRAS = 'troupe.dev/extras';
+/** On the claim that holds a save of the filer's metadata: how far the migration has come. */
+export const MIGRATION = 'troupe.dev/migration';
+/** In the selector of the filers' Service while they may lack metadata. No pod has it. */
+export const SUSPENDED = 'troupe.dev/suspended';
 
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
 export const INSTANCE = 'app.kubernetes.io/instance';

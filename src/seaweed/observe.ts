@@ -10,8 +10,8 @@ import {
   StatefulSets,
   StorageClasses,
 } from './kinds.js';
-import { EVERY_CHILD, INSTANCE } from './marks.js';
-import { type Found, labelsOn, Scene } from './plan/scene.js';
+import { COMPONENT, EVERY_CHILD, INSTANCE } from './marks.js';
+import { type Found, labelsOn, ordinalIn, Scene } from './plan/scene.js';
 import type { Child } from './render/child.js';
 
 // Watches only say when to look. Every decision rests on these reads, none of which is cached.
@@ -28,15 +28,25 @@ async function childrenIn(api: KubeApi, kind: ChildKind, { name, namespace }: Re
 
 /** Nothing comes back for a Seaweed that is gone or going: its children are then the garbage collector's. */
 export async function observe(api: KubeApi, ref: Ref): Promise<Scene | undefined> {
-  const [found, monitors, claims] = await Promise.all([
+  const [found, monitors, claims, storageClasses] = await Promise.all([
     Promise.all(CHILD_KINDS.map((kind) => childrenIn(api, kind, ref))),
     childrenIn(api, ServiceMonitors, ref).catch(ignoring(403, 404)),
     api.list(Claims, { namespace: ref.namespace }),
+    api.list(StorageClasses),
   ]);
+  // After the StatefulSets, so that the pods of one that has just been deleted show whether they were orphaned.
+  const labelSelector = `${EVERY_CHILD},${INSTANCE}=${ref.name},${COMPONENT}=filer`;
+  const pods = await api.list(Pods, { namespace: ref.namespace, labelSelector });
+  const filerPods = pods.filter(({ metadata }) => ordinalIn(metadata.name, `${ref.name}-filer-`).length > 0);
   // It is read last, so that a child which has just been orphaned is never seen beside an owner that seems alive.
   const seaweed = await api.get(Seaweeds, ref);
   if (!seaweed || seaweed.metadata.deletionTimestamp) return undefined;
-  return new Scene(seaweed, [...found.flat(), ...(monitors ?? [])], claims, monitors !== undefined);
+  return new Scene(seaweed, [...found.flat(), ...(monitors ?? [])], {
+    claims,
+    filerPods,
+    storageClasses,
+    hasMonitors: monitors !== undefined,
+  });
 }
 
 /** Finds by name the children that have lost their labels, or never had them. */
@@ -51,11 +61,6 @@ export async function lookFor(api: KubeApi, children: readonly Child[], scene: S
       if (live) scene.learn(kind, live);
     }),
   );
-}
-
-export async function expandableClasses(api: KubeApi): Promise<Set<string>> {
-  const classes = await api.list(StorageClasses);
-  return new Set(classes.filter((each) => each.allowVolumeExpansion).map(({ metadata }) => metadata.name));
 }
 
 /** The errors that a failed Job printed, or else its last line, if its pod is still there. */

@@ -10,9 +10,12 @@ import {
   withVerdicts,
 } from '../index.js';
 import { CronJobs, type Seaweed, Seaweeds, ServiceMonitors } from './kinds.js';
-import { expandableClasses, lookFor, observe, outputOf } from './observe.js';
-import { awaitsChange, type Intent, intentOf, type Plan, planOf } from './plan/plan.js';
-import { runOf, type Scene } from './plan/scene.js';
+import { lookFor, observe, outputOf } from './observe.js';
+import type { OperatorWatch } from './operator-watch.js';
+import { runOf } from './plan/attempts.js';
+import { leftToOperator, MANAGED } from './plan/operator.js';
+import { awaitsChange, filerAwaitsChange, type Intent, intentOf, type Plan, planOf, upcomingOf } from './plan/plan.js';
+import type { Scene } from './plan/scene.js';
 import { sharedDiskProblems, sizingOf } from './plan/storage.js';
 import {
   balanceOf,
@@ -21,6 +24,7 @@ import {
   drainingOf,
   idleFieldsOf,
   lastBalancing,
+  migratingOf,
   notReady,
   readinessOf,
   storageOf,
@@ -35,12 +39,17 @@ import { refusalIn, Writer } from './writer.js';
 const RESYNC_MS = 600_000;
 /** For what no watch announces: a right that is granted, a quota that is raised, a CRD that arrives. */
 const RETRY_MS = 10_000;
+/** For what no watch announces and someone is waiting for: a pod that has gone, a Lease that has expired. */
+const POLL_MS = 3000;
 /** The conditions that come and go in healthy operation, and so get no Event. */
 const ROUTINE_REASONS = ['NotReady', 'Waiting', 'Scheduled', 'StoreUnknown'];
+/** The conditions that tell of trouble, or of an outage, by being true. */
+const ACTIVITIES = ['Draining', 'Migrating'];
 
 export interface Surroundings {
   readonly api: KubeApi;
   readonly warnings: Warnings;
+  readonly operator: OperatorWatch;
   /** Told when the cluster turns out to serve ServiceMonitors, which can then be watched. */
   readonly onMonitors: () => void;
 }
@@ -78,12 +87,14 @@ async function carryOut(plan: Plan, writer: Writer): Promise<Refusals> {
 
 async function jobVerdicts(
   api: KubeApi,
-  { drain, wanted }: Intent,
+  { store, migration, drain, wanted }: Intent,
   scene: Scene,
   refusals: Refusals,
 ): Promise<Verdict[]> {
   const { namespace } = scene.seaweed.metadata;
-  const verdicts: Verdict[] = [];
+  const progress = 'progress' in migration ? migration.progress : undefined;
+  const failure = progress?.is === 'failed' ? await outputOf(api, { name: progress.job.name, namespace }) : undefined;
+  const verdicts = migratingOf(migration, store, scene, failure);
   if (drain) {
     const output = drain.is === 'failed' ? await outputOf(api, { name: drain.job.name, namespace }) : undefined;
     verdicts.push(drainingOf(drain, output));
@@ -96,20 +107,36 @@ async function jobVerdicts(
   return verdicts;
 }
 
-async function deploy(store: Store, scene: Scene, { api, warnings }: Surroundings): Promise<Report> {
+function waitOf({ drain, migration }: Intent, mayClear: boolean): number | undefined {
+  const attempts = [drain, 'progress' in migration ? migration.progress : undefined];
+  const waits = [
+    ...(mayClear ? [RETRY_MS] : []),
+    ...(migration.is === 'stopping' || migration.next ? [POLL_MS] : []),
+    ...attempts.flatMap((attempt) => (attempt?.is === 'failed' ? attempt.retryInMs : [])),
+  ];
+  return waits.length > 0 ? Math.min(...waits) : undefined;
+}
+
+async function deploy(written: Store, scene: Scene, { api, warnings }: Surroundings): Promise<Report> {
   const { seaweed } = scene;
   const now = Date.now();
-  await lookFor(api, intentOf(store, scene, now).wanted, scene);
-  const intent = intentOf(store, scene, now);
+  await lookFor(api, intentOf(written, scene, now).wanted, scene);
+  const intent = intentOf(written, scene, now);
+  const { store, migration } = intent;
   const plan = planOf(intent, scene);
-  const sizing = sizingOf(plan.children, scene, await expandableClasses(api));
+  const sizing = sizingOf(plan.children, scene);
   const writer = new Writer(api, scene, intent.isGateOpen);
-  const problems = [...sharedDiskProblems(intent.wanted, scene), ...(await writer.rehearse(plan.children))];
+  const objections = await writer.rehearse([...plan.children, ...upcomingOf(intent)]);
+  const problems = [...sharedDiskProblems(intent.wanted, scene), ...objections];
   if (problems.length > 0) return { ...refused(seaweed, invalid(problems)), isBehind: awaitsChange(intent, scene) };
 
   const refusals = await carryOut(plan, writer);
+  // No filer is stopped while a child is refused: its successor could be refused too.
+  const mayAdvance = refusals.serving.length === 0 || migration.next?.step !== 'stopping';
+  const unrecorded = migration.next && mayAdvance ? await writer.record(store, migration.next) : undefined;
+  if (unrecorded) refusals.serving.push(unrecorded);
   for (const { live } of plan.replaced) {
-    const message = `The StatefulSet ${live.metadata.name} was made again, to give it claims`;
+    const message = `The StatefulSet ${live.metadata.name} was made again, to change its claims`;
     await warnings.give({ kind: Seaweeds, object: seaweed, reason: 'VolumeClaimTemplatesChanged', message });
   }
   const stunted = (await Promise.all(sizing.growths.map((growth) => writer.grow(growth)))).flatMap((why) => why ?? []);
@@ -127,8 +154,8 @@ async function deploy(store: Store, scene: Scene, { api, warnings }: Surrounding
       ...(store.spec.filer ? [durabilityOf(store.spec.filer)] : []),
       ...(await jobVerdicts(api, intent, scene, refusals)),
     ],
-    isBehind: refusals.serving.length > 0,
-    againInMs: mayClear ? RETRY_MS : intent.drain?.is === 'failed' ? intent.drain.retryInMs : undefined,
+    isBehind: refusals.serving.length > 0 || filerAwaitsChange(intent, scene),
+    againInMs: waitOf(intent, mayClear),
   };
 }
 
@@ -136,7 +163,8 @@ async function publish(seaweed: Seaweed, report: Report, { api, warnings }: Surr
   const { generation: observedGeneration } = seaweed.metadata;
   const verdicts = report.verdicts.map((verdict) => ({ ...verdict, observedGeneration }));
   const isObsolete = (type: string): boolean =>
-    report.counts !== undefined && CONDITION_TYPES.includes(type) && !verdicts.some((each) => each.type === type);
+    (type === MANAGED || (report.counts !== undefined && CONDITION_TYPES.includes(type))) &&
+    !verdicts.some((each) => each.type === type);
   const standing = seaweed.status?.conditions?.filter(({ type }) => !isObsolete(type));
   await settleStatus(api, Seaweeds, seaweed, {
     // Nobody keeps up the counts that the SeaweedFS operator left for these.
@@ -146,7 +174,7 @@ async function publish(seaweed: Seaweed, report: Report, { api, warnings }: Surr
   });
   for (const { type, status, reason, message } of verdicts) {
     const isNews = seaweed.status?.conditions?.find((each) => each.type === type)?.message !== message;
-    if (!isNews || ROUTINE_REASONS.includes(reason) || (status === 'True' && type !== 'Draining')) continue;
+    if (!isNews || ROUTINE_REASONS.includes(reason) || (status === 'True' && !ACTIVITIES.includes(type))) continue;
     await warnings.give({ kind: Seaweeds, object: seaweed, reason, message });
   }
   return revisit(report.againInMs ?? RESYNC_MS);
@@ -156,10 +184,12 @@ async function pass(ref: Ref, around: Surroundings): Promise<[Seaweed, Report] |
   const seaweed = await around.api.get(Seaweeds, ref);
   if (!seaweed || seaweed.metadata.deletionTimestamp) return undefined;
   const store = { name: ref.name, namespace: ref.namespace ?? '' };
-  // A name that is refused may not even do for a label selector.
-  const first = readSpec(store, seaweed.spec);
-  if (first.is === 'refused') return [seaweed, refused(seaweed, first)];
   try {
+    const evidence = await around.operator.find(around.api);
+    if (evidence) return [seaweed, { verdicts: [leftToOperator(evidence)], isBehind: true, againInMs: POLL_MS }];
+    // A name that is refused may not even do for a label selector.
+    const first = readSpec(store, seaweed.spec);
+    if (first.is === 'refused') return [seaweed, refused(seaweed, first)];
     const scene = await observe(around.api, ref);
     if (!scene) return undefined;
     if (scene.hasMonitors) around.onMonitors();

@@ -1,6 +1,7 @@
 import { Cache, type Kind, keyOf, type KubeApi, metadataOf, type Stored } from '../index.js';
 import { CHILD_KINDS, Claims, Seaweeds, StorageClasses } from './kinds.js';
 import { EVERY_CHILD, INSTANCE } from './marks.js';
+import { OperatorWatch } from './operator-watch.js';
 
 export interface SiteOptions {
   /** Its watches end when `signal` aborts. */
@@ -23,6 +24,7 @@ function identityOf({ metadata: { name, namespace, uid, resourceVersion, labels 
 export class Site {
   readonly #seaweeds: Cache<Stored>;
   readonly #followed = new Set<Kind>();
+  #operator: OperatorWatch | undefined;
 
   constructor(readonly options: SiteOptions) {
     const { signal, nudge, onKeysChanged } = options;
@@ -33,6 +35,10 @@ export class Site {
 
   keys(): Iterable<string> {
     return this.#seaweeds.keys();
+  }
+
+  get operator(): OperatorWatch {
+    return (this.#operator ??= new OperatorWatch(this.options.api, this.options.signal, () => this.#nudgeAll()));
   }
 
   followChildren(): void {

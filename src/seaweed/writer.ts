@@ -1,11 +1,16 @@
 import { ApiError, type KubeApi } from '../index.js';
-import { Claims, type Live, WORKLOADS } from './kinds.js';
-import { COMPONENT, TEMPLATE_STAMP } from './marks.js';
-import { draftOf, isCarriedOut, rivalFor, stampOf, type Terms, updateOf } from './plan/changes.js';
+import { Claims, type Live, StatefulSets, WORKLOADS } from './kinds.js';
+import { COMPONENT, MIGRATION, TEMPLATE_STAMP } from './marks.js';
+import { draftOf, rivalFor, stampOf, type Terms, termsOf, updateOf } from './plan/changes.js';
+import { claimSettingsOf } from './plan/filer.js';
+import { type MigrationRecord, saveClaimIn } from './plan/migration.js';
 import type { Found, Scene } from './plan/scene.js';
 import type { Growth } from './plan/storage.js';
 import type { Child } from './render/child.js';
 import { idOf } from './render/children.js';
+import { RETAIN_CLAIMS } from './render/components.js';
+import { saveClaimOf } from './render/migration.js';
+import type { Store } from './spec/schema.js';
 
 const isWebhookDown = ({ message }: ApiError): boolean => message.includes('failed calling webhook');
 
@@ -72,8 +77,19 @@ export class Writer {
   }
 
   async remove({ kind, live }: Found): Promise<void> {
-    await this.api.remove(kind, live);
+    await this.api.remove(kind, kind === StatefulSets ? await this.#releaseClaims(live) : live);
     this.scene.forget({ kind, name: live.metadata.name });
+  }
+
+  /** Records a migration's step on its claim, which is made if need be. Resolves with why it could not. */
+  record(store: Store, record: MigrationRecord): Promise<string | undefined> {
+    const annotations = { [MIGRATION]: JSON.stringify(record) };
+    const claim = saveClaimIn(store, this.scene);
+    const draft = saveClaimOf(store, claimSettingsOf(store, this.scene));
+    const written = claim
+      ? this.api.patch(Claims, claim, { metadata: { annotations } })
+      : this.api.create(Claims, { ...draft, metadata: { ...draft.metadata, annotations } });
+    return written.then(() => undefined, refusalIn);
   }
 
   /** Resolves with the reason why the claim could not grow, if there is one. */
@@ -84,13 +100,25 @@ export class Writer {
     );
   }
 
+  /** Keeps the garbage collector from deleting claims with the StatefulSet, whatever someone has made of its policy. */
+  async #releaseClaims(set: Live): Promise<Live> {
+    const { uid, namespace } = set.metadata;
+    const retaining =
+      set.spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete'
+        ? await this.api.patch(StatefulSets, set, { spec: { persistentVolumeClaimRetentionPolicy: RETAIN_CLAIMS } })
+        : set;
+    for (const claim of await this.api.list(Claims, { namespace })) {
+      const owners = claim.metadata.ownerReferences ?? [];
+      const ownerReferences = owners.filter((owner) => owner.uid !== uid);
+      if (ownerReferences.length < owners.length) {
+        await this.api.patch(Claims, claim, { metadata: { ownerReferences } });
+      }
+    }
+    return retaining;
+  }
+
   #termsFor({ labels }: Child): Terms {
-    const { seaweed: owner } = this.scene;
-    return {
-      owner,
-      adopts: isCarriedOut(owner),
-      rolls: this.isGateOpen || labels[COMPONENT] === 'master',
-    };
+    return termsOf(this.scene.seaweed, this.isGateOpen || labels[COMPONENT] === 'master');
   }
 
   async #create(child: Child): Promise<void> {

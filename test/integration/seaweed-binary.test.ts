@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -9,6 +9,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { freePort, Processes } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { balancerOf, drainJobOf } from '../../src/seaweed/render/jobs.js';
+import { loadJobOf, saveJobOf } from '../../src/seaweed/render/migration.js';
 import { expanded, FULL_SPECS, rendered, scriptOf, storeOf } from '../support/seaweed.js';
 
 // The rendered commands, on the real SeaweedFS.
@@ -76,6 +77,9 @@ const spec = {
 };
 const [store, children] = [storeOf(spec), rendered(spec)];
 const MASTER = 's-master-0';
+const SHORT_SLEEPS = 'sleep() { command sleep 0.2; }';
+const failure = (cause) => ({ code: 1, output: expect.stringContaining(cause) });
+const endOf = (job) => job.exited.then(() => ({ code: job.exitCode, output: job.log() }));
 
 /** The pods of that Seaweed, as processes on loopback. Each test has its own, since weed shell takes a lock. */
 class Cluster {
@@ -84,7 +88,9 @@ class Cluster {
 
   static async start() {
     const cluster = new Cluster();
-    for (const pod of [MASTER, 's-volume-0', 's-volume-1', 's-filer-0']) cluster.ports[pod] = await freePorts();
+    for (const pod of [MASTER, 's-volume-0', 's-volume-1', 's-filer-0', 's-filer-1', 'load']) {
+      cluster.ports[pod] = await freePorts();
+    }
     const master = cluster.start(MASTER, ` -port=${cluster.ports[MASTER]}`);
     await master.until('leads', async () => (await (await cluster.fetch(MASTER, '/cluster/status')).json()).IsLeader);
     return cluster;
@@ -134,6 +140,47 @@ class Cluster {
     return readdirSync(path.join(this.home, pod, 'data0')).filter((name) => name.endsWith('.dat'));
   }
 
+  /** Starts a Job that mounts the claim of saves. */
+  startJob(job, faults = '') {
+    const script = this.local(scriptOf(job), 'load')
+      .replaceAll('127.0.0.1:8888', `127.0.0.1:${this.ports.load}`)
+      .replaceAll('/tmp/following', path.join(this.home, 'following'))
+      .replace(/(?<= )\/save\//g, `${this.home}/save/`);
+    rmSync(path.join(this.home, 'following'), { force: true });
+    const name = `${job.name}-${randomBytes(4).toString('hex')}`;
+    return processes.start(name, ['/bin/sh', '-ec', `${faults}\n${script}`], env);
+  }
+
+  /** Resolves with the Job once its readiness probe would pass. */
+  async save(ordinals) {
+    const job = this.startJob(saveJobOf(store, 'one', ordinals), SHORT_SLEEPS);
+    await job.until('has saved', () => existsSync(path.join(this.home, 'following')));
+    return job;
+  }
+
+  load(replicas, faults = '') {
+    return endOf(this.startJob(loadJobOf(store, 'one', replicas), `${SHORT_SLEEPS}\n${faults}`));
+  }
+
+  /** Starts a filer with an empty disk, as a new pod has. */
+  async startFiler(pod, more) {
+    rmSync(path.join(this.home, pod), { recursive: true, force: true });
+    const filer = this.start(pod, more);
+    await filer.until('answers', async () => (await this.fetch(pod, '/')).ok);
+    return filer;
+  }
+
+  async write(pod, name) {
+    const reply = await this.fetch(pod, encodeURI(name), { method: 'PUT', body: `the content of ${name}` });
+    expect(reply.status, await reply.text()).toBe(201);
+  }
+
+  /** Those of the files that this filer serves, with the content that they were given. */
+  async readable(pod, names) {
+    const texts = await Promise.all(names.map(async (name) => (await this.fetch(pod, encodeURI(name))).text()));
+    return names.filter((name, i) => texts[i] === `the content of ${name}`);
+  }
+
   run(job, faults = '') {
     return run(`${faults}\n${this.local(scriptOf(job))}`);
   }
@@ -141,7 +188,6 @@ class Cluster {
 
 describe.concurrent('a rendered cluster', () => {
   const drain = drainJobOf(store, 's-volume', 1);
-  const failure = (cause) => ({ code: 1, output: expect.stringContaining(cause) });
   const SILENT_SHELL = 'weed() { :; }; sleep() { :; }';
 
   test('stores files, and still has every one after their server has been drained and stopped', async () => {
@@ -215,5 +261,86 @@ describe.concurrent('a rendered cluster', () => {
     expect(code, output).toBe(0);
     expect(cluster.volumesOn('s-volume-0'), output).not.toEqual([]);
     expect(['s-volume-0', 's-volume-1'].flatMap((pod) => cluster.volumesOn(pod))).toHaveLength(2);
+  });
+});
+
+describe.concurrent('the metadata of a filer', () => {
+  const [FIRST, SECOND] = ['s-filer-0', 's-filer-1'];
+
+  async function withVolume() {
+    const cluster = await Cluster.start();
+    await cluster.join('s-volume-0');
+    await cluster.grow();
+    return cluster;
+  }
+
+  const expectSuccess = ({ code, output }) => expect(code, output).toBe(0);
+
+  test('survives its disk, with every change up to the moment at which the filer stopped', async () => {
+    const cluster = await withVolume();
+    const old = await cluster.startFiler(FIRST);
+    const early = [
+      '/top',
+      "/a b/it's $HOME",
+      '/etc/a/b/frozen/c/file',
+      ...[...'abcdefghij'].map((name) => `/x/${name}`),
+    ];
+    for (const name of [...early, '/deleted']) await cluster.write(FIRST, name);
+    const freeze = 'fs.configure -locationPrefix=/etc/a/b/frozen/ -readOnly -apply';
+    await run(`echo '${freeze}' | weed shell -master=127.0.0.1:${cluster.ports[MASTER]}`);
+
+    const save = await cluster.save([0]);
+    await cluster.fetch(FIRST, '/deleted', { method: 'DELETE' });
+    await cluster.write(FIRST, '/late');
+    await old.stop('SIGTERM');
+    expectSuccess(await endOf(save));
+
+    await cluster.startFiler(FIRST);
+    const names = [...early, '/late'];
+    expect(await cluster.readable(FIRST, names)).toEqual([]);
+    expectSuccess(await cluster.load(1));
+    expect(await cluster.readable(FIRST, names)).toEqual(names);
+    const root = await (await cluster.fetch(FIRST, '/', { headers: { accept: 'application/json' } })).text();
+    expect(root).not.toMatch(/deleted|troupe/);
+    expect(await (await cluster.fetch(FIRST, '/etc/seaweedfs/filer.conf')).text()).toContain('frozen');
+  });
+
+  test('is saved from filers that differ, and loaded into each, also by a load that is run twice', async () => {
+    const cluster = await withVolume();
+    // Filers of different groups do not copy each other.
+    const startBoth = () => Promise.all([cluster.startFiler(FIRST), cluster.startFiler(SECOND, ' -filerGroup=other')]);
+    const old = await startBoth();
+    await cluster.write(FIRST, '/first');
+    await cluster.write(SECOND, '/second');
+    const save = await cluster.save([0, 1]);
+    for (const filer of old) await filer.stop();
+    expectSuccess(await endOf(save));
+
+    await startBoth();
+    expectSuccess(await cluster.load(1));
+    expectSuccess(await cluster.load(2));
+    const names = ['/first', '/second'];
+    for (const pod of [FIRST, SECOND]) expect(await cluster.readable(pod, names)).toEqual(names);
+  });
+
+  test('is not taken for saved or loaded when it is not, and a later save never loses an earlier', async () => {
+    const cluster = await withVolume();
+    const unanswered = await endOf(cluster.startJob(saveJobOf(store, 'one', [0]), SHORT_SLEEPS));
+    expect(unanswered).toMatchObject({ code: 1, output: expect.stringMatching(/cannot copy|does not answer/) });
+    expect(await cluster.load(1)).toMatchObject(failure('no complete save'));
+
+    const old = await cluster.startFiler(FIRST);
+    await cluster.write(FIRST, '/file');
+    await (await cluster.save([0])).stop('SIGTERM');
+    await old.stop();
+    await cluster.startFiler(FIRST);
+    await (await cluster.save([0])).stop('SIGTERM');
+
+    const skippingLoad = `weed() { [ $1 = shell ] || exec "$WEED" "$@"; grep -v fs.meta.load | command weed "$@"; }`;
+    expect(await cluster.load(1, `WEED=$(command -v weed); ${skippingLoad}`)).toMatchObject(
+      failure('has 0 files of 1'),
+    );
+    expectSuccess(await cluster.load(1));
+    expect(await cluster.readable(FIRST, ['/file'])).toEqual(['/file']);
   });
 });

@@ -59,11 +59,22 @@ async function change(object, spec) {
   return fleet.hub.expect(object, 'is observed', ({ status }) => status?.observedGeneration === generation);
 }
 
+const pod = inDefault('v1', 'Pod');
+
+/** Waits for the one Job of this component. */
+async function jobOf(name, component) {
+  const isIt = ({ metadata }) => metadata.name.startsWith(`${name}-${component}-`);
+  const found = await until(`${name} has its ${component} Job`, async () =>
+    (await fleet.hub.list(job('any'))).find(isIt),
+  );
+  return job(found.metadata.name);
+}
+
 function endJob(object, succeeded) {
   const now = new Date().toISOString();
   const types = succeeded ? ['SuccessCriteriaMet', 'Complete'] : ['FailureTarget', 'Failed'];
   const conditions = types.map((type) => ({ type, status: 'True', lastTransitionTime: now, message: 'it ended' }));
-  const status = { conditions, startTime: now, ...(succeeded && { completionTime: now }) };
+  const status = { conditions, ready: 0, startTime: now, ...(succeeded && { completionTime: now }) };
   return fleet.hub.patch(object, { status }, '/status');
 }
 
@@ -96,7 +107,7 @@ test('without the rights to Seaweeds a replica is ready, says what it lacks, and
     [['networking.k8s.io'], 'ingresses', keep],
     [['batch'], 'jobs cronjobs', keep],
     [['monitoring.coreos.com'], 'servicemonitors', keep],
-    [[''], 'persistentvolumeclaims', 'list watch patch'],
+    [[''], 'persistentvolumeclaims', 'list watch create patch'],
     [[''], 'pods', 'list'],
     [['storage.k8s.io'], 'storageclasses', 'list watch'],
   ]);
@@ -107,7 +118,7 @@ test('without the rights to Seaweeds a replica is ready, says what it lacks, and
 describe.concurrent('a Seaweed', () => {
   const filer = { replicas: 1, config: '[leveldb2]\nenabled = true' };
 
-  test('starts with its masters, and says that filer metadata is not durable until it is', async () => {
+  test('starts with its masters, and gives its filer a claim unasked', async () => {
     const { hub } = fleet;
     const object = seaweed('gated', { filer });
     await hub.put(object);
@@ -115,11 +126,75 @@ describe.concurrent('a Seaweed', () => {
     expect(await hub.get(set('gated-volume'))).toBeUndefined();
     await bringUp(object, ['master', 'volume', 'filer']);
     expect((await hub.get(object)).status.filer).toEqual({ replicas: 1, readyReplicas: 1 });
-    expect(await hub.eventsAbout(object)).toEqual([expect.stringMatching(/^MetadataNotDurable/)]);
-
-    const live = await change(object, { filer: { persistence: { enabled: true } } });
-    expect(condition(live, 'FilerDurable').status).toBe('True');
+    expect(await hub.eventsAbout(object)).toEqual([]);
+    await hub.expectCondition(object, 'FilerDurable');
     expect((await hub.get(set('gated-filer'))).spec.volumeClaimTemplates).toHaveLength(1);
+  });
+
+  test('whose filer is not durable saves its metadata, restarts it with a claim, and loads it before clients return', async () => {
+    const { hub } = fleet;
+    const spec = { filer: { ...filer, persistence: { enabled: false } }, s3: {} };
+    const object = await bringUp(seaweed('moved', spec), ['master', 'volume', 'filer']);
+    expect(await hub.eventsAbout(object)).toEqual([expect.stringMatching(/^MetadataNotDurable/)]);
+    const filers = set('moved-filer');
+    const {
+      metadata: old,
+      spec: { template },
+    } = await hub.get(filers);
+    const running = pod('moved-filer-0', {
+      labels: template.metadata.labels,
+      spec: template.spec,
+      status: { phase: 'Running' },
+    });
+    await hub.put(running);
+    const clients = async () => [
+      (await hub.get(service('moved-filer'))).spec.selector['troupe.dev/suspended'],
+      (await hub.get(deployment('moved-s3'))).spec.replicas,
+    ];
+
+    // The pods that would follow are judged before any is stopped for them.
+    const invalid = await change(object, { filer: { tolerations: [{ operator: 'Maybe' }] } });
+    expect(condition(invalid, 'Ready').reason).toBe('InvalidSpec');
+    await change(object, { filer: { tolerations: null, persistence: null, version: '5' } });
+    const save = await jobOf('moved', 'filer-save');
+    await endJob(save, false);
+    await hub.expectCondition(object, 'Migrating', { reason: 'SaveFailed' });
+    expect([(await hub.get(filers)).metadata.generation, await clients()]).toEqual([old.generation, [undefined, 1]]);
+
+    await hub.kubectl(['delete', 'job', save.metadata.name, '--wait=false']);
+    await hub.expect(save, 'is tried again', ({ status }) => !status.conditions);
+    await hub.patch(save, { status: { active: 1, ready: 1 } }, '/status');
+    await hub.expectCondition(object, 'Migrating', { reason: 'StoppingFilers' });
+    expect((await hub.get(filers)).spec).toMatchObject({ replicas: 0, template });
+    await hub.delete(running);
+    await hub.patch(save, { status: { active: 0, ready: 0 } }, '/status');
+    await endJob(save, true);
+
+    const made = await hub.expect(filers, 'is made again', ({ metadata }) => metadata.uid !== old.uid);
+    expect([mainOf(made).image, made.spec.volumeClaimTemplates.length]).toEqual(['chrislusf/seaweedfs:5', 1]);
+    await hub.markReady(filers);
+    const load = await jobOf('moved', 'filer-load');
+    await hub.expectCondition(object, 'Ready', { status: 'False', message: /being migrated/ });
+    expect(await clients()).toEqual(['true', 0]);
+    await endJob(load, true);
+    await hub.expectGone(load);
+    expect(await clients()).toEqual([undefined, 1]);
+    await hub.markReady(deployment('moved-s3'));
+    await hub.expectCondition(object, 'Ready');
+    await hub.expectCondition(object, 'FilerDurable');
+    expect((await hub.get(claim('moved-filer-save'))).metadata.ownerReferences).toBeUndefined();
+  });
+
+  test('takes no claim along with a StatefulSet that it deletes', async () => {
+    const { hub } = fleet;
+    const object = await bringUp(seaweed('owned', { filer }), ['master', 'volume', 'filer']);
+    const { apiVersion, kind, metadata, spec } = await hub.get(set('owned-filer'));
+    const disk = claim('owned-filer-owned-filer-0', { spec: spec.volumeClaimTemplates[0].spec });
+    const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }];
+    await hub.put({ ...disk, metadata: { ...disk.metadata, ownerReferences } });
+    await change(object, { filer: null });
+    await hub.expectGone(set('owned-filer'));
+    expect((await hub.get(disk)).metadata.ownerReferences).toBeUndefined();
   });
 
   test('has its children repaired, and loses those that it no longer asks for', async () => {
@@ -195,8 +270,15 @@ describe.concurrent('a Seaweed', () => {
       Array(4).fill([1, 'old']),
     );
 
-    await change(object, { filer: { maxMB: 8 }, master: { service: { type: 'NodePort' } } });
-    expect(await each((live) => mainOf(live).command[0])).toEqual(['weed', 'weed', '/bin/sh', 'weed']);
+    expect(await hub.get(claim('old-filer-save'))).toBeUndefined();
+
+    await change(object, {
+      filer: { maxMB: 8 },
+      s3: { domainName: 'x.io' },
+      master: { service: { type: 'NodePort' } },
+    });
+    await jobOf('old', 'filer-save');
+    expect(await each((live) => mainOf(live).command[0])).toEqual(['weed', 'weed', 'weed', '/bin/sh']);
     // Without it, a master could not start again.
     expect(await hub.get(config)).toBeDefined();
     await change(object, { master: { volumeSizeLimitMB: 64 } });
@@ -385,6 +467,37 @@ test('a pass over Seaweeds that are as they should be writes nothing', async () 
     await until('every actor has looked', async () => (await reads()) >= readsBefore + round * due);
   }
   expect(await hub.writes()).toBe(writesBefore + 2);
+});
+
+test('while the SeaweedFS operator runs, a Seaweed is left alone and says so, and is then adopted as it is', async () => {
+  const { hub } = fleet;
+  const [object, masters] = [seaweed('first'), set('first-master')];
+  const isManaged = (live) => !condition(live, 'Managed');
+  const renewTime = new Date().toISOString().replace('Z', '000Z');
+  const lease = inDefault('coordination.k8s.io/v1', 'Lease')('674006ec.seaweedfs.com', {
+    spec: { holderIdentity: 'operator', leaseDurationSeconds: 3600, renewTime },
+  });
+  await hub.put(lease);
+  await hub.expectCondition(object, 'Managed', {
+    status: 'False',
+    reason: 'OperatorRunning',
+    message: /Lease default/,
+  });
+  await until('it has an Event', async () => (await hub.eventsAbout(object)).join().includes('OperatorRunning'));
+  const { metadata } = await hub.patch(masters, { spec: { template: { spec: { nodeSelector: { by: 'operator' } } } } });
+  await hub.delete(service('first-master'));
+
+  const operator = o.deployment('default/manager');
+  operator.spec.template.spec.containers[0].image = 'ghcr.io/seaweedfs/seaweedfs-operator:1.0.36';
+  await hub.put(operator);
+  await hub.expectCondition(object, 'Managed', { status: 'False', message: /Deployment default\/manager/ });
+  await hub.patch(lease, { spec: { renewTime: '2020-01-01T00:00:00.000000Z' } });
+  expect(await hub.get(service('first-master'))).toBeUndefined();
+
+  await hub.patch(operator, { spec: { replicas: 0 } });
+  await hub.expect(object, 'is taken over', isManaged);
+  expect(await hub.get(service('first-master'))).toBeDefined();
+  expect((await hub.get(masters)).metadata.generation).toBe(metadata.generation);
 });
 
 test('a member that opts out keeps its Seaweeds, and has no actor for them', async () => {

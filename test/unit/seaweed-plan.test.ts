@@ -1,48 +1,14 @@
 import { describe, expect, test } from 'vitest';
 import { Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
-import { draftOf, stampOf, updateOf } from '../../src/seaweed/plan/changes.js';
-import { awaitsChange, intentOf, planOf } from '../../src/seaweed/plan/plan.js';
-import { Scene } from '../../src/seaweed/plan/scene.js';
+import { updateOf } from '../../src/seaweed/plan/changes.js';
+import { awaitsChange } from '../../src/seaweed/plan/plan.js';
 import { sharedDiskProblems, sizingOf } from '../../src/seaweed/plan/storage.js';
-import { idleFieldsOf, readinessOf } from '../../src/seaweed/plan/verdicts.js';
+import { idleFieldsOf } from '../../src/seaweed/plan/verdicts.js';
 import { drainJobOf } from '../../src/seaweed/render/jobs.js';
+import { NOW, owner, planned, running, sceneOf, setIn, stored } from '../support/seaweed-plan.js';
 import { rendered, storeOf } from '../support/seaweed.js';
 
-const NOW = Date.parse('2026-01-01T00:00:00Z');
-const owner = { metadata: { name: 's', namespace: 'ns', uid: 'u', generation: 1 } };
 const group = { replicas: 1, rack: 'r', dataCenter: 'd' };
-
-function stored(child) {
-  const live = JSON.parse(JSON.stringify(draftOf(child, owner)));
-  if (child.template) live.metadata.labels['troupe.dev/template'] = stampOf(child, live);
-  const { replicas } = child.fields;
-  live.metadata.generation = 1;
-  live.status = { observedGeneration: 1, replicas, readyReplicas: replicas, updatedReplicas: replicas };
-  return live;
-}
-
-/** A Seaweed that has come up with this spec. */
-const running = (changes, claims = []) =>
-  new Scene(
-    owner,
-    Object.values(rendered(changes)).map((child) => ({ kind: child.kind, live: stored(child) })),
-    claims,
-    true,
-  );
-const setIn = (scene, name) => scene.get({ kind: StatefulSets, name });
-
-function planned(changes, scene) {
-  const store = storeOf(changes);
-  const intent = intentOf(store, scene, NOW);
-  const plan = planOf(intent, scene);
-  const child = (name) => plan.children.find((each) => each.kind === StatefulSets && each.name === name);
-  return {
-    ...{ ...intent, ...plan, child, ready: readinessOf(store, intent, scene) },
-    size: (name = 's-volume') => child(name)?.fields.replicas,
-    jobs: plan.children.filter(({ kind }) => kind === Jobs).map(({ name }) => name),
-    gone: plan.surplus.map(({ kind, live }) => `${kind.kind} ${live.metadata.name}`),
-  };
-}
 
 function endDrain(scene, type, agoMs, [set, ordinal] = ['s-volume', 2]) {
   const conditions = [{ type, status: 'True', lastTransitionTime: new Date(NOW - agoMs).toISOString() }];
@@ -89,7 +55,9 @@ describe('scaling in', () => {
   });
 
   test('takes back servers that were added by hand, but drains those that have a disk', () => {
-    const scene = running(one, [{ metadata: { name: 'mount0-s-volume-1' }, spec: {}, status: { phase: 'Bound' } }]);
+    const scene = running(one, {
+      claims: [{ metadata: { name: 'mount0-s-volume-1' }, spec: {}, status: { phase: 'Bound' } }],
+    });
     setIn(scene, 's-volume').spec.replicas = 5;
     const plan = planned(one, scene);
     expect([plan.size(), plan.jobs]).toEqual([2, ['s-volume-1-drain']]);
@@ -116,7 +84,7 @@ describe('scaling in', () => {
 describe('the gate', () => {
   const mastersOnly = (ready) => {
     const master = stored(rendered({ master: { replicas: 3 } })['StatefulSet s-master']);
-    return new Scene(owner, [{ kind: StatefulSets, live: { ...master, status: { readyReplicas: ready } } }], [], true);
+    return sceneOf([{ kind: StatefulSets, live: { ...master, status: { readyReplicas: ready } } }]);
   };
 
   test.each([
@@ -156,7 +124,7 @@ describe('a pod template', () => {
     [false, 1, true],
   ])('awaits generation 2 (%s) when %s was observed, and it is stamped (%s)', (awaits, observedGeneration, stamped) => {
     const seaweed = { metadata: { ...owner.metadata, generation: 2 }, status: { observedGeneration } };
-    const scene = new Scene(seaweed, [{ kind: StatefulSets, live: stamped ? stored(child) : foreign() }], [], true);
+    const scene = sceneOf([{ kind: StatefulSets, live: stamped ? stored(child) : foreign() }], { seaweed });
     expect(awaitsChange(planned({}, scene), scene)).toBe(awaits);
   });
 
@@ -186,11 +154,15 @@ describe('a pod template', () => {
 describe('disks', () => {
   const filerWith = (persistence) => ({ filer: { replicas: 1, persistence } });
 
-  test('are given to a filer by making it again, but never as a part of taking it over', () => {
-    const scene = running(filerWith());
-    expect(planned(filerWith({ enabled: true }), scene).replaced).toHaveLength(1);
+  test.each([
+    ['a database', '[postgres]\nenabled = true', 1],
+    ['its pod', undefined, 0],
+  ])('are given to a filer with metadata in %s at once or after a save, never by taking it over', (_, config, made) => {
+    const scene = running({ filer: { replicas: 1, config } });
+    const after = { filer: { replicas: 1, config, persistence: { enabled: true } } };
+    expect(planned(after, scene).replaced).toHaveLength(made);
     delete setIn(scene, 's-filer').metadata.labels;
-    const { replaced, conflicts } = planned(filerWith({ enabled: true }), scene);
+    const { replaced, conflicts } = planned(after, scene);
     expect([replaced, conflicts]).toEqual([[], [expect.stringContaining('s-filer')]]);
   });
 
@@ -213,7 +185,7 @@ describe('disks', () => {
     ['labels', { storageLabels: { a: 'b' } }],
     ['annotations', { storageAnnotations: { a: 'b' } }],
   ])('cannot change their %s, which is said', (field, volume) => {
-    const problemsAfter = (scene) => sizingOf(planned({ volume }, scene).children, scene, new Set()).problems;
+    const problemsAfter = (scene) => sizingOf(planned({ volume }, scene).children, scene).problems;
     expect(problemsAfter(running())).toEqual([`the ${field} of the claims of s-volume cannot change`]);
     expect(problemsAfter(running({ volume }))).toEqual([]);
   });
@@ -245,9 +217,14 @@ describe('disks', () => {
     ['1G', 'growing', 'Bound', undefined, 'cannot shrink from 1Gi to 1G'],
   ])('of 1Gi that are to have %s, in the class %s and %s', (storage, storageClassName, phase, to, why) => {
     const spec = { storageClassName, resources: { requests: { storage: '1Gi' } } };
-    const scene = running({}, [{ metadata: { name: 'mount0-s-volume-0' }, spec, status: { phase } }]);
+    const claims = [{ metadata: { name: 'mount0-s-volume-0' }, spec, status: { phase } }];
+    const storageClasses = [
+      { metadata: { name: 'growing' }, allowVolumeExpansion: true },
+      { metadata: { name: 'rigid' } },
+    ];
+    const scene = running({}, { claims, storageClasses });
     const { children } = planned({ volume: { requests: { storage } } }, scene);
-    const { growths, problems } = sizingOf(children, scene, new Set(['growing']));
+    const { growths, problems } = sizingOf(children, scene);
     expect([growths[0]?.to, problems.at(-1)]).toEqual([to, why && expect.stringContaining(why)]);
   });
 });

@@ -247,6 +247,8 @@ test.each([
   ['True', { config: '[postgres]\r\nenabled = true' }],
   ['True', { env: [{ name: 'WEED_MYSQL_ENABLED', value: 'true' }] }],
   ['Unknown', { configSecret: { name: 'c', key: 'k' } }],
+  ['True', { configSecret: { name: 'c', key: 'k' }, env: [{ name: 'WEED_MYSQL_ENABLED', value: 'true' }] }],
+  ['Unknown', { volumeMounts: [{ name: 'v', mountPath: '/etc/seaweedfs/' }] }],
   ['Unknown', { config: 'password = secret' }],
 ])('that filer metadata is durable is %s with %j', (status, filer) => {
   const verdict = durabilityOf({ replicas: 1, ...filer });

@@ -4,6 +4,7 @@ import { ConfigMaps, CronJobs, type Live, type Seaweed, Seaweeds } from '../kind
 import { EXTRAS, TEMPLATE_STAMP } from '../marks.js';
 import type { Child, Fields } from '../render/child.js';
 import { given } from '../spec/schema.js';
+import { wasLeftToOperator } from './operator.js';
 
 // How one child gets from what it is to what it should be, with no write if it is there already.
 //
@@ -18,6 +19,8 @@ export interface Terms {
   readonly owner: Seaweed;
   /** Whether a template without a stamp can be taken to follow the present spec. */
   readonly adopts: boolean;
+  /** Whether a stamp may be left over from before the SeaweedFS operator wrote the template. */
+  readonly ignoresStamp?: boolean;
   /** Whether a change to the spec may restart pods now. */
   readonly rolls: boolean;
 }
@@ -25,6 +28,10 @@ export interface Terms {
 /** Whether the workloads that exist can be taken to follow the present spec: nothing says that it has moved on. */
 export function isCarriedOut({ metadata: { generation }, status }: Seaweed): boolean {
   return (status?.observedGeneration ?? generation) === generation;
+}
+
+export function termsOf(owner: Seaweed, rolls: boolean): Terms {
+  return { owner, adopts: isCarriedOut(owner), ignoresStamp: wasLeftToOperator(owner), rolls };
 }
 
 /** Whether Troupe has made or adopted this workload. */
@@ -99,14 +106,21 @@ function withoutNodePorts(body: Fields): Fields {
     : body;
 }
 
-function templateStep(child: Child, live: Live, { adopts, rolls }: Terms): { stamp?: string; writes?: true } {
+function templateStep(child: Child, live: Live, terms: Terms): { stamp?: string; writes?: true } {
+  const { adopts, ignoresStamp, rolls } = terms;
   const stamp = live.metadata.labels?.[TEMPLATE_STAMP];
   if (!child.template || stamp === stampOf(child, live)) return { stamp };
-  if (stamp === undefined && adopts) return { stamp: stampOf(child, live) };
+  // Troupe has written this very template, and was interrupted before it could complete the stamp.
+  if (stamp === wantedStamp(child)) return { stamp: stampOf(child, live) };
+  if ((stamp === undefined || ignoresStamp) && adopts) return { stamp: stampOf(child, live) };
   if (rolls || stamp?.startsWith(wantedStamp(child))) return { stamp: wantedStamp(child), writes: true };
   // Left without a stamp, it would be adopted later, and the change that waits would be lost.
   return { stamp: stamp ?? '1.outdated' };
 }
+
+/** Whether the pods have to restart, now or later, to be as `child` wants them. */
+export const needsRestart = (child: Child, live: Live, owner: Seaweed): boolean =>
+  templateStep(child, live, termsOf(owner, true)).writes ?? false;
 
 export interface Update {
   readonly changes: Changes;

@@ -1,18 +1,26 @@
-import { ConfigMaps, DaemonSets, ServiceMonitors, StatefulSets } from '../kinds.js';
+import { ConfigMaps, DaemonSets, type Live, ServiceMonitors, StatefulSets } from '../kinds.js';
 import { BALANCE_SCHEDULE, COMPONENT } from '../marks.js';
 import type { Child } from '../render/child.js';
 import { childrenOf, idOf } from '../render/children.js';
 import { balancerOf } from '../render/jobs.js';
+import { LOAD, SAVE } from '../render/migration.js';
 import type { Store } from '../spec/schema.js';
 import { isCarriedOut, isStamped } from './changes.js';
+import { filerSetIn, filerSetOf, type FilerState, filerStateOf, withFilerDefaults } from './filer.js';
+import { childrenDuring, isNeededBy } from './migration-children.js';
+import { isSaved, type Migration, migrationOf } from './migration.js';
 import { type Scaling, scalingOf } from './scaling.js';
 import { componentOf, type Found, type Scene } from './scene.js';
 import { diskConflict, isFirstDisk } from './storage.js';
 
 /** The children of any other component, such as the SeaweedFS operator's `admin`, are left alone. */
-const COMPONENTS = ['master', 'volume', 'filer', 'filer-grpc', 's3', 'ingress', 'drain', 'balance'];
+const COMPONENTS = ['master', 'volume', 'filer', 'filer-grpc', 's3', 'ingress', 'drain', 'balance', SAVE, LOAD];
 
 export interface Intent extends Scaling {
+  /** With the defaults that depend on what exists. */
+  readonly store: Store;
+  readonly filers: FilerState;
+  readonly migration: Migration;
   /** Everything that should exist once the masters have a quorum. */
   readonly wanted: readonly Child[];
   readonly isGateOpen: boolean;
@@ -30,27 +38,52 @@ export interface Plan {
 
 export const quorumOf = ({ spec }: Store): number => Math.floor(spec.master.replicas / 2) + 1;
 
-export function intentOf(store: Store, scene: Scene, now: number): Intent {
+export function intentOf(written: Store, scene: Scene, now: number): Intent {
+  const filers = filerStateOf(written, scene);
+  const store = withFilerDefaults(written, scene, filers.is === 'changed' || isSaved(written, scene));
   const readyMasters = scene.get({ kind: StatefulSets, name: `${store.name}-master` })?.status?.readyReplicas ?? 0;
   const hasQuorum = readyMasters >= quorumOf(store);
   const { pools, drain } = scalingOf(store, scene, { now, hasQuorum });
+  const migration = migrationOf({ store, scene, filers, now, hasQuorum });
   const schedule = scene.seaweed.metadata.annotations?.[BALANCE_SCHEDULE];
   const wanted = [
-    ...childrenOf(store, pools),
+    ...childrenDuring(migration, childrenOf(store, pools), store, scene),
     // Balancing would move volumes back to the server that is being emptied.
     ...(schedule === undefined ? [] : [balancerOf(store, schedule, drain !== undefined)]),
     ...(drain && drain.is !== 'waiting' ? [drain.job] : []),
   ];
-  return { pools, drain, wanted, isGateOpen: hasQuorum || Boolean(store.spec.master.concurrentStart) };
+  const isGateOpen = hasQuorum || Boolean(store.spec.master.concurrentStart);
+  return { store, filers, migration, pools, drain, wanted, isGateOpen };
 }
 
 /** Whether only the status still tells that a workload, which is yet to be adopted, is behind the spec. */
-export function awaitsChange({ wanted }: Intent, scene: Scene): boolean {
-  const workloads = wanted.flatMap((child) => (child.template && scene.get(child)) ?? []);
-  return !isCarriedOut(scene.seaweed) && !workloads.every(isStamped);
+export function awaitsChange(intent: Intent, scene: Scene): boolean {
+  const workloads = intent.wanted.flatMap((child) => (child.template && scene.get(child)) ?? []);
+  return (!isCarriedOut(scene.seaweed) && !workloads.every(isStamped)) || filerAwaitsChange(intent, scene);
 }
 
-export function planOf({ wanted, isGateOpen }: Intent, scene: Scene): Plan {
+/** The same for filers that are not durable, whose change takes many passes. */
+export function filerAwaitsChange({ store, filers }: Intent, scene: Scene): boolean {
+  const set = filerSetIn(store, scene);
+  return filers.is === 'changed' && !isCarriedOut(scene.seaweed) && set !== undefined && !isStamped(set);
+}
+
+/** What is to follow a save. A dry run before each step sees that no filer is stopped for pods that would be refused. */
+export function upcomingOf({ store, migration }: Intent): Child[] {
+  return migration.is === 'saving' && migration.next && store.spec.filer ? [filerSetOf(store, store.spec.filer)] : [];
+}
+
+/** Only a filer is made again: masters would lose their quorum, and volume servers their host paths. */
+function mayReplace(child: Child, live: Live, { filers, migration }: Intent): boolean {
+  if (child.labels[COMPONENT] !== 'filer') return false;
+  // Its metadata has been saved, or it has none.
+  if (migration.is === 'loading' || filers.is === 'changed') return true;
+  // One that has not been adopted is not, because taking over restarts nothing.
+  return filers.is === 'safe' && isStamped(live) && isFirstDisk(child, live);
+}
+
+export function planOf(intent: Intent, scene: Scene): Plan {
+  const { wanted, isGateOpen, migration } = intent;
   // The gate keeps a component from starting. One that has started is still repaired when the quorum is lost.
   const started = new Set([
     'master',
@@ -66,10 +99,7 @@ export function planOf({ wanted, isGateOpen }: Intent, scene: Scene): Plan {
     const live = scene.get(child);
     const conflict = live && diskConflict(child, live);
     if (!live || !conflict) return child;
-    // Only a filer is made again: masters would lose their quorum, and volume servers their host paths. One that has
-    // not been adopted is not, because taking over restarts nothing.
-    const mayReplace = child.labels[COMPONENT] === 'filer' && isStamped(live);
-    if (!mayReplace || !isFirstDisk(child, live)) conflicts.push(conflict);
+    if (!mayReplace(child, live, intent)) conflicts.push(conflict);
     else if (isGateOpen && scene.owns(live)) {
       replaced.push({ kind: child.kind, live });
       return child;
@@ -82,6 +112,7 @@ export function planOf({ wanted, isGateOpen }: Intent, scene: Scene): Plan {
     .owned()
     .filter(({ kind, live }) => !ids.has(idOf({ kind, name: live.metadata.name })))
     .filter(({ live }) => COMPONENTS.includes(componentOf(live) ?? '') && !live.metadata.deletionTimestamp)
+    .filter((found) => !isNeededBy(migration, found))
     // Older versions of the SeaweedFS operator mount one whether or not there is a `config`.
     .filter(({ kind, live }) => kind !== ConfigMaps || !scene.isMounted(live));
   for (const { live } of unwanted.filter(({ kind }) => kind === DaemonSets)) {

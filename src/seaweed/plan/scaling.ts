@@ -5,15 +5,12 @@ import { drainJobOf } from '../render/jobs.js';
 import type { SizedPool } from '../render/volumes.js';
 import { groupPool, hasGroups, isDaemonSet, plainPool, type Pool, poolsOf } from '../spec/pools.js';
 import type { Store } from '../spec/schema.js';
+import { attemptOf, runOf } from './attempts.js';
 import { isStamped } from './changes.js';
-import { labelsOn, runOf, type Scene } from './scene.js';
+import { labelsOn, ordinalIn, type Scene, sizeOf } from './scene.js';
 
 // A volume server goes only on the word of a Job that has emptied it and taken it out of the cluster. The Job
 // runs beside the servers, so Troupe needs no way into the cluster's network.
-
-/** A server that restarts joins the cluster again and may be given volumes, so an older word is asked for again. */
-const PROOF_LASTS_MS = 120_000;
-const RETRY_MS = 30_000;
 
 export type Drain =
   | { readonly is: 'waiting'; readonly server: string; readonly why: string }
@@ -36,13 +33,7 @@ export interface Moment {
   readonly hasQuorum: boolean;
 }
 
-const sizeOf = (set: Live): number => set.spec?.replicas ?? 1;
 const podsOf = (set: Live): number => set.status?.replicas ?? 0;
-
-function ordinalIn(name: string | undefined, prefix: string): number[] {
-  const rest = name?.startsWith(prefix) ? name.slice(prefix.length) : '';
-  return /^\d+$/.test(rest) ? [Number(rest)] : [];
-}
 
 /** How many servers may hold data. */
 function serversIn(pool: Pool, scene: Scene): number {
@@ -86,22 +77,23 @@ function obstacleTo(scene: Scene, { hasQuorum }: Moment): string | undefined {
   return balancing && `the Job ${balancing.metadata.name} is balancing volumes`;
 }
 
-/** A Job that is left out of the answer is deleted, which makes way for the next. */
 function drainOf(job: Child, server: string, scene: Scene, moment: Moment): Drain | 'drained' {
-  const live = scene.get(job);
-  if (!live) {
-    const why = obstacleTo(scene, moment);
-    return why ? { is: 'waiting', server, why } : { is: 'running', server, job };
+  const attempt = attemptOf(job, scene, moment.now);
+  switch (attempt.is) {
+    case 'absent': {
+      const why = obstacleTo(scene, moment);
+      return why ? { is: 'waiting', server, why } : { is: 'running', server, job };
+    }
+    case 'running':
+      return { is: 'running', server, job };
+    case 'succeeded':
+      return 'drained';
+    case 'failed':
+      return { ...attempt, server, job };
+    case 'expired':
+      // Even after a success: a server that restarts joins the cluster again, and may be given volumes.
+      return { is: 'waiting', server, why: 'a new Job is about to start' };
   }
-  const run = runOf(live);
-  // One that an earlier Seaweed of this name left behind has to be adopted before it can be deleted.
-  if (run.is === 'running' || !scene.owns(live)) return { is: 'running', server, job };
-  const ageMs = moment.now - Date.parse(run.at);
-  if (run.is === 'succeeded' && ageMs < PROOF_LASTS_MS) return 'drained';
-  if (run.is === 'failed' && ageMs < RETRY_MS) {
-    return { is: 'failed', server, job, why: run.why, retryInMs: RETRY_MS - ageMs };
-  }
-  return { is: 'waiting', server, why: 'a new Job is about to start' };
 }
 
 /** How large each pool is to be now. Servers leave one at a time, highest ordinal first. */

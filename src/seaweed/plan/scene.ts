@@ -1,4 +1,4 @@
-import type { ChildKind, Claim, Live, LiveVolume, Seaweed } from '../kinds.js';
+import type { ChildKind, Claim, Live, LiveVolume, Pod, Seaweed, StorageClass } from '../kinds.js';
 import { COMPONENT, type Labels } from '../marks.js';
 import type { Child } from '../render/child.js';
 import { idOf } from '../render/children.js';
@@ -8,17 +8,32 @@ export interface Found {
   readonly live: Live;
 }
 
+/** What a plan depends on, other than the children. */
+export interface Observed {
+  readonly claims: readonly Claim[];
+  readonly filerPods: readonly Pod[];
+  readonly storageClasses: readonly StorageClass[];
+  /** Whether the cluster has the CRD of ServiceMonitors. */
+  readonly hasMonitors: boolean;
+}
+
 /** What exists of one Seaweed, all of it just read from the server. */
-export class Scene {
+export class Scene implements Observed {
+  readonly claims: readonly Claim[];
+  readonly filerPods: readonly Pod[];
+  readonly storageClasses: readonly StorageClass[];
+  readonly hasMonitors: boolean;
   readonly #found = new Map<string, Found>();
 
   constructor(
     readonly seaweed: Seaweed,
     found: readonly Found[],
-    readonly claims: readonly Claim[],
-    /** Whether the cluster has the CRD of ServiceMonitors. */
-    readonly hasMonitors: boolean,
+    observed: Observed,
   ) {
+    this.claims = observed.claims;
+    this.filerPods = observed.filerPods;
+    this.storageClasses = observed.storageClasses;
+    this.hasMonitors = observed.hasMonitors;
     for (const { kind, live } of found) this.learn(kind, live);
   }
 
@@ -62,15 +77,9 @@ export class Scene {
 export const labelsOn = (live: Live): Labels => ({ ...live.metadata.labels, ...live.spec?.selector?.matchLabels });
 export const componentOf = (live: Live): string | undefined => labelsOn(live)[COMPONENT];
 export const volumesOf = (live: Live): readonly LiveVolume[] => live.spec?.template?.spec.volumes ?? [];
+export const sizeOf = (set: Live): number => set.spec?.replicas ?? 1;
 
-export type Run =
-  | { readonly is: 'running' }
-  | { readonly is: 'succeeded'; readonly at: string }
-  | { readonly is: 'failed'; readonly at: string; readonly why: string };
-
-export function runOf({ metadata, status }: Live): Run {
-  const end = status?.conditions?.find((each) => each.status === 'True' && ['Complete', 'Failed'].includes(each.type));
-  if (!end) return { is: 'running' };
-  const at = status?.completionTime ?? end.lastTransitionTime ?? metadata.creationTimestamp ?? '';
-  return end.type === 'Complete' ? { is: 'succeeded', at } : { is: 'failed', at, why: end.message ?? 'it failed' };
+export function ordinalIn(name: string | undefined, prefix: string): number[] {
+  const rest = name?.startsWith(prefix) ? name.slice(prefix.length) : '';
+  return /^\d+$/.test(rest) ? [Number(rest)] : [];
 }

@@ -68,7 +68,7 @@ export function diskConflict(child: Child, live: Live): string | undefined {
   ].map((disks) => disks.join(', ') || 'none');
   return (
     `the disks of ${child.kind.kind} ${child.name} cannot change in place from ${has} to ${wants}, so its pods are left as they are. ` +
-    `Undo the change to volumeServerDiskCount, hostPath or persistence, or save the data and delete the ${child.kind.kind}, which leaves its disks as they are`
+    `Undo the change to volumeServerDiskCount, hostPath or persistence, or delete the ${child.kind.kind} with --cascade=orphan, which leaves its disks as they are`
   );
 }
 
@@ -100,7 +100,8 @@ function obstacleToGrowth({ spec, status }: Claim, expandable: ReadonlySet<strin
 }
 
 /** Which claims to grow, and why others cannot have the size that is asked for. */
-export function sizingOf(children: readonly Child[], scene: Scene, expandable: ReadonlySet<string>): Sizing {
+export function sizingOf(children: readonly Child[], scene: Scene): Sizing {
+  const expandable = new Set(namesOf(scene.storageClasses.filter((each) => each.allowVolumeExpansion)));
   const claims = new Map(scene.claims.map((claim) => [claim.metadata.name, claim]));
   const growths: Growth[] = [];
   const problems: string[] = [];

@@ -1,15 +1,26 @@
 import { examples, type Verdict } from '../../index.js';
-import { DaemonSets, Jobs, type Live, type Seaweed, ServiceMonitors, WORKLOADS } from '../kinds.js';
+import { type Claim, DaemonSets, Jobs, type Live, type Seaweed, ServiceMonitors, WORKLOADS } from '../kinds.js';
 import { BALANCE_SCHEDULE, COMPONENT } from '../marks.js';
 import type { Child } from '../render/child.js';
+import { saveClaimNameOf } from '../render/migration.js';
 import { hasGroups, isDaemonSet } from '../spec/pools.js';
 import { hasEmbeddedS3, type Stateful, type Store } from '../spec/schema.js';
 import { unsupportedIn } from '../spec/support.js';
+import { runOf } from './attempts.js';
+import { type Migration, saveClaimIn } from './migration.js';
 import { type Intent, quorumOf } from './plan.js';
 import type { Drain } from './scaling.js';
-import { runOf, type Scene } from './scene.js';
+import type { Scene } from './scene.js';
 
-export const CONDITION_TYPES = ['Ready', 'Supported', 'StorageSettled', 'FilerDurable', 'Draining', 'Balanced'];
+export const CONDITION_TYPES = [
+  'Ready',
+  'Supported',
+  'StorageSettled',
+  'FilerDurable',
+  'Migrating',
+  'Draining',
+  'Balanced',
+];
 const SERVING = ['master', 'volume', 'filer', 's3'] as const;
 
 export type Counts = Pick<NonNullable<Seaweed['status']>, (typeof SERVING)[number]>;
@@ -52,6 +63,12 @@ function tallyOf(child: Child, live: Live | undefined, { pools }: Intent): Tally
   return { component: child.labels[COMPONENT], wanted, ready, isCurrent };
 }
 
+/** Troupe makes the filers' claims unasked, so it explains one that is waiting for a class. */
+function unboundIn(claim: Claim | undefined): string | undefined {
+  if (claim?.status?.phase !== 'Pending' || claim.spec.storageClassName) return undefined;
+  return `The claim ${claim.metadata.name} has no volume and no storage class: make a volume for it, or a default class`;
+}
+
 /** Ready means that every pod runs the present spec, so that a rollout across clusters can wait on it. */
 export function readinessOf(store: Store, intent: Intent, scene: Scene): { counts: Counts; verdict: Verdict } {
   const tallies = intent.wanted
@@ -69,12 +86,19 @@ export function readinessOf(store: Store, intent: Intent, scene: Scene): { count
     return own.length > 0 ? `${component} ${sum('ready')}/${sum('wanted')}${isRolling ? ' (updating)' : ''}` : [];
   });
   const summary = `Pods ready: ${parts.join(', ')}`;
-  const { isGateOpen, drain } = intent;
-  if (!drain && tallies.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
+  const { isGateOpen, drain, migration } = intent;
+  const isMigrating = migration.is !== 'none' && migration.is !== 'kept';
+  if (!drain && !isMigrating && tallies.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
     return { counts, verdict: { type: 'Ready', status: 'True', reason: 'Ready', message: summary } };
   }
-  const gate = isGateOpen ? '' : `. The rest waits for a quorum of ${quorumOf(store)} masters`;
-  return { counts, verdict: notReady('NotReady', summary + gate + (drain ? `. ${drain.server} is leaving` : '')) };
+  const filerClaim = scene.claims.find(({ metadata }) => metadata.name === `${store.name}-filer-${store.name}-filer-0`);
+  const causes = [
+    !isGateOpen && `The rest waits for a quorum of ${quorumOf(store)} masters`,
+    drain && `${drain.server} is leaving`,
+    isMigrating && 'Filer metadata is being migrated',
+    unboundIn(filerClaim),
+  ];
+  return { counts, verdict: notReady('NotReady', [summary, ...causes].filter(Boolean).join('. ')) };
 }
 
 /** Fields that Troupe implements, and that can do nothing in this spec or on this cluster. */
@@ -126,6 +150,39 @@ export function drainingOf(drain: Drain, output: string | undefined): Verdict {
         'VolumeServerEvacuationFailed',
         `${drain.server} stays, because the Job ${drain.job.name} could not drain it: ${output ?? drain.why}`,
       );
+  }
+}
+
+const WORDS = {
+  saving: { reason: 'SavingMetadata', failure: 'SaveFailed', state: 'The filers stay until their metadata is saved' },
+  loading: {
+    reason: 'LoadingMetadata',
+    failure: 'LoadFailed',
+    state: 'The filers get no clients until their metadata is loaded',
+  },
+};
+
+/** `output` is the last that a failed Job printed. */
+export function migratingOf(migration: Migration, store: Store, scene: Scene, output: string | undefined): Verdict[] {
+  const stated = (reason: string, message: string): Verdict[] => [
+    { type: 'Migrating', status: 'True', reason, message },
+  ];
+  const saved = `Filer metadata is saved in the claim ${saveClaimNameOf(store)}`;
+  if (migration.is === 'none') return [];
+  if (migration.is === 'kept') return stated('MetadataKept', `${saved}, and is loaded when spec.filer is back`);
+  if (migration.is === 'stopping') return stated('StoppingFilers', `${saved}, and the filers are stopping`);
+  const { progress } = migration;
+  const { reason, failure, state } = WORDS[migration.is];
+  switch (progress.is) {
+    case 'waiting':
+      return stated('Waiting', `${state}: ${progress.why}`);
+    case 'running':
+      return stated(
+        reason,
+        [`${state} by the Job ${progress.job.name}`, unboundIn(saveClaimIn(store, scene))].filter(Boolean).join('. '),
+      );
+    case 'failed':
+      return stated(failure, `${state}, and the Job ${progress.job.name} has failed: ${output ?? progress.why}`);
   }
 }
 

@@ -22,13 +22,15 @@ export interface SetOutline {
   readonly claims: readonly ClaimTemplate[];
 }
 
+export const RETAIN_CLAIMS = { whenDeleted: 'Retain', whenScaled: 'Retain' };
+
 export function statefulSetOf(store: Store, server: Server, { name, replicas, claims }: SetOutline): Child {
   const whenScaled = store.spec.enablePVReclaim ? 'Delete' : 'Retain';
   return {
     kind: StatefulSets,
     name,
     labels: server.labels,
-    fields: { replicas, persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain', whenScaled } },
+    fields: { replicas, persistentVolumeClaimRetentionPolicy: { ...RETAIN_CLAIMS, whenScaled } },
     fixed: {
       serviceName: `${name}-peer`,
       selector: { matchLabels: server.labels },
@@ -43,7 +45,7 @@ export function statefulSetOf(store: Store, server: Server, { name, replicas, cl
 const dataPathOf = ({ persistence }: Stateful): string | undefined =>
   persistence?.enabled ? persistence.mountPath || '/data' : undefined;
 
-function claimOf(name: string, persistence: Persistence): ClaimTemplate {
+export function claimOf(name: string, persistence: Persistence): ClaimTemplate {
   const { annotations, labels, accessModes, resources, storageClassName, selector, volumeName } = persistence;
   return {
     metadata: { name, annotations, labels },

@@ -1,8 +1,8 @@
 import { CronJobs, Jobs } from '../kinds.js';
 import { labelsOf } from '../marks.js';
 import { VOLUME_PORT } from '../spec/ports.js';
-import type { Store } from '../spec/schema.js';
-import { type Child, type Fields, ordinals } from './child.js';
+import type { Common, Store } from '../spec/schema.js';
+import { type Child, type Fields, ordinals, type PodVolume } from './child.js';
 import { addressOf, inShell, mastersOf, quoted } from './command.js';
 import { imageOf, placingOf } from './pod.js';
 
@@ -13,11 +13,14 @@ const CHECKS = 10;
 /** `weed shell` ends with 0 whatever becomes of its commands, so what it prints has to tell. */
 const FAILURES = '/error: |^unknown command|^flag provided but not defined/';
 
-/** Runs one command of `weed shell` under the masters' lock, and fails if it does. */
-function locked(store: Store, command: string): string {
-  const shell = `weed shell -master=${mastersOf(store)} 2>&1 || echo 'error: weed shell failed'`;
-  return `printf '%s\\n' lock ${quoted(command)} unlock | { ${shell}; } | awk '{ print } ${FAILURES} { failed = 1 } END { exit failed }'`;
+/** Runs commands of `weed shell`, and fails if one does. The commands and `options` are quoted already. */
+export function weedShell(store: Store, commands: string, options = ''): string {
+  const shell = `weed shell -master=${mastersOf(store)}${options && ` ${options}`} 2>&1 || echo 'error: weed shell failed'`;
+  return `printf '%s\\n' ${commands} | { ${shell}; } | awk '{ print } ${FAILURES} { failed = 1 } END { exit failed }'`;
 }
+
+/** Runs one command under the masters' lock. */
+const locked = (store: Store, command: string): string => weedShell(store, `lock ${quoted(command)} unlock`);
 
 /** Fails unless, within a few tries, one of the pages matches the pattern. */
 function confirm(urls: readonly string[], pattern: string, failure: string): string {
@@ -54,25 +57,45 @@ function drainScriptOf(store: Store, server: string): string {
   ].join('\n');
 }
 
-/** One try, in a pod that has the masters' image and may run where they do. */
-function jobSpecOf(store: Store, component: string, script: string): Fields {
-  const { master, labels, annotations, imagePullPolicy } = store.spec;
+export interface JobPod {
+  /** The component whose image the pod has, and where it may run. */
+  readonly like: Common;
+  readonly memoryLimit: string;
+  readonly container?: Fields;
+  readonly volumes?: readonly PodVolume[];
+}
+
+/** One try, by default in a pod like the masters'. */
+export function jobSpecOf(
+  store: Store,
+  component: string,
+  script: string,
+  { like, memoryLimit, container: more, volumes }: JobPod = { like: store.spec.master, memoryLimit: '512Mi' },
+): Fields {
+  const { labels, annotations, imagePullPolicy } = store.spec;
   const container = {
     name: component,
-    image: imageOf(store, master),
-    imagePullPolicy: master.imagePullPolicy || imagePullPolicy || undefined,
+    image: imageOf(store, like),
+    imagePullPolicy: like.imagePullPolicy || imagePullPolicy || undefined,
     command: inShell(script),
-    securityContext: master.containerSecurityContext,
+    securityContext: like.containerSecurityContext,
     // A namespace with a quota takes no pod without these.
-    resources: { requests: { cpu: '10m', memory: '64Mi' }, limits: { cpu: '1', memory: '512Mi' } },
+    resources: { requests: { cpu: '10m', memory: '64Mi' }, limits: { cpu: '1', memory: memoryLimit } },
     terminationMessagePolicy: 'FallbackToLogsOnError',
+    ...more,
   };
   return {
     backoffLimit: 0,
     activeDeadlineSeconds: LONGEST_RUN_SECONDS,
     template: {
       metadata: { labels: { ...labels, ...labelsOf(store.name, component) }, annotations },
-      spec: { ...placingOf(store, master), restartPolicy: 'Never', enableServiceLinks: false, containers: [container] },
+      spec: {
+        ...placingOf(store, like),
+        restartPolicy: 'Never',
+        enableServiceLinks: false,
+        containers: [container],
+        ...(volumes && { volumes }),
+      },
     },
   };
 }

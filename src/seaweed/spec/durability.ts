@@ -14,65 +14,102 @@ const EMBEDDED = new Map([
 ]);
 /** Where the official image works, and so where a relative path and the default store are. */
 const WORKING_DIRECTORY = '/data';
+const DEFAULT_STORE = 'filerldb2';
 const EPHEMERAL_VOLUMES = ['emptyDir', 'ephemeral', 'configMap', 'secret', 'projected', 'downwardAPI'];
 
 const section = z.looseObject({ enabled: z.unknown().optional() }).catch({});
 
-interface MetadataStore {
-  readonly name: string;
-  /** Nothing for a database elsewhere. */
-  readonly location: string | undefined;
+/** The fields that decide where a filer's metadata is. A running pod can be described by them too. */
+export type FilerStorage = Pick<Filer, 'config' | 'configSecret' | 'env' | 'persistence' | 'volumes' | 'volumeMounts'>;
+
+export type MetadataStore =
+  | { readonly is: 'embedded'; readonly name: string; readonly location: string }
+  | { readonly is: 'database'; readonly name: string }
+  | { readonly is: 'unknown'; readonly why: string };
+
+export const isConfigMount = ({ mountPath }: { readonly mountPath: string }): boolean =>
+  ['/etc/seaweedfs', '/etc/seaweedfs/filer.toml'].includes(path.posix.resolve('/', mountPath));
+
+function settingsOf({ config = '', configSecret, volumeMounts }: FilerStorage): Record<string, unknown> | string {
+  if (configSecret?.name && configSecret.key) return 'Troupe does not read spec.filer.configSecret';
+  if (volumeMounts?.some(isConfigMount)) return 'Troupe does not read a filer.toml in spec.filer.volumeMounts';
+  try {
+    return parse(config);
+  } catch {
+    // The parser's own message quotes the text, which may hold a password.
+    return 'spec.filer.config is not valid TOML';
+  }
 }
 
 /** The store that weed would pick. A variable `WEED_STORE_SETTING` wins over filer.toml. */
-function storeOf({ config = '', env = [] }: Filer): MetadataStore {
-  const file = parse(config);
+export function metadataStoreOf(filer: FilerStorage): MetadataStore {
+  const { env = [] } = filer;
+  const settings = settingsOf(filer);
+  const file = typeof settings === 'string' ? {} : settings;
   const settingOf = (store: string, key: string): unknown =>
     env.findLast(({ name }) => name === `WEED_${store}_${key}`.toUpperCase())?.value ?? section.parse(file[store])[key];
   const fromEnv = env.flatMap(({ name }) => /^WEED_(\w+)_ENABLED$/.exec(name)?.[1]?.toLowerCase() ?? []);
   const enabled = [...Object.keys(file), ...fromEnv].filter((store) => String(settingOf(store, 'enabled')) === 'true');
   const name = enabled.find((store) => EMBEDDED.has(store)) ?? enabled[0] ?? 'leveldb2';
   const key = EMBEDDED.get(name);
-  if (!key) return { name, location: undefined };
+  // weed starts with only one store enabled, so a file that Troupe cannot read does not enable another.
+  if (!key) return { is: 'database', name };
+  if (typeof settings === 'string') return { is: 'unknown', why: settings };
   const location = settingOf(name, key);
-  return { name, location: path.posix.resolve(WORKING_DIRECTORY, typeof location === 'string' ? location : '.') };
+  return {
+    is: 'embedded',
+    name,
+    location: path.posix.resolve(WORKING_DIRECTORY, typeof location === 'string' ? location : DEFAULT_STORE),
+  };
 }
 
-/** Whether the innermost mount that holds this path outlives the pod. */
-function isKept(location: string, { persistence, volumes = [], volumeMounts = [] }: Filer): boolean {
+export const isUnder = (location: string, directory: string): boolean =>
+  `${location}/`.startsWith(path.posix.join(directory, '/'));
+
+/** What the store's files last as long as. An unknown store is looked for where the default one is. */
+export function lifetimeOf(filer: FilerStorage): 'container' | 'pod' | 'durable' {
+  const store = metadataStoreOf(filer);
+  if (store.is === 'database') return 'durable';
+  const location = store.is === 'embedded' ? store.location : path.posix.join(WORKING_DIRECTORY, DEFAULT_STORE);
+  const { persistence, volumes = [], volumeMounts = [] } = filer;
   const lasts = (volume: object | undefined): boolean => !EPHEMERAL_VOLUMES.some((type) => volume && type in volume);
   const mounts = [
-    ...(persistence?.enabled ? [{ at: persistence.mountPath || '/data', lasts: true }] : []),
+    ...(persistence?.enabled ? [{ at: persistence.mountPath || WORKING_DIRECTORY, lasts: true }] : []),
     ...volumeMounts.map(({ name, mountPath }) => ({
       at: mountPath,
       lasts: lasts(volumes.find((volume) => volume.name === name)),
     })),
   ];
-  const holding = mounts.filter(({ at }) => `${location}/`.startsWith(path.posix.join(at, '/')));
-  return holding.sort((a, b) => a.at.length - b.at.length).at(-1)?.lasts ?? false;
+  const holding = mounts.filter(({ at }) => isUnder(location, at));
+  const innermost = holding.sort((a, b) => a.at.length - b.at.length).at(-1);
+  if (!innermost) return 'container';
+  return innermost.lasts ? 'durable' : 'pod';
+}
+
+/** Where a claim has to be mounted to hold a store that is on no volume. Nothing if there is no such store or place. */
+export function defaultMountPathOf(filer: FilerStorage): string | undefined {
+  if (lifetimeOf(filer) !== 'container') return undefined;
+  const store = metadataStoreOf(filer);
+  if (store.is !== 'embedded' || isUnder(store.location, WORKING_DIRECTORY)) return WORKING_DIRECTORY;
+  const directory = store.name === 'sqlite' ? path.posix.dirname(store.location) : store.location;
+  return directory === '/' ? undefined : directory;
 }
 
 /** Whether the names of files, without which the volumes are of little use, survive the loss of a filer's pod. */
-export function durabilityOf(filer: Filer): Verdict {
+export function durabilityOf(filer: FilerStorage): Verdict {
   const type = 'FilerDurable';
-  const unknown = (message: string): Verdict => ({ type, status: 'Unknown', reason: 'StoreUnknown', message });
-  if (filer.configSecret?.name && filer.configSecret.key) {
-    return unknown('Troupe does not read spec.filer.configSecret, so it cannot tell whether filer metadata is durable');
+  const store = metadataStoreOf(filer);
+  if (store.is === 'unknown') {
+    const message = `${store.why}, so it is not known whether filer metadata is durable`;
+    return { type, status: 'Unknown', reason: 'StoreUnknown', message };
   }
-  let store: MetadataStore;
-  try {
-    store = storeOf(filer);
-  } catch {
-    // The parser's own message quotes the text, which may hold a password.
-    return unknown('spec.filer.config is not valid TOML, so Troupe cannot tell whether filer metadata is durable');
-  }
-  const { name, location } = store;
-  if (location === undefined || isKept(location, filer)) {
-    return { type, status: 'True', reason: 'Durable', message: `Filer metadata is kept in ${location ?? name}` };
+  if (store.is === 'database' || lifetimeOf(filer) === 'durable') {
+    const place = store.is === 'database' ? store.name : store.location;
+    return { type, status: 'True', reason: 'Durable', message: `Filer metadata is kept in ${place}` };
   }
   const remedy = filer.persistence?.enabled
     ? 'Put the store under spec.filer.persistence.mountPath'
-    : 'Enable spec.filer.persistence';
-  const message = `Filer metadata is not durable: the ${name} store in ${location} is lost with the pod. ${remedy}, or name a database in spec.filer.config. The filer then starts empty, so first run fs.meta.save in weed shell`;
+    : 'Set spec.filer.persistence.enabled to true';
+  const message = `Filer metadata is not durable: the ${store.name} store in ${store.location} is lost if the pod crashes or is deleted. ${remedy}, or name a database in spec.filer.config. Troupe then moves the metadata there`;
   return { type, status: 'False', reason: 'MetadataNotDurable', message };
 }

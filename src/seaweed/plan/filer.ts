@@ -1,0 +1,158 @@
+import { isSame } from '../../index.js';
+import { ConfigMaps, type Live, type LivePodSpec, type Pod, StatefulSets, type StorageClass } from '../kinds.js';
+import { type Child, ordinals } from '../render/child.js';
+import { filerChildren } from '../render/components.js';
+import {
+  defaultMountPathOf,
+  type FilerStorage,
+  isConfigMount,
+  lifetimeOf,
+  metadataStoreOf,
+} from '../spec/durability.js';
+import { poolsOf } from '../spec/pools.js';
+import { type Filer, given, type Persistence, type Store } from '../spec/schema.js';
+import { isStamped, needsRestart, rivalFor } from './changes.js';
+import { ordinalIn, type Scene, sizeOf } from './scene.js';
+import { diskConflict } from './storage.js';
+
+// Where the running filers keep their metadata, and whether the spec would make them lose it. The first is read from
+// the cluster, because the spec tells only what is to come.
+
+const DEFAULT_CLASS = 'storageclass.kubernetes.io/is-default-class';
+const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
+
+export const filerSetIn = ({ name }: Store, scene: Scene): Live | undefined =>
+  scene.get({ kind: StatefulSets, name: `${name}-filer` });
+
+export function filerSetOf(store: Store, filer: Filer): Child {
+  const set = filerChildren(store, filer).find(({ kind }) => kind === StatefulSets);
+  if (!set) throw new Error('a filer was rendered without a StatefulSet');
+  return set;
+}
+
+const containerIn = (pod: LivePodSpec | undefined): NonNullable<LivePodSpec['containers']>[number] | undefined =>
+  pod?.containers?.find(({ name }) => name === 'filer') ?? pod?.containers?.[0];
+
+function storageIn(pod: LivePodSpec, { name }: Store, scene: Scene): FilerStorage {
+  const { env, volumeMounts = [] } = containerIn(pod) ?? {};
+  const configMap = scene.get({ kind: ConfigMaps, name: `${name}-filer` });
+  const volume = configMap && pod.volumes?.find((each) => each.configMap?.name === configMap.metadata.name);
+  const own = volumeMounts.find((mount) => isConfigMount(mount) && mount.name === volume?.name);
+  return {
+    env,
+    config: own && configMap?.data?.['filer.toml'],
+    volumes: pod.volumes,
+    volumeMounts: volumeMounts.filter((mount) => mount !== own),
+  };
+}
+
+/** The pods of a StatefulSet that was deleted with `--cascade=orphan`. A new one would adopt and restart them. */
+const orphansIn = ({ filerPods }: Scene): Pod[] =>
+  filerPods.filter(({ metadata }) => !metadata.ownerReferences?.length && !metadata.deletionTimestamp);
+
+/** The storage of the filers that exist, if they would lose their metadata by stopping. */
+function nonDurableIn(store: Store, scene: Scene): FilerStorage | undefined {
+  const { filer } = store.spec;
+  const set = filerSetIn(store, scene);
+  // Troupe leaves alone what is someone else's, and deletes only what the Seaweed owns.
+  if (set && (filer ? rivalFor(filerSetOf(store, filer), set, scene.seaweed) : !scene.owns(set))) return undefined;
+  const pods = set ? [set.spec?.template?.spec] : filer ? orphansIn(scene).map(({ spec }) => spec) : [];
+  return pods.flatMap((pod) => (pod ? storageIn(pod, store, scene) : [])).find((it) => lifetimeOf(it) !== 'durable');
+}
+
+/** Without a default class a claim would never be bound, so it takes the volume servers' if that makes volumes. */
+function fallbackClassOf({ name, spec }: Store, classes: readonly StorageClass[]): string | undefined {
+  if (classes.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true')) return undefined;
+  const dynamic = classes.filter(({ provisioner }) => provisioner !== NO_PROVISIONER);
+  return poolsOf(name, spec)
+    .map(({ settings }) => settings.storageClassName)
+    .find((wanted) => dynamic.some(({ metadata }) => metadata.name === wanted));
+}
+
+/** The filer with a claim, if the spec leaves that open and its store needs one. One that has a claim keeps it. */
+function durableByDefault(store: Store, filer: Filer, scene: Scene): Filer {
+  const { persistence = {} } = filer;
+  if (persistence.enabled !== undefined) return filer;
+  const { volumeClaimTemplates: [claim] = [], template } = filerSetIn(store, scene)?.spec ?? {};
+  const mount = containerIn(template?.spec)?.volumeMounts?.find(({ name }) => name === claim?.metadata.name);
+  const stays = mount && lifetimeOf({ ...filer, persistence: { enabled: true, ...mount } }) === 'durable';
+  const mountPath = stays ? mount.mountPath : (defaultMountPathOf(filer) ?? mount?.mountPath);
+  if (!mountPath) return filer;
+  const storageClassName = claim ? claim.spec.storageClassName : fallbackClassOf(store, scene.storageClasses);
+  return {
+    ...filer,
+    persistence: {
+      ...{ subPath: mount?.subPath, storageClassName, ...persistence },
+      enabled: true,
+      mountPath: persistence.mountPath || mountPath,
+    },
+  };
+}
+
+/** The filer as the StatefulSet that exists was rendered. One without a claim gets none just for being looked at. */
+const asRendered = (store: Store, filer: Filer, set: Live, scene: Scene): Filer =>
+  set.spec?.volumeClaimTemplates?.length ? durableByDefault(store, filer, scene) : filer;
+
+/** The spec with the default claim, unless that alone would restart the filers. `restarts` says that they do anyway. */
+export function withFilerDefaults(store: Store, scene: Scene, restarts: boolean): Store {
+  const { filer } = store.spec;
+  if (!filer) return store;
+  const set = filerSetIn(store, scene);
+  const kept = set && !restarts ? asRendered(store, filer, set, scene) : undefined;
+  const isKept = set && kept && !needsRestart(filerSetOf(store, kept), set, scene.seaweed);
+  return { ...store, spec: { ...store.spec, filer: isKept ? kept : durableByDefault(store, filer, scene) } };
+}
+
+/** The storage class and size for a claim that is to hold the filers' metadata. */
+export function claimSettingsOf(store: Store, scene: Scene): Persistence {
+  const { persistence } = store.spec.filer ?? {};
+  return { storageClassName: fallbackClassOf(store, scene.storageClasses), ...given(persistence ?? {}) };
+}
+
+/** Whether following the spec stops a filer, or leaves a configuration with which it would open another store. */
+function isDisruptive(store: Store, running: FilerStorage, scene: Scene): boolean {
+  const { filer } = store.spec;
+  const set = filerSetIn(store, scene);
+  if (!filer || !set || filer.replicas < sizeOf(set)) return true;
+  const wanted = filerSetOf(store, asRendered(store, filer, set, scene));
+  if (needsRestart(wanted, set, scene.seaweed)) return true;
+  if (isStamped(set) && wanted.claims?.length && diskConflict(wanted, set)) return true;
+  const [before, after] = [metadataStoreOf(running), metadataStoreOf({ ...running, config: filer.config })];
+  return Boolean(filer.config?.trim()) && running.config !== undefined && !isSame(before, after);
+}
+
+/** Only what a pod reports counts: a filer of which nothing is known may hold metadata. */
+function isEmpty({ spec, status }: Pod, running: FilerStorage): boolean {
+  if (status?.phase === 'Pending' && !status.containerStatuses) return true;
+  const { state } = status?.containerStatuses?.find(({ name }) => name === containerIn(spec)?.name) ?? {};
+  // An emptyDir outlives a container that has crashed.
+  return Boolean(state?.waiting ?? state?.terminated) && (status?.phase === 'Pending' || lifetimeOf(running) !== 'pod');
+}
+
+/** The ordinals of the filers that may hold metadata. */
+function sourcesIn(store: Store, running: FilerStorage, scene: Scene): number[] {
+  const ordinalOf = ({ metadata }: Pod): number[] => ordinalIn(metadata.name, `${store.name}-filer-`);
+  const set = filerSetIn(store, scene);
+  const holding = scene.filerPods.filter((pod) => !isEmpty(pod, running));
+  if (!set || holding.length > 0) return holding.flatMap(ordinalOf).sort((a, b) => a - b);
+  // That there is nothing to save takes the StatefulSet's word too.
+  const { observedGeneration, replicas = 0, readyReplicas = 0 } = set.status ?? {};
+  const agrees = observedGeneration === set.metadata.generation && replicas <= scene.filerPods.length;
+  return agrees && readyReplicas === 0 ? [] : ordinals(sizeOf(set));
+}
+
+export type FilerState =
+  /** There is no filer, or it keeps its metadata through a restart. */
+  | { readonly is: 'safe' }
+  | {
+      /** It does not, and the spec leaves it running or asks for a restart. */
+      readonly is: 'unchanged' | 'changed';
+      readonly sources: readonly number[];
+    };
+
+export function filerStateOf(store: Store, scene: Scene): FilerState {
+  const running = nonDurableIn(store, scene);
+  if (!running) return { is: 'safe' };
+  const sources = sourcesIn(store, running, scene);
+  return { is: isDisruptive(store, running, scene) ? 'changed' : 'unchanged', sources };
+}

@@ -1,0 +1,167 @@
+import { z } from 'zod';
+import { readStored } from '../../index.js';
+import { type Claim, Jobs, type Live } from '../kinds.js';
+import { COMPONENT, MIGRATION } from '../marks.js';
+import type { Child } from '../render/child.js';
+import { loadJobOf, SAVE, saveClaimNameOf, saveJobOf } from '../render/migration.js';
+import type { Store } from '../spec/schema.js';
+import { type Attempt, attemptOf, runOf } from './attempts.js';
+import { isStamped, needsRestart } from './changes.js';
+import { filerSetIn, filerSetOf, type FilerState } from './filer.js';
+import type { Moment } from './scaling.js';
+import { type Scene, sizeOf } from './scene.js';
+import { diskConflict } from './storage.js';
+
+// A filer that is not durable restarts in three steps: saving, stopping, loading. The step is recorded on the claim
+// that holds the save, so it outlives a replica of Troupe, the StatefulSet and the Seaweed. A pass that records a step
+// still acts on the one before: only the next, which reads the record back, acts on the new one.
+
+const record = z.object({
+  version: z.literal(1),
+  id: z.string().regex(/^\w+$/),
+  step: z.enum(['saving', 'stopping', 'loading', 'done']),
+});
+export type MigrationRecord = z.infer<typeof record>;
+
+/** What the Job of a step is doing. A Job that is `waiting` is not to exist. */
+export type Progress =
+  | { readonly is: 'waiting'; readonly why: string }
+  | { readonly is: 'running'; readonly job: Child }
+  | { readonly is: 'failed'; readonly job: Child; readonly why: string; readonly retryInMs: number };
+
+export type Migration = (
+  | { readonly is: 'none' }
+  /** The filers stay exactly as they are. */
+  | { readonly is: 'saving'; readonly progress: Progress }
+  | { readonly is: 'stopping'; readonly replicas: number }
+  /** The filers follow the spec, and get no clients. */
+  | { readonly is: 'loading'; readonly progress: Progress }
+  /** The spec has no filer to load the save into. */
+  | { readonly is: 'kept' }
+) & { readonly next?: MigrationRecord | undefined };
+
+export interface MigrationInput extends Moment {
+  readonly store: Store;
+  readonly scene: Scene;
+  readonly filers: FilerState;
+}
+
+export const saveClaimIn = (store: Store, { claims }: Scene): Claim | undefined =>
+  claims.find(({ metadata }) => metadata.name === saveClaimNameOf(store));
+
+const sourcesOf = (filers: FilerState): readonly number[] => (filers.is === 'safe' ? [] : filers.sources);
+const needsSave = (filers: FilerState): boolean => filers.is === 'changed' && filers.sources.length > 0;
+const waiting = (why: string): Progress => ({ is: 'waiting', why });
+
+function progressOf(job: Child, attempt: Attempt, obstacle: string | false): Progress {
+  if (attempt.is === 'absent' && obstacle) return waiting(obstacle);
+  if (attempt.is === 'expired') return waiting('a new Job is about to start');
+  return attempt.is === 'failed' ? { ...attempt, job } : { is: 'running', job };
+}
+
+/** Whether this Job has a complete copy, which nothing that was written since can be missing from. */
+function hasSaved(job: Live, { scene, filers, now }: MigrationInput): boolean {
+  const attempt = attemptOf({ kind: Jobs, name: job.metadata.name }, scene, now);
+  if (attempt.is === 'running') return Boolean(job.status?.ready) && runOf(job).is === 'running';
+  return (
+    attempt.is === 'succeeded' || (attempt.is === 'expired' && attempt.hasSucceeded && sourcesOf(filers).length === 0)
+  );
+}
+
+function begin({ store, filers, now }: MigrationInput, claim: Claim | undefined): Migration {
+  if (!needsSave(filers)) return { is: 'none' };
+  const saving = (why: string): Migration => ({ is: 'saving', progress: waiting(why) });
+  const name = saveClaimNameOf(store);
+  if (claim?.metadata.deletionTimestamp) return saving(`the claim ${name} is being deleted`);
+  if (claim && claim.metadata.labels?.[COMPONENT] !== SAVE) return saving(`the claim ${name} is someone else's`);
+  const id = new Date(now).toISOString().replace(/\W/g, '');
+  return { ...saving(`the claim ${name} is being prepared`), next: { version: 1, id, step: 'saving' } };
+}
+
+function save(input: MigrationInput, current: MigrationRecord): Migration {
+  const { store, scene, filers, now, hasQuorum } = input;
+  const sources = sourcesOf(filers);
+  const job = saveJobOf(store, current.id, sources);
+  // Filers that have gone in the meantime leave the Job with all that there is.
+  const candidates = scene
+    .all(Jobs, SAVE)
+    .filter(({ metadata }) => sources.length === 0 || (needsSave(filers) && metadata.name === job.name));
+  const saved = candidates.find((each) => hasSaved(each, input));
+  if (saved) {
+    const progress: Progress = { is: 'running', job: { ...job, name: saved.metadata.name } };
+    // Without the masters, the filers could not start again.
+    return { is: 'saving', progress, next: hasQuorum ? { ...current, step: 'stopping' } : undefined };
+  }
+  if (!needsSave(filers)) {
+    return { is: 'saving', progress: waiting('no save is needed any more'), next: { ...current, step: 'done' } };
+  }
+  const obstacle = !hasQuorum && 'the masters have no quorum';
+  return { is: 'saving', progress: progressOf(job, attemptOf(job, scene, now), obstacle) };
+}
+
+function stop(input: MigrationInput, current: MigrationRecord): Migration {
+  const { store, scene, filers } = input;
+  const [set, jobs, sources] = [filerSetIn(store, scene), scene.all(Jobs, SAVE), sourcesOf(filers)];
+  const isServing = sources.length > 0 && (!set || sizeOf(set) > 0);
+  if (isServing && !jobs.some((job) => hasSaved(job, input))) {
+    return { is: 'saving', progress: waiting('the save is out of date'), next: { ...current, step: 'saving' } };
+  }
+  // The Job hears of the other filers' changes through the first, which therefore stops last.
+  const replicas = set && sizeOf(set) > 0 && sources[0] === 0 && sources.length > 1 ? 1 : 0;
+  const hasStopped = scene.filerPods.length === 0 && (!set || sizeOf(set) === 0);
+  const isDone = hasStopped && jobs.every((job) => runOf(job).is !== 'running');
+  return { is: 'stopping', replicas, next: isDone ? { ...current, step: 'loading' } : undefined };
+}
+
+/** Whether every filer is ready, and none is about to be restarted. */
+function isRolledOut(wanted: Child, set: Live, scene: Scene): boolean {
+  const { observedGeneration, replicas, readyReplicas, updatedReplicas } = set.status ?? {};
+  return (
+    [sizeOf(set), replicas, readyReplicas, updatedReplicas].every((count) => count === wanted.fields.replicas) &&
+    observedGeneration === set.metadata.generation &&
+    isStamped(set) &&
+    !needsRestart(wanted, set, scene.seaweed) &&
+    !diskConflict(wanted, set)
+  );
+}
+
+function load({ store, scene, now }: MigrationInput, current: MigrationRecord): Migration {
+  const { filer } = store.spec;
+  if (!filer) return { is: 'kept' };
+  const set = filerSetIn(store, scene);
+  // A load into filers that are then replaced counts for nothing, so its Job goes.
+  if (!set || !isRolledOut(filerSetOf(store, filer), set, scene)) {
+    return { is: 'loading', progress: waiting('the filers are not ready yet') };
+  }
+  const job = loadJobOf(store, current.id, filer.replicas);
+  const attempt = attemptOf(job, scene, now);
+  const next = attempt.is === 'succeeded' ? { ...current, step: 'done' as const } : undefined;
+  return { is: 'loading', progress: progressOf(job, attempt, false), next };
+}
+
+function recordOn(claim: Claim | undefined): MigrationRecord | undefined {
+  // Deleting the claim is how a person gives a save up.
+  return claim?.metadata.deletionTimestamp ? undefined : readStored(record, claim?.metadata.annotations?.[MIGRATION]);
+}
+
+/** Whether the filers have been told to stop, and have yet to get their metadata back. */
+export function isSaved(store: Store, scene: Scene): boolean {
+  const step = recordOn(saveClaimIn(store, scene))?.step;
+  return step === 'stopping' || step === 'loading';
+}
+
+export function migrationOf(input: MigrationInput): Migration {
+  const claim = saveClaimIn(input.store, input.scene);
+  const current = recordOn(claim);
+  switch (current?.step) {
+    case 'saving':
+      return save(input, current);
+    case 'stopping':
+      return stop(input, current);
+    case 'loading':
+      return load(input, current);
+    case 'done':
+    case undefined:
+      return begin(input, claim);
+  }
+}

@@ -1,0 +1,55 @@
+import { digestOf, type Draft } from '../../index.js';
+import { Jobs } from '../kinds.js';
+import { labelsOf } from '../marks.js';
+import type { Persistence, Store } from '../spec/schema.js';
+import { type Child, type Fields, ordinals } from './child.js';
+import { claimOf } from './components.js';
+import { jobSpecOf } from './jobs.js';
+import { loadScriptOf, READY_FILE, SAVE_PATH, saveScriptOf } from './migration-scripts.js';
+
+export const SAVE = 'filer-save';
+export const LOAD = 'filer-load';
+/** With the longest name of a Seaweed, a Job's name then has the 63 characters that fit in a label. */
+const DIGEST_LENGTH = 6;
+
+export const saveClaimNameOf = ({ name }: Store): string => `${name}-${SAVE}`;
+
+/** It has no owner, so a save outlives its Seaweed. */
+export function saveClaimOf(store: Store, { storageClassName, resources }: Persistence): Draft {
+  const name = saveClaimNameOf(store);
+  const { spec } = claimOf(name, { storageClassName, resources });
+  return { metadata: { name, namespace: store.namespace, labels: labelsOf(store.name, SAVE) }, spec };
+}
+
+/** A Job cannot change, so its name changes with whatever it depends on, and a new one takes its place. */
+function jobOf(store: Store, component: string, script: string, container: Fields = {}): Child {
+  const { filer, master } = store.spec;
+  const fixed = jobSpecOf(store, component, script, {
+    like: filer ?? master,
+    // Both open a LevelDB store, whose caches alone can take 400 MB.
+    memoryLimit: '2Gi',
+    container: {
+      volumeMounts: [
+        { name: 'save', mountPath: SAVE_PATH },
+        { name: 'tmp', mountPath: '/tmp' },
+      ],
+      ...container,
+    },
+    volumes: [
+      { name: 'save', persistentVolumeClaim: { claimName: saveClaimNameOf(store) } },
+      { name: 'tmp', emptyDir: {} },
+    ],
+  });
+  const name = `${store.name}-${component}-${digestOf([fixed, filer]).slice(0, DIGEST_LENGTH)}`;
+  return { kind: Jobs, name, labels: labelsOf(store.name, component), fields: {}, fixed };
+}
+
+/** Its pod is ready when the save is complete, and it ends when the first of the `sources` has stopped. */
+export function saveJobOf(store: Store, id: string, sources: readonly number[]): Child {
+  const readinessProbe = { exec: { command: ['test', '-e', READY_FILE] }, periodSeconds: 2, timeoutSeconds: 5 };
+  return jobOf(store, SAVE, saveScriptOf(store, id, sources), { readinessProbe });
+}
+
+export function loadJobOf(store: Store, id: string, replicas: number): Child {
+  return jobOf(store, LOAD, loadScriptOf(store, id, ordinals(replicas)));
+}

@@ -1,0 +1,310 @@
+import { describe, expect, test } from 'vitest';
+import { ConfigMaps, Deployments, Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
+import { termsOf, updateOf } from '../../src/seaweed/plan/changes.js';
+import { operatorIn, runsOperator } from '../../src/seaweed/plan/operator.js';
+import { filerAwaitsChange } from '../../src/seaweed/plan/plan.js';
+import { durabilityOf } from '../../src/seaweed/spec/durability.js';
+import { NOW, owner, planned, running, sceneOf, setIn, stored } from '../support/seaweed-plan.js';
+import { containerOf, scriptOf } from '../support/seaweed.js';
+
+const FILERS = 's-filer';
+const STAMP = 'troupe.dev/template';
+const leveldb = (dir) => `[leveldb2]\nenabled = true\ndir = "${dir}"`;
+const POSTGRES = '[postgres]\nenabled = true';
+const specOf = (filer, more) => ({ filer: { replicas: 2, config: leveldb('/data/db'), ...filer }, ...more });
+const [BEFORE, AFTER] = [specOf({}, { s3: {} }), specOf({ maxMB: 8 }, { s3: {} })];
+
+const claimAt = (step, metadata) => ({
+  metadata: {
+    name: 's-filer-save',
+    labels: { 'app.kubernetes.io/component': 'filer-save' },
+    annotations: { 'troupe.dev/migration': JSON.stringify({ version: 1, id: 'one', step }) },
+    ...metadata,
+  },
+  spec: {},
+});
+
+function addPods(scene, states) {
+  const { spec } = setIn(scene, FILERS).spec.template;
+  for (const [i, state] of states.entries()) {
+    const status = { phase: 'Running', containerStatuses: [{ name: 'filer', state }] };
+    scene.filerPods.push({ metadata: { name: `${FILERS}-${i}` }, spec, status });
+  }
+  const readyReplicas = states.filter(({ waiting }) => !waiting).length;
+  Object.assign(setIn(scene, FILERS).status, { replicas: states.length, readyReplicas });
+  return scene;
+}
+
+const ended = (type, agoMs = 0) => ({
+  conditions: [{ type, status: 'True', lastTransitionTime: new Date(NOW - agoMs).toISOString() }],
+});
+
+function addJob(scene, spec, status) {
+  scene.learn(Jobs, { ...stored(planned(spec, scene).migration.progress.job), status });
+  return scene;
+}
+
+/** Carries out a plan, after which every pod is ready. */
+function carryOut(spec, scene) {
+  for (const child of planned(spec, scene).children) scene.learn(child.kind, stored(child));
+  return scene;
+}
+
+/** Whether the plan stops no filer, and changes nothing that one would start from. */
+function leavesFilers(plan, scene) {
+  const writes = [StatefulSets, ConfigMaps].map((kind) => {
+    const [child, live] = [plan.child(FILERS, kind), scene.get({ kind, name: FILERS })];
+    const { spec, data } = (child && live && updateOf(child, live, termsOf(scene.seaweed, true))?.changes) ?? {};
+    return data ?? spec?.template ?? spec?.replicas;
+  });
+  const isRemoved = plan.replaced.length > 0 || plan.gone.some((id) => id.includes(FILERS) && !id.startsWith('Job'));
+  return !isRemoved && writes.every((write) => write === undefined);
+}
+
+describe('a new filer', () => {
+  const made = (filer, more, storageClasses = []) =>
+    planned(specOf(filer, { master: { concurrentStart: true }, ...more }), sceneOf([], { storageClasses }));
+
+  test.each([
+    [{ config: undefined }, '/data'],
+    [{}, '/data'],
+    [{ persistence: { resources: { requests: { storage: '9Gi' } } } }, '/data'],
+    [{ config: leveldb('/var/lib/names') }, '/var/lib/names'],
+    [{ config: '[sqlite]\nenabled = true\ndbFile = "/db/names.db"' }, '/db'],
+    [{ config: undefined, configSecret: { name: 'c', key: 'k' } }, '/data'],
+    [{ config: POSTGRES }, undefined],
+    [{ persistence: { enabled: false } }, undefined],
+    [{ volumes: [{ name: 'v', nfs: {} }], volumeMounts: [{ name: 'v', mountPath: '/data' }] }, undefined],
+  ])('with %j gets a claim at %s', (filer, mountPath) => {
+    const plan = made(filer);
+    const set = plan.child(FILERS);
+    const mount = containerOf(set).volumeMounts.find(({ name }) => name === FILERS);
+    expect([set.claims.length, mount?.mountPath]).toEqual([mountPath ? 1 : 0, mountPath]);
+    expect(durabilityOf(plan.store.spec.filer).status === 'False').toBe(filer.persistence?.enabled === false);
+  });
+
+  const DEFAULT = { name: 'other', annotations: { 'storageclass.kubernetes.io/is-default-class': 'true' } };
+  test.each([
+    ['disks', 'example.com/disks', []],
+    [undefined, 'example.com/disks', [{ metadata: DEFAULT }]],
+    [undefined, 'kubernetes.io/no-provisioner', []],
+  ])("asks for the class %s when the volume servers' has the provisioner %s, beside %j", (name, provisioner, more) => {
+    const plan = made({}, { volume: { storageClassName: 'disks' } }, [
+      { metadata: { name: 'disks' }, provisioner },
+      ...more,
+    ]);
+    expect(plan.child(FILERS).claims[0].spec.storageClassName).toBe(name);
+  });
+
+  test('keeps its claim, and so restarts without a save, whatever becomes of its store', () => {
+    const scene = carryOut(specOf({}, { master: { concurrentStart: true } }), sceneOf([]));
+    expect(leavesFilers(planned(specOf(), scene), scene)).toBe(true);
+    for (const filer of [{ maxMB: 8 }, { config: POSTGRES }, { config: leveldb('/elsewhere') }]) {
+      const plan = planned(specOf(filer), scene);
+      expect([plan.migration.is, plan.conflicts, plan.child(FILERS).claims.length]).toEqual(['none', [], 1]);
+      expect(durabilityOf(plan.store.spec.filer).status).toBe('True');
+    }
+  });
+});
+
+describe('a filer that is not durable', () => {
+  const saving = () => running(BEFORE, { claims: [claimAt('saving')] });
+  const stepAfter = (spec, scene) => planned(spec, scene).migration.next?.step;
+
+  test.each([
+    ['by Troupe', () => {}],
+    [
+      'by a replica that died before it had stamped it',
+      ({ metadata: { labels } }) => (labels[STAMP] = labels[STAMP].replace(/\.\w+$/, '')),
+    ],
+    ['by the SeaweedFS operator', (set) => delete set.metadata.labels],
+  ])('and was made %s stays as it is while its spec does', (_, prepare) => {
+    const scene = running(BEFORE);
+    prepare(setIn(scene, FILERS));
+    const plan = planned(BEFORE, scene);
+    expect([leavesFilers(plan, scene), plan.migration, plan.conflicts]).toEqual([true, { is: 'none' }, []]);
+    expect(durabilityOf(plan.store.spec.filer).status).toBe('False');
+  });
+
+  test.each([
+    [{ replicas: 3 }],
+    [{ config: `${leveldb('/data/db')}\n# a comment` }],
+    [{ service: { type: 'NodePort' } }],
+  ])('needs no save for %j', (filer) => {
+    const plan = planned(specOf(filer), running(specOf()));
+    expect([plan.migration, plan.child(FILERS).claims]).toEqual([{ is: 'none' }, []]);
+  });
+
+  test.each([
+    ['a new image', specOf({}, { version: '5' })],
+    ['a new pod template', specOf({ nodeSelector: { a: 'b' } })],
+    ['other masters', specOf({}, { master: { replicas: 3, concurrentStart: true } })],
+    ['a claim', specOf({ persistence: { enabled: true } })],
+    ['an existing claim', specOf({ persistence: { enabled: true, existingClaim: 'names' } })],
+    ['a database', specOf({ config: POSTGRES })],
+    ['another directory', specOf({ config: leveldb('/data/other') })],
+    ['no configuration', specOf({ config: undefined })],
+    ['fewer replicas', specOf({ replicas: 1 })],
+    ['its removal', {}],
+    ['the repair of an edit', specOf(), (set) => (set.spec.template.spec.hostname = 'edited')],
+  ])('stays, until it is saved, through %s', (_, spec, edit) => {
+    for (const claims of [[], [claimAt('done')], [claimAt('saving')]]) {
+      const scene = running(specOf(), { claims });
+      edit?.(setIn(scene, FILERS));
+      const plan = planned(spec, scene);
+      expect([leavesFilers(plan, scene), plan.migration.is, plan.ready.verdict.status]).toEqual([
+        true,
+        'saving',
+        'False',
+      ]);
+    }
+  });
+
+  test('is taken to be one when its store is unknown and it has no claim', () => {
+    const secret = { config: undefined, configSecret: { name: 'c', key: 'k' } };
+    expect(stepAfter(specOf({ ...secret, maxMB: 8 }), running(specOf(secret)))).toBe('saving');
+  });
+
+  test('that has yet to be adopted does not lose a change that waits for the save', () => {
+    const seaweed = { metadata: { ...owner.metadata, generation: 2 }, status: { observedGeneration: 1 } };
+    const scene = running(BEFORE, { seaweed });
+    delete setIn(scene, FILERS).metadata.labels;
+    const plan = planned(AFTER, scene);
+    expect([leavesFilers(plan, scene), filerAwaitsChange(plan, scene)]).toEqual([true, true]);
+  });
+
+  test('whose StatefulSet was deleted without its pods gets no new one until they are saved', () => {
+    const scene = addPods(saving(), [{}, {}]);
+    scene.forget({ kind: StatefulSets, name: FILERS });
+    expect(planned(BEFORE, scene).child(FILERS)).toBeUndefined();
+    addJob(scene, BEFORE, { ready: 1 }).claims[0] = claimAt('stopping');
+    expect(planned(BEFORE, scene).size(FILERS)).toBe(0);
+  });
+
+  test('is replaced at once if no pod of it runs, and is otherwise saved from those that do', () => {
+    const crashed = { waiting: {} };
+    expect(planned(AFTER, addPods(running(BEFORE), [crashed, crashed])).replaced).toHaveLength(1);
+    const script = scriptOf(planned(AFTER, addPods(saving(), [crashed, {}])).migration.progress.job);
+    expect([script.includes('s-filer-0'), script.includes('s-filer-1')]).toEqual([false, true]);
+
+    const onEmptyDir = { volumes: [{ name: 'v', emptyDir: {} }], volumeMounts: [{ name: 'v', mountPath: '/data' }] };
+    const scene = addPods(running(specOf(onEmptyDir)), [crashed, crashed]);
+    expect(stepAfter(specOf({ ...onEmptyDir, maxMB: 8 }), scene)).toBe('saving');
+  });
+
+  test.each([
+    ['is copying', {}, undefined],
+    ['has failed', ended('Failed'), undefined],
+    ['has failed, and still counts as ready', { ...ended('Failed'), ready: 1 }, undefined],
+    ['ended so long ago that files have been written since', ended('Complete', 121_000), undefined],
+    ['follows its changes', { ready: 1 }, 'stopping'],
+    ['has just seen it stop', ended('Complete'), 'stopping'],
+  ])('whose Job %s is told to stop (%j: %s) only once that is on record', (_, status, step) => {
+    const scene = addJob(saving(), AFTER, status);
+    expect([stepAfter(AFTER, scene), leavesFilers(planned(AFTER, scene), scene)]).toEqual([step, true]);
+  });
+
+  test('is left running when the change is undone during the save', () => {
+    const scene = addJob(saving(), AFTER, { ready: 1 });
+    const plan = planned(BEFORE, scene);
+    expect([plan.migration.next.step, plan.jobs, leavesFilers(plan, scene)]).toEqual(['done', [], true]);
+  });
+
+  test('is saved again if its Job died before it was told to stop', () => {
+    const scene = addJob(saving(), AFTER, ended('Failed'));
+    scene.claims[0] = claimAt('stopping');
+    expect([stepAfter(AFTER, scene), leavesFilers(planned(AFTER, scene), scene)]).toEqual(['saving', true]);
+  });
+
+  test('stops with the followed pod last, keeps its claims and its Job, and is replaced only when all have ended', () => {
+    const spec = { ...AFTER, enablePVReclaim: true };
+    const scene = addJob(addPods(saving(), [{}, {}]), spec, { ready: 1 });
+    scene.claims[0] = claimAt('stopping');
+    for (const replicas of [1, 0, 0]) {
+      const plan = planned(spec, scene);
+      const { fields, template } = plan.child(FILERS);
+      expect([fields.replicas, fields.persistentVolumeClaimRetentionPolicy.whenScaled]).toEqual([replicas, 'Retain']);
+      expect([template, plan.gone, plan.migration.next]).toEqual([undefined, [], undefined]);
+      setIn(scene, FILERS).spec.replicas = replicas;
+      scene.filerPods.pop();
+    }
+    scene.all(Jobs, 'filer-save')[0].status = ended('Complete');
+    expect(stepAfter(spec, scene)).toBe('loading');
+  });
+});
+
+describe('a save', () => {
+  const loading = (spec = AFTER) => carryOut(spec, running(BEFORE, { claims: [claimAt('loading')] }));
+  const hasClients = (plan) =>
+    plan.child('s-s3', Deployments).fields.replicas > 0 ||
+    !plan.child(FILERS, Services).fields.selector['troupe.dev/suspended'];
+
+  test('is loaded into filers that have a claim, once they are ready', () => {
+    const plan = planned(AFTER, running(BEFORE, { claims: [claimAt('loading')] }));
+    expect([plan.replaced.length, plan.child(FILERS).claims.length, plan.jobs]).toEqual([1, 1, []]);
+    const scene = loading();
+    expect(planned(AFTER, scene).jobs).toEqual([expect.stringMatching(/^s-filer-load-/)]);
+    setIn(scene, FILERS).status.readyReplicas = 1;
+    expect(planned(AFTER, scene).jobs).toEqual([]);
+  });
+
+  test.each([
+    [{}, undefined],
+    [ended('Failed'), undefined],
+    [ended('Failed', 31_000), undefined],
+    [ended('Complete'), 'done'],
+  ])('keeps clients away while its load has the status %j', (status, step) => {
+    const plan = planned(AFTER, addJob(loading(), AFTER, status));
+    expect([hasClients(plan), plan.migration.next?.step, plan.ready.verdict.status]).toEqual([false, step, 'False']);
+  });
+
+  test('is loaded again into filers that are restarted meanwhile', () => {
+    const scene = addJob(loading(), AFTER, ended('Complete'));
+    const plan = planned(specOf({ maxMB: 9 }, { s3: {} }), scene);
+    expect([plan.migration.next, plan.gone]).toEqual([undefined, [expect.stringMatching(/^Job s-filer-load-/)]]);
+  });
+
+  test('is kept while the spec has no filer', () => {
+    const plan = planned({}, running(specOf(), { claims: [claimAt('loading')] }));
+    expect([plan.migration, plan.gone]).toEqual([{ is: 'kept' }, expect.arrayContaining(['StatefulSet s-filer'])]);
+  });
+
+  test.each([
+    ['loading', {}, 'loading'],
+    ['stopping', {}, 'stopping'],
+    ['done', {}, 'none'],
+    ['loading', { deletionTimestamp: 'now' }, 'none'],
+  ])('that is %s, on a claim with %j, leaves a Seaweed that is made again at: %s', (step, metadata, state) => {
+    expect(planned(AFTER, sceneOf([], { claims: [claimAt(step, metadata)] })).migration.is).toBe(state);
+  });
+
+  test("is never written to someone else's claim", () => {
+    const { migration } = planned(
+      AFTER,
+      running(BEFORE, { claims: [{ metadata: { name: 's-filer-save' }, spec: {} }] }),
+    );
+    expect(migration).toEqual({ is: 'saving', progress: { is: 'waiting', why: expect.stringContaining('else') } });
+  });
+});
+
+describe('the SeaweedFS operator', () => {
+  test.each([
+    [true, 'a', 14_000],
+    [false, 'a', 16_000],
+    [false, '', 0],
+  ])('is running (%s) when %j renewed its Lease %i ms ago', (isRunning, holderIdentity, agoMs) => {
+    const spec = { holderIdentity, leaseDurationSeconds: 15, renewTime: new Date(NOW - agoMs).toISOString() };
+    expect(Boolean(operatorIn([{ metadata: { name: 'l', namespace: 'ns' }, spec }], [], NOW))).toBe(isRunning);
+  });
+
+  test.each([
+    [true, 'chrislusf/seaweedfs-operator:1.0.36', 1, 0],
+    [true, 'mirror:5000/seaweedfs-operator@sha256:0', 0, 1],
+    [false, 'chrislusf/seaweedfs-operator', 0, 0],
+    [false, 'seaweedfs-operator/docs', 1, 1],
+    [false, 'chrislusf/seaweedfs:4.18', 1, 1],
+  ])('is running (%s) when a Deployment of %s wants %i pods and has %i', (isRunning, image, replicas, pods) => {
+    const spec = { replicas, template: { spec: { containers: [{ name: 'manager', image }] } } };
+    expect(runsOperator({ spec, status: { replicas: pods } })).toBe(isRunning);
+  });
+});
