@@ -22,6 +22,7 @@ import {
   CONDITION_TYPES,
   type Counts,
   drainingOf,
+  filerDurabilityOf,
   idleFieldsOf,
   lastBalancing,
   migratingOf,
@@ -31,7 +32,6 @@ import {
   supportOf,
 } from './plan/verdicts.js';
 import { invalid, readSpec, type Refusal } from './spec/check.js';
-import { durabilityOf } from './spec/durability.js';
 import type { Store } from './spec/schema.js';
 import { refusalIn, Writer } from './writer.js';
 
@@ -151,7 +151,7 @@ async function deploy(written: Store, scene: Scene, { api, warnings }: Surroundi
       obstacles.length > 0 ? notReady('Blocked', examples(obstacles, 3)) : verdict,
       supportOf(seaweed, idleFieldsOf(store, intent, scene)),
       storageOf([...plan.conflicts, ...stunted, ...sizing.problems]),
-      ...(store.spec.filer ? [durabilityOf(store.spec.filer)] : []),
+      ...filerDurabilityOf(intent),
       ...(await jobVerdicts(api, intent, scene, refusals)),
     ],
     isBehind: refusals.serving.length > 0 || filerAwaitsChange(intent, scene),

@@ -3,7 +3,7 @@ import { ConfigMaps, Deployments, Jobs, Services, StatefulSets } from '../../src
 import { termsOf, updateOf } from '../../src/seaweed/plan/changes.js';
 import { operatorIn, runsOperator } from '../../src/seaweed/plan/operator.js';
 import { filerAwaitsChange } from '../../src/seaweed/plan/plan.js';
-import { durabilityOf } from '../../src/seaweed/spec/durability.js';
+import { filerDurabilityOf } from '../../src/seaweed/plan/verdicts.js';
 import { NOW, owner, planned, running, sceneOf, setIn, stored } from '../support/seaweed-plan.js';
 import { containerOf, scriptOf } from '../support/seaweed.js';
 
@@ -80,7 +80,7 @@ describe('a new filer', () => {
     const set = plan.child(FILERS);
     const mount = containerOf(set).volumeMounts.find(({ name }) => name === FILERS);
     expect([set.claims.length, mount?.mountPath]).toEqual([mountPath ? 1 : 0, mountPath]);
-    expect(durabilityOf(plan.store.spec.filer).status === 'False').toBe(filer.persistence?.enabled === false);
+    expect(filerDurabilityOf(plan)[0].status === 'False').toBe(filer.persistence?.enabled === false);
   });
 
   const DEFAULT = { name: 'other', annotations: { 'storageclass.kubernetes.io/is-default-class': 'true' } };
@@ -102,7 +102,7 @@ describe('a new filer', () => {
     for (const filer of [{ maxMB: 8 }, { config: POSTGRES }, { config: leveldb('/elsewhere') }]) {
       const plan = planned(specOf(filer), scene);
       expect([plan.migration.is, plan.conflicts, plan.child(FILERS).claims.length]).toEqual(['none', [], 1]);
-      expect(durabilityOf(plan.store.spec.filer).status).toBe('True');
+      expect(filerDurabilityOf(plan)[0].status).toBe('True');
     }
   });
 });
@@ -123,7 +123,7 @@ describe('a filer that is not durable', () => {
     prepare(setIn(scene, FILERS));
     const plan = planned(BEFORE, scene);
     expect([leavesFilers(plan, scene), plan.migration, plan.conflicts]).toEqual([true, { is: 'none' }, []]);
-    expect(durabilityOf(plan.store.spec.filer).status).toBe('False');
+    expect(filerDurabilityOf(plan)[0].status).toBe('False');
   });
 
   test.each([
@@ -158,6 +158,10 @@ describe('a filer that is not durable', () => {
         'False',
       ]);
     }
+  });
+
+  test('is not called durable for the claim that it has yet to get', () => {
+    expect(filerDurabilityOf(planned(AFTER, saving()))[0].status).toBe('False');
   });
 
   test('is taken to be one when its store is unknown and it has no claim', () => {

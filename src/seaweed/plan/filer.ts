@@ -147,6 +147,7 @@ export type FilerState =
   | {
       /** It does not, and the spec leaves it running or asks for a restart. */
       readonly is: 'unchanged' | 'changed';
+      readonly storage: FilerStorage;
       readonly sources: readonly number[];
     };
 
@@ -154,5 +155,5 @@ export function filerStateOf(store: Store, scene: Scene): FilerState {
   const running = nonDurableIn(store, scene);
   if (!running) return { is: 'safe' };
   const sources = sourcesIn(store, running, scene);
-  return { is: isDisruptive(store, running, scene) ? 'changed' : 'unchanged', sources };
+  return { is: isDisruptive(store, running, scene) ? 'changed' : 'unchanged', storage: running, sources };
 }

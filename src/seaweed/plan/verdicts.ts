@@ -3,6 +3,7 @@ import { type Claim, DaemonSets, Jobs, type Live, type Seaweed, ServiceMonitors,
 import { BALANCE_SCHEDULE, COMPONENT } from '../marks.js';
 import type { Child } from '../render/child.js';
 import { saveClaimNameOf } from '../render/migration.js';
+import { durabilityOf } from '../spec/durability.js';
 import { hasGroups, isDaemonSet } from '../spec/pools.js';
 import { hasEmbeddedS3, type Stateful, type Store } from '../spec/schema.js';
 import { unsupportedIn } from '../spec/support.js';
@@ -128,6 +129,12 @@ export function supportOf({ spec }: Seaweed, idle: readonly string[] = []): Verd
   return fields.length > 0
     ? { type, status: 'False', reason: 'UnsupportedFields', message: `Troupe does not act on ${examples(fields, 20)}` }
     : { type, status: 'True', reason: 'Supported', message: 'Troupe acts on every field that is set' };
+}
+
+/** What the spec promises counts only once the filers that are not durable have gone. */
+export function filerDurabilityOf({ store: { spec }, filers }: Intent): Verdict[] {
+  const storage = filers.is === 'changed' ? filers.storage : spec.filer;
+  return storage ? [durabilityOf(storage)] : [];
 }
 
 export function storageOf(problems: readonly string[]): Verdict {
