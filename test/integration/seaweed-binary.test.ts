@@ -274,6 +274,9 @@ describe.concurrent('the metadata of a filer', () => {
     return cluster;
   }
 
+  /** Passes the commands of weed shell through a filter. */
+  const withShellInput = (filter) =>
+    `WEED=$(command -v weed); weed() { [ $1 = shell ] || exec "$WEED" "$@"; { ${filter}; } | "$WEED" "$@"; }`;
   const expectSuccess = ({ code, output }) => expect(code, output).toBe(0);
 
   test('survives its disk, with every change up to the moment at which the filer stopped', async () => {
@@ -336,11 +339,9 @@ describe.concurrent('the metadata of a filer', () => {
     await cluster.startFiler(FIRST);
     await (await cluster.save([0])).stop('SIGTERM');
 
-    const skippingLoad = `weed() { [ $1 = shell ] || exec "$WEED" "$@"; grep -v fs.meta.load | command weed "$@"; }`;
-    expect(await cluster.load(1, `WEED=$(command -v weed); ${skippingLoad}`)).toMatchObject(
-      failure('has 0 files of 1'),
-    );
-    expectSuccess(await cluster.load(1));
+    expect(await cluster.load(1, withShellInput('grep -v fs.meta.load'))).toMatchObject(failure('has 0 files of 1'));
+    const masterRestarts = `echo 'I0101 00:00:00.0 masterclient.go:1 rpc error: code = Unavailable' >&2; cat`;
+    expectSuccess(await cluster.load(1, withShellInput(masterRestarts)));
     expect(await cluster.readable(FIRST, ['/file'])).toEqual(['/file']);
   });
 });

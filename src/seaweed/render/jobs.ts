@@ -14,9 +14,9 @@ const CHECKS = 10;
 const FAILURES = '/error: |^unknown command|^flag provided but not defined/';
 
 /** Runs commands of `weed shell`, and fails if one does. The commands and `options` are quoted already. */
-export function weedShell(store: Store, commands: string, options = ''): string {
+export function weedShell(store: Store, commands: string, options = '', failures = FAILURES): string {
   const shell = `weed shell -master=${mastersOf(store)}${options && ` ${options}`} 2>&1 || echo 'error: weed shell failed'`;
-  return `printf '%s\\n' ${commands} | { ${shell}; } | awk '{ print } ${FAILURES} { failed = 1 } END { exit failed }'`;
+  return `printf '%s\\n' ${commands} | { ${shell}; } | awk '{ print } ${failures} { failed = 1 } END { exit failed }'`;
 }
 
 /** Runs one command under the masters' lock. */

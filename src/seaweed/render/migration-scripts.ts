@@ -15,6 +15,8 @@ export const READY_FILE = '/tmp/following';
 const SILENT_PROBES = 3;
 /** How many times, a second apart, a script looks for something that is due at once. */
 const CHECKS = 10;
+/** Only what a command says counts. weed also logs an error for each master that restarts, as they do for a new image. */
+const FAILURES = '/^(> )*(error: |unknown command|flag provided but not defined)/';
 const FILER_CONF = '/etc/seaweedfs/filer.conf';
 
 const addressesOf = (store: Store, ordinals: readonly number[]): string[] =>
@@ -23,8 +25,8 @@ const addressesOf = (store: Store, ordinals: readonly number[]): string[] =>
 function functionsOf(store: Store): string {
   return `
 fail() { echo "error: $1"; exit 1; }
-serves() { wget -q -T 5 -O /dev/null "http://$1$2?limit=1"; }
-on() { at=$1; shift; ${weedShell(store, '"$@"', '-filer="$at"')}; }
+serves() { wget -q -t 1 -T 3 -O /dev/null "http://$1$2?limit=1"; }
+on() { at=$1; shift; ${weedShell(store, '"$@"', '-filer="$at"', FAILURES)}; }
 soon() { tries=${CHECKS}; until "$@"; do tries=$((tries - 1)); [ $tries -gt 0 ] || return 1; sleep 1; done; }
 child=
 trap '[ -z "$child" ] || kill -9 $child 2>/dev/null; sync' EXIT
