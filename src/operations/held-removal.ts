@@ -35,8 +35,9 @@ export interface HeldRemoval {
 
 function whyHeld(addon: Addon, id: string): string {
   if (id.startsWith('revision')) return 'a revision would move an install away from its data, or prune most of it';
-  if (id.startsWith('doubt'))
+  if (id.startsWith('doubt')) {
     return 'their Placement is missing or empty, or nothing has selected them since a restore';
+  }
   return isDeleting(addon) ? 'the add-on was deleted' : 'too many installs would go within 10 minutes';
 }
 

@@ -34,8 +34,7 @@ function verdictOn(manifest: Manifest, isOrphaned: boolean, { retention, isPushe
       : { is: 'deleted' };
   }
   if (stageOf(manifest) === STAGE.container) return { is: 'deleted', remark: 'unless it is still in use' };
-  if (guardsData && mayBeData(manifest))
-    return { is: 'deleted', remark: 'unless it owns a claim, a volume or a snapshot' };
+  if (guardsData && mayBeData(manifest)) return { is: 'deleted', remark: 'unless it owns data' };
   return { is: 'deleted', remark: isData(manifest) ? 'with its data' : undefined };
 }
 

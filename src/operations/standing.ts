@@ -113,8 +113,9 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     if (record && isOffline(record)) {
       return ['Offline', conditionOf(record, CLUSTER_AVAILABLE)?.message ?? 'it has not been reached yet'];
     }
-    if (isRevisionHeld(install))
+    if (isRevisionHeld(install)) {
       return ['Held', `its revision waits for approval, because ${messageOn(install, APPLIED)}`];
+    }
     if (standing === 'done' && unavailable.has(cluster)) return ['Unavailable', messageOn(install, AVAILABLE)];
     return findingIn(standing, install, plan.turns.get(cluster)?.wait);
   };

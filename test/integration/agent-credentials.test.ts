@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { subjectOf } from '../../src/actors/identity/subjects.js';
-import { join } from '../support/agent-clusters.js';
+import { join, versionIn, work } from '../support/agent-clusters.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { newAuthority, signingRequest } from '../support/pki.js';
@@ -418,13 +418,21 @@ describe.concurrent('after a restart with an account that may give only some rol
     'a %s agent keeps its old role while the new one is refused, and loses it to one that is given',
     async ([name, add]) => {
       const ask = async (role, fields) => {
-        await fleet.publish(name, [o.marker(name)], { spec: asking(role) });
+        await fleet.publish(name, [o.marker(name, role)], { spec: asking(role) });
         await fleet.hub.expectCondition(o.install(name, name), 'RegistrationApplied', fields);
       };
       await add(name);
+      const running = async () =>
+        name === 'pushed'
+          ? (await fleet.member.get(o.markerOn(name, name)))?.data.version
+          : versionIn(await fleet.hub.get(work(name, name)));
       await ask('maps');
+      await until('it runs', async () => (await running()) === 'maps');
       await ask('jobs', { status: 'False', message: /forbidden/ });
-      expect(await rolesOf(name)).toEqual(['maps']);
+      await fleet.hub.expect(o.addon(name), 'counts a failure', ({ status }) =>
+        / 1 failed/.test(condition(status.installProgressions[0], 'Progressing').message),
+      );
+      expect([await rolesOf(name), await running()]).toEqual([['maps'], 'maps']);
       await ask('pods');
       expect(await rolesOf(name)).toEqual(['pods']);
     },

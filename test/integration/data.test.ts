@@ -355,6 +355,18 @@ describe.concurrent('only where Troupe sees the member', () => {
       .toEqual([undefined, undefined, undefined]);
   });
 
+  test("a custom resource stays with the password that its operator made for a StatefulSet's claims", async (context) => {
+    const subject = await Subject.on('pushed', 'operated', context);
+    const database = d.widget('data.example.com', 'default/operated');
+    await subject.run([database]);
+    const owner = await fleet.member.get(database);
+    const [set, password] = [d.statefulSet('default/operated'), o.secret('default/operated', { password: 'theirs' })];
+    await fleet.member.put(d.ownedBy(set, owner), d.ownedBy(password, owner), d.claim('default/data-operated-0'));
+    await subject.uninstall();
+    context.expect(await survivors([database, password])).not.toContain(undefined);
+    await subject.event(/^DataKept: .*PersistentVolumeClaim default\/data-operated-0/);
+  });
+
   test('a replacement that would delete data is refused, and the revision changes nothing', async (context) => {
     const subject = await Subject.on('pushed', 'replaced', context);
     const claim = (storageClassName) => d.annotated(d.claim('default/replaced', { storageClassName }), d.REPLACE);

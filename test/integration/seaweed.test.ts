@@ -3,6 +3,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { ServiceAccounts } from '../../src/resources/core.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
+import { Subject } from '../support/removal.js';
 import { specWith } from '../support/seaweed.js';
 
 const fleet = useFleet({ replicas: 0 });
@@ -505,6 +506,8 @@ test('a member that opts out keeps its Seaweeds, and has no actor for them', asy
   const onHub = (await hub.list(seaweed('any'))).length;
   await until('each has an actor', async () => (await fleet.actorsOn(replica, 'seaweed')) === onHub + 1);
   await hub.patch(o.remoteSecret('fleet'), { metadata: { labels: { 'troupe.dev/seaweed': null } } });
+  const storage = new Subject(fleet, 'storage');
+  await storage.approve(await storage.held([o.install('storage', 'far')]));
   await hub.expectGone(o.install('storage', 'far'));
   await until('its actor has stopped', async () => (await fleet.actorsOn(replica, 'seaweed')) === onHub);
   expect(await member.list(seaweed('any'))).toHaveLength(1);

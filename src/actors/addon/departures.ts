@@ -118,8 +118,9 @@ export class Departures {
     const { addon, name, install } = situation;
     // The works' watch can be ahead of the installs', and then hooks that are over would look as if they had never run.
     const live = await scene.api.get(scene.hub.dialect.installs, install.metadata);
-    if (live?.metadata.uid !== install.metadata.uid || finalizersOf({ ...situation, install: live }).length === 0)
+    if (live?.metadata.uid !== install.metadata.uid || finalizersOf({ ...situation, install: live }).length === 0) {
       return settled;
+    }
     const { pending, carriesOn } = await works.removal.beforeUninstalling(install, cluster);
     if (pending) {
       await noteOn(scene, install, REMOVING, { reason: 'WaitingForAgent', message: `Waiting, because ${pending}` });

@@ -198,7 +198,8 @@ export class WorkRemoval {
         .map(identityOf),
       'left to the add-on that adopts them': adopted.map(identityOf),
     });
-    if (left)
+    if (left) {
       await this.scene.warn('LeftBehind', `${isUninstall ? 'Removed from' : 'Pruned on'} ${cluster}, but ${left}`);
+    }
   }
 }

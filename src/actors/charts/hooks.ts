@@ -178,8 +178,9 @@ export class Phase {
       (earlier.is === 'deleting' || isRunnable(manifest) || isDeletedOn('before-hook-creation', manifest))
     ) {
       const isKept = (await runner.discard(manifest)) === 'kept';
-      if (isKept && isRunnable(manifest))
+      if (isKept && isRunnable(manifest)) {
         return { is: 'failed', run: undefined, why: 'cannot run again: it owns data' };
+      }
       if (!isKept && (await runner.look(manifest))) return { is: 'deleting', run: undefined };
     }
     await runner.start(manifest);

@@ -1,16 +1,19 @@
 import { hasCode, type KubeApi } from '../../resources/api.js';
 import { metadataOf } from '../../resources/kind.js';
 import { DELETE_DATA } from '../../resources/marks.js';
-import { isDeleting, type OwnerReference, type Stored } from '../../resources/meta.js';
+import { isDeleting, type OwnerReference, type Stored, storedObject } from '../../resources/meta.js';
 import { messageOf } from '../../system/errors.js';
-import { isClaimOf, isVolume, VOLUME_KINDS } from '../removal/data.js';
+import { type ClaimTemplates, claimTemplatesOf, isClaimOf, isVolume, VOLUME_KINDS } from '../removal/data.js';
 import type { Identity } from '../templates/manifest.js';
 import { concurrently } from './concurrently.js';
 import type { Entry } from './inventory.js';
 import { kindOf, type Observed } from './live.js';
 import { type Site, waiting } from './site.js';
+import { isBuiltIn } from './stages.js';
 
 // What counts as data on a member, where owner references say what a deletion would take with it.
+
+const STATEFUL_SET = { apiVersion: 'apps/v1', kind: 'StatefulSet' };
 
 /** An object of an install that holds data, or has made some. */
 export interface DataHolder {
@@ -22,8 +25,10 @@ export interface DataHolder {
   readonly volumes: readonly Identity[];
 }
 
-interface Volume {
+/** A claim, a volume, a snapshot, or a StatefulSet that makes claims. */
+interface Storage {
   readonly identity: Identity;
+  readonly claimTemplates: ClaimTemplates | undefined;
   /** The uids of its owners, of theirs, and so on. */
   readonly ancestors: ReadonlySet<string>;
 }
@@ -59,30 +64,36 @@ class OwnerGraph {
   }
 }
 
-/** Those that these objects could own. An object in a namespace can own nothing outside it. */
-async function volumesNear(api: KubeApi, objects: readonly Identity[]): Promise<Volume[]> {
+/** What these objects could own. An object in a namespace can own nothing outside it. */
+async function storageNear(api: KubeApi, objects: readonly Identity[]): Promise<Storage[]> {
   const namespaces = new Set(objects.map(({ namespace }) => namespace));
   const scopes = namespaces.has(undefined) ? [undefined] : [...namespaces];
+  // An operator keeps its passwords and its own state in what goes with its custom resource, even if the claims stay.
+  const types = objects.every(isBuiltIn) ? VOLUME_KINDS : [...VOLUME_KINDS, STATEFUL_SET];
   const graph = new OwnerGraph(api);
-  const volumes: Volume[] = [];
-  for (const type of scopes.length > 0 ? VOLUME_KINDS : []) {
+  const storage: Storage[] = [];
+  for (const type of scopes.length > 0 ? types : []) {
     const kind = await api.discover(type.apiVersion, type.kind);
     if (!kind || (!kind.namespaced && !namespaces.has(undefined))) continue;
-    const listed = await concurrently(scopes, (namespace) => api.list(metadataOf(kind), { namespace }));
-    const lasting = listed.flat().filter((volume) => !isDeleting(volume) && !isEphemeral(volume));
-    const found = await concurrently(lasting, async (volume) => ({
-      identity: { ...type, namespace: volume.metadata.namespace, name: volume.metadata.name },
-      ancestors: await graph.ancestorsOf(volume),
+    const read = isVolume(type) ? metadataOf(kind) : { ...kind, schema: storedObject };
+    const listed = await concurrently(scopes, (namespace) => api.list(read, { namespace }));
+    const lasting = listed
+      .flat()
+      .filter((each) => !isDeleting(each) && (isVolume(type) ? !isEphemeral(each) : claimTemplatesOf(type, each)));
+    const found = await concurrently(lasting, async (each) => ({
+      identity: { ...type, namespace: each.metadata.namespace, name: each.metadata.name },
+      claimTemplates: claimTemplatesOf(type, each),
+      ancestors: await graph.ancestorsOf(each),
     }));
-    volumes.push(...found);
+    storage.push(...found);
   }
-  return volumes;
+  return storage;
 }
 
 /** Leaves out what is someone else's, and what its manifest allows to be deleted. */
 export async function dataAmong(site: Site, entries: readonly Entry[]): Promise<DataHolder[]> {
   const own = entries.filter(({ borrowed, disposable }) => !borrowed && !disposable);
-  const nearby = await volumesNear(site.api, own).catch((error: unknown) => {
+  const nearby = await storageNear(site.api, own).catch((error: unknown) => {
     if (!hasCode(error, 403)) throw error;
     const remedy = `Give Troupe that right, or annotate the add-on ${DELETE_DATA}: "true"`;
     throw waiting(`Nothing is deleted until it is known what holds data. ${remedy}: ${messageOf(error)}`);
@@ -93,9 +104,12 @@ export async function dataAmong(site: Site, entries: readonly Entry[]): Promise<
     if (!live || isDeleting(live) || live.metadata.uid !== (entry.uid ?? live.metadata.uid)) return [];
     const { claimTemplates } = live;
     const owned = nearby.filter(({ ancestors }) => ancestors.has(live.metadata.uid));
-    const made = nearby.filter(({ identity }) => claimTemplates && isClaimOf(entry, claimTemplates, identity));
+    const sets = [{ identity: entry, claimTemplates }, ...owned];
+    const made = nearby.filter(({ identity }) =>
+      sets.some((set) => set.claimTemplates && isClaimOf(set.identity, set.claimTemplates, identity)),
+    );
     const isData = isVolume(entry) || owned.length > 0 || Boolean(claimTemplates?.cascade);
-    const volumes = [...new Set([...owned, ...made])].map(({ identity }) => identity);
+    const volumes = [...new Set([...owned, ...made])].map(({ identity }) => identity).filter(isVolume);
     return isData || claimTemplates ? [{ entry, live, isData, volumes }] : [];
   });
   return holders.flat();
