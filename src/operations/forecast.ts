@@ -2,7 +2,7 @@ import { fateOf, type Situation } from '../actors/addon/fate.js';
 import { type GuardSettings, judgeRemovals } from '../actors/addon/guard.js';
 import type { Decisions } from '../actors/addon/messages.js';
 import { candidateOf } from '../actors/addon/removals.js';
-import { adopts, isManaged, retentionOf } from '../actors/addon/spec.js';
+import { adopts, isManaged, pruningRetentionOf, retentionOf } from '../actors/addon/spec.js';
 import { isSame } from '../actors/common/status.js';
 import { isScheduledElsewhere } from '../actors/placement/decisions.js';
 import { whyHeldByManifests } from '../actors/removal/held-revision.js';
@@ -73,9 +73,8 @@ function heldIn(side: Side): ReadonlySet<string> {
 }
 
 function outcomeOn(side: Side, name: string, before: Rendered, after: Rendered): Outcome {
-  const { addon, cluster, install = addon } = situationOn(side, name);
-  // It is for removals, and does not stop a prune.
-  const retention = retentionOf(addon, install) === 'everything' ? 'data' : retentionOf(addon, install);
+  const cluster = side.view.clusters.get(name);
+  const retention = pruningRetentionOf(side.addon);
   return outcomeOf(before, after, { retention, isPushed: cluster !== undefined && isPushed(cluster) });
 }
 

@@ -3,7 +3,7 @@ import { orphanedIn, staysWithAgent } from '../actors/addon/work-retention.js';
 import { withGeneratedMarks } from '../actors/charts/passwords.js';
 import { STAGE, stageOf } from '../actors/delivery/stages.js';
 import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData } from '../actors/removal/data.js';
-import { deleteCommands } from '../actors/removal/kept.js';
+import { deleteCommands, type KeptObject, stillKept, useBy } from '../actors/removal/kept.js';
 import { describe, identityOf, idOfManifest, type Manifest } from '../actors/templates/manifest.js';
 import type { Rendered } from './contents.js';
 import { concealedBy, type ObjectChange, objectChanges } from './field-changes.js';
@@ -60,7 +60,8 @@ export function outcomeOf(before: Rendered, after: Rendered, terms: Terms): Outc
     remark,
     fields: [],
   }));
-  const commands = deleteCommands(leaving.filter((each) => each.isData).map(({ identity }) => identity));
+  const data: KeptObject[] = leaving.filter((each) => each.isData).map(({ identity }) => identity);
+  const commands = deleteCommands(stillKept(data, useBy(after.objects)).filter(({ inUse }) => !inUse));
   // A name that is partly hidden would make a command for another object.
   return { objects: [...others, ...removals], commands: commands.filter((command) => concealed(command) === command) };
 }

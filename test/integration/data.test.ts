@@ -139,7 +139,7 @@ function runOn(server, commands) {
   for (const command of commands) execSync(`${command} --wait=false`, { env });
 }
 
-describe.concurrent.for(['pushed', 'agent'])('on any cluster: %s', (way) => {
+describe.concurrent.each(['pushed', 'agent'])('on any cluster: %s', (way) => {
   test('data outlasts a prune and an uninstall, is named, and is taken back', async (context) => {
     const { expect } = context;
     const subject = await Subject.on(way, 'stays', context);
@@ -332,6 +332,55 @@ describe.concurrent.for(['pushed', 'agent'])('on any cluster: %s', (way) => {
     context.expect(await survivors([moving])).toEqual(before);
   });
 
+  test('a kept password serves its claim after any number of revisions without them', async (context) => {
+    const subject = await Subject.on(way, 'toggled', context);
+    const files = { 'templates/secret.yaml': GENERATED, 'templates/claim.yaml': d.claim(subject.name) };
+    await subject.runChart(files);
+    await fleet.member.patch(o.secret(`default/${subject.name}`), { stringData: { password: 'rotated' } });
+    for (let i = 0; i < 3; i++) await subject.runChart({});
+    await subject.runChart(files);
+    context.expect([await passwordOf(subject.name), await subject.kept()]).toEqual(['rotated', undefined]);
+  });
+
+  test.for([
+    ['is a hook', 'early', GENERATED.replace('labels:', 'annotations: { helm.sh/hook: pre-install }, labels:')],
+    ['is installed again without its claim', 'bare', GENERATED],
+  ])('a generated Secret outlasts an uninstall, though it %s', async ([, stem, secret], context) => {
+    const subject = await Subject.on(way, stem, context);
+    await subject.runChart({ 'templates/secret.yaml': secret, 'templates/claim.yaml': d.claim(subject.name) });
+    const password = await passwordOf(subject.name);
+    await subject.uninstall();
+    await subject.runChart({ 'templates/secret.yaml': secret });
+    const { commands } = await subject.kept();
+    context
+      .expect([...commands.member, ...commands.hub].join())
+      .not.toMatch(new RegExp(`secret/(release\\.)?${subject.name}`));
+    await subject.uninstall();
+    context.expect(await passwordOf(subject.name)).toBe(password);
+  });
+
+  test('nobody is told to delete a claim that is still mounted, or that is back as CreateOnly', async (context) => {
+    const subject = await Subject.on(way, 'mounted', context);
+    const [claim, app] = [d.claim(`default/${subject.name}`), o.deployment(`default/${subject.name}`)];
+    app.spec.template.spec.volumes = [{ name: 'data', persistentVolumeClaim: { claimName: subject.name } }];
+    await subject.run([claim, app]);
+    await subject.run([app]);
+    context.expect(await subject.kept()).toMatchObject({ objects: [{ inUse: true }], commands: { member: [] } });
+    await subject.run([claim, app], d.handling(['persistentvolumeclaims', claim, { type: 'CreateOnly' }]));
+    context.expect(await subject.kept()).toBeUndefined();
+  });
+
+  test('keep-on-removal stops no prune, and keeps all the rest, a bound claim included', async (context) => {
+    const subject = await Subject.on(way, 'keeping', context);
+    const [claim, dropped] = [d.claim(`default/${subject.name}`), o.configMap(`default/${subject.name}`)];
+    await subject.run([claim, dropped]);
+    await fleet.member.patch(claim, { spec: { volumeName: subject.name } });
+    await subject.run([claim], { annotations: { 'troupe.dev/keep-on-removal': 'true' } });
+    await fleet.member.expectGone(dropped);
+    await subject.uninstall();
+    context.expect(await survivors([claim, version(subject.name)])).not.toContain(undefined);
+  });
+
   test('a claim that is a hook is not deleted to run again', async (context) => {
     const subject = await Subject.on(way, 'hooked', context);
     const claim = d.claim(`default/${subject.name}`);
@@ -339,6 +388,8 @@ describe.concurrent.for(['pushed', 'agent'])('on any cluster: %s', (way) => {
     await subject.runChart(files);
     const { uid } = (await fleet.member.get(claim)).metadata;
     await subject.runChart(files);
+    await subject.uninstall();
+    await subject.event(new RegExp(`PersistentVolumeClaim default/${subject.name}`));
     context.expect(await survivors([claim])).toEqual([uid]);
   });
 });
@@ -434,6 +485,30 @@ describe.concurrent('only where Troupe sees the member', () => {
     await member.expect(maps('paced-a')[0]);
     await annotate(hub, subject.addon, { [APPROVE]: id });
     for (const cluster of clusters) await member.expectGone(maps(cluster)[10]);
+  });
+
+  test("a move by one cluster's label is held while the rest is repaired, and its approval is for no other cluster", async () => {
+    const { hub, member } = fleet;
+    const subjects = ['labelled-a', 'labelled-b'].map((cluster) => new Subject('labelled', cluster));
+    const label = (cluster, space) => hub.patch(o.remoteSecret(cluster), { metadata: { labels: { space } } });
+    await Promise.all([fleet.register('labelled', ['labelled-a', 'labelled-b']), member.put(o.namespace('labelled'))]);
+    for (const { cluster } of subjects) await label(cluster, 'default');
+    const files = {
+      'templates/claim.yaml': d.claim('{{ .Values.space }}/{{ .Values.name }}'),
+      'templates/map.yaml': o.configMap('{{ .Values.name }}'),
+    };
+    const values = { space: '{{CLUSTER_LABEL:space}}', name: '{{CLUSTER_NAME}}' };
+    await new Subject('labelled').publishChart(files, { spec: { values } });
+    await fleet.available('labelled', ['labelled-a', 'labelled-b']);
+    for (const subject of subjects) {
+      const map = await member.get(o.configMap(`default/${subject.cluster}`));
+      await label(subject.cluster, 'labelled');
+      const id = await subject.held();
+      await member.delete(map);
+      await d.remade(member, map, map);
+      await annotate(hub, subject.addon, { [APPROVE]: id });
+      await member.expect(d.claim(`labelled/${subject.cluster}`));
+    }
   });
 
   test('another add-on takes kept data only with adopt, and then nobody is told to delete it', async (context) => {

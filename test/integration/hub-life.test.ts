@@ -224,7 +224,7 @@ describe('a hub in use', () => {
   test('an observer reports nothing where all is well, and every write of a change, and sends none', async () => {
     const { hub } = fleet;
     await start();
-    const [subject, canary] = await Promise.all([installed('seen', 1), installed('canary-e', 1, KEEP)]);
+    const [subject, canary] = await Promise.all([installed('seen', 2), installed('canary-e', 1, KEEP)]);
     await outlast(canary);
     await hub.expectCondition(canary.addon, 'Ready', { reason: 'NoClusters' });
     await stop();
@@ -233,7 +233,7 @@ describe('a hub in use', () => {
     const observer = await start('--observe-only');
     await reportsDuring(observer, 'imagined-a');
     expect(reportsOf(observer).filter((report) => !/imagined-a|revision-|ManagedClusterSet /.test(report))).toEqual([]);
-    await subject.select('nothing');
+    await fleet.register('unseen', ['seen-0']);
     await reported(observer, 'delete ManagedClusterAddOn seen-0/seen');
     await reported(observer, 'delete ConfigMap default/seen-seen-0');
     await reportsDuring(observer, 'imagined-b');
@@ -243,7 +243,7 @@ describe('a hub in use', () => {
     expect(later.filter((report) => !trailing.test(report))).toEqual([]);
     expect(await writes()).toEqual(NO_WRITES);
     await subject.expectUntouched();
-    await subject.select('seen');
+    await fleet.register('seen', ['seen-0']);
   });
 });
 

@@ -137,7 +137,6 @@ export class FaultyGate {
       response.writeHead(500, { 'content-type': 'application/json' }).end(JSON.stringify(status));
       return;
     }
-    if (method !== 'GET' && !url.includes('/leases')) this.writes.push(line);
     const call = { line, response };
     const ending = new AbortController();
     this.#open.add(call);
@@ -146,6 +145,9 @@ export class FaultyGate {
       if (url.includes('watch=')) ending.abort();
     });
     const body = await buffer(incoming);
+    // What is created is named only in the body.
+    const name = method === 'POST' ? ` ${JSON.parse(body).metadata?.name}` : '';
+    if (method !== 'GET' && !url.includes('/leases')) this.writes.push(line + name);
     const headers = { ...endToEnd(incoming.headers), 'content-length': body.length };
     const outgoing = request(upstream.url + url, { method, headers, ca: upstream.certificate, signal: ending.signal });
     const [reply] = await once(outgoing.on('error', () => response.destroy()).end(body), 'response');

@@ -111,7 +111,7 @@ class RealAgent {
   async start() {
     const { hub, member, cluster } = this;
     const { spec, ...applied } = crd(GROUP, 'AppliedManifestWork');
-    await member.put({ ...applied, spec: { ...spec, scope: 'Cluster' } });
+    await member.put({ ...applied, spec: { ...spec, scope: 'Cluster' } }).catch(ignoring(409));
     this.#child = hub.lab.processes.start(`agent-${cluster}`, [
       ...[
         process.env.WORK_AGENT,

@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
-import { isRetentionApplied, retained, retainedInPlace, retentionsOf } from '../../src/actors/addon/work-retention.js';
+import { retained, retainedInPlace, retentionsOf, whyUnconfirmed } from '../../src/actors/addon/work-retention.js';
 import { generatedSecretsOf, withRotations } from '../../src/actors/charts/passwords.js';
+import { concealing } from '../../src/actors/charts/values.js';
 import { whyHeldByManifests } from '../../src/actors/removal/held-revision.js';
 import { deleteCommands, keptMessage } from '../../src/actors/removal/kept.js';
 import { identityOf } from '../../src/actors/templates/manifest.js';
@@ -42,6 +43,7 @@ describe('a revision', () => {
       [d.claim('c/x'), o.deployment('a/x')],
       [d.claim('c/x'), o.deployment('b/x')],
     ],
+    ['moves a Job, and leaves the claim', [d.claim('a/x'), d.job('a/x')], [d.claim('a/x'), d.job('b/x')]],
     ['drops a claim', [d.claim('a/x'), ...maps(1)], maps(1)],
     ['prunes 10 of 11', maps(11), maps(1)],
     ['prunes 11 of 22', maps(22), maps(11)],
@@ -57,6 +59,7 @@ describe('a revision', () => {
 });
 
 describe("a work's deleteOption", () => {
+  const DATA = { retention: 'data' };
   const specOf = (...manifests) => ({ workload: { manifests } });
   const rulesIn = ({ deleteOption }) =>
     deleteOption?.selectivelyOrphans?.orphaningRules.map(
@@ -78,13 +81,13 @@ describe("a work's deleteOption", () => {
     const others = [d.statefulSet('a/retains'), o.secret('a/plain'), d.annotated(d.claim('a/scratch'), d.DELETE_DATA)];
     const { spec } = retained(
       specOf(o.namespace('a'), volume, gateway, d.statefulSet('a/db', 'Delete'), ...others),
-      'data',
+      DATA,
     );
     expect(rulesIn(spec)).toEqual(['namespaces /a', 'persistentvolumes /disk', 'gateways a/in', 'statefulsets a/db']);
   });
 
   test('is left as it is in a work without data, so that an upgrade does not write it', () => {
-    const plain = retained(specOf(o.deployment('a/x')), 'data');
+    const plain = retained(specOf(o.deployment('a/x')), DATA);
     expect(plain).toEqual({ spec: specOf(o.deployment('a/x')), note: null });
     expect(retentionsOf(stored(plain, 1))).toEqual(['data', 'nothing']);
   });
@@ -95,25 +98,29 @@ describe("a work's deleteOption", () => {
       ...specOf(...maps(2)),
       deleteOption: { propagationPolicy: 'SelectivelyOrphan', selectivelyOrphans: { orphaningRules } },
     };
-    const keeping = stored(retained(given, 'everything'), 1);
+    const keeping = stored(retained(given, { retention: 'everything' }), 1);
     expect(keeping.spec.deleteOption.propagationPolicy).toBe('Orphan');
-    expect(retainedInPlace(keeping, 'data', []).spec).toEqual(given);
+    expect(retainedInPlace(keeping, DATA).spec).toEqual(given);
   });
 
   test('that gains a claim which the agent already has counts only once the agent has applied that claim again', () => {
     const older = stored({ spec: specOf(d.claim('a/x')) }, 4, applied(4));
     expect(retentionsOf(older)).toEqual(['nothing']);
-    const guarded = retainedInPlace(older, 'data', []);
+    const guarded = retainedInPlace(older, DATA);
     const refused = [{ resourceMeta: { ordinal: 0 }, conditions: [stated('Applied', 'False'), stated('Available')] }];
     const states = [applied(4), applied(5, refused), applied(5)];
-    expect(states.map((status) => isRetentionApplied(stored(guarded, 5, status)))).toEqual([false, false, true]);
+    expect(states.map((status) => whyUnconfirmed(stored(guarded, 5, status)))).toEqual([
+      expect.stringMatching(/yet to see/),
+      expect.stringMatching(/cannot apply PersistentVolumeClaim a\/x/),
+      undefined,
+    ]);
   });
 
   test('that names a claim from its first appearance needs no answer', () => {
     const before = stored({ spec: specOf(...maps(1)) }, 1, applied(1));
     expect(
-      isRetentionApplied(stored(retained(specOf(...maps(1), d.claim('a/x')), 'data', before), 2, applied(1))),
-    ).toBe(true);
+      whyUnconfirmed(stored(retained(specOf(...maps(1), d.claim('a/x')), DATA, before), 2, applied(1))),
+    ).toBeUndefined();
   });
 });
 
@@ -190,6 +197,11 @@ describe('what is said of kept data', () => {
 
   test('an Event has a whole command or none', () => {
     const objects = Array.from({ length: 50 }, (_, i) => identityOf(d.claim(`a/claim-${i}`)));
-    expect(keptMessage({ cluster: 'east', objects })).toMatch(/and 46 more\. `troupe status` prints/);
+    expect(keptMessage({ cluster: 'east', objects }, String)).toMatch(/and 46 more\. `troupe status` prints/);
+  });
+
+  test('an Event has no name that came from a Secret', () => {
+    const kept = { cluster: 'east', objects: [identityOf(d.claim('a/hunter2'))], deleted: 'Service a/hunter2' };
+    expect(keptMessage(kept, concealing(['hunter2']))).not.toMatch(/hunter2|kubectl/);
   });
 });

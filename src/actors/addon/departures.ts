@@ -195,6 +195,12 @@ export class Departures {
 
   #recordStaying(situation: Existing): Promise<void> {
     const { addon, cluster, install } = situation;
+    if (!cluster && this.crew.scene.worksOn(situation.name).length > 0) {
+      return this.#recordLeft(
+        situation,
+        'its ManagedCluster is gone. If an agent still runs there, it deletes all but the data',
+      );
+    }
     const why =
       cluster && isForgotten(cluster)
         ? 'the cluster is forgotten'

@@ -1,10 +1,10 @@
 import { conditionOf } from '../../resources/conditions.js';
 import { APPROVED_REVISION } from '../../resources/marks.js';
 import { annotationOf, isDeleting } from '../../resources/meta.js';
-import { approvalFor, isApproved, isRevisionHeld, revisionIn } from '../removal/held-revision.js';
+import { approvalFor, isApproved, isRevisionHeld, upgradeIn } from '../removal/held-revision.js';
 import { fateOf, type Situation } from './fate.js';
 import type { HeldRevision } from './guard.js';
-import { APPLIED, hasSucceeded } from './progress.js';
+import { APPLIED } from './progress.js';
 
 /** The install's revision, if its delivery has found that it needs an approval, and it has none. */
 export function heldRevisionOf({
@@ -40,18 +40,15 @@ export class HeldRevisions {
     return subject !== undefined && this.#approved.has(subject) ? subject : undefined;
   }
 
-  /** Those that a person has to approve. An approval of a revision also counts for the clusters that get it later. */
+  /** Those that a person has to approve. An approval of an upgrade also counts for the clusters that get it later. */
   review(situations: readonly Situation[]): HeldRevision[] {
     const held = situations.flatMap((situation) => awaited(situation) ?? []);
     this.#subjects = new Map(held.map(({ cluster, subject }) => [cluster, subject]));
     const subjects = new Set(this.#subjects.values());
     for (const subject of this.#approved) if (!subjects.has(subject)) this.#approved.delete(subject);
     const approvals = situations.flatMap(({ install }) => annotationOf(install, APPROVED_REVISION) ?? []);
-    const revisions = new Set(approvals.map(revisionIn));
-    const upgrading = new Set(
-      situations.flatMap(({ name, install }) => (install && !hasSucceeded(install) ? name : [])),
-    );
-    this.approve(held.filter(({ cluster, subject }) => upgrading.has(cluster) && revisions.has(revisionIn(subject))));
+    const upgrades = new Set<string | undefined>(approvals.flatMap((approval) => upgradeIn(approval) ?? []));
+    this.approve(held.filter(({ subject }) => upgrades.has(upgradeIn(subject))));
     return held.filter(({ subject }) => !this.#approved.has(subject));
   }
 

@@ -56,9 +56,12 @@ export const adopts = (addon: Stored | undefined): boolean => annotationOf(addon
 /** What stays on a cluster when an install is removed from it. */
 export type Retention = 'everything' | 'data' | 'nothing';
 
+/** What stays of the objects that a revision drops. */
+export const pruningRetentionOf = (addon: Stored | undefined): Retention => (deletesData(addon) ? 'nothing' : 'data');
+
 export function retentionOf(addon: Stored, install: Stored): Retention {
   if (protects(addon, KEEP_ON_REMOVAL) || protects(install, KEEP_ON_REMOVAL)) return 'everything';
-  return deletesData(addon) ? 'nothing' : 'data';
+  return pruningRetentionOf(addon);
 }
 
 export function dependenciesOf(addon: Addon): string[] {

@@ -7,7 +7,7 @@ import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES, type ManifestWork } from '../../resources/ocm/work.js';
 import { isSame } from '../common/status.js';
 import type { Retention } from './spec.js';
-import { isRetentionApplied, retentionsOf } from './work-retention.js';
+import { isPruning, retentionsOf, whyUnconfirmed } from './work-retention.js';
 
 type ManifestStatus = NonNullable<
   NonNullable<NonNullable<ManifestWork['status']>['resourceStatus']>['manifests']
@@ -23,6 +23,7 @@ export interface WorkOutline extends Stored {
   /** Those under which its `deleteOption` is right, and whether the agent has acted on that option. */
   readonly retentions: readonly Retention[];
   readonly isRetentionApplied: boolean;
+  readonly isPruning: boolean;
   /** If it holds one of a chart's hooks: which run that is for. */
   readonly hookRun?: string | undefined;
 }
@@ -73,7 +74,8 @@ export function outlineWork(work: ManifestWork): WorkOutline {
     available: current('Available'),
     workloads: worst ?? (verdicts.length < expected ? 'unreported' : 'ready'),
     retentions: retentionsOf(work),
-    isRetentionApplied: isRetentionApplied(work),
+    isRetentionApplied: !whyUnconfirmed(work),
+    isPruning: isPruning(work),
     hookRun,
   };
 }

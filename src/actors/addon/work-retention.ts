@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { conditionOf } from '../../resources/conditions.js';
-import { fits } from '../../resources/fields.js';
+import { fits, flag } from '../../resources/fields.js';
 import { groupOf } from '../../resources/kind.js';
 import { RETENTION } from '../../resources/marks.js';
 import { annotationOf, readStored } from '../../resources/meta.js';
@@ -8,7 +8,15 @@ import { type ManifestWork, type ResourceIdentifier, type WorkSpec, workSpec } f
 import { isSame } from '../common/status.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
 import { deletesData, isOrphan, isVolume, mayBeData } from '../removal/data.js';
-import { CRD, groupKindOf, type Manifest, manifestSchema } from '../templates/manifest.js';
+import {
+  CRD,
+  describe,
+  groupKindOf,
+  identityOf,
+  idOfManifest,
+  type Manifest,
+  manifestSchema,
+} from '../templates/manifest.js';
 import type { Retention } from './spec.js';
 
 // What OCM's agent must leave on its cluster. It deletes whatever its work's `deleteOption` does not orphan, whoever
@@ -23,8 +31,10 @@ const noteSchema = z.object({
   version: z.literal(1),
   /** The `deleteOption` without Troupe's additions. */
   given: workSpec.shape.deleteOption,
-  /** The last generation that changed the fate of an object which the agent may have had already. */
-  since: z.number(),
+  /** The last change for an object that the agent had already: its generation, and the option before it. */
+  change: z.object({ since: z.number(), from: workSpec.shape.deleteOption }).optional(),
+  /** Whether it orphans all but what is being pruned, where it would otherwise orphan everything. */
+  isPruning: flag,
 });
 
 const definition = z.object({
@@ -91,10 +101,35 @@ export function staysWithAgent(manifest: Manifest, retention: Retention): boolea
   return retention === 'data' && mayTakeData && !deletesData(manifest);
 }
 
-function deleteOptionFor(work: Work, given: DeleteOption, retention: Retention): DeleteOption {
-  if (retention === 'everything') return { ...given, propagationPolicy: 'Orphan', selectivelyOrphans: undefined };
-  const staying = manifestsOf(work).filter((manifest) => staysWithAgent(manifest, retention));
+type Picker = (manifest: Manifest) => boolean;
+
+export interface Terms {
+  readonly retention: Retention;
+  /** Those that stay whatever the retention. */
+  readonly isOrphan?: Picker | undefined;
+  /** Those that are about to be pruned. A retention of everything is for an uninstall, and must let these go. */
+  readonly isPruned?: Picker | undefined;
+}
+
+function deleteOptionFor(work: Work, given: DeleteOption, { retention, isPruned }: Terms): DeleteOption {
+  if (retention === 'everything' && !isPruned) {
+    return { ...given, propagationPolicy: 'Orphan', selectivelyOrphans: undefined };
+  }
+  const staying = manifestsOf(work).filter((manifest) => staysWithAgent(manifest, retention) && !isPruned?.(manifest));
   return staying.length > 0 ? withOrphans(given, staying.map(identifiersIn(work))) : given;
+}
+
+/** The agent's usual update fails on a claim once that is bound, and then could not take its owner reference off. */
+function configsFor(spec: WorkSpec): WorkSpec['manifestConfigs'] {
+  const given = spec.manifestConfigs ?? [];
+  const settled = new Set(
+    given.flatMap((each) => (each.updateStrategy ? keyOfIdentifier(each.resourceIdentifier) : [])),
+  );
+  const volumes = manifestsOf({ spec }).filter(isVolume).map(identifierOf);
+  const updateStrategy = { type: 'ServerSideApply', serverSideApply: { force: true } };
+  const added = volumes.filter((volume) => !settled.has(keyOfIdentifier(volume)));
+  if (added.length === 0) return spec.manifestConfigs;
+  return [...given, ...added.map((resourceIdentifier) => ({ resourceIdentifier, updateStrategy }))];
 }
 
 /** Says which of the work's objects the agent leaves, under this option or else the work's own. */
@@ -104,12 +139,15 @@ export function orphanedIn(work: Work, option = work.spec?.deleteOption): (manif
 }
 
 const noteOn = (work: ManifestWork): z.infer<typeof noteSchema> =>
-  readStored(noteSchema, annotationOf(work, RETENTION)) ?? { version: 1, given: work.spec?.deleteOption, since: 0 };
+  readStored(noteSchema, annotationOf(work, RETENTION)) ?? { version: 1, given: work.spec?.deleteOption };
+
+export const isPruning = (work: ManifestWork): boolean => noteOn(work).isPruning ?? false;
 
 /** Those under which the work's `deleteOption` is right as it stands. */
 export function retentionsOf(work: ManifestWork): Retention[] {
-  const { given } = noteOn(work);
-  return RETENTIONS.filter((retention) => isSame(deleteOptionFor(work, given, retention), work.spec?.deleteOption));
+  const { given, isPruning } = noteOn(work);
+  if (isPruning) return ['everything'];
+  return RETENTIONS.filter((retention) => isSame(deleteOptionFor(work, given, { retention }), work.spec?.deleteOption));
 }
 
 /** A work's spec with its `deleteOption` made right, and the note that goes with it. */
@@ -119,42 +157,53 @@ export interface Retained {
 }
 
 /** `spec` is to take the place of `live`'s, and has the option that its template gives. */
-export function retained(spec: WorkSpec, retention: Retention, live?: ManifestWork): Retained {
+export function retained(spec: WorkSpec, terms: Terms, live?: ManifestWork): Retained {
   const work = { spec, status: live?.status };
-  const deleteOption = deleteOptionFor(work, spec.deleteOption, retention);
-  let since = live ? noteOn(live).since : 0;
+  const deleteOption = deleteOptionFor(work, spec.deleteOption, terms);
+  let change = live && whyUnconfirmed(live) ? noteOn(live).change : undefined;
   if (live) {
     const [was, is] = [orphanedIn(live), orphanedIn(work, deleteOption ?? {})];
-    const had = new Set(manifestsOf(live).map((each) => keyOfIdentifier(identifierOf(each))));
-    const hasChanged = (each: Manifest): boolean =>
-      had.has(keyOfIdentifier(identifierOf(each))) && was(each) !== is(each);
-    if (manifestsOf(work).some(hasChanged)) since = (live.metadata.generation ?? 0) + 1;
+    const had = new Set(manifestsOf(live).map(idOfManifest));
+    if (manifestsOf(work).some((each) => had.has(idOfManifest(each)) && was(each) !== is(each))) {
+      change = { since: (live.metadata.generation ?? 0) + 1, from: change ? change.from : live.spec?.deleteOption };
+    }
   }
-  const isPlain = since === 0 && isSame(deleteOption, spec.deleteOption);
-  const note = isPlain ? null : JSON.stringify({ version: 1, given: spec.deleteOption, since });
-  return { spec: { ...spec, deleteOption }, note };
+  const note = { version: 1, given: spec.deleteOption, change, isPruning: terms.isPruned && true };
+  const isPlain = !change && !note.isPruning && isSame(deleteOption, spec.deleteOption);
+  return {
+    spec: { ...spec, deleteOption, manifestConfigs: configsFor(spec) },
+    note: isPlain ? null : JSON.stringify(note),
+  };
 }
 
-/** The live work under this retention, with its manifests as they are. `orphans` are to stay whatever the retention. */
-export function retainedInPlace(live: ManifestWork, retention: Retention, orphans: readonly Manifest[]): Retained {
+/** The live work on these terms, with its manifests as they are. */
+export function retainedInPlace(live: ManifestWork, terms: Terms): Retained {
+  const orphans = manifestsOf(live).filter((manifest) => terms.isOrphan?.(manifest));
   const given = withOrphans(noteOn(live).given, orphans.map(identifiersIn(live)));
-  return retained({ ...live.spec, deleteOption: given }, retention, live);
+  return retained({ ...live.spec, deleteOption: given }, terms, live);
 }
 
 /**
- * The agent leaves an object by taking its own owner reference off when it next applies that object. Until it has, the
- * object would go with the work, whatever the work says by then.
+ * Why the agent may not have acted on the work's `deleteOption` yet. It leaves an object by taking its own owner reference
+ * off when it next applies that object. Until it has, the object would go with the work, whatever the work says by then.
  */
-export function isRetentionApplied(work: ManifestWork): boolean {
-  const { since } = noteOn(work);
+export function whyUnconfirmed(work: ManifestWork): string | undefined {
+  const { change } = noteOn(work);
   const applied = conditionOf(work, 'Applied');
   const isUntouched = !applied && !work.metadata.finalizers?.length;
-  if (since === 0 || isUntouched) return true;
-  if ((applied?.observedGeneration ?? 0) < since) return false;
-  const [manifests, isOrphaned] = [manifestsOf(work), orphanedIn(work)];
-  return !work.status?.resourceStatus?.manifests?.some(({ resourceMeta, conditions }) => {
+  if (!change || isUntouched) return undefined;
+  if ((applied?.observedGeneration ?? 0) < change.since) {
+    return `the agent has yet to see what must stay of the ManifestWork ${work.metadata.name}`;
+  }
+  const [manifests, was, is] = [manifestsOf(work), orphanedIn(work, change.from ?? {}), orphanedIn(work)];
+  const [stuck] = (work.status?.resourceStatus?.manifests ?? []).flatMap(({ resourceMeta, conditions }) => {
     const manifest = manifests[resourceMeta?.ordinal ?? 0];
     const statusOf = (type: string): string | undefined => conditionOf({ status: { conditions } }, type)?.status;
-    return manifest && isOrphaned(manifest) && statusOf('Applied') === 'False' && statusOf('Available') !== 'False';
+    const isRefused = statusOf('Applied') === 'False' && statusOf('Available') !== 'False';
+    return manifest && isRefused && is(manifest) && !was(manifest) ? [manifest] : [];
   });
+  return (
+    stuck &&
+    `the agent cannot apply ${describe(identityOf(stuck))}, and so would delete it although it must stay. The ManifestWork ${work.metadata.name} says why`
+  );
 }

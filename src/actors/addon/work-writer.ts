@@ -14,18 +14,17 @@ import {
 } from '../../resources/ocm/work.js';
 import { TryAgain } from '../../system/errors.js';
 import { digestOf, isSame, replacing } from '../common/status.js';
-import type { Manifest } from '../templates/manifest.js';
 import type { Scene } from './scene.js';
 import { type Retention, retentionOf } from './spec.js';
 import { carries, hashesOf, isHookWork, outlineWork, type WorkOutline } from './work-outline.js';
-import { manifestsOf, retained, retainedInPlace } from './work-retention.js';
+import { retained, retainedInPlace, type Terms } from './work-retention.js';
 
 /** What Troupe stamps on a work: the digest of the spec as it was rendered, and the generation that has that spec. */
 const stampOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
 
 export function isAsWanted(work: WorkOutline, install: Install, spec: WorkSpec): boolean {
   const isStamped = annotationOf(work, RENDERED) === stampOf(spec, work.metadata.generation ?? 0);
-  return isStamped && carries(work, pinnedIn(install.status?.configReferences));
+  return isStamped && !work.isPruning && carries(work, pinnedIn(install.status?.configReferences));
 }
 
 const isCluster = ({ kind }: OwnerReference): boolean => kind === ManagedClusters.kind;
@@ -47,7 +46,7 @@ export class WorkWriter {
     });
     const retention = this.retentionOf(install);
     if (!outline) {
-      const { spec, note } = retained(wanted, retention);
+      const { spec, note } = retained(wanted, { retention });
       const metadata = {
         ...ref,
         ...metadataAt(1, note ?? undefined),
@@ -58,7 +57,7 @@ export class WorkWriter {
     }
     const live = await this.read(ref);
     const { generation = 0 } = live.metadata;
-    const { spec, note } = retained(wanted, retention, live);
+    const { spec, note } = retained(wanted, { retention }, live);
     const metadata = { ...metadataAt(generation + 1, note), ownerReferences: this.#ownersOf(live, install) };
     const written = await api.patch(ManifestWorks, live, { metadata, spec: replacing(live.spec, spec) });
     // A spec that turns out to be the same gets no new generation.
@@ -70,15 +69,15 @@ export class WorkWriter {
 
   /**
    * Gives the install's works their owners and the right `deleteOption`, and changes no manifest. So it also serves works
-   * that another manager wrote, and those of a paused add-on. The objects that `isOrphan` picks are to stay in any case.
+   * that another manager wrote, and those of a paused add-on. `removal` says more, when objects are about to leave.
    */
-  async protect(install: Install, isOrphan?: (manifest: Manifest) => boolean): Promise<void> {
+  async protect(install: Install, removal?: Omit<Terms, 'retention'>): Promise<void> {
     const retention = this.retentionOf(install);
     for (const outline of this.scene.worksOn(install.metadata.namespace ?? '', { hooks: true })) {
       if (isDeleting(outline)) continue;
-      const isRight = outline.retentions.includes(retention) && !isOrphan;
+      const isRight = outline.retentions.includes(retention) && !removal;
       const live = isRight ? undefined : await this.read(outline.metadata);
-      const changes = live && this.#retain(live, retention, isOrphan);
+      const changes = live && this.#retain(live, { retention, ...removal });
       // A hook's work says by its owner which install it has run for.
       const ownerReferences = isHookWork(outline, this.scene.name)
         ? undefined
@@ -113,18 +112,17 @@ export class WorkWriter {
     return retentionOf(addon, install);
   }
 
-  #retain(
-    live: ManifestWork,
-    retention: Retention,
-    isOrphan: (manifest: Manifest) => boolean = () => false,
-  ): { metadata: object; spec?: unknown } | undefined {
-    const { spec, note } = retainedInPlace(live, retention, manifestsOf(live).filter(isOrphan));
+  #retain(live: ManifestWork, terms: Terms): { metadata: object; spec: object } | undefined {
+    const { spec, note } = retainedInPlace(live, terms);
     if (isSame(spec.deleteOption, live.spec?.deleteOption)) return undefined;
     const { generation = 0 } = live.metadata;
     const stamp = annotationOf(live, RENDERED)?.replace(new RegExp(` ${generation}$`), ` ${generation + 1}`);
     return {
       metadata: { annotations: { [RETENTION]: note, [RENDERED]: stamp } },
-      spec: { deleteOption: replacing(live.spec?.deleteOption, spec.deleteOption) },
+      spec: {
+        deleteOption: replacing(live.spec?.deleteOption, spec.deleteOption),
+        manifestConfigs: spec.manifestConfigs,
+      },
     };
   }
 

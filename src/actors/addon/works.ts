@@ -7,7 +7,7 @@ import { CONFIG_HASHES, ManifestWorks, type WorkSpec } from '../../resources/ocm
 import { AgentReleases } from '../charts/on-agent.js';
 import type { Conceal } from '../charts/values.js';
 import type { Blueprint } from '../common/revisions.js';
-import { isSecret } from '../removal/data.js';
+import { claimsUsedBy, isSecret } from '../removal/data.js';
 import { asManifest, idOfManifest, type Manifest } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import { isRolledBack } from './rollout-state.js';
@@ -23,7 +23,7 @@ export type WorkSet = ReadonlyMap<string, WorkSpec>;
 /** What to write for one install, and what to say of it meanwhile. */
 export interface WorkDraft {
   readonly works?: WorkSet | undefined;
-  /** The objects that its works do not have yet. */
+  /** The objects that its works do not have yet, or that mount another claim than before. */
   readonly arriving?: readonly Manifest[];
   /** Why its revision needs an approval. */
   readonly held?: string | undefined;
@@ -43,8 +43,8 @@ export class Works {
 
   constructor(private readonly scene: Scene) {
     this.writer = new WorkWriter(scene);
-    this.removal = new WorkRemoval(scene, this.writer);
     this.charts = new AgentReleases(scene, this);
+    this.removal = new WorkRemoval(scene, this.writer, this.charts);
   }
 
   async render(install: Install, cluster: Stored): Promise<{ blueprint: Blueprint; rendering: Rendering } | undefined> {
@@ -83,17 +83,18 @@ export class Works {
 
     const running = housed.map(({ manifest }) => manifest);
     const wanted = new Set(manifests.map(idOfManifest));
-    const leaving = running.filter((manifest) => !wanted.has(idOfManifest(manifest)));
-    if (leaving.length > 0) {
+    if (running.some((manifest) => !wanted.has(idOfManifest(manifest)))) {
       const held = this.removal.whyHeld({ install, cluster }, running, manifests);
-      const pending = held ? undefined : await this.removal.beforePruning(install, cluster, leaving);
+      const pending = held ? undefined : await this.removal.beforePruning(install, cluster, manifests);
       if (held ?? pending) return { held, pending };
     }
     const homes = new Map(housed.map(({ work, manifest }) => [idOfManifest(manifest), work]));
+    const mounted = new Set(running.flatMap(claimsUsedBy));
+    const mountsMore = (manifest: Manifest): boolean => claimsUsedBy(manifest).some((claim) => !mounted.has(claim));
     const shares = [...shareOut(name, manifests, homes)];
     return {
       works: new Map(shares.map(([name, share]) => [name, workSpecOf(share, settings)])),
-      arriving: manifests.filter((manifest) => !homes.has(idOfManifest(manifest))),
+      arriving: manifests.filter((manifest) => !homes.has(idOfManifest(manifest)) || mountsMore(manifest)),
     };
   }
 
@@ -108,7 +109,7 @@ export class Works {
     if (!wanted) return;
     const { name } = cluster.metadata;
     const live = this.scene.worksOn(name);
-    await this.removal.takeBack(name, arriving);
+    await this.removal.kept.takeBack(install, arriving);
     // Later works first, so that an object which no longer fits has its new place before it leaves the old.
     for (const [work, spec] of [...wanted].reverse()) await this.writer.put(install, work, spec);
     await this.writer.remove(live.filter((work) => !wanted.has(work.metadata.name)));
@@ -136,7 +137,7 @@ export class Works {
     await this.writer.remove(this.scene.worksOn(cluster, { hooks: true }));
     if (!hasChart(install) || this.writer.retentionOf(install) === 'everything') return;
     // What is kept may be installed over again, and then its generated values are wanted.
-    const kept = await this.removal.records.get(cluster, this.scene.name);
+    const kept = await this.removal.kept.records.get(cluster, this.scene.name);
     if (!kept?.objects.some(isSecret)) await this.charts.forget(cluster);
   }
 

@@ -1,5 +1,6 @@
 import type { Stored } from '../../resources/meta.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
+import type { Hashes, Revisions } from '../common/revisions.js';
 import { isMarkedToKeep } from '../removal/data.js';
 import { proxyParts } from '../templates/additions.js';
 import { annotated, type Manifest, RenderError } from '../templates/manifest.js';
@@ -7,7 +8,7 @@ import { adjustPods } from '../templates/pods.js';
 import { type Destination, registriesFor, SIZE_LIMIT } from '../templates/render.js';
 import { substitute } from '../templates/variables.js';
 import { isFromCrds, isHook, type Piece } from './pieces.js';
-import type { ChartBlueprint } from './revision.js';
+import { type ChartBlueprint, chartBlueprint } from './revision.js';
 import { type Conceal, concealing, type Layer, merged, type Values } from './values.js';
 
 // What Troupe does before Helm renders, and after.
@@ -35,6 +36,12 @@ export function valuesFor(blueprint: ChartBlueprint, cluster: Stored): { values:
   };
   const filled = layers.map(fill);
   return { values: merged(filled), conceal: concealing(filled.filter((_, i) => layers[i]?.secret)) };
+}
+
+/** The same for any revision of an install, be it a chart's or not. */
+export async function concealFor(revisions: Revisions, addon: string, source: Hashes | undefined): Promise<Conceal> {
+  const blueprint = source && (await chartBlueprint(revisions, addon, source));
+  return concealing(blueprint?.layers.flatMap(({ values, secret }) => (secret ? values : [])) ?? []);
 }
 
 export const asOrphan = (manifest: Manifest): Manifest => annotated(manifest, { [DELETION_ORPHAN]: '' });

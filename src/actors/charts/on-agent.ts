@@ -19,7 +19,7 @@ import { mayBringData } from '../removal/data.js';
 import { idOfManifest, type Manifest, NAMESPACE, RenderError } from '../templates/manifest.js';
 import { type Hindrance, type HookRunner, hooksFor, isRunnable, type Sighting } from './hooks.js';
 import { asOrphan, objectsOf, valuesFor } from './inputs.js';
-import { agentConfigsFor, withGeneratedMarks } from './passwords.js';
+import { agentConfigsFor, generatedSecretsOf, presentAfter, withGeneratedMarks } from './passwords.js';
 import { type Edition, recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
 import { nameOf, Release, type Wanted } from './release.js';
 import { type ChartBlueprint, chartBlueprint, type ChartRevision } from './revision.js';
@@ -38,6 +38,7 @@ class WorkHooks implements HookRunner {
     private readonly scene: Scene,
     private readonly works: Works,
     private readonly install: Install,
+    private readonly record: ReleaseRecord,
   ) {}
 
   look(hook: Manifest): Promise<Sighting | undefined> {
@@ -47,7 +48,20 @@ class WorkHooks implements HookRunner {
 
   async start(hook: Manifest): Promise<void> {
     const manifest = stageOf(hook) === STAGE.container ? asOrphan(hook) : hook;
-    await this.works.writer.put(this.install, this.#nameOf(hook), workSpecOf([manifest], {}, isRunnable(hook)));
+    const { editions, agentApply } = this.record;
+    const { pieces = [], generated = [] } = editions.find(({ key }) => key === agentApply?.edition) ?? {};
+    const manifests = withGeneratedMarks(
+      [manifest],
+      generated,
+      pieces.some((piece) => mayBringData(piece.manifest)),
+    );
+    await this.works.removal.kept.takeBack(this.install, manifests);
+    const manifestConfigs = agentApply && agentConfigsFor(manifests, generated, agentApply);
+    await this.works.writer.put(
+      this.install,
+      this.#nameOf(hook),
+      workSpecOf(manifests, { manifestConfigs }, isRunnable(hook)),
+    );
   }
 
   /** Data is an orphan in its work, and so stays. */
@@ -96,7 +110,12 @@ export class AgentReleases {
     try {
       const draft = await this.#advance(install, cluster, blueprint, { ...revision, chart: blueprint.chart, values });
       if (!draft.works && !draft.pending && !draft.problem && !draft.held) this.#settled.set(name, signature);
-      return { ...draft, conceal };
+      return {
+        ...draft,
+        held: draft.held && conceal(draft.held),
+        pending: draft.pending && conceal(draft.pending),
+        conceal,
+      };
     } catch (error) {
       throw error instanceof RenderError ? new RenderError(conceal(error.message)) : error;
     }
@@ -113,6 +132,14 @@ export class AgentReleases {
     await this.works.writer.remove(works);
     if (works.length > 0) return 'the agent has not yet deleted what the post-delete hooks follow';
     return (await release.phase('post', edition).advance())?.message;
+  }
+
+  /** Says in which Secrets the release has, or has had, generated values. If its record cannot be read, any may. */
+  async generatedSecretsOn(cluster: string): Promise<(secret: Manifest) => boolean> {
+    const record = await ReleaseRecord.read(this.#placeOf(cluster)).catch(ignoringRenderErrors);
+    await record?.disown();
+    const ids = new Set(record?.editions.flatMap(generatedSecretsOf));
+    return (secret) => !record || ids.has(idOfManifest(secret));
   }
 
   async forget(cluster: string): Promise<void> {
@@ -187,7 +214,7 @@ export class AgentReleases {
   async #inheritance(cluster: string, chart: ChartRevision, own: ReleaseRecord): Promise<ReleaseRecord | undefined> {
     if (own.progress) return undefined;
     const { api, hub, name, addon } = this.scene;
-    const kept = await this.works.removal.records.list(cluster);
+    const kept = await this.works.removal.kept.records.list(cluster);
     const installs = await api.list(metadataOf(hub.dialect.installs), { namespace: cluster });
     const others = new Set([...kept.map((each) => each.addon), ...installs.map(({ metadata }) => metadata.name)]);
     for (const other of [...others].filter((each) => each !== name)) {
@@ -208,11 +235,11 @@ export class AgentReleases {
     record: ReleaseRecord,
     inherited: ReleaseRecord | undefined,
   ): Promise<ManifestConfig[]> {
-    if (generated.length === 0) return [];
     let apply = record.agentApply;
+    if (generated.length === 0 && !apply) return [];
     if (apply?.edition !== key || record.progress?.event === 'delete') {
       const before = (inherited ?? record).deployed;
-      const present = before ? (before.generated ?? generated) : (apply?.present ?? []);
+      const present = presentAfter(apply?.present ?? [], before && { generated, ...before });
       apply = { edition: key, fieldManager: `work-agent-${randomBytes(4).toString('hex')}`, present };
       await record.noteAgentApply(apply);
     }
@@ -257,7 +284,7 @@ export class AgentReleases {
     await record.disown();
     const release = new Release({
       record,
-      runner: new WorkHooks(scene, works, install),
+      runner: new WorkHooks(scene, works, install, record),
       deadlineMs: scene.options.hookDeadlineMs,
       renderer: scene.options.renderer,
       signal: scene.context.signal,

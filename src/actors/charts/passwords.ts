@@ -36,6 +36,28 @@ export function generatedSecretsOf({ generates, generated, pieces }: Edition): s
   return generates ? pieces.filter(({ manifest }) => isSecret(manifest)).map(idOfPiece) : [];
 }
 
+/** The key of an edition that was never rendered. It holds the generated Secrets that all others have dropped. */
+export const RETIRED = 'retired';
+const MOST_RETIRED = 50;
+
+/** Such a Secret may have been kept, and may be rendered again after any number of revisions. */
+export function retiredFrom(editions: readonly Edition[], staying: readonly Edition[]): Edition[] {
+  const known = new Set(staying.flatMap(generatedSecretsOf));
+  const pieces = editions.flatMap((edition) => {
+    const ids = new Set(generatedSecretsOf(edition));
+    return edition.pieces.filter(
+      (piece) => ids.has(idOfPiece(piece)) && !known.has(idOfPiece(piece)) && known.add(idOfPiece(piece)),
+    );
+  });
+  return pieces.length > 0 ? [{ key: RETIRED, apis: [], generates: true, pieces: pieces.slice(0, MOST_RETIRED) }] : [];
+}
+
+/** The generated keys that the cluster may have, given those that it had before the `deployed` edition. */
+export function presentAfter(before: readonly GeneratedKey[], deployed: Edition | undefined): GeneratedKey[] {
+  const rendered = new Set(deployed?.pieces.map(idOfPiece));
+  return [...before.filter(({ id }) => !rendered.has(id)), ...(deployed?.generated ?? [])];
+}
+
 /** The editions with the values that `live`, the cluster's Secrets by id, has in place of those that `current` gives. */
 export function withRotations(
   { editions, deployed }: { readonly editions: readonly Edition[]; readonly deployed: Edition | undefined },

@@ -2,6 +2,7 @@ import { ApiError } from '../../resources/api.js';
 import { ADOPT, HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, isDeleting, type Stored, storedObject } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
+import { ignoringRenderErrors } from '../common/preview.js';
 import type { Revisions } from '../common/revisions.js';
 import type { Shipment } from '../delivery/apply.js';
 import { isKeptAsData } from '../delivery/data.js';
@@ -15,11 +16,20 @@ import { listingOf } from '../delivery/plan.js';
 import { haltFor } from '../delivery/refusals.js';
 import { conflict, Halt, invalid, type Site, waiting } from '../delivery/site.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
-import { CRD, describe, groupKindOf, identityOf, type Manifest, RenderError } from '../templates/manifest.js';
+import { deletesData, isData } from '../removal/data.js';
+import {
+  CRD,
+  describe,
+  groupKindOf,
+  type Identity,
+  identityOf,
+  type Manifest,
+  RenderError,
+} from '../templates/manifest.js';
 import { helmRelease, takeOverFields } from './adoption.js';
 import { type Hindrance, type HookRunner, isRunnable, type Sighting } from './hooks.js';
 import { objectsOf, valuesFor } from './inputs.js';
-import { HOOK, idOfPiece, isFromCrds } from './pieces.js';
+import { HOOK, idOfPiece, isFromCrds, isHook } from './pieces.js';
 import { type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
 import { nameOf, Release } from './release.js';
 import type { ChartRenderer } from './renderer.js';
@@ -105,8 +115,11 @@ export interface Errand {
   readonly blueprint: ChartBlueprint;
   readonly cluster: Stored;
   readonly shipment: Omit<Shipment, 'manifests' | 'spec' | 'namespaces'>;
-  /** False when the pass only repairs the revision that is running, while the ordered one cannot begin. */
-  readonly isOrdered: boolean;
+  /**
+   * While the ordered revision cannot begin, a pass only repairs the `running` one. If it is a change of the cluster's
+   * labels that is held, that revision renders to something else by now, and the pass repairs the `deployed` edition.
+   */
+  readonly goal: 'ordered' | 'running' | 'deployed';
   /** Applies the shipment, or with `first` checks all of it for conflicts and applies only those manifests. */
   readonly apply: (shipment: Shipment, first?: (manifest: Manifest) => boolean) => Promise<void>;
 }
@@ -124,7 +137,7 @@ export class PushedRelease {
   /** Brings the member to a revision: the hooks before, the objects, the hooks after. */
   async bring(errand: Errand): Promise<void> {
     const { values, conceal } = valuesFor(errand.blueprint, errand.cluster);
-    if (errand.isOrdered) this.conceal = conceal;
+    if (errand.goal === 'ordered') this.conceal = conceal;
     try {
       await this.#bring(errand, values);
     } catch (error) {
@@ -153,11 +166,18 @@ export class PushedRelease {
     }
   }
 
+  /** No inventory lists a hook, and those that are data outlast the release. */
+  async dataHooks(): Promise<Identity[]> {
+    const record = await ReleaseRecord.read(this.#place()).catch(ignoringRenderErrors);
+    const hooks = record?.deployed?.pieces.filter(isHook).map(({ manifest }) => manifest) ?? [];
+    return hooks.filter((hook) => isData(hook) && !deletesData(hook)).map(identityOf);
+  }
+
   forget(): Promise<void> {
     return removeRecord(this.#place());
   }
 
-  async #bring({ blueprint, cluster, shipment: basics, isOrdered, apply }: Errand, values: Values): Promise<void> {
+  async #bring({ blueprint, cluster, shipment: basics, goal, apply }: Errand, values: Values): Promise<void> {
     const { api, addon, inventory } = this.site;
     const { chart } = blueprint;
     const wanted = { revision: basics.revision, chart, values };
@@ -169,7 +189,9 @@ export class PushedRelease {
       throw conflict(`Helm has installed the release ${chart.namespace}/${chart.releaseName}. ${remedy}`);
     }
 
-    const { edition, secrets } = await release.withRotations(await release.edition(wanted, predecessor));
+    const { edition, secrets } = await release.withRotations(
+      (goal === 'deployed' && release.deployed) || (await release.edition(wanted, predecessor)),
+    );
     const versionOf = (secret: unknown): string | undefined =>
       storedObject.safeParse(secret).data?.metadata.resourceVersion;
     const shipment: Shipment = {
@@ -187,7 +209,7 @@ export class PushedRelease {
     };
     const running = await this.#runningRelease();
     await guardShipment(this.site, shipment, running && running !== nameOf(chart) ? nameOf(chart) : undefined);
-    if (!isOrdered) return apply(shipment);
+    if (goal !== 'ordered') return apply(shipment);
 
     const isRunning = running === nameOf(chart) && (await inventory.read()).revision !== undefined;
     await release.begin(wanted, { isApplied, isRunning, rollback: basics.rollback, predecessor });

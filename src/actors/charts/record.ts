@@ -8,6 +8,7 @@ import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored, type Ref, type Stored } from '../../resources/meta.js';
 import { manifestSchema, RenderError } from '../templates/manifest.js';
+import { RETIRED, retiredFrom } from './passwords.js';
 
 /** The type names the format: `progress` and `agent` are JSON, and `editions` is JSON packed with Brotli. */
 const SECRET_TYPE = 'troupe.dev/release.v1';
@@ -114,11 +115,12 @@ export class ReleaseRecord {
     return this.editions.find(({ key }) => key === this.progress?.deployed);
   }
 
-  /** It keeps the deployed edition too, and the newest other one. */
+  /** It keeps the deployed edition too, and the newest other one. Of the rest, only generated Secrets are remembered. */
   add(edition: Edition): Promise<void> {
     const { deployed } = this;
-    const other = this.editions.find((each) => each !== deployed);
-    return this.replace([edition, ...this.editions.filter((each) => each === deployed || each === other)]);
+    const other = this.editions.find((each) => each !== deployed && each.key !== RETIRED);
+    const staying = [edition, ...this.editions.filter((each) => each === deployed || each === other)];
+    return this.replace([...staying, ...retiredFrom(this.editions, staying)]);
   }
 
   async replace(editions: readonly Edition[]): Promise<void> {

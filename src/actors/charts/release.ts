@@ -120,6 +120,10 @@ export class Release {
     await this.ground.record.note({ ...before, ...newRun(), release: nameOf(chart), revision, event, adopted });
   }
 
+  get deployed(): Edition | undefined {
+    return this.ground.record.deployed;
+  }
+
   /** The edition whose delete hooks are running. */
   get departing(): Edition | undefined {
     return this.event === 'delete' ? this.ground.record.deployed : undefined;

@@ -5,8 +5,8 @@ import type { Stored } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Hashes } from '../common/revisions.js';
 import { digestOf, isSame } from '../common/status.js';
-import { claimTemplatesOf } from '../removal/data.js';
-import { stillKept } from '../removal/kept.js';
+import { claimsUsedBy, claimTemplatesOf } from '../removal/data.js';
+import { stillKept, useBy } from '../removal/kept.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { claim, rivalFor } from './claims.js';
 import { concurrently } from './concurrently.js';
@@ -51,8 +51,8 @@ export interface Shipment {
   readonly adopt: boolean;
   readonly rollback: boolean;
   readonly chart?: ChartTerms;
-  /** Whether what the member has until now came from a chart. */
-  readonly followsChart: boolean;
+  /** Unless what the member has until now is known to have come from a template. */
+  readonly mayFollowChart: boolean;
   /** Called once, before the first write. It throws if the hub does not want this shipment. */
   readonly confirm: () => Promise<void>;
 }
@@ -178,8 +178,9 @@ export class Application {
   /** Resolves with the writes to make, once the inventory lists their objects. */
   async #prepare(parcels: readonly Parcel[]): Promise<Step[]> {
     const decisions = await concurrently(parcels, (parcel) => this.#decide(parcel));
+    for (const decision of decisions) if (decision.is === 'blocked') this.#meet(decision.halt);
+    await this.#takeBack(parcels, decisions);
     for (const decision of decisions) {
-      if (decision.is === 'blocked') this.#meet(decision.halt);
       if (decision.is === 'keep') this.#entries.set(idOf(decision.entry), decision.entry);
     }
     let steps = decisions.filter((decision) => decision.is === 'write');
@@ -242,7 +243,6 @@ export class Application {
     });
     const identities = unlisted.map(({ parcel }) => parcel.identity);
     await claim(this.site, identities, async () => {
-      await this.#takeBack(unlisted);
       for (const { parcel, live, isNew } of steps) {
         const id = idOf(parcel.identity);
         const entry = this.#entries.get(id);
@@ -257,17 +257,20 @@ export class Application {
   }
 
   /** Data that is in use again is no longer on record as kept. */
-  async #takeBack(steps: readonly Step[]): Promise<void> {
+  async #takeBack(parcels: readonly Parcel[], decisions: readonly Decision[]): Promise<void> {
     const { site, before } = this;
-    const mayBeKept = ({ parcel: { manifest }, live }: Step): unknown =>
-      live ? live.addon : claimTemplatesOf(manifest, manifest);
-    await takeFromNeighbours(
-      site,
-      steps.filter(mayBeKept).map(({ parcel }) => parcel.identity),
-    );
-    const kept = stillKept(this.#kept, new Set(steps.map(({ parcel }) => idOf(parcel.identity))));
-    const isReinstall = kept.length > 0 && before.source === undefined;
-    if (kept.length < this.#kept.length || isReinstall) await shortenKept(site, site.inventory, kept, true);
+    const mayTakeData = ({ identity, manifest }: Parcel, decision: Decision | undefined): boolean => {
+      if (decision?.is === 'write' && decision.isNew && claimsUsedBy(manifest).length > 0) return true;
+      if (this.#entries.has(idOf(identity)) || stageOf(identity) === STAGE.container) return false;
+      if (decision?.is !== 'write') return decision?.is === 'keep';
+      return Boolean(decision.live ? decision.live.addon : claimTemplatesOf(manifest, manifest));
+    };
+    const taking = parcels.filter((parcel, i) => mayTakeData(parcel, decisions[i])).map(({ manifest }) => manifest);
+    const kept = stillKept(this.#kept, useBy(parcels.map(({ manifest }) => manifest)));
+    const hasChanged = !isSame(kept, this.#kept) || (kept.length > 0 && before.source === undefined);
+    if (taking.length > 0 || hasChanged) await this.#confirm();
+    if (taking.length > 0) await takeFromNeighbours(site, useBy(taking));
+    if (hasChanged) await shortenKept(site, site.inventory, kept, true);
     this.#kept = kept;
   }
 
@@ -325,7 +328,7 @@ export class Application {
     const successorOf = await successorsFor(site, leaving, adopterOf);
     this.left = await removeObjects(site, {
       ...{ leaving, staying: entries.filter(isWanted), kept: this.#kept },
-      ...{ isChart: shipment.followsChart, isUninstall: false, successorOf },
+      ...{ mayBeChart: shipment.mayFollowChart, isUninstall: false, use: useBy(shipment.manifests), successorOf },
       recordKept: (kept) => {
         this.#kept = kept;
         for (const entry of kept) this.#entries.delete(idOf(entry));

@@ -4,9 +4,12 @@ import { isCleared } from '../../resources/marks.js';
 import { isDeleting, type Stored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { revisionOf } from '../../resources/ocm/references.js';
 import type { ActorContext } from '../../system/actor.js';
 import { TryAgain } from '../../system/errors.js';
 import type { GuardSettings } from '../addon/guard.js';
+import { concealFor } from '../charts/inputs.js';
+import type { Conceal } from '../charts/values.js';
 import type { Warnings } from '../common/events.js';
 import type { Hub } from '../common/hub.js';
 import type { Renderers } from '../common/preview.js';
@@ -77,6 +80,12 @@ export class HubSide {
   async staysOn(cluster: string): Promise<boolean> {
     const install = await this.readInstall(cluster);
     return install !== undefined && !(isDeleting(install) && isCleared(install));
+  }
+
+  /** Takes the secret values of the install's revision out of a text. */
+  async concealer(): Promise<Conceal> {
+    const install = await this.readInstall();
+    return concealFor(this.options.revisions, this.addon, install && revisionOf(install));
   }
 
   /** Puts an Event on the add-on. */

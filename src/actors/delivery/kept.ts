@@ -3,8 +3,10 @@ import { isDeleting } from '../../resources/meta.js';
 import { generatedSecretsOf } from '../charts/passwords.js';
 import { isHook } from '../charts/pieces.js';
 import { type Edition, recordNameOf, ReleaseRecord, removeRecord } from '../charts/record.js';
+import { ignoringRenderErrors } from '../common/preview.js';
+import { isSame } from '../common/status.js';
 import { isSecret, isVolume } from '../removal/data.js';
-import { type KeptData, keptMessage, keptWith, stillKept } from '../removal/kept.js';
+import { type KeptData, keptMessage, keptWith, stillKept, type Use } from '../removal/kept.js';
 import { type Identity, idOf, plainIdentity } from '../templates/manifest.js';
 import { concurrently } from './concurrently.js';
 import { dataAmong } from './data.js';
@@ -28,7 +30,7 @@ async function generatedAmong(
   editions: readonly Edition[] | undefined,
 ): Promise<Entry[]> {
   const ids = new Set(editions?.flatMap(generatedSecretsOf));
-  // A chart whose record is lost may have generated any of them.
+  // A chart whose record is lost or damaged may have generated any of them.
   const isUnknown = editions?.length === 0;
   const generated = await concurrently(secrets, async (entry) => {
     const kind = await kindOf(api, entry);
@@ -43,16 +45,18 @@ export interface Holdings {
   /** The install's other objects. */
   readonly staying: readonly Entry[];
   readonly kept: readonly KeptEntry[];
-  /** Whether a chart has rendered those that are leaving. */
-  readonly isChart: boolean;
+  /** Unless a template is known to have rendered those that are leaving. */
+  readonly mayBeChart: boolean;
 }
 
 /** Those of the leaving objects that must stay, and the volumes that they have made. */
-export async function dataToKeep(site: Site, { leaving, staying, kept, isChart }: Holdings): Promise<KeptEntry[]> {
+export async function dataToKeep(site: Site, { leaving, staying, kept, mayBeChart }: Holdings): Promise<KeptEntry[]> {
   const secrets = leaving.filter((entry) => isSecret(entry) && !entry.borrowed && !entry.disposable);
   const holders = await dataAmong(site, secrets.length > 0 ? [...leaving, ...staying] : leaving);
   const place = { api: site.api, ref: releaseRecordOf(site.cluster, site.addon) };
-  const editions = isChart && secrets.length > 0 ? (await ReleaseRecord.read(place)).editions : undefined;
+  const readEditions = async (): Promise<readonly Edition[]> =>
+    (await ReleaseRecord.read(place).catch(ignoringRenderErrors))?.editions ?? [];
+  const editions = mayBeChart && secrets.length > 0 ? await readEditions() : undefined;
   // No inventory lists a chart's hooks.
   const hasHookVolume = editions?.some(({ pieces }) => pieces.some((each) => isHook(each) && isVolume(each.manifest)));
   const hasData = holders.length > 0 || kept.length > 0 || hasHookVolume;
@@ -84,7 +88,7 @@ export async function announceKept(
   const records = { member, hub: [hub.keptRecords.identityOf({ cluster, addon })] };
   const kept: KeptData = { version: 1, addon, cluster, objects: [...objects], deleted, records };
   await hub.keptRecords.put(kept);
-  if (objects.length > 0) await hub.warn('DataKept', keptMessage(kept));
+  if (objects.length > 0) await hub.warn('DataKept', keptMessage(kept, await hub.concealer()));
 }
 
 /** Cuts an inventory's kept data down to `objects` on the hub. The member's records of a live install are not to be deleted. */
@@ -101,13 +105,12 @@ export async function shortenKept(
 }
 
 /** Strikes these objects from what other add-ons have kept, or their records would advise deleting data that is in use. */
-export async function takeFromNeighbours(site: Site, taken: readonly Identity[]): Promise<void> {
-  const ids = new Set(taken.map(idOf));
-  for (const { cluster, addon, inventory } of ids.size > 0 ? await site.inventory.neighbours('any cluster name') : []) {
-    if (!inventory?.kept || stillKept(inventory.kept, ids).length === inventory.kept.length) continue;
+export async function takeFromNeighbours(site: Site, use: Use): Promise<void> {
+  for (const { cluster, addon, inventory } of await site.inventory.neighbours('any cluster name')) {
+    if (!inventory?.kept || isSame(stillKept(inventory.kept, use), inventory.kept)) continue;
     const file = new InventoryFile(site.api, cluster, addon);
     const current = await file.read();
-    const kept = stillKept(current.kept ?? [], ids);
+    const kept = stillKept(current.kept ?? [], use);
     await shortenKept(site, file, kept, current.source !== undefined);
     if (kept.length > 0 || current.source) {
       await file.write({ ...current, kept });

@@ -13,7 +13,7 @@ import { messageOf, TryAgain } from '../../system/errors.js';
 import type { DeliveryState } from '../addon/messages.js';
 import { APPLIED, hasSucceeded } from '../addon/progress.js';
 import { isPaused } from '../addon/spec.js';
-import { HookAtWork, PushedRelease } from '../charts/pushed.js';
+import { type Errand, HookAtWork, PushedRelease } from '../charts/pushed.js';
 import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
 import type { DeliverOrder } from '../cluster/messages.js';
 import { credentialsOf } from '../identity/credentials.js';
@@ -118,7 +118,7 @@ export class Posting {
       await this.#bring({ revision: order.revision, source, rollback: order.rollback }, order);
     } catch (error) {
       const isStopped = (error instanceof Halt && !(error instanceof HookAtWork)) || error instanceof RenderError;
-      if (isStopped) await this.#tendRunning(order);
+      if (isStopped) await this.#tendRunning(order, error instanceof Halt && error.state.is === 'held');
       throw error;
     }
     const uncredentialed = office.keyring.problemOf(site.addon);
@@ -143,6 +143,7 @@ export class Posting {
       hooksFor: (source) => this.#hooksOf(source ?? revisionOf(install)),
       hookDeadlineMs: office.hookDeadlineMs,
       isChart: async (source) => Boolean(source && (await this.#chartOf(source))),
+      mayBeChart: (source) => this.#mayBeChart(source),
       release: this.#release,
       wasApplied: wasApplied(install),
     });
@@ -166,7 +167,7 @@ export class Posting {
     await site.inventory.write({ ...inventory, kept });
   }
 
-  async #bring(target: Target, order: DeliverOrder): Promise<void> {
+  async #bring(target: Target, order: DeliverOrder, goal: Errand['goal'] = 'ordered'): Promise<void> {
     const { site, office } = this;
     const { revision, source } = await site.inventory.read();
     const isRepair = revision === target.revision;
@@ -176,16 +177,15 @@ export class Posting {
       await (confirmed ??= Promise.all([this.#confirmDelivery(order, source), isRepair && this.#confirmNotPaused()]));
     };
     const chart = await this.#chartOf(target.source);
-    const followsChart = Boolean(chart ?? (source && (await this.#chartOf(source))));
-    const basics = { ...target, adopt: order.adopt, followsChart, confirm };
+    const mayFollowChart = chart !== undefined || (await this.#mayBeChart(source));
+    const basics = { ...target, adopt: order.adopt, mayFollowChart, confirm };
     if (chart) {
       office.keyring.drop(site.addon);
-      const isOrdered = target.revision === order.revision;
       return this.#release.bring({
         blueprint: chart,
         cluster: site.hub.cluster,
         shipment: basics,
-        isOrdered,
+        goal,
         apply: this.#apply.bind(this),
       });
     }
@@ -219,11 +219,15 @@ export class Posting {
   }
 
   /** A revision that cannot begin leaves the previous one running, and that one is still kept right. */
-  async #tendRunning(order: DeliverOrder): Promise<void> {
+  async #tendRunning(order: DeliverOrder, isHeld: boolean): Promise<void> {
     try {
       const { revision, source } = await this.site.inventory.read();
-      if (revision && source && revision !== order.revision) {
-        await this.#bring({ revision, source, rollback: false }, order);
+      if (revision && source && (revision !== order.revision || isHeld)) {
+        await this.#bring(
+          { revision, source, rollback: false },
+          order,
+          revision === order.revision ? 'deployed' : 'running',
+        );
       }
     } catch (error) {
       if (error instanceof Superseded) throw error;
@@ -258,6 +262,11 @@ export class Posting {
 
   #chartOf(source: Hashes): Promise<ChartBlueprint | undefined> {
     return chartBlueprint(this.office.revisions, this.site.addon, source);
+  }
+
+  /** A revision that the hub has lost is not known to be a template's. */
+  async #mayBeChart(source: Hashes | undefined): Promise<boolean> {
+    return source !== undefined && !(await this.office.revisions.blueprint(this.site.addon, source));
   }
 
   async #owesHooks(source: Hashes): Promise<boolean> {

@@ -1,7 +1,7 @@
 import { ApiError } from '../../resources/api.js';
 import { isDeleting } from '../../resources/meta.js';
 import { examples } from '../common/status.js';
-import { keptWith, leftNote } from '../removal/kept.js';
+import { keptWith, leftNote, stillKept, unmarked, type Use } from '../removal/kept.js';
 import { describe, idOf } from '../templates/manifest.js';
 import { concurrently } from './concurrently.js';
 import type { Entry, KeptEntry } from './inventory.js';
@@ -54,6 +54,8 @@ async function deleteAll(site: Site, entries: readonly Entry[], staying: readonl
 
 export interface Removal extends Holdings {
   readonly isUninstall: boolean;
+  /** By what stays of the install. */
+  readonly use: Use;
   readonly successorOf: SuccessorOf;
   /** Has the inventory list this as its kept data, and none of it among its objects. */
   readonly recordKept: (kept: readonly KeptEntry[]) => Promise<void>;
@@ -77,6 +79,7 @@ export async function removeObjects(site: Site, removal: Removal): Promise<strin
     leaving = [...leaving, ...kept.filter(({ borrowed }) => !borrowed)];
     kept = kept.filter(({ borrowed }) => borrowed);
   }
+  kept = stillKept(unmarked(kept), removal.use);
   const keptIds = new Set(kept.map(idOf));
   const orphans = leaving.filter((entry) => entry.orphan && !keptIds.has(idOf(entry)));
   const doomed = leaving.filter((entry) => !entry.orphan && !keptIds.has(idOf(entry)));

@@ -5,6 +5,7 @@ import { examples } from '../common/status.js';
 import type { PushedRelease } from '../charts/pushed.js';
 import { carriesOn } from '../removal/adopters.js';
 import { isSecret } from '../removal/data.js';
+import { leftNote, unmarked, useBy } from '../removal/kept.js';
 import { idOf } from '../templates/manifest.js';
 import { advanceHooks, type Hooks } from './hooks.js';
 import { type Inventory, type KeptEntry, lostInventory } from './inventory.js';
@@ -18,6 +19,7 @@ export interface Withdrawal {
   readonly hooksFor: (source: Hashes | undefined) => Promise<Hooks | { readonly problem: string }>;
   readonly hookDeadlineMs: number;
   readonly isChart: (source: Hashes | undefined) => Promise<boolean>;
+  readonly mayBeChart: (source: Hashes | undefined) => Promise<boolean>;
   readonly release: PushedRelease;
   /** Whether the hub knows that the member was given something. */
   readonly wasApplied: boolean;
@@ -75,19 +77,23 @@ async function removeAll(site: Site, withdrawal: Withdrawal): Promise<string[]> 
   const isChart = await withdrawal.isChart(last.source);
   const left = await removeObjects(site, {
     ...{ leaving: last.objects, staying: [], kept: last.kept ?? [] },
-    ...{ isChart, isUninstall: true, successorOf },
+    ...{ mayBeChart: await withdrawal.mayBeChart(last.source), isUninstall: true, use: useBy([]), successorOf },
     recordKept: async (kept) => inventory.write(withKept(await inventory.read(), kept)),
   });
   const unfinished = isChart && runsHooks ? await awaitChartHooks(site, withdrawal, 'post') : undefined;
+  const hooks = isChart ? await stillThere(site, await withdrawal.release.dataHooks()) : [];
   const kept = await stillThere(site, (await inventory.read()).kept ?? []);
   // A generated value may also stand in objects that have gone, and only the record can bring it back there.
   // A template may have followed a chart. But a member that has only had templates need not let Troupe read Secrets.
   if (!kept.some(isSecret)) await withdrawal.release.forget().catch(ignoring(...(isChart ? [] : [403])));
-  if (kept.length < ((await inventory.read()).kept?.length ?? 0)) await shortenKept(site, inventory, kept, false);
-  await (kept.length > 0 ? inventory.write({ version: 1, objects: [], kept }) : inventory.remove());
+  if (kept.length < ((await inventory.read()).kept?.length ?? 0)) {
+    await shortenKept(site, inventory, unmarked(kept), false);
+  }
+  await (kept.length > 0 ? inventory.write({ version: 1, objects: [], kept: unmarked(kept) }) : inventory.remove());
   enqueueAdopters(site, objects, successorOf);
   const isLost = withdrawal.wasApplied && !source && !keptBefore;
-  return [last.hooksOver?.problem, left, unfinished, isLost ? lostInventory(site) : undefined].filter(
+  const leftHooks = leftNote({ 'left as hooks that hold data': hooks });
+  return [last.hooksOver?.problem, left, leftHooks, unfinished, isLost ? lostInventory(site) : undefined].filter(
     (note) => note !== undefined,
   );
 }
@@ -96,7 +102,7 @@ async function removeAll(site: Site, withdrawal: Withdrawal): Promise<string[]> 
 export async function withdraw(site: Site, withdrawal: Withdrawal): Promise<DeliveryState> {
   try {
     const left = await removeAll(site, withdrawal);
-    return { is: 'withdrawn', ...(left.length > 0 && { left: left.join('; ') }) };
+    return { is: 'withdrawn', ...(left.length > 0 && { left: (await site.hub.concealer())(left.join('; ')) }) };
   } catch (error) {
     // Waiting is no failure here, and a backoff would overshoot the deadlines.
     if (error instanceof Halt) return error.state;

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { DELETE_DATA, GENERATED } from '../../resources/marks.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import { isBuiltIn } from '../delivery/stages.js';
-import { groupKindOf, type Identity, identityOf, type Manifest } from '../templates/manifest.js';
+import { groupKindOf, type Identity, identityOf, idOf, type Manifest } from '../templates/manifest.js';
 
 // What counts as data, as far as an object's own content can tell.
 
@@ -89,6 +89,18 @@ export function claimsMadeFor(manifest: Manifest): Identity[] {
       name: `${template}-${name}-${start + i}`,
     })),
   );
+}
+
+/** The ids of the claims that a manifest's pods mount. */
+export function claimsUsedBy(manifest: Manifest): string[] {
+  const namespace = manifest.metadata.namespace || 'default';
+  const claimsIn = (value: unknown): string[] =>
+    Object.entries(typeof value === 'object' && value !== null ? value : {}).flatMap(([key, member]) =>
+      key === 'claimName' && typeof member === 'string'
+        ? idOf({ ...CLAIM, namespace, name: member })
+        : claimsIn(member),
+    );
+  return claimsIn(manifest.spec);
 }
 
 /** Whether deleting its object is sure to delete data. */

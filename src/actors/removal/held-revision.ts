@@ -3,13 +3,12 @@ import { APPROVED_REVISION } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import { revisionOf } from '../../resources/ocm/references.js';
+import { fingerprintOf, isClusterValues, pinnedIn, revisionOf } from '../../resources/ocm/references.js';
 import { APPLIED } from '../addon/progress.js';
-import { digestOf, examples } from '../common/status.js';
-import { STAGE, stageOf } from '../delivery/stages.js';
+import { digestOf, examples, isSame } from '../common/status.js';
 import { describe, groupKindOf, type Identity, identityOf, idOf, type Manifest } from '../templates/manifest.js';
 import { clusterInputsOf } from '../templates/render.js';
-import { isOrphan, isSecret, isVolume, mayBringData } from './data.js';
+import { isOrphan, isSecret, mayBringData } from './data.js';
 
 // Which revisions wait for a person, and what an approval covers.
 
@@ -30,13 +29,16 @@ function without<T extends Identity>(objects: readonly T[], others: readonly Ide
   return objects.filter((object) => !ids.has(idOf(object)));
 }
 
-/** For each namespace that loses a workload or a volume while another gains one of its kind: that other namespace. */
-function movesIn({ running, wanted }: Transition): Map<string | undefined, string | undefined> {
+const RUNS_PODS = ['Deployment.apps', 'StatefulSet.apps', 'DaemonSet.apps', 'Pod'];
+
+/** For each namespace that loses data or a workload while another gains one of its kind: that other namespace. */
+function movesIn(
+  { running, wanted }: Transition,
+  isData: (object: Identity) => boolean,
+): Map<string | undefined, string | undefined> {
   const arriving = without(wanted, running);
-  const isMovable = (object: Identity): boolean =>
-    isVolume(object) || stageOf(object) === STAGE.workload || stageOf(object) === STAGE.custom;
   const moves = without(running, wanted)
-    .filter(isMovable)
+    .filter((object) => isData(object) || RUNS_PODS.includes(groupKindOf(object)))
     .flatMap((old) => {
       const moved = arriving.find((each) => each.namespace !== old.namespace && groupKindOf(each) === groupKindOf(old));
       return moved ? [[old.namespace, moved.namespace] as const] : [];
@@ -46,12 +48,13 @@ function movesIn({ running, wanted }: Transition): Map<string | undefined, strin
 
 /** Unless it does, `whyHeld` has no use for the install's data. */
 export const isMove = (transition: Transition): boolean =>
-  transition.newRelease !== undefined || movesIn(transition).size > 0;
+  transition.newRelease !== undefined || movesIn(transition, () => true).size > 0;
 
 /** Why the revision needs an approval, if it does. `data` is those of the running objects that hold or make data. */
 export function whyHeld(transition: Transition, data: readonly Identity[]): string | undefined {
   const { running, wanted, newRelease } = transition;
-  const moves = movesIn(transition);
+  const ids = new Set(data.map(idOf));
+  const moves = movesIn(transition, (object) => ids.has(idOf(object)));
   const left = newRelease === undefined ? data.filter(({ namespace }) => moves.has(namespace)) : data;
   if (left[0]) {
     const place = newRelease ? `release ${newRelease}` : `namespace ${moves.get(left[0].namespace) ?? ''}`;
@@ -74,20 +77,29 @@ export function whyHeldByManifests(
   return whyHeld({ running: listed, wanted: wanted.map(identityOf), newRelease }, data);
 }
 
+/** In place of an upgrade, where an install is held for its own cluster's labels or values. */
+const NO_UPGRADE = 'none';
+
+const scopeOf = (install: Install, cluster: ManagedCluster): string =>
+  digestOf([install.metadata.uid, revisionOf(install)?.revision ?? '', clusterInputsOf(cluster)]);
+
 /**
- * What an install is annotated with once its revision is approved. The first word is the same on every cluster with
- * that revision. The second covers this install and its cluster's labels, which can move an install too.
+ * What an install is annotated with once its revision is approved. The first word names the upgrade, and is the same on
+ * every cluster that gets it. The second covers just this install, with its cluster's labels and values.
  */
 export function approvalFor(install: Install, cluster: ManagedCluster): string {
-  const { revision = '', template = '', config = '' } = revisionOf(install) ?? {};
-  return `${digestOf([template, config])} ${digestOf([install.metadata.uid, revision, clusterInputsOf(cluster)])}`;
+  const shared = install.status?.configReferences?.filter((reference) => !isClusterValues(reference)) ?? [];
+  const isUpgrade = shared.some(({ desiredConfig, lastAppliedConfig }) => !isSame(desiredConfig, lastAppliedConfig));
+  return `${isUpgrade ? digestOf(fingerprintOf(pinnedIn(shared))) : NO_UPGRADE} ${scopeOf(install, cluster)}`;
 }
 
-export const revisionIn = (approval: string): string => approval.split(' ')[0] ?? '';
+export function upgradeIn(approval: string): string | undefined {
+  const [upgrade] = approval.split(' ');
+  return upgrade === NO_UPGRADE ? undefined : upgrade;
+}
 
 export function isApproved(install: Install, cluster: ManagedCluster): boolean {
-  const approval = annotationOf(install, APPROVED_REVISION);
-  return approval !== undefined && approval === approvalFor(install, cluster);
+  return annotationOf(install, APPROVED_REVISION)?.endsWith(` ${scopeOf(install, cluster)}`) ?? false;
 }
 
 export const isRevisionHeld = (install: Install | undefined): boolean => conditionOf(install, APPLIED)?.reason === HELD;

@@ -1,8 +1,11 @@
 import { z } from 'zod';
-import { text } from '../../resources/fields.js';
+import { flag, text } from '../../resources/fields.js';
 import { groupOf } from '../../resources/kind.js';
+import { configsUsedBy } from '../charts/checksums.js';
+import type { Conceal } from '../charts/values.js';
 import { examples } from '../common/status.js';
-import { describe, type Identity, idOf } from '../templates/manifest.js';
+import { describe, type Identity, idOf, idOfManifest, type Manifest } from '../templates/manifest.js';
+import { claimsUsedBy } from './data.js';
 
 // The data that a prune or an uninstall has kept, and the words for it.
 
@@ -13,6 +16,8 @@ export const keptObjectSchema = z.object({
   name: z.string(),
   /** For what Troupe did not apply itself: the id of the object that made it. It is taken back along with that. */
   of: text,
+  /** Something that runs refers to it, or is about to, so nobody is told to delete it. */
+  inUse: flag,
 });
 
 export const keptDataSchema = z.object({
@@ -30,10 +35,30 @@ export type KeptObject = z.infer<typeof keptObjectSchema>;
 /** What one add-on has left on one cluster. */
 export type KeptData = z.infer<typeof keptDataSchema>;
 
-/** Those that are not taken back by an install that has the objects with these ids. */
-export function stillKept<T extends KeptObject>(kept: readonly T[], ids: ReadonlySet<string>): T[] {
-  return kept.filter((object) => !ids.has(object.of ?? idOf(object)) && !ids.has(idOf(object)));
+/** What these manifests have themselves, and what they refer to, by id. */
+export interface Use {
+  readonly own: ReadonlySet<string>;
+  readonly referred: ReadonlySet<string>;
 }
+
+export function useBy(manifests: readonly Manifest[]): Use {
+  return {
+    own: new Set(manifests.map(idOfManifest)),
+    referred: new Set([...manifests.flatMap(claimsUsedBy), ...manifests.flatMap(configsUsedBy)]),
+  };
+}
+
+/** Without those that are taken back, and with those marked that are merely referred to. */
+export function stillKept<T extends KeptObject>(kept: readonly T[], { own, referred }: Use): T[] {
+  return kept
+    .filter((object) => !own.has(object.of ?? idOf(object)) && !own.has(idOf(object)))
+    .map((object) => (referred.has(idOf(object)) ? { ...object, inUse: true } : object));
+}
+
+export const unmarked = <T extends KeptObject>(kept: readonly T[]): T[] =>
+  kept.map((each) => ({ ...each, inUse: undefined }));
+
+export const describeKept = (object: KeptObject): string => describe(object) + (object.inUse ? ' (in use)' : '');
 
 export function keptWith<T extends KeptObject>(kept: readonly T[], more: readonly T[]): T[] {
   return [...new Map([...kept, ...more].map((object) => [idOf(object), object])).values()];
@@ -61,13 +86,15 @@ export function leftNote(reasons: Readonly<Record<string, readonly Identity[]>>)
 /** An Event has room for no more, and a command that is cut short could name another object. */
 const LONGEST_COMMAND = 450;
 
-export function keptMessage({ cluster, objects, deleted }: KeptData): string {
-  const command = deleteCommands(objects).join('; ');
+export function keptMessage({ cluster, objects, deleted }: KeptData, conceal: Conceal): string {
+  const command = deleteCommands(objects.filter(({ inUse }) => !inUse)).join('; ');
+  const isQuotable = command.length <= LONGEST_COMMAND && conceal(command) === command;
+  const advice = isQuotable
+    ? `To delete it, run on that cluster: ${command}`
+    : '`troupe status` prints the commands that delete it';
   return [
-    `Data is kept on ${cluster}: ${examples(objects.map(describe), 4)}`,
-    command.length > LONGEST_COMMAND
-      ? '`troupe status` prints the commands that delete it'
-      : `To delete it, run on that cluster: ${command}`,
-    `Deleted: ${deleted ?? 'nothing'}`,
+    `Data is kept on ${cluster}: ${conceal(examples(objects.map(describeKept), 4))}`,
+    ...(command ? [advice] : []),
+    `Deleted: ${conceal(deleted ?? 'nothing')}`,
   ].join('. ');
 }

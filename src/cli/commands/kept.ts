@@ -1,5 +1,4 @@
-import { deleteCommands, type KeptData } from '../../actors/removal/kept.js';
-import { describe } from '../../actors/templates/manifest.js';
+import { deleteCommands, describeKept, type KeptData } from '../../actors/removal/kept.js';
 import { type Format, paint, plain } from '../output.js';
 import { indented, namesOf } from './views.js';
 
@@ -11,22 +10,25 @@ export interface KeptReport extends Omit<KeptData, 'version' | 'records'> {
 }
 
 export function keptReportOf({ addon, cluster, objects, deleted, records }: KeptData): KeptReport {
-  const commands = { member: deleteCommands([...objects, ...records.member]), hub: deleteCommands(records.hub) };
+  const unused = objects.filter(({ inUse }) => !inUse);
+  const ended = unused.length === objects.length ? records : { member: [], hub: [] };
+  const commands = { member: deleteCommands([...unused, ...ended.member]), hub: deleteCommands(ended.hub) };
   return { addon, cluster, objects, deleted, commands };
 }
+
+const headed = (heading: string, commands: readonly string[]): string[] =>
+  commands.length > 0 ? [plain(heading), ...indented(commands.map(plain))] : [];
 
 export function keptLines(reports: readonly KeptReport[], format: Format): string[] {
   const shown = format === 'wide' ? reports : reports.slice(0, MOST_RECORDS);
   const more = reports.length - shown.length;
   return [
     ...shown.flatMap(({ addon, cluster, objects, deleted = 'nothing', commands }) => [
-      paint('strong', `Data of ${addon} is kept on ${cluster}: ${namesOf(objects.map(describe), format)}`),
+      paint('strong', `Data of ${addon} is kept on ${cluster}: ${namesOf(objects.map(describeKept), format)}`),
       ...indented([
         plain(`Deleted: ${deleted}`),
-        plain(`To delete the rest, run on ${cluster}:`),
-        ...indented(commands.member.map(plain)),
-        'And on the hub:',
-        ...indented(commands.hub.map(plain)),
+        ...headed(`To delete the rest, run on ${cluster}:`, commands.member),
+        ...headed('And on the hub:', commands.hub),
       ]),
     ]),
     ...(more > 0 ? [paint('faint', `… and ${more} more (-o wide shows all)`)] : []),

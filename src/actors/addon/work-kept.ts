@@ -1,0 +1,115 @@
+import { isDeleting } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import { hasChart, revisionOf } from '../../resources/ocm/references.js';
+import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
+import { concealFor } from '../charts/inputs.js';
+import { recordNameOf, removeRecord } from '../charts/record.js';
+import { examples } from '../common/status.js';
+import { claimsMadeFor, claimsUsedBy, isData, isSecret, mayBringData } from '../removal/data.js';
+import {
+  type KeptData,
+  keptMessage,
+  type KeptObject,
+  keptWith,
+  leftNote,
+  stillKept,
+  unmarked,
+  useBy,
+} from '../removal/kept.js';
+import { KeptRecords } from '../removal/kept-records.js';
+import { describe, identityOf, idOf, idOfManifest, type Manifest } from '../templates/manifest.js';
+import type { Scene } from './scene.js';
+import { adopts } from './spec.js';
+import { manifestsOf } from './work-retention.js';
+
+/** The objects that leave an install's works, by what the agent does with them. */
+export interface Leaving {
+  readonly deleted: readonly Manifest[];
+  /** Orphans that are data, and the other orphans. */
+  readonly data: readonly Manifest[];
+  readonly left: readonly Manifest[];
+  readonly adopted: readonly Manifest[];
+  /** What the works have afterwards. Absent for an uninstall. */
+  readonly staying: readonly Manifest[] | undefined;
+}
+
+function dataIn({ deleted, data, left, adopted }: Leaving): KeptObject[] {
+  const sets = [...data, ...left, ...deleted.filter((manifest) => !isData(manifest))];
+  return [
+    ...data.map(identityOf),
+    ...sets.flatMap((set) => claimsMadeFor(set).map((claim) => ({ ...claim, of: idOfManifest(set) }))),
+    // Until its adopter has a Secret, only this add-on's release record knows the generated values in it.
+    ...adopted.filter(isSecret).map((secret) => ({ ...identityOf(secret), inUse: true })),
+  ];
+}
+
+/** Keeps the record of the data that one add-on has left on clusters with OCM's agent. */
+export class KeptByAgents {
+  readonly records: KeptRecords;
+
+  constructor(private readonly scene: Scene) {
+    this.records = new KeptRecords(scene.api, scene.hub.namespace);
+  }
+
+  /** Puts what stays on record, and names it in Events. */
+  async announce(install: Install, leaving: Leaving): Promise<void> {
+    const { scene } = this;
+    const [addon, cluster] = [scene.name, install.metadata.namespace ?? ''];
+    const conceal = await concealFor(scene.revisions, addon, revisionOf(install));
+    const before = (await this.records.get(cluster, addon))?.objects ?? [];
+    const added = dataIn(leaving);
+    const isUninstall = leaving.staying === undefined;
+    if (added.length > 0 || (isUninstall && leaving.deleted.length > 0 && before.length > 0)) {
+      const use = useBy([...(leaving.staying ?? []), ...(await this.#othersOn(cluster))]);
+      const objects = stillKept(keptWith(unmarked(before), added), use);
+      const release = isUninstall && objects.some(isSecret) ? [this.#releaseRecordOf(cluster, addon)] : [];
+      const records = { member: [], hub: [this.records.identityOf({ cluster, addon }), ...release] };
+      const deleted = examples(leaving.deleted.map(identityOf).map(describe), 4) || undefined;
+      const kept: KeptData = { version: 1, addon, cluster, objects, deleted, records };
+      await this.records.put(kept);
+      if (objects.length > 0) await scene.warn('DataKept', keptMessage(kept, conceal));
+    }
+    const left = leftNote({
+      'left as their manifests ask, or because the hub cannot see what they hold': leaving.left.map(identityOf),
+      'left to the add-on that adopts them': leaving.adopted.map(identityOf),
+    });
+    if (left) {
+      await scene.warn('LeftBehind', `${isUninstall ? 'Removed from' : 'Pruned on'} ${cluster}, but ${conceal(left)}`);
+    }
+  }
+
+  /** Strikes these objects from what any add-on has kept on the install's cluster, because they are in use again. */
+  async takeBack(install: Install, arriving: readonly Manifest[]): Promise<void> {
+    const { api, addon, name } = this.scene;
+    const cluster = install.metadata.namespace ?? '';
+    const mayTakeData = (each: Manifest): boolean =>
+      hasChart(install) || mayBringData(each) || claimsUsedBy(each).length > 0 || (adopts(addon) && isSecret(each));
+    if (!arriving.some(mayTakeData)) return;
+    for (const record of await this.records.list(cluster)) {
+      const objects = stillKept(record.objects, useBy(arriving));
+      const release = this.#releaseRecordOf(cluster, record.addon);
+      const others = record.records.hub.filter((each) => idOf(each) !== idOf(release));
+      const isOwn = record.addon === name;
+      if (!isOwn && objects.length === 0 && others.length < record.records.hub.length) {
+        await removeRecord({ api, ref: release });
+      }
+      await this.records.put({ ...record, objects, ...(isOwn && { records: { member: [], hub: others } }) });
+    }
+  }
+
+  /** The agent lets several works have one object, and what another add-on still has is in use. */
+  async #othersOn(cluster: string): Promise<Manifest[]> {
+    const labelSelector = `${ADDON_NAME_LABEL}!=${this.scene.name}`;
+    const works = await this.scene.api.list(ManifestWorks, { namespace: cluster, labelSelector });
+    return works.filter((work) => !isDeleting(work)).flatMap(manifestsOf);
+  }
+
+  #releaseRecordOf(cluster: string, addon: string): KeptObject {
+    return {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      namespace: this.scene.hub.namespace,
+      name: recordNameOf(cluster, addon),
+    };
+  }
+}
