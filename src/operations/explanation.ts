@@ -1,17 +1,25 @@
 import { override, slotOf, unhashed } from '../actors/addon/configs.js';
 import { MANUAL } from '../actors/addon/course.js';
 import { areSame, configsIn, historyOf, lastGoodIn } from '../actors/addon/history.js';
-import { defaultConfigsOf, followsPlacements, isManaged, placementsOf } from '../actors/addon/spec.js';
+import {
+  defaultConfigsOf,
+  followsPlacements,
+  isManaged,
+  placementsOf,
+  pruningRetentionOf,
+} from '../actors/addon/spec.js';
 import { isScheduledElsewhere } from '../actors/placement/decisions.js';
 import { ApiError } from '../resources/api.js';
 import type { Condition } from '../resources/conditions.js';
+import { isPushed } from '../resources/marks.js';
 import { keyOf } from '../resources/meta.js';
 import { isClusterValues, isDeploymentConfig, isPackage, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import { checked, type Labels } from '../resources/selectors.js';
 import type { ChartFacts } from './chart-facts.js';
 import type { Contents } from './contents.js';
-import { type ObjectChange, objectChanges } from './field-changes.js';
+import type { ObjectChange } from './field-changes.js';
 import { addonIn, type HubView } from './hub-view.js';
+import { outcomeOf } from './outcome.js';
 import { planIn, type Planned, scheduleIn } from './planning.js';
 import { type State, standingsOf } from './standing.js';
 
@@ -140,5 +148,9 @@ export async function changesOn(view: HubView, found: Explanation, contents: Con
   if (!good || !configs || state === 'Ready' || areSame(former, given)) return undefined;
   const record = view.clusters.get(cluster);
   const [before, after] = await Promise.all([former, given].map((each) => contents.runningOn(addon, each, record)));
-  return before && after && { since: good.revision, objects: objectChanges(before, after) };
+  const terms = {
+    retention: pruningRetentionOf(addonIn(view, addon)),
+    isPushed: record !== undefined && isPushed(record),
+  };
+  return before && after && { since: good.revision, objects: outcomeOf(before, after, terms).objects };
 }

@@ -1,15 +1,16 @@
 import { isHoldOn, subjectOf } from '../actors/addon/guard.js';
 import { heldRevisionOf } from '../actors/addon/held-revisions.js';
 import { REMOVING } from '../actors/addon/install-status.js';
-import { isPaused, retentionOf } from '../actors/addon/spec.js';
+import { isPaused, placementsOf, retentionOf } from '../actors/addon/spec.js';
 import { deletesData } from '../actors/removal/data.js';
 import { isRevisionHeld } from '../actors/removal/held-revision.js';
-import type { KubeApi } from '../resources/api.js';
+import { ignoring, type KubeApi } from '../resources/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { HELD_REMOVAL, KEEP_ON_REMOVAL } from '../resources/marks.js';
-import { annotationOf, isDeleting } from '../resources/meta.js';
+import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';
 import { type Addon, type Install, Installs } from '../resources/ocm/addon.js';
 import { type ManagedCluster, ManagedClusters } from '../resources/ocm/cluster.js';
+import { Placements } from '../resources/ocm/placement.js';
 import { readAddon, servedKind } from './addon-controls.js';
 
 export interface HeldRemoval {
@@ -84,10 +85,21 @@ export function heldRemovalOf(
   };
 }
 
+/** A mistyped selector is the likeliest cause of a hold, and its id does not say so. */
+async function emptyPlacementOf(api: KubeApi, addon: Addon): Promise<string | undefined> {
+  for (const ref of placementsOf(addon)) {
+    const placement = await api.get(Placements, ref).catch(ignoring(403));
+    if (placement?.status && !placement.status.numberOfSelectedClusters) return keyOf(ref);
+  }
+  return undefined;
+}
+
 /** What approving the add-on's held removal would take, if one is held. It needs `list` on installs too. */
 export async function readHeldRemoval(api: KubeApi, name: string): Promise<HeldRemoval | undefined> {
   const addon = await readAddon(api, name);
   if (annotationOf(addon, HELD_REMOVAL) === undefined) return undefined;
   const installs = await api.list(await servedKind(api, Installs), { fieldSelector: `metadata.name=${name}` });
-  return heldRemovalOf(addon, installs, installs.some(isRevisionHeld) ? await api.list(ManagedClusters) : []);
+  const held = heldRemovalOf(addon, installs, installs.some(isRevisionHeld) ? await api.list(ManagedClusters) : []);
+  const empty = held?.clusters.length && !isDeleting(addon) ? await emptyPlacementOf(api, addon) : undefined;
+  return held && empty ? { ...held, why: `${held.why}. The Placement ${empty} selects no cluster` } : held;
 }

@@ -3,6 +3,7 @@ import { promisify } from 'node:util';
 import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
 import { LEASE_MS, Tenancy } from '../../src/actors/common/tenancy.js';
+import { readHeldRemoval } from '../../src/operations/held-removal.js';
 import { systemClock } from '../../src/system/clock.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
@@ -122,6 +123,7 @@ describe.concurrent('one hub, many add-ons', () => {
       await subject.select('tpyo');
       const id = await subject.held();
       await subject.event(/default\/typo-one selects no cluster/);
+      expect((await readHeldRemoval(fleet.hub.api, 'typo-one')).why).toMatch(/default\/typo-one selects no cluster/);
       await subject.expectUntouched();
       await subject.approve(id);
       await subject.expectUninstalled();
