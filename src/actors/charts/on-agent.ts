@@ -1,28 +1,26 @@
 import { randomBytes } from 'node:crypto';
 import { metadataOf } from '../../resources/kind.js';
 import { ADOPT } from '../../resources/marks.js';
-import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
 import type { Scene } from '../addon/scene.js';
 import { adopts } from '../addon/spec.js';
-import { workSpecOf } from '../addon/work-layout.js';
-import { carries, chartHookWorkOf, type WorkOutline } from '../addon/work-outline.js';
+import { carries, type WorkOutline } from '../addon/work-outline.js';
 import type { WorkDraft, Works } from '../addon/works.js';
 import { isRolledBack } from '../addon/rollout-state.js';
 import { ignoringRenderErrors } from '../common/preview.js';
-import { digestOf } from '../common/status.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
 import { mayBringData } from '../removal/data.js';
 import { idOfManifest, type Manifest, NAMESPACE, RenderError } from '../templates/manifest.js';
-import { type Hindrance, type HookRunner, hooksFor, isRunnable, type Sighting } from './hooks.js';
+import { type Hindrance, hooksFor } from './hooks.js';
 import { asOrphan, objectsOf, valuesFor } from './inputs.js';
 import { agentConfigsFor, generatedSecretsOf, presentAfter, withGeneratedMarks } from './passwords.js';
 import { type Edition, recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
 import { nameOf, Release, type Wanted } from './release.js';
 import { type ChartBlueprint, chartBlueprint, type ChartRevision } from './revision.js';
+import { WorkHooks } from './work-hooks.js';
 
 const hindered = ({ is, message }: Hindrance): WorkDraft =>
   is === 'failed' ? { problem: message } : { pending: message };
@@ -30,62 +28,6 @@ const hindered = ({ is, message }: Hindrance): WorkDraft =>
 function awaitingAgent(hooks: string, works: readonly WorkOutline[]): string {
   const refusal = works.find(({ applied }) => applied?.status === 'False')?.applied;
   return `The ${hooks} hooks wait for the agent to apply the ManifestWorks${refusal ? `: ${refusal.message}` : ''}`;
-}
-
-/** Each hook has a ManifestWork of its own, so that the agent makes and deletes them one at a time. */
-class WorkHooks implements HookRunner {
-  constructor(
-    private readonly scene: Scene,
-    private readonly works: Works,
-    private readonly install: Install,
-    private readonly record: ReleaseRecord,
-  ) {}
-
-  look(hook: Manifest): Promise<Sighting | undefined> {
-    const work = this.#workOf(hook);
-    return Promise.resolve(work && sightingOf(hook, work));
-  }
-
-  async start(hook: Manifest): Promise<void> {
-    const manifest = stageOf(hook) === STAGE.container ? asOrphan(hook) : hook;
-    const { editions, agentApply } = this.record;
-    const { pieces = [], generated = [] } = editions.find(({ key }) => key === agentApply?.edition) ?? {};
-    const manifests = withGeneratedMarks(
-      [manifest],
-      generated,
-      pieces.some((piece) => mayBringData(piece.manifest)),
-    );
-    await this.works.removal.kept.takeBack(this.install, manifests);
-    const manifestConfigs = agentApply && agentConfigsFor(manifests, generated, agentApply);
-    await this.works.writer.put(
-      this.install,
-      this.#nameOf(hook),
-      workSpecOf(manifests, { manifestConfigs }, isRunnable(hook)),
-    );
-  }
-
-  /** Data is an orphan in its work, and so stays. */
-  async discard(hook: Manifest): Promise<'discarded'> {
-    const work = this.#workOf(hook);
-    if (work?.isRetentionApplied) await this.works.writer.remove([work]);
-    return 'discarded';
-  }
-
-  #nameOf(hook: Manifest): string {
-    return chartHookWorkOf(this.scene.name) + digestOf(idOfManifest(hook));
-  }
-
-  #workOf(hook: Manifest): WorkOutline | undefined {
-    return this.scene.works.get({ name: this.#nameOf(hook), namespace: this.install.metadata.namespace });
-  }
-}
-
-function sightingOf(hook: Manifest, work: WorkOutline): Sighting {
-  const { hookRun: run, applied, workloads } = work;
-  if (isDeleting(work)) return { run, is: 'deleting' };
-  if (!isRunnable(hook)) return { run, is: applied?.status === 'True' ? 'succeeded' : 'running' };
-  if (workloads === 'failed') return { run, is: 'failed', why: `failed, in the ManifestWork ${work.metadata.name}` };
-  return { run, is: workloads === 'ready' ? 'succeeded' : 'running' };
 }
 
 /** One add-on's charts on the clusters that run OCM's agent. Their records are kept on the hub. */

@@ -5,16 +5,16 @@ import type { Stored } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Hashes } from '../common/revisions.js';
 import { digestOf, isSame } from '../common/status.js';
-import { claimsUsedBy, claimTemplatesOf } from '../removal/data.js';
 import { stillKept, useBy } from '../removal/kept.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { claim, rivalFor } from './claims.js';
 import { concurrently } from './concurrently.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
+import { expireJobs } from './jobs.js';
 import { shortenKept, takeFromNeighbours } from './kept.js';
-import { memberKind, observe } from './live.js';
+import { observe } from './live.js';
 import { type Parcel, parcelOf } from './parcels.js';
-import { decide, type Decision, entryFor, listingOf, type Step } from './plan.js';
+import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
 import { Halt, invalid, type Site, waiting } from './site.js';
 import { byStage, isBuiltIn, STAGE, stageOf } from './stages.js';
@@ -109,7 +109,7 @@ export class Application {
       if (this.#obstacle) throw this.#obstacle;
       await this.#prune();
       await this.#record({ whole: true });
-      await this.#expireJobs();
+      await expireJobs(this.site, [...this.#entries.values()], () => this.#confirm());
     } catch (error) {
       // This only saves the next try from applying the same again, so the first failure is the one to report.
       if (this.applied > 0) await this.#record().catch(() => undefined);
@@ -259,13 +259,10 @@ export class Application {
   /** Data that is in use again is no longer on record as kept. */
   async #takeBack(parcels: readonly Parcel[], decisions: readonly Decision[]): Promise<void> {
     const { site, before } = this;
-    const mayTakeData = ({ identity, manifest }: Parcel, decision: Decision | undefined): boolean => {
-      if (decision?.is === 'write' && decision.isNew && claimsUsedBy(manifest).length > 0) return true;
-      if (this.#entries.has(idOf(identity)) || stageOf(identity) === STAGE.container) return false;
-      if (decision?.is !== 'write') return decision?.is === 'keep';
-      return Boolean(decision.live ? decision.live.addon : claimTemplatesOf(manifest, manifest));
-    };
-    const taking = parcels.filter((parcel, i) => mayTakeData(parcel, decisions[i])).map(({ manifest }) => manifest);
+    const isListed = ({ identity }: Parcel): boolean => this.#entries.has(idOf(identity));
+    const taking = parcels
+      .filter((parcel, i) => mayTakeData(parcel, decisions[i], isListed(parcel)))
+      .map(({ manifest }) => manifest);
     const kept = stillKept(this.#kept, useBy(parcels.map(({ manifest }) => manifest)));
     const hasChanged = !isSame(kept, this.#kept) || (kept.length > 0 && before.source === undefined);
     if (taking.length > 0 || hasChanged) await this.#confirm();
@@ -327,8 +324,13 @@ export class Application {
     const adopterOf = await site.hub.adopters.beforePruning(site.hub.cluster, shipment.revision);
     const successorOf = await successorsFor(site, leaving, adopterOf);
     this.left = await removeObjects(site, {
-      ...{ leaving, staying: entries.filter(isWanted), kept: this.#kept },
-      ...{ mayBeChart: shipment.mayFollowChart, isUninstall: false, use: useBy(shipment.manifests), successorOf },
+      leaving,
+      staying: entries.filter(isWanted),
+      kept: this.#kept,
+      mayBeChart: shipment.mayFollowChart,
+      isUninstall: false,
+      use: useBy(shipment.manifests),
+      successorOf,
       recordKept: (kept) => {
         this.#kept = kept;
         for (const entry of kept) this.#entries.delete(idOf(entry));
@@ -338,18 +340,6 @@ export class Application {
     for (const entry of leaving) this.#entries.delete(idOf(entry));
     await this.#record({ whole: true });
     enqueueAdopters(site, leaving, successorOf);
-  }
-
-  /** Now that the inventory says that they have succeeded, they may go. */
-  async #expireJobs(): Promise<void> {
-    const { api, live, addon } = this.site;
-    for (const entry of [...this.#entries.values()].filter(({ done }) => done)) {
-      const kind = await api.discover(entry.apiVersion, entry.kind);
-      const job = kind && (await live.get(kind, entry, addon));
-      if (!kind || job?.ttlDue === undefined) continue;
-      await this.#confirm();
-      live.wrote(kind, await api.patch(memberKind(kind), job, { spec: { ttlSecondsAfterFinished: job.ttlDue } }));
-    }
   }
 
   async #record({ whole = this.#isRepair } = {}): Promise<void> {

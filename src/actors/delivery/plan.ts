@@ -1,10 +1,12 @@
 import { ADOPT } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
+import { claimsUsedBy, claimTemplatesOf } from '../removal/data.js';
 import { CRD, describe, groupKindOf, type Identity, NAMESPACE } from '../templates/manifest.js';
 import type { Entry } from './inventory.js';
 import type { Observed } from './live.js';
 import type { Parcel } from './parcels.js';
 import { conflict, type Halt, waiting } from './site.js';
+import { STAGE, stageOf } from './stages.js';
 
 export interface Step {
   readonly is: 'write';
@@ -96,4 +98,16 @@ export function decide(parcel: Parcel, situation: Situation): Decision {
   if (strategy === 'create-only' || keepsNewerCrd) return keep({ ...entryFor(parcel, live), fixed: true });
   const isAsApplied = !isNew && live.metadata.uid === entry.uid && live.fields === entry.fields;
   return isAsApplied ? keep(entryFor(parcel, live)) : { is: 'write', parcel, live, isNew };
+}
+
+/** Whether the object may be, make or mount data that another add-on has kept. Only then is that looked up. */
+export function mayTakeData(
+  { identity, manifest }: Parcel,
+  decision: Decision | undefined,
+  isListed: boolean,
+): boolean {
+  if (decision?.is === 'write' && decision.isNew && claimsUsedBy(manifest).length > 0) return true;
+  if (isListed || stageOf(identity) === STAGE.container) return false;
+  if (decision?.is !== 'write') return decision?.is === 'keep';
+  return Boolean(decision.live ? decision.live.addon : claimTemplatesOf(manifest, manifest));
 }

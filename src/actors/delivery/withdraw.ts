@@ -76,8 +76,13 @@ async function removeAll(site: Site, withdrawal: Withdrawal): Promise<string[]> 
   const last = await inventory.read();
   const isChart = await withdrawal.isChart(last.source);
   const left = await removeObjects(site, {
-    ...{ leaving: last.objects, staying: [], kept: last.kept ?? [] },
-    ...{ mayBeChart: await withdrawal.mayBeChart(last.source), isUninstall: true, use: useBy([]), successorOf },
+    leaving: last.objects,
+    staying: [],
+    kept: last.kept ?? [],
+    mayBeChart: await withdrawal.mayBeChart(last.source),
+    isUninstall: true,
+    use: useBy([]),
+    successorOf,
     recordKept: async (kept) => inventory.write(withKept(await inventory.read(), kept)),
   });
   const unfinished = isChart && runsHooks ? await awaitChartHooks(site, withdrawal, 'post') : undefined;

@@ -1,0 +1,70 @@
+import { isDeleting } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import type { Scene } from '../addon/scene.js';
+import { workSpecOf } from '../addon/work-layout.js';
+import { chartHookWorkOf, type WorkOutline } from '../addon/work-outline.js';
+import type { Works } from '../addon/works.js';
+import { digestOf } from '../common/status.js';
+import { STAGE, stageOf } from '../delivery/stages.js';
+import { mayBringData } from '../removal/data.js';
+import { idOfManifest, type Manifest } from '../templates/manifest.js';
+import { type HookRunner, isRunnable, type Sighting } from './hooks.js';
+import { asOrphan } from './inputs.js';
+import { agentConfigsFor, withGeneratedMarks } from './passwords.js';
+import type { ReleaseRecord } from './record.js';
+
+/** Each hook has a ManifestWork of its own, so that the agent makes and deletes them one at a time. */
+export class WorkHooks implements HookRunner {
+  constructor(
+    private readonly scene: Scene,
+    private readonly works: Works,
+    private readonly install: Install,
+    private readonly record: ReleaseRecord,
+  ) {}
+
+  look(hook: Manifest): Promise<Sighting | undefined> {
+    const work = this.#workOf(hook);
+    return Promise.resolve(work && sightingOf(hook, work));
+  }
+
+  async start(hook: Manifest): Promise<void> {
+    const manifest = stageOf(hook) === STAGE.container ? asOrphan(hook) : hook;
+    const { editions, agentApply } = this.record;
+    const { pieces = [], generated = [] } = editions.find(({ key }) => key === agentApply?.edition) ?? {};
+    const manifests = withGeneratedMarks(
+      [manifest],
+      generated,
+      pieces.some((piece) => mayBringData(piece.manifest)),
+    );
+    await this.works.removal.kept.takeBack(this.install, manifests);
+    const manifestConfigs = agentApply && agentConfigsFor(manifests, generated, agentApply);
+    await this.works.writer.put(
+      this.install,
+      this.#nameOf(hook),
+      workSpecOf(manifests, { manifestConfigs }, isRunnable(hook)),
+    );
+  }
+
+  /** Data is an orphan in its work, and so stays. */
+  async discard(hook: Manifest): Promise<'discarded'> {
+    const work = this.#workOf(hook);
+    if (work?.isRetentionApplied) await this.works.writer.remove([work]);
+    return 'discarded';
+  }
+
+  #nameOf(hook: Manifest): string {
+    return chartHookWorkOf(this.scene.name) + digestOf(idOfManifest(hook));
+  }
+
+  #workOf(hook: Manifest): WorkOutline | undefined {
+    return this.scene.works.get({ name: this.#nameOf(hook), namespace: this.install.metadata.namespace });
+  }
+}
+
+function sightingOf(hook: Manifest, work: WorkOutline): Sighting {
+  const { hookRun: run, applied, workloads } = work;
+  if (isDeleting(work)) return { run, is: 'deleting' };
+  if (!isRunnable(hook)) return { run, is: applied?.status === 'True' ? 'succeeded' : 'running' };
+  if (workloads === 'failed') return { run, is: 'failed', why: `failed, in the ManifestWork ${work.metadata.name}` };
+  return { run, is: workloads === 'ready' ? 'succeeded' : 'running' };
+}
