@@ -1,5 +1,5 @@
 import type { Conceal } from '../actors/charts/values.js';
-import { describe, identityOf, idOf, type Manifest } from '../actors/templates/manifest.js';
+import { describe, identityOf, idOfManifest, type Manifest } from '../actors/templates/manifest.js';
 import type { Rendered } from './contents.js';
 
 export const HIDDEN = '(hidden)';
@@ -53,7 +53,7 @@ export function concealedBy(...renderings: readonly Rendered[]): Conceal {
 /** What turns one rendering into another. It has no value of a Secret, and no value at all if a Secret went into either. */
 export function objectChanges(before: Rendered, after: Rendered): ObjectChange[] {
   const byId = ({ objects }: Rendered): Map<string, Manifest> =>
-    new Map(objects.map((manifest) => [idOf(identityOf(manifest)), manifest]));
+    new Map(objects.map((manifest) => [idOfManifest(manifest), manifest]));
   const [was, is] = [byId(before), byId(after)];
   const concealed = concealedBy(before, after);
   return [...new Map([...is, ...was])].flatMap(([id, manifest]): ObjectChange[] => {

@@ -3,7 +3,7 @@ import type { Install } from '../../resources/ocm/addon.js';
 import { hasChart, revisionOf } from '../../resources/ocm/references.js';
 import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
 import { concealFor } from '../charts/inputs.js';
-import { recordNameOf, removeRecord } from '../charts/record.js';
+import { releaseRecordIn, removeRecord } from '../charts/record.js';
 import { examples } from '../common/status.js';
 import { claimsMadeFor, claimsUsedBy, isData, isSecret, mayBringData } from '../removal/data.js';
 import {
@@ -105,11 +105,6 @@ export class KeptByAgents {
   }
 
   #releaseRecordOf(cluster: string, addon: string): KeptObject {
-    return {
-      apiVersion: 'v1',
-      kind: 'Secret',
-      namespace: this.scene.hub.namespace,
-      name: recordNameOf(cluster, addon),
-    };
+    return releaseRecordIn(this.scene.hub.namespace, cluster, addon);
   }
 }

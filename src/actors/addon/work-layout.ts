@@ -1,7 +1,7 @@
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
 import { isOrphan } from '../removal/data.js';
 import { withTtlWithheld } from '../templates/jobs.js';
-import { CRD, groupKindOf, identityOf, idOf, type Manifest } from '../templates/manifest.js';
+import { CRD, groupKindOf, idOfManifest, type Manifest } from '../templates/manifest.js';
 import { workloadResourceOf } from '../templates/pods.js';
 import { identifierOf, keyOfIdentifier, withOrphans } from './work-retention.js';
 
@@ -63,7 +63,7 @@ export function shareOut(
     return true;
   };
   const homeless = manifests.filter((manifest) => {
-    const home = homes.get(idOf(identityOf(manifest)));
+    const home = homes.get(idOfManifest(manifest));
     // Staying put is worth more than the exact limit, up to a size that etcd still takes.
     return home === undefined || !put(home, manifest, 2 * WORK_BYTES);
   });
@@ -85,5 +85,5 @@ export interface Housed {
 /** The manifests with every CRD as the works have it. An older CRD could lose data, and a dropped one would. */
 export function withLiveCrds(manifests: readonly Manifest[], housed: readonly Housed[]): Manifest[] {
   const crds = housed.map(({ manifest }) => manifest).filter((manifest) => groupKindOf(manifest) === CRD);
-  return [...new Map([...manifests, ...crds].map((manifest) => [idOf(identityOf(manifest)), manifest])).values()];
+  return [...new Map([...manifests, ...crds].map((manifest) => [idOfManifest(manifest), manifest])).values()];
 }

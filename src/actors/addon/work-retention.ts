@@ -41,7 +41,7 @@ const definition = z.object({
   spec: z.object({ group: z.string(), scope: z.string(), names: z.object({ kind: z.string(), plural: z.string() }) }),
 });
 
-export const RETENTIONS: readonly Retention[] = ['everything', 'data', 'nothing'];
+const RETENTIONS: readonly Retention[] = ['everything', 'data', 'nothing'];
 
 export const keyOfIdentifier = ({ group = '', resource, namespace = '', name }: ResourceIdentifier): string =>
   [group, resource, namespace, name].join('/');

@@ -17,7 +17,7 @@ import { idOfManifest, type Manifest, NAMESPACE, RenderError } from '../template
 import { type Hindrance, hooksFor } from './hooks.js';
 import { asOrphan, objectsOf, valuesFor } from './inputs.js';
 import { agentConfigsFor, generatedSecretsOf, presentAfter, withGeneratedMarks } from './passwords.js';
-import { type Edition, recordNameOf, type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
+import { type Edition, type RecordPlace, ReleaseRecord, releaseRecordIn, removeRecord } from './record.js';
 import { nameOf, Release, type Wanted } from './release.js';
 import { type ChartBlueprint, chartBlueprint, type ChartRevision } from './revision.js';
 import { WorkHooks } from './work-hooks.js';
@@ -215,7 +215,7 @@ export class AgentReleases {
 
   #placeOf(cluster: string, addon = this.scene.name): RecordPlace {
     const { api, hub } = this.scene;
-    return { api, ref: { namespace: hub.namespace, name: recordNameOf(cluster, addon) } };
+    return { api, ref: releaseRecordIn(hub.namespace, cluster, addon) };
   }
 
   async #open(install: Install, cluster: ManagedCluster): Promise<{ release: Release; record: ReleaseRecord }> {

@@ -1,7 +1,7 @@
 import { GENERATED } from '../../resources/marks.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
 import { isSecret, mayBringData } from '../removal/data.js';
-import { annotated, identityOf, idOf, type Manifest } from '../templates/manifest.js';
+import { annotated, idOfManifest, type Manifest } from '../templates/manifest.js';
 import { decoded, type Draws } from './generated.js';
 import { idOfPiece, type Piece } from './pieces.js';
 import type { AgentApply, Edition, GeneratedKey } from './record.js';
@@ -95,7 +95,7 @@ export function withGeneratedMarks(
   hasData = objects.some(mayBringData),
 ): Manifest[] {
   const ids = new Set(hasData ? generated.map(({ id }) => id) : []);
-  return objects.map((each) => (ids.has(idOf(identityOf(each))) ? annotated(each, { [GENERATED]: 'true' }) : each));
+  return objects.map((each) => (ids.has(idOfManifest(each)) ? annotated(each, { [GENERATED]: 'true' }) : each));
 }
 
 /**
@@ -109,7 +109,7 @@ export function agentConfigsFor(
 ): ManifestConfig[] {
   const isPresent = ({ id, key }: GeneratedKey): boolean => present.some((each) => each.id === id && each.key === key);
   return objects.flatMap((secret): ManifestConfig[] => {
-    const own = generated.filter(({ id }) => id === idOf(identityOf(secret)));
+    const own = generated.filter(({ id }) => id === idOfManifest(secret));
     if (own.length === 0) return [];
     const keys = own.filter((place) => place.isWhole && isPresent(place)).map(({ key }) => key);
     // The agent cannot read a path to a key with a dot, and older hubs do not know pointers.

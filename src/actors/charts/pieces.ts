@@ -6,7 +6,7 @@ import {
   describe,
   groupKindOf,
   identityOf,
-  idOf,
+  idOfManifest,
   type Manifest,
   manifestSchema,
   parsed,
@@ -39,7 +39,7 @@ const definition = z.object({
   }),
 });
 
-export const idOfPiece = ({ manifest }: Piece): string => idOf(identityOf(manifest));
+export const idOfPiece = ({ manifest }: Piece): string => idOfManifest(manifest);
 export const isConfig = (manifest: Manifest): boolean => ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
 export const isFromCrds = ({ source }: Pick<Piece, 'source'>): boolean =>
   /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);

@@ -7,7 +7,7 @@ import { flag, part, text } from '../../resources/fields.js';
 import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored, type Ref, type Stored } from '../../resources/meta.js';
-import { manifestSchema, RenderError } from '../templates/manifest.js';
+import { type Identity, manifestSchema, RenderError } from '../templates/manifest.js';
 import { RETIRED, retiredFrom } from './passwords.js';
 
 /** The type names the format: `progress` and `agent` are JSON, and `editions` is JSON packed with Brotli. */
@@ -69,7 +69,12 @@ export interface RecordPlace {
   readonly prepare?: () => Promise<void>;
 }
 
-export const recordNameOf = (cluster: string, addon: string): string => `release.${cluster}.${addon}`;
+export const releaseRecordIn = (namespace: string, cluster: string, addon: string): Identity => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  namespace,
+  name: `release.${cluster}.${addon}`,
+});
 
 const encoded = (value: object): string => Buffer.from(JSON.stringify(value)).toString('base64');
 const decoded = (data: string | undefined): string | undefined => data && Buffer.from(data, 'base64').toString();

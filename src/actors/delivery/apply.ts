@@ -5,13 +5,13 @@ import type { Stored } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Hashes } from '../common/revisions.js';
 import { digestOf, isSame } from '../common/status.js';
-import { stillKept, useBy } from '../removal/kept.js';
+import { useBy } from '../removal/kept.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { claim, rivalFor } from './claims.js';
 import { concurrently } from './concurrently.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
 import { expireJobs } from './jobs.js';
-import { shortenKept, takeFromNeighbours } from './kept.js';
+import { takeBack } from './kept.js';
 import { observe } from './live.js';
 import { type Parcel, parcelOf } from './parcels.js';
 import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
@@ -237,12 +237,13 @@ export class Application {
 
   /** Records the objects that are about to be written. An entry without a hash is applied again by the next pass. */
   async #list(steps: readonly Step[]): Promise<void> {
-    const unlisted = steps.filter(({ parcel }) => {
-      const entry = this.#entries.get(idOf(parcel.identity));
-      return !entry || entry.borrowed;
-    });
-    const identities = unlisted.map(({ parcel }) => parcel.identity);
-    await claim(this.site, identities, async () => {
+    const unlisted = steps
+      .map(({ parcel }) => parcel.identity)
+      .filter((identity) => {
+        const entry = this.#entries.get(idOf(identity));
+        return !entry || entry.borrowed;
+      });
+    await claim(this.site, unlisted, async () => {
       for (const { parcel, live, isNew } of steps) {
         const id = idOf(parcel.identity);
         const entry = this.#entries.get(id);
@@ -256,19 +257,15 @@ export class Application {
     });
   }
 
-  /** Data that is in use again is no longer on record as kept. */
   async #takeBack(parcels: readonly Parcel[], decisions: readonly Decision[]): Promise<void> {
-    const { site, before } = this;
     const isListed = ({ identity }: Parcel): boolean => this.#entries.has(idOf(identity));
-    const taking = parcels
-      .filter((parcel, i) => mayTakeData(parcel, decisions[i], isListed(parcel)))
-      .map(({ manifest }) => manifest);
-    const kept = stillKept(this.#kept, useBy(parcels.map(({ manifest }) => manifest)));
-    const hasChanged = !isSame(kept, this.#kept) || (kept.length > 0 && before.source === undefined);
-    if (taking.length > 0 || hasChanged) await this.#confirm();
-    if (taking.length > 0) await takeFromNeighbours(site, useBy(taking));
-    if (hasChanged) await shortenKept(site, site.inventory, kept, true);
-    this.#kept = kept;
+    const taking = parcels.filter((parcel, i) => mayTakeData(parcel, decisions[i], isListed(parcel)));
+    this.#kept = await takeBack(this.site, this.#kept, {
+      wanted: parcels.map(({ manifest }) => manifest),
+      taking: taking.map(({ manifest }) => manifest),
+      wasInstalled: this.before.source !== undefined,
+      confirm: () => this.#confirm(),
+    });
   }
 
   /** The install namespaces in which something is to be made, unless they are known to be there. */

@@ -2,12 +2,12 @@ import { metadataOf } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
 import { generatedSecretsOf } from '../charts/passwords.js';
 import { isHook } from '../charts/pieces.js';
-import { type Edition, recordNameOf, ReleaseRecord, removeRecord } from '../charts/record.js';
+import { type Edition, ReleaseRecord, releaseRecordIn, removeRecord } from '../charts/record.js';
 import { ignoringRenderErrors } from '../common/preview.js';
 import { isSame } from '../common/status.js';
 import { isSecret, isVolume } from '../removal/data.js';
-import { type KeptData, keptMessage, keptWith, stillKept, type Use } from '../removal/kept.js';
-import { type Identity, idOf, plainIdentity } from '../templates/manifest.js';
+import { type KeptData, keptMessage, keptWith, stillKept, type Use, useBy } from '../removal/kept.js';
+import { type Identity, idOf, type Manifest, plainIdentity } from '../templates/manifest.js';
 import { concurrently } from './concurrently.js';
 import { dataAmong } from './data.js';
 import { type Entry, INVENTORY_NAMESPACE, InventoryFile, inventoryRefOf, type KeptEntry } from './inventory.js';
@@ -16,12 +16,8 @@ import type { Site } from './site.js';
 
 // The data that stays when its install lets go of it: choosing it, keeping it on record, and taking it back.
 
-export const releaseRecordOf = (cluster: string, addon: string): Identity => ({
-  apiVersion: 'v1',
-  kind: 'Secret',
-  namespace: INVENTORY_NAMESPACE,
-  name: recordNameOf(cluster, addon),
-});
+export const releaseRecordOf = (cluster: string, addon: string): Identity =>
+  releaseRecordIn(INVENTORY_NAMESPACE, cluster, addon);
 
 /** Those whose content was drawn at random or set on the member, so that no manifest could make them again. */
 async function generatedAmong(
@@ -105,7 +101,7 @@ export async function shortenKept(
 }
 
 /** Strikes these objects from what other add-ons have kept, or their records would advise deleting data that is in use. */
-export async function takeFromNeighbours(site: Site, use: Use): Promise<void> {
+async function takeFromNeighbours(site: Site, use: Use): Promise<void> {
   for (const { cluster, addon, inventory } of await site.inventory.neighbours('any cluster name')) {
     if (!inventory?.kept || isSame(stillKept(inventory.kept, use), inventory.kept)) continue;
     const file = new InventoryFile(site.api, cluster, addon);
@@ -119,6 +115,35 @@ export async function takeFromNeighbours(site: Site, use: Use): Promise<void> {
     if (current.kept?.some(isSecret)) await removeRecord({ api: site.api, ref: releaseRecordOf(cluster, addon) });
     await file.remove();
   }
+}
+
+interface Arrival {
+  readonly wanted: readonly Manifest[];
+  /** Those of the wanted that may take data which another add-on has kept. */
+  readonly taking: readonly Manifest[];
+  /** Whether the member had the add-on before this pass, and not just its kept data. */
+  readonly wasInstalled: boolean;
+  /** Called before anything is written. */
+  readonly confirm: () => Promise<void>;
+}
+
+/** Data that is in use again is no longer on record as kept. Resolves with what still is. */
+export async function takeBack(
+  site: Site,
+  kept: readonly KeptEntry[],
+  { wanted, taking, wasInstalled, confirm }: Arrival,
+): Promise<readonly KeptEntry[]> {
+  if (taking.length > 0) {
+    await confirm();
+    await takeFromNeighbours(site, useBy(taking));
+  }
+  if (kept.length === 0) return kept;
+  const rest = stillKept(kept, useBy(wanted));
+  if (!wasInstalled || !isSame(rest, kept)) {
+    await confirm();
+    await shortenKept(site, site.inventory, rest, true);
+  }
+  return rest;
 }
 
 /** Those that nobody has deleted. */

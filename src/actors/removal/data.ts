@@ -6,9 +6,9 @@ import { groupKindOf, type Identity, identityOf, idOf, type Manifest } from '../
 
 // What counts as data, as far as an object's own content can tell.
 
-export const RESOURCE_POLICY = 'helm.sh/resource-policy';
+const RESOURCE_POLICY = 'helm.sh/resource-policy';
 
-export const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
+const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
 export const VOLUME_KINDS = [
   CLAIM,
   { apiVersion: 'v1', kind: 'PersistentVolume' },
