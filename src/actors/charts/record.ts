@@ -160,7 +160,7 @@ export class ReleaseRecord {
   async #write(data: Readonly<Record<string, string>>): Promise<void> {
     const { api, ref, prepare } = this.place;
     await prepare?.();
-    const metadata = { ...ref, labels: OWN_LABELS };
+    const metadata = { namespace: ref.namespace, name: ref.name, labels: OWN_LABELS };
     this.#stored = await (this.#stored
       ? api.patch(metadataOf(Secrets), this.#stored, { data })
       : api.create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, data }));
