@@ -91,7 +91,8 @@ addons:
       verbs: [update]
     - apiGroups: [work.open-cluster-management.io]
       resources: [manifestworks]
-      verbs: [get, list, watch, create, patch, delete]
+      # OCM's webhook asks for execute-as when a work has an executor.
+      verbs: [get, list, watch, create, patch, delete, execute-as]
   atHome:
     # Revisions, and the records of charts' releases and of kept data.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, patch, delete] }

@@ -1,5 +1,6 @@
 import type { Conceal } from '../actors/charts/values.js';
 import { describe, identityOf, idOfManifest, type Manifest } from '../actors/templates/manifest.js';
+import { keyOf } from '../resources/meta.js';
 import type { Rendered } from './contents.js';
 
 export const HIDDEN = '(hidden)';
@@ -50,17 +51,26 @@ export function concealedBy(...renderings: readonly Rendered[]): Conceal {
   return (text) => renderings.reduce((rest, { conceal }) => conceal?.(rest) ?? rest, text);
 }
 
+/** The executor is no object, but it decides whether any of them can be applied. */
+function executorChanges(before: Rendered, after: Rendered): ObjectChange[] {
+  const [from, to] = [before, after].map(({ account }) => account && JSON.stringify(keyOf(account)));
+  if (from === to || after.objects.length === 0) return [];
+  const remark = to ? 'its rights on the cluster are not checked here' : "Troupe's or the agent's own rights apply";
+  return [{ is: 'changed', object: 'executor', remark, fields: [{ path: 'serviceAccount', from, to }] }];
+}
+
 /** What turns one rendering into another. It has no value of a Secret, and no value at all if a Secret went into either. */
 export function objectChanges(before: Rendered, after: Rendered): ObjectChange[] {
   const byId = ({ objects }: Rendered): Map<string, Manifest> =>
     new Map(objects.map((manifest) => [idOfManifest(manifest), manifest]));
   const [was, is] = [byId(before), byId(after)];
   const concealed = concealedBy(before, after);
-  return [...new Map([...is, ...was])].flatMap(([id, manifest]): ObjectChange[] => {
+  const ofObjects = [...new Map([...is, ...was])].flatMap(([id, manifest]): ObjectChange[] => {
     const object = concealed(describe(identityOf(manifest)));
     if (!was.has(id) || !is.has(id)) return [{ is: is.has(id) ? 'created' : 'deleted', object, fields: [] }];
     const changes = fieldChanges(was.get(id), is.get(id), '', Boolean(before.conceal ?? after.conceal));
     const fields = changes.map((change) => ({ ...change, path: concealed(change.path) }));
     return fields.length > 0 ? [{ is: 'changed', object, fields }] : [];
   });
+  return [...executorChanges(before, after), ...ofObjects];
 }

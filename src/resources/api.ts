@@ -1,4 +1,4 @@
-import type { Identity } from './identity.js';
+import type { Subject } from './identity.js';
 import type { Kind, KindName } from './kind.js';
 import type { Ref, Stored } from './meta.js';
 import type { Relay } from './relay.js';
@@ -75,7 +75,7 @@ export interface Scope {
   /** Names the member in traces. Without it, the server is taken for the hub. */
   readonly cluster?: string;
   /** Impersonates someone, so that the server allows exactly what it would allow them. */
-  readonly as?: Identity | undefined;
+  readonly as?: Subject | undefined;
 }
 
 export interface ServedApi {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { defaulted, DNS_LABEL, flag, list, oneOf, part, text } from './fields.js';
 import { AGE, customKind, type ObjectOf } from './kind.js';
+import { executorSchema } from './ocm/work.js';
 
 export const DEFAULT_VALUES_KEY = 'values.yaml';
 
@@ -33,6 +34,7 @@ const chartSpec = z.object({
   namespace: z.string().meta({ pattern: DNS_LABEL, maxLength: 63, description: "The release's, on each cluster." }),
   values: z.looseObject({}).optional().meta({ type: 'object', 'x-kubernetes-preserve-unknown-fields': true }),
   valuesFrom: list(valuesSource).meta({ maxItems: 16 }),
+  executor: executorSchema.optional().meta({ description: 'The ServiceAccount on each cluster that installs it.' }),
 });
 
 export const Charts = customKind({

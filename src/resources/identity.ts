@@ -12,6 +12,9 @@ export interface Identity {
   readonly extra: Readonly<Record<string, readonly string[]>>;
 }
 
+/** Whom a request impersonates. The server gives a ServiceAccount its groups, so that takes no right to groups. */
+export type Subject = Identity | { readonly serviceAccount: Ref };
+
 /** Something that RBAC can allow. */
 export interface Access {
   readonly verb: string;
@@ -49,10 +52,17 @@ export async function reviewAccess(api: KubeApi, who: Identity, access: Access):
   return accessVerdict.parse(await api.review(review('authorization', 'SubjectAccessReview'), spec)).status.allowed;
 }
 
+export async function reviewOwnAccess(api: KubeApi, access: Access): Promise<boolean> {
+  const answer = await api.review(review('authorization', 'SelfSubjectAccessReview'), { resourceAttributes: access });
+  return accessVerdict.parse(answer).status.allowed;
+}
+
 /** Whom the server takes this client for. It needs Kubernetes 1.28. */
 export async function whoAmI(api: KubeApi): Promise<Identity> {
   return selfVerdict.parse(await api.review(review('authentication', 'SelfSubjectReview'))).status.userInfo;
 }
+
+export const userOf = ({ namespace = '', name }: Ref): string => `system:serviceaccount:${namespace}:${name}`;
 
 export function serviceAccountOf(user: string): Ref | undefined {
   const [, namespace, name] = /^system:serviceaccount:([a-z0-9-]+):([a-z0-9][a-z0-9.-]*)$/.exec(user) ?? [];
@@ -76,7 +86,9 @@ function headerName(key: string): string {
   );
 }
 
-export function impersonationOf({ user, uid, groups, extra }: Identity): Record<string, string | string[]> {
+export function impersonationOf(subject: Subject): Record<string, string | string[]> {
+  if ('serviceAccount' in subject) return { 'impersonate-user': headerValue(userOf(subject.serviceAccount)) };
+  const { user, uid, groups, extra } = subject;
   const extras = Object.entries(extra).filter(([, values]) => values.length > 0);
   return {
     'impersonate-user': headerValue(user),

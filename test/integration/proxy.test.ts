@@ -259,6 +259,13 @@ describe('a tunnel that ends on another replica than the owner', () => {
     for (const watch of unread) watch.on('error', () => {}).destroy();
   });
 
+  test("carries an executor's identity, so its add-on gets none of the agent's rights", async ({ expect }) => {
+    const executor = { subject: { type: 'ServiceAccount', serviceAccount: { namespace: 'default', name: 'weak' } } };
+    await fleet.publish('weak', [o.marker('weak')], { placements: ['edge'], spec: { agentSpec: { executor } } });
+    await fleet.hub.expectCondition(o.install('weak', 'edge'), 'ManifestApplied', { message: /weak, may not get/ });
+    expect(await fleet.hub.get(o.markerOn('weak', 'edge'))).toBeUndefined();
+  });
+
   test('serves the cluster again after that replica dies', async ({ expect }) => {
     await spare.child.stop('SIGKILL');
     await until('the proxy answers', async () => (await call(`/k8s/clusters/edge${MAPS}?limit=1`)).status === 200);

@@ -100,6 +100,8 @@ const endToEnd = (headers) => Object.fromEntries(Object.entries(headers).filter(
 /** Stands in front of a real API server, records the writes that pass, and fails the requests that it is told to. */
 export class FaultyGate {
   writes = [];
+  /** Matches the names of request headers that it does not pass on. */
+  dropped;
   #failing;
   #server;
   #sessions = new Set();
@@ -148,7 +150,8 @@ export class FaultyGate {
     // What is created is named only in the body.
     const name = method === 'POST' ? ` ${JSON.parse(body).metadata?.name}` : '';
     if (method !== 'GET' && !url.includes('/leases')) this.writes.push(line + name);
-    const headers = { ...endToEnd(incoming.headers), 'content-length': body.length };
+    const passed = Object.entries(endToEnd(incoming.headers)).filter(([header]) => !this.dropped?.test(header));
+    const headers = { ...Object.fromEntries(passed), 'content-length': body.length };
     const outgoing = request(upstream.url + url, { method, headers, ca: upstream.certificate, signal: ending.signal });
     const [reply] = await once(outgoing.on('error', () => response.destroy()).end(body), 'response');
     response.writeHead(reply.statusCode, endToEnd(reply.headers));

@@ -71,6 +71,12 @@ function referencesFor(
   }));
 }
 
+function allApplied(ignored: readonly string[] | undefined): Verdict {
+  if (!ignored) return ALL_APPLIED;
+  const note = `On a pushed cluster these fields of agentSpec have no effect: ${ignored.join(', ')}`;
+  return { ...ALL_APPLIED, message: `${ALL_APPLIED.message}. ${note}` };
+}
+
 function fromMember(state: DeliveryState | undefined, install: Install): Verdict[] {
   // What was running is still there, so its availability stands.
   const unchanged = (message: string): Verdict[] =>
@@ -78,10 +84,10 @@ function fromMember(state: DeliveryState | undefined, install: Install): Verdict
   switch (state?.is) {
     case 'applied':
       if (state.health === 'healthy') {
-        return [ALL_APPLIED, verdict(AVAILABLE, 'True', 'Healthy', state.message), COMPLETED];
+        return [allApplied(state.ignored), verdict(AVAILABLE, 'True', 'Healthy', state.message), COMPLETED];
       }
       return [
-        ALL_APPLIED,
+        allApplied(state.ignored),
         verdict(AVAILABLE, 'False', UNHEALTHY, state.message),
         (state.health === 'failed' ? failed : progressing)(state.message),
       ];

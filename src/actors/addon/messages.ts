@@ -13,7 +13,13 @@ const decisions = z.object({
 });
 
 const state = z.discriminatedUnion('is', [
-  z.object({ is: z.literal('applied'), health: z.enum(['healthy', 'pending', 'failed']), message: z.string() }),
+  z.object({
+    is: z.literal('applied'),
+    health: z.enum(['healthy', 'pending', 'failed']),
+    message: z.string(),
+    /** The fields of the template's `agentSpec` that had no effect. */
+    ignored: z.array(z.string()).optional(),
+  }),
   /** The member or the template refused it. What was running stays. */
   z.object({ is: z.literal('refused'), reason: z.enum(['Invalid', 'Conflict']), message: z.string() }),
   /** Not done yet, for a reason that may pass. */

@@ -7,6 +7,7 @@ import { CONFIG_HASHES, ManifestWorks, type WorkSpec } from '../../resources/ocm
 import { AgentReleases } from '../charts/on-agent.js';
 import type { Conceal } from '../charts/values.js';
 import type { Blueprint } from '../common/revisions.js';
+import { validExecutorIn } from '../delivery/executor.js';
 import { claimsUsedBy, isSecret } from '../removal/data.js';
 import { asManifest, idOfManifest, type Manifest } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
@@ -48,9 +49,9 @@ export class Works {
   }
 
   async render(install: Install, cluster: Stored): Promise<{ blueprint: Blueprint; rendering: Rendering } | undefined> {
-    const { name, revisions } = this.scene;
-    const hashes = revisionOf(install);
-    const blueprint = hashes && (await revisions.blueprint(name, hashes));
+    const { name } = this.scene;
+    const blueprint = await this.#blueprintOf(install);
+    if (blueprint) validExecutorIn(blueprint.template.agentSpec);
     return blueprint && { blueprint, rendering: render(blueprint, { addon: name, cluster, by: 'agent' }) };
   }
 
@@ -60,7 +61,9 @@ export class Works {
     if (this.#checked.get(cluster.metadata.name) === this.signatureOf(install, cluster)) return {};
     const configs = pinnedIn(install.status?.configReferences);
     // Another manager's works are adopted as they stand until their hashes change, so a take-over restarts nothing.
-    if (live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED))) return {};
+    const areForeign = live.length > 0 && live.every((work) => carries(work, configs) && !annotationOf(work, RENDERED));
+    // OCM's manager leaves a template's executor out of its works, though.
+    if (areForeign && !(await this.#blueprintOf(install))?.template.agentSpec.executor) return {};
     const { blueprint, rendering } = (await this.render(install, cluster)) ?? {};
     return blueprint && rendering ? this.layOut(install, cluster, rendering.objects, blueprint.template.agentSpec) : {};
   }
@@ -156,5 +159,10 @@ export class Works {
       housed.push(...manifests.map((manifest, i) => ({ work: metadata.name, manifest: asManifest(manifest, i) })));
     }
     return housed;
+  }
+
+  async #blueprintOf(install: Install): Promise<Blueprint | undefined> {
+    const hashes = revisionOf(install);
+    return hashes && this.scene.revisions.blueprint(this.scene.name, hashes);
   }
 }

@@ -7,6 +7,7 @@ import { type KindName, metadataOf } from '../../resources/kind.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored, storedObject } from '../../resources/meta.js';
 import { concurrently } from '../delivery/concurrently.js';
+import { Denied } from '../delivery/executor-api.js';
 import type { Entry } from '../delivery/inventory.js';
 import { HELM_MANAGER } from '../delivery/live.js';
 import { invalid, waiting } from '../delivery/site.js';
@@ -58,6 +59,15 @@ async function entryFor(api: KubeApi, manifest: Manifest, { releaseName, namespa
   if (!live || owner[0] !== releaseName || owner[1] !== namespace) return [];
   const stays = isMarkedToKeep(live) || groupKindOf(manifest) === CRD;
   return [{ ...identity, uid: live.metadata.uid, orphan: stays || undefined }];
+}
+
+/**
+ * For `.catch`, in an add-on that does not adopt. An executor that may not see Helm's records learns nothing from them,
+ * and the release's objects are still a conflict, one by one.
+ */
+export function ignoringDenial(error: unknown): undefined {
+  if (error instanceof Denied) return undefined;
+  throw error;
 }
 
 /** The release of this name that Helm has on the cluster. A record whose objects are gone or taken over is none. */

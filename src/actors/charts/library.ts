@@ -10,6 +10,8 @@ import type { ActorContext } from '../../system/actor.js';
 import type { Lookups } from '../addon/catalogue.js';
 import { Cache, whole } from '../common/cache.js';
 import type { Revisions } from '../common/revisions.js';
+import { validExecutorIn } from '../delivery/executor.js';
+import { RenderError } from '../templates/manifest.js';
 import { fits, flawIn, pullArchive, Pulls } from './pulls.js';
 import { type Archive, type ChartRevision, chartRevisionSchema, type ClusterValues } from './revision.js';
 import { type Place, Unusable, ValueSources } from './value-sources.js';
@@ -35,8 +37,8 @@ function resolving<T extends Resolved | undefined>(subject: string, resolve: () 
   try {
     return resolve();
   } catch (error) {
-    if (error instanceof Unusable) return { hash: '', problem: `${subject}: ${error.message}` };
-    throw error;
+    if (!(error instanceof Unusable || error instanceof RenderError)) throw error;
+    return { hash: '', problem: `${subject}: ${error.message}` };
   }
 }
 
@@ -170,12 +172,13 @@ export class ChartLibrary {
     );
     const missing = places.find((place) => !place.optional && this.#sources.stampOf(place) === undefined);
     if (missing) throw new Unusable(`the ${missing.kind} ${keyOf(missing)} does not exist`);
+    const executor = validExecutorIn(chart.spec);
     const archive = this.#archiveOf(chart);
     const salt = (this.#salt ??= this.#known()[0]?.salt ?? randomBytes(24).toString('base64url'));
     const stamps = places.map((place) => this.#sources.stampOf(place));
     return this.#hash([name, chart.metadata.resourceVersion, archive.digest, stamps], () => {
       const layers = [{ values, secret: false }, ...this.#layersAt(places)];
-      return { version: 1, salt, archive, releaseName, namespace, layers, clusterSources: sourcesOf(chart) };
+      return { version: 1, salt, archive, releaseName, namespace, executor, layers, clusterSources: sourcesOf(chart) };
     });
   }
 

@@ -11,6 +11,7 @@ import { carries, type WorkOutline } from '../addon/work-outline.js';
 import type { WorkDraft, Works } from '../addon/works.js';
 import { isRolledBack } from '../addon/rollout-state.js';
 import { ignoringRenderErrors } from '../common/preview.js';
+import { isSame } from '../common/status.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
 import { mayBringData } from '../removal/data.js';
 import { idOfManifest, type Manifest, NAMESPACE, RenderError } from '../templates/manifest.js';
@@ -102,7 +103,8 @@ export class AgentReleases {
     const areApplied = areCurrent && live.every(({ applied }) => applied?.status === 'True');
     const rollback = scene.addon !== undefined && isRolledBack(scene.addon, revisionOf(install)?.template ?? '');
 
-    const { release, record } = await this.#open(install, cluster);
+    const { executor } = wanted.chart;
+    const { release, record } = await this.#open(install, cluster, wanted.chart);
     const inherited = await this.#inheritance(cluster.metadata.name, wanted.chart, record);
     const edition = await release.edition(
       wanted,
@@ -124,16 +126,19 @@ export class AgentReleases {
     await release.begin(wanted, { isApplied: areCurrent || isTakenOver, rollback });
 
     const before = release.phase('pre', edition);
-    if (!before.isOver && release.event === 'install' && !areApplied) {
-      // Whatever an earlier template left in the works stays until the hooks are over.
-      const first = [...housed, ...objects.filter((object) => stageOf(object) === STAGE.container)];
+    // Whatever an earlier template left in the works stays until the hooks are over.
+    const first = [...housed, ...objects.filter((object) => stageOf(object) === STAGE.container)];
+    if (!before.isOver && release.event === 'install' && !areApplied && first.length > 0) {
       const ground = [...new Map(first.map((manifest) => [idOfManifest(manifest), manifest])).values()];
-      return { ...(await works.layOut(install, cluster, ground, {})), pending: awaitingAgent(before.name, live) };
+      return {
+        ...(await works.layOut(install, cluster, ground, { executor })),
+        pending: awaitingAgent(before.name, live),
+      };
     }
     const hindrance = await before.advance();
     if (hindrance) return hindered(hindrance);
 
-    const draft = await works.layOut(install, cluster, objects, { manifestConfigs });
+    const draft = await works.layOut(install, cluster, objects, { manifestConfigs, executor });
     if (!draft.works) return draft;
     if (!works.areWritten(install, draft.works)) {
       // What the agent has said of the works so far is not about these.
@@ -162,6 +167,11 @@ export class AgentReleases {
     for (const other of [...others].filter((each) => each !== name)) {
       const record = await ReleaseRecord.read(this.#placeOf(cluster, other)).catch(ignoringRenderErrors);
       if (record?.progress?.release !== nameOf(chart) || !record.deployed) continue;
+      if (chart.executor && record.deployed.generates && !isSame(record.deployed.executor, chart.executor)) {
+        throw new RenderError(
+          `the add-on ${other} has installed the release ${nameOf(chart)} with other rights, and the hub cannot tell whether this executor may read its generated values`,
+        );
+      }
       if (adopts(addon)) return record;
       throw new RenderError(
         `the add-on ${other} has installed the release ${nameOf(chart)}. To take it over, annotate this add-on ${ADOPT}: "true"`,
@@ -207,6 +217,8 @@ export class AgentReleases {
     const hasData = [...pieces.map(({ manifest }) => manifest), ...housed].some(mayBringData);
     const rendered = objectsOf(pieces, blueprint, { addon: this.scene.name, cluster, by: 'agent' });
     const objects = withGeneratedMarks(rendered, generated, hasData);
+    // The agent would demand of an executor the right to create the namespace, even if that exists.
+    if (blueprint.chart.executor) return objects;
     const namespace = { apiVersion: 'v1', kind: NAMESPACE, metadata: { name: blueprint.chart.namespace } };
     return objects.some((object) => idOfManifest(object) === idOfManifest(namespace))
       ? objects
@@ -218,7 +230,12 @@ export class AgentReleases {
     return { api, ref: releaseRecordIn(hub.namespace, cluster, addon) };
   }
 
-  async #open(install: Install, cluster: ManagedCluster): Promise<{ release: Release; record: ReleaseRecord }> {
+  /** Without a `chart`, hooks are those of the edition that is deployed. */
+  async #open(
+    install: Install,
+    cluster: ManagedCluster,
+    chart?: ChartRevision,
+  ): Promise<{ release: Release; record: ReleaseRecord }> {
     const { scene, works } = this;
     const { name } = cluster.metadata;
     let housed: ReturnType<Works['manifestsIn']> | undefined;
@@ -226,7 +243,7 @@ export class AgentReleases {
     await record.disown();
     const release = new Release({
       record,
-      runner: new WorkHooks(scene, works, install, record),
+      runner: new WorkHooks(scene, works, install, { record, executor: (chart ?? record.deployed)?.executor }),
       deadlineMs: scene.options.hookDeadlineMs,
       renderer: scene.options.renderer,
       signal: scene.context.signal,

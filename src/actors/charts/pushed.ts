@@ -6,15 +6,17 @@ import { ignoringRenderErrors } from '../common/preview.js';
 import type { Revisions } from '../common/revisions.js';
 import type { Shipment } from '../delivery/apply.js';
 import { isKeptAsData } from '../delivery/data.js';
+import { Denied } from '../delivery/executor-api.js';
 import { guardShipment } from '../delivery/guard.js';
 import { hasCompleted } from '../delivery/health.js';
-import { ensureNamespace, INVENTORY_NAMESPACE } from '../delivery/inventory.js';
+import { ensureInventoryNamespace, ensureNamespace } from '../delivery/inventory.js';
 import { releaseRecordOf } from '../delivery/kept.js';
 import { memberKind, observe } from '../delivery/live.js';
 import { parcelOf } from '../delivery/parcels.js';
 import { listingOf } from '../delivery/plan.js';
 import { haltFor } from '../delivery/refusals.js';
 import { conflict, Halt, invalid, type Site, waiting } from '../delivery/site.js';
+import { type SiteBase, siteFor } from '../delivery/site-base.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
 import { deletesData, isData } from '../removal/data.js';
 import {
@@ -26,7 +28,7 @@ import {
   type Manifest,
   RenderError,
 } from '../templates/manifest.js';
-import { helmRelease, takeOverFields } from './adoption.js';
+import { helmRelease, ignoringDenial, takeOverFields } from './adoption.js';
 import { type Hindrance, type HookRunner, isRunnable, type Sighting } from './hooks.js';
 import { objectsOf, valuesFor } from './inputs.js';
 import { HOOK, idOfPiece, isFromCrds, isHook } from './pieces.js';
@@ -70,7 +72,7 @@ class MemberHooks implements HookRunner {
     const { manifest } = parcelOf(hook, kind, {}, this.site);
     await this.mandate.confirm();
     if (this.mandate.namespace && manifest.metadata.namespace === this.mandate.namespace) {
-      await ensureNamespace(api, this.mandate.namespace);
+      await ensureNamespace(this.site, this.mandate.namespace);
     }
     await api.apply(memberKind(kind), manifest, undefined).catch((error: unknown) => {
       throw error instanceof ApiError ? haltFor(error, manifest) : error;
@@ -121,7 +123,7 @@ export interface Errand {
    */
   readonly goal: 'ordered' | 'running' | 'deployed';
   /** Applies the shipment, or with `first` checks all of it for conflicts and applies only those manifests. */
-  readonly apply: (shipment: Shipment, first?: (manifest: Manifest) => boolean) => Promise<void>;
+  readonly apply: (site: Site, shipment: Shipment, first?: (manifest: Manifest) => boolean) => Promise<void>;
 }
 
 /** One add-on's chart on a member that Troupe pushes to. */
@@ -130,7 +132,7 @@ export class PushedRelease {
   conceal: Conceal = (message) => message;
 
   constructor(
-    private readonly site: Site,
+    private readonly site: SiteBase,
     private readonly office: ChartOffice,
   ) {}
 
@@ -151,16 +153,18 @@ export class PushedRelease {
   /** For a paused add-on, which has no pass to find this out. */
   async owesHooks(blueprint: ChartBlueprint, cluster: Stored): Promise<boolean> {
     this.conceal = valuesFor(blueprint, cluster).conceal;
-    return (await this.#open({ adopt: false, confirm: () => Promise.resolve() })).owesHooks();
+    return (await this.#openDeployed()).owesHooks();
   }
 
   /** Takes the delete hooks one step on. Resolves with why they are not over, if they are not. */
   async runDeleteHooks(moment: 'pre' | 'post'): Promise<string | undefined> {
     try {
-      const release = await this.#open({ adopt: false, confirm: () => Promise.resolve() });
+      const release = await this.#openDeployed();
       const edition = moment === 'pre' ? await release.beginDeletion() : release.departing;
       return edition && (await release.phase(moment, edition).advance())?.message;
     } catch (error) {
+      // A hook that waits for rights has not begun, and neither has its deadline.
+      if (error instanceof Denied) throw new Denied(this.conceal(error.message));
       if (error instanceof Halt || error instanceof RenderError) return this.conceal(error.message);
       throw error;
     }
@@ -178,12 +182,14 @@ export class PushedRelease {
   }
 
   async #bring({ blueprint, cluster, shipment: basics, goal, apply }: Errand, values: Values): Promise<void> {
-    const { api, addon, inventory } = this.site;
     const { chart } = blueprint;
+    const site = siteFor(this.site, chart.executor);
+    const { api, addon, inventory } = site;
     const wanted = { revision: basics.revision, chart, values };
-    const release = await this.#open({ ...basics, namespace: chart.namespace });
+    const release = this.#open(site, await this.#record(basics), { ...basics, namespace: chart.namespace });
     const isApplied = (await inventory.read()).revision === basics.revision;
-    const predecessor = isApplied || release.isInstalled(chart) ? undefined : await helmRelease(api, chart);
+    const finding = isApplied || release.isInstalled(chart) ? undefined : helmRelease(api, chart);
+    const predecessor = await (basics.adopt ? finding : finding?.catch(ignoringDenial));
     if (predecessor && !basics.adopt) {
       const remedy = `To take it over, annotate the add-on ${ADOPT}: "true"`;
       throw conflict(`Helm has installed the release ${chart.namespace}/${chart.releaseName}. ${remedy}`);
@@ -208,19 +214,19 @@ export class PushedRelease {
       },
     };
     const running = await this.#runningRelease();
-    await guardShipment(this.site, shipment, running && running !== nameOf(chart) ? nameOf(chart) : undefined);
-    if (goal !== 'ordered') return apply(shipment);
+    await guardShipment(site, shipment, running && running !== nameOf(chart) ? nameOf(chart) : undefined);
+    if (goal !== 'ordered') return apply(site, shipment);
 
     const isRunning = running === nameOf(chart) && (await inventory.read()).revision !== undefined;
     await release.begin(wanted, { isApplied, isRunning, rollback: basics.rollback, predecessor });
     const before = release.phase('pre', edition);
     if (!before.isOver) {
       // No hook runs for a revision that has a conflict. An install's hooks may need its CRDs and namespaces.
-      await apply(shipment, (manifest) => release.event === 'install' && stageOf(manifest) === STAGE.container);
+      await apply(site, shipment, (manifest) => release.event === 'install' && stageOf(manifest) === STAGE.container);
       const hindrance = await before.advance();
       if (hindrance) throw haltOf(hindrance);
     }
-    await apply(shipment);
+    await apply(site, shipment);
     await release.applied(edition);
     const hindrance = await release.phase('post', edition).advance();
     if (hindrance) throw haltOf(hindrance);
@@ -234,19 +240,30 @@ export class PushedRelease {
   }
 
   #place(): RecordPlace {
-    const { api, cluster, addon } = this.site;
-    return { api, ref: releaseRecordOf(cluster, addon) };
+    const { ownApi, cluster, addon } = this.site;
+    return { api: ownApi, ref: releaseRecordOf(cluster, addon) };
   }
 
-  async #open(mandate: Mandate): Promise<Release> {
-    const { api } = this.site;
-    const { context, renderer, hookDeadlineMs } = this.office;
+  #record({ confirm }: Mandate): Promise<ReleaseRecord> {
     let prepared: Promise<void> | undefined;
     const prepare = (): Promise<void> =>
-      (prepared ??= mandate.confirm().then(() => ensureNamespace(api, INVENTORY_NAMESPACE)));
+      (prepared ??= confirm().then(() => ensureInventoryNamespace(this.site.ownApi)));
+    return ReleaseRecord.read({ ...this.#place(), prepare });
+  }
+
+  /** For the hooks of the edition that is deployed, which run as its own executor. */
+  async #openDeployed(): Promise<Release> {
+    const mandate = { adopt: false, confirm: () => Promise.resolve() };
+    const record = await this.#record(mandate);
+    return this.#open(siteFor(this.site, record.deployed?.executor), record, mandate);
+  }
+
+  #open(site: Site, record: ReleaseRecord, mandate: Mandate): Release {
+    const { api } = site;
+    const { context, renderer, hookDeadlineMs } = this.office;
     return new Release({
-      record: await ReleaseRecord.read({ ...this.#place(), prepare }),
-      runner: new MemberHooks(this.site, mandate),
+      record,
+      runner: new MemberHooks(site, mandate),
       deadlineMs: hookDeadlineMs,
       renderer,
       signal: context.signal,
@@ -254,7 +271,7 @@ export class PushedRelease {
       apis: () => api.servedApis(),
       standing: async (manifest) => {
         const kind = await api.discover(manifest.apiVersion, manifest.kind);
-        return kind && api.get(memberKind(kind), parcelOf(manifest, kind, {}, this.site).identity);
+        return kind && api.get(memberKind(kind), parcelOf(manifest, kind, {}, site).identity);
       },
     });
   }

@@ -7,6 +7,7 @@ import { flag, part, text } from '../../resources/fields.js';
 import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored, type Ref, type Stored } from '../../resources/meta.js';
+import { executorSchema } from '../../resources/ocm/work.js';
 import { type Identity, manifestSchema, RenderError } from '../templates/manifest.js';
 import { RETIRED, retiredFrom } from './passwords.js';
 
@@ -24,6 +25,8 @@ const editionSchema = z.object({
   /** A digest of all that it was rendered from. */
   key: z.string(),
   apis: z.array(z.string()),
+  /** That of its revision. Its delete hooks run as this one, whatever revision has begun since. */
+  executor: executorSchema.optional(),
   /** Whether the chart generated some of its values. */
   generates: z.boolean(),
   /** Where those are in its Secrets. If it generates and does not say, that is found out at its next use. */

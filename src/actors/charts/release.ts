@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import type { ServedApi } from '../../resources/api.js';
+import { fits } from '../../resources/fields.js';
 import { unlessAborted } from '../../system/signals.js';
 import { digestOf } from '../common/status.js';
-import type { Manifest } from '../templates/manifest.js';
+import { type Manifest, manifestSchema } from '../templates/manifest.js';
 import { carriedOver, predecessorsOf } from './generated.js';
 import { type HookRunner, Phase } from './hooks.js';
 import { generatedKeysIn, withRotations } from './passwords.js';
@@ -86,9 +87,9 @@ export class Release {
     const apis = known?.apis ?? spelled(await this.ground.apis(), record.editions[0]?.apis);
     const request = { archive, releaseName, namespace, values, kubeVersion, apiVersions: apis };
     const render = await unlessAborted(renderer.render(request), signal);
-    const pieces = known?.pieces ?? (await this.#steadied(render, predecessor));
+    const pieces = known?.pieces ?? (await this.#steadied(render, chart, predecessor));
     const generated = render.twin ? generatedKeysIn({ pieces: render.pieces, twin: render.twin }, pieces) : [];
-    const edition = { key, apis, generates: render.twin !== undefined, generated, pieces };
+    const edition = { key, apis, executor: chart.executor, generates: render.twin !== undefined, generated, pieces };
     await (known
       ? record.replace(record.editions.map((each) => (each === known ? edition : each)))
       : record.add(edition));
@@ -162,7 +163,11 @@ export class Release {
     return progress?.release === nameOf(chart) && progress.event !== 'delete' ? progress : undefined;
   }
 
-  async #steadied({ pieces, twin, redraw }: Render, predecessor: Predecessor | undefined): Promise<Piece[]> {
+  async #steadied(
+    { pieces, twin, redraw }: Render,
+    chart: ChartRevision,
+    predecessor: Predecessor | undefined,
+  ): Promise<Piece[]> {
     if (!twin) return [...pieces];
     const { record, signal } = this.ground;
     if (record.deployed) await this.withRotations(record.deployed);
@@ -174,6 +179,9 @@ export class Release {
       const recorded = await predecessorsOf({ pieces, twin }, [predecessor.pieces], () => Promise.resolve(undefined));
       for (const [i, object] of recorded) predecessors.set(i, predecessors.get(i) ?? object);
     }
+    // The record may hold what was read with other rights. `standing` throws unless the executor may read it too.
+    for (const each of chart.executor ? predecessors.values() : [])
+      if (fits(manifestSchema, each)) await standing(each);
     const shared = carriedOver({ pieces, twin }, predecessors);
     if (shared.isWhole) return shared.pieces;
     return carriedOver({ pieces: await unlessAborted(redraw(), signal), twin }, predecessors).pieces;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { type DeploymentConfigSpec, deploymentConfigSpec } from '../../resources/ocm/configs.js';
+import { executorSchema } from '../../resources/ocm/work.js';
 import type { Hashes, Revisions } from '../common/revisions.js';
 import { type Layer, layerSchema } from './values.js';
 
@@ -21,6 +22,7 @@ export const chartRevisionSchema = z.object({
   archive: archiveSchema,
   releaseName: z.string(),
   namespace: z.string(),
+  executor: executorSchema.optional(),
   layers: z.array(layerSchema),
   /** What to look for in each cluster's namespace. */
   clusterSources: z.array(z.object({ kind: z.string(), name: z.string(), key: z.string() })),

@@ -1,5 +1,6 @@
 import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
+import type { Executor } from '../../resources/ocm/work.js';
 import type { Scene } from '../addon/scene.js';
 import { workSpecOf } from '../addon/work-layout.js';
 import { chartHookWorkOf, type WorkOutline } from '../addon/work-outline.js';
@@ -19,7 +20,7 @@ export class WorkHooks implements HookRunner {
     private readonly scene: Scene,
     private readonly works: Works,
     private readonly install: Install,
-    private readonly record: ReleaseRecord,
+    private readonly release: { readonly record: ReleaseRecord; readonly executor: Executor | undefined },
   ) {}
 
   look(hook: Manifest): Promise<Sighting | undefined> {
@@ -29,7 +30,8 @@ export class WorkHooks implements HookRunner {
 
   async start(hook: Manifest): Promise<void> {
     const manifest = stageOf(hook) === STAGE.container ? asOrphan(hook) : hook;
-    const { editions, agentApply } = this.record;
+    const { record, executor } = this.release;
+    const { editions, agentApply } = record;
     const { pieces = [], generated = [] } = editions.find(({ key }) => key === agentApply?.edition) ?? {};
     const manifests = withGeneratedMarks(
       [manifest],
@@ -41,7 +43,7 @@ export class WorkHooks implements HookRunner {
     await this.works.writer.put(
       this.install,
       this.#nameOf(hook),
-      workSpecOf(manifests, { manifestConfigs }, isRunnable(hook)),
+      workSpecOf(manifests, { manifestConfigs, executor }, isRunnable(hook)),
     );
   }
 

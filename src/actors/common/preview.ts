@@ -1,4 +1,5 @@
 import { isPushed } from '../../resources/marks.js';
+import type { Ref } from '../../resources/meta.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import {
   isChart,
@@ -15,6 +16,7 @@ import { nameOf } from '../charts/release.js';
 import type { ChartRenderer } from '../charts/renderer.js';
 import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
 import type { Conceal } from '../charts/values.js';
+import { accountOf } from '../delivery/executor.js';
 import { type Manifest, RenderError } from '../templates/manifest.js';
 import { type Destination, render } from '../templates/render.js';
 import type { Revisions } from './revisions.js';
@@ -24,6 +26,8 @@ import type { Revisions } from './revisions.js';
 export interface Rendered {
   readonly objects: readonly Manifest[];
   readonly deleteOption?: WorkSpec['deleteOption'];
+  /** The ServiceAccount of its executor. */
+  readonly account?: Ref | undefined;
   readonly generated?: readonly GeneratedKey[];
   /** `NAMESPACE/NAME`, for a chart. */
   readonly release?: string | undefined;
@@ -50,7 +54,7 @@ async function previewChart(
   blueprint: ChartBlueprint,
   destination: Destination & { readonly cluster: ManagedCluster },
 ): Promise<Rendered> {
-  const { archive, releaseName, namespace } = blueprint.chart;
+  const { archive, releaseName, namespace, executor } = blueprint.chart;
   const { values, conceal } = valuesFor(blueprint, destination.cluster);
   const kubeVersion = destination.cluster.status?.version?.kubernetes;
   try {
@@ -59,6 +63,7 @@ async function previewChart(
     const objects = objectsOf(steadied(pieces, twin) as typeof pieces, blueprint, destination);
     return {
       objects,
+      account: executor && accountOf(executor),
       generated: generatedKeysIn({ pieces, twin }),
       release: nameOf(blueprint.chart),
       conceal: blueprint.layers.some(({ secret }) => secret) ? conceal : undefined,
@@ -85,12 +90,9 @@ export async function preview(
     return blueprint && previewChart(renderer, blueprint, destination);
   }
   const blueprint = await revisions.blueprint(addon, { template, config });
-  return (
-    blueprint && {
-      objects: render(blueprint, destination).objects,
-      deleteOption: blueprint.template.agentSpec.deleteOption,
-    }
-  );
+  if (!blueprint) return undefined;
+  const { deleteOption, executor } = blueprint.template.agentSpec;
+  return { objects: render(blueprint, destination).objects, deleteOption, account: executor && accountOf(executor) };
 }
 
 /** For `.catch`: configs that cannot be rendered come to nothing. */

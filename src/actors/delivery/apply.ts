@@ -9,10 +9,11 @@ import { useBy } from '../removal/kept.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../templates/manifest.js';
 import { claim, rivalFor } from './claims.js';
 import { concurrently } from './concurrently.js';
+import { Denied } from './executor-api.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
 import { expireJobs } from './jobs.js';
 import { takeBack } from './kept.js';
-import { observe } from './live.js';
+import { observe, type Observed } from './live.js';
 import { type Parcel, parcelOf } from './parcels.js';
 import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
@@ -179,27 +180,39 @@ export class Application {
   async #prepare(parcels: readonly Parcel[]): Promise<Step[]> {
     const decisions = await concurrently(parcels, (parcel) => this.#decide(parcel));
     for (const decision of decisions) if (decision.is === 'blocked') this.#meet(decision.halt);
+    // The dry run comes first, so that an add-on which may not write takes nothing off another's record.
+    const steps = await this.#accepted(decisions.filter((decision) => decision.is === 'write'));
     await this.#takeBack(parcels, decisions);
     for (const decision of decisions) {
       if (decision.is === 'keep') this.#entries.set(idOf(decision.entry), decision.entry);
     }
-    let steps = decisions.filter((decision) => decision.is === 'write');
+    if (steps.length > 0) await this.#list(steps);
+    return steps;
+  }
+
+  /** The steps that may go ahead after their dry run. */
+  async #accepted(steps: Step[]): Promise<Step[]> {
     if (steps.length === 0) return [];
     await this.#confirm();
     try {
       await this.#rehearse(steps);
+      return steps;
     } catch (error) {
       this.#meet(error);
-      steps = steps.filter(({ isNew }) => !isNew);
+      return steps.filter(({ isNew }) => !isNew);
     }
-    await this.#list(steps);
-    return steps;
   }
 
   async #decide(parcel: Parcel): Promise<Decision> {
     const { site, shipment } = this;
     const { kind, identity, strategy } = parcel;
-    const live = strategy === 'read-only' ? undefined : await site.live.get(kind, identity, site.addon);
+    let live: Observed | undefined;
+    try {
+      if (strategy !== 'read-only') live = await site.live.get(kind, identity, site.addon);
+    } catch (error) {
+      if (error instanceof Denied) return { is: 'blocked', halt: error };
+      throw error;
+    }
     const [entry, rival] = [this.#entries.get(idOf(identity)), await rivalFor(site, identity, live)];
     return decide(parcel, {
       addon: site.addon,
@@ -218,9 +231,9 @@ export class Application {
     this.#obstacle ??= error;
   }
 
-  /** If anything is running, it changes only when the server would take all of the change. */
+  /** If anything is running, or an executor may lack rights, nothing changes unless the server would take all of it. */
   async #rehearse(steps: readonly Step[]): Promise<void> {
-    if (this.before.revision === undefined && !steps.some(({ live }) => live)) return;
+    if (!this.site.executor && this.before.revision === undefined && !steps.some(({ live }) => live)) return;
     const changes = steps.filter(({ isNew }) => isNew);
     const redefined = kindsDefinedBy(steps.map(({ parcel }) => parcel.manifest));
     const made = steps.filter(({ parcel, live }) => !live && groupKindOf(parcel.identity) === NAMESPACE);
@@ -278,7 +291,7 @@ export class Application {
   }
 
   async #writeAll(steps: readonly Step[]): Promise<void> {
-    for (const name of new Set(this.#namespacesToEnsure(steps))) await ensureNamespace(this.site.api, name);
+    for (const name of new Set(this.#namespacesToEnsure(steps))) await ensureNamespace(this.site, name);
     for (const stage of byStage(steps, ({ parcel }) => parcel.identity)) {
       await concurrently(stage, (step) => this.#write(step).catch((error: unknown) => this.#meet(error)));
       const kinds = kindsDefinedBy(stage.map(({ parcel }) => parcel.manifest));
@@ -345,6 +358,7 @@ export class Application {
       version: 1,
       ...(whole && { revision }),
       source,
+      executor: this.site.executor,
       objects: [...this.#entries.values()],
       ...(this.#kept.length > 0 && { kept: [...this.#kept] }),
     };

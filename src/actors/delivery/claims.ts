@@ -19,7 +19,7 @@ export async function rivalFor(
   if (!live?.addon || live.addon === site.addon) return undefined;
   // A namespace is shared, so there is nothing to settle.
   if (groupKindOf(identity) === NAMESPACE) return live.addon;
-  const inventory = await new InventoryFile(site.api, live.cluster ?? site.cluster, live.addon).read();
+  const inventory = await new InventoryFile(site.ownApi, live.cluster ?? site.cluster, live.addon).read();
   return ownedIn(inventory).has(idOf(identity)) ? live.addon : undefined;
 }
 
@@ -45,7 +45,7 @@ export async function claim(site: Site, identities: readonly Identity[], record:
   for (const identity of wanted) site.claims.set(idOf(identity), site.addon);
   try {
     for (const addon of wanted.length > 0 ? await suspectsFor(site, wanted) : []) {
-      const owned = ownedIn(await new InventoryFile(site.api, site.cluster, addon).read());
+      const owned = ownedIn(await new InventoryFile(site.ownApi, site.cluster, addon).read());
       const taken = wanted.find((identity) => owned.has(idOf(identity)));
       if (taken) throw belongsTo(addon, taken);
     }

@@ -93,7 +93,7 @@ async function storageNear(api: KubeApi, objects: readonly Identity[]): Promise<
 /** Leaves out what is someone else's, and what its manifest allows to be deleted. */
 export async function dataAmong(site: Site, entries: readonly Entry[]): Promise<DataHolder[]> {
   const own = entries.filter(({ borrowed, disposable }) => !borrowed && !disposable);
-  const nearby = await storageNear(site.api, own).catch((error: unknown) => {
+  const nearby = await storageNear(site.ownApi, own).catch((error: unknown) => {
     if (!hasCode(error, 403)) throw error;
     const remedy = `Give Troupe that right, or annotate the add-on ${DELETE_DATA}: "true"`;
     throw waiting(`Nothing is deleted until it is known what holds data. ${remedy}: ${messageOf(error)}`);

@@ -172,13 +172,14 @@ export class Delivery implements ClusterComponent {
     }
   }
 
-  #postingOf(addon: string, { member: { api }, live, claims, inventories, postings }: Connected): Posting {
+  #postingOf(addon: string, { member: { api, signal }, live, claims, inventories, postings }: Connected): Posting {
     const known = postings.get(addon);
     if (known) return known;
     const cluster = this.context.key;
     const inventory = new InventoryFile(api, cluster, addon);
     const hub = new HubSide(addon, this.#office);
-    const posting = new Posting({ addon, cluster, api, hub, live, claims, inventory, inventories }, this.#office);
+    const base = { addon, cluster, ownApi: api, signal, hub, objects: live, claims, inventory, inventories };
+    const posting = new Posting(base, this.#office);
     inventories.set(addon, inventory);
     postings.set(addon, posting);
     return posting;

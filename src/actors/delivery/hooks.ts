@@ -18,11 +18,11 @@ export interface Hooks {
   readonly namespaces: readonly string[];
 }
 
-async function start({ api }: Site, { kind, manifest }: Parcel, { namespaces }: Hooks): Promise<string> {
+async function start(site: Site, { kind, manifest }: Parcel, { namespaces }: Hooks): Promise<string> {
   const namespace = namespaces.find((name) => name === manifest.metadata.namespace);
   try {
-    if (namespace) await ensureNamespace(api, namespace);
-    await api.apply(memberKind(kind), manifest, undefined);
+    if (namespace) await ensureNamespace(site, namespace);
+    await site.api.apply(memberKind(kind), manifest, undefined);
     return 'it is running';
   } catch (error) {
     if (error instanceof ApiError) return `it could not be started: ${reasonOf(error, manifest)}`;
@@ -52,6 +52,14 @@ async function discardEarlierRun({ api, addon, cluster }: Site, { kind, identity
   if (seen?.addon === addon && seen.cluster === cluster && hasCompleted(object)) await api.remove(kind, seen);
 }
 
+/** Throws if the executor may not start the hook, so that its deadline does not pass while it waits for rights. */
+async function assertPermitted({ api, executor }: Site, { kind, manifest }: Parcel): Promise<void> {
+  if (!executor) return;
+  await api.rehearse(kind, manifest).catch((error: unknown) => {
+    if (!(error instanceof ApiError)) throw error;
+  });
+}
+
 /**
  * Takes each hook one step on, and resolves with why some have not succeeded yet. The inventory lists a hook before it
  * starts, so that it is removed with the rest, and notes its success, so that it runs once even if it expires.
@@ -69,7 +77,10 @@ export async function advanceHooks(site: Site, before: Inventory, hooks: Hooks):
   const record = (): Promise<void> =>
     site.inventory.write({ ...before, revision: undefined, hooksSince, objects: [...entries.values()] });
 
-  if (before.hooksSince === undefined) for (const parcel of parcels) await discardEarlierRun(site, parcel);
+  for (const parcel of before.hooksSince === undefined ? parcels : []) {
+    await discardEarlierRun(site, parcel);
+    await assertPermitted(site, parcel);
+  }
   const pending = parcels.filter(({ identity }) => !(before.hooksSince && entries.get(idOf(identity))?.done));
   for (const parcel of pending) entries.set(idOf(parcel.identity), listingOf(parcel));
   await record();

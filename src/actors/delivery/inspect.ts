@@ -9,7 +9,7 @@ import type { Site } from './site.js';
 export async function inspect(
   { api, live, addon }: Site,
   { objects }: Inventory,
-): Promise<{ state: DeliveryState; intact: boolean }> {
+): Promise<{ state: Extract<DeliveryState, { is: 'applied' }>; intact: boolean }> {
   const problems = { pending: [] as string[], failed: [] as string[] };
   let intact = true;
   for (const entry of objects) {

@@ -6,6 +6,7 @@ import { type ConfigMap, ConfigMaps, Namespaces } from '../../resources/core.js'
 import { flag, part, text } from '../../resources/fields.js';
 import { ADDON_LABEL, OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored, type Ref } from '../../resources/meta.js';
+import { executorSchema } from '../../resources/ocm/work.js';
 import { keptObjectSchema } from '../removal/kept.js';
 
 export const INVENTORY_NAMESPACE = 'troupe-system';
@@ -47,6 +48,8 @@ const inventorySchema = z.object({
   revision: text,
   /** The hashes of the template and config that were last applied, wholly or in part. */
   source: part({ template: z.string(), config: text, values: text }),
+  /** That of `source`, for when the hub no longer has it. */
+  executor: executorSchema.optional(),
   /** When the pre-delete hooks were first started, in milliseconds since 1970. */
   hooksSince: z.number().optional(),
   /** When a chart's objects were first seen to be gone, and its post-delete hooks could start. */
@@ -103,9 +106,17 @@ function inventoryIn(map: ConfigMap | undefined): Inventory {
   throw new Error(`the ConfigMap ${name} on the member is damaged, or was written by a newer Troupe`);
 }
 
-export async function ensureNamespace(api: KubeApi, name: string): Promise<void> {
-  if (!(await api.get(Namespaces, { name }))) await api.create(Namespaces, { metadata: { name } }).catch(ignoring(409));
+/** Troupe looks and `api` creates, so an executor needs no right to a namespace that is there already. */
+export async function ensureNamespace(
+  { api, ownApi }: { readonly api: KubeApi; readonly ownApi: KubeApi },
+  name: string,
+): Promise<void> {
+  if (await ownApi.get(Namespaces, { name })) return;
+  await api.create(Namespaces, { metadata: { name } }).catch(ignoring(409));
 }
+
+export const ensureInventoryNamespace = (ownApi: KubeApi): Promise<void> =>
+  ensureNamespace({ api: ownApi, ownApi }, INVENTORY_NAMESPACE);
 
 /** What one add-on has on one member. It is kept on the member, so it outlives anything that happens to the hub. */
 export class InventoryFile {
@@ -172,7 +183,7 @@ export class InventoryFile {
       return await this.api.create(ConfigMaps, draft);
     } catch (error) {
       if (!hasCode(error, 404)) throw error;
-      await ensureNamespace(this.api, INVENTORY_NAMESPACE);
+      await ensureInventoryNamespace(this.api);
       return this.api.create(ConfigMaps, draft);
     }
   }

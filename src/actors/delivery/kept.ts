@@ -49,7 +49,7 @@ export interface Holdings {
 export async function dataToKeep(site: Site, { leaving, staying, kept, mayBeChart }: Holdings): Promise<KeptEntry[]> {
   const secrets = leaving.filter((entry) => isSecret(entry) && !entry.borrowed && !entry.disposable);
   const holders = await dataAmong(site, secrets.length > 0 ? [...leaving, ...staying] : leaving);
-  const place = { api: site.api, ref: releaseRecordOf(site.cluster, site.addon) };
+  const place = { api: site.ownApi, ref: releaseRecordOf(site.cluster, site.addon) };
   const readEditions = async (): Promise<readonly Edition[]> =>
     (await ReleaseRecord.read(place).catch(ignoringRenderErrors))?.editions ?? [];
   const editions = mayBeChart && secrets.length > 0 ? await readEditions() : undefined;
@@ -89,7 +89,7 @@ export async function announceKept(
 
 /** Cuts an inventory's kept data down to `objects` on the hub. The member's records of a live install are not to be deleted. */
 export async function shortenKept(
-  { hub }: Site,
+  { hub }: Pick<Site, 'hub'>,
   { cluster, addon }: InventoryFile,
   objects: readonly KeptEntry[],
   isInstalled: boolean,
@@ -104,7 +104,7 @@ export async function shortenKept(
 async function takeFromNeighbours(site: Site, use: Use): Promise<void> {
   for (const { cluster, addon, inventory } of await site.inventory.neighbours('any cluster name')) {
     if (!inventory?.kept || isSame(stillKept(inventory.kept, use), inventory.kept)) continue;
-    const file = new InventoryFile(site.api, cluster, addon);
+    const file = new InventoryFile(site.ownApi, cluster, addon);
     const current = await file.read();
     const kept = stillKept(current.kept ?? [], use);
     await shortenKept(site, file, kept, current.source !== undefined);
@@ -112,7 +112,7 @@ async function takeFromNeighbours(site: Site, use: Use): Promise<void> {
       await file.write({ ...current, kept });
       continue;
     }
-    if (current.kept?.some(isSecret)) await removeRecord({ api: site.api, ref: releaseRecordOf(cluster, addon) });
+    if (current.kept?.some(isSecret)) await removeRecord({ api: site.ownApi, ref: releaseRecordOf(cluster, addon) });
     await file.remove();
   }
 }
@@ -147,10 +147,10 @@ export async function takeBack(
 }
 
 /** Those that nobody has deleted. */
-export async function stillThere({ api }: Site, kept: readonly KeptEntry[]): Promise<KeptEntry[]> {
+export async function stillThere({ ownApi }: Pick<Site, 'ownApi'>, kept: readonly KeptEntry[]): Promise<KeptEntry[]> {
   const present = await concurrently(kept, async (entry) => {
-    const kind = await kindOf(api, entry);
-    const live = kind && (await api.get(metadataOf(kind), entry));
+    const kind = await kindOf(ownApi, entry);
+    const live = kind && (await ownApi.get(metadataOf(kind), entry));
     return live && !isDeleting(live) && live.metadata.uid === (entry.uid ?? live.metadata.uid) ? [entry] : [];
   });
   return present.flat();

@@ -103,18 +103,40 @@ export function observe(kind: KindName, object: Stored): Observed {
   };
 }
 
+/** One reader's way to the objects on a member. The watch shows it only those that it has itself read or written. */
+export interface LiveReader {
+  /** From the watch when that can be trusted, and otherwise from the server. Absence is always confirmed. */
+  get(kind: KindName, ref: Ref, addon: string): Promise<Observed | undefined>;
+  read(kind: KindName, ref: Ref): Promise<Observed | undefined>;
+  /** Takes note of an object as the server has just given it. */
+  wrote(kind: KindName, object: Stored): Observed;
+  /** From now on the add-on hears of changes to its objects of this kind. `get` implies it. */
+  follow(kind: KindName, addon: string): void;
+}
+
+interface Floor {
+  /** The version at which the object was last read or written. The watch is trusted only from there on. */
+  readonly version: string;
+  readonly readers: readonly string[];
+}
+
 interface Followed {
   readonly cache: Cache<Observed>;
   /** The add-ons that have objects of the kind. The watch ends with the last. */
   readonly addons: Set<string>;
-  /** The version at which each object was last read or written. The watch is trusted only from there on. */
-  readonly floors: Map<string, string>;
+  readonly floors: Map<string, Floor>;
   readonly stop: () => void;
 }
 
 const idOfKind = (kind: KindName): string => `${apiVersionOf(kind)} ${kind.kind}`;
 const essenceOf = (seen: Observed | undefined): string =>
   JSON.stringify([seen?.metadata.uid, seen?.fields, seen?.health]);
+
+function trustedIn({ cache, floors }: Followed, ref: Ref, reader: string): Observed | undefined {
+  const [cached, floor] = [cache.problem ? undefined : cache.get(ref), floors.get(keyOf(ref))];
+  if (!cached || !floor?.readers.includes(reader)) return undefined;
+  return compareVersions(cached.metadata.resourceVersion, floor.version) >= 0 ? cached : undefined;
+}
 
 /** The objects that Troupe has put on one member, followed with one label-selected watch for each kind in use. */
 export class LiveObjects {
@@ -126,31 +148,23 @@ export class LiveObjects {
     private readonly onChange: (addon: string) => void,
   ) {}
 
-  /** From the watch when that can be trusted, and otherwise from the server. Absence is always confirmed. */
-  async get(kind: KindName, ref: Ref, addon: string): Promise<Observed | undefined> {
-    const { cache, floors } = this.#follow(kind, addon);
-    const [cached, floor] = [cache.problem ? undefined : cache.get(ref), floors.get(keyOf(ref))];
-    const isTrusted = cached && floor !== undefined && compareVersions(cached.metadata.resourceVersion, floor) >= 0;
-    return isTrusted ? cached : this.read(kind, ref);
-  }
-
-  async read(kind: KindName, ref: Ref): Promise<Observed | undefined> {
-    const object = await this.member.api.get(memberKind(kind), ref);
-    if (!object) this.#followed.get(idOfKind(kind))?.floors.delete(keyOf(ref));
-    return object && this.wrote(kind, object);
-  }
-
-  /** Takes note of an object as the server has just given it. */
-  wrote(kind: KindName, object: Stored): Observed {
-    const floors = this.#followed.get(idOfKind(kind))?.floors;
-    const [key, { resourceVersion }] = [keyOf(object.metadata), object.metadata];
-    if (compareVersions(resourceVersion, floors?.get(key) ?? '') > 0) floors?.set(key, resourceVersion);
-    return observe(kind, object);
-  }
-
-  /** From now on the add-on hears of changes to its objects of this kind. `get` implies it. */
-  follow(kind: KindName, addon: string): void {
-    this.#follow(kind, addon);
+  /** `reader` names whose rights `api` has. */
+  readBy(api: KubeApi, reader: string): LiveReader {
+    const wrote = (kind: KindName, object: Stored): Observed => {
+      this.#raiseFloor(kind, object, reader);
+      return observe(kind, object);
+    };
+    const read = async (kind: KindName, ref: Ref): Promise<Observed | undefined> => {
+      const object = await api.get(memberKind(kind), ref);
+      if (!object) this.#followed.get(idOfKind(kind))?.floors.delete(keyOf(ref));
+      return object && wrote(kind, object);
+    };
+    return {
+      get: async (kind, ref, addon) => trustedIn(this.#follow(kind, addon), ref, reader) ?? read(kind, ref),
+      read,
+      wrote,
+      follow: (kind, addon) => void this.#follow(kind, addon),
+    };
   }
 
   /** The add-on has no more use for any kind but those of these objects. */
@@ -162,6 +176,15 @@ export class LiveObjects {
       stop();
       this.#followed.delete(id);
     }
+  }
+
+  #raiseFloor(kind: KindName, { metadata }: Stored, reader: string): void {
+    const floors = this.#followed.get(idOfKind(kind))?.floors;
+    const { version = '', readers = [] } = floors?.get(keyOf(metadata)) ?? {};
+    floors?.set(keyOf(metadata), {
+      version: compareVersions(metadata.resourceVersion, version) > 0 ? metadata.resourceVersion : version,
+      readers: readers.includes(reader) ? readers : [...readers, reader],
+    });
   }
 
   #follow(kind: KindName, addon: string): Followed {
@@ -183,7 +206,7 @@ export class LiveObjects {
         if (!problem) for (const addon of addons) this.onChange(addon);
       },
     });
-    const floors = new Map<string, string>();
+    const floors = new Map<string, Floor>();
     cache.subscribe(({ key, before, after }) => {
       if (!after) floors.delete(key);
       if (essenceOf(before) === essenceOf(after)) return;

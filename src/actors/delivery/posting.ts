@@ -7,6 +7,7 @@ import type { Install } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { DEFAULT_INSTALL_NAMESPACE } from '../../resources/ocm/configs.js';
 import { revisionOf } from '../../resources/ocm/references.js';
+import type { WorkSpec } from '../../resources/ocm/work.js';
 import { isLabelValue } from '../../resources/selectors.js';
 import { pause } from '../../system/clock.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
@@ -14,7 +15,7 @@ import type { DeliveryState } from '../addon/messages.js';
 import { APPLIED, hasSucceeded } from '../addon/progress.js';
 import { isPaused } from '../addon/spec.js';
 import { type Errand, HookAtWork, PushedRelease } from '../charts/pushed.js';
-import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
+import { type ChartBlueprint, chartBlueprint, chartRevisionSchema } from '../charts/revision.js';
 import type { DeliverOrder } from '../cluster/messages.js';
 import { credentialsOf } from '../identity/credentials.js';
 import type { Keyring } from '../identity/keyring.js';
@@ -23,12 +24,15 @@ import { digestOf } from '../common/status.js';
 import { type Manifest, RenderError } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import { Application, type Shipment } from './apply.js';
+import { validExecutorIn } from './executor.js';
 import { guardShipment } from './guard.js';
 import type { HubSideOptions } from './hub-side.js';
+import { ignoredFieldsIn } from './ignored-fields.js';
 import { inspect } from './inspect.js';
-import { lostInventory } from './inventory.js';
+import { type Inventory, lostInventory } from './inventory.js';
 import { shortenKept, stillThere } from './kept.js';
 import { Halt, invalid, type Site, waiting } from './site.js';
+import { type SiteBase, siteFor } from './site-base.js';
 import { withdraw, type Withdrawal } from './withdraw.js';
 
 /** So many repairs mean a fight with another controller. Each further one waits first, though not for long. */
@@ -73,7 +77,7 @@ export class Posting {
   readonly #release: PushedRelease;
 
   constructor(
-    private readonly site: Site,
+    private readonly site: SiteBase,
     private readonly office: Office,
   ) {
     this.#release = new PushedRelease(site, office);
@@ -106,7 +110,7 @@ export class Posting {
     }
     const isHalfDone = order.paused && (await this.#owesHooks(source));
     if (inventory.revision === order.revision && !isHalfDone && (order.paused || this.#checked === inputs)) {
-      const { state, intact } = await inspect(site, inventory);
+      const { state, intact } = await this.#inspect(inventory);
       if (intact || order.paused) return state;
     }
     if (order.paused) return { is: 'waiting', message: 'It is paused' };
@@ -124,8 +128,25 @@ export class Posting {
     const uncredentialed = office.keyring.problemOf(site.addon);
     if (uncredentialed) throw waiting(uncredentialed);
     const applied = await site.inventory.read();
-    site.live.narrow(site.addon, applied.objects);
-    return (await inspect(site, applied)).state;
+    site.objects.narrow(site.addon, applied.objects);
+    return (await this.#inspect(applied)).state;
+  }
+
+  async #inspect(inventory: Inventory): ReturnType<typeof inspect> {
+    const spec = await this.#specOf(inventory, inventory.source);
+    const { state, intact } = await inspect(siteFor(this.site, spec.executor), inventory);
+    const ignored = ignoredFieldsIn(spec);
+    return { intact, state: { ...state, ...(ignored.length > 0 && { ignored }) } };
+  }
+
+  /** How a revision is to be applied. Of one that the hub has lost, the inventory still knows the executor. */
+  async #specOf({ executor }: Inventory, source: Hashes | undefined): Promise<WorkSpec> {
+    if (!source) return { executor };
+    const [{ revisions }, { addon }] = [this.office, this.site];
+    const blueprint = await revisions.blueprint(addon, { template: source.template });
+    if (blueprint) return blueprint.template.agentSpec;
+    const chart = await revisions.content(addon, source.template, chartRevisionSchema);
+    return { executor: chart ? chart.executor : executor };
   }
 
   async withdraw(uid: string): Promise<DeliveryState> {
@@ -139,7 +160,10 @@ export class Posting {
       install?.metadata.uid === uid && isDeleting(install) && isCleared(install) && cluster && !isForgotten(cluster);
     if (!isConfirmed) throw new Superseded();
     this.doubt();
-    const state = await withdraw(site, {
+    site.inventory.expire();
+    const inventory = await site.inventory.read();
+    const { executor } = await this.#specOf(inventory, inventory.source ?? revisionOf(install));
+    const state = await withdraw(siteFor(site, executor), {
       hooksFor: (source) => this.#hooksOf(source ?? revisionOf(install)),
       hookDeadlineMs: office.hookDeadlineMs,
       isChart: async (source) => Boolean(source && (await this.#chartOf(source))),
@@ -189,19 +213,19 @@ export class Posting {
         apply: this.#apply.bind(this),
       });
     }
-    const { blueprint, rendering } = await this.#prepare(target.source);
+    const { blueprint, rendering, site: acting } = await this.#prepare(target.source);
     const shipment = {
       ...basics,
       manifests: [...rendering.objects, ...(await office.keyring.manifestsOf(site.addon))],
       spec: blueprint.template.agentSpec,
       namespaces: installNamespacesOf(blueprint),
     };
-    await guardShipment(site, shipment);
-    return this.#apply(shipment);
+    await guardShipment(acting, shipment);
+    return this.#apply(acting, shipment);
   }
 
-  async #apply(shipment: Shipment, first?: (manifest: Manifest) => boolean): Promise<void> {
-    const { site, office } = this;
+  async #apply(site: Site, shipment: Shipment, first?: (manifest: Manifest) => boolean): Promise<void> {
+    const { office } = this;
     const inventory = await site.inventory.read();
     const isRepair = inventory.revision === shipment.revision;
     const application = new Application(site, shipment, inventory);
@@ -245,12 +269,13 @@ export class Posting {
   }
 
   /** Renders, and has the credentials that the result needs kept fresh. */
-  async #prepare(source: Hashes): Promise<Rendered> {
-    const { addon, cluster, api } = this.site;
+  async #prepare(source: Hashes): Promise<Rendered & { readonly site: Site }> {
     const rendered = await this.#render(source);
-    const { registration = [] } = rendered.blueprint.template;
-    this.office.keyring.hold(addon, api, credentialsOf({ addon, cluster }, registration, rendered.rendering.namespace));
-    return rendered;
+    const { registration = [], agentSpec } = rendered.blueprint.template;
+    const site = siteFor(this.site, validExecutorIn(agentSpec));
+    const agent = { addon: site.addon, cluster: site.cluster };
+    this.office.keyring.hold(site.addon, site.api, credentialsOf(agent, registration, rendered.rendering.namespace));
+    return { ...rendered, site };
   }
 
   async #render(source: Hashes): Promise<Rendered> {

@@ -1,16 +1,21 @@
 import type { KubeApi } from '../../resources/api.js';
+import type { Executor } from '../../resources/ocm/work.js';
 import type { DeliveryState } from '../addon/messages.js';
 import type { HubSide } from './hub-side.js';
 import type { InventoryFile } from './inventory.js';
-import type { LiveObjects } from './live.js';
+import type { LiveReader } from './live.js';
 
-/** One add-on on one member. */
+/** One add-on on one member, with the rights of one of its revisions. */
 export interface Site {
   readonly addon: string;
   readonly cluster: string;
+  readonly executor: Executor | undefined;
+  /** For all that is read or written on the add-on's behalf. It acts as the executor, if there is one. */
   readonly api: KubeApi;
+  /** Troupe's own rights: for its records, and for checks that must see everything before something is deleted. */
+  readonly ownApi: KubeApi;
   readonly hub: HubSide;
-  readonly live: LiveObjects;
+  readonly live: LiveReader;
   readonly inventory: InventoryFile;
   /** Those of all the add-ons that are being delivered to this member. */
   readonly inventories: ReadonlyMap<string, InventoryFile>;

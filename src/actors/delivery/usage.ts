@@ -55,7 +55,7 @@ async function hasInstances(api: KubeApi, crd: Entry, listed: readonly Entry[]):
  * add-on's own inventory.
  */
 export async function isStillUsed(
-  { api, inventory }: Site,
+  { ownApi, inventory }: Site,
   container: Entry,
   staying: readonly Entry[],
 ): Promise<boolean> {
@@ -63,7 +63,7 @@ export async function isStillUsed(
   if (neighbours.some((neighbour) => !neighbour.inventory)) return true;
   const listed = [...staying, ...neighbours.flatMap((neighbour) => neighbour.inventory?.objects ?? [])];
   if (listed.some((entry) => idOf(entry) === idOf(container))) return true;
-  if (groupKindOf(container) !== NAMESPACE) return hasInstances(api, container, listed).catch(() => true);
+  if (groupKindOf(container) !== NAMESPACE) return hasInstances(ownApi, container, listed).catch(() => true);
   if (listed.some(({ namespace }) => namespace === container.name)) return true;
-  return isOccupied(api, container.name).catch(() => true);
+  return isOccupied(ownApi, container.name).catch(() => true);
 }

@@ -1,4 +1,5 @@
 import { ignoring } from '../../resources/api.js';
+import { KEEP_ON_REMOVAL } from '../../resources/marks.js';
 import type { DeliveryState } from '../addon/messages.js';
 import type { Hashes } from '../common/revisions.js';
 import { examples } from '../common/status.js';
@@ -7,6 +8,7 @@ import { carriesOn } from '../removal/adopters.js';
 import { isSecret } from '../removal/data.js';
 import { leftNote, unmarked, useBy } from '../removal/kept.js';
 import { idOf } from '../templates/manifest.js';
+import { Denied } from './executor-api.js';
 import { advanceHooks, type Hooks } from './hooks.js';
 import { type Inventory, type KeptEntry, lostInventory } from './inventory.js';
 import { shortenKept, stillThere } from './kept.js';
@@ -62,7 +64,6 @@ function withKept(inventory: Inventory, kept: readonly KeptEntry[]): Inventory {
 
 async function removeAll(site: Site, withdrawal: Withdrawal): Promise<string[]> {
   const { inventory, hub } = site;
-  inventory.expire();
   const { objects, revision, source, hooksOver, kept: keptBefore } = await inventory.read();
   const successorOf = await successorsFor(site, objects, await hub.adopters.on(hub.cluster));
   const own = objects.filter(({ borrowed }) => !borrowed);
@@ -94,7 +95,8 @@ async function removeAll(site: Site, withdrawal: Withdrawal): Promise<string[]> 
   if (kept.length < ((await inventory.read()).kept?.length ?? 0)) {
     await shortenKept(site, inventory, unmarked(kept), false);
   }
-  await (kept.length > 0 ? inventory.write({ version: 1, objects: [], kept: unmarked(kept) }) : inventory.remove());
+  const remains: Inventory = { version: 1, executor: site.executor, objects: [], kept: unmarked(kept) };
+  await (kept.length > 0 ? inventory.write(remains) : inventory.remove());
   enqueueAdopters(site, objects, successorOf);
   const isLost = withdrawal.wasApplied && !source && !keptBefore;
   const leftHooks = leftNote({ 'left as hooks that hold data': hooks });
@@ -109,6 +111,10 @@ export async function withdraw(site: Site, withdrawal: Withdrawal): Promise<Deli
     const left = await removeAll(site, withdrawal);
     return { is: 'withdrawn', ...(left.length > 0 && { left: (await site.hub.concealer())(left.join('; ')) }) };
   } catch (error) {
+    if (error instanceof Denied) {
+      const wayOut = `To leave the remaining objects instead, annotate the install ${KEEP_ON_REMOVAL}: "true"`;
+      return { is: 'waiting', message: `${error.message}. ${wayOut}` };
+    }
     // Waiting is no failure here, and a backoff would overshoot the deadlines.
     if (error instanceof Halt) return error.state;
     throw error;

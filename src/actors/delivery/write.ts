@@ -5,6 +5,7 @@ import { isDeleting } from '../../resources/meta.js';
 import { TryAgain } from '../../system/errors.js';
 import { describe, type Manifest } from '../templates/manifest.js';
 import { isKeptAsData } from './data.js';
+import { Denied } from './executor-api.js';
 import { withLiveValues } from './field-paths.js';
 import { INVENTORY_NAMESPACE } from './inventory.js';
 import { memberKind, type Observed } from './live.js';
@@ -67,7 +68,13 @@ export async function rehearse(site: Site, step: Step, { newNamespaces, hasWebho
   // A namespace that is still to come has a stand-in, where only the manifest's own validity can be judged.
   const isElsewhere = newNamespaces.has(parcel.identity.namespace);
   const namespace = isElsewhere ? INVENTORY_NAMESPACE : draft.metadata.namespace;
-  const verdict = await verdictOn(site, parcel, { ...draft, metadata: { ...draft.metadata, namespace } });
+  const verdict = await verdictOn(site, parcel, { ...draft, metadata: { ...draft.metadata, namespace } }).catch(
+    (error: unknown) => {
+      // An executor has no rights in the stand-in. Those in the real namespace are judged even before that exists.
+      if (isElsewhere && error instanceof Denied) return verdictOn(site, parcel, draft);
+      throw error;
+    },
+  );
   if (!verdict) return;
   const isAboutThePlace = hasCode(verdict, 403, 404) || isImmutability(verdict) || /admission/i.test(verdict.message);
   const isPremature =

@@ -30,7 +30,13 @@ export class Keyring {
     /** A Secret was renewed, or could not be. */
     private readonly onChange: (addon: string) => void,
   ) {
-    this.#renewals = context.queue({ name: 'renew credentials', run: (addon) => this.#renew(addon) });
+    const run = (addon: string): Promise<Outcome> =>
+      this.#renew(addon).catch((error: unknown) => {
+        // Delivery meets the same refusal, such as an executor's, and reports it.
+        if (!isRoutine(error)) onChange(addon);
+        throw error;
+      });
+    this.#renewals = context.queue({ name: 'renew credentials', run });
   }
 
   /** Keeps these credentials fresh from now on, in place of any that the add-on had. */

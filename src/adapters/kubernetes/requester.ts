@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ApiError, hasCode, type Scope } from '../../resources/api.js';
-import { type Identity, impersonationOf } from '../../resources/identity.js';
+import { impersonationOf, type Subject } from '../../resources/identity.js';
 import type { RawReply, RawRequest } from '../../resources/relay.js';
 import { pause } from '../../system/clock.js';
 import { unlessAborted } from '../../system/signals.js';
@@ -45,7 +45,7 @@ export interface Call {
 const THROTTLED_RETRIES = 3;
 
 /** Whom the kubeconfig itself impersonates must not mix with whom a request does. */
-function headersFor({ headers }: Credentials, as: Identity | undefined): Credentials['headers'] {
+function headersFor({ headers }: Credentials, as: Subject | undefined): Credentials['headers'] {
   if (!as) return headers;
   return { ...(headers.authorization && { authorization: headers.authorization }), ...impersonationOf(as) };
 }
@@ -84,7 +84,7 @@ export class Requester {
   }
 
   /** Resolves with the body of a long reply, once it has begun. Only the signal ends it. */
-  stream(call: Call, signal: AbortSignal, as?: Identity): Promise<Readable> {
+  stream(call: Call, signal: AbortSignal, as?: Subject): Promise<Readable> {
     return this.#open(call, { signal, as }, signal);
   }
 

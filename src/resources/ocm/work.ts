@@ -61,11 +61,14 @@ const executorSubject = part({
   serviceAccount: part({ name: z.string(), namespace: z.string() }),
 });
 
+/** Whose rights on the cluster limit what is applied. */
+export const executorSchema = z.object({ subject: executorSubject });
+
 export const workSpec = z.object({
   workload: part({ manifests: list(manifest) }),
   manifestConfigs: list(manifestConfig),
   deleteOption,
-  executor: part({ subject: executorSubject }),
+  executor: executorSchema.optional(),
 });
 
 const feedback = z.object({
@@ -107,6 +110,7 @@ export const ManifestWorks = customKind({
   },
 });
 
+export type Executor = z.infer<typeof executorSchema>;
 export type ManifestWork = ObjectOf<typeof ManifestWorks>;
 export type ManifestConfig = z.infer<typeof manifestConfig>;
 export type ResourceIdentifier = z.infer<typeof resourceIdentifier>;
