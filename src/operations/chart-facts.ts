@@ -34,7 +34,7 @@ export function statedCharts(addon: Addon, installs: readonly Install[]): ChartF
   return {
     pending: chartsNamedBy(addon, installs).some((chart) => !statedFor(chart)) && complaint === undefined,
     hashOf: (chart) => statedFor(chart)?.hash ?? '',
-    whyMissing: () => complaint,
+    whyMissing: (config) => (isChart(config) || isClusterValues(config) ? complaint : undefined),
     clusterValuesOf(chart, cluster) {
       const install = byCluster.get(cluster);
       const given = pinnedIn(install?.status?.configReferences);
@@ -54,7 +54,7 @@ export interface SurveyOptions {
   readonly helm?: Helm | undefined;
 }
 
-const unable = (): Promise<never> => Promise.reject(new HelmFailure(NOT_PULLED));
+const unable = (): Promise<never> => Promise.reject(new HelmFailure('unavailable', NOT_PULLED));
 
 /** Works out what one add-on's Charts come to just now, with the controller's own library. */
 export class ChartSurvey {

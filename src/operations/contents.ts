@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { specHashOf } from '../actors/addon/configs.js';
 import { ChartRenderer } from '../actors/charts/renderer.js';
+import { withRenders } from '../actors/charts/renders.js';
 import { ignoringRenderErrors, preview, type Rendered } from '../actors/common/preview.js';
 import { Revisions } from '../actors/common/revisions.js';
 import { hasCode, type KubeApi } from '../resources/api.js';
@@ -65,7 +66,8 @@ export class Contents {
 
   /** Nothing comes back if the content is not known. Throws `RenderError`. */
   render(addon: string, configs: readonly Pinned[], cluster: ManagedCluster): Promise<Rendered | undefined> {
-    return preview({ revisions: this.revisions, renderer: this.#renderer }, addon, configs, cluster);
+    const { revisions } = this;
+    return withRenders(this.#renderer, (render) => preview({ revisions, render }, addon, configs, cluster));
   }
 
   /** The same for what a cluster has been given, which may never have rendered. */

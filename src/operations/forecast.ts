@@ -1,3 +1,4 @@
+import { configIn } from '../actors/addon/configs.js';
 import { fateOf, type Situation } from '../actors/addon/fate.js';
 import { type GuardSettings, judgeRemovals } from '../actors/addon/guard.js';
 import type { Decisions } from '../actors/addon/messages.js';
@@ -23,7 +24,7 @@ import { concealedBy, type ObjectChange, objectChanges } from './field-changes.j
 import type { HubView } from './hub-view.js';
 import { type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
-import { configIn, decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
+import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
 
 /** The hub does not say how the replicas' guard is set, so this is how it is unless flags change it. */
 const USUAL_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };

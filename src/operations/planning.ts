@@ -1,4 +1,4 @@
-import { specHashOf } from '../actors/addon/configs.js';
+import { configIn, specHashOf, whyOversized } from '../actors/addon/configs.js';
 import type { Decisions } from '../actors/addon/messages.js';
 import { type Plan, planRollouts } from '../actors/addon/plan.js';
 import { isDependable } from '../actors/addon/progress.js';
@@ -9,9 +9,8 @@ import { compilePolicy } from '../actors/placement/policy.js';
 import { type Schedule, schedule } from '../actors/placement/schedule.js';
 import { keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
-import type { DeploymentConfig, Template } from '../resources/ocm/configs.js';
 import type { Placement, PlacementScore } from '../resources/ocm/placement.js';
-import { isChart, isDeploymentConfig, isTemplate, type Pinned } from '../resources/ocm/references.js';
+import { isChart } from '../resources/ocm/references.js';
 import { checked } from '../resources/selectors.js';
 import { type ChartFacts, statedCharts } from './chart-facts.js';
 import type { HubView } from './hub-view.js';
@@ -30,11 +29,6 @@ export interface Planned {
 export interface Assumptions {
   readonly decide?: typeof decisionsIn;
   readonly charts?: ChartFacts | undefined;
-}
-
-export function configIn(view: HubView, config: Pinned): Template | DeploymentConfig | undefined {
-  if (isTemplate(config)) return view.templates.get(config.name);
-  return isDeploymentConfig(config) ? view.deploymentConfigs.get(keyOf(config)) : undefined;
 }
 
 /** What the Placement's decisions say, whoever wrote them. */
@@ -111,7 +105,7 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
       return placement && assumptions.decide ? { ...placement, status: undefined } : placement;
     },
     isReady: (name, namespace) => isDependable(view.installs.get(keyOf({ namespace, name }))),
-    whyMissing: charts.whyMissing,
+    whyMissing: (reference) => whyOversized(view, reference) ?? charts.whyMissing?.(reference),
     clusterValuesOf: charts.clusterValuesOf,
     hashOf: (reference) => {
       if (isChart(reference)) return charts.hashOf(reference);

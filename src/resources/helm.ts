@@ -14,8 +14,8 @@ export interface PullRequest {
 }
 
 export interface TemplateRequest {
-  /** The packaged chart. */
-  readonly archive: Uint8Array;
+  /** The packaged chart, in base64. */
+  readonly archive: { readonly digest: string; readonly content: string };
   readonly releaseName: string;
   readonly namespace: string;
   readonly values: object;
@@ -26,17 +26,25 @@ export interface TemplateRequest {
 }
 
 /** The message is Helm's own reason, which may quote the values that it was given. */
-export class HelmFailure extends Error {}
+export class HelmFailure extends Error {
+  constructor(
+    /** Helm `refused` the input, `exceeded` a limit on it, or was `unavailable`, which says nothing of the input. */
+    readonly kind: 'refused' | 'exceeded' | 'unavailable',
+    message: string,
+  ) {
+    super(message);
+  }
+}
 
 /**
  * The `helm` program.
  *
  * Guarantees: it has no credentials for any cluster; no value or password is on its command line; each call has a limit
- * on time and output, and rejects with `HelmFailure`.
+ * on time, memory and output, and rejects with `HelmFailure`; it is stopped when the signal aborts.
  */
 export interface Helm {
   /** Resolves with the packaged chart. */
-  pull(request: PullRequest): Promise<Buffer>;
+  pull(request: PullRequest, signal: AbortSignal): Promise<Buffer>;
   /** Resolves with YAML documents: `crds/`, the templates and the hooks. */
-  template(request: TemplateRequest): Promise<string>;
+  template(request: TemplateRequest, signal: AbortSignal): Promise<string>;
 }

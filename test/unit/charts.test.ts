@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
+import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { override, unhashed, whyUnrenderable } from '../../src/actors/addon/configs.js';
+import { factsOf } from '../../src/actors/charts/archive.js';
 import { carriedOver, predecessorsOf } from '../../src/actors/charts/generated.js';
 import { hooksFor, Phase } from '../../src/actors/charts/hooks.js';
 import { valuesFor } from '../../src/actors/charts/inputs.js';
@@ -56,7 +58,9 @@ describe('values', () => {
     expect(() => valuesIn('a: 1\npassword: "hunter2\nb: [')).toThrow(/^it is not valid YAML \(line \d\)$/);
     expect(() => valuesIn('hunter2')).toThrow(/^it is not a map of values$/);
     const bomb = Array.from({ length: 30 }, (_, i) => `k${i + 1}: &k${i + 1} [*k${i}, *k${i}]`);
-    expect(() => valuesIn(['k0: &k0 [1]', ...bomb].join('\n'))).toThrow(/expands to more than/);
+    expect(() => valuesIn(['k0: &k0 [1]', ...bomb].join('\n'))).toThrow(
+      /with any aliases written out, it is larger than the limit/,
+    );
   });
 
   test('a variable stays text, and braces that are for Helm reach it', () => {
@@ -112,7 +116,8 @@ describe("Helm's output", () => {
   test("a file in crds/ that has Helm's comments of its own is still from crds/", async () => {
     const file = printed(['app/templates/a.yaml', crd('A')], ['other/templates/b.yaml', crd('B')]);
     const output = `---\n# Source: app/crds/all.yaml\n${file}${printed(['app/templates/c.yaml', crd('C')])}`;
-    expect((await piecesIn(output, 'web', file)).map(isFromCrds)).toEqual([true, true, false]);
+    const { quotedSources } = await factsOf(gzipSync(file).toString('base64'));
+    expect((await piecesIn(output, 'web', quotedSources)).map(isFromCrds)).toEqual([true, true, false]);
   });
 
   test('a key without a value in a Secret or a ConfigMap is an empty text', async () => {

@@ -84,11 +84,12 @@ export class AddonActor implements Behaviour<AddonMessage> {
       run: async (cluster) =>
         this.#caughtUp ? this.#noting(`cluster ${cluster}`, () => this.#installs.reconcile(cluster)) : settled,
     });
-    const scene = new Scene(context, options, (cause) => {
+    const nudge = (cluster: string): void => this.#nudge(cluster);
+    const onWatchState = (cause: string | undefined): void => {
       if (cause) context.log.warn({ cause }, 'cannot watch the hub');
       this.#revisitAll();
-    });
-    const nudge = (cluster: string): void => this.#nudge(cluster);
+    };
+    const scene = new Scene(context, options, onWatchState, nudge);
     this.#scene = scene;
     this.#removals = new Removals(scene, nudge);
     this.#rollouts = new Rollouts(scene, { onTurn: nudge, replan: () => this.#replan() });

@@ -1,10 +1,8 @@
 import { contentOf } from '../../resources/hash.js';
-import type { Kind } from '../../resources/kind.js';
-import type { Stored } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import { isChart, isDeploymentConfig, isTemplate, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { isChart, isTemplate, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { ChartLibrary } from '../charts/library.js';
-import { specHashOf, unhashed } from './configs.js';
+import { configIn, specHashOf, unhashed, whyOversized } from './configs.js';
 import type { Sources } from './course.js';
 import { historyOf } from './history.js';
 import { memoriesOf } from './rollout-state.js';
@@ -73,24 +71,22 @@ export class Catalogue {
     const charts = this.#charts?.lookups((hash, content) => {
       used.set(hash, { content, isCurrent: () => Promise.resolve(true) });
     });
-    const useCached = (kind: Kind, config: Stored | undefined): string => {
-      if (!config) return '';
-      const hash = specHashOf(config);
-      const isCurrent = async (): Promise<boolean> => {
-        const live = await api.get(kind, config.metadata);
-        return live !== undefined && specHashOf(live) === hash;
-      };
-      used.set(hash, { content: contentOf(config), isCurrent });
-      return hash;
-    };
     return {
       ...charts,
       hashOf: (reference) => {
         if (isChart(reference)) return charts?.hashOf(reference) ?? '';
-        if (isTemplate(reference)) return useCached(hub.templates.kind, hub.templates.get(reference.name));
-        const { deploymentConfigs } = hub;
-        return isDeploymentConfig(reference) ? useCached(deploymentConfigs.kind, deploymentConfigs.get(reference)) : '';
+        const config = configIn(hub, reference);
+        const hash = config ? specHashOf(config) : '';
+        if (!config || !hash) return '';
+        const { kind } = isTemplate(reference) ? hub.templates : hub.deploymentConfigs;
+        const isCurrent = async (): Promise<boolean> => {
+          const live = await api.get(kind, config.metadata);
+          return live !== undefined && specHashOf(live) === hash;
+        };
+        used.set(hash, { content: contentOf(config), isCurrent });
+        return hash;
       },
+      whyMissing: (reference) => whyOversized(hub, reference) ?? charts?.whyMissing(reference),
     };
   }
 }

@@ -1,6 +1,7 @@
 import { contentOf, hashOf } from '../../resources/hash.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import type { Config } from '../../resources/ocm/addon.js';
+import type { DeploymentConfig, Template } from '../../resources/ocm/configs.js';
 import {
   byKind,
   configKeyOf,
@@ -14,6 +15,8 @@ import {
   pinned,
 } from '../../resources/ocm/references.js';
 import { remembered } from '../../resources/remembered.js';
+import { excessOf } from '../../resources/size.js';
+import { RENDER_LIMITS } from '../templates/limits.js';
 
 export const unhashed = (configs: readonly Config[] = []): Pinned[] => configs.map((config) => pinned(config, config));
 
@@ -38,8 +41,30 @@ export function withHashesFrom(configs: readonly Pinned[], written: readonly Pin
   }));
 }
 
-/** The same hash as OCM computes, so that taking over a hub starts no rollout. */
-export const specHashOf = remembered((config: Stored) => hashOf(contentOf(config)));
+const excessIn = remembered((config: Stored) => excessOf(contentOf(config), RENDER_LIMITS));
+
+/** The same hash as OCM computes, so that taking over a hub starts no rollout. A config that is past a limit has none. */
+export const specHashOf = remembered((config: Stored) => (excessIn(config) ? '' : hashOf(contentOf(config))));
+
+export interface ConfigStore {
+  readonly templates: { get(name: string): Template | undefined };
+  readonly deploymentConfigs: { get(key: string): DeploymentConfig | undefined };
+}
+
+export function configIn(store: ConfigStore, reference: Pinned): Template | DeploymentConfig | undefined {
+  if (isTemplate(reference)) return store.templates.get(reference.name);
+  return isDeploymentConfig(reference) ? store.deploymentConfigs.get(keyOf(reference)) : undefined;
+}
+
+/** Why a template or a deployment config that exists has no hash, if it has none. */
+export function whyOversized(store: ConfigStore, reference: Pinned): string | undefined {
+  const config = configIn(store, reference);
+  const excess = config && excessIn(config);
+  return (
+    excess &&
+    `the ${isTemplate(reference) ? 'AddOnTemplate' : 'AddOnDeploymentConfig'} ${keyOf(reference)} is ${excess}`
+  );
+}
 
 /** Knows better than that it does not exist why a config has no hash. */
 export type WhyMissing = ((config: Pinned) => string | undefined) | undefined;
@@ -48,9 +73,9 @@ export type WhyMissing = ((config: Pinned) => string | undefined) | undefined;
 export function whyUnhashed(configs: readonly Pinned[], whyMissing?: WhyMissing): string | undefined {
   const config = configs.find(({ hash }) => hash === '');
   if (!config) return undefined;
-  if (isChart(config) || isClusterValues(config)) {
-    return whyMissing?.(config) ?? `the Chart ${config.name} or its values cannot be used`;
-  }
+  const known = whyMissing?.(config);
+  if (known) return known;
+  if (isChart(config) || isClusterValues(config)) return `the Chart ${config.name} or its values cannot be used`;
   if (isTemplate(config)) return `the AddOnTemplate ${config.name} does not exist`;
   if (isDeploymentConfig(config)) return `the AddOnDeploymentConfig ${keyOf(config)} does not exist`;
   return `the config ${configKeyOf(config)} is neither an AddOnTemplate nor an AddOnDeploymentConfig nor a Chart`;

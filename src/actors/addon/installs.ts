@@ -1,4 +1,5 @@
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
+import { RenderPending } from '../charts/renders.js';
 import { Agents } from './agents.js';
 import { Departures, noteOn } from './departures.js';
 import { type Fate, fateOf } from './fate.js';
@@ -47,6 +48,15 @@ export class Installs {
   }
 
   async reconcile(name: string): Promise<Outcome> {
+    try {
+      return await this.options.scene.renders.during(name, () => this.#reconcile(name));
+    } catch (error) {
+      if (error instanceof RenderPending) return settled;
+      throw error;
+    }
+  }
+
+  async #reconcile(name: string): Promise<Outcome> {
     const { scene, removals, reviewRemovals } = this.options;
     const { addon, synced } = scene;
     if (!addon || !synced) return settled;

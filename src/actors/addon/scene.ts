@@ -4,6 +4,7 @@ import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
 import { isLabelValue } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
 import type { ChartRenderer } from '../charts/renderer.js';
+import { Renders } from '../charts/renders.js';
 import { Cache, whole } from '../common/cache.js';
 import { Warnings } from '../common/events.js';
 import type { Hub } from '../common/hub.js';
@@ -48,6 +49,8 @@ export class Scene {
   readonly revisions: Revisions;
   readonly api: KubeApi;
   readonly warnings: Warnings;
+  /** By cluster. */
+  readonly renders: Renders;
   readonly installs: Cache<Install>;
   readonly works: Cache<WorkOutline>;
   readonly decisions = new Map<string, Decisions>();
@@ -60,7 +63,9 @@ export class Scene {
     readonly context: ActorContext,
     readonly options: AddonOptions,
     onWatchState: (problem: string | undefined) => void,
+    enqueue: (cluster: string) => void,
   ) {
+    this.renders = new Renders(options.renderer, context.signal, enqueue);
     this.name = context.key;
     this.hub = options.hub;
     this.revisions = options.revisions;

@@ -6,6 +6,7 @@ import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { hasChart, revisionOf } from '../../resources/ocm/references.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
+import { RenderPending } from '../charts/renders.js';
 import { isSame, settleStatus } from '../common/status.js';
 import { isApproved } from '../removal/held-revision.js';
 import { RenderError } from '../templates/manifest.js';
@@ -177,6 +178,7 @@ export class Upkeep {
       const draft = await (hasChart(install) ? works.charts.advance(install, cluster) : works.draft(install, cluster));
       return { ...draft, problem: draft.problem ?? problem };
     } catch (error) {
+      if (error instanceof RenderPending && !error.isBrief) return { pending: error.message };
       if (error instanceof RenderError) return { problem: error.message };
       throw error;
     }

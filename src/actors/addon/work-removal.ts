@@ -40,6 +40,7 @@ export class WorkRemoval {
     this.#adopters = new Adopters(scene.name, {
       ...options,
       api,
+      renderOn: (cluster) => scene.renders.sourceFor(cluster),
       clock: context.clock,
       graceMs: options.guard.graceMs,
     });
@@ -71,12 +72,13 @@ export class WorkRemoval {
     install: Install,
     cluster: ManagedCluster,
   ): Promise<{ pending: string | undefined; carriesOn: boolean }> {
-    const { name, options } = this.scene;
+    const { name, revisions, renders } = this.scene;
+    const renderers = { revisions, render: renders.sourceFor(cluster.metadata.name) };
     const adopterOf = await this.#adopters.on(cluster);
     const pending = await this.#prepare({ install, cluster, adopterOf });
     // Not from the works, which are gone if an earlier pass was cut short.
     const given = pinnedIn(install.status?.configReferences);
-    const rendered = adopterOf && (await preview(options, name, given, cluster).catch(ignoringRenderErrors));
+    const rendered = adopterOf && (await preview(renderers, name, given, cluster).catch(ignoringRenderErrors));
     const objects = rendered?.objects.map(identityOf) ?? [];
     return { pending, carriesOn: carriesOn(objects, (object) => adopterOf?.(object) !== undefined) };
   }

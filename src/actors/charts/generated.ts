@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { grouped } from '../../resources/grouped.js';
 import { hashOf } from '../../resources/hash.js';
+import { remembered } from '../../resources/remembered.js';
 import { groupKindOf, type Manifest } from '../templates/manifest.js';
 import { configsUsedBy, hasChanged } from './checksums.js';
 import { idOfPiece, isConfig, type Piece } from './pieces.js';
@@ -20,27 +22,35 @@ interface Leaf {
   readonly earlier: unknown;
 }
 
-const sortedItems = (list: unknown): unknown => Array.isArray(list) && list.map(hashOf).sort();
+type List = readonly unknown[];
+
+const nameOf = (item: unknown): unknown => memberOf(item, 'name');
+/** An argument such as `--token=…` is known by its start. */
+const flagOf = (item: unknown): string | undefined =>
+  typeof item === 'string' ? /^-[\w.-]+=/.exec(item)?.[0] : undefined;
+
+const byName = remembered((list: List) => grouped(list, nameOf));
+const byFlag = remembered((list: List) => grouped(list, flagOf));
+const byHash = remembered((list: List) => grouped(list, hashOf));
+
+function isPermutation(list: List, other: unknown): boolean {
+  if (!Array.isArray(other) || other.length !== list.length) return false;
+  return [...byHash(list)].every(([hash, copies]) => byHash(other).get(hash)?.length === copies.length);
+}
 
 /** `keys` and `values` give a map's members in any order, so an item's twin may be at another place. */
-function twinItem(list: readonly unknown[], item: unknown, index: number): unknown {
-  const name = memberOf(item, 'name');
-  if (name !== undefined && name === memberOf(list[index], 'name')) return list[index];
-  const isTwin = (each: unknown): boolean =>
-    name === undefined ? isDeepStrictEqual(each, item) : name === memberOf(each, 'name');
-  return list.find(isTwin) ?? list[index];
+function twinItem(list: List, item: unknown, index: number): unknown {
+  const name = nameOf(item);
+  if (name === undefined ? isDeepStrictEqual(item, list[index]) : name === nameOf(list[index])) return list[index];
+  return (name === undefined ? byHash(list).get(hashOf(item)) : byName(list).get(name))?.[0] ?? list[index];
 }
 
 /** Lists change between versions of a chart, so an item with a steady name is known by that. */
 function earlierItem(list: unknown, item: unknown, twin: unknown, index: number): unknown {
   if (!Array.isArray(list)) return undefined;
-  const name = memberOf(item, 'name');
-  if (name !== undefined && name === memberOf(twin, 'name')) {
-    return list.find((each) => memberOf(each, 'name') === name);
-  }
-  // An argument such as `--token=…` is known by its start.
-  const flag = typeof item === 'string' ? /^-[\w.-]+=/.exec(item)?.[0] : undefined;
-  return flag ? list.find((each) => typeof each === 'string' && each.startsWith(flag)) : list[index];
+  const [name, flag] = [nameOf(item), flagOf(item)];
+  if (name !== undefined && name === nameOf(twin)) return byName(list).get(name)?.[0];
+  return flag ? byFlag(list).get(flag)?.[0] : list[index];
 }
 
 /** The fresh value, with each generated leaf as `replace` has it. */
@@ -52,8 +62,7 @@ function mapLeaves(leaf: Leaf, replace: (leaf: Leaf) => unknown): unknown {
       const inner = { path: [...path, String(i)], fresh: item, twin: twinItem(twin, item, i) };
       return mapLeaves({ ...inner, earlier: earlierItem(earlier, item, inner.twin, i) }, replace);
     });
-    const isShuffled = isDeepStrictEqual(sortedItems(fresh), sortedItems(twin));
-    return isShuffled && isDeepStrictEqual(sortedItems(fresh), sortedItems(earlier)) ? earlier : items;
+    return isPermutation(fresh, twin) && isPermutation(fresh, earlier) ? earlier : items;
   }
   if (!isMap(fresh)) return replace(leaf);
   const members = Object.entries(fresh).map(([key, member]) => {
@@ -105,18 +114,19 @@ export async function predecessorsOf(
   const unsteady = unsteadyIn({ pieces, twin });
   const files = new Set(unsteady.map(({ source }) => source));
   const used = new Set(unsteady.flatMap(({ manifest }) => configsUsedBy(manifest)));
+  const familyOf = ({ source, manifest }: Piece): string => `${manifest.kind} ${source}`;
+  const namesakes = grouped(history.flat(), idOfPiece);
+  const [siblings, ...earlierSiblings] = [pieces, ...history].map((each) => grouped(each, familyOf));
   const found = new Map<number, unknown>();
   for (const [i, piece] of pieces.entries()) {
     const { source, manifest } = piece;
     if (!files.has(source) && !used.has(idOfPiece(piece))) continue;
-    const isSibling = (other: Piece): boolean => other.source === source && other.manifest.kind === manifest.kind;
     if (manifest.metadata.name === twin[i]?.manifest.metadata.name) {
-      const namesakes = history.flat().filter((other) => idOfPiece(other) === idOfPiece(piece));
-      found.set(i, namesakes[0]?.manifest ?? (await standing(manifest)));
+      found.set(i, namesakes.get(idOfPiece(piece))?.[0]?.manifest ?? (await standing(manifest)));
     } else if (groupKindOf(manifest) !== 'Job.batch') {
       // A Job has a random name so that it runs again. Anything else is known by its place in its file.
-      const place = pieces.slice(0, i).filter(isSibling).length;
-      found.set(i, history.map((each) => each.filter(isSibling)[place]).find(Boolean)?.manifest);
+      const place = siblings?.get(familyOf(piece))?.indexOf(piece) ?? 0;
+      found.set(i, earlierSiblings.map((each) => each.get(familyOf(piece))?.[place]).find(Boolean)?.manifest);
     }
   }
   return found;
@@ -160,8 +170,13 @@ export function carriedOver(
   const changed = kept.filter(
     ({ manifest }, i) => predecessors.has(i) && isConfig(manifest) && hasChanged(manifest, predecessors.get(i)),
   );
-  const isStale = (manifest: Manifest): boolean =>
-    changed.some((config) => files.has(config.source) || configsUsedBy(manifest).includes(idOfPiece(config)));
+  const [changedIds, hasFileChanged] = [
+    new Set(changed.map(idOfPiece)),
+    changed.some(({ source }) => files.has(source)),
+  ];
+  const isStale = remembered(
+    (manifest: Manifest) => hasFileChanged || configsUsedBy(manifest).some((id) => changedIds.has(id)),
+  );
   const result = mapAll((leaf, manifest) =>
     isChecksum(leaf) && isStale(manifest) ? leaf.fresh : keep(leaf, manifest),
   );

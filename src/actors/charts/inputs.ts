@@ -1,11 +1,13 @@
 import type { Stored } from '../../resources/meta.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
+import { tooLarge } from '../../resources/size.js';
 import type { Hashes, Revisions } from '../common/revisions.js';
 import { isMarkedToKeep } from '../removal/data.js';
 import { proxyParts } from '../templates/additions.js';
+import { assertSmallEnough, RENDER_LIMITS } from '../templates/limits.js';
 import { annotated, type Manifest, RenderError } from '../templates/manifest.js';
 import { adjustPods } from '../templates/pods.js';
-import { type Destination, registriesFor, SIZE_LIMIT } from '../templates/render.js';
+import { type Destination, registriesFor } from '../templates/render.js';
 import { substitute } from '../templates/variables.js';
 import { isFromCrds, isHook, type Piece } from './pieces.js';
 import { type ChartBlueprint, chartBlueprint } from './revision.js';
@@ -23,13 +25,14 @@ export function valuesFor(blueprint: ChartBlueprint, cluster: Stored): { values:
   ]);
   let size = 0;
   const count = (length: number): void => {
-    if ((size += length) > SIZE_LIMIT) throw new RenderError('the values are larger than the limit of 8 MiB');
+    if ((size += length) > RENDER_LIMITS.bytes)
+      throw new RenderError(`with variables filled in, the values are ${tooLarge(RENDER_LIMITS)}`);
   };
   const fill = (layer: Layer): Values => {
     try {
       return substitute(layer.values, { values, clusterLabels: cluster.metadata.labels, count }) as Values;
     } catch (error) {
-      if (!(error instanceof RenderError)) throw error;
+      if (!(error instanceof RenderError) || size > RENDER_LIMITS.bytes) throw error;
       if (!layer.secret) throw new RenderError(error.message.replace('the template uses', 'the values use'));
       throw new RenderError('the values in a Secret use a variable or a cluster label that is not defined');
     }
@@ -54,12 +57,14 @@ export function objectsOf(
 ): Manifest[] {
   const { env, mounts, objects } = proxyParts(addon, config);
   const changes = { env, mounts, config, registries: registriesFor(config, cluster), withoutRepeats: by === 'push' };
-  const own = pieces
-    .filter((piece) => !isHook(piece))
-    .map((piece) => {
-      const manifest = adjustPods(piece.manifest, changes);
-      return isFromCrds(piece) || isMarkedToKeep(manifest) ? asOrphan(manifest) : manifest;
-    });
+  const own = pieces.filter((piece) => !isHook(piece));
+  const adjusted = adjustPods(
+    own.map(({ manifest }) => manifest),
+    changes,
+  ).map((manifest, i) => ((own[i] && isFromCrds(own[i])) || isMarkedToKeep(manifest) ? asOrphan(manifest) : manifest));
   const { namespace } = chart;
-  return [...own, ...objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace } }))];
+  const all = [...adjusted, ...objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace } }))];
+  // The render itself was measured when it was made.
+  if (config ?? changes.registries) assertSmallEnough(all);
+  return all;
 }

@@ -6,6 +6,7 @@ import { hashOf } from '../../resources/hash.js';
 import type { Helm } from '../../resources/helm.js';
 import { keyOf } from '../../resources/meta.js';
 import { clusterValuesFor, isChart, isClusterValues, type Pinned } from '../../resources/ocm/references.js';
+import { excessOf } from '../../resources/size.js';
 import type { ActorContext } from '../../system/actor.js';
 import type { Lookups } from '../addon/catalogue.js';
 import { Cache, whole } from '../common/cache.js';
@@ -15,7 +16,7 @@ import { RenderError } from '../templates/manifest.js';
 import { fits, flawIn, pullArchive, Pulls } from './pulls.js';
 import { type Archive, type ChartRevision, chartRevisionSchema, type ClusterValues } from './revision.js';
 import { type Place, Unusable, ValueSources } from './value-sources.js';
-import type { Layer } from './values.js';
+import { type Layer, VALUES_LIMITS } from './values.js';
 
 /** A config as it would be stored, or why it cannot be. */
 type Resolved =
@@ -70,7 +71,7 @@ export class ChartLibrary {
       if (this.#current.has(key)) onChange();
     }, context.signal);
     this.#sources = new ValueSources(api, context.signal, onChange);
-    this.#pulls = new Pulls(context, (spec) => pullArchive(helm, api, spec), onChange);
+    this.#pulls = new Pulls(context, (spec, signal) => pullArchive(helm, api, spec, signal), onChange);
   }
 
   /**
@@ -117,11 +118,12 @@ export class ChartLibrary {
     const revision = current?.hash === chart.hash ? revisionIn(current) : this.#inUse.get(chart.hash)?.revision;
     if (!revision) return undefined;
     const places = revision.clusterSources.map((source) => ({ ...source, namespace: cluster }));
-    return resolving(`the values for ${cluster}`, () => {
+    const subject = `the values for ${cluster}`;
+    return resolving(subject, () => {
       const stamps = places.map((place) => this.#sources.stampOf(place));
       if (!stamps.some(Boolean)) return undefined;
       const { salt } = revision;
-      return this.#hash([salt, places, stamps], () => ({ version: 1, salt, layers: this.#layersAt(places) }));
+      return this.#hash(subject, [salt, places, stamps], () => ({ version: 1, salt, layers: this.#layersAt(places) }));
     });
   }
 
@@ -176,25 +178,36 @@ export class ChartLibrary {
     const archive = this.#archiveOf(chart);
     const salt = (this.#salt ??= this.#known()[0]?.salt ?? randomBytes(24).toString('base64url'));
     const stamps = places.map((place) => this.#sources.stampOf(place));
-    return this.#hash([name, chart.metadata.resourceVersion, archive.digest, stamps], () => {
-      const layers = [{ values, secret: false }, ...this.#layersAt(places)];
+    return this.#hash(`the Chart ${name}`, [name, chart.metadata.resourceVersion, archive.digest, stamps], () => {
+      const layers = this.#layersAt(places, [{ values, secret: false }]);
       return { version: 1, salt, archive, releaseName, namespace, executor, layers, clusterSources: sourcesOf(chart) };
     });
   }
 
-  #layersAt(places: readonly Place[]): Layer[] {
-    return places.flatMap((place) => this.#sources.read(place) ?? []);
+  #layersAt(places: readonly Place[], first: readonly Layer[] = []): Layer[] {
+    let layers = withinLimits([...first]);
+    for (const place of places) layers = withinLimits(layers.concat(this.#sources.read(place) ?? []));
+    return layers;
   }
 
-  #hash(inputs: unknown, make: () => ChartRevision | ClusterValues): Resolved {
+  /** A refusal is remembered too, since finding it may have taken the parsing of megabytes. */
+  #hash(subject: string, inputs: unknown, make: () => ChartRevision | ClusterValues): Resolved {
     const key = JSON.stringify(inputs);
     const known = this.#hashed.get(key);
     if (known) return known;
-    const content = make();
-    const resolved = { hash: hashOf(content), content };
+    const resolved = resolving(subject, () => {
+      const content = make();
+      return { hash: hashOf(content), content };
+    });
     this.#hashed.set(key, resolved);
     return resolved;
   }
+}
+
+function withinLimits(layers: Layer[]): Layer[] {
+  const excess = excessOf(layers, VALUES_LIMITS);
+  if (excess) throw new Unusable(`taken together, the values are ${excess}`);
+  return layers;
 }
 
 function revisionIn(resolved: Resolved | undefined): ChartRevision | undefined {

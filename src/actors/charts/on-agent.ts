@@ -43,16 +43,32 @@ export class AgentReleases {
 
   /** Takes the hooks one step on, and says which works to write. The install must carry the revision already. */
   async advance(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
-    const { name } = cluster.metadata;
     const signature = this.works.signatureOf(install, cluster);
-    if (this.#settled.get(name) === signature) return {};
+    if (this.#settled.get(cluster.metadata.name) === signature) return {};
+    const draft = await this.#paced(() => this.#advanceConcealing(install, cluster));
+    if (!draft.works && !draft.pending && !draft.problem && !draft.held)
+      this.#settled.set(cluster.metadata.name, signature);
+    return draft;
+  }
+
+  #paced<T>(pass: () => Promise<T>): Promise<T> {
+    const { options, name, context } = this.scene;
+    return options.renderer.pacer.run(name, context.signal, pass);
+  }
+
+  async #advanceConcealing(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
     const revision = revisionOf(install);
     const blueprint = revision && (await chartBlueprint(this.scene.revisions, this.scene.name, revision));
     if (!blueprint) return { pending: 'the hub does not hold the content of this revision' };
     const { values, conceal } = valuesFor(blueprint, cluster);
     try {
-      const draft = await this.#advance(install, cluster, blueprint, { ...revision, chart: blueprint.chart, values });
-      if (!draft.works && !draft.pending && !draft.problem && !draft.held) this.#settled.set(name, signature);
+      const draft = await this.#advance(install, cluster, {
+        revision: revision.revision,
+        addon: this.scene.name,
+        blueprint,
+        cluster,
+        values,
+      });
       return {
         ...draft,
         held: draft.held && conceal(draft.held),
@@ -65,7 +81,11 @@ export class AgentReleases {
   }
 
   /** Runs the delete hooks around the deletion of the works. Resolves with why they are not over, if they are not. */
-  async runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
+  runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
+    return this.#paced(() => this.#runDeleteHooks(install, cluster));
+  }
+
+  async #runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
     const { release } = await this.#open(install, cluster);
     const edition = await release.beginDeletion();
     if (!edition) return undefined;
@@ -90,35 +110,31 @@ export class AgentReleases {
     await removeRecord(this.#placeOf(cluster));
   }
 
-  async #advance(
-    install: Install,
-    cluster: ManagedCluster,
-    blueprint: ChartBlueprint,
-    wanted: Wanted,
-  ): Promise<WorkDraft> {
+  async #advance(install: Install, cluster: ManagedCluster, wanted: Wanted): Promise<WorkDraft> {
     const { scene, works } = this;
+    const { blueprint } = wanted;
     const live = scene.worksOn(cluster.metadata.name);
     const configs = pinnedIn(install.status?.configReferences);
     const areCurrent = live.length > 0 && live.every((work) => carries(work, configs));
     const areApplied = areCurrent && live.every(({ applied }) => applied?.status === 'True');
     const rollback = scene.addon !== undefined && isRolledBack(scene.addon, revisionOf(install)?.template ?? '');
 
-    const { executor } = wanted.chart;
-    const { release, record } = await this.#open(install, cluster, wanted.chart);
-    const inherited = await this.#inheritance(cluster.metadata.name, wanted.chart, record);
+    const { executor } = blueprint.chart;
+    const { release, record } = await this.#open(install, cluster, blueprint.chart);
+    const inherited = await this.#inheritance(cluster.metadata.name, blueprint.chart, record);
     const edition = await release.edition(
       wanted,
       inherited?.deployed && { version: '', pieces: inherited.deployed.pieces },
     );
-    if (live.length === 0 && !inherited && !release.isInstalled(wanted.chart)) this.#assertNoAdoption(edition);
+    if (live.length === 0 && !inherited && !release.isInstalled(blueprint.chart)) this.#assertNoAdoption(edition);
     const housed = (await works.manifestsIn(live)).map(({ manifest }) => manifest);
     const objects = this.#objectsOf(edition, blueprint, cluster, housed);
-    const isAnother = record.progress !== undefined && record.progress.release !== nameOf(wanted.chart);
+    const isAnother = record.progress !== undefined && record.progress.release !== nameOf(blueprint.chart);
     const held = works.removal.whyHeld(
       { install, cluster },
       housed,
       objects,
-      isAnother ? nameOf(wanted.chart) : undefined,
+      isAnother ? nameOf(blueprint.chart) : undefined,
     );
     if (held) return { held };
     const manifestConfigs = await this.#configsFor(objects, edition, record, inherited);
@@ -240,13 +256,13 @@ export class AgentReleases {
     const { name } = cluster.metadata;
     let housed: ReturnType<Works['manifestsIn']> | undefined;
     const record = await ReleaseRecord.read(this.#placeOf(name));
+    scene.options.renderer.pacer.weigh(scene.name, record.size);
     await record.disown();
     const release = new Release({
       record,
       runner: new WorkHooks(scene, works, install, { record, executor: (chart ?? record.deployed)?.executor }),
       deadlineMs: scene.options.hookDeadlineMs,
-      renderer: scene.options.renderer,
-      signal: scene.context.signal,
+      render: scene.renders.sourceFor(name),
       kubeVersion: () => Promise.resolve(cluster.status?.version?.kubernetes),
       apis: () => Promise.resolve([]),
       standing: async (wanted) => {

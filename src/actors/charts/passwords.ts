@@ -1,7 +1,9 @@
+import { grouped } from '../../resources/grouped.js';
 import { GENERATED } from '../../resources/marks.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
+import { remembered } from '../../resources/remembered.js';
 import { isSecret, mayBringData } from '../removal/data.js';
-import { annotated, idOfManifest, type Manifest } from '../templates/manifest.js';
+import { annotated, idOfManifest, type Manifest, RenderError } from '../templates/manifest.js';
 import { decoded, type Draws } from './generated.js';
 import { idOfPiece, type Piece } from './pieces.js';
 import type { AgentApply, Edition, GeneratedKey } from './record.js';
@@ -10,17 +12,21 @@ import { isMap, memberOf } from './values.js';
 
 // The generated values in a release's Secrets. Whoever changes one on the cluster has rotated it, and that value wins.
 
+const MOST_GENERATED = 1000;
+
 const valueIn = (secret: unknown, key: string): string | undefined => {
   const value = memberOf(memberOf(secret, 'data'), key);
   return typeof value === 'string' && value !== '' ? value : undefined;
 };
 
+const byId = remembered((pieces: readonly Piece[]) => grouped(pieces, idOfPiece));
+
 const valueOf = (pieces: readonly Piece[], { id, key }: GeneratedKey): string | undefined =>
-  valueIn(pieces.find((piece) => idOfPiece(piece) === id)?.manifest, key);
+  valueIn(byId(pieces).get(id)?.[0]?.manifest, key);
 
 /** The keys that differ between two draws. `steady` is the same pieces as the cluster gets them, names included. */
 export function generatedKeysIn({ pieces, twin }: Draws, steady = pieces): GeneratedKey[] {
-  return pieces.flatMap(({ manifest }, i) => {
+  const keys = pieces.flatMap(({ manifest }, i) => {
     const id = idOfPiece(steady[i] ?? { source: '', manifest });
     return Object.keys(isSecret(manifest) && isMap(manifest.data) ? manifest.data : {}).flatMap((key) => {
       const [one = '', other = ''] = [manifest, twin[i]?.manifest].map((secret) => valueIn(secret, key));
@@ -28,6 +34,8 @@ export function generatedKeysIn({ pieces, twin }: Draws, steady = pieces): Gener
       return { id, key, isWhole: isWhollyGenerated({ fresh: decoded(one), twin: decoded(other) }) };
     });
   });
+  if (keys.length <= MOST_GENERATED) return keys;
+  throw new RenderError(`the chart generates more than the limit of ${MOST_GENERATED} keys of Secrets`);
 }
 
 /** The ids of the Secrets that hold generated values. In an edition that does not say which, any may. */

@@ -1,6 +1,7 @@
 import { setImmediate as breathe } from 'node:timers/promises';
 import { z } from 'zod';
 import { groupOf } from '../../resources/kind.js';
+import { assertFewEnough, RENDER_LIMITS } from '../templates/limits.js';
 import {
   CRD,
   describe,
@@ -14,9 +15,12 @@ import {
   withDataOnly,
 } from '../templates/manifest.js';
 import { isMap, type Values } from './values.js';
-import { documentsIn, NotYaml } from './yaml.js';
+import { NotYaml, YamlReader } from './yaml.js';
 
 // What Helm prints, as objects.
+
+/** Empty ones included. */
+const DOCUMENT_LIMIT = 20_000;
 
 export const HOOK = 'helm.sh/hook';
 
@@ -112,20 +116,30 @@ function withoutRepeats(pieces: readonly Piece[]): Piece[] {
 }
 
 /**
- * Reads the output of `helm template`, or the manifest of a release. `files` is the text of the chart's own files.
- * Throws `RenderError`.
+ * Reads the output of `helm template`, or the manifest of a release. Throws `RenderError`.
+ *
+ * A file in `crds/` is printed as it is. If it was itself made with Helm, it has comments that look like this run's, and
+ * `quoted` has the sources that those name.
  */
-export async function piecesIn(output: string, namespace: string, files = ''): Promise<Piece[]> {
-  // A file in `crds/` is printed as it is. If it was itself made with Helm, it has comments that look like this run's.
-  const quoted = new Set(Array.from(files.matchAll(/# Source: (\S.*)/g), ([, source]) => source));
+export async function piecesIn(
+  output: string,
+  namespace: string,
+  quoted: ReadonlySet<string> = new Set(),
+): Promise<Piece[]> {
+  const parts = output.split(/^---[ \t]*\r?$/m, DOCUMENT_LIMIT + 1);
+  if (parts.length > DOCUMENT_LIMIT) {
+    throw new RenderError(`the chart renders more than the limit of ${DOCUMENT_LIMIT} documents`);
+  }
+  const reader = new YamlReader(RENDER_LIMITS);
   const pieces: Piece[] = [];
   let source = 'the chart';
-  for (const text of output.split(/^---[ \t]*\r?$/m)) {
+  for (const text of parts) {
     // Only the first document of a file in `crds/` has this comment.
-    const named = /^\r?\n# Source: (\S.*)/.exec(text)?.[1];
+    const named = /^\r?\n# Source: (\S.{0,1000})/.exec(text)?.[1];
     if (named && !(isFromCrds({ source }) && quoted.has(named))) source = named;
     try {
-      const manifests = documentsIn(text).flatMap((document) => manifestsOf(document, source));
+      const manifests = reader.documentsIn(text).flatMap((document) => manifestsOf(document, source));
+      assertFewEnough(pieces.length + manifests.length, 'the chart renders at least');
       pieces.push(...manifests.map((manifest) => ({ source, manifest })));
     } catch (error) {
       throw error instanceof NotYaml ? new RenderError(`${source} cannot be used: ${error.message}`) : error;

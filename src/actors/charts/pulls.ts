@@ -7,7 +7,7 @@ import { USABLE_LABEL } from '../../resources/marks.js';
 import { keyOf } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
 import { messageOf } from '../../system/errors.js';
-import { unlessAborted } from '../../system/signals.js';
+import { childOf, unlessAborted } from '../../system/signals.js';
 import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Archive } from './revision.js';
 import { isUsable, Unusable } from './value-sources.js';
@@ -53,10 +53,10 @@ async function accessFor(api: KubeApi, { credentialsSecret: ref }: ChartSpec): P
 }
 
 /** Gets the archive from its repository. The message of a failure quotes no credential. */
-export async function pullArchive(helm: Helm, api: KubeApi, spec: ChartSpec): Promise<Archive> {
+export async function pullArchive(helm: Helm, api: KubeApi, spec: ChartSpec, signal: AbortSignal): Promise<Archive> {
   const { repository, chart, version, plainHTTP: plainHttp = false } = spec;
   const access = await accessFor(api, spec);
-  const bytes = await helm.pull({ repository, chart, version, plainHttp, access }).catch((error: unknown) => {
+  const bytes = await helm.pull({ repository, chart, version, plainHttp, access }, signal).catch((error: unknown) => {
     throw new Unusable(concealing([access.password])(messageOf(error)));
   });
   const archive = { repository, chart, version, digest: `sha256:${sha256(bytes)}`, content: bytes.toString('base64') };
@@ -72,40 +72,53 @@ export type Pull =
 const idOf = ({ repository, chart, version, digest, credentialsSecret, plainHTTP }: ChartSpec): string =>
   sha256(JSON.stringify([repository, chart, version, digest, credentialsSecret, plainHTTP])).slice(0, 16);
 
+interface Entry {
+  readonly spec: ChartSpec;
+  readonly ending: AbortController;
+  state: Pull;
+}
+
 /** Pulls archives in the background, and keeps trying for as long as they are wanted. */
 export class Pulls {
-  #pulls = new Map<string, { readonly spec: ChartSpec; state: Pull }>();
+  readonly #pulls = new Map<string, Entry>();
   readonly #work: WorkQueue;
 
   constructor(
-    context: Pick<ActorContext, 'signal' | 'queue'>,
-    pull: (spec: ChartSpec) => Promise<Archive>,
+    private readonly context: Pick<ActorContext, 'signal' | 'queue'>,
+    private readonly pull: (spec: ChartSpec, signal: AbortSignal) => Promise<Archive>,
     private readonly onChange: () => void,
   ) {
-    const run = (id: string): Promise<Outcome> => this.#run(id, (spec) => unlessAborted(pull(spec), context.signal));
-    this.#work = context.queue({ name: 'pull chart', concurrency: 2, run });
+    this.#work = context.queue({ name: 'pull chart', concurrency: 2, run: (id) => this.#run(id) });
   }
 
   /** From now on it pulls and keeps these, and no others. */
   want(specs: readonly ChartSpec[]): void {
-    const before = this.#pulls;
-    this.#pulls = new Map(
-      specs.map((spec) => [idOf(spec), before.get(idOf(spec)) ?? { spec, state: { is: 'under way' } }]),
-    );
-    for (const id of this.#pulls.keys()) if (!before.has(id)) this.#work.add(id);
+    const wanted = new Map(specs.map((spec) => [idOf(spec), spec]));
+    for (const [id, { ending }] of this.#pulls) {
+      if (wanted.has(id)) continue;
+      ending.abort();
+      this.#pulls.delete(id);
+    }
+    for (const [id, spec] of wanted) {
+      if (this.#pulls.has(id)) continue;
+      this.#pulls.set(id, { spec, ending: childOf(this.context.signal), state: { is: 'under way' } });
+      this.#work.add(id);
+    }
   }
 
   stateOf(spec: ChartSpec): Pull {
     return this.#pulls.get(idOf(spec))?.state ?? { is: 'under way' };
   }
 
-  async #run(id: string, pull: (spec: ChartSpec) => Promise<Archive>): Promise<Outcome> {
+  async #run(id: string): Promise<Outcome> {
     const entry = this.#pulls.get(id);
     if (!entry || entry.state.is === 'done') return settled;
+    const { signal } = entry.ending;
     try {
-      entry.state = { is: 'done', archive: await pull(entry.spec) };
+      entry.state = { is: 'done', archive: await unlessAborted(this.pull(entry.spec, signal), signal) };
       return settled;
     } catch (error) {
+      if (signal.aborted) return settled;
       // The port that a connection came from differs each time, and would be a new status each time.
       entry.state = { is: 'failed', why: messageOf(error).replace(/ \S+:\d+->/g, ' ') };
       throw error;

@@ -35,6 +35,7 @@ import { HOOK, idOfPiece, isFromCrds, isHook } from './pieces.js';
 import { type RecordPlace, ReleaseRecord, removeRecord } from './record.js';
 import { nameOf, Release } from './release.js';
 import type { ChartRenderer } from './renderer.js';
+import type { Renders } from './renders.js';
 import { type ChartBlueprint, chartRevisionSchema } from './revision.js';
 import type { Conceal, Values } from './values.js';
 
@@ -110,6 +111,7 @@ export interface ChartOffice {
   readonly context: ActorContext;
   readonly revisions: Revisions;
   readonly renderer: ChartRenderer;
+  readonly renders: Renders;
   readonly hookDeadlineMs: number;
 }
 
@@ -137,7 +139,15 @@ export class PushedRelease {
   ) {}
 
   /** Brings the member to a revision: the hooks before, the objects, the hooks after. */
-  async bring(errand: Errand): Promise<void> {
+  bring(errand: Errand): Promise<void> {
+    return this.#paced(() => this.#bringConcealing(errand));
+  }
+
+  #paced<T>(pass: () => Promise<T>): Promise<T> {
+    return this.office.renderer.pacer.run(this.site.addon, this.site.signal, pass);
+  }
+
+  async #bringConcealing(errand: Errand): Promise<void> {
     const { values, conceal } = valuesFor(errand.blueprint, errand.cluster);
     if (errand.goal === 'ordered') this.conceal = conceal;
     try {
@@ -153,15 +163,17 @@ export class PushedRelease {
   /** For a paused add-on, which has no pass to find this out. */
   async owesHooks(blueprint: ChartBlueprint, cluster: Stored): Promise<boolean> {
     this.conceal = valuesFor(blueprint, cluster).conceal;
-    return (await this.#openDeployed()).owesHooks();
+    return this.#paced(async () => (await this.#openDeployed()).owesHooks());
   }
 
   /** Takes the delete hooks one step on. Resolves with why they are not over, if they are not. */
   async runDeleteHooks(moment: 'pre' | 'post'): Promise<string | undefined> {
     try {
-      const release = await this.#openDeployed();
-      const edition = moment === 'pre' ? await release.beginDeletion() : release.departing;
-      return edition && (await release.phase(moment, edition).advance())?.message;
+      return await this.#paced(async () => {
+        const release = await this.#openDeployed();
+        const edition = moment === 'pre' ? await release.beginDeletion() : release.departing;
+        return edition && (await release.phase(moment, edition).advance())?.message;
+      });
     } catch (error) {
       // A hook that waits for rights has not begun, and neither has its deadline.
       if (error instanceof Denied) throw new Denied(this.conceal(error.message));
@@ -172,7 +184,7 @@ export class PushedRelease {
 
   /** No inventory lists a hook, and those that are data outlast the release. */
   async dataHooks(): Promise<Identity[]> {
-    const record = await ReleaseRecord.read(this.#place()).catch(ignoringRenderErrors);
+    const record = await this.#paced(() => ReleaseRecord.read(this.#place())).catch(ignoringRenderErrors);
     const hooks = record?.deployed?.pieces.filter(isHook).map(({ manifest }) => manifest) ?? [];
     return hooks.filter((hook) => isData(hook) && !deletesData(hook)).map(identityOf);
   }
@@ -185,7 +197,7 @@ export class PushedRelease {
     const { chart } = blueprint;
     const site = siteFor(this.site, chart.executor);
     const { api, addon, inventory } = site;
-    const wanted = { revision: basics.revision, chart, values };
+    const wanted = { revision: basics.revision, addon, blueprint, cluster, values };
     const release = this.#open(site, await this.#record(basics), { ...basics, namespace: chart.namespace });
     const isApplied = (await inventory.read()).revision === basics.revision;
     const finding = isApplied || release.isInstalled(chart) ? undefined : helmRelease(api, chart);
@@ -259,14 +271,14 @@ export class PushedRelease {
   }
 
   #open(site: Site, record: ReleaseRecord, mandate: Mandate): Release {
-    const { api } = site;
-    const { context, renderer, hookDeadlineMs } = this.office;
+    const { api, addon } = site;
+    const { renderer, renders, hookDeadlineMs } = this.office;
+    renderer.pacer.weigh(addon, record.size);
     return new Release({
       record,
       runner: new MemberHooks(site, mandate),
       deadlineMs: hookDeadlineMs,
-      renderer,
-      signal: context.signal,
+      render: renders.sourceFor(addon),
       kubeVersion: () => api.version(),
       apis: () => api.servedApis(),
       standing: async (manifest) => {

@@ -82,9 +82,9 @@ export const releaseRecordIn = (namespace: string, cluster: string, addon: strin
 const encoded = (value: object): string => Buffer.from(JSON.stringify(value)).toString('base64');
 const decoded = (data: string | undefined): string | undefined => data && Buffer.from(data, 'base64').toString();
 
-async function unpacked(content: string): Promise<Edition[] | undefined> {
+async function unpacked(content: string): Promise<string> {
   const json = await promisify(brotliDecompress)(Buffer.from(content, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
-  return readStored(z.array(editionSchema), json.toString());
+  return json.toString();
 }
 
 export async function removeRecord({ api, ref }: RecordPlace): Promise<void> {
@@ -99,6 +99,8 @@ export class ReleaseRecord {
   editions: readonly Edition[] = [];
   progress: Progress | undefined;
   agentApply: AgentApply | undefined;
+  /** Of its editions when they were read, unpacked. */
+  size: number | undefined;
 
   private constructor(private readonly place: RecordPlace) {}
 
@@ -108,13 +110,15 @@ export class ReleaseRecord {
     const secret = await place.api.get(Secrets, place.ref);
     if (!secret) return record;
     const { editions: packed = '', progress: json, agent } = secret.data ?? {};
-    const editions = await unpacked(packed).catch(() => undefined);
+    const content = await unpacked(packed).catch(() => undefined);
+    const editions = readStored(z.array(editionSchema), content);
     record.progress = readStored(progressSchema, decoded(json));
     record.agentApply = readStored(agentApplySchema, decoded(agent));
     if (!editions || (json !== undefined && !record.progress)) {
       throw new RenderError(`the Secret ${keyOf(place.ref)} is damaged, or was written by a newer Troupe`);
     }
     record.editions = editions;
+    record.size = content?.length;
     record.#stored = { metadata: secret.metadata };
     return record;
   }

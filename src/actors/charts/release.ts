@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { ServedApi } from '../../resources/api.js';
 import { fits } from '../../resources/fields.js';
-import { unlessAborted } from '../../system/signals.js';
 import { digestOf } from '../common/status.js';
 import { type Manifest, manifestSchema } from '../templates/manifest.js';
 import { carriedOver, predecessorsOf } from './generated.js';
@@ -9,7 +8,8 @@ import { type HookRunner, Phase } from './hooks.js';
 import { generatedKeysIn, withRotations } from './passwords.js';
 import { idOfPiece, type Piece } from './pieces.js';
 import type { Edition, Progress, ReleaseRecord } from './record.js';
-import type { ChartRenderer, Render } from './renderer.js';
+import type { Render, RenderRequest } from './render.js';
+import type { RenderSource } from './renders.js';
 import type { ChartRevision } from './revision.js';
 import type { Values } from './values.js';
 
@@ -18,17 +18,15 @@ export interface Ground {
   readonly record: ReleaseRecord;
   readonly runner: HookRunner;
   readonly deadlineMs: number;
-  readonly renderer: ChartRenderer;
-  readonly signal: AbortSignal;
+  readonly render: RenderSource;
   kubeVersion(): Promise<string | undefined>;
   apis(): Promise<ServedApi[]>;
   /** The object of this name that is on the cluster now. */
   standing(manifest: Manifest): Promise<unknown>;
 }
 
-export interface Wanted {
+export interface Wanted extends Pick<RenderRequest, 'addon' | 'blueprint' | 'cluster'> {
   readonly revision: string;
-  readonly chart: ChartRevision;
   readonly values: Values;
 }
 
@@ -74,22 +72,22 @@ export class Release {
 
   /**
    * Renders once for each revision, and again only if the cluster's version or a variable changes. So a repair needs no
-   * helm, and puts back exactly what was there. Throws `RenderError`.
+   * helm, and puts back exactly what was there. Throws `RenderError` or `RenderPending`.
    */
-  async edition({ revision, chart, values }: Wanted, predecessor?: Predecessor): Promise<Edition> {
-    const { record, renderer, signal } = this.ground;
+  async edition({ revision, values, ...subject }: Wanted, predecessor?: Predecessor): Promise<Edition> {
+    const { record } = this.ground;
     const kubeVersion = await this.ground.kubeVersion();
-    const key = digestOf([chart.salt, revision, values, kubeVersion ?? '']);
+    const { salt, executor } = subject.blueprint.chart;
+    const key = digestOf([salt, revision, values, kubeVersion ?? '']);
     const known = record.editions.find((edition) => edition.key === key);
     if (known && (known.generated ?? !known.generates)) return known;
 
-    const { archive, releaseName, namespace } = chart;
     const apis = known?.apis ?? spelled(await this.ground.apis(), record.editions[0]?.apis);
-    const request = { archive, releaseName, namespace, values, kubeVersion, apiVersions: apis };
-    const render = await unlessAborted(renderer.render(request), signal);
-    const pieces = known?.pieces ?? (await this.#steadied(render, chart, predecessor));
+    const request = { ...subject, kubeVersion, apiVersions: apis };
+    const render = this.ground.render(request);
+    const pieces = known?.pieces ?? (await this.#steadied(request, render, predecessor));
     const generated = render.twin ? generatedKeysIn({ pieces: render.pieces, twin: render.twin }, pieces) : [];
-    const edition = { key, apis, executor: chart.executor, generates: render.twin !== undefined, generated, pieces };
+    const edition = { key, apis, executor, generates: render.twin !== undefined, generated, pieces };
     await (known
       ? record.replace(record.editions.map((each) => (each === known ? edition : each)))
       : record.add(edition));
@@ -113,7 +111,7 @@ export class Release {
   }
 
   /** Decides which hooks this revision runs, unless that has been decided. */
-  async begin({ revision, chart }: Wanted, circumstances: Circumstances): Promise<void> {
+  async begin({ revision, blueprint: { chart } }: Wanted, circumstances: Circumstances): Promise<void> {
     const before = this.#progressOf(chart);
     const adopted = circumstances.predecessor ? true : before?.adopted;
     if (before?.revision === revision && before.adopted === adopted) return;
@@ -164,12 +162,12 @@ export class Release {
   }
 
   async #steadied(
-    { pieces, twin, redraw }: Render,
-    chart: ChartRevision,
+    request: RenderRequest,
+    { pieces, twin, apiVersions }: Render,
     predecessor: Predecessor | undefined,
   ): Promise<Piece[]> {
     if (!twin) return [...pieces];
-    const { record, signal } = this.ground;
+    const { record } = this.ground;
     if (record.deployed) await this.withRotations(record.deployed);
     const history = [record.deployed ?? [], ...record.editions].flat().map((edition) => edition.pieces);
     const standing = (manifest: Manifest): Promise<unknown> => this.ground.standing(manifest);
@@ -180,11 +178,13 @@ export class Release {
       for (const [i, object] of recorded) predecessors.set(i, predecessors.get(i) ?? object);
     }
     // The record may hold what was read with other rights. `standing` throws unless the executor may read it too.
-    for (const each of chart.executor ? predecessors.values() : [])
-      if (fits(manifestSchema, each)) await standing(each);
+    if (request.blueprint.chart.executor) {
+      for (const each of predecessors.values()) if (fits(manifestSchema, each)) await standing(each);
+    }
     const shared = carriedOver({ pieces, twin }, predecessors);
     if (shared.isWhole) return shared.pieces;
-    return carriedOver({ pieces: await unlessAborted(redraw(), signal), twin }, predecessors).pieces;
+    const own = this.ground.render({ ...request, apiVersions, isPrivate: true });
+    return carriedOver({ pieces: own.pieces, twin }, predecessors).pieces;
   }
 }
 

@@ -1,104 +1,123 @@
-import { promisify } from 'node:util';
-import { gunzip } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
-import { hashOf } from '../../resources/hash.js';
-import { type Helm, HelmFailure, type TemplateRequest } from '../../resources/helm.js';
+import { type Helm, HelmFailure } from '../../resources/helm.js';
+import { MIB } from '../../resources/size.js';
+import { type Backoff, backoffMs } from '../../system/backoff.js';
+import { type Clock, systemClock } from '../../system/clock.js';
+import { messageOf } from '../../system/errors.js';
 import { RenderError } from '../templates/manifest.js';
-import { OBJECT_LIMIT, SIZE_LIMIT } from '../templates/render.js';
-import { apisDefinedBy, isFromCrds, isHook, type Piece, piecesIn } from './pieces.js';
-import type { Archive } from './revision.js';
+import { type ArchiveFacts, factsOf } from './archive.js';
+import { ReleasePacer } from './release-pacer.js';
+import { renderChart, type RenderRequest } from './render.js';
+import { type Job, RenderQueue, type Result } from './render-queue.js';
 
-/** Long enough for a fleet's retries to share one failure, and short enough for a timeout to be tried again. */
-const FAILURE_KEPT_MS = 20_000;
-const UNPACKED_LIMIT = 100 * 1024 * 1024;
-/** Template functions whose result differs between runs, and a packed subchart, which could hide any of them. */
-const UNSTEADY =
-  /\b(rand[A-Z]\w+|uuidv4|gen(CA|SelfSignedCert|SignedCert|PrivateKey)\w*|htpasswd|bcrypt|encryptAES|shuffle)\b|\{\{[^}]{0,200}\bnow\b|\.tgz\0/;
+/** Other input is rendered at once, so a long wait delays no fix. A failure of the machine's may pass by itself. */
+const RETRY = {
+  input: { firstMs: 4 * 60_000, longestMs: 60 * 60_000 },
+  machine: { firstMs: 2000, longestMs: 30_000 },
+} satisfies Record<string, Backoff>;
 
-export interface RenderRequest extends Omit<TemplateRequest, 'archive'> {
-  readonly archive: Archive;
+interface Failure {
+  readonly result: Extract<Result, { is: 'failed' }>;
+  readonly count: number;
+  readonly retryAt: number;
 }
 
-/** Shared by every cluster that asks for the same, so none of it may be changed. */
-export interface Render {
-  readonly pieces: readonly Piece[];
-  /** The same once more, if the chart may generate values: they are where the two differ. */
-  readonly twin: readonly Piece[] | undefined;
-  /** Renders afresh, so that a cluster's generated values are its own. */
-  readonly redraw: () => Promise<Piece[]>;
+export type JobStatus = Result | { readonly is: 'waiting'; readonly backoffCause: string | undefined };
+
+const queueIdOf = ({ addon, blueprint }: RenderRequest): string => `${addon} ${blueprint.chart.archive.digest}`;
+
+function failureOf(error: unknown): Extract<Result, { is: 'failed' }> {
+  const message = messageOf(error);
+  if (error instanceof RenderError) return { is: 'failed', kind: 'refused', message };
+  const kind = error instanceof HelmFailure ? error.kind : 'unavailable';
+  return { is: 'failed', kind, message: `helm template failed: ${message}` };
 }
 
-type Result = { readonly render: Render; readonly size: number } | { readonly failure: RenderError };
-
-function checked(pieces: Piece[]): Piece[] {
-  if (pieces.every(isHook)) {
-    throw new RenderError('the chart renders no objects. To uninstall, deselect the cluster or delete the add-on');
-  }
-  if (pieces.length > OBJECT_LIMIT) {
-    throw new RenderError(`the chart renders ${pieces.length} objects, and the limit is ${OBJECT_LIMIT}`);
-  }
-  if (JSON.stringify(pieces).length <= SIZE_LIMIT) return pieces;
-  throw new RenderError('the rendered manifests are larger than the limit of 8 MiB');
-}
-
-/** All the files of an archive as one text, which is enough to search them. */
-async function filesIn(archive: Uint8Array): Promise<string> {
-  const tar = await promisify(gunzip)(archive, { maxOutputLength: UNPACKED_LIMIT }).catch(() => {
-    throw new RenderError('the archive is not a packaged chart, or unpacks to more than the limit of 100 MiB');
-  });
-  return tar.toString('latin1');
-}
-
-/** Renders charts for one replica. Requests with the same content share one run of helm, even while it is running. */
+/**
+ * Renders charts for one replica. Requests with the same key share one job, which lasts for as long as anyone subscribes
+ * to it. Installs reach it through `Renders`.
+ */
 export class ChartRenderer {
-  readonly #results = new LRUCache<string, Result, RenderRequest>({
-    maxSize: 32 * 1024 * 1024,
-    sizeCalculation: (result) => ('size' in result ? result.size : 1024),
-    ignoreFetchAbort: true,
-    fetchMethod: async (_key, _stale, { context, options }) => {
-      try {
-        const render = await this.#render(context);
-        return { render, size: JSON.stringify(render).length + context.archive.content.length };
-      } catch (error) {
-        if (!(error instanceof RenderError)) throw error;
-        options.ttl = FAILURE_KEPT_MS;
-        return { failure: error };
-      }
-    },
+  readonly pacer: ReleasePacer;
+  readonly #jobs = new Map<string, Job>();
+  readonly #queues = new Map<string, RenderQueue>();
+  readonly #rendered = new LRUCache<string, Extract<Result, { is: 'rendered' }>>({
+    maxSize: 32 * MIB,
+    sizeCalculation: ({ size }) => size,
   });
+  readonly #failures = new LRUCache<string, Failure>({
+    maxSize: 16 * MIB,
+    sizeCalculation: ({ result }) => 256 + result.message.length,
+  });
+  /** By the archive's digest. */
+  readonly #facts = new LRUCache<string, Promise<ArchiveFacts>>({ max: 100 });
 
-  constructor(readonly helm: Helm) {}
-
-  /** Throws `RenderError`, whose message may quote values. */
-  async render(request: RenderRequest): Promise<Render> {
-    const key = hashOf({ ...request, archive: request.archive.digest });
-    const result = await this.#results.forceFetch(key, { context: request });
-    if ('failure' in result) throw result.failure;
-    return result.render;
+  constructor(
+    readonly helm: Helm,
+    readonly clock: Clock = systemClock,
+  ) {
+    this.pacer = new ReleasePacer(clock);
   }
 
-  async #render(given: RenderRequest): Promise<Render> {
-    let request = { ...given, archive: Buffer.from(given.archive.content, 'base64') };
-    const files = await filesIn(request.archive);
-    let pieces = await this.#run(request, files);
-    // Charts run templates that they find in their values.
-    const text = files + JSON.stringify(given.values);
+  subscribe(key: string, request: RenderRequest, subscriber: () => void): Job {
+    const known = this.#jobs.get(key);
+    // In a large fleet someone may always be subscribed to a failed job, and that must not put off its retry.
+    const hasFailed = known?.state.is === 'done' && known.state.result.is === 'failed';
+    const job = known && !hasFailed ? known : this.#create(key, request);
+    job.subscribers.add(subscriber);
+    return job;
+  }
 
-    // `helm install` puts `crds/` on the cluster before it asks what the cluster serves.
-    const coming = apisDefinedBy(pieces.filter(isFromCrds)).filter((api) => !given.apiVersions.includes(api));
-    if (coming.length > 0 && /APIVersions|\.tgz\0/.test(text)) {
-      request = { ...request, apiVersions: [...given.apiVersions, ...coming] };
-      pieces = await this.#run(request, files);
+  /** A job that nobody wants any more is cancelled. */
+  unsubscribe(job: Job, subscriber: () => void): void {
+    job.subscribers.delete(subscriber);
+    if (job.subscribers.size > 0) return;
+    if (this.#jobs.get(job.key) === job) this.#jobs.delete(job.key);
+    this.#queues.get(queueIdOf(job.request))?.remove(job);
+  }
+
+  read(job: Job): JobStatus {
+    const queue = this.#queues.get(queueIdOf(job.request));
+    if (job.state.is !== 'done') return { is: 'waiting', backoffCause: queue?.backoffCause };
+    queue?.remove(job);
+    return job.state.result;
+  }
+
+  #create(key: string, request: RenderRequest): Job {
+    const failure = this.#failures.get(key);
+    const result = failure && failure.retryAt > this.clock.now() ? failure.result : this.#rendered.get(key);
+    const state: Job['state'] = result ? { is: 'done', result } : { is: 'queued' };
+    const job = { key, request, isRetry: failure !== undefined, subscribers: new Set<() => void>(), state };
+    this.#jobs.set(key, job);
+    if (!result) this.#queueOf(queueIdOf(request)).add(job);
+    return job;
+  }
+
+  #queueOf(id: string): RenderQueue {
+    const run = this.#run.bind(this);
+    const queue =
+      this.#queues.get(id) ?? new RenderQueue({ clock: this.clock, run, onEmpty: () => this.#queues.delete(id) });
+    this.#queues.set(id, queue);
+    return queue;
+  }
+
+  async #run({ key, request }: Job, signal: AbortSignal): Promise<Result> {
+    try {
+      const { digest, content } = request.blueprint.chart.archive;
+      const facts = this.#facts.get(digest) ?? factsOf(content);
+      this.#facts.set(digest, facts);
+      const render = await renderChart(this.helm, request, await facts, signal);
+      const result = { is: 'rendered', render, size: JSON.stringify(render).length } as const;
+      if (!request.isPrivate) this.#rendered.set(key, result);
+      this.#failures.delete(key);
+      this.pacer.weigh(request.addon, result.size);
+      return result;
+    } catch (error) {
+      const result = failureOf(error);
+      const count = (this.#failures.get(key)?.count ?? 0) + 1;
+      const retryAt = this.clock.now() + backoffMs(RETRY[result.kind === 'unavailable' ? 'machine' : 'input'], count);
+      if (!signal.aborted) this.#failures.set(key, { result, count, retryAt });
+      return result;
     }
-    const twin = UNSTEADY.test(text) ? await this.#run(request, files) : undefined;
-    const redraw = async (): Promise<Piece[]> => this.#run(request, await filesIn(request.archive));
-    return { pieces, twin: JSON.stringify(twin) === JSON.stringify(pieces) ? undefined : twin, redraw };
-  }
-
-  async #run(request: TemplateRequest, files: string): Promise<Piece[]> {
-    const output = await this.helm.template(request).catch((error: unknown) => {
-      throw error instanceof HelmFailure ? new RenderError(`helm template failed: ${error.message}`) : error;
-    });
-    return checked(await piecesIn(output, request.namespace, files));
   }
 }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
+import { grouped } from '../../resources/grouped.js';
 
 // A generated value is often part of a longer text, such as a password in a config file. The value has to stay, and the
 // rest has to follow the chart.
@@ -24,36 +24,56 @@ export function isWhollyGenerated({ fresh, twin }: Draws): boolean {
   return !wordsOf(fresh).some((word) => word.length >= SHORTEST_LANDMARK && others.has(word));
 }
 
-/** Whether two texts differ only in the order of their words, as those made with `keys` or `values` do. */
-function isReordering(a: string, b: string): boolean {
-  return a.length === b.length && isDeepStrictEqual(wordsOf(a).sort(), wordsOf(b).sort()) && wordsOf(a).length > 1;
+/** Returns how often each value has been given to it before. */
+function counter<T>(): (value: T) => number {
+  const counts = new Map<T, number>();
+  return (value) => {
+    const count = counts.get(value) ?? 0;
+    counts.set(value, count + 1);
+    return count;
+  };
 }
 
-/** The place in `earlier` that is as far behind the same steady word as `at` is in `parts`. */
-function counterpart(
+/** Whether two texts differ only in the order of their words, as those made with `keys` or `values` do. */
+function isReordering(a: string, b: string): boolean {
+  if (a.length !== b.length) return false;
+  const [words, others] = [wordsOf(a), wordsOf(b)];
+  const [copies, countOf] = [grouped(others, (word) => word), counter<string>()];
+  const isMatched = (word: string): boolean => countOf(word) < (copies.get(word)?.length ?? 0);
+  return words.length > 1 && words.length === others.length && words.every(isMatched);
+}
+
+/** For each of `parts`, the part of `earlier` that is as far behind the same steady word. */
+function counterparts(
   parts: readonly string[],
   twin: readonly string[],
-  at: number,
   earlier: readonly string[],
-): number {
-  const anchor = parts.findLastIndex((part, i) => i < at && i % 2 === 1 && part === twin[i]);
-  if (anchor < 0) return at;
-  const placesIn = (list: readonly string[]): number[] => list.flatMap((part, i) => (part === parts[anchor] ? i : []));
-  const found = placesIn(earlier)[placesIn(parts).indexOf(anchor)];
-  if (found !== undefined) return found + at - anchor;
-  return earlier.length === parts.length ? at : -1;
+): (string | undefined)[] {
+  const [places, countOf] = [grouped(earlier.keys(), (i) => earlier[i]), counter<string>()];
+  let shift: number | undefined = 0;
+  return parts.map((part, i) => {
+    const counterpart = shift === undefined ? undefined : earlier[i + shift];
+    const nth = countOf(part);
+    if (i % 2 === 1 && part === twin[i]) {
+      const found = places.get(part)?.[nth] ?? (earlier.length === parts.length ? i : undefined);
+      shift = found === undefined ? undefined : found - i;
+    }
+    return counterpart;
+  });
 }
 
 /** For generated values with punctuation, whose ends cannot be told: their whole lines stay. */
 function byLine({ fresh, twin }: Draws, earlier: string): Spliced {
   const [lines, others, before] = [fresh.split('\n'), twin.split('\n'), earlier.split('\n')];
   if (lines.length !== others.length) return { text: earlier, isWhole: true };
+  const labelOf = (line = ''): string | undefined => WORD.exec(line)?.[0];
+  const [labelled, countOf] = [grouped(before, labelOf), counter<string | undefined>()];
   const spliced = lines.map((line, i) => {
+    const label = labelOf(line);
+    const nth = countOf(label);
     if (line === others[i]) return line;
-    const [label] = wordsOf(line);
-    if (label !== wordsOf(others[i] ?? '')[0]) return before.length === lines.length ? before[i] : undefined;
-    const isLabelled = (each: string): boolean => wordsOf(each)[0] === label;
-    return before.filter(isLabelled)[lines.slice(0, i).filter(isLabelled).length];
+    if (label !== labelOf(others[i])) return before.length === lines.length ? before[i] : undefined;
+    return labelled.get(label)?.[nth];
   });
   return { text: spliced.map((line, i) => line ?? lines[i]).join('\n'), isWhole: !spliced.includes(undefined) };
 }
@@ -77,8 +97,7 @@ export function spliced(draws: Draws, earlier: string | undefined, known: Readon
   if (parts.length !== twin.length || parts.some((part, i) => i % 2 === 0 && part !== twin[i])) {
     return earlier === undefined ? { text: draws.fresh, isWhole: false } : byLine(draws, earlier);
   }
-  const kept = parts.map((part, i) =>
-    part === twin[i] ? part : (known.get(part) ?? before[counterpart(parts, twin, i, before)]),
-  );
+  const matched = counterparts(parts, twin, before);
+  const kept = parts.map((part, i) => (part === twin[i] ? part : (known.get(part) ?? matched[i])));
   return { text: kept.map((part, i) => part ?? parts[i]).join(''), isWhole: !kept.includes(undefined) };
 }

@@ -1,5 +1,9 @@
 import { z } from 'zod';
-import { documentsIn, NotYaml } from './yaml.js';
+import { MIB, type SizeLimits } from '../../resources/size.js';
+import { NotYaml, YamlReader } from './yaml.js';
+
+/** Of a Chart's values, and again of a cluster's own. */
+export const VALUES_LIMITS: SizeLimits = { bytes: 3 * MIB, values: 150_000 };
 
 export type Values = Readonly<Record<string, unknown>>;
 
@@ -16,17 +20,19 @@ export type Layer = z.infer<typeof layerSchema>;
 
 /** As Helm merges values files: maps deeply, anything else whole. A null stays, for Helm to unset the default. */
 export function merged(layers: readonly Values[]): Values {
-  const result = new Map<string, unknown>();
+  // For each key, the values that still count: a run of maps, or one thing that is not a map.
+  const runs = new Map<string, unknown[]>();
   for (const [key, value] of layers.flatMap((layer) => Object.entries(layer))) {
-    const before = result.get(key);
-    result.set(key, isMap(before) && isMap(value) ? merged([before, value]) : value);
+    const run = runs.get(key);
+    if (run && isMap(run[0]) && isMap(value)) run.push(value);
+    else runs.set(key, [value]);
   }
-  return Object.fromEntries(result);
+  return Object.fromEntries([...runs].map(([key, run]) => [key, run.length > 1 ? merged(run as Values[]) : run[0]]));
 }
 
 /** Reads a values file. Throws `NotYaml`. */
 export function valuesIn(text: string): Values {
-  const documents = documentsIn(text);
+  const documents = new YamlReader(VALUES_LIMITS).documentsIn(text);
   if (!documents.every(isMap)) throw new NotYaml('it is not a map of values');
   return merged(documents);
 }
@@ -52,15 +58,18 @@ const SHORTEST = 4;
 
 /** Takes these values out of messages. */
 export function concealing(secrets: readonly unknown[]): Conceal {
-  const leaves = leavesOf(secrets).filter(Boolean);
-  if (leaves.length === 0) return (message) => message;
-  const spellings = leaves
-    .flatMap((leaf) => (leaf.length < SHORTEST ? [`"${leaf}"`, `'${leaf}'`] : spellingsOf(leaf)))
-    .filter((spelling) => spelling.length >= SHORTEST - 1)
-    .sort((a, b) => b.length - a.length);
-  return (message) =>
-    spellings
-      .reduce((text, spelling) => text.replaceAll(spelling, ELIDED), message)
-      // Go's YAML reader quotes the start of a value that it cannot use.
-      .replace(/`[^`]*\.\.\.`/g, ELIDED);
+  if (secrets.length === 0) return (message) => message;
+  return (message) => {
+    const spellings = [...new Set(leavesOf(secrets))]
+      .filter(Boolean)
+      .flatMap((leaf) => (leaf.length < SHORTEST ? [`"${leaf}"`, `'${leaf}'`] : spellingsOf(leaf)))
+      .filter((spelling) => spelling.length >= SHORTEST - 1 && message.includes(spelling))
+      .sort((a, b) => b.length - a.length);
+    return (
+      spellings
+        .reduce((text, spelling) => text.replaceAll(spelling, ELIDED), message)
+        // Go's YAML reader quotes the start of a value that it cannot use.
+        .replace(/`[^`]*\.\.\.`/g, ELIDED)
+    );
+  };
 }

@@ -1,9 +1,10 @@
-import { FAILSAFE_SCHEMA, loadAll, Type, YAMLException } from 'js-yaml';
+import { FAILSAFE_SCHEMA, loadAll, type LoadOptions, Type, YAMLException } from 'js-yaml';
+import { DEPTH_LIMIT, OverLimit, type SizeLimits, SizeMeter, TOO_DEEP } from '../../resources/size.js';
 
 // Helm and kubectl read YAML 1.1 less its dates: `0644` is 420, `yes` is true, and `2024-01-02` is text.
 
-/** Aliases can make a small text into a value of any size. */
-const NODE_LIMIT = 2_000_000;
+/** The parser may report a node more than once, so what is counted as it goes only stops a runaway. */
+const SLACK = 4;
 
 function scalar(tag: string, pattern: RegExp, construct: (text: string) => unknown): Type {
   return new Type(`tag:yaml.org,2002:${tag}`, {
@@ -38,27 +39,43 @@ const SCHEMA = FAILSAFE_SCHEMA.extend({
 /** It gives the place, and never quotes the text. */
 export class NotYaml extends Error {}
 
-function assertBounded(documents: unknown[]): void {
-  const pending: unknown[] = [documents];
-  for (let seen = 0; pending.length > 0;) {
-    const node = pending.pop();
-    if (typeof node !== 'object' || node === null) continue;
-    for (const child of Object.values(node)) {
-      if (++seen > NODE_LIMIT) throw new NotYaml(`it expands to more than ${NODE_LIMIT} values`);
-      pending.push(child);
-    }
-  }
+function refusalOf(error: unknown): NotYaml {
+  if (error instanceof OverLimit) return new NotYaml(`with any aliases written out, it is ${error.message}`);
+  const { reason = '', mark } = error instanceof YAMLException ? (error as Partial<YAMLException>) : {};
+  const place = mark ? ` (line ${mark.line + 1})` : '';
+  return new NotYaml(`it is ${reason.includes('maxDepth') ? TOO_DEEP : 'not valid YAML'}${place}`);
 }
 
-/** The documents that are not empty. Of a repeated key the last counts, as it does for Helm. */
-export function documentsIn(text: string): unknown[] {
-  try {
-    const documents = loadAll(text, undefined, { schema: SCHEMA, json: true });
-    assertBounded(documents);
-    return documents.filter((document) => document !== null && document !== undefined);
-  } catch (error) {
-    if (error instanceof NotYaml) throw error;
-    const line = error instanceof YAMLException ? (error.mark as { line: number } | undefined)?.line : undefined;
-    throw new NotYaml(`it is not valid YAML${line === undefined ? '' : ` (line ${line + 1})`}`);
+/** Reads texts that share one limit. Aliases can make a small text into a value of any size, so they count in full. */
+export class YamlReader {
+  readonly #meter: SizeMeter;
+  readonly #options: LoadOptions & { maxDepth: number; maxTotalMergeKeys: number };
+
+  constructor(limits: SizeLimits) {
+    this.#meter = new SizeMeter(limits);
+    const parsing = new SizeMeter(limits, SLACK);
+    this.#options = {
+      schema: SCHEMA,
+      // Of a repeated key the last counts, as it does for Helm.
+      json: true,
+      maxDepth: SLACK * DEPTH_LIMIT,
+      // Whatever is merged is counted below.
+      maxTotalMergeKeys: -1,
+      // The parser writes out an alias that is used as a key, so this cannot wait until it has finished.
+      listener(event, { kind, result }) {
+        if (event === 'close') parsing.add(kind === 'mapping' || kind === 'sequence' ? null : result);
+      },
+    };
+  }
+
+  /** The documents that are not empty. Throws `NotYaml`. */
+  documentsIn(text: string): unknown[] {
+    try {
+      const documents = loadAll(text, undefined, this.#options);
+      for (const document of documents) this.#meter.add(document);
+      return documents.filter((document) => document !== null && document !== undefined);
+    } catch (error) {
+      throw refusalOf(error);
+    }
   }
 }

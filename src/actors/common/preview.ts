@@ -13,7 +13,7 @@ import { objectsOf, valuesFor } from '../charts/inputs.js';
 import { generatedKeysIn } from '../charts/passwords.js';
 import type { GeneratedKey } from '../charts/record.js';
 import { nameOf } from '../charts/release.js';
-import type { ChartRenderer } from '../charts/renderer.js';
+import type { RenderSource } from '../charts/renders.js';
 import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
 import type { Conceal } from '../charts/values.js';
 import { accountOf } from '../delivery/executor.js';
@@ -37,7 +37,7 @@ export interface Rendered {
 
 export interface Renderers {
   readonly revisions: Revisions;
-  readonly renderer: ChartRenderer;
+  readonly render: RenderSource;
 }
 
 /** What differs between two renders of the same input is drawn at random, and a cluster keeps what it drew first. */
@@ -49,17 +49,17 @@ function steadied(value: unknown, twin: unknown): unknown {
 }
 
 /** No member is asked what it serves, so the chart sees its Kubernetes version and Helm's own list of APIs. */
-async function previewChart(
-  renderer: ChartRenderer,
+function previewChart(
+  source: RenderSource,
   blueprint: ChartBlueprint,
   destination: Destination & { readonly cluster: ManagedCluster },
-): Promise<Rendered> {
-  const { archive, releaseName, namespace, executor } = blueprint.chart;
-  const { values, conceal } = valuesFor(blueprint, destination.cluster);
-  const kubeVersion = destination.cluster.status?.version?.kubernetes;
+): Rendered {
+  const { addon, cluster } = destination;
+  const { executor } = blueprint.chart;
+  const { conceal } = valuesFor(blueprint, cluster);
+  const kubeVersion = cluster.status?.version?.kubernetes;
   try {
-    const request = { archive, releaseName, namespace, values, kubeVersion, apiVersions: [] };
-    const { pieces, twin = pieces } = await renderer.render(request);
+    const { pieces, twin = pieces } = source({ addon, blueprint, cluster, kubeVersion, apiVersions: [] });
     const objects = objectsOf(steadied(pieces, twin) as typeof pieces, blueprint, destination);
     return {
       objects,
@@ -73,9 +73,9 @@ async function previewChart(
   }
 }
 
-/** Nothing comes back if the content is not known. Throws `RenderError`. */
+/** Nothing comes back if the content is not known. Throws `RenderError` or `RenderPending`. */
 export async function preview(
-  { revisions, renderer }: Renderers,
+  { revisions, render: source }: Renderers,
   addon: string,
   configs: readonly Pinned[],
   cluster: ManagedCluster,
@@ -87,7 +87,7 @@ export async function preview(
   const destination = { addon, cluster, by: isPushed(cluster) ? 'push' : 'agent' } as const;
   if (configs.some(isChart)) {
     const blueprint = await chartBlueprint(revisions, addon, { template, config, values });
-    return blueprint && previewChart(renderer, blueprint, destination);
+    return blueprint && previewChart(source, blueprint, destination);
   }
   const blueprint = await revisions.blueprint(addon, { template, config });
   if (!blueprint) return undefined;

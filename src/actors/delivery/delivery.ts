@@ -9,6 +9,7 @@ import { type Outcome, revisit, settled, type WorkQueue } from '../../system/wor
 import { addonMail, type DeliveryState } from '../addon/messages.js';
 import type { GuardSettings } from '../addon/guard.js';
 import type { ChartRenderer } from '../charts/renderer.js';
+import { RenderPending, Renders } from '../charts/renders.js';
 import type { ClusterComponent, Member } from '../cluster/component.js';
 import type { Order } from '../cluster/messages.js';
 import { Keyring } from '../identity/keyring.js';
@@ -76,17 +77,31 @@ export class Delivery implements ClusterComponent {
   ) {
     this.#restMs = restMs;
     const hubApi = hub.api.within(context);
+    const enqueue = (addon: string): void => this.#work.add(addon);
+    const renders = new Renders(renderer, context.signal, enqueue);
     this.#work = context.queue({
       name: 'deliver',
       concurrency: 16,
-      run: (addon) => pacer.run(addon, context.signal, () => this.#carryOut(addon)),
+      run: (addon) => renders.during(addon, () => pacer.run(addon, context.signal, () => this.#carryOut(addon))),
     });
     const keyring = new Keyring(context, { api: hubApi, namespace: hub.namespace, hubAddress }, (addon) => {
       this.#connected?.postings.get(addon)?.doubt();
       this.#work.add(addon);
     });
-    const [warnings, enqueue] = [new Warnings(hubApi, context.log), (addon: string): void => this.#work.add(addon)];
-    this.#office = { context, hub, hubApi, revisions, renderer, keyring, hookDeadlineMs, guard, warnings, enqueue };
+    const warnings = new Warnings(hubApi, context.log);
+    this.#office = {
+      context,
+      hub,
+      hubApi,
+      revisions,
+      renderer,
+      renders,
+      keyring,
+      hookDeadlineMs,
+      guard,
+      warnings,
+      enqueue,
+    };
     hub.clusters.subscribe(
       ({ before, after }) => {
         if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.#revisitAll();
@@ -138,6 +153,8 @@ export class Delivery implements ClusterComponent {
   #dismiss(addon: string): void {
     this.#orders.delete(addon);
     this.#letGo(addon);
+    // A pass without an order asks for no render, which cancels any.
+    this.#work.add(addon);
     this.context.retract(addonMail, addon, `cluster/${this.context.key}`);
   }
 
@@ -161,6 +178,10 @@ export class Delivery implements ClusterComponent {
     } catch (error) {
       posting.doubt();
       if (error instanceof Superseded || member.signal.aborted) return settled;
+      if (error instanceof RenderPending) {
+        if (!error.isBrief) this.#report(order, { is: 'waiting', message: error.message });
+        return settled;
+      }
       const halt = error instanceof RenderError ? invalid(error.message) : error;
       if (halt instanceof Halt) this.#report(order, halt.state);
       else if (!isRoutine(error)) this.#report(order, { is: 'waiting', message: messageOf(error) });

@@ -1,9 +1,12 @@
+import { grouped } from '../../resources/grouped.js';
 import { RenderError } from '../templates/manifest.js';
 
 type Step =
   | { readonly is: 'key'; readonly key: string }
   | { readonly is: 'each'; readonly where?: readonly [key: string, value: string] };
 export type FieldPath = readonly Step[];
+
+const LONGEST_PATH = 1024;
 
 const QUOTED = String.raw`(?:"([^"]*)"|'([^']*)')`;
 const FORMS: readonly (readonly [RegExp, (...groups: (string | undefined)[]) => Step | undefined])[] = [
@@ -22,8 +25,15 @@ const FORMS: readonly (readonly [RegExp, (...groups: (string | undefined)[]) => 
   [/^\s*\|\s*/, () => undefined],
 ];
 
+function assertShortEnough(path: string): void {
+  if (path.length <= LONGEST_PATH) return;
+  const start = JSON.stringify(`${path.slice(0, 40)}…`);
+  throw new RenderError(`ignoreFields: the path ${start} is longer than the limit of ${LONGEST_PATH} characters`);
+}
+
 /** Reads the forms that JSONPath and jq have in common: keys, indexes, "every item", and "the items where key == value". */
 export function parsePath(expression: string): FieldPath {
+  assertShortEnough(expression);
   const steps: Step[] = [];
   let rest = expression
     .trim()
@@ -40,6 +50,7 @@ export function parsePath(expression: string): FieldPath {
 }
 
 export function parsePointer(pointer: string): FieldPath {
+  assertShortEnough(pointer);
   if (!pointer.startsWith('/')) {
     throw new RenderError(`ignoreFields: the pointer ${JSON.stringify(pointer)} does not start with /`);
   }
@@ -65,11 +76,12 @@ export function withLiveValues(wanted: unknown, live: unknown, [step, ...rest]: 
   }
   if (!Array.isArray(wanted)) return wanted;
   const liveItems: unknown[] = Array.isArray(live) ? live : [];
+  const named = grouped(liveItems, (item) => member(item, 'name'));
   return wanted.map((item: unknown, index) => {
     const isMeant =
       step.is === 'key' ? step.key === String(index) : !step.where || member(item, step.where[0]) === step.where[1];
     const name = member(item, 'name');
-    const twin = name === undefined ? liveItems[index] : liveItems.find((each) => member(each, 'name') === name);
+    const twin = name === undefined ? liveItems[index] : named.get(name)?.[0];
     return isMeant && twin !== undefined ? withLiveValues(item, twin, rest) : item;
   });
 }

@@ -9,16 +9,20 @@ import type { ActorContext } from '../../system/actor.js';
 import { TryAgain } from '../../system/errors.js';
 import type { GuardSettings } from '../addon/guard.js';
 import { concealFor } from '../charts/inputs.js';
+import type { Renders } from '../charts/renders.js';
 import type { Conceal } from '../charts/values.js';
 import type { Warnings } from '../common/events.js';
 import type { Hub } from '../common/hub.js';
-import type { Renderers } from '../common/preview.js';
+import type { Revisions } from '../common/revisions.js';
 import { Adopters } from '../removal/adopters.js';
 import { deletesData } from '../removal/data.js';
 import { isApproved } from '../removal/held-revision.js';
 import { KeptRecords } from '../removal/kept-records.js';
 
-export interface HubSideOptions extends Renderers {
+export interface HubSideOptions {
+  readonly revisions: Revisions;
+  /** By add-on. */
+  readonly renders: Renders;
   readonly context: ActorContext;
   readonly hub: Hub;
   readonly hubApi: KubeApi;
@@ -37,12 +41,12 @@ export class HubSide {
     private readonly addon: string,
     private readonly options: HubSideOptions,
   ) {
-    const { context, hub, hubApi: api, guard, revisions, renderer } = options;
+    const { context, hub, hubApi: api, guard, revisions, renders } = options;
     this.adopters = new Adopters(addon, {
       api,
       hub,
       revisions,
-      renderer,
+      renderOn: () => renders.sourceFor(addon),
       clock: context.clock,
       graceMs: guard.graceMs,
     });

@@ -15,6 +15,8 @@ import type { DeliveryState } from '../addon/messages.js';
 import { APPLIED, hasSucceeded } from '../addon/progress.js';
 import { isPaused } from '../addon/spec.js';
 import { type Errand, HookAtWork, PushedRelease } from '../charts/pushed.js';
+import type { ChartRenderer } from '../charts/renderer.js';
+import { RenderPending } from '../charts/renders.js';
 import { type ChartBlueprint, chartBlueprint, chartRevisionSchema } from '../charts/revision.js';
 import type { DeliverOrder } from '../cluster/messages.js';
 import { credentialsOf } from '../identity/credentials.js';
@@ -43,6 +45,7 @@ const INVENTORY_TRUST_MS = 60_000;
 /** What the postings of one cluster share. */
 export interface Office extends HubSideOptions {
   readonly keyring: Keyring;
+  readonly renderer: ChartRenderer;
   readonly hookDeadlineMs: number;
 }
 
@@ -59,6 +62,12 @@ interface Rendered {
 
 /** The hub no longer says what the order says. A newer order is on its way. */
 export class Superseded extends Error {}
+
+/** Whether the ordered revision cannot begin for now, so that the one that is running still needs its repairs. */
+function stopsRevision(error: unknown): boolean {
+  if (error instanceof RenderPending) return !error.isBrief;
+  return error instanceof Halt ? !(error instanceof HookAtWork) : error instanceof RenderError;
+}
 
 const wasApplied = ({ status }: Install): boolean =>
   isTrue({ status }, APPLIED) || (status?.configReferences?.some((each) => each.lastAppliedConfig) ?? false);
@@ -121,8 +130,7 @@ export class Posting {
       if (order.refusal && inventory.revision && inventory.revision !== order.revision) throw invalid(order.refusal);
       await this.#bring({ revision: order.revision, source, rollback: order.rollback }, order);
     } catch (error) {
-      const isStopped = (error instanceof Halt && !(error instanceof HookAtWork)) || error instanceof RenderError;
-      if (isStopped) await this.#tendRunning(order, error instanceof Halt && error.state.is === 'held');
+      if (stopsRevision(error)) await this.#tendRunning(order, error instanceof Halt && error.state.is === 'held');
       throw error;
     }
     const uncredentialed = office.keyring.problemOf(site.addon);
@@ -255,6 +263,7 @@ export class Posting {
       }
     } catch (error) {
       if (error instanceof Superseded) throw error;
+      if (error instanceof RenderPending) return;
       // The status is taken by the reason why the new revision cannot begin.
       const fields = { addon: order.addon, cause: messageOf(error) };
       this.office.context.log.warn(fields, 'cannot repair the revision that is running');

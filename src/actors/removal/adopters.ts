@@ -7,15 +7,19 @@ import type { Clock } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 import { selectionNoteOf } from '../addon/selection-note.js';
 import { adopts } from '../addon/spec.js';
+import type { RenderSource } from '../charts/renders.js';
 import type { Hub } from '../common/hub.js';
-import { ignoringRenderErrors, preview, type Renderers } from '../common/preview.js';
+import { ignoringRenderErrors, preview } from '../common/preview.js';
+import type { Revisions } from '../common/revisions.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
 import { type Identity, identityOf, idOf } from '../templates/manifest.js';
 
 /** The add-on that asks for an object with `troupe.dev/adopt`, if one does. */
 export type AdopterOf = (object: Identity) => string | undefined;
 
-export interface AdoptersOptions extends Renderers {
+export interface AdoptersOptions {
+  readonly revisions: Revisions;
+  readonly renderOn: (cluster: string) => RenderSource;
   readonly api: KubeApi;
   readonly hub: Hub;
   readonly clock: Clock;
@@ -76,13 +80,14 @@ export class Adopters {
   }
 
   async #claimsOf(candidates: readonly Addon[], cluster: ManagedCluster): Promise<AdopterOf | undefined> {
-    const { api, hub } = this.options;
+    const { api, hub, revisions, renderOn } = this.options;
+    const renderers = { revisions, render: renderOn(cluster.metadata.name) };
     const claims = new Map<string, string>();
     for (const addon of candidates) {
       const { name } = addon.metadata;
       const install = await api.get(hub.dialect.installs, { namespace: cluster.metadata.name, name });
       for (const configs of install && !isDeleting(install) ? configsOf(addon, install) : []) {
-        const rendered = await preview(this.options, name, configs, cluster).catch(ignoringRenderErrors);
+        const rendered = await preview(renderers, name, configs, cluster).catch(ignoringRenderErrors);
         for (const id of rendered?.objects.map(identityOf).flatMap(idsOf) ?? []) claims.set(id, name);
       }
     }

@@ -1,12 +1,16 @@
 import { z } from 'zod';
 import type { DeploymentConfigSpec } from '../../resources/ocm/configs.js';
 import { matchesGlob } from './glob.js';
-import { describe, groupKindOf, identityOf, type Manifest, parsed } from './manifest.js';
+import { describe, groupKindOf, identityOf, type Manifest, parsed, RenderError } from './manifest.js';
 
 const WORKLOADS = new Map([
   ['Deployment.apps', 'deployments'],
   ['DaemonSet.apps', 'daemonsets'],
 ]);
+
+/** Each container is compared with each mirror and pattern, so both are bounded. */
+const CONTAINER_LIMIT = 2000;
+const PATTERNS_LIMIT_KIB = 64;
 
 const namedItem = z.looseObject({ name: z.string() });
 const named = z.array(namedItem).nullish();
@@ -71,13 +75,13 @@ function adjustContainer(original: Container, id: string, changes: PodChanges): 
   };
 }
 
-/** Gives the pods of a Deployment or DaemonSet their variables, mounts, images, resources and placement. */
-export function adjustPods(manifest: Manifest, changes: PodChanges): Manifest {
+function adjustWorkload(manifest: Manifest, changes: PodChanges, count: (containers: number) => void): Manifest {
   const resource = workloadResourceOf(manifest);
   if (!resource) return manifest;
   const { mounts, config, withoutRepeats } = changes;
   const { spec } = parsed(workload, manifest, describe(identityOf(manifest)));
   const pod = spec.template.spec;
+  count(pod.containers.length);
 
   const containers = pod.containers.map((each) =>
     adjustContainer(each, `${resource}:${manifest.metadata.name}:${each.name}`, changes),
@@ -90,4 +94,18 @@ export function adjustPods(manifest: Manifest, changes: PodChanges): Manifest {
     ...manifest,
     spec: { ...spec, template: { ...spec.template, spec: { ...pod, ...placement, containers, volumes } } },
   };
+}
+
+/** Gives the pods of each Deployment and DaemonSet their variables, mounts, images, resources and placement. */
+export function adjustPods(manifests: readonly Manifest[], changes: PodChanges): Manifest[] {
+  const patterns = [changes.registries, changes.config?.resourceRequirements?.map(({ containerID }) => containerID)];
+  if (JSON.stringify(patterns).length > PATTERNS_LIMIT_KIB * 1024) {
+    throw new RenderError(`the registries and container IDs are longer than the limit of ${PATTERNS_LIMIT_KIB} KiB`);
+  }
+  let containers = 0;
+  const count = (more: number): void => {
+    if ((containers += more) <= CONTAINER_LIMIT) return;
+    throw new RenderError(`the workloads have more than the limit of ${CONTAINER_LIMIT} containers`);
+  };
+  return manifests.map((manifest) => adjustWorkload(manifest, changes, count));
 }

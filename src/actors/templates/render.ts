@@ -7,8 +7,10 @@ import {
   type DeploymentConfigSpec,
   deploymentConfigSpec,
 } from '../../resources/ocm/configs.js';
+import { tooLarge } from '../../resources/size.js';
 import type { Blueprint } from '../common/revisions.js';
 import { credentialMounts, HUB_KUBECONFIG, type Pair, proxyParts } from './additions.js';
+import { assertFewEnough, assertFewRules, assertSmallEnough, RENDER_LIMITS } from './limits.js';
 import {
   asManifest,
   describe,
@@ -22,9 +24,6 @@ import {
 } from './manifest.js';
 import { adjustPods, workloadResourceOf } from './pods.js';
 import { substitute } from './variables.js';
-
-export const OBJECT_LIMIT = 2000;
-export const SIZE_LIMIT = 8 * 1024 * 1024;
 
 const IMAGE_REGISTRIES = 'open-cluster-management.io/image-registries';
 /** Older add-ons mark their hooks with this label. */
@@ -112,13 +111,12 @@ function variablesOf({ template, config }: Blueprint, cluster: Stored): { values
   return { values, env: [...overridable, ...fixed].map(([name]) => [name, values.get(name) ?? '']) };
 }
 
-const tooLarge = (): RenderError => new RenderError('the rendered manifests are larger than the limit of 8 MiB');
-
 function filledIn(sources: readonly unknown[], values: ReadonlyMap<string, string>, cluster: Stored): Manifest[] {
   let size = 0;
   // Placeholders are counted as well as their values, so this only stops a runaway. The exact check comes last.
   const count = (length: number): void => {
-    if ((size += length) > 2 * SIZE_LIMIT) throw tooLarge();
+    if ((size += length) > 2 * RENDER_LIMITS.bytes)
+      throw new RenderError(`the rendered manifests are ${tooLarge(RENDER_LIMITS)}`);
   };
   const variables = { values, clusterLabels: cluster.metadata.labels, count };
   return sources.map((source, index) => asManifest(substitute(source, variables), index));
@@ -131,9 +129,8 @@ export function render(blueprint: Blueprint, { addon, cluster, by }: Destination
   if (sources.length === 0) {
     throw new RenderError('the template has no manifests. To uninstall, deselect the cluster or delete the add-on');
   }
-  if (sources.length > OBJECT_LIMIT) {
-    throw new RenderError(`the template has ${sources.length} objects, and the limit is ${OBJECT_LIMIT}`);
-  }
+  assertFewEnough(sources.length, 'the template has');
+  assertFewRules(template.agentSpec);
 
   const { values, env } = variablesOf(blueprint, cluster);
   const proxy = proxyParts(addon, config);
@@ -145,12 +142,11 @@ export function render(blueprint: Blueprint, { addon, cluster, by }: Destination
     withoutRepeats: by === 'push',
   };
   const target = installNamespaceOf(config);
-  const placed = filledIn(sources, values, cluster).map((manifest) =>
-    adjustPods(target ? moved(manifest, target) : manifest, changes),
-  );
+  const filled = filledIn(sources, values, cluster);
+  const placed = adjustPods(target ? filled.map((manifest) => moved(manifest, target)) : filled, changes);
   const agent = placed.find(workloadResourceOf);
   const namespace = target ?? (agent ? agent.metadata.namespace || 'default' : DEFAULT_INSTALL_NAMESPACE);
   const all = withoutRepeats([...placed, ...proxy.objects.map((object) => inNamespace(object, namespace))]);
-  if (Buffer.byteLength(JSON.stringify(all)) > SIZE_LIMIT) throw tooLarge();
+  assertSmallEnough(all);
   return { objects: all.filter((manifest) => !isHook(manifest)), hooks: all.filter(isHook), namespace };
 }

@@ -1,13 +1,14 @@
 import { createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import path from 'node:path';
-import { LineCounter, parseAllDocuments, type Tags } from 'yaml';
+import { type Document as YamlDocument, LineCounter, parseAllDocuments, type Tags } from 'yaml';
 import { z } from 'zod';
 import { decode } from '../../adapters/kubernetes/kubeconfig-text.js';
 import type { Document } from '../../operations/overlay.js';
+import { MIB, type SizeLimits, SizeMeter, TOO_DEEP, tooLarge } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 
-const SIZE_LIMIT = 32 * 1024 * 1024;
+const FILE_LIMITS: SizeLimits = { bytes: 32 * MIB, values: 4_000_000 };
 
 const list = z.object({ kind: z.string().endsWith('List'), items: z.array(z.unknown()).nullable() });
 
@@ -40,8 +41,16 @@ function yamlIn(text: string, name: string): Document[] {
     prettyErrors: false,
   } as const;
   const placeOf = (offset: number): string => `${name}:${lineCounter.linePos(offset).line}`;
-  return parseAllDocuments(text, options).map((document) => {
+  let documents: YamlDocument.Parsed[];
+  try {
+    documents = parseAllDocuments(text, options);
+  } catch (error) {
+    // The parser reports every other fault in the document that has it.
+    throw error instanceof RangeError ? new Error(`${name}: it is ${TOO_DEEP}`, { cause: error }) : error;
+  }
+  return documents.map((document) => {
     const [error] = document.errors;
+    if (error?.code === 'RESOURCE_EXHAUSTION') throw new Error(`${placeOf(error.pos[0])}: it is ${TOO_DEEP}`);
     // The parser's own message may quote a Secret.
     if (error) {
       const line = text.split('\n')[lineCounter.linePos(error.pos[0]).line - 1] ?? '';
@@ -50,9 +59,9 @@ function yamlIn(text: string, name: string): Document[] {
     }
     const source = placeOf(document.contents?.range[0] ?? 0);
     try {
-      return { source, value: JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: 1000 }))) as unknown };
+      return { source, value: document.toJS({ maxAliasCount: 1000 }) as unknown };
     } catch {
-      throw new Error(`${source}: its aliases are undefined, circular or expand too far`);
+      throw new Error(`${source}: its aliases are undefined or expand too far`);
     }
   });
 }
@@ -70,14 +79,23 @@ export function documentsIn(bytes: Uint8Array, name: string): Document[] {
     .replace(/\r+\n?/g, '\n')
     .replace(/^\ufeff/gm, '');
   if (/[\0\ufffd]/.test(text)) throw new Error(`${name} is not text in UTF-8 or UTF-16`);
-  return (jsonIn(text)?.map((value) => ({ source: name, value })) ?? yamlIn(text, name)).flatMap(unwrapped);
+  const documents = jsonIn(text)?.map((value) => ({ source: name, value })) ?? yamlIn(text, name);
+  const meter = new SizeMeter(FILE_LIMITS);
+  return documents.flatMap(({ source, value }) => {
+    try {
+      meter.add(value);
+    } catch (error) {
+      throw new Error(`${source}: with any aliases written out, it is ${messageOf(error)}`, { cause: error });
+    }
+    return unwrapped({ source, value: JSON.parse(JSON.stringify(value)) });
+  });
 }
 
 async function bytesOf(file: string): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > SIZE_LIMIT) throw new Error(`${file} is larger than the limit of 32 MiB`);
+    if ((size += chunk.length) > FILE_LIMITS.bytes) throw new Error(`${file} is ${tooLarge(FILE_LIMITS)}`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);

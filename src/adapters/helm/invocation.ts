@@ -1,0 +1,52 @@
+import { HelmFailure } from '../../resources/helm.js';
+import { type Command, describeExcess, type Exit } from '../programs/confined.js';
+import type { Sandbox } from '../programs/sandbox.js';
+
+/** What reaching a repository may depend on. A render gets none of it. */
+export const NETWORK_SETTINGS = [
+  ...['HTTP_PROXY', 'HTTPS_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]),
+  'SSL_CERT_FILE',
+  'SSL_CERT_DIR',
+];
+
+export const REPOSITORIES = 'repositories.yaml';
+export const REGISTRIES = 'registry.json';
+
+/** Helm's settings are all in the sandbox, and its kubeconfig is not there. */
+export function inSandbox(sandbox: Sandbox, inherits?: readonly string[]): Pick<Command, 'cwd' | 'env'> {
+  const settings = {
+    KUBECONFIG: sandbox.pathOf('no-kubeconfig'),
+    HELM_REPOSITORY_CONFIG: sandbox.pathOf(REPOSITORIES),
+    HELM_REGISTRY_CONFIG: sandbox.pathOf(REGISTRIES),
+  };
+  return { cwd: sandbox.folder, env: { ...sandbox.environment(inherits), ...settings } };
+}
+
+/** `helm repo update` puts the cause of a failure on standard output. */
+export function failedUpdateIn(stdout: string): string | undefined {
+  return /^\.\.\.Unable to get an update from .*:\n\s*(.*)/m.exec(stdout)?.[1];
+}
+
+/** Helm's reason, without the warnings before it and its advice on flags that users cannot pass. */
+function reasonIn(stderr: string, stdout: string): string {
+  return (failedUpdateIn(stdout) ?? stderr.slice(Math.max(0, stderr.search(/^Error: /m))))
+    .replace(/^Error: |Use --debug flag to render out invalid YAML|\(try 'helm repo update'\)/g, '')
+    .split('\n')
+    .flatMap((line) => line.trim() || [])
+    .join(' ');
+}
+
+/** What helm has printed. Throws `HelmFailure`. */
+export function outputOf(exit: Exit, program: string): string {
+  switch (exit.is) {
+    case 'not started':
+      throw new HelmFailure('unavailable', `${program} could not be started. Install Helm, or name it with --helm`);
+    case 'exceeded':
+      throw new HelmFailure('exceeded', `helm ${describeExcess(exit)}`);
+    case 'exited': {
+      const { status, stdout, stderr } = exit;
+      if (status === 0) return stdout;
+      throw new HelmFailure('refused', reasonIn(stderr, stdout) || `helm ended with status ${status}`);
+    }
+  }
+}

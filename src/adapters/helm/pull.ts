@@ -1,0 +1,137 @@
+import { mkdtemp, readdir, readFile, rm, stat } from 'node:fs/promises';
+import path from 'node:path';
+import { hashOf } from '../../resources/hash.js';
+import { HelmFailure, type PullRequest } from '../../resources/helm.js';
+import { unlessAborted } from '../../system/signals.js';
+import { runConfined } from '../programs/confined.js';
+import type { ProgramPool } from '../programs/pool.js';
+import { Sandbox } from '../programs/sandbox.js';
+import { failedUpdateIn, inSandbox, NETWORK_SETTINGS, outputOf, REGISTRIES, REPOSITORIES } from './invocation.js';
+
+const ARCHIVE_LIMIT_MIB = 8;
+const ALIAS = 'repository';
+
+interface Waiting {
+  readonly request: PullRequest;
+  readonly signal: AbortSignal;
+  readonly resolve: (archive: Promise<Buffer>) => void;
+}
+
+/** The pulls that wait for one download of an index. It is stopped when none of them is wanted any more. */
+interface Batch {
+  readonly pulls: Waiting[];
+  readonly ending: AbortController;
+}
+
+type Online = (args: readonly string[], signal: AbortSignal) => Promise<string>;
+
+/** The file is named after the last part of its URL, which can be anything. */
+async function archiveIn(folder: string): Promise<Buffer> {
+  const [name] = await readdir(folder);
+  if (!name) throw new HelmFailure('refused', 'helm saved no archive');
+  const file = path.join(folder, name);
+  if ((await stat(file)).size <= ARCHIVE_LIMIT_MIB * 1024 * 1024) return readFile(file);
+  throw new HelmFailure('exceeded', `the archive is larger than the limit of ${ARCHIVE_LIMIT_MIB} MiB`);
+}
+
+async function download(sandbox: Sandbox, run: (destination: string) => Promise<unknown>): Promise<Buffer> {
+  const folder = await mkdtemp(sandbox.pathOf('archive-'));
+  try {
+    await run(`--destination=${folder}`);
+    return await archiveIn(folder);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** Gets archives with `helm pull`. Passwords reach it in files, so they do not show in `ps`. */
+export class Puller {
+  /** By repository and credentials. A pull joins one only until its index has come, so none gets an old index. */
+  readonly #batches = new Map<string, Batch>();
+
+  constructor(
+    private readonly program: string,
+    private readonly pool: ProgramPool,
+  ) {}
+
+  pull(request: PullRequest, signal: AbortSignal): Promise<Buffer> {
+    return request.repository.startsWith('oci://')
+      ? Sandbox.with((sandbox) => this.#fromRegistry(sandbox, request, signal))
+      : this.#fromRepository(request, signal);
+  }
+
+  async #fromRepository(request: PullRequest, signal: AbortSignal): Promise<Buffer> {
+    const key = hashOf([request.repository, request.access]);
+    const open = this.#batches.get(key);
+    const batch = open && !open.ending.signal.aborted ? open : { pulls: [], ending: new AbortController() };
+    const archive = new Promise<Buffer>((resolve) => batch.pulls.push({ request, signal, resolve }));
+    if (batch !== open) {
+      this.#batches.set(key, batch);
+      const close = (): void => {
+        if (this.#batches.get(key) === batch) this.#batches.delete(key);
+      };
+      Sandbox.with((sandbox) => this.#serve(sandbox, request, batch, close)).catch((error: unknown) => {
+        close();
+        for (const { resolve } of batch.pulls) resolve(Promise.reject(error as Error));
+      });
+    }
+    try {
+      return await unlessAborted(archive, signal);
+    } finally {
+      if (batch.pulls.every((each) => each.signal.aborted)) batch.ending.abort();
+    }
+  }
+
+  async #serve(
+    sandbox: Sandbox,
+    { repository: url, access }: PullRequest,
+    batch: Batch,
+    close: () => void,
+  ): Promise<void> {
+    const { username, password, certificateAuthority } = access;
+    const helm = this.#online(sandbox, url);
+    const caFile = certificateAuthority && (await sandbox.write('ca.crt', certificateAuthority));
+    const repositories = [{ name: ALIAS, url, username, password, caFile }];
+    await sandbox.write(REPOSITORIES, JSON.stringify({ repositories }));
+    // Helm 3 reports this failure with status 0.
+    const cause = failedUpdateIn(await helm(['repo', 'update'], batch.ending.signal));
+    if (cause) throw new HelmFailure('refused', cause);
+    close();
+    // Each reads the whole index again, so they go one at a time.
+    for (const { request, signal, resolve } of batch.pulls) {
+      const archive = download(sandbox, (destination) =>
+        helm(['pull', `--version=${request.version}`, destination, `${ALIAS}/${request.chart}`], signal),
+      );
+      resolve(archive);
+      await Promise.allSettled([archive]);
+    }
+  }
+
+  async #fromRegistry(sandbox: Sandbox, request: PullRequest, signal: AbortSignal): Promise<Buffer> {
+    const { repository, chart, version, plainHttp, access } = request;
+    const { username = '', password, certificateAuthority } = access;
+    const { host } = new URL(repository);
+    const auth = Buffer.from(`${username}:${password ?? ''}`).toString('base64');
+    // Docker Hub's credentials go by the name of its first registry.
+    const names = /(^|\.)docker\.io$/.test(host) ? [host, 'https://index.docker.io/v1/'] : [host];
+    // With no entry at all, Helm would look for the machine's own credential helper.
+    const auths = Object.fromEntries(names.map((name) => [name, password === undefined ? {} : { auth }]));
+    await sandbox.write(REGISTRIES, JSON.stringify({ auths }));
+    const source = [
+      ...(plainHttp ? ['--plain-http'] : []),
+      ...(certificateAuthority ? [`--ca-file=${await sandbox.write('ca.crt', certificateAuthority)}`] : []),
+      `${repository.replace(/\/+$/, '')}/${chart}`,
+    ];
+    const helm = this.#online(sandbox, repository);
+    return download(sandbox, (destination) => helm(['pull', `--version=${version}`, destination, ...source], signal));
+  }
+
+  #online(sandbox: Sandbox, repository: string): Online {
+    const { program, pool } = this;
+    return async (args, signal) => {
+      const command = { program, args, ...inSandbox(sandbox, NETWORK_SETTINGS) };
+      const task = { workload: 'fetch', subject: repository, signal } as const;
+      return outputOf(await pool.run(task, (limits) => runConfined(command, limits, signal)), program);
+    };
+  }
+}

@@ -1,0 +1,136 @@
+import { spawn } from 'node:child_process';
+import { readFile } from 'node:fs/promises';
+import type { Duplex } from 'node:stream';
+import { onAbort } from '../../system/signals.js';
+
+export interface Limits {
+  readonly ms: number;
+  /** Of each process. It holds on Linux. */
+  readonly memoryBytes: number;
+  readonly outputBytes: number;
+  /** Of each file that it writes. */
+  readonly fileBytes: number;
+}
+
+export interface Command {
+  readonly program: string;
+  readonly args: readonly string[];
+  readonly input?: string | undefined;
+  readonly cwd: string;
+  readonly env: NodeJS.ProcessEnv;
+}
+
+type Limit = 'ms' | 'memoryBytes' | 'outputBytes';
+
+export type Exit =
+  | { readonly is: 'exited'; readonly status: number; readonly stdout: string; readonly stderr: string }
+  | { readonly is: 'exceeded'; readonly limit: Limit; readonly limits: Limits }
+  | { readonly is: 'not started' };
+
+/** So much is kept of the start of standard error, where a crash gives its cause, and of its end, where an error is. */
+const STDERR_KEPT = 16 * 1024;
+/** How Go's runtime and git end when the kernel refuses them memory. */
+const OUT_OF_MEMORY = /^(fatal error|fatal|runtime\/cgo): .*(out of memory|cannot allocate|pthread_create)|^SIGSEGV/im;
+const NOT_STARTED = [126, 127];
+const MEMORY_POLL_MS = 25;
+
+/**
+ * Node can set no limit on a child, and cannot end one once it has been killed itself, so a shell does both. It ends the
+ * program when descriptor 3 is closed, and reports its id and status there. It waits for its children, because nothing else
+ * reaps them in a container, and last ends its process group, with whatever the program has left running.
+ */
+const SUPERVISOR = `
+memory=$1 file=$2; shift 2
+exec 4<&0
+(
+  { ulimit -c 0; ulimit -d "$memory"; ulimit -f "$file"; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
+  exec "$@"
+) <&4 3<&- 4<&- &
+program=$!
+trap '' PIPE
+echo "$program" >&3
+{ read -r _ <&3; kill -KILL "$program"; } &
+watchdog=$!
+exec 2>/dev/null
+wait "$program"; status=$?
+kill -KILL "$watchdog"; wait "$watchdog"
+echo "$status" >&3
+kill -KILL 0`;
+
+/** Zero once the process has gone, and where there is no `/proc`. */
+async function residentBytesOf(pid: string): Promise<number> {
+  const status = await readFile(`/proc/${pid}/status`, 'utf8').catch(() => '');
+  return Number(/^RssAnon:\s*(\d+)/m.exec(status)?.[1] ?? 0) * 1024;
+}
+
+/**
+ * Runs a program on users' input. Its arguments reach it as they are, and no shell reads them.
+ *
+ * Guarantees: when the promise settles or this process ends, the program has ended, and so has what it started in its
+ * process group. It rejects only if the signal aborts.
+ */
+export async function runConfined(command: Command, limits: Limits, signal: AbortSignal): Promise<Exit> {
+  signal.throwIfAborted();
+  const { program, args, input, cwd, env } = command;
+  const sizes = [limits.memoryBytes / 1024, limits.fileBytes / 512].map((size) => String(Math.ceil(size)));
+  const child = spawn('/bin/sh', ['-c', SUPERVISOR, 'troupe', ...sizes, program, ...args], {
+    cwd,
+    // Go collects garbage harder as it nears this. Its threads' stacks count towards the kernel's limit.
+    env: { GOMEMLIMIT: String(Math.floor(limits.memoryBytes * 0.6)), GOMAXPROCS: '2', ...env },
+    detached: true,
+    stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
+  });
+  const closed = new Promise((resolve) => child.on('close', resolve).on('error', resolve));
+  if (child.pid === undefined) return { is: 'not started' };
+
+  const control = (child.stdio[3] as Duplex).on('error', () => undefined);
+  const seen = { report: '', head: '', tail: '', size: 0, exit: undefined as Exit | undefined };
+  const stop = (): void => {
+    control.end();
+    // A process that has left the group may hold these open.
+    for (const stream of [child.stdout, child.stderr]) stream.destroy();
+  };
+  const exceed = (limit: Limit): void => {
+    seen.exit ??= { is: 'exceeded', limit, limits };
+    stop();
+  };
+  const output: Buffer[] = [];
+  child.stdout.on('data', (chunk: Buffer) => {
+    if ((seen.size += chunk.length) <= limits.outputBytes) output.push(chunk);
+    else exceed('outputBytes');
+  });
+  child.stderr.setEncoding('utf8').on('data', (text: string) => {
+    if (seen.head.length < STDERR_KEPT) seen.head += text;
+    else seen.tail = (seen.tail + text).slice(-STDERR_KEPT);
+  });
+  control.setEncoding('utf8').on('data', (text: string) => (seen.report += text));
+  child.stdin.on('error', () => undefined).end(input);
+  const timer = setTimeout(() => exceed('ms'), limits.ms);
+  // The kernel lets one allocation of any size through if its addresses were reserved first, which Go's are.
+  const watch = setInterval(() => {
+    void residentBytesOf(seen.report.split('\n')[0] || 'unknown').then((bytes) => {
+      if (bytes > limits.memoryBytes) exceed('memoryBytes');
+    });
+  }, MEMORY_POLL_MS);
+  onAbort(signal, stop);
+  await closed;
+  clearTimeout(timer);
+  clearInterval(watch);
+  signal.removeEventListener('abort', stop);
+
+  signal.throwIfAborted();
+  if (seen.exit) return seen.exit;
+  // Without a status, something has killed the shell.
+  const status = Number(seen.report.split('\n')[1] || 137);
+  const stderr = seen.head + seen.tail;
+  if (NOT_STARTED.includes(status)) return { is: 'not started' };
+  if (status > 1 && OUT_OF_MEMORY.test(stderr)) return { is: 'exceeded', limit: 'memoryBytes', limits };
+  return { is: 'exited', status, stdout: Buffer.concat(output).toString(), stderr };
+}
+
+/** What follows the program's name in a message. */
+export function describeExcess({ limit, limits }: Extract<Exit, { is: 'exceeded' }>): string {
+  if (limit === 'ms') return `did not finish within the limit of ${limits.ms / 1000} s`;
+  const size = `the limit of ${limits[limit] / 1024 / 1024} MiB`;
+  return limit === 'memoryBytes' ? `needed more memory than ${size}` : `printed more than ${size}`;
+}

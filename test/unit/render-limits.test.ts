@@ -1,0 +1,139 @@
+import { gzipSync } from 'node:zlib';
+import { describe, expect, test } from 'vitest';
+import { specHashOf, whyOversized } from '../../src/actors/addon/configs.js';
+import { factsOf } from '../../src/actors/charts/archive.js';
+import { objectsOf, valuesFor } from '../../src/actors/charts/inputs.js';
+import { generatedKeysIn } from '../../src/actors/charts/passwords.js';
+import { piecesIn } from '../../src/actors/charts/pieces.js';
+import { valuesIn } from '../../src/actors/charts/values.js';
+import { parsePath, parsePointer } from '../../src/actors/delivery/field-paths.js';
+import { render } from '../../src/actors/templates/render.js';
+import { documentsIn } from '../../src/cli/commands/documents.js';
+import * as o from '../support/objects.js';
+
+const MIB = 1024 * 1024;
+const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
+const nested = (levels) => `${'{"a":'.repeat(levels)}1${'}'.repeat(levels)}`;
+/** `a` comes to 6 MB. */
+const ALIASES = `s: &s ${'x'.repeat(20_000)}\na: &a [${times(300, () => '*s')}]\n`;
+const destination = { addon: 'app', cluster: { metadata: { name: 'east' } }, by: 'push' };
+
+describe('a values file', () => {
+  test.each([
+    ['aliases of a long text', `${ALIASES}b: [${times(300, () => '*a')}]`, 'larger than the limit of 3 MiB'],
+    ['aliases that are keys', `${ALIASES}b:\n${'- { ? *a : 1 }\n'.repeat(5000)}`, 'limit of 3 MiB'],
+    [
+      'merges',
+      `a: &a {${times(1000, (i) => `k${i}: 1`)}}\nb: [${times(20_000, () => '{<<: *a}')}]`,
+      'larger than the limit',
+    ],
+    ['many small maps', `a: [${times(200_000, () => '{}')}]`, 'limit of 150,000 maps, lists and scalars'],
+    ['many documents', `---\na: &a ${'x'.repeat(10_000)}\nb: [${times(99, () => '*a')}]\n`.repeat(4), 'limit of 3 MiB'],
+    ['an alias of itself', 'a: &a [*a]', 'nested deeper than the limit of 100 levels'],
+    ['101 levels', nested(101), 'nested deeper than the limit of 100 levels'],
+    ['3,000 levels', nested(3000), 'nested deeper than the limit of 100 levels (line 1)'],
+  ])('is refused for %s', (_, text, message) => {
+    expect(() => valuesIn(text)).toThrow(message);
+  });
+
+  test('may have 100 levels, a megabyte of text, and aliases and merges as people use them', () => {
+    expect(valuesIn(nested(100))).toEqual(JSON.parse(nested(100)));
+    expect(valuesIn(`a: &a ${'x'.repeat(MIB - 20)}\nb: *a`).b).toHaveLength(MIB - 20);
+    const values = valuesIn(
+      `base: &base {${times(50, (i) => `k${i}: 1`)}}\n${times(500, (i) => `v${i}: {<<: *base}\n`).join('')}`,
+    );
+    expect(values.v499).toEqual(values.base);
+  });
+
+  test.each([false, true])('may grow to 8 MiB with its variables (in a Secret: %s)', (secret) => {
+    const config = { customizedVariables: [{ name: 'A', value: 'x'.repeat(1024) }] };
+    const layers = [{ values: { a: '{{A}}'.repeat(9000) }, secret }];
+    expect(() => valuesFor({ chart: {}, layers, config }, destination.cluster)).toThrow('limit of 8 MiB');
+  });
+});
+
+describe('a template', () => {
+  const rendered = (manifests, config, more) => () =>
+    render({ template: { agentSpec: { workload: { manifests }, ...more } }, config }, destination);
+  const workloads = (count) => times(count, (i) => o.deployment(`web/d${i}`));
+  const hugeConfig = { nodePlacement: { tolerations: times(20_000, (i) => ({ key: `some.long.domain/key-${i}` })) } };
+
+  test('that is nested too deeply has no hash, and is named with the limit', () => {
+    const template = o.template('deep', [o.manifest('v1', 'A', 'a', { spec: JSON.parse(nested(3000)) })]);
+    const reference = { group: o.ADDON, resource: 'addontemplates', name: 'deep' };
+    expect(specHashOf(template)).toBe('');
+    expect(whyOversized({ templates: new Map([['deep', template]]) }, reference)).toBe(
+      'the AddOnTemplate deep is nested deeper than the limit of 100 levels',
+    );
+  });
+
+  test("is measured with what a config adds to each workload, and so is a chart's render", () => {
+    expect(rendered(workloads(2000), hugeConfig)).toThrow('the rendered manifests are larger than the limit of 8 MiB');
+    const pieces = workloads(2000).map((manifest) => ({ source: 'a', manifest }));
+    expect(() => objectsOf(pieces, { chart: {}, config: hugeConfig }, destination)).toThrow('limit of 8 MiB');
+  });
+
+  test('has limits on containers, mirrors, rules and ignored paths', () => {
+    const crowded = o.deployment('web/a');
+    crowded.spec.template.spec.containers = times(2001, (i) => ({ name: `c${i}` }));
+    expect(rendered([crowded])).toThrow('limit of 2000 containers');
+    const registries = times(3000, (i) => ({ source: `a.example/${i}`, mirror: 'b.example' }));
+    expect(rendered(workloads(1), { registries })).toThrow('limit of 64 KiB');
+    expect(rendered(workloads(1), undefined, { manifestConfigs: times(2001, () => ({})) })).toThrow('limit of 2000');
+    const ignoreFields = [{ jsonPaths: times(101, (i) => `.k${i}`) }];
+    const manifestConfigs = [{ updateStrategy: { serverSideApply: { ignoreFields } } }];
+    expect(rendered(workloads(1), undefined, { manifestConfigs })).toThrow(
+      'manifestConfigs[0] ignores more than the limit of 100',
+    );
+    expect(() => parsePath('.a'.repeat(513))).toThrow('limit of 1024 characters');
+    expect(() => parsePointer('/a'.repeat(513))).toThrow('limit of 1024 characters');
+  });
+});
+
+describe('a chart', () => {
+  const printed = (text) =>
+    `---\n# Source: app/templates/a.yaml\napiVersion: v1\nkind: A\nmetadata: { name: a }\n${text}\n`;
+  const archiveOf = (content) => gzipSync(content, { level: 1 }).toString('base64');
+
+  test.each([
+    ['aliases, counted over all documents', printed(ALIASES).repeat(2), /a\.yaml cannot be used: .*limit of 8 MiB/],
+    ['many small maps', printed(`a: [${'{},'.repeat(600_000)}]`), /a\.yaml .*limit of 500,000 maps/],
+    ['3,000 levels', printed(`a: ${nested(3000)}`), /a\.yaml .*limit of 100 levels/],
+    ['empty documents', '---\n'.repeat(20_001), /limit of 20000 documents/],
+    [
+      'a long list',
+      JSON.stringify({ kind: 'List', items: times(2001, (i) => o.configMap(`c${i}`)) }),
+      /2001 objects, and the limit is 2000/,
+    ],
+  ])('whose output has %s is refused', async (_, output, message) => {
+    await expect(piecesIn(output, 'web')).rejects.toThrow(message);
+  });
+
+  test('may unpack to 100 MiB', async () => {
+    await expect(factsOf(archiveOf(Buffer.alloc(100 * MIB + 1)))).rejects.toThrow('limit of 100 MiB');
+    await expect(factsOf(archiveOf(times(10_001, (i) => `# Source: ${i}\n`).join('')))).rejects.toThrow(
+      'limit of 10000',
+    );
+    await expect(factsOf(btoa('<html>'))).rejects.toThrow('not a packaged chart');
+  });
+
+  test('is searched across the ends of the chunks that it is unpacked in', async () => {
+    const facts = await factsOf(archiveOf(`${' '.repeat(64 * 1024 - 4)}randAlphaNum`));
+    expect(facts).toMatchObject({ mayGenerate: true, mayAskForApis: false });
+  });
+
+  test('may generate 1,000 keys', () => {
+    const draw = (value) => [
+      { manifest: o.secret('a', {}, { data: Object.fromEntries(times(1001, (i) => [`k${i}`, value])) }) },
+    ];
+    expect(() => generatedKeysIn({ pieces: draw('YQ=='), twin: draw('Yg==') })).toThrow('limit of 1000 keys');
+  });
+});
+
+test.each([
+  ['aliases', ALIASES.replace('x', 'x'.repeat(200_000)), /^in\.yaml:1: .*limit of 32 MiB/],
+  ['deep JSON', nested(3000), /^in\.yaml: .*limit of 100 levels/],
+  ['deep YAML', `a: ${nested(30_000)}`, /^in\.yaml:1: .*limit of 100 levels/],
+])('a file on the command line is refused for %s', (_, text, message) => {
+  expect(() => documentsIn(Buffer.from(text), 'in.yaml')).toThrow(message);
+});

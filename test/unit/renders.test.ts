@@ -1,0 +1,229 @@
+import { randomUUID } from 'node:crypto';
+import { gzipSync } from 'node:zlib';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { ReleasePacer } from '../../src/actors/charts/release-pacer.js';
+import { ChartRenderer } from '../../src/actors/charts/renderer.js';
+import { RenderPending, Renders, withRenders } from '../../src/actors/charts/renders.js';
+import { HelmFailure } from '../../src/resources/helm.js';
+import * as o from '../support/objects.js';
+import { VirtualClock } from '../support/virtual-time.js';
+
+const MINUTE = 60_000;
+const names = (count) => Array.from({ length: count }, (_, i) => `c${i}`);
+const tooSlow = () => new HelmFailure('exceeded', 'helm did not finish within the limit of 30 s');
+
+/** A renderer whose helm finishes each run when the test says, and installs that pass again when they are enqueued. */
+function setUp() {
+  const [clock, runs, ending] = [new VirtualClock(), [], new AbortController()];
+  const helm = {
+    template: (request, signal) =>
+      new Promise((resolve, reject) => {
+        const run = { ...request, signal, isOver: false };
+        const end = (settle) => (value) => ((run.isOver = true), settle(value));
+        run.print = (data = {}) => end(resolve)(JSON.stringify(o.configMap('a', data)));
+        run.fail = end(reject);
+        signal.addEventListener('abort', () => run.fail(signal.reason));
+        runs.push(run);
+      }),
+  };
+  const renderer = new ChartRenderer(helm, clock);
+  const [wanted, outcomes] = [new Map(), new Map()];
+  const world = { isListening: true };
+  const pass = (install) =>
+    renders
+      .during(install, async () => wanted.get(install)?.(renders.sourceFor(install)))
+      .catch((error) => error)
+      .then((outcome) => outcomes.set(install, outcome));
+  const renders = new Renders(renderer, ending.signal, (install) => world.isListening && setImmediate(pass, install));
+  onTestFinished(() => ending.abort());
+
+  const requestOf = (addon, cluster, { values = { cluster: '{{CLUSTER_NAME}}' }, files = '' } = {}) => {
+    const archive = { digest: addon + files, content: gzipSync(files).toString('base64') };
+    const blueprint = { chart: { archive, releaseName: addon, namespace: 'web' }, layers: [{ values }] };
+    return { addon, blueprint, cluster: { metadata: { name: cluster } }, apiVersions: [] };
+  };
+  const running = () => runs.filter(({ isOver }) => !isOver);
+  const want = async (install, ask) => {
+    wanted.set(install, ask);
+    await pass(install);
+  };
+  return Object.assign(world, {
+    ...{ clock, runs, running, outcomes, renderer, ending, requestOf, want, pass },
+    async ask(addon, clusters, options) {
+      for (const each of clusters) await want(`${addon}/${each}`, (render) => render(requestOf(addon, each, options)));
+    },
+    /** Waits until so many have been started in all, and for whatever follows at once. */
+    async started(count) {
+      await expect.poll(() => runs.length, { interval: 1 }).toBeGreaterThanOrEqual(count);
+      for (let i = 0; i < 3; i++) await clock.advance(0);
+      expect(runs).toHaveLength(count);
+    },
+  });
+}
+
+describe('renders', () => {
+  test('clusters with the same input share one run, and so does one that comes later', async () => {
+    const { ask, started, runs, outcomes } = setUp();
+    await ask('app', names(50), { values: {} });
+    await started(1);
+    runs[0].print();
+    await started(1);
+    await ask('app', ['late'], { values: {} });
+    expect(new Set(outcomes.values()).size).toBe(1);
+    expect(outcomes.get('app/late').pieces).toHaveLength(1);
+  });
+
+  test('an add-on has one under way until one has succeeded, and then two, however many clusters wait', async () => {
+    const { ask, started, runs, running } = setUp();
+    await ask('app', names(200));
+    await ask('other', ['c0']);
+    await started(2);
+    runs.find(({ releaseName }) => releaseName === 'app').print();
+    await started(4);
+    expect(running().map(({ releaseName }) => releaseName)).toEqual(['other', 'app', 'app']);
+  });
+
+  test('a wait goes into the status once it has lasted 5 s', async () => {
+    const { ask, clock, outcomes } = setUp();
+    await ask('app', ['c0']);
+    expect(outcomes.get('app/c0')).toMatchObject({ isBrief: true });
+    await clock.advance(5000);
+    expect(outcomes.get('app/c0')).toMatchObject({ isBrief: false, message: 'It waits for helm to render the chart' });
+  });
+
+  test('one that a newer revision replaces is stopped, and those that wait never start', async () => {
+    const { ask, started, runs } = setUp();
+    await ask('app', names(20));
+    await started(1);
+    await ask('app', names(20).reverse(), { files: 'mended' });
+    await started(2);
+    expect(runs.map(({ signal }) => signal.aborted)).toEqual([true, false]);
+  });
+
+  test('a shared one goes on until the last cluster stops asking for it', async () => {
+    const { ask, want, started, runs, clock } = setUp();
+    await ask('app', names(2), { values: {} });
+    await started(1);
+    await want('app/c0', undefined);
+    expect(runs[0].signal.aborted).toBe(false);
+    await want('app/c1', undefined);
+    expect([runs[0].signal.aborted, clock.pendingTimers]).toEqual([true, 0]);
+  });
+
+  test('an actor that stops leaves no run and no timer', async () => {
+    const { ask, started, running, ending, clock } = setUp();
+    await ask('app', names(5));
+    await started(1);
+    ending.abort();
+    await started(1);
+    expect([running(), clock.pendingTimers]).toEqual([[], 0]);
+  });
+
+  test('a failure is tried again ever less often, and other input at once', async () => {
+    const { ask, started, runs, running, clock, outcomes } = setUp();
+    await ask('app', ['c0']);
+    await started(1);
+    const startedAt = [];
+    while (clock.now() < 60 * MINUTE) {
+      for (const run of running()) {
+        startedAt.push(clock.now());
+        run.fail(new HelmFailure('refused', 'no such value'));
+      }
+      await clock.advance(0);
+      expect(outcomes.get('app/c0').message).toBe('helm template failed: no such value');
+      await clock.advance(30_000);
+      await ask('app', ['c0']);
+      await clock.advance(0);
+    }
+    expect(startedAt[1]).toBeGreaterThanOrEqual(2 * MINUTE);
+    expect(startedAt.length).toBeGreaterThanOrEqual(4);
+    expect(startedAt.length).toBeLessThanOrEqual(6);
+    const before = runs.length;
+    await ask('app', ['c0'], { values: { mended: true } });
+    await started(before + 1);
+  });
+
+  test('a helm that could not be started is tried again within seconds, though a cluster has yet to hear', async () => {
+    const world = setUp();
+    const { ask, started, runs, clock } = world;
+    await ask('app', ['c0'], { values: {} });
+    await started(1);
+    world.isListening = false;
+    runs[0].fail(new HelmFailure('unavailable', 'helm could not be started'));
+    await clock.advance(2000);
+    await ask('app', ['c1'], { values: {} });
+    await started(2);
+  });
+
+  test("one cluster past helm's limits holds up no other, and two in a row put the rest off", async () => {
+    const { ask, started, runs, clock, outcomes } = setUp();
+    await ask('app', names(20));
+    await started(1);
+    runs[0].fail(tooSlow());
+    await started(2);
+    runs[1].fail(tooSlow());
+    await started(2);
+    expect(outcomes.get('app/c1').message).toMatch(/^helm template failed: helm did not finish/);
+    expect(outcomes.get('app/c19').message).toMatch(/put off.*did not finish within the limit of 30 s/);
+    await clock.advance(2 * MINUTE);
+    await started(3);
+    runs[2].print();
+    await started(5);
+  });
+
+  test('none starts while large results lie unread', async () => {
+    const world = setUp();
+    const { ask, started, runs, pass } = world;
+    await ask('app', names(20));
+    world.isListening = false;
+    const large = { text: 'x'.repeat(5 * 1024 * 1024) };
+    await started(1);
+    runs[0].print(large);
+    await started(3);
+    runs[1].print(large);
+    runs[2].print(large);
+    await started(3);
+    await pass('app/c0');
+    await pass('app/c1');
+    await started(5);
+  });
+
+  test('a private render is shared with no other cluster, and is not remembered', async () => {
+    const { want, requestOf, started, runs, outcomes, pass } = setUp();
+    const own = (cluster) => (render) => render({ ...requestOf('app', cluster, { values: {} }), isPrivate: true });
+    for (const cluster of names(2)) await want(cluster, own(cluster));
+    for (const i of [0, 1]) {
+      await started(i + 1);
+      runs[i].print({ password: randomUUID() });
+    }
+    await started(2);
+    expect(outcomes.get('c0').pieces).not.toEqual(outcomes.get('c1').pieces);
+    await pass('c0');
+    expect(outcomes.get('c0')).toBeInstanceOf(RenderPending);
+  });
+
+  test('a caller without a work queue waits for all that it asks for', async () => {
+    const { renderer, requestOf, started, runs } = setUp();
+    const both = withRenders(renderer, async (render) => names(2).map((each) => render(requestOf('app', each))));
+    for (const i of [0, 1]) {
+      await started(i + 1);
+      runs[i].print({ i: String(i) });
+    }
+    expect((await both).map(({ pieces }) => pieces[0].manifest.data.i)).toEqual(['0', '1']);
+  });
+});
+
+test.each([
+  [undefined, 2],
+  [100 * 1024, 100],
+  [3 * 1024 * 1024, 4],
+  [16 * 1024 * 1024, 2],
+])('with releases of %s bytes, %i of 100 passes run at once', async (size, expected) => {
+  const [clock, { signal }] = [new VirtualClock(), new AbortController()];
+  const pacer = new ReleasePacer(clock);
+  await pacer.run('app', signal, async () => size && pacer.weigh('app', size));
+  let running = 0;
+  for (let i = 0; i < 100; i++) void pacer.run('app', signal, () => new Promise(() => running++));
+  await clock.advance(0);
+  expect(running).toBe(expected);
+});
