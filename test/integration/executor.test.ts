@@ -388,7 +388,7 @@ test('after a restart, the account is known from the revision or the inventory a
     if (isLost) await hub.delete(o.secret(`troupe-system/${secret.metadata.name}`));
   }
   await hub.delete(o.addon('lost'));
-  await fleet.startReplica('restarted');
+  await fleet.startReplica('replica-0');
 
   await refused(older, /older\/older, may not get ConfigMap older\/a/);
   expect(condition(await hub.get(older), 'Available').status).toBe('True');

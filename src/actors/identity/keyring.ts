@@ -23,6 +23,7 @@ interface Holding {
 export class Keyring {
   readonly #holdings = new Map<string, Holding>();
   readonly #renewals: WorkQueue;
+  readonly #failing = new Set<string>();
 
   constructor(
     private readonly context: ActorContext,
@@ -30,13 +31,7 @@ export class Keyring {
     /** A Secret was renewed, or could not be. */
     private readonly onChange: (addon: string) => void,
   ) {
-    const run = (addon: string): Promise<Outcome> =>
-      this.#renew(addon).catch((error: unknown) => {
-        // Delivery meets the same refusal, such as an executor's, and reports it.
-        if (!isRoutine(error)) onChange(addon);
-        throw error;
-      });
-    this.#renewals = context.queue({ name: 'renew credentials', run });
+    this.#renewals = context.queue({ name: 'renew credentials', run: (addon) => this.#renewOrReport(addon) });
   }
 
   /** Keeps these credentials fresh from now on, in place of any that the add-on had. */
@@ -67,6 +62,21 @@ export class Keyring {
       if (manifest) manifests.push(manifest);
     }
     return manifests;
+  }
+
+  /** Delivery is told once. It then meets the same refusal, such as an executor's, and reports and retries it. */
+  async #renewOrReport(addon: string): Promise<Outcome> {
+    try {
+      const outcome = await this.#renew(addon);
+      this.#failing.delete(addon);
+      return outcome;
+    } catch (error) {
+      if (!isRoutine(error) && !this.#failing.has(addon)) {
+        this.#failing.add(addon);
+        this.onChange(addon);
+      }
+      throw error;
+    }
   }
 
   async #renew(addon: string): Promise<Outcome> {
