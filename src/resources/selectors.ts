@@ -65,8 +65,19 @@ function compileRequirement({ key, operator, values = [] }: z.infer<typeof requi
   }
 }
 
+/** Each is tried on every cluster. A long list belongs in the values of one `In`. */
+const MOST_REQUIREMENTS = 100;
+
+export function requirementsIn(selector: LabelSelector | undefined): number {
+  return Object.keys(selector?.matchLabels ?? {}).length + (selector?.matchExpressions?.length ?? 0);
+}
+
 /** An empty selector matches everything. An invalid one throws, rather than matching nothing. */
 export function compileSelector(selector: LabelSelector | undefined, field: string): Matcher {
+  const count = requirementsIn(selector);
+  if (count > MOST_REQUIREMENTS) {
+    throw new InvalidField(field, `there are ${count} requirements, and the limit is ${MOST_REQUIREMENTS}`);
+  }
   const matchers = [
     ...Object.entries(selector?.matchLabels ?? {}).map(([key, value]) =>
       compileRequirement({ key, operator: 'In', values: [value] }, `${field}.matchLabels`),

@@ -6,7 +6,6 @@ import { paginate, safeOrder } from '../../src/actors/placement/pages.js';
 import { compilePolicy } from '../../src/actors/placement/policy.js';
 import { rank } from '../../src/actors/placement/ranking.js';
 import { schedule } from '../../src/actors/placement/schedule.js';
-import { TryAgain } from '../../src/system/errors.js';
 import * as o from '../support/objects.js';
 
 const NOW = Date.parse('2030-01-01T12:00:00Z');
@@ -29,17 +28,9 @@ function factsOf({ selected = [], others = {}, scores = {}, now = NOW } = {}) {
   return { selected: new Set(selected), otherSelections: () => new Map(Object.entries(others)), scoreOf, now };
 }
 
-/** As the actor does, it goes on when an expression asks for more time. */
 function run(spec, clusters, { boundSets = [GLOBAL], ...rest } = {}) {
   const facts = factsOf(rest);
-  const policy = compilePolicy(o.placement('p', spec), facts.scoreOf);
-  for (let slices = 1; ; slices++) {
-    try {
-      return schedule(policy, { clusters, boundSets, ...facts });
-    } catch (error) {
-      if (!(error instanceof TryAgain) || slices === 50) throw error;
-    }
-  }
+  return schedule(compilePolicy(o.placement('p', spec), facts.scoreOf), { clusters, boundSets, ...facts });
 }
 
 const chosen = (...input) => run(...input).groups.flatMap(({ clusters }) => clusters.map(({ name }) => name));
@@ -124,14 +115,6 @@ describe('CEL', () => {
   ])('%s fails, and so selects nothing either way', (source) => {
     expect([selects(source), selects(`!(${source})`)]).toEqual([false, false]);
   });
-
-  const hundred = JSON.stringify([...Array(100).keys()]);
-  test.each([
-    ['loops', `[${hundred}].all(l, l.all(a, l.all(b, l.all(c, l.all(d, l.all(e, e >= 0))))))`],
-    ['a regular expression', `"${'a'.repeat(60)}!".matches("^(a+)+$")`],
-  ])('the cost of %s is bounded', (_, source) =>
-    expect(() => selects(source)).toThrow('celExpressions[0]: it is too costly'),
-  );
 });
 
 describe('taints', () => {

@@ -121,11 +121,23 @@ export class PlacementActor {
     const { pages, statuses } = paginate(placement.metadata.name, result.groups);
     const rescored = scheduler.rescoringAt(placement, pages, this.#decisions);
     const wrote = rescored <= Date.now() && (await this.#writePages(placement, pages));
-    await this.#writeStatus(placement, [validity(placement), steadyReason(placement, result.satisfied)], {
-      decisionGroups: statuses,
-      numberOfSelectedClusters: statuses.reduce((sum, { clusterCount = 0 }) => sum + clusterCount, 0),
-      ...(wrote && placement.spec.sortBy === 'Score' && { lastScoreUpdateTime: timestampOf(new Date()) }),
-    });
+    await this.#writeStatus(
+      placement,
+      [validity(placement, result.warning), steadyReason(placement, result.satisfied)],
+      {
+        decisionGroups: statuses,
+        numberOfSelectedClusters: statuses.reduce((sum, { clusterCount = 0 }) => sum + clusterCount, 0),
+        ...(wrote && placement.spec.sortBy === 'Score' && { lastScoreUpdateTime: timestampOf(new Date()) }),
+      },
+    );
+    if (result.warning) {
+      await this.#warnings.give({
+        kind: Placements,
+        object: placement,
+        reason: 'CostExceeded',
+        message: result.warning,
+      });
+    }
     const nextAt = Math.min(result.validUntil, rescored > Date.now() ? rescored : Infinity);
     return nextAt === Infinity ? settled : revisit(Math.min(nextAt - Date.now() + 50, LONGEST_WAIT_MS));
   }
@@ -199,9 +211,10 @@ export function isOwnedByPlacement(decision: Stored): boolean {
   return controllerOf(decision)?.kind === Placements.kind;
 }
 
-function validity({ spec }: Placement): Verdict {
+function validity({ spec }: Placement, warning: string | undefined): Verdict {
   const caveat = spec.spreadPolicy?.spreadConstraints?.length ? '. Its spreadPolicy has no effect, as in OCM' : '';
-  return { type: MISCONFIGURED, status: 'False', reason: 'Succeedconfigured', message: `The spec is valid${caveat}` };
+  const message = `The spec is valid${caveat}${warning ? `. ${warning}` : ''}`;
+  return { type: MISCONFIGURED, status: 'False', reason: 'Succeedconfigured', message };
 }
 
 /** A binding that the Placement may not use changes nothing for it, so its status stays as it is, as in OCM. */

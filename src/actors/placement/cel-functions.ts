@@ -4,12 +4,15 @@ import semver from 'semver';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import type { PlacementScore } from '../../resources/ocm/placement.js';
 import { parseQuantity } from '../../resources/quantity.js';
+import type { Meter } from './cel-meter.js';
+import type { Patterns } from './cel-patterns.js';
 
 // The functions that OCM's CEL has beyond the language itself: its own two, and most of Kubernetes' libraries.
+// One that does more than read its operands once needs a price in cel-cost.ts, or charges the meter itself.
 
 export type ScoreLookup = (cluster: string, name: string) => PlacementScore | undefined;
 
-/** Stands in for `matches`, whose built-in version cannot be replaced and reads JavaScript's syntax. */
+/** Stands in for `matches`, whose built-in version cannot be replaced and runs on JavaScript's engine. */
 export const MATCHES = 'matchesRE2';
 const NANO = 10n ** 9n;
 
@@ -45,29 +48,23 @@ function addOrder<T>(cel: Environment, type: string, compare: (a: T, b: T) => nu
     .registerOperator(`${type} == ${type}`, (a: T, b: T) => compare(a, b) === 0);
 }
 
-const POSIX_CLASSES: Readonly<Record<string, string>> = {
-  alnum: '0-9A-Za-z',
-  alpha: 'A-Za-z',
-  digit: '0-9',
-  lower: 'a-z',
-  space: '\\s',
-  upper: 'A-Z',
-  word: '\\w',
-  xdigit: '0-9A-Fa-f',
-};
-
-/** Translates what RE2 spells differently: leading flags, named groups and POSIX classes. */
-function regExpOf(pattern: string, moreFlags = ''): RegExp {
-  const [prefix = '', flags = ''] = /^\(\?([ims]+)\)/.exec(pattern) ?? [];
-  const source = pattern
-    .slice(prefix.length)
-    .replaceAll('(?P<', '(?<')
-    .replace(/\[:([a-z]+):\]/g, (whole, name: string) => POSIX_CLASSES[name] ?? fail(`${whole} is not supported`));
-  return new RegExp(source, flags + moreFlags);
+function addPatterns(cel: Environment, patterns: Patterns, meter: Meter): void {
+  const findAll = (text: string, pattern: string, most = -1n): string[] =>
+    patterns.find(text, pattern, most < 0 ? Infinity : Number(most), meter.budget);
+  cel
+    .registerFunction(
+      `string.${MATCHES}(string): bool`,
+      (text: string, pattern: string) => findAll(text, pattern, 1n).length > 0,
+    )
+    .registerFunction(
+      'string.find(string): string',
+      (text: string, pattern: string) => findAll(text, pattern, 1n)[0] ?? '',
+    )
+    .registerFunction('string.findAll(string): list<string>', findAll)
+    .registerFunction('string.findAll(string, int): list<string>', findAll);
 }
 
 function addStrings(cel: Environment): void {
-  const findAll = (text: string, pattern: string): string[] => text.match(regExpOf(pattern, 'g')) ?? [];
   const replace = (text: string, from: string, to: string, most = -1n): string => {
     let done = 0;
     return text.replaceAll(from, () => (most < 0 || done++ < most ? to : from));
@@ -78,30 +75,27 @@ function addStrings(cel: Environment): void {
     .registerFunction('string.replace(string, string, int): string', replace)
     .registerFunction('string.charAt(int): string', (text: string, index: bigint) =>
       index < 0 || index > text.length ? fail('the index is out of range') : text.charAt(Number(index)),
-    )
-    .registerFunction(`string.${MATCHES}(string): bool`, (text: string, pattern: string) =>
-      regExpOf(pattern).test(text),
-    )
-    .registerFunction('string.find(string): string', (text: string, pattern: string) => findAll(text, pattern)[0] ?? '')
-    .registerFunction('string.findAll(string): list<string>', findAll)
-    .registerFunction('string.findAll(string, int): list<string>', (text: string, pattern: string, most: bigint) =>
-      findAll(text, pattern).slice(0, most < 0 ? undefined : Number(most)),
     );
 }
 
 function addLists(cel: Environment): void {
   type Items = readonly (bigint | number | string)[];
+  // JavaScript would turn a nested list into text, again for every comparison.
+  const flat = (items: Items): Items =>
+    items.some((item) => Array.isArray(item) || ArrayBuffer.isView(item))
+      ? fail('the list holds lists or bytes')
+      : items;
   const best = (items: Items, isBetter: (a: Items[number], b: Items[number]) => boolean): Items[number] =>
-    items.length > 0 ? items.reduce((a, b) => (isBetter(b, a) ? b : a)) : fail('the list is empty');
+    items.length > 0 ? flat(items).reduce((a, b) => (isBetter(b, a) ? b : a)) : fail('the list is empty');
   cel
     .registerFunction('list.min(): dyn', (items: Items) => best(items, (a, b) => a < b))
     .registerFunction('list.max(): dyn', (items: Items) => best(items, (a, b) => a > b))
     .registerFunction('list.sum(): dyn', (items: Items) => {
-      const sum = items.reduce<number>((total, item) => total + Number(item), 0);
+      const sum = flat(items).reduce<number>((total, item) => total + Number(item), 0);
       return items.every((item) => typeof item === 'bigint') ? BigInt(sum) : sum;
     })
     .registerFunction('list.isSorted(): bool', (items: Items) =>
-      items.every((item, i) => (items[i - 1] ?? item) <= item),
+      flat(items).every((item, i) => (items[i - 1] ?? item) <= item),
     )
     .registerFunction('list.indexOf(dyn): int', (items: Items, item: string) => BigInt(items.indexOf(item)))
     .registerFunction('list.lastIndexOf(dyn): int', (items: Items, item: string) => BigInt(items.lastIndexOf(item)));
@@ -196,18 +190,22 @@ function addAddresses(cel: Environment): void {
   addParser(cel, ['cidr', 'isCIDR', 'CIDR'], (text) => new Network(text));
 }
 
-function addScores(cel: Environment, scoreOf: ScoreLookup): void {
-  cel.registerFunction('map.scores(string): list', ({ metadata }: ManagedCluster, resource: string) => {
+function addScores(cel: Environment, scoreOf: ScoreLookup, meter: Meter): void {
+  cel.registerFunction('map.scores(string): list', (cluster: ManagedCluster, resource: string) => {
+    // A result is kept until its own cluster's scores change.
+    if (cluster !== meter.cluster) fail('only managedCluster has scores');
     // An empty list in its place would pass every test of the form `scores(…).all(…)`.
-    const { status } = scoreOf(metadata.name, resource) ?? fail(`there is no AddOnPlacementScore ${resource}`);
+    const { status } = scoreOf(cluster.metadata.name, resource) ?? fail(`there is no AddOnPlacementScore ${resource}`);
+    meter.budget.charge(10 * (status?.scores?.length ?? 0));
     return (status?.scores ?? []).map(({ name, value }) => ({ name, value: BigInt(value), quantity: String(value) }));
   });
 }
 
-export function environmentWith(scoreOf: ScoreLookup): Environment {
+export function environmentWith(scoreOf: ScoreLookup, patterns: Patterns, meter: Meter): Environment {
   const cel = new Environment({ enableOptionalTypes: true, limits: { maxAstNodes: 1000, maxDepth: 64 } });
   cel.registerVariable('managedCluster', 'map');
   for (const add of [addStrings, addLists, addVersions, addQuantities, addUrls, addAddresses]) add(cel);
-  addScores(cel, scoreOf);
+  addPatterns(cel, patterns, meter);
+  addScores(cel, scoreOf, meter);
   return cel;
 }

@@ -1,108 +1,99 @@
-import vm from 'node:vm';
+import type { ASTNode, Environment, ParseResult } from '@marcbachmann/cel-js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { InvalidField } from '../../resources/selectors.js';
-import { messageOf, TryAgain } from '../../system/errors.js';
+import { messageOf } from '../../system/errors.js';
+import { type Budget, CLUSTER_COST_LIMIT, CostExceeded, ERROR_COST } from './cel-cost.js';
 import { environmentWith, MATCHES, type ScoreLookup } from './cel-functions.js';
+import { Meter } from './cel-meter.js';
+import { Patterns } from './cel-patterns.js';
 
-const EXPRESSION_LIMIT = 4096;
-/** Evaluation holds the event loop, so it gets this long at a time. */
-const SLICE_MS = 200;
-/** An expression that cannot judge this many clusters in one slice is too costly. */
-const LEAST_PER_SLICE = 20;
+const LONGEST_EXPRESSION = 4096;
+/** In all of a Placement's expressions. Each takes about 500 bytes for as long as the Placement lives. */
+const MOST_NODES = 10_000;
+/** An error can quote a value of any length. */
+const LONGEST_ERROR = 256;
+const PATTERN_FUNCTIONS = [MATCHES, 'find', 'findAll'];
 
-/** A string literal, which is to be left alone, or a call of `matches`. */
-const STRING_OR_MATCHES = /("""[^]*?"""|'''[^]*?'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\.matches(?=\s*\()/g;
+const firstLineOf = (error: unknown): string =>
+  messageOf(error).slice(0, LONGEST_ERROR).replaceAll(MATCHES, 'matches').split('\n')[0] ?? '';
 
-// Not a sandbox: `vm` is used only because its timeout can interrupt anything, a runaway regular expression included.
-const watchdog = { script: new vm.Script('work()'), context: vm.createContext({}) };
+export type CelResult =
+  | { readonly is: 'true' | 'false' | 'tooCostly' }
+  /** An error selects nothing. */
+  | { readonly is: 'error'; readonly message: string };
 
-/** `starved`: the time ran out on a machine so busy that the work had little of it. */
-function runForOneSlice(work: () => void): 'finished' | 'exhausted' | 'starved' {
-  const before = process.cpuUsage();
-  watchdog.context.work = work;
-  try {
-    watchdog.script.runInContext(watchdog.context, { timeout: SLICE_MS });
-    return 'finished';
-  } catch {
-    const { user, system } = process.cpuUsage(before);
-    return (user + system) / 1000 < SLICE_MS / 4 ? 'starved' : 'exhausted';
-  } finally {
-    watchdog.context.work = undefined;
-  }
+export interface Expression {
+  readonly source: string;
+  readonly field: string;
+  /** Whether its result can change without the cluster changing. */
+  readonly readsScores: boolean;
+  evaluate(cluster: ManagedCluster, budget: Budget): CelResult;
 }
 
-const firstLineOf = (error: unknown): string => messageOf(error).replaceAll(MATCHES, 'matches').split('\n')[0] ?? '';
+/** One Placement's expressions share an environment, and the limits on compiling. */
+class Compiler {
+  readonly #meter = new Meter();
+  readonly #patterns = new Patterns();
+  readonly #environment: Environment;
+  #scoreCalls = 0;
+  #nodes = 0;
 
-/** True or false, or the error that kept the expression from saying either. An error selects nothing. */
-export type CelResult = boolean | { readonly error: string };
-
-/** One expression, with its results for the cluster objects that it has seen. */
-export class Expression {
-  readonly #evaluate: (cluster: ManagedCluster) => unknown;
-  #results = new WeakMap<ManagedCluster, CelResult>();
-
-  constructor(
-    readonly source: string,
-    private readonly field: string,
-    scoreOf: ScoreLookup,
-  ) {
-    if (source.length > EXPRESSION_LIMIT) {
-      throw new InvalidField(field, `it is longer than ${EXPRESSION_LIMIT} characters`);
-    }
-    const environment = environmentWith(scoreOf);
-    const text = source.replace(STRING_OR_MATCHES, (_, literal?: string) => literal ?? `.${MATCHES}`);
-    const { valid, error, type } = environment.check(text);
-    if (!valid) throw new InvalidField(field, firstLineOf(error));
-    if (type !== 'bool' && type !== 'dyn') throw new InvalidField(field, `it gives ${String(type)}, not true or false`);
-    const program = environment.parse(text);
-    this.#evaluate = (managedCluster) => program({ managedCluster }) as unknown;
+  constructor(scoreOf: ScoreLookup) {
+    this.#environment = environmentWith(scoreOf, this.#patterns, this.#meter);
+    this.#meter.attach(this.#environment, (node) => this.#inspect(node));
   }
 
-  /** Whether its results can go stale without the cluster changing. */
-  get readsScores(): boolean {
-    return /\bscores\s*\(/.test(this.source);
-  }
-
-  /** Judges the clusters not seen yet. Throws `TryAgain` if it needs another slice of time. */
-  prepare(clusters: readonly ManagedCluster[]): void {
-    const unseen = clusters.filter((cluster) => !this.#results.has(cluster));
-    if (unseen.length === 0) return;
-    let judged = 0;
-    const outcome = runForOneSlice(() => {
-      for (const cluster of unseen) {
-        this.#results.set(cluster, this.#judge(cluster));
-        judged++;
-      }
-    });
-    if (outcome === 'finished') return;
-    if (outcome === 'starved' || judged >= LEAST_PER_SLICE) throw new TryAgain('an expression needs more time');
-    throw new InvalidField(this.field, `it is too costly: the limit is ${SLICE_MS} ms for ${LEAST_PER_SLICE} clusters`);
-  }
-
-  resultFor(cluster: ManagedCluster): CelResult {
-    this.prepare([cluster]);
-    return this.#results.get(cluster) ?? false;
-  }
-
-  forget(): void {
-    this.#results = new WeakMap();
-  }
-
-  #judge(cluster: ManagedCluster): CelResult {
+  compile(source: string, field: string): Expression {
+    const scoreCalls = this.#scoreCalls;
     try {
-      const result = this.#evaluate(cluster);
-      return typeof result === 'boolean' ? result : { error: 'the result is not true or false' };
+      const program = this.#programOf(source);
+      const evaluate: Expression['evaluate'] = (cluster, budget) => this.#evaluate(program, cluster, budget);
+      return { source, field, readsScores: this.#scoreCalls > scoreCalls, evaluate };
     } catch (error) {
-      return { error: firstLineOf(error) };
+      const tooCostly = `the regular expressions are too costly to compile: the cost limit is ${CLUSTER_COST_LIMIT}`;
+      throw new InvalidField(field, error instanceof CostExceeded ? tooCostly : firstLineOf(error));
+    }
+  }
+
+  #programOf(source: string): ParseResult {
+    if (source.length > LONGEST_EXPRESSION) throw new Error(`it is longer than ${LONGEST_EXPRESSION} characters`);
+    const program = this.#environment.parse(source);
+    const { error, type } = program.check();
+    if (error) throw error;
+    if (type !== 'bool' && type !== 'dyn') throw new Error(`it gives ${String(type)}, not true or false`);
+    return program;
+  }
+
+  #inspect(node: ASTNode): void {
+    if (++this.#nodes > MOST_NODES) throw new Error(`the expressions together have more than ${MOST_NODES} nodes`);
+    // The smallest integer is written as a minus and 2^63.
+    if (node.op === 'value' && typeof node.args === 'bigint' && node.args > 2n ** 63n) {
+      throw new Error('it has an integer of more than 64 bits');
+    }
+    if (node.op !== 'rcall') return;
+    if (node.args[0] === 'matches') node.args[0] = MATCHES;
+    const [name, , [argument]] = node.args;
+    if (name === 'scores') this.#scoreCalls++;
+    // A bad pattern would otherwise fail on every cluster, and so deselect them all.
+    if (PATTERN_FUNCTIONS.includes(name) && argument?.op === 'value' && typeof argument.args === 'string') {
+      this.#patterns.declare(argument.args);
+    }
+  }
+
+  #evaluate(program: ParseResult, managedCluster: ManagedCluster, budget: Budget): CelResult {
+    try {
+      const result = this.#meter.evaluate(program, managedCluster, budget);
+      if (typeof result === 'boolean') return { is: result ? 'true' : 'false' };
+      return { is: 'error', message: 'the result is not true or false' };
+    } catch (error) {
+      return budget.spend(ERROR_COST) ? { is: 'error', message: firstLineOf(error) } : { is: 'tooCostly' };
     }
   }
 }
 
-/** Prepares them all, or throws `TryAgain` once they have held the event loop long enough between them. */
-export function prepareAll(expressions: readonly Expression[], clusters: readonly ManagedCluster[]): void {
-  const until = performance.now() + SLICE_MS;
-  for (const expression of expressions) {
-    if (performance.now() > until) throw new TryAgain('the expressions need more time');
-    expression.prepare(clusters);
-  }
+/** Compiles one Placement's expressions. Throws `InvalidField` for one that cannot be used. */
+export function compilerWith(scoreOf: ScoreLookup): (source: string, field: string) => Expression {
+  // Most Placements have none.
+  let compiler: Compiler | undefined;
+  return (source, field) => (compiler ??= new Compiler(scoreOf)).compile(source, field);
 }

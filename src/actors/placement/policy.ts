@@ -1,12 +1,12 @@
 import { parseDuration, parseShare, type Share } from '../../resources/amounts.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import type { ClusterSelector, Placement, ScoreCoordinate, Toleration } from '../../resources/ocm/placement.js';
+import { remembered } from '../../resources/remembered.js';
 import { compileSelector, InvalidField, isLabelValue, type Labels } from '../../resources/selectors.js';
 import type { ScoreLookup } from './cel-functions.js';
-import { Expression } from './cel.js';
+import { type Expression, compilerWith } from './cel.js';
+import { checkSize } from './policy-size.js';
 
-/** Each is compiled and evaluated on the event loop. */
-const MOST_EXPRESSIONS = 64;
 const BUILT_IN = ['Steady', 'Balance', 'ResourceAllocatableCPU', 'ResourceAllocatableMemory'] as const;
 
 export type Prioritizer =
@@ -22,12 +22,27 @@ export interface Weighted {
 /** Says why a cluster does not match, or nothing if it does. */
 export type Test = (cluster: ManagedCluster) => string | undefined;
 
+export interface Predicate {
+  /** Its label and claim selectors. */
+  readonly test: Test;
+  readonly expressions: readonly Expression[];
+}
+
+/** Whether a cluster satisfies the predicates, and what finding that out cost. */
+export type Match = { readonly cost: number } & (
+  | { readonly is: 'matched' | 'unmatched' }
+  /** The budget ran out in this expression. */
+  | { readonly is: 'unknown'; readonly field: string }
+);
+
 /** A Placement's spec, checked and ready to run. */
 export interface Policy {
-  readonly clusterSets: readonly string[];
+  readonly clusterSets: ReadonlySet<string>;
   readonly count: number | undefined;
-  readonly predicates: readonly Test[];
-  readonly expressions: readonly Expression[];
+  readonly predicates: readonly Predicate[];
+  readonly hasExpressions: boolean;
+  /** What the expressions have made of each cluster so far. */
+  readonly matches: WeakMap<ManagedCluster, Match>;
   readonly tolerations: readonly Toleration[];
   readonly prioritizers: readonly Weighted[];
   readonly groups: readonly { readonly name: string; readonly test: Test }[];
@@ -36,26 +51,18 @@ export interface Policy {
   readonly scoreRateLimitMs: number;
 }
 
-function claimsOf({ status }: ManagedCluster): Labels {
-  return Object.fromEntries((status?.clusterClaims ?? []).map(({ name = '', value = '' }) => [name, value]));
-}
+const claimsOf = remembered(({ status }: ManagedCluster): Labels =>
+  Object.fromEntries((status?.clusterClaims ?? []).map(({ name = '', value = '' }) => [name, value])),
+);
 
-function compileTest(
-  selector: ClusterSelector | undefined,
-  field: string,
-  expressions: readonly Expression[] = [],
-): Test {
+function compileTest(selector: ClusterSelector | undefined, field: string): Test {
   const labels = compileSelector(selector?.labelSelector, `${field}.labelSelector`);
   const claims = selector?.claimSelector && compileSelector(selector.claimSelector, `${field}.claimSelector`);
   const wrongLabels = `its labels do not match ${field}.labelSelector`;
+  const wrongClaims = `its claims do not match ${field}.claimSelector`;
   return (cluster) => {
     if (!labels(cluster.metadata.labels)) return wrongLabels;
-    if (claims && !claims(claimsOf(cluster))) return `its claims do not match ${field}.claimSelector`;
-    for (const expression of expressions) {
-      const result = expression.resultFor(cluster);
-      if (result !== true) return `\`${expression.source}\` ${result ? `fails: ${result.error}` : 'is false'}`;
-    }
-    return undefined;
+    return claims && !claims(claimsOf(cluster)) ? wrongClaims : undefined;
   };
 }
 
@@ -104,30 +111,27 @@ export function compilePolicy({ metadata, spec }: Placement, scoreOf: ScoreLooku
   if (!isLabelValue(metadata.name)) {
     throw new InvalidField('metadata.name', 'it labels the decisions, so it may have 63 characters at most');
   }
+  checkSize(spec);
   if ((spec.numberOfClusters ?? 0) < 0) throw new InvalidField('spec.numberOfClusters', 'it must not be negative');
   spec.tolerations?.forEach((toleration, i) => checkToleration(toleration, `spec.tolerations[${i}]`));
-  const written = spec.predicates?.flatMap((each) => each.requiredClusterSelector?.celSelector?.celExpressions ?? []);
-  if (written && written.length > MOST_EXPRESSIONS) {
-    throw new InvalidField('spec.predicates', `they may have ${MOST_EXPRESSIONS} CEL expressions at most`);
-  }
 
+  const compile = compilerWith(scoreOf);
   const predicates = (spec.predicates ?? []).map(({ requiredClusterSelector: selector }, i) => {
     const field = `spec.predicates[${i}].requiredClusterSelector`;
     const sources = selector?.celSelector?.celExpressions ?? [];
-    const expressions = sources.map(
-      (source, j) => new Expression(source, `${field}.celSelector.celExpressions[${j}]`, scoreOf),
-    );
-    return { expressions, test: compileTest(selector, field, expressions) };
+    const expressions = sources.map((source, j) => compile(source, `${field}.celSelector.celExpressions[${j}]`));
+    return { expressions, test: compileTest(selector, field) };
   });
 
   const grouping = 'spec.decisionStrategy.groupStrategy';
   const { decisionGroups = [], clustersPerDecisionGroup = '100%' } = spec.decisionStrategy?.groupStrategy ?? {};
   const groupSize = parseShare(clustersPerDecisionGroup, `${grouping}.clustersPerDecisionGroup`);
   return {
-    clusterSets: spec.clusterSets ?? [],
+    clusterSets: new Set(spec.clusterSets),
     count: spec.numberOfClusters,
-    predicates: predicates.map(({ test }) => test),
-    expressions: predicates.flatMap(({ expressions }) => expressions),
+    predicates,
+    hasExpressions: predicates.some(({ expressions }) => expressions.length > 0),
+    matches: new WeakMap(),
     tolerations: spec.tolerations ?? [],
     prioritizers: prioritizersOf(spec),
     groups: decisionGroups.map(({ groupName, groupClusterSelector }, i) => ({

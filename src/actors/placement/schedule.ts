@@ -1,11 +1,15 @@
 import type { Verdict } from '../../resources/conditions.js';
 import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
 import { SATISFIED } from '../../resources/ocm/placement.js';
-import { prepareAll } from './cel.js';
+import { InvalidField } from '../../resources/selectors.js';
+import { matchAll, passesSelectors, whyUnmatched } from './matching.js';
 import type { Policy } from './policy.js';
 import { choose, rank, type Ranked, type RankingFacts } from './ranking.js';
 import { isSelectable, membershipOf } from './sets.js';
 import { firstBar } from './taints.js';
+
+/** Each takes a line of the Placement's status, which has to fit in one object. */
+const MOST_GROUPS = 4000;
 
 export interface Fleet extends RankingFacts {
   readonly clusters: readonly ManagedCluster[];
@@ -22,6 +26,8 @@ export interface Schedule {
   /** There is always one, even if it is empty. */
   readonly groups: readonly Group[];
   readonly satisfied: Verdict;
+  /** Names the clusters that stay as they are, because an expression costs too much on them. */
+  readonly warning: string | undefined;
   /** When the answer may change with no event, because a toleration or a score runs out. */
   readonly validUntil: number;
   /** Whether scores had a say. They depend on what this Placement and the others select. */
@@ -48,6 +54,12 @@ function groupsOf(chosen: readonly ManagedCluster[], policy: Policy, scores: Rea
     );
     return chunked(clusters, policy.groupSize(chosen.length)).map((part) => ({ name, clusters: part }));
   });
+  if (groups.length > MOST_GROUPS) {
+    throw new InvalidField(
+      'spec.decisionStrategy.groupStrategy.clustersPerDecisionGroup',
+      `it makes ${groups.length} decision groups, and the limit is ${MOST_GROUPS}`,
+    );
+  }
   return groups.length > 0 ? groups : [{ name: '', clusters: [] }];
 }
 
@@ -118,42 +130,43 @@ function isCandidate(cluster: ManagedCluster, memberships: readonly Membership[]
   return isSelectable(cluster) && memberships.some((isMember) => isMember(cluster));
 }
 
-function matches(cluster: ManagedCluster, { predicates }: Policy): boolean {
-  return predicates.length === 0 || predicates.some((test) => test(cluster) === undefined);
-}
-
 /** Apart from `schedule`, so that keeping it does not keep a whole fleet's working. */
 function bearingFor(policy: Policy, memberships: readonly Membership[]): Schedule['bearingOf'] {
   return (cluster) => {
     // An expression can read anything.
-    if (policy.expressions.length > 0) return cluster.metadata.resourceVersion;
+    if (policy.hasExpressions) return cluster.metadata.resourceVersion;
     if (!isCandidate(cluster, memberships)) return 'outside its sets';
-    if (!matches(cluster, policy)) return 'unmatched';
+    if (!passesSelectors(cluster, policy)) return 'unmatched';
     const group = policy.groups.findIndex(({ test }) => test(cluster) === undefined);
     const isRanked = policy.count !== undefined || policy.byScore;
     return [group, cluster.spec?.taints, isRanked && cluster.status?.allocatable];
   };
 }
 
-/** Which clusters a Placement selects. Throws `InvalidField` for a cluster set or an expression that cannot be used. */
-export function schedule(policy: Policy, fleet: Fleet): Schedule {
+/**
+ * Which clusters a Placement selects. It yields wherever a replica should let other work run.
+ * Throws `InvalidField` for a cluster set or an expression that cannot be used.
+ */
+export function* scheduleInSlices(policy: Policy, fleet: Fleet): Generator<void, Schedule> {
   const sets = fleet.boundSets.filter(
-    ({ metadata }) => policy.clusterSets.length === 0 || policy.clusterSets.includes(metadata.name),
+    ({ metadata }) => policy.clusterSets.size === 0 || policy.clusterSets.has(metadata.name),
   );
   const memberships = sets.map(membershipOf);
   const candidates = fleet.clusters.filter((cluster) => isCandidate(cluster, memberships));
-  prepareAll(policy.expressions, candidates);
+  const { matched, unknown, warning } = yield* matchAll(policy, candidates);
+  const matches = (cluster: ManagedCluster): boolean =>
+    matched.has(cluster) || (unknown.has(cluster) && fleet.selected.has(cluster.metadata.name));
 
   const barOf = (cluster: ManagedCluster): ReturnType<typeof firstBar> =>
     firstBar(cluster, policy.tolerations, fleet.selected.has(cluster.metadata.name));
   const objection = (cluster: ManagedCluster): string | undefined => {
-    if (!matches(cluster, policy)) return policy.predicates.map((test) => test(cluster)).join('; ');
+    if (!matches(cluster)) return whyUnmatched(cluster, policy);
     const bar = barOf(cluster);
     return bar && bar.from <= fleet.now ? `its taint ${bar.taint.key}:${bar.taint.effect} is not tolerated` : undefined;
   };
   const eligible = new Map(
     candidates
-      .filter((cluster) => matches(cluster, policy) && !objection(cluster))
+      .filter((cluster) => matches(cluster) && !objection(cluster))
       .map((cluster) => [cluster.metadata.name, cluster]),
   );
 
@@ -179,6 +192,7 @@ export function schedule(policy: Policy, fleet: Fleet): Schedule {
       chosen: chosen.size,
       wanted,
     }),
+    warning,
     validUntil: expiries.reduce((a, b) => Math.min(a, b), Infinity),
     isRanked: scoresMatter,
     bearingOf: bearingFor(policy, memberships),
@@ -193,4 +207,13 @@ export function schedule(policy: Policy, fleet: Fleet): Schedule {
       return explainRank(ranked, ranking, chosen);
     },
   };
+}
+
+/** All at once, for a program that has nothing else to do meanwhile. */
+export function schedule(policy: Policy, fleet: Fleet): Schedule {
+  const slices = scheduleInSlices(policy, fleet);
+  for (;;) {
+    const slice = slices.next();
+    if (slice.done) return slice.value;
+  }
 }

@@ -6,6 +6,7 @@ import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js'
 import { GROUP_NAME_LABEL, type Placement, type PlacementDecision, SATISFIED } from '../../resources/ocm/placement.js';
 import { InvalidField, type Labels } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
+import { pause } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 import type { Cache, Change } from '../common/cache.js';
 import type { Hub } from '../common/hub.js';
@@ -14,11 +15,11 @@ import type { ScoreLookup } from './cel-functions.js';
 import { clustersIn, placementKeyOf } from './decisions.js';
 import type { Page } from './pages.js';
 import { compilePolicy, type Policy } from './policy.js';
-import { type Schedule, schedule } from './schedule.js';
+import { type Schedule, scheduleInSlices } from './schedule.js';
 
 /** Above this many, one list is cheaper than a read of each. */
 const READS_BEFORE_LISTING = 20;
-/** A costly expression burns its time slice on every run, so its verdict is remembered this long. */
+/** Finding that an expression costs too much is costly itself, so the verdict is remembered this long. */
 const VERDICT_MS = 50_000;
 
 const versionsOf = (objects: readonly (Stored | undefined)[]): string =>
@@ -27,7 +28,7 @@ const versionsOf = (objects: readonly (Stored | undefined)[]): string =>
     .sort()
     .join();
 
-export type Answer = Pick<Schedule, 'groups' | 'satisfied' | 'validUntil'>;
+export type Answer = Pick<Schedule, 'groups' | 'satisfied' | 'warning' | 'validUntil'>;
 
 const specOf = ({ metadata }: Placement): string => `${metadata.uid} ${metadata.generation ?? 0}`;
 
@@ -43,6 +44,8 @@ export class Scheduler {
   #bearingOf: Schedule['bearingOf'] | undefined;
   /** The last answer, until its input changes. Writing it out nudges the actor, and that needs no second look. */
   #standing: (Answer & { readonly id: string }) | undefined;
+  /** Counts changes to the input, which can come between the slices of a schedule. */
+  #changes = 0;
   readonly #scoreOf: ScoreLookup;
 
   constructor(
@@ -53,6 +56,7 @@ export class Scheduler {
     const { signal, key } = context;
     const onChange = (): void => {
       this.#standing = undefined;
+      this.#changes++;
       nudge();
     };
     this.#scoreOf = (namespace, name) => hub.scores.get({ namespace, name });
@@ -69,11 +73,12 @@ export class Scheduler {
     hub.clusters.subscribe((change) => {
       if (this.#matters(change)) onChange();
     }, signal);
-    hub.scores.subscribe(() => {
-      const { expressions = [], prioritizers = [] } = this.#compiled?.policy ?? {};
-      const reading = expressions.filter(({ readsScores }) => readsScores);
-      for (const expression of reading) expression.forget();
-      if (reading.length > 0 || prioritizers.some(({ prioritizer }) => prioritizer.is === 'AddOn')) onChange();
+    hub.scores.subscribe(({ object }) => {
+      const { predicates = [], prioritizers = [] } = this.#compiled?.policy ?? {};
+      const isRead = predicates.some(({ expressions }) => expressions.some(({ readsScores }) => readsScores));
+      const cluster = hub.clusters.get(object.metadata.namespace ?? '');
+      if (isRead && cluster) this.#compiled?.policy.matches.delete(cluster);
+      if (isRead || prioritizers.some(({ prioritizer }) => prioritizer.is === 'AddOn')) onChange();
     }, signal);
   }
 
@@ -84,10 +89,11 @@ export class Scheduler {
     if (standing?.id === id && Date.now() < standing.validUntil && selectsJust(standing, selected)) return standing;
     const seen = { clusters: hub.clusters.values(), sets: hub.clusterSets.values(), bindings: this.#bindings() };
     this.#bearingOf = this.#standing = undefined;
-    const result = this.#schedule(placement, selected);
+    const changes = this.#changes;
+    const result = await this.#schedule(placement, selected);
     this.#bearingOf = result.bearingOf;
-    const { groups, satisfied, validUntil } = result;
-    if (!result.isRanked) this.#standing = { id, groups, satisfied, validUntil };
+    const { groups, satisfied, warning, validUntil } = result;
+    if (!result.isRanked && changes === this.#changes) this.#standing = { id, groups, satisfied, warning, validUntil };
     const kept = new Set(groups.flatMap(({ clusters }) => clusters.map(({ name }) => name)));
     const dropped = new Set([...selected].filter((name) => !kept.has(name)));
     if (dropped.size === 0) return result;
@@ -109,6 +115,8 @@ export class Scheduler {
     if (!isSame(fresh.map(versionsOf), used.map(versionsOf))) throw new TryAgain('the caches are behind the hub');
     for (const name of [...dropped].slice(0, READS_BEFORE_LISTING)) {
       this.context.log.info({ cluster: name, why: result.explain(name) }, 'deselecting a cluster');
+      // An explanation evaluates the expressions again.
+      if (this.#compiled?.policy.hasExpressions) await this.#yield(placement);
     }
     return result;
   }
@@ -128,13 +136,13 @@ export class Scheduler {
     return (Date.parse(placement.status?.lastScoreUpdateTime ?? '') || 0) + policy.scoreRateLimitMs;
   }
 
-  #schedule(placement: Placement, selected: ReadonlySet<string>): Schedule {
+  async #schedule(placement: Placement, selected: ReadonlySet<string>): Promise<Schedule> {
     const id = specOf(placement);
     const { clock } = this.context;
     if (this.#invalid?.id === id && clock.now() < this.#invalid.until) throw this.#invalid.error;
     try {
       if (this.#compiled?.id !== id) this.#compiled = { id, policy: compilePolicy(placement, this.#scoreOf) };
-      return schedule(this.#compiled.policy, {
+      const slices = scheduleInSlices(this.#compiled.policy, {
         clusters: this.hub.clusters.values(),
         boundSets: this.#boundSets(),
         selected,
@@ -142,10 +150,24 @@ export class Scheduler {
         scoreOf: this.#scoreOf,
         now: Date.now(),
       });
+      for (;;) {
+        const slice = slices.next();
+        if (slice.done) return slice.value;
+        await this.#yield(placement);
+      }
     } catch (error) {
       if (error instanceof InvalidField) this.#invalid = { id, error, until: clock.now() + VERDICT_MS };
       throw error;
     }
+  }
+
+  /** Lets other work run, and gives up on a spec that has been replaced meanwhile. */
+  async #yield(placement: Placement): Promise<void> {
+    const { signal, clock, key } = this.context;
+    await pause(0, signal, clock);
+    signal.throwIfAborted();
+    const live = this.hub.placements.get(key);
+    if (!live || specOf(live) !== specOf(placement)) throw new TryAgain('the Placement has changed');
   }
 
   /** Most changes to a cluster are nothing to most Placements. */

@@ -9,9 +9,8 @@ function toleratedUntil(taint: Taint, { key, operator, value = '', effect, toler
     (operator === 'Exists' || value === (taint.value ?? ''));
   if (!matches) return -Infinity;
   // OCM's webhook stamps every taint. Without a stamp there is no time from which a toleration could run out.
-  return tolerationSeconds === undefined || !taint.timeAdded
-    ? Infinity
-    : Date.parse(taint.timeAdded) + tolerationSeconds * 1000;
+  const addedAt = tolerationSeconds === undefined ? NaN : Date.parse(taint.timeAdded ?? '');
+  return Number.isNaN(addedAt) ? Infinity : addedAt + (tolerationSeconds ?? 0) * 1000;
 }
 
 /** The taint that excludes the cluster soonest, and from when. */

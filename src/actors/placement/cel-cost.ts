@@ -1,0 +1,157 @@
+import type { ASTNode } from '@marcbachmann/cel-js';
+
+// What CEL's operations cost. As in Kubernetes, one unit is a step, an element or ten characters.
+
+/** For all of a Placement's expressions on one cluster. Kubernetes allows one expression as much. */
+export const CLUSTER_COST_LIMIT = 1_000_000;
+/** An error has a stack trace, and a message that quotes the expression. */
+export const ERROR_COST = 300;
+
+const PARSER_COST = 300;
+const SLOW_KEY_COST = 1000;
+const TIME_ZONE_COST = 2000;
+/** The library compares and prints values by recursion. */
+const DEEPEST_VALUE = 100;
+
+export class CostExceeded extends Error {}
+
+/** Counts the cost of one cluster's evaluation. Once it is over the limit, every charge throws. */
+export class Budget {
+  #spent = 0;
+
+  get spent(): number {
+    return Math.min(this.#spent, CLUSTER_COST_LIMIT);
+  }
+
+  /** Adds the cost, and says whether the total is within the limit. */
+  spend(cost: number): boolean {
+    this.#spent += cost;
+    return this.#spent <= CLUSTER_COST_LIMIT;
+  }
+
+  charge(cost: number): void {
+    if (!this.spend(cost)) throw new CostExceeded();
+  }
+}
+
+const isMap = (value: unknown): value is Readonly<Record<string, unknown>> =>
+  typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+
+function lengthOf(value: unknown): number {
+  if (value instanceof URL) return value.href.length;
+  return typeof value === 'string' || value instanceof Uint8Array || Array.isArray(value) ? value.length : 0;
+}
+
+/** Listing a map's keys takes about this many steps for each. */
+const KEY_COST = 4;
+const keysCostOf = (value: unknown): number => (isMap(value) ? KEY_COST * Object.keys(value).length : 0);
+
+/** Stops at the limit, so that working out a cost takes no longer than what it allows. */
+function sumOf(values: readonly unknown[], costOf: (value: unknown) => number): number {
+  let sum = 0;
+  for (const value of values) if ((sum += costOf(value)) > CLUSTER_COST_LIMIT) break;
+  return sum;
+}
+
+/** The cost of reading all of a value. A part that is shared counts each time that it appears. */
+function sizeOf(value: unknown, depth = 0): number {
+  if (!Array.isArray(value) && !isMap(value)) return 1 + Math.floor(lengthOf(value) / 10);
+  if (depth === DEEPEST_VALUE) return Infinity;
+  const parts: readonly unknown[] = Array.isArray(value) ? value : [...Object.keys(value), ...Object.values(value)];
+  return (Array.isArray(value) ? 2 : KEY_COST * (1 + parts.length)) + sumOf(parts, (part) => sizeOf(part, depth + 1));
+}
+
+/** The cost of an operation, from its operands. A method's receiver is the first. */
+type Price = (operands: readonly unknown[]) => number;
+
+/** Whatever has no price of its own reads each operand once, and makes something of about their size. */
+const linear: Price = (operands) => sumOf(operands, sizeOf);
+const search: Price = (operands) => linear(operands) + (lengthOf(operands[0]) * lengthOf(operands[1])) / 100;
+const perCharacter: Price = (operands) => linear(operands) + lengthOf(operands[0]);
+const parsing: Price = (operands) => PARSER_COST + perCharacter(operands) + lengthOf(operands[0]) ** 2 / 100;
+const ofJson: Price = (operands) => PARSER_COST + 2 * perCharacter(operands);
+const inTimeZone: Price = (operands) => perCharacter(operands.slice(1)) + (operands.length > 1 ? TIME_ZONE_COST : 0);
+/** JavaScript turns a key into text, which is slow for anything but a string or a number. */
+const ofKey = (key: unknown): number => sizeOf(key) * (typeof key === 'object' ? SLOW_KEY_COST : 1);
+
+/** JavaScript keeps a numeric key in an array that is as long as the number, up to a gap of about a thousand. */
+const ofNewKey = (key: unknown): number =>
+  ofKey(key) + 2 * KEY_COST + (typeof key !== 'object' && Number(key) >= 16 ? SLOW_KEY_COST : 0);
+
+function ofMembership([item, collection]: readonly unknown[]): number {
+  if (!Array.isArray(collection)) return ofKey(item);
+  return sizeOf(collection) + sizeOf(item) * (typeof item === 'object' ? collection.length + 1 : 1);
+}
+
+function ofReplacing(operands: readonly unknown[]): number {
+  const [text = 0, from = 0, to = 0] = operands.map(lengthOf);
+  return search(operands) + (text / Math.max(1, from) + 1) * (1 + to / 10);
+}
+
+const each = (names: string, price: Price): [string, Price][] => names.split(' ').map((name) => [name, price]);
+
+const PRICES = new Map<string, Price>([
+  ...each('[] [?] scores', ([, key]) => ofKey(key)),
+  ...each('contains indexOf lastIndexOf', search),
+  ...each('semver isSemver quantity isQuantity url isURL ip isIP cidr isCIDR timestamp', parsing),
+  ...each('parseJSON json', ofJson),
+  ...each('lowerAscii upperAscii', perCharacter),
+  ...each('getDate getDayOfMonth getDayOfWeek getDayOfYear getFullYear getMonth', inTimeZone),
+  ...each('getHours getMinutes getSeconds', inTimeZone),
+  ['{}', (keys) => sumOf(keys, ofNewKey)],
+  ['in', ofMembership],
+  ['replace', ofReplacing],
+  ['split', (operands) => search(operands) + lengthOf(operands[0])],
+  ['join', (operands) => linear(operands) + (lengthOf(operands[0]) * lengthOf(operands[1])) / 10],
+  ['size', ([value]) => (typeof value === 'string' ? value.length / 4 : keysCostOf(value))],
+  ['containsIP', (operands) => parsing(operands.slice(1))],
+  ['bytes', (operands) => 20 + linear(operands)],
+  ['+', (operands) => (operands[0] instanceof Uint8Array ? 20 : 0) + linear(operands)],
+  // The library reads a duration with a pattern that backtracks in cubic time.
+  ['duration', (operands) => parsing(operands) + lengthOf(operands[0]) ** 3 / 100],
+]);
+
+/** Their bodies are charged step by step. */
+const COMPREHENSIONS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
+/** These only pass a value on. */
+const PASSING = new Set(['bind', 'or', 'orValue', 'dyn']);
+
+/** What is to be charged once the values of `operands` are known, and before the operation runs. */
+export interface Tariff {
+  readonly operands: readonly ASTNode[];
+  readonly price: Price;
+}
+
+function tariffNamed(name: string, operands: readonly ASTNode[]): Tariff | undefined {
+  if (PASSING.has(name)) return undefined;
+  if (COMPREHENSIONS.has(name)) return { operands: operands.slice(0, 1), price: ([range]) => keysCostOf(range) };
+  return { operands, price: PRICES.get(name) ?? linear };
+}
+
+/** Nothing comes back for a node whose own work is a single step. */
+export function tariffOf(node: ASTNode): Tariff | undefined {
+  switch (node.op) {
+    case 'call':
+      return tariffNamed(node.args[0], node.args[1]);
+    case 'rcall':
+      return tariffNamed(node.args[0], [node.args[1], ...node.args[2]]);
+    case 'map':
+      return tariffNamed(
+        '{}',
+        node.args.map(([key]) => key),
+      );
+    case '[]':
+    case '[?]':
+    case 'in':
+    case '+':
+    case '==':
+    case '!=':
+    case '<':
+    case '<=':
+    case '>':
+    case '>=':
+      return tariffNamed(node.op, node.args);
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,73 @@
+import { RE2JS } from 're2js';
+import { remembered } from '../../resources/remembered.js';
+import { Budget } from './cel-cost.js';
+
+// Regular expressions run on RE2, as in Kubernetes. It never backtracks, so its cost is known in advance.
+
+const COMPILE_COST = { base: 1000, instruction: 50, unicodeInstruction: 1000, foldedRange: 300_000 };
+/** RE2 refuses repetitions that multiply to more than this. */
+const MOST_REPEATS = 1000;
+
+/** An upper bound on the size of the program, in which `{n,m}` is written out. */
+function instructionsIn(pattern: string): number {
+  let [size, from] = [0, 0];
+  for (const { 0: whole, 1: least, 2: most, index } of pattern.matchAll(/\{(\d{1,4})(?:,(\d{0,4}))?\}/g)) {
+    const times = Math.max(1, Number(least), Number(most ?? 0));
+    size += index - from;
+    // What is repeated is one character or class, unless it ends like a group. Then it may be all that came before.
+    size = /[)E]/.test(pattern.charAt(index - 1)) ? (size + 1) * times : size + 2 * times;
+    from = index + whole.length;
+  }
+  return Math.min(size + pattern.length - from, 2 * pattern.length * MOST_REPEATS);
+}
+
+function compileCostOf(pattern: string): number {
+  const { base, instruction, unicodeInstruction, foldedRange } = COMPILE_COST;
+  // `\pL` is hundreds of ranges. Under `(?i)`, a range that ends beyond ASCII is walked letter by letter.
+  const each = /\\[pP]/.test(pattern) ? unicodeInstruction : instruction;
+  const folded = /\(\?[msU-]{0,8}i|\(\?[msU-]{9}/.test(pattern)
+    ? (pattern.match(/-(?:\\x\{|\\?[^\0-\x7f])/g)?.length ?? 0)
+    : 0;
+  return base + each * instructionsIn(pattern) + foldedRange * folded;
+}
+
+/** One Placement's regular expressions. */
+export class Patterns {
+  /** Pays for the patterns that are written out in the expressions. */
+  readonly #written = new Budget();
+  /** A computed pattern is compiled again for each cluster, so that no verdict depends on what ran before. */
+  readonly #paidBy = remembered<Budget, Map<string, RE2JS>>(() => new Map());
+
+  /** Compiles a pattern once for all clusters. */
+  declare(pattern: string): void {
+    this.#compile(pattern, this.#written);
+  }
+
+  /** The first `most` matches. */
+  find(text: string, pattern: string, most: number, budget: Budget): string[] {
+    const program = this.#paidBy(this.#written).get(pattern) ?? this.#compile(pattern, budget);
+    // Not `test`, which keeps megabytes of states with each pattern.
+    const matcher = program.matcher(text);
+    const found: string[] = [];
+    for (let from = 0; found.length < most; from = matcher.end()) {
+      // Any search may read to the end of the text.
+      budget.charge(20 + ((text.length - from + 1) * program.programSize()) / 4);
+      if (!matcher.find()) break;
+      found.push(text.slice(matcher.start(), matcher.end()));
+    }
+    return found;
+  }
+
+  #compile(pattern: string, budget: Budget): RE2JS {
+    const paid = this.#paidBy(budget);
+    let program = paid.get(pattern);
+    if (!program) {
+      // Working out the cost reads the pattern.
+      budget.charge(pattern.length);
+      budget.charge(compileCostOf(pattern));
+      program = RE2JS.compile(pattern);
+      paid.set(pattern, program);
+    }
+    return program;
+  }
+}

@@ -1,0 +1,109 @@
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { InvalidField } from '../../resources/selectors.js';
+import { Budget, CLUSTER_COST_LIMIT } from './cel-cost.js';
+import type { CelResult, Expression } from './cel.js';
+import type { Match, Policy } from './policy.js';
+
+/** For all of a Placement's expressions on all of its candidates. */
+const FLEET_COST_LIMIT = 250_000_000;
+/** Evaluation holds the event loop, so it pauses after this much. */
+const SLICE_COST = 200_000;
+/** Up to this many clusters may be to blame for what an expression costs. With more, the expression is. */
+const MOST_UNKNOWN = 10;
+
+interface Failure {
+  readonly expression: Expression;
+  readonly result: CelResult;
+}
+
+function firstFailure(
+  expressions: readonly Expression[],
+  cluster: ManagedCluster,
+  budget: Budget,
+): Failure | undefined {
+  for (const expression of expressions) {
+    const result = expression.evaluate(cluster, budget);
+    if (result.is !== 'true') return { expression, result };
+  }
+  return undefined;
+}
+
+function matchOf(cluster: ManagedCluster, { predicates }: Policy): Match {
+  const budget = new Budget();
+  let field: string | undefined;
+  for (const { test, expressions } of predicates) {
+    if (test(cluster) !== undefined) continue;
+    const failure = firstFailure(expressions, cluster, budget);
+    if (!failure) return { is: 'matched', cost: budget.spent };
+    if (failure.result.is === 'tooCostly') field ??= failure.expression.field;
+  }
+  return field ? { is: 'unknown', field, cost: budget.spent } : { is: 'unmatched', cost: budget.spent };
+}
+
+/** All that a policy without expressions asks. */
+export function passesSelectors(cluster: ManagedCluster, { predicates }: Policy): boolean {
+  return predicates.length === 0 || predicates.some(({ test }) => test(cluster) === undefined);
+}
+
+function inWords({ expression: { source }, result }: Failure): string {
+  if (result.is === 'tooCostly') return `\`${source}\` exceeds the cost limit of ${CLUSTER_COST_LIMIT}`;
+  return `\`${source}\` ${result.is === 'error' ? `fails: ${result.message}` : 'is false'}`;
+}
+
+/** Worked out again when it is asked for, since keeping it for every cluster would take much memory. */
+export function whyUnmatched(cluster: ManagedCluster, { predicates }: Policy): string {
+  const budget = new Budget();
+  const reasons = predicates.map(({ test, expressions }) => {
+    const objection = test(cluster);
+    const failure = objection === undefined ? firstFailure(expressions, cluster, budget) : undefined;
+    return failure ? inWords(failure) : objection;
+  });
+  return reasons.join('; ');
+}
+
+export interface Matches {
+  readonly matched: ReadonlySet<ManagedCluster>;
+  /** Those on which an expression costs too much, and that expression's field. */
+  readonly unknown: ReadonlyMap<ManagedCluster, string>;
+  readonly warning: string | undefined;
+}
+
+function excessIn(unknown: Matches['unknown']): InvalidField {
+  const [field = ''] = unknown.values();
+  const names = [...unknown.keys()].map(({ metadata }) => metadata.name);
+  const where = names.length > MOST_UNKNOWN ? `more than ${MOST_UNKNOWN} clusters` : names.join(', ');
+  return new InvalidField(field, `it is too costly: it exceeds the cost limit of ${CLUSTER_COST_LIMIT} on ${where}`);
+}
+
+/** Yields between slices of work. Throws `InvalidField` if the expressions cost too much for the fleet as a whole. */
+export function* matchAll(policy: Policy, clusters: readonly ManagedCluster[]): Generator<void, Matches> {
+  const unknown = new Map<ManagedCluster, string>();
+  if (!policy.hasExpressions) {
+    return { matched: new Set(clusters.filter((each) => passesSelectors(each, policy))), unknown, warning: undefined };
+  }
+  const matched = new Set<ManagedCluster>();
+  let [total, slice, evaluated] = [0, 0, 0];
+  // In the order of their names, so that every replica gives the same message.
+  for (const cluster of clusters.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
+    if (slice >= SLICE_COST) {
+      slice = 0;
+      yield;
+    }
+    const known = policy.matches.get(cluster);
+    const match = known ?? matchOf(cluster, policy);
+    policy.matches.set(cluster, match);
+    if (!known) slice += match.cost;
+    total += match.cost;
+    if (match.cost > 0) evaluated++;
+    if (match.is === 'matched') matched.add(cluster);
+    if (match.is === 'unknown') unknown.set(cluster, match.field);
+    if (unknown.size > MOST_UNKNOWN) throw excessIn(unknown);
+    if (total > FLEET_COST_LIMIT) {
+      const problem = `their expressions are too costly: the cost limit for all clusters together is ${FLEET_COST_LIMIT}`;
+      throw new InvalidField('spec.predicates', problem);
+    }
+  }
+  if (unknown.size === 0) return { matched, unknown, warning: undefined };
+  if (unknown.size === evaluated) throw excessIn(unknown);
+  return { matched, unknown, warning: `${excessIn(unknown).message}. Each stays selected or unselected as it was` };
+}
