@@ -10,9 +10,14 @@ export const DELETION_ORPHAN = `${ADDON_GROUP}/deletion-orphan`;
 export const PRE_DELETE = `${ADDON_GROUP}/addon-pre-delete`;
 export const HOSTING_CLUSTER = `${ADDON_GROUP}/hosting-cluster-name`;
 
+// Planning compares each of these with the others. They are checked when read too, since another CRD allows any number.
+const MOST_PLACEMENTS = 200;
+const MOST_CONFIGS = 100;
+
 const configKind = z.object({ group: defaulted(z.string(), ''), resource: z.string() });
 const named = z.object({ name: z.string(), namespace: text });
 const config = configKind.extend(named.shape);
+const configs = z.array(config).max(MOST_CONFIGS).optional();
 const hashedConfig = named.extend({ specHash: text }).optional();
 
 const addOnMeta = part({ displayName: text, description: text });
@@ -38,13 +43,13 @@ const rolloutStrategy = z.object({
 const placementStrategy = z.object({
   name: z.string(),
   namespace: z.string(),
-  configs: list(config),
+  configs,
   rolloutStrategy: defaulted(rolloutStrategy, { type: 'All' }),
 });
 
 const installStrategy = z.object({
   type: defaulted(oneOf('Manual', 'Placements'), 'Manual'),
-  placements: list(placementStrategy),
+  placements: z.array(placementStrategy).max(MOST_PLACEMENTS).optional(),
 });
 
 const defaultReference = configKind.extend({ desiredConfig: hashedConfig });
@@ -78,9 +83,12 @@ export const Addons = customKind({
     spec: z.object({
       addOnMeta,
       installStrategy: defaulted(installStrategy, { type: 'Manual' }),
-      defaultConfigs: list(config),
+      defaultConfigs: configs,
       // v1alpha1
-      supportedConfigs: list(configKind.extend({ defaultConfig: named.optional() })),
+      supportedConfigs: z
+        .array(configKind.extend({ defaultConfig: named.optional() }))
+        .max(MOST_CONFIGS)
+        .optional(),
       addOnConfiguration,
     }),
     status: part({
@@ -136,7 +144,7 @@ export const Installs = customKind({
   ],
   body: {
     spec: z.object({
-      configs: list(config),
+      configs,
       // v1alpha1
       installNamespace: text.meta({ pattern: DNS_LABEL, maxLength: 63 }),
     }),
