@@ -50,6 +50,17 @@ export function annotationOf(object: Stored | undefined, key: string): string | 
   return object?.metadata.annotations?.[key];
 }
 
+/** Parses an annotation once for each object, however many clusters ask. What it returns must not be changed. */
+export function annotationReader<T>(key: string, parse: (text: string | undefined) => T): (object: Stored) => T {
+  const known = new WeakMap<Stored, { readonly text: string | undefined; readonly value: T }>();
+  return (object) => {
+    const text = annotationOf(object, key);
+    let entry = known.get(object);
+    if (!entry || entry.text !== text) known.set(object, (entry = { text, value: parse(text) }));
+    return entry.value;
+  };
+}
+
 export function isDeleting(object: Stored): boolean {
   return object.metadata.deletionTimestamp !== undefined;
 }
@@ -84,7 +95,9 @@ export function mapChanges(
 export function readStored<T>(schema: z.ZodType<T>, json: string | undefined): T | undefined {
   if (json === undefined) return undefined;
   try {
-    return schema.safeParse(JSON.parse(json)).data;
+    const value: unknown = JSON.parse(json);
+    // Unlike parsing, this stops at the first fault, and makes no list of them all.
+    return z.validate(schema, value) ? schema.parse(value) : undefined;
   } catch {
     return undefined;
   }

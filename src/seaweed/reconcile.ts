@@ -32,6 +32,7 @@ import {
   supportOf,
 } from './plan/verdicts.js';
 import { invalid, readSpec, type Refusal } from './spec/check.js';
+import { Oversized } from './spec/size.js';
 import type { Store } from './spec/schema.js';
 import { refusalIn, Writer } from './writer.js';
 
@@ -197,7 +198,8 @@ async function pass(ref: Ref, around: Surroundings): Promise<[Seaweed, Report] |
     if (reading.is === 'refused') return [scene.seaweed, refused(scene.seaweed, reading)];
     return [scene.seaweed, await deploy(reading.store, scene, around)];
   } catch (error) {
-    return [seaweed, { verdicts: [notReady('Blocked', refusalIn(error))], isBehind: true, againInMs: RETRY_MS }];
+    const obstacle = error instanceof Oversized ? error.message : refusalIn(error);
+    return [seaweed, { verdicts: [notReady('Blocked', obstacle)], isBehind: true, againInMs: RETRY_MS }];
   }
 }
 

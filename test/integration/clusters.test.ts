@@ -111,6 +111,22 @@ describe.concurrent('one replica', () => {
     expect(await hub.get(o.namespace('west'))).toBeDefined();
   });
 
+  test('a Secret with too many keys registers none of them, and its clusters are not forgotten', async () => {
+    const { hub, member } = fleet;
+    const secret = o.remoteSecret('crowd', { 'crowd-a': member.kubeconfig(), 'crowd-b': member.kubeconfig() });
+    await hub.put(secret);
+    await Promise.all([up('crowd-a'), up('crowd-b')]);
+    const { uid } = (await hub.get(cluster('crowd-b'))).metadata;
+    const more = (value) => Object.fromEntries(Array.from({ length: 999 }, (_, i) => [`crowd-z${i}`, value]));
+    await hub.patch(secret, { data: more('') });
+    await down('crowd-b', 'SourceUnavailable', /crowd has 1001 keys, and the limit is 1000/);
+    await warned(secret, /1001 keys/);
+    expect(await hub.get(cluster('crowd-z0'))).toBeUndefined();
+    await hub.patch(secret, { data: more(null) });
+    await Promise.all([up('crowd-a'), up('crowd-b')]);
+    expect((await hub.get(cluster('crowd-b'))).metadata.uid).toBe(uid);
+  });
+
   test('add and doctor name twins at different URLs, also while one of them is unreachable', async (context) => {
     const { hub, lab } = fleet;
     const troupe = (...args) => runCli([...args, '--kubeconfig', hub.file]);

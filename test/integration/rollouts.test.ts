@@ -2,8 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { HISTORY, Revisions } from '../../src/actors/common/revisions.js';
 import { hashOf } from '../../src/resources/hash.js';
+import { PlacementScores } from '../../src/resources/ocm/placement.js';
 import { applyAsAgent, decision, HASHES, join, stated, versionIn, work } from '../support/agent-clusters.js';
 import { runCli } from '../support/cli.js';
+import { COSTLY } from '../support/costly-cel.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { Subject } from '../support/removal.js';
@@ -51,6 +53,53 @@ describe.concurrent('Placements', () => {
     expect((await hub.get(decision('typo'))).status.decisions).toMatchObject([{ clusterName: 'typo-a' }]);
     await hub.put(o.placement('typo', o.selecting({ group: 'none' })));
     await decided('typo', '');
+  });
+
+  test('an expression that costs too much keeps the decisions, and one odd cluster does not stop the rest', async () => {
+    const { hub } = fleet;
+    await join(hub, 'cost', ['cost-a', 'cost-b']);
+    await decided('cost', 'cost-a,cost-b');
+    const requiring = (source) =>
+      o.placement('cost', {
+        predicates: [
+          {
+            requiredClusterSelector: {
+              labelSelector: { matchLabels: { group: 'cost' } },
+              celSelector: { celExpressions: [source] },
+            },
+          },
+        ],
+      });
+    const huge = requiring(COSTLY['joining strings']);
+    await hub.put(huge);
+    await hub.expectCondition(huge, 'PlacementMisconfigured', { status: 'True', message: /\[0\].*limit of 1000000/ });
+    await decided('cost', 'cost-a,cost-b');
+
+    const note = 'managedCluster.metadata.annotations.note';
+    await annotate(o.managedCluster('cost-a'), { note: 'x'.repeat(100_000) });
+    await hub.put(requiring(`${note}.replace("", ${note}) == "wanted"`));
+    await decided('cost', 'cost-a');
+    await hub.expectCondition(huge, 'PlacementMisconfigured', { status: 'False', message: /1000000 on cost-a\./ });
+    await warned(huge, 'on cost-a. Each stays');
+  });
+
+  test('an expression is evaluated again when a score that it reads changes', async () => {
+    const { hub } = fleet;
+    await join(hub, 'scored', ['scored-a']);
+    const celExpressions = ['managedCluster.scores("scored").exists(s, s.value > 50)'];
+    await hub.put(
+      o.placement('scored', { predicates: [{ requiredClusterSelector: { celSelector: { celExpressions } } }] }),
+    );
+    const score = o.manifest(`${o.CLUSTER}/v1alpha1`, 'AddOnPlacementScore', 'scored-a/scored');
+    await hub.put(score);
+    for (const [value, selected] of [
+      [10, ''],
+      [90, 'scored-a'],
+      [20, ''],
+    ]) {
+      await hub.api.patchStatus(PlacementScores, await hub.get(score), { scores: [{ name: 'free', value }] });
+      await decided('scored', selected);
+    }
   });
 
   test('decisions that someone has edited are put back', async () => {

@@ -42,6 +42,7 @@ export const COSTLY = {
   'a large pattern': `"a".matches("(?:" + ${text(10)} + "){1000}")`,
   'a pattern of Unicode classes': looping(String.raw`!"a".matches("^\\pL{500}" + string(d))`),
   'a pattern that folds wide ranges': looping(String.raw`!"a".matches("(?i)[B-\\x{1e942}]" + string(d))`),
+  'a pattern that repeats a large class': `"a".matches("^[${String.fromCharCode(...Array.from({ length: 1000 }, (_, i) => 0x4e00 + 2 * i))}]{900}" + "$")`,
   'many patterns': looping('!"a".matches("^[a-z]{20}" + string(c * 100 + d))'),
   'a pattern on a long text': looping('!v.matches("(a*b*){100}[cd]")', text(10)),
   'a pattern on a short text': looping('v.matches("a")', '"a"'),

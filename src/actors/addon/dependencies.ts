@@ -3,6 +3,9 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import { InvalidField } from '../../resources/selectors.js';
 import { dependenciesOf } from './spec.js';
 
+/** The installs of each are watched, and looked up for every cluster. */
+const MOST_DEPENDENCIES = 50;
+
 type Lookup = (name: string) => Addon | undefined;
 
 /** A chain of dependencies from one add-on to another, if there is one. */
@@ -19,6 +22,10 @@ export function chainTo(target: string, from: Addon, lookup: Lookup, seen = new 
 
 export function checkDependencies(addon: Addon, lookup: Lookup): void {
   const field = `annotation ${DEPENDS_ON}`;
+  const { length } = dependenciesOf(addon);
+  if (length > MOST_DEPENDENCIES) {
+    throw new InvalidField(field, `it names ${length} add-ons, and the limit is ${MOST_DEPENDENCIES}`);
+  }
   const unknown = dependenciesOf(addon).find((name) => !lookup(name));
   if (unknown !== undefined) throw new InvalidField(field, `the add-on ${JSON.stringify(unknown)} is unknown`);
   const cycle = chainTo(addon.metadata.name, addon, lookup);

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { ROLLOUT_HISTORY } from '../../resources/marks.js';
-import { annotationOf, keyOf, readStored, timestampOf } from '../../resources/meta.js';
+import { annotationOf, annotationReader, keyOf, readStored, timestampOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { fingerprintOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { HISTORY } from '../common/revisions.js';
@@ -12,6 +12,8 @@ const CHANGE_CAUSE = 'kubernetes.io/change-cause';
 const CAUSE_LIMIT = 200;
 /** All of an object's annotations share 256 KiB. */
 const SIZE_LIMIT = 64 * 1024;
+/** Only an edit by hand makes more entries than Troupe keeps, and trimming them takes quadratic time. */
+const MOST_READ = 10 * HISTORY;
 
 /** An outcome only moves to the right, so a cluster that flaps causes no writes. */
 const OUTCOMES = ['started', 'halted', 'rolled-back', 'completed'] as const;
@@ -97,8 +99,12 @@ function impliedHistoryOf(addon: Addon): History {
   return withPresent(before, { configs: wanted, outcome });
 }
 
+const storedHistoryOf = annotationReader(ROLLOUT_HISTORY, (text) =>
+  readStored(historySchema, text)?.entries.slice(-MOST_READ),
+);
+
 export function historyOf(addon: Addon): History {
-  return readStored(historySchema, annotationOf(addon, ROLLOUT_HISTORY))?.entries ?? impliedHistoryOf(addon);
+  return storedHistoryOf(addon) ?? impliedHistoryOf(addon);
 }
 
 export function historyTextOf(entries: History): string | null {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { ROLLOUT_STATE } from '../../resources/marks.js';
-import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
+import { annotationReader, readStored, type Stored } from '../../resources/meta.js';
 
 export const pinnedSchema = z.object({
   group: z.string(),
@@ -22,9 +22,10 @@ const stateSchema = z.object({ version: z.literal(1), placements: z.record(z.str
 export type Memory = z.infer<typeof memorySchema>;
 
 /** Kept in an annotation, because OCM's status forgets the last good config when a config's name changes. */
-export function memoriesOf(addon: Stored): Map<string, Memory> {
-  return new Map(Object.entries(readStored(stateSchema, annotationOf(addon, ROLLOUT_STATE))?.placements ?? {}));
-}
+export const memoriesOf = annotationReader(
+  ROLLOUT_STATE,
+  (text): ReadonlyMap<string, Memory> => new Map(Object.entries(readStored(stateSchema, text)?.placements ?? {})),
+);
 
 export function rolloutStateOf(memories: ReadonlyMap<string, Memory>): string | null {
   return memories.size > 0

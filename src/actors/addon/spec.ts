@@ -1,5 +1,5 @@
 import { ADOPT, DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/marks.js';
-import { annotationOf, type Stored } from '../../resources/meta.js';
+import { annotationOf, annotationReader, type Stored } from '../../resources/meta.js';
 import { type Addon, type Config, LIFECYCLE } from '../../resources/ocm/addon.js';
 import { isPackage } from '../../resources/ocm/references.js';
 import { deletesData } from '../removal/data.js';
@@ -64,6 +64,6 @@ export function retentionOf(addon: Stored, install: Stored): Retention {
   return pruningRetentionOf(addon);
 }
 
-export function dependenciesOf(addon: Addon): string[] {
-  return [...new Set((annotationOf(addon, DEPENDS_ON) ?? '').split(/[\s,]+/).filter(Boolean))];
-}
+export const dependenciesOf = annotationReader(DEPENDS_ON, (text = ''): readonly string[] => [
+  ...new Set(text.split(/[\s,]+/).filter(Boolean)),
+]);

@@ -4,6 +4,8 @@ import type { Placement } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
 
 const ROLLBACK_DEADLINE_MS = 10 * 60_000;
+/** Each is compared with every decision group. */
+const MOST_MANDATORY_GROUPS = 100;
 
 export interface GroupId {
   readonly name: string;
@@ -66,6 +68,12 @@ function deadlineOf(written: string, rollsBack: boolean, field: string): number 
 /** As in OCM, a name counts before an index, and an entry with neither means the index 0. */
 function mandatoryUnder(type: Strategy['type'], written: RolloutStrategy, field: string): MandatoryGroup[] {
   const entries = (type !== 'All' && written[SETTINGS[type]]?.mandatoryDecisionGroups) || [];
+  if (entries.length > MOST_MANDATORY_GROUPS) {
+    throw new InvalidField(
+      `${field}.${SETTINGS[type]}.mandatoryDecisionGroups`,
+      `there are ${entries.length} groups, and the limit is ${MOST_MANDATORY_GROUPS}`,
+    );
+  }
   return entries.map(({ groupName, groupIndex = 0 }, i) => {
     const at = `${field}.${SETTINGS[type]}.mandatoryDecisionGroups[${i}]`;
     if (groupName) return { by: 'name', name: groupName, field: `${at}.groupName` };

@@ -5,6 +5,7 @@ import { InvalidField } from '../../resources/selectors.js';
 import { messageOf } from '../../system/errors.js';
 
 const FIELD = `annotation ${WINDOW}`;
+const LONGEST = 256;
 const FORM = /^((?:[^\s;|]+\s+){4}[^\s;|]+?)[\s,;|]+(\d[\w.]*)(?:[\s,;|]+([A-Za-z][\w/+-]*))?$/;
 
 export interface WindowState {
@@ -16,7 +17,8 @@ export const ALWAYS_OPEN: WindowState = { open: true, changesAt: Infinity };
 
 /** Reads `CRON DURATION [ZONE]`, such as `0 2 * * 6 4h Europe/Berlin`, and says where `now` falls. */
 export function windowAt(text: string, now: number): WindowState {
-  const [, cron, duration = '', tz = 'UTC'] = (text.length <= 256 && FORM.exec(text.trim())) || [];
+  if (text.length > LONGEST) throw new InvalidField(FIELD, `it is longer than ${LONGEST} characters`);
+  const [, cron, duration = '', tz = 'UTC'] = FORM.exec(text.trim()) ?? [];
   if (!cron) {
     throw new InvalidField(
       FIELD,
@@ -27,7 +29,8 @@ export function windowAt(text: string, now: number): WindowState {
   if (lengthMs === 0) throw new InvalidField(FIELD, 'the duration must be above zero');
   try {
     new Intl.DateTimeFormat('en', { timeZone: tz });
-    const opensAt = CronExpressionParser.parse(cron, { tz, currentDate: new Date(now - lengthMs) })
+    // Without a seed, `H` in a field would be another time at every look.
+    const opensAt = CronExpressionParser.parse(cron, { tz, hashSeed: cron, currentDate: new Date(now - lengthMs) })
       .next()
       .getTime();
     return opensAt <= now ? { open: true, changesAt: opensAt + lengthMs } : { open: false, changesAt: opensAt };

@@ -133,6 +133,11 @@ export class ClusterActor implements Behaviour<Order> {
       if (!home.problem) return revisit(200);
       return this.#stranded(live, `The Secrets in ${recorded.namespace} cannot be read: ${home.problem}`);
     }
+    // The same holds for the unread keys of a Secret that has too many.
+    const provider = recorded && home?.get({ namespace: recorded.namespace, name: recorded.secret });
+    if (live && provider?.excess && !provider.digests.has(this.#name)) {
+      return this.#stranded(live, `Its key is not read: ${provider.excess}`);
+    }
     const winner = await this.#choose(secrets, live, recorded);
     if (!winner) return this.#withoutSecret(live, recorded);
     this.#missingSince = undefined;
@@ -197,7 +202,9 @@ export class ClusterActor implements Behaviour<Order> {
     const secret = await this.#api.get(Secrets, outline.metadata);
     const content = secret && clustersIn(secret, format).get(this.#name);
     if (!secret || !content) throw new TryAgain('the Secret has changed');
-    const source = outlineOf(secret, format);
+    // The keys of one Secret share its outline.
+    const source =
+      secret.metadata.resourceVersion === outline.metadata.resourceVersion ? outline : outlineOf(secret, format);
     if (source.digests.get(this.#name) !== before?.digests.get(this.#name) || format !== before?.format) {
       this.#link.offer(() => {
         if (nameProblem) throw new KubeconfigRefused(nameProblem);

@@ -2,9 +2,12 @@ import { z } from 'zod';
 import { KubeconfigRefused } from '../../resources/api.js';
 import type { Secret } from '../../resources/core.js';
 import { isDnsLabel } from '../../resources/marks.js';
+import { hasMoreValuesThan } from '../../resources/value-count.js';
 
 /** By this address Argo CD means the cluster that it runs in. That is the hub, which `--local-cluster` registers. */
 const IN_CLUSTER = /^https:\/\/kubernetes\.default\.svc\/*$/;
+/** Every replica reads every such Secret. */
+const CONFIG_LIMITS = { kib: 256, values: 1000 };
 
 const text = z.string().nullish();
 const configSchema = z.object({
@@ -69,8 +72,15 @@ function kubeconfigOf(server: string, config: Config): Uint8Array {
 
 function contentOf(server: string, json: string): Uint8Array | KubeconfigRefused {
   if (!server) return new KubeconfigRefused('the Secret has no key "server"');
+  const { kib, values } = CONFIG_LIMITS;
   try {
-    return kubeconfigOf(server, configSchema.parse(JSON.parse(json || '{}')));
+    const config: unknown = json.length > kib * 1024 ? undefined : JSON.parse(json || '{}');
+    if (config === undefined || hasMoreValuesThan(values, config)) {
+      return new KubeconfigRefused(
+        `the Secret's key "config" is too large: the limits are ${kib} KiB and ${values} values`,
+      );
+    }
+    return kubeconfigOf(server, configSchema.parse(config));
   } catch (error) {
     // The JSON parser's own message quotes the text.
     const [issue] = error instanceof z.ZodError ? error.issues : [];

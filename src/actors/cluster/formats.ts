@@ -34,11 +34,26 @@ function only(secret: Secret, name: string, content: Content): [string, Content]
   return [[chosen.replace(/[^\w.-]/g, '_').slice(0, 253), content]];
 }
 
+/** Each key gets an actor, which reads the whole Secret. */
+const MOST_KEYS = 1000;
+
+/** Why none of a Secret's keys is used, if it has too many. */
+export function excessIn({ metadata, data }: Secret, format: Format): string | undefined {
+  const { length } = Object.keys(data ?? {});
+  return format === REMOTE_SECRETS && length > MOST_KEYS
+    ? `the Secret ${metadata.name} has ${length} keys, and the limit is ${MOST_KEYS}`
+    : undefined;
+}
+
 export const REMOTE_SECRETS: Format = {
   name: 'istio',
   label: { key: REMOTE_SECRET_LABEL, value: 'true' },
   author: 'operator',
-  read: (secret) => Object.keys(secret.data ?? {}).map((key) => [key, valueOf(secret, key)]),
+  read(secret) {
+    const excess = excessIn(secret, REMOTE_SECRETS);
+    const refusal = excess === undefined ? undefined : new KubeconfigRefused(excess);
+    return Object.keys(secret.data ?? {}).map((key) => [key, refusal ?? valueOf(secret, key)]);
+  },
 };
 
 /** There is no kubeconfig: the cluster's agent dials in, and has the credentials. */

@@ -10,6 +10,7 @@ import { Index } from '../common/index-by.js';
 import {
   clustersIn,
   type Content,
+  excessIn,
   type Format,
   OPTIONAL_FORMATS,
   REMOTE_SECRETS,
@@ -22,6 +23,8 @@ export interface SecretOutline extends Stored {
   readonly format: Format;
   /** Identifies the kubeconfig of each cluster that it names. */
   readonly digests: ReadonlyMap<string, string>;
+  /** Why it is refused as a whole. Then it names only its first cluster, whose actor says so. */
+  readonly excess: string | undefined;
   /** Whether its tokens are Troupe's to renew. */
   readonly renews: boolean;
 }
@@ -33,11 +36,14 @@ export function digestOf(content: Content): string {
 }
 
 export function outlineOf(secret: Secret, format: Format): SecretOutline {
+  const excess = excessIn(secret, format);
+  const clusters = [...clustersIn(secret, format)].slice(0, excess ? 1 : undefined);
   return {
     // `kubectl apply` copies the whole Secret into an annotation.
     metadata: { ...secret.metadata, annotations: undefined },
     format,
-    digests: new Map([...clustersIn(secret, format)].map(([name, content]) => [name, digestOf(content)])),
+    digests: new Map(clusters.map(([name, content]) => [name, digestOf(content)])),
+    excess,
     renews: format === REMOTE_SECRETS && annotationOf(secret, RENEW) === 'true',
   };
 }

@@ -1,35 +1,19 @@
-import { type Node, Nodes } from '../../resources/core.js';
-import { apiVersionOf, type ObjectOf } from '../../resources/kind.js';
-import type { Stored } from '../../resources/meta.js';
-import { ClusterClaims, type ManagedCluster } from '../../resources/ocm/cluster.js';
-import { sumResources } from '../../resources/quantity.js';
+import { Nodes } from '../../resources/core.js';
+import { apiVersionOf } from '../../resources/kind.js';
+import { ClusterClaims } from '../../resources/ocm/cluster.js';
 import type { ActorContext } from '../../system/actor.js';
 import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
 import { pause } from '../../system/clock.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import { Cache, whole } from '../common/cache.js';
+import { Cache } from '../common/cache.js';
 import { isSame } from '../common/status.js';
 import type { ClusterComponent, Member } from './component.js';
+import { type Claim, claimOf, type Findings, findingsOf, type NodeResources, resourcesOf } from './findings.js';
 
 /** In a hand-over many clusters start at once, and their add-ons come first. */
 const HAND_OVER_REST_MS = 4000;
-const CLAIM_LIMIT = 100;
 /** How often a member without the ClusterClaim CRD is asked again: in the end, at every third probe. */
 const CLAIM_DISCOVERY: Backoff = { firstMs: 1000, longestMs: 30_000 };
-
-type Findings = Pick<NonNullable<ManagedCluster['status']>, 'capacity' | 'allocatable' | 'clusterClaims'>;
-
-interface NodeResources extends Stored {
-  readonly resources: Required<Omit<Findings, 'clusterClaims'>>;
-}
-
-function resourcesOf({ metadata: { name, uid, resourceVersion }, spec, status }: Node): NodeResources {
-  const allocatable = spec?.unschedulable ? undefined : status?.allocatable;
-  return {
-    metadata: { name, uid, resourceVersion },
-    resources: { capacity: status?.capacity ?? {}, allocatable: allocatable ?? {} },
-  };
-}
 
 export interface SurveyOptions {
   readonly onChange: () => void;
@@ -44,7 +28,7 @@ export interface SurveyOptions {
 export class Survey implements ClusterComponent {
   #member: Member | undefined;
   #nodes: Cache<NodeResources> | undefined;
-  #claims: Cache<ObjectOf<typeof ClusterClaims>> | undefined;
+  #claims: Cache<Claim> | undefined;
   /** The member has said that it has no such CRD, so claims from before are stale. */
   #lacksClaims = false;
   #looks = 0;
@@ -59,20 +43,9 @@ export class Survey implements ClusterComponent {
 
   /** What is not known is left out, so that the hub keeps what it last heard. */
   get findings(): Findings {
-    const nodes = this.#nodes?.synced ? this.#nodes.values().map((node) => node.resources) : undefined;
+    const nodes = this.#nodes?.synced ? this.#nodes.values() : undefined;
     const claims = this.#claims?.synced ? this.#claims.values() : this.#lacksClaims ? [] : undefined;
-    return {
-      ...(nodes && {
-        capacity: sumResources(nodes.map((node) => node.capacity)),
-        allocatable: sumResources(nodes.map((node) => node.allocatable)),
-      }),
-      ...(claims && {
-        clusterClaims: claims
-          .flatMap(({ metadata: { name }, spec }) => (spec?.value ? [{ name, value: spec.value.slice(0, 1024) }] : []))
-          .sort((a, b) => (a.name < b.name ? -1 : 1))
-          .slice(0, CLAIM_LIMIT),
-      }),
-    };
+    return findingsOf(nodes, claims);
   }
 
   added(member: Member): void {
@@ -130,7 +103,7 @@ export class Survey implements ClusterComponent {
     }
     this.#claims = Cache.watch(member.api, {
       kind: ClusterClaims,
-      project: whole,
+      project: claimOf,
       onState: (cause) => this.#onState('clusterclaims', cause),
     });
     this.#claims.subscribe(this.options.onChange, member.signal);

@@ -4,7 +4,7 @@ import { Budget } from './cel-cost.js';
 
 // Regular expressions run on RE2, as in Kubernetes. It never backtracks, so its cost is known in advance.
 
-const COMPILE_COST = { base: 1000, instruction: 50, unicodeInstruction: 1000, foldedRange: 300_000 };
+const COMPILE_COST = { base: 1000, instruction: 50, unicodeClass: 1000, foldedRange: 300_000 };
 /** RE2 refuses repetitions that multiply to more than this. */
 const MOST_REPEATS = 1000;
 
@@ -21,14 +21,15 @@ function instructionsIn(pattern: string): number {
   return Math.min(size + pattern.length - from, 2 * pattern.length * MOST_REPEATS);
 }
 
+const countOf = (part: RegExp, pattern: string): number => pattern.match(part)?.length ?? 0;
+
 function compileCostOf(pattern: string): number {
-  const { base, instruction, unicodeInstruction, foldedRange } = COMPILE_COST;
-  // `\pL` is hundreds of ranges. Under `(?i)`, a range that ends beyond ASCII is walked letter by letter.
-  const each = /\\[pP]/.test(pattern) ? unicodeInstruction : instruction;
-  const folded = /\(\?[msU-]{0,8}i|\(\?[msU-]{9}/.test(pattern)
-    ? (pattern.match(/-(?:\\x\{|\\?[^\0-\x7f])/g)?.length ?? 0)
-    : 0;
-  return base + each * instructionsIn(pattern) + foldedRange * folded;
+  const { base, instruction, unicodeClass, foldedRange } = COMPILE_COST;
+  // An instruction may hold a copy of its class's ranges. `\pL` has hundreds.
+  const ranges = (/\\[pP]/.test(pattern) ? unicodeClass : 0) + countOf(/\\x|[^\0-\x7f]/g, pattern);
+  // Under `(?i)`, a range that ends beyond ASCII is walked letter by letter.
+  const folded = /\(\?[msU-]*i/.test(pattern) ? countOf(/-(?:\\x\{|\\?[^\0-\x7f])/g, pattern) : 0;
+  return base + (instruction + ranges) * instructionsIn(pattern) + foldedRange * folded;
 }
 
 /** One Placement's regular expressions. */

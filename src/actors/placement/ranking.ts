@@ -72,23 +72,30 @@ export function rank(
   return ranked.sort(bestFirst);
 }
 
+const withoutBalance = ({ total, parts }: Ranked): number => total - (parts.Balance ?? 0);
+
 /** Balance follows what other Placements do, so on its own it must never move an add-on off a cluster. */
 function displaces(newcomer: Ranked, incumbent: Ranked): boolean {
   if (bestFirst(newcomer, incumbent) > 0) return false;
-  const [theirs, ours] = [newcomer.parts.Balance, incumbent.parts.Balance];
-  return theirs === undefined || ours === undefined || newcomer.total - theirs > incumbent.total - ours;
+  return newcomer.parts.Balance === undefined || withoutBalance(newcomer) > withoutBalance(incumbent);
 }
 
 /** The best `count` of a ranking, best first. */
 export function choose(ranking: readonly Ranked[], count: number, selected: ReadonlySet<string>): Ranked[] {
   const kept = ranking.filter(({ name }) => selected.has(name)).slice(0, count);
   const admitted: Ranked[] = [];
+  // A newcomer that is no better than one which displaced nobody need not be compared with every incumbent again.
+  let bestRefused = -Infinity;
   for (const newcomer of ranking.filter(({ name }) => !selected.has(name))) {
     if (kept.length + admitted.length >= count) {
       const worst = kept.at(-1);
       if (!worst || bestFirst(newcomer, worst) > 0) break;
+      if (withoutBalance(newcomer) <= bestRefused) continue;
       const place = kept.findLastIndex((incumbent) => displaces(newcomer, incumbent));
-      if (place < 0) continue;
+      if (place < 0) {
+        bestRefused = withoutBalance(newcomer);
+        continue;
+      }
       kept.splice(place, 1);
     }
     admitted.push(newcomer);

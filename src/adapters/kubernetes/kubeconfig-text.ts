@@ -40,7 +40,10 @@ function assertModest(source: string): void {
     Array.from(parser.next(token));
     if (token.startsWith('*')) aliases++;
     if (++tokens > TOKEN_LIMIT || aliases > ALIAS_LIMIT || parser.stack.length > DEPTH_LIMIT) {
-      refuse('is too complex to parse: keep one context, with kubectl config view --minify --flatten');
+      const limits = `${TOKEN_LIMIT} tokens, ${DEPTH_LIMIT} levels and ${ALIAS_LIMIT} aliases`;
+      refuse(
+        `is too complex to parse: the limits are ${limits}. Keep one context, with kubectl config view --minify --flatten`,
+      );
     }
   }
 }

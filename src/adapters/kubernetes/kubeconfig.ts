@@ -1,8 +1,13 @@
 import { z } from 'zod';
 import type { Dial } from '../../resources/relay.js';
+import { hasMoreValuesThan } from '../../resources/value-count.js';
 import { documentsIn, refuse } from './kubeconfig-text.js';
 
 export const KUBECONFIG_LIMIT = 256 * 1024;
+/** A cluster with its user and context has about fifteen. */
+const VALUE_LIMIT = 10_000;
+/** Parsing a host name that is not ASCII takes quadratic time, and so does trimming slashes. */
+const URL_LIMIT = 2048;
 /** What `kubectl config view` prints in place of credentials. */
 const PLACEHOLDERS: readonly unknown[] = ['REDACTED', 'DATA+OMITTED'];
 const PROXY_SCHEMES = ['http:', 'https:', 'socks5:'];
@@ -83,6 +88,7 @@ export function parseKubeconfig(bytes: Uint8Array): Kubeconfig {
   if (typeof document === 'string') {
     refuse('cannot be parsed: it is plain text, not a YAML mapping (base64 applied twice?)');
   }
+  if (hasMoreValuesThan(VALUE_LIMIT, document)) refuse(`is too complex: it has more than ${VALUE_LIMIT} values`);
   const { data, error } = kubeconfigSchema.safeParse(document);
   const [issue] = error?.issues ?? [];
   return (
@@ -106,8 +112,13 @@ function currentContext({ contexts, 'current-context': current }: Kubeconfig): C
   return contexts?.[0]?.context ?? refuse('is invalid: it has no context');
 }
 
+function assertShort(url: string, field: string): void {
+  if (url.length > URL_LIMIT) refuse(`is invalid: its ${field} is longer than ${URL_LIMIT} characters`);
+}
+
 function parseServer(server: string | null | undefined): URL {
   if (!server?.trim()) refuse('is invalid: its cluster has no server');
+  assertShort(server, 'server');
   const address = server.includes('://') ? server.trim() : `https://${server.trim()}`;
   if (/\s/.test(address) || !URL.canParse(address)) refuse('is invalid: its server is not a URL');
   const url = new URL(address);
@@ -124,6 +135,7 @@ function assertUsable({ cluster, user }: Profile): void {
     refuse('is invalid: its token holds a line break or a character that is not ASCII');
   }
   const proxy = cluster['proxy-url'];
+  assertShort(proxy ?? '', 'proxy-url');
   if (proxy && !(URL.canParse(proxy) && PROXY_SCHEMES.includes(new URL(proxy).protocol))) {
     refuse('is invalid: its proxy-url is not an http, https or socks5 URL');
   }

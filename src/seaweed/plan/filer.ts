@@ -11,6 +11,7 @@ import {
 } from '../spec/durability.js';
 import { poolsOf } from '../spec/pools.js';
 import { type Filer, given, type Persistence, type Store } from '../spec/schema.js';
+import { checkedSize } from '../spec/size.js';
 import { isStamped, needsRestart, rivalFor } from './changes.js';
 import { ordinalIn, type Scene, sizeOf } from './scene.js';
 import { diskConflict } from './storage.js';
@@ -138,7 +139,7 @@ function sourcesIn(store: Store, running: FilerStorage, scene: Scene): number[] 
   // That there is nothing to save takes the StatefulSet's word too.
   const { observedGeneration, replicas = 0, readyReplicas = 0 } = set.status ?? {};
   const agrees = observedGeneration === set.metadata.generation && replicas <= scene.filerPods.length;
-  return agrees && readyReplicas === 0 ? [] : ordinals(sizeOf(set));
+  return agrees && readyReplicas === 0 ? [] : ordinals(checkedSize(set.metadata.name, sizeOf(set)));
 }
 
 export type FilerState =

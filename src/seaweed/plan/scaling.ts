@@ -5,6 +5,7 @@ import { drainJobOf } from '../render/jobs.js';
 import type { SizedPool } from '../render/volumes.js';
 import { groupPool, hasGroups, isDaemonSet, plainPool, type Pool, poolsOf } from '../spec/pools.js';
 import type { Store } from '../spec/schema.js';
+import { checkedSize } from '../spec/size.js';
 import { attemptOf, runOf } from './attempts.js';
 import { isStamped } from './changes.js';
 import { labelsOn, ordinalIn, type Scene, sizeOf } from './scene.js';
@@ -64,7 +65,7 @@ function retiredPools({ name, spec }: Store, scene: Scene, wanted: readonly Pool
       group === undefined
         ? plainPool(name, { ...spec.volume, kind: undefined, replicas })
         : groupPool(name, spec, group, { replicas: 0 });
-    return { ...pool, name: set.metadata.name, size: sizeOf(set), isRetired: true };
+    return { ...pool, name: set.metadata.name, size: checkedSize(set.metadata.name, sizeOf(set)), isRetired: true };
   });
 }
 
@@ -102,7 +103,9 @@ export function scalingOf(store: Store, scene: Scene, moment: Moment): Scaling {
   const pools: SizedPool[] = [
     ...wanted.map((pool) => ({
       ...pool,
-      size: isDaemonSet(pool) ? pool.settings.replicas : Math.max(pool.settings.replicas, serversIn(pool, scene)),
+      size: isDaemonSet(pool)
+        ? pool.settings.replicas
+        : checkedSize(pool.name, Math.max(pool.settings.replicas, serversIn(pool, scene))),
     })),
     ...retiredPools(store, scene, wanted),
   ];

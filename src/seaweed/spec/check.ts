@@ -3,6 +3,7 @@ import { parseQuantity } from '../../index.js';
 import { hasGroups, hasHostPaths, poolsOf } from './pools.js';
 import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT, VOLUME_PORT } from './ports.js';
 import { hasEmbeddedS3, type Spec, spec as specSchema, type Store } from './schema.js';
+import { excessIn, productProblems } from './size.js';
 import { securityIn } from './support.js';
 
 /** The StatefulSet controller puts the name, and 11 characters more, into a label of each pod. */
@@ -22,9 +23,7 @@ function* nameProblems(name: string, spec: Spec): Iterable<string> {
   if (!/^[a-z]([-a-z0-9]*[a-z0-9])?$/.test(name) || name.length > room) {
     yield `metadata.name: Services are named after it, so it must begin with a letter, hold no dot, and have at most ${room} characters`;
   }
-  const groups = Object.keys(spec.volumeTopology ?? {});
-  if (groups.length > MOST_GROUPS) yield `spec.volumeTopology: must have at most ${MOST_GROUPS} groups`;
-  for (const group of groups) {
+  for (const group of Object.keys(spec.volumeTopology ?? {})) {
     const field = `spec.volumeTopology.${group}`;
     if (!/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(group)) yield `${field}: the name must be a DNS label`;
     else if (`${name}-volume-${group}`.length > LONGEST_WORKLOAD_NAME) {
@@ -106,6 +105,8 @@ export const invalid = (problems: readonly string[]): Refusal => ({
 
 /** Decides whether a Seaweed may be deployed. Every problem that it finds begins with the name of a field. */
 export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown): Reading {
+  const excess = excessIn(raw);
+  if (excess) return invalid([excess]);
   const security = securityIn(raw);
   if (security.length > 0) {
     const message = `Troupe cannot provide ${security.join(', ')}, and deploys nothing without the security that was asked for`;
@@ -113,11 +114,16 @@ export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown)
   }
   const { data: spec, error } = specSchema.safeParse(raw ?? {});
   if (!spec) return invalid(error.issues.map((issue) => `${fieldAt(issue.path)}: ${issue.message}`));
+  // The checks below take time for each group and each of its settings.
+  if (Object.keys(spec.volumeTopology ?? {}).length > MOST_GROUPS) {
+    return invalid([`spec.volumeTopology: must have at most ${MOST_GROUPS} groups`]);
+  }
   const problems = [
     ...nameProblems(name, spec),
     ...componentProblems(spec),
     ...storageProblems(name, spec),
     ...portProblems(spec),
+    ...productProblems(name, spec),
   ];
   const { image, master } = spec;
   if (problems.length > 0 || !image || !master) return invalid(problems);

@@ -2,7 +2,7 @@ import path from 'node:path';
 import { parse } from 'smol-toml';
 import { z } from 'zod';
 import type { Verdict } from '../../index.js';
-import type { Filer } from './schema.js';
+import { type Filer, LONGEST_CONFIG } from './schema.js';
 
 /** The stores that keep their data in the filer's own file system, and the setting that says where. */
 const EMBEDDED = new Map([
@@ -33,6 +33,8 @@ export const isConfigMount = ({ mountPath }: { readonly mountPath: string }): bo
 function settingsOf({ config = '', configSecret, volumeMounts }: FilerStorage): Record<string, unknown> | string {
   if (configSecret?.name && configSecret.key) return 'Troupe does not read spec.filer.configSecret';
   if (volumeMounts?.some(isConfigMount)) return 'Troupe does not read a filer.toml in spec.filer.volumeMounts';
+  // A running filer's file comes from a ConfigMap, which no schema has checked.
+  if (config.length > LONGEST_CONFIG) return `filer.toml is larger than ${LONGEST_CONFIG / 1024} KiB`;
   try {
     return parse(config);
   } catch {
@@ -41,15 +43,18 @@ function settingsOf({ config = '', configSecret, volumeMounts }: FilerStorage): 
   }
 }
 
+const isOn = (setting: unknown): boolean => setting === true || setting === 'true';
+
 /** The store that weed would pick. A variable `WEED_STORE_SETTING` wins over filer.toml. */
 export function metadataStoreOf(filer: FilerStorage): MetadataStore {
   const { env = [] } = filer;
   const settings = settingsOf(filer);
   const file = typeof settings === 'string' ? {} : settings;
+  const variables = new Map(env.map(({ name, value }) => [name, value]));
   const settingOf = (store: string, key: string): unknown =>
-    env.findLast(({ name }) => name === `WEED_${store}_${key}`.toUpperCase())?.value ?? section.parse(file[store])[key];
+    variables.get(`WEED_${store}_${key}`.toUpperCase()) ?? section.parse(file[store])[key];
   const fromEnv = env.flatMap(({ name }) => /^WEED_(\w+)_ENABLED$/.exec(name)?.[1]?.toLowerCase() ?? []);
-  const enabled = [...Object.keys(file), ...fromEnv].filter((store) => String(settingOf(store, 'enabled')) === 'true');
+  const enabled = [...Object.keys(file), ...fromEnv].filter((store) => isOn(settingOf(store, 'enabled')));
   const name = enabled.find((store) => EMBEDDED.has(store)) ?? enabled[0] ?? 'leveldb2';
   const key = EMBEDDED.get(name);
   // weed starts with only one store enabled, so a file that Troupe cannot read does not enable another.

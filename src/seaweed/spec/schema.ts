@@ -6,8 +6,9 @@ import { parseQuantity } from '../../index.js';
 
 const PRESERVED = { 'x-kubernetes-preserve-unknown-fields': true };
 const DNS_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
-const MOST_REPLICAS = 1000;
+export const MOST_REPLICAS = 1000;
 const MOST_DISKS = 100;
+export const LONGEST_CONFIG = 64 * 1024;
 
 const text = z.string().optional();
 const flag = z.boolean().optional();
@@ -134,7 +135,7 @@ const common = z.object({
 
 const stateful = common.extend({
   replicas: between(1, MOST_REPLICAS),
-  config: text,
+  config: such((value) => value.length <= LONGEST_CONFIG, `at most ${LONGEST_CONFIG / 1024} KiB`),
   configSecret: secretKey,
   ipBind: literal.optional(),
   persistence: persistence.optional(),
@@ -187,7 +188,10 @@ const servers = common.extend({
 
 const volume = servers.extend({
   kind: oneOf('StatefulSet', 'DaemonSet'),
-  hostPath: z.array(z.object({ path: z.string(), maxVolumeCount: count, type: text })).optional(),
+  hostPath: z
+    .array(z.object({ path: z.string(), maxVolumeCount: count, type: text }))
+    .refine((disks) => disks.length <= MOST_DISKS, `must have at most ${MOST_DISKS} disks`)
+    .optional(),
   ingress: ingress.optional(),
 });
 

@@ -1,4 +1,5 @@
 import { spec } from './schema.js';
+import { excessIn } from './size.js';
 
 // These read the spec as it was stored, so that they also see what a newer CRD of the SeaweedFS operator lets in.
 
@@ -48,6 +49,6 @@ export function unsupportedIn(raw: unknown): string[] {
     ...setAmong([...NOT_IMPLEMENTED, ...WITHOUT_EFFECT], 'spec', top),
     ...COMPONENTS.flatMap((name) => setAmong(WITHOUT_EFFECT, `spec.${name}`, top[name])),
     ...groups.flatMap(([name, group]) => setAmong(WITHOUT_EFFECT, `spec.volumeTopology.${name}`, group)),
-    ...unknownIn('spec', raw, spec.safeParse(raw).data ?? raw),
+    ...(excessIn(raw) ? [] : unknownIn('spec', raw, spec.safeParse(raw).data ?? raw)),
   ];
 }

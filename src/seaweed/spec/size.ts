@@ -1,0 +1,56 @@
+import { hasHostPaths, isDaemonSet, type Pool, poolsOf } from './pools.js';
+import { MOST_REPLICAS, type Spec } from './schema.js';
+
+const KIB = 1024;
+const SPEC = { values: 10_000, depth: 32, characters: 256 * KIB };
+/** Each has a Service. */
+const MOST_SERVERS = 2000;
+const LARGEST_COPIES = 16 * KIB * KIB;
+
+const lengthOf = (value: unknown): number => JSON.stringify([value]).length;
+
+/** Why a spec is too large to read, if it is. Everything else that reads one recurses, or takes time for each value. */
+export function excessIn(raw: unknown): string | undefined {
+  let [level, values] = [[raw], 1];
+  for (let depth = 0; level.length > 0; depth++) {
+    if (depth > SPEC.depth) return `spec: must be nested at most ${SPEC.depth} deep`;
+    level = level.flatMap((value): unknown[] => (typeof value === 'object' && value ? Object.values(value) : []));
+    if ((values += level.length) > SPEC.values) return `spec: must have at most ${SPEC.values} values`;
+  }
+  return lengthOf(raw) > SPEC.characters ? `spec: must be at most ${SPEC.characters / KIB} KiB` : undefined;
+}
+
+const serversIn = (pool: Pool): number => (isDaemonSet(pool) ? 0 : pool.settings.replicas);
+
+/** About how much of the spec a pool's workload, claim templates and Services repeat between them. */
+function copiesIn(pool: Pool, spec: Spec): number {
+  const { settings } = pool;
+  const { service, storageAnnotations, storageLabels, storageSelector, storageClassName } = settings;
+  const disks = hasHostPaths(settings) ? 0 : spec.volumeServerDiskCount || 1;
+  const common = { ...spec, master: null, volume: null, volumeTopology: null, filer: null, s3: null };
+  return (
+    lengthOf([common, settings]) +
+    disks * lengthOf([storageAnnotations, storageLabels, storageSelector, storageClassName]) +
+    serversIn(pool) * lengthOf(service)
+  );
+}
+
+/** Counts that are each within their limit can still multiply to too much. */
+export function* productProblems(name: string, spec: Spec): Iterable<string> {
+  const pools = poolsOf(name, spec);
+  if (pools.reduce((sum, pool) => sum + serversIn(pool), 0) > MOST_SERVERS) {
+    yield `spec.volumeTopology: must have at most ${MOST_SERVERS} volume servers in all`;
+  }
+  if (pools.reduce((sum, pool) => sum + copiesIn(pool, spec), 0) > LARGEST_COPIES) {
+    yield `spec.volume: its settings, repeated for each group, disk and Service, must come to at most ${LARGEST_COPIES / KIB / KIB} MiB`;
+  }
+}
+
+/** A StatefulSet that someone else has made larger than a spec may ask for. */
+export class Oversized extends Error {}
+
+/** Plans go through a StatefulSet's pods one by one, so the size of a live one is checked first. */
+export function checkedSize(set: string, size: number): number {
+  if (size <= MOST_REPLICAS) return size;
+  throw new Oversized(`the StatefulSet ${set} has ${size} replicas, and the limit is ${MOST_REPLICAS}. Scale it down`);
+}
