@@ -106,6 +106,7 @@ function whyAbsent({ addon }: Planned): string {
 
 export function explain(view: HubView, name: string, cluster: string, charts?: ChartFacts): Explanation {
   const planned = planIn(view, addonIn(view, name), { charts });
+  if (planned.tooLarge) throw new Error(`the add-on ${name} is invalid: ${planned.tooLarge}`);
   const { plan, selection, installs } = planned;
   const [record, install] = [view.clusters.get(cluster), installs.get(cluster)];
   if (!record && !install) throw new ApiError(404, `there is no cluster ${JSON.stringify(cluster)}`);

@@ -132,6 +132,10 @@ class Forecaster {
         ? { ...planIn(this.before, live, { charts: chartsBefore }), view: this.before }
         : undefined;
     const is = { ...planIn(this.after, addon, { decide: this.decide, charts }), view: this.after };
+    if (is.tooLarge) {
+      this.problems.add(`${name}: ${is.tooLarge}`);
+      return [];
+    }
     const known = was?.plan.rollouts.map(({ problem }) => problem) ?? [];
     for (const { problem } of is.plan.rollouts) {
       if (problem && !known.includes(problem)) this.problems.add(`${name}: ${problem}`);

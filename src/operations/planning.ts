@@ -1,4 +1,5 @@
 import { configIn, specHashOf, whyOversized } from '../actors/addon/configs.js';
+import { whyTooLarge } from '../actors/addon/limits.js';
 import type { Decisions } from '../actors/addon/messages.js';
 import { type Plan, planRollouts } from '../actors/addon/plan.js';
 import { isDependable } from '../actors/addon/progress.js';
@@ -18,6 +19,8 @@ import type { HubView } from './hub-view.js';
 // Runs the controller's own planners on a view of the hub, so that what is shown cannot differ from what is done.
 
 export interface Planned {
+  /** Why the controller does not plan it. The plan is then that of an empty spec. */
+  readonly tooLarge?: string;
   readonly addon: Addon;
   readonly plan: Plan;
   readonly selection: Selection;
@@ -83,6 +86,8 @@ export function installsIn(view: HubView, addon: Addon): Install[] {
 }
 
 export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {}): Planned {
+  const tooLarge = whyTooLarge(addon);
+  if (tooLarge) return { ...planIn(view, { ...addon, spec: {} }, assumptions), addon, tooLarge };
   const own = installsIn(view, addon);
   const { decide = decisionsIn, charts = statedCharts(addon, own) } = assumptions;
   const selection = new Selection(addon, (key) => {

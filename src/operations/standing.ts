@@ -129,9 +129,10 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || (a.cluster < b.cluster ? -1 : 1));
 }
 
-function summaryOf({ addon, plan, selection, installs, charts }: Planned): Trouble {
+function summaryOf({ addon, plan, selection, installs, charts, tooLarge }: Planned): Trouble {
   if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
   if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) return deletionOf(addon);
+  if (tooLarge && !isDeleting(addon)) return { reason: 'Invalid', message: tooLarge };
   if (charts.pending && !isDeleting(addon)) {
     return { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
   }

@@ -53,7 +53,7 @@ export class SizeMeter {
 }
 
 /** Completes "it is …" if the value is past a limit. */
-export function excessOf(value: object, limits: SizeLimits): string | undefined {
+export function excessOf(value: unknown, limits: SizeLimits): string | undefined {
   try {
     new SizeMeter(limits).add(value);
   } catch (error) {
@@ -61,5 +61,5 @@ export function excessOf(value: object, limits: SizeLimits): string | undefined 
     throw error;
   }
   // Escapes and punctuation are still to be counted, and now it is safe to write the value out.
-  return Buffer.byteLength(JSON.stringify(value)) > limits.bytes ? tooLarge(limits) : undefined;
+  return Buffer.byteLength(JSON.stringify(value ?? null)) > limits.bytes ? tooLarge(limits) : undefined;
 }

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { join } from '../support/agent-clusters.js';
 import { chartAddon, chartObject, ChartShop } from '../support/charts.js';
+import { runCli } from '../support/cli.js';
 import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
@@ -91,4 +92,25 @@ test('a template or a Chart that is nested too deeply is named with the limit, a
   await Promise.all([shop.publish('nested', '1.0.0', MAP), fleet.register('nested', ['nested'])]);
   await hub.put(chart('nested', { values: nested(3000) }), chartAddon('nested'));
   await invalid('nested', /the Chart nested: .* nested deeper than the limit of 100 levels/);
+});
+
+test('an add-on or an install with too many Placements or configs is named, loses nothing, and can be deleted', async () => {
+  const { hub, member } = fleet;
+  const map = o.configMap('default/wide');
+  const install = await fleet.deliver('wide', [map]);
+  await fleet.available('wide', ['wide']);
+  const configs = times(5000, (i) => ({ group: o.ADDON, resource: 'addondeploymentconfigs', name: `c${i}` }));
+  await hub.patch(install, { spec: { configs } });
+  await hub.expectCondition(install, 'Configured', { status: 'False', message: /5000 configs, and the limit is 100/ });
+
+  await hub.put(o.addon('wide', { placements: times(5000, (i) => `p${i}`) }));
+  await hub.expectCondition(o.addon('wide'), 'Ready', {
+    reason: 'Invalid',
+    message: /5000 Placements, and the limit is 200/,
+  });
+  expect((await runCli(['status', '--kubeconfig', hub.file])).stdout).toContain('5000 Placements');
+  expect((await hub.get(install)).metadata.deletionTimestamp).toBeUndefined();
+  await hub.delete(o.addon('wide'));
+  await hub.expectGone(o.addon('wide'));
+  expect(await member.get(map)).toBeUndefined();
 });

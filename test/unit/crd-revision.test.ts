@@ -4,7 +4,7 @@ import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { CRD_REVISION, crdOf } from '../../src/resources/crd.js';
 
 /** The digest of the CRDs at each revision, from 1 on. Add to it, and never change an entry that has been released. */
-const DIGESTS = ['deafa6e251f3464d', '5f210fcf072d6f25'];
+const DIGESTS = ['deafa6e251f3464d'];
 
 test('a generated CRD does not change unless CRD_REVISION is raised', () => {
   const digest = digestOf(CUSTOM_KINDS.map((kind) => crdOf(kind).spec));

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { controlsOf } from '../../src/actors/addon/controls.js';
 import { historyOf } from '../../src/actors/addon/history.js';
+import { whyTooLarge } from '../../src/actors/addon/limits.js';
 import { memoriesOf } from '../../src/actors/addon/rollout-state.js';
 import { compileStrategy } from '../../src/actors/addon/strategy.js';
 import { windowAt } from '../../src/actors/addon/window.js';
@@ -9,10 +10,8 @@ import { claimOf, findingsOf, resourcesOf } from '../../src/actors/cluster/findi
 import { clustersIn, REMOTE_SECRETS } from '../../src/actors/cluster/formats.js';
 import { outlineOf } from '../../src/actors/cluster/sources.js';
 import { parseKubeconfig, profileOf } from '../../src/adapters/kubernetes/kubeconfig.js';
-import { check } from '../../src/adapters/kubernetes/reading.js';
 import { parseDuration, parseShare } from '../../src/resources/amounts.js';
 import { ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../src/resources/marks.js';
-import { Addons } from '../../src/resources/ocm/addon.js';
 import { parseQuantity } from '../../src/resources/quantity.js';
 import { readSpec } from '../../src/seaweed/spec/check.js';
 import { durabilityOf } from '../../src/seaweed/spec/durability.js';
@@ -57,10 +56,8 @@ describe('add-ons', () => {
     ['placements', 200, (count) => ({ placements: times(count, (i) => `p${i}`) })],
     ['defaultConfigs', 100, (count) => ({ configs: times(count - 1, (i) => ({ resource: 'r', name: `c${i}` })) })],
   ])('may have %s up to %i', (field, most, optionsOf) => {
-    const read = (count) =>
-      check(Addons, { ...o.addon('app', optionsOf(count)), metadata: { name: 'app', uid: 'u', resourceVersion: '1' } });
-    expect(read(most).is).toBe('put');
-    expect(read(most + 1).problem).toMatch(new RegExp(`${field}: .*${most}`));
+    expect(whyTooLarge(o.addon('app', optionsOf(most)))).toBeUndefined();
+    expect(whyTooLarge(o.addon('app', optionsOf(most + 1)))).toMatch(new RegExp(`${field}: .*limit is ${most}`));
   });
 
   test('have only the newest 100 entries of their history read', () => {
@@ -113,7 +110,7 @@ describe('Secrets', () => {
     ['JSON', JSON.stringify({ clusters: Array(80_000).fill({}) })],
     ['aliases', `x: &a [${Array(1000).fill('b')}]\nusers: [${Array(30).fill('*a')}]`],
   ])('a kubeconfig has 10000 values at most, also with %s', (_, text) => {
-    expect(() => parseKubeconfig(Buffer.from(text))).toThrow('more than 10000 values');
+    expect(() => parseKubeconfig(Buffer.from(text))).toThrow('larger than the limit of 10,000 maps, lists and scalars');
   });
 
   test.each([

@@ -18,6 +18,7 @@ import type { Trouble } from './addon-status.js';
 import { finalizersFor, whyDeletionWaits } from './finalizer.js';
 import type { Reading } from './gauges.js';
 import { Installs } from './installs.js';
+import { whyTooLarge } from './limits.js';
 import type { AddonMessage, Decisions } from './messages.js';
 import { Removals } from './removals.js';
 import { REVISION_TRUST_MS, Rollouts } from './rollouts.js';
@@ -82,7 +83,9 @@ export class AddonActor implements Behaviour<AddonMessage> {
       name: 'reconcile install',
       concurrency: INSTALL_CONCURRENCY,
       run: async (cluster) =>
-        this.#caughtUp ? this.#noting(`cluster ${cluster}`, () => this.#installs.reconcile(cluster)) : settled,
+        this.#caughtUp && !this.#whyTooLarge
+          ? this.#noting(`cluster ${cluster}`, () => this.#installs.reconcile(cluster))
+          : settled,
     });
     const nudge = (cluster: string): void => this.#nudge(cluster);
     const onWatchState = (cause: string | undefined): void => {
@@ -227,7 +230,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const { addon, synced } = this.#scene;
     if (!addon) return settled;
     if (chore === 'report') return this.#report(addon);
-    if (!synced) {
+    if (!synced || this.#whyTooLarge) {
       this.#chores.add('report');
       return settled;
     }
@@ -235,6 +238,12 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const outcome = await this.#removals.review(addon);
     this.#rest('removals');
     return outcome;
+  }
+
+  /** An add-on that is being deleted is not planned, so its size is no obstacle. */
+  get #whyTooLarge(): string | undefined {
+    const { addon } = this.#scene;
+    return addon && !isDeleting(addon) ? whyTooLarge(addon) : undefined;
   }
 
   get #hasBacklog(): boolean {
@@ -322,6 +331,8 @@ export class AddonActor implements Behaviour<AddonMessage> {
     if (unreadable) {
       return { reason: 'HubUnreadable', message: `Cannot read ${unreadable.kind.plural}: ${unreadable.problem ?? ''}` };
     }
+    const excess = this.#whyTooLarge;
+    if (excess) return { reason: 'Invalid', message: excess };
     const [failure] = [...this.#errors].sort();
     return failure && { reason: 'Failing', message: failure.join(': ') };
   }

@@ -7,6 +7,7 @@ import { isSame } from '../common/status.js';
 import { whyUnrenderable } from './configs.js';
 import type { Controls } from './controls.js';
 import { type Course, type Sources, withOwnConfigs } from './course.js';
+import { whyTooManyConfigs } from './limits.js';
 import { givenTo, isOffline, stageOf } from './progress.js';
 import { type Obstacle, type RolloutStep, stepRollout, type Target, type TargetGroup } from './rollout.js';
 import { isPaused, usesTemplates } from './spec.js';
@@ -71,6 +72,13 @@ function goalOf(wanted: readonly Pinned[], { addon, whyMissing }: Setting): Goal
     fingerprint: fingerprintOf(wanted),
     flaw: isRendered ? whyUnrenderable(wanted, whyMissing) : undefined,
   };
+}
+
+function ownGoalOf(install: Install, course: Course, setting: Setting): Goal {
+  const flaw = whyTooManyConfigs(install.spec.configs);
+  return flaw
+    ? { ...goalOf(course.configs, setting), flaw }
+    : goalOf(withOwnConfigs(course, install, setting), setting);
 }
 
 /** A chart is joined by the values in the cluster's own namespace. */
@@ -144,7 +152,7 @@ export function follow(course: Course, proven: boolean, setting: Setting): Round
     targets: clusters.map((cluster) => {
       const install = installs.get(cluster);
       const own = install?.spec.configs;
-      const named = install && own?.length ? goalOf(withOwnConfigs(course, install, setting), setting) : common;
+      const named = install && own?.length ? ownGoalOf(install, course, setting) : common;
       const goal = withClusterValues(named, cluster, setting);
       const { stage, offline } = targetOf(cluster, goal, course, setting);
       return { cluster, stage, offline, goal, own };

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { KubeconfigRefused } from '../../resources/api.js';
 import type { Secret } from '../../resources/core.js';
 import { isDnsLabel } from '../../resources/marks.js';
-import { hasMoreValuesThan } from '../../resources/value-count.js';
+import { excessOf } from '../../resources/size.js';
 
 /** By this address Argo CD means the cluster that it runs in. That is the hub, which `--local-cluster` registers. */
 const IN_CLUSTER = /^https:\/\/kubernetes\.default\.svc\/*$/;
@@ -75,7 +75,7 @@ function contentOf(server: string, json: string): Uint8Array | KubeconfigRefused
   const { kib, values } = CONFIG_LIMITS;
   try {
     const config: unknown = json.length > kib * 1024 ? undefined : JSON.parse(json || '{}');
-    if (config === undefined || hasMoreValuesThan(values, config)) {
+    if (config === undefined || excessOf(config, { bytes: kib * 1024, values })) {
       return new KubeconfigRefused(
         `the Secret's key "config" is too large: the limits are ${kib} KiB and ${values} values`,
       );

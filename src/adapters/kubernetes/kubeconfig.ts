@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Dial } from '../../resources/relay.js';
-import { hasMoreValuesThan } from '../../resources/value-count.js';
+import { excessOf, MIB } from '../../resources/size.js';
 import { documentsIn, refuse } from './kubeconfig-text.js';
 
 export const KUBECONFIG_LIMIT = 256 * 1024;
@@ -88,7 +88,8 @@ export function parseKubeconfig(bytes: Uint8Array): Kubeconfig {
   if (typeof document === 'string') {
     refuse('cannot be parsed: it is plain text, not a YAML mapping (base64 applied twice?)');
   }
-  if (hasMoreValuesThan(VALUE_LIMIT, document)) refuse(`is too complex: it has more than ${VALUE_LIMIT} values`);
+  const excess = excessOf(document, { bytes: MIB, values: VALUE_LIMIT });
+  if (excess) refuse(`is too complex: with any aliases written out, it is ${excess}`);
   const { data, error } = kubeconfigSchema.safeParse(document);
   const [issue] = error?.issues ?? [];
   return (

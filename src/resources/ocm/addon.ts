@@ -10,14 +10,9 @@ export const DELETION_ORPHAN = `${ADDON_GROUP}/deletion-orphan`;
 export const PRE_DELETE = `${ADDON_GROUP}/addon-pre-delete`;
 export const HOSTING_CLUSTER = `${ADDON_GROUP}/hosting-cluster-name`;
 
-// Planning compares each of these with the others. They are checked when read too, since another CRD allows any number.
-const MOST_PLACEMENTS = 200;
-const MOST_CONFIGS = 100;
-
 const configKind = z.object({ group: defaulted(z.string(), ''), resource: z.string() });
 const named = z.object({ name: z.string(), namespace: text });
 const config = configKind.extend(named.shape);
-const configs = z.array(config).max(MOST_CONFIGS).optional();
 const hashedConfig = named.extend({ specHash: text }).optional();
 
 const addOnMeta = part({ displayName: text, description: text });
@@ -43,13 +38,13 @@ const rolloutStrategy = z.object({
 const placementStrategy = z.object({
   name: z.string(),
   namespace: z.string(),
-  configs,
+  configs: list(config),
   rolloutStrategy: defaulted(rolloutStrategy, { type: 'All' }),
 });
 
 const installStrategy = z.object({
   type: defaulted(oneOf('Manual', 'Placements'), 'Manual'),
-  placements: z.array(placementStrategy).max(MOST_PLACEMENTS).optional(),
+  placements: list(placementStrategy),
 });
 
 const defaultReference = configKind.extend({ desiredConfig: hashedConfig });
@@ -83,12 +78,9 @@ export const Addons = customKind({
     spec: z.object({
       addOnMeta,
       installStrategy: defaulted(installStrategy, { type: 'Manual' }),
-      defaultConfigs: configs,
+      defaultConfigs: list(config),
       // v1alpha1
-      supportedConfigs: z
-        .array(configKind.extend({ defaultConfig: named.optional() }))
-        .max(MOST_CONFIGS)
-        .optional(),
+      supportedConfigs: list(configKind.extend({ defaultConfig: named.optional() })),
       addOnConfiguration,
     }),
     status: part({
@@ -144,7 +136,7 @@ export const Installs = customKind({
   ],
   body: {
     spec: z.object({
-      configs,
+      configs: list(config),
       // v1alpha1
       installNamespace: text.meta({ pattern: DNS_LABEL, maxLength: 63 }),
     }),
