@@ -100,6 +100,17 @@ describe('renders', () => {
     expect(runs.map(({ signal }) => signal.aborted)).toEqual([true, false]);
   });
 
+  test('a cluster that gains an API while it waits keeps its render', async () => {
+    const { want, requestOf, started, runs, outcomes } = setUp();
+    const serving = (apiVersions) => (render) => render({ ...requestOf('app', 'c0'), apiVersions });
+    await want('c0', serving(['a.io/v1']));
+    await started(1);
+    await want('c0', serving(['a.io/v1', 'b.io/v1']));
+    runs[0].print();
+    await started(1);
+    expect(outcomes.get('c0').apiVersions).toEqual(['a.io/v1']);
+  });
+
   test('a shared one goes on until the last cluster stops asking for it', async () => {
     const { ask, want, started, runs, clock } = setUp();
     await ask('app', names(2), { values: {} });

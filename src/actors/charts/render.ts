@@ -31,11 +31,11 @@ function inputOf({ blueprint, cluster, kubeVersion, apiVersions }: RenderRequest
   return { archive, releaseName, namespace, values: valuesFor(blueprint, cluster).values, kubeVersion, apiVersions };
 }
 
-/** The same for requests that one run can serve. Throws `RenderError`. */
-export function keyOfRequest(request: RenderRequest): string {
+/** Covers all of the input but the cluster's APIs. Throws `RenderError`. */
+export function digestOfRequest(request: RenderRequest): string {
   const input = inputOf(request);
   const owner = request.isPrivate ? request.cluster.metadata.name : undefined;
-  return hashOf({ ...input, archive: input.archive.digest, addon: request.addon, owner });
+  return hashOf({ ...input, archive: input.archive.digest, apiVersions: undefined, addon: request.addon, owner });
 }
 
 /** Runs helm up to three times. Throws `HelmFailure` or `RenderError`, whose messages may quote values. */

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import { hashOf } from '../../resources/hash.js';
 import { type Helm, HelmFailure } from '../../resources/helm.js';
 import { MIB } from '../../resources/size.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
@@ -34,7 +35,7 @@ function failureOf(error: unknown): Extract<Result, { is: 'failed' }> {
 }
 
 /**
- * Renders charts for one replica. Requests with the same key share one job, which lasts for as long as anyone subscribes
+ * Renders charts for one replica. Requests with the same content share one job, which lasts for as long as anyone subscribes
  * to it. Installs reach it through `Renders`.
  */
 export class ChartRenderer {
@@ -42,7 +43,7 @@ export class ChartRenderer {
   readonly #jobs = new Map<string, Job>();
   readonly #queues = new Map<string, RenderQueue>();
   readonly #rendered = new LRUCache<string, Extract<Result, { is: 'rendered' }>>({
-    maxSize: 32 * MIB,
+    maxSize: 16 * MIB,
     sizeCalculation: ({ size }) => size,
   });
   readonly #failures = new LRUCache<string, Failure>({
@@ -59,7 +60,9 @@ export class ChartRenderer {
     this.pacer = new ReleasePacer(clock);
   }
 
-  subscribe(key: string, request: RenderRequest, subscriber: () => void): Job {
+  /** `digest` is the request's. */
+  subscribe(digest: string, request: RenderRequest, subscriber: () => void): Job {
+    const key = hashOf([digest, request.apiVersions]);
     const known = this.#jobs.get(key);
     // In a large fleet someone may always be subscribed to a failed job, and that must not put off its retry.
     const hasFailed = known?.state.is === 'done' && known.state.result.is === 'failed';

@@ -2,7 +2,7 @@ import type { Cancel } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 import { onAbort } from '../../system/signals.js';
 import { RenderError } from '../templates/manifest.js';
-import { keyOfRequest, type Render, type RenderRequest } from './render.js';
+import { digestOfRequest, type Render, type RenderRequest } from './render.js';
 import type { Job } from './render-queue.js';
 import type { ChartRenderer } from './renderer.js';
 
@@ -28,6 +28,7 @@ export type RenderSource = (request: RenderRequest) => Render;
 
 /** The jobs that one install's last pass asked for. */
 interface Subscription {
+  /** By the request's digest. A cluster that gains an API while it waits keeps its job, or it might never get one done. */
   readonly jobs: Map<string, Job>;
   readonly notify: () => void;
   /** Of the pass that is running. */
@@ -66,7 +67,7 @@ export class Renders {
   sourceFor(install: string): RenderSource {
     return (request) => {
       this.signal.throwIfAborted();
-      const key = keyOfRequest(request);
+      const key = digestOfRequest(request);
       const subscription = this.#subscriptionOf(install);
       const job = subscription.jobs.get(key) ?? this.renderer.subscribe(key, request, subscription.notify);
       subscription.jobs.set(key, job);
