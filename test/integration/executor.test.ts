@@ -372,7 +372,7 @@ test('after a restart, the account is known from the revision or the inventory a
     }),
   );
   const before = await member.get(map('same/a'));
-  await fleet.replicas[0].child.stop();
+  await fleet.replicas[0].child.stop('SIGTERM');
 
   // An earlier release applied as Troupe, whatever the account's rights, and kept no executor in the inventory.
   for (const name of ['older', 'same']) {

@@ -46,8 +46,8 @@ export class AgentReleases {
     const signature = this.works.signatureOf(install, cluster);
     if (this.#settled.get(cluster.metadata.name) === signature) return {};
     const draft = await this.#paced(() => this.#advanceConcealing(install, cluster));
-    if (!draft.works && !draft.pending && !draft.problem && !draft.held)
-      this.#settled.set(cluster.metadata.name, signature);
+    const isSettled = !draft.works && !draft.pending && !draft.problem && !draft.held;
+    if (isSettled) this.#settled.set(cluster.metadata.name, signature);
     return draft;
   }
 
