@@ -11,7 +11,15 @@ export { childOf } from './system/signals.js';
 export { type Outcome, revisit, settled, type Work, type WorkQueue } from './system/work-queue.js';
 
 // The HTTP API
-export { type Action, type ApiSetup, type Call, type Caller, Reply, type Route } from './api/contract.js';
+export {
+  type Action,
+  type ApiSetup,
+  type BodyLimit,
+  type Call,
+  type Caller,
+  Reply,
+  type Route,
+} from './api/contract.js';
 export { HttpError } from './api/errors.js';
 
 // Kinds

@@ -7,19 +7,24 @@ export interface Location {
   readonly prefix?: string | undefined;
 }
 
-const HOST = /^(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?$/i;
+/** Each is repeated in every link of a list. */
+const LONGEST_FORWARDED = 300;
+const HOST = {
+  test: (host: string): boolean =>
+    /^(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?$/i.test(host) && URL.canParse(`http://${host}`),
+};
 const PREFIX = /^(\/[\w.~-]+)+$/;
 
 export const pathOf = (url: string): string => url.split('?', 1)[0] ?? '';
 export const queryOf = (url: string): URLSearchParams => new URLSearchParams(url.slice(pathOf(url).length));
 export const isBelow = (path: string, parent: string): boolean => path === parent || path.startsWith(`${parent}/`);
 
-function firstOf({ headers }: IncomingMessage, name: string, pattern: RegExp): string | undefined {
+function firstOf({ headers }: IncomingMessage, name: string, pattern: Pick<RegExp, 'test'>): string | undefined {
   const value =
     String(headers[name] ?? '')
       .split(',', 1)[0]
       ?.trim() ?? '';
-  return pattern.test(value) ? value : undefined;
+  return value.length <= LONGEST_FORWARDED && pattern.test(value) ? value : undefined;
 }
 
 /** Express and Connect take their mount path off `url`, and keep the whole in `originalUrl`. */

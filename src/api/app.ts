@@ -1,9 +1,11 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import { systemClock } from '../system/clock.js';
 import { pathOf, queryOf } from './address.js';
-import { type Input, Reply, type Route, type Visit } from './contract.js';
+import { Bodies, discardRest, LARGE_BODY } from './bodies.js';
+import { type Head, Reply, type Route, type Visit } from './contract.js';
 import { HttpError } from './errors.js';
-import { BODY_LIMIT, decode, encode, formatFor } from './formats.js';
+import { encode, formatFor } from './formats.js';
 import { cutWith, SAFE_HEADERS } from './mounts.js';
 import type { Reception } from './reception.js';
 
@@ -28,43 +30,41 @@ function kept<T>(map: WeakMap<IncomingMessage, T>, request: IncomingMessage): T 
 /** Fastify's own refusals, in this API's words. */
 function translated(error: unknown): unknown {
   const code = error instanceof Error && 'code' in error ? String(error.code) : '';
-  if (code === 'FST_ERR_CTP_BODY_TOO_LARGE') return new HttpError('BodyTooLarge', 'a body may have 2 MiB at most');
   if (code === 'FST_ERR_CTP_INVALID_MEDIA_TYPE') return new HttpError('UnsupportedMediaType', 'send JSON or YAML');
   const isClients = code.startsWith('FST_') && Number(Reflect.get(error as Error, 'statusCode')) < 500;
   return isClients ? new HttpError('BadRequest', 'the path or the framing of the request is malformed') : error;
 }
 
-async function send(request: FastifyRequest, reply: FastifyReply, { status, body, headers }: Reply): Promise<unknown> {
-  const isReady = body === undefined || typeof body === 'string' || body instanceof Uint8Array;
-  const { type, content } = isReady
+function isReady(body: unknown): body is string | Uint8Array | undefined {
+  return body === undefined || typeof body === 'string' || body instanceof Uint8Array;
+}
+
+async function encoded({ url, headers: { accept } }: FastifyRequest, { status, body, headers }: Reply): Promise<Reply> {
+  const { type, content } = isReady(body)
     ? { type: 'text/plain; charset=utf-8', content: body }
-    : await encode(body, formatFor(queryOf(request.url), request.headers.accept));
+    : await encode(body, formatFor(queryOf(url), accept));
+  return new Reply(status, content, { ...(content !== undefined && { 'content-type': type }), ...headers });
+}
+
+function send(reply: FastifyReply, { status, body, headers }: Reply): FastifyReply {
   return reply
     .code(status)
-    .headers({ ...SAFE_HEADERS, ...(content !== undefined && { 'content-type': type }), ...headers })
-    .send(content);
+    .headers({ ...SAFE_HEADERS, ...headers })
+    .send(body);
 }
 
-function sendError(thrown: unknown, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
+async function sendError(thrown: unknown, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
   const { status, body, headers } = kept(receptions, request.raw).explain(translated(thrown));
-  if (status === 413) discardRest(request.raw, reply);
-  return send(request, reply, new Reply(status, body, headers));
+  discardRest(request.raw);
+  return send(reply, await encoded(request, new Reply(status, body, headers)));
 }
 
-/** To hang up on a client that is still sending would lose it the answer, so a little more is read and dropped. */
-function discardRest(request: IncomingMessage, reply: FastifyReply): void {
-  let spare = 16 * BODY_LIMIT;
-  reply.removeHeader('connection');
-  request.on('data', ({ length }: Buffer) => {
-    if ((spare -= length) < 0) request.destroy();
-  });
-}
-
-function addRoute(app: FastifyInstance, routed: Routed): void {
-  app.route<{ Params: Input['params']; Body: Buffer | undefined }>({
-    method: routed.route.method,
-    url: routed.route.path,
-    // Before the body is read, so that a stranger costs nothing.
+function addRoute(app: FastifyInstance, bodies: Bodies, routed: Routed): void {
+  const { route } = routed;
+  app.route<{ Params: Head['params'] }>({
+    method: route.method,
+    url: route.path,
+    // Before Fastify looks at the body's type, so that a stranger learns nothing.
     async onRequest({ raw }, reply) {
       const visit = await routed.enter(kept(receptions, raw));
       cutWith(visit.signal, reply.raw);
@@ -73,13 +73,19 @@ function addRoute(app: FastifyInstance, routed: Routed): void {
     async handler(request, reply) {
       const { raw, params, headers } = request;
       const visit = kept(visits, raw);
-      const body = await decode(request.body, headers['content-type']);
-      const result = await routed.route.handle({ ...visit, params, headers, body, query: queryOf(visit.url) });
-      return send(
-        request,
-        reply,
-        result instanceof Reply ? result : new Reply(result === undefined ? 204 : 200, result),
-      );
+      const head = { ...visit, params, headers, query: queryOf(visit.url) };
+      const transfer = { user: kept(receptions, raw).account, signal: visit.signal };
+      const answer = async (body: unknown): Promise<Reply> => {
+        const result = await route.handle({ ...head, body });
+        return encoded(request, result instanceof Reply ? result : new Reply(result === undefined ? 204 : 200, result));
+      };
+      const limit = (await route.beforeBody?.(head)) ?? LARGE_BODY;
+      // The reply to a change is never refused for want of room: the change has been made.
+      if (route.method !== 'GET') return send(reply, await bodies.receive(raw, { ...transfer, limit }, answer));
+      const answered = await answer(undefined);
+      // Bytes are files, which all readers share.
+      if (typeof answered.body === 'string') await bodies.reserve(reply.raw, transfer, answered.body.length);
+      return send(reply, answered);
     },
   });
 }
@@ -94,7 +100,6 @@ async function refuseUnrouted(app: FastifyInstance, { raw, url, method }: Fastif
 
 export async function buildApp(routes: readonly Routed[]): Promise<App> {
   const app = Fastify({
-    bodyLimit: BODY_LIMIT,
     routerOptions: { maxParamLength: 1024 },
     frameworkErrors: (error, request, reply) => void sendError(error, request, reply),
   });
@@ -103,8 +108,10 @@ export async function buildApp(routes: readonly Routed[]): Promise<App> {
     if (request.is404) await refuseUnrouted(app, request);
   });
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, parsed) => parsed(null, body));
-  for (const routed of routes) addRoute(app, routed);
+  // The body stays unread until its route has agreed to it.
+  app.addContentTypeParser('*', (_request, _body, done) => done(null));
+  const bodies = new Bodies(systemClock);
+  for (const routed of routes) addRoute(app, bodies, routed);
   await app.ready();
   return (reception, response) => {
     receptions.set(response.req, reception);

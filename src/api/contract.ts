@@ -21,6 +21,8 @@ export interface Caller extends Identity {
   readonly token?: TokenFacts | undefined;
   /** In epoch milliseconds, where it is known. */
   readonly expiresAt?: number | undefined;
+  /** Whether a ServiceAccount's token ends sooner than that if a pod, Secret or node is deleted. */
+  readonly isBound?: boolean | undefined;
   /** Aborts when the token is revoked or expires, when a right that `authorize` found is lost, and with the request. */
   readonly signal: AbortSignal;
 }
@@ -51,10 +53,20 @@ export interface Call extends Visit {
   authorize(access: Access): Promise<void>;
 }
 
-export interface Input {
+/** What is known of a request before its body is read. */
+export interface Head {
   readonly params: Readonly<Record<string, string | undefined>>;
   readonly query: URLSearchParams;
   readonly headers: IncomingHttpHeaders;
+}
+
+export interface BodyLimit {
+  readonly bytes: number;
+  /** Tells the sender of a larger body what to do. */
+  readonly remedy?: string;
+}
+
+export interface Input extends Head {
   /** Parsed from JSON or YAML, and not yet checked. */
   readonly body: unknown;
 }
@@ -80,6 +92,8 @@ export interface Route<V extends Visit = Call> {
   readonly input?: z.ZodType;
   /** Lets in tokens that are scoped to one cluster, which are otherwise refused. */
   readonly admitsScoped?: boolean;
+  /** Throws to refuse a request with its body unread. Otherwise it gives the body's limit, which is 2 MiB without it. */
+  beforeBody?(call: V & Head): BodyLimit | Promise<BodyLimit>;
   /** What it returns is sent as JSON or YAML, nothing as a 204. What it throws becomes a typed error. */
   handle(call: V & Input): unknown;
 }

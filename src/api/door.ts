@@ -14,9 +14,10 @@ import { HubAccess } from './hub-access.js';
 import { Authenticator } from './identity/authenticator.js';
 import { liftProtocolToken } from './identity/bearer.js';
 import { type Mounted, refuse, serveRequest, serveUpgrade } from './mounts.js';
+import { whenFirstInLine } from './pipelining.js';
 import { type Desk, Reception } from './reception.js';
 import { Catalog } from './rest/catalog.js';
-import { Turns, whenFirstInLine } from './turns.js';
+import { Turns } from './turns.js';
 
 export interface DoorOptions extends Location {
   /** The door makes a connection of its own to the hub. */

@@ -9,6 +9,7 @@ const STATUSES = {
   NotFound: 404,
   ActionNotAvailable: 404,
   MethodNotAllowed: 405,
+  RequestTimeout: 408,
   Conflict: 409,
   AlreadyExists: 409,
   BodyTooLarge: 413,

@@ -1,17 +1,28 @@
 import { once } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
+import { exceededLimit, type JsonLimits } from '../resources/json-limits.js';
 import { HttpError } from './errors.js';
-import { convert, type Job, type Result } from './yaml.js';
+import { convert, DEEPEST, type Job, type Result } from './yaml.js';
 
-export const BODY_LIMIT = 2 * 1024 * 1024;
-const DEEPEST = 100;
-/** YAML is slow enough that more than this, on the main thread, could cost the replica its session. */
-const INLINE_YAML = 32 * 1024;
-const WORKER = { withinMs: 20_000, heapMb: 512, longestQueue: 16 };
+/** A schema can find a fault in every entry of a list, and each fault takes a kilobyte. */
+export const JSON_LIMITS = { values: 200_000, depth: DEEPEST, entries: 20_000 } satisfies JsonLimits;
+const EXCESSES: Readonly<Record<keyof JsonLimits, string>> = {
+  values: `has more than ${JSON_LIMITS.values} values`,
+  depth: `is nested more than ${JSON_LIMITS.depth} deep`,
+  entries: `has a list or an object of more than ${JSON_LIMITS.entries} entries`,
+};
+/** By what it becomes. YAML is slow enough that more than this, on the main thread, could cost the replica its session. */
+const INLINE_YAML = { json: 8 * 1024, yaml: 32 * 1024 };
+const WORKER = { withinMs: 20_000, heapMb: 192, longestQueue: 16 };
 const oneWorker = pLimit(1);
+const oneParse = pLimit(1);
 
 export type Format = 'json' | 'yaml';
+
+/** Heartbeats and `/healthz` get a turn between two documents, however many arrive together. */
+const inOwnTick = <T>(work: () => T): Promise<T> => oneParse(() => setImmediate().then(work));
 
 async function inWorker(job: Job): Promise<Result> {
   const resourceLimits = { maxOldGenerationSizeMb: WORKER.heapMb };
@@ -20,25 +31,24 @@ async function inWorker(job: Job): Promise<Result> {
     const [result] = (await once(worker, 'message', { signal: AbortSignal.timeout(WORKER.withinMs) })) as [Result];
     return result;
   } catch (cause) {
-    throw new HttpError('BodyTooLarge', 'this is too much to convert as YAML: use JSON', { cause });
+    const limits = `${WORKER.heapMb} MB or ${WORKER.withinMs / 1000} s`;
+    throw new HttpError('BodyTooLarge', `this takes more than ${limits} to convert as YAML: use JSON`, { cause });
   } finally {
     await worker.terminate();
   }
 }
 
 async function converted(job: Job): Promise<string> {
-  const isSmall = job.text.length <= INLINE_YAML;
+  const isSmall = job.text.length <= INLINE_YAML[job.to];
   if (!isSmall && oneWorker.pendingCount >= WORKER.longestQueue) {
-    throw new HttpError('TooManyRequests', 'too many large YAML documents are waiting: try again, or use JSON');
+    throw new HttpError(
+      'TooManyRequests',
+      `${WORKER.longestQueue} large YAML documents are waiting: try again, or use JSON`,
+    );
   }
-  const result = isSmall ? convert(job) : await oneWorker(inWorker, job);
+  const result = await (isSmall ? inOwnTick(() => convert(job)) : oneWorker(inWorker, job));
   if (result.is === 'done') return result.text;
   throw new HttpError('InvalidBodyContent', `the body is not usable YAML: ${result.problem}`);
-}
-
-function isTooDeep(value: unknown, depth = 0): boolean {
-  if (typeof value !== 'object' || value === null) return false;
-  return depth >= DEEPEST || Object.values(value).some((member) => isTooDeep(member, depth + 1));
 }
 
 function textOf(bytes: Uint8Array): string {
@@ -61,15 +71,25 @@ function parseJson(text: string): unknown {
   }
 }
 
-/** A request's body as plain data. An empty one is nothing, whatever its type. */
-export async function decode(bytes: Uint8Array | undefined, contentType = 'application/json'): Promise<unknown> {
-  if (!bytes?.length) return undefined;
-  const format = /^(?:application|text)\/(?:x-|[\w.-]+\+)?(json|yaml)\s*(?:;|$)/i.exec(contentType)?.[1]?.toLowerCase();
+export function formatOf(contentType = 'application/json'): Format {
+  const format = /^(?:application|text)\/(?:x-|[\w.-]+\+)?(json|yaml)\s*(?:;|$)/i.exec(contentType)?.[1];
   if (!format) throw new HttpError('UnsupportedMediaType', 'send Content-Type: application/json or application/yaml');
-  const text = textOf(bytes);
-  const value = parseJson(format === 'yaml' ? await converted({ to: 'json', text }) : text);
-  if (isTooDeep(value)) throw new HttpError('InvalidBodyContent', `the body is nested more than ${DEEPEST} deep`);
-  return value;
+  return format.toLowerCase() === 'yaml' ? 'yaml' : 'json';
+}
+
+/** Whether a body can hold YAML aliases, and so stand for more than its size. */
+export const mayExpand = (bytes: Buffer, format: Format): boolean =>
+  format === 'yaml' && bytes.includes('&') && bytes.includes('*');
+
+/** A request's body as plain data. As JSON, a YAML body may expand to four times `limit`. */
+export async function decode(bytes: Uint8Array, contentType: string | undefined, limit: number): Promise<unknown> {
+  const [format, text] = [formatOf(contentType), textOf(bytes)];
+  const json = format === 'yaml' ? await converted({ to: 'json', text, longest: 4 * limit }) : text;
+  return inOwnTick(() => {
+    const exceeded = exceededLimit(json, JSON_LIMITS);
+    if (exceeded) throw new HttpError('InvalidBodyContent', `the body ${EXCESSES[exceeded]}`);
+    return parseJson(json);
+  });
 }
 
 export function formatFor(query: URLSearchParams, accept = ''): Format {

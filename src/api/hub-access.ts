@@ -1,6 +1,6 @@
 import { Client } from '../adapters/kubernetes/client.js';
 import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
-import { linesOf } from '../adapters/kubernetes/replies.js';
+import { linesOf, type ReplyLimits, ReplyTooLarge } from '../adapters/kubernetes/replies.js';
 import { DEFAULT_LIMITS, type Call as HubCall, Requester } from '../adapters/kubernetes/requester.js';
 import { ApiError, type KubeApi, type Scope } from '../resources/api.js';
 import { messageOf } from '../system/errors.js';
@@ -8,9 +8,12 @@ import type { Caller } from './contract.js';
 import { HttpError } from './errors.js';
 
 const CONCURRENCY = 64;
+/** Of one object or one batch of a list. Any object that etcd's usual 1.5 MiB can hold fits. */
+const REPLY: ReplyLimits = { bytes: 8 * 1024 * 1024, values: 800_000 };
 
 function unreachable(error: unknown): never {
   if (error instanceof ApiError || error instanceof HttpError) throw error;
+  if (error instanceof ReplyTooLarge) throw new HttpError('BadGateway', `the hub: ${error.message}`, { cause: error });
   throw new HttpError('Unavailable', `the hub cannot be reached: ${messageOf(error)}`, { cause: error });
 }
 
@@ -37,7 +40,7 @@ export class HubAccess {
 
   /** A request as the caller, for what `KubeApi` has no words for. */
   send(caller: Caller, call: HubCall): Promise<unknown> {
-    return this.#requester.json(call, this.#scopeOf(caller)).catch(unreachable);
+    return this.#requester.json({ ...call, reply: REPLY }, this.#scopeOf(caller)).catch(unreachable);
   }
 
   /** The lines of one watch as the caller. */

@@ -25,6 +25,7 @@ export class Reception {
   readonly #over: AbortController;
   readonly #address: string | undefined;
   readonly #details: Record<string, unknown> = {};
+  #user: string | undefined;
   #audit: 'not due' | 'due' | 'written' = 'not due';
 
   constructor(
@@ -42,6 +43,11 @@ export class Reception {
     };
   }
 
+  /** Whose share of the replica the request takes: its user's, or before anyone is admitted, its address's. */
+  get account(): string {
+    return this.#user === undefined ? `address ${clientOf(this.#address)}` : `user ${this.#user}`;
+  }
+
   /** `admits` says whether a token that is scoped to that cluster is in the right place. */
   async admit(admits: (cluster: string) => boolean, { audited }: { audited: boolean }): Promise<Call> {
     const { authenticator, hub } = this.desk;
@@ -53,6 +59,7 @@ export class Reception {
         throw error;
       });
     const { caller } = admission;
+    this.#user = caller.user;
     this.visit.note({ user: caller.user, groups: caller.groups, tokenId: caller.token?.id });
     if (audited) this.#audit = 'due';
     if (caller.cluster !== undefined && !admits(caller.cluster)) {

@@ -1,72 +1,99 @@
-import type { ServerResponse } from 'node:http';
-import type { Socket } from 'node:net';
-import pLimit, { type LimitFunction } from 'p-limit';
 import type { Clock } from '../system/clock.js';
 import { onAbort } from '../system/signals.js';
 import { HttpError } from './errors.js';
 
-export const USER_TURNS = { atOnce: 16, longestQueue: 2000, withinMs: 30_000 };
-const MOST_PIPELINED = 32;
+export interface TurnLimits {
+  /** The weight that one user, and all users, may have in progress. */
+  readonly atOnce: number;
+  readonly inAll: number;
+  /** Of one user. */
+  readonly longestQueue: number;
+  readonly withinMs: number;
+  /** Names the limit to whoever is refused. */
+  readonly refusal: string;
+}
 
-const pipelined = new WeakMap<Socket, number>();
+/** A request holds its body and its reply in memory, so each user has only a few in progress. */
+export const USER_TURNS: TurnLimits = {
+  atOnce: 16,
+  inAll: Infinity,
+  longestQueue: 2000,
+  withinMs: 30_000,
+  refusal: 'you have 16 requests in progress on this replica, and more are waiting',
+};
 
-/**
- * Serves a request once those before it on its connection are answered. Node would start a pipelined one at once, and
- * not tell it when the connection closes, so it would neither end nor be audited.
- */
-export function whenFirstInLine(response: ServerResponse, serve: () => void): void {
-  const connection = response.req.socket;
-  const count = (change: number): number => {
-    const waiting = (pipelined.get(connection) ?? 0) + change;
-    pipelined.set(connection, waiting);
-    return waiting;
-  };
-  if (connection.destroyed) return;
-  if (response.socket) serve();
-  else if (count(1) > MOST_PIPELINED) connection.destroy();
-  else {
-    response.once('socket', () => {
-      count(-1);
-      if (!connection.destroyed) serve();
-    });
-  }
+interface Waiter {
+  readonly weight: number;
+  begin(): void;
 }
 
 interface Lane {
-  readonly limit: LimitFunction;
-  requests: number;
+  used: number;
+  readonly waiting: Set<Waiter>;
 }
 
-function crowded(): HttpError {
-  const message = `you have ${USER_TURNS.atOnce} requests in progress on this replica, and more are waiting`;
-  return new HttpError('TooManyRequests', message, { headers: { 'retry-after': '1' } });
-}
-
-/** A request holds its body and its reply in memory, so each user has only a few in progress, and waits only for their own. */
+/** A weighted semaphore with a share for each user. A user's requests begin in order, and users take turns. */
 export class Turns {
+  /** Whoever was served last comes last. */
   readonly #lanes = new Map<string, Lane>();
+  #used = 0;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly limits: TurnLimits = USER_TURNS,
+  ) {}
 
-  /** Resolves when the request may begin. Its turn lasts until `over` aborts. */
-  async take(user: string, over: AbortSignal): Promise<void> {
-    const lane = this.#lanes.get(user) ?? { limit: pLimit(USER_TURNS.atOnce), requests: 0 };
-    if (lane.limit.pendingCount >= USER_TURNS.longestQueue) throw crowded();
-    this.#lanes.set(user, lane);
-    lane.requests++;
-    const ended = new Promise<void>((resolve) => onAbort(over, resolve));
-    await new Promise<void>((begin, refuse) => {
-      const cancel = this.clock.after(USER_TURNS.withinMs, () => refuse(crowded()));
-      onAbort(over, () => {
+  /** Resolves when the request may begin. Its turn lasts until `over` aborts. None weighs more than a user's share. */
+  async take(user: string, over: AbortSignal, wanted = 1): Promise<void> {
+    const { atOnce, longestQueue, withinMs, refusal } = this.limits;
+    const crowded = (): HttpError => new HttpError('TooManyRequests', refusal, { headers: { 'retry-after': '1' } });
+    const lane = this.#lanes.get(user) ?? { used: 0, waiting: new Set() };
+    if (lane.waiting.size >= longestQueue) throw crowded();
+    over.throwIfAborted();
+    const weight = Math.min(wanted, atOnce);
+    await new Promise<void>((resolve, reject) => {
+      const leave = (reason: Error): void => {
+        if (!lane.waiting.delete(waiter)) return;
         cancel();
-        refuse(over.reason as Error);
-      });
-      void lane.limit(async () => {
-        cancel();
-        begin();
-        await ended;
-        if (--lane.requests === 0) this.#lanes.delete(user);
-      });
+        reject(reason);
+        this.#dispatch();
+      };
+      const cancel = this.clock.after(withinMs, () => leave(crowded()));
+      const waiter: Waiter = {
+        weight,
+        begin: () => {
+          cancel();
+          resolve();
+          onAbort(over, () => this.#release(lane, weight));
+        },
+      };
+      onAbort(over, () => leave(over.reason as Error));
+      lane.waiting.add(waiter);
+      this.#lanes.set(user, lane);
+      this.#dispatch();
     });
+  }
+
+  #release(lane: Lane, weight: number): void {
+    lane.used -= weight;
+    this.#used -= weight;
+    // Not at once: one signal may be ending many turns, and the waits for them.
+    queueMicrotask(() => this.#dispatch());
+  }
+
+  #dispatch(): void {
+    const { atOnce, inAll } = this.limits;
+    // A lane that is moved to the end is visited again.
+    for (const [user, lane] of this.#lanes) {
+      const [next] = lane.waiting;
+      if (!next && lane.used === 0) this.#lanes.delete(user);
+      if (!next || lane.used + next.weight > atOnce || this.#used + next.weight > inAll) continue;
+      lane.waiting.delete(next);
+      lane.used += next.weight;
+      this.#used += next.weight;
+      this.#lanes.delete(user);
+      this.#lanes.set(user, lane);
+      next.begin();
+    }
   }
 }

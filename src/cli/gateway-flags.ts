@@ -1,6 +1,6 @@
 import { isIPv6 } from 'node:net';
 import type { Advertised } from '../api/peers/address.js';
-import { authorityInFile } from '../operations/front-address.js';
+import { authorityInFile, isLoopback } from '../operations/front-address.js';
 import { InvalidField } from '../resources/selectors.js';
 import { type Flag, hostAndPort, optionalText } from './flags.js';
 
@@ -16,6 +16,17 @@ function advertised(text: string | undefined, flag: string): Advertised | undefi
 export function certificateFile(file: string | undefined, flag: string): string | undefined {
   if (file !== undefined) authorityInFile(file, flag);
   return file;
+}
+
+interface Serving {
+  readonly api: 'on' | 'off';
+  readonly listen: { readonly host: string | undefined };
+  readonly tlsCert: string | undefined;
+}
+
+/** Whether tokens can reach the API over a network in the clear. */
+export function exposesTokens({ api, listen, tlsCert }: Serving): boolean {
+  return api === 'on' && tlsCert === undefined && !isLoopback(listen.host ?? '');
 }
 
 export const GATEWAY_FLAGS = {

@@ -5,6 +5,7 @@ import { createLogger } from '../adapters/telemetry/logger.js';
 import { createServer, type ServerConfig } from '../index.js';
 import { settleWithin } from '../system/clock.js';
 import { controllersOf } from './controllers.js';
+import { exposesTokens } from './gateway-flags.js';
 import { interruption } from './interruption.js';
 import type { Settings } from './settings.js';
 
@@ -44,6 +45,11 @@ export async function run(settings: Settings): Promise<void> {
   });
   const server = createServer(configOf(settings, log));
   const listener = await listen(server, { ...settings.listen, cert: settings.tlsCert, key: settings.tlsKey, log });
+  if (exposesTokens(settings)) {
+    log.warn(
+      'the API is served without TLS beyond this machine: end TLS in front of it, or give --tls-cert or --api=off',
+    );
+  }
   const signal = await Promise.race([interrupted, server.start().then(() => interrupted)]);
   log.info({ signal }, 'stopping');
   await settleWithin(STOP_WITHIN_MS, server.stop());

@@ -21,9 +21,11 @@ export function frontUrl(text: string, field: string): URL {
   throw new InvalidField(field, 'it must be an https URL without credentials or a query');
 }
 
+export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host);
+
 /** Whether an agent can be sure who answers there: by a certificate, or because nothing leaves its machine. */
 export function isVerifiable({ protocol, hostname }: URL): boolean {
-  return protocol === 'https:' || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
+  return protocol === 'https:' || isLoopback(hostname);
 }
 
 /** The URL to which paths are appended. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { integer, list, text, timestamp } from './fields.js';
+import type { Access } from './identity.js';
 import { AGE, customKind, type ObjectOf } from './kind.js';
 
 /**
@@ -38,5 +39,11 @@ export const ApiTokens = customKind({
       .meta({ 'x-kubernetes-validations': [{ rule: 'self == oldSelf', message: 'a token cannot be changed' }] }),
   },
 });
+
+/**
+ * The right to make an API token that outlives one's hub token. The hub stores no such resource, so it allows nothing
+ * else, and a role for all of `troupe.dev` does not cover it.
+ */
+export const LONG_LIVED_TOKENS: Access = { verb: 'create', group: ApiTokens.group, resource: 'longlivedtokens' };
 
 export type ApiToken = ObjectOf<typeof ApiTokens>;

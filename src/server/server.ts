@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { answerStatus, answerText, refuseUpgrade } from '../adapters/http/status.js';
+import { answerStatus, answerText, refuseOnSocket } from '../adapters/http/status.js';
 import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
 import { Metrics } from '../adapters/telemetry/metrics.js';
 import { pause, settleWithin, systemClock } from '../system/clock.js';
@@ -105,7 +105,7 @@ class Replica implements Server {
     if (this.#running?.start.clients.some((client) => client.takeUpgrade?.(request, socket))) return;
     const front = this.#stopped ? undefined : this.#running?.start.front;
     if (front) front.upgrade(request, socket, head);
-    else refuseUpgrade(socket, this.#groundwork.options.enableApi ? 503 : 404);
+    else refuseOnSocket(socket, this.#groundwork.options.enableApi ? 503 : 404);
   };
 
   async #run(): Promise<void> {

@@ -22,6 +22,7 @@ const Widgets = customKind({
 });
 const widget = (key, size, fields) => o.manifest('example.com/v1', 'Widget', key, { spec: { size }, ...fields });
 const onWidgets = (...verbs) => [{ apiGroups: ['example.com'], resources: ['widgets'], verbs }];
+const LONG_LIVED = [{ apiGroups: ['auth.troupe.dev'], resources: ['longlivedtokens'], verbs: ['create'] }];
 const onPlacements = (...verbs) => [{ apiGroups: [o.CLUSTER], resources: ['placements'], verbs }];
 
 function apiSetup(api) {
@@ -152,6 +153,49 @@ describe.concurrent('the REST API', () => {
     expect(fault(await admin.post('/v1/placements', 'a=b', { 'content-type': 'text/plain' }))).toBe(
       '415 UnsupportedMediaType',
     );
+  });
+
+  test('a caller who may not make a change is refused before its body is parsed', async () => {
+    const nobody = await user(library, 'nobody');
+    const junk = '{'.repeat(100_000);
+    const refused = await Promise.all([
+      nobody.post('/v1/widgets?namespace=default', junk),
+      nobody.put('/v1/widgets/default:any', junk),
+      nobody.patch('/v1/widgets/default:any', junk),
+      nobody.delete('/v1/widgets/default:any', junk),
+      nobody.post('/v1/widgets/default:any?action=grow', junk),
+      clientOf(troupe, nobody.token).post('/v1/charts', junk),
+    ]);
+    expect(refused.map(fault)).toEqual(refused.map(() => '403 PermissionDenied'));
+  });
+
+  test.for(['tokens', 'kubeconfigs', 'tunnels', 'placements'])(
+    '/v1/%s reads 32 KiB at most from one who has shown no right',
+    async (path) => {
+      const { body } = await (await user(troupe, `small-${path}`)).post(`/v1/${path}`, '{}'.padEnd(32 * 1024 + 1));
+      expect(body).toMatchObject({ status: 413, message: expect.stringContaining('32 KiB') });
+    },
+  );
+
+  test('one who may create in a single namespace names it in the URL to send a large object', async () => {
+    await fleet.hub.put(o.namespace('own'));
+    const client = await user(library, 'tenant', ...grant('tenant', onWidgets('create'), 'own'));
+    const large = widget('own/large', 1, { annotations: { note: 'x'.repeat(100_000) } });
+    await until(
+      'a small one is made',
+      async () => (await client.post('/v1/widgets', widget('own/small', 1))).status === 201,
+    );
+    expect((await client.post('/v1/widgets', large)).body.message).toContain('?namespace=NAME');
+    expect((await client.post('/v1/widgets?namespace=own', large)).status).toBe(201);
+    expect(fault(await client.post('/v1/widgets?namespace=own', widget('default/astray', 1)))).toBe(
+      '422 InvalidFormat metadata.namespace',
+    );
+  });
+
+  test('a subscriber that sends more than 4 KiB at once is cut off', async () => {
+    const feed = await admin.subscribe('resourceTypes=placements');
+    feed.socket.send('x'.repeat(4097));
+    expect(await feed.closed).toMatch(/^(1009|1006) /);
   });
 
   test("pages cover a collection that is larger than the hub's batch, in any order", async () => {
@@ -350,7 +394,7 @@ describe.concurrent('the REST API', () => {
 
 describe.concurrent('API tokens', () => {
   test('a token lasts 30 days, and neither the hub nor the log holds it', async () => {
-    const owner = await user(troupe, 'hashed');
+    const owner = await user(troupe, 'hashed', ...grant('hashed', LONG_LIVED));
     const made = await mint(owner, { description: 'ci' });
     expect(Math.round((Date.parse(made.expiresAt) - Date.now()) / DAY_MS)).toBe(30);
     expect(fault(await owner.post('/v1/tokens', { ttl: '91d' }))).toBe('422 MaxLimitExceeded ttl');
@@ -369,6 +413,34 @@ describe.concurrent('API tokens', () => {
     );
   });
 
+  test('without the right to long-lived tokens, a token ends with the hub token that made it', async () => {
+    const owner = await user(troupe, 'brief');
+    const { expiresAt } = (await owner.get('/v1/whoami')).body;
+    const made = await mint(owner);
+    expect(made).toMatchObject({ expiresAt, notice: expect.stringContaining('longlivedtokens') });
+    const longer = await owner.post('/v1/tokens', { ttl: '2h' });
+    expect([fault(longer), longer.body.message]).toEqual([
+      '403 PermissionDenied ttl',
+      expect.stringContaining('create longlivedtokens.auth.troupe.dev'),
+    ]);
+
+    await fleet.hub.put(...grant('brief', LONG_LIVED));
+    await until('the right counts', async () => (await owner.post('/v1/tokens', { ttl: '2h' })).status === 201);
+    expect((await mint(clientOf(troupe, made.token))).expiresAt).toBe(expiresAt);
+  });
+
+  test('a hub token that ends with an object makes no token without that right', async () => {
+    await fleet.hub.put(serviceAccount('bound'), o.secret('default/bound'));
+    const spec = { boundObjectRef: { apiVersion: 'v1', kind: 'Secret', name: 'bound' } };
+    const { status } = await fleet.hub.request('POST', '/api/v1/namespaces/default/serviceaccounts/bound/token', {
+      spec,
+    });
+    expect(await mint(clientOf(troupe, status.token))).toMatchObject({
+      status: 403,
+      message: expect.stringContaining('bound to'),
+    });
+  });
+
   test("users see and revoke their own tokens, and administrators anyone's", async () => {
     const [ann, bob] = [await user(troupe, 'ann'), await user(troupe, 'bob')];
     const [anns, bobs] = [await mint(ann), await mint(bob)];
@@ -381,7 +453,7 @@ describe.concurrent('API tokens', () => {
 
   test('a revocation on another replica ends the streams of the token, and of those made with it', async () => {
     const owner = await user(library, 'streamer', ...grant('streamer', onPlacements('list', 'watch')));
-    const parent = await mint(owner, { ttl: '1h' });
+    const parent = await mint(owner, { ttl: '30m' });
     const child = await mint(clientOf(troupe, parent.token));
     expect(child).toMatchObject({ parent: parent.id, expiresAt: parent.expiresAt });
     const feeds = await Promise.all([parent, child].map(({ token }) => clientOf(troupe, token).subscribe('')));
@@ -423,7 +495,7 @@ describe.concurrent('API tokens', () => {
 
   test('tokens that have expired, or whose ServiceAccount is gone or made anew, stop working and are purged', async () => {
     const { api } = fleet.hub;
-    const me = { ...(await whoAmI(api)), user: 'José' };
+    const me = { ...(await whoAmI(api)), user: 'José', mayOutlive: true };
     const [kept, brief] = [await createToken(api, me), await createToken(api, me, { ttl: '1s' })];
     const [gone, renewed] = [await mint(await user(troupe, 'gone')), await mint(await user(troupe, 'renewed'))];
     for (const name of ['gone', 'renewed']) await fleet.hub.delete(serviceAccount(name));
@@ -434,7 +506,12 @@ describe.concurrent('API tokens', () => {
     for (const { user: owner } of [me, gone, renewed]) await purgeTokens(api, owner);
     for (const { id } of [brief, gone, renewed]) expect(await api.get(ApiTokens, { name: id })).toBeUndefined();
     expect((await listTokens(api, me.user)).map(({ id }) => id)).toEqual([kept.id]);
-    const powerless = await createToken(api, { user: 'Zoë 李', groups: [], extra: { 'Example.com/Scope': ['a'] } });
+    const powerless = await createToken(api, {
+      user: 'Zoë 李',
+      groups: [],
+      extra: { 'Example.com/Scope': ['a'] },
+      mayOutlive: true,
+    });
     expect((await clientOf(troupe, powerless.token).get('/v1/placements')).body.message).toMatch(
       'User "Zoë 李" cannot list',
     );
@@ -446,4 +523,10 @@ test('the singleton purges without being asked', async () => {
   await fleet.hub.delete(serviceAccount('swept'));
   await mounted({ enableControllers: true });
   await until('the token is purged', async () => !(await fleet.hub.api.get(ApiTokens, { name: id })));
+});
+
+test('YAML that takes too much memory to read is refused, and the replica goes on', async () => {
+  const { body } = await admin.post('/v1/placements', ']'.repeat(1_000_000), { 'content-type': 'application/yaml' });
+  expect(body).toMatchObject({ status: 413, message: expect.stringContaining('192 MB') });
+  expect((await admin.get('/v1/whoami')).status).toBe(200);
 });

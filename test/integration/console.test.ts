@@ -1,7 +1,6 @@
 import { get } from 'node:http';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { createToken, revokeToken } from '../../src/api/identity/tokens.js';
-import { whoAmI } from '../../src/resources/identity.js';
+import { createOwnToken, revokeToken } from '../../src/api/identity/tokens.js';
 import { stated } from '../support/agent-clusters.js';
 import { launchBrowser, openPage } from '../support/browser.js';
 import { until, useFleet } from '../support/fleet.js';
@@ -261,7 +260,7 @@ describe.concurrent('on a fleet', () => {
 
   test('a lost connection is announced and mended, and a revoked token signs out', async (context) => {
     const { hub } = fleet;
-    const { id, token } = await until('tokens are served', async () => createToken(hub.api, await whoAmI(hub.api)));
+    const { id, token } = await until('tokens are served', () => createOwnToken(hub.api));
     const down = stated('ManagedClusterConditionAvailable', 'False', { message: MARKUP });
     await hub.put(o.managedCluster('far', { status: { conditions: [down] } }));
     const page = await signIn(context, { token, colorScheme: 'dark' });

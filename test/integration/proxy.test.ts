@@ -203,6 +203,13 @@ describe.concurrent.for(['direct', 'edge'])('kubectl with the generated kubeconf
 });
 
 describe.concurrent('who gets through', () => {
+  test("a kubeconfig's token ends with the hub token that asked for it, and the file says so", async ({ expect }) => {
+    const { expiresAt } = JSON.parse((await call('/v1/whoami')).text);
+    const { text: file } = await call('/v1/kubeconfigs', { body: { cluster: 'direct' } });
+    expect(file).toMatch(new RegExp(`^# The token \\w+ expires at ${expiresAt}.\\n# Note: .*longlivedtokens`));
+    expect((await call('/v1/kubeconfigs', { body: { cluster: 'direct', ttl: '2h' } })).status).toBe(403);
+  });
+
   test("a kubeconfig's token is good for its own cluster alone, and needs the right to the proxy", async ({
     expect,
   }) => {

@@ -1,7 +1,11 @@
 import { expect, test } from 'vitest';
-import { decode } from '../../src/api/formats.js';
+import { decode, JSON_LIMITS } from '../../src/api/formats.js';
+import { convert } from '../../src/api/yaml.js';
 
 const YAML = 'application/yaml';
+const LIMIT = 32 * 1024;
+const { entries, values } = JSON_LIMITS;
+const listOf = (length, item) => `[${Array(length).fill(item)}]`;
 const laughs = [...'bcdefghi'].reduce(
   (text, key, i) => `${text}${key}: &${key} [${Array(9).fill(`*${'abcdefgh'[i]}`)}]\n`,
   'a: &a [x]\n',
@@ -12,9 +16,10 @@ test.each([
   ['{"a": 1}', 'application/merge-patch+json'],
   ['{"a": 1}', undefined],
   ['\ufeff---\r\n# note\r\na: 1\r\n---\r\n', YAML],
+  ['{a: 1, <<: [{a: 2}, {a: 3}]}', YAML],
   ['<<: {a: 1}', 'text/x-yaml'],
 ])('%j is read as %s', async (text, type) => {
-  expect(await decode(Buffer.from(text), type)).toEqual({ a: 1 });
+  expect(await decode(Buffer.from(text), type, LIMIT)).toEqual({ a: 1 });
 });
 
 test.each([
@@ -23,12 +28,35 @@ test.each([
   ['bad indentation', 'a:\n\tb: 1', YAML, 'line 2'],
   ['a number that JSON lacks', 'a: .inf', YAML, 'not a finite number'],
   ['aliases that multiply', laughs, YAML, 'alias'],
+  [
+    'aliases of nothing that multiply',
+    `a: &a []\nb: &b ${listOf(1300, '*a')}\nc: ${listOf(1300, '*b')}`,
+    YAML,
+    'over 128 KiB',
+  ],
+  ['merges that multiply', laughs.replace('[x]', '{}').replace(/\[.*\]/g, '{<<: $&}'), YAML, 'over 128 KiB'],
+  ['deep YAML', '['.repeat(4000) + ']'.repeat(4000), YAML, 'nested more than 100 deep'],
+  ['too many values', listOf(values / entries, listOf(entries, '{}')), 'application/json', 'more than 200000 values'],
+  ['too long a list', listOf(entries + 1, 0), 'application/json', 'more than 20000 entries'],
   ['an alias of itself', 'a: &a [*a]', YAML, 'not usable YAML'],
   ['deep nesting', '['.repeat(100_000) + ']'.repeat(100_000), 'application/json', 'nested'],
   ['another encoding', Buffer.from('\ufeff{}', 'utf16le'), 'application/json', 'not UTF-8'],
 ])('a body with %s is refused', async (_, body, type, message) => {
-  await expect(decode(Buffer.from(body), type)).rejects.toMatchObject({
+  await expect(decode(Buffer.from(body), type, LIMIT)).rejects.toMatchObject({
     status: 422,
     message: expect.stringContaining(message),
   });
+});
+
+test('the event loop gets a turn between bodies that arrive together', async () => {
+  const order = [];
+  const first = decode(Buffer.from('1'), undefined, LIMIT).then(() => setImmediate(() => order.push('other work')));
+  const rest = ['2', '3'].map((text) => decode(Buffer.from(text), undefined, LIMIT).then((value) => order.push(value)));
+  await Promise.all([first, ...rest]);
+  expect(order.slice(0, -1)).toContain('other work');
+});
+
+test('YAML of too many tokens is refused before it is parsed', () => {
+  const { problem } = convert({ to: 'json', text: listOf(400_000, '{}'), longest: 2 ** 23 });
+  expect(problem).toContain('more than 1200000 tokens');
 });

@@ -2,7 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { addressOf, clientOf } from '../../src/api/address.js';
 import { Authenticator } from '../../src/api/identity/authenticator.js';
 import { liftProtocolToken } from '../../src/api/identity/bearer.js';
-import { termsOf } from '../../src/api/identity/tokens.js';
+import { lifetimeOf } from '../../src/api/identity/jwt.js';
+import { termsOf } from '../../src/api/identity/terms.js';
 import { sha256 } from '../../src/resources/hash.js';
 import { impersonationOf } from '../../src/resources/identity.js';
 import { childOf } from '../../src/system/signals.js';
@@ -102,13 +103,40 @@ describe('the terms of a new token', () => {
   const now = Date.parse('2030-01-01T00:00:00Z');
   const bearer = { ...ann, token: { id: 'p', parents: [] }, expiresAt: now + 3_600_000, cluster: 'east' };
 
-  test('are 30 days unless asked, and up to 90', () => {
-    const expiries = [{}, { ttl: '90d' }, { ttl: '1h30m' }].map((request) => termsOf(ann, request, now).expiresAt);
+  const brief = { ...ann, expiresAt: now + 600_000 };
+  const RIGHT = 'create longlivedtokens.auth.troupe.dev';
+
+  test("end with the maker's hub token, and say so", () => {
+    expect(termsOf(brief, {}, now)).toEqual({
+      expiresAt: '2030-01-01T00:10:00Z',
+      notice: expect.stringContaining(RIGHT),
+    });
+    expect(termsOf(brief, { ttl: '10m' }, now)).toEqual({ expiresAt: '2030-01-01T00:10:00Z' });
+  });
+
+  test.each([
+    ['expires sooner', brief, { ttl: '10m1s' }],
+    ['does not say when it expires', ann, { ttl: '1s' }],
+    ['ends with the pod', { ...brief, isBound: true }, {}],
+  ])('take a right if the hub token %s', (why, creator, request) => {
+    expect(() => termsOf(creator, request, now)).toThrow(new RegExp(`${why}.*${RIGHT}`));
+    expect(termsOf({ ...creator, mayOutlive: true }, request, now).notice).toBeUndefined();
+  });
+
+  test('are 30 days unless asked, and up to 90, for one who has that right', () => {
+    const expiries = [{}, { ttl: '90d' }, { ttl: '1h30m' }].map(
+      (request) => termsOf({ ...brief, mayOutlive: true }, request, now).expiresAt,
+    );
     expect(expiries).toEqual(['2030-01-31T00:00:00Z', '2030-04-01T00:00:00Z', '2030-01-01T01:30:00Z']);
   });
 
   test('inherit the end and the cluster of the token that made it', () => {
-    expect(termsOf(bearer, {}, now)).toEqual({ expiresAt: '2030-01-01T01:00:00Z', cluster: 'east', parents: ['p'] });
+    expect(termsOf(bearer, {}, now)).toEqual({
+      expiresAt: '2030-01-01T01:00:00Z',
+      cluster: 'east',
+      parents: ['p'],
+      notice: expect.stringContaining('a hub token'),
+    });
   });
 
   test.each([
@@ -116,11 +144,30 @@ describe('the terms of a new token', () => {
     [ann, { ttl: '0' }, 'a second at least'],
     [ann, { ttl: '-1h' }, 'not a duration'],
     [bearer, { ttl: '61m' }, 'expires sooner'],
+    [{ ...bearer, mayOutlive: true }, { ttl: '61m' }, 'expires sooner'],
     [bearer, { cluster: 'west' }, 'only for east'],
     [{ ...bearer, token: { id: 'p', parents: ['a', 'b', 'c'] } }, {}, 'chain'],
   ])('are never longer or wider than allowed (%#)', (creator, request, message) => {
     expect(() => termsOf(creator, request, now)).toThrow(message);
   });
+});
+
+describe("a hub token's lifetime", () => {
+  const jwt = (claims) => `head.${Buffer.from(JSON.stringify(claims)).toString('base64url')}.signature`;
+
+  test.each([
+    [{ exp: 5, 'kubernetes.io': { namespace: 'a' } }, false],
+    ...['pod', 'secret', 'node'].map((kind) => [{ exp: 5, 'kubernetes.io': { [kind]: { name: 'a' } } }, true]),
+  ])('is read from the claims %j', (claims, isBound) => {
+    expect(lifetimeOf(jwt(claims))).toEqual({ expiresAt: 5000, isBound });
+  });
+
+  test.each(['opaque', jwt({}), jwt({ exp: 1e300 }), `{"unsigned":"${jwt({ exp: 5 })}"}`])(
+    'is unknown for %s',
+    (token) => {
+      expect(lifetimeOf(token)).toEqual({});
+    },
+  );
 });
 
 test('a name that a header would change is not impersonated', () => {
@@ -149,6 +196,8 @@ test.each([
   [{ url: '/v1', originalUrl: '/t/v1' }, {}, 'http://in:1/t'],
   [{ url: '/v1', headers: { 'x-forwarded-host': 'out, in', 'x-forwarded-proto': 'https' } }, {}, 'https://out'],
   [{ url: '/v1', headers: { host: 'in', 'x-forwarded-host': 'a/"b' } }, {}, 'http://in'],
+  [{ url: '/v1', headers: { host: 'in', 'x-forwarded-host': 'out:99999' } }, {}, 'http://in'],
+  [{ url: '/v1', headers: { host: 'in', 'x-forwarded-prefix': `/${'a'.repeat(300)}` } }, {}, 'http://in'],
   [{ url: '/v1', headers: { 'x-forwarded-host': 'out' } }, { publicUrl: new URL('https://set/t/') }, 'https://set/t'],
 ])('links lead back the way that the request came (%#)', (request, location, base) => {
   expect(addressOf({ socket: {}, headers: { host: 'in:1' }, ...request }, location)).toEqual({ url: '/v1', base });

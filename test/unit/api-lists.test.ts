@@ -25,6 +25,16 @@ const cluster = {
 
 describe('filters', () => {
   test.each([
+    ['32 filters at most', 'name=a&'.repeat(33)],
+    ['64 names at most', `fields=${Array(65).fill('id')}`],
+    ['512 characters at most', `labels.${'a'.repeat(512)}=b`],
+    ['512 characters at most', `sort=labels.${'a'.repeat(512)}`],
+    ['512 characters at most', `fields=labels.${'a'.repeat(512)}`],
+  ])('a query has %s (%#)', (message, text) => {
+    expect(() => queryOf(text)).toThrow(message);
+  });
+
+  test.each([
     ['name=east', true],
     ['name=east&name=west', false],
     ['id_ne=east', false],

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
-import { listen } from '../../src/adapters/http/listener.js';
+import { HEADER_BYTES, listen } from '../../src/adapters/http/listener.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { loopbackCertificate } from '../support/certificate.js';
 
@@ -64,4 +64,13 @@ test('requests that offer HTTP/2 in the clear are served as they are, on one con
     expect(await text(reply)).toBe(`/a?b ${size}`);
   }
   expect(ports.size).toBe(1);
+});
+
+test('the URL and the headers end at 32 KiB, and the refusal says so', async () => {
+  const server = await start({});
+  onTestFinished(() => server.close().closeAllConnections());
+  const send = (size) => fetch(`http://127.0.0.1:${server.address().port}`, { headers: { note: 'x'.repeat(size) } });
+  expect((await send(HEADER_BYTES - 1024)).status).toBe(200);
+  const refusal = await send(HEADER_BYTES);
+  expect([refusal.status, await refusal.text()]).toEqual([431, expect.stringContaining('32 KiB')]);
 });

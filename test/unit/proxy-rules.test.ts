@@ -4,7 +4,7 @@ import { ownOrigin } from '../../src/api/peers/address.js';
 import { ownRootFor } from '../../src/api/proxy/authority.js';
 import { asCaller, forCaller, targetOf } from '../../src/api/proxy/rules.js';
 import { ruleOn } from '../../src/api/tunnel/admission.js';
-import { GATEWAY_FLAGS } from '../../src/cli/gateway-flags.js';
+import { exposesTokens, GATEWAY_FLAGS } from '../../src/cli/gateway-flags.js';
 import { agentManifest } from '../../src/operations/agent-manifest.js';
 import { proxyKubeconfig } from '../../src/operations/proxy-kubeconfig.js';
 import { digestOfPassword, newPassword } from '../../src/resources/tunnel.js';
@@ -167,4 +167,19 @@ describe("a replica's address", () => {
   test.each(['', ':8080', '0.0.0.0', 'a:0', 'http://a', 'a b'])('cannot be %j', (text) => {
     expect(() => GATEWAY_FLAGS.advertise.parse(text, '--advertise')).toThrow('--advertise');
   });
+});
+
+test.each([
+  [{ listen: { host: '127.0.0.1' } }, false],
+  [{ listen: { host: '::1' } }, false],
+  [{ listen: {} }, true],
+  [{ listen: { host: '0.0.0.0' } }, true],
+  [{ listen: {}, tlsCert: 'tls.crt' }, false],
+  [{ listen: {}, api: 'off' }, false],
+])('tokens are exposed only by an API without TLS that listens beyond loopback (%#)', (settings, isExposed) => {
+  expect(exposesTokens({ api: 'on', ...settings })).toBe(isExposed);
+});
+
+test("a member's redirect cannot hide its way out behind a tab", () => {
+  expect(forCaller({ location: ['/.\t./west/api'] }, '/k8s/clusters/east', {}).location).toBeUndefined();
 });

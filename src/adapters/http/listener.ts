@@ -8,10 +8,14 @@ import type { Logger } from 'pino';
 import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
+import { refuseOnSocket } from './status.js';
 
 /** Files are read, not watched: a mounted Secret changes by the swap of a link, which a watch on the file misses. */
 const REREAD_MS = 1000;
-const TIMINGS = {
+/** With the URL. A token that lists hundreds of groups fits. */
+export const HEADER_BYTES = 32 * 1024;
+const LIMITS = {
+  maxHeaderSize: HEADER_BYTES,
   headersTimeout: 20_000,
   // Longer than a load balancer's usual minute, or it would reuse a connection just as it closes.
   keepAliveTimeout: 75_000,
@@ -61,7 +65,7 @@ function usable(pair: Pair): Pair {
 
 async function secureServer(files: Pair, log: Logger): Promise<https.Server> {
   let current = usable(await readPair(files));
-  const server = https.createServer({ ...TIMINGS, ...current });
+  const server = https.createServer({ ...LIMITS, ...current });
   const reload = async (): Promise<void> => {
     const found = await readPair(files);
     if (found.cert === current.cert && found.key === current.key) return;
@@ -96,11 +100,33 @@ function declineHttp2(server: http.Server, request: http.IncomingMessage, socket
   server.emit('connection', socket);
 }
 
+const REFUSALS: Readonly<Record<string, readonly [number, string]>> = {
+  HPE_HEADER_OVERFLOW: [431, `the URL and the headers may have ${HEADER_BYTES / 1024} KiB at most`],
+  ERR_HTTP_REQUEST_TIMEOUT: [
+    408,
+    `the headers must arrive within ${LIMITS.headersTimeout / 1000} s, and the body within 5 minutes`,
+  ],
+};
+
+/** Node's own refusals name no limit. None is written into the middle of a reply. */
+function explainClientErrors(server: http.Server): void {
+  const replies = new WeakMap<Duplex, http.ServerResponse>();
+  server.on('request', ({ socket }, response) => replies.set(socket, response));
+  server.on('clientError', ({ code = '' }: NodeJS.ErrnoException, socket) => {
+    const [status, text] = REFUSALS[code] ?? [400, 'the request is not valid HTTP'];
+    const reply = replies.get(socket);
+    const isBetweenReplies = !reply || reply.writableFinished || (reply.socket !== null && !reply.headersSent);
+    if (socket.writable && isBetweenReplies) refuseOnSocket(socket, status, text);
+    else if (!socket.writableEnded) socket.destroy();
+  });
+}
+
 /** Rejects with an error that names the flag at fault. */
 export async function listen({ handler, upgrade }: Handlers, options: ListenOptions): Promise<http.Server> {
   const { host, port, cert, key, log } = options;
   if ((cert === undefined) !== (key === undefined)) throw new Error('--tls-cert and --tls-key must be given together');
-  const server: http.Server = cert && key ? await secureServer({ cert, key }, log) : http.createServer(TIMINGS);
+  const server: http.Server = cert && key ? await secureServer({ cert, key }, log) : http.createServer(LIMITS);
+  explainClientErrors(server);
   server.on('request', handler).on('upgrade', (request, socket, head) => {
     if (!cert && request.headers.upgrade === 'h2c') declineHttp2(server, request, socket, head);
     else upgrade(request, socket, head);

@@ -19,9 +19,12 @@ export function answerText(response: ServerResponse, status: number, text: strin
   answer(response, status, `${text}\n`, 'text/plain; charset=utf-8');
 }
 
-export function refuseUpgrade(socket: Duplex, status: number): void {
+/** For a request that has no response object: an upgrade, or one that could not be read. */
+export function refuseOnSocket(socket: Duplex, status: number, text = ''): void {
   socket.on('error', () => socket.destroy());
-  socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\nconnection: close\r\n\r\n`, () => socket.destroy());
+  socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\nconnection: close\r\n\r\n${text}`, () =>
+    socket.destroy(),
+  );
 }
 
 /** Answers `/healthz`, `/readyz` and `/metrics`, and says whether the request was for one of them. */

@@ -13,6 +13,8 @@ import { DEFAULT_LIMITS, type Limits, Requester } from './requester.js';
 const PLAIN_VARIABLES = ['PATH', 'HOME', 'LANG', 'TMPDIR', 'TZ'];
 /** Beyond this rate, each member is pinged less often. */
 const PINGS_PER_SECOND = 20;
+/** A member is trusted less than the hub, and its lists are paged or selected by label. */
+const MEMBER_LIMITS: Partial<Limits> = { reply: { bytes: 64 * 1024 * 1024, values: 2_000_000 } };
 
 export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Connection {
   const requester = new Requester(profile, { ...DEFAULT_LIMITS, ...limits });
@@ -31,7 +33,10 @@ export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Conne
 /** The agent adds the credentials, so this side has none. */
 export function connectThrough(tunnel: Tunnel, cluster: string): Connection {
   const host = `${cluster}.tunnel.invalid`;
-  const connection = connectTo({ server: new URL(`http://${host}`), cluster: {}, user: {}, dial: tunnel.dial });
+  const connection = connectTo(
+    { server: new URL(`http://${host}`), cluster: {}, user: {}, dial: tunnel.dial },
+    MEMBER_LIMITS,
+  );
   const closing = childOf();
   return {
     ...connection,
@@ -83,7 +88,7 @@ export function memberConnector({ allowed, passed, environment }: MemberPolicy, 
     assertHarmless(config, author === 'operator' ? allowed : undefined);
     const profile = { ...profileOf(config), environment: inherited };
     assertUsableCertificates(profile);
-    const connection = connectTo(profile, { pingRestMs, ...limits });
+    const connection = connectTo(profile, { ...MEMBER_LIMITS, pingRestMs, ...limits });
     open.add(connection);
     return {
       ...connection,

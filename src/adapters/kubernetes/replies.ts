@@ -1,6 +1,7 @@
 import { finished, type Readable } from 'node:stream';
 import { z } from 'zod';
 import { ApiError } from '../../resources/api.js';
+import { exceededLimit } from '../../resources/json-limits.js';
 import { readStored } from '../../resources/meta.js';
 import type { WireReply } from './wire.js';
 
@@ -26,13 +27,20 @@ const statusSchema = z.object({
     .catch(undefined),
 });
 
+export interface ReplyLimits {
+  readonly bytes: number;
+  readonly values: number;
+}
+
+export class ReplyTooLarge extends Error {}
+
 export function textOf(body: Readable, limit = REPLY_LIMIT): Promise<string> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
     body.on('data', (chunk: Buffer) => {
       size += chunk.length;
-      if (size > limit) body.destroy(new Error(`the reply is larger than ${limit / MIB} MiB`));
+      if (size > limit) body.destroy(new ReplyTooLarge(`the reply is larger than ${limit / MIB} MiB`));
       else chunks.push(chunk);
     });
     finished(body, { writable: false }, (error) => {
@@ -54,7 +62,11 @@ export async function* linesOf(body: Readable, onData: () => void): AsyncIterabl
   }
 }
 
-export function parseReply(text: string): unknown {
+export function parseReply(text: string, { values = Infinity }: Partial<ReplyLimits> = {}): unknown {
+  // Nearly every reply is too short to need counting.
+  if (text.length > values && exceededLimit(text, { values })) {
+    throw new ReplyTooLarge(`the reply has more than ${values} values`);
+  }
   try {
     return JSON.parse(text);
   } catch {

@@ -10,7 +10,7 @@ import { type Credentials, CredentialSource, type CredentialTimings } from './cr
 import { deadline } from './deadline.js';
 import type { Profile } from './kubeconfig.js';
 import { Relayer } from './relay.js';
-import { parseReply, refusalIn, textOf } from './replies.js';
+import { parseReply, refusalIn, type ReplyLimits, textOf } from './replies.js';
 import { type Channel, Wire, type WireTimings } from './wire.js';
 
 export interface Limits extends WireTimings, CredentialTimings {
@@ -19,6 +19,7 @@ export interface Limits extends WireTimings, CredentialTimings {
   /** Holds requests back further, within that bound. */
   readonly pace?: { run<T>(signal: AbortSignal, request: () => Promise<T>): Promise<T> };
   readonly requestMs: number;
+  readonly reply?: ReplyLimits;
   /** A watch that carries nothing for this long is opened again. */
   readonly watchSilenceMs: number;
 }
@@ -40,6 +41,7 @@ export interface Call {
   readonly accept?: string | undefined;
   readonly contentType?: string;
   readonly body?: object;
+  readonly reply?: ReplyLimits;
 }
 
 const THROTTLED_RETRIES = 3;
@@ -105,7 +107,8 @@ export class Requester {
     if (call.method === 'GET') scope.signal.addEventListener('abort', follow);
     const cancel = deadline(timeoutMs, () => request.abort(new Error(`no answer within ${timeoutMs / 1000} s`)));
     try {
-      return parseReply(await textOf(await this.#open(call, scope, request.signal)));
+      const limits = call.reply ?? this.limits.reply;
+      return parseReply(await textOf(await this.#open(call, scope, request.signal), limits?.bytes), limits);
     } catch (error) {
       // Ends a stream that is still open. If the request was aborted already, that reason stays.
       request.abort(error);

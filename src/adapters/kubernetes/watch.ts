@@ -117,7 +117,7 @@ export class Watch<T extends Stored> {
   }
 
   #read(line: string): void {
-    const event = parseReply(line);
+    const event = parseReply(line, this.listing.requester.limits.reply);
     if (fits(errorSchema, event)) throw failureIn(event.object);
     if (!fits(eventSchema, event)) throw new Error('the watch sent something that is not an event');
     const { type, object } = event;

@@ -8,6 +8,8 @@ import { deadline } from '../kubernetes/deadline.js';
 const CONNECT_MS = 5000;
 /** Longer than the minute after which an API server gives up on a request by itself. */
 const FIRST_BYTE_MS = 90_000;
+/** Of a reply. */
+const HEADER_BYTES = 16 * 1024;
 
 const ONE_HOP = /^(connection|keep-alive|upgrade|transfer-encoding|te|trailer|host|expect|proxy-.*)$/;
 
@@ -44,7 +46,13 @@ export function exchange(server: URL, options: https.RequestOptions, request: Ra
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const client = server.protocol === 'https:' ? https : http;
-    const outgoing = client.request(server, { ...options, method, path, headers: framed(request) });
+    const outgoing = client.request(server, {
+      ...options,
+      method,
+      path,
+      headers: framed(request),
+      maxHeaderSize: HEADER_BYTES,
+    });
     const fail = (error: Error): void => {
       stopWaiting();
       outgoing.destroy();
@@ -52,8 +60,12 @@ export function exchange(server: URL, options: https.RequestOptions, request: Ra
     };
     const stopWaiting = limitWaits(outgoing, fail);
     onAbort(signal, () => fail(signal.reason as Error));
-    outgoing.on('error', (error) => {
+    outgoing.on('error', (error: NodeJS.ErrnoException) => {
       stopWaiting();
+      if (error.code === 'HPE_HEADER_OVERFLOW') {
+        reject(new Error(`the reply's headers are larger than ${HEADER_BYTES / 1024} KiB`));
+        return;
+      }
       // The server may close an idle connection just as it is taken up again.
       const isRepeatable = outgoing.reusedSocket && method === 'GET' && !body && !hasBegun && !signal.aborted;
       if (isRepeatable) resolve(exchange(server, options, request));

@@ -1,5 +1,6 @@
 import { readdir, readFile } from 'node:fs/promises';
 import path from 'node:path';
+import { LRUCache } from 'lru-cache';
 import { Reply } from '../contract.js';
 import { HttpError } from '../errors.js';
 
@@ -43,12 +44,19 @@ export function fileReply(name: string, content: string | Uint8Array, policy: st
   });
 }
 
+/** Anyone can ask for these, so each is read once and all requests share it. */
+const listings = new LRUCache<string, string[]>({
+  max: 2,
+  fetchMethod: (folder) => readdir(folder, { recursive: true }),
+});
+const contents = new LRUCache<string, Buffer>({ max: 1000, fetchMethod: (file) => readFile(file) });
+
 /** A name is looked up in the folder's listing before it is used, so none can lead out of the folder. */
 export async function fileIn(folder: string, name: string, policy: string): Promise<Reply> {
-  const listing = await readdir(folder, { recursive: true }).catch((cause: unknown) => {
+  const listing = await listings.forceFetch(folder).catch((cause: unknown) => {
     throw new HttpError('Unavailable', 'this build has no console: `npm run build` makes it', { cause });
   });
   const file = listing.find((each) => each.replaceAll(path.sep, '/') === name && path.extname(each) in TYPES);
   if (file === undefined) throw new HttpError('NotFound', 'the console has no such file');
-  return fileReply(name, await readFile(path.join(folder, file)), policy);
+  return fileReply(name, await contents.forceFetch(path.join(folder, file)), policy);
 }

@@ -1,15 +1,15 @@
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
 import type { KubeApi } from '../../resources/api.js';
 import { sha256 } from '../../resources/hash.js';
 import { type Access, type Identity, reviewAccess, reviewToken } from '../../resources/identity.js';
-import { readStored } from '../../resources/meta.js';
 import { type Clock, pause } from '../../system/clock.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import type { Caller } from '../contract.js';
 import { HttpError } from '../errors.js';
 import { Attempts } from './attempts.js';
-import { checkToken, type Creator, TOKEN_PREFIX } from './tokens.js';
+import { lifetimeOf } from './jwt.js';
+import type { Creator } from './terms.js';
+import { checkToken, TOKEN_PREFIX } from './tokens.js';
 
 /** How old the hub's word on a token may be: to admit a request, to be reused by open ones, and to keep one open. */
 const AGES = {
@@ -38,14 +38,7 @@ export interface Admission {
   relyOn(access: Access): void;
 }
 
-const claims = z.object({ exp: z.number() });
 const agesOf = (token: string): (typeof AGES)['hub'] => AGES[token.startsWith(TOKEN_PREFIX) ? 'api' : 'hub'];
-
-/** The claim is read only from a token that the hub has accepted, and can only shorten its use. */
-function expiryOf(token: string): number | undefined {
-  const found = readStored(claims, Buffer.from(token.split('.')[1] ?? '', 'base64url').toString());
-  return found && found.exp * 1000;
-}
 
 export function denial({ user }: Identity, { verb, group, resource, subresource, namespace, name }: Access): HttpError {
   const what = [resource, subresource].filter(Boolean).join('/') + (group ? `.${group}` : '');
@@ -145,7 +138,7 @@ export class Authenticator {
       const hub = this.hub.within({ signal: childOf().signal, urgent: true, timeoutMs: 10_000 });
       if (token.startsWith(TOKEN_PREFIX)) return checkToken(hub, token);
       const identity = await reviewToken(hub, token);
-      return identity && { ...identity, expiresAt: expiryOf(token) };
+      return identity && { ...identity, ...lifetimeOf(token) };
     });
   }
 

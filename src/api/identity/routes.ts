@@ -1,10 +1,11 @@
 import { accessTo } from '../../resources/identity.js';
 import { timestampOf } from '../../resources/meta.js';
 import { ApiTokens } from '../../resources/tokens.js';
+import { SMALL_BODY } from '../bodies.js';
 import { type Call, type Input, Reply } from '../contract.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError, parseInput } from '../errors.js';
-import { createToken, listTokens, revokeToken, tokenRequest, tokenSummary } from './tokens.js';
+import { createTokenFor, listTokens, revokeToken, tokenRequest, tokenSummary } from './tokens.js';
 
 function whoami({ caller }: Call): object {
   const { user, uid, groups, extra, cluster, token, expiresAt } = caller;
@@ -19,7 +20,7 @@ export function serveIdentity(door: FrontDoor): void {
     (await call.may(accessTo(ApiTokens, verb, { name }))) ? undefined : call.caller.user;
 
   async function create(call: Call & Input): Promise<Reply> {
-    const made = await createToken(hub, call.caller, parseInput(tokenRequest, call.body ?? {}));
+    const made = await createTokenFor(hub, call, parseInput(tokenRequest, call.body ?? {}));
     call.note({ createdTokenId: made.id, cluster: made.cluster });
     const self = `${call.base}/v1/tokens/${made.id}`;
     return new Reply(201, { ...made, type: 'token', links: { self, remove: self } }, { location: self });
@@ -52,8 +53,10 @@ export function serveIdentity(door: FrontDoor): void {
   door.route({
     method: 'POST',
     path: '/v1/tokens',
-    description: 'Makes an API token',
+    description:
+      'Makes an API token. The reply has `token`, `expiresAt`, and a `notice` if the default life was shortened.',
     input: tokenRequest,
+    beforeBody: () => SMALL_BODY,
     handle: create,
   });
   door.route({
@@ -61,6 +64,7 @@ export function serveIdentity(door: FrontDoor): void {
     path: '/v1/tokens/:id',
     description: 'Revokes an API token',
     admitsScoped: true,
+    beforeBody: () => SMALL_BODY,
     handle: revoke,
   });
 }

@@ -1,23 +1,18 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { z } from 'zod';
-import { parseDuration } from '../../resources/amounts.js';
 import { hasCode, ignoring, type KubeApi } from '../../resources/api.js';
 import { ServiceAccounts } from '../../resources/core.js';
 import { sha256 } from '../../resources/hash.js';
-import { type Identity, serviceAccountOf } from '../../resources/identity.js';
+import { type Identity, serviceAccountOf, whoAmI } from '../../resources/identity.js';
 import { isDnsLabel, OWN_LABELS, TOKEN_OWNER } from '../../resources/marks.js';
-import { isDeleting, timestampOf } from '../../resources/meta.js';
-import { type ApiToken, ApiTokens } from '../../resources/tokens.js';
+import { isDeleting } from '../../resources/meta.js';
+import { type ApiToken, ApiTokens, LONG_LIVED_TOKENS } from '../../resources/tokens.js';
 import { compareVersions } from '../../system/versions.js';
-import type { Caller } from '../contract.js';
-import { HttpError, invalid, parseInput } from '../errors.js';
+import type { Call } from '../contract.js';
+import { HttpError, parseInput } from '../errors.js';
+import { type Creator, type Terms, termsOf } from './terms.js';
 
-const DAY_MS = 86_400_000;
-const DEFAULT_LIFE_MS = 30 * DAY_MS;
-const LONGEST_LIFE_MS = 90 * DAY_MS;
 export const TOKENS_PER_USER = 50;
-/** Each use of a token reads all those that it was made with. */
-const MOST_PARENTS = 3;
 const FORMAT_VERSION = 1;
 
 export const TOKEN_PREFIX = 'trp_';
@@ -25,7 +20,13 @@ const ID = /^[0-9a-f]{16}$/;
 const TOKEN = /^trp_([0-9a-f]{16})_[0-9a-f]{64}$/;
 
 export const tokenRequest = z.strictObject({
-  ttl: z.string().optional().describe('Such as 12h or 7d. The default is 30d, and the most is 90d.'),
+  ttl: z
+    .string()
+    .optional()
+    .describe(
+      'Such as 12h or 7d. The default is 30d, and the most is 90d. The token expires no later than the one in use, ' +
+        'unless that is a hub token whose user may create longlivedtokens.auth.troupe.dev.',
+    ),
   cluster: z.string().refine(isDnsLabel, 'it is not the name of a cluster').optional(),
   description: z
     .string()
@@ -47,8 +48,10 @@ export const tokenSummary = z.object({
 });
 export type TokenSummary = z.infer<typeof tokenSummary>;
 
-/** Who asks for a token: a plain identity, or the bearer of another token. */
-export type Creator = Omit<Caller, 'signal'>;
+export interface NewToken extends TokenSummary, Pick<Terms, 'notice'> {
+  /** It is in this answer and nowhere else, ever. */
+  readonly token: string;
+}
 
 /** A label's value cannot hold a user's name. */
 const ownerLabel = (user: string): string => sha256(user).slice(0, 40);
@@ -58,35 +61,6 @@ function summaryOf({ metadata, spec }: ApiToken): TokenSummary {
   const { user, groups = [], cluster, description, expiresAt } = spec;
   const [parent, createdAt] = [spec.parents?.at(-1), metadata.creationTimestamp ?? undefined];
   return { id: metadata.name, user, groups, cluster, description, parent, createdAt, expiresAt };
-}
-
-function lifeOf(ttl: string): number {
-  const days = /^(\d{1,6})d$/.exec(ttl)?.[1];
-  const ms = days === undefined ? parseDuration(ttl, 'ttl') : Number(days) * DAY_MS;
-  if (ms < 1000) throw invalid('MinLimitExceeded', 'ttl', 'a token lasts a second at least');
-  if (ms > LONGEST_LIFE_MS) throw invalid('MaxLimitExceeded', 'ttl', 'a token lasts 90 days at most');
-  return ms;
-}
-
-/** What a new token is good for. One that is made with another API token is never good for more than that one. */
-export function termsOf(
-  creator: Creator,
-  { ttl, cluster = creator.cluster }: TokenRequest,
-  now: number,
-): Pick<ApiToken['spec'], 'expiresAt' | 'cluster' | 'parents'> {
-  const wanted = now + (ttl === undefined ? DEFAULT_LIFE_MS : lifeOf(ttl));
-  const { token, expiresAt: latest = now } = creator;
-  if (!token) return { expiresAt: timestampOf(new Date(wanted)), cluster };
-  if (creator.cluster !== undefined && cluster !== creator.cluster) {
-    throw invalid('PermissionDenied', 'cluster', `the token in use is good only for ${creator.cluster}`);
-  }
-  if (ttl !== undefined && wanted > latest) {
-    throw invalid('MaxLimitExceeded', 'ttl', `the token in use expires sooner, at ${timestampOf(new Date(latest))}`);
-  }
-  if (token.parents.length >= MOST_PARENTS) {
-    throw new HttpError('PermissionDenied', `a chain of tokens that make tokens ends after ${MOST_PARENTS} steps`);
-  }
-  return { expiresAt: timestampOf(new Date(Math.min(wanted, latest))), cluster, parents: [...token.parents, token.id] };
 }
 
 function notInstalled(error: unknown): never {
@@ -115,14 +89,10 @@ async function ownerIsGone(api: KubeApi, { user, uid }: Pick<Identity, 'user' | 
   return !account || isDeleting(account) || (Boolean(uid) && account.metadata.uid !== uid);
 }
 
-/** Makes a token that stands for its creator. `token` is in this answer and nowhere else, ever. */
-export async function createToken(
-  api: KubeApi,
-  creator: Creator,
-  request: TokenRequest = {},
-): Promise<TokenSummary & { token: string }> {
+/** Makes a token that stands for its creator. */
+export async function createToken(api: KubeApi, creator: Creator, request: TokenRequest = {}): Promise<NewToken> {
   const { description } = parseInput(tokenRequest, request);
-  const terms = termsOf(creator, request, Date.now());
+  const { notice, ...terms } = termsOf(creator, request, Date.now());
   const { user, groups, extra } = creator;
   const tooMany = new HttpError('MaxLimitExceeded', `${user} has ${TOKENS_PER_USER} tokens already: revoke one first`);
   if ((await purgeTokens(api, user)).kept >= TOKENS_PER_USER) throw tooMany;
@@ -140,9 +110,19 @@ export async function createToken(
   const earlier = (await recordsOf(api, user)).filter(
     ({ metadata }) => compareVersions(metadata.resourceVersion, record.metadata.resourceVersion) < 0,
   );
-  if (earlier.length < TOKENS_PER_USER) return { ...summaryOf(record), token };
+  if (earlier.length < TOKENS_PER_USER) return { ...summaryOf(record), token, notice };
   await api.remove(ApiTokens, record);
   throw tooMany;
+}
+
+/** For a caller of the API, written with Troupe's own rights. */
+export async function createTokenFor(api: KubeApi, call: Call, request: TokenRequest): Promise<NewToken> {
+  return createToken(api, { ...call.caller, mayOutlive: await call.may(LONG_LIVED_TOKENS) }, request);
+}
+
+/** For whoever `api` acts as. They must be able to write any APIToken, so no shorter life could be held against them. */
+export async function createOwnToken(api: KubeApi, request?: TokenRequest): Promise<NewToken> {
+  return createToken(api, { ...(await whoAmI(api)), mayOutlive: true }, request);
 }
 
 /** The tokens of one user, or of all, that have not lapsed. */

@@ -7,16 +7,26 @@ import { type Access, accessTo } from '../../resources/identity.js';
 import { isPushed } from '../../resources/marks.js';
 import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Relay } from '../../resources/relay.js';
-import { pause } from '../../system/clock.js';
+import { pause, systemClock } from '../../system/clock.js';
 import type { Call, Mount } from '../contract.js';
 import { HttpError } from '../errors.js';
 import type { Switchboard } from '../peers/switchboard.js';
+import { type TurnLimits, Turns, USER_TURNS } from '../turns.js';
 import { asCaller, forCaller, targetOf } from './rules.js';
 
 /** A fail-over takes less. */
 const HAND_OVER_MS = 8000;
 const LOOK_EVERY_MS = 250;
 const LOOKS_PER_READ = 8;
+
+/** Over all clusters, each of which has limits of its own. A request never waits, since those ahead may be watches. */
+export const PROXY_TURNS: TurnLimits = {
+  ...USER_TURNS,
+  atOnce: 2000,
+  inAll: 4000,
+  withinMs: 0,
+  refusal: 'a replica takes 2000 open requests to clusters from a user, and 4000 in all',
+};
 
 export const proxyAccess = (name: string): Access => ({
   ...accessTo(ManagedClusters, 'get', { name }),
@@ -40,6 +50,7 @@ async function assertExpected(hub: KubeApi, name: string): Promise<void> {
 
 /** `/k8s/clusters/NAME`: a member's API, as the caller. */
 export function proxyMount(switchboard: Pick<Switchboard, 'relayTo'>, hub: KubeApi): Mount {
+  const turns = new Turns(systemClock, PROXY_TURNS);
   const awaitOwner = async (cluster: string, signal: AbortSignal): Promise<Relay> => {
     const until = performance.now() + HAND_OVER_MS;
     for (let looks = 0; performance.now() < until && !signal.aborted; looks++) {
@@ -57,6 +68,7 @@ export function proxyMount(switchboard: Pick<Switchboard, 'relayTo'>, hub: KubeA
     const { cluster, path } = target;
     call.note({ cluster });
     await call.authorize(proxyAccess(cluster));
+    await turns.take(call.caller.user, call.signal);
     const forward: Relay = async (request) => {
       const outgoing = asCaller({ ...request, path }, call.caller);
       const relay = (await switchboard.relayTo(cluster)) ?? (await awaitOwner(cluster, request.signal));

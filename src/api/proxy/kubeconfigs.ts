@@ -2,14 +2,20 @@ import { z } from 'zod';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { SMALL_BODY } from '../bodies.js';
 import { type Call, Reply } from '../contract.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError, parseInput } from '../errors.js';
-import { createToken, tokenRequest } from '../identity/tokens.js';
+import { createTokenFor, tokenRequest } from '../identity/tokens.js';
 import { type CertificateFiles, frontAddressAt } from './authority.js';
 import { proxyAccess } from './front.js';
 
-export const YAML = { 'content-type': 'application/yaml; charset=utf-8' };
+/** A file that was just made, with what its user should know in comments at the top. */
+export function yamlReply(remark: string, notice: string | undefined, yaml: string): Reply {
+  const comments = `# ${remark}\n${notice ? `# Note: ${notice}.\n` : ''}`;
+  return new Reply(201, comments + yaml, { 'content-type': 'application/yaml; charset=utf-8' });
+}
+
 export const clusterName = z.string().refine(isDnsLabel, 'it is not the name of a cluster');
 
 const terms = tokenRequest.pick({ ttl: true });
@@ -27,9 +33,13 @@ export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void
     if (!(await hub.get(ManagedClusters, { name: cluster }))) {
       throw new HttpError('NotFound', `there is no cluster named ${cluster}`, { field: 'cluster' });
     }
-    const { token, id, expiresAt } = await createToken(hub, call.caller, { cluster, ttl, description: 'kubeconfig' });
+    const { token, id, expiresAt, notice } = await createTokenFor(hub, call, {
+      cluster,
+      ttl,
+      description: 'kubeconfig',
+    });
     call.note({ createdTokenId: id });
-    return new Reply(201, `# The token ${id} expires at ${expiresAt}.\n${proxyKubeconfig({ ...access, token })}`, YAML);
+    return yamlReply(`The token ${id} expires at ${expiresAt}.`, notice, proxyKubeconfig({ ...access, token }));
   };
 
   door.route({
@@ -37,6 +47,7 @@ export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void
     path: '/v1/kubeconfigs',
     description,
     input: request,
+    beforeBody: () => SMALL_BODY,
     handle: (call) => generate(call, parseInput(request, call.body ?? {})),
   });
   door.action({

@@ -74,17 +74,22 @@ export function asCaller(request: RawRequest, caller: Named): RawRequest {
     throw new ApiError(403, "one Troupe's proxy cannot be reached through another's");
   }
   const { 'sec-websocket-protocol': offered = [], ...passed } = headersWhere(headers, (name) => TO_MEMBER.test(name));
-  const protocols = offered.flatMap((list) => list.split(/\s*,\s*/)).filter((each) => !TOKEN_PROTOCOL.test(each));
+  const protocols = offered
+    .flatMap((list) => list.split(',').map((each) => each.trim()))
+    .filter((each) => !TOKEN_PROTOCOL.test(each));
   const offer = protocols.length > 0 && { 'sec-websocket-protocol': [protocols.join(', ')] };
   return { ...request, headers: { ...passed, ...offer, via: [VIA], ...impersonating(caller) } };
 }
+
+/** A client would follow a redirect to any other address on this host with its token. It drops tabs from a URL first. */
+const isInsideMember = (location: string): boolean =>
+  /^\/(?![/\\])/.test(location) && !/\.\.|%2e|\t/i.test(location.split('?')[0] ?? '');
 
 /** The headers of the member's reply, for a caller who sent `asked`, and finds the cluster at the path `home`. */
 export function forCaller(headers: RawHeaders, home: string, asked: RawHeaders): RawHeaders {
   const { location, warning = [], ...passed } = headersWhere(headers, (name) => TO_CALLER.test(name));
   const warnings = impersonates(asked) ? [...warning, IGNORED_IMPERSONATION] : warning;
-  // A client would follow a redirect to any other address on this host with its token.
-  const inside = location?.filter((to) => /^\/(?![/\\])/.test(to) && !/\.\.|%2e/i.test(to.split('?')[0] ?? '')) ?? [];
+  const inside = location?.filter(isInsideMember) ?? [];
   return {
     ...passed,
     ...CONFINEMENT,

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
+import { ReplyTooLarge } from '../../adapters/kubernetes/replies.js';
 import { hasCode, type Query } from '../../resources/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
@@ -111,7 +112,9 @@ export class Lists {
     const isCounted = query.filters.length === (namespace !== undefined && name === undefined ? 1 : 0);
     const source = (cursor: string | undefined): AsyncIterable<Batch<Resource>> =>
       this.#batches(call, type, { selection, isCounted }, cursor);
-    if (this.#turn.pendingCount >= LONGEST_QUEUE) throw new HttpError('TooManyRequests', 'too many lists are waiting');
+    if (this.#turn.pendingCount >= LONGEST_QUEUE) {
+      throw new HttpError('TooManyRequests', `${LONGEST_QUEUE} lists are waiting on this replica`);
+    }
     const [page, rights, mayCreate] = await Promise.all([
       this.#turn(() => pageOf(source, query)),
       rightsOver(call, type, { namespace, name }),
@@ -128,9 +131,17 @@ export class Lists {
     { selection, isCounted }: { selection: Query; isCounted: boolean },
     from: string | undefined,
   ): AsyncIterable<Batch<Resource>> {
+    let size = BATCH;
     const read = async (cursor: string | undefined): Promise<z.infer<typeof hubList> & { cursor?: string }> => {
-      const path = queryPath(type.kind, selection, { limit: String(BATCH), continue: cursor });
-      return { ...hubList.parse(await this.hub.send(caller, { method: 'GET', path })), cursor };
+      const path = queryPath(type.kind, selection, { limit: String(size), continue: cursor });
+      try {
+        return { ...hubList.parse(await this.hub.send(caller, { method: 'GET', path })), cursor };
+      } catch (error) {
+        // How large the objects are is learnt only by asking for them.
+        if (size === 1 || !(error instanceof HttpError && error.cause instanceof ReplyTooLarge)) throw error;
+        size = Math.ceil(size / 5);
+        return read(cursor);
+      }
     };
     // The hub forgets its tokens after some minutes. The marker's place is then found from the start.
     let batch = await read(from)

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { collectionPath, objectPath } from '../../adapters/kubernetes/paths.js';
+import type { Call as HubCall } from '../../adapters/kubernetes/requester.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import type { Ref } from '../../resources/meta.js';
 import { type Call, type Input, Reply } from '../contract.js';
@@ -24,14 +25,14 @@ function isDryRun(call: Request): boolean {
 }
 
 /** Strict, so that a misspelt field is refused and not dropped. */
-function writeOptions(call: Request): string {
-  allowOnly(call.query, 'dryRun');
+function writeOptions(call: Request, ...others: string[]): string {
+  allowOnly(call.query, 'dryRun', ...others);
   return `?fieldManager=${FIELD_MANAGER}&fieldValidation=Strict${isDryRun(call) ? '&dryRun=All' : ''}`;
 }
 
-function assertSame(field: 'name' | 'namespace', sent: Partial<Ref>, ref: Ref): void {
+function assertSame(field: 'name' | 'namespace', sent: Partial<Ref>, ref: Partial<Ref>): void {
   if (!sent[field] || sent[field] === ref[field]) return;
-  throw invalid('InvalidFormat', `metadata.${field}`, 'it differs from the id in the URL');
+  throw invalid('InvalidFormat', `metadata.${field}`, 'it differs from the one in the URL');
 }
 
 /** Reads and changes single objects. Each is one request to the hub as the caller, so its RBAC and admission decide. */
@@ -44,10 +45,12 @@ export class Objects {
   }
 
   async create(call: Request, type: StoredType): Promise<Reply> {
-    const options = writeOptions(call);
+    const options = writeOptions(call, ...(type.kind.namespaced ? ['namespace'] : []));
     const { kind, object: body } = objectIn(type.kind, call.body);
-    const { name, namespace } = body.metadata;
+    const { name } = body.metadata;
+    const namespace = single(call.query, 'namespace') ?? body.metadata.namespace;
     call.note({ name, namespace });
+    assertSame('namespace', body.metadata, { namespace });
     if (kind.namespaced && !isDnsLabel(namespace ?? '')) {
       throw invalid(namespace ? 'InvalidFormat' : 'MissingRequired', 'metadata.namespace', 'it must name a namespace');
     }
@@ -67,16 +70,15 @@ export class Objects {
       throw invalid('MissingRequired', 'metadata.resourceVersion', advice);
     }
     const body = { ...object, metadata: { ...object.metadata, ...ref } };
-    const stored = await this.hub.send(call.caller, { method: 'PUT', path: objectPath(kind, ref) + options, body });
-    return this.#shown(call, type, resourceOf(type, stored));
+    return this.#exchange(call, type, ref, { method: 'PUT', path: objectPath(kind, ref) + options, body });
   }
 
   async patch(call: Request, type: StoredType, id: string): Promise<object> {
-    const path = objectPath(type.kind, refIn(type.kind, id)) + writeOptions(call);
+    const ref = refIn(type.kind, id);
+    const path = objectPath(type.kind, ref) + writeOptions(call);
     const body = withoutEnvelope(parseInput(z.looseObject({}), call.body));
     const contentType = 'application/merge-patch+json';
-    const stored = await this.hub.send(call.caller, { method: 'PATCH', path, contentType, body });
-    return this.#shown(call, type, resourceOf(type, stored));
+    return this.#exchange(call, type, ref, { method: 'PATCH', path, contentType, body });
   }
 
   /** Answers with the object while finalizers keep it, and otherwise with nothing. */
@@ -109,7 +111,6 @@ export class Objects {
       const offered = [...type.actions.keys()].join(', ') || 'none';
       throw invalid('InvalidAction', 'action', `${JSON.stringify(name ?? '')} is not one of this type's: ${offered}`);
     }
-    call.note({ action: name });
     allowOnly(call.query, 'action');
     const object = await call.hub.get({ ...action.kind, version: type.kind.version }, refIn(type.kind, id));
     if (!object) throw new HttpError('NotFound', `there is no ${type.kind.kind} ${id}`);
@@ -121,8 +122,14 @@ export class Objects {
   }
 
   async #read(call: Request, type: StoredType, id: string): Promise<object> {
-    const path = objectPath(type.kind, refIn(type.kind, id));
-    return this.#shown(call, type, resourceOf(type, await this.hub.send(call.caller, { method: 'GET', path })));
+    const ref = refIn(type.kind, id);
+    return this.#exchange(call, type, ref, { method: 'GET', path: objectPath(type.kind, ref) });
+  }
+
+  /** The rights come first, so that the hub's reply is not held in its parsed form while they are asked for. */
+  async #exchange(call: Request, type: StoredType, ref: Ref, request: HubCall): Promise<object> {
+    const rights = await rightsOver(call, type, ref).catch(() => undefined);
+    return linked(call.base, type, resourceOf(type, await this.hub.send(call.caller, request)), rights);
   }
 
   /** A write that has happened must not look failed for want of its links. */

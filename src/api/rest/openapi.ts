@@ -28,6 +28,10 @@ const inPath = (name: string, description?: string): object => ({
 });
 
 const DRY_RUN = inQuery('dryRun', 'Checks everything and stores nothing.', { type: 'boolean' });
+const NAMESPACE = inQuery(
+  'namespace',
+  'Needed for a body over 32 KiB, unless the caller may create in every namespace.',
+);
 const LISTING = [
   inQuery('sort', 'A field, as for a filter.', { ...TEXT, default: 'id' }),
   inQuery('order', 'The direction of the sort.', { ...TEXT, enum: ['asc', 'desc'] }),
@@ -102,8 +106,9 @@ function pathsOf(type: ResourceType): Paths {
     inQuery('resourceVersion', 'Deletes only this version.'),
     DRY_RUN,
   ];
+  const creating = { ...writing, parameters: [DRY_RUN, ...(type.kind.namespaced ? [NAMESPACE] : [])], status: 201 };
   return {
-    [`/v1/${plural}`]: { ...collection, post: operation(`Creates a ${id}`, { ...writing, status: 201 }) },
+    [`/v1/${plural}`]: { ...collection, post: operation(`Creates a ${id}`, creating) },
     [`/v1/${plural}/{id}`]: {
       ...resource,
       put: operation(`Replaces the version of a ${id} that metadata.resourceVersion names`, writing),

@@ -6,7 +6,8 @@ import { ENVELOPE, type Field, fieldOf, type JsonSchema, locate, type Scalar } f
 export const DEFAULT_LIMIT = 1000;
 export const GREATEST_LIMIT = 10_000;
 export const MODIFIERS = ['eq', 'ne', 'in', 'notin', 'null', 'notnull'] as const;
-const MOST_FILTERS = 32;
+/** Each of these is worked through for every item of a list. */
+const MOST = { filters: 32, fields: 64, nameCharacters: 512 };
 const MODIFIED = new RegExp(`^(.+)_(${MODIFIERS.join('|')})$`);
 const CONTROLS = ['sort', 'order', 'limit', 'marker', 'fields', '_format'];
 
@@ -81,10 +82,15 @@ function canonical(text: string, { type }: Field, parameter: string): string {
   return String(Number(text));
 }
 
+function bounded(name: string, parameter: string): string {
+  if (name.length <= MOST.nameCharacters) return name;
+  throw invalid('MaxLimitExceeded', parameter, `a field's name has ${MOST.nameCharacters} characters at most`);
+}
+
 function filtersFor(shape: JsonSchema, parameter: string, texts: readonly string[]): Filter[] {
   const [, name = parameter, suffix] = MODIFIED.exec(parameter) ?? [];
   const modifier = MODIFIERS.find((each) => each === suffix) ?? 'eq';
-  const field = fieldOf(shape, name);
+  const field = fieldOf(shape, bounded(name, parameter.slice(0, 64)));
   if (!field) throw invalid('UnknownField', parameter, "there is no such filter: the type's schema lists them");
   if (modifier === 'null' || modifier === 'notnull') {
     if (texts.every((text) => text === '' || text === 'true')) return [{ field, modifier, values: new Set() }];
@@ -116,8 +122,12 @@ function markerOf(text: string | undefined, sorting: string): Marker | undefined
 }
 
 function partsOf(shape: JsonSchema, text: string | undefined): ListQuery['fields'] {
-  const chosen = text?.split(',').map((name) => {
-    const keys = ENVELOPE.includes(name) ? [name] : locate(shape, name)?.keys;
+  const names = text?.split(',');
+  if (names && names.length > MOST.fields) {
+    throw invalid('MaxLimitExceeded', 'fields', `it takes ${MOST.fields} names at most`);
+  }
+  const chosen = names?.map((name) => {
+    const keys = ENVELOPE.includes(name) ? [name] : locate(shape, bounded(name, 'fields'))?.keys;
     if (!keys) throw invalid('UnknownField', 'fields', `there is no field ${JSON.stringify(name)}`);
     return keys;
   });
@@ -129,11 +139,11 @@ export function listQueryOf(shape: JsonSchema, query: URLSearchParams, others: r
   choice(query, '_format', ['json', 'yaml']);
   const names = [...new Set(query.keys())].filter((name) => !CONTROLS.includes(name) && !others.includes(name));
   const filters = names.flatMap((name) => filtersFor(shape, name, query.getAll(name)));
-  if (filters.length > MOST_FILTERS) {
-    throw invalid('MaxLimitExceeded', names.at(-1) ?? '', `a list takes ${MOST_FILTERS} filters at most`);
+  if (filters.length > MOST.filters) {
+    throw invalid('MaxLimitExceeded', names.at(-1) ?? '', `a list takes ${MOST.filters} filters at most`);
   }
   const sortName = single(query, 'sort') ?? 'id';
-  const sort = fieldOf(shape, sortName);
+  const sort = fieldOf(shape, bounded(sortName, 'sort'));
   if (!sort) throw invalid('InvalidOption', 'sort', `there is no field ${JSON.stringify(sortName)} to sort by`);
   const order = choice(query, 'order', ['asc', 'desc']) ?? 'asc';
   return {

@@ -1,7 +1,8 @@
-import type { Call, Input, Method } from '../contract.js';
+import type { Call, Head, Input, Method } from '../contract.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError, invalid } from '../errors.js';
-import type { Catalog, StoredType } from './catalog.js';
+import type { Catalog } from './catalog.js';
+import { authorizeChange, type Change } from './changes.js';
 import { Lists, viewed } from './listing.js';
 import { Objects } from './objects.js';
 import { openApiOf } from './openapi.js';
@@ -37,26 +38,32 @@ export function serveRest(door: FrontDoor): void {
     return viewed(call.base, type, item);
   }
 
-  function change(method: Exclude<Method, 'GET'>, call: Request, type: StoredType): Promise<unknown> {
-    const id = call.params['*'];
+  /** The change that a request asks for. That is known before its body is read. */
+  function changeOf(method: Exclude<Method, 'GET'>, { params, query }: Head): Change {
+    const [type, id] = [catalog.named(params.plural), params['*']];
+    if (type.is === 'computed') throw notAllowed('GET');
     if (id) {
-      const verb = ({ POST: 'act', PUT: 'replace', PATCH: 'patch', DELETE: 'remove' } as const)[method];
-      return objects[verb](call, type, id);
+      return { is: ({ POST: 'act', PUT: 'replace', PATCH: 'patch', DELETE: 'remove' } as const)[method], type, id };
     }
     if (method !== 'POST') throw notAllowed('GET, POST');
-    if (call.query.has('action')) throw invalid('InvalidAction', 'action', 'an action needs the id of an object');
-    return objects.create(call, type);
+    if (query.has('action')) throw invalid('InvalidAction', 'action', 'an action needs the id of an object');
+    return { is: 'create', type };
   }
 
   for (const path of ['/v1/:plural', '/v1/:plural/*']) {
     door.route({ method: 'GET', path, handle: read });
     for (const method of ['POST', 'PUT', 'PATCH', 'DELETE'] as const) {
-      const handle = (call: Request): Promise<unknown> => {
-        const type = catalog.named(call.params.plural);
-        if (type.is === 'computed') throw notAllowed('GET');
-        return change(method, call, type);
-      };
-      door.route({ method, path, handle });
+      door.route({
+        method,
+        path,
+        beforeBody: (call) => authorizeChange(call, changeOf(method, call)),
+        handle(call) {
+          const change = changeOf(method, call);
+          return change.is === 'create'
+            ? objects.create(call, change.type)
+            : objects[change.is](call, change.type, change.id);
+        },
+      });
     }
   }
   for (const path of ['/v1', '/v1/']) door.route({ method: 'GET', path, handle: ({ base }) => root(base, catalog) });

@@ -3,11 +3,11 @@ import { registerTunnel } from '../../operations/tunnel.js';
 import { parseDuration } from '../../resources/amounts.js';
 import { ApiError } from '../../resources/api.js';
 import { pathOf } from '../address.js';
-import { Reply } from '../contract.js';
+import { SMALL_BODY } from '../bodies.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError, invalid, parseInput } from '../errors.js';
 import { type CertificateFiles, frontAddressAt } from '../proxy/authority.js';
-import { clusterName, YAML } from '../proxy/kubeconfigs.js';
+import { clusterName, yamlReply } from '../proxy/kubeconfigs.js';
 import type { Landings } from './landings.js';
 import { TUNNEL_PATH, TUNNEL_PROTOCOL } from './transport.js';
 
@@ -52,6 +52,7 @@ export function serveTunnels(door: FrontDoor, landings: Landings, options: Tunne
     path: '/v1/tunnels',
     description: 'Registers a cluster that dials in, and answers with the manifest that installs its agent.',
     input: request,
+    beforeBody: () => SMALL_BODY,
     async handle(call) {
       const { cluster, labels, ttl, image = options.agentImage } = parseInput(request, call.body ?? {});
       if (image === undefined) throw invalid('MissingRequired', 'image', 'it is required without --agent-image');
@@ -61,8 +62,7 @@ export function serveTunnels(door: FrontDoor, landings: Landings, options: Tunne
         ...{ cluster, labels, image, namespace: options.namespace },
         lifetimeMs: ttl === undefined ? undefined : parseDuration(ttl, 'ttl'),
       });
-      const remarks = [`Apply this on ${cluster} before ${expiresAt}.`, ...(notice ? [`Note: ${notice}.`] : [])];
-      return new Reply(201, remarks.map((line) => `# ${line}\n`).join('') + manifest, YAML);
+      return yamlReply(`Apply this on ${cluster} before ${expiresAt}.`, notice, manifest);
     },
   });
 }

@@ -1,6 +1,7 @@
 import {
-  createToken,
+  createOwnToken,
   listTokens,
+  type NewToken,
   revokeToken,
   type TokenRequest,
   type TokenSummary,
@@ -8,7 +9,6 @@ import {
 import { servedKind } from '../../operations/addon-controls.js';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
 import { hasCode, type KubeApi } from '../../resources/api.js';
-import { whoAmI } from '../../resources/identity.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Values } from '../flags.js';
 import { age, type Column, isForPrograms, print, remark, show, table } from '../output.js';
@@ -33,8 +33,8 @@ function forAdministrators(error: unknown): never {
   });
 }
 
-async function mint(hub: KubeApi, request: TokenRequest): ReturnType<typeof createToken> {
-  return createToken(hub, await whoAmI(hub), request).catch(forAdministrators);
+function mint(hub: KubeApi, request: TokenRequest): Promise<NewToken> {
+  return createOwnToken(hub, request).catch(forAdministrators);
 }
 
 export async function create({ ttl, cluster, description, ...flags }: Values<typeof TOKEN>): Promise<void> {

@@ -1,7 +1,6 @@
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { createToken } from '../../api/identity/tokens.js';
-import { whoAmI } from '../../resources/identity.js';
+import { createOwnToken } from '../../api/identity/tokens.js';
 import { messageOf } from '../../system/errors.js';
 import { interruption } from '../interruption.js';
 import { chartTour } from './chart-tour.js';
@@ -16,8 +15,8 @@ const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** The token is in the fragment, which a browser never sends. */
 async function signInLink({ hub, replicas: [replica] }: Fleet): Promise<string> {
-  const { token } = await until('the hub takes API tokens', async () =>
-    createToken(hub.api, await whoAmI(hub.api), { description: 'the link that troupe dev printed' }),
+  const { token } = await until('the hub takes API tokens', () =>
+    createOwnToken(hub.api, { description: 'the link that troupe dev printed' }),
   );
   return `${replica?.url ?? ''}/console/#token=${token}`;
 }

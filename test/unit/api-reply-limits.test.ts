@@ -1,0 +1,92 @@
+import http from 'node:http';
+import net from 'node:net';
+import { once } from 'node:events';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { connectThrough } from '../../src/adapters/kubernetes/connect.js';
+import { fileIn } from '../../src/api/console/files.js';
+import { HubAccess } from '../../src/api/hub-access.js';
+import { PROXY_TURNS, proxyMount } from '../../src/api/proxy/front.js';
+import { Catalog } from '../../src/api/rest/catalog.js';
+import { Lists } from '../../src/api/rest/listing.js';
+import { Namespaces } from '../../src/resources/core.js';
+import { ManagedClusters } from '../../src/resources/ocm/cluster.js';
+import { childOf } from '../../src/system/signals.js';
+import { get, listening, untilTestEnds } from '../support/relays.js';
+
+const MIB = 1024 * 1024;
+
+describe("a member's reply", () => {
+  async function memberThat(answers) {
+    const { port } = await listening(http.createServer((_, response) => answers(response)));
+    async function dial() {
+      const socket = net.connect(port, '127.0.0.1');
+      await once(socket, 'connect');
+      return socket;
+    }
+    const connection = connectThrough({ dial, onArrival() {} }, 'edge');
+    onTestFinished(() => connection.close());
+    return connection;
+  }
+
+  test.each([
+    ['is larger than 64 MiB', () => Buffer.alloc(64 * MIB + 1, ' ')],
+    ['has more than 2000000 values', () => `[${'{},'.repeat(2_000_000)}{}]`],
+  ])('to the controller is not parsed if it %s', async (message, bodyOf) => {
+    const { api } = await memberThat((response) => response.end(bodyOf()));
+    await expect(api.get(Namespaces, { name: 'a' })).rejects.toThrow(message);
+  });
+
+  test('through the proxy has 16 KiB of headers at most', async () => {
+    const { relay } = await memberThat((response) => response.setHeader('warning', 'x'.repeat(17 * 1024)).end());
+    await expect(relay(get('/'))).rejects.toThrow('headers are larger than 16 KiB');
+  });
+});
+
+test('a list of large objects is read from the hub in smaller batches, and ends its page early', async () => {
+  const limits = [];
+  const server = http.createServer((request, response) => {
+    const query = new URL(request.url, 'http://hub').searchParams;
+    const [from, limit] = [Number(query.get('continue')), Number(query.get('limit'))];
+    limits.push(limit);
+    const names = Array.from({ length: 12 }, (_, i) => `c${10 + i}`).slice(from, from + limit);
+    const metadata = { resourceVersion: '1', continue: from + limit < 12 ? String(from + limit) : undefined };
+    const items = names.map((name) => ({ metadata: { name }, bulk: 'x'.repeat(MIB) }));
+    response.end(JSON.stringify({ metadata, items }));
+  });
+  const profile = { server: new URL(`http://127.0.0.1:${(await listening(server)).port}`), cluster: {}, user: {} };
+  const hub = new HubAccess(profile, untilTestEnds(), false);
+  onTestFinished(() => hub.close());
+  const caller = { user: 'ann', groups: [], extra: {}, signal: untilTestEnds() };
+  const call = { caller, base: 'http://troupe', query: new URLSearchParams(), may: async () => false };
+  const { data, pagination } = await new Lists(hub).stored(
+    call,
+    new Catalog([ManagedClusters]).named('managedclusters'),
+  );
+  expect([limits, data.map(({ id }) => id)]).toEqual([
+    [500, 100, 20, 4],
+    ['c10', 'c11', 'c12'],
+  ]);
+  expect(pagination.next).toContain('marker=');
+});
+
+test('a replica limits the proxied requests that one user, and that all, have open over all clusters', async () => {
+  const mount = proxyMount({}, {});
+  let clusters = 0;
+  function open(user, over = childOf()) {
+    const call = { url: `/k8s/clusters/c${clusters++}/`, base: 'http://troupe', caller: { user }, signal: over.signal };
+    return mount.request({ ...call, note() {}, authorize() {} }, {}, { destroyed: true });
+  }
+  const fill = (user, over) => Promise.all(Array.from({ length: PROXY_TURNS.atOnce }, () => open(user, over)));
+  const anns = childOf();
+  await fill('ann', anns);
+  await expect(open('ann')).rejects.toThrow('2000 open requests to clusters from a user');
+  await fill('bob');
+  await expect(open('cy')).rejects.toMatchObject({ status: 429 });
+  anns.abort();
+  await expect(open('cy')).resolves.toBeUndefined();
+});
+
+test("all readers of one of the console's files share one copy", async () => {
+  const [one, other] = await Promise.all([1, 2].map(() => fileIn('web', 'index.html', '')));
+  expect(one.body).toBe(other.body);
+});
