@@ -49,7 +49,13 @@ localCluster:
 
 # The REST API, the console, the cluster proxy and tunnels. Troupe acts as each caller, and so may impersonate anyone.
 api:
+  # It needs tlsSecret or tlsTerminatedInFront, or callers' tokens would cross the network in the clear.
   enabled: false
+  # Your word that callers reach it only through something that ends TLS: an Ingress, a mesh, or kubectl port-forward.
+  # Narrow networkPolicy.from to that.
+  tlsTerminatedInFront: false
+  # Who may make API tokens that outlive their hub token, as in { kind: Group, name: platform }.
+  longLivedTokenSubjects: []
   # Where people and agents reach it, as in https://troupe.example.com. If empty, the address that they used.
   publicUrl: ''
 

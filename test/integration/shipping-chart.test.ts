@@ -12,7 +12,7 @@ const SET_LABEL = `${o.CLUSTER}/clusterset`;
 const VALUES = { flags: { 'removal-grace': '0s' }, agentCredentials: { bindableClusterRoles: ['pod-reader'] } };
 const POWERFUL = {
   controllers: CONTROLLERS,
-  api: { enabled: true },
+  api: { enabled: true, tlsTerminatedInFront: true, longLivedTokenSubjects: [{ kind: 'User', name: 'trusted' }] },
   rbac: { readChartValues: true },
 };
 
@@ -269,6 +269,16 @@ test('the API and the seaweed controller are refused nothing either, and the vie
   expect(refusedIn(child)).toEqual([]);
 });
 
+test('the chart gives the right to long-lived tokens to those that it names, and no right to APITokens', async () => {
+  const rights = [
+    ['trusted', 'longlivedtokens'],
+    ['trusted', 'apitokens'],
+    ['other', 'longlivedtokens'],
+  ];
+  const answers = rights.map(([user, resource]) => may(user, 'create', `${resource}.auth.troupe.dev`));
+  expect(await Promise.all(answers)).toEqual([true, false, false]);
+});
+
 describe('a release for each controller', () => {
   const pods = {};
 
@@ -280,7 +290,7 @@ describe('a release for each controller', () => {
       const values = {
         controllers: [controller],
         redis: { mode: 'none' },
-        api: { enabled: controller === 'placements' },
+        api: { enabled: controller === 'placements', tlsTerminatedInFront: true },
       };
       await helm(['install', release, CHART, '--kubeconfig', fleet.hub.file], values);
       pods[controller] = await startTroupePod(fleet, release, { release });

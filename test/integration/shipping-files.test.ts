@@ -52,6 +52,14 @@ describe.concurrent('the chart', () => {
     expect(ofKind(objects, /StatefulSet|Secret/)).toEqual([]);
   });
 
+  test.for([
+    [false, {}],
+    [true, { api: { enabled: true }, tlsSecret: 'tls' }],
+    [true, { api: { enabled: true, tlsTerminatedInFront: true } }],
+  ])('serves the API only with TLS, or with word that TLS ends in front (%#)', async ([isServed, values]) => {
+    expect(!podIn(await render(values)).containers[0].args.includes('--api=off')).toBe(isServed);
+  });
+
   test('runs one replica at a time without Redis', async () => {
     const objects = await render({ redis: { mode: 'none' } });
     expect(ofKind(objects, /^Deployment$/)[0].spec).toMatchObject({ replicas: 1, strategy: { type: 'Recreate' } });
@@ -93,6 +101,8 @@ describe.concurrent('the chart', () => {
     ['one replica runs alone', { redis: { mode: 'none' }, autoscaling: { enabled: true } }],
     ['exactly one of redis.external.url', { redis: { mode: 'external' } }],
     ['only with redis.mode=external', { redis: { external: { url: 'redis://mine' } } }],
+    ['set tlsSecret, or api.tlsTerminatedInFront', { api: { enabled: true } }],
+    ['set tlsSecret, or api.tlsTerminatedInFront', { api: { enabled: true, tlsTerminatedInFront: null } }],
     ['flags.namespace', { flags: { namespace: 'other' } }],
     ['need the controller clusters', { controllers: ['addons'], clusterSecrets: { argocd: ['argocd'] } }],
   ])('refuses bad values, and says: %s', async ([cause, values]) => {

@@ -13,6 +13,9 @@
 {{- if gt (int .Values.autoscaling.minReplicas) (int .Values.autoscaling.maxReplicas) -}}
   {{- fail "autoscaling.minReplicas is more than autoscaling.maxReplicas" -}}
 {{- end -}}
+{{- if and (include "troupe.servesApi" .) (not .Values.tlsSecret) (not .Values.api.tlsTerminatedInFront) -}}
+  {{- fail "api.enabled would take tokens in the clear: set tlsSecret, or api.tlsTerminatedInFront=true if something in front of Troupe ends TLS" -}}
+{{- end -}}
 {{- range list "namespace" "controllers" "listen" "replica-id" "observe-only" "local-cluster" "tls-cert" "tls-key" "api" "deletion-warning"
   "redis" "redis-ca" "redis-sentinel-password" "argocd-secrets" "cluster-api-secrets" "multicluster-runtime-secrets" -}}
   {{- if hasKey $.Values.flags . -}}
