@@ -11,6 +11,7 @@ import { carries, type WorkOutline } from '../addon/work-outline.js';
 import type { WorkDraft, Works } from '../addon/works.js';
 import { isRolledBack } from '../addon/rollout-state.js';
 import { ignoringRenderErrors } from '../common/preview.js';
+import { isSame } from '../common/status.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
 import { mayBringData } from '../removal/data.js';
 import { idOfManifest, type Manifest, NAMESPACE, RenderError } from '../templates/manifest.js';
@@ -42,16 +43,32 @@ export class AgentReleases {
 
   /** Takes the hooks one step on, and says which works to write. The install must carry the revision already. */
   async advance(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
-    const { name } = cluster.metadata;
     const signature = this.works.signatureOf(install, cluster);
-    if (this.#settled.get(name) === signature) return {};
+    if (this.#settled.get(cluster.metadata.name) === signature) return {};
+    const draft = await this.#paced(() => this.#advanceConcealing(install, cluster));
+    if (!draft.works && !draft.pending && !draft.problem && !draft.held)
+      this.#settled.set(cluster.metadata.name, signature);
+    return draft;
+  }
+
+  #paced<T>(pass: () => Promise<T>): Promise<T> {
+    const { options, name, context } = this.scene;
+    return options.renderer.pacer.run(name, context.signal, pass);
+  }
+
+  async #advanceConcealing(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
     const revision = revisionOf(install);
     const blueprint = revision && (await chartBlueprint(this.scene.revisions, this.scene.name, revision));
     if (!blueprint) return { pending: 'the hub does not hold the content of this revision' };
     const { values, conceal } = valuesFor(blueprint, cluster);
     try {
-      const draft = await this.#advance(install, cluster, blueprint, { ...revision, chart: blueprint.chart, values });
-      if (!draft.works && !draft.pending && !draft.problem && !draft.held) this.#settled.set(name, signature);
+      const draft = await this.#advance(install, cluster, {
+        revision: revision.revision,
+        addon: this.scene.name,
+        blueprint,
+        cluster,
+        values,
+      });
       return {
         ...draft,
         held: draft.held && conceal(draft.held),
@@ -64,7 +81,11 @@ export class AgentReleases {
   }
 
   /** Runs the delete hooks around the deletion of the works. Resolves with why they are not over, if they are not. */
-  async runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
+  runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
+    return this.#paced(() => this.#runDeleteHooks(install, cluster));
+  }
+
+  async #runDeleteHooks(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
     const { release } = await this.#open(install, cluster);
     const edition = await release.beginDeletion();
     if (!edition) return undefined;
@@ -89,34 +110,31 @@ export class AgentReleases {
     await removeRecord(this.#placeOf(cluster));
   }
 
-  async #advance(
-    install: Install,
-    cluster: ManagedCluster,
-    blueprint: ChartBlueprint,
-    wanted: Wanted,
-  ): Promise<WorkDraft> {
+  async #advance(install: Install, cluster: ManagedCluster, wanted: Wanted): Promise<WorkDraft> {
     const { scene, works } = this;
+    const { blueprint } = wanted;
     const live = scene.worksOn(cluster.metadata.name);
     const configs = pinnedIn(install.status?.configReferences);
     const areCurrent = live.length > 0 && live.every((work) => carries(work, configs));
     const areApplied = areCurrent && live.every(({ applied }) => applied?.status === 'True');
     const rollback = scene.addon !== undefined && isRolledBack(scene.addon, revisionOf(install)?.template ?? '');
 
-    const { release, record } = await this.#open(install, cluster);
-    const inherited = await this.#inheritance(cluster.metadata.name, wanted.chart, record);
+    const { executor } = blueprint.chart;
+    const { release, record } = await this.#open(install, cluster, blueprint.chart);
+    const inherited = await this.#inheritance(cluster.metadata.name, blueprint.chart, record);
     const edition = await release.edition(
       wanted,
       inherited?.deployed && { version: '', pieces: inherited.deployed.pieces },
     );
-    if (live.length === 0 && !inherited && !release.isInstalled(wanted.chart)) this.#assertNoAdoption(edition);
+    if (live.length === 0 && !inherited && !release.isInstalled(blueprint.chart)) this.#assertNoAdoption(edition);
     const housed = (await works.manifestsIn(live)).map(({ manifest }) => manifest);
     const objects = this.#objectsOf(edition, blueprint, cluster, housed);
-    const isAnother = record.progress !== undefined && record.progress.release !== nameOf(wanted.chart);
+    const isAnother = record.progress !== undefined && record.progress.release !== nameOf(blueprint.chart);
     const held = works.removal.whyHeld(
       { install, cluster },
       housed,
       objects,
-      isAnother ? nameOf(wanted.chart) : undefined,
+      isAnother ? nameOf(blueprint.chart) : undefined,
     );
     if (held) return { held };
     const manifestConfigs = await this.#configsFor(objects, edition, record, inherited);
@@ -124,16 +142,19 @@ export class AgentReleases {
     await release.begin(wanted, { isApplied: areCurrent || isTakenOver, rollback });
 
     const before = release.phase('pre', edition);
-    if (!before.isOver && release.event === 'install' && !areApplied) {
-      // Whatever an earlier template left in the works stays until the hooks are over.
-      const first = [...housed, ...objects.filter((object) => stageOf(object) === STAGE.container)];
+    // Whatever an earlier template left in the works stays until the hooks are over.
+    const first = [...housed, ...objects.filter((object) => stageOf(object) === STAGE.container)];
+    if (!before.isOver && release.event === 'install' && !areApplied && first.length > 0) {
       const ground = [...new Map(first.map((manifest) => [idOfManifest(manifest), manifest])).values()];
-      return { ...(await works.layOut(install, cluster, ground, {})), pending: awaitingAgent(before.name, live) };
+      return {
+        ...(await works.layOut(install, cluster, ground, { executor })),
+        pending: awaitingAgent(before.name, live),
+      };
     }
     const hindrance = await before.advance();
     if (hindrance) return hindered(hindrance);
 
-    const draft = await works.layOut(install, cluster, objects, { manifestConfigs });
+    const draft = await works.layOut(install, cluster, objects, { manifestConfigs, executor });
     if (!draft.works) return draft;
     if (!works.areWritten(install, draft.works)) {
       // What the agent has said of the works so far is not about these.
@@ -162,6 +183,11 @@ export class AgentReleases {
     for (const other of [...others].filter((each) => each !== name)) {
       const record = await ReleaseRecord.read(this.#placeOf(cluster, other)).catch(ignoringRenderErrors);
       if (record?.progress?.release !== nameOf(chart) || !record.deployed) continue;
+      if (chart.executor && record.deployed.generates && !isSame(record.deployed.executor, chart.executor)) {
+        throw new RenderError(
+          `the add-on ${other} has installed the release ${nameOf(chart)} with other rights, and the hub cannot tell whether this executor may read its generated values`,
+        );
+      }
       if (adopts(addon)) return record;
       throw new RenderError(
         `the add-on ${other} has installed the release ${nameOf(chart)}. To take it over, annotate this add-on ${ADOPT}: "true"`,
@@ -207,6 +233,8 @@ export class AgentReleases {
     const hasData = [...pieces.map(({ manifest }) => manifest), ...housed].some(mayBringData);
     const rendered = objectsOf(pieces, blueprint, { addon: this.scene.name, cluster, by: 'agent' });
     const objects = withGeneratedMarks(rendered, generated, hasData);
+    // The agent would demand of an executor the right to create the namespace, even if that exists.
+    if (blueprint.chart.executor) return objects;
     const namespace = { apiVersion: 'v1', kind: NAMESPACE, metadata: { name: blueprint.chart.namespace } };
     return objects.some((object) => idOfManifest(object) === idOfManifest(namespace))
       ? objects
@@ -218,18 +246,23 @@ export class AgentReleases {
     return { api, ref: releaseRecordIn(hub.namespace, cluster, addon) };
   }
 
-  async #open(install: Install, cluster: ManagedCluster): Promise<{ release: Release; record: ReleaseRecord }> {
+  /** Without a `chart`, hooks are those of the edition that is deployed. */
+  async #open(
+    install: Install,
+    cluster: ManagedCluster,
+    chart?: ChartRevision,
+  ): Promise<{ release: Release; record: ReleaseRecord }> {
     const { scene, works } = this;
     const { name } = cluster.metadata;
     let housed: ReturnType<Works['manifestsIn']> | undefined;
     const record = await ReleaseRecord.read(this.#placeOf(name));
+    scene.options.renderer.pacer.weigh(scene.name, record.size);
     await record.disown();
     const release = new Release({
       record,
-      runner: new WorkHooks(scene, works, install, record),
+      runner: new WorkHooks(scene, works, install, { record, executor: (chart ?? record.deployed)?.executor }),
       deadlineMs: scene.options.hookDeadlineMs,
-      renderer: scene.options.renderer,
-      signal: scene.context.signal,
+      render: scene.renders.sourceFor(name),
       kubeVersion: () => Promise.resolve(cluster.status?.version?.kubernetes),
       apis: () => Promise.resolve([]),
       standing: async (wanted) => {
