@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../src/cli/dev/processes.js';
 import type { Dice } from './dice.js';
+import { CLUSTERS } from './manifests.js';
 import type { Chosen, FaultyProxy } from './proxy.js';
 import type { Rig } from './rig.js';
 
@@ -32,6 +33,21 @@ async function interrupt(proxy: FaultyProxy, dice: Dice, ms: number, isChosen?: 
   await sleep(ms);
   if (dice.between(0, 2) === 0) proxy.cut(isChosen);
   proxy.resume();
+}
+
+/** One replica reaches the new server, and the others still have their connections to the old one. */
+async function moveRedis({ rig, dice, victim }: Scene): Promise<void> {
+  const old = await rig.moveRedis(victim);
+  rig.proxies.redis.cut(rig.redisConnectionsOf(victim));
+  // Long enough for the new server to give out locks, and for the old one to hand the victim's to the others.
+  await sleep(dice.between(4500, 6000));
+  const running = await rig.actors('cluster');
+  if (running.reduce((sum, count) => sum + count) > CLUSTERS.length) {
+    throw new Error(`both sides run clusters: the replicas have ${running.join(', ')} of ${CLUSTERS.length}`);
+  }
+  await rig.admitAll();
+  await rig.ready();
+  await old?.child.stop();
 }
 
 export const FAULTS: readonly Fault[] = [
@@ -79,6 +95,7 @@ export const FAULTS: readonly Fault[] = [
       await rig.startRedis();
     },
   },
+  { name: 'Redis address moved', is: 'fail-over', inflict: moveRedis },
   { name: 'Redis flushed', is: 'outage', inflict: ({ rig }) => rig.flushRedis() },
   {
     name: 'Redis connections cut',

@@ -21,13 +21,18 @@ export class FaultyProxy {
 
   private constructor(
     readonly port: number,
-    private readonly target: number,
+    private target: number,
   ) {}
 
   static async to(target: number): Promise<FaultyProxy> {
     const proxy = new FaultyProxy(await freePort(), target);
     await once(proxy.#server.listen(proxy.port, LOOPBACK), 'listening');
     return proxy;
+  }
+
+  /** Sends new connections to another port. Those that are open stay where they are. */
+  redirect(target: number): void {
+    this.target = target;
   }
 
   /** Closes the connections that are open now. */

@@ -4,6 +4,7 @@ import { freePort } from '../src/cli/dev/processes.js';
 import { type Chosen, FaultyProxy } from './proxy.js';
 
 export const REPLICAS = 3;
+const REDIS_RIGHTS = ['on', '>chaos', '~*', '&*', '+@all'];
 
 const nameOf = (seat: number): string => `replica-${seat}`;
 const portOf = ({ url }: ApiServer): number => Number(new URL(url).port);
@@ -11,7 +12,6 @@ const portOf = ({ url }: ApiServer): number => Number(new URL(url).port);
 interface Servers {
   readonly hub: ApiServer;
   readonly member: ApiServer;
-  readonly redisPort: number;
 }
 
 interface Proxies {
@@ -30,6 +30,7 @@ export class Rig {
     private readonly lab: Lab,
     readonly servers: Servers,
     readonly proxies: Proxies,
+    private redisPort: number,
   ) {}
 
   static async start(lab: Lab): Promise<Rig> {
@@ -40,7 +41,7 @@ export class Rig {
       member: await FaultyProxy.to(portOf(member)),
       hub: await Promise.all(seats().map(() => FaultyProxy.to(portOf(hub)))),
     };
-    const rig = new Rig(lab, { hub, member, redisPort }, proxies);
+    const rig = new Rig(lab, { hub, member }, proxies, redisPort);
     await rig.startRedis();
     for (const seat of seats()) await rig.startReplica(seat);
     await rig.ready();
@@ -59,7 +60,7 @@ export class Rig {
     return this.proxies.hub[seat] ?? missing(seat);
   }
 
-  /** Replicas of one deployment must name the same Redis address, so the proxy tells them apart by their user. */
+  /** The replicas share one Redis address, so the proxy tells them apart by their user. */
   redisConnectionsOf(seat: number): Chosen {
     return (greeting) => greeting.includes(nameOf(seat));
   }
@@ -72,17 +73,31 @@ export class Rig {
   }
 
   async startRedis(): Promise<void> {
-    const users = seats().flatMap((seat) => ['--user', nameOf(seat), 'on', '>chaos', '~*', '&*', '+@all']);
-    this.#redis = await this.lab.startRedis(this.servers.redisPort, users);
+    this.#redis = await this.#redisFor(seats(), this.redisPort);
+  }
+
+  /**
+   * Makes the address lead to a new server, and leaves the old one running with its connections. The new one admits only
+   * this replica until `admitAll`, which keeps the others from following it. Resolves with the old one.
+   */
+  async moveRedis(seat: number): Promise<Running | undefined> {
+    const [old, port] = [this.#redis, await freePort()];
+    this.#redis = await this.#redisFor([seat], port);
+    this.redisPort = port;
+    this.proxies.redis.redirect(port);
+    return old;
+  }
+
+  async admitAll(): Promise<void> {
+    for (const seat of seats()) await this.#tellRedis('ACL', 'SETUSER', nameOf(seat), ...REDIS_RIGHTS);
   }
 
   async killRedis(): Promise<void> {
     await this.#redis?.child.stop();
   }
 
-  async flushRedis(): Promise<void> {
-    const redis = new Redis({ host: '127.0.0.1', port: this.servers.redisPort });
-    await redis.flushall().finally(() => redis.disconnect());
+  flushRedis(): Promise<void> {
+    return this.#tellRedis('FLUSHALL');
   }
 
   /** Rejects at once if a replica has ended. */
@@ -103,6 +118,18 @@ export class Rig {
 
   close(): void {
     for (const proxy of [this.proxies.redis, this.proxies.member, ...this.proxies.hub]) proxy.close();
+  }
+
+  #redisFor(admitted: readonly number[], port: number): Promise<Running> {
+    return this.lab.startRedis(
+      port,
+      admitted.flatMap((seat) => ['--user', nameOf(seat), ...REDIS_RIGHTS]),
+    );
+  }
+
+  async #tellRedis(command: string, ...args: string[]): Promise<void> {
+    const redis = new Redis({ host: '127.0.0.1', port: this.redisPort });
+    await redis.call(command, args).finally(() => redis.disconnect());
   }
 
   #kubeconfig(server: ApiServer, { port }: FaultyProxy): string {

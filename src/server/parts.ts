@@ -76,15 +76,19 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
   // The Leases get a connection of their own, so that a busy rollout never keeps a renewal waiting.
   const leaseConnection = connectTo(profile);
   const identity = redis?.identity ?? `replica ${replica} (${randomBytes(4).toString('hex')})`;
-  const tenancy =
+  const tenancy: Tenancy | undefined =
     enableControllers && !observeOnly
       ? new Tenancy({
           ...{ api: leaseConnection.api, server: name, namespace, controllers: leases, identity, clock, log },
+          session: redis && (() => runtime.session),
           onRead: (ms) => pace.heed(ms),
         })
       : undefined;
   const mayWrite = (): boolean => enableControllers && (tenancy?.held ?? true);
-  const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, observer, mayWrite });
+  const runtime: Runtime = new Runtime({
+    ...{ replica, backplane, clock, log, meter: metrics, observer, mayWrite },
+    onSessionChange: () => tenancy?.refresh(),
+  });
   const connectToMember = memberConnector({ allowed: [], passed: [], ...options.members, environment: process.env });
   const caches = new Caches(hubConnection.api.within({ signal }), log);
   const keeping = tenancy?.keep(signal, () => runtime.refresh());
@@ -96,7 +100,7 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
     connectToMember: (kubeconfig, author) => guarded(connectToMember(kubeconfig, author)),
     problems: () => [...[tenancy?.problem, runtime.problem].flatMap((problem) => problem ?? []), ...caches.problems()],
     async close() {
-      if (tenancy && !redis) {
+      if (tenancy) {
         await settleWithin(
           1000,
           Promise.resolve(keeping).then(() => tenancy.release()),

@@ -16,11 +16,23 @@ export type Standing =
   | {
       readonly is: 'member';
       readonly session: SessionId;
-      readonly trustedUntil: number;
+      /** When the last renewal began: the registry cannot have started its own count any earlier. */
+      readonly renewedAt: number;
       readonly roster: Roster;
       /** Whether the registry gives out locks yet. */
       readonly open: boolean;
     };
+
+export interface SessionState {
+  readonly id: SessionId;
+  readonly server: Roster['server'];
+  /** Whether it cannot have expired. */
+  readonly isTrusted: boolean;
+  /** When its last renewal began. What follows is no older than that. */
+  readonly renewedAt: number;
+  readonly isOpen: boolean;
+  readonly peers: readonly Peer[];
+}
 
 export interface MembershipOptions {
   readonly replica: string;
@@ -51,7 +63,15 @@ export class Membership {
   /** Whether the session cannot have expired. This is the test behind "no lock, no write". */
   holds(session: SessionId): boolean {
     const standing = this.#standing;
-    return standing.is === 'member' && standing.session === session && this.options.clock.now() < standing.trustedUntil;
+    const { clock, registry } = this.options;
+    if (standing.is === 'outside' || standing.session !== session) return false;
+    return clock.now() < standing.renewedAt + registry.lifetimeMs * TRUSTED_SHARE;
+  }
+
+  get session(): SessionState | undefined {
+    if (this.#standing.is === 'outside') return undefined;
+    const { session: id, renewedAt, roster, open: isOpen } = this.#standing;
+    return { id, server: roster.server, isTrusted: this.holds(id), renewedAt, isOpen, peers: roster.peers };
   }
 
   /** Why this replica cannot work, if it cannot. */
@@ -111,13 +131,12 @@ export class Membership {
     const before = this.#standing;
     const session = before.is === 'member' ? before.session : this.#nextSession;
     const peer: Peer = { session, replica, ...offer() };
-    // Counted from before the request: the registry cannot have started its own count any earlier.
-    const trustedUntil = clock.now() + registry.lifetimeMs * TRUSTED_SHARE;
+    const renewedAt = clock.now();
     const renewal = await (before.is === 'member' ? registry.renew(peer, before.roster.version) : registry.join(peer));
-    this.#accept(renewal, session, trustedUntil);
+    this.#accept(renewal, session, renewedAt);
   }
 
-  #accept(renewal: Renewal, session: SessionId, trustedUntil: number): void {
+  #accept(renewal: Renewal, session: SessionId, renewedAt: number): void {
     const { log } = this.options;
     const before = this.#standing;
     if (renewal.is === 'void') {
@@ -130,7 +149,7 @@ export class Membership {
     const roster = renewal.roster ?? (before.is === 'member' ? before.roster : undefined);
     if (!roster) throw new Error('the registry sent no roster to a new session');
     if (before.is === 'outside') log.info({ session, locksOpenInMs: renewal.opensInMs }, 'joined');
-    this.#become({ is: 'member', session, trustedUntil, roster, open: renewal.opensInMs <= 0 });
+    this.#become({ is: 'member', session, renewedAt, roster, open: renewal.opensInMs <= 0 });
   }
 
   #become(standing: Standing): void {

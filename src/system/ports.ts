@@ -18,7 +18,16 @@ export interface Peer {
   readonly startedAt?: string | undefined;
   /** Where other replicas can connect to it. The runtime only carries this, and vouches for nothing. */
   readonly address?: string | undefined;
+  /** The `PROTOCOL` of its release. */
+  readonly protocol?: number | undefined;
 }
+
+/** Rises when replicas have to treat those of earlier releases differently. */
+export const PROTOCOL = 2;
+
+/** The first release states no protocol. A peer that cannot be read states nothing at all, and is of a later one. */
+export const isFirstRelease = ({ protocol, startedAt }: Peer): boolean =>
+  protocol === undefined && startedAt !== undefined;
 
 export interface Lock {
   readonly session: SessionId;
@@ -29,6 +38,8 @@ export interface Lock {
 export interface Roster {
   /** Differs whenever the peers or the locks do. */
   readonly version: string;
+  /** Names the running server that keeps this roster, by whatever address it is reached. Absent for one in memory. */
+  readonly server?: string | undefined;
   readonly peers: readonly Peer[];
   readonly locks: ReadonlyMap<Address, Lock>;
 }

@@ -3,8 +3,8 @@ import type { ActorKind } from './actor.js';
 import type { Address } from './address.js';
 import type { Load } from './cell.js';
 import type { Clock } from './clock.js';
-import { Membership } from './membership.js';
-import type { Backplane, Meter, Peer, SessionId } from './ports.js';
+import { Membership, type SessionState } from './membership.js';
+import { type Backplane, type Meter, type Peer, PROTOCOL, type SessionId } from './ports.js';
 import { childOf } from './signals.js';
 import { Supervisor } from './supervisor.js';
 import type { Observer } from './tracing.js';
@@ -21,6 +21,8 @@ export interface RuntimeOptions {
   readonly observer?: Observer | undefined;
   /** A further condition for writing, beside holding the lock. */
   readonly mayWrite?: () => boolean;
+  /** Called when the session or its roster has changed. */
+  readonly onSessionChange?: () => void;
 }
 
 /** One replica's share of the actor system: a session, and a supervisor that lasts as long as that session does. */
@@ -73,6 +75,10 @@ export class Runtime {
   advertised(): string[] {
     const { standing } = this.#membership;
     return standing.is === 'member' ? standing.roster.peers.flatMap(({ address }) => address ?? []) : [];
+  }
+
+  get session(): SessionState | undefined {
+    return this.#membership.session;
   }
 
   /** Why this replica cannot work, if it cannot. */
@@ -142,6 +148,7 @@ export class Runtime {
       drained: this.isDrained,
       startedAt: this.#startedAt,
       address: this.#address,
+      protocol: PROTOCOL,
     };
   }
 
@@ -170,8 +177,11 @@ export class Runtime {
 
   #followMembership(): void {
     if (this.#stopping.signal.aborted) return;
+    this.options.onSessionChange?.();
     const { standing } = this.#membership;
     if (standing.is === 'outside') {
+      // The next session may be on a server whose replicas may not write. It takes no actors until it may.
+      this.#wasEverAble = false;
       void this.#supervisor?.stop();
       this.#supervisor = undefined;
       return;

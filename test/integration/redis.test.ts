@@ -191,6 +191,21 @@ test.concurrent('mail flows again after its connections have fallen silent for g
   }
 });
 
+test.concurrent('a connection that reached another server while the address led there comes back', async () => {
+  const [server, other] = [await redis.server(), await redis.server()];
+  const proxy = await proxyTo(server);
+  const { transport } = await redis.backplane(proxy.url);
+  proxy.redirect(other.port);
+  const got = [];
+  const subscription = transport.listen('session', async (batch) => void got.push(...batch));
+  redis.defer(() => subscription.close());
+  await soon('it listens there', async () => /blocked_clients:1/.test(await other.admin.info('clients')));
+  proxy.redirect(server.port);
+  await (await redis.backplane(server.url)).transport.send('session', [envelope({ message: 'here' })]);
+  await soon('the mail arrives', () => got.length > 0);
+  expect(got[0].message).toBe('here');
+});
+
 test.concurrent('a listener that is closed while Redis is away stays closed', async () => {
   const server = await redis.server();
   const { transport } = await redis.backplane(server.url);

@@ -42,3 +42,8 @@ test('the identity of a deployment ignores credentials and the order of Sentinel
 test('Redis Cluster is refused', () => {
   expect(unfitness('maxmemory_policy:noeviction\r\ncluster_enabled:1\r\n', false)).toMatch(/Cluster is not supported/);
 });
+
+test('a server that does not say which run it is, is refused', () => {
+  expect(unfitness('role:master\r\n', false)).toMatch(/no run_id/);
+  expect(unfitness('run_id:0a\r\nrole:master\r\n', false)).toBeUndefined();
+});

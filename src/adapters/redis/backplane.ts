@@ -51,7 +51,9 @@ export async function openRedisBackplane(
   const connection = new PromptConnection(settings);
   const registry = new RedisRegistry(connection, settings, lifetimeMs);
   const queues = new Queues(connection, settings, log);
+  const closing = new AbortController();
   const close = (): Promise<void> => {
+    closing.abort();
     registry.close();
     connection.redis.disconnect();
     return Promise.resolve();
@@ -63,6 +65,8 @@ export async function openRedisBackplane(
     await close();
     throw new Error(problem);
   }
+  // Sentinel names the master itself, and its clients follow.
+  if (!settings.options.sentinels) void connection.follower.follow(lifetimeMs, closing.signal, log);
   const transport = new RedisTransport(connection, queues, (session) => registry.isAlive(session));
   const oversight = new RedisOversight(connection, queues, settings.prefix);
   const bullQueues = queueLister(queues, oversight);

@@ -2,6 +2,7 @@ import { Redis, type RedisOptions } from 'ioredis';
 import { backoffMs } from '../../system/backoff.js';
 import { messageOf } from '../../system/errors.js';
 import { onAbort } from '../../system/signals.js';
+import { AddressFollower } from './address-follower.js';
 import type { RedisSettings } from './settings.js';
 
 const COMMAND_MS = 2000;
@@ -29,19 +30,22 @@ export function patientOptions({ options }: RedisSettings): RedisOptions & { ret
  * A client that stays closed once the signal has aborted, as do its duplicates. A BullMQ worker that is closed while
  * Redis is away connects its own again, after it has stopped listening: that would leak, and print every failure.
  */
-export function clientUntil(signal: AbortSignal, options: RedisOptions): Redis {
+export function clientUntil(signal: AbortSignal, options: RedisOptions, follower: AddressFollower): Redis {
   const client = new Redis(options).on('error', () => undefined);
+  follower.track(client);
   const connect = client.connect.bind(client);
   onAbort(signal, () => client.disconnect());
   return Object.assign(client, {
     connect: () => (signal.aborted ? Promise.reject(new Error('Connection is closed.')) : connect()),
-    duplicate: (more?: RedisOptions) => clientUntil(signal, { ...options, ...more }),
+    duplicate: (more?: RedisOptions) => clientUntil(signal, { ...options, ...more }, follower),
   });
 }
 
 /** A connection whose commands fail quickly, and are never sent late: a lock taken late is taken on old knowledge. */
 export class PromptConnection {
   readonly redis: Redis;
+  /** For this connection, and every other one of the replica. */
+  readonly follower: AddressFollower;
   #lastError = 'connecting';
   #refusal: string | undefined;
 
@@ -53,6 +57,12 @@ export class PromptConnection {
       commandTimeout: COMMAND_MS,
       socketTimeout: COMMAND_MS * 1.5,
     });
+    this.follower = new AddressFollower({
+      ...settings.options,
+      connectTimeout: COMMAND_MS,
+      commandTimeout: COMMAND_MS,
+    });
+    this.follower.track(this.redis);
     this.redis.on('connect', () => (this.#refusal = undefined));
     this.redis.on('error', (error) => {
       this.#lastError = messageOf(error);

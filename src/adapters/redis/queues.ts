@@ -68,13 +68,11 @@ export class Queues {
 
   work(family: Family, name: string, handle: (data: unknown) => Promise<void>): Subscription {
     const closing = new AbortController();
+    const options = { ...patientOptions(this.settings), socketTimeout: SILENCE_MS[family] };
     const worker = untraced(
       () =>
         new Worker<unknown>(name, (job) => handle(job.data), {
-          connection: clientUntil(closing.signal, {
-            ...patientOptions(this.settings),
-            socketTimeout: SILENCE_MS[family],
-          }),
+          connection: clientUntil(closing.signal, options, this.connection.follower),
           prefix: this.prefixOf(family),
           skipVersionCheck: true,
           // A job whose reply was lost with its connection comes back in seconds, not after BullMQ's half minute.

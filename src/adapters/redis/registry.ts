@@ -5,7 +5,7 @@ import { patientOptions, type PromptConnection } from './connection.js';
 import { unfitness } from './fitness.js';
 import { readAcquisition, readRenewal } from './replies.js';
 import { ACQUIRE, KEY_NAMES, LEAVE, RELEASE, RENEW } from './scripts.js';
-import type { RedisSettings } from './settings.js';
+import { type RedisSettings, serverName } from './settings.js';
 
 const FITNESS_CHECK_MS = 5000;
 const REPLICATION_MS = 500;
@@ -25,6 +25,7 @@ export class RedisRegistry implements Registry {
     this.#channel = `${settings.prefix}:changes`;
     // Hints are optional, and the prompt connection already reports what is wrong with the server.
     this.#subscriber = new Redis({ ...patientOptions(settings), autoResubscribe: false }).on('error', () => undefined);
+    connection.follower.track(this.#subscriber);
     this.#subscriber.on('ready', () => void this.#subscriber.subscribe(this.#channel).catch(() => undefined));
   }
 
@@ -75,7 +76,7 @@ export class RedisRegistry implements Registry {
       this.#run(RENEW, peer.session, [mode, JSON.stringify(peer), knownVersion]),
       fit,
     ]);
-    const renewal = readRenewal(reply);
+    const renewal = readRenewal(reply, (runId) => serverName(this.settings, runId));
     if (renewal.is === 'void') return renewal;
     // A master that is cut off accepts writes for min-replicas-max-lag, which is longer than a session lasts.
     if (this.#viaSentinel && (await this.connection.use((redis) => redis.wait(1, REPLICATION_MS))) === 0) {

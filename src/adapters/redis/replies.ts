@@ -3,7 +3,9 @@ import { type Address, isAddress } from '../../system/address.js';
 import type { Census, Lock, Peer, Renewal } from '../../system/ports.js';
 
 const strings = z.array(z.string());
-const renewalReply = z.tuple([z.number(), z.string(), strings.optional(), strings.optional()]).nullable();
+const renewalReply = z
+  .tuple([z.number(), z.string(), strings.optional(), strings.optional(), z.string().optional()])
+  .nullable();
 const peerSchema = z.object({
   replica: z.string(),
   kinds: strings,
@@ -11,6 +13,7 @@ const peerSchema = z.object({
   address: z.string().optional(),
   drained: z.boolean().optional(),
   startedAt: z.string().optional(),
+  protocol: z.number().optional(),
 });
 
 /** Reads JSON that another release may have written. */
@@ -43,12 +46,13 @@ function locksIn(hash: readonly string[]): Map<Address, Lock> {
   return locks;
 }
 
-export function readRenewal(reply: unknown): Renewal {
+export function readRenewal(reply: unknown, nameOf: (runId: string) => string): Renewal {
   const parts = renewalReply.parse(reply);
   if (!parts) return { is: 'void' };
-  const [opensInMs, version, peers, locks] = parts;
-  if (!peers || !locks) return { is: 'held', opensInMs };
-  return { is: 'held', opensInMs, roster: { version, peers: peersIn(peers), locks: locksIn(locks) } };
+  const [opensInMs, version, peers, locks, runId] = parts;
+  if (!peers || !locks || !runId) return { is: 'held', opensInMs };
+  const roster = { version, server: nameOf(runId), peers: peersIn(peers), locks: locksIn(locks) };
+  return { is: 'held', opensInMs, roster };
 }
 
 export function readCensus(reply: unknown): Census {

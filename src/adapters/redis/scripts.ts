@@ -49,7 +49,7 @@ for _, expired in ipairs(redis.call('ZRANGEBYSCORE', sessions, '-inf', now)) do 
 local version = table.concat(redis.call('HMGET', state, 'opens', 'version'), '.')
 local opensIn = math.max(0, opens - now)
 if version == ARGV[6] then return { opensIn, version } end
-return { opensIn, version, redis.call('HGETALL', peers), redis.call('HGETALL', locks) }
+return { opensIn, version, redis.call('HGETALL', peers), redis.call('HGETALL', locks), run }
 `;
 
 /** Further arguments: addresses. Returns the epoch, then the addresses that were taken. */

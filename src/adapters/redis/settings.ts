@@ -4,8 +4,13 @@ export interface RedisSettings {
   readonly options: RedisOptions;
   /** Starts every key and channel, so that several deployments can share a server. */
   readonly prefix: string;
-  /** Names this Redis and prefix, without credentials. */
+  /** The address and prefix, without credentials. */
   readonly identity: string;
+}
+
+/** Names one run of a server, and this deployment's part of it. Redis draws a new `run_id` at each start. */
+export function serverName({ options, prefix }: RedisSettings, runId: string): string {
+  return `Redis run ${runId}/${options.db ?? 0}#${prefix}`;
 }
 
 export interface RedisFlags {
