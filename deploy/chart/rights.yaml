@@ -148,6 +148,8 @@ agentCredentials:
     - apiGroups: [rbac.authorization.k8s.io]
       resources: [roles, rolebindings]
       verbs: [get, list, watch, create, patch, delete]
+    # It reads a role before it binds it.
+    - { apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [get] }
     - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch] }
 
 signers:

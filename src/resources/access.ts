@@ -16,8 +16,16 @@ export const ServiceAccounts = builtInKind(
   { group: '', version: 'v1', kind: 'ServiceAccount', plural: 'serviceaccounts', namespaced: true },
   {},
 );
-export const Roles = builtInKind(rbac('Role'), {});
-export const RoleBindings = builtInKind(rbac('RoleBinding'), {});
+
+const names = list(z.string());
+const policyRule = z.object({ apiGroups: names, resources: names, resourceNames: names, verbs: names });
+const roleBody = { rules: z.array(policyRule).nullish() };
+
+export const Roles = builtInKind(rbac('Role'), roleBody);
+export const ClusterRoles = builtInKind({ ...rbac('ClusterRole'), namespaced: false }, roleBody);
+export const RoleBindings = builtInKind(rbac('RoleBinding'), {
+  roleRef: z.object({ apiGroup: z.string(), kind: z.string(), name: z.string() }),
+});
 
 export const SigningRequests = builtInKind(
   {
@@ -33,4 +41,6 @@ export const SigningRequests = builtInKind(
   },
 );
 
+export type PolicyRule = z.infer<typeof policyRule>;
+export type Role = ObjectOf<typeof Roles>;
 export type SigningRequest = ObjectOf<typeof SigningRequests>;

@@ -301,6 +301,107 @@ describe.concurrent("on a cluster with OCM's agent", () => {
   });
 });
 
+describe.concurrent("another add-on's identity", () => {
+  const binding = (kind, name, namespace) => [
+    {
+      type: 'KubeClient',
+      kubeClient: {
+        hubPermissions: [
+          { type: 'SingleNamespace', singleNamespace: { namespace, roleRef: { apiGroup: RBAC, kind, name } } },
+        ],
+      },
+    },
+  ];
+  const role = (name, rule, labels) =>
+    o.manifest(`${RBAC}/v1`, 'ClusterRole', name, { labels, rules: [{ apiGroups: [''], ...rule }] });
+  const deliver = (name, registration, options) =>
+    fleet.deliver(name, [o.marker(name)], { spec: { registration }, ...options });
+  const rolesOf = async (addon) =>
+    (
+      await fleet.hub.list(o.manifest(`${RBAC}/v1`, 'RoleBinding', 'any'), {
+        labelSelector: `troupe.dev/agent-addon=${addon}`,
+      })
+    ).map(({ roleRef }) => roleRef.name);
+  const refused = (install, message) =>
+    fleet.hub.expectCondition(install, 'RegistrationApplied', { status: 'False', message });
+
+  test('a role that gives tokens is bound only once an administrator has labelled it', async () => {
+    const minter = (labels) => role('minter', { resources: ['*/token'], verbs: ['create'] }, labels);
+    await fleet.hub.put(minter());
+    const install = await deliver('minting', binding('ClusterRole', 'minter', 'minting'));
+    await refused(install, /hubPermissions\[0\]: the ClusterRole minter may create serviceaccounts\/token/);
+    expect(await rolesOf('minting')).toEqual([]);
+    await fleet.hub.put(minter({ 'troupe.dev/usable': 'true' }));
+    await fleet.hub.expectCondition(install, 'RegistrationApplied');
+    expect(await rolesOf('minting')).toEqual(['minter']);
+  });
+
+  test("a certificate is not issued in another agent's name", async () => {
+    const labels = { 'troupe.dev/usable': 'true' };
+    await fleet.hub.put(o.secret('troupe-system/posing', await newAuthority(), { labels }));
+    const { customSigner } = signedBy('posing');
+    const subject = { user: subjectOf({ addon: 'other', cluster: 'posing' }).user };
+    const install = await deliver('posing', [{ type: 'CustomSigner', customSigner: { ...customSigner, subject } }]);
+    await refused(install, /registration\[0\].customSigner: its subject names .*addon:other/);
+    const secret = o.secret('open-cluster-management-agent-addon/posing-example.com-agents-client-cert');
+    expect(await fleet.member.get(secret)).toBeUndefined();
+  });
+
+  test('an add-on whose Secret would have the name of that of another gets neither it nor its place', async () => {
+    const { hub, member } = fleet;
+    await hub.put(o.secret('troupe-system/alike', await newAuthority(), { labels: { 'troupe.dev/usable': 'true' } }));
+    const signer = (signerName) => [
+      { type: 'CustomSigner', customSigner: { signerName, signingCA: { name: 'alike' } } },
+    ];
+    await deliver('alike-b', signer('c.io/d'));
+    const secret = await member.expect(o.secret('open-cluster-management-agent-addon/alike-b-c.io-d-client-cert'));
+    await fleet.publish('alike', [o.marker('alike')], {
+      spec: { registration: signer('b-c.io/d') },
+      placements: ['alike-b'],
+    });
+    const fields = { status: 'False', message: /belongs to the add-on alike-b/ };
+    await hub.expectCondition(o.install('alike', 'alike-b'), 'ManifestApplied', fields);
+    expect((await member.get(secret)).data).toEqual(secret.data);
+    expect(await member.get(o.markerOn('alike', 'alike-b'))).toBeUndefined();
+  });
+
+  test('a token Role is refused, and a binding to it that was made before goes while the add-on is paused', async () => {
+    const { hub } = fleet;
+    await join(hub, 'owner', ['owner']);
+    await fleet.publish('owner', [o.marker('owner')], { spec: { registration: [viewing()] } });
+    await hub.expectCondition(o.install('owner', 'owner'), 'RegistrationApplied');
+    const registrations = [{ type: 'kubeClient', kubeClient: { driver: 'token' } }];
+    await hub.patch(o.install('owner', 'owner'), { status: { registrations } }, '/status');
+    await hub.expect(o.manifest(`${RBAC}/v1`, 'RoleBinding', 'owner/owner-token-role'));
+    const request = ['create', 'serviceaccounts/owner-agent', '--subresource', 'token', '-n', 'owner'];
+    const getsToken = () => allows(hub.file, '--as', 'system:serviceaccount:thief:thief-agent', ...request);
+
+    // Without an install, the binding would go as a stray.
+    await join(hub, 'thief', ['thief']);
+    const install = o.install('thief', 'thief');
+    await hub.put(install);
+    const labels = { 'troupe.dev/agent-addon': 'thief', 'troupe.dev/agent-cluster': 'thief' };
+    const stored = await hub.put(
+      o.manifest(`${RBAC}/v1`, 'RoleBinding', 'owner/troupe:thief:thief:0123abcd', {
+        labels: { ...labels, 'app.kubernetes.io/managed-by': 'troupe' },
+        roleRef: { apiGroup: RBAC, kind: 'Role', name: 'owner-token-role' },
+        subjects: [{ kind: 'ServiceAccount', namespace: 'thief', name: 'thief-agent' }],
+      }),
+    );
+    await until('the stored binding gives the token', getsToken);
+    const registration = binding('Role', 'owner-token-role', 'owner');
+    const annotations = { 'troupe.dev/paused': 'true' };
+    await fleet.publish('thief', [o.marker('thief')], { spec: { registration }, annotations });
+    await until('the token is out of reach', async () => !(await getsToken()));
+    await until('an Event says why', async () =>
+      /BindingRemoved.*owner-token-role/.test(await hub.eventsAbout(stored)),
+    );
+    await hub.patch(o.addon('thief'), { metadata: { annotations: { 'troupe.dev/paused': null } } });
+    await refused(install, /hubPermissions\[0\]: the Role owner-token-role gives the tokens/);
+    expect([await rolesOf('thief'), (await rolesOf('owner')).sort()]).toEqual([[], ['maps', 'owner-token-role']]);
+  });
+});
+
 test('a restart keeps a fresh token, and renews one that is due even while the add-on is paused', async () => {
   const { hub, member } = fleet;
   const secrets = {};

@@ -157,10 +157,54 @@ describe.concurrent('rights', () => {
   });
 
   test("a template cannot bind Troupe's own role, and its install names the value that lists roles", async () => {
+    await fleet.hub.put(clusterRole('unlisted', [{ apiGroups: [''], resources: ['namespaces'], verbs: ['list'] }]));
     await fleet.register('greedy', ['greedy'], fleet.hub);
-    await fleet.publish('greedy', [o.marker('greedy')], { spec: registering(`troupe.${HOME}`) });
-    const fields = { status: 'False', message: /agentCredentials\.bindableClusterRoles/ };
-    await fleet.hub.expectCondition(o.install('greedy', 'greedy'), 'RegistrationApplied', fields);
+    for (const [role, message] of [
+      [`troupe.${HOME}`, /credentials of other add-ons/],
+      ['unlisted', /agentCredentials\.bindableClusterRoles/],
+    ]) {
+      await fleet.publish('greedy', [o.marker('greedy')], { spec: registering(role) });
+      await fleet.hub.expectCondition(o.install('greedy', 'greedy'), 'RegistrationApplied', {
+        status: 'False',
+        message,
+      });
+    }
+  });
+
+  test("the policy lets Troupe give a cluster's agent its own tokens, and nobody another's", async () => {
+    const { hub } = fleet;
+    await join(hub, 'victim', ['victim']);
+    await fleet.publish('victim', [o.marker('victim')], { spec: registering('pod-reader') });
+    const install = o.install('victim', 'victim');
+    await hub.expectCondition(install, 'RegistrationApplied');
+    const registrations = [{ type: 'kubeClient', kubeClient: { driver: 'token' } }];
+    await hub.patch(install, { status: { registrations } }, '/status');
+    await hub.expect(o.manifest(`${RBAC}/v1`, 'RoleBinding', 'victim/victim-token-role'));
+
+    const troupe = await actAs(HOME, 'troupe');
+    const labels = { 'troupe.dev/agent-addon': 'thief', 'troupe.dev/agent-cluster': 'victim' };
+    const account = (name) => ({ kind: 'ServiceAccount', namespace: 'victim', name });
+    const group = (name) => ({ apiGroup: RBAC, kind: 'Group', name: `system:open-cluster-management:${name}` });
+    const put = (kind, name, fields) =>
+      troupe.put(o.manifest(`${RBAC}/v1`, kind, `victim/${name}`, { labels, ...fields }));
+    const bind = (name, kind, role, subject) =>
+      put('RoleBinding', name, { roleRef: { apiGroup: RBAC, kind, name: role }, subjects: [subject] });
+    const tokensOf = (name) => ({
+      rules: [{ apiGroups: [''], resources: ['serviceaccounts/token'], resourceNames: [name], verbs: ['create'] }],
+    });
+    await put('Role', 'thief-token-role', tokensOf('thief-agent'));
+    for (const [write, message] of [
+      [() => bind('a', 'Role', 'victim-token-role', account('thief-agent')), 'on its own cluster'],
+      [() => bind('thief-token-role', 'Role', 'victim-token-role', group('victim')), 'on its own cluster'],
+      [() => bind('thief-token-role', 'Role', 'thief-token-role', group('another')), 'on its own cluster'],
+      [() => bind('b', 'ClusterRole', `troupe.${HOME}`, account('thief-agent')), 'bindableClusterRoles'],
+      [() => bind('c', 'ClusterRole', 'pod-reader', account('victim-agent')), "the binding's labels name"],
+      [() => bind('d', 'ClusterRole', 'pod-reader', group('addon:thief')), "the binding's labels name"],
+      [() => put('Role', 'thief-token-role', tokensOf('victim-agent')), 'only the Role ADDON-token-role'],
+      [() => put('Role', 'any', tokensOf('thief-agent')), 'only the Role ADDON-token-role'],
+    ]) {
+      await expect(write()).rejects.toThrow(message);
+    }
   });
 
   test('binding a cluster set needs managedclustersets/bind for its name', async () => {

@@ -26,6 +26,7 @@ const install = {
 function released() {
   const metadata = (name) => ({
     name,
+    uid: name,
     namespace: 'east',
     resourceVersion: '1',
     labels: {
@@ -33,7 +34,15 @@ function released() {
       'troupe.dev/agent-addon': 'metrics',
       'troupe.dev/agent-cluster': 'east',
     },
-    ownerReferences: [{ kind: 'ClusterManagementAddOn', name: 'metrics', uid: 'addon', controller: true }],
+    ownerReferences: [
+      {
+        apiVersion: 'addon.open-cluster-management.io/v1beta1',
+        kind: 'ClusterManagementAddOn',
+        name: 'metrics',
+        uid: 'addon',
+        controller: true,
+      },
+    ],
   });
   return [
     { kind: 'ServiceAccount', metadata: metadata('metrics-agent') },
@@ -115,6 +124,7 @@ function setUp(objects = released()) {
     hub: { dialect: OWN_DIALECT, namespace: 'own' },
     context: { signal: ending.signal, queue },
     revisions: { blueprint: async () => ({ template }) },
+    warnings: { async give() {} },
     synced: true,
     installs: { subscribe() {} },
     installOn() {},
@@ -128,7 +138,7 @@ function setUp(objects = released()) {
     template.registration = roles ? [{ type: 'KubeClient', kubeClient: { hubPermissions } }] : [];
     return agents.enrol(addon, install, cluster);
   };
-  return { hub, agents, ask, enqueued, waits, findStrays: work['find stray identities'] };
+  return { hub, agents, ask, enqueued, waits, findStrays: work['find stray identities'], work };
 }
 
 describe("changing an agent's rights", () => {
@@ -192,6 +202,30 @@ describe("changing an agent's rights", () => {
     const { problem, amend } = await ask(['new'], withAgent);
     expect([problem, waits]).toEqual([undefined, ['retry signing']]);
     expect(amend({}).conditions).toMatchObject([{ status: 'False', message: expect.stringContaining('signing') }]);
+  });
+});
+
+describe('a role that is already bound', () => {
+  const widened = {
+    kind: 'ClusterRole',
+    metadata: { name: 'old' },
+    rules: [{ apiGroups: [''], resources: ['secrets'], verbs: ['list'] }],
+  };
+
+  test('it is unbound once it leads to credentials, though the template still asks for it', async () => {
+    const { hub, ask, work } = setUp([...released(), widened]);
+    expect((await ask(['old'])).problem).toContain('may list secrets');
+    expect((await work['review bindings']()).is).toBe('revisit');
+    expect(hub.roles).toEqual([]);
+  });
+
+  test('it stays while roles cannot be read, and no other is bound', async () => {
+    const { hub, ask, work } = setUp();
+    const { get } = hub;
+    hub.get = (kind, ref) => (kind.kind === 'ClusterRole' ? Promise.reject(new ApiError(403, 'no')) : get(kind, ref));
+    expect((await ask(['new'])).problem).toContain('Troupe may not get clusterroles');
+    await work['review bindings']();
+    expect(hub.roles).toEqual(['old']);
   });
 });
 

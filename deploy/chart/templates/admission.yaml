@@ -104,26 +104,58 @@ spec:
         operations: [CREATE, UPDATE, DELETE]
       - apiGroups: [rbac.authorization.k8s.io]
         apiVersions: [v1]
-        resources: [rolebindings]
+        resources: [roles, rolebindings]
         operations: [CREATE, UPDATE]
   matchConditions:
     - name: sent-by-troupe
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "troupe.name" . }}'
   variables:
-    - name: isBinding
-      expression: request.resource.resource == 'rolebindings'
+    - name: resource
+      expression: request.resource.resource
     - name: role
       expression: dyn(object).roleRef
+    - name: subjects
+      expression: dyn(object).?subjects.orValue([])
+    - name: addon
+      expression: object.metadata.?labels[?'troupe.dev/agent-addon'].orValue('')
+    - name: cluster
+      expression: object.metadata.?labels[?'troupe.dev/agent-cluster'].orValue('')
+    - name: isOwnTokenName
+      expression: object.metadata.name == variables.addon + '-token-role' && request.namespace == variables.cluster
+    - name: bindsTokenRole
+      expression: >-
+        variables.resource == 'rolebindings' && variables.role.kind == 'Role' && variables.role.name.endsWith('-token-role')
+    - name: bindsOtherRole
+      expression: variables.resource == 'rolebindings' && !variables.bindsTokenRole
   validations:
-    - expression: variables.isBinding || request.name.endsWith('-agent') && !request.namespace.startsWith('kube-')
+    - expression: >-
+        variables.resource != 'serviceaccounts' || request.name.endsWith('-agent') && !request.namespace.startsWith('kube-')
       message: Troupe may use only ServiceAccounts named ADDON-agent, outside kube-*
       reason: Forbidden
     - expression: >-
-        !variables.isBinding || (variables.role.kind == 'Role'
-        ? variables.role.name.endsWith('-token-role') || variables.role.name in {{ toJson .Values.agentCredentials.bindableRoles }}
-        : variables.role.name in {{ toJson .Values.agentCredentials.bindableClusterRoles }})
+        variables.resource != 'roles' || variables.isOwnTokenName && dyn(object).?rules.orValue([]).all(rule,
+        rule.resources == ['serviceaccounts/token'] &&
+        (rule.verbs == ['subscribe'] || rule.?resourceNames.orValue([]) == [variables.addon + '-agent']))
+      message: Troupe may write only the Role ADDON-token-role, for the tokens of ADDON-agent
+      reason: Forbidden
+    - expression: >-
+        !variables.bindsTokenRole || variables.isOwnTokenName && variables.role.name == object.metadata.name &&
+        variables.subjects.all(subject, subject.kind == 'Group' && subject.name in
+        ['system:open-cluster-management:' + variables.cluster, 'open-cluster-management:' + variables.cluster])
+      message: a Role named *-token-role may be bound only to OCM's agent on its own cluster
+      reason: Forbidden
+    - expression: >-
+        !variables.bindsOtherRole || variables.role.name in (variables.role.kind == 'Role'
+        ? {{ toJson .Values.agentCredentials.bindableRoles }} : {{ toJson .Values.agentCredentials.bindableClusterRoles }})
       messageExpression: >-
         'add ' + variables.role.name + ' to the value agentCredentials.bindable' + variables.role.kind + 's of the Troupe chart'
+      reason: Forbidden
+    - expression: >-
+        !variables.bindsOtherRole || variables.subjects.all(subject, subject.kind == 'ServiceAccount'
+        ? subject.name == variables.addon + '-agent' && subject.?namespace.orValue('') == variables.cluster
+        : subject.kind == 'Group' &&
+        subject.name == 'system:open-cluster-management:cluster:' + variables.cluster + ':addon:' + variables.addon)
+      message: Troupe may bind a role only to the agent that the binding's labels name
       reason: Forbidden
 {{- end }}
 {{- end }}

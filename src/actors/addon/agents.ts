@@ -157,6 +157,7 @@ export class Agents {
       warnings,
       namespace: hub.namespace,
       signal: context.signal,
+      queue: (work) => context.queue(work),
       onChange: this.onChange,
     }));
   }

@@ -6,7 +6,8 @@ import { Cache, whole } from '../common/cache.js';
 import type { Warnings } from '../common/events.js';
 import { Index } from '../common/index-by.js';
 import { issue, loadAuthority } from './certificates.js';
-import { judgeRequest } from './requests.js';
+import { PENDING_REQUESTS_LIMIT } from './limits.js';
+import { isFromAgentOf, type Judgement, judgeRequest } from './requests.js';
 import type { Agent, RegistrationSpec } from './subjects.js';
 
 const CLUSTER_NAME_LABEL = 'open-cluster-management.io/cluster-name';
@@ -25,6 +26,15 @@ export interface IdentityOptions {
 const clusterOf = ({ metadata }: SigningRequest): string => metadata.labels?.[CLUSTER_NAME_LABEL] ?? '';
 const has = ({ status }: SigningRequest, type: string): boolean =>
   status?.conditions?.some((each) => each.type === type) ?? false;
+const isAnswered = (request: SigningRequest): boolean =>
+  Boolean(request.status?.certificate) || has(request, 'Denied') || has(request, 'Failed');
+const newestFirst = (a: SigningRequest, b: SigningRequest): number =>
+  (b.metadata.creationTimestamp ?? '').localeCompare(a.metadata.creationTimestamp ?? '');
+
+const TOO_MANY: Judgement = {
+  is: 'refused',
+  why: `its agent has more unanswered requests than the limit of ${PENDING_REQUESTS_LIMIT}, and the newest come first`,
+};
 
 /** Approves and signs the requests of one add-on's agents. Any other request is left for someone else to judge. */
 export class Approver {
@@ -51,9 +61,12 @@ export class Approver {
   /** Throws `UnusableAuthority`. */
   async answer(agent: Agent, registration: readonly RegistrationSpec[]): Promise<void> {
     const { api, namespace, warnings } = this.options;
-    for (const request of this.#byCluster.get(agent.cluster)) {
-      if (request.status?.certificate || has(request, 'Denied') || has(request, 'Failed')) continue;
-      const judgement = await judgeRequest(request, agent, registration);
+    const pending = this.#byCluster.get(agent.cluster).filter((request) => !isAnswered(request));
+    // Requests from anyone else are refused unread, and must not crowd out the agent's own.
+    const own = pending.filter((request) => isFromAgentOf(agent.cluster, request)).sort(newestFirst);
+    const excess = new Set(own.slice(PENDING_REQUESTS_LIMIT));
+    for (const request of pending) {
+      const judgement = excess.has(request) ? TOO_MANY : await judgeRequest(request, agent, registration);
       if (judgement.is === 'refused') {
         await warnings.give({
           kind: SigningRequests,

@@ -11,6 +11,7 @@ import type { KubeApi } from '../../resources/api.js';
 import { Secrets } from '../../resources/core.js';
 import { USABLE_LABEL } from '../../resources/marks.js';
 import { keyOf } from '../../resources/meta.js';
+import { AUTHORITY_FILE_KIB, exceedsKib, RSA_BITS_LIMIT } from './limits.js';
 import type { CustomSigner, Subject } from './subjects.js';
 
 export const CERTIFICATE_MS = 24 * 3_600_000;
@@ -49,12 +50,17 @@ export async function loadAuthority(
   if (secret?.metadata.labels?.[USABLE_LABEL] !== 'true') {
     throw unusable(`must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
   }
+  const large = ['tls.crt', 'tls.key'].find((key) => exceedsKib(secret.data?.[key] ?? '', AUTHORITY_FILE_KIB));
+  if (large) throw unusable(`has a ${large} that is larger than the limit of ${AUTHORITY_FILE_KIB} KiB`);
   const pem = (key: string): Buffer => Buffer.from(secret.data?.[key] ?? '', 'base64');
   let authority: Authority;
   try {
     authority = { certificate: new X509Certificate(pem('tls.crt')), key: createPrivateKey(pem('tls.key')) };
   } catch {
     throw unusable('does not have a certificate in tls.crt and a key in tls.key, both as PEM');
+  }
+  if ((authority.key.asymmetricKeyDetails?.modulusLength ?? 0) > RSA_BITS_LIMIT) {
+    throw unusable(`has a key that is longer than the limit of ${RSA_BITS_LIMIT} bits`);
   }
   if (!authority.certificate.checkPrivateKey(authority.key)) {
     throw unusable('has a key that does not belong to its certificate');

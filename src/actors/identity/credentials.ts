@@ -7,6 +7,7 @@ import { digestOf } from '../common/status.js';
 import type { Manifest } from '../templates/manifest.js';
 import { hubKubeconfigSecretOf, signedSecretOf } from '../templates/render.js';
 import { CERTIFICATE_MS, issueWithKey, loadAuthority } from './certificates.js';
+import { objectionToSigner } from './signers.js';
 import {
   accountOf,
   type Agent,
@@ -101,10 +102,15 @@ export function credentialsOf(
     namespace,
     offer: (issuer) => hubToken(agent, issuer),
   };
-  const certificates = customSignersIn(registration).map((signer): Credential => ({
+  const signers = customSignersIn(registration);
+  const certificates = signers.map((signer): Credential => ({
     name: signedSecretOf(agent.addon, signer.signerName),
     namespace,
-    offer: (issuer) => signedCertificate(agent, signer, issuer),
+    offer(issuer) {
+      const objection = objectionToSigner(agent, signer, signers);
+      if (objection) return Promise.reject(new Error(`the signer ${signer.signerName} is refused: ${objection}`));
+      return signedCertificate(agent, signer, issuer);
+    },
   }));
   return [...(wantsHubAccess(registration) ? [token] : []), ...certificates];
 }

@@ -3,22 +3,34 @@ import { hasCode } from '../../resources/api.js';
 import { type Kind, ownersWith } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, mapChanges, type OwnerReference, type Ref, type Stored } from '../../resources/meta.js';
+import type { ActorContext } from '../../system/actor.js';
+import { jittered } from '../../system/backoff.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
+import { type Outcome, revisit, type WorkQueue } from '../../system/work-queue.js';
 import { Cache, whole } from '../common/cache.js';
 import { Index } from '../common/index-by.js';
 import { isSame } from '../common/status.js';
 import { Approver, type IdentityOptions } from './approver.js';
 import { UnusableAuthority } from './certificates.js';
-import { type Driver, type Grant, planGrants } from './grants.js';
-import { accountOf, type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL, type RegistrationSpec } from './subjects.js';
+import { BINDING_PREFIX, type Driver, type Grant, planGrants } from './grants.js';
+import { RoleReviews } from './roles.js';
+import {
+  accountOf,
+  type Agent,
+  AGENT_ADDON_LABEL,
+  AGENT_CLUSTER_LABEL,
+  OCM_TOKEN_LABEL,
+  type RegistrationSpec,
+} from './subjects.js';
 
 const KINDS: Readonly<Record<Grant['kind'], Kind>> = {
   ServiceAccount: ServiceAccounts,
   Role: Roles,
   RoleBinding: RoleBindings,
 };
-/** OCM's own mark on what it made for the token driver. Those are taken over. */
-const OCM_TOKEN_LABEL = 'addon.open-cluster-management.io/token-infrastructure';
+/** Roles are not watched, so one that is widened after it was bound is found by reading it again. */
+const REVIEW_MS = 60_000;
+const UNSYNCED_RETRY_MS = 500;
 
 interface Shelf {
   readonly cache: Cache<Stored>;
@@ -35,7 +47,7 @@ export interface Enrolment {
 
 export interface Enrolled {
   readonly accountUid: string | undefined;
-  /** The permissions that are refused or invalid. While there are any, the agent keeps all that it had. */
+  /** The permissions that are refused or invalid. While there are any, the agent keeps all that it may have. */
   readonly refusals: readonly string[];
   /** Why its signing requests cannot be answered now. Its permissions do not depend on that. */
   readonly signingProblems: readonly string[];
@@ -52,9 +64,11 @@ const clusterOf = ({ metadata }: Stored): string => metadata.labels?.[AGENT_CLUS
 /** The accounts and bindings of one add-on's agents. Its watches start with it, so only add-ons that register pay. */
 export class Identities {
   readonly #shelves: Readonly<Record<Grant['kind'], Shelf>>;
+  readonly #reviews: WorkQueue;
+  readonly #roles: RoleReviews;
   #approver: Approver | undefined;
 
-  constructor(private readonly options: IdentityOptions) {
+  constructor(private readonly options: IdentityOptions & Pick<ActorContext, 'queue'>) {
     const { api, addon, signal, onChange } = options;
     const shelve = (kind: Kind): Shelf => {
       const cache = Cache.watch(api, {
@@ -67,6 +81,9 @@ export class Identities {
       return { cache, byCluster };
     };
     this.#shelves = { ServiceAccount: shelve(ServiceAccounts), Role: shelve(Roles), RoleBinding: shelve(RoleBindings) };
+    this.#roles = new RoleReviews(api, options.namespace);
+    this.#reviews = options.queue({ name: 'review bindings', polls: true, run: () => this.#removeForbidden() });
+    this.#reviews.add(addon);
   }
 
   /** Gives the agent what its registration asks for. Whatever else it has goes only once all of that is in place. */
@@ -78,7 +95,13 @@ export class Identities {
       ({ kind, object }) => !wanted.has(nameOf(kind.kind, object.metadata)),
     );
     const refusals = [...plan.refusals];
-    for (const grant of plan.grants) {
+    for (const { permission, ...grant } of plan.grants) {
+      const objection = permission && (await this.#roles.objectionTo(permission.target));
+      if (objection) {
+        refusals.push(`${permission.field}: ${objection.why}`);
+        if (this.#shelves.RoleBinding.cache.get(grant.ref)) this.#reviews.add(agent.addon);
+        continue;
+      }
       // The cache may still show a binding that has just been deleted, which must not pass for a replacement.
       const cached = obsolete.length > 0 ? undefined : this.#shelves[grant.kind].cache.get(grant.ref);
       const refusal = await this.#put(grant, cached, cluster, owner);
@@ -122,6 +145,28 @@ export class Identities {
 
   async #remove(objects: readonly AgentObject[]): Promise<void> {
     for (const { kind, object } of objects) await this.options.api.remove(kind, object);
+  }
+
+  /** A binding that no template may have goes at once: while the add-on is paused too, and whichever release made it. */
+  async #removeForbidden(): Promise<Outcome> {
+    const { cache } = this.#shelves.RoleBinding;
+    if (!cache.synced) return revisit(UNSYNCED_RETRY_MS);
+    const { api, warnings } = this.options;
+    for (const object of cache.values()) {
+      const { name, namespace = '' } = object.metadata;
+      if (!name.startsWith(BINDING_PREFIX)) continue;
+      const { roleRef } = RoleBindings.schema.parse(object);
+      const objection = await this.#roles.objectionTo({ namespace, roleRef });
+      if (objection?.is !== 'forbidden') continue;
+      await api.remove(RoleBindings, object);
+      await warnings.give({
+        kind: RoleBindings,
+        object,
+        reason: 'BindingRemoved',
+        message: `Removed: ${objection.why}`,
+      });
+    }
+    return revisit(jittered(REVIEW_MS));
   }
 
   /** Answers the agent's signing requests, and resolves with what stands in the way. */

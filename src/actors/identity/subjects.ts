@@ -1,4 +1,5 @@
 import type { TemplateSpec } from '../../resources/ocm/configs.js';
+import { REGISTRATIONS_LIMIT } from './limits.js';
 
 export type RegistrationSpec = NonNullable<TemplateSpec['registration']>[number];
 export type CustomSigner = NonNullable<RegistrationSpec['customSigner']>;
@@ -19,6 +20,8 @@ export interface Subject {
 export const CLIENT_SIGNER = 'kubernetes.io/kube-apiserver-client';
 export const AGENT_ADDON_LABEL = 'troupe.dev/agent-addon';
 export const AGENT_CLUSTER_LABEL = 'troupe.dev/agent-cluster';
+/** OCM's own mark on what it made for the token driver. */
+export const OCM_TOKEN_LABEL = 'addon.open-cluster-management.io/token-infrastructure';
 
 // OCM's agent works these names out for itself, so they have to be OCM's.
 
@@ -42,8 +45,9 @@ export function subjectOf(agent: Agent, signer?: CustomSigner): Subject {
 export const wantsHubAccess = (registration: readonly RegistrationSpec[]): boolean =>
   registration.some(({ type }) => type === 'KubeClient');
 
+/** A template with too many registrations is refused, and those beyond the limit are never looked at. */
 export function customSignersIn(registration: readonly RegistrationSpec[]): CustomSigner[] {
-  return registration.flatMap(({ type, customSigner }) =>
-    type === 'CustomSigner' && customSigner ? [customSigner] : [],
-  );
+  return registration
+    .slice(0, REGISTRATIONS_LIMIT)
+    .flatMap(({ type, customSigner }) => (type === 'CustomSigner' && customSigner ? [customSigner] : []));
 }
