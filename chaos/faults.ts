@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../src/cli/dev/processes.js';
 import type { Dice } from './dice.js';
-import { CLUSTERS } from './manifests.js';
 import type { Chosen, FaultyProxy } from './proxy.js';
 import type { Rig } from './rig.js';
 
@@ -39,12 +38,13 @@ async function interrupt(proxy: FaultyProxy, dice: Dice, ms: number, isChosen?: 
 async function moveRedis({ rig, dice, victim }: Scene): Promise<void> {
   const old = await rig.moveRedis(victim);
   rig.proxies.redis.cut(rig.redisConnectionsOf(victim));
-  // Long enough for the new server to give out locks, and for the old one to hand the victim's to the others.
-  await sleep(dice.between(4500, 6000));
+  await until('it waits for the other side', async () =>
+    (await rig.readiness(victim)).includes('another Redis server'),
+  );
+  // Long enough for the new server to give out locks.
+  await sleep(dice.between(3500, 5000));
   const running = await rig.actors('cluster');
-  if (running.reduce((sum, count) => sum + count) > CLUSTERS.length) {
-    throw new Error(`both sides run clusters: the replicas have ${running.join(', ')} of ${CLUSTERS.length}`);
-  }
+  if (running[victim] !== 0) throw new Error(`both sides run clusters: the replicas have ${running.join(', ')}`);
   await rig.admitAll();
   await rig.ready();
   await old?.child.stop();

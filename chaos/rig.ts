@@ -105,6 +105,11 @@ export class Rig {
     await Promise.all(seats().map((seat) => this.lab.ready(this.replica(seat))));
   }
 
+  /** What the replica's `/readyz` says. */
+  async readiness(seat: number): Promise<string> {
+    return (await fetch(`${this.replica(seat).url}/readyz`, { signal: AbortSignal.timeout(10_000) })).text();
+  }
+
   /** How many actors of the kind each replica says that it runs. */
   actors(kind: string): Promise<number[]> {
     const gauge = new RegExp(`^troupe_actors\\{kind="${kind}"\\} (\\d+)$`, 'm');
