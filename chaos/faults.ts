@@ -34,6 +34,22 @@ async function interrupt(proxy: FaultyProxy, dice: Dice, ms: number, isChosen?: 
   proxy.resume();
 }
 
+/** One replica reaches the new server, and the others still have their connections to the old one. */
+async function moveRedis({ rig, dice, victim }: Scene): Promise<void> {
+  const old = await rig.moveRedis(victim);
+  rig.proxies.redis.cut(rig.redisConnectionsOf(victim));
+  await until('it waits for the other side', async () =>
+    (await rig.readiness(victim)).includes('another Redis server'),
+  );
+  // Long enough for the new server to give out locks.
+  await sleep(dice.between(3500, 5000));
+  const running = await rig.actors('cluster');
+  if (running[victim] !== 0) throw new Error(`both sides run clusters: the replicas have ${running.join(', ')}`);
+  await rig.admitAll();
+  await rig.ready();
+  await old?.child.stop();
+}
+
 export const FAULTS: readonly Fault[] = [
   {
     name: 'replica killed',
@@ -79,6 +95,7 @@ export const FAULTS: readonly Fault[] = [
       await rig.startRedis();
     },
   },
+  { name: 'Redis address moved', is: 'fail-over', inflict: moveRedis },
   { name: 'Redis flushed', is: 'outage', inflict: ({ rig }) => rig.flushRedis() },
   {
     name: 'Redis connections cut',
