@@ -108,10 +108,11 @@ autoscaling:
   maxReplicas: 10
   targetCpuPercent: 70
 
-# There is no CPU limit, because a replica that is throttled for 3 s loses its actors.
+# There is no CPU limit, because a replica that is throttled for 3 s loses its actors. Of the memory, the runs of helm
+# may take 2Gi at worst.
 resources:
   requests: { cpu: 500m, memory: 256Mi }
-  limits: { memory: 2Gi }
+  limits: { memory: 4Gi }
 
 # Set it to null where the platform chooses the user, as OpenShift does.
 runAsUser: 1000

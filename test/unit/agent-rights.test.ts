@@ -209,12 +209,12 @@ describe('a role that is already bound', () => {
   const widened = {
     kind: 'ClusterRole',
     metadata: { name: 'old' },
-    rules: [{ apiGroups: [''], resources: ['secrets'], verbs: ['list'] }],
+    rules: [{ apiGroups: [''], resources: ['serviceaccounts/token'], verbs: ['create'] }],
   };
 
   test('it is unbound once it leads to credentials, though the template still asks for it', async () => {
     const { hub, ask, work } = setUp([...released(), widened]);
-    expect((await ask(['old'])).problem).toContain('may list secrets');
+    expect((await ask(['old'])).problem).toContain('may create serviceaccounts/token');
     expect((await work['review bindings']()).is).toBe('revisit');
     expect(hub.roles).toEqual([]);
   });

@@ -17,7 +17,7 @@ const MIB = 1024 * 1024;
 
 describe("a member's reply", () => {
   async function memberThat(answers) {
-    const { port } = await listening(http.createServer((_, response) => answers(response)));
+    const { port } = await listening(http.createServer((request, response) => answers(response, request)));
     async function dial() {
       const socket = net.connect(port, '127.0.0.1');
       await once(socket, 'connect');
@@ -34,6 +34,22 @@ describe("a member's reply", () => {
   ])('to the controller is not parsed if it %s', async (message, bodyOf) => {
     const { api } = await memberThat((response) => response.end(bodyOf()));
     await expect(api.get(Namespaces, { name: 'a' })).rejects.toThrow(message);
+  });
+
+  test('to a list is asked for in smaller pages if it is too large, and not from the cache', async () => {
+    const asked = [];
+    const { api } = await memberThat((response, { url }) => {
+      const query = new URL(url, 'http://member').searchParams;
+      asked.push([query.get('limit'), query.get('resourceVersion')]);
+      const bulk = query.get('limit') === '500' ? Array(2_000_000).fill(0) : [];
+      const items = [{ metadata: { name: 'a', uid: 'u', resourceVersion: '1' }, bulk }];
+      response.end(JSON.stringify({ metadata: { resourceVersion: '1' }, items }));
+    });
+    expect(await api.list(Namespaces, { mayLag: true })).toHaveLength(1);
+    expect(asked).toEqual([
+      ['500', '0'],
+      ['100', null],
+    ]);
   });
 
   test('through the proxy has 16 KiB of headers at most', async () => {

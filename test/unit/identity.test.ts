@@ -91,17 +91,10 @@ describe("another add-on's identity", () => {
     ['serviceaccounts/token', 'create'],
     ['serviceaccounts/token', 'create', { names: ['other-agent'] }],
     ['*/token', '*'],
-    ['*', 'get', { group: '*' }],
+    ['*', 'create', { group: '*' }],
     ['serviceaccounts', 'impersonate'],
-    ['secrets', 'watch'],
-    ['secrets', 'get', { names: ['other-hub-kubeconfig'] }],
-    ['secrets', 'create', { names: ['mine'] }],
-    ['pods', 'create'],
-    ['pods/exec', 'get'],
-    ['cronjobs', 'patch', { group: 'batch' }],
     ['roles', 'bind', { group: 'rbac.authorization.k8s.io' }],
     ['manifestworks', 'update', { group: 'work.open-cluster-management.io' }],
-    ['managedclusteraddons', 'patch', { group: 'addon.open-cluster-management.io' }],
   ])('a role with %s and %s needs the label', (resource, verb, more = {}) => {
     expect(objectionToRole(role(resource, verb, more))).toContain('label it troupe.dev/usable=true');
     expect(objectionToRole(role(resource, verb, { ...more, labels: usable }))).toBeUndefined();
@@ -109,12 +102,13 @@ describe("another add-on's identity", () => {
 
   test.each([
     ['configmaps', '*'],
-    ['pods', 'list'],
+    ['pods', 'create'],
+    ['secrets', 'create'],
     ['serviceaccounts', 'get'],
-    ['secrets', 'get', { names: ['mine'] }],
-    ['secrets', 'get', { group: 'example.com' }],
+    ['serviceaccounts/token', 'create', { names: ['mine'] }],
+    ['serviceaccounts/token', 'create', { group: 'example.com' }],
     ['managedclusteraddons/status', 'patch', { group: 'addon.open-cluster-management.io' }],
-  ])('a role with %s and %s is harmless', (resource, verb, more = {}) => {
+  ])('a role with %s and %s needs no label', (resource, verb, more = {}) => {
     expect(objectionToRole(role(resource, verb, more))).toBeUndefined();
   });
 
@@ -123,7 +117,9 @@ describe("another add-on's identity", () => {
     { 'addon.open-cluster-management.io/token-infrastructure': 'true' },
     { 'troupe.dev/addon': 'metrics' },
   ])('the label does not help a role that is marked %j', (marks) => {
-    expect(objectionToRole(role('secrets', 'get', { labels: { ...marks, ...usable } }))).toMatch(/made/);
+    expect(objectionToRole(role('serviceaccounts/token', 'create', { labels: { ...marks, ...usable } }))).toMatch(
+      /made/,
+    );
   });
 
   test('no two agents share the name of an object, however their own names run together', () => {
@@ -310,7 +306,7 @@ describe('custom signers', () => {
       true,
     );
     expect(certificate.checkPrivateKey(createPrivateKey(issued.key))).toBe(true);
-    expect(certificate.toLegacyObject().subject).toEqual({ CN: 'a, O=b', O: '#one', OU: 'two' });
+    expect(certificate.subject.split('\n').sort()).toEqual(['CN=a\\, O=b', 'O=\\#one', 'OU=two']);
     expect([certificate.ca, certificate.keyUsage]).toEqual([false, ['1.3.6.1.5.5.7.3.2']]);
   });
 

@@ -87,7 +87,14 @@ export class Release {
     const render = this.ground.render(request);
     const pieces = known?.pieces ?? (await this.#steadied(request, render, predecessor));
     const generated = render.twin ? generatedKeysIn({ pieces: render.pieces, twin: render.twin }, pieces) : [];
-    const edition = { key, apis: [...render.apiVersions], executor, generates: render.twin !== undefined, generated, pieces };
+    const edition = {
+      key,
+      apis: [...render.apiVersions],
+      executor,
+      generates: render.twin !== undefined,
+      generated,
+      pieces,
+    };
     await (known
       ? record.replace(record.editions.map((each) => (each === known ? edition : each)))
       : record.add(edition));

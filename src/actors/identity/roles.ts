@@ -2,7 +2,6 @@ import { LRUCache } from 'lru-cache';
 import { ClusterRoles, type PolicyRule, RBAC_GROUP, type Role, Roles } from '../../resources/access.js';
 import { hasCode, type KubeApi } from '../../resources/api.js';
 import { ADDON_LABEL, FIELD_MANAGER, MANAGED_BY, USABLE_LABEL } from '../../resources/marks.js';
-import { ADDON_GROUP } from '../../resources/ocm/addon.js';
 import { ManifestWorks } from '../../resources/ocm/work.js';
 import { objectionTo, type Target } from './grants.js';
 import { OCM_TOKEN_LABEL } from './subjects.js';
@@ -20,28 +19,16 @@ interface Escalation {
   readonly names?: RegExp;
 }
 
-const WRITE = ['create', 'update', 'patch'];
+/**
+ * Troupe holds most of these itself, so the API server would let it bind them with nobody's consent. Rights on pods and
+ * Secrets, which published add-ons ask for, it can pass on only if an administrator has allowed that.
+ */
 const ESCALATIONS: readonly Escalation[] = [
   { group: '', resources: ['serviceaccounts/token'], verbs: ['create', 'subscribe'], names: /-agent$/ },
   { group: '', resources: ['serviceaccounts'], verbs: ['impersonate'], names: /-agent$/ },
-  // Kubernetes fills a new Secret with the token of whichever account it names.
-  { group: '', resources: ['secrets'], verbs: ['create'] },
-  // A hub that is also a member holds its agents' Secrets. A write is answered with the whole object.
-  {
-    group: '',
-    resources: ['secrets'],
-    verbs: ['get', 'list', 'watch', 'update', 'patch', 'delete', 'deletecollection'],
-    names: /-(hub-kubeconfig|client-cert)$/,
-  },
-  // A pod can run as any account of its namespace, and mount any Secret there.
-  { group: '', resources: ['pods', 'pods/ephemeralcontainers', 'replicationcontrollers'], verbs: WRITE },
-  { group: '', resources: ['pods/exec', 'pods/attach'], verbs: ['create', 'get'] },
-  { group: 'apps', resources: ['deployments', 'replicasets', 'statefulsets', 'daemonsets'], verbs: WRITE },
-  { group: 'batch', resources: ['jobs', 'cronjobs'], verbs: WRITE },
   { group: RBAC_GROUP, resources: ['roles', 'clusterroles'], verbs: ['bind', 'escalate'] },
-  // These choose what runs on the cluster, beside the other agents or in their place.
-  { group: ManifestWorks.group, resources: [ManifestWorks.plural], verbs: WRITE },
-  { group: ADDON_GROUP, resources: ['managedclusteraddons'], verbs: WRITE },
+  // A work chooses what runs on the cluster, beside the other agents or in their place.
+  { group: ManifestWorks.group, resources: [ManifestWorks.plural], verbs: ['create', 'update', 'patch'] },
 ];
 
 /** As RBAC matches: `*` stands for anything, and `*` before a slash for any resource with that subresource. */

@@ -4,6 +4,7 @@ import { fits } from '../../resources/fields.js';
 import type { Kind } from '../../resources/kind.js';
 import { keyOf, type Stored, storedObject } from '../../resources/meta.js';
 import { queryPath } from './paths.js';
+import { ReplyTooLarge } from './replies.js';
 import type { Requester } from './requester.js';
 
 const PAGE_SIZE = 500;
@@ -63,12 +64,19 @@ export async function eachListed(
   mayLag = query.mayLag,
 ): Promise<string> {
   let next: string | undefined;
+  let size = PAGE_SIZE;
+  const read = async (): Promise<unknown> => {
+    // The server's cache may ignore the size of a page.
+    const resourceVersion = mayLag && !next && size === PAGE_SIZE ? '0' : undefined;
+    const path = queryPath(kind, query, { limit: String(size), continue: next, resourceVersion });
+    return requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope).catch((error: unknown) => {
+      if (size === 1 || !(error instanceof ReplyTooLarge)) throw error;
+      size = Math.ceil(size / 5);
+      return read();
+    });
+  };
   for (let pages = 0; pages < PAGE_LIMIT; pages++) {
-    const resourceVersion = mayLag && !next ? '0' : undefined;
-    const path = queryPath(kind, query, { limit: String(PAGE_SIZE), continue: next, resourceVersion });
-    const { data: page } = pageSchema.safeParse(
-      await requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope),
-    );
+    const { data: page } = pageSchema.safeParse(await read());
     if (!page) throw new Error(`the reply is not a list of ${kind.plural}`);
     page.items?.forEach(visit);
     if (next && next === page.metadata.continue) break;
