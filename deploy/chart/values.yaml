@@ -109,7 +109,7 @@ autoscaling:
   targetCpuPercent: 70
 
 # There is no CPU limit, because a replica that is throttled for 3 s loses its actors. Of the memory, the runs of helm
-# may take 2Gi at worst.
+# may take 3Gi at worst.
 resources:
   requests: { cpu: 500m, memory: 256Mi }
   limits: { memory: 4Gi }

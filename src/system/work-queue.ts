@@ -5,9 +5,12 @@ import { isRoutine, messageOf } from './errors.js';
 import { onAbort } from './signals.js';
 import { type Author, codeOf, currentSpan, Span, within } from './tracing.js';
 
-export type Outcome = { readonly is: 'settled' } | { readonly is: 'revisit'; readonly afterMs: number };
+export type Outcome =
+  { readonly is: 'settled' } | { readonly is: 'suspended' } | { readonly is: 'revisit'; readonly afterMs: number };
 
 export const settled: Outcome = { is: 'settled' };
+/** It will be added again when what it waits for has come. Its failures so far still count towards its backoff. */
+export const suspended: Outcome = { is: 'suspended' };
 export const revisit = (afterMs: number): Outcome => ({ is: 'revisit', afterMs });
 
 export interface Work<K extends string> {
@@ -160,7 +163,7 @@ export class WorkQueue<K extends string = string> {
     try {
       const outcome = await this.work.run(key);
       if (span?.isQuiet) span.keep();
-      this.#failures.delete(key);
+      if (outcome.is !== 'suspended') this.#failures.delete(key);
       return outcome;
     } catch (error) {
       if (this.around.signal.aborted) return settled;

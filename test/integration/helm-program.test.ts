@@ -6,6 +6,7 @@ import { valuesIn } from '../../src/actors/charts/values.js';
 import { HelmProgram } from '../../src/adapters/helm/program.js';
 import { POOL_LIMITS, ProgramPool } from '../../src/adapters/programs/pool.js';
 import { sha256 } from '../../src/resources/hash.js';
+import { childOf } from '../../src/system/signals.js';
 import { loopbackCertificate } from '../support/certificate.js';
 import { ChartShop, HELM } from '../support/charts.js';
 
@@ -25,7 +26,7 @@ cluster: {{ .Capabilities.KubeVersion.Minor }} {{ .Capabilities.APIVersions.Has 
 });
 afterAll(() => shop.close());
 
-const { signal } = new AbortController();
+const { signal } = childOf();
 const pull = (request, from = helm, until = signal) => from.pull({ plainHttp: false, access: {}, ...request }, until);
 
 function render(program, values = {}, bytes = archive) {

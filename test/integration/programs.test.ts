@@ -107,6 +107,25 @@ describe('the pool', () => {
     }
   });
 
+  test('lets what is known to succeed with more memory take turns with the runaways', async () => {
+    const [pool, order, releases] = [new ProgramPool(), [], []];
+    const needing = (name) => (limits) => {
+      if (limits.memoryBytes < POOL_LIMITS.large.render.memoryBytes)
+        return Promise.resolve({ is: 'exceeded', limit: 'memoryBytes', limits });
+      order.push(name);
+      return name === 'big'
+        ? Promise.resolve(exited)
+        : new Promise((resolve) => releases.push(() => resolve({ ...exited, status: 1 })));
+    };
+    await pool.run(task('render', 'big'), needing('big'));
+    const runs = ['a', 'b', 'c', 'd'].map((name) => pool.run(task('render', name), needing(name)));
+    await until('the first is running', () => releases.length === 1);
+    runs.push(pool.run(task('render', 'big'), needing('big')));
+    for (let i = 0; i < 4; i++) (await until('the next is running', () => releases[i]))();
+    await Promise.all(runs);
+    expect(order).toEqual(['big', 'a', 'b', 'big', 'c', 'd']);
+  });
+
   test('lets no repository that hangs delay a render, and does not try it again with more memory', async () => {
     const [pool, releases] = [new ProgramPool(), []];
     const hanging = (limits) =>

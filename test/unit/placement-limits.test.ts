@@ -81,6 +81,16 @@ describe('the cost of CEL on one cluster', () => {
     },
   );
 
+  test.each([
+    [
+      '^([0-9a-f]){8}-([0-9a-f]){4}-([0-9a-f]){4}-([0-9a-f]){4}-([0-9a-f]){12}$',
+      '123e4567-e89b-12d3-a456-426614174000',
+    ],
+    ['^(prod|staging|dev)-([a-z]|[0-9]){1,20}-([a-z]|-){1,63}$', 'prod-eu1-west'],
+  ])('allows the repeated groups of %s', (pattern, text) => {
+    expect(namesIn(run(cel(`"${text}".matches("${pattern}")`)))).toEqual(['a']);
+  });
+
   test('does not include the parts of a cluster that are not read', () => {
     const expression = compilerWith(() => ({}))(
       'managedCluster.scores("load") == [] && "note" in managedCluster.metadata.annotations',

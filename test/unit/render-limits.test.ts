@@ -2,10 +2,11 @@ import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { specHashOf, whyOversized } from '../../src/actors/addon/configs.js';
 import { factsOf } from '../../src/actors/charts/archive.js';
+import { carriedOver } from '../../src/actors/charts/generated.js';
 import { objectsOf, valuesFor } from '../../src/actors/charts/inputs.js';
 import { generatedKeysIn } from '../../src/actors/charts/passwords.js';
 import { piecesIn } from '../../src/actors/charts/pieces.js';
-import { valuesIn } from '../../src/actors/charts/values.js';
+import { concealing, valuesIn } from '../../src/actors/charts/values.js';
 import { parsePath, parsePointer } from '../../src/actors/delivery/field-paths.js';
 import { render } from '../../src/actors/templates/render.js';
 import { documentsIn } from '../../src/cli/commands/documents.js';
@@ -25,7 +26,12 @@ describe('a values file', () => {
     [
       'merges',
       `a: &a {${times(1000, (i) => `k${i}: 1`)}}\nb: [${times(20_000, () => '{<<: *a}')}]`,
-      'larger than the limit',
+      'merges more than the limit of 150,000 keys',
+    ],
+    [
+      'merges within merges',
+      `a: ${'{<<: '.repeat(90)}{${times(5000, (i) => `k${i}`)}}${'}'.repeat(90)}`,
+      'merges more than the limit',
     ],
     ['many small maps', `a: [${times(200_000, () => '{}')}]`, 'limit of 150,000 maps, lists and scalars'],
     ['many documents', `---\na: &a ${'x'.repeat(10_000)}\nb: [${times(99, () => '*a')}]\n`.repeat(4), 'limit of 3 MiB'],
@@ -77,6 +83,7 @@ describe('a template', () => {
     const crowded = o.deployment('web/a');
     crowded.spec.template.spec.containers = times(2001, (i) => ({ name: `c${i}` }));
     expect(rendered([crowded])).toThrow('limit of 2000 containers');
+    expect(rendered([o.deployment('web/a', 'x'.repeat(1025))])).toThrow('image: it is longer than the limit of 1024');
     const registries = times(3000, (i) => ({ source: `a.example/${i}`, mirror: 'b.example' }));
     expect(rendered(workloads(1), { registries })).toThrow('limit of 64 KiB');
     expect(rendered(workloads(1), undefined, { manifestConfigs: times(2001, () => ({})) })).toThrow('limit of 2000');
@@ -120,6 +127,17 @@ describe('a chart', () => {
   test('is searched across the ends of the chunks that it is unpacked in', async () => {
     const facts = await factsOf(archiveOf(`${' '.repeat(64 * 1024 - 4)}randAlphaNum`));
     expect(facts).toMatchObject({ mayGenerate: true, mayAskForApis: false });
+  });
+
+  test('may have 2 MiB of text with generated values', () => {
+    const draw = (word) => [{ source: 'a', manifest: o.configMap('a', { text: `${'a '.repeat(MIB)}${word}` }) }];
+    expect(() => carriedOver({ pieces: draw('one'), twin: draw('two') }, new Map())).toThrow('limit of 2 MiB');
+  });
+
+  test('has a message withheld whole if searching it for secret values would take too long', () => {
+    const conceal = concealing([times(5000, (i) => `secret-${i}`)]);
+    expect(conceal('it is secret-7')).toBe('it is …');
+    expect(conceal('it is secret-7'.padEnd(30_000))).toBe('the reason is too long to be searched for secret values');
   });
 
   test('may generate 1,000 keys', () => {

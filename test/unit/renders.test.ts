@@ -1,10 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
+import { pino } from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ReleasePacer } from '../../src/actors/charts/release-pacer.js';
 import { ChartRenderer } from '../../src/actors/charts/renderer.js';
 import { RenderPending, Renders, withRenders } from '../../src/actors/charts/renders.js';
+import { unlessUnknown } from '../../src/actors/removal/adopters.js';
 import { HelmFailure } from '../../src/resources/helm.js';
+import { WorkQueue } from '../../src/system/work-queue.js';
 import * as o from '../support/objects.js';
 import { VirtualClock } from '../support/virtual-time.js';
 
@@ -39,7 +42,8 @@ function setUp() {
 
   const requestOf = (addon, cluster, { values = { cluster: '{{CLUSTER_NAME}}' }, files = '' } = {}) => {
     const archive = { digest: addon + files, content: gzipSync(files).toString('base64') };
-    const blueprint = { chart: { archive, releaseName: addon, namespace: 'web' }, layers: [{ values }] };
+    const layers = [{ values }];
+    const blueprint = { chart: { archive, releaseName: addon, namespace: 'web', layers }, layers };
     return { addon, blueprint, cluster: { metadata: { name: cluster } }, apiVersions: [] };
   };
   const running = () => runs.filter(({ isOver }) => !isOver);
@@ -143,8 +147,6 @@ describe('renders', () => {
       await clock.advance(0);
       expect(outcomes.get('app/c0').message).toBe('helm template failed: no such value');
       await clock.advance(30_000);
-      await ask('app', ['c0']);
-      await clock.advance(0);
     }
     expect(startedAt[1]).toBeGreaterThanOrEqual(2 * MINUTE);
     expect(startedAt.length).toBeGreaterThanOrEqual(4);
@@ -180,6 +182,63 @@ describe('renders', () => {
     await started(3);
     runs[2].print();
     await started(5);
+  });
+
+  test('mended values do not wait out the backoff of the broken ones', async () => {
+    const { ask, started, runs } = setUp();
+    await ask('app', names(3));
+    for (const i of [0, 1]) {
+      await started(i + 1);
+      runs[i].fail(tooSlow());
+    }
+    await started(2);
+    await ask('app', names(3), { values: { mended: true } });
+    await started(3);
+  });
+
+  test.each([
+    [new HelmFailure('refused', 'no such value'), 'nothing'],
+    [tooSlow(), 'unknown'],
+    [new Error('ENOSPC'), 'unknown'],
+  ])('before a delete, an adopter whose render ends in "%s" counts as %s', async (error, expected) => {
+    const { ask, started, runs, outcomes } = setUp();
+    await ask('app', ['c0']);
+    await started(1);
+    runs[0].fail(error);
+    await started(1);
+    const verdict = Promise.reject(outcomes.get('app/c0')).catch(unlessUnknown('app'));
+    expect(
+      await verdict.then(
+        () => 'nothing',
+        () => 'unknown',
+      ),
+    ).toBe(expected);
+  });
+
+  test('a pass that fails after each private render backs off all the same', async () => {
+    const {
+      renderer,
+      requestOf,
+      running,
+      runs,
+      clock,
+      ending: { signal },
+    } = setUp();
+    const renders = new Renders(renderer, signal, (key) => queue.add(key));
+    const pass = async (key) => {
+      renders.sourceFor(key)({ ...requestOf('app', key), isPrivate: true });
+      throw new Error('exceeded quota');
+    };
+    const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure() {} };
+    const queue = new WorkQueue({ name: 'deliver', run: (key) => renders.run(key, () => pass(key)) }, around);
+    queue.add('c0');
+    await expect.poll(() => clock.advance(0).then(() => runs.length)).toBe(1);
+    while (clock.now() < MINUTE) {
+      for (const run of running()) run.print();
+      await clock.advance(100);
+    }
+    expect(queue.failing).toBe(1);
+    expect(runs.length).toBeLessThan(15);
   });
 
   test('none starts while large results lie unread', async () => {

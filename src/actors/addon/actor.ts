@@ -83,9 +83,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
       name: 'reconcile install',
       concurrency: INSTALL_CONCURRENCY,
       run: async (cluster) =>
-        this.#caughtUp && !this.#whyTooLarge
-          ? this.#noting(`cluster ${cluster}`, () => this.#installs.reconcile(cluster))
-          : settled,
+        this.#caughtUp ? this.#noting(`cluster ${cluster}`, () => this.#installs.reconcile(cluster)) : settled,
     });
     const nudge = (cluster: string): void => this.#nudge(cluster);
     const onWatchState = (cause: string | undefined): void => {
@@ -211,7 +209,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
   async #noting(subject: string, work: () => Promise<Outcome>): Promise<Outcome> {
     try {
       const outcome = await work();
-      if (this.#errors.delete(subject)) this.#chores.add('report');
+      if (outcome.is !== 'suspended' && this.#errors.delete(subject)) this.#chores.add('report');
       return outcome;
     } catch (error) {
       if (!isRoutine(error) && subject !== 'report') {

@@ -1,5 +1,4 @@
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
-import { RenderPending } from '../charts/renders.js';
 import { Agents } from './agents.js';
 import { Departures, noteOn } from './departures.js';
 import { type Fate, fateOf } from './fate.js';
@@ -47,13 +46,8 @@ export class Installs {
     this.#departures = new Departures(this.#crew, this.#upkeep, removals);
   }
 
-  async reconcile(name: string): Promise<Outcome> {
-    try {
-      return await this.options.scene.renders.during(name, () => this.#reconcile(name));
-    } catch (error) {
-      if (error instanceof RenderPending) return settled;
-      throw error;
-    }
+  reconcile(name: string): Promise<Outcome> {
+    return this.options.scene.renders.run(name, () => this.#reconcile(name));
   }
 
   async #reconcile(name: string): Promise<Outcome> {

@@ -11,7 +11,7 @@ export function whyTooManyConfigs(configs: readonly Partial<Config>[] = []): str
     : undefined;
 }
 
-/** Names the field that makes an add-on too large to plan, if one does. Nothing of such an add-on is changed. */
+/** Names the field that makes an add-on too large to plan, if one does. Its installs keep their revisions, and none is removed. */
 export function whyTooLarge({ spec }: Addon): string | undefined {
   const [field, placements] = ['spec.installStrategy.placements', spec.installStrategy?.placements ?? []];
   if (placements.length > MOST_PLACEMENTS) {

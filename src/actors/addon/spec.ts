@@ -30,10 +30,9 @@ function declaredConfigs({ spec }: Addon): Config[] {
   }));
   const beta = spec.defaultConfigs ?? [];
   // Both are there when a manifest was moved to v1beta1 by a patch. Then the newer form counts.
-  return [
-    ...beta,
-    ...alpha.filter((old) => !beta.some((config) => config.resource === old.resource && config.group === old.group)),
-  ];
+  const kindOf = ({ group, resource }: Config): string => `${resource}.${String(group)}`;
+  const newer = new Set(beta.map(kindOf));
+  return [...beta, ...alpha.filter((old) => !newer.has(kindOf(old)))];
 }
 
 export function defaultConfigsOf(addon: Addon): Config[] {

@@ -4,8 +4,8 @@ import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
 import type { ManifestWork } from '../../resources/ocm/work.js';
 import type { AgentReleases } from '../charts/on-agent.js';
-import { ignoringRenderErrors, preview } from '../common/preview.js';
-import { type AdopterOf, Adopters, carriesOn } from '../removal/adopters.js';
+import { preview } from '../common/preview.js';
+import { type AdopterOf, Adopters, carriesOn, unlessUnknown } from '../removal/adopters.js';
 import { deletesData, isSecret, mayBeData, mayBringData } from '../removal/data.js';
 import { isApproved, whyHeldByManifests } from '../removal/held-revision.js';
 import { identityOf, idOfManifest, type Manifest } from '../templates/manifest.js';
@@ -78,7 +78,7 @@ export class WorkRemoval {
     const pending = await this.#prepare({ install, cluster, adopterOf });
     // Not from the works, which are gone if an earlier pass was cut short.
     const given = pinnedIn(install.status?.configReferences);
-    const rendered = adopterOf && (await preview(renderers, name, given, cluster).catch(ignoringRenderErrors));
+    const rendered = adopterOf && (await preview(renderers, name, given, cluster).catch(unlessUnknown(name)));
     const objects = rendered?.objects.map(identityOf) ?? [];
     return { pending, carriesOn: carriesOn(objects, (object) => adopterOf?.(object) !== undefined) };
   }

@@ -2,7 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { grouped } from '../../resources/grouped.js';
 import { hashOf } from '../../resources/hash.js';
 import { remembered } from '../../resources/remembered.js';
-import { groupKindOf, type Manifest } from '../templates/manifest.js';
+import { MIB } from '../../resources/size.js';
+import { groupKindOf, type Manifest, RenderError } from '../templates/manifest.js';
 import { configsUsedBy, hasChanged } from './checksums.js';
 import { idOfPiece, isConfig, type Piece } from './pieces.js';
 import { isWhollyGenerated, spliced } from './splice.js';
@@ -10,6 +11,8 @@ import { isMap, memberOf } from './values.js';
 
 // Whatever differs between two renders of the same input is generated, and keeps the value that it had.
 
+/** They are compared word by word. */
+const GENERATED_TEXT_LIMIT = 2 * MIB;
 const CHECKSUM = /^[0-9a-f]{40,128}$/;
 
 type Path = readonly string[];
@@ -145,8 +148,14 @@ export function carriedOver(
 
   // One value may be used in several places, of which some are new.
   const known = new Map<string, string>();
+  let size = 0;
   mapAll((leaf, manifest) => {
     const texts = textsOf(manifest, leaf);
+    if ((size += texts?.fresh.length ?? 0) > GENERATED_TEXT_LIMIT) {
+      throw new RenderError(
+        `the texts with generated values are longer than the limit of ${GENERATED_TEXT_LIMIT / MIB} MiB`,
+      );
+    }
     if (!texts?.earlier || !isWhollyGenerated(texts)) return;
     known.set(texts.fresh, texts.earlier).set(encoded(texts.fresh), encoded(texts.earlier));
   });

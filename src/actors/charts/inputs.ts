@@ -25,8 +25,9 @@ export function valuesFor(blueprint: ChartBlueprint, cluster: Stored): { values:
   ]);
   let size = 0;
   const count = (length: number): void => {
-    if ((size += length) > RENDER_LIMITS.bytes)
+    if ((size += length) > RENDER_LIMITS.bytes) {
       throw new RenderError(`with variables filled in, the values are ${tooLarge(RENDER_LIMITS)}`);
+    }
   };
   const fill = (layer: Layer): Values => {
     try {

@@ -5,8 +5,9 @@ import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { pinnedIn, revisionOf } from '../../resources/ocm/references.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
+import { TryAgain } from '../../system/errors.js';
 import type { Scene } from '../addon/scene.js';
-import { adopts } from '../addon/spec.js';
+import { adopts, isPaused } from '../addon/spec.js';
 import { carries, type WorkOutline } from '../addon/work-outline.js';
 import type { WorkDraft, Works } from '../addon/works.js';
 import { isRolledBack } from '../addon/rollout-state.js';
@@ -57,6 +58,7 @@ export class AgentReleases {
   }
 
   async #advanceConcealing(install: Install, cluster: ManagedCluster): Promise<WorkDraft> {
+    if (isPaused(this.scene.addon)) throw new TryAgain('it was paused while the pass waited for its turn');
     const revision = revisionOf(install);
     const blueprint = revision && (await chartBlueprint(this.scene.revisions, this.scene.name, revision));
     if (!blueprint) return { pending: 'the hub does not hold the content of this revision' };

@@ -124,6 +124,8 @@ export interface Errand {
    * labels that is held, that revision renders to something else by now, and the pass repairs the `deployed` edition.
    */
   readonly goal: 'ordered' | 'running' | 'deployed';
+  /** Throws if the order has changed, as by a pause, while the pass waited for its turn. */
+  readonly assertWanted: () => void;
   /** Applies the shipment, or with `first` checks all of it for conflicts and applies only those manifests. */
   readonly apply: (site: Site, shipment: Shipment, first?: (manifest: Manifest) => boolean) => Promise<void>;
 }
@@ -148,6 +150,7 @@ export class PushedRelease {
   }
 
   async #bringConcealing(errand: Errand): Promise<void> {
+    errand.assertWanted();
     const { values, conceal } = valuesFor(errand.blueprint, errand.cluster);
     if (errand.goal === 'ordered') this.conceal = conceal;
     try {

@@ -14,7 +14,7 @@ const BACKOFF: Backoff = { firstMs: 2 * 60_000, longestMs: 15 * 60_000 };
 export type Result =
   | { readonly is: 'rendered'; readonly render: Render; readonly size: number }
   /** Not the error itself, which would keep alive whatever its stack refers to. The message may quote values. */
-  | { readonly is: 'failed'; readonly kind: HelmFailure['kind']; readonly message: string };
+  | { readonly is: 'failed'; readonly kind: HelmFailure['kind']; readonly message: string; readonly retryAt: number };
 
 export interface Job {
   readonly key: string;
@@ -41,7 +41,7 @@ function notify({ subscribers }: Job): void {
 }
 
 /**
- * The renders of one archive for one add-on. At most two are under way however many clusters wait, so add-ons take turns
+ * The renders of one revision of an add-on. At most two are under way however many clusters wait, so add-ons take turns
  * at helm, and memory does not grow with the fleet.
  */
 export class RenderQueue {

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { hashOf } from '../../resources/hash.js';
 import { type Helm, HelmFailure } from '../../resources/helm.js';
+import { remembered } from '../../resources/remembered.js';
 import { MIB } from '../../resources/size.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { type Clock, systemClock } from '../../system/clock.js';
@@ -10,6 +11,7 @@ import { type ArchiveFacts, factsOf } from './archive.js';
 import { ReleasePacer } from './release-pacer.js';
 import { renderChart, type RenderRequest } from './render.js';
 import { type Job, RenderQueue, type Result } from './render-queue.js';
+import type { ChartRevision } from './revision.js';
 
 /** Other input is rendered at once, so a long wait delays no fix. A failure of the machine's may pass by itself. */
 const RETRY = {
@@ -20,18 +22,22 @@ const RETRY = {
 interface Failure {
   readonly result: Extract<Result, { is: 'failed' }>;
   readonly count: number;
-  readonly retryAt: number;
 }
 
 export type JobStatus = Result | { readonly is: 'waiting'; readonly backoffCause: string | undefined };
 
-const queueIdOf = ({ addon, blueprint }: RenderRequest): string => `${addon} ${blueprint.chart.archive.digest}`;
+const digestOfChart = remembered((chart: ChartRevision) => hashOf({ ...chart, archive: chart.archive.digest }));
+const digestOfConfig = remembered((config: object) => hashOf(config));
 
-function failureOf(error: unknown): Extract<Result, { is: 'failed' }> {
+/** Each revision has a queue of its own, so that a fix does not wait out the backoff of what it fixes. */
+const queueIdOf = ({ addon, blueprint: { chart, config } }: RenderRequest): string =>
+  `${addon} ${digestOfChart(chart)} ${config ? digestOfConfig(config) : ''}`;
+
+function causeOf(error: unknown): Pick<Failure['result'], 'kind' | 'message'> {
   const message = messageOf(error);
-  if (error instanceof RenderError) return { is: 'failed', kind: 'refused', message };
+  if (error instanceof RenderError) return { kind: 'refused', message };
   const kind = error instanceof HelmFailure ? error.kind : 'unavailable';
-  return { is: 'failed', kind, message: `helm template failed: ${message}` };
+  return { kind, message: `helm template failed: ${message}` };
 }
 
 /**
@@ -88,7 +94,7 @@ export class ChartRenderer {
 
   #create(key: string, request: RenderRequest): Job {
     const failure = this.#failures.get(key);
-    const result = failure && failure.retryAt > this.clock.now() ? failure.result : this.#rendered.get(key);
+    const result = failure && failure.result.retryAt > this.clock.now() ? failure.result : this.#rendered.get(key);
     const state: Job['state'] = result ? { is: 'done', result } : { is: 'queued' };
     const job = { key, request, isRetry: failure !== undefined, subscribers: new Set<() => void>(), state };
     this.#jobs.set(key, job);
@@ -116,10 +122,11 @@ export class ChartRenderer {
       this.pacer.weigh(request.addon, result.size);
       return result;
     } catch (error) {
-      const result = failureOf(error);
+      const cause = causeOf(error);
       const count = (this.#failures.get(key)?.count ?? 0) + 1;
-      const retryAt = this.clock.now() + backoffMs(RETRY[result.kind === 'unavailable' ? 'machine' : 'input'], count);
-      if (!signal.aborted) this.#failures.set(key, { result, count, retryAt });
+      const retryAt = this.clock.now() + backoffMs(RETRY[cause.kind === 'unavailable' ? 'machine' : 'input'], count);
+      const result = { is: 'failed', ...cause, retryAt } as const;
+      if (!signal.aborted) this.#failures.set(key, { result, count });
       return result;
     }
   }

@@ -1,6 +1,7 @@
 import type { Cancel } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 import { onAbort } from '../../system/signals.js';
+import { type Outcome, settled, suspended } from '../../system/work-queue.js';
 import { RenderError } from '../templates/manifest.js';
 import { digestOfRequest, type Render, type RenderRequest } from './render.js';
 import type { Job } from './render-queue.js';
@@ -23,6 +24,9 @@ export class RenderPending extends TryAgain {
   }
 }
 
+/** helm did not get to the end, so what the chart renders to is unknown. Any other `RenderError` says that it is nothing. */
+export class RenderUnfinished extends RenderError {}
+
 /** Throws `RenderPending`, or a `RenderError` whose message may quote values. */
 export type RenderSource = (request: RenderRequest) => Render;
 
@@ -43,6 +47,8 @@ interface Subscription {
  */
 export class Renders {
   readonly #subscriptions = new Map<string, Subscription>();
+  /** For the installs whose last pass met a failure, and which may have no other reason to run again. */
+  readonly #retries = new Map<string, Cancel>();
 
   constructor(
     private readonly renderer: ChartRenderer,
@@ -51,17 +57,28 @@ export class Renders {
   ) {
     onAbort(signal, () => {
       for (const install of this.#subscriptions.keys()) this.#keepOnly(install, new Set());
+      for (const cancel of this.#retries.values()) cancel();
     });
   }
 
   /** Every pass over an install goes through this. */
   async during<T>(install: string, pass: () => Promise<T>): Promise<T> {
+    this.#cancelRetry(install);
     try {
       return await pass();
     } finally {
       const subscription = this.#subscriptions.get(install);
       if (subscription) this.#keepOnly(install, subscription.isWaiting ? subscription.asked : new Set());
     }
+  }
+
+  /** The same in a work queue. A pass that ends to wait for helm is neither a success nor a failure. */
+  async run(install: string, pass: () => Promise<Outcome>): Promise<Outcome> {
+    const outcome = await this.during(install, pass).catch((error: unknown) => {
+      if (error instanceof RenderPending) return settled;
+      throw error;
+    });
+    return outcome.is === 'settled' && this.#subscriptions.has(install) ? suspended : outcome;
   }
 
   sourceFor(install: string): RenderSource {
@@ -74,10 +91,28 @@ export class Renders {
       subscription.asked.add(key);
       const status = this.renderer.read(job);
       if (status.is === 'rendered') return status.render;
-      if (status.is === 'failed') throw new RenderError(status.message);
+      if (status.is === 'failed') {
+        this.#retryAt(install, status.retryAt);
+        throw status.kind === 'refused' ? new RenderError(status.message) : new RenderUnfinished(status.message);
+      }
       const { isBrief } = this.#beginWaiting(subscription);
       throw new RenderPending(isBrief && status.backoffCause === undefined, status.backoffCause);
     };
+  }
+
+  #retryAt(install: string, time: number): void {
+    const { clock } = this.renderer;
+    if (this.#retries.has(install)) return;
+    // A timer may fire a moment early, which only leads to another.
+    this.#retries.set(
+      install,
+      clock.after(time - clock.now(), () => this.enqueue(install)),
+    );
+  }
+
+  #cancelRetry(install: string): void {
+    this.#retries.get(install)?.();
+    this.#retries.delete(install);
   }
 
   #subscriptionOf(install: string): Subscription {

@@ -25,8 +25,8 @@ export function isWhollyGenerated({ fresh, twin }: Draws): boolean {
 }
 
 /** Returns how often each value has been given to it before. */
-function counter<T>(): (value: T) => number {
-  const counts = new Map<T, number>();
+function counter(): (value: unknown) => number {
+  const counts = new Map<unknown, number>();
   return (value) => {
     const count = counts.get(value) ?? 0;
     counts.set(value, count + 1);
@@ -38,7 +38,7 @@ function counter<T>(): (value: T) => number {
 function isReordering(a: string, b: string): boolean {
   if (a.length !== b.length) return false;
   const [words, others] = [wordsOf(a), wordsOf(b)];
-  const [copies, countOf] = [grouped(others, (word) => word), counter<string>()];
+  const [copies, countOf] = [grouped(others, (word) => word), counter()];
   const isMatched = (word: string): boolean => countOf(word) < (copies.get(word)?.length ?? 0);
   return words.length > 1 && words.length === others.length && words.every(isMatched);
 }
@@ -49,7 +49,7 @@ function counterparts(
   twin: readonly string[],
   earlier: readonly string[],
 ): (string | undefined)[] {
-  const [places, countOf] = [grouped(earlier.keys(), (i) => earlier[i]), counter<string>()];
+  const [places, countOf] = [grouped(earlier.keys(), (i) => earlier[i]), counter()];
   let shift: number | undefined = 0;
   return parts.map((part, i) => {
     const counterpart = shift === undefined ? undefined : earlier[i + shift];
@@ -67,7 +67,7 @@ function byLine({ fresh, twin }: Draws, earlier: string): Spliced {
   const [lines, others, before] = [fresh.split('\n'), twin.split('\n'), earlier.split('\n')];
   if (lines.length !== others.length) return { text: earlier, isWhole: true };
   const labelOf = (line = ''): string | undefined => WORD.exec(line)?.[0];
-  const [labelled, countOf] = [grouped(before, labelOf), counter<string | undefined>()];
+  const [labelled, countOf] = [grouped(before, labelOf), counter()];
   const spliced = lines.map((line, i) => {
     const label = labelOf(line);
     const nth = countOf(label);

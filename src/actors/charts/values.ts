@@ -55,6 +55,8 @@ export type Conceal = (message: string) => string;
 const ELIDED = '…';
 /** Anything shorter would match ordinary words, and is hidden only where it stands in quotes. */
 const SHORTEST = 4;
+/** Characters of a message, times the spellings that are looked for in it. */
+const SEARCH_LIMIT = 100_000_000;
 
 /** Takes these values out of messages. */
 export function concealing(secrets: readonly unknown[]): Conceal {
@@ -63,8 +65,12 @@ export function concealing(secrets: readonly unknown[]): Conceal {
     const spellings = [...new Set(leavesOf(secrets))]
       .filter(Boolean)
       .flatMap((leaf) => (leaf.length < SHORTEST ? [`"${leaf}"`, `'${leaf}'`] : spellingsOf(leaf)))
-      .filter((spelling) => spelling.length >= SHORTEST - 1 && message.includes(spelling))
+      .filter((spelling) => spelling.length >= SHORTEST - 1 && spelling.length <= message.length)
       .sort((a, b) => b.length - a.length);
+    // To cut it short could leave half of a value in it.
+    if (spellings.length * message.length > SEARCH_LIMIT) {
+      return 'the reason is too long to be searched for secret values';
+    }
     return (
       spellings
         .reduce((text, spelling) => text.replaceAll(spelling, ELIDED), message)

@@ -1,4 +1,4 @@
-import { FAILSAFE_SCHEMA, loadAll, type LoadOptions, Type, YAMLException } from 'js-yaml';
+import { FAILSAFE_SCHEMA, loadAll, type LoadOptions, type State, Type, YAMLException } from 'js-yaml';
 import { DEPTH_LIMIT, OverLimit, type SizeLimits, SizeMeter, TOO_DEEP } from '../../resources/size.js';
 
 // Helm and kubectl read YAML 1.1 less its dates: `0644` is 420, `yes` is true, and `2024-01-02` is text.
@@ -39,43 +39,53 @@ const SCHEMA = FAILSAFE_SCHEMA.extend({
 /** It gives the place, and never quotes the text. */
 export class NotYaml extends Error {}
 
-function refusalOf(error: unknown): NotYaml {
+function refusalOf(error: unknown, { values }: SizeLimits): NotYaml {
   if (error instanceof OverLimit) return new NotYaml(`with any aliases written out, it is ${error.message}`);
   const { reason = '', mark } = error instanceof YAMLException ? (error as Partial<YAMLException>) : {};
   const place = mark ? ` (line ${mark.line + 1})` : '';
+  if (reason.includes('maxTotalMergeKeys')) {
+    return new NotYaml(`it merges more than the limit of ${values.toLocaleString('en')} keys${place}`);
+  }
   return new NotYaml(`it is ${reason.includes('maxDepth') ? TOO_DEEP : 'not valid YAML'}${place}`);
 }
 
 /** Reads texts that share one limit. Aliases can make a small text into a value of any size, so they count in full. */
 export class YamlReader {
   readonly #meter: SizeMeter;
-  readonly #options: LoadOptions & { maxDepth: number; maxTotalMergeKeys: number };
+  readonly #parsing: SizeMeter;
+  /** A merge copies keys, and merges within merges copy the same ones again. */
+  #mergesLeft: number;
 
-  constructor(limits: SizeLimits) {
+  constructor(private readonly limits: SizeLimits) {
     this.#meter = new SizeMeter(limits);
-    const parsing = new SizeMeter(limits, SLACK);
-    this.#options = {
-      schema: SCHEMA,
-      // Of a repeated key the last counts, as it does for Helm.
-      json: true,
-      maxDepth: SLACK * DEPTH_LIMIT,
-      // Whatever is merged is counted below.
-      maxTotalMergeKeys: -1,
-      // The parser writes out an alias that is used as a key, so this cannot wait until it has finished.
-      listener(event, { kind, result }) {
-        if (event === 'close') parsing.add(kind === 'mapping' || kind === 'sequence' ? null : result);
-      },
-    };
+    this.#parsing = new SizeMeter(limits, SLACK);
+    this.#mergesLeft = limits.values;
   }
 
   /** The documents that are not empty. Throws `NotYaml`. */
   documentsIn(text: string): unknown[] {
     try {
-      const documents = loadAll(text, undefined, this.#options);
+      const documents = loadAll(text, undefined, this.#options());
       for (const document of documents) this.#meter.add(document);
       return documents.filter((document) => document !== null && document !== undefined);
     } catch (error) {
-      throw refusalOf(error);
+      throw refusalOf(error, this.limits);
     }
+  }
+
+  #options(): LoadOptions & { maxDepth: number; maxTotalMergeKeys: number } {
+    const maxTotalMergeKeys = this.#mergesLeft;
+    return {
+      schema: SCHEMA,
+      // Of a repeated key the last counts, as it does for Helm.
+      json: true,
+      maxDepth: SLACK * DEPTH_LIMIT,
+      maxTotalMergeKeys,
+      // The parser writes out an alias that is used as a key, so this cannot wait until it has finished.
+      listener: (event, { kind, result, totalMergeKeys = 0 }: State & { totalMergeKeys?: number }) => {
+        if (event === 'close') this.#parsing.add(kind === 'mapping' || kind === 'sequence' ? null : result);
+        this.#mergesLeft = Math.max(0, maxTotalMergeKeys - totalMergeKeys);
+      },
+    };
   }
 }

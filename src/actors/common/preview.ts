@@ -13,7 +13,7 @@ import { objectsOf, valuesFor } from '../charts/inputs.js';
 import { generatedKeysIn } from '../charts/passwords.js';
 import type { GeneratedKey } from '../charts/record.js';
 import { nameOf } from '../charts/release.js';
-import type { RenderSource } from '../charts/renders.js';
+import { type RenderSource, RenderUnfinished } from '../charts/renders.js';
 import { type ChartBlueprint, chartBlueprint } from '../charts/revision.js';
 import type { Conceal } from '../charts/values.js';
 import { accountOf } from '../delivery/executor.js';
@@ -69,6 +69,7 @@ function previewChart(
       conceal: blueprint.layers.some(({ secret }) => secret) ? conceal : undefined,
     };
   } catch (error) {
+    if (error instanceof RenderUnfinished) throw new RenderUnfinished(conceal(error.message));
     throw error instanceof RenderError ? new RenderError(conceal(error.message)) : error;
   }
 }

@@ -82,13 +82,14 @@ export class Delivery implements ClusterComponent {
     this.#work = context.queue({
       name: 'deliver',
       concurrency: 16,
-      run: (addon) => renders.during(addon, () => pacer.run(addon, context.signal, () => this.#carryOut(addon))),
+      run: (addon) => renders.run(addon, () => pacer.run(addon, context.signal, () => this.#carryOut(addon))),
     });
     const keyring = new Keyring(context, { api: hubApi, namespace: hub.namespace, hubAddress }, (addon) => {
       this.#connected?.postings.get(addon)?.doubt();
       this.#work.add(addon);
     });
     const warnings = new Warnings(hubApi, context.log);
+    const isStanding = (order: StandingOrder): boolean => isDeepStrictEqual(order, this.#orders.get(order.addon));
     this.#office = {
       context,
       hub,
@@ -101,6 +102,7 @@ export class Delivery implements ClusterComponent {
       guard,
       warnings,
       enqueue,
+      isStanding,
     };
     hub.clusters.subscribe(
       ({ before, after }) => {

@@ -46,6 +46,8 @@ const INVENTORY_TRUST_MS = 60_000;
 export interface Office extends HubSideOptions {
   readonly keyring: Keyring;
   readonly renderer: ChartRenderer;
+  /** Whether no other order has come since this one. */
+  readonly isStanding: (order: DeliverOrder) => boolean;
   readonly hookDeadlineMs: number;
 }
 
@@ -219,6 +221,9 @@ export class Posting {
         shipment: basics,
         goal,
         apply: this.#apply.bind(this),
+        assertWanted() {
+          if (!office.isStanding(order)) throw new Superseded();
+        },
       });
     }
     const { blueprint, rendering, site: acting } = await this.#prepare(target.source);

@@ -8,17 +8,31 @@ const COMPILE_COST = { base: 1000, instruction: 50, unicodeClass: 1000, foldedRa
 /** RE2 refuses repetitions that multiply to more than this. */
 const MOST_REPEATS = 1000;
 
+/** A repetition, quoted text, an escape, a class, or one character. */
+const TOKEN = /\{(\d{1,4})(?:,(\d{0,4}))?\}|\\Q[^]*?(?:\\E|$)|\\[^]|\[\^?\]?(?:\[:\^?\w+:\]|\\[^]|[^\]\\])*\]?|[^]/g;
+
 /** An upper bound on the size of the program, in which `{n,m}` is written out. */
-function instructionsIn(pattern: string): number {
-  let [size, from] = [0, 0];
-  for (const { 0: whole, 1: least, 2: most, index } of pattern.matchAll(/\{(\d{1,4})(?:,(\d{0,4}))?\}/g)) {
-    const times = Math.max(1, Number(least), Number(most ?? 0));
-    size += index - from;
-    // What is repeated is one character or class, unless it ends like a group. Then it may be all that came before.
-    size = /[)E]/.test(pattern.charAt(index - 1)) ? (size + 1) * times : size + 2 * times;
-    from = index + whole.length;
+export function instructionsIn(pattern: string): number {
+  const ceiling = 2 * pattern.length * MOST_REPEATS;
+  /** The size so far at each group that is open. */
+  const starts: number[] = [];
+  // A repetition applies to `last`. Flags and quotes may stand for nothing, and then it may apply to anything before.
+  let [size, last] = [0, 0];
+  for (const { 0: token, 1: least, 2: most, index } of pattern.matchAll(TOKEN)) {
+    if (least !== undefined) {
+      const repeated = (last + 1) * Math.max(1, Number(least), Number(most ?? 0));
+      [size, last] = [size - last + repeated, repeated];
+      if (size > ceiling) return ceiling;
+      continue;
+    }
+    if (token === '(') starts.push(size);
+    size += token.length;
+    const endsFlags = token === ')' && /(^|\(\?)[imsU-]*$/.test(pattern.slice(Math.max(0, index - 16), index));
+    const start = token === ')' ? starts.pop() : undefined;
+    if (endsFlags || token.startsWith('\\Q')) last = size;
+    else last = token === ')' ? size - (start ?? 0) : 1;
   }
-  return Math.min(size + pattern.length - from, 2 * pattern.length * MOST_REPEATS);
+  return size;
 }
 
 const countOf = (part: RegExp, pattern: string): number => pattern.match(part)?.length ?? 0;

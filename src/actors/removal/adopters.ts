@@ -7,7 +7,7 @@ import type { Clock } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 import { selectionNoteOf } from '../addon/selection-note.js';
 import { adopts } from '../addon/spec.js';
-import type { RenderSource } from '../charts/renders.js';
+import { type RenderSource, RenderUnfinished } from '../charts/renders.js';
 import type { Hub } from '../common/hub.js';
 import { ignoringRenderErrors, preview } from '../common/preview.js';
 import type { Revisions } from '../common/revisions.js';
@@ -45,6 +45,16 @@ export function carriesOn(objects: readonly Identity[], isWantedElsewhere: (obje
   const essential = workloads.length > 0 ? workloads : objects;
   return essential.length > 0 && essential.every(isWantedElsewhere);
 }
+
+/** For `.catch` before a delete: an add-on that cannot be rendered wants nothing, but of one that helm did not finish, that is unknown. */
+export const unlessUnknown =
+  (addon: string) =>
+  (error: unknown): undefined => {
+    if (error instanceof RenderUnfinished) {
+      throw new Error(`nothing is deleted until it is known what the add-on ${addon} renders to: ${error.message}`);
+    }
+    return ignoringRenderErrors(error);
+  };
 
 /** Finds out which of one add-on's objects other add-ons are about to take over, so that they are not deleted. */
 export class Adopters {
@@ -87,7 +97,7 @@ export class Adopters {
       const { name } = addon.metadata;
       const install = await api.get(hub.dialect.installs, { namespace: cluster.metadata.name, name });
       for (const configs of install && !isDeleting(install) ? configsOf(addon, install) : []) {
-        const rendered = await preview(renderers, name, configs, cluster).catch(ignoringRenderErrors);
+        const rendered = await preview(renderers, name, configs, cluster).catch(unlessUnknown(name));
         for (const id of rendered?.objects.map(identityOf).flatMap(idsOf) ?? []) claims.set(id, name);
       }
     }

@@ -8,13 +8,15 @@ const WORKLOADS = new Map([
   ['DaemonSet.apps', 'daemonsets'],
 ]);
 
-/** Each container is compared with each mirror and pattern, so both are bounded. */
+/** Each container is compared with each mirror and pattern, so all of these are bounded. */
+const LONGEST_NAME = 1024;
 const CONTAINER_LIMIT = 2000;
 const PATTERNS_LIMIT_KIB = 64;
 
 const namedItem = z.looseObject({ name: z.string() });
 const named = z.array(namedItem).nullish();
-const container = z.looseObject({ name: z.string(), image: z.string().optional(), env: named, volumeMounts: named });
+const shortText = z.string().max(LONGEST_NAME, `it is longer than the limit of ${LONGEST_NAME} characters`);
+const container = z.looseObject({ name: shortText, image: shortText.optional(), env: named, volumeMounts: named });
 const podSpec = z.looseObject({ containers: z.array(container), volumes: named });
 const workload = z.looseObject({ spec: z.looseObject({ template: z.looseObject({ spec: podSpec }) }) });
 
@@ -42,12 +44,13 @@ export function workloadResourceOf(manifest: Manifest): string | undefined {
 }
 
 export function mirrored(image: string, registries: DeploymentConfigSpec['registries'] = []): string {
-  const candidates = registries.map((registry) => {
+  const mirroredBy = (registry: (typeof registries)[number]): string => {
     const [source, mirror] = [registry.source ?? '', registry.mirror].map((prefix) => prefix.replace(/\/$/, ''));
     if (!source) return [mirror, image.slice(image.lastIndexOf('/') + 1)].filter(Boolean).join('/');
     return image.startsWith(source) ? `${mirror ?? ''}${image.slice(source.length)}` : image;
-  });
-  return candidates.findLast((candidate) => candidate !== image) ?? image;
+  };
+  const registry = registries.findLast((each) => mirroredBy(each) !== image);
+  return registry ? mirroredBy(registry) : image;
 }
 
 /** With `keyOf`, the last item of each key takes the place of the first. */
@@ -82,10 +85,9 @@ function adjustWorkload(manifest: Manifest, changes: PodChanges, count: (contain
   const { spec } = parsed(workload, manifest, describe(identityOf(manifest)));
   const pod = spec.template.spec;
   count(pod.containers.length);
+  const { name } = parsed(z.object({ name: shortText }), manifest.metadata, `a ${manifest.kind}'s metadata`);
 
-  const containers = pod.containers.map((each) =>
-    adjustContainer(each, `${resource}:${manifest.metadata.name}:${each.name}`, changes),
-  );
+  const containers = pod.containers.map((each) => adjustContainer(each, `${resource}:${name}:${each.name}`, changes));
   const added = mounts.map(({ name, source }) => ({ name, ...source }));
   const volumes = appended(pod.volumes, added, withoutRepeats ? byName : undefined);
   const { nodeSelector, tolerations } = config?.nodePlacement ?? {};

@@ -115,8 +115,9 @@ function filledIn(sources: readonly unknown[], values: ReadonlyMap<string, strin
   let size = 0;
   // Placeholders are counted as well as their values, so this only stops a runaway. The exact check comes last.
   const count = (length: number): void => {
-    if ((size += length) > 2 * RENDER_LIMITS.bytes)
+    if ((size += length) > 2 * RENDER_LIMITS.bytes) {
       throw new RenderError(`the rendered manifests are ${tooLarge(RENDER_LIMITS)}`);
+    }
   };
   const variables = { values, clusterLabels: cluster.metadata.labels, count };
   return sources.map((source, index) => asManifest(substitute(source, variables), index));

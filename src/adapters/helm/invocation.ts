@@ -46,6 +46,7 @@ export function outputOf(exit: Exit, program: string): string {
     case 'exited': {
       const { status, stdout, stderr } = exit;
       if (status === 0) return stdout;
+      if (status > 128) throw new HelmFailure('unavailable', `helm was ended by signal ${status - 128}`);
       throw new HelmFailure('refused', reasonIn(stderr, stdout) || `helm ended with status ${status}`);
     }
   }

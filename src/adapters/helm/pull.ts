@@ -1,5 +1,6 @@
 import { mkdtemp, readdir, readFile, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
+import pLimit from 'p-limit';
 import { hashOf } from '../../resources/hash.js';
 import { HelmFailure, type PullRequest } from '../../resources/helm.js';
 import { unlessAborted } from '../../system/signals.js';
@@ -9,12 +10,15 @@ import { Sandbox } from '../programs/sandbox.js';
 import { failedUpdateIn, inSandbox, NETWORK_SETTINGS, outputOf, REGISTRIES, REPOSITORIES } from './invocation.js';
 
 const ARCHIVE_LIMIT_MIB = 8;
+/** With the limit on a file's size, they fit in the pod's temporary folder. */
+const INDEXES_ON_DISK = 6;
 const ALIAS = 'repository';
 
 interface Waiting {
   readonly request: PullRequest;
   readonly signal: AbortSignal;
-  readonly resolve: (archive: Promise<Buffer>) => void;
+  readonly resolve: (archive: Buffer) => void;
+  readonly reject: (error: unknown) => void;
 }
 
 /** The pulls that wait for one download of an index. It is stopped when none of them is wanted any more. */
@@ -48,6 +52,7 @@ async function download(sandbox: Sandbox, run: (destination: string) => Promise<
 export class Puller {
   /** By repository and credentials. A pull joins one only until its index has come, so none gets an old index. */
   readonly #batches = new Map<string, Batch>();
+  readonly #onDisk = pLimit(INDEXES_ON_DISK);
 
   constructor(
     private readonly program: string,
@@ -64,16 +69,18 @@ export class Puller {
     const key = hashOf([request.repository, request.access]);
     const open = this.#batches.get(key);
     const batch = open && !open.ending.signal.aborted ? open : { pulls: [], ending: new AbortController() };
-    const archive = new Promise<Buffer>((resolve) => batch.pulls.push({ request, signal, resolve }));
+    const archive = new Promise<Buffer>((resolve, reject) => batch.pulls.push({ request, signal, resolve, reject }));
     if (batch !== open) {
       this.#batches.set(key, batch);
       const close = (): void => {
         if (this.#batches.get(key) === batch) this.#batches.delete(key);
       };
-      Sandbox.with((sandbox) => this.#serve(sandbox, request, batch, close)).catch((error: unknown) => {
-        close();
-        for (const { resolve } of batch.pulls) resolve(Promise.reject(error as Error));
-      });
+      this.#onDisk(() => Sandbox.with((sandbox) => this.#serve(sandbox, request, batch, close))).catch(
+        (error: unknown) => {
+          close();
+          for (const { reject } of batch.pulls) reject(error);
+        },
+      );
     }
     try {
       return await unlessAborted(archive, signal);
@@ -98,12 +105,10 @@ export class Puller {
     if (cause) throw new HelmFailure('refused', cause);
     close();
     // Each reads the whole index again, so they go one at a time.
-    for (const { request, signal, resolve } of batch.pulls) {
-      const archive = download(sandbox, (destination) =>
+    for (const { request, signal, resolve, reject } of batch.pulls) {
+      await download(sandbox, (destination) =>
         helm(['pull', `--version=${request.version}`, destination, `${ALIAS}/${request.chart}`], signal),
-      );
-      resolve(archive);
-      await Promise.allSettled([archive]);
+      ).then(resolve, reject);
     }
   }
 

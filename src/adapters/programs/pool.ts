@@ -1,10 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import pLimit, { type LimitFunction } from 'p-limit';
+import { systemClock } from '../../system/clock.js';
+import { Pacer } from '../../system/pacer.js';
 import type { Exit, Limits } from './confined.js';
 
 const MIB = 1024 * 1024;
 
-/** A program that waits for the network is kept apart from one that computes, so that neither delays the other. */
+/** At their first try, programs that wait for the network are kept apart from those that compute. */
 export type Workload = 'fetch' | 'render';
 
 export interface PoolLimits {
@@ -14,14 +15,14 @@ export interface PoolLimits {
   readonly large: Readonly<Record<Workload, Limits>>;
 }
 
-/** Together they use 2 GiB at most, which the Helm chart's memory limit allows for. */
+/** Together they use 3 GiB at most, which the Helm chart's memory limit allows for. */
 export const POOL_LIMITS: PoolLimits = {
   usual: {
-    fetch: { width: 4, ms: 60_000, memoryBytes: 128 * MIB },
+    fetch: { width: 4, ms: 60_000, memoryBytes: 256 * MIB },
     render: { width: 2, ms: 5000, memoryBytes: 256 * MIB },
   },
   large: {
-    fetch: { ms: 60_000, memoryBytes: 1024 * MIB, outputBytes: MIB, fileBytes: 128 * MIB },
+    fetch: { ms: 60_000, memoryBytes: 1536 * MIB, outputBytes: MIB, fileBytes: 128 * MIB },
     render: { ms: 30_000, memoryBytes: 1024 * MIB, outputBytes: 16 * MIB, fileBytes: 128 * MIB },
   },
 };
@@ -33,6 +34,8 @@ export interface Task {
   readonly signal: AbortSignal;
 }
 
+const pacerOf = (width: number): Pacer => new Pacer({ width, longestHoldMs: Infinity }, systemClock);
+
 /**
  * Shares a replica's memory and processors among the programs that it runs on users' input.
  *
@@ -40,29 +43,31 @@ export interface Task {
  * runaway soon gets out of the way of ordinary work, and any number of them use only so much together.
  */
 export class ProgramPool {
-  readonly #usual: Readonly<Record<Workload, LimitFunction>>;
-  readonly #large = pLimit(1);
+  readonly #usual: Readonly<Record<Workload, Pacer>>;
+  /** Workloads take turns here, and so do subjects that are known to succeed with those that may be runaways. */
+  readonly #large = pacerOf(1);
   /** The subjects that have needed the larger limits and then succeeded. They skip the first try. */
   readonly #knownLarge = new LRUCache<string, true>({ max: 1000, ttl: 60 * 60_000 });
 
   constructor(private readonly limits = POOL_LIMITS) {
-    this.#usual = { fetch: pLimit(limits.usual.fetch.width), render: pLimit(limits.usual.render.width) };
+    this.#usual = { fetch: pacerOf(limits.usual.fetch.width), render: pacerOf(limits.usual.render.width) };
   }
 
   /** `attempt` is called once or twice. */
   async run({ workload, subject, signal }: Task, attempt: (limits: Limits) => Promise<Exit>): Promise<Exit> {
     const large = this.limits.large[workload];
-    const inTurn = (queue: LimitFunction, limits: Limits): Promise<Exit> =>
-      queue(() => {
-        signal.throwIfAborted();
-        return attempt(limits);
-      });
-    if (this.#knownLarge.has(subject)) return inTurn(this.#large, large);
+    if (this.#knownLarge.has(subject)) return this.#large.run(`known ${workload}`, signal, () => attempt(large));
 
-    const first = await inTurn(this.#usual[workload], { ...large, ...this.limits.usual[workload] });
-    if (first.is !== 'exceeded' || first.limits[first.limit] >= large[first.limit]) return first;
-    const second = await inTurn(this.#large, large);
-    if (second.is === 'exited' && second.status === 0) this.#knownLarge.set(subject, true);
-    return second;
+    const usual = { ...large, ...this.limits.usual[workload] };
+    const first = await this.#usual[workload].run(workload, signal, () => attempt(usual));
+    if (first.is !== 'exceeded' || usual[first.limit] >= large[first.limit]) return first;
+    return this.#large.run(workload, signal, async () => {
+      const began = systemClock.now();
+      const second = await attempt(large);
+      // A first try may also run out of time because the machine is busy.
+      const isLarge = first.limit !== 'ms' || systemClock.now() - began > usual.ms;
+      if (isLarge && second.is === 'exited' && second.status === 0) this.#knownLarge.set(subject, true);
+      return second;
+    });
   }
 }

@@ -1,8 +1,10 @@
 import fc from 'fast-check';
+import { RE2JS, RE2JSException } from 're2js';
 import { expect } from 'vitest';
 import { Budget } from '../../../src/actors/placement/cel-cost.js';
 import { compilerWith } from '../../../src/actors/placement/cel.js';
 import { InvalidField } from '../../../src/resources/selectors.js';
+import { instructionsIn } from '../../../src/actors/placement/cel-patterns.js';
 import { fuzz, textsOf, unlessRefused } from '../../support/fuzz.js';
 import * as o from '../../support/objects.js';
 
@@ -116,4 +118,36 @@ fuzz(
   'CEL: any pattern is refused or run',
   fc.tuple(textsOf(['a', 'b', ' ', 'é']), textsOf(SYNTAX.split(' '))),
   ([text, pattern]) => expectRepeatable(findAll, clusterWith(text, pattern)),
+);
+
+const PATTERN = [
+  'a',
+  'abc',
+  '(',
+  ')',
+  '(?:',
+  '(?i)',
+  '(ab)',
+  '[',
+  ']',
+  '[)]',
+  '[[:alpha:](]',
+  '\\',
+  '\\Q',
+  '\\E',
+  '\\Q\\E',
+  '|',
+  '*',
+  '?',
+  '{9}',
+  '{2,9}',
+  '{0}',
+];
+fuzz(
+  "a pattern's program is at most twice the size that was charged for",
+  textsOf(PATTERN, { longest: 100 }),
+  async (pattern) => {
+    const program = await unlessRefused(RE2JSException, () => RE2JS.compile(pattern));
+    expect(program?.programSize() ?? 0).toBeLessThanOrEqual(2 * instructionsIn(pattern) + 4);
+  },
 );

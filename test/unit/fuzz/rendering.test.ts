@@ -124,8 +124,9 @@ describe('what add-ons are rendered from', () => {
       for (const parse of [parsePath, parsePointer]) {
         const path = await unlessRefused(RenderError, () => parse(text));
         // Items of one name all take the values of the first.
-        if (path && !JSON.stringify(object).includes('"name"'))
+        if (path && !JSON.stringify(object).includes('"name"')) {
           expect(withLiveValues(object, object, path)).toEqual(object);
+        }
       }
     },
   );
