@@ -4,15 +4,15 @@ import type { Clock } from '../system/clock.js';
 import { childOf, onAbort, unlessAborted } from '../system/signals.js';
 import type { BodyLimit } from './contract.js';
 import { HttpError } from './errors.js';
-import { decode, formatOf, mayExpand } from './formats.js';
+import { decode, formatOf, INLINE_YAML, mayExpand } from './formats.js';
 import { type TurnLimits, Turns, USER_TURNS } from './turns.js';
 
 const [KIB, MIB] = [1024, 1024 * 1024];
 
 /** More than the hub stores in one object. */
 export const LARGE_BODY: BodyLimit = { bytes: 2 * MIB };
-/** For a request that no right has been checked for. It costs no more than its connection does. */
-export const SMALL_BODY: BodyLimit = { bytes: 32 * KIB };
+/** For a request that no right has been checked for. It costs no more than its connection does, and takes no worker. */
+export const SMALL_BODY: BodyLimit = { bytes: 32 * KIB, yamlBytes: INLINE_YAML.json };
 export const TRANSFER_MS = 60_000;
 
 const sizeOf = (bytes: number): string => (bytes % MIB === 0 ? `${bytes / MIB} MiB` : `${bytes / KIB} KiB`);
@@ -71,7 +71,9 @@ export class Bodies {
       if (room > SMALL_BODY.bytes) await hold(this.#arriving, room);
       const bytes = await this.#read(request, Buffer.allocUnsafe(room), limit);
       if (bytes.length === 0) return await use(undefined);
-      await hold(this.#parsed, mayExpand(bytes, formatOf(type)) ? limit.bytes : bytes.length);
+      const [format, { yamlBytes = limit.bytes }] = [formatOf(type), limit];
+      if (format === 'yaml' && bytes.length > yamlBytes) throw tooLarge({ ...limit, bytes: yamlBytes });
+      await hold(this.#parsed, mayExpand(bytes, format) ? limit.bytes : bytes.length);
       return await use(await decode(bytes, type, limit.bytes));
     } finally {
       held.abort();

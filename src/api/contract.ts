@@ -61,6 +61,8 @@ export interface Head {
 }
 
 export interface BodyLimit {
+  /** For YAML, if that is less than `bytes`. */
+  readonly yamlBytes?: number;
   readonly bytes: number;
   /** Tells the sender of a larger body what to do. */
   readonly remedy?: string;

@@ -14,7 +14,7 @@ const EXCESSES: Readonly<Record<keyof JsonLimits, string>> = {
   entries: `has a list or an object of more than ${JSON_LIMITS.entries} entries`,
 };
 /** By what it becomes. YAML is slow enough that more than this, on the main thread, could cost the replica its session. */
-const INLINE_YAML = { json: 8 * 1024, yaml: 32 * 1024 };
+export const INLINE_YAML = { json: 8 * 1024, yaml: 32 * 1024 };
 const WORKER = { withinMs: 20_000, heapMb: 192, longestQueue: 16 };
 const oneWorker = pLimit(1);
 const oneParse = pLimit(1);

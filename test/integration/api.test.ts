@@ -169,6 +169,16 @@ describe.concurrent('the REST API', () => {
     expect(refused.map(fault)).toEqual(refused.map(() => '403 PermissionDenied'));
   });
 
+  test('an action reads 32 KiB at most from one who may only read its object', async () => {
+    const token = await hubTokenOf(
+      fleet.hub,
+      'onlooker',
+      ...grant('onlooker', [{ apiGroups: [o.ADDON], resources: ['*'], verbs: ['get'] }]),
+    );
+    const act = () => clientOf(troupe, token).post('/v1/clustermanagementaddons/any?action=pause', '{'.repeat(100_000));
+    await expect.poll(async () => (await act()).status).toBe(413);
+  });
+
   test.for(['tokens', 'kubeconfigs', 'tunnels', 'placements'])(
     '/v1/%s reads 32 KiB at most from one who has shown no right',
     async (path) => {

@@ -360,6 +360,75 @@ test.concurrent('the fields of agentSpec that have no effect on a pushed cluster
   expect(message).toMatch(/no effect: manifestConfigs\[\].feedbackRules, deleteOption.ttlSecondsAfterFinished$/);
 });
 
+describe.concurrent('an executor without a right', () => {
+  test('leaves no green status over what it cannot repair, until it has the right again', async ({ expect }) => {
+    const { hub, member } = fleet;
+    await allow('blind', ALL);
+    const install = await fleet.deliver('blind', [map('blind/a')], runAs('blind'));
+    await hub.expectCondition(install, 'Available');
+    await allow('blind', []);
+    await member.delete(map('blind/a'));
+    await hub.expectCondition(install, 'Available', { status: 'Unknown', message: /may not/ });
+    await hub.expectCondition(o.addon('blind'), 'Ready', { status: 'False' });
+    expect((await runCli(['status', '--kubeconfig', hub.file])).text).toMatch(/may not/);
+    await allow('blind', ALL);
+    await hub.expectCondition(install, 'Available');
+  });
+
+  test("takes nothing off another add-on's record by naming it as read-only", async ({ expect }) => {
+    const { hub, member } = fleet;
+    const files = {
+      'templates/c.yaml': d.claim('data'),
+      'templates/s.yaml': o.secret('pw', { key: '{{ randAlphaNum 20 }}' }),
+    };
+    const install = await deliverChart('db', files, { executor: undefined });
+    await applied(install);
+    await hub.delete(o.addon('db'));
+    await hub.expectGone(install);
+    await allow('nobody', []);
+    const [claim, secret] = [d.claim('db/data'), o.secret('db/pw')];
+    const readOnly = { type: 'ReadOnly' };
+    const { agentSpec } = d.handling(['persistentvolumeclaims', claim, readOnly], ['secrets', secret, readOnly]).spec;
+    await fleet.publish('nobody', [claim, secret], { ...runAs('nobody', 'nobody', agentSpec), placements: ['db'] });
+    await refused(o.install('nobody', 'db'), /may not/);
+    const records = [
+      member.get(d.inventoryOf('db')),
+      member.get(o.secret('troupe-system/release.db.db')),
+      hub.get(o.secret('troupe-system/kept.db.db')),
+    ];
+    expect(await Promise.all(records)).not.toContain(undefined);
+  });
+
+  test('to a second delete hook has the deadline begin again', async ({ expect }) => {
+    const { hub, member } = fleet;
+    const files = {
+      'templates/a.yaml': map('a'),
+      'templates/1.yaml': hook(d.job('one'), 'pre-delete', { weight: 1 }),
+      'templates/2.yaml': hook(d.pod('two'), 'pre-delete', { weight: 2 }),
+    };
+    await allow('second', ALL, { resources: ['jobs', 'configmaps'] });
+    const install = await deliverChart('second', files);
+    await applied(install);
+    await hub.delete(o.addon('second'));
+    await member.expect(d.inventoryOf('second'), 'has a deadline', ({ data }) =>
+      /hooksSince/.test(data['inventory.json']),
+    );
+    await d.finishJob(member, d.job('second/one'), 'Complete');
+    await removalWaits(install, /may not get Pod/);
+    expect((await member.get(d.inventoryOf('second'))).data['inventory.json']).not.toContain('hooksSince');
+  });
+
+  test('that its Role would grant applies none of a first install', async ({ expect }) => {
+    const role = (key, resources, verbs) =>
+      o.manifest(`${RBAC}/v1`, 'Role', key, { rules: [{ apiGroups: ['', RBAC], resources, verbs }] });
+    await allow('half', ALL);
+    await fleet.member.put(role('half/half', ['configmaps', 'roles'], ALL));
+    const files = { 'templates/a.yaml': map('a'), 'templates/role.yaml': role('wider', ['secrets'], ['get']) };
+    await refused(await deliverChart('half', files), /grant/);
+    expect(await fleet.member.get(map('half/a'))).toBeUndefined();
+  });
+});
+
 test('after a restart, the account is known from the revision or the inventory alone', async ({ expect }) => {
   const { hub, member } = fleet;
   const names = ['older', 'lost', 'same'];
@@ -391,7 +460,7 @@ test('after a restart, the account is known from the revision or the inventory a
   await fleet.startReplica('replica-0');
 
   await refused(older, /older\/older, may not get ConfigMap older\/a/);
-  expect(condition(await hub.get(older), 'Available').status).toBe('True');
+  expect(condition(await hub.get(older), 'Available')).toMatchObject({ status: 'Unknown', reason: 'Unverified' });
   await hub.delete(o.addon('older'));
   await removalWaits(older, /older\/older, may not get ConfigMap older\/a/);
 

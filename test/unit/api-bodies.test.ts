@@ -52,6 +52,14 @@ describe("a request's body", () => {
     expect([await request.outcome, request.isRead()]).toEqual(['413 this body may have 32 KiB at most', false]);
   });
 
+  test('has 8 KiB of YAML at most while no right is known, which needs no worker', async () => {
+    const body = Buffer.from('a: b'.padEnd(8 * 1024 + 1));
+    const headers = { 'content-length': body.length, 'content-type': 'application/yaml' };
+    expect(await setUp().send('ann', { body, limit: SMALL_BODY, headers }).outcome).toBe(
+      '413 this body may have 8 KiB at most',
+    );
+  });
+
   test('is refused as soon as its chunks pass the limit', async () => {
     const request = setUp().send('ann', { limit: SMALL_BODY, headers: { 'transfer-encoding': 'chunked' } });
     request.stream.write(Buffer.alloc(SMALL_BODY.bytes + 1));

@@ -8,7 +8,16 @@ import { isSame } from '../common/status.js';
 import { HELD, isRevisionHeld } from '../removal/held-revision.js';
 import type { DeliveryState } from './messages.js';
 import type { Turn } from './plan.js';
-import { APPLIED, AVAILABLE, CONFIGURED, givenTo, hasSucceeded, PROGRESSING, UNHEALTHY } from './progress.js';
+import {
+  APPLIED,
+  AVAILABLE,
+  CONFIGURED,
+  givenTo,
+  hasSucceeded,
+  PROGRESSING,
+  UNHEALTHY,
+  UNVERIFIED,
+} from './progress.js';
 import { carries, type WorkOutline } from './work-outline.js';
 
 export const REMOVING = 'Removing';
@@ -93,7 +102,10 @@ function fromMember(state: DeliveryState | undefined, install: Install): Verdict
       ];
     case 'refused': {
       const reason = state.reason === 'Conflict' ? 'Conflict' : 'AddonManifestAppliedFailed';
-      return [verdict(APPLIED, 'False', reason, state.message), ...unchanged(state.message), failed(state.message)];
+      const availability = state.unverified
+        ? [verdict(AVAILABLE, 'Unknown', UNVERIFIED, state.unverified)]
+        : unchanged(state.message);
+      return [verdict(APPLIED, 'False', reason, state.message), ...availability, failed(state.message)];
     }
     case 'held':
       return [

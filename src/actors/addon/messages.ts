@@ -21,7 +21,13 @@ const state = z.discriminatedUnion('is', [
     ignored: z.array(z.string()).optional(),
   }),
   /** The member or the template refused it. What was running stays. */
-  z.object({ is: z.literal('refused'), reason: z.enum(['Invalid', 'Conflict']), message: z.string() }),
+  z.object({
+    is: z.literal('refused'),
+    reason: z.enum(['Invalid', 'Conflict']),
+    message: z.string(),
+    /** Why what is running can be neither checked nor repaired, if that is so. */
+    unverified: z.string().optional(),
+  }),
   /** Not done yet, for a reason that may pass. */
   z.object({ is: z.literal('waiting'), message: z.string() }),
   /** The revision needs an approval, for this reason. What was running stays. */

@@ -14,6 +14,8 @@ export const PROGRESSING = 'Progressing';
 export const AVAILABLE = 'Available';
 /** Why a pushed install is not available, although everything is applied. */
 export const UNHEALTHY = 'Unhealthy';
+/** Why it is unknown whether one is available: its executor may not read or repair it. */
+export const UNVERIFIED = 'Unverified';
 
 /** A cluster with an agent has no such condition until the agent first reports. */
 export function isOffline(cluster: ManagedCluster): boolean {
@@ -57,6 +59,7 @@ export function stageOf(install: Install, now: number): Stage {
   const changedAt = timeOf(install, AVAILABLE) ?? 0;
   const { status, reason } = conditionOf(install, AVAILABLE) ?? {};
   if (status === 'True') return { is: 'succeeded', since: Math.max(completedAt, changedAt) };
+  if (reason === UNVERIFIED) return { is: 'relapsed', since: completedAt, at: changedAt };
   if (status !== 'False') return { is: 'succeeded', since: completedAt };
   // A pushed install completes only once it is healthy. Any other may complete before its pods are up.
   const wasHealthy = reason === UNHEALTHY || changedAt > completedAt;

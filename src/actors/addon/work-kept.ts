@@ -78,8 +78,11 @@ export class KeptByAgents {
     }
   }
 
-  /** Strikes these objects from what any add-on has kept on the install's cluster, because they are in use again. */
-  async takeBack(install: Install, arriving: readonly Manifest[]): Promise<void> {
+  /**
+   * Strikes these objects from what any add-on has kept on the install's cluster, because they are in use again. The
+   * agent has yet to judge an executor, so one that `isLimited` never costs another add-on its generated values.
+   */
+  async takeBack(install: Install, arriving: readonly Manifest[], isLimited: boolean): Promise<void> {
     const { api, addon, name } = this.scene;
     const cluster = install.metadata.namespace ?? '';
     const mayTakeData = (each: Manifest): boolean =>
@@ -90,7 +93,7 @@ export class KeptByAgents {
       const release = this.#releaseRecordOf(cluster, record.addon);
       const others = record.records.hub.filter((each) => idOf(each) !== idOf(release));
       const isOwn = record.addon === name;
-      if (!isOwn && objects.length === 0 && others.length < record.records.hub.length) {
+      if (!isOwn && !isLimited && objects.length === 0 && others.length < record.records.hub.length) {
         await removeRecord({ api, ref: release });
       }
       await this.records.put({ ...record, objects, ...(isOwn && { records: { member: [], hub: others } }) });

@@ -112,7 +112,8 @@ export class Works {
     if (!wanted) return;
     const { name } = cluster.metadata;
     const live = this.scene.worksOn(name);
-    await this.removal.kept.takeBack(install, arriving);
+    const isLimited = [...wanted.values()].some(({ executor }) => executor);
+    await this.removal.kept.takeBack(install, arriving, isLimited);
     // Later works first, so that an object which no longer fits has its new place before it leaves the old.
     for (const [work, spec] of [...wanted].reverse()) await this.writer.put(install, work, spec);
     await this.writer.remove(live.filter((work) => !wanted.has(work.metadata.name)));

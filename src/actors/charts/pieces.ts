@@ -147,5 +147,6 @@ export async function piecesIn(
     // Megabytes of CRDs must not keep the replica from its heartbeat.
     await breathe();
   }
-  return withoutRepeats(placed(pieces, namespace));
+  // A string that is cut from another keeps all of that alive, and an object's name lives on in each cluster's inventory.
+  return structuredClone(withoutRepeats(placed(pieces, namespace)));
 }

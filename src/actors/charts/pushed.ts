@@ -178,7 +178,6 @@ export class PushedRelease {
         return edition && (await release.phase(moment, edition).advance())?.message;
       });
     } catch (error) {
-      // A hook that waits for rights has not begun, and neither has its deadline.
       if (error instanceof Denied) throw new Denied(this.conceal(error.message));
       if (error instanceof Halt || error instanceof RenderError) return this.conceal(error.message);
       throw error;

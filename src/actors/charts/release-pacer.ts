@@ -16,7 +16,7 @@ class SizedPace implements Pace {
   }
 
   get longestHoldMs(): number {
-    return this.size === undefined ? 1000 : 10_000;
+    return this.size === undefined ? 1000 : 60_000;
   }
 }
 

@@ -34,7 +34,8 @@ const queueIdOf = ({ addon, blueprint: { chart, config } }: RenderRequest): stri
   `${addon} ${digestOfChart(chart)} ${config ? digestOfConfig(config) : ''}`;
 
 function causeOf(error: unknown): Pick<Failure['result'], 'kind' | 'message'> {
-  const message = messageOf(error);
+  // A copy, since a part of it may be cut from helm's output, and would keep all of that alive.
+  const message = structuredClone(messageOf(error));
   if (error instanceof RenderError) return { kind: 'refused', message };
   const kind = error instanceof HelmFailure ? error.kind : 'unavailable';
   return { kind, message: `helm template failed: ${message}` };

@@ -38,7 +38,7 @@ export class WorkHooks implements HookRunner {
       generated,
       pieces.some((piece) => mayBringData(piece.manifest)),
     );
-    await this.works.removal.kept.takeBack(this.install, manifests);
+    await this.works.removal.kept.takeBack(this.install, manifests, executor !== undefined);
     const manifestConfigs = agentApply && agentConfigsFor(manifests, generated, agentApply);
     await this.works.writer.put(
       this.install,

@@ -108,6 +108,7 @@ export function mayTakeData(
 ): boolean {
   if (decision?.is === 'write' && decision.isNew && claimsUsedBy(manifest).length > 0) return true;
   if (isListed || stageOf(identity) === STAGE.container) return false;
-  if (decision?.is !== 'write') return decision?.is === 'keep';
+  // To name an object as read-only takes no rights, and so must not take it off another add-on's record.
+  if (decision?.is !== 'write') return decision?.is === 'keep' && !decision.entry.borrowed;
   return Boolean(decision.live ? decision.live.addon : claimTemplatesOf(manifest, manifest));
 }

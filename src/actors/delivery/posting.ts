@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isTrue } from '../../resources/conditions.js';
+import { isTrue, shortened } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
@@ -27,6 +27,7 @@ import { type Manifest, RenderError } from '../templates/manifest.js';
 import { clusterInputsOf, render, type Rendering } from '../templates/render.js';
 import { Application, type Shipment } from './apply.js';
 import { validExecutorIn } from './executor.js';
+import { Denied } from './executor-api.js';
 import { guardShipment } from './guard.js';
 import type { HubSideOptions } from './hub-side.js';
 import { ignoredFieldsIn } from './ignored-fields.js';
@@ -101,7 +102,10 @@ export class Posting {
   }
 
   async deliver(order: DeliverOrder): Promise<DeliveryState> {
-    const state = await this.#deliver(order);
+    const state = await this.#deliver(order).catch(async (error: unknown) => {
+      const isRunning = error instanceof Denied && (await this.site.inventory.read()).revision === order.revision;
+      throw isRunning ? this.#unverified(error, error) : error;
+    });
     return 'message' in state ? { ...state, message: this.#release.conceal(state.message) } : state;
   }
 
@@ -132,14 +136,22 @@ export class Posting {
       if (order.refusal && inventory.revision && inventory.revision !== order.revision) throw invalid(order.refusal);
       await this.#bring({ revision: order.revision, source, rollback: order.rollback }, order);
     } catch (error) {
-      if (stopsRevision(error)) await this.#tendRunning(order, error instanceof Halt && error.state.is === 'held');
-      throw error;
+      if (!stopsRevision(error)) throw error;
+      const denied = await this.#tendRunning(order, error instanceof Halt && error.state.is === 'held');
+      throw denied ? this.#unverified(error, denied) : error;
     }
     const uncredentialed = office.keyring.problemOf(site.addon);
     if (uncredentialed) throw waiting(uncredentialed);
     const applied = await site.inventory.read();
     site.objects.narrow(site.addon, applied.objects);
     return (await this.#inspect(applied)).state;
+  }
+
+  /** Adds to a refusal that the executor of what is running may not read or repair it. */
+  #unverified(error: unknown, { message }: Denied): unknown {
+    const halt = error instanceof RenderError ? invalid(error.message) : error;
+    if (!(halt instanceof Halt) || halt.state.is !== 'refused') return error;
+    return new Halt({ ...halt.state, unverified: shortened(this.#release.conceal(message)) });
   }
 
   async #inspect(inventory: Inventory): ReturnType<typeof inspect> {
@@ -255,8 +267,8 @@ export class Posting {
     }
   }
 
-  /** A revision that cannot begin leaves the previous one running, and that one is still kept right. */
-  async #tendRunning(order: DeliverOrder, isHeld: boolean): Promise<void> {
+  /** A revision that cannot begin leaves the previous one running, and that one is still kept right, if it may be. */
+  async #tendRunning(order: DeliverOrder, isHeld: boolean): Promise<Denied | undefined> {
     try {
       const { revision, source } = await this.site.inventory.read();
       if (revision && source && (revision !== order.revision || isHeld)) {
@@ -268,11 +280,13 @@ export class Posting {
       }
     } catch (error) {
       if (error instanceof Superseded) throw error;
-      if (error instanceof RenderPending) return;
+      if (error instanceof RenderPending) return undefined;
+      if (error instanceof Denied) return error;
       // The status is taken by the reason why the new revision cannot begin.
       const fields = { addon: order.addon, cause: messageOf(error) };
       this.office.context.log.warn(fields, 'cannot repair the revision that is running');
     }
+    return undefined;
   }
 
   async #calmDown(): Promise<void> {

@@ -33,9 +33,15 @@ async function awaitChartHooks(
   withdrawal: Withdrawal,
   moment: 'pre' | 'post',
 ): Promise<string | undefined> {
-  const unfinished = await withdrawal.release.runDeleteHooks(moment);
+  const start = moment === 'pre' ? 'hooksSince' : 'emptySince';
+  const unfinished = await withdrawal.release.runDeleteHooks(moment).catch(async (error: unknown) => {
+    // A hook that waits for rights has not begun, so the deadline begins again once it has them.
+    const inventory = await site.inventory.read();
+    if (error instanceof Denied && inventory[start]) await site.inventory.write({ ...inventory, [start]: undefined });
+    throw error;
+  });
   if (!unfinished) return undefined;
-  const [inventory, start] = [await site.inventory.read(), moment === 'pre' ? 'hooksSince' : 'emptySince'] as const;
+  const inventory = await site.inventory.read();
   const since = inventory[start] ?? Date.now();
   await site.inventory.write({ ...inventory, revision: undefined, [start]: since });
   if (Date.now() - since < withdrawal.hookDeadlineMs) throw waiting(unfinished);

@@ -66,19 +66,21 @@ export async function rehearse(site: Site, step: Step, { newNamespaces, hasWebho
   const { parcel } = step;
   const draft = await draftOf(site, step);
   // A namespace that is still to come has a stand-in, where only the manifest's own validity can be judged.
-  const isElsewhere = newNamespaces.has(parcel.identity.namespace);
+  let isElsewhere = newNamespaces.has(parcel.identity.namespace);
   const namespace = isElsewhere ? INVENTORY_NAMESPACE : draft.metadata.namespace;
   const verdict = await verdictOn(site, parcel, { ...draft, metadata: { ...draft.metadata, namespace } }).catch(
     (error: unknown) => {
       // An executor has no rights in the stand-in. Those in the real namespace are judged even before that exists.
-      if (isElsewhere && error instanceof Denied) return verdictOn(site, parcel, draft);
-      throw error;
+      if (!isElsewhere || !(error instanceof Denied)) throw error;
+      isElsewhere = false;
+      return verdictOn(site, parcel, draft);
     },
   );
   if (!verdict) return;
   const isAboutThePlace = hasCode(verdict, 403, 404) || isImmutability(verdict) || /admission/i.test(verdict.message);
   const isPremature =
     (isElsewhere && isAboutThePlace) ||
+    (hasCode(verdict, 404) && newNamespaces.has(parcel.identity.namespace)) ||
     (hasCode(verdict, 403) && /not found|no \w+ with name/.test(verdict.message)) ||
     (hasWebhooks && verdict.message.includes('admission webhook')) ||
     verdict.message.includes('does not support dry run');

@@ -21,7 +21,10 @@ export async function authorizeChange(call: Call & Head, change: Change): Promis
   const { kind } = change.type;
   if (change.is !== 'create') {
     if (change.is === 'act') call.note({ action: call.query.get('action') ?? undefined });
-    await call.authorize(accessTo(kind, VERBS[change.is], refIn(kind, change.id)));
+    const ref = refIn(kind, change.id);
+    await call.authorize(accessTo(kind, VERBS[change.is], ref));
+    // An action is authorized by its own writes, so until then its caller may be no more than a reader.
+    if (change.is === 'act') return (await call.may(accessTo(kind, 'patch', ref))) ? LARGE_BODY : SMALL_BODY;
     return change.is === 'remove' ? SMALL_BODY : LARGE_BODY;
   }
   const namespace = kind.namespaced ? single(call.query, 'namespace') : undefined;
