@@ -63,6 +63,14 @@ describe('values', () => {
     );
   });
 
+  test.each([
+    ['```yaml\na: 1\n```\n', 'a Markdown code fence'],
+    ['a:\u00a01\nb: 2\n', 'a no-break space'],
+    ['a:\n\tb: 2\n', 'tab as indent'],
+  ])('what pasting left in %j is named', (text, cause) => {
+    expect(() => valuesIn(text)).toThrow(cause);
+  });
+
   test('a variable stays text, and braces that are for Helm reach it', () => {
     const config = { agentInstallNamespace: 'elsewhere', customizedVariables: [{ name: 'ODD', value: '"}\nx: 1' }] };
     const layers = [{ values: { odd: '{{ODD}}', ns: '{{INSTALL_NAMESPACE}}', own: '{{ .Release.Name }}' } }];

@@ -1,4 +1,5 @@
 import { FAILSAFE_SCHEMA, loadAll, type LoadOptions, type State, Type, YAMLException } from 'js-yaml';
+import { pastedFault } from '../../resources/pasted.js';
 import { DEPTH_LIMIT, OverLimit, type SizeLimits, SizeMeter, TOO_DEEP } from '../../resources/size.js';
 
 // Helm and kubectl read YAML 1.1 less its dates: `0644` is 420, `yes` is true, and `2024-01-02` is text.
@@ -39,14 +40,18 @@ const SCHEMA = FAILSAFE_SCHEMA.extend({
 /** It gives the place, and never quotes the text. */
 export class NotYaml extends Error {}
 
-function refusalOf(error: unknown, { values }: SizeLimits): NotYaml {
+function refusalOf(error: unknown, text: string, { values }: SizeLimits): NotYaml {
   if (error instanceof OverLimit) return new NotYaml(`with any aliases written out, it is ${error.message}`);
   const { reason = '', mark } = error instanceof YAMLException ? (error as Partial<YAMLException>) : {};
   const place = mark ? ` (line ${mark.line + 1})` : '';
   if (reason.includes('maxTotalMergeKeys')) {
     return new NotYaml(`it merges more than the limit of ${values.toLocaleString('en')} keys${place}`);
   }
-  return new NotYaml(`it is ${reason.includes('maxDepth') ? TOO_DEEP : 'not valid YAML'}${place}`);
+  if (reason.includes('maxDepth')) return new NotYaml(`it is ${TOO_DEEP}${place}`);
+  // The parser may stumble a line late.
+  const lines = mark ? text.split('\n', mark.line + 1).slice(-2) : [];
+  const fault = lines.map(pastedFault).findLast(Boolean);
+  return new NotYaml(`it is not valid YAML${place}${fault ? `: ${fault}` : ''}`);
 }
 
 /** Reads texts that share one limit. Aliases can make a small text into a value of any size, so they count in full. */
@@ -69,7 +74,7 @@ export class YamlReader {
       for (const document of documents) this.#meter.add(document);
       return documents.filter((document) => document !== null && document !== undefined);
     } catch (error) {
-      throw refusalOf(error, this.limits);
+      throw refusalOf(error, text, this.limits);
     }
   }
 

@@ -5,6 +5,7 @@ import { type Document as YamlDocument, LineCounter, parseAllDocuments, type Tag
 import { z } from 'zod';
 import { decode } from '../../adapters/kubernetes/kubeconfig-text.js';
 import type { Document } from '../../operations/overlay.js';
+import { pastedFault } from '../../resources/pasted.js';
 import { MIB, type SizeLimits, SizeMeter, TOO_DEEP, tooLarge } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 
@@ -23,12 +24,6 @@ function jsonIn(text: string): unknown[] | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** What pasting leaves behind is hard to see, and the parser only names what follows from it. */
-function pastedFault(line: string): string | undefined {
-  if (line.startsWith('```')) return 'a Markdown code fence';
-  return /(^\s*|:)\u00a0/.test(line) ? 'a no-break space' : undefined;
 }
 
 function yamlIn(text: string, name: string): Document[] {
