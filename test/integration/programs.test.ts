@@ -110,8 +110,9 @@ describe('the pool', () => {
   test('lets what is known to succeed with more memory take turns with the runaways', async () => {
     const [pool, order, releases] = [new ProgramPool(), [], []];
     const needing = (name) => (limits) => {
-      if (limits.memoryBytes < POOL_LIMITS.large.render.memoryBytes)
+      if (limits.memoryBytes < POOL_LIMITS.large.render.memoryBytes) {
         return Promise.resolve({ is: 'exceeded', limit: 'memoryBytes', limits });
+      }
       order.push(name);
       return name === 'big'
         ? Promise.resolve(exited)

@@ -9,10 +9,10 @@ import { selectionNoteOf } from '../addon/selection-note.js';
 import { adopts } from '../addon/spec.js';
 import { type RenderSource, RenderUnfinished } from '../charts/renders.js';
 import type { Hub } from '../common/hub.js';
-import { ignoringRenderErrors, preview } from '../common/preview.js';
+import { preview } from '../common/preview.js';
 import type { Revisions } from '../common/revisions.js';
 import { STAGE, stageOf } from '../delivery/stages.js';
-import { type Identity, identityOf, idOf } from '../templates/manifest.js';
+import { type Identity, identityOf, idOf, RenderError } from '../templates/manifest.js';
 
 /** The add-on that asks for an object with `troupe.dev/adopt`, if one does. */
 export type AdopterOf = (object: Identity) => string | undefined;
@@ -53,7 +53,8 @@ export const unlessUnknown =
     if (error instanceof RenderUnfinished) {
       throw new Error(`nothing is deleted until it is known what the add-on ${addon} renders to: ${error.message}`);
     }
-    return ignoringRenderErrors(error);
+    if (error instanceof RenderError) return undefined;
+    throw error;
   };
 
 /** Finds out which of one add-on's objects other add-ons are about to take over, so that they are not deleted. */
