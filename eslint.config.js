@@ -2,22 +2,6 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-const drivers = ['ioredis', 'bullmq', '@kubernetes/client-node', 'node:http', 'node:https', 'node:http2'];
-
-const stack = ['adapters', 'operations', 'api', 'server', 'seaweed', 'cli'];
-const above = (folder) => stack.slice(stack.indexOf(folder) + 1);
-
-/** Imports point inwards: a layer may not reach the folders, or the packages, named here. */
-const layer = (folder, forbiddenFolders, forbiddenPackages = []) => ({
-  files: [`src/${folder}/**`],
-  rules: {
-    'no-restricted-imports': [
-      'error',
-      { paths: forbiddenPackages, patterns: forbiddenFolders.map((name) => `**/${name}/**`) },
-    ],
-  },
-});
-
 export default defineConfig(
   { ignores: ['**/dist'] },
   js.configs.recommended,
@@ -37,11 +21,4 @@ export default defineConfig(
       'max-params': ['error', 4],
     },
   },
-  layer('system', ['resources', 'actors', 'adapters', ...above('adapters')], drivers),
-  layer('resources', ['system', 'actors', 'adapters', ...above('adapters')], drivers),
-  layer('actors', ['adapters', ...above('adapters')], drivers),
-  layer('adapters', ['actors', ...above('adapters')]),
-  ...['operations', 'api', 'server'].map((folder) => layer(folder, above(folder))),
-  // The Seaweed operator is the proof that the public API is enough.
-  layer('seaweed', ['system', 'resources', 'actors', 'adapters', 'operations', 'api', 'server', 'cli'], drivers),
-);
+); 

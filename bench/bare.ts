@@ -1,7 +1,7 @@
 import { type ClientHttp2Session, connect } from 'node:http2';
 import { collectionPath, objectPath } from '../src/adapters/kubernetes/paths.js';
 import type { ApiServer } from '../src/cli/dev/lab.js';
-import type { Draft } from '../src/resources/api.js';
+import type { Draft } from '../src/kube/api.js';
 import { apiVersionOf, type KindName } from '../src/resources/kind.js';
 import type { Ref } from '../src/resources/meta.js';
 

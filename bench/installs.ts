@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { chunked } from '../src/actors/placement/schedule.js';
 import { type Child, freePort } from '../src/cli/dev/processes.js';
-import type { KubeApi } from '../src/resources/api.js';
+import { chunked } from '../src/domain/placement/schedule.js';
+import type { KubeApi } from '../src/kube/api.js';
 import { conditions, isTrue, withVerdicts } from '../src/resources/conditions.js';
 import { Namespaces } from '../src/resources/core.js';
 import { part } from '../src/resources/fields.js';

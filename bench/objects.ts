@@ -1,4 +1,4 @@
-import type { Draft } from '../src/resources/api.js';
+import type { Draft } from '../src/kube/api.js';
 import { REMOTE_SECRET_LABEL } from '../src/resources/marks.js';
 import { ADDON_GROUP } from '../src/resources/ocm/addon.js';
 

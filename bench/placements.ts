@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { clustersIn, placementKeyOf } from '../src/actors/placement/decisions.js';
-import type { KubeApi } from '../src/resources/api.js';
+import { clustersIn, placementKeyOf } from '../src/domain/placement/decisions.js';
+import type { KubeApi } from '../src/kube/api.js';
 import { ClusterSetBindings, ManagedClusters } from '../src/resources/ocm/cluster.js';
 import { PlacementDecisions, Placements } from '../src/resources/ocm/placement.js';
 import { median, print, secondsOf, sum } from './figures.js';

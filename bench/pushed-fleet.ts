@@ -1,14 +1,14 @@
 import { readFileSync } from 'node:fs';
 import type { ApiServer } from '../src/cli/dev/lab.js';
-import type { KubeApi } from '../src/resources/api.js';
+import type { KubeApi } from '../src/kube/api.js';
 import { isTrue } from '../src/resources/conditions.js';
 import { Secrets } from '../src/resources/core.js';
+import { contentOf, hashOf } from '../src/resources/hash.js';
+import { keyOf } from '../src/resources/meta.js';
 import { Addons, Installs } from '../src/resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, ClusterSetBindings, ManagedClusters } from '../src/resources/ocm/cluster.js';
 import { Templates } from '../src/resources/ocm/configs.js';
 import { Placements } from '../src/resources/ocm/placement.js';
-import { contentOf, hashOf } from '../src/resources/hash.js';
-import { keyOf } from '../src/resources/meta.js';
 import * as o from './objects.js';
 import { inParallel, type Stage, wait } from './stage.js';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ApiServer, Running } from '../src/cli/dev/lab.js';
-import type { KubeApi } from '../src/resources/api.js';
+import type { KubeApi } from '../src/kube/api.js';
 import { withVerdicts } from '../src/resources/conditions.js';
 import { ConfigMaps } from '../src/resources/core.js';
 import { Installs } from '../src/resources/ocm/addon.js';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import type { KubeApi } from '../src/resources/api.js';
+import type { KubeApi } from '../src/kube/api.js';
 import { Secrets } from '../src/resources/core.js';
 import { print, sum } from './figures.js';
 import * as o from './objects.js';

@@ -8,7 +8,7 @@ import { profileFromFile } from '../src/adapters/kubernetes/hub-profile.js';
 import { type ApiServer, Lab, type Running } from '../src/cli/dev/lab.js';
 import { until } from '../src/cli/dev/processes.js';
 import { locatePrograms } from '../src/cli/dev/programs.js';
-import type { KubeApi, Query } from '../src/resources/api.js';
+import type { KubeApi, Query } from '../src/kube/api.js';
 import { Namespaces } from '../src/resources/core.js';
 import type { Kind } from '../src/resources/kind.js';
 import type { Stored } from '../src/resources/meta.js';

@@ -1,4 +1,4 @@
-import type { WatchEvent } from '../src/resources/api.js';
+import type { WatchEvent } from '../src/kube/api.js';
 import { keyOf, type Stored } from '../src/resources/meta.js';
 
 export interface Violation {

@@ -5,7 +5,7 @@ export { createServer, type Server } from './server/server.js';
 
 // Actors
 export type { ClusterComponent, Member } from './actors/cluster/component.js';
-export { actorPerObject, type Reconciler } from './actors/common/reconciler.js';
+export { actorPerObject, type Reconciler } from './actors/per-object.js';
 export type { ActorContext, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
 export { childOf } from './system/signals.js';
 export { type Outcome, revisit, settled, type Work, type WorkQueue } from './system/work-queue.js';
@@ -30,9 +30,12 @@ export { ManagedClusters } from './resources/ocm/cluster.js';
 export { parseQuantity } from './resources/quantity.js';
 
 // Reading and writing
-export { Cache } from './actors/common/cache.js';
-export { Warnings } from './actors/common/events.js';
-export { digestOf, examples, isSame, replacing, settleStatus } from './actors/common/status.js';
+export { Cache } from './kube/cache.js';
+export { Warnings } from './kube/events.js';
+export { settleStatus } from './kube/status.js';
+export { isSame, replacing } from './resources/compare.js';
+export { examples } from './resources/examples.js';
+export { digestOf } from './resources/hash.js';
 export { installCrd } from './actors/singleton/crds.js';
-export { ApiError, type Changes, type Draft, ignoring, type KubeApi, type Query } from './resources/api.js';
+export { ApiError, type Changes, type Draft, ignoring, type KubeApi, type Query } from './kube/api.js';
 export { type Condition, conditions, type Verdict, withVerdicts } from './resources/conditions.js';

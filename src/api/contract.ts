@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { Duplex } from 'node:stream';
 import type { Logger } from 'pino';
 import type { z } from 'zod';
-import type { KubeApi } from '../resources/api.js';
+import type { KubeApi } from '../kube/api.js';
 import type { Access, Identity } from '../resources/identity.js';
 import type { Kind } from '../resources/kind.js';
 import type { Stored } from '../resources/meta.js';

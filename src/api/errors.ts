@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ApiError } from '../resources/api.js';
+import { ApiError } from '../kube/api.js';
 import { InvalidField } from '../resources/selectors.js';
 
 const STATUSES = {

@@ -1,8 +1,8 @@
 import { Client } from '../adapters/kubernetes/client.js';
 import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
 import { linesOf, type ReplyLimits, ReplyTooLarge } from '../adapters/kubernetes/replies.js';
-import { DEFAULT_LIMITS, type Call as HubCall, Requester } from '../adapters/kubernetes/requester.js';
-import { ApiError, type KubeApi, type Scope } from '../resources/api.js';
+import { type Call as HubCall, DEFAULT_LIMITS, Requester } from '../adapters/kubernetes/requester.js';
+import { ApiError, type KubeApi, type Scope } from '../kube/api.js';
 import { messageOf } from '../system/errors.js';
 import type { Caller } from './contract.js';
 import { HttpError } from './errors.js';

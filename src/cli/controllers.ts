@@ -1,23 +1,23 @@
-import type { GuardSettings } from '../actors/addon/guard.js';
 import { addonActors } from '../actors/addon/kind.js';
-import { ChartRenderer } from '../actors/charts/renderer.js';
 import { clusterActors } from '../actors/cluster/kind.js';
 import { Sources } from '../actors/cluster/sources.js';
-import { Hub } from '../actors/common/hub.js';
-import { Revisions } from '../actors/common/revisions.js';
 import { placementActors } from '../actors/placement/kind.js';
 import { missingSets, setStatuses, standardSets } from '../actors/singleton/cluster-sets.js';
-import { CUSTOM_KINDS, dialectOf } from '../actors/singleton/crds.js';
+import { addonApiOf, CUSTOM_KINDS } from '../actors/singleton/crds.js';
 import { deletionWarning } from '../actors/singleton/deletion-warning.js';
 import { leftoverSweeper } from '../actors/singleton/housekeeping.js';
 import { HelmProgram } from '../adapters/helm/program.js';
 import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
-import type { HubAddress } from '../resources/api.js';
+import type { GuardSettings } from '../domain/removal/guard.js';
+import type { HubAddress } from '../kube/api.js';
+import { Hub } from '../kube/hub.js';
 import { Charts } from '../resources/chart.js';
 import { seaweed } from '../seaweed/module.js';
 import type { Client, Module, ServerConfig, Setup } from '../server/config.js';
 import { Gateway } from '../server/gateway.js';
+import { ChartRenderer } from '../sources/helm/renderer.js';
+import { Revisions } from '../sources/revisions.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
 import type { Settings } from './settings.js';
@@ -53,7 +53,7 @@ async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
   for (;;) {
     try {
       return {
-        hub: new Hub({ api, namespace, signal, caches: parts.caches, dialect: await dialectOf(api) }),
+        hub: new Hub({ api, namespace, signal, caches: parts.caches, addonApi: await addonApiOf(api) }),
         hubAddress: hubAddressOf(parts.profile, settings.hubUrl),
         revisions: new Revisions(api, namespace),
         renderer: new ChartRenderer(new HelmProgram(settings.helm)),
@@ -86,7 +86,7 @@ function ocmApi(settings: Settings, shared: Later<Shared>): Module {
     schemas: CUSTOM_KINDS,
     clients: [open],
     customizeSchemas(schemas) {
-      const { addons, installs, templates, deploymentConfigs } = shared.value.hub.dialect;
+      const { addons, installs, templates, deploymentConfigs } = shared.value.hub.addonApi;
       for (const { plural, version } of [addons, installs, templates, deploymentConfigs]) {
         const kind = schemas.get(plural);
         if (kind) schemas.set(plural, { ...kind, version });

@@ -1,7 +1,7 @@
-import { isManaged, isPaused } from '../actors/addon/spec.js';
-import { undoTextOf } from '../actors/addon/undo.js';
 import { newestServed } from '../actors/singleton/crds.js';
-import { ApiError, hasCode, type KubeApi } from '../resources/api.js';
+import { isManaged, isPaused } from '../domain/addon/spec.js';
+import { undoTextOf } from '../domain/rollout/undo.js';
+import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED, UNDO } from '../resources/marks.js';
 import { annotationOf, mapChanges, type Stored } from '../resources/meta.js';

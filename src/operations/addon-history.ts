@@ -1,4 +1,4 @@
-import { type Entry, historyOf } from '../actors/addon/history.js';
+import { type Entry, historyOf } from '../domain/rollout/history.js';
 import { keyOf } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
 import type { Pinned } from '../resources/ocm/references.js';

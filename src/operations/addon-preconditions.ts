@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { historyOf } from '../actors/addon/history.js';
-import { isPaused } from '../actors/addon/spec.js';
+import { isPaused } from '../domain/addon/spec.js';
+import { historyOf } from '../domain/rollout/history.js';
 import { UNDO } from '../resources/marks.js';
 import { annotationOf } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';

@@ -1,12 +1,12 @@
 import { pino } from 'pino';
 import { chartsNamedBy, type Lookups, pinnedFor } from '../actors/addon/catalogue.js';
-import { CONFIGURED } from '../actors/addon/progress.js';
-import { ChartLibrary } from '../actors/charts/library.js';
-import type { KubeApi } from '../resources/api.js';
+import { CONFIGURED } from '../domain/install/progress.js';
+import type { KubeApi } from '../kube/api.js';
 import { conditionOf } from '../resources/conditions.js';
-import { type Helm, HelmFailure } from '../resources/helm.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import { clusterValuesFor, isChart, isClusterValues, type Pinned, pinnedIn } from '../resources/ocm/references.js';
+import { type Helm, HelmFailure } from '../sources/helm/program.js';
+import { ChartResolver } from '../sources/helm/resolver.js';
 import { pause, systemClock as clock } from '../system/clock.js';
 import { WorkQueue } from '../system/work-queue.js';
 import type { Contents } from './contents.js';
@@ -58,7 +58,7 @@ const unable = (): Promise<never> => Promise.reject(new HelmFailure('unavailable
 
 /** Works out what one add-on's Charts come to just now, with the controller's own library. */
 export class ChartSurvey {
-  #library: ChartLibrary | undefined;
+  #library: ChartResolver | undefined;
 
   constructor(private readonly options: SurveyOptions) {}
 
@@ -80,11 +80,11 @@ export class ChartSurvey {
     return { ...stated, pending: stated.pending || isUnheeded };
   }
 
-  #open(key: string): ChartLibrary {
+  #open(key: string): ChartResolver {
     const { api, contents, signal, helm = { pull: unable, template: unable } } = this.options;
     const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure: () => undefined };
     const { revisions } = contents;
-    return new ChartLibrary({
+    return new ChartResolver({
       context: { key, signal, queue: (work) => new WorkQueue(work, around) },
       api: api.within({ signal }),
       revisions,

@@ -1,5 +1,5 @@
 import { chartsNamedBy } from '../actors/addon/catalogue.js';
-import { ignoring, type KubeApi, type Query, type WatchEvent } from '../resources/api.js';
+import { ignoring, type KubeApi, type Query, type WatchEvent } from '../kube/api.js';
 import { type Chart, Charts } from '../resources/chart.js';
 import { ConfigMaps, Secrets } from '../resources/core.js';
 import type { Kind, KindName } from '../resources/kind.js';

@@ -1,12 +1,13 @@
 import { z } from 'zod';
-import { examples } from '../actors/common/status.js';
-import { describeLease, LEASE_MS, readLeases } from '../actors/common/tenancy.js';
 import { CUSTOM_KINDS, unserved } from '../actors/singleton/crds.js';
-import { hasCode, ignoring, type KubeApi } from '../resources/api.js';
+import { hasCode, ignoring, type KubeApi } from '../kube/api.js';
+import { describeLease, LEASE_MS, readLeases } from '../kube/lease-keeper.js';
+import { reviewAccess } from '../kube/reviews.js';
 import { Crds, type Lease, Leases, ServiceAccounts } from '../resources/core.js';
 import { CRD_REVISION, CRD_REVISION_ANNOTATION } from '../resources/crd.js';
+import { examples } from '../resources/examples.js';
 import { integer, part } from '../resources/fields.js';
-import { type Access, reviewAccess, serviceAccountOf } from '../resources/identity.js';
+import { type Access, serviceAccountOf } from '../resources/identity.js';
 import { builtInKind, type KindName, resourceNameOf } from '../resources/kind.js';
 import { KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';

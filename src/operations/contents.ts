@@ -1,14 +1,15 @@
 import type { z } from 'zod';
-import { specHashOf } from '../actors/addon/configs.js';
-import { ChartRenderer } from '../actors/charts/renderer.js';
-import { withRenders } from '../actors/charts/renders.js';
-import { ignoringRenderErrors, preview, type Rendered } from '../actors/common/preview.js';
-import { Revisions } from '../actors/common/revisions.js';
-import { hasCode, type KubeApi } from '../resources/api.js';
+import { specHashOf } from '../domain/addon/configs.js';
+import { ignoringRenderErrors } from '../domain/manifest.js';
+import { hasCode, type KubeApi } from '../kube/api.js';
 import { contentOf } from '../resources/hash.js';
-import type { Helm } from '../resources/helm.js';
 import type { ManagedCluster } from '../resources/ocm/cluster.js';
 import type { Pinned } from '../resources/ocm/references.js';
+import type { Helm } from '../sources/helm/program.js';
+import { ChartRenderer } from '../sources/helm/renderer.js';
+import { preview, type Rendered } from '../sources/preview.js';
+import { withRenders } from '../sources/renders.js';
+import { Revisions } from '../sources/revisions.js';
 import type { HubView } from './hub-view.js';
 
 export type { Rendered };

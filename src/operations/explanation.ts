@@ -1,19 +1,19 @@
-import { override, slotOf, unhashed } from '../actors/addon/configs.js';
-import { MANUAL } from '../actors/addon/course.js';
-import { areSame, configsIn, historyOf, lastGoodIn } from '../actors/addon/history.js';
+import { override, slotOf, unhashed } from '../domain/addon/configs.js';
 import {
   defaultConfigsOf,
   followsPlacements,
   isManaged,
   placementsOf,
   pruningRetentionOf,
-} from '../actors/addon/spec.js';
-import { isScheduledElsewhere } from '../actors/placement/decisions.js';
-import { ApiError } from '../resources/api.js';
+} from '../domain/addon/spec.js';
+import { deliveryModeOf } from '../domain/delivery-mode.js';
+import { isScheduledElsewhere } from '../domain/placement/decisions.js';
+import { MANUAL } from '../domain/rollout/desired-revision.js';
+import { areSame, configsIn, historyOf, lastGoodIn } from '../domain/rollout/history.js';
+import { ApiError } from '../kube/api.js';
 import type { Condition } from '../resources/conditions.js';
-import { isPushed } from '../resources/marks.js';
 import { keyOf } from '../resources/meta.js';
-import { isClusterValues, isDeploymentConfig, isPackage, type Pinned, pinnedIn } from '../resources/ocm/references.js';
+import { isClusterValues, isDeploymentConfig, isSource, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import { checked, type Labels } from '../resources/selectors.js';
 import type { ChartFacts } from './chart-facts.js';
 import type { Contents } from './contents.js';
@@ -21,7 +21,7 @@ import type { ObjectChange } from './field-changes.js';
 import { addonIn, type HubView } from './hub-view.js';
 import { outcomeOf } from './outcome.js';
 import { planIn, type Planned, scheduleIn } from './planning.js';
-import { type State, standingsOf } from './standing.js';
+import { standingsOf, type State } from './standing.js';
 
 export interface PlacementVerdict {
   readonly placement: string;
@@ -91,7 +91,7 @@ function configVerdicts({ addon, installs }: Planned, cluster: string, governor:
         const victor = levels.findLast((level) => level.applies && level.configs.some(ofKind))?.from;
         return { ...named, wins: false, why: victor === from ? 'it is named twice' : `overridden by ${victor ?? ''}` };
       }
-      const isShadowed = (isPackage(config) || isDeploymentConfig(config)) && winners.find(ofKind) !== config;
+      const isShadowed = (isSource(config) || isDeploymentConfig(config)) && winners.find(ofKind) !== config;
       if (isShadowed) return { ...named, wins: false, why: 'only the first of its kind is rendered' };
       return { ...named, wins: true, why: 'nothing more specific names this kind' };
     }),
@@ -110,7 +110,7 @@ export function explain(view: HubView, name: string, cluster: string, charts?: C
   const { plan, selection, installs } = planned;
   const [record, install] = [view.clusters.get(cluster), installs.get(cluster)];
   if (!record && !install) throw new ApiError(404, `there is no cluster ${JSON.stringify(cluster)}`);
-  const rollout = plan.rollouts.find(({ turns }) => turns.has(cluster));
+  const rollout = plan.rollouts.find(({ assignments }) => assignments.has(cluster));
   const standing = standingsOf(view, planned).find((each) => each.cluster === cluster);
   const placements = [...selection.views.keys()].map((placement) => {
     const selects = selection.selects(cluster, placement);
@@ -127,7 +127,7 @@ export function explain(view: HubView, name: string, cluster: string, charts?: C
     revision: standing?.revision,
     placements,
     configs: rollout ? configVerdicts(planned, cluster, rollout.placement) : [],
-    wanted: plan.turns.get(cluster)?.wanted ?? [],
+    wanted: plan.assignments.get(cluster)?.wanted ?? [],
     given: pinnedIn(install?.status?.configReferences),
     detour: rollout?.undoneTo === undefined ? rolledBack : `the rollout was undone to revision ${rollout.undoneTo}`,
     conditions: install?.status?.conditions ?? [],
@@ -151,7 +151,7 @@ export async function changesOn(view: HubView, found: Explanation, contents: Con
   const [before, after] = await Promise.all([former, given].map((each) => contents.runningOn(addon, each, record)));
   const terms = {
     retention: pruningRetentionOf(addonIn(view, addon)),
-    isPushed: record !== undefined && isPushed(record),
+    mode: deliveryModeOf(record),
   };
   return before && after && { since: good.revision, objects: outcomeOf(before, after, terms).objects };
 }

@@ -1,5 +1,5 @@
-import type { Conceal } from '../actors/charts/values.js';
-import { describe, identityOf, idOfManifest, type Manifest } from '../actors/templates/manifest.js';
+import { describe, identityOf, idOfManifest, type Manifest } from '../domain/manifest.js';
+import type { Redact } from '../domain/redact.js';
 import { keyOf } from '../resources/meta.js';
 import type { Rendered } from './contents.js';
 
@@ -47,8 +47,8 @@ function fieldChanges(before: unknown, after: unknown, path: string, inSecret: b
 }
 
 /** Takes the secret values of all these out of a text. */
-export function concealedBy(...renderings: readonly Rendered[]): Conceal {
-  return (text) => renderings.reduce((rest, { conceal }) => conceal?.(rest) ?? rest, text);
+export function redactorOf(...renderings: readonly Rendered[]): Redact {
+  return (text) => renderings.reduce((rest, { redact }) => redact?.(rest) ?? rest, text);
 }
 
 /** The executor is no object, but it decides whether any of them can be applied. */
@@ -64,12 +64,12 @@ export function objectChanges(before: Rendered, after: Rendered): ObjectChange[]
   const byId = ({ objects }: Rendered): Map<string, Manifest> =>
     new Map(objects.map((manifest) => [idOfManifest(manifest), manifest]));
   const [was, is] = [byId(before), byId(after)];
-  const concealed = concealedBy(before, after);
+  const redacted = redactorOf(before, after);
   const ofObjects = [...new Map([...is, ...was])].flatMap(([id, manifest]): ObjectChange[] => {
-    const object = concealed(describe(identityOf(manifest)));
+    const object = redacted(describe(identityOf(manifest)));
     if (!was.has(id) || !is.has(id)) return [{ is: is.has(id) ? 'created' : 'deleted', object, fields: [] }];
-    const changes = fieldChanges(was.get(id), is.get(id), '', Boolean(before.conceal ?? after.conceal));
-    const fields = changes.map((change) => ({ ...change, path: concealed(change.path) }));
+    const changes = fieldChanges(was.get(id), is.get(id), '', Boolean(before.redact ?? after.redact));
+    const fields = changes.map((change) => ({ ...change, path: redacted(change.path) }));
     return fields.length > 0 ? [{ is: 'changed', object, fields }] : [];
   });
   return [...executorChanges(before, after), ...ofObjects];

@@ -1,16 +1,15 @@
-import { configIn } from '../actors/addon/configs.js';
-import { fateOf, type Situation } from '../actors/addon/fate.js';
-import { type GuardSettings, judgeRemovals } from '../actors/addon/guard.js';
-import type { Decisions } from '../actors/addon/messages.js';
 import { candidateOf } from '../actors/addon/removals.js';
-import { adopts, isManaged, pruningRetentionOf, retentionOf } from '../actors/addon/spec.js';
-import { isSame } from '../actors/common/status.js';
-import { isScheduledElsewhere } from '../actors/placement/decisions.js';
-import { whyHeldByManifests } from '../actors/removal/held-revision.js';
-import { RenderError } from '../actors/templates/manifest.js';
-import { clusterInputsOf } from '../actors/templates/render.js';
-import type { KubeApi } from '../resources/api.js';
-import { isPushed } from '../resources/marks.js';
+import { configIn } from '../domain/addon/configs.js';
+import { adopts, isManaged, pruningRetentionOf, retentionOf } from '../domain/addon/spec.js';
+import { deliveryModeOf } from '../domain/delivery-mode.js';
+import { actionFor, type ObservedState } from '../domain/install/action.js';
+import { clusterInputsOf } from '../domain/install/cluster-inputs.js';
+import { RenderError } from '../domain/manifest.js';
+import { type Decisions, isScheduledElsewhere } from '../domain/placement/decisions.js';
+import { type GuardSettings, judgeRemovals } from '../domain/removal/guard.js';
+import { whyHeldByManifests } from '../domain/removal/held-revision.js';
+import type { KubeApi } from '../kube/api.js';
+import { isSame } from '../resources/compare.js';
 import { isDeleting, keyOf } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
 import type { Placement } from '../resources/ocm/placement.js';
@@ -20,7 +19,7 @@ import { childOf } from '../system/signals.js';
 import { describeConfig } from './addon-history.js';
 import { type ChartFacts, ChartSurvey, statedCharts } from './chart-facts.js';
 import { type Contents, NOTHING, type Rendered } from './contents.js';
-import { concealedBy, type ObjectChange, objectChanges } from './field-changes.js';
+import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
 import type { HubView } from './hub-view.js';
 import { type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
@@ -51,7 +50,7 @@ interface Side extends Planned {
   readonly view: HubView;
 }
 
-const situationOn = ({ addon, selection, view, installs }: Side, name: string): Situation => ({
+const situationOn = ({ addon, selection, view, installs }: Side, name: string): ObservedState => ({
   ...{ addon, selection, name },
   cluster: view.clusters.get(name),
   install: installs.get(name),
@@ -59,8 +58,8 @@ const situationOn = ({ addon, selection, view, installs }: Side, name: string): 
 
 function heldIn(side: Side): ReadonlySet<string> {
   const candidates = [...side.installs].flatMap(([cluster, install]) => {
-    const situation = situationOn(side, cluster);
-    return fateOf(situation) === 'unwanted' ? [candidateOf({ ...situation, install }, true)] : [];
+    const observed = situationOn(side, cluster);
+    return actionFor(observed) === 'unwanted' ? [candidateOf({ ...observed, install }, true)] : [];
   });
   const input = {
     addon: side.addon,
@@ -76,7 +75,7 @@ function heldIn(side: Side): ReadonlySet<string> {
 function outcomeOn(side: Side, name: string, before: Rendered, after: Rendered): Outcome {
   const cluster = side.view.clusters.get(name);
   const retention = pruningRetentionOf(side.addon);
-  return outcomeOf(before, after, { retention, isPushed: cluster !== undefined && isPushed(cluster) });
+  return outcomeOf(before, after, { retention, mode: deliveryModeOf(cluster) });
 }
 
 /** An object that one add-on drops and another adopts on the same cluster is not deleted. */
@@ -96,7 +95,7 @@ function withHandOvers(effects: readonly Effect[], view: HubView): Effect[] {
 
 /** What a cluster is headed for. An add-on's own manager hashes its configs, so their content is compared too. */
 function goalOn({ plan, view }: Side, cluster: string): unknown {
-  const [wanted = [], record] = [plan.turns.get(cluster)?.wanted, view.clusters.get(cluster)];
+  const [wanted = [], record] = [plan.assignments.get(cluster)?.wanted, view.clusters.get(cluster)];
   const unhashed = wanted.map((config) => (view.templates.has(config.name) ? undefined : configIn(view, config)?.spec));
   return [fingerprintOf(wanted), record && clusterInputsOf(record), unhashed];
 }
@@ -145,9 +144,11 @@ class Forecaster {
     }
     const held = heldIn(is);
     const effects: Effect[] = [];
-    for (const cluster of [...new Set([...(was?.plan.turns.keys() ?? []), ...is.plan.turns.keys()])].sort()) {
+    for (const cluster of [
+      ...new Set([...(was?.plan.assignments.keys() ?? []), ...is.plan.assignments.keys()]),
+    ].sort()) {
       try {
-        const effect = is.plan.turns.has(cluster)
+        const effect = is.plan.assignments.has(cluster)
           ? await this.#arrival(was, is, cluster)
           : await this.#loss(is, cluster, held);
         if (effect) effects.push({ addon: name, cluster, ...effect });
@@ -205,9 +206,9 @@ class Forecaster {
     cluster: string,
     held: ReadonlySet<string>,
   ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
-    const situation = situationOn(is, cluster);
-    if (!situation.install || fateOf(situation) !== 'unwanted') return undefined;
-    const keeps = retentionOf(is.addon, situation.install) === 'everything';
+    const observed = situationOn(is, cluster);
+    if (!observed.install || actionFor(observed) !== 'unwanted') return undefined;
+    const keeps = retentionOf(is.addon, observed.install) === 'everything';
     const running = keeps ? NOTHING : await this.#running(is, cluster);
     const notes = [held.has(cluster) && 'the removal would be held for approval', keeps && 'its objects would stay'];
     return {
@@ -222,8 +223,8 @@ class Forecaster {
     is: Side,
     cluster: string,
   ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
-    const { wanted = [], wait } = is.plan.turns.get(cluster) ?? {};
-    const earlier = was?.plan.turns.get(cluster)?.wanted;
+    const { wanted = [], wait } = is.plan.assignments.get(cluster) ?? {};
+    const earlier = was?.plan.assignments.get(cluster)?.wanted;
     if (was && earlier && isSame(goalOn(was, cluster), goalOn(is, cluster))) return undefined;
     const record = this.after.clusters.get(cluster);
     const objects = record && (await this.contents.render(is.addon.metadata.name, wanted, record));
@@ -237,7 +238,7 @@ class Forecaster {
       const outcome = outcomeOn(is, cluster, running, objects);
       const isAnother = running.release !== undefined && running.release !== objects.release;
       const why = whyHeldByManifests(running.objects, objects.objects, isAnother ? objects.release : undefined);
-      const held = why && concealedBy(running, objects)(`the revision would be held for approval, because ${why}`);
+      const held = why && redactorOf(running, objects)(`the revision would be held for approval, because ${why}`);
       return outcome.objects.length > 0 ? { is: 'change', ...outcome, note: note ?? held } : undefined;
     }
     const isTouched = (config: Pinned): boolean =>

@@ -1,10 +1,10 @@
-import { isHoldOn, subjectOf } from '../actors/addon/guard.js';
 import { heldRevisionOf } from '../actors/addon/held-revisions.js';
-import { REMOVING } from '../actors/addon/install-status.js';
-import { isPaused, placementsOf, retentionOf } from '../actors/addon/spec.js';
-import { deletesData } from '../actors/removal/data.js';
-import { isRevisionHeld } from '../actors/removal/held-revision.js';
-import { ignoring, type KubeApi } from '../resources/api.js';
+import { isPaused, placementsOf, retentionOf } from '../domain/addon/spec.js';
+import { REMOVING } from '../domain/install/status.js';
+import { deletesData } from '../domain/removal/data.js';
+import { isHoldOn, subjectOf } from '../domain/removal/guard.js';
+import { isRevisionHeld } from '../domain/removal/held-revision.js';
+import { ignoring, type KubeApi } from '../kube/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { HELD_REMOVAL, KEEP_ON_REMOVAL } from '../resources/marks.js';
 import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';

@@ -1,6 +1,6 @@
-import { dependenciesOf } from '../actors/addon/spec.js';
-import { Cache, whole } from '../actors/common/cache.js';
-import { ignoring, type KubeApi, type Query } from '../resources/api.js';
+import { dependenciesOf } from '../domain/addon/spec.js';
+import { ignoring, type KubeApi, type Query } from '../kube/api.js';
+import { Cache, whole } from '../kube/cache.js';
 import { Namespaces } from '../resources/core.js';
 import type { Kind, ObjectOf } from '../resources/kind.js';
 import { keyOf, type Stored } from '../resources/meta.js';

@@ -1,8 +1,9 @@
 import { clustersIn, REMOTE_SECRETS, selectorOf } from '../actors/cluster/formats.js';
-import { isOffline } from '../actors/addon/progress.js';
-import { isPaused } from '../actors/addon/spec.js';
+import { isPaused } from '../domain/addon/spec.js';
+import { deliveryModeOf } from '../domain/delivery-mode.js';
+import { isOffline } from '../domain/install/progress.js';
+import { ApiError, type Draft, ignoring, type IssuedToken, type KubeApi } from '../kube/api.js';
 import { RBAC_GROUP, ServiceAccounts } from '../resources/access.js';
-import { ApiError, type Draft, ignoring, type IssuedToken, type KubeApi } from '../resources/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { Namespaces, type Secret, Secrets } from '../resources/core.js';
 import { part, text } from '../resources/fields.js';
@@ -10,7 +11,6 @@ import { builtInKind, metadataOf } from '../resources/kind.js';
 import {
   clusterNameProblem,
   isDnsLabel,
-  isPushed,
   MANAGED_BY,
   OWN_LABELS,
   REMOTE_SECRET_LABEL,
@@ -57,7 +57,7 @@ export function summaryOf(cluster: ManagedCluster): ClusterSummary {
     reason,
     message,
     paused: isPaused(cluster),
-    via: isTunnelled ? 'tunnel' : isPushed(cluster) ? 'push' : 'agent',
+    via: isTunnelled ? 'tunnel' : deliveryModeOf(cluster).name,
     version: status?.version?.kubernetes,
     server: spec?.managedClusterClientConfigs?.[0]?.url,
     labels: metadata.labels ?? {},
@@ -99,7 +99,7 @@ async function secretsNaming(hub: KubeApi, { cluster, namespace }: Registration)
 
 async function pushedCluster(hub: KubeApi, name: string): Promise<ManagedCluster | undefined> {
   const cluster = await hub.get(await servedKind(hub, ManagedClusters), { name });
-  if (!cluster || isPushed(cluster)) return cluster;
+  if (!cluster || deliveryModeOf(cluster).isDirect) return cluster;
   throw new ApiError(409, `the ManagedCluster ${name} is not Troupe's: it was registered by an agent, or by hand`);
 }
 

@@ -1,12 +1,13 @@
-import type { Retention } from '../actors/addon/spec.js';
-import { orphanedIn, staysWithAgent } from '../actors/addon/work-retention.js';
-import { withGeneratedMarks } from '../actors/charts/passwords.js';
-import { STAGE, stageOf } from '../actors/delivery/stages.js';
-import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData } from '../actors/removal/data.js';
-import { deleteCommands, type KeptObject, stillKept, useBy } from '../actors/removal/kept.js';
-import { describe, identityOf, idOfManifest, type Manifest } from '../actors/templates/manifest.js';
+import { orphanedIn, staysWithAgent } from '../delivery/manifestwork/retention.js';
+import type { Retention } from '../domain/addon/spec.js';
+import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
+import type { DeliveryMode } from '../domain/delivery-mode.js';
+import { describe, identityOf, idOfManifest, type Manifest } from '../domain/manifest.js';
+import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData } from '../domain/removal/data.js';
+import { deleteCommands, type KeptObject, stillKept, useBy } from '../domain/removal/kept.js';
+import { withGeneratedMarks } from '../sources/helm/passwords.js';
 import type { Rendered } from './contents.js';
-import { concealedBy, type ObjectChange, objectChanges } from './field-changes.js';
+import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
 
 // What becomes of an install's objects, as far as their manifests tell.
 
@@ -18,29 +19,29 @@ export interface Outcome {
 
 export interface Terms {
   readonly retention: Retention;
-  readonly isPushed: boolean;
+  readonly mode: DeliveryMode;
 }
 
 type Verdict = Pick<ObjectChange, 'is' | 'remark'> & { readonly isData?: boolean };
 
-function verdictOn(manifest: Manifest, isOrphaned: boolean, { retention, isPushed }: Terms): Verdict {
+function verdictOn(manifest: Manifest, isOrphaned: boolean, { retention, mode }: Terms): Verdict {
   const guardsData = retention === 'data' && !deletesData(manifest);
   if (guardsData && isData(manifest)) return { is: 'kept', remark: 'data', isData: true };
   if (isOrphaned || isOrphan(manifest)) return { is: 'kept', remark: 'as its manifest asks' };
-  if (!isPushed) {
+  if (mode.usesWorks) {
     const remark = 'the hub cannot see whether it holds data';
     return staysWithAgent(manifest, retention)
       ? { is: 'kept', remark, isData: mayBeData(manifest) }
       : { is: 'deleted' };
   }
-  if (stageOf(manifest) === STAGE.container) return { is: 'deleted', remark: 'unless it is still in use' };
+  if (applyOrderOf(manifest) === APPLY_ORDER.container) return { is: 'deleted', remark: 'unless it is still in use' };
   if (guardsData && mayBeData(manifest)) return { is: 'deleted', remark: 'unless it owns data' };
   return { is: 'deleted', remark: isData(manifest) ? 'with its data' : undefined };
 }
 
 /** What turns one rendering into another, with each object that leaves marked as deleted or kept. */
 export function outcomeOf(before: Rendered, after: Rendered, terms: Terms): Outcome {
-  const concealed = concealedBy(before, after);
+  const redacted = redactorOf(before, after);
   const wanted = new Set(after.objects.map(idOfManifest));
   const isOrphaned = orphanedIn({
     spec: { workload: { manifests: [...before.objects] }, deleteOption: before.deleteOption },
@@ -56,12 +57,12 @@ export function outcomeOf(before: Rendered, after: Rendered, terms: Terms): Outc
   const others = objectChanges(before, after).filter(({ is }) => is !== 'deleted');
   const removals = leaving.map(({ identity, is, remark }) => ({
     is,
-    object: concealed(describe(identity)),
+    object: redacted(describe(identity)),
     remark,
     fields: [],
   }));
   const data: KeptObject[] = leaving.filter((each) => each.isData).map(({ identity }) => identity);
   const commands = deleteCommands(stillKept(data, useBy(after.objects)).filter(({ inUse }) => !inUse));
   // A name that is partly hidden would make a command for another object.
-  return { objects: [...others, ...removals], commands: commands.filter((command) => concealed(command) === command) };
+  return { objects: [...others, ...removals], commands: commands.filter((command) => redacted(command) === command) };
 }

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { clusterLabelsOf, REMOTE_SECRETS } from '../actors/cluster/formats.js';
 import { recordChanges } from '../actors/cluster/record.js';
+import { deliveryModeOf } from '../domain/delivery-mode.js';
 import { Charts } from '../resources/chart.js';
 import { Secrets } from '../resources/core.js';
 import { crdOf } from '../resources/crd.js';
 import { stringMap } from '../resources/fields.js';
 import { type CustomKind, groupOf, type Kind, type KindName } from '../resources/kind.js';
-import { clusterNameProblem, isDnsLabel, isPushed, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
+import { clusterNameProblem, isDnsLabel, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored } from '../resources/meta.js';
 import { CLUSTER_AVAILABLE } from '../resources/ocm/cluster.js';
 import { InvalidField } from '../resources/selectors.js';
@@ -143,7 +144,7 @@ function registered(secret: Named, clusters: Map<string, Stored>, troupe: string
   const labels = clusterLabelsOf(secret.metadata.labels ?? {}, REMOTE_SECRETS);
   for (const name of names) {
     const live = clusters.get(name);
-    if (live && (!isPushed(live) || sourceNoteOf(live)?.secret !== secret.metadata.name)) continue;
+    if (live && (!deliveryModeOf(live).isDirect || sourceNoteOf(live)?.secret !== secret.metadata.name)) continue;
     const entry = { origin: undefined, labels, health: { is: 'unknown' }, accepted: true } as const;
     const changes = recordChanges(live, entry, new Date())?.metadata as Record<string, Marks> | undefined;
     const amended = (field: 'labels' | 'annotations'): Record<string, string> =>

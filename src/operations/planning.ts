@@ -1,13 +1,18 @@
-import { configIn, specHashOf, whyOversized } from '../actors/addon/configs.js';
-import { whyTooLarge } from '../actors/addon/limits.js';
-import type { Decisions } from '../actors/addon/messages.js';
-import { type Plan, planRollouts } from '../actors/addon/plan.js';
-import { isDependable } from '../actors/addon/progress.js';
-import { Selection, viewOf } from '../actors/addon/selection.js';
-import { placementsOf } from '../actors/addon/spec.js';
-import { clustersIn, isScheduledElsewhere, placementKeyOf, readDecisions } from '../actors/placement/decisions.js';
-import { compilePolicy } from '../actors/placement/policy.js';
-import { type Schedule, schedule } from '../actors/placement/schedule.js';
+import { configIn, specHashOf, whyOversized } from '../domain/addon/configs.js';
+import { whyTooLarge } from '../domain/addon/limits.js';
+import { Selection, viewOf } from '../domain/addon/selection.js';
+import { placementsOf } from '../domain/addon/spec.js';
+import { isDependable } from '../domain/install/progress.js';
+import {
+  clustersIn,
+  type Decisions,
+  isScheduledElsewhere,
+  placementKeyOf,
+  readDecisions,
+} from '../domain/placement/decisions.js';
+import { compilePolicy } from '../domain/placement/policy.js';
+import { schedule, type Schedule } from '../domain/placement/schedule.js';
+import { type Plan, planRollouts } from '../domain/rollout/plan.js';
 import { keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { Placement, PlacementScore } from '../resources/ocm/placement.js';

@@ -1,9 +1,9 @@
-import { deletionOf, overviewOf, type Trouble, whyNotReady } from '../actors/addon/addon-status.js';
-import { HOSTED, REMOVING } from '../actors/addon/install-status.js';
-import { APPLIED, AVAILABLE, isOffline, PROGRESSING } from '../actors/addon/progress.js';
-import type { Standing } from '../actors/addon/rollout.js';
-import { isManaged, isPaused } from '../actors/addon/spec.js';
-import { isRevisionHeld } from '../actors/removal/held-revision.js';
+import { isManaged, isPaused } from '../domain/addon/spec.js';
+import { deletionOf, overviewOf, type Problem, whyNotReady } from '../domain/addon/status.js';
+import { APPLIED, AVAILABLE, isOffline, PROGRESSING } from '../domain/install/progress.js';
+import { HOSTED, REMOVING } from '../domain/install/status.js';
+import { isRevisionHeld } from '../domain/removal/held-revision.js';
+import type { RolloutStatus } from '../domain/rollout/step.js';
 import { conditionOf, isTrue } from '../resources/conditions.js';
 import { HELD_REMOVAL } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
@@ -43,7 +43,7 @@ export interface ClusterStanding {
 /** `stuck`: waiting will not mend it. */
 export type Phase = 'done' | 'under-way' | 'stuck';
 
-export interface AddonReport extends Trouble {
+export interface AddonReport extends Problem {
   readonly addon: string;
   readonly phase: Phase;
   readonly paused: boolean;
@@ -73,7 +73,7 @@ function findingOutside(addon: Addon, install: Install | undefined): Finding {
   return ['Waiting', 'no Placement is known to select it'];
 }
 
-function findingIn(standing: Standing, install: Install | undefined, wait: string | undefined): Finding {
+function findingIn(standing: RolloutStatus, install: Install | undefined, wait: string | undefined): Finding {
   const progress = messageOn(install, PROGRESSING);
   switch (standing) {
     case 'waiting':
@@ -99,7 +99,7 @@ function findingIn(standing: Standing, install: Install | undefined, wait: strin
 
 export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] {
   const { addon, plan, selection, installs } = planned;
-  const standings = new Map(isDeleting(addon) ? [] : plan.rollouts.flatMap(({ step }) => [...step.standings]));
+  const statuses = new Map(isDeleting(addon) ? [] : plan.rollouts.flatMap(({ step }) => [...step.statuses]));
   const unavailable = new Set(
     overviewOf(addon, { plan, selection, trouble: undefined }, (at) => installs.get(at)).unavailable(),
   );
@@ -107,7 +107,7 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     plan.history.flatMap(({ revision, courses }) => courses.map(({ configs }) => [fingerprintOf(configs), revision])),
   );
   const findingOn = (cluster: string, install: Install | undefined): Finding => {
-    const [standing, record] = [standings.get(cluster), view.clusters.get(cluster)];
+    const [standing, record] = [statuses.get(cluster), view.clusters.get(cluster)];
     if (!isManaged(addon)) return [isTrue(install, AVAILABLE) ? 'Ready' : 'Unmanaged', messageOn(install, AVAILABLE)];
     if (!standing || isTrue(install, REMOVING)) return findingOutside(addon, install);
     if (record && isOffline(record)) {
@@ -117,9 +117,9 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
       return ['Held', `its revision waits for approval, because ${messageOn(install, APPLIED)}`];
     }
     if (standing === 'done' && unavailable.has(cluster)) return ['Unavailable', messageOn(install, AVAILABLE)];
-    return findingIn(standing, install, plan.turns.get(cluster)?.wait);
+    return findingIn(standing, install, plan.assignments.get(cluster)?.wait);
   };
-  return [...new Set([...installs.keys(), ...(isManaged(addon) ? standings.keys() : [])])]
+  return [...new Set([...installs.keys(), ...(isManaged(addon) ? statuses.keys() : [])])]
     .map((cluster): ClusterStanding => {
       const install = installs.get(cluster);
       const [state, why] = findingOn(cluster, install);
@@ -129,7 +129,7 @@ export function standingsOf(view: HubView, planned: Planned): ClusterStanding[] 
     .sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || (a.cluster < b.cluster ? -1 : 1));
 }
 
-function summaryOf({ addon, plan, selection, installs, charts, tooLarge }: Planned): Trouble {
+function summaryOf({ addon, plan, selection, installs, charts, tooLarge }: Planned): Problem {
   if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
   if (isDeleting(addon) && annotationOf(addon, HELD_REMOVAL) === undefined) return deletionOf(addon);
   if (tooLarge && !isDeleting(addon)) return { reason: 'Invalid', message: tooLarge };

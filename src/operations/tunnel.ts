@@ -1,6 +1,7 @@
-import type { KubeApi } from '../resources/api.js';
+import { deliveryModeOf } from '../domain/delivery-mode.js';
+import type { KubeApi } from '../kube/api.js';
 import { Secrets } from '../resources/core.js';
-import { clusterNameProblem, isPushed, sourceNoteOf } from '../resources/marks.js';
+import { clusterNameProblem, sourceNoteOf } from '../resources/marks.js';
 import { type Stored, timestampOf } from '../resources/meta.js';
 import { ManagedClusters } from '../resources/ocm/cluster.js';
 import { InvalidField, type Labels } from '../resources/selectors.js';
@@ -57,7 +58,7 @@ export async function registerTunnel(hub: KubeApi, request: TunnelRequest): Prom
 
   const ref = { namespace, name: tunnelSecretName(cluster) };
   const [live, managed] = await Promise.all([hub.get(Secrets, ref), hub.get(ManagedClusters, { name: cluster })]);
-  if (managed && !isPushed(managed)) {
+  if (managed && !deliveryModeOf(managed).isDirect) {
     const remedy = 'annotate it troupe.dev/delivery: push to hand it over';
     throw new InvalidField('cluster', `the ManagedCluster ${cluster} exists, and is not Troupe's; ${remedy}`);
   }

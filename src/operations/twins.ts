@@ -1,5 +1,6 @@
-import { ignoring, type KubeApi } from '../resources/api.js';
-import { isForgotten, isPushed, KUBE_SYSTEM_UID } from '../resources/marks.js';
+import { deliveryModeOf } from '../domain/delivery-mode.js';
+import { ignoring, type KubeApi } from '../kube/api.js';
+import { isForgotten, KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
 import { type ManagedCluster, ManagedClusters } from '../resources/ocm/cluster.js';
 
@@ -21,7 +22,7 @@ export interface ClusterIdentity {
 export function identityOf(cluster: ManagedCluster): ClusterIdentity {
   const { metadata, spec, status } = cluster;
   const { name } = metadata;
-  if (isPushed(cluster)) {
+  if (deliveryModeOf(cluster).isDirect) {
     const id = annotationOf(cluster, KUBE_SYSTEM_UID) || undefined;
     return { name, id, server: spec?.managedClusterClientConfigs?.[0]?.url };
   }

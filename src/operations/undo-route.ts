@@ -1,5 +1,5 @@
-import { type Entry, historyOf, lastGoodIn } from '../actors/addon/history.js';
-import { undoTextOf } from '../actors/addon/undo.js';
+import { type Entry, historyOf, lastGoodIn } from '../domain/rollout/history.js';
+import { undoTextOf } from '../domain/rollout/undo.js';
 import { UNDO } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';

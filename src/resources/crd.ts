@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { Draft } from './api.js';
 import { hashOf } from './hash.js';
 import { type CustomKind, resourceNameOf } from './kind.js';
 import { OWN_LABELS } from './marks.js';
@@ -24,7 +23,10 @@ function makeStructural(node: z.core.JSONSchema.BaseSchema): void {
   }
 }
 
-export function crdOf(kind: CustomKind): Draft & { metadata: { annotations: Record<string, string> } } {
+export function crdOf(kind: CustomKind): {
+  metadata: { name: string; labels: object; annotations: Record<string, string> };
+  spec: object;
+} {
   const body = z.toJSONSchema(z.object(kind.body), {
     target: 'openapi-3.0',
     override: ({ jsonSchema }) => makeStructural(jsonSchema),

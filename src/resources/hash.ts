@@ -31,3 +31,8 @@ export function contentOf(config: object): Record<string, unknown> {
   const bookkeeping = ['apiVersion', 'kind', 'metadata', 'status'];
   return Object.fromEntries(Object.entries(config).filter(([key]) => !bookkeeping.includes(key)));
 }
+
+/** A short, stable id for a value. */
+export function digestOf(value: unknown): string {
+  return hashOf(value).slice(0, 16);
+}

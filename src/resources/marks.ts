@@ -49,10 +49,6 @@ export const RETENTION = 'troupe.dev/retention';
 export const GENERATED = 'troupe.dev/generated';
 export const WITHHELD_TTL = 'troupe.dev/ttl-seconds-after-finished';
 
-export function isPushed(cluster: Stored): boolean {
-  return annotationOf(cluster, DELIVERY) === 'push';
-}
-
 export function isForgotten(cluster: Stored): boolean {
   return annotationOf(cluster, FORGOTTEN) === 'true';
 }

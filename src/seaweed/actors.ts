@@ -19,7 +19,7 @@ export class SeaweedActors implements ActorKind<never> {
   open(cluster: string, options: Pick<SiteOptions, 'api' | 'signal' | 'onProblem'>): void {
     if (options.signal.aborted) return;
     const onKeysChanged = (): void => this.#listeners.forEach((listener) => listener());
-    const site = new Site({ ...options, onKeysChanged, nudge: (key) => this.#nudges.get(`${cluster}/${key}`)?.() });
+    const site = new Site({ ...options, onKeysChanged, enqueue: (key) => this.#nudges.get(`${cluster}/${key}`)?.() });
     this.#sites.set(cluster, site);
     options.signal.addEventListener('abort', () => {
       if (this.#sites.get(cluster) === site) this.#sites.delete(cluster);
@@ -43,10 +43,10 @@ export class SeaweedActors implements ActorKind<never> {
 
   start(context: ActorContext): Behaviour<never> {
     const work = context.queue({ name: 'reconcile Seaweed', run: () => this.#reconcile(context) });
-    const nudge = (): void => work.add(context.key);
-    this.#nudges.set(context.key, nudge);
+    const enqueue = (): void => work.add(context.key);
+    this.#nudges.set(context.key, enqueue);
     context.signal.addEventListener('abort', () => this.#nudges.delete(context.key));
-    nudge();
+    enqueue();
     return {};
   }
 

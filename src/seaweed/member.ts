@@ -58,14 +58,14 @@ export class SeaweedsOnMember implements ClusterComponent {
   #follow(): void {
     const cluster = this.setup.watch(ManagedClusters).get(this.context.key);
     if (this.#member && cluster?.metadata.labels?.[OPT_IN] === 'true') {
-      if (!this.#site) this.#nudge();
+      if (!this.#site) this.#enqueue();
     } else {
       this.#site?.abort();
       this.#site = undefined;
     }
   }
 
-  #nudge(): void {
+  #enqueue(): void {
     this.#work ??= this.context.queue({ name: 'serve Seaweeds', run: () => this.#serve() });
     this.#work.add('site');
   }
@@ -98,7 +98,7 @@ export class SeaweedsOnMember implements ClusterComponent {
           log.warn({ resource, cause }, 'cannot watch the member for Seaweeds');
           if (cause.includes('forbidden')) void warn(`Seaweeds cannot be run: ${cause}`);
           // The CRD may have been deleted.
-          else if (resource === Seaweeds.plural) this.#nudge();
+          else if (resource === Seaweeds.plural) this.#enqueue();
         },
       });
       // The label may have gone in the meantime.

@@ -1,4 +1,4 @@
-import { Cache, type Kind, keyOf, type KubeApi, metadataOf, type Stored } from '../index.js';
+import { Cache, keyOf, type Kind, type KubeApi, metadataOf, type Stored } from '../index.js';
 import { CHILD_KINDS, Claims, Seaweeds, StorageClasses } from './kinds.js';
 import { EVERY_CHILD, INSTANCE } from './marks.js';
 import { OperatorWatch } from './operator-watch.js';
@@ -9,7 +9,7 @@ export interface SiteOptions {
   readonly signal: AbortSignal;
   readonly onKeysChanged: () => void;
   /** Told `NAMESPACE/NAME` of a Seaweed that needs a look. */
-  readonly nudge: (key: string) => void;
+  readonly enqueue: (key: string) => void;
   readonly onProblem: (resource: string, cause: string) => void;
 }
 
@@ -27,10 +27,10 @@ export class Site {
   #operator: OperatorWatch | undefined;
 
   constructor(readonly options: SiteOptions) {
-    const { signal, nudge, onKeysChanged } = options;
+    const { signal, enqueue, onKeysChanged } = options;
     this.#seaweeds = this.#watch(Seaweeds);
     this.#seaweeds.onArrivalOrDeparture(onKeysChanged, signal);
-    this.#seaweeds.subscribe(({ key }) => nudge(key), signal);
+    this.#seaweeds.subscribe(({ key }) => enqueue(key), signal);
   }
 
   keys(): Iterable<string> {
@@ -53,7 +53,7 @@ export class Site {
       if (!kind.namespaced) this.#nudgeAll();
       for (const { metadata } of [before, after].flatMap((object) => object ?? [])) {
         const name = metadata.labels?.[INSTANCE];
-        if (name) this.options.nudge(keyOf({ name, namespace: metadata.namespace }));
+        if (name) this.options.enqueue(keyOf({ name, namespace: metadata.namespace }));
       }
     }, this.options.signal);
   }
@@ -69,6 +69,6 @@ export class Site {
   }
 
   #nudgeAll(): void {
-    for (const key of this.keys()) this.options.nudge(key);
+    for (const key of this.keys()) this.options.enqueue(key);
   }
 }

@@ -52,7 +52,7 @@ export class Writer {
       // Under its own name it would be merged with the live object, and be judged as neither.
       const name = `${child.name}-trial`;
       try {
-        await this.api.rehearse(child.kind, draftOf({ ...child, name }, this.scene.seaweed));
+        await this.api.dryRun(child.kind, draftOf({ ...child, name }, this.scene.seaweed));
         return [];
       } catch (error) {
         const objection = objectionIn(error)?.replaceAll(name, child.name);

@@ -13,7 +13,7 @@ import type { CertificateFiles } from '../api/proxy/authority.js';
 import { proxyMount } from '../api/proxy/front.js';
 import { serveKubeconfigs } from '../api/proxy/kubeconfigs.js';
 import { serveTunnels } from '../api/tunnel/routes.js';
-import type { Connection } from '../resources/api.js';
+import type { Connection } from '../kube/api.js';
 import type { Client, Setup } from './config.js';
 
 export interface GatewaySettings extends CertificateFiles {

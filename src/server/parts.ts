@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { Caches } from '../actors/common/caches.js';
-import { Tenancy } from '../actors/common/tenancy.js';
 import { connectTo, memberConnector } from '../adapters/kubernetes/connect.js';
 import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
 import { shadowOf } from '../adapters/kubernetes/shadow.js';
 import { memoryBackplane } from '../adapters/memory/backplane.js';
-import { type RedisSettings, redisSettings } from '../adapters/redis/settings.js';
+import { redisSettings, type RedisSettings } from '../adapters/redis/settings.js';
 import type { Metrics } from '../adapters/telemetry/metrics.js';
 import { otlpExporter, Telemetry } from '../adapters/telemetry/tracing.js';
-import type { Connect, Connection } from '../resources/api.js';
+import type { Connect, Connection } from '../kube/api.js';
+import { Caches } from '../kube/caches.js';
+import { LeaseKeeper } from '../kube/lease-keeper.js';
 import { settleWithin, systemClock as clock } from '../system/clock.js';
 import type { Backplane } from '../system/ports.js';
 import { Runtime } from '../system/runtime.js';
@@ -76,34 +76,37 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
   // The Leases get a connection of their own, so that a busy rollout never keeps a renewal waiting.
   const leaseConnection = connectTo(profile);
   const identity = redis?.identity ?? `replica ${replica} (${randomBytes(4).toString('hex')})`;
-  const tenancy: Tenancy | undefined =
+  const leaseKeeper: LeaseKeeper | undefined =
     enableControllers && !observeOnly
-      ? new Tenancy({
+      ? new LeaseKeeper({
           ...{ api: leaseConnection.api, server: name, namespace, controllers: leases, identity, clock, log },
           session: redis && (() => runtime.session),
           onRead: (ms) => pace.heed(ms),
         })
       : undefined;
-  const mayWrite = (): boolean => enableControllers && (tenancy?.held ?? true);
+  const mayWrite = (): boolean => enableControllers && (leaseKeeper?.held ?? true);
   const runtime: Runtime = new Runtime({
     ...{ replica, backplane, clock, log, meter: metrics, observer, mayWrite },
-    onSessionChange: () => tenancy?.refresh(),
+    onSessionChange: () => leaseKeeper?.refresh(),
   });
   const connectToMember = memberConnector({ allowed: [], passed: [], ...options.members, environment: process.env });
   const caches = new Caches(hubConnection.api.within({ signal }), log);
-  const keeping = tenancy?.keep(signal, () => runtime.refresh());
+  const keeping = leaseKeeper?.keep(signal, () => runtime.refresh());
   runtime.start();
 
   return {
     ...{ ...groundwork, hubConnection, caches, backplane, runtime },
     connectToHub: () => guarded(connectTo(profile)),
     connectToMember: (kubeconfig, author) => guarded(connectToMember(kubeconfig, author)),
-    problems: () => [...[tenancy?.problem, runtime.problem].flatMap((problem) => problem ?? []), ...caches.problems()],
+    problems: () => [
+      ...[leaseKeeper?.problem, runtime.problem].flatMap((problem) => problem ?? []),
+      ...caches.problems(),
+    ],
     async close() {
-      if (tenancy) {
+      if (leaseKeeper) {
         await settleWithin(
           1000,
-          Promise.resolve(keeping).then(() => tenancy.release()),
+          Promise.resolve(keeping).then(() => leaseKeeper.release()),
         );
       }
       await observer.close();

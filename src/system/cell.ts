@@ -6,7 +6,7 @@ import { type Backoff, backoffMs } from './backoff.js';
 import { type Clock, pause, settleWithin } from './clock.js';
 import type { Envelope } from './envelope.js';
 import { messageOf, TryAgain } from './errors.js';
-import { CRASHES_BEFORE_SET_ASIDE, type Letter, Mailbox } from './mailbox.js';
+import { CRASHES_BEFORE_SET_ASIDE, Mailbox, type MailboxEntry } from './mailbox.js';
 import { Outbox } from './outbox.js';
 import type { Meter, SetAside } from './ports.js';
 import { childOf } from './signals.js';
@@ -148,7 +148,7 @@ export class Cell {
     this.#wake();
   }
 
-  async #read(letter: Letter, { behaviour }: Life): Promise<void> {
+  async #read(letter: MailboxEntry, { behaviour }: Life): Promise<void> {
     const { envelope } = letter;
     const { kind, meter, setAside } = this.options;
     const fields = { from: envelope.from, topic: envelope.topic };

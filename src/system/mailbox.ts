@@ -5,7 +5,7 @@ export const RESYNC_MS = 5 * 60_000;
 export const MAILBOX_LIMIT = 100_000;
 export const CRASHES_BEFORE_SET_ASIDE = 3;
 
-export interface Letter {
+export interface MailboxEntry {
   envelope: Envelope;
   heardAt: number;
   /** How many times in a row reading this topic has crashed the actor. */
@@ -17,7 +17,7 @@ export interface Letter {
  * actor.
  */
 export class Mailbox {
-  readonly #letters = new Map<string, Letter>();
+  readonly #letters = new Map<string, MailboxEntry>();
   #unread = new Set<string>();
 
   get unread(): number {
@@ -49,7 +49,7 @@ export class Mailbox {
     return 'accepted';
   }
 
-  take(): Letter | undefined {
+  take(): MailboxEntry | undefined {
     for (const topic of this.#unread) {
       this.#unread.delete(topic);
       return this.#letters.get(topic);

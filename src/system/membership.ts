@@ -11,7 +11,7 @@ const BREATHER_MS = 10;
 
 const newSession = (): SessionId => crypto.randomUUID().replaceAll('-', '').slice(-16);
 
-export type Standing =
+export type MembershipState =
   | { readonly is: 'outside' }
   | {
       readonly is: 'member';
@@ -46,7 +46,7 @@ export interface MembershipOptions {
 
 /** Keeps this replica's session alive, and knows for how long it can be sure of it. */
 export class Membership {
-  #standing: Standing = { is: 'outside' };
+  #standing: MembershipState = { is: 'outside' };
   /** Kept until a join succeeds: each join that failed after taking effect would otherwise leave a phantom peer. */
   #nextSession = newSession();
   #failure: string | undefined;
@@ -56,7 +56,7 @@ export class Membership {
 
   constructor(private readonly options: MembershipOptions) {}
 
-  get standing(): Standing {
+  get standing(): MembershipState {
     return this.#standing;
   }
 
@@ -152,7 +152,7 @@ export class Membership {
     this.#become({ is: 'member', session, renewedAt, roster, open: renewal.opensInMs <= 0 });
   }
 
-  #become(standing: Standing): void {
+  #become(standing: MembershipState): void {
     const before = this.#standing;
     const unchanged =
       before.is === 'member' &&

@@ -149,9 +149,9 @@ export interface Backplane {
   close(): Promise<void>;
 }
 
-export const TROUBLES = ['crash', 'failed-work', 'unreadable-mail', 'set-aside', 'full-mailbox'] as const;
-export type Trouble = (typeof TROUBLES)[number];
+export const FAILURE_KINDS = ['crash', 'failed-work', 'unreadable-mail', 'set-aside', 'full-mailbox'] as const;
+export type FailureKind = (typeof FAILURE_KINDS)[number];
 
 export interface Meter {
-  count(trouble: Trouble, kind: string): void;
+  count(trouble: FailureKind, kind: string): void;
 }

@@ -3,14 +3,14 @@ import type { Logger } from 'pino';
 import type { ActorKind } from './actor.js';
 import { type Address, addressOf } from './address.js';
 import { jittered } from './backoff.js';
-import { Casting, type Role, UNCLAIMED_MS } from './casting.js';
 import { Cell, type Load } from './cell.js';
 import type { Clock } from './clock.js';
 import { messageOf } from './errors.js';
 import type { Instruction } from './instruction.js';
 import { RESYNC_MS } from './mailbox.js';
 import type { Backplane, Meter, Roster, SessionId } from './ports.js';
-import { Post } from './post.js';
+import { Router } from './router.js';
+import { type ActorSpec, Sharder, UNCLAIMED_MS } from './sharding.js';
 import { childOf } from './signals.js';
 import { currentSpan, type Observer, Span } from './tracing.js';
 import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
@@ -48,9 +48,9 @@ export class Supervisor {
   readonly #clocks = new Map<string, Clock>();
   readonly #root = nact.start();
   readonly #stopping = childOf();
-  readonly #post: Post;
-  readonly #chores: WorkQueue<'rebalance' | 'resync'>;
-  readonly #casting: Casting;
+  readonly #post: Router;
+  readonly #tasks: WorkQueue<'rebalance' | 'resync'>;
+  readonly #sharder: Sharder;
   /** The changes that may have called for new actors, by the object that each is about. */
   #causes = new Map<string, Span>();
   #wave: Span | undefined;
@@ -60,16 +60,16 @@ export class Supervisor {
 
   constructor(private readonly options: SupervisorOptions) {
     const { backplane, clock, log, meter, holdsSession } = options;
-    this.#casting = new Casting(options.session);
-    this.#post = new Post({
+    this.#sharder = new Sharder(options.session);
+    this.#post = new Router({
       ...options,
       transport: backplane.transport,
       cells: this.#cells,
       spawned: () => this.#spawning,
       obey: (instruction) => this.#obey(instruction),
     });
-    this.#chores = new WorkQueue(
-      { name: 'supervise', polls: true, run: (chore) => (chore === 'rebalance' ? this.#rebalance() : this.#resync()) },
+    this.#tasks = new WorkQueue(
+      { name: 'supervise', polls: true, run: (task) => (task === 'rebalance' ? this.#rebalance() : this.#resync()) },
       {
         clock,
         log,
@@ -78,7 +78,7 @@ export class Supervisor {
         onFailure: () => meter.count('failed-work', 'supervisor'),
       },
     );
-    this.#chores.add('resync');
+    this.#tasks.add('resync');
   }
 
   private get session(): SessionId {
@@ -119,7 +119,7 @@ export class Supervisor {
   }
 
   reconsider(): void {
-    this.#chores.add('rebalance');
+    this.#tasks.add('rebalance');
   }
 
   onKeysChanged(): void {
@@ -165,7 +165,7 @@ export class Supervisor {
     const mine = this.#rolesHere(roster);
     for (const cell of this.#cells.values()) if (!mine.has(cell.address) && !cell.isStopping) this.#handOver(cell);
 
-    const claims = new Map<Address, Role>();
+    const claims = new Map<Address, ActorSpec>();
     for (const [address, role] of mine) {
       const isFree = (roster.locks.get(address)?.session ?? this.session) === this.session;
       if (isFree && !this.#cells.has(address) && claims.size < LOCKS_PER_PASS) claims.set(address, role);
@@ -176,7 +176,7 @@ export class Supervisor {
       if (isLeftOver) this.#vacated.set(address, epoch);
     }
     if (claims.size + this.#vacated.size === 0) {
-      return this.#casting.isProvisional ? revisit(UNCLAIMED_MS / 4) : settled;
+      return this.#sharder.isProvisional ? revisit(UNCLAIMED_MS / 4) : settled;
     }
 
     await this.#release();
@@ -187,8 +187,8 @@ export class Supervisor {
     return revisit(RETRY_MS);
   }
 
-  #rolesHere({ peers, locks }: Roster): Map<Address, Role> {
-    return this.#casting.roles({
+  #rolesHere({ peers, locks }: Roster): Map<Address, ActorSpec> {
+    return this.#sharder.owned({
       kinds: this.options.kinds.values(),
       peers,
       // The roster may not show the newest locks of this session yet.
@@ -213,7 +213,7 @@ export class Supervisor {
     for (const address of epochs.keys()) this.#vacated.delete(address);
   }
 
-  async #claim(claims: ReadonlyMap<Address, Role>, causes: ReadonlyMap<string, Span>): Promise<void> {
+  async #claim(claims: ReadonlyMap<Address, ActorSpec>, causes: ReadonlyMap<string, Span>): Promise<void> {
     if (claims.size === 0) return;
     const epochs = await this.options.backplane.registry.acquire(this.session, [...claims.keys()]);
     if (this.#stopping.signal.aborted) return;
@@ -225,7 +225,7 @@ export class Supervisor {
   }
 
   /** A key need not be the name of the object that calls for it, as a cluster's is not its Secret's. */
-  #causeOf({ key }: Role, causes: ReadonlyMap<string, Span>): Span {
+  #causeOf({ key }: ActorSpec, causes: ReadonlyMap<string, Span>): Span {
     const [only] = causes.size === 1 ? causes.values() : [];
     const cause = causes.get(key) ?? only;
     if (cause) return cause;
@@ -233,7 +233,7 @@ export class Supervisor {
     return this.#wave;
   }
 
-  #spawn({ kind, key }: Role, epoch: number, cause: Span): Cell {
+  #spawn({ kind, key }: ActorSpec, epoch: number, cause: Span): Cell {
     const { log, meter, observer, isEntitled, backplane } = this.options;
     const clock = this.#clocks.get(kind.kind) ?? yielding(this.options.clock);
     this.#clocks.set(kind.kind, clock);

@@ -23,7 +23,7 @@ export interface Work<K extends string> {
   run(key: K): Promise<Outcome>;
 }
 
-export interface WorkSurroundings {
+export interface WorkContext {
   readonly clock: Clock;
   readonly log: Logger;
   readonly signal: AbortSignal;
@@ -61,7 +61,7 @@ export class WorkQueue<K extends string = string> {
 
   constructor(
     private readonly work: Work<K>,
-    private readonly around: WorkSurroundings,
+    private readonly around: WorkContext,
   ) {
     onAbort(around.signal, () => {
       this.#waiting.clear();

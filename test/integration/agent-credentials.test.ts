@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { subjectOf } from '../../src/actors/identity/subjects.js';
+import { subjectOf } from '../../src/registration/subjects.js';
 import { join, versionIn, work } from '../support/agent-clusters.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';

@@ -6,7 +6,7 @@ import { parse, stringify } from 'yaml';
 import { z } from 'zod';
 import { createToken, listTokens, purgeTokens } from '../../src/api/identity/tokens.js';
 import { createServer, customKind, HttpError } from '../../src/index.js';
-import { whoAmI } from '../../src/resources/identity.js';
+import { whoAmI } from '../../src/kube/reviews.js';
 import { ApiTokens } from '../../src/resources/tokens.js';
 import { clientOf, grant, hubTokenOf, serviceAccount } from '../support/api.js';
 import { until, useFleet } from '../support/fleet.js';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { reviewAccess } from '../../src/resources/identity.js';
+import { reviewAccess } from '../../src/kube/reviews.js';
 import { join, stated, work } from '../support/agent-clusters.js';
 import { chartAddon, chartObject, ChartShop, HELM, hook } from '../support/charts.js';
 import { runCli } from '../support/cli.js';

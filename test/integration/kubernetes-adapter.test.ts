@@ -1,9 +1,9 @@
 import { randomUUID, X509Certificate } from 'node:crypto';
 import pLimit from 'p-limit';
 import { describe, expect, test } from 'vitest';
-import { Cache, whole } from '../../src/actors/common/cache.js';
 import { connectTo } from '../../src/adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
+import { Cache, whole } from '../../src/kube/cache.js';
 import { ConfigMaps, Namespaces } from '../../src/resources/core.js';
 import { childOf } from '../../src/system/signals.js';
 import { until, useFleet } from '../support/fleet.js';

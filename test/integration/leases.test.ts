@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { FaultyProxy } from '../../chaos/proxy.js';
-import { LEASE_MS, Tenancy } from '../../src/actors/common/tenancy.js';
 import { redisSettings } from '../../src/adapters/redis/settings.js';
+import { LEASE_MS, LeaseKeeper } from '../../src/kube/lease-keeper.js';
 import { systemClock } from '../../src/system/clock.js';
 import { Runtime } from '../../src/system/runtime.js';
 import { isEntitled, probeKind, silent as log } from '../support/actors.js';
@@ -58,18 +58,18 @@ class Deployment {
     const { identity } = redisSettings({ url, prefix: 'troupe' });
     const check = () => this.overlaps.push(...this.writers.filter((key, i, all) => all.indexOf(key) !== i));
     const [backplane, kind] = [await redis.backplane(url), probeKind('probe', KEYS, { start: check })];
-    const tenancy = new Tenancy({
+    const leaseKeeper = new LeaseKeeper({
       ...{ api: fleet.hub.api, namespace: 'default', controllers: this.controllers, identity, log },
       clock: { ...systemClock, now: () => this.now },
       session: () => runtime.session,
     });
     const runtime = new Runtime({
       ...{ replica: user, backplane, clock: systemClock, log, meter: { count() {} } },
-      mayWrite: () => tenancy.held,
-      onSessionChange: () => tenancy.refresh(),
+      mayWrite: () => leaseKeeper.held,
+      onSessionChange: () => leaseKeeper.refresh(),
     });
     const ending = new AbortController();
-    const keeping = tenancy.keep(ending.signal, () => (check(), runtime.refresh()));
+    const keeping = leaseKeeper.keep(ending.signal, () => (check(), runtime.refresh()));
     // It leaves the Leases as a killed replica does.
     const stop = () => (ending.abort(), Promise.all([keeping, runtime.stop()]));
     redis.defer(stop);
@@ -77,7 +77,7 @@ class Deployment {
     runtime.host(kind);
     const writes = () => kind.living().flatMap(({ context }) => (isEntitled(context) ? context.key : []));
     this.#replicas.push({ writes });
-    return { tenancy, runtime, stop, writes };
+    return { leaseKeeper, runtime, stop, writes };
   }
 
   async shares(...replicas) {
@@ -88,10 +88,10 @@ class Deployment {
   }
 }
 
-const waits = ({ tenancy, runtime }, pattern) =>
+const waits = ({ leaseKeeper, runtime }, pattern) =>
   until(
     `it says ${pattern}, though its Redis gives out locks`,
-    () => runtime.session?.isOpen && pattern.test(tenancy.problem),
+    () => runtime.session?.isOpen && pattern.test(leaseKeeper.problem),
   );
 
 describe.concurrent('the Leases name the Redis server', () => {
@@ -130,7 +130,7 @@ describe.concurrent('the Leases name the Redis server', () => {
 
     await server.child.stop();
     await stopped.stop();
-    await stopped.tenancy.release();
+    await stopped.leaseKeeper.release();
     const { holderIdentity } = (await deployment.lease()).spec;
     await serverFor(users, { port: server.port });
     await until('the Lease has moved', async () => (await deployment.lease()).spec.holderIdentity !== holderIdentity);

@@ -4,13 +4,13 @@ import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { OWN_DIALECT } from '../../src/actors/common/hub.js';
-import { Revisions } from '../../src/actors/common/revisions.js';
 import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { dropStrayIdentities, STRAY_AGE_MS } from '../../src/actors/singleton/stray-identities.js';
 import { StrayRevisions } from '../../src/actors/singleton/stray-revisions.js';
 import { actorPerObject, createServer, customKind, installCrd, settled } from '../../src/index.js';
 import { ConfigMaps } from '../../src/resources/core.js';
+import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
+import { Revisions } from '../../src/sources/revisions.js';
 import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
@@ -268,7 +268,7 @@ test("housekeeping drops only Troupe's own old identities whose add-on or cluste
   await hub.put(account('kept', 'here'), account('kept', 'away'), account('gone', 'here'), binding);
 
   // Caches that know of nothing, as ones that are behind would.
-  const view = { dialect: OWN_DIALECT, addons: new Map(), clusters: new Map() };
+  const view = { addonApi: OWN_ADDON_API, addons: new Map(), clusters: new Map() };
   expect(await dropStrayIdentities(hub.api, view, Date.now())).toEqual([]);
   expect(await dropStrayIdentities(hub.api, view, Date.now() + STRAY_AGE_MS)).toEqual([
     'RoleBinding here/gone-troupe',
@@ -285,7 +285,7 @@ test('housekeeping drops revisions only once their add-on and its installs have 
   for (const name of ['alive', 'unowned', 'restored', 'deleted']) await revisions.save(hub.api, name, { name });
   await hub.put(o.addon('alive'), o.install('unowned', 'default'));
 
-  const strays = new StrayRevisions(hub.api, { dialect: OWN_DIALECT, addons: new Map() }, revisions);
+  const strays = new StrayRevisions(hub.api, { addonApi: OWN_ADDON_API, addons: new Map() }, revisions);
   expect([await strays.sweep(0), await strays.sweep(STRAY_AGE_MS - 1)]).toEqual([[], []]);
   await hub.put(o.addon('restored'));
   expect(await strays.sweep(STRAY_AGE_MS)).toEqual(['deleted']);

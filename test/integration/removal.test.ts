@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { pino } from 'pino';
 import { describe, expect, test } from 'vitest';
-import { LEASE_MS, Tenancy } from '../../src/actors/common/tenancy.js';
+import { LEASE_MS, LeaseKeeper } from '../../src/kube/lease-keeper.js';
 import { readHeldRemoval } from '../../src/operations/held-removal.js';
 import { systemClock } from '../../src/system/clock.js';
 import { condition, until, useFleet } from '../support/fleet.js';
@@ -26,7 +26,7 @@ async function outlastARemoval(witness) {
 function tenancyWith(replaced, options) {
   const api = new Proxy(fleet.hub.api, { get: (real, name) => replaced[name] ?? real[name].bind(real) });
   const log = pino({ enabled: false });
-  return new Tenancy({
+  return new LeaseKeeper({
     namespace: 'default',
     identity: 'ours',
     api: { within: () => api },
@@ -295,13 +295,13 @@ describe.concurrent('one hub, many add-ons', () => {
     let skippedMs = 0;
     const clock = { ...systemClock, now: () => systemClock.now() + skippedMs };
     const scope = { namespace: 'troupe-system', controllers: ['spare'], identity: 'the new one' };
-    const tenancy = new Tenancy({ ...scope, api: hub.api, clock, log: pino({ enabled: false }) });
+    const leaseKeeper = new LeaseKeeper({ ...scope, api: hub.api, clock, log: pino({ enabled: false }) });
     const ending = new AbortController();
-    const keeping = tenancy.keep(ending.signal);
+    const keeping = leaseKeeper.keep(ending.signal);
     context.onTestFinished(() => (ending.abort(), keeping));
-    await until('it waits', () => tenancy.problem.endsWith('default/troupe-spare is held by the old one'));
+    await until('it waits', () => leaseKeeper.problem.endsWith('default/troupe-spare is held by the old one'));
     skippedMs = LEASE_MS;
-    await until('it takes over', () => tenancy.held);
+    await until('it takes over', () => leaseKeeper.held);
     expect(await hub.get(abandoned)).toBeUndefined();
   });
 
@@ -318,9 +318,9 @@ describe.concurrent('one hub, many add-ons', () => {
       ending.abort();
       return hub.api.patch(...args);
     };
-    const tenancy = tenancyWith({ patch }, { controllers: [holder] });
-    await tenancy.keep(ending.signal);
-    expect(tenancy.held).toBe(counts);
+    const leaseKeeper = tenancyWith({ patch }, { controllers: [holder] });
+    await leaseKeeper.keep(ending.signal);
+    expect(leaseKeeper.held).toBe(counts);
   });
 
   test('each read of the Leases is reported, with its time or as failed', async () => {

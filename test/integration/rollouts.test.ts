@@ -1,8 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { HISTORY, Revisions } from '../../src/actors/common/revisions.js';
+import { HISTORY } from '../../src/domain/rollout/history.js';
 import { hashOf } from '../../src/resources/hash.js';
 import { PlacementScores } from '../../src/resources/ocm/placement.js';
+import { Revisions } from '../../src/sources/revisions.js';
 import { applyAsAgent, decision, HASHES, join, stated, versionIn, work } from '../support/agent-clusters.js';
 import { runCli } from '../support/cli.js';
 import { COSTLY } from '../support/costly-cel.js';

@@ -1,8 +1,8 @@
-import { addonStatusOf } from '../../src/actors/addon/addon-status.js';
-import { installStatusOf } from '../../src/actors/addon/install-status.js';
-import { planRollouts, recordsOf } from '../../src/actors/addon/plan.js';
-import { Selection, viewOf } from '../../src/actors/addon/selection.js';
-import { OWN_DIALECT } from '../../src/actors/common/hub.js';
+import { Selection, viewOf } from '../../src/domain/addon/selection.js';
+import { addonStatusOf } from '../../src/domain/addon/status.js';
+import { installStatusOf } from '../../src/domain/install/status.js';
+import { planRollouts, recordsOf } from '../../src/domain/rollout/plan.js';
+import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import * as o from './objects.js';
 
 export const HEALTHY = { is: 'applied', health: 'healthy', message: 'ready' };
@@ -67,7 +67,7 @@ export class Planning {
       addon: this.addon,
       selection: this.selection,
       installs: this.installs,
-      previous: this.plan?.turns ?? new Map(),
+      previous: this.plan?.assignments ?? new Map(),
       now: this.now,
       clusterNamed: (name) => this.clusters.get(name),
       hasNamespace: this.hasNamespace,
@@ -87,22 +87,29 @@ export class Planning {
     return this.plan;
   }
 
-  write(cluster, evidence = { from: 'member', state: undefined }, turn = this.plan.turns.get(cluster)) {
+  write(cluster, evidence = { state: undefined }, assignment = this.plan.assignments.get(cluster)) {
     const live = this.installs.get(cluster);
-    const facts = { turn, evidence, templated: true, offline: false, dialect: OWN_DIALECT, now: new Date(this.now) };
+    const facts = {
+      assignment,
+      evidence,
+      isRendered: true,
+      offline: false,
+      addonApi: OWN_ADDON_API,
+      now: new Date(this.now),
+    };
     this.installs.set(cluster, { ...live, status: { ...live.status, ...installStatusOf(live, facts) } });
   }
 
   /** Plans after so many seconds, lets every install take its turn, and returns `versions`. */
   step(seconds = 0) {
     this.now += seconds * 1000;
-    for (const cluster of this.think().turns.keys()) if (this.installs.has(cluster)) this.write(cluster);
+    for (const cluster of this.think().assignments.keys()) if (this.installs.has(cluster)) this.write(cluster);
     return this.versions;
   }
 
   /** The clusters report on what they have been given, and the rollout takes a step. */
   report(state, ...clusters) {
-    for (const cluster of clusters) this.write(cluster, { from: 'member', state });
+    for (const cluster of clusters) this.write(cluster, { state });
     return this.step();
   }
 
@@ -136,7 +143,7 @@ export class Planning {
 
   status(failureOn = () => undefined) {
     const overview = { plan: this.think(), selection: this.selection, unavailable: () => [], failureOn };
-    return addonStatusOf(this.addon, overview, OWN_DIALECT, new Date(this.now));
+    return addonStatusOf(this.addon, overview, OWN_ADDON_API, new Date(this.now));
   }
 
   get ready() {

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DEFAULT_LIMITS, Requester } from '../../src/adapters/kubernetes/requester.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { collectionPath, objectPath } from '../../src/adapters/kubernetes/paths.js';
+import { DEFAULT_LIMITS, Requester } from '../../src/adapters/kubernetes/requester.js';
 import { kubeconfigFor } from '../../src/cli/dev/lab.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { readyStatus } from '../../src/cli/dev/stand-in.js';
-import { ignoring } from '../../src/resources/api.js';
+import { ignoring } from '../../src/kube/api.js';
 import { storedObject } from '../../src/resources/meta.js';
 import { childOf } from '../../src/system/signals.js';
 

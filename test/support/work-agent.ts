@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { freePort } from '../../src/cli/dev/processes.js';
-import { ignoring } from '../../src/resources/api.js';
+import { ignoring } from '../../src/kube/api.js';
 import { stated, work } from './agent-clusters.js';
 import { crd } from './delivery.js';
 

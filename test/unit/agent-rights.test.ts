@@ -1,8 +1,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Agents } from '../../src/actors/addon/agents.js';
-import { OWN_DIALECT } from '../../src/actors/common/hub.js';
-import { ApiError } from '../../src/resources/api.js';
+import { ApiError } from '../../src/kube/api.js';
 import { keyOf } from '../../src/resources/meta.js';
+import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import { childOf } from '../../src/system/signals.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -121,7 +121,7 @@ function setUp(objects = released()) {
   const scene = {
     name: 'metrics',
     api: hub,
-    hub: { dialect: OWN_DIALECT, namespace: 'own' },
+    hub: { addonApi: OWN_ADDON_API, namespace: 'own' },
     context: { signal: ending.signal, queue },
     revisions: { blueprint: async () => ({ template }) },
     warnings: { async give() {} },

@@ -1,9 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Cache, whole } from '../../src/actors/common/cache.js';
-import { Index } from '../../src/actors/common/index-by.js';
-import { examples, examplesByName, isSame, replacing } from '../../src/actors/common/status.js';
+import { Cache, whole } from '../../src/kube/cache.js';
+import { Index } from '../../src/kube/indexer.js';
+import { isSame, replacing } from '../../src/resources/compare.js';
 import { ConfigMaps } from '../../src/resources/core.js';
+import { examples, examplesByName } from '../../src/resources/examples.js';
 import { childOf } from '../../src/system/signals.js';
 
 const { signal } = childOf();

@@ -1,15 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { override, unhashed, whyUnrenderable } from '../../src/actors/addon/configs.js';
-import { factsOf } from '../../src/actors/charts/archive.js';
-import { carriedOver, predecessorsOf } from '../../src/actors/charts/generated.js';
-import { hooksFor, Phase } from '../../src/actors/charts/hooks.js';
-import { valuesFor } from '../../src/actors/charts/inputs.js';
-import { isFromCrds, piecesIn } from '../../src/actors/charts/pieces.js';
-import { flawIn } from '../../src/actors/charts/pulls.js';
-import { spelled } from '../../src/actors/charts/release.js';
-import { concealing, merged, valuesIn } from '../../src/actors/charts/values.js';
+import { hooksFor, Phase } from '../../src/delivery/hooks.js';
+import { override, unhashed, whyUnrenderable } from '../../src/domain/addon/configs.js';
+import { redacting } from '../../src/domain/redact.js';
+import { factsOf } from '../../src/sources/helm/archive.js';
+import { carriedOver, predecessorsOf } from '../../src/sources/helm/generated.js';
+import { valuesFor } from '../../src/sources/helm/inputs.js';
+import { chartObjectsIn, isFromCrds } from '../../src/sources/helm/output.js';
+import { flawIn } from '../../src/sources/helm/pulls.js';
+import { spelled } from '../../src/sources/helm/release.js';
+import { merged, valuesIn } from '../../src/sources/helm/values.js';
 import { annotated, job, serviceAccount } from '../support/delivery.js';
 import * as o from '../support/objects.js';
 
@@ -88,8 +89,8 @@ describe('values', () => {
     '"abc"',
     '`it\'s "s...`',
   ])('a secret value is taken out of a message as %s', (spelling) => {
-    const conceal = concealing([{ a: 'it\'s "secret"', b: ['first line\nsecond line', 98765, 'abc'] }]);
-    expect(conceal(`abc was given ${spelling}.`)).toBe('abc was given ….');
+    const redact = redacting([{ a: 'it\'s "secret"', b: ['first line\nsecond line', 98765, 'abc'] }]);
+    expect(redact(`abc was given ${spelling}.`)).toBe('abc was given ….');
   });
 });
 
@@ -112,7 +113,7 @@ describe("Helm's output", () => {
       ['app/charts/sub/crds/b.yaml', crd('B'), crd('C')],
       ['app/templates/crds/d.yaml', crd('D')],
     );
-    const pieces = await piecesIn(output, 'web');
+    const pieces = await chartObjectsIn(output, 'web');
     expect(pieces.map((piece) => `${piece.manifest.metadata.name} ${isFromCrds(piece)}`)).toEqual([
       'A true',
       'B true',
@@ -125,12 +126,12 @@ describe("Helm's output", () => {
     const file = printed(['app/templates/a.yaml', crd('A')], ['other/templates/b.yaml', crd('B')]);
     const output = `---\n# Source: app/crds/all.yaml\n${file}${printed(['app/templates/c.yaml', crd('C')])}`;
     const { quotedSources } = await factsOf(gzipSync(file).toString('base64'));
-    expect((await piecesIn(output, 'web', quotedSources)).map(isFromCrds)).toEqual([true, true, false]);
+    expect((await chartObjectsIn(output, 'web', quotedSources)).map(isFromCrds)).toEqual([true, true, false]);
   });
 
   test('a key without a value in a Secret or a ConfigMap is an empty text', async () => {
     const output = printed(['app/templates/a.yaml', o.secret('a', { empty: null }), o.configMap('a', { empty: null })]);
-    expect((await piecesIn(output, 'web')).map(({ manifest }) => manifest.data)).toEqual([
+    expect((await chartObjectsIn(output, 'web')).map(({ manifest }) => manifest.data)).toEqual([
       { empty: '' },
       { empty: '' },
     ]);
@@ -143,7 +144,7 @@ describe("Helm's output", () => {
       o.manifest('x.io/v1', 'A', 'c'),
       o.manifest('rbac.authorization.k8s.io/v1', 'ClusterRole', 'web/d'),
     ];
-    const pieces = await piecesIn(
+    const pieces = await chartObjectsIn(
       printed(['app/crds/a.yaml', crd('A')], ['app/templates/list.yaml', { kind: 'List', items }]),
       'web',
     );
@@ -157,11 +158,11 @@ describe("Helm's output", () => {
 
   test('an object that is repeated or has no name is refused, with its file', async () => {
     await expect(
-      piecesIn(printed(['app/templates/a.yaml', o.configMap('a'), o.configMap('web/a')]), 'web'),
+      chartObjectsIn(printed(['app/templates/a.yaml', o.configMap('a'), o.configMap('web/a')]), 'web'),
     ).rejects.toThrow('app/templates/a.yaml repeats ConfigMap web/a');
-    await expect(piecesIn(printed(['app/templates/a.yaml', { apiVersion: 'v1', kind: 'Pod' }]), 'web')).rejects.toThrow(
-      /^app\/templates\/a.yaml: metadata.name/,
-    );
+    await expect(
+      chartObjectsIn(printed(['app/templates/a.yaml', { apiVersion: 'v1', kind: 'Pod' }]), 'web'),
+    ).rejects.toThrow(/^app\/templates\/a.yaml: metadata.name/);
   });
 
   test('hooks go by weight and then by name', () => {

@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
-import { claim } from '../../src/actors/delivery/claims.js';
-import { InventoryFile } from '../../src/actors/delivery/inventory.js';
+import { claim } from '../../src/delivery/push/claims.js';
+import { InventoryStore } from '../../src/delivery/push/inventory.js';
 
 const shared = { apiVersion: 'v1', kind: 'ConfigMap', namespace: 'default', name: 'shared' };
 const inventoryOf = (objects) => ({
@@ -11,9 +11,9 @@ const inventoryOf = (objects) => ({
 /** A member whose cache shows one thing for the first add-on, while it has stored another. */
 async function secondAddonOn({ cached, stored, isDeliveredHere }) {
   const api = { list: async () => [inventoryOf(cached)], get: async () => inventoryOf(stored) };
-  const inventories = new Map(isDeliveredHere ? [['first', new InventoryFile(api, 'east', 'first')]] : []);
+  const inventories = new Map(isDeliveredHere ? [['first', new InventoryStore(api, 'east', 'first')]] : []);
   await inventories.get('first')?.read();
-  const inventory = new InventoryFile(api, 'east', 'second');
+  const inventory = new InventoryStore(api, 'east', 'second');
   return { addon: 'second', cluster: 'east', ownApi: api, inventory, inventories, claims: new Map() };
 }
 

@@ -1,12 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { installStatusOf } from '../../src/actors/addon/install-status.js';
-import { recordsOf } from '../../src/actors/addon/plan.js';
-import { OWN_DIALECT } from '../../src/actors/common/hub.js';
 import { effectLines } from '../../src/cli/commands/effects.js';
 import { bar } from '../../src/cli/commands/rollout-status.js';
 import { nextSteps } from '../../src/cli/commands/views.js';
+import { installStatusOf } from '../../src/domain/install/status.js';
+import { recordsOf } from '../../src/domain/rollout/plan.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';
 import { objectChanges } from '../../src/operations/field-changes.js';
@@ -17,6 +16,7 @@ import { overlay } from '../../src/operations/overlay.js';
 import { planIn, scheduleIn, unscheduledIn } from '../../src/operations/planning.js';
 import { essentialRights } from '../../src/operations/rights.js';
 import { addonReportOf } from '../../src/operations/standing.js';
+import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import * as o from '../support/objects.js';
 import { BROKEN, HEALTHY } from '../support/planning.js';
 
@@ -48,13 +48,19 @@ function after(before, objects, state = HEALTHY) {
   }
   view.installs = new Map(view.installs);
   const addon = view.addons.get('app');
-  for (const [name, turn] of planIn(view, addon).plan.turns) {
+  for (const [name, assignment] of planIn(view, addon).plan.assignments) {
     const live = view.installs.get(`${name}/app`) ?? {
       metadata: { name: 'app', namespace: name, uid: name },
       spec: {},
     };
-    const evidence = { from: 'member', state: turn.wait ? undefined : state };
-    const status = installStatusOf(live, { turn, evidence, templated: true, dialect: OWN_DIALECT, now: new Date() });
+    const evidence = { state: assignment.wait ? undefined : state };
+    const status = installStatusOf(live, {
+      assignment,
+      evidence,
+      isRendered: true,
+      addonApi: OWN_ADDON_API,
+      now: new Date(),
+    });
     view.installs.set(`${name}/app`, { ...live, status: { ...live.status, ...status } });
   }
   const annotations = { ...addon.metadata.annotations, ...recordsOf(addon, planIn(view, addon).plan) };

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { digestOf } from '../../src/actors/common/status.js';
 import { CUSTOM_KINDS } from '../../src/actors/singleton/crds.js';
 import { Charts } from '../../src/resources/chart.js';
 import { CRD_REVISION, crdOf } from '../../src/resources/crd.js';
+import { digestOf } from '../../src/resources/hash.js';
 import { ApiTokens } from '../../src/resources/tokens.js';
 import { Seaweeds } from '../../src/seaweed/kinds.js';
 

@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { memberConnector } from '../../src/adapters/kubernetes/connect.js';
-import { CredentialsUnavailable } from '../../src/resources/api.js';
 import { until } from '../../src/cli/dev/processes.js';
+import { CredentialsUnavailable } from '../../src/kube/api.js';
 
 /** Gives the bearer token back as its version, so that a test can see what was sent. */
 const mirror = http.createServer(({ headers }, response) => {

@@ -1,12 +1,13 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
-import { retained, retainedInPlace, retentionsOf, whyUnconfirmed } from '../../src/actors/addon/work-retention.js';
-import { generatedSecretsOf, withRotations } from '../../src/actors/charts/passwords.js';
-import { concealing } from '../../src/actors/charts/values.js';
-import { whyHeldByManifests } from '../../src/actors/removal/held-revision.js';
-import { deleteCommands, keptMessage } from '../../src/actors/removal/kept.js';
-import { identityOf } from '../../src/actors/templates/manifest.js';
+import { retained, retainedInPlace, retentionsOf, whyUnconfirmed } from '../../src/delivery/manifestwork/retention.js';
+import { MANIFEST_WORK, PUSH } from '../../src/domain/delivery-mode.js';
+import { identityOf } from '../../src/domain/manifest.js';
+import { redacting } from '../../src/domain/redact.js';
+import { whyHeldByManifests } from '../../src/domain/removal/held-revision.js';
+import { deleteCommands, keptMessage } from '../../src/domain/removal/kept.js';
 import { outcomeOf } from '../../src/operations/outcome.js';
+import { generatedSecretsOf, withRotations } from '../../src/sources/helm/passwords.js';
 import { stated } from '../support/agent-clusters.js';
 import * as d from '../support/delivery.js';
 import * as o from '../support/objects.js';
@@ -179,11 +180,15 @@ describe('what is said of kept data', () => {
     [false, 'data', ['kept Secret a/db', 'kept Widget a/w', 'kept Namespace a']],
     [false, 'nothing', ['deleted Secret a/db', 'deleted Widget a/w', 'deleted Namespace a']],
   ])('a forecast follows the cluster and the add-on: pushed %s, keeping %s', ([isPushed, retention, rest]) => {
-    expect(gist({ isPushed, retention })).toEqual(['deleted StatefulSet a/db', ...claims, ...rest]);
+    expect(gist({ mode: isPushed ? PUSH : MANIFEST_WORK, retention })).toEqual([
+      'deleted StatefulSet a/db',
+      ...claims,
+      ...rest,
+    ]);
   });
 
   test('no command deletes a namespace', () => {
-    expect(outcomeOf(rendered, { objects: [] }, { isPushed: false, retention: 'data' }).commands).toEqual([
+    expect(outcomeOf(rendered, { objects: [] }, { mode: MANIFEST_WORK, retention: 'data' }).commands).toEqual([
       'kubectl delete --ignore-not-found -n a persistentvolumeclaim/data-db-0 persistentvolumeclaim/data-db-1 secret/db widget.example.com/w',
     ]);
   });
@@ -202,6 +207,6 @@ describe('what is said of kept data', () => {
 
   test('an Event has no name that came from a Secret', () => {
     const kept = { cluster: 'east', objects: [identityOf(d.claim('a/hunter2'))], deleted: 'Service a/hunter2' };
-    expect(keptMessage(kept, concealing(['hunter2']))).not.toMatch(/hunter2|kubectl/);
+    expect(keptMessage(kept, redacting(['hunter2']))).not.toMatch(/hunter2|kubectl/);
   });
 });

@@ -1,21 +1,21 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { concurrently } from '../../src/actors/delivery/concurrently.js';
-import { parsePath, parsePointer, withLiveValues } from '../../src/actors/delivery/field-paths.js';
-import { healthOf } from '../../src/actors/delivery/health.js';
-import { packed, unpacked } from '../../src/actors/delivery/inventory.js';
-import { parcelOf } from '../../src/actors/delivery/parcels.js';
-import { decide, entryFor } from '../../src/actors/delivery/plan.js';
-import { haltFor, reasonOf } from '../../src/actors/delivery/refusals.js';
-import { byStage } from '../../src/actors/delivery/stages.js';
-import { CRD } from '../../src/actors/templates/manifest.js';
-import { ApiError } from '../../src/resources/api.js';
+import { desiredObjectOf } from '../../src/delivery/push/desired.js';
+import { parsePath, parsePointer, withLiveValues } from '../../src/delivery/push/field-paths.js';
+import { packed, unpacked } from '../../src/delivery/push/inventory.js';
+import { decide, entryFor } from '../../src/delivery/push/plan.js';
+import { haltFor, reasonOf } from '../../src/delivery/push/refusals.js';
+import { inApplyOrder } from '../../src/domain/apply-order.js';
+import { healthOf } from '../../src/domain/health/health.js';
+import { CRD } from '../../src/domain/manifest.js';
+import { ApiError } from '../../src/kube/api.js';
+import { concurrently } from '../../src/kube/concurrently.js';
 import * as d from '../support/delivery.js';
 import * as o from '../support/objects.js';
 
 const OWNER = { addon: 'demo', cluster: 'east' };
-const parcel = (manifest, spec = {}, namespaced = true) =>
-  parcelOf(manifest, { group: '', plural: `${manifest.kind.toLowerCase()}s`, namespaced }, spec, OWNER);
+const desired = (manifest, spec = {}, namespaced = true) =>
+  desiredObjectOf(manifest, { group: '', plural: `${manifest.kind.toLowerCase()}s`, namespaced }, spec, OWNER);
 
 describe('health', () => {
   const now = { observedGeneration: 2 };
@@ -103,8 +103,8 @@ describe('ignored fields', () => {
   test('a CA bundle that the manifest asks to have injected is left to the injector', () => {
     const hook = (caBundle) => ({ webhooks: [{ name: 'a', clientConfig: { caBundle } }] });
     const manifest = { ...d.deadWebhook('hook', 'example.com'), ...hook('Cg==') };
-    expect(parcel(manifest).ignored).toEqual([]);
-    const [{ path }] = parcel(d.annotated(manifest, { 'cert-manager.io/inject-ca-from': 'a/b' })).ignored;
+    expect(desired(manifest).ignored).toEqual([]);
+    const [{ path }] = desired(d.annotated(manifest, { 'cert-manager.io/inject-ca-from': 'a/b' })).ignored;
     expect(withLiveValues(manifest, hook('real'), path)).toMatchObject(hook('real'));
   });
 });
@@ -118,7 +118,7 @@ test('stages put what is needed before what needs it, and what intercepts last',
     [d.widget('example.com', 'a/b'), o.manifest('gateway.networking.k8s.io/v1', 'Gateway', 'a/b')],
     [d.deadWebhook('a', 'example.com'), o.manifest('apiregistration.k8s.io/v1', 'APIService', 'a')],
   ];
-  expect(byStage(order.toReversed().flat(), (each) => each)).toEqual(order);
+  expect(inApplyOrder(order.toReversed().flat(), (each) => each)).toEqual(order);
 });
 
 describe('deciding', () => {
@@ -137,12 +137,12 @@ describe('deciding', () => {
     ["a stranger's, with leave to adopt", 'write', { live: seen(stranger), adopt: true }],
     ["another add-on's, even with leave to adopt", 'blocked', { live: seen({ addon: 'x' }), rival: 'x', adopt: true }],
   ])('an object that is %s: %s', (_, is, situation) => {
-    expect(decision(parcel(o.configMap('a/b')), situation).is).toBe(is);
+    expect(decision(desired(o.configMap('a/b')), situation).is).toBe(is);
   });
 
   test('a rollback leaves a newer CRD in place, until the CRD changes again', () => {
     const [older, newer, newest] = ['a', 'b', 'c'].map((field) =>
-      parcel(d.crd('example.com', 'Widget', [field]), {}, false),
+      desired(d.crd('example.com', 'Widget', [field]), {}, false),
     );
     const { is, entry } = decision(older, { entry: entryFor(newer, seen()), rollback: true });
     expect(is).toBe('keep');
@@ -151,7 +151,7 @@ describe('deciding', () => {
   });
 
   test('an orphan, a Namespace and a CRD are never replaced', () => {
-    const asking = (manifest, more) => parcel(d.annotated(manifest, { ...d.REPLACE, ...more })).replaceable;
+    const asking = (manifest, more) => desired(d.annotated(manifest, { ...d.REPLACE, ...more })).replaceable;
     expect(asking(d.job('a/b'))).toBe(true);
     expect([asking(d.job('a/b'), d.ORPHAN), asking(o.namespace('a')), asking(d.crd('example.com'))]).toEqual([
       false,
@@ -179,7 +179,7 @@ describe("a server's refusal", () => {
 
   test("never quotes a Secret's value, in any spelling", () => {
     const value = 'two\n"lines"';
-    const { manifest } = parcel(o.secret('a/b', { key: value, short: 'ab' }));
+    const { manifest } = desired(o.secret('a/b', { key: value, short: 'ab' }));
     const message = `denied: ${value} ${JSON.stringify(value)} ${btoa(value)}, x: Invalid value: "ab": no`;
     expect(reasonOf(new Error(message), manifest)).toBe('denied: … "…" …, x: Invalid value: …: no');
   });

@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { Departures } from '../../src/actors/addon/departures.js';
 import { Installs } from '../../src/resources/ocm/addon.js';
-import { cluster, DELETED, install, situation, stored } from '../support/situations.js';
+import { cluster, DELETED, install, observed, stored } from '../support/observed.js';
 
 const cached = install(DELETED);
 const withAgent = cluster({ annotations: { 'troupe.dev/delivery': undefined } });
@@ -13,9 +13,9 @@ test.for([
   ['has been made again', stored(install(), 'another-uid'), 0],
 ])('a late watch runs hooks only for an install that awaits them: on the hub it %s', async ([, live, runs]) => {
   const api = { get: async () => live, patch: async () => undefined };
-  const scene = {
+  const ctx = {
     api,
-    hub: { dialect: { installs: Installs } },
+    hub: { addonApi: { installs: Installs } },
     options: { hookDeadlineMs: 1000 },
     reports: new Map(),
   };
@@ -24,8 +24,8 @@ test.for([
     remove: vi.fn(),
     removal: { beforeUninstalling: () => ({}) },
   };
-  const departures = new Departures({ scene, works, agents: { revoke: vi.fn() } });
-  await departures.withdraw(situation({ view: 'unselected', cluster: withAgent, install: cached }));
+  const departures = new Departures({ ctx, works, agents: { revoke: vi.fn() } });
+  await departures.withdraw(observed({ view: 'unselected', cluster: withAgent, install: cached }));
   expect(works.runHooks).toHaveBeenCalledTimes(runs);
   expect(works.remove).toHaveBeenCalledTimes(runs);
 });

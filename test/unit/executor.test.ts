@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { accountOf } from '../../src/actors/delivery/executor.js';
-import { ignoredFieldsIn } from '../../src/actors/delivery/ignored-fields.js';
+import { ignoredFieldsIn } from '../../src/delivery/push/ignored-fields.js';
+import { accountOf } from '../../src/domain/executor.js';
 import { impersonationOf } from '../../src/resources/identity.js';
 
 const serviceAccount = { namespace: 'team', name: 'deploy.er' };

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { judgeRemovals, subjectOf } from '../../src/actors/addon/guard.js';
+import { judgeRemovals, subjectOf } from '../../src/domain/removal/guard.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, RECENT_REMOVALS } from '../../src/resources/marks.js';
 
 const DEFAULTS = { enabled: true, graceMs: 5000, count: 10, share: 0.25 };
@@ -31,7 +31,7 @@ class Guarded {
 
   judge(unwanted, installs, { now = 0, revisions = [], ...settings } = {}) {
     const addon = { metadata: { name: 'app', resourceVersion: String(this.version), annotations: this.annotations } };
-    const ruling = judgeRemovals({
+    const decision = judgeRemovals({
       addon,
       candidates: unwanted,
       revisions,
@@ -39,8 +39,8 @@ class Guarded {
       now,
       settings: { ...DEFAULTS, ...settings },
     });
-    this.annotate(ruling.annotations);
-    return ruling;
+    this.annotate(decision.annotations);
+    return decision;
   }
 }
 

@@ -1,13 +1,13 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { Approver } from '../../src/actors/identity/approver.js';
-import { issueWithKey, loadAuthority } from '../../src/actors/identity/certificates.js';
-import { credentialsOf } from '../../src/actors/identity/credentials.js';
-import { planGrants } from '../../src/actors/identity/grants.js';
-import { registrationsFor } from '../../src/actors/identity/registrations.js';
-import { judgeRequest } from '../../src/actors/identity/requests.js';
-import { objectionToRole } from '../../src/actors/identity/roles.js';
-import { subjectOf } from '../../src/actors/identity/subjects.js';
+import { Approver } from '../../src/registration/approver.js';
+import { issueWithKey, loadAuthority } from '../../src/registration/certificates.js';
+import { credentialsOf } from '../../src/registration/credentials.js';
+import { planGrants } from '../../src/registration/grants.js';
+import { registrationsFor } from '../../src/registration/registrations.js';
+import { judgeRequest } from '../../src/registration/requests.js';
+import { objectionToRole } from '../../src/registration/roles.js';
+import { subjectOf } from '../../src/registration/subjects.js';
 import { ECDSA, newAuthority, RSA, signingRequest } from '../support/pki.js';
 
 const agent = { addon: 'metrics', cluster: 'east' };

@@ -1,15 +1,15 @@
 import { describe, expect, test } from 'vitest';
-import { controlsOf } from '../../src/actors/addon/controls.js';
-import { historyOf } from '../../src/actors/addon/history.js';
-import { whyTooLarge } from '../../src/actors/addon/limits.js';
-import { memoriesOf } from '../../src/actors/addon/rollout-state.js';
-import { compileStrategy } from '../../src/actors/addon/strategy.js';
-import { windowAt } from '../../src/actors/addon/window.js';
 import { argoCluster } from '../../src/actors/cluster/argocd.js';
 import { claimOf, findingsOf, resourcesOf } from '../../src/actors/cluster/findings.js';
 import { clustersIn, REMOTE_SECRETS } from '../../src/actors/cluster/formats.js';
 import { outlineOf } from '../../src/actors/cluster/sources.js';
 import { parseKubeconfig, profileOf } from '../../src/adapters/kubernetes/kubeconfig.js';
+import { whyTooLarge } from '../../src/domain/addon/limits.js';
+import { controlsOf } from '../../src/domain/rollout/controls.js';
+import { historyOf } from '../../src/domain/rollout/history.js';
+import { rolloutRecordsOf } from '../../src/domain/rollout/record.js';
+import { compileStrategy } from '../../src/domain/rollout/strategy.js';
+import { windowAt } from '../../src/domain/rollout/window.js';
 import { parseDuration, parseShare } from '../../src/resources/amounts.js';
 import { ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../src/resources/marks.js';
 import { parseQuantity } from '../../src/resources/quantity.js';
@@ -69,9 +69,9 @@ describe('add-ons', () => {
   test('have an annotation parsed once, until it changes', () => {
     const state = (key) => JSON.stringify({ version: 1, placements: { [key]: { good: [] } } });
     const addon = annotated({ [ROLLOUT_STATE]: state('a') });
-    expect(memoriesOf(addon)).toBe(memoriesOf(addon));
+    expect(rolloutRecordsOf(addon)).toBe(rolloutRecordsOf(addon));
     addon.metadata.annotations[ROLLOUT_STATE] = state('b');
-    expect([...memoriesOf(addon).keys()]).toEqual(['b']);
+    expect([...rolloutRecordsOf(addon).keys()]).toEqual(['b']);
   });
 });
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { Budget } from '../../src/actors/placement/cel-cost.js';
-import { compilerWith } from '../../src/actors/placement/cel.js';
-import { paginate, safeOrder } from '../../src/actors/placement/pages.js';
-import { compilePolicy } from '../../src/actors/placement/policy.js';
-import { schedule, scheduleInSlices } from '../../src/actors/placement/schedule.js';
+import { Budget } from '../../src/domain/placement/cel-cost.js';
+import { compilerWith } from '../../src/domain/placement/cel.js';
+import { paginate, safeOrder } from '../../src/domain/placement/pages.js';
+import { compilePolicy } from '../../src/domain/placement/policy.js';
+import { schedule, scheduleInSlices } from '../../src/domain/placement/schedule.js';
 import { COSTLY } from '../support/costly-cel.js';
 import * as o from '../support/objects.js';
 

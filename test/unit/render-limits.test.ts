@@ -1,15 +1,16 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { specHashOf, whyOversized } from '../../src/actors/addon/configs.js';
-import { factsOf } from '../../src/actors/charts/archive.js';
-import { carriedOver } from '../../src/actors/charts/generated.js';
-import { objectsOf, valuesFor } from '../../src/actors/charts/inputs.js';
-import { generatedKeysIn } from '../../src/actors/charts/passwords.js';
-import { piecesIn } from '../../src/actors/charts/pieces.js';
-import { concealing, valuesIn } from '../../src/actors/charts/values.js';
-import { parsePath, parsePointer } from '../../src/actors/delivery/field-paths.js';
-import { render } from '../../src/actors/templates/render.js';
 import { documentsIn } from '../../src/cli/commands/documents.js';
+import { parsePath, parsePointer } from '../../src/delivery/push/field-paths.js';
+import { specHashOf, whyOversized } from '../../src/domain/addon/configs.js';
+import { redacting } from '../../src/domain/redact.js';
+import { factsOf } from '../../src/sources/helm/archive.js';
+import { carriedOver } from '../../src/sources/helm/generated.js';
+import { objectsOf, valuesFor } from '../../src/sources/helm/inputs.js';
+import { chartObjectsIn } from '../../src/sources/helm/output.js';
+import { generatedKeysIn } from '../../src/sources/helm/passwords.js';
+import { valuesIn } from '../../src/sources/helm/values.js';
+import { render } from '../../src/sources/template/render.js';
 import * as o from '../support/objects.js';
 
 const MIB = 1024 * 1024;
@@ -113,7 +114,7 @@ describe('a chart', () => {
       /2001 objects, and the limit is 2000/,
     ],
   ])('whose output has %s is refused', async (_, output, message) => {
-    await expect(piecesIn(output, 'web')).rejects.toThrow(message);
+    await expect(chartObjectsIn(output, 'web')).rejects.toThrow(message);
   });
 
   test('may unpack to 100 MiB', async () => {
@@ -135,9 +136,9 @@ describe('a chart', () => {
   });
 
   test('has a message withheld whole if searching it for secret values would take too long', () => {
-    const conceal = concealing([times(5000, (i) => `secret-${i}`)]);
-    expect(conceal('it is secret-7')).toBe('it is …');
-    expect(conceal('it is secret-7'.padEnd(30_000))).toBe('the reason is too long to be searched for secret values');
+    const redact = redacting([times(5000, (i) => `secret-${i}`)]);
+    expect(redact('it is secret-7')).toBe('it is …');
+    expect(redact('it is secret-7'.padEnd(30_000))).toBe('the reason is too long to be searched for secret values');
   });
 
   test('may generate 1,000 keys', () => {

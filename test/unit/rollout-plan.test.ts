@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { unplannedStatusOf } from '../../src/actors/addon/addon-status.js';
-import { dependentsOf } from '../../src/actors/addon/dependencies.js';
-import { windowAt } from '../../src/actors/addon/window.js';
-import { OWN_DIALECT } from '../../src/actors/common/hub.js';
+import { dependentsOf } from '../../src/domain/addon/dependencies.js';
+import { unplannedStatusOf } from '../../src/domain/addon/status.js';
+import { windowAt } from '../../src/domain/rollout/window.js';
 import { parseDuration, parseShare } from '../../src/resources/amounts.js';
 import { contentOf, hashOf, sha256 } from '../../src/resources/hash.js';
+import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import * as o from '../support/objects.js';
 import { BROKEN, HEALTHY, PENDING, Planning } from '../support/planning.js';
 
@@ -68,7 +68,7 @@ describe.each([
     const fleet = new Planning(['a'], { rolloutStrategy: strategyOf(MANDATORY) });
     fleet.complete = false;
     expect(fleet.step()).toBe('-');
-    expect(fleet.plan.turns.get('a').wait).toBe('the mandatory group canary is not decided yet');
+    expect(fleet.plan.assignments.get('a').wait).toBe('the mandatory group canary is not decided yet');
   });
 
   test('still goes first when the Placement is mended, and its decisions arrive later', () => {
@@ -162,9 +162,9 @@ describe('strategies', () => {
     fleet.publish('v2');
     const annotations = { 'open-cluster-management.io/config-spec-hash': `{"addontemplates.${o.ADDON}//app":"v2"}` };
     const work = { metadata: { annotations }, applied: { status: 'True' }, available: { status: 'True' } };
-    fleet.write('a', { from: 'works', works: [{ ...work, workloads: 'unready' }] });
+    fleet.write('a', { works: [{ ...work, workloads: 'unready' }] });
     expect(fleet.step(120)).toBe('21');
-    fleet.write('a', { from: 'works', works: [{ ...work, workloads: 'ready' }] });
+    fleet.write('a', { works: [{ ...work, workloads: 'ready' }] });
     expect([fleet.step(60), fleet.step(1)]).toEqual(['21', '22']);
   });
 
@@ -265,7 +265,7 @@ describe('rollback', () => {
     fleet.hashes.pinned = 'v7';
     fleet.installs.get('a').spec = { configs: [{ group: o.ADDON, resource: 'addontemplates', name: 'pinned' }] };
     fleet.publish('v2');
-    expect(fleet.finish().plan.memories.get('default/app').good).toMatchObject([{ hash: 'v1' }]);
+    expect(fleet.finish().plan.records.get('default/app').good).toMatchObject([{ hash: 'v1' }]);
   });
 });
 
@@ -417,7 +417,7 @@ describe('status', () => {
 
   test('without a plan, Ready still tells of trouble and of a held deletion', () => {
     const addon = o.addon('app', { annotations: { 'troupe.dev/held-removal': 'id' } });
-    const reasonWith = (trouble) => unplannedStatusOf(addon, trouble, OWN_DIALECT, new Date()).conditions?.[0].reason;
+    const reasonWith = (trouble) => unplannedStatusOf(addon, trouble, OWN_ADDON_API, new Date()).conditions?.[0].reason;
     expect([reasonWith(), reasonWith({ reason: 'HubUnreadable', message: '' })]).toEqual([undefined, 'HubUnreadable']);
     addon.metadata.deletionTimestamp = '2030-01-01T00:00:00Z';
     expect(reasonWith()).toBe('RemovalHeld');
@@ -445,7 +445,7 @@ describe('whatever happens during a rollout', () => {
     fleet.hashes.app = 'v2';
     for (const [event, name] of events) {
       const hasStarted = (each) => fleet.configsOn(each).includes('v2');
-      const allowed = [...fleet.think().turns]
+      const allowed = [...fleet.think().assignments]
         .filter(([each, { wait }]) => !wait && !hasStarted(each))
         .map(([each]) => each);
       check({ fleet, allowed, inFlight, failed, ...limits });
@@ -456,7 +456,7 @@ describe('whatever happens during a rollout', () => {
         inFlight.add(pick(allowed));
       } else if ((event === 'succeed' || event === 'fail') && inFlight.size > 0) {
         const ending = pick(inFlight);
-        fleet.write(ending, { from: 'member', state: event === 'fail' ? BROKEN : HEALTHY });
+        fleet.write(ending, { state: event === 'fail' ? BROKEN : HEALTHY });
         inFlight.delete(ending);
         if (event === 'fail') failed.add(ending);
       } else if (event.endsWith('line') && members.has(name)) fleet.setOnline(name, event === 'online');
@@ -489,7 +489,7 @@ describe('whatever happens during a rollout', () => {
       const { plan, installs, decisions } = fleet;
       const answer = () => {
         fleet.plan = plan;
-        return JSON.stringify([fleet.status(), [...fleet.plan.turns]]);
+        return JSON.stringify([fleet.status(), [...fleet.plan.assignments]]);
       };
       const expected = answer();
       fleet.installs = new Map([...installs].reverse());

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { isSame } from '../../src/actors/common/status.js';
-import { readDecisions } from '../../src/actors/placement/decisions.js';
-import { paginate, safeOrder } from '../../src/actors/placement/pages.js';
-import { compilePolicy } from '../../src/actors/placement/policy.js';
-import { rank } from '../../src/actors/placement/ranking.js';
-import { schedule } from '../../src/actors/placement/schedule.js';
+import { readDecisions } from '../../src/domain/placement/decisions.js';
+import { paginate, safeOrder } from '../../src/domain/placement/pages.js';
+import { compilePolicy } from '../../src/domain/placement/policy.js';
+import { rank } from '../../src/domain/placement/ranking.js';
+import { schedule } from '../../src/domain/placement/schedule.js';
+import { isSame } from '../../src/resources/compare.js';
 import * as o from '../support/objects.js';
 
 const NOW = Date.parse('2030-01-01T12:00:00Z');

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { Selection, viewOf } from '../../src/actors/addon/selection.js';
+import { Selection, viewOf } from '../../src/domain/addon/selection.js';
 import * as o from '../support/objects.js';
-import { addon, decided, DELETED, install, noted, stored, VIEWS } from '../support/situations.js';
+import { addon, decided, DELETED, install, noted, stored, VIEWS } from '../support/observed.js';
 
 const selectionOf = (views, placements = Object.keys(views)) =>
   new Selection(addon({}, { placements }), (key) => views[key.replace('default/', '')]);

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { matchesGlob } from '../../src/actors/templates/glob.js';
-import { RenderError } from '../../src/actors/templates/manifest.js';
-import { mirrored } from '../../src/actors/templates/pods.js';
-import { render } from '../../src/actors/templates/render.js';
+import { matchesGlob } from '../../src/domain/glob.js';
+import { RenderError } from '../../src/domain/manifest.js';
+import { mirrored } from '../../src/sources/pods.js';
+import { render } from '../../src/sources/template/render.js';
 import * as d from '../support/delivery.js';
 import * as o from '../support/objects.js';
 

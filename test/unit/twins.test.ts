@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { recordChanges } from '../../src/actors/cluster/record.js';
+import { ApiError } from '../../src/kube/api.js';
 import { checkHub } from '../../src/operations/checkup.js';
 import { findTwins, identityOf, twinsOf } from '../../src/operations/twins.js';
-import { ApiError } from '../../src/resources/api.js';
 
 const UID = 'troupe.dev/kube-system-uid';
 const cluster = (name, id, server) => ({ name, id, server });

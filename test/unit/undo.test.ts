@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { historyOf, lastGoodIn } from '../../src/actors/addon/history.js';
-import { isRolledBack } from '../../src/actors/addon/rollout-state.js';
+import { historyOf, lastGoodIn } from '../../src/domain/rollout/history.js';
+import { isRolledBack } from '../../src/domain/rollout/record.js';
+import { ApiError } from '../../src/kube/api.js';
 import { resumeAddon, undoRollout } from '../../src/operations/addon-controls.js';
 import { controlStateOf } from '../../src/operations/addon-preconditions.js';
-import { ApiError } from '../../src/resources/api.js';
 import { ADDON } from '../support/objects.js';
 import { BROKEN, HEALTHY, Planning } from '../support/planning.js';
 

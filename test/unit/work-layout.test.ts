@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { shareOut, withLiveCrds, workSpecOf } from '../../src/actors/addon/work-layout.js';
+import { splitIntoWorks, withLiveCrds, workSpecOf } from '../../src/delivery/manifestwork/layout.js';
 import * as o from '../support/objects.js';
 
 const large = (name) => o.configMap(`default/${name}`, { text: 'x'.repeat(200 * 1024) });
@@ -7,7 +7,7 @@ const namesIn = (works) =>
   Object.fromEntries([...works].map(([work, manifests]) => [work, manifests.map(({ metadata }) => metadata.name)]));
 
 test('manifests are split at 500 KiB', () => {
-  expect(namesIn(shareOut('a', ['x', 'y', 'z'].map(large), new Map()))).toEqual({
+  expect(namesIn(splitIntoWorks('a', ['x', 'y', 'z'].map(large), new Map()))).toEqual({
     'addon-a-deploy-0': ['x', 'y'],
     'addon-a-deploy-1': ['z'],
   });
@@ -18,7 +18,7 @@ test('an object stays in its work when another leaves', () => {
     ['/ConfigMap default/y', 'addon-a-deploy-0'],
     ['/ConfigMap default/z', 'addon-a-deploy-1'],
   ]);
-  expect(namesIn(shareOut('a', ['y', 'z'].map(large), homes))).toEqual({
+  expect(namesIn(splitIntoWorks('a', ['y', 'z'].map(large), homes))).toEqual({
     'addon-a-deploy-0': ['y'],
     'addon-a-deploy-1': ['z'],
   });

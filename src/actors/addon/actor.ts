@@ -1,3 +1,11 @@
+import { whyTooLarge } from '../../domain/addon/limits.js';
+import { clustersOf } from '../../domain/addon/selection.js';
+import { dependenciesOf, isManaged, isPaused, placementsOf } from '../../domain/addon/spec.js';
+import type { Problem } from '../../domain/addon/status.js';
+import type { Decisions } from '../../domain/placement/decisions.js';
+import { finalizersFor, whyDeletionWaits } from '../../domain/removal/finalizer.js';
+import type { Cache, Change } from '../../kube/cache.js';
+import { isSame } from '../../resources/compare.js';
 import { metadataOf } from '../../resources/kind.js';
 import {
   DELETION_WAITS,
@@ -12,19 +20,12 @@ import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
 import { compareVersions } from '../../system/versions.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import type { Cache, Change } from '../common/cache.js';
-import { isSame } from '../common/status.js';
-import type { Trouble } from './addon-status.js';
-import { finalizersFor, whyDeletionWaits } from './finalizer.js';
+import { AddonContext, type AddonOptions } from './context.js';
 import type { Reading } from './gauges.js';
 import { Installs } from './installs.js';
-import { whyTooLarge } from './limits.js';
-import type { AddonMessage, Decisions } from './messages.js';
+import type { AddonMessage } from './messages.js';
 import { Removals } from './removals.js';
 import { REVISION_TRUST_MS, Rollouts } from './rollouts.js';
-import { type AddonOptions, Scene } from './scene.js';
-import { clustersOf } from './selection.js';
-import { dependenciesOf, isManaged, isPaused, placementsOf } from './spec.js';
 
 const INSTALL_CONCURRENCY = 32;
 /** The add-on's status changes with every install, so it is written at most this often. */
@@ -37,7 +38,7 @@ const REST_MS_PER_INSTALL = 0.05;
 const BACKLOG_REST_MS = 100;
 
 /** Work on the add-on itself. One at a time, so that its writes never conflict. */
-type Chore = 'plan' | 'removals' | 'report';
+type Task = 'plan' | 'removals' | 'report';
 
 /** What users decide about an add-on or a Placement, as opposed to what Troupe records on it. */
 function intentOf(object: Stored | undefined): unknown {
@@ -56,13 +57,13 @@ function recordOf(addon: Addon | undefined): unknown {
 
 /** Keeps one add-on's installs true to its Placements, and rolls its configs out to them. */
 export class AddonActor implements Behaviour<AddonMessage> {
-  readonly #scene: Scene;
+  readonly #ctx: AddonContext;
   readonly #removals: Removals;
   readonly #rollouts: Rollouts;
   readonly #installs: Installs;
-  readonly #chores: WorkQueue<Chore>;
+  readonly #tasks: WorkQueue<Task>;
   readonly #clusters: WorkQueue;
-  readonly #restUntil = new Map<Chore, number>();
+  readonly #restUntil = new Map<Task, number>();
   /** The last error of each chore and cluster that is failing. */
   readonly #errors = new Map<string, string>();
   /** The clusters that have changed since the last plan. */
@@ -78,48 +79,48 @@ export class AddonActor implements Behaviour<AddonMessage> {
     private readonly context: ActorContext,
     options: AddonOptions,
   ) {
-    this.#chores = context.queue({ name: 'manage add-on', run: (chore) => this.#noting(chore, () => this.#do(chore)) });
+    this.#tasks = context.queue({ name: 'manage add-on', run: (task) => this.#noting(task, () => this.#do(task)) });
     this.#clusters = context.queue({
       name: 'reconcile install',
       concurrency: INSTALL_CONCURRENCY,
       run: async (cluster) =>
         this.#caughtUp ? this.#noting(`cluster ${cluster}`, () => this.#installs.reconcile(cluster)) : settled,
     });
-    const nudge = (cluster: string): void => this.#nudge(cluster);
+    const enqueue = (cluster: string): void => this.#enqueue(cluster);
     const onWatchState = (cause: string | undefined): void => {
       if (cause) context.log.warn({ cause }, 'cannot watch the hub');
       this.#revisitAll();
     };
-    const scene = new Scene(context, options, onWatchState, nudge);
-    this.#scene = scene;
-    this.#removals = new Removals(scene, nudge);
-    this.#rollouts = new Rollouts(scene, { onTurn: nudge, replan: () => this.#replan() });
+    const ctx = new AddonContext(context, options, onWatchState, enqueue);
+    this.#ctx = ctx;
+    this.#removals = new Removals(ctx, enqueue);
+    this.#rollouts = new Rollouts(ctx, { onTurn: enqueue, replan: () => this.#replan() });
     this.#installs = new Installs({
-      scene,
+      ctx,
       removals: this.#removals,
-      turnOf: (cluster) => this.#rollouts.turnOf(cluster),
-      nudge,
-      reviewRemovals: () => this.#chores.add('removals'),
+      assignmentOf: (cluster) => this.#rollouts.assignmentOf(cluster),
+      enqueue,
+      reviewRemovals: () => this.#tasks.add('removals'),
     });
     this.#subscribe();
   }
 
   get reading(): Reading | undefined {
-    const { addon } = this.#scene;
+    const { addon } = this.#ctx;
     return addon && isManaged(addon) ? this.#rollouts.reading() : undefined;
   }
 
   receive(message: AddonMessage): void {
     if (message.is === 'decisions') this.#takeDecisions(message);
     else {
-      this.#scene.reports.set(message.cluster, message);
-      this.#nudge(message.cluster);
+      this.#ctx.reports.set(message.cluster, message);
+      this.#enqueue(message.cluster);
     }
   }
 
   #takeDecisions(decisions: Decisions): void {
-    const before = this.#scene.decisions.get(decisions.placement);
-    this.#scene.decisions.set(decisions.placement, decisions);
+    const before = this.#ctx.decisions.get(decisions.placement);
+    this.#ctx.decisions.set(decisions.placement, decisions);
     if (before?.uid !== decisions.uid) {
       this.#revisitAll();
       return;
@@ -131,31 +132,31 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const hasOnlyGrown = gained.length > 0 && was.size + gained.length === is.size;
     if (hasOnlyGrown && before.complete && decisions.complete && this.#removals.isIdle) return;
     this.#removals.noteFleetSize();
-    for (const cluster of was) if (!is.has(cluster)) this.#nudge(cluster);
+    for (const cluster of was) if (!is.has(cluster)) this.#enqueue(cluster);
     if (decisions.complete && !before.complete) {
-      for (const cluster of this.#scene.installsByCluster().keys()) if (!is.has(cluster)) this.#nudge(cluster);
+      for (const cluster of this.#ctx.installsByCluster().keys()) if (!is.has(cluster)) this.#enqueue(cluster);
     }
     this.#replan();
-    this.#chores.add('removals');
+    this.#tasks.add('removals');
   }
 
   #subscribe(): void {
-    const { hub, installs, works } = this.#scene;
+    const { hub, installs, works } = this.#ctx;
     const { signal } = this.context;
     const replan = (): void => this.#replan();
     installs.subscribe(({ object }) => {
       this.#installsHaveChanged = true;
       this.#touch(object.metadata.namespace ?? '');
     }, signal);
-    works.subscribe(({ object }) => this.#nudge(object.metadata.namespace ?? ''), signal);
+    works.subscribe(({ object }) => this.#enqueue(object.metadata.namespace ?? ''), signal);
     hub.clusters.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
     hub.namespaces.subscribe(({ key }) => this.#touchIfConcerned(key), signal);
-    hub.onProblem(() => this.#chores.add('report'), signal);
+    hub.onProblem(() => this.#tasks.add('report'), signal);
     hub.templates.subscribe(replan, signal);
     hub.deploymentConfigs.subscribe(replan, signal);
     hub.addons.subscribe((change) => this.#onAddon(change), signal);
     hub.placements.subscribe(({ key, before, after }) => {
-      const { addon } = this.#scene;
+      const { addon } = this.#ctx;
       if (!addon || !placementsOf(addon).map(keyOf).includes(key)) return;
       if (before?.metadata.uid !== after?.metadata.uid || after?.metadata.deletionTimestamp) this.#revisitAll();
       else if (!isSame(intentOf(before), intentOf(after))) replan();
@@ -163,10 +164,10 @@ export class AddonActor implements Behaviour<AddonMessage> {
   }
 
   #onAddon({ key, before, after }: Change<Addon>): void {
-    const { addon, name } = this.#scene;
+    const { addon, name } = this.#ctx;
     if (isSame(intentOf(before), intentOf(after))) {
       if (key !== name) return;
-      if (isSame(recordOf(before), recordOf(after))) this.#chores.add('report');
+      if (isSame(recordOf(before), recordOf(after))) this.#tasks.add('report');
       else this.#replan();
     } else if (key === name) {
       this.#rollouts.suspend();
@@ -176,63 +177,63 @@ export class AddonActor implements Behaviour<AddonMessage> {
 
   #replan(): void {
     this.#wholePlanDueAt = -Infinity;
-    this.#chores.add('plan');
+    this.#tasks.add('plan');
   }
 
   #touchIfConcerned(cluster: string): void {
-    const { addon } = this.#scene;
-    if (addon && (this.#scene.installOn(cluster) || this.#scene.selectionOf(addon).selects(cluster))) {
+    const { addon } = this.#ctx;
+    if (addon && (this.#ctx.installOn(cluster) || this.#ctx.selectionOf(addon).selects(cluster))) {
       this.#touch(cluster);
     }
   }
 
-  #nudge(cluster: string): void {
+  #enqueue(cluster: string): void {
     this.#clusters.add(cluster, { urgent: this.#newcomers.has(cluster) });
   }
 
   #touch(cluster: string): void {
-    this.#nudge(cluster);
+    this.#enqueue(cluster);
     this.#changed.add(cluster);
-    this.#chores.add('plan');
-    if (this.#removals.isWatching(cluster)) this.#chores.add('removals');
+    this.#tasks.add('plan');
+    if (this.#removals.isWatching(cluster)) this.#tasks.add('removals');
   }
 
   #revisitAll(): void {
-    const { addon } = this.#scene;
+    const { addon } = this.#ctx;
     this.#removals.noteFleetSize();
     this.#replan();
-    this.#chores.add('removals');
-    for (const { name } of addon ? this.#scene.situations(addon) : []) this.#nudge(name);
+    this.#tasks.add('removals');
+    for (const { name } of addon ? this.#ctx.observations(addon) : []) this.#enqueue(name);
   }
 
   /** Keeps failures where the add-on's status and Events will show them. */
   async #noting(subject: string, work: () => Promise<Outcome>): Promise<Outcome> {
     try {
       const outcome = await work();
-      if (outcome.is !== 'suspended' && this.#errors.delete(subject)) this.#chores.add('report');
+      if (outcome.is !== 'suspended' && this.#errors.delete(subject)) this.#tasks.add('report');
       return outcome;
     } catch (error) {
       if (!isRoutine(error) && subject !== 'report') {
         this.#errors.set(subject, messageOf(error));
-        this.#chores.add('report');
+        this.#tasks.add('report');
       }
       throw error;
     }
   }
 
-  async #do(chore: Chore): Promise<Outcome> {
+  async #do(task: Task): Promise<Outcome> {
     const { clock } = this.context;
-    const restMs = (this.#restUntil.get(chore) ?? 0) - clock.now();
+    const restMs = (this.#restUntil.get(task) ?? 0) - clock.now();
     if (restMs > 0) return revisit(restMs);
     if (!this.#caughtUp) await this.#catchUp();
-    const { addon, synced } = this.#scene;
+    const { addon, synced } = this.#ctx;
     if (!addon) return settled;
-    if (chore === 'report') return this.#report(addon);
+    if (task === 'report') return this.#report(addon);
     if (!synced || this.#whyTooLarge) {
-      this.#chores.add('report');
+      this.#tasks.add('report');
       return settled;
     }
-    if (chore === 'plan') return this.#plan(addon);
+    if (task === 'plan') return this.#plan(addon);
     const outcome = await this.#removals.review(addon);
     this.#rest('removals');
     return outcome;
@@ -240,7 +241,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
 
   /** An add-on that is being deleted is not planned, so its size is no obstacle. */
   get #whyTooLarge(): string | undefined {
-    const { addon } = this.#scene;
+    const { addon } = this.#ctx;
     return addon && !isDeleting(addon) ? whyTooLarge(addon) : undefined;
   }
 
@@ -248,15 +249,15 @@ export class AddonActor implements Behaviour<AddonMessage> {
     return this.#clusters.waiting > INSTALL_CONCURRENCY;
   }
 
-  #rest(chore: Chore, ms = this.#scene.installs.size * REST_MS_PER_INSTALL): void {
-    this.#restUntil.set(chore, this.context.clock.now() + ms);
+  #rest(task: Task, ms = this.#ctx.installs.size * REST_MS_PER_INSTALL): void {
+    this.#restUntil.set(task, this.context.clock.now() + ms);
   }
 
   /** The last owner may have acted on a newer add-on than this replica has seen. */
   async #catchUp(): Promise<void> {
-    const { api, hub, name } = this.#scene;
-    const live = await api.get(metadataOf(hub.dialect.addons), { name });
-    const cached = this.#scene.addon?.metadata.resourceVersion ?? '';
+    const { api, hub, name } = this.#ctx;
+    const live = await api.get(metadataOf(hub.addonApi.addons), { name });
+    const cached = this.#ctx.addon?.metadata.resourceVersion ?? '';
     if (!live || compareVersions(cached, live.metadata.resourceVersion) < 0) {
       throw new TryAgain('the cache of add-ons is behind');
     }
@@ -265,9 +266,9 @@ export class AddonActor implements Behaviour<AddonMessage> {
   }
 
   async #plan(addon: Addon): Promise<Outcome> {
-    const finalizers = finalizersFor(addon, () => this.#scene.situations(addon));
+    const finalizers = finalizersFor(addon, () => this.#ctx.observations(addon));
     // The change brings about another pass.
-    if (finalizers) await this.#scene.amend(addon, { finalizers });
+    if (finalizers) await this.#ctx.amend(addon, { finalizers });
     if (finalizers || !isManaged(addon)) return settled;
     const { clock } = this.context;
     const [changed, installsHaveChanged] = [[...this.#changed], this.#installsHaveChanged];
@@ -276,7 +277,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     const amendment = clock.now() < this.#wholePlanDueAt ? this.#rollouts.amend(addon, changed) : undefined;
     const recheckAt = amendment?.plan.recheckAt ?? (await this.#planWhole(addon));
     if (amendment && this.#hasBacklog) this.#rest('plan', BACKLOG_REST_MS);
-    if (!amendment || amendment.hasMoved || installsHaveChanged) this.#chores.add('report');
+    if (!amendment || amendment.hasMoved || installsHaveChanged) this.#tasks.add('report');
     return revisit(Math.max(0, Math.min(recheckAt - Date.now(), this.#wholePlanDueAt - clock.now())) + 10);
   }
 
@@ -293,13 +294,13 @@ export class AddonActor implements Behaviour<AddonMessage> {
   }
 
   async #report(addon: Addon): Promise<Outcome> {
-    const { hub, warnings } = this.#scene;
+    const { hub, warnings } = this.#ctx;
     if (!isManaged(addon)) return settled;
     const unreadable = this.#unreadable();
     const patienceMs = unreadable ? BLIP_MS - unreadable.failingForMs : 0;
     if (patienceMs > 0) return revisit(patienceMs);
     const trouble = this.#trouble(unreadable);
-    if (trouble) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
+    if (trouble) await warnings.give({ kind: hub.addonApi.addons, object: addon, ...trouble });
     await this.#rollouts.report(await this.#explainDeletion(addon), trouble);
     this.#rest('report', REPORT_EVERY_MS[this.#hasBacklog ? 'backlog' : 'usual']);
     return settled;
@@ -307,16 +308,16 @@ export class AddonActor implements Behaviour<AddonMessage> {
 
   /** Says ahead of time, and again once it is deleted, why the add-on would not go by itself. */
   async #explainDeletion(addon: Addon): Promise<Addon> {
-    const scene = this.#scene;
-    if (!scene.synced) return addon;
-    const why = whyDeletionWaits(addon, scene.installs.size, scene.options.guard);
-    if (why && isDeleting(addon) && isPaused(addon)) await scene.warn('DeletionWaiting', why);
+    const ctx = this.#ctx;
+    if (!ctx.synced) return addon;
+    const why = whyDeletionWaits(addon, ctx.installs.size, ctx.options.guard);
+    if (why && isDeleting(addon) && isPaused(addon)) await ctx.warn('DeletionWaiting', why);
     const annotations = mapChanges(addon.metadata.annotations, { [DELETION_WAITS]: why ?? null });
-    return annotations ? scene.amend(addon, { annotations }) : addon;
+    return annotations ? ctx.amend(addon, { annotations }) : addon;
   }
 
   #unreadable(): Cache<Stored> | undefined {
-    const { installs, works, hub } = this.#scene;
+    const { installs, works, hub } = this.#ctx;
     const caches = [
       installs,
       works,
@@ -325,7 +326,7 @@ export class AddonActor implements Behaviour<AddonMessage> {
     return caches.find((cache) => cache.problem) as Cache<Stored> | undefined;
   }
 
-  #trouble(unreadable: Cache<Stored> | undefined): Trouble | undefined {
+  #trouble(unreadable: Cache<Stored> | undefined): Problem | undefined {
     if (unreadable) {
       return { reason: 'HubUnreadable', message: `Cannot read ${unreadable.kind.plural}: ${unreadable.problem ?? ''}` };
     }

@@ -1,21 +1,21 @@
+import type { Works } from '../../delivery/manifestwork/delivery.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { RenderError } from '../../domain/manifest.js';
+import type { Driver } from '../../registration/grants.js';
+import { type Enrolled, Identities } from '../../registration/identities.js';
+import { hasIdentities, hasInstall } from '../../registration/lookups.js';
+import { driverOf, registrationsFor } from '../../registration/registrations.js';
+import { accountOf, type Agent } from '../../registration/subjects.js';
 import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { examples } from '../../resources/examples.js';
 import { controllerReference } from '../../resources/kind.js';
-import { isPushed } from '../../resources/marks.js';
+import { formsOf } from '../../resources/ocm/addon-api.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { revisionOf } from '../../resources/ocm/references.js';
 import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import type { Driver } from '../identity/grants.js';
-import { type Enrolled, Identities } from '../identity/identities.js';
-import { hasIdentities, hasInstall } from '../identity/lookups.js';
-import { driverOf, registrationsFor } from '../identity/registrations.js';
-import { accountOf, type Agent } from '../identity/subjects.js';
-import { formsOf } from '../common/hub.js';
-import { examples } from '../common/status.js';
-import { RenderError } from '../templates/manifest.js';
-import type { Scene } from './scene.js';
-import type { Works } from './works.js';
+import type { AddonContext } from './context.js';
 
 const REGISTERED = 'RegistrationApplied';
 const TOKEN_READY = 'TokenInfrastructureReady';
@@ -66,7 +66,7 @@ export class Agents {
   #strayPolls = 0;
 
   constructor(
-    private readonly scene: Scene,
+    private readonly ctx: AddonContext,
     private readonly works: Works,
     private readonly onChange: (cluster: string) => void,
   ) {
@@ -74,18 +74,18 @@ export class Agents {
       onChange(cluster);
       return Promise.resolve(settled);
     };
-    this.#retries = scene.context.queue({ name: 'retry signing', polls: true, run: retry });
-    const strays = scene.context.queue({ name: 'find stray identities', polls: true, run: () => this.#findStrays() });
-    scene.installs.subscribe(({ after }) => {
+    this.#retries = ctx.context.queue({ name: 'retry signing', polls: true, run: retry });
+    const strays = ctx.context.queue({ name: 'find stray identities', polls: true, run: () => this.#findStrays() });
+    ctx.installs.subscribe(({ after }) => {
       // A search looks at every agent, so one serves a whole burst of removals.
-      if (!after && this.#identities) strays.addAfter(scene.name, STRAY_POLL.longestMs);
-    }, scene.context.signal);
-    strays.add(scene.name);
+      if (!after && this.#identities) strays.addAfter(ctx.name, STRAY_POLL.longestMs);
+    }, ctx.context.signal);
+    strays.add(ctx.name);
   }
 
   /** Throws on an error that may pass, such as a conflict or a 500. */
   async enrol(addon: Addon, install: Install, cluster: ManagedCluster): Promise<Enrolment> {
-    const { name, revisions, hub } = this.scene;
+    const { name, revisions, hub } = this.ctx;
     const hashes = revisionOf(install);
     const blueprint = hashes && (await revisions.blueprint(name, hashes));
     const registration = blueprint?.template.registration ?? [];
@@ -98,8 +98,8 @@ export class Agents {
       return NOT_ENROLLED;
     }
 
-    const driver = isPushed(cluster) ? 'push' : driverOf(install);
-    const owner = controllerReference(hub.dialect.addons, addon);
+    const driver = deliveryModeOf(cluster).isDirect ? 'push' : driverOf(install);
+    const owner = controllerReference(hub.addonApi.addons, addon);
     const enrolled = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
     const verdicts = registration.length > 0 ? verdictsOn(agent, driver, enrolled) : [];
     if (enrolled.signingProblems.length > 0) this.#retries.addAfter(agent.cluster, jittered(SIGNING_RETRY_MS));
@@ -107,7 +107,7 @@ export class Agents {
     // OCM's agent drops the credentials that are no longer listed, and the running revision still needs its own.
     const published = driver !== 'push' &&
       problem === undefined && {
-        registrations: registrationsFor(agent, registration, install, formsOf(hub.dialect, 'installs')),
+        registrations: registrationsFor(agent, registration, install, formsOf(hub.addonApi, 'installs')),
         namespace: await this.#namespaceOf(install, cluster),
       };
     const isObsolete = (type: string): boolean =>
@@ -128,9 +128,9 @@ export class Agents {
 
   /** Takes away the agent's rights on the hub. `install` is absent once it is gone. */
   async revoke(cluster: string, install?: Install): Promise<void> {
-    const { api, hub, name: addon } = this.scene;
+    const { api, hub, name: addon } = this.ctx;
     if (install) await (isEnrolled(install) ? this.#started() : this.#identities)?.revoke(cluster);
-    else if (this.#identities?.has(cluster) && !(await hasInstall(api, hub.dialect, { addon, cluster }))) {
+    else if (this.#identities?.has(cluster) && !(await hasInstall(api, hub.addonApi, { addon, cluster }))) {
       await this.#identities.revoke(cluster);
     }
   }
@@ -140,17 +140,17 @@ export class Agents {
    * actor started. It repeats while there are any, because they are passed over until the Placements have decided.
    */
   async #findStrays(): Promise<Outcome> {
-    const { scene } = this;
+    const { ctx } = this;
     const again = (): Outcome => revisit(backoffMs(STRAY_POLL, ++this.#strayPolls));
-    if (!scene.synced) return again();
-    if (!this.#identities && !(await hasIdentities(scene.api, scene.name))) return settled;
-    const strays = this.#started().clusters?.filter((cluster) => !scene.installOn(cluster));
+    if (!ctx.synced) return again();
+    if (!this.#identities && !(await hasIdentities(ctx.api, ctx.name))) return settled;
+    const strays = this.#started().clusters?.filter((cluster) => !ctx.installOn(cluster));
     for (const cluster of strays ?? []) this.onChange(cluster);
     return strays?.length === 0 ? settled : again();
   }
 
   #started(): Identities {
-    const { name: addon, api, hub, warnings, context } = this.scene;
+    const { name: addon, api, hub, warnings, context } = this.ctx;
     return (this.#identities ??= new Identities({
       addon,
       api,

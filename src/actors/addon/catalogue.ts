@@ -1,13 +1,13 @@
+import { configIn, specHashOf, unhashed, whyOversized } from '../../domain/addon/configs.js';
+import { defaultConfigsOf, placementsOf } from '../../domain/addon/spec.js';
+import type { ConfigContext } from '../../domain/rollout/desired-revision.js';
+import { historyOf } from '../../domain/rollout/history.js';
+import { rolloutRecordsOf } from '../../domain/rollout/record.js';
 import { contentOf } from '../../resources/hash.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { isChart, isTemplate, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import { ChartLibrary } from '../charts/library.js';
-import { configIn, specHashOf, unhashed, whyOversized } from './configs.js';
-import type { Sources } from './course.js';
-import { historyOf } from './history.js';
-import { memoriesOf } from './rollout-state.js';
-import type { Scene } from './scene.js';
-import { defaultConfigsOf, placementsOf } from './spec.js';
+import { ChartResolver } from '../../sources/helm/resolver.js';
+import type { AddonContext } from './context.js';
 
 /** The content behind a hash that a plan uses. */
 export interface Found {
@@ -16,7 +16,7 @@ export interface Found {
   readonly isCurrent: () => Promise<boolean>;
 }
 
-export type Lookups = Pick<Sources, 'hashOf' | 'whyMissing' | 'clusterValuesOf'>;
+export type Lookups = Pick<ConfigContext, 'hashOf' | 'whyMissing' | 'clusterValuesOf'>;
 
 /** The Charts that the add-on or its installs ask for. */
 export function chartsNamedBy(addon: Addon, installs: readonly Install[]): Pinned[] {
@@ -31,7 +31,7 @@ export function pinnedFor(addon: Addon, installs: readonly Install[]): Pinned[] 
     ...installProgressions.flatMap(({ configReferences }) => pinnedIn(configReferences)),
     ...pinnedIn(defaultConfigReferences ?? defaultconfigReferences),
     ...installs.flatMap(({ status }) => pinnedIn(status?.configReferences)),
-    ...[...memoriesOf(addon).values()].flatMap(({ good }) => good),
+    ...[...rolloutRecordsOf(addon).values()].flatMap(({ good }) => good),
     ...historyOf(addon)
       .toReversed()
       .flatMap(({ courses }) => courses.flatMap(({ configs }) => configs)),
@@ -40,21 +40,21 @@ export function pinnedFor(addon: Addon, installs: readonly Install[]): Pinned[] 
 
 /** Looks up the configs that an add-on names. Nothing to do with charts is read until it names one. */
 export class Catalogue {
-  #charts: ChartLibrary | undefined;
+  #charts: ChartResolver | undefined;
 
   constructor(
-    private readonly scene: Scene,
+    private readonly ctx: AddonContext,
     private readonly onChange: () => void,
   ) {}
 
   /** Resolves with whether all is known that a plan needs. If not, `onChange` follows. */
   async survey(addon: Addon): Promise<boolean> {
-    const { context, api, revisions, options } = this.scene;
-    const installs = this.scene.installs.values();
+    const { context, api, revisions, options } = this.ctx;
+    const installs = this.ctx.installs.values();
     const named = chartsNamedBy(addon, installs);
     // A rollback may return to a chart that the spec no longer names.
     if (!this.#charts && named.length === 0 && !pinnedFor(addon, []).some(isChart)) return true;
-    this.#charts ??= new ChartLibrary({
+    this.#charts ??= new ChartResolver({
       context,
       api,
       revisions,
@@ -66,7 +66,7 @@ export class Catalogue {
 
   /** For one plan. What it looks up is put in `used`. */
   lookups(used: Map<string, Found>): Lookups {
-    const { api, hub } = this.scene;
+    const { api, hub } = this.ctx;
     // The library's watches are this actor's own, and began after its predecessor's last write.
     const charts = this.#charts?.lookups((hash, content) => {
       used.set(hash, { content, isCurrent: () => Promise.resolve(true) });

@@ -1,4 +1,7 @@
-import type { KubeApi } from '../../resources/api.js';
+import { type PlacementView, Selection, viewOf } from '../../domain/addon/selection.js';
+import { readDecisions } from '../../domain/placement/decisions.js';
+import type { KubeApi } from '../../kube/api.js';
+import { isSame } from '../../resources/compare.js';
 import { Crds, Namespaces } from '../../resources/core.js';
 import { type KindName, resourceNameOf } from '../../resources/kind.js';
 import { isDeleting, refOf } from '../../resources/meta.js';
@@ -6,10 +9,7 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { PLACEMENT_LABEL, PlacementDecisions, Placements } from '../../resources/ocm/placement.js';
 import { TryAgain } from '../../system/errors.js';
-import { readDecisions } from '../placement/decisions.js';
-import { isSame } from '../common/status.js';
-import type { Scene } from './scene.js';
-import { type PlacementView, Selection, viewOf } from './selection.js';
+import type { AddonContext } from './context.js';
 
 // Mail and caches can be behind, so what a removal rests on is read again from the hub itself.
 
@@ -43,13 +43,13 @@ async function readView(api: KubeApi, key: string): Promise<PlacementView> {
 
 /** Throws unless the hub agrees that the add-on is as it was seen, and is not wanted on these clusters. */
 export async function confirmUnwanted(
-  { api, hub }: Scene,
+  { api, hub }: AddonContext,
   addon: Addon,
   selection: Selection,
   clusters: readonly string[],
 ): Promise<void> {
   const essence = (object: Addon | undefined): unknown => ({ ...object?.metadata, resourceVersion: undefined });
-  if (!isSame(essence(await api.get(hub.dialect.addons, addon.metadata)), essence(addon))) {
+  if (!isSame(essence(await api.get(hub.addonApi.addons, addon.metadata)), essence(addon))) {
     throw new TryAgain('the add-on has changed');
   }
   if (isDeleting(addon) || selection.views.size === 0) return;

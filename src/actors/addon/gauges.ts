@@ -1,21 +1,21 @@
+import { type Overview, type Problem, whyNotReady } from '../../domain/addon/status.js';
+import type { RolloutStatus } from '../../domain/rollout/step.js';
 import { HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf, isDeleting } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Gauge } from '../../system/actor.js';
-import { type Overview, type Trouble, whyNotReady } from './addon-status.js';
-import type { Standing } from './rollout.js';
 
 /** What an add-on's status last said. Foreign CRDs have no room for most of it, so it is not read back from the hub. */
 export interface Reading {
   /** The reason of its Ready condition. */
   readonly state: string;
-  readonly clusters: ReadonlyMap<Standing, number>;
+  readonly clusters: ReadonlyMap<RolloutStatus, number>;
 }
 
-export function readingOf(addon: Addon, overview: Overview | undefined, trouble: Trouble | undefined): Reading {
-  const clusters = new Map<Standing, number>();
+export function readingOf(addon: Addon, overview: Overview | undefined, trouble: Problem | undefined): Reading {
+  const clusters = new Map<RolloutStatus, number>();
   for (const { step } of overview?.plan.rollouts ?? []) {
-    for (const standing of step.standings.values()) clusters.set(standing, (clusters.get(standing) ?? 0) + 1);
+    for (const standing of step.statuses.values()) clusters.set(standing, (clusters.get(standing) ?? 0) + 1);
   }
   if (overview) return { state: whyNotReady(addon, overview)?.reason ?? 'Completed', clusters };
   if (annotationOf(addon, HELD_REMOVAL)) return { state: 'RemovalHeld', clusters };

@@ -1,15 +1,15 @@
+import { Works } from '../../delivery/manifestwork/delivery.js';
+import { type Action, actionFor } from '../../domain/install/action.js';
+import { noteSettlesInMs } from '../../domain/install/metadata.js';
+import { HOSTED } from '../../domain/install/status.js';
+import type { Assignment } from '../../domain/rollout/plan.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { Agents } from './agents.js';
+import type { AddonContext } from './context.js';
 import { Departures, noteOn } from './departures.js';
-import { type Fate, fateOf } from './fate.js';
-import { noteSettlesInMs } from './install-metadata.js';
-import { HOSTED } from './install-status.js';
 import { Orders } from './orders.js';
-import type { Turn } from './plan.js';
 import type { Removals } from './removals.js';
-import type { Scene } from './scene.js';
 import { type Crew, type Existing, Upkeep } from './upkeep.js';
-import { Works } from './works.js';
 
 const HOSTED_NOTE = {
   reason: 'HostedModeUnsupported',
@@ -17,10 +17,10 @@ const HOSTED_NOTE = {
 };
 
 export interface InstallsOptions {
-  readonly scene: Scene;
+  readonly ctx: AddonContext;
   readonly removals: Removals;
-  readonly turnOf: (cluster: string) => Turn | undefined;
-  readonly nudge: (cluster: string) => void;
+  readonly assignmentOf: (cluster: string) => Assignment | undefined;
+  readonly enqueue: (cluster: string) => void;
   readonly reviewRemovals: () => void;
 }
 
@@ -31,44 +31,44 @@ export class Installs {
   readonly #departures: Departures;
 
   constructor(private readonly options: InstallsOptions) {
-    const { scene, removals, turnOf, nudge } = options;
-    const works = new Works(scene);
+    const { ctx, removals, assignmentOf, enqueue } = options;
+    const works = new Works(ctx);
     const approvalOn = (cluster: string): string | undefined => removals.revisions.approvalOn(cluster);
     this.#crew = {
-      scene,
+      ctx,
       works,
-      turnOf,
+      assignmentOf,
       approvalOn,
-      orders: new Orders(scene),
-      agents: new Agents(scene, works, nudge),
+      orders: new Orders(ctx),
+      agents: new Agents(ctx, works, enqueue),
     };
     this.#upkeep = new Upkeep(this.#crew);
     this.#departures = new Departures(this.#crew, this.#upkeep, removals);
   }
 
   reconcile(name: string): Promise<Outcome> {
-    return this.options.scene.renders.run(name, () => this.#reconcile(name));
+    return this.options.ctx.renders.run(name, () => this.#reconcile(name));
   }
 
   async #reconcile(name: string): Promise<Outcome> {
-    const { scene, removals, reviewRemovals } = this.options;
-    const { addon, synced } = scene;
+    const { ctx, removals, reviewRemovals } = this.options;
+    const { addon, synced } = ctx;
     if (!addon || !synced) return settled;
-    const situation = scene.situationOn(name, addon);
-    const { install, selection } = situation;
-    const fate = fateOf(situation);
-    if (fate === 'unwanted' ? !removals.isWatching(name) : removals.reprieve(name)) reviewRemovals();
-    if (removals.revisions.hasChanged(situation)) reviewRemovals();
-    if (!['keep', 'unwanted', 'withdraw'].includes(fate)) this.#crew.orders.dismiss(name);
+    const observed = ctx.situationOn(name, addon);
+    const { install, selection } = observed;
+    const action = actionFor(observed);
+    if (action === 'unwanted' ? !removals.isWatching(name) : removals.reprieve(name)) reviewRemovals();
+    if (removals.revisions.hasChanged(observed)) reviewRemovals();
+    if (!['keep', 'unwanted', 'withdraw'].includes(action)) this.#crew.orders.dismiss(name);
 
-    if (install) return this.#carryOut(fate, { ...situation, install });
-    if (fate === 'create') await this.#upkeep.create(situation);
+    if (install) return this.#carryOut(action, { ...observed, install });
+    if (action === 'create') await this.#upkeep.create(observed);
     else if (selection.unsettled.length === 0) await this.#crew.agents.revoke(name);
     return settled;
   }
 
-  async #carryOut(fate: Fate, existing: Existing): Promise<Outcome> {
-    switch (fate) {
+  async #carryOut(action: Action, existing: Existing): Promise<Outcome> {
+    switch (action) {
       case 'unwanted':
         return this.#departures.remove(existing);
       case 'withdraw':
@@ -83,7 +83,7 @@ export class Installs {
         return waitMs > 0 ? revisit(waitMs + 1) : settled;
       }
       case 'hosted':
-        await noteOn(this.#crew.scene, existing.install, HOSTED, HOSTED_NOTE);
+        await noteOn(this.#crew.ctx, existing.install, HOSTED, HOSTED_NOTE);
         return settled;
       case 'create':
       case 'ignore':

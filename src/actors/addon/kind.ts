@@ -2,9 +2,9 @@ import type { ActorKind } from '../../system/actor.js';
 import { onAbort } from '../../system/signals.js';
 import { clusterGauge } from '../cluster/gauges.js';
 import { AddonActor } from './actor.js';
+import type { AddonOptions } from './context.js';
 import { rolloutGauges } from './gauges.js';
 import { addonMail, type AddonMessage } from './messages.js';
-import type { AddonOptions } from './scene.js';
 
 /** An AddonActor for each ClusterManagementAddOn, which its finalizer keeps until the last pushed install is gone. */
 export function addonActors(options: AddonOptions): ActorKind<AddonMessage> {

@@ -1,40 +1,8 @@
 import { z } from 'zod';
+import { deliveryStateSchema } from '../../domain/install/delivery-state.js';
+import { decisionsSchema } from '../../domain/placement/decisions.js';
 import type { Protocol } from '../../system/actor.js';
 import type { Ending } from '../../system/tracing.js';
-
-const decisions = z.object({
-  is: z.literal('decisions'),
-  /** `NAMESPACE/NAME` */
-  placement: z.string(),
-  uid: z.string(),
-  /** Whether a cluster's absence means that it is not selected. */
-  complete: z.boolean(),
-  groups: z.array(z.object({ index: z.number(), name: z.string(), clusters: z.array(z.string()) })),
-});
-
-const state = z.discriminatedUnion('is', [
-  z.object({
-    is: z.literal('applied'),
-    health: z.enum(['healthy', 'pending', 'failed']),
-    message: z.string(),
-    /** The fields of the template's `agentSpec` that had no effect. */
-    ignored: z.array(z.string()).optional(),
-  }),
-  /** The member or the template refused it. What was running stays. */
-  z.object({
-    is: z.literal('refused'),
-    reason: z.enum(['Invalid', 'Conflict']),
-    message: z.string(),
-    /** Why what is running can be neither checked nor repaired, if that is so. */
-    unverified: z.string().optional(),
-  }),
-  /** Not done yet, for a reason that may pass. */
-  z.object({ is: z.literal('waiting'), message: z.string() }),
-  /** The revision needs an approval, for this reason. What was running stays. */
-  z.object({ is: z.literal('held'), message: z.string() }),
-  /** `left` says what could not be done on the way. */
-  z.object({ is: z.literal('withdrawn'), left: z.string().optional() }),
-]);
 
 const report = z.object({
   is: z.literal('report'),
@@ -42,13 +10,10 @@ const report = z.object({
   uid: z.string(),
   /** The revision that was observed. Absent in a report on a withdrawal. */
   revision: z.string().optional(),
-  state,
+  state: deliveryStateSchema,
 });
 
-const messageSchema = z.discriminatedUnion('is', [decisions, report]);
-
-export type Decisions = z.infer<typeof decisions>;
-export type DeliveryState = z.infer<typeof state>;
+const messageSchema = z.discriminatedUnion('is', [decisionsSchema, report]);
 export type Report = z.infer<typeof report>;
 export type AddonMessage = z.infer<typeof messageSchema>;
 

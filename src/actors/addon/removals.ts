@@ -1,18 +1,19 @@
 import pLimit from 'p-limit';
-import { ignoring } from '../../resources/api.js';
+import { isPaused, retentionOf } from '../../domain/addon/spec.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { actionFor, doubtAbout, type ObservedState } from '../../domain/install/action.js';
+import { isOffline } from '../../domain/install/progress.js';
+import { REMOVING } from '../../domain/install/status.js';
+import { type Candidate, type GuardDecision, judgeRemovals, subjectOf } from '../../domain/removal/guard.js';
+import { ignoring } from '../../kube/api.js';
 import { conditionOf } from '../../resources/conditions.js';
-import { HELD_REMOVAL, isCleared, isPushed } from '../../resources/marks.js';
+import { HELD_REMOVAL, isCleared } from '../../resources/marks.js';
 import { annotationOf, isDeleting, mapChanges } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 import { confirmUnwanted, vanishingCrd, vanishingNamespaces } from './confirmation.js';
-import { doubtAbout, fateOf, type Situation } from './fate.js';
-import { type Candidate, judgeRemovals, type Ruling, subjectOf } from './guard.js';
+import type { AddonContext } from './context.js';
 import { HeldRevisions } from './held-revisions.js';
-import { REMOVING } from './install-status.js';
-import { isOffline } from './progress.js';
-import type { Scene } from './scene.js';
-import { isPaused, retentionOf } from './spec.js';
 
 /** No watch tells of it when a CRD or a namespace comes to wait for a deletion that is held or paused. */
 const STALLED_DELETION_POLL_MS = 5000;
@@ -24,10 +25,10 @@ export interface Clearance {
   readonly is: 'pending' | 'held' | 'cleared' | 'spared';
 }
 
-type Unwanted = Situation & { readonly install: Install };
+type Unwanted = ObservedState & { readonly install: Install };
 
 interface Watched {
-  readonly situation: Unwanted;
+  readonly observed: Unwanted;
   /** When its grace ends. For a deselected install, never while its cluster is away. */
   readonly graceEnd: number;
   /** The guard has let it go, and will not count it again. It may still have to wait until it is due. */
@@ -35,26 +36,26 @@ interface Watched {
   clearance: Clearance['is'];
 }
 
-const isUnwanted = (situation: Situation): situation is Unwanted =>
-  situation.install !== undefined && !isCleared(situation.install) && fateOf(situation) === 'unwanted';
+const isUnwanted = (observed: ObservedState): observed is Unwanted =>
+  observed.install !== undefined && !isCleared(observed.install) && actionFor(observed) === 'unwanted';
 const isOpen = ({ clearance }: Watched): boolean => clearance === 'pending' || clearance === 'held';
-const isDeleted = ({ situation: { addon, install } }: Watched): boolean => isDeleting(addon) || isDeleting(install);
-const nameOf = ({ situation }: Watched): string => situation.name;
+const isDeleted = ({ observed: { addon, install } }: Watched): boolean => isDeleting(addon) || isDeleting(install);
+const nameOf = ({ observed }: Watched): string => observed.name;
 
 /** A deleted add-on gets the grace too, in which its successor may arrive if it is being renamed. */
-function isDue({ situation: { addon, cluster, install }, graceEnd }: Watched, now: number): boolean {
+function isDue({ observed: { addon, cluster, install }, graceEnd }: Watched, now: number): boolean {
   const isDeletedAlone = isDeleting(install) && !isDeleting(addon);
   return !isPaused(addon) && !isPaused(cluster) && (isDeletedAlone || graceEnd <= now);
 }
 
-export function candidateOf(situation: Unwanted, due: boolean): Candidate {
-  const { name, addon, install } = situation;
+export function candidateOf(observed: Unwanted, due: boolean): Candidate {
+  const { name, addon, install } = observed;
   return {
     cluster: name,
     subject: subjectOf(install, retentionOf(addon, install)),
     due,
     deselected: !isDeleting(addon) && !isDeleting(install),
-    doubt: doubtAbout(situation, install),
+    doubt: doubtAbout(observed, install),
   };
 }
 
@@ -71,7 +72,7 @@ export class Removals {
   #fleetSize: number | undefined;
 
   constructor(
-    private readonly scene: Scene,
+    private readonly ctx: AddonContext,
     private readonly onChange: (cluster: string) => void,
   ) {
     this.revisions = new HeldRevisions(onChange);
@@ -79,7 +80,7 @@ export class Removals {
 
   /** A mistyped selector may pick other clusters, whose new installs must not make the loss of the old ones look small. */
   noteFleetSize(): void {
-    if (this.scene.synced) this.#fleetSize ??= this.scene.installs.size;
+    if (this.ctx.synced) this.#fleetSize ??= this.ctx.installs.size;
   }
 
   get isIdle(): boolean {
@@ -91,7 +92,7 @@ export class Removals {
   }
 
   clearanceOf(install: Install): Clearance {
-    return { is: this.#watchedFor(install)?.clearance ?? recordedClearance(this.scene.addon, install) };
+    return { is: this.#watchedFor(install)?.clearance ?? recordedClearance(this.ctx.addon, install) };
   }
 
   /** It is wanted again, or not known to be unwanted, so a later removal starts from the beginning. */
@@ -100,40 +101,40 @@ export class Removals {
   }
 
   async review(addon: Addon): Promise<Outcome> {
-    const { context, options, installs } = this.scene;
-    const selection = this.scene.selectionOf(addon);
+    const { context, options, installs } = this.ctx;
+    const selection = this.ctx.selectionOf(addon);
     // While decisions are incomplete nobody is known to be unwanted, and a standing hold is left as it is.
     if (!selection.isSettled && !isDeleting(addon)) return settled;
     // Everything below is judged at this instant, however long the hub takes to answer.
     const now = context.clock.now();
-    const situations = [...this.scene.installsByCluster().keys()].map((name) =>
-      this.scene.situationOn(name, addon, selection),
+    const observations = [...this.ctx.installsByCluster().keys()].map((name) =>
+      this.ctx.situationOn(name, addon, selection),
     );
-    const unwanted = this.#track(situations, now);
+    const unwanted = this.#track(observations, now);
     const wanted = installs.values().filter((install) => !isCleared(install)).length - unwanted.length;
     await this.#spare(addon, unwanted.filter(isOpen).filter(isDeleted));
 
     const open = unwanted.filter(isOpen);
     const candidates = open
       .filter(({ allowed }) => !allowed)
-      .map((each) => candidateOf(each.situation, isDue(each, now)));
+      .map((each) => candidateOf(each.observed, isDue(each, now)));
     if (candidates.length === 0) this.#fleetSize = undefined;
-    const ruling = judgeRemovals({
+    const decision = judgeRemovals({
       addon,
       candidates,
-      revisions: this.revisions.review(situations),
+      revisions: this.revisions.review(observations),
       installs: Math.min(wanted + candidates.length, this.#fleetSize ?? Infinity),
       settings: options.guard,
       now: Date.now(),
     });
-    const annotations = mapChanges(addon.metadata.annotations, ruling.annotations);
+    const annotations = mapChanges(addon.metadata.annotations, decision.annotations);
     const due = open.filter((watched) => isDue(watched, now));
-    const acts = annotations !== undefined || ruling.allowed.length > 0 || due.some(({ allowed }) => allowed);
-    if (acts) await confirmUnwanted(this.scene, addon, selection, due.map(nameOf));
-    if (annotations) await this.scene.amend(addon, { annotations });
-    this.#enact(ruling, open, now);
-    this.revisions.approve(ruling.approved);
-    if (ruling.hold) await this.scene.warn('RemovalHeld', ruling.hold.message);
+    const acts = annotations !== undefined || decision.allowed.length > 0 || due.some(({ allowed }) => allowed);
+    if (acts) await confirmUnwanted(this.ctx, addon, selection, due.map(nameOf));
+    if (annotations) await this.ctx.amend(addon, { annotations });
+    this.#enact(decision, open, now);
+    this.revisions.approve(decision.approved);
+    if (decision.hold) await this.ctx.warn('RemovalHeld', decision.hold.message);
 
     const next = open
       .filter(isOpen)
@@ -145,20 +146,21 @@ export class Removals {
   /** What was decided for another install of that name, or under another ManagedCluster, counts for nothing. */
   #watchedFor({ metadata: { namespace = '', uid } }: Install): Watched | undefined {
     const watched = this.#watched.get(namespace);
-    const { install, cluster } = watched?.situation ?? {};
-    const isSameCluster = cluster?.metadata.uid === this.scene.hub.clusters.get(namespace)?.metadata.uid;
+    const { install, cluster } = watched?.observed ?? {};
+    const isSameCluster = cluster?.metadata.uid === this.ctx.hub.clusters.get(namespace)?.metadata.uid;
     return install?.metadata.uid === uid && isSameCluster ? watched : undefined;
   }
 
   /** Starts the grace of each install that is newly unwanted, and forgets those that no longer are. */
-  #track(situations: readonly Situation[], now: number): Watched[] {
-    const tracked = situations.filter(isUnwanted).map((situation): Watched => {
-      const { addon, install, cluster } = situation;
+  #track(observations: readonly ObservedState[], now: number): Watched[] {
+    const tracked = observations.filter(isUnwanted).map((observed): Watched => {
+      const { addon, install, cluster } = observed;
       const { graceEnd = Infinity, allowed = false } = this.#watchedFor(install) ?? {};
-      const isAway = cluster !== undefined && isPushed(cluster) && (isOffline(cluster) || isDeleting(cluster));
+      const isAway =
+        cluster !== undefined && deliveryModeOf(cluster).isDirect && (isOffline(cluster) || isDeleting(cluster));
       return {
-        situation,
-        graceEnd: isAway && !isDeleting(addon) ? Infinity : Math.min(graceEnd, now + this.scene.options.guard.graceMs),
+        observed,
+        graceEnd: isAway && !isDeleting(addon) ? Infinity : Math.min(graceEnd, now + this.ctx.options.guard.graceMs),
         allowed,
         clearance: this.clearanceOf(install).is,
       };
@@ -170,29 +172,29 @@ export class Removals {
   /** Lets go of the installs that were deleted only because a CRD or their namespace was. */
   async #spare(addon: Addon, deleted: readonly Watched[]): Promise<void> {
     if (deleted.length === 0) return;
-    const { api, hub } = this.scene;
-    if ((await vanishingCrd(api, [hub.dialect.addons, hub.dialect.installs])) !== undefined) {
+    const { api, hub } = this.ctx;
+    if ((await vanishingCrd(api, [hub.addonApi.addons, hub.addonApi.installs])) !== undefined) {
       const limit = pLimit(DISOWN_CONCURRENCY);
-      if (isDeleting(addon)) await Promise.all(deleted.map(({ situation }) => limit(() => this.#disown(situation))));
+      if (isDeleting(addon)) await Promise.all(deleted.map(({ observed }) => limit(() => this.#disown(observed))));
       for (const watched of deleted) this.#decide(watched, 'spared');
       return;
     }
-    const terminating = deleted.filter(({ situation }) => isDeleting(situation.install));
+    const terminating = deleted.filter(({ observed }) => isDeleting(observed.install));
     const vanishing = new Set(await vanishingNamespaces(api, terminating.map(nameOf)));
     for (const watched of terminating) if (vanishing.has(nameOf(watched))) this.#decide(watched, 'spared');
   }
 
   /** Does what `--cascade=orphan` would, so that the add-on can go and the garbage collector takes nothing with it. */
   async #disown({ addon, install }: Unwanted): Promise<void> {
-    const { api, hub, installs } = this.scene;
+    const { api, hub, installs } = this.ctx;
     const ownerReferences = install.metadata.ownerReferences?.filter(({ uid }) => uid !== addon.metadata.uid);
     const orphan = await api
-      .patch(hub.dialect.installs, install, { metadata: { ownerReferences } })
+      .patch(hub.addonApi.installs, install, { metadata: { ownerReferences } })
       .catch(ignoring(404));
     if (orphan) installs.learn(orphan);
   }
 
-  #enact({ allowed, hold }: Ruling, open: readonly Watched[], now: number): void {
+  #enact({ allowed, hold }: GuardDecision, open: readonly Watched[], now: number): void {
     const mayGo = new Set(allowed.map(({ cluster }) => cluster));
     const held = new Set(hold?.clusters);
     for (const watched of open) {

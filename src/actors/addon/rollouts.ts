@@ -1,30 +1,30 @@
+import type { Selection } from '../../domain/addon/selection.js';
+import { dependenciesOf, placementsOf } from '../../domain/addon/spec.js';
+import {
+  addonStatusOf,
+  type Overview,
+  overviewOf,
+  type Problem,
+  problemOf,
+  unplannedStatusOf,
+} from '../../domain/addon/status.js';
+import { isDependable } from '../../domain/install/progress.js';
+import { isSameAssignment } from '../../domain/rollout/assignments.js';
+import { hashesIn, HISTORY } from '../../domain/rollout/history.js';
+import { amend, type Amendment } from '../../domain/rollout/incremental.js';
+import { scheduledGroupsOf } from '../../domain/rollout/mandatory-groups.js';
+import { type Assignment, type Plan, type PlanInput, planRollouts, recordsOf } from '../../domain/rollout/plan.js';
+import type { Cache } from '../../kube/cache.js';
+import { settleStatus } from '../../kube/status.js';
+import { isSame } from '../../resources/compare.js';
 import { isDeleting, keyOf } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { fingerprintOf, pinnedIn } from '../../resources/ocm/references.js';
 import { TryAgain } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
-import type { Cache } from '../common/cache.js';
-import { HISTORY } from '../common/revisions.js';
-import { isSame, settleStatus } from '../common/status.js';
-import {
-  addonStatusOf,
-  type Overview,
-  overviewOf,
-  type Trouble,
-  troubleOf,
-  unplannedStatusOf,
-} from './addon-status.js';
-import { amend, type Amendment } from './amendment.js';
 import { Catalogue, type Found } from './catalogue.js';
+import { type AddonContext, watchInstalls } from './context.js';
 import { type Reading, readingOf } from './gauges.js';
-import { hashesIn } from './history.js';
-import { scheduledGroupsOf } from './mandatory-groups.js';
-import { type Plan, type PlanInput, planRollouts, recordsOf, type Turn } from './plan.js';
-import { isDependable } from './progress.js';
-import { type Scene, watchInstalls } from './scene.js';
-import type { Selection } from './selection.js';
-import { dependenciesOf, placementsOf } from './spec.js';
-import { isSameTurn } from './turns.js';
 
 /** A saved revision is looked for again after this long, in case someone has deleted it. */
 export const REVISION_TRUST_MS = 5 * 60_000;
@@ -41,7 +41,7 @@ export class Rollouts {
   reading: () => Reading | undefined = () => undefined;
   #current: Current | undefined;
   /** The turns last given. They outlast `suspend`, because a write that one of them began may still be under way. */
-  #lastTurns: ReadonlyMap<string, Turn> = new Map();
+  #lastTurns: ReadonlyMap<string, Assignment> = new Map();
   /** The halt that each Placement's last Event was about. */
   readonly #warnedOf = new Map<string, string>();
   #suspensions = 0;
@@ -50,19 +50,19 @@ export class Rollouts {
   readonly #catalogue: Catalogue;
 
   constructor(
-    private readonly scene: Scene,
+    private readonly ctx: AddonContext,
     private readonly listeners: { readonly onTurn: (cluster: string) => void; readonly replan: () => void },
   ) {
-    this.#catalogue = new Catalogue(scene, listeners.replan);
+    this.#catalogue = new Catalogue(ctx, listeners.replan);
     // Only its status says that an edit to a Placement has left a mandatory group empty: no new decisions need follow.
-    scene.hub.placements.subscribe(({ key, before, after }) => {
-      const isNamed = scene.addon !== undefined && placementsOf(scene.addon).map(keyOf).includes(key);
+    ctx.hub.placements.subscribe(({ key, before, after }) => {
+      const isNamed = ctx.addon !== undefined && placementsOf(ctx.addon).map(keyOf).includes(key);
       if (isNamed && !isSame(scheduledGroupsOf(before), scheduledGroupsOf(after))) listeners.replan();
-    }, scene.context.signal);
+    }, ctx.context.signal);
   }
 
-  turnOf(cluster: string): Turn | undefined {
-    return this.#current?.plan.turns.get(cluster);
+  assignmentOf(cluster: string): Assignment | undefined {
+    return this.#current?.plan.assignments.get(cluster);
   }
 
   /** Takes back every turn, so that nothing starts on the strength of a spec that has changed since. */
@@ -75,7 +75,7 @@ export class Rollouts {
   async plan(addon: Addon): Promise<number> {
     const suspensions = this.#suspensions;
     const isSurveyed = !isDeleting(addon) && (await this.#catalogue.survey(addon));
-    const selection = this.scene.selectionOf(addon);
+    const selection = this.ctx.selectionOf(addon);
     this.#followDependencies(addon);
     const isUninformed =
       selection.keysWhere(({ is }) => is === 'unheard').length > 0 ||
@@ -85,16 +85,16 @@ export class Rollouts {
       return Infinity;
     }
     const used = new Map<string, Found>();
-    const plan = planRollouts(this.#inputOf(addon, selection, this.scene.installsByCluster(), used));
+    const plan = planRollouts(this.#inputOf(addon, selection, this.ctx.installsByCluster(), used));
     await this.#save(used, plan);
     const annotations = recordsOf(addon, plan);
-    if (annotations) await this.scene.amend(addon, { annotations });
+    if (annotations) await this.ctx.amend(addon, { annotations });
     if (suspensions !== this.#suspensions) throw new TryAgain('the add-on changed while it was being planned');
-    const announced = this.#current?.plan.turns;
+    const announced = this.#current?.plan.assignments;
     this.#current = { plan, selection, generation: addon.metadata.generation };
-    this.#lastTurns = plan.turns;
-    for (const [cluster, turn] of plan.turns) {
-      if (!isSameTurn(announced?.get(cluster), turn)) this.listeners.onTurn(cluster);
+    this.#lastTurns = plan.assignments;
+    for (const [cluster, assignment] of plan.assignments) {
+      if (!isSameAssignment(announced?.get(cluster), assignment)) this.listeners.onTurn(cluster);
     }
     return plan.recheckAt;
   }
@@ -105,10 +105,10 @@ export class Rollouts {
     if (!current || current.generation !== addon.metadata.generation || Date.now() >= current.plan.recheckAt) {
       return undefined;
     }
-    const selection = this.scene.selectionOf(addon);
+    const selection = this.ctx.selectionOf(addon);
     const installs = new Map<string, Install>();
     for (const cluster of clusters) {
-      const install = this.scene.installOn(cluster);
+      const install = this.ctx.installOn(cluster);
       if (install) installs.set(cluster, install);
     }
     const used = new Map<string, Found>();
@@ -117,25 +117,25 @@ export class Rollouts {
     if (![...used.keys()].every((hash) => this.#savedAt.has(hash))) return undefined;
     const amendment = amend(current.plan, part, clusters);
     if (amendment) this.#current = { ...current, plan: amendment.plan, selection };
-    for (const cluster of amendment?.turned ?? []) this.listeners.onTurn(cluster);
+    for (const cluster of amendment?.reassigned ?? []) this.listeners.onTurn(cluster);
     return amendment;
   }
 
-  async report(addon: Addon, trouble: Trouble | undefined): Promise<void> {
-    const { api, hub } = this.scene;
+  async report(addon: Addon, trouble: Problem | undefined): Promise<void> {
+    const { api, hub } = this.ctx;
     const overview = this.#overviewOf(addon, trouble);
     let reading: Reading | undefined;
     this.reading = () => (reading ??= readingOf(addon, overview, trouble));
     const status = overview
-      ? addonStatusOf(addon, overview, hub.dialect, new Date())
-      : unplannedStatusOf(addon, trouble, hub.dialect, new Date());
-    hub.addons.learn(await settleStatus(api, hub.dialect.addons, addon, status));
+      ? addonStatusOf(addon, overview, hub.addonApi, new Date())
+      : unplannedStatusOf(addon, trouble, hub.addonApi, new Date());
+    hub.addons.learn(await settleStatus(api, hub.addonApi.addons, addon, status));
     if (overview) await this.#warn(addon, overview);
   }
 
   /** `used` gets the configs that the planner asks about. */
   #inputOf(addon: Addon, selection: Selection, installs: PlanInput['installs'], used: Map<string, Found>): PlanInput {
-    const { hub } = this.scene;
+    const { hub } = this.ctx;
     return {
       addon,
       selection,
@@ -151,21 +151,21 @@ export class Rollouts {
     };
   }
 
-  #overviewOf(addon: Addon, trouble: Trouble | undefined): Overview | undefined {
+  #overviewOf(addon: Addon, trouble: Problem | undefined): Overview | undefined {
     if (!this.#current || this.#current.generation !== addon.metadata.generation) return undefined;
-    const { scene } = this;
+    const { ctx } = this;
     return overviewOf(
       addon,
       { ...this.#current, trouble },
-      (cluster) => scene.installOn(cluster),
-      (cluster) => scene.availability.get(cluster),
+      (cluster) => ctx.installOn(cluster),
+      (cluster) => ctx.availability.get(cluster),
     );
   }
 
   async #warn(addon: Addon, overview: Overview): Promise<void> {
-    const { hub, warnings } = this.scene;
+    const { hub, warnings } = this.ctx;
     for (const rollout of overview.plan.rollouts) {
-      const trouble = troubleOf(rollout, overview);
+      const trouble = problemOf(rollout, overview);
       // A halt's message changes with every cluster that fails, and one Event is enough for all of them.
       const halt =
         trouble && trouble.reason === rollout.step.halt?.reason
@@ -174,12 +174,12 @@ export class Rollouts {
       const isRepeated = halt !== '' && this.#warnedOf.get(rollout.placement) === halt;
       if (halt) this.#warnedOf.set(rollout.placement, halt);
       else this.#warnedOf.delete(rollout.placement);
-      if (trouble && !isRepeated) await warnings.give({ kind: hub.dialect.addons, object: addon, ...trouble });
+      if (trouble && !isRepeated) await warnings.give({ kind: hub.addonApi.addons, object: addon, ...trouble });
     }
   }
 
   async #save(used: ReadonlyMap<string, Found>, plan: Plan): Promise<void> {
-    const { api, revisions, name, context } = this.scene;
+    const { api, revisions, name, context } = this.ctx;
     for (const hash of this.#savedAt.keys()) if (!used.has(hash)) this.#savedAt.delete(hash);
     const unsaved = [...used].filter(
       ([hash]) => context.clock.now() - (this.#savedAt.get(hash) ?? -Infinity) > REVISION_TRUST_MS,
@@ -202,18 +202,18 @@ export class Rollouts {
   }
 
   /** What installs name or last ran, what they may be about to name, and what a rollback would return to. */
-  #hashesInUse({ memories }: Plan): string[] {
-    const references = this.scene.installs.values().flatMap(({ status }) => status?.configReferences ?? []);
+  #hashesInUse({ records }: Plan): string[] {
+    const references = this.ctx.installs.values().flatMap(({ status }) => status?.configReferences ?? []);
     const pinned = [
       ...pinnedIn(references),
       ...[...this.#lastTurns.values()].flatMap(({ wanted }) => wanted),
-      ...[...memories.values()].flatMap(({ good }) => good),
+      ...[...records.values()].flatMap(({ good }) => good),
     ];
     return [...pinned.map(({ hash }) => hash), ...references.flatMap((each) => each.lastAppliedConfig?.specHash ?? [])];
   }
 
   #followDependencies(addon: Addon): void {
-    const { api, hub, context } = this.scene;
+    const { api, hub, context } = this.ctx;
     const wanted = dependenciesOf(addon).filter((name) => hub.addons.get(name));
     for (const [name, { ending }] of this.#dependencies) {
       if (wanted.includes(name)) continue;

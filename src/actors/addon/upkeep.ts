@@ -1,45 +1,53 @@
-import { ApiError, ignoring } from '../../resources/api.js';
+import type { WorkDraft, Works } from '../../delivery/manifestwork/delivery.js';
+import { adopts, hasSource, isPaused } from '../../domain/addon/spec.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { hasOwnWorks, isOwnedBy, needsWithdrawal, type ObservedState } from '../../domain/install/action.js';
+import type { DeliveryState } from '../../domain/install/delivery-state.js';
+import { metadataChanges } from '../../domain/install/metadata.js';
+import { hasSucceeded, isOffline } from '../../domain/install/progress.js';
+import {
+  type Evidence,
+  type InstallFacts,
+  installStatusOf,
+  starts,
+  withAssignment,
+} from '../../domain/install/status.js';
+import { RenderError } from '../../domain/manifest.js';
+import { isApproved } from '../../domain/removal/held-revision.js';
+import type { Assignment } from '../../domain/rollout/plan.js';
+import { isRolledBack } from '../../domain/rollout/record.js';
+import { ApiError, ignoring } from '../../kube/api.js';
+import { settleStatus } from '../../kube/status.js';
+import { isSame } from '../../resources/compare.js';
 import { metadataOf } from '../../resources/kind.js';
-import { APPROVED_REVISION, isPushed, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { APPROVED_REVISION, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { hasFinalizer, isDeleting, mapChanges } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { hasChart, revisionOf } from '../../resources/ocm/references.js';
+import { RenderPending } from '../../sources/renders.js';
 import { isRoutine, messageOf, TryAgain } from '../../system/errors.js';
-import { RenderPending } from '../charts/renders.js';
-import { isSame, settleStatus } from '../common/status.js';
-import { isApproved } from '../removal/held-revision.js';
-import { RenderError } from '../templates/manifest.js';
 import type { Agents } from './agents.js';
-import { hasOwnWorks, isOwnedBy, needsWithdrawal, type Situation } from './fate.js';
-import { metadataChanges } from './install-metadata.js';
-import { type Evidence, type InstallFacts, installStatusOf, starts, withTurn } from './install-status.js';
-import type { DeliveryState } from './messages.js';
+import type { AddonContext } from './context.js';
 import type { Orders } from './orders.js';
-import type { Turn } from './plan.js';
-import { hasSucceeded, isOffline } from './progress.js';
-import { isRolledBack } from './rollout-state.js';
-import type { Scene } from './scene.js';
-import { adopts, isPaused, usesTemplates } from './spec.js';
-import type { WorkDraft, Works } from './works.js';
 
-export type Existing = Situation & { readonly install: Install };
+export type Existing = ObservedState & { readonly install: Install };
 export type Removing = InstallFacts['removing'];
 
 /** The parts through which an AddonActor acts on each cluster. */
 export interface Crew {
-  readonly scene: Scene;
+  readonly ctx: AddonContext;
   readonly orders: Orders;
   readonly works: Works;
   readonly agents: Agents;
-  readonly turnOf: (cluster: string) => Turn | undefined;
+  readonly assignmentOf: (cluster: string) => Assignment | undefined;
   /** What a person has approved for that cluster, and its install does not say yet. */
   readonly approvalOn: (cluster: string) => string | undefined;
 }
 
 /** An install with a finalizer needs its add-on to outlive it, or nothing would be left to withdraw it. */
-function awaitsAddonFinalizer(situation: Situation): boolean {
-  return needsWithdrawal(situation) && !hasFinalizer(situation.addon, WITHDRAW_FINALIZER);
+function awaitsAddonFinalizer(observed: ObservedState): boolean {
+  return needsWithdrawal(observed) && !hasFinalizer(observed.addon, WITHDRAW_FINALIZER);
 }
 
 const isRefusal = (error: unknown): boolean =>
@@ -57,91 +65,99 @@ export class Upkeep {
 
   constructor(private readonly crew: Crew) {}
 
-  async create(situation: Situation): Promise<void> {
-    const { api, hub, installs, name } = this.crew.scene;
-    if (awaitsAddonFinalizer(situation)) return;
-    const metadata = { ...metadataChanges(situation, hub.dialect.addons), name, namespace: situation.name };
-    const install = await api.create(hub.dialect.installs, { metadata, spec: {} }).catch(ignoring(409));
+  async create(observed: ObservedState): Promise<void> {
+    const { api, hub, installs, name } = this.crew.ctx;
+    if (awaitsAddonFinalizer(observed)) return;
+    const metadata = { ...metadataChanges(observed, hub.addonApi.addons), name, namespace: observed.name };
+    const install = await api.create(hub.addonApi.installs, { metadata, spec: {} }).catch(ignoring(409));
     if (install) installs.learn(install);
   }
 
-  async keep(situation: Existing, removing?: Removing): Promise<void> {
-    const { scene, agents, works, turnOf } = this.crew;
-    const { addon, name, cluster } = situation;
-    if (awaitsAddonFinalizer(situation) && !isDeleting(addon)) return;
-    let install = await this.#recordApproval(await this.#settleMetadata(situation));
-    if (hasOwnWorks(situation)) await works.writer.protect(install);
-    const planned = removing || isDeleting(install) ? undefined : turnOf(name);
+  async keep(observed: Existing, removing?: Removing): Promise<void> {
+    const { ctx, agents, works, assignmentOf } = this.crew;
+    const { addon, name, cluster } = observed;
+    if (awaitsAddonFinalizer(observed) && !isDeleting(addon)) return;
+    let install = await this.#recordApproval(await this.#settleMetadata(observed));
+    if (hasOwnWorks(observed)) await works.writer.protect(install);
+    const planned = removing || isDeleting(install) ? undefined : assignmentOf(name);
     const paused = isPaused(addon) || isPaused(cluster);
     // A turn may have been given just before the install's own configs changed, or a pause began.
     const isOutdated = !isSame(planned?.own, install.spec.configs) || (paused && starts(install, planned));
-    const turn = isOutdated ? undefined : planned;
+    const assignment = isOutdated ? undefined : planned;
     // One write says it all, once the rollout has looked at this install.
-    if (!cluster || (!turn && !removing && !install.status?.conditions)) return;
+    if (!cluster || (!assignment && !removing && !install.status?.conditions)) return;
 
-    const { dialect } = scene.hub;
-    const upcoming = withTurn(install, { turn, dialect });
-    const templated = usesTemplates(addon) || revisionOf(upcoming) !== undefined;
-    const writesWorks = templated && !isPushed(cluster) && !paused && !isDeleting(install);
+    const { addonApi } = ctx.hub;
+    const upcoming = withAssignment(install, { assignment, addonApi });
+    const isRendered = hasSource(addon) || revisionOf(upcoming) !== undefined;
+    const writesWorks = isRendered && !deliveryModeOf(cluster).isDirect && !paused && !isDeleting(install);
     const enrolment = await agents.enrol(addon, upcoming, cluster);
     // An agent that runs is not replaced by one that would lack its rights.
     const refusal = enrolment.problem;
     const draft =
-      writesWorks && !(refusal && scene.worksOn(name).length > 0)
+      writesWorks && !(refusal && ctx.worksOn(name).length > 0)
         ? await this.#draftWorks(install, upcoming, cluster)
         : undraftedOf(upcoming, paused);
     const { pending, held, problem = refusal } = draft;
     const evidence: Evidence =
-      templated && isPushed(cluster)
+      isRendered && deliveryModeOf(cluster).isDirect
         ? {
-            from: 'member',
             state: refusal ? { is: 'refused', reason: 'Invalid', message: refusal } : this.#heardFrom(name, upcoming),
           }
-        : { from: 'works', works: scene.worksOn(name), problem, pending, held };
+        : {
+            works: ctx.worksOn(name),
+            state: problem
+              ? { is: 'refused', reason: 'Invalid', message: problem }
+              : held
+                ? { is: 'held', message: held }
+                : pending
+                  ? { is: 'waiting', message: pending }
+                  : undefined,
+          };
     const status = installStatusOf(install, {
-      turn,
-      templated,
+      assignment,
+      isRendered,
       evidence,
       removing,
       offline: isOffline(cluster),
-      dialect,
+      addonApi,
       now: new Date(),
     });
     // The revision is on the install before anyone is told of it, so no hand-over can take a cluster back.
-    install = scene.installs.learn(await settleStatus(scene.api, dialect.installs, install, enrolment.amend(status)));
+    install = ctx.installs.learn(await settleStatus(ctx.api, addonApi.installs, install, enrolment.amend(status)));
 
-    this.#order({ ...situation, install }, paused, refusal);
+    this.#order({ ...observed, install }, paused, refusal);
     if (writesWorks) await this.#writeWorks(install, cluster, draft);
     if (refusal) throw new Error(refusal);
   }
 
   async #recordApproval(install: Install): Promise<Install> {
-    const { api, hub, installs } = this.crew.scene;
+    const { api, hub, installs } = this.crew.ctx;
     const approval = this.crew.approvalOn(install.metadata.namespace ?? '');
     const annotations = approval && mapChanges(install.metadata.annotations, { [APPROVED_REVISION]: approval });
     return annotations
-      ? installs.learn(await api.patch(hub.dialect.installs, install, { metadata: { annotations } }))
+      ? installs.learn(await api.patch(hub.addonApi.installs, install, { metadata: { annotations } }))
       : install;
   }
 
-  async #settleMetadata(situation: Existing): Promise<Install> {
-    const { api, hub, installs } = this.crew.scene;
-    const { addon, install } = situation;
+  async #settleMetadata(observed: Existing): Promise<Install> {
+    const { api, hub, installs } = this.crew.ctx;
+    const { addon, install } = observed;
     const metadata =
-      isDeleting(addon) || isDeleting(install) ? undefined : metadataChanges(situation, hub.dialect.addons);
+      isDeleting(addon) || isDeleting(install) ? undefined : metadataChanges(observed, hub.addonApi.addons);
     if (!metadata) return install;
     // An install loses its owner when the add-on is deleted with `--cascade=orphan`, which the cache may not show yet.
-    const live = isOwnedBy(install, addon) ? addon : await api.get(metadataOf(hub.dialect.addons), addon.metadata);
+    const live = isOwnedBy(install, addon) ? addon : await api.get(metadataOf(hub.addonApi.addons), addon.metadata);
     if (live?.metadata.uid !== addon.metadata.uid || isDeleting(live)) {
       throw new TryAgain('the add-on is being deleted');
     }
-    return installs.learn(await api.patch(hub.dialect.installs, install, { metadata }));
+    return installs.learn(await api.patch(hub.addonApi.installs, install, { metadata }));
   }
 
   #order({ addon, name, cluster, install }: Existing, paused: boolean, refusal: string | undefined): void {
     const { orders } = this.crew;
     const revision = revisionOf(install);
-    if (!revision || !cluster || !isPushed(cluster) || isDeleting(install)) {
+    if (!revision || !cluster || !deliveryModeOf(cluster).isDirect || isDeleting(install)) {
       orders.dismiss(name);
       return;
     }
@@ -163,7 +179,7 @@ export class Upkeep {
 
   /** Health counts only for the install and the revision that it was observed on. */
   #heardFrom(cluster: string, install: Install): DeliveryState | undefined {
-    const report = this.crew.scene.reports.get(cluster);
+    const report = this.crew.ctx.reports.get(cluster);
     const isCurrent = report?.uid === install.metadata.uid && report.revision === revisionOf(install)?.revision;
     return isCurrent ? report.state : undefined;
   }
@@ -191,9 +207,9 @@ export class Upkeep {
       await works.write(install, cluster, draft);
     } catch (error) {
       if (!isRefusal(error)) throw error;
-      const problem = (draft.conceal?.(messageOf(error)) ?? messageOf(error)).slice(0, 300);
+      const problem = (draft.redact?.(messageOf(error)) ?? messageOf(error)).slice(0, 300);
       this.#refusals.set(name, { revision: revisionOf(install)?.revision, problem });
-      throw draft.conceal ? new Error(problem) : error;
+      throw draft.redact ? new Error(problem) : error;
     }
     if (this.#refusals.delete(name)) throw new TryAgain('the works were accepted, and the status should say so');
   }

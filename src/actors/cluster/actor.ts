@@ -1,10 +1,13 @@
-import { type Connect, type Connection, ignoring, type KubeApi, KubeconfigRefused } from '../../resources/api.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { type Connect, type Connection, ignoring, type KubeApi, KubeconfigRefused } from '../../kube/api.js';
+import { Warnings } from '../../kube/events.js';
+import type { Hub } from '../../kube/hub.js';
+import { settleStatus } from '../../kube/status.js';
 import { conditionOf, withVerdicts } from '../../resources/conditions.js';
 import { Namespaces, Secrets } from '../../resources/core.js';
 import {
   clusterNameProblem,
   isForgotten,
-  isPushed,
   REGISTERED_FROM,
   REMOTE_SECRET_LABEL,
   sourceNoteOf,
@@ -14,11 +17,8 @@ import { CLUSTER_AVAILABLE, type ManagedCluster, ManagedClusters } from '../../r
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import { Delivery, type DeliveryOptions } from '../delivery/delivery.js';
-import { Warnings } from '../common/events.js';
-import type { Hub } from '../common/hub.js';
-import { settleStatus } from '../common/status.js';
 import type { ComponentsFor } from './component.js';
+import { DeliveryComponent, type DeliveryOptions } from './delivery.js';
 import type { Fault } from './faults.js';
 import { forget } from './forget.js';
 import { clusterLabelsOf, clustersIn, formatNamed, TUNNELS } from './formats.js';
@@ -55,7 +55,7 @@ export class ClusterActor implements Behaviour<Order> {
   readonly #warnings: Warnings;
   readonly #work: WorkQueue;
   readonly #survey: Survey;
-  readonly #delivery: Delivery;
+  readonly #delivery: DeliveryComponent;
   readonly #link: Link;
   readonly #renewal: Renewal;
   /** What the link was last offered: a Secret as it was read, or the hub itself. */
@@ -73,11 +73,11 @@ export class ClusterActor implements Behaviour<Order> {
     this.#work = context.queue({ name: 'record cluster', run: () => this.#reconcile() });
     this.#survey = new Survey(context, {
       restMs,
-      onChange: () => this.nudge(),
+      onChange: () => this.enqueue(),
       onTrouble: () => this.#link.doubt(),
       isKnown: () => hub.clusters.get(this.#name)?.status?.version !== undefined,
     });
-    this.#delivery = new Delivery(context, options);
+    this.#delivery = new DeliveryComponent(context, options);
     this.#renewal = new Renewal(context, { hub: this.#api, warnings: this.#warnings, tokenIn });
     this.#link = new Link({
       context,
@@ -87,15 +87,15 @@ export class ClusterActor implements Behaviour<Order> {
       shown: () => conditionOf(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
       onChange: () => {
         this.#delivery.setReachable(this.#link.health.is === 'up');
-        this.nudge();
+        this.enqueue();
       },
     });
-    hub.clusters.subscribe(() => this.nudge(), context.signal, this.#name);
-    hub.namespaces.subscribe(() => this.nudge(), context.signal, this.#name);
-    this.nudge();
+    hub.clusters.subscribe(() => this.enqueue(), context.signal, this.#name);
+    hub.namespaces.subscribe(() => this.enqueue(), context.signal, this.#name);
+    this.enqueue();
   }
 
-  nudge(): void {
+  enqueue(): void {
     this.#work.add('record');
   }
 
@@ -111,7 +111,7 @@ export class ClusterActor implements Behaviour<Order> {
     const { hub, sources, connectToHub } = this.options;
     const live = hub.clusters.get(this.#name);
     const secrets = sources.naming(this.#name);
-    if (live && !isPushed(live)) {
+    if (live && !deliveryModeOf(live).isDirect) {
       this.#disconnect();
       await this.#ignore(secrets, `the ManagedCluster exists already, and is not annotated troupe.dev/delivery: push`);
       return settled;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { KubeconfigRefused } from '../../resources/api.js';
+import { KubeconfigRefused } from '../../kube/api.js';
 import type { Secret } from '../../resources/core.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { excessOf } from '../../resources/size.js';

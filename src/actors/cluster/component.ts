@@ -1,5 +1,5 @@
-import type { KubeApi } from '../../resources/api.js';
-import type { Relay } from '../../resources/relay.js';
+import type { KubeApi } from '../../kube/api.js';
+import type { Relay } from '../../kube/relay.js';
 import type { ActorContext } from '../../system/actor.js';
 
 /** A working connection to a member. Requests and watches through `api` end when `signal` aborts. */

@@ -1,4 +1,4 @@
-import { CredentialsUnavailable, hasCode } from '../../resources/api.js';
+import { CredentialsUnavailable, hasCode } from '../../kube/api.js';
 import { messageOf } from '../../system/errors.js';
 
 /** Why a cluster is not available. It becomes the reason and message of its condition. */

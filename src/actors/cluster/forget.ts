@@ -1,10 +1,10 @@
-import type { KubeApi } from '../../resources/api.js';
+import type { KubeApi } from '../../kube/api.js';
+import type { Hub } from '../../kube/hub.js';
 import { metadataOf } from '../../resources/kind.js';
 import { FORGOTTEN, isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { hasFinalizer, isDeleting } from '../../resources/meta.js';
 import { type ManagedCluster, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
-import type { Hub } from '../common/hub.js';
 
 const POLL_MS = 500;
 
@@ -19,7 +19,7 @@ export async function forget(cluster: ManagedCluster, hub: Hub, api: KubeApi): P
     );
     return revisit(POLL_MS);
   }
-  const installs = await api.list(metadataOf(hub.dialect.installs), { namespace: cluster.metadata.name });
+  const installs = await api.list(metadataOf(hub.addonApi.installs), { namespace: cluster.metadata.name });
   if (installs.some((install) => hasFinalizer(install, WITHDRAW_FINALIZER))) return revisit(POLL_MS);
   if (!isDeleting(cluster)) await api.remove(ManagedClusters, cluster);
   return settled;

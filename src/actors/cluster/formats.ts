@@ -1,4 +1,4 @@
-import { type Author, KubeconfigRefused } from '../../resources/api.js';
+import { type Author, KubeconfigRefused } from '../../kube/api.js';
 import type { Secret } from '../../resources/core.js';
 import { CLUSTER_NAME, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';

@@ -1,8 +1,8 @@
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import type { Hub } from '../../kube/hub.js';
 import { conditionOf } from '../../resources/conditions.js';
-import { isPushed } from '../../resources/marks.js';
 import { CLUSTER_AVAILABLE } from '../../resources/ocm/cluster.js';
 import type { Gauge } from '../../system/actor.js';
-import type { Hub } from '../common/hub.js';
 
 /** Read from the cache that every replica has, because a cluster with an agent has no actor. */
 export function clusterGauge({ clusters }: Hub): Gauge {
@@ -16,7 +16,7 @@ export function clusterGauge({ clusters }: Hub): Gauge {
       for (const cluster of clusters.values()) {
         const { status } = conditionOf(cluster, CLUSTER_AVAILABLE) ?? {};
         const state = status === 'True' ? 'available' : status === 'False' ? 'unavailable' : 'unknown';
-        counts[isPushed(cluster) ? 'push' : 'agent'][state]++;
+        counts[deliveryModeOf(cluster).name][state]++;
       }
       return Object.entries(counts).flatMap(([delivery, states]) =>
         Object.entries(states).map(([state, count]) => [{ delivery, state }, count] as const),

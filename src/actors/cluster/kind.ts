@@ -1,10 +1,10 @@
-import { isPushed } from '../../resources/marks.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
 import type { Stored } from '../../resources/meta.js';
 import type { ActorKind } from '../../system/actor.js';
 import { systemClock } from '../../system/clock.js';
 import { type Pace, Pacer } from '../../system/pacer.js';
 import { yielding } from '../../system/yielding.js';
-import { Nudgeable } from '../common/nudgeable.js';
+import { RunningActors } from '../running.js';
 import { ClusterActor, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
 import { clusterGauge } from './gauges.js';
 import { clusterMail, type Order } from './messages.js';
@@ -28,9 +28,9 @@ export function clusterActors(given: Omit<ClusterOptions, 'restMs' | 'pacer'>): 
   const { sources } = options;
   const { clusters, signal } = options.hub;
   options.hub.watch('namespaces');
-  const running = new Nudgeable();
+  const running = new RunningActors();
   for (const { cache } of sources.all) running.follow(cache, (secret) => secret.digests.keys(), signal);
-  const pushed = (cluster: Stored | undefined): boolean => cluster !== undefined && isPushed(cluster);
+  const isDirect = (cluster: Stored | undefined): boolean => deliveryModeOf(cluster).isDirect;
 
   return {
     ...clusterMail,
@@ -39,14 +39,14 @@ export function clusterActors(given: Omit<ClusterOptions, 'restMs' | 'pacer'>): 
       ...sources.clusterNames(),
       ...clusters
         .values()
-        .filter(isPushed)
+        .filter(isDirect)
         .map((cluster) => cluster.metadata.name),
       ...(options.connectToHub ? [LOCAL_CLUSTER] : []),
     ],
     onKeysChanged(listener, until) {
       for (const { cache } of sources.all) cache.subscribe(listener, until);
       clusters.subscribe(({ before, after }) => {
-        if (pushed(before) !== pushed(after)) listener();
+        if (isDirect(before) !== isDirect(after)) listener();
       }, until);
     },
     start: (context) => running.add(context, new ClusterActor(context, options)),

@@ -1,4 +1,4 @@
-import { type Connection, KubeconfigRefused } from '../../resources/api.js';
+import { type Connection, KubeconfigRefused } from '../../kube/api.js';
 import type { Condition } from '../../resources/conditions.js';
 import { Namespaces } from '../../resources/core.js';
 import type { ActorContext } from '../../system/actor.js';

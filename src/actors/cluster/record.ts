@@ -1,4 +1,5 @@
-import type { Changes } from '../../resources/api.js';
+import type { Changes } from '../../kube/api.js';
+import { isSame } from '../../resources/compare.js';
 import type { Verdict } from '../../resources/conditions.js';
 import { DELIVERY, KUBE_SYSTEM_UID, SOURCE, type SourceNote, sourceNoteOf } from '../../resources/marks.js';
 import { annotationOf, mapChanges, timestampOf } from '../../resources/meta.js';
@@ -12,7 +13,6 @@ import {
   UNREACHABLE_TAINT,
 } from '../../resources/ocm/cluster.js';
 import type { Labels } from '../../resources/selectors.js';
-import { isSame } from '../common/status.js';
 import { REMOTE_SECRETS } from './formats.js';
 import type { Health } from './link.js';
 import type { Origin } from './precedence.js';

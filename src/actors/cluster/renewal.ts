@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import type { KubeApi } from '../../resources/api.js';
+import type { KubeApi } from '../../kube/api.js';
+import type { Warnings } from '../../kube/events.js';
 import { type Secret, Secrets } from '../../resources/core.js';
 import { readStored, type Ref } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import type { Warnings } from '../common/events.js';
 import type { Member } from './component.js';
 import { digestOf, type SecretOutline } from './sources.js';
 

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import type { Logger } from 'pino';
+import { Cache } from '../../kube/cache.js';
+import { problemsOf } from '../../kube/caches.js';
+import type { Hub } from '../../kube/hub.js';
+import { Index } from '../../kube/indexer.js';
 import { type Secret, Secrets } from '../../resources/core.js';
 import { RENEW } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
-import { Cache } from '../common/cache.js';
-import { problemsOf } from '../common/caches.js';
-import type { Hub } from '../common/hub.js';
-import { Index } from '../common/index-by.js';
 import {
   clustersIn,
   type Content,

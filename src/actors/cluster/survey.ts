@@ -1,3 +1,5 @@
+import { Cache } from '../../kube/cache.js';
+import { isSame } from '../../resources/compare.js';
 import { Nodes } from '../../resources/core.js';
 import { apiVersionOf } from '../../resources/kind.js';
 import { ClusterClaims } from '../../resources/ocm/cluster.js';
@@ -5,8 +7,6 @@ import type { ActorContext } from '../../system/actor.js';
 import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
 import { pause } from '../../system/clock.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
-import { Cache } from '../common/cache.js';
-import { isSame } from '../common/status.js';
 import type { ClusterComponent, Member } from './component.js';
 import { type Claim, claimOf, type Findings, findingsOf, type NodeResources, resourcesOf } from './findings.js';
 

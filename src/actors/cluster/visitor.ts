@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { type Connect, type KubeApi, KubeconfigRefused } from '../../resources/api.js';
+import { type Connect, type KubeApi, KubeconfigRefused } from '../../kube/api.js';
 import { Secrets } from '../../resources/core.js';
 import { clusterNameProblem } from '../../resources/marks.js';
 import type { ActorContext, ActorKind } from '../../system/actor.js';
 import { TryAgain } from '../../system/errors.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
-import { Nudgeable } from '../common/nudgeable.js';
+import { RunningActors } from '../running.js';
 import type { ComponentsFor } from './component.js';
 import { clustersIn } from './formats.js';
 import { Link } from './link.js';
@@ -23,7 +23,7 @@ export interface VisitorOptions {
   readonly componentsFor: ComponentsFor;
 }
 
-function visit(context: ActorContext, options: VisitorOptions): { nudge(): void; stop(): void } {
+function visit(context: ActorContext, options: VisitorOptions): { enqueue(): void; stop(): void } {
   const { key: name, log } = context;
   const { sources, namespace: ownNamespace } = options;
   const report = (): void => {
@@ -55,13 +55,13 @@ function visit(context: ActorContext, options: VisitorOptions): { nudge(): void;
   };
   const work = context.queue({ name: 'connect', run });
   work.add(name);
-  return { nudge: () => work.add(name), stop: () => link.disconnect() };
+  return { enqueue: () => work.add(name), stop: () => link.disconnect() };
 }
 
 /** Houses cluster components in a server that leaves ManagedClusters to someone else. It writes nothing to the hub. */
 export function clusterVisitors(options: VisitorOptions): ActorKind<never> {
   const { sources, namespace, signal } = options;
-  const running = new Nudgeable();
+  const running = new RunningActors();
   for (const { cache } of sources.all) running.follow(cache, (secret) => secret.digests.keys(), signal);
   return {
     kind: 'cluster',

@@ -1,8 +1,16 @@
-import type { KubeApi } from '../../resources/api.js';
+import { clustersIn, isScheduledElsewhere, readDecisions } from '../../domain/placement/decisions.js';
+import { type Page, paginate, safeOrder } from '../../domain/placement/pages.js';
+import { NO_BINDINGS, NO_INTERSECTION } from '../../domain/placement/schedule.js';
+import type { KubeApi } from '../../kube/api.js';
+import { Warnings } from '../../kube/events.js';
+import type { Hub } from '../../kube/hub.js';
+import type { Index } from '../../kube/indexer.js';
+import { settleStatus } from '../../kube/status.js';
+import { isSame } from '../../resources/compare.js';
 import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { controllerReference, ownersWith } from '../../resources/kind.js';
 import { controllerOf, isDeleting, keyOf, mapChanges, refOf, type Stored, timestampOf } from '../../resources/meta.js';
-import { type Addon } from '../../resources/ocm/addon.js';
+import type { Addon } from '../../resources/ocm/addon.js';
 import {
   MISCONFIGURED,
   type Placement,
@@ -17,13 +25,6 @@ import { isRoutine, messageOf } from '../../system/errors.js';
 import { compareVersions } from '../../system/versions.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail } from '../addon/messages.js';
-import { Warnings } from '../common/events.js';
-import type { Hub } from '../common/hub.js';
-import type { Index } from '../common/index-by.js';
-import { isSame, settleStatus } from '../common/status.js';
-import { clustersIn, isScheduledElsewhere, readDecisions } from './decisions.js';
-import { type Page, paginate, safeOrder } from './pages.js';
-import { NO_BINDINGS, NO_INTERSECTION } from './schedule.js';
 import { type Answer, Scheduler } from './scheduler.js';
 
 const MISCONFIGURED_RETRY_MS = 60_000;
@@ -54,12 +55,12 @@ export class PlacementActor {
     this.#api = options.hub.api.within(context);
     this.#warnings = new Warnings(this.#api, context.log);
     this.#work = context.queue({ name: 'place', run: () => this.#reconcile() });
-    this.#scheduler = options.schedules ? new Scheduler(options.hub, context, () => this.nudge()) : undefined;
-    options.hub.placements.subscribe(() => this.nudge(), context.signal, context.key);
-    this.nudge();
+    this.#scheduler = options.schedules ? new Scheduler(options.hub, context, () => this.enqueue()) : undefined;
+    options.hub.placements.subscribe(() => this.enqueue(), context.signal, context.key);
+    this.enqueue();
   }
 
-  nudge(): void {
+  enqueue(): void {
     this.#work.add('place');
   }
 

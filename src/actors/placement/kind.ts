@@ -1,14 +1,14 @@
 import { z } from 'zod';
+import { placementsOf } from '../../domain/addon/spec.js';
+import { placementKeyOf } from '../../domain/placement/decisions.js';
+import type { Hub } from '../../kube/hub.js';
+import { Index } from '../../kube/indexer.js';
 import { keyOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { PlacementDecision } from '../../resources/ocm/placement.js';
 import type { ActorKind } from '../../system/actor.js';
-import { placementsOf } from '../addon/spec.js';
-import type { Hub } from '../common/hub.js';
-import { Index } from '../common/index-by.js';
-import { Nudgeable } from '../common/nudgeable.js';
+import { RunningActors } from '../running.js';
 import { isOwnedByPlacement, PlacementActor } from './actor.js';
-import { placementKeyOf } from './decisions.js';
 
 /** A PlacementActor for each Placement, until the decisions that it owned are gone. */
 export function placementActors(hub: Hub, roles: { schedules: boolean; servesAddons: boolean }): ActorKind<never> {
@@ -20,7 +20,7 @@ export function placementActors(hub: Hub, roles: { schedules: boolean; servesAdd
   const decisionsByPlacement = new Index(decisions, ownerOf, signal);
   const addonsByPlacement = servesAddons ? new Index(hub.addons, namedBy, signal) : undefined;
 
-  const running = new Nudgeable();
+  const running = new RunningActors();
   running.follow(decisions, ownerOf, signal);
   if (servesAddons) running.follow(hub.addons, namedBy, signal);
 

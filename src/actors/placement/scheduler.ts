@@ -1,4 +1,12 @@
-import type { KubeApi } from '../../resources/api.js';
+import type { ScoreLookup } from '../../domain/placement/cel-functions.js';
+import { clustersIn, placementKeyOf } from '../../domain/placement/decisions.js';
+import type { Page } from '../../domain/placement/pages.js';
+import { compilePolicy, type Policy } from '../../domain/placement/policy.js';
+import { type Schedule, scheduleInSlices } from '../../domain/placement/schedule.js';
+import type { KubeApi } from '../../kube/api.js';
+import type { Cache, Change } from '../../kube/cache.js';
+import type { Hub } from '../../kube/hub.js';
+import { isSame } from '../../resources/compare.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
 import { keyOf, refOf, type Stored } from '../../resources/meta.js';
@@ -8,14 +16,6 @@ import { InvalidField, type Labels } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
 import { pause } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
-import type { Cache, Change } from '../common/cache.js';
-import type { Hub } from '../common/hub.js';
-import { isSame } from '../common/status.js';
-import type { ScoreLookup } from './cel-functions.js';
-import { clustersIn, placementKeyOf } from './decisions.js';
-import type { Page } from './pages.js';
-import { compilePolicy, type Policy } from './policy.js';
-import { type Schedule, scheduleInSlices } from './schedule.js';
 
 /** Above this many, one list is cheaper than a read of each. */
 const READS_BEFORE_LISTING = 20;
@@ -51,13 +51,13 @@ export class Scheduler {
   constructor(
     private readonly hub: Hub,
     private readonly context: ActorContext,
-    nudge: () => void,
+    enqueue: () => void,
   ) {
     const { signal, key } = context;
     const onChange = (): void => {
       this.#standing = undefined;
       this.#changes++;
-      nudge();
+      enqueue();
     };
     this.#scoreOf = (namespace, name) => hub.scores.get({ namespace, name });
     hub.clusterSets.subscribe(({ before, after }) => {

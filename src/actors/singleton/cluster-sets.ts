@@ -1,4 +1,10 @@
-import { ignoring } from '../../resources/api.js';
+import { isSelectable, membershipOf } from '../../domain/placement/sets.js';
+import { ignoring } from '../../kube/api.js';
+import type { Cache } from '../../kube/cache.js';
+import { Warnings } from '../../kube/events.js';
+import type { Hub } from '../../kube/hub.js';
+import { settleStatus } from '../../kube/status.js';
+import { isSame } from '../../resources/compare.js';
 import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import {
   type ClusterSet,
@@ -10,11 +16,6 @@ import {
 import { checked } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
 import { type Outcome, revisit, settled } from '../../system/work-queue.js';
-import { isSelectable, membershipOf } from '../placement/sets.js';
-import type { Cache } from '../common/cache.js';
-import { Warnings } from '../common/events.js';
-import type { Hub } from '../common/hub.js';
-import { isSame, settleStatus } from '../common/status.js';
 
 const STANDARD_SETS = {
   global: { selectorType: 'LabelSelector', labelSelector: {} },
@@ -92,13 +93,13 @@ export function setStatuses(context: ActorContext, hub: Hub): void {
     return settled;
   };
   const queue = context.queue({ name: 'report on cluster sets', run });
-  const nudge = (): void => queue.add('all');
+  const enqueue = (): void => queue.add('all');
   const membership = (cluster: ManagedCluster | undefined): unknown =>
     cluster && [cluster.metadata.labels, isSelectable(cluster)];
   hub.clusters.subscribe(({ before, after }) => {
-    if (!isSame(membership(before), membership(after))) nudge();
+    if (!isSame(membership(before), membership(after))) enqueue();
   }, context.signal);
-  hub.clusterSets.subscribe(nudge, context.signal);
-  hub.bindings.subscribe(nudge, context.signal);
-  nudge();
+  hub.clusterSets.subscribe(enqueue, context.signal);
+  hub.bindings.subscribe(enqueue, context.signal);
+  enqueue();
 }

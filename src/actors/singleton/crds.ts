@@ -1,16 +1,16 @@
 import type { Logger } from 'pino';
-import { ignoring, type KubeApi } from '../../resources/api.js';
+import { ignoring, type KubeApi } from '../../kube/api.js';
 import { Crds } from '../../resources/core.js';
 import { CRD_DIGEST_ANNOTATION, CRD_REVISION, CRD_REVISION_ANNOTATION, crdOf } from '../../resources/crd.js';
 import { apiVersionOf, type CustomKind, type Kind, resourceNameOf } from '../../resources/kind.js';
 import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
+import type { AddonApi } from '../../resources/ocm/addon-api.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
 import { PlacementDecisions, Placements, PlacementScores } from '../../resources/ocm/placement.js';
 import { ManifestWorks } from '../../resources/ocm/work.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
-import type { Dialect } from '../common/hub.js';
 import type { Singleton } from './kind.js';
 
 export const CUSTOM_KINDS: readonly CustomKind[] = [
@@ -87,7 +87,7 @@ export async function unserved(
 }
 
 /** Finds out how the hub serves OCM's API. Throws while the add-on kinds are missing. */
-export async function dialectOf(api: KubeApi): Promise<Dialect> {
+export async function addonApiOf(api: KubeApi): Promise<AddonApi> {
   const crds = await Promise.all([Addons, Installs].map((kind) => api.get(Crds, { name: resourceNameOf(kind) })));
   return {
     addons: await served(api, Addons),

@@ -1,4 +1,4 @@
-import { ignoring, type Draft, type KubeApi } from '../../resources/api.js';
+import { type Draft, ignoring, type KubeApi } from '../../kube/api.js';
 import { metadataOf } from '../../resources/kind.js';
 import { DELETION_WAITS, OWN_LABELS } from '../../resources/marks.js';
 import { Addons } from '../../resources/ocm/addon.js';

@@ -1,13 +1,13 @@
-import { ignoring, type KubeApi } from '../../resources/api.js';
+import { ignoring, type KubeApi } from '../../kube/api.js';
+import type { Hub } from '../../kube/hub.js';
+import { examples } from '../../resources/examples.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import type { Revisions } from '../../sources/revisions.js';
 import type { ActorContext } from '../../system/actor.js';
 import type { Backplane } from '../../system/ports.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
-import type { Hub } from '../common/hub.js';
-import type { Revisions } from '../common/revisions.js';
-import { examples } from '../common/status.js';
 import { recur, type Singleton } from './kind.js';
 import { dropStrayIdentities } from './stray-identities.js';
 import { StrayRevisions } from './stray-revisions.js';
@@ -32,7 +32,7 @@ export function queueSweeper({ scheduler, transport }: Backplane): Singleton {
 
 /** Releases the installs whose add-on is gone, since no AddonActor will. */
 async function releaseStrays(api: KubeApi, hub: Hub, namespace: string | undefined): Promise<Outcome> {
-  const kind = metadataOf(hub.dialect.installs);
+  const kind = metadataOf(hub.addonApi.installs);
   const installs = (await api.list(kind, { namespace }).catch(ignoring(404))) ?? [];
   const held = installs.filter((install) => hasFinalizer(install, WITHDRAW_FINALIZER));
   const gone = new Set(await goneAmong(api, hub, new Set(held.map(({ metadata }) => metadata.name))));
@@ -46,7 +46,7 @@ async function releaseStrays(api: KubeApi, hub: Hub, namespace: string | undefin
 async function goneAmong(api: KubeApi, hub: Hub, addons: Iterable<string>): Promise<string[]> {
   const gone: string[] = [];
   for (const name of addons) {
-    if (!hub.addons.get(name) && !(await api.get(metadataOf(hub.dialect.addons), { name }))) gone.push(name);
+    if (!hub.addons.get(name) && !(await api.get(metadataOf(hub.addonApi.addons), { name }))) gone.push(name);
   }
   return gone;
 }

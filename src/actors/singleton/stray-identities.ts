@@ -1,15 +1,15 @@
-import type { KubeApi } from '../../resources/api.js';
+import type { KubeApi } from '../../kube/api.js';
+import type { Hub } from '../../kube/hub.js';
+import { hasInstall, IDENTITY_KINDS, listIdentities } from '../../registration/lookups.js';
+import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from '../../registration/subjects.js';
 import { type KindName, metadataOf } from '../../resources/kind.js';
 import { controllerOf, keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
-import type { Hub } from '../common/hub.js';
-import { hasInstall, IDENTITY_KINDS, listIdentities } from '../identity/lookups.js';
-import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from '../identity/subjects.js';
 
 /** A restore brings objects back in any order, so a young one may only be ahead of its add-on. */
 export const STRAY_AGE_MS = 10 * 60_000;
 
-export type View = Pick<Hub, 'dialect'> & Record<'addons' | 'clusters', { get(name: string): unknown }>;
+export type View = Pick<Hub, 'addonApi'> & Record<'addons' | 'clusters', { get(name: string): unknown }>;
 
 function agentOf({ metadata: { labels } }: Stored): Agent {
   return { addon: labels?.[AGENT_ADDON_LABEL] ?? '', cluster: labels?.[AGENT_CLUSTER_LABEL] ?? '' };
@@ -25,8 +25,8 @@ function isDue(hub: View, object: Stored, now: number): boolean {
 async function isStray(api: KubeApi, hub: View, { addon, cluster }: Agent): Promise<boolean> {
   if (!addon || !cluster || (hub.addons.get(addon) && hub.clusters.get(cluster))) return false;
   const exists = async (kind: KindName, ref: Ref): Promise<boolean> => Boolean(await api.get(metadataOf(kind), ref));
-  if (await hasInstall(api, hub.dialect, { addon, cluster })) return false;
-  return !(await exists(hub.dialect.addons, { name: addon })) || !(await exists(ManagedClusters, { name: cluster }));
+  if (await hasInstall(api, hub.addonApi, { addon, cluster })) return false;
+  return !(await exists(hub.addonApi.addons, { name: addon })) || !(await exists(ManagedClusters, { name: cluster }));
 }
 
 /** Deletes the bindings, roles and accounts that Troupe made for agents whose add-on or cluster is gone. */

@@ -1,6 +1,6 @@
-import { ignoring, type KubeApi } from '../../resources/api.js';
+import { ignoring, type KubeApi } from '../../kube/api.js';
 import { metadataOf } from '../../resources/kind.js';
-import type { Revisions } from '../common/revisions.js';
+import type { Revisions } from '../../sources/revisions.js';
 import { STRAY_AGE_MS, type View } from './stray-identities.js';
 
 /**
@@ -37,8 +37,8 @@ export class StrayRevisions {
   /** An orphaned install still names its revision, and needs it when the add-on is applied again. */
   async #isGone(name: string): Promise<boolean> {
     const { api, hub } = this;
-    if (hub.addons.get(name) || (await api.get(metadataOf(hub.dialect.addons), { name }))) return false;
+    if (hub.addons.get(name) || (await api.get(metadataOf(hub.addonApi.addons), { name }))) return false;
     const query = { fieldSelector: `metadata.name=${name}` };
-    return !(await api.list(metadataOf(hub.dialect.installs), query).catch(ignoring(404)))?.length;
+    return !(await api.list(metadataOf(hub.addonApi.installs), query).catch(ignoring(404)))?.length;
   }
 }

@@ -1,4 +1,4 @@
-import { HelmFailure } from '../../resources/helm.js';
+import { HelmFailure } from '../../sources/helm/program.js';
 import { type Command, describeExcess, type Exit } from '../programs/confined.js';
 import type { Sandbox } from '../programs/sandbox.js';
 

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { Helm, PullRequest, TemplateRequest } from '../../resources/helm.js';
+import type { Helm, PullRequest, TemplateRequest } from '../../sources/helm/program.js';
 import { runConfined } from '../programs/confined.js';
 import { ProgramPool } from '../programs/pool.js';
 import { Sandbox } from '../programs/sandbox.js';

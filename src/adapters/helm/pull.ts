@@ -2,7 +2,7 @@ import { mkdtemp, readdir, readFile, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import pLimit from 'p-limit';
 import { hashOf } from '../../resources/hash.js';
-import { HelmFailure, type PullRequest } from '../../resources/helm.js';
+import { HelmFailure, type PullRequest } from '../../sources/helm/program.js';
 import { unlessAborted } from '../../system/signals.js';
 import { runConfined } from '../programs/confined.js';
 import type { ProgramPool } from '../programs/pool.js';

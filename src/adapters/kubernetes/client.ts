@@ -9,7 +9,7 @@ import {
   type Scope,
   type ServedApi,
   type WatchEvent,
-} from '../../resources/api.js';
+} from '../../kube/api.js';
 import { ServiceAccounts } from '../../resources/core.js';
 import { apiVersionOf, groupOf, type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
@@ -116,7 +116,7 @@ export class Client implements KubeApi {
     return this.#object(kind, draft.metadata, { method: 'PATCH', path, contentType: APPLY_PATCH, body });
   }
 
-  async rehearse(kind: KindName, draft: Draft): Promise<void> {
+  async dryRun(kind: KindName, draft: Draft): Promise<void> {
     const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true&dryRun=All`;
     await this.#send(kind, draft.metadata, {
       method: 'PATCH',

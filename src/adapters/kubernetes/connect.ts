@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
-import type { Connect, Connection } from '../../resources/api.js';
-import type { Tunnel } from '../../resources/relay.js';
+import type { Connect, Connection } from '../../kube/api.js';
+import type { Tunnel } from '../../kube/relay.js';
 import { childOf } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';

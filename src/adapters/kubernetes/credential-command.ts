@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import { CredentialsUnavailable } from '../../resources/api.js';
+import { CredentialsUnavailable } from '../../kube/api.js';
 import { readStored } from '../../resources/meta.js';
 import type { Exec, Profile } from './kubeconfig.js';
 

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import type { Agent, OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import type { ConnectionOptions } from 'node:tls';
-import { CredentialsUnavailable } from '../../resources/api.js';
+import { CredentialsUnavailable } from '../../kube/api.js';
 import { KubeConfig } from './client-node.js';
 import { runCommand } from './credential-command.js';
 import type { Profile } from './kubeconfig.js';

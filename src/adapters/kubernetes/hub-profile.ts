@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import path from 'node:path';
-import type { HubAddress } from '../../resources/api.js';
+import type { HubAddress } from '../../kube/api.js';
 import { messageOf } from '../../system/errors.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
 

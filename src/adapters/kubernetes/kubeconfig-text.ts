@@ -9,7 +9,7 @@ import {
   type Tags,
   visit,
 } from 'yaml';
-import { KubeconfigRefused } from '../../resources/api.js';
+import { KubeconfigRefused } from '../../kube/api.js';
 
 /** The parser holds the event loop for as long as it runs. A kubeconfig has about a hundred tokens per cluster. */
 const TOKEN_LIMIT = 30_000;

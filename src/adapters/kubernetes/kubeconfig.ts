@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Dial } from '../../resources/relay.js';
+import type { Dial } from '../../kube/relay.js';
 import { excessOf, MIB } from '../../resources/size.js';
 import { documentsIn, refuse } from './kubeconfig-text.js';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Query } from '../../resources/api.js';
+import type { Query } from '../../kube/api.js';
 import { Crds } from '../../resources/core.js';
 import { type KindName, resourceNameOf } from '../../resources/kind.js';
 import { isDeleting, keyOf, type Ref, type Stored } from '../../resources/meta.js';

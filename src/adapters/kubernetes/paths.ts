@@ -1,4 +1,4 @@
-import type { Query } from '../../resources/api.js';
+import type { Query } from '../../kube/api.js';
 import type { KindName } from '../../resources/kind.js';
 import type { Ref } from '../../resources/meta.js';
 

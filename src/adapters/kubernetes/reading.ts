@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Query, Scope } from '../../resources/api.js';
+import type { Query, Scope } from '../../kube/api.js';
 import { fits } from '../../resources/fields.js';
 import type { Kind } from '../../resources/kind.js';
 import { keyOf, type Stored, storedObject } from '../../resources/meta.js';

@@ -1,7 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
-import { ApiError } from '../../resources/api.js';
-import type { RawHeaders, RawReply, RawRequest } from '../../resources/relay.js';
+import { ApiError } from '../../kube/api.js';
+import type { RawHeaders, RawReply, RawRequest } from '../../kube/relay.js';
 import { exchange, headersWhere } from '../streams/exchange.js';
 import { KEEP_ALIVE, Pool } from '../streams/pool.js';
 import type { Credentials, CredentialSource } from './credentials.js';

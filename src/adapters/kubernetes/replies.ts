@@ -1,6 +1,6 @@
 import { finished, type Readable } from 'node:stream';
 import { z } from 'zod';
-import { ApiError } from '../../resources/api.js';
+import { ApiError } from '../../kube/api.js';
 import { exceededLimit } from '../../resources/json-limits.js';
 import { readStored } from '../../resources/meta.js';
 import type { WireReply } from './wire.js';

@@ -1,8 +1,8 @@
 import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
-import { ApiError, hasCode, type Scope } from '../../resources/api.js';
+import { ApiError, hasCode, type Scope } from '../../kube/api.js';
+import type { RawReply, RawRequest } from '../../kube/relay.js';
 import { impersonationOf, type Subject } from '../../resources/identity.js';
-import type { RawReply, RawRequest } from '../../resources/relay.js';
 import { pause } from '../../system/clock.js';
 import { unlessAborted } from '../../system/signals.js';
 import { currentTrace } from '../../system/tracing.js';

@@ -10,10 +10,10 @@ import {
   type Query,
   type Scope,
   type WatchEvent,
-} from '../../resources/api.js';
+} from '../../kube/api.js';
+import type { Relay } from '../../kube/relay.js';
 import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
-import type { Relay } from '../../resources/relay.js';
 import { onAbort } from '../../system/signals.js';
 import { type Entry, matches, Overlay } from './overlay.js';
 
@@ -148,7 +148,7 @@ class ShadowApi implements KubeApi {
     return this.#imagine(kind, 'apply', live, draft);
   }
 
-  rehearse(): Promise<void> {
+  dryRun(): Promise<void> {
     return Promise.resolve();
   }
 

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { hasCode, type WatchEvent } from '../../resources/api.js';
+import { hasCode, type WatchEvent } from '../../kube/api.js';
 import type { KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import { isRoutine } from '../../system/errors.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ApiError, hasCode, type WatchEvent } from '../../resources/api.js';
+import { ApiError, hasCode, type WatchEvent } from '../../kube/api.js';
 import { fits } from '../../resources/fields.js';
 import type { Kind } from '../../resources/kind.js';
 import { type Stored, storedObject } from '../../resources/meta.js';

@@ -5,7 +5,7 @@ import https from 'node:https';
 import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
-import type { Dial } from '../../resources/relay.js';
+import type { Dial } from '../../kube/relay.js';
 import { type Cancel, withSlack } from '../../system/clock.js';
 import { unlessAborted } from '../../system/signals.js';
 import { Pool } from '../streams/pool.js';

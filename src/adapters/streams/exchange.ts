@@ -1,7 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { TLSSocket } from 'node:tls';
-import type { RawHeaders, RawReply, RawRequest } from '../../resources/relay.js';
+import type { RawHeaders, RawReply, RawRequest } from '../../kube/relay.js';
 import { onAbort } from '../../system/signals.js';
 import { deadline } from '../kubernetes/deadline.js';
 

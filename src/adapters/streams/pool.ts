@@ -1,6 +1,6 @@
 import http from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { Dial } from '../../resources/relay.js';
+import type { Dial } from '../../kube/relay.js';
 
 export const KEEP_ALIVE = { keepAlive: true, maxFreeSockets: 16, timeout: 30_000 } satisfies http.AgentOptions;
 

@@ -1,8 +1,8 @@
 import http from 'node:http';
 import type { Socket } from 'node:net';
 import { type Duplex, pipeline, Readable } from 'node:stream';
-import { ApiError } from '../../resources/api.js';
-import type { RawHeaders, RawReply, Relay } from '../../resources/relay.js';
+import { ApiError } from '../../kube/api.js';
+import type { RawHeaders, RawReply, Relay } from '../../kube/relay.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import { endToEndHeadersOf } from './exchange.js';

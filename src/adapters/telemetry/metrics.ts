@@ -3,7 +3,7 @@ import type { ActorKind, Gauge } from '../../system/actor.js';
 import type { Address } from '../../system/address.js';
 import type { Load } from '../../system/cell.js';
 import { kindOf } from '../../system/inspector.js';
-import { type Meter, type Trouble, TROUBLES } from '../../system/ports.js';
+import { FAILURE_KINDS, type FailureKind, type Meter } from '../../system/ports.js';
 import type { Runtime } from '../../system/runtime.js';
 
 /** No gauge has more series than this, whatever it is given. */
@@ -58,7 +58,7 @@ export class Metrics implements Meter {
     for (const kind of ['cluster', 'placement', 'addon', 'seaweed', 'singleton']) this.expect({ kind });
   }
 
-  count(trouble: Trouble, kind: string): void {
+  count(trouble: FailureKind, kind: string): void {
     this.#troubles.inc({ trouble, kind });
   }
 
@@ -78,7 +78,7 @@ export class Metrics implements Meter {
   expect({ kind, gauges = [] }: Pick<ActorKind, 'kind' | 'gauges'>): void {
     this.#kinds.add(kind);
     // Prometheus sees no increase in a counter that first appears at 1.
-    for (const trouble of TROUBLES) this.#troubles.inc({ trouble, kind }, 0);
+    for (const trouble of FAILURE_KINDS) this.#troubles.inc({ trouble, kind }, 0);
     this.#starts.inc({ kind }, 0);
     for (const gauge of gauges) if (!this.registry.getSingleMetric(gauge.name)) this.#add(gauge);
   }

@@ -1,7 +1,7 @@
-import { Cache, whole } from '../../actors/common/cache.js';
-import type { Dialect } from '../../actors/common/hub.js';
-import type { KubeApi } from '../../resources/api.js';
+import type { KubeApi } from '../../kube/api.js';
+import { Cache, whole } from '../../kube/cache.js';
 import { refOf, type Stored } from '../../resources/meta.js';
+import type { AddonApi } from '../../resources/ocm/addon-api.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { pause } from '../../system/clock.js';
@@ -34,14 +34,14 @@ export class Board {
   readonly #backlogs = new Set<Backlog>();
   #overdue = new Set<string>();
 
-  constructor(hub: KubeApi, dialect: Pick<Dialect, 'addons' | 'installs'>, signal: AbortSignal) {
+  constructor(hub: KubeApi, addonApi: Pick<AddonApi, 'addons' | 'installs'>, signal: AbortSignal) {
     const api = hub.within({ signal });
     this.#clusters = Cache.watch(api, {
       kind: ManagedClusters,
       project: (cluster) => ({ metadata: cluster.metadata, row: rowOf(cluster) }),
     });
-    this.#addons = Cache.watch(api, { kind: dialect.addons, project: whole });
-    this.#installs = Cache.watch(api, { kind: dialect.installs, project: sightingOf });
+    this.#addons = Cache.watch(api, { kind: addonApi.addons, project: whole });
+    this.#installs = Cache.watch(api, { kind: addonApi.installs, project: sightingOf });
     this.#clusters.subscribe(({ key }) => this.#note('clusters', key), signal);
     this.#addons.subscribe(({ key }) => this.#note('addons', key), signal);
     this.#installs.subscribe(({ key }) => this.#note('installs', key), signal);

@@ -1,4 +1,4 @@
-import { historyOf } from '../../actors/addon/history.js';
+import { historyOf } from '../../domain/rollout/history.js';
 import { readAddon, servedKind } from '../../operations/addon-controls.js';
 import { controlStateOf } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';

@@ -1,10 +1,10 @@
-import { REMOVING } from '../../actors/addon/install-status.js';
-import { APPLIED, AVAILABLE, CONFIGURED, isOffline, PROGRESSING, stageOf } from '../../actors/addon/progress.js';
-import { memoriesOf } from '../../actors/addon/rollout-state.js';
-import { selectionNoteOf } from '../../actors/addon/selection-note.js';
-import { isPaused, placementsOf } from '../../actors/addon/spec.js';
-import { compileStrategy } from '../../actors/addon/strategy.js';
-import { HELD } from '../../actors/removal/held-revision.js';
+import { selectionNoteOf } from '../../domain/addon/selection-note.js';
+import { isPaused, placementsOf } from '../../domain/addon/spec.js';
+import { APPLIED, AVAILABLE, CONFIGURED, isOffline, PROGRESSING, progressOf } from '../../domain/install/progress.js';
+import { REMOVING } from '../../domain/install/status.js';
+import { HELD } from '../../domain/removal/held-revision.js';
+import { rolloutRecordsOf } from '../../domain/rollout/record.js';
+import { compileStrategy } from '../../domain/rollout/strategy.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { hashOf } from '../../resources/hash.js';
 import { DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../../resources/marks.js';
@@ -76,7 +76,7 @@ function verdictOn(install: Install): Omit<Standing, 'version'> {
 export function sightingOf(install: Install): Sighting {
   const { name, namespace, uid, resourceVersion } = install.metadata;
   const standing = { ...verdictOn(install), version: versionOf(pinnedIn(install.status?.configReferences)) };
-  const stage = standing.state === 'updating' ? stageOf(install, Infinity) : undefined;
+  const stage = standing.state === 'updating' ? progressOf(install, Infinity) : undefined;
   return {
     metadata: { name, namespace, uid, resourceVersion },
     standing,
@@ -120,7 +120,7 @@ function courseOf(addon: Addon, progression: Progression): PlacementCourse {
     name,
     strategy: placementsOf(addon).findLast((each) => keyOf(each) === name)?.rolloutStrategy?.type ?? 'All',
     wanted: versionOf(pinnedIn(progression.configReferences)),
-    lastGood: versionOf(memoriesOf(addon).get(name)?.good ?? []),
+    lastGood: versionOf(rolloutRecordsOf(addon).get(name)?.good ?? []),
     stalled: conditionOf({ status: progression }, 'Stalled')?.message,
   };
 }

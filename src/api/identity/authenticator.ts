@@ -1,7 +1,8 @@
 import { LRUCache } from 'lru-cache';
-import type { KubeApi } from '../../resources/api.js';
+import type { KubeApi } from '../../kube/api.js';
+import { reviewAccess, reviewToken } from '../../kube/reviews.js';
 import { sha256 } from '../../resources/hash.js';
-import { type Access, type Identity, reviewAccess, reviewToken } from '../../resources/identity.js';
+import type { Access, Identity } from '../../resources/identity.js';
 import { type Clock, pause } from '../../system/clock.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import type { Caller } from '../contract.js';

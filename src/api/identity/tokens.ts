@@ -1,9 +1,10 @@
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { z } from 'zod';
-import { hasCode, ignoring, type KubeApi } from '../../resources/api.js';
+import { hasCode, ignoring, type KubeApi } from '../../kube/api.js';
+import { whoAmI } from '../../kube/reviews.js';
 import { ServiceAccounts } from '../../resources/core.js';
 import { sha256 } from '../../resources/hash.js';
-import { type Identity, serviceAccountOf, whoAmI } from '../../resources/identity.js';
+import { type Identity, serviceAccountOf } from '../../resources/identity.js';
 import { isDnsLabel, OWN_LABELS, TOKEN_OWNER } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import { type ApiToken, ApiTokens, LONG_LIVED_TOKENS } from '../../resources/tokens.js';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
-import { Cache, whole } from '../../actors/common/cache.js';
-import { hasCode, type KubeApi } from '../../resources/api.js';
+import { hasCode, type KubeApi } from '../../kube/api.js';
+import { Cache, whole } from '../../kube/cache.js';
 import { Secrets } from '../../resources/core.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { backoffMs } from '../../system/backoff.js';

@@ -5,7 +5,7 @@ import tls from 'node:tls';
 import { deadline } from '../../adapters/kubernetes/deadline.js';
 import { exchange } from '../../adapters/streams/exchange.js';
 import { Pool } from '../../adapters/streams/pool.js';
-import type { RawReply, RawRequest } from '../../resources/relay.js';
+import type { RawReply, RawRequest } from '../../kube/relay.js';
 import { childOf, onAbort } from '../../system/signals.js';
 
 // Replicas meet on the port that everyone uses, and then start a TLS session of their own with a pre-shared key. That

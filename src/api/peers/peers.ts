@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import { deadline } from '../../adapters/kubernetes/deadline.js';
 import { relayServer } from '../../adapters/streams/serve.js';
-import type { Relay } from '../../resources/relay.js';
+import type { Relay } from '../../kube/relay.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import { linkKey, sealed, unsealed } from './address.js';

@@ -1,12 +1,12 @@
 import type { IncomingMessage } from 'node:http';
 import { failureReply, type ReplyTo, serve } from '../../adapters/streams/serve.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { ApiError, type KubeApi } from '../../kube/api.js';
+import type { Relay } from '../../kube/relay.js';
 import { PROXY_PATH } from '../../operations/proxy-kubeconfig.js';
-import { ApiError, type KubeApi } from '../../resources/api.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { type Access, accessTo } from '../../resources/identity.js';
-import { isPushed } from '../../resources/marks.js';
 import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
-import type { Relay } from '../../resources/relay.js';
 import { pause, systemClock } from '../../system/clock.js';
 import type { Call, Mount } from '../contract.js';
 import { HttpError } from '../errors.js';
@@ -40,7 +40,8 @@ async function assertExpected(hub: KubeApi, name: string): Promise<void> {
     throw new ApiError(503, `no replica answers for the cluster ${name}, and the hub does not say why`);
   });
   if (!cluster) throw new ApiError(404, `there is no cluster named ${name}`);
-  if (!isPushed(cluster)) throw new ApiError(503, `Troupe has no connection to ${name}, which runs OCM's agent`);
+  if (!deliveryModeOf(cluster).isDirect)
+    throw new ApiError(503, `Troupe has no connection to ${name}, which runs OCM's agent`);
   const available = conditionOf(cluster, CLUSTER_AVAILABLE);
   // The condition's message is for those who may read the ManagedCluster.
   if (available?.status !== 'True') {

@@ -1,9 +1,9 @@
 import { headersWhere } from '../../adapters/streams/exchange.js';
+import { ApiError } from '../../kube/api.js';
+import type { RawHeaders, RawRequest } from '../../kube/relay.js';
 import { PROXY_PATH } from '../../operations/proxy-kubeconfig.js';
-import { ApiError } from '../../resources/api.js';
 import type { Identity } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
-import type { RawHeaders, RawRequest } from '../../resources/relay.js';
 
 // What passes the proxy. Headers pass by name: an API server can be set up to take any header as an identity.
 

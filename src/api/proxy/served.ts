@@ -1,6 +1,6 @@
 import type { ClusterComponent, Member } from '../../actors/cluster/component.js';
-import { ApiError } from '../../resources/api.js';
-import type { RawReply, RawRequest } from '../../resources/relay.js';
+import { ApiError } from '../../kube/api.js';
+import type { RawReply, RawRequest } from '../../kube/relay.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
 

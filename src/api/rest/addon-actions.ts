@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { isManaged, isPaused } from '../../actors/addon/spec.js';
+import { isManaged, isPaused } from '../../domain/addon/spec.js';
+import type { KubeApi } from '../../kube/api.js';
 import { approveRemoval, pauseAddon, resumeAddon, undoRollout } from '../../operations/addon-controls.js';
 import { revisionsOf } from '../../operations/addon-history.js';
 import { expectedSchema } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
-import type { KubeApi } from '../../resources/api.js';
 import { HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf, isDeleting } from '../../resources/meta.js';
 import { Addons } from '../../resources/ocm/addon.js';

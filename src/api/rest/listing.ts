@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
 import { ReplyTooLarge } from '../../adapters/kubernetes/replies.js';
-import { hasCode, type Query } from '../../resources/api.js';
+import { hasCode, type Query } from '../../kube/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { checked, compileSelector } from '../../resources/selectors.js';

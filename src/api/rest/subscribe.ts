@@ -2,7 +2,7 @@ import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
 import { failureIn, parseReply } from '../../adapters/kubernetes/replies.js';
-import { hasCode, ignoring, type Query } from '../../resources/api.js';
+import { hasCode, ignoring, type Query } from '../../kube/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { pause } from '../../system/clock.js';

@@ -2,9 +2,9 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Logger } from 'pino';
 import { type WebSocket, WebSocketServer } from 'ws';
-import { Cache } from '../../actors/common/cache.js';
 import type { Upgrade } from '../../adapters/streams/serve.js';
-import { ApiError, type KubeApi } from '../../resources/api.js';
+import { ApiError, type KubeApi } from '../../kube/api.js';
+import { Cache } from '../../kube/cache.js';
 import { type Secret, Secrets } from '../../resources/core.js';
 import { admissionData, admissionIn, TUNNEL_LABEL, tunnelSecretName } from '../../resources/tunnel.js';
 import { pause } from '../../system/clock.js';
@@ -70,17 +70,17 @@ export class Landings {
     const secrets = await this.#synced();
     const secret = this.#secretOf(cluster);
     const key = /^Bearer (.+)$/.exec(headers.authorization ?? '')?.[1];
-    const ruling = ruleOn({ key, token: headersDistinct[REGISTRATION_HEADER]?.[0] }, admissionIn(secret), new Date());
-    if (ruling.is === 'refused') throw new ApiError(401, ruling.why);
-    if (ruling.is === 'enrol' && secret) {
-      const data = admissionData({ version: 1, agentKey: ruling.keyDigest });
+    const decision = ruleOn({ key, token: headersDistinct[REGISTRATION_HEADER]?.[0] }, admissionIn(secret), new Date());
+    if (decision.is === 'refused') throw new ApiError(401, decision.why);
+    if (decision.is === 'enrol' && secret) {
+      const data = admissionData({ version: 1, agentKey: decision.keyDigest });
       const spent = await this.#api.patch(Secrets, secret, { data }).catch((error: unknown) => {
         throw new ApiError(503, `the registration cannot be recorded: ${messageOf(error)}`);
       });
       secrets.learn(spent);
       this.options.log.info({ cluster }, 'an agent used its registration token');
     }
-    return ruling.keyDigest;
+    return decision.keyDigest;
   }
 
   #keep(cluster: string, landing: Landing): void {

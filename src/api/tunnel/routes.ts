@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { ApiError } from '../../kube/api.js';
 import { registerTunnel } from '../../operations/tunnel.js';
 import { parseDuration } from '../../resources/amounts.js';
-import { ApiError } from '../../resources/api.js';
 import { pathOf } from '../address.js';
 import { SMALL_BODY } from '../bodies.js';
 import type { FrontDoor } from '../door.js';

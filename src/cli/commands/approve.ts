@@ -1,14 +1,14 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isRevisionHeld } from '../../actors/removal/held-revision.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { isRevisionHeld } from '../../domain/removal/held-revision.js';
+import { ignoring, type KubeApi } from '../../kube/api.js';
 import { approveRemoval } from '../../operations/addon-controls.js';
 import { type Contents, NOTHING } from '../../operations/contents.js';
 import type { Effect } from '../../operations/forecast.js';
 import { type HeldRemoval, readHeldRemoval } from '../../operations/held-removal.js';
 import { readView } from '../../operations/hub-view.js';
 import { outcomeOf } from '../../operations/outcome.js';
-import { ignoring, type KubeApi } from '../../resources/api.js';
-import { isPushed } from '../../resources/marks.js';
 import { keyOf } from '../../resources/meta.js';
 import { lastAppliedIn, pinnedIn } from '../../resources/ocm/references.js';
 import { EXIT, type ExitCode } from '../exit.js';
@@ -49,7 +49,7 @@ async function lossesOf(hub: KubeApi, held: HeldRemoval, contents: Contents): Pr
     if (!cluster || !running || !wanted) return { objects: undefined };
     return outcomeOf(running, wanted, {
       retention: held.deletesData ? 'nothing' : 'data',
-      isPushed: isPushed(cluster),
+      mode: deliveryModeOf(cluster),
     });
   };
   const losses: Effect[] = [];

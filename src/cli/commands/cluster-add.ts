@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { clusterLabelsOf, REMOTE_SECRETS } from '../../actors/cluster/formats.js';
-import { examples } from '../../actors/common/status.js';
 import { chooseContext } from '../../adapters/kubernetes/contexts.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from '../../adapters/kubernetes/kubeconfig.js';
+import { type Draft, hasCode, type KubeApi } from '../../kube/api.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import { accountOf, claimName, grantAccess, remoteSecretOf, summaryOf } from '../../operations/membership.js';
 import { registerTunnel } from '../../operations/tunnel.js';
 import { type ClusterIdentity, readIdentities, TWIN_EFFECT, twinsOf } from '../../operations/twins.js';
-import { type Draft, hasCode, type KubeApi } from '../../resources/api.js';
 import { Namespaces, type Secret, Secrets } from '../../resources/core.js';
+import { examples } from '../../resources/examples.js';
 import { keyOf } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { messageOf } from '../../system/errors.js';
@@ -133,7 +133,7 @@ async function addDirect(hub: Session, flags: Flags, name: string): Promise<Exit
   const secretWith = (token: string): Draft =>
     remoteSecretOf(registration, kubeconfigFor(name, profile, flags.memberUrl, token), Object.fromEntries(flags.label));
   // What the hub would refuse is found out before anything is left on the member.
-  await hub.writer.rehearse(Secrets, secretWith(''));
+  await hub.writer.dryRun(Secrets, secretWith(''));
   if (server === hub.server) remark(`${name} is the hub itself.`);
 
   const member = await reach(profile, flags.requestTimeout);

@@ -1,7 +1,7 @@
-import { examples } from '../../actors/common/status.js';
 import { type Effect, forecast } from '../../operations/forecast.js';
 import { readView } from '../../operations/hub-view.js';
 import { overlay } from '../../operations/overlay.js';
+import { examples } from '../../resources/examples.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { remark, show } from '../output.js';

@@ -1,4 +1,4 @@
-import { deleteCommands, describeKept, type KeptData } from '../../actors/removal/kept.js';
+import { deleteCommands, describeKept, type KeptData } from '../../domain/removal/kept.js';
 import { type Format, paint, plain } from '../output.js';
 import { indented, namesOf } from './views.js';
 

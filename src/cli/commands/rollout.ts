@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { configsIn, historyOf } from '../../actors/addon/history.js';
+import { configsIn, historyOf } from '../../domain/rollout/history.js';
+import type { KubeApi } from '../../kube/api.js';
 import { pauseAddon, readAddon, resumeAddon, type Undone, undoRollout } from '../../operations/addon-controls.js';
 import { describeConfig, type PastRevision, revisionsOf } from '../../operations/addon-history.js';
-import type { KubeApi } from '../../resources/api.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { type Cell, type Column, isForPrograms, remark, show, table } from '../output.js';

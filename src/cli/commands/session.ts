@@ -2,7 +2,7 @@ import { faultIn } from '../../actors/cluster/faults.js';
 import { connectTo } from '../../adapters/kubernetes/connect.js';
 import { chooseContext, type Chosen } from '../../adapters/kubernetes/contexts.js';
 import type { Profile } from '../../adapters/kubernetes/kubeconfig.js';
-import { ignoring, type KubeApi } from '../../resources/api.js';
+import { ignoring, type KubeApi } from '../../kube/api.js';
 import { childOf } from '../../system/signals.js';
 import type { Values } from '../flags.js';
 import type { HUB } from './flags.js';

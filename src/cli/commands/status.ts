@@ -1,9 +1,9 @@
-import { KeptRecords } from '../../actors/removal/kept-records.js';
+import { KeptRecords } from '../../delivery/kept-records.js';
+import { ignoring } from '../../kube/api.js';
 import { runningControllers } from '../../operations/checkup.js';
 import { readView } from '../../operations/hub-view.js';
 import { summaryOf } from '../../operations/membership.js';
-import { addonReportOf, type AddonReport, type ClusterStanding } from '../../operations/standing.js';
-import { ignoring } from '../../resources/api.js';
+import { type AddonReport, addonReportOf, type ClusterStanding } from '../../operations/standing.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { aligned, type Column, paint, show, table } from '../output.js';

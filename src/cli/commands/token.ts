@@ -6,9 +6,9 @@ import {
   type TokenRequest,
   type TokenSummary,
 } from '../../api/identity/tokens.js';
+import { hasCode, type KubeApi } from '../../kube/api.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
-import { hasCode, type KubeApi } from '../../resources/api.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Values } from '../flags.js';
 import { age, type Column, isForPrograms, print, remark, show, table } from '../output.js';

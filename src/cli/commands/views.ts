@@ -1,6 +1,6 @@
-import { examples } from '../../actors/common/status.js';
 import type { ObjectChange } from '../../operations/field-changes.js';
 import type { AddonReport, ClusterStanding, Phase, State } from '../../operations/standing.js';
+import { examples } from '../../resources/examples.js';
 import { age, type Cell, type Column, type Format, paint, plain, table, type Tone } from '../output.js';
 
 /** A list for people stops here, unless `-o wide` is given. */

@@ -7,7 +7,7 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import { connectTo } from '../../adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../adapters/kubernetes/hub-profile.js';
-import type { Connection, KubeApi } from '../../resources/api.js';
+import type { Connection, KubeApi } from '../../kube/api.js';
 import { Namespaces } from '../../resources/core.js';
 import { childOf } from '../../system/signals.js';
 import { servingCertificate } from './certificate.js';

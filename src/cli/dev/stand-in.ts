@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { KubeApi } from '../../resources/api.js';
+import type { KubeApi } from '../../kube/api.js';
 import { integer, list, part, text } from '../../resources/fields.js';
 import { builtInKind, type ObjectOf } from '../../resources/kind.js';
 

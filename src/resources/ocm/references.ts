@@ -1,7 +1,8 @@
 import { Charts } from '../chart.js';
 import { hashOf } from '../hash.js';
+import type { KindName } from '../kind.js';
 import { remembered } from '../remembered.js';
-import { ADDON_GROUP, type ConfigReference, type Install } from './addon.js';
+import type { ConfigReference, Install } from './addon.js';
 import { DeploymentConfigs, Templates } from './configs.js';
 
 /** A config with the hash of its content. The hash is empty while it is not known. */
@@ -16,16 +17,19 @@ export interface Pinned {
 type Kinded = Readonly<{ group?: string | undefined; resource: string }>;
 type Hashed = Readonly<{ name: string; namespace?: string | undefined; specHash?: string | undefined }>;
 
-export const isTemplate = ({ group, resource }: Kinded): boolean =>
-  group === ADDON_GROUP && resource === Templates.plural;
-export const isDeploymentConfig = ({ group, resource }: Kinded): boolean =>
-  group === ADDON_GROUP && resource === DeploymentConfigs.plural;
+/** The configs that an add-on can be rendered from. Each has a folder in `sources`, and they take each other's place. */
+export const SOURCE_KINDS: readonly KindName[] = [Templates, Charts];
 
-export const isChart = ({ group, resource }: Kinded): boolean => group === Charts.group && resource === Charts.plural;
-/** A template and a chart take each other's place. */
-export const isPackage = (config: Kinded): boolean => isTemplate(config) || isChart(config);
+export const refersTo = ({ group, resource }: Kinded, kind: KindName): boolean =>
+  group === kind.group && resource === kind.plural;
+export const sourceKindOf = (config: Kinded): KindName | undefined =>
+  SOURCE_KINDS.find((kind) => refersTo(config, kind));
+export const isSource = (config: Kinded): boolean => sourceKindOf(config) !== undefined;
+export const isTemplate = (config: Kinded): boolean => refersTo(config, Templates);
+export const isDeploymentConfig = (config: Kinded): boolean => refersTo(config, DeploymentConfigs);
+export const isChart = (config: Kinded): boolean => refersTo(config, Charts);
 
-/** No kind of object: it stands for the values that a chart takes from one cluster's namespace on the hub. */
+/** No kind of object: it stands for the values that a source takes from one cluster's namespace on the hub. */
 const CLUSTER_VALUES = { group: Charts.group, resource: 'clustervalues' };
 export const isClusterValues = ({ group, resource }: Kinded): boolean =>
   group === CLUSTER_VALUES.group && resource === CLUSTER_VALUES.resource;
@@ -83,7 +87,7 @@ export interface Revision {
 
 const revisionIn = remembered((references: readonly ConfigReference[]): Revision | undefined => {
   const configs = pinnedIn(references);
-  const template = configs.find(isPackage)?.hash;
+  const template = configs.find(isSource)?.hash;
   if (!template) return undefined;
   const values = configs.find(isClusterValues)?.hash;
   return {

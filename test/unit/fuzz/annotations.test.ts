@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { windowAt } from '../../../src/actors/addon/window.js';
+import { windowAt } from '../../../src/domain/rollout/window.js';
 import * as marks from '../../../src/resources/marks.js';
 import { InvalidField } from '../../../src/resources/selectors.js';
 import { fuzz, textsOf, unlessRefused } from '../../support/fuzz.js';

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
 import { parse, stringify } from 'yaml';
+import { HEADER_BYTES } from '../../../src/adapters/http/listener.js';
 import { addressOf, clientOf } from '../../../src/api/address.js';
 import { HttpError } from '../../../src/api/errors.js';
 import { decode, formatOf } from '../../../src/api/formats.js';
@@ -15,8 +16,7 @@ import { pageOf } from '../../../src/api/rest/paging.js';
 import { encodeMarker, listQueryOf } from '../../../src/api/rest/query.js';
 import { refIn } from '../../../src/api/rest/resource.js';
 import { convert } from '../../../src/api/yaml.js';
-import { HEADER_BYTES } from '../../../src/adapters/http/listener.js';
-import { ApiError } from '../../../src/resources/api.js';
+import { ApiError } from '../../../src/kube/api.js';
 import { Charts } from '../../../src/resources/chart.js';
 import { exceededLimit } from '../../../src/resources/json-limits.js';
 import { InvalidField } from '../../../src/resources/selectors.js';

@@ -1,17 +1,18 @@
 import fc from 'fast-check';
 import { describe, expect } from 'vitest';
-import { carriedOver, predecessorsOf } from '../../../src/actors/charts/generated.js';
-import { hooksFor } from '../../../src/actors/charts/hooks.js';
-import { piecesIn } from '../../../src/actors/charts/pieces.js';
-import { spliced } from '../../../src/actors/charts/splice.js';
-import { concealing, VALUES_LIMITS, valuesIn } from '../../../src/actors/charts/values.js';
-import { NotYaml } from '../../../src/actors/charts/yaml.js';
-import { parsePath, parsePointer, withLiveValues } from '../../../src/actors/delivery/field-paths.js';
-import { matchesGlob } from '../../../src/actors/templates/glob.js';
-import { manifestSchema, RenderError } from '../../../src/actors/templates/manifest.js';
-import { render } from '../../../src/actors/templates/render.js';
-import { substitute } from '../../../src/actors/templates/variables.js';
 import { documentsIn } from '../../../src/cli/commands/documents.js';
+import { hooksFor } from '../../../src/delivery/hooks.js';
+import { parsePath, parsePointer, withLiveValues } from '../../../src/delivery/push/field-paths.js';
+import { matchesGlob } from '../../../src/domain/glob.js';
+import { manifestSchema, RenderError } from '../../../src/domain/manifest.js';
+import { redacting } from '../../../src/domain/redact.js';
+import { NotYaml } from '../../../src/resources/yaml.js';
+import { carriedOver, predecessorsOf } from '../../../src/sources/helm/generated.js';
+import { chartObjectsIn } from '../../../src/sources/helm/output.js';
+import { spliced } from '../../../src/sources/helm/splice.js';
+import { VALUES_LIMITS, valuesIn } from '../../../src/sources/helm/values.js';
+import { render } from '../../../src/sources/template/render.js';
+import { substitute } from '../../../src/sources/variables.js';
 import { fuzz, textsOf, unlessRefused } from '../../support/fuzz.js';
 import * as o from '../../support/objects.js';
 
@@ -154,7 +155,7 @@ describe('what add-ons are rendered from', () => {
     "helm's output is refused, or comes to manifests whose hooks can be read",
     textsOf([...OUTPUT, ...OUTPUT, ...YAML]),
     async (text) => {
-      const pieces = (await unlessRefused(RenderError, () => piecesIn(text, 'web'))) ?? [];
+      const pieces = (await unlessRefused(RenderError, () => chartObjectsIn(text, 'web'))) ?? [];
       expect(pieces.filter(({ manifest }) => !manifestSchema.safeParse(manifest).success)).toEqual([]);
       const hooks = await unlessRefused(RenderError, () => hooksFor('pre-install', pieces));
       expect(hooks?.length ?? 0).toBeLessThanOrEqual(pieces.length);
@@ -185,6 +186,6 @@ describe('what add-ons are rendered from', () => {
   const secrets = textsOf(['a', '`', '...', '"', '\\', '\n', ' ', '$&'], { longest: 20_000 });
   fuzz('no secret value stays in a message', fc.tuple(secrets, secrets), ([secret, around]) => {
     const value = `pass${secret}word`;
-    expect(concealing([{ value }])(`${around}${JSON.stringify(value)}${around}`)).not.toMatch(/pass|word/);
+    expect(redacting([{ value }])(`${around}${JSON.stringify(value)}${around}`)).not.toMatch(/pass|word/);
   });
 });

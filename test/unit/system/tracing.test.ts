@@ -3,7 +3,7 @@ import { Trail } from '../../../src/adapters/kubernetes/trail.js';
 import { memoryBackplane } from '../../../src/adapters/memory/backplane.js';
 import { Metrics } from '../../../src/adapters/telemetry/metrics.js';
 import { Telemetry } from '../../../src/adapters/telemetry/tracing.js';
-import { ApiError } from '../../../src/resources/api.js';
+import { ApiError } from '../../../src/kube/api.js';
 import { ConfigMaps } from '../../../src/resources/core.js';
 import { Inspector } from '../../../src/system/inspector.js';
 import { Journal, LATE_FAILURES, STEPS_PER_TRACE } from '../../../src/system/journal.js';
@@ -42,7 +42,7 @@ function setUp() {
     const kind = probeKind(name, ['a'], { start: begin, receive: (message) => queue.add(message) });
     const replica = start(`${name}-host`, kind);
     await clock.advance(100);
-    return { ...replica, kind, nudge: (cause, key = 'key') => within(cause, () => queue.add(key)) };
+    return { ...replica, kind, enqueue: (cause, key = 'key') => within(cause, () => queue.add(key)) };
   }
 
   const write = (
@@ -75,7 +75,7 @@ describe('a trace', () => {
       async (_, { tell }) => (tell(far.kind, 'a', { topic: 't', message: 'go' }), settled),
     );
     const cause = change('x');
-    near.nudge(cause);
+    near.enqueue(cause);
     expect(await drawn(cause)).toEqual(['Thing', ' work', '  from near/a', '   work', '    PATCH /map']);
     const { replicas, timeline } = await inspector.trace(cause.traceId);
     expect(replicas).toEqual(['far-host', 'near-host']);
@@ -92,24 +92,24 @@ describe('a trace', () => {
   test('leaves out idle passes, and does not exist if they are all there is', async () => {
     const { worker, write, drawn, backplane } = setUp();
     const actor = await worker('probe', async (key) => {
-      if (key === 'plan') actor.nudge(currentSpan(), 'write');
+      if (key === 'plan') actor.enqueue(currentSpan(), 'write');
       if (key === 'write') await write('map');
       return settled;
     });
     const [idle, busy] = [change('idle'), change('busy')];
-    actor.nudge(idle, 'nothing');
+    actor.enqueue(idle, 'nothing');
     expect([await drawn(idle), await backplane.oversight.steps()]).toEqual([[], []]);
-    actor.nudge(busy, 'plan');
+    actor.enqueue(busy, 'plan');
     expect(await drawn(busy)).toEqual(['Thing', ' work', '  PATCH /map']);
   });
 
   test('follows the newest change that a pass serves, and not an event on a member', async () => {
     const { worker, write, drawn } = setUp();
-    const { nudge } = await worker('probe', () => write('map').then(() => settled));
+    const { enqueue } = await worker('probe', () => write('map').then(() => settled));
     const older = change('older');
     await expect.poll(() => Date.now() > older.began).toBe(true);
     const causes = [change('newer'), older, Span.event('Pod', 'x changed on east')];
-    for (const cause of causes) nudge(cause);
+    for (const cause of causes) enqueue(cause);
     expect(
       [await drawn(causes[0]), await drawn(causes[1]), await drawn(causes[2])].map((lines) => lines.length),
     ).toEqual([3, 0, 0]);
@@ -122,15 +122,15 @@ describe('a trace', () => {
   ])('%s', async (_, afterMs, work, steps) => {
     const { worker, write, drawn, clock } = setUp();
     let runs = 0;
-    const { nudge } = await worker(
+    const { enqueue } = await worker(
       'probe',
       async () => (++runs === 1 ? revisit(afterMs) : (await write('map'), settled)),
       work,
     );
     const cause = change('x');
-    nudge(cause);
+    enqueue(cause);
     await clock.advance(100);
-    nudge(Span.event('Pod', 'x changed on east'));
+    enqueue(Span.event('Pod', 'x changed on east'));
     expect([(await drawn(cause)).length, runs]).toEqual([steps, 2]);
   });
 
@@ -139,7 +139,7 @@ describe('a trace', () => {
     const send = () => Promise.reject(new ApiError(404, 'namespaces "new" not found'));
     const actor = await worker('probe', () => write('map', { send, method: 'POST' }).catch(() => settled));
     const cause = change('x');
-    actor.nudge(cause);
+    actor.enqueue(cause);
     expect(await drawn(cause)).toEqual(['Thing', ' work', '  POST /map']);
   });
 
@@ -149,7 +149,7 @@ describe('a trace', () => {
     const send = async () => (isRefused ? Promise.reject(new ApiError(422, 'Invalid value: "hunter2"')) : {});
     const actor = await worker('probe', () => write('map', { send }).then(() => settled));
     const cause = change('x');
-    actor.nudge(cause);
+    actor.enqueue(cause);
     await clock.advance(30_000);
     expect(await actor.metric('troupe_failing_work')).toContain('{kind="probe"} 1');
     isRefused = false;
@@ -167,9 +167,9 @@ describe('a trace', () => {
     const report = (resourceVersion) =>
       within(undefined, () => emit({ is: 'put', object: { metadata: { name: 'map', uid: 'u', resourceVersion } } }));
     const send = async () => (report('7'), { metadata: { resourceVersion: '7' } });
-    const { nudge } = await worker('probe', () => write('map', { send }).then(() => settled));
+    const { enqueue } = await worker('probe', () => write('map', { send }).then(() => settled));
     const cause = change('x');
-    nudge(cause);
+    enqueue(cause);
     await clock.advance(100);
     for (const version of ['7', '8']) report(version);
     expect(seen.map((id) => id === cause.traceId)).toEqual([true, true, false]);

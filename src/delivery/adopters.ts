@@ -1,0 +1,109 @@
+import { selectionNoteOf } from '../domain/addon/selection-note.js';
+import { adopts } from '../domain/addon/spec.js';
+import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
+import { type Identity, identityOf, idOf, RenderError } from '../domain/manifest.js';
+import type { KubeApi } from '../kube/api.js';
+import type { Hub } from '../kube/hub.js';
+import { isDeleting, keyOf } from '../resources/meta.js';
+import type { Addon, Install } from '../resources/ocm/addon.js';
+import type { ManagedCluster } from '../resources/ocm/cluster.js';
+import { isClusterValues, type Pinned, pinnedIn } from '../resources/ocm/references.js';
+import { preview } from '../sources/preview.js';
+import { type RenderSource, RenderUnfinished } from '../sources/renders.js';
+import type { Revisions } from '../sources/revisions.js';
+import type { Clock } from '../system/clock.js';
+import { TryAgain } from '../system/errors.js';
+
+/** The add-on that asks for an object with `troupe.dev/adopt`, if one does. */
+export type AdopterOf = (object: Identity) => string | undefined;
+
+export interface AdoptersOptions {
+  readonly revisions: Revisions;
+  readonly renderOn: (cluster: string) => RenderSource;
+  readonly api: KubeApi;
+  readonly hub: Hub;
+  readonly clock: Clock;
+  readonly graceMs: number;
+}
+
+/** What the install has been given, and what it gets when its turn in the rollout comes. */
+function configsOf({ status }: Addon, install: Install): Pinned[][] {
+  const given = pinnedIn(install.status?.configReferences);
+  const placement = selectionNoteOf(install)?.placements.at(-1);
+  const progression = status?.installProgressions?.find((each) => keyOf(each) === placement);
+  const coming = progression?.configReferences ?? status?.defaultConfigReferences ?? status?.defaultconfigReferences;
+  return [given, [...pinnedIn(coming), ...given.filter(isClusterValues)]];
+}
+
+/** Only the cluster knows whether a kind has a namespace, so an object goes by both ids. */
+const idsOf = (object: Identity): string[] =>
+  [object.namespace || 'default', undefined].map((namespace) => idOf({ ...object, namespace }));
+
+/** Whether what an uninstall would remove goes on running under another name, so that its delete hooks must not run. */
+export function carriesOn(objects: readonly Identity[], isWantedElsewhere: (object: Identity) => boolean): boolean {
+  const workloads = objects.filter(
+    (object) => applyOrderOf(object) === APPLY_ORDER.workload || applyOrderOf(object) === APPLY_ORDER.custom,
+  );
+  const essential = workloads.length > 0 ? workloads : objects;
+  return essential.length > 0 && essential.every(isWantedElsewhere);
+}
+
+/** For `.catch` before a delete: an add-on that cannot be rendered wants nothing, but of one that helm did not finish, that is unknown. */
+export const unlessUnknown =
+  (addon: string) =>
+  (error: unknown): undefined => {
+    if (error instanceof RenderUnfinished) {
+      throw new Error(`nothing is deleted until it is known what the add-on ${addon} renders to: ${error.message}`);
+    }
+    if (error instanceof RenderError) return undefined;
+    throw error;
+  };
+
+/** Finds out which of one add-on's objects other add-ons are about to take over, so that they are not deleted. */
+export class Adopters {
+  /** When each cluster's prune was first asked about. */
+  readonly #pruning = new Map<string, { readonly revision: string; readonly since: number }>();
+
+  constructor(
+    private readonly addon: string,
+    private readonly options: AdoptersOptions,
+  ) {}
+
+  /** For an uninstall, which has had its grace. Nothing comes back if no add-on asks for anything there. */
+  async on(cluster: ManagedCluster): Promise<AdopterOf | undefined> {
+    return this.#claimsOf(await this.#candidates(), cluster);
+  }
+
+  /** One commit may move an object, and the edit of its new add-on may arrive second. So this waits out the grace. */
+  async beforePruning(cluster: ManagedCluster, revision: string): Promise<AdopterOf | undefined> {
+    const { clock, graceMs } = this.options;
+    const candidates = await this.#candidates();
+    const known = this.#pruning.get(cluster.metadata.name);
+    const since = known?.revision === revision ? known.since : clock.now();
+    if (candidates.length > 0) {
+      this.#pruning.set(cluster.metadata.name, { revision, since });
+      if (clock.now() - since < graceMs) throw new TryAgain('another add-on may yet ask for what is to be pruned');
+    }
+    return this.#claimsOf(candidates, cluster);
+  }
+
+  async #candidates(): Promise<Addon[]> {
+    const addons = await this.options.api.list(this.options.hub.addonApi.addons);
+    return addons.filter((addon) => addon.metadata.name !== this.addon && adopts(addon) && !isDeleting(addon));
+  }
+
+  async #claimsOf(candidates: readonly Addon[], cluster: ManagedCluster): Promise<AdopterOf | undefined> {
+    const { api, hub, revisions, renderOn } = this.options;
+    const renderers = { revisions, render: renderOn(cluster.metadata.name) };
+    const claims = new Map<string, string>();
+    for (const addon of candidates) {
+      const { name } = addon.metadata;
+      const install = await api.get(hub.addonApi.installs, { namespace: cluster.metadata.name, name });
+      for (const configs of install && !isDeleting(install) ? configsOf(addon, install) : []) {
+        const rendered = await preview(renderers, name, configs, cluster).catch(unlessUnknown(name));
+        for (const id of rendered?.objects.map(identityOf).flatMap(idsOf) ?? []) claims.set(id, name);
+      }
+    }
+    return claims.size > 0 ? (object) => claims.get(idOf(object)) : undefined;
+  }
+}

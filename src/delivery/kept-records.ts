@@ -1,0 +1,57 @@
+import { type KeptData, keptDataSchema, type KeptObject } from '../domain/removal/kept.js';
+import type { KubeApi } from '../kube/api.js';
+import { isSame } from '../resources/compare.js';
+import { type Secret, Secrets } from '../resources/core.js';
+import { metadataOf } from '../resources/kind.js';
+import { OWN_LABELS } from '../resources/marks.js';
+import { readStored } from '../resources/meta.js';
+
+const SECRET_TYPE = 'troupe.dev/kept.v1';
+/** Its value is the cluster's name. */
+const KEPT_ON = 'troupe.dev/kept-on';
+const KEY = 'kept.json';
+/** As many as fit into a Secret, whatever their names. */
+const MOST_OBJECTS = 1000;
+
+const keptIn = (secret: Secret | undefined): KeptData | undefined =>
+  readStored(keptDataSchema, Buffer.from(secret?.data?.[KEY] ?? '', 'base64').toString());
+
+/**
+ * The hub's record of kept data, which outlasts the install and the add-on. It holds only names, and is a Secret because
+ * that is what Troupe may write in its namespace. For a pushed cluster it mirrors the inventory.
+ */
+export class KeptRecords {
+  constructor(
+    private readonly api: KubeApi,
+    private readonly namespace: string,
+  ) {}
+
+  /** The record itself, as an object to delete. */
+  identityOf({ cluster, addon }: Pick<KeptData, 'cluster' | 'addon'>): KeptObject {
+    return { apiVersion: 'v1', kind: 'Secret', namespace: this.namespace, name: `kept.${cluster}.${addon}` };
+  }
+
+  async get(cluster: string, addon: string): Promise<KeptData | undefined> {
+    return keptIn(await this.api.get(Secrets, this.identityOf({ cluster, addon })));
+  }
+
+  async list(cluster?: string): Promise<KeptData[]> {
+    const labelSelector = cluster === undefined ? KEPT_ON : `${KEPT_ON}=${cluster}`;
+    const secrets = await this.api.list(Secrets, { namespace: this.namespace, labelSelector });
+    return secrets.flatMap((secret) => keptIn(secret) ?? []);
+  }
+
+  /** A record without objects is deleted. */
+  async put(kept: KeptData): Promise<void> {
+    const { namespace, name } = this.identityOf(kept);
+    const live = await this.api.get(Secrets, { namespace, name });
+    if (kept.objects.length === 0) return live && this.api.remove(Secrets, live);
+    const record = keptDataSchema.parse({ ...kept, objects: kept.objects.slice(0, MOST_OBJECTS) });
+    if (isSame(keptIn(live), record)) return;
+    const data = { [KEY]: Buffer.from(JSON.stringify(record)).toString('base64') };
+    const metadata = { namespace, name, labels: { ...OWN_LABELS, [KEPT_ON]: kept.cluster } };
+    await (live
+      ? this.api.patch(metadataOf(Secrets), live, { data })
+      : this.api.create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, data }));
+  }
+}

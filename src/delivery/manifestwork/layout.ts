@@ -1,0 +1,89 @@
+import { withTtlWithheld } from '../../domain/job-ttl.js';
+import { CRD, groupKindOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
+import { isOrphan } from '../../domain/removal/data.js';
+import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
+import { workloadResourceOf } from '../../sources/pods.js';
+import { identifierOf, keyOfIdentifier, withOrphans } from './retention.js';
+
+const WORK_BYTES = 500 * 1024;
+
+export const deployWorkOf = (addon: string, index: number): string => `addon-${addon}-deploy-${index}`;
+
+function feedbackFor(manifest: Manifest, forHooks: boolean): ManifestConfig['feedbackRules'] {
+  if (!forHooks) return workloadResourceOf(manifest) ? [{ type: 'WellKnownStatus' }] : undefined;
+  const failed = { name: 'JobFailed', path: '.status.conditions[?(@.type=="Failed")].status' };
+  return [
+    { type: 'WellKnownStatus' },
+    ...(manifest.kind === 'Job' ? [{ type: 'JSONPaths', jsonPaths: [failed] }] : []),
+  ];
+}
+
+/** A work's spec: its manifests, the template's settings, and the feedback by which health is judged. */
+export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, forHooks = false): WorkSpec {
+  const configs = new Map(
+    template.manifestConfigs?.map((config) => [keyOfIdentifier(config.resourceIdentifier), config]),
+  );
+  for (const manifest of manifests) {
+    const [resourceIdentifier, rules] = [identifierOf(manifest), feedbackFor(manifest, forHooks)];
+    const given = configs.get(keyOfIdentifier(resourceIdentifier));
+    const others = given?.feedbackRules?.filter(({ type }) => type !== 'WellKnownStatus') ?? [];
+    if (rules) {
+      configs.set(keyOfIdentifier(resourceIdentifier), {
+        ...given,
+        resourceIdentifier,
+        feedbackRules: [...others, ...rules],
+      });
+    }
+  }
+  return {
+    // The agent would make a Job again as soon as it had expired.
+    workload: { manifests: manifests.map(withTtlWithheld) },
+    manifestConfigs: configs.size > 0 ? [...configs.values()] : undefined,
+    deleteOption: withOrphans(template.deleteOption, manifests.filter(isOrphan).map(identifierOf)),
+    executor: template.executor,
+  };
+}
+
+/**
+ * Shares manifests out over works of at most 500 KiB. An object stays in the work that has it, because the agent
+ * deletes what leaves a work.
+ */
+export function splitIntoWorks(
+  addon: string,
+  manifests: readonly Manifest[],
+  homes: ReadonlyMap<string, string>,
+): Map<string, Manifest[]> {
+  const works = new Map<string, { manifests: Manifest[]; bytes: number }>();
+  const put = (name: string, manifest: Manifest, limit: number): boolean => {
+    const work = works.get(name) ?? { manifests: [], bytes: 0 };
+    const bytes = work.bytes + Buffer.byteLength(JSON.stringify(manifest));
+    if (bytes > limit && work.manifests.length > 0) return false;
+    work.manifests.push(manifest);
+    works.set(name, { ...work, bytes });
+    return true;
+  };
+  const homeless = manifests.filter((manifest) => {
+    const home = homes.get(idOfManifest(manifest));
+    // Staying put is worth more than the exact limit, up to a size that etcd still takes.
+    return home === undefined || !put(home, manifest, 2 * WORK_BYTES);
+  });
+  for (const manifest of homeless) {
+    for (let index = 0; !put(deployWorkOf(addon, index), manifest, WORK_BYTES); index++);
+  }
+  const order = new Map(manifests.map((manifest, i) => [manifest, i]));
+  return new Map(
+    [...works].map(([name, work]) => [name, work.manifests.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0))]),
+  );
+}
+
+/** A manifest, and the work that has it now. */
+export interface WorkManifest {
+  readonly work: string;
+  readonly manifest: Manifest;
+}
+
+/** The manifests with every CRD as the works have it. An older CRD could lose data, and a dropped one would. */
+export function withLiveCrds(manifests: readonly Manifest[], housed: readonly WorkManifest[]): Manifest[] {
+  const crds = housed.map(({ manifest }) => manifest).filter((manifest) => groupKindOf(manifest) === CRD);
+  return [...new Map([...manifests, ...crds].map((manifest) => [idOfManifest(manifest), manifest])).values()];
+}

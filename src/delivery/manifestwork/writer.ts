@@ -1,0 +1,148 @@
+import type { AddonContext } from '../../actors/addon/context.js';
+import { type Retention, retentionOf } from '../../domain/addon/spec.js';
+import { carries, hashesOf, type WorkSummary } from '../../domain/install/works.js';
+import { type Changes, ignoring } from '../../kube/api.js';
+import { isSame, replacing } from '../../resources/compare.js';
+import { digestOf } from '../../resources/hash.js';
+import { apiVersionOf, controllerReference, metadataOf, ownersWith } from '../../resources/kind.js';
+import { RENDERED, RETENTION } from '../../resources/marks.js';
+import { annotationOf, isDeleting, type OwnerReference, type Ref, type Stored } from '../../resources/meta.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import { pinnedIn } from '../../resources/ocm/references.js';
+import {
+  ADDON_NAME_LABEL,
+  CONFIG_HASHES,
+  type ManifestWork,
+  ManifestWorks,
+  type WorkSpec,
+} from '../../resources/ocm/work.js';
+import { TryAgain } from '../../system/errors.js';
+import { retained, retainedInPlace, type Terms } from './retention.js';
+import { isHookWork, summarizeWork } from './summary.js';
+
+/** What Troupe stamps on a work: the digest of the spec as it was rendered, and the generation that has that spec. */
+const stampOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
+
+export function isAsWanted(work: WorkSummary, install: Install, spec: WorkSpec): boolean {
+  const isStamped = annotationOf(work, RENDERED) === stampOf(spec, work.metadata.generation ?? 0);
+  return isStamped && !work.isPruning && carries(work, pinnedIn(install.status?.configReferences));
+}
+
+const isCluster = ({ kind }: OwnerReference): boolean => kind === ManagedClusters.kind;
+
+/** Every write to one add-on's ManifestWorks. */
+export class WorkWriter {
+  constructor(private readonly ctx: AddonContext) {}
+
+  async put(install: Install, name: string, wanted: WorkSpec): Promise<void> {
+    const { api, works } = this.ctx;
+    const ref = { name, namespace: install.metadata.namespace };
+    const outline = works.get(ref);
+    if (outline && isDeleting(outline)) throw new TryAgain(`the ManifestWork ${name} is still being deleted`);
+    if (outline && isAsWanted(outline, install, wanted)) return;
+    const hashes = JSON.stringify(hashesOf(pinnedIn(install.status?.configReferences)));
+    const metadataAt = (generation: number, note: string | null | undefined): object => ({
+      labels: { [ADDON_NAME_LABEL]: this.ctx.name },
+      annotations: { [CONFIG_HASHES]: hashes, [RENDERED]: stampOf(wanted, generation), [RETENTION]: note },
+    });
+    const retention = this.retentionOf(install);
+    if (!outline) {
+      const { spec, note } = retained(wanted, { retention });
+      const metadata = {
+        ...ref,
+        ...metadataAt(1, note ?? undefined),
+        ownerReferences: this.#ownersOf(undefined, install),
+      };
+      const created = await api.create(metadataOf(ManifestWorks), { metadata, spec }).catch(ignoring(409));
+      if (created) return void works.learn(summarizeWork({ ...created, spec }));
+    }
+    const live = await this.read(ref);
+    const { generation = 0 } = live.metadata;
+    const { spec, note } = retained(wanted, { retention }, live);
+    const metadata = { ...metadataAt(generation + 1, note), ownerReferences: this.#ownersOf(live, install) };
+    const written = await api.patch(ManifestWorks, live, { metadata, spec: replacing(live.spec, spec) });
+    // A spec that turns out to be the same gets no new generation.
+    const isUnchanged = written.metadata.generation === generation;
+    const restamped =
+      isUnchanged && (await api.patch(ManifestWorks, written, { metadata: { ...metadataAt(generation, note) } }));
+    works.learn(summarizeWork(restamped || written));
+  }
+
+  /**
+   * Gives the install's works their owners and the right `deleteOption`, and changes no manifest. So it also serves works
+   * that another manager wrote, and those of a paused add-on. `removal` says more, when objects are about to leave.
+   */
+  async protect(install: Install, removal?: Omit<Terms, 'retention'>): Promise<void> {
+    const retention = this.retentionOf(install);
+    for (const outline of this.ctx.worksOn(install.metadata.namespace ?? '', { hooks: true })) {
+      if (isDeleting(outline)) continue;
+      const isRight = outline.retentions.includes(retention) && !removal;
+      const live = isRight ? undefined : await this.read(outline.metadata);
+      const changes = live && this.#retain(live, { retention, ...removal });
+      // A hook's work says by its owner which install it has run for.
+      const ownerReferences = isHookWork(outline, this.ctx.name) ? undefined : this.#ownersOf(live ?? outline, install);
+      if (!changes && !ownerReferences) continue;
+      await this.#patch(live ?? outline, { ...changes, metadata: { ...changes?.metadata, ownerReferences } });
+    }
+  }
+
+  /** Leaves the works to the garbage collector, as any other manager would expect. */
+  async unprotect(cluster: string): Promise<void> {
+    for (const work of this.ctx.worksOn(cluster, { hooks: true })) {
+      const owners = work.metadata.ownerReferences ?? [];
+      if (!owners.some(isCluster)) continue;
+      await this.#patch(work, { metadata: { ownerReferences: owners.filter((owner) => !isCluster(owner)) } });
+    }
+  }
+
+  async read(ref: Ref): Promise<ManifestWork> {
+    const live = await this.ctx.api.get(ManifestWorks, ref);
+    if (!live) throw new TryAgain(`the ManifestWork ${ref.name} is gone`);
+    return live;
+  }
+
+  async remove(works: readonly Stored[]): Promise<void> {
+    for (const work of works) if (!isDeleting(work)) await this.ctx.api.remove(ManifestWorks, work);
+  }
+
+  retentionOf(install: Install): Retention {
+    const { addon } = this.ctx;
+    if (!addon) throw new TryAgain('the add-on is gone');
+    return retentionOf(addon, install);
+  }
+
+  #retain(live: ManifestWork, terms: Terms): { metadata: object; spec: object } | undefined {
+    const { spec, note } = retainedInPlace(live, terms);
+    if (isSame(spec.deleteOption, live.spec?.deleteOption)) return undefined;
+    const { generation = 0 } = live.metadata;
+    const stamp = annotationOf(live, RENDERED)?.replace(new RegExp(` ${generation}$`), ` ${generation + 1}`);
+    return {
+      metadata: { annotations: { [RETENTION]: note, [RENDERED]: stamp } },
+      spec: {
+        deleteOption: replacing(live.spec?.deleteOption, spec.deleteOption),
+        manifestConfigs: spec.manifestConfigs,
+      },
+    };
+  }
+
+  /**
+   * The owners that the work should have, if those are not the ones it has. With its ManagedCluster as a second owner,
+   * the garbage collector cannot uninstall what Troupe holds or keeps: an install's deletion does not reach its works.
+   */
+  #ownersOf(work: Stored | undefined, install: Install): OwnerReference[] | undefined {
+    const { hub } = this.ctx;
+    const controller = controllerReference(hub.addonApi.installs, install);
+    const before = work?.metadata.ownerReferences ?? [];
+    const owners = work ? (!isDeleting(install) && ownersWith(work, controller)) || before : [controller];
+    const cluster = hub.clusters.get(install.metadata.namespace ?? '')?.metadata;
+    if (!cluster || owners.some(({ uid }) => uid === cluster.uid)) return owners === before ? undefined : owners;
+    const { name, uid } = cluster;
+    const second = { apiVersion: apiVersionOf(ManagedClusters), kind: ManagedClusters.kind, name, uid };
+    return [...owners.filter((owner) => !isCluster(owner)), second];
+  }
+
+  async #patch(work: Stored, changes: Changes): Promise<void> {
+    this.ctx.works.learn(summarizeWork(await this.ctx.api.patch(ManifestWorks, work, changes)));
+  }
+}

@@ -1,0 +1,378 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import { APPLY_ORDER, applyOrderOf, inApplyOrder, isBuiltIn } from '../../domain/apply-order.js';
+import { DeliveryError, invalid, waiting } from '../../domain/install/errors.js';
+import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
+import { useBy } from '../../domain/removal/kept.js';
+import { concurrently } from '../../kube/concurrently.js';
+import { isSame } from '../../resources/compare.js';
+import { digestOf } from '../../resources/hash.js';
+import type { KindName } from '../../resources/kind.js';
+import type { Stored } from '../../resources/meta.js';
+import type { WorkSpec } from '../../resources/ocm/work.js';
+import type { RevisionHashes } from '../../sources/revisions.js';
+import { claim, rivalFor } from './claims.js';
+import { type DesiredObject, desiredObjectOf } from './desired.js';
+import { Denied } from './executor-api.js';
+import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
+import { expireJobs } from './jobs.js';
+import { takeBack } from './kept.js';
+import { observe, type Observed } from './live.js';
+import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
+import { enqueueAdopters, removeObjects } from './remove.js';
+import { successorsFor } from './successors.js';
+import type { Target } from './target.js';
+import { dryRun, write } from './write.js';
+
+/** How long a server may take to serve a CRD that has just been written, and to validate by its new schema. */
+const CRD_SETTLING = { withinMs: 5000, pollMs: 100 };
+
+const definition = z.object({ spec: z.object({ group: z.string(), names: z.object({ kind: z.string() }) }) });
+
+/** What a chart's shipment has beyond a template's. */
+interface ChartTerms {
+  /** Goes into the inventory's digests, which could otherwise confirm a guess at a secret value. */
+  readonly salt: string;
+  /** The ids of the objects that are used as they are if someone else has them. */
+  readonly shared: ReadonlySet<string>;
+  /** The objects of a release that is being adopted. They are listed only once the member would take the shipment. */
+  readonly inherited: readonly Entry[];
+  /** By id, the version of each Secret whose generated values were read from the member. */
+  readonly bases: ReadonlyMap<string, string | undefined>;
+  /** Takes Helm's fields of an object, and resolves with the object if it is still there. */
+  readonly takeOver: (kind: KindName, live: Stored) => Promise<Stored | undefined>;
+}
+
+export interface ApplySet {
+  readonly revision: string;
+  /** What the manifests were rendered from. */
+  readonly source: RevisionHashes;
+  readonly manifests: readonly Manifest[];
+  readonly spec: WorkSpec;
+  /** Namespaces that are made if they are missing, and never deleted. */
+  readonly namespaces: readonly string[];
+  readonly adopt: boolean;
+  readonly rollback: boolean;
+  readonly chart?: ChartTerms;
+  /** Unless what the member has until now is known to have come from a template. */
+  readonly mayFollowChart: boolean;
+  /** Called once, before the first write. It throws if the hub does not want this shipment. */
+  readonly confirm: () => Promise<void>;
+}
+
+/** The kinds that the CRDs among the manifests define, spelt as `groupKindOf` does. */
+function kindsDefinedBy(manifests: readonly Manifest[]): Set<string> {
+  const specs = manifests.flatMap((each) => (groupKindOf(each) === CRD && definition.safeParse(each).data?.spec) || []);
+  return new Set(specs.map(({ group, names }) => `${names.kind}.${group}`));
+}
+
+const notServed = (manifest: Manifest): string =>
+  `${describe(identityOf(manifest))}: the cluster does not serve ${manifest.kind} in ${manifest.apiVersion}`;
+
+const intercepts = ({ desired }: Step): boolean => applyOrderOf(desired.identity) === APPLY_ORDER.interceptor;
+
+/**
+ * One pass that brings a member to a revision: plan, rehearse, record, write, prune, record.
+ *
+ * Guarantees: it writes only what differs; the inventory lists an object before it is written and until it is deleted,
+ * wherever the pass is cut short; nothing is pruned unless every manifest has been applied.
+ */
+export class Applier {
+  readonly #entries: Map<string, Entry>;
+  #kept: readonly KeptEntry[];
+  readonly #wanted = new Set<string>();
+  /** A repair leaves the member at its revision. Any other pass leaves it between two until it is done. */
+  readonly #isRepair: boolean;
+  #recorded: Inventory;
+  #confirmed: Promise<void> | undefined;
+  /** What keeps the pass from finishing, though the other objects need not wait for it. */
+  #obstacle: DeliveryError | undefined;
+  #unsettled = { kinds: new Set<string>(), until: 0 };
+  /** How many objects it has written. */
+  applied = 0;
+  /** What it could not prune, and why. */
+  left: string | undefined;
+
+  constructor(
+    private readonly target: Target,
+    private readonly applySet: ApplySet,
+    private readonly before: Inventory,
+  ) {
+    this.#entries = new Map(
+      [...(applySet.chart?.inherited ?? []), ...before.objects].map((entry) => [idOf(entry), entry]),
+    );
+    this.#kept = before.kept ?? [];
+    this.#isRepair = before.revision === applySet.revision;
+    this.#recorded = before;
+  }
+
+  async run(): Promise<void> {
+    try {
+      await this.#applyAll();
+      if (this.#obstacle) throw this.#obstacle;
+      await this.#prune();
+      await this.#record({ whole: true });
+      await expireJobs(this.target, [...this.#entries.values()], () => this.#confirm());
+    } catch (error) {
+      // This only saves the next try from applying the same again, so the first failure is the one to report.
+      if (this.applied > 0) await this.#record().catch(() => undefined);
+      throw error;
+    }
+  }
+
+  /** In place of `run`: throws if any object is in conflict, and applies only the `first` ones. */
+  async begin(first: (manifest: Manifest) => boolean): Promise<void> {
+    const { desiredObjects } = await this.#wrap(this.applySet.manifests);
+    for (const decision of await concurrently(desiredObjects, (desired) => this.#decide(desired))) {
+      if (decision.is === 'blocked' && decision.halt.state.is === 'refused') throw decision.halt;
+    }
+    await this.#writeAll(await this.#prepare(desiredObjects.filter(({ manifest }) => first(manifest))));
+    if (this.applied > 0) await this.#record();
+  }
+
+  async #applyAll(): Promise<void> {
+    const { desiredObjects, unserved } = await this.#wrap(this.applySet.manifests);
+    const unknown = unserved.find(isBuiltIn);
+    if (unknown) throw invalid(notServed(unknown));
+    const steps = await this.#prepare(desiredObjects);
+    await this.#writeAll(steps.filter((step) => !intercepts(step)));
+
+    const late = await this.#awaitKinds(unserved);
+    await this.#writeAll(await this.#prepare(late));
+    await this.#writeAll(steps.filter(intercepts));
+  }
+
+  async #wrap(manifests: readonly Manifest[]): Promise<{ desiredObjects: DesiredObject[]; unserved: Manifest[] }> {
+    const [desiredObjects, unserved]: [DesiredObject[], Manifest[]] = [[], []];
+    const misses = new Set<string>();
+    for (const manifest of manifests) {
+      const type = `${manifest.apiVersion} ${manifest.kind}`;
+      const kind = misses.has(type) ? undefined : await this.target.api.discover(manifest.apiVersion, manifest.kind);
+      if (!kind) {
+        misses.add(type);
+        unserved.push(manifest);
+        continue;
+      }
+      const desired = desiredObjectOf(manifest, kind, this.applySet.spec, this.target);
+      // Only now is it known which kinds have a namespace, and so which manifests name the same object.
+      if (this.#wanted.has(idOf(desired.identity)))
+        throw invalid(`the template has ${describe(desired.identity)} twice`);
+      this.#wanted.add(idOf(desired.identity));
+      const { chart } = this.applySet;
+      const basis = chart?.bases.get(idOf(desired.identity));
+      desiredObjects.push(chart ? { ...desired, basis, hash: digestOf([chart.salt, desired.hash]) } : desired);
+    }
+    return { desiredObjects, unserved };
+  }
+
+  /** Wraps the manifests whose kinds have come to be served since the pass began. */
+  async #awaitKinds(manifests: readonly Manifest[]): Promise<DesiredObject[]> {
+    const defined = kindsDefinedBy(this.applySet.manifests);
+    for (const manifest of manifests.filter((each) => defined.has(groupKindOf(each)))) {
+      await this.#patiently(manifest, async () => {
+        if (!(await this.target.api.discover(manifest.apiVersion, manifest.kind))) throw waiting(notServed(manifest));
+      });
+    }
+    const { desiredObjects, unserved } = await this.#wrap(manifests);
+    // The add-on's own operator may be what installs this kind, so the rest goes ahead.
+    if (unserved[0]) this.#obstacle ??= waiting(notServed(unserved[0]));
+    return desiredObjects;
+  }
+
+  /** Resolves with the writes to make, once the inventory lists their objects. */
+  async #prepare(desiredObjects: readonly DesiredObject[]): Promise<Step[]> {
+    const decisions = await concurrently(desiredObjects, (desired) => this.#decide(desired));
+    for (const decision of decisions) if (decision.is === 'blocked') this.#meet(decision.halt);
+    // The dry run comes first, so that an add-on which may not write takes nothing off another's record.
+    const steps = await this.#accepted(decisions.filter((decision) => decision.is === 'write'));
+    await this.#takeBack(desiredObjects, decisions);
+    for (const decision of decisions) {
+      if (decision.is === 'keep') this.#entries.set(idOf(decision.entry), decision.entry);
+    }
+    if (steps.length > 0) await this.#list(steps);
+    return steps;
+  }
+
+  /** The steps that may go ahead after their dry run. */
+  async #accepted(steps: Step[]): Promise<Step[]> {
+    if (steps.length === 0) return [];
+    await this.#confirm();
+    try {
+      await this.#dryRun(steps);
+      return steps;
+    } catch (error) {
+      this.#meet(error);
+      return steps.filter(({ isNew }) => !isNew);
+    }
+  }
+
+  async #decide(desired: DesiredObject): Promise<Decision> {
+    const { target, applySet } = this;
+    const { kind, identity, strategy } = desired;
+    let live: Observed | undefined;
+    try {
+      if (strategy !== 'read-only') live = await target.live.get(kind, identity, target.addon);
+    } catch (error) {
+      if (error instanceof Denied) return { is: 'blocked', halt: error };
+      throw error;
+    }
+    const [entry, rival] = [this.#entries.get(idOf(identity)), await rivalFor(target, identity, live)];
+    return decide(desired, {
+      addon: target.addon,
+      adopt: applySet.adopt,
+      rollback: applySet.rollback,
+      isShared: applySet.chart?.shared.has(idOf(identity)),
+      entry,
+      live,
+      rival,
+    });
+  }
+
+  /** Half an upgrade is worse than none, so an obstacle ends one. A repair mends all that it can. */
+  #meet(error: unknown): void {
+    if (!this.#isRepair || !(error instanceof DeliveryError)) throw error;
+    this.#obstacle ??= error;
+  }
+
+  /** If anything is running, or an executor may lack rights, nothing changes unless the server would take all of it. */
+  async #dryRun(steps: readonly Step[]): Promise<void> {
+    if (!this.target.executor && this.before.revision === undefined && !steps.some(({ live }) => live)) return;
+    const changes = steps.filter(({ isNew }) => isNew);
+    const redefined = kindsDefinedBy(steps.map(({ desired }) => desired.manifest));
+    const made = steps.filter(({ desired, live }) => !live && groupKindOf(desired.identity) === NAMESPACE);
+    const context = {
+      newNamespaces: new Set([...made.map(({ desired }) => desired.identity.name), ...this.#namespacesToEnsure(steps)]),
+      hasWebhooks: this.applySet.manifests.some(({ kind }) => kind.endsWith('WebhookConfiguration')),
+    };
+    // The server would judge these by a schema that is about to go.
+    const judgeable = changes.filter(({ desired }) => !redefined.has(groupKindOf(desired.identity)));
+    await concurrently(judgeable, (step) =>
+      this.#patiently(step.desired.manifest, () => dryRun(this.target, step, context)),
+    );
+  }
+
+  /** Records the objects that are about to be written. An entry without a hash is applied again by the next pass. */
+  async #list(steps: readonly Step[]): Promise<void> {
+    const unlisted = steps
+      .map(({ desired }) => desired.identity)
+      .filter((identity) => {
+        const entry = this.#entries.get(idOf(identity));
+        return !entry || entry.borrowed;
+      });
+    await claim(this.target, unlisted, async () => {
+      for (const { desired, live, isNew } of steps) {
+        const id = idOf(desired.identity);
+        const entry = this.#entries.get(id);
+        // Until it has been written, a new object or a replacement is known only by its labels.
+        const uid = live?.metadata.uid === entry?.uid && !desired.replaceable ? entry?.uid : undefined;
+        const hash = isNew ? undefined : entry?.hash;
+        const isAsListed = !isNew && uid !== undefined;
+        if (!isAsListed) this.#entries.set(id, { ...listingOf(desired), uid, hash });
+      }
+      await this.#record();
+    });
+  }
+
+  async #takeBack(desiredObjects: readonly DesiredObject[], decisions: readonly Decision[]): Promise<void> {
+    const isListed = ({ identity }: DesiredObject): boolean => this.#entries.has(idOf(identity));
+    const taking = desiredObjects.filter((desired, i) => mayTakeData(desired, decisions[i], isListed(desired)));
+    this.#kept = await takeBack(this.target, this.#kept, {
+      wanted: desiredObjects.map(({ manifest }) => manifest),
+      taking: taking.map(({ manifest }) => manifest),
+      wasInstalled: this.before.source !== undefined,
+      confirm: () => this.#confirm(),
+    });
+  }
+
+  /** The install namespaces in which something is to be made, unless they are known to be there. */
+  #namespacesToEnsure(steps: readonly Step[]): string[] {
+    const listed = (name: string): boolean => this.#wanted.has(idOf({ apiVersion: 'v1', kind: NAMESPACE, name }));
+    return this.applySet.namespaces.filter((name) => {
+      const inside = steps.filter(({ desired }) => desired.identity.namespace === name);
+      return inside.length > 0 && inside.every(({ live }) => !live) && !listed(name);
+    });
+  }
+
+  async #writeAll(steps: readonly Step[]): Promise<void> {
+    for (const name of new Set(this.#namespacesToEnsure(steps))) await ensureNamespace(this.target, name);
+    for (const stage of inApplyOrder(steps, ({ desired }) => desired.identity)) {
+      await concurrently(stage, (step) => this.#write(step).catch((error: unknown) => this.#meet(error)));
+      const kinds = kindsDefinedBy(stage.map(({ desired }) => desired.manifest));
+      if (kinds.size > 0) this.#unsettled = { kinds, until: performance.now() + CRD_SETTLING.withinMs };
+    }
+  }
+
+  async #write(planned: Step): Promise<void> {
+    const { desired, live } = planned;
+    const taken = live?.byHelm ? await this.applySet.chart?.takeOver(desired.kind, live) : undefined;
+    const step = taken ? { ...planned, live: observe(desired.kind, taken) } : planned;
+    const written = await this.#patiently(desired.manifest, () => write(this.target, step));
+    this.#entries.set(idOf(desired.identity), entryFor(desired, written));
+    this.applied++;
+  }
+
+  /** Tries again for a moment if the manifest's CRD has only just been written. */
+  async #patiently<T>(manifest: Manifest, attempt: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const { kinds, until } = this.#unsettled;
+        if (!(error instanceof DeliveryError) || !kinds.has(groupKindOf(manifest)) || performance.now() > until)
+          throw error;
+        await sleep(CRD_SETTLING.pollMs);
+      }
+    }
+  }
+
+  async #prune(): Promise<void> {
+    const entries = [...this.#entries.values()];
+    const isWanted = (entry: Entry): boolean => this.#wanted.has(idOf(entry));
+    const stale = entries.filter((entry) => !isWanted(entry));
+    if (stale.length === 0) return;
+    const { target, applySet } = this;
+    await this.#confirm();
+    const leaving = stale.map((entry) => ({ ...entry, pruning: true }));
+    for (const entry of leaving) this.#entries.set(idOf(entry), entry);
+    await this.#record();
+    const adopterOf = await target.hub.adopters.beforePruning(target.hub.cluster, applySet.revision);
+    const successorOf = await successorsFor(target, leaving, adopterOf);
+    this.left = await removeObjects(target, {
+      leaving,
+      staying: entries.filter(isWanted),
+      kept: this.#kept,
+      mayBeChart: applySet.mayFollowChart,
+      isUninstall: false,
+      use: useBy(applySet.manifests),
+      successorOf,
+      recordKept: (kept) => {
+        this.#kept = kept;
+        for (const entry of kept) this.#entries.delete(idOf(entry));
+        return this.#record();
+      },
+    });
+    for (const entry of leaving) this.#entries.delete(idOf(entry));
+    await this.#record({ whole: true });
+    enqueueAdopters(target, leaving, successorOf);
+  }
+
+  async #record({ whole = this.#isRepair } = {}): Promise<void> {
+    const { revision, source } = this.applySet;
+    const inventory: Inventory = {
+      version: 1,
+      ...(whole && { revision }),
+      source,
+      executor: this.target.executor,
+      objects: [...this.#entries.values()],
+      ...(this.#kept.length > 0 && { kept: [...this.#kept] }),
+    };
+    if (isSame(inventory, this.#recorded)) return;
+    await this.#confirm();
+    await this.target.inventory.write(inventory);
+    this.#recorded = inventory;
+  }
+
+  #confirm(): Promise<void> {
+    return (this.#confirmed ??= this.applySet.confirm());
+  }
+}

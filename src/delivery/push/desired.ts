@@ -1,0 +1,112 @@
+import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
+import { matchesGlob } from '../../domain/glob.js';
+import { withTtlWithheld } from '../../domain/job-ttl.js';
+import { type Identity, identityOf, type Manifest, withDataOnly } from '../../domain/manifest.js';
+import { deletesData, isOrphan } from '../../domain/removal/data.js';
+import { digestOf } from '../../resources/hash.js';
+import type { KindName } from '../../resources/kind.js';
+import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
+import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
+import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
+
+/** A field whose live value is kept: always, or until the manifest changes. */
+interface Ignored {
+  readonly path: FieldPath;
+  readonly untilChanged: boolean;
+}
+
+/** A manifest ready for one member, with what the template says about handling it. */
+export interface DesiredObject {
+  readonly kind: KindName;
+  readonly identity: Identity;
+  readonly manifest: Manifest;
+  /** Covers the manifest and its handling, so that a change to either is applied. */
+  readonly hash: string;
+  readonly strategy: 'apply' | 'create-only' | 'read-only';
+  readonly orphan: boolean;
+  /** Whether data may be deleted with it. */
+  readonly disposable: boolean;
+  /** Whether it may be deleted and made again to change an immutable field. */
+  readonly replaceable: boolean;
+  readonly ignored: readonly Ignored[];
+  /** If the manifest has values from the live object: the version of that, the only one that it may be written over. */
+  readonly basis?: string | undefined;
+}
+
+/** Manifests copied from a live cluster carry fields that only a server may set. */
+const WITHOUT_SERVER_FIELDS = {
+  uid: undefined,
+  resourceVersion: undefined,
+  creationTimestamp: undefined,
+  generation: undefined,
+  managedFields: undefined,
+};
+
+const ASKS_FOR_CA = /^(cert-manager\.io\/inject-|service\.beta\.openshift\.io\/inject-cabundle$)/;
+const CA_BUNDLES = [
+  '.webhooks[].clientConfig.caBundle',
+  '.spec.conversion.webhook.clientConfig.caBundle',
+  '.spec.caBundle',
+];
+
+function identifies(rule: ResourceIdentifier, kind: KindName, { name, namespace = '' }: Identity): boolean {
+  return (
+    (rule.group ?? '') === kind.group &&
+    rule.resource === kind.plural &&
+    matchesGlob(rule.name, name) &&
+    matchesGlob(rule.namespace ?? '', namespace)
+  );
+}
+
+/** Fields that the manifest asks another controller to fill in. What it gives for them is only a placeholder. */
+function delegatedIn(manifest: Manifest): Ignored[] {
+  const isAggregated = manifest.kind === 'ClusterRole' && Boolean(manifest.aggregationRule);
+  const asksForCa = Object.keys(manifest.metadata.annotations ?? {}).some((key) => ASKS_FOR_CA.test(key));
+  const paths = [...(isAggregated ? ['.rules'] : []), ...(asksForCa ? CA_BUNDLES : [])];
+  return paths.map((path) => ({ path: parsePath(path), untilChanged: false }));
+}
+
+function ignoredBy(strategy: ManifestConfig['updateStrategy']): Ignored[] {
+  return (strategy?.serverSideApply?.ignoreFields ?? []).flatMap(
+    ({ condition, jsonPaths = [], jqPathExpressions = [], jsonPointers = [] }) => {
+      const paths = [...[...jsonPaths, ...jqPathExpressions].map(parsePath), ...jsonPointers.map(parsePointer)];
+      return paths.map((path) => ({ path, untilChanged: condition === 'OnSpokeChange' }));
+    },
+  );
+}
+
+function isOrphanIn(manifest: Manifest, kind: KindName, { deleteOption }: WorkSpec): boolean {
+  const policy = deleteOption?.propagationPolicy;
+  if (policy === 'Orphan' || isOrphan(manifest)) return true;
+  const rules = policy === 'SelectivelyOrphan' ? deleteOption?.selectivelyOrphans?.orphaningRules : undefined;
+  return rules?.some((rule) => identifies(rule, kind, identityOf(manifest))) ?? false;
+}
+
+/** A manifest may name a namespace that its kind has no use for, or lack one that it needs. */
+export function identityOn(kind: KindName, manifest: Manifest): Identity {
+  return { ...identityOf(manifest), namespace: kind.namespaced ? manifest.metadata.namespace || 'default' : undefined };
+}
+
+export function desiredObjectOf(
+  source: Manifest,
+  kind: KindName,
+  spec: WorkSpec,
+  owner: { readonly addon: string; readonly cluster: string },
+): DesiredObject {
+  const identity = identityOn(kind, source);
+  const labels = { ...source.metadata.labels, [ADDON_LABEL]: owner.addon, [CLUSTER_LABEL]: owner.cluster };
+  const metadata = { ...source.metadata, ...WITHOUT_SERVER_FIELDS, namespace: identity.namespace, labels };
+  const manifest = withDataOnly({ ...source, metadata });
+
+  const { updateStrategy } =
+    spec.manifestConfigs?.find(({ resourceIdentifier }) => identifies(resourceIdentifier, kind, identity)) ?? {};
+  const type = updateStrategy?.type;
+  const strategy = type === 'CreateOnly' ? 'create-only' : type === 'ReadOnly' ? 'read-only' : 'apply';
+  const orphan = isOrphanIn(manifest, kind, spec);
+  const ignored = [...ignoredBy(updateStrategy), ...delegatedIn(manifest)];
+  const replaceable =
+    metadata.annotations?.[REPLACE] === 'true' && !orphan && applyOrderOf(identity) !== APPLY_ORDER.container;
+  const hash = digestOf([manifest, strategy, orphan, ignored]);
+  const handling = { strategy, orphan, disposable: deletesData(manifest), replaceable, ignored } as const;
+  return { kind, identity, manifest: withTtlWithheld(manifest), hash, ...handling };
+}

@@ -1,0 +1,87 @@
+import { RenderError } from '../../domain/manifest.js';
+import { grouped } from '../../resources/grouped.js';
+
+type Step =
+  | { readonly is: 'key'; readonly key: string }
+  | { readonly is: 'each'; readonly where?: readonly [key: string, value: string] };
+export type FieldPath = readonly Step[];
+
+const LONGEST_PATH = 1024;
+
+const QUOTED = String.raw`(?:"([^"]*)"|'([^']*)')`;
+const FORMS: readonly (readonly [RegExp, (...groups: (string | undefined)[]) => Step | undefined])[] = [
+  [
+    new RegExp(String.raw`^\.?\[\?\(\s*@\.([\w-]+)\s*==\s*${QUOTED}\s*\)\]`),
+    (key = '', a, b) => ({ is: 'each', where: [key, a ?? b ?? ''] }),
+  ],
+  [
+    new RegExp(String.raw`^\[\]\??\s*\|\s*select\(\s*\.([\w-]+)\s*==\s*${QUOTED}\s*\)`),
+    (key = '', a, b) => ({ is: 'each', where: [key, a ?? b ?? ''] }),
+  ],
+  [/^\.?\[\*?\]\??/, () => ({ is: 'each' })],
+  [new RegExp(String.raw`^\.?\[(?:${QUOTED}|(\d+))\]`), (a, b, index) => ({ is: 'key', key: a ?? b ?? index ?? '' })],
+  [/^\."([^"]*)"/, (key = '') => ({ is: 'key', key })],
+  [/^\.((?:[\w/-]|\\\.)+)\??/, (key = '') => ({ is: 'key', key: key.replaceAll('\\.', '.') })],
+  [/^\s*\|\s*/, () => undefined],
+];
+
+function assertShortEnough(path: string): void {
+  if (path.length <= LONGEST_PATH) return;
+  const start = JSON.stringify(`${path.slice(0, 40)}…`);
+  throw new RenderError(`ignoreFields: the path ${start} is longer than the limit of ${LONGEST_PATH} characters`);
+}
+
+/** Reads the forms that JSONPath and jq have in common: keys, indexes, "every item", and "the items where key == value". */
+export function parsePath(expression: string): FieldPath {
+  assertShortEnough(expression);
+  const steps: Step[] = [];
+  let rest = expression
+    .trim()
+    .replace(/^\{(.*)\}$/, '$1')
+    .replace(/^\$/, '');
+  while (rest !== '' || steps.length === 0) {
+    const [match, stepOf] =
+      FORMS.map(([form, make]) => [form.exec(rest), make] as const).find(([found]) => found) ?? [];
+    if (!match || !stepOf) throw new RenderError(`ignoreFields: cannot read the path ${JSON.stringify(expression)}`);
+    steps.push(...[stepOf(...match.slice(1)) ?? []].flat());
+    rest = rest.slice(match[0].length);
+  }
+  return steps;
+}
+
+export function parsePointer(pointer: string): FieldPath {
+  assertShortEnough(pointer);
+  if (!pointer.startsWith('/')) {
+    throw new RenderError(`ignoreFields: the pointer ${JSON.stringify(pointer)} does not start with /`);
+  }
+  return pointer
+    .slice(1)
+    .split('/')
+    .map((part) => ({ is: 'key', key: part.replaceAll('~1', '/').replaceAll('~0', '~') }));
+}
+
+const isContainer = (value: unknown): value is object => typeof value === 'object' && value !== null;
+const member = (value: unknown, key: string): unknown =>
+  isContainer(value) && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
+
+/**
+ * The manifest with the live object's value wherever the path leads. Leaving the field out instead would make the
+ * server remove it.
+ */
+export function withLiveValues(wanted: unknown, live: unknown, [step, ...rest]: FieldPath): unknown {
+  if (!step) return wanted === undefined ? undefined : live;
+  if (step.is === 'key' && !Array.isArray(wanted)) {
+    if (!isContainer(wanted) || !Object.hasOwn(wanted, step.key)) return wanted;
+    return { ...wanted, [step.key]: withLiveValues(member(wanted, step.key), member(live, step.key), rest) };
+  }
+  if (!Array.isArray(wanted)) return wanted;
+  const liveItems: unknown[] = Array.isArray(live) ? live : [];
+  const named = grouped(liveItems, (item) => member(item, 'name'));
+  return wanted.map((item: unknown, index) => {
+    const isMeant =
+      step.is === 'key' ? step.key === String(index) : !step.where || member(item, step.where[0]) === step.where[1];
+    const name = member(item, 'name');
+    const twin = name === undefined ? liveItems[index] : named.get(name)?.[0];
+    return isMeant && twin !== undefined ? withLiveValues(item, twin, rest) : item;
+  });
+}

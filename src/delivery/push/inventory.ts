@@ -1,0 +1,195 @@
+import { isDeepStrictEqual } from 'node:util';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { z } from 'zod';
+import { keptObjectSchema } from '../../domain/removal/kept.js';
+import { hasCode, ignoring, type KubeApi } from '../../kube/api.js';
+import { type ConfigMap, ConfigMaps, Namespaces } from '../../resources/core.js';
+import { flag, part, text } from '../../resources/fields.js';
+import { ADDON_LABEL, OWN_LABELS } from '../../resources/marks.js';
+import { keyOf, readStored, type Ref } from '../../resources/meta.js';
+import { executorSchema } from '../../resources/ocm/work.js';
+
+export const INVENTORY_NAMESPACE = 'troupe-system';
+/** Its value is the cluster name. */
+const INVENTORY_LABEL = 'troupe.dev/inventory';
+const KEYS = { plain: 'inventory.json', packed: 'inventory.json.gz' };
+/** A ConfigMap holds 1 MiB, and during an upgrade the inventory lists the objects of two revisions. */
+const PLAIN_LIMIT = 256 * 1024;
+const UNPACKED_LIMIT = 32 * 1024 * 1024;
+
+const entrySchema = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  namespace: text,
+  name: z.string(),
+  /** These three are absent while an apply is under way, or was cut short. */
+  uid: text,
+  hash: text,
+  fields: text,
+  /** Never deleted. */
+  orphan: flag,
+  /** Its manifest allows data to be deleted with it. */
+  disposable: flag,
+  /** The revision that is being applied does not have it. */
+  pruning: flag,
+  /** Someone else's: only looked at. */
+  borrowed: flag,
+  /** Put back if it is missing, but not changed while it exists. */
+  fixed: flag,
+  /** A Job or Pod that has succeeded, and is not run again if it expires. */
+  done: flag,
+});
+
+const keptEntrySchema = entrySchema.extend(keptObjectSchema.shape);
+
+const inventorySchema = z.object({
+  version: z.literal(1),
+  /** The revision that is wholly applied. Absent between two. */
+  revision: text,
+  /** The hashes of the template and config that were last applied, wholly or in part. */
+  source: part({ template: z.string(), config: text, values: text }),
+  /** That of `source`, for when the hub no longer has it. */
+  executor: executorSchema.optional(),
+  /** When the pre-delete hooks were first started, in milliseconds since 1970. */
+  hooksSince: z.number().optional(),
+  /** When a chart's objects were first seen to be gone, and its post-delete hooks could start. */
+  emptySince: z.number().optional(),
+  /** Present once a removal is past its hooks. */
+  hooksOver: part({ problem: text }),
+  objects: z.array(entrySchema),
+  /** Data that was not deleted. It is not looked after, and belongs to no add-on until one takes it. */
+  kept: z.array(keptEntrySchema).optional(),
+});
+
+export type Entry = z.infer<typeof entrySchema>;
+export type KeptEntry = z.infer<typeof keptEntrySchema>;
+export type Inventory = z.infer<typeof inventorySchema>;
+
+const EMPTY: Inventory = { version: 1, objects: [] };
+
+/** Another add-on's inventory on the same member, unless it cannot be read. */
+export interface Neighbour {
+  readonly cluster: string;
+  readonly addon: string;
+  readonly inventory: Inventory | undefined;
+}
+
+export const inventoryRefOf = (cluster: string, addon: string): Ref => ({
+  name: `inventory.${cluster}.${addon}`,
+  namespace: INVENTORY_NAMESPACE,
+});
+
+export const lostInventory = ({ addon }: { readonly addon: string }): string =>
+  `its inventory is missing, so any objects that it listed stay. They are labelled ${ADDON_LABEL}=${addon}`;
+
+export function packed(inventory: Inventory): Record<string, string> {
+  const json = JSON.stringify(inventory);
+  return json.length <= PLAIN_LIMIT ? { [KEYS.plain]: json } : { [KEYS.packed]: gzipSync(json).toString('base64') };
+}
+
+export function unpacked(data: ConfigMap['data'] = {}): Inventory | undefined {
+  const gzipped = data[KEYS.packed];
+  if (gzipped === undefined) return readStored(inventorySchema, data[KEYS.plain]);
+  try {
+    const json = gunzipSync(Buffer.from(gzipped, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
+    return readStored(inventorySchema, json.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+/** An inventory that cannot be read is unknown, not empty. */
+function inventoryIn(map: ConfigMap | undefined): Inventory {
+  const inventory = map ? unpacked(map.data) : EMPTY;
+  if (inventory) return inventory;
+  const name = map ? keyOf(map.metadata) : '';
+  throw new Error(`the ConfigMap ${name} on the member is damaged, or was written by a newer Troupe`);
+}
+
+/** Troupe looks and `api` creates, so an executor needs no right to a namespace that is there already. */
+export async function ensureNamespace(
+  { api, ownApi }: { readonly api: KubeApi; readonly ownApi: KubeApi },
+  name: string,
+): Promise<void> {
+  if (await ownApi.get(Namespaces, { name })) return;
+  await api.create(Namespaces, { metadata: { name } }).catch(ignoring(409));
+}
+
+export const ensureInventoryNamespace = (ownApi: KubeApi): Promise<void> =>
+  ensureNamespace({ api: ownApi, ownApi }, INVENTORY_NAMESPACE);
+
+/** What one add-on has on one member. It is kept on the member, so it outlives anything that happens to the hub. */
+export class InventoryStore {
+  readonly #ref: Ref;
+  #known: { readonly map: ConfigMap | undefined; readonly inventory: Inventory } | undefined;
+  /** As it was last read or written, however long ago. */
+  lastSeen: Inventory | undefined;
+
+  constructor(
+    private readonly api: KubeApi,
+    readonly cluster: string,
+    readonly addon: string,
+  ) {
+    this.#ref = inventoryRefOf(cluster, addon);
+  }
+
+  async read(): Promise<Inventory> {
+    return (this.#known ?? this.#remember(await this.api.get(ConfigMaps, this.#ref))).inventory;
+  }
+
+  /** The next `read` goes to the member. */
+  expire(): void {
+    this.#known = undefined;
+  }
+
+  /** Fails with a conflict if anyone has written since `read`. */
+  async write(inventory: Inventory): Promise<void> {
+    const known = this.#known;
+    if (!known) throw new Error('an inventory must be read before it is written');
+    const data = packed(inventory);
+    if (known.map && isDeepStrictEqual(known.inventory, unpacked(data))) return;
+    this.#known = undefined;
+    const changes = { data: { [KEYS.plain]: null, [KEYS.packed]: null, ...data } };
+    this.#remember(await (known.map ? this.api.patch(ConfigMaps, known.map, changes) : this.#create(data)));
+  }
+
+  async remove(): Promise<void> {
+    const map = this.#known?.map;
+    this.#known = undefined;
+    if (map) await this.api.remove(ConfigMaps, map);
+  }
+
+  /**
+   * The other inventories on the member, which may be registered under more than one name. Those under the same name
+   * come from the server's cache, and may be a moment old.
+   */
+  async neighbours(scope: 'same cluster name' | 'any cluster name'): Promise<Neighbour[]> {
+    const query =
+      scope === 'any cluster name'
+        ? { labelSelector: INVENTORY_LABEL }
+        : { labelSelector: `${INVENTORY_LABEL}=${this.cluster}`, mayLag: true };
+    const maps = await this.api.list(ConfigMaps, { namespace: INVENTORY_NAMESPACE, ...query });
+    return maps
+      .filter(({ metadata }) => metadata.name !== this.#ref.name)
+      .map(({ metadata, data }) => {
+        const [, cluster = '', ...addon] = metadata.name.split('.');
+        return { cluster, addon: addon.join('.'), inventory: unpacked(data) };
+      });
+  }
+
+  async #create(data: object): Promise<ConfigMap> {
+    const draft = { metadata: { ...this.#ref, labels: { ...OWN_LABELS, [INVENTORY_LABEL]: this.cluster } }, data };
+    try {
+      return await this.api.create(ConfigMaps, draft);
+    } catch (error) {
+      if (!hasCode(error, 404)) throw error;
+      await ensureInventoryNamespace(this.api);
+      return this.api.create(ConfigMaps, draft);
+    }
+  }
+
+  #remember(map: ConfigMap | undefined): { map: ConfigMap | undefined; inventory: Inventory } {
+    this.lastSeen = inventoryIn(map);
+    return (this.#known = { map: map && { metadata: map.metadata }, inventory: this.lastSeen });
+  }
+}

@@ -1,0 +1,217 @@
+import { z } from 'zod';
+import type { Member } from '../../actors/cluster/component.js';
+import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
+import { groupKindOf, type Identity } from '../../domain/manifest.js';
+import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../../domain/removal/data.js';
+import type { KubeApi } from '../../kube/api.js';
+import { Cache } from '../../kube/cache.js';
+import { fits } from '../../resources/fields.js';
+import { digestOf } from '../../resources/hash.js';
+import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
+import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
+import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta.js';
+import { childOf } from '../../system/signals.js';
+import { compareVersions } from '../../system/versions.js';
+
+const ownersSchema = z.object({
+  metadata: z.object({
+    managedFields: z
+      .array(
+        z.object({
+          manager: z.string().optional(),
+          operation: z.string().optional(),
+          subresource: z.string().optional(),
+          fieldsV1: z.unknown().optional(),
+        }),
+      )
+      .default([]),
+  }),
+});
+/** Helm calls itself after the name of its program. */
+export const HELM_MANAGER = /^helm/;
+const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
+const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
+const ownsData = z.object({ 'f:data': z.record(z.string(), z.unknown()) });
+
+/** What delivery needs to know of an object on a member. Its content, which may be secret or large, is not kept. */
+export interface Observed extends Stored {
+  readonly addon: string | undefined;
+  readonly cluster: string | undefined;
+  /**
+   * A digest of the fields that Troupe owns. Whoever changes or removes such a field takes it from Troupe, so this
+   * shows drift exactly, with no guessing at how the server defaults and normalises values.
+   */
+  readonly fields: string;
+  /** Whether an autoscaler has taken over `spec.replicas`. */
+  readonly scaled: boolean;
+  /** Whether Helm owns some of its fields. */
+  readonly byHelm: boolean;
+  /** Whether it has Helm's mark for what must never be deleted. */
+  readonly kept: boolean;
+  /** Whether it is a Secret with a value that someone else has set, and that Troupe could not put back. */
+  readonly filledIn: boolean;
+  readonly claimTemplates: ClaimTemplates | undefined;
+  readonly health: Health;
+  /** Whether it is a Job that has succeeded and is meant to expire. */
+  readonly expiring: boolean;
+  /** The time to live that such a Job has yet to be given. */
+  readonly ttlDue: number | undefined;
+}
+
+export function memberKind(name: KindName): Kind {
+  return { ...name, schema: storedObject, withFieldOwners: true };
+}
+
+/** The kind at any version that the member still serves. Nothing means that its CRD is gone. */
+export async function kindOf(
+  api: KubeApi,
+  { apiVersion, kind }: Omit<Identity, 'name'>,
+): Promise<KindName | undefined> {
+  return (
+    (await api.discover(apiVersion, kind)) ??
+    (await api.discoverAll()).find((each) => each.kind === kind && each.group === groupOf(apiVersion))
+  );
+}
+
+export function observe(kind: KindName, object: Stored): Observed {
+  const { name, namespace, uid, resourceVersion, deletionTimestamp, labels, annotations } = object.metadata;
+  const owners = ownersSchema.parse(object).metadata.managedFields;
+  const ours = owners.find(
+    ({ manager, operation, subresource }) => manager === FIELD_MANAGER && operation === 'Apply' && !subresource,
+  );
+  const scalers = owners.filter(
+    ({ manager = '', subresource }) => subresource === 'scale' || /autoscal|^kube-controller-manager$/i.test(manager),
+  );
+  const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
+  const hasTtl = fits(hasTimeToLive, object);
+  const withheldTtl = hasTtl ? undefined : annotations?.[WITHHELD_TTL];
+  const expiring = (hasTtl || withheldTtl !== undefined) && hasCompleted(object);
+  return {
+    metadata: { name, namespace, uid, resourceVersion, deletionTimestamp },
+    addon: labels?.[ADDON_LABEL],
+    cluster: labels?.[CLUSTER_LABEL],
+    fields: digestOf(ours?.fieldsV1 ?? {}),
+    scaled: scalers.some(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1)),
+    byHelm: owners.some(({ manager = '', subresource }) => !subresource && HELM_MANAGER.test(manager)),
+    kept: isMarkedToKeep(object),
+    filledIn:
+      isSecret(type) && owners.some(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && fits(ownsData, fieldsV1)),
+    claimTemplates: claimTemplatesOf(type, object),
+    health: healthOf(groupKindOf(type), object),
+    expiring,
+    ttlDue: expiring && withheldTtl !== undefined ? Number(withheldTtl) : undefined,
+  };
+}
+
+/** One reader's way to the objects on a member. The watch shows it only those that it has itself read or written. */
+export interface LiveReader {
+  /** From the watch when that can be trusted, and otherwise from the server. Absence is always confirmed. */
+  get(kind: KindName, ref: Ref, addon: string): Promise<Observed | undefined>;
+  read(kind: KindName, ref: Ref): Promise<Observed | undefined>;
+  /** Takes note of an object as the server has just given it. */
+  wrote(kind: KindName, object: Stored): Observed;
+  /** From now on the add-on hears of changes to its objects of this kind. `get` implies it. */
+  follow(kind: KindName, addon: string): void;
+}
+
+interface Floor {
+  /** The version at which the object was last read or written. The watch is trusted only from there on. */
+  readonly version: string;
+  readonly readers: readonly string[];
+}
+
+interface Followed {
+  readonly cache: Cache<Observed>;
+  /** The add-ons that have objects of the kind. The watch ends with the last. */
+  readonly addons: Set<string>;
+  readonly floors: Map<string, Floor>;
+  readonly stop: () => void;
+}
+
+const idOfKind = (kind: KindName): string => `${apiVersionOf(kind)} ${kind.kind}`;
+const essenceOf = (seen: Observed | undefined): string =>
+  JSON.stringify([seen?.metadata.uid, seen?.fields, seen?.health]);
+
+function trustedIn({ cache, floors }: Followed, ref: Ref, reader: string): Observed | undefined {
+  const [cached, floor] = [cache.problem ? undefined : cache.get(ref), floors.get(keyOf(ref))];
+  if (!cached || !floor?.readers.includes(reader)) return undefined;
+  return compareVersions(cached.metadata.resourceVersion, floor.version) >= 0 ? cached : undefined;
+}
+
+/** The objects that Troupe has put on one member, followed with one label-selected watch for each kind in use. */
+export class LiveObjects {
+  readonly #followed = new Map<string, Followed>();
+
+  constructor(
+    private readonly member: Member,
+    private readonly cluster: string,
+    private readonly onChange: (addon: string) => void,
+  ) {}
+
+  /** `reader` names whose rights `api` has. */
+  readBy(api: KubeApi, reader: string): LiveReader {
+    const wrote = (kind: KindName, object: Stored): Observed => {
+      this.#raiseFloor(kind, object, reader);
+      return observe(kind, object);
+    };
+    const read = async (kind: KindName, ref: Ref): Promise<Observed | undefined> => {
+      const object = await api.get(memberKind(kind), ref);
+      if (!object) this.#followed.get(idOfKind(kind))?.floors.delete(keyOf(ref));
+      return object && wrote(kind, object);
+    };
+    return {
+      get: async (kind, ref, addon) => trustedIn(this.#follow(kind, addon), ref, reader) ?? read(kind, ref),
+      read,
+      wrote,
+      follow: (kind, addon) => void this.#follow(kind, addon),
+    };
+  }
+
+  /** The add-on has no more use for any kind but those of these objects. */
+  narrow(addon: string, objects: readonly { readonly apiVersion: string; readonly kind: string }[]): void {
+    const inUse = new Set(objects.map(({ apiVersion, kind }) => `${apiVersion} ${kind}`));
+    for (const [id, { addons, stop }] of this.#followed) {
+      if (!inUse.has(id)) addons.delete(addon);
+      if (addons.size > 0) continue;
+      stop();
+      this.#followed.delete(id);
+    }
+  }
+
+  #raiseFloor(kind: KindName, { metadata }: Stored, reader: string): void {
+    const floors = this.#followed.get(idOfKind(kind))?.floors;
+    const { version = '', readers = [] } = floors?.get(keyOf(metadata)) ?? {};
+    floors?.set(keyOf(metadata), {
+      version: compareVersions(metadata.resourceVersion, version) > 0 ? metadata.resourceVersion : version,
+      readers: readers.includes(reader) ? readers : [...readers, reader],
+    });
+  }
+
+  #follow(kind: KindName, addon: string): Followed {
+    const followed = this.#followed.get(idOfKind(kind)) ?? this.#watch(kind);
+    this.#followed.set(idOfKind(kind), followed);
+    followed.addons.add(addon);
+    return followed;
+  }
+
+  #watch(kind: KindName): Followed {
+    const lifetime = childOf(this.member.signal);
+    const addons = new Set<string>();
+    const cache = Cache.watch(this.member.api.within({ signal: lifetime.signal }), {
+      kind: memberKind(kind),
+      query: { labelSelector: `${CLUSTER_LABEL}=${this.cluster}`, mayLag: true },
+      project: (object) => observe(kind, object),
+      // An object that came and went between two listings causes no event of its own.
+      onState: (problem) => {
+        if (!problem) for (const addon of addons) this.onChange(addon);
+      },
+    });
+    const floors = new Map<string, Floor>();
+    cache.subscribe(({ key, before, after }) => {
+      if (!after) floors.delete(key);
+      if (essenceOf(before) === essenceOf(after)) return;
+      for (const addon of new Set([before?.addon, after?.addon])) if (addon && addons.has(addon)) this.onChange(addon);
+    }, lifetime.signal);
+    return { cache, addons, floors, stop: () => lifetime.abort() };
+  }
+}

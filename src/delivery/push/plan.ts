@@ -1,0 +1,114 @@
+import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
+import { conflict, type DeliveryError, waiting } from '../../domain/install/errors.js';
+import { CRD, describe, groupKindOf, type Identity, NAMESPACE } from '../../domain/manifest.js';
+import { claimsUsedBy, claimTemplatesOf } from '../../domain/removal/data.js';
+import { ADOPT } from '../../resources/marks.js';
+import { isDeleting } from '../../resources/meta.js';
+import type { DesiredObject } from './desired.js';
+import type { Entry } from './inventory.js';
+import type { Observed } from './live.js';
+
+export interface Step {
+  readonly is: 'write';
+  readonly desired: DesiredObject;
+  readonly live: Observed | undefined;
+  /** Whether the manifest differs from the one last applied, as opposed to the object having drifted. */
+  readonly isNew: boolean;
+}
+
+export type Decision =
+  Step | { readonly is: 'keep'; readonly entry: Entry } | { readonly is: 'blocked'; readonly halt: DeliveryError };
+
+export interface ObjectState {
+  readonly addon: string;
+  readonly adopt: boolean;
+  readonly rollback: boolean;
+  /** Whether someone else's object of this name will do, as a CRD does that several charts bring. */
+  readonly isShared?: boolean | undefined;
+  readonly entry: Entry | undefined;
+  readonly live: Observed | undefined;
+  /** The other add-on whose label the object carries, if its inventory lists it too. */
+  readonly rival: string | undefined;
+}
+
+/** Whether the object is as the inventory says. */
+export function isIntact(entry: Entry, live: Observed | undefined): boolean {
+  if (!live) return Boolean(entry.done);
+  if (entry.borrowed) return true;
+  if (live.ttlDue !== undefined) return false;
+  const isSameObject = live.metadata.uid === entry.uid && live.expiring === Boolean(entry.done);
+  return isSameObject && (Boolean(entry.fixed) || live.fields === entry.fields);
+}
+
+/** What the inventory says of an object that is about to be written. */
+export function listingOf({ identity, orphan, disposable }: DesiredObject): Entry {
+  return { ...identity, orphan: orphan || undefined, disposable: disposable || undefined };
+}
+
+/** What the inventory says of an object that is as its parcel wants it. */
+export function entryFor(desired: DesiredObject, live: Observed): Entry {
+  const { hash, strategy } = desired;
+  return {
+    ...listingOf(desired),
+    uid: live.metadata.uid,
+    hash,
+    fields: live.fields,
+    fixed: strategy === 'create-only' || undefined,
+    done: live.expiring || undefined,
+  };
+}
+
+export function belongsTo(rival: string, identity: Identity): DeliveryError {
+  return conflict(`${describe(identity)} belongs to the add-on ${rival}`);
+}
+
+const keep = (entry: Entry): Decision => ({ is: 'keep', entry });
+const blocked = (halt: DeliveryError): Decision => ({ is: 'blocked', halt });
+
+function forStranger(desired: DesiredObject, { live, adopt, rival, isShared }: ObjectState): Decision {
+  const { identity, strategy } = desired;
+  const isLent = isShared && (rival !== undefined || !adopt);
+  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only' || isLent) {
+    return keep({ ...identity, borrowed: true, fixed: true });
+  }
+  if (rival) return blocked(belongsTo(rival, identity));
+  if (adopt) return { is: 'write', desired, live, isNew: true };
+  const remedy = `To take it over, annotate the add-on ${ADOPT}: "true"`;
+  return blocked(conflict(`${describe(identity)} already exists and is not this add-on's. ${remedy}`));
+}
+
+/** What to do about one object. */
+export function decide(desired: DesiredObject, situation: ObjectState): Decision {
+  const { identity, strategy } = desired;
+  const { addon, rollback, entry, live, rival } = situation;
+  if (strategy === 'read-only') return keep({ ...identity, borrowed: true });
+  const isNew = entry?.hash !== desired.hash;
+  if (entry?.done && !isNew && (!live || isDeleting(live))) return keep({ ...entry, pruning: undefined });
+  if (!live) return { is: 'write', desired, live, isNew };
+  if (isDeleting(live)) {
+    return blocked(waiting(`${describe(identity)} is being deleted, and will be applied when it is gone`));
+  }
+
+  // Either mark is enough, so an edited label is drift and a lost inventory loses nothing.
+  const isOurs = live.addon === addon || (live.metadata.uid === entry?.uid && !rival);
+  if (!isOurs) return forStranger(desired, situation);
+
+  // Taking a CRD back could drop a version or fields in which objects are stored by now.
+  const keepsNewerCrd = groupKindOf(identity) === CRD && (isNew ? rollback : entry.fixed);
+  if (strategy === 'create-only' || keepsNewerCrd) return keep({ ...entryFor(desired, live), fixed: true });
+  const isAsApplied = !isNew && live.metadata.uid === entry.uid && live.fields === entry.fields;
+  return isAsApplied ? keep(entryFor(desired, live)) : { is: 'write', desired, live, isNew };
+}
+
+/** Whether the object may be, make or mount data that another add-on has kept. Only then is that looked up. */
+export function mayTakeData(
+  { identity, manifest }: DesiredObject,
+  decision: Decision | undefined,
+  isListed: boolean,
+): boolean {
+  if (decision?.is === 'write' && decision.isNew && claimsUsedBy(manifest).length > 0) return true;
+  if (isListed || applyOrderOf(identity) === APPLY_ORDER.container) return false;
+  // To name an object as read-only takes no rights, and so must not take it off another add-on's record.
+  if (decision?.is !== 'write') return decision?.is === 'keep' && !decision.entry.borrowed;
+  return Boolean(decision.live ? decision.live.addon : claimTemplatesOf(manifest, manifest));
+}

@@ -1,0 +1,120 @@
+import { APPLY_ORDER, applyOrderOf, inApplyOrder } from '../../domain/apply-order.js';
+import { waiting } from '../../domain/install/errors.js';
+import { describe, idOf } from '../../domain/manifest.js';
+import { keptWith, leftNote, stillKept, unmarked, type Use } from '../../domain/removal/kept.js';
+import { ApiError } from '../../kube/api.js';
+import { concurrently } from '../../kube/concurrently.js';
+import { examples } from '../../resources/examples.js';
+import { isDeleting } from '../../resources/meta.js';
+import type { Entry, KeptEntry } from './inventory.js';
+import { announceKept, dataToKeep, type Holdings } from './kept.js';
+import { kindOf, type Observed } from './live.js';
+import { passToTwin, type SuccessorOf } from './successors.js';
+import type { Target } from './target.js';
+import { isStillUsed } from './usage.js';
+
+/** How long a custom resource may take to go before the operator that would finalize it is deleted anyway. */
+const FINALIZING_MS = 2 * 60_000;
+
+/** Stricter than what makes an object ours to update: where the uid is known, a namesake is never deleted. */
+function isOurs({ addon, cluster }: Target, entry: Entry, live: Observed): boolean {
+  const isLabelled = live.addon === addon && live.cluster === cluster;
+  if (entry.uid === undefined) return isLabelled;
+  return entry.uid === live.metadata.uid && (isLabelled || live.addon === undefined);
+}
+
+async function removeOne(
+  target: Target,
+  entry: Entry,
+  staying: readonly Entry[],
+): Promise<'gone' | 'left' | 'finalizing'> {
+  const kind = await kindOf(target.api, entry);
+  const live = kind && (await target.live.read(kind, entry));
+  if (!kind || !live) return 'gone';
+  if (!isOurs(target, entry, live) || live.kept) return 'left';
+  if (!isDeleting(live)) {
+    if (applyOrderOf(entry) === APPLY_ORDER.container && (await isStillUsed(target, entry, staying))) return 'left';
+    await target.api.remove(kind, live).catch((error: unknown) => {
+      const isRefusal = error instanceof ApiError && !error.routine;
+      throw isRefusal ? waiting(`${describe(entry)} could not be deleted: ${error.message}`) : error;
+    });
+  }
+  if (applyOrderOf(entry) !== APPLY_ORDER.custom) return 'gone';
+  const since = (await target.live.read(kind, entry))?.metadata.deletionTimestamp;
+  if (since === undefined) return 'gone';
+  return Date.now() - Date.parse(since) < FINALIZING_MS ? 'finalizing' : 'left';
+}
+
+/** Deletes those that are still the add-on's own, last stage first. Resolves with those that it had to leave. */
+async function deleteAll(target: Target, entries: readonly Entry[], staying: readonly Entry[]): Promise<Entry[]> {
+  const left: Entry[] = [];
+  for (const stage of inApplyOrder(entries, (entry) => entry).reverse()) {
+    const results = await concurrently(stage, (entry) => removeOne(target, entry, staying));
+    const finalizing = stage[results.indexOf('finalizing')];
+    if (finalizing) throw waiting(`${describe(finalizing)} is being finalized`);
+    left.push(...stage.filter((_, index) => results[index] === 'left'));
+  }
+  return left;
+}
+
+export interface Removal extends Holdings {
+  readonly isUninstall: boolean;
+  /** By what stays of the install. */
+  readonly use: Use;
+  readonly successorOf: SuccessorOf;
+  /** Has the inventory list this as its kept data, and none of it among its objects. */
+  readonly recordKept: (kept: readonly KeptEntry[]) => Promise<void>;
+}
+
+/**
+ * The one way in which an install's objects leave a member, by pruning or by an uninstall. It can be repeated, and resolves
+ * with a note on what stays for another reason than being data.
+ *
+ * Guarantees: data is on record before anything is deleted, since a deleted StatefulSet no longer shows that there is any.
+ */
+export async function removeObjects(target: Target, removal: Removal): Promise<string | undefined> {
+  const { isUninstall, successorOf } = removal;
+  const own = removal.leaving.filter(({ borrowed }) => !borrowed);
+  const passing = own.filter(successorOf);
+  let leaving = own.filter((entry) => !successorOf(entry));
+  let { kept } = removal;
+  if (!(await target.hub.deletesData())) {
+    kept = keptWith(kept, await dataToKeep(target, { ...removal, leaving, staying: [...removal.staying, ...passing] }));
+  } else if (isUninstall) {
+    leaving = [...leaving, ...kept.filter(({ borrowed }) => !borrowed)];
+    kept = kept.filter(({ borrowed }) => borrowed);
+  }
+  kept = stillKept(unmarked(kept), removal.use);
+  const keptIds = new Set(kept.map(idOf));
+  const orphans = leaving.filter((entry) => entry.orphan && !keptIds.has(idOf(entry)));
+  const doomed = leaving.filter((entry) => !entry.orphan && !keptIds.has(idOf(entry)));
+
+  const hasGrown = kept.length > removal.kept.length || own.some((entry) => keptIds.has(idOf(entry)));
+  if (hasGrown || (isUninstall && removal.kept.length > 0)) {
+    // A namespace or a CRD may yet turn out to be in use.
+    const certain = doomed.filter((entry) => applyOrderOf(entry) !== APPLY_ORDER.container).map(describe);
+    await announceKept(target, kept, { isUninstall, deleted: examples(certain, 4) || undefined });
+  }
+  if (hasGrown) await removal.recordKept(keptWith(removal.kept, kept));
+
+  for (const entry of passing) {
+    const successor = successorOf(entry);
+    if (successor?.is === 'twin') await passToTwin(target, entry, successor.cluster);
+  }
+  const others = removal.leaving.filter((entry) => !doomed.includes(entry));
+  const left = await deleteAll(target, doomed, [...removal.staying, ...others, ...kept]);
+  if (kept.length < removal.kept.length) await removal.recordKept(kept);
+
+  return leftNote({
+    'left because they are in use, are marked to keep, are stuck or have changed hands': left,
+    'left as their manifests ask': orphans,
+    'left to the add-on that adopts them': passing.filter((entry) => successorOf(entry)?.is === 'adopter'),
+    'left to another name of this cluster': passing.filter((entry) => successorOf(entry)?.is === 'twin'),
+  });
+}
+
+/** Once the inventory no longer lists the objects, their adopters need not wait for their next try. */
+export function enqueueAdopters(target: Target, objects: readonly Entry[], successorOf: SuccessorOf): void {
+  for (const successor of objects.map(successorOf))
+    if (successor?.is === 'adopter') target.hub.enqueue(successor.addon);
+}

@@ -1,0 +1,99 @@
+import { contentOf, hashOf } from '../../resources/hash.js';
+import type { KindName } from '../../resources/kind.js';
+import { keyOf, type Stored } from '../../resources/meta.js';
+import type { Config } from '../../resources/ocm/addon.js';
+import { type DeploymentConfig, DeploymentConfigs, type Template } from '../../resources/ocm/configs.js';
+import {
+  byKind,
+  configKeyOf,
+  isClusterValues,
+  isDeploymentConfig,
+  isSource,
+  isTemplate,
+  kindOf,
+  pinned,
+  type Pinned,
+  refersTo,
+  SOURCE_KINDS,
+  sourceKindOf,
+} from '../../resources/ocm/references.js';
+import { remembered } from '../../resources/remembered.js';
+import { excessOf } from '../../resources/size.js';
+import { RENDER_LIMITS } from './limits.js';
+
+export const unhashed = (configs: readonly Config[] = []): Pinned[] => configs.map((config) => pinned(config, config));
+
+export function withoutDuplicates(configs: readonly Pinned[]): Pinned[] {
+  return configs.filter((config, i) => configs.findIndex((other) => configKeyOf(other) === configKeyOf(config)) === i);
+}
+
+/** The kind that a config competes with for its place. */
+export const slotOf = (config: Pinned): string => (isSource(config) ? 'package' : kindOf(config));
+
+/** For each kind, the more specific level replaces the whole list if it names any config of that kind. */
+export function override(general: readonly Pinned[], specific: readonly Pinned[]): Pinned[] {
+  const replaced = new Set(specific.map(slotOf));
+  return byKind(withoutDuplicates([...general.filter((config) => !replaced.has(slotOf(config))), ...specific]));
+}
+
+/** Takes each hash from what an add-on's own manager has written. */
+export function withHashesFrom(configs: readonly Pinned[], written: readonly Pinned[]): Pinned[] {
+  return configs.map((config) => ({
+    ...config,
+    hash: written.find((other) => other.hash && configKeyOf(other) === configKeyOf(config))?.hash ?? '',
+  }));
+}
+
+const excessIn = remembered((config: Stored) => excessOf(contentOf(config), RENDER_LIMITS));
+
+/** The same hash as OCM computes, so that taking over a hub starts no rollout. A config that is past a limit has none. */
+export const specHashOf = remembered((config: Stored) => (excessIn(config) ? '' : hashOf(contentOf(config))));
+
+export interface ConfigStore {
+  readonly templates: { get(name: string): Template | undefined };
+  readonly deploymentConfigs: { get(key: string): DeploymentConfig | undefined };
+}
+
+export function configIn(store: ConfigStore, reference: Pinned): Template | DeploymentConfig | undefined {
+  if (isTemplate(reference)) return store.templates.get(reference.name);
+  return isDeploymentConfig(reference) ? store.deploymentConfigs.get(keyOf(reference)) : undefined;
+}
+
+/** Why a template or a deployment config that exists has no hash, if it has none. */
+export function whyOversized(store: ConfigStore, reference: Pinned): string | undefined {
+  const config = configIn(store, reference);
+  const excess = config && excessIn(config);
+  return (
+    excess &&
+    `the ${isTemplate(reference) ? 'AddOnTemplate' : 'AddOnDeploymentConfig'} ${keyOf(reference)} is ${excess}`
+  );
+}
+
+/** Knows better than that it does not exist why a config has no hash. */
+export type WhyMissing = ((config: Pinned) => string | undefined) | undefined;
+
+const withArticle = ({ kind }: KindName): string => `${/^[AEIOU]/.test(kind) ? 'an' : 'a'} ${kind}`;
+
+/** Why the first config without a hash has none, for an add-on that Troupe renders. */
+export function whyUnhashed(configs: readonly Pinned[], whyMissing?: WhyMissing): string | undefined {
+  const config = configs.find(({ hash }) => hash === '');
+  if (!config) return undefined;
+  const known = whyMissing?.(config);
+  if (known) return known;
+  if (isClusterValues(config)) return `the values for ${config.name} cannot be used`;
+  if (isTemplate(config)) return `the AddOnTemplate ${config.name} does not exist`;
+  if (isDeploymentConfig(config)) return `the AddOnDeploymentConfig ${keyOf(config)} does not exist`;
+  const kind = sourceKindOf(config);
+  if (kind) return `the ${kind.kind} ${config.name} or its values cannot be used`;
+  const [first, ...others] = SOURCE_KINDS.map(withArticle);
+  return `the config ${configKeyOf(config)} is neither ${[first, withArticle(DeploymentConfigs), ...others].join(' nor ')}`;
+}
+
+/** Why nothing can be rendered from these configs, if that is so. */
+export function whyUnrenderable(configs: readonly Pinned[], whyMissing?: WhyMissing): string | undefined {
+  const named = SOURCE_KINDS.filter((kind) => configs.some((config) => refersTo(config, kind)));
+  if (named.length > 1) return `its configs name both ${named.map(withArticle).join(' and ')}`;
+  const lack =
+    named.length > 0 ? undefined : `its configs name ${SOURCE_KINDS.map(({ kind }) => `no ${kind}`).join(' and ')}`;
+  return whyUnhashed(configs, whyMissing) ?? lack;
+}

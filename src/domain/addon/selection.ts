@@ -1,0 +1,77 @@
+import { isDeleting, keyOf, type Stored } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import { remembered } from '../../resources/remembered.js';
+import type { Decisions } from '../placement/decisions.js';
+import { selectionNoteOf } from './selection-note.js';
+import { placementsOf } from './spec.js';
+
+export type PlacementView =
+  | { readonly is: 'missing' }
+  /** It exists, and its decisions have not arrived. */
+  | { readonly is: 'unheard' }
+  | { readonly is: 'decided'; readonly decisions: Decisions; readonly clusters: ReadonlySet<string> };
+
+export const clustersOf = remembered(
+  (decisions: Decisions): ReadonlySet<string> => new Set(decisions.groups.flatMap((group) => group.clusters)),
+);
+
+export function viewOf(placement: Stored | undefined, decisions: Decisions | undefined): PlacementView {
+  if (!placement || isDeleting(placement)) return { is: 'missing' };
+  return decisions?.uid === placement.metadata.uid
+    ? { is: 'decided', decisions, clusters: clustersOf(decisions) }
+    : { is: 'unheard' };
+}
+
+const isComplete = (view: PlacementView): boolean => view.is === 'decided' && view.decisions.complete;
+
+/** What an add-on's Placements say, and how far that can be relied on. */
+export class Selection {
+  /** By `NAMESPACE/NAME`, in the order of the strategy. */
+  readonly views = new Map<string, PlacementView>();
+
+  constructor(addon: Addon, look: (placement: string) => PlacementView) {
+    for (const key of placementsOf(addon).map(keyOf)) {
+      // A Placement that is named twice counts where it is named last.
+      this.views.delete(key);
+      this.views.set(key, look(key));
+    }
+  }
+
+  keysWhere(test: (view: PlacementView) => boolean): string[] {
+    return [...this.views].filter(([, view]) => test(view)).map(([key]) => key);
+  }
+
+  get missing(): string[] {
+    return this.keysWhere(({ is }) => is === 'missing');
+  }
+
+  get empty(): string[] {
+    return this.keysWhere((view) => view.is === 'decided' && view.clusters.size === 0);
+  }
+
+  /** The Placements that exist and may yet select more. While there are any, no cluster is known to be unselected. */
+  get unsettled(): string[] {
+    return this.keysWhere((view) => view.is !== 'missing' && !isComplete(view));
+  }
+
+  get isSettled(): boolean {
+    return this.unsettled.length === 0;
+  }
+
+  get clusters(): Set<string> {
+    return new Set([...this.views.values()].flatMap((view) => (view.is === 'decided' ? [...view.clusters] : [])));
+  }
+
+  selects(cluster: string, placement?: string): boolean {
+    const views = placement === undefined ? [...this.views.values()] : [this.views.get(placement)];
+    return views.some((view) => view?.is === 'decided' && view.clusters.has(cluster));
+  }
+
+  /** The Placements that select the cluster, or did when last heard from and have not said otherwise. In order. */
+  claimsOn(cluster: string, install: Stored | undefined): string[] {
+    const noted = [...this.views.values()].every(isComplete) ? [] : (selectionNoteOf(install)?.placements ?? []);
+    return [...this.views]
+      .filter(([key, view]) => this.selects(cluster, key) || (noted.includes(key) && !isComplete(view)))
+      .map(([key]) => key);
+  }
+}

@@ -1,0 +1,121 @@
+import { isTrue } from '../../resources/conditions.js';
+import { isCleared, isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { controllerOf, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import { type Addon, type Install, PRE_DELETE } from '../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import { revisionOf } from '../../resources/ocm/references.js';
+import { predates, selectionNoteOf } from '../addon/selection-note.js';
+import type { Selection } from '../addon/selection.js';
+import { followsPlacements, hasSource, isManaged, retentionOf } from '../addon/spec.js';
+import { deliveryModeOf } from '../delivery-mode.js';
+import { isSelectable } from '../placement/sets.js';
+import { isHosted } from './progress.js';
+import { REMOVING } from './status.js';
+
+export type Action =
+  /** There is nothing to do, or it is not ours to do. */
+  | 'ignore'
+  | 'create'
+  | 'keep'
+  /** A template add-on in hosted mode, which Troupe cannot render. */
+  | 'hosted'
+  /** It should go. It is kept until the removal guard has cleared it. */
+  | 'unwanted'
+  /** Its cluster is being forgotten: delete it, with no hold and no withdrawal. */
+  | 'discard'
+  /** Cleared and deleted: take its objects off the member. */
+  | 'withdraw'
+  /** Take the finalizer off, and leave the member as it is. */
+  | 'release';
+
+export interface ObservedState {
+  readonly addon: Addon;
+  readonly selection: Selection;
+  /** The cluster's name, and the install's namespace. */
+  readonly name: string;
+  readonly cluster: ManagedCluster | undefined;
+  readonly install: Install | undefined;
+}
+
+export function isOwnedBy(install: Install, addon: Addon): boolean {
+  return controllerOf(install)?.uid === addon.metadata.uid;
+}
+
+/** Whether Troupe writes the install's ManifestWorks, as opposed to a manager of the add-on's own. */
+export function hasOwnWorks({ addon, cluster, install }: ObservedState): boolean {
+  const isRendered = hasSource(addon) || (install !== undefined && revisionOf(install) !== undefined);
+  return isRendered && !isHosted(install) && deliveryModeOf(cluster).usesWorks;
+}
+
+/** Whether Troupe has something to do before the install may go. Then the install has its finalizer. */
+export function needsWithdrawal(observed: ObservedState): boolean {
+  return observed.cluster !== undefined && (deliveryModeOf(observed.cluster).isDirect || hasOwnWorks(observed));
+}
+
+/** Those that Troupe takes off. OCM's manager holds an install with hooks by a finalizer of the annotation's name. */
+export function finalizersOf(observed: ObservedState): string[] {
+  const ours =
+    isManaged(observed.addon) && hasOwnWorks(observed) ? [WITHDRAW_FINALIZER, PRE_DELETE] : [WITHDRAW_FINALIZER];
+  return observed.install?.metadata.finalizers?.filter((finalizer) => ours.includes(finalizer)) ?? [];
+}
+
+function actionForAbsent({ addon, selection, name, cluster }: ObservedState): Action {
+  const isWanted = isManaged(addon) && !isDeleting(addon) && selection.selects(name);
+  return isWanted && cluster && isSelectable(cluster) && !isForgotten(cluster) ? 'create' : 'ignore';
+}
+
+/** Only a deletion that someone meant as an uninstall leads to one. Every doubt ends in `release`. */
+function actionForDeleted(observed: ObservedState, install: Install): Action {
+  const { addon, selection, name, cluster } = observed;
+  if (finalizersOf(observed).length === 0) return 'ignore';
+  if (!cluster || !needsWithdrawal(observed) || isForgotten(cluster)) return 'release';
+  const mode = deliveryModeOf(cluster);
+  // A pushed cluster is recorded again. Any other is being detached, for which OCM deletes its installs.
+  if (isDeleting(cluster)) return mode.isDirect ? 'release' : 'withdraw';
+  const isKeptWhole = retentionOf(addon, install) === 'everything';
+  // An agent has to be told to leave everything, which is a step of a withdrawal.
+  if (isKeptWhole && !mode.usesWorks) return 'release';
+  // It would be put back at once, so withdrawing would only cause an outage.
+  if (!isDeleting(addon) && selection.selects(name)) return 'release';
+  // The garbage collector deletes a restored install whose owner has a new uid. One from another manager has no note.
+  const note = selectionNoteOf(install);
+  if (!isOwnedBy(install, addon) || (note ? predates(note, addon, cluster) : mode.isDirect)) return 'release';
+  if (isCleared(install)) return 'withdraw';
+  if (!isDeleting(addon) && !selection.isSettled) return 'ignore';
+  return isKeptWhole ? 'withdraw' : 'unwanted';
+}
+
+function actionForLive({ addon, selection, name, cluster }: ObservedState, install: Install): Action {
+  if (cluster && isForgotten(cluster)) return 'discard';
+  if (isDeleting(addon)) return 'unwanted';
+  if (isHosted(install) && hasSource(addon)) return 'hosted';
+  if (!followsPlacements(addon) || selection.selects(name)) return 'keep';
+  if (selection.isSettled) return 'unwanted';
+  // Nothing is known, as after every restart, so it stays as it was. The guard clears nothing meanwhile.
+  return isTrue(install, REMOVING) && !isCleared(install) ? 'unwanted' : 'keep';
+}
+
+/** What should become of an add-on's install on one cluster. */
+export function actionFor(observed: ObservedState): Action {
+  const { addon, install } = observed;
+  if (!install) return actionForAbsent(observed);
+  // With `--cascade=orphan` the collector first disowns the installs, and then takes its finalizer off the add-on.
+  const isOrphaned = isDeleting(addon) && (hasFinalizer(addon, 'orphan') || !isOwnedBy(install, addon));
+  if (!isManaged(addon) || isOrphaned) return hasFinalizer(install, WITHDRAW_FINALIZER) ? 'release' : 'ignore';
+  return isDeleting(install) ? actionForDeleted(observed, install) : actionForLive(observed, install);
+}
+
+/** A reason not to take an install's being unselected at face value. */
+export type Doubt = { readonly is: 'missing' | 'empty'; readonly placement: string } | { readonly is: 'restored' };
+
+export function doubtAbout({ addon, selection, name, cluster }: ObservedState, install: Install): Doubt | undefined {
+  if (isDeleting(addon) || isDeleting(install)) return undefined;
+  const note = selectionNoteOf(install);
+  const noted = note?.placements ?? [];
+  // If no Placement is known to have selected it, any missing or empty one may be meant to.
+  const [missing] = noted.length > 0 ? selection.claimsOn(name, install) : selection.missing;
+  if (missing !== undefined) return { is: 'missing', placement: missing };
+  if (note && predates(note, addon, cluster)) return { is: 'restored' };
+  const empty = selection.empty.find((placement) => noted.length === 0 || noted.includes(placement));
+  return empty === undefined ? undefined : { is: 'empty', placement: empty };
+}

@@ -1,0 +1,27 @@
+import { z } from 'zod';
+
+/** What a delivery last found or did on one cluster. */
+export const deliveryStateSchema = z.discriminatedUnion('is', [
+  z.object({
+    is: z.literal('applied'),
+    health: z.enum(['healthy', 'pending', 'failed']),
+    message: z.string(),
+    /** The fields of the template's `agentSpec` that had no effect. */
+    ignored: z.array(z.string()).optional(),
+  }),
+  /** The member or the template refused it. What was running stays. */
+  z.object({
+    is: z.literal('refused'),
+    reason: z.enum(['Invalid', 'Conflict']),
+    message: z.string(),
+    /** Why what is running can be neither checked nor repaired, if that is so. */
+    unverified: z.string().optional(),
+  }),
+  /** Not done yet, for a reason that may pass. */
+  z.object({ is: z.literal('waiting'), message: z.string() }),
+  /** The revision needs an approval, for this reason. What was running stays. */
+  z.object({ is: z.literal('held'), message: z.string() }),
+  /** `left` says what could not be done on the way. */
+  z.object({ is: z.literal('withdrawn'), left: z.string().optional() }),
+]);
+export type DeliveryState = z.infer<typeof deliveryStateSchema>;

@@ -1,0 +1,76 @@
+import { isSame } from '../../resources/compare.js';
+import { conditionOf, isTrue } from '../../resources/conditions.js';
+import { annotationOf } from '../../resources/meta.js';
+import { HOSTING_CLUSTER, type Install } from '../../resources/ocm/addon.js';
+import { CLUSTER_AVAILABLE, type ManagedCluster } from '../../resources/ocm/cluster.js';
+import { fingerprintOf, pinnedIn } from '../../resources/ocm/references.js';
+import { remembered } from '../../resources/remembered.js';
+import { deliveryModeOf } from '../delivery-mode.js';
+import type { Progress } from '../rollout/step.js';
+
+export const CONFIGURED = 'Configured';
+export const APPLIED = 'ManifestApplied';
+export const PROGRESSING = 'Progressing';
+export const AVAILABLE = 'Available';
+/** Why a pushed install is not available, although everything is applied. */
+export const UNHEALTHY = 'Unhealthy';
+/** Why it is unknown whether one is available: its executor may not read or repair it. */
+export const UNVERIFIED = 'Unverified';
+
+/** A cluster with an agent has no such condition until the agent first reports. */
+export function isOffline(cluster: ManagedCluster): boolean {
+  return (
+    !isTrue(cluster, CLUSTER_AVAILABLE) &&
+    (deliveryModeOf(cluster).isDirect || conditionOf(cluster, CLUSTER_AVAILABLE) !== undefined)
+  );
+}
+
+/** Undefined until the install says. */
+export function availabilityOf(install: Install | undefined): boolean | undefined {
+  const condition = conditionOf(install, AVAILABLE);
+  return condition && condition.status === 'True';
+}
+
+export function isHosted(install: Install | undefined): boolean {
+  return Boolean(annotationOf(install, HOSTING_CLUSTER));
+}
+
+/** The fingerprint of the configs that the install has been given. */
+export const assignedFingerprintOf = remembered((install: Install) =>
+  fingerprintOf(pinnedIn(install.status?.configReferences)),
+);
+
+/** Whether the configs that it has been given were once fully applied. A return to older ones has to earn that again. */
+export function hasSucceeded(install: Install): boolean {
+  const progress = conditionOf(install, PROGRESSING);
+  const references = install.status?.configReferences ?? [];
+  if (references.length > 0 && (progress?.status === 'True' || progress?.reason === 'Failed')) return false;
+  return references.every(({ desiredConfig, lastAppliedConfig }) => isSame(desiredConfig, lastAppliedConfig));
+}
+
+function timeOf(install: Install, type: string): number | undefined {
+  return Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || undefined;
+}
+
+/** How far an install has come with the configs that it has been given. The times are the hub's, so they survive a move. */
+export function progressOf(install: Install, now: number): Progress {
+  const startedAt = timeOf(install, CONFIGURED) ?? now;
+  if (!hasSucceeded(install)) {
+    return conditionOf(install, PROGRESSING)?.reason === 'Failed' ? { is: 'failed' } : { is: 'progressing', startedAt };
+  }
+  const completedAt = timeOf(install, PROGRESSING) ?? 0;
+  const changedAt = timeOf(install, AVAILABLE) ?? 0;
+  const { status, reason } = conditionOf(install, AVAILABLE) ?? {};
+  if (status === 'True') return { is: 'succeeded', since: Math.max(completedAt, changedAt) };
+  if (reason === UNVERIFIED) return { is: 'relapsed', since: completedAt, at: changedAt };
+  if (status !== 'False') return { is: 'succeeded', since: completedAt };
+  // A pushed install completes only once it is healthy. Any other may complete before its pods are up.
+  const wasHealthy = reason === UNHEALTHY || changedAt > completedAt;
+  return wasHealthy ? { is: 'relapsed', since: completedAt, at: changedAt } : { is: 'warming', startedAt };
+}
+
+/** Whether add-ons that depend on this install may go ahead. */
+export function isDependable(install: Install | undefined): boolean {
+  if (!install || install.metadata.deletionTimestamp || !isTrue(install, AVAILABLE)) return false;
+  return conditionOf(install, PROGRESSING)?.status !== 'True';
+}

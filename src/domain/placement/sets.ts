@@ -1,0 +1,19 @@
+import { isDeleting } from '../../resources/meta.js';
+import { CLUSTER_SET_LABEL, type ClusterSet, type ManagedCluster } from '../../resources/ocm/cluster.js';
+import { compileSelector } from '../../resources/selectors.js';
+import { deliveryModeOf } from '../delivery-mode.js';
+
+/** Tells the members of a cluster set. Throws `InvalidField` if its selector is invalid. */
+export function membershipOf({ metadata: { name }, spec }: ClusterSet): (cluster: ManagedCluster) => boolean {
+  const { selectorType, labelSelector } = spec?.clusterSelector ?? {};
+  if (selectorType !== 'LabelSelector') return ({ metadata }) => metadata.labels?.[CLUSTER_SET_LABEL] === name;
+  // As everywhere in Kubernetes, an absent selector matches nothing and an empty one everything.
+  if (!labelSelector) return () => false;
+  const matches = compileSelector(labelSelector, `ManagedClusterSet ${name}: spec.clusterSelector.labelSelector`);
+  return ({ metadata }) => matches(metadata.labels);
+}
+
+/** A ManagedCluster that exists only to say why its name was refused is not a cluster. */
+export function isSelectable(cluster: ManagedCluster): boolean {
+  return !isDeleting(cluster) && !(deliveryModeOf(cluster).isDirect && cluster.spec?.hubAcceptsClient === false);
+}

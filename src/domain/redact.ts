@@ -1,0 +1,42 @@
+function leavesOf(value: unknown): string[] {
+  if (typeof value === 'string' || typeof value === 'number') return [String(value)];
+  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(leavesOf) : [];
+}
+
+/** How Helm, a template or an API server might write the text. */
+function spellingsOf(text: string): string[] {
+  const quoted = JSON.stringify(text).slice(1, -1);
+  const inSingleQuotes = quoted.replaceAll('\\"', '"').replaceAll("'", "\\'");
+  const lines = text.split('\n').map((line) => line.trim());
+  return [quoted, inSingleQuotes, Buffer.from(text).toString('base64'), ...lines];
+}
+
+export type Redact = (message: string) => string;
+
+const ELIDED = '…';
+/** Anything shorter would match ordinary words, and is hidden only where it stands in quotes. */
+const SHORTEST = 4;
+/** Characters of a message, times the spellings that are looked for in it. */
+const SEARCH_LIMIT = 100_000_000;
+
+/** Takes these values out of messages. */
+export function redacting(secrets: readonly unknown[]): Redact {
+  if (secrets.length === 0) return (message) => message;
+  return (message) => {
+    const spellings = [...new Set(leavesOf(secrets))]
+      .filter(Boolean)
+      .flatMap((leaf) => (leaf.length < SHORTEST ? [`"${leaf}"`, `'${leaf}'`] : spellingsOf(leaf)))
+      .filter((spelling) => spelling.length >= SHORTEST - 1 && spelling.length <= message.length)
+      .sort((a, b) => b.length - a.length);
+    // To cut it short could leave half of a value in it.
+    if (spellings.length * message.length > SEARCH_LIMIT) {
+      return 'the reason is too long to be searched for secret values';
+    }
+    return (
+      spellings
+        .reduce((text, spelling) => text.replaceAll(spelling, ELIDED), message)
+        // Go's YAML reader quotes the start of a value that it cannot use.
+        .replace(/`[^`]*\.\.\.`/g, ELIDED)
+    );
+  };
+}

@@ -1,0 +1,33 @@
+import { HELD_REMOVAL, WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { annotationOf, finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import { isManaged, isPaused } from '../addon/spec.js';
+import { actionFor, type ObservedState } from '../install/action.js';
+import type { GuardSettings } from './guard.js';
+
+const isUnfinished = (observed: ObservedState): boolean =>
+  observed.install !== undefined && actionFor(observed) !== 'ignore';
+
+/**
+ * The finalizers that the add-on should have, if those are not the ones it has. Ours keeps its actor alive, and the
+ * garbage collector away from its installs, until each has been through the steps of a removal.
+ */
+export function finalizersFor(addon: Addon, observations: () => readonly ObservedState[]): string[] | undefined {
+  const isActive = isManaged(addon) && !isDeleting(addon);
+  if (isActive === hasFinalizer(addon, WITHDRAW_FINALIZER)) return undefined;
+  const all = observations();
+  if (!isActive) return all.some(isUnfinished) ? undefined : finalizersWithout(addon, WITHDRAW_FINALIZER);
+  return all.length > 0 ? [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
+}
+
+/** What `kubectl delete` would wait for, if that is a person. The hub's admission policy prints it as a warning. */
+export function whyDeletionWaits(addon: Addon, installs: number, guard: GuardSettings): string | undefined {
+  const { name } = addon.metadata;
+  if (installs === 0) return undefined;
+  if (isPaused(addon)) return `${name} is paused, so its deletion waits for: troupe rollout resume ${name}`;
+  const isHeld = annotationOf(addon, HELD_REMOVAL)?.startsWith('many') ?? false;
+  const isLarge = installs > guard.count && guard.share < 1;
+  return guard.enabled && (isHeld || isLarge)
+    ? `removing ${name} from its clusters is held, so its deletion waits for: troupe approve ${name}`
+    : undefined;
+}

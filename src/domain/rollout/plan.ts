@@ -1,0 +1,222 @@
+import { digestOf } from '../../resources/hash.js';
+import { ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../resources/marks.js';
+import { annotationOf, mapChanges } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import { isClusterValues, pinned, type Pinned } from '../../resources/ocm/references.js';
+import type { Selection } from '../addon/selection.js';
+import { followsPlacements, hasSource } from '../addon/spec.js';
+import { isHosted } from '../install/progress.js';
+import {
+  type Assignment,
+  type FleetState,
+  type Governed,
+  type PlacementContext,
+  type PlacementPlan,
+  planPlacement,
+} from './assignments.js';
+import { type Controls, controlsOf } from './controls.js';
+import {
+  type ConfigContext,
+  defaultsOf,
+  type DesiredRevision,
+  desiredRevisionOf,
+  isUsable,
+  MANUAL,
+  progressionFor,
+  rollbackOf,
+} from './desired-revision.js';
+import {
+  areSame,
+  type Entry,
+  type History,
+  historyOf,
+  historyTextOf,
+  originOf,
+  trimmed,
+  withPresent,
+} from './history.js';
+import { type RolloutRecord, rolloutRecordsOf, rolloutStateOf } from './record.js';
+import { undoTextOf, wayBack } from './undo.js';
+
+// Planning does no I/O, and has four layers:
+//   course.ts   which configs a Placement's clusters should get, and at what pace
+//   turns.ts    where each cluster stands on that course, and what keeps it from starting
+//   rollout.ts  who starts next, given the slots and the failures
+//   this file   whether to go forward or back, and what to remember for next time
+
+export type { Assignment };
+
+export interface PlanInput extends ConfigContext, FleetState {
+  readonly selection: Selection;
+  /** Plans just these clusters, for `amend`. `installs` then holds only theirs. */
+  readonly only?: readonly string[] | undefined;
+  readonly addonNamed: (name: string) => Addon | undefined;
+}
+
+export interface Rollout extends PlacementPlan {
+  readonly placement: string;
+  /** What the spec asks for, even while that is rolled back. */
+  readonly configs: readonly Pinned[];
+  /** How many clusters the Placement selects, of which a later one may govern some. */
+  readonly selected: number;
+  /** Why the configs were rolled back, if they were. */
+  readonly rejected: string | undefined;
+  /** The revision that it runs instead, if it was rolled back on request. */
+  readonly undoneTo: number | undefined;
+  readonly memory: RolloutRecord | undefined;
+}
+
+export interface Plan {
+  readonly controls: Controls;
+  readonly defaults: readonly Pinned[];
+  readonly rollouts: readonly Rollout[];
+  readonly assignments: Map<string, Assignment>;
+  readonly records: ReadonlyMap<string, RolloutRecord>;
+  readonly history: History;
+  /** When a soak, a deadline or the window makes another plan necessary. */
+  readonly recheckAt: number;
+}
+
+/** A cluster is governed by the last Placement that selects it. A template in hosted mode is left alone. */
+function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<string, Governed> {
+  const rendered = hasSource(addon);
+  const isOurs = (cluster: string): boolean => !(rendered && isHosted(installs.get(cluster)));
+  if (!followsPlacements(addon)) {
+    const clusters = [...installs.keys()].filter(isOurs);
+    // No Placement selects them, and a part could not count them.
+    return new Map([[MANUAL, { groups: [{ name: '', index: 0, size: 0, clusters }], isWhole: true }]]);
+  }
+  const audiences = [...selection.views].map(([placement, view]): [string, Governed] => {
+    if (view.is !== 'decided') return [placement, { groups: [], isWhole: false }];
+    const isGoverned = (cluster: string): boolean =>
+      isOurs(cluster) && selection.claimsOn(cluster, installs.get(cluster)).at(-1) === placement;
+    const groups = view.decisions.groups.map(({ name, index, clusters }, i) => ({
+      name,
+      index,
+      size: clusters.length,
+      // A cluster's group matters only to who starts next in a paced rollout, which no part decides.
+      clusters: (only ? only.filter((cluster) => i === 0 && view.clusters.has(cluster)) : clusters).filter(isGoverned),
+    }));
+    return [placement, { groups, isWhole: view.decisions.complete }];
+  });
+  return new Map(audiences);
+}
+
+/** On a hub that was taken over, the status says whether today's configs were rolled out to the end. */
+function inheritedMemory(addon: Addon, desired: DesiredRevision): RolloutRecord | undefined {
+  const references = progressionFor(addon, desired.placement)?.configReferences ?? [];
+  const good = references.flatMap((each) => (each.lastKnownGoodConfig ? [pinned(each, each.lastKnownGoodConfig)] : []));
+  return good.length > 0 && isUsable(desired) && areSame(good, desired.configs) ? { good } : undefined;
+}
+
+/** Whether the rollout has ended well, with at least one cluster that really runs the course's own configs. */
+function proves({ step, assignments }: PlacementPlan, desired: DesiredRevision, governed: Governed): boolean {
+  if (!step.finished || !governed.isWhole || !isUsable(desired) || desired.configs.length === 0) return false;
+  const runsCourse = ({ wanted }: Assignment): boolean =>
+    areSame(
+      wanted.filter((config) => !isClusterValues(config)),
+      desired.configs,
+    );
+  return [...assignments].some(([name, assignment]) => step.statuses.get(name) === 'done' && runsCourse(assignment));
+}
+
+/** Follows the spec's course, unless that has failed and the add-on asks to be rolled back. */
+function steer(
+  desired: DesiredRevision,
+  memory: RolloutRecord | undefined,
+  setting: PlacementContext,
+): [PlacementPlan, RolloutRecord | undefined] {
+  const { addon, controls, governed } = setting;
+  const attempt = digestOf([desired.configs, addon.spec]);
+  const goBack = (kept: RolloutRecord): [PlacementPlan, RolloutRecord] => [
+    planPlacement(rollbackOf(desired, kept.good), true, setting),
+    kept,
+  ];
+  // A rejection also outlasts a spec that is broken or incomplete for a while.
+  if (memory?.rejected && (memory.rejected.attempt === attempt || !isUsable(desired))) return goBack(memory);
+
+  const proven = memory !== undefined && areSame(memory.good, desired.configs);
+  const round = planPlacement(desired, proven, setting);
+  const { halt } = round.step;
+  const mayGoBack = controls.rollsBack && !controls.paused && !proven && isUsable(desired);
+  if (memory && mayGoBack && halt?.reason === 'TooManyFailures') {
+    return goBack({ good: memory.good, rejected: { attempt, why: halt.message } });
+  }
+  const good = proves(round, desired, governed) ? [...desired.configs] : memory?.good;
+  return [round, good && { good }];
+}
+
+/** Goes back on request. That is remembered as a rollback is, whatever else the spec says meanwhile. */
+function undone(
+  desired: DesiredRevision,
+  good: Pinned[],
+  attempt: string,
+  setting: PlacementContext,
+): [PlacementPlan, RolloutRecord] {
+  return [
+    planPlacement(rollbackOf(desired, good), true, setting),
+    { good, rejected: { attempt, why: 'it was undone' } },
+  ];
+}
+
+function outcomeOf(rollouts: readonly Rollout[]): Entry['outcome'] {
+  const peopled = rollouts.filter(({ assignments }) => assignments.size > 0);
+  const hasEnded = ({ step, memory, configs }: Rollout): boolean =>
+    step.finished && memory !== undefined && areSame(memory.good, configs);
+  const forward = rollouts.filter(({ undoneTo }) => undoneTo === undefined);
+  if (forward.some(({ rejected }) => rejected)) return 'rolled-back';
+  if (forward.some(({ step }) => step.halt)) return 'halted';
+  return peopled.length > 0 && peopled.every(hasEnded) ? 'completed' : 'started';
+}
+
+/** Works out which configs every cluster should have, and whose turn it is. */
+export function planRollouts(input: PlanInput): Plan {
+  const { addon, addonNamed, now } = input;
+  const controls = controlsOf(addon, addonNamed, now);
+  const stored = rolloutRecordsOf(addon);
+  const past = historyOf(addon);
+  const { undo } = controls;
+  const asked = new Map<string, readonly Pinned[]>();
+  const rollouts = [...audiencesOf(input)].map(([placement, governed]): Rollout => {
+    const desired = desiredRevisionOf(placement, input, controls, governed);
+    if (isUsable(desired) && desired.configs.length > 0) asked.set(placement, desired.configs);
+    const setting = { ...input, controls, governed };
+    const back = wayBack(undo, desired, past);
+    const [round, memory] =
+      undo && back
+        ? undone(desired, back, undoTextOf(undo), setting)
+        : steer(desired, stored.get(placement) ?? inheritedMemory(addon, desired), setting);
+    return {
+      ...round,
+      placement,
+      configs: desired.configs,
+      selected: governed.groups.reduce((sum, { size }) => sum + size, 0),
+      problem: desired.problem ?? desired.missing ?? round.problem,
+      rejected: memory?.rejected?.why,
+      undoneTo: back && undo?.to,
+      memory,
+    };
+  });
+  const undoneTo = rollouts.find((rollout) => rollout.undoneTo !== undefined)?.undoneTo;
+  const present = { configs: asked, outcome: outcomeOf(rollouts), undoneTo, ...originOf(addon, now) };
+  return {
+    controls,
+    history: trimmed(withPresent(past, present), undo && undoneTo !== undefined ? [undo.from, undo.to] : []),
+    defaults: defaultsOf(input),
+    rollouts,
+    assignments: new Map(rollouts.flatMap(({ assignments }) => [...assignments])),
+    records: new Map(rollouts.flatMap(({ placement, memory }) => (memory ? [[placement, memory] as const] : []))),
+    recheckAt: Math.min(controls.window.changesAt, ...rollouts.map(({ step }) => step.recheckAt)),
+  };
+}
+
+/** The annotations to change before the plan is followed, if any. */
+export function recordsOf(addon: Addon, { records, history }: Plan): Record<string, string | null> | undefined {
+  const live = addon.metadata.annotations;
+  const state = { [ROLLOUT_STATE]: rolloutStateOf(records) };
+  const [was, is] = [historyOf(addon).at(-1), history.at(-1)];
+  // A history begins with a change, so that upgrading Troupe writes nothing.
+  const hasChanged = mapChanges(live, state) ?? (was?.revision !== is?.revision || was?.undoneTo !== is?.undoneTo);
+  if (!hasChanged && annotationOf(addon, ROLLOUT_HISTORY) === undefined) return undefined;
+  return mapChanges(live, { ...state, [ROLLOUT_HISTORY]: historyTextOf(history) });
+}

@@ -1,0 +1,158 @@
+import type { Subject } from '../resources/identity.js';
+import type { Kind, KindName } from '../resources/kind.js';
+import type { Ref, Stored } from '../resources/meta.js';
+import type { Relay } from './relay.js';
+
+export interface Query {
+  readonly namespace?: string | undefined;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+  /** Lets a list, or a watch's first, come from the server's cache, which costs it far less and may be behind for a moment. */
+  readonly mayLag?: boolean;
+}
+
+/** An object to create. The kind supplies `apiVersion` and `kind`. */
+export interface Draft {
+  readonly metadata: Ref & Readonly<Record<string, unknown>>;
+  readonly [field: string]: unknown;
+}
+
+/** A JSON merge patch. */
+export interface Changes {
+  readonly metadata?: Readonly<Record<string, unknown>>;
+  readonly [field: string]: unknown;
+}
+
+export type WatchEvent<T> =
+  /** A full listing begins. Its objects count only once `listed` follows. */
+  | { readonly is: 'listing' }
+  | { readonly is: 'listed'; readonly version: string }
+  | { readonly is: 'put'; readonly object: T }
+  | { readonly is: 'removed'; readonly object: Stored }
+  | { readonly is: 'malformed'; readonly object: Stored; readonly problem: string }
+  | { readonly is: 'connected' }
+  | { readonly is: 'failed'; readonly problem: string };
+
+/** The server answered, and refused. */
+export class ApiError extends Error {
+  /** Losing a race for an object is part of normal work. */
+  readonly routine: boolean;
+  /** The server's word for it, such as `AlreadyExists`. */
+  reason: string | undefined;
+  /** The first field that it found fault with. */
+  fault: { readonly field: string; readonly reason: string } | undefined;
+
+  constructor(
+    readonly code: number,
+    message: string,
+    readonly retryAfterMs?: number,
+  ) {
+    super(message);
+    this.routine = code === 409;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: number[]): boolean {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** For `.catch`: takes these answers as "nothing", and throws everything else. */
+export function ignoring(...codes: number[]): (error: unknown) => undefined {
+  return (error) => {
+    if (hasCode(error, ...codes)) return undefined;
+    throw error;
+  };
+}
+
+export interface Scope {
+  /** Ends reads, watches and writes not yet sent. A write that has been sent is left to finish. */
+  readonly signal: AbortSignal;
+  /** The gate: called just before each write leaves, and stops it by throwing. Without one, no write is sent. */
+  readonly assertEntitled?: () => void;
+  readonly timeoutMs?: number;
+  /** Goes past the requests that wait their turn, as a probe must when they are stuck. */
+  readonly urgent?: boolean;
+  /** Names the member in traces. Without it, the server is taken for the hub. */
+  readonly cluster?: string;
+  /** Impersonates someone, so that the server allows exactly what it would allow them. */
+  readonly as?: Subject | undefined;
+}
+
+export interface ServedApi {
+  readonly apiVersion: string;
+  /** Absent while the server behind an aggregated API does not answer. */
+  readonly kinds: readonly string[] | undefined;
+}
+
+export interface IssuedToken {
+  readonly token: string;
+  readonly expiresAt: number;
+}
+
+/**
+ * One API server.
+ *
+ * Guarantees: every read is uncached and checked against the kind's schema; every change to an existing object carries
+ * the version it was based on; every request has a deadline.
+ */
+export interface KubeApi {
+  /** Settings that the scope leaves out are inherited. */
+  within(scope: Scope): KubeApi;
+  get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined>;
+  list<T extends Stored>(kind: Kind<T>, query?: Query): Promise<T[]>;
+  /** Lists, then follows changes until the scope ends, whatever fails in between. */
+  watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void;
+  create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T>;
+  patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T>;
+  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T>;
+  /** Sends the whole object, with the version in it, to a subresource such as a CSR's `approval`. */
+  putSubresource(kind: KindName, object: Stored, subresource: string): Promise<void>;
+  /** A new token for a ServiceAccount. The server may choose another lifetime; `expiresAt` is in epoch milliseconds. */
+  requestToken(account: Ref, seconds: number): Promise<IssuedToken>;
+  /** Server-side apply, which takes over conflicting fields. `live` is the object as last seen, if it exists. */
+  apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T>;
+  /** Asks whether the server would accept that apply, and stores nothing. */
+  dryRun(kind: KindName, draft: Draft): Promise<void>;
+  /** Puts a question such as a TokenReview. It stores nothing, so it needs no gate. The answer is unchecked. */
+  review(kind: KindName, spec?: object): Promise<unknown>;
+  /** Succeeds if the object is already gone. */
+  remove(kind: KindName, live: Stored): Promise<void>;
+  /** The kind as this server serves it, if it does. Answers are cached; a miss asks again. */
+  discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
+  /** Every kind that can be listed, at the first version that serves it, the preferred one first. It fails rather than leave one out. */
+  discoverAll(): Promise<KindName[]>;
+  /** Every version of every group. */
+  servedApis(): Promise<ServedApi[]>;
+  version(): Promise<string>;
+}
+
+export interface Connection {
+  readonly server: string;
+  readonly api: KubeApi;
+  /** Adds the credentials to a request that is not Troupe's own, and so passes no gate. */
+  readonly relay: Relay;
+  /** Calls back when a server that was away may be back, if that can be known without asking it. */
+  readonly onReturn?: ((listener: () => void) => void) | undefined;
+  close(): void;
+}
+
+/** How an agent on a member reaches the hub. */
+export interface HubAddress {
+  readonly server: string;
+  /** In PEM. Nothing means that the system's authorities apply. */
+  readonly certificateAuthority: () => Promise<string | undefined>;
+  readonly tlsServerName?: string | undefined;
+  readonly insecure: boolean;
+}
+
+/** The message names the cause, and never quotes a credential. */
+export class KubeconfigRefused extends Error {}
+
+/** A credential command or file has failed. The message never quotes what it gave. */
+export class CredentialsUnavailable extends Error {}
+
+/** Who can have written a kubeconfig. What the operator allows kubeconfigs to run or read is not for a tenant's. */
+export type Author = 'operator' | 'tenant';
+
+/** Opens a connection from an untrusted kubeconfig, or throws `KubeconfigRefused`. It does no I/O yet. */
+export type Connect = (kubeconfig: Uint8Array, author: Author) => Connection;

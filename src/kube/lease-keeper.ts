@@ -1,0 +1,310 @@
+import type { Logger } from 'pino';
+import { type Lease, Leases, Namespaces } from '../resources/core.js';
+import { FIELD_MANAGER, MANAGED_BY, OWN_LABELS } from '../resources/marks.js';
+import { keyOf } from '../resources/meta.js';
+import { type Clock, pause } from '../system/clock.js';
+import { isRoutine, messageOf } from '../system/errors.js';
+import type { SessionState } from '../system/membership.js';
+import { isFirstRelease, type SessionId } from '../system/ports.js';
+import { onAbort } from '../system/signals.js';
+import { hasCode, ignoring, type KubeApi } from './api.js';
+import { type Claimant, claimOf, holderOf, sessionsIn, versionsOf, withoutSessions } from './lease-holder.js';
+
+/** A Lease that has not changed for this long is abandoned. */
+export const LEASE_MS = 15_000;
+const RENEW_MS = 3000;
+/** A renewal is trusted for less time than a rival waits. */
+const TRUSTED_MS = 12_000;
+const RETRY_MS = 1000;
+const COLLISION_RETRY_MS = 250;
+/** After a restart of Redis the other replicas arrive within moments, and work should resume when the locks open. */
+const MOVE_RETRY_MS = 500;
+/** A session stays on the Leases for this long after its end, so that the writes which it had sent can arrive. */
+const IN_FLIGHT_MS = 500;
+
+export interface LeaseScope {
+  /** The name of the server, `troupe` unless given. */
+  readonly server?: string;
+  readonly namespace: string;
+  readonly controllers: readonly string[];
+}
+
+export interface LeaseKeeperOptions extends LeaseScope {
+  readonly api: KubeApi;
+  /** The address and prefix of the replica's Redis, or the name of a lone replica. */
+  readonly identity: string;
+  /** The replica's session on Redis, while it has one. Absent for a lone replica. */
+  readonly session?: (() => SessionState | undefined) | undefined;
+  readonly clock: Clock;
+  readonly log: Logger;
+  /** Hears how long each read of the Leases took. */
+  readonly onRead?: (ms: number | 'failed') => void;
+}
+
+const leaseNames = ({ server = 'troupe', controllers }: LeaseScope): string[] =>
+  controllers.map((name) => `${server}-${name}`).sort();
+
+async function leasesHere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+  const { namespace } = scope;
+  const leases = await Promise.all(leaseNames(scope).map((name) => api.get(Leases, { name, namespace })));
+  return leases.flatMap((lease) => lease ?? []);
+}
+
+/** Those of deployments with another `--namespace`. Without the right to list them, none is found. */
+async function leasesElsewhere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+  const leases = await api.list(Leases, { labelSelector: `${MANAGED_BY}=${FIELD_MANAGER}` }).catch(ignoring(403));
+  return (leases ?? []).filter(
+    ({ metadata }) => metadata.namespace !== scope.namespace && leaseNames(scope).includes(metadata.name),
+  );
+}
+
+/** Every Lease on the hub for these controllers. */
+export async function readLeases(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+  return (await Promise.all([leasesHere(api, scope), leasesElsewhere(api, scope)])).flat();
+}
+
+export function describeLease({ metadata, spec }: Lease): string {
+  return `the Lease ${keyOf(metadata)} is held by ${spec?.holderIdentity ?? 'nobody'}`;
+}
+
+/** The Lease names this deployment, but on another Redis server than the one that this replica reaches. */
+class OtherServer extends Error {}
+
+/** What one pass over the Leases asks for. */
+interface Claim {
+  readonly claimant: Claimant;
+  /** Absent for a lone replica. */
+  readonly session?: SessionId;
+  /** The changes that take or renew a Lease, or make it. */
+  draft(lease?: Lease): { readonly metadata: Readonly<Record<string, unknown>>; readonly spec: object };
+}
+
+const renewTime = (): string => new Date().toISOString().replace('Z', '000Z');
+
+/** One Lease for each controller says which deployment runs it on this hub. Two that do not share a Redis would fight. */
+export class LeaseKeeper {
+  readonly #api: KubeApi;
+  /** When each version of a Lease was first seen. Our own clock judges its age, not its holder's. */
+  #sightings = new Map<string, number>();
+  /** When each session was first seen on a Lease. */
+  #listedSince = new Map<SessionId, number>();
+  /** This replica's own sessions that a Lease may list. */
+  readonly #ownSessions = new Set<SessionId>();
+  #trust: { readonly until: number; readonly session?: SessionId | undefined } | undefined;
+  /** The Redis server for which this replica last held the Leases. */
+  #server: string | undefined;
+  #obstacle = 'the Leases have not been read yet';
+  #hurry = new AbortController();
+
+  constructor(private readonly options: LeaseKeeperOptions) {
+    // The Leases are what entitles a deployment to write, so they cannot wait for that themselves.
+    this.#api = options.api.within({
+      signal: new AbortController().signal,
+      assertEntitled: () => undefined,
+      timeoutMs: RENEW_MS,
+    });
+  }
+
+  get held(): boolean {
+    const { clock, session } = this.options;
+    return this.#trust !== undefined && clock.now() < this.#trust.until && this.#trust.session === session?.()?.id;
+  }
+
+  /** A replica without a session cannot hold the Leases either, but that is for the runtime to report. */
+  get problem(): string | undefined {
+    return this.held || this.#lacksSession ? undefined : this.#obstacle;
+  }
+
+  get #lacksSession(): boolean {
+    const { session } = this.options;
+    return session !== undefined && !session()?.isTrusted;
+  }
+
+  /** Call it when the session or its roster has changed. */
+  refresh(): void {
+    const session = this.options.session?.();
+    if (!session?.isTrusted) return;
+    const hasEnded = (id: SessionId): boolean => this.#hasEnded(id, session);
+    if (!this.held || [...this.#listedSince.keys()].some(hasEnded)) this.#hurry.abort();
+  }
+
+  async keep(signal: AbortSignal, onGained?: () => void): Promise<void> {
+    const { clock, log } = this.options;
+    onAbort(signal, () => this.#hurry.abort());
+    while (!signal.aborted) {
+      this.#hurry = new AbortController();
+      let waitMs = RENEW_MS;
+      try {
+        await this.#dropFormerSessions(signal);
+        await (this.#lacksSession ? this.#reserve() : this.#hold(onGained));
+      } catch (error) {
+        // Replicas that start together make the same Leases, and collide.
+        if (isRoutine(error)) waitMs = COLLISION_RETRY_MS * Math.random();
+        else {
+          waitMs = (error instanceof OtherServer ? MOVE_RETRY_MS : RETRY_MS) * (0.5 + Math.random());
+          const cause = messageOf(error);
+          if (cause !== this.#obstacle) log.warn({ cause }, 'cannot hold the Leases');
+          this.#obstacle = cause;
+        }
+      }
+      await pause(waitMs, this.#hurry.signal, clock);
+    }
+  }
+
+  /** Spares a successor the wait for this replica. Call it once the replica has stopped writing for good. */
+  async release(): Promise<void> {
+    this.#trust = undefined;
+    if (this.options.session) return this.#drop([...this.#ownSessions]);
+    const { claimant } = this.#claimOf(undefined);
+    const ours = (await leasesHere(this.#api, this.options)).filter((lease) => holderOf(lease, claimant).is === 'us');
+    await Promise.all(ours.map((lease) => this.#api.remove(Leases, lease)));
+  }
+
+  async #hold(onGained: (() => void) | undefined): Promise<void> {
+    const began = this.options.clock.now();
+    const claim = this.#claimOf(this.options.session?.());
+    if (claim.session) this.#ownSessions.add(claim.session);
+    await this.#claimAll(claim);
+    const isNew = !this.held;
+    this.#trust = { until: began + TRUSTED_MS, session: claim.session };
+    this.#server = claim.claimant.redis?.server;
+    this.#obstacle = 'the Leases are overdue for renewal';
+    if (isNew) onGained?.();
+  }
+
+  /** While Redis is away, keeps other deployments waiting. It entitles no session, so our own need not wait for it. */
+  async #reserve(): Promise<void> {
+    for (const lease of await this.#read(leasesHere)) {
+      if (!this.#server || lease.spec?.holderIdentity !== this.#server) continue;
+      await this.#api.patch(Leases, lease, { spec: { renewTime: renewTime() } }).catch(ignoring(409));
+    }
+  }
+
+  async #dropFormerSessions(signal: AbortSignal): Promise<void> {
+    const current = this.options.session?.();
+    const former = current ? [...this.#ownSessions].filter((id) => id !== current.id) : [];
+    if (former.length === 0) return;
+    this.#obstacle = 'the Leases do not list the new session yet';
+    await pause(IN_FLIGHT_MS, signal, this.options.clock);
+    await this.#drop(former);
+  }
+
+  async #drop(sessions: readonly SessionId[]): Promise<void> {
+    if (sessions.length === 0) return;
+    const dropFrom = async (lease: Lease | undefined): Promise<void> => {
+      const annotations = lease && withoutSessions(lease, new Set(sessions));
+      if (!annotations) return;
+      await this.#api.patch(Leases, lease, { metadata: { annotations } }).catch(async (error: unknown) => {
+        if (!hasCode(error, 409)) throw error;
+        await dropFrom(await this.#api.get(Leases, lease.metadata));
+      });
+    };
+    await Promise.all((await leasesHere(this.#api, this.options)).map(dropFrom));
+    for (const id of sessions) this.#ownSessions.delete(id);
+  }
+
+  /**
+   * A session joins before it is listed, so a later roster that lacks it shows that it has ended. A registry that is not
+   * open yet may have forgotten one that still writes.
+   */
+  #hasEnded(id: SessionId, { isOpen, renewedAt, peers }: SessionState): boolean {
+    const isRosterLater = renewedAt > (this.#listedSince.get(id) ?? Infinity);
+    return isOpen && isRosterLater && !peers.some(({ session }) => session === id);
+  }
+
+  #claimOf(state: SessionState | undefined): Claim {
+    const { namespace, identity } = this.options;
+    const spec = { holderIdentity: identity, leaseDurationSeconds: LEASE_MS / 1000, renewTime: renewTime() };
+    if (!state?.server) return { claimant: { namespace, identity }, draft: () => ({ metadata: {}, spec }) };
+    const { id: session, server, peers } = state;
+    const redis = { server, formerServer: this.#server, hasFirstReleasePeers: peers.some(isFirstRelease) };
+    return {
+      claimant: { namespace, identity, redis },
+      session,
+      draft: (lease) => {
+        const hasEnded = (id: SessionId): boolean => this.#hasEnded(id, state);
+        const { holderIdentity, annotations } = claimOf(lease, { identity, redis, session }, hasEnded);
+        return { metadata: { annotations }, spec: { ...spec, holderIdentity } };
+      },
+    };
+  }
+
+  /** All or none, so that a deployment which has to wait keeps no other from a controller. */
+  async #claimAll(claim: Claim): Promise<void> {
+    const { namespace } = this.options;
+    // Only a newcomer looks into other namespaces: it is the one that has to wait.
+    const isNewcomer = !this.held;
+    const leases = await this.#read(isNewcomer ? readLeases : leasesHere);
+    this.#assertUnrivalled(leases, claim);
+    // An abandoned Lease in another namespace would keep every later replica waiting too.
+    for (const lease of leases) {
+      if (lease.metadata.namespace !== namespace) await this.#api.remove(Leases, lease).catch(ignoring(403));
+    }
+    const names = leaseNames(this.options);
+    const take = (name: string): Promise<void> => {
+      const lease = leases.find(({ metadata }) => keyOf(metadata) === keyOf({ namespace, name }));
+      return lease ? this.#renew(lease, claim) : this.#create(name, claim);
+    };
+    // Rival newcomers go in the same order, so that one of them gets every Lease.
+    if (isNewcomer) for (const name of names) await take(name);
+    else await Promise.all(names.map(take));
+    // Two newcomers in different namespaces write different Leases. Whichever wrote last now sees the other's.
+    if (isNewcomer) this.#assertUnrivalled(await this.#read(leasesElsewhere), claim);
+  }
+
+  async #read(read: typeof readLeases): Promise<Lease[]> {
+    const { clock, onRead } = this.options;
+    const began = clock.now();
+    const leases = await read(this.#api, this.options).catch((error: unknown) => {
+      // A hub that we cannot read may be one that the rival cannot renew on, so the wait starts again.
+      this.#sightings.clear();
+      onRead?.('failed');
+      throw error;
+    });
+    const now = clock.now();
+    onRead?.(now - began);
+    const firstSeen = (known: ReadonlyMap<string, number>, keys: readonly string[]): Map<string, number> =>
+      new Map(keys.map((key) => [key, known.get(key) ?? now]));
+    const versions = leases.flatMap((lease) => Object.values(versionsOf(lease)));
+    this.#sightings = firstSeen(this.#sightings, versions);
+    this.#listedSince = firstSeen(this.#listedSince, leases.flatMap(sessionsIn));
+    return leases;
+  }
+
+  /** Throws if someone else holds one of the Leases, which have just been read. */
+  #assertUnrivalled(leases: readonly Lease[], { claimant }: Claim): void {
+    const now = this.options.clock.now();
+    for (const lease of leases) {
+      const holder = holderOf(lease, claimant);
+      if (!('version' in holder) || now - (this.#sightings.get(holder.version) ?? now) >= LEASE_MS) continue;
+      this.#trust = undefined;
+      throw holder.is === 'another deployment'
+        ? new Error(`another deployment runs this controller: ${describeLease(lease)}`)
+        : new OtherServer(
+            `replicas on another Redis server may still be working: ${describeLease(lease)}, and this replica reaches ${claimant.redis?.server ?? 'none'}`,
+          );
+    }
+  }
+
+  /** A rival waits from the last renewal that it sees, so a sibling's since the read serves as well as ours. */
+  async #renew(lease: Lease, claim: Claim): Promise<void> {
+    const { claimant, session } = claim;
+    await this.#api.patch(Leases, lease, claim.draft(lease)).catch(async (error: unknown) => {
+      const live = hasCode(error, 409) ? await this.#api.get(Leases, lease.metadata) : undefined;
+      if (!live || holderOf(live, claimant).is !== 'us') throw error;
+      const isListed = session === undefined || sessionsIn(live).includes(session);
+      if (!isListed || versionsOf(live).renewal === versionsOf(lease).renewal) await this.#renew(live, claim);
+    });
+  }
+
+  async #create(name: string, claim: Claim): Promise<void> {
+    const { namespace } = this.options;
+    const { metadata, spec } = claim.draft();
+    const draft = { metadata: { ...metadata, name, namespace, labels: OWN_LABELS }, spec };
+    await this.#api.create(Leases, draft).catch(async (error: unknown) => {
+      if (!hasCode(error, 404)) throw error;
+      await this.#api.create(Namespaces, { metadata: { name: namespace } }).catch(ignoring(409));
+      await this.#api.create(Leases, draft);
+    });
+  }
+}

@@ -1,0 +1,110 @@
+import type { Manifest } from '../domain/manifest.js';
+import type { KubeApi } from '../kube/api.js';
+import { type Secret, Secrets } from '../resources/core.js';
+import { ADDON_LABEL, CLUSTER_LABEL } from '../resources/marks.js';
+import type { ActorContext } from '../system/actor.js';
+import { jittered } from '../system/backoff.js';
+import { isRoutine, messageOf } from '../system/errors.js';
+import { type Outcome, revisit, settled, type WorkQueue } from '../system/work-queue.js';
+import { asItStands, type Credential, type Issuer, renewed } from './credentials.js';
+
+const CHECK_MS = 60_000;
+
+interface Holding {
+  readonly member: KubeApi;
+  readonly credentials: readonly Credential[];
+  problem: string | undefined;
+}
+
+/**
+ * The credentials of the add-on agents on one pushed cluster. They go from the hub to the member within this replica.
+ * Renewal runs apart from delivery, so that neither a pause nor a refused manifest lets one expire.
+ */
+export class AgentCredentials {
+  readonly #holdings = new Map<string, Holding>();
+  readonly #renewals: WorkQueue;
+  readonly #failing = new Set<string>();
+
+  constructor(
+    private readonly context: ActorContext,
+    private readonly issuer: Issuer,
+    /** A Secret was renewed, or could not be. */
+    private readonly onChange: (addon: string) => void,
+  ) {
+    this.#renewals = context.queue({ name: 'renew credentials', run: (addon) => this.#renewOrReport(addon) });
+  }
+
+  /** Keeps these credentials fresh from now on, in place of any that the add-on had. */
+  hold(addon: string, member: KubeApi, credentials: readonly Credential[]): void {
+    const isNew = !this.#holdings.has(addon);
+    if (credentials.length === 0) this.drop(addon);
+    else this.#holdings.set(addon, { member, credentials, problem: undefined });
+    if (isNew && credentials.length > 0) this.#renewals.add(addon);
+  }
+
+  drop(addon: string): void {
+    this.#holdings.delete(addon);
+  }
+
+  /** Why one of the add-on's credentials could not be issued, if that is so. */
+  problemOf(addon: string): string | undefined {
+    return this.#holdings.get(addon)?.problem;
+  }
+
+  /** The Secrets to deliver. If one cannot be issued, the member keeps the one that it has. */
+  async manifestsOf(addon: string): Promise<Manifest[]> {
+    const holding = this.#holdings.get(addon);
+    if (!holding) return [];
+    const manifests: Manifest[] = [];
+    for (const credential of holding.credentials) {
+      const live = await holding.member.get(Secrets, credential);
+      const manifest = (await this.#renewed(holding, credential, live)) ?? (live && asItStands(credential, live));
+      if (manifest) manifests.push(manifest);
+    }
+    return manifests;
+  }
+
+  /** Delivery is told once. It then meets the same refusal, such as an executor's, and reports and retries it. */
+  async #renewOrReport(addon: string): Promise<Outcome> {
+    try {
+      const outcome = await this.#renew(addon);
+      this.#failing.delete(addon);
+      return outcome;
+    } catch (error) {
+      if (!isRoutine(error) && !this.#failing.has(addon)) {
+        this.#failing.add(addon);
+        this.onChange(addon);
+      }
+      throw error;
+    }
+  }
+
+  async #renew(addon: string): Promise<Outcome> {
+    const holding = this.#holdings.get(addon);
+    if (!holding) return settled;
+    const { member, credentials, problem: before } = holding;
+    const labels = { [ADDON_LABEL]: addon, [CLUSTER_LABEL]: this.context.key };
+    for (const credential of credentials) {
+      const live = await member.get(Secrets, credential);
+      // Making the Secret, or taking one over, is delivery's to decide and to record.
+      if (live?.metadata.labels?.[ADDON_LABEL] !== addon) continue;
+      const manifest = await this.#renewed(holding, credential, live);
+      if (!manifest) continue;
+      await member.apply(Secrets, { ...manifest, metadata: { ...manifest.metadata, labels } }, live);
+      this.onChange(addon);
+    }
+    if (holding.problem !== before) this.onChange(addon);
+    return revisit(jittered(CHECK_MS));
+  }
+
+  async #renewed(holding: Holding, credential: Credential, live: Secret | undefined): Promise<Manifest | undefined> {
+    try {
+      return await renewed(credential, live, this.issuer);
+    } catch (error) {
+      if (isRoutine(error)) throw error;
+      this.context.log.warn({ secret: credential.name, cause: messageOf(error) }, 'cannot issue a credential');
+      holding.problem = `its agent's credentials cannot be issued: ${messageOf(error)}`;
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,103 @@
+import type { KubeApi } from '../kube/api.js';
+import { Cache, whole } from '../kube/cache.js';
+import type { Warnings } from '../kube/events.js';
+import { Index } from '../kube/indexer.js';
+import { type SigningRequest, SigningRequests } from '../resources/access.js';
+import { timestampOf } from '../resources/meta.js';
+import { ADDON_NAME_LABEL } from '../resources/ocm/work.js';
+import { issue, loadAuthority } from './certificates.js';
+import { PENDING_REQUESTS_LIMIT } from './limits.js';
+import { isFromAgentOf, type Judgement, judgeRequest } from './requests.js';
+import type { Agent, RegistrationSpec } from './subjects.js';
+
+const CLUSTER_NAME_LABEL = 'open-cluster-management.io/cluster-name';
+
+export interface IdentityOptions {
+  readonly addon: string;
+  readonly api: KubeApi;
+  /** Troupe's own. */
+  readonly namespace: string;
+  readonly warnings: Warnings;
+  readonly signal: AbortSignal;
+  /** Something about this cluster's agent has changed on the hub. */
+  readonly onChange: (cluster: string) => void;
+}
+
+const clusterOf = ({ metadata }: SigningRequest): string => metadata.labels?.[CLUSTER_NAME_LABEL] ?? '';
+const has = ({ status }: SigningRequest, type: string): boolean =>
+  status?.conditions?.some((each) => each.type === type) ?? false;
+const isAnswered = (request: SigningRequest): boolean =>
+  Boolean(request.status?.certificate) || has(request, 'Denied') || has(request, 'Failed');
+const newestFirst = (a: SigningRequest, b: SigningRequest): number =>
+  (b.metadata.creationTimestamp ?? '').localeCompare(a.metadata.creationTimestamp ?? '');
+
+const TOO_MANY: Judgement = {
+  is: 'refused',
+  why: `its agent has more unanswered requests than the limit of ${PENDING_REQUESTS_LIMIT}, and the newest come first`,
+};
+
+/** Approves and signs the requests of one add-on's agents. Any other request is left for someone else to judge. */
+export class Approver {
+  readonly #requests: Cache<SigningRequest>;
+  readonly #byCluster: Index<SigningRequest>;
+
+  constructor(private readonly options: IdentityOptions) {
+    const { api, addon, signal, onChange } = options;
+    this.#requests = Cache.watch(api, {
+      kind: SigningRequests,
+      query: { labelSelector: `${ADDON_NAME_LABEL}=${addon}` },
+      project: whole,
+    });
+    this.#byCluster = new Index(this.#requests, (request) => [clusterOf(request)], signal);
+    this.#requests.subscribe(({ after }) => {
+      if (after) onChange(clusterOf(after));
+    }, signal);
+  }
+
+  get problem(): string | undefined {
+    return this.#requests.problem;
+  }
+
+  /** Throws `UnusableAuthority`. */
+  async answer(agent: Agent, registration: readonly RegistrationSpec[]): Promise<void> {
+    const { api, namespace, warnings } = this.options;
+    const pending = this.#byCluster.get(agent.cluster).filter((request) => !isAnswered(request));
+    // Requests from anyone else are refused unread, and must not crowd out the agent's own.
+    const own = pending.filter((request) => isFromAgentOf(agent.cluster, request)).sort(newestFirst);
+    const excess = new Set(own.slice(PENDING_REQUESTS_LIMIT));
+    for (const request of pending) {
+      const judgement = excess.has(request) ? TOO_MANY : await judgeRequest(request, agent, registration);
+      if (judgement.is === 'refused') {
+        await warnings.give({
+          kind: SigningRequests,
+          object: request,
+          reason: 'NotApproved',
+          message: `Not approved, because ${judgement.why}`,
+        });
+        continue;
+      }
+      const authority = judgement.signer && (await loadAuthority(api, judgement.signer, namespace));
+      // The approval comes back as a change, and the next pass signs.
+      if (!has(request, 'Approved')) await this.#approve(request);
+      else if (authority) {
+        const certificate = Buffer.from(await issue(authority, judgement.applicant)).toString('base64');
+        this.#requests.learn(await api.patchStatus(SigningRequests, request, { certificate }));
+      }
+    }
+  }
+
+  #approve(request: SigningRequest): Promise<void> {
+    const approval = {
+      type: 'Approved',
+      status: 'True',
+      reason: 'AutoApprovedByTroupe',
+      message: "It matches the add-on's registration",
+      lastUpdateTime: timestampOf(new Date()),
+    };
+    const approved: SigningRequest = {
+      ...request,
+      status: { conditions: [...(request.status?.conditions ?? []), approval] },
+    };
+    return this.options.api.putSubresource(SigningRequests, approved, 'approval');
+  }
+}

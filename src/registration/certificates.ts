@@ -1,0 +1,162 @@
+import {
+  createPrivateKey,
+  createPublicKey,
+  generateKeyPairSync,
+  type KeyObject,
+  randomBytes,
+  webcrypto,
+  X509Certificate,
+} from 'node:crypto';
+import type { KubeApi } from '../kube/api.js';
+import { Secrets } from '../resources/core.js';
+import { USABLE_LABEL } from '../resources/marks.js';
+import { keyOf } from '../resources/meta.js';
+import { AUTHORITY_FILE_KIB, exceedsKib, RSA_BITS_LIMIT } from './limits.js';
+import type { CustomSigner, Subject } from './subjects.js';
+
+export const CERTIFICATE_MS = 24 * 3_600_000;
+/** Where OCM looks for an authority whose namespace is not given. */
+const OCM_NAMESPACE = 'open-cluster-management-hub';
+const CLOCK_SKEW_MS = 5 * 60_000;
+const CURVES: Readonly<Record<string, string>> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
+
+/** Most hubs never need it, and it is large. */
+async function loadX509(): Promise<typeof import('@peculiar/x509')> {
+  await import('reflect-metadata');
+  return import('@peculiar/x509');
+}
+
+/** The authority that a template names cannot be used. The message says why, and never quotes a key. */
+export class UnusableAuthority extends Error {}
+
+export interface Authority {
+  readonly certificate: X509Certificate;
+  readonly key: KeyObject;
+}
+
+/** Only a Secret that its owner has offered may be used, or writing a template would give the use of any key on the hub. */
+export async function loadAuthority(
+  api: KubeApi,
+  { signingCA: { name, namespace } }: CustomSigner,
+  ownNamespace: string,
+): Promise<Authority> {
+  const secret =
+    (await api.get(Secrets, { name, namespace: namespace || ownNamespace })) ??
+    (namespace ? undefined : await api.get(Secrets, { name, namespace: OCM_NAMESPACE }));
+  const unusable = (why: string): Error =>
+    new UnusableAuthority(
+      `the signing CA ${keyOf(secret?.metadata ?? { name, namespace: namespace || ownNamespace })} ${why}`,
+    );
+  if (secret?.metadata.labels?.[USABLE_LABEL] !== 'true') {
+    throw unusable(`must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
+  }
+  const large = ['tls.crt', 'tls.key'].find((key) => exceedsKib(secret.data?.[key] ?? '', AUTHORITY_FILE_KIB));
+  if (large) throw unusable(`has a ${large} that is larger than the limit of ${AUTHORITY_FILE_KIB} KiB`);
+  const pem = (key: string): Buffer => Buffer.from(secret.data?.[key] ?? '', 'base64');
+  let authority: Authority;
+  try {
+    authority = { certificate: new X509Certificate(pem('tls.crt')), key: createPrivateKey(pem('tls.key')) };
+  } catch {
+    throw unusable('does not have a certificate in tls.crt and a key in tls.key, both as PEM');
+  }
+  if ((authority.key.asymmetricKeyDetails?.modulusLength ?? 0) > RSA_BITS_LIMIT) {
+    throw unusable(`has a key that is longer than the limit of ${RSA_BITS_LIMIT} bits`);
+  }
+  if (!authority.certificate.checkPrivateKey(authority.key)) {
+    throw unusable('has a key that does not belong to its certificate');
+  }
+  if (!algorithmOf(authority.key)) throw unusable('has a key that is neither RSA nor ECDSA on a NIST curve');
+  if (Date.parse(authority.certificate.validTo) <= Date.now()) {
+    throw unusable(`expired on ${authority.certificate.validTo}`);
+  }
+  return authority;
+}
+
+function algorithmOf({
+  asymmetricKeyType,
+  asymmetricKeyDetails,
+}: KeyObject): { name: string; hash: string; namedCurve?: string } | undefined {
+  if (asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
+  const namedCurve = CURVES[asymmetricKeyDetails?.namedCurve ?? ''];
+  return namedCurve === undefined ? undefined : { name: 'ECDSA', hash: 'SHA-256', namedCurve };
+}
+
+export interface Applicant {
+  readonly subject: Subject;
+  readonly dnsNames: readonly string[];
+  readonly publicKey: KeyObject;
+}
+
+/** A client certificate, as PEM. */
+export async function issue(
+  { certificate, key }: Authority,
+  { subject, dnsNames, publicKey }: Applicant,
+): Promise<string> {
+  const x509 = await loadX509();
+  const algorithm = algorithmOf(key) ?? { name: 'unsupported' };
+  const signingKey = await webcrypto.subtle.importKey(
+    'pkcs8',
+    key.export({ type: 'pkcs8', format: 'der' }),
+    algorithm,
+    false,
+    ['sign'],
+  );
+  const parts = [
+    ...subject.groups.map((group) => ['O', group]),
+    ...subject.units.map((unit) => ['OU', unit]),
+    ...(subject.user ? [['CN', subject.user]] : []),
+  ];
+  const issuer = new x509.X509Certificate(certificate.toString());
+  const issuerKeyId = issuer.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
+  const issued = await x509.X509CertificateGenerator.create({
+    serialNumber: `01${randomBytes(15).toString('hex')}`,
+    issuer: issuer.subjectName,
+    subject: new x509.Name(parts.map(([field = '', value = '']) => ({ [field]: [{ utf8String: value }] }))),
+    notBefore: new Date(Date.now() - CLOCK_SKEW_MS),
+    notAfter: new Date(Math.min(Date.now() + CERTIFICATE_MS, issuer.notAfter.getTime())),
+    publicKey: new x509.PublicKey(publicKey.export({ type: 'spki', format: 'pem' }).toString()),
+    signingKey,
+    signingAlgorithm: algorithm,
+    extensions: [
+      new x509.BasicConstraintsExtension(false, undefined, true),
+      new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
+      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.clientAuth]),
+      ...(issuerKeyId ? [new x509.AuthorityKeyIdentifierExtension(issuerKeyId)] : []),
+      ...(dnsNames.length > 0
+        ? [new x509.SubjectAlternativeNameExtension(dnsNames.map((value) => ({ type: 'dns', value })))]
+        : []),
+    ],
+  });
+  return `${issued.toString('pem')}\n`;
+}
+
+export async function issueWithKey(
+  authority: Authority,
+  applicant: Omit<Applicant, 'publicKey'>,
+): Promise<{ certificate: string; key: string }> {
+  const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'prime256v1' });
+  return {
+    certificate: await issue(authority, { ...applicant, publicKey }),
+    key: privateKey.export({ type: 'pkcs8', format: 'pem' }).toString(),
+  };
+}
+
+/** What a signing request asks for. Nothing comes back if it cannot be read. The API server has checked its signature. */
+export async function readRequest(pem: string): Promise<Applicant | undefined> {
+  const x509 = await loadX509();
+  try {
+    const request = new x509.Pkcs10CertificateRequest(pem);
+    const [user = '', ...otherUsers] = request.subjectName.getField('CN');
+    if (otherUsers.length > 0) return undefined;
+    const names = request.extensions
+      .filter((each) => each instanceof x509.SubjectAlternativeNameExtension)
+      .flatMap(({ names }) => names.items);
+    return {
+      subject: { user, groups: request.subjectName.getField('O'), units: request.subjectName.getField('OU') },
+      dnsNames: names.map(({ type, value }) => (type === 'dns' ? value : `${type}:${value}`)),
+      publicKey: createPublicKey(request.publicKey.toString('pem')),
+    };
+  } catch {
+    return undefined;
+  }
+}

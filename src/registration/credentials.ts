@@ -1,0 +1,152 @@
+import { z } from 'zod';
+import type { Manifest } from '../domain/manifest.js';
+import type { HubAddress, KubeApi } from '../kube/api.js';
+import { ServiceAccounts } from '../resources/access.js';
+import type { Secret } from '../resources/core.js';
+import { digestOf } from '../resources/hash.js';
+import { annotationOf, keyOf, readStored } from '../resources/meta.js';
+import { hubKubeconfigSecretOf, signedSecretOf } from '../sources/template/render.js';
+import { CERTIFICATE_MS, issueWithKey, loadAuthority } from './certificates.js';
+import { objectionToSigner } from './signers.js';
+import {
+  accountOf,
+  type Agent,
+  AGENT_ADDON_LABEL,
+  type CustomSigner,
+  customSignersIn,
+  dnsNameOf,
+  type RegistrationSpec,
+  subjectOf,
+  wantsHubAccess,
+} from './subjects.js';
+
+const TOKEN_SECONDS = 3600;
+const TOKEN_FILE = '/managed/hub-kubeconfig/token';
+export const CREDENTIAL_NOTE = 'troupe.dev/credential';
+
+/** On the member's Secret, so that a new owner of the cluster can tell that it need not issue another. */
+const noteSchema = z.object({ version: z.literal(1), seal: z.string(), renewAt: z.number() });
+
+export interface Issuer {
+  readonly api: KubeApi;
+  /** Troupe's own. */
+  readonly namespace: string;
+  readonly hubAddress: HubAddress;
+}
+
+interface Offer {
+  /** What the credential rests on. One that rests on something else is replaced. */
+  readonly basis: unknown;
+  issue(): Promise<{ files: Record<string, string>; expiresAt: number }>;
+}
+
+/** A Secret that an agent's pods mount. */
+export interface Credential {
+  readonly name: string;
+  readonly namespace: string;
+  offer(issuer: Issuer): Promise<Offer>;
+}
+
+const base64 = (text: string): string => Buffer.from(text).toString('base64');
+
+async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Offer> {
+  const account = await api.get(ServiceAccounts, accountOf(agent));
+  if (account?.metadata.labels?.[AGENT_ADDON_LABEL] !== agent.addon) {
+    throw new Error(`the hub has no ServiceAccount ${keyOf(accountOf(agent))} that Troupe made`);
+  }
+  const authority = await hubAddress.certificateAuthority();
+  const cluster = {
+    server: hubAddress.server,
+    'tls-server-name': hubAddress.tlsServerName,
+    ...(hubAddress.insecure
+      ? { 'insecure-skip-tls-verify': true }
+      : { 'certificate-authority-data': authority && base64(authority) }),
+  };
+  return {
+    basis: [account.metadata.uid, cluster],
+    async issue() {
+      const { token, expiresAt } = await api.requestToken(accountOf(agent), TOKEN_SECONDS);
+      const kubeconfig = {
+        apiVersion: 'v1',
+        kind: 'Config',
+        'current-context': 'hub',
+        clusters: [{ name: 'hub', cluster }],
+        // client-go rereads the file, and so follows renewals. The inline token serves wherever the file is not mounted.
+        users: [{ name: 'agent', user: { token, tokenFile: TOKEN_FILE } }],
+        contexts: [{ name: 'hub', context: { cluster: 'hub', user: 'agent', namespace: agent.cluster } }],
+      };
+      return { files: { kubeconfig: JSON.stringify(kubeconfig, undefined, 2), token }, expiresAt };
+    },
+  };
+}
+
+async function signedCertificate(agent: Agent, signer: CustomSigner, { api, namespace }: Issuer): Promise<Offer> {
+  const authority = await loadAuthority(api, signer, namespace);
+  const subject = subjectOf(agent, signer);
+  return {
+    basis: [authority.certificate.fingerprint256, subject],
+    async issue() {
+      const { certificate, key } = await issueWithKey(authority, { subject, dnsNames: [dnsNameOf(agent)] });
+      return { files: { 'tls.crt': certificate, 'tls.key': key }, expiresAt: Date.now() + CERTIFICATE_MS };
+    },
+  };
+}
+
+export function credentialsOf(
+  agent: Agent,
+  registration: readonly RegistrationSpec[],
+  namespace: string,
+): Credential[] {
+  const token: Credential = {
+    name: hubKubeconfigSecretOf(agent.addon),
+    namespace,
+    offer: (issuer) => hubToken(agent, issuer),
+  };
+  const signers = customSignersIn(registration);
+  const certificates = signers.map((signer): Credential => ({
+    name: signedSecretOf(agent.addon, signer.signerName),
+    namespace,
+    offer(issuer) {
+      const objection = objectionToSigner(agent, signer, signers);
+      if (objection) return Promise.reject(new Error(`the signer ${signer.signerName} is refused: ${objection}`));
+      return signedCertificate(agent, signer, issuer);
+    },
+  }));
+  return [...(wantsHubAccess(registration) ? [token] : []), ...certificates];
+}
+
+function secretOf({ name, namespace }: Credential, data: Secret['data'], note: string | undefined): Manifest {
+  return {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name, namespace, annotations: { [CREDENTIAL_NOTE]: note ?? '' } },
+    data,
+  };
+}
+
+/** The Secret as the member has it. */
+export function asItStands(credential: Credential, live: Secret): Manifest {
+  return secretOf(credential, live.data, annotationOf(live, CREDENTIAL_NOTE));
+}
+
+/** A new Secret if the member's is missing, past half its life, altered, or made from something that has changed. */
+export async function renewed(
+  credential: Credential,
+  live: Secret | undefined,
+  issuer: Issuer,
+): Promise<Manifest | undefined> {
+  const offer = await credential.offer(issuer);
+  const note = readStored(noteSchema, annotationOf(live, CREDENTIAL_NOTE));
+  if (note?.seal === digestOf([offer.basis, live?.data]) && Date.now() < note.renewAt) return undefined;
+  const { files, expiresAt } = await offer.issue();
+  const data = Object.fromEntries(Object.entries(files).map(([key, content]) => [key, base64(content)]));
+  return secretOf(
+    credential,
+    data,
+    JSON.stringify({
+      version: 1,
+      seal: digestOf([offer.basis, data]),
+      renewAt: Math.round((Date.now() + expiresAt) / 2),
+    }),
+  );
+}

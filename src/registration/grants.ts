@@ -1,0 +1,152 @@
+import { RBAC_GROUP } from '../resources/access.js';
+import { digestOf } from '../resources/hash.js';
+import { isDnsLabel } from '../resources/marks.js';
+import type { Ref } from '../resources/meta.js';
+import { NAME_LIMIT, PERMISSIONS_LIMIT, REGISTRATIONS_LIMIT } from './limits.js';
+import { objectionToSigner } from './signers.js';
+import { accountOf, type Agent, customSignersIn, groupOf, type RegistrationSpec, wantsHubAccess } from './subjects.js';
+
+/** The one role in a system namespace that gives nothing away. Agents that serve an API need it. */
+const HARMLESS_SYSTEM_ROLE = 'extension-apiserver-authentication-reader';
+const TOKEN_ROLE_SUFFIX = '-token-role';
+/** Starts the name of every binding that a template asks for. */
+export const BINDING_PREFIX = 'troupe:';
+
+/** How an agent proves who it is: with a token that Troupe pushes, or through one of the drivers of OCM's agent. */
+export type Driver = 'push' | 'token' | 'csr';
+
+/** An object that the hub should hold for an agent. */
+export interface Grant {
+  readonly kind: 'ServiceAccount' | 'Role' | 'RoleBinding';
+  readonly ref: Ref;
+  readonly body: Readonly<Record<string, unknown>>;
+  /** Present when a template asks for it, with the field that does. */
+  readonly permission?: { readonly field: string; readonly target: Target };
+}
+
+export interface GrantPlan {
+  readonly grants: readonly Grant[];
+  /** The registrations and permissions that are not given, each with its field and the reason. */
+  readonly refusals: readonly string[];
+}
+
+type Permission = NonNullable<NonNullable<RegistrationSpec['kubeClient']>['hubPermissions']>[number];
+export type Target = NonNullable<Permission['singleNamespace']>;
+
+function targetOf({ type, currentCluster, singleNamespace }: Permission, cluster: string): Target | undefined {
+  if (type === 'SingleNamespace') return singleNamespace;
+  return (
+    currentCluster && {
+      namespace: cluster,
+      roleRef: { apiGroup: RBAC_GROUP, kind: 'ClusterRole', name: currentCluster.clusterRoleName },
+    }
+  );
+}
+
+function objectionToRoleRef({ apiGroup, kind, name }: Target['roleRef']): string | undefined {
+  if (!['', RBAC_GROUP].includes(apiGroup) || !['Role', 'ClusterRole'].includes(kind)) {
+    return `its roleRef must be a Role or a ClusterRole of ${RBAC_GROUP}`;
+  }
+  if (name.length > NAME_LIMIT) return `the name of its role is longer than the limit of ${NAME_LIMIT} characters`;
+  if (/^\.{0,2}$|[/%]/.test(name)) return `${JSON.stringify(name)} cannot be the name of a role`;
+  // By its name, because the Role may be made only after it has been bound.
+  return kind === 'Role' && name.endsWith(TOKEN_ROLE_SUFFIX)
+    ? `the Role ${name} gives the tokens of an add-on's agent, and no template may bind a Role named *${TOKEN_ROLE_SUFFIX}`
+    : undefined;
+}
+
+/** What the names alone have against a binding. `RoleReviews` also looks at the role. */
+export function objectionTo({ namespace, roleRef }: Target, ownNamespace: string): string | undefined {
+  if (!isDnsLabel(namespace)) return `${JSON.stringify(namespace.slice(0, 64))} cannot be the name of a namespace`;
+  if (namespace === ownNamespace) {
+    return `nothing is bound in ${ownNamespace}, which holds the credentials of every cluster`;
+  }
+  const isHarmless = roleRef.kind === 'Role' && roleRef.name === HARMLESS_SYSTEM_ROLE;
+  return namespace.startsWith('kube-') && !isHarmless
+    ? `in ${namespace}, only the Role ${HARMLESS_SYSTEM_ROLE} is bound`
+    : objectionToRoleRef(roleRef);
+}
+
+const permissionsIn = ({ type, kubeClient }: RegistrationSpec): readonly Permission[] =>
+  type === 'KubeClient' ? (kubeClient?.hubPermissions ?? []) : [];
+
+function excessIn(registration: readonly RegistrationSpec[]): string | undefined {
+  if (registration.length > REGISTRATIONS_LIMIT) {
+    return `it has ${registration.length} entries, more than the limit of ${REGISTRATIONS_LIMIT}`;
+  }
+  const count = registration.flatMap(permissionsIn).length;
+  return count > PERMISSIONS_LIMIT
+    ? `it has ${count} hubPermissions, more than the limit of ${PERMISSIONS_LIMIT}`
+    : undefined;
+}
+
+function refusedSigners(agent: Agent, registration: readonly RegistrationSpec[]): string[] {
+  const signers = customSignersIn(registration);
+  return registration.flatMap(({ type, customSigner }, i) => {
+    if (type !== 'CustomSigner') return [];
+    const objection = customSigner ? objectionToSigner(agent, customSigner, signers) : 'its settings are missing';
+    return objection ? [`spec.registration[${i}].customSigner: ${objection}`] : [];
+  });
+}
+
+/** Lets OCM's agent on that cluster, and nobody else, ask for the account's tokens. */
+function tokenAccess(agent: Agent): Grant[] {
+  const ref = { name: agent.addon + TOKEN_ROLE_SUFFIX, namespace: agent.cluster };
+  const resources = { apiGroups: [''], resources: ['serviceaccounts/token'] };
+  const rules = [
+    { ...resources, resourceNames: [accountOf(agent).name], verbs: ['create'] },
+    { ...resources, verbs: ['subscribe'] },
+  ];
+  const subjects = ['system:open-cluster-management', 'open-cluster-management'].map((prefix) => ({
+    apiGroup: RBAC_GROUP,
+    kind: 'Group',
+    name: `${prefix}:${agent.cluster}`,
+  }));
+  return [
+    { kind: 'Role', ref, body: { rules } },
+    { kind: 'RoleBinding', ref, body: { roleRef: { apiGroup: RBAC_GROUP, kind: 'Role', name: ref.name }, subjects } },
+  ];
+}
+
+/**
+ * What the hub should hold for one agent. Each binding names that agent alone, by a name that follows from the cluster
+ * and the add-on: never the group of all the add-on's agents, and never a subject from status, which agents can write.
+ */
+export function planGrants(
+  agent: Agent,
+  registration: readonly RegistrationSpec[],
+  driver: Driver,
+  ownNamespace: string,
+): GrantPlan {
+  const excess = excessIn(registration);
+  if (excess) return { grants: [], refusals: [`spec.registration: ${excess}`] };
+  const refusals = refusedSigners(agent, registration);
+  if (!wantsHubAccess(registration)) return { grants: [], refusals };
+  const subject =
+    driver === 'csr'
+      ? { apiGroup: RBAC_GROUP, kind: 'Group', name: groupOf(agent) }
+      : { kind: 'ServiceAccount', ...accountOf(agent) };
+  const bindings = new Map<string, Grant>();
+  for (const [i, entry] of registration.entries()) {
+    for (const [j, permission] of permissionsIn(entry).entries()) {
+      const field = `spec.registration[${i}].kubeClient.hubPermissions[${j}]`;
+      const target = targetOf(permission, agent.cluster);
+      const objection = target
+        ? objectionTo(target, ownNamespace)
+        : `the settings for its type ${permission.type} are missing`;
+      if (objection) refusals.push(`${field}: ${objection}`);
+      else if (target) {
+        // A binding's role cannot change, so another role gets another name.
+        const roleRef = { ...target.roleRef, apiGroup: target.roleRef.apiGroup || RBAC_GROUP };
+        const ref = {
+          namespace: target.namespace,
+          name: `${BINDING_PREFIX}${agent.addon}:${agent.cluster}:${digestOf(roleRef).slice(0, 8)}`,
+        };
+        const body = { roleRef, subjects: [subject] };
+        bindings.set(JSON.stringify(ref), { kind: 'RoleBinding', ref, body, permission: { field, target } });
+      }
+    }
+  }
+  const account: Grant[] = driver === 'csr' ? [] : [{ kind: 'ServiceAccount', ref: accountOf(agent), body: {} }];
+  return { grants: [...account, ...(driver === 'token' ? tokenAccess(agent) : []), ...bindings.values()], refusals };
+}

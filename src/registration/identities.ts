@@ -1,0 +1,218 @@
+import { hasCode } from '../kube/api.js';
+import { Cache, whole } from '../kube/cache.js';
+import { Index } from '../kube/indexer.js';
+import { RoleBindings, Roles, ServiceAccounts } from '../resources/access.js';
+import { isSame } from '../resources/compare.js';
+import { type Kind, ownersWith } from '../resources/kind.js';
+import { OWN_LABELS } from '../resources/marks.js';
+import { keyOf, mapChanges, type OwnerReference, type Ref, type Stored } from '../resources/meta.js';
+import type { ActorContext } from '../system/actor.js';
+import { jittered } from '../system/backoff.js';
+import { messageOf, TryAgain } from '../system/errors.js';
+import { type Outcome, revisit, type WorkQueue } from '../system/work-queue.js';
+import { Approver, type IdentityOptions } from './approver.js';
+import { UnusableAuthority } from './certificates.js';
+import { BINDING_PREFIX, type Driver, type Grant, planGrants } from './grants.js';
+import { RoleReviews } from './roles.js';
+import {
+  accountOf,
+  type Agent,
+  AGENT_ADDON_LABEL,
+  AGENT_CLUSTER_LABEL,
+  OCM_TOKEN_LABEL,
+  type RegistrationSpec,
+} from './subjects.js';
+
+const KINDS: Readonly<Record<Grant['kind'], Kind>> = {
+  ServiceAccount: ServiceAccounts,
+  Role: Roles,
+  RoleBinding: RoleBindings,
+};
+/** Roles are not watched, so one that is widened after it was bound is found by reading it again. */
+const REVIEW_MS = 60_000;
+const UNSYNCED_RETRY_MS = 500;
+
+interface Shelf {
+  readonly cache: Cache<Stored>;
+  readonly byCluster: Index<Stored>;
+}
+
+export interface Enrolment {
+  readonly cluster: string;
+  readonly registration: readonly RegistrationSpec[];
+  readonly driver: Driver;
+  /** The add-on, which unlike an install can own objects in any namespace. */
+  readonly owner: OwnerReference;
+}
+
+export interface Enrolled {
+  readonly accountUid: string | undefined;
+  /** The permissions that are refused or invalid. While there are any, the agent keeps all that it may have. */
+  readonly refusals: readonly string[];
+  /** Why its signing requests cannot be answered now. Its permissions do not depend on that. */
+  readonly signingProblems: readonly string[];
+}
+
+interface AgentObject {
+  readonly kind: Kind;
+  readonly object: Stored;
+}
+
+const nameOf = (kind: string, ref: Ref): string => `${kind} ${keyOf(ref)}`;
+const clusterOf = ({ metadata }: Stored): string => metadata.labels?.[AGENT_CLUSTER_LABEL] ?? '';
+
+/** The accounts and bindings of one add-on's agents. Its watches start with it, so only add-ons that register pay. */
+export class Identities {
+  readonly #shelves: Readonly<Record<Grant['kind'], Shelf>>;
+  readonly #reviews: WorkQueue;
+  readonly #roles: RoleReviews;
+  #approver: Approver | undefined;
+
+  constructor(private readonly options: IdentityOptions & Pick<ActorContext, 'queue'>) {
+    const { api, addon, signal, onChange } = options;
+    const shelve = (kind: Kind): Shelf => {
+      const cache = Cache.watch(api, {
+        kind,
+        query: { labelSelector: `${AGENT_ADDON_LABEL}=${addon}` },
+        project: whole,
+      });
+      const byCluster = new Index(cache, (object) => [clusterOf(object)].filter(Boolean), signal);
+      cache.subscribe(({ object }) => onChange(clusterOf(object)), signal);
+      return { cache, byCluster };
+    };
+    this.#shelves = { ServiceAccount: shelve(ServiceAccounts), Role: shelve(Roles), RoleBinding: shelve(RoleBindings) };
+    this.#roles = new RoleReviews(api, options.namespace);
+    this.#reviews = options.queue({ name: 'review bindings', polls: true, run: () => this.#removeForbidden() });
+    this.#reviews.add(addon);
+  }
+
+  /** Gives the agent what its registration asks for. Whatever else it has goes only once all of that is in place. */
+  async enrol({ cluster, registration, driver, owner }: Enrolment): Promise<Enrolled> {
+    const agent = { addon: this.options.addon, cluster };
+    const plan = planGrants(agent, registration, driver, this.options.namespace);
+    const wanted = new Set(plan.grants.map(({ kind, ref }) => nameOf(kind, ref)));
+    const obsolete = this.#objectsOf(cluster).filter(
+      ({ kind, object }) => !wanted.has(nameOf(kind.kind, object.metadata)),
+    );
+    const refusals = [...plan.refusals];
+    for (const { permission, ...grant } of plan.grants) {
+      const objection = permission && (await this.#roles.objectionTo(permission.target));
+      if (objection) {
+        refusals.push(`${permission.field}: ${objection.why}`);
+        if (this.#shelves.RoleBinding.cache.get(grant.ref)) this.#reviews.add(agent.addon);
+        continue;
+      }
+      // The cache may still show a binding that has just been deleted, which must not pass for a replacement.
+      const cached = obsolete.length > 0 ? undefined : this.#shelves[grant.kind].cache.get(grant.ref);
+      const refusal = await this.#put(grant, cached, cluster, owner);
+      if (refusal) refusals.push(`${nameOf(grant.kind, grant.ref)}: ${refusal}`);
+      // The bindings would give their rights to someone else's account.
+      if (refusal && grant.kind === 'ServiceAccount') break;
+    }
+    if (refusals.length === 0) await this.#remove(obsolete);
+    return {
+      accountUid: this.#shelves.ServiceAccount.cache.get(accountOf(agent))?.metadata.uid,
+      refusals,
+      signingProblems: driver !== 'push' && registration.length > 0 ? await this.#sign(agent, registration) : [],
+    };
+  }
+
+  /** Deleting its account also ends every token that the agent holds. */
+  async revoke(cluster: string): Promise<void> {
+    await this.#remove(this.#objectsOf(cluster));
+  }
+
+  /** Whether the agent on that cluster is known to have an object on the hub. */
+  has(cluster: string): boolean {
+    return Object.values(this.#shelves).some(({ byCluster }) => byCluster.get(cluster).length > 0);
+  }
+
+  /** The clusters whose agents have an object on the hub, once that is known. */
+  get clusters(): string[] | undefined {
+    const shelves = Object.values(this.#shelves);
+    if (!shelves.every(({ cache }) => cache.synced)) return undefined;
+    return [...new Set(shelves.flatMap(({ byCluster }) => [...byCluster.terms()]))];
+  }
+
+  /** Throws while the caches cannot say. */
+  #objectsOf(cluster: string): AgentObject[] {
+    return Object.values(this.#shelves).flatMap(({ cache, byCluster }) => {
+      if (cache.problem) throw new Error(`cannot watch ${cache.kind.plural}: ${cache.problem}`);
+      if (!cache.synced) throw new TryAgain(`the ${cache.kind.plural} are not listed yet`);
+      return byCluster.get(cluster).map((object) => ({ kind: cache.kind, object }));
+    });
+  }
+
+  async #remove(objects: readonly AgentObject[]): Promise<void> {
+    for (const { kind, object } of objects) await this.options.api.remove(kind, object);
+  }
+
+  /** A binding that no template may have goes at once: while the add-on is paused too, and whichever release made it. */
+  async #removeForbidden(): Promise<Outcome> {
+    const { cache } = this.#shelves.RoleBinding;
+    if (!cache.synced) return revisit(UNSYNCED_RETRY_MS);
+    const { api, warnings } = this.options;
+    for (const object of cache.values()) {
+      const { name, namespace = '' } = object.metadata;
+      if (!name.startsWith(BINDING_PREFIX)) continue;
+      const { roleRef } = RoleBindings.schema.parse(object);
+      const objection = await this.#roles.objectionTo({ namespace, roleRef });
+      if (objection?.is !== 'forbidden') continue;
+      await api.remove(RoleBindings, object);
+      await warnings.give({
+        kind: RoleBindings,
+        object,
+        reason: 'BindingRemoved',
+        message: `Removed: ${objection.why}`,
+      });
+    }
+    return revisit(jittered(REVIEW_MS));
+  }
+
+  /** Answers the agent's signing requests, and resolves with what stands in the way. */
+  async #sign(agent: Agent, registration: readonly RegistrationSpec[]): Promise<string[]> {
+    const approver = (this.#approver ??= new Approver(this.options));
+    const problems = approver.problem ? [`cannot watch signing requests: ${approver.problem}`] : [];
+    await approver.answer(agent, registration).catch((error: unknown) => {
+      if (!(error instanceof UnusableAuthority)) throw error;
+      problems.push(error.message);
+    });
+    return problems;
+  }
+
+  /** Resolves with why it was refused, if it was. The API server refuses to bind a role that Troupe may not give. */
+  async #put(
+    { kind: name, ref, body }: Grant,
+    cached: Stored | undefined,
+    cluster: string,
+    owner: OwnerReference,
+  ): Promise<string | undefined> {
+    const { api, addon } = this.options;
+    const [kind, { cache }] = [KINDS[name], this.#shelves[name]];
+    const labels = { ...OWN_LABELS, [AGENT_ADDON_LABEL]: addon, [AGENT_CLUSTER_LABEL]: cluster };
+    const live = cached ?? (await api.get(kind, ref));
+    try {
+      if (!live) {
+        cache.learn(await api.create(kind, { ...body, metadata: { ...ref, labels, ownerReferences: [owner] } }));
+        return undefined;
+      }
+      const marks = live.metadata.labels;
+      if (marks?.[AGENT_ADDON_LABEL] !== addon && marks?.[OCM_TOKEN_LABEL] !== 'true') {
+        return 'it exists, and Troupe did not make it';
+      }
+      const metadata = { labels: mapChanges(marks, labels), ownerReferences: ownersWith(live, owner) };
+      const differs = Object.entries(body).some(([field, value]) => !isSame(Reflect.get(live, field), value));
+      cache.learn(
+        differs || (metadata.labels ?? metadata.ownerReferences)
+          ? await api.patch(kind, live, { ...body, metadata })
+          : live,
+      );
+      return undefined;
+    } catch (error) {
+      // A 404 says that the role or the namespace does not exist, unless it is the object itself that has just gone.
+      if (live && hasCode(error, 404) && !(await api.get(kind, ref))) throw new TryAgain(`the ${name} was deleted`);
+      if (hasCode(error, 400, 403, 404, 422)) return messageOf(error).split('\n')[0];
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,43 @@
+import type { Install, Registration } from '../resources/ocm/addon.js';
+import type { Driver } from './grants.js';
+import { type Agent, CLIENT_SIGNER, type RegistrationSpec, subjectOf } from './subjects.js';
+
+const kubeClientIn = ({ status }: Install): Registration | undefined =>
+  status?.registrations?.find(({ type, signerName }) => type === 'kubeClient' || signerName === CLIENT_SIGNER);
+
+/** OCM's agent announces its driver in the install's status. One that announces none uses signing requests. */
+export function driverOf(install: Install): Exclude<Driver, 'push'> {
+  return (kubeClientIn(install)?.kubeClient?.driver ?? install.status?.kubeClientDriver) === 'token' ? 'token' : 'csr';
+}
+
+/** The entries of `status.registrations` that tell OCM's agent what to ask for, in the form of each API version given. */
+export function registrationsFor(
+  agent: Agent,
+  wanted: readonly RegistrationSpec[],
+  install: Install,
+  forms: { alpha: boolean; beta: boolean },
+): Registration[] {
+  const live = kubeClientIn(install);
+  return wanted.flatMap(({ type, customSigner }): Registration[] => {
+    const { user, groups: listed, units } = subjectOf(agent, type === 'KubeClient' ? undefined : customSigner);
+    const groups = [...listed];
+    if (type === 'KubeClient') {
+      // With the token driver the agent fills in the subject, and would do so again each time that it was replaced.
+      const subject = driverOf(install) === 'token' ? (live?.kubeClient?.subject ?? live?.subject) : { user, groups };
+      const beta = { type: 'kubeClient', kubeClient: { driver: live?.kubeClient?.driver, subject } };
+      return [{ ...(forms.beta && beta), ...(forms.alpha && { signerName: CLIENT_SIGNER, subject }) }];
+    }
+    if (!customSigner) return [];
+    const { signerName } = customSigner;
+    const beta = {
+      type: 'customSigner',
+      customSigner: { signerName, subject: { user, groups, organizationUnits: [...units] } },
+    };
+    return [
+      {
+        ...(forms.beta && beta),
+        ...(forms.alpha && { signerName, subject: { user, groups, organizationUnit: [...units] } }),
+      },
+    ];
+  });
+}

@@ -1,0 +1,76 @@
+import type { SigningRequest } from '../resources/access.js';
+import { type Applicant, readRequest } from './certificates.js';
+import { exceedsKib, REQUEST_KIB } from './limits.js';
+import { objectionToSigner } from './signers.js';
+import {
+  type Agent,
+  CLIENT_SIGNER,
+  type CustomSigner,
+  customSignersIn,
+  dnsNameOf,
+  type RegistrationSpec,
+  subjectOf,
+  wantsHubAccess,
+} from './subjects.js';
+
+const CLIENT_USAGES = ['client auth', 'digital signature', 'key encipherment'];
+
+export type Judgement =
+  /** Without a `signer`, the hub's own controller signs it. */
+  | { readonly is: 'matching'; readonly applicant: Applicant; readonly signer: CustomSigner | undefined }
+  | { readonly is: 'refused'; readonly why: string };
+
+const sameSet = (a: readonly string[], b: readonly string[]): boolean =>
+  a.every((item) => b.includes(item)) && b.every((item) => a.includes(item));
+
+/**
+ * Whether OCM's agent on that cluster sent it. The colons keep the agent of `east-2` from passing for that of `east`, and
+ * any add-on's agent, whose name goes on with `cluster:`, from passing for that of a cluster named `cluster`.
+ */
+export function isFromAgentOf(cluster: string, { spec: { username = '' } }: SigningRequest): boolean {
+  const prefix = `system:open-cluster-management:${cluster}:`;
+  return username.startsWith(prefix) && !username.slice(prefix.length).includes(':');
+}
+
+/** Whether a request is exactly what the template lets this cluster's agent have, and comes from that agent. */
+export async function judgeRequest(
+  request: SigningRequest,
+  agent: Agent,
+  registration: readonly RegistrationSpec[],
+): Promise<Judgement> {
+  const refused = (why: string): Judgement => ({ is: 'refused', why });
+  const [{ spec }, signers] = [request, customSignersIn(registration)];
+  const signer = signers.find(
+    ({ signerName }) => signerName === spec.signerName && !signerName.startsWith('kubernetes.io/'),
+  );
+  if (!signer && !(spec.signerName === CLIENT_SIGNER && wantsHubAccess(registration))) {
+    return refused(`the template does not register with the signer ${spec.signerName}`);
+  }
+  const objection = signer && objectionToSigner(agent, signer, signers);
+  if (objection) return refused(`the signer is refused: ${objection}`);
+  if (!isFromAgentOf(agent.cluster, request)) {
+    return refused(`it does not come from the agent of ${agent.cluster}`);
+  }
+  if (spec.usages?.some((usage) => !CLIENT_USAGES.includes(usage))) {
+    return refused('it asks for more than a client certificate');
+  }
+
+  if (exceedsKib(spec.request, REQUEST_KIB)) {
+    return refused(`its request is larger than the limit of ${REQUEST_KIB} KiB`);
+  }
+  const applicant = await readRequest(Buffer.from(spec.request, 'base64').toString());
+  if (!applicant) return refused('its request cannot be read');
+  const [asked, allowed] = [applicant.subject, subjectOf(agent, signer)];
+  // Older agents add the group that everyone who signs in has anyway.
+  const beyondEveryone = (groups: readonly string[]): string[] =>
+    groups.filter((group) => group !== 'system:authenticated');
+  const isTheSubject =
+    asked.user === allowed.user &&
+    sameSet(beyondEveryone(asked.groups), beyondEveryone(allowed.groups)) &&
+    sameSet(asked.units, allowed.units);
+  if (!isTheSubject) return refused('its subject is not the registered one');
+  if (applicant.dnsNames.some((name) => name !== dnsNameOf(agent))) {
+    return refused('it asks for other names than its own');
+  }
+  return { is: 'matching', applicant, signer };
+}

@@ -1,0 +1,53 @@
+import type { TemplateSpec } from '../resources/ocm/configs.js';
+import { REGISTRATIONS_LIMIT } from './limits.js';
+
+export type RegistrationSpec = NonNullable<TemplateSpec['registration']>[number];
+export type CustomSigner = NonNullable<RegistrationSpec['customSigner']>;
+
+/** One add-on's agent on one cluster. */
+export interface Agent {
+  readonly addon: string;
+  readonly cluster: string;
+}
+
+/** Whom a certificate names. */
+export interface Subject {
+  readonly user: string;
+  readonly groups: readonly string[];
+  readonly units: readonly string[];
+}
+
+export const CLIENT_SIGNER = 'kubernetes.io/kube-apiserver-client';
+export const AGENT_ADDON_LABEL = 'troupe.dev/agent-addon';
+export const AGENT_CLUSTER_LABEL = 'troupe.dev/agent-cluster';
+/** OCM's own mark on what it made for the token driver. */
+export const OCM_TOKEN_LABEL = 'addon.open-cluster-management.io/token-infrastructure';
+
+// OCM's agent works these names out for itself, so they have to be OCM's.
+
+export const accountOf = ({ addon, cluster }: Agent): { name: string; namespace: string } => ({
+  name: `${addon}-agent`,
+  namespace: cluster,
+});
+export const dnsNameOf = ({ addon }: Agent): string => `${addon}.addon.open-cluster-management.io`;
+
+/** The group of this agent alone. */
+export const groupOf = ({ addon, cluster }: Agent): string =>
+  `system:open-cluster-management:cluster:${cluster}:addon:${addon}`;
+
+export function subjectOf(agent: Agent, signer?: CustomSigner): Subject {
+  const { subject } = signer ?? {};
+  if (subject) return { user: subject.user ?? '', groups: subject.groups ?? [], units: subject.organizationUnit ?? [] };
+  const groups = [groupOf(agent), `system:open-cluster-management:addon:${agent.addon}`];
+  return { user: `${groupOf(agent)}:agent:${agent.addon}-agent`, groups, units: [] };
+}
+
+export const wantsHubAccess = (registration: readonly RegistrationSpec[]): boolean =>
+  registration.some(({ type }) => type === 'KubeClient');
+
+/** A template with too many registrations is refused, and those beyond the limit are never looked at. */
+export function customSignersIn(registration: readonly RegistrationSpec[]): CustomSigner[] {
+  return registration
+    .slice(0, REGISTRATIONS_LIMIT)
+    .flatMap(({ type, customSigner }) => (type === 'CustomSigner' && customSigner ? [customSigner] : []));
+}

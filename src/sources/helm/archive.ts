@@ -1,0 +1,61 @@
+import { createGunzip } from 'node:zlib';
+import { RenderError } from '../../domain/manifest.js';
+import { MIB } from '../../resources/size.js';
+
+const UNPACKED_LIMIT = 100 * MIB;
+const MOST_QUOTED_SOURCES = 10_000;
+/** Longer than anything that is searched for, so that none of it is lost between two chunks. */
+const OVERLAP = 2048;
+
+/** A packed subchart could hide anything. */
+const PACKED_SUBCHART = '.tgz\0';
+/** Template functions whose result differs between runs. */
+const UNSTEADY =
+  /\b(rand[A-Z]\w+|uuidv4|gen(CA|SelfSignedCert|SignedCert|PrivateKey)\w*|htpasswd|bcrypt|encryptAES|shuffle)\b|\{\{[^{}]{0,200}\bnow\b/;
+const SOURCE_COMMENT = /# Source: (\S.{0,1000})/g;
+
+/** What the templates in a text may do. */
+export interface Traits {
+  readonly mayGenerate: boolean;
+  readonly mayAskForApis: boolean;
+}
+
+/** All that Troupe itself needs to know of the files in an archive. */
+export interface ArchiveFacts extends Traits {
+  /** The files that comments name as a source, as Helm's own output does. */
+  readonly quotedSources: ReadonlySet<string>;
+}
+
+/** Those of the text, added to those that are `known`. */
+export function traitsOf(text: string, known: Traits): Traits {
+  const isOpaque = text.includes(PACKED_SUBCHART);
+  return {
+    mayGenerate: known.mayGenerate || isOpaque || UNSTEADY.test(text),
+    mayAskForApis: known.mayAskForApis || isOpaque || text.includes('APIVersions'),
+  };
+}
+
+/** Searches the archive, which is in base64, as it unpacks. None of it is kept. Throws `RenderError`. */
+export async function factsOf(archive: string): Promise<ArchiveFacts> {
+  let traits: Traits = { mayGenerate: false, mayAskForApis: false };
+  const quotedSources = new Set<string>();
+  let [size, text] = [0, ''];
+  try {
+    for await (const chunk of createGunzip({ chunkSize: 64 * 1024 }).end(archive, 'base64') as AsyncIterable<Buffer>) {
+      if ((size += chunk.length) > UNPACKED_LIMIT) {
+        throw new RenderError(`the archive unpacks to more than the limit of ${UNPACKED_LIMIT / MIB} MiB`);
+      }
+      text = text.slice(-OVERLAP) + chunk.toString('latin1');
+      traits = traitsOf(text, traits);
+      for (const [, source = ''] of text.matchAll(SOURCE_COMMENT)) {
+        quotedSources.add(Buffer.from(source, 'latin1').toString());
+      }
+      if (quotedSources.size > MOST_QUOTED_SOURCES) {
+        throw new RenderError(`the archive has more than the limit of ${MOST_QUOTED_SOURCES} "# Source:" comments`);
+      }
+    }
+  } catch (error) {
+    throw error instanceof RenderError ? error : new RenderError('the archive is not a packaged chart');
+  }
+  return { ...traits, quotedSources };
+}

@@ -1,0 +1,153 @@
+import { setImmediate as breathe } from 'node:timers/promises';
+import { z } from 'zod';
+import { RENDER_LIMITS } from '../../domain/addon/limits.js';
+import {
+  CRD,
+  describe,
+  groupKindOf,
+  identityOf,
+  idOfManifest,
+  type Manifest,
+  manifestSchema,
+  parsed,
+  RenderError,
+  withDataOnly,
+} from '../../domain/manifest.js';
+import { groupOf } from '../../resources/kind.js';
+import { isMap, type Values } from '../../resources/values.js';
+import { NotYaml, YamlReader } from '../../resources/yaml.js';
+import { assertFewEnough } from '../limits.js';
+
+// What Helm prints, as objects.
+
+/** Empty ones included. */
+const DOCUMENT_LIMIT = 20_000;
+
+export const HOOK = 'helm.sh/hook';
+
+/** One object of a release, and the chart's file that it came from. */
+export interface ChartObject {
+  readonly source: string;
+  readonly manifest: Manifest;
+}
+
+/** An agent's cluster cannot be asked which kinds have no namespace. A pushed one is, and has the last word. */
+const CLUSTER_SCOPED =
+  /^(Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|Cluster(Role|RoleBinding)|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?|(Storage|Priority|Runtime|Ingress|Device|VolumeAttributes)Class|CSIDriver|FlowSchema|PriorityLevelConfiguration)($|\.[\w.]+\.k8s\.io$)/;
+
+const definition = z.object({
+  spec: z.object({
+    group: z.string(),
+    scope: z.string().optional(),
+    names: z.object({ kind: z.string() }),
+    versions: z.array(z.object({ name: z.string(), served: z.boolean().optional() })).default([]),
+  }),
+});
+
+export const idOfChartObject = ({ manifest }: ChartObject): string => idOfManifest(manifest);
+export const isConfig = (manifest: Manifest): boolean => ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
+export const isFromCrds = ({ source }: Pick<ChartObject, 'source'>): boolean =>
+  /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);
+export const isHook = (piece: ChartObject): boolean =>
+  !isFromCrds(piece) && HOOK in (piece.manifest.metadata.annotations ?? {});
+
+function definitionsIn(pieces: readonly ChartObject[]): z.infer<typeof definition>['spec'][] {
+  return pieces.flatMap(
+    ({ manifest }) => (groupKindOf(manifest) === CRD && definition.safeParse(manifest).data?.spec) || [],
+  );
+}
+
+/** What a cluster serves once it has these CRDs, as Helm spells it. */
+export function apisDefinedBy(pieces: readonly ChartObject[]): string[] {
+  return definitionsIn(pieces).flatMap(({ group, names, versions }) =>
+    versions
+      .filter(({ served }) => served)
+      .flatMap(({ name }) => [`${group}/${name}`, `${group}/${name}/${names.kind}`]),
+  );
+}
+
+/** In a map of texts, such as labels or a Secret's data, Go reads a key without a value as "". */
+const texts = (map: unknown): unknown =>
+  isMap(map) ? Object.fromEntries(Object.entries(map).map(([key, value]) => [key, value ?? ''])) : map;
+
+/** Templates leave `annotations:` empty, which Go reads as nothing. */
+function tidied(metadata: Values): Values {
+  const { labels, annotations, generateName, name } = metadata;
+  const named = name ?? (typeof generateName === 'string' ? `${generateName}0` : undefined);
+  const entries = Object.entries({ ...metadata, name: named, labels: texts(labels), annotations: texts(annotations) });
+  return Object.fromEntries(entries.filter(([, value]) => value !== null && value !== undefined));
+}
+
+function manifestsOf(document: unknown, source: string): Manifest[] {
+  if (!isMap(document)) throw new RenderError(`${source} renders to something that is not an object`);
+  const { kind, items, metadata } = document;
+  if (typeof kind === 'string' && kind.endsWith('List') && 'items' in document) {
+    return Array.isArray(items) ? items.flatMap((item) => manifestsOf(item, source)) : [];
+  }
+  if (Object.keys(document).length === 0) return [];
+  const manifest = parsed(manifestSchema, { ...document, metadata: isMap(metadata) ? tidied(metadata) : {} }, source);
+  const fields = isConfig(manifest) ? ['data', 'stringData', 'binaryData'].filter((field) => field in manifest) : [];
+  return [withDataOnly({ ...manifest, ...Object.fromEntries(fields.map((field) => [field, texts(manifest[field])])) })];
+}
+
+/** Gives the release's namespace to each object that needs one and has none. */
+function placed(pieces: readonly ChartObject[], namespace: string): ChartObject[] {
+  const global = definitionsIn(pieces).filter(({ scope }) => scope === 'Cluster');
+  return pieces.map(({ source, manifest }) => {
+    const isGlobal =
+      CLUSTER_SCOPED.test(groupKindOf(manifest)) ||
+      global.some(({ group, names }) => names.kind === manifest.kind && group === groupOf(manifest.apiVersion));
+    const { namespace: given, ...metadata } = manifest.metadata;
+    return {
+      source,
+      manifest: { ...manifest, metadata: isGlobal ? metadata : { ...metadata, namespace: given || namespace } },
+    };
+  });
+}
+
+/** Subcharts often bring the same CRD, of which Helm installs the first. One name may also serve several hooks. */
+function withoutRepeats(pieces: readonly ChartObject[]): ChartObject[] {
+  const seen = new Set<string>();
+  return pieces.filter((piece) => {
+    if (isHook(piece)) return true;
+    if (!seen.has(idOfChartObject(piece))) return seen.add(idOfChartObject(piece));
+    if (isFromCrds(piece)) return false;
+    throw new RenderError(`${piece.source} repeats ${describe(identityOf(piece.manifest))}`);
+  });
+}
+
+/**
+ * Reads the output of `helm template`, or the manifest of a release. Throws `RenderError`.
+ *
+ * A file in `crds/` is printed as it is. If it was itself made with Helm, it has comments that look like this run's, and
+ * `quoted` has the sources that those name.
+ */
+export async function chartObjectsIn(
+  output: string,
+  namespace: string,
+  quoted: ReadonlySet<string> = new Set(),
+): Promise<ChartObject[]> {
+  const parts = output.split(/^---[ \t]*\r?$/m, DOCUMENT_LIMIT + 1);
+  if (parts.length > DOCUMENT_LIMIT) {
+    throw new RenderError(`the chart renders more than the limit of ${DOCUMENT_LIMIT} documents`);
+  }
+  const reader = new YamlReader(RENDER_LIMITS);
+  const pieces: ChartObject[] = [];
+  let source = 'the chart';
+  for (const text of parts) {
+    // Only the first document of a file in `crds/` has this comment.
+    const named = /^\r?\n# Source: (\S.{0,1000})/.exec(text)?.[1];
+    if (named && !(isFromCrds({ source }) && quoted.has(named))) source = named;
+    try {
+      const manifests = reader.documentsIn(text).flatMap((document) => manifestsOf(document, source));
+      assertFewEnough(pieces.length + manifests.length, 'the chart renders at least');
+      pieces.push(...manifests.map((manifest) => ({ source, manifest })));
+    } catch (error) {
+      throw error instanceof NotYaml ? new RenderError(`${source} cannot be used: ${error.message}`) : error;
+    }
+    // Megabytes of CRDs must not keep the replica from its heartbeat.
+    await breathe();
+  }
+  // A string that is cut from another keeps all of that alive, and an object's name lives on in each cluster's inventory.
+  return structuredClone(withoutRepeats(placed(pieces, namespace)));
+}

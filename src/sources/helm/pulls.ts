@@ -1,0 +1,129 @@
+import { redacting } from '../../domain/redact.js';
+import type { KubeApi } from '../../kube/api.js';
+import type { ChartSpec } from '../../resources/chart.js';
+import { Secrets } from '../../resources/core.js';
+import { sha256 } from '../../resources/hash.js';
+import { USABLE_LABEL } from '../../resources/marks.js';
+import { keyOf } from '../../resources/meta.js';
+import type { ActorContext } from '../../system/actor.js';
+import { messageOf } from '../../system/errors.js';
+import { childOf, unlessAborted } from '../../system/signals.js';
+import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
+import type { Helm, RepositoryAccess } from './program.js';
+import type { Archive } from './revision.js';
+import { isUsable, Unusable } from './value-sources.js';
+
+/** Helm takes `1.2` for the newest `1.2.x`. */
+const EXACT_VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?$/;
+
+/** What must be put right before helm is asked. The URL is not quoted, since it may hold a password. */
+export function flawIn({ repository, chart, version }: ChartSpec): string | undefined {
+  const url = URL.canParse(repository) ? new URL(repository) : undefined;
+  if (!url?.host || !/^(https?|oci):\/\/\S+$/.test(repository)) {
+    return 'spec.repository is not an https://, http:// or oci:// URL';
+  }
+  if (url.username || url.password) return 'spec.repository holds credentials, which belong in spec.credentialsSecret';
+  if (!/^\w[\w.-]*$/.test(chart)) return "spec.chart is not a chart's name. A path belongs in spec.repository";
+  return EXACT_VERSION.test(version) ? undefined : 'spec.version is not an exact version, such as 1.2.3';
+}
+
+export function fits(archive: Archive, { repository, chart, version, digest = archive.digest }: ChartSpec): boolean {
+  const isSameName = archive.repository === repository && archive.chart === chart && archive.version === version;
+  return isSameName && archive.digest === digest;
+}
+
+async function accessFor(api: KubeApi, { credentialsSecret: ref }: ChartSpec): Promise<RepositoryAccess> {
+  if (!ref) return {};
+  const secret = await api.get(Secrets, ref);
+  if (!secret || !isUsable(secret)) {
+    throw new Unusable(`${keyOf(ref)} must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
+  }
+  const [username, password, certificateAuthority] = ['username', 'password', 'ca.crt'].map((key) => {
+    // A password that was put there with `echo` ends in a line break.
+    return (
+      Buffer.from(secret.data?.[key] ?? '', 'base64')
+        .toString()
+        .replace(/\r?\n$/, '') || undefined
+    );
+  });
+  if (!password === !username && (password ?? certificateAuthority)) {
+    return { username, password, certificateAuthority };
+  }
+  throw new Unusable(`the Secret ${keyOf(ref)} needs the keys username and password, or ca.crt, or all three`);
+}
+
+/** Gets the archive from its repository. The message of a failure quotes no credential. */
+export async function pullArchive(helm: Helm, api: KubeApi, spec: ChartSpec, signal: AbortSignal): Promise<Archive> {
+  const { repository, chart, version, plainHTTP: plainHttp = false } = spec;
+  const access = await accessFor(api, spec);
+  const bytes = await helm.pull({ repository, chart, version, plainHttp, access }, signal).catch((error: unknown) => {
+    throw new Unusable(redacting([access.password])(messageOf(error)));
+  });
+  const archive = { repository, chart, version, digest: `sha256:${sha256(bytes)}`, content: bytes.toString('base64') };
+  if (!fits(archive, spec)) throw new Unusable(`its digest is ${archive.digest}, which is not spec.digest`);
+  return archive;
+}
+
+export type Pull =
+  | { readonly is: 'under way' }
+  | { readonly is: 'done'; readonly archive: Archive }
+  | { readonly is: 'failed'; readonly why: string };
+
+const idOf = ({ repository, chart, version, digest, credentialsSecret, plainHTTP }: ChartSpec): string =>
+  sha256(JSON.stringify([repository, chart, version, digest, credentialsSecret, plainHTTP])).slice(0, 16);
+
+interface Entry {
+  readonly spec: ChartSpec;
+  readonly ending: AbortController;
+  state: Pull;
+}
+
+/** Pulls archives in the background, and keeps trying for as long as they are wanted. */
+export class Pulls {
+  readonly #pulls = new Map<string, Entry>();
+  readonly #work: WorkQueue;
+
+  constructor(
+    private readonly context: Pick<ActorContext, 'signal' | 'queue'>,
+    private readonly pull: (spec: ChartSpec, signal: AbortSignal) => Promise<Archive>,
+    private readonly onChange: () => void,
+  ) {
+    this.#work = context.queue({ name: 'pull chart', concurrency: 2, run: (id) => this.#run(id) });
+  }
+
+  /** From now on it pulls and keeps these, and no others. */
+  want(specs: readonly ChartSpec[]): void {
+    const wanted = new Map(specs.map((spec) => [idOf(spec), spec]));
+    for (const [id, { ending }] of this.#pulls) {
+      if (wanted.has(id)) continue;
+      ending.abort();
+      this.#pulls.delete(id);
+    }
+    for (const [id, spec] of wanted) {
+      if (this.#pulls.has(id)) continue;
+      this.#pulls.set(id, { spec, ending: childOf(this.context.signal), state: { is: 'under way' } });
+      this.#work.add(id);
+    }
+  }
+
+  stateOf(spec: ChartSpec): Pull {
+    return this.#pulls.get(idOf(spec))?.state ?? { is: 'under way' };
+  }
+
+  async #run(id: string): Promise<Outcome> {
+    const entry = this.#pulls.get(id);
+    if (!entry || entry.state.is === 'done') return settled;
+    const { signal } = entry.ending;
+    try {
+      entry.state = { is: 'done', archive: await unlessAborted(this.pull(entry.spec, signal), signal) };
+      return settled;
+    } catch (error) {
+      if (signal.aborted) return settled;
+      // The port that a connection came from differs each time, and would be a new status each time.
+      entry.state = { is: 'failed', why: messageOf(error).replace(/ \S+:\d+->/g, ' ') };
+      throw error;
+    } finally {
+      this.onChange();
+    }
+  }
+}

@@ -1,0 +1,175 @@
+import { promisify } from 'node:util';
+import { brotliCompress, brotliDecompress, constants } from 'node:zlib';
+import { z } from 'zod';
+import { type Identity, manifestSchema, RenderError } from '../../domain/manifest.js';
+import type { KubeApi } from '../../kube/api.js';
+import { Secrets } from '../../resources/core.js';
+import { flag, part, text } from '../../resources/fields.js';
+import { metadataOf } from '../../resources/kind.js';
+import { OWN_LABELS } from '../../resources/marks.js';
+import { keyOf, readStored, type Ref, type Stored } from '../../resources/meta.js';
+import { executorSchema } from '../../resources/ocm/work.js';
+import { RETIRED, retiredFrom } from './passwords.js';
+
+/** The type names the format: `progress` and `agent` are JSON, and `editions` is JSON packed with Brotli. */
+const SECRET_TYPE = 'troupe.dev/release.v1';
+const PACKED_LIMIT = 960 * 1024;
+const UNPACKED_LIMIT = 32 * 1024 * 1024;
+/** The window is larger than an edition, so each further one costs only what differs. */
+const PACKING = { params: { [constants.BROTLI_PARAM_QUALITY]: 5, [constants.BROTLI_PARAM_LGWIN]: 24 } };
+
+/** A key of the Secret with this id. Unless it `isWhole`, the generated value is part of a longer text. */
+const generatedKeySchema = z.object({ id: z.string(), key: z.string(), isWhole: z.boolean() });
+
+const editionSchema = z.object({
+  /** A digest of all that it was rendered from. */
+  key: z.string(),
+  apis: z.array(z.string()),
+  /** That of its revision. Its delete hooks run as this one, whatever revision has begun since. */
+  executor: executorSchema.optional(),
+  /** Whether the chart generated some of its values. */
+  generates: z.boolean(),
+  /** Where those are in its Secrets. If it generates and does not say, that is found out at its next use. */
+  generated: z.array(generatedKeySchema).optional(),
+  pieces: z.array(z.object({ source: z.string(), manifest: manifestSchema })),
+});
+
+const progressSchema = z.object({
+  /** `NAMESPACE/NAME` */
+  release: z.string(),
+  /** The key of the edition that was last applied in full. */
+  deployed: text,
+  /** Whether it was Helm's first. */
+  adopted: flag,
+  /** What is happening, or last happened. The rest is about its hooks. */
+  revision: z.string(),
+  event: z.enum(['install', 'upgrade', 'rollback', 'delete', 'none']),
+  /** Tells the hook objects of this event from those of earlier ones. */
+  run: z.string(),
+  /** The hooks and the phases that are over. */
+  done: z.array(z.string()),
+  /** The hook that is running or has failed, and since when, in milliseconds since 1970. */
+  current: part({ hook: z.string(), since: z.number(), failure: text }),
+});
+
+/** How OCM's agent is to apply one edition's generated Secrets. `present` is what the cluster had before that edition. */
+const agentApplySchema = z.object({
+  edition: z.string(),
+  fieldManager: z.string(),
+  present: z.array(generatedKeySchema),
+});
+
+export type GeneratedKey = z.infer<typeof generatedKeySchema>;
+export type AgentApply = z.infer<typeof agentApplySchema>;
+/** A chart as it was rendered for one cluster. */
+export type RenderedChart = z.infer<typeof editionSchema>;
+export type Progress = z.infer<typeof progressSchema>;
+
+export interface RecordLocation {
+  readonly api: KubeApi;
+  readonly ref: Ref;
+  /** Called before each write. */
+  readonly prepare?: () => Promise<void>;
+}
+
+export const releaseRecordIn = (namespace: string, cluster: string, addon: string): Identity => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  namespace,
+  name: `release.${cluster}.${addon}`,
+});
+
+const encoded = (value: object): string => Buffer.from(JSON.stringify(value)).toString('base64');
+const decoded = (data: string | undefined): string | undefined => data && Buffer.from(data, 'base64').toString();
+
+async function unpacked(content: string): Promise<string> {
+  const json = await promisify(brotliDecompress)(Buffer.from(content, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
+  return json.toString();
+}
+
+export async function removeRecord({ api, ref }: RecordLocation): Promise<void> {
+  const secret = await api.get(metadataOf(Secrets), ref);
+  if (secret) await api.remove(Secrets, secret);
+}
+
+/** What one release on one cluster has to remember: what was rendered for it, and which hooks have run. */
+export class ReleaseRecord {
+  #stored: Stored | undefined;
+  /** Newest first. */
+  editions: readonly RenderedChart[] = [];
+  progress: Progress | undefined;
+  agentApply: AgentApply | undefined;
+  /** Of its editions when they were read, unpacked. */
+  size: number | undefined;
+
+  private constructor(private readonly place: RecordLocation) {}
+
+  /** A record that cannot be read is unknown, not empty. */
+  static async read(place: RecordLocation): Promise<ReleaseRecord> {
+    const record = new ReleaseRecord(place);
+    const secret = await place.api.get(Secrets, place.ref);
+    if (!secret) return record;
+    const { editions: packed = '', progress: json, agent } = secret.data ?? {};
+    const content = await unpacked(packed).catch(() => undefined);
+    const editions = readStored(z.array(editionSchema), content);
+    record.progress = readStored(progressSchema, decoded(json));
+    record.agentApply = readStored(agentApplySchema, decoded(agent));
+    if (!editions || (json !== undefined && !record.progress)) {
+      throw new RenderError(`the Secret ${keyOf(place.ref)} is damaged, or was written by a newer Troupe`);
+    }
+    record.editions = editions;
+    record.size = content?.length;
+    record.#stored = { metadata: secret.metadata };
+    return record;
+  }
+
+  get deployed(): RenderedChart | undefined {
+    return this.editions.find(({ key }) => key === this.progress?.deployed);
+  }
+
+  /** It keeps the deployed edition too, and the newest other one. Of the rest, only generated Secrets are remembered. */
+  add(edition: RenderedChart): Promise<void> {
+    const { deployed } = this;
+    const other = this.editions.find((each) => each !== deployed && each.key !== RETIRED);
+    const staying = [edition, ...this.editions.filter((each) => each === deployed || each === other)];
+    return this.replace([...staying, ...retiredFrom(this.editions, staying)]);
+  }
+
+  async replace(editions: readonly RenderedChart[]): Promise<void> {
+    const packed = await promisify(brotliCompress)(JSON.stringify(editions), PACKING);
+    if (packed.length > PACKED_LIMIT) {
+      throw new RenderError(
+        `the rendered chart is larger than the limit of ${PACKED_LIMIT / 1024} KiB when compressed`,
+      );
+    }
+    await this.#write({ editions: packed.toString('base64') });
+    this.editions = editions;
+  }
+
+  async note(progress: Progress): Promise<void> {
+    await this.#write({ progress: encoded(progress) });
+    this.progress = progress;
+  }
+
+  async noteAgentApply(apply: AgentApply): Promise<void> {
+    await this.#write({ agent: encoded(apply) });
+    this.agentApply = apply;
+  }
+
+  /** Its generated values may open data that outlasts the add-on, so the garbage collector must not have it. */
+  async disown(): Promise<void> {
+    if (!this.#stored?.metadata.ownerReferences?.length) return;
+    const changes = { metadata: { ownerReferences: null } };
+    this.#stored = await this.place.api.patch(metadataOf(Secrets), this.#stored, changes);
+  }
+
+  /** Fails with a conflict if anyone has written since `read`. */
+  async #write(data: Readonly<Record<string, string>>): Promise<void> {
+    const { api, ref, prepare } = this.place;
+    await prepare?.();
+    const metadata = { namespace: ref.namespace, name: ref.name, labels: OWN_LABELS };
+    this.#stored = await (this.#stored
+      ? api.patch(metadataOf(Secrets), this.#stored, { data })
+      : api.create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, data }));
+  }
+}

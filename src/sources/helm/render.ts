@@ -1,0 +1,73 @@
+import { RenderError } from '../../domain/manifest.js';
+import { hashOf } from '../../resources/hash.js';
+import type { Stored } from '../../resources/meta.js';
+import { assertSmallEnough } from '../limits.js';
+import { type ArchiveFacts, traitsOf } from './archive.js';
+import { valuesFor } from './inputs.js';
+import { apisDefinedBy, type ChartObject, chartObjectsIn, isFromCrds, isHook } from './output.js';
+import type { Helm, TemplateRequest } from './program.js';
+import type { ChartInput } from './revision.js';
+
+/** It holds only what many clusters share, and no values of its own, so any number can wait in a queue. */
+export interface RenderRequest extends Pick<TemplateRequest, 'kubeVersion' | 'apiVersions'> {
+  readonly addon: string;
+  readonly blueprint: ChartInput;
+  readonly cluster: Stored;
+  /** Asks for one run that no other cluster shares, so that the values which it generates are this cluster's own. */
+  readonly isPrivate?: boolean;
+}
+
+/** Shared by every cluster that asks for the same, so none of it may be changed. */
+export interface ChartOutput {
+  readonly pieces: readonly ChartObject[];
+  /** The same once more, if the chart may generate values: they are where the two differ. */
+  readonly twin: readonly ChartObject[] | undefined;
+  /** The APIs that the chart saw, with those that it brings itself. */
+  readonly apiVersions: readonly string[];
+}
+
+function inputOf({ blueprint, cluster, kubeVersion, apiVersions }: RenderRequest): TemplateRequest {
+  const { archive, releaseName, namespace } = blueprint.chart;
+  return { archive, releaseName, namespace, values: valuesFor(blueprint, cluster).values, kubeVersion, apiVersions };
+}
+
+/** Covers all of the input but the cluster's APIs. Throws `RenderError`. */
+export function digestOfRequest(request: RenderRequest): string {
+  const input = inputOf(request);
+  const owner = request.isPrivate ? request.cluster.metadata.name : undefined;
+  return hashOf({ ...input, archive: input.archive.digest, apiVersions: undefined, addon: request.addon, owner });
+}
+
+/** Runs helm up to three times. Throws `HelmFailure` or `RenderError`, whose messages may quote values. */
+export async function renderChart(
+  helm: Helm,
+  request: RenderRequest,
+  facts: ArchiveFacts,
+  signal: AbortSignal,
+): Promise<ChartOutput> {
+  const input = inputOf(request);
+  const run = async (apiVersions: readonly string[]): Promise<ChartObject[]> => {
+    const output = await helm.template({ ...input, apiVersions }, signal);
+    const pieces = await chartObjectsIn(output, input.namespace, facts.quotedSources);
+    if (pieces.every(isHook)) {
+      throw new RenderError('the chart renders no objects. To uninstall, deselect the cluster or delete the add-on');
+    }
+    assertSmallEnough(pieces.map(({ manifest }) => manifest));
+    return pieces;
+  };
+  let { apiVersions } = input;
+  let pieces = await run(apiVersions);
+  if (request.isPrivate) return { pieces, twin: undefined, apiVersions };
+
+  // Charts run templates that they find in their values.
+  const { mayGenerate, mayAskForApis } = traitsOf(JSON.stringify(input.values), facts);
+  // `helm install` puts `crds/` on the cluster before it asks what the cluster serves.
+  const served = new Set(apiVersions);
+  const coming = apisDefinedBy(pieces.filter(isFromCrds)).filter((api) => !served.has(api));
+  if (coming.length > 0 && mayAskForApis) {
+    apiVersions = [...apiVersions, ...coming];
+    pieces = await run(apiVersions);
+  }
+  const twin = mayGenerate ? await run(apiVersions) : undefined;
+  return { pieces, twin: twin && JSON.stringify(twin) !== JSON.stringify(pieces) ? twin : undefined, apiVersions };
+}

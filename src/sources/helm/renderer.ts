@@ -1,0 +1,134 @@
+import { LRUCache } from 'lru-cache';
+import { RenderError } from '../../domain/manifest.js';
+import { hashOf } from '../../resources/hash.js';
+import { remembered } from '../../resources/remembered.js';
+import { MIB } from '../../resources/size.js';
+import { type Backoff, backoffMs } from '../../system/backoff.js';
+import { type Clock, systemClock } from '../../system/clock.js';
+import { messageOf } from '../../system/errors.js';
+import { type ArchiveFacts, factsOf } from './archive.js';
+import { type Helm, HelmFailure } from './program.js';
+import { ReleasePacer } from './release-pacer.js';
+import { type Job, RenderQueue, type Result } from './render-queue.js';
+import { renderChart, type RenderRequest } from './render.js';
+import type { ChartRevision } from './revision.js';
+
+/** Other input is rendered at once, so a long wait delays no fix. A failure of the machine's may pass by itself. */
+const RETRY = {
+  input: { firstMs: 4 * 60_000, longestMs: 60 * 60_000 },
+  machine: { firstMs: 2000, longestMs: 30_000 },
+} satisfies Record<string, Backoff>;
+
+interface Failure {
+  readonly result: Extract<Result, { is: 'failed' }>;
+  readonly count: number;
+}
+
+export type JobStatus = Result | { readonly is: 'waiting'; readonly backoffCause: string | undefined };
+
+const digestOfChart = remembered((chart: ChartRevision) => hashOf({ ...chart, archive: chart.archive.digest }));
+const digestOfConfig = remembered((config: object) => hashOf(config));
+
+/** Each revision has a queue of its own, so that a fix does not wait out the backoff of what it fixes. */
+const queueIdOf = ({ addon, blueprint: { chart, config } }: RenderRequest): string =>
+  `${addon} ${digestOfChart(chart)} ${config ? digestOfConfig(config) : ''}`;
+
+function causeOf(error: unknown): Pick<Failure['result'], 'kind' | 'message'> {
+  // A copy, since a part of it may be cut from helm's output, and would keep all of that alive.
+  const message = structuredClone(messageOf(error));
+  if (error instanceof RenderError) return { kind: 'refused', message };
+  const kind = error instanceof HelmFailure ? error.kind : 'unavailable';
+  return { kind, message: `helm template failed: ${message}` };
+}
+
+/**
+ * Renders charts for one replica. Requests with the same content share one job, which lasts for as long as anyone subscribes
+ * to it. Installs reach it through `Renders`.
+ */
+export class ChartRenderer {
+  readonly pacer: ReleasePacer;
+  readonly #jobs = new Map<string, Job>();
+  readonly #queues = new Map<string, RenderQueue>();
+  readonly #rendered = new LRUCache<string, Extract<Result, { is: 'rendered' }>>({
+    maxSize: 16 * MIB,
+    sizeCalculation: ({ size }) => size,
+  });
+  readonly #failures = new LRUCache<string, Failure>({
+    maxSize: 16 * MIB,
+    sizeCalculation: ({ result }) => 256 + result.message.length,
+  });
+  /** By the archive's digest. */
+  readonly #facts = new LRUCache<string, Promise<ArchiveFacts>>({ max: 100 });
+
+  constructor(
+    readonly helm: Helm,
+    readonly clock: Clock = systemClock,
+  ) {
+    this.pacer = new ReleasePacer(clock);
+  }
+
+  /** `digest` is the request's. */
+  subscribe(digest: string, request: RenderRequest, subscriber: () => void): Job {
+    const key = hashOf([digest, request.apiVersions]);
+    const known = this.#jobs.get(key);
+    // In a large fleet someone may always be subscribed to a failed job, and that must not put off its retry.
+    const hasFailed = known?.state.is === 'done' && known.state.result.is === 'failed';
+    const job = known && !hasFailed ? known : this.#create(key, request);
+    job.subscribers.add(subscriber);
+    return job;
+  }
+
+  /** A job that nobody wants any more is cancelled. */
+  unsubscribe(job: Job, subscriber: () => void): void {
+    job.subscribers.delete(subscriber);
+    if (job.subscribers.size > 0) return;
+    if (this.#jobs.get(job.key) === job) this.#jobs.delete(job.key);
+    this.#queues.get(queueIdOf(job.request))?.remove(job);
+  }
+
+  read(job: Job): JobStatus {
+    const queue = this.#queues.get(queueIdOf(job.request));
+    if (job.state.is !== 'done') return { is: 'waiting', backoffCause: queue?.backoffCause };
+    queue?.remove(job);
+    return job.state.result;
+  }
+
+  #create(key: string, request: RenderRequest): Job {
+    const failure = this.#failures.get(key);
+    const result = failure && failure.result.retryAt > this.clock.now() ? failure.result : this.#rendered.get(key);
+    const state: Job['state'] = result ? { is: 'done', result } : { is: 'queued' };
+    const job = { key, request, isRetry: failure !== undefined, subscribers: new Set<() => void>(), state };
+    this.#jobs.set(key, job);
+    if (!result) this.#queueOf(queueIdOf(request)).add(job);
+    return job;
+  }
+
+  #queueOf(id: string): RenderQueue {
+    const run = this.#run.bind(this);
+    const queue =
+      this.#queues.get(id) ?? new RenderQueue({ clock: this.clock, run, onEmpty: () => this.#queues.delete(id) });
+    this.#queues.set(id, queue);
+    return queue;
+  }
+
+  async #run({ key, request }: Job, signal: AbortSignal): Promise<Result> {
+    try {
+      const { digest, content } = request.blueprint.chart.archive;
+      const facts = this.#facts.get(digest) ?? factsOf(content);
+      this.#facts.set(digest, facts);
+      const render = await renderChart(this.helm, request, await facts, signal);
+      const result = { is: 'rendered', render, size: JSON.stringify(render).length } as const;
+      if (!request.isPrivate) this.#rendered.set(key, result);
+      this.#failures.delete(key);
+      this.pacer.weigh(request.addon, result.size);
+      return result;
+    } catch (error) {
+      const cause = causeOf(error);
+      const count = (this.#failures.get(key)?.count ?? 0) + 1;
+      const retryAt = this.clock.now() + backoffMs(RETRY[cause.kind === 'unavailable' ? 'machine' : 'input'], count);
+      const result = { is: 'failed', ...cause, retryAt } as const;
+      if (!signal.aborted) this.#failures.set(key, { result, count });
+      return result;
+    }
+  }
+}

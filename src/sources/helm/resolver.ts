@@ -1,0 +1,215 @@
+import { randomBytes } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import type { Lookups } from '../../actors/addon/catalogue.js';
+import { validExecutorIn } from '../../domain/executor.js';
+import { RenderError } from '../../domain/manifest.js';
+import type { KubeApi } from '../../kube/api.js';
+import { Cache, whole } from '../../kube/cache.js';
+import { type Chart, Charts, DEFAULT_VALUES_KEY } from '../../resources/chart.js';
+import { hashOf } from '../../resources/hash.js';
+import { keyOf } from '../../resources/meta.js';
+import { clusterValuesFor, isChart, isClusterValues, type Pinned } from '../../resources/ocm/references.js';
+import { excessOf } from '../../resources/size.js';
+import type { ActorContext } from '../../system/actor.js';
+import type { Revisions } from '../revisions.js';
+import type { Helm } from './program.js';
+import { fits, flawIn, pullArchive, Pulls } from './pulls.js';
+import { type Archive, type ChartRevision, chartRevisionSchema, type ClusterValues } from './revision.js';
+import { type Place, Unusable, ValueSources } from './value-sources.js';
+import { type Layer, VALUES_LIMITS } from './values.js';
+
+/** A config as it would be stored, or why it cannot be. */
+type Resolved =
+  | { readonly hash: string; readonly content: ChartRevision | ClusterValues; readonly problem?: undefined }
+  | { readonly hash: ''; readonly problem: string };
+
+export interface ResolverOptions {
+  readonly context: Pick<ActorContext, 'key' | 'signal' | 'queue'>;
+  readonly api: KubeApi;
+  readonly revisions: Revisions;
+  readonly helm: Helm;
+  readonly onChange: () => void;
+}
+
+const sourcesOf = ({ spec }: Chart): ChartRevision['clusterSources'] =>
+  (spec.valuesFrom ?? []).map(({ kind, name, key = DEFAULT_VALUES_KEY }) => ({ kind, name, key }));
+
+function resolving<T extends Resolved | undefined>(subject: string, resolve: () => T): T | Resolved {
+  try {
+    return resolve();
+  } catch (error) {
+    if (!(error instanceof Unusable || error instanceof RenderError)) throw error;
+    return { hash: '', problem: `${subject}: ${error.message}` };
+  }
+}
+
+/**
+ * Makes the Charts that one add-on names into revisions.
+ *
+ * An archive and the salt are taken from a revision in use where there is one. So a restart comes to the same hashes
+ * with no repository, and a version that is published again with other content changes nothing.
+ */
+export class ChartResolver {
+  readonly #charts: Cache<Chart>;
+  readonly #sources: ValueSources;
+  readonly #pulls: Pulls;
+  /** The revisions in use, by hash, and under which Chart's name. One that the hub has lost is asked for only once. */
+  #inUse = new Map<string, { readonly name: string; readonly revision: ChartRevision | undefined }>();
+  /** What each named Chart comes to now. */
+  #current = new Map<string, Resolved>();
+  /** Plans follow one another quickly, and hashing an archive takes time. */
+  readonly #hashed = new LRUCache<string, Resolved>({
+    maxSize: 64 * 1024 * 1024,
+    sizeCalculation: (resolved) => JSON.stringify(resolved).length,
+  });
+  #salt: string | undefined;
+
+  constructor(private readonly options: ResolverOptions) {
+    const { context, api, helm, onChange } = options;
+    this.#charts = Cache.watch(api, { kind: Charts, project: whole, onState: onChange });
+    this.#charts.subscribe(({ key }) => {
+      if (this.#current.has(key)) onChange();
+    }, context.signal);
+    this.#sources = new ValueSources(api, context.signal, onChange);
+    this.#pulls = new Pulls(context, (spec, signal) => pullArchive(helm, api, spec, signal), onChange);
+  }
+
+  /**
+   * Resolves the `named` Charts. `inUse` is what has been pinned before, most wanted first. Resolves with false while a
+   * first answer from the hub or a repository is still awaited; `onChange` follows.
+   */
+  async survey(named: readonly Pinned[], inUse: readonly Pinned[]): Promise<boolean> {
+    await this.#recall(inUse);
+    if (!this.#charts.synced && this.#charts.problem === undefined) return false;
+    const names = [...new Set(named.map(({ name }) => name))];
+    const charts = names.flatMap((name) => this.#charts.get(name) ?? []);
+    this.#sources.follow([...charts.flatMap(sourcesOf), ...this.#known().flatMap((each) => each.clusterSources)]);
+    const unpinned = charts.filter((chart) => !flawIn(chart.spec) && !this.#pinOf(chart)).map(({ spec }) => spec);
+    this.#pulls.want(unpinned);
+    const isPulling = unpinned.some((spec) => this.#pulls.stateOf(spec).is === 'under way');
+    this.#current = new Map(names.map((name) => [name, resolving(`the Chart ${name}`, () => this.#resolve(name))]));
+    return this.#sources.areHeard && !isPulling;
+  }
+
+  /** For one plan, about the Charts of the last survey. `use` is given the content behind each hash that they return. */
+  lookups(use: (hash: string, content: object) => void): Required<Lookups> {
+    const problems = new Map<string, string | undefined>();
+    const used = (resolved: Resolved | undefined): string => {
+      if (resolved && resolved.problem === undefined) use(resolved.hash, resolved.content);
+      return resolved?.hash ?? '';
+    };
+    return {
+      hashOf: ({ name }) => used(this.#current.get(name)),
+      clusterValuesOf: (chart, cluster) => {
+        const values = this.#clusterValues(chart, cluster);
+        problems.set(cluster, values?.problem);
+        return values && clusterValuesFor(cluster, used(values));
+      },
+      whyMissing: (config) => {
+        if (isChart(config)) return this.#current.get(config.name)?.problem;
+        return isClusterValues(config) ? problems.get(config.namespace) : undefined;
+      },
+    };
+  }
+
+  /** The values in the cluster's own namespace that this revision of a chart takes, if there are any. */
+  #clusterValues(chart: Pinned, cluster: string): Resolved | undefined {
+    const current = this.#current.get(chart.name);
+    const revision = current?.hash === chart.hash ? revisionIn(current) : this.#inUse.get(chart.hash)?.revision;
+    if (!revision) return undefined;
+    const places = revision.clusterSources.map((source) => ({ ...source, namespace: cluster }));
+    const subject = `the values for ${cluster}`;
+    return resolving(subject, () => {
+      const stamps = places.map((place) => this.#sources.stampOf(place));
+      if (!stamps.some(Boolean)) return undefined;
+      const { salt } = revision;
+      return this.#hash(subject, [salt, places, stamps], () => ({ version: 1, salt, layers: this.#layersAt(places) }));
+    });
+  }
+
+  async #recall(inUse: readonly Pinned[]): Promise<void> {
+    const { revisions, context } = this.options;
+    const before = this.#inUse;
+    const recalled: typeof before = new Map();
+    for (const { name, hash } of inUse.filter(isChart)) {
+      if (!hash || recalled.has(hash)) continue;
+      const known = before.get(hash);
+      recalled.set(hash, known ?? { name, revision: await revisions.content(context.key, hash, chartRevisionSchema) });
+    }
+    this.#inUse = recalled;
+  }
+
+  #known(): ChartRevision[] {
+    return [...this.#inUse.values()].flatMap(({ revision }) => revision ?? []);
+  }
+
+  /** The archive that this Chart had, or else one of that name and version which the add-on has. */
+  #pinOf({ metadata: { name }, spec }: Chart): Archive | undefined {
+    const own = [...this.#inUse.values()].filter((each) => each.name === name).map(({ revision }) => revision);
+    return [revisionIn(this.#current.get(name)), ...own, ...this.#known()].find(
+      (revision) => revision && fits(revision.archive, spec),
+    )?.archive;
+  }
+
+  #archiveOf(chart: Chart): Archive {
+    const { spec } = chart;
+    const flaw = flawIn(spec);
+    if (flaw) throw new Unusable(flaw);
+    const pinned = this.#pinOf(chart);
+    if (pinned) return pinned;
+    const pull = this.#pulls.stateOf(spec);
+    if (pull.is === 'done') return pull.archive;
+    throw new Unusable(
+      `${spec.chart} ${spec.version} cannot be pulled: ${pull.is === 'failed' ? pull.why : 'not yet'}`,
+    );
+  }
+
+  #resolve(name: string): Resolved {
+    if (!this.#charts.synced) throw new Unusable(`cannot read charts.troupe.dev: ${this.#charts.problem ?? ''}`);
+    const chart = this.#charts.get(name);
+    if (!chart) return { hash: '', problem: `the Chart ${name} does not exist` };
+    const { releaseName = this.options.context.key, namespace, values = {}, valuesFrom = [] } = chart.spec;
+    const places = valuesFrom.flatMap(({ namespace, key = DEFAULT_VALUES_KEY, ...source }) =>
+      namespace ? [{ ...source, namespace, key }] : [],
+    );
+    const missing = places.find((place) => !place.optional && this.#sources.stampOf(place) === undefined);
+    if (missing) throw new Unusable(`the ${missing.kind} ${keyOf(missing)} does not exist`);
+    const executor = validExecutorIn(chart.spec);
+    const archive = this.#archiveOf(chart);
+    const salt = (this.#salt ??= this.#known()[0]?.salt ?? randomBytes(24).toString('base64url'));
+    const stamps = places.map((place) => this.#sources.stampOf(place));
+    return this.#hash(`the Chart ${name}`, [name, chart.metadata.resourceVersion, archive.digest, stamps], () => {
+      const layers = this.#layersAt(places, [{ values, secret: false }]);
+      return { version: 1, salt, archive, releaseName, namespace, executor, layers, clusterSources: sourcesOf(chart) };
+    });
+  }
+
+  #layersAt(places: readonly Place[], first: readonly Layer[] = []): Layer[] {
+    let layers = withinLimits([...first]);
+    for (const place of places) layers = withinLimits(layers.concat(this.#sources.read(place) ?? []));
+    return layers;
+  }
+
+  /** A refusal is remembered too, since finding it may have taken the parsing of megabytes. */
+  #hash(subject: string, inputs: unknown, make: () => ChartRevision | ClusterValues): Resolved {
+    const key = JSON.stringify(inputs);
+    const known = this.#hashed.get(key);
+    if (known) return known;
+    const resolved = resolving(subject, () => {
+      const content = make();
+      return { hash: hashOf(content), content };
+    });
+    this.#hashed.set(key, resolved);
+    return resolved;
+  }
+}
+
+function withinLimits(layers: Layer[]): Layer[] {
+  const excess = excessOf(layers, VALUES_LIMITS);
+  if (excess) throw new Unusable(`taken together, the values are ${excess}`);
+  return layers;
+}
+
+function revisionIn(resolved: Resolved | undefined): ChartRevision | undefined {
+  return resolved && resolved.problem === undefined && 'archive' in resolved.content ? resolved.content : undefined;
+}

@@ -1,0 +1,57 @@
+import { z } from 'zod';
+import { deploymentConfigSpec, type DeploymentConfigSpec } from '../../resources/ocm/configs.js';
+import { executorSchema } from '../../resources/ocm/work.js';
+import type { RevisionHashes, Revisions } from '../revisions.js';
+import { type Layer, layerSchema } from './values.js';
+
+// What the hub keeps behind the hashes of a chart. It is all that a render needs, so none waits for a repository.
+
+const archiveSchema = z.object({
+  repository: z.string(),
+  chart: z.string(),
+  version: z.string(),
+  digest: z.string(),
+  /** The packaged chart, in base64. */
+  content: z.string(),
+});
+
+export const chartRevisionSchema = z.object({
+  version: z.literal(1),
+  /** Random, and passed from each revision to the next, so that no published hash can confirm a guess at a value. */
+  salt: z.string(),
+  archive: archiveSchema,
+  releaseName: z.string(),
+  namespace: z.string(),
+  executor: executorSchema.optional(),
+  layers: z.array(layerSchema),
+  /** What to look for in each cluster's namespace. */
+  clusterSources: z.array(z.object({ kind: z.string(), name: z.string(), key: z.string() })),
+});
+
+const clusterValuesSchema = z.object({ version: z.literal(1), salt: z.string(), layers: z.array(layerSchema) });
+
+export type Archive = z.infer<typeof archiveSchema>;
+export type ChartRevision = z.infer<typeof chartRevisionSchema>;
+export type ClusterValues = z.infer<typeof clusterValuesSchema>;
+
+export interface ChartInput {
+  readonly chart: ChartRevision;
+  /** The chart's, and then the cluster's own. */
+  readonly layers: readonly Layer[];
+  readonly config: DeploymentConfigSpec | undefined;
+}
+
+/** Nothing comes back if the hashes are a template's, or the hub does not have all of their content. */
+export async function chartInput(
+  revisions: Revisions,
+  addon: string,
+  { template, config, values }: RevisionHashes,
+): Promise<ChartInput | undefined> {
+  const chart = await revisions.content(addon, template, chartRevisionSchema);
+  if (!chart) return undefined;
+  const own = values ? await revisions.content(addon, values, clusterValuesSchema) : { layers: [] };
+  const settings = config
+    ? await revisions.content(addon, config, z.object({ spec: deploymentConfigSpec }))
+    : { spec: undefined };
+  return own && settings && { chart, layers: [...chart.layers, ...own.layers], config: settings.spec };
+}

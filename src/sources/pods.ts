@@ -1,0 +1,113 @@
+import { z } from 'zod';
+import { matchesGlob } from '../domain/glob.js';
+import { describe, groupKindOf, identityOf, type Manifest, parsed, RenderError } from '../domain/manifest.js';
+import type { DeploymentConfigSpec } from '../resources/ocm/configs.js';
+
+const WORKLOADS = new Map([
+  ['Deployment.apps', 'deployments'],
+  ['DaemonSet.apps', 'daemonsets'],
+]);
+
+/** Each container is compared with each mirror and pattern, so all of these are bounded. */
+const LONGEST_NAME = 1024;
+const CONTAINER_LIMIT = 2000;
+const PATTERNS_LIMIT_KIB = 64;
+
+const namedItem = z.looseObject({ name: z.string() });
+const named = z.array(namedItem).nullish();
+const shortText = z.string().max(LONGEST_NAME, `it is longer than the limit of ${LONGEST_NAME} characters`);
+const container = z.looseObject({ name: shortText, image: shortText.optional(), env: named, volumeMounts: named });
+const podSpec = z.looseObject({ containers: z.array(container), volumes: named });
+const workload = z.looseObject({ spec: z.looseObject({ template: z.looseObject({ spec: podSpec }) }) });
+
+type Named = z.infer<typeof namedItem>;
+type Container = z.infer<typeof container>;
+
+export interface Mount {
+  readonly name: string;
+  readonly mountPath: string;
+  readonly source: object;
+}
+
+export interface PodChanges {
+  readonly env: readonly (readonly [name: string, value: string])[];
+  readonly mounts: readonly Mount[];
+  readonly config: DeploymentConfigSpec | undefined;
+  readonly registries: DeploymentConfigSpec['registries'];
+  /** Server-side apply refuses a list that has a name twice. */
+  readonly withoutRepeats: boolean;
+}
+
+/** `deployments` or `daemonsets`: the kinds whose pods are adjusted. */
+export function workloadResourceOf(manifest: Manifest): string | undefined {
+  return WORKLOADS.get(groupKindOf(manifest));
+}
+
+export function mirrored(image: string, registries: DeploymentConfigSpec['registries'] = []): string {
+  const mirroredBy = (registry: (typeof registries)[number]): string => {
+    const [source, mirror] = [registry.source ?? '', registry.mirror].map((prefix) => prefix.replace(/\/$/, ''));
+    if (!source) return [mirror, image.slice(image.lastIndexOf('/') + 1)].filter(Boolean).join('/');
+    return image.startsWith(source) ? `${mirror ?? ''}${image.slice(source.length)}` : image;
+  };
+  const registry = registries.findLast((each) => mirroredBy(each) !== image);
+  return registry ? mirroredBy(registry) : image;
+}
+
+/** With `keyOf`, the last item of each key takes the place of the first. */
+function appended<T>(list: T[] | null | undefined, more: T[], keyOf?: (item: T) => unknown): T[] | undefined {
+  const all = [...(list ?? []), ...more];
+  if (all.length === 0) return list ?? undefined;
+  return keyOf ? [...new Map(all.map((item) => [keyOf(item), item])).values()] : all;
+}
+
+const byName = ({ name }: Named): string => name;
+/** A volume may be mounted at several paths. */
+const byPath = ({ mountPath }: Named): unknown => mountPath;
+
+function adjustContainer(original: Container, id: string, changes: PodChanges): Container {
+  const { config, registries, withoutRepeats } = changes;
+  const env = changes.env.map(([name, value]) => ({ name, value }));
+  const mounts = changes.mounts.map(({ name, mountPath }) => ({ name, mountPath }));
+  const { resources } = config?.resourceRequirements?.findLast(({ containerID }) => matchesGlob(containerID, id)) ?? {};
+  return {
+    ...original,
+    image: original.image && mirrored(original.image, registries),
+    env: appended(original.env, env, withoutRepeats ? byName : undefined),
+    volumeMounts: appended(original.volumeMounts, mounts, withoutRepeats ? byPath : undefined),
+    ...(resources && { resources }),
+  };
+}
+
+function adjustWorkload(manifest: Manifest, changes: PodChanges, count: (containers: number) => void): Manifest {
+  const resource = workloadResourceOf(manifest);
+  if (!resource) return manifest;
+  const { mounts, config, withoutRepeats } = changes;
+  const { spec } = parsed(workload, manifest, describe(identityOf(manifest)));
+  const pod = spec.template.spec;
+  count(pod.containers.length);
+  const { name } = parsed(z.object({ name: shortText }), manifest.metadata, `a ${manifest.kind}'s metadata`);
+
+  const containers = pod.containers.map((each) => adjustContainer(each, `${resource}:${name}:${each.name}`, changes));
+  const added = mounts.map(({ name, source }) => ({ name, ...source }));
+  const volumes = appended(pod.volumes, added, withoutRepeats ? byName : undefined);
+  const { nodeSelector, tolerations } = config?.nodePlacement ?? {};
+  const placement = { ...(nodeSelector && { nodeSelector }), ...((nodeSelector ?? tolerations) && { tolerations }) };
+  return {
+    ...manifest,
+    spec: { ...spec, template: { ...spec.template, spec: { ...pod, ...placement, containers, volumes } } },
+  };
+}
+
+/** Gives the pods of each Deployment and DaemonSet their variables, mounts, images, resources and placement. */
+export function adjustPods(manifests: readonly Manifest[], changes: PodChanges): Manifest[] {
+  const patterns = [changes.registries, changes.config?.resourceRequirements?.map(({ containerID }) => containerID)];
+  if (JSON.stringify(patterns).length > PATTERNS_LIMIT_KIB * 1024) {
+    throw new RenderError(`the registries and container IDs are longer than the limit of ${PATTERNS_LIMIT_KIB} KiB`);
+  }
+  let containers = 0;
+  const count = (more: number): void => {
+    if ((containers += more) <= CONTAINER_LIMIT) return;
+    throw new RenderError(`the workloads have more than the limit of ${CONTAINER_LIMIT} containers`);
+  };
+  return manifests.map((manifest) => adjustWorkload(manifest, changes, count));
+}

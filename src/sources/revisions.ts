@@ -1,0 +1,157 @@
+import { promisify } from 'node:util';
+import { gunzip, gzip } from 'node:zlib';
+import { LRUCache } from 'lru-cache';
+import { z } from 'zod';
+import { HISTORY } from '../domain/rollout/history.js';
+import { ignoring, type KubeApi } from '../kube/api.js';
+import { Secrets } from '../resources/core.js';
+import { hashOf, sha256 } from '../resources/hash.js';
+import { metadataOf } from '../resources/kind.js';
+import { OWN_LABELS } from '../resources/marks.js';
+import { annotationOf, type Ref, type Stored } from '../resources/meta.js';
+import {
+  deploymentConfigSpec,
+  type DeploymentConfigSpec,
+  templateSpec,
+  type TemplateSpec,
+} from '../resources/ocm/configs.js';
+
+/** The type names the format: gzipped JSON, split over as many Secrets as `CHUNKS` says. */
+const SECRET_TYPE = 'troupe.dev/revision.v1';
+const OWNER = 'troupe.dev/revision-of';
+const HASH = 'troupe.dev/spec-hash';
+const CHUNKS = 'troupe.dev/chunks';
+const CHUNK_BYTES = 768 * 1024;
+const CONTENT_LIMIT = 32 * 1024 * 1024;
+
+/** The hashes of what an install is rendered from. */
+export interface RevisionHashes {
+  /** Of an AddOnTemplate or a Chart. */
+  readonly template: string;
+  readonly config?: string | undefined;
+  /** Of the cluster's own values for a chart. */
+  readonly values?: string | undefined;
+}
+
+export interface TemplateInput {
+  readonly template: TemplateSpec;
+  readonly config: DeploymentConfigSpec | undefined;
+}
+
+const templateContent = z.object({ spec: templateSpec });
+const configContent = z.object({ spec: deploymentConfigSpec });
+
+const ownerIdOf = (addon: string): string => sha256(addon).slice(0, 12);
+const nameOf = (addon: string, hash: string, chunk: number): string =>
+  `revision-${ownerIdOf(addon)}-${sha256(hash).slice(0, 32)}-${chunk}`;
+
+async function isWhole(api: KubeApi, refOf: (chunk: number) => Ref): Promise<boolean> {
+  for (let chunk = 0, chunks = 1; chunk < chunks; chunk++) {
+    const secret = await api.get(metadataOf(Secrets), refOf(chunk));
+    if (!secret) return false;
+    chunks = Number(annotationOf(secret, CHUNKS));
+  }
+  return true;
+}
+
+/** The content behind each config hash, so that a cluster can be rendered, repaired and restored at any of them. */
+export class Revisions {
+  /** Content never changes under its hash, so one copy serves every actor of the replica. */
+  readonly #contents: LRUCache<string, object, string>;
+  /** The schema that each has passed, which a thousand clusters need not check again. */
+  readonly #passed = new WeakMap<object, z.ZodType>();
+
+  constructor(
+    private readonly reader: KubeApi,
+    private readonly namespace: string,
+  ) {
+    this.#contents = new LRUCache({
+      maxSize: 64 * 1024 * 1024,
+      sizeCalculation: (content) => JSON.stringify(content).length,
+      fetchMethod: (hash, _stale, { context: addon }) => this.#load(addon, hash),
+      ignoreFetchAbort: true,
+    });
+  }
+
+  /** Nothing comes back if the hub does not have all of it. */
+  async blueprint(addon: string, hashes: RevisionHashes): Promise<TemplateInput | undefined> {
+    const template = (await this.content(addon, hashes.template, templateContent))?.spec;
+    const config =
+      hashes.config === undefined ? undefined : (await this.content(addon, hashes.config, configContent))?.spec;
+    return template && (config || hashes.config === undefined) ? { template, config } : undefined;
+  }
+
+  /** Nothing comes back if the hub does not have it, or it is something else. */
+  async content<T>(addon: string, hash: string, schema: z.ZodType<T>): Promise<T | undefined> {
+    const content = this.#contents.get(hash) ?? (await this.#contents.fetch(hash, { context: addon }));
+    if (!content || (this.#passed.get(content) !== schema && !schema.safeParse(content).success)) return undefined;
+    this.#passed.set(content, schema);
+    // The content is used as stored, with any fields that only a newer CRD knows.
+    return content as T;
+  }
+
+  /** Stores the content under its hash, unless all of it is there already. Resolves with whether it did. */
+  async save(api: KubeApi, addon: string, content: object): Promise<boolean> {
+    const hash = hashOf(content);
+    const refOf = (chunk: number): Ref => ({ name: nameOf(addon, hash, chunk), namespace: this.namespace });
+    if (await isWhole(api, refOf)) return false;
+    const packed = await promisify(gzip)(JSON.stringify(content));
+    const chunks = Math.ceil(packed.length / CHUNK_BYTES);
+    // What is left of an earlier attempt may have been compressed differently, and would not fit with the rest.
+    for (let chunk = 0; chunk < chunks; chunk++) {
+      const leftover = await api.get(metadataOf(Secrets), refOf(chunk));
+      if (leftover) await api.remove(Secrets, leftover);
+    }
+    const labels = { ...OWN_LABELS, [OWNER]: ownerIdOf(addon) };
+    const annotations = { [OWNER]: addon, [HASH]: hash, [CHUNKS]: String(chunks) };
+    // Readers begin at the first chunk, so it is written last.
+    for (let chunk = chunks - 1; chunk >= 0; chunk--) {
+      const metadata = { ...refOf(chunk), labels, annotations };
+      const data = { content: packed.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES).toString('base64') };
+      await api
+        .create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, immutable: true, data })
+        .catch(ignoring(409));
+    }
+    return true;
+  }
+
+  /** Deletes the add-on's oldest unused revisions, down to `history`. */
+  async prune(api: KubeApi, addon: string, inUse: () => ReadonlySet<string>, history = HISTORY): Promise<void> {
+    const secrets = await api.list(metadataOf(Secrets), {
+      namespace: this.namespace,
+      labelSelector: `${OWNER}=${ownerIdOf(addon)}`,
+    });
+    const hashIn = (secret: Stored): string => annotationOf(secret, HASH) ?? '';
+    const newestFirst = secrets.toSorted(
+      (a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion),
+    );
+    const used = inUse();
+    const doomed = [...new Set(newestFirst.map(hashIn))].filter((hash) => !used.has(hash)).slice(history);
+    for (const secret of newestFirst) if (doomed.includes(hashIn(secret))) await api.remove(Secrets, secret);
+  }
+
+  /** The add-ons that have revisions on the hub. */
+  async owners(): Promise<Set<string>> {
+    const secrets = await this.reader.list(metadataOf(Secrets), { namespace: this.namespace, labelSelector: OWNER });
+    return new Set(secrets.flatMap((secret) => annotationOf(secret, OWNER) ?? []));
+  }
+
+  async #load(addon: string, hash: string): Promise<object | undefined> {
+    const parts: Buffer[] = [];
+    for (let chunks = 1; parts.length < chunks;) {
+      const secret = await this.reader.get(Secrets, {
+        name: nameOf(addon, hash, parts.length),
+        namespace: this.namespace,
+      });
+      if (!secret) return undefined;
+      chunks = Number(annotationOf(secret, CHUNKS));
+      parts.push(Buffer.from(secret.data?.content ?? '', 'base64'));
+    }
+    const json = await promisify(gunzip)(Buffer.concat(parts), { maxOutputLength: CONTENT_LIMIT });
+    const content = JSON.parse(json.toString()) as object;
+    if (hashOf(content) !== hash) {
+      throw new Error(`the Secret ${nameOf(addon, hash, 0)} does not hold the revision that it names`);
+    }
+    return content;
+  }
+}

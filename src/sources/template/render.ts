@@ -1,0 +1,150 @@
+import { z } from 'zod';
+import { RENDER_LIMITS } from '../../domain/addon/limits.js';
+import { IMAGE_REGISTRIES } from '../../domain/install/cluster-inputs.js';
+import {
+  asManifest,
+  describe,
+  groupKindOf,
+  identityOf,
+  idOf,
+  type Manifest,
+  NAMESPACE,
+  parsed,
+  RenderError,
+} from '../../domain/manifest.js';
+import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
+import { PRE_DELETE } from '../../resources/ocm/addon.js';
+import {
+  DEFAULT_INSTALL_NAMESPACE,
+  deploymentConfigSpec,
+  type DeploymentConfigSpec,
+} from '../../resources/ocm/configs.js';
+import { tooLarge } from '../../resources/size.js';
+import { credentialMounts, HUB_KUBECONFIG, type Pair, proxyParts } from '../additions.js';
+import { assertFewEnough, assertFewRules, assertSmallEnough } from '../limits.js';
+import { adjustPods, workloadResourceOf } from '../pods.js';
+import type { TemplateInput } from '../revisions.js';
+import { substitute } from '../variables.js';
+/** Older add-ons mark their hooks with this label. */
+const PRE_DELETE_LABEL = 'open-cluster-management.io/addon-pre-delete';
+
+const subjects = z.looseObject({ subjects: z.array(z.looseObject({})).nullish() });
+
+export interface Rendering {
+  readonly objects: readonly Manifest[];
+  /** Jobs and Pods that run at removal. */
+  readonly hooks: readonly Manifest[];
+  /** Where the add-on's agent runs, and so where its credentials go. */
+  readonly namespace: string;
+}
+
+export interface Destination {
+  readonly addon: string;
+  readonly cluster: Stored;
+  readonly by: 'push' | 'agent';
+}
+
+export { hubKubeconfigSecretOf, signedSecretOf } from '../additions.js';
+
+export function registriesFor(
+  config: DeploymentConfigSpec | undefined,
+  cluster: Stored,
+): DeploymentConfigSpec['registries'] {
+  const annotation = annotationOf(cluster, IMAGE_REGISTRIES);
+  if (config?.registries?.length || !annotation) return config?.registries;
+  const read = readStored(deploymentConfigSpec.pick({ registries: true }), annotation);
+  if (!read) {
+    throw new RenderError(`the cluster's annotation ${IMAGE_REGISTRIES} is not JSON with a list of registries`);
+  }
+  return read.registries;
+}
+
+function inNamespace(manifest: Manifest, namespace: string): Manifest {
+  return { ...manifest, metadata: { ...manifest.metadata, namespace } };
+}
+
+function moved(manifest: Manifest, namespace: string): Manifest {
+  const kind = groupKindOf(manifest);
+  if (kind === NAMESPACE) return { ...manifest, metadata: { ...manifest.metadata, name: namespace } };
+  const placed = manifest.metadata.namespace ? inNamespace(manifest, namespace) : manifest;
+  if (!/^(Cluster)?RoleBinding\.rbac\./.test(kind)) return placed;
+  const listed = parsed(subjects, manifest, describe(identityOf(manifest))).subjects;
+  return listed ? { ...placed, subjects: listed.map((subject) => ({ ...subject, namespace })) } : placed;
+}
+
+function isHook(manifest: Manifest): boolean {
+  const { annotations = {}, labels = {} } = manifest.metadata;
+  const canRun = ['Job.batch', 'Pod'].includes(groupKindOf(manifest));
+  return canRun && (PRE_DELETE in annotations || PRE_DELETE_LABEL in labels);
+}
+
+/** Moving every Namespace to one name can repeat it. Any other repeat is a mistake. */
+function withoutRepeats(manifests: readonly Manifest[]): Manifest[] {
+  const byId = new Map<string, Manifest>();
+  for (const manifest of manifests) {
+    const identity = identityOf(manifest);
+    if (!byId.has(idOf(identity))) byId.set(idOf(identity), manifest);
+    else if (groupKindOf(manifest) !== NAMESPACE) throw new RenderError(`the template has ${describe(identity)} twice`);
+  }
+  return [...byId.values()];
+}
+
+/** The namespace that the config moves everything to, if it does. */
+function installNamespaceOf(config: DeploymentConfigSpec | undefined): string | undefined {
+  return (config && (config.agentInstallNamespace ?? DEFAULT_INSTALL_NAMESPACE)) || undefined;
+}
+
+/** The value of each variable. Those that Troupe defines are also given to containers, as `env`. */
+function variablesOf(
+  { template, config }: TemplateInput,
+  cluster: Stored,
+): { values: Map<string, string>; env: Pair[] } {
+  const namespace = installNamespaceOf(config);
+  const overridable: Pair[] = template.registration ? [['HUB_KUBECONFIG', HUB_KUBECONFIG]] : [];
+  const custom = (config?.customizedVariables ?? []).map(({ name, value = '' }): Pair => [name, value]);
+  const fixed: Pair[] = [['CLUSTER_NAME', cluster.metadata.name]];
+  if (namespace) fixed.push(['INSTALL_NAMESPACE', namespace]);
+  const values = new Map([...overridable, ...custom, ...fixed]);
+  return { values, env: [...overridable, ...fixed].map(([name]) => [name, values.get(name) ?? '']) };
+}
+
+function filledIn(sources: readonly unknown[], values: ReadonlyMap<string, string>, cluster: Stored): Manifest[] {
+  let size = 0;
+  // Placeholders are counted as well as their values, so this only stops a runaway. The exact check comes last.
+  const count = (length: number): void => {
+    if ((size += length) > 2 * RENDER_LIMITS.bytes) {
+      throw new RenderError(`the rendered manifests are ${tooLarge(RENDER_LIMITS)}`);
+    }
+  };
+  const variables = { values, clusterLabels: cluster.metadata.labels, count };
+  return sources.map((source, index) => asManifest(substitute(source, variables), index));
+}
+
+/** What a template and a config come to on one cluster. Throws `RenderError`. */
+export function render(blueprint: TemplateInput, { addon, cluster, by }: Destination): Rendering {
+  const { template, config } = blueprint;
+  const sources = template.agentSpec.workload?.manifests ?? [];
+  if (sources.length === 0) {
+    throw new RenderError('the template has no manifests. To uninstall, deselect the cluster or delete the add-on');
+  }
+  assertFewEnough(sources.length, 'the template has');
+  assertFewRules(template.agentSpec);
+
+  const { values, env } = variablesOf(blueprint, cluster);
+  const proxy = proxyParts(addon, config);
+  const changes = {
+    env: [...env, ...proxy.env],
+    mounts: [...credentialMounts(addon, template), ...proxy.mounts],
+    config,
+    registries: registriesFor(config, cluster),
+    withoutRepeats: by === 'push',
+  };
+  const target = installNamespaceOf(config);
+  const filled = filledIn(sources, values, cluster);
+  const placed = adjustPods(target ? filled.map((manifest) => moved(manifest, target)) : filled, changes);
+  const agent = placed.find(workloadResourceOf);
+  const namespace = target ?? (agent ? agent.metadata.namespace || 'default' : DEFAULT_INSTALL_NAMESPACE);
+  const all = withoutRepeats([...placed, ...proxy.objects.map((object) => inNamespace(object, namespace))]);
+  assertSmallEnough(all);
+  return { objects: all.filter((manifest) => !isHook(manifest)), hooks: all.filter(isHook), namespace };
+}
