@@ -6,9 +6,9 @@ export { createServer, type Server } from './server/server.js';
 // Actors
 export type { ClusterComponent, Member } from './actors/cluster/component.js';
 export { actorPerObject, type Reconciler } from './actors/per-object.js';
-export type { ActorContext, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
+export type { ActorContext, ActorEvent, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
 export { childOf } from './system/signals.js';
-export { type Outcome, revisit, settled, type Work, type WorkQueue } from './system/work-queue.js';
+export { type Outcome, revisit, settled, stalled, type Work, type WorkQueue } from './system/work-queue.js';
 
 // The HTTP API
 export {

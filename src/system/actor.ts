@@ -20,8 +20,14 @@ export interface Fact<M> {
   readonly message: M;
 }
 
+/** Something that happened on the actor's own replica, such as a change in a cache. Its names appear in traces. */
+export interface ActorEvent {
+  readonly is: string;
+  readonly key?: string;
+}
+
 /** What the runtime gives an actor. All of it ends when the actor stops, moves or crashes. */
-export interface ActorContext {
+export interface ActorContext<E extends ActorEvent = never> {
   readonly key: string;
   readonly log: Logger;
   readonly clock: Clock;
@@ -34,12 +40,17 @@ export interface ActorContext {
    */
   tell<M>(protocol: Protocol<M>, key: string, fact: Fact<M>): void;
   retract<M>(protocol: Protocol<M>, key: string, topic: string): void;
+  /**
+   * Puts an event in this actor's own mailbox, for `receive` to read in a later turn. It replaces an unread event with
+   * the same `is` and `key`. Events never leave the replica and are not replayed: a restarted actor reads its caches.
+   */
+  notify(event: E): void;
   /** Slow work goes here, so that `receive` never keeps the mailbox waiting. */
   queue<K extends string = string>(work: Work<K>): WorkQueue<K>;
 }
 
 export interface Behaviour<M> {
-  /** Gets the newest message of each topic, again after a restart. A throw restarts the actor. */
+  /** Gets each event, and the newest message of each topic (again after a restart). A throw restarts the actor. */
   receive?(message: M): void;
   /** Frees what the actor holds, once its work in flight has ended. */
   stop?(): void;
@@ -53,7 +64,7 @@ export interface Gauge {
   read(): Iterable<readonly [labels: Readonly<Record<string, string>>, value: number]>;
 }
 
-export interface ActorKind<M = unknown> extends Protocol<M> {
+export interface ActorKind<M = unknown, E extends ActorEvent = never> extends Protocol<M> {
   /** The actors that should exist. */
   keys(): Iterable<string>;
   /** Whether only this replica knows of the key, as of something on a cluster that it runs. Such an actor runs here. */
@@ -61,5 +72,5 @@ export interface ActorKind<M = unknown> extends Protocol<M> {
   /** Calls back when `keys` may have changed. */
   onKeysChanged?(listener: () => void, signal: AbortSignal): void;
   readonly gauges?: readonly Gauge[] | undefined;
-  start(context: ActorContext): Behaviour<M>;
+  start(context: ActorContext<E>): Behaviour<M | E>;
 }

@@ -1,16 +1,16 @@
 import * as nact from 'nact';
 import type { Logger } from 'pino';
-import type { ActorContext, ActorKind, Behaviour } from './actor.js';
+import type { ActorContext, ActorEvent, ActorKind, Behaviour } from './actor.js';
 import { type Address, addressOf } from './address.js';
 import { type Backoff, backoffMs } from './backoff.js';
 import { type Clock, pause, settleWithin } from './clock.js';
 import type { Envelope } from './envelope.js';
 import { messageOf, TryAgain } from './errors.js';
-import { CRASHES_BEFORE_SET_ASIDE, Mailbox, type MailboxEntry } from './mailbox.js';
+import { CRASHES_BEFORE_SET_ASIDE, type EventEntry, Mailbox, type MailboxEntry } from './mailbox.js';
 import { Outbox } from './outbox.js';
 import type { Meter, SetAside } from './ports.js';
 import { childOf } from './signals.js';
-import { type Author, codeOf, type Ending, type Observer, Span, untraced, within } from './tracing.js';
+import { type Author, codeOf, currentSpan, type Ending, type Observer, Span, untraced, within } from './tracing.js';
 import { WorkQueue } from './work-queue.js';
 
 const RESTART: Backoff = { firstMs: 200, longestMs: 30_000 };
@@ -54,6 +54,8 @@ interface Life {
   readonly ending: AbortController;
   readonly queues: Pick<WorkQueue, 'drained' | 'isIdle' | 'waiting' | 'failing'>[];
   behaviour?: Behaviour<unknown>;
+  /** An event did not fit in the mailbox, so the actor has to restart and read its caches. */
+  hasLostEvents?: true;
 }
 
 /**
@@ -141,11 +143,25 @@ export class Cell {
     this.#wakeIsDue = false;
     const life = this.#life ?? this.#beginLife();
     for (let read = 0; read < LETTERS_PER_TURN && !this.isStopping; read++) {
-      const letter = this.mailbox.take();
-      if (!letter) return;
-      await this.#read(letter, life);
+      if (life.hasLostEvents) throw new Error('the mailbox is full of events');
+      const entry = this.mailbox.take();
+      if (!entry) return;
+      await (entry.is === 'event' ? this.#readEvent(entry, life) : this.#read(entry, life));
     }
     this.#wake();
+  }
+
+  async #readEvent({ event, cause }: EventEntry, { behaviour }: Life): Promise<void> {
+    const span = this.#author && Span.begin(cause, { is: 'message', name: event.is, detail: event.key }, this.#author);
+    let failure: string | undefined;
+    try {
+      await Promise.resolve(within(span ?? cause, () => behaviour?.receive?.(event)));
+    } catch (error) {
+      failure = codeOf(error);
+      throw error;
+    } finally {
+      span?.end({ failure }, 'waiting');
+    }
   }
 
   async #read(letter: MailboxEntry, { behaviour }: Life): Promise<void> {
@@ -224,7 +240,8 @@ export class Cell {
     return this.#ended;
   }
 
-  #contextOf({ ending: { signal }, queues }: Life): ActorContext {
+  #contextOf(life: Life): ActorContext<ActorEvent> {
+    const { signal } = life.ending;
     const { key, kind, clock, meter, isEntitled, send } = this.options;
     const log = this.#log;
     return {
@@ -243,10 +260,15 @@ export class Cell {
       retract: (protocol, recipient, topic) => {
         if (!signal.aborted) this.outbox.retract(addressOf(protocol.kind, recipient), topic);
       },
+      notify: (event) => {
+        if (signal.aborted) return;
+        if (this.mailbox.putEvent(event, currentSpan()) === 'full') life.hasLostEvents = true;
+        this.#wake();
+      },
       queue: (work) => {
         const onFailure = (): void => meter.count('failed-work', kind.kind);
         const queue = new WorkQueue(work, { clock, log, signal, mayRun: isEntitled, onFailure, author: this.#author });
-        queues.push(queue);
+        life.queues.push(queue);
         return queue;
       },
     };

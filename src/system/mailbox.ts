@@ -1,11 +1,20 @@
+import type { ActorEvent } from './actor.js';
 import { compareEnvelopes, type Envelope, isSameStatement } from './envelope.js';
+import { newestCause, type Span } from './tracing.js';
 
 /** How often standing facts are repeated, in case one was lost. */
 export const RESYNC_MS = 5 * 60_000;
 export const MAILBOX_LIMIT = 100_000;
 export const CRASHES_BEFORE_SET_ASIDE = 3;
 
+export interface EventEntry {
+  readonly is: 'event';
+  readonly event: ActorEvent;
+  readonly cause: Span | undefined;
+}
+
 export interface MailboxEntry {
+  readonly is: 'mail';
   envelope: Envelope;
   heardAt: number;
   /** How many times in a row reading this topic has crashed the actor. */
@@ -13,12 +22,12 @@ export interface MailboxEntry {
 }
 
 /**
- * The newest message of each topic. It keeps what was read too: to recognise late mail, and to brief a restarted
- * actor.
+ * The newest message of each topic and the newest unread event of each type and key, in the order of arrival. It keeps
+ * messages that were read, to recognise late mail and to replay them to a restarted actor.
  */
 export class Mailbox {
   readonly #letters = new Map<string, MailboxEntry>();
-  #unread = new Set<string>();
+  #unread = new Map<string, MailboxEntry | EventEntry>();
 
   get unread(): number {
     return this.#unread.size;
@@ -44,15 +53,28 @@ export class Mailbox {
     }
     // A sender that keeps replacing one bad message with another earns one more try each time, not a fresh count.
     const crashes = Math.min(known?.crashes ?? 0, CRASHES_BEFORE_SET_ASIDE - 1);
-    this.#letters.set(envelope.topic, { envelope, heardAt: now, crashes });
-    this.#unread.add(envelope.topic);
+    const entry: MailboxEntry = { is: 'mail', envelope, heardAt: now, crashes };
+    this.#letters.set(envelope.topic, entry);
+    this.#unread.set(envelope.topic, entry);
     return 'accepted';
   }
 
-  take(): MailboxEntry | undefined {
-    for (const topic of this.#unread) {
-      this.#unread.delete(topic);
-      return this.#letters.get(topic);
+  /** A merged event takes the later place, and its trace follows the newest change. */
+  putEvent(event: ActorEvent, cause: Span | undefined): 'accepted' | 'full' {
+    // The first character keeps events apart from topics.
+    const slot = `\0${event.is} ${event.key ?? ''}`;
+    const merged = this.#unread.get(slot);
+    if (merged) this.#unread.delete(slot);
+    else if (this.#unread.size >= 2 * MAILBOX_LIMIT) return 'full';
+    const older = merged?.is === 'event' ? merged.cause : undefined;
+    this.#unread.set(slot, { is: 'event', event, cause: newestCause(older, cause) });
+    return 'accepted';
+  }
+
+  take(): MailboxEntry | EventEntry | undefined {
+    for (const [slot, entry] of this.#unread) {
+      this.#unread.delete(slot);
+      return entry;
     }
     return undefined;
   }
@@ -62,16 +84,16 @@ export class Mailbox {
     const letter = this.#letters.get(topic);
     if (!letter || letter.crashes < CRASHES_BEFORE_SET_ASIDE) return;
     letter.crashes = CRASHES_BEFORE_SET_ASIDE - 1;
-    this.#unread.add(topic);
+    this.#unread.set(topic, letter);
   }
 
   /**
-   * Marks everything unread, except what has been set aside. Suspects come first, so that many bad messages are set
+   * Drops the events and marks every message unread, except what has been set aside. Suspects come first, so that many bad messages are set
    * aside one after another instead of taking turns.
    */
   rewind(): void {
     const readable = [...this.#letters].filter(([, { crashes }]) => crashes < CRASHES_BEFORE_SET_ASIDE);
-    this.#unread = new Set(readable.sort(([, a], [, b]) => b.crashes - a.crashes).map(([topic]) => topic));
+    this.#unread = new Map(readable.sort(([, a], [, b]) => b.crashes - a.crashes));
   }
 
   /**

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { ActorKind } from './actor.js';
+import type { ActorEvent, ActorKind } from './actor.js';
 import type { Address } from './address.js';
 import type { Load } from './cell.js';
 import type { Clock } from './clock.js';
@@ -53,7 +53,7 @@ export class Runtime {
   }
 
   /** Offers to run actors of this kind. Call it only once `kind.keys()` is complete. */
-  host<M>(kind: ActorKind<M>): void {
+  host<M, E extends ActorEvent>(kind: ActorKind<M, E>): void {
     this.#kinds.set(kind.kind, kind);
     this.#settlesBy = this.options.clock.now() + SETTLING_MS;
     kind.onKeysChanged?.(() => this.#supervisor?.onKeysChanged(), this.#stopping.signal);

@@ -112,12 +112,12 @@ export class Span {
     if (this.author) this.#keep(this.author.observer);
   }
 
-  /** Returns how long it took. */
-  end(ending: Ending = {}): number {
+  /** Returns how long it took. An `idle` span is left out of its trace, and a `waiting` one is recorded if work follows. */
+  end(ending: Ending = {}, unlessKept: 'idle' | 'waiting' = 'idle'): number {
     const ms = performance.now() - this.#startedAt;
     if (ending.failure !== undefined && !this.isQuiet) this.keep();
     if (this.#state === 'running') {
-      this.#state = 'idle';
+      this.#state = unlessKept;
       this.parent &&= this.parent.#nearestActive();
     } else if (this.author) this.#record(this.author.observer, ms, ending);
     return ms;
@@ -159,6 +159,11 @@ export class Span {
 }
 
 export const currentSpan = (): Span | undefined => active.getStore();
+
+/** Of two causes that one step serves, its trace follows the newer change on the hub. */
+export function newestCause(earlier: Span | undefined, later: Span | undefined): Span | undefined {
+  return later && later.began >= (earlier?.began ?? 0) ? later : earlier;
+}
 
 /** Whatever `work` sets off, at once or after an `await`, has this span as its cause. */
 export function within<T>(span: Span | undefined, work: () => T): T {

@@ -1,17 +1,25 @@
 import type { Logger } from 'pino';
-import { type Backoff, backoffMs } from './backoff.js';
+import { type Backoff, backoffMs, jittered } from './backoff.js';
 import type { Cancel, Clock } from './clock.js';
 import { isRoutine, messageOf } from './errors.js';
 import { onAbort } from './signals.js';
 import { type Author, codeOf, currentSpan, Span, within } from './tracing.js';
 
 export type Outcome =
-  { readonly is: 'settled' } | { readonly is: 'suspended' } | { readonly is: 'revisit'; readonly afterMs: number };
+  | { readonly is: 'settled' }
+  | { readonly is: 'suspended' }
+  | { readonly is: 'revisit'; readonly afterMs: number }
+  | { readonly is: 'stalled'; readonly reason: string };
 
 export const settled: Outcome = { is: 'settled' };
 /** It will be added again when what it waits for has come. Its failures so far still count towards its backoff. */
 export const suspended: Outcome = { is: 'suspended' };
 export const revisit = (afterMs: number): Outcome => ({ is: 'revisit', afterMs });
+/**
+ * Retrying cannot mend it, so it runs again only when it is added, or at a slow resync. The reason is logged and traced:
+ * give a short code such as `Invalid`, and never text from a manifest.
+ */
+export const stalled = (reason: string): Outcome => ({ is: 'stalled', reason });
 
 export interface Work<K extends string> {
   readonly name: string;
@@ -35,6 +43,7 @@ export interface WorkContext {
 }
 
 const RETRY: Backoff = { firstMs: 100, longestMs: 30_000 };
+const STALLED_RESYNC_MS = 5 * 60_000;
 const PAUSED_POLL_MS = 200;
 /** A retry or a revisit stays in the trace of its cause if it comes soon, and until the cause is old. */
 const UNFINISHED = { revisitMs: 4 * 60_000, causeMs: 15 * 60_000 };
@@ -57,6 +66,8 @@ export class WorkQueue<K extends string = string> {
   readonly #running = new Map<K, Promise<void>>();
   readonly #timers = new Map<K, Cancel>();
   readonly #failures = new Map<K, Failures>();
+  /** Why each stalled key is stalled. */
+  readonly #stalled = new Map<K, string>();
   #cancelPump: Cancel | undefined;
 
   constructor(
@@ -164,6 +175,13 @@ export class WorkQueue<K extends string = string> {
       const outcome = await this.work.run(key);
       if (span?.isQuiet) span.keep();
       if (outcome.is !== 'suspended') this.#failures.delete(key);
+      if (outcome.is === 'settled' || outcome.is === 'revisit') this.#stalled.delete(key);
+      if (outcome.is === 'stalled' && outcome.reason !== this.#stalled.get(key)) {
+        failure = outcome.reason;
+        this.#stalled.set(key, failure);
+        if (span) span.isQuiet = false;
+        this.around.log.warn({ work: this.work.name, key, reason: failure }, 'work is stalled until something changes');
+      }
       return outcome;
     } catch (error) {
       if (this.around.signal.aborted) return settled;
@@ -186,6 +204,7 @@ export class WorkQueue<K extends string = string> {
   #finish(key: K, outcome: Outcome, cause: Span | undefined): void {
     this.#running.delete(key);
     if (this.around.signal.aborted) return;
+    if (outcome.is === 'stalled' && !this.#timers.has(key)) this.addAfter(key, jittered(STALLED_RESYNC_MS));
     if (outcome.is === 'revisit') {
       this.addAfter(key, outcome.afterMs);
       const isUnfinished = !this.work.polls && outcome.afterMs < UNFINISHED.revisitMs;

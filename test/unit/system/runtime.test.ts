@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { memoryBackplane } from '../../../src/adapters/memory/backplane.js';
 import { Metrics } from '../../../src/adapters/telemetry/metrics.js';
 import { pause } from '../../../src/system/clock.js';
+import { MAILBOX_LIMIT } from '../../../src/system/mailbox.js';
 import { Runtime } from '../../../src/system/runtime.js';
 import { settled } from '../../../src/system/work-queue.js';
 import { CALLBACKS_PER_TURN } from '../../../src/system/yielding.js';
@@ -332,5 +333,47 @@ describe('mail', () => {
     await clock.advance(100);
     expect(probe.lives.map(({ received }) => received)).toEqual([['hello']]);
     expect(troubles).toEqual(Array(3).fill('unreadable-mail'));
+  });
+});
+
+describe('events', () => {
+  async function running(options) {
+    const { clock, start, troubles } = setUp();
+    const probe = probeKind('probe', ['a'], options);
+    start([probe]);
+    await clock.advance(100);
+    return { clock, troubles, lives: probe.lives, notify: probe.lives[0].context.notify };
+  }
+
+  test('are read in a later turn, and the unread of one type and key merge into the newest', async () => {
+    const { clock, lives, notify } = await running();
+    notify({ is: 'changed', key: 'x', count: 1 });
+    notify({ is: 'changed', key: 'y' });
+    notify({ is: 'deleted', key: 'x' });
+    notify({ is: 'changed', key: 'x', count: 2 });
+    expect(lives[0].received).toEqual([]);
+    await clock.advance(0);
+    expect(lives[0].received).toEqual([
+      { is: 'changed', key: 'y' },
+      { is: 'deleted', key: 'x' },
+      { is: 'changed', key: 'x', count: 2 },
+    ]);
+  });
+
+  test('are not replayed after a crash, and none is taken from the context that crashed', async () => {
+    const { clock, lives, notify, troubles } = await running({ receive: ({ is }) => is === 'bad' && JSON.parse('') });
+    for (const is of ['read', 'bad', 'unread']) notify({ is });
+    await clock.advance(1000);
+    notify({ is: 'late' });
+    await clock.advance(1000);
+    expect(lives.map(({ received }) => received)).toEqual([[{ is: 'read' }], []]);
+    expect(troubles).toEqual(['crash']);
+  });
+
+  test('that overflow the mailbox restart the actor, so that no change is missed', async () => {
+    const { clock, lives, notify } = await running();
+    for (const key of names(2 * MAILBOX_LIMIT + 1)) notify({ is: 'changed', key });
+    await clock.advance(1000);
+    expect(lives.map(({ stopped }) => stopped)).toEqual([true, false]);
   });
 });

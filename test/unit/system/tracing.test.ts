@@ -11,7 +11,7 @@ import { Outbox } from '../../../src/system/outbox.js';
 import { Runtime } from '../../../src/system/runtime.js';
 import { narrowed, treeOf } from '../../../src/system/steps.js';
 import { currentSpan, currentTrace, Span, within } from '../../../src/system/tracing.js';
-import { revisit, settled } from '../../../src/system/work-queue.js';
+import { revisit, settled, stalled } from '../../../src/system/work-queue.js';
 import { envelope, probeKind, recordingLog, silent } from '../../support/actors.js';
 import { VirtualClock } from '../../support/virtual-time.js';
 
@@ -82,6 +82,34 @@ describe('a trace', () => {
     expect(timeline.at(-1)).toMatchObject({ actor: 'far/a', detail: 'on east' });
     expect(header).toBe(`00-${cause.traceId}-${timeline.at(-1).id}-01`);
     expect(await far.metric('troupe_handling_seconds')).toContain('_count{kind="far",work="receive"} 1');
+  });
+
+  test('shows the event that an actor read, but only if something follows from it', async () => {
+    const { start, clock, write, drawn, backplane } = setUp();
+    let queue;
+    const run = async (key) => (key === 'busy' && (await write('map')), settled);
+    const kind = probeKind('probe', ['a'], {
+      start: (context) => (queue = context.queue({ name: 'work', run })),
+      receive: ({ key }) => queue.add(key),
+    });
+    start('host', kind);
+    await clock.advance(100);
+    const [idle, busy] = [change('idle'), change('busy')];
+    within(idle, () => kind.lives[0].context.notify({ is: 'thing changed', key: 'idle' }));
+    expect([await drawn(idle), await backplane.oversight.steps()]).toEqual([[], []]);
+    within(busy, () => kind.lives[0].context.notify({ is: 'thing changed', key: 'busy' }));
+    kind.lives[0].context.notify({ is: 'thing changed', key: 'busy' });
+    expect(await drawn(busy)).toEqual(['Thing', ' thing changed', '  work', '   PATCH /map']);
+  });
+
+  test('marks a stall as a failure once', async () => {
+    const { worker, drawn } = setUp();
+    const { enqueue } = await worker('probe', async () => stalled('Invalid'));
+    const [first, second] = [change('x'), change('x', 2)];
+    enqueue(first);
+    expect(await drawn(first)).toEqual(['Thing', ' work !Invalid']);
+    enqueue(second);
+    expect(await drawn(second)).toEqual([]);
   });
 
   test('has one id on every replica that sees its event', () => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { pause } from '../../../src/system/clock.js';
 import { TryAgain } from '../../../src/system/errors.js';
-import { revisit, settled, WorkQueue } from '../../../src/system/work-queue.js';
+import { revisit, settled, stalled, WorkQueue } from '../../../src/system/work-queue.js';
 import { recordingLog } from '../../support/actors.js';
 import { VirtualClock } from '../../support/virtual-time.js';
 
@@ -94,4 +94,34 @@ test('an urgent key passes those that wait', async () => {
   queue.add('a', { urgent: true });
   await clock.advance(1000);
   expect(runs.join(' ')).toBe('a,0 c,10 a,20 b,30');
+});
+
+test('stalled work is not retried, but runs when it is added and at a slow resync', async () => {
+  const { queue, clock, runs } = setUp({ outcome: () => stalled('Invalid') });
+  queue.add('a');
+  await clock.advance(200_000);
+  queue.add('a');
+  await clock.advance(269_000);
+  expect(runs.join(' ')).toBe('a,0 a,200000');
+  await clock.advance(62_000);
+  expect(runs).toHaveLength(3);
+});
+
+test('a stall is logged once for each reason, and again after a success', async () => {
+  const outcomes = [stalled('Invalid'), stalled('Invalid'), stalled('Forbidden'), settled, stalled('Forbidden')];
+  const { queue, clock, lines } = setUp({ outcome: (run) => outcomes[run - 1] });
+  for (let run = 0; run < outcomes.length; run++) {
+    queue.add('a');
+    await clock.advance(100);
+  }
+  expect(lines.map(({ reason }) => reason)).toEqual(['Invalid', 'Forbidden', 'Forbidden']);
+});
+
+test('a stall keeps an earlier wait that the run asked for', async () => {
+  const { queue, clock, runs } = setUp({
+    outcome: (run) => (run === 1 && queue.addAfter('a', 500), stalled('Invalid')),
+  });
+  queue.add('a');
+  await clock.advance(1000);
+  expect(runs.join(' ')).toBe('a,0 a,510');
 });
