@@ -5,7 +5,10 @@ import type { Draft } from '../src/kube/api.js';
 import { apiVersionOf, type KindName } from '../src/resources/kind.js';
 import type { Ref } from '../src/resources/meta.js';
 
-/** Makes the writes of a floor. It shares the server's cores, so Troupe's own client would raise the floor by its cost. */
+/**
+ * A minimal client for measuring the floor: the time that the API server alone needs for a set of writes. Troupe's own
+ * client would add its CPU cost, because it shares the server's cores.
+ */
 export class BareWriter {
   readonly #session: ClientHttp2Session;
 

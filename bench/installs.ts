@@ -48,7 +48,7 @@ async function decide(api: KubeApi, page: number, clusters: readonly string[]): 
   await api.patchStatus(kind, live, { decisions: clusters.map((clusterName) => ({ clusterName, reason: '' })) });
 }
 
-/** The fewest writes that reach the same end. */
+/** The fewest writes that produce the same objects. */
 async function writeByHand(hub: BareWriter, addons: readonly string[], clusters: readonly string[]): Promise<void> {
   const pairs = addons.flatMap((name) => clusters.map((namespace) => ({ name, namespace })));
   await inParallel(pairs, async (metadata) => {
@@ -68,7 +68,7 @@ async function startController(stage: Stage, contender: Contender, peer = ''): P
   return stage.lab.processes.start('peer', [peer, 'manager', ...place, ...unthrottled, listen]);
 }
 
-/** The controller's CPU for one change, made to one cluster at a time, with a pause in which its effects die down. */
+/** The controller's CPU time per change. It changes one cluster at a time, and pauses for the controller to settle. */
 async function cpuMsPerChange(
   child: Child,
   clusters: readonly string[],

@@ -37,7 +37,7 @@ export async function writesTo(servers: readonly ApiServer[], what: string): Pro
   return samples(pages.join('\n'), new RegExp(`^apiserver_request_total.*${what}.*${WRITES}`));
 }
 
-/** Resolves with the count once it has stood still for two seconds. */
+/** Resolves with the count once it has not changed for two seconds. */
 export async function steady(count: () => Promise<number>): Promise<number> {
   for (let before = NaN; ;) {
     const now = await count();

@@ -17,7 +17,7 @@ export function cpuSeconds(child: Child): number {
   return (Number(user) + Number(system)) / TICKS_PER_SECOND;
 }
 
-/** Answers how much CPU the process has used since this call. */
+/** Returns a function that gives the CPU seconds that the process has used since this call. */
 export function cpuMeter(child: Child): () => number {
   const before = cpuSeconds(child);
   return () => cpuSeconds(child) - before;

@@ -27,7 +27,7 @@ export async function agent(settings: AgentSettings): Promise<void> {
   await new Agent({
     ...{ cluster, namespace, member, log, servers: settings.server, signal: stopping.signal },
     certificateAuthority: () => ca && authorityInFile(ca, '--ca'),
-    // A token is needed only once, so a file that has gone since the start keeps no agent from dialling again.
+    // The token is needed only for the first connection, so a file that has since gone must not prevent a reconnect.
     registrationToken: () => checked(() => tokenIn(tokenFile)).value,
   }).run();
   member.close();

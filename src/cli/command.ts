@@ -30,7 +30,7 @@ class OperatorCommand extends Command {
   }
 }
 
-/** Commander would exit with 1, which a script takes for the answer "no". */
+/** Commander would exit with 1 on a usage error, which a script would mistake for `EXIT.no`. */
 export function withUsageErrors(command: Command): Command {
   return command.exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.ok : EXIT.error));
 }
@@ -75,7 +75,7 @@ export function withCommandFirst(args: readonly string[]): string[] {
   const [, flag, value] = /^(--kubeconfig|--context|--namespace|-n)(?:=(.*))?$/s.exec(args[0] ?? '') ?? [];
   if (!flag) return [...args];
   const rest = withCommandFirst(args.slice(value === undefined ? 2 : 1));
-  // For `cluster add`, --context is the member's, and an alias must not get the hub registered in its place.
+  // For `cluster add`, --context names the member. A shell alias must not cause the hub to be registered instead.
   const isAdding = flag === '--context' && rest[0] === 'cluster' && rest[1] === 'add';
   // It goes before the command's own flags, so that they win.
   const at = rest.findIndex((arg) => arg.startsWith('-'));

@@ -1,4 +1,4 @@
-/** As with `diff` and `grep`, a script can tell bad news from no news. */
+/** As with `diff` and `grep`, a script can tell a negative result from a failure to get one. */
 export const EXIT = {
   ok: 0,
   /** The command worked, and the answer is no: a rollout has halted, a check has failed, a file differs. */
@@ -6,20 +6,20 @@ export const EXIT = {
   /** There is no answer: wrong usage, no such object, no right, no connection. */
   error: 2,
   timedOut: 3,
-  /** What a shell reports of any program whose reader has gone. */
+  /** The status that a shell reports for a program killed by SIGPIPE. */
   brokenPipe: 141,
 } as const;
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
 
-/** A reader that has seen enough, such as `head`, needs no message. Yet neither that nor a full disk is a success. */
+/** Exits with a failure when stdout cannot be written. A closed pipe, as with `head`, gets no message. */
 export function exitForLostOutput({ code, message }: NodeJS.ErrnoException): never {
   if (code === 'EPIPE') process.exit(EXIT.brokenPipe);
   console.error(`troupe: cannot write the output: ${message}`);
   process.exit(EXIT.error);
 }
 
-/** Ends the process once a slow reader has taken all of the output. */
+/** Exits after stdout has been flushed. */
 export async function exit(code: number): Promise<never> {
   const failure = await new Promise<Error | null | undefined>((resolve) => process.stdout.write('', resolve));
   if (failure) exitForLostOutput(failure);

@@ -12,7 +12,7 @@ export interface Flag<T> {
   readonly fallback?: string;
   /** A list that may also be given a piece at a time, by repeating the flag. */
   readonly repeatable?: boolean;
-  /** No variable sets it. */
+  /** No environment variable can set it. */
   readonly explicit?: boolean;
   /** Throws `InvalidField`. Commander's own errors would repeat the value, which may hold a password. */
   readonly parse: (text: string | undefined, flag: string) => T;
@@ -46,7 +46,7 @@ export function readFlags<F extends Readonly<Record<string, Flag<unknown>>>>(com
   return Object.fromEntries(entries) as Values<F>;
 }
 
-/** A message from further in knows only flags. This adds the variable to those that were set by one. */
+/** Errors from other layers name only flags. This adds the environment variable to each flag that one has set. */
 export function namingVariables(message: string, command: Command): string {
   return message.replace(/(?<![\w(-])--[a-z-]+/g, (flag) => {
     const name = command.options.find(({ long }) => long === flag)?.attributeName();

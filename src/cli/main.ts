@@ -54,7 +54,7 @@ withExamples(program, {
   'Which replica runs this one?': 'troupe actors east',
   'What happened to my change?': 'troupe trace hello',
 });
-// This comes last, or `run`, `release` and `dev` would inherit it. They exit with 1 whatever stops them.
+// This comes last, so that `run`, `release` and `dev` do not inherit it. They exit with 1 on any error.
 withUsageErrors(program.helpCommand(true));
 
 try {

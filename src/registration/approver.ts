@@ -15,11 +15,11 @@ const CLUSTER_NAME_LABEL = 'open-cluster-management.io/cluster-name';
 export interface IdentityOptions {
   readonly addon: string;
   readonly api: KubeApi;
-  /** Troupe's own. */
+  /** Troupe's own namespace. */
   readonly namespace: string;
   readonly warnings: Warnings;
   readonly signal: AbortSignal;
-  /** Something about this cluster's agent has changed on the hub. */
+  /** Called when a hub object of the add-on agent on this cluster changes. */
   readonly onChange: (cluster: string) => void;
 }
 
@@ -36,7 +36,7 @@ const TOO_MANY: Judgement = {
   why: `its agent has more unanswered requests than the limit of ${PENDING_REQUESTS_LIMIT}, and the newest come first`,
 };
 
-/** Approves and signs the requests of one add-on's agents. Any other request is left for someone else to judge. */
+/** Approves and signs the CertificateSigningRequests of one add-on's agents. It never denies one. */
 export class Approver {
   readonly #requests: Cache<SigningRequest>;
   readonly #byCluster: Index<SigningRequest>;
@@ -62,7 +62,7 @@ export class Approver {
   async answer(agent: Agent, registration: readonly RegistrationSpec[]): Promise<void> {
     const { api, namespace, warnings } = this.options;
     const pending = this.#byCluster.get(agent.cluster).filter((request) => !isAnswered(request));
-    // Requests from anyone else are refused unread, and must not crowd out the agent's own.
+    // Only the cluster's own requests count towards the limit, so that those of others cannot crowd them out.
     const own = pending.filter((request) => isFromAgentOf(agent.cluster, request)).sort(newestFirst);
     const excess = new Set(own.slice(PENDING_REQUESTS_LIMIT));
     for (const request of pending) {
@@ -77,7 +77,7 @@ export class Approver {
         continue;
       }
       const authority = judgement.signer && (await loadAuthority(api, judgement.signer, namespace));
-      // The approval comes back as a change, and the next pass signs.
+      // The approval causes a watch event, and the next reconcile signs.
       if (!has(request, 'Approved')) await this.#approve(request);
       else if (authority) {
         const certificate = Buffer.from(await issue(authority, judgement.applicant)).toString('base64');

@@ -20,7 +20,7 @@ const OCM_NAMESPACE = 'open-cluster-management-hub';
 const CLOCK_SKEW_MS = 5 * 60_000;
 const CURVES: Readonly<Record<string, string>> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
 
-/** Most hubs never need it, and it is large. */
+/** Loaded on demand, because the library is large and most hubs never need it. */
 async function loadX509(): Promise<typeof import('@peculiar/x509')> {
   await import('reflect-metadata');
   return import('@peculiar/x509');
@@ -34,7 +34,9 @@ export interface Authority {
   readonly key: KeyObject;
 }
 
-/** Only a Secret that its owner has offered may be used, or writing a template would give the use of any key on the hub. */
+/**
+ * The Secret must be labelled as usable. Otherwise anyone who can write a template could sign with any key on the hub.
+ */
 export async function loadAuthority(
   api: KubeApi,
   { signingCA: { name, namespace } }: CustomSigner,
@@ -141,7 +143,7 @@ export async function issueWithKey(
   };
 }
 
-/** What a signing request asks for. Nothing comes back if it cannot be read. The API server has checked its signature. */
+/** Parses a signing request, or returns nothing if it is malformed. The API server has checked its signature. */
 export async function readRequest(pem: string): Promise<Applicant | undefined> {
   const x509 = await loadX509();
   try {

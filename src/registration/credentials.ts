@@ -24,23 +24,26 @@ const TOKEN_SECONDS = 3600;
 const TOKEN_FILE = '/managed/hub-kubeconfig/token';
 export const CREDENTIAL_NOTE = 'troupe.dev/credential';
 
-/** On the member's Secret, so that a new owner of the cluster can tell that it need not issue another. */
+/**
+ * Stored on the member's Secret, so that another replica can tell that the credential is still valid. `seal` is a hash
+ * of the credential's inputs and data.
+ */
 const noteSchema = z.object({ version: z.literal(1), seal: z.string(), renewAt: z.number() });
 
 export interface Issuer {
   readonly api: KubeApi;
-  /** Troupe's own. */
+  /** Troupe's own namespace. */
   readonly namespace: string;
   readonly hubAddress: HubAddress;
 }
 
 interface Offer {
-  /** What the credential rests on. One that rests on something else is replaced. */
+  /** What the credential is made from. When these change, it is issued again. */
   readonly basis: unknown;
   issue(): Promise<{ files: Record<string, string>; expiresAt: number }>;
 }
 
-/** A Secret that an agent's pods mount. */
+/** A Secret that an add-on agent's pods mount. */
 export interface Credential {
   readonly name: string;
   readonly namespace: string;
@@ -124,7 +127,7 @@ function secretOf({ name, namespace }: Credential, data: Secret['data'], note: s
   };
 }
 
-/** The Secret as the member has it. */
+/** The manifest that leaves the member's Secret unchanged. */
 export function asItStands(credential: Credential, live: Secret): Manifest {
   return secretOf(credential, live.data, annotationOf(live, CREDENTIAL_NOTE));
 }

@@ -6,27 +6,27 @@ import { NAME_LIMIT, PERMISSIONS_LIMIT, REGISTRATIONS_LIMIT } from './limits.js'
 import { objectionToSigner } from './signers.js';
 import { accountOf, type Agent, customSignersIn, groupOf, type RegistrationSpec, wantsHubAccess } from './subjects.js';
 
-/** The one role in a system namespace that gives nothing away. Agents that serve an API need it. */
+/** The only role that may be bound in a system namespace. Add-on agents that serve an aggregated API need it. */
 const HARMLESS_SYSTEM_ROLE = 'extension-apiserver-authentication-reader';
 const TOKEN_ROLE_SUFFIX = '-token-role';
 /** Starts the name of every binding that a template asks for. */
 export const BINDING_PREFIX = 'troupe:';
 
-/** How an agent proves who it is: with a token that Troupe pushes, or through one of the drivers of OCM's agent. */
+/** How an add-on agent authenticates: with a token that Troupe pushes, or through a driver of OCM's agent. */
 export type Driver = 'push' | 'token' | 'csr';
 
-/** An object that the hub should hold for an agent. */
+/** A desired ServiceAccount, Role or RoleBinding on the hub for an add-on agent. */
 export interface Grant {
   readonly kind: 'ServiceAccount' | 'Role' | 'RoleBinding';
   readonly ref: Ref;
   readonly body: Readonly<Record<string, unknown>>;
-  /** Present when a template asks for it, with the field that does. */
+  /** Set if the grant comes from a template's `hubPermissions`. */
   readonly permission?: { readonly field: string; readonly target: Target };
 }
 
 export interface GrantPlan {
   readonly grants: readonly Grant[];
-  /** The registrations and permissions that are not given, each with its field and the reason. */
+  /** The registrations and permissions that are refused, each with its field and the reason. */
   readonly refusals: readonly string[];
 }
 
@@ -49,13 +49,13 @@ function objectionToRoleRef({ apiGroup, kind, name }: Target['roleRef']): string
   }
   if (name.length > NAME_LIMIT) return `the name of its role is longer than the limit of ${NAME_LIMIT} characters`;
   if (/^\.{0,2}$|[/%]/.test(name)) return `${JSON.stringify(name)} cannot be the name of a role`;
-  // By its name, because the Role may be made only after it has been bound.
+  // Checked by name, because the Role may be created after it has been bound.
   return kind === 'Role' && name.endsWith(TOKEN_ROLE_SUFFIX)
     ? `the Role ${name} gives the tokens of an add-on's agent, and no template may bind a Role named *${TOKEN_ROLE_SUFFIX}`
     : undefined;
 }
 
-/** What the names alone have against a binding. `RoleReviews` also looks at the role. */
+/** Says why a binding is forbidden, going by names alone. `RoleReviews` also checks the role's rules. */
 export function objectionTo({ namespace, roleRef }: Target, ownNamespace: string): string | undefined {
   if (!isDnsLabel(namespace)) return `${JSON.stringify(namespace.slice(0, 64))} cannot be the name of a namespace`;
   if (namespace === ownNamespace) {
@@ -109,8 +109,9 @@ function tokenAccess(agent: Agent): Grant[] {
 }
 
 /**
- * What the hub should hold for one agent. Each binding names that agent alone, by a name that follows from the cluster
- * and the add-on: never the group of all the add-on's agents, and never a subject from status, which agents can write.
+ * The desired hub objects for one add-on agent. Each binding's subject is that agent alone, derived from the names of
+ * the cluster and the add-on. It is never the group of all the add-on's agents, and never taken from the install's
+ * status, which agents can write.
  */
 export function planGrants(
   agent: Agent,
@@ -136,7 +137,7 @@ export function planGrants(
         : `the settings for its type ${permission.type} are missing`;
       if (objection) refusals.push(`${field}: ${objection}`);
       else if (target) {
-        // A binding's role cannot change, so another role gets another name.
+        // A binding's roleRef is immutable, so its name includes a hash of the roleRef.
         const roleRef = { ...target.roleRef, apiGroup: target.roleRef.apiGroup || RBAC_GROUP };
         const ref = {
           namespace: target.namespace,

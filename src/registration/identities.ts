@@ -41,15 +41,15 @@ export interface Enrolment {
   readonly cluster: string;
   readonly registration: readonly RegistrationSpec[];
   readonly driver: Driver;
-  /** The add-on, which unlike an install can own objects in any namespace. */
+  /** The ClusterManagementAddOn. Unlike an install, it can own objects in any namespace. */
   readonly owner: OwnerReference;
 }
 
 export interface Enrolled {
   readonly accountUid: string | undefined;
-  /** The permissions that are refused or invalid. While there are any, the agent keeps all that it may have. */
+  /** The permissions that are refused or invalid. While there are any, the agent's obsolete objects are not pruned. */
   readonly refusals: readonly string[];
-  /** Why its signing requests cannot be answered now. Its permissions do not depend on that. */
+  /** Why its signing requests cannot be handled now. This does not affect its permissions. */
   readonly signingProblems: readonly string[];
 }
 
@@ -61,7 +61,7 @@ interface AgentObject {
 const nameOf = (kind: string, ref: Ref): string => `${kind} ${keyOf(ref)}`;
 const clusterOf = ({ metadata }: Stored): string => metadata.labels?.[AGENT_CLUSTER_LABEL] ?? '';
 
-/** The accounts and bindings of one add-on's agents. Its watches start with it, so only add-ons that register pay. */
+/** Reconciles the ServiceAccounts and RBAC objects of one add-on's agents. Creating it starts its watches. */
 export class Identities {
   readonly #shelves: Readonly<Record<Grant['kind'], Shelf>>;
   readonly #reviews: WorkQueue;
@@ -86,7 +86,7 @@ export class Identities {
     this.#reviews.add(addon);
   }
 
-  /** Gives the agent what its registration asks for. Whatever else it has goes only once all of that is in place. */
+  /** Creates what the registration asks for, and prunes the agent's other objects only once all of that exists. */
   async enrol({ cluster, registration, driver, owner }: Enrolment): Promise<Enrolled> {
     const agent = { addon: this.options.addon, cluster };
     const plan = planGrants(agent, registration, driver, this.options.namespace);
@@ -102,7 +102,7 @@ export class Identities {
         if (this.#shelves.RoleBinding.cache.get(grant.ref)) this.#reviews.add(agent.addon);
         continue;
       }
-      // The cache may still show a binding that has just been deleted, which must not pass for a replacement.
+      // Read uncached before pruning, because the cache may still show a replacement binding that was just deleted.
       const cached = obsolete.length > 0 ? undefined : this.#shelves[grant.kind].cache.get(grant.ref);
       const refusal = await this.#put(grant, cached, cluster, owner);
       if (refusal) refusals.push(`${nameOf(grant.kind, grant.ref)}: ${refusal}`);
@@ -117,7 +117,7 @@ export class Identities {
     };
   }
 
-  /** Deleting its account also ends every token that the agent holds. */
+  /** Deleting the ServiceAccount also invalidates all of the agent's tokens. */
   async revoke(cluster: string): Promise<void> {
     await this.#remove(this.#objectsOf(cluster));
   }
@@ -134,7 +134,7 @@ export class Identities {
     return [...new Set(shelves.flatMap(({ byCluster }) => [...byCluster.terms()]))];
   }
 
-  /** Throws while the caches cannot say. */
+  /** Throws if a cache is not synced or its watch is failing. */
   #objectsOf(cluster: string): AgentObject[] {
     return Object.values(this.#shelves).flatMap(({ cache, byCluster }) => {
       if (cache.problem) throw new Error(`cannot watch ${cache.kind.plural}: ${cache.problem}`);
@@ -147,7 +147,9 @@ export class Identities {
     for (const { kind, object } of objects) await this.options.api.remove(kind, object);
   }
 
-  /** A binding that no template may have goes at once: while the add-on is paused too, and whichever release made it. */
+  /**
+   * Deletes forbidden bindings immediately, even while the add-on is paused, and whichever Troupe version made them.
+   */
   async #removeForbidden(): Promise<Outcome> {
     const { cache } = this.#shelves.RoleBinding;
     if (!cache.synced) return revisit(UNSYNCED_RETRY_MS);
@@ -169,7 +171,7 @@ export class Identities {
     return revisit(jittered(REVIEW_MS));
   }
 
-  /** Answers the agent's signing requests, and resolves with what stands in the way. */
+  /** Approves and signs the agent's requests, and resolves with any problems that prevent it. */
   async #sign(agent: Agent, registration: readonly RegistrationSpec[]): Promise<string[]> {
     const approver = (this.#approver ??= new Approver(this.options));
     const problems = approver.problem ? [`cannot watch signing requests: ${approver.problem}`] : [];
@@ -180,7 +182,7 @@ export class Identities {
     return problems;
   }
 
-  /** Resolves with why it was refused, if it was. The API server refuses to bind a role that Troupe may not give. */
+  /** Resolves with the reason if the write is refused, as when Troupe itself is not allowed to bind the role. */
   async #put(
     { kind: name, ref, body }: Grant,
     cached: Stored | undefined,

@@ -1,4 +1,4 @@
-// Bounds on what templates, agents and Secrets bring. docs/agent-credentials.md lists them.
+// Limits on input from templates, add-on agents and Secrets. docs/agent-credentials.md lists them.
 
 export const REGISTRATIONS_LIMIT = 16;
 /** In all of a template's registrations together. Each becomes a RoleBinding for every cluster. */
@@ -9,7 +9,7 @@ export const NAME_LIMIT = 253;
 export const SUBJECT_LIMITS = { names: 32, length: 512 };
 /** The PEM of a signing request. */
 export const REQUEST_KIB = 16;
-/** The unanswered requests of one agent that are read. */
+/** How many pending signing requests of one add-on agent are read. */
 export const PENDING_REQUESTS_LIMIT = 32;
 /** Each file of a signing CA. */
 export const AUTHORITY_FILE_KIB = 64;

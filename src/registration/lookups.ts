@@ -7,7 +7,7 @@ import type { AddonApi } from '../resources/ocm/addon-api.js';
 import { isLabelValue } from '../resources/selectors.js';
 import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from './subjects.js';
 
-// Uncached reads of what the hub holds for agents. None of them starts a watch.
+// Uncached reads of the hub objects of add-on agents. None of them starts a watch.
 
 export const IDENTITY_KINDS: readonly Kind[] = [RoleBindings, Roles, ServiceAccounts].map(metadataOf);
 

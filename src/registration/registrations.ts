@@ -5,7 +5,7 @@ import { type Agent, CLIENT_SIGNER, type RegistrationSpec, subjectOf } from './s
 const kubeClientIn = ({ status }: Install): Registration | undefined =>
   status?.registrations?.find(({ type, signerName }) => type === 'kubeClient' || signerName === CLIENT_SIGNER);
 
-/** OCM's agent announces its driver in the install's status. One that announces none uses signing requests. */
+/** OCM's agent reports its driver in the install's status. If it reports none, it uses signing requests. */
 export function driverOf(install: Install): Exclude<Driver, 'push'> {
   return (kubeClientIn(install)?.kubeClient?.driver ?? install.status?.kubeClientDriver) === 'token' ? 'token' : 'csr';
 }
@@ -22,7 +22,7 @@ export function registrationsFor(
     const { user, groups: listed, units } = subjectOf(agent, type === 'KubeClient' ? undefined : customSigner);
     const groups = [...listed];
     if (type === 'KubeClient') {
-      // With the token driver the agent fills in the subject, and would do so again each time that it was replaced.
+      // With the token driver, OCM's agent writes the subject, and would write it again whenever Troupe replaced it.
       const subject = driverOf(install) === 'token' ? (live?.kubeClient?.subject ?? live?.subject) : { user, groups };
       const beta = { type: 'kubeClient', kubeClient: { driver: live?.kubeClient?.driver, subject } };
       return [{ ...(forms.beta && beta), ...(forms.alpha && { signerName: CLIENT_SIGNER, subject }) }];

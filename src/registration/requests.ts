@@ -24,8 +24,9 @@ const sameSet = (a: readonly string[], b: readonly string[]): boolean =>
   a.every((item) => b.includes(item)) && b.every((item) => a.includes(item));
 
 /**
- * Whether OCM's agent on that cluster sent it. The colons keep the agent of `east-2` from passing for that of `east`, and
- * any add-on's agent, whose name goes on with `cluster:`, from passing for that of a cluster named `cluster`.
+ * Whether OCM's agent on that cluster sent the request. The colon after the name stops `east-2` from matching `east`.
+ * Forbidding further colons stops an add-on agent, whose name continues with `cluster:`, from matching a cluster named
+ * `cluster`.
  */
 export function isFromAgentOf(cluster: string, { spec: { username = '' } }: SigningRequest): boolean {
   const prefix = `system:open-cluster-management:${cluster}:`;
@@ -61,7 +62,7 @@ export async function judgeRequest(
   const applicant = await readRequest(Buffer.from(spec.request, 'base64').toString());
   if (!applicant) return refused('its request cannot be read');
   const [asked, allowed] = [applicant.subject, subjectOf(agent, signer)];
-  // Older agents add the group that everyone who signs in has anyway.
+  // Older versions of OCM's agent add system:authenticated, which every authenticated user has anyway.
   const beyondEveryone = (groups: readonly string[]): string[] =>
     groups.filter((group) => group !== 'system:authenticated');
   const isTheSubject =

@@ -6,11 +6,11 @@ import { ManifestWorks } from '../resources/ocm/work.js';
 import { objectionTo, type Target } from './grants.js';
 import { OCM_TOKEN_LABEL } from './subjects.js';
 
-/** One read of a role serves all of an add-on's clusters for this long. */
+/** How long a role is cached, so that one read serves all of an add-on's clusters. */
 const READ_MS = 5000;
 const ROLES_REMEMBERED = 256;
 
-/** A right that leads to the account or the credentials of any agent in the namespace where it is held. */
+/** A permission that gives access to the account or credentials of any add-on agent in its namespace. */
 interface Escalation {
   readonly group: string;
   readonly resources: readonly string[];
@@ -20,14 +20,15 @@ interface Escalation {
 }
 
 /**
- * Troupe holds most of these itself, so the API server would let it bind them with nobody's consent. Rights on pods and
- * Secrets, which published add-ons ask for, it can pass on only if an administrator has allowed that.
+ * Troupe has most of these permissions itself, so the API server's escalation check would not stop it from binding
+ * them. Permissions on pods and Secrets, which published add-ons ask for, are not listed: Troupe can bind those only if
+ * an administrator has allowed it.
  */
 const ESCALATIONS: readonly Escalation[] = [
   { group: '', resources: ['serviceaccounts/token'], verbs: ['create', 'subscribe'], names: /-agent$/ },
   { group: '', resources: ['serviceaccounts'], verbs: ['impersonate'], names: /-agent$/ },
   { group: RBAC_GROUP, resources: ['roles', 'clusterroles'], verbs: ['bind', 'escalate'] },
-  // A work chooses what runs on the cluster, beside the other agents or in their place.
+  // A ManifestWork can run anything on the cluster, including pods that read or replace other add-on agents.
   { group: ManifestWorks.group, resources: [ManifestWorks.plural], verbs: ['create', 'update', 'patch'] },
 ];
 
@@ -49,24 +50,24 @@ function escalationIn(rules: readonly PolicyRule[]): string | undefined {
   return undefined;
 }
 
-/** Why no template may bind this role, worded to follow its name. */
+/** Says why no template may bind this role. The text continues a sentence that starts with the role's name. */
 export function objectionToRole({ metadata: { labels = {} }, rules }: Role): string | undefined {
   if (labels[MANAGED_BY] === FIELD_MANAGER || labels[OCM_TOKEN_LABEL]) return 'was made by Troupe or for an agent';
   const right = escalationIn(rules ?? []);
   if (!right) return undefined;
   const cause = `may ${right}, which leads to the credentials of other add-ons' agents`;
-  // The label is for the hub's administrators to set. An add-on that is delivered to the hub could bring its own.
+  // Only hub administrators should set the label, but an add-on that is installed on the hub could label its own role.
   if (labels[ADDON_LABEL]) return `${cause}, and the add-on ${labels[ADDON_LABEL]} made it`;
   return labels[USABLE_LABEL] === 'true' ? undefined : `${cause}. To allow that, label it ${USABLE_LABEL}=true`;
 }
 
-/** Neither is bound, but only a role that is forbidden loses the bindings that it has. */
+/** Neither kind gets new bindings. Existing bindings are deleted only for a `forbidden` role. */
 export interface RoleObjection {
   readonly is: 'forbidden' | 'unreadable';
   readonly why: string;
 }
 
-/** Judges roles by what the hub says that they allow. One that does not exist allows nothing yet. */
+/** Checks the rules of roles on the hub. A role that does not exist passes, because it allows nothing yet. */
 export class RoleReviews {
   readonly #reviews = new LRUCache<string, Promise<RoleObjection | undefined>>({ max: ROLES_REMEMBERED, ttl: READ_MS });
 
@@ -75,7 +76,7 @@ export class RoleReviews {
     private readonly ownNamespace: string,
   ) {}
 
-  /** Throws on an error that may pass. */
+  /** Rejects on a transient error. */
   objectionTo(target: Target): Promise<RoleObjection | undefined> {
     const why = objectionTo(target, this.ownNamespace);
     if (why) return Promise.resolve({ is: 'forbidden', why });

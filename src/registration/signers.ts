@@ -25,7 +25,7 @@ function objectionToSubject(agent: Agent, signer: CustomSigner): string | undefi
   return taken && `its subject names ${taken}, which is reserved for Kubernetes, a cluster or another agent`;
 }
 
-/** Why this agent gets no certificate from this signer. `all` are the custom signers of its template. */
+/** Says why this add-on agent may not use this signer. `all` are the custom signers of its template. */
 export function objectionToSigner(
   agent: Agent,
   signer: CustomSigner,

@@ -10,7 +10,7 @@ export interface Agent {
   readonly cluster: string;
 }
 
-/** Whom a certificate names. */
+/** A certificate's subject: CN, O and OU. */
 export interface Subject {
   readonly user: string;
   readonly groups: readonly string[];
@@ -20,10 +20,10 @@ export interface Subject {
 export const CLIENT_SIGNER = 'kubernetes.io/kube-apiserver-client';
 export const AGENT_ADDON_LABEL = 'troupe.dev/agent-addon';
 export const AGENT_CLUSTER_LABEL = 'troupe.dev/agent-cluster';
-/** OCM's own mark on what it made for the token driver. */
+/** OCM's label on the objects that it made for the token driver. */
 export const OCM_TOKEN_LABEL = 'addon.open-cluster-management.io/token-infrastructure';
 
-// OCM's agent works these names out for itself, so they have to be OCM's.
+// OCM's agent derives the same names independently, so these must follow OCM's conventions.
 
 export const accountOf = ({ addon, cluster }: Agent): { name: string; namespace: string } => ({
   name: `${addon}-agent`,

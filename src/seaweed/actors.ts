@@ -7,7 +7,7 @@ import { Site, type SiteOptions } from './site.js';
 /** The hub's name in an address, as it is with `--local-cluster`. */
 export const HUB = 'local';
 
-/** A SeaweedActor for each Seaweed of each open site, at `seaweed/CLUSTER/NAMESPACE/NAME`. */
+/** One SeaweedActor per Seaweed on each watched cluster, at `seaweed/CLUSTER/NAMESPACE/NAME`. */
 export class SeaweedActors implements ActorKind<never> {
   readonly kind = 'seaweed';
   readonly schema = z.never();
@@ -15,7 +15,7 @@ export class SeaweedActors implements ActorKind<never> {
   readonly #nudges = new Map<string, () => void>();
   readonly #listeners = new Set<() => void>();
 
-  /** Runs a cluster's Seaweeds until the signal aborts. Closing a site changes nothing on it. */
+  /** Reconciles a cluster's Seaweeds until the signal aborts. Stopping changes nothing on the cluster. */
   open(cluster: string, options: Pick<SiteOptions, 'api' | 'signal' | 'onProblem'>): void {
     if (options.signal.aborted) return;
     const onKeysChanged = (): void => this.#listeners.forEach((listener) => listener());
@@ -52,7 +52,7 @@ export class SeaweedActors implements ActorKind<never> {
 
   async #reconcile({ key, signal, log, assertEntitled }: ActorContext): Promise<Outcome> {
     const [cluster = '', namespace, name = ''] = key.split('/');
-    // New credentials bring a new site, so it is looked up for each pass.
+    // New credentials replace the watches, so each reconcile looks them up again.
     const site = this.#sites.get(cluster);
     if (!site) return settled;
     site.followChildren();

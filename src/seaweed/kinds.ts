@@ -33,7 +33,7 @@ const definition = customKind({
   body: { spec: spec.optional(), status },
 });
 
-/** Reads take any spec, so that a Seaweed with a bad one can still be listed, and be told what is wrong with it. */
+/** The read schema accepts any spec, so that an invalid Seaweed can still be listed and given a condition. */
 export const Seaweeds = { ...definition, ...builtInKind(definition, { spec: z.unknown().optional(), status }) };
 export type Seaweed = ObjectOf<typeof Seaweeds>;
 
@@ -66,7 +66,7 @@ const outcomes = z.array(
   z.object({ type: z.string(), status: z.string(), message: text, lastTransitionTime: z.string().nullish() }),
 );
 
-/** What is read of any child. Each kind has only some of these fields. */
+/** The fields that Troupe reads from children. Each kind has only some of them. */
 const child = {
   data: stringMap,
   spec: z

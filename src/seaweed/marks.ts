@@ -1,16 +1,16 @@
-// Labels and annotations. Those that select pods are the SeaweedFS operator's, and can never change on a workload.
+// The selector labels are the same as the SeaweedFS operator's. A workload's selector is immutable, so they must stay.
 
 /** On a ManagedCluster: run the Seaweeds of this member. */
 export const OPT_IN = 'troupe.dev/seaweed';
-/** On a Seaweed: when to balance its volumes, in cron's notation. */
+/** On a Seaweed: the cron schedule for balancing its volumes. */
 export const BALANCE_SCHEDULE = 'troupe.dev/balance-schedule';
-/** On a workload. It is a label because a new annotation counts as a new generation of a Deployment. */
+/** On a workload. It is a label because changing an annotation would increment a Deployment's generation. */
 export const TEMPLATE_STAMP = 'troupe.dev/template';
-/** On any other child: the optional parts that Troupe has set, which it takes away when they are no longer wanted. */
+/** On any other child: the optional fields that Troupe has set, so that it can unset them later. */
 export const EXTRAS = 'troupe.dev/extras';
-/** On the claim that holds a save of the filer's metadata: how far the migration has come. */
+/** On the claim that holds the saved filer metadata: the current step of the migration. */
 export const MIGRATION = 'troupe.dev/migration';
-/** In the selector of the filers' Service while they may lack metadata. No pod has it. */
+/** Added to the filer Service's selector to block clients while metadata may be missing. No pod has it. */
 export const SUSPENDED = 'troupe.dev/suspended';
 
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';

@@ -21,11 +21,11 @@ import { refusalIn } from './writer.js';
 const Namespaces = metadataOf({ group: '', version: 'v1', kind: 'Namespace', plural: 'namespaces', namespaced: false });
 const RETRY_MS = 30_000;
 
-/** Installs the CRD on a member that has opted in, and keeps its site open for as long as it has. */
+/** Installs the CRD on a member that has opted in, and watches its Seaweeds until it opts out. */
 export class SeaweedsOnMember implements ClusterComponent {
   #member: Member | undefined;
   #site: AbortController | undefined;
-  /** Most members never opt in, and they pay for no queue. */
+  /** Created on first use, because most members never opt in. */
   #work: WorkQueue | undefined;
 
   constructor(
@@ -76,7 +76,7 @@ export class SeaweedsOnMember implements ClusterComponent {
     const hub = this.setup.hub.within(this.context);
     const cluster = this.setup.watch(ManagedClusters).get(key);
     if (!member || cluster?.metadata.labels?.[OPT_IN] !== 'true') return settled;
-    // A list, because that is the right which the clusters controller has.
+    // The clusters controller may list Namespaces, but not get them.
     const [system] = await hub.list(Namespaces, { fieldSelector: 'metadata.name=kube-system' });
     if (system?.metadata.uid === member.id) {
       log.info('this member is the hub, whose Seaweeds have their actors already');
@@ -85,12 +85,12 @@ export class SeaweedsOnMember implements ClusterComponent {
 
     const warn = (message: string): Promise<void> =>
       new Warnings(hub, log).give({ kind: ManagedClusters, object: cluster, reason: 'SeaweedUnavailable', message });
-    // Without the right to install the CRD, Seaweeds can still be run if someone else has.
+    // If Troupe may not install the CRD, it still works with one that someone else has installed.
     const refusal = await installCrd(member.api, Seaweeds, log).then(() => undefined, refusalIn);
     if (refusal) await warn(`The CRD of Seaweeds cannot be installed: ${refusal}`);
     if (member === this.#member && !this.#site) {
       const { signal } = (this.#site = childOf(member.signal));
-      // No cluster can have a dot in its name.
+      // A member named like the hub gets a suffix. It cannot collide, because cluster names have no dots.
       this.actors.open(key === HUB ? `${key}.member` : key, {
         api: member.api.within({ signal }),
         signal,

@@ -8,9 +8,9 @@ export function seaweed(): Module {
   const actors = new SeaweedActors();
   const onHub = (setup: Setup): SeaweedActors => {
     const { hub: api, signal, log } = setup;
-    // Asked for now, it has synced before any member's label is read.
+    // Starting the watch here makes it sync before any member's label is read.
     setup.watch(ManagedClusters);
-    // The start does not wait for this site's watches, so a lack of rights holds back no other controller.
+    // Start-up does not wait for these watches, so missing RBAC rights do not block the other controllers.
     actors.open(HUB, {
       api,
       signal,

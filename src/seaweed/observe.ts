@@ -14,19 +14,19 @@ import { COMPONENT, EVERY_CHILD, INSTANCE } from './marks.js';
 import { type Found, labelsOn, ordinalIn, Scene } from './plan/scene.js';
 import type { Child } from './render/child.js';
 
-// Watches only say when to look. Every decision rests on these reads, none of which is cached.
+// Watches only trigger a reconcile. Every decision is based on these uncached reads.
 
 const OUTPUT_LIMIT = 600;
 
 async function childrenIn(api: KubeApi, kind: ChildKind, { name, namespace }: Ref): Promise<Found[]> {
-  // The SeaweedFS operator leaves these two without labels.
+  // The SeaweedFS operator does not label its StatefulSets and DaemonSets.
   const isUnlabelled = kind === StatefulSets || kind === DaemonSets;
   const labelSelector = isUnlabelled ? undefined : `${EVERY_CHILD},${INSTANCE}=${name}`;
   const listed = await api.list(kind, { namespace, labelSelector });
   return listed.filter((live) => labelsOn(live)[INSTANCE] === name).map((live) => ({ kind, live }));
 }
 
-/** Nothing comes back for a Seaweed that is gone or going: its children are then the garbage collector's. */
+/** Returns nothing for a Seaweed that is deleted or terminating. The garbage collector handles its children. */
 export async function observe(api: KubeApi, ref: Ref): Promise<Scene | undefined> {
   const [found, monitors, claims, storageClasses] = await Promise.all([
     Promise.all(CHILD_KINDS.map((kind) => childrenIn(api, kind, ref))),
@@ -34,11 +34,12 @@ export async function observe(api: KubeApi, ref: Ref): Promise<Scene | undefined
     api.list(Claims, { namespace: ref.namespace }),
     api.list(StorageClasses),
   ]);
-  // After the StatefulSets, so that the pods of one that has just been deleted show whether they were orphaned.
+  // Pods are read after StatefulSets, so that those of a just-deleted StatefulSet show whether they were orphaned.
   const labelSelector = `${EVERY_CHILD},${INSTANCE}=${ref.name},${COMPONENT}=filer`;
   const pods = await api.list(Pods, { namespace: ref.namespace, labelSelector });
   const filerPods = pods.filter(({ metadata }) => ordinalIn(metadata.name, `${ref.name}-filer-`).length > 0);
-  // It is read last, so that a child which has just been orphaned is never seen beside an owner that seems alive.
+  // The Seaweed is read last. Otherwise a child orphaned by its deletion could be seen while the owner still looks
+  // alive.
   const seaweed = await api.get(Seaweeds, ref);
   if (!seaweed || seaweed.metadata.deletionTimestamp) return undefined;
   return new Scene(seaweed, [...found.flat(), ...(monitors ?? [])], {

@@ -13,14 +13,14 @@ const signOf = ({ metadata: { name, namespace, uid, resourceVersion } }: Stored,
   isRunning,
 });
 
-/** Looks out for the SeaweedFS operator on one cluster. */
+/** Detects whether the SeaweedFS operator is running on one cluster. */
 export class OperatorWatch {
   readonly #deployments: Cache<Sign>;
   #wasRunning = false;
 
-  /** `onChange` is told when the operator may have started or stopped. A Lease that expires announces nothing. */
+  /** Calls `onChange` when the operator may have started or stopped. An expiring Lease causes no watch event. */
   constructor(api: KubeApi, signal: AbortSignal, onChange: () => void) {
-    // Its Deployment has no label that every way of installing it sets.
+    // The operator's labels depend on how it was installed, so all Deployments are watched.
     this.#deployments = Cache.watch(api, { kind: Deployments, project: (live) => signOf(live, runsOperator(live)) });
     this.#deployments.subscribe(({ before, after }) => {
       if (Boolean(before?.isRunning) !== Boolean(after?.isRunning)) onChange();
@@ -30,13 +30,13 @@ export class OperatorWatch {
       query: THE_LEASE,
       project: (lease) => signOf(lease, isHeld(lease, Date.now())),
     });
-    // It is renewed every two seconds, which is no news.
+    // The Lease is renewed every two seconds. Only a change between held and free matters.
     leases.subscribe(({ after }) => {
       if (Boolean(after?.isRunning) !== this.#wasRunning) onChange();
     }, signal);
   }
 
-  /** What shows that the operator is running, if anything does. It rejects if that cannot be known. */
+  /** Returns the evidence that the operator is running, if there is any. Rejects if it cannot be read. */
   async find(api: KubeApi): Promise<string | undefined> {
     const [leases, deployments] = await Promise.all([api.list(Leases, THE_LEASE), this.#runningDeployments(api)]);
     const evidence = operatorIn(leases, deployments.map(keyOf), Date.now());
@@ -44,7 +44,7 @@ export class OperatorWatch {
     return evidence;
   }
 
-  /** Listing every Deployment of a cluster for each pass would cost too much, so the watch answers while it works. */
+  /** Uses the cache while it is healthy, because listing every Deployment on each reconcile is expensive. */
   async #runningDeployments(api: KubeApi): Promise<Stored['metadata'][]> {
     const cache = this.#deployments;
     const running =

@@ -36,30 +36,30 @@ import { Oversized } from './spec/size.js';
 import type { Store } from './spec/schema.js';
 import { refusalIn, Writer } from './writer.js';
 
-/** A backstop. Watches bring every change. */
+/** Only a safety net, because watches report every change. */
 const RESYNC_MS = 600_000;
-/** For what no watch announces: a right that is granted, a quota that is raised, a CRD that arrives. */
+/** For changes that no watch reports: a granted RBAC right, a raised quota, a new CRD. */
 const RETRY_MS = 10_000;
-/** For what no watch announces and someone is waiting for: a pod that has gone, a Lease that has expired. */
+/** For urgent changes that no watch reports: a deleted pod, an expired Lease. */
 const POLL_MS = 3000;
-/** The conditions that come and go in healthy operation, and so get no Event. */
+/** These reasons occur in healthy operation, so they cause no Event. */
 const ROUTINE_REASONS = ['NotReady', 'Waiting', 'Scheduled', 'StoreUnknown'];
-/** The conditions that tell of trouble, or of an outage, by being true. */
+/** Conditions with negative polarity: `True` means trouble or an outage. */
 const ACTIVITIES = ['Draining', 'Migrating'];
 
 export interface Surroundings {
   readonly api: KubeApi;
   readonly warnings: Warnings;
   readonly operator: OperatorWatch;
-  /** Told when the cluster turns out to serve ServiceMonitors, which can then be watched. */
+  /** Called when the cluster is found to serve ServiceMonitors, so that they can be watched. */
   readonly onMonitors: () => void;
 }
 
 interface Report {
   readonly verdicts: readonly Verdict[];
-  /** Given after a full pass. The conditions that it did not give are then taken away. */
+  /** Set only by a full reconcile, which also removes the conditions that it did not set. */
   readonly counts?: Counts;
-  /** Some child has yet to hear of this generation. */
+  /** Some child is not updated to this generation yet, so `observedGeneration` must not advance. */
   readonly isBehind?: boolean;
   readonly againInMs?: number | undefined;
 }
@@ -81,7 +81,7 @@ async function carryOut(plan: Plan, writer: Writer): Promise<Refusals> {
     if (child.kind === CronJobs) refusals.schedule = refusal;
     else if (refusal) refusals.serving.push(refusal);
   }
-  // What is surplus may be in use until the rest is as planned, like the Service of a server that has not yet gone.
+  // Prune only after every write has succeeded. Until then, an old volume server may still need its Service.
   if (refusals.serving.length === 0) for (const found of plan.surplus) await writer.remove(found);
   return refusals;
 }
@@ -132,7 +132,7 @@ async function deploy(written: Store, scene: Scene, { api, warnings }: Surroundi
   if (problems.length > 0) return { ...refused(seaweed, invalid(problems)), isBehind: awaitsChange(intent, scene) };
 
   const refusals = await carryOut(plan, writer);
-  // No filer is stopped while a child is refused: its successor could be refused too.
+  // Do not stop the filers while the API server rejects a child, because it could reject the new filers too.
   const mayAdvance = refusals.serving.length === 0 || migration.next?.step !== 'stopping';
   const unrecorded = migration.next && mayAdvance ? await writer.record(store, migration.next) : undefined;
   if (unrecorded) refusals.serving.push(unrecorded);
@@ -168,7 +168,7 @@ async function publish(seaweed: Seaweed, report: Report, { api, warnings }: Surr
     !verdicts.some((each) => each.type === type);
   const standing = seaweed.status?.conditions?.filter(({ type }) => !isObsolete(type));
   await settleStatus(api, Seaweeds, seaweed, {
-    // Nobody keeps up the counts that the SeaweedFS operator left for these.
+    // Clear the counts that the SeaweedFS operator left for components that Troupe does not run.
     ...(report.counts && { ...report.counts, admin: undefined, worker: undefined, sftp: undefined }),
     ...(!report.isBehind && { observedGeneration }),
     conditions: withVerdicts(standing, verdicts, new Date()),
@@ -188,7 +188,7 @@ async function pass(ref: Ref, around: Surroundings): Promise<[Seaweed, Report] |
   try {
     const evidence = await around.operator.find(around.api);
     if (evidence) return [seaweed, { verdicts: [leftToOperator(evidence)], isBehind: true, againInMs: POLL_MS }];
-    // A name that is refused may not even do for a label selector.
+    // Validate before observing, because an invalid name may not be usable in a label selector.
     const first = readSpec(store, seaweed.spec);
     if (first.is === 'refused') return [seaweed, refused(seaweed, first)];
     const scene = await observe(around.api, ref);

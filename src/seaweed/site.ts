@@ -8,7 +8,7 @@ export interface SiteOptions {
   readonly api: KubeApi;
   readonly signal: AbortSignal;
   readonly onKeysChanged: () => void;
-  /** Told `NAMESPACE/NAME` of a Seaweed that needs a look. */
+  /** Called with the `NAMESPACE/NAME` of a Seaweed to reconcile. */
   readonly enqueue: (key: string) => void;
   readonly onProblem: (resource: string, cause: string) => void;
 }
@@ -20,7 +20,7 @@ function identityOf({ metadata: { name, namespace, uid, resourceVersion, labels 
   };
 }
 
-/** The watches of one cluster: one while it has had no Seaweed, and then one for each kind, however many it has. */
+/** The watches on one cluster. Only Seaweeds are watched until the first exists, and then each kind of child once. */
 export class Site {
   readonly #seaweeds: Cache<Stored>;
   readonly #followed = new Set<Kind>();
@@ -45,7 +45,7 @@ export class Site {
     for (const kind of [...CHILD_KINDS, Claims, StorageClasses]) this.follow(kind);
   }
 
-  /** A change to an object in a namespace concerns the Seaweed that its label names. Any other concerns them all. */
+  /** A namespaced object enqueues the Seaweed that its label names. A cluster-scoped one enqueues every Seaweed. */
   follow(kind: Kind): void {
     if (this.#followed.has(kind)) return;
     this.#followed.add(kind);
@@ -63,7 +63,7 @@ export class Site {
       kind: metadataOf(kind),
       query: { labelSelector },
       project: identityOf,
-      // What came and went before a listing leaves no trace in it.
+      // A relist does not show objects that were created and deleted while the watch was down.
       onState: (cause) => (cause ? this.options.onProblem(kind.plural, cause) : this.#nudgeAll()),
     });
   }

@@ -14,7 +14,7 @@ import type { Store } from './spec/schema.js';
 
 const isWebhookDown = ({ message }: ApiError): boolean => message.includes('failed calling webhook');
 
-/** What the server said, if asking again at once would not help. Anything else is thrown on. */
+/** Returns the API server's message for an error that an immediate retry would not fix. Rethrows any other. */
 export function refusalIn(error: unknown): string {
   if (error instanceof ApiError && ([400, 403, 413, 422].includes(error.code) || isWebhookDown(error))) {
     return error.message;
@@ -22,18 +22,18 @@ export function refusalIn(error: unknown): string {
   throw error;
 }
 
-/** What a rehearsal found wrong with the object itself. */
+/** Returns a dry run's error if the object itself is invalid. */
 function objectionIn(error: unknown): string | undefined {
   if (!(error instanceof ApiError)) throw error;
-  // Only an apply minds a variable that is set twice. Rights, quotas and webhooks are the real write's to report.
+  // Only server-side apply rejects duplicate env variables. RBAC, quota and webhook errors are left to the real write.
   if (error.code === 403 || isWebhookDown(error) || error.message.includes('duplicate entries for key')) {
     return undefined;
   }
-  // An apply answers a field of the wrong name or type with a 500.
+  // Server-side apply returns a 500 for an unknown or mistyped field.
   return error.message.startsWith('failed to create typed patch') ? error.message : refusalIn(error);
 }
 
-/** Carries out one plan, and keeps the scene true to what it wrote. */
+/** Makes the writes of one plan, and records their results in the observed state. */
 export class Writer {
   constructor(
     private readonly api: KubeApi,
@@ -41,7 +41,7 @@ export class Writer {
     private readonly isGateOpen: boolean,
   ) {}
 
-  /** What the API server would find wrong with the pods that are about to change. Nothing is stored. */
+  /** Returns the API server's validation errors for the pod templates that are about to change. */
   async rehearse(children: readonly Child[]): Promise<string[]> {
     const changing = children.filter((child) => {
       const live = this.scene.get(child);
@@ -49,7 +49,7 @@ export class Writer {
       return !live || updateOf(child, live, this.#termsFor(child))?.writesTemplate;
     });
     const problems = changing.map(async (child) => {
-      // Under its own name it would be merged with the live object, and be judged as neither.
+      // Use another name, or the apply would validate a merge of this object and the live one.
       const name = `${child.name}-trial`;
       try {
         await this.api.dryRun(child.kind, draftOf({ ...child, name }, this.scene.seaweed));
@@ -62,7 +62,7 @@ export class Writer {
     return (await Promise.all(problems)).flat();
   }
 
-  /** Resolves with the reason why the child cannot be as it should, if there is one. */
+  /** Resolves with the reason if the child cannot be written. */
   async keep(child: Child): Promise<string | undefined> {
     const live = this.scene.get(child);
     const rival = live && rivalFor(child, live, this.scene.seaweed);
@@ -81,7 +81,7 @@ export class Writer {
     this.scene.forget({ kind, name: live.metadata.name });
   }
 
-  /** Records a migration's step on its claim, which is made if need be. Resolves with why it could not. */
+  /** Stores a migration's step on its claim, creating the claim if needed. Resolves with the reason if it cannot. */
   record(store: Store, record: MigrationRecord): Promise<string | undefined> {
     const annotations = { [MIGRATION]: JSON.stringify(record) };
     const claim = saveClaimIn(store, this.scene);
@@ -92,7 +92,7 @@ export class Writer {
     return written.then(() => undefined, refusalIn);
   }
 
-  /** Resolves with the reason why the claim could not grow, if there is one. */
+  /** Resolves with the reason if the claim cannot be expanded. */
   grow({ claim, to }: Growth): Promise<string | undefined> {
     return this.api.patch(Claims, claim, { spec: { resources: { requests: { storage: to } } } }).then(
       () => undefined,
@@ -100,7 +100,7 @@ export class Writer {
     );
   }
 
-  /** Keeps the garbage collector from deleting claims with the StatefulSet, whatever someone has made of its policy. */
+  /** Stops the garbage collector from deleting the claims with the StatefulSet, even if its policy was edited. */
   async #releaseClaims(set: Live): Promise<Live> {
     const { uid, namespace } = set.metadata;
     const retaining =

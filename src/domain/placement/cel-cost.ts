@@ -2,9 +2,9 @@ import type { ASTNode } from '@marcbachmann/cel-js';
 
 // What CEL's operations cost. As in Kubernetes, one unit is a step, an element or ten characters.
 
-/** For all of a Placement's expressions on one cluster. Kubernetes allows one expression as much. */
+/** For all of a Placement's expressions on one cluster. It equals Kubernetes' limit for a single expression. */
 export const CLUSTER_COST_LIMIT = 1_000_000;
-/** An error has a stack trace, and a message that quotes the expression. */
+/** Errors are expensive: each has a stack trace, and a message that quotes the expression. */
 export const ERROR_COST = 300;
 
 const PARSER_COST = 300;
@@ -64,7 +64,7 @@ function sizeOf(value: unknown, depth = 0): number {
 /** The cost of an operation, from its operands. A method's receiver is the first. */
 type Price = (operands: readonly unknown[]) => number;
 
-/** Whatever has no price of its own reads each operand once, and makes something of about their size. */
+/** The default: the operation reads each operand once, and its result is about as large as they are. */
 const linear: Price = (operands) => sumOf(operands, sizeOf);
 const search: Price = (operands) => linear(operands) + (lengthOf(operands[0]) * lengthOf(operands[1])) / 100;
 const perCharacter: Price = (operands) => linear(operands) + lengthOf(operands[0]);
@@ -116,7 +116,7 @@ const COMPREHENSIONS = new Set(['all', 'exists', 'exists_one', 'map', 'filter'])
 /** These only pass a value on. */
 const PASSING = new Set(['bind', 'or', 'orValue', 'dyn']);
 
-/** What is to be charged once the values of `operands` are known, and before the operation runs. */
+/** An operation's cost, which is charged after its operands are evaluated and before it runs. */
 export interface Tariff {
   readonly operands: readonly ASTNode[];
   readonly price: Price;
@@ -128,7 +128,7 @@ function tariffNamed(name: string, operands: readonly ASTNode[]): Tariff | undef
   return { operands, price: PRICES.get(name) ?? linear };
 }
 
-/** Nothing comes back for a node whose own work is a single step. */
+/** Returns nothing for a node whose own work is a single step. */
 export function tariffOf(node: ASTNode): Tariff | undefined {
   switch (node.op) {
     case 'call':

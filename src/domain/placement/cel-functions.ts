@@ -7,8 +7,8 @@ import { parseQuantity } from '../../resources/quantity.js';
 import type { Meter } from './cel-meter.js';
 import type { Patterns } from './cel-patterns.js';
 
-// The functions that OCM's CEL has beyond the language itself: its own two, and most of Kubernetes' libraries.
-// One that does more than read its operands once needs a price in cel-cost.ts, or charges the meter itself.
+// The functions that OCM adds to CEL: its own two, and most of Kubernetes' libraries. A function that does more than
+// read its operands once needs an estimator in cel-cost.ts, or must charge the meter itself.
 
 export type ScoreLookup = (cluster: string, name: string) => PlacementScore | undefined;
 
@@ -192,7 +192,7 @@ function addAddresses(cel: Environment): void {
 
 function addScores(cel: Environment, scoreOf: ScoreLookup, meter: Meter): void {
   cel.registerFunction('map.scores(string): list', (cluster: ManagedCluster, resource: string) => {
-    // A result is kept until its own cluster's scores change.
+    // A cached result is invalidated only by that cluster's own scores, so it must not depend on another's.
     if (cluster !== meter.cluster) fail('only managedCluster has scores');
     // An empty list in its place would pass every test of the form `scores(…).all(…)`.
     const { status } = scoreOf(cluster.metadata.name, resource) ?? fail(`there is no AddOnPlacementScore ${resource}`);

@@ -30,7 +30,7 @@ interface Scope {
   accuValue?: unknown;
 }
 
-/** The library hands both to a program's root. */
+/** Captures the checker and the evaluator, which the library passes to a program's root node. */
 function internalsOf(environment: Environment): { checker: Checker; evaluator: Evaluator } {
   const probe = environment.parse('true');
   let checker: Checker | undefined;

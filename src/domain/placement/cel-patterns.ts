@@ -48,9 +48,9 @@ function compileCostOf(pattern: string): number {
 
 /** One Placement's regular expressions. */
 export class Patterns {
-  /** Pays for the patterns that are written out in the expressions. */
+  /** The budget for compiling the patterns that are literals in the expressions. */
   readonly #written = new Budget();
-  /** A computed pattern is compiled again for each cluster, so that no verdict depends on what ran before. */
+  /** A computed pattern is compiled again for each cluster, so that no cost depends on an earlier evaluation. */
   readonly #paidBy = remembered<Budget, Map<string, RE2JS>>(() => new Map());
 
   /** Compiles a pattern once for all clusters. */

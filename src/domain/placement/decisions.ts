@@ -26,7 +26,7 @@ export function clustersIn(decision: PlacementDecision | undefined): string[] {
   return decision?.status?.decisions.map(({ clusterName }) => clusterName) ?? [];
 }
 
-/** Whether the decisions are the scheduler's whole answer to the current spec, and not a part or a leftover of one. */
+/** Whether the decisions are the scheduler's full result for the current spec, and not partial or stale. */
 function isComplete(placement: Placement, decisions: readonly PlacementDecision[], selected: number): boolean {
   const satisfied = conditionOf(placement, SATISFIED);
   const count = placement.status?.numberOfSelectedClusters;

@@ -8,7 +8,7 @@ import type { Match, Policy } from './policy.js';
 const FLEET_COST_LIMIT = 250_000_000;
 /** Evaluation holds the event loop, so it pauses after this much. */
 const SLICE_COST = 200_000;
-/** Up to this many clusters may be to blame for what an expression costs. With more, the expression is. */
+/** If an expression is too costly on more clusters than this, the Placement counts as misconfigured. */
 const MOST_UNKNOWN = 10;
 
 interface Failure {
@@ -40,7 +40,7 @@ function matchOf(cluster: ManagedCluster, { predicates }: Policy): Match {
   return field ? { is: 'unknown', field, cost: budget.spent } : { is: 'unmatched', cost: budget.spent };
 }
 
-/** All that a policy without expressions asks. */
+/** Checks only the label and claim selectors, which is enough for a policy without CEL expressions. */
 export function passesSelectors(cluster: ManagedCluster, { predicates }: Policy): boolean {
   return predicates.length === 0 || predicates.some(({ test }) => test(cluster) === undefined);
 }
@@ -50,7 +50,7 @@ function inWords({ expression: { source }, result }: Failure): string {
   return `\`${source}\` ${result.is === 'error' ? `fails: ${result.message}` : 'is false'}`;
 }
 
-/** Worked out again when it is asked for, since keeping it for every cluster would take much memory. */
+/** Computed on demand, because storing it for every cluster would take much memory. */
 export function whyUnmatched(cluster: ManagedCluster, { predicates }: Policy): string {
   const budget = new Budget();
   const reasons = predicates.map(({ test, expressions }) => {

@@ -4,7 +4,7 @@ import { chunked, type Group } from './schedule.js';
 
 const PAGE_SIZE = 100;
 
-/** One PlacementDecision as it should be. */
+/** The desired content of one PlacementDecision. */
 export interface Page {
   readonly name: string;
   readonly labels: Labels;

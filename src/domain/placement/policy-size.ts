@@ -6,7 +6,7 @@ const requirementsOf = (selector: ClusterSelector | undefined): number =>
 
 const sum = (counts: readonly number[]): number => counts.reduce((a, b) => a + b, 0);
 
-/** Each of these is tried on every cluster. Throws `InvalidField` if a spec has too many of one. */
+/** Throws `InvalidField` if a spec has too many of the items that are evaluated against every cluster. */
 export function checkSize({ predicates = [], tolerations = [], ...spec }: Placement['spec']): void {
   const groups = spec.decisionStrategy?.groupStrategy?.decisionGroups ?? [];
   const required = predicates.map((each) => each.requiredClusterSelector);

@@ -41,7 +41,7 @@ export interface Policy {
   readonly count: number | undefined;
   readonly predicates: readonly Predicate[];
   readonly hasExpressions: boolean;
-  /** What the expressions have made of each cluster so far. */
+  /** Caches the result of the expressions for each version of a cluster. */
   readonly matches: WeakMap<ManagedCluster, Match>;
   readonly tolerations: readonly Toleration[];
   readonly prioritizers: readonly Weighted[];
@@ -106,7 +106,7 @@ function prioritizersOf({ prioritizerPolicy }: Placement['spec']): Weighted[] {
   return [...byName.values()].filter(({ weight }) => weight !== 0);
 }
 
-/** Throws `InvalidField` for a spec that cannot mean anything. */
+/** Throws `InvalidField` for an invalid spec. */
 export function compilePolicy({ metadata, spec }: Placement, scoreOf: ScoreLookup): Policy {
   if (!isLabelValue(metadata.name)) {
     throw new InvalidField('metadata.name', 'it labels the decisions, so it may have 63 characters at most');

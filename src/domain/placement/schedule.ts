@@ -28,11 +28,11 @@ export interface Schedule {
   readonly satisfied: Verdict;
   /** Names the clusters that stay as they are, because an expression costs too much on them. */
   readonly warning: string | undefined;
-  /** When the answer may change with no event, because a toleration or a score runs out. */
+  /** When the result may change without a watch event, because a toleration or a score expires. */
   readonly validUntil: number;
-  /** Whether scores had a say. They depend on what this Placement and the others select. */
+  /** Whether scores affected the result. They depend on what this Placement and the others select. */
   readonly isRanked: boolean;
-  /** All that this schedule can see of a cluster. A change that leaves it the same needs no new one. */
+  /** The fields of a cluster that this schedule depends on. If they are unchanged, there is no need to reschedule. */
   readonly bearingOf: (cluster: ManagedCluster) => unknown;
   /** Why the cluster was or was not chosen. */
   explain(cluster: string): string;
@@ -130,7 +130,7 @@ function isCandidate(cluster: ManagedCluster, memberships: readonly Membership[]
   return isSelectable(cluster) && memberships.some((isMember) => isMember(cluster));
 }
 
-/** Apart from `schedule`, so that keeping it does not keep a whole fleet's working. */
+/** Defined outside `scheduleInSlices`, so that the closure does not retain that function's data for every cluster. */
 function bearingFor(policy: Policy, memberships: readonly Membership[]): Schedule['bearingOf'] {
   return (cluster) => {
     // An expression can read anything.
@@ -209,7 +209,7 @@ export function* scheduleInSlices(policy: Policy, fleet: Fleet): Generator<void,
   };
 }
 
-/** All at once, for a program that has nothing else to do meanwhile. */
+/** Schedules without yielding, for callers such as the CLI. */
 export function schedule(policy: Policy, fleet: Fleet): Schedule {
   const slices = scheduleInSlices(policy, fleet);
   for (;;) {

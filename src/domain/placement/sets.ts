@@ -3,7 +3,7 @@ import { CLUSTER_SET_LABEL, type ClusterSet, type ManagedCluster } from '../../r
 import { compileSelector } from '../../resources/selectors.js';
 import { deliveryModeOf } from '../delivery-mode.js';
 
-/** Tells the members of a cluster set. Throws `InvalidField` if its selector is invalid. */
+/** Returns a test for membership of the cluster set. Throws `InvalidField` if its selector is invalid. */
 export function membershipOf({ metadata: { name }, spec }: ClusterSet): (cluster: ManagedCluster) => boolean {
   const { selectorType, labelSelector } = spec?.clusterSelector ?? {};
   if (selectorType !== 'LabelSelector') return ({ metadata }) => metadata.labels?.[CLUSTER_SET_LABEL] === name;
@@ -13,7 +13,7 @@ export function membershipOf({ metadata: { name }, spec }: ClusterSet): (cluster
   return ({ metadata }) => matches(metadata.labels);
 }
 
-/** A ManagedCluster that exists only to say why its name was refused is not a cluster. */
+/** Excludes terminating clusters, and ManagedClusters that exist only to report that their name was refused. */
 export function isSelectable(cluster: ManagedCluster): boolean {
   return !isDeleting(cluster) && !(deliveryModeOf(cluster).isDirect && cluster.spec?.hubAcceptsClient === false);
 }

@@ -8,7 +8,7 @@ function toleratedUntil(taint: Taint, { key, operator, value = '', effect, toler
     (!effect || effect === taint.effect) &&
     (operator === 'Exists' || value === (taint.value ?? ''));
   if (!matches) return -Infinity;
-  // OCM's webhook stamps every taint. Without a stamp there is no time from which a toleration could run out.
+  // OCM's webhook sets `timeAdded` on every taint. Without it, `tolerationSeconds` has no start and never expires.
   const addedAt = tolerationSeconds === undefined ? NaN : Date.parse(taint.timeAdded ?? '');
   return Number.isNaN(addedAt) ? Infinity : addedAt + (tolerationSeconds ?? 0) * 1000;
 }

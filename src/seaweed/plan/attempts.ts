@@ -2,9 +2,9 @@ import type { Live } from '../kinds.js';
 import type { Child } from '../render/child.js';
 import type { Scene } from './scene.js';
 
-// Each Job is one attempt. A Job that is left out of a plan is deleted, which makes way for the next.
+// Each Job is one attempt. To retry, the plan leaves the Job out, so that it is pruned and then created again.
 
-/** What a Job has found out may stop being true, so an older success is asked for again. */
+/** A Job's result can become out of date, so the Job is run again if its success is older than this. */
 const SUCCESS_LASTS_MS = 120_000;
 const RETRY_MS = 30_000;
 
@@ -30,7 +30,7 @@ export function attemptOf(job: Pick<Child, 'kind' | 'name'>, scene: Scene, now: 
   const live = scene.get(job);
   if (!live) return { is: 'absent' };
   const run = runOf(live);
-  // One that an earlier Seaweed of this name left behind has to be adopted before it can be deleted.
+  // A Job left by an earlier Seaweed of the same name has to be adopted before it can be deleted.
   if (run.is === 'running' || !scene.owns(live)) return { is: 'running' };
   const ageMs = now - Date.parse(run.at);
   if (run.is === 'succeeded' && ageMs < SUCCESS_LASTS_MS) return { is: 'succeeded' };

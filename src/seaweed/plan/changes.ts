@@ -6,26 +6,26 @@ import type { Child, Fields } from '../render/child.js';
 import { given } from '../spec/schema.js';
 import { wasLeftToOperator } from './operator.js';
 
-// How one child gets from what it is to what it should be, with no write if it is there already.
+// Computes the patch that brings one child to its desired state, or none if it is already there.
 //
-// The API server fills a pod template with defaults, so the live one cannot be compared with the wanted one. Instead a
-// stamp holds the digests of both: the first changes with the spec, and the second with an edit. Stamping a template
-// that someone else wrote adopts it, and restarts nothing.
+// The API server adds defaults to a pod template, so the live one cannot be compared with the desired one. Instead, a
+// label holds a hash of each: the first changes with the spec, and the second when someone edits the workload. Putting
+// the label on a workload that someone else created adopts it without restarting its pods.
 
 const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
 const extrasNote = z.object({ version: z.literal(1), annotations: z.array(z.string()), fields: z.array(z.string()) });
 
 export interface Terms {
   readonly owner: Seaweed;
-  /** Whether a template without a stamp can be taken to follow the present spec. */
+  /** Whether a template without a hash is assumed to match the current spec. */
   readonly adopts: boolean;
-  /** Whether a stamp may be left over from before the SeaweedFS operator wrote the template. */
+  /** Whether the hash may be stale, because the SeaweedFS operator has managed the workload since. */
   readonly ignoresStamp?: boolean;
   /** Whether a change to the spec may restart pods now. */
   readonly rolls: boolean;
 }
 
-/** Whether the workloads that exist can be taken to follow the present spec: nothing says that it has moved on. */
+/** Whether existing workloads are assumed to match the spec: the status reports no older generation. */
 export function isCarriedOut({ metadata: { generation }, status }: Seaweed): boolean {
   return (status?.observedGeneration ?? generation) === generation;
 }
@@ -43,7 +43,7 @@ const fieldsIn = (value: unknown): Fields => (value ?? {}) as Fields;
 const bodyOf = (child: Child, live: Live): Fields => fieldsIn(fieldsIn(live)[sectionOf(child)]);
 const annotationsIn = (template: unknown): Fields => fieldsIn(fieldsIn(fieldsIn(template).metadata).annotations);
 
-/** `kubectl rollout restart` is no edit: taking its mark away would restart the pods a second time. */
+/** Keeps the annotation of `kubectl rollout restart`, because removing it would restart the pods again. */
 function withRestart(template: unknown, restartedAt: unknown): Fields {
   const annotations = { ...annotationsIn(template), [RESTARTED_AT]: restartedAt };
   return { ...fieldsIn(template), metadata: { ...fieldsIn(fieldsIn(template).metadata), annotations } };
@@ -51,7 +51,7 @@ function withRestart(template: unknown, restartedAt: unknown): Fields {
 
 const wantedStamp = (child: Child): string => `1.${digestOf(child.template)}`;
 
-/** The stamp that says that `live` has the template that `child` wants. */
+/** The label value that records that `live` has the template that `child` wants. */
 export function stampOf(child: Child, live: Live): string {
   return `${wantedStamp(child)}.${digestOf(withRestart(bodyOf(child, live)[templateFieldOf(child)], undefined))}`;
 }
@@ -79,7 +79,7 @@ export function draftOf(child: Child, owner: Seaweed): Draft {
   };
 }
 
-/** Whose the object is, if it only happens to have the child's name. */
+/** Says why an existing object with the child's name cannot be adopted, if it cannot. */
 export function rivalFor(child: Child, live: Live, { metadata: { name } }: Seaweed): string | undefined {
   const controller = live.metadata.ownerReferences?.find((each) => each.controller);
   if (controller && (controller.kind !== Seaweeds.kind || controller.name !== name)) {
@@ -89,7 +89,7 @@ export function rivalFor(child: Child, live: Live, { metadata: { name } }: Seawe
   return selector && !isSame(selector, live.spec?.selector) ? 'it selects other pods' : undefined;
 }
 
-/** The merge patch for those of the wanted members that differ. */
+/** A merge patch for the wanted fields that differ from the live ones. */
 function differences(live: Fields | undefined, wanted: Fields): Fields | undefined {
   const changed = Object.entries(wanted).filter(([key, value]) => !isSame(live?.[key], value));
   const patch = changed.map(([key, value]) => [key, replacing(live?.[key], value)] as const);
@@ -110,15 +110,15 @@ function templateStep(child: Child, live: Live, terms: Terms): { stamp?: string;
   const { adopts, ignoresStamp, rolls } = terms;
   const stamp = live.metadata.labels?.[TEMPLATE_STAMP];
   if (!child.template || stamp === stampOf(child, live)) return { stamp };
-  // Troupe has written this very template, and was interrupted before it could complete the stamp.
+  // Troupe wrote this template, but was interrupted before it could add the hash of the live one.
   if (stamp === wantedStamp(child)) return { stamp: stampOf(child, live) };
   if ((stamp === undefined || ignoresStamp) && adopts) return { stamp: stampOf(child, live) };
   if (rolls || stamp?.startsWith(wantedStamp(child))) return { stamp: wantedStamp(child), writes: true };
-  // Left without a stamp, it would be adopted later, and the change that waits would be lost.
+  // Without a label the workload would be adopted later, and the pending change would be lost.
   return { stamp: stamp ?? '1.outdated' };
 }
 
-/** Whether the pods have to restart, now or later, to be as `child` wants them. */
+/** Whether the pods have to restart, now or later, to match `child`. */
 export const needsRestart = (child: Child, live: Live, owner: Seaweed): boolean =>
   templateStep(child, live, termsOf(owner, true)).writes ?? false;
 

@@ -16,8 +16,8 @@ import { isStamped, needsRestart, rivalFor } from './changes.js';
 import { ordinalIn, type Scene, sizeOf } from './scene.js';
 import { diskConflict } from './storage.js';
 
-// Where the running filers keep their metadata, and whether the spec would make them lose it. The first is read from
-// the cluster, because the spec tells only what is to come.
+// Works out where the running filers keep their metadata, and whether applying the spec would lose it. The location is
+// read from the live objects, because the spec describes only the desired state.
 
 const DEFAULT_CLASS = 'storageclass.kubernetes.io/is-default-class';
 const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
@@ -55,13 +55,13 @@ const orphansIn = ({ filerPods }: Scene): Pod[] =>
 function nonDurableIn(store: Store, scene: Scene): FilerStorage | undefined {
   const { filer } = store.spec;
   const set = filerSetIn(store, scene);
-  // Troupe leaves alone what is someone else's, and deletes only what the Seaweed owns.
+  // Troupe never changes a StatefulSet that has another owner, and deletes only one that the Seaweed owns.
   if (set && (filer ? rivalFor(filerSetOf(store, filer), set, scene.seaweed) : !scene.owns(set))) return undefined;
   const pods = set ? [set.spec?.template?.spec] : filer ? orphansIn(scene).map(({ spec }) => spec) : [];
   return pods.flatMap((pod) => (pod ? storageIn(pod, store, scene) : [])).find((it) => lifetimeOf(it) !== 'durable');
 }
 
-/** Without a default class a claim would never be bound, so it takes the volume servers' if that makes volumes. */
+/** With no default StorageClass the claim would never bind, so it uses the volume servers' class if that is dynamic. */
 function fallbackClassOf({ name, spec }: Store, classes: readonly StorageClass[]): string | undefined {
   if (classes.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true')) return undefined;
   const dynamic = classes.filter(({ provisioner }) => provisioner !== NO_PROVISIONER);
@@ -70,7 +70,7 @@ function fallbackClassOf({ name, spec }: Store, classes: readonly StorageClass[]
     .find((wanted) => dynamic.some(({ metadata }) => metadata.name === wanted));
 }
 
-/** The filer with a claim, if the spec leaves that open and its store needs one. One that has a claim keeps it. */
+/** Enables persistence if the spec does not say and the store needs it. A filer that has a claim keeps it. */
 function durableByDefault(store: Store, filer: Filer, scene: Scene): Filer {
   const { persistence = {} } = filer;
   if (persistence.enabled !== undefined) return filer;
@@ -90,11 +90,11 @@ function durableByDefault(store: Store, filer: Filer, scene: Scene): Filer {
   };
 }
 
-/** The filer as the StatefulSet that exists was rendered. One without a claim gets none just for being looked at. */
+/** The filer settings that match the live StatefulSet. A StatefulSet without a claim is not given the default one. */
 const asRendered = (store: Store, filer: Filer, set: Live, scene: Scene): Filer =>
   set.spec?.volumeClaimTemplates?.length ? durableByDefault(store, filer, scene) : filer;
 
-/** The spec with the default claim, unless that alone would restart the filers. `restarts` says that they do anyway. */
+/** Adds the default claim, unless only that would restart the filers. `restarts` says that they restart anyway. */
 export function withFilerDefaults(store: Store, scene: Scene, restarts: boolean): Store {
   const { filer } = store.spec;
   if (!filer) return store;
@@ -110,7 +110,7 @@ export function claimSettingsOf(store: Store, scene: Scene): Persistence {
   return { storageClassName: fallbackClassOf(store, scene.storageClasses), ...given(persistence ?? {}) };
 }
 
-/** Whether following the spec stops a filer, or leaves a configuration with which it would open another store. */
+/** Whether applying the spec stops a filer, or changes its config so that it would open another store on restart. */
 function isDisruptive(store: Store, running: FilerStorage, scene: Scene): boolean {
   const { filer } = store.spec;
   const set = filerSetIn(store, scene);
@@ -122,7 +122,7 @@ function isDisruptive(store: Store, running: FilerStorage, scene: Scene): boolea
   return Boolean(filer.config?.trim()) && running.config !== undefined && !isSame(before, after);
 }
 
-/** Only what a pod reports counts: a filer of which nothing is known may hold metadata. */
+/** Whether the pod's status proves that it holds no metadata. Without such proof, it is assumed to hold some. */
 function isEmpty({ spec, status }: Pod, running: FilerStorage): boolean {
   if (status?.phase === 'Pending' && !status.containerStatuses) return true;
   const { state } = status?.containerStatuses?.find(({ name }) => name === containerIn(spec)?.name) ?? {};
@@ -136,7 +136,7 @@ function sourcesIn(store: Store, running: FilerStorage, scene: Scene): number[] 
   const set = filerSetIn(store, scene);
   const holding = scene.filerPods.filter((pod) => !isEmpty(pod, running));
   if (!set || holding.length > 0) return holding.flatMap(ordinalOf).sort((a, b) => a - b);
-  // That there is nothing to save takes the StatefulSet's word too.
+  // Skip the save only if the StatefulSet's status agrees that no filer is running.
   const { observedGeneration, replicas = 0, readyReplicas = 0 } = set.status ?? {};
   const agrees = observedGeneration === set.metadata.generation && replicas <= scene.filerPods.length;
   return agrees && readyReplicas === 0 ? [] : ordinals(checkedSize(set.metadata.name, sizeOf(set)));
@@ -146,7 +146,7 @@ export type FilerState =
   /** There is no filer, or it keeps its metadata through a restart. */
   | { readonly is: 'safe' }
   | {
-      /** It does not, and the spec leaves it running or asks for a restart. */
+      /** The filer is not durable. `changed` means that the spec asks for a restart. */
       readonly is: 'unchanged' | 'changed';
       readonly storage: FilerStorage;
       readonly sources: readonly number[];

@@ -10,7 +10,9 @@ import { componentOf, type Found, type Scene, sizeOf } from './scene.js';
 
 // How the children differ from the spec while the filers' metadata is being migrated.
 
-/** What the old filers run from. A new filer.toml would have them open another store if they crashed. */
+/**
+ * The StatefulSet and ConfigMap of the old filers. With a new filer.toml they would open another store after a crash.
+ */
 const definesFilers = ({ kind, labels }: Child): boolean =>
   labels[COMPONENT] === 'filer' && (kind === StatefulSets || kind === ConfigMaps);
 
@@ -25,13 +27,13 @@ function oldFilersOf(store: Store, scene: Scene, replicas?: number): Child[] {
     fields: { replicas: size, persistentVolumeClaimRetentionPolicy: RETAIN_CLAIMS },
   });
   if (live) return [{ ...sized(replicas ?? sizeOf(live)), template: undefined, claims: [] }];
-  // Orphaned pods are stopped by a StatefulSet that adopts them and wants none.
+  // To stop orphaned pods, create a StatefulSet with zero replicas, which adopts them.
   return filer && replicas === 0 ? [sized(0)] : [];
 }
 
 /**
- * A client would find files missing, and the load would overwrite what it wrote. The gateway is stopped because it
- * learns the filers' own addresses from the masters.
+ * Blocks clients, which would see files missing and have their writes overwritten by the load. The S3 gateway is scaled
+ * to zero, because it gets the filers' addresses from the masters and so bypasses the Service.
  */
 function withoutClients(child: Child, { name }: Store): Child {
   const { kind, fields } = child;
@@ -56,7 +58,7 @@ export function childrenDuring(migration: Migration, children: readonly Child[],
   }
 }
 
-/** Whether a migration needs something that is not among the children. */
+/** Whether a migration still needs a live object that would otherwise be pruned. */
 export function isNeededBy({ is }: Migration, { kind, live }: Found): boolean {
   if (componentOf(live) === 'filer') return is === 'saving' || is === 'stopping';
   return is === 'stopping' && kind === Jobs && componentOf(live) === SAVE;

@@ -12,9 +12,10 @@ import type { Moment } from './scaling.js';
 import { type Scene, sizeOf } from './scene.js';
 import { diskConflict } from './storage.js';
 
-// A filer that is not durable restarts in three steps: saving, stopping, loading. The step is recorded on the claim
-// that holds the save, so it outlives a replica of Troupe, the StatefulSet and the Seaweed. A pass that records a step
-// still acts on the one before: only the next, which reads the record back, acts on the new one.
+// A filer that is not durable restarts in three steps: saving, stopping, loading. The step is stored on the claim that
+// holds the saved metadata, so it survives the loss of a Troupe replica, the StatefulSet or the Seaweed. The reconcile
+// that stores a step still acts on the previous one. Only the next reconcile, which reads it back, acts on the new
+// step.
 
 const record = z.object({
   version: z.literal(1),
@@ -59,7 +60,7 @@ function progressOf(job: Child, attempt: Attempt, obstacle: string | false): Pro
   return attempt.is === 'failed' ? { ...attempt, job } : { is: 'running', job };
 }
 
-/** Whether this Job has a complete copy, which nothing that was written since can be missing from. */
+/** Whether this Job holds a complete copy that includes every write so far. */
 function hasSaved(job: Live, { scene, filers, now }: MigrationInput): boolean {
   const attempt = attemptOf({ kind: Jobs, name: job.metadata.name }, scene, now);
   if (attempt.is === 'running') return Boolean(job.status?.ready) && runOf(job).is === 'running';
@@ -82,7 +83,7 @@ function save(input: MigrationInput, current: MigrationRecord): Migration {
   const { store, scene, filers, now, hasQuorum } = input;
   const sources = sourcesOf(filers);
   const job = saveJobOf(store, current.id, sources);
-  // Filers that have gone in the meantime leave the Job with all that there is.
+  // If the filers have gone in the meantime, any save Job's copy is all that is left, and is accepted.
   const candidates = scene
     .all(Jobs, SAVE)
     .filter(({ metadata }) => sources.length === 0 || (needsSave(filers) && metadata.name === job.name));
@@ -106,7 +107,7 @@ function stop(input: MigrationInput, current: MigrationRecord): Migration {
   if (isServing && !jobs.some((job) => hasSaved(job, input))) {
     return { is: 'saving', progress: waiting('the save is out of date'), next: { ...current, step: 'saving' } };
   }
-  // The Job hears of the other filers' changes through the first, which therefore stops last.
+  // The Job receives the other filers' changes through the first filer, so that one stops last.
   const replicas = set && sizeOf(set) > 0 && sources[0] === 0 && sources.length > 1 ? 1 : 0;
   const hasStopped = scene.filerPods.length === 0 && (!set || sizeOf(set) === 0);
   const isDone = hasStopped && jobs.every((job) => runOf(job).is !== 'running');
@@ -129,7 +130,7 @@ function load({ store, scene, now }: MigrationInput, current: MigrationRecord): 
   const { filer } = store.spec;
   if (!filer) return { is: 'kept' };
   const set = filerSetIn(store, scene);
-  // A load into filers that are then replaced counts for nothing, so its Job goes.
+  // Replacing the filers discards whatever was loaded into them, so the Job is pruned and run again later.
   if (!set || !isRolledOut(filerSetOf(store, filer), set, scene)) {
     return { is: 'loading', progress: waiting('the filers are not ready yet') };
   }
@@ -140,7 +141,7 @@ function load({ store, scene, now }: MigrationInput, current: MigrationRecord): 
 }
 
 function recordOn(claim: Claim | undefined): MigrationRecord | undefined {
-  // Deleting the claim is how a person gives a save up.
+  // A user abandons a save by deleting its claim.
   return claim?.metadata.deletionTimestamp ? undefined : readStored(record, claim?.metadata.annotations?.[MIGRATION]);
 }
 

@@ -1,13 +1,14 @@
 import { keyOf, type Verdict } from '../../index.js';
 import type { Lease, Live, Seaweed } from '../kinds.js';
 
-// Two controllers would undo each other's pod templates, and restart the pods each time.
+// Troupe does not reconcile while the SeaweedFS operator runs, because each would revert the other's pod templates and
+// restart the pods.
 
 /** The SeaweedFS operator's leader Lease, which is in whichever namespace it runs in. */
 export const OPERATOR_LEASE = '674006ec.seaweedfs.com';
 export const MANAGED = 'Managed';
 const OPERATOR_IMAGE = /(^|\/)seaweedfs-operator([:@]|$)/;
-/** That of controller-runtime, which the operator does not change. */
+/** controller-runtime's default, which the operator does not change. */
 const DEFAULT_LEASE_SECONDS = 15;
 
 export function isHeld({ spec }: Lease, now: number): boolean {
@@ -21,7 +22,9 @@ export function runsOperator({ spec, status }: Live): boolean {
   return hasPods && (spec?.template?.spec.containers ?? []).some(({ image = '' }) => OPERATOR_IMAGE.test(image));
 }
 
-/** What shows that the operator is running, if anything does. `deployments` are the keys of those that run it. */
+/**
+ * Returns the evidence that the operator is running, if there is any. `deployments` are the keys of its Deployments.
+ */
 export function operatorIn(leases: readonly Lease[], deployments: readonly string[], now: number): string | undefined {
   const [deployment] = deployments.toSorted();
   if (deployment) return `the Deployment ${deployment} runs it`;
@@ -29,7 +32,7 @@ export function operatorIn(leases: readonly Lease[], deployments: readonly strin
   return lease && `it holds the Lease ${keyOf(lease.metadata)}`;
 }
 
-/** `Ready` is the operator's to write meanwhile, so this is a condition of its own. */
+/** A separate condition, because the operator owns `Ready` while it runs. */
 export function leftToOperator(evidence: string): Verdict {
   const message = `The SeaweedFS operator is running on this cluster (${evidence}), so Troupe leaves this Seaweed alone. It takes over when that operator is stopped`;
   return { type: MANAGED, status: 'False', reason: 'OperatorRunning', message };

@@ -17,7 +17,7 @@ import { diskConflict, isFirstDisk } from './storage.js';
 const COMPONENTS = ['master', 'volume', 'filer', 'filer-grpc', 's3', 'ingress', 'drain', 'balance', SAVE, LOAD];
 
 export interface Intent extends Scaling {
-  /** With the defaults that depend on what exists. */
+  /** Includes the defaults that depend on the live objects. */
   readonly store: Store;
   readonly filers: FilerState;
   readonly migration: Migration;
@@ -27,9 +27,9 @@ export interface Intent extends Scaling {
 }
 
 export interface Plan {
-  /** What to create or keep up now, in order. */
+  /** What to create or update now, in order. */
   readonly children: readonly Child[];
-  /** What has to go before it can be made as it should be. */
+  /** What has to be deleted and created again, because an immutable field changes. */
   readonly replaced: readonly Found[];
   readonly surplus: readonly Found[];
   /** Why pods cannot be given what the spec asks for. */
@@ -56,35 +56,38 @@ export function intentOf(written: Store, scene: Scene, now: number): Intent {
   return { store, filers, migration, pools, drain, wanted, isGateOpen };
 }
 
-/** Whether only the status still tells that a workload, which is yet to be adopted, is behind the spec. */
+/**
+ * Whether a workload that is not yet adopted has a pending change. Only the old `observedGeneration` records that, so
+ * it must not advance.
+ */
 export function awaitsChange(intent: Intent, scene: Scene): boolean {
   const workloads = intent.wanted.flatMap((child) => (child.template && scene.get(child)) ?? []);
   return (!isCarriedOut(scene.seaweed) && !workloads.every(isStamped)) || filerAwaitsChange(intent, scene);
 }
 
-/** The same for filers that are not durable, whose change takes many passes. */
+/** The same check for filers that are not durable, whose change takes several reconciles. */
 export function filerAwaitsChange({ store, filers }: Intent, scene: Scene): boolean {
   const set = filerSetIn(store, scene);
   return filers.is === 'changed' && !isCarriedOut(scene.seaweed) && set !== undefined && !isStamped(set);
 }
 
-/** What is to follow a save. A dry run before each step sees that no filer is stopped for pods that would be refused. */
+/** The StatefulSet that follows a save. It is dry-run before each step, so that no filer stops for an invalid one. */
 export function upcomingOf({ store, migration }: Intent): Child[] {
   return migration.is === 'saving' && migration.next && store.spec.filer ? [filerSetOf(store, store.spec.filer)] : [];
 }
 
-/** Only a filer is made again: masters would lose their quorum, and volume servers their host paths. */
+/** Only filers are recreated. Masters would lose their quorum, and volume servers their host paths. */
 function mayReplace(child: Child, live: Live, { filers, migration }: Intent): boolean {
   if (child.labels[COMPONENT] !== 'filer') return false;
   // Its metadata has been saved, or it has none.
   if (migration.is === 'loading' || filers.is === 'changed') return true;
-  // One that has not been adopted is not, because taking over restarts nothing.
+  // A filer that is not yet adopted is not recreated, because adoption must restart nothing.
   return filers.is === 'safe' && isStamped(live) && isFirstDisk(child, live);
 }
 
 export function planOf(intent: Intent, scene: Scene): Plan {
   const { wanted, isGateOpen, migration } = intent;
-  // The gate keeps a component from starting. One that has started is still repaired when the quorum is lost.
+  // A missing quorum only stops a component from being created. One that exists is still repaired.
   const started = new Set([
     'master',
     ...wanted.filter((child) => scene.get(child)).map(({ labels }) => labels[COMPONENT]),

@@ -10,8 +10,8 @@ import { attemptOf, runOf } from './attempts.js';
 import { isStamped } from './changes.js';
 import { labelsOn, ordinalIn, type Scene, sizeOf } from './scene.js';
 
-// A volume server goes only on the word of a Job that has emptied it and taken it out of the cluster. The Job
-// runs beside the servers, so Troupe needs no way into the cluster's network.
+// A volume server is removed only after a Job has emptied it and taken it out of the SeaweedFS cluster. The Job runs
+// beside the servers, so Troupe needs no access to the pod network.
 
 export type Drain =
   | { readonly is: 'waiting'; readonly server: string; readonly why: string }
@@ -39,14 +39,14 @@ const podsOf = (set: Live): number => set.status?.replicas ?? 0;
 /** How many servers may hold data. */
 function serversIn(pool: Pool, scene: Scene): number {
   const set = scene.get({ kind: StatefulSets, name: pool.name });
-  // Each server has a Service until it has been drained, so they tell the size of a StatefulSet that was deleted.
+  // Each server keeps its Service until it is drained, so the Services show the size of a deleted StatefulSet.
   const served = scene
     .all(Services, 'volume')
     .filter((service) => scene.owns(service))
     .flatMap((service) => ordinalIn(service.metadata.labels?.[POD_NAME], `${pool.name}-`));
   if (!set) return Math.max(-1, ...served) + 1;
   if (!isStamped(set) || !set.spec?.volumeClaimTemplates?.length) return sizeOf(set);
-  // A server that was added by hand, and has no disk yet, cannot have been given anything.
+  // A server that was added by hand and has no bound claim yet cannot hold data.
   const bound = scene.claims
     .filter(({ status }) => status?.phase !== 'Pending')
     .flatMap(({ metadata }) => ordinalIn(metadata.name, `mount0-${pool.name}-`));
@@ -59,7 +59,7 @@ function retiredPools({ name, spec }: Store, scene: Scene, wanted: readonly Pool
     const isWanted = wanted.some((pool) => pool.name === set.metadata.name && !isDaemonSet(pool));
     if (isWanted || !scene.owns(set) || sizeOf(set) + podsOf(set) === 0) return [];
     const group = labelsOn(set)[TOPOLOGY];
-    // Plain servers from before there were groups stay for as long as `spec.volume.replicas` counts them.
+    // Servers created before the spec had topology groups stay for as long as `spec.volume.replicas` counts them.
     const replicas = hasGroups(spec) ? Math.min(spec.volume?.replicas ?? 0, sizeOf(set)) : 0;
     const pool =
       group === undefined
@@ -71,7 +71,7 @@ function retiredPools({ name, spec }: Store, scene: Scene, wanted: readonly Pool
 
 function obstacleTo(scene: Scene, { hasQuorum }: Moment): string | undefined {
   if (!hasQuorum) return 'the masters have no quorum';
-  // Volumes could be moved to a server that is on its way out.
+  // A drain could move volumes to a server that is terminating.
   const shrinking = scene.all(StatefulSets, 'volume').find((set) => podsOf(set) > sizeOf(set));
   if (shrinking) return `a pod of ${shrinking.metadata.name} has yet to stop`;
   const balancing = scene.all(Jobs, 'balance').find((job) => runOf(job).is === 'running');
@@ -97,7 +97,7 @@ function drainOf(job: Child, server: string, scene: Scene, moment: Moment): Drai
   }
 }
 
-/** How large each pool is to be now. Servers leave one at a time, highest ordinal first. */
+/** The current target size of each pool. Servers are removed one at a time, highest ordinal first. */
 export function scalingOf(store: Store, scene: Scene, moment: Moment): Scaling {
   const wanted = poolsOf(store.name, store.spec);
   const pools: SizedPool[] = [

@@ -17,7 +17,7 @@ export interface Observed {
   readonly hasMonitors: boolean;
 }
 
-/** What exists of one Seaweed, all of it just read from the server. */
+/** The live objects of one Seaweed, all just read from the API server. */
 export class Scene implements Observed {
   readonly claims: readonly Claim[];
   readonly filerPods: readonly Pod[];

@@ -5,8 +5,8 @@ import type { Labels } from '../marks.js';
 import { type Child, type ClaimTemplate, ordinals } from '../render/child.js';
 import { type Scene, volumesOf } from './scene.js';
 
-// Kubernetes lets nobody change the claim templates of a StatefulSet. So claims are grown one by one, and other changes
-// to the disks wait for a person.
+// A StatefulSet's claim templates are immutable. So claims are expanded one by one, and any other change to the disks
+// is reported for the user to resolve.
 
 /** The parts of a claim's spec that the API server stores as they were written. */
 const FIXED_AT_CREATION = ['storageClassName', 'selector', 'accessModes', 'volumeName'];
@@ -53,7 +53,7 @@ export function sharedDiskProblems(children: readonly Child[], scene: Scene): st
   });
 }
 
-/** Why the wanted pods could not start on the live workload's disks, or would lose sight of one. */
+/** Says why the desired pods could not start on the live workload's disks, or would no longer mount one. */
 export function diskConflict(child: Child, live: Live): string | undefined {
   if (!child.template) return undefined;
   const [liveClaims, wantedClaims] = [namesOf(live.spec?.volumeClaimTemplates), namesOf(child.claims)];
@@ -72,7 +72,7 @@ export function diskConflict(child: Child, live: Live): string | undefined {
   );
 }
 
-/** Labels and annotations that an admission plug-in has added are no difference. */
+/** Ignores labels and annotations that an admission plug-in has added. */
 function differingFields({ metadata, spec }: ClaimTemplate, stored: LiveClaimTemplate): string[] {
   const lacks = (has: Labels = {}, wants: Labels = {}): boolean => !isSame(has, { ...has, ...wants });
   return [
@@ -99,7 +99,7 @@ function obstacleToGrowth({ spec, status }: Claim, expandable: ReadonlySet<strin
   return status?.phase === 'Bound' ? undefined : 'it is not bound yet';
 }
 
-/** Which claims to grow, and why others cannot have the size that is asked for. */
+/** Which claims to expand, and why others cannot get the requested size. */
 export function sizingOf(children: readonly Child[], scene: Scene): Sizing {
   const expandable = new Set(namesOf(scene.storageClasses.filter((each) => each.allowVolumeExpansion)));
   const claims = new Map(scene.claims.map((claim) => [claim.metadata.name, claim]));

@@ -64,7 +64,7 @@ function tallyOf(child: Child, live: Live | undefined, { pools }: Intent): Tally
   return { component: child.labels[COMPONENT], wanted, ready, isCurrent };
 }
 
-/** Troupe makes the filers' claims unasked, so it explains one that is waiting for a class. */
+/** Troupe creates the filers' claims by default, so it explains why one is pending for lack of a StorageClass. */
 function unboundIn(claim: Claim | undefined): string | undefined {
   if (claim?.status?.phase !== 'Pending' || claim.spec.storageClassName) return undefined;
   return `The claim ${claim.metadata.name} has no volume and no storage class: make a volume for it, or a default class`;
@@ -102,7 +102,7 @@ export function readinessOf(store: Store, intent: Intent, scene: Scene): { count
   return { counts, verdict: notReady('NotReady', [summary, ...causes].filter(Boolean).join('. ')) };
 }
 
-/** Fields that Troupe implements, and that can do nothing in this spec or on this cluster. */
+/** Fields that Troupe implements, but that have no effect in this spec or on this cluster. */
 export function idleFieldsOf({ spec }: Store, { wanted, pools }: Intent, scene: Scene): string[] {
   const { master, volume, filer, s3 } = spec;
   const hasPlainPool = pools.some(({ group }) => group === undefined);
@@ -131,7 +131,7 @@ export function supportOf({ spec }: Seaweed, idle: readonly string[] = []): Verd
     : { type, status: 'True', reason: 'Supported', message: 'Troupe acts on every field that is set' };
 }
 
-/** What the spec promises counts only once the filers that are not durable have gone. */
+/** Describes the running filers, and not the spec, until those that are not durable have been replaced. */
 export function filerDurabilityOf({ store: { spec }, filers }: Intent): Verdict[] {
   const storage = filers.is === 'changed' ? filers.storage : spec.filer;
   return storage ? [durabilityOf(storage)] : [];
@@ -144,7 +144,7 @@ export function storageOf(problems: readonly string[]): Verdict {
     : { type, status: 'True', reason: 'Settled', message: 'Every claim asks for what the spec does' };
 }
 
-/** `output` is the last that a failed Job printed. */
+/** `output` is the last output of a failed Job. */
 export function drainingOf(drain: Drain, output: string | undefined): Verdict {
   const stated = (reason: string, message: string): Verdict => ({ type: 'Draining', status: 'True', reason, message });
   switch (drain.is) {
@@ -169,7 +169,7 @@ const WORDS = {
   },
 };
 
-/** `output` is the last that a failed Job printed. */
+/** `output` is the last output of a failed Job. */
 export function migratingOf(migration: Migration, store: Store, scene: Scene, output: string | undefined): Verdict[] {
   const stated = (reason: string, message: string): Verdict[] => [
     { type: 'Migrating', status: 'True', reason, message },

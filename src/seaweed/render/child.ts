@@ -19,17 +19,17 @@ export interface PodTemplate {
 
 export type PodVolume = { readonly name: string; readonly hostPath?: { readonly path: string } & Fields } & Fields;
 
-/** An object that a Seaweed should have. Its `spec`, or a ConfigMap's `data`, is divided by how each part is kept. */
+/** A desired object of a Seaweed. Its `spec`, or a ConfigMap's `data`, is split by how each part is reconciled. */
 export interface Child {
   readonly kind: ChildKind;
   readonly name: string;
   readonly labels: Labels;
   readonly annotations?: Labels | undefined;
-  /** Kept exactly so. What is `undefined` is kept absent. */
+  /** Always enforced. A field that is `undefined` is removed. */
   readonly fields: Fields;
-  /** Set when given. Otherwise they are left to others, such as an admission plug-in. */
+  /** Enforced only when set. Otherwise they are left to others, such as an admission plug-in. */
   readonly extras?: Fields;
-  /** Set at creation, because they cannot change. */
+  /** Set only at creation. */
   readonly fixed?: Fields;
   readonly claims?: readonly ClaimTemplate[];
   /** Without one, a workload keeps the pods that it has. */

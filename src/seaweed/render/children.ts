@@ -6,7 +6,7 @@ import { poolChildren, serversOf, type SizedPool } from './volumes.js';
 
 export const idOf = ({ kind, name }: Pick<Child, 'kind' | 'name'>): string => `${kind.kind} ${name}`;
 
-/** Everything that serves a store, in the order in which it is made. */
+/** The long-running children of a Seaweed, in creation order. */
 export function childrenOf(store: Store, pools: readonly SizedPool[]): Child[] {
   const { filer, s3 } = store.spec;
   return [

@@ -18,7 +18,7 @@ export function flags(values: Readonly<Record<string, string | number | boolean 
   );
 }
 
-/** How the pods of a StatefulSet call themselves, and where they listen. */
+/** The flags for the address that a StatefulSet's pods advertise, and the one that they bind. */
 export function addressFlags({ namespace }: Store, set: string, ipBind: string | undefined): string[] {
   return [`-ip=$(POD_NAME).${set}-peer.${namespace}`, ...bindFlag(ipBind)];
 }

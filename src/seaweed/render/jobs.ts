@@ -10,7 +10,7 @@ import { imageOf, placingOf } from './pod.js';
 const LONGEST_RUN_SECONDS = 6 * 3600;
 /** How many times, a second apart, a Job asks whether a server has become empty. */
 const CHECKS = 10;
-/** `weed shell` ends with 0 whatever becomes of its commands, so what it prints has to tell. */
+/** `weed shell` exits with 0 even when a command fails, so failures are detected in its output. */
 const FAILURES = '/error: |^unknown command|^flag provided but not defined/';
 
 /** Runs commands of `weed shell`, and fails if one does. The commands and `options` are quoted already. */
@@ -36,7 +36,9 @@ function confirm(urls: readonly string[], pattern: string, failure: string): str
   ].join('\n');
 }
 
-/** The master favours an empty server for new volumes, so the server leaves the cluster before it has the last word. */
+/**
+ * The master favours an empty server for new volumes, so the final check comes after the server has left the cluster.
+ */
 function drainScriptOf(store: Store, server: string): string {
   const masters = mastersOf(store).split(',');
   return [
@@ -47,7 +49,7 @@ function drainScriptOf(store: Store, server: string): string {
       `no master lists ${server} as empty`,
     ),
     locked(store, `volumeServer.leave -node ${server} -apply`),
-    // A volume that the master had chosen it for may still be on its way.
+    // A volume that the master had already assigned to it may still arrive.
     'sleep 2',
     confirm(
       [`http://${server}/status`],
@@ -58,14 +60,14 @@ function drainScriptOf(store: Store, server: string): string {
 }
 
 export interface JobPod {
-  /** The component whose image the pod has, and where it may run. */
+  /** The component whose image and scheduling settings the pod uses. */
   readonly like: Common;
   readonly memoryLimit: string;
   readonly container?: Fields;
   readonly volumes?: readonly PodVolume[];
 }
 
-/** One try, by default in a pod like the masters'. */
+/** A Job that is not retried. By default its pod uses the masters' image and scheduling settings. */
 export function jobSpecOf(
   store: Store,
   component: string,
@@ -79,7 +81,7 @@ export function jobSpecOf(
     imagePullPolicy: like.imagePullPolicy || imagePullPolicy || undefined,
     command: inShell(script),
     securityContext: like.containerSecurityContext,
-    // A namespace with a quota takes no pod without these.
+    // A namespace with a ResourceQuota rejects pods without these.
     resources: { requests: { cpu: '10m', memory: '64Mi' }, limits: { cpu: '1', memory: memoryLimit } },
     terminationMessagePolicy: 'FallbackToLogsOnError',
     ...more,

@@ -13,9 +13,9 @@ export const READY_FILE = '/tmp/following';
 
 /** How many times in a row, a second apart, a filer has to be silent to count as stopped. */
 const SILENT_PROBES = 3;
-/** How many times, a second apart, a script looks for something that is due at once. */
+/** How many times, a second apart, a script checks for something that should happen immediately. */
 const CHECKS = 10;
-/** Only what a command says counts. weed also logs an error for each master that restarts, as they do for a new image. */
+/** Matches only errors from commands. weed also logs an error whenever a master restarts, as on an image change. */
 const FAILURES = '/^(> )*(error: |unknown command|flag provided but not defined)/';
 const FILER_CONF = '/etc/seaweedfs/filer.conf';
 

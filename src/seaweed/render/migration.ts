@@ -21,7 +21,7 @@ export function saveClaimOf(store: Store, { storageClassName, resources }: Persi
   return { metadata: { name, namespace: store.namespace, labels: labelsOf(store.name, SAVE) }, spec };
 }
 
-/** A Job cannot change, so its name changes with whatever it depends on, and a new one takes its place. */
+/** A Job's template is immutable, so its name includes a hash of its inputs, and a change creates a new Job. */
 function jobOf(store: Store, component: string, script: string, container: Fields = {}): Child {
   const { filer, master } = store.spec;
   const fixed = jobSpecOf(store, component, script, {

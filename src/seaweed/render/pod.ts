@@ -23,11 +23,11 @@ export interface Mount {
   readonly mountPath: string;
   readonly subPath?: string | undefined;
   readonly readOnly?: boolean;
-  /** Nothing for a mount that a claim template provides. */
+  /** Unset for a mount that a claim template provides. */
   readonly source?: Omit<PodVolume, 'name'> | undefined;
 }
 
-/** What sets the pods of one component apart. */
+/** The settings that differ between the pods of different components. */
 export interface Server {
   readonly component: keyof typeof PROBES;
   readonly settings: Common;
@@ -43,7 +43,7 @@ export function imageOf({ spec }: Store, own: Common): string {
   return `${spec.image.replace(/:[^:/]*$/, '')}:${version}`;
 }
 
-/** Where a component's pods may run, and as whom. */
+/** The scheduling and identity fields that a component's pods share with its Jobs. */
 export function placingOf({ spec }: Store, own: Common): Fields {
   return {
     imagePullSecrets: own.imagePullSecrets ?? spec.imagePullSecrets,

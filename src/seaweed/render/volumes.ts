@@ -28,7 +28,7 @@ function claimOf({ name }: Mount, settings: Volume): ClaimTemplate {
   };
 }
 
-/** 0 lets weed go by the free space. */
+/** With 0, weed derives the number of volumes from the free space. */
 function capacityOf({ maxVolumeCounts = 0, hostPath = [] }: Volume): string {
   const overall = Math.max(maxVolumeCounts, 0);
   const differs = hostPath.some((disk) => disk.maxVolumeCount !== undefined);
@@ -64,7 +64,7 @@ function serverOf(store: Store, pool: Pool): Server {
   };
 }
 
-/** A pool with the number of servers that it is to have now, which is more than it asks for until they are drained. */
+/** A pool with its current target size, which exceeds its `replicas` until the extra servers are drained. */
 export interface SizedPool extends Pool {
   readonly size: number;
   /** The spec no longer describes it, so its pods stay as they are until they go. */

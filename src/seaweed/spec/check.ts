@@ -6,7 +6,7 @@ import { hasEmbeddedS3, type Spec, spec as specSchema, type Store } from './sche
 import { excessIn, productProblems } from './size.js';
 import { securityIn } from './support.js';
 
-/** The StatefulSet controller puts the name, and 11 characters more, into a label of each pod. */
+/** The StatefulSet controller puts the name plus 11 characters into a pod label, which holds 63. */
 const LONGEST_WORKLOAD_NAME = 52;
 const MOST_GROUPS = 100;
 
@@ -103,7 +103,7 @@ export const invalid = (problems: readonly string[]): Refusal => ({
   message: problems.join('; '),
 });
 
-/** Decides whether a Seaweed may be deployed. Every problem that it finds begins with the name of a field. */
+/** Validates a Seaweed. Each reported problem begins with the path of a field. */
 export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown): Reading {
   const excess = excessIn(raw);
   if (excess) return invalid([excess]);
@@ -114,7 +114,7 @@ export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown)
   }
   const { data: spec, error } = specSchema.safeParse(raw ?? {});
   if (!spec) return invalid(error.issues.map((issue) => `${fieldAt(issue.path)}: ${issue.message}`));
-  // The checks below take time for each group and each of its settings.
+  // Checked first, because the time that the checks below take grows with the number of groups.
   if (Object.keys(spec.volumeTopology ?? {}).length > MOST_GROUPS) {
     return invalid([`spec.volumeTopology: must have at most ${MOST_GROUPS} groups`]);
   }

@@ -12,14 +12,14 @@ const EMBEDDED = new Map([
   ['rocksdb', 'dir'],
   ['sqlite', 'dbFile'],
 ]);
-/** Where the official image works, and so where a relative path and the default store are. */
+/** The official image's working directory, which holds the default store and anchors relative paths. */
 const WORKING_DIRECTORY = '/data';
 const DEFAULT_STORE = 'filerldb2';
 const EPHEMERAL_VOLUMES = ['emptyDir', 'ephemeral', 'configMap', 'secret', 'projected', 'downwardAPI'];
 
 const section = z.looseObject({ enabled: z.unknown().optional() }).catch({});
 
-/** The fields that decide where a filer's metadata is. A running pod can be described by them too. */
+/** The fields that decide where a filer keeps its metadata. They can also be derived from a running pod. */
 export type FilerStorage = Pick<Filer, 'config' | 'configSecret' | 'env' | 'persistence' | 'volumes' | 'volumeMounts'>;
 
 export type MetadataStore =
@@ -57,7 +57,7 @@ export function metadataStoreOf(filer: FilerStorage): MetadataStore {
   const enabled = [...Object.keys(file), ...fromEnv].filter((store) => isOn(settingOf(store, 'enabled')));
   const name = enabled.find((store) => EMBEDDED.has(store)) ?? enabled[0] ?? 'leveldb2';
   const key = EMBEDDED.get(name);
-  // weed starts with only one store enabled, so a file that Troupe cannot read does not enable another.
+  // weed refuses to start with two stores enabled, so an unreadable filer.toml cannot be enabling a second one.
   if (!key) return { is: 'database', name };
   if (typeof settings === 'string') return { is: 'unknown', why: settings };
   const location = settingOf(name, key);
@@ -71,7 +71,7 @@ export function metadataStoreOf(filer: FilerStorage): MetadataStore {
 export const isUnder = (location: string, directory: string): boolean =>
   `${location}/`.startsWith(path.posix.join(directory, '/'));
 
-/** What the store's files last as long as. An unknown store is looked for where the default one is. */
+/** How long the store's files survive. An unknown store is assumed to be at the default location. */
 export function lifetimeOf(filer: FilerStorage): 'container' | 'pod' | 'durable' {
   const store = metadataStoreOf(filer);
   if (store.is === 'database') return 'durable';
@@ -91,7 +91,7 @@ export function lifetimeOf(filer: FilerStorage): 'container' | 'pod' | 'durable'
   return innermost.lasts ? 'durable' : 'pod';
 }
 
-/** Where a claim has to be mounted to hold a store that is on no volume. Nothing if there is no such store or place. */
+/** Where to mount a claim so that it holds the store. Returns nothing if the store needs none, or is in `/`. */
 export function defaultMountPathOf(filer: FilerStorage): string | undefined {
   if (lifetimeOf(filer) !== 'container') return undefined;
   const store = metadataStoreOf(filer);
@@ -100,7 +100,7 @@ export function defaultMountPathOf(filer: FilerStorage): string | undefined {
   return directory === '/' ? undefined : directory;
 }
 
-/** Whether the names of files, without which the volumes are of little use, survive the loss of a filer's pod. */
+/** The FilerDurable condition: whether the filer's metadata survives the loss of its pod. */
 export function durabilityOf(filer: FilerStorage): Verdict {
   const type = 'FilerDurable';
   const store = metadataStoreOf(filer);

@@ -7,7 +7,7 @@ export interface Pool {
   readonly group: string | undefined;
   /** With everything inherited from `spec.volume`. */
   readonly settings: Volume;
-  /** A group's servers serve metrics on an inherited port too, but only its own is listed and scraped. */
+  /** A group serves metrics on an inherited port too, but the port is declared and scraped only if it sets its own. */
   readonly listedMetricsPort: number | undefined;
 }
 

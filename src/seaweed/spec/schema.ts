@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { parseQuantity } from '../../index.js';
 
-// Limits are refinements, which the CRD leaves out. So the API server takes whatever has the right shape, and a bad
-// value gets the same condition under Troupe's CRD as under the SeaweedFS operator's.
+// Limits are zod refinements, which are left out of the CRD. The API server therefore checks only types, and an invalid
+// value gets the same condition with Troupe's CRD as with the SeaweedFS operator's.
 
 const PRESERVED = { 'x-kubernetes-preserve-unknown-fields': true };
 const DNS_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
@@ -14,7 +14,7 @@ const text = z.string().optional();
 const flag = z.boolean().optional();
 const texts = z.array(z.string()).optional();
 const stringMap = z.record(z.string(), z.string()).optional();
-/** A part of Kubernetes' own API, which is passed on as it is for the API server to judge. */
+/** A Kubernetes type that is passed through unchanged, for the API server to validate. */
 const opaque = z.looseObject({}).meta(PRESERVED);
 const opaques = z.array(opaque).optional();
 
@@ -229,7 +229,7 @@ export type Gateway = z.infer<typeof s3>;
 export type IngressSpec = z.infer<typeof ingress>;
 export type Persistence = z.infer<typeof persistence>;
 
-/** A Seaweed that has been checked, and so can be rendered. */
+/** A Seaweed whose spec has passed validation, and so can be rendered. */
 export interface Store {
   readonly name: string;
   readonly namespace: string;

@@ -3,13 +3,13 @@ import { MOST_REPLICAS, type Spec } from './schema.js';
 
 const KIB = 1024;
 const SPEC = { values: 10_000, depth: 32, characters: 256 * KIB };
-/** Each has a Service. */
+/** Each volume server has its own Service. */
 const MOST_SERVERS = 2000;
 const LARGEST_COPIES = 16 * KIB * KIB;
 
 const lengthOf = (value: unknown): number => JSON.stringify([value]).length;
 
-/** Why a spec is too large to read, if it is. Everything else that reads one recurses, or takes time for each value. */
+/** Says why a spec is too large, if it is. It runs first, because other readers recurse or do work per value. */
 export function excessIn(raw: unknown): string | undefined {
   let [level, values] = [[raw], 1];
   for (let depth = 0; level.length > 0; depth++) {
@@ -22,7 +22,7 @@ export function excessIn(raw: unknown): string | undefined {
 
 const serversIn = (pool: Pool): number => (isDaemonSet(pool) ? 0 : pool.settings.replicas);
 
-/** About how much of the spec a pool's workload, claim templates and Services repeat between them. */
+/** Estimates how many characters of the spec are copied into a pool's workload, claim templates and Services. */
 function copiesIn(pool: Pool, spec: Spec): number {
   const { settings } = pool;
   const { service, storageAnnotations, storageLabels, storageSelector, storageClassName } = settings;
@@ -49,7 +49,7 @@ export function* productProblems(name: string, spec: Spec): Iterable<string> {
 /** A StatefulSet that someone else has made larger than a spec may ask for. */
 export class Oversized extends Error {}
 
-/** Plans go through a StatefulSet's pods one by one, so the size of a live one is checked first. */
+/** Planning loops over a StatefulSet's pods, so a live replica count is bounded first. */
 export function checkedSize(set: string, size: number): number {
   if (size <= MOST_REPLICAS) return size;
   throw new Oversized(`the StatefulSet ${set} has ${size} replicas, and the limit is ${MOST_REPLICAS}. Scale it down`);

@@ -1,7 +1,7 @@
 import { spec } from './schema.js';
 import { excessIn } from './size.js';
 
-// These read the spec as it was stored, so that they also see what a newer CRD of the SeaweedFS operator lets in.
+// These read the unparsed spec, so that they also see fields that a newer CRD of the SeaweedFS operator allows.
 
 type Fields = Readonly<Record<string, unknown>>;
 
@@ -12,7 +12,7 @@ const COMPONENTS = ['master', 'volume', 'filer', 's3'];
 const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
 const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
 
-/** The fields that ask for TLS or signed requests. One that Troupe has never heard of counts too. */
+/** The fields that ask for TLS or signed requests, including unknown fields of `securityConfig`. */
 export function securityIn(raw: unknown): string[] {
   const { tls, securityConfig } = fieldsOf(raw);
   const { jwtSigning, ...others } = fieldsOf(securityConfig);
