@@ -53,7 +53,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.kind }} actors have set {{ $value }} messages aside.'
+          summary: '{{ $labels.kind }} actors have {{ $value }} dead letters.'
       - alert: TroupeMailDropped
         expr: >-
           sum by (namespace, trouble) (increase(troupe_troubles_total{trouble=~"unreadable-mail|full-mailbox"}[10m])) > 0
@@ -78,14 +78,14 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $value }} pieces of work of {{ $labels.kind }} actors keep failing.'
+          summary: '{{ $value }} work queue items of {{ $labels.kind }} actors keep failing.'
       - alert: TroupeWorkSlow
         expr: >-
           histogram_quantile(0.9, sum by (namespace, work, le) (rate(troupe_handling_seconds_bucket{work!="probe"}[10m]))) > 5
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: 'One pass in ten of "{{ $labels.work }}" takes more than five seconds.'
+          summary: 'One run in ten of "{{ $labels.work }}" takes more than five seconds.'
   - name: troupe-fleet
     rules:
       - alert: TroupeClustersUnavailable
@@ -116,7 +116,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.addon }} was undone, and the earlier revision fails on {{ $value }} clusters.'
+          summary: '{{ $labels.addon }} was rolled back, and the earlier revision fails on {{ $value }} clusters.'
       - alert: TroupeAddonBroken
         expr: >-
           max by (namespace, addon, state) (troupe_rollout_state{state=~"Invalid|PlacementMissing|WaitingForDecisions|HubUnreadable|Failing"})

@@ -52,14 +52,14 @@ clusters:
     - { apiGroups: *cluster, resources: [managedclusters/status], verbs: [patch] }
     - { apiGroups: *cluster, resources: [managedclustersets], verbs: [list, watch, create] }
     - { apiGroups: *cluster, resources: [managedclustersets/join], verbs: [create] }
-    # OCM's webhook, on a hub that has it, asks this of whoever accepts a cluster.
+    # On a hub with OCM's webhook, this is required to accept a cluster.
     - { apiGroups: [register.open-cluster-management.io], resources: [managedclusters/accept], verbs: [update] }
-    # The hub confirms each delivery and each withdrawal.
+    # Each apply and each uninstall is confirmed by an uncached read of the hub.
     - { apiGroups: &addon [addon.open-cluster-management.io], resources: [managedclusteraddons], verbs: [get, list] }
     - { apiGroups: *addon, resources: [clustermanagementaddons], verbs: [get, list] }
   atHome:
-    # Kubeconfigs, in which it renews tokens; the tunnels' tokens; the key that replicas know each other by; and the
-    # records of kept data.
+    # Kubeconfigs, in which it renews tokens; the tunnels' tokens; the key with which replicas authenticate each
+    # other; and the records of kept data.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch, delete] }
 
 placements:
@@ -73,7 +73,7 @@ placements:
       resources:
         [placements/status, placementdecisions/status, managedclustersets/status, managedclustersetbindings/status]
       verbs: [patch]
-    # Some hubs ask this of whoever names an owner.
+    # Required to set owner references where OwnerReferencesPermissionEnforcement is enabled.
     - { apiGroups: *cluster, resources: [placements/finalizers], verbs: [update] }
 
 addons:
@@ -128,7 +128,7 @@ api:
   everywhere:
     - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
     - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
-    # Each call is made as its caller. The second rule is for uids and for userextras/KEY, whose keys are not known.
+    # Each call impersonates its caller. The second rule is for uids and for userextras/KEY, whose keys are not known.
     - { apiGroups: [''], resources: [users, groups, serviceaccounts], verbs: [impersonate] }
     - { apiGroups: [authentication.k8s.io], resources: ['*'], verbs: [impersonate] }
     - { apiGroups: [auth.troupe.dev], resources: [apitokens], verbs: [get, list, create, delete] }
@@ -144,7 +144,7 @@ readChartValues:
 agentCredentials:
   everywhere:
     - { apiGroups: [''], resources: [serviceaccounts], verbs: [get, list, watch, create, patch, delete] }
-    # It hands both verbs on to OCM's agent, and can give only what it holds.
+    # Troupe grants both verbs to OCM's agent, and RBAC lets it grant only what it has.
     - { apiGroups: [''], resources: [serviceaccounts/token], verbs: [create, subscribe] }
     - apiGroups: [rbac.authorization.k8s.io]
       resources: [roles, rolebindings]

@@ -51,12 +51,12 @@ localCluster:
 api:
   # It needs tlsSecret or tlsTerminatedInFront, or callers' tokens would cross the network in the clear.
   enabled: false
-  # Your word that callers reach it only through something that ends TLS: an Ingress, a mesh, or kubectl port-forward.
+  # Set this only if every caller comes through something that terminates TLS: an Ingress, a mesh, or a port-forward.
   # Narrow networkPolicy.from to that.
   tlsTerminatedInFront: false
   # Who may make API tokens that outlive their hub token, as in { kind: Group, name: platform }.
   longLivedTokenSubjects: []
-  # Where people and agents reach it, as in https://troupe.example.com. If empty, the address that they used.
+  # Where people and tunnel agents reach it, as in https://troupe.example.com. If empty, the address that they used.
   publicUrl: ''
 
 # For templates with a `registration`, whose pods get an identity on the hub.
@@ -82,7 +82,7 @@ rbac:
   # Added to Troupe's ClusterRole.
   extraRules: []
 
-# The policies for cluster sets, and the one that holds Troupe to `agentCredentials`.
+# The policies for cluster sets, and the one that limits Troupe to `agentCredentials`.
 admissionPolicies: true
 
 # A kubernetes.io/tls Secret. With it, Troupe serves HTTPS.

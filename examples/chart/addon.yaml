@@ -12,7 +12,7 @@ spec:
     greeting:
       name: '{{CLUSTER_NAME}}'
   valuesFrom:
-    # With no namespace, it is looked for only in each cluster's own.
+    # With no namespace, it is looked up in each cluster's namespace on the hub.
     - kind: ConfigMap
       name: greeter-values
 ---

@@ -1,5 +1,5 @@
 # SeaweedFS on every cluster whose Secret is labelled troupe.dev/seaweed=true, one cluster at a time.
-# The next cluster gets its turn when the Seaweed on this one is Ready. See docs/seaweed.md.
+# The rollout moves to the next cluster when the Seaweed on this one is Ready. See docs/seaweed.md.
 apiVersion: cluster.open-cluster-management.io/v1beta2
 kind: ManagedClusterSetBinding
 metadata:

@@ -27,12 +27,12 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/component: redis
 {{- end -}}
 
-{{/* An observer uses no Redis. */}}
+{{/* An observe-only replica uses no Redis. */}}
 {{- define "troupe.redisMode" -}}
 {{- ternary "none" .Values.redis.mode .Values.observeOnly -}}
 {{- end -}}
 
-{{/* An observer must not be able to impersonate. */}}
+{{/* An observe-only replica must not be able to impersonate. */}}
 {{- define "troupe.servesApi" -}}
 {{- if and .Values.api.enabled (not .Values.observeOnly) }}true{{ end -}}
 {{- end -}}

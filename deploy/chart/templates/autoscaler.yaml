@@ -14,7 +14,7 @@ spec:
       resource:
         name: cpu
         target: { type: Utilization, averageUtilization: {{ .Values.autoscaling.targetCpuPercent }} }
-  # Each change moves actors, which costs CPU itself. Slow steps keep that from asking for the next change.
+  # Scaling moves actors, which itself costs CPU. Slow steps stop that from triggering more scaling.
   behavior:
     scaleUp:
       stabilizationWindowSeconds: 60

@@ -17,7 +17,7 @@ spec:
   {{- end }}
   strategy:
     {{- if $isAlone }}
-    # A successor is not ready until the lone replica has given up its Leases.
+    # Without Redis, a new pod cannot become ready until the old one has given up its Leases.
     type: Recreate
     {{- else }}
     type: RollingUpdate

@@ -13,7 +13,7 @@ metadata:
 {{- include "troupe.grant" (dict "root" . "name" $name "rules" (concat $rights.everywhere .Values.rbac.extraRules)) }}
 {{- include "troupe.grant" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" $rights.atHome) }}
 
-{{- /* An add-on names the Secret that it needs. Clusters' Secrets have to be looked for. */}}
+{{- /* Secrets that add-ons refer to are read by name. Secrets that register clusters have to be listed. */}}
 {{- $verbsIn := dict }}
 {{- range .Values.rbac.secretNamespaces }}{{ $_ := set $verbsIn . (list "get") }}{{ end }}
 {{- range .Values.clusterSecrets }}{{ range . }}{{ $_ := set $verbsIn . (list "get" "list" "watch") }}{{ end }}{{ end }}
@@ -23,7 +23,7 @@ metadata:
 {{- end }}
 
 {{- if and .Values.localCluster.enabled (not .Values.observeOnly) }}
-{{- /* A binding's role cannot change, so another role gets another name. */}}
+{{- /* A binding's roleRef is immutable, so another role needs another binding name. */}}
 {{- $role := .Values.localCluster.clusterRole }}
 {{- include "troupe.grant" (dict "root" . "name" (print $name ".local." $role) "role" $role) }}
 {{- end }}
