@@ -12,21 +12,21 @@ import { ManagedClusters } from '../src/resources/ocm/cluster.js';
 import { Templates } from '../src/resources/ocm/configs.js';
 import * as placement from '../src/resources/ocm/placement.js';
 import { ManifestWorks } from '../src/resources/ocm/work.js';
-import type { BareWriter } from './bare.js';
 import { type Figures, median, print, secondsOf, sum } from './figures.js';
 import * as o from './objects.js';
-import { inParallel, Stage, steady, wait, writesTo } from './stage.js';
+import type { RawWriter } from './raw-writer.js';
+import { inParallel, TestEnv, untilStable, wait, writesTo } from './test-env.js';
 import { cpuMeter, peakMegabytes } from './usage.js';
 
 // Add-ons for clusters with OCM's agent: the work that OCM's add-on manager does too.
 
-export interface InstallsPlan {
+export interface InstallsOptions {
   readonly clusters: number;
   readonly addons: number;
   readonly peer?: string | undefined;
 }
 
-type Contender = 'floor' | 'troupe' | 'peer';
+type Implementation = 'floor' | 'troupe' | 'peer';
 
 const CHANGES = 20;
 const OCM_API = 'group="[a-z]+.open-cluster-management.io"';
@@ -40,7 +40,7 @@ const workOf = (addon: string, namespace: string): { name: string; namespace: st
   namespace,
 });
 
-async function decide(api: KubeApi, page: number, clusters: readonly string[]): Promise<void> {
+async function writeDecision(api: KubeApi, page: number, clusters: readonly string[]): Promise<void> {
   const labels = { [placement.PLACEMENT_LABEL]: 'all', [placement.GROUP_INDEX_LABEL]: '0' };
   const metadata = { ...o.inDefault(`all-decision-${page}`), labels };
   const { PlacementDecisions: kind } = placement;
@@ -49,7 +49,7 @@ async function decide(api: KubeApi, page: number, clusters: readonly string[]): 
 }
 
 /** The fewest writes that produce the same objects. */
-async function writeByHand(hub: BareWriter, addons: readonly string[], clusters: readonly string[]): Promise<void> {
+async function writeFloor(hub: RawWriter, addons: readonly string[], clusters: readonly string[]): Promise<void> {
   const pairs = addons.flatMap((name) => clusters.map((namespace) => ({ name, namespace })));
   await inParallel(pairs, async (metadata) => {
     await hub.create(Installs, { metadata, spec: {} });
@@ -59,13 +59,13 @@ async function writeByHand(hub: BareWriter, addons: readonly string[], clusters:
   });
 }
 
-async function startController(stage: Stage, contender: Contender, peer = ''): Promise<Child | undefined> {
-  if (contender === 'floor') return undefined;
-  if (contender === 'troupe') return (await stage.startReplicas(1, ['--controllers', 'addons']))[0]?.child;
-  const place = ['--kubeconfig', stage.hub.file, '--namespace', 'troupe-system'];
+async function startController(env: TestEnv, implementation: Implementation, peer = ''): Promise<Child | undefined> {
+  if (implementation === 'floor') return undefined;
+  if (implementation === 'troupe') return (await env.startReplicas(1, ['--controllers', 'addons']))[0]?.child;
+  const place = ['--kubeconfig', env.hub.file, '--namespace', 'troupe-system'];
   const unthrottled = ['--disable-leader-election', '--kube-api-qps=5000', '--kube-api-burst=10000'];
   const listen = `--listen=127.0.0.1:${await freePort()}`;
-  return stage.lab.processes.start('peer', [peer, 'manager', ...place, ...unthrottled, listen]);
+  return env.lab.processes.start('peer', [peer, 'manager', ...place, ...unthrottled, listen]);
 }
 
 /** The controller's CPU time per change. It changes one cluster at a time, and pauses for the controller to settle. */
@@ -82,9 +82,14 @@ async function cpuMsPerChange(
   return (cpu() * 1000) / clusters.length;
 }
 
-async function measure(stage: Stage, api: KubeApi, contender: Contender, plan: InstallsPlan): Promise<Figures> {
-  const [clusters, spares] = [o.names('cluster', plan.clusters), o.names('spare', CHANGES)];
-  const addons = o.names('addon', plan.addons);
+async function measure(
+  env: TestEnv,
+  api: KubeApi,
+  implementation: Implementation,
+  options: InstallsOptions,
+): Promise<Figures> {
+  const [clusters, spares] = [o.names('cluster', options.clusters), o.names('spare', CHANGES)];
+  const addons = o.names('addon', options.addons);
   const installs = clusters.length * addons.length;
   await inParallel([...clusters, ...spares], async (name) => {
     await api.create(Namespaces, { metadata: { name } });
@@ -92,38 +97,38 @@ async function measure(stage: Stage, api: KubeApi, contender: Contender, plan: I
   });
   const annotations = { [placement.SCHEDULING_DISABLED]: 'true' };
   await api.create(placement.Placements, { metadata: { ...o.inDefault('all'), annotations }, spec: {} });
-  await inParallel(chunked(clusters, 100), (some, page) => decide(api, page + 1, some));
+  await inParallel(chunked(clusters, 100), (some, page) => writeDecision(api, page + 1, some));
   for (const name of addons) await api.create(Templates, o.template(name, manifestsOf(name)));
-  const controller = await startController(stage, contender, plan.peer);
+  const controller = await startController(env, implementation, options.peer);
   await sleep(5000);
 
   const [workSeenAt, configured] = [new Map<string, number>(), new Set<string>()];
-  await stage.follow(stage.hub, metadataOf(ManifestWorks), {}, ({ metadata }) => {
+  await env.watch(env.hub, metadataOf(ManifestWorks), {}, ({ metadata }) => {
     if (!workSeenAt.has(keyOf(metadata))) workSeenAt.set(keyOf(metadata), performance.now());
   });
-  await stage.follow(stage.hub, InstallConditions, {}, (install) => {
+  await env.watch(env.hub, InstallConditions, {}, (install) => {
     if (isTrue(install, 'Configured')) configured.add(keyOf(install.metadata));
   });
-  const writesBefore = await writesTo([stage.hub], OCM_API);
+  const writesBefore = await writesTo([env.hub], OCM_API);
   const cpu = controller && cpuMeter(controller);
-  const [serverCpu, redisCpu] = [cpuMeter(stage.hub.child), cpuMeter(stage.redis.child)];
+  const [serverCpu, redisCpu] = [cpuMeter(env.hub.child), cpuMeter(env.redis.child)];
   const seconds = await secondsOf(async () => {
     if (controller) await inParallel(addons, (name) => api.create(Addons, o.addon(name, 'all')));
-    else await writeByHand(stage.writerTo(stage.hub), addons, clusters);
+    else await writeFloor(env.writerTo(env.hub), addons, clusters);
     await wait('every install has its work', () => workSeenAt.size === installs && configured.size === installs);
   });
   const serverCpuSeconds = serverCpu();
-  const writes = (await steady(() => writesTo([stage.hub], OCM_API))) - writesBefore;
+  const writes = (await untilStable(() => writesTo([env.hub], OCM_API))) - writesBefore;
   const perInstall = { msPerInstall: (seconds * 1000) / installs, writesPerInstall: writes / installs };
   const timing = { installs, seconds, ...perInstall, serverCpuSeconds };
   if (!controller || !cpu) return timing;
   const cost = { cpuSeconds: cpu(), peakMegabytes: peakMegabytes(controller) };
-  const redis = { redisCpuSeconds: redisCpu(), redisMegabytes: peakMegabytes(stage.redis.child) };
+  const redis = { redisCpuSeconds: redisCpu(), redisMegabytes: peakMegabytes(env.redis.child) };
 
   const waits: number[] = [];
   const joinCpuMs = await cpuMsPerChange(controller, spares, async (spare) => {
     const began = performance.now();
-    await decide(api, 0, spares.slice(0, spares.indexOf(spare) + 1));
+    await writeDecision(api, 0, spares.slice(0, spares.indexOf(spare) + 1));
     const seenAt = (): number[] => addons.map((name) => workSeenAt.get(keyOf(workOf(name, spare))) ?? NaN);
     await wait(`${spare} has its works`, () => !Number.isNaN(sum(seenAt())));
     waits.push(Math.max(...seenAt()) - began);
@@ -142,16 +147,19 @@ async function measure(stage: Stage, api: KubeApi, contender: Contender, plan: I
     if (work) await api.patchStatus(ManifestWorks, work, { conditions: withVerdicts([], verdicts, new Date()) });
   });
   const changes = { joinMedianMs: median(waits), joinCpuMs, relabelCpuMs, agentReportCpuMs };
-  return { ...timing, ...cost, ...(contender === 'troupe' && redis), ...changes };
+  return { ...timing, ...cost, ...(implementation === 'troupe' && redis), ...changes };
 }
 
-export async function benchInstalls(plan: InstallsPlan, withFloor: boolean): Promise<void> {
-  const others: Contender[] = [...(withFloor ? ['floor' as const] : []), ...(plan.peer ? ['peer' as const] : [])];
-  const rows = new Map<Contender, Figures>();
-  for (const contender of [...others, 'troupe' as const]) {
-    const figures = await Stage.with((stage, api) => measure(stage, api, contender, plan));
-    rows.set(contender, figures);
-    print(contender, figures);
+export async function benchInstalls(options: InstallsOptions, withFloor: boolean): Promise<void> {
+  const others: Implementation[] = [
+    ...(withFloor ? ['floor' as const] : []),
+    ...(options.peer ? ['peer' as const] : []),
+  ];
+  const rows = new Map<Implementation, Figures>();
+  for (const implementation of [...others, 'troupe' as const]) {
+    const figures = await TestEnv.with((env, api) => measure(env, api, implementation, options));
+    rows.set(implementation, figures);
+    print(implementation, figures);
   }
   for (const other of others) {
     const ratios = Object.entries(rows.get(other) ?? {})

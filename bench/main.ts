@@ -50,7 +50,7 @@ benchmark(
     peer: { value: '<FILE>', help: "also measure this binary of OCM's add-on manager", parse: optionalText },
     skipFloor: toggle('do not measure the floor'),
   },
-  ({ skipFloor, ...plan }) => benchInstalls(plan, !skipFloor),
+  ({ skipFloor, ...options }) => benchInstalls(options, !skipFloor),
 );
 benchmark(
   ['pushed', 'clusters that Troupe connects to: memory, idle CPU, a rollout, and with several replicas a fail-over'],
@@ -62,7 +62,7 @@ benchmark(
     idle: time('how long idle CPU is measured', '200s'),
     skipUpgrade: toggle('do not measure the rollout of a second version, nor its floor'),
   },
-  ({ idle, skipUpgrade, ...plan }) => benchPushed(plan, { idleMs: idle, upgrades: !skipUpgrade }),
+  ({ idle, skipUpgrade, ...options }) => benchPushed(options, { idleMs: idle, upgrades: !skipUpgrade }),
 );
 benchmark(
   ['placements', 'how soon a label change reaches the decisions'],
@@ -77,7 +77,7 @@ benchmark(
     replicas: count('replicas', 2),
     duration: time('how long', '30m'),
   },
-  ({ duration, ...plan }) => benchSoak({ ...plan, servers: 1 }, duration),
+  ({ duration, ...options }) => benchSoak({ ...options, servers: 1 }, duration),
 );
 
 try {

@@ -5,21 +5,21 @@ import { ClusterSetBindings, ManagedClusters } from '../src/resources/ocm/cluste
 import { PlacementDecisions, Placements } from '../src/resources/ocm/placement.js';
 import { median, print, secondsOf, sum } from './figures.js';
 import * as o from './objects.js';
-import { inParallel, Stage, steady, wait, writesTo } from './stage.js';
+import { inParallel, TestEnv, untilStable, wait, writesTo } from './test-env.js';
 import { cpuMeter } from './usage.js';
 
 const CHANGES = 20;
 /** Each Placement selects one zone, so a cluster that changes zone leaves a tenth of them and joins another tenth. */
 const ZONES = 10;
 
-async function measure(stage: Stage, api: KubeApi, counts: { clusters: number; placements: number }): Promise<void> {
+async function measure(env: TestEnv, api: KubeApi, counts: { clusters: number; placements: number }): Promise<void> {
   const [clusters, placements] = [o.names('cluster', counts.clusters), o.names('placement', counts.placements)];
   const zoneOf = (index: number): object => ({ zone: `zone-${index % ZONES}` });
   await inParallel(clusters, (name, i) => api.create(ManagedClusters, o.managedCluster(name, zoneOf(i))));
-  const [replica] = await stage.startReplicas(1);
+  const [replica] = await env.startReplicas(1);
   const pages = new Map<string, { placement: string | undefined; clusters: ReadonlySet<string> }>();
   let onPage = (): unknown => undefined;
-  await stage.follow(stage.hub, PlacementDecisions, {}, (decision) => {
+  await env.watch(env.hub, PlacementDecisions, {}, (decision) => {
     pages.set(decision.metadata.name, { placement: placementKeyOf(decision), clusters: new Set(clustersIn(decision)) });
     onPage();
   });
@@ -30,7 +30,7 @@ async function measure(stage: Stage, api: KubeApi, counts: { clusters: number; p
       .join();
   const expected = (index: number): string =>
     placements.flatMap((name, i) => (i % ZONES === index % ZONES ? [`default/${name}`] : [])).join();
-  const writes = (): Promise<number> => writesTo([stage.hub], 'resource="placement');
+  const writes = (): Promise<number> => writesTo([env.hub], 'resource="placement');
 
   await api.create(ClusterSetBindings, o.GLOBAL_BINDING);
   const scheduleSeconds = await secondsOf(async () => {
@@ -38,11 +38,11 @@ async function measure(stage: Stage, api: KubeApi, counts: { clusters: number; p
       const spec = { predicates: [{ requiredClusterSelector: { labelSelector: { matchLabels: zoneOf(i) } } }] };
       return api.create(Placements, { metadata: o.inDefault(name), spec });
     });
-    const seats = (placements.length * clusters.length) / ZONES;
-    await wait('all is decided', () => sum([...pages.values()].map((page) => page.clusters.size)) >= seats);
+    const decisions = (placements.length * clusters.length) / ZONES;
+    await wait('all is decided', () => sum([...pages.values()].map((page) => page.clusters.size)) >= decisions);
   });
-  const writesBefore = await steady(writes);
-  const [cpu, serverCpu] = [replica && cpuMeter(replica.child), cpuMeter(stage.hub.child)];
+  const writesBefore = await untilStable(writes);
+  const [cpu, serverCpu] = [replica && cpuMeter(replica.child), cpuMeter(env.hub.child)];
   const waits: number[] = [];
   for (const [i, name] of clusters.slice(0, CHANGES).entries()) {
     const cluster = await api.get(ManagedClusters, { name });
@@ -63,5 +63,5 @@ async function measure(stage: Stage, api: KubeApi, counts: { clusters: number; p
 }
 
 export function benchPlacements(counts: { clusters: number; placements: number }): Promise<void> {
-  return Stage.with((stage, api) => measure(stage, api, counts));
+  return TestEnv.with((env, api) => measure(env, api, counts));
 }

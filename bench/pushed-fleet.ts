@@ -10,9 +10,9 @@ import { CLUSTER_AVAILABLE, ClusterSetBindings, ManagedClusters } from '../src/r
 import { Templates } from '../src/resources/ocm/configs.js';
 import { Placements } from '../src/resources/ocm/placement.js';
 import * as o from './objects.js';
-import { inParallel, type Stage, wait } from './stage.js';
+import { inParallel, type TestEnv, wait } from './test-env.js';
 
-export interface FleetPlan {
+export interface FleetOptions {
   readonly clusters: number;
   readonly addons: number;
   readonly replicas: number;
@@ -31,19 +31,19 @@ export class PushedFleet {
   private constructor(
     private readonly api: KubeApi,
     readonly members: readonly ApiServer[],
-    plan: FleetPlan,
+    options: FleetOptions,
   ) {
-    this.clusters = o.names('cluster', plan.clusters);
-    this.addons = o.names('addon', plan.addons);
+    this.clusters = o.names('cluster', options.clusters);
+    this.addons = o.names('addon', options.addons);
   }
 
-  static async on(stage: Stage, api: KubeApi, plan: FleetPlan): Promise<PushedFleet> {
-    const members = await Promise.all(o.names('member', plan.servers).map((name) => stage.lab.startApiServer(name)));
-    const fleet = new PushedFleet(api, members, plan);
-    await stage.follow(stage.hub, ManagedClusters, {}, (cluster) => {
+  static async on(env: TestEnv, api: KubeApi, options: FleetOptions): Promise<PushedFleet> {
+    const members = await Promise.all(o.names('member', options.servers).map((name) => env.lab.startApiServer(name)));
+    const fleet = new PushedFleet(api, members, options);
+    await env.watch(env.hub, ManagedClusters, {}, (cluster) => {
       if (isTrue(cluster, CLUSTER_AVAILABLE)) fleet.#available.add(cluster.metadata.name);
     });
-    await stage.follow(stage.hub, Installs, {}, (install) => {
+    await env.watch(env.hub, Installs, {}, (install) => {
       const hash = install.status?.configReferences?.[0]?.lastAppliedConfig?.specHash;
       if (hash && isTrue(install, 'Available')) fleet.#done.get(hash)?.add(keyOf(install.metadata));
     });

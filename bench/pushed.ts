@@ -6,8 +6,8 @@ import { ConfigMaps } from '../src/resources/core.js';
 import { Installs } from '../src/resources/ocm/addon.js';
 import { type Figures, print, samples, secondsOf, sum } from './figures.js';
 import * as o from './objects.js';
-import { type FleetPlan, PushedFleet } from './pushed-fleet.js';
-import { inParallel, metricsOf, pageOf, Stage, steady, wait, writesTo } from './stage.js';
+import { type FleetOptions, PushedFleet } from './pushed-fleet.js';
+import { apiServerMetricsOf, inParallel, metricsOf, TestEnv, untilStable, wait, writesTo } from './test-env.js';
 import { cpuMeter, cpuMeterOfAll, megabytes, peakMegabytes } from './usage.js';
 
 const SETTLING_MS = 30_000;
@@ -15,14 +15,14 @@ const INSTALLS = 'resource="managedclusteraddons"';
 const CONFIG_MAPS = 'resource="configmaps"';
 const WATCHES = /^apiserver_longrunning_requests.*resource="configmaps",scope="cluster".*verb="WATCH"/;
 
-function meterOf(stage: Stage, fleet: PushedFleet, replicas: readonly Running[]): () => Figures {
-  const [own, servers] = [cpuMeterOfAll(replicas), cpuMeterOfAll([stage.hub, ...fleet.members])];
+function meterOf(env: TestEnv, fleet: PushedFleet, replicas: readonly Running[]): () => Figures {
+  const [own, servers] = [cpuMeterOfAll(replicas), cpuMeterOfAll([env.hub, ...fleet.members])];
   return () => ({ cpuSeconds: own(), serverCpuSeconds: servers() });
 }
 
 /** Times as many writes for each cluster as the rollout made, to objects of the same kinds, with nothing else to do. */
-async function floorOf(stage: Stage, fleet: PushedFleet, each: { hub: number; member: number }): Promise<number> {
-  const [hub, members] = [stage.writerTo(stage.hub), fleet.members.map((member) => stage.writerTo(member))];
+async function floorOf(env: TestEnv, fleet: PushedFleet, each: { hub: number; member: number }): Promise<number> {
+  const [hub, members] = [env.writerTo(env.hub), fleet.members.map((member) => env.writerTo(member))];
   await inParallel(fleet.clusters, async (namespace, i) => {
     await hub.create(Installs, { metadata: { name: 'floor', namespace }, spec: {} });
     await fleet.memberOf(i, members).apply(ConfigMaps, o.configMap(`floor-${namespace}`, {}));
@@ -40,35 +40,35 @@ async function floorOf(stage: Stage, fleet: PushedFleet, each: { hub: number; me
   return secondsOf(() => inParallel(fleet.clusters, write));
 }
 
-async function upgrade(stage: Stage, fleet: PushedFleet, replicas: readonly Running[]): Promise<Figures> {
+async function upgrade(env: TestEnv, fleet: PushedFleet, replicas: readonly Running[]): Promise<Figures> {
   const counts = (): Promise<[number, number]> =>
-    Promise.all([writesTo([stage.hub], INSTALLS), writesTo(fleet.members, CONFIG_MAPS)]);
+    Promise.all([writesTo([env.hub], INSTALLS), writesTo(fleet.members, CONFIG_MAPS)]);
   const before = await counts();
-  const used = meterOf(stage, fleet, replicas);
+  const used = meterOf(env, fleet, replicas);
   const seconds = await secondsOf(() => fleet.rollOut(fleet.addons[0] ?? ''));
   const cpu = used();
   const after = await counts();
   const { length } = fleet.clusters;
   const each = { hub: (after[0] - before[0]) / length, member: (after[1] - before[1]) / length };
-  const floorSeconds = await floorOf(stage, fleet, each);
+  const floorSeconds = await floorOf(env, fleet, each);
   const writes = { hubWrites: each.hub, memberWrites: each.member };
   return { seconds, floorSeconds, ratio: seconds / floorSeconds, ...writes, ...cpu };
 }
 
 /** A cluster counts as served again once a replica watches its add-ons' objects, having read their inventory. */
 async function failOver(
-  stage: Stage,
+  env: TestEnv,
   fleet: PushedFleet,
   [victim, ...survivors]: readonly Running[],
 ): Promise<Figures> {
   const clustersOn = async (replica: Running): Promise<number> =>
     samples(await metricsOf(replica), /^troupe_actors\{kind="cluster"\}/);
-  const watchesOn = async (member: ApiServer): Promise<number> => samples(await pageOf(member), WATCHES);
+  const watchesOn = async (member: ApiServer): Promise<number> => samples(await apiServerMetricsOf(member), WATCHES);
   const writes = (): Promise<number> => writesTo(fleet.members, CONFIG_MAPS);
   if (!victim) return {};
   const [lost, written] = [await clustersOn(victim), await writes()];
   const watched = await Promise.all(fleet.members.map(watchesOn));
-  const used = meterOf(stage, fleet, survivors);
+  const used = meterOf(env, fleet, survivors);
   let ownedSeconds = NaN;
   const seconds = await secondsOf(async () => {
     await victim.child.stop();
@@ -82,7 +82,7 @@ async function failOver(
       await wait('every cluster is watched again', allAreWatched);
     }
   });
-  return { lost, ownedSeconds, seconds, ...used(), memberWrites: (await steady(writes)) - written };
+  return { lost, ownedSeconds, seconds, ...used(), memberWrites: (await untilStable(writes)) - written };
 }
 
 interface Phases {
@@ -90,16 +90,16 @@ interface Phases {
   readonly upgrades: boolean;
 }
 
-async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, { idleMs, upgrades }: Phases): Promise<void> {
-  const fleet = await PushedFleet.on(stage, api, plan);
-  const replicas = await stage.startReplicas(plan.replicas);
+async function measure(env: TestEnv, api: KubeApi, options: FleetOptions, { idleMs, upgrades }: Phases): Promise<void> {
+  const fleet = await PushedFleet.on(env, api, options);
+  const replicas = await env.startReplicas(options.replicas);
   const children = replicas.map(({ child }) => child);
   await sleep(3000);
-  const [empty, cpus, redisCpu] = [children.map(megabytes), children.map(cpuMeter), cpuMeter(stage.redis.child)];
+  const [empty, cpus, redisCpu] = [children.map(megabytes), children.map(cpuMeter), cpuMeter(env.redis.child)];
   const registerSeconds = await secondsOf(() => fleet.register());
   const installSeconds = await secondsOf(() => inParallel(fleet.addons, (name) => fleet.rollOut(name)));
   const busiestCpuSeconds = Math.max(...cpus.map((cpu) => cpu()));
-  print('install', { ...plan, registerSeconds, installSeconds, busiestCpuSeconds, redisCpuSeconds: redisCpu() });
+  print('install', { ...options, registerSeconds, installSeconds, busiestCpuSeconds, redisCpuSeconds: redisCpu() });
 
   await sleep(SETTLING_MS);
   const idle = children.map(cpuMeter);
@@ -109,14 +109,14 @@ async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, { idleMs, up
     percentOfCore: (sum(idle.map((cpu) => cpu())) * 100_000) / idleMs,
     emptyMegabytes: Math.max(...empty),
     busiestMegabytesAboveEmpty: Math.max(...grown),
-    megabytesPerCluster: sum(grown) / plan.clusters,
+    megabytesPerCluster: sum(grown) / options.clusters,
     peakMegabytes: Math.max(...children.map(peakMegabytes)),
-    redisMegabytes: peakMegabytes(stage.redis.child),
+    redisMegabytes: peakMegabytes(env.redis.child),
   });
-  if (upgrades) print('upgrade', await upgrade(stage, fleet, replicas));
-  if (plan.replicas > 1) print('failover', await failOver(stage, fleet, replicas));
+  if (upgrades) print('upgrade', await upgrade(env, fleet, replicas));
+  if (options.replicas > 1) print('failover', await failOver(env, fleet, replicas));
 }
 
-export function benchPushed(plan: FleetPlan, phases: Phases): Promise<void> {
-  return Stage.with((stage, api) => measure(stage, api, plan, phases));
+export function benchPushed(options: FleetOptions, phases: Phases): Promise<void> {
+  return TestEnv.with((env, api) => measure(env, api, options, phases));
 }

@@ -5,18 +5,18 @@ import type { KubeApi } from '../src/kube/api.js';
 import { Secrets } from '../src/resources/core.js';
 import { print, sum } from './figures.js';
 import * as o from './objects.js';
-import { type FleetPlan, PushedFleet } from './pushed-fleet.js';
-import { Stage } from './stage.js';
+import { type FleetOptions, PushedFleet } from './pushed-fleet.js';
+import { TestEnv } from './test-env.js';
 import { liveHeapMegabytes, megabytes, openFiles } from './usage.js';
 
 const PERIODS = 6;
 const ROUND_MS = 3000;
 
 /** Rolls out one version after another, and rotates a cluster's credentials in each round. */
-async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, durationMs: number): Promise<void> {
-  const fleet = await PushedFleet.on(stage, api, plan);
-  const replicas = await stage.startReplicas(plan.replicas);
-  const redis = new Redis(stage.redis.url);
+async function measure(env: TestEnv, api: KubeApi, options: FleetOptions, durationMs: number): Promise<void> {
+  const fleet = await PushedFleet.on(env, api, options);
+  const replicas = await env.startReplicas(options.replicas);
+  const redis = new Redis(env.redis.url);
   await fleet.register();
   for (let period = 1, round = 0; period <= PERIODS; period++) {
     for (const end = performance.now() + durationMs / PERIODS; performance.now() < end; round++) {
@@ -37,6 +37,6 @@ async function measure(stage: Stage, api: KubeApi, plan: FleetPlan, durationMs: 
   redis.disconnect();
 }
 
-export function benchSoak(plan: FleetPlan, durationMs: number): Promise<void> {
-  return Stage.with((stage, api) => measure(stage, api, plan, durationMs));
+export function benchSoak(options: FleetOptions, durationMs: number): Promise<void> {
+  return TestEnv.with((env, api) => measure(env, api, options, durationMs));
 }

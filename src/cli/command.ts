@@ -6,7 +6,7 @@ import { remark } from './output.js';
 
 type Flags = Readonly<Record<string, Flag<unknown>>>;
 
-export interface CommandSpec<F extends Flags> {
+interface CommandSpec<F extends Flags> {
   /** The name and the arguments, such as `undo <ADDON>` or `status [ADDON]`. */
   readonly usage: string;
   readonly summary: string;
@@ -20,7 +20,7 @@ export interface CommandSpec<F extends Flags> {
 }
 
 /** As in kubectl, a switch takes a value only after `=`, so `--yes NAME` leaves the name alone. */
-class OperatorCommand extends Command {
+class KubectlStyleCommand extends Command {
   override parseOptions(args: string[]): ParseOptionsResult {
     const explicit = (arg: string): string => {
       const option = this.options.find(({ optional, long, short }) => optional && (long === arg || short === arg));
@@ -40,21 +40,21 @@ export function withExamples(command: Command, examples: CommandSpec<Flags>['exa
   return command.addHelpText('after', `\nExamples:\n${lines.join('\n\n')}`);
 }
 
-function childOf(parent: Command, name: string): Command {
-  const child = new OperatorCommand(name).copyInheritedSettings(parent);
+function addSubcommand(parent: Command, name: string): Command {
+  const child = new KubectlStyleCommand(name).copyInheritedSettings(parent);
   parent.addCommand(child);
   return withUsageErrors(child);
 }
 
 /** A command that only holds others, such as `rollout`. */
 export function addGroup(parent: Command, name: string, summary: string): Command {
-  return childOf(parent, name).description(summary);
+  return addSubcommand(parent, name).description(summary);
 }
 
 /** Whatever the command throws is printed as one line, and ends it with `EXIT.error`. */
 export function addCommand<F extends Flags>(parent: Command, spec: CommandSpec<F>): Command {
   const [name = '', ...parameters] = spec.usage.split(' ');
-  const command = withFlags(childOf(parent, name), spec.flags);
+  const command = withFlags(addSubcommand(parent, name), spec.flags);
   for (const parameter of parameters) command.argument(parameter);
   return withExamples(command, spec.examples)
     .summary(spec.summary)

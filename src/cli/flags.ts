@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { parseDuration } from '../resources/amounts.js';
+import { isDnsLabel } from '../resources/marks.js';
 import { InvalidField } from '../resources/selectors.js';
 
 /** A command-line flag, which the variable `TROUPE_<FLAG>` can set too. */
@@ -65,6 +66,10 @@ export function matching(pattern: RegExp, expected: string): Flag<string>['parse
   return (text, flag) => (text !== undefined && pattern.test(text) ? text : refuse(flag, text, expected));
 }
 
+export function dnsLabel(expected: string): Flag<string>['parse'] {
+  return (text = '', flag) => (isDnsLabel(text) ? text : refuse(flag, text, expected));
+}
+
 export function oneOf<const T extends string>(choices: readonly T[]): Flag<T>['parse'] {
   return (text, flag) =>
     choices.find((choice) => choice === text) ?? refuse(flag, text, `one of ${choices.join(', ')}`);
@@ -94,13 +99,17 @@ export function hostAndPort(text: string | undefined, flag: string): { host: str
   return { host: ipv6 ?? (name || undefined), port: Number(port) };
 }
 
-/** The refusal leaves the text out, since a URL can hold a password. */
-export function httpsUrl(text: string | undefined, flag: string): URL | undefined {
-  if (text === undefined) return undefined;
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (url?.protocol === 'https:' && url.href === url.origin + url.pathname) return url;
-  throw new InvalidField(flag, 'it must be an https URL without credentials or a query');
+/** The error leaves the text out, since a URL can hold a password. */
+export function urlWith(...schemes: string[]): Flag<URL | undefined>['parse'] {
+  return (text, flag) => {
+    if (text === undefined) return undefined;
+    const url = URL.canParse(text) ? new URL(text) : undefined;
+    if (url && schemes.includes(url.protocol.slice(0, -1)) && url.href === url.origin + url.pathname) return url;
+    throw new InvalidField(flag, `it must be an ${schemes.join(' or ')} URL without credentials or a query`);
+  };
 }
+
+export const httpsUrl = urlWith('https');
 
 export function toggle(help: string): Flag<boolean> {
   return {

@@ -9,7 +9,7 @@ function advertised(text: string | undefined, flag: string): Advertised | undefi
   const isBare = isIPv6(text) || /^[\w.-]+$/.test(text);
   const { host, port } = isBare ? { host: text, port: undefined } : hostAndPort(text, flag);
   if (host && !['0.0.0.0', '::'].includes(host) && port !== 0) return { host, port };
-  throw new InvalidField(flag, `${JSON.stringify(text)} is not an address that another replica can dial`);
+  throw new InvalidField(flag, `${JSON.stringify(text)} is not an address that another replica can connect to`);
 }
 
 /** The file is checked now, and read again at each use. */
@@ -18,14 +18,14 @@ export function certificateFile(file: string | undefined, flag: string): string 
   return file;
 }
 
-interface Serving {
+interface ListenSettings {
   readonly api: 'on' | 'off';
   readonly listen: { readonly host: string | undefined };
   readonly tlsCert: string | undefined;
 }
 
 /** Whether tokens can reach the API over a network in the clear. */
-export function exposesTokens({ api, listen, tlsCert }: Serving): boolean {
+export function exposesTokens({ api, listen, tlsCert }: ListenSettings): boolean {
   return api === 'on' && tlsCert === undefined && !isLoopback(listen.host ?? '');
 }
 
@@ -37,8 +37,8 @@ export const GATEWAY_FLAGS = {
   },
   publicCa: {
     value: '<FILE>',
-    help: 'the authority that generated kubeconfigs and agent manifests trust',
+    help: "the authority that generated kubeconfigs and tunnel agents' manifests trust",
     parse: certificateFile,
   },
-  agentImage: { value: '<IMAGE>', help: "Troupe's image, for agent manifests", parse: optionalText },
+  agentImage: { value: '<IMAGE>', help: "Troupe's image, for tunnel agents' manifests", parse: optionalText },
 } satisfies Record<string, Flag<unknown>>;

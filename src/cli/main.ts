@@ -1,13 +1,13 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { messageOf } from '../system/errors.js';
-import { addAgentCommand } from './agent-command.js';
-import { withCommandFirst, withExamples, withUsageErrors } from './command.js';
+import { addCommand, withCommandFirst, withExamples, withUsageErrors } from './command.js';
 import { addHubCommands } from './commands/index.js';
 import { exit } from './exit.js';
 import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
 import { addInspectCommands } from './inspect/commands.js';
 import { HUB_FLAGS, RUN_FLAGS } from './settings.js';
+import { AGENT_FLAGS } from './tunnel-agent-flags.js';
 import { DESCRIPTION, VERSION } from './version.js';
 
 const program = new Command('troupe').description(DESCRIPTION).version(VERSION);
@@ -28,7 +28,17 @@ withExamples(run, {
   "Beside OCM's agents, see what it would write": 'troupe run --controllers addons --observe-only',
 });
 
-addAgentCommand(program);
+addCommand(program, {
+  usage: 'agent',
+  summary: 'run in a cluster that accepts no inbound connection, and keep a tunnel open to the hub',
+  details: 'The manifest from `troupe cluster add --tunnel` runs this with the right flags.',
+  examples: {
+    'Beside the cluster, not in it':
+      'troupe agent --server https://troupe.example.com --cluster edge --token-file token --kubeconfig edge.yaml',
+  },
+  flags: AGENT_FLAGS,
+  run: async (settings) => (await import('./tunnel-agent.js')).runTunnelAgent(settings),
+});
 
 const release = withFlags(
   program.command('release').description("take Troupe's finalizers off a hub, before removing Troupe"),

@@ -5,6 +5,7 @@ import { LOG_LEVELS } from '../adapters/telemetry/logger.js';
 import { InvalidField } from '../resources/selectors.js';
 import { messageOf } from '../system/errors.js';
 import {
+  dnsLabel,
   duration,
   type Flag,
   hostAndPort,
@@ -14,6 +15,7 @@ import {
   oneOf,
   optionalText,
   toggle,
+  urlWith,
   type Values,
   wholeNumber,
 } from './flags.js';
@@ -31,7 +33,7 @@ function fileContent(file: string | undefined, flag: string): Buffer | undefined
   }
 }
 
-const namespaceName = matching(/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/, 'a namespace name');
+const namespaceName = dnsLabel('a namespace name');
 
 /** Takes a field's name as the kubeconfig spells it too: `client-key` for `clientKey`. */
 function allowance(text = '', flag: string): Allowance {
@@ -42,12 +44,8 @@ function allowance(text = '', flag: string): Allowance {
   throw new InvalidField(flag, `${JSON.stringify(text)} is not one of ${ALLOWANCE_FORMS}`);
 }
 
-/** The refusal leaves the text out, since a URL can hold a password. */
-function publicUrl(text: string | undefined, flag: string): URL | undefined {
-  if (text === undefined) return undefined;
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname) return url;
-  throw new InvalidField(flag, 'it must be an http or https URL without credentials or a query');
+function onByDefault(help: string): Flag<'on' | 'off'> {
+  return { value: '<on|off>', help, fallback: 'on', parse: oneOf(['on', 'off']) };
 }
 
 function secretsOf(product: string): Flag<string[]> {
@@ -73,7 +71,7 @@ export const RUN_FLAGS = {
   ...HUB_FLAGS,
   hubUrl: {
     value: '<URL>',
-    help: "where agents on members reach the hub (default: the hub kubeconfig's server)",
+    help: "where add-on agents reach the hub (default: the hub kubeconfig's server)",
     parse: httpsUrl,
   },
   redis: {
@@ -104,8 +102,8 @@ export const RUN_FLAGS = {
   tlsKey: { value: '<FILE>', help: "that certificate's private key", parse: optionalText },
   publicUrl: {
     value: '<URL>',
-    help: 'where users and agents reach the API (default: as each request says)',
-    parse: publicUrl,
+    help: 'where users and tunnel agents reach the API (default: as each request says)',
+    parse: urlWith('http', 'https'),
   },
   ...GATEWAY_FLAGS,
   controllers: {
@@ -114,12 +112,7 @@ export const RUN_FLAGS = {
     fallback: CONTROLLERS.join(','),
     parse: listOf(oneOf(CONTROLLERS)),
   },
-  api: {
-    value: '<on|off>',
-    help: 'serve the REST API, the cluster proxy and the console',
-    fallback: 'on',
-    parse: oneOf(['on', 'off']),
-  },
+  api: onByDefault('serve the REST API, the cluster proxy and the console'),
   apiOnly: toggle('run no controller, and only serve the API'),
   localCluster: toggle('register the hub itself as the cluster "local"'),
   argocdSecrets: secretsOf("Argo CD's"),
@@ -149,12 +142,7 @@ export const RUN_FLAGS = {
     fallback: '5s',
     parse: duration(0),
   },
-  removalGuard: {
-    value: '<on|off>',
-    help: 'hold removals that look like accidents',
-    fallback: 'on',
-    parse: oneOf(['on', 'off']),
-  },
+  removalGuard: onByDefault('hold removals that look like accidents'),
   removalHoldCount: {
     value: '<N>',
     help: 'hold when more installs than this would go within 10 minutes…',
@@ -167,12 +155,7 @@ export const RUN_FLAGS = {
     fallback: '25',
     parse: wholeNumber(100),
   },
-  deletionWarning: {
-    value: '<on|off>',
-    help: 'install the admission policy by which kubectl says why a deletion waits',
-    fallback: 'on',
-    parse: oneOf(['on', 'off']),
-  },
+  deletionWarning: onByDefault('install the admission policy by which kubectl says why a deletion waits'),
   helm: {
     value: '<PROGRAM>',
     help: 'pulls and renders charts',

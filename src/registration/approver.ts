@@ -7,7 +7,7 @@ import { timestampOf } from '../resources/meta.js';
 import { ADDON_NAME_LABEL } from '../resources/ocm/work.js';
 import { issue, loadAuthority } from './certificates.js';
 import { PENDING_REQUESTS_LIMIT } from './limits.js';
-import { isFromAgentOf, type Judgement, judgeRequest } from './requests.js';
+import { type ApprovalDecision, decideApproval, isFromAgentOf } from './requests.js';
 import type { Agent, RegistrationSpec } from './subjects.js';
 
 const CLUSTER_NAME_LABEL = 'open-cluster-management.io/cluster-name';
@@ -26,12 +26,12 @@ export interface IdentityOptions {
 const clusterOf = ({ metadata }: SigningRequest): string => metadata.labels?.[CLUSTER_NAME_LABEL] ?? '';
 const has = ({ status }: SigningRequest, type: string): boolean =>
   status?.conditions?.some((each) => each.type === type) ?? false;
-const isAnswered = (request: SigningRequest): boolean =>
+const isFinished = (request: SigningRequest): boolean =>
   Boolean(request.status?.certificate) || has(request, 'Denied') || has(request, 'Failed');
 const newestFirst = (a: SigningRequest, b: SigningRequest): number =>
   (b.metadata.creationTimestamp ?? '').localeCompare(a.metadata.creationTimestamp ?? '');
 
-const TOO_MANY: Judgement = {
+const TOO_MANY: ApprovalDecision = {
   is: 'refused',
   why: `its agent has more unanswered requests than the limit of ${PENDING_REQUESTS_LIMIT}, and the newest come first`,
 };
@@ -59,28 +59,28 @@ export class Approver {
   }
 
   /** Throws `UnusableAuthority`. */
-  async answer(agent: Agent, registration: readonly RegistrationSpec[]): Promise<void> {
+  async approveAndSign(agent: Agent, registration: readonly RegistrationSpec[]): Promise<void> {
     const { api, namespace, warnings } = this.options;
-    const pending = this.#byCluster.get(agent.cluster).filter((request) => !isAnswered(request));
+    const pending = this.#byCluster.get(agent.cluster).filter((request) => !isFinished(request));
     // Only the cluster's own requests count towards the limit, so that those of others cannot crowd them out.
     const own = pending.filter((request) => isFromAgentOf(agent.cluster, request)).sort(newestFirst);
     const excess = new Set(own.slice(PENDING_REQUESTS_LIMIT));
     for (const request of pending) {
-      const judgement = excess.has(request) ? TOO_MANY : await judgeRequest(request, agent, registration);
-      if (judgement.is === 'refused') {
+      const decision = excess.has(request) ? TOO_MANY : await decideApproval(request, agent, registration);
+      if (decision.is === 'refused') {
         await warnings.give({
           kind: SigningRequests,
           object: request,
           reason: 'NotApproved',
-          message: `Not approved, because ${judgement.why}`,
+          message: `Not approved, because ${decision.why}`,
         });
         continue;
       }
-      const authority = judgement.signer && (await loadAuthority(api, judgement.signer, namespace));
+      const authority = decision.signer && (await loadAuthority(api, decision.signer, namespace));
       // The approval causes a watch event, and the next reconcile signs.
       if (!has(request, 'Approved')) await this.#approve(request);
       else if (authority) {
-        const certificate = Buffer.from(await issue(authority, judgement.applicant)).toString('base64');
+        const certificate = Buffer.from(await issue(authority, decision.certificateRequest)).toString('base64');
         this.#requests.learn(await api.patchStatus(SigningRequests, request, { certificate }));
       }
     }

@@ -29,7 +29,7 @@ async function loadX509(): Promise<typeof import('@peculiar/x509')> {
 /** The authority that a template names cannot be used. The message says why, and never quotes a key. */
 export class UnusableAuthority extends Error {}
 
-export interface Authority {
+interface Authority {
   readonly certificate: X509Certificate;
   readonly key: KeyObject;
 }
@@ -83,7 +83,7 @@ function algorithmOf({
   return namedCurve === undefined ? undefined : { name: 'ECDSA', hash: 'SHA-256', namedCurve };
 }
 
-export interface Applicant {
+export interface CertificateRequest {
   readonly subject: Subject;
   readonly dnsNames: readonly string[];
   readonly publicKey: KeyObject;
@@ -92,7 +92,7 @@ export interface Applicant {
 /** A client certificate, as PEM. */
 export async function issue(
   { certificate, key }: Authority,
-  { subject, dnsNames, publicKey }: Applicant,
+  { subject, dnsNames, publicKey }: CertificateRequest,
 ): Promise<string> {
   const x509 = await loadX509();
   const algorithm = algorithmOf(key) ?? { name: 'unsupported' };
@@ -134,17 +134,17 @@ export async function issue(
 
 export async function issueWithKey(
   authority: Authority,
-  applicant: Omit<Applicant, 'publicKey'>,
+  certificateRequest: Omit<CertificateRequest, 'publicKey'>,
 ): Promise<{ certificate: string; key: string }> {
   const { publicKey, privateKey } = generateKeyPairSync('ec', { namedCurve: 'prime256v1' });
   return {
-    certificate: await issue(authority, { ...applicant, publicKey }),
+    certificate: await issue(authority, { ...certificateRequest, publicKey }),
     key: privateKey.export({ type: 'pkcs8', format: 'pem' }).toString(),
   };
 }
 
 /** Parses a signing request, or returns nothing if it is malformed. The API server has checked its signature. */
-export async function readRequest(pem: string): Promise<Applicant | undefined> {
+export async function readRequest(pem: string): Promise<CertificateRequest | undefined> {
   const x509 = await loadX509();
   try {
     const request = new x509.Pkcs10CertificateRequest(pem);

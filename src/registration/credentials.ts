@@ -7,7 +7,7 @@ import { digestOf } from '../resources/hash.js';
 import { annotationOf, keyOf, readStored } from '../resources/meta.js';
 import { hubKubeconfigSecretOf, signedSecretOf } from '../sources/template/render.js';
 import { CERTIFICATE_MS, issueWithKey, loadAuthority } from './certificates.js';
-import { objectionToSigner } from './signers.js';
+import { validateSigner } from './signers.js';
 import {
   accountOf,
   type Agent,
@@ -22,13 +22,13 @@ import {
 
 const TOKEN_SECONDS = 3600;
 const TOKEN_FILE = '/managed/hub-kubeconfig/token';
-export const CREDENTIAL_NOTE = 'troupe.dev/credential';
+const CREDENTIAL_ANNOTATION = 'troupe.dev/credential';
 
 /**
  * Stored on the member's Secret, so that another replica can tell that the credential is still valid. `seal` is a hash
  * of the credential's inputs and data.
  */
-const noteSchema = z.object({ version: z.literal(1), seal: z.string(), renewAt: z.number() });
+const annotationSchema = z.object({ version: z.literal(1), seal: z.string(), renewAt: z.number() });
 
 export interface Issuer {
   readonly api: KubeApi;
@@ -37,9 +37,9 @@ export interface Issuer {
   readonly hubAddress: HubAddress;
 }
 
-interface Offer {
+interface CredentialSource {
   /** What the credential is made from. When these change, it is issued again. */
-  readonly basis: unknown;
+  readonly inputs: unknown;
   issue(): Promise<{ files: Record<string, string>; expiresAt: number }>;
 }
 
@@ -47,12 +47,12 @@ interface Offer {
 export interface Credential {
   readonly name: string;
   readonly namespace: string;
-  offer(issuer: Issuer): Promise<Offer>;
+  resolve(issuer: Issuer): Promise<CredentialSource>;
 }
 
 const base64 = (text: string): string => Buffer.from(text).toString('base64');
 
-async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Offer> {
+async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<CredentialSource> {
   const account = await api.get(ServiceAccounts, accountOf(agent));
   if (account?.metadata.labels?.[AGENT_ADDON_LABEL] !== agent.addon) {
     throw new Error(`the hub has no ServiceAccount ${keyOf(accountOf(agent))} that Troupe made`);
@@ -66,7 +66,7 @@ async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Offe
       : { 'certificate-authority-data': authority && base64(authority) }),
   };
   return {
-    basis: [account.metadata.uid, cluster],
+    inputs: [account.metadata.uid, cluster],
     async issue() {
       const { token, expiresAt } = await api.requestToken(accountOf(agent), TOKEN_SECONDS);
       const kubeconfig = {
@@ -83,11 +83,15 @@ async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Offe
   };
 }
 
-async function signedCertificate(agent: Agent, signer: CustomSigner, { api, namespace }: Issuer): Promise<Offer> {
+async function signedCertificate(
+  agent: Agent,
+  signer: CustomSigner,
+  { api, namespace }: Issuer,
+): Promise<CredentialSource> {
   const authority = await loadAuthority(api, signer, namespace);
   const subject = subjectOf(agent, signer);
   return {
-    basis: [authority.certificate.fingerprint256, subject],
+    inputs: [authority.certificate.fingerprint256, subject],
     async issue() {
       const { certificate, key } = await issueWithKey(authority, { subject, dnsNames: [dnsNameOf(agent)] });
       return { files: { 'tls.crt': certificate, 'tls.key': key }, expiresAt: Date.now() + CERTIFICATE_MS };
@@ -103,33 +107,33 @@ export function credentialsOf(
   const token: Credential = {
     name: hubKubeconfigSecretOf(agent.addon),
     namespace,
-    offer: (issuer) => hubToken(agent, issuer),
+    resolve: (issuer) => hubToken(agent, issuer),
   };
   const signers = customSignersIn(registration);
   const certificates = signers.map((signer): Credential => ({
     name: signedSecretOf(agent.addon, signer.signerName),
     namespace,
-    offer(issuer) {
-      const objection = objectionToSigner(agent, signer, signers);
-      if (objection) return Promise.reject(new Error(`the signer ${signer.signerName} is refused: ${objection}`));
+    resolve(issuer) {
+      const problem = validateSigner(agent, signer, signers);
+      if (problem) return Promise.reject(new Error(`the signer ${signer.signerName} is refused: ${problem}`));
       return signedCertificate(agent, signer, issuer);
     },
   }));
   return [...(wantsHubAccess(registration) ? [token] : []), ...certificates];
 }
 
-function secretOf({ name, namespace }: Credential, data: Secret['data'], note: string | undefined): Manifest {
+function secretOf({ name, namespace }: Credential, data: Secret['data'], annotation: string | undefined): Manifest {
   return {
     apiVersion: 'v1',
     kind: 'Secret',
-    metadata: { name, namespace, annotations: { [CREDENTIAL_NOTE]: note ?? '' } },
+    metadata: { name, namespace, annotations: { [CREDENTIAL_ANNOTATION]: annotation ?? '' } },
     data,
   };
 }
 
 /** The manifest that leaves the member's Secret unchanged. */
 export function asItStands(credential: Credential, live: Secret): Manifest {
-  return secretOf(credential, live.data, annotationOf(live, CREDENTIAL_NOTE));
+  return secretOf(credential, live.data, annotationOf(live, CREDENTIAL_ANNOTATION));
 }
 
 /** A new Secret if the member's is missing, past half its life, altered, or made from something that has changed. */
@@ -138,17 +142,17 @@ export async function renewed(
   live: Secret | undefined,
   issuer: Issuer,
 ): Promise<Manifest | undefined> {
-  const offer = await credential.offer(issuer);
-  const note = readStored(noteSchema, annotationOf(live, CREDENTIAL_NOTE));
-  if (note?.seal === digestOf([offer.basis, live?.data]) && Date.now() < note.renewAt) return undefined;
-  const { files, expiresAt } = await offer.issue();
+  const source = await credential.resolve(issuer);
+  const annotation = readStored(annotationSchema, annotationOf(live, CREDENTIAL_ANNOTATION));
+  if (annotation?.seal === digestOf([source.inputs, live?.data]) && Date.now() < annotation.renewAt) return undefined;
+  const { files, expiresAt } = await source.issue();
   const data = Object.fromEntries(Object.entries(files).map(([key, content]) => [key, base64(content)]));
   return secretOf(
     credential,
     data,
     JSON.stringify({
       version: 1,
-      seal: digestOf([offer.basis, data]),
+      seal: digestOf([source.inputs, data]),
       renewAt: Math.round((Date.now() + expiresAt) / 2),
     }),
   );

@@ -3,7 +3,7 @@ import { digestOf } from '../resources/hash.js';
 import { isDnsLabel } from '../resources/marks.js';
 import type { Ref } from '../resources/meta.js';
 import { NAME_LIMIT, PERMISSIONS_LIMIT, REGISTRATIONS_LIMIT } from './limits.js';
-import { objectionToSigner } from './signers.js';
+import { validateSigner } from './signers.js';
 import { accountOf, type Agent, customSignersIn, groupOf, type RegistrationSpec, wantsHubAccess } from './subjects.js';
 
 /** The only role that may be bound in a system namespace. Add-on agents that serve an aggregated API need it. */
@@ -21,19 +21,19 @@ export interface Grant {
   readonly ref: Ref;
   readonly body: Readonly<Record<string, unknown>>;
   /** Set if the grant comes from a template's `hubPermissions`. */
-  readonly permission?: { readonly field: string; readonly target: Target };
+  readonly permission?: { readonly field: string; readonly target: BindingTarget };
 }
 
-export interface GrantPlan {
+interface GrantPlan {
   readonly grants: readonly Grant[];
   /** The registrations and permissions that are refused, each with its field and the reason. */
   readonly refusals: readonly string[];
 }
 
 type Permission = NonNullable<NonNullable<RegistrationSpec['kubeClient']>['hubPermissions']>[number];
-export type Target = NonNullable<Permission['singleNamespace']>;
+export type BindingTarget = NonNullable<Permission['singleNamespace']>;
 
-function targetOf({ type, currentCluster, singleNamespace }: Permission, cluster: string): Target | undefined {
+function targetOf({ type, currentCluster, singleNamespace }: Permission, cluster: string): BindingTarget | undefined {
   if (type === 'SingleNamespace') return singleNamespace;
   return (
     currentCluster && {
@@ -43,7 +43,7 @@ function targetOf({ type, currentCluster, singleNamespace }: Permission, cluster
   );
 }
 
-function objectionToRoleRef({ apiGroup, kind, name }: Target['roleRef']): string | undefined {
+function validateRoleRef({ apiGroup, kind, name }: BindingTarget['roleRef']): string | undefined {
   if (!['', RBAC_GROUP].includes(apiGroup) || !['Role', 'ClusterRole'].includes(kind)) {
     return `its roleRef must be a Role or a ClusterRole of ${RBAC_GROUP}`;
   }
@@ -56,7 +56,7 @@ function objectionToRoleRef({ apiGroup, kind, name }: Target['roleRef']): string
 }
 
 /** Says why a binding is forbidden, going by names alone. `RoleReviews` also checks the role's rules. */
-export function objectionTo({ namespace, roleRef }: Target, ownNamespace: string): string | undefined {
+export function validateBinding({ namespace, roleRef }: BindingTarget, ownNamespace: string): string | undefined {
   if (!isDnsLabel(namespace)) return `${JSON.stringify(namespace.slice(0, 64))} cannot be the name of a namespace`;
   if (namespace === ownNamespace) {
     return `nothing is bound in ${ownNamespace}, which holds the credentials of every cluster`;
@@ -64,13 +64,13 @@ export function objectionTo({ namespace, roleRef }: Target, ownNamespace: string
   const isHarmless = roleRef.kind === 'Role' && roleRef.name === HARMLESS_SYSTEM_ROLE;
   return namespace.startsWith('kube-') && !isHarmless
     ? `in ${namespace}, only the Role ${HARMLESS_SYSTEM_ROLE} is bound`
-    : objectionToRoleRef(roleRef);
+    : validateRoleRef(roleRef);
 }
 
 const permissionsIn = ({ type, kubeClient }: RegistrationSpec): readonly Permission[] =>
   type === 'KubeClient' ? (kubeClient?.hubPermissions ?? []) : [];
 
-function excessIn(registration: readonly RegistrationSpec[]): string | undefined {
+function limitProblemIn(registration: readonly RegistrationSpec[]): string | undefined {
   if (registration.length > REGISTRATIONS_LIMIT) {
     return `it has ${registration.length} entries, more than the limit of ${REGISTRATIONS_LIMIT}`;
   }
@@ -84,8 +84,8 @@ function refusedSigners(agent: Agent, registration: readonly RegistrationSpec[])
   const signers = customSignersIn(registration);
   return registration.flatMap(({ type, customSigner }, i) => {
     if (type !== 'CustomSigner') return [];
-    const objection = customSigner ? objectionToSigner(agent, customSigner, signers) : 'its settings are missing';
-    return objection ? [`spec.registration[${i}].customSigner: ${objection}`] : [];
+    const problem = customSigner ? validateSigner(agent, customSigner, signers) : 'its settings are missing';
+    return problem ? [`spec.registration[${i}].customSigner: ${problem}`] : [];
   });
 }
 
@@ -119,7 +119,7 @@ export function planGrants(
   driver: Driver,
   ownNamespace: string,
 ): GrantPlan {
-  const excess = excessIn(registration);
+  const excess = limitProblemIn(registration);
   if (excess) return { grants: [], refusals: [`spec.registration: ${excess}`] };
   const refusals = refusedSigners(agent, registration);
   if (!wantsHubAccess(registration)) return { grants: [], refusals };
@@ -132,10 +132,10 @@ export function planGrants(
     for (const [j, permission] of permissionsIn(entry).entries()) {
       const field = `spec.registration[${i}].kubeClient.hubPermissions[${j}]`;
       const target = targetOf(permission, agent.cluster);
-      const objection = target
-        ? objectionTo(target, ownNamespace)
+      const problem = target
+        ? validateBinding(target, ownNamespace)
         : `the settings for its type ${permission.type} are missing`;
-      if (objection) refusals.push(`${field}: ${objection}`);
+      if (problem) refusals.push(`${field}: ${problem}`);
       else if (target) {
         // A binding's roleRef is immutable, so its name includes a hash of the roleRef.
         const roleRef = { ...target.roleRef, apiGroup: target.roleRef.apiGroup || RBAC_GROUP };

@@ -23,21 +23,16 @@ import {
   type RegistrationSpec,
 } from './subjects.js';
 
-const KINDS: Readonly<Record<Grant['kind'], Kind>> = {
-  ServiceAccount: ServiceAccounts,
-  Role: Roles,
-  RoleBinding: RoleBindings,
-};
 /** Roles are not watched, so one that is widened after it was bound is found by reading it again. */
 const REVIEW_MS = 60_000;
 const UNSYNCED_RETRY_MS = 500;
 
-interface Shelf {
+interface Store {
   readonly cache: Cache<Stored>;
   readonly byCluster: Index<Stored>;
 }
 
-export interface Enrolment {
+interface RegistrationRequest {
   readonly cluster: string;
   readonly registration: readonly RegistrationSpec[];
   readonly driver: Driver;
@@ -63,14 +58,14 @@ const clusterOf = ({ metadata }: Stored): string => metadata.labels?.[AGENT_CLUS
 
 /** Reconciles the ServiceAccounts and RBAC objects of one add-on's agents. Creating it starts its watches. */
 export class Identities {
-  readonly #shelves: Readonly<Record<Grant['kind'], Shelf>>;
+  readonly #stores: Readonly<Record<Grant['kind'], Store>>;
   readonly #reviews: WorkQueue;
   readonly #roles: RoleReviews;
   #approver: Approver | undefined;
 
   constructor(private readonly options: IdentityOptions & Pick<ActorContext, 'queue'>) {
     const { api, addon, signal, onChange } = options;
-    const shelve = (kind: Kind): Shelf => {
+    const watch = (kind: Kind): Store => {
       const cache = Cache.watch(api, {
         kind,
         query: { labelSelector: `${AGENT_ADDON_LABEL}=${addon}` },
@@ -80,14 +75,14 @@ export class Identities {
       cache.subscribe(({ object }) => onChange(clusterOf(object)), signal);
       return { cache, byCluster };
     };
-    this.#shelves = { ServiceAccount: shelve(ServiceAccounts), Role: shelve(Roles), RoleBinding: shelve(RoleBindings) };
+    this.#stores = { ServiceAccount: watch(ServiceAccounts), Role: watch(Roles), RoleBinding: watch(RoleBindings) };
     this.#roles = new RoleReviews(api, options.namespace);
     this.#reviews = options.queue({ name: 'review bindings', polls: true, run: () => this.#removeForbidden() });
     this.#reviews.add(addon);
   }
 
   /** Creates what the registration asks for, and prunes the agent's other objects only once all of that exists. */
-  async enrol({ cluster, registration, driver, owner }: Enrolment): Promise<Enrolled> {
+  async enrol({ cluster, registration, driver, owner }: RegistrationRequest): Promise<Enrolled> {
     const agent = { addon: this.options.addon, cluster };
     const plan = planGrants(agent, registration, driver, this.options.namespace);
     const wanted = new Set(plan.grants.map(({ kind, ref }) => nameOf(kind, ref)));
@@ -96,22 +91,22 @@ export class Identities {
     );
     const refusals = [...plan.refusals];
     for (const { permission, ...grant } of plan.grants) {
-      const objection = permission && (await this.#roles.objectionTo(permission.target));
-      if (objection) {
-        refusals.push(`${permission.field}: ${objection.why}`);
-        if (this.#shelves.RoleBinding.cache.get(grant.ref)) this.#reviews.add(agent.addon);
+      const problem = permission && (await this.#roles.validateBinding(permission.target));
+      if (problem) {
+        refusals.push(`${permission.field}: ${problem.why}`);
+        if (this.#stores.RoleBinding.cache.get(grant.ref)) this.#reviews.add(agent.addon);
         continue;
       }
       // Read uncached before pruning, because the cache may still show a replacement binding that was just deleted.
-      const cached = obsolete.length > 0 ? undefined : this.#shelves[grant.kind].cache.get(grant.ref);
-      const refusal = await this.#put(grant, cached, cluster, owner);
+      const cached = obsolete.length > 0 ? undefined : this.#stores[grant.kind].cache.get(grant.ref);
+      const refusal = await this.#createOrUpdate(grant, cached, cluster, owner);
       if (refusal) refusals.push(`${nameOf(grant.kind, grant.ref)}: ${refusal}`);
       // The bindings would give their rights to someone else's account.
       if (refusal && grant.kind === 'ServiceAccount') break;
     }
     if (refusals.length === 0) await this.#remove(obsolete);
     return {
-      accountUid: this.#shelves.ServiceAccount.cache.get(accountOf(agent))?.metadata.uid,
+      accountUid: this.#stores.ServiceAccount.cache.get(accountOf(agent))?.metadata.uid,
       refusals,
       signingProblems: driver !== 'push' && registration.length > 0 ? await this.#sign(agent, registration) : [],
     };
@@ -124,19 +119,19 @@ export class Identities {
 
   /** Whether the agent on that cluster is known to have an object on the hub. */
   has(cluster: string): boolean {
-    return Object.values(this.#shelves).some(({ byCluster }) => byCluster.get(cluster).length > 0);
+    return Object.values(this.#stores).some(({ byCluster }) => byCluster.get(cluster).length > 0);
   }
 
   /** The clusters whose agents have an object on the hub, once that is known. */
   get clusters(): string[] | undefined {
-    const shelves = Object.values(this.#shelves);
-    if (!shelves.every(({ cache }) => cache.synced)) return undefined;
-    return [...new Set(shelves.flatMap(({ byCluster }) => [...byCluster.terms()]))];
+    const stores = Object.values(this.#stores);
+    if (!stores.every(({ cache }) => cache.synced)) return undefined;
+    return [...new Set(stores.flatMap(({ byCluster }) => [...byCluster.terms()]))];
   }
 
   /** Throws if a cache is not synced or its watch is failing. */
   #objectsOf(cluster: string): AgentObject[] {
-    return Object.values(this.#shelves).flatMap(({ cache, byCluster }) => {
+    return Object.values(this.#stores).flatMap(({ cache, byCluster }) => {
       if (cache.problem) throw new Error(`cannot watch ${cache.kind.plural}: ${cache.problem}`);
       if (!cache.synced) throw new TryAgain(`the ${cache.kind.plural} are not listed yet`);
       return byCluster.get(cluster).map((object) => ({ kind: cache.kind, object }));
@@ -151,21 +146,21 @@ export class Identities {
    * Deletes forbidden bindings immediately, even while the add-on is paused, and whichever Troupe version made them.
    */
   async #removeForbidden(): Promise<Outcome> {
-    const { cache } = this.#shelves.RoleBinding;
+    const { cache } = this.#stores.RoleBinding;
     if (!cache.synced) return revisit(UNSYNCED_RETRY_MS);
     const { api, warnings } = this.options;
     for (const object of cache.values()) {
       const { name, namespace = '' } = object.metadata;
       if (!name.startsWith(BINDING_PREFIX)) continue;
       const { roleRef } = RoleBindings.schema.parse(object);
-      const objection = await this.#roles.objectionTo({ namespace, roleRef });
-      if (objection?.is !== 'forbidden') continue;
+      const problem = await this.#roles.validateBinding({ namespace, roleRef });
+      if (problem?.is !== 'forbidden') continue;
       await api.remove(RoleBindings, object);
       await warnings.give({
         kind: RoleBindings,
         object,
         reason: 'BindingRemoved',
-        message: `Removed: ${objection.why}`,
+        message: `Removed: ${problem.why}`,
       });
     }
     return revisit(jittered(REVIEW_MS));
@@ -175,7 +170,7 @@ export class Identities {
   async #sign(agent: Agent, registration: readonly RegistrationSpec[]): Promise<string[]> {
     const approver = (this.#approver ??= new Approver(this.options));
     const problems = approver.problem ? [`cannot watch signing requests: ${approver.problem}`] : [];
-    await approver.answer(agent, registration).catch((error: unknown) => {
+    await approver.approveAndSign(agent, registration).catch((error: unknown) => {
       if (!(error instanceof UnusableAuthority)) throw error;
       problems.push(error.message);
     });
@@ -183,14 +178,15 @@ export class Identities {
   }
 
   /** Resolves with the reason if the write is refused, as when Troupe itself is not allowed to bind the role. */
-  async #put(
+  async #createOrUpdate(
     { kind: name, ref, body }: Grant,
     cached: Stored | undefined,
     cluster: string,
     owner: OwnerReference,
   ): Promise<string | undefined> {
     const { api, addon } = this.options;
-    const [kind, { cache }] = [KINDS[name], this.#shelves[name]];
+    const { cache } = this.#stores[name];
+    const { kind } = cache;
     const labels = { ...OWN_LABELS, [AGENT_ADDON_LABEL]: addon, [AGENT_CLUSTER_LABEL]: cluster };
     const live = cached ?? (await api.get(kind, ref));
     try {
@@ -198,11 +194,11 @@ export class Identities {
         cache.learn(await api.create(kind, { ...body, metadata: { ...ref, labels, ownerReferences: [owner] } }));
         return undefined;
       }
-      const marks = live.metadata.labels;
-      if (marks?.[AGENT_ADDON_LABEL] !== addon && marks?.[OCM_TOKEN_LABEL] !== 'true') {
+      const liveLabels = live.metadata.labels;
+      if (liveLabels?.[AGENT_ADDON_LABEL] !== addon && liveLabels?.[OCM_TOKEN_LABEL] !== 'true') {
         return 'it exists, and Troupe did not make it';
       }
-      const metadata = { labels: mapChanges(marks, labels), ownerReferences: ownersWith(live, owner) };
+      const metadata = { labels: mapChanges(liveLabels, labels), ownerReferences: ownersWith(live, owner) };
       const differs = Object.entries(body).some(([field, value]) => !isSame(Reflect.get(live, field), value));
       cache.learn(
         differs || (metadata.labels ?? metadata.ownerReferences)

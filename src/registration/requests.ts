@@ -1,7 +1,7 @@
 import type { SigningRequest } from '../resources/access.js';
-import { type Applicant, readRequest } from './certificates.js';
+import { type CertificateRequest, readRequest } from './certificates.js';
 import { exceedsKib, REQUEST_KIB } from './limits.js';
-import { objectionToSigner } from './signers.js';
+import { validateSigner } from './signers.js';
 import {
   type Agent,
   CLIENT_SIGNER,
@@ -15,9 +15,13 @@ import {
 
 const CLIENT_USAGES = ['client auth', 'digital signature', 'key encipherment'];
 
-export type Judgement =
+export type ApprovalDecision =
   /** Without a `signer`, the hub's own controller signs it. */
-  | { readonly is: 'matching'; readonly applicant: Applicant; readonly signer: CustomSigner | undefined }
+  | {
+      readonly is: 'approved';
+      readonly certificateRequest: CertificateRequest;
+      readonly signer: CustomSigner | undefined;
+    }
   | { readonly is: 'refused'; readonly why: string };
 
 const sameSet = (a: readonly string[], b: readonly string[]): boolean =>
@@ -34,12 +38,12 @@ export function isFromAgentOf(cluster: string, { spec: { username = '' } }: Sign
 }
 
 /** Whether a request is exactly what the template lets this cluster's agent have, and comes from that agent. */
-export async function judgeRequest(
+export async function decideApproval(
   request: SigningRequest,
   agent: Agent,
   registration: readonly RegistrationSpec[],
-): Promise<Judgement> {
-  const refused = (why: string): Judgement => ({ is: 'refused', why });
+): Promise<ApprovalDecision> {
+  const refused = (why: string): ApprovalDecision => ({ is: 'refused', why });
   const [{ spec }, signers] = [request, customSignersIn(registration)];
   const signer = signers.find(
     ({ signerName }) => signerName === spec.signerName && !signerName.startsWith('kubernetes.io/'),
@@ -47,8 +51,8 @@ export async function judgeRequest(
   if (!signer && !(spec.signerName === CLIENT_SIGNER && wantsHubAccess(registration))) {
     return refused(`the template does not register with the signer ${spec.signerName}`);
   }
-  const objection = signer && objectionToSigner(agent, signer, signers);
-  if (objection) return refused(`the signer is refused: ${objection}`);
+  const problem = signer && validateSigner(agent, signer, signers);
+  if (problem) return refused(`the signer is refused: ${problem}`);
   if (!isFromAgentOf(agent.cluster, request)) {
     return refused(`it does not come from the agent of ${agent.cluster}`);
   }
@@ -59,19 +63,19 @@ export async function judgeRequest(
   if (exceedsKib(spec.request, REQUEST_KIB)) {
     return refused(`its request is larger than the limit of ${REQUEST_KIB} KiB`);
   }
-  const applicant = await readRequest(Buffer.from(spec.request, 'base64').toString());
-  if (!applicant) return refused('its request cannot be read');
-  const [asked, allowed] = [applicant.subject, subjectOf(agent, signer)];
+  const certificateRequest = await readRequest(Buffer.from(spec.request, 'base64').toString());
+  if (!certificateRequest) return refused('its request cannot be read');
+  const [asked, allowed] = [certificateRequest.subject, subjectOf(agent, signer)];
   // Older versions of OCM's agent add system:authenticated, which every authenticated user has anyway.
-  const beyondEveryone = (groups: readonly string[]): string[] =>
+  const withoutAuthenticated = (groups: readonly string[]): string[] =>
     groups.filter((group) => group !== 'system:authenticated');
   const isTheSubject =
     asked.user === allowed.user &&
-    sameSet(beyondEveryone(asked.groups), beyondEveryone(allowed.groups)) &&
+    sameSet(withoutAuthenticated(asked.groups), withoutAuthenticated(allowed.groups)) &&
     sameSet(asked.units, allowed.units);
   if (!isTheSubject) return refused('its subject is not the registered one');
-  if (applicant.dnsNames.some((name) => name !== dnsNameOf(agent))) {
+  if (certificateRequest.dnsNames.some((name) => name !== dnsNameOf(agent))) {
     return refused('it asks for other names than its own');
   }
-  return { is: 'matching', applicant, signer };
+  return { is: 'approved', certificateRequest, signer };
 }

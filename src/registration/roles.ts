@@ -3,12 +3,12 @@ import { hasCode, type KubeApi } from '../kube/api.js';
 import { ClusterRoles, type PolicyRule, RBAC_GROUP, type Role, Roles } from '../resources/access.js';
 import { ADDON_LABEL, FIELD_MANAGER, MANAGED_BY, USABLE_LABEL } from '../resources/marks.js';
 import { ManifestWorks } from '../resources/ocm/work.js';
-import { objectionTo, type Target } from './grants.js';
+import { type BindingTarget, validateBinding } from './grants.js';
 import { OCM_TOKEN_LABEL } from './subjects.js';
 
 /** How long a role is cached, so that one read serves all of an add-on's clusters. */
-const READ_MS = 5000;
-const ROLES_REMEMBERED = 256;
+const ROLE_CACHE_TTL_MS = 5000;
+const ROLE_CACHE_SIZE = 256;
 
 /** A permission that gives access to the account or credentials of any add-on agent in its namespace. */
 interface Escalation {
@@ -51,7 +51,7 @@ function escalationIn(rules: readonly PolicyRule[]): string | undefined {
 }
 
 /** Says why no template may bind this role. The text continues a sentence that starts with the role's name. */
-export function objectionToRole({ metadata: { labels = {} }, rules }: Role): string | undefined {
+export function validateRole({ metadata: { labels = {} }, rules }: Role): string | undefined {
   if (labels[MANAGED_BY] === FIELD_MANAGER || labels[OCM_TOKEN_LABEL]) return 'was made by Troupe or for an agent';
   const right = escalationIn(rules ?? []);
   if (!right) return undefined;
@@ -62,14 +62,17 @@ export function objectionToRole({ metadata: { labels = {} }, rules }: Role): str
 }
 
 /** Neither kind gets new bindings. Existing bindings are deleted only for a `forbidden` role. */
-export interface RoleObjection {
+interface BindingProblem {
   readonly is: 'forbidden' | 'unreadable';
   readonly why: string;
 }
 
 /** Checks the rules of roles on the hub. A role that does not exist passes, because it allows nothing yet. */
 export class RoleReviews {
-  readonly #reviews = new LRUCache<string, Promise<RoleObjection | undefined>>({ max: ROLES_REMEMBERED, ttl: READ_MS });
+  readonly #reviews = new LRUCache<string, Promise<BindingProblem | undefined>>({
+    max: ROLE_CACHE_SIZE,
+    ttl: ROLE_CACHE_TTL_MS,
+  });
 
   constructor(
     private readonly api: KubeApi,
@@ -77,8 +80,8 @@ export class RoleReviews {
   ) {}
 
   /** Rejects on a transient error. */
-  objectionTo(target: Target): Promise<RoleObjection | undefined> {
-    const why = objectionTo(target, this.ownNamespace);
+  validateBinding(target: BindingTarget): Promise<BindingProblem | undefined> {
+    const why = validateBinding(target, this.ownNamespace);
     if (why) return Promise.resolve({ is: 'forbidden', why });
     const { kind, name } = target.roleRef;
     const title = `the ${kind} ${kind === Roles.kind ? `${target.namespace}/` : ''}${name}`;
@@ -90,11 +93,14 @@ export class RoleReviews {
     return review;
   }
 
-  async #review({ namespace, roleRef: { kind, name } }: Target, title: string): Promise<RoleObjection | undefined> {
+  async #review(
+    { namespace, roleRef: { kind, name } }: BindingTarget,
+    title: string,
+  ): Promise<BindingProblem | undefined> {
     const roles = kind === Roles.kind ? Roles : ClusterRoles;
     try {
       const role = await this.api.get(roles, roles.namespaced ? { namespace, name } : { name });
-      const why = role && objectionToRole(role);
+      const why = role && validateRole(role);
       return why === undefined ? undefined : { is: 'forbidden', why: `${title} ${why}` };
     } catch (error) {
       if (!hasCode(error, 403)) throw error;

@@ -4,7 +4,7 @@ import { NAME_LIMIT, SUBJECT_LIMITS } from './limits.js';
 import { type Agent, type CustomSigner, groupOf, subjectOf } from './subjects.js';
 
 /** Whether Kubernetes or OCM gives this name to someone other than this agent. */
-function isAnothersName(name: string, agent: Agent): boolean {
+function isReservedName(name: string, agent: Agent): boolean {
   const isOwn =
     [...subjectOf(agent).groups, 'system:authenticated'].includes(name) ||
     name.startsWith(`${groupOf(agent)}:`) ||
@@ -12,7 +12,7 @@ function isAnothersName(name: string, agent: Agent): boolean {
   return !isOwn && /^(system|open-cluster-management):/.test(name);
 }
 
-function objectionToSubject(agent: Agent, signer: CustomSigner): string | undefined {
+function validateSubject(agent: Agent, signer: CustomSigner): string | undefined {
   const { user, groups, units } = subjectOf(agent, signer);
   const names = [user, ...groups, ...units].filter(Boolean);
   if (names.length > SUBJECT_LIMITS.names) {
@@ -21,16 +21,12 @@ function objectionToSubject(agent: Agent, signer: CustomSigner): string | undefi
   if (names.some((name) => name.length > SUBJECT_LIMITS.length)) {
     return `a name in its subject is longer than the limit of ${SUBJECT_LIMITS.length} characters`;
   }
-  const taken = [user, ...groups].find((name) => isAnothersName(name, agent));
+  const taken = [user, ...groups].find((name) => isReservedName(name, agent));
   return taken && `its subject names ${taken}, which is reserved for Kubernetes, a cluster or another agent`;
 }
 
 /** Says why this add-on agent may not use this signer. `all` are the custom signers of its template. */
-export function objectionToSigner(
-  agent: Agent,
-  signer: CustomSigner,
-  all: readonly CustomSigner[],
-): string | undefined {
+export function validateSigner(agent: Agent, signer: CustomSigner, all: readonly CustomSigner[]): string | undefined {
   const { signerName, signingCA } = signer;
   if (signerName.startsWith('kubernetes.io/')) return 'a custom signer cannot be named kubernetes.io/*';
   if (signingCA.name.length > NAME_LIMIT) {
@@ -46,5 +42,5 @@ export function objectionToSigner(
   if (all.find((each) => secretOf(each) === secretOf(signer)) !== signer) {
     return `an earlier signer has the same Secret, ${secretOf(signer)}`;
   }
-  return objectionToSubject(agent, signer);
+  return validateSubject(agent, signer);
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { type ActorContext, type ActorKind, type Behaviour, type Outcome, settled, Warnings } from '../index.js';
+import { ClusterWatches, type ClusterWatchOptions } from './cluster-watches.js';
 import { ServiceMonitors } from './kinds.js';
 import { reconcile } from './reconcile.js';
-import { Site, type SiteOptions } from './site.js';
 
 /** The hub's name in an address, as it is with `--local-cluster`. */
 export const HUB = 'local';
@@ -11,24 +11,28 @@ export const HUB = 'local';
 export class SeaweedActors implements ActorKind<never> {
   readonly kind = 'seaweed';
   readonly schema = z.never();
-  readonly #sites = new Map<string, Site>();
-  readonly #nudges = new Map<string, () => void>();
+  readonly #clusters = new Map<string, ClusterWatches>();
+  readonly #enqueuers = new Map<string, () => void>();
   readonly #listeners = new Set<() => void>();
 
   /** Reconciles a cluster's Seaweeds until the signal aborts. Stopping changes nothing on the cluster. */
-  open(cluster: string, options: Pick<SiteOptions, 'api' | 'signal' | 'onProblem'>): void {
+  watchCluster(cluster: string, options: Pick<ClusterWatchOptions, 'api' | 'signal' | 'onProblem'>): void {
     if (options.signal.aborted) return;
     const onKeysChanged = (): void => this.#listeners.forEach((listener) => listener());
-    const site = new Site({ ...options, onKeysChanged, enqueue: (key) => this.#nudges.get(`${cluster}/${key}`)?.() });
-    this.#sites.set(cluster, site);
+    const watches = new ClusterWatches({
+      ...options,
+      onKeysChanged,
+      enqueue: (key) => this.#enqueuers.get(`${cluster}/${key}`)?.(),
+    });
+    this.#clusters.set(cluster, watches);
     options.signal.addEventListener('abort', () => {
-      if (this.#sites.get(cluster) === site) this.#sites.delete(cluster);
+      if (this.#clusters.get(cluster) === watches) this.#clusters.delete(cluster);
       onKeysChanged();
     });
   }
 
   keys(): string[] {
-    return [...this.#sites].flatMap(([cluster, site]) => [...site.keys()].map((key) => `${cluster}/${key}`));
+    return [...this.#clusters].flatMap(([cluster, watches]) => [...watches.keys()].map((key) => `${cluster}/${key}`));
   }
 
   /** Only the replica that runs a member's ClusterActor has its credentials. */
@@ -44,8 +48,8 @@ export class SeaweedActors implements ActorKind<never> {
   start(context: ActorContext): Behaviour<never> {
     const work = context.queue({ name: 'reconcile Seaweed', run: () => this.#reconcile(context) });
     const enqueue = (): void => work.add(context.key);
-    this.#nudges.set(context.key, enqueue);
-    context.signal.addEventListener('abort', () => this.#nudges.delete(context.key));
+    this.#enqueuers.set(context.key, enqueue);
+    context.signal.addEventListener('abort', () => this.#enqueuers.delete(context.key));
     enqueue();
     return {};
   }
@@ -53,20 +57,20 @@ export class SeaweedActors implements ActorKind<never> {
   async #reconcile({ key, signal, log, assertEntitled }: ActorContext): Promise<Outcome> {
     const [cluster = '', namespace, name = ''] = key.split('/');
     // New credentials replace the watches, so each reconcile looks them up again.
-    const site = this.#sites.get(cluster);
-    if (!site) return settled;
-    site.followChildren();
-    const api = site.options.api.within({
+    const watches = this.#clusters.get(cluster);
+    if (!watches) return settled;
+    watches.watchChildren();
+    const api = watches.options.api.within({
       signal,
       assertEntitled() {
-        site.options.signal.throwIfAborted();
+        watches.options.signal.throwIfAborted();
         assertEntitled();
       },
     });
-    const onMonitors = (): void => site.follow(ServiceMonitors);
+    const onMonitors = (): void => watches.watchKind(ServiceMonitors);
     return reconcile(
       { name, namespace },
-      { api, warnings: new Warnings(api, log), operator: site.operator, onMonitors },
+      { api, warnings: new Warnings(api, log), operator: watches.operator, onMonitors },
     );
   }
 }

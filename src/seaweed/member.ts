@@ -15,7 +15,7 @@ import {
 } from '../index.js';
 import { HUB, type SeaweedActors } from './actors.js';
 import { Seaweeds } from './kinds.js';
-import { OPT_IN } from './marks.js';
+import { OPT_IN } from './labels.js';
 import { refusalIn } from './writer.js';
 
 const Namespaces = metadataOf({ group: '', version: 'v1', kind: 'Namespace', plural: 'namespaces', namespaced: false });
@@ -24,7 +24,7 @@ const RETRY_MS = 30_000;
 /** Installs the CRD on a member that has opted in, and watches its Seaweeds until it opts out. */
 export class SeaweedsOnMember implements ClusterComponent {
   #member: Member | undefined;
-  #site: AbortController | undefined;
+  #watches: AbortController | undefined;
   /** Created on first use, because most members never opt in. */
   #work: WorkQueue | undefined;
 
@@ -33,7 +33,7 @@ export class SeaweedsOnMember implements ClusterComponent {
     private readonly setup: Setup,
     private readonly actors: SeaweedActors,
   ) {
-    setup.watch(ManagedClusters).subscribe(() => this.#follow(), context.signal, context.key);
+    setup.watch(ManagedClusters).subscribe(() => this.#syncOptIn(), context.signal, context.key);
   }
 
   added(member: Member): void {
@@ -43,34 +43,34 @@ export class SeaweedsOnMember implements ClusterComponent {
   updated(member: Member): void {
     this.deleted();
     this.#member = member;
-    this.#follow();
+    this.#syncOptIn();
   }
 
   deleted(): void {
     this.#member = undefined;
-    this.#follow();
+    this.#syncOptIn();
   }
 
   synced(): boolean {
     return true;
   }
 
-  #follow(): void {
+  #syncOptIn(): void {
     const cluster = this.setup.watch(ManagedClusters).get(this.context.key);
     if (this.#member && cluster?.metadata.labels?.[OPT_IN] === 'true') {
-      if (!this.#site) this.#enqueue();
+      if (!this.#watches) this.#enqueue();
     } else {
-      this.#site?.abort();
-      this.#site = undefined;
+      this.#watches?.abort();
+      this.#watches = undefined;
     }
   }
 
   #enqueue(): void {
-    this.#work ??= this.context.queue({ name: 'serve Seaweeds', run: () => this.#serve() });
-    this.#work.add('site');
+    this.#work ??= this.context.queue({ name: 'start watching Seaweeds', run: () => this.#startWatching() });
+    this.#work.add('watches');
   }
 
-  async #serve(): Promise<Outcome> {
+  async #startWatching(): Promise<Outcome> {
     const { key, log } = this.context;
     const member = this.#member;
     const hub = this.setup.hub.within(this.context);
@@ -88,10 +88,10 @@ export class SeaweedsOnMember implements ClusterComponent {
     // If Troupe may not install the CRD, it still works with one that someone else has installed.
     const refusal = await installCrd(member.api, Seaweeds, log).then(() => undefined, refusalIn);
     if (refusal) await warn(`The CRD of Seaweeds cannot be installed: ${refusal}`);
-    if (member === this.#member && !this.#site) {
-      const { signal } = (this.#site = childOf(member.signal));
+    if (member === this.#member && !this.#watches) {
+      const { signal } = (this.#watches = childOf(member.signal));
       // A member named like the hub gets a suffix. It cannot collide, because cluster names have no dots.
-      this.actors.open(key === HUB ? `${key}.member` : key, {
+      this.actors.watchCluster(key === HUB ? `${key}.member` : key, {
         api: member.api.within({ signal }),
         signal,
         onProblem: (resource, cause) => {
@@ -102,7 +102,7 @@ export class SeaweedsOnMember implements ClusterComponent {
         },
       });
       // The label may have gone in the meantime.
-      this.#follow();
+      this.#syncOptIn();
     }
     return refusal ? revisit(RETRY_MS) : settled;
   }

@@ -11,7 +11,7 @@ export function seaweed(): Module {
     // Starting the watch here makes it sync before any member's label is read.
     setup.watch(ManagedClusters);
     // Start-up does not wait for these watches, so missing RBAC rights do not block the other controllers.
-    actors.open(HUB, {
+    actors.watchCluster(HUB, {
       api,
       signal,
       onProblem: (resource, cause) =>

@@ -1,16 +1,23 @@
 import { ApiError, type KubeApi } from '../index.js';
 import { Claims, type Live, StatefulSets, WORKLOADS } from './kinds.js';
-import { COMPONENT, MIGRATION, TEMPLATE_STAMP } from './marks.js';
-import { draftOf, rivalFor, stampOf, type Terms, termsOf, updateOf } from './plan/changes.js';
+import { COMPONENT, MIGRATION, TEMPLATE_HASH } from './labels.js';
+import {
+  adoptionConflict,
+  draftOf,
+  templateHashOf,
+  updateOf,
+  type UpdateOptions,
+  updateOptionsOf,
+} from './plan/changes.js';
 import { claimSettingsOf } from './plan/filer.js';
 import { type MigrationRecord, saveClaimIn } from './plan/migration.js';
-import type { Found, Scene } from './plan/scene.js';
-import type { Growth } from './plan/storage.js';
+import type { LiveChild, ObservedState } from './plan/observed-state.js';
+import type { Expansion } from './plan/storage.js';
 import type { Child } from './render/child.js';
 import { idOf } from './render/children.js';
 import { RETAIN_CLAIMS } from './render/components.js';
 import { saveClaimOf } from './render/migration.js';
-import type { Store } from './spec/schema.js';
+import type { ValidSeaweed } from './spec/schema.js';
 
 const isWebhookDown = ({ message }: ApiError): boolean => message.includes('failed calling webhook');
 
@@ -23,7 +30,7 @@ export function refusalIn(error: unknown): string {
 }
 
 /** Returns a dry run's error if the object itself is invalid. */
-function objectionIn(error: unknown): string | undefined {
+function validationErrorIn(error: unknown): string | undefined {
   if (!(error instanceof ApiError)) throw error;
   // Only server-side apply rejects duplicate env variables. RBAC, quota and webhook errors are left to the real write.
   if (error.code === 403 || isWebhookDown(error) || error.message.includes('duplicate entries for key')) {
@@ -37,36 +44,36 @@ function objectionIn(error: unknown): string | undefined {
 export class Writer {
   constructor(
     private readonly api: KubeApi,
-    private readonly scene: Scene,
-    private readonly isGateOpen: boolean,
+    private readonly observed: ObservedState,
+    private readonly mayStartDependents: boolean,
   ) {}
 
   /** Returns the API server's validation errors for the pod templates that are about to change. */
-  async rehearse(children: readonly Child[]): Promise<string[]> {
+  async dryRunTemplates(children: readonly Child[]): Promise<string[]> {
     const changing = children.filter((child) => {
-      const live = this.scene.get(child);
+      const live = this.observed.get(child);
       if (!WORKLOADS.includes(child.kind) || !child.template) return false;
-      return !live || updateOf(child, live, this.#termsFor(child))?.writesTemplate;
+      return !live || updateOf(child, live, this.#updateOptionsFor(child))?.writesTemplate;
     });
     const problems = changing.map(async (child) => {
       // Use another name, or the apply would validate a merge of this object and the live one.
       const name = `${child.name}-trial`;
       try {
-        await this.api.dryRun(child.kind, draftOf({ ...child, name }, this.scene.seaweed));
+        await this.api.dryRun(child.kind, draftOf({ ...child, name }, this.observed.owner));
         return [];
       } catch (error) {
-        const objection = objectionIn(error)?.replaceAll(name, child.name);
-        return objection ? [`spec.${child.labels[COMPONENT] ?? ''}: ${objection}`] : [];
+        const problem = validationErrorIn(error)?.replaceAll(name, child.name);
+        return problem ? [`spec.${child.labels[COMPONENT] ?? ''}: ${problem}`] : [];
       }
     });
     return (await Promise.all(problems)).flat();
   }
 
   /** Resolves with the reason if the child cannot be written. */
-  async keep(child: Child): Promise<string | undefined> {
-    const live = this.scene.get(child);
-    const rival = live && rivalFor(child, live, this.scene.seaweed);
-    if (rival) return `${idOf(child)} exists already, and ${rival}`;
+  async createOrUpdate(child: Child): Promise<string | undefined> {
+    const live = this.observed.get(child);
+    const conflict = live && adoptionConflict(child, live, this.observed.owner);
+    if (conflict) return `${idOf(child)} exists already, and ${conflict}`;
     if (live?.metadata.deletionTimestamp) return undefined;
     try {
       await (live ? this.#update(child, live) : this.#create(child));
@@ -76,16 +83,16 @@ export class Writer {
     }
   }
 
-  async remove({ kind, live }: Found): Promise<void> {
-    await this.api.remove(kind, kind === StatefulSets ? await this.#releaseClaims(live) : live);
-    this.scene.forget({ kind, name: live.metadata.name });
+  async remove({ kind, live }: LiveChild): Promise<void> {
+    await this.api.remove(kind, kind === StatefulSets ? await this.#orphanClaims(live) : live);
+    this.observed.delete({ kind, name: live.metadata.name });
   }
 
   /** Stores a migration's step on its claim, creating the claim if needed. Resolves with the reason if it cannot. */
-  record(store: Store, record: MigrationRecord): Promise<string | undefined> {
+  record(seaweed: ValidSeaweed, record: MigrationRecord): Promise<string | undefined> {
     const annotations = { [MIGRATION]: JSON.stringify(record) };
-    const claim = saveClaimIn(store, this.scene);
-    const draft = saveClaimOf(store, claimSettingsOf(store, this.scene));
+    const claim = saveClaimIn(seaweed, this.observed);
+    const draft = saveClaimOf(seaweed, claimSettingsOf(seaweed, this.observed));
     const written = claim
       ? this.api.patch(Claims, claim, { metadata: { annotations } })
       : this.api.create(Claims, { ...draft, metadata: { ...draft.metadata, annotations } });
@@ -93,7 +100,7 @@ export class Writer {
   }
 
   /** Resolves with the reason if the claim cannot be expanded. */
-  grow({ claim, to }: Growth): Promise<string | undefined> {
+  expand({ claim, to }: Expansion): Promise<string | undefined> {
     return this.api.patch(Claims, claim, { spec: { resources: { requests: { storage: to } } } }).then(
       () => undefined,
       (error: unknown) => `the claim ${claim.metadata.name} cannot grow to ${to}: ${refusalIn(error)}`,
@@ -101,7 +108,7 @@ export class Writer {
   }
 
   /** Stops the garbage collector from deleting the claims with the StatefulSet, even if its policy was edited. */
-  async #releaseClaims(set: Live): Promise<Live> {
+  async #orphanClaims(set: Live): Promise<Live> {
     const { uid, namespace } = set.metadata;
     const retaining =
       set.spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete'
@@ -117,23 +124,25 @@ export class Writer {
     return retaining;
   }
 
-  #termsFor({ labels }: Child): Terms {
-    return termsOf(this.scene.seaweed, this.isGateOpen || labels[COMPONENT] === 'master');
+  #updateOptionsFor({ labels }: Child): UpdateOptions {
+    return updateOptionsOf(this.observed.owner, this.mayStartDependents || labels[COMPONENT] === 'master');
   }
 
   async #create(child: Child): Promise<void> {
-    const created = await this.api.create(child.kind, draftOf(child, this.scene.seaweed));
-    this.scene.learn(child.kind, child.template ? await this.#stamp(child, created) : created);
+    const created = await this.api.create(child.kind, draftOf(child, this.observed.owner));
+    this.observed.set(child.kind, child.template ? await this.#setTemplateHash(child, created) : created);
   }
 
   async #update(child: Child, live: Live): Promise<void> {
-    const update = updateOf(child, live, this.#termsFor(child));
+    const update = updateOf(child, live, this.#updateOptionsFor(child));
     if (!update) return;
     const patched = await this.api.patch(child.kind, live, update.changes);
-    this.scene.learn(child.kind, update.writesTemplate ? await this.#stamp(child, patched) : patched);
+    this.observed.set(child.kind, update.writesTemplate ? await this.#setTemplateHash(child, patched) : patched);
   }
 
-  #stamp(child: Child, written: Live): Promise<Live> {
-    return this.api.patch(child.kind, written, { metadata: { labels: { [TEMPLATE_STAMP]: stampOf(child, written) } } });
+  #setTemplateHash(child: Child, written: Live): Promise<Live> {
+    return this.api.patch(child.kind, written, {
+      metadata: { labels: { [TEMPLATE_HASH]: templateHashOf(child, written) } },
+    });
   }
 }

@@ -10,7 +10,7 @@ import { freePort, Processes } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { balancerOf, drainJobOf } from '../../src/seaweed/render/jobs.js';
 import { loadJobOf, saveJobOf } from '../../src/seaweed/render/migration.js';
-import { expanded, FULL_SPECS, rendered, scriptOf, storeOf } from '../support/seaweed.js';
+import { expanded, FULL_SPECS, rendered, scriptOf, seaweedOf } from '../support/seaweed.js';
 
 // The rendered commands, on the real SeaweedFS.
 
@@ -75,7 +75,7 @@ const spec = {
   volume: { replicas: 2, maxVolumeCounts: 20, rack: 'rack one' },
   filer: { replicas: 1, config: '[leveldb2]\nenabled = true\ndir = "/data/filerldb2"\n' },
 };
-const [store, children] = [storeOf(spec), rendered(spec)];
+const [seaweed, children] = [seaweedOf(spec), rendered(spec)];
 const MASTER = 's-master-0';
 const SHORT_SLEEPS = 'sleep() { command sleep 0.2; }';
 const failure = (cause) => ({ code: 1, output: expect.stringContaining(cause) });
@@ -153,13 +153,13 @@ class Cluster {
 
   /** Resolves with the Job once its readiness probe would pass. */
   async save(ordinals) {
-    const job = this.startJob(saveJobOf(store, 'one', ordinals), SHORT_SLEEPS);
+    const job = this.startJob(saveJobOf(seaweed, 'one', ordinals), SHORT_SLEEPS);
     await job.until('has saved', () => existsSync(path.join(this.home, 'following')));
     return job;
   }
 
   load(replicas, faults = '') {
-    return endOf(this.startJob(loadJobOf(store, 'one', replicas), `${SHORT_SLEEPS}\n${faults}`));
+    return endOf(this.startJob(loadJobOf(seaweed, 'one', replicas), `${SHORT_SLEEPS}\n${faults}`));
   }
 
   /** Starts a filer with an empty disk, as a new pod has. */
@@ -187,7 +187,7 @@ class Cluster {
 }
 
 describe.concurrent('a rendered cluster', () => {
-  const drain = drainJobOf(store, 's-volume', 1);
+  const drain = drainJobOf(seaweed, 's-volume', 1);
   const SILENT_SHELL = 'weed() { :; }; sleep() { :; }';
 
   test('stores files, and still has every one after their server has been drained and stopped', async () => {
@@ -221,7 +221,7 @@ describe.concurrent('a rendered cluster', () => {
     await expectEveryFile();
   });
 
-  test('does not pass for drained a server that is unknown, or whose volumes have nowhere to go', async () => {
+  test('does not report as drained a server that is unknown, or whose volumes have nowhere to go', async () => {
     const cluster = await Cluster.start();
     expect(await cluster.run(drain, SILENT_SHELL)).toMatchObject(failure('no master lists'));
     await cluster.join('s-volume-1');
@@ -230,7 +230,7 @@ describe.concurrent('a rendered cluster', () => {
     expect(await cluster.run(drain)).toMatchObject(failure('failed to move volume'));
   });
 
-  test('does not pass for drained a server that is given a volume at the last moment', async () => {
+  test('does not report as drained a server that is given a volume at the last moment', async () => {
     const cluster = await Cluster.start();
     await cluster.join('s-volume-1');
     const grow = `wget -q -O - 'http://127.0.0.1:${cluster.ports[MASTER]}/vol/grow?count=1'`;
@@ -257,7 +257,7 @@ describe.concurrent('a rendered cluster', () => {
       const sizes = (await (await cluster.fetch(MASTER, '/vol/status')).text()).matchAll(/"Size":(\d+)/g);
       return [...sizes].filter(([, bytes]) => Number(bytes) >= size).length === 2;
     });
-    const { code, output } = await cluster.run(balancerOf(store, '@daily', false));
+    const { code, output } = await cluster.run(balancerOf(seaweed, '@daily', false));
     expect(code, output).toBe(0);
     expect(cluster.volumesOn('s-volume-0'), output).not.toEqual([]);
     expect(['s-volume-0', 's-volume-1'].flatMap((pod) => cluster.volumesOn(pod))).toHaveLength(2);
@@ -328,7 +328,7 @@ describe.concurrent('the metadata of a filer', () => {
 
   test('is not taken for saved or loaded when it is not, and a later save never loses an earlier', async () => {
     const cluster = await withVolume();
-    const unanswered = await endOf(cluster.startJob(saveJobOf(store, 'one', [0]), SHORT_SLEEPS));
+    const unanswered = await endOf(cluster.startJob(saveJobOf(seaweed, 'one', [0]), SHORT_SLEEPS));
     expect(unanswered).toMatchObject({ code: 1, output: expect.stringMatching(/cannot copy|does not answer/) });
     expect(await cluster.load(1)).toMatchObject(failure('no complete save'));
 

@@ -119,7 +119,7 @@ test('without the rights to Seaweeds a replica is ready, says what it lacks, and
 describe.concurrent('a Seaweed', () => {
   const filer = { replicas: 1, config: '[leveldb2]\nenabled = true' };
 
-  test('starts with its masters, and gives its filer a claim unasked', async () => {
+  test('starts with its masters, and gives its filer a claim by default', async () => {
     const { hub } = fleet;
     const object = seaweed('gated', { filer });
     await hub.put(object);
@@ -153,7 +153,7 @@ describe.concurrent('a Seaweed', () => {
       (await hub.get(deployment('moved-s3'))).spec.replicas,
     ];
 
-    // The pods that would follow are judged before any is stopped for them.
+    // The pods that would follow are dry-run before any is stopped for them.
     const invalid = await change(object, { filer: { tolerations: [{ operator: 'Maybe' }] } });
     expect(condition(invalid, 'Ready').reason).toBe('InvalidSpec');
     await change(object, { filer: { tolerations: null, persistence: null, version: '5' } });
@@ -186,7 +186,7 @@ describe.concurrent('a Seaweed', () => {
     expect((await hub.get(claim('moved-filer-save'))).metadata.ownerReferences).toBeUndefined();
   });
 
-  test('takes no claim along with a StatefulSet that it deletes', async () => {
+  test('keeps the claims of a StatefulSet that it deletes', async () => {
     const { hub } = fleet;
     const object = await bringUp(seaweed('owned', { filer }), ['master', 'volume', 'filer']);
     const { apiVersion, kind, metadata, spec } = await hub.get(set('owned-filer'));
@@ -448,7 +448,7 @@ describe.concurrent('a Seaweed', () => {
   });
 });
 
-test('a pass over Seaweeds that are as they should be writes nothing', async () => {
+test('reconciling Seaweeds that are up to date writes nothing', async () => {
   const { hub } = fleet;
   const seaweeds = await hub.list(seaweed('any'));
   const reads = async () => {
@@ -459,7 +459,8 @@ test('a pass over Seaweeds that are as they should be writes nothing', async () 
     return Number(line.split(' ').at(-1));
   };
   const [readsBefore, writesBefore] = [await reads(), await hub.writes()];
-  // A change to a storage class makes every actor look, and each pass lists the classes. Two rounds: the first has ended when the second begins.
+  // A change to a storage class makes every actor reconcile, and each reconcile lists the classes.
+  // Two rounds: the first has ended when the second begins.
   const due = seaweeds.filter((each) => condition(each, 'Ready').reason !== 'SecurityUnsupported').length;
   for (const round of [1, 2]) {
     await hub.patch(o.manifest('storage.k8s.io/v1', 'StorageClass', 'disks'), {
@@ -513,7 +514,7 @@ test('a member that opts out keeps its Seaweeds, and has no actor for them', asy
   expect(await member.list(seaweed('any'))).toHaveLength(1);
 });
 
-test('the hub is not served twice for being a member too', async () => {
+test('a hub that is also a member gets only one actor for each Seaweed', async () => {
   const { hub } = fleet;
   await hub.delete(o.addon('storage'));
   await hub.expectGone(o.addon('storage'));

@@ -10,21 +10,21 @@ export const specWith = ({ master, volume, ...rest } = {}) => ({
   ...rest,
 });
 
-export function storeOf(changes) {
-  const reading = readSpec({ name: 's', namespace: 'ns' }, specWith(changes));
-  if (reading.is !== 'valid') throw new Error(reading.message);
-  return reading.store;
+export function seaweedOf(changes) {
+  const result = readSpec({ name: 's', namespace: 'ns' }, specWith(changes));
+  if (result.is !== 'valid') throw new Error(result.message);
+  return result.seaweed;
 }
 
 /** The children of a new Seaweed `ns/s`, by "KIND NAME". */
 export function rendered(changes) {
-  const store = storeOf(changes);
-  const pools = poolsOf(store.name, store.spec).map((pool) => ({ ...pool, size: pool.settings.replicas }));
-  return Object.fromEntries(childrenOf(store, pools).map((child) => [`${child.kind.kind} ${child.name}`, child]));
+  const seaweed = seaweedOf(changes);
+  const pools = poolsOf(seaweed.name, seaweed.spec).map((pool) => ({ ...pool, size: pool.settings.replicas }));
+  return Object.fromEntries(childrenOf(seaweed, pools).map((child) => [`${child.kind.kind} ${child.name}`, child]));
 }
 
 export const containerOf = (child) => {
-  const template = child.template?.spec.template ?? child.template ?? child.fixed.template;
+  const template = child.template?.spec.template ?? child.template ?? child.immutable.template;
   return template.spec.containers[0];
 };
 export const scriptOf = (child) => containerOf(child).command[2];

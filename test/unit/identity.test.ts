@@ -5,8 +5,8 @@ import { issueWithKey, loadAuthority } from '../../src/registration/certificates
 import { credentialsOf } from '../../src/registration/credentials.js';
 import { planGrants } from '../../src/registration/grants.js';
 import { registrationsFor } from '../../src/registration/registrations.js';
-import { judgeRequest } from '../../src/registration/requests.js';
-import { objectionToRole } from '../../src/registration/roles.js';
+import { decideApproval } from '../../src/registration/requests.js';
+import { validateRole } from '../../src/registration/roles.js';
 import { subjectOf } from '../../src/registration/subjects.js';
 import { ECDSA, newAuthority, RSA, signingRequest } from '../support/pki.js';
 
@@ -96,8 +96,8 @@ describe("another add-on's identity", () => {
     ['roles', 'bind', { group: 'rbac.authorization.k8s.io' }],
     ['manifestworks', 'update', { group: 'work.open-cluster-management.io' }],
   ])('a role with %s and %s needs the label', (resource, verb, more = {}) => {
-    expect(objectionToRole(role(resource, verb, more))).toContain('label it troupe.dev/usable=true');
-    expect(objectionToRole(role(resource, verb, { ...more, labels: usable }))).toBeUndefined();
+    expect(validateRole(role(resource, verb, more))).toContain('label it troupe.dev/usable=true');
+    expect(validateRole(role(resource, verb, { ...more, labels: usable }))).toBeUndefined();
   });
 
   test.each([
@@ -109,17 +109,15 @@ describe("another add-on's identity", () => {
     ['serviceaccounts/token', 'create', { group: 'example.com' }],
     ['managedclusteraddons/status', 'patch', { group: 'addon.open-cluster-management.io' }],
   ])('a role with %s and %s needs no label', (resource, verb, more = {}) => {
-    expect(objectionToRole(role(resource, verb, more))).toBeUndefined();
+    expect(validateRole(role(resource, verb, more))).toBeUndefined();
   });
 
   test.each([
     { 'app.kubernetes.io/managed-by': 'troupe' },
     { 'addon.open-cluster-management.io/token-infrastructure': 'true' },
     { 'troupe.dev/addon': 'metrics' },
-  ])('the label does not help a role that is marked %j', (marks) => {
-    expect(objectionToRole(role('serviceaccounts/token', 'create', { labels: { ...marks, ...usable } }))).toMatch(
-      /made/,
-    );
+  ])('the label does not help a role that is labelled %j', (labels) => {
+    expect(validateRole(role('serviceaccounts/token', 'create', { labels: { ...labels, ...usable } }))).toMatch(/made/);
   });
 
   test('no two agents share the name of an object, however their own names run together', () => {
@@ -142,7 +140,7 @@ describe("another add-on's identity", () => {
     { groups: ['open-cluster-management:west'] },
   ])('the subject %j is refused, and no certificate is issued for it', async (subject) => {
     expect(refusalsOf(signedAs(subject))).toEqual([expect.stringContaining('is reserved')]);
-    await expect(credentialsOf(agent, signedAs(subject), 'agents')[0].offer({})).rejects.toThrow('is reserved');
+    await expect(credentialsOf(agent, signedAs(subject), 'agents')[0].resolve({})).rejects.toThrow('is reserved');
   });
 
   test.each([
@@ -203,7 +201,7 @@ describe('registrations', () => {
 
 describe('signing requests', () => {
   const registration = [...kubeClient(), { type: 'CustomSigner', customSigner: signer }];
-  const judge = async ({ subject, ...spec } = {}) => {
+  const decide = async ({ subject, ...spec } = {}) => {
     const request = await signingRequest({
       ...subjectOf(agent),
       dnsNames: ['metrics.addon.open-cluster-management.io'],
@@ -215,12 +213,12 @@ describe('signing requests', () => {
       username: 'system:open-cluster-management:east:abc',
       usages: ['client auth'],
     };
-    return judgeRequest({ spec: { ...usual, ...spec } }, agent, registration);
+    return decideApproval({ spec: { ...usual, ...spec } }, agent, registration);
   };
 
   test("the agent's own request matches, for either signer", async () => {
-    expect(await judge()).toMatchObject({ is: 'matching', signer: undefined });
-    expect(await judge({ signerName: signer.signerName })).toMatchObject({ is: 'matching', signer });
+    expect(await decide()).toMatchObject({ is: 'approved', signer: undefined });
+    expect(await decide({ signerName: signer.signerName })).toMatchObject({ is: 'approved', signer });
   });
 
   test.each([
@@ -238,7 +236,7 @@ describe('signing requests', () => {
     ['another host name', { subject: { dnsNames: ['hub.example.com'] } }, /other names/],
     ['what is no request', { request: 'AAAA' }, /cannot be read/],
   ])('%s is refused', async (_, change, why) => {
-    expect(await judge(change)).toEqual({ is: 'refused', why: expect.stringMatching(why) });
+    expect(await decide(change)).toEqual({ is: 'refused', why: expect.stringMatching(why) });
   });
 
   const requestOf = async (of, username) => ({
@@ -250,13 +248,13 @@ describe('signing requests', () => {
   test("an add-on's agent does not pass for the agent of a cluster named cluster", async () => {
     const victim = { addon: 'other', cluster: 'cluster' };
     const spec = await requestOf(victim, subjectOf(agent).user);
-    expect(await judgeRequest({ spec }, victim, registration)).toEqual({
+    expect(await decideApproval({ spec }, victim, registration)).toEqual({
       is: 'refused',
       why: expect.stringContaining('does not come from'),
     });
   });
 
-  test("an agent's newest 32 requests are answered, and those of others do not count", async () => {
+  test("an agent's newest 32 requests are handled, and those of others do not count", async () => {
     const own = await requestOf(agent, 'system:open-cluster-management:east:abc');
     const requests = Array.from({ length: 40 }, (_, i) => ({
       metadata: {
@@ -278,7 +276,7 @@ describe('signing requests', () => {
     };
     const warnings = { give: async ({ object, message }) => warned.push([object.metadata.name, message]) };
     const options = { addon: 'metrics', api, warnings, signal: new AbortController().signal, onChange() {} };
-    await new Approver(options).answer(agent, registration);
+    await new Approver(options).approveAndSign(agent, registration);
     expect([approved.length, warned[0]]).toEqual([32, ['r0', expect.stringContaining('limit of 32')]]);
   });
 });

@@ -326,7 +326,7 @@ describe('for any fleet', () => {
   });
 });
 
-describe('the bearing of a cluster', () => {
+describe('the fields of a cluster that a schedule depends on', () => {
   const labels = fc.dictionary(fc.constantFrom('env', 'canary', 'owner'), fc.constantFrom('yes', 'no'));
   const fields = fc.record({
     labels,
@@ -342,7 +342,7 @@ describe('the bearing of a cluster', () => {
     { decisionStrategy: { groupStrategy: { decisionGroups: [canaries] } } },
   ]);
 
-  test('a change that leaves it the same leaves the schedule the same', () => {
+  test('a change that leaves them the same leaves the schedule the same', () => {
     const change = fc.tuple(fields, fields, fc.constantFrom('labels', 'spec', 'status'));
     const property = fc.property(specs, change, fields, (parts, [before, other, field], neighbour) => {
       const versions = [cluster('a', before), cluster('a', { ...before, [field]: other[field] })];
@@ -353,7 +353,7 @@ describe('the bearing of a cluster', () => {
     fc.assert(property, { ...SEEDED, numRuns: 1000 });
   });
 
-  test('a label that the Placement does not read is no part of it', () => {
+  test('a label that the Placement does not read is not among them', () => {
     const { bearingOf } = run(o.selecting({ env: 'yes' }), []);
     const [plain, owned, other] = [{ env: 'yes' }, { env: 'yes', owner: 'a' }, { env: 'no' }].map((labels) =>
       bearingOf(cluster('a', { labels })),

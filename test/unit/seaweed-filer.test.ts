@@ -1,14 +1,14 @@
 import { describe, expect, test } from 'vitest';
 import { ConfigMaps, Deployments, Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
-import { termsOf, updateOf } from '../../src/seaweed/plan/changes.js';
+import { updateOf, updateOptionsOf } from '../../src/seaweed/plan/changes.js';
+import { filerDurableCondition } from '../../src/seaweed/plan/conditions.js';
 import { operatorIn, runsOperator } from '../../src/seaweed/plan/operator.js';
-import { filerAwaitsChange } from '../../src/seaweed/plan/plan.js';
-import { filerDurabilityOf } from '../../src/seaweed/plan/verdicts.js';
-import { NOW, owner, planned, running, sceneOf, setIn, stored } from '../support/seaweed-plan.js';
+import { filerHasPendingChange } from '../../src/seaweed/plan/plan.js';
+import { NOW, observedOf, owner, planned, running, setIn, stored } from '../support/seaweed-plan.js';
 import { containerOf, scriptOf } from '../support/seaweed.js';
 
 const FILERS = 's-filer';
-const STAMP = 'troupe.dev/template';
+const TEMPLATE_HASH = 'troupe.dev/template';
 const leveldb = (dir) => `[leveldb2]\nenabled = true\ndir = "${dir}"`;
 const POSTGRES = '[postgres]\nenabled = true';
 const specOf = (filer, more) => ({ filer: { replicas: 2, config: leveldb('/data/db'), ...filer }, ...more });
@@ -24,37 +24,38 @@ const claimAt = (step, metadata) => ({
   spec: {},
 });
 
-function addPods(scene, states) {
-  const { spec } = setIn(scene, FILERS).spec.template;
+function addPods(observed, states) {
+  const { spec } = setIn(observed, FILERS).spec.template;
   for (const [i, state] of states.entries()) {
     const status = { phase: 'Running', containerStatuses: [{ name: 'filer', state }] };
-    scene.filerPods.push({ metadata: { name: `${FILERS}-${i}` }, spec, status });
+    observed.filerPods.push({ metadata: { name: `${FILERS}-${i}` }, spec, status });
   }
   const readyReplicas = states.filter(({ waiting }) => !waiting).length;
-  Object.assign(setIn(scene, FILERS).status, { replicas: states.length, readyReplicas });
-  return scene;
+  Object.assign(setIn(observed, FILERS).status, { replicas: states.length, readyReplicas });
+  return observed;
 }
 
 const ended = (type, agoMs = 0) => ({
   conditions: [{ type, status: 'True', lastTransitionTime: new Date(NOW - agoMs).toISOString() }],
 });
 
-function addJob(scene, spec, status) {
-  scene.learn(Jobs, { ...stored(planned(spec, scene).migration.progress.job), status });
-  return scene;
+function addJob(observed, spec, status) {
+  observed.set(Jobs, { ...stored(planned(spec, observed).migration.progress.job), status });
+  return observed;
 }
 
-/** Carries out a plan, after which every pod is ready. */
-function carryOut(spec, scene) {
-  for (const child of planned(spec, scene).children) scene.learn(child.kind, stored(child));
-  return scene;
+/** Applies a plan, after which every pod is ready. */
+function applyPlan(spec, observed) {
+  for (const child of planned(spec, observed).children) observed.set(child.kind, stored(child));
+  return observed;
 }
 
 /** Whether the plan stops no filer, and changes nothing that one would start from. */
-function leavesFilers(plan, scene) {
+function leavesFilers(plan, observed) {
   const writes = [StatefulSets, ConfigMaps].map((kind) => {
-    const [child, live] = [plan.child(FILERS, kind), scene.get({ kind, name: FILERS })];
-    const { spec, data } = (child && live && updateOf(child, live, termsOf(scene.seaweed, true))?.changes) ?? {};
+    const [child, live] = [plan.child(FILERS, kind), observed.get({ kind, name: FILERS })];
+    const { spec, data } =
+      (child && live && updateOf(child, live, updateOptionsOf(observed.owner, true))?.changes) ?? {};
     return data ?? spec?.template ?? spec?.replicas;
   });
   const isRemoved = plan.replaced.length > 0 || plan.gone.some((id) => id.includes(FILERS) && !id.startsWith('Job'));
@@ -63,7 +64,7 @@ function leavesFilers(plan, scene) {
 
 describe('a new filer', () => {
   const made = (filer, more, storageClasses = []) =>
-    planned(specOf(filer, { master: { concurrentStart: true }, ...more }), sceneOf([], { storageClasses }));
+    planned(specOf(filer, { master: { concurrentStart: true }, ...more }), observedOf([], { storageClasses }));
 
   test.each([
     [{ config: undefined }, '/data'],
@@ -80,7 +81,7 @@ describe('a new filer', () => {
     const set = plan.child(FILERS);
     const mount = containerOf(set).volumeMounts.find(({ name }) => name === FILERS);
     expect([set.claims.length, mount?.mountPath]).toEqual([mountPath ? 1 : 0, mountPath]);
-    expect(filerDurabilityOf(plan)[0].status === 'False').toBe(filer.persistence?.enabled === false);
+    expect(filerDurableCondition(plan)[0].status === 'False').toBe(filer.persistence?.enabled === false);
   });
 
   const DEFAULT = { name: 'other', annotations: { 'storageclass.kubernetes.io/is-default-class': 'true' } };
@@ -97,33 +98,33 @@ describe('a new filer', () => {
   });
 
   test('keeps its claim, and so restarts without a save, whatever becomes of its store', () => {
-    const scene = carryOut(specOf({}, { master: { concurrentStart: true } }), sceneOf([]));
-    expect(leavesFilers(planned(specOf(), scene), scene)).toBe(true);
+    const observed = applyPlan(specOf({}, { master: { concurrentStart: true } }), observedOf([]));
+    expect(leavesFilers(planned(specOf(), observed), observed)).toBe(true);
     for (const filer of [{ maxMB: 8 }, { config: POSTGRES }, { config: leveldb('/elsewhere') }]) {
-      const plan = planned(specOf(filer), scene);
+      const plan = planned(specOf(filer), observed);
       expect([plan.migration.is, plan.conflicts, plan.child(FILERS).claims.length]).toEqual(['none', [], 1]);
-      expect(filerDurabilityOf(plan)[0].status).toBe('True');
+      expect(filerDurableCondition(plan)[0].status).toBe('True');
     }
   });
 });
 
 describe('a filer that is not durable', () => {
   const saving = () => running(BEFORE, { claims: [claimAt('saving')] });
-  const stepAfter = (spec, scene) => planned(spec, scene).migration.next?.step;
+  const stepAfter = (spec, observed) => planned(spec, observed).migration.next?.step;
 
   test.each([
     ['by Troupe', () => {}],
     [
-      'by a replica that died before it had stamped it',
-      ({ metadata: { labels } }) => (labels[STAMP] = labels[STAMP].replace(/\.\w+$/, '')),
+      'by a replica that died before it had completed the template hash',
+      ({ metadata: { labels } }) => (labels[TEMPLATE_HASH] = labels[TEMPLATE_HASH].replace(/\.\w+$/, '')),
     ],
     ['by the SeaweedFS operator', (set) => delete set.metadata.labels],
   ])('and was made %s stays as it is while its spec does', (_, prepare) => {
-    const scene = running(BEFORE);
-    prepare(setIn(scene, FILERS));
-    const plan = planned(BEFORE, scene);
-    expect([leavesFilers(plan, scene), plan.migration, plan.conflicts]).toEqual([true, { is: 'none' }, []]);
-    expect(filerDurabilityOf(plan)[0].status).toBe('False');
+    const observed = running(BEFORE);
+    prepare(setIn(observed, FILERS));
+    const plan = planned(BEFORE, observed);
+    expect([leavesFilers(plan, observed), plan.migration, plan.conflicts]).toEqual([true, { is: 'none' }, []]);
+    expect(filerDurableCondition(plan)[0].status).toBe('False');
   });
 
   test.each([
@@ -149,10 +150,10 @@ describe('a filer that is not durable', () => {
     ['the repair of an edit', specOf(), (set) => (set.spec.template.spec.hostname = 'edited')],
   ])('stays, until it is saved, through %s', (_, spec, edit) => {
     for (const claims of [[], [claimAt('done')], [claimAt('saving')]]) {
-      const scene = running(specOf(), { claims });
-      edit?.(setIn(scene, FILERS));
-      const plan = planned(spec, scene);
-      expect([leavesFilers(plan, scene), plan.migration.is, plan.ready.verdict.status]).toEqual([
+      const observed = running(specOf(), { claims });
+      edit?.(setIn(observed, FILERS));
+      const plan = planned(spec, observed);
+      expect([leavesFilers(plan, observed), plan.migration.is, plan.ready.condition.status]).toEqual([
         true,
         'saving',
         'False',
@@ -161,7 +162,7 @@ describe('a filer that is not durable', () => {
   });
 
   test('is not called durable for the claim that it has yet to get', () => {
-    expect(filerDurabilityOf(planned(AFTER, saving()))[0].status).toBe('False');
+    expect(filerDurableCondition(planned(AFTER, saving()))[0].status).toBe('False');
   });
 
   test('is taken to be one when its store is unknown and it has no claim', () => {
@@ -171,18 +172,18 @@ describe('a filer that is not durable', () => {
 
   test('that has yet to be adopted does not lose a change that waits for the save', () => {
     const seaweed = { metadata: { ...owner.metadata, generation: 2 }, status: { observedGeneration: 1 } };
-    const scene = running(BEFORE, { seaweed });
-    delete setIn(scene, FILERS).metadata.labels;
-    const plan = planned(AFTER, scene);
-    expect([leavesFilers(plan, scene), filerAwaitsChange(plan, scene)]).toEqual([true, true]);
+    const observed = running(BEFORE, { seaweed });
+    delete setIn(observed, FILERS).metadata.labels;
+    const plan = planned(AFTER, observed);
+    expect([leavesFilers(plan, observed), filerHasPendingChange(plan, observed)]).toEqual([true, true]);
   });
 
   test('whose StatefulSet was deleted without its pods gets no new one until they are saved', () => {
-    const scene = addPods(saving(), [{}, {}]);
-    scene.forget({ kind: StatefulSets, name: FILERS });
-    expect(planned(BEFORE, scene).child(FILERS)).toBeUndefined();
-    addJob(scene, BEFORE, { ready: 1 }).claims[0] = claimAt('stopping');
-    expect(planned(BEFORE, scene).size(FILERS)).toBe(0);
+    const observed = addPods(saving(), [{}, {}]);
+    observed.delete({ kind: StatefulSets, name: FILERS });
+    expect(planned(BEFORE, observed).child(FILERS)).toBeUndefined();
+    addJob(observed, BEFORE, { ready: 1 }).claims[0] = claimAt('stopping');
+    expect(planned(BEFORE, observed).size(FILERS)).toBe(0);
   });
 
   test('is replaced at once if no pod of it runs, and is otherwise saved from those that do', () => {
@@ -192,8 +193,8 @@ describe('a filer that is not durable', () => {
     expect([script.includes('s-filer-0'), script.includes('s-filer-1')]).toEqual([false, true]);
 
     const onEmptyDir = { volumes: [{ name: 'v', emptyDir: {} }], volumeMounts: [{ name: 'v', mountPath: '/data' }] };
-    const scene = addPods(running(specOf(onEmptyDir)), [crashed, crashed]);
-    expect(stepAfter(specOf({ ...onEmptyDir, maxMB: 8 }), scene)).toBe('saving');
+    const observed = addPods(running(specOf(onEmptyDir)), [crashed, crashed]);
+    expect(stepAfter(specOf({ ...onEmptyDir, maxMB: 8 }), observed)).toBe('saving');
   });
 
   test.each([
@@ -204,41 +205,41 @@ describe('a filer that is not durable', () => {
     ['follows its changes', { ready: 1 }, 'stopping'],
     ['has just seen it stop', ended('Complete'), 'stopping'],
   ])('whose Job %s is told to stop (%j: %s) only once that is on record', (_, status, step) => {
-    const scene = addJob(saving(), AFTER, status);
-    expect([stepAfter(AFTER, scene), leavesFilers(planned(AFTER, scene), scene)]).toEqual([step, true]);
+    const observed = addJob(saving(), AFTER, status);
+    expect([stepAfter(AFTER, observed), leavesFilers(planned(AFTER, observed), observed)]).toEqual([step, true]);
   });
 
   test('is left running when the change is undone during the save', () => {
-    const scene = addJob(saving(), AFTER, { ready: 1 });
-    const plan = planned(BEFORE, scene);
-    expect([plan.migration.next.step, plan.jobs, leavesFilers(plan, scene)]).toEqual(['done', [], true]);
+    const observed = addJob(saving(), AFTER, { ready: 1 });
+    const plan = planned(BEFORE, observed);
+    expect([plan.migration.next.step, plan.jobs, leavesFilers(plan, observed)]).toEqual(['done', [], true]);
   });
 
   test('is saved again if its Job died before it was told to stop', () => {
-    const scene = addJob(saving(), AFTER, ended('Failed'));
-    scene.claims[0] = claimAt('stopping');
-    expect([stepAfter(AFTER, scene), leavesFilers(planned(AFTER, scene), scene)]).toEqual(['saving', true]);
+    const observed = addJob(saving(), AFTER, ended('Failed'));
+    observed.claims[0] = claimAt('stopping');
+    expect([stepAfter(AFTER, observed), leavesFilers(planned(AFTER, observed), observed)]).toEqual(['saving', true]);
   });
 
   test('stops with the followed pod last, keeps its claims and its Job, and is replaced only when all have ended', () => {
     const spec = { ...AFTER, enablePVReclaim: true };
-    const scene = addJob(addPods(saving(), [{}, {}]), spec, { ready: 1 });
-    scene.claims[0] = claimAt('stopping');
+    const observed = addJob(addPods(saving(), [{}, {}]), spec, { ready: 1 });
+    observed.claims[0] = claimAt('stopping');
     for (const replicas of [1, 0, 0]) {
-      const plan = planned(spec, scene);
+      const plan = planned(spec, observed);
       const { fields, template } = plan.child(FILERS);
       expect([fields.replicas, fields.persistentVolumeClaimRetentionPolicy.whenScaled]).toEqual([replicas, 'Retain']);
       expect([template, plan.gone, plan.migration.next]).toEqual([undefined, [], undefined]);
-      setIn(scene, FILERS).spec.replicas = replicas;
-      scene.filerPods.pop();
+      setIn(observed, FILERS).spec.replicas = replicas;
+      observed.filerPods.pop();
     }
-    scene.all(Jobs, 'filer-save')[0].status = ended('Complete');
-    expect(stepAfter(spec, scene)).toBe('loading');
+    observed.all(Jobs, 'filer-save')[0].status = ended('Complete');
+    expect(stepAfter(spec, observed)).toBe('loading');
   });
 });
 
 describe('a save', () => {
-  const loading = (spec = AFTER) => carryOut(spec, running(BEFORE, { claims: [claimAt('loading')] }));
+  const loading = (spec = AFTER) => applyPlan(spec, running(BEFORE, { claims: [claimAt('loading')] }));
   const hasClients = (plan) =>
     plan.child('s-s3', Deployments).fields.replicas > 0 ||
     !plan.child(FILERS, Services).fields.selector['troupe.dev/suspended'];
@@ -246,10 +247,10 @@ describe('a save', () => {
   test('is loaded into filers that have a claim, once they are ready', () => {
     const plan = planned(AFTER, running(BEFORE, { claims: [claimAt('loading')] }));
     expect([plan.replaced.length, plan.child(FILERS).claims.length, plan.jobs]).toEqual([1, 1, []]);
-    const scene = loading();
-    expect(planned(AFTER, scene).jobs).toEqual([expect.stringMatching(/^s-filer-load-/)]);
-    setIn(scene, FILERS).status.readyReplicas = 1;
-    expect(planned(AFTER, scene).jobs).toEqual([]);
+    const observed = loading();
+    expect(planned(AFTER, observed).jobs).toEqual([expect.stringMatching(/^s-filer-load-/)]);
+    setIn(observed, FILERS).status.readyReplicas = 1;
+    expect(planned(AFTER, observed).jobs).toEqual([]);
   });
 
   test.each([
@@ -259,12 +260,12 @@ describe('a save', () => {
     [ended('Complete'), 'done'],
   ])('keeps clients away while its load has the status %j', (status, step) => {
     const plan = planned(AFTER, addJob(loading(), AFTER, status));
-    expect([hasClients(plan), plan.migration.next?.step, plan.ready.verdict.status]).toEqual([false, step, 'False']);
+    expect([hasClients(plan), plan.migration.next?.step, plan.ready.condition.status]).toEqual([false, step, 'False']);
   });
 
   test('is loaded again into filers that are restarted meanwhile', () => {
-    const scene = addJob(loading(), AFTER, ended('Complete'));
-    const plan = planned(specOf({ maxMB: 9 }, { s3: {} }), scene);
+    const observed = addJob(loading(), AFTER, ended('Complete'));
+    const plan = planned(specOf({ maxMB: 9 }, { s3: {} }), observed);
     expect([plan.migration.next, plan.gone]).toEqual([undefined, [expect.stringMatching(/^Job s-filer-load-/)]]);
   });
 
@@ -279,7 +280,7 @@ describe('a save', () => {
     ['done', {}, 'none'],
     ['loading', { deletionTimestamp: 'now' }, 'none'],
   ])('that is %s, on a claim with %j, leaves a Seaweed that is made again at: %s', (step, metadata, state) => {
-    expect(planned(AFTER, sceneOf([], { claims: [claimAt(step, metadata)] })).migration.is).toBe(state);
+    expect(planned(AFTER, observedOf([], { claims: [claimAt(step, metadata)] })).migration.is).toBe(state);
   });
 
   test("is never written to someone else's claim", () => {

@@ -1,19 +1,19 @@
 import { describe, expect, test } from 'vitest';
 import { Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
 import { updateOf } from '../../src/seaweed/plan/changes.js';
-import { awaitsChange } from '../../src/seaweed/plan/plan.js';
-import { sharedDiskProblems, sizingOf } from '../../src/seaweed/plan/storage.js';
-import { idleFieldsOf } from '../../src/seaweed/plan/verdicts.js';
+import { ineffectiveFieldsOf } from '../../src/seaweed/plan/conditions.js';
+import { hasPendingChange } from '../../src/seaweed/plan/plan.js';
+import { claimResizingOf, sharedDiskProblems } from '../../src/seaweed/plan/storage.js';
 import { drainJobOf } from '../../src/seaweed/render/jobs.js';
-import { NOW, owner, planned, running, sceneOf, setIn, stored } from '../support/seaweed-plan.js';
-import { rendered, storeOf } from '../support/seaweed.js';
+import { NOW, observedOf, owner, planned, running, setIn, stored } from '../support/seaweed-plan.js';
+import { rendered, seaweedOf } from '../support/seaweed.js';
 
 const group = { replicas: 1, rack: 'r', dataCenter: 'd' };
 
-function endDrain(scene, type, agoMs, [set, ordinal] = ['s-volume', 2]) {
+function endDrain(observed, type, agoMs, [set, ordinal] = ['s-volume', 2]) {
   const conditions = [{ type, status: 'True', lastTransitionTime: new Date(NOW - agoMs).toISOString() }];
-  scene.learn(Jobs, { ...stored(drainJobOf(storeOf(), set, ordinal)), status: { conditions } });
-  return scene;
+  observed.set(Jobs, { ...stored(drainJobOf(seaweedOf(), set, ordinal)), status: { conditions } });
+  return observed;
 }
 
 describe('scaling in', () => {
@@ -22,7 +22,7 @@ describe('scaling in', () => {
   test.each([1, 0])('to %i keeps every server and its Service, and drains the highest', (replicas) => {
     const plan = planned({ volume: { replicas } }, running(three));
     expect([plan.size(), plan.jobs, plan.gone]).toEqual([3, ['s-volume-2-drain'], []]);
-    expect(plan.ready.verdict.status).toBe('False');
+    expect(plan.ready.condition.status).toBe('False');
   });
 
   test('lets one server go when its Job has succeeded', () => {
@@ -49,28 +49,28 @@ describe('scaling in', () => {
   });
 
   test('brings back every server of a StatefulSet that is deleted meanwhile', () => {
-    const scene = running(three);
-    scene.forget({ kind: StatefulSets, name: 's-volume' });
-    expect(planned(one, scene).size()).toBe(3);
+    const observed = running(three);
+    observed.delete({ kind: StatefulSets, name: 's-volume' });
+    expect(planned(one, observed).size()).toBe(3);
   });
 
   test('takes back servers that were added by hand, but drains those that have a disk', () => {
-    const scene = running(one, {
+    const observed = running(one, {
       claims: [{ metadata: { name: 'mount0-s-volume-1' }, spec: {}, status: { phase: 'Bound' } }],
     });
-    setIn(scene, 's-volume').spec.replicas = 5;
-    const plan = planned(one, scene);
+    setIn(observed, 's-volume').spec.replicas = 5;
+    const plan = planned(one, observed);
     expect([plan.size(), plan.jobs]).toEqual([2, ['s-volume-1-drain']]);
   });
 
   test('drains removed groups one at a time, leaves their pods alone, and then takes all that they had', () => {
-    const scene = running({ volumeTopology: { a: group, b: group, c: group } });
+    const observed = running({ volumeTopology: { a: group, b: group, c: group } });
     const after = { volumeTopology: { a: group } };
-    const plan = planned(after, scene);
+    const plan = planned(after, observed);
     expect([plan.jobs, plan.gone, plan.child('s-volume-b').template]).toEqual([['s-volume-b-0-drain'], [], undefined]);
-    expect(planned(after, endDrain(scene, 'Complete', 0, ['s-volume-b', 0])).size('s-volume-b')).toBe(0);
-    Object.assign(setIn(scene, 's-volume-b'), { status: {} }).spec.replicas = 0;
-    expect(planned(after, scene).gone).toEqual(
+    expect(planned(after, endDrain(observed, 'Complete', 0, ['s-volume-b', 0])).size('s-volume-b')).toBe(0);
+    Object.assign(setIn(observed, 's-volume-b'), { status: {} }).spec.replicas = 0;
+    expect(planned(after, observed).gone).toEqual(
       expect.arrayContaining(['Service s-volume-b-peer', 'Service s-volume-b-0', 'StatefulSet s-volume-b']),
     );
   });
@@ -81,10 +81,10 @@ describe('scaling in', () => {
   });
 });
 
-describe('the gate', () => {
+describe('waiting for a quorum of masters', () => {
   const mastersOnly = (ready) => {
     const master = stored(rendered({ master: { replicas: 3 } })['StatefulSet s-master']);
-    return sceneOf([{ kind: StatefulSets, live: { ...master, status: { readyReplicas: ready } } }]);
+    return observedOf([{ kind: StatefulSets, live: { ...master, status: { readyReplicas: ready } } }]);
   };
 
   test.each([
@@ -96,16 +96,16 @@ describe('the gate', () => {
   });
 
   test('does not keep what has started from being repaired', () => {
-    const scene = running();
-    setIn(scene, 's-master').status.readyReplicas = 0;
-    scene.forget({ kind: Services, name: 's-volume-0' });
-    expect(planned({}, scene).children.map(({ name }) => name)).toContain('s-volume-0');
+    const observed = running();
+    setIn(observed, 's-master').status.readyReplicas = 0;
+    observed.delete({ kind: Services, name: 's-volume-0' });
+    expect(planned({}, observed).children.map(({ name }) => name)).toContain('s-volume-0');
   });
 });
 
 describe('a pod template', () => {
   const [child, changed] = [{}, { version: '5' }].map((changes) => rendered(changes)['StatefulSet s-volume']);
-  const terms = { owner, adopts: true, rolls: true };
+  const options = { owner, adopts: true, rolls: true };
   const foreign = () => {
     const live = stored(changed);
     delete live.metadata.labels;
@@ -113,8 +113,8 @@ describe('a pod template', () => {
   };
 
   test("that is someone else's is adopted as it is, unless the spec has moved on since", () => {
-    expect(updateOf(child, foreign(), terms).changes.spec).toBeUndefined();
-    expect(updateOf(child, foreign(), { ...terms, adopts: false }).writesTemplate).toBe(true);
+    expect(updateOf(child, foreign(), options).changes.spec).toBeUndefined();
+    expect(updateOf(child, foreign(), { ...options, adopts: false }).writesTemplate).toBe(true);
   });
 
   test.each([
@@ -122,32 +122,35 @@ describe('a pod template', () => {
     [false, 2, false],
     [true, 1, false],
     [false, 1, true],
-  ])('awaits generation 2 (%s) when %s was observed, and it is stamped (%s)', (awaits, observedGeneration, stamped) => {
-    const seaweed = { metadata: { ...owner.metadata, generation: 2 }, status: { observedGeneration } };
-    const scene = sceneOf([{ kind: StatefulSets, live: stamped ? stored(child) : foreign() }], { seaweed });
-    expect(awaitsChange(planned({}, scene), scene)).toBe(awaits);
-  });
+  ])(
+    'awaits generation 2 (%s) when %s was observed, and it has a template hash (%s)',
+    (awaits, observedGeneration, hasHash) => {
+      const seaweed = { metadata: { ...owner.metadata, generation: 2 }, status: { observedGeneration } };
+      const observed = observedOf([{ kind: StatefulSets, live: hasHash ? stored(child) : foreign() }], { seaweed });
+      expect(hasPendingChange(planned({}, observed), observed)).toBe(awaits);
+    },
+  );
 
   test('keeps the ConfigMap that it mounts, though the spec has no config, until it is replaced', () => {
-    const scene = running({ master: { config: 'a = 1' } });
-    expect(planned({}, scene).gone).toEqual([]);
-    scene.learn(StatefulSets, stored(rendered()['StatefulSet s-master']));
-    expect(planned({}, scene).gone).toEqual(['ConfigMap s-master']);
+    const observed = running({ master: { config: 'a = 1' } });
+    expect(planned({}, observed).gone).toEqual([]);
+    observed.set(StatefulSets, stored(rendered()['StatefulSet s-master']));
+    expect(planned({}, observed).gone).toEqual(['ConfigMap s-master']);
   });
 
   test('keeps a change that had to wait for the quorum', () => {
     const live = foreign();
     const { changes, writesTemplate } = updateOf(child, live, { owner, adopts: false, rolls: false });
     live.metadata.labels = changes.metadata.labels;
-    expect([writesTemplate, updateOf(child, live, terms).writesTemplate]).toEqual([false, true]);
+    expect([writesTemplate, updateOf(child, live, options).writesTemplate]).toEqual([false, true]);
   });
 
-  test('keeps the mark of kubectl rollout restart', () => {
+  test('keeps the annotation of kubectl rollout restart', () => {
     const live = stored(child);
     const annotations = { 'kubectl.kubernetes.io/restartedAt': 'now' };
     live.spec.template.metadata.annotations = annotations;
-    expect(updateOf(child, live, terms)).toBeUndefined();
-    expect(updateOf(changed, live, terms).changes.spec.template.metadata.annotations).toEqual(annotations);
+    expect(updateOf(child, live, options)).toBeUndefined();
+    expect(updateOf(changed, live, options).changes.spec.template.metadata.annotations).toEqual(annotations);
   });
 });
 
@@ -158,11 +161,11 @@ describe('disks', () => {
     ['a database', '[postgres]\nenabled = true', 1],
     ['its pod', undefined, 0],
   ])('are given to a filer with metadata in %s at once or after a save, never by taking it over', (_, config, made) => {
-    const scene = running({ filer: { replicas: 1, config } });
+    const observed = running({ filer: { replicas: 1, config } });
     const after = { filer: { replicas: 1, config, persistence: { enabled: true } } };
-    expect(planned(after, scene).replaced).toHaveLength(made);
-    delete setIn(scene, 's-filer').metadata.labels;
-    const { replaced, conflicts } = planned(after, scene);
+    expect(planned(after, observed).replaced).toHaveLength(made);
+    delete setIn(observed, 's-filer').metadata.labels;
+    const { replaced, conflicts } = planned(after, observed);
     expect([replaced, conflicts]).toEqual([[], [expect.stringContaining('s-filer')]]);
   });
 
@@ -172,9 +175,9 @@ describe('disks', () => {
     ['StatefulSet', 'DaemonSet', '/b', 0],
     ['DaemonSet', 'DaemonSet', '/a', 0],
   ])('of a %s in /a are never shared with a %s in %s', (before, after, path, problems) => {
-    const scene = running({ volume: { kind: before, hostPath: [{ path: '/a' }] } });
-    const { wanted } = planned({ volume: { kind: after, hostPath: [{ path }] } }, scene);
-    expect(sharedDiskProblems(wanted, scene)).toEqual(
+    const observed = running({ volume: { kind: before, hostPath: [{ path: '/a' }] } });
+    const { wanted } = planned({ volume: { kind: after, hostPath: [{ path }] } }, observed);
+    expect(sharedDiskProblems(wanted, observed)).toEqual(
       Array(problems).fill(expect.stringMatching(/^spec.volume.kind: /)),
     );
   });
@@ -184,8 +187,8 @@ describe('disks', () => {
     ['selector', { storageSelector: { matchLabels: { a: 'b' } } }],
     ['labels', { storageLabels: { a: 'b' } }],
     ['annotations', { storageAnnotations: { a: 'b' } }],
-  ])('cannot change their %s, which is said', (field, volume) => {
-    const problemsAfter = (scene) => sizingOf(planned({ volume }, scene).children, scene).problems;
+  ])('cannot change their %s, which is reported', (field, volume) => {
+    const problemsAfter = (observed) => claimResizingOf(planned({ volume }, observed).children, observed).problems;
     expect(problemsAfter(running())).toEqual([`the ${field} of the claims of s-volume cannot change`]);
     expect(problemsAfter(running({ volume }))).toEqual([]);
   });
@@ -222,10 +225,10 @@ describe('disks', () => {
       { metadata: { name: 'growing' }, allowVolumeExpansion: true },
       { metadata: { name: 'rigid' } },
     ];
-    const scene = running({}, { claims, storageClasses });
-    const { children } = planned({ volume: { requests: { storage } } }, scene);
-    const { growths, problems } = sizingOf(children, scene);
-    expect([growths[0]?.to, problems.at(-1)]).toEqual([to, why && expect.stringContaining(why)]);
+    const observed = running({}, { claims, storageClasses });
+    const { children } = planned({ volume: { requests: { storage } } }, observed);
+    const { expansions, problems } = claimResizingOf(children, observed);
+    expect([expansions[0]?.to, problems.at(-1)]).toEqual([to, why && expect.stringContaining(why)]);
   });
 });
 
@@ -236,16 +239,16 @@ test.each([
   ['False', { observedGeneration: 0 }],
 ])('Ready is %s when a workload reports %j', (status, report) => {
   const spec = { volume: { replicas: 4 }, volumeTopology: { a: group, b: group } };
-  const scene = running(spec);
-  Object.assign(setIn(scene, 's-volume-b').status, report);
-  const { verdict, counts } = planned(spec, scene).ready;
-  expect([verdict.status, counts.volume.replicas]).toEqual([status, 2]);
+  const observed = running(spec);
+  Object.assign(setIn(observed, 's-volume-b').status, report);
+  const { condition, counts } = planned(spec, observed).ready;
+  expect([condition.status, counts.volume.replicas]).toEqual([status, 2]);
 });
 
 test.each([
   ['spec.filer.configSecret', { filer: { replicas: 1, configSecret: { name: 'store' } } }],
   ['the pods of spec.volume', { volumeTopology: { a: group } }],
-])('a field that can do nothing here is named: %s', (field, changes) => {
-  const scene = running();
-  expect(idleFieldsOf(storeOf(changes), planned(changes, scene), scene)).toEqual([expect.stringContaining(field)]);
+])('a field that has no effect here is named: %s', (field, changes) => {
+  const observed = running();
+  expect(ineffectiveFieldsOf(planned(changes, observed), observed)).toEqual([expect.stringContaining(field)]);
 });

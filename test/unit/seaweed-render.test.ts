@@ -161,7 +161,7 @@ test('every Ingress leads to a port of a Service that exists', () => {
   }
 });
 
-describe('a spec that is refused', () => {
+describe('an invalid spec', () => {
   const read = (spec, name = 's') => readSpec({ name, namespace: 'ns' }, spec);
   const filer = { replicas: 1 };
 
@@ -187,12 +187,12 @@ describe('a spec that is refused', () => {
     ['spec.s3', { s3: {}, filer: { ...filer, s3: {} } }],
     ['spec.s3.configSecret', { s3: { configSecret: { name: 'users' } }, filer }],
     ['spec.filer.config', { filer: { ...filer, config: 'a = 1', configSecret: { name: 'c', key: 'k' } } }],
-  ])('is told the field %s', (field, changes) => {
+  ])('is refused with the field %s', (field, changes) => {
     const { reason, message } = read(specWith(changes));
     expect([reason, message.slice(0, field.length + 1)]).toEqual(['InvalidSpec', `${field}:`]);
   });
 
-  test('is told everything that it lacks, and what is wrong with its name', () => {
+  test('is refused with every missing field, and what is wrong with its name', () => {
     expect(read(undefined, 'a.b').message).toMatch(/^metadata.name: .*spec.image: .*spec.master: .*spec.volume: /);
   });
 
@@ -200,7 +200,7 @@ describe('a spec that is refused', () => {
     ['spec.tls.enabled', { tls: { enabled: true } }],
     ['spec.securityConfig.jwtSigning.filerRead', { securityConfig: { jwtSigning: { filerRead: true } } }],
     ['spec.securityConfig.later', { securityConfig: { later: {} } }],
-  ])('may be so for asking for %s', (field, changes) => {
+  ])('is one that asks for %s', (field, changes) => {
     expect(read(specWith(changes))).toMatchObject({
       reason: 'SecurityUnsupported',
       message: expect.stringContaining(field),
@@ -213,7 +213,7 @@ describe('a spec that is refused', () => {
   });
 });
 
-test('every field that has no effect is named, also one that Troupe has never heard of', () => {
+test('every field that has no effect is named, also one that is unknown to Troupe', () => {
   const spec = specWith({
     admin: {},
     worker: {},
@@ -251,7 +251,7 @@ test.each([
   ['Unknown', { volumeMounts: [{ name: 'v', mountPath: '/etc/seaweedfs/' }] }],
   ['Unknown', { config: 'password = secret' }],
 ])('that filer metadata is durable is %s with %j', (status, filer) => {
-  const verdict = durabilityOf({ replicas: 1, ...filer });
-  expect(verdict.status).toBe(status);
-  expect(verdict.message).not.toContain('password');
+  const condition = durabilityOf({ replicas: 1, ...filer });
+  expect(condition.status).toBe(status);
+  expect(condition.message).not.toContain('password');
 });

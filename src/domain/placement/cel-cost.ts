@@ -11,7 +11,7 @@ const PARSER_COST = 300;
 const SLOW_KEY_COST = 1000;
 const TIME_ZONE_COST = 2000;
 /** The library compares and prints values by recursion. */
-const DEEPEST_VALUE = 100;
+const MAX_VALUE_DEPTH = 100;
 
 export class CostExceeded extends Error {}
 
@@ -56,21 +56,22 @@ function sumOf(values: readonly unknown[], costOf: (value: unknown) => number): 
 /** The cost of reading all of a value. A part that is shared counts each time that it appears. */
 function sizeOf(value: unknown, depth = 0): number {
   if (!Array.isArray(value) && !isMap(value)) return 1 + Math.floor(lengthOf(value) / 10);
-  if (depth === DEEPEST_VALUE) return Infinity;
+  if (depth === MAX_VALUE_DEPTH) return Infinity;
   const parts: readonly unknown[] = Array.isArray(value) ? value : [...Object.keys(value), ...Object.values(value)];
   return (Array.isArray(value) ? 2 : KEY_COST * (1 + parts.length)) + sumOf(parts, (part) => sizeOf(part, depth + 1));
 }
 
 /** The cost of an operation, from its operands. A method's receiver is the first. */
-type Price = (operands: readonly unknown[]) => number;
+type CostEstimator = (operands: readonly unknown[]) => number;
 
 /** The default: the operation reads each operand once, and its result is about as large as they are. */
-const linear: Price = (operands) => sumOf(operands, sizeOf);
-const search: Price = (operands) => linear(operands) + (lengthOf(operands[0]) * lengthOf(operands[1])) / 100;
-const perCharacter: Price = (operands) => linear(operands) + lengthOf(operands[0]);
-const parsing: Price = (operands) => PARSER_COST + perCharacter(operands) + lengthOf(operands[0]) ** 2 / 100;
-const ofJson: Price = (operands) => PARSER_COST + 2 * perCharacter(operands);
-const inTimeZone: Price = (operands) => perCharacter(operands.slice(1)) + (operands.length > 1 ? TIME_ZONE_COST : 0);
+const linear: CostEstimator = (operands) => sumOf(operands, sizeOf);
+const search: CostEstimator = (operands) => linear(operands) + (lengthOf(operands[0]) * lengthOf(operands[1])) / 100;
+const perCharacter: CostEstimator = (operands) => linear(operands) + lengthOf(operands[0]);
+const parsing: CostEstimator = (operands) => PARSER_COST + perCharacter(operands) + lengthOf(operands[0]) ** 2 / 100;
+const ofJson: CostEstimator = (operands) => PARSER_COST + 2 * perCharacter(operands);
+const inTimeZone: CostEstimator = (operands) =>
+  perCharacter(operands.slice(1)) + (operands.length > 1 ? TIME_ZONE_COST : 0);
 /** JavaScript turns a key into text, which is slow for anything but a string or a number. */
 const ofKey = (key: unknown): number => sizeOf(key) * (typeof key === 'object' ? SLOW_KEY_COST : 1);
 
@@ -88,9 +89,10 @@ function ofReplacing(operands: readonly unknown[]): number {
   return search(operands) + (text / Math.max(1, from) + 1) * (1 + to / 10);
 }
 
-const each = (names: string, price: Price): [string, Price][] => names.split(' ').map((name) => [name, price]);
+const each = (names: string, estimate: CostEstimator): [string, CostEstimator][] =>
+  names.split(' ').map((name) => [name, estimate]);
 
-const PRICES = new Map<string, Price>([
+const ESTIMATORS = new Map<string, CostEstimator>([
   ...each('[] [?] scores', ([, key]) => ofKey(key)),
   ...each('contains indexOf lastIndexOf', search),
   ...each('semver isSemver quantity isQuantity url isURL ip isIP cidr isCIDR timestamp', parsing),
@@ -114,29 +116,29 @@ const PRICES = new Map<string, Price>([
 /** Their bodies are charged step by step. */
 const COMPREHENSIONS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
 /** These only pass a value on. */
-const PASSING = new Set(['bind', 'or', 'orValue', 'dyn']);
+const PASS_THROUGH = new Set(['bind', 'or', 'orValue', 'dyn']);
 
 /** An operation's cost, which is charged after its operands are evaluated and before it runs. */
-export interface Tariff {
+export interface OperationCost {
   readonly operands: readonly ASTNode[];
-  readonly price: Price;
+  readonly estimate: CostEstimator;
 }
 
-function tariffNamed(name: string, operands: readonly ASTNode[]): Tariff | undefined {
-  if (PASSING.has(name)) return undefined;
-  if (COMPREHENSIONS.has(name)) return { operands: operands.slice(0, 1), price: ([range]) => keysCostOf(range) };
-  return { operands, price: PRICES.get(name) ?? linear };
+function costOfCall(name: string, operands: readonly ASTNode[]): OperationCost | undefined {
+  if (PASS_THROUGH.has(name)) return undefined;
+  if (COMPREHENSIONS.has(name)) return { operands: operands.slice(0, 1), estimate: ([range]) => keysCostOf(range) };
+  return { operands, estimate: ESTIMATORS.get(name) ?? linear };
 }
 
 /** Returns nothing for a node whose own work is a single step. */
-export function tariffOf(node: ASTNode): Tariff | undefined {
+export function operationCostOf(node: ASTNode): OperationCost | undefined {
   switch (node.op) {
     case 'call':
-      return tariffNamed(node.args[0], node.args[1]);
+      return costOfCall(node.args[0], node.args[1]);
     case 'rcall':
-      return tariffNamed(node.args[0], [node.args[1], ...node.args[2]]);
+      return costOfCall(node.args[0], [node.args[1], ...node.args[2]]);
     case 'map':
-      return tariffNamed(
+      return costOfCall(
         '{}',
         node.args.map(([key]) => key),
       );
@@ -150,7 +152,7 @@ export function tariffOf(node: ASTNode): Tariff | undefined {
     case '<=':
     case '>':
     case '>=':
-      return tariffNamed(node.op, node.args);
+      return costOfCall(node.op, node.args);
     default:
       return undefined;
   }

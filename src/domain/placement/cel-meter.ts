@@ -1,12 +1,12 @@
 import { type ASTNode, type Environment, Optional, type ParseResult } from '@marcbachmann/cel-js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import { Budget, ERROR_COST, type Tariff, tariffOf } from './cel-cost.js';
+import { Budget, ERROR_COST, type OperationCost, operationCostOf } from './cel-cost.js';
 
 // The library has no cost limit, and no hook for one. This file is all that relies on its internals, which is why
 // package.json names its exact version: every node passes through `Checker.check`, and then through `Evaluator.run`.
 
 /** `{x: x}` doubles the name of a type, and the library spells each name out. */
-const LONGEST_TYPE_NAME = 512;
+const MAX_TYPE_NAME_LENGTH = 512;
 
 interface Type {
   readonly name: string;
@@ -43,7 +43,7 @@ function internalsOf(environment: Environment): { checker: Checker; evaluator: E
   return { checker, evaluator: probe() as Evaluator };
 }
 
-interface Operation extends Tariff {
+interface Operation extends OperationCost {
   readonly values: unknown[];
   known: number;
 }
@@ -75,8 +75,10 @@ export class Meter {
       inspect(node);
       this.#register(node);
       const type = check(node, scope);
-      if (type.name.length > LONGEST_TYPE_NAME) {
-        throw new Error(`it nests lists and maps too deeply: the limit is a type of ${LONGEST_TYPE_NAME} characters`);
+      if (type.name.length > MAX_TYPE_NAME_LENGTH) {
+        throw new Error(
+          `it nests lists and maps too deeply: the limit is a type of ${MAX_TYPE_NAME_LENGTH} characters`,
+        );
       }
       return type;
     };
@@ -110,11 +112,11 @@ export class Meter {
   }
 
   #register(node: ASTNode): void {
-    const tariff = tariffOf(node);
-    if (!tariff) return;
-    const operation = { ...tariff, values: [], known: 0 };
+    const cost = operationCostOf(node);
+    if (!cost) return;
+    const operation = { ...cost, values: [], known: 0 };
     this.#operations.set(node, operation);
-    tariff.operands.forEach((operand, index) => this.#operands.set(operand, { operation, index }));
+    cost.operands.forEach((operand, index) => this.#operands.set(operand, { operation, index }));
   }
 
   #reset(node: ASTNode): void {
@@ -140,7 +142,7 @@ export class Meter {
     if (operand) {
       const { operation, index } = operand;
       operation.values[index] = value;
-      if (++operation.known === operation.operands.length) this.#budget.charge(operation.price(operation.values));
+      if (++operation.known === operation.operands.length) this.#budget.charge(operation.estimate(operation.values));
     }
     return value;
   }

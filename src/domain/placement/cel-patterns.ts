@@ -6,14 +6,14 @@ import { Budget } from './cel-cost.js';
 
 const COMPILE_COST = { base: 1000, instruction: 50, unicodeClass: 1000, foldedRange: 300_000 };
 /** RE2 refuses repetitions that multiply to more than this. */
-const MOST_REPEATS = 1000;
+const MAX_REPEATS = 1000;
 
 /** A repetition, quoted text, an escape, a class, or one character. */
 const TOKEN = /\{(\d{1,4})(?:,(\d{0,4}))?\}|\\Q[^]*?(?:\\E|$)|\\[^]|\[\^?\]?(?:\[:\^?\w+:\]|\\[^]|[^\]\\])*\]?|[^]/g;
 
 /** An upper bound on the size of the program, in which `{n,m}` is written out. */
 export function instructionsIn(pattern: string): number {
-  const ceiling = 2 * pattern.length * MOST_REPEATS;
+  const ceiling = 2 * pattern.length * MAX_REPEATS;
   /** The size so far at each group that is open. */
   const starts: number[] = [];
   // A repetition applies to `last`. Flags and quotes may stand for nothing, and then it may apply to anything before.
@@ -49,18 +49,18 @@ function compileCostOf(pattern: string): number {
 /** One Placement's regular expressions. */
 export class Patterns {
   /** The budget for compiling the patterns that are literals in the expressions. */
-  readonly #written = new Budget();
+  readonly #literals = new Budget();
   /** A computed pattern is compiled again for each cluster, so that no cost depends on an earlier evaluation. */
-  readonly #paidBy = remembered<Budget, Map<string, RE2JS>>(() => new Map());
+  readonly #compiledFor = remembered<Budget, Map<string, RE2JS>>(() => new Map());
 
   /** Compiles a pattern once for all clusters. */
   declare(pattern: string): void {
-    this.#compile(pattern, this.#written);
+    this.#compile(pattern, this.#literals);
   }
 
   /** The first `most` matches. */
   find(text: string, pattern: string, most: number, budget: Budget): string[] {
-    const program = this.#paidBy(this.#written).get(pattern) ?? this.#compile(pattern, budget);
+    const program = this.#compiledFor(this.#literals).get(pattern) ?? this.#compile(pattern, budget);
     // Not `test`, which keeps megabytes of states with each pattern.
     const matcher = program.matcher(text);
     const found: string[] = [];
@@ -74,14 +74,14 @@ export class Patterns {
   }
 
   #compile(pattern: string, budget: Budget): RE2JS {
-    const paid = this.#paidBy(budget);
-    let program = paid.get(pattern);
+    const compiled = this.#compiledFor(budget);
+    let program = compiled.get(pattern);
     if (!program) {
       // Working out the cost reads the pattern.
       budget.charge(pattern.length);
       budget.charge(compileCostOf(pattern));
       program = RE2JS.compile(pattern);
-      paid.set(pattern, program);
+      compiled.set(pattern, program);
     }
     return program;
   }

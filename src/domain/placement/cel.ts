@@ -7,15 +7,15 @@ import { environmentWith, MATCHES, type ScoreLookup } from './cel-functions.js';
 import { Meter } from './cel-meter.js';
 import { Patterns } from './cel-patterns.js';
 
-const LONGEST_EXPRESSION = 4096;
+const MAX_EXPRESSION_LENGTH = 4096;
 /** In all of a Placement's expressions. Each takes about 500 bytes for as long as the Placement lives. */
-const MOST_NODES = 10_000;
+const MAX_NODES = 10_000;
 /** An error can quote a value of any length. */
-const LONGEST_ERROR = 256;
+const MAX_ERROR_LENGTH = 256;
 const PATTERN_FUNCTIONS = [MATCHES, 'find', 'findAll'];
 
 const firstLineOf = (error: unknown): string =>
-  messageOf(error).slice(0, LONGEST_ERROR).replaceAll(MATCHES, 'matches').split('\n')[0] ?? '';
+  messageOf(error).slice(0, MAX_ERROR_LENGTH).replaceAll(MATCHES, 'matches').split('\n')[0] ?? '';
 
 export type CelResult =
   | { readonly is: 'true' | 'false' | 'tooCostly' }
@@ -56,7 +56,7 @@ class Compiler {
   }
 
   #programOf(source: string): ParseResult {
-    if (source.length > LONGEST_EXPRESSION) throw new Error(`it is longer than ${LONGEST_EXPRESSION} characters`);
+    if (source.length > MAX_EXPRESSION_LENGTH) throw new Error(`it is longer than ${MAX_EXPRESSION_LENGTH} characters`);
     const program = this.#environment.parse(source);
     const { error, type } = program.check();
     if (error) throw error;
@@ -65,7 +65,7 @@ class Compiler {
   }
 
   #inspect(node: ASTNode): void {
-    if (++this.#nodes > MOST_NODES) throw new Error(`the expressions together have more than ${MOST_NODES} nodes`);
+    if (++this.#nodes > MAX_NODES) throw new Error(`the expressions together have more than ${MAX_NODES} nodes`);
     // The smallest integer is written as a minus and 2^63.
     if (node.op === 'value' && typeof node.args === 'bigint' && node.args > 2n ** 63n) {
       throw new Error('it has an integer of more than 64 bits');

@@ -5,11 +5,11 @@ import type { CelResult, Expression } from './cel.js';
 import type { Match, Policy } from './policy.js';
 
 /** For all of a Placement's expressions on all of its candidates. */
-const FLEET_COST_LIMIT = 250_000_000;
+const TOTAL_COST_LIMIT = 250_000_000;
 /** Evaluation holds the event loop, so it pauses after this much. */
 const SLICE_COST = 200_000;
 /** If an expression is too costly on more clusters than this, the Placement counts as misconfigured. */
-const MOST_UNKNOWN = 10;
+const MAX_UNKNOWN = 10;
 
 interface Failure {
   readonly expression: Expression;
@@ -31,8 +31,8 @@ function firstFailure(
 function matchOf(cluster: ManagedCluster, { predicates }: Policy): Match {
   const budget = new Budget();
   let field: string | undefined;
-  for (const { test, expressions } of predicates) {
-    if (test(cluster) !== undefined) continue;
+  for (const { whyMismatched, expressions } of predicates) {
+    if (whyMismatched(cluster) !== undefined) continue;
     const failure = firstFailure(expressions, cluster, budget);
     if (!failure) return { is: 'matched', cost: budget.spent };
     if (failure.result.is === 'tooCostly') field ??= failure.expression.field;
@@ -42,10 +42,10 @@ function matchOf(cluster: ManagedCluster, { predicates }: Policy): Match {
 
 /** Checks only the label and claim selectors, which is enough for a policy without CEL expressions. */
 export function passesSelectors(cluster: ManagedCluster, { predicates }: Policy): boolean {
-  return predicates.length === 0 || predicates.some(({ test }) => test(cluster) === undefined);
+  return predicates.length === 0 || predicates.some(({ whyMismatched }) => whyMismatched(cluster) === undefined);
 }
 
-function inWords({ expression: { source }, result }: Failure): string {
+function describeFailure({ expression: { source }, result }: Failure): string {
   if (result.is === 'tooCostly') return `\`${source}\` exceeds the cost limit of ${CLUSTER_COST_LIMIT}`;
   return `\`${source}\` ${result.is === 'error' ? `fails: ${result.message}` : 'is false'}`;
 }
@@ -53,25 +53,25 @@ function inWords({ expression: { source }, result }: Failure): string {
 /** Computed on demand, because storing it for every cluster would take much memory. */
 export function whyUnmatched(cluster: ManagedCluster, { predicates }: Policy): string {
   const budget = new Budget();
-  const reasons = predicates.map(({ test, expressions }) => {
-    const objection = test(cluster);
-    const failure = objection === undefined ? firstFailure(expressions, cluster, budget) : undefined;
-    return failure ? inWords(failure) : objection;
+  const reasons = predicates.map(({ whyMismatched, expressions }) => {
+    const mismatch = whyMismatched(cluster);
+    const failure = mismatch === undefined ? firstFailure(expressions, cluster, budget) : undefined;
+    return failure ? describeFailure(failure) : mismatch;
   });
   return reasons.join('; ');
 }
 
-export interface Matches {
+interface Matches {
   readonly matched: ReadonlySet<ManagedCluster>;
   /** Those on which an expression costs too much, and that expression's field. */
   readonly unknown: ReadonlyMap<ManagedCluster, string>;
   readonly warning: string | undefined;
 }
 
-function excessIn(unknown: Matches['unknown']): InvalidField {
+function costErrorFor(unknown: Matches['unknown']): InvalidField {
   const [field = ''] = unknown.values();
   const names = [...unknown.keys()].map(({ metadata }) => metadata.name);
-  const where = names.length > MOST_UNKNOWN ? `more than ${MOST_UNKNOWN} clusters` : names.join(', ');
+  const where = names.length > MAX_UNKNOWN ? `more than ${MAX_UNKNOWN} clusters` : names.join(', ');
   return new InvalidField(field, `it is too costly: it exceeds the cost limit of ${CLUSTER_COST_LIMIT} on ${where}`);
 }
 
@@ -97,13 +97,13 @@ export function* matchAll(policy: Policy, clusters: readonly ManagedCluster[]): 
     if (match.cost > 0) evaluated++;
     if (match.is === 'matched') matched.add(cluster);
     if (match.is === 'unknown') unknown.set(cluster, match.field);
-    if (unknown.size > MOST_UNKNOWN) throw excessIn(unknown);
-    if (total > FLEET_COST_LIMIT) {
-      const problem = `their expressions are too costly: the cost limit for all clusters together is ${FLEET_COST_LIMIT}`;
+    if (unknown.size > MAX_UNKNOWN) throw costErrorFor(unknown);
+    if (total > TOTAL_COST_LIMIT) {
+      const problem = `their expressions are too costly: the cost limit for all clusters together is ${TOTAL_COST_LIMIT}`;
       throw new InvalidField('spec.predicates', problem);
     }
   }
   if (unknown.size === 0) return { matched, unknown, warning: undefined };
-  if (unknown.size === evaluated) throw excessIn(unknown);
-  return { matched, unknown, warning: `${excessIn(unknown).message}. Each stays selected or unselected as it was` };
+  if (unknown.size === evaluated) throw costErrorFor(unknown);
+  return { matched, unknown, warning: `${costErrorFor(unknown).message}. Each stays selected or unselected as it was` };
 }

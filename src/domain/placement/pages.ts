@@ -39,22 +39,22 @@ export function paginate(placement: string, groups: readonly Group[]): { pages: 
  * clusters, one of them is first written with both its old and its new ones. Obsolete pages go after all of these.
  */
 export function safeOrder(live: ReadonlyMap<string, readonly string[]>, pages: readonly Page[]): Page[] {
-  const homeOf = new Map(pages.flatMap((page) => page.clusters.map(({ name }) => [name, page] as const)));
+  const pageOf = new Map(pages.flatMap((page) => page.clusters.map(({ name }) => [name, page] as const)));
   const steps: Page[] = [];
   const states = new Map<Page, 'visiting' | 'widened' | 'written'>();
 
   const write = (page: Page): void => {
     const before = live.get(page.name) ?? [];
     if (states.get(page) === 'visiting') {
-      const leaving = before.filter((name) => homeOf.has(name) && homeOf.get(name) !== page);
+      const leaving = before.filter((name) => pageOf.has(name) && pageOf.get(name) !== page);
       steps.push({ ...page, clusters: [...page.clusters, ...leaving.map((name) => ({ name }))] });
       states.set(page, 'widened');
     }
     if (states.has(page)) return;
     states.set(page, 'visiting');
     for (const name of before) {
-      const home = homeOf.get(name);
-      if (home && home !== page) write(home);
+      const destination = pageOf.get(name);
+      if (destination && destination !== page) write(destination);
     }
     steps.push(page);
     states.set(page, 'written');

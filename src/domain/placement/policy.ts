@@ -13,18 +13,18 @@ export type Prioritizer =
   | { readonly is: (typeof BUILT_IN)[number] }
   | { readonly is: 'AddOn'; readonly resourceName: string; readonly scoreName: string };
 
-export interface Weighted {
+export interface WeightedPrioritizer {
   readonly name: string;
   readonly prioritizer: Prioritizer;
   readonly weight: number;
 }
 
 /** Says why a cluster does not match, or nothing if it does. */
-export type Test = (cluster: ManagedCluster) => string | undefined;
+type SelectorCheck = (cluster: ManagedCluster) => string | undefined;
 
-export interface Predicate {
+interface Predicate {
   /** Its label and claim selectors. */
-  readonly test: Test;
+  readonly whyMismatched: SelectorCheck;
   readonly expressions: readonly Expression[];
 }
 
@@ -44,8 +44,8 @@ export interface Policy {
   /** Caches the result of the expressions for each version of a cluster. */
   readonly matches: WeakMap<ManagedCluster, Match>;
   readonly tolerations: readonly Toleration[];
-  readonly prioritizers: readonly Weighted[];
-  readonly groups: readonly { readonly name: string; readonly test: Test }[];
+  readonly prioritizers: readonly WeightedPrioritizer[];
+  readonly groups: readonly { readonly name: string; readonly whyMismatched: SelectorCheck }[];
   readonly groupSize: Share;
   readonly byScore: boolean;
   readonly scoreRateLimitMs: number;
@@ -55,7 +55,7 @@ const claimsOf = remembered(({ status }: ManagedCluster): Labels =>
   Object.fromEntries((status?.clusterClaims ?? []).map(({ name = '', value = '' }) => [name, value])),
 );
 
-function compileTest(selector: ClusterSelector | undefined, field: string): Test {
+function compileCheck(selector: ClusterSelector | undefined, field: string): SelectorCheck {
   const labels = compileSelector(selector?.labelSelector, `${field}.labelSelector`);
   const claims = selector?.claimSelector && compileSelector(selector.claimSelector, `${field}.claimSelector`);
   const wrongLabels = `its labels do not match ${field}.labelSelector`;
@@ -90,13 +90,15 @@ function prioritizerAt({ type, builtIn = '', addOn }: ScoreCoordinate, field: st
   return { is };
 }
 
-function prioritizersOf({ prioritizerPolicy }: Placement['spec']): Weighted[] {
+function prioritizersOf({ prioritizerPolicy }: Placement['spec']): WeightedPrioritizer[] {
   const { mode, configurations = [] } = prioritizerPolicy ?? {};
   if (mode && mode !== 'Additive' && mode !== 'Exact') {
     throw new InvalidField('spec.prioritizerPolicy.mode', `${JSON.stringify(mode)} is not Additive or Exact`);
   }
   const implied = mode === 'Exact' ? [] : (['Balance', 'Steady'] as const);
-  const byName = new Map<string, Weighted>(implied.map((is) => [is, { name: is, prioritizer: { is }, weight: 1 }]));
+  const byName = new Map<string, WeightedPrioritizer>(
+    implied.map((is) => [is, { name: is, prioritizer: { is }, weight: 1 }]),
+  );
   for (const [i, { scoreCoordinate, weight = 1 }] of configurations.entries()) {
     const prioritizer = prioritizerAt(scoreCoordinate, `spec.prioritizerPolicy.configurations[${i}].scoreCoordinate`);
     const name =
@@ -120,7 +122,7 @@ export function compilePolicy({ metadata, spec }: Placement, scoreOf: ScoreLooku
     const field = `spec.predicates[${i}].requiredClusterSelector`;
     const sources = selector?.celSelector?.celExpressions ?? [];
     const expressions = sources.map((source, j) => compile(source, `${field}.celSelector.celExpressions[${j}]`));
-    return { expressions, test: compileTest(selector, field) };
+    return { expressions, whyMismatched: compileCheck(selector, field) };
   });
 
   const grouping = 'spec.decisionStrategy.groupStrategy';
@@ -136,7 +138,7 @@ export function compilePolicy({ metadata, spec }: Placement, scoreOf: ScoreLooku
     prioritizers: prioritizersOf(spec),
     groups: decisionGroups.map(({ groupName, groupClusterSelector }, i) => ({
       name: groupName,
-      test: compileTest(groupClusterSelector, `${grouping}.decisionGroups[${i}].groupClusterSelector`),
+      whyMismatched: compileCheck(groupClusterSelector, `${grouping}.decisionGroups[${i}].groupClusterSelector`),
     })),
     groupSize: (total) => groupSize(total) || total,
     byScore: spec.sortBy === 'Score',

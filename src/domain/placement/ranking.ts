@@ -1,9 +1,9 @@
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { parseQuantity } from '../../resources/quantity.js';
 import type { ScoreLookup } from './cel-functions.js';
-import type { Prioritizer, Weighted } from './policy.js';
+import type { Prioritizer, WeightedPrioritizer } from './policy.js';
 
-export interface RankingFacts {
+export interface RankingInput {
   readonly selected: ReadonlySet<string>;
   /** How many other Placements select each cluster. */
   readonly otherSelections: () => ReadonlyMap<string, number>;
@@ -31,12 +31,12 @@ function byAllocatable(resource: 'cpu' | 'memory', clusters: readonly ManagedClu
   };
 }
 
-function scorerOf(prioritizer: Prioritizer, clusters: readonly ManagedCluster[], facts: RankingFacts): Scorer {
+function scorerOf(prioritizer: Prioritizer, clusters: readonly ManagedCluster[], input: RankingInput): Scorer {
   switch (prioritizer.is) {
     case 'Steady':
-      return ({ metadata }) => (facts.selected.has(metadata.name) ? 100 : 0);
+      return ({ metadata }) => (input.selected.has(metadata.name) ? 100 : 0);
     case 'Balance': {
-      const counts = facts.otherSelections();
+      const counts = input.otherSelections();
       const highest = [...counts.values()].reduce((a, b) => Math.max(a, b), 1);
       return ({ metadata }) => 2 * Math.trunc(100 * (0.5 - (counts.get(metadata.name) ?? 0) / highest));
     }
@@ -46,8 +46,8 @@ function scorerOf(prioritizer: Prioritizer, clusters: readonly ManagedCluster[],
       return byAllocatable('memory', clusters);
     case 'AddOn':
       return ({ metadata }) => {
-        const { validUntil, scores } = facts.scoreOf(metadata.name, prioritizer.resourceName)?.status ?? {};
-        if (validUntil && Date.parse(validUntil) <= facts.now) return 0;
+        const { validUntil, scores } = input.scoreOf(metadata.name, prioritizer.resourceName)?.status ?? {};
+        if (validUntil && Date.parse(validUntil) <= input.now) return 0;
         return scores?.find(({ name }) => name === prioritizer.scoreName)?.value ?? 0;
       };
   }
@@ -57,10 +57,10 @@ const bestFirst = (a: Ranked, b: Ranked): number => b.total - a.total || (a.name
 
 export function rank(
   clusters: readonly ManagedCluster[],
-  prioritizers: readonly Weighted[],
-  facts: RankingFacts,
+  prioritizers: readonly WeightedPrioritizer[],
+  input: RankingInput,
 ): Ranked[] {
-  const scorers = prioritizers.map((each) => ({ ...each, score: scorerOf(each.prioritizer, clusters, facts) }));
+  const scorers = prioritizers.map((each) => ({ ...each, score: scorerOf(each.prioritizer, clusters, input) }));
   const ranked = clusters.map((cluster) => {
     const parts = scorers.map(({ name, weight, score }) => [name, weight * score(cluster) + 0] as const);
     return {

@@ -4,14 +4,14 @@ import { SATISFIED } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
 import { matchAll, passesSelectors, whyUnmatched } from './matching.js';
 import type { Policy } from './policy.js';
-import { choose, rank, type Ranked, type RankingFacts } from './ranking.js';
+import { choose, rank, type Ranked, type RankingInput } from './ranking.js';
 import { isSelectable, membershipOf } from './sets.js';
-import { firstBar } from './taints.js';
+import { firstUntoleratedTaint } from './taints.js';
 
 /** Each takes a line of the Placement's status, which has to fit in one object. */
-const MOST_GROUPS = 4000;
+const MAX_GROUPS = 4000;
 
-export interface Fleet extends RankingFacts {
+interface SchedulingInput extends RankingInput {
   readonly clusters: readonly ManagedCluster[];
   /** The sets that exist and are bound to the Placement's namespace. */
   readonly boundSets: readonly ClusterSet[];
@@ -46,24 +46,24 @@ export function chunked<T>(items: readonly T[], size: number): T[][] {
 
 function groupsOf(chosen: readonly ManagedCluster[], policy: Policy, scores: ReadonlyMap<string, Ranked>): Group[] {
   let rest = policy.byScore ? chosen : chosen.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
-  const groups = [...policy.groups, { name: '', test: () => undefined }].flatMap(({ name, test }) => {
-    const members = new Set(rest.filter((cluster) => test(cluster) === undefined));
+  const groups = [...policy.groups, { name: '', whyMismatched: () => undefined }].flatMap(({ name, whyMismatched }) => {
+    const members = new Set(rest.filter((cluster) => whyMismatched(cluster) === undefined));
     rest = rest.filter((cluster) => !members.has(cluster));
     const clusters = [...members].map(({ metadata: { name } }) =>
       policy.byScore ? { name, score: scores.get(name)?.total ?? 0 } : { name },
     );
     return chunked(clusters, policy.groupSize(chosen.length)).map((part) => ({ name, clusters: part }));
   });
-  if (groups.length > MOST_GROUPS) {
+  if (groups.length > MAX_GROUPS) {
     throw new InvalidField(
       'spec.decisionStrategy.groupStrategy.clustersPerDecisionGroup',
-      `it makes ${groups.length} decision groups, and the limit is ${MOST_GROUPS}`,
+      `it makes ${groups.length} decision groups, and the limit is ${MAX_GROUPS}`,
     );
   }
   return groups.length > 0 ? groups : [{ name: '', clusters: [] }];
 }
 
-interface Tally {
+interface Counts {
   readonly bound: number;
   readonly sets: number;
   readonly candidates: number;
@@ -74,7 +74,7 @@ interface Tally {
 export const NO_BINDINGS = 'NoManagedClusterSetBindings';
 export const NO_INTERSECTION = 'NoIntersection';
 
-function satisfaction({ bound, sets, candidates, chosen, wanted }: Tally): Verdict {
+function satisfiedCondition({ bound, sets, candidates, chosen, wanted }: Counts): Verdict {
   const unsatisfied = (reason: string, message: string): Verdict => ({
     type: SATISFIED,
     status: 'False',
@@ -103,7 +103,7 @@ function satisfaction({ bound, sets, candidates, chosen, wanted }: Tally): Verdi
 function scoresExpire(
   clusters: readonly ManagedCluster[],
   { prioritizers }: Policy,
-  { scoreOf, now }: Fleet,
+  { scoreOf, now }: SchedulingInput,
 ): number[] {
   const names = prioritizers.flatMap(({ prioritizer }) =>
     prioritizer.is === 'AddOn' ? [prioritizer.resourceName] : [],
@@ -118,10 +118,10 @@ function explainRank(ranked: Ranked, ranking: readonly Ranked[], chosen: Readonl
   const [place, isChosen] = [ranking.indexOf(ranked) + 1, chosen.has(ranked.name)];
   const parts = Object.entries(ranked.parts).map(([prioritizer, score]) => `${prioritizer} ${score}`);
   const score = `score ${ranked.total} (${parts.join(', ') || 'ties go by name'})`;
-  const standing = `it ranks ${place} of ${ranking.length} for ${chosen.size} places, with ${score}`;
+  const position = `it ranks ${place} of ${ranking.length} for ${chosen.size} places, with ${score}`;
   const isAgainstRank = isChosen ? place > chosen.size : place <= chosen.size;
   const exception = isAgainstRank ? ', but Balance never displaces a selected cluster' : '';
-  return `${isChosen ? 'selected' : 'not selected'}: ${standing}${exception}`;
+  return `${isChosen ? 'selected' : 'not selected'}: ${position}${exception}`;
 }
 
 type Membership = ReturnType<typeof membershipOf>;
@@ -131,13 +131,13 @@ function isCandidate(cluster: ManagedCluster, memberships: readonly Membership[]
 }
 
 /** Defined outside `scheduleInSlices`, so that the closure does not retain that function's data for every cluster. */
-function bearingFor(policy: Policy, memberships: readonly Membership[]): Schedule['bearingOf'] {
+function relevantFieldsFor(policy: Policy, memberships: readonly Membership[]): Schedule['bearingOf'] {
   return (cluster) => {
     // An expression can read anything.
     if (policy.hasExpressions) return cluster.metadata.resourceVersion;
     if (!isCandidate(cluster, memberships)) return 'outside its sets';
     if (!passesSelectors(cluster, policy)) return 'unmatched';
-    const group = policy.groups.findIndex(({ test }) => test(cluster) === undefined);
+    const group = policy.groups.findIndex(({ whyMismatched }) => whyMismatched(cluster) === undefined);
     const isRanked = policy.count !== undefined || policy.byScore;
     return [group, cluster.spec?.taints, isRanked && cluster.status?.allocatable];
   };
@@ -147,36 +147,38 @@ function bearingFor(policy: Policy, memberships: readonly Membership[]): Schedul
  * Which clusters a Placement selects. It yields wherever a replica should let other work run.
  * Throws `InvalidField` for a cluster set or an expression that cannot be used.
  */
-export function* scheduleInSlices(policy: Policy, fleet: Fleet): Generator<void, Schedule> {
-  const sets = fleet.boundSets.filter(
+export function* scheduleInSlices(policy: Policy, input: SchedulingInput): Generator<void, Schedule> {
+  const sets = input.boundSets.filter(
     ({ metadata }) => policy.clusterSets.size === 0 || policy.clusterSets.has(metadata.name),
   );
   const memberships = sets.map(membershipOf);
-  const candidates = fleet.clusters.filter((cluster) => isCandidate(cluster, memberships));
+  const candidates = input.clusters.filter((cluster) => isCandidate(cluster, memberships));
   const { matched, unknown, warning } = yield* matchAll(policy, candidates);
   const matches = (cluster: ManagedCluster): boolean =>
-    matched.has(cluster) || (unknown.has(cluster) && fleet.selected.has(cluster.metadata.name));
+    matched.has(cluster) || (unknown.has(cluster) && input.selected.has(cluster.metadata.name));
 
-  const barOf = (cluster: ManagedCluster): ReturnType<typeof firstBar> =>
-    firstBar(cluster, policy.tolerations, fleet.selected.has(cluster.metadata.name));
-  const objection = (cluster: ManagedCluster): string | undefined => {
+  const untoleratedTaintOf = (cluster: ManagedCluster): ReturnType<typeof firstUntoleratedTaint> =>
+    firstUntoleratedTaint(cluster, policy.tolerations, input.selected.has(cluster.metadata.name));
+  const whyIneligible = (cluster: ManagedCluster): string | undefined => {
     if (!matches(cluster)) return whyUnmatched(cluster, policy);
-    const bar = barOf(cluster);
-    return bar && bar.from <= fleet.now ? `its taint ${bar.taint.key}:${bar.taint.effect} is not tolerated` : undefined;
+    const untolerated = untoleratedTaintOf(cluster);
+    return untolerated && untolerated.from <= input.now
+      ? `its taint ${untolerated.taint.key}:${untolerated.taint.effect} is not tolerated`
+      : undefined;
   };
   const eligible = new Map(
     candidates
-      .filter((cluster) => matches(cluster) && !objection(cluster))
+      .filter((cluster) => matches(cluster) && !whyIneligible(cluster))
       .map((cluster) => [cluster.metadata.name, cluster]),
   );
 
   const wanted = policy.count ?? eligible.size;
   const scoresMatter = wanted < eligible.size || policy.byScore;
-  const ranking = rank([...eligible.values()], scoresMatter ? policy.prioritizers : [], fleet);
-  const chosen = new Map(choose(ranking, wanted, fleet.selected).map((ranked) => [ranked.name, ranked]));
+  const ranking = rank([...eligible.values()], scoresMatter ? policy.prioritizers : [], input);
+  const chosen = new Map(choose(ranking, wanted, input.selected).map((ranked) => [ranked.name, ranked]));
   const expiries = [
-    ...[...eligible.values()].map((cluster) => barOf(cluster)?.from ?? Infinity),
-    ...scoresExpire(candidates, policy, fleet),
+    ...[...eligible.values()].map((cluster) => untoleratedTaintOf(cluster)?.from ?? Infinity),
+    ...scoresExpire(candidates, policy, input),
   ];
 
   return {
@@ -185,8 +187,8 @@ export function* scheduleInSlices(policy: Policy, fleet: Fleet): Generator<void,
       policy,
       chosen,
     ),
-    satisfied: satisfaction({
-      bound: fleet.boundSets.length,
+    satisfied: satisfiedCondition({
+      bound: input.boundSets.length,
       sets: sets.length,
       candidates: candidates.length,
       chosen: chosen.size,
@@ -195,14 +197,14 @@ export function* scheduleInSlices(policy: Policy, fleet: Fleet): Generator<void,
     warning,
     validUntil: expiries.reduce((a, b) => Math.min(a, b), Infinity),
     isRanked: scoresMatter,
-    bearingOf: bearingFor(policy, memberships),
+    bearingOf: relevantFieldsFor(policy, memberships),
     explain(name) {
-      const cluster = fleet.clusters.find(({ metadata }) => metadata.name === name);
+      const cluster = input.clusters.find(({ metadata }) => metadata.name === name);
       if (!cluster) return 'not selected: there is no such ManagedCluster';
       if (!isSelectable(cluster)) return 'not selected: it is being deleted, or its name was refused';
       if (!candidates.includes(cluster)) return 'not selected: it is in no cluster set that the Placement may use';
       const ranked = ranking.find((each) => each.name === name);
-      if (!ranked) return `not selected: ${objection(cluster) ?? ''}`;
+      if (!ranked) return `not selected: ${whyIneligible(cluster) ?? ''}`;
       if (!scoresMatter) return 'selected: it is eligible, and there is room for all that are';
       return explainRank(ranked, ranking, chosen);
     },
@@ -210,8 +212,8 @@ export function* scheduleInSlices(policy: Policy, fleet: Fleet): Generator<void,
 }
 
 /** Schedules without yielding, for callers such as the CLI. */
-export function schedule(policy: Policy, fleet: Fleet): Schedule {
-  const slices = scheduleInSlices(policy, fleet);
+export function schedule(policy: Policy, input: SchedulingInput): Schedule {
+  const slices = scheduleInSlices(policy, input);
   for (;;) {
     const slice = slices.next();
     if (slice.done) return slice.value;

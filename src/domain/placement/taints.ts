@@ -14,7 +14,7 @@ function toleratedUntil(taint: Taint, { key, operator, value = '', effect, toler
 }
 
 /** The taint that excludes the cluster soonest, and from when. */
-export function firstBar(
+export function firstUntoleratedTaint(
   cluster: ManagedCluster,
   tolerations: readonly Toleration[],
   isSelected: boolean,

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { type Changes, controllerReference, digestOf, type Draft, isSame, readStored, replacing } from '../../index.js';
 import { ConfigMaps, CronJobs, type Live, type Seaweed, Seaweeds } from '../kinds.js';
-import { EXTRAS, TEMPLATE_STAMP } from '../marks.js';
+import { EXTRAS, TEMPLATE_HASH } from '../labels.js';
 import type { Child, Fields } from '../render/child.js';
-import { given } from '../spec/schema.js';
+import { withoutUndefined } from '../spec/schema.js';
 import { wasLeftToOperator } from './operator.js';
 
 // Computes the patch that brings one child to its desired state, or none if it is already there.
@@ -13,29 +13,29 @@ import { wasLeftToOperator } from './operator.js';
 // the label on a workload that someone else created adopts it without restarting its pods.
 
 const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
-const extrasNote = z.object({ version: z.literal(1), annotations: z.array(z.string()), fields: z.array(z.string()) });
+const extrasSchema = z.object({ version: z.literal(1), annotations: z.array(z.string()), fields: z.array(z.string()) });
 
-export interface Terms {
+export interface UpdateOptions {
   readonly owner: Seaweed;
   /** Whether a template without a hash is assumed to match the current spec. */
   readonly adopts: boolean;
   /** Whether the hash may be stale, because the SeaweedFS operator has managed the workload since. */
-  readonly ignoresStamp?: boolean;
+  readonly ignoresHash?: boolean;
   /** Whether a change to the spec may restart pods now. */
   readonly rolls: boolean;
 }
 
 /** Whether existing workloads are assumed to match the spec: the status reports no older generation. */
-export function isCarriedOut({ metadata: { generation }, status }: Seaweed): boolean {
+export function isGenerationObserved({ metadata: { generation }, status }: Seaweed): boolean {
   return (status?.observedGeneration ?? generation) === generation;
 }
 
-export function termsOf(owner: Seaweed, rolls: boolean): Terms {
-  return { owner, adopts: isCarriedOut(owner), ignoresStamp: wasLeftToOperator(owner), rolls };
+export function updateOptionsOf(owner: Seaweed, rolls: boolean): UpdateOptions {
+  return { owner, adopts: isGenerationObserved(owner), ignoresHash: wasLeftToOperator(owner), rolls };
 }
 
 /** Whether Troupe has made or adopted this workload. */
-export const isStamped = ({ metadata }: Live): boolean => metadata.labels?.[TEMPLATE_STAMP] !== undefined;
+export const hasTemplateHash = ({ metadata }: Live): boolean => metadata.labels?.[TEMPLATE_HASH] !== undefined;
 
 const sectionOf = ({ kind }: Child): string => (kind === ConfigMaps ? 'data' : 'spec');
 const templateFieldOf = ({ kind }: Child): string => (kind === CronJobs ? 'jobTemplate' : 'template');
@@ -49,30 +49,30 @@ function withRestart(template: unknown, restartedAt: unknown): Fields {
   return { ...fieldsIn(template), metadata: { ...fieldsIn(fieldsIn(template).metadata), annotations } };
 }
 
-const wantedStamp = (child: Child): string => `1.${digestOf(child.template)}`;
+const desiredHashOf = (child: Child): string => `1.${digestOf(child.template)}`;
 
 /** The label value that records that `live` has the template that `child` wants. */
-export function stampOf(child: Child, live: Live): string {
-  return `${wantedStamp(child)}.${digestOf(withRestart(bodyOf(child, live)[templateFieldOf(child)], undefined))}`;
+export function templateHashOf(child: Child, live: Live): string {
+  return `${desiredHashOf(child)}.${digestOf(withRestart(bodyOf(child, live)[templateFieldOf(child)], undefined))}`;
 }
 
-function noteOf({ annotations = {}, extras = {} }: Child): string | undefined {
-  const set = { annotations: Object.keys(annotations).sort(), fields: Object.keys(given(extras)) };
+function extrasAnnotationOf({ annotations = {}, extras = {} }: Child): string | undefined {
+  const set = { annotations: Object.keys(annotations).sort(), fields: Object.keys(withoutUndefined(extras)) };
   return set.annotations.length + set.fields.length > 0 ? JSON.stringify({ version: 1, ...set }) : undefined;
 }
 
 export function draftOf(child: Child, owner: Seaweed): Draft {
-  const { name, labels, annotations, fields, extras, fixed, claims, template } = child;
+  const { name, labels, annotations, fields, extras, immutable, claims, template } = child;
   return {
     metadata: {
       name,
       namespace: owner.metadata.namespace,
-      labels: { ...labels, [TEMPLATE_STAMP]: template && wantedStamp(child) },
-      annotations: { ...annotations, [EXTRAS]: noteOf(child) },
+      labels: { ...labels, [TEMPLATE_HASH]: template && desiredHashOf(child) },
+      annotations: { ...annotations, [EXTRAS]: extrasAnnotationOf(child) },
       ownerReferences: [controllerReference(Seaweeds, owner)],
     },
     [sectionOf(child)]: {
-      ...{ ...fields, ...extras, ...fixed },
+      ...{ ...fields, ...extras, ...immutable },
       ...(template && { [templateFieldOf(child)]: template }),
       ...(claims?.length && { volumeClaimTemplates: claims }),
     },
@@ -80,12 +80,12 @@ export function draftOf(child: Child, owner: Seaweed): Draft {
 }
 
 /** Says why an existing object with the child's name cannot be adopted, if it cannot. */
-export function rivalFor(child: Child, live: Live, { metadata: { name } }: Seaweed): string | undefined {
+export function adoptionConflict(child: Child, live: Live, { metadata: { name } }: Seaweed): string | undefined {
   const controller = live.metadata.ownerReferences?.find((each) => each.controller);
   if (controller && (controller.kind !== Seaweeds.kind || controller.name !== name)) {
     return `it belongs to the ${controller.kind} ${controller.name}`;
   }
-  const selector = child.fixed?.selector;
+  const selector = child.immutable?.selector;
   return selector && !isSame(selector, live.spec?.selector) ? 'it selects other pods' : undefined;
 }
 
@@ -106,39 +106,39 @@ function withoutNodePorts(body: Fields): Fields {
     : body;
 }
 
-function templateStep(child: Child, live: Live, terms: Terms): { stamp?: string; writes?: true } {
-  const { adopts, ignoresStamp, rolls } = terms;
-  const stamp = live.metadata.labels?.[TEMPLATE_STAMP];
-  if (!child.template || stamp === stampOf(child, live)) return { stamp };
+function templateStep(child: Child, live: Live, options: UpdateOptions): { hash?: string; writes?: true } {
+  const { adopts, ignoresHash, rolls } = options;
+  const hash = live.metadata.labels?.[TEMPLATE_HASH];
+  if (!child.template || hash === templateHashOf(child, live)) return { hash };
   // Troupe wrote this template, but was interrupted before it could add the hash of the live one.
-  if (stamp === wantedStamp(child)) return { stamp: stampOf(child, live) };
-  if ((stamp === undefined || ignoresStamp) && adopts) return { stamp: stampOf(child, live) };
-  if (rolls || stamp?.startsWith(wantedStamp(child))) return { stamp: wantedStamp(child), writes: true };
+  if (hash === desiredHashOf(child)) return { hash: templateHashOf(child, live) };
+  if ((hash === undefined || ignoresHash) && adopts) return { hash: templateHashOf(child, live) };
+  if (rolls || hash?.startsWith(desiredHashOf(child))) return { hash: desiredHashOf(child), writes: true };
   // Without a label the workload would be adopted later, and the pending change would be lost.
-  return { stamp: stamp ?? '1.outdated' };
+  return { hash: hash ?? '1.outdated' };
 }
 
 /** Whether the pods have to restart, now or later, to match `child`. */
 export const needsRestart = (child: Child, live: Live, owner: Seaweed): boolean =>
-  templateStep(child, live, termsOf(owner, true)).writes ?? false;
+  templateStep(child, live, updateOptionsOf(owner, true)).writes ?? false;
 
-export interface Update {
+interface Update {
   readonly changes: Changes;
   readonly writesTemplate: boolean;
 }
 
-export function updateOf(child: Child, live: Live, terms: Terms): Update | undefined {
+export function updateOf(child: Child, live: Live, options: UpdateOptions): Update | undefined {
   const { labels, annotations, ownerReferences = [] } = live.metadata;
-  const before = readStored(extrasNote, annotations?.[EXTRAS]);
-  const { stamp, writes = false } = templateStep(child, live, terms);
-  const owner = controllerReference(Seaweeds, terms.owner);
+  const before = readStored(extrasSchema, annotations?.[EXTRAS]);
+  const { hash, writes = false } = templateStep(child, live, options);
+  const owner = controllerReference(Seaweeds, options.owner);
   const isOwned = ownerReferences.some(({ uid, controller }) => controller && uid === owner.uid);
-  const metadata = given({
-    labels: differences(labels, { ...child.labels, [TEMPLATE_STAMP]: stamp }),
+  const metadata = withoutUndefined({
+    labels: differences(labels, { ...child.labels, [TEMPLATE_HASH]: hash }),
     annotations: differences(annotations, {
       ...absent(before?.annotations),
       ...child.annotations,
-      [EXTRAS]: noteOf(child),
+      [EXTRAS]: extrasAnnotationOf(child),
     }),
     ownerReferences: isOwned ? undefined : [...ownerReferences.filter(({ kind }) => kind !== owner.kind), owner],
   });
@@ -147,7 +147,7 @@ export function updateOf(child: Child, live: Live, terms: Terms): Update | undef
   const field = templateFieldOf(child);
   const template = writes && withRestart(child.template, annotationsIn(body[field])[RESTARTED_AT]);
   const section = {
-    ...differences(body, { ...absent(before?.fields), ...given(child.extras ?? {}), ...child.fields }),
+    ...differences(body, { ...absent(before?.fields), ...withoutUndefined(child.extras ?? {}), ...child.fields }),
     ...(template && { [field]: replacing(body[field], template) }),
   };
   const changesSection = Object.keys(section).length > 0;

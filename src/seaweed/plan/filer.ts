@@ -10,10 +10,10 @@ import {
   metadataStoreOf,
 } from '../spec/durability.js';
 import { poolsOf } from '../spec/pools.js';
-import { type Filer, given, type Persistence, type Store } from '../spec/schema.js';
+import { type Filer, type Persistence, type ValidSeaweed, withoutUndefined } from '../spec/schema.js';
 import { checkedSize } from '../spec/size.js';
-import { isStamped, needsRestart, rivalFor } from './changes.js';
-import { ordinalIn, type Scene, sizeOf } from './scene.js';
+import { adoptionConflict, hasTemplateHash, needsRestart } from './changes.js';
+import { type ObservedState, ordinalIn, sizeOf } from './observed-state.js';
 import { diskConflict } from './storage.js';
 
 // Works out where the running filers keep their metadata, and whether applying the spec would lose it. The location is
@@ -22,11 +22,11 @@ import { diskConflict } from './storage.js';
 const DEFAULT_CLASS = 'storageclass.kubernetes.io/is-default-class';
 const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
 
-export const filerSetIn = ({ name }: Store, scene: Scene): Live | undefined =>
-  scene.get({ kind: StatefulSets, name: `${name}-filer` });
+export const filerSetIn = ({ name }: ValidSeaweed, observed: ObservedState): Live | undefined =>
+  observed.get({ kind: StatefulSets, name: `${name}-filer` });
 
-export function filerSetOf(store: Store, filer: Filer): Child {
-  const set = filerChildren(store, filer).find(({ kind }) => kind === StatefulSets);
+export function filerSetOf(seaweed: ValidSeaweed, filer: Filer): Child {
+  const set = filerChildren(seaweed, filer).find(({ kind }) => kind === StatefulSets);
   if (!set) throw new Error('a filer was rendered without a StatefulSet');
   return set;
 }
@@ -34,9 +34,9 @@ export function filerSetOf(store: Store, filer: Filer): Child {
 const containerIn = (pod: LivePodSpec | undefined): NonNullable<LivePodSpec['containers']>[number] | undefined =>
   pod?.containers?.find(({ name }) => name === 'filer') ?? pod?.containers?.[0];
 
-function storageIn(pod: LivePodSpec, { name }: Store, scene: Scene): FilerStorage {
+function storageIn(pod: LivePodSpec, { name }: ValidSeaweed, observed: ObservedState): FilerStorage {
   const { env, volumeMounts = [] } = containerIn(pod) ?? {};
-  const configMap = scene.get({ kind: ConfigMaps, name: `${name}-filer` });
+  const configMap = observed.get({ kind: ConfigMaps, name: `${name}-filer` });
   const volume = configMap && pod.volumes?.find((each) => each.configMap?.name === configMap.metadata.name);
   const own = volumeMounts.find((mount) => isConfigMount(mount) && mount.name === volume?.name);
   return {
@@ -48,21 +48,24 @@ function storageIn(pod: LivePodSpec, { name }: Store, scene: Scene): FilerStorag
 }
 
 /** The pods of a StatefulSet that was deleted with `--cascade=orphan`. A new one would adopt and restart them. */
-const orphansIn = ({ filerPods }: Scene): Pod[] =>
+const orphansIn = ({ filerPods }: ObservedState): Pod[] =>
   filerPods.filter(({ metadata }) => !metadata.ownerReferences?.length && !metadata.deletionTimestamp);
 
 /** The storage of the filers that exist, if they would lose their metadata by stopping. */
-function nonDurableIn(store: Store, scene: Scene): FilerStorage | undefined {
-  const { filer } = store.spec;
-  const set = filerSetIn(store, scene);
+function nonDurableIn(seaweed: ValidSeaweed, observed: ObservedState): FilerStorage | undefined {
+  const { filer } = seaweed.spec;
+  const set = filerSetIn(seaweed, observed);
   // Troupe never changes a StatefulSet that has another owner, and deletes only one that the Seaweed owns.
-  if (set && (filer ? rivalFor(filerSetOf(store, filer), set, scene.seaweed) : !scene.owns(set))) return undefined;
-  const pods = set ? [set.spec?.template?.spec] : filer ? orphansIn(scene).map(({ spec }) => spec) : [];
-  return pods.flatMap((pod) => (pod ? storageIn(pod, store, scene) : [])).find((it) => lifetimeOf(it) !== 'durable');
+  if (set && (filer ? adoptionConflict(filerSetOf(seaweed, filer), set, observed.owner) : !observed.owns(set)))
+    return undefined;
+  const pods = set ? [set.spec?.template?.spec] : filer ? orphansIn(observed).map(({ spec }) => spec) : [];
+  return pods
+    .flatMap((pod) => (pod ? storageIn(pod, seaweed, observed) : []))
+    .find((it) => lifetimeOf(it) !== 'durable');
 }
 
 /** With no default StorageClass the claim would never bind, so it uses the volume servers' class if that is dynamic. */
-function fallbackClassOf({ name, spec }: Store, classes: readonly StorageClass[]): string | undefined {
+function fallbackClassOf({ name, spec }: ValidSeaweed, classes: readonly StorageClass[]): string | undefined {
   if (classes.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true')) return undefined;
   const dynamic = classes.filter(({ provisioner }) => provisioner !== NO_PROVISIONER);
   return poolsOf(name, spec)
@@ -71,15 +74,15 @@ function fallbackClassOf({ name, spec }: Store, classes: readonly StorageClass[]
 }
 
 /** Enables persistence if the spec does not say and the store needs it. A filer that has a claim keeps it. */
-function durableByDefault(store: Store, filer: Filer, scene: Scene): Filer {
+function durableByDefault(seaweed: ValidSeaweed, filer: Filer, observed: ObservedState): Filer {
   const { persistence = {} } = filer;
   if (persistence.enabled !== undefined) return filer;
-  const { volumeClaimTemplates: [claim] = [], template } = filerSetIn(store, scene)?.spec ?? {};
+  const { volumeClaimTemplates: [claim] = [], template } = filerSetIn(seaweed, observed)?.spec ?? {};
   const mount = containerIn(template?.spec)?.volumeMounts?.find(({ name }) => name === claim?.metadata.name);
   const stays = mount && lifetimeOf({ ...filer, persistence: { enabled: true, ...mount } }) === 'durable';
   const mountPath = stays ? mount.mountPath : (defaultMountPathOf(filer) ?? mount?.mountPath);
   if (!mountPath) return filer;
-  const storageClassName = claim ? claim.spec.storageClassName : fallbackClassOf(store, scene.storageClasses);
+  const storageClassName = claim ? claim.spec.storageClassName : fallbackClassOf(seaweed, observed.storageClasses);
   return {
     ...filer,
     persistence: {
@@ -91,33 +94,36 @@ function durableByDefault(store: Store, filer: Filer, scene: Scene): Filer {
 }
 
 /** The filer settings that match the live StatefulSet. A StatefulSet without a claim is not given the default one. */
-const asRendered = (store: Store, filer: Filer, set: Live, scene: Scene): Filer =>
-  set.spec?.volumeClaimTemplates?.length ? durableByDefault(store, filer, scene) : filer;
+const asRendered = (seaweed: ValidSeaweed, filer: Filer, set: Live, observed: ObservedState): Filer =>
+  set.spec?.volumeClaimTemplates?.length ? durableByDefault(seaweed, filer, observed) : filer;
 
 /** Adds the default claim, unless only that would restart the filers. `restarts` says that they restart anyway. */
-export function withFilerDefaults(store: Store, scene: Scene, restarts: boolean): Store {
-  const { filer } = store.spec;
-  if (!filer) return store;
-  const set = filerSetIn(store, scene);
-  const kept = set && !restarts ? asRendered(store, filer, set, scene) : undefined;
-  const isKept = set && kept && !needsRestart(filerSetOf(store, kept), set, scene.seaweed);
-  return { ...store, spec: { ...store.spec, filer: isKept ? kept : durableByDefault(store, filer, scene) } };
+export function withFilerDefaults(seaweed: ValidSeaweed, observed: ObservedState, restarts: boolean): ValidSeaweed {
+  const { filer } = seaweed.spec;
+  if (!filer) return seaweed;
+  const set = filerSetIn(seaweed, observed);
+  const kept = set && !restarts ? asRendered(seaweed, filer, set, observed) : undefined;
+  const isKept = set && kept && !needsRestart(filerSetOf(seaweed, kept), set, observed.owner);
+  return { ...seaweed, spec: { ...seaweed.spec, filer: isKept ? kept : durableByDefault(seaweed, filer, observed) } };
 }
 
 /** The storage class and size for a claim that is to hold the filers' metadata. */
-export function claimSettingsOf(store: Store, scene: Scene): Persistence {
-  const { persistence } = store.spec.filer ?? {};
-  return { storageClassName: fallbackClassOf(store, scene.storageClasses), ...given(persistence ?? {}) };
+export function claimSettingsOf(seaweed: ValidSeaweed, observed: ObservedState): Persistence {
+  const { persistence } = seaweed.spec.filer ?? {};
+  return {
+    storageClassName: fallbackClassOf(seaweed, observed.storageClasses),
+    ...withoutUndefined(persistence ?? {}),
+  };
 }
 
 /** Whether applying the spec stops a filer, or changes its config so that it would open another store on restart. */
-function isDisruptive(store: Store, running: FilerStorage, scene: Scene): boolean {
-  const { filer } = store.spec;
-  const set = filerSetIn(store, scene);
+function isDisruptive(seaweed: ValidSeaweed, running: FilerStorage, observed: ObservedState): boolean {
+  const { filer } = seaweed.spec;
+  const set = filerSetIn(seaweed, observed);
   if (!filer || !set || filer.replicas < sizeOf(set)) return true;
-  const wanted = filerSetOf(store, asRendered(store, filer, set, scene));
-  if (needsRestart(wanted, set, scene.seaweed)) return true;
-  if (isStamped(set) && wanted.claims?.length && diskConflict(wanted, set)) return true;
+  const wanted = filerSetOf(seaweed, asRendered(seaweed, filer, set, observed));
+  if (needsRestart(wanted, set, observed.owner)) return true;
+  if (hasTemplateHash(set) && wanted.claims?.length && diskConflict(wanted, set)) return true;
   const [before, after] = [metadataStoreOf(running), metadataStoreOf({ ...running, config: filer.config })];
   return Boolean(filer.config?.trim()) && running.config !== undefined && !isSame(before, after);
 }
@@ -131,14 +137,14 @@ function isEmpty({ spec, status }: Pod, running: FilerStorage): boolean {
 }
 
 /** The ordinals of the filers that may hold metadata. */
-function sourcesIn(store: Store, running: FilerStorage, scene: Scene): number[] {
-  const ordinalOf = ({ metadata }: Pod): number[] => ordinalIn(metadata.name, `${store.name}-filer-`);
-  const set = filerSetIn(store, scene);
-  const holding = scene.filerPods.filter((pod) => !isEmpty(pod, running));
+function sourcesIn(seaweed: ValidSeaweed, running: FilerStorage, observed: ObservedState): number[] {
+  const ordinalOf = ({ metadata }: Pod): number[] => ordinalIn(metadata.name, `${seaweed.name}-filer-`);
+  const set = filerSetIn(seaweed, observed);
+  const holding = observed.filerPods.filter((pod) => !isEmpty(pod, running));
   if (!set || holding.length > 0) return holding.flatMap(ordinalOf).sort((a, b) => a - b);
   // Skip the save only if the StatefulSet's status agrees that no filer is running.
   const { observedGeneration, replicas = 0, readyReplicas = 0 } = set.status ?? {};
-  const agrees = observedGeneration === set.metadata.generation && replicas <= scene.filerPods.length;
+  const agrees = observedGeneration === set.metadata.generation && replicas <= observed.filerPods.length;
   return agrees && readyReplicas === 0 ? [] : ordinals(checkedSize(set.metadata.name, sizeOf(set)));
 }
 
@@ -152,9 +158,9 @@ export type FilerState =
       readonly sources: readonly number[];
     };
 
-export function filerStateOf(store: Store, scene: Scene): FilerState {
-  const running = nonDurableIn(store, scene);
+export function filerStateOf(seaweed: ValidSeaweed, observed: ObservedState): FilerState {
+  const running = nonDurableIn(seaweed, observed);
   if (!running) return { is: 'safe' };
-  const sources = sourcesIn(store, running, scene);
-  return { is: isDisruptive(store, running, scene) ? 'changed' : 'unchanged', storage: running, sources };
+  const sources = sourcesIn(seaweed, running, observed);
+  return { is: isDisruptive(seaweed, running, observed) ? 'changed' : 'unchanged', storage: running, sources };
 }

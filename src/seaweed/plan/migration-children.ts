@@ -1,12 +1,12 @@
 import { ConfigMaps, Deployments, Jobs, Services, StatefulSets } from '../kinds.js';
-import { COMPONENT, type Labels, SUSPENDED } from '../marks.js';
+import { COMPONENT, type Labels, SUSPENDED } from '../labels.js';
 import type { Child } from '../render/child.js';
 import { RETAIN_CLAIMS } from '../render/components.js';
 import { SAVE } from '../render/migration.js';
-import type { Store } from '../spec/schema.js';
+import type { ValidSeaweed } from '../spec/schema.js';
 import { filerSetIn, filerSetOf } from './filer.js';
-import type { Migration } from './migration.js';
-import { componentOf, type Found, type Scene, sizeOf } from './scene.js';
+import { type Migration, progressIn } from './migration.js';
+import { componentOf, type LiveChild, type ObservedState, sizeOf } from './observed-state.js';
 
 // How the children differ from the spec while the filers' metadata is being migrated.
 
@@ -17,10 +17,10 @@ const definesFilers = ({ kind, labels }: Child): boolean =>
   labels[COMPONENT] === 'filer' && (kind === StatefulSets || kind === ConfigMaps);
 
 /** The old filers' StatefulSet, which keeps its pod template, and its size unless one is given. */
-function oldFilersOf(store: Store, scene: Scene, replicas?: number): Child[] {
-  const { filer } = store.spec;
-  const live = filerSetIn(store, scene);
-  const set = filerSetOf(store, filer ?? { replicas: 1 });
+function oldFilersOf(seaweed: ValidSeaweed, observed: ObservedState, replicas?: number): Child[] {
+  const { filer } = seaweed.spec;
+  const live = filerSetIn(seaweed, observed);
+  const set = filerSetOf(seaweed, filer ?? { replicas: 1 });
   const sized = (size: number): Child => ({
     ...set,
     // This is no scale-in, so `enablePVReclaim` does not apply.
@@ -35,31 +35,40 @@ function oldFilersOf(store: Store, scene: Scene, replicas?: number): Child[] {
  * Blocks clients, which would see files missing and have their writes overwritten by the load. The S3 gateway is scaled
  * to zero, because it gets the filers' addresses from the masters and so bypasses the Service.
  */
-function withoutClients(child: Child, { name }: Store): Child {
+function withoutClients(child: Child, { name }: ValidSeaweed): Child {
   const { kind, fields } = child;
   if (kind === Deployments) return { ...child, fields: { ...fields, replicas: 0 } };
   if (kind !== Services || child.name !== `${name}-filer`) return child;
   return { ...child, fields: { ...fields, selector: { ...(fields.selector as Labels), [SUSPENDED]: 'true' } } };
 }
 
-export function childrenDuring(migration: Migration, children: readonly Child[], store: Store, scene: Scene): Child[] {
-  const jobs = 'progress' in migration && migration.progress.is !== 'waiting' ? [migration.progress.job] : [];
+export function childrenDuring(
+  migration: Migration,
+  children: readonly Child[],
+  seaweed: ValidSeaweed,
+  observed: ObservedState,
+): Child[] {
+  const progress = progressIn(migration);
+  const jobs = progress && progress.is !== 'waiting' ? [progress.job] : [];
   const others = children.filter((child) => !definesFilers(child));
   switch (migration.is) {
     case 'none':
     case 'kept':
       return [...children];
     case 'saving':
-      return [...others, ...oldFilersOf(store, scene), ...jobs];
+      return [...others, ...oldFilersOf(seaweed, observed), ...jobs];
     case 'stopping':
-      return [...others.map((child) => withoutClients(child, store)), ...oldFilersOf(store, scene, migration.replicas)];
+      return [
+        ...others.map((child) => withoutClients(child, seaweed)),
+        ...oldFilersOf(seaweed, observed, migration.replicas),
+      ];
     case 'loading':
-      return [...children.map((child) => withoutClients(child, store)), ...jobs];
+      return [...children.map((child) => withoutClients(child, seaweed)), ...jobs];
   }
 }
 
 /** Whether a migration still needs a live object that would otherwise be pruned. */
-export function isNeededBy({ is }: Migration, { kind, live }: Found): boolean {
+export function isNeededBy({ is }: Migration, { kind, live }: LiveChild): boolean {
   if (componentOf(live) === 'filer') return is === 'saving' || is === 'stopping';
   return is === 'stopping' && kind === Jobs && componentOf(live) === SAVE;
 }

@@ -1,15 +1,14 @@
 import { z } from 'zod';
 import { readStored } from '../../index.js';
 import { type Claim, Jobs, type Live } from '../kinds.js';
-import { COMPONENT, MIGRATION } from '../marks.js';
+import { COMPONENT, MIGRATION } from '../labels.js';
 import type { Child } from '../render/child.js';
 import { loadJobOf, SAVE, saveClaimNameOf, saveJobOf } from '../render/migration.js';
-import type { Store } from '../spec/schema.js';
-import { type Attempt, attemptOf, runOf } from './attempts.js';
-import { isStamped, needsRestart } from './changes.js';
+import type { ValidSeaweed } from '../spec/schema.js';
+import { hasTemplateHash, needsRestart } from './changes.js';
 import { filerSetIn, filerSetOf, type FilerState } from './filer.js';
-import type { Moment } from './scaling.js';
-import { type Scene, sizeOf } from './scene.js';
+import { attemptOf, type JobContext, jobStateOf, type Progress, progressOf, waiting } from './job-progress.js';
+import { type ObservedState, sizeOf } from './observed-state.js';
 import { diskConflict } from './storage.js';
 
 // A filer that is not durable restarts in three steps: saving, stopping, loading. The step is stored on the claim that
@@ -24,12 +23,6 @@ const record = z.object({
 });
 export type MigrationRecord = z.infer<typeof record>;
 
-/** What the Job of a step is doing. A Job that is `waiting` is not to exist. */
-export type Progress =
-  | { readonly is: 'waiting'; readonly why: string }
-  | { readonly is: 'running'; readonly job: Child }
-  | { readonly is: 'failed'; readonly job: Child; readonly why: string; readonly retryInMs: number };
-
 export type Migration = (
   | { readonly is: 'none' }
   /** The filers stay exactly as they are. */
@@ -41,38 +34,34 @@ export type Migration = (
   | { readonly is: 'kept' }
 ) & { readonly next?: MigrationRecord | undefined };
 
-export interface MigrationInput extends Moment {
-  readonly store: Store;
-  readonly scene: Scene;
+interface MigrationInput extends JobContext {
+  readonly seaweed: ValidSeaweed;
+  readonly observed: ObservedState;
   readonly filers: FilerState;
 }
 
-export const saveClaimIn = (store: Store, { claims }: Scene): Claim | undefined =>
-  claims.find(({ metadata }) => metadata.name === saveClaimNameOf(store));
+export const progressIn = (migration: Migration): Progress | undefined =>
+  'progress' in migration ? migration.progress : undefined;
+
+export const saveClaimIn = (seaweed: ValidSeaweed, { claims }: ObservedState): Claim | undefined =>
+  claims.find(({ metadata }) => metadata.name === saveClaimNameOf(seaweed));
 
 const sourcesOf = (filers: FilerState): readonly number[] => (filers.is === 'safe' ? [] : filers.sources);
 const needsSave = (filers: FilerState): boolean => filers.is === 'changed' && filers.sources.length > 0;
-const waiting = (why: string): Progress => ({ is: 'waiting', why });
-
-function progressOf(job: Child, attempt: Attempt, obstacle: string | false): Progress {
-  if (attempt.is === 'absent' && obstacle) return waiting(obstacle);
-  if (attempt.is === 'expired') return waiting('a new Job is about to start');
-  return attempt.is === 'failed' ? { ...attempt, job } : { is: 'running', job };
-}
 
 /** Whether this Job holds a complete copy that includes every write so far. */
-function hasSaved(job: Live, { scene, filers, now }: MigrationInput): boolean {
-  const attempt = attemptOf({ kind: Jobs, name: job.metadata.name }, scene, now);
-  if (attempt.is === 'running') return Boolean(job.status?.ready) && runOf(job).is === 'running';
+function hasSaved(job: Live, { observed, filers, now }: MigrationInput): boolean {
+  const attempt = attemptOf({ kind: Jobs, name: job.metadata.name }, observed, now);
+  if (attempt.is === 'running') return Boolean(job.status?.ready) && jobStateOf(job).is === 'running';
   return (
     attempt.is === 'succeeded' || (attempt.is === 'expired' && attempt.hasSucceeded && sourcesOf(filers).length === 0)
   );
 }
 
-function begin({ store, filers, now }: MigrationInput, claim: Claim | undefined): Migration {
+function begin({ seaweed, filers, now }: MigrationInput, claim: Claim | undefined): Migration {
   if (!needsSave(filers)) return { is: 'none' };
   const saving = (why: string): Migration => ({ is: 'saving', progress: waiting(why) });
-  const name = saveClaimNameOf(store);
+  const name = saveClaimNameOf(seaweed);
   if (claim?.metadata.deletionTimestamp) return saving(`the claim ${name} is being deleted`);
   if (claim && claim.metadata.labels?.[COMPONENT] !== SAVE) return saving(`the claim ${name} is someone else's`);
   const id = new Date(now).toISOString().replace(/\W/g, '');
@@ -80,11 +69,11 @@ function begin({ store, filers, now }: MigrationInput, claim: Claim | undefined)
 }
 
 function save(input: MigrationInput, current: MigrationRecord): Migration {
-  const { store, scene, filers, now, hasQuorum } = input;
+  const { seaweed, observed, filers, now, hasQuorum } = input;
   const sources = sourcesOf(filers);
-  const job = saveJobOf(store, current.id, sources);
+  const job = saveJobOf(seaweed, current.id, sources);
   // If the filers have gone in the meantime, any save Job's copy is all that is left, and is accepted.
-  const candidates = scene
+  const candidates = observed
     .all(Jobs, SAVE)
     .filter(({ metadata }) => sources.length === 0 || (needsSave(filers) && metadata.name === job.name));
   const saved = candidates.find((each) => hasSaved(each, input));
@@ -96,48 +85,48 @@ function save(input: MigrationInput, current: MigrationRecord): Migration {
   if (!needsSave(filers)) {
     return { is: 'saving', progress: waiting('no save is needed any more'), next: { ...current, step: 'done' } };
   }
-  const obstacle = !hasQuorum && 'the masters have no quorum';
-  return { is: 'saving', progress: progressOf(job, attemptOf(job, scene, now), obstacle) };
+  const blocker = hasQuorum ? undefined : 'the masters have no quorum';
+  return { is: 'saving', progress: progressOf(job, attemptOf(job, observed, now), blocker) };
 }
 
 function stop(input: MigrationInput, current: MigrationRecord): Migration {
-  const { store, scene, filers } = input;
-  const [set, jobs, sources] = [filerSetIn(store, scene), scene.all(Jobs, SAVE), sourcesOf(filers)];
+  const { seaweed, observed, filers } = input;
+  const [set, jobs, sources] = [filerSetIn(seaweed, observed), observed.all(Jobs, SAVE), sourcesOf(filers)];
   const isServing = sources.length > 0 && (!set || sizeOf(set) > 0);
   if (isServing && !jobs.some((job) => hasSaved(job, input))) {
     return { is: 'saving', progress: waiting('the save is out of date'), next: { ...current, step: 'saving' } };
   }
   // The Job receives the other filers' changes through the first filer, so that one stops last.
   const replicas = set && sizeOf(set) > 0 && sources[0] === 0 && sources.length > 1 ? 1 : 0;
-  const hasStopped = scene.filerPods.length === 0 && (!set || sizeOf(set) === 0);
-  const isDone = hasStopped && jobs.every((job) => runOf(job).is !== 'running');
+  const hasStopped = observed.filerPods.length === 0 && (!set || sizeOf(set) === 0);
+  const isDone = hasStopped && jobs.every((job) => jobStateOf(job).is !== 'running');
   return { is: 'stopping', replicas, next: isDone ? { ...current, step: 'loading' } : undefined };
 }
 
 /** Whether every filer is ready, and none is about to be restarted. */
-function isRolledOut(wanted: Child, set: Live, scene: Scene): boolean {
+function isRolledOut(wanted: Child, set: Live, observed: ObservedState): boolean {
   const { observedGeneration, replicas, readyReplicas, updatedReplicas } = set.status ?? {};
   return (
     [sizeOf(set), replicas, readyReplicas, updatedReplicas].every((count) => count === wanted.fields.replicas) &&
     observedGeneration === set.metadata.generation &&
-    isStamped(set) &&
-    !needsRestart(wanted, set, scene.seaweed) &&
+    hasTemplateHash(set) &&
+    !needsRestart(wanted, set, observed.owner) &&
     !diskConflict(wanted, set)
   );
 }
 
-function load({ store, scene, now }: MigrationInput, current: MigrationRecord): Migration {
-  const { filer } = store.spec;
+function load({ seaweed, observed, now }: MigrationInput, current: MigrationRecord): Migration {
+  const { filer } = seaweed.spec;
   if (!filer) return { is: 'kept' };
-  const set = filerSetIn(store, scene);
+  const set = filerSetIn(seaweed, observed);
   // Replacing the filers discards whatever was loaded into them, so the Job is pruned and run again later.
-  if (!set || !isRolledOut(filerSetOf(store, filer), set, scene)) {
+  if (!set || !isRolledOut(filerSetOf(seaweed, filer), set, observed)) {
     return { is: 'loading', progress: waiting('the filers are not ready yet') };
   }
-  const job = loadJobOf(store, current.id, filer.replicas);
-  const attempt = attemptOf(job, scene, now);
+  const job = loadJobOf(seaweed, current.id, filer.replicas);
+  const attempt = attemptOf(job, observed, now);
   const next = attempt.is === 'succeeded' ? { ...current, step: 'done' as const } : undefined;
-  return { is: 'loading', progress: progressOf(job, attempt, false), next };
+  return { is: 'loading', progress: progressOf(job, attempt), next };
 }
 
 function recordOn(claim: Claim | undefined): MigrationRecord | undefined {
@@ -146,13 +135,13 @@ function recordOn(claim: Claim | undefined): MigrationRecord | undefined {
 }
 
 /** Whether the filers have been told to stop, and have yet to get their metadata back. */
-export function isSaved(store: Store, scene: Scene): boolean {
-  const step = recordOn(saveClaimIn(store, scene))?.step;
+export function isSaved(seaweed: ValidSeaweed, observed: ObservedState): boolean {
+  const step = recordOn(saveClaimIn(seaweed, observed))?.step;
   return step === 'stopping' || step === 'loading';
 }
 
 export function migrationOf(input: MigrationInput): Migration {
-  const claim = saveClaimIn(input.store, input.scene);
+  const claim = saveClaimIn(input.seaweed, input.observed);
   const current = recordOn(claim);
   switch (current?.step) {
     case 'saving':

@@ -33,7 +33,7 @@ export function operatorIn(leases: readonly Lease[], deployments: readonly strin
 }
 
 /** A separate condition, because the operator owns `Ready` while it runs. */
-export function leftToOperator(evidence: string): Verdict {
+export function unmanagedCondition(evidence: string): Verdict {
   const message = `The SeaweedFS operator is running on this cluster (${evidence}), so Troupe leaves this Seaweed alone. It takes over when that operator is stopped`;
   return { type: MANAGED, status: 'False', reason: 'OperatorRunning', message };
 }

@@ -1,9 +1,9 @@
 import path from 'node:path';
 import { isSame, parseQuantity } from '../../index.js';
 import { type Claim, DaemonSets, type Live, type LiveClaimTemplate, StatefulSets } from '../kinds.js';
-import type { Labels } from '../marks.js';
+import type { Labels } from '../labels.js';
 import { type Child, type ClaimTemplate, ordinals } from '../render/child.js';
-import { type Scene, volumesOf } from './scene.js';
+import { type ObservedState, volumesOf } from './observed-state.js';
 
 // A StatefulSet's claim templates are immutable. So claims are expanded one by one, and any other change to the disks
 // is reported for the user to resolve.
@@ -13,13 +13,13 @@ const FIXED_AT_CREATION = ['storageClassName', 'selector', 'accessModes', 'volum
 
 type Quantity = string | number | undefined;
 
-export interface Growth {
+export interface Expansion {
   readonly claim: Claim;
   readonly to: string | number;
 }
 
-export interface Sizing {
-  readonly growths: readonly Growth[];
+interface ClaimResizing {
+  readonly expansions: readonly Expansion[];
   readonly problems: readonly string[];
 }
 
@@ -42,10 +42,10 @@ export function isFirstDisk(child: Child, live: Live): boolean {
 }
 
 /** After a change of `kind`, the old servers and the new ones could open the same files on a node. */
-export function sharedDiskProblems(children: readonly Child[], scene: Scene): string[] {
+export function sharedDiskProblems(children: readonly Child[], observed: ObservedState): string[] {
   return children.flatMap((child) => {
     const kind = child.kind === DaemonSets ? StatefulSets : DaemonSets;
-    const former = scene.get({ kind, name: child.name });
+    const former = observed.get({ kind, name: child.name });
     const inUse = former ? hostDisksIn(volumesOf(former)) : [];
     const shared = hostDisksIn(child.template?.spec.volumes).filter((disk) => inUse.includes(disk));
     if (shared.length === 0) return [];
@@ -91,7 +91,7 @@ function templateProblems(set: string, wanted: ClaimTemplate, live: Live | undef
   ];
 }
 
-function obstacleToGrowth({ spec, status }: Claim, expandable: ReadonlySet<string>): string | undefined {
+function whyNotExpandable({ spec, status }: Claim, expandable: ReadonlySet<string>): string | undefined {
   if (!spec.storageClassName) return 'it has no storage class';
   if (!expandable.has(spec.storageClassName)) {
     return `the storage class ${spec.storageClassName} does not allow volume expansion`;
@@ -100,14 +100,14 @@ function obstacleToGrowth({ spec, status }: Claim, expandable: ReadonlySet<strin
 }
 
 /** Which claims to expand, and why others cannot get the requested size. */
-export function sizingOf(children: readonly Child[], scene: Scene): Sizing {
-  const expandable = new Set(namesOf(scene.storageClasses.filter((each) => each.allowVolumeExpansion)));
-  const claims = new Map(scene.claims.map((claim) => [claim.metadata.name, claim]));
-  const growths: Growth[] = [];
+export function claimResizingOf(children: readonly Child[], observed: ObservedState): ClaimResizing {
+  const expandable = new Set(namesOf(observed.storageClasses.filter((each) => each.allowVolumeExpansion)));
+  const claims = new Map(observed.claims.map((claim) => [claim.metadata.name, claim]));
+  const expansions: Expansion[] = [];
   const problems: string[] = [];
   for (const child of children) {
     for (const template of child.claims ?? []) {
-      problems.push(...templateProblems(child.name, template, scene.get(child)));
+      problems.push(...templateProblems(child.name, template, observed.get(child)));
       const to = template.spec.resources.requests?.storage ?? 0;
       const names = ordinals(Number(child.fields.replicas)).map((i) => `${template.metadata.name}-${child.name}-${i}`);
       for (const claim of names.flatMap((name) => claims.get(name) ?? [])) {
@@ -115,12 +115,12 @@ export function sizingOf(children: readonly Child[], scene: Scene): Sizing {
         if (amountOf(to) === amountOf(from)) continue;
         const cannot = (verb: string): string =>
           `the claim ${claim.metadata.name} cannot ${verb} from ${from} to ${to}`;
-        const obstacle = obstacleToGrowth(claim, expandable);
+        const blocker = whyNotExpandable(claim, expandable);
         if (amountOf(to) < amountOf(from)) problems.push(cannot('shrink'));
-        else if (obstacle) problems.push(`${cannot('grow')}: ${obstacle}`);
-        else growths.push({ claim, to });
+        else if (blocker) problems.push(`${cannot('grow')}: ${blocker}`);
+        else expansions.push({ claim, to });
       }
     }
   }
-  return { growths, problems: [...new Set(problems)] };
+  return { expansions, problems: [...new Set(problems)] };
 }

@@ -1,5 +1,5 @@
 import type { ChildKind } from '../kinds.js';
-import type { Labels } from '../marks.js';
+import type { Labels } from '../labels.js';
 
 export type Fields = Readonly<Record<string, unknown>>;
 
@@ -30,7 +30,7 @@ export interface Child {
   /** Enforced only when set. Otherwise they are left to others, such as an admission plug-in. */
   readonly extras?: Fields;
   /** Set only at creation. */
-  readonly fixed?: Fields;
+  readonly immutable?: Fields;
   readonly claims?: readonly ClaimTemplate[];
   /** Without one, a workload keeps the pods that it has. */
   readonly template?: PodTemplate | undefined;

@@ -1,5 +1,5 @@
 import { MASTER_PORT } from '../spec/ports.js';
-import type { Common, Store } from '../spec/schema.js';
+import type { Common, ValidSeaweed } from '../spec/schema.js';
 import { ordinals } from './child.js';
 
 /**
@@ -19,26 +19,26 @@ export function flags(values: Readonly<Record<string, string | number | boolean 
 }
 
 /** The flags for the address that a StatefulSet's pods advertise, and the one that they bind. */
-export function addressFlags({ namespace }: Store, set: string, ipBind: string | undefined): string[] {
+export function addressFlags({ namespace }: ValidSeaweed, set: string, ipBind: string | undefined): string[] {
   return [`-ip=$(POD_NAME).${set}-peer.${namespace}`, ...bindFlag(ipBind)];
 }
 
 export const bindFlag = (ipBind = '0.0.0.0'): string[] => flags({ 'ip.bind': ipBind });
 
-export function addressOf({ namespace }: Store, set: string, ordinal: number, port: number): string {
+export function addressOf({ namespace }: ValidSeaweed, set: string, ordinal: number, port: number): string {
   return `${set}-${ordinal}.${set}-peer.${namespace}:${port}`;
 }
 
-export function mastersOf(store: Store): string {
-  return ordinals(store.spec.master.replicas)
-    .map((i) => addressOf(store, `${store.name}-master`, i, MASTER_PORT))
+export function mastersOf(seaweed: ValidSeaweed): string {
+  return ordinals(seaweed.spec.master.replicas)
+    .map((i) => addressOf(seaweed, `${seaweed.name}-master`, i, MASTER_PORT))
     .join(',');
 }
 
 export const inShell = (script: string): string[] => ['/bin/sh', '-ec', script];
 
 /** The `words` are quoted already. `extraArgs` is the one thing that reaches the shell as it was written. */
-export function commandOf({ spec }: Store, own: Common, words: readonly string[]): string[] {
+export function commandOf({ spec }: ValidSeaweed, own: Common, words: readonly string[]): string[] {
   const logging = [own.loggingArgs, spec.loggingArgs].find((args) => args?.length) ?? ['-logtostderr=true'];
   const loggingWords = logging.flatMap((arg) => arg.split(' ').filter(Boolean)).map(quoted);
   return inShell(['weed', ...loggingWords, ...words, ...(own.extraArgs ?? [])].join(' '));

@@ -1,5 +1,5 @@
 import { ConfigMaps, Deployments, StatefulSets } from '../kinds.js';
-import { labelsOf } from '../marks.js';
+import { labelsOf } from '../labels.js';
 import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT } from '../spec/ports.js';
 import {
   type Filer,
@@ -7,7 +7,7 @@ import {
   hasEmbeddedS3,
   type Persistence,
   type Stateful,
-  type Store,
+  type ValidSeaweed,
 } from '../spec/schema.js';
 import { type Child, type ClaimTemplate, portsOf } from './child.js';
 import { addressFlags, flags, mastersOf } from './command.js';
@@ -16,7 +16,7 @@ import { type Mount, podTemplateOf, type Server } from './pod.js';
 
 const IDENTITIES = '/etc/sw';
 
-export interface SetOutline {
+interface StatefulSetOptions {
   readonly name: string;
   readonly replicas: number;
   readonly claims: readonly ClaimTemplate[];
@@ -24,21 +24,25 @@ export interface SetOutline {
 
 export const RETAIN_CLAIMS = { whenDeleted: 'Retain', whenScaled: 'Retain' };
 
-export function statefulSetOf(store: Store, server: Server, { name, replicas, claims }: SetOutline): Child {
-  const whenScaled = store.spec.enablePVReclaim ? 'Delete' : 'Retain';
+export function statefulSetOf(
+  seaweed: ValidSeaweed,
+  server: Server,
+  { name, replicas, claims }: StatefulSetOptions,
+): Child {
+  const whenScaled = seaweed.spec.enablePVReclaim ? 'Delete' : 'Retain';
   return {
     kind: StatefulSets,
     name,
     labels: server.labels,
     fields: { replicas, persistentVolumeClaimRetentionPolicy: { ...RETAIN_CLAIMS, whenScaled } },
-    fixed: {
+    immutable: {
       serviceName: `${name}-peer`,
       selector: { matchLabels: server.labels },
       podManagementPolicy: 'Parallel',
       updateStrategy: { type: 'RollingUpdate', rollingUpdate: { partition: 0 } },
     },
     claims,
-    template: podTemplateOf(store, server),
+    template: podTemplateOf(seaweed, server),
   };
 }
 
@@ -77,11 +81,15 @@ const identitiesIn = (secret: Gateway['configSecret']): string | undefined =>
   secret && `${IDENTITIES}/${secret.key ?? ''}`;
 
 /** What masters and filers have in common: a configuration file, a disk if they ask for one, and two Services. */
-function statefulChildren(store: Store, settings: Stateful, own: Omit<Server, 'labels' | 'settings'>): Child[] {
+function statefulChildren(
+  seaweed: ValidSeaweed,
+  settings: Stateful,
+  own: Omit<Server, 'labels' | 'settings'>,
+): Child[] {
   const { component } = own;
   const { replicas, config, persistence } = settings;
-  const name = `${store.name}-${component}`;
-  const labels = labelsOf(store.name, component);
+  const name = `${seaweed.name}-${component}`;
+  const labels = labelsOf(seaweed.name, component);
   const [mountPath, claimName] = [dataPathOf(settings), persistence?.existingClaim];
   const data = mountPath && {
     name: claimName && component === 'filer' ? claimName : name,
@@ -97,29 +105,29 @@ function statefulChildren(store: Store, settings: Stateful, own: Omit<Server, 'l
     serviceOf(name, server),
     // An empty filer.toml would keep the filer from using its built-in store.
     ...(config?.trim() ? [{ kind: ConfigMaps, name, labels, fields: { [`${component}.toml`]: config } }] : []),
-    statefulSetOf(store, server, { name, replicas, claims }),
+    statefulSetOf(seaweed, server, { name, replicas, claims }),
     ...monitorsOf(name, server),
   ];
 }
 
-export function masterChildren(store: Store): Child[] {
-  const { master, metricsAddress } = store.spec;
+export function masterChildren(seaweed: ValidSeaweed): Child[] {
+  const { master, metricsAddress } = seaweed.spec;
   const { volumeSizeLimitMB, garbageThreshold, defaultReplication, metricsPort } = master;
-  return statefulChildren(store, master, {
+  return statefulChildren(seaweed, master, {
     component: 'master',
     flags: [
       ...(master.volumePreallocate ? ['-volumePreallocate'] : []),
       ...flags({ volumeSizeLimitMB, garbageThreshold, defaultReplication, metricsPort }),
       ...flags({ 'metrics.address': metricsAddress, mdir: dataPathOf(master) }),
-      ...addressFlags(store, `${store.name}-master`, master.ipBind),
-      ...flags({ peers: mastersOf(store) }),
+      ...addressFlags(seaweed, `${seaweed.name}-master`, master.ipBind),
+      ...flags({ peers: mastersOf(seaweed) }),
     ],
     ports: portsOf('master', { http: MASTER_PORT, grpc: MASTER_PORT + GRPC_OFFSET, metrics: metricsPort }),
     mounts: [],
   });
 }
 
-export function filerChildren(store: Store, filer: Filer): Child[] {
+export function filerChildren(seaweed: ValidSeaweed, filer: Filer): Child[] {
   const { metricsPort, maxMB } = filer;
   const hasS3 = hasEmbeddedS3(filer);
   const identities = hasS3 ? filer.s3?.configSecret : undefined;
@@ -128,12 +136,12 @@ export function filerChildren(store: Store, filer: Filer): Child[] {
     hasS3 && filer.iceberg ? (filer.iceberg.enabled === false ? 0 : (filer.iceberg.port ?? ICEBERG_PORT)) : undefined;
   const s3Flags = flags({ 's3.config': identitiesIn(identities), 's3.iam': filer.iam === false ? false : undefined });
   const grpc = FILER_PORT + GRPC_OFFSET;
-  return statefulChildren(store, filer, {
+  return statefulChildren(seaweed, filer, {
     component: 'filer',
     flags: [
       ...flags({ port: FILER_PORT }),
-      ...addressFlags(store, `${store.name}-filer`, filer.ipBind),
-      ...flags({ master: mastersOf(store) }),
+      ...addressFlags(seaweed, `${seaweed.name}-filer`, filer.ipBind),
+      ...flags({ master: mastersOf(seaweed) }),
       ...(hasS3 ? ['-s3', ...s3Flags] : []),
       ...flags({ metricsPort, maxMB, 's3.port.iceberg': iceberg }),
     ],
@@ -142,25 +150,25 @@ export function filerChildren(store: Store, filer: Filer): Child[] {
   });
 }
 
-export function gatewayChildren(store: Store, s3: Gateway): Child[] {
+export function gatewayChildren(seaweed: ValidSeaweed, s3: Gateway): Child[] {
   const { port = S3_PORT, replicas = 1, configSecret, domainName, metricsPort } = s3;
-  const name = `${store.name}-s3`;
-  const labels = labelsOf(store.name, 's3');
+  const name = `${seaweed.name}-s3`;
+  const labels = labelsOf(seaweed.name, 's3');
   const server: Server = {
     component: 's3',
     settings: s3,
     labels,
     flags: [
-      ...flags({ port, filer: `${store.name}-filer:${FILER_PORT}`, config: identitiesIn(configSecret), domainName }),
+      ...flags({ port, filer: `${seaweed.name}-filer:${FILER_PORT}`, config: identitiesIn(configSecret), domainName }),
       ...flags({ iam: s3.iam === false ? false : undefined, metricsPort }),
     ],
     ports: portsOf('s3', { http: port, metrics: metricsPort }),
     mounts: identityMounts('s3-config', configSecret),
   };
-  const fixed = { selector: { matchLabels: labels } };
+  const immutable = { selector: { matchLabels: labels } };
   return [
     serviceOf(name, server),
-    { kind: Deployments, name, labels, fields: { replicas }, fixed, template: podTemplateOf(store, server) },
+    { kind: Deployments, name, labels, fields: { replicas }, immutable, template: podTemplateOf(seaweed, server) },
     ...monitorsOf(name, server),
   ];
 }

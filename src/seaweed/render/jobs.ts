@@ -1,26 +1,26 @@
 import { CronJobs, Jobs } from '../kinds.js';
-import { labelsOf } from '../marks.js';
+import { labelsOf } from '../labels.js';
 import { VOLUME_PORT } from '../spec/ports.js';
-import type { Common, Store } from '../spec/schema.js';
+import type { Common, ValidSeaweed } from '../spec/schema.js';
 import { type Child, type Fields, ordinals, type PodVolume } from './child.js';
 import { addressOf, inShell, mastersOf, quoted } from './command.js';
-import { imageOf, placingOf } from './pod.js';
+import { imageOf, sharedPodSpecOf } from './pod.js';
 
 /** weed spends at least ten seconds on each volume that it moves. */
-const LONGEST_RUN_SECONDS = 6 * 3600;
+const JOB_DEADLINE_SECONDS = 6 * 3600;
 /** How many times, a second apart, a Job asks whether a server has become empty. */
 const CHECKS = 10;
 /** `weed shell` exits with 0 even when a command fails, so failures are detected in its output. */
 const FAILURES = '/error: |^unknown command|^flag provided but not defined/';
 
 /** Runs commands of `weed shell`, and fails if one does. The commands and `options` are quoted already. */
-export function weedShell(store: Store, commands: string, options = '', failures = FAILURES): string {
-  const shell = `weed shell -master=${mastersOf(store)}${options && ` ${options}`} 2>&1 || echo 'error: weed shell failed'`;
+export function weedShell(seaweed: ValidSeaweed, commands: string, options = '', failures = FAILURES): string {
+  const shell = `weed shell -master=${mastersOf(seaweed)}${options && ` ${options}`} 2>&1 || echo 'error: weed shell failed'`;
   return `printf '%s\\n' ${commands} | { ${shell}; } | awk '{ print } ${failures} { failed = 1 } END { exit failed }'`;
 }
 
 /** Runs one command under the masters' lock. */
-const locked = (store: Store, command: string): string => weedShell(store, `lock ${quoted(command)} unlock`);
+const locked = (seaweed: ValidSeaweed, command: string): string => weedShell(seaweed, `lock ${quoted(command)} unlock`);
 
 /** Fails unless, within a few tries, one of the pages matches the pattern. */
 function confirm(urls: readonly string[], pattern: string, failure: string): string {
@@ -39,16 +39,16 @@ function confirm(urls: readonly string[], pattern: string, failure: string): str
 /**
  * The master favours an empty server for new volumes, so the final check comes after the server has left the cluster.
  */
-function drainScriptOf(store: Store, server: string): string {
-  const masters = mastersOf(store).split(',');
+function drainScriptOf(seaweed: ValidSeaweed, server: string): string {
+  const masters = mastersOf(seaweed).split(',');
   return [
-    locked(store, `volumeServer.evacuate -node ${server} -apply`),
+    locked(seaweed, `volumeServer.evacuate -node ${server} -apply`),
     confirm(
       masters.map((master) => `http://${master}/dir/status`),
       `"Url":"${server.replaceAll('.', '\\.')}",[^{}]*"Volumes":0,"EcShards":0,`,
       `no master lists ${server} as empty`,
     ),
-    locked(store, `volumeServer.leave -node ${server} -apply`),
+    locked(seaweed, `volumeServer.leave -node ${server} -apply`),
     // A volume that the master had already assigned to it may still arrive.
     'sleep 2',
     confirm(
@@ -59,9 +59,9 @@ function drainScriptOf(store: Store, server: string): string {
   ].join('\n');
 }
 
-export interface JobPod {
+interface JobPod {
   /** The component whose image and scheduling settings the pod uses. */
-  readonly like: Common;
+  readonly basedOn: Common;
   readonly memoryLimit: string;
   readonly container?: Fields;
   readonly volumes?: readonly PodVolume[];
@@ -69,18 +69,18 @@ export interface JobPod {
 
 /** A Job that is not retried. By default its pod uses the masters' image and scheduling settings. */
 export function jobSpecOf(
-  store: Store,
+  seaweed: ValidSeaweed,
   component: string,
   script: string,
-  { like, memoryLimit, container: more, volumes }: JobPod = { like: store.spec.master, memoryLimit: '512Mi' },
+  { basedOn, memoryLimit, container: more, volumes }: JobPod = { basedOn: seaweed.spec.master, memoryLimit: '512Mi' },
 ): Fields {
-  const { labels, annotations, imagePullPolicy } = store.spec;
+  const { labels, annotations, imagePullPolicy } = seaweed.spec;
   const container = {
     name: component,
-    image: imageOf(store, like),
-    imagePullPolicy: like.imagePullPolicy || imagePullPolicy || undefined,
+    image: imageOf(seaweed, basedOn),
+    imagePullPolicy: basedOn.imagePullPolicy || imagePullPolicy || undefined,
     command: inShell(script),
-    securityContext: like.containerSecurityContext,
+    securityContext: basedOn.containerSecurityContext,
     // A namespace with a ResourceQuota rejects pods without these.
     resources: { requests: { cpu: '10m', memory: '64Mi' }, limits: { cpu: '1', memory: memoryLimit } },
     terminationMessagePolicy: 'FallbackToLogsOnError',
@@ -88,11 +88,11 @@ export function jobSpecOf(
   };
   return {
     backoffLimit: 0,
-    activeDeadlineSeconds: LONGEST_RUN_SECONDS,
+    activeDeadlineSeconds: JOB_DEADLINE_SECONDS,
     template: {
-      metadata: { labels: { ...labels, ...labelsOf(store.name, component) }, annotations },
+      metadata: { labels: { ...labels, ...labelsOf(seaweed.name, component) }, annotations },
       spec: {
-        ...placingOf(store, like),
+        ...sharedPodSpecOf(seaweed, basedOn),
         restartPolicy: 'Never',
         enableServiceLinks: false,
         containers: [container],
@@ -102,24 +102,24 @@ export function jobSpecOf(
   };
 }
 
-export function drainJobOf(store: Store, set: string, ordinal: number): Child {
-  const server = addressOf(store, set, ordinal, VOLUME_PORT);
+export function drainJobOf(seaweed: ValidSeaweed, set: string, ordinal: number): Child {
+  const server = addressOf(seaweed, set, ordinal, VOLUME_PORT);
   return {
     kind: Jobs,
     name: `${set}-${ordinal}-drain`,
-    labels: labelsOf(store.name, 'drain'),
+    labels: labelsOf(seaweed.name, 'drain'),
     fields: {},
-    fixed: jobSpecOf(store, 'drain', drainScriptOf(store, server)),
+    immutable: jobSpecOf(seaweed, 'drain', drainScriptOf(seaweed, server)),
   };
 }
 
-export function balancerOf(store: Store, schedule: string, suspend: boolean): Child {
-  const labels = labelsOf(store.name, 'balance');
+export function balancerOf(seaweed: ValidSeaweed, schedule: string, suspend: boolean): Child {
+  const labels = labelsOf(seaweed.name, 'balance');
   return {
     kind: CronJobs,
-    name: `${store.name}-balance`,
+    name: `${seaweed.name}-balance`,
     labels,
     fields: { schedule, suspend, concurrencyPolicy: 'Forbid' },
-    template: { metadata: { labels }, spec: jobSpecOf(store, 'balance', locked(store, 'volume.balance -apply')) },
+    template: { metadata: { labels }, spec: jobSpecOf(seaweed, 'balance', locked(seaweed, 'volume.balance -apply')) },
   };
 }

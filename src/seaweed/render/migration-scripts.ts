@@ -1,5 +1,5 @@
 import { FILER_PORT } from '../spec/ports.js';
-import type { Store } from '../spec/schema.js';
+import type { ValidSeaweed } from '../spec/schema.js';
 import { addressOf, mastersOf, quoted } from './command.js';
 import { weedShell } from './jobs.js';
 
@@ -19,14 +19,14 @@ const CHECKS = 10;
 const FAILURES = '/^(> )*(error: |unknown command|flag provided but not defined)/';
 const FILER_CONF = '/etc/seaweedfs/filer.conf';
 
-const addressesOf = (store: Store, ordinals: readonly number[]): string[] =>
-  ordinals.map((ordinal) => addressOf(store, `${store.name}-filer`, ordinal, FILER_PORT));
+const addressesOf = (seaweed: ValidSeaweed, ordinals: readonly number[]): string[] =>
+  ordinals.map((ordinal) => addressOf(seaweed, `${seaweed.name}-filer`, ordinal, FILER_PORT));
 
-function functionsOf(store: Store): string {
+function functionsOf(seaweed: ValidSeaweed): string {
   return `
 fail() { echo "error: $1"; exit 1; }
 serves() { wget -q -t 1 -T 3 -O /dev/null "http://$1$2?limit=1"; }
-on() { at=$1; shift; ${weedShell(store, '"$@"', '-filer="$at"', FAILURES)}; }
+on() { at=$1; shift; ${weedShell(seaweed, '"$@"', '-filer="$at"', FAILURES)}; }
 soon() { tries=${CHECKS}; until "$@"; do tries=$((tries - 1)); [ $tries -gt 0 ] || return 1; sleep 1; done; }
 child=
 trap '[ -z "$child" ] || kill -9 $child 2>/dev/null; sync' EXIT
@@ -37,10 +37,10 @@ trap 'exit 1' TERM`;
  * Copies the entries of these filers into one store, then follows the first until it stops, so that what is written
  * up to its last moment is saved too. `fs.meta.save` would miss whatever came after it.
  */
-export function saveScriptOf(store: Store, id: string, ordinals: readonly number[]): string {
-  const addresses = addressesOf(store, ordinals);
+export function saveScriptOf(seaweed: ValidSeaweed, id: string, ordinals: readonly number[]): string {
+  const addresses = addressesOf(seaweed, ordinals);
   const marker = `/.troupe-save-${id}`;
-  return `${functionsOf(store)}
+  return `${functionsOf(seaweed)}
 check() { kill -0 $child 2>/dev/null || fail "cannot copy from $filer: $(grep -v '^[-+~] ' log | tail -n 1)"; }
 await() { until grep -q -e "$1" log; do check; soon serves $filer / || fail "$filer does not answer"; sleep 1; done; }
 follow() {
@@ -74,10 +74,10 @@ done`;
 }
 
 /** Serves the saved store from a filer of its own, which no other filer follows, and loads it into these filers. */
-export function loadScriptOf(store: Store, id: string, ordinals: readonly number[]): string {
-  const [first = '', ...others] = addressesOf(store, ordinals);
+export function loadScriptOf(seaweed: ValidSeaweed, id: string, ordinals: readonly number[]): string {
+  const [first = '', ...others] = addressesOf(seaweed, ordinals);
   const aside = `${FILER_CONF}.${id}`;
-  return `${functionsOf(store)}
+  return `${functionsOf(seaweed)}
 saved=127.0.0.1:${FILER_PORT}
 count() { on $1 'fs.meta.save -o /dev/null /' | awk '/total [0-9]+ directories/ { n = $(NF - 1) } END { print n }'; }
 # fs.meta.load can lose the error of a file. The save is counted last, because entries with a TTL expire meanwhile.
@@ -89,7 +89,7 @@ load() {
 }
 [ -e ${quoted(`${SAVE_PATH}/${id}/complete`)} ] || fail 'the claim holds no complete save'
 cd ${quoted(`${SAVE_PATH}/${id}`)}
-weed -logtostderr=true filer -ip=127.0.0.1 -port=${FILER_PORT} -filerGroup=troupe-save -master=${mastersOf(store)} > log 2>&1 &
+weed -logtostderr=true filer -ip=127.0.0.1 -port=${FILER_PORT} -filerGroup=troupe-save -master=${mastersOf(seaweed)} > log 2>&1 &
 child=$!
 until serves $saved /; do kill -0 $child 2>/dev/null || fail "cannot open the save: $(grep '^F' log | tail -n 1)"; sleep 1; done
 # Its rules, such as readOnly and ttl, would apply to the entries that are loaded after it.

@@ -1,7 +1,7 @@
 import { digestOf, type Draft } from '../../index.js';
 import { Jobs } from '../kinds.js';
-import { labelsOf } from '../marks.js';
-import type { Persistence, Store } from '../spec/schema.js';
+import { labelsOf } from '../labels.js';
+import type { Persistence, ValidSeaweed } from '../spec/schema.js';
 import { type Child, type Fields, ordinals } from './child.js';
 import { claimOf } from './components.js';
 import { jobSpecOf } from './jobs.js';
@@ -12,20 +12,20 @@ export const LOAD = 'filer-load';
 /** With the longest name of a Seaweed, a Job's name then has the 63 characters that fit in a label. */
 const DIGEST_LENGTH = 6;
 
-export const saveClaimNameOf = ({ name }: Store): string => `${name}-${SAVE}`;
+export const saveClaimNameOf = ({ name }: ValidSeaweed): string => `${name}-${SAVE}`;
 
 /** It has no owner, so a save outlives its Seaweed. */
-export function saveClaimOf(store: Store, { storageClassName, resources }: Persistence): Draft {
-  const name = saveClaimNameOf(store);
+export function saveClaimOf(seaweed: ValidSeaweed, { storageClassName, resources }: Persistence): Draft {
+  const name = saveClaimNameOf(seaweed);
   const { spec } = claimOf(name, { storageClassName, resources });
-  return { metadata: { name, namespace: store.namespace, labels: labelsOf(store.name, SAVE) }, spec };
+  return { metadata: { name, namespace: seaweed.namespace, labels: labelsOf(seaweed.name, SAVE) }, spec };
 }
 
 /** A Job's template is immutable, so its name includes a hash of its inputs, and a change creates a new Job. */
-function jobOf(store: Store, component: string, script: string, container: Fields = {}): Child {
-  const { filer, master } = store.spec;
-  const fixed = jobSpecOf(store, component, script, {
-    like: filer ?? master,
+function jobOf(seaweed: ValidSeaweed, component: string, script: string, container: Fields = {}): Child {
+  const { filer, master } = seaweed.spec;
+  const immutable = jobSpecOf(seaweed, component, script, {
+    basedOn: filer ?? master,
     // Both open a LevelDB store, whose caches alone can take 400 MB.
     memoryLimit: '2Gi',
     container: {
@@ -36,20 +36,20 @@ function jobOf(store: Store, component: string, script: string, container: Field
       ...container,
     },
     volumes: [
-      { name: 'save', persistentVolumeClaim: { claimName: saveClaimNameOf(store) } },
+      { name: 'save', persistentVolumeClaim: { claimName: saveClaimNameOf(seaweed) } },
       { name: 'tmp', emptyDir: {} },
     ],
   });
-  const name = `${store.name}-${component}-${digestOf([fixed, filer]).slice(0, DIGEST_LENGTH)}`;
-  return { kind: Jobs, name, labels: labelsOf(store.name, component), fields: {}, fixed };
+  const name = `${seaweed.name}-${component}-${digestOf([immutable, filer]).slice(0, DIGEST_LENGTH)}`;
+  return { kind: Jobs, name, labels: labelsOf(seaweed.name, component), fields: {}, immutable };
 }
 
 /** Its pod is ready when the save is complete, and it ends when the first of the `sources` has stopped. */
-export function saveJobOf(store: Store, id: string, sources: readonly number[]): Child {
+export function saveJobOf(seaweed: ValidSeaweed, id: string, sources: readonly number[]): Child {
   const readinessProbe = { exec: { command: ['test', '-e', READY_FILE] }, periodSeconds: 2, timeoutSeconds: 5 };
-  return jobOf(store, SAVE, saveScriptOf(store, id, sources), { readinessProbe });
+  return jobOf(seaweed, SAVE, saveScriptOf(seaweed, id, sources), { readinessProbe });
 }
 
-export function loadJobOf(store: Store, id: string, replicas: number): Child {
-  return jobOf(store, LOAD, loadScriptOf(store, id, ordinals(replicas)));
+export function loadJobOf(seaweed: ValidSeaweed, id: string, replicas: number): Child {
+  return jobOf(seaweed, LOAD, loadScriptOf(seaweed, id, ordinals(replicas)));
 }

@@ -1,7 +1,7 @@
 import { Ingresses, ServiceMonitors, Services } from '../kinds.js';
-import { type Labels, labelsOf, MANAGED_BY } from '../marks.js';
+import { type Labels, labelsOf, MANAGED_BY } from '../labels.js';
 import { FILER_PORT, GRPC_OFFSET, MASTER_PORT, S3_PORT, VOLUME_PORT } from '../spec/ports.js';
-import { hasEmbeddedS3, type IngressSpec, type Store } from '../spec/schema.js';
+import { hasEmbeddedS3, type IngressSpec, type ValidSeaweed } from '../spec/schema.js';
 import type { Child, Fields } from './child.js';
 import type { Server } from './pod.js';
 
@@ -32,7 +32,7 @@ export function serviceOf(name: string, server: Server, selector: Labels = serve
 }
 
 export function peerServiceOf(set: string, server: Server): Child {
-  return { ...serviceOf(`${set}-peer`, { ...server, settings: {} }), fixed: { clusterIP: 'None' } };
+  return { ...serviceOf(`${set}-peer`, { ...server, settings: {} }), immutable: { clusterIP: 'None' } };
 }
 
 export function monitorsOf(name: string, { component, labels, ports }: Server): Child[] {
@@ -47,7 +47,7 @@ function ruleOf(host: string | undefined, { service, port }: Backend, path = '/'
   return { host, http: { paths: [{ path, pathType: 'Prefix', backend }] } };
 }
 
-function backendsOf({ name, spec: { filer, s3 } }: Store): Record<'filer' | 's3', Backend | undefined> {
+function backendsOf({ name, spec: { filer, s3 } }: ValidSeaweed): Record<'filer' | 's3', Backend | undefined> {
   const embedded = hasEmbeddedS3(filer) ? { service: `${name}-filer`, port: S3_PORT } : undefined;
   return {
     filer: filer && { service: `${name}-filer`, port: FILER_PORT },
@@ -56,10 +56,10 @@ function backendsOf({ name, spec: { filer, s3 } }: Store): Record<'filer' | 's3'
 }
 
 /** The one Ingress of `hostSuffix`. `servers` are the volume servers that have a Service of their own. */
-export function sharedIngressOf(store: Store, servers: readonly string[]): Child[] {
-  const { name, spec } = store;
+export function sharedIngressOf(seaweed: ValidSeaweed, servers: readonly string[]): Child[] {
+  const { name, spec } = seaweed;
   const volumes = servers.map((service) => [service, { service, port: VOLUME_PORT }] as const);
-  const rules = [...Object.entries(backendsOf(store)), ...volumes].flatMap(([host, backend]) =>
+  const rules = [...Object.entries(backendsOf(seaweed)), ...volumes].flatMap(([host, backend]) =>
     backend && spec.hostSuffix ? [ruleOf(`${host}.${spec.hostSuffix}`, backend)] : [],
   );
   if (rules.length === 0) return [];
@@ -67,9 +67,9 @@ export function sharedIngressOf(store: Store, servers: readonly string[]): Child
 }
 
 /** Volume servers have no Service in common but the headless one of their workload, `volumeSet`. */
-export function componentIngressesOf(store: Store, volumeSet: string | undefined): Child[] {
-  const { name, spec } = store;
-  const { filer, s3 } = backendsOf(store);
+export function componentIngressesOf(seaweed: ValidSeaweed, volumeSet: string | undefined): Child[] {
+  const { name, spec } = seaweed;
+  const { filer, s3 } = backendsOf(seaweed);
   const routes: [component: string, IngressSpec | undefined, Backend | undefined][] = [
     ['master', spec.master.ingress, { service: `${name}-master`, port: MASTER_PORT }],
     ['volume', spec.volume?.ingress, volumeSet ? { service: `${volumeSet}-peer`, port: VOLUME_PORT } : undefined],

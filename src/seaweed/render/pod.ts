@@ -1,5 +1,5 @@
-import type { Labels } from '../marks.js';
-import { type Common, given, type Store } from '../spec/schema.js';
+import type { Labels } from '../labels.js';
+import { type Common, type ValidSeaweed, withoutUndefined } from '../spec/schema.js';
 import type { Fields, PodTemplate, PodVolume, Port } from './child.js';
 import { commandOf } from './command.js';
 
@@ -37,14 +37,14 @@ export interface Server {
   readonly mounts: readonly Mount[];
 }
 
-export function imageOf({ spec }: Store, own: Common): string {
+export function imageOf({ spec }: ValidSeaweed, own: Common): string {
   const version = own.version || spec.version;
   if (!version || spec.image.includes('@')) return spec.image;
   return `${spec.image.replace(/:[^:/]*$/, '')}:${version}`;
 }
 
 /** The scheduling and identity fields that a component's pods share with its Jobs. */
-export function placingOf({ spec }: Store, own: Common): Fields {
+export function sharedPodSpecOf({ spec }: ValidSeaweed, own: Common): Fields {
   return {
     imagePullSecrets: own.imagePullSecrets ?? spec.imagePullSecrets,
     schedulerName: own.schedulerName || spec.schedulerName || undefined,
@@ -61,22 +61,22 @@ function probeOf({ component, ports, settings }: Server, which: 'readiness' | 'l
   return {
     httpGet: { path: probes.path, port: ports[0]?.port, scheme: 'HTTP' },
     ...{ initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold },
-    ...given(settings[`${which}Probe`] ?? {}),
+    ...withoutUndefined(settings[`${which}Probe`] ?? {}),
   };
 }
 
-function containerOf(store: Store, server: Server): Fields {
+function containerOf(seaweed: ValidSeaweed, server: Server): Fields {
   const { component, settings: own } = server;
   const { volumeMounts: theirs = [] } = own;
   const ours = server.mounts
     .filter((mount) => !theirs.some(({ mountPath }) => mountPath === mount.mountPath))
     .map(({ name, mountPath, subPath, readOnly }) => ({ name, mountPath, subPath, readOnly }));
-  const forContainer = (resources: Fields = {}): Fields => given({ ...resources, storage: undefined });
+  const forContainer = (resources: Fields = {}): Fields => withoutUndefined({ ...resources, storage: undefined });
   return {
     name: component,
-    image: imageOf(store, own),
-    imagePullPolicy: own.imagePullPolicy || store.spec.imagePullPolicy || undefined,
-    command: commandOf(store, own, [component, ...server.flags]),
+    image: imageOf(seaweed, own),
+    imagePullPolicy: own.imagePullPolicy || seaweed.spec.imagePullPolicy || undefined,
+    command: commandOf(seaweed, own, [component, ...server.flags]),
     env: [...(own.env ?? []), ...OWN_ENV],
     ports: server.ports.map(({ name, port }) => ({ name, containerPort: port })),
     resources: { requests: forContainer(own.requests), limits: forContainer(own.limits) },
@@ -87,8 +87,8 @@ function containerOf(store: Store, server: Server): Fields {
   };
 }
 
-export function podTemplateOf(store: Store, server: Server): PodTemplate {
-  const { spec } = store;
+export function podTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplate {
+  const { spec } = seaweed;
   const own = server.settings;
   const hostNetwork = own.hostNetwork ?? spec.hostNetwork;
   const volumes = server.mounts.flatMap(({ name, source }) => (source ? [{ name, ...source }] : []));
@@ -98,7 +98,7 @@ export function podTemplateOf(store: Store, server: Server): PodTemplate {
       annotations: { ...spec.annotations, ...own.annotations },
     },
     spec: {
-      ...placingOf(store, own),
+      ...sharedPodSpecOf(seaweed, own),
       affinity: own.affinity ?? spec.affinity,
       hostNetwork,
       // Without this, a pod on the host's network could not resolve the names of the masters.
@@ -108,7 +108,7 @@ export function podTemplateOf(store: Store, server: Server): PodTemplate {
       restartPolicy: 'Always',
       enableServiceLinks: server.component === 's3' ? undefined : false,
       initContainers: own.initContainers,
-      containers: [containerOf(store, server), ...(own.sidecars ?? [])],
+      containers: [containerOf(seaweed, server), ...(own.sidecars ?? [])],
       volumes: [...((own.volumes ?? []) as PodVolume[]), ...volumes],
     },
   };

@@ -1,15 +1,15 @@
 import { DaemonSets } from '../kinds.js';
-import { labelsOf, POD_NAME } from '../marks.js';
+import { labelsOf, POD_NAME } from '../labels.js';
 import { hasHostPaths, isDaemonSet, type Pool } from '../spec/pools.js';
 import { GRPC_OFFSET, VOLUME_PORT } from '../spec/ports.js';
-import type { Store, Volume } from '../spec/schema.js';
+import type { ValidSeaweed, Volume } from '../spec/schema.js';
 import { type Child, type ClaimTemplate, ordinals, portsOf } from './child.js';
 import { addressFlags, bindFlag, flags, mastersOf } from './command.js';
 import { statefulSetOf } from './components.js';
 import { monitorsOf, peerServiceOf, serviceOf } from './network.js';
 import { type Mount, podTemplateOf, type Server } from './pod.js';
 
-function disksOf({ spec }: Store, settings: Volume): Mount[] {
+function disksOf({ spec }: ValidSeaweed, settings: Volume): Mount[] {
   const sources = hasHostPaths(settings)
     ? (settings.hostPath ?? []).map(({ path, type = 'DirectoryOrCreate' }) => ({ hostPath: { path, type } }))
     : ordinals(spec.volumeServerDiskCount || 1).map((i) => ({ persistentVolumeClaim: { claimName: `mount${i}` } }));
@@ -35,27 +35,27 @@ function capacityOf({ maxVolumeCounts = 0, hostPath = [] }: Volume): string {
   return (differs ? hostPath.map((disk) => disk.maxVolumeCount ?? overall) : [overall]).join(',');
 }
 
-function identityFlags(store: Store, pool: Pool): string[] {
+function identityFlags(seaweed: ValidSeaweed, pool: Pool): string[] {
   const { ipBind } = pool.settings;
-  const { hostSuffix } = store.spec;
+  const { hostSuffix } = seaweed.spec;
   if (isDaemonSet(pool)) return ['-ip=$(POD_IP)', ...bindFlag(ipBind)];
   // The suffix has been checked to be a DNS name.
-  return [...addressFlags(store, pool.name, ipBind), ...(hostSuffix ? [`-publicUrl=$(POD_NAME).${hostSuffix}`] : [])];
+  return [...addressFlags(seaweed, pool.name, ipBind), ...(hostSuffix ? [`-publicUrl=$(POD_NAME).${hostSuffix}`] : [])];
 }
 
-function serverOf(store: Store, pool: Pool): Server {
+function serverOf(seaweed: ValidSeaweed, pool: Pool): Server {
   const { settings } = pool;
   const { metricsPort, rack, dataCenter, compactionMBps, fileSizeLimitMB, idleTimeout, minFreeSpacePercent } = settings;
-  const mounts = disksOf(store, settings);
-  const imagePullPolicy = settings.imagePullPolicy || store.spec.imagePullPolicy || 'IfNotPresent';
+  const mounts = disksOf(seaweed, settings);
+  const imagePullPolicy = settings.imagePullPolicy || seaweed.spec.imagePullPolicy || 'IfNotPresent';
   return {
     component: 'volume',
     settings: pool.group === undefined ? settings : { ...settings, imagePullPolicy },
-    labels: labelsOf(store.name, 'volume', pool.group),
+    labels: labelsOf(seaweed.name, 'volume', pool.group),
     flags: [
       ...flags({ port: VOLUME_PORT, max: capacityOf(settings) }),
-      ...identityFlags(store, pool),
-      ...flags({ mserver: mastersOf(store), dir: mounts.map((_, i) => `/data${i}`).join(',') }),
+      ...identityFlags(seaweed, pool),
+      ...flags({ mserver: mastersOf(seaweed), dir: mounts.map((_, i) => `/data${i}`).join(',') }),
       ...flags({ metricsPort, rack, dataCenter, compactionMBps, fileSizeLimitMB }),
       ...flags({ 'images.fix.orientation': settings.fixJpgOrientation, idleTimeout, minFreeSpacePercent }),
     ],
@@ -74,25 +74,25 @@ export interface SizedPool extends Pool {
 export const serversOf = (pool: SizedPool): string[] =>
   isDaemonSet(pool) ? [] : ordinals(pool.size).map((i) => `${pool.name}-${i}`);
 
-function workloadOf(store: Store, pool: SizedPool, server: Server): Child {
+function workloadOf(seaweed: ValidSeaweed, pool: SizedPool, server: Server): Child {
   const { name, settings } = pool;
   const { labels, mounts } = server;
   if (isDaemonSet(pool)) {
-    const fixed = { selector: { matchLabels: labels }, updateStrategy: { type: 'RollingUpdate' } };
-    return { kind: DaemonSets, name, labels, fields: {}, fixed, template: podTemplateOf(store, server) };
+    const immutable = { selector: { matchLabels: labels }, updateStrategy: { type: 'RollingUpdate' } };
+    return { kind: DaemonSets, name, labels, fields: {}, immutable, template: podTemplateOf(seaweed, server) };
   }
   const claims = hasHostPaths(settings) ? [] : mounts.map((disk) => claimOf(disk, settings));
-  const set = statefulSetOf(store, server, { name, replicas: pool.size, claims });
+  const set = statefulSetOf(seaweed, server, { name, replicas: pool.size, claims });
   return pool.isRetired ? { ...set, template: undefined, claims: [] } : set;
 }
 
-export function poolChildren(store: Store, pool: SizedPool): Child[] {
-  const server = serverOf(store, pool);
+export function poolChildren(seaweed: ValidSeaweed, pool: SizedPool): Child[] {
+  const server = serverOf(seaweed, pool);
   const shared = pool.group === undefined ? server.labels : {};
   return [
     peerServiceOf(pool.name, server),
     ...serversOf(pool).map((pod) => serviceOf(pod, server, { ...shared, [POD_NAME]: pod })),
-    workloadOf(store, pool, server),
+    workloadOf(seaweed, pool, server),
     ...monitorsOf(pool.name, server),
   ];
 }

@@ -2,13 +2,13 @@ import path from 'node:path';
 import { parseQuantity } from '../../index.js';
 import { hasGroups, hasHostPaths, poolsOf } from './pools.js';
 import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT, VOLUME_PORT } from './ports.js';
-import { hasEmbeddedS3, type Spec, spec as specSchema, type Store } from './schema.js';
-import { excessIn, productProblems } from './size.js';
+import { hasEmbeddedS3, type Spec, spec as specSchema, type ValidSeaweed } from './schema.js';
+import { sizeProblemIn, totalSizeProblems } from './size.js';
 import { securityIn } from './support.js';
 
 /** The StatefulSet controller puts the name plus 11 characters into a pod label, which holds 63. */
-const LONGEST_WORKLOAD_NAME = 52;
-const MOST_GROUPS = 100;
+const MAX_WORKLOAD_NAME_LENGTH = 52;
+const MAX_GROUPS = 100;
 
 export interface Refusal {
   readonly is: 'refused';
@@ -16,18 +16,18 @@ export interface Refusal {
   readonly message: string;
 }
 
-export type Reading = { readonly is: 'valid'; readonly store: Store } | Refusal;
+type ValidationResult = { readonly is: 'valid'; readonly seaweed: ValidSeaweed } | Refusal;
 
 function* nameProblems(name: string, spec: Spec): Iterable<string> {
-  const room = LONGEST_WORKLOAD_NAME - '-master'.length;
+  const room = MAX_WORKLOAD_NAME_LENGTH - '-master'.length;
   if (!/^[a-z]([-a-z0-9]*[a-z0-9])?$/.test(name) || name.length > room) {
     yield `metadata.name: Services are named after it, so it must begin with a letter, hold no dot, and have at most ${room} characters`;
   }
   for (const group of Object.keys(spec.volumeTopology ?? {})) {
     const field = `spec.volumeTopology.${group}`;
     if (!/^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(group)) yield `${field}: the name must be a DNS label`;
-    else if (`${name}-volume-${group}`.length > LONGEST_WORKLOAD_NAME) {
-      yield `${field}: ${name}-volume-${group} must have at most ${LONGEST_WORKLOAD_NAME} characters`;
+    else if (`${name}-volume-${group}`.length > MAX_WORKLOAD_NAME_LENGTH) {
+      yield `${field}: ${name}-volume-${group} must have at most ${MAX_WORKLOAD_NAME_LENGTH} characters`;
     }
   }
 }
@@ -104,9 +104,9 @@ export const invalid = (problems: readonly string[]): Refusal => ({
 });
 
 /** Validates a Seaweed. Each reported problem begins with the path of a field. */
-export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown): Reading {
-  const excess = excessIn(raw);
-  if (excess) return invalid([excess]);
+export function readSpec({ name, namespace }: Omit<ValidSeaweed, 'spec'>, raw: unknown): ValidationResult {
+  const sizeProblem = sizeProblemIn(raw);
+  if (sizeProblem) return invalid([sizeProblem]);
   const security = securityIn(raw);
   if (security.length > 0) {
     const message = `Troupe cannot provide ${security.join(', ')}, and deploys nothing without the security that was asked for`;
@@ -115,17 +115,17 @@ export function readSpec({ name, namespace }: Omit<Store, 'spec'>, raw: unknown)
   const { data: spec, error } = specSchema.safeParse(raw ?? {});
   if (!spec) return invalid(error.issues.map((issue) => `${fieldAt(issue.path)}: ${issue.message}`));
   // Checked first, because the time that the checks below take grows with the number of groups.
-  if (Object.keys(spec.volumeTopology ?? {}).length > MOST_GROUPS) {
-    return invalid([`spec.volumeTopology: must have at most ${MOST_GROUPS} groups`]);
+  if (Object.keys(spec.volumeTopology ?? {}).length > MAX_GROUPS) {
+    return invalid([`spec.volumeTopology: must have at most ${MAX_GROUPS} groups`]);
   }
   const problems = [
     ...nameProblems(name, spec),
     ...componentProblems(spec),
     ...storageProblems(name, spec),
     ...portProblems(spec),
-    ...productProblems(name, spec),
+    ...totalSizeProblems(name, spec),
   ];
   const { image, master } = spec;
   if (problems.length > 0 || !image || !master) return invalid(problems);
-  return { is: 'valid', store: { name, namespace, spec: { ...spec, image, master } } };
+  return { is: 'valid', seaweed: { name, namespace, spec: { ...spec, image, master } } };
 }

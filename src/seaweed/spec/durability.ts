@@ -2,7 +2,7 @@ import path from 'node:path';
 import { parse } from 'smol-toml';
 import { z } from 'zod';
 import type { Verdict } from '../../index.js';
-import { type Filer, LONGEST_CONFIG } from './schema.js';
+import { type Filer, MAX_CONFIG_LENGTH } from './schema.js';
 
 /** The stores that keep their data in the filer's own file system, and the setting that says where. */
 const EMBEDDED = new Map([
@@ -22,7 +22,7 @@ const section = z.looseObject({ enabled: z.unknown().optional() }).catch({});
 /** The fields that decide where a filer keeps its metadata. They can also be derived from a running pod. */
 export type FilerStorage = Pick<Filer, 'config' | 'configSecret' | 'env' | 'persistence' | 'volumes' | 'volumeMounts'>;
 
-export type MetadataStore =
+type MetadataStore =
   | { readonly is: 'embedded'; readonly name: string; readonly location: string }
   | { readonly is: 'database'; readonly name: string }
   | { readonly is: 'unknown'; readonly why: string };
@@ -34,7 +34,7 @@ function settingsOf({ config = '', configSecret, volumeMounts }: FilerStorage): 
   if (configSecret?.name && configSecret.key) return 'Troupe does not read spec.filer.configSecret';
   if (volumeMounts?.some(isConfigMount)) return 'Troupe does not read a filer.toml in spec.filer.volumeMounts';
   // A running filer's file comes from a ConfigMap, which no schema has checked.
-  if (config.length > LONGEST_CONFIG) return `filer.toml is larger than ${LONGEST_CONFIG / 1024} KiB`;
+  if (config.length > MAX_CONFIG_LENGTH) return `filer.toml is larger than ${MAX_CONFIG_LENGTH / 1024} KiB`;
   try {
     return parse(config);
   } catch {
@@ -68,7 +68,7 @@ export function metadataStoreOf(filer: FilerStorage): MetadataStore {
   };
 }
 
-export const isUnder = (location: string, directory: string): boolean =>
+const isUnder = (location: string, directory: string): boolean =>
   `${location}/`.startsWith(path.posix.join(directory, '/'));
 
 /** How long the store's files survive. An unknown store is assumed to be at the default location. */

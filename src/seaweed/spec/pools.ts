@@ -1,4 +1,4 @@
-import { given, type Spec, type Volume } from './schema.js';
+import { type Spec, type Volume, withoutUndefined } from './schema.js';
 
 /** The volume servers of one workload: those of `spec.volume`, or those of a topology group. */
 export interface Pool {
@@ -24,25 +24,26 @@ export const hasGroups = (spec: Spec): boolean => Object.keys(spec.volumeTopolog
 export const isDaemonSet = (pool: Pool): boolean => pool.settings.kind === 'DaemonSet';
 export const hasHostPaths = (settings: Volume | undefined): boolean => Boolean(settings?.hostPath?.length);
 
-export function plainPool(store: string, settings: Volume): Pool {
-  return { name: `${store}-volume`, group: undefined, settings, listedMetricsPort: settings.metricsPort };
+export function plainPool(seaweed: string, settings: Volume): Pool {
+  return { name: `${seaweed}-volume`, group: undefined, settings, listedMetricsPort: settings.metricsPort };
 }
 
-export function groupPool(store: string, { volume }: Spec, group: string, own: Volume): Pool {
+export function groupPool(seaweed: string, { volume }: Spec, group: string, own: Volume): Pool {
   const unset = (field: string): boolean => Reflect.get(own, field) === undefined || isEmpty(Reflect.get(own, field));
   const inherited = Object.entries(volume ?? {}).filter(([field]) => INHERITED.includes(field) && unset(field));
   const settings = {
     ...own,
-    ...given(Object.fromEntries(inherited)),
+    ...withoutUndefined(Object.fromEntries(inherited)),
     labels: { ...volume?.labels, ...own.labels },
     annotations: { ...volume?.annotations, ...own.annotations },
   };
-  return { name: `${store}-volume-${group}`, group, settings, listedMetricsPort: own.metricsPort };
+  return { name: `${seaweed}-volume-${group}`, group, settings, listedMetricsPort: own.metricsPort };
 }
 
 /** The pools that a spec asks for. Topology groups take the place of the plain pool. */
-export function poolsOf(store: string, spec: Spec): Pool[] {
+export function poolsOf(seaweed: string, spec: Spec): Pool[] {
   const { volume, volumeTopology = {} } = spec;
-  if (hasGroups(spec)) return Object.entries(volumeTopology).map(([group, own]) => groupPool(store, spec, group, own));
-  return volume && (volume.replicas > 0 || volume.kind === 'DaemonSet') ? [plainPool(store, volume)] : [];
+  if (hasGroups(spec))
+    return Object.entries(volumeTopology).map(([group, own]) => groupPool(seaweed, spec, group, own));
+  return volume && (volume.replicas > 0 || volume.kind === 'DaemonSet') ? [plainPool(seaweed, volume)] : [];
 }

@@ -6,9 +6,9 @@ import { parseQuantity } from '../../index.js';
 
 const PRESERVED = { 'x-kubernetes-preserve-unknown-fields': true };
 const DNS_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
-export const MOST_REPLICAS = 1000;
-const MOST_DISKS = 100;
-export const LONGEST_CONFIG = 64 * 1024;
+export const MAX_REPLICAS = 1000;
+const MAX_DISKS = 100;
+export const MAX_CONFIG_LENGTH = 64 * 1024;
 
 const text = z.string().optional();
 const flag = z.boolean().optional();
@@ -28,7 +28,7 @@ function between(least: number, most = 2 ** 31 - 1): z.ZodNumber {
 }
 
 /** Empty text counts as unset, as it does for a Go program. */
-function such(test: (value: string) => boolean, expected: string): z.ZodOptional<z.ZodString> {
+function textWhere(test: (value: string) => boolean, expected: string): z.ZodOptional<z.ZodString> {
   return z
     .string()
     .refine((value) => value === '' || test(value), `must be ${expected}`)
@@ -36,7 +36,7 @@ function such(test: (value: string) => boolean, expected: string): z.ZodOptional
 }
 
 const oneOf = (...choices: string[]): z.ZodOptional<z.ZodString> =>
-  such((value) => choices.includes(value), `one of ${choices.join(', ')}`);
+  textWhere((value) => choices.includes(value), `one of ${choices.join(', ')}`);
 
 /** Text for a command line. It is quoted there, so a variable in it would silently stay unexpanded. */
 const literal = z
@@ -73,8 +73,8 @@ const service = z.object({
 const ingress = z.object({
   enabled: flag,
   className: text,
-  host: such(isHost, 'a DNS name in lower case'),
-  path: such((value) => value.startsWith('/'), 'an absolute path'),
+  host: textWhere(isHost, 'a DNS name in lower case'),
+  path: textWhere((value) => value.startsWith('/'), 'an absolute path'),
   annotations: stringMap,
   tls: z.array(z.object({ hosts: texts, secretName: text })).optional(),
 });
@@ -134,8 +134,8 @@ const common = z.object({
 });
 
 const stateful = common.extend({
-  replicas: between(1, MOST_REPLICAS),
-  config: such((value) => value.length <= LONGEST_CONFIG, `at most ${LONGEST_CONFIG / 1024} KiB`),
+  replicas: between(1, MAX_REPLICAS),
+  config: textWhere((value) => value.length <= MAX_CONFIG_LENGTH, `at most ${MAX_CONFIG_LENGTH / 1024} KiB`),
   configSecret: secretKey,
   ipBind: literal.optional(),
   persistence: persistence.optional(),
@@ -145,9 +145,9 @@ const stateful = common.extend({
 const master = stateful.extend({
   volumePreallocate: flag,
   volumeSizeLimitMB: positive,
-  garbageThreshold: such((value) => /^(0?\.\d+|0|1(\.0+)?)$/.test(value), 'a number from 0 to 1, such as "0.3"'),
+  garbageThreshold: textWhere((value) => /^(0?\.\d+|0|1(\.0+)?)$/.test(value), 'a number from 0 to 1, such as "0.3"'),
   pulseSeconds: count,
-  defaultReplication: such((value) => /^\d{3}$/.test(value), 'three digits, such as "001"'),
+  defaultReplication: textWhere((value) => /^\d{3}$/.test(value), 'three digits, such as "001"'),
   concurrentStart: flag,
 });
 
@@ -161,7 +161,7 @@ const filer = stateful.extend({
 });
 
 const s3 = common.extend({
-  replicas: between(1, MOST_REPLICAS).optional(),
+  replicas: between(1, MAX_REPLICAS).optional(),
   port,
   configSecret: secretKey,
   domainName: literal.optional(),
@@ -170,7 +170,7 @@ const s3 = common.extend({
 });
 
 const servers = common.extend({
-  replicas: between(0, MOST_REPLICAS),
+  replicas: between(0, MAX_REPLICAS),
   storageClassName: text,
   storageSelector: opaque.optional(),
   storageAnnotations: stringMap,
@@ -190,7 +190,7 @@ const volume = servers.extend({
   kind: oneOf('StatefulSet', 'DaemonSet'),
   hostPath: z
     .array(z.object({ path: z.string(), maxVolumeCount: count, type: text }))
-    .refine((disks) => disks.length <= MOST_DISKS, `must have at most ${MOST_DISKS} disks`)
+    .refine((disks) => disks.length <= MAX_DISKS, `must have at most ${MAX_DISKS} disks`)
     .optional(),
   ingress: ingress.optional(),
 });
@@ -205,8 +205,8 @@ export const spec = z.object({
   volumeTopology: z.record(z.string(), group).optional(),
   filer: filer.optional(),
   s3: s3.optional(),
-  volumeServerDiskCount: between(0, MOST_DISKS).optional(),
-  hostSuffix: such((value) => DNS_NAME.test(value), 'a DNS name in lower case'),
+  volumeServerDiskCount: between(0, MAX_DISKS).optional(),
+  hostSuffix: textWhere((value) => DNS_NAME.test(value), 'a DNS name in lower case'),
   metricsAddress: literal.optional(),
   enablePVReclaim: flag,
   pvReclaimPolicy: text,
@@ -222,7 +222,7 @@ export const spec = z.object({
 export type Spec = z.infer<typeof spec>;
 export type Common = z.infer<typeof common>;
 export type Stateful = z.infer<typeof stateful>;
-export type Master = z.infer<typeof master>;
+type Master = z.infer<typeof master>;
 export type Filer = z.infer<typeof filer>;
 export type Volume = z.infer<typeof volume>;
 export type Gateway = z.infer<typeof s3>;
@@ -230,14 +230,14 @@ export type IngressSpec = z.infer<typeof ingress>;
 export type Persistence = z.infer<typeof persistence>;
 
 /** A Seaweed whose spec has passed validation, and so can be rendered. */
-export interface Store {
+export interface ValidSeaweed {
   readonly name: string;
   readonly namespace: string;
   readonly spec: Spec & { readonly image: string; readonly master: Master };
 }
 
 /** The members of `object` that are set, so that spreading it over defaults does not erase them. */
-export function given<T extends object>(object: T): Partial<T> {
+export function withoutUndefined<T extends object>(object: T): Partial<T> {
   return Object.fromEntries(Object.entries(object).filter(([, value]) => value !== undefined)) as Partial<T>;
 }
 

@@ -1,5 +1,5 @@
 import { spec } from './schema.js';
-import { excessIn } from './size.js';
+import { sizeProblemIn } from './size.js';
 
 // These read the unparsed spec, so that they also see fields that a newer CRD of the SeaweedFS operator allows.
 
@@ -49,6 +49,6 @@ export function unsupportedIn(raw: unknown): string[] {
     ...setAmong([...NOT_IMPLEMENTED, ...WITHOUT_EFFECT], 'spec', top),
     ...COMPONENTS.flatMap((name) => setAmong(WITHOUT_EFFECT, `spec.${name}`, top[name])),
     ...groups.flatMap(([name, group]) => setAmong(WITHOUT_EFFECT, `spec.volumeTopology.${name}`, group)),
-    ...(excessIn(raw) ? [] : unknownIn('spec', raw, spec.safeParse(raw).data ?? raw)),
+    ...(sizeProblemIn(raw) ? [] : unknownIn('spec', raw, spec.safeParse(raw).data ?? raw)),
   ];
 }

@@ -3,7 +3,7 @@ import { expect } from 'vitest';
 import { readSpec } from '../../../src/seaweed/spec/check.js';
 import { defaultMountPathOf, durabilityOf } from '../../../src/seaweed/spec/durability.js';
 import { fuzz, textsOf } from '../../support/fuzz.js';
-import { planned, sceneOf } from '../../support/seaweed-plan.js';
+import { observedOf, planned } from '../../support/seaweed-plan.js';
 import { specWith } from '../../support/seaweed.js';
 
 const TOML = [
@@ -64,10 +64,10 @@ const changes = some({
 fuzz(
   'Seaweed: any spec is refused by field, or planned',
   changes,
-  (given) => {
-    const reading = readSpec({ name: 's', namespace: 'ns' }, specWith(given));
-    if (reading.is === 'refused') expect(reading.message).toMatch(/^spec[.:]/);
-    else expect(planned(given, sceneOf([])).wanted.length).toBeLessThan(2500);
+  (spec) => {
+    const result = readSpec({ name: 's', namespace: 'ns' }, specWith(spec));
+    if (result.is === 'refused') expect(result.message).toMatch(/^spec[.:]/);
+    else expect(planned(spec, observedOf([])).wanted.length).toBeLessThan(2500);
   },
   { numRuns: 100 },
 );

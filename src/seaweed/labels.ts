@@ -5,7 +5,7 @@ export const OPT_IN = 'troupe.dev/seaweed';
 /** On a Seaweed: the cron schedule for balancing its volumes. */
 export const BALANCE_SCHEDULE = 'troupe.dev/balance-schedule';
 /** On a workload. It is a label because changing an annotation would increment a Deployment's generation. */
-export const TEMPLATE_STAMP = 'troupe.dev/template';
+export const TEMPLATE_HASH = 'troupe.dev/template';
 /** On any other child: the optional fields that Troupe has set, so that it can unset them later. */
 export const EXTRAS = 'troupe.dev/extras';
 /** On the claim that holds the saved filer metadata: the current step of the migration. */
@@ -18,16 +18,16 @@ export const INSTANCE = 'app.kubernetes.io/instance';
 export const COMPONENT = 'app.kubernetes.io/component';
 export const TOPOLOGY = 'seaweedfs/topology';
 export const POD_NAME = 'statefulset.kubernetes.io/pod-name';
-export const EVERY_CHILD = 'app.kubernetes.io/name=seaweedfs';
+export const CHILD_SELECTOR = 'app.kubernetes.io/name=seaweedfs';
 
 export type Labels = Readonly<Record<string, string>>;
 
-export function labelsOf(store: string, component: string, group?: string): Labels {
+export function labelsOf(seaweed: string, component: string, group?: string): Labels {
   return {
     [MANAGED_BY]: 'seaweedfs-operator',
     'app.kubernetes.io/name': 'seaweedfs',
     [COMPONENT]: component,
-    [INSTANCE]: store,
+    [INSTANCE]: seaweed,
     ...(group !== undefined && { [TOPOLOGY]: group }),
   };
 }

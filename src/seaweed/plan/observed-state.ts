@@ -1,75 +1,62 @@
 import type { ChildKind, Claim, Live, LiveVolume, Pod, Seaweed, StorageClass } from '../kinds.js';
-import { COMPONENT, type Labels } from '../marks.js';
+import { COMPONENT, type Labels } from '../labels.js';
 import type { Child } from '../render/child.js';
 import { idOf } from '../render/children.js';
 
-export interface Found {
+export interface LiveChild {
   readonly kind: ChildKind;
   readonly live: Live;
 }
 
-/** What a plan depends on, other than the children. */
-export interface Observed {
-  readonly claims: readonly Claim[];
-  readonly filerPods: readonly Pod[];
-  readonly storageClasses: readonly StorageClass[];
-  /** Whether the cluster has the CRD of ServiceMonitors. */
-  readonly hasMonitors: boolean;
-}
-
 /** The live objects of one Seaweed, all just read from the API server. */
-export class Scene implements Observed {
-  readonly claims: readonly Claim[];
-  readonly filerPods: readonly Pod[];
-  readonly storageClasses: readonly StorageClass[];
-  readonly hasMonitors: boolean;
-  readonly #found = new Map<string, Found>();
+export class ObservedState {
+  readonly #children = new Map<string, LiveChild>();
 
   constructor(
-    readonly seaweed: Seaweed,
-    found: readonly Found[],
-    observed: Observed,
+    readonly owner: Seaweed,
+    children: readonly LiveChild[],
+    readonly claims: readonly Claim[],
+    readonly filerPods: readonly Pod[],
+    readonly storageClasses: readonly StorageClass[],
+    /** Whether the cluster has the CRD of ServiceMonitors. */
+    readonly hasMonitors: boolean,
   ) {
-    this.claims = observed.claims;
-    this.filerPods = observed.filerPods;
-    this.storageClasses = observed.storageClasses;
-    this.hasMonitors = observed.hasMonitors;
-    for (const { kind, live } of found) this.learn(kind, live);
+    for (const { kind, live } of children) this.set(kind, live);
   }
 
   get(child: Pick<Child, 'kind' | 'name'>): Live | undefined {
-    return this.#found.get(idOf(child))?.live;
+    return this.#children.get(idOf(child))?.live;
   }
 
-  learn(kind: ChildKind, live: Live): void {
-    this.#found.set(idOf({ kind, name: live.metadata.name }), { kind, live });
+  set(kind: ChildKind, live: Live): void {
+    this.#children.set(idOf({ kind, name: live.metadata.name }), { kind, live });
   }
 
-  forget(child: Pick<Child, 'kind' | 'name'>): void {
-    this.#found.delete(idOf(child));
+  delete(child: Pick<Child, 'kind' | 'name'>): void {
+    this.#children.delete(idOf(child));
   }
 
   all(kind: ChildKind, component: string): Live[] {
-    return [...this.#found.values()]
+    return [...this.#children.values()]
       .filter((each) => each.kind === kind && componentOf(each.live) === component)
       .map(({ live }) => live);
   }
 
   owns({ metadata }: Live): boolean {
     return (
-      metadata.ownerReferences?.some(({ controller, uid }) => controller && uid === this.seaweed.metadata.uid) ?? false
+      metadata.ownerReferences?.some(({ controller, uid }) => controller && uid === this.owner.metadata.uid) ?? false
     );
   }
 
   /** Whether the pods of some workload need this ConfigMap in order to start. */
   isMounted({ metadata: { name } }: Live): boolean {
-    return [...this.#found.values()].some(({ live }) =>
+    return [...this.#children.values()].some(({ live }) =>
       volumesOf(live).some(({ configMap }) => configMap?.name === name),
     );
   }
 
-  owned(): Found[] {
-    return [...this.#found.values()].filter(({ live }) => this.owns(live));
+  owned(): LiveChild[] {
+    return [...this.#children.values()].filter(({ live }) => this.owns(live));
   }
 }
 

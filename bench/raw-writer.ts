@@ -9,7 +9,7 @@ import type { Ref } from '../src/resources/meta.js';
  * A minimal client for measuring the floor: the time that the API server alone needs for a set of writes. Troupe's own
  * client would add its CPU cost, because it shares the server's cores.
  */
-export class BareWriter {
+export class RawWriter {
   readonly #session: ClientHttp2Session;
 
   constructor(

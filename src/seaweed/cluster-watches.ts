@@ -1,9 +1,9 @@
 import { Cache, keyOf, type Kind, type KubeApi, metadataOf, type Stored } from '../index.js';
 import { CHILD_KINDS, Claims, Seaweeds, StorageClasses } from './kinds.js';
-import { EVERY_CHILD, INSTANCE } from './marks.js';
+import { CHILD_SELECTOR, INSTANCE } from './labels.js';
 import { OperatorWatch } from './operator-watch.js';
 
-export interface SiteOptions {
+export interface ClusterWatchOptions {
   /** Its watches end when `signal` aborts. */
   readonly api: KubeApi;
   readonly signal: AbortSignal;
@@ -13,7 +13,7 @@ export interface SiteOptions {
   readonly onProblem: (resource: string, cause: string) => void;
 }
 
-function identityOf({ metadata: { name, namespace, uid, resourceVersion, labels } }: Stored): Stored {
+function minimalMetadataOf({ metadata: { name, namespace, uid, resourceVersion, labels } }: Stored): Stored {
   const instance = labels?.[INSTANCE];
   return {
     metadata: { name, namespace, uid, resourceVersion, labels: instance ? { [INSTANCE]: instance } : undefined },
@@ -21,12 +21,12 @@ function identityOf({ metadata: { name, namespace, uid, resourceVersion, labels 
 }
 
 /** The watches on one cluster. Only Seaweeds are watched until the first exists, and then each kind of child once. */
-export class Site {
+export class ClusterWatches {
   readonly #seaweeds: Cache<Stored>;
-  readonly #followed = new Set<Kind>();
+  readonly #watchedKinds = new Set<Kind>();
   #operator: OperatorWatch | undefined;
 
-  constructor(readonly options: SiteOptions) {
+  constructor(readonly options: ClusterWatchOptions) {
     const { signal, enqueue, onKeysChanged } = options;
     this.#seaweeds = this.#watch(Seaweeds);
     this.#seaweeds.onArrivalOrDeparture(onKeysChanged, signal);
@@ -38,19 +38,19 @@ export class Site {
   }
 
   get operator(): OperatorWatch {
-    return (this.#operator ??= new OperatorWatch(this.options.api, this.options.signal, () => this.#nudgeAll()));
+    return (this.#operator ??= new OperatorWatch(this.options.api, this.options.signal, () => this.#enqueueAll()));
   }
 
-  followChildren(): void {
-    for (const kind of [...CHILD_KINDS, Claims, StorageClasses]) this.follow(kind);
+  watchChildren(): void {
+    for (const kind of [...CHILD_KINDS, Claims, StorageClasses]) this.watchKind(kind);
   }
 
   /** A namespaced object enqueues the Seaweed that its label names. A cluster-scoped one enqueues every Seaweed. */
-  follow(kind: Kind): void {
-    if (this.#followed.has(kind)) return;
-    this.#followed.add(kind);
-    this.#watch(kind, kind.namespaced ? EVERY_CHILD : undefined).subscribe(({ before, after }) => {
-      if (!kind.namespaced) this.#nudgeAll();
+  watchKind(kind: Kind): void {
+    if (this.#watchedKinds.has(kind)) return;
+    this.#watchedKinds.add(kind);
+    this.#watch(kind, kind.namespaced ? CHILD_SELECTOR : undefined).subscribe(({ before, after }) => {
+      if (!kind.namespaced) this.#enqueueAll();
       for (const { metadata } of [before, after].flatMap((object) => object ?? [])) {
         const name = metadata.labels?.[INSTANCE];
         if (name) this.options.enqueue(keyOf({ name, namespace: metadata.namespace }));
@@ -62,13 +62,13 @@ export class Site {
     return Cache.watch(this.options.api, {
       kind: metadataOf(kind),
       query: { labelSelector },
-      project: identityOf,
+      project: minimalMetadataOf,
       // A relist does not show objects that were created and deleted while the watch was down.
-      onState: (cause) => (cause ? this.options.onProblem(kind.plural, cause) : this.#nudgeAll()),
+      onState: (cause) => (cause ? this.options.onProblem(kind.plural, cause) : this.#enqueueAll()),
     });
   }
 
-  #nudgeAll(): void {
+  #enqueueAll(): void {
     for (const key of this.keys()) this.options.enqueue(key);
   }
 }

@@ -7,8 +7,8 @@ import { authorityInFile, textOfFile } from '../operations/front-address.js';
 import { checked, InvalidField } from '../resources/selectors.js';
 import { isPassword } from '../resources/tunnel.js';
 import { childOf } from '../system/signals.js';
-import type { AgentSettings } from './agent-command.js';
 import { interruption } from './interruption.js';
+import type { AgentSettings } from './tunnel-agent-flags.js';
 
 function tokenIn(file: string | undefined): string | undefined {
   const token = file && textOfFile(file, '--token-file').trim();
@@ -16,7 +16,7 @@ function tokenIn(file: string | undefined): string | undefined {
   throw new InvalidField('--token-file', 'it must hold a registration token, and nothing else');
 }
 
-export async function agent(settings: AgentSettings): Promise<void> {
+export async function runTunnelAgent(settings: AgentSettings): Promise<void> {
   const { cluster, namespace, tokenFile, ca } = settings;
   const log = createLogger(settings.logLevel, hostname()).child({ cluster });
   const stopping = childOf();

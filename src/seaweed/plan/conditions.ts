@@ -1,0 +1,156 @@
+import { examples, type Verdict } from '../../index.js';
+import { Jobs, type Live, type Seaweed, ServiceMonitors } from '../kinds.js';
+import { BALANCE_SCHEDULE } from '../labels.js';
+import { saveClaimNameOf } from '../render/migration.js';
+import { durabilityOf } from '../spec/durability.js';
+import { hasGroups } from '../spec/pools.js';
+import { hasEmbeddedS3, type Stateful, type ValidSeaweed } from '../spec/schema.js';
+import { unsupportedIn } from '../spec/support.js';
+import { jobStateOf } from './job-progress.js';
+import { type Migration, saveClaimIn } from './migration.js';
+import type { ObservedState } from './observed-state.js';
+import type { DesiredState } from './plan.js';
+import { pendingClaimMessage } from './readiness.js';
+import type { Drain } from './scaling.js';
+
+export const CONDITION_TYPES = [
+  'Ready',
+  'Supported',
+  'StorageSettled',
+  'FilerDurable',
+  'Migrating',
+  'Draining',
+  'Balanced',
+];
+
+/** Fields that Troupe implements, but that have no effect in this spec or on this cluster. */
+export function ineffectiveFieldsOf(
+  { seaweed: { spec }, wanted, pools }: DesiredState,
+  observed: ObservedState,
+): string[] {
+  const { master, volume, filer, s3 } = spec;
+  const hasPlainPool = pools.some(({ group }) => group === undefined);
+  const isPartial = (secret: Stateful['configSecret']): boolean => Boolean(secret?.name) !== Boolean(secret?.key);
+  return Object.entries({
+    'spec.volume.replicas (topology groups take its place)': hasGroups(spec) && volume?.replicas && !hasPlainPool,
+    'changes to the pods of spec.volume (topology groups take its place)':
+      hasGroups(spec) && volume?.replicas && hasPlainPool,
+    'spec.master.configSecret (it needs both name and key)': isPartial(master.configSecret),
+    'spec.filer.configSecret (it needs both name and key)': isPartial(filer?.configSecret),
+    'spec.volume.hostPath (topology groups use claims)': hasGroups(spec) && volume?.hostPath?.length,
+    'spec.filer.iceberg (it needs spec.filer.s3)':
+      filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),
+    'spec.filer.s3Ingress (it needs spec.filer.s3)':
+      filer?.s3Ingress?.enabled && !hasEmbeddedS3(filer) && (!s3 || s3.ingress?.enabled),
+    'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)':
+      !observed.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors),
+  }).flatMap(([field, isIneffective]) => (isIneffective ? field : []));
+}
+
+export function supportedCondition({ spec }: Seaweed, ineffective: readonly string[] = []): Verdict {
+  const type = 'Supported';
+  const fields = [...unsupportedIn(spec), ...ineffective];
+  return fields.length > 0
+    ? { type, status: 'False', reason: 'UnsupportedFields', message: `Troupe does not act on ${examples(fields, 20)}` }
+    : { type, status: 'True', reason: 'Supported', message: 'Troupe acts on every field that is set' };
+}
+
+/** Describes the running filers, and not the spec, until those that are not durable have been replaced. */
+export function filerDurableCondition({ seaweed: { spec }, filers }: DesiredState): Verdict[] {
+  const storage = filers.is === 'changed' ? filers.storage : spec.filer;
+  return storage ? [durabilityOf(storage)] : [];
+}
+
+export function storageCondition(problems: readonly string[]): Verdict {
+  const type = 'StorageSettled';
+  return problems.length > 0
+    ? { type, status: 'False', reason: 'VolumeClaimTemplatesMismatch', message: examples(problems, 4) }
+    : { type, status: 'True', reason: 'Settled', message: 'Every claim asks for what the spec does' };
+}
+
+/** `output` is the last output of a failed Job. */
+export function drainingCondition(drain: Drain, output: string | undefined): Verdict {
+  const condition = (reason: string, message: string): Verdict => ({
+    type: 'Draining',
+    status: 'True',
+    reason,
+    message,
+  });
+  switch (drain.is) {
+    case 'waiting':
+      return condition('Waiting', `${drain.server} stays for now: ${drain.why}`);
+    case 'running':
+      return condition(
+        'VolumeServerEvacuating',
+        `${drain.server} stays until the Job ${drain.job.name} has drained it`,
+      );
+    case 'failed':
+      return condition(
+        'VolumeServerEvacuationFailed',
+        `${drain.server} stays, because the Job ${drain.job.name} could not drain it: ${output ?? drain.why}`,
+      );
+  }
+}
+
+const STEP_MESSAGES = {
+  saving: { reason: 'SavingMetadata', failure: 'SaveFailed', state: 'The filers stay until their metadata is saved' },
+  loading: {
+    reason: 'LoadingMetadata',
+    failure: 'LoadFailed',
+    state: 'The filers get no clients until their metadata is loaded',
+  },
+};
+
+/** `output` is the last output of a failed Job. */
+export function migratingCondition(
+  migration: Migration,
+  seaweed: ValidSeaweed,
+  observed: ObservedState,
+  output: string | undefined,
+): Verdict[] {
+  const condition = (reason: string, message: string): Verdict[] => [
+    { type: 'Migrating', status: 'True', reason, message },
+  ];
+  const saved = `Filer metadata is saved in the claim ${saveClaimNameOf(seaweed)}`;
+  if (migration.is === 'none') return [];
+  if (migration.is === 'kept') return condition('MetadataKept', `${saved}, and is loaded when spec.filer is back`);
+  if (migration.is === 'stopping') return condition('StoppingFilers', `${saved}, and the filers are stopping`);
+  const { progress } = migration;
+  const { reason, failure, state } = STEP_MESSAGES[migration.is];
+  switch (progress.is) {
+    case 'waiting':
+      return condition('Waiting', `${state}: ${progress.why}`);
+    case 'running':
+      return condition(
+        reason,
+        [`${state} by the Job ${progress.job.name}`, pendingClaimMessage(saveClaimIn(seaweed, observed))]
+          .filter(Boolean)
+          .join('. '),
+      );
+    case 'failed':
+      return condition(failure, `${state}, and the Job ${progress.job.name} has failed: ${output ?? progress.why}`);
+  }
+}
+
+export function lastBalanceJob(observed: ObservedState): Live | undefined {
+  const startOf = ({ metadata }: Live): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
+  const ended = observed.all(Jobs, 'balance').filter((job) => jobStateOf(job).is !== 'running');
+  return ended.sort((a, b) => startOf(a).localeCompare(startOf(b))).at(-1);
+}
+
+export function balancedCondition(
+  job: Live | undefined,
+  output: string | undefined,
+  refusal: string | undefined,
+): Verdict {
+  const type = 'Balanced';
+  if (refusal) return { type, status: 'False', reason: 'ScheduleRefused', message: `${BALANCE_SCHEDULE}: ${refusal}` };
+  const jobState = job && jobStateOf(job);
+  if (!job || !jobState || jobState.is === 'running') {
+    return { type, status: 'Unknown', reason: 'Scheduled', message: 'No balancing Job has ended yet' };
+  }
+  const subject = `The Job ${job.metadata.name}`;
+  return jobState.is === 'succeeded'
+    ? { type, status: 'True', reason: 'Balanced', message: `${subject} balanced the volumes at ${jobState.at}` }
+    : { type, status: 'False', reason: 'BalancingFailed', message: `${subject} failed: ${output ?? jobState.why}` };
+}

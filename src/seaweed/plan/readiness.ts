@@ -1,0 +1,89 @@
+import type { Verdict } from '../../index.js';
+import { type Claim, DaemonSets, type Live, type Seaweed, WORKLOADS } from '../kinds.js';
+import { COMPONENT } from '../labels.js';
+import type { Child } from '../render/child.js';
+import { isDaemonSet } from '../spec/pools.js';
+import type { ObservedState } from './observed-state.js';
+import { type DesiredState, quorumOf } from './plan.js';
+
+const SERVING = ['master', 'volume', 'filer', 's3'] as const;
+
+export type Counts = Pick<NonNullable<Seaweed['status']>, (typeof SERVING)[number]>;
+
+interface ReplicaCounts {
+  readonly component: string | undefined;
+  readonly wanted: number;
+  readonly ready: number;
+  /** Whether its controller has seen the present template, and every pod has it. */
+  readonly isCurrent: boolean;
+}
+
+export const notReady = (reason: string, message: string): Verdict => ({
+  type: 'Ready',
+  status: 'False',
+  reason,
+  message,
+});
+
+function replicaCountsOf(child: Child, live: Live | undefined, { pools }: DesiredState): ReplicaCounts {
+  const status = live?.status ?? {};
+  // A pool that is being drained has more replicas than it asks for.
+  const pool = pools.find((each) => each.name === child.name && !isDaemonSet(each));
+  const [wanted, pods = 0, ready = 0, updated = 0] =
+    child.kind === DaemonSets
+      ? [
+          status.desiredNumberScheduled ?? 1,
+          status.desiredNumberScheduled,
+          status.numberReady,
+          status.updatedNumberScheduled,
+        ]
+      : [
+          pool?.settings.replicas ?? Number(child.fields.replicas),
+          status.replicas,
+          status.readyReplicas,
+          status.updatedReplicas,
+        ];
+  const isSeen = live && !live.metadata.deletionTimestamp && status.observedGeneration === live.metadata.generation;
+  const isCurrent = pods + wanted === 0 || (Boolean(isSeen) && updated >= Math.max(pods, wanted));
+  return { component: child.labels[COMPONENT], wanted, ready, isCurrent };
+}
+
+/** Troupe creates the filers' claims by default, so it explains why one is pending for lack of a StorageClass. */
+export function pendingClaimMessage(claim: Claim | undefined): string | undefined {
+  if (claim?.status?.phase !== 'Pending' || claim.spec.storageClassName) return undefined;
+  return `The claim ${claim.metadata.name} has no volume and no storage class: make a volume for it, or a default class`;
+}
+
+/** Ready means that every pod runs the present spec, so that a rollout across clusters can wait on it. */
+export function readinessOf(desired: DesiredState, observed: ObservedState): { counts: Counts; condition: Verdict } {
+  const workloads = desired.wanted
+    .filter(({ kind }) => WORKLOADS.includes(kind))
+    .map((child) => replicaCountsOf(child, observed.get(child), desired));
+  const counts: Counts = {};
+  const parts = SERVING.flatMap((component) => {
+    const own = workloads.filter((each) => each.component === component);
+    const sum = (field: 'wanted' | 'ready'): number => own.reduce((total, each) => total + each[field], 0);
+    counts[component] =
+      sum('wanted') + sum('ready') > 0
+        ? { replicas: sum('wanted') || undefined, readyReplicas: sum('ready') || undefined }
+        : undefined;
+    const isRolling = sum('ready') > 0 && own.some(({ isCurrent }) => !isCurrent);
+    return own.length > 0 ? `${component} ${sum('ready')}/${sum('wanted')}${isRolling ? ' (updating)' : ''}` : [];
+  });
+  const summary = `Pods ready: ${parts.join(', ')}`;
+  const { seaweed, mayStartDependents, drain, migration } = desired;
+  const isMigrating = migration.is !== 'none' && migration.is !== 'kept';
+  if (!drain && !isMigrating && workloads.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
+    return { counts, condition: { type: 'Ready', status: 'True', reason: 'Ready', message: summary } };
+  }
+  const filerClaim = observed.claims.find(
+    ({ metadata }) => metadata.name === `${seaweed.name}-filer-${seaweed.name}-filer-0`,
+  );
+  const causes = [
+    !mayStartDependents && `The rest waits for a quorum of ${quorumOf(seaweed)} masters`,
+    drain && `${drain.server} is leaving`,
+    isMigrating && 'Filer metadata is being migrated',
+    pendingClaimMessage(filerClaim),
+  ];
+  return { counts, condition: notReady('NotReady', [summary, ...causes].filter(Boolean).join('. ')) };
+}
