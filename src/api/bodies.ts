@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { finished } from 'node:stream';
+import { MIB, sizeOf } from '../resources/size.js';
 import type { Clock } from '../system/clock.js';
 import { childOf, onAbort, unlessAborted } from '../system/signals.js';
 import type { BodyLimit } from './contract.js';
@@ -7,15 +8,13 @@ import { HttpError } from './errors.js';
 import { decode, formatOf, INLINE_YAML, mayExpand } from './formats.js';
 import { type TurnLimits, Turns, USER_TURNS } from './turns.js';
 
-const [KIB, MIB] = [1024, 1024 * 1024];
+const KIB = 1024;
 
 /** More than the hub stores in one object. */
 export const LARGE_BODY: BodyLimit = { bytes: 2 * MIB };
 /** For a request that no right has been checked for. It costs no more than its connection does, and takes no worker. */
 export const SMALL_BODY: BodyLimit = { bytes: 32 * KIB, yamlBytes: INLINE_YAML.json };
 export const TRANSFER_MS = 60_000;
-
-const sizeOf = (bytes: number): string => (bytes % MIB === 0 ? `${bytes / MIB} MiB` : `${bytes / KIB} KiB`);
 
 function share(what: string, atOnce: number, inAll: number, withinMs = USER_TURNS.withinMs): TurnLimits {
   const refusal = `a replica holds ${sizeOf(atOnce)} of ${what} for a user, and ${sizeOf(inAll)} in all`;

@@ -3,11 +3,14 @@ import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
 import { exceededLimit, type JsonLimits } from '../resources/json-limits.js';
+import { DEPTH_LIMIT } from '../resources/size.js';
+import { decodeText } from '../resources/text.js';
+import { messageOf } from '../system/errors.js';
 import { HttpError } from './errors.js';
-import { convert, DEEPEST, type Job, type Result } from './yaml.js';
+import { type Conversion, convert, type Result } from './yaml.js';
 
 /** A schema can find a fault in every entry of a list, and each fault takes a kilobyte. */
-export const JSON_LIMITS = { values: 200_000, depth: DEEPEST, entries: 20_000 } satisfies JsonLimits;
+export const JSON_LIMITS = { values: 200_000, depth: DEPTH_LIMIT, entries: 20_000 } satisfies JsonLimits;
 const EXCESSES: Readonly<Record<keyof JsonLimits, string>> = {
   values: `has more than ${JSON_LIMITS.values} values`,
   depth: `is nested more than ${JSON_LIMITS.depth} deep`,
@@ -24,7 +27,7 @@ export type Format = 'json' | 'yaml';
 /** Heartbeats and `/healthz` get a turn between two documents, however many arrive together. */
 const inOwnTick = <T>(work: () => T): Promise<T> => oneParse(() => setImmediate().then(work));
 
-async function inWorker(job: Job): Promise<Result> {
+async function inWorker(job: Conversion): Promise<Result> {
   const resourceLimits = { maxOldGenerationSizeMb: WORKER.heapMb };
   const worker = new Worker(new URL('./yaml-worker.js', import.meta.url), { workerData: job, resourceLimits });
   try {
@@ -38,7 +41,7 @@ async function inWorker(job: Job): Promise<Result> {
   }
 }
 
-async function converted(job: Job): Promise<string> {
+async function converted(job: Conversion): Promise<string> {
   const isSmall = job.text.length <= INLINE_YAML[job.to];
   if (!isSmall && oneWorker.pendingCount >= WORKER.longestQueue) {
     throw new HttpError(
@@ -53,9 +56,9 @@ async function converted(job: Job): Promise<string> {
 
 function textOf(bytes: Uint8Array): string {
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw new HttpError('InvalidBodyContent', 'the body is not UTF-8');
+    return decodeText(bytes);
+  } catch (error) {
+    throw new HttpError('InvalidBodyContent', `the body is not text: ${messageOf(error)}`);
   }
 }
 
@@ -84,7 +87,8 @@ export const mayExpand = (bytes: Buffer, format: Format): boolean =>
 /** A request's body as plain data. As JSON, a YAML body may expand to four times `limit`. */
 export async function decode(bytes: Uint8Array, contentType: string | undefined, limit: number): Promise<unknown> {
   const [format, text] = [formatOf(contentType), textOf(bytes)];
-  const json = format === 'yaml' ? await converted({ to: 'json', text, longest: 4 * limit }) : text;
+  const limits = { bytes: 4 * limit, values: JSON_LIMITS.values };
+  const json = format === 'yaml' ? await converted({ to: 'json', text, limits }) : text;
   return inOwnTick(() => {
     const exceeded = exceededLimit(json, JSON_LIMITS);
     if (exceeded) throw new HttpError('InvalidBodyContent', `the body ${EXCESSES[exceeded]}`);

@@ -1,4 +1,4 @@
 import { parentPort, workerData } from 'node:worker_threads';
-import { convert, type Job } from './yaml.js';
+import { type Conversion, convert } from './yaml.js';
 
-parentPort?.postMessage(convert(workerData as Job));
+parentPort?.postMessage(convert(workerData as Conversion));

@@ -87,8 +87,7 @@ export async function show(format: Format, data: unknown, lines: () => readonly 
   else print(lines());
 }
 
-/** Quotes what kubectl's YAML 1.1 would take for something other than text, such as `no`. */
 export async function yamlOf(data: unknown): Promise<string> {
-  const { stringify } = await import('yaml');
-  return stringify(data, { aliasDuplicateObjects: false, lineWidth: 0, compat: 'yaml-1.1' }).replace(/\n$/, '');
+  const { toYaml } = await import('../resources/yaml.js');
+  return toYaml(data).replace(/\n$/, '');
 }

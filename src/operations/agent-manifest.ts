@@ -1,7 +1,7 @@
-import { stringify } from 'yaml';
 import { RBAC_GROUP } from '../resources/access.js';
 import { InvalidField } from '../resources/selectors.js';
 import { digestOfPassword } from '../resources/tunnel.js';
+import { toYaml } from '../resources/yaml.js';
 import { AGENT_NAMESPACE, authorityDataOf, baseOf, type FrontAddress, isVerifiable } from './front-address.js';
 
 const NAME = 'troupe-agent';
@@ -76,6 +76,5 @@ export function agentManifest(install: AgentInstall, token: string): string {
       },
     },
   ];
-  const style = { compat: 'yaml-1.1', lineWidth: 0, aliasDuplicateObjects: false };
-  return objects.map((object) => `---\n${stringify(object, style)}`).join('');
+  return objects.map((object) => `---\n${toYaml(object)}`).join('');
 }

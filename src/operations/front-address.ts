@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { decode } from '../adapters/kubernetes/kubeconfig-text.js';
 import { InvalidField } from '../resources/selectors.js';
+import { decodeText } from '../resources/text.js';
 import { messageOf } from '../system/errors.js';
 
 /** Not `troupe-system`: deleting the manifest would take the member's inventory with it. */
@@ -49,7 +49,7 @@ export function certificatesIn(pem: string, field: string): X509Certificate[] {
 
 export function textOfFile(file: string, field: string): string {
   try {
-    return decode(readFileSync(file));
+    return decodeText(readFileSync(file));
   } catch (error) {
     throw new InvalidField(field, messageOf(error));
   }

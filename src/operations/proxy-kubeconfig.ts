@@ -1,6 +1,6 @@
-import { stringify } from 'yaml';
 import { isDnsLabel } from '../resources/marks.js';
 import { InvalidField } from '../resources/selectors.js';
+import { toYaml } from '../resources/yaml.js';
 import { authorityDataOf, baseOf, type FrontAddress } from './front-address.js';
 
 export const PROXY_PATH = '/k8s/clusters';
@@ -44,5 +44,5 @@ export function proxyKubeconfig(access: ProxyAccess): string {
     users: [{ name: user, user: { token } }],
     contexts: clusters.map((name) => ({ name, context: { cluster: `troupe-${name}`, user } })),
   };
-  return stringify(config, { compat: 'yaml-1.1', lineWidth: 0 });
+  return toYaml(config);
 }

@@ -13,7 +13,8 @@ export interface SizeLimits {
 /** The message completes "it is …". */
 export class OverLimit extends Error {}
 
-export const tooLarge = ({ bytes }: SizeLimits): string => `larger than the limit of ${bytes / MIB} MiB`;
+export const sizeOf = (bytes: number): string => (bytes % MIB === 0 ? `${bytes / MIB} MiB` : `${bytes / 1024} KiB`);
+export const tooLarge = ({ bytes }: SizeLimits): string => `larger than the limit of ${sizeOf(bytes)}`;
 
 /**
  * Adds up the size that values would have once written out. Parts that are shared count each time that they are used, as

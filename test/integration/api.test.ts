@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
+import { dump } from 'js-yaml';
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { parse, stringify } from 'yaml';
 import { z } from 'zod';
 import { createToken, listTokens, purgeTokens } from '../../src/api/identity/tokens.js';
 import { createServer, customKind, HttpError } from '../../src/index.js';
@@ -11,6 +11,7 @@ import { ApiTokens } from '../../src/resources/tokens.js';
 import { clientOf, grant, hubTokenOf, serviceAccount } from '../support/api.js';
 import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
+import { readAsKubectl } from '../support/yaml.js';
 
 const fleet = useFleet({ members: 0, flags: ['--log-level', 'warn'] });
 const DAY_MS = 86_400_000;
@@ -144,8 +145,8 @@ describe.concurrent('the REST API', () => {
     const yaml = { 'content-type': 'application/yaml', accept: 'application/yaml' };
     for (const note of ['no', 'x'.repeat(100_000)]) {
       const object = o.placement(`yaml-${note.length}`, {}, { annotations: { note } });
-      const { body } = await admin.post('/v1/placements', stringify(object), yaml);
-      expect(parse(body, { version: '1.1' }).metadata.annotations).toEqual({ note });
+      const { body } = await admin.post('/v1/placements', dump(object), yaml);
+      expect(readAsKubectl(body).metadata.annotations).toEqual({ note });
     }
     const padded = (size) => JSON.stringify(o.placement('padded', {})).padEnd(size);
     expect((await admin.post('/v1/placements?dryRun=true', padded(2 ** 21))).status).toBe(201);
@@ -535,8 +536,10 @@ test('the singleton purges without being asked', async () => {
   await until('the token is purged', async () => !(await fleet.hub.api.get(ApiTokens, { name: id })));
 });
 
-test('YAML that takes too much memory to read is refused, and the replica goes on', async () => {
-  const { body } = await admin.post('/v1/placements', ']'.repeat(1_000_000), { 'content-type': 'application/yaml' });
-  expect(body).toMatchObject({ status: 413, message: expect.stringContaining('192 MB') });
+test('a large YAML body of too many values is refused, and the replica goes on', async () => {
+  const { body } = await admin.post('/v1/placements', `[${'{},'.repeat(600_000)}]`, {
+    'content-type': 'application/yaml',
+  });
+  expect(body).toMatchObject({ status: 422, message: expect.stringContaining('limit of 200,000') });
   expect((await admin.get('/v1/whoami')).status).toBe(200);
 });

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { open } from 'node:fs/promises';
 import path from 'node:path';
 import { text as readAll } from 'node:stream/consumers';
+import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { parse, parseAllDocuments } from 'yaml';
 import { standInForNodes } from '../../src/cli/dev/stand-in.js';
 import { chartAddon, chartObject, ChartShop, HELM, USABLE } from '../support/charts.js';
 import { runCli } from '../support/cli.js';
@@ -167,7 +167,7 @@ describe.concurrent('the commands that use the hub', () => {
     ]);
     expect([taken.code, taken.text]).toEqual([2, 'troupe: stays is registered already, by the Secret pair\n']);
     await fleet.hub.expectGone(o.managedCluster('goes'));
-    expect(parse(await succeeds('cluster list -l group=pair -o yaml'))).toMatchObject([
+    expect(load(await succeeds('cluster list -l group=pair -o yaml'))).toMatchObject([
       { name: 'stays', available: true },
     ]);
     expect(await fleet.member.get(o.markerOn('pair', 'goes'))).toBeDefined();
@@ -175,7 +175,7 @@ describe.concurrent('the commands that use the hub', () => {
 
   test("--tunnel prints the agent's manifest, and nothing else, on standard output", async () => {
     const manifest = await succeeds('cluster add edge --tunnel --server https://127.0.0.1:1');
-    expect(parseAllDocuments(manifest).map((each) => each.toJS().kind)).toContain('Deployment');
+    expect(loadAll(manifest).map((each) => each.kind)).toContain('Deployment');
     await succeeds('cluster remove edge');
     expect(await fleet.hub.get(o.secret('troupe-system/troupe-tunnel-edge'))).toBeUndefined();
   });
@@ -195,7 +195,7 @@ describe.concurrent('the commands that use the hub', () => {
     await until('the token is refused', async () => (await answer()) === 401);
     const [left, ...others] = JSON.parse(await succeeds('token list -o json'));
     expect([left.cluster, others]).toEqual(['reached', []]);
-    expect(parse(kubeconfig).users[0].user.token).toContain(left.id);
+    expect(load(kubeconfig).users[0].user.token).toContain(left.id);
   });
 
   test('doctor passes a sound hub, and names what is wrong with another', async () => {

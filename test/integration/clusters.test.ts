@@ -169,7 +169,7 @@ describe.concurrent('one replica', () => {
     await hub.put(secret);
     await up('good');
     await down('empty', 'KubeconfigRefused', /is empty/);
-    await down('broken', 'KubeconfigRefused', /invalid YAML at line 1/);
+    await down('broken', 'KubeconfigRefused', /not valid YAML \(line \d\)/);
     await down('huge', 'KubeconfigRefused', /256 KiB/);
     await down('program', 'KubeconfigRefused', /exec, which runs a program/);
     await down('failing', 'CredentialsUnavailable', /ended with status 3/);

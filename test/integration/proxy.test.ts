@@ -4,8 +4,8 @@ import https from 'node:https';
 import net from 'node:net';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
+import { loadAll } from 'js-yaml';
 import { beforeAll, describe, test } from 'vitest';
-import { parseAllDocuments } from 'yaml';
 import { loopbackCertificate } from '../support/certificate.js';
 import { CLI, until, useFleet } from '../support/fleet.js';
 import { startKubelet } from '../support/kubelet.js';
@@ -56,9 +56,7 @@ async function startFront(id) {
 async function register(cluster, fields) {
   const reply = await call('/v1/tunnels', { token: fleet.lab.adminToken, body: { cluster, ...fields } });
   if (reply.status !== 201) throw new Error(reply.text);
-  const { data } = parseAllDocuments(reply.text)
-    .map((document) => document.toJS())
-    .find(({ kind }) => kind === 'Secret');
+  const { data } = loadAll(reply.text).find(({ kind }) => kind === 'Secret');
   return { manifest: reply.text, token: atob(data.token), ca: atob(data['ca.crt']) };
 }
 

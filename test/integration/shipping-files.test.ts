@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { load } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { parse } from 'yaml';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { CONTROLLERS, RUN_FLAGS } from '../../src/cli/settings.js';
 import { CHART, render } from '../support/chart.js';
@@ -16,7 +16,7 @@ const granting = (objects, verb) =>
 
 describe.concurrent('the chart', () => {
   test("has the package's version, controllers and CRDs", async () => {
-    expect(parse(readFileSync(`${CHART}/Chart.yaml`, 'utf8'))).toMatchObject({ version, appVersion: version });
+    expect(load(readFileSync(`${CHART}/Chart.yaml`, 'utf8'))).toMatchObject({ version, appVersion: version });
     const objects = await render({ controllers: CONTROLLERS });
     const named = rulesIn(objects).flatMap(({ resourceNames = [] }) => resourceNames);
     expect(named).toEqual(expect.arrayContaining(CRD_NAMES));

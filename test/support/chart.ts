@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { parseAllDocuments } from 'yaml';
+import { loadAll } from 'js-yaml';
 import { freePort } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import * as o from './objects.js';
@@ -20,7 +20,7 @@ export function helm(args, values) {
 
 export async function render(values) {
   const { stdout } = await helm(['template', 'troupe', CHART], values);
-  return parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
+  return loadAll(stdout).flatMap((document) => document ?? []);
 }
 
 /** The arguments and variables that a kubelet would give the first container of a workload. */

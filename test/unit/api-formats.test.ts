@@ -18,13 +18,14 @@ test.each([
   ['\ufeff---\r\n# note\r\na: 1\r\n---\r\n', YAML],
   ['{a: 1, <<: [{a: 2}, {a: 3}]}', YAML],
   ['<<: {a: 1}', 'text/x-yaml'],
+  [Buffer.from('\ufeff{"a": 1}', 'utf16le'), 'application/json'],
 ])('%j is read as %s', async (text, type) => {
   expect(await decode(Buffer.from(text), type, LIMIT)).toEqual({ a: 1 });
 });
 
 test.each([
   ['two documents', 'a: 1\n---\na: 2', YAML, '2 documents'],
-  ['a repeated key', 'a: 1\na: 2', YAML, '"a" is repeated'],
+  ['a repeated key', 'a: 1\na: 2', YAML, '(line 2): duplicated mapping key'],
   ['bad indentation', 'a:\n\tb: 1', YAML, 'line 2'],
   ['a number that JSON lacks', 'a: .inf', YAML, 'not a finite number'],
   ['aliases that multiply', laughs, YAML, 'alias'],
@@ -32,15 +33,20 @@ test.each([
     'aliases of nothing that multiply',
     `a: &a []\nb: &b ${listOf(1300, '*a')}\nc: ${listOf(1300, '*b')}`,
     YAML,
-    'over 128 KiB',
+    'larger than the limit',
   ],
-  ['merges that multiply', laughs.replace('[x]', '{}').replace(/\[.*\]/g, '{<<: $&}'), YAML, 'over 128 KiB'],
-  ['deep YAML', '['.repeat(4000) + ']'.repeat(4000), YAML, 'nested more than 100 deep'],
+  [
+    'merges that multiply',
+    `a: &a {${[...Array(500).keys()]}}\nb: ${listOf(500, '{<<: *a}')}`,
+    YAML,
+    'merges more than',
+  ],
+  ['deep YAML', '['.repeat(4000) + ']'.repeat(4000), YAML, 'limit of 100 levels'],
   ['too many values', listOf(values / entries, listOf(entries, '{}')), 'application/json', 'more than 200000 values'],
   ['too long a list', listOf(entries + 1, 0), 'application/json', 'more than 20000 entries'],
   ['an alias of itself', 'a: &a [*a]', YAML, 'not usable YAML'],
   ['deep nesting', '['.repeat(100_000) + ']'.repeat(100_000), 'application/json', 'nested'],
-  ['another encoding', Buffer.from('\ufeff{}', 'utf16le'), 'application/json', 'not UTF-8'],
+  ['another encoding', Buffer.from('"caf\xe9"', 'latin1'), 'application/json', 'not valid UTF-8'],
 ])('a body with %s is refused', async (_, body, type, message) => {
   await expect(decode(Buffer.from(body), type, LIMIT)).rejects.toMatchObject({
     status: 422,
@@ -56,7 +62,12 @@ test('the event loop gets a turn between bodies that arrive together', async () 
   expect(order.slice(0, -1)).toContain('other work');
 });
 
-test('YAML of too many tokens is refused before it is parsed', () => {
-  const { problem } = convert({ to: 'json', text: listOf(400_000, '{}'), longest: 2 ** 23 });
-  expect(problem).toContain('more than 1200000 tokens');
+test('YAML of too many values is refused before all of it is parsed', () => {
+  const text = `${listOf(1_000_000, '{}')} and then no YAML`;
+  const { problem } = convert({ to: 'json', text, limits: { bytes: 2 ** 23, values } });
+  expect(problem).toContain('limit of 200,000 maps, lists and scalars');
+});
+
+test('a YAML body has the scalars that kubectl sees', async () => {
+  expect(await decode(Buffer.from('{ a: no, b: 0644, c: "no" }'), YAML, LIMIT)).toEqual({ a: false, b: 420, c: 'no' });
 });

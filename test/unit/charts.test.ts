@@ -56,7 +56,7 @@ describe('values', () => {
   });
 
   test('a file that cannot be used is refused without being quoted', () => {
-    expect(() => valuesIn('a: 1\npassword: "hunter2\nb: [')).toThrow(/^it is not valid YAML \(line \d\)$/);
+    expect(() => valuesIn('a: 1\npassword: "hunter2\nb: [')).toThrow(/^it is not valid YAML \(line \d\): [a-z ]+$/);
     expect(() => valuesIn('hunter2')).toThrow(/^it is not a map of values$/);
     const bomb = Array.from({ length: 30 }, (_, i) => `k${i + 1}: &k${i + 1} [*k${i}, *k${i}]`);
     expect(() => valuesIn(['k0: &k0 [1]', ...bomb].join('\n'))).toThrow(
@@ -65,10 +65,10 @@ describe('values', () => {
   });
 
   test.each([
-    ['```yaml\na: 1\n```\n', 'a Markdown code fence'],
-    ['a:\u00a01\nb: 2\n', 'a no-break space'],
-    ['a:\n\tb: 2\n', 'tab as indent'],
-  ])('what pasting left in %j is named', (text, cause) => {
+    ['```yaml\na: 1\n```\n', 'not valid YAML (line 1)'],
+    ['a:\u00a01\nb: 2\n', 'not valid YAML (line 2)'],
+    ['a:\n\tb: 2\n', '(line 2): tab characters must not be used in indentation'],
+  ])('%j is refused by its line', (text, cause) => {
     expect(() => valuesIn(text)).toThrow(cause);
   });
 

@@ -3,10 +3,10 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { Command } from 'commander';
 import { afterAll, describe, expect, test } from 'vitest';
-import { stringify } from 'yaml';
 import { chooseContext } from '../../src/adapters/kubernetes/contexts.js';
 import { documentsIn, readDocuments } from '../../src/cli/commands/documents.js';
 import { addHubCommands } from '../../src/cli/commands/index.js';
+import { toYaml } from '../../src/resources/yaml.js';
 
 const folder = mkdtempSync(path.join(tmpdir(), 'troupe-cli-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -14,7 +14,7 @@ afterAll(() => rmSync(folder, { recursive: true }));
 function write(name, content) {
   const file = path.join(folder, name);
   mkdirSync(path.dirname(file), { recursive: true });
-  writeFileSync(file, typeof content === 'string' ? content : stringify(content));
+  writeFileSync(file, typeof content === 'string' ? content : toYaml(content));
   return file;
 }
 
@@ -29,10 +29,10 @@ describe('manifests', () => {
     ['a mark in each of the files that were joined', `\ufeff${text.replace('\n---\n', '\n---\n\ufeff')}`],
     ['UTF-16', Buffer.from(`\ufeff${text}`, 'utf16le')],
     ['empty documents', `---\n---\n# nothing\n---\n${text}\n---\n...\n`],
-    ['a List', stringify({ apiVersion: 'v1', kind: 'List', items: objects })],
+    ['a List', toYaml({ apiVersion: 'v1', kind: 'List', items: objects })],
     [
       'a List in a List',
-      stringify({
+      toYaml({
         kind: 'List',
         items: [
           { kind: 'List', items: objects },
@@ -41,10 +41,14 @@ describe('manifests', () => {
       }),
     ],
     ['JSON with tabs', JSON.stringify({ kind: 'List', items: objects }, null, '\t')],
-    ['JSON objects in a row', objects.map((each) => JSON.stringify(each, null, 2)).join('\n')],
   ])('are the same with %s', (_, content) => {
     expect(objects).toHaveLength(2);
     expect(read(content)).toEqual(objects);
+  });
+
+  test('are named by the line at which they begin', () => {
+    const found = documentsIn(Buffer.from('# note\na: 1\n---\n---\n\nb: 2\n'), 'f.yaml');
+    expect(found.map(({ source }) => source)).toEqual(['f.yaml:2', 'f.yaml:6']);
   });
 
   test('have the scalars that kubectl sees', () => {
@@ -54,12 +58,18 @@ describe('manifests', () => {
   });
 
   test.each([
-    ['a: 1\npassword: "hunter2\n', /^f\.yaml:\d: invalid YAML \(missing char\)$/],
-    ['a: 1\na: 2\n', /^f\.yaml:2: invalid YAML \(duplicate key\)$/],
-    ['a:\u00a01\nb: 2\n', /^f\.yaml:1: invalid YAML \(a no-break space\)$/],
-    ['```yaml\na: 1\n```\n', /^f\.yaml:1: invalid YAML \(a Markdown code fence\)$/],
+    [
+      'a: 1\npassword: "hunter2\n',
+      /^f\.yaml: it is not valid YAML \(line \d\): unexpected end .* double quoted scalar$/,
+    ],
+    ['password: *hunter2\n', /^f\.yaml: it is not valid YAML \(line 1\): unidentified alias$/],
+    ['password: !hunter2\n', /^f\.yaml: it is not valid YAML \(line \d\): unknown tag$/],
+    ['a: 1\na: 2\n', /^f\.yaml: it is not valid YAML \(line 2\): duplicated mapping key$/],
+    ['{"a": 1}\n{"a": 2}\n', /^f\.yaml: it is not valid YAML \(line 2\): .* document separator is expected$/],
+    ['```yaml\na: 1\n```\n', /^f\.yaml: it is not valid YAML \(line 1\)/],
     ['a: &a [*a]\n', /aliases/],
-    [Buffer.from('a: caf\xe9', 'latin1'), /not text in UTF-8/],
+    [Buffer.from('a: caf\xe9', 'latin1'), /not valid UTF-8/],
+    [Buffer.from('a: 1', 'utf16le'), /null byte is not allowed/],
   ])('that are broken are refused by place, without a quotation', (content, message) => {
     expect(() => read(content)).toThrow(message);
   });

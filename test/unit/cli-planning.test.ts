@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
+import { load } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { parse } from 'yaml';
 import { effectLines } from '../../src/cli/commands/effects.js';
 import { bar } from '../../src/cli/commands/rollout-status.js';
 import { nextSteps } from '../../src/cli/commands/views.js';
@@ -283,7 +283,7 @@ test('a hold on a deleted add-on does not promise to lift by itself', () => {
 test.each(['clusters', 'placements', 'addons'])(
   'doctor asks for no right that the chart does not give to %s',
   (controller) => {
-    const rights = parse(readFileSync('deploy/chart/rights.yaml', 'utf8'));
+    const rights = load(readFileSync('deploy/chart/rights.yaml', 'utf8'));
     const isGiven = ({ verb, group, resource, subresource, namespace, name }) =>
       [rights.always, rights[controller]]
         .flatMap(({ everywhere = [], atHome = [] }) => [...everywhere, ...(namespace ? atHome : [])])

@@ -68,11 +68,11 @@ describe('a kubeconfig as people save it', () => {
       'an empty current-context': YAML.replace('current-context: x', 'current-context: ""'),
       'a trailing slash': YAML.replace(SERVER, `${SERVER}/`),
       'no scheme': YAML.replace('https://', ''),
-      'numbers as names': YAML.replaceAll(': c\n', ': 007\n'),
+      'numbers in quotes as names': YAML.replaceAll(': c\n', ': "007"\n'),
       'a token in a block': YAML.replace(TOKEN, `|\n      ${TOKEN}`),
       'anchors and merges': `base: &base {token: ${TOKEN}}\n${YAML.replace(`token: ${TOKEN}`, '<<: *base')}`,
       'unknown and null fields': json({ cluster: { extensions: [{ name: 'e' }] }, user: { exec: null, as: null } }),
-      'another context first': YAML.replace('contexts:', 'contexts:\n- {name: y, context: {cluster: elsewhere}}'),
+      'another context first': YAML.replace('contexts:', 'contexts:\n- {name: z, context: {cluster: elsewhere}}'),
     }),
   )('%s', (_, text) => {
     const { server, user } = read(text);
@@ -83,8 +83,16 @@ describe('a kubeconfig as people save it', () => {
     expect(addressOf(read(YAML.replace(SERVER, `${SERVER}/k8s/c-1/`)).server)).toBe(`${SERVER}/k8s/c-1`);
   });
 
-  test.each(['0123456', '12e45678', '0x1f', '12345678901234567890123'])('the token %s is not a number', (token) => {
-    expect(read(YAML.replace(TOKEN, token)).user.token).toBe(token);
+  test.each(['0123456', '1e3', '0x1f', '12345678901234567890123', 'yes'])(
+    'the token %s needs quotes, as for kubectl',
+    (token) => {
+      expect(refusalOf(YAML.replace(TOKEN, token))).toMatch(/at users.0.user.token: .* put it in quotes/);
+      expect(read(YAML.replace(TOKEN, `"${token}"`)).user.token).toBe(token);
+    },
+  );
+
+  test('a token that is too large to be a number needs none', () => {
+    expect(read(YAML.replace(TOKEN, '12e45678')).user.token).toBe('12e45678');
   });
 
   test.each(Object.entries({ true: true, yes: true, '"true"': true, False: false, off: false }))(
@@ -102,16 +110,16 @@ describe('a refusal names its cause and no credential', () => {
   test.each([
     ['is empty', ' \n# nothing\n'],
     ['size limit is 256 KiB', YAML.padEnd(KUBECONFIG_LIMIT + 1)],
-    ['invalid YAML at line', YAML.replace(TOKEN, `"${TOKEN}`)],
-    ['invalid YAML at line', json().slice(0, -3)],
+    ['not valid YAML (line', YAML.replace(TOKEN, `"${TOKEN}`)],
+    ['not valid YAML (line', json().slice(0, -3)],
     ['base64 applied twice', base64(YAML)],
     ['2 YAML documents', `${YAML}---\n${YAML}`],
-    ['line 17 repeats a key', YAML + YAML],
+    ['(line 17): duplicated mapping key', YAML + YAML],
     ['expected object', '[1]'],
     ['at users.0.user.token', json({ user: { token: [TOKEN] } })],
     ['it has no context', '{}'],
-    ['2 contexts and no current-context', YAML.replace('current-context: x', '- {name: y, context: {cluster: c}}')],
-    ['has no context "y"', YAML.replace('current-context: x', 'current-context: y')],
+    ['2 contexts and no current-context', YAML.replace('current-context: x', '- {name: z, context: {cluster: c}}')],
+    ['has no context "z"', YAML.replace('current-context: x', 'current-context: z')],
     ['has no context "x …"', `${YAML}  ${TOKEN}`],
     ['has no cluster "d"', YAML.replace('cluster: c', 'cluster: d')],
     ['has no user "v"', YAML.replace('user: u', 'user: v')],
@@ -127,12 +135,13 @@ describe('a refusal names its cause and no credential', () => {
     ['not a PEM certificate', json({ cluster: { 'certificate-authority-data': pem.slice(0, 400) } })],
     ['only one of', json({ user: { 'client-certificate-data': pem } })],
     ['not a matching PEM pair', json({ user: { 'client-certificate-data': pem, 'client-key-data': base64(TOKEN) } })],
-    ['too complex', ['a0: &a0 x', ...nested].join('\n')],
-    ['too complex', '['.repeat(KUBECONFIG_LIMIT)],
-    ['too complex', '- '.repeat(KUBECONFIG_LIMIT / 2)],
-    ['too complex', 'a: b\n'.repeat(KUBECONFIG_LIMIT / 5)],
-    ['too complex', '? '.repeat(5000)],
-    ['aliases are undefined', 'a: *b'],
+    ['larger than the limit', ['a0: &a0 x', ...nested].join('\n')],
+    ['limit of 100 levels', '['.repeat(KUBECONFIG_LIMIT)],
+    ['limit of 100 levels', '- '.repeat(KUBECONFIG_LIMIT / 2)],
+    ['limit of 10,000 maps', '- b\n'.repeat(KUBECONFIG_LIMIT / 4)],
+    ['limit of 100 levels', '? '.repeat(5000)],
+    ['unidentified alias', `a: *${TOKEN}`],
+    ['not valid UTF-8', Buffer.from(`# caf\xe9\n${YAML}`, 'latin1')],
   ])('%s', (cause, text) => expect(refusalOf(text)).toContain(cause));
 
   test('whatever is cut out of a kubeconfig or put into it', () => {

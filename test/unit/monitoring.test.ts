@@ -3,15 +3,15 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
 import { buffer } from 'node:stream/consumers';
+import { load } from 'js-yaml';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { parse } from 'yaml';
 import { rolloutGauges } from '../../src/actors/addon/gauges.js';
 import { clusterGauge } from '../../src/actors/cluster/gauges.js';
 import { Metrics, MOST_SERIES } from '../../src/adapters/telemetry/metrics.js';
 import { otlpExporter } from '../../src/adapters/telemetry/tracing.js';
 import { recordingLog } from '../support/actors.js';
 
-const rules = parse(readFileSync('deploy/alerts.yaml', 'utf8')).groups.flatMap((group) => group.rules);
+const rules = load(readFileSync('deploy/alerts.yaml', 'utf8')).groups.flatMap((group) => group.rules);
 const { panels } = JSON.parse(readFileSync('deploy/dashboard.json', 'utf8'));
 const expressions = [...rules, ...panels.flatMap(({ targets = [] }) => targets)].map(({ expr }) => expr);
 

@@ -1,5 +1,5 @@
+import { load, loadAll } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { parse, parseAllDocuments } from 'yaml';
 import { ownOrigin } from '../../src/api/peers/address.js';
 import { ownRootFor } from '../../src/api/proxy/authority.js';
 import { asCaller, forCaller, targetOf } from '../../src/api/proxy/rules.js';
@@ -10,6 +10,7 @@ import { proxyKubeconfig } from '../../src/operations/proxy-kubeconfig.js';
 import { digestOfPassword, newPassword } from '../../src/resources/tunnel.js';
 import { loopbackCertificate } from '../support/certificate.js';
 import { get } from '../support/relays.js';
+import { readAsKubectl } from '../support/yaml.js';
 
 const ANN = { user: 'ann', groups: ['system:masters', 'system:authenticated'] };
 const sent = (headers, caller = ANN) => asCaller(get('/api', { headers }), caller).headers;
@@ -114,22 +115,22 @@ describe('generated files', () => {
   const install = { cluster: 'no', server, image: 'troupe:1', certificateAuthority: key + cert };
 
   test('take the certificates from a PEM file, and never its key', () => {
-    const [, , , secret] = parseAllDocuments(agentManifest(install, 'token')).map((each) => each.toJS());
-    const { clusters } = parse(proxyKubeconfig({ ...install, clusters: ['east'], token: 'token' }));
+    const [, , , secret] = loadAll(agentManifest(install, 'token'));
+    const { clusters } = load(proxyKubeconfig({ ...install, clusters: ['east'], token: 'token' }));
     expect([secret.data['ca.crt'], clusters[0].cluster['certificate-authority-data']].map(atob)).toEqual([cert, cert]);
     expect(clusters[0].cluster.server).toBe('https://troupe.example.com/base/k8s/clusters/east');
   });
 
   test('take a certificate that was pasted with indentation and CRLF, and name one that is damaged', () => {
     const kubeconfig = (certificateAuthority) =>
-      parse(proxyKubeconfig({ server, certificateAuthority, clusters: ['east'], token: 'token' }));
+      load(proxyKubeconfig({ server, certificateAuthority, clusters: ['east'], token: 'token' }));
     expect(kubeconfig(cert.replaceAll('\n', ' \r\n    '))).toEqual(kubeconfig(cert));
     expect(() => kubeconfig(cert + cert.replace(/\n.*\n/, '\n'))).toThrow('number 2 is damaged');
   });
 
   test.each(['no', '1e3', '007', 'null'])("keep the name %s as text in kubectl's YAML", (name) => {
     const text = proxyKubeconfig({ server, clusters: [name], token: 'token' });
-    expect(parse(text, { version: '1.1' })['current-context']).toBe(name);
+    expect(readAsKubectl(text)['current-context']).toBe(name);
   });
 
   test('are refused for an address that is not https', () => {

@@ -150,9 +150,9 @@ describe('a chart', () => {
 });
 
 test.each([
-  ['aliases', ALIASES.replace('x', 'x'.repeat(200_000)), /^in\.yaml:1: .*limit of 32 MiB/],
+  ['aliases', ALIASES.replace('x', 'x'.repeat(200_000)), /^in\.yaml: .*limit of 32 MiB/],
   ['deep JSON', nested(3000), /^in\.yaml: .*limit of 100 levels/],
-  ['deep YAML', `a: ${nested(30_000)}`, /^in\.yaml:1: .*limit of 100 levels/],
+  ['deep YAML', `a: ${nested(30_000)}`, /^in\.yaml: .*limit of 100 levels/],
 ])('a file on the command line is refused for %s', (_, text, message) => {
   expect(() => documentsIn(Buffer.from(text), 'in.yaml')).toThrow(message);
 });

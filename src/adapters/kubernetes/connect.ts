@@ -5,8 +5,7 @@ import type { Tunnel } from '../../kube/relay.js';
 import { childOf } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';
-import { refuse } from './kubeconfig-text.js';
-import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
+import { addressOf, parseKubeconfig, type Profile, profileOf, refuse } from './kubeconfig.js';
 import { DEFAULT_LIMITS, type Limits, Requester } from './requester.js';
 
 /** All that a member's credential command inherits, unless the operator names more. */

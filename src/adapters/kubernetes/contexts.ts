@@ -2,13 +2,15 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import path from 'node:path';
 import { z } from 'zod';
+import { MIB, type SizeLimits } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 import { anchored, hubProfile } from './hub-profile.js';
-import { documentsIn } from './kubeconfig-text.js';
-import { parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
+import { documentIn, kubeconfigSchema, type Profile, profileOf, validated, word } from './kubeconfig.js';
 
-const name = z.coerce.string();
-const text = z.string().nullish();
+const FILE_LIMITS: SizeLimits = { bytes: 64 * MIB, values: 4_000_000 };
+
+const name = word;
+const text = word.nullish();
 const entries = z.array(z.looseObject({ name })).nullish();
 const context = z.object({ cluster: text, user: text, namespace: text });
 /** Only the chosen context is checked in full, so that a broken one is in nobody's way. */
@@ -34,10 +36,7 @@ export interface Chosen {
 
 function load(file: string): Loaded {
   try {
-    const [document = {}, ...more] = documentsIn(readFileSync(file), { trusted: true });
-    const { data } = outline.safeParse(document);
-    if (!data || more.length > 0) throw new Error('it is not one kubeconfig');
-    return { ...data, file };
+    return { ...validated(outline, documentIn(readFileSync(file), FILE_LIMITS) ?? {}), file };
   } catch (error) {
     throw new Error(`cannot use the kubeconfig ${file}: ${messageOf(error)}`, { cause: error });
   }
@@ -78,7 +77,7 @@ export function chooseContext(choice: Choice, env: NodeJS.ProcessEnv): Chosen {
     clusters: cluster && [cluster.entry],
     users: user && [user.entry],
   };
-  const profile = profileOf(parseKubeconfig(Buffer.from(JSON.stringify(minified))));
+  const profile = profileOf(validated(kubeconfigSchema, minified));
   return {
     profile: anchored(profile, cluster?.file ?? '', user?.file ?? ''),
     namespace: chosen.namespace || 'default',

@@ -1,5 +1,4 @@
-import type { Exec, Kubeconfig, UserFields } from './kubeconfig.js';
-import { refuse } from './kubeconfig-text.js';
+import { type Exec, type Kubeconfig, refuse, type UserFields } from './kubeconfig.js';
 
 /** The fields that `--allow-kubeconfig` can name. The words are Istio's, plus `certificateAuthority`. */
 export const ALLOWABLE_FIELDS = [

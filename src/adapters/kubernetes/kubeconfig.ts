@@ -1,25 +1,29 @@
 import { z } from 'zod';
+import { KubeconfigRefused } from '../../kube/api.js';
 import type { Dial } from '../../kube/relay.js';
-import { excessOf, MIB } from '../../resources/size.js';
-import { documentsIn, refuse } from './kubeconfig-text.js';
+import { MIB, type SizeLimits } from '../../resources/size.js';
+import { decodeText } from '../../resources/text.js';
+import { YamlReader } from '../../resources/yaml.js';
+import { messageOf } from '../../system/errors.js';
 
 export const KUBECONFIG_LIMIT = 256 * 1024;
-/** A cluster with its user and context has about fifteen. */
-const VALUE_LIMIT = 10_000;
+/** A cluster with its user and context has about fifteen values. */
+const SIZE_LIMITS: SizeLimits = { bytes: MIB, values: 10_000 };
 /** Parsing a host name that is not ASCII takes quadratic time, and so does trimming slashes. */
 const URL_LIMIT = 2048;
 /** What `kubectl config view` prints in place of credentials. */
 const PLACEHOLDERS: readonly unknown[] = ['REDACTED', 'DATA+OMITTED'];
 const PROXY_SCHEMES = ['http:', 'https:', 'socks5:'];
 
-/** Text, even where it was written without quotes and reads as something else. */
-const word = z.preprocess(
-  (value) => (typeof value === 'number' || typeof value === 'boolean' ? String(value) : value),
-  z.string(),
-);
+/** kubectl refuses these too. Turned back into text, a token such as `0123` would be another token. */
+export const word = z.string({
+  error: ({ input }) =>
+    ['number', 'boolean'].includes(typeof input)
+      ? 'YAML reads it as a number or a boolean, so put it in quotes'
+      : undefined,
+});
 const text = word.nullish();
-/** kubectl reads YAML 1.1, in which `yes` and `off` are booleans too. */
-const toggle = word.pipe(z.stringbool()).nullish();
+const toggle = z.union([z.boolean(), z.stringbool()], 'expected true or false').nullish();
 
 const clusterFields = z.object({
   server: text,
@@ -57,7 +61,7 @@ const userFields = z.object({
 });
 
 // Fields that are not named here are dropped, so the client library never sees them.
-const kubeconfigSchema = z.object({
+export const kubeconfigSchema = z.object({
   'current-context': text,
   clusters: z.array(z.object({ name: word, cluster: clusterFields })).nullish(),
   users: z.array(z.object({ name: word, user: userFields.nullish() })).nullish(),
@@ -80,21 +84,37 @@ export interface Profile {
   readonly dial?: Dial;
 }
 
-export function parseKubeconfig(bytes: Uint8Array): Kubeconfig {
-  if (bytes.length > KUBECONFIG_LIMIT) refuse(`is too large: ${bytes.length} bytes, and the size limit is 256 KiB`);
-  const [document, ...more] = documentsIn(bytes);
-  if (document === undefined) refuse('is empty');
+export function refuse(problem: string): never {
+  throw new KubeconfigRefused(`the kubeconfig ${problem}`);
+}
+
+/** The one document of a kubeconfig file, unless the file is empty. */
+export function documentIn(bytes: Uint8Array, limits: SizeLimits): unknown {
+  let documents: unknown[];
+  try {
+    documents = new YamlReader(limits, { uniqueKeys: true }).documentsIn(decodeText(bytes));
+  } catch (error) {
+    refuse(`cannot be parsed: ${messageOf(error)}`);
+  }
+  const [document, ...more] = documents;
   if (more.length > 0) refuse(`is invalid: it holds ${more.length + 1} YAML documents, and must be one`);
   if (typeof document === 'string') {
     refuse('cannot be parsed: it is plain text, not a YAML mapping (base64 applied twice?)');
   }
-  const excess = excessOf(document, { bytes: MIB, values: VALUE_LIMIT });
-  if (excess) refuse(`is too complex: with any aliases written out, it is ${excess}`);
-  const { data, error } = kubeconfigSchema.safeParse(document);
+  return document;
+}
+
+export function validated<T>(schema: z.ZodType<T>, document: unknown): T {
+  const { data, error } = schema.safeParse(document);
   const [issue] = error?.issues ?? [];
   return (
     data ?? refuse(`is invalid${issue?.path.length ? ` at ${issue.path.join('.')}` : ''}: ${issue?.message ?? ''}`)
   );
+}
+
+export function parseKubeconfig(bytes: Uint8Array): Kubeconfig {
+  if (bytes.length > KUBECONFIG_LIMIT) refuse(`is too large: ${bytes.length} bytes, and the size limit is 256 KiB`);
+  return validated(kubeconfigSchema, documentIn(bytes, SIZE_LIMITS) ?? refuse('is empty'));
 }
 
 function entryNamed<E extends { name: string }>(entries: E[] | null | undefined, what: string, name: string): E {

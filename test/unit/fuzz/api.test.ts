@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { parse, stringify } from 'yaml';
 import { HEADER_BYTES } from '../../../src/adapters/http/listener.js';
 import { addressOf, clientOf } from '../../../src/api/address.js';
 import { HttpError } from '../../../src/api/errors.js';
@@ -77,22 +76,22 @@ fuzz(
   'api: a YAML body becomes JSON of a bounded size, or is refused',
   textsOf([...YAML, ...words('[ ] { } , " # [] .inf'), 'a: &a []\nb: &b [', '%YAML 1.1\n---\n'], { longest: 8192 }),
   (text) => {
-    const result = convert({ to: 'json', text, longest: 65_536 });
+    const result = convert({ to: 'json', text, limits: { bytes: 65_536, values: 65_536 } });
     if (result.is === 'done') expect(JSON.stringify(JSON.parse(result.text)).length).toBeLessThan(2 * 65_536);
     else expect(result.problem).not.toMatch(/call stack|undefined|is not a function/);
   },
   FEW,
 );
 
+const ambiguous = textsOf(words('0 1 8 e x o . _ - + : no y ~ << .inf'), { longest: 6 });
 fuzz(
-  'api: YAML with aliases is read as the library reads it',
-  fc.jsonValue({ maxDepth: 3 }),
+  'api: a YAML reply reads back as the value that it was made from',
+  fc.oneof(fc.jsonValue({ maxDepth: 3 }), ambiguous),
   (value) => {
-    const text = stringify({ first: value, again: [value, { value }] }, { defaultStringType: 'QUOTE_DOUBLE' });
-    const { text: json } = convert({ to: 'json', text, longest: 2 ** 20 });
-    expect(JSON.parse(json)).toEqual(JSON.parse(JSON.stringify(parse(text, { merge: true }))));
+    const json = JSON.stringify({ value });
+    const { text } = convert({ to: 'yaml', text: json });
+    expect(convert({ to: 'json', text, limits: { bytes: 2 ** 20, values: 2 ** 20 } }).text).toBe(json);
   },
-  FEW,
 );
 
 fuzz(
