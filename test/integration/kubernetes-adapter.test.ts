@@ -2,6 +2,7 @@ import { randomUUID, X509Certificate } from 'node:crypto';
 import pLimit from 'p-limit';
 import { describe, expect, test } from 'vitest';
 import { connectTo } from '../../src/adapters/kubernetes/connect.js';
+import { discoverGroups } from '../../src/adapters/kubernetes/discovery.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { Cache, whole } from '../../src/kube/cache.js';
 import { ConfigMaps, Namespaces } from '../../src/resources/core.js';
@@ -314,6 +315,30 @@ describe.concurrent('reads', () => {
     expect(await api.discover('absent.example/v1', 'Thing')).toBeUndefined();
     front.answer(any, { status: 404, body: '404 page not found' });
     await expect(readSystem(api)).rejects.toThrow('other than a Kubernetes API server');
+  });
+});
+
+describe('discovery', () => {
+  scenario('an aggregated API that is down is unknown, and never taken for one without kinds', async ({ connect }) => {
+    const api = connect(fleet.hub.url);
+    const kinds = await api.discoverAll();
+    expect(kinds).toContainEqual({ group: '', version: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true });
+    expect(kinds.filter(({ kind }) => kind === 'HorizontalPodAutoscaler')).toMatchObject([{ version: 'v2' }]);
+    expect(kinds.map(({ kind }) => kind)).not.toContain('TokenReview');
+
+    const [group, service] = ['down.example.com', { namespace: 'default', name: 'absent' }];
+    const spec = { group, version: 'v1', groupPriorityMinimum: 100, versionPriority: 100, service };
+    await fleet.hub.put(o.manifest('apiregistration.k8s.io/v1', 'APIService', `v1.${group}`, { spec }));
+    const find = async (wanted) => (await api.servedApis()).find(({ apiVersion }) => apiVersion === wanted);
+    expect(await until('it is listed', () => find(`${group}/v1`))).toEqual({ apiVersion: `${group}/v1` });
+    expect((await find('apps/v1')).kinds).toContain('Deployment');
+    await expect(api.discoverAll()).rejects.toThrow(`${group}/v1 does not answer`);
+    await fleet.hub.kubectl(['delete', 'apiservice', `v1.${group}`]);
+  });
+
+  test('a server without aggregated discovery is refused, with the version that has it', async () => {
+    const old = { json: async ({ path }) => ({ kind: path === '/api' ? 'APIVersions' : 'APIGroupList' }) };
+    await expect(discoverGroups(old, {})).rejects.toThrow('Kubernetes 1.27 or later');
   });
 });
 

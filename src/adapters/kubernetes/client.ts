@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import {
+  ApiError,
   type Changes,
   type Draft,
   ignoring,
@@ -11,11 +12,12 @@ import {
   type WatchEvent,
 } from '../../kube/api.js';
 import { ServiceAccounts } from '../../resources/core.js';
-import { apiVersionOf, groupOf, type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
+import { apiVersionOf, type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
 import type { Ref, Stored } from '../../resources/meta.js';
 import { untraced } from '../../system/tracing.js';
-import { collectionPath, groupPath, objectPath } from './paths.js';
+import { discoverGroups, discoverKinds } from './discovery.js';
+import { collectionPath, objectPath } from './paths.js';
 import { acceptFor, eachListed, trust } from './reading.js';
 import type { Call, Requester } from './requester.js';
 import { Trail } from './trail.js';
@@ -27,15 +29,6 @@ const MERGE_PATCH = 'application/merge-patch+json';
 
 const versionSchema = z.object({ gitVersion: z.string().max(256) });
 const tokenSchema = z.object({ status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime() }) });
-const groupVersion = z.object({ groupVersion: z.string() });
-const groupListSchema = z.object({
-  groups: z.array(z.object({ preferredVersion: groupVersion, versions: z.array(groupVersion) })),
-});
-const resourceListSchema = z.object({
-  resources: z.array(
-    z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean(), verbs: z.array(z.string()).nullish() }),
-  ),
-});
 
 type ObjectCall = Call & { readonly path: string };
 
@@ -145,28 +138,28 @@ export class Client implements KubeApi {
 
   async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
     if (!this.discovered.has(`${apiVersion} ${kind}`)) {
-      for (const served of await this.#kindsOf(apiVersion)) this.discovered.set(`${apiVersion} ${served.kind}`, served);
+      const kinds = await discoverKinds(this.requester, this.scope, apiVersion);
+      for (const served of kinds) this.discovered.set(`${apiVersion} ${served.kind}`, served);
     }
     return this.discovered.get(`${apiVersion} ${kind}`);
   }
 
   async discoverAll(): Promise<KindName[]> {
-    const versions = await this.#apiVersions();
-    const served = await Promise.all(versions.map((apiVersion) => this.#kindsOf(apiVersion, 'list', 'delete')));
     // A group's preferred version need not have all of its kinds.
     const kinds = new Map<string, KindName>();
-    for (const kind of served.flat()) if (!kinds.has(resourceNameOf(kind))) kinds.set(resourceNameOf(kind), kind);
+    for (const { resources, ...api } of await discoverGroups(this.requester, this.scope)) {
+      if (!resources) throw new ApiError(503, `the aggregated API ${apiVersionOf(api)} does not answer`);
+      for (const { kind, verbs } of resources) {
+        const isWanted = verbs.includes('list') && verbs.includes('delete');
+        if (isWanted && !kinds.has(resourceNameOf(kind))) kinds.set(resourceNameOf(kind), kind);
+      }
+    }
     return [...kinds.values()];
   }
 
   async servedApis(): Promise<ServedApi[]> {
-    const versions = await this.#apiVersions();
-    return Promise.all(
-      versions.map(async (apiVersion) => {
-        const kinds = await this.#kindsOf(apiVersion).catch(ignoring(503));
-        return { apiVersion, kinds: kinds?.map(({ kind }) => kind) };
-      }),
-    );
+    const apis = await discoverGroups(this.requester, this.scope);
+    return apis.map((api) => ({ apiVersion: apiVersionOf(api), kinds: api.resources?.map(({ kind }) => kind.kind) }));
   }
 
   async version(): Promise<string> {
@@ -175,23 +168,6 @@ export class Client implements KubeApi {
     );
     if (!data) throw new Error('this is not a Kubernetes API server');
     return data.gitVersion;
-  }
-
-  /** Each group's preferred version comes before its others. */
-  async #apiVersions(): Promise<string[]> {
-    const { groups } = groupListSchema.parse(await this.requester.json({ method: 'GET', path: '/apis' }, this.scope));
-    const versions = groups.flatMap(({ preferredVersion, versions }) => [preferredVersion, ...versions]);
-    return ['v1', ...new Set(versions.map((version) => version.groupVersion))];
-  }
-
-  async #kindsOf(apiVersion: string, ...needed: string[]): Promise<KindName[]> {
-    const served = { group: groupOf(apiVersion), version: apiVersion.slice(apiVersion.indexOf('/') + 1) };
-    const reply = await this.requester
-      .json({ method: 'GET', path: groupPath(served) }, this.scope)
-      .catch(ignoring(404));
-    return (reply === undefined ? [] : resourceListSchema.parse(reply).resources)
-      .filter(({ name, verbs }) => !name.includes('/') && needed.every((verb) => verbs?.includes(verb)))
-      .map(({ name, kind, namespaced }) => ({ ...served, kind, namespaced, plural: name }));
   }
 
   async #object<T extends Stored>(kind: Kind<T>, ref: Ref, call: ObjectCall): Promise<T> {
