@@ -45,13 +45,6 @@ interface Details {
 }
 
 const LONGEST_MESSAGE = 2000;
-const KUBERNETES_REASONS: Readonly<Record<number, string>> = {
-  403: 'Forbidden',
-  404: 'NotFound',
-  422: 'Invalid',
-  500: 'InternalError',
-  503: 'ServiceUnavailable',
-};
 
 /** An answer other than success. The client sees the message. */
 export class HttpError extends Error {
@@ -72,13 +65,6 @@ export class HttpError extends Error {
 
   get body(): object {
     return { type: 'error', status: this.status, code: this.code, message: this.message, fieldName: this.field };
-  }
-
-  /** The same as Kubernetes would say it. */
-  get asStatus(): object {
-    const { status: code, message } = this;
-    const reason = KUBERNETES_REASONS[code] ?? this.code;
-    return { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, code };
   }
 }
 

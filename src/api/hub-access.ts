@@ -3,13 +3,14 @@ import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
 import { linesOf, type ReplyLimits, ReplyTooLarge } from '../adapters/kubernetes/replies.js';
 import { type Call as HubCall, DEFAULT_LIMITS, Requester } from '../adapters/kubernetes/requester.js';
 import { ApiError, type KubeApi, type Scope } from '../kube/api.js';
+import { MIB } from '../resources/size.js';
 import { messageOf } from '../system/errors.js';
 import type { Caller } from './contract.js';
 import { HttpError } from './errors.js';
 
 const CONCURRENCY = 64;
 /** Of one object or one batch of a list. Any object that etcd's usual 1.5 MiB can hold fits. */
-const REPLY: ReplyLimits = { bytes: 8 * 1024 * 1024, values: 800_000 };
+const REPLY: ReplyLimits = { bytes: 8 * MIB, values: 800_000 };
 
 function unreachable(error: unknown): never {
   if (error instanceof ApiError || error instanceof HttpError) throw error;

@@ -1,5 +1,7 @@
-import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
+import { refuseOnSocket } from '../adapters/http/status.js';
+import { failureStatus } from '../adapters/streams/serve.js';
 import { onAbort } from '../system/signals.js';
 import type { Mount, Visit } from './contract.js';
 import { HttpError } from './errors.js';
@@ -16,7 +18,7 @@ export interface Mounted<V extends Visit = Visit> {
 }
 
 function refusal(error: HttpError, mount: Mount<Visit> | undefined): { headers: Record<string, string>; body: string } {
-  const body = JSON.stringify(mount?.speaksKubernetes ? error.asStatus : error.body);
+  const body = JSON.stringify(mount?.speaksKubernetes ? failureStatus(error.status, error.message) : error.body);
   const content = { 'content-type': 'application/json', 'content-length': String(Buffer.byteLength(body)) };
   return { headers: { ...SAFE_HEADERS, ...error.headers, ...content }, body };
 }
@@ -65,8 +67,6 @@ export async function serveUpgrade(
     if (written() !== before) return void socket.destroy();
     reception.close(error.status);
     const { headers, body } = refusal(error, mounted?.mount);
-    const lines = Object.entries({ ...headers, connection: 'close' }).map(([name, value]) => `${name}: ${value}\r\n`);
-    const start = `HTTP/1.1 ${error.status} ${STATUS_CODES[error.status] ?? ''}\r\n`;
-    socket.end(`${start}${lines.join('')}\r\n${body}`, () => socket.destroy());
+    refuseOnSocket(socket, error.status, body, headers);
   }
 }

@@ -1,3 +1,5 @@
+import { isMap } from './values.js';
+
 function isEmpty(value: unknown): boolean {
   return value === undefined || value === null || (typeof value === 'object' && Object.keys(value).length === 0);
 }
@@ -16,8 +18,6 @@ export function isSame(a: unknown, b: unknown): boolean {
 
 /** The merge patch that turns `live` into `wanted`, removing what `wanted` lacks. */
 export function replacing(live: unknown, wanted: unknown): unknown {
-  const isMap = (value: unknown): value is object =>
-    typeof value === 'object' && value !== null && !Array.isArray(value);
   if (!isMap(live) || !isMap(wanted)) return wanted ?? null;
   const keys = new Set([...Object.keys(live), ...Object.keys(wanted)]);
   return Object.fromEntries([...keys].map((key) => [key, replacing(Reflect.get(live, key), Reflect.get(wanted, key))]));

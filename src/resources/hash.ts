@@ -4,7 +4,8 @@ export function sha256(content: string | Uint8Array): string {
   return createHash('sha256').update(content).digest('hex');
 }
 
-const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+/** The character as a JSON escape. */
+export const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 const SURROGATE = /[\ud800-\udfff]/;
 
 /** Strings compare as their UTF-8 bytes do, unless one has a surrogate. */

@@ -39,7 +39,7 @@ test.each([
     'merges that multiply',
     `a: &a {${[...Array(500).keys()]}}\nb: ${listOf(500, '{<<: *a}')}`,
     YAML,
-    'merges more than',
+    'larger than the limit',
   ],
   ['deep YAML', '['.repeat(4000) + ']'.repeat(4000), YAML, 'limit of 100 levels'],
   ['too many values', listOf(values / entries, listOf(entries, '{}')), 'application/json', 'more than 200000 values'],

@@ -47,9 +47,9 @@ test('one run serves every request until its credential nears expiry', async () 
 test.each([
   ['ended with status 2', "console.log('secret'); console.error('secret'); process.exit(2)"],
   ['printed no ExecCredential with a token or a client certificate', "console.log('secret')"],
-  ['printed more than 1 MiB', "setInterval(() => console.log('secret'.repeat(100_000)))"],
-  ['did not finish within 0.2 s', 'setInterval(() => {}, 1000)', { limits: { commandMs: 200 } }],
-  ['could not be started (ENOENT)', '', { command: '/absent/command' }],
+  ['printed more than the limit of 1 MiB', "setInterval(() => console.log('secret'.repeat(100_000)))"],
+  ['did not finish within the limit of 0.2 s', 'setInterval(() => {}, 1000)', { limits: { commandMs: 200 } }],
+  ['could not be started', '', { command: '/absent/command' }],
 ])('a command that %s is reported without its output', async (problem, script, options) => {
   const error = await connect(script, options)
     .version()

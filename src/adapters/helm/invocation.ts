@@ -1,5 +1,5 @@
 import { HelmFailure } from '../../sources/helm/program.js';
-import { type Command, describeExcess, type Exit } from '../programs/confined.js';
+import { type Command, describeExit, type Exit } from '../programs/confined.js';
 import type { Sandbox } from '../programs/sandbox.js';
 
 /** What reaching a repository may depend on. A render gets none of it. */
@@ -42,7 +42,7 @@ export function outputOf(exit: Exit, program: string): string {
     case 'not started':
       throw new HelmFailure('unavailable', `${program} could not be started. Install Helm, or name it with --helm`);
     case 'exceeded':
-      throw new HelmFailure('exceeded', `helm ${describeExcess(exit)}`);
+      throw new HelmFailure('exceeded', `helm ${describeExit(exit)}`);
     case 'exited': {
       const { status, stdout, stderr } = exit;
       if (status === 0) return stdout;

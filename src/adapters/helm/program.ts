@@ -1,14 +1,11 @@
 import path from 'node:path';
+import { escaped } from '../../resources/hash.js';
 import type { Helm, PullRequest, TemplateRequest } from '../../sources/helm/program.js';
 import { runConfined } from '../programs/confined.js';
 import { ProgramPool } from '../programs/pool.js';
 import { Sandbox } from '../programs/sandbox.js';
 import { inSandbox, outputOf } from './invocation.js';
 import { Puller } from './pull.js';
-
-function escaped(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-}
 
 /** Runs the real `helm`, 3 or 4. Values reach it on its input, so they do not show in `ps`. */
 export class HelmProgram implements Helm {

@@ -2,6 +2,7 @@ import { mkdtemp, readdir, readFile, rm, stat } from 'node:fs/promises';
 import path from 'node:path';
 import pLimit from 'p-limit';
 import { hashOf } from '../../resources/hash.js';
+import { MIB } from '../../resources/size.js';
 import { HelmFailure, type PullRequest } from '../../sources/helm/program.js';
 import { unlessAborted } from '../../system/signals.js';
 import { runConfined } from '../programs/confined.js';
@@ -34,7 +35,7 @@ async function archiveIn(folder: string): Promise<Buffer> {
   const [name] = await readdir(folder);
   if (!name) throw new HelmFailure('refused', 'helm saved no archive');
   const file = path.join(folder, name);
-  if ((await stat(file)).size <= ARCHIVE_LIMIT_MIB * 1024 * 1024) return readFile(file);
+  if ((await stat(file)).size <= ARCHIVE_LIMIT_MIB * MIB) return readFile(file);
   throw new HelmFailure('exceeded', `the archive is larger than the limit of ${ARCHIVE_LIMIT_MIB} MiB`);
 }
 

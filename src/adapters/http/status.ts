@@ -20,9 +20,10 @@ export function answerText(response: ServerResponse, status: number, text: strin
 }
 
 /** For a request that has no response object: an upgrade, or one that could not be read. */
-export function refuseOnSocket(socket: Duplex, status: number, text = ''): void {
+export function refuseOnSocket(socket: Duplex, status: number, text = '', headers: Record<string, string> = {}): void {
+  const lines = Object.entries({ ...headers, connection: 'close' }).map(([name, value]) => `${name}: ${value}\r\n`);
   socket.on('error', () => socket.destroy());
-  socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\nconnection: close\r\n\r\n${text}`, () =>
+  socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}\r\n${lines.join('')}\r\n${text}`, () =>
     socket.destroy(),
   );
 }

@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import type { Connect, Connection } from '../../kube/api.js';
 import type { Tunnel } from '../../kube/relay.js';
+import { MIB } from '../../resources/size.js';
 import { childOf } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';
@@ -13,7 +14,7 @@ const PLAIN_VARIABLES = ['PATH', 'HOME', 'LANG', 'TMPDIR', 'TZ'];
 /** Beyond this rate, each member is pinged less often. */
 const PINGS_PER_SECOND = 20;
 /** A member is trusted less than the hub, and its lists are paged or selected by label. */
-const MEMBER_LIMITS: Partial<Limits> = { reply: { bytes: 64 * 1024 * 1024, values: 2_000_000 } };
+const MEMBER_LIMITS: Partial<Limits> = { reply: { bytes: 64 * MIB, values: 2_000_000 } };
 
 export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Connection {
   const requester = new Requester(profile, { ...DEFAULT_LIMITS, ...limits });

@@ -11,8 +11,12 @@ const PAGE_SIZE = 500;
 /** Only a server that is broken offers more pages than this. */
 const PAGE_LIMIT = 2000;
 
-const pageSchema = z.object({
-  metadata: z.object({ resourceVersion: z.string(), continue: z.string().optional() }),
+export const pageSchema = z.object({
+  metadata: z.object({
+    resourceVersion: z.string(),
+    continue: z.string().optional(),
+    remainingItemCount: z.number().optional(),
+  }),
   items: z.array(z.unknown()).nullable(),
 });
 
@@ -57,6 +61,22 @@ export interface Listing {
   readonly query: Query;
 }
 
+/** Reads the pages of one list. How large its objects are shows only in a reply, so one that is too large shrinks them. */
+export function pageReader(
+  request: (limit: number, cursor?: string) => Promise<unknown>,
+): (cursor?: string) => Promise<unknown> {
+  let limit = PAGE_SIZE;
+  const read = (cursor?: string): Promise<unknown> =>
+    request(limit, cursor).catch((error: unknown) => {
+      const isTooLarge =
+        error instanceof ReplyTooLarge || (error instanceof Error && error.cause instanceof ReplyTooLarge);
+      if (limit === 1 || !isTooLarge) throw error;
+      limit = Math.ceil(limit / 5);
+      return read(cursor);
+    });
+  return read;
+}
+
 /** Visits every item, a page at a time, and resolves with the version of the whole. */
 export async function eachListed(
   { requester, scope, kind, query }: Listing,
@@ -64,19 +84,14 @@ export async function eachListed(
   mayLag = query.mayLag,
 ): Promise<string> {
   let next: string | undefined;
-  let size = PAGE_SIZE;
-  const read = async (): Promise<unknown> => {
+  const read = pageReader((limit, cursor) => {
     // The server's cache may ignore the size of a page.
-    const resourceVersion = mayLag && !next && size === PAGE_SIZE ? '0' : undefined;
-    const path = queryPath(kind, query, { limit: String(size), continue: next, resourceVersion });
-    return requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope).catch((error: unknown) => {
-      if (size === 1 || !(error instanceof ReplyTooLarge)) throw error;
-      size = Math.ceil(size / 5);
-      return read();
-    });
-  };
+    const resourceVersion = mayLag && !cursor && limit === PAGE_SIZE ? '0' : undefined;
+    const path = queryPath(kind, query, { limit: String(limit), continue: cursor, resourceVersion });
+    return requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope);
+  });
   for (let pages = 0; pages < PAGE_LIMIT; pages++) {
-    const { data: page } = pageSchema.safeParse(await read());
+    const { data: page } = pageSchema.safeParse(await read(next));
     if (!page) throw new Error(`the reply is not a list of ${kind.plural}`);
     page.items?.forEach(visit);
     if (next && next === page.metadata.continue) break;

@@ -3,9 +3,9 @@ import { z } from 'zod';
 import { ApiError } from '../../kube/api.js';
 import { exceededLimit } from '../../resources/json-limits.js';
 import { readStored } from '../../resources/meta.js';
+import { MIB } from '../../resources/size.js';
 import type { WireReply } from './wire.js';
 
-const MIB = 1024 * 1024;
 const REPLY_LIMIT = 256 * MIB;
 const REFUSAL_LIMIT = 8 * MIB;
 const EVENT_LIMIT = 32 * MIB;

@@ -14,6 +14,7 @@ import {
 import type { Relay } from '../../kube/relay.js';
 import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
+import { isMap } from '../../resources/values.js';
 import { onAbort } from '../../system/signals.js';
 import { type Entry, matches, Overlay } from './overlay.js';
 
@@ -25,9 +26,6 @@ export interface UnsentWrite {
   readonly object: string;
   readonly fields?: readonly string[] | undefined;
 }
-
-const isMap = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 function merged(live: unknown, patch: unknown): unknown {
   if (!isMap(patch)) return patch === undefined ? live : (patch ?? undefined);

@@ -6,6 +6,7 @@ import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
 import tls from 'node:tls';
 import type { Dial } from '../../kube/relay.js';
+import { MIB } from '../../resources/size.js';
 import { type Cancel, withSlack } from '../../system/clock.js';
 import { unlessAborted } from '../../system/signals.js';
 import { Pool } from '../streams/pool.js';
@@ -45,7 +46,7 @@ export interface Channel {
   send(request: WireRequest): Promise<WireReply>;
 }
 
-const WINDOW_BYTES = 4 * 1024 * 1024;
+const WINDOW_BYTES = 4 * MIB;
 /** The kernel finds a host or a route that is gone, at no cost to this process, however rare the pings. */
 const KEEP_ALIVE_MS = 10_000;
 

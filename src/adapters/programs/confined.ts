@@ -1,7 +1,8 @@
 import { spawn } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import type { Duplex } from 'node:stream';
-import { onAbort } from '../../system/signals.js';
+import { sizeOf } from '../../resources/size.js';
+import { childOf, onAbort } from '../../system/signals.js';
 
 export interface Limits {
   readonly ms: number;
@@ -12,11 +13,16 @@ export interface Limits {
   readonly fileBytes: number;
 }
 
+/** For a program that the operator chose, and that does not work on users' input. */
+export function trustedLimits(ms: number, outputBytes: number): Limits {
+  return { ms, outputBytes, memoryBytes: Infinity, fileBytes: Infinity };
+}
+
 export interface Command {
   readonly program: string;
   readonly args: readonly string[];
   readonly input?: string | undefined;
-  readonly cwd: string;
+  readonly cwd?: string;
   readonly env: NodeJS.ProcessEnv;
 }
 
@@ -44,6 +50,7 @@ memory=$1 file=$2; shift 2
 exec 4<&0
 (
   { ulimit -c 0; ulimit -d "$memory"; ulimit -f "$file"; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
+  unset PWD
   exec "$@"
 ) <&4 3<&- 4<&- &
 program=$!
@@ -64,19 +71,23 @@ async function residentBytesOf(pid: string): Promise<number> {
 }
 
 /**
- * Runs a program on users' input. Its arguments reach it as they are, and no shell reads them.
+ * Runs a program to its end. Its arguments reach it as they are, and no shell reads them.
  *
  * Guarantees: when the promise settles or this process ends, the program has ended, and so has what it started in its
  * process group. It rejects only if the signal aborts.
  */
-export async function runConfined(command: Command, limits: Limits, signal: AbortSignal): Promise<Exit> {
+export async function runConfined(command: Command, limits: Limits, signal = childOf().signal): Promise<Exit> {
   signal.throwIfAborted();
   const { program, args, input, cwd, env } = command;
-  const sizes = [limits.memoryBytes / 1024, limits.fileBytes / 512].map((size) => String(Math.ceil(size)));
+  const sizes = [limits.memoryBytes / 1024, limits.fileBytes / 512].map((size) =>
+    size === Infinity ? 'unlimited' : String(Math.ceil(size)),
+  );
+  const isBounded = limits.memoryBytes < Infinity;
+  // Go collects garbage harder as it nears this. Its threads' stacks count towards the kernel's limit.
+  const goSettings = isBounded && { GOMEMLIMIT: String(Math.floor(limits.memoryBytes * 0.6)), GOMAXPROCS: '2' };
   const child = spawn('/bin/sh', ['-c', SUPERVISOR, 'troupe', ...sizes, program, ...args], {
     cwd,
-    // Go collects garbage harder as it nears this. Its threads' stacks count towards the kernel's limit.
-    env: { GOMEMLIMIT: String(Math.floor(limits.memoryBytes * 0.6)), GOMAXPROCS: '2', ...env },
+    env: { ...goSettings, ...env },
     detached: true,
     stdio: ['pipe', 'pipe', 'pipe', 'pipe'],
   });
@@ -108,6 +119,7 @@ export async function runConfined(command: Command, limits: Limits, signal: Abor
   const timer = setTimeout(() => exceed('ms'), limits.ms);
   // The kernel lets one allocation of any size through if its addresses were reserved first, which Go's are.
   const watch = setInterval(() => {
+    if (!isBounded) return;
     void residentBytesOf(seen.report.split('\n')[0] || 'unknown').then((bytes) => {
       if (bytes > limits.memoryBytes) exceed('memoryBytes');
     });
@@ -124,13 +136,15 @@ export async function runConfined(command: Command, limits: Limits, signal: Abor
   const status = Number(seen.report.split('\n')[1] || 137);
   const stderr = seen.head + seen.tail;
   if (NOT_STARTED.includes(status)) return { is: 'not started' };
-  if (status > 1 && OUT_OF_MEMORY.test(stderr)) return { is: 'exceeded', limit: 'memoryBytes', limits };
+  if (isBounded && status > 1 && OUT_OF_MEMORY.test(stderr)) return { is: 'exceeded', limit: 'memoryBytes', limits };
   return { is: 'exited', status, stdout: Buffer.concat(output).toString(), stderr };
 }
 
-/** What follows the program's name in a message. */
-export function describeExcess({ limit, limits }: Extract<Exit, { is: 'exceeded' }>): string {
+/** What follows the program's name in a message. It quotes none of the output. */
+export function describeExit(exit: Exit): string {
+  if (exit.is === 'not started') return 'could not be started';
+  if (exit.is === 'exited') return `ended with status ${exit.status}`;
+  const { limit, limits } = exit;
   if (limit === 'ms') return `did not finish within the limit of ${limits.ms / 1000} s`;
-  const size = `the limit of ${limits[limit] / 1024 / 1024} MiB`;
-  return limit === 'memoryBytes' ? `needed more memory than ${size}` : `printed more than ${size}`;
+  return `${limit === 'memoryBytes' ? 'needed more memory' : 'printed more'} than the limit of ${sizeOf(limits[limit])}`;
 }

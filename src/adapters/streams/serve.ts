@@ -23,16 +23,21 @@ const REASONS: Readonly<Record<number, string>> = {
   403: 'Forbidden',
   404: 'NotFound',
   405: 'MethodNotAllowed',
+  422: 'Invalid',
   429: 'TooManyRequests',
+  500: 'InternalError',
   503: 'ServiceUnavailable',
 };
 
 /** A failure as an API server words one, so that Kubernetes clients show its cause. */
+export function failureStatus(code: number, message: string): object {
+  return { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason: REASONS[code], code };
+}
+
 export function failureReply(error: unknown): RawReply {
   const code = error instanceof ApiError ? error.code : 502;
   const waitMs = error instanceof ApiError ? error.retryAfterMs : undefined;
-  const status = { kind: 'Status', apiVersion: 'v1', status: 'Failure', reason: REASONS[code], code };
-  const body = Buffer.from(JSON.stringify({ ...status, message: messageOf(error) }));
+  const body = Buffer.from(JSON.stringify(failureStatus(code, messageOf(error))));
   const headers = {
     'content-type': ['application/json'],
     'content-length': [String(body.length)],

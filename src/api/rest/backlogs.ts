@@ -1,4 +1,5 @@
-const MIB = 1024 * 1024;
+import { MIB } from '../../resources/size.js';
+
 /** In bytes. A backlog below `slight` is not counted, so that readers who keep up cost no time here. */
 export const BACKLOG = { slight: 64 * 1024, each: 8 * MIB, inAll: 64 * MIB };
 

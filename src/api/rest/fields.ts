@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { crdOf } from '../../resources/crd.js';
 import { storedObject } from '../../resources/meta.js';
+import { remembered } from '../../resources/remembered.js';
+import { isMap, memberOf } from '../../resources/values.js';
 import type { ResourceType } from './catalog.js';
 
 export type JsonSchema = z.core.JSONSchema.BaseSchema;
@@ -19,11 +21,7 @@ export interface Field {
 export const ENVELOPE: readonly string[] = ['id', 'type', 'links', 'actions'];
 const SHORT_FORMS = /^(name$|namespace$|creationTimestamp$|labels\.|annotations\.)/;
 
-export const isMap = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 const isScalar = (value: unknown): value is Scalar => ['string', 'number', 'boolean'].includes(typeof value);
-const member = (value: unknown, key: string): unknown =>
-  isMap(value) && Object.hasOwn(value, key) ? value[key] : undefined;
 const node = (value: unknown): JsonSchema | undefined => (isMap(value) ? value : undefined);
 
 export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
@@ -33,9 +31,9 @@ export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
 const crdVersions = z.object({
   versions: z.array(z.object({ schema: z.object({ openAPIV3Schema: z.custom<JsonSchema>() }) })),
 });
-const shapes = new WeakMap<ResourceType, JsonSchema>();
 
-function derive(type: ResourceType): JsonSchema {
+/** The JSON Schema of one item of a type. */
+export const shapeOf = remembered((type: ResourceType): JsonSchema => {
   if (type.is === 'computed') return { ...jsonSchemaOf(type.view.item), description: type.view.description };
   const { required, ...whole } = crdVersions.parse(crdOf(type.kind).spec).versions[0]?.schema.openAPIV3Schema ?? {};
   const shown = (name: string): string => (ENVELOPE.includes(name) ? `_${name}` : name);
@@ -44,14 +42,7 @@ function derive(type: ResourceType): JsonSchema {
   const metadata = { ...jsonSchemaOf(storedObject.shape.metadata), required: undefined };
   const properties = { id: { type: 'string', readOnly: true }, ...Object.fromEntries(own), metadata } as const;
   return { ...whole, required: required?.map(shown), properties };
-}
-
-/** The JSON Schema of one item of a type. */
-export function shapeOf(type: ResourceType): JsonSchema {
-  const shape = shapes.get(type) ?? derive(type);
-  shapes.set(type, shape);
-  return shape;
-}
+});
 
 const elementOf = (schema: JsonSchema): JsonSchema =>
   schema.type === 'array' ? elementOf(node(schema.items) ?? {}) : schema;
@@ -65,7 +56,7 @@ export function locate(root: JsonSchema, name: string): { keys: string[]; schema
   const keys: string[] = [];
   let schema = root;
   for (let key = rest.shift(); key !== undefined; key = rest.shift()) {
-    const declared = node(member(schema.properties, key));
+    const declared = node(memberOf(schema.properties, key));
     const entry = declared ? undefined : node(schema.additionalProperties);
     if (!declared && isFreeForm(schema)) return { keys: [...keys, key, ...rest], schema: {} };
     const next = declared ?? entry;
@@ -77,7 +68,7 @@ export function locate(root: JsonSchema, name: string): { keys: string[]; schema
 }
 
 function valuesAt(item: unknown, keys: readonly string[]): unknown[] {
-  return keys.reduce<unknown[]>((values, key) => values.flatMap((value) => member(value, key)), [item]);
+  return keys.reduce<unknown[]>((values, key) => values.flatMap((value) => memberOf(value, key)), [item]);
 }
 
 /** `conditions.Available` is the status of that condition. */
@@ -87,8 +78,8 @@ function conditionField(root: JsonSchema, name: string): Field | undefined {
   if (!keys) return undefined;
   const read = (item: unknown): Scalar[] =>
     valuesAt(item, keys)
-      .filter((condition) => member(condition, 'type') === wanted)
-      .map((condition) => member(condition, 'status'))
+      .filter((condition) => memberOf(condition, 'type') === wanted)
+      .map((condition) => memberOf(condition, 'status'))
       .filter(isScalar);
   return { name, type: 'string', read };
 }

@@ -1,34 +1,25 @@
 import pLimit from 'p-limit';
-import { z } from 'zod';
+import type { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
-import { ReplyTooLarge } from '../../adapters/kubernetes/replies.js';
+import { pageReader, pageSchema } from '../../adapters/kubernetes/reading.js';
 import { hasCode, type Query } from '../../kube/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { checked, compileSelector } from '../../resources/selectors.js';
+import { isMap } from '../../resources/values.js';
 import { messageOf } from '../../system/errors.js';
 import type { Call, Input } from '../contract.js';
 import { HttpError, invalid } from '../errors.js';
 import type { HubAccess } from '../hub-access.js';
 import type { ComputedType, ResourceType, StoredType } from './catalog.js';
-import { isMap, pick, shapeOf } from './fields.js';
+import { pick, shapeOf } from './fields.js';
 import { type Batch, type Item, type Page, pageOf } from './paging.js';
 import { encodeMarker, type Filter, type ListQuery, listQueryOf, single } from './query.js';
 import { isObjectName, linked, type Resource, resourceOf, rightsOver, urlOf } from './resource.js';
 
-const BATCH = 500;
 /** Each list in progress holds a batch and a page in memory. */
 const AT_ONCE = 8;
 const LONGEST_QUEUE = 500;
-
-export const hubList = z.object({
-  metadata: z.object({
-    resourceVersion: z.string(),
-    continue: z.string().optional(),
-    remainingItemCount: z.number().optional(),
-  }),
-  items: z.array(z.unknown()).nullable(),
-});
 
 /** The hub's refusal of a list or watch, with the parameter at fault named. */
 export function blameSelector(error: unknown): never {
@@ -131,18 +122,14 @@ export class Lists {
     { selection, isCounted }: { selection: Query; isCounted: boolean },
     from: string | undefined,
   ): AsyncIterable<Batch<Resource>> {
-    let size = BATCH;
-    const read = async (cursor: string | undefined): Promise<z.infer<typeof hubList> & { cursor?: string }> => {
-      const path = queryPath(type.kind, selection, { limit: String(size), continue: cursor });
-      try {
-        return { ...hubList.parse(await this.hub.send(caller, { method: 'GET', path })), cursor };
-      } catch (error) {
-        // How large the objects are is learnt only by asking for them.
-        if (size === 1 || !(error instanceof HttpError && error.cause instanceof ReplyTooLarge)) throw error;
-        size = Math.ceil(size / 5);
-        return read(cursor);
-      }
-    };
+    const readPage = pageReader((limit, cursor) => {
+      const path = queryPath(type.kind, selection, { limit: String(limit), continue: cursor });
+      return this.hub.send(caller, { method: 'GET', path });
+    });
+    const read = async (cursor: string | undefined): Promise<z.infer<typeof pageSchema> & { cursor?: string }> => ({
+      ...pageSchema.parse(await readPage(cursor)),
+      cursor,
+    });
     // The hub forgets its tokens after some minutes. The marker's place is then found from the start.
     let batch = await read(from)
       .catch((error: unknown) => {

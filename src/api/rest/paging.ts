@@ -1,3 +1,4 @@
+import { MIB } from '../../resources/size.js';
 import type { Scalar } from './fields.js';
 import { type ListQuery, type Marker, passes, sortingOf } from './query.js';
 
@@ -33,7 +34,7 @@ interface Candidate<T> {
 }
 
 /** Of JSON. More would be held for as long as its reader liked, and could stall the replica while it is written. */
-export const PAGE_CHARACTERS = 4 * 1024 * 1024;
+export const PAGE_CHARACTERS = 4 * MIB;
 /** A marker holds the value, and must fit in a URL. */
 const SORTED_CHARACTERS = 256;
 

@@ -1,6 +1,7 @@
 import type { WebSocket } from 'ws';
 import { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
+import { pageSchema } from '../../adapters/kubernetes/reading.js';
 import { failureIn, parseReply } from '../../adapters/kubernetes/replies.js';
 import { hasCode, ignoring, type Query } from '../../kube/api.js';
 import { accessTo } from '../../resources/identity.js';
@@ -13,7 +14,7 @@ import { HttpError, httpErrorOf, invalid } from '../errors.js';
 import type { HubAccess } from '../hub-access.js';
 import { Backlogs } from './backlogs.js';
 import type { Catalog, StoredType } from './catalog.js';
-import { blameSelector, hubList } from './listing.js';
+import { blameSelector } from './listing.js';
 import { allowOnly, single } from './query.js';
 import { isObjectName, linked, resourceOf } from './resource.js';
 
@@ -148,7 +149,7 @@ export class Subscriptions implements Mount {
       const listing = this.hub.send(call.caller, { method: 'GET', path }).catch(blameSelector);
       // An optional kind whose CRD is missing must not fail those who did not ask for it.
       const list = await (named.length === 0 ? listing.catch(ignoring(404)) : listing);
-      return list === undefined ? [] : [{ type, selection, from: hubList.parse(list).metadata.resourceVersion }];
+      return list === undefined ? [] : [{ type, selection, from: pageSchema.parse(list).metadata.resourceVersion }];
     };
     return (await Promise.all((await this.#typesFor(call, named, { namespace, name })).map(begin))).flat();
   }

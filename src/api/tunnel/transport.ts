@@ -1,6 +1,7 @@
 import http2 from 'node:http2';
 import { Duplex } from 'node:stream';
 import { createWebSocketStream, type WebSocket } from 'ws';
+import { MIB } from '../../resources/size.js';
 
 // A tunnel is HTTP/2 over a WebSocket, against the direction of the dial: the hub opens streams, and the agent serves
 // them. Each stream stands for one connection, and has a window of its own.
@@ -8,11 +9,11 @@ import { createWebSocketStream, type WebSocket } from 'ws';
 export const TUNNEL_PATH = '/tunnel';
 export const TUNNEL_PROTOCOL = 'v1.tunnel.troupe.dev';
 export const REGISTRATION_HEADER = 'troupe-registration';
-export const SOCKET_OPTIONS = { perMessageDeflate: false, autoPong: false, maxPayload: 4 * 1024 * 1024 };
+export const SOCKET_OPTIONS = { perMessageDeflate: false, autoPong: false, maxPayload: 4 * MIB };
 
 /** The most that a stalled stream leaves waiting in the tunnel. */
 const STREAM_WINDOW = 128 * 1024;
-const SESSION_WINDOW = 4 * 1024 * 1024;
+const SESSION_WINDOW = 4 * MIB;
 /** Well above what the proxy lets through, so the controller always finds room. */
 const STREAMS = 4000;
 const SESSION_OPTIONS = {

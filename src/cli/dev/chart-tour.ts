@@ -1,16 +1,14 @@
-import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { isTrue } from '../../resources/conditions.js';
 import { ConfigMaps } from '../../resources/core.js';
 import { Addons } from '../../resources/ocm/addon.js';
 import type { Lab } from './lab.js';
-import { until } from './processes.js';
+import { runTool, until } from './processes.js';
 import type { Fleet } from './tour.js';
 
 const EXAMPLE = fileURLToPath(new URL('../../../examples/chart', import.meta.url));
@@ -22,7 +20,7 @@ const USUAL = { host: '127.0.0.1', port: 8879 };
 async function serveRepository(lab: Lab, helm: string): Promise<number> {
   const folder = path.join(lab.folder, 'charts');
   mkdirSync(folder);
-  const run = (...args: string[]): Promise<unknown> => promisify(execFile)(helm, args, { env: { HOME: folder } });
+  const run = (...args: string[]): Promise<unknown> => runTool({ program: helm, args, env: { HOME: folder } });
   await run('package', path.join(EXAMPLE, ADDON), '--destination', folder);
   await run('repo', 'index', folder);
   const names = readdirSync(folder).filter((name) => /\.(tgz|yaml)$/.test(name));

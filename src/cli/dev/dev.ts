@@ -4,7 +4,7 @@ import { createOwnToken } from '../../api/identity/tokens.js';
 import { messageOf } from '../../system/errors.js';
 import { interruption } from '../interruption.js';
 import { chartTour } from './chart-tour.js';
-import { Lab } from './lab.js';
+import { kubeconfigFor, Lab } from './lab.js';
 import { until } from './processes.js';
 import { locatePrograms, locateTool } from './programs.js';
 import { EXAMPLES, type Fleet, SPARE, startFleet, tour } from './tour.js';
@@ -21,22 +21,8 @@ async function signInLink({ hub, replicas: [replica] }: Fleet): Promise<string> 
   return `${replica?.url ?? ''}/console/#token=${token}`;
 }
 
-/** A context for every server, as an operator's own kubeconfig has. The hub's is the current one. */
-function writeKubeconfig(lab: Lab, { hub, members, spare }: Fleet): string {
-  const servers = [hub, ...members, spare];
-  const config = {
-    ...{ apiVersion: 'v1', kind: 'Config', 'current-context': hub.name },
-    clusters: servers.map(({ name, url, certificate }) => ({
-      name,
-      cluster: { server: url, 'certificate-authority-data': Buffer.from(certificate).toString('base64') },
-    })),
-    users: [{ name: 'admin', user: { token: lab.adminToken } }],
-    contexts: servers.map(({ name }) => ({ name, context: { cluster: name, user: 'admin' } })),
-  };
-  return lab.write('kubeconfig', JSON.stringify(config, undefined, 2));
-}
-
 function invitation(lab: Lab, fleet: Fleet, link: string, helm: string): string {
+  const kubeconfig = kubeconfigFor(fleet.hub, { token: lab.adminToken }, [...fleet.members, fleet.spare]);
   return `
 The fleet is up. This link signs you in to its console:
 
@@ -44,7 +30,7 @@ The fleet is up. This link signs you in to its console:
 
 In another terminal:
 
-  export KUBECONFIG=${quoted(writeKubeconfig(lab, fleet))}
+  export KUBECONFIG=${quoted(lab.write('kubeconfig', kubeconfig))}
   export TROUPE_REDIS=${fleet.redis.url} TROUPE_HELM=${quoted(helm)}
   troupe() { ${lab.troupe.map(quoted).join(' ')} "$@"; }
   alias kubectl=${quoted(lab.programs.kubectl)}    # if you have none

@@ -1,17 +1,14 @@
-import { execFile } from 'node:child_process';
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { get } from 'node:https';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { promisify } from 'node:util';
 import { connectTo } from '../../adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../adapters/kubernetes/hub-profile.js';
 import type { Connection, KubeApi } from '../../kube/api.js';
 import { Namespaces } from '../../resources/core.js';
 import { childOf } from '../../system/signals.js';
 import { servingCertificate } from './certificate.js';
-import { type Child, freePort, Processes } from './processes.js';
+import { type Child, freePort, Processes, runTool } from './processes.js';
 import type { Programs } from './programs.js';
 
 const LOOPBACK = '127.0.0.1';
@@ -41,33 +38,24 @@ export interface Running {
   readonly child: Child;
 }
 
-export function kubeconfigFor(
-  { name, url, certificate }: Pick<ApiServer, 'name' | 'url' | 'certificate'>,
-  user: object,
-): string {
-  const cluster = { server: url, 'certificate-authority-data': Buffer.from(certificate).toString('base64') };
+type Address = Pick<ApiServer, 'name' | 'url' | 'certificate'>;
+
+/** A context for each server, all with one user. The first is the current one. */
+export function kubeconfigFor(first: Address, user: object, others: readonly Address[] = []): string {
+  const servers = [first, ...others];
   const entries = {
-    clusters: [{ name, cluster }],
-    users: [{ name, user }],
-    contexts: [{ name, context: { cluster: name, user: name } }],
+    clusters: servers.map(({ name, url, certificate }) => ({
+      name,
+      cluster: { server: url, 'certificate-authority-data': Buffer.from(certificate).toString('base64') },
+    })),
+    users: [{ name: first.name, user }],
+    contexts: servers.map(({ name }) => ({ name, context: { cluster: name, user: first.name } })),
   };
-  return JSON.stringify({ apiVersion: 'v1', kind: 'Config', 'current-context': name, ...entries }, undefined, 2);
+  return JSON.stringify({ apiVersion: 'v1', kind: 'Config', 'current-context': first.name, ...entries }, undefined, 2);
 }
 
 const asFlags = (flags: Readonly<Record<string, string | number | boolean>>): string[] =>
   Object.entries(flags).map(([name, value]) => `--${name}=${String(value)}`);
-
-function isReady(url: string, ca: string, token: string): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    const options = {
-      ca,
-      headers: { authorization: `Bearer ${token}` },
-      agent: false,
-      signal: AbortSignal.timeout(10_000),
-    };
-    get(`${url}/readyz`, options, (reply) => resolve(reply.resume().statusCode === 200)).on('error', reject);
-  });
-}
 
 /** Real Kubernetes API servers, Redis and Troupe replicas on loopback, with their files in one temporary folder. */
 export class Lab {
@@ -114,7 +102,6 @@ export class Lab {
     });
     const child = this.processes.start(name, [this.programs['kube-apiserver'], ...flags]);
     const url = `https://${LOOPBACK}:${port}`;
-    await child.until('is ready', () => isReady(url, certificate, this.adminToken));
     const file = this.write(
       `${name}.kubeconfig`,
       kubeconfigFor({ name, url, certificate }, { token: this.adminToken }),
@@ -131,6 +118,16 @@ export class Lab {
       child,
       kubectl: (args: readonly string[], input?: string) => this.#kubectl(file, args, input),
     };
+    await child.until('is ready', async () => {
+      const reply = await connection.relay({
+        method: 'GET',
+        path: '/readyz',
+        headers: {},
+        signal: AbortSignal.timeout(10_000),
+      });
+      if (reply.is === 'answer') reply.body.resume();
+      return reply.is === 'answer' && reply.status === 200;
+    });
     await child.until(
       'has its namespaces',
       async () => (await api.get(Namespaces, { name: 'kube-system' })) && api.get(Namespaces, { name: 'default' }),
@@ -223,14 +220,12 @@ export class Lab {
     return url;
   }
 
-  async #kubectl(file: string, args: readonly string[], input: string | undefined): Promise<string> {
+  #kubectl(file: string, args: readonly string[], input: string | undefined): Promise<string> {
     const flags = asFlags({
       kubeconfig: file,
       'cache-dir': path.join(this.folder, 'kubectl'),
       'request-timeout': '30s',
     });
-    const call = promisify(execFile)(this.programs.kubectl, [...flags, ...args], { maxBuffer: 64 * 1024 * 1024 });
-    call.child.stdin?.on('error', () => undefined).end(input);
-    return (await call).stdout;
+    return runTool({ program: this.programs.kubectl, args: [...flags, ...args], input, env: process.env });
   }
 }

@@ -6,6 +6,8 @@ import { closeSync, openSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { type Command, describeExit, runConfined, trustedLimits } from '../../adapters/programs/confined.js';
+import { MIB } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 
 const PORT_TRIES = 1000;
@@ -58,6 +60,15 @@ export async function until<T>(
   }
 }
 
+/** Runs a tool such as kubectl, and resolves with what it printed. */
+export async function runTool(command: Command): Promise<string> {
+  const exit = await runConfined(command, trustedLimits(600_000, 64 * MIB));
+  if (exit.is === 'exited' && exit.status === 0) return exit.stdout;
+  const stderr = exit.is === 'exited' ? `: ${exit.stderr}` : '';
+  throw new Error(`${[command.program, ...command.args].join(' ')} ${describeExit(exit)}${stderr}`);
+}
+
+/** A server, which runs until it is stopped and writes to a log file. */
 export class Child {
   readonly exited: Promise<void>;
   readonly #process: ChildProcess;
