@@ -3,27 +3,27 @@ import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest }
 import { systemClock } from '../system/clock.js';
 import { pathOf, queryOf } from './address.js';
 import { Bodies, discardRest, LARGE_BODY } from './bodies.js';
-import { type Head, Reply, type Route, type Visit } from './contract.js';
+import { type CallInfo, type Head, Reply, type Route } from './contract.js';
 import { HttpError } from './errors.js';
 import { encode, formatFor } from './formats.js';
-import { cutWith, SAFE_HEADERS } from './mounts.js';
-import type { Reception } from './reception.js';
+import { cutWith, SAFE_HEADERS } from './raw-handlers.js';
+import type { RequestContext } from './request-context.js';
 
-export interface Routed<V extends Visit = Visit> {
+export interface RegisteredRoute<V extends CallInfo = CallInfo> {
   readonly route: Route<V>;
   readonly open?: boolean;
-  enter(reception: Reception): Promise<V>;
+  authenticate(context: RequestContext): Promise<V>;
 }
 
-export type App = (reception: Reception, response: ServerResponse) => void;
+export type App = (context: RequestContext, response: ServerResponse) => void;
 
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
-const receptions = new WeakMap<IncomingMessage, Reception>();
-const visits = new WeakMap<IncomingMessage, Visit>();
+const contexts = new WeakMap<IncomingMessage, RequestContext>();
+const infos = new WeakMap<IncomingMessage, CallInfo>();
 
 function kept<T>(map: WeakMap<IncomingMessage, T>, request: IncomingMessage): T {
   const value = map.get(request);
-  if (value === undefined) throw new Error('the request did not come through the front door');
+  if (value === undefined) throw new Error('the request did not come through the router');
   return value;
 }
 
@@ -54,27 +54,27 @@ function send(reply: FastifyReply, { status, body, headers }: Reply): FastifyRep
 }
 
 async function sendError(thrown: unknown, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
-  const { status, body, headers } = kept(receptions, request.raw).explain(translated(thrown));
+  const { status, body, headers } = kept(contexts, request.raw).explain(translated(thrown));
   discardRest(request.raw);
   return send(reply, await encoded(request, new Reply(status, body, headers)));
 }
 
-function addRoute(app: FastifyInstance, bodies: Bodies, routed: Routed): void {
-  const { route } = routed;
+function addRoute(app: FastifyInstance, bodies: Bodies, registered: RegisteredRoute): void {
+  const { route } = registered;
   app.route<{ Params: Head['params'] }>({
     method: route.method,
     url: route.path,
-    // Before Fastify looks at the body's type, so that a stranger learns nothing.
+    // Before Fastify looks at the body's type, so that an unauthenticated client learns nothing.
     async onRequest({ raw }, reply) {
-      const visit = await routed.enter(kept(receptions, raw));
-      cutWith(visit.signal, reply.raw);
-      visits.set(raw, visit);
+      const info = await registered.authenticate(kept(contexts, raw));
+      cutWith(info.signal, reply.raw);
+      infos.set(raw, info);
     },
     async handler(request, reply) {
       const { raw, params, headers } = request;
-      const visit = kept(visits, raw);
-      const head = { ...visit, params, headers, query: queryOf(visit.url) };
-      const transfer = { user: kept(receptions, raw).account, signal: visit.signal };
+      const info = kept(infos, raw);
+      const head = { ...info, params, headers, query: queryOf(info.url) };
+      const transfer = { user: kept(contexts, raw).account, signal: info.signal };
       const answer = async (body: unknown): Promise<Reply> => {
         const result = await route.handle({ ...head, body });
         return encoded(request, result instanceof Reply ? result : new Reply(result === undefined ? 204 : 200, result));
@@ -90,15 +90,15 @@ function addRoute(app: FastifyInstance, bodies: Bodies, routed: Routed): void {
   });
 }
 
-/** A stranger does not learn which paths exist. */
+/** An unauthenticated client does not learn which paths exist. */
 async function refuseUnrouted(app: FastifyInstance, { raw, url, method }: FastifyRequest): Promise<never> {
-  await kept(receptions, raw).admit(() => false, { audited: !['GET', 'HEAD'].includes(method) });
+  await kept(contexts, raw).authenticate(() => false, { audited: !['GET', 'HEAD'].includes(method) });
   const allowed = METHODS.filter((each) => app.findRoute({ method: each, url: pathOf(url) }) as unknown);
   if (allowed.length === 0) throw new HttpError('NotFound', `there is nothing at ${pathOf(url)}: start at /v1`);
   throw new HttpError('MethodNotAllowed', `${method} is not allowed here`, { headers: { allow: allowed.join(', ') } });
 }
 
-export async function buildApp(routes: readonly Routed[]): Promise<App> {
+export async function buildApp(routes: readonly RegisteredRoute[]): Promise<App> {
   const app = Fastify({
     routerOptions: { maxParamLength: 1024 },
     frameworkErrors: (error, request, reply) => void sendError(error, request, reply),
@@ -111,11 +111,11 @@ export async function buildApp(routes: readonly Routed[]): Promise<App> {
   // The body stays unread until its route has agreed to it.
   app.addContentTypeParser('*', (_request, _body, done) => done(null));
   const bodies = new Bodies(systemClock);
-  for (const routed of routes) addRoute(app, bodies, routed);
+  for (const registered of routes) addRoute(app, bodies, registered);
   await app.ready();
-  return (reception, response) => {
-    receptions.set(response.req, reception);
-    response.req.url = reception.visit.url;
+  return (context, response) => {
+    contexts.set(response.req, context);
+    response.req.url = context.info.url;
     app.routing(response.req, response);
   };
 }

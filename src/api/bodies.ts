@@ -5,8 +5,8 @@ import type { Clock } from '../system/clock.js';
 import { childOf, onAbort, unlessAborted } from '../system/signals.js';
 import type { BodyLimit } from './contract.js';
 import { HttpError } from './errors.js';
+import { FairSemaphore, REQUESTS_PER_USER, type SemaphoreLimits } from './fair-semaphore.js';
 import { decode, formatOf, INLINE_YAML, mayExpand } from './formats.js';
-import { type TurnLimits, Turns, USER_TURNS } from './turns.js';
 
 const KIB = 1024;
 
@@ -16,9 +16,9 @@ export const LARGE_BODY: BodyLimit = { bytes: 2 * MIB };
 export const SMALL_BODY: BodyLimit = { bytes: 32 * KIB, yamlBytes: INLINE_YAML.json };
 export const TRANSFER_MS = 60_000;
 
-function share(what: string, atOnce: number, inAll: number, withinMs = USER_TURNS.withinMs): TurnLimits {
+function share(what: string, atOnce: number, inAll: number, withinMs = REQUESTS_PER_USER.withinMs): SemaphoreLimits {
   const refusal = `a replica holds ${sizeOf(atOnce)} of ${what} for a user, and ${sizeOf(inAll)} in all`;
-  return { ...USER_TURNS, atOnce, inAll, withinMs, refusal };
+  return { ...REQUESTS_PER_USER, atOnce, inAll, withinMs, refusal };
 }
 
 /** Arriving and parsed bodies are counted apart, so that a slow sender holds none of the scarcer room. */
@@ -42,14 +42,14 @@ export interface Transfer {
 
 /** Bounds the memory that the bodies of requests and replies take, for each user and for the replica. */
 export class Bodies {
-  readonly #arriving: Turns;
-  readonly #parsed: Turns;
-  readonly #unread: Turns;
+  readonly #arriving: FairSemaphore;
+  readonly #parsed: FairSemaphore;
+  readonly #unread: FairSemaphore;
 
   constructor(private readonly clock: Clock) {
-    this.#arriving = new Turns(clock, IN_FLIGHT.arriving);
-    this.#parsed = new Turns(clock, IN_FLIGHT.parsed);
-    this.#unread = new Turns(clock, IN_FLIGHT.unread);
+    this.#arriving = new FairSemaphore(clock, IN_FLIGHT.arriving);
+    this.#parsed = new FairSemaphore(clock, IN_FLIGHT.parsed);
+    this.#unread = new FairSemaphore(clock, IN_FLIGHT.unread);
   }
 
   /** Reads and parses a request's body, and counts it until `use` has settled. An empty one is nothing. */
@@ -64,8 +64,8 @@ export class Bodies {
     if (room === 0) return await use(undefined);
     // Not a child of `signal`: a client that leaves does not end a write, which still holds the body.
     const held = childOf();
-    const hold = (turns: Turns, bytes: number): Promise<void> =>
-      unlessAborted(turns.take(user, held.signal, bytes), signal);
+    const hold = (semaphore: FairSemaphore, bytes: number): Promise<void> =>
+      unlessAborted(semaphore.acquire(user, held.signal, bytes), signal);
     try {
       if (room > SMALL_BODY.bytes) await hold(this.#arriving, room);
       const bytes = await this.#read(request, Buffer.allocUnsafe(room), limit);
@@ -82,7 +82,7 @@ export class Bodies {
   /** Counts a reply until its client has read it, and cuts off a client that does not. Throws a 429 if there is no room. */
   async reserve(response: ServerResponse, { user, signal }: Transfer, bytes: number): Promise<void> {
     if (bytes <= SMALL_BODY.bytes) return;
-    await this.#unread.take(user, signal, bytes);
+    await this.#unread.acquire(user, signal, bytes);
     onAbort(
       signal,
       this.clock.after(TRANSFER_MS, () => response.destroy()),

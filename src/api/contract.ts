@@ -8,9 +8,9 @@ import type { Kind } from '../resources/kind.js';
 import type { Stored } from '../resources/meta.js';
 
 /** The API token behind a request. */
-export interface TokenFacts {
+export interface TokenInfo {
   readonly id: string;
-  /** The tokens that it was made with, oldest first. It ends with any of them. */
+  /** The tokens that it was made with, oldest first. It stops working when any of them does. */
   readonly parents: readonly string[];
 }
 
@@ -18,7 +18,7 @@ export interface Caller extends Identity {
   /** Present when the token is good for this one cluster's proxy and nothing else. */
   readonly cluster?: string | undefined;
   /** Absent for a token of the hub's. */
-  readonly token?: TokenFacts | undefined;
+  readonly token?: TokenInfo | undefined;
   /** In epoch milliseconds, where it is known. */
   readonly expiresAt?: number | undefined;
   /** Whether a ServiceAccount's token ends sooner than that if a pod, Secret or node is deleted. */
@@ -27,8 +27,8 @@ export interface Caller extends Identity {
   readonly signal: AbortSignal;
 }
 
-/** One request, from anyone. */
-export interface Visit {
+/** What is known of any request, authenticated or not. */
+export interface CallInfo {
   /** The path and query as they were sent, still encoded, less the prefix that the API is mounted under. */
   readonly url: string;
   /** The API's address as the client knows it, with any prefix and no final slash. */
@@ -43,7 +43,7 @@ export interface Visit {
 }
 
 /** One request with a valid token. Its `signal` is the caller's. */
-export interface Call extends Visit {
+export interface Call extends CallInfo {
   readonly caller: Caller;
   /** The hub, with exactly the caller's rights. */
   readonly hub: KubeApi;
@@ -84,7 +84,7 @@ export class Reply {
 
 export type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
 
-export interface Route<V extends Visit = Call> {
+export interface Route<V extends CallInfo = Call> {
   readonly method: Method;
   /** Such as `/v1/reports/:name`. A final `*` takes the rest of the path, as `params['*']`. */
   readonly path: string;
@@ -116,10 +116,10 @@ export interface Action<T extends Stored = Stored, I = unknown> {
 }
 
 /**
- * Everything at and below a path, with the body unread and unlimited. Each request to a guarded mount is audited, and
+ * Everything at and below a path, with the body unread and unlimited. Each authenticated request is audited, and
  * its connection is cut when the caller's signal aborts. What a handler throws before it answers becomes an error reply.
  */
-export interface Mount<V extends Visit = Call> {
+export interface RawHandler<V extends CallInfo = Call> {
   /** Such as `/k8s/clusters`. */
   readonly path: string;
   /** Sends errors as Kubernetes `Status` objects, which kubectl can show. */
@@ -146,6 +146,6 @@ export interface ApiSetup {
   /** Adds a route that needs a token. Beyond that, the handler decides: it uses `call.hub` or `call.authorize`. */
   route(route: Route): void;
   /** Adds a route that anyone can call. */
-  openRoute(route: Route<Visit>): void;
+  openRoute(route: Route<CallInfo>): void;
   action<T extends Stored, I = unknown>(action: Action<T, I>): void;
 }

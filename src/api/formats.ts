@@ -24,7 +24,7 @@ const oneParse = pLimit(1);
 
 export type Format = 'json' | 'yaml';
 
-/** Heartbeats and `/healthz` get a turn between two documents, however many arrive together. */
+/** Heartbeats and `/healthz` can run between two documents, however many arrive together. */
 const inOwnTick = <T>(work: () => T): Promise<T> => oneParse(() => setImmediate().then(work));
 
 async function inWorker(job: Conversion): Promise<Result> {

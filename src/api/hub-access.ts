@@ -39,7 +39,7 @@ export class HubAccess {
     return this.own.within(this.#scopeOf(caller));
   }
 
-  /** A request as the caller, for what `KubeApi` has no words for. */
+  /** A request as the caller, for what `KubeApi` has no method for. */
   send(caller: Caller, call: HubCall): Promise<unknown> {
     return this.#requester.json({ ...call, reply: REPLY }, this.#scopeOf(caller)).catch(unreachable);
   }

@@ -9,7 +9,7 @@ const pipelined = new WeakMap<Socket, number>();
  * Serves a request once those before it on its connection are answered. Node would start a pipelined one at once, and
  * not tell it when the connection closes, so it would neither end nor be audited.
  */
-export function whenFirstInLine(response: ServerResponse, serve: () => void): void {
+export function afterEarlierRequests(response: ServerResponse, serve: () => void): void {
   const connection = response.req.socket;
   const count = (change: number): number => {
     const waiting = (pipelined.get(connection) ?? 0) + change;

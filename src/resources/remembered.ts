@@ -1,4 +1,4 @@
-/** Works each answer out once, and keeps it for as long as its object lives. Neither may be changed afterwards. */
+/** Computes each result once, and caches it for as long as its argument lives. Neither may be changed afterwards. */
 export function remembered<K extends object, V>(compute: (object: K) => V): (object: K) => V {
   const answers = new WeakMap<K, V>();
   return (object) => {

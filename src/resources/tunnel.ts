@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Secret } from './core.js';
 import { readStored } from './meta.js';
 
-// A cluster behind a tunnel is registered by a Secret too. It holds no credential, only the digests of its agent's.
+// A cluster behind a tunnel is registered by a Secret too. It holds no credential, only the digests of its tunnel agent's.
 
 export const TUNNEL_LABEL = 'troupe.dev/tunnel';
 const SECRET_PREFIX = 'troupe-tunnel-';
@@ -12,7 +12,7 @@ const DATA_KEY = 'admission';
 const digest = z.string().regex(/^[0-9a-f]{64}$/);
 const admission = z.object({
   version: z.literal(1),
-  /** The registration token, until an agent has used it. */
+  /** The registration token, until a tunnel agent has used it. */
   token: z.object({ digest, expiresAt: z.iso.datetime() }).optional(),
   /** The key that the agent made for itself, and presented with that token. */
   agentKey: digest.optional(),

@@ -4,8 +4,8 @@ import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { runConfined } from '../../src/adapters/programs/confined.js';
 import { POOL_LIMITS, ProgramPool } from '../../src/adapters/programs/pool.js';
+import { runProgram } from '../../src/adapters/programs/run.js';
 import { until } from '../support/fleet.js';
 
 const MIB = 1024 * 1024;
@@ -20,7 +20,7 @@ const shell = (script, ...args) => ({
   cwd,
   env: { PATH: process.env.PATH },
 });
-const run = (command, limits = {}, signal = never) => runConfined(command, { ...LIMITS, ...limits }, signal);
+const run = (command, limits = {}, signal = never) => runProgram(command, { ...LIMITS, ...limits }, signal);
 
 /** Starts a child of its own, writes the ids of both to the file, and waits. */
 const lingering = (file) => shell('sleep 600 & echo $$ $! > "$1.new"; mv "$1.new" "$1"; wait', file);
@@ -75,8 +75,8 @@ describe('a confined program', () => {
   });
 
   test('does not outlive a replica that is killed', async () => {
-    const module = new URL('../../dist/adapters/programs/confined.js', import.meta.url);
-    const call = `runConfined(${JSON.stringify(lingering('orphaned'))}, ${JSON.stringify(LIMITS)}, new AbortController().signal)`;
+    const module = new URL('../../dist/adapters/programs/run.js', import.meta.url);
+    const call = `runProgram(${JSON.stringify(lingering('orphaned'))}, ${JSON.stringify(LIMITS)}, new AbortController().signal)`;
     const replica = spawn(process.execPath, ['--input-type=module', '-e', `(await import('${module}')).${call}`]);
     const ids = await idsIn('orphaned');
     expect(ids.map(isRunning)).toEqual([true, true]);

@@ -115,16 +115,16 @@ describe("a request's body", () => {
 
   test('is not read for a route that refuses its sender first', async () => {
     const profile = { server: new URL('http://127.0.0.1:1'), cluster: {}, user: {} };
-    const door = new FrontDoor({ profile, kinds: [], observeOnly: false, log });
-    onTestFinished(() => door.close());
-    door.openRoute({
+    const router = new FrontDoor({ profile, kinds: [], observeOnly: false, log });
+    onTestFinished(() => router.close());
+    router.openRoute({
       ...{ method: 'POST', path: '/echo', handle: ({ body }) => body },
       beforeBody({ query }) {
         if (query.has('stranger')) throw new HttpError('PermissionDenied', 'not you');
         return SMALL_BODY;
       },
     });
-    const client = clientOf(`http://127.0.0.1:${(await listening(http.createServer(door.handle))).port}`);
+    const client = clientOf(`http://127.0.0.1:${(await listening(http.createServer(router.handle))).port}`);
     expect((await client.post('/echo?stranger', '{'.repeat(MIB))).status).toBe(403);
     expect((await client.post('/echo', '{'.repeat(MIB))).status).toBe(413);
     expect((await client.post('/echo', { a: 1 })).body).toEqual({ a: 1 });

@@ -4,8 +4,8 @@ import net from 'node:net';
 import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { FrontDoor } from '../../src/api/door.js';
+import { FairSemaphore, REQUESTS_PER_USER } from '../../src/api/fair-semaphore.js';
 import { BACKLOG, Backlogs } from '../../src/api/rest/backlogs.js';
-import { Turns, USER_TURNS } from '../../src/api/turns.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { childOf } from '../../src/system/signals.js';
 import { listening, log } from '../support/relays.js';
@@ -15,21 +15,21 @@ describe('pipelined requests', () => {
   /** `/job/endless` is never answered. */
   async function connect() {
     const profile = { server: new URL('http://127.0.0.1:1'), cluster: {}, user: {} };
-    const door = new FrontDoor({ profile, kinds: [], observeOnly: false, log });
-    onTestFinished(() => door.close());
-    const visits = [];
-    door.openMount({
+    const router = new FrontDoor({ profile, kinds: [], observeOnly: false, log });
+    onTestFinished(() => router.close());
+    const infos = [];
+    router.openMount({
       path: '/job',
-      request(visit, _, response) {
-        visits.push(visit);
-        if (visit.url === '/job/endless') response.flushHeaders();
-        else response.end(visit.url);
+      request(info, _, response) {
+        infos.push(info);
+        if (info.url === '/job/endless') response.flushHeaders();
+        else response.end(info.url);
       },
     });
-    const server = await listening(http.createServer(door.handle));
+    const server = await listening(http.createServer(router.handle));
     const client = net.connect(server.port, '127.0.0.1').on('error', () => {});
     const send = (...jobs) => client.write(jobs.map((job) => `GET /job/${job} HTTP/1.1\r\nhost: a\r\n\r\n`).join(''));
-    return { client, visits, send };
+    return { client, infos, send };
   }
 
   test('are answered in order', async () => {
@@ -40,12 +40,12 @@ describe('pipelined requests', () => {
   });
 
   test('leave nothing running when their connection closes', async () => {
-    const { client, visits, send } = await connect();
+    const { client, infos, send } = await connect();
     send('endless', 'endless', 'change');
     await once(client, 'data');
     client.destroy();
-    await until('the first has ended', () => visits[0].signal.aborted);
-    expect(visits).toHaveLength(1);
+    await until('the first has ended', () => infos[0].signal.aborted);
+    expect(infos).toHaveLength(1);
   });
 
   test('cannot pile up', async () => {
@@ -55,20 +55,20 @@ describe('pipelined requests', () => {
   });
 });
 
-describe("a user's turns", () => {
+describe("a user's concurrent requests", () => {
   function setUp() {
     const clock = new VirtualClock();
-    const turns = new Turns(clock);
+    const semaphore = new FairSemaphore(clock);
     const request = (user) => {
       const over = childOf();
       const each = { state: 'waiting', end: () => over.abort() };
-      turns.take(user, over.signal).then(
+      semaphore.acquire(user, over.signal).then(
         () => (each.state = 'running'),
         ({ status }) => (each.state = status ?? 'left'),
       );
       return each;
     };
-    return { clock, request, running: Array.from({ length: USER_TURNS.atOnce }, () => request('ann')) };
+    return { clock, request, running: Array.from({ length: REQUESTS_PER_USER.atOnce }, () => request('ann')) };
   }
 
   test('hold up nobody else, and pass on when a request ends, skipping those that have left', async () => {
@@ -83,12 +83,12 @@ describe("a user's turns", () => {
   test('are waited for only so long, and by only so many', async () => {
     const { clock, request } = setUp();
     await clock.advance(0);
-    const waiting = Array.from({ length: USER_TURNS.longestQueue }, () => request('ann'));
+    const waiting = Array.from({ length: REQUESTS_PER_USER.longestQueue }, () => request('ann'));
     await clock.advance(0);
     const late = request('ann');
     await clock.advance(0);
     expect([waiting.at(-1).state, late.state]).toEqual(['waiting', 429]);
-    await clock.advance(USER_TURNS.withinMs);
+    await clock.advance(REQUESTS_PER_USER.withinMs);
     expect(new Set(waiting.map(({ state }) => state))).toEqual(new Set([429]));
   });
 });

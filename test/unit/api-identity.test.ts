@@ -3,7 +3,7 @@ import { addressOf, clientOf } from '../../src/api/address.js';
 import { Authenticator } from '../../src/api/identity/authenticator.js';
 import { liftProtocolToken } from '../../src/api/identity/bearer.js';
 import { lifetimeOf } from '../../src/api/identity/jwt.js';
-import { termsOf } from '../../src/api/identity/terms.js';
+import { tokenLimitsFor } from '../../src/api/identity/token-limits.js';
 import { sha256 } from '../../src/resources/hash.js';
 import { impersonationOf } from '../../src/resources/identity.js';
 import { childOf } from '../../src/system/signals.js';
@@ -34,13 +34,13 @@ function setUp({ lifeMs = 3_600_000 } = {}) {
   const authenticator = new Authenticator(hub, clock);
   const statusOf = (token, client = 'one') => {
     const request = childOf();
-    const outcome = authenticator.admit(token, client, request.signal).then(
+    const outcome = authenticator.authenticate(token, client, request.signal).then(
       () => 200,
       ({ status }) => status,
     );
     return outcome.finally(() => request.abort());
   };
-  const stream = async (token) => (await authenticator.admit(token, 'one', childOf().signal)).caller.signal;
+  const stream = async (token) => (await authenticator.authenticate(token, 'one', childOf().signal)).caller.signal;
   return { clock, hub, statusOf, stream };
 }
 
@@ -99,7 +99,7 @@ describe('the authenticator', () => {
   });
 });
 
-describe('the terms of a new token', () => {
+describe('the expiry and scope of a new token', () => {
   const now = Date.parse('2030-01-01T00:00:00Z');
   const bearer = { ...ann, token: { id: 'p', parents: [] }, expiresAt: now + 3_600_000, cluster: 'east' };
 
@@ -107,11 +107,11 @@ describe('the terms of a new token', () => {
   const RIGHT = 'create longlivedtokens.auth.troupe.dev';
 
   test("end with the maker's hub token, and say so", () => {
-    expect(termsOf(brief, {}, now)).toEqual({
+    expect(tokenLimitsFor(brief, {}, now)).toEqual({
       expiresAt: '2030-01-01T00:10:00Z',
       notice: expect.stringContaining(RIGHT),
     });
-    expect(termsOf(brief, { ttl: '10m' }, now)).toEqual({ expiresAt: '2030-01-01T00:10:00Z' });
+    expect(tokenLimitsFor(brief, { ttl: '10m' }, now)).toEqual({ expiresAt: '2030-01-01T00:10:00Z' });
   });
 
   test.each([
@@ -119,19 +119,19 @@ describe('the terms of a new token', () => {
     ['does not say when it expires', ann, { ttl: '1s' }],
     ['ends with the pod', { ...brief, isBound: true }, {}],
   ])('take a right if the hub token %s', (why, creator, request) => {
-    expect(() => termsOf(creator, request, now)).toThrow(new RegExp(`${why}.*${RIGHT}`));
-    expect(termsOf({ ...creator, mayOutlive: true }, request, now).notice).toBeUndefined();
+    expect(() => tokenLimitsFor(creator, request, now)).toThrow(new RegExp(`${why}.*${RIGHT}`));
+    expect(tokenLimitsFor({ ...creator, mayOutlive: true }, request, now).notice).toBeUndefined();
   });
 
   test('are 30 days unless asked, and up to 90, for one who has that right', () => {
     const expiries = [{}, { ttl: '90d' }, { ttl: '1h30m' }].map(
-      (request) => termsOf({ ...brief, mayOutlive: true }, request, now).expiresAt,
+      (request) => tokenLimitsFor({ ...brief, mayOutlive: true }, request, now).expiresAt,
     );
     expect(expiries).toEqual(['2030-01-31T00:00:00Z', '2030-04-01T00:00:00Z', '2030-01-01T01:30:00Z']);
   });
 
   test('inherit the end and the cluster of the token that made it', () => {
-    expect(termsOf(bearer, {}, now)).toEqual({
+    expect(tokenLimitsFor(bearer, {}, now)).toEqual({
       expiresAt: '2030-01-01T01:00:00Z',
       cluster: 'east',
       parents: ['p'],
@@ -148,7 +148,7 @@ describe('the terms of a new token', () => {
     [bearer, { cluster: 'west' }, 'only for east'],
     [{ ...bearer, token: { id: 'p', parents: ['a', 'b', 'c'] } }, {}, 'chain'],
   ])('are never longer or wider than allowed (%#)', (creator, request, message) => {
-    expect(() => termsOf(creator, request, now)).toThrow(message);
+    expect(() => tokenLimitsFor(creator, request, now)).toThrow(message);
   });
 });
 

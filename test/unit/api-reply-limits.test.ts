@@ -1,11 +1,11 @@
+import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
-import { once } from 'node:events';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connectThrough } from '../../src/adapters/kubernetes/connect.js';
 import { fileIn } from '../../src/api/console/files.js';
 import { HubAccess } from '../../src/api/hub-access.js';
-import { PROXY_TURNS, proxyMount } from '../../src/api/proxy/front.js';
+import { PROXY_REQUESTS, proxyMount } from '../../src/api/proxy/front.js';
 import { Catalog } from '../../src/api/rest/catalog.js';
 import { Lists } from '../../src/api/rest/listing.js';
 import { Namespaces } from '../../src/resources/core.js';
@@ -92,7 +92,7 @@ test('a replica limits the proxied requests that one user, and that all, have op
     const call = { url: `/k8s/clusters/c${clusters++}/`, base: 'http://troupe', caller: { user }, signal: over.signal };
     return mount.request({ ...call, note() {}, authorize() {} }, {}, { destroyed: true });
   }
-  const fill = (user, over) => Promise.all(Array.from({ length: PROXY_TURNS.atOnce }, () => open(user, over)));
+  const fill = (user, over) => Promise.all(Array.from({ length: PROXY_REQUESTS.atOnce }, () => open(user, over)));
   const anns = childOf();
   await fill('ann', anns);
   await expect(open('ann')).rejects.toThrow('2000 open requests to clusters from a user');

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { ownOrigin } from '../../src/api/peers/address.js';
 import { ownRootFor } from '../../src/api/proxy/authority.js';
 import { asCaller, forCaller, targetOf } from '../../src/api/proxy/rules.js';
-import { ruleOn } from '../../src/api/tunnel/admission.js';
+import { authenticateAgent } from '../../src/api/tunnel/authentication.js';
 import { exposesTokens, GATEWAY_FLAGS } from '../../src/cli/gateway-flags.js';
 import { agentManifest } from '../../src/operations/agent-manifest.js';
 import { proxyKubeconfig } from '../../src/operations/proxy-kubeconfig.js';
@@ -89,14 +89,14 @@ describe('what a member answers', () => {
   });
 });
 
-describe('an agent', () => {
+describe('a tunnel agent', () => {
   const [token, key, other] = [newPassword(), newPassword(), newPassword()];
   const [early, late] = [new Date('2030-01-01T00:59:59Z'), new Date('2030-01-01T01:00:00Z')];
   const waiting = { version: 1, token: { digest: digestOfPassword(token), expiresAt: '2030-01-01T01:00:00Z' } };
   const joined = { version: 1, agentKey: digestOfPassword(key) };
 
   test.each([
-    ['with a fresh token', { key, token }, waiting, early, 'enrol'],
+    ['with a fresh token', { key, token }, waiting, early, 'register'],
     ['with an expired token', { key, token }, waiting, late, 'refused'],
     ["with another cluster's token", { key, token: other }, waiting, early, 'refused'],
     ['with a token and no key', { token }, waiting, early, 'refused'],
@@ -104,9 +104,9 @@ describe('an agent', () => {
     ['with its key, long after', { key, token }, joined, late, 'known'],
     ['with a spent token and a new key', { key: other, token }, joined, early, 'refused'],
     ['with its key, while a new token waits', { key }, { ...joined, ...waiting }, early, 'known'],
-    ['with a new token and a new key', { key: other, token }, { ...joined, ...waiting }, early, 'enrol'],
+    ['with a new token and a new key', { key: other, token }, { ...joined, ...waiting }, early, 'register'],
     ['for a cluster that is not registered', { key, token }, undefined, early, 'refused'],
-  ])('%s', (_, claim, admission, now, ruling) => expect(ruleOn(claim, admission, now).is).toBe(ruling));
+  ])('%s', (_, claim, admission, now, ruling) => expect(authenticateAgent(claim, admission, now).is).toBe(ruling));
 });
 
 describe('generated files', () => {

@@ -8,7 +8,7 @@ import { WebSocket, WebSocketServer } from 'ws';
 import { connectThrough, connectTo } from '../../src/adapters/kubernetes/connect.js';
 import { shadowOf } from '../../src/adapters/kubernetes/shadow.js';
 import { relayServer } from '../../src/adapters/streams/serve.js';
-import { sealed } from '../../src/api/peers/address.js';
+import { signedAddress } from '../../src/api/peers/address.js';
 import { PeerLink } from '../../src/api/peers/link.js';
 import { Peers } from '../../src/api/peers/peers.js';
 import { OPEN_LIMITS, ServedCluster } from '../../src/api/proxy/served.js';
@@ -160,7 +160,7 @@ describe('a tunnel', () => {
     expect((await relay(get('/'))).status).toBe(200);
   });
 
-  test('is given up by an agent that hears nothing for five beats', async () => {
+  test('is given up by a tunnel agent that hears nothing for five heartbeats', async () => {
     vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
     onTestFinished(() => vi.useRealTimers());
     const server = await listening(http.createServer());
@@ -199,7 +199,7 @@ describe('a tunnel', () => {
     await expect(bodyOf(reply)).rejects.toThrow();
   });
 
-  test('sends no write whose lock was lost while it waited for the agent', async () => {
+  test('sends no write whose lock was lost while it waited for the tunnel agent', async () => {
     const member = await echoServer();
     const tunnel = await tunnelTo(direct(member).relay);
     let holdsLock = true;
@@ -215,7 +215,7 @@ describe('a tunnel', () => {
   });
 });
 
-describe('an agent', () => {
+describe('a tunnel agent', () => {
   /** The agent's cluster has its key already. */
   function startAgent(member, { port }) {
     const api = { within: () => ({ get: async () => ({ data: { key: btoa(newPassword()) } }) }) };
@@ -256,7 +256,7 @@ describe('whoever can write to Redis', () => {
     const roster = [];
     const [honest, lure] = [await replica(roster, yes), await listening(net.createServer())];
     const origin = `http://127.0.0.1:${lure.port}`;
-    roster.push(origin, sealed(origin, Buffer.alloc(32, 2)), roster[0].replace(honest.origin, origin), '');
+    roster.push(origin, signedAddress(origin, Buffer.alloc(32, 2)), roster[0].replace(honest.origin, origin), '');
     expect(await honest.find('/has')).toBeUndefined();
     expect(lure.sockets.size).toBe(0);
   });
@@ -268,7 +268,7 @@ describe('whoever can write to Redis', () => {
     expect(asked).toEqual([]);
   });
 
-  test("gains nothing from a dead replica's sealed address, not even by passing bytes on to a live one", async () => {
+  test("gains nothing from a dead replica's signed address, not even by passing bytes on to a live one", async () => {
     const [roster, asked] = [[], []];
     const live = await replica([], (request) => yes(asked.push(request)));
     const heir = await listening(
@@ -280,7 +280,7 @@ describe('whoever can write to Redis', () => {
           .pipe(socket);
       }),
     );
-    roster.push(sealed(`http://127.0.0.1:${heir.port}`, KEY));
+    roster.push(signedAddress(`http://127.0.0.1:${heir.port}`, KEY));
     expect(await (await replica(roster, yes)).find('/has')).toBeUndefined();
     expect([heir.sockets.size, asked]).toEqual([1, []]);
   });

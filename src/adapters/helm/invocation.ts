@@ -1,5 +1,5 @@
 import { HelmFailure } from '../../sources/helm/program.js';
-import { type Command, describeExit, type Exit } from '../programs/confined.js';
+import { type Command, describeExit, type Exit } from '../programs/run.js';
 import type { Sandbox } from '../programs/sandbox.js';
 
 /** What reaching a repository may depend on. A render gets none of it. */

@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { escaped } from '../../resources/hash.js';
 import type { Helm, PullRequest, TemplateRequest } from '../../sources/helm/program.js';
-import { runConfined } from '../programs/confined.js';
 import { ProgramPool } from '../programs/pool.js';
+import { runProgram } from '../programs/run.js';
 import { Sandbox } from '../programs/sandbox.js';
 import { inSandbox, outputOf } from './invocation.js';
 import { Puller } from './pull.js';
@@ -39,7 +39,7 @@ export class HelmProgram implements Helm {
         // JSON is YAML, but for these characters, which YAML takes for line breaks or refuses.
         const input = JSON.stringify(values).replace(/[\u007f-\u009f\u2028\u2029\ufeff]/g, escaped);
         const args = ['template', ...flags, '--', releaseName, file];
-        return runConfined({ program, args, input, ...inSandbox(sandbox) }, limits, signal);
+        return runProgram({ program, args, input, ...inSandbox(sandbox) }, limits, signal);
       }),
     );
     return outputOf(exit, program);

@@ -5,8 +5,8 @@ import { hashOf } from '../../resources/hash.js';
 import { MIB } from '../../resources/size.js';
 import { HelmFailure, type PullRequest } from '../../sources/helm/program.js';
 import { unlessAborted } from '../../system/signals.js';
-import { runConfined } from '../programs/confined.js';
 import type { ProgramPool } from '../programs/pool.js';
+import { runProgram } from '../programs/run.js';
 import { Sandbox } from '../programs/sandbox.js';
 import { failedUpdateIn, inSandbox, NETWORK_SETTINGS, outputOf, REGISTRIES, REPOSITORIES } from './invocation.js';
 
@@ -137,7 +137,7 @@ export class Puller {
     return async (args, signal) => {
       const command = { program, args, ...inSandbox(sandbox, NETWORK_SETTINGS) };
       const task = { workload: 'fetch', subject: repository, signal } as const;
-      return outputOf(await pool.run(task, (limits) => runConfined(command, limits, signal)), program);
+      return outputOf(await pool.run(task, (limits) => runProgram(command, limits, signal)), program);
     };
   }
 }

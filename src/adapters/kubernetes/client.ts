@@ -18,7 +18,7 @@ import type { Ref, Stored } from '../../resources/meta.js';
 import { untraced } from '../../system/tracing.js';
 import { discoverGroups, discoverKinds } from './discovery.js';
 import { collectionPath, objectPath } from './paths.js';
-import { acceptFor, eachListed, trust } from './reading.js';
+import { acceptFor, eachListed, parseObject } from './reading.js';
 import type { Call, Requester } from './requester.js';
 import { Trail } from './trail.js';
 import { Watch } from './watch.js';
@@ -42,11 +42,11 @@ export class Client implements KubeApi {
     private readonly requester: Requester,
     private readonly scope: Scope,
     private readonly discovered = new Map<string, KindName>(),
-    private readonly trail = new Trail(),
+    private readonly tracer = new Trail(),
   ) {}
 
   within(scope: Scope): KubeApi {
-    return new Client(this.requester, { ...this.scope, ...scope }, this.discovered, this.trail);
+    return new Client(this.requester, { ...this.scope, ...scope }, this.discovered, this.tracer);
   }
 
   get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
@@ -56,13 +56,13 @@ export class Client implements KubeApi {
   async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
     const items: T[] = [];
     const { requester, scope } = this;
-    await eachListed({ requester, scope, kind, query }, (raw) => items.push(trust(kind, raw)));
+    await eachListed({ requester, scope, kind, query }, (raw) => items.push(parseObject(kind, raw)));
     return items;
   }
 
   watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
-    const { requester, scope, trail } = this;
-    const emit = trail.follow({ kind, cluster: scope.cluster }, listener);
+    const { requester, scope, tracer } = this;
+    const emit = tracer.follow({ kind, cluster: scope.cluster }, listener);
     void untraced(() => new Watch({ requester, scope, kind, query }, emit).run());
   }
 
@@ -171,12 +171,14 @@ export class Client implements KubeApi {
   }
 
   async #object<T extends Stored>(kind: Kind<T>, ref: Ref, call: ObjectCall): Promise<T> {
-    return trust(kind, await this.#send(kind, ref, { ...call, accept: acceptFor(kind, 'object') }));
+    return parseObject(kind, await this.#send(kind, ref, { ...call, accept: acceptFor(kind, 'object') }));
   }
 
   #send(kind: KindName, ref: Ref, call: ObjectCall): Promise<unknown> {
     const { method, path } = call;
     const send = (): Promise<unknown> => this.requester.json(call, this.scope);
-    return method === 'GET' ? send() : this.trail.write({ kind, ref, method, path, cluster: this.scope.cluster }, send);
+    return method === 'GET'
+      ? send()
+      : this.tracer.write({ kind, ref, method, path, cluster: this.scope.cluster }, send);
   }
 }

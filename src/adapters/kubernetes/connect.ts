@@ -30,7 +30,7 @@ export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Conne
   };
 }
 
-/** The agent adds the credentials, so this side has none. */
+/** The tunnel agent adds the credentials, so this side has none. */
 export function connectThrough(tunnel: Tunnel, cluster: string): Connection {
   const host = `${cluster}.tunnel.invalid`;
   const connection = connectTo(

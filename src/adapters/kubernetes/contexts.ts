@@ -4,7 +4,7 @@ import path from 'node:path';
 import { z } from 'zod';
 import { MIB, type SizeLimits } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
-import { anchored, hubProfile } from './hub-profile.js';
+import { hubProfile, withAbsolutePaths } from './hub-profile.js';
 import { documentIn, kubeconfigSchema, type Profile, profileOf, validated, word } from './kubeconfig.js';
 
 const FILE_LIMITS: SizeLimits = { bytes: 64 * MIB, values: 4_000_000 };
@@ -79,7 +79,7 @@ export function chooseContext(choice: Choice, env: NodeJS.ProcessEnv): Chosen {
   };
   const profile = profileOf(validated(kubeconfigSchema, minified));
   return {
-    profile: anchored(profile, cluster?.file ?? '', user?.file ?? ''),
+    profile: withAbsolutePaths(profile, cluster?.file ?? '', user?.file ?? ''),
     namespace: chosen.namespace || 'default',
   };
 }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { CredentialsUnavailable } from '../../kube/api.js';
 import { readStored } from '../../resources/meta.js';
 import { MIB } from '../../resources/size.js';
-import { describeExit, runConfined, trustedLimits } from '../programs/confined.js';
+import { describeExit, runProgram, trustedLimits } from '../programs/run.js';
 import type { Exec, Profile } from './kubeconfig.js';
 
 /** A replica that starts with hundreds of cloud clusters must not start as many programs at once. */
@@ -41,7 +41,7 @@ function failure({ command }: Exec, problem: string): CredentialsUnavailable {
 /** Runs a kubeconfig's `exec` command, with no terminal. */
 export async function runCommand(exec: Exec, profile: Profile, limitMs: number): Promise<CommandCredential> {
   const command = { program: exec.command, args: exec.args ?? [], env: environmentFor(exec, profile) };
-  const exit = await limitConcurrency(() => runConfined(command, trustedLimits(limitMs, MIB)));
+  const exit = await limitConcurrency(() => runProgram(command, trustedLimits(limitMs, MIB)));
   if (exit.is !== 'exited' || exit.status !== 0) throw failure(exec, describeExit(exit));
   const status = readStored(replySchema, exit.stdout)?.status;
   if (status?.token || (status?.clientCertificateData && status.clientKeyData)) return status;

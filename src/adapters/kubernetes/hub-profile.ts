@@ -10,7 +10,7 @@ import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfi
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** A relative path in a kubeconfig starts at the file that it is written in. */
-export function anchored({ server, cluster, user }: Profile, clusterFile: string, userFile: string): Profile {
+export function withAbsolutePaths({ server, cluster, user }: Profile, clusterFile: string, userFile: string): Profile {
   const beside = (file: string, name: string | null | undefined): string | undefined =>
     name ? path.resolve(path.dirname(file), name) : undefined;
   return {
@@ -33,7 +33,7 @@ export function anchored({ server, cluster, user }: Profile, clusterFile: string
 /** Reads the operator's own kubeconfig. It is trusted, so it may name files and programs. */
 export function profileFromFile(file: string): Profile {
   try {
-    return anchored(profileOf(parseKubeconfig(readFileSync(file))), file, file);
+    return withAbsolutePaths(profileOf(parseKubeconfig(readFileSync(file))), file, file);
   } catch (error) {
     throw new Error(`cannot use the kubeconfig ${file} (see --kubeconfig): ${messageOf(error)}`, { cause: error });
   }
@@ -52,7 +52,7 @@ export function hubProfile(file: string | undefined, env: NodeJS.ProcessEnv): Pr
   };
 }
 
-/** The hub as agents reach it: at `published` if that is given, and otherwise just as this process does. */
+/** The hub as add-on agents reach it: at `published` if that is given, and otherwise just as this process does. */
 export function hubAddressOf({ server, cluster }: Profile, published: URL | undefined): HubAddress {
   const { 'certificate-authority': file, 'certificate-authority-data': data } = cluster;
   return {

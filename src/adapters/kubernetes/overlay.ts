@@ -5,7 +5,7 @@ import { type KindName, resourceNameOf } from '../../resources/kind.js';
 import { isDeleting, keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import { compareVersions } from '../../system/versions.js';
 
-/** Real versions get this many more digits, which leaves room between two of them for imagined ones. */
+/** Real versions get this many more digits, which leaves room between two of them for simulated ones. */
 const SPARE_DIGITS = '000000';
 
 const definitionSchema = z.object({
@@ -24,7 +24,7 @@ export interface Entry {
   readonly basis: string | undefined;
 }
 
-interface Shelf {
+interface KindStore {
   readonly entries: Map<string, Entry>;
   readonly watchers: Set<(entry: Entry) => void>;
 }
@@ -42,7 +42,7 @@ export function matches({ namespace, labelSelector, fieldSelector }: Query, { me
 
 /** How one server would differ if the writes had been sent. It holds one entry for each object that would. */
 export class Overlay {
-  readonly #shelves = new Map<string, Shelf>();
+  readonly #stores = new Map<string, KindStore>();
   #version = 0n;
 
   get version(): string {
@@ -60,31 +60,31 @@ export class Overlay {
     return { ...real, metadata: { ...real.metadata, resourceVersion: this.widen(real.metadata.resourceVersion) } };
   }
 
-  /** A real object's stand-in if that still applies, and otherwise the object itself. */
+  /** A real object's simulated version if that still applies, and otherwise the object itself. */
   over(kind: KindName, real: Stored): Entry {
-    const { entries } = this.#shelfOf(kind);
+    const { entries } = this.#storeOf(kind);
     const object = this.widened(real);
     const basis = object.metadata.resourceVersion;
-    const imagined = entries.get(keyOf(real.metadata));
-    if (imagined && compareVersions(basis, imagined.basis ?? '') <= 0) return imagined;
+    const simulated = entries.get(keyOf(real.metadata));
+    if (simulated && compareVersions(basis, simulated.basis ?? '') <= 0) return simulated;
     entries.delete(keyOf(real.metadata));
     return { object, gone: false, basis };
   }
 
-  /** What stands where the server has nothing. A stand-in does not outlive the real object that it was made from. */
+  /** The simulated object where the server has none. It does not outlive the real object that it was made from. */
   overNothing(kind: KindName, ref: Ref): Entry | undefined {
-    const { entries } = this.#shelfOf(kind);
+    const { entries } = this.#storeOf(kind);
     if (entries.get(keyOf(ref))?.basis !== undefined) entries.delete(keyOf(ref));
     return entries.get(keyOf(ref));
   }
 
-  /** The imagined objects that a query finds. */
+  /** The simulated objects that a query finds. */
   find(kind: KindName, query: Query): Entry[] {
-    return [...this.#shelfOf(kind).entries.values()].filter(({ object, gone }) => !gone && matches(query, object));
+    return [...this.#storeOf(kind).entries.values()].filter(({ object, gone }) => !gone && matches(query, object));
   }
 
-  /** The kinds whose CRDs are imagined, at each version that they would be served at. */
-  imaginedKinds(): KindName[] {
+  /** The kinds whose CRDs are simulated, at each version that they would be served at. */
+  simulatedKinds(): KindName[] {
     return this.find(Crds, {}).flatMap(({ object, basis }) => {
       const spec = basis === undefined ? definitionSchema.safeParse(object).data?.spec : undefined;
       if (!spec) return [];
@@ -93,14 +93,14 @@ export class Overlay {
     });
   }
 
-  /** Whether the server knows nothing of the kind, because its CRD was only imagined. */
-  imagines(kind: KindName): boolean {
-    const crd = this.#shelfOf(Crds).entries.get(resourceNameOf(kind));
+  /** Whether the server knows nothing of the kind, because its CRD was only simulated. */
+  simulates(kind: KindName): boolean {
+    const crd = this.#storeOf(Crds).entries.get(resourceNameOf(kind));
     return crd !== undefined && crd.basis === undefined;
   }
 
   put(kind: KindName, from: Stored | undefined, next: Stored): Stored {
-    const { entries, watchers } = this.#shelfOf(kind);
+    const { entries, watchers } = this.#storeOf(kind);
     const key = keyOf(next.metadata);
     const object = { ...next, metadata: { ...next.metadata, resourceVersion: String(++this.#version) } };
     const basis = entries.has(key) ? entries.get(key)?.basis : from?.metadata.resourceVersion;
@@ -113,14 +113,14 @@ export class Overlay {
 
   /** Returns the function that ends it. */
   watch(kind: KindName, watcher: (entry: Entry) => void): () => void {
-    const { watchers } = this.#shelfOf(kind);
+    const { watchers } = this.#storeOf(kind);
     watchers.add(watcher);
     return () => watchers.delete(watcher);
   }
 
-  #shelfOf(kind: KindName): Shelf {
-    const shelf = this.#shelves.get(resourceNameOf(kind)) ?? { entries: new Map(), watchers: new Set() };
-    this.#shelves.set(resourceNameOf(kind), shelf);
-    return shelf;
+  #storeOf(kind: KindName): KindStore {
+    const store = this.#stores.get(resourceNameOf(kind)) ?? { entries: new Map(), watchers: new Set() };
+    this.#stores.set(resourceNameOf(kind), store);
+    return store;
   }
 }

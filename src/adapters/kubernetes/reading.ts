@@ -43,7 +43,7 @@ function dropFieldOwners(object: { metadata: { name: string; managedFields?: unk
   if (managedFields) object.metadata = metadata;
 }
 
-export function trust<T extends Stored>(kind: Kind<T>, raw: unknown): T {
+export function parseObject<T extends Stored>(kind: Kind<T>, raw: unknown): T {
   const checked = check(kind, raw);
   if (checked.is === 'put') return checked.object;
   throw new Error(`${kind.kind} ${keyOf(checked.object.metadata)} is malformed at ${checked.problem}`);

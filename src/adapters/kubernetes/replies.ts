@@ -4,7 +4,7 @@ import { ApiError } from '../../kube/api.js';
 import { exceededLimit } from '../../resources/json-limits.js';
 import { readStored } from '../../resources/meta.js';
 import { MIB } from '../../resources/size.js';
-import type { WireReply } from './wire.js';
+import type { TransportReply } from './transport.js';
 
 const REPLY_LIMIT = 256 * MIB;
 const REFUSAL_LIMIT = 8 * MIB;
@@ -88,7 +88,7 @@ export function failureIn(event: unknown): ApiError {
 }
 
 /** `authorization` is what was sent: some gateways repeat it in their complaint. */
-export async function refusalIn({ status, headers, body }: WireReply, authorization = ''): Promise<Error> {
+export async function refusalIn({ status, headers, body }: TransportReply, authorization = ''): Promise<Error> {
   const said = readStored(statusSchema, await textOf(body, REFUSAL_LIMIT));
   // A load balancer that has lost its route says 404 too, and that must not read as "the object is gone".
   if (status === 404 && !headers['audit-id'] && said?.code !== 404) {

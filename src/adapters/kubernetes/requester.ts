@@ -11,9 +11,9 @@ import { deadline } from './deadline.js';
 import type { Profile } from './kubeconfig.js';
 import { Relayer } from './relay.js';
 import { parseReply, refusalIn, type ReplyLimits, textOf } from './replies.js';
-import { type Channel, Wire, type WireTimings } from './wire.js';
+import { type Channel, Transport, type TransportTimings } from './transport.js';
 
-export interface Limits extends WireTimings, CredentialTimings {
+export interface Limits extends TransportTimings, CredentialTimings {
   /** Requests in flight, watches aside. */
   readonly concurrency: number;
   /** Holds requests back further, within that bound. */
@@ -55,7 +55,7 @@ function headersFor({ headers }: Credentials, as: Subject | undefined): Credenti
 /** Sends requests to one server. Every write that Troupe makes passes the gate in `#send`. */
 export class Requester {
   readonly #credentials: CredentialSource;
-  readonly #wire: Wire;
+  readonly #transport: Transport;
   readonly #relayer: Relayer;
   readonly #limit: LimitFunction;
   readonly #prefix: string;
@@ -65,7 +65,7 @@ export class Requester {
     readonly limits: Limits,
   ) {
     this.#credentials = new CredentialSource(profile, limits);
-    this.#wire = new Wire(profile.server, limits, profile.dial);
+    this.#transport = new Transport(profile.server, limits, profile.dial);
     this.#relayer = new Relayer(profile, this.#credentials);
     this.#limit = pLimit(limits.concurrency);
     this.#prefix = profile.server.pathname.replace(/\/+$/, '');
@@ -95,7 +95,7 @@ export class Requester {
   }
 
   close(): void {
-    this.#wire.close();
+    this.#transport.close();
     this.#relayer.close();
   }
 
@@ -146,7 +146,8 @@ export class Requester {
       }),
     };
     let channel: Channel | undefined;
-    while (!(channel = this.#wire.ready(credentials))) await unlessAborted(this.#wire.dial(credentials), signal);
+    while (!(channel = this.#transport.ready(credentials)))
+      await unlessAborted(this.#transport.dial(credentials), signal);
 
     scope.signal.throwIfAborted();
     if (method !== 'GET') {

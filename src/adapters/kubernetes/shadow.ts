@@ -58,8 +58,8 @@ function afterWrite(kind: KindName, before: Stored | undefined, changes: Changes
   return { ...after, metadata: { ...after.metadata, generation: generation + 1 } };
 }
 
-/** Reads from a real server, and only imagines writes, so that each decision is followed by the next as it would be. */
-class ShadowApi implements KubeApi {
+/** Reads from a real server, and only simulates writes, so that each decision is followed by the next as it would be. */
+class ObserveOnlyApi implements KubeApi {
   constructor(
     private readonly real: KubeApi,
     private readonly overlay: Overlay,
@@ -69,7 +69,7 @@ class ShadowApi implements KubeApi {
 
   /** The gate is left out, so the real client could not send a write even if it were asked to. */
   within({ signal, timeoutMs, as }: Scope): KubeApi {
-    return new ShadowApi(
+    return new ObserveOnlyApi(
       this.real.within({ signal, ...(timeoutMs && { timeoutMs }), ...(as && { as }) }),
       this.overlay,
       this.report,
@@ -78,13 +78,13 @@ class ShadowApi implements KubeApi {
   }
 
   async get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
-    const real = this.overlay.imagines(kind) ? undefined : await this.real.get(kind, ref);
+    const real = this.overlay.simulates(kind) ? undefined : await this.real.get(kind, ref);
     const entry = real ? this.overlay.over(kind, real) : this.overlay.overNothing(kind, ref);
     return entry && !entry.gone ? (entry.object as T) : undefined;
   }
 
   async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
-    const real = this.overlay.imagines(kind) ? [] : await this.real.list(kind, query);
+    const real = this.overlay.simulates(kind) ? [] : await this.real.list(kind, query);
     const entries = new Set([...real.map((each) => this.overlay.over(kind, each)), ...this.overlay.find(kind, query)]);
     return [...entries].filter(({ gone }) => !gone).map(({ object }) => object as T);
   }
@@ -101,7 +101,7 @@ class ShadowApi implements KubeApi {
       if (matches(query, entry.object)) emit(entry);
     });
     if (this.signal) onAbort(this.signal, stop);
-    if (overlay.imagines(kind)) {
+    if (overlay.simulates(kind)) {
       // No real watch calls back before its caller has returned.
       queueMicrotask(() => {
         listener({ is: 'listing' });
@@ -121,15 +121,15 @@ class ShadowApi implements KubeApi {
     if (await this.get(kind, draft.metadata)) {
       throw new ApiError(409, `${kind.plural} "${draft.metadata.name}" already exists`);
     }
-    return this.#imagine(kind, 'create', undefined, draft);
+    return this.#simulate(kind, 'create', undefined, draft);
   }
 
   patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T> {
-    return this.#imagine(kind, 'update', live, changes);
+    return this.#simulate(kind, 'update', live, changes);
   }
 
   patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T> {
-    return this.#imagine(kind, 'update status', live, { status });
+    return this.#simulate(kind, 'update status', live, { status });
   }
 
   putSubresource(kind: KindName, { metadata }: Stored, subresource: string): Promise<void> {
@@ -139,11 +139,11 @@ class ShadowApi implements KubeApi {
 
   requestToken(account: Ref, seconds: number): Promise<IssuedToken> {
     this.report({ verb: 'create', kind: 'TokenRequest', object: keyOf(account) });
-    return Promise.resolve({ token: 'imagined', expiresAt: Date.now() + seconds * 1000 });
+    return Promise.resolve({ token: 'simulated', expiresAt: Date.now() + seconds * 1000 });
   }
 
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T> {
-    return this.#imagine(kind, 'apply', live, draft);
+    return this.#simulate(kind, 'apply', live, draft);
   }
 
   dryRun(): Promise<void> {
@@ -151,7 +151,7 @@ class ShadowApi implements KubeApi {
   }
 
   async remove(kind: KindName, live: Stored): Promise<void> {
-    await this.#imagine({ ...kind, schema: storedObject }, 'delete', live, {
+    await this.#simulate({ ...kind, schema: storedObject }, 'delete', live, {
       metadata: { deletionTimestamp: timestampOf(new Date()) },
     });
   }
@@ -159,7 +159,7 @@ class ShadowApi implements KubeApi {
   async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
     return (
       (await this.real.discover(apiVersion, kind)) ??
-      this.overlay.imaginedKinds().find((each) => each.kind === kind && apiVersionOf(each) === apiVersion)
+      this.overlay.simulatedKinds().find((each) => each.kind === kind && apiVersionOf(each) === apiVersion)
     );
   }
 
@@ -179,7 +179,7 @@ class ShadowApi implements KubeApi {
     return this.real.version();
   }
 
-  async #imagine<T extends Stored>(
+  async #simulate<T extends Stored>(
     kind: Kind<T>,
     verb: UnsentWrite['verb'],
     live: Stored | undefined,
@@ -201,7 +201,7 @@ class ShadowApi implements KubeApi {
 /** The same connection for `--observe-only`: nothing is written, and each write that would have been is reported. */
 export function shadowOf(connection: Connection, report: (write: UnsentWrite) => void): Connection {
   const { server } = connection;
-  const api = new ShadowApi(connection.api, new Overlay(), (write) => report({ server, ...write }));
+  const api = new ObserveOnlyApi(connection.api, new Overlay(), (write) => report({ server, ...write }));
   const relay: Relay = (request) =>
     ['GET', 'HEAD'].includes(request.method) && request.upgrade === undefined
       ? connection.relay(request)

@@ -5,7 +5,7 @@ import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import { isRoutine } from '../../system/errors.js';
 import { codeOf, currentSpan, Span, within } from '../../system/tracing.js';
 
-const ECHOES_AWAITED = 2048;
+const OWN_WRITES_KEPT = 2048;
 
 export interface Write {
   readonly kind: KindName;
@@ -17,13 +17,13 @@ export interface Write {
 }
 
 /** A write of this replica's own, which its watch is about to report. */
-interface Echo {
+interface OwnWrite {
   readonly span: Span;
   /** Unknown until the reply has come, and the watch is often faster. */
   version?: string;
 }
 
-const slotOf = ({ plural }: KindName, { namespace = '', name }: Ref): string => `${plural} ${namespace} ${name}`;
+const objectKeyOf = ({ plural }: KindName, { namespace = '', name }: Ref): string => `${plural} ${namespace} ${name}`;
 
 function versionIn(reply: unknown): string {
   return (reply as Partial<Stored> | null | undefined)?.metadata?.resourceVersion ?? '';
@@ -31,7 +31,7 @@ function versionIn(reply: unknown): string {
 
 /** Puts one connection's writes into traces, and starts traces from its watch events. */
 export class Trail {
-  #echoes: LRUCache<string, Echo> | undefined;
+  #ownWrites: LRUCache<string, OwnWrite> | undefined;
 
   /** A write that no actor makes, such as the renewal of a Lease, is in no trace. */
   write(write: Write, send: () => Promise<unknown>): Promise<unknown> {
@@ -42,18 +42,18 @@ export class Trail {
     const detail = `${created ? `${created} ` : ''}on ${write.cluster ?? 'the hub'}${query.includes('dryRun') ? ', dry run' : ''}`;
     const span = Span.begin(cause, { is: 'request', name: `${write.method} ${path ?? ''}`, detail }, cause.author);
     span.keep();
-    const echo: Echo = { span };
+    const ownWrite: OwnWrite = { span };
     if (write.cluster === undefined) {
-      (this.#echoes ??= new LRUCache({ max: ECHOES_AWAITED })).set(slotOf(write.kind, write.ref), echo);
+      (this.#ownWrites ??= new LRUCache({ max: OWN_WRITES_KEPT })).set(objectKeyOf(write.kind, write.ref), ownWrite);
     }
     return within(span, send).then(
       (reply) => {
-        echo.version = versionIn(reply);
+        ownWrite.version = versionIn(reply);
         span.end();
         return reply;
       },
       (error: unknown) => {
-        echo.version = '';
+        ownWrite.version = '';
         // An inventory is created before its namespace is known to exist. If a 404 matters, the work fails too.
         const isHarmless = isRoutine(error) || (['POST', 'DELETE'].includes(write.method) && hasCode(error, 404));
         span.end(isHarmless ? { detail: `${detail}, not done: ${codeOf(error)}` } : { failure: codeOf(error) });
@@ -84,8 +84,8 @@ export class Trail {
     const { metadata } = event.object;
     const detail = `${keyOf(metadata)} ${event.is === 'removed' ? 'deleted' : 'changed'}`;
     if (cluster !== undefined) return Span.event(kind.kind, `${detail} on ${cluster}`);
-    const echo = this.#echoes?.peek(slotOf(kind, metadata));
-    if (echo && (echo.version ?? metadata.resourceVersion) === metadata.resourceVersion) return echo.span;
+    const ownWrite = this.#ownWrites?.peek(objectKeyOf(kind, metadata));
+    if (ownWrite && (ownWrite.version ?? metadata.resourceVersion) === metadata.resourceVersion) return ownWrite.span;
     return Span.event(kind.kind, detail, `${metadata.uid} ${metadata.resourceVersion}`);
   }
 }

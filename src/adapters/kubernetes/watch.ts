@@ -10,7 +10,7 @@ import { childOf } from '../../system/signals.js';
 import { queryPath } from './paths.js';
 import { acceptFor, check, eachListed, type Listing } from './reading.js';
 import { failureIn, linesOf, parseReply } from './replies.js';
-import { type Channel, pingIntervalMs } from './wire.js';
+import { type Channel, pingIntervalMs } from './transport.js';
 
 const RECONNECT: Backoff = { firstMs: 200, longestMs: 10_000 };
 /** A stream that ends sooner counts as a failure, so that a server which hangs up at once is not hammered. */

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { MIB } from '../../resources/size.js';
 import { systemClock } from '../../system/clock.js';
 import { Pacer } from '../../system/pacer.js';
-import type { Exit, Limits } from './confined.js';
+import type { Exit, Limits } from './run.js';
 
 /** At their first try, programs that wait for the network are kept apart from those that compute. */
 export type Workload = 'fetch' | 'render';

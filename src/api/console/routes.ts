@@ -7,10 +7,10 @@ import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { Inspector } from '../../system/inspector.js';
 import type { Backplane } from '../../system/ports.js';
-import { type Call, type Input, Reply, type Visit } from '../contract.js';
+import { type Call, type CallInfo, type Input, Reply } from '../contract.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError } from '../errors.js';
-import { SAFE_HEADERS } from '../mounts.js';
+import { SAFE_HEADERS } from '../raw-handlers.js';
 import { Board, sharedWhileUsed } from './board.js';
 import { backplaneIsAway, detailOf, holdOf, LIST_ACTORS, replicasOf, rolloutOf } from './details.js';
 import { CONSOLE_POLICY, fileIn } from './files.js';
@@ -29,18 +29,18 @@ const FOLLOW_FLEET: readonly Access[] = [ManagedClusters, Addons, Installs].flat
 
 const redirect = (location: string): Reply => new Reply(302, undefined, { location });
 
-function open(door: FrontDoor, path: string, handle: (visit: Visit & Input) => unknown): void {
-  door.openRoute({ method: 'GET', path, handle });
+function open(router: FrontDoor, path: string, handle: (info: CallInfo & Input) => unknown): void {
+  router.openRoute({ method: 'GET', path, handle });
 }
 
 /** Without `access`, the handler has only the caller's own rights on the hub. */
 function guarded(
-  door: FrontDoor,
+  router: FrontDoor,
   path: string,
   access: Access | undefined,
   handle: (call: Call & Input) => unknown,
 ): void {
-  door.route({
+  router.route({
     method: 'GET',
     path,
     async handle(call) {
@@ -50,16 +50,16 @@ function guarded(
   });
 }
 
-function serveFleet(door: FrontDoor, signal: AbortSignal): void {
+function serveFleet(router: FrontDoor, signal: AbortSignal): void {
   const boardFor = sharedWhileUsed<Board>({ lingerMs: LINGER_MS, signal });
-  door.mount(
+  router.mount(
     {
       path: '/console/api/fleet',
       async request(call, { method }, response) {
         if (method !== 'GET') throw new HttpError('MethodNotAllowed', 'use GET', { headers: { allow: 'GET' } });
         for (const access of FOLLOW_FLEET) await call.authorize(access);
         const kinds = { addons: await servedKind(call.hub, Addons), installs: await servedKind(call.hub, Installs) };
-        const board = boardFor(call.signal, (life) => new Board(door.hub.own, kinds, life));
+        const board = boardFor(call.signal, (life) => new Board(router.hub.own, kinds, life));
         if (board.isFull) throw new HttpError('TooManyRequests', 'too many consoles are open on this replica');
         // Without the last, nginx would hold the lines back.
         response.writeHead(200, { ...SAFE_HEADERS, 'content-type': 'application/x-ndjson', 'x-accel-buffering': 'no' });
@@ -73,19 +73,19 @@ function serveFleet(door: FrontDoor, signal: AbortSignal): void {
   );
 }
 
-function serveDetails(door: FrontDoor, inspector: Inspector): void {
-  guarded(door, '/console/api/detail', undefined, (call) =>
+function serveDetails(router: FrontDoor, inspector: Inspector): void {
+  guarded(router, '/console/api/detail', undefined, (call) =>
     detailOf(call, inspector, call.query.get('cluster') ?? '', call.query.get('addon') ?? undefined),
   );
-  guarded(door, '/console/api/rollouts/:name', undefined, (call) => rolloutOf(call, inspector, call.params.name));
-  guarded(door, '/console/api/holds/:name', undefined, (call) => holdOf(call, call.params.name));
-  guarded(door, '/console/api/replicas', LIST_ACTORS, () => replicasOf(inspector).catch(backplaneIsAway));
-  guarded(door, '/console/api/traces', LIST_TRACES, ({ query }) =>
+  guarded(router, '/console/api/rollouts/:name', undefined, (call) => rolloutOf(call, inspector, call.params.name));
+  guarded(router, '/console/api/holds/:name', undefined, (call) => holdOf(call, call.params.name));
+  guarded(router, '/console/api/replicas', LIST_ACTORS, () => replicasOf(inspector).catch(backplaneIsAway));
+  guarded(router, '/console/api/traces', LIST_TRACES, ({ query }) =>
     inspector
       .traces({ about: query.get('about') ?? undefined, failedOnly: query.has('failed'), limit: TRACES_SHOWN })
       .catch(backplaneIsAway),
   );
-  guarded(door, '/console/api/traces/:id', LIST_TRACES, async ({ params: { id = '' }, query }) => {
+  guarded(router, '/console/api/traces/:id', LIST_TRACES, async ({ params: { id = '' }, query }) => {
     const trace = await inspector.trace(id, query.get('about') ?? undefined).catch(backplaneIsAway);
     if (!trace) throw new HttpError('NotFound', 'this trace is not among those that are kept');
     return trace;
@@ -93,27 +93,27 @@ function serveDetails(door: FrontDoor, inspector: Inspector): void {
 }
 
 /** Its page and files hold no data, and a browser cannot send a token for them. */
-function serveBullBoard(door: FrontDoor, backplane: Backplane): void {
+function serveBullBoard(router: FrontDoor, backplane: Backplane): void {
   const load = (): Promise<typeof import('./bull-board.js')> => import('./bull-board.js');
-  open(door, '/console/queues/', async () => (await load()).page());
-  open(door, '/console/queues/static/*', async ({ params }) => (await load()).asset(params['*'] ?? ''));
-  open(door, '/console/queues/*', ({ base }) => redirect(`${base}/console/#/queues`));
-  guarded(door, '/console/queues/api/*', EVERYTHING, async (call) =>
+  open(router, '/console/queues/', async () => (await load()).page());
+  open(router, '/console/queues/static/*', async ({ params }) => (await load()).asset(params['*'] ?? ''));
+  open(router, '/console/queues/*', ({ base }) => redirect(`${base}/console/#/queues`));
+  guarded(router, '/console/queues/api/*', EVERYTHING, async (call) =>
     (await load()).answer(call, await bullQueuesOf(backplane).catch(backplaneIsAway)),
   );
 }
 
 /** Adds the console at `/console/`. It only reads: its buttons call the actions of `/v1`. */
-export function serveConsole(door: FrontDoor, backplane: Backplane, signal: AbortSignal): void {
-  for (const path of ['/', '/console']) open(door, path, ({ base }) => redirect(`${base}/console/`));
-  open(door, '/console/', () => fileIn(WEB, 'index.html', CONSOLE_POLICY));
-  open(door, '/console/:file', ({ params }) => fileIn(WEB, params.file ?? '', CONSOLE_POLICY));
-  guarded(door, '/console/api/viewer', undefined, async (call): Promise<Viewer> => ({
+export function serveConsole(router: FrontDoor, backplane: Backplane, signal: AbortSignal): void {
+  for (const path of ['/', '/console']) open(router, path, ({ base }) => redirect(`${base}/console/`));
+  open(router, '/console/', () => fileIn(WEB, 'index.html', CONSOLE_POLICY));
+  open(router, '/console/:file', ({ params }) => fileIn(WEB, params.file ?? '', CONSOLE_POLICY));
+  guarded(router, '/console/api/viewer', undefined, async (call): Promise<Viewer> => ({
     user: call.caller.user,
     isAdministrator: await call.may(EVERYTHING),
     hasQueues: 'bullQueues' in backplane,
   }));
-  serveFleet(door, signal);
-  serveDetails(door, new Inspector(backplane));
-  serveBullBoard(door, backplane);
+  serveFleet(router, signal);
+  serveDetails(router, new Inspector(backplane));
+  serveBullBoard(router, backplane);
 }

@@ -7,19 +7,19 @@ import { type Clock, pause } from '../../system/clock.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import type { Caller } from '../contract.js';
 import { HttpError } from '../errors.js';
-import { Attempts } from './attempts.js';
+import { FailureLimiter } from './failure-limiter.js';
 import { lifetimeOf } from './jwt.js';
-import type { Creator } from './terms.js';
+import type { Creator } from './token-limits.js';
 import { checkToken, TOKEN_PREFIX } from './tokens.js';
 
-/** How old the hub's word on a token may be: to admit a request, to be reused by open ones, and to keep one open. */
+/** How old the hub's review of a token may be: to accept a request, to be reused by open ones, and to keep one open. */
 const AGES = {
-  hub: { admitMs: 10_000, reuseMs: 5000, trustMs: 60_000 },
-  api: { admitMs: 0, reuseMs: 2000, trustMs: 9000 },
+  hub: { acceptMs: 10_000, reuseMs: 5000, trustMs: 60_000 },
+  api: { acceptMs: 0, reuseMs: 2000, trustMs: 9000 },
 };
 const RECHECK_EVERY_MS = 2000;
 const RIGHTS_REUSE_MS = 5000;
-const REMEMBERED = 10_000;
+const CACHE_SIZE = 10_000;
 
 interface Answer<T> {
   /** When the hub was asked. */
@@ -27,14 +27,14 @@ interface Answer<T> {
   readonly value: Promise<T>;
 }
 
-interface Proof {
+interface Verification {
   /** When the hub was asked. */
   readonly at: number;
   readonly bearer: Creator;
 }
 
-/** A caller who is let in for as long as their token, and the rights in `relyOn`, hold. */
-export interface Admission {
+/** A caller who stays authenticated for as long as their token, and the rights in `relyOn`, hold. */
+export interface Authentication {
   readonly caller: Caller;
   relyOn(access: Access): void;
 }
@@ -53,31 +53,31 @@ function unanswered(cause: unknown): never {
 
 /** Finds out from the hub who is calling and what they may do. It keeps hashes of tokens, never tokens. */
 export class Authenticator {
-  readonly #attempts: Attempts<Proof>;
-  readonly #tokens = new LRUCache<string, Answer<Creator | undefined>>({ max: REMEMBERED });
-  readonly #rights = new LRUCache<string, Answer<boolean>>({ max: REMEMBERED });
+  readonly #limiter: FailureLimiter<Verification>;
+  readonly #tokens = new LRUCache<string, Answer<Creator | undefined>>({ max: CACHE_SIZE });
+  readonly #rights = new LRUCache<string, Answer<boolean>>({ max: CACHE_SIZE });
   /** Tokens that worked when last tried. They never wait behind a client's failures. */
-  readonly #proven = new LRUCache<string, true>({ max: REMEMBERED });
+  readonly #proven = new LRUCache<string, true>({ max: CACHE_SIZE });
 
   constructor(
     private readonly hub: KubeApi,
     private readonly clock: Clock,
   ) {
-    this.#attempts = new Attempts(clock);
+    this.#limiter = new FailureLimiter(clock);
   }
 
   /** Throws a 401 or a 429 unless the token is good. `signal` must abort when the request is over. */
-  async admit(token: string, client: string, signal: AbortSignal): Promise<Admission> {
+  async authenticate(token: string, client: string, signal: AbortSignal): Promise<Authentication> {
     const digest = sha256(token);
-    const check = async (): Promise<Proof | undefined> => {
-      const { at, value } = this.#ask(token, agesOf(token).admitMs);
+    const check = async (): Promise<Verification | undefined> => {
+      const { at, value } = this.#ask(token, agesOf(token).acceptMs);
       const bearer = await value.catch(unanswered);
       return bearer && (bearer.expiresAt ?? Infinity) > Date.now() ? { at, bearer } : undefined;
     };
-    const found = await (this.#proven.get(digest) ? check() : this.#attempts.pace(client, digest, check));
+    const found = await (this.#proven.get(digest) ? check() : this.#limiter.pace(client, digest, check));
     if (!found) {
       this.#proven.delete(digest);
-      throw this.#attempts.fail(client);
+      throw this.#limiter.fail(client);
     }
     this.#proven.set(digest, true);
     const ending = childOf(signal);
@@ -89,7 +89,7 @@ export class Authenticator {
 
   /** Counts a failure of some other credential against the client, and gives the answer to it. */
   fail(client: string): HttpError {
-    return this.#attempts.fail(client);
+    return this.#limiter.fail(client);
   }
 
   /** Never cached: a right that was just given or taken counts at once. */

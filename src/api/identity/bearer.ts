@@ -7,9 +7,9 @@ const PROTOCOL_PREFIX = 'base64url.bearer.authorization.k8s.io.';
 /** Moves a token from the subprotocols to `Authorization`, so that it is neither echoed nor passed on. */
 export function liftProtocolToken({ headers }: IncomingMessage): void {
   const offered = headers['sec-websocket-protocol']?.split(',').map((protocol) => protocol.trim()) ?? [];
-  const carrier = offered.find((protocol) => protocol.startsWith(PROTOCOL_PREFIX));
-  if (carrier === undefined) return;
-  headers.authorization ??= `Bearer ${Buffer.from(carrier.slice(PROTOCOL_PREFIX.length), 'base64url').toString()}`;
+  const withToken = offered.find((protocol) => protocol.startsWith(PROTOCOL_PREFIX));
+  if (withToken === undefined) return;
+  headers.authorization ??= `Bearer ${Buffer.from(withToken.slice(PROTOCOL_PREFIX.length), 'base64url').toString()}`;
   const others = offered.filter((protocol) => !protocol.startsWith(PROTOCOL_PREFIX));
   if (others.length > 0) headers['sec-websocket-protocol'] = others.join(', ');
   else delete headers['sec-websocket-protocol'];

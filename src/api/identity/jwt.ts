@@ -13,7 +13,7 @@ const claims = z.object({
   'kubernetes.io': z.object({ pod: anything, secret: anything, node: anything }).optional(),
 });
 
-/** What a token says of its own end. No signature is checked here, so the hub must have accepted the token. */
+/** The expiry that a token claims. No signature is checked here, so the hub must have accepted the token. */
 export function lifetimeOf(token: string): Pick<Caller, 'expiresAt' | 'isBound'> {
   const found = readStored(claims, Buffer.from(COMPACT.exec(token)?.[1] ?? '', 'base64url').toString());
   if (!found) return {};

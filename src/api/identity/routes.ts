@@ -14,8 +14,8 @@ function whoami({ caller }: Call): object {
 }
 
 /** A user's own tokens are theirs to see and revoke. Anyone else's take the right to do so with kubectl. */
-export function serveIdentity(door: FrontDoor): void {
-  const hub = door.hub.own;
+export function serveIdentity(router: FrontDoor): void {
+  const hub = router.hub.own;
   const ownerFor = async (call: Call, verb: string, name?: string): Promise<string | undefined> =>
     (await call.may(accessTo(ApiTokens, verb, { name }))) ? undefined : call.caller.user;
 
@@ -36,21 +36,21 @@ export function serveIdentity(door: FrontDoor): void {
     if (!isRevoked) throw new HttpError('NotFound', `you have no token with the id ${JSON.stringify(id)}`);
   }
 
-  door.route({
+  router.route({
     method: 'GET',
     path: '/v1/whoami',
     description: 'Who the caller is',
     admitsScoped: true,
     handle: whoami,
   });
-  door.view({
+  router.view({
     id: 'token',
     plural: 'tokens',
     description: "The caller's API tokens, or everyone's for those who may list APITokens on the hub.",
     item: tokenSummary,
     list: async (call) => listTokens(hub, await ownerFor(call, 'list')),
   });
-  door.route({
+  router.route({
     method: 'POST',
     path: '/v1/tokens',
     description:
@@ -59,7 +59,7 @@ export function serveIdentity(door: FrontDoor): void {
     beforeBody: () => SMALL_BODY,
     handle: create,
   });
-  door.route({
+  router.route({
     method: 'DELETE',
     path: '/v1/tokens/:id',
     description: 'Revokes an API token',

@@ -11,7 +11,7 @@ import { type ApiToken, ApiTokens, LONG_LIVED_TOKENS } from '../../resources/tok
 import { compareVersions } from '../../system/versions.js';
 import type { Call } from '../contract.js';
 import { HttpError, parseInput } from '../errors.js';
-import { type Creator, type Terms, termsOf } from './terms.js';
+import { type Creator, type TokenLimits, tokenLimitsFor } from './token-limits.js';
 
 export const TOKENS_PER_USER = 50;
 const FORMAT_VERSION = 1;
@@ -49,7 +49,7 @@ export const tokenSummary = z.object({
 });
 export type TokenSummary = z.infer<typeof tokenSummary>;
 
-export interface NewToken extends TokenSummary, Pick<Terms, 'notice'> {
+export interface NewToken extends TokenSummary, Pick<TokenLimits, 'notice'> {
   /** It is in this answer and nowhere else, ever. */
   readonly token: string;
 }
@@ -93,7 +93,7 @@ async function ownerIsGone(api: KubeApi, { user, uid }: Pick<Identity, 'user' | 
 /** Makes a token that stands for its creator. */
 export async function createToken(api: KubeApi, creator: Creator, request: TokenRequest = {}): Promise<NewToken> {
   const { description } = parseInput(tokenRequest, request);
-  const { notice, ...terms } = termsOf(creator, request, Date.now());
+  const { notice, ...limits } = tokenLimitsFor(creator, request, Date.now());
   const { user, groups, extra } = creator;
   const tooMany = new HttpError('MaxLimitExceeded', `${user} has ${TOKENS_PER_USER} tokens already: revoke one first`);
   if ((await purgeTokens(api, user)).kept >= TOKENS_PER_USER) throw tooMany;
@@ -104,7 +104,7 @@ export async function createToken(api: KubeApi, creator: Creator, request: Token
   const token = `${TOKEN_PREFIX}${id}_${randomBytes(32).toString('hex')}`;
   const record = await api.create(ApiTokens, {
     metadata: { name: id, labels: { ...OWN_LABELS, [TOKEN_OWNER]: ownerLabel(user) } },
-    spec: { version: FORMAT_VERSION, sha256: sha256(token), user, uid, groups, extra, description, ...terms },
+    spec: { version: FORMAT_VERSION, sha256: sha256(token), user, uid, groups, extra, description, ...limits },
   });
 
   // Requests can race, on any replicas. The hub's order of writes says which of them came too late.

@@ -19,8 +19,8 @@ export interface Advertised {
 /** A pod has one interface besides loopback. An IPv4 listener cannot be reached at an IPv6 address. */
 function hostAmong(interfaces: Interfaces, listened: string | undefined): string {
   const all = Object.values(interfaces).flatMap((addresses) => addresses ?? []);
-  const routed = all.filter(({ internal, address }) => !internal && !/^(fe80:|169\.254\.)/i.test(address));
-  const usable = listened === '0.0.0.0' ? routed.filter(({ family }) => family === 'IPv4') : routed;
+  const registered = all.filter(({ internal, address }) => !internal && !/^(fe80:|169\.254\.)/i.test(address));
+  const usable = listened === '0.0.0.0' ? registered.filter(({ family }) => family === 'IPv4') : registered;
   return (usable.find(({ family }) => family === 'IPv4') ?? usable[0])?.address ?? '127.0.0.1';
 }
 
@@ -39,14 +39,14 @@ const derive = (key: Buffer, purpose: string, origin: string): Buffer =>
   createHmac('sha256', key).update(`${purpose} ${origin}`).digest();
 
 /** An origin as it is kept in Redis, where whoever can write must not be able to name another. */
-export function sealed(origin: string, key: Buffer): string {
+export function signedAddress(origin: string, key: Buffer): string {
   return `v1 ${origin} ${derive(key, 'address', origin).toString('base64url')}`;
 }
 
-/** The origin, if a replica sealed it. */
-export function unsealed(address: string, key: Buffer): string | undefined {
+/** The origin, if a replica signed it. */
+export function verifiedOrigin(address: string, key: Buffer): string | undefined {
   const origin = address.split(' ')[1] ?? '';
-  const [given, wanted] = [Buffer.from(address), Buffer.from(sealed(origin, key))];
+  const [given, wanted] = [Buffer.from(address), Buffer.from(signedAddress(origin, key))];
   return given.length === wanted.length && timingSafeEqual(given, wanted) ? origin : undefined;
 }
 

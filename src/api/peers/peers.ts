@@ -6,7 +6,7 @@ import { relayServer } from '../../adapters/streams/serve.js';
 import type { Relay } from '../../kube/relay.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
-import { linkKey, sealed, unsealed } from './address.js';
+import { linkKey, signedAddress, verifiedOrigin } from './address.js';
 import { peerAcceptor, PeerLink } from './link.js';
 
 const ASK_MS = { likely: 1000, everyone: 2000 };
@@ -26,7 +26,7 @@ export interface PeerOptions {
   readonly signal: AbortSignal;
 }
 
-interface Standing {
+interface Membership {
   readonly origin: string;
   readonly key: Buffer;
   readonly accept: (socket: Duplex) => void;
@@ -42,8 +42,8 @@ export class Peers {
   /** Which origin last said yes to each question. */
   readonly #likely = new LRUCache<string, string>({ max: 20_000 });
   readonly #searches = new Map<string, Promise<PeerLink | undefined>>();
-  readonly #troubles = new WeakSet<PeerLink>();
-  #standing: Standing | undefined;
+  readonly #unreachable = new WeakSet<PeerLink>();
+  #membership: Membership | undefined;
 
   constructor(private readonly options: PeerOptions) {
     // A replica that vanishes with its machine closes nothing, so its connections end when its session does.
@@ -57,18 +57,18 @@ export class Peers {
   /** Starts to dial and to accept with this key. Connections made with another end. */
   join(origin: string, key: Buffer): void {
     const { directory, relay, signal } = this.options;
-    if (signal.aborted || this.#standing?.key.equals(key)) return;
+    if (signal.aborted || this.#membership?.key.equals(key)) return;
     this.#leave();
     const ending = childOf();
     const accept = peerAcceptor(linkKey(origin, key), relayServer(relay), ending.signal);
-    this.#standing = { origin, key, accept, ending };
-    directory.advertise(sealed(origin, key));
+    this.#membership = { origin, key, accept, ending };
+    directory.advertise(signedAddress(origin, key));
   }
 
   /** Takes a connection that claims to come from another replica, unless there is no key yet to check it with. */
   accept(socket: Duplex): boolean {
-    this.#standing?.accept(socket);
-    return this.#standing !== undefined;
+    this.#membership?.accept(socket);
+    return this.#membership !== undefined;
   }
 
   /** A replica that answers this path with 204. A burst shares one search, or each would open a connection to all. */
@@ -111,15 +111,15 @@ export class Peers {
     const cancel = deadline(withinMs, () => asking.abort(new Error('it does not answer')));
     try {
       const reply = await link.relay({ method, path, headers: {}, signal: asking.signal });
-      this.#troubles.delete(link);
+      this.#unreachable.delete(link);
       if (reply.is === 'answer') reply.body.resume();
       return reply.is === 'answer' && reply.status === 204;
     } catch (error) {
       const cause = messageOf(error);
-      if (!this.#troubles.has(link) && !this.options.signal.aborted) {
+      if (!this.#unreachable.has(link) && !this.options.signal.aborted) {
         this.options.log.warn({ peer: link.origin, cause }, 'cannot reach another replica; see --advertise');
       }
-      this.#troubles.add(link);
+      this.#unreachable.add(link);
       return false;
     } finally {
       cancel();
@@ -127,9 +127,11 @@ export class Peers {
   }
 
   #current(): PeerLink[] {
-    if (!this.#standing) return [];
-    const { key, origin: own } = this.#standing;
-    const origins = new Set(this.options.directory.advertised().flatMap((address) => unsealed(address, key) ?? []));
+    if (!this.#membership) return [];
+    const { key, origin: own } = this.#membership;
+    const origins = new Set(
+      this.options.directory.advertised().flatMap((address) => verifiedOrigin(address, key) ?? []),
+    );
     origins.delete(own);
     for (const [origin, link] of this.#links) {
       if (origins.delete(origin)) continue;
@@ -141,8 +143,8 @@ export class Peers {
   }
 
   #leave(): void {
-    this.#standing?.ending.abort();
-    this.#standing = undefined;
+    this.#membership?.ending.abort();
+    this.#membership = undefined;
     for (const link of this.#links.values()) link.close();
     this.#links.clear();
   }

@@ -9,14 +9,14 @@ import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import { ServedCluster } from '../proxy/served.js';
-import { Landings } from '../tunnel/landings.js';
+import { TunnelSessions } from '../tunnel/sessions.js';
 import { type Directory, Peers } from './peers.js';
 
-/** Long enough for an agent to dial again, and shorter than a probe, so that the probe learns the cause. */
+/** Long enough for a tunnel agent to dial again, and shorter than a probe, so that the probe learns the cause. */
 const ARRIVAL_MS = 3000;
 const TUNNEL_UPGRADE = 'troupe-tunnel/1';
 
-export interface SwitchboardOptions {
+export interface PeerRouterOptions {
   readonly hub: KubeApi;
   readonly namespace: string;
   readonly directory: Directory;
@@ -25,21 +25,21 @@ export interface SwitchboardOptions {
 }
 
 /**
- * Connects what arrives at one replica with what another holds. A request goes to the replica that runs its cluster,
- * which alone has the credentials; that one's connections go to the replica on which the cluster's agent has landed.
+ * Routes requests between replicas. A request goes to the replica that runs its cluster,
+ * which alone has the credentials; that one's connections go to the replica that holds the cluster's tunnel.
  *
  * Replicas ask each other `/runs/NAME` and `/holds/NAME`, use `/clusters/NAME/…` and `/tunnels/NAME`, and tell of
  * `/arrivals/NAME`.
  */
 export class Switchboard {
   readonly peers: Peers;
-  readonly landings: Landings;
+  readonly landings: TunnelSessions;
   readonly #served = new Map<string, ServedCluster>();
   readonly #arrivals = new EventEmitter().setMaxListeners(0);
 
-  constructor(private readonly options: SwitchboardOptions) {
+  constructor(private readonly options: PeerRouterOptions) {
     this.peers = new Peers({ ...options, relay: (request) => this.#answer(request) });
-    this.landings = new Landings({
+    this.landings = new TunnelSessions({
       ...options,
       onArrival: (cluster) => {
         this.#noteArrival(cluster);

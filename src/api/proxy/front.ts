@@ -8,10 +8,10 @@ import { conditionOf } from '../../resources/conditions.js';
 import { type Access, accessTo } from '../../resources/identity.js';
 import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { pause, systemClock } from '../../system/clock.js';
-import type { Call, Mount } from '../contract.js';
+import type { Call, RawHandler } from '../contract.js';
 import { HttpError } from '../errors.js';
+import { FairSemaphore, REQUESTS_PER_USER, type SemaphoreLimits } from '../fair-semaphore.js';
 import type { Switchboard } from '../peers/switchboard.js';
-import { type TurnLimits, Turns, USER_TURNS } from '../turns.js';
 import { asCaller, forCaller, targetOf } from './rules.js';
 
 /** A fail-over takes less. */
@@ -20,8 +20,8 @@ const LOOK_EVERY_MS = 250;
 const LOOKS_PER_READ = 8;
 
 /** Over all clusters, each of which has limits of its own. A request never waits, since those ahead may be watches. */
-export const PROXY_TURNS: TurnLimits = {
-  ...USER_TURNS,
+export const PROXY_REQUESTS: SemaphoreLimits = {
+  ...REQUESTS_PER_USER,
   atOnce: 2000,
   inAll: 4000,
   withinMs: 0,
@@ -50,14 +50,14 @@ async function assertExpected(hub: KubeApi, name: string): Promise<void> {
 }
 
 /** `/k8s/clusters/NAME`: a member's API, as the caller. */
-export function proxyMount(switchboard: Pick<Switchboard, 'relayTo'>, hub: KubeApi): Mount {
-  const turns = new Turns(systemClock, PROXY_TURNS);
+export function proxyMount(peerRouter: Pick<Switchboard, 'relayTo'>, hub: KubeApi): RawHandler {
+  const semaphore = new FairSemaphore(systemClock, PROXY_REQUESTS);
   const awaitOwner = async (cluster: string, signal: AbortSignal): Promise<Relay> => {
     const until = performance.now() + HAND_OVER_MS;
     for (let looks = 0; performance.now() < until && !signal.aborted; looks++) {
       if (looks % LOOKS_PER_READ === 0) await assertExpected(hub.within({ signal }), cluster);
       await pause(LOOK_EVERY_MS, signal);
-      const relay = await switchboard.relayTo(cluster);
+      const relay = await peerRouter.relayTo(cluster);
       if (relay) return relay;
     }
     throw new ApiError(503, `no replica that this one can reach runs the cluster ${cluster}; see --advertise`);
@@ -69,10 +69,10 @@ export function proxyMount(switchboard: Pick<Switchboard, 'relayTo'>, hub: KubeA
     const { cluster, path } = target;
     call.note({ cluster });
     await call.authorize(proxyAccess(cluster));
-    await turns.take(call.caller.user, call.signal);
+    await semaphore.acquire(call.caller.user, call.signal);
     const forward: Relay = async (request) => {
       const outgoing = asCaller({ ...request, path }, call.caller);
-      const relay = (await switchboard.relayTo(cluster)) ?? (await awaitOwner(cluster, request.signal));
+      const relay = (await peerRouter.relayTo(cluster)) ?? (await awaitOwner(cluster, request.signal));
       call.signal.throwIfAborted();
       return relay(outgoing);
     };

@@ -18,18 +18,18 @@ export function yamlReply(remark: string, notice: string | undefined, yaml: stri
 
 export const clusterName = z.string().refine(isDnsLabel, 'it is not the name of a cluster');
 
-const terms = tokenRequest.pick({ ttl: true });
-const request = terms.extend({ cluster: clusterName });
+const limits = tokenRequest.pick({ ttl: true });
+const request = limits.extend({ cluster: clusterName });
 const description = 'A kubeconfig for the proxy, with a new API token that is good for this cluster alone.';
 
 /** The route is for those who may use a cluster's proxy, but not read its ManagedCluster as an action needs. */
-export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void {
+export function serveKubeconfigs(router: FrontDoor, files: CertificateFiles): void {
   const generate = async (call: Call, { cluster, ttl }: z.infer<typeof request>): Promise<Reply> => {
     call.note({ cluster });
     await call.authorize(proxyAccess(cluster));
     const access = { ...frontAddressAt(call.base, files), clusters: [cluster] };
     assertProxyAccess(access);
-    const hub = door.hub.own;
+    const hub = router.hub.own;
     if (!(await hub.get(ManagedClusters, { name: cluster }))) {
       throw new HttpError('NotFound', `there is no cluster named ${cluster}`, { field: 'cluster' });
     }
@@ -42,7 +42,7 @@ export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void
     return yamlReply(`The token ${id} expires at ${expiresAt}.`, notice, proxyKubeconfig({ ...access, token }));
   };
 
-  door.route({
+  router.route({
     method: 'POST',
     path: '/v1/kubeconfigs',
     description,
@@ -50,11 +50,11 @@ export function serveKubeconfigs(door: FrontDoor, files: CertificateFiles): void
     beforeBody: () => SMALL_BODY,
     handle: (call) => generate(call, parseInput(request, call.body ?? {})),
   });
-  door.action({
+  router.action({
     kind: ManagedClusters,
     name: 'kubeconfig',
     description,
-    input: terms,
+    input: limits,
     run: (call, { metadata }, { ttl }) => generate(call, { cluster: metadata.name, ttl }),
   });
 }

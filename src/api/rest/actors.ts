@@ -15,16 +15,16 @@ async function inspect<T>(call: Call, read: () => Promise<T>): Promise<T> {
   });
 }
 
-export function serveActors(door: FrontDoor, inspector: Inspector): void {
+export function serveActors(router: FrontDoor, inspector: Inspector): void {
   const text = z.string();
-  door.view({
+  router.view({
     id: 'actor',
     plural: 'actors',
     description: 'The actors that are running, each with its replica.',
     item: z.object({ id: text, kind: text, replica: text, session: text, epoch: z.int() }),
     list: (call) => inspect(call, () => inspector.actors()),
   });
-  door.view({
+  router.view({
     id: 'replica',
     plural: 'replicas',
     description: 'The replicas, by session, with how many actors of each kind they run.',

@@ -80,7 +80,7 @@ export function viewed(base: string, type: ComputedType, item: Item): Item {
 
 /** Answers lists. Stored objects are read from the hub each time, as the caller: there is no cache to leak from. */
 export class Lists {
-  readonly #turn = pLimit(AT_ONCE);
+  readonly #limitConcurrency = pLimit(AT_ONCE);
 
   constructor(private readonly hub: HubAccess) {}
 
@@ -103,11 +103,11 @@ export class Lists {
     const isCounted = query.filters.length === (namespace !== undefined && name === undefined ? 1 : 0);
     const source = (cursor: string | undefined): AsyncIterable<Batch<Resource>> =>
       this.#batches(call, type, { selection, isCounted }, cursor);
-    if (this.#turn.pendingCount >= LONGEST_QUEUE) {
+    if (this.#limitConcurrency.pendingCount >= LONGEST_QUEUE) {
       throw new HttpError('TooManyRequests', `${LONGEST_QUEUE} lists are waiting on this replica`);
     }
     const [page, rights, mayCreate] = await Promise.all([
-      this.#turn(() => pageOf(source, query)),
+      this.#limitConcurrency(() => pageOf(source, query)),
       rightsOver(call, type, { namespace, name }),
       call.may(accessTo(type.kind, 'create', { namespace })),
     ]);

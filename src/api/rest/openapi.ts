@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Routed } from '../app.js';
+import type { RegisteredRoute } from '../app.js';
 import { ERROR_CODES } from '../errors.js';
 import type { Catalog, ResourceType, StoredType } from './catalog.js';
 import { jsonSchemaOf, shapeOf } from './fields.js';
@@ -127,7 +127,7 @@ function componentOf(type: ResourceType): object {
   };
 }
 
-export function openApiOf(base: string, { types }: Catalog, routes: readonly Routed[]): object {
+export function openApiOf(base: string, { types }: Catalog, routes: readonly RegisteredRoute[]): object {
   const paths: Paths = Object.fromEntries(types.flatMap((type) => Object.entries(pathsOf(type))));
   for (const { route, open } of routes) {
     if (route.description === undefined) continue;

@@ -23,9 +23,9 @@ function root(base: string, { types }: Catalog): object {
   return { type: 'apiRoot', id: 'v1', links: { self: `${base}/v1`, ...others, ...collections } };
 }
 
-/** `/v1`, for whatever types the door's catalog has by the time of a request. */
-export function serveRest(door: FrontDoor): void {
-  const { catalog, hub } = door;
+/** `/v1`, for whatever types the router's catalog has by the time of a request. */
+export function serveRest(router: FrontDoor): void {
+  const { catalog, hub } = router;
   const [lists, objects] = [new Lists(hub), new Objects(hub)];
 
   async function read(call: Request): Promise<object> {
@@ -51,9 +51,9 @@ export function serveRest(door: FrontDoor): void {
   }
 
   for (const path of ['/v1/:plural', '/v1/:plural/*']) {
-    door.route({ method: 'GET', path, handle: read });
+    router.route({ method: 'GET', path, handle: read });
     for (const method of ['POST', 'PUT', 'PATCH', 'DELETE'] as const) {
-      door.route({
+      router.route({
         method,
         path,
         beforeBody: (call) => authorizeChange(call, changeOf(method, call)),
@@ -66,10 +66,14 @@ export function serveRest(door: FrontDoor): void {
       });
     }
   }
-  for (const path of ['/v1', '/v1/']) door.route({ method: 'GET', path, handle: ({ base }) => root(base, catalog) });
-  door.route({ method: 'GET', path: '/v1/openapi.json', handle: ({ base }) => openApiOf(base, catalog, door.routes) });
-  door.view(
-    schemasView(catalog, (path) => door.routes.flatMap(({ route }) => (path.test(route.path) ? route.method : []))),
+  for (const path of ['/v1', '/v1/']) router.route({ method: 'GET', path, handle: ({ base }) => root(base, catalog) });
+  router.route({
+    method: 'GET',
+    path: '/v1/openapi.json',
+    handle: ({ base }) => openApiOf(base, catalog, router.routes),
+  });
+  router.view(
+    schemasView(catalog, (path) => router.routes.flatMap(({ route }) => (path.test(route.path) ? route.method : []))),
   );
-  door.mount(new Subscriptions(catalog, hub), { audited: false });
+  router.mount(new Subscriptions(catalog, hub), { audited: false });
 }

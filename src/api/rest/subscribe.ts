@@ -9,7 +9,7 @@ import { isDnsLabel } from '../../resources/marks.js';
 import { pause } from '../../system/clock.js';
 import { onAbort } from '../../system/signals.js';
 import { queryOf } from '../address.js';
-import type { Call, Mount } from '../contract.js';
+import type { Call, RawHandler } from '../contract.js';
 import { HttpError, httpErrorOf, invalid } from '../errors.js';
 import type { HubAccess } from '../hub-access.js';
 import { Backlogs } from './backlogs.js';
@@ -68,7 +68,7 @@ function keepAlive(socket: WebSocket, send: Send, signal: AbortSignal): void {
 }
 
 /** Changes over a WebSocket. Each type is a watch on the hub as the caller. If an event could be missed, it closes. */
-export class Subscriptions implements Mount {
+export class Subscriptions implements RawHandler {
   readonly path = '/v1/subscribe';
   readonly #open = new Set<Call>();
   readonly #backlogs = new Backlogs();
@@ -78,7 +78,7 @@ export class Subscriptions implements Mount {
     private readonly hub: HubAccess,
   ) {}
 
-  readonly upgrade: Mount['upgrade'] = async (call, request, raw, head) => {
+  readonly upgrade: RawHandler['upgrade'] = async (call, request, raw, head) => {
     this.#count(call);
     const [feeds, { WebSocketServer }] = await Promise.all([this.#feedsFor(call), import('ws')]);
     const server = new WebSocketServer({

@@ -25,7 +25,7 @@ const HANDSHAKE_MS = { first: 3000, later: 10_000 };
 /** A tunnel that breaks sooner counts as a failure, so that one which always does is dialled less and less often. */
 const STEADY_MS = 5000;
 
-export interface AgentOptions {
+export interface TunnelAgentOptions {
   readonly cluster: string;
   /** Tried in turn. */
   readonly servers: readonly URL[];
@@ -64,7 +64,7 @@ export class Agent {
   readonly #accept: (connection: Duplex) => void;
   #key: string | undefined;
 
-  constructor(private readonly options: AgentOptions) {
+  constructor(private readonly options: TunnelAgentOptions) {
     const relay: Relay = (request) =>
       request.path.startsWith('/')
         ? options.member.relay(request).catch((error: unknown) => {
@@ -79,8 +79,8 @@ export class Agent {
   async run(): Promise<void> {
     const { servers, log, signal } = this.options;
     let [failures, lastCause] = [0, ''];
-    for (let turn = 0; !signal.aborted; turn++) {
-      const server = baseOf(servers[turn % servers.length] as URL);
+    for (let dials = 0; !signal.aborted; dials++) {
+      const server = baseOf(servers[dials % servers.length] as URL);
       const attempt = childOf(signal);
       try {
         const limitMs = failures <= 1 ? HANDSHAKE_MS.first : HANDSHAKE_MS.later;

@@ -8,7 +8,7 @@ import type { FrontDoor } from '../door.js';
 import { HttpError, invalid, parseInput } from '../errors.js';
 import { type CertificateFiles, frontAddressAt } from '../proxy/authority.js';
 import { clusterName, yamlReply } from '../proxy/kubeconfigs.js';
-import type { Landings } from './landings.js';
+import type { TunnelSessions } from './sessions.js';
 import { TUNNEL_PATH, TUNNEL_PROTOCOL } from './transport.js';
 
 export interface TunnelRouteOptions extends CertificateFiles {
@@ -24,30 +24,31 @@ const request = z.strictObject({
   image: z.string().optional().describe("Troupe's image, if not that of --agent-image."),
 });
 
-/** Where agents dial in, and where their manifests come from. */
-export function serveTunnels(door: FrontDoor, landings: Landings, options: TunnelRouteOptions): void {
-  door.openMount({
+/** Where tunnel agents dial in, and where their manifests come from. */
+export function serveTunnels(router: FrontDoor, sessions: TunnelSessions, options: TunnelRouteOptions): void {
+  router.openMount({
     path: TUNNEL_PATH,
-    async upgrade(visit, incoming, socket, head) {
-      if (options.observeOnly) throw new HttpError('Unavailable', 'this replica only observes, and takes no agents');
+    async upgrade(info, incoming, socket, head) {
+      if (options.observeOnly)
+        throw new HttpError('Unavailable', 'this replica only observes, and accepts no tunnel agents');
       if (incoming.headers['sec-websocket-protocol'] !== TUNNEL_PROTOCOL) {
         throw new HttpError('BadRequest', `this is where troupe agent connects, with the protocol ${TUNNEL_PROTOCOL}`);
       }
-      const cluster = pathOf(visit.url).slice(TUNNEL_PATH.length + 1);
-      visit.note({ cluster, agent: true });
-      await landings.land(cluster, incoming, { socket, head }).catch((error: unknown) => {
+      const cluster = pathOf(info.url).slice(TUNNEL_PATH.length + 1);
+      info.note({ cluster, agent: true });
+      await sessions.accept(cluster, incoming, { socket, head }).catch((error: unknown) => {
         if (!(error instanceof ApiError)) throw error;
         if (error.code !== 401) throw new HttpError('Unavailable', error.message, { cause: error });
-        const counted = door.failedAttempt(incoming);
+        const counted = router.failedAttempt(incoming);
         if (counted.status !== 401) throw counted;
-        visit.audit(401);
+        info.audit(401);
         throw new HttpError('Unauthorized', error.message);
       });
-      visit.audit(101);
+      info.audit(101);
     },
   });
 
-  door.route({
+  router.route({
     method: 'POST',
     path: '/v1/tunnels',
     description: 'Registers a cluster that dials in, and answers with the manifest that installs its agent.',

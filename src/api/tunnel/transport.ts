@@ -20,26 +20,26 @@ const SESSION_OPTIONS = {
   maxSessionMemory: 512,
   settings: { initialWindowSize: STREAM_WINDOW, maxConcurrentStreams: STREAMS, enablePush: false },
 };
-const BEAT_MS = 1000;
+const HEARTBEAT_MS = 1000;
 /** Leaves half of ten seconds for dialling again. */
-const SILENT_BEATS = 4;
+const MISSED_HEARTBEATS = 4;
 const LINGER_MS = 10_000;
 
 /** A WebSocket that is open, and the connection under it. */
-export interface Carrier {
+export interface TunnelSocket {
   readonly webSocket: WebSocket;
   readonly socket: Duplex;
 }
 
-/** Counts beats instead of reading a clock, so that a stall of this process is not taken for the other's silence. */
-function bytesOf({ webSocket, socket }: Carrier, onBeat?: () => void): Duplex {
+/** Counts heartbeats instead of reading a clock, so that a stall of this process is not taken for the other's silence. */
+function bytesOf({ webSocket, socket }: TunnelSocket, onHeartbeat?: () => void): Duplex {
   let silent = 0;
   // Any bytes show life: on a slow line, a whole message may take longer than this.
   socket.on('data', () => (silent = 0));
   const timer = setInterval(() => {
-    if (++silent > SILENT_BEATS) webSocket.terminate();
-    else onBeat?.();
-  }, BEAT_MS);
+    if (++silent > MISSED_HEARTBEATS) webSocket.terminate();
+    else onHeartbeat?.();
+  }, HEARTBEAT_MS);
   webSocket.once('close', () => clearInterval(timer));
   answerPings(webSocket);
   return createWebSocketStream(webSocket).on('error', () => webSocket.terminate());
@@ -56,7 +56,7 @@ function answerPings(webSocket: WebSocket): void {
 }
 
 /** Neither outlives the other. */
-function tie(session: http2.Http2Session, { webSocket }: Carrier): void {
+function tie(session: http2.Http2Session, { webSocket }: TunnelSocket): void {
   const end = (): void => webSocket.terminate();
   session.on('error', end).on('goaway', end).on('close', end);
   session.once('connect', () => {
@@ -102,9 +102,9 @@ function socketOver(stream: http2.Http2Stream): Duplex {
 }
 
 /** The hub's end. It returns the function that opens a connection to the agent, or nothing once the tunnel is gone. */
-export function hubEnd(carrier: Carrier): () => Duplex | undefined {
-  const session = http2.connect('http://agent', { ...SESSION_OPTIONS, createConnection: () => bytesOf(carrier) });
-  tie(session, carrier);
+export function hubEnd(tunnel: TunnelSocket): () => Duplex | undefined {
+  const session = http2.connect('http://agent', { ...SESSION_OPTIONS, createConnection: () => bytesOf(tunnel) });
+  tie(session, tunnel);
   return () =>
     session.closed || session.destroyed
       ? undefined
@@ -112,9 +112,9 @@ export function hubEnd(carrier: Carrier): () => Duplex | undefined {
 }
 
 /** The agent's end. Whatever address a stream names, it goes to `accept`. */
-export function agentEnd(carrier: Carrier, accept: (connection: Duplex) => void): void {
+export function agentEnd(tunnel: TunnelSocket, accept: (connection: Duplex) => void): void {
   const server = http2.createServer(SESSION_OPTIONS);
-  server.on('session', (session) => tie(session, carrier));
+  server.on('session', (session) => tie(session, tunnel));
   server.on('stream', (stream: http2.ServerHttp2Stream) => {
     const connection = socketOver(stream);
     if (stream.closed || stream.destroyed) return;
@@ -123,6 +123,6 @@ export function agentEnd(carrier: Carrier, accept: (connection: Duplex) => void)
   });
   server.emit(
     'connection',
-    bytesOf(carrier, () => carrier.webSocket.ping()),
+    bytesOf(tunnel, () => tunnel.webSocket.ping()),
   );
 }

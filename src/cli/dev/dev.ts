@@ -21,7 +21,7 @@ async function signInLink({ hub, replicas: [replica] }: Fleet): Promise<string> 
   return `${replica?.url ?? ''}/console/#token=${token}`;
 }
 
-function invitation(lab: Lab, fleet: Fleet, link: string, helm: string): string {
+function instructions(lab: Lab, fleet: Fleet, link: string, helm: string): string {
   const kubeconfig = kubeconfigFor(fleet.hub, { token: lab.adminToken }, [...fleet.members, fleet.spare]);
   return `
 The fleet is up. This link signs you in to its console:
@@ -58,7 +58,7 @@ export async function dev({ exit }: { readonly exit: boolean }): Promise<void> {
     await tour(fleet, say);
     await chartTour(lab, helm, fleet, say);
     if (exit) return 'finished';
-    console.log(invitation(lab, fleet, await signInLink(fleet), helm));
+    console.log(instructions(lab, fleet, await signInLink(fleet), helm));
     await interrupted;
     return 'finished';
   };

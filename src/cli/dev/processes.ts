@@ -6,7 +6,7 @@ import { closeSync, openSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Command, describeExit, runConfined, trustedLimits } from '../../adapters/programs/confined.js';
+import { type Command, describeExit, runProgram, trustedLimits } from '../../adapters/programs/run.js';
 import { MIB } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 
@@ -35,8 +35,8 @@ export async function freePort(): Promise<number> {
   throw new Error(`none of ${PORT_TRIES} ports on loopback could be bound`);
 }
 
-/** Ends a wait at once, where any other error only means "not yet". */
-export class Hopeless extends Error {}
+/** Ends `until` at once, where any other error only means "not yet". */
+export class TerminalError extends Error {}
 
 /** Polls until `check` gives something truthy, and resolves with that. */
 export async function until<T>(
@@ -50,7 +50,7 @@ export async function until<T>(
       const value = await check();
       if (value) return value as NonNullable<Exclude<T, false>>;
     } catch (error) {
-      if (error instanceof Hopeless) throw error;
+      if (error instanceof TerminalError) throw error;
       cause = error;
     }
     if (performance.now() > deadline) {
@@ -62,7 +62,7 @@ export async function until<T>(
 
 /** Runs a tool such as kubectl, and resolves with what it printed. */
 export async function runTool(command: Command): Promise<string> {
-  const exit = await runConfined(command, trustedLimits(600_000, 64 * MIB));
+  const exit = await runProgram(command, trustedLimits(600_000, 64 * MIB));
   if (exit.is === 'exited' && exit.status === 0) return exit.stdout;
   const stderr = exit.is === 'exited' ? `: ${exit.stderr}` : '';
   throw new Error(`${[command.program, ...command.args].join(' ')} ${describeExit(exit)}${stderr}`);
@@ -123,7 +123,7 @@ export class Child {
       `${this.name} ${what}`,
       () => {
         if (!this.#running) {
-          throw new Hopeless(`${this.name} has ended: ${this.log().trim().split('\n').slice(-3).join('\n')}`);
+          throw new TerminalError(`${this.name} has ended: ${this.log().trim().split('\n').slice(-3).join('\n')}`);
         }
         return check();
       },
@@ -144,7 +144,7 @@ export class Processes {
 
   /** Its output goes to `NAME.log`. The user's own Troupe settings are kept from it. */
   start(name: string, command: readonly string[], env: NodeJS.ProcessEnv = {}): Child {
-    if (this.#closed) throw new Hopeless('the fleet has been stopped');
+    if (this.#closed) throw new TerminalError('the fleet has been stopped');
     const inherited = Object.entries(process.env).filter(([key]) => !key.startsWith('TROUPE_'));
     const child = new Child(name, path.join(this.folder, `${name}.log`), command, {
       ...Object.fromEntries(inherited),

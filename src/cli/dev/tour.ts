@@ -35,7 +35,7 @@ export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Flee
     lab.startApiServer(SPARE),
   ]);
   for (const { api } of [...members, spare]) standInForNodes(api);
-  say('The members have no nodes, so no pod really runs: a stand-in reports their workloads as ready');
+  say('The members have no nodes, so no pod really runs: troupe dev reports their workloads as ready');
 
   say('Starting two Troupe replicas, which install the CRDs');
   const starting = ['replica-a', 'replica-b'].map(async (id) =>

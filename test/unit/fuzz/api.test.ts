@@ -6,7 +6,7 @@ import { HttpError } from '../../../src/api/errors.js';
 import { decode, formatOf } from '../../../src/api/formats.js';
 import { bearerOf, liftProtocolToken } from '../../../src/api/identity/bearer.js';
 import { lifetimeOf } from '../../../src/api/identity/jwt.js';
-import { termsOf } from '../../../src/api/identity/terms.js';
+import { tokenLimitsFor } from '../../../src/api/identity/token-limits.js';
 import { checkToken } from '../../../src/api/identity/tokens.js';
 import { asCaller, forCaller, targetOf } from '../../../src/api/proxy/rules.js';
 import { Catalog } from '../../../src/api/rest/catalog.js';
@@ -188,9 +188,9 @@ fuzz(
   'api: no ttl gives a token more life than its maker has',
   textsOf(words('1 9 0 . - e d h m s ms')),
   async (ttl) => {
-    const make = () => unlessRefused(HttpError, () => termsOf({ expiresAt: 3_600_000 }, { ttl }, 0));
-    const terms = await unlessRefused(InvalidField, make);
-    if (terms) expect(Date.parse(terms.expiresAt)).toBeLessThanOrEqual(3_600_000);
+    const make = () => unlessRefused(HttpError, () => tokenLimitsFor({ expiresAt: 3_600_000 }, { ttl }, 0));
+    const limits = await unlessRefused(InvalidField, make);
+    if (limits) expect(Date.parse(limits.expiresAt)).toBeLessThanOrEqual(3_600_000);
   },
 );
 

@@ -8,9 +8,9 @@ import { WebSocket, WebSocketServer } from 'ws';
 import { listen } from '../../../src/adapters/http/listener.js';
 import { exchange } from '../../../src/adapters/streams/exchange.js';
 import { relayServer, serve } from '../../../src/adapters/streams/serve.js';
-import { sealed, unsealed } from '../../../src/api/peers/address.js';
+import { signedAddress, verifiedOrigin } from '../../../src/api/peers/address.js';
 import { peerAcceptor } from '../../../src/api/peers/link.js';
-import { ruleOn } from '../../../src/api/tunnel/admission.js';
+import { authenticateAgent } from '../../../src/api/tunnel/authentication.js';
 import { agentEnd, hubEnd, SOCKET_OPTIONS } from '../../../src/api/tunnel/transport.js';
 import { admissionIn, digestOfPassword } from '../../../src/resources/tunnel.js';
 import { childOf } from '../../../src/system/signals.js';
@@ -207,8 +207,8 @@ fuzz(
 const ORIGIN = 'http://127.0.0.1:1';
 fuzz(
   "streams: only a replica's own seal opens an address",
-  textsOf([...sealed(ORIGIN, KEY).split(/( )/), '2', 'é']),
-  (address) => expect(unsealed(address, KEY)).toBe(address === sealed(ORIGIN, KEY) ? ORIGIN : undefined),
+  textsOf([...signedAddress(ORIGIN, KEY).split(/( )/), '2', 'é']),
+  (address) => expect(verifiedOrigin(address, KEY)).toBe(address === signedAddress(ORIGIN, KEY) ? ORIGIN : undefined),
 );
 
 const PASSWORD = 'a'.repeat(43);
@@ -224,6 +224,6 @@ fuzz(
   ([key, token, text]) => {
     const admission = admissionIn({ data: { admission: Buffer.from(text).toString('base64') } });
     const isRight = key === PASSWORD && admission?.agentKey === digestOfPassword(PASSWORD);
-    expect(ruleOn({ key, token }, admission, new Date()).is).toBe(isRight ? 'known' : 'refused');
+    expect(authenticateAgent({ key, token }, admission, new Date()).is).toBe(isRight ? 'known' : 'refused');
   },
 );

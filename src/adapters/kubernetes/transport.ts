@@ -13,7 +13,7 @@ import { Pool } from '../streams/pool.js';
 import type { Credentials } from './credentials.js';
 import { deadline } from './deadline.js';
 
-export interface WireTimings {
+export interface TransportTimings {
   readonly connectMs: number;
   readonly pingEveryMs: number;
   /** Lengthens the time between pings. */
@@ -21,11 +21,11 @@ export interface WireTimings {
   readonly pongWithinMs: number;
 }
 
-export function pingIntervalMs({ pingEveryMs, pingRestMs }: WireTimings): number {
+export function pingIntervalMs({ pingEveryMs, pingRestMs }: TransportTimings): number {
   return Math.max(pingEveryMs, pingRestMs?.() ?? 0);
 }
 
-export interface WireRequest {
+export interface TransportRequest {
   readonly method: string;
   readonly path: string;
   readonly headers: http.OutgoingHttpHeaders;
@@ -33,7 +33,7 @@ export interface WireRequest {
   readonly signal: AbortSignal;
 }
 
-export interface WireReply {
+export interface TransportReply {
   readonly status: number;
   readonly headers: http.IncomingHttpHeaders;
   readonly body: Readable;
@@ -43,7 +43,7 @@ export interface WireReply {
 export interface Channel {
   /** Whether a peer that falls silent is noticed without a request timing out. */
   readonly pings: boolean;
-  send(request: WireRequest): Promise<WireReply>;
+  send(request: TransportRequest): Promise<TransportReply>;
 }
 
 const WINDOW_BYTES = 4 * MIB;
@@ -61,7 +61,7 @@ class Http2Channel implements Channel {
   constructor(
     readonly session: http2.ClientHttp2Session,
     socket: tls.TLSSocket,
-    timings: WireTimings,
+    timings: TransportTimings,
   ) {
     let cancel: Cancel | undefined;
     const rest = (ms = pingIntervalMs(timings)): void => {
@@ -99,7 +99,7 @@ class Http2Channel implements Channel {
     return !closed && !destroyed && this.#streams < (this.session.remoteSettings.maxConcurrentStreams ?? 100);
   }
 
-  send({ method, path, headers, body, signal }: WireRequest): Promise<WireReply> {
+  send({ method, path, headers, body, signal }: TransportRequest): Promise<TransportReply> {
     return new Promise((resolve, reject) => {
       const stream = this.session.request(
         { ...headers, ':method': method, ':path': path },
@@ -129,8 +129,8 @@ class Http1Channel implements Channel {
     readonly agent: http.Agent,
   ) {}
 
-  send({ body, ...request }: WireRequest): Promise<WireReply> {
-    const reply = new Promise<WireReply>((resolve, reject) => {
+  send({ body, ...request }: TransportRequest): Promise<TransportReply> {
+    const reply = new Promise<TransportReply>((resolve, reject) => {
       (this.server.protocol === 'https:' ? https : http)
         .request(this.server, { ...request, agent: this.agent })
         .on('response', (reply) => resolve({ status: reply.statusCode ?? 0, headers: reply.headers, body: reply }))
@@ -154,7 +154,7 @@ class Http1Channel implements Channel {
  * Kept-alive connections to one server. One HTTP/2 connection carries everything until the server's stream limit is
  * reached. Servers and proxies without HTTP/2 get a pool of HTTP/1.1 connections, and so does a tunnel.
  */
-export class Wire {
+export class Transport {
   readonly #sessions = new Set<Http2Channel>();
   readonly #tunnel: Pool | undefined;
   #http1: Http1Channel | undefined;
@@ -165,7 +165,7 @@ export class Wire {
 
   constructor(
     private readonly server: URL,
-    private readonly timings: WireTimings,
+    private readonly timings: TransportTimings,
     dial?: Dial,
   ) {
     this.#tunnel = dial && new Pool(dial);
@@ -174,7 +174,7 @@ export class Wire {
   /** A channel with room for one more request, if one is open. */
   ready(credentials: Credentials): Channel | undefined {
     if (this.#closed) throw new Error('the connection is closed');
-    // Dialling may wait for the agent, and that wait must come before the gate.
+    // Dialling may wait for the tunnel agent, and that wait must come before the gate.
     if (this.#tunnel) return this.#tunnel.hasIdle ? new Http1Channel(this.server, this.#tunnel) : undefined;
     this.#followCertificate(credentials);
     for (const channel of this.#sessions) if (channel.hasRoom) return channel;

@@ -10,20 +10,20 @@ import { admissionData, admissionIn, TUNNEL_LABEL, tunnelSecretName } from '../.
 import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import { onAbort } from '../../system/signals.js';
-import { ruleOn } from './admission.js';
+import { authenticateAgent } from './authentication.js';
 import { hubEnd, REGISTRATION_HEADER, SOCKET_OPTIONS } from './transport.js';
 
-/** An agent's old and new pod overlap, and a dead tunnel takes seconds to notice. */
+/** A tunnel agent's old and new pod overlap, and a dead tunnel takes seconds to notice. */
 const TUNNELS_PER_CLUSTER = 4;
 const SYNC_MS = 2000;
 
-interface Landing {
+interface TunnelSession {
   readonly keyDigest: string;
   readonly webSocket: WebSocket;
   readonly open: () => Duplex | undefined;
 }
 
-export interface LandingOptions {
+export interface TunnelSessionOptions {
   readonly hub: KubeApi;
   readonly namespace: string;
   readonly log: Logger;
@@ -32,14 +32,14 @@ export interface LandingOptions {
 }
 
 /** The tunnels that end on this replica, whichever replicas run their clusters. */
-export class Landings {
+export class TunnelSessions {
   /** Newest first. */
-  readonly #byCluster = new Map<string, Landing[]>();
+  readonly #byCluster = new Map<string, TunnelSession[]>();
   readonly #server = new WebSocketServer({ ...SOCKET_OPTIONS, noServer: true, clientTracking: false });
   readonly #api: KubeApi;
   #secrets: Cache<Secret> | undefined;
 
-  constructor(private readonly options: LandingOptions) {
+  constructor(private readonly options: TunnelSessionOptions) {
     // Any replica may spend a token. The Secret's version decides between two that try.
     this.#api = options.hub.within({ signal: options.signal, assertEntitled: () => undefined });
     onAbort(options.signal, () => this.#closeWhere(() => true));
@@ -55,8 +55,8 @@ export class Landings {
   }
 
   /** Takes an agent's connection, or throws the `ApiError` to answer it with. */
-  async land(cluster: string, incoming: IncomingMessage, { socket, head }: Upgrade): Promise<void> {
-    const keyDigest = await this.#admit(cluster, incoming);
+  async accept(cluster: string, incoming: IncomingMessage, { socket, head }: Upgrade): Promise<void> {
+    const keyDigest = await this.#authenticate(cluster, incoming);
     this.options.signal.throwIfAborted();
     if (admissionIn(this.#secretOf(cluster))?.agentKey !== keyDigest) {
       throw new ApiError(503, 'the registration has just changed');
@@ -66,29 +66,33 @@ export class Landings {
     });
   }
 
-  async #admit(cluster: string, { headers, headersDistinct }: IncomingMessage): Promise<string> {
+  async #authenticate(cluster: string, { headers, headersDistinct }: IncomingMessage): Promise<string> {
     const secrets = await this.#synced();
     const secret = this.#secretOf(cluster);
     const key = /^Bearer (.+)$/.exec(headers.authorization ?? '')?.[1];
-    const decision = ruleOn({ key, token: headersDistinct[REGISTRATION_HEADER]?.[0] }, admissionIn(secret), new Date());
+    const decision = authenticateAgent(
+      { key, token: headersDistinct[REGISTRATION_HEADER]?.[0] },
+      admissionIn(secret),
+      new Date(),
+    );
     if (decision.is === 'refused') throw new ApiError(401, decision.why);
-    if (decision.is === 'enrol' && secret) {
+    if (decision.is === 'register' && secret) {
       const data = admissionData({ version: 1, agentKey: decision.keyDigest });
       const spent = await this.#api.patch(Secrets, secret, { data }).catch((error: unknown) => {
         throw new ApiError(503, `the registration cannot be recorded: ${messageOf(error)}`);
       });
       secrets.learn(spent);
-      this.options.log.info({ cluster }, 'an agent used its registration token');
+      this.options.log.info({ cluster }, 'a tunnel agent used its registration token');
     }
     return decision.keyDigest;
   }
 
-  #keep(cluster: string, landing: Landing): void {
+  #keep(cluster: string, session: TunnelSession): void {
     const { log, onArrival } = this.options;
-    const all = [landing, ...(this.#byCluster.get(cluster) ?? [])];
+    const all = [session, ...(this.#byCluster.get(cluster) ?? [])];
     this.#byCluster.set(cluster, all);
-    landing.webSocket.once('close', () => {
-      const others = this.#byCluster.get(cluster)?.filter((each) => each !== landing) ?? [];
+    session.webSocket.once('close', () => {
+      const others = this.#byCluster.get(cluster)?.filter((each) => each !== session) ?? [];
       if (others.length > 0) this.#byCluster.set(cluster, others);
       else this.#byCluster.delete(cluster);
       log.info({ cluster }, 'a tunnel closed');
@@ -102,7 +106,7 @@ export class Landings {
     return this.#secrets?.get({ namespace: this.options.namespace, name: tunnelSecretName(cluster) });
   }
 
-  /** Watched only once an agent has come. From a cache, strangers cost the hub nothing, and agents outlast its outages. */
+  /** Watched only once a tunnel agent has dialled. With a cache, failed attempts cost the hub nothing, and tunnels survive its outages. */
   async #synced(): Promise<Cache<Secret>> {
     const { signal } = this.options;
     const secrets = (this.#secrets ??= this.#watch());
@@ -116,16 +120,16 @@ export class Landings {
     const query = { namespace, labelSelector: `${TUNNEL_LABEL}=true` };
     const secrets = Cache.watch(this.#api, { kind: Secrets, query, project: (secret) => secret });
     secrets.subscribe(({ before, after, object }) => {
-      const admitted = admissionIn(after)?.agentKey;
-      if (admitted === admissionIn(before)?.agentKey) return;
-      this.#closeWhere((cluster, key) => tunnelSecretName(cluster) === object.metadata.name && key !== admitted);
+      const currentKey = admissionIn(after)?.agentKey;
+      if (currentKey === admissionIn(before)?.agentKey) return;
+      this.#closeWhere((cluster, key) => tunnelSecretName(cluster) === object.metadata.name && key !== currentKey);
     }, signal);
     return secrets;
   }
 
   #closeWhere(isOver: (cluster: string, keyDigest: string) => boolean): void {
-    for (const [cluster, landings] of this.#byCluster) {
-      for (const { keyDigest, webSocket } of landings) if (isOver(cluster, keyDigest)) webSocket.terminate();
+    for (const [cluster, sessions] of this.#byCluster) {
+      for (const { keyDigest, webSocket } of sessions) if (isOver(cluster, keyDigest)) webSocket.terminate();
     }
   }
 }

@@ -19,7 +19,7 @@ export interface Creator extends Omit<Caller, 'signal'> {
   readonly mayOutlive?: boolean;
 }
 
-export interface Terms extends Pick<ApiToken['spec'], 'expiresAt' | 'cluster' | 'parents'> {
+export interface TokenLimits extends Pick<ApiToken['spec'], 'expiresAt' | 'cluster' | 'parents'> {
   /** Why the life is shorter than the default, if it is. */
   readonly notice?: string;
 }
@@ -41,7 +41,7 @@ function latestExpiry({ token, mayOutlive, expiresAt, isBound }: Creator): numbe
   throw new HttpError('PermissionDenied', `${problem}; the token in use works wherever an API token does`);
 }
 
-function expiryOf(creator: Creator, ttl: string | undefined, now: number): Pick<Terms, 'expiresAt' | 'notice'> {
+function expiryOf(creator: Creator, ttl: string | undefined, now: number): Pick<TokenLimits, 'expiresAt' | 'notice'> {
   const wanted = now + (ttl === undefined ? DEFAULT_LIFE_MS : lifeOf(ttl));
   const latest = latestExpiry(creator);
   const expiresAt = timestampOf(new Date(Math.min(wanted, latest)));
@@ -52,12 +52,12 @@ function expiryOf(creator: Creator, ttl: string | undefined, now: number): Pick<
   throw invalid(code, 'ttl', `the token in use expires sooner, at ${expiresAt}; ${remedy}`);
 }
 
-/** What a new token is good for. One that is made with another API token is never good for more than that one. */
-export function termsOf(
+/** The expiry and scope of a new token. One that is made with another API token is never good for more than that one. */
+export function tokenLimitsFor(
   creator: Creator,
   { ttl, cluster = creator.cluster }: { readonly ttl?: string | undefined; readonly cluster?: string | undefined },
   now: number,
-): Terms {
+): TokenLimits {
   const { token } = creator;
   if (creator.cluster !== undefined && cluster !== creator.cluster) {
     throw invalid('PermissionDenied', 'cluster', `the token in use is good only for ${creator.cluster}`);

@@ -2,7 +2,7 @@ import type { Clock } from '../system/clock.js';
 import { onAbort } from '../system/signals.js';
 import { HttpError } from './errors.js';
 
-export interface TurnLimits {
+export interface SemaphoreLimits {
   /** The weight that one user, and all users, may have in progress. */
   readonly atOnce: number;
   readonly inAll: number;
@@ -14,7 +14,7 @@ export interface TurnLimits {
 }
 
 /** A request holds its body and its reply in memory, so each user has only a few in progress. */
-export const USER_TURNS: TurnLimits = {
+export const REQUESTS_PER_USER: SemaphoreLimits = {
   atOnce: 16,
   inAll: Infinity,
   longestQueue: 2000,
@@ -27,33 +27,33 @@ interface Waiter {
   begin(): void;
 }
 
-interface Lane {
+interface UserQueue {
   used: number;
   readonly waiting: Set<Waiter>;
 }
 
 /** A weighted semaphore with a share for each user. A user's requests begin in order, and users take turns. */
-export class Turns {
+export class FairSemaphore {
   /** Whoever was served last comes last. */
-  readonly #lanes = new Map<string, Lane>();
+  readonly #queues = new Map<string, UserQueue>();
   #used = 0;
 
   constructor(
     private readonly clock: Clock,
-    private readonly limits: TurnLimits = USER_TURNS,
+    private readonly limits: SemaphoreLimits = REQUESTS_PER_USER,
   ) {}
 
-  /** Resolves when the request may begin. Its turn lasts until `over` aborts. None weighs more than a user's share. */
-  async take(user: string, over: AbortSignal, wanted = 1): Promise<void> {
+  /** Resolves when the request may begin, and holds its weight until `over` aborts. The weight is capped at a user's share. */
+  async acquire(user: string, over: AbortSignal, wanted = 1): Promise<void> {
     const { atOnce, longestQueue, withinMs, refusal } = this.limits;
     const crowded = (): HttpError => new HttpError('TooManyRequests', refusal, { headers: { 'retry-after': '1' } });
-    const lane = this.#lanes.get(user) ?? { used: 0, waiting: new Set() };
-    if (lane.waiting.size >= longestQueue) throw crowded();
+    const queue = this.#queues.get(user) ?? { used: 0, waiting: new Set() };
+    if (queue.waiting.size >= longestQueue) throw crowded();
     over.throwIfAborted();
     const weight = Math.min(wanted, atOnce);
     await new Promise<void>((resolve, reject) => {
       const leave = (reason: Error): void => {
-        if (!lane.waiting.delete(waiter)) return;
+        if (!queue.waiting.delete(waiter)) return;
         cancel();
         reject(reason);
         this.#dispatch();
@@ -64,35 +64,35 @@ export class Turns {
         begin: () => {
           cancel();
           resolve();
-          onAbort(over, () => this.#release(lane, weight));
+          onAbort(over, () => this.#release(queue, weight));
         },
       };
       onAbort(over, () => leave(over.reason as Error));
-      lane.waiting.add(waiter);
-      this.#lanes.set(user, lane);
+      queue.waiting.add(waiter);
+      this.#queues.set(user, queue);
       this.#dispatch();
     });
   }
 
-  #release(lane: Lane, weight: number): void {
-    lane.used -= weight;
+  #release(queue: UserQueue, weight: number): void {
+    queue.used -= weight;
     this.#used -= weight;
-    // Not at once: one signal may be ending many turns, and the waits for them.
+    // Not at once: one signal may be freeing many holders and cancelling many waiters.
     queueMicrotask(() => this.#dispatch());
   }
 
   #dispatch(): void {
     const { atOnce, inAll } = this.limits;
-    // A lane that is moved to the end is visited again.
-    for (const [user, lane] of this.#lanes) {
-      const [next] = lane.waiting;
-      if (!next && lane.used === 0) this.#lanes.delete(user);
-      if (!next || lane.used + next.weight > atOnce || this.#used + next.weight > inAll) continue;
-      lane.waiting.delete(next);
-      lane.used += next.weight;
+    // A queue that is moved to the end is visited again.
+    for (const [user, queue] of this.#queues) {
+      const [next] = queue.waiting;
+      if (!next && queue.used === 0) this.#queues.delete(user);
+      if (!next || queue.used + next.weight > atOnce || this.#used + next.weight > inAll) continue;
+      queue.waiting.delete(next);
+      queue.used += next.weight;
       this.#used += next.weight;
-      this.#lanes.delete(user);
-      this.#lanes.set(user, lane);
+      this.#queues.delete(user);
+      this.#queues.set(user, queue);
       next.begin();
     }
   }

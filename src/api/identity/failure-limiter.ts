@@ -6,21 +6,21 @@ import { HttpError } from '../errors.js';
 export const FAILURES_PER_MINUTE = 60;
 const MINUTE_MS = 60_000;
 const CLIENTS = 10_000;
-const SLOW_LANE = { pauseMs: 25, longestQueue: 256 };
+const THROTTLED = { pauseMs: 25, longestQueue: 256 };
 
 interface Client<T> {
   failures: number[];
   inFlight: number;
   /** By the token's digest, whether running or waiting. */
   readonly checks: Map<string, Promise<T | undefined>>;
-  readonly slowLane: LimitFunction;
+  readonly throttle: LimitFunction;
 }
 
 /**
  * Limits the failed attempts of each client. Many users can share an address, so a client past its limit is not shut
  * out: its tokens are checked slowly and one at a time, which spares the hub and still lets a good one in.
  */
-export class Attempts<T> {
+export class FailureLimiter<T> {
   readonly #clients = new LRUCache<string, Client<T>>({ max: CLIENTS });
 
   constructor(private readonly clock: Clock) {}
@@ -47,10 +47,10 @@ export class Attempts<T> {
       client.inFlight++;
       return check().finally(() => client.inFlight--);
     }
-    if (client.slowLane.pendingCount >= SLOW_LANE.longestQueue) throw this.#tooMany(client);
-    return client.slowLane(async () => {
+    if (client.throttle.pendingCount >= THROTTLED.longestQueue) throw this.#tooMany(client);
+    return client.throttle(async () => {
       const result = await check();
-      if (result === undefined) await new Promise<void>((resolve) => this.clock.after(SLOW_LANE.pauseMs, resolve));
+      if (result === undefined) await new Promise<void>((resolve) => this.clock.after(THROTTLED.pauseMs, resolve));
       return result;
     });
   }
@@ -60,7 +60,7 @@ export class Attempts<T> {
       failures: [],
       inFlight: 0,
       checks: new Map(),
-      slowLane: pLimit(1),
+      throttle: pLimit(1),
     };
     client.failures = client.failures.filter((at) => this.clock.now() - at < MINUTE_MS);
     this.#clients.set(address, client);

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { messageOf } from '../system/errors.js';
 import { childOf } from '../system/signals.js';
 import { addressOf, clientOf, type Location, pathOf } from './address.js';
-import type { Call, Visit } from './contract.js';
+import type { Call, CallInfo } from './contract.js';
 import { HttpError, httpErrorOf } from './errors.js';
 import type { HubAccess } from './hub-access.js';
 import { type Authenticator, denial } from './identity/authenticator.js';
@@ -11,7 +11,7 @@ import { bearerOf } from './identity/bearer.js';
 
 const LONGEST_AUDITED_TEXT = 1000;
 
-export interface Desk extends Location {
+export interface RequestDependencies extends Location {
   readonly hub: HubAccess;
   readonly authenticator: Authenticator;
   readonly log: Logger;
@@ -19,9 +19,9 @@ export interface Desk extends Location {
   readonly signal: AbortSignal;
 }
 
-/** The door's side of one request: who it is from, when it is over, and its audit line. */
-export class Reception {
-  readonly visit: Visit;
+/** The router's state for one request: who it is from, when it is over, and its audit line. */
+export class RequestContext {
+  readonly info: CallInfo;
   readonly #over: AbortController;
   readonly #address: string | undefined;
   readonly #details: Record<string, unknown> = {};
@@ -30,52 +30,52 @@ export class Reception {
 
   constructor(
     private readonly request: IncomingMessage,
-    private readonly desk: Desk,
+    private readonly dependencies: RequestDependencies,
   ) {
-    this.#over = childOf(desk.signal);
+    this.#over = childOf(dependencies.signal);
     this.#address = request.socket.remoteAddress;
-    this.visit = {
-      ...addressOf(request, desk),
-      log: desk.log,
+    this.info = {
+      ...addressOf(request, dependencies),
+      log: dependencies.log,
       signal: this.#over.signal,
       note: (details) => void Object.assign(this.#details, details),
       audit: (status) => this.#write(status),
     };
   }
 
-  /** Whose share of the replica the request takes: its user's, or before anyone is admitted, its address's. */
+  /** Whose quota the request counts against: its user's, or without one, its client address's. */
   get account(): string {
     return this.#user === undefined ? `address ${clientOf(this.#address)}` : `user ${this.#user}`;
   }
 
-  /** `admits` says whether a token that is scoped to that cluster is in the right place. */
-  async admit(admits: (cluster: string) => boolean, { audited }: { audited: boolean }): Promise<Call> {
-    const { authenticator, hub } = this.desk;
-    const admission = await authenticator
-      .admit(bearerOf(this.request), clientOf(this.#address), this.visit.signal)
+  /** `allowsScope` says whether a token that is scoped to that cluster may be used here. */
+  async authenticate(allowsScope: (cluster: string) => boolean, { audited }: { audited: boolean }): Promise<Call> {
+    const { authenticator, hub } = this.dependencies;
+    const authentication = await authenticator
+      .authenticate(bearerOf(this.request), clientOf(this.#address), this.info.signal)
       .catch((error: unknown) => {
-        // Only failures within the client's limit, or a stranger could fill the log.
+        // Only failures within the client's limit, or anyone could fill the log.
         if (error instanceof HttpError && error.status === 401) this.#audit = 'due';
         throw error;
       });
-    const { caller } = admission;
+    const { caller } = authentication;
     this.#user = caller.user;
-    this.visit.note({ user: caller.user, groups: caller.groups, tokenId: caller.token?.id });
+    this.info.note({ user: caller.user, groups: caller.groups, tokenId: caller.token?.id });
     if (audited) this.#audit = 'due';
-    if (caller.cluster !== undefined && !admits(caller.cluster)) {
+    if (caller.cluster !== undefined && !allowsScope(caller.cluster)) {
       throw new HttpError('PermissionDenied', `this token is good only for /k8s/clusters/${caller.cluster}`);
     }
     // The end of a request that is over already would never be audited, nor its stream cut.
     caller.signal.throwIfAborted();
     return {
-      ...this.visit,
+      ...this.info,
       caller,
       signal: caller.signal,
       hub: hub.as(caller),
       may: (access) => authenticator.may(caller, access),
       async authorize(access) {
         if (!(await authenticator.may(caller, access))) throw denial(caller, access);
-        admission.relyOn(access);
+        authentication.relyOn(access);
       },
     };
   }
@@ -83,13 +83,13 @@ export class Reception {
   /** What to tell the client. What they are not told is logged. */
   explain(thrown: unknown): HttpError {
     const error = httpErrorOf(thrown);
-    const { log, signal, url } = this.visit;
+    const { log, signal, url } = this.info;
     if (error.cause !== undefined && !signal.aborted) {
       const where = { method: this.request.method, path: pathOf(url) };
       if (error.code === 'ServerError') log.error({ ...where, err: error.cause }, 'a request failed');
       else log.warn({ ...where, cause: messageOf(error.cause) }, 'a request could not be served');
     }
-    this.visit.note({ error: error.code });
+    this.info.note({ error: error.code });
     return error;
   }
 
@@ -103,11 +103,11 @@ export class Reception {
   #write(status: number): void {
     if (this.#audit === 'written') return;
     this.#audit = 'written';
-    const [{ method }, path] = [this.request, pathOf(this.visit.url)];
+    const [{ method }, path] = [this.request, pathOf(this.info.url)];
     const line = { ...this.#details, audit: true, client: this.#address, method, path, status };
     const shortened = Object.entries<unknown>(line).map(
       ([key, value]) => [key, typeof value === 'string' ? value.slice(0, LONGEST_AUDITED_TEXT) : value] as const,
     );
-    this.desk.auditLog.info(Object.fromEntries(shortened), 'audit');
+    this.dependencies.auditLog.info(Object.fromEntries(shortened), 'audit');
   }
 }

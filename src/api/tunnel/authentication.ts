@@ -1,28 +1,32 @@
 import { type Admission, digestOfPassword, fitsDigest, isPassword } from '../../resources/tunnel.js';
 
-/** What an agent shows when it dials. */
-export interface Claim {
+/** What a tunnel agent presents when it dials. */
+export interface AgentCredentials {
   readonly key: string | undefined;
   readonly token: string | undefined;
 }
 
-export type Ruling =
+export type Decision =
   | { readonly is: 'known'; readonly keyDigest: string }
   /** The token is spent by storing this key in its place. */
-  | { readonly is: 'enrol'; readonly keyDigest: string }
+  | { readonly is: 'register'; readonly keyDigest: string }
   | { readonly is: 'refused'; readonly why: string };
 
 /**
- * A registration token admits one agent, once and in time. From then on that agent's own key does, so the token's
+ * A registration token lets one tunnel agent in, once and before it expires. From then on that agent's own key does, so the token's
  * expiry never cuts a cluster off, and a copy of the manifest cannot make a second cluster pass for the first.
  */
-export function ruleOn({ key, token }: Claim, admission: Admission | undefined, now: Date): Ruling {
+export function authenticateAgent(
+  { key, token }: AgentCredentials,
+  admission: Admission | undefined,
+  now: Date,
+): Decision {
   if (key === undefined || !isPassword(key)) return { is: 'refused', why: "an agent's key is needed" };
   const keyDigest = digestOfPassword(key);
   const expiresAt = fitsDigest(token, admission?.token?.digest) ? admission?.token?.expiresAt : undefined;
-  if (expiresAt !== undefined && now < new Date(expiresAt)) return { is: 'enrol', keyDigest };
+  if (expiresAt !== undefined && now < new Date(expiresAt)) return { is: 'register', keyDigest };
   if (fitsDigest(key, admission?.agentKey)) return { is: 'known', keyDigest };
-  // Only the holder of the right token learns more. A stranger cannot even tell whether the cluster exists.
+  // Only the holder of the right token learns more. Anyone else cannot even tell whether the cluster exists.
   const problem = expiresAt ? `expired at ${expiresAt}` : "is missing, used, replaced, or not this cluster's";
   return { is: 'refused', why: `the registration token ${problem}; make a new one with troupe cluster add --tunnel` };
 }
