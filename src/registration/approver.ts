@@ -80,7 +80,7 @@ export class Approver {
       // The approval causes a watch event, and the next reconcile signs.
       if (!has(request, 'Approved')) await this.#approve(request);
       else if (authority) {
-        const certificate = Buffer.from(await issue(authority, decision.certificateRequest)).toString('base64');
+        const certificate = Buffer.from(await issue(authority, decision.csr)).toString('base64');
         this.#requests.learn(await api.patchStatus(SigningRequests, request, { certificate }));
       }
     }

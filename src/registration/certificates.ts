@@ -34,9 +34,7 @@ interface Authority {
   readonly key: KeyObject;
 }
 
-/**
- * The Secret must be labelled as usable. Otherwise anyone who can write a template could sign with any key on the hub.
- */
+/** The Secret must be labelled as usable, or any template author could sign with any key on the hub. */
 export async function loadAuthority(
   api: KubeApi,
   { signingCA: { name, namespace } }: CustomSigner,

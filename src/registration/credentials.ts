@@ -37,7 +37,7 @@ export interface Issuer {
   readonly hubAddress: HubAddress;
 }
 
-interface CredentialSource {
+interface Issuance {
   /** What the credential is made from. When these change, it is issued again. */
   readonly inputs: unknown;
   issue(): Promise<{ files: Record<string, string>; expiresAt: number }>;
@@ -47,12 +47,12 @@ interface CredentialSource {
 export interface Credential {
   readonly name: string;
   readonly namespace: string;
-  resolve(issuer: Issuer): Promise<CredentialSource>;
+  resolve(issuer: Issuer): Promise<Issuance>;
 }
 
 const base64 = (text: string): string => Buffer.from(text).toString('base64');
 
-async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<CredentialSource> {
+async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Issuance> {
   const account = await api.get(ServiceAccounts, accountOf(agent));
   if (account?.metadata.labels?.[AGENT_ADDON_LABEL] !== agent.addon) {
     throw new Error(`the hub has no ServiceAccount ${keyOf(accountOf(agent))} that Troupe made`);
@@ -83,11 +83,7 @@ async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Cred
   };
 }
 
-async function signedCertificate(
-  agent: Agent,
-  signer: CustomSigner,
-  { api, namespace }: Issuer,
-): Promise<CredentialSource> {
+async function signedCertificate(agent: Agent, signer: CustomSigner, { api, namespace }: Issuer): Promise<Issuance> {
   const authority = await loadAuthority(api, signer, namespace);
   const subject = subjectOf(agent, signer);
   return {
@@ -142,17 +138,17 @@ export async function renewed(
   live: Secret | undefined,
   issuer: Issuer,
 ): Promise<Manifest | undefined> {
-  const source = await credential.resolve(issuer);
+  const issuance = await credential.resolve(issuer);
   const annotation = readStored(annotationSchema, annotationOf(live, CREDENTIAL_ANNOTATION));
-  if (annotation?.seal === digestOf([source.inputs, live?.data]) && Date.now() < annotation.renewAt) return undefined;
-  const { files, expiresAt } = await source.issue();
+  if (annotation?.seal === digestOf([issuance.inputs, live?.data]) && Date.now() < annotation.renewAt) return undefined;
+  const { files, expiresAt } = await issuance.issue();
   const data = Object.fromEntries(Object.entries(files).map(([key, content]) => [key, base64(content)]));
   return secretOf(
     credential,
     data,
     JSON.stringify({
       version: 1,
-      seal: digestOf([source.inputs, data]),
+      seal: digestOf([issuance.inputs, data]),
       renewAt: Math.round((Date.now() + expiresAt) / 2),
     }),
   );

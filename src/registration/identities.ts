@@ -142,9 +142,7 @@ export class Identities {
     for (const { kind, object } of objects) await this.options.api.remove(kind, object);
   }
 
-  /**
-   * Deletes forbidden bindings immediately, even while the add-on is paused, and whichever Troupe version made them.
-   */
+  /** Deletes forbidden bindings immediately, even while the add-on is paused. */
   async #removeForbidden(): Promise<Outcome> {
     const { cache } = this.#stores.RoleBinding;
     if (!cache.synced) return revisit(UNSYNCED_RETRY_MS);

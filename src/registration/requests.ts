@@ -17,11 +17,7 @@ const CLIENT_USAGES = ['client auth', 'digital signature', 'key encipherment'];
 
 export type ApprovalDecision =
   /** Without a `signer`, the hub's own controller signs it. */
-  | {
-      readonly is: 'approved';
-      readonly certificateRequest: CertificateRequest;
-      readonly signer: CustomSigner | undefined;
-    }
+  | { readonly is: 'approved'; readonly csr: CertificateRequest; readonly signer: CustomSigner | undefined }
   | { readonly is: 'refused'; readonly why: string };
 
 const sameSet = (a: readonly string[], b: readonly string[]): boolean =>
@@ -63,9 +59,9 @@ export async function decideApproval(
   if (exceedsKib(spec.request, REQUEST_KIB)) {
     return refused(`its request is larger than the limit of ${REQUEST_KIB} KiB`);
   }
-  const certificateRequest = await readRequest(Buffer.from(spec.request, 'base64').toString());
-  if (!certificateRequest) return refused('its request cannot be read');
-  const [asked, allowed] = [certificateRequest.subject, subjectOf(agent, signer)];
+  const csr = await readRequest(Buffer.from(spec.request, 'base64').toString());
+  if (!csr) return refused('its request cannot be read');
+  const [asked, allowed] = [csr.subject, subjectOf(agent, signer)];
   // Older versions of OCM's agent add system:authenticated, which every authenticated user has anyway.
   const withoutAuthenticated = (groups: readonly string[]): string[] =>
     groups.filter((group) => group !== 'system:authenticated');
@@ -74,8 +70,8 @@ export async function decideApproval(
     sameSet(withoutAuthenticated(asked.groups), withoutAuthenticated(allowed.groups)) &&
     sameSet(asked.units, allowed.units);
   if (!isTheSubject) return refused('its subject is not the registered one');
-  if (certificateRequest.dnsNames.some((name) => name !== dnsNameOf(agent))) {
+  if (csr.dnsNames.some((name) => name !== dnsNameOf(agent))) {
     return refused('it asks for other names than its own');
   }
-  return { is: 'approved', certificateRequest, signer };
+  return { is: 'approved', csr, signer };
 }

@@ -19,11 +19,8 @@ export class SeaweedActors implements ActorKind<never> {
   watchCluster(cluster: string, options: Pick<ClusterWatchOptions, 'api' | 'signal' | 'onProblem'>): void {
     if (options.signal.aborted) return;
     const onKeysChanged = (): void => this.#listeners.forEach((listener) => listener());
-    const watches = new ClusterWatches({
-      ...options,
-      onKeysChanged,
-      enqueue: (key) => this.#enqueuers.get(`${cluster}/${key}`)?.(),
-    });
+    const enqueue = (key: string): void => this.#enqueuers.get(`${cluster}/${key}`)?.();
+    const watches = new ClusterWatches({ ...options, onKeysChanged, enqueue });
     this.#clusters.set(cluster, watches);
     options.signal.addEventListener('abort', () => {
       if (this.#clusters.get(cluster) === watches) this.#clusters.delete(cluster);

@@ -8,7 +8,7 @@ import {
   type Verdict,
   type Warnings,
 } from '../index.js';
-import { CronJobs, type Seaweed, Seaweeds, ServiceMonitors } from './kinds.js';
+import { CronJobs, type Seaweed, Seaweeds } from './kinds.js';
 import { findUnlabelled, observe, outputOf } from './observe.js';
 import type { OperatorWatch } from './operator-watch.js';
 import {
@@ -22,7 +22,6 @@ import {
   supportedCondition,
 } from './plan/conditions.js';
 import { jobStateOf, type Progress } from './plan/job-progress.js';
-import { progressIn } from './plan/migration.js';
 import type { ObservedState } from './plan/observed-state.js';
 import { unmanagedCondition } from './plan/operator.js';
 import {
@@ -91,10 +90,10 @@ async function jobConditions(
   observed: ObservedState,
   refusals: Refusals,
 ): Promise<Verdict[]> {
-  const { seaweed, migration, drain, wanted } = desired;
+  const { migration, drain, wanted } = desired;
   const failureOf = async (progress: Progress | undefined): Promise<string | undefined> =>
     progress?.is === 'failed' ? outputOf(api, progress.job.name, observed) : undefined;
-  const conditions = migratingCondition(migration, seaweed, observed, await failureOf(progressIn(migration)));
+  const conditions = migratingCondition(desired, observed, await failureOf(migration.progress));
   if (drain) conditions.push(drainingCondition(drain, await failureOf(drain)));
   if (wanted.some(({ kind }) => kind === CronJobs)) {
     const job = lastBalanceJob(observed);
@@ -106,7 +105,7 @@ async function jobConditions(
 }
 
 function requeueAfterMs({ drain, migration }: DesiredState, shouldRetry: boolean): number {
-  const attempts = [drain, progressIn(migration)];
+  const attempts = [drain, migration.progress];
   const waits = [
     ...(shouldRetry ? [RETRY_MS] : []),
     ...(migration.is === 'stopping' || migration.next ? [POLL_MS] : []),
@@ -148,13 +147,12 @@ async function deploy(
 
   const { counts, condition } = readinessOf(desired, observed);
   const blockers = [...refusals.children, ...plan.conflicts];
-  const lacksMonitors = !observed.hasMonitors && desired.wanted.some(({ kind }) => kind === ServiceMonitors);
-  const shouldRetry = refusals.children.length + expansionErrors.length > 0 || lacksMonitors;
+  const shouldRetry = refusals.children.length + expansionErrors.length > 0 || desired.lacksMonitors;
   return {
     counts,
     conditions: [
       blockers.length > 0 ? notReady('Blocked', examples(blockers, 3)) : condition,
-      supportedCondition(owner, ineffectiveFieldsOf(desired, observed)),
+      supportedCondition(owner, ineffectiveFieldsOf(desired)),
       storageCondition([...plan.conflicts, ...expansionErrors, ...resizing.problems]),
       ...filerDurableCondition(desired),
       ...(await jobConditions(api, desired, observed, refusals)),

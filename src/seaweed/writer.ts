@@ -1,22 +1,15 @@
 import { ApiError, type KubeApi } from '../index.js';
 import { Claims, type Live, StatefulSets, WORKLOADS } from './kinds.js';
 import { COMPONENT, MIGRATION, TEMPLATE_HASH } from './labels.js';
-import {
-  adoptionConflict,
-  draftOf,
-  templateHashOf,
-  updateOf,
-  type UpdateOptions,
-  updateOptionsOf,
-} from './plan/changes.js';
+import { adoptionConflict, draftOf, templateHashOf, type Update, updateOf } from './plan/changes.js';
 import { claimSettingsOf } from './plan/filer.js';
-import { type MigrationRecord, saveClaimIn } from './plan/migration.js';
+import type { MigrationRecord } from './plan/migration.js';
 import type { LiveChild, ObservedState } from './plan/observed-state.js';
 import type { Expansion } from './plan/storage.js';
 import type { Child } from './render/child.js';
 import { idOf } from './render/children.js';
 import { RETAIN_CLAIMS } from './render/components.js';
-import { saveClaimOf } from './render/migration.js';
+import { saveClaimNameOf, saveClaimOf } from './render/migration.js';
 import type { ValidSeaweed } from './spec/schema.js';
 
 const isWebhookDown = ({ message }: ApiError): boolean => message.includes('failed calling webhook');
@@ -53,7 +46,7 @@ export class Writer {
     const changing = children.filter((child) => {
       const live = this.observed.get(child);
       if (!WORKLOADS.includes(child.kind) || !child.template) return false;
-      return !live || updateOf(child, live, this.#updateOptionsFor(child))?.writesTemplate;
+      return !live || this.#updateOf(child, live)?.writesTemplate;
     });
     const problems = changing.map(async (child) => {
       // Use another name, or the apply would validate a merge of this object and the live one.
@@ -75,12 +68,7 @@ export class Writer {
     const conflict = live && adoptionConflict(child, live, this.observed.owner);
     if (conflict) return `${idOf(child)} exists already, and ${conflict}`;
     if (live?.metadata.deletionTimestamp) return undefined;
-    try {
-      await (live ? this.#update(child, live) : this.#create(child));
-      return undefined;
-    } catch (error) {
-      return refusalIn(error);
-    }
+    return this.#write(child, live).then(() => undefined, refusalIn);
   }
 
   async remove({ kind, live }: LiveChild): Promise<void> {
@@ -91,7 +79,7 @@ export class Writer {
   /** Stores a migration's step on its claim, creating the claim if needed. Resolves with the reason if it cannot. */
   record(seaweed: ValidSeaweed, record: MigrationRecord): Promise<string | undefined> {
     const annotations = { [MIGRATION]: JSON.stringify(record) };
-    const claim = saveClaimIn(seaweed, this.observed);
+    const claim = this.observed.claim(saveClaimNameOf(seaweed));
     const draft = saveClaimOf(seaweed, claimSettingsOf(seaweed, this.observed));
     const written = claim
       ? this.api.patch(Claims, claim, { metadata: { annotations } })
@@ -124,25 +112,21 @@ export class Writer {
     return retaining;
   }
 
-  #updateOptionsFor({ labels }: Child): UpdateOptions {
-    return updateOptionsOf(this.observed.owner, this.mayStartDependents || labels[COMPONENT] === 'master');
+  #updateOf(child: Child, live: Live): Update | undefined {
+    return updateOf(child, live, this.observed.owner, this.mayStartDependents || child.labels[COMPONENT] === 'master');
   }
 
-  async #create(child: Child): Promise<void> {
-    const created = await this.api.create(child.kind, draftOf(child, this.observed.owner));
-    this.observed.set(child.kind, child.template ? await this.#setTemplateHash(child, created) : created);
-  }
-
-  async #update(child: Child, live: Live): Promise<void> {
-    const update = updateOf(child, live, this.#updateOptionsFor(child));
-    if (!update) return;
-    const patched = await this.api.patch(child.kind, live, update.changes);
-    this.observed.set(child.kind, update.writesTemplate ? await this.#setTemplateHash(child, patched) : patched);
-  }
-
-  #setTemplateHash(child: Child, written: Live): Promise<Live> {
-    return this.api.patch(child.kind, written, {
-      metadata: { labels: { [TEMPLATE_HASH]: templateHashOf(child, written) } },
-    });
+  async #write(child: Child, live: Live | undefined): Promise<void> {
+    const { api, observed } = this;
+    const update = live && this.#updateOf(child, live);
+    if (live && !update) return;
+    let written = await (live && update
+      ? api.patch(child.kind, live, update.changes)
+      : api.create(child.kind, draftOf(child, observed.owner)));
+    if (update ? update.writesTemplate : child.template) {
+      const labels = { [TEMPLATE_HASH]: templateHashOf(child, written) };
+      written = await api.patch(child.kind, written, { metadata: { labels } });
+    }
+    observed.set(child.kind, written);
   }
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { ConfigMaps, Deployments, Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
-import { updateOf, updateOptionsOf } from '../../src/seaweed/plan/changes.js';
+import { updateOf } from '../../src/seaweed/plan/changes.js';
 import { filerDurableCondition } from '../../src/seaweed/plan/conditions.js';
 import { operatorIn, runsOperator } from '../../src/seaweed/plan/operator.js';
 import { filerHasPendingChange } from '../../src/seaweed/plan/plan.js';
@@ -54,8 +54,7 @@ function applyPlan(spec, observed) {
 function leavesFilers(plan, observed) {
   const writes = [StatefulSets, ConfigMaps].map((kind) => {
     const [child, live] = [plan.child(FILERS, kind), observed.get({ kind, name: FILERS })];
-    const { spec, data } =
-      (child && live && updateOf(child, live, updateOptionsOf(observed.owner, true))?.changes) ?? {};
+    const { spec, data } = (child && live && updateOf(child, live, observed.owner, true)?.changes) ?? {};
     return data ?? spec?.template ?? spec?.replicas;
   });
   const isRemoved = plan.replaced.length > 0 || plan.gone.some((id) => id.includes(FILERS) && !id.startsWith('Job'));

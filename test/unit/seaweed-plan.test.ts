@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
+import { DaemonSets, Jobs, Services, StatefulSets } from '../../src/seaweed/kinds.js';
 import { updateOf } from '../../src/seaweed/plan/changes.js';
 import { ineffectiveFieldsOf } from '../../src/seaweed/plan/conditions.js';
 import { hasPendingChange } from '../../src/seaweed/plan/plan.js';
@@ -105,7 +105,7 @@ describe('waiting for a quorum of masters', () => {
 
 describe('a pod template', () => {
   const [child, changed] = [{}, { version: '5' }].map((changes) => rendered(changes)['StatefulSet s-volume']);
-  const options = { owner, adopts: true, rolls: true };
+  const movedOn = { metadata: { ...owner.metadata, generation: 2 }, status: { observedGeneration: 1 } };
   const foreign = () => {
     const live = stored(changed);
     delete live.metadata.labels;
@@ -113,8 +113,8 @@ describe('a pod template', () => {
   };
 
   test("that is someone else's is adopted as it is, unless the spec has moved on since", () => {
-    expect(updateOf(child, foreign(), options).changes.spec).toBeUndefined();
-    expect(updateOf(child, foreign(), { ...options, adopts: false }).writesTemplate).toBe(true);
+    expect(updateOf(child, foreign(), owner, true).changes.spec).toBeUndefined();
+    expect(updateOf(child, foreign(), movedOn, true).writesTemplate).toBe(true);
   });
 
   test.each([
@@ -140,17 +140,17 @@ describe('a pod template', () => {
 
   test('keeps a change that had to wait for the quorum', () => {
     const live = foreign();
-    const { changes, writesTemplate } = updateOf(child, live, { owner, adopts: false, rolls: false });
+    const { changes, writesTemplate } = updateOf(child, live, movedOn, false);
     live.metadata.labels = changes.metadata.labels;
-    expect([writesTemplate, updateOf(child, live, options).writesTemplate]).toEqual([false, true]);
+    expect([writesTemplate, updateOf(child, live, owner, true).writesTemplate]).toEqual([false, true]);
   });
 
   test('keeps the annotation of kubectl rollout restart', () => {
     const live = stored(child);
     const annotations = { 'kubectl.kubernetes.io/restartedAt': 'now' };
     live.spec.template.metadata.annotations = annotations;
-    expect(updateOf(child, live, options)).toBeUndefined();
-    expect(updateOf(changed, live, options).changes.spec.template.metadata.annotations).toEqual(annotations);
+    expect(updateOf(child, live, owner, true)).toBeUndefined();
+    expect(updateOf(changed, live, owner, true).changes.spec.template.metadata.annotations).toEqual(annotations);
   });
 });
 
@@ -250,5 +250,18 @@ test.each([
   ['the pods of spec.volume', { volumeTopology: { a: group } }],
 ])('a field that has no effect here is named: %s', (field, changes) => {
   const observed = running();
-  expect(ineffectiveFieldsOf(planned(changes, observed), observed)).toEqual([expect.stringContaining(field)]);
+  expect(ineffectiveFieldsOf(planned(changes, observed))).toEqual([expect.stringContaining(field)]);
+});
+
+test.each([
+  ['True', { numberReady: 2, updatedNumberScheduled: 2 }],
+  ['False', { numberReady: 1, updatedNumberScheduled: 2 }],
+  ['False', { numberReady: 2, updatedNumberScheduled: 1 }],
+])('Ready is %s when a DaemonSet that should have two pods reports %j', (status, report) => {
+  const spec = { volume: { kind: 'DaemonSet', hostPath: [{ path: '/a' }] } };
+  const observed = running(spec);
+  const daemonSet = observed.get({ kind: DaemonSets, name: 's-volume' });
+  daemonSet.status = { observedGeneration: 1, desiredNumberScheduled: 2, ...report };
+  const { condition, counts } = planned(spec, observed).ready;
+  expect([condition.status, counts.volume]).toEqual([status, { replicas: 2, readyReplicas: report.numberReady }]);
 });

@@ -15,23 +15,9 @@ import { wasLeftToOperator } from './operator.js';
 const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
 const extrasSchema = z.object({ version: z.literal(1), annotations: z.array(z.string()), fields: z.array(z.string()) });
 
-export interface UpdateOptions {
-  readonly owner: Seaweed;
-  /** Whether a template without a hash is assumed to match the current spec. */
-  readonly adopts: boolean;
-  /** Whether the hash may be stale, because the SeaweedFS operator has managed the workload since. */
-  readonly ignoresHash?: boolean;
-  /** Whether a change to the spec may restart pods now. */
-  readonly rolls: boolean;
-}
-
 /** Whether existing workloads are assumed to match the spec: the status reports no older generation. */
 export function isGenerationObserved({ metadata: { generation }, status }: Seaweed): boolean {
   return (status?.observedGeneration ?? generation) === generation;
-}
-
-export function updateOptionsOf(owner: Seaweed, rolls: boolean): UpdateOptions {
-  return { owner, adopts: isGenerationObserved(owner), ignoresHash: wasLeftToOperator(owner), rolls };
 }
 
 /** Whether Troupe has made or adopted this workload. */
@@ -106,32 +92,34 @@ function withoutNodePorts(body: Fields): Fields {
     : body;
 }
 
-function templateStep(child: Child, live: Live, options: UpdateOptions): { hash?: string; writes?: true } {
-  const { adopts, ignoresHash, rolls } = options;
+function templateStep(child: Child, live: Live, owner: Seaweed, mayRestart: boolean): { hash?: string; writes?: true } {
   const hash = live.metadata.labels?.[TEMPLATE_HASH];
   if (!child.template || hash === templateHashOf(child, live)) return { hash };
   // Troupe wrote this template, but was interrupted before it could add the hash of the live one.
   if (hash === desiredHashOf(child)) return { hash: templateHashOf(child, live) };
-  if ((hash === undefined || ignoresHash) && adopts) return { hash: templateHashOf(child, live) };
-  if (rolls || hash?.startsWith(desiredHashOf(child))) return { hash: desiredHashOf(child), writes: true };
+  // Adopt the template as it is. A hash from before the SeaweedFS operator managed the workload counts as none.
+  const isForeign = hash === undefined || wasLeftToOperator(owner);
+  if (isForeign && isGenerationObserved(owner)) return { hash: templateHashOf(child, live) };
+  if (mayRestart || hash?.startsWith(desiredHashOf(child))) return { hash: desiredHashOf(child), writes: true };
   // Without a label the workload would be adopted later, and the pending change would be lost.
   return { hash: hash ?? '1.outdated' };
 }
 
 /** Whether the pods have to restart, now or later, to match `child`. */
 export const needsRestart = (child: Child, live: Live, owner: Seaweed): boolean =>
-  templateStep(child, live, updateOptionsOf(owner, true)).writes ?? false;
+  templateStep(child, live, owner, true).writes ?? false;
 
-interface Update {
+export interface Update {
   readonly changes: Changes;
   readonly writesTemplate: boolean;
 }
 
-export function updateOf(child: Child, live: Live, options: UpdateOptions): Update | undefined {
+/** Without `mayRestart`, a pod template is written only to undo an edit, and a change to the spec waits. */
+export function updateOf(child: Child, live: Live, seaweed: Seaweed, mayRestart: boolean): Update | undefined {
   const { labels, annotations, ownerReferences = [] } = live.metadata;
   const before = readStored(extrasSchema, annotations?.[EXTRAS]);
-  const { hash, writes = false } = templateStep(child, live, options);
-  const owner = controllerReference(Seaweeds, options.owner);
+  const { hash, writes = false } = templateStep(child, live, seaweed, mayRestart);
+  const owner = controllerReference(Seaweeds, seaweed);
   const isOwned = ownerReferences.some(({ uid, controller }) => controller && uid === owner.uid);
   const metadata = withoutUndefined({
     labels: differences(labels, { ...child.labels, [TEMPLATE_HASH]: hash }),

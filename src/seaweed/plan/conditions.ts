@@ -1,13 +1,12 @@
 import { examples, type Verdict } from '../../index.js';
-import { Jobs, type Live, type Seaweed, ServiceMonitors } from '../kinds.js';
+import { Jobs, type Live, type Seaweed } from '../kinds.js';
 import { BALANCE_SCHEDULE } from '../labels.js';
 import { saveClaimNameOf } from '../render/migration.js';
 import { durabilityOf } from '../spec/durability.js';
 import { hasGroups } from '../spec/pools.js';
-import { hasEmbeddedS3, type Stateful, type ValidSeaweed } from '../spec/schema.js';
+import { hasEmbeddedS3, type Stateful } from '../spec/schema.js';
 import { unsupportedIn } from '../spec/support.js';
 import { jobStateOf } from './job-progress.js';
-import { type Migration, saveClaimIn } from './migration.js';
 import type { ObservedState } from './observed-state.js';
 import type { DesiredState } from './plan.js';
 import { pendingClaimMessage } from './readiness.js';
@@ -24,10 +23,7 @@ export const CONDITION_TYPES = [
 ];
 
 /** Fields that Troupe implements, but that have no effect in this spec or on this cluster. */
-export function ineffectiveFieldsOf(
-  { seaweed: { spec }, wanted, pools }: DesiredState,
-  observed: ObservedState,
-): string[] {
+export function ineffectiveFieldsOf({ seaweed: { spec }, pools, lacksMonitors }: DesiredState): string[] {
   const { master, volume, filer, s3 } = spec;
   const hasPlainPool = pools.some(({ group }) => group === undefined);
   const isPartial = (secret: Stateful['configSecret']): boolean => Boolean(secret?.name) !== Boolean(secret?.key);
@@ -42,8 +38,7 @@ export function ineffectiveFieldsOf(
       filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),
     'spec.filer.s3Ingress (it needs spec.filer.s3)':
       filer?.s3Ingress?.enabled && !hasEmbeddedS3(filer) && (!s3 || s3.ingress?.enabled),
-    'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)':
-      !observed.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors),
+    'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': lacksMonitors,
   }).flatMap(([field, isIneffective]) => (isIneffective ? field : []));
 }
 
@@ -70,26 +65,15 @@ export function storageCondition(problems: readonly string[]): Verdict {
 
 /** `output` is the last output of a failed Job. */
 export function drainingCondition(drain: Drain, output: string | undefined): Verdict {
-  const condition = (reason: string, message: string): Verdict => ({
-    type: 'Draining',
-    status: 'True',
-    reason,
-    message,
-  });
-  switch (drain.is) {
-    case 'waiting':
-      return condition('Waiting', `${drain.server} stays for now: ${drain.why}`);
-    case 'running':
-      return condition(
-        'VolumeServerEvacuating',
-        `${drain.server} stays until the Job ${drain.job.name} has drained it`,
-      );
-    case 'failed':
-      return condition(
-        'VolumeServerEvacuationFailed',
-        `${drain.server} stays, because the Job ${drain.job.name} could not drain it: ${output ?? drain.why}`,
-      );
+  const base = { type: 'Draining', status: 'True' } as const;
+  const stays = `${drain.server} stays`;
+  if (drain.is === 'waiting') return { ...base, reason: 'Waiting', message: `${stays} for now: ${drain.why}` };
+  const job = `the Job ${drain.job.name}`;
+  if (drain.is === 'running') {
+    return { ...base, reason: 'VolumeServerEvacuating', message: `${stays} until ${job} has drained it` };
   }
+  const message = `${stays}, because ${job} could not drain it: ${output ?? drain.why}`;
+  return { ...base, reason: 'VolumeServerEvacuationFailed', message };
 }
 
 const STEP_MESSAGES = {
@@ -102,12 +86,8 @@ const STEP_MESSAGES = {
 };
 
 /** `output` is the last output of a failed Job. */
-export function migratingCondition(
-  migration: Migration,
-  seaweed: ValidSeaweed,
-  observed: ObservedState,
-  output: string | undefined,
-): Verdict[] {
+export function migratingCondition(desired: DesiredState, observed: ObservedState, output?: string): Verdict[] {
+  const { seaweed, migration } = desired;
   const condition = (reason: string, message: string): Verdict[] => [
     { type: 'Migrating', status: 'True', reason, message },
   ];
@@ -117,19 +97,11 @@ export function migratingCondition(
   if (migration.is === 'stopping') return condition('StoppingFilers', `${saved}, and the filers are stopping`);
   const { progress } = migration;
   const { reason, failure, state } = STEP_MESSAGES[migration.is];
-  switch (progress.is) {
-    case 'waiting':
-      return condition('Waiting', `${state}: ${progress.why}`);
-    case 'running':
-      return condition(
-        reason,
-        [`${state} by the Job ${progress.job.name}`, pendingClaimMessage(saveClaimIn(seaweed, observed))]
-          .filter(Boolean)
-          .join('. '),
-      );
-    case 'failed':
-      return condition(failure, `${state}, and the Job ${progress.job.name} has failed: ${output ?? progress.why}`);
-  }
+  if (progress.is === 'waiting') return condition('Waiting', `${state}: ${progress.why}`);
+  const job = `the Job ${progress.job.name}`;
+  if (progress.is === 'failed') return condition(failure, `${state}, and ${job} has failed: ${output ?? progress.why}`);
+  const pending = pendingClaimMessage(observed.claim(saveClaimNameOf(seaweed)));
+  return condition(reason, `${state} by ${job}${pending ? `. ${pending}` : ''}`);
 }
 
 export function lastBalanceJob(observed: ObservedState): Live | undefined {
@@ -138,11 +110,7 @@ export function lastBalanceJob(observed: ObservedState): Live | undefined {
   return ended.sort((a, b) => startOf(a).localeCompare(startOf(b))).at(-1);
 }
 
-export function balancedCondition(
-  job: Live | undefined,
-  output: string | undefined,
-  refusal: string | undefined,
-): Verdict {
+export function balancedCondition(job: Live | undefined, output?: string, refusal?: string): Verdict {
   const type = 'Balanced';
   if (refusal) return { type, status: 'False', reason: 'ScheduleRefused', message: `${BALANCE_SCHEDULE}: ${refusal}` };
   const jobState = job && jobStateOf(job);

@@ -10,7 +10,7 @@ import {
   metadataStoreOf,
 } from '../spec/durability.js';
 import { poolsOf } from '../spec/pools.js';
-import { type Filer, type Persistence, type ValidSeaweed, withoutUndefined } from '../spec/schema.js';
+import type { Filer, Persistence, ValidSeaweed } from '../spec/schema.js';
 import { checkedSize } from '../spec/size.js';
 import { adoptionConflict, hasTemplateHash, needsRestart } from './changes.js';
 import { type ObservedState, ordinalIn, sizeOf } from './observed-state.js';
@@ -34,9 +34,9 @@ export function filerSetOf(seaweed: ValidSeaweed, filer: Filer): Child {
 const containerIn = (pod: LivePodSpec | undefined): NonNullable<LivePodSpec['containers']>[number] | undefined =>
   pod?.containers?.find(({ name }) => name === 'filer') ?? pod?.containers?.[0];
 
-function storageIn(pod: LivePodSpec, { name }: ValidSeaweed, observed: ObservedState): FilerStorage {
+function storageIn(pod: LivePodSpec, observed: ObservedState): FilerStorage {
   const { env, volumeMounts = [] } = containerIn(pod) ?? {};
-  const configMap = observed.get({ kind: ConfigMaps, name: `${name}-filer` });
+  const configMap = observed.get({ kind: ConfigMaps, name: `${observed.owner.metadata.name}-filer` });
   const volume = configMap && pod.volumes?.find((each) => each.configMap?.name === configMap.metadata.name);
   const own = volumeMounts.find((mount) => isConfigMount(mount) && mount.name === volume?.name);
   return {
@@ -56,12 +56,10 @@ function nonDurableIn(seaweed: ValidSeaweed, observed: ObservedState): FilerStor
   const { filer } = seaweed.spec;
   const set = filerSetIn(seaweed, observed);
   // Troupe never changes a StatefulSet that has another owner, and deletes only one that the Seaweed owns.
-  if (set && (filer ? adoptionConflict(filerSetOf(seaweed, filer), set, observed.owner) : !observed.owns(set)))
-    return undefined;
+  const { owner } = observed;
+  if (set && (filer ? adoptionConflict(filerSetOf(seaweed, filer), set, owner) : !observed.owns(set))) return undefined;
   const pods = set ? [set.spec?.template?.spec] : filer ? orphansIn(observed).map(({ spec }) => spec) : [];
-  return pods
-    .flatMap((pod) => (pod ? storageIn(pod, seaweed, observed) : []))
-    .find((it) => lifetimeOf(it) !== 'durable');
+  return pods.flatMap((pod) => (pod ? storageIn(pod, observed) : [])).find((it) => lifetimeOf(it) !== 'durable');
 }
 
 /** With no default StorageClass the claim would never bind, so it uses the volume servers' class if that is dynamic. */
@@ -109,11 +107,8 @@ export function withFilerDefaults(seaweed: ValidSeaweed, observed: ObservedState
 
 /** The storage class and size for a claim that is to hold the filers' metadata. */
 export function claimSettingsOf(seaweed: ValidSeaweed, observed: ObservedState): Persistence {
-  const { persistence } = seaweed.spec.filer ?? {};
-  return {
-    storageClassName: fallbackClassOf(seaweed, observed.storageClasses),
-    ...withoutUndefined(persistence ?? {}),
-  };
+  const { storageClassName, resources } = seaweed.spec.filer?.persistence ?? {};
+  return { storageClassName: storageClassName ?? fallbackClassOf(seaweed, observed.storageClasses), resources };
 }
 
 /** Whether applying the spec stops a filer, or changes its config so that it would open another store on restart. */

@@ -5,14 +5,12 @@ import { RETAIN_CLAIMS } from '../render/components.js';
 import { SAVE } from '../render/migration.js';
 import type { ValidSeaweed } from '../spec/schema.js';
 import { filerSetIn, filerSetOf } from './filer.js';
-import { type Migration, progressIn } from './migration.js';
+import type { Migration } from './migration.js';
 import { componentOf, type LiveChild, type ObservedState, sizeOf } from './observed-state.js';
 
 // How the children differ from the spec while the filers' metadata is being migrated.
 
-/**
- * The StatefulSet and ConfigMap of the old filers. With a new filer.toml they would open another store after a crash.
- */
+/** Includes the ConfigMap, because with a new filer.toml the old filers would open another store after a crash. */
 const definesFilers = ({ kind, labels }: Child): boolean =>
   labels[COMPONENT] === 'filer' && (kind === StatefulSets || kind === ConfigMaps);
 
@@ -44,27 +42,15 @@ function withoutClients(child: Child, { name }: ValidSeaweed): Child {
 
 export function childrenDuring(
   migration: Migration,
-  children: readonly Child[],
   seaweed: ValidSeaweed,
   observed: ObservedState,
+  all: Child[],
 ): Child[] {
-  const progress = progressIn(migration);
-  const jobs = progress && progress.is !== 'waiting' ? [progress.job] : [];
-  const others = children.filter((child) => !definesFilers(child));
-  switch (migration.is) {
-    case 'none':
-    case 'kept':
-      return [...children];
-    case 'saving':
-      return [...others, ...oldFilersOf(seaweed, observed), ...jobs];
-    case 'stopping':
-      return [
-        ...others.map((child) => withoutClients(child, seaweed)),
-        ...oldFilersOf(seaweed, observed, migration.replicas),
-      ];
-    case 'loading':
-      return [...children.map((child) => withoutClients(child, seaweed)), ...jobs];
-  }
+  const { is } = migration;
+  const children = is === 'stopping' || is === 'loading' ? all.map((child) => withoutClients(child, seaweed)) : all;
+  if (is !== 'saving' && is !== 'stopping') return children;
+  const oldFilers = oldFilersOf(seaweed, observed, is === 'stopping' ? migration.replicas : undefined);
+  return [...children.filter((child) => !definesFilers(child)), ...oldFilers];
 }
 
 /** Whether a migration still needs a live object that would otherwise be pruned. */

@@ -32,19 +32,13 @@ export type Migration = (
   | { readonly is: 'loading'; readonly progress: Progress }
   /** The spec has no filer to load the save into. */
   | { readonly is: 'kept' }
-) & { readonly next?: MigrationRecord | undefined };
+) & { readonly progress?: Progress; readonly next?: MigrationRecord | undefined };
 
 interface MigrationInput extends JobContext {
   readonly seaweed: ValidSeaweed;
   readonly observed: ObservedState;
   readonly filers: FilerState;
 }
-
-export const progressIn = (migration: Migration): Progress | undefined =>
-  'progress' in migration ? migration.progress : undefined;
-
-export const saveClaimIn = (seaweed: ValidSeaweed, { claims }: ObservedState): Claim | undefined =>
-  claims.find(({ metadata }) => metadata.name === saveClaimNameOf(seaweed));
 
 const sourcesOf = (filers: FilerState): readonly number[] => (filers.is === 'safe' ? [] : filers.sources);
 const needsSave = (filers: FilerState): boolean => filers.is === 'changed' && filers.sources.length > 0;
@@ -136,12 +130,12 @@ function recordOn(claim: Claim | undefined): MigrationRecord | undefined {
 
 /** Whether the filers have been told to stop, and have yet to get their metadata back. */
 export function isSaved(seaweed: ValidSeaweed, observed: ObservedState): boolean {
-  const step = recordOn(saveClaimIn(seaweed, observed))?.step;
+  const step = recordOn(observed.claim(saveClaimNameOf(seaweed)))?.step;
   return step === 'stopping' || step === 'loading';
 }
 
 export function migrationOf(input: MigrationInput): Migration {
-  const claim = saveClaimIn(input.seaweed, input.observed);
+  const claim = input.observed.claim(saveClaimNameOf(input.seaweed));
   const current = recordOn(claim);
   switch (current?.step) {
     case 'saving':

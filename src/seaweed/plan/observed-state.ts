@@ -36,6 +36,10 @@ export class ObservedState {
     this.#children.delete(idOf(child));
   }
 
+  claim(name: string): Claim | undefined {
+    return this.claims.find(({ metadata }) => metadata.name === name);
+  }
+
   all(kind: ChildKind, component: string): Live[] {
     return [...this.#children.values()]
       .filter((each) => each.kind === kind && componentOf(each.live) === component)

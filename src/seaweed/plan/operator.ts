@@ -1,8 +1,7 @@
 import { keyOf, type Verdict } from '../../index.js';
 import type { Lease, Live, Seaweed } from '../kinds.js';
 
-// Troupe does not reconcile while the SeaweedFS operator runs, because each would revert the other's pod templates and
-// restart the pods.
+// Troupe stands down while the SeaweedFS operator runs, or each would keep reverting the other's pod templates.
 
 /** The SeaweedFS operator's leader Lease, which is in whichever namespace it runs in. */
 export const OPERATOR_LEASE = '674006ec.seaweedfs.com';
@@ -22,9 +21,7 @@ export function runsOperator({ spec, status }: Live): boolean {
   return hasPods && (spec?.template?.spec.containers ?? []).some(({ image = '' }) => OPERATOR_IMAGE.test(image));
 }
 
-/**
- * Returns the evidence that the operator is running, if there is any. `deployments` are the keys of its Deployments.
- */
+/** The evidence that the operator is running, if there is any. `deployments` are the keys of its Deployments. */
 export function operatorIn(leases: readonly Lease[], deployments: readonly string[], now: number): string | undefined {
   const [deployment] = deployments.toSorted();
   if (deployment) return `the Deployment ${deployment} runs it`;

@@ -23,7 +23,10 @@ export interface DesiredState extends Scaling {
   readonly migration: Migration;
   /** Everything that should exist once the masters have a quorum. */
   readonly wanted: readonly Child[];
+  /** Whether the components other than the masters may be created or restarted. */
   readonly mayStartDependents: boolean;
+  /** Some ServiceMonitors are wanted, and the cluster does not serve them. */
+  readonly lacksMonitors: boolean;
 }
 
 export interface Plan {
@@ -47,25 +50,21 @@ export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState,
   const migration = migrationOf({ seaweed, observed, filers, now, hasQuorum });
   const schedule = observed.owner.metadata.annotations?.[BALANCE_SCHEDULE];
   const wanted = [
-    ...childrenDuring(migration, childrenOf(seaweed, pools), seaweed, observed),
+    ...childrenDuring(migration, seaweed, observed, childrenOf(seaweed, pools)),
     // Balancing would move volumes back to the server that is being emptied.
     ...(schedule === undefined ? [] : [balancerOf(seaweed, schedule, drain !== undefined)]),
-    ...(drain && drain.is !== 'waiting' ? [drain.job] : []),
+    ...[migration.progress, drain].flatMap((progress) => (progress && progress.is !== 'waiting' ? progress.job : [])),
   ];
   const mayStartDependents = hasQuorum || Boolean(seaweed.spec.master.concurrentStart);
-  return { seaweed, filers, migration, pools, drain, wanted, mayStartDependents };
+  const lacksMonitors = !observed.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors);
+  return { seaweed, filers, migration, pools, drain, wanted, mayStartDependents, lacksMonitors };
 }
 
-/**
- * Whether a workload that is not yet adopted has a pending change. Only the old `observedGeneration` records that, so
- * it must not advance.
- */
+/** Whether an unadopted workload has a pending change, of which the old `observedGeneration` is the only record. */
 export function hasPendingChange(desired: DesiredState, observed: ObservedState): boolean {
   const workloads = desired.wanted.flatMap((child) => (child.template && observed.get(child)) ?? []);
-  return (
-    (!isGenerationObserved(observed.owner) && !workloads.every(hasTemplateHash)) ||
-    filerHasPendingChange(desired, observed)
-  );
+  const isPending = !isGenerationObserved(observed.owner) && !workloads.every(hasTemplateHash);
+  return isPending || filerHasPendingChange(desired, observed);
 }
 
 /** The same check for filers that are not durable, whose change takes several reconciles. */
@@ -76,9 +75,8 @@ export function filerHasPendingChange({ seaweed, filers }: DesiredState, observe
 
 /** The StatefulSet that follows a save. It is dry-run before each step, so that no filer stops for an invalid one. */
 export function upcomingChildrenOf({ seaweed, migration }: DesiredState): Child[] {
-  return migration.is === 'saving' && migration.next && seaweed.spec.filer
-    ? [filerSetOf(seaweed, seaweed.spec.filer)]
-    : [];
+  const { filer } = seaweed.spec;
+  return migration.is === 'saving' && migration.next && filer ? [filerSetOf(seaweed, filer)] : [];
 }
 
 /** Only filers are recreated. Masters would lose their quorum, and volume servers their host paths. */

@@ -29,20 +29,12 @@ function replicaCountsOf(child: Child, live: Live | undefined, { pools }: Desire
   const status = live?.status ?? {};
   // A pool that is being drained has more replicas than it asks for.
   const pool = pools.find((each) => each.name === child.name && !isDaemonSet(each));
-  const [wanted, pods = 0, ready = 0, updated = 0] =
-    child.kind === DaemonSets
-      ? [
-          status.desiredNumberScheduled ?? 1,
-          status.desiredNumberScheduled,
-          status.numberReady,
-          status.updatedNumberScheduled,
-        ]
-      : [
-          pool?.settings.replicas ?? Number(child.fields.replicas),
-          status.replicas,
-          status.readyReplicas,
-          status.updatedReplicas,
-        ];
+  // A DaemonSet has its own names for these counts, and no `replicas` in its spec.
+  const pods = status.replicas ?? status.desiredNumberScheduled ?? 0;
+  const ready = status.readyReplicas ?? status.numberReady ?? 0;
+  const updated = status.updatedReplicas ?? status.updatedNumberScheduled ?? 0;
+  const replicas = pool?.settings.replicas ?? Number(child.fields.replicas);
+  const wanted = child.kind === DaemonSets ? (status.desiredNumberScheduled ?? 1) : replicas;
   const isSeen = live && !live.metadata.deletionTimestamp && status.observedGeneration === live.metadata.generation;
   const isCurrent = pods + wanted === 0 || (Boolean(isSeen) && updated >= Math.max(pods, wanted));
   return { component: child.labels[COMPONENT], wanted, ready, isCurrent };
@@ -76,9 +68,7 @@ export function readinessOf(desired: DesiredState, observed: ObservedState): { c
   if (!drain && !isMigrating && workloads.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
     return { counts, condition: { type: 'Ready', status: 'True', reason: 'Ready', message: summary } };
   }
-  const filerClaim = observed.claims.find(
-    ({ metadata }) => metadata.name === `${seaweed.name}-filer-${seaweed.name}-filer-0`,
-  );
+  const filerClaim = observed.claim(`${seaweed.name}-filer-${seaweed.name}-filer-0`);
   const causes = [
     !mayStartDependents && `The rest waits for a quorum of ${quorumOf(seaweed)} masters`,
     drain && `${drain.server} is leaving`,

@@ -36,9 +36,7 @@ function confirm(urls: readonly string[], pattern: string, failure: string): str
   ].join('\n');
 }
 
-/**
- * The master favours an empty server for new volumes, so the final check comes after the server has left the cluster.
- */
+/** The master favours an empty server for new volumes, so the last check runs after the server has left. */
 function drainScriptOf(seaweed: ValidSeaweed, server: string): string {
   const masters = mastersOf(seaweed).split(',');
   return [
