@@ -5,7 +5,7 @@ import { type Feed, useFeed } from './data/feed.js';
 import { linkTo, type Route, useRoute } from './data/route.js';
 import { signOut } from './data/session.js';
 import { switchTheme } from './data/theme.js';
-import { type Look, lookOf, LOOKS, needingAttention } from './model/looks.js';
+import { type Appearance, APPEARANCE, appearanceOf, needingAttention } from './model/appearance.js';
 import { sentence } from './model/words.js';
 import { FleetPage } from './pages/fleet.js';
 import { QueuesPage } from './pages/queues.js';
@@ -13,7 +13,7 @@ import { ReplicasPage } from './pages/replicas.js';
 import { RolloutsPage } from './pages/rollouts.js';
 import { TracesPage } from './pages/traces.js';
 import { Icon } from './parts/icon.js';
-import { Ago, Badge, Callout } from './parts/marks.js';
+import { Ago, Badge, Callout } from './parts/indicators.js';
 import { Await, Notice } from './parts/notice.js';
 import { focusSearch } from './parts/search.js';
 
@@ -38,7 +38,7 @@ function Page({ route: { page, params }, feed, viewer }: PageProps): VNode {
   if (page === 'replicas') return <ReplicasPage params={params} />;
   if (page === 'traces') return <TracesPage params={params} />;
   if (page === 'queues') return <QueuesPage viewer={viewer} />;
-  // Once there is a fleet to show, the banner above speaks for its failures.
+  // Once there is a fleet to show, the banner above reports its failures.
   return (
     <Await loaded={feed.value ? { value: feed.value } : feed} what="the fleet">
       {(fleet) =>
@@ -52,10 +52,12 @@ function Page({ route: { page, params }, feed, viewer }: PageProps): VNode {
   );
 }
 
-function connectionOf({ isLive, failure }: Feed): Look {
-  if (isLive) return { ...LOOKS.current, label: 'Live' };
-  if (failure?.status === 403) return { ...LOOKS.offline, tone: 'quiet', label: 'Not live' };
-  return failure ? { ...LOOKS.offline, tone: 'bad', label: 'Disconnected' } : { ...LOOKS.waiting, label: 'Connecting' };
+function connectionOf({ isLive, failure }: Feed): Appearance {
+  if (isLive) return { ...APPEARANCE.Ready, label: 'Live' };
+  if (failure?.status === 403) return { ...APPEARANCE.Offline, tone: 'quiet', label: 'Not live' };
+  return failure
+    ? { ...APPEARANCE.Offline, tone: 'bad', label: 'Disconnected' }
+    : { ...APPEARANCE.Waiting, label: 'Connecting' };
 }
 
 function useShortcuts(pages: readonly string[]): void {
@@ -77,7 +79,7 @@ function useShortcuts(pages: readonly string[]): void {
 export function Shell({ viewer }: { readonly viewer: Viewer }): VNode {
   const [route, feed, main] = [useRoute(), useFeed(), useRef<HTMLElement>(null)];
   const pages = viewer.isAdministrator ? [...PAGES, 'queues'] : PAGES;
-  const troubled = needingAttention(feed.value?.addons.values() ?? []);
+  const unhealthy = needingAttention(feed.value?.addons.values() ?? []);
   const place = route.page === 'rollouts' ? route.params.addon : route.params.id;
   useShortcuts(pages);
   // What had the focus is gone with the page, and a screen reader should start on the new one.
@@ -98,16 +100,16 @@ export function Shell({ viewer }: { readonly viewer: Viewer }): VNode {
           {pages.map((page) => (
             <a key={page} href={linkTo(page)} aria-current={page === route.page ? 'page' : undefined}>
               {sentence(page)}
-              {page === 'rollouts' && troubled[0] && (
-                <span class="badge" data-tone={lookOf(troubled[0]).tone} title="Add-ons that need attention">
-                  {troubled.length}
+              {page === 'rollouts' && unhealthy[0] && (
+                <span class="badge" data-tone={appearanceOf(unhealthy[0]).tone} title="Add-ons that need attention">
+                  {unhealthy.length}
                 </span>
               )}
             </a>
           ))}
         </nav>
         <div class="row push">
-          <Badge look={connectionOf(feed)} />
+          <Badge appearance={connectionOf(feed)} />
           <span class="clip muted user" title={viewer.user}>
             {viewer.user}
           </span>

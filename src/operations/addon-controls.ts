@@ -1,5 +1,6 @@
 import { newestServed } from '../actors/singleton/crds.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
+import { undoTargetOf } from '../domain/rollout/undo-target.js';
 import { undoTextOf } from '../domain/rollout/undo.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
@@ -7,7 +8,6 @@ import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED, UNDO } from '../resources/marks.
 import { annotationOf, mapChanges, type Stored } from '../resources/meta.js';
 import { type Addon, Addons } from '../resources/ocm/addon.js';
 import { controlStateOf, differenceFrom, type Expected } from './addon-preconditions.js';
-import { undoRouteOf } from './undo-route.js';
 
 // Each control is one annotation on the add-on, never its spec. They need `get` and `patch` on it, and are safe to
 // repeat. A refusal is an `ApiError`: 404 for no such thing, 409 for a request that does not fit the add-on's state.
@@ -15,13 +15,13 @@ import { undoRouteOf } from './undo-route.js';
 /** The controller writes the status up to twice a second. */
 const TRIES = 8;
 
-export interface Steered {
+export interface ControlResult {
   readonly addon: string;
   /** False if it was so already. */
   readonly changed: boolean;
 }
 
-export interface Undone extends Steered {
+export interface Undone extends ControlResult {
   /** The revision that the spec asks for. */
   readonly from: number;
   /** Equal to `from` when an undo was taken back. */
@@ -58,12 +58,12 @@ interface Control<T> {
 }
 
 /** Checks and decides afresh whenever the add-on has changed between the read and the write. */
-async function annotate<T>(api: KubeApi, name: string, control: Control<T>): Promise<Steered & T> {
+async function annotate<T>(api: KubeApi, name: string, control: Control<T>): Promise<ControlResult & T> {
   let { uid, revision } = control.expected;
   for (let tries = 1; ; tries++) {
     const addon = await readAddon(api, name);
     if (!isManaged(addon)) {
-      throw new ApiError(409, `the add-on ${name} manages its own installs, so Troupe cannot steer it`);
+      throw new ApiError(409, `the add-on ${name} manages its own installs, so Troupe cannot control it`);
     }
     assertUnchanged(addon, { uid, revision });
     if (control.isForOneRevision) ({ uid, revision } = controlStateOf(addon));
@@ -80,11 +80,11 @@ async function annotate<T>(api: KubeApi, name: string, control: Control<T>): Pro
   }
 }
 
-export function pauseAddon(api: KubeApi, name: string, expected: Expected = {}): Promise<Steered> {
+export function pauseAddon(api: KubeApi, name: string, expected: Expected = {}): Promise<ControlResult> {
   return annotate(api, name, { expected, decide: () => ({ set: { [PAUSED]: 'true' } }) });
 }
 
-export function resumeAddon(api: KubeApi, name: string, expected: Expected = {}): Promise<Steered> {
+export function resumeAddon(api: KubeApi, name: string, expected: Expected = {}): Promise<ControlResult> {
   return annotate(api, name, {
     expected,
     isForOneRevision: true,
@@ -98,16 +98,24 @@ export function undoRollout(api: KubeApi, name: string, toRevision?: number, exp
     expected,
     isForOneRevision: true,
     decide(addon) {
-      const route = undoRouteOf(addon, toRevision);
-      if (route.is !== 'allowed') throw new ApiError(route.is === 'refused' ? 409 : 404, route.why);
-      const { from, to } = route;
-      return { set: { [UNDO]: from === to ? null : undoTextOf(route) }, result: { from, to, paused: isPaused(addon) } };
+      const target = undoTargetOf(addon, toRevision);
+      if (target.is !== 'allowed') throw new ApiError(target.is === 'refused' ? 409 : 404, target.why);
+      const { from, to } = target;
+      return {
+        set: { [UNDO]: from === to ? null : undoTextOf(target) },
+        result: { from, to, paused: isPaused(addon) },
+      };
     },
   });
 }
 
 /** `id` is that of the hold which the caller was shown, so that nobody approves a set that they have not seen. */
-export function approveRemoval(api: KubeApi, name: string, id: string, expected: Expected = {}): Promise<Steered> {
+export function approveRemoval(
+  api: KubeApi,
+  name: string,
+  id: string,
+  expected: Expected = {},
+): Promise<ControlResult> {
   return annotate(api, name, {
     expected,
     decide(addon) {

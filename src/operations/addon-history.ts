@@ -1,9 +1,9 @@
-import { type Entry, historyOf } from '../domain/rollout/history.js';
+import { type HistoryEntry, historyOf } from '../domain/rollout/history.js';
 import { keyOf } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
 import type { Pinned } from '../resources/ocm/references.js';
 
-export interface PastRevision extends Entry {
+export interface PastRevision extends HistoryEntry {
   /** The spec asks for it. */
   readonly wanted: boolean;
 }

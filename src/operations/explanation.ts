@@ -1,13 +1,7 @@
 import { override, slotOf, unhashed } from '../domain/addon/configs.js';
-import {
-  defaultConfigsOf,
-  followsPlacements,
-  isManaged,
-  placementsOf,
-  pruningRetentionOf,
-} from '../domain/addon/spec.js';
-import { deliveryModeOf } from '../domain/delivery-mode.js';
+import { defaultConfigsOf, followsPlacements, isManaged, placementsOf, pruningRulesOf } from '../domain/addon/spec.js';
 import { isScheduledElsewhere } from '../domain/placement/decisions.js';
+import type { StateName } from '../domain/reasons.js';
 import { MANUAL } from '../domain/rollout/desired-revision.js';
 import { areSame, configsIn, historyOf, lastGoodIn } from '../domain/rollout/history.js';
 import { ApiError } from '../kube/api.js';
@@ -15,15 +9,15 @@ import type { Condition } from '../resources/conditions.js';
 import { keyOf } from '../resources/meta.js';
 import { isClusterValues, isDeploymentConfig, isSource, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import { checked, type Labels } from '../resources/selectors.js';
+import { installReportsOf } from './addon-report.js';
 import type { ChartFacts } from './chart-facts.js';
 import type { Contents } from './contents.js';
 import type { ObjectChange } from './field-changes.js';
 import { addonIn, type HubView } from './hub-view.js';
 import { outcomeOf } from './outcome.js';
 import { planIn, type Planned, scheduleIn } from './planning.js';
-import { standingsOf, type State } from './standing.js';
 
-export interface PlacementVerdict {
+export interface PlacementExplanation {
   readonly placement: string;
   readonly selects: boolean;
   /** Its configs and its rollout apply, because it is the last that selects the cluster. */
@@ -31,7 +25,7 @@ export interface PlacementVerdict {
   readonly why: string;
 }
 
-export interface ConfigVerdict {
+export interface ConfigExplanation {
   readonly config: string;
   /** Where it is named. */
   readonly from: string;
@@ -44,11 +38,11 @@ export interface Explanation {
   readonly addon: string;
   readonly cluster: string;
   readonly labels: Labels;
-  readonly state: State | 'Absent';
+  readonly state: StateName | 'Absent';
   readonly why: string;
   readonly revision: number | undefined;
-  readonly placements: readonly PlacementVerdict[];
-  readonly configs: readonly ConfigVerdict[];
+  readonly placements: readonly PlacementExplanation[];
+  readonly configs: readonly ConfigExplanation[];
   /** What it should run, and what it has been given. */
   readonly wanted: readonly Pinned[];
   readonly given: readonly Pinned[];
@@ -61,17 +55,22 @@ function whyChosen(view: HubView, key: string, cluster: string, selects: boolean
   const placement = view.placements.get(key);
   if (!placement) return 'the Placement does not exist';
   if (isScheduledElsewhere(placement)) return 'another scheduler decides';
-  const { value: said = '', problem } = checked(() => scheduleIn(view, placement).explain(cluster));
-  if (problem) return `the Placement is misconfigured, so its last decisions stand: ${problem}`;
-  const why = said.replace(/^(not )?selected: /, '');
-  if (said.startsWith('selected') === selects) return why;
-  return `so its decisions say, but Troupe's scheduler would ${selects ? 'drop' : 'select'} it: ${why}`;
+  const { value: schedule, problem = '' } = checked(() => scheduleIn(view, placement));
+  if (!schedule) return `the Placement is misconfigured, so its last decisions stand: ${problem}`;
+  const why = schedule.explain(cluster).replace(/^(not )?selected: /, '');
+  const wouldSelect = schedule.groups.some(({ clusters }) => clusters.some(({ name }) => name === cluster));
+  if (wouldSelect === selects) return why;
+  return `its decisions say so, but Troupe's scheduler would ${selects ? 'drop' : 'select'} it: ${why}`;
 }
 
 /** The levels at which configs are named, from the most general to the most specific. */
-function configVerdicts({ addon, installs }: Planned, cluster: string, governor: string | undefined): ConfigVerdict[] {
+function explainConfigs(
+  { addon, installs }: Planned,
+  cluster: string,
+  placement: string | undefined,
+): ConfigExplanation[] {
   const entries = placementsOf(addon);
-  const governing = entries.findLast((entry) => keyOf(entry) === governor);
+  const governing = entries.findLast((entry) => keyOf(entry) === placement);
   const levels = [
     { from: "the add-on's defaults", configs: unhashed(defaultConfigsOf(addon)), applies: true },
     ...entries.map((entry) => ({
@@ -83,13 +82,13 @@ function configVerdicts({ addon, installs }: Planned, cluster: string, governor:
   ];
   const winners = levels.reduce<Pinned[]>((won, level) => (level.applies ? override(won, level.configs) : won), []);
   return levels.flatMap(({ from, configs, applies }) =>
-    configs.map((config): ConfigVerdict => {
+    configs.map((config): ConfigExplanation => {
       const named = { config: `${config.resource}/${keyOf(config)}`, from };
       const ofKind = (other: Pinned): boolean => slotOf(other) === slotOf(config);
       if (!applies) return { ...named, wins: false, why: 'that Placement does not govern this cluster' };
       if (!winners.includes(config)) {
-        const victor = levels.findLast((level) => level.applies && level.configs.some(ofKind))?.from;
-        return { ...named, wins: false, why: victor === from ? 'it is named twice' : `overridden by ${victor ?? ''}` };
+        const winner = levels.findLast((level) => level.applies && level.configs.some(ofKind))?.from;
+        return { ...named, wins: false, why: winner === from ? 'it is named twice' : `overridden by ${winner ?? ''}` };
       }
       const isShadowed = (isSource(config) || isDeploymentConfig(config)) && winners.find(ofKind) !== config;
       if (isShadowed) return { ...named, wins: false, why: 'only the first of its kind is rendered' };
@@ -111,7 +110,7 @@ export function explain(view: HubView, name: string, cluster: string, charts?: C
   const [record, install] = [view.clusters.get(cluster), installs.get(cluster)];
   if (!record && !install) throw new ApiError(404, `there is no cluster ${JSON.stringify(cluster)}`);
   const rollout = plan.rollouts.find(({ assignments }) => assignments.has(cluster));
-  const standing = standingsOf(view, planned).find((each) => each.cluster === cluster);
+  const report = installReportsOf(view, planned).find((each) => each.cluster === cluster);
   const placements = [...selection.views.keys()].map((placement) => {
     const selects = selection.selects(cluster, placement);
     const governs = placement === rollout?.placement;
@@ -122,11 +121,11 @@ export function explain(view: HubView, name: string, cluster: string, charts?: C
     addon: name,
     cluster,
     labels: record?.metadata.labels ?? {},
-    state: standing?.state ?? 'Absent',
-    why: standing?.why ?? whyAbsent(planned),
-    revision: standing?.revision,
+    state: report?.state ?? 'Absent',
+    why: report?.why ?? whyAbsent(planned),
+    revision: report?.revision,
     placements,
-    configs: rollout ? configVerdicts(planned, cluster, rollout.placement) : [],
+    configs: rollout ? explainConfigs(planned, cluster, rollout.placement) : [],
     wanted: plan.assignments.get(cluster)?.wanted ?? [],
     given: pinnedIn(install?.status?.configReferences),
     detour: rollout?.undoneTo === undefined ? rolledBack : `the rollout was undone to revision ${rollout.undoneTo}`,
@@ -135,13 +134,17 @@ export function explain(view: HubView, name: string, cluster: string, charts?: C
 }
 
 /** What a cluster has been given that the last good revision did not have. */
-export interface Novelty {
+export interface RevisionChanges {
   readonly since: number;
   readonly objects: readonly ObjectChange[];
 }
 
-/** For a cluster that is in trouble, the change is the first suspect. */
-export async function changesOn(view: HubView, found: Explanation, contents: Contents): Promise<Novelty | undefined> {
+/** On a cluster that is not ready, what has changed is the likeliest cause. */
+export async function changesOn(
+  view: HubView,
+  found: Explanation,
+  contents: Contents,
+): Promise<RevisionChanges | undefined> {
   const { addon, cluster, given, state, placements } = found;
   const good = lastGoodIn(historyOf(addonIn(view, addon)));
   const configs = good && configsIn(good, placements.find(({ governs }) => governs)?.placement ?? MANUAL);
@@ -149,9 +152,6 @@ export async function changesOn(view: HubView, found: Explanation, contents: Con
   if (!good || !configs || state === 'Ready' || areSame(former, given)) return undefined;
   const record = view.clusters.get(cluster);
   const [before, after] = await Promise.all([former, given].map((each) => contents.runningOn(addon, each, record)));
-  const terms = {
-    retention: pruningRetentionOf(addonIn(view, addon)),
-    mode: deliveryModeOf(record),
-  };
-  return before && after && { since: good.revision, objects: outcomeOf(before, after, terms).objects };
+  const rules = pruningRulesOf(addonIn(view, addon), record);
+  return before && after && { since: good.revision, objects: outcomeOf(before, after, rules).objects };
 }

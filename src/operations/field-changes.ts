@@ -47,19 +47,21 @@ function fieldChanges(before: unknown, after: unknown, path: string, inSecret: b
 }
 
 /** Takes the secret values of all these out of a text. */
-export function redactorOf(...renderings: readonly Rendered[]): Redact {
-  return (text) => renderings.reduce((rest, { redact }) => redact?.(rest) ?? rest, text);
+export function redactorOf(...renders: readonly Rendered[]): Redact {
+  return (text) => renders.reduce((rest, { redact }) => redact?.(rest) ?? rest, text);
 }
 
 /** The executor is no object, but it decides whether any of them can be applied. */
 function executorChanges(before: Rendered, after: Rendered): ObjectChange[] {
   const [from, to] = [before, after].map(({ account }) => account && JSON.stringify(keyOf(account)));
   if (from === to || after.objects.length === 0) return [];
-  const remark = to ? 'its rights on the cluster are not checked here' : "Troupe's or the agent's own rights apply";
+  const remark = to
+    ? 'its rights on the cluster are not checked here'
+    : "Troupe's or the work agent's own rights apply";
   return [{ is: 'changed', object: 'executor', remark, fields: [{ path: 'serviceAccount', from, to }] }];
 }
 
-/** What turns one rendering into another. It has no value of a Secret, and no value at all if a Secret went into either. */
+/** What turns one render into another. It has no value of a Secret, and no value at all if a Secret went into either. */
 export function objectChanges(before: Rendered, after: Rendered): ObjectChange[] {
   const byId = ({ objects }: Rendered): Map<string, Manifest> =>
     new Map(objects.map((manifest) => [idOfManifest(manifest), manifest]));

@@ -1,11 +1,11 @@
 import { candidateOf } from '../actors/addon/removals.js';
 import { configIn } from '../domain/addon/configs.js';
-import { adopts, isManaged, pruningRetentionOf, retentionOf } from '../domain/addon/spec.js';
-import { deliveryModeOf } from '../domain/delivery-mode.js';
+import { adopts, isManaged, pruningRulesOf, retentionOf } from '../domain/addon/spec.js';
 import { actionFor, type ObservedState } from '../domain/install/action.js';
 import { clusterInputsOf } from '../domain/install/cluster-inputs.js';
 import { RenderError } from '../domain/manifest.js';
 import { type Decisions, isScheduledElsewhere } from '../domain/placement/decisions.js';
+import { describeWait } from '../domain/reasons.js';
 import { type GuardSettings, judgeRemovals } from '../domain/removal/guard.js';
 import { whyHeldByManifests } from '../domain/removal/held-revision.js';
 import type { KubeApi } from '../kube/api.js';
@@ -25,9 +25,8 @@ import { type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
 import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
 
-/** The hub does not say how the replicas' guard is set, so this is how it is unless flags change it. */
-const USUAL_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
-const ORDINARY_WAIT = /^its turn/;
+/** The hub does not say how the replicas' guard is set, so the defaults are assumed. */
+const DEFAULT_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
 
 export interface Effect {
   readonly addon: string;
@@ -46,40 +45,38 @@ export interface Forecast {
   readonly problems: readonly string[];
 }
 
-interface Side extends Planned {
+interface PlannedView extends Planned {
   readonly view: HubView;
 }
 
-const situationOn = ({ addon, selection, view, installs }: Side, name: string): ObservedState => ({
+const observedOn = ({ addon, selection, view, installs }: PlannedView, name: string): ObservedState => ({
   ...{ addon, selection, name },
   cluster: view.clusters.get(name),
   install: installs.get(name),
 });
 
-function heldIn(side: Side): ReadonlySet<string> {
-  const candidates = [...side.installs].flatMap(([cluster, install]) => {
-    const observed = situationOn(side, cluster);
+function heldIn(planned: PlannedView): ReadonlySet<string> {
+  const candidates = [...planned.installs].flatMap(([cluster, install]) => {
+    const observed = observedOn(planned, cluster);
     return actionFor(observed) === 'unwanted' ? [candidateOf({ ...observed, install }, true)] : [];
   });
   const input = {
-    addon: side.addon,
+    addon: planned.addon,
     candidates,
     revisions: [],
-    installs: side.installs.size,
-    settings: USUAL_GUARD,
+    installs: planned.installs.size,
+    settings: DEFAULT_GUARD,
     now: Date.now(),
   };
   return new Set(judgeRemovals(input).hold?.clusters);
 }
 
-function outcomeOn(side: Side, name: string, before: Rendered, after: Rendered): Outcome {
-  const cluster = side.view.clusters.get(name);
-  const retention = pruningRetentionOf(side.addon);
-  return outcomeOf(before, after, { retention, mode: deliveryModeOf(cluster) });
+function outcomeOn(planned: PlannedView, name: string, before: Rendered, after: Rendered): Outcome {
+  return outcomeOf(before, after, pruningRulesOf(planned.addon, planned.view.clusters.get(name)));
 }
 
 /** An object that one add-on drops and another adopts on the same cluster is not deleted. */
-function withHandOvers(effects: readonly Effect[], view: HubView): Effect[] {
+function withAdoptions(effects: readonly Effect[], view: HubView): Effect[] {
   const adopters = new Map<string, string>();
   for (const { addon, cluster, objects = [] } of effects.filter((each) => adopts(view.addons.get(each.addon)))) {
     for (const { is, object } of objects) if (is === 'created') adopters.set(`${cluster} ${object}`, addon);
@@ -93,8 +90,8 @@ function withHandOvers(effects: readonly Effect[], view: HubView): Effect[] {
   });
 }
 
-/** What a cluster is headed for. An add-on's own manager hashes its configs, so their content is compared too. */
-function goalOn({ plan, view }: Side, cluster: string): unknown {
+/** What a cluster should get. An add-on's own manager hashes its configs, so their content is compared too. */
+function desiredOn({ plan, view }: PlannedView, cluster: string): unknown {
   const [wanted = [], record] = [plan.assignments.get(cluster)?.wanted, view.clusters.get(cluster)];
   const unhashed = wanted.map((config) => (view.templates.has(config.name) ? undefined : configIn(view, config)?.spec));
   return [fingerprintOf(wanted), record && clusterInputsOf(record), unhashed];
@@ -115,7 +112,7 @@ class Forecaster {
     return this.overlay.view;
   }
 
-  /** The decisions stand unless something that the scheduler reads has changed. */
+  /** The decisions are kept unless something that the scheduler reads has changed. */
   readonly decide = (view: HubView, placement: Placement): Decisions => {
     const decisions = this.#decided.get(placement) ?? this.#reschedule(placement) ?? decisionsIn(view, placement);
     this.#decided.set(placement, decisions);
@@ -149,7 +146,7 @@ class Forecaster {
     ].sort()) {
       try {
         const effect = is.plan.assignments.has(cluster)
-          ? await this.#arrival(was, is, cluster)
+          ? await this.#gainOrChange(was, is, cluster)
           : await this.#loss(is, cluster, held);
         if (effect) effects.push({ addon: name, cluster, ...effect });
       } catch (error) {
@@ -181,7 +178,7 @@ class Forecaster {
     const { before, after } = this;
     const key = keyOf(placement.metadata);
     const isFleetSame = (['clusters', 'clusterSets', 'bindings'] as const).every(
-      (shelf) => before[shelf] === after[shelf],
+      (kind) => before[kind] === after[kind],
     );
     const live = before.placements.get(key);
     if (isScheduledElsewhere(placement) || (isFleetSame && live && isSame(live.spec, placement.spec))) return undefined;
@@ -196,17 +193,17 @@ class Forecaster {
   }
 
   /** What the cluster has been given, which in the middle of a rollout is not what the hub's spec says. */
-  #running({ addon, installs }: Side, cluster: string): Promise<Rendered | undefined> {
+  #running({ addon, installs }: PlannedView, cluster: string): Promise<Rendered | undefined> {
     const given = pinnedIn(installs.get(cluster)?.status?.configReferences);
     return this.contents.runningOn(addon.metadata.name, given, this.before.clusters.get(cluster));
   }
 
   async #loss(
-    is: Side,
+    is: PlannedView,
     cluster: string,
     held: ReadonlySet<string>,
   ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
-    const observed = situationOn(is, cluster);
+    const observed = observedOn(is, cluster);
     if (!observed.install || actionFor(observed) !== 'unwanted') return undefined;
     const keeps = retentionOf(is.addon, observed.install) === 'everything';
     const running = keeps ? NOTHING : await this.#running(is, cluster);
@@ -218,18 +215,19 @@ class Forecaster {
     };
   }
 
-  async #arrival(
-    was: Side | undefined,
-    is: Side,
+  async #gainOrChange(
+    was: PlannedView | undefined,
+    is: PlannedView,
     cluster: string,
   ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
     const { wanted = [], wait } = is.plan.assignments.get(cluster) ?? {};
     const earlier = was?.plan.assignments.get(cluster)?.wanted;
-    if (was && earlier && isSame(goalOn(was, cluster), goalOn(is, cluster))) return undefined;
+    if (was && earlier && isSame(desiredOn(was, cluster), desiredOn(is, cluster))) return undefined;
     const record = this.after.clusters.get(cluster);
     const objects = record && (await this.contents.render(is.addon.metadata.name, wanted, record));
     const given = pinnedIn(is.installs.get(cluster)?.status?.configReferences);
-    const note = wait === undefined || ORDINARY_WAIT.test(wait) ? undefined : `it would wait, because ${wait}`;
+    const note =
+      wait === undefined || wait === 'not-started' ? undefined : `it would wait, because ${describeWait(wait)}`;
     if (given.length === 0 && !(earlier && is.installs.has(cluster) && !objects)) {
       return { is: 'gain', objects: objects && objectChanges(NOTHING, objects), note };
     }
@@ -264,5 +262,5 @@ export async function forecast(before: HubView, overlay: Overlay, hub: KubeApi, 
   for (const addon of after.addons.values()) {
     if (isManaged(addon) && !isDeleting(addon)) effects.push(...(await forecaster.effectsOf(addon)));
   }
-  return { effects: withHandOvers(effects, after), problems: [...forecaster.problems] };
+  return { effects: withAdoptions(effects, after), problems: [...forecaster.problems] };
 }

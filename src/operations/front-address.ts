@@ -7,7 +7,7 @@ import { messageOf } from '../system/errors.js';
 /** Not `troupe-system`: deleting the manifest would take the member's inventory with it. */
 export const AGENT_NAMESPACE = 'troupe-agent';
 
-/** Where kubectl or an agent reaches Troupe's `--listen` port. */
+/** Where kubectl or a tunnel agent reaches Troupe's `--listen` port. */
 export interface FrontAddress {
   readonly server: URL;
   /** In PEM. Nothing means that the system's authorities apply. */
@@ -23,7 +23,7 @@ export function frontUrl(text: string, field: string): URL {
 
 export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host);
 
-/** Whether an agent can be sure who answers there: by a certificate, or because nothing leaves its machine. */
+/** Whether a tunnel agent can be sure who answers there: by a certificate, or because nothing leaves its machine. */
 export function isVerifiable({ protocol, hostname }: URL): boolean {
   return protocol === 'https:' || isLoopback(hostname);
 }

@@ -1,8 +1,9 @@
 import { heldRevisionOf } from '../actors/addon/held-revisions.js';
 import { isPaused, placementsOf, retentionOf } from '../domain/addon/spec.js';
+import { isRemovalHeld } from '../domain/install/state.js';
 import { REMOVING } from '../domain/install/status.js';
 import { deletesData } from '../domain/removal/data.js';
-import { isHoldOn, subjectOf } from '../domain/removal/guard.js';
+import { holdCauseOf, isHoldOn, subjectOf, TOO_MANY } from '../domain/removal/guard.js';
 import { isRevisionHeld } from '../domain/removal/held-revision.js';
 import { ignoring, type KubeApi } from '../kube/api.js';
 import { conditionOf } from '../resources/conditions.js';
@@ -34,18 +35,19 @@ export interface HeldRemoval {
   readonly paused: boolean;
 }
 
-function whyHeld(addon: Addon, id: string): string {
-  if (id.startsWith('revision')) return 'a revision would move an install away from its data, or prune most of it';
-  if (id.startsWith('doubt')) {
+function whyHeld(addon: Addon): string {
+  const cause = holdCauseOf(addon);
+  if (cause === 'revision') return 'a revision would move an install away from its data, or prune most of it';
+  if (cause === 'unsafe-deselection') {
     return 'their Placement is missing or empty, or nothing has selected them since a restore';
   }
-  return isDeleting(addon) ? 'the add-on was deleted' : 'too many installs would go within 10 minutes';
+  return isDeleting(addon) ? 'the add-on was deleted' : TOO_MANY;
 }
 
 function remedyFor(addon: Addon): string {
   return isDeleting(addon)
     ? `A deletion cannot be taken back. To keep its objects, annotate the add-on with ${KEEP_ON_REMOVAL}=true first`
-    : 'If that was a mistake, mend it, and the hold lifts by itself';
+    : 'If that was a mistake, fix it, and the hold lifts by itself';
 }
 
 export function heldRemovalOf(
@@ -55,7 +57,7 @@ export function heldRemovalOf(
 ): HeldRemoval | undefined {
   const id = annotationOf(addon, HELD_REMOVAL);
   if (id === undefined) return undefined;
-  const held = installs.filter((install) => conditionOf(install, REMOVING)?.reason === 'Held');
+  const held = installs.filter(isRemovalHeld);
   const named = new Map(records.map((cluster) => [cluster.metadata.name, cluster]));
   const revisions = installs
     .filter((install) => !conditionOf(install, REMOVING))
@@ -74,7 +76,7 @@ export function heldRemovalOf(
   return {
     addon: addon.metadata.name,
     id,
-    why: whyHeld(addon, id),
+    why: whyHeld(addon),
     remedy: remedyFor(addon),
     clusters: clusters.sort((a, b) => (a.name < b.name ? -1 : 1)),
     revisions: revisions.map(({ cluster, why }) => ({ cluster, why })).sort((a, b) => (a.cluster < b.cluster ? -1 : 1)),

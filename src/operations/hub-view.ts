@@ -24,16 +24,16 @@ export const VIEWED = {
   deploymentConfigs: DeploymentConfigs,
 };
 
-export type Shelf = keyof typeof VIEWED;
+export type ViewedKind = keyof typeof VIEWED;
 
 /** The hub at one moment, each kind by `NAMESPACE/NAME`. */
-export type HubView = { readonly [S in Shelf]: ReadonlyMap<string, ObjectOf<(typeof VIEWED)[S]>> } & {
+export type HubView = { readonly [S in ViewedKind]: ReadonlyMap<string, ObjectOf<(typeof VIEWED)[S]>> } & {
   /** Absent if the reader may not list them. */
   readonly namespaces?: ReadonlyMap<string, Stored> | undefined;
 };
 
-interface Source {
-  readonly shelf: Shelf;
+interface ListRequest {
+  readonly viewed: ViewedKind;
   readonly kind: Kind;
   readonly query: Query;
 }
@@ -41,48 +41,51 @@ interface Source {
 const byKey = (objects: readonly Stored[]): Map<string, Stored> =>
   new Map(objects.map((object) => [keyOf(object.metadata), object]));
 
-function viewFrom(lists: readonly (readonly [Shelf, readonly Stored[]])[], namespaces?: readonly Stored[]): HubView {
-  const shelves = Object.keys(VIEWED).map((shelf) => [
-    shelf,
-    byKey(lists.flatMap(([name, objects]) => (name === shelf ? objects : []))),
+function viewFrom(
+  lists: readonly (readonly [ViewedKind, readonly Stored[]])[],
+  namespaces?: readonly Stored[],
+): HubView {
+  const kinds = Object.keys(VIEWED).map((viewed) => [
+    viewed,
+    byKey(lists.flatMap(([name, objects]) => (name === viewed ? objects : []))),
   ]);
-  return { ...Object.fromEntries(shelves), namespaces: namespaces && byKey(namespaces) } as HubView;
+  return { ...Object.fromEntries(kinds), namespaces: namespaces && byKey(namespaces) } as HubView;
 }
 
 /** Installs are the one numerous kind, so for one add-on only its own and its dependencies' are read. */
-async function sourcesFor(api: KubeApi, addon: Addon | undefined): Promise<Source[]> {
+async function requestsFor(api: KubeApi, addon: Addon | undefined): Promise<ListRequest[]> {
   const installs = addon && [addon.metadata.name, ...dependenciesOf(addon)];
-  const sources: Source[] = [];
-  for (const shelf of Object.keys(VIEWED) as Shelf[]) {
-    const kind = await servedKind<Stored>(api, VIEWED[shelf]);
-    const narrowed = shelf === 'installs' && installs?.map((name) => ({ fieldSelector: `metadata.name=${name}` }));
-    sources.push(...(narrowed || [{}]).map((query) => ({ shelf, kind, query })));
+  const requests: ListRequest[] = [];
+  for (const viewed of Object.keys(VIEWED) as ViewedKind[]) {
+    const kind = await servedKind<Stored>(api, VIEWED[viewed]);
+    const narrowed = viewed === 'installs' && installs?.map((name) => ({ fieldSelector: `metadata.name=${name}` }));
+    requests.push(...(narrowed || [{}]).map((query) => ({ viewed, kind, query })));
   }
-  return sources;
+  return requests;
 }
 
 /** Reads the whole hub, or what bears on one add-on. */
 export async function readView(api: KubeApi, addon?: string): Promise<HubView> {
-  const sources = await sourcesFor(api, addon === undefined ? undefined : await readAddon(api, addon));
+  const requests = await requestsFor(api, addon === undefined ? undefined : await readAddon(api, addon));
   const [lists, namespaces] = await Promise.all([
-    Promise.all(sources.map(async ({ shelf, kind, query }) => [shelf, await api.list(kind, query)] as const)),
+    Promise.all(requests.map(async ({ viewed, kind, query }) => [viewed, await api.list(kind, query)] as const)),
     api.list(Namespaces).catch(ignoring(403)),
   ]);
   return viewFrom(lists, namespaces);
 }
 
 /** The newest view, once every watch has listed, and why it may be stale. */
-export type Look = () => { readonly view: HubView | undefined; readonly problem: string | undefined };
+export type ViewSnapshot = () => { readonly view: HubView | undefined; readonly problem: string | undefined };
 
 /** Follows what bears on one add-on until the scope of `api` ends. */
-export async function watchView(api: KubeApi, addon: string): Promise<Look> {
-  const sources = await sourcesFor(api, await readAddon(api, addon));
-  const caches = sources.map(
-    ({ shelf, ...source }) => [shelf, Cache.watch(api, { ...source, project: whole })] as const,
+export async function watchView(api: KubeApi, addon: string): Promise<ViewSnapshot> {
+  const requests = await requestsFor(api, await readAddon(api, addon));
+  const caches = requests.map(
+    ({ viewed, ...request }) => [viewed, Cache.watch(api, { ...request, project: whole })] as const,
   );
   return () => ({
     view: caches.every(([, { synced }]) => synced)
-      ? viewFrom(caches.map(([shelf, cache]) => [shelf, cache.values()]))
+      ? viewFrom(caches.map(([viewed, cache]) => [viewed, cache.values()]))
       : undefined,
     problem: caches.map(([, { problem }]) => problem).find(Boolean),
   });

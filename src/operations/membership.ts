@@ -100,7 +100,7 @@ async function secretsNaming(hub: KubeApi, { cluster, namespace }: Registration)
 async function pushedCluster(hub: KubeApi, name: string): Promise<ManagedCluster | undefined> {
   const cluster = await hub.get(await servedKind(hub, ManagedClusters), { name });
   if (!cluster || deliveryModeOf(cluster).isDirect) return cluster;
-  throw new ApiError(409, `the ManagedCluster ${name} is not Troupe's: it was registered by an agent, or by hand`);
+  throw new ApiError(409, `the ManagedCluster ${name} is not Troupe's: it was registered by OCM's agent, or by hand`);
 }
 
 /** The cluster's own Secret, if it has one. Throws if the name is not free for such a Secret. */

@@ -1,7 +1,6 @@
 import { orphanedIn, staysWithAgent } from '../delivery/manifestwork/retention.js';
-import type { Retention } from '../domain/addon/spec.js';
+import type { PruningRules } from '../domain/addon/spec.js';
 import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
-import type { DeliveryMode } from '../domain/delivery-mode.js';
 import { describe, identityOf, idOfManifest, type Manifest } from '../domain/manifest.js';
 import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData } from '../domain/removal/data.js';
 import { deleteCommands, type KeptObject, stillKept, useBy } from '../domain/removal/kept.js';
@@ -17,14 +16,9 @@ export interface Outcome {
   readonly commands: readonly string[];
 }
 
-export interface Terms {
-  readonly retention: Retention;
-  readonly mode: DeliveryMode;
-}
+type Pruning = Pick<ObjectChange, 'is' | 'remark'> & { readonly isData?: boolean };
 
-type Verdict = Pick<ObjectChange, 'is' | 'remark'> & { readonly isData?: boolean };
-
-function verdictOn(manifest: Manifest, isOrphaned: boolean, { retention, mode }: Terms): Verdict {
+function pruningOf(manifest: Manifest, isOrphaned: boolean, { retention, mode }: PruningRules): Pruning {
   const guardsData = retention === 'data' && !deletesData(manifest);
   if (guardsData && isData(manifest)) return { is: 'kept', remark: 'data', isData: true };
   if (isOrphaned || isOrphan(manifest)) return { is: 'kept', remark: 'as its manifest asks' };
@@ -39,8 +33,8 @@ function verdictOn(manifest: Manifest, isOrphaned: boolean, { retention, mode }:
   return { is: 'deleted', remark: isData(manifest) ? 'with its data' : undefined };
 }
 
-/** What turns one rendering into another, with each object that leaves marked as deleted or kept. */
-export function outcomeOf(before: Rendered, after: Rendered, terms: Terms): Outcome {
+/** What turns one render into another, with each object that leaves marked as deleted or kept. */
+export function outcomeOf(before: Rendered, after: Rendered, rules: PruningRules): Outcome {
   const redacted = redactorOf(before, after);
   const wanted = new Set(after.objects.map(idOfManifest));
   const isOrphaned = orphanedIn({
@@ -49,10 +43,10 @@ export function outcomeOf(before: Rendered, after: Rendered, terms: Terms): Outc
   const leaving = withGeneratedMarks(before.objects, before.generated ?? [])
     .filter((manifest) => !wanted.has(idOfManifest(manifest)))
     .flatMap((manifest) => {
-      const verdict = verdictOn(manifest, isOrphaned(manifest), terms);
-      const claims = verdict.is === 'kept' || !isData(manifest) ? claimsMadeFor(manifest) : [];
-      const kept: Verdict = { is: 'kept', remark: 'data', isData: true };
-      return [{ identity: identityOf(manifest), ...verdict }, ...claims.map((identity) => ({ identity, ...kept }))];
+      const pruning = pruningOf(manifest, isOrphaned(manifest), rules);
+      const claims = pruning.is === 'kept' || !isData(manifest) ? claimsMadeFor(manifest) : [];
+      const kept: Pruning = { is: 'kept', remark: 'data', isData: true };
+      return [{ identity: identityOf(manifest), ...pruning }, ...claims.map((identity) => ({ identity, ...kept }))];
     });
   const others = objectChanges(before, after).filter(({ is }) => is !== 'deleted');
   const removals = leaving.map(({ identity, is, remark }) => ({

@@ -12,7 +12,7 @@ import { annotationOf, keyOf, readStored, type Stored } from '../resources/meta.
 import { CLUSTER_AVAILABLE } from '../resources/ocm/cluster.js';
 import { InvalidField } from '../resources/selectors.js';
 import { CHART_INPUTS, ChartInputs } from './chart-inputs.js';
-import { type HubView, type Shelf, VIEWED } from './hub-view.js';
+import { type HubView, VIEWED, type ViewedKind } from './hub-view.js';
 
 // The hub as it would be after `kubectl apply`. It is worked out here, so that it needs no right to write.
 
@@ -23,7 +23,7 @@ const METADATA_FIELDS = [
   ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'],
 ];
 
-const marks = z.object({ labels: stringMap.nullish(), annotations: stringMap.nullish() });
+const labelled = z.object({ labels: stringMap.nullish(), annotations: stringMap.nullish() });
 const envelope = z.looseObject({ apiVersion: z.string(), kind: z.string() });
 const objectName = z
   .string()
@@ -31,12 +31,12 @@ const objectName = z
   .regex(/^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/, 'a name has lower-case letters, digits, "-" and "."');
 const namespaceName = z.string().refine((text) => text === '' || isDnsLabel(text), 'no namespace can have this name');
 const named = envelope.extend({
-  metadata: marks.extend({ name: objectName, namespace: namespaceName.nullish() }).loose(),
+  metadata: labelled.extend({ name: objectName, namespace: namespaceName.nullish() }).loose(),
 });
 const keyed = z.object({ data: stringMap.nullish(), stringData: stringMap.nullish() });
 
 type Named = z.infer<typeof named>;
-type Marks = Record<string, string> | null | undefined;
+type StringMap = Record<string, string> | null | undefined;
 
 /** An object from a user's file, and where it stands there. */
 export interface Document {
@@ -111,7 +111,7 @@ function specOf(kind: CustomKind, object: Named, source: string): unknown {
 }
 
 /** What others put there stays. What the last apply had, and this one lacks, goes. */
-function merged(live: Marks, lastApplied: Marks, given: Marks): Record<string, string> {
+function merged(live: StringMap, lastApplied: StringMap, given: StringMap): Record<string, string> {
   return {
     ...Object.fromEntries(Object.entries(live ?? {}).filter(([key]) => !(key in (lastApplied ?? {})))),
     ...given,
@@ -123,7 +123,7 @@ function applied(kind: CustomKind, object: Named, live: Stored | undefined, sour
     throw new InvalidField(`${source}: apiVersion`, `a ${kind.kind} is ${kind.versions.join(' or ')}`);
   }
   const { name, namespace, labels, annotations } = object.metadata;
-  const last = readStored(z.object({ metadata: marks }), annotationOf(live, LAST_APPLIED))?.metadata;
+  const last = readStored(z.object({ metadata: labelled }), annotationOf(live, LAST_APPLIED))?.metadata;
   const metadata = {
     ...{ name, namespace, uid: `new ${name}`, resourceVersion: '', ...live?.metadata },
     labels: merged(live?.metadata.labels, last?.labels, labels),
@@ -146,7 +146,7 @@ function registered(secret: Named, clusters: Map<string, Stored>, troupe: string
     const live = clusters.get(name);
     if (live && (!deliveryModeOf(live).isDirect || sourceNoteOf(live)?.secret !== secret.metadata.name)) continue;
     const entry = { origin: undefined, labels, health: { is: 'unknown' }, accepted: true } as const;
-    const changes = recordChanges(live, entry, new Date())?.metadata as Record<string, Marks> | undefined;
+    const changes = recordChanges(live, entry, new Date())?.metadata as Record<string, StringMap> | undefined;
     const amended = (field: 'labels' | 'annotations'): Record<string, string> =>
       Object.fromEntries(
         Object.entries({ ...live?.metadata[field], ...changes?.[field] }).filter(
@@ -200,20 +200,20 @@ function assertNotMisspelt(apiVersion: string, written: string, source: string):
 
 /** Throws `InvalidField` for an object that the hub would refuse. */
 export function overlay(view: HubView, documents: readonly Document[], namespaces: Namespaces): Overlay {
-  const copies = new Map<Shelf, Map<string, Stored>>();
-  const copyOf = (shelf: Shelf): Map<string, Stored> => {
-    const copy = copies.get(shelf) ?? new Map<string, Stored>(view[shelf]);
-    copies.set(shelf, copy);
+  const copies = new Map<ViewedKind, Map<string, Stored>>();
+  const copyOf = (viewed: ViewedKind): Map<string, Stored> => {
+    const copy = copies.get(viewed) ?? new Map<string, Stored>(view[viewed]);
+    copies.set(viewed, copy);
     return copy;
   };
   // Their status is all that decisions and scores say, and an apply leaves that alone.
-  const shelves = (Object.keys(VIEWED) as Shelf[]).filter((shelf) => 'spec' in VIEWED[shelf].body);
+  const kinds = (Object.keys(VIEWED) as ViewedKind[]).filter((viewed) => 'spec' in VIEWED[viewed].body);
   const [chartInputs, ignored]: [ChartInputs, string[]] = [new ChartInputs(), []];
   for (const { source, value } of documents) {
     const { apiVersion, kind: kindName } = read(envelope, value, source);
     const isIt = ({ kind, group }: KindName): boolean => kind === kindName && group === groupOf(apiVersion);
-    const shelf = shelves.find((each) => isIt(VIEWED[each]));
-    const kind = shelf ? VIEWED[shelf] : CHART_INPUTS.find(isIt);
+    const viewed = kinds.find((each) => isIt(VIEWED[each]));
+    const kind = viewed ? VIEWED[viewed] : CHART_INPUTS.find(isIt);
     if (!kind) {
       assertNotMisspelt(apiVersion, kindName, source);
       ignored.push(`${kindName} (${source})`);
@@ -224,9 +224,9 @@ export function overlay(view: HubView, documents: readonly Document[], namespace
     const namespace = kind.namespaced ? written.metadata.namespace || namespaces.fallback : undefined;
     const object = { ...written, metadata: { ...written.metadata, namespace } };
     const isRemote = object.metadata.labels?.[REMOTE_SECRET_LABEL] === 'true' && namespace === namespaces.troupe;
-    if (shelf) {
+    if (viewed) {
       const key = keyOf(object.metadata);
-      copyOf(shelf).set(key, applied(VIEWED[shelf], object, copyOf(shelf).get(key), source));
+      copyOf(viewed).set(key, applied(VIEWED[viewed], object, copyOf(viewed).get(key), source));
     } else if (kind === Secrets && isRemote) registered(object, copyOf('clusters'), namespaces.troupe, source);
     else {
       chartInputs.put(

@@ -7,8 +7,8 @@ import { DeploymentConfigs, Templates } from '../resources/ocm/configs.js';
 import { PlacementDecisions, Placements, PlacementScores } from '../resources/ocm/placement.js';
 import { ManifestWorks } from '../resources/ocm/work.js';
 
-const FOLLOW = ['list', 'watch'];
-const READ = ['get', ...FOLLOW];
+const WATCH = ['list', 'watch'];
+const READ = ['get', ...WATCH];
 const WRITE = ['create', 'patch', 'delete'];
 
 const may = (verbs: readonly string[], kinds: readonly KindName[], namespace?: string): Access[] =>
@@ -20,7 +20,7 @@ function neededBy(controller: string, home: string): Access[] {
   switch (controller) {
     case 'clusters':
       return [
-        ...may([...FOLLOW, 'create'], [Namespaces, ClusterSets]),
+        ...may([...WATCH, 'create'], [Namespaces, ClusterSets]),
         ...may([...READ, ...WRITE], [ManagedClusters]),
         ...mayReport(ManagedClusters),
         ...may(['get', 'list'], [Addons, Installs]),
@@ -29,14 +29,14 @@ function neededBy(controller: string, home: string): Access[] {
     case 'placements':
       return [
         ...may(READ, [ManagedClusters, Placements]),
-        ...may(FOLLOW, [ClusterSets, ClusterSetBindings, PlacementScores]),
-        ...may([...FOLLOW, ...WRITE], [PlacementDecisions]),
+        ...may(WATCH, [ClusterSets, ClusterSetBindings, PlacementScores]),
+        ...may([...WATCH, ...WRITE], [PlacementDecisions]),
         ...mayReport(Placements, PlacementDecisions, ClusterSets, ClusterSetBindings),
       ];
     case 'addons':
       return [
         ...may(READ, [Namespaces, ManagedClusters, Placements, Templates, DeploymentConfigs]),
-        ...may(FOLLOW, [PlacementDecisions]),
+        ...may(WATCH, [PlacementDecisions]),
         ...may([...READ, 'patch'], [Addons]),
         ...may([...READ, ...WRITE], [Installs, ManifestWorks]),
         ...mayReport(Addons, Installs),

@@ -43,7 +43,7 @@ function noticeFor(cluster: Stored | undefined, secret: string): string | undefi
 }
 
 /**
- * Registers a cluster that will dial in, and makes the one-time token that lets its agent do so. If the cluster is
+ * Registers a cluster that will dial in, and makes the one-time token that lets its tunnel agent do so. If the cluster is
  * registered already, an unused token is replaced, and the present agent stays admitted until the new token is used.
  */
 export async function registerTunnel(hub: KubeApi, request: TunnelRequest): Promise<TunnelRegistration> {

@@ -44,7 +44,7 @@ async function rollOut(name, count, options) {
 
 const annotate = (name, annotations) => fleet.hub.patch(o.addon(name), { metadata: { annotations } });
 const annotationsOf = async (name) => (await fleet.hub.get(o.addon(name))).metadata.annotations;
-const release = (name, version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
+const publish = (name, version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
 
 /** Confirms the open dialog, reads why that is refused, and closes it. */
 async function isRefused(page, button, why) {
@@ -98,7 +98,7 @@ describe.concurrent('on a fleet', () => {
     await page.getByRole('searchbox').waitFor();
     await page.keyboard.press('/');
     await page.keyboard.type('web group=web');
-    await cell(page, 'web on web-2. Up to date').waitFor();
+    await cell(page, 'web on web-2. Ready').waitFor();
 
     await fleet.hub.put(o.template('web', [o.configMap('default/web-{{CLUSTER_NAME}}', { [MARKUP]: '2' })]));
     await cell(page, /web on web-2. Waiting.*the rollout has halted/).waitFor();
@@ -127,7 +127,7 @@ describe.concurrent('on a fleet', () => {
     await sees(page, '2 waiting');
     await press(page, 'Undo');
     await press(page.getByRole('dialog'), 'Return to revision 1');
-    await sees(page, '3 up to date');
+    await sees(page, '3 ready');
     await fleet.hub.expectCondition(o.addon('web'), 'Ready', { reason: 'Undone' });
   });
 
@@ -162,18 +162,18 @@ describe.concurrent('on a fleet', () => {
     const dialog = page.getByRole('dialog');
     const history = page.locator('.history');
     await annotate('old', { 'troupe.dev/paused': 'true' });
-    await release('old', '2');
+    await publish('old', '2');
     await go(page, 'rollouts?addon=old');
     await sees(history, 'Revision 2');
 
     await press(page, 'Undo');
-    await release('old', '3');
+    await publish('old', '3');
     await sees(history, 'Revision 3');
     await isRefused(page, 'Return to revision 1', 'it is at revision 3, not 2');
 
     await press(page, 'Resume');
     await sees(dialog, 'revision 3');
-    await release('old', '4');
+    await publish('old', '4');
     await sees(history, 'Revision 4');
     await isRefused(page, 'Resume', 'it is at revision 4, not 3');
     expect(await annotationsOf('old')).toHaveProperty(['troupe.dev/paused']);
@@ -182,7 +182,7 @@ describe.concurrent('on a fleet', () => {
 
   test('Undo does not downgrade a healthy fleet whose spec is invalid', async (context) => {
     const [page] = await Promise.all([signIn(context), rollOut('sound', 1)]);
-    await release('sound', '2');
+    await publish('sound', '2');
     await go(page, 'rollouts?addon=sound');
     await sees(page.locator('.history li', { hasText: 'Revision 2' }), 'Completed');
     await press(page, 'Undo');
@@ -193,7 +193,7 @@ describe.concurrent('on a fleet', () => {
     expect(await annotationsOf('sound')).not.toHaveProperty(['troupe.dev/undo']);
 
     await press(page, 'Return to revision 1');
-    await sees(page.getByRole('dialog'), 'The add-on is invalid, and this does not mend it');
+    await sees(page.getByRole('dialog'), 'The add-on is invalid, and this does not fix it');
   });
 
   test('an approval is refused if objects would go that its dialog said would stay', async (context) => {
@@ -296,7 +296,7 @@ describe.concurrent('on a fleet', () => {
     const changes = {
       clusters: { put: clusters.map((name) => ({ name, labels: {} })), gone: [] },
       addons: { put: addons.map((name) => ({ name, reason: 'Completed', message: '' })), gone: [] },
-      installs: addons.map((addon) => ({ addon, standing: { state: 'current', why: '', version: '' }, clusters })),
+      installs: addons.map((addon) => ({ addon, cell: { state: 'Ready', why: '', version: '' }, clusters })),
     };
     // The fleet is sent once, and the attempt to reconnect is left waiting.
     await page.route('**/api/fleet', () => {});

@@ -16,7 +16,7 @@ const fleet = useFleet({ replicas: 2, flags: ['--removal-grace', '1s'] });
 const AUTO = { 'troupe.dev/rollback': 'auto' };
 const oneByOne = (settings) => ({ type: 'Progressive', progressive: { maxConcurrency: 1, ...settings } });
 const annotate = (object, annotations) => fleet.hub.patch(object, { metadata: { annotations } });
-const release = (name, version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
+const publish = (name, version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
 const ready = (name, fields) => fleet.hub.expectCondition(o.addon(name), 'Ready', fields);
 const waits = (name, cluster, message) =>
   fleet.hub.expectCondition(o.install(name, cluster), 'Configured', { status: 'False', message });
@@ -225,7 +225,7 @@ describe.concurrent('rollouts', () => {
     const seen = `${o.ADDON}/seen`;
     await annotate(o.managedCluster(name), { [seen]: 'yes' });
     await fleet.hub.expect(o.install(name, name), 'is annotated', ({ metadata }) => metadata.annotations[seen]);
-    await release(name, '2');
+    await publish(name, '2');
     await waits(name, name, new RegExp(`the ${what} is paused`));
     await roundTrip(`before-${name}`);
     await fleet.member.patch(o.markerOn(name, name), { data: { version: 'hotfix' } });
@@ -275,7 +275,7 @@ describe.concurrent('rollouts', () => {
     await hub.put(o.addon('bad', { rolloutStrategy: oneByOne({ minSuccessTime: 'a while' }) }));
     await ready('bad', { reason: 'Invalid', message: /rolloutStrategy\.progressive\.minSuccessTime/ });
     await warned(o.addon('bad'), 'minSuccessTime');
-    await release('bad', '2');
+    await publish('bad', '2');
     await waits('bad', 'bad', /minSuccessTime/);
     await hub.put(o.addon('bad', { rolloutStrategy: oneByOne({ minSuccessTime: '0' }), annotations: closedWindow() }));
     await ready('bad', { reason: 'WindowClosed' });
@@ -312,7 +312,7 @@ describe.concurrent('rollouts', () => {
     await fleet.deliver('seen', [o.marker('seen')]);
     await upToDate('seen', 1);
     await annotate(o.addon('seen'), { 'troupe.dev/paused': 'true' });
-    await release('seen', '2');
+    await publish('seen', '2');
     await waits('seen', 'seen', /paused/);
     for (const { code, text } of await Promise.all([rollout('resume', '1'), rollout('undo', '1')])) {
       expect([code, text]).toEqual([2, expect.stringContaining('it is at revision 2, not 1')]);
@@ -338,7 +338,7 @@ describe.concurrent('rollouts', () => {
 
     await setOnline('Unknown');
     await hub.expectCondition(o.install('away', 'away-a'), 'Available', { reason: 'ClusterOffline' });
-    await release('away', '2');
+    await publish('away', '2');
     await applyAsAgent(hub, 'away', 'away-b', '2');
     await ready('away', { status: 'False', message: /^1 of 2 .*Offline: away-a/ });
     expect(versionIn(await hub.get(work('away', 'away-a')))).toBe('1');
@@ -355,7 +355,7 @@ describe.concurrent('rollouts', () => {
     await annotate(o.addon(name), closedWindow());
     await ready(name);
     for (let version = 2; version < HISTORY + 5; version++) {
-      const hash = hashOf({ spec: (await release(name, String(version))).spec });
+      const hash = hashOf({ spec: (await publish(name, String(version))).spec });
       await hub.expect(
         o.addon(name),
         'wants it',

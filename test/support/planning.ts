@@ -1,5 +1,5 @@
 import { Selection, viewOf } from '../../src/domain/addon/selection.js';
-import { addonStatusOf } from '../../src/domain/addon/status.js';
+import { addonStatusOf, overviewOf } from '../../src/domain/addon/status.js';
 import { installStatusOf } from '../../src/domain/install/status.js';
 import { planRollouts, recordsOf } from '../../src/domain/rollout/plan.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
@@ -100,7 +100,7 @@ export class Planning {
     this.installs.set(cluster, { ...live, status: { ...live.status, ...installStatusOf(live, facts) } });
   }
 
-  /** Plans after so many seconds, lets every install take its turn, and returns `versions`. */
+  /** Plans after so many seconds, lets every install record its assignment, and returns `versions`. */
   step(seconds = 0) {
     this.now += seconds * 1000;
     for (const cluster of this.think().assignments.keys()) if (this.installs.has(cluster)) this.write(cluster);
@@ -142,8 +142,9 @@ export class Planning {
   }
 
   status(failureOn = () => undefined) {
-    const overview = { plan: this.think(), selection: this.selection, unavailable: () => [], failureOn };
-    return addonStatusOf(this.addon, overview, OWN_ADDON_API, new Date(this.now));
+    const { addon, selection, installs } = this;
+    const overview = overviewOf(addon, { plan: this.think(), selection }, (cluster) => installs.get(cluster));
+    return addonStatusOf(addon, { ...overview, failureOn }, OWN_ADDON_API, new Date(this.now));
   }
 
   get ready() {

@@ -4,84 +4,21 @@ import { describe, expect, test } from 'vitest';
 import { effectLines } from '../../src/cli/commands/effects.js';
 import { bar } from '../../src/cli/commands/rollout-status.js';
 import { nextSteps } from '../../src/cli/commands/views.js';
-import { installStatusOf } from '../../src/domain/install/status.js';
-import { recordsOf } from '../../src/domain/rollout/plan.js';
+import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';
 import { objectChanges } from '../../src/operations/field-changes.js';
 import { forecast } from '../../src/operations/forecast.js';
 import { heldRemovalOf } from '../../src/operations/held-removal.js';
-import { VIEWED } from '../../src/operations/hub-view.js';
-import { overlay } from '../../src/operations/overlay.js';
-import { planIn, scheduleIn, unscheduledIn } from '../../src/operations/planning.js';
+import { unscheduledIn } from '../../src/operations/planning.js';
 import { essentialRights } from '../../src/operations/rights.js';
-import { addonReportOf } from '../../src/operations/standing.js';
-import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
+import { after, app, applied, cluster, hubWith } from '../support/hub-view.js';
 import * as o from '../support/objects.js';
-import { BROKEN, HEALTHY } from '../support/planning.js';
+import { BROKEN } from '../support/planning.js';
 
-const EVERYONE = o.manifest(`${o.CLUSTER}/v1beta2`, 'ManagedClusterSet', 'global', {
-  spec: { clusterSelector: { selectorType: 'LabelSelector', labelSelector: {} } },
-});
 const NO_REVISIONS = { get: async () => undefined };
 const CONFIG = { group: o.ADDON, resource: 'addondeploymentconfigs', namespace: 'default' };
 const TEMPLATE = { group: o.ADDON, resource: 'addontemplates' };
-
-const cluster = (name, env) => o.remoteSecret(name, { [name]: 'unread' }, { env });
-const app = (version) => o.template('app', [o.marker('app', version)]);
-const applied = (view, objects) =>
-  overlay(
-    view,
-    objects.map((value) => ({ source: 'f', value: JSON.parse(JSON.stringify(value)) })),
-    { troupe: 'troupe-system', fallback: 'default' },
-  );
-
-/** The hub once these are applied and the controllers have taken one step, in which every cluster reports `state`. */
-function after(before, objects, state = HEALTHY) {
-  const view = { ...applied(before, objects).view, decisions: new Map() };
-  for (const [key, placement] of view.placements) {
-    const decisions = scheduleIn(view, placement).groups.flatMap(({ clusters }) =>
-      clusters.map(({ name }) => ({ clusterName: name })),
-    );
-    const labels = { [`${o.CLUSTER}/placement`]: placement.metadata.name };
-    view.decisions.set(key, { metadata: { ...placement.metadata, labels }, status: { decisions } });
-  }
-  view.installs = new Map(view.installs);
-  const addon = view.addons.get('app');
-  for (const [name, assignment] of planIn(view, addon).plan.assignments) {
-    const live = view.installs.get(`${name}/app`) ?? {
-      metadata: { name: 'app', namespace: name, uid: name },
-      spec: {},
-    };
-    const evidence = { state: assignment.wait ? undefined : state };
-    const status = installStatusOf(live, {
-      assignment,
-      evidence,
-      isRendered: true,
-      addonApi: OWN_ADDON_API,
-      now: new Date(),
-    });
-    view.installs.set(`${name}/app`, { ...live, status: { ...live.status, ...status } });
-  }
-  const annotations = { ...addon.metadata.annotations, ...recordsOf(addon, planIn(view, addon).plan) };
-  return { ...view, addons: new Map([['app', { ...addon, metadata: { ...addon.metadata, annotations } }]]) };
-}
-
-function hubWith(...more) {
-  const empty = Object.fromEntries(Object.keys(VIEWED).map((shelf) => [shelf, new Map()]));
-  const view = applied(empty, [cluster('a', 'prod'), cluster('b', 'prod'), cluster('c', 'test')]).view;
-  for (const [name, { metadata }] of view.clusters) {
-    metadata.annotations['troupe.dev/source'] = JSON.stringify({ version: 1, secret: name, labels: ['env'] });
-  }
-  return after(view, [
-    EVERYONE,
-    o.binding('global'),
-    o.placement('app', o.selecting({ env: 'prod' })),
-    app('1'),
-    o.addon('app'),
-    ...more,
-  ]);
-}
 
 const diff = (view, ...objects) =>
   forecast(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, 'troupe-system', {}));
@@ -254,7 +191,7 @@ describe('the report on an add-on', () => {
       phase: 'stuck',
       clusters: [
         { cluster: 'a', state: 'Failed', revision: 2, why: 'refused' },
-        { cluster: 'b', state: 'Waiting', revision: 1, why: 'the rollout has halted' },
+        { cluster: 'b', state: 'Waiting', revision: 1, why: 'It keeps its configs, because the rollout has halted' },
       ],
     });
   });

@@ -1,13 +1,13 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { Board, sharedWhileUsed } from '../../src/api/console/board.js';
-import { columnOf, isOverdue, sightingOf, versionOf } from '../../src/api/console/standing.js';
+import { cachedInstallOf, cellOf, columnOf, versionOf } from '../../src/api/console/matrix.js';
 import { describeConfig } from '../../src/operations/addon-history.js';
 import { Addons, Installs } from '../../src/resources/ocm/addon.js';
 import { clusterValuesFor } from '../../src/resources/ocm/references.js';
+import { appearanceOf } from '../../web/model/appearance.js';
 import { causesOf } from '../../web/model/causes.js';
 import { installsOf, NO_FLEET, withChanges } from '../../web/model/fleet.js';
-import { lookOf } from '../../web/model/looks.js';
-import { matrixOf, moved, ROW_HEIGHT, rowsInSight } from '../../web/model/matrix.js';
+import { matrixOf, moved, ROW_HEIGHT, visibleRows } from '../../web/model/matrix.js';
 import { barsOf } from '../../web/model/timeline.js';
 
 const BEGAN = '2020-01-01T00:00:00Z';
@@ -21,10 +21,11 @@ function install(lines, cluster = 'east') {
     return { type, status, reason, message: reason, lastTransitionTime: BEGAN };
   });
   const note = JSON.stringify({ version: 1, placements: ['default/prod'], cluster: '', addon: '' });
+  const config = { name: 'web', specHash: 'a' };
   return {
     metadata: metadata('web', { namespace: cluster, annotations: { 'troupe.dev/selected-by': note } }),
     spec: {},
-    status: { conditions, configReferences: [{ resource: 'r', desiredConfig: { name: 'web', specHash: 'a' } }] },
+    status: { conditions, configReferences: [{ resource: 'r', desiredConfig: config, lastAppliedConfig: config }] },
   };
 }
 
@@ -36,23 +37,26 @@ function addon(progressDeadline, fields) {
 
 afterEach(() => vi.useRealTimers());
 
+const cellAt = (lines, owner, minutes = 0) =>
+  cellOf(cachedInstallOf(install(lines)), { addon: owner }, Date.parse(BEGAN) + minutes * 60_000).cell;
+
 describe('a cell', () => {
   test.each([
-    [['Available True Healthy', 'Progressing False Completed'], 'current', 'Healthy'],
-    [['Available True', 'Progressing False Failed'], 'failing', 'Failed'],
-    [['Available False Unhealthy', 'Progressing False Completed'], 'failing', 'Unhealthy'],
-    [['Available False Unhealthy', 'Progressing True'], 'updating', 'Progressing'],
-    [['ManifestApplied False Refused', 'Progressing True'], 'failing', 'Refused'],
-    [['ManifestApplied False Waiting', 'Progressing True'], 'updating', 'Progressing'],
-    [['Available True', 'Configured False NotItsTurn'], 'waiting', 'NotItsTurn'],
-    [['Configured False', 'Progressing False Failed'], 'failing', 'Failed'],
-    [['Available Unknown ClusterOffline', 'Progressing False Completed'], 'offline', 'ClusterOffline'],
-    [['Available Unknown ClusterOffline', 'Progressing True'], 'waiting', 'ClusterOffline'],
-    [['Available True', 'Removing True Held'], 'held', 'It is to be removed, and stays until that is approved'],
-    [['Available True', 'Removing True Withdrawing'], 'removing', 'Withdrawing'],
-    [[], 'unknown', 'Nothing has reported on it yet'],
+    [['Available True Healthy', 'Progressing False Completed'], 'Ready', ''],
+    [['Available True', 'Progressing False Failed'], 'Failed', 'Failed'],
+    [['Available False Unhealthy', 'Progressing False Completed'], 'Unavailable', 'Unhealthy'],
+    [['Available False Unhealthy', 'Progressing True'], 'Progressing', 'Progressing'],
+    [['ManifestApplied False Refused', 'Progressing True'], 'Failed', 'Refused'],
+    [['ManifestApplied False Waiting', 'Progressing True'], 'Progressing', 'Progressing'],
+    [['Available True', 'Configured False NotYet'], 'Waiting', 'NotYet'],
+    [['Configured False', 'Progressing False Failed'], 'Failed', 'Failed'],
+    [['Available Unknown ClusterOffline', 'Progressing False Completed'], 'Offline', 'ClusterOffline'],
+    [['Available Unknown ClusterOffline', 'Progressing True'], 'Offline', 'ClusterOffline'],
+    [['Available True', 'Removing True Held'], 'Held', 'Its removal waits for approval'],
+    [['Available True', 'Removing True Withdrawing'], 'Removing', 'Withdrawing'],
+    [[], 'Progressing', 'Nothing has reported on it yet'],
   ])('with %j is %s', (lines, state, why) => {
-    expect(sightingOf(install(lines)).standing).toMatchObject({ state, why });
+    expect(cellAt(lines)).toMatchObject({ state, why });
   });
 
   test('names a lone config by the hash that the CLI shows', () => {
@@ -65,25 +69,24 @@ describe('a cell', () => {
     expect(versionOf([chart, clusterValuesFor('east', 'b')])).toBe(versionOf([chart]));
   });
 
-  test('is overdue only while it progresses past the deadline of its Placement', () => {
-    const after = (minutes) => Date.parse(BEGAN) + minutes * 60_000;
-    const slow = sightingOf(install(['Configured True', 'Progressing True']));
-    expect([4, 6].map((minutes) => isOverdue(slow, addon('5m'), after(minutes)))).toEqual([false, true]);
-    expect(isOverdue(slow, addon('None'), after(600))).toBe(false);
-    expect(isOverdue(slow, addon('soon'), after(600))).toBe(false);
-    expect(isOverdue(sightingOf(install(['Configured True', 'Available True'])), addon('5m'), after(6))).toBe(false);
+  test('has timed out only while it progresses past the deadline of its Placement', () => {
+    const slow = ['Configured True', 'Progressing True'];
+    expect([4, 6].map((minutes) => cellAt(slow, addon('5m'), minutes).state)).toEqual(['Progressing', 'TimedOut']);
+    expect(cellAt(slow, addon('None'), 600).state).toBe('Progressing');
+    expect(cellAt(slow, addon('soon'), 600).state).toBe('Progressing');
+    expect(cellAt(['Configured True', 'Available True'], addon('5m'), 6).state).toBe('Ready');
   });
 });
 
 describe('an add-on', () => {
   const column = (reason, fields) => ({ reason, message: '', paused: false, held: false, ...fields });
 
-  test('looks like trouble for a reason that the console does not know, paused or not', () => {
-    expect(lookOf(column('ChartUnreadable', { paused: true }))).toMatchObject({
+  test('is shown as failing for a reason that the console does not know, paused or not', () => {
+    expect(appearanceOf(column('ChartUnreadable', { paused: true }))).toMatchObject({
       tone: 'bad',
       label: 'Chart unreadable',
     });
-    expect(lookOf(column('Completed', { paused: true })).label).toBe('Paused');
+    expect(appearanceOf(column('Completed', { paused: true })).label).toBe('Paused');
   });
 
   test('without a Ready condition is judged by its Placements', () => {
@@ -92,7 +95,7 @@ describe('an add-on', () => {
       { type: 'Stalled', status: 'True', reason: 'TooManyFailures', message: 'Halted, because' },
     ];
     const status = { installProgressions: [{ namespace: 'default', name: 'prod', conditions }] };
-    expect(lookOf(columnOf(addon('None', { status }))).label).toBe('Halted');
+    expect(appearanceOf(columnOf(addon('None', { status }))).label).toBe('Too many failures');
   });
 });
 
@@ -109,10 +112,10 @@ describe('the board', () => {
       [{ is: 'listing' }, ...objects.map((object) => ({ is: 'put', object })), { is: 'listed', version: '0' }].forEach(
         (event) => listeners[plural](event),
       );
-    return { board, next, list, tell: (event) => listeners.managedclusteraddons(event) };
+    return { board, next, list, tell: (event, plural = 'managedclusteraddons') => listeners[plural](event) };
   }
 
-  test('sends no fleet until all of it is known, and then each standing once', async () => {
+  test('sends no fleet until all of it is known, and then each cell once', async () => {
     const { next, list, tell } = watched();
     list('managedclusters', []);
     list('clustermanagementaddons', []);
@@ -132,7 +135,7 @@ describe('the board', () => {
     for (const plural of ['managedclusters', 'clustermanagementaddons', 'managedclusteraddons']) list(plural, []);
     await next();
     for (let i = 0; i < 100; i++) tell({ is: 'put', object: install([`Available False Try${i}`]) });
-    expect((await next()).changes.installs).toMatchObject([{ standing: { why: 'Try99' }, clusters: ['east'] }]);
+    expect((await next()).changes.installs).toMatchObject([{ cell: { why: 'Try99' }, clusters: ['east'] }]);
     tell({ is: 'removed', object: install([]) });
     expect((await next()).changes.installs).toEqual([{ addon: 'web', clusters: ['east'] }]);
   });
@@ -143,8 +146,29 @@ describe('the board', () => {
     list('managedclusters', []);
     list('clustermanagementaddons', [addon('1s')]);
     list('managedclusteraddons', [install(['Configured True', 'Progressing True'])]);
-    const states = [await next(), await next()].map(({ changes }) => changes.installs[0].standing.state);
-    expect(states).toEqual(['updating', 'failing']);
+    const states = [await next(), await next()].map(({ changes }) => changes.installs[0].cell.state);
+    expect(states).toEqual(['Progressing', 'TimedOut']);
+  });
+
+  test("sends a cell again when its cluster goes offline, and when its add-on's deadline is shortened", async () => {
+    const { next, list, tell } = watched();
+    const east = (status) => ({
+      metadata: metadata('east'),
+      status: { conditions: [{ type: 'ManagedClusterConditionAvailable', status, message: 'no answer' }] },
+    });
+    const cell = async () => (await next()).changes.installs[0].cell;
+    vi.setSystemTime(Date.parse(BEGAN));
+    list('managedclusters', [east('True')]);
+    list('clustermanagementaddons', [addon('1h')]);
+    list('managedclusteraddons', [install(['Configured True', 'Progressing True'])]);
+    expect((await cell()).state).toBe('Progressing');
+    tell(
+      { is: 'put', object: addon('1s', { metadata: metadata('web', { generation: 2 }) }) },
+      'clustermanagementaddons',
+    );
+    expect((await cell()).state).toBe('TimedOut');
+    tell({ is: 'put', object: east('Unknown') }, 'managedclusters');
+    expect(await cell()).toMatchObject({ state: 'Offline', why: 'no answer' });
   });
 
   test('is full at a hundred viewers, until one leaves', () => {
@@ -169,7 +193,7 @@ describe('the board', () => {
 });
 
 describe('the matrix', () => {
-  const group = (name, state, clusters, why = '') => ({ addon: name, standing: { state, why, version: '' }, clusters });
+  const group = (name, state, clusters, why = '') => ({ addon: name, cell: { state, why, version: '' }, clusters });
   const changes = (clusters, addons, installs) => ({
     clusters: { put: clusters, gone: [] },
     addons: { put: addons.map((name) => ({ name })), gone: [] },
@@ -184,7 +208,7 @@ describe('the matrix', () => {
         { name: 'core', labels: {} },
       ],
       ['web', 'dns'],
-      [group('web', 'failing', ['edge-10']), group('dns', 'waiting', ['core']), group('dns', 'offline', ['edge-2'])],
+      [group('web', 'Failed', ['edge-10']), group('dns', 'Waiting', ['core']), group('dns', 'Offline', ['edge-2'])],
     ),
   );
   const found = (search, filter = 'all') => matrixOf(fleet, search).rows[filter].map(({ name }) => name);
@@ -213,7 +237,7 @@ describe('the matrix', () => {
 
   test('draws a screenful of 5,000 rows wherever it is scrolled to, past the end included', () => {
     for (const row of [0, 2500, 4999, 9000]) {
-      const { first, end } = rowsInSight(row * ROW_HEIGHT, 20 * ROW_HEIGHT, 5000);
+      const { first, end } = visibleRows(row * ROW_HEIGHT, 20 * ROW_HEIGHT, 5000);
       expect(end - first).toBeLessThanOrEqual(36);
       expect([first <= Math.min(row, 4980), end >= Math.min(row + 20, 5000)]).toEqual([true, true]);
     }
@@ -232,9 +256,9 @@ describe('the matrix', () => {
 
   test('tells each cause once, failures first', () => {
     const installs = [
-      group('web', 'waiting', ['x1', 'x2', 'x3']),
-      ...['east', 'west'].map((name) => group('web', 'failing', [name], `ConfigMap web-${name} is invalid`)),
-      group('web', 'current', ['fine']),
+      group('web', 'Waiting', ['x1', 'x2', 'x3']),
+      ...['east', 'west'].map((name) => group('web', 'Failed', [name], `ConfigMap web-${name} is invalid`)),
+      group('web', 'Ready', ['fine']),
     ];
     const causes = causesOf(installsOf(withChanges(NO_FLEET, changes([], [], installs)), 'web'));
     expect(causes.map(({ clusters }) => clusters.join())).toEqual(['east,west', 'x1,x2,x3']);

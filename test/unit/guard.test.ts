@@ -77,7 +77,7 @@ test('an emptied Placement is held even for one install, and a set stays held as
   expect(guarded.judge(candidates(1, DESELECTED), 3).allowed).toEqual([]);
 });
 
-test('an approval does not release the same installs once more of them would be deleted', () => {
+test('an approval does not cover the same installs once more of them would be deleted', () => {
   const keeping = (retention) =>
     candidates(1, { ...EMPTY, subject: subjectOf({ metadata: { uid: 'c0' } }, retention) });
   for (const [shown, now] of [
@@ -137,20 +137,20 @@ test('a hold keeps its id in any order and after a restart, when no grace is ove
   expect(guarded.judge(candidates(20, { due: false }).reverse(), 20).hold.id).toBe(id);
 });
 
-test('an approval releases its own hold, and leaves no annotation', () => {
+test('an approval ends its own hold, and leaves no annotation', () => {
   const guarded = new Guarded();
   guarded.annotate({ [APPROVE_REMOVAL]: guarded.judge(candidates(20), 20).hold.id });
   expect(guarded.judge(candidates(20), 20).allowed).toHaveLength(20);
   expect(guarded.annotations).toEqual({});
 });
 
-test('an approval does not release a set that has grown', () => {
+test('an approval does not cover a set that has grown', () => {
   const guarded = new Guarded();
   guarded.annotate({ [APPROVE_REMOVAL]: guarded.judge(candidates(20), 30).hold.id });
   expect(guarded.judge(candidates(21), 30).allowed).toEqual([]);
 });
 
-test('an approval that came too late does not release the next hold of the same set', () => {
+test('an approval that came too late does not end the next hold of the same set', () => {
   const guarded = new Guarded();
   const { id } = guarded.judge(candidates(20), 20).hold;
   guarded.judge([], 20);

@@ -67,7 +67,7 @@ function select(fleet, name, placement) {
 /** After these the actor tries to amend its plan. */
 const CLUSTER_CHANGES = {
   nothing() {},
-  takesItsTurn: (fleet, name) => fleet.write(name),
+  recordsAssignment: (fleet, name) => fleet.write(name),
   isHealthy: reports(HEALTHY),
   isPending: reports(PENDING),
   isBroken: reports(BROKEN),
@@ -105,7 +105,7 @@ const ADDON_CHANGES = {
 };
 
 const changes = fc.oneof(
-  { weight: 6, arbitrary: fc.constantFrom('takesItsTurn', 'isHealthy', 'isHealthy', 'isHealthy', 'isBroken') },
+  { weight: 6, arbitrary: fc.constantFrom('recordsAssignment', 'isHealthy', 'isHealthy', 'isHealthy', 'isBroken') },
   { weight: 3, arbitrary: fc.constantFrom(...Object.keys(CLUSTER_CHANGES)) },
   { weight: 1, arbitrary: fc.constantFrom(...Object.keys(ADDON_CHANGES)) },
 );
@@ -117,17 +117,17 @@ function amended(fleet, clusters) {
   return amend(fleet.plan, planRollouts({ ...fleet.input, installs, only: clusters }), clusters);
 }
 
-/** All that the actor does with a plan: the turns that it gives, what it records and what it reports. */
+/** All that the actor does with a plan: the assignments that it gives, what it records and what it reports. */
 function effectsOf(plan, { addon, selection, installs, now }) {
   const overview = overviewOf(addon, { plan, selection }, (cluster) => installs.get(cluster));
   return {
     assignments: plan.assignments,
     records: recordsOf(addon, plan),
     status: addonStatusOf(addon, overview, OWN_ADDON_API, new Date(now)),
-    rollouts: plan.rollouts.map(({ step: { statuses, halt }, offline, selected, rejected, undoneTo, problem }) => ({
+    rollouts: plan.rollouts.map(({ step: { statuses, halt }, outages, selected, rejected, undoneTo, problem }) => ({
       statuses,
       halt,
-      offline,
+      outages,
       selected,
       rejected,
       undoneTo,
@@ -189,7 +189,7 @@ test('an amended plan always agrees with a whole plan', () => {
   expect([...compared].sort()).toEqual([...TYPES, ...Object.keys(SITUATIONS)].sort());
 });
 
-test('a cluster that joins a finished rollout gets its turn without a look at the others', () => {
+test('a cluster that joins a finished rollout gets its assignment without planning the others', () => {
   const fleet = new Planning(['a', 'b']).finish();
   fleet.decide('app', { '': ['a', 'b', 'c'] });
   const { reassigned, plan } = amended(fleet, ['c']);

@@ -27,8 +27,8 @@ describe('the fate of an install', () => {
     ['of a Manual add-on', { addon: manual }, 'keep'],
     ['unselected', { view: 'unselected' }, 'unwanted'],
     ['absent from incomplete decisions', { view: 'incomplete' }, 'keep'],
-    ['before the decisions are heard', { view: 'unheard' }, 'keep'],
-    ['held, before the decisions are heard', { view: 'unheard', install: held }, 'unwanted'],
+    ['before the decisions have arrived', { view: 'unheard' }, 'keep'],
+    ['held, before the decisions have arrived', { view: 'unheard', install: held }, 'unwanted'],
     ['held, and selected again', { install: held }, 'keep'],
     ['of a deleted add-on', { addon: addon(DELETED) }, 'unwanted'],
     ['of an add-on deleted with orphans', { addon: addon({ ...DELETED, finalizers: ['orphan'] }) }, 'release'],
@@ -37,7 +37,7 @@ describe('the fate of an install', () => {
     ['on a forgotten cluster', { cluster: cluster(FORGOTTEN) }, 'discard'],
     ['deleted while selected', { install: install(DELETED) }, 'release'],
     ['deleted from a Manual add-on', { addon: manual, install: install(DELETED) }, 'unwanted'],
-    ['deleted before the decisions are heard', { view: 'unheard', install: install(DELETED) }, 'ignore'],
+    ['deleted before the decisions have arrived', { view: 'unheard', install: install(DELETED) }, 'ignore'],
     ['cleared and deleted', going, 'withdraw'],
     ['cleared, but to be kept', { ...going, install: leaving(KEEP) }, 'release'],
     ['cleared, but its add-on keeps it', { ...going, addon: addon({ annotations: KEEP }) }, 'release'],
@@ -54,7 +54,7 @@ describe('the fate of an install', () => {
     ],
     ['deleted as its agent is detached', { cluster: withAgent(DELETED), install: install(DELETED) }, 'withdraw'],
     [
-      "deleted and held by OCM's manager before the decisions are heard",
+      "deleted and held by OCM's manager before the decisions have arrived",
       {
         view: 'unheard',
         cluster: withAgent(),

@@ -44,7 +44,7 @@ describe('the alerts and the dashboard', () => {
     }
   });
 
-  test('name only states and troubles that the code has', () => {
+  test('name only label values that the code has', () => {
     const files = readdirSync('src', { recursive: true }).filter((file) => file.endsWith('.ts'));
     const source = files.map((file) => readFileSync(`src/${file}`, 'utf8')).join('\n');
     const values = [...expressions.join().matchAll(/(?:state|trouble|work)[=!~]+"(.*?)"/g)].flatMap(([, list]) =>
@@ -83,7 +83,7 @@ describe('the gauges', () => {
     ]);
   });
 
-  test('have a bounded number of series, keep the add-ons in trouble, and forget those that left', async () => {
+  test('have a bounded number of series, keep the add-ons that are not ready, and forget those that left', async () => {
     const addon = (name, state) => [name, { reading: { state, clusters: new Map() } }];
     const addons = new Map([
       ...Array.from({ length: 3000 }, (_, i) => addon(`${i}`, 'Completed')),

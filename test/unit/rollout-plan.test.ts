@@ -68,7 +68,7 @@ describe.each([
     const fleet = new Planning(['a'], { rolloutStrategy: strategyOf(MANDATORY) });
     fleet.complete = false;
     expect(fleet.step()).toBe('-');
-    expect(fleet.plan.assignments.get('a').wait).toBe('the mandatory group canary is not decided yet');
+    expect(fleet.plan.assignments.get('a').wait).toEqual({ is: 'undecided-group', group: 'canary' });
   });
 
   test('still goes first when the Placement is mended, and its decisions arrive later', () => {
@@ -157,7 +157,7 @@ describe('strategies', () => {
     }
   });
 
-  test("an agent's workload that is not up yet is waited for, and is no failure", () => {
+  test("a ManifestWork's workload that is not up yet is waited for, and is no failure", () => {
     const fleet = settled(['a', 'b'], progressive({ minSuccessTime: '1m' }), AUTO);
     fleet.publish('v2');
     const annotations = { 'open-cluster-management.io/config-spec-hash': `{"addontemplates.${o.ADDON}//app":"v2"}` };
@@ -415,9 +415,9 @@ describe('status', () => {
     expect(fleet.ready).toMatch(/^NoClusters/);
   });
 
-  test('without a plan, Ready still tells of trouble and of a held deletion', () => {
+  test('without a plan, Ready still reports a problem and a held deletion', () => {
     const addon = o.addon('app', { annotations: { 'troupe.dev/held-removal': 'id' } });
-    const reasonWith = (trouble) => unplannedStatusOf(addon, trouble, OWN_ADDON_API, new Date()).conditions?.[0].reason;
+    const reasonWith = (problem) => unplannedStatusOf(addon, problem, OWN_ADDON_API, new Date()).conditions?.[0].reason;
     expect([reasonWith(), reasonWith({ reason: 'HubUnreadable', message: '' })]).toEqual([undefined, 'HubUnreadable']);
     addon.metadata.deletionTimestamp = '2030-01-01T00:00:00Z';
     expect(reasonWith()).toBe('RemovalHeld');
@@ -437,7 +437,7 @@ describe('whatever happens during a rollout', () => {
     ),
   });
 
-  /** Installs take their turns late and in any order, and clusters that sort early join on the way. */
+  /** Installs record their assignments late and in any order, and clusters that sort early join on the way. */
   function replay({ events, ...limits }, check) {
     const members = new Set(NAMES.slice(3));
     const fleet = settled([...members], progressive(limits));

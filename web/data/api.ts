@@ -31,7 +31,7 @@ export async function request(path: string, init: RequestInit): Promise<Response
 
 export type Action = 'pause' | 'resume' | 'undo' | 'approve';
 
-export async function steer(addon: string, action: Action, input: object = {}): Promise<void> {
+export async function sendAction(addon: string, action: Action, input: object = {}): Promise<void> {
   await request(`../v1/clustermanagementaddons/${encodeURIComponent(addon)}?action=${action}`, {
     method: 'POST',
     body: JSON.stringify(input),
@@ -52,20 +52,20 @@ interface Refresh<T> {
   readonly until?: (value: T) => boolean;
 }
 
-/** Reads a path, and again every few seconds while the tab is in sight. */
+/** Reads a path, and again every few seconds while the tab is in view. */
 export function usePolled<T>(path: string, { when, until }: Refresh<T> = {}): Loaded<T> {
   const [loaded, setLoaded] = useState<Loaded<T> & { readonly path: string }>({ path });
   useEffect(() => {
-    const life = new AbortController();
+    const lifetime = new AbortController();
     let timer: number | undefined;
     const read = async (): Promise<void> => {
       try {
-        const signal = AbortSignal.any([life.signal, AbortSignal.timeout(ANSWER_MS)]);
+        const signal = AbortSignal.any([lifetime.signal, AbortSignal.timeout(ANSWER_MS)]);
         const value = (await (await request(path, { signal })).json()) as T;
         setLoaded({ path, value });
         if (until?.(value)) return;
       } catch (error) {
-        if (life.signal.aborted) return;
+        if (lifetime.signal.aborted) return;
         const failure = failureOf(error);
         setLoaded((last) => ({
           path,
@@ -80,7 +80,7 @@ export function usePolled<T>(path: string, { when, until }: Refresh<T> = {}): Lo
     };
     void read();
     return () => {
-      life.abort();
+      lifetime.abort();
       clearTimeout(timer);
     };
   }, [path, when]);

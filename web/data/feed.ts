@@ -26,7 +26,7 @@ async function* linesOf(body: ReadableStream<Uint8Array>, onData: () => void): A
 /** Follows one connection until it ends or falls silent, and rejects then. */
 async function listen(
   signal: AbortSignal,
-  onNews: (fleet: Fleet | undefined, problem?: string) => void,
+  onUpdate: (fleet: Fleet | undefined, problem?: string) => void,
 ): Promise<never> {
   const silence = new AbortController();
   let timer: number | undefined;
@@ -41,7 +41,7 @@ async function listen(
     for await (const line of body ? linesOf(body, expectData) : []) {
       const { changes, problem } = JSON.parse(line) as FleetUpdate;
       if (changes) fleet = withChanges(fleet ?? NO_FLEET, changes);
-      onNews(fleet, problem);
+      onUpdate(fleet, problem);
     }
     throw new Failure(0, 'the replica ended the connection');
   } finally {
@@ -51,14 +51,14 @@ async function listen(
 
 async function follow(signal: AbortSignal, change: (step: (feed: Feed) => Feed) => void): Promise<void> {
   let waitMs = RETRY_MS.first;
-  const onNews = (fleet: Fleet | undefined, problem?: string): void => {
+  const onUpdate = (fleet: Fleet | undefined, problem?: string): void => {
     waitMs = RETRY_MS.first;
     const failure = problem ? new Failure(503, `the replica cannot follow the hub: ${problem}`) : undefined;
     const isLive = fleet !== undefined && !failure;
     change((last) => ({ value: fleet ?? last.value, failure, isLive, liveAt: isLive ? Date.now() : last.liveAt }));
   };
   for (;;) {
-    const failure = await listen(signal, onNews).catch(failureOf);
+    const failure = await listen(signal, onUpdate).catch(failureOf);
     if (signal.aborted) return;
     change((last) => ({ ...(failure.status !== 403 && last), failure, isLive: false }));
     await new Promise((resolve) => setTimeout(resolve, waitMs * (0.5 + Math.random())));
@@ -66,21 +66,21 @@ async function follow(signal: AbortSignal, change: (step: (feed: Feed) => Feed) 
   }
 }
 
-/** A hidden tab lets go of its stream, because a browser allows all its tabs only six connections to one host. */
+/** A hidden tab closes its stream, because a browser allows all its tabs only six connections to one host. */
 export function useFeed(): Feed {
   const [feed, setFeed] = useState<Feed>({ isLive: false });
   useEffect(() => {
-    let life: AbortController | undefined;
+    let lifetime: AbortController | undefined;
     const restart = (): void => {
-      life?.abort();
-      life = new AbortController();
+      lifetime?.abort();
+      lifetime = new AbortController();
       if (document.hidden) setFeed((last) => ({ ...last, isLive: false }));
-      else void follow(life.signal, setFeed);
+      else void follow(lifetime.signal, setFeed);
     };
     restart();
     document.addEventListener('visibilitychange', restart);
     return () => {
-      life?.abort();
+      lifetime?.abort();
       document.removeEventListener('visibilitychange', restart);
     };
   }, []);

@@ -32,7 +32,7 @@ addEventListener('hashchange', () => {
 });
 
 /** Changes the present page's parameters, without a step in the browser's history. */
-export function amend(changes: Params): void {
+export function setParams(changes: Params): void {
   const [page, params] = [route.value.page, { ...route.value.params, ...changes }];
   route.set({ page, params });
   clearTimeout(pending);

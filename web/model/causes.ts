@@ -1,19 +1,18 @@
-import type { State } from '../../src/api/console/wire.js';
+import { type StateName, STATES } from '../../src/domain/reasons.js';
 import { inOrder, type Installs } from './fleet.js';
-import { STATES } from './looks.js';
 
 export interface Cause {
-  readonly state: State;
+  readonly state: StateName;
   readonly why: string;
   readonly clusters: readonly string[];
 }
 
-/** Why clusters are not up to date. A thousand that fail alike are one cause; the worst and widest comes first. */
+/** Why clusters are not ready. A thousand that fail alike are one cause; the worst and widest comes first. */
 export function causesOf(installs: Installs): Cause[] {
   const causes = new Map<string, Cause & { readonly clusters: string[] }>();
   for (const [cluster, { state, why }] of installs) {
-    if (state === 'current') continue;
-    // Messages that differ only by the cluster's own name tell one story.
+    if (state === 'Ready') continue;
+    // Messages that differ only by the cluster's own name have the same cause.
     const key = [state, ...why.split(cluster)].join('\n');
     const cause = causes.get(key) ?? { state, why, clusters: [] };
     cause.clusters.push(cluster);

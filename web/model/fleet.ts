@@ -1,7 +1,8 @@
-import type { AddonColumn, Changed, ClusterRow, FleetChanges, Standing, State } from '../../src/api/console/wire.js';
+import type { AddonColumn, Changed, ClusterRow, FleetChanges, InstallCell } from '../../src/api/console/wire.js';
+import { type StateName, STATES } from '../../src/domain/reasons.js';
 
-/** Where one add-on stands, by cluster. */
-export type Installs = ReadonlyMap<string, Standing>;
+/** One add-on's cells, by cluster. */
+export type Installs = ReadonlyMap<string, InstallCell>;
 
 /** Each part keeps its identity until it changes, so that what is derived from it can be remembered. */
 export interface Fleet {
@@ -28,12 +29,12 @@ function merged<T extends { readonly name: string }>(
 }
 
 export function withChanges(fleet: Fleet, changes: FleetChanges): Fleet {
-  const touched = new Map<string, Map<string, Standing>>();
-  for (const { addon, standing, clusters } of changes.installs) {
+  const touched = new Map<string, Map<string, InstallCell>>();
+  for (const { addon, cell, clusters } of changes.installs) {
     const installs = touched.get(addon) ?? new Map(fleet.installs.get(addon));
     touched.set(addon, installs);
     for (const cluster of clusters) {
-      if (standing) installs.set(cluster, standing);
+      if (cell) installs.set(cluster, cell);
       else installs.delete(cluster);
     }
   }
@@ -50,15 +51,15 @@ export function installsOf(fleet: Fleet, addon: string): Installs {
   return fleet.installs.get(addon) ?? NO_INSTALLS;
 }
 
-export type Tally = Readonly<Record<State, number>>;
+export type StateCounts = Readonly<Record<StateName, number>>;
 
-const tallies = new WeakMap<Installs, Tally>();
+const cachedCounts = new WeakMap<Installs, StateCounts>();
 
-export function tallyOf(installs: Installs): Tally {
-  const known = tallies.get(installs);
+export function countsOf(installs: Installs): StateCounts {
+  const known = cachedCounts.get(installs);
   if (known) return known;
-  const tally = { failing: 0, updating: 0, waiting: 0, held: 0, removing: 0, offline: 0, unknown: 0, current: 0 };
-  for (const { state } of installs.values()) tally[state]++;
-  tallies.set(installs, tally);
-  return tally;
+  const counts = Object.fromEntries(STATES.map((state) => [state, 0])) as Record<StateName, number>;
+  for (const { state } of installs.values()) counts[state]++;
+  cachedCounts.set(installs, counts);
+  return counts;
 }

@@ -1,10 +1,9 @@
-import type { AddonColumn, ClusterRow, State } from '../../src/api/console/wire.js';
+import type { AddonColumn, ClusterRow } from '../../src/api/console/wire.js';
+import { isBehind, isFailing, type StateName } from '../../src/domain/reasons.js';
 import { type Fleet, installsOf } from './fleet.js';
 
 export const FILTERS = ['all', 'behind', 'failing', 'offline'] as const;
 export type Filter = (typeof FILTERS)[number];
-
-const BEHIND: readonly State[] = ['failing', 'updating', 'waiting', 'held', 'removing'];
 
 export interface Matrix {
   readonly columns: readonly AddonColumn[];
@@ -23,21 +22,21 @@ export function matrixOf(fleet: Fleet, search: string): Matrix {
   const named = [...fleet.addons.values()].filter(({ name }) => words.includes(name));
   const columns = named.length > 0 ? named : [...fleet.addons.values()];
   const installs = columns.map(({ name }) => installsOf(fleet, name));
-  const has = ({ name }: ClusterRow, states: readonly State[]): boolean =>
-    installs.some((each) => states.includes(each.get(name)?.state ?? 'current'));
+  const has = ({ name }: ClusterRow, test: (state: StateName) => boolean): boolean =>
+    installs.some((each) => test(each.get(name)?.state ?? 'Ready'));
 
   const others = words.filter((word) => !fleet.addons.has(word));
   const all = [...fleet.clusters.values()].filter((cluster) => others.every((word) => matches(cluster, word)));
-  const behind = all.filter((cluster) => has(cluster, BEHIND));
-  const failing = behind.filter((cluster) => has(cluster, ['failing']));
+  const behind = all.filter((cluster) => has(cluster, isBehind));
+  const failing = behind.filter((cluster) => has(cluster, isFailing));
   return { columns, rows: { all, behind, failing, offline: all.filter(({ outage }) => outage !== undefined) } };
 }
 
 export const ROW_HEIGHT = 32;
 const SPARE_ROWS = 8;
 
-/** The rows to draw: those in sight, and a few on either side. */
-export function rowsInSight(scrollTop: number, height: number, count: number): { first: number; end: number } {
+/** The rows to draw: those in view, and a few on either side. */
+export function visibleRows(scrollTop: number, height: number, count: number): { first: number; end: number } {
   const fitting = Math.ceil(height / ROW_HEIGHT);
   const top = Math.min(Math.floor(scrollTop / ROW_HEIGHT), count - fitting);
   return { first: Math.max(0, top - SPARE_ROWS), end: Math.min(count, Math.max(0, top) + fitting + SPARE_ROWS) };

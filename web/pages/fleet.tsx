@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
 import { useMemo, useRef } from 'preact/hooks';
-import { amend, linkTo, type Params } from '../data/route.js';
+import { linkTo, type Params, setParams } from '../data/route.js';
+import { appearanceOf, needingAttention } from '../model/appearance.js';
 import type { Fleet } from '../model/fleet.js';
-import { lookOf, messageOf, needingAttention } from '../model/looks.js';
 import { type Filter, FILTERS, matrixOf } from '../model/matrix.js';
 import { figure, sentence } from '../model/words.js';
 import { Grid } from '../parts/grid.js';
-import { Callout } from '../parts/marks.js';
+import { Callout } from '../parts/indicators.js';
 import { Notice } from '../parts/notice.js';
 import { Panel } from '../parts/panel.js';
 import { Search } from '../parts/search.js';
@@ -14,38 +14,32 @@ import { Search } from '../parts/search.js';
 const MOST_CALLOUTS = 3;
 
 function Attention({ fleet }: { readonly fleet: Fleet }): VNode | null {
-  const troubled = needingAttention(fleet.addons.values());
-  if (troubled.length === 0) return null;
+  const unhealthy = needingAttention(fleet.addons.values());
+  if (unhealthy.length === 0) return null;
   return (
     <section class="stack attention" aria-label="Needs attention">
-      {troubled.slice(0, MOST_CALLOUTS).map((addon) => {
-        const { tone, icon, label } = lookOf(addon);
+      {unhealthy.slice(0, MOST_CALLOUTS).map((addon) => {
+        const { tone, icon, label } = appearanceOf(addon);
         return (
           <Callout key={addon.name} tone={tone} icon={icon}>
             <a href={linkTo('rollouts', { addon: addon.name })}>{addon.name}</a>
             <strong>{label}</strong>
-            <span class="clip" title={messageOf(addon)}>
-              {messageOf(addon).replace(/^Halted, /, '')}
+            <span class="clip" title={addon.message}>
+              {addon.message}
             </span>
           </Callout>
         );
       })}
-      {troubled.length > MOST_CALLOUTS && (
-        <a href={linkTo('rollouts')}>See all {troubled.length} add-ons that need attention</a>
+      {unhealthy.length > MOST_CALLOUTS && (
+        <a href={linkTo('rollouts')}>See all {unhealthy.length} add-ons that need attention</a>
       )}
     </section>
   );
 }
 
-function NoRows({
-  filter,
-  isSearchFruitless,
-}: {
-  readonly filter: Filter;
-  readonly isSearchFruitless: boolean;
-}): VNode {
-  const reset = <button onClick={() => amend({ q: undefined, show: undefined })}>Show all clusters</button>;
-  return isSearchFruitless ? (
+function NoRows({ filter, hasNoMatch }: { readonly filter: Filter; readonly hasNoMatch: boolean }): VNode {
+  const reset = <button onClick={() => setParams({ q: undefined, show: undefined })}>Show all clusters</button>;
+  return hasNoMatch ? (
     <Notice icon="search" title="No cluster matches">
       <p>
         Search by a part of a name, by a label such as <code>env=prod</code>, or by an add-on’s full name.
@@ -66,7 +60,7 @@ export function FleetPage({ fleet, params }: { readonly fleet: Fleet; readonly p
   const frame = useRef<HTMLDivElement>(null);
   const selected = cluster === undefined ? undefined : { cluster, addon };
   const close = (): void => {
-    amend({ cluster: undefined, addon: undefined });
+    setParams({ cluster: undefined, addon: undefined });
     frame.current?.focus();
   };
 
@@ -86,7 +80,7 @@ export function FleetPage({ fleet, params }: { readonly fleet: Fleet; readonly p
         <Search value={q} label="Cluster, label=value or add-on" onLeave={() => frame.current?.focus()} />
         <div class="segments" role="group" aria-label="Which clusters to show">
           {FILTERS.map((each) => (
-            <button key={each} aria-pressed={each === filter} onClick={() => amend({ show: each })}>
+            <button key={each} aria-pressed={each === filter} onClick={() => setParams({ show: each })}>
               {sentence(each)}{' '}
               <span class="number toned" data-tone={each === 'failing' && rows.failing.length > 0 ? 'bad' : 'quiet'}>
                 {figure(rows[each].length)}
@@ -105,14 +99,14 @@ export function FleetPage({ fleet, params }: { readonly fleet: Fleet; readonly p
               rows={rows[filter]}
               columns={columns}
               selected={selected}
-              onSelect={(spot) => amend({ cluster: spot.cluster, addon: spot.addon })}
+              onSelect={(cellRef) => setParams({ cluster: cellRef.cluster, addon: cellRef.addon })}
               frame={frame}
             />
           ) : (
-            <NoRows filter={filter} isSearchFruitless={rows.all.length === 0} />
+            <NoRows filter={filter} hasNoMatch={rows.all.length === 0} />
           )}
         </div>
-        {selected && <Panel fleet={fleet} spot={selected} onClose={close} />}
+        {selected && <Panel fleet={fleet} cellRef={selected} onClose={close} />}
       </div>
       <footer class="row muted">
         <kbd>↑↓←→</kbd> move <kbd>Enter</kbd> why <kbd>Esc</kbd> close <kbd>/</kbd> search <kbd>1 2 3…</kbd> pages

@@ -2,21 +2,21 @@ import type { VNode } from 'preact';
 import type { ReplicaCard } from '../../src/api/console/wire.js';
 import { usePolled } from '../data/api.js';
 import { linkTo, type Params } from '../data/route.js';
+import { type Appearance, APPEARANCE } from '../model/appearance.js';
 import { inOrder } from '../model/fleet.js';
-import { type Look, LOOKS } from '../model/looks.js';
 import { counted, figure } from '../model/words.js';
-import { Ago, Badge, Some } from '../parts/marks.js';
+import { Ago, Badge, Some } from '../parts/indicators.js';
 import { Await, Notice } from '../parts/notice.js';
 import { Search } from '../parts/search.js';
 
-const STATES: Readonly<Record<ReplicaCard['state'], Look>> = {
-  working: { ...LOOKS.current, label: 'Working' },
-  idle: { ...LOOKS.waiting, label: 'Idle' },
-  'standing-in': { ...LOOKS.removing, label: 'Drained, but standing in' },
-  unable: { ...LOOKS.offline, label: 'Takes no work' },
-  draining: { ...LOOKS.removing, label: 'Draining' },
-  drained: { ...LOOKS.removing, label: 'Drained' },
-  lost: { ...LOOKS.failing, label: 'Lost' },
+const STATES: Readonly<Record<ReplicaCard['state'], Appearance>> = {
+  working: { ...APPEARANCE.Ready, label: 'Working' },
+  idle: { ...APPEARANCE.Waiting, label: 'Idle' },
+  'standing-in': { ...APPEARANCE.Removing, label: 'Drained, but standing in' },
+  unable: { ...APPEARANCE.Offline, label: 'Takes no work' },
+  draining: { ...APPEARANCE.Removing, label: 'Draining' },
+  drained: { ...APPEARANCE.Removing, label: 'Drained' },
+  lost: { ...APPEARANCE.Failed, label: 'Lost' },
 };
 
 const kindOf = (address: string): string => address.slice(0, address.indexOf('/'));
@@ -48,7 +48,7 @@ function Replica({ card, search }: { readonly card: ReplicaCard; readonly search
     <section class="card padded stack" aria-label={card.replica}>
       <div class="row">
         <h2 class="clip">{card.replica}</h2>
-        <Badge look={STATES[card.state]} />
+        <Badge appearance={STATES[card.state]} />
         <span class="number push">{counted(card.actors.length, 'actor')}</span>
       </div>
       <p class="muted">

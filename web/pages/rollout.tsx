@@ -1,26 +1,27 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { AddonColumn, RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
+import { inWords } from '../../src/domain/reasons.js';
 import { usePolled, useSettled } from '../data/api.js';
 import { linkTo } from '../data/route.js';
+import { type Appearance, APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
 import { causesOf, versionsOf } from '../model/causes.js';
-import { type Installs, tallyOf } from '../model/fleet.js';
-import { type Look, lookOf, LOOKS, messageOf, PAUSED } from '../model/looks.js';
+import { countsOf, type Installs } from '../model/fleet.js';
 import { counted, figure } from '../model/words.js';
-import { Ago, Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/marks.js';
+import { ActionDialog, Buttons, type OpenDialog } from '../parts/actions.js';
+import { Ago, Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
-import { Runner } from '../parts/panel.js';
-import { Ask, Buttons, type Question } from '../parts/steering.js';
+import { Owner } from '../parts/panel.js';
 
 interface RolloutProps {
   readonly addon: AddonColumn;
   readonly installs: Installs;
 }
 
-const OUTCOMES: Readonly<Record<RevisionLine['outcome'] | 'undone', Look>> = {
-  started: { ...LOOKS.waiting, label: 'Started' },
-  halted: { ...LOOKS.failing, label: 'Halted' },
-  completed: { ...LOOKS.current, label: 'Completed' },
+const OUTCOMES: Readonly<Record<RevisionLine['outcome'] | 'undone', Appearance>> = {
+  started: { ...APPEARANCE.Waiting, label: 'Started' },
+  halted: { ...APPEARANCE.Failed, label: 'Halted' },
+  completed: { ...APPEARANCE.Ready, label: 'Completed' },
   'rolled-back': { label: 'Rolled back', tone: 'warn', icon: 'undo' },
   undone: { label: 'Undone', tone: 'warn', icon: 'undo' },
 };
@@ -30,8 +31,8 @@ function Progress({ addon, installs }: RolloutProps): VNode {
     <section class="card padded stack" aria-label="Progress">
       <div class="row wrap">
         <p>
-          <span class="headline number">{figure(tallyOf(installs).current)}</span>
-          <span class="muted"> of {counted(installs.size, 'cluster')} up to date</span>
+          <span class="headline number">{figure(countsOf(installs).Ready)}</span>
+          <span class="muted"> of {counted(installs.size, 'cluster')} ready</span>
         </p>
         <div class="row legend push">
           <a href={linkTo('fleet', { q: addon.name })}>In the matrix</a>
@@ -54,9 +55,7 @@ function Causes({ addon, installs }: RolloutProps): VNode | null {
         <Some of={causes} first={10}>
           {({ state, why, clusters }) => (
             <li key={state + why}>
-              <Badge
-                look={{ ...LOOKS[state], label: `${figure(clusters.length)} ${LOOKS[state].label.toLowerCase()}` }}
-              />
+              <Badge appearance={{ ...APPEARANCE[state], label: `${figure(clusters.length)} ${inWords(state)}` }} />
               <p>{why}</p>
               <ul class="chips">
                 <Some of={clusters} first={12}>
@@ -79,10 +78,10 @@ function Causes({ addon, installs }: RolloutProps): VNode | null {
 
 function History({
   detail,
-  ask,
+  openDialog,
 }: {
   readonly detail: RolloutDetail;
-  readonly ask: (question: Question) => void;
+  readonly openDialog: (dialog: OpenDialog) => void;
 }): VNode {
   const from = detail.revisions.at(-1);
   if (!from) return <p class="muted">Nothing has been rolled out yet.</p>;
@@ -92,17 +91,17 @@ function History({
       {detail.revisions.toReversed().map((to) => (
         <li key={to.revision} class="row">
           <strong class="number">Revision {to.revision}</strong>
-          <Badge look={OUTCOMES[to.undoneTo === undefined ? to.outcome : 'undone']} />
+          <Badge appearance={OUTCOMES[to.undoneTo === undefined ? to.outcome : 'undone']} />
           <code class="clip">{to.versions.join(', ')}</code>
           <span class="clip muted" title={to.cause}>
             {to.cause}
           </span>
           <span class="muted push">{to.at && <Ago time={Date.parse(to.at)} />}</span>
-          {detail.maySteer && detail.revisions.length > 1 && (
+          {detail.mayControl && detail.revisions.length > 1 && (
             <button
               disabled={to.revision === inForce}
               aria-label={`Return to revision ${to.revision}`}
-              onClick={() => ask({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
+              onClick={() => openDialog({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
             >
               Return to it
             </button>
@@ -113,10 +112,10 @@ function History({
   );
 }
 
-function Plan({ addon, installs, runners = {} }: RolloutProps & Partial<Pick<RolloutDetail, 'runners'>>): VNode {
+function Plan({ addon, installs, owners = {} }: RolloutProps & Partial<Pick<RolloutDetail, 'owners'>>): VNode {
   const actor = `addon/${addon.name}`;
   const versions = useMemo(() => versionsOf(installs), [installs]);
-  const settings = { Replica: actor in runners && <Runner actor={actor} of={runners} />, ...addon.controls };
+  const settings = { Replica: actor in owners && <Owner actor={actor} of={owners} />, ...addon.controls };
   return (
     <div class="stack">
       {versions.length > 0 && (
@@ -157,24 +156,24 @@ function Plan({ addon, installs, runners = {} }: RolloutProps & Partial<Pick<Rol
 }
 
 export function Rollout({ addon, installs }: RolloutProps): VNode {
-  const [question, ask] = useState<Question | undefined>(undefined);
+  const [dialog, openDialog] = useState<OpenDialog | undefined>(undefined);
   const settled = useSettled(addon, 200);
   // It is read again when a dialog closes, so that an action which was refused as stale can be tried afresh.
-  const when = useMemo(() => [settled, question], [settled, question]);
+  const when = useMemo(() => [settled, dialog], [settled, dialog]);
   const loaded = usePolled<RolloutDetail>(`api/rollouts/${addon.name}`, { when });
-  const look = lookOf(addon);
+  const appearance = appearanceOf(addon);
   return (
     <div class="page">
       <div class="row wrap">
         <h1>{addon.name}</h1>
-        <Badge look={look} />
-        {addon.paused && look !== PAUSED && <Badge look={PAUSED} />}
-        <Buttons addon={addon} detail={loaded.value} ask={ask} />
+        <Badge appearance={appearance} />
+        {addon.paused && appearance !== PAUSED && <Badge appearance={PAUSED} />}
+        <Buttons addon={addon} detail={loaded.value} openDialog={openDialog} />
       </div>
       {addon.description && <p class="muted">{addon.description}</p>}
       {addon.message && addon.reason !== 'Completed' && (
-        <Callout tone={look.tone} icon={look.icon}>
-          <p>{messageOf(addon)}</p>
+        <Callout tone={appearance.tone} icon={appearance.icon}>
+          <p>{addon.message}</p>
         </Callout>
       )}
       <div class="columns">
@@ -184,13 +183,13 @@ export function Rollout({ addon, installs }: RolloutProps): VNode {
           <section class="card padded stack">
             <h2>History</h2>
             <Await loaded={loaded} what="the history">
-              {(detail) => <History detail={detail} ask={ask} />}
+              {(detail) => <History detail={detail} openDialog={openDialog} />}
             </Await>
           </section>
         </div>
-        <Plan addon={addon} installs={installs} runners={loaded.value?.runners} />
+        <Plan addon={addon} installs={installs} owners={loaded.value?.owners} />
       </div>
-      {question && <Ask question={question} addon={addon} onClose={() => ask(undefined)} />}
+      {dialog && <ActionDialog dialog={dialog} addon={addon} onClose={() => openDialog(undefined)} />}
     </div>
   );
 }

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { linkTo, type Params } from '../data/route.js';
+import { appearanceOf, byUrgency } from '../model/appearance.js';
 import { type Fleet, installsOf } from '../model/fleet.js';
-import { byUrgency, lookOf, messageOf } from '../model/looks.js';
-import { Badge, ProgressBar, Share } from '../parts/marks.js';
+import { Badge, ProgressBar, Share } from '../parts/indicators.js';
 import { Notice } from '../parts/notice.js';
 import { Rollout } from './rollout.js';
 
@@ -32,7 +32,7 @@ export function RolloutsPage({ fleet, params }: { readonly fleet: Fleet; readonl
             <tr>
               <th>Add-on</th>
               <th>State</th>
-              <th colSpan={2}>Up to date</th>
+              <th colSpan={2}>Ready</th>
               <th>Why</th>
             </tr>
           </thead>
@@ -43,7 +43,7 @@ export function RolloutsPage({ fleet, params }: { readonly fleet: Fleet; readonl
                   <a href={linkTo('rollouts', { addon: addon.name })}>{addon.name}</a>
                 </td>
                 <td>
-                  <Badge look={lookOf(addon)} />
+                  <Badge appearance={appearanceOf(addon)} />
                 </td>
                 <td class="progress">
                   <ProgressBar installs={installsOf(fleet, addon.name)} />
@@ -51,8 +51,8 @@ export function RolloutsPage({ fleet, params }: { readonly fleet: Fleet; readonl
                 <td>
                   <Share installs={installsOf(fleet, addon.name)} />
                 </td>
-                <td class="says clip muted" title={messageOf(addon)}>
-                  {messageOf(addon)}
+                <td class="says clip muted" title={addon.message}>
+                  {addon.message}
                 </td>
               </tr>
             ))}

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { signIn } from '../data/session.js';
-import { Callout } from '../parts/marks.js';
+import { Callout } from '../parts/indicators.js';
 
 export function SignInPage({ why }: { readonly why: string | undefined }): VNode {
   const field = useRef<HTMLInputElement>(null);

@@ -2,11 +2,11 @@ import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { Timeline } from '../../src/api/console/wire.js';
 import { usePolled } from '../data/api.js';
-import { amend, withQuery } from '../data/route.js';
-import { LOOKS } from '../model/looks.js';
+import { setParams, withQuery } from '../data/route.js';
+import { APPEARANCE } from '../model/appearance.js';
 import { type Bar, barsOf } from '../model/timeline.js';
 import { counted, duration } from '../model/words.js';
-import { Ago, Badge, Facts, Some } from '../parts/marks.js';
+import { Ago, Badge, Facts, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 
 const COLOURS = 5;
@@ -22,7 +22,7 @@ function Line({ bar, lane }: { readonly bar: Bar; readonly lane: number }): VNod
             {actor && is !== 'request' && <span class="muted">{actor} </span>}
             {bar.label} <span class="muted">{detail}</span>
           </span>
-          {failure && <Badge look={{ ...LOOKS.failing, label: failure }} />}
+          {failure && <Badge appearance={{ ...APPEARANCE.Failed, label: failure }} />}
         </span>
         <span class="track">
           <span data-lane={failure ? 'failed' : lane} style={{ left: `${bar.left}%`, width: `${bar.width}%` }} />
@@ -50,7 +50,9 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
     <>
       <div class="row wrap">
         <h1>{trace.title}</h1>
-        {trace.failures > 0 && <Badge look={{ ...LOOKS.failing, label: counted(trace.failures, 'failure') }} />}
+        {trace.failures > 0 && (
+          <Badge appearance={{ ...APPEARANCE.Failed, label: counted(trace.failures, 'failure') }} />
+        )}
         <code class="muted push">{trace.id}</code>
       </div>
       <div class="row wrap legend muted">
@@ -66,7 +68,7 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
           {about && bars.length < trace.steps && (
             <>
               Only the way to {about}
-              <button onClick={() => amend({ q: undefined })}>Show all steps</button>
+              <button onClick={() => setParams({ q: undefined })}>Show all steps</button>
             </>
           )}
           {trace.failures > 0 && (

@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
 import type { TraceSummary } from '../../src/api/console/wire.js';
 import { usePolled, useSettled } from '../data/api.js';
-import { amend, linkTo, type Params, withQuery } from '../data/route.js';
-import { LOOKS } from '../model/looks.js';
+import { linkTo, type Params, setParams, withQuery } from '../data/route.js';
+import { APPEARANCE } from '../model/appearance.js';
 import { counted, duration, figure } from '../model/words.js';
-import { Ago, Badge } from '../parts/marks.js';
+import { Ago, Badge } from '../parts/indicators.js';
 import { Await, Notice } from '../parts/notice.js';
 import { Search } from '../parts/search.js';
 import { Trace } from './trace.js';
@@ -38,7 +38,7 @@ function Table({ traces, about }: { readonly traces: readonly TraceSummary[]; re
               <td class="number">{duration(ms)}</td>
               <td class="number">{figure(steps)}</td>
               <td class="muted">{replicas.length > 2 ? counted(replicas.length, 'replica') : replicas.join(', ')}</td>
-              <td>{failures > 0 && <Badge look={{ ...LOOKS.failing, label: figure(failures) }} />}</td>
+              <td>{failures > 0 && <Badge appearance={{ ...APPEARANCE.Failed, label: figure(failures) }} />}</td>
             </tr>
           ))}
         </tbody>
@@ -55,10 +55,10 @@ function Recent({ params: { q = '', failed } }: { readonly params: Params }): VN
       <div class="row wrap">
         <h1>Traces</h1>
         <div class="segments push" role="group" aria-label="Which traces to show">
-          <button aria-pressed={!failed} onClick={() => amend({ failed: undefined })}>
+          <button aria-pressed={!failed} onClick={() => setParams({ failed: undefined })}>
             All
           </button>
-          <button aria-pressed={Boolean(failed)} onClick={() => amend({ failed: 'only' })}>
+          <button aria-pressed={Boolean(failed)} onClick={() => setParams({ failed: 'only' })}>
             With failures
           </button>
         </div>

@@ -1,18 +1,18 @@
 import type { RefObject, VNode } from 'preact';
 import { useLayoutEffect, useState } from 'preact/hooks';
-import type { AddonColumn, ClusterRow, Standing } from '../../src/api/console/wire.js';
+import type { AddonColumn, ClusterRow, InstallCell } from '../../src/api/console/wire.js';
 import { linkTo } from '../data/route.js';
+import { APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
 import { type Fleet, installsOf } from '../model/fleet.js';
-import { lookOf, LOOKS, messageOf, PAUSED } from '../model/looks.js';
-import { briefVersion, moved, type Position, ROW_HEIGHT, rowsInSight } from '../model/matrix.js';
+import { briefVersion, moved, type Position, ROW_HEIGHT, visibleRows } from '../model/matrix.js';
 import { counted, figure } from '../model/words.js';
 import { Icon } from './icon.js';
-import { Badge, ProgressBar, Share } from './marks.js';
+import { Badge, ProgressBar, Share } from './indicators.js';
 
 const HEAD_HEIGHT = 76;
 
 /** A cell by its names, so that the cursor stays on it while rows come and go. Without an add-on it is the cluster. */
-export interface Spot {
+export interface CellRef {
   readonly cluster: string;
   readonly addon?: string | undefined;
 }
@@ -21,8 +21,8 @@ interface GridProps {
   readonly fleet: Fleet;
   readonly rows: readonly ClusterRow[];
   readonly columns: readonly AddonColumn[];
-  readonly selected: Spot | undefined;
-  readonly onSelect: (spot: Spot) => void;
+  readonly selected: CellRef | undefined;
+  readonly onSelect: (cellRef: CellRef) => void;
   readonly frame: RefObject<HTMLDivElement | null>;
 }
 
@@ -52,7 +52,7 @@ function reveal(frame: HTMLElement, { row, column }: Position): void {
 }
 
 function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fleet: Fleet }): VNode {
-  const [look, installs] = [lookOf(addon), installsOf(fleet, addon.name)];
+  const [appearance, installs] = [appearanceOf(addon), installsOf(fleet, addon.name)];
   return (
     <div role="columnheader">
       <a class="clip" tabIndex={-1} href={linkTo('rollouts', { addon: addon.name })} title={addon.name}>
@@ -60,8 +60,12 @@ function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fl
       </a>
       <ProgressBar installs={installs} />
       <div class="row">
-        <span class="clip toned" data-tone={look.tone === 'good' ? 'quiet' : look.tone} title={messageOf(addon)}>
-          {look.label}
+        <span
+          class="clip toned"
+          data-tone={appearance.tone === 'good' ? 'quiet' : appearance.tone}
+          title={addon.message}
+        >
+          {appearance.label}
         </span>
         <Share installs={installs} />
       </div>
@@ -69,9 +73,9 @@ function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fl
   );
 }
 
-function CellText({ standing, addon }: { readonly standing: Standing; readonly addon: string }): VNode {
-  const { icon, label } = LOOKS[standing.state];
-  const version = standing.state === 'current' && briefVersion(standing.version, addon);
+function CellText({ cell, addon }: { readonly cell: InstallCell; readonly addon: string }): VNode {
+  const { icon, label } = APPEARANCE[cell.state];
+  const version = cell.state === 'Ready' && briefVersion(cell.version, addon);
   return (
     <>
       <Icon name={icon} />
@@ -80,34 +84,34 @@ function CellText({ standing, addon }: { readonly standing: Standing; readonly a
   );
 }
 
-/** Draws only the rows in sight. The grid itself holds the focus, so scrolling a row away cannot lose it. */
+/** Draws only the rows in view. The grid itself holds the focus, so scrolling a row away cannot lose it. */
 export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridProps): VNode {
   const viewport = useViewport(frame);
-  const [resting, setResting] = useState(selected);
-  const spot = selected ?? resting;
+  const [lastSelected, setLastSelected] = useState(selected);
+  const cellRef = selected ?? lastSelected;
   const cursor: Position = {
     row: Math.max(
       0,
-      rows.findIndex(({ name }) => name === spot?.cluster),
+      rows.findIndex(({ name }) => name === cellRef?.cluster),
     ),
-    column: columns.findIndex(({ name }) => name === spot?.addon) + 1,
+    column: columns.findIndex(({ name }) => name === cellRef?.addon) + 1,
   };
-  const spotAt = ({ row, column }: Position): Spot => ({
+  const cellAt = ({ row, column }: Position): CellRef => ({
     cluster: rows[row]?.name ?? '',
     addon: columns[column - 1]?.name,
   });
 
   useLayoutEffect(() => {
-    if (selected) setResting(selected);
-    if (frame.current && spot) reveal(frame.current, cursor);
-  }, [spot?.cluster, spot?.addon]);
+    if (selected) setLastSelected(selected);
+    if (frame.current && cellRef) reveal(frame.current, cursor);
+  }, [cellRef?.cluster, cellRef?.addon]);
 
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.altKey || event.metaKey) return;
     const last = { row: rows.length - 1, column: columns.length };
     const next = moved(cursor, event, last, Math.floor(viewport.height / ROW_HEIGHT));
-    if (next) (selected ? onSelect : setResting)(spotAt(next));
-    else if (event.key === 'Enter' || event.key === ' ') onSelect(spotAt(cursor));
+    if (next) (selected ? onSelect : setLastSelected)(cellAt(next));
+    else if (event.key === 'Enter' || event.key === ' ') onSelect(cellAt(cursor));
     else return;
     event.preventDefault();
   };
@@ -118,7 +122,7 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
       id: `cell-${position.row}-${position.column}`,
       class: isCursor ? 'cursor' : undefined,
       'aria-selected': isCursor && selected?.cluster === rows[position.row]?.name,
-      onClick: () => onSelect(spotAt(position)),
+      onClick: () => onSelect(cellAt(position)),
     };
   };
 
@@ -126,30 +130,30 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
     <div role="row" key={cluster.name} aria-rowindex={row + 2} style={{ top: `${row * ROW_HEIGHT}px` }}>
       <div role="rowheader" title={cluster.outage ?? cluster.name} {...cellProps({ row, column: 0 })}>
         <span class="clip">{cluster.name}</span>
-        {cluster.outage !== undefined && <Badge look={LOOKS.offline} />}
-        {cluster.paused && <Badge look={PAUSED} />}
+        {cluster.outage !== undefined && <Badge appearance={APPEARANCE.Offline} />}
+        {cluster.paused && <Badge appearance={PAUSED} />}
       </div>
       {columns.map(({ name }, index) => {
-        const standing = installsOf(fleet, name).get(cluster.name);
-        const look = standing && LOOKS[standing.state];
-        const says = look ? `${look.label}: ${standing.why}` : 'Not installed';
+        const cell = installsOf(fleet, name).get(cluster.name);
+        const appearance = cell && APPEARANCE[cell.state];
+        const says = appearance ? [appearance.label, cell.why].filter(Boolean).join(': ') : 'Not installed';
         return (
           <div
             role="gridcell"
             key={name}
-            data-tone={look?.tone}
+            data-tone={appearance?.tone}
             title={says}
             aria-label={`${name} on ${cluster.name}. ${says}`}
             {...cellProps({ row, column: index + 1 })}
           >
-            {standing ? <CellText standing={standing} addon={name} /> : '–'}
+            {cell ? <CellText cell={cell} addon={name} /> : '–'}
           </div>
         );
       })}
     </div>
   );
 
-  const { first, end } = rowsInSight(viewport.top, viewport.height, rows.length);
+  const { first, end } = visibleRows(viewport.top, viewport.height, rows.length);
   return (
     <div
       class="matrix"

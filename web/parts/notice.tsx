@@ -1,9 +1,9 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Failure, Loaded } from '../data/api.js';
-import type { Tone } from '../model/looks.js';
+import type { Tone } from '../model/appearance.js';
 import { sentence } from '../model/words.js';
 import { Icon, type IconName } from './icon.js';
-import { Callout } from './marks.js';
+import { Callout } from './indicators.js';
 
 interface NoticeProps {
   readonly icon: IconName;
@@ -12,7 +12,7 @@ interface NoticeProps {
   readonly children?: ComponentChildren;
 }
 
-/** Stands where there is nothing to show, and says why. */
+/** Shown where there is nothing to show, and says why. */
 export function Notice({ icon, tone = 'quiet', title, children }: NoticeProps): VNode {
   return (
     <div class="notice" data-tone={tone} role={tone === 'bad' ? 'alert' : 'status'} aria-busy={icon === 'turning'}>

@@ -1,21 +1,21 @@
 import type { VNode } from 'preact';
-import type { ClusterRow, ConditionLine, Detail, Standing } from '../../src/api/console/wire.js';
+import type { ClusterRow, ConditionLine, Detail, InstallCell } from '../../src/api/console/wire.js';
 import { usePolled, useSettled } from '../data/api.js';
 import { linkTo, withQuery } from '../data/route.js';
+import { type Appearance, APPEARANCE, PAUSED } from '../model/appearance.js';
 import { type Fleet, installsOf } from '../model/fleet.js';
-import { type Look, LOOKS, PAUSED } from '../model/looks.js';
-import type { Spot } from './grid.js';
+import type { CellRef } from './grid.js';
 import { Icon } from './icon.js';
-import { Ago, Badge, Callout, Facts } from './marks.js';
+import { Ago, Badge, Callout, Facts } from './indicators.js';
 import { Await } from './notice.js';
 
-const ABSENT: Look = { ...LOOKS.removing, tone: 'quiet', label: 'Not installed' };
+const ABSENT: Appearance = { ...APPEARANCE.Removing, tone: 'quiet', label: 'Not installed' };
 
-function Verdict({ look, why }: { readonly look: Look; readonly why: string }): VNode {
+function StateCallout({ appearance, why }: { readonly appearance: Appearance; readonly why: string }): VNode {
   return (
-    <Callout tone={look.tone} icon={look.icon} role="status">
+    <Callout tone={appearance.tone} icon={appearance.icon} role="status">
       <div>
-        <strong class="toned">{look.label}</strong>
+        <strong class="toned">{appearance.label}</strong>
         <p>{why}</p>
       </div>
     </Callout>
@@ -54,36 +54,36 @@ function Conditions({
   );
 }
 
-export function Runner({ actor, of }: { readonly actor: string; readonly of: Detail['runners'] }): VNode {
+export function Owner({ actor, of }: { readonly actor: string; readonly of: Detail['owners'] }): VNode {
   return <a href={linkTo('replicas', { q: actor })}>{of[actor]}</a>;
 }
 
 interface AboutProps {
   readonly cluster: ClusterRow;
   readonly addon: string | undefined;
-  readonly standing: Standing | undefined;
+  readonly cell: InstallCell | undefined;
 }
 
-function Particulars({ cluster, addon, standing }: AboutProps): VNode {
+function Details({ cluster, addon, cell }: AboutProps): VNode {
   const path = withQuery('api/detail', { cluster: cluster.name, addon });
   const settled = useSettled(path, 150);
-  const loaded = usePolled<Detail>(settled, { when: standing });
-  const runner = (actor: string, { runners }: Detail): VNode | false =>
-    actor in runners && <Runner actor={actor} of={runners} />;
+  const loaded = usePolled<Detail>(settled, { when: cell });
+  const owner = (actor: string, { owners }: Detail): VNode | false =>
+    actor in owners && <Owner actor={actor} of={owners} />;
   return (
     <Await loaded={settled === path ? loaded : {}} what="the details">
       {(detail) => (
         <>
           <Facts
             of={{
-              Given: standing?.version && <code>{standing.version}</code>,
-              'Last applied': detail.applied && detail.applied !== standing?.version && <code>{detail.applied}</code>,
+              Given: cell?.version && <code>{cell.version}</code>,
+              'Last applied': detail.applied && detail.applied !== cell?.version && <code>{detail.applied}</code>,
               Kubernetes: cluster.kubernetes,
-              'Cluster’s replica': runner(`cluster/${cluster.name}`, detail),
-              'Add-on’s replica': runner(`addon/${addon ?? ''}`, detail),
+              'Cluster’s replica': owner(`cluster/${cluster.name}`, detail),
+              'Add-on’s replica': owner(`addon/${addon ?? ''}`, detail),
             }}
           />
-          <Conditions of={detail.conditions} said={standing?.why ?? cluster.outage} />
+          <Conditions of={detail.conditions} said={cell?.why ?? cluster.outage} />
         </>
       )}
     </Await>
@@ -105,19 +105,19 @@ function Labels({ of: { labels } }: { readonly of: ClusterRow }): VNode {
   );
 }
 
-function About({ cluster, addon, standing }: AboutProps): VNode {
+function About({ cluster, addon, cell }: AboutProps): VNode {
   return (
     <>
-      {standing && <Verdict look={LOOKS[standing.state]} why={standing.why} />}
-      {addon !== undefined && !standing && <Verdict look={ABSENT} why="The command below says why not." />}
+      {cell && <StateCallout appearance={APPEARANCE[cell.state]} why={cell.why} />}
+      {addon !== undefined && !cell && <StateCallout appearance={ABSENT} why="The command below says why not." />}
       {cluster.outage !== undefined && (
-        <Verdict look={{ ...LOOKS.offline, label: 'The cluster is offline' }} why={cluster.outage} />
+        <StateCallout appearance={{ ...APPEARANCE.Offline, label: 'The cluster is offline' }} why={cluster.outage} />
       )}
       <div class="row wrap legend">
         {addon !== undefined && <a href={linkTo('rollouts', { addon })}>Rollout of {addon}</a>}
         <a href={linkTo('traces', { q: cluster.name })}>Traces of {cluster.name}</a>
       </div>
-      <Particulars cluster={cluster} addon={addon} standing={standing} />
+      <Details cluster={cluster} addon={addon} cell={cell} />
       {addon === undefined ? (
         <Labels of={cluster} />
       ) : (
@@ -131,25 +131,25 @@ function About({ cluster, addon, standing }: AboutProps): VNode {
 
 interface PanelProps {
   readonly fleet: Fleet;
-  readonly spot: Spot;
+  readonly cellRef: CellRef;
   readonly onClose: () => void;
 }
 
 /** Why a cell is as it is. Names come from the address bar, so a command is offered only for those that exist. */
-export function Panel({ fleet, spot, onClose }: PanelProps): VNode {
-  const cluster = fleet.clusters.get(spot.cluster);
-  const addon = fleet.addons.get(spot.addon ?? '')?.name;
+export function Panel({ fleet, cellRef, onClose }: PanelProps): VNode {
+  const cluster = fleet.clusters.get(cellRef.cluster);
+  const addon = fleet.addons.get(cellRef.addon ?? '')?.name;
   return (
     <aside class="card stack panel" aria-label="Details">
       <div class="row">
-        <h2>{addon === undefined ? spot.cluster : `${addon} on ${spot.cluster}`}</h2>
-        {cluster?.paused && <Badge look={PAUSED} />}
+        <h2>{addon === undefined ? cellRef.cluster : `${addon} on ${cellRef.cluster}`}</h2>
+        {cluster?.paused && <Badge appearance={PAUSED} />}
         <button class="bare push" aria-label="Close the details" onClick={onClose}>
           <Icon name="cross" />
         </button>
       </div>
       {cluster ? (
-        <About cluster={cluster} addon={addon} standing={installsOf(fleet, addon ?? '').get(cluster.name)} />
+        <About cluster={cluster} addon={addon} cell={installsOf(fleet, addon ?? '').get(cluster.name)} />
       ) : (
         <p class="muted">There is no such cluster.</p>
       )}

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { amend } from '../data/route.js';
+import { setParams } from '../data/route.js';
 import { Icon } from './icon.js';
 
 interface SearchProps {
@@ -20,7 +20,7 @@ export function Search({ value, label, onLeave }: SearchProps): VNode {
         placeholder={label}
         aria-label={label}
         spellcheck={false}
-        onInput={({ currentTarget }) => amend({ q: currentTarget.value })}
+        onInput={({ currentTarget }) => setParams({ q: currentTarget.value })}
         onKeyDown={(event) => {
           if (!onLeave || !['Enter', 'ArrowDown'].includes(event.key)) return;
           event.preventDefault();

@@ -1,25 +1,30 @@
-import { type Overview, type Problem, whyNotReady } from '../../domain/addon/status.js';
-import type { RolloutStatus } from '../../domain/rollout/step.js';
+import { type Overview, type Problem, whyNotReady, whyNotReadyWithoutPlan } from '../../domain/addon/status.js';
+import type { AddonReason, InstallState } from '../../domain/reasons.js';
 import { HELD_REMOVAL } from '../../resources/marks.js';
-import { annotationOf, isDeleting } from '../../resources/meta.js';
+import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Gauge } from '../../system/actor.js';
 
 /** What an add-on's status last said. Foreign CRDs have no room for most of it, so it is not read back from the hub. */
 export interface Reading {
   /** The reason of its Ready condition. */
-  readonly state: string;
-  readonly clusters: ReadonlyMap<RolloutStatus, number>;
+  readonly state: AddonReason;
+  /** By the value of the `state` label. */
+  readonly clusters: ReadonlyMap<string, number>;
 }
 
-export function readingOf(addon: Addon, overview: Overview | undefined, trouble: Problem | undefined): Reading {
-  const clusters = new Map<RolloutStatus, number>();
-  for (const { step } of overview?.plan.rollouts ?? []) {
-    for (const standing of step.statuses.values()) clusters.set(standing, (clusters.get(standing) ?? 0) + 1);
-  }
+function labelOf({ is, reason }: InstallState): string {
+  if (reason === 'assigned') return 'starting';
+  return is === 'Ready' ? 'done' : is === 'TimedOut' ? 'timed-out' : is.toLowerCase();
+}
+
+export function readingOf(addon: Addon, overview: Overview | undefined, problem: Problem | undefined): Reading {
+  const clusters = new Map<string, number>();
+  for (const label of [...(overview?.states().values() ?? [])].map(labelOf))
+    clusters.set(label, (clusters.get(label) ?? 0) + 1);
   if (overview) return { state: whyNotReady(addon, overview)?.reason ?? 'Completed', clusters };
   if (annotationOf(addon, HELD_REMOVAL)) return { state: 'RemovalHeld', clusters };
-  return { state: trouble?.reason ?? (isDeleting(addon) ? 'Deleting' : 'Progressing'), clusters };
+  return { state: whyNotReadyWithoutPlan(addon, problem)?.reason ?? 'Progressing', clusters };
 }
 
 /** Each add-on is reported by the replica that runs it. No label names a cluster. */
@@ -38,7 +43,7 @@ export function rolloutGauges(running: ReadonlyMap<string, { readonly reading: R
     },
     {
       name: 'troupe_rollout_clusters',
-      help: "Each add-on's clusters, by how far they have come.",
+      help: "Each add-on's clusters, by the state of its install.",
       labels: ['addon', 'state'],
       read: () =>
         readings().flatMap(({ addon, clusters }) =>

@@ -1,12 +1,13 @@
 import type { KubeApi } from '../../kube/api.js';
 import { Cache, whole } from '../../kube/cache.js';
-import { refOf, type Stored } from '../../resources/meta.js';
+import { isSame } from '../../resources/compare.js';
+import { keyOf, refOf, type Stored } from '../../resources/meta.js';
 import type { AddonApi } from '../../resources/ocm/addon-api.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { pause } from '../../system/clock.js';
 import { childOf, onAbort } from '../../system/signals.js';
-import { columnOf, isOverdue, rowOf, type Sighting, sightingOf, timedOut } from './standing.js';
+import { type CachedInstall, cachedInstallOf, cellOf, columnOf, rowOf } from './matrix.js';
 import type { Changed, ClusterRow, FleetChanges, FleetUpdate, InstallGroup } from './wire.js';
 
 /** Each has a backlog of its own, which begins as large as the fleet. */
@@ -16,7 +17,7 @@ const BATCH_MS = 250;
 const HEARTBEAT_MS = 5000;
 const DEADLINE_CHECK_MS = 2000;
 
-/** The keys that one viewer has yet to hear of. A slow viewer costs a key per object at most. */
+/** The keys that one viewer has yet to be sent. A slow viewer costs a key per object at most. */
 type Backlog = Record<keyof FleetChanges, Set<string>>;
 
 function changedIn<V extends Stored, T>(cache: Cache<V>, keys: Set<string>, show: (object: V) => T): Changed<T> {
@@ -26,13 +27,21 @@ function changedIn<V extends Stored, T>(cache: Cache<V>, keys: Set<string>, show
   };
 }
 
-/** The whole fleet in brief, watched once for all who look at it, until the signal aborts. */
+/** What a cell takes from its add-on. The rest of the status changes with every install. */
+function stateInputsOf(addon: Addon | undefined): unknown {
+  const { generation, deletionTimestamp, annotations } = addon?.metadata ?? {};
+  const wanted = addon?.status?.installProgressions?.map(({ configReferences }) => configReferences);
+  return [generation, deletionTimestamp, annotations, wanted];
+}
+
+/** Watches the fleet once for all viewers, until the signal aborts. */
 export class Board {
   readonly #clusters: Cache<Stored & { readonly row: ClusterRow }>;
   readonly #addons: Cache<Addon>;
-  readonly #installs: Cache<Sighting>;
+  readonly #installs: Cache<CachedInstall>;
   readonly #backlogs = new Set<Backlog>();
-  #overdue = new Set<string>();
+  /** When the cells that were sent during a soak or before a deadline have to be sent again. */
+  readonly #expiries = new Map<string, number>();
 
   constructor(hub: KubeApi, addonApi: Pick<AddonApi, 'addons' | 'installs'>, signal: AbortSignal) {
     const api = hub.within({ signal });
@@ -41,9 +50,15 @@ export class Board {
       project: (cluster) => ({ metadata: cluster.metadata, row: rowOf(cluster) }),
     });
     this.#addons = Cache.watch(api, { kind: addonApi.addons, project: whole });
-    this.#installs = Cache.watch(api, { kind: addonApi.installs, project: sightingOf });
-    this.#clusters.subscribe(({ key }) => this.#note('clusters', key), signal);
-    this.#addons.subscribe(({ key }) => this.#note('addons', key), signal);
+    this.#installs = Cache.watch(api, { kind: addonApi.installs, project: cachedInstallOf });
+    this.#clusters.subscribe(({ key, before, after }) => {
+      this.#note('clusters', key);
+      if (before?.row.outage !== after?.row.outage) this.#noteInstalls([key], [...this.#addons.keys()]);
+    }, signal);
+    this.#addons.subscribe(({ key, before, after }) => {
+      this.#note('addons', key);
+      if (!isSame(stateInputsOf(before), stateInputsOf(after))) this.#noteInstalls(this.#clusters.keys(), [key]);
+    }, signal);
     this.#installs.subscribe(({ key }) => this.#note('installs', key), signal);
     const timer = setInterval(() => this.#checkDeadlines(), DEADLINE_CHECK_MS);
     onAbort(signal, () => clearInterval(timer));
@@ -66,8 +81,8 @@ export class Board {
 
     let [isFirst, sentAt] = [true, -Infinity];
     while (!signal.aborted) {
-      const hasNews = isFirst || Object.values(backlog).some(({ size }) => size > 0);
-      const changes = hasNews && caches.every(({ synced }) => synced) ? this.#take(backlog) : undefined;
+      const hasChanges = isFirst || Object.values(backlog).some(({ size }) => size > 0);
+      const changes = hasChanges && caches.every(({ synced }) => synced) ? this.#take(backlog) : undefined;
       if (changes) isFirst = false;
       if (changes || performance.now() - sentAt >= HEARTBEAT_MS) {
         sentAt = performance.now();
@@ -81,14 +96,19 @@ export class Board {
     for (const backlog of this.#backlogs) backlog[part].add(key);
   }
 
+  #noteInstalls(clusters: Iterable<string>, addons: readonly string[]): void {
+    for (const namespace of clusters) {
+      for (const name of addons)
+        if (this.#installs.get({ namespace, name })) this.#note('installs', keyOf({ namespace, name }));
+    }
+  }
+
   #checkDeadlines(): void {
-    const [before, now] = [this.#overdue, Date.now()];
-    this.#overdue = new Set();
-    for (const key of this.#installs.keys()) {
-      const install = this.#installs.get(key);
-      const isLate = install?.attempt !== undefined && isOverdue(install, this.#addons.get(install.metadata.name), now);
-      if (isLate) this.#overdue.add(key);
-      if (isLate !== before.has(key)) this.#note('installs', key);
+    const now = Date.now();
+    for (const [key, until] of this.#expiries) {
+      if (until > now) continue;
+      this.#expiries.delete(key);
+      this.#note('installs', key);
     }
   }
 
@@ -107,11 +127,14 @@ export class Board {
     for (const key of keys) {
       const { namespace: cluster = '', name: addon } = refOf(key);
       const install = this.#installs.get(key);
-      const standing = install?.attempt && this.#overdue.has(key) ? timedOut(install.standing) : install?.standing;
-      const likeness = [addon, standing?.state, standing?.version, standing?.why].join('\n');
-      const group = groups.get(likeness) ?? { addon, standing, clusters: [] };
+      const context = { addon: this.#addons.get(addon), outage: this.#clusters.get(cluster)?.row.outage };
+      const { cell, until = Infinity } = install ? cellOf(install, context, Date.now()) : {};
+      if (until < Infinity) this.#expiries.set(key, Math.min(until, this.#expiries.get(key) ?? until));
+      else if (!install) this.#expiries.delete(key);
+      const groupKey = [addon, cell?.state, cell?.version, cell?.why].join('\n');
+      const group = groups.get(groupKey) ?? { addon, cell, clusters: [] };
       group.clusters.push(cluster);
-      groups.set(likeness, group);
+      groups.set(groupKey, group);
     }
     return [...groups.values()];
   }
@@ -127,18 +150,18 @@ export function sharedWhileUsed<T>({
 }: {
   readonly lingerMs: number;
   readonly signal: AbortSignal;
-}): (use: AbortSignal, make: (life: AbortSignal) => T) => T {
-  let held: { readonly value: T; readonly life: AbortController } | undefined;
+}): (use: AbortSignal, make: (lifetime: AbortSignal) => T) => T {
+  let held: { readonly value: T; readonly lifetime: AbortController } | undefined;
   let users = 0;
   let timer: NodeJS.Timeout | undefined;
   const end = (): void => {
-    held?.life.abort();
+    held?.lifetime.abort();
     held = undefined;
   };
   return (use, make) => {
     if (!held) {
-      const life = childOf(signal);
-      held = { value: make(life.signal), life };
+      const lifetime = childOf(signal);
+      held = { value: make(lifetime.signal), lifetime };
     }
     users++;
     clearTimeout(timer);

@@ -1,8 +1,8 @@
 import { historyOf } from '../../domain/rollout/history.js';
+import { isSpecInvalid, undoTargetOf } from '../../domain/rollout/undo-target.js';
 import { readAddon, servedKind } from '../../operations/addon-controls.js';
 import { controlStateOf } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
-import { isSpecInvalid, undoRouteOf } from '../../operations/undo-route.js';
 import type { Access } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { Addons, type Install, Installs } from '../../resources/ocm/addon.js';
@@ -12,7 +12,7 @@ import { messageOf } from '../../system/errors.js';
 import type { Inspector } from '../../system/inspector.js';
 import type { Call } from '../contract.js';
 import { HttpError } from '../errors.js';
-import { versionOf } from './standing.js';
+import { versionOf } from './matrix.js';
 import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
 
 export const LIST_ACTORS: Access = { verb: 'list', group: 'troupe.dev', resource: 'actors' };
@@ -22,8 +22,8 @@ export function backplaneIsAway(cause: unknown): never {
   throw new HttpError('Unavailable', `Redis cannot be read: ${messageOf(cause)}`, { cause });
 }
 
-/** A nicety, which must not keep the rest from someone who needs it during an outage. */
-async function runnersOf(call: Call, inspector: Inspector, actors: readonly string[]): Promise<Detail['runners']> {
+/** These are optional, so that the rest of the page still loads while Redis is down. */
+async function ownersOf(call: Call, inspector: Inspector, actors: readonly string[]): Promise<Detail['owners']> {
   const running = (await call.may(LIST_ACTORS)) ? await inspector.actors().catch(() => []) : [];
   return Object.fromEntries(running.filter(({ id }) => actors.includes(id)).map(({ id, replica }) => [id, replica]));
 }
@@ -37,27 +37,27 @@ export async function detailOf(call: Call, inspector: Inspector, cluster = '', a
   if (![cluster, ...(addon ?? cluster).split('.')].every(isDnsLabel)) {
     throw new HttpError('NotFound', 'no cluster or add-on can have this name');
   }
-  const runners = await runnersOf(call, inspector, [`cluster/${cluster}`, `addon/${addon ?? ''}`]);
+  const owners = await ownersOf(call, inspector, [`cluster/${cluster}`, `addon/${addon ?? ''}`]);
   if (addon === undefined) {
     const record = await call.hub.get(ManagedClusters, { name: cluster });
-    return { conditions: record?.status?.conditions ?? [], applied: '', runners };
+    return { conditions: record?.status?.conditions ?? [], applied: '', owners };
   }
   const install = await call.hub.get(await servedKind(call.hub, Installs), { namespace: cluster, name: addon });
-  return { conditions: install?.status?.conditions ?? [], applied: install ? appliedTo(install) : '', runners };
+  return { conditions: install?.status?.conditions ?? [], applied: install ? appliedTo(install) : '', owners };
 }
 
 export async function rolloutOf(call: Call, inspector: Inspector, name = ''): Promise<RolloutDetail> {
   const addon = await readAddon(call.hub, name);
   return {
-    maySteer: await call.may({ verb: 'patch', group: Addons.group, resource: Addons.plural, name }),
+    mayControl: await call.may({ verb: 'patch', group: Addons.group, resource: Addons.plural, name }),
     revisions: historyOf(addon).map(({ courses, ...entry }) => ({
       ...entry,
       versions: courses.map(({ configs }) => versionOf(configs)),
     })),
-    undo: undoRouteOf(addon),
+    undo: undoTargetOf(addon),
     isSpecInvalid: isSpecInvalid(addon),
     state: controlStateOf(addon),
-    runners: await runnersOf(call, inspector, [`addon/${name}`]),
+    owners: await ownersOf(call, inspector, [`addon/${name}`]),
   };
 }
 

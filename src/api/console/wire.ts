@@ -1,6 +1,7 @@
 // What a replica and the console say to each other. Both come from one build, so this is no public API.
 // The browser's code imports this file, so it holds nothing but types.
 
+import type { StateName } from '../../domain/reasons.js';
 import type { ReplicaState } from '../../system/inspector.js';
 
 export type { PlacedStep, Timeline, TraceSummary } from '../../system/steps.js';
@@ -11,11 +12,9 @@ export interface Viewer {
   readonly hasQueues: boolean;
 }
 
-export type State = 'failing' | 'updating' | 'waiting' | 'held' | 'removing' | 'offline' | 'unknown' | 'current';
-
-/** Where one add-on stands on one cluster. */
-export interface Standing {
-  readonly state: State;
+/** One add-on's state on one cluster. */
+export interface InstallCell {
+  readonly state: StateName;
   readonly why: string;
   /** What it has been given, if anything. */
   readonly version: string;
@@ -30,7 +29,7 @@ export interface ClusterRow {
   readonly kubernetes?: string | undefined;
 }
 
-export interface PlacementCourse {
+export interface PlacementRollout {
   readonly name: string;
   readonly strategy: string;
   readonly wanted: string;
@@ -46,15 +45,15 @@ export interface AddonColumn {
   readonly message: string;
   readonly paused: boolean;
   readonly held: boolean;
-  readonly placements: readonly PlacementCourse[];
-  /** The annotations that steer its rollouts. */
+  readonly placements: readonly PlacementRollout[];
+  /** The annotations that control its rollouts. */
   readonly controls: Readonly<Record<string, string>>;
 }
 
-/** Most installs of an add-on stand alike, so each standing is sent once. Without one, they are gone. */
+/** Most installs of an add-on have the same cell, so each cell is sent once. Without one, they are gone. */
 export interface InstallGroup {
   readonly addon: string;
-  readonly standing?: Standing | undefined;
+  readonly cell?: InstallCell | undefined;
   readonly clusters: readonly string[];
 }
 
@@ -90,7 +89,7 @@ export interface Detail {
   /** The version that was last applied in full. */
   readonly applied: string;
   /** Replicas by actor. It is empty if the viewer may not know, or Redis is away. */
-  readonly runners: Readonly<Record<string, string>>;
+  readonly owners: Readonly<Record<string, string>>;
 }
 
 export interface RevisionLine {
@@ -102,8 +101,8 @@ export interface RevisionLine {
   readonly undoneTo?: number | undefined;
 }
 
-export interface RolloutDetail extends Pick<Detail, 'runners'> {
-  readonly maySteer: boolean;
+export interface RolloutDetail extends Pick<Detail, 'owners'> {
+  readonly mayControl: boolean;
   /** Oldest first. The spec asks for the last. */
   readonly revisions: readonly RevisionLine[];
   /** Where an undo that names no revision would go, or why it would be refused. */

@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { pruningRulesOf } from '../../domain/addon/spec.js';
 import { isRevisionHeld } from '../../domain/removal/held-revision.js';
 import { ignoring, type KubeApi } from '../../kube/api.js';
 import { approveRemoval } from '../../operations/addon-controls.js';
@@ -47,10 +47,7 @@ async function lossesOf(hub: KubeApi, held: HeldRemoval, contents: Contents): Pr
     );
     const wanted = is === 'lose' ? NOTHING : await contents.runningOn(addon, pinnedIn(references), cluster);
     if (!cluster || !running || !wanted) return { objects: undefined };
-    return outcomeOf(running, wanted, {
-      retention: held.deletesData ? 'nothing' : 'data',
-      mode: deliveryModeOf(cluster),
-    });
+    return outcomeOf(running, wanted, pruningRulesOf(view?.addons.get(addon), cluster));
   };
   const losses: Effect[] = [];
   for (const { name: cluster, keepsObjects } of held.clusters) {

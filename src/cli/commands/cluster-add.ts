@@ -5,9 +5,9 @@ import { chooseContext } from '../../adapters/kubernetes/contexts.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from '../../adapters/kubernetes/kubeconfig.js';
 import { type Draft, hasCode, type KubeApi } from '../../kube/api.js';
 import { servedKind } from '../../operations/addon-controls.js';
+import { ALIAS_EFFECT, aliasesOf, type ClusterIdentity, readIdentities } from '../../operations/cluster-aliases.js';
 import { accountOf, claimName, grantAccess, remoteSecretOf, summaryOf } from '../../operations/membership.js';
 import { registerTunnel } from '../../operations/tunnel.js';
-import { type ClusterIdentity, readIdentities, TWIN_EFFECT, twinsOf } from '../../operations/twins.js';
 import { Namespaces, type Secret, Secrets } from '../../resources/core.js';
 import { examples } from '../../resources/examples.js';
 import { keyOf } from '../../resources/meta.js';
@@ -56,7 +56,7 @@ function serverIn(secret: Secret | undefined, name: string): string | undefined 
 }
 
 /** Does what Troupe's probe will, so that a token which cannot work never reaches the hub. Resolves with the member's id. */
-async function tryOut(
+async function verifyToken(
   member: Profile,
   token: string,
   { requestTimeout, clusterRole }: Flags,
@@ -76,10 +76,11 @@ async function tryOut(
 }
 
 /** The cluster is registered by now, so a search that fails is only worth a remark. */
-async function warnOfTwins(hub: KubeApi, added: ClusterIdentity): Promise<void> {
+async function warnOfAliases(hub: KubeApi, added: ClusterIdentity): Promise<void> {
   try {
-    const twins = twinsOf(added, (await readIdentities(hub)) ?? []);
-    if (twins.length > 0) remark(`Warning: ${added.name} is the same cluster as ${examples(twins)}. ${TWIN_EFFECT}.`);
+    const aliases = aliasesOf(added, (await readIdentities(hub)) ?? []);
+    if (aliases.length > 0)
+      remark(`Warning: ${added.name} is the same cluster as ${examples(aliases)}. ${ALIAS_EFFECT}.`);
   } catch (error) {
     remark(`Could not check whether ${added.name} is registered under another name too: ${messageOf(error)}`);
   }
@@ -138,11 +139,11 @@ async function addDirect(hub: Session, flags: Flags, name: string): Promise<Exit
 
   const member = await reach(profile, flags.requestTimeout);
   const { token } = await grantAccess(member.writer, name, flags.clusterRole, TOKEN_SECONDS);
-  const id = await tryOut(profile, token, flags);
+  const id = await verifyToken(profile, token, flags);
   print([`On ${member.server}: the ServiceAccount ${keyOf(accountOf(name))} is ${flags.clusterRole}.`]);
   await (live ? hub.writer.patch(Secrets, live, secretWith(token)) : hub.writer.create(Secrets, secretWith(token)));
   print([`On the hub: the Secret ${flags.namespace}/${name} has its token, which Troupe renews.`]);
-  await warnOfTwins(hub.reader, { name, id, server });
+  await warnOfAliases(hub.reader, { name, id, server });
   return flags.timeout > 0 ? awaitContact(hub.reader, name, server, flags) : EXIT.ok;
 }
 

@@ -1,7 +1,7 @@
 import { PromptConnection } from '../../adapters/redis/connection.js';
 import { unfitness } from '../../adapters/redis/fitness.js';
 import { redisSettings } from '../../adapters/redis/settings.js';
-import { attempt, type Check, checkHub, type Finding } from '../../operations/checkup.js';
+import { type Check, checkHub, type CheckResult, runCheck } from '../../operations/doctor.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { type Column, show, table } from '../output.js';
@@ -18,7 +18,7 @@ const COLUMNS: readonly Column<Check>[] = [
   { title: 'DETAIL', cell: ({ detail }) => detail },
 ];
 
-function judgeRedis(info: string, viaSentinel: boolean): Finding {
+function redisResultOf(info: string, viaSentinel: boolean): CheckResult {
   const field = (name: string): string => new RegExp(`^${name}:(\\S*)`, 'm').exec(info)?.[1] ?? '';
   const problem =
     unfitness(info, viaSentinel) ?? (field('role') === 'slave' ? 'it is a replica, and takes no writes' : undefined);
@@ -38,23 +38,23 @@ async function checkRedis({
   redisPrefix,
   redisCa,
   redisSentinelPassword,
-}: Values<typeof DOCTOR>): Promise<Finding> {
+}: Values<typeof DOCTOR>): Promise<CheckResult> {
   if (url === undefined) return { result: 'skipped', detail: 'give --redis to check it' };
   const settings = redisSettings({ url, prefix: redisPrefix, ca: redisCa, sentinelPassword: redisSentinelPassword });
   const connection = new PromptConnection(settings);
   try {
     await connection.firstAttempt();
     const [info] = await connection.use((redis) => Promise.all([redis.info(), redis.eval('return 1', 0)]));
-    return judgeRedis(info, settings.options.sentinels !== undefined);
+    return redisResultOf(info, settings.options.sentinels !== undefined);
   } finally {
     connection.redis.disconnect();
   }
 }
 
 export async function doctor(flags: Values<typeof DOCTOR>): Promise<ExitCode> {
-  const redis = attempt('Redis', () => checkRedis(flags));
+  const redis = runCheck('Redis', () => checkRedis(flags));
   const reached: Session[] = [];
-  const hub = await attempt('Hub', async () => {
+  const hub = await runCheck('Hub', async () => {
     const session = await open(flags);
     reached.push(session);
     return { result: 'ok', detail: `${session.server} is Kubernetes ${await session.reader.version()}` };

@@ -1,6 +1,6 @@
 import { describeConfig } from '../../operations/addon-history.js';
 import { ChartSurvey } from '../../operations/chart-facts.js';
-import { changesOn, explain, type Explanation, type Novelty } from '../../operations/explanation.js';
+import { changesOn, explain, type Explanation, type RevisionChanges } from '../../operations/explanation.js';
 import { addonIn, readView } from '../../operations/hub-view.js';
 import { installsIn } from '../../operations/planning.js';
 import type { Pinned } from '../../resources/ocm/references.js';
@@ -15,7 +15,7 @@ import { advice, ageOf, changeLines, indented, limited, toneOf } from './views.j
 const section = (lines: readonly string[]): string[] => (lines.length > 1 ? ['', ...lines] : []);
 const configsText = (configs: readonly Pinned[]): string => configs.map(describeConfig).join(', ');
 
-function linesOf(found: Explanation, novelty: Novelty | undefined, format: Format): string[] {
+function linesOf(found: Explanation, changed: RevisionChanges | undefined, format: Format): string[] {
   const { addon, cluster, state, why, revision, given, wanted, detour } = found;
   const facts = [
     [
@@ -45,9 +45,9 @@ function linesOf(found: Explanation, novelty: Novelty | undefined, format: Forma
     { title: 'AGE', cell: ({ lastTransitionTime }) => ageOf(lastTransitionTime) },
     { title: 'MESSAGE', cell: ({ message }) => message },
   ]);
-  const changes = novelty && [
-    `Changed since revision ${novelty.since}, the last good one:`,
-    ...indented(limited(changeLines(novelty.objects, format), format, 30)),
+  const changes = changed && [
+    `Changed since revision ${changed.since}, the last good one:`,
+    ...indented(limited(changeLines(changed.objects, format), format, 30)),
   ];
   return [
     `${addon} on ${cluster}: ${paint(toneOf(state), state)}${why && plain(`: ${why}`)}`,
@@ -55,7 +55,7 @@ function linesOf(found: Explanation, novelty: Novelty | undefined, format: Forma
     '',
     ...aligned(facts.filter(([, value]) => value)),
     ...[placements, configs, conditions].flatMap(section),
-    ...advice(novelty && ['Failed', 'TimedOut'].includes(state) && !detour ? [`troupe rollout undo ${addon}`] : []),
+    ...advice(changed && ['Failed', 'TimedOut'].includes(state) && !detour ? [`troupe rollout undo ${addon}`] : []),
   ];
 }
 
@@ -65,6 +65,6 @@ export async function explainOn(flags: Values<typeof RENDER>, addon: string, clu
   const [contents, object] = [contentsOf(reader, flags).learn(view), addonIn(view, addon)];
   const survey = new ChartSurvey({ api: reader, contents, signal: childOf().signal });
   const found = explain(view, addon, cluster, await survey.factsOf(object, installsIn(view, object)));
-  const novelty = await changesOn(view, found, contents);
-  await show(flags.output, { ...found, changes: novelty }, () => linesOf(found, novelty, flags.output));
+  const changed = await changesOn(view, found, contents);
+  await show(flags.output, { ...found, changes: changed }, () => linesOf(found, changed, flags.output));
 }

@@ -62,8 +62,8 @@ export const ADD = {
   },
   overwrite: explicit(toggle('let the name stand for another server than it does now')),
   timeout: timeout('30s', 'how long to wait for Troupe to reach the cluster; 0 does not wait'),
-  tunnel: explicit(toggle('print the manifest of an agent that dials in, and leave the member alone')),
-  server: { ...FRONT.server, help: "with --tunnel: where the agent reaches Troupe's API" },
+  tunnel: explicit(toggle('print the manifest of a tunnel agent that dials in, and leave the member alone')),
+  server: { ...FRONT.server, help: "with --tunnel: where the tunnel agent reaches Troupe's API" },
   ca: FRONT.ca,
   image: text('<IMAGE>', "with --tunnel: Troupe's image, as the member can pull it (default: troupe:VERSION)"),
 } satisfies Flags;

@@ -14,7 +14,7 @@ function addClusterCommands(program: Command): void {
     examples: {
       'Register the cluster of the context "east", with a label for Placements':
         'troupe cluster add east --context east --label env=prod',
-      'Register one that the hub cannot reach, and install its agent':
+      'Register one that the hub cannot reach, and install its tunnel agent':
         'troupe cluster add edge --tunnel --server https://troupe.example.com --image example.com/troupe:1 | kubectl --context edge apply -f -',
     },
     flags: flags.ADD,

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { inWords, STATES } from '../../domain/reasons.js';
+import { type AddonReport, addonReportOf } from '../../operations/addon-report.js';
 import { ChartSurvey } from '../../operations/chart-facts.js';
-import { runningControllers } from '../../operations/checkup.js';
-import { addonIn, type HubView, type Look, readView, watchView } from '../../operations/hub-view.js';
+import { runningControllers } from '../../operations/doctor.js';
+import { addonIn, type HubView, readView, type ViewSnapshot, watchView } from '../../operations/hub-view.js';
 import { installsIn, unscheduledIn } from '../../operations/planning.js';
-import { addonReportOf, type AddonReport, STATES } from '../../operations/standing.js';
 import { childOf } from '../../system/signals.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
@@ -11,23 +12,23 @@ import { type Format, isForPrograms, isTerminal, paint, plain, print, remark, sh
 import { contentsOf } from './contents.js';
 import type { FOLLOW } from './flags.js';
 import { open } from './session.js';
-import { advice, nextSteps, PHASE_TONES, revisionText, shortTable, STANDING_COLUMNS, toneOf } from './views.js';
+import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, revisionText, shortTable, toneOf } from './views.js';
 
 const BAR_WIDTH = 24;
-const LOOK_EVERY_MS = 250;
+const POLL_MS = 250;
 /** The objects of one `kubectl apply` arrive one by one, and until the last is there an add-on can look broken. */
 const CONFIRM_MS = 1500;
-/** How long the scheduler gets to follow a cluster that is new or has new labels. One of another release may differ. */
+/** How long the scheduler gets to follow a cluster that is new or has new labels. One of another version may differ. */
 const SCHEDULING_MS = 10_000;
 /** In a log, at most one line in this long. */
 const LINE_EVERY_MS = 1000;
 
 const EXITS = { done: EXIT.ok, stuck: EXIT.no, 'under-way': EXIT.timedOut };
 
-function tally({ clusters, ready }: AddonReport): string {
+function countsText({ clusters, ready }: AddonReport): string {
   const others = STATES.filter((state) => state !== 'Ready').flatMap((state) => {
     const count = clusters.filter((each) => each.state === state).length;
-    return count > 0 ? `${count} ${state === 'TimedOut' ? 'timed out' : state.toLowerCase()}` : [];
+    return count > 0 ? `${count} ${inWords(state)}` : [];
   });
   return [`${ready} of ${clusters.length} ready`, ...others].join(', ');
 }
@@ -50,7 +51,7 @@ export function bar({ clusters, ready }: Pick<AddonReport, 'clusters' | 'ready'>
 
 function headline(report: AddonReport): string {
   const revision = revisionText(report);
-  return `${report.addon}${revision ? ` revision ${revision}` : ''}${report.paused ? ', paused' : ''}: ${tally(report)}`;
+  return `${report.addon}${revision ? ` revision ${revision}` : ''}${report.paused ? ', paused' : ''}: ${countsText(report)}`;
 }
 
 /** On a terminal, one line that is redrawn. Elsewhere, a line for each change. */
@@ -75,12 +76,12 @@ class Progress {
   }
 }
 
-type Judge = (view: HubView) => Promise<AddonReport>;
+type Reporter = (view: HubView) => Promise<AddonReport>;
 
 async function untilEnded(
   first: AddonReport,
-  look: Look,
-  judge: Judge,
+  snapshot: ViewSnapshot,
+  reportOn: Reporter,
   { timeout, output }: Values<typeof FOLLOW>,
 ): Promise<AddonReport> {
   const progress = isForPrograms(output) ? undefined : new Progress();
@@ -89,13 +90,13 @@ async function untilEnded(
   try {
     while (performance.now() < deadline) {
       const began = performance.now();
-      const { view, problem } = look();
-      if (view) report = await judge(view);
+      const { view, problem } = snapshot();
+      if (view) report = await reportOn(view);
       if (report.phase !== 'stuck') unstuckAt = began;
       if (report.phase === 'done' || began - unstuckAt > CONFIRM_MS) break;
       progress?.draw(report, problem);
       // Planning a large fleet takes a while, and should not take the whole of a core.
-      await sleep(Math.max(LOOK_EVERY_MS, 4 * (performance.now() - began)));
+      await sleep(Math.max(POLL_MS, 4 * (performance.now() - began)));
     }
     return report;
   } finally {
@@ -108,7 +109,7 @@ function summaryLines(report: AddonReport, format: Format): string[] {
   return [
     (isTerminal() ? `${bar(report)} ` : '') + headline(report),
     `${paint(PHASE_TONES[report.phase], report.reason)}: ${plain(report.message)}`,
-    ...(listed.length > 0 ? ['', ...shortTable(listed, STANDING_COLUMNS, format)] : []),
+    ...(listed.length > 0 ? ['', ...shortTable(listed, INSTALL_COLUMNS, format)] : []),
     ...advice(nextSteps(report)),
   ];
 }
@@ -121,7 +122,7 @@ export async function follow(flags: Values<typeof FOLLOW>, name: string): Promis
   }
   const survey = new ChartSurvey({ api: reader, contents: contentsOf(reader, flags), signal: childOf().signal });
   const scheduledBy = performance.now() + (running?.includes('placements') ? SCHEDULING_MS : 0);
-  const judge: Judge = async (seen) => {
+  const reportOn: Reporter = async (seen) => {
     const addon = addonIn(seen, name);
     const report = addonReportOf(seen, addon, await survey.factsOf(addon, installsIn(seen, addon)));
     const [late] = report.phase === 'done' && performance.now() < scheduledBy ? unscheduledIn(seen, addon) : [];
@@ -129,9 +130,9 @@ export async function follow(flags: Values<typeof FOLLOW>, name: string): Promis
     const message = `The Placement ${late} is about to select other clusters`;
     return { ...report, phase: 'under-way', reason: 'WaitingForDecisions', message };
   };
-  const first = await judge(view);
+  const first = await reportOn(view);
   const waits = flags.watch && first.phase !== 'done';
-  const report = waits ? await untilEnded(first, await watchView(reader, name), judge, flags) : first;
+  const report = waits ? await untilEnded(first, await watchView(reader, name), reportOn, flags) : first;
   await show(flags.output, report, () => summaryLines(report, flags.output));
   if (waits && report.phase === 'under-way') remark('The time is up (--timeout). The rollout goes on.');
   return EXITS[report.phase];

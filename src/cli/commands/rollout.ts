@@ -24,14 +24,18 @@ export async function resume(flags: Values<typeof RESUME>, name: string): Promis
 }
 
 /** Why the controller is not following the undo, if it is not. It notes in the history when it does. */
-async function whyUnheeded(hub: KubeApi, { addon, from, to }: Undone, timeoutMs: number): Promise<string | undefined> {
+async function whyNotFollowed(
+  hub: KubeApi,
+  { addon, from, to }: Undone,
+  timeoutMs: number,
+): Promise<string | undefined> {
   for (const deadline = performance.now() + timeoutMs; performance.now() < deadline;) {
     await sleep(POLL_MS);
     const history = historyOf(await readAddon(hub, addon));
     const [newest, target] = [history.at(-1), history.find(({ revision }) => revision === to)];
     if ((newest?.undoneTo ?? from) === to) return undefined;
     if (newest?.revision !== from) return `the add-on has moved on to revision ${newest?.revision ?? 0} meanwhile`;
-    const placements = newest.courses.flatMap((course) => course.placements);
+    const placements = newest.courses.flatMap((group) => group.placements);
     if (target && !placements.some((each) => configsIn(target, each))) {
       return `revision ${to} had none of today's Placements`;
     }
@@ -56,7 +60,7 @@ function undoLines({ addon, from, to, changed, paused }: Undone): string[] {
 export async function undo(flags: Values<typeof UNDO>, name: string): Promise<ExitCode> {
   const { reader, writer } = await open(flags);
   const result = await undoRollout(writer, name, flags.toRevision, { revision: flags.expectRevision });
-  const problem = await whyUnheeded(reader, result, flags.requestTimeout);
+  const problem = await whyNotFollowed(reader, result, flags.requestTimeout);
   if (problem) remark(`The undo of ${name} to revision ${result.to} is recorded, but ${problem}.`);
   else await show(flags.output, result, () => undoLines(result));
   return problem ? EXIT.no : EXIT.ok;

@@ -1,9 +1,10 @@
 import { KeptRecords } from '../../delivery/kept-records.js';
+import { isBehind, isFailing } from '../../domain/reasons.js';
 import { ignoring } from '../../kube/api.js';
-import { runningControllers } from '../../operations/checkup.js';
+import { type AddonReport, addonReportOf, type InstallReport } from '../../operations/addon-report.js';
+import { runningControllers } from '../../operations/doctor.js';
 import { readView } from '../../operations/hub-view.js';
 import { summaryOf } from '../../operations/membership.js';
-import { type AddonReport, addonReportOf, type ClusterStanding } from '../../operations/standing.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { aligned, type Column, paint, show, table } from '../output.js';
@@ -12,7 +13,7 @@ import type { STATUS } from './flags.js';
 import { keptLines, keptReportOf } from './kept.js';
 import { ownersOf } from './owners.js';
 import { open } from './session.js';
-import { advice, nextSteps, PHASE_TONES, revisionText, shortTable, STANDING_COLUMNS } from './views.js';
+import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, revisionText, shortTable } from './views.js';
 
 const ADDON_COLUMNS: readonly Column<AddonReport>[] = [
   { title: 'ADD-ON', cell: ({ addon }) => addon },
@@ -28,15 +29,15 @@ const ADDON_COLUMNS: readonly Column<AddonReport>[] = [
   { title: 'MESSAGE', cell: ({ reason, message }) => (reason === 'Completed' ? undefined : message) },
 ];
 
-const BEHIND_COLUMNS: readonly Column<ClusterStanding & { addon: string }>[] = [
+const BEHIND_COLUMNS: readonly Column<InstallReport & { addon: string }>[] = [
   { title: 'BEHIND', cell: ({ addon }) => addon },
-  ...STANDING_COLUMNS,
+  ...INSTALL_COLUMNS,
 ];
 
-/** Waiting does not mend these either, but they can stay so for good. */
+/** Waiting does not change these either, but they need no attention. */
 const HARMLESS = ['Unmanaged', 'NoClusters'];
-const needsSomeone = ({ phase, reason, clusters }: AddonReport): boolean =>
-  clusters.some(({ state }) => state === 'Unavailable') || (phase === 'stuck' && !HARMLESS.includes(reason));
+const needsAttention = ({ phase, reason, clusters }: AddonReport): boolean =>
+  !HARMLESS.includes(reason) && (phase === 'stuck' || clusters.some(({ state }) => isFailing(state)));
 
 export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
   const { reader, server } = await open(flags);
@@ -59,12 +60,9 @@ export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
     owners ? columns.toSpliced(-1, 0, { title: 'REPLICA', cell: (row) => owners.get(addressOf(row)) }) : columns;
   const down = clusters.filter(({ available }) => !available);
   const isStopped = controllers?.length === 0;
-  const pressing = addons.toSorted((a, b) => Number(needsSomeone(b)) - Number(needsSomeone(a)));
-  // An offline cluster is behind on everything, and is listed once.
+  const pressing = addons.toSorted((a, b) => Number(needsAttention(b)) - Number(needsAttention(a)));
   const behind = pressing.flatMap(({ addon, clusters }) =>
-    clusters
-      .filter(({ state }) => !['Ready', 'Offline', 'Unmanaged'].includes(state))
-      .map((each) => ({ addon, ...each })),
+    clusters.filter(({ state }) => isBehind(state)).map((each) => ({ addon, ...each })),
   );
 
   await show(flags.output, { hub: server, controllers, clusters, addons, kept }, () => {
@@ -110,5 +108,5 @@ export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
     const lines = sections.filter((section) => section.length > 0).flatMap((section) => ['', ...section]);
     return [...lines.slice(1), ...advice(steps.slice(0, 6))];
   });
-  return isStopped || down.length > 0 || addons.some(needsSomeone) ? EXIT.no : EXIT.ok;
+  return isStopped || down.length > 0 || addons.some(needsAttention) ? EXIT.no : EXIT.ok;
 }

@@ -1,5 +1,6 @@
+import { isFailing, type StateName } from '../../domain/reasons.js';
+import type { AddonReport, InstallReport, Phase } from '../../operations/addon-report.js';
 import type { ObjectChange } from '../../operations/field-changes.js';
-import type { AddonReport, ClusterStanding, Phase, State } from '../../operations/standing.js';
 import { examples } from '../../resources/examples.js';
 import { age, type Cell, type Column, type Format, paint, plain, table, type Tone } from '../output.js';
 
@@ -9,9 +10,9 @@ const VALUE_WIDTH = 100;
 
 export const PHASE_TONES: Readonly<Record<Phase, Tone>> = { done: 'good', 'under-way': 'warn', stuck: 'bad' };
 
-export function toneOf(state: State | 'Absent'): Tone | undefined {
+export function toneOf(state: StateName | 'Absent'): Tone | undefined {
   if (state === 'Ready') return 'good';
-  if (['Failed', 'TimedOut', 'Unavailable', 'Offline', 'Held'].includes(state)) return 'bad';
+  if (state !== 'Absent' && (isFailing(state) || state === 'Offline' || state === 'Held')) return 'bad';
   return ['Progressing', 'Soaking', 'Removing'].includes(state) ? 'warn' : undefined;
 }
 
@@ -29,7 +30,7 @@ export function shortTable<T>(rows: readonly T[], columns: readonly Column<T>[],
   return rows.length === 0 ? [] : limited(table(rows, columns, format), format, MOST_ROWS + 1);
 }
 
-export const STANDING_COLUMNS: readonly Column<ClusterStanding>[] = [
+export const INSTALL_COLUMNS: readonly Column<InstallReport>[] = [
   { title: 'CLUSTER', cell: ({ cluster }) => cluster },
   { title: 'STATE', cell: ({ state }) => ({ text: state, tone: toneOf(state) }) },
   { title: 'REVISION', cell: ({ revision }) => revision },
@@ -42,14 +43,14 @@ export function revisionText({ revision, undoneTo }: AddonReport): string | unde
 
 /** The commands that someone who sees this would run next. */
 export function nextSteps({ addon, phase, reason, paused, undoneTo, clusters: [worst] }: AddonReport): string[] {
-  const isFailing = ['TooManyFailures', 'ClusterOffline'].includes(reason);
+  const hasHalted = ['TooManyFailures', 'ClusterOffline'].includes(reason);
   return [
     reason === 'RemovalHeld' ? `troupe approve ${addon}` : undefined,
     worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held'
       ? `troupe explain ${addon} ${worst.cluster}`
       : undefined,
-    isFailing && undoneTo === undefined ? `troupe rollout undo ${addon}` : undefined,
-    reason === 'RolledBack' || (isFailing && undoneTo !== undefined) ? `troupe rollout history ${addon}` : undefined,
+    hasHalted && undoneTo === undefined ? `troupe rollout undo ${addon}` : undefined,
+    reason === 'RolledBack' || (hasHalted && undoneTo !== undefined) ? `troupe rollout history ${addon}` : undefined,
     paused && phase === 'under-way' ? `troupe rollout resume ${addon}` : undefined,
   ].flatMap((step) => step ?? []);
 }

@@ -27,7 +27,7 @@ export function withoutDuplicates(configs: readonly Pinned[]): Pinned[] {
   return configs.filter((config, i) => configs.findIndex((other) => configKeyOf(other) === configKeyOf(config)) === i);
 }
 
-/** The kind that a config competes with for its place. */
+/** Configs with the same slot override each other. All sources share one. */
 export const slotOf = (config: Pinned): string => (isSource(config) ? 'package' : kindOf(config));
 
 /** For each kind, the more specific level replaces the whole list if it names any config of that kind. */
@@ -69,7 +69,7 @@ export function whyOversized(store: ConfigStore, reference: Pinned): string | un
   );
 }
 
-/** Knows better than that it does not exist why a config has no hash. */
+/** Gives a more exact reason why a config has no hash than that it does not exist. */
 export type WhyMissing = ((config: Pinned) => string | undefined) | undefined;
 
 const withArticle = ({ kind }: KindName): string => `${/^[AEIOU]/.test(kind) ? 'an' : 'a'} ${kind}`;

@@ -29,11 +29,11 @@ export class Selection {
   /** By `NAMESPACE/NAME`, in the order of the strategy. */
   readonly views = new Map<string, PlacementView>();
 
-  constructor(addon: Addon, look: (placement: string) => PlacementView) {
+  constructor(addon: Addon, viewFor: (placement: string) => PlacementView) {
     for (const key of placementsOf(addon).map(keyOf)) {
       // A Placement that is named twice counts where it is named last.
       this.views.delete(key);
-      this.views.set(key, look(key));
+      this.views.set(key, viewFor(key));
     }
   }
 
@@ -67,7 +67,7 @@ export class Selection {
     return views.some((view) => view?.is === 'decided' && view.clusters.has(cluster));
   }
 
-  /** The Placements that select the cluster, or did when last heard from and have not said otherwise. In order. */
+  /** The Placements that select the cluster, or did before their decisions became incomplete. In order. */
   claimsOn(cluster: string, install: Stored | undefined): string[] {
     const noted = [...this.views.values()].every(isComplete) ? [] : (selectionNoteOf(install)?.placements ?? []);
     return [...this.views]

@@ -2,6 +2,7 @@ import { ADOPT, DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/mark
 import { annotationOf, annotationReader, type Stored } from '../../resources/meta.js';
 import { type Addon, type Config, LIFECYCLE } from '../../resources/ocm/addon.js';
 import { isSource } from '../../resources/ocm/references.js';
+import { type DeliveryMode, deliveryModeOf } from '../delivery-mode.js';
 import { deletesData } from '../removal/data.js';
 
 // Reads an add-on alike whichever API version it was written in.
@@ -61,6 +62,16 @@ export const pruningRetentionOf = (addon: Stored | undefined): Retention => (del
 export function retentionOf(addon: Stored, install: Stored): Retention {
   if (protects(addon, KEEP_ON_REMOVAL) || protects(install, KEEP_ON_REMOVAL)) return 'everything';
   return pruningRetentionOf(addon);
+}
+
+/** What decides whether an object that leaves a cluster's render is deleted or kept. */
+export interface PruningRules {
+  readonly retention: Retention;
+  readonly mode: DeliveryMode;
+}
+
+export function pruningRulesOf(addon: Stored | undefined, cluster: Stored | undefined): PruningRules {
+  return { retention: pruningRetentionOf(addon), mode: deliveryModeOf(cluster) };
 }
 
 export const dependenciesOf = annotationReader(DEPENDS_ON, (text = ''): readonly string[] => [

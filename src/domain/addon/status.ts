@@ -5,31 +5,33 @@ import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js'
 import { type AddonApi, formsOf } from '../../resources/ocm/addon-api.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import { availabilityOf, PROGRESSING } from '../install/progress.js';
+import { PROGRESSING } from '../install/progress.js';
+import { installStateOf, summarizeInstall } from '../install/state.js';
+import { type AddonReason, describeState, describeWait, type InstallState } from '../reasons.js';
 import { MANUAL } from '../rollout/desired-revision.js';
 import type { Plan, Rollout } from '../rollout/plan.js';
-import { isFailure, type RolloutStatus } from '../rollout/step.js';
+import { describeHalt, isFailure, type RolloutStatus } from '../rollout/step.js';
 import type { Selection } from './selection.js';
-import { hasSource, isPaused } from './spec.js';
+import { isPaused } from './spec.js';
 
 const STALLED = 'Stalled';
 
 type Status = NonNullable<Addon['status']>;
 type Reference = NonNullable<Status['defaultConfigReferences']>[number];
 
-/** Something that keeps the add-on from being ready, and that waiting will not mend. */
+/** Why an add-on is not ready. */
 export interface Problem {
-  readonly reason: string;
+  readonly reason: AddonReason;
   readonly message: string;
 }
 
 export interface Overview {
   readonly plan: Plan;
   readonly selection: Selection;
-  /** The selected clusters on which the add-on is not available. */
-  readonly unavailable: () => string[];
   /** What went wrong outside the rollouts, such as a refused write. */
   readonly trouble: Problem | undefined;
+  /** The state of each cluster that has an assignment. It looks at every install, so it is called only when needed. */
+  readonly states: () => Map<string, InstallState>;
   readonly failureOn: (cluster: string) => string | undefined;
 }
 
@@ -37,44 +39,53 @@ export function overviewOf(
   addon: Addon,
   { plan, selection, trouble }: Pick<Overview, 'plan' | 'selection' | 'trouble'>,
   installOn: (cluster: string) => Install | undefined,
-  availabilityOn = (cluster: string): boolean | undefined => availabilityOf(installOn(cluster)),
+  _availabilityOn?: (cluster: string) => boolean | undefined,
 ): Overview {
-  // An add-on with a manager of its own need never say.
-  const ifUnsaid = !hasSource(addon);
+  const states = (): Map<string, InstallState> => {
+    const all = new Map<string, InstallState>();
+    for (const { step, outages } of plan.rollouts) {
+      step.statuses.forEach((status, cluster) => {
+        const install = installOn(cluster);
+        const context = { addon, status, outage: outages.get(cluster), wait: plan.assignments.get(cluster)?.wait };
+        all.set(cluster, installStateOf(install && summarizeInstall(install), context));
+      });
+    }
+    return all;
+  };
   return {
     plan,
     selection,
     trouble,
-    unavailable: () => [...plan.assignments.keys()].filter((cluster) => !(availabilityOn(cluster) ?? ifUnsaid)),
+    states,
     failureOn: (cluster) => conditionOf(installOn(cluster), PROGRESSING)?.message,
   };
 }
 
-function clustersWhere(rollouts: readonly Rollout[], test: (standing: RolloutStatus) => boolean): string[] {
+function clustersWhere(rollouts: readonly Rollout[], test: (status: RolloutStatus) => boolean): string[] {
   const clusters: string[] = [];
   for (const { step } of rollouts) {
-    step.statuses.forEach((standing, cluster) => {
-      if (test(standing)) clusters.push(cluster);
+    step.statuses.forEach((status, cluster) => {
+      if (test(status)) clusters.push(cluster);
     });
   }
   return clusters;
 }
 
-/** Counts the clusters with any of the given standings, after one pass over them all. */
+/** Counts the clusters with any of the given statuses, after one pass over them all. */
 function counterOf({ step }: Rollout): (...statuses: RolloutStatus[]) => number {
   const counts = new Map<RolloutStatus, number>();
-  step.statuses.forEach((standing) => counts.set(standing, (counts.get(standing) ?? 0) + 1));
-  return (...statuses) => statuses.reduce((sum, standing) => sum + (counts.get(standing) ?? 0), 0);
+  step.statuses.forEach((status) => counts.set(status, (counts.get(status) ?? 0) + 1));
+  return (...statuses) => statuses.reduce((sum, status) => sum + (counts.get(status) ?? 0), 0);
 }
 
 /** Zero of zero is not complete. */
 function isComplete({ step, rejected }: Rollout): boolean {
   if (rejected) return false;
-  for (const standing of step.statuses.values()) if (standing !== 'done') return false;
+  for (const status of step.statuses.values()) if (status !== 'done') return false;
   return step.statuses.size > 0;
 }
 
-function faultOf(rollout: Rollout, { selection, failureOn }: Overview): Problem | undefined {
+function failureOf(rollout: Rollout, { selection, failureOn }: Overview): Problem | undefined {
   const { placement, problem, rejected, undoneTo, step } = rollout;
   if (problem) return { reason: 'Invalid', message: problem };
   if (rejected && undoneTo === undefined) {
@@ -91,7 +102,7 @@ function faultOf(rollout: Rollout, { selection, failureOn }: Overview): Problem 
   const cause = first !== undefined && failureOn(first);
   return {
     reason: step.halt.reason,
-    message: `${step.halt.stopsStarts ? 'Halted' : 'Failing'}, because ${step.halt.message}${cause ? `. On ${first}: ${cause}` : ''}`,
+    message: `${step.halt.stopsStarts ? 'Halted' : 'Failing'}, because ${describeHalt(step.halt)}${cause ? `. On ${first}: ${cause}` : ''}`,
   };
 }
 
@@ -100,9 +111,9 @@ function undoOf({ undoneTo }: Rollout): Problem | undefined {
   return { reason: 'Undone', message: `Returned to revision ${undoneTo} on request, until its configs change` };
 }
 
-/** An undo was asked for, so it hides nothing that goes wrong on the way back. */
+/** A failure during an undo is reported in preference to the undo. */
 export function problemOf(rollout: Rollout, overview: Overview): Problem | undefined {
-  return faultOf(rollout, overview) ?? undoOf(rollout);
+  return failureOf(rollout, overview) ?? undoOf(rollout);
 }
 
 function progressingOf(rollout: Rollout): Verdict {
@@ -141,21 +152,21 @@ function progressionOf(rollout: Rollout, live: Progression | undefined, overview
     };
     return { ...before, ...referenceTo(config), ...reached };
   });
-  const offline = rollout.offline.length > 0 && {
+  const offline = rollout.outages.size > 0 && {
     reason: 'Offline',
-    message: `${rollout.offline.length} offline: ${examples(rollout.offline)}`,
+    message: `${rollout.outages.size} offline: ${examples([...rollout.outages.keys()])}`,
   };
-  const trouble = problemOf(rollout, overview) ?? (!complete && offline);
+  const problem = problemOf(rollout, overview) ?? (!complete && offline);
   const verdicts: Verdict[] = overview.selection.missing.includes(rollout.placement) ? [] : [progressingOf(rollout)];
-  if (trouble) verdicts.push({ type: STALLED, status: 'True', ...trouble });
-  const kept = live?.conditions?.filter(({ type }) => type !== STALLED || trouble);
+  if (problem) verdicts.push({ type: STALLED, status: 'True', ...problem });
+  const kept = live?.conditions?.filter(({ type }) => type !== STALLED || problem);
   return { name, namespace, configReferences, conditions: withVerdicts(kept, verdicts, now) };
 }
 
-function heldRemoval(addon: Addon, trouble: Problem | undefined): Problem | undefined {
+function heldRemoval(addon: Addon, problem: Problem | undefined): Problem | undefined {
   const id = annotationOf(addon, HELD_REMOVAL);
   if (!id) return undefined;
-  const besides = trouble ? `. ${trouble.message}` : '';
+  const besides = problem ? `. ${problem.message}` : '';
   return { reason: 'RemovalHeld', message: `A removal is held until ${APPROVE_REMOVAL} is "${id}"${besides}` };
 }
 
@@ -166,25 +177,31 @@ function unsettledDecisions({ selection: { unsettled } }: Overview): Problem | u
 }
 
 function clustersBehind({ plan: { rollouts, assignments, controls } }: Overview): Problem | undefined {
-  const behind = clustersWhere(rollouts, (standing) => standing !== 'done');
+  const behind = clustersWhere(rollouts, (status) => status !== 'done');
   if (behind.length === 0) return undefined;
-  const offline = rollouts.flatMap((rollout) => rollout.offline);
-  const [first] = clustersWhere(rollouts, (standing) => standing === 'waiting').sort();
+  const offline = rollouts.flatMap(({ outages }) => [...outages.keys()]);
+  const [first] = clustersWhere(rollouts, (status) => status === 'waiting').sort();
   const sentences = [`${behind.length} of ${assignments.size} clusters are not done: ${examplesByName(behind)}`];
-  if (first !== undefined) sentences.push(`${first} waits, because ${assignments.get(first)?.wait ?? ''}`);
+  const wait = assignments.get(first ?? '')?.wait;
+  if (wait) sentences.push(`${first ?? ''} waits, because ${describeWait(wait)}`);
   if (offline.length > 0) sentences.push(`Offline: ${examplesByName(offline)}`);
   const message = sentences.join('. ');
   if (controls.paused) return { reason: 'Paused', message };
   return { reason: first !== undefined && !controls.window.open ? 'WindowClosed' : 'Progressing', message };
 }
 
-function lackOfAvailability(overview: Overview): Problem | undefined {
+/** The rollouts count a cluster as done once its revision has completed, whatever has happened to it since. */
+function installsNotReady(overview: Overview): Problem | undefined {
   const { rollouts, assignments } = overview.plan;
-  const unavailable = overview.unavailable();
-  if (unavailable.length > 0) {
-    const message = `Not available on ${unavailable.length} of ${assignments.size} clusters: ${examplesByName(unavailable)}`;
-    return { reason: 'Unavailable', message };
-  }
+  const unready = [...overview.states()].filter(([, { is }]) => is !== 'Ready').sort(([a], [b]) => (a < b ? -1 : 1));
+  const among = (some: typeof unready): string =>
+    `${some.length} of ${assignments.size} clusters: ${examples(some.map(([cluster]) => cluster))}`;
+  const cause = ([cluster, state]: [string, InstallState]): string => `On ${cluster}: ${describeState(state)}`;
+  const failed = unready.filter(([, { is }]) => is === 'Failed');
+  const unavailable = unready.filter(([, { is }]) => is === 'Unavailable' || is === 'Offline');
+  if (failed[0]) return { reason: 'Unavailable', message: `Failed on ${among(failed)}. ${cause(failed[0])}` };
+  if (unavailable[0]) return { reason: 'Unavailable', message: `Not available on ${among(unavailable)}` };
+  if (unready[0]) return { reason: 'Progressing', message: `Not ready on ${among(unready)}. ${cause(unready[0])}` };
   const isManual = rollouts.some(({ placement }) => placement === MANUAL);
   return assignments.size === 0 && !isManual ? { reason: 'NoClusters', message: 'No cluster is selected' } : undefined;
 }
@@ -192,14 +209,14 @@ function lackOfAvailability(overview: Overview): Problem | undefined {
 /** The most pressing reason, if there are several. */
 export function whyNotReady(addon: Addon, overview: Overview): Problem | undefined {
   const { rollouts } = overview.plan;
-  const troubles = [overview.trouble, ...rollouts.map((each) => faultOf(each, overview)), ...rollouts.map(undoOf)];
-  const trouble = troubles.find(Boolean);
+  const problems = [overview.trouble, ...rollouts.map((each) => failureOf(each, overview)), ...rollouts.map(undoOf)];
+  const problem = problems.find(Boolean);
   return (
-    heldRemoval(addon, trouble) ??
-    trouble ??
+    heldRemoval(addon, problem) ??
+    problem ??
     unsettledDecisions(overview) ??
     clustersBehind(overview) ??
-    lackOfAvailability(overview)
+    installsNotReady(overview)
   );
 }
 
@@ -229,20 +246,25 @@ export function addonStatusOf(addon: Addon, overview: Overview, addonApi: AddonA
   };
 }
 
-export function deletionOf(addon: Addon): Problem {
+function deletionOf(addon: Addon): Problem {
   const message = isPaused(addon)
     ? 'It is paused, and nothing is removed until it is resumed'
     : 'Its installs are being removed';
   return { reason: 'Deleting', message };
 }
 
-/** What can be said without a plan. Merely not having one yet, as after a restart, is not worth a write. */
+/** Why an add-on that has no plan is not ready, if that is known. */
+export function whyNotReadyWithoutPlan(addon: Addon, problem: Problem | undefined): Problem | undefined {
+  return isDeleting(addon) ? (heldRemoval(addon, problem) ?? problem ?? deletionOf(addon)) : problem;
+}
+
+/** Merely not having a plan yet, as after a restart, is not worth a write. */
 export function unplannedStatusOf(
   addon: Addon,
-  trouble: Problem | undefined,
+  problem: Problem | undefined,
   { ownCrds }: AddonApi,
   now: Date,
 ): Status {
-  const unready = isDeleting(addon) ? (heldRemoval(addon, trouble) ?? trouble ?? deletionOf(addon)) : trouble;
+  const unready = whyNotReadyWithoutPlan(addon, problem);
   return ownCrds && unready ? readiness(addon, { status: 'False', ...unready }, now) : {};
 }

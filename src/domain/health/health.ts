@@ -25,29 +25,29 @@ const status = z.object({
   numberAvailable: count,
 });
 
-const subjectSchema = z.object({
+const objectSchema = z.object({
   metadata: z.object({ generation: number, deletionTimestamp: text }),
   spec: lenient(z.object({ replicas: number, updateStrategy: strategy })),
   status: status.catch(() => status.parse({})),
 });
 
-type Subject = z.infer<typeof subjectSchema>;
+type ParsedObject = z.infer<typeof objectSchema>;
 
 const healthy: Health = { is: 'healthy' };
 const pending = (why: string): Health => ({ is: 'pending', why });
-const find = ({ status }: Subject, type: string): z.infer<typeof condition> | undefined =>
+const find = ({ status }: ParsedObject, type: string): z.infer<typeof condition> | undefined =>
   status.conditions.find((each) => each.type === type);
-const isTrue = (subject: Subject, type: string): boolean => find(subject, type)?.status === 'True';
+const isTrue = (parsed: ParsedObject, type: string): boolean => find(parsed, type)?.status === 'True';
 
 function pods(wanted: number, updated: number, available: number, mustUpdate = wanted): Health {
   if (updated < mustUpdate) return pending(`${updated} of ${mustUpdate} pods are updated`);
   return available < wanted ? pending(`${available} of ${wanted} pods are available`) : healthy;
 }
 
-const WORKLOADS: Readonly<Record<string, (subject: Subject) => Health>> = {
-  'Deployment.apps': (subject) => {
-    const { spec, status } = subject;
-    if (find(subject, 'Progressing')?.reason === 'ProgressDeadlineExceeded') {
+const WORKLOADS: Readonly<Record<string, (parsed: ParsedObject) => Health>> = {
+  'Deployment.apps': (parsed) => {
+    const { spec, status } = parsed;
+    if (find(parsed, 'Progressing')?.reason === 'ProgressDeadlineExceeded') {
       return { is: 'failed', why: 'it exceeded its progress deadline' };
     }
     if (status.replicas > status.updatedReplicas) return pending('pods of the previous version are still running');
@@ -65,42 +65,42 @@ const WORKLOADS: Readonly<Record<string, (subject: Subject) => Health>> = {
   },
 };
 
-const OTHERS: Readonly<Record<string, (subject: Subject) => Health>> = {
-  'Job.batch': (subject) => {
-    if (isTrue(subject, 'Failed')) {
-      return { is: 'failed', why: `it failed: ${find(subject, 'Failed')?.reason ?? 'no reason given'}` };
+const OTHERS: Readonly<Record<string, (parsed: ParsedObject) => Health>> = {
+  'Job.batch': (parsed) => {
+    if (isTrue(parsed, 'Failed')) {
+      return { is: 'failed', why: `it failed: ${find(parsed, 'Failed')?.reason ?? 'no reason given'}` };
     }
-    return isTrue(subject, 'Complete') ? healthy : pending('it has not completed');
+    return isTrue(parsed, 'Complete') ? healthy : pending('it has not completed');
   },
-  Pod: (subject) => {
-    if (subject.status.phase === 'Failed') return { is: 'failed', why: 'it failed' };
-    return subject.status.phase === 'Succeeded' || isTrue(subject, 'Ready') ? healthy : pending('it is not ready');
+  Pod: (parsed) => {
+    if (parsed.status.phase === 'Failed') return { is: 'failed', why: 'it failed' };
+    return parsed.status.phase === 'Succeeded' || isTrue(parsed, 'Ready') ? healthy : pending('it is not ready');
   },
-  [CRD]: (subject) => {
-    const names = find(subject, 'NamesAccepted');
+  [CRD]: (parsed) => {
+    const names = find(parsed, 'NamesAccepted');
     if (names?.status === 'False') return { is: 'failed', why: `its names are not accepted: ${names.message ?? ''}` };
-    return isTrue(subject, 'Established') ? healthy : pending('it is not established');
+    return isTrue(parsed, 'Established') ? healthy : pending('it is not established');
   },
 };
 
-/** Kinds whose controller always states `Ready`, so that one without it has not been looked at yet. */
-const ALWAYS_JUDGED = ['Seaweed.seaweed.seaweedfs.com'];
+/** Kinds whose controller always states `Ready`, so that one without it has not been reconciled yet. */
+const ALWAYS_REPORT_READY = ['Seaweed.seaweed.seaweedfs.com'];
 
 const UNSEEN = pending('its controller has not seen this version yet');
 
-/** Judges an object at its current generation: status left from an earlier one counts for nothing. */
+/** The health of an object at its current generation: status left from an earlier one counts for nothing. */
 export function healthOf(groupKind: string, object: unknown): Health {
-  const subject = subjectSchema.parse(object);
-  const generation = subject.metadata.generation ?? 0;
-  if (subject.metadata.deletionTimestamp) return pending('it is being deleted');
+  const parsed = objectSchema.parse(object);
+  const generation = parsed.metadata.generation ?? 0;
+  if (parsed.metadata.deletionTimestamp) return pending('it is being deleted');
   const workload = WORKLOADS[groupKind];
-  if (workload) return (subject.status.observedGeneration ?? 0) < generation ? UNSEEN : workload(subject);
+  if (workload) return (parsed.status.observedGeneration ?? 0) < generation ? UNSEEN : workload(parsed);
   const other = OTHERS[groupKind];
-  if (other) return other(subject);
+  if (other) return other(parsed);
 
-  const ready = find(subject, 'Ready');
-  if (!ready) return ALWAYS_JUDGED.includes(groupKind) ? UNSEEN : healthy;
-  if ((ready.observedGeneration ?? subject.status.observedGeneration ?? generation) < generation) return UNSEEN;
+  const ready = find(parsed, 'Ready');
+  if (!ready) return ALWAYS_REPORT_READY.includes(groupKind) ? UNSEEN : healthy;
+  if ((ready.observedGeneration ?? parsed.status.observedGeneration ?? generation) < generation) return UNSEEN;
   return ready.status === 'True'
     ? healthy
     : pending(`it is not Ready: ${(ready.message ?? ready.reason ?? '').slice(0, 200)}`);
@@ -108,6 +108,6 @@ export function healthOf(groupKind: string, object: unknown): Health {
 
 /** Whether a Job or Pod has run to its end, and succeeded. */
 export function hasCompleted(object: unknown): boolean {
-  const subject = subjectSchema.parse(object);
-  return subject.status.phase === 'Succeeded' || isTrue(subject, 'Complete');
+  const parsed = objectSchema.parse(object);
+  return parsed.status.phase === 'Succeeded' || isTrue(parsed, 'Complete');
 }

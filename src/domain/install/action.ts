@@ -64,7 +64,7 @@ function actionForAbsent({ addon, selection, name, cluster }: ObservedState): Ac
   return isWanted && cluster && isSelectable(cluster) && !isForgotten(cluster) ? 'create' : 'ignore';
 }
 
-/** Only a deletion that someone meant as an uninstall leads to one. Every doubt ends in `release`. */
+/** Only a deletion that someone meant as an uninstall leads to one. In any unclear case the cluster is left as it is. */
 function actionForDeleted(observed: ObservedState, install: Install): Action {
   const { addon, selection, name, cluster } = observed;
   if (finalizersOf(observed).length === 0) return 'ignore';
@@ -73,7 +73,7 @@ function actionForDeleted(observed: ObservedState, install: Install): Action {
   // A pushed cluster is recorded again. Any other is being detached, for which OCM deletes its installs.
   if (isDeleting(cluster)) return mode.isDirect ? 'release' : 'withdraw';
   const isKeptWhole = retentionOf(addon, install) === 'everything';
-  // An agent has to be told to leave everything, which is a step of a withdrawal.
+  // OCM's agent has to be told to leave everything, which is a step of a withdrawal.
   if (isKeptWhole && !mode.usesWorks) return 'release';
   // It would be put back at once, so withdrawing would only cause an outage.
   if (!isDeleting(addon) && selection.selects(name)) return 'release';
@@ -105,7 +105,7 @@ export function actionFor(observed: ObservedState): Action {
   return isDeleting(install) ? actionForDeleted(observed, install) : actionForLive(observed, install);
 }
 
-/** A reason not to take an install's being unselected at face value. */
+/** A reason to suspect that an install was deselected by accident. */
 export type Doubt = { readonly is: 'missing' | 'empty'; readonly placement: string } | { readonly is: 'restored' };
 
 export function doubtAbout({ addon, selection, name, cluster }: ObservedState, install: Install): Doubt | undefined {

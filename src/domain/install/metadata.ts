@@ -28,13 +28,13 @@ export function noteFor({ addon, selection, name, install }: ObservedState, clus
 
 /**
  * How long a note that predates a restore is left as it is. For a moment the decisions may still be those that were
- * made for the old ManagedCluster, and taking them as a new selection would lift the doubt that protects the install.
+ * made for the old ManagedCluster, and taking them as a new selection would lift the hold that protects the install.
  */
 export function noteSettlesInMs({ addon, cluster, install }: ObservedState, now: number): number {
   const note = selectionNoteOf(install);
   if (!note || !predates(note, addon, cluster)) return 0;
-  const births = [addon, cluster, install].map((each) => Date.parse(each?.metadata.creationTimestamp ?? '') || 0);
-  return Math.max(0, Math.max(...births) + SETTLING_MS - now);
+  const createdAt = [addon, cluster, install].map((each) => Date.parse(each?.metadata.creationTimestamp ?? '') || 0);
+  return Math.max(0, Math.max(...createdAt) + SETTLING_MS - now);
 }
 
 function wantedAnnotations(observed: ObservedState, now: number): Record<string, string | null> {
@@ -42,8 +42,8 @@ function wantedAnnotations(observed: ObservedState, now: number): Record<string,
   if (!cluster || isDeleting(addon)) return {};
   const note = noteSettlesInMs(observed, now) > 0 ? undefined : { [SELECTED_BY]: noteFor(observed, cluster) };
   // An approval ends with its revision, or it would let a later return to that revision pass.
-  const spent = install && !isApproved(install, cluster) && { [APPROVED_REVISION]: null };
-  const kept = { ...note, ...spent, [CLEARED]: null, [CLEARED_AT]: null };
+  const expired = install && !isApproved(install, cluster) && { [APPROVED_REVISION]: null };
+  const kept = { ...note, ...expired, [CLEARED]: null, [CLEARED_AT]: null };
   if (!followsPlacements(addon)) return kept;
   const stale = addonAnnotations(install)
     .filter(([key]) => key !== INSTALL_NAMESPACE)

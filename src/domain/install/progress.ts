@@ -12,17 +12,29 @@ export const CONFIGURED = 'Configured';
 export const APPLIED = 'ManifestApplied';
 export const PROGRESSING = 'Progressing';
 export const AVAILABLE = 'Available';
+/** Why `Configured` is False when waiting will not help. */
+export const UNRENDERABLE = 'ConfigurationsInvalid';
+/** Why `ManifestApplied` is False when nothing was refused. */
+export const WAITING = 'Waiting';
+export const UNSUPPORTED = 'ConfigurationUnsupported';
+export const CLUSTER_OFFLINE = 'ClusterOffline';
 /** Why a pushed install is not available, although everything is applied. */
 export const UNHEALTHY = 'Unhealthy';
 /** Why it is unknown whether one is available: its executor may not read or repair it. */
 export const UNVERIFIED = 'Unverified';
 
-/** A cluster with an agent has no such condition until the agent first reports. */
+/** A cluster behind OCM's agent has no such condition until that agent first reports. */
 export function isOffline(cluster: ManagedCluster): boolean {
   return (
     !isTrue(cluster, CLUSTER_AVAILABLE) &&
     (deliveryModeOf(cluster).isDirect || conditionOf(cluster, CLUSTER_AVAILABLE) !== undefined)
   );
+}
+
+/** Why the cluster is offline, if it is. */
+export function outageOf(cluster: ManagedCluster | undefined): string | undefined {
+  if (!cluster || !isOffline(cluster)) return undefined;
+  return conditionOf(cluster, CLUSTER_AVAILABLE)?.message || 'It has not been reached yet';
 }
 
 /** Undefined until the install says. */
@@ -40,7 +52,7 @@ export const assignedFingerprintOf = remembered((install: Install) =>
   fingerprintOf(pinnedIn(install.status?.configReferences)),
 );
 
-/** Whether the configs that it has been given were once fully applied. A return to older ones has to earn that again. */
+/** Whether the configs that it has been given were once fully applied. After a return to older ones, they must be applied again. */
 export function hasSucceeded(install: Install): boolean {
   const progress = conditionOf(install, PROGRESSING);
   const references = install.status?.configReferences ?? [];
@@ -52,7 +64,7 @@ function timeOf(install: Install, type: string): number | undefined {
   return Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || undefined;
 }
 
-/** How far an install has come with the configs that it has been given. The times are the hub's, so they survive a move. */
+/** How far an install has come with the configs that it has been given. The times are stored on the hub, so they survive a hand-over. */
 export function progressOf(install: Install, now: number): Progress {
   const startedAt = timeOf(install, CONFIGURED) ?? now;
   if (!hasSucceeded(install)) {

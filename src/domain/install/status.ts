@@ -4,6 +4,7 @@ import { type AddonApi, formsOf } from '../../resources/ocm/addon-api.js';
 import type { ConfigReference, Install } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn, sourceKindOf } from '../../resources/ocm/references.js';
+import { isUnrenderable, waitingMessage } from '../reasons.js';
 import { HELD, isRevisionHeld } from '../removal/held-revision.js';
 import type { Assignment } from '../rollout/plan.js';
 import type { DeliveryState } from './delivery-state.js';
@@ -11,11 +12,15 @@ import {
   APPLIED,
   assignedFingerprintOf,
   AVAILABLE,
+  CLUSTER_OFFLINE,
   CONFIGURED,
   hasSucceeded,
   PROGRESSING,
   UNHEALTHY,
+  UNRENDERABLE,
+  UNSUPPORTED,
   UNVERIFIED,
+  WAITING,
 } from './progress.js';
 import { carries, type WorkSummary } from './works.js';
 
@@ -25,7 +30,7 @@ export const HOSTED = 'Unmanaged';
 export interface Evidence {
   /** What its delivery last reported for them. */
   readonly state: DeliveryState | undefined;
-  /** Present if it is judged by ManifestWorks, be they Troupe's or those of the add-on's own manager. */
+  /** Present if it is judged by ManifestWorks, whether Troupe's or those of the add-on's own manager. */
   readonly works?: readonly WorkSummary[] | undefined;
 }
 
@@ -51,6 +56,7 @@ const verdict = (type: string, status: Verdict['status'], reason: string, messag
 const progressing = (message: string): Verdict => verdict(PROGRESSING, 'True', 'Progressing', message);
 const failed = (message: string): Verdict => verdict(PROGRESSING, 'False', 'Failed', message);
 const COMPLETED = verdict(PROGRESSING, 'False', 'Completed', 'Its configs are applied');
+const ON_THEIR_WAY = 'Its configs are on their way';
 const ALL_APPLIED = verdict(APPLIED, 'True', 'AddonManifestApplied', 'Every manifest is applied');
 
 export function starts(install: Install, assignment: Assignment | undefined): assignment is Assignment {
@@ -84,7 +90,7 @@ function allApplied(ignored: readonly string[] | undefined): Verdict {
   return { ...ALL_APPLIED, message: `${ALL_APPLIED.message}. ${note}` };
 }
 
-function fromMember(state: DeliveryState | undefined, install: Install): Verdict[] {
+function fromDelivery(state: DeliveryState | undefined, install: Install): Verdict[] {
   // What was running is still there, so its availability stands.
   const unchanged = (message: string): Verdict[] =>
     isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];
@@ -113,7 +119,7 @@ function fromMember(state: DeliveryState | undefined, install: Install): Verdict
       ];
     case 'waiting':
       return [
-        verdict(APPLIED, 'False', 'Waiting', state.message),
+        verdict(APPLIED, 'False', WAITING, state.message),
         ...unchanged(state.message),
         progressing(state.message),
       ];
@@ -122,7 +128,7 @@ function fromMember(state: DeliveryState | undefined, install: Install): Verdict
   }
 }
 
-function availabilityOf(works: readonly WorkSummary[]): Verdict[] {
+function availabilityFrom(works: readonly WorkSummary[]): Verdict[] {
   if (
     works.some(({ available }) => available?.status === 'False') ||
     works.some(({ workloads }) => workloads === 'unready')
@@ -145,10 +151,10 @@ function availabilityOf(works: readonly WorkSummary[]): Verdict[] {
 function fromWorks({ works = [], state }: Evidence, install: Install, isRendered: boolean): Verdict[] {
   if (state?.is === 'refused')
     return [verdict(APPLIED, 'False', 'ManifestWorkApplyFailed', state.message), failed(state.message)];
-  if (state?.is === 'held' || state?.is === 'waiting') return fromMember(state, install);
+  if (state?.is === 'held' || state?.is === 'waiting') return fromDelivery(state, install);
   const configs = pinnedIn(install.status?.configReferences);
   const areCurrent = works.length > 0 && works.every((work) => carries(work, configs));
-  const refusal = works.find(({ applied }) => applied?.status === 'False')?.applied;
+  const refusal = works.find((work) => work.applied?.status === 'False' && carries(work, configs))?.applied;
   const areApplied = areCurrent && works.every(({ applied }) => applied?.status === 'True');
 
   const own = refusal
@@ -156,7 +162,7 @@ function fromWorks({ works = [], state }: Evidence, install: Install, isRendered
     : areApplied
       ? [ALL_APPLIED]
       : [];
-  const observed = isRendered ? [...own, ...availabilityOf(works)] : [];
+  const observed = isRendered ? [...own, ...availabilityFrom(works)] : [];
   if (!conditionOf(install, APPLIED) && !observed.some(({ type }) => type === APPLIED)) {
     return [
       ...observed,
@@ -191,7 +197,7 @@ function unsupported({ spec, status }: Install): Verdict[] {
         verdict(
           PROGRESSING,
           'False',
-          'ConfigurationUnsupported',
+          UNSUPPORTED,
           `spec.configs: this add-on takes no ${config.resource}.${config.group ?? ''}`,
         ),
       ]
@@ -200,16 +206,12 @@ function unsupported({ spec, status }: Install): Verdict[] {
 
 function configured(install: Install, assignment: Assignment | undefined): Verdict[] {
   if (!assignment) return [];
-  return assignment.wait === undefined
-    ? [verdict(CONFIGURED, 'True', 'ConfigurationsConfigured', 'It has the configs that are wanted')]
-    : [
-        verdict(
-          CONFIGURED,
-          'False',
-          'ConfigurationsNotConfigured',
-          `It ${install.status?.configReferences?.length ? 'keeps its configs' : 'has no configs yet'}, because ${assignment.wait}`,
-        ),
-      ];
+  const { wait } = assignment;
+  if (!wait) return [verdict(CONFIGURED, 'True', 'ConfigurationsConfigured', 'It has the configs that are wanted')];
+  const reason = isUnrenderable(wait) ? UNRENDERABLE : 'ConfigurationsNotConfigured';
+  return [
+    verdict(CONFIGURED, 'False', reason, waitingMessage(wait, Boolean(install.status?.configReferences?.length))),
+  ];
 }
 
 /** The install as it is once it has been given the configs of its assignment. */
@@ -238,29 +240,32 @@ export function installStatusOf(live: Install, facts: InstallFacts): Status {
 
   const observed = evidence.works
     ? fromWorks(evidence, install, isRendered)
-    : fromMember(facts.offline ? undefined : evidence.state, install);
-  // Once applied, a revision stays completed. Later trouble shows in `Available`.
-  const isPast = !isStarting && hasSucceeded(live) && conditionOf(live, PROGRESSING)?.reason === COMPLETED.reason;
+    : fromDelivery(facts.offline ? undefined : evidence.state, install);
+  // Once applied, a revision stays completed. A later failure shows in `ManifestApplied` or `Available`.
+  const hadCompleted = !isStarting && hasSucceeded(live) && conditionOf(live, PROGRESSING)?.reason === COMPLETED.reason;
+  // A refusal or a hold was about the configs that it had before.
+  const isRetrying = isStarting && isRendered && conditionOf(live, APPLIED)?.status === 'False';
   const verdicts = new Map(
     [
       ...configured(install, assignment),
-      ...(isStarting ? [progressing('Its configs are on their way')] : []),
-      ...observed.filter(({ type }) => !(isPast && type === PROGRESSING)),
+      ...(isStarting ? [progressing(ON_THEIR_WAY)] : []),
+      ...(isRetrying ? [verdict(APPLIED, 'False', WAITING, ON_THEIR_WAY)] : []),
+      ...observed.filter(({ type }) => !(hadCompleted && type === PROGRESSING)),
       ...unsupported(install),
       ...(facts.offline && isRendered
-        ? [verdict(AVAILABLE, 'Unknown', 'ClusterOffline', 'The cluster is offline')]
+        ? [verdict(AVAILABLE, 'Unknown', CLUSTER_OFFLINE, 'The cluster is offline')]
         : []),
       ...(removing ? [{ type: REMOVING, status: 'True' as const, ...removing }] : []),
     ].map((each) => [each.type, each]),
   );
 
   // Deadlines count from `Configured` and soaks from `Progressing`, so both get a new time when they begin anew.
-  const completes = verdicts.get(PROGRESSING) === COMPLETED && !isPast;
+  const completes = verdicts.get(PROGRESSING) === COMPLETED && !hadCompleted;
   const restarted = [
     ...(isStarting ? [CONFIGURED] : []),
     ...(completes ? [PROGRESSING] : []),
     ...(removing ? [] : [REMOVING]),
-    ...(isRevisionHeld(live) && (isStarting || (evidence.works && evidence.state?.is !== 'held')) ? [APPLIED] : []),
+    ...(isRevisionHeld(live) && evidence.works && evidence.state?.is !== 'held' ? [APPLIED] : []),
     HOSTED,
   ];
   const kept = live.status?.conditions?.filter(({ type }) => !restarted.includes(type));

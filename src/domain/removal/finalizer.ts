@@ -1,9 +1,9 @@
-import { HELD_REMOVAL, WITHDRAW_FINALIZER } from '../../resources/marks.js';
-import { annotationOf, finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
+import { WITHDRAW_FINALIZER } from '../../resources/marks.js';
+import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { isManaged, isPaused } from '../addon/spec.js';
 import { actionFor, type ObservedState } from '../install/action.js';
-import type { GuardSettings } from './guard.js';
+import { exceedsLimit, type GuardSettings, holdCauseOf } from './guard.js';
 
 const isUnfinished = (observed: ObservedState): boolean =>
   observed.install !== undefined && actionFor(observed) !== 'ignore';
@@ -20,14 +20,12 @@ export function finalizersFor(addon: Addon, observations: () => readonly Observe
   return all.length > 0 ? [...(addon.metadata.finalizers ?? []), WITHDRAW_FINALIZER] : undefined;
 }
 
-/** What `kubectl delete` would wait for, if that is a person. The hub's admission policy prints it as a warning. */
+/** Why `kubectl delete` would wait for a person, if it would. The hub's admission policy prints it as a warning. */
 export function whyDeletionWaits(addon: Addon, installs: number, guard: GuardSettings): string | undefined {
   const { name } = addon.metadata;
   if (installs === 0) return undefined;
   if (isPaused(addon)) return `${name} is paused, so its deletion waits for: troupe rollout resume ${name}`;
-  const isHeld = annotationOf(addon, HELD_REMOVAL)?.startsWith('many') ?? false;
-  const isLarge = installs > guard.count && guard.share < 1;
-  return guard.enabled && (isHeld || isLarge)
+  return guard.enabled && (holdCauseOf(addon) === 'too-many' || exceedsLimit(installs, installs, guard))
     ? `removing ${name} from its clusters is held, so its deletion waits for: troupe approve ${name}`
     : undefined;
 }

@@ -66,8 +66,24 @@ export interface GuardInput {
   readonly now: number;
 }
 
-/** The first word of a hold's id. */
-type Cause = 'many' | 'doubt' | 'revision';
+/** Each is stored as the first word of a hold's id. */
+const CAUSE_PREFIXES = { 'too-many': 'many', 'unsafe-deselection': 'doubt', revision: 'revision' } as const;
+
+export type HoldCause = keyof typeof CAUSE_PREFIXES;
+
+/** Why a removal or a revision of the add-on is held, if one is. */
+export function holdCauseOf(addon: Stored): HoldCause | undefined {
+  const [prefix] = annotationOf(addon, HELD_REMOVAL)?.split('-') ?? [];
+  return (Object.keys(CAUSE_PREFIXES) as HoldCause[]).find((cause) => CAUSE_PREFIXES[cause] === prefix);
+}
+
+export const TOO_MANY = 'too many installs would go within 10 minutes';
+
+/** Whether removing `going` of `installs` is more than the limit allows. */
+export const exceedsLimit = (going: number, installs: number, limit: Pick<GuardSettings, 'count' | 'share'>): boolean =>
+  going > Math.max(limit.count, limit.share * installs);
+
+const DESELECTION_LIMIT = { count: 1, share: 0.5 };
 
 const recentSchema = z.object({ version: z.literal(1), counts: z.array(z.tuple([z.number(), z.number()])) });
 
@@ -85,20 +101,20 @@ function recording(input: GuardInput, allowed: number): Annotations {
   return { [RECENT_REMOVALS]: JSON.stringify({ version: 1, counts: [...counts] }) };
 }
 
-/** An empty Placement is a fact about the clusters. With any other doubt, it is not known that they are deselected. */
+/** An empty Placement is a fact about the clusters. Otherwise it is not known that they are deselected. */
 const isCounted = ({ doubt }: Candidate): boolean => doubt === undefined || doubt.is === 'empty';
 
 function areTooMany(input: GuardInput): boolean {
   const { addon, installs, settings } = input;
   const going = input.candidates.filter(isCounted);
   if (going.length === 0) return false;
-  // Once held for its size, a set stays held as it shrinks: mending labels one by one must not set the last few free.
-  if (annotationOf(addon, HELD_REMOVAL)?.startsWith('many' satisfies Cause)) return true;
+  // Once held for its size, a set stays held as it shrinks: fixing labels one by one must not let the last few go.
+  if (holdCauseOf(addon) === 'too-many') return true;
   const gone = [...recentRemovals(input).values()].reduce((sum, count) => sum + count, 0);
-  const exceeds = ({ length }: readonly Candidate[], count: number, share: number): boolean =>
-    length > 0 && gone + length > Math.max(count, share * (installs + gone));
+  const exceeds = ({ length }: readonly Candidate[], limit: typeof DESELECTION_LIMIT): boolean =>
+    length > 0 && exceedsLimit(gone + length, gone + installs, limit);
   const deselected = going.filter((candidate) => candidate.deselected);
-  return exceeds(going, settings.count, settings.share) || exceeds(deselected, 1, 0.5);
+  return exceeds(going, settings) || exceeds(deselected, DESELECTION_LIMIT);
 }
 
 /** What an approval of one install's removal covers: that install, and what would be deleted with it. */
@@ -113,7 +129,7 @@ export function isHoldOn(id: string, subjects: readonly string[]): boolean {
   return id.split('-')[1] === setIdOf(subjects);
 }
 
-function wordsFor(doubt: Doubt): string {
+function describeRisk(doubt: Doubt): string {
   if (doubt.is === 'restored') {
     return 'nothing has selected them since the add-on or their ManagedClusters were restored or made again';
   }
@@ -125,13 +141,13 @@ function clustersText(held: readonly { readonly cluster: string }[]): string {
   return `${clusters.length === 1 ? '1 cluster' : `${clusters.length} clusters`} (${examples(clusters)})`;
 }
 
-function holdOn({ addon, revisions }: GuardInput, held: readonly Candidate[], cause: Cause): Hold {
-  const set = `${cause}-${setIdOf([...held, ...revisions].map(({ subject }) => subject))}`;
-  const standing = annotationOf(addon, HELD_REMOVAL);
-  // The last part is new each time that a set is held, so an approval left lying about cannot release a later hold.
-  const id = standing?.startsWith(set) ? standing : `${set}-${digestOf(addon.metadata.resourceVersion).slice(0, 6)}`;
-  const doubts = [...new Set(held.flatMap(({ doubt }) => (doubt ? wordsFor(doubt) : [])))].sort();
-  const why = examples([...doubts, ...(cause === 'many' ? ['too many installs would go within 10 minutes'] : [])], 2);
+function holdOn({ addon, revisions }: GuardInput, held: readonly Candidate[], cause: HoldCause): Hold {
+  const set = `${CAUSE_PREFIXES[cause]}-${setIdOf([...held, ...revisions].map(({ subject }) => subject))}`;
+  const current = annotationOf(addon, HELD_REMOVAL);
+  // The last part is new each time that a set is held, so an old approval cannot apply to a later hold.
+  const id = current?.startsWith(set) ? current : `${set}-${digestOf(addon.metadata.resourceVersion).slice(0, 6)}`;
+  const risks = [...new Set(held.flatMap(({ doubt }) => (doubt ? describeRisk(doubt) : [])))].sort();
+  const why = examples([...risks, ...(cause === 'too-many' ? [TOO_MANY] : [])], 2);
   const [first] = revisions.toSorted((a, b) => (a.cluster < b.cluster ? -1 : 1));
   const command = `kubectl annotate --overwrite clustermanagementaddon ${addon.metadata.name} ${APPROVE_REMOVAL}=${id}`;
   const sentences = [
@@ -142,7 +158,7 @@ function holdOn({ addon, revisions }: GuardInput, held: readonly Candidate[], ca
   return { id, message: sentences.join('. '), clusters: held.map(({ cluster }) => cluster).sort() };
 }
 
-/** Decides which removals go ahead and which are held. All that it remembers is on the add-on, so a hold survives a move. */
+/** Decides which removals go ahead and which are held. Its state is all on the add-on, so a hold survives a hand-over. */
 export function judgeRemovals(input: GuardInput): GuardDecision {
   const { addon, candidates, revisions, settings } = input;
   const due = candidates.filter((candidate) => candidate.due);
@@ -151,16 +167,16 @@ export function judgeRemovals(input: GuardInput): GuardDecision {
   if (!settings.enabled) return { allowed: due, approved: [], hold: undefined, annotations: lifted };
 
   // Decisions that are being rewritten unselect clusters for a moment, which is no reason to begin a hold.
-  const judged = due.length > 0 || isHolding ? candidates : [];
-  const isMany = areTooMany({ ...input, candidates: judged });
-  const held = isMany ? judged : judged.filter(({ doubt }) => doubt);
+  const considered = due.length > 0 || isHolding ? candidates : [];
+  const isMany = areTooMany({ ...input, candidates: considered });
+  const held = isMany ? considered : considered.filter(({ doubt }) => doubt);
   const allowed = isMany ? [] : due.filter(({ doubt }) => !doubt);
   const record = recording(input, allowed.length);
   if (held.length + revisions.length === 0) {
     return { allowed, approved: [], hold: undefined, annotations: { ...lifted, ...record } };
   }
 
-  const hold = holdOn(input, held, isMany ? 'many' : held.length > 0 ? 'doubt' : 'revision');
+  const hold = holdOn(input, held, isMany ? 'too-many' : held.length > 0 ? 'unsafe-deselection' : 'revision');
   if (annotationOf(addon, APPROVE_REMOVAL) !== hold.id) {
     return { allowed, approved: [], hold, annotations: { [HELD_REMOVAL]: hold.id, ...record } };
   }

@@ -7,30 +7,31 @@ import { byKind, fingerprintOf, isSource, type Pinned } from '../../resources/oc
 import { whyUnrenderable } from '../addon/configs.js';
 import { whyTooManyConfigs } from '../addon/limits.js';
 import { hasSource, isPaused } from '../addon/spec.js';
-import { assignedFingerprintOf, isOffline, progressOf } from '../install/progress.js';
+import { assignedFingerprintOf, isOffline, outageOf, progressOf } from '../install/progress.js';
+import type { Wait } from '../reasons.js';
 import type { Controls } from './controls.js';
 import { type ConfigContext, type DesiredRevision, withOwnConfigs } from './desired-revision.js';
-import { type Blocker, type RolloutStep, stepRollout, type Target, type TargetGroup } from './step.js';
+import { type RolloutStep, stepRollout, type Target, type TargetGroup } from './step.js';
 
-/** What the rollout wants for one cluster. A cluster without a turn is left with what it has. */
+/** What the rollout wants for one cluster. A cluster without an assignment keeps what it has. */
 export interface Assignment {
   readonly wanted: readonly Pinned[];
   readonly fingerprint: string;
   /** The install's own configs, as they were when this was decided. */
   readonly own: Install['spec']['configs'];
   /** Why it may not take the wanted configs yet. */
-  readonly wait: string | undefined;
+  readonly wait: Wait | undefined;
 }
 
 export const isSameAssignment = (before: Assignment | undefined, assignment: Assignment): boolean =>
   before?.fingerprint === assignment.fingerprint &&
-  before.wait === assignment.wait &&
+  (before.wait === assignment.wait || isSame(before.wait, assignment.wait)) &&
   isSame(before.own, assignment.own);
 
 /** The state of the clusters. */
 export interface FleetState {
   readonly installs: ReadonlyMap<string, Install>;
-  /** The turns of the last plan, some of which may be being taken just now. */
+  /** The assignments of the last plan. Installs may be recording some of them just now. */
   readonly previous: ReadonlyMap<string, Assignment>;
   readonly now: number;
   readonly clusterNamed: (name: string) => ManagedCluster | undefined;
@@ -39,7 +40,7 @@ export interface FleetState {
 }
 
 /** The clusters that one Placement governs, in its decision groups. */
-export interface Governed {
+export interface GovernedClusters {
   readonly groups: readonly (Omit<TargetGroup, 'targets'> & { readonly clusters: readonly string[] })[];
   /** False while the decisions may lack some clusters. */
   readonly isWhole: boolean;
@@ -47,140 +48,144 @@ export interface Governed {
 
 export interface PlacementContext extends ConfigContext, FleetState {
   readonly controls: Controls;
-  readonly governed: Governed;
+  readonly governed: GovernedClusters;
 }
 
-/** One look at a Placement's clusters on one course. */
+/** The plan for one Placement's clusters and one desired revision. */
 export interface PlacementPlan {
   readonly step: RolloutStep;
-  /** Whether one cluster's turn depends on the others. */
+  /** Whether it depends on the other clusters when one may start. */
   readonly isPaced: boolean;
   readonly isProven: boolean;
   readonly assignments: Map<string, Assignment>;
-  readonly offline: readonly string[];
+  /** The clusters that are offline, each with the reason. */
+  readonly outages: ReadonlyMap<string, string | undefined>;
   /** Why some cluster cannot be rendered, if one cannot. */
   readonly problem: string | undefined;
 }
 
 /** The configs that a cluster should have, and what is wrong with them. */
-interface Goal extends Pick<Assignment, 'wanted' | 'fingerprint'> {
-  readonly flaw: string | undefined;
+interface DesiredConfigs extends Pick<Assignment, 'wanted' | 'fingerprint'> {
+  readonly problem: string | undefined;
 }
 
-function goalOf(wanted: readonly Pinned[], { addon, whyMissing }: PlacementContext): Goal {
+function desiredConfigsOf(wanted: readonly Pinned[], { addon, whyMissing }: PlacementContext): DesiredConfigs {
   const isRendered = hasSource(addon) || wanted.some(isSource);
   return {
     wanted,
     fingerprint: fingerprintOf(wanted),
-    flaw: isRendered ? whyUnrenderable(wanted, whyMissing) : undefined,
+    problem: isRendered ? whyUnrenderable(wanted, whyMissing) : undefined,
   };
 }
 
-function ownGoalOf(install: Install, desired: DesiredRevision, setting: PlacementContext): Goal {
-  const flaw = whyTooManyConfigs(install.spec.configs);
-  return flaw
-    ? { ...goalOf(desired.configs, setting), flaw }
-    : goalOf(withOwnConfigs(desired, install, setting), setting);
+function ownConfigsOf(install: Install, desired: DesiredRevision, context: PlacementContext): DesiredConfigs {
+  const problem = whyTooManyConfigs(install.spec.configs);
+  return problem
+    ? { ...desiredConfigsOf(desired.configs, context), problem }
+    : desiredConfigsOf(withOwnConfigs(desired, install, context), context);
 }
 
 /** A source is joined by the values in the cluster's own namespace. */
-function withClusterValues(goal: Goal, cluster: string, setting: PlacementContext): Goal {
-  const source = goal.flaw ? undefined : goal.wanted.find(isSource);
-  const values = source && setting.clusterValuesOf?.(source, cluster);
-  return values ? goalOf(byKind([...goal.wanted, values]), setting) : goal;
+function withClusterValues(configs: DesiredConfigs, cluster: string, context: PlacementContext): DesiredConfigs {
+  const source = configs.problem ? undefined : configs.wanted.find(isSource);
+  const values = source && context.clusterValuesOf?.(source, cluster);
+  return values ? desiredConfigsOf(byKind([...configs.wanted, values]), context) : configs;
 }
 
 /** Whether it was told to start. It may be doing so just now, so its slot stays taken. */
-function isGranted(cluster: string, { fingerprint }: Goal, { previous }: PlacementContext): boolean {
+function isGranted(cluster: string, { fingerprint }: DesiredConfigs, { previous }: PlacementContext): boolean {
   const before = previous.get(cluster);
   return before?.fingerprint === fingerprint && before.wait === undefined;
 }
 
-const blocking = (why: string): Blocker => ({ why, passable: false });
-const passable = (why: string): Blocker => ({ why, passable: true });
-
 /** Why this cluster cannot take any configs just now. The rollout goes on without it. */
-function whyAbsent(cluster: string, goal: Goal, setting: PlacementContext): string | undefined {
-  const [record, install] = [setting.clusterNamed(cluster), setting.installs.get(cluster)];
-  if (!record) return 'there is no such ManagedCluster';
-  if (isDeleting(record) || isForgotten(record) || (install && isDeleting(install))) return 'it is being removed';
-  if (isPaused(record)) return 'the cluster is paused';
-  if (isOffline(record) && !isGranted(cluster, goal, setting)) return 'the cluster is offline';
-  return install || setting.hasNamespace(cluster) ? undefined : 'the cluster has no namespace on the hub';
+function whySkipped(cluster: string, configs: DesiredConfigs, context: PlacementContext): Wait | undefined {
+  const [record, install] = [context.clusterNamed(cluster), context.installs.get(cluster)];
+  if (!record) return 'cluster-missing';
+  if (isDeleting(record) || isForgotten(record) || (install && isDeleting(install))) return 'removing';
+  if (isPaused(record)) return 'cluster-paused';
+  if (isOffline(record) && !isGranted(cluster, configs, context)) return 'cluster-offline';
+  return install || context.hasNamespace(cluster) ? undefined : 'namespace-missing';
 }
 
 /** Why the cluster could not start even if a slot were free. */
-function obstacleFor(
+function blockerFor(
   cluster: string,
-  goal: Goal,
+  configs: DesiredConfigs,
   desired: DesiredRevision,
-  setting: PlacementContext,
-): Blocker | undefined {
-  const { controls, governed, installs, isReady } = setting;
-  if (desired.problem) return blocking(desired.problem);
-  if (controls.paused) return blocking('the add-on is paused');
-  const excuse = goal.flaw ?? whyAbsent(cluster, goal, setting);
-  if (excuse) return passable(excuse);
+  context: PlacementContext,
+): Wait | undefined {
+  const { controls, governed, installs, isReady } = context;
+  if (desired.problem) return { is: 'invalid', problem: desired.problem };
+  if (controls.paused) return 'addon-paused';
+  if (configs.problem) return { is: 'unrenderable', problem: configs.problem };
+  const skipped = whySkipped(cluster, configs, context);
+  if (skipped) return skipped;
 
   if (installs.get(cluster)?.status?.configReferences?.length) {
     if (desired.isRollback) return undefined;
-    if (!controls.window.open) return blocking('the maintenance window is closed');
-    // The clusters that are not in sight may be the canaries, or the ones that have failed.
-    if (!governed.isWhole && desired.strategy.type !== 'All') {
-      return blocking("the Placement's decisions are incomplete");
-    }
+    if (!controls.window.open) return 'window-closed';
+    // The clusters that the decisions lack may be the canaries, or the ones that have failed.
+    if (!governed.isWhole && desired.strategy.type !== 'All') return 'decisions-incomplete';
   }
-  if (desired.undecidedGroup) return blocking(`the mandatory group ${desired.undecidedGroup} is not decided yet`);
+  if (desired.undecidedGroup) return { is: 'undecided-group', group: desired.undecidedGroup };
   const awaited = controls.dependencies.find((dependency) => !isReady(dependency, cluster));
-  return awaited ? blocking(`the add-on ${awaited}, which it depends on, is not available here`) : undefined;
+  return awaited ? { is: 'dependency', addon: awaited } : undefined;
 }
 
-function targetOf(cluster: string, goal: Goal, desired: DesiredRevision, setting: PlacementContext): Target {
-  const [record, install] = [setting.clusterNamed(cluster), setting.installs.get(cluster)];
+function targetOf(
+  cluster: string,
+  configs: DesiredConfigs,
+  desired: DesiredRevision,
+  context: PlacementContext,
+): Target {
+  const [record, install] = [context.clusterNamed(cluster), context.installs.get(cluster)];
   const offline = record !== undefined && isOffline(record);
-  if (install && !goal.flaw && assignedFingerprintOf(install) === goal.fingerprint) {
-    return { cluster, offline, stage: progressOf(install, setting.now) };
+  if (install && !configs.problem && assignedFingerprintOf(install) === configs.fingerprint) {
+    return { cluster, offline, progress: progressOf(install, context.now) };
   }
-  const blocker = obstacleFor(cluster, goal, desired, setting);
-  return { cluster, offline, stage: { is: 'to-apply', granted: isGranted(cluster, goal, setting), blocker } };
+  const blocker = blockerFor(cluster, configs, desired, context);
+  return { cluster, offline, progress: { is: 'to-apply', granted: isGranted(cluster, configs, context), blocker } };
 }
 
-function whyWaiting({ cluster, stage }: Target, { statuses, halt }: RolloutStep): string | undefined {
-  if (stage.is !== 'to-apply' || statuses.get(cluster) !== 'waiting') return undefined;
-  return stage.blocker?.why ?? (halt ? 'the rollout has halted' : 'its turn in the rollout has not come');
+function whyWaiting({ cluster, progress }: Target, { statuses, halt }: RolloutStep): Wait | undefined {
+  if (progress.is !== 'to-apply' || statuses.get(cluster) !== 'waiting') return undefined;
+  return progress.blocker ?? (halt ? 'halted' : 'not-started');
 }
 
-/** Gives each cluster its turn on a course. A `proven` course has been followed to the end before. */
-export function planPlacement(desired: DesiredRevision, proven: boolean, setting: PlacementContext): PlacementPlan {
-  const { governed, installs, now } = setting;
-  const common = goalOf(desired.configs, setting);
+/** Gives each cluster its assignment. A `proven` revision has been rolled out to the end before. */
+export function planPlacement(desired: DesiredRevision, proven: boolean, context: PlacementContext): PlacementPlan {
+  const { governed, installs, now } = context;
+  const common = desiredConfigsOf(desired.configs, context);
   const groups = governed.groups.map(({ clusters, ...group }) => ({
     ...group,
     targets: clusters.map((cluster) => {
       const install = installs.get(cluster);
       const own = install?.spec.configs;
-      const named = install && own?.length ? ownGoalOf(install, desired, setting) : common;
-      const goal = withClusterValues(named, cluster, setting);
-      const { stage, offline } = targetOf(cluster, goal, desired, setting);
-      return { cluster, stage, offline, goal, own };
+      const named = install && own?.length ? ownConfigsOf(install, desired, context) : common;
+      const configs = withClusterValues(named, cluster, context);
+      const { progress, offline } = targetOf(cluster, configs, desired, context);
+      return { cluster, progress, offline, configs, own };
     }),
   }));
   const step = stepRollout({ strategy: desired.strategy, groups, proven, now });
 
   const all = groups.flatMap(({ targets }) => targets).sort((a, b) => (a.cluster < b.cluster ? -1 : 1));
   const assignments = all.map((target): [string, Assignment] => {
-    const { wanted, fingerprint } = target.goal;
+    const { wanted, fingerprint } = target.configs;
     return [target.cluster, { wanted, fingerprint, own: target.own, wait: whyWaiting(target, step) }];
   });
-  const flawed = all.find(({ goal }) => goal.flaw);
+  const unrenderable = all.find(({ configs }) => configs.problem);
   return {
     step,
     isPaced: desired.strategy.type !== 'All',
     isProven: proven,
     assignments: new Map(assignments),
-    offline: all.filter(({ offline }) => offline).map(({ cluster }) => cluster),
+    outages: new Map(
+      all.filter(({ offline }) => offline).map(({ cluster }) => [cluster, outageOf(context.clusterNamed(cluster))]),
+    ),
     problem:
-      flawed &&
-      `${flawed.own?.length ? 'spec.configs of ' : ''}the install on ${flawed.cluster}: ${flawed.goal.flaw ?? ''}`,
+      unrenderable &&
+      `${unrenderable.own?.length ? 'spec.configs of ' : ''}the install on ${unrenderable.cluster}: ${unrenderable.configs.problem ?? ''}`,
   };
 }

@@ -32,6 +32,8 @@ function checkSwitches(addon: Addon): void {
   }
 }
 
+export const rollsBack = (addon: Addon): boolean => annotationOf(addon, ROLLBACK) === 'auto';
+
 export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | undefined, now: number): Controls {
   const undo = checked(() => undoOf(addon, historyOf(addon)));
   const { value: window = ALWAYS_OPEN, problem } = checked(() => {
@@ -42,7 +44,7 @@ export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | u
   });
   return {
     paused: isPaused(addon),
-    rollsBack: annotationOf(addon, ROLLBACK) === 'auto',
+    rollsBack: rollsBack(addon),
     undo: undo.value,
     window,
     dependencies: dependenciesOf(addon),

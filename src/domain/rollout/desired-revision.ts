@@ -13,9 +13,8 @@ import {
   withoutDuplicates,
 } from '../addon/configs.js';
 import { defaultConfigsOf, hasSource, placementsOf } from '../addon/spec.js';
-import type { Controls } from './controls.js';
 import { type GroupFacts, undecidedGroupOf } from './mandatory-groups.js';
-import { ALL_AT_ONCE, compileStrategy, type Strategy } from './strategy.js';
+import { ALL_AT_ONCE, compileStrategy, type Strategy, type StrategyInput } from './strategy.js';
 
 /** Stands for a Placement where an add-on has none. */
 export const MANUAL = '';
@@ -31,7 +30,7 @@ export interface ConfigContext {
   readonly clusterValuesOf?: ((chart: Pinned, cluster: string) => Pinned | undefined) | undefined;
 }
 
-/** Where one Placement's clusters are headed, and at what pace. */
+/** The configs that one Placement's clusters should get, and the strategy for rolling them out. */
 export interface DesiredRevision {
   readonly placement: string;
   readonly configs: readonly Pinned[];
@@ -53,21 +52,21 @@ function withLiveHashes(configs: readonly Pinned[], { hashOf }: ConfigContext): 
 }
 
 /** Troupe hashes the configs of what it renders. Any other add-on's manager writes the hashes into the status. */
-function hashed(configs: readonly Pinned[], written: readonly Pinned[], sources: ConfigContext): Pinned[] {
-  return hasSource(sources.addon) ? withLiveHashes(configs, sources) : withHashesFrom(configs, written);
+function hashed(configs: readonly Pinned[], written: readonly Pinned[], context: ConfigContext): Pinned[] {
+  return hasSource(context.addon) ? withLiveHashes(configs, context) : withHashesFrom(configs, written);
 }
 
 export function progressionFor({ status }: Addon, placement: string): Progression | undefined {
   return status?.installProgressions?.find((each) => keyOf(each) === placement);
 }
 
-export function defaultsOf(sources: ConfigContext): Pinned[] {
-  const { status } = sources.addon;
+export function defaultsOf(context: ConfigContext): Pinned[] {
+  const { status } = context.addon;
   const written = pinnedIn(status?.defaultConfigReferences ?? status?.defaultconfigReferences);
-  return hashed(withoutDuplicates(unhashed(defaultConfigsOf(sources.addon))), written, sources);
+  return hashed(withoutDuplicates(unhashed(defaultConfigsOf(context.addon))), written, context);
 }
 
-/** Names the field that has to be mended: the Placement's entry if it names that kind, or else the defaults. */
+/** Names the field that has to be fixed: the Placement's entry if it names that kind, or else the defaults. */
 function whatIsMissing(
   { addon, whyMissing }: ConfigContext,
   configs: readonly Pinned[],
@@ -81,41 +80,41 @@ function whatIsMissing(
   return `${field}: ${whyUnhashed([config], whyMissing) ?? ''}`;
 }
 
-/** The course that the spec sets for a Placement's clusters. */
+/** The revision that the spec asks for on a Placement's clusters. */
 export function desiredRevisionOf(
   placement: string,
-  sources: ConfigContext,
-  controls: Controls,
+  context: ConfigContext,
+  controls: Pick<DesiredRevision, 'problem'> & Pick<StrategyInput, 'rollsBack'>,
   decided: Omit<GroupFacts, 'placement'>,
 ): DesiredRevision {
-  const { addon, placementNamed } = sources;
+  const { addon, placementNamed } = context;
   const index = placementsOf(addon).findLastIndex((each) => keyOf(each) === placement);
   const entry = placementsOf(addon)[index];
   const field = `spec.installStrategy.placements[${index}]`;
 
-  const [defaults, own] = [defaultsOf(sources), unhashed(entry?.configs)];
+  const [defaults, own] = [defaultsOf(context), unhashed(entry?.configs)];
   const written = pinnedIn(progressionFor(addon, placement)?.configReferences);
-  const configs = hashed(override(defaults, own), written.length > 0 ? written : defaults, sources);
-  const pace = {
+  const configs = hashed(override(defaults, own), written.length > 0 ? written : defaults, context);
+  const input = {
     written: entry?.rolloutStrategy,
     field: `${field}.rolloutStrategy`,
     placement: placementNamed(placement),
     rollsBack: controls.rollsBack,
   };
-  const { value: strategy = ALL_AT_ONCE, problem } = checked(() => compileStrategy(pace));
-  const groups = checked(() => undecidedGroupOf(strategy.mandatory, { ...decided, placement: pace.placement }));
+  const { value: strategy = ALL_AT_ONCE, problem } = checked(() => compileStrategy(input));
+  const groups = checked(() => undecidedGroupOf(strategy.mandatory, { ...decided, placement: input.placement }));
   return {
     placement,
     configs,
     strategy,
     isRollback: false,
     problem: controls.problem ?? problem ?? groups.problem,
-    missing: whatIsMissing(sources, configs, own, field),
+    missing: whatIsMissing(context, configs, own, field),
     undecidedGroup: groups.value,
   };
 }
 
-/** The way back to configs that are known to be good. It has no pace to keep. */
+/** A return to configs that are known to be good, on all clusters at once. */
 export function rollbackOf(desired: DesiredRevision, good: readonly Pinned[]): DesiredRevision {
   return {
     ...desired,
@@ -127,9 +126,9 @@ export function rollbackOf(desired: DesiredRevision, good: readonly Pinned[]): D
   };
 }
 
-/** The course's configs, with the install's own in their place. */
-export function withOwnConfigs({ configs }: DesiredRevision, install: Install, sources: ConfigContext): Pinned[] {
+/** The desired configs, overridden by the install's own. */
+export function withOwnConfigs({ configs }: DesiredRevision, install: Install, context: ConfigContext): Pinned[] {
   const own = unhashed(install.spec.configs);
   const written = pinnedIn(install.status?.configReferences);
-  return override(configs, own.some(isSource) ? withLiveHashes(own, sources) : hashed(own, written, sources));
+  return override(configs, own.some(isSource) ? withLiveHashes(own, context) : hashed(own, written, context));
 }

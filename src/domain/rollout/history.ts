@@ -26,33 +26,33 @@ const entrySchema = z.object({
   outcome: z.enum(OUTCOMES),
   /** The revision that `troupe.dev/undo` last returned to from this one. */
   undoneTo: z.number().optional(),
-  /** Placements with the same configs share an item. */
+  /** Groups of Placements, each with the configs that they share. */
   courses: z.array(z.object({ placements: z.array(z.string()), configs: z.array(pinnedSchema) })),
 });
 
 const historySchema = z.object({ version: z.literal(1), entries: z.array(entrySchema) });
 
 /** What the add-on asked for at one time, and how that went. */
-export type Entry = z.infer<typeof entrySchema>;
+export type HistoryEntry = z.infer<typeof entrySchema>;
 /** Oldest first. */
-export type History = readonly Entry[];
+export type History = readonly HistoryEntry[];
 
 /** What the add-on asks for now, and how that is going. */
-export interface Present extends Pick<Entry, 'outcome' | 'undoneTo' | 'at' | 'cause'> {
+export interface CurrentRevision extends Pick<HistoryEntry, 'outcome' | 'undoneTo' | 'at' | 'cause'> {
   /** By Placement. */
   readonly configs: ReadonlyMap<string, readonly Pinned[]>;
 }
 
 export const areSame = (a: readonly Pinned[], b: readonly Pinned[]): boolean => fingerprintOf(a) === fingerprintOf(b);
 
-export function configsIn({ courses }: Entry, placement: string): Pinned[] | undefined {
+export function configsIn({ courses }: HistoryEntry, placement: string): Pinned[] | undefined {
   return courses.find(({ placements }) => placements.includes(placement))?.configs;
 }
 
-function coursesOf(byPlacement: Present['configs']): Entry['courses'] {
-  const courses: Entry['courses'] = [];
+function groupedByConfigs(byPlacement: CurrentRevision['configs']): HistoryEntry['courses'] {
+  const courses: HistoryEntry['courses'] = [];
   for (const [placement, configs] of byPlacement) {
-    const shared = courses.find((desired) => areSame(desired.configs, configs));
+    const shared = courses.find((each) => areSame(each.configs, configs));
     if (shared) shared.placements.push(placement);
     else courses.push({ placements: [placement], configs: [...configs] });
   }
@@ -60,29 +60,29 @@ function coursesOf(byPlacement: Present['configs']): Entry['courses'] {
 }
 
 /** A new Placement for configs that the entry has already is no new revision. */
-function continues(entry: Entry, { configs: wanted }: Present): boolean {
+function continues(entry: HistoryEntry, { configs: wanted }: CurrentRevision): boolean {
   return [...wanted].every(([placement, configs]) => {
     const before = configsIn(entry, placement);
-    return before ? areSame(before, configs) : entry.courses.some((desired) => areSame(desired.configs, configs));
+    return before ? areSame(before, configs) : entry.courses.some((each) => areSame(each.configs, configs));
   });
 }
 
-/** The history with the present as its last entry. */
-export function withPresent(history: History, present: Present): History {
-  const { configs, ...facts } = present;
+/** The history with the current revision as its last entry. */
+export function withCurrent(history: History, current: CurrentRevision): History {
+  const { configs, ...facts } = current;
   const last = history.at(-1);
   if (configs.size === 0) return history;
-  if (!last || !continues(last, present)) {
-    return [...history, { revision: (last?.revision ?? 0) + 1, ...facts, courses: coursesOf(configs) }];
+  if (!last || !continues(last, current)) {
+    return [...history, { revision: (last?.revision ?? 0) + 1, ...facts, courses: groupedByConfigs(configs) }];
   }
   const outcome = OUTCOMES.indexOf(facts.outcome) > OUTCOMES.indexOf(last.outcome) ? facts.outcome : last.outcome;
   const isWider = [...configs.keys()].some((placement) => !configsIn(last, placement));
-  const courses = isWider ? coursesOf(configs) : last.courses;
+  const courses = isWider ? groupedByConfigs(configs) : last.courses;
   return [...history.slice(0, -1), { ...last, outcome, undoneTo: facts.undoneTo, courses }];
 }
 
 /** What is noted about a revision when it is first seen. */
-export function originOf(addon: Addon, now: number): Pick<Entry, 'at' | 'cause'> {
+export function originOf(addon: Addon, now: number): Pick<HistoryEntry, 'at' | 'cause'> {
   return { at: timestampOf(new Date(now)), cause: annotationOf(addon, CHANGE_CAUSE)?.slice(0, CAUSE_LIMIT) };
 }
 
@@ -94,10 +94,10 @@ function impliedHistoryOf(addon: Addon): History {
     : [[MANUAL, pinnedIn(defaultConfigReferences ?? defaultconfigReferences)]];
   const wanted = new Map(stated.filter(([, configs]) => configs.length > 0 && configs.every(({ hash }) => hash)));
   const records = [...rolloutRecordsOf(addon)];
-  const good = new Map([...wanted, ...records.map(([placement, memory]) => [placement, memory.good] as const)]);
-  const before = records.length > 0 ? withPresent([], { configs: good, outcome: 'completed' }) : [];
+  const good = new Map([...wanted, ...records.map(([placement, record]) => [placement, record.good] as const)]);
+  const before = records.length > 0 ? withCurrent([], { configs: good, outcome: 'completed' }) : [];
   const outcome = records.some(([, { rejected }]) => rejected) ? 'rolled-back' : 'started';
-  return withPresent(before, { configs: wanted, outcome });
+  return withCurrent(before, { configs: wanted, outcome });
 }
 
 const storedHistoryOf = annotationReader(ROLLOUT_HISTORY, (text) =>
@@ -114,9 +114,9 @@ export function historyTextOf(entries: History): string | null {
 }
 
 /** The newest earlier revision that was rolled out to the end, and not undone afterwards. */
-export function lastGoodIn(history: History): Entry | undefined {
+export function lastGoodIn(history: History): HistoryEntry | undefined {
   const last = history.at(-1);
-  const differs = ({ courses }: Entry): boolean => JSON.stringify(courses) !== JSON.stringify(last?.courses);
+  const differs = ({ courses }: HistoryEntry): boolean => JSON.stringify(courses) !== JSON.stringify(last?.courses);
   return history.findLast((entry) => entry.outcome === 'completed' && entry.undoneTo === undefined && differs(entry));
 }
 

@@ -2,20 +2,19 @@ import { isSameAssignment } from './assignments.js';
 import type { Plan, Rollout } from './plan.js';
 import { isFailure, type RolloutStatus } from './step.js';
 
-// Most changes to one cluster are nothing to the others. For those, a plan of just the clusters that changed is folded
+// Most changes to one cluster do not affect the others. For those, a plan of just the clusters that changed is merged
 // into the last whole one, at a cost that does not grow with the fleet.
 
 /** A failure within `maxFailures` does not keep a rollout from ending. */
-const isUnderWay = (standing: RolloutStatus): boolean =>
-  standing !== 'done' && standing !== 'waiting' && !isFailure(standing);
-const hasTrouble = ({ problem, step }: Rollout): boolean => problem !== undefined || step.halt !== undefined;
+const isUnderWay = (status: RolloutStatus): boolean => status !== 'done' && status !== 'waiting' && !isFailure(status);
+const hasProblem = ({ problem, step }: Rollout): boolean => problem !== undefined || step.halt !== undefined;
 
-/** Whether what became of this cluster could change another's turn, or a halt. */
+/** Whether what became of this cluster could change another's assignment, or a halt. */
 function concernsOthers(whole: Rollout, part: Rollout, cluster: string): boolean {
   const [was, is] = [whole, part].map(({ step }) => step.statuses.get(cluster));
   if (is === undefined) return was !== undefined;
   if (isFailure(was) || isFailure(is) || was === 'waiting' || is === 'waiting') return true;
-  if (whole.offline.includes(cluster) !== part.offline.includes(cluster)) return true;
+  if (whole.outages.has(cluster) !== part.outages.has(cluster)) return true;
   // In a paced rollout, only the whole can tell whether a cluster may start, and who gets the slot that it frees.
   return whole.isPaced && (was !== is || is === 'starting');
 }
@@ -32,7 +31,7 @@ function mayEnd(whole: Rollout, part: Rollout): boolean {
 }
 
 function fits(whole: Rollout, part: Rollout | undefined, clusters: readonly string[], isOver: boolean): boolean {
-  if (part?.placement !== whole.placement || hasTrouble(whole) || hasTrouble(part)) return false;
+  if (part?.placement !== whole.placement || hasProblem(whole) || hasProblem(part)) return false;
   // A part that has gone back shows no failure any more. Only a whole plan may decide on a rollback, and record it.
   if (part.rejected !== whole.rejected) return false;
   if (whole.isPaced && whole.selected !== part.selected) return false;
@@ -42,12 +41,12 @@ function fits(whole: Rollout, part: Rollout | undefined, clusters: readonly stri
 export interface Amendment {
   /** It takes over the maps of the plan that it amends, which must not be used again. */
   readonly plan: Plan;
-  /** The clusters whose turn has changed. */
+  /** The clusters whose assignment has changed. */
   readonly reassigned: readonly string[];
   readonly hasMoved: boolean;
 }
 
-/** Folds in `part`, the plan of just these clusters. If only a whole plan will do, it changes and returns nothing. */
+/** Merges in `part`, the plan of just these clusters. If only a whole plan will do, it changes and returns nothing. */
 export function amend(whole: Plan, part: Plan, clusters: readonly string[]): Amendment | undefined {
   const isOver = whole.history.at(-1)?.outcome === 'completed' && whole.rollouts.every(({ isProven }) => isProven);
   if (!whole.rollouts.every((rollout, i) => fits(rollout, part.rollouts[i], clusters, isOver))) return undefined;
@@ -59,9 +58,9 @@ export function amend(whole: Plan, part: Plan, clusters: readonly string[]): Ame
   const rollouts = whole.rollouts.map((rollout, i) => {
     const { step, assignments, selected } = part.rollouts[i] ?? rollout;
     hasMoved ||= selected !== rollout.selected;
-    for (const [cluster, standing] of step.statuses) {
-      hasMoved ||= rollout.step.statuses.get(cluster) !== standing;
-      rollout.step.statuses.set(cluster, standing);
+    for (const [cluster, status] of step.statuses) {
+      hasMoved ||= rollout.step.statuses.get(cluster) !== status;
+      rollout.step.statuses.set(cluster, status);
     }
     for (const [cluster, assignment] of assignments) rollout.assignments.set(cluster, assignment);
     return { ...rollout, selected };

@@ -9,7 +9,7 @@ import { isHosted } from '../install/progress.js';
 import {
   type Assignment,
   type FleetState,
-  type Governed,
+  type GovernedClusters,
   type PlacementContext,
   type PlacementPlan,
   planPlacement,
@@ -27,22 +27,23 @@ import {
 } from './desired-revision.js';
 import {
   areSame,
-  type Entry,
   type History,
+  type HistoryEntry,
   historyOf,
   historyTextOf,
   originOf,
   trimmed,
-  withPresent,
+  withCurrent,
 } from './history.js';
 import { type RolloutRecord, rolloutRecordsOf, rolloutStateOf } from './record.js';
-import { undoTextOf, wayBack } from './undo.js';
+import { describeHalt } from './step.js';
+import { undoConfigsFor, undoTextOf } from './undo.js';
 
 // Planning does no I/O, and has four layers:
-//   course.ts   which configs a Placement's clusters should get, and at what pace
-//   turns.ts    where each cluster stands on that course, and what keeps it from starting
-//   rollout.ts  who starts next, given the slots and the failures
-//   this file   whether to go forward or back, and what to remember for next time
+//   desired-revision.ts  which configs a Placement's clusters should get, and with which strategy
+//   assignments.ts       how far each cluster has come with them, and what keeps it from starting
+//   step.ts              which clusters start next, given the slots and the failures
+//   this file            whether to go forward or roll back, and what to record for next time
 
 export type { Assignment };
 
@@ -63,7 +64,7 @@ export interface Rollout extends PlacementPlan {
   readonly rejected: string | undefined;
   /** The revision that it runs instead, if it was rolled back on request. */
   readonly undoneTo: number | undefined;
-  readonly memory: RolloutRecord | undefined;
+  readonly record: RolloutRecord | undefined;
 }
 
 export interface Plan {
@@ -78,7 +79,7 @@ export interface Plan {
 }
 
 /** A cluster is governed by the last Placement that selects it. A template in hosted mode is left alone. */
-function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<string, Governed> {
+function governedClustersOf({ addon, selection, installs, only }: PlanInput): Map<string, GovernedClusters> {
   const rendered = hasSource(addon);
   const isOurs = (cluster: string): boolean => !(rendered && isHosted(installs.get(cluster)));
   if (!followsPlacements(addon)) {
@@ -86,7 +87,7 @@ function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<strin
     // No Placement selects them, and a part could not count them.
     return new Map([[MANUAL, { groups: [{ name: '', index: 0, size: 0, clusters }], isWhole: true }]]);
   }
-  const audiences = [...selection.views].map(([placement, view]): [string, Governed] => {
+  const governed = [...selection.views].map(([placement, view]): [string, GovernedClusters] => {
     if (view.is !== 'decided') return [placement, { groups: [], isWhole: false }];
     const isGoverned = (cluster: string): boolean =>
       isOurs(cluster) && selection.claimsOn(cluster, installs.get(cluster)).at(-1) === placement;
@@ -99,77 +100,81 @@ function audiencesOf({ addon, selection, installs, only }: PlanInput): Map<strin
     }));
     return [placement, { groups, isWhole: view.decisions.complete }];
   });
-  return new Map(audiences);
+  return new Map(governed);
 }
 
 /** On a hub that was taken over, the status says whether today's configs were rolled out to the end. */
-function inheritedMemory(addon: Addon, desired: DesiredRevision): RolloutRecord | undefined {
+function inheritedRecord(addon: Addon, desired: DesiredRevision): RolloutRecord | undefined {
   const references = progressionFor(addon, desired.placement)?.configReferences ?? [];
   const good = references.flatMap((each) => (each.lastKnownGoodConfig ? [pinned(each, each.lastKnownGoodConfig)] : []));
   return good.length > 0 && isUsable(desired) && areSame(good, desired.configs) ? { good } : undefined;
 }
 
-/** Whether the rollout has ended well, with at least one cluster that really runs the course's own configs. */
-function proves({ step, assignments }: PlacementPlan, desired: DesiredRevision, governed: Governed): boolean {
+/** Whether the rollout has ended well, with at least one cluster that really runs the desired configs and not its own. */
+function hasCompleted(
+  { step, assignments }: PlacementPlan,
+  desired: DesiredRevision,
+  governed: GovernedClusters,
+): boolean {
   if (!step.finished || !governed.isWhole || !isUsable(desired) || desired.configs.length === 0) return false;
-  const runsCourse = ({ wanted }: Assignment): boolean =>
+  const runsDesired = ({ wanted }: Assignment): boolean =>
     areSame(
       wanted.filter((config) => !isClusterValues(config)),
       desired.configs,
     );
-  return [...assignments].some(([name, assignment]) => step.statuses.get(name) === 'done' && runsCourse(assignment));
+  return [...assignments].some(([name, assignment]) => step.statuses.get(name) === 'done' && runsDesired(assignment));
 }
 
-/** Follows the spec's course, unless that has failed and the add-on asks to be rolled back. */
-function steer(
+/** Plans the spec's revision, unless that has failed and the add-on asks to be rolled back. */
+function planOrRollBack(
   desired: DesiredRevision,
-  memory: RolloutRecord | undefined,
-  setting: PlacementContext,
+  record: RolloutRecord | undefined,
+  context: PlacementContext,
 ): [PlacementPlan, RolloutRecord | undefined] {
-  const { addon, controls, governed } = setting;
+  const { addon, controls, governed } = context;
   const attempt = digestOf([desired.configs, addon.spec]);
-  const goBack = (kept: RolloutRecord): [PlacementPlan, RolloutRecord] => [
-    planPlacement(rollbackOf(desired, kept.good), true, setting),
+  const rollBack = (kept: RolloutRecord): [PlacementPlan, RolloutRecord] => [
+    planPlacement(rollbackOf(desired, kept.good), true, context),
     kept,
   ];
   // A rejection also outlasts a spec that is broken or incomplete for a while.
-  if (memory?.rejected && (memory.rejected.attempt === attempt || !isUsable(desired))) return goBack(memory);
+  if (record?.rejected && (record.rejected.attempt === attempt || !isUsable(desired))) return rollBack(record);
 
-  const proven = memory !== undefined && areSame(memory.good, desired.configs);
-  const round = planPlacement(desired, proven, setting);
-  const { halt } = round.step;
-  const mayGoBack = controls.rollsBack && !controls.paused && !proven && isUsable(desired);
-  if (memory && mayGoBack && halt?.reason === 'TooManyFailures') {
-    return goBack({ good: memory.good, rejected: { attempt, why: halt.message } });
+  const proven = record !== undefined && areSame(record.good, desired.configs);
+  const planned = planPlacement(desired, proven, context);
+  const { halt } = planned.step;
+  const mayRollBack = controls.rollsBack && !controls.paused && !proven && isUsable(desired);
+  if (record && mayRollBack && halt?.reason === 'TooManyFailures') {
+    return rollBack({ good: record.good, rejected: { attempt, why: describeHalt(halt) } });
   }
-  const good = proves(round, desired, governed) ? [...desired.configs] : memory?.good;
-  return [round, good && { good }];
+  const good = hasCompleted(planned, desired, governed) ? [...desired.configs] : record?.good;
+  return [planned, good && { good }];
 }
 
-/** Goes back on request. That is remembered as a rollback is, whatever else the spec says meanwhile. */
-function undone(
+/** Goes back on request. That is recorded as a rollback is, whatever else the spec says meanwhile. */
+function planUndo(
   desired: DesiredRevision,
   good: Pinned[],
   attempt: string,
-  setting: PlacementContext,
+  context: PlacementContext,
 ): [PlacementPlan, RolloutRecord] {
   return [
-    planPlacement(rollbackOf(desired, good), true, setting),
+    planPlacement(rollbackOf(desired, good), true, context),
     { good, rejected: { attempt, why: 'it was undone' } },
   ];
 }
 
-function outcomeOf(rollouts: readonly Rollout[]): Entry['outcome'] {
-  const peopled = rollouts.filter(({ assignments }) => assignments.size > 0);
-  const hasEnded = ({ step, memory, configs }: Rollout): boolean =>
-    step.finished && memory !== undefined && areSame(memory.good, configs);
+function outcomeOf(rollouts: readonly Rollout[]): HistoryEntry['outcome'] {
+  const withClusters = rollouts.filter(({ assignments }) => assignments.size > 0);
+  const hasEnded = ({ step, record, configs }: Rollout): boolean =>
+    step.finished && record !== undefined && areSame(record.good, configs);
   const forward = rollouts.filter(({ undoneTo }) => undoneTo === undefined);
   if (forward.some(({ rejected }) => rejected)) return 'rolled-back';
   if (forward.some(({ step }) => step.halt)) return 'halted';
-  return peopled.length > 0 && peopled.every(hasEnded) ? 'completed' : 'started';
+  return withClusters.length > 0 && withClusters.every(hasEnded) ? 'completed' : 'started';
 }
 
-/** Works out which configs every cluster should have, and whose turn it is. */
+/** Works out which configs every cluster should have, and which clusters may start. */
 export function planRollouts(input: PlanInput): Plan {
   const { addon, addonNamed, now } = input;
   const controls = controlsOf(addon, addonNamed, now);
@@ -177,35 +182,35 @@ export function planRollouts(input: PlanInput): Plan {
   const past = historyOf(addon);
   const { undo } = controls;
   const asked = new Map<string, readonly Pinned[]>();
-  const rollouts = [...audiencesOf(input)].map(([placement, governed]): Rollout => {
+  const rollouts = [...governedClustersOf(input)].map(([placement, governed]): Rollout => {
     const desired = desiredRevisionOf(placement, input, controls, governed);
     if (isUsable(desired) && desired.configs.length > 0) asked.set(placement, desired.configs);
-    const setting = { ...input, controls, governed };
-    const back = wayBack(undo, desired, past);
-    const [round, memory] =
+    const context = { ...input, controls, governed };
+    const back = undoConfigsFor(undo, desired, past);
+    const [planned, record] =
       undo && back
-        ? undone(desired, back, undoTextOf(undo), setting)
-        : steer(desired, stored.get(placement) ?? inheritedMemory(addon, desired), setting);
+        ? planUndo(desired, back, undoTextOf(undo), context)
+        : planOrRollBack(desired, stored.get(placement) ?? inheritedRecord(addon, desired), context);
     return {
-      ...round,
+      ...planned,
       placement,
       configs: desired.configs,
       selected: governed.groups.reduce((sum, { size }) => sum + size, 0),
-      problem: desired.problem ?? desired.missing ?? round.problem,
-      rejected: memory?.rejected?.why,
+      problem: desired.problem ?? desired.missing ?? planned.problem,
+      rejected: record?.rejected?.why,
       undoneTo: back && undo?.to,
-      memory,
+      record,
     };
   });
   const undoneTo = rollouts.find((rollout) => rollout.undoneTo !== undefined)?.undoneTo;
-  const present = { configs: asked, outcome: outcomeOf(rollouts), undoneTo, ...originOf(addon, now) };
+  const current = { configs: asked, outcome: outcomeOf(rollouts), undoneTo, ...originOf(addon, now) };
   return {
     controls,
-    history: trimmed(withPresent(past, present), undo && undoneTo !== undefined ? [undo.from, undo.to] : []),
+    history: trimmed(withCurrent(past, current), undo && undoneTo !== undefined ? [undo.from, undo.to] : []),
     defaults: defaultsOf(input),
     rollouts,
     assignments: new Map(rollouts.flatMap(({ assignments }) => [...assignments])),
-    records: new Map(rollouts.flatMap(({ placement, memory }) => (memory ? [[placement, memory] as const] : []))),
+    records: new Map(rollouts.flatMap(({ placement, record }) => (record ? [[placement, record] as const] : []))),
     recheckAt: Math.min(controls.window.changesAt, ...rollouts.map(({ step }) => step.recheckAt)),
   };
 }

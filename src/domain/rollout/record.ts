@@ -10,16 +10,16 @@ export const pinnedSchema = z.object({
   hash: z.string(),
 });
 
-const memorySchema = z.object({
+const recordSchema = z.object({
   /** The last configs that were rolled out to the end. */
   good: z.array(pinnedSchema),
   /** The attempt that was rolled back, and why. It is not tried again. */
   rejected: z.object({ attempt: z.string(), why: z.string() }).optional(),
 });
 
-const stateSchema = z.object({ version: z.literal(1), placements: z.record(z.string(), memorySchema) });
+const stateSchema = z.object({ version: z.literal(1), placements: z.record(z.string(), recordSchema) });
 
-export type RolloutRecord = z.infer<typeof memorySchema>;
+export type RolloutRecord = z.infer<typeof recordSchema>;
 
 /** Kept in an annotation, because OCM's status forgets the last good config when a config's name changes. */
 export const rolloutRecordsOf = annotationReader(

@@ -1,19 +1,14 @@
 import { examplesByName } from '../../resources/examples.js';
+import { isUnrenderable, type Wait } from '../reasons.js';
 import { isGroup, type Strategy } from './strategy.js';
 
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */
 const ROUNDING_MS = 1000;
 
-/** Why a cluster cannot start. It takes no slot meanwhile, and unless `passable`, later groups wait for it. */
-export interface Blocker {
-  readonly why: string;
-  readonly passable: boolean;
-}
-
 /** How far a cluster has come with the wanted configs. */
 export type Progress =
-  /** `granted`: told to start in an earlier step, and not yet seen to have done so. */
-  | { readonly is: 'to-apply'; readonly granted: boolean; readonly blocker?: Blocker | undefined }
+  /** `granted`: told to start by an earlier plan, and not yet seen to have done so. A blocked cluster takes no slot. */
+  | { readonly is: 'to-apply'; readonly granted: boolean; readonly blocker?: Wait | undefined }
   | { readonly is: 'progressing'; readonly startedAt: number }
   | { readonly is: 'failed' }
   /** Applied, and not available yet. */
@@ -24,7 +19,7 @@ export type Progress =
 
 export interface Target {
   readonly cluster: string;
-  readonly stage: Progress;
+  readonly progress: Progress;
   readonly offline: boolean;
 }
 
@@ -36,136 +31,157 @@ export interface TargetGroup {
   readonly targets: readonly Target[];
 }
 
-export interface RolloutInput {
+/** What decides whether an install has succeeded, failed or timed out. */
+export interface SuccessCriteria {
   readonly strategy: Strategy;
-  readonly groups: readonly TargetGroup[];
   /** Whether this revision has been rolled out before, so that a cluster's outage says nothing about it. */
   readonly proven: boolean;
+}
+
+export interface RolloutInput extends SuccessCriteria {
+  readonly groups: readonly TargetGroup[];
   readonly now: number;
 }
 
 export type RolloutStatus = 'waiting' | 'starting' | 'progressing' | 'soaking' | 'done' | 'failed' | 'timed-out';
 
-export const isFailure = (standing: RolloutStatus | undefined): boolean =>
-  standing === 'failed' || standing === 'timed-out';
+export const isFailure = (status: RolloutStatus | undefined): boolean => status === 'failed' || status === 'timed-out';
 
-/** What has gone wrong, when waiting alone will not mend it. */
-export interface Halt {
-  readonly reason: 'TooManyFailures' | 'ClusterOffline';
-  readonly message: string;
+/** What has gone wrong, when waiting alone will not fix it. */
+export type Halt = {
+  readonly clusters: readonly string[];
   /** As in OCM, failures under `All` keep no cluster from its add-on. */
   readonly stopsStarts: boolean;
+} & ({ readonly reason: 'TooManyFailures'; readonly maxFailures: number } | { readonly reason: 'ClusterOffline' });
+
+export function describeHalt(halt: Halt): string {
+  const names = examplesByName(halt.clusters);
+  return halt.reason === 'TooManyFailures'
+    ? `more than ${halt.maxFailures} failed or timed out: ${names}`
+    : `a cluster that is mandatory or already changed is offline: ${names}`;
 }
 
 export interface RolloutStep {
   readonly statuses: Map<string, RolloutStatus>;
   readonly halt: Halt | undefined;
-  /** Whether every cluster that can be reached has had its turn, with no more failures than allowed. */
+  /** Whether every cluster that can be reached has been updated, with no more failures than allowed. */
   readonly finished: boolean;
   /** When a soak or a deadline ends. */
   readonly recheckAt: number;
 }
 
-/** A standing, and until when it holds with no event. */
-interface Judgement {
-  readonly standing: RolloutStatus;
+/** A status, and when a soak or a deadline changes it. */
+export interface TimedStatus {
+  readonly status: RolloutStatus;
   readonly until?: number;
 }
 
-type Judged = Target & Judgement;
+type TargetStatus = Target & TimedStatus;
 
-/** Clusters that go together. The next wave waits for this one. */
-interface Wave {
-  readonly targets: readonly Judged[];
+/** Clusters that go together. The next batch waits for this one. */
+interface Batch {
+  readonly targets: readonly TargetStatus[];
   readonly mandatory: boolean;
   readonly slots: number;
-  readonly tolerance: number;
+  readonly maxFailures: number;
 }
 
-function judge(stage: Progress, { strategy, proven, now }: RolloutInput): Judgement {
+export function rolloutStatusOf(progress: Progress, { strategy, proven }: SuccessCriteria, now: number): TimedStatus {
   const { deadlineMs, minSuccessMs, needsHealth } = strategy;
   const endOfSoak = (since: number): number => since + ROUNDING_MS + minSuccessMs;
-  const lasting = (until: number, standing: RolloutStatus, afterwards: RolloutStatus): Judgement =>
-    now < until ? { standing, until } : { standing: afterwards };
-  switch (stage.is) {
+  const lasting = (until: number, status: RolloutStatus, afterwards: RolloutStatus): TimedStatus =>
+    now < until ? { status, until } : { status: afterwards };
+  switch (progress.is) {
     case 'to-apply':
-      return { standing: 'waiting' };
+      return { status: 'waiting' };
     case 'failed':
-      return { standing: 'failed' };
+      return { status: 'failed' };
     case 'progressing':
     case 'warming':
-      if (stage.is === 'warming' && !needsHealth) return { standing: 'done' };
-      return lasting(stage.startedAt + ROUNDING_MS + deadlineMs, 'progressing', 'timed-out');
+      if (progress.is === 'warming' && !needsHealth) return { status: 'done' };
+      return lasting(progress.startedAt + ROUNDING_MS + deadlineMs, 'progressing', 'timed-out');
     case 'succeeded':
-      return minSuccessMs > 0 ? lasting(endOfSoak(stage.since), 'soaking', 'done') : { standing: 'done' };
+      return minSuccessMs > 0 ? lasting(endOfSoak(progress.since), 'soaking', 'done') : { status: 'done' };
     case 'relapsed':
       // The hub keeps only the latest relapse, so a late one may come from a pod that has been crashing all along.
-      return { standing: minSuccessMs > 0 && (!proven || stage.at < endOfSoak(stage.since)) ? 'failed' : 'done' };
+      return { status: minSuccessMs > 0 && (!proven || progress.at < endOfSoak(progress.since)) ? 'failed' : 'done' };
   }
 }
 
-function wavesOf(input: RolloutInput): Wave[] {
+function batchesOf(input: RolloutInput): Batch[] {
   const { strategy } = input;
   const groups = input.groups.toSorted((a, b) => a.index - b.index);
   const sizeOf = (some: readonly TargetGroup[]): number => some.reduce((sum, { size }) => sum + size, 0);
-  const judged = ({ cluster, stage, offline }: Target): Judged => {
-    const { standing, until } = judge(stage, input);
-    return { cluster, stage, offline, standing, until };
+  const withStatus = ({ cluster, progress, offline }: Target): TargetStatus => {
+    const { status, until } = rolloutStatusOf(progress, input, input.now);
+    return { cluster, progress, offline, status, until };
   };
-  const waveOf = (some: readonly TargetGroup[], limits: Partial<Wave>): Wave => ({
-    targets: some.flatMap(({ targets }) => targets.map(judged)),
+  const batchOf = (some: readonly TargetGroup[], limits: Partial<Batch>): Batch => ({
+    targets: some.flatMap(({ targets }) => targets.map(withStatus)),
     mandatory: false,
     slots: Infinity,
-    tolerance: 0,
+    maxFailures: 0,
     ...limits,
   });
   const isMandatory = (group: TargetGroup): boolean => strategy.mandatory.some((each) => isGroup(each, group));
-  const first = groups.filter(isMandatory).map((group) => waveOf([group], { mandatory: true }));
+  const first = groups.filter(isMandatory).map((group) => batchOf([group], { mandatory: true }));
   const rest = groups.filter((group) => !isMandatory(group));
-  const tolerance = strategy.maxFailures(sizeOf(groups));
+  const maxFailures = strategy.maxFailures(sizeOf(groups));
   switch (strategy.type) {
     case 'All':
-      return [waveOf(groups, { tolerance })];
+      return [batchOf(groups, { maxFailures })];
     case 'Progressive':
-      return [...first, waveOf(rest, { tolerance, slots: Math.max(1, strategy.maxConcurrency(sizeOf(rest))) })];
+      return [...first, batchOf(rest, { maxFailures, slots: Math.max(1, strategy.maxConcurrency(sizeOf(rest))) })];
     case 'ProgressivePerGroup':
-      return [...first, ...rest.map((group) => waveOf([group], { tolerance: strategy.maxFailures(group.size) }))];
+      return [...first, ...rest.map((group) => batchOf([group], { maxFailures: strategy.maxFailures(group.size) }))];
   }
 }
 
-const among = ({ targets }: Wave, ...statuses: RolloutStatus[]): Judged[] =>
-  targets.filter(({ standing }) => statuses.includes(standing));
-const namesOf = (targets: readonly Target[]): string => examplesByName(targets.map(({ cluster }) => cluster));
+const among = ({ targets }: Batch, ...statuses: RolloutStatus[]): TargetStatus[] =>
+  targets.filter(({ status }) => statuses.includes(status));
+const namesOf = (targets: readonly Target[]): string[] => targets.map(({ cluster }) => cluster);
 
-function haltOf(waves: readonly Wave[], { strategy, proven }: RolloutInput): Halt | undefined {
+function haltOf(batches: readonly Batch[], { strategy, proven }: RolloutInput): Halt | undefined {
   const stopsStarts = strategy.type !== 'All';
-  for (const wave of waves) {
-    const failures = among(wave, 'failed', 'timed-out');
-    if (failures.length <= wave.tolerance) continue;
-    const message = `more than ${wave.tolerance} failed or timed out: ${namesOf(failures)}`;
-    return { reason: 'TooManyFailures', message, stopsStarts };
+  for (const batch of batches) {
+    const failures = among(batch, 'failed', 'timed-out');
+    if (failures.length <= batch.maxFailures) continue;
+    return { reason: 'TooManyFailures', clusters: namesOf(failures), maxFailures: batch.maxFailures, stopsStarts };
   }
-  const silent = waves.flatMap(({ targets, mandatory }) =>
-    targets.filter(({ offline, standing }) => offline && (mandatory || standing !== 'waiting')),
+  const unreachable = batches.flatMap(({ targets, mandatory }) =>
+    targets.filter(({ offline, status }) => offline && (mandatory || status !== 'waiting')),
   );
-  if (silent.length === 0 || proven || !stopsStarts) return undefined;
-  const message = `a cluster that is mandatory or already changed is offline: ${namesOf(silent)}`;
-  return { reason: 'ClusterOffline', message, stopsStarts };
+  if (unreachable.length === 0 || proven || !stopsStarts) return undefined;
+  return { reason: 'ClusterOffline', clusters: namesOf(unreachable), stopsStarts };
 }
 
-/** Whether later waves have to wait for this one. */
-function isUnderWay({ targets, mandatory }: Wave, proven: boolean): boolean {
-  const isExcused = (blocker: Blocker | undefined): boolean => blocker?.passable === true && (proven || !mandatory);
-  return targets.some(({ stage, standing }) =>
-    stage.is === 'to-apply' ? !isExcused(stage.blocker) : standing === 'progressing' || standing === 'soaking',
+const SKIPPABLE: readonly Wait[] = [
+  'cluster-missing',
+  'cluster-paused',
+  'cluster-offline',
+  'namespace-missing',
+  'removing',
+];
+
+/** Whether the rollout may go on without a cluster that is blocked for this reason. */
+const isSkippable = (wait: Wait): boolean => isUnrenderable(wait) || SKIPPABLE.includes(wait);
+
+/** Whether later batches have to wait for this one. */
+function isUnderWay({ targets, mandatory }: Batch, proven: boolean): boolean {
+  const isSkipped = (blocker: Wait | undefined): boolean =>
+    blocker !== undefined && isSkippable(blocker) && (proven || !mandatory);
+  return targets.some(({ progress, status }) =>
+    progress.is === 'to-apply' ? !isSkipped(progress.blocker) : status === 'progressing' || status === 'soaking',
   );
 }
 
 /** Those that may be starting already keep their slots. The rest follow by name. */
-function startersOf(wave: Wave): string[] {
-  const free = Math.max(0, wave.slots - among(wave, 'progressing', 'soaking').length);
-  return wave.targets
-    .flatMap(({ cluster, stage }) => (stage.is === 'to-apply' && !stage.blocker ? [{ cluster, ...stage }] : []))
+function startersOf(batch: Batch): string[] {
+  const free = Math.max(0, batch.slots - among(batch, 'progressing', 'soaking').length);
+  return batch.targets
+    .flatMap(({ cluster, progress }) =>
+      progress.is === 'to-apply' && !progress.blocker ? [{ cluster, ...progress }] : [],
+    )
     .sort((a, b) => Number(b.granted) - Number(a.granted) || (a.cluster < b.cluster ? -1 : 1))
     .slice(0, free)
     .map(({ cluster }) => cluster);
@@ -176,16 +192,16 @@ function startersOf(wave: Wave): string[] {
  * not depend on where a cluster sorts.
  */
 export function stepRollout(input: RolloutInput): RolloutStep {
-  const waves = wavesOf(input);
-  const all = waves.flatMap(({ targets }) => targets);
-  const halt = haltOf(waves, input);
-  const current = waves.find((wave) => isUnderWay(wave, input.proven));
-  const statuses = new Map(all.map(({ cluster, standing }) => [cluster, standing]));
+  const batches = batchesOf(input);
+  const all = batches.flatMap(({ targets }) => targets);
+  const halt = haltOf(batches, input);
+  const current = batches.find((batch) => isUnderWay(batch, input.proven));
+  const statuses = new Map(all.map(({ cluster, status }) => [cluster, status]));
   if (current && !halt?.stopsStarts) for (const cluster of startersOf(current)) statuses.set(cluster, 'starting');
   return {
     statuses,
     halt,
-    finished: !halt && !current && all.some(({ standing }) => standing === 'done'),
+    finished: !halt && !current && all.some(({ status }) => status === 'done'),
     recheckAt: all.reduce((soonest, { until = Infinity }) => Math.min(soonest, until), Infinity),
   };
 }

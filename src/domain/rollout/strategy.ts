@@ -61,7 +61,7 @@ function concurrencyOf(written: number | string, placement: Placement | undefine
 
 function deadlineOf(written: string, rollsBack: boolean, field: string): number {
   if (written !== 'None' && written !== '') return parseDuration(written, field);
-  // The API server fills in `None`, so it cannot be told from a deadline that was left out.
+  // The API server fills in `None`, so it cannot be distinguished from a deadline that was left out.
   return rollsBack ? ROLLBACK_DEADLINE_MS : Infinity;
 }
 

@@ -31,10 +31,14 @@ export function undoOf(addon: Addon, history: History): Undo | undefined {
 }
 
 /**
- * The configs that the undo returns this course to, if it holds. It ends for each Placement on its own, when that is
- * first given other configs, so that a fix for staging does not set the bad revision loose on production.
+ * The configs that the undo returns this Placement to, if it is in force. It ends for each Placement on its own, when that is
+ * first given other configs, so that a fix for staging does not roll the bad revision out to production.
  */
-export function wayBack(undo: Undo | undefined, desired: DesiredRevision, history: History): Pinned[] | undefined {
+export function undoConfigsFor(
+  undo: Undo | undefined,
+  desired: DesiredRevision,
+  history: History,
+): Pinned[] | undefined {
   const [from, to] = [undo?.from, undo?.to].map((number) => history.find(({ revision }) => revision === number));
   if (!from || !to) return undefined;
   const undone =

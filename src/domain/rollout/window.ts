@@ -29,7 +29,7 @@ export function windowAt(text: string, now: number): WindowState {
   if (lengthMs === 0) throw new InvalidField(FIELD, 'the duration must be above zero');
   try {
     new Intl.DateTimeFormat('en', { timeZone: tz });
-    // Without a seed, `H` in a field would be another time at every look.
+    // Without a seed, `H` in a field would be another time on every call.
     const opensAt = CronExpressionParser.parse(cron, { tz, hashSeed: cron, currentDate: new Date(now - lengthMs) })
       .next()
       .getTime();

@@ -1,20 +1,20 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { AddonColumn, Hold, RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
-import { type Action, failureOf, steer, usePolled } from '../data/api.js';
+import { type Action, failureOf, sendAction, usePolled } from '../data/api.js';
 import { approvalOf, defaultUndoOf, undoInputOf, type UndoRequest } from '../model/actions.js';
 import { inOrder } from '../model/fleet.js';
 import { counted, figure, sentence } from '../model/words.js';
 import { Icon } from './icon.js';
-import { Callout, Facts, Some } from './marks.js';
+import { Callout, Facts, Some } from './indicators.js';
 import { Await } from './notice.js';
 
-interface Dialogue {
+interface DialogProps {
   readonly addon: AddonColumn;
   readonly onClose: () => void;
 }
 
-interface ConfirmProps extends Dialogue {
+interface ConfirmProps extends DialogProps {
   readonly title: string;
   readonly action: Action;
   /** Nothing can be confirmed without it. */
@@ -44,7 +44,7 @@ function Confirm({ addon, title, action, input, button, onClose, children }: Con
   const close = (): void => dialog.current?.close();
   const confirm = (): void => {
     setAttempt({ is: 'sent' });
-    steer(addon.name, action, input).then(close, (error: unknown) => setAttempt(attemptAfter(error)));
+    sendAction(addon.name, action, input).then(close, (error: unknown) => setAttempt(attemptAfter(error)));
   };
   return (
     <dialog ref={dialog} aria-labelledby="question" onClose={onClose}>
@@ -55,7 +55,7 @@ function Confirm({ addon, title, action, input, button, onClose, children }: Con
           <Callout tone="bad" icon="failed" role="alert">
             <p>
               {sentence(attempt.why)}.
-              {attempt.is === 'refused' && ' Nothing was done. Close this dialog to see how things stand now.'}
+              {attempt.is === 'refused' && ' Nothing was done. Close this dialog to see the current state.'}
             </p>
           </Callout>
         )}
@@ -99,16 +99,19 @@ function newestOf({ revisions, isSpecInvalid }: RolloutDetail): Record<string, V
 }
 
 /** It has no precondition: a pause changes no cluster, and a revision that has just arrived is all the more reason. */
-function Pause({ addon, onClose }: Dialogue): VNode {
+function Pause({ addon, onClose }: DialogProps): VNode {
   return (
     <Confirm {...{ addon, onClose }} action="pause" title={`Pause ${addon.name}?`} input={{}} button="Pause">
-      <p>Nothing is installed, upgraded, repaired or removed until it is resumed, so a hotfix on a cluster stands.</p>
+      <p>
+        Nothing is installed, upgraded, repaired or removed until it is resumed, so a hotfix on a cluster stays in
+        place.
+      </p>
     </Confirm>
   );
 }
 
-/** The add-on is read once, so the revision that is let go is the one that was shown. */
-function Resume({ addon, onClose }: Dialogue): VNode {
+/** The add-on is read once, so the revision that is resumed is the one that was shown. */
+function Resume({ addon, onClose }: DialogProps): VNode {
   const loaded = usePolled<RolloutDetail>(`api/rollouts/${addon.name}`, { until: () => true });
   const input = loaded.value && { expected: loaded.value.state };
   return (
@@ -121,7 +124,7 @@ function Resume({ addon, onClose }: Dialogue): VNode {
   );
 }
 
-function Undo({ addon, onClose, request }: Dialogue & { readonly request: UndoRequest }): VNode {
+function Undo({ addon, onClose, request }: DialogProps & { readonly request: UndoRequest }): VNode {
   const { seen, to } = request;
   const isTakenBack = seen.state.revision === to.revision;
   return (
@@ -140,7 +143,7 @@ function Undo({ addon, onClose, request }: Dialogue & { readonly request: UndoRe
       </p>
       {seen.isSpecInvalid && !isTakenBack && (
         <Callout tone="warn" icon="alert">
-          <p>The add-on is invalid, and this does not mend it. It takes clusters off revision {seen.state.revision}.</p>
+          <p>The add-on is invalid, and this does not fix it. It takes clusters off revision {seen.state.revision}.</p>
         </Callout>
       )}
       {seen.state.paused && STILL_PAUSED}
@@ -148,18 +151,18 @@ function Undo({ addon, onClose, request }: Dialogue & { readonly request: UndoRe
   );
 }
 
-function Victims({
+function ClusterList({
   of,
-  fate,
+  outcome,
 }: {
   readonly of: readonly { readonly name: string }[];
-  readonly fate: string;
+  readonly outcome: string;
 }): VNode | null {
   if (of.length === 0) return null;
   return (
     <section class="stack">
       <h3>
-        {fate} on {counted(of.length, 'cluster')}
+        {outcome} on {counted(of.length, 'cluster')}
       </h3>
       <ul class="chips">
         <Some of={of.map(({ name }) => name).sort(inOrder)} first={200}>
@@ -174,8 +177,8 @@ function Victims({
   );
 }
 
-/** The list stands still once it is exact, so what is approved is what was read. The replica refuses it if it is stale. */
-function Approve({ addon, onClose }: Dialogue): VNode {
+/** The list is not read again once it is exact, so what is approved is what was read. The replica refuses it if it is stale. */
+function Approve({ addon, onClose }: DialogProps): VNode {
   const loaded = usePolled<Hold>(`api/holds/${addon.name}`, { until: ({ exact }) => exact });
   const hold = loaded.value?.exact ? loaded.value : undefined;
   const isRevision = hold?.clusters.length === 0;
@@ -211,9 +214,9 @@ function Approve({ addon, onClose }: Dialogue): VNode {
                 : 'Claims, volumes and the passwords that open them are kept, unless their manifests say otherwise.'}{' '}
               {remedy}.
             </p>
-            <Victims fate="It gets the revision" of={revisions.map(({ cluster }) => ({ name: cluster }))} />
-            <Victims fate="Its objects are deleted" of={clusters.filter(({ keepsObjects }) => !keepsObjects)} />
-            <Victims fate="Its objects stay" of={clusters.filter(({ keepsObjects }) => keepsObjects)} />
+            <ClusterList outcome="It gets the revision" of={revisions.map(({ cluster }) => ({ name: cluster }))} />
+            <ClusterList outcome="Its objects are deleted" of={clusters.filter(({ keepsObjects }) => !keepsObjects)} />
+            <ClusterList outcome="Its objects stay" of={clusters.filter(({ keepsObjects }) => keepsObjects)} />
             {paused && STILL_PAUSED}
           </>
         )}
@@ -222,41 +225,41 @@ function Approve({ addon, onClose }: Dialogue): VNode {
   );
 }
 
-export type Question =
+export type OpenDialog =
   { readonly is: 'pause' | 'resume' | 'approve' } | { readonly is: 'undo'; readonly request: UndoRequest };
 
-export function Ask({ question, ...dialogue }: Dialogue & { readonly question: Question }): VNode {
-  if (question.is === 'undo') return <Undo {...dialogue} request={question.request} />;
-  const Dialog = { pause: Pause, resume: Resume, approve: Approve }[question.is];
-  return <Dialog {...dialogue} />;
+export function ActionDialog({ dialog, ...props }: DialogProps & { readonly dialog: OpenDialog }): VNode {
+  if (dialog.is === 'undo') return <Undo {...props} request={dialog.request} />;
+  const Dialog = { pause: Pause, resume: Resume, approve: Approve }[dialog.is];
+  return <Dialog {...props} />;
 }
 
 interface ButtonsProps {
   readonly addon: AddonColumn;
   readonly detail: RolloutDetail | undefined;
-  readonly ask: (question: Question) => void;
+  readonly openDialog: (dialog: OpenDialog) => void;
 }
 
-export function Buttons({ addon, detail, ask }: ButtonsProps): VNode {
-  const isBarred = detail?.maySteer === false;
+export function Buttons({ addon, detail, openDialog }: ButtonsProps): VNode {
+  const isForbidden = detail?.mayControl === false;
   const undo = detail && defaultUndoOf(detail);
   return (
     <div class="row wrap push">
-      {isBarred && <span class="muted">You may not change this add-on</span>}
-      <button disabled={isBarred} onClick={() => ask({ is: addon.paused ? 'resume' : 'pause' })}>
+      {isForbidden && <span class="muted">You may not change this add-on</span>}
+      <button disabled={isForbidden} onClick={() => openDialog({ is: addon.paused ? 'resume' : 'pause' })}>
         <Icon name={addon.paused ? 'play' : 'pause'} />
         {addon.paused ? 'Resume' : 'Pause'}
       </button>
       <button
-        disabled={isBarred || undo?.is !== 'offered'}
+        disabled={isForbidden || undo?.is !== 'offered'}
         title={undo?.is === 'refused' ? sentence(undo.why) : undefined}
-        onClick={() => undo?.is === 'offered' && ask({ is: 'undo', request: undo.request })}
+        onClick={() => undo?.is === 'offered' && openDialog({ is: 'undo', request: undo.request })}
       >
         <Icon name="undo" />
         Undo
       </button>
       {addon.held && (
-        <button class="solid" onClick={() => ask({ is: 'approve' })}>
+        <button class="solid" onClick={() => openDialog({ is: 'approve' })}>
           Review removal
         </button>
       )}

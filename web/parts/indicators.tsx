@@ -1,54 +1,54 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { type Installs, tallyOf } from '../model/fleet.js';
-import { type Look, LOOKS, STATES, type Tone } from '../model/looks.js';
+import { inWords, STATES } from '../../src/domain/reasons.js';
+import { type Appearance, APPEARANCE, type Tone } from '../model/appearance.js';
+import { countsOf, type Installs } from '../model/fleet.js';
 import { ago, figure } from '../model/words.js';
 import { Icon, type IconName } from './icon.js';
 
-export function Badge({ look }: { readonly look: Look }): VNode {
+export function Badge({ appearance }: { readonly appearance: Appearance }): VNode {
   return (
-    <span class="badge" data-tone={look.tone}>
-      <Icon name={look.icon} />
-      {look.label}
+    <span class="badge" data-tone={appearance.tone}>
+      <Icon name={appearance.icon} />
+      {appearance.label}
     </span>
   );
 }
 
 export function ProgressBar({ installs, thick }: { readonly installs: Installs; readonly thick?: boolean }): VNode {
-  const tally = tallyOf(installs);
-  const states = (
-    ['current', 'updating', 'failing', 'held', 'removing', 'offline', 'waiting', 'unknown'] as const
-  ).filter((state) => tally[state] > 0);
-  const words = states.map((state) => `${LOOKS[state].label}: ${figure(tally[state])}`).join(', ') || 'No installs';
+  const counts = countsOf(installs);
+  const states = STATES.filter((state) => counts[state] > 0).toReversed();
+  const words =
+    states.map((state) => `${APPEARANCE[state].label}: ${figure(counts[state])}`).join(', ') || 'No installs';
   return (
     <div class={thick ? 'bar thick' : 'bar'} role="img" aria-label={words} title={words}>
       {states.map((state) => (
-        <span key={state} data-tone={LOOKS[state].tone} style={{ flexGrow: tally[state] }} />
+        <span key={state} data-tone={APPEARANCE[state].tone} style={{ flexGrow: counts[state] }} />
       ))}
     </div>
   );
 }
 
 export function Legend({ installs }: { readonly installs: Installs }): VNode {
-  const tally = tallyOf(installs);
+  const counts = countsOf(installs);
   return (
     <ul class="row wrap legend">
-      {STATES.filter((state) => tally[state] > 0).map((state) => (
-        <li key={state} class="row toned" data-tone={LOOKS[state].tone}>
-          <Icon name={LOOKS[state].icon} />
-          {figure(tally[state])} {LOOKS[state].label.toLowerCase()}
+      {STATES.filter((state) => counts[state] > 0).map((state) => (
+        <li key={state} class="row toned" data-tone={APPEARANCE[state].tone}>
+          <Icon name={APPEARANCE[state].icon} />
+          {figure(counts[state])} {inWords(state)}
         </li>
       ))}
     </ul>
   );
 }
 
-/** How many of the installs are up to date. */
+/** How many of the installs are ready. */
 export function Share({ installs }: { readonly installs: Installs }): VNode {
-  const { current } = tallyOf(installs);
+  const { Ready: ready } = countsOf(installs);
   return (
     <span class="number muted push">
-      {current < installs.size && `${figure(current)}/`}
+      {ready < installs.size && `${figure(ready)}/`}
       {figure(installs.size)}
     </span>
   );

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { recordChanges } from '../../src/actors/cluster/record.js';
 import { ApiError } from '../../src/kube/api.js';
-import { checkHub } from '../../src/operations/checkup.js';
-import { findTwins, identityOf, twinsOf } from '../../src/operations/twins.js';
+import { aliasesOf, findAliases, identityOf } from '../../src/operations/cluster-aliases.js';
+import { checkHub } from '../../src/operations/doctor.js';
 
 const UID = 'troupe.dev/kube-system-uid';
 const cluster = (name, id, server) => ({ name, id, server });
@@ -11,23 +11,23 @@ const pushed = (name, id, url) => ({
   spec: { managedClusterClientConfigs: url && [{ url }] },
 });
 
-describe('finding twins', () => {
+describe('finding aliases', () => {
   test('the id decides, whatever the URLs are', () => {
     const clusters = [cluster('a', '1', 'https://x'), cluster('b', '2', 'https://x'), cluster('c', '1', 'https://y')];
-    expect(findTwins(clusters)).toEqual([['a', 'c']]);
+    expect(findAliases(clusters)).toEqual([['a', 'c']]);
   });
 
   test('the URL stands in for an id that is not known', () => {
     const known = [cluster('a', '1', 'https://x'), cluster('b', '1', 'https://y')];
     const unknown = ['y', 'z', 'z'].map((host, i) => cluster(`old-${i}`, undefined, `https://${host}`));
-    expect(findTwins([...known, ...unknown])).toEqual([
+    expect(findAliases([...known, ...unknown])).toEqual([
       ['a', 'b', 'old-0'],
       ['old-1', 'old-2'],
     ]);
   });
 
-  test('clusters of which nothing is known are not twins', () => {
-    expect(findTwins([pushed('a'), pushed('b'), pushed('c', ''), pushed('d', '')].map(identityOf))).toEqual([]);
+  test('clusters of which nothing is known are not aliases', () => {
+    expect(findAliases([pushed('a'), pushed('b'), pushed('c', ''), pushed('d', '')].map(identityOf))).toEqual([]);
   });
 
   test("a cluster with OCM's agent is known by its id claim, and never by its URL", () => {
@@ -42,13 +42,13 @@ describe('finding twins', () => {
       withAgent('c'),
       withAgent('d'),
     ];
-    expect(findTwins(clusters.map(identityOf))).toEqual([['a', 'b']]);
+    expect(findAliases(clusters.map(identityOf))).toEqual([['a', 'b']]);
   });
 
-  test('a name that is added again is no twin of itself, nor of the server that it had', () => {
+  test('a name that is added again is no alias of itself, nor of the server that it had', () => {
     const registered = [cluster('a', '1'), cluster('b', '1'), cluster('c', '2')];
-    expect(twinsOf(cluster('a', '2'), registered)).toEqual(['c']);
-    expect(twinsOf(cluster('c', '2'), registered)).toEqual([]);
+    expect(aliasesOf(cluster('a', '2'), registered)).toEqual(['c']);
+    expect(aliasesOf(cluster('c', '2'), registered)).toEqual([]);
   });
 });
 

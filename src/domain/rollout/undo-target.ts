@@ -1,15 +1,15 @@
-import { type Entry, historyOf, lastGoodIn } from '../domain/rollout/history.js';
-import { undoTextOf } from '../domain/rollout/undo.js';
-import { UNDO } from '../resources/marks.js';
-import { annotationOf, isDeleting } from '../resources/meta.js';
-import type { Addon } from '../resources/ocm/addon.js';
+import { UNDO } from '../../resources/marks.js';
+import { annotationOf, isDeleting } from '../../resources/meta.js';
+import type { Addon } from '../../resources/ocm/addon.js';
+import { type HistoryEntry, historyOf, lastGoodIn } from './history.js';
+import { undoTextOf } from './undo.js';
 
 /** The revisions between which an undo would go, or why it is refused. */
-export type UndoRoute =
+export type UndoTarget =
   | { readonly is: 'allowed'; readonly from: number; readonly to: number }
   | { readonly is: 'refused' | 'unknown-revision'; readonly why: string };
 
-const refused = (why: string): UndoRoute => ({ is: 'refused', why });
+const refused = (why: string): UndoTarget => ({ is: 'refused', why });
 
 /** A spec that cannot be used gets no revision, so the newest one is then the last that could. */
 export function isSpecInvalid({ status }: Addon): boolean {
@@ -18,25 +18,25 @@ export function isSpecInvalid({ status }: Addon): boolean {
 }
 
 /** The edit that someone wants undone may have made no revision. Going back would then downgrade a healthy fleet. */
-function whyNothingToUndo(addon: Addon, { revision, outcome, undoneTo }: Entry): string | undefined {
+function whyNothingToUndo(addon: Addon, { revision, outcome, undoneTo }: HistoryEntry): string | undefined {
   if (outcome !== 'completed' || undoneTo !== undefined) return undefined;
   const { name, generation = 0 } = addon.metadata;
   const [unchanged, further] = [`nothing has changed since revision ${revision}`, 'name a revision to go further back'];
-  if (isSpecInvalid(addon)) return `the spec of ${name} is invalid, so ${unchanged}. Mend the spec, or ${further}`;
+  if (isSpecInvalid(addon)) return `the spec of ${name} is invalid, so ${unchanged}. Fix the spec, or ${further}`;
   return (addon.status?.observedGeneration ?? generation) < generation
     ? `no replica has reported on the newest spec of ${name}, and ${unchanged}. Try again, or ${further}`
     : undefined;
 }
 
 /** Without `toRevision` it leads to the last good revision, and an undo that is in force stays as it is. */
-export function undoRouteOf(addon: Addon, toRevision?: number): UndoRoute {
+export function undoTargetOf(addon: Addon, toRevision?: number): UndoTarget {
   const { name } = addon.metadata;
   const history = historyOf(addon);
   const current = history.at(-1);
   if (isDeleting(addon)) return refused(`the add-on ${name} is being deleted`);
   if (!current || history.length === 1) return refused(`the add-on ${name} has no earlier revision`);
-  const objection = toRevision === undefined ? whyNothingToUndo(addon, current) : undefined;
-  if (objection) return refused(objection);
+  const refusal = toRevision === undefined ? whyNothingToUndo(addon, current) : undefined;
+  if (refusal) return refused(refusal);
 
   const from = current.revision;
   const isInForce = (to: number): boolean => annotationOf(addon, UNDO) === undoTextOf({ from, to });

@@ -4,12 +4,12 @@ import { isForgotten, KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
 import { type ManagedCluster, ManagedClusters } from '../resources/ocm/cluster.js';
 
-// Twins are names that are registered for one and the same cluster.
+// Aliases are names that are registered for one and the same cluster.
 
 /** The standard ClusterClaim for a cluster's id, which by convention is the uid of `kube-system`. */
 const ID_CLAIM = 'id.k8s.io';
 
-export const TWIN_EFFECT = 'Each name gets its own installs, and an object that several of them render is shared';
+export const ALIAS_EFFECT = 'Each name gets its own installs, and an object that several of them render is shared';
 
 export interface ClusterIdentity {
   readonly name: string;
@@ -26,13 +26,13 @@ export function identityOf(cluster: ManagedCluster): ClusterIdentity {
     const id = annotationOf(cluster, KUBE_SYSTEM_UID) || undefined;
     return { name, id, server: spec?.managedClusterClientConfigs?.[0]?.url };
   }
-  // An agent reports the URL that it uses itself, which is often the same in every cluster.
+  // OCM's agent reports the URL that it uses itself, which is often the same in every cluster.
   const id = status?.clusterClaims?.find((claim) => claim.name === ID_CLAIM)?.value || undefined;
   return { name, id, server: undefined };
 }
 
-/** Each group of names for one cluster. The id decides, and the URL stands in only where there is no id. */
-export function findTwins(clusters: readonly ClusterIdentity[]): string[][] {
+/** Each group of names for one cluster. The id decides, and the URL is used only where there is no id. */
+export function findAliases(clusters: readonly ClusterIdentity[]): string[][] {
   const idAt = new Map(clusters.flatMap(({ id, server }) => (id && server ? [[server, id] as const] : [])));
   const groups = new Map<string, string[]>();
   for (const { name, id, server } of clusters) {
@@ -46,8 +46,8 @@ export function findTwins(clusters: readonly ClusterIdentity[]): string[][] {
 }
 
 /** The other names of a cluster. What the hub holds under its own name may be about the server that it had before. */
-export function twinsOf(cluster: ClusterIdentity, registered: readonly ClusterIdentity[]): string[] {
-  const groups = findTwins([...registered.filter(({ name }) => name !== cluster.name), cluster]);
+export function aliasesOf(cluster: ClusterIdentity, registered: readonly ClusterIdentity[]): string[] {
+  const groups = findAliases([...registered.filter(({ name }) => name !== cluster.name), cluster]);
   return groups.find((names) => names.includes(cluster.name))?.filter((name) => name !== cluster.name) ?? [];
 }
 

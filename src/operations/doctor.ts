@@ -12,15 +12,15 @@ import { builtInKind, type KindName, resourceNameOf } from '../resources/kind.js
 import { KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';
 import { messageOf } from '../system/errors.js';
+import { ALIAS_EFFECT, findAliases, readIdentities } from './cluster-aliases.js';
 import { essentialRights } from './rights.js';
-import { findTwins, readIdentities, TWIN_EFFECT } from './twins.js';
 
 const USUAL_CONTROLLERS = ['clusters', 'placements', 'addons'];
 const ALL_CONTROLLERS = [...USUAL_CONTROLLERS, 'seaweed'];
 /** A Lease's time is another machine's. */
 const SKEW_MS = 15_000;
 /** What OCM calls the Deployment, and so the pods and Lease holders, of each controller that Troupe replaces. */
-const RIVALS: Readonly<Record<string, string>> = {
+const OCM_CONTROLLERS: Readonly<Record<string, string>> = {
   addons: 'addon-manager-controller',
   placements: 'placement-controller',
 };
@@ -36,27 +36,27 @@ const OWN_REVIEW: KindName = {
   plural: 'selfsubjectaccessreviews',
   namespaced: false,
 };
-const verdict = z.object({ status: z.object({ allowed: z.boolean() }) });
+const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
-export interface Finding {
+export interface CheckResult {
   readonly result: 'ok' | 'warning' | 'failed' | 'skipped';
   readonly detail: string;
 }
 
-export type Check = Finding & { readonly check: string };
+export type Check = CheckResult & { readonly check: string };
 
-export interface CheckupOptions {
+export interface DoctorOptions {
   readonly namespace: string;
   /** Empty for those that run, or else the usual ones. */
   readonly controllers: readonly string[];
   readonly as: string | undefined;
 }
 
-const ok = (detail: string): Finding => ({ result: 'ok', detail });
-const failed = (detail: string): Finding => ({ result: 'failed', detail });
+const ok = (detail: string): CheckResult => ({ result: 'ok', detail });
+const failed = (detail: string): CheckResult => ({ result: 'failed', detail });
 
 /** A check that cannot be made never passes, and never keeps the others from being made. */
-export async function attempt(check: string, make: () => Promise<Finding>): Promise<Check> {
+export async function runCheck(check: string, make: () => Promise<CheckResult>): Promise<Check> {
   try {
     return { check, ...(await make()) };
   } catch (error) {
@@ -82,7 +82,7 @@ export async function runningControllers(api: KubeApi, namespace: string): Promi
   return leases && [...new Set(leases.map(controllerOf))];
 }
 
-async function checkReplicas(api: KubeApi, namespace: string, controllers: readonly string[]): Promise<Finding> {
+async function checkReplicas(api: KubeApi, namespace: string, controllers: readonly string[]): Promise<CheckResult> {
   const leases = await heldLeases(api, namespace);
   const idle = controllers.filter((controller) => !leases.map(controllerOf).includes(controller));
   if (idle.length > 0) return { result: 'warning', detail: `no replica is running ${idle.join(', ')}` };
@@ -96,7 +96,7 @@ async function checkReplicas(api: KubeApi, namespace: string, controllers: reado
   return ok(`${leases.map(controllerOf).join(', ')} are run by ${[...holders].join(' and ')}`);
 }
 
-async function checkCrds(api: KubeApi): Promise<Finding> {
+async function checkCrds(api: KubeApi): Promise<CheckResult> {
   const missing = (
     await unserved(
       api,
@@ -109,8 +109,8 @@ async function checkCrds(api: KubeApi): Promise<Finding> {
   const crds = (await Promise.all(CUSTOM_KINDS.map((kind) => api.get(Crds, { name: resourceNameOf(kind) })))).flatMap(
     (crd) => crd ?? [],
   );
-  const doomed = crds.filter(isDeleting).map(({ metadata }) => metadata.name);
-  if (doomed.length > 0) return failed(`being deleted: ${examples(doomed)}`);
+  const deleting = crds.filter(isDeleting).map(({ metadata }) => metadata.name);
+  if (deleting.length > 0) return failed(`being deleted: ${examples(deleting)}`);
   const own = crds.flatMap((crd) => annotationOf(crd, CRD_REVISION_ANNOTATION) ?? []).map(Number);
   const other = own.find((revision) => revision !== CRD_REVISION);
   if (other !== undefined) {
@@ -129,7 +129,7 @@ async function chartAccount(api: KubeApi, namespace: string): Promise<string | u
 
 async function isAllowed(api: KubeApi, user: string | undefined, access: Access): Promise<boolean> {
   if (user === undefined) {
-    return verdict.parse(await api.review(OWN_REVIEW, { resourceAttributes: access })).status.allowed;
+    return reviewSchema.parse(await api.review(OWN_REVIEW, { resourceAttributes: access })).status.allowed;
   }
   const home = serviceAccountOf(user)?.namespace;
   const groups = [
@@ -139,7 +139,7 @@ async function isAllowed(api: KubeApi, user: string | undefined, access: Access)
   return reviewAccess(api, { user, groups, extra: {} }, access);
 }
 
-async function checkRights(api: KubeApi, { namespace, controllers, as }: CheckupOptions): Promise<Finding> {
+async function checkRights(api: KubeApi, { namespace, controllers, as }: DoctorOptions): Promise<CheckResult> {
   const user = as ?? (await chartAccount(api, namespace));
   const needed = essentialRights(controllers, namespace);
   const answers = await Promise.all(needed.map((access) => isAllowed(api, user, access)));
@@ -155,51 +155,54 @@ async function checkRights(api: KubeApi, { namespace, controllers, as }: Checkup
   );
 }
 
-async function checkRivals(api: KubeApi, controllers: readonly string[]): Promise<Finding> {
-  const names = controllers.flatMap((controller) => RIVALS[controller] ?? []);
-  const isRival = (text = ''): boolean => names.some((name) => text.includes(name));
+async function checkOcmControllers(api: KubeApi, controllers: readonly string[]): Promise<CheckResult> {
+  const names = controllers.flatMap((controller) => OCM_CONTROLLERS[controller] ?? []);
+  const isOcmController = (text = ''): boolean => names.some((name) => text.includes(name));
   const [deployments, leases] = await Promise.all([api.list(Deployments), api.list(Leases)]);
   const found = [
     ...deployments
-      .filter(({ metadata, spec, status }) => isRival(metadata.name) && (spec?.replicas || status?.replicas))
+      .filter(({ metadata, spec, status }) => isOcmController(metadata.name) && (spec?.replicas || status?.replicas))
       .map(({ metadata }) => `the Deployment ${keyOf(metadata)} is running`),
     ...leases
-      .filter((lease) => isHeld(lease) && (isRival(lease.metadata.name) || isRival(lease.spec?.holderIdentity)))
+      .filter(
+        (lease) =>
+          isHeld(lease) && (isOcmController(lease.metadata.name) || isOcmController(lease.spec?.holderIdentity)),
+      )
       .map(describeLease),
   ];
   if (found.length === 0) return ok("none of OCM's controllers does the same work");
   return failed(`${examples(found, 3)}. Two would fight: stop OCM's, or leave that controller out of --controllers`);
 }
 
-async function checkTwins(api: KubeApi): Promise<Finding> {
+async function checkAliases(api: KubeApi): Promise<CheckResult> {
   const clusters = await readIdentities(api);
   if (!clusters) return { result: 'skipped', detail: 'the hub serves no ManagedClusters' };
-  const twins = findTwins(clusters).map((names) => `(${examples(names)})`);
+  const aliases = findAliases(clusters).map((names) => `(${examples(names)})`);
   const unknown = clusters.filter(({ id }) => id === undefined);
-  const remarks = twins.length > 0 ? [`these names share a cluster: ${examples(twins, 3)}`, TWIN_EFFECT] : [];
+  const remarks = aliases.length > 0 ? [`these names share a cluster: ${examples(aliases, 3)}`, ALIAS_EFFECT] : [];
   if (unknown.length > 0) {
     const names = examples(unknown.map(({ name }) => name));
     remarks.push(
-      `${twins.length > 0 ? 'There may be more, as' : 'none found, but'} the identity of ${names} is not known`,
+      `${aliases.length > 0 ? 'There may be more, as' : 'none found, but'} the identity of ${names} is not known`,
     );
   }
-  // It has been reached, so by a release that recorded no uid.
+  // It has been reached, so by a version of Troupe that recorded no uid.
   if (unknown.some(({ server }) => server !== undefined)) {
     remarks.push(`To have Troupe record it: kubectl annotate managedcluster NAME ${KUBE_SYSTEM_UID}=`);
   }
   if (remarks.length === 0) return ok('no cluster is registered under two names');
-  return { result: twins.length > 0 ? 'warning' : 'skipped', detail: remarks.join('. ') };
+  return { result: aliases.length > 0 ? 'warning' : 'skipped', detail: remarks.join('. ') };
 }
 
 /** Looks for what keeps Troupe from working on a hub. It writes nothing. */
-export async function checkHub(api: KubeApi, options: CheckupOptions): Promise<Check[]> {
+export async function checkHub(api: KubeApi, options: DoctorOptions): Promise<Check[]> {
   const running = await runningControllers(api, options.namespace).catch(() => undefined);
   const controllers = [options.controllers, running].find((names) => names?.length) ?? USUAL_CONTROLLERS;
   return Promise.all([
-    attempt('CRDs', () => checkCrds(api)),
-    attempt('Rights', () => checkRights(api, { ...options, controllers })),
-    attempt('Replicas', () => checkReplicas(api, options.namespace, controllers)),
-    attempt('Second manager', () => checkRivals(api, controllers)),
-    attempt('Twins', () => checkTwins(api)),
+    runCheck('CRDs', () => checkCrds(api)),
+    runCheck('Rights', () => checkRights(api, { ...options, controllers })),
+    runCheck('Replicas', () => checkReplicas(api, options.namespace, controllers)),
+    runCheck('Second manager', () => checkOcmControllers(api, controllers)),
+    runCheck('Twins', () => checkAliases(api)),
   ]);
 }

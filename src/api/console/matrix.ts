@@ -1,0 +1,110 @@
+import { isPaused, placementsOf } from '../../domain/addon/spec.js';
+import { outageOf } from '../../domain/install/progress.js';
+import {
+  installStateOf,
+  type InstallSummary,
+  type StateContext,
+  summarizeInstall,
+} from '../../domain/install/state.js';
+import { describeState } from '../../domain/reasons.js';
+import { rolloutRecordsOf } from '../../domain/rollout/record.js';
+import { type RecordedProgress, recordedProgressOf, recordedStatusOf } from '../../domain/rollout/recorded-status.js';
+import { conditionOf } from '../../resources/conditions.js';
+import { hashOf } from '../../resources/hash.js';
+import { DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../../resources/marks.js';
+import { annotationOf, keyOf, type Stored } from '../../resources/meta.js';
+import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
+import {
+  fingerprintOf,
+  isClusterValues,
+  isDeploymentConfig,
+  type Pinned,
+  pinnedIn,
+} from '../../resources/ocm/references.js';
+import type { AddonColumn, ClusterRow, InstallCell, PlacementRollout } from './wire.js';
+
+const CONTROLS = [ROLLBACK, WINDOW, DEPENDS_ON, KEEP_ON_REMOVAL];
+
+/** All that is kept of an install, of which there are as many as clusters times add-ons. */
+export interface CachedInstall extends Stored, InstallSummary, RecordedProgress {
+  readonly version: string;
+}
+
+/** A name for people, and a hash that tells two edits apart. A lone config has the hash that the CLI shows. */
+export function versionOf(given: readonly Pinned[]): string {
+  // Clusters at one revision of a chart have one version, though each may have values of its own.
+  const configs = given.filter((config) => !isClusterValues(config));
+  const main = configs.find((config) => !isDeploymentConfig(config)) ?? configs[0];
+  if (!main) return '';
+  const hash = configs.length === 1 ? main.hash : hashOf(fingerprintOf(configs));
+  return `${main.name}@${hash.slice(0, 8) || 'missing'}`;
+}
+
+export function cachedInstallOf(install: Install): CachedInstall {
+  const { name, namespace, uid, resourceVersion } = install.metadata;
+  return {
+    metadata: { name, namespace, uid, resourceVersion },
+    ...summarizeInstall(install),
+    ...recordedProgressOf(install),
+    version: versionOf(pinnedIn(install.status?.configReferences)),
+  };
+}
+
+/** `until` is when a soak or a deadline ends, which changes the cell without any event. */
+export function cellOf(
+  install: CachedInstall,
+  context: Pick<StateContext, 'addon' | 'outage'>,
+  now: number,
+): { readonly cell: InstallCell; readonly until: number | undefined } {
+  const { status, until } = recordedStatusOf(install, context.addon, now);
+  const state = installStateOf(install, { ...context, status });
+  return { cell: { state: state.is, why: describeState(state), version: install.version }, until };
+}
+
+export function rowOf(cluster: ManagedCluster): ClusterRow {
+  const { name, labels = {} } = cluster.metadata;
+  return {
+    name,
+    labels,
+    outage: outageOf(cluster),
+    paused: isPaused(cluster),
+    kubernetes: cluster.status?.version?.kubernetes,
+  };
+}
+
+function placementRolloutOf(addon: Addon, progression: Progression): PlacementRollout {
+  const name = keyOf(progression);
+  return {
+    name,
+    strategy: placementsOf(addon).findLast((each) => keyOf(each) === name)?.rolloutStrategy?.type ?? 'All',
+    wanted: versionOf(pinnedIn(progression.configReferences)),
+    lastGood: versionOf(rolloutRecordsOf(addon).get(name)?.good ?? []),
+    stalled: conditionOf({ status: progression }, 'Stalled')?.message,
+  };
+}
+
+/** On someone else's CRDs an add-on has no `Ready` condition, so its Placements' conditions are used instead. */
+function summaryOf(addon: Addon): Pick<AddonColumn, 'reason' | 'message'> {
+  const all = addon.status?.installProgressions?.flatMap(({ conditions = [] }) => conditions) ?? [];
+  const { reason = '', message = '' } =
+    conditionOf(addon, 'Ready') ??
+    all.find(({ type }) => type === 'Stalled') ??
+    all.find(({ status }) => status === 'True') ??
+    all[0] ??
+    {};
+  return { reason, message };
+}
+
+export function columnOf(addon: Addon): AddonColumn {
+  const annotations = Object.entries(addon.metadata.annotations ?? {});
+  return {
+    name: addon.metadata.name,
+    description: addon.spec.addOnMeta?.description,
+    ...summaryOf(addon),
+    paused: isPaused(addon),
+    held: annotationOf(addon, HELD_REMOVAL) !== undefined,
+    placements: addon.status?.installProgressions?.map((each) => placementRolloutOf(addon, each)) ?? [],
+    controls: Object.fromEntries(annotations.filter(([key]) => CONTROLS.includes(key))),
+  };
+}

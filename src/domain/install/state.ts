@@ -1,0 +1,132 @@
+import { conditionOf, isTrue } from '../../resources/conditions.js';
+import { isDeleting } from '../../resources/meta.js';
+import type { Addon, Install } from '../../resources/ocm/addon.js';
+import { remembered } from '../../resources/remembered.js';
+import { hasSource, isManaged } from '../addon/spec.js';
+import { type InstallState, isFailing, isUnrenderable, type Wait, waitingMessage } from '../reasons.js';
+import { HELD } from '../removal/held-revision.js';
+import type { RolloutStatus } from '../rollout/step.js';
+import {
+  APPLIED,
+  AVAILABLE,
+  CLUSTER_OFFLINE,
+  CONFIGURED,
+  hasSucceeded,
+  PROGRESSING,
+  UNRENDERABLE,
+  UNSUPPORTED,
+  WAITING,
+} from './progress.js';
+import { HOSTED, REMOVING } from './status.js';
+
+// An install's state, for the add-on's status, the metrics, the CLI and the console.
+
+/** All that the state needs of an install. It is small, because the console keeps one for every install of the fleet. */
+export interface InstallSummary {
+  /** What its conditions say, before the rollout is taken into account. */
+  readonly reported: InstallState;
+  readonly isAvailable: boolean;
+  readonly hasConfigs: boolean;
+}
+
+export interface StateContext {
+  readonly addon: Addon | undefined;
+  /** Why the cluster is offline, if it is. */
+  readonly outage: string | undefined;
+  /** From a plan, or from `recordedStatusOf` where there is none. Absent if no rollout governs the cluster. */
+  readonly status: RolloutStatus | undefined;
+  /** From a plan. The install's `Configured` condition says the same once it has been reconciled. */
+  readonly wait?: Wait | undefined;
+}
+
+const READY: InstallState = { is: 'Ready', reason: 'available' };
+const DELETED: InstallState = { is: 'Removing', reason: 'deleted' };
+const UNREPORTED: InstallState = { is: 'Progressing', reason: 'unreported' };
+const NOT_CREATED: InstallSummary = { reported: UNREPORTED, isAvailable: false, hasConfigs: false };
+
+export const isRemovalHeld = (install: Install): boolean => conditionOf(install, REMOVING)?.reason === HELD;
+
+/** The most pressing thing that the conditions say. */
+function reportedBy(install: Install): InstallState {
+  const [hosted, removing, configured, applied, progress, available] = [
+    HOSTED,
+    REMOVING,
+    CONFIGURED,
+    APPLIED,
+    PROGRESSING,
+    AVAILABLE,
+  ].map((type) => conditionOf(install, type));
+  if (hosted?.status === 'True') return { is: 'Unmanaged', reason: 'hosted', message: hosted.message };
+  if (isRemovalHeld(install)) return { is: 'Held', reason: 'removal-held' };
+  if (removing) return { is: 'Removing', reason: 'uninstalling', message: removing.message };
+  if (isDeleting(install)) return DELETED;
+  if (available?.reason === CLUSTER_OFFLINE)
+    return { is: 'Offline', reason: 'unreachable', message: available.message };
+  if (applied?.reason === HELD) return { is: 'Held', reason: 'revision-held', message: applied.message };
+
+  if (configured?.reason === UNRENDERABLE) return { is: 'Failed', reason: 'unrenderable', message: configured.message };
+  // `Progressing` shows no refusal by OCM's agent, and none at all once the revision has completed.
+  if (applied?.status === 'False' && applied.reason !== WAITING) {
+    return { is: 'Failed', reason: 'not-applied', message: applied.message };
+  }
+  if (progress?.reason === 'Failed' || progress?.reason === UNSUPPORTED) {
+    return {
+      is: 'Failed',
+      reason: progress.reason === 'Failed' ? 'unhealthy' : 'not-applied',
+      message: progress.message,
+    };
+  }
+
+  const isApplying = !hasSucceeded(install);
+  if (available?.status === 'False' && !isApplying) {
+    return { is: 'Unavailable', reason: 'unhealthy', message: available.message };
+  }
+  if (configured?.status === 'False') return { is: 'Waiting', reason: 'rollout', message: configured.message };
+  if (isApplying) return { is: 'Progressing', reason: 'applying', message: progress?.message };
+  if (applied?.status === 'False') return { is: 'Progressing', reason: 'applying', message: applied.message };
+  if (available?.status === 'True') return READY;
+  return available ? { is: 'Unavailable', reason: 'health-unknown', message: available.message } : UNREPORTED;
+}
+
+export const summarizeInstall = remembered((install: Install): InstallSummary => ({
+  reported: reportedBy(install),
+  isAvailable: isTrue(install, AVAILABLE),
+  hasConfigs: Boolean(install.status?.configReferences?.length),
+}));
+
+/** For an install that has recorded its assignment: only the rollout knows of deadlines and soaks. */
+function inRollout(reported: InstallState, { addon, status }: StateContext): InstallState {
+  const { message } = reported;
+  if (status === 'failed') return { is: 'Failed', reason: 'unhealthy', message };
+  if (status === 'timed-out') return { is: 'TimedOut', reason: 'past-deadline', message };
+  if (status === 'progressing') return { is: 'Progressing', reason: 'applying', message };
+  if (reported.reason === 'applying') return reported;
+  if (status === 'soaking') return { is: 'Soaking', reason: 'soaking' };
+  // An add-on with a manager of its own need never say whether it is available.
+  return reported === UNREPORTED && addon && !hasSource(addon) ? READY : reported;
+}
+
+/**
+ * A failure that the install reports always shows, whatever the plan says: a reader's plan may lack what only the
+ * controller can know, and a rollout counts a revision that once completed as done.
+ */
+export function installStateOf(install: InstallSummary | undefined, context: StateContext): InstallState {
+  const { reported, isAvailable, hasConfigs } = install ?? NOT_CREATED;
+  const { addon, outage, status, wait } = context;
+  if (addon && !isManaged(addon)) {
+    if (isFailing(reported.is)) return reported;
+    return isAvailable ? READY : { is: 'Unmanaged', reason: 'self-managed', message: reported.message };
+  }
+  if (reported.is === 'Unmanaged' || reported.is === 'Removing' || reported.reason === 'removal-held') return reported;
+  if (addon && isDeleting(addon)) return DELETED;
+  if (outage !== undefined) return { is: 'Offline', reason: 'unreachable', message: outage };
+  if (reported.is === 'Offline' || reported.is === 'Held') return reported;
+
+  const message = wait && waitingMessage(wait, hasConfigs);
+  if (isUnrenderable(wait)) return { is: 'Failed', reason: 'unrenderable', message };
+  if (reported.is === 'Failed') return reported;
+  if (status === undefined) return { is: 'Waiting', reason: 'unselected' };
+  if (status === 'starting') return { is: 'Progressing', reason: 'assigned' };
+  if (wait) return reported.reason === 'unhealthy' ? reported : { is: 'Waiting', reason: 'rollout', message };
+  return reported.is === 'Waiting' ? reported : inRollout(reported, context);
+}

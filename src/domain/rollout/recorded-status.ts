@@ -1,0 +1,60 @@
+import { conditionOf } from '../../resources/conditions.js';
+import { keyOf } from '../../resources/meta.js';
+import type { Addon, Install } from '../../resources/ocm/addon.js';
+import { pinnedIn } from '../../resources/ocm/references.js';
+import { remembered } from '../../resources/remembered.js';
+import { checked } from '../../resources/selectors.js';
+import { selectionNoteOf } from '../addon/selection-note.js';
+import { followsPlacements, placementsOf } from '../addon/spec.js';
+import { CONFIGURED, progressOf } from '../install/progress.js';
+import { rollsBack } from './controls.js';
+import { MANUAL, progressionFor } from './desired-revision.js';
+import { areSame } from './history.js';
+import { rolloutRecordsOf } from './record.js';
+import { type Progress, rolloutStatusOf, type SuccessCriteria, type TimedStatus } from './step.js';
+import { ALL_AT_ONCE, compileStrategy } from './strategy.js';
+
+// A cluster's rollout status without a plan, from what the controller has written on the install and the add-on.
+
+/** An install's place in its rollout, as the install itself records it. */
+export interface RecordedProgress {
+  readonly placement: string;
+  readonly progress: Progress;
+}
+
+const WAITING: Progress = { is: 'to-apply', granted: false };
+/** As in a rollback: no deadline and no soak. */
+const PROVEN: SuccessCriteria = { strategy: ALL_AT_ONCE, proven: true };
+
+export function recordedProgressOf(install: Install): RecordedProgress {
+  return {
+    placement: selectionNoteOf(install)?.placements.at(-1) ?? MANUAL,
+    progress: conditionOf(install, CONFIGURED)?.status === 'False' ? WAITING : progressOf(install, Infinity),
+  };
+}
+
+/** By Placement. One whose strategy is invalid has the default, as in a plan. */
+const criteriaOf = remembered((addon: Addon): ReadonlyMap<string, SuccessCriteria> => {
+  const entries = followsPlacements(addon)
+    ? placementsOf(addon).map((each) => [keyOf(each), each] as const)
+    : [[MANUAL] as const];
+  return new Map(
+    entries.map(([placement, entry]) => {
+      const { good = [], rejected } = rolloutRecordsOf(addon).get(placement) ?? {};
+      if (rejected) return [placement, PROVEN];
+      const input = { written: entry?.rolloutStrategy, field: '', placement: undefined, rollsBack: rollsBack(addon) };
+      const { value: strategy = ALL_AT_ONCE } = checked(() => compileStrategy(input));
+      const wanted = pinnedIn(progressionFor(addon, placement)?.configReferences);
+      return [placement, { strategy, proven: good.length > 0 && areSame(good, wanted) }];
+    }),
+  );
+});
+
+export function recordedStatusOf(
+  { placement, progress }: RecordedProgress,
+  addon: Addon | undefined,
+  now: number,
+): TimedStatus {
+  const key = addon && followsPlacements(addon) ? placement : MANUAL;
+  return rolloutStatusOf(progress, (addon && criteriaOf(addon).get(key)) ?? PROVEN, now);
+}
