@@ -5,7 +5,7 @@ import { keyOf } from '../resources/meta.js';
 import { type Clock, pause } from '../system/clock.js';
 import { isRoutine, messageOf } from '../system/errors.js';
 import type { SessionState } from '../system/membership.js';
-import { isFirstRelease, type SessionId } from '../system/ports.js';
+import { namesLeasesByAddress, type SessionId } from '../system/ports.js';
 import { onAbort } from '../system/signals.js';
 import { hasCode, ignoring, type KubeApi } from './api.js';
 import { type Claimant, claimOf, holderOf, sessionsIn, versionsOf, withoutSessions } from './lease-holder.js';
@@ -217,7 +217,7 @@ export class LeaseKeeper {
     const spec = { holderIdentity: identity, leaseDurationSeconds: LEASE_MS / 1000, renewTime: renewTime() };
     if (!state?.server) return { claimant: { namespace, identity }, draft: () => ({ metadata: {}, spec }) };
     const { id: session, server, peers } = state;
-    const redis = { server, formerServer: this.#server, hasFirstReleasePeers: peers.some(isFirstRelease) };
+    const redis = { server, formerServer: this.#server, hasFirstReleasePeers: peers.some(namesLeasesByAddress) };
     return {
       claimant: { namespace, identity, redis },
       session,

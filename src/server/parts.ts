@@ -62,7 +62,7 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
   const { name, namespace, replicaId: replica, log, observeOnly, enableControllers, leases } = options;
   const exporter = await otlpExporter(process.env, { service: name, replica, log });
   const backplane = await openBackplane(groundwork);
-  const observer = new Telemetry({ replica, oversight: backplane.oversight, clock, log, metrics, exporter });
+  const observer = new Telemetry({ replica, inspection: backplane.inspection, clock, log, metrics, exporter });
   const guarded = (connection: Connection): Connection =>
     observeOnly
       ? shadowOf(connection, (write) => {

@@ -35,7 +35,7 @@ export interface ActorContext<E extends ActorEvent = never> {
   /** Throws unless this actor may write at this instant. */
   readonly assertEntitled: () => void;
   /**
-   * States a fact to another actor. The fact stands until it is replaced or retracted: the runtime repeats it whenever
+   * States a fact to another actor. The fact holds until it is replaced or retracted: the runtime repeats it whenever
    * the recipient starts afresh, so neither side needs a handshake. Stating it again unchanged costs nothing.
    */
   tell<M>(protocol: Protocol<M>, key: string, fact: Fact<M>): void;

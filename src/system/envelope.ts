@@ -1,15 +1,13 @@
 import { z } from 'zod';
-import { type Address, isAddress } from './address.js';
+import { addressSchema } from './address.js';
 import { compareVersions } from './versions.js';
 
 export const ENVELOPE_FORMAT = 1;
 
-const address = z.custom<Address>(isAddress);
-
 export const envelopeSchema = z.object({
   format: z.literal(ENVELOPE_FORMAT),
-  from: address,
-  to: address,
+  from: addressSchema,
+  to: addressSchema,
   /** What the message is about. A newer message on a topic replaces the older. */
   topic: z.string(),
   /** The version of the Kubernetes objects behind the message. */

@@ -1,9 +1,9 @@
-import type { Address } from './address.js';
-import type { Backlog, Backplane, Census, SessionId } from './ports.js';
+import { type Address, kindOf } from './address.js';
+import type { Backlog, Backplane, RosterSnapshot, SessionId } from './ports.js';
 import { concerns, groupSteps, narrowed, summaryOf, type Timeline, type TraceSummary, treeOf } from './steps.js';
 
 /**
- * - `idle`: it offers to run no actor, because it is starting, only serves the API, or has stepped aside for lack of the hub.
+ * - `idle`: it offers to run no actor, because it is starting, only serves the API, or has given its actors up because it cannot reach the hub.
  * - `unable`: it has actors and may not write, because it cannot renew the hub's Leases.
  * - `draining`: it was told to give up its actors, and still has some.
  * - `standing-in`: it is drained, and works all the same because no other replica can.
@@ -17,7 +17,7 @@ export interface ReplicaView {
   readonly state: ReplicaState;
   /** How many actors it runs, by kind. */
   readonly actors: Readonly<Record<string, number>>;
-  /** Unknown for a replica of the first release. */
+  /** Unknown for a replica whose entry cannot be read. */
   readonly startedAt: string | undefined;
 }
 
@@ -40,9 +40,7 @@ export interface TraceQuery {
 
 const DEFAULT_TRACES = 50;
 
-export const kindOf = (address: Address): string => address.slice(0, address.indexOf('/'));
-
-function stateOf({ expired, drained, able, kinds }: Census['peers'][number], isEmpty: boolean): ReplicaState {
+function stateOf({ expired, drained, able, kinds }: RosterSnapshot['peers'][number], isEmpty: boolean): ReplicaState {
   if (expired) return 'lost';
   if (kinds.length === 0) return drained ? (isEmpty ? 'drained' : 'draining') : 'idle';
   if (!able) return 'unable';
@@ -51,10 +49,10 @@ function stateOf({ expired, drained, able, kinds }: Census['peers'][number], isE
 
 /** Answers an operator's questions from the backplane alone, so it works while the hub is down. It writes nothing. */
 export class Inspector {
-  constructor(private readonly backplane: Pick<Backplane, 'oversight'>) {}
+  constructor(private readonly backplane: Pick<Backplane, 'inspection'>) {}
 
   async replicas(): Promise<ReplicaView[]> {
-    const { peers, locks } = await this.backplane.oversight.census();
+    const { peers, locks } = await this.backplane.inspection.snapshot();
     const views = peers.map((peer): ReplicaView => {
       const counts = new Map<string, number>();
       for (const [address, { session }] of locks) {
@@ -69,7 +67,7 @@ export class Inspector {
 
   /** The actors that run, by address. The locks of a lost replica are not actors that run. */
   async actors(): Promise<ActorView[]> {
-    const { peers, locks } = await this.backplane.oversight.census();
+    const { peers, locks } = await this.backplane.inspection.snapshot();
     const names = new Map(peers.filter(({ expired }) => !expired).map(({ session, replica }) => [session, replica]));
     const views = [...locks].flatMap(([id, { session, epoch }]) => {
       const replica = names.get(session);
@@ -79,16 +77,16 @@ export class Inspector {
   }
 
   async queues(): Promise<QueueView[]> {
-    const { oversight } = this.backplane;
+    const { inspection } = this.backplane;
     const replicas = await this.replicas();
     return Promise.all(
-      replicas.map(async ({ replica, session }) => ({ replica, session, ...(await oversight.backlog(session)) })),
+      replicas.map(async ({ replica, session }) => ({ replica, session, ...(await inspection.backlog(session)) })),
     );
   }
 
   /** The newest first. This reads every step that is kept, so it is not for polling several times a second. */
   async traces({ about, failedOnly, limit = DEFAULT_TRACES }: TraceQuery = {}): Promise<TraceSummary[]> {
-    return [...groupSteps(await this.backplane.oversight.steps(), ({ trace }) => trace)]
+    return [...groupSteps(await this.backplane.inspection.steps(), ({ trace }) => trace)]
       .filter(([, steps]) => about === undefined || steps.some((step) => concerns(step, about)))
       .map(([id, steps]) => summaryOf(id, steps))
       .filter(({ failures }) => !failedOnly || failures > 0)
@@ -98,7 +96,7 @@ export class Inspector {
 
   /** The start of an id will do; of several traces that share it, this is the one last heard of. */
   async trace(id: string, about?: string): Promise<Timeline | undefined> {
-    const found = await this.backplane.oversight.steps(id);
+    const found = await this.backplane.inspection.steps(id);
     const whole = found.findLast(({ trace }) => trace.startsWith(id))?.trace;
     if (whole === undefined) return undefined;
     const steps = found.filter(({ trace }) => trace === whole);

@@ -2,10 +2,10 @@ import type { ActorEvent } from './actor.js';
 import { compareEnvelopes, type Envelope, isSameStatement } from './envelope.js';
 import { newestCause, type Span } from './tracing.js';
 
-/** How often standing facts are repeated, in case one was lost. */
+/** How often facts are repeated, in case one was lost. */
 export const RESYNC_MS = 5 * 60_000;
 export const MAILBOX_LIMIT = 100_000;
-export const CRASHES_BEFORE_SET_ASIDE = 3;
+export const CRASHES_BEFORE_DEAD_LETTER = 3;
 
 export interface EventEntry {
   readonly is: 'event';
@@ -13,7 +13,7 @@ export interface EventEntry {
   readonly cause: Span | undefined;
 }
 
-export interface MailboxEntry {
+export interface MailEntry {
   readonly is: 'mail';
   envelope: Envelope;
   heardAt: number;
@@ -26,22 +26,22 @@ export interface MailboxEntry {
  * messages that were read, to recognise late mail and to replay them to a restarted actor.
  */
 export class Mailbox {
-  readonly #letters = new Map<string, MailboxEntry>();
-  #unread = new Map<string, MailboxEntry | EventEntry>();
+  readonly #mail = new Map<string, MailEntry>();
+  #unread = new Map<string, MailEntry | EventEntry>();
 
   get unread(): number {
     return this.#unread.size;
   }
 
-  get setAside(): number {
+  get deadLetters(): number {
     let count = 0;
-    for (const { crashes } of this.#letters.values()) if (crashes >= CRASHES_BEFORE_SET_ASIDE) count++;
+    for (const { crashes } of this.#mail.values()) if (crashes >= CRASHES_BEFORE_DEAD_LETTER) count++;
     return count;
   }
 
   put(envelope: Envelope, now: number): 'accepted' | 'repeated' | 'outdated' | 'full' {
-    const known = this.#letters.get(envelope.topic);
-    if (!known && this.#letters.size >= MAILBOX_LIMIT) return 'full';
+    const known = this.#mail.get(envelope.topic);
+    if (!known && this.#mail.size >= MAILBOX_LIMIT) return 'full';
     if (known) {
       const order = compareEnvelopes(envelope, known.envelope);
       if (order < 0) return 'outdated';
@@ -51,10 +51,10 @@ export class Mailbox {
         return 'repeated';
       }
     }
-    // A sender that keeps replacing one bad message with another earns one more try each time, not a fresh count.
-    const crashes = Math.min(known?.crashes ?? 0, CRASHES_BEFORE_SET_ASIDE - 1);
-    const entry: MailboxEntry = { is: 'mail', envelope, heardAt: now, crashes };
-    this.#letters.set(envelope.topic, entry);
+    // A sender that keeps replacing one bad message with another gets one more try each time, not a fresh count.
+    const crashes = Math.min(known?.crashes ?? 0, CRASHES_BEFORE_DEAD_LETTER - 1);
+    const entry: MailEntry = { is: 'mail', envelope, heardAt: now, crashes };
+    this.#mail.set(envelope.topic, entry);
     this.#unread.set(envelope.topic, entry);
     return 'accepted';
   }
@@ -71,7 +71,7 @@ export class Mailbox {
     return 'accepted';
   }
 
-  take(): MailboxEntry | EventEntry | undefined {
+  take(): MailEntry | EventEntry | undefined {
     for (const [slot, entry] of this.#unread) {
       this.#unread.delete(slot);
       return entry;
@@ -79,20 +79,20 @@ export class Mailbox {
     return undefined;
   }
 
-  /** Gives a message that was set aside one more try. */
+  /** Gives a dead letter one more try. */
   retry(topic: string): void {
-    const letter = this.#letters.get(topic);
-    if (!letter || letter.crashes < CRASHES_BEFORE_SET_ASIDE) return;
-    letter.crashes = CRASHES_BEFORE_SET_ASIDE - 1;
-    this.#unread.set(topic, letter);
+    const entry = this.#mail.get(topic);
+    if (!entry || entry.crashes < CRASHES_BEFORE_DEAD_LETTER) return;
+    entry.crashes = CRASHES_BEFORE_DEAD_LETTER - 1;
+    this.#unread.set(topic, entry);
   }
 
   /**
-   * Drops the events and marks every message unread, except what has been set aside. Suspects come first, so that many bad messages are set
-   * aside one after another instead of taking turns.
+   * Drops the events and marks every message unread, except dead letters. Messages that have crashed the actor come
+   * first, so that many bad ones become dead letters one after another instead of taking turns.
    */
   rewind(): void {
-    const readable = [...this.#letters].filter(([, { crashes }]) => crashes < CRASHES_BEFORE_SET_ASIDE);
+    const readable = [...this.#mail].filter(([, { crashes }]) => crashes < CRASHES_BEFORE_DEAD_LETTER);
     this.#unread = new Map(readable.sort(([, a], [, b]) => b.crashes - a.crashes));
   }
 
@@ -101,8 +101,8 @@ export class Mailbox {
    * number, as they do when a hub's etcd is restored.
    */
   expire(now: number): void {
-    for (const [topic, { heardAt }] of this.#letters) {
-      if (now - heardAt > 2.5 * RESYNC_MS && !this.#unread.has(topic)) this.#letters.delete(topic);
+    for (const [topic, { heardAt }] of this.#mail) {
+      if (now - heardAt > 2.5 * RESYNC_MS && !this.#unread.has(topic)) this.#mail.delete(topic);
     }
   }
 }

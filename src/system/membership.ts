@@ -3,11 +3,11 @@ import { type Clock, pause } from './clock.js';
 import { messageOf } from './errors.js';
 import type { Peer, Registry, Renewal, Roster, SessionId } from './ports.js';
 
-const BEATS_PER_LIFETIME = 6;
+const HEARTBEATS_PER_LIFETIME = 6;
 /** The share of a lifetime for which a renewal is trusted. The rest allows for clock drift and writes in flight. */
 const TRUSTED_SHARE = 5 / 6;
 /** The least time between renewals that hints bring forward, however many arrive. */
-const BREATHER_MS = 10;
+const MIN_GAP_MS = 10;
 
 const newSession = (): SessionId => crypto.randomUUID().replaceAll('-', '').slice(-16);
 
@@ -46,41 +46,41 @@ export interface MembershipOptions {
 
 /** Keeps this replica's session alive, and knows for how long it can be sure of it. */
 export class Membership {
-  #standing: MembershipState = { is: 'outside' };
-  /** Kept until a join succeeds: each join that failed after taking effect would otherwise leave a phantom peer. */
+  #state: MembershipState = { is: 'outside' };
+  /** Kept until a join succeeds: each join that failed after taking effect would otherwise leave a peer that does not exist. */
   #nextSession = newSession();
   #failure: string | undefined;
-  #hurry = new AbortController();
+  #wakeUp = new AbortController();
   #loop: Promise<void> | undefined;
   readonly #stopping = new AbortController();
 
   constructor(private readonly options: MembershipOptions) {}
 
-  get standing(): MembershipState {
-    return this.#standing;
+  get state(): MembershipState {
+    return this.#state;
   }
 
   /** Whether the session cannot have expired. This is the test behind "no lock, no write". */
   holds(session: SessionId): boolean {
-    const standing = this.#standing;
+    const state = this.#state;
     const { clock, registry } = this.options;
-    if (standing.is === 'outside' || standing.session !== session) return false;
-    return clock.now() < standing.renewedAt + registry.lifetimeMs * TRUSTED_SHARE;
+    if (state.is === 'outside' || state.session !== session) return false;
+    return clock.now() < state.renewedAt + registry.lifetimeMs * TRUSTED_SHARE;
   }
 
   get session(): SessionState | undefined {
-    if (this.#standing.is === 'outside') return undefined;
-    const { session: id, renewedAt, roster, open: isOpen } = this.#standing;
+    if (this.#state.is === 'outside') return undefined;
+    const { session: id, renewedAt, roster, open: isOpen } = this.#state;
     return { id, server: roster.server, isTrusted: this.holds(id), renewedAt, isOpen, peers: roster.peers };
   }
 
   /** Why this replica cannot work, if it cannot. */
   get problem(): string | undefined {
-    const standing = this.#standing;
-    if (standing.is === 'outside' || !this.holds(standing.session)) {
+    const state = this.#state;
+    if (state.is === 'outside' || !this.holds(state.session)) {
       return `no session is held: ${this.#failure ?? 'Redis has not answered yet'}`;
     }
-    return standing.open ? undefined : 'Redis is new or was reset: waiting until sessions from before have expired';
+    return state.open ? undefined : 'Redis is new or was reset: waiting until sessions from before have expired';
   }
 
   start(): void {
@@ -88,9 +88,9 @@ export class Membership {
     this.#loop = this.#keepAlive();
   }
 
-  /** Renews now instead of at the next beat. */
+  /** Renews now instead of at the next heartbeat. */
   refresh(): void {
-    this.#hurry.abort();
+    this.#wakeUp.abort();
   }
 
   /** Ends the session, which frees its locks. If the registry is away, the session expires by itself. */
@@ -98,10 +98,10 @@ export class Membership {
     this.#stopping.abort();
     this.refresh();
     await this.#loop;
-    const standing = this.#standing;
-    this.#become({ is: 'outside' });
-    if (standing.is === 'outside') return;
-    await this.options.registry.leave(standing.session).catch((error: unknown) => {
+    const state = this.#state;
+    this.#setState({ is: 'outside' });
+    if (state.is === 'outside') return;
+    await this.options.registry.leave(state.session).catch((error: unknown) => {
       this.options.log.warn({ cause: messageOf(error) }, 'could not end the session; it will expire');
     });
   }
@@ -109,10 +109,10 @@ export class Membership {
   async #keepAlive(): Promise<void> {
     const { registry, clock, log } = this.options;
     while (!this.#stopping.signal.aborted) {
-      this.#hurry = new AbortController();
-      const dueAt = clock.now() + registry.lifetimeMs / BEATS_PER_LIFETIME;
+      this.#wakeUp = new AbortController();
+      const dueAt = clock.now() + registry.lifetimeMs / HEARTBEATS_PER_LIFETIME;
       try {
-        await this.#beat();
+        await this.#heartbeat();
         if (this.#failure) log.info('the session registry answers again');
         this.#failure = undefined;
       } catch (error) {
@@ -120,15 +120,15 @@ export class Membership {
         if (cause !== this.#failure) log.warn({ cause }, 'cannot renew the session; work pauses until it can');
         this.#failure = cause;
       }
-      // A late beat sets no timer: each would cost another turn of an event loop that is already slow.
-      if (clock.now() < dueAt) await pause(BREATHER_MS, this.#stopping.signal, clock);
-      if (clock.now() < dueAt) await pause(dueAt - clock.now(), this.#hurry.signal, clock);
+      // A late heartbeat sets no timer: each would cost another turn of an event loop that is already slow.
+      if (clock.now() < dueAt) await pause(MIN_GAP_MS, this.#stopping.signal, clock);
+      if (clock.now() < dueAt) await pause(dueAt - clock.now(), this.#wakeUp.signal, clock);
     }
   }
 
-  async #beat(): Promise<void> {
+  async #heartbeat(): Promise<void> {
     const { registry, clock, replica, offer } = this.options;
-    const before = this.#standing;
+    const before = this.#state;
     const session = before.is === 'member' ? before.session : this.#nextSession;
     const peer: Peer = { session, replica, ...offer() };
     const renewedAt = clock.now();
@@ -138,29 +138,29 @@ export class Membership {
 
   #accept(renewal: Renewal, session: SessionId, renewedAt: number): void {
     const { log } = this.options;
-    const before = this.#standing;
+    const before = this.#state;
     if (renewal.is === 'void') {
       log.warn({ session }, 'the session expired or Redis was reset; joining again');
       this.#nextSession = newSession();
-      this.#become({ is: 'outside' });
+      this.#setState({ is: 'outside' });
       this.refresh();
       return;
     }
     const roster = renewal.roster ?? (before.is === 'member' ? before.roster : undefined);
     if (!roster) throw new Error('the registry sent no roster to a new session');
     if (before.is === 'outside') log.info({ session, locksOpenInMs: renewal.opensInMs }, 'joined');
-    this.#become({ is: 'member', session, renewedAt, roster, open: renewal.opensInMs <= 0 });
+    this.#setState({ is: 'member', session, renewedAt, roster, open: renewal.opensInMs <= 0 });
   }
 
-  #become(standing: MembershipState): void {
-    const before = this.#standing;
+  #setState(state: MembershipState): void {
+    const before = this.#state;
     const unchanged =
       before.is === 'member' &&
-      standing.is === 'member' &&
-      this.holds(standing.session) &&
-      before.roster === standing.roster &&
-      before.open === standing.open;
-    this.#standing = standing;
+      state.is === 'member' &&
+      this.holds(state.session) &&
+      before.roster === state.roster &&
+      before.open === state.open;
+    this.#state = state;
     if (!unchanged) this.options.onChange();
   }
 }

@@ -7,7 +7,7 @@ import { compareVersions } from './versions.js';
 
 /** The facts that one actor has stated and not retracted. */
 export class Outbox {
-  readonly #standing = new Map<Address, Map<string, Envelope>>();
+  readonly #facts = new Map<Address, Map<string, Envelope>>();
   #sequence = 0;
 
   constructor(
@@ -17,15 +17,15 @@ export class Outbox {
   ) {}
 
   /**
-   * Returns the envelope to send, or nothing if the fact already stands. The same message at a newer version is sent
+   * Returns the envelope to send, or nothing if the fact is unchanged. The same message at a newer version is sent
    * again, because the recipient may hold a version in between from this actor's previous owner.
    */
   state(to: Address, { topic, version = '', message }: Fact<unknown>): Envelope | undefined {
-    const topics = this.#standing.get(to) ?? new Map<string, Envelope>();
-    const standing = topics.get(topic);
-    if (standing && isDeepStrictEqual(standing.message, message)) {
-      if (compareVersions(version, standing.version) <= 0) return undefined;
-      const restated = { ...standing, version };
+    const topics = this.#facts.get(to) ?? new Map<string, Envelope>();
+    const current = topics.get(topic);
+    if (current && isDeepStrictEqual(current.message, message)) {
+      if (compareVersions(version, current.version) <= 0) return undefined;
+      const restated = { ...current, version };
       topics.set(topic, restated);
       return restated;
     }
@@ -41,22 +41,22 @@ export class Outbox {
       trace: carriedTrace(this.observer),
       message,
     };
-    this.#standing.set(to, topics.set(topic, envelope));
+    this.#facts.set(to, topics.set(topic, envelope));
     return envelope;
   }
 
   retract(to: Address, topic: string): void {
-    const topics = this.#standing.get(to);
+    const topics = this.#facts.get(to);
     topics?.delete(topic);
-    if (topics?.size === 0) this.#standing.delete(to);
+    if (topics?.size === 0) this.#facts.delete(to);
   }
 
   clear(): void {
-    this.#standing.clear();
+    this.#facts.clear();
   }
 
-  *standing(isWanted: (to: Address) => boolean): Iterable<Envelope> {
-    for (const [to, topics] of this.#standing) {
+  *facts(isWanted: (to: Address) => boolean): Iterable<Envelope> {
+    for (const [to, topics] of this.#facts) {
       if (!isWanted(to)) continue;
       for (const [topic, envelope] of topics) {
         if (isStale(envelope.trace)) topics.set(topic, { ...envelope, trace: {} });

@@ -22,10 +22,10 @@ export class Pacer {
   /** Rejects, without running the work, if the signal aborts first. */
   async run<T>(lane: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
     if (this.#running < this.pace.width && this.#lanes.size === 0) this.#running++;
-    else await this.#turnIn(lane, signal);
+    else await this.#waitIn(lane, signal);
     let isHeld = true;
     const release = (): void => {
-      if (isHeld) this.#passOn();
+      if (isHeld) this.#freeSlot();
       isHeld = false;
     };
     const cancel = this.clock.after(this.pace.longestHoldMs, release);
@@ -37,7 +37,7 @@ export class Pacer {
     }
   }
 
-  #turnIn(lane: string, signal: AbortSignal): Promise<void> {
+  #waitIn(lane: string, signal: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
       const waiting = this.#lanes.get(lane) ?? new Set();
       const leave = (): void => {
@@ -59,7 +59,7 @@ export class Pacer {
     });
   }
 
-  #passOn(): void {
+  #freeSlot(): void {
     this.#running--;
     // A lane that goes to the back is met again, for as long as it has work that waits.
     for (const [lane, waiting] of this.#lanes) {

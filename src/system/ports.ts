@@ -13,20 +13,20 @@ export interface Peer {
   readonly kinds: readonly string[];
   /** False while something other than its session keeps it from writing. */
   readonly able: boolean;
-  /** Whether an operator has told it to give up its actors. Absent in the first release, which takes no instructions. */
+  /** Whether an operator has told it to give up its actors. Absent if its entry cannot be read. */
   readonly drained?: boolean | undefined;
   readonly startedAt?: string | undefined;
   /** Where other replicas can connect to it. The runtime only carries this, and vouches for nothing. */
   readonly address?: string | undefined;
-  /** The `PROTOCOL` of its release. */
+  /** The `PROTOCOL` of its version. */
   readonly protocol?: number | undefined;
 }
 
-/** Rises when replicas have to treat those of earlier releases differently. */
+/** Rises when replicas have to treat those of earlier versions differently. */
 export const PROTOCOL = 2;
 
-/** The first release states no protocol. A peer that cannot be read states nothing at all, and is of a later one. */
-export const isFirstRelease = ({ protocol, startedAt }: Peer): boolean =>
+/** A peer that cannot be read states nothing at all, and is of a later version. */
+export const namesLeasesByAddress = ({ protocol, startedAt }: Peer): boolean =>
   protocol === undefined && startedAt !== undefined;
 
 export interface Lock {
@@ -80,37 +80,38 @@ export interface Subscription {
   close(): Promise<void>;
 }
 
-export interface SetAside {
+/** A message that was set aside because it kept crashing its actor. */
+export interface DeadLetter {
   readonly envelope: Envelope;
   readonly cause: string;
   readonly at: string;
 }
 
-export const SET_ASIDE_LIMIT = 1000;
+export const DEAD_LETTER_LIMIT = 1000;
 
 /**
  * Mail between replicas: one queue per session.
  *
  * Guarantees: a batch that `send` accepted reaches the session's listener at least once, unless the session ends.
- * Caveat: batches may be late, repeated or out of order, and may come from another release.
+ * Caveat: batches may be late, repeated or out of order, and may come from another version.
  */
 export interface Transport {
   send(to: SessionId, batch: readonly Envelope[]): Promise<void>;
   listen(session: SessionId, receive: (batch: readonly unknown[]) => Promise<void>): Subscription;
   /** Drops the queues of sessions that have ended. */
   sweep(): Promise<void>;
-  /** Keeps the newest `SET_ASIDE_LIMIT` entries for an operator to read. */
-  setAside(entry: SetAside): Promise<void>;
-  readSetAside(): Promise<SetAside[]>;
-  dropSetAside(isDropped: (entry: SetAside) => boolean): Promise<void>;
+  /** Keeps the newest `DEAD_LETTER_LIMIT` entries for an operator to read. */
+  addDeadLetter(letter: DeadLetter): Promise<void>;
+  readDeadLetters(): Promise<DeadLetter[]>;
+  dropDeadLetters(isDropped: (letter: DeadLetter) => boolean): Promise<void>;
 }
 
 /** Recurring jobs. A job keeps its rhythm when the actor that runs it moves. */
-export interface Scheduler {
+export interface JobScheduler {
   every(name: string, periodMs: number, job: () => void): Promise<Subscription>;
 }
 
-export interface Census {
+export interface RosterSnapshot {
   /** An expired session stays until another replica's renewal clears it away. */
   readonly peers: readonly (Peer & { readonly expired: boolean })[];
   readonly locks: ReadonlyMap<Address, Lock>;
@@ -125,13 +126,13 @@ export interface Backlog {
 export const STEP_BYTES_KEPT = 8 * 1024 * 1024;
 
 /**
- * What an operator sees of the replicas, and tells them. `Inspector` turns it into answers.
+ * What the `Inspector` reads, and the way to send an operator's instructions.
  *
  * Guarantees: looking needs no session, and changes no session or lock.
  * Caveat: an instruction is mail. It may be late or repeated, and ends with its session.
  */
-export interface Oversight {
-  census(): Promise<Census>;
+export interface Inspection {
+  snapshot(): Promise<RosterSnapshot>;
   backlog(session: SessionId): Promise<Backlog>;
   instruct(session: SessionId, instructions: readonly Instruction[]): Promise<void>;
   /** Keeps the newest `STEP_BYTES_KEPT` of all replicas' steps. */
@@ -144,8 +145,8 @@ export interface Oversight {
 export interface Backplane {
   readonly registry: Registry;
   readonly transport: Transport;
-  readonly scheduler: Scheduler;
-  readonly oversight: Oversight;
+  readonly scheduler: JobScheduler;
+  readonly inspection: Inspection;
   close(): Promise<void>;
 }
 
@@ -153,5 +154,5 @@ export const FAILURE_KINDS = ['crash', 'failed-work', 'unreadable-mail', 'set-as
 export type FailureKind = (typeof FAILURE_KINDS)[number];
 
 export interface Meter {
-  count(trouble: FailureKind, kind: string): void;
+  count(failure: FailureKind, kind: string): void;
 }

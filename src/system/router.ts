@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
+import type { ActorCell } from './actor-cell.js';
 import type { Address } from './address.js';
-import type { Cell } from './cell.js';
 import type { Clock } from './clock.js';
 import { compareEnvelopes, type Envelope, envelopeSchema } from './envelope.js';
 import { type Instruction, instructionSchema } from './instruction.js';
@@ -17,11 +17,11 @@ export interface RouterOptions {
   readonly clock: Clock;
   readonly log: Logger;
   readonly meter: Meter;
-  readonly cells: ReadonlyMap<Address, Cell>;
+  readonly cells: ReadonlyMap<Address, ActorCell>;
   readonly holdsSession: () => boolean;
   /** Settles once the locks being acquired have their cells. Peers may learn of a lock before its holder does. */
-  readonly spawned: () => Promise<unknown>;
-  readonly obey: (instruction: Instruction) => void;
+  readonly spawned: () => Promise<void> | undefined;
+  readonly onInstruction: (instruction: Instruction) => void;
 }
 
 /** Mail that waits for one session: an envelope for each recipient and topic. */
@@ -44,7 +44,7 @@ function takeBatch(pending: Pending): Envelope[] {
 
 /**
  * Carries one session's mail: straight to a local cell, or in batches to the session that holds the recipient's lock.
- * Mail for an actor that nobody runs is dropped, because standing facts are repeated when it starts.
+ * Mail for an actor that nobody runs is dropped, because facts are repeated when it starts.
  */
 export class Router {
   #locks: ReadonlyMap<Address, Lock> = new Map();
@@ -87,7 +87,7 @@ export class Router {
     this.#flushes.add(holder);
   }
 
-  /** Takes the new routes, and repeats standing facts to each actor that has started afresh. */
+  /** Takes the new routes, and repeats facts to each actor that has started afresh. */
   follow({ locks, peers }: Roster): void {
     const before = this.#locks;
     if (locks === before) return;
@@ -100,7 +100,7 @@ export class Router {
 
   repeat(isWanted: (to: Address) => boolean): void {
     for (const cell of this.options.cells.values()) {
-      for (const envelope of cell.outbox.standing(isWanted)) this.send(envelope);
+      for (const envelope of cell.outbox.facts(isWanted)) this.send(envelope);
     }
   }
 
@@ -124,13 +124,13 @@ export class Router {
   }
 
   async #receive(batch: readonly unknown[]): Promise<void> {
-    const { spawned, obey, meter, log } = this.options;
+    const { spawned, onInstruction, meter, log } = this.options;
     await spawned();
     let unreadable = 0;
     for (const item of batch) {
       const { data: envelope } = envelopeSchema.safeParse(item);
       const instruction = envelope ? undefined : instructionSchema.safeParse(item).data;
-      if (instruction) obey(instruction);
+      if (instruction) onInstruction(instruction);
       else if (!envelope) {
         meter.count('unreadable-mail', 'post');
         unreadable++;
@@ -138,6 +138,6 @@ export class Router {
         this.send({ ...envelope, hops: envelope.hops + 1 });
       }
     }
-    if (unreadable > 0) log.warn({ count: unreadable }, 'ignored envelopes that this release does not know');
+    if (unreadable > 0) log.warn({ count: unreadable }, 'ignored envelopes that this version does not know');
   }
 }

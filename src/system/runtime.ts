@@ -1,16 +1,16 @@
 import type { Logger } from 'pino';
+import type { Load } from './actor-cell.js';
 import type { ActorEvent, ActorKind } from './actor.js';
 import type { Address } from './address.js';
-import type { Load } from './cell.js';
 import type { Clock } from './clock.js';
 import { Membership, type SessionState } from './membership.js';
 import { type Backplane, type Meter, type Peer, PROTOCOL, type SessionId } from './ports.js';
 import { childOf } from './signals.js';
 import { Supervisor } from './supervisor.js';
-import type { Observer } from './tracing.js';
+import { currentSpan, type Observer } from './tracing.js';
 
 const SETTLING_MS = 2000;
-const STEP_ASIDE_MS = 5000;
+const GIVE_UP_AFTER_MS = 5000;
 
 export interface RuntimeOptions {
   readonly replica: string;
@@ -34,8 +34,9 @@ export class Runtime {
   #drain: 'no' | 'yes' | 'standing in' = 'no';
   #address: string | undefined;
   #supervisor: Supervisor | undefined;
-  #outdoneSince: number | undefined;
-  #givesWay = false;
+  /** Since when another replica may write and this one may not. */
+  #unableSince: number | undefined;
+  #givesUp = false;
   #wasEverAble = false;
   #settlesBy = -Infinity;
 
@@ -56,7 +57,10 @@ export class Runtime {
   host<M, E extends ActorEvent>(kind: ActorKind<M, E>): void {
     this.#kinds.set(kind.kind, kind);
     this.#settlesBy = this.options.clock.now() + SETTLING_MS;
-    kind.onKeysChanged?.(() => this.#supervisor?.onKeysChanged(), this.#stopping.signal);
+    kind.onKeysChanged?.(
+      () => this.#supervisor?.tell({ is: 'keys changed', cause: currentSpan() }),
+      this.#stopping.signal,
+    );
     this.#membership.refresh();
   }
 
@@ -73,8 +77,8 @@ export class Runtime {
 
   /** The addresses in the roster, this replica's included. */
   advertised(): string[] {
-    const { standing } = this.#membership;
-    return standing.is === 'member' ? standing.roster.peers.flatMap(({ address }) => address ?? []) : [];
+    const { state } = this.#membership;
+    return state.is === 'member' ? state.roster.peers.flatMap(({ address }) => address ?? []) : [];
   }
 
   get session(): SessionState | undefined {
@@ -91,10 +95,10 @@ export class Runtime {
    * would pile one hand-over on another. The bound keeps a slow cluster from prolonging it.
    */
   isSettling(): boolean {
-    const { standing } = this.#membership;
-    const hasPeers = standing.is === 'member' && standing.roster.peers.length > 1;
+    const { state } = this.#membership;
+    const hasPeers = state.is === 'member' && state.roster.peers.length > 1;
     if (!hasPeers || this.options.clock.now() >= this.#settlesBy) return false;
-    if (!this.#supervisor?.isAtRest) return true;
+    if (!this.#supervisor?.isIdle) return true;
     this.#settlesBy = -Infinity;
     return false;
   }
@@ -129,22 +133,22 @@ export class Runtime {
 
   /** A replica that cannot write gives its actors up, but only if another can: an outage for all moves nothing. */
   #offer(): Omit<Peer, 'session' | 'replica'> {
-    const { standing } = this.#membership;
+    const { state } = this.#membership;
     const able = this.options.mayWrite?.() ?? true;
     const anotherIsAble =
-      standing.is === 'member' && standing.roster.peers.some((peer) => peer.able && peer.session !== standing.session);
+      state.is === 'member' && state.roster.peers.some((peer) => peer.able && peer.session !== state.session);
     const now = this.options.clock.now();
-    this.#outdoneSince = !able && anotherIsAble ? (this.#outdoneSince ?? now) : undefined;
-    const givesWay = now - (this.#outdoneSince ?? now) > STEP_ASIDE_MS;
-    if (givesWay && !this.#givesWay && this.#wasEverAble) {
+    this.#unableSince = !able && anotherIsAble ? (this.#unableSince ?? now) : undefined;
+    const givesUp = now - (this.#unableSince ?? now) > GIVE_UP_AFTER_MS;
+    if (givesUp && !this.#givesUp && this.#wasEverAble) {
       this.options.log.warn('giving up the actors, because this replica may not write and another may');
     }
-    this.#givesWay = givesWay;
-    const stepsAside = givesWay || (!able && !this.#wasEverAble);
+    this.#givesUp = givesUp;
+    const offersNothing = givesUp || (!able && !this.#wasEverAble);
     this.#wasEverAble ||= able;
     return {
       able,
-      kinds: stepsAside ? [] : this.#kindsOnOffer(),
+      kinds: offersNothing ? [] : this.#offeredKinds(),
       drained: this.isDrained,
       startedAt: this.#startedAt,
       address: this.#address,
@@ -153,13 +157,13 @@ export class Runtime {
   }
 
   /** A drained replica goes on with the kinds that nobody else offers, so no drain ever stops the work. */
-  #kindsOnOffer(): string[] {
+  #offeredKinds(): string[] {
     const kinds = [...this.#kinds.keys()];
-    const { standing } = this.#membership;
+    const { state } = this.#membership;
     if (this.#drain === 'no') return kinds;
     // Until the roster is known, offering nothing moves nothing.
-    if (standing.is === 'outside') return [];
-    const others = standing.roster.peers.filter(({ session, drained }) => session !== standing.session && !drained);
+    if (state.is === 'outside') return [];
+    const others = state.roster.peers.filter(({ session, drained }) => session !== state.session && !drained);
     const abandoned = kinds.filter((kind) => !others.some((peer) => peer.kinds.includes(kind)));
     if (abandoned.length > 0 && this.#drain === 'yes') {
       this.options.log.warn({ kinds: abandoned }, 'running actors although drained, because no other replica can');
@@ -178,16 +182,16 @@ export class Runtime {
   #followMembership(): void {
     if (this.#stopping.signal.aborted) return;
     this.options.onSessionChange?.();
-    const { standing } = this.#membership;
-    if (standing.is === 'outside') {
+    const { state } = this.#membership;
+    if (state.is === 'outside') {
       // The next session may be on a server whose replicas may not write. It takes no actors until it may.
       this.#wasEverAble = false;
       void this.#supervisor?.stop();
       this.#supervisor = undefined;
       return;
     }
-    this.#supervisor ??= this.#supervise(standing.session);
-    this.#supervisor.follow(standing.roster, standing.open);
+    this.#supervisor ??= this.#supervise(state.session);
+    this.#supervisor.tell({ is: 'roster changed', roster: state.roster, open: state.open });
   }
 
   #supervise(session: SessionId): Supervisor {

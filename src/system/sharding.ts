@@ -5,7 +5,7 @@ import { assign } from './rendezvous.js';
 
 /** A replica whose watch is behind does not know of an actor that belongs to it. After this long, another takes it. */
 export const UNCLAIMED_MS = 4000;
-const STRAY_KEPT_MS = 60_000;
+const ADOPTED_MS = 60_000;
 
 export interface ActorSpec {
   readonly kind: ActorKind;
@@ -20,45 +20,45 @@ export interface ShardingInput {
 }
 
 /** An actor that runs here for a while, because the session that it belongs to did not claim it. */
-interface Unclaimed {
+interface Adoption {
   readonly belongsTo: SessionId;
   readonly keptUntil: number;
 }
 
-/** Decides which actors one session should run: its share of each kind, and strays. */
+/** Decides which actors one session should run: its share of each kind, and those that it has adopted. */
 export class Sharder {
   #unclaimedSince = new Map<Address, number>();
-  readonly #strays = new Map<Address, Unclaimed>();
+  readonly #adopted = new Map<Address, Adoption>();
 
   constructor(private readonly session: SessionId) {}
 
-  /** Whether the passing of time alone may change the roles. */
+  /** Whether the passing of time alone may change the assignment. */
   get isProvisional(): boolean {
-    return this.#unclaimedSince.size + this.#strays.size > 0;
+    return this.#unclaimedSince.size + this.#adopted.size > 0;
   }
 
-  owned(stage: ShardingInput): Map<Address, ActorSpec> {
-    const { kinds, holderOf, now } = stage;
-    for (const [address, { keptUntil }] of this.#strays) {
-      if (now >= keptUntil || (holderOf(address) ?? this.session) !== this.session) this.#strays.delete(address);
+  assigned(input: ShardingInput): Map<Address, ActorSpec> {
+    const { kinds, holderOf, now } = input;
+    for (const [address, { keptUntil }] of this.#adopted) {
+      if (now >= keptUntil || (holderOf(address) ?? this.session) !== this.session) this.#adopted.delete(address);
     }
-    const roles = new Map<Address, ActorSpec>();
+    const assigned = new Map<Address, ActorSpec>();
     const unclaimedSince = new Map<Address, number>();
     for (const kind of kinds) {
-      for (const [key, session] of this.#planFor(kind, stage)) {
+      for (const [key, session] of this.#planFor(kind, input)) {
         const address = addressOf(kind.kind, key);
         if (session !== this.session && holderOf(address) === undefined) {
           const since = this.#unclaimedSince.get(address) ?? now;
           unclaimedSince.set(address, since);
           if (now - since >= UNCLAIMED_MS) {
-            this.#strays.set(address, { belongsTo: session, keptUntil: now + STRAY_KEPT_MS });
+            this.#adopted.set(address, { belongsTo: session, keptUntil: now + ADOPTED_MS });
           }
         }
-        if (session === this.session || this.#strays.has(address)) roles.set(address, { kind, key });
+        if (session === this.session || this.#adopted.has(address)) assigned.set(address, { kind, key });
       }
     }
     this.#unclaimedSince = unclaimedSince;
-    return roles;
+    return assigned;
   }
 
   #planFor(kind: ActorKind, { peers, holderOf }: ShardingInput): Map<string, SessionId> {
@@ -70,8 +70,8 @@ export class Sharder {
       sessions,
       (key) => {
         const address = addressOf(kind.kind, key);
-        // A stray counts where it belongs. Counted here, it would push out another actor that nobody would claim.
-        return this.#strays.get(address)?.belongsTo ?? holderOf(address);
+        // An adopted actor counts where it belongs. Counted here, it would push out another actor that nobody would claim.
+        return this.#adopted.get(address)?.belongsTo ?? holderOf(address);
       },
     );
     for (const key of keys) if (kind.isLocal?.(key)) plan.set(key, this.session);

@@ -46,7 +46,7 @@ export function packSteps(steps: readonly Step[]): string {
   return JSON.stringify({ format: STEPS_FORMAT, steps });
 }
 
-/** Skips what another release wrote in a form that this one does not know. */
+/** Skips what another version wrote in a form that this one does not know. */
 export function unpackSteps(batch: string): Step[] {
   try {
     return batchSchema.parse(JSON.parse(batch)).steps.flatMap((step) => stepSchema.safeParse(step).data ?? []);

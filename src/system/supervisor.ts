@@ -1,29 +1,43 @@
 import * as nact from 'nact';
 import type { Logger } from 'pino';
+import { ActorCell, type ActorRef, type Load } from './actor-cell.js';
+import { ActorGroup } from './actor-group.js';
 import type { ActorKind } from './actor.js';
-import { type Address, addressOf } from './address.js';
-import { jittered } from './backoff.js';
-import { Cell, type Load } from './cell.js';
-import type { Clock } from './clock.js';
+import { type Address, addressOf, kindOf } from './address.js';
+import { backoffMs, jittered } from './backoff.js';
+import type { Cancel, Clock } from './clock.js';
 import { messageOf } from './errors.js';
 import type { Instruction } from './instruction.js';
 import { RESYNC_MS } from './mailbox.js';
-import type { Backplane, Meter, Roster, SessionId } from './ports.js';
+import type { Backplane, DeadLetter, Meter, Roster, SessionId } from './ports.js';
 import { Router } from './router.js';
 import { type ActorSpec, Sharder, UNCLAIMED_MS } from './sharding.js';
-import { childOf } from './signals.js';
-import { currentSpan, type Observer, Span } from './tracing.js';
-import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
-import { yielding } from './yielding.js';
+import { type Observer, Span, untraced } from './tracing.js';
+import { RETRY } from './work-queue.js';
 
-/** Activations are taken in slices, so that a large fail-over never starves the heartbeat. */
+/** Locks are taken in slices, so that a large fail-over never starves the heartbeat. */
 const LOCKS_PER_PASS = 250;
-const RETRY_MS = 250;
-/** A pass looks at every actor, and each lock that it takes makes every replica read the roster. So it rests. */
-const REST_MS_PER_LOCK = 0.1;
+const RECHECK_MS = 250;
+/** A pass looks at every actor, and each lock that it takes makes every replica read the roster, so passes are spaced. */
+const GAP_MS_PER_LOCK = 0.1;
 /** Actors that start within this long of each other, for no change on the hub, share one trace. */
-const WAVE_MS = 30_000;
+const SHARED_TRACE_MS = 30_000;
 const CAUSES_KEPT = 1000;
+
+/** An actor to start once its lock is held, with the change that called for it. */
+type Claims = ReadonlyMap<Address, ActorSpec & { readonly cause: Span }>;
+
+type SupervisorMessage =
+  /** `open` says whether the registry gives out locks yet. */
+  | { readonly is: 'roster changed'; readonly roster: Roster; readonly open: boolean }
+  | { readonly is: 'keys changed'; readonly cause: Span | undefined }
+  | { readonly is: 'instruction'; readonly instruction: Instruction }
+  | { readonly is: 'locks acquired'; readonly claims: Claims; readonly epochs: ReadonlyMap<Address, number> }
+  | { readonly is: 'locks released'; readonly addresses: readonly Address[] }
+  | { readonly is: 'rebalance failed'; readonly error: unknown }
+  | { readonly is: 'actor stopped'; readonly cell: ActorCell }
+  | { readonly is: 'rebalance' | 'resync' }
+  | { readonly is: 'stop'; readonly done: () => void };
 
 export interface SupervisorOptions {
   readonly session: SessionId;
@@ -39,50 +53,49 @@ export interface SupervisorOptions {
   readonly onDrain: (drained: boolean) => void;
 }
 
-/** Runs the actors that belong to one session: takes their locks, spawns them, and hands them over. */
+/**
+ * The nact actor at the top of one session's tree: Supervisor → ActorGroup → ActorCell. It takes the locks of the actors
+ * that belong here, spawns them, and hands them over. Its state changes only in its handler, which never waits: a call
+ * to the registry answers with a message.
+ */
 export class Supervisor {
-  readonly #cells = new Map<Address, Cell>();
-  /** Locks whose actors have stopped, with their epochs. */
-  readonly #vacated = new Map<Address, number>();
-  /** One for each kind, so that an add-on's work does not wait behind that of a thousand clusters. */
-  readonly #clocks = new Map<string, Clock>();
-  readonly #root = nact.start();
-  readonly #stopping = childOf();
-  readonly #post: Router;
-  readonly #tasks: WorkQueue<'rebalance' | 'resync'>;
+  readonly #system = nact.start();
+  readonly #ref: ActorRef;
+  readonly #router: Router;
   readonly #sharder: Sharder;
+  /** nact reads one message in each turn of the event loop, so all that arrive meanwhile travel as one batch. */
+  #unread: SupervisorMessage[] | undefined;
+  #stopped: Promise<void> | undefined;
+
+  readonly #groups = new Map<string, ActorGroup>();
+  readonly #cells = new Map<Address, ActorCell>();
+  /** Locks whose actors have stopped, with their epochs. */
+  readonly #unusedLocks = new Map<Address, number>();
   /** The changes that may have called for new actors, by the object that each is about. */
-  #causes = new Map<string, Span>();
-  #wave: Span | undefined;
-  #view: { roster: Roster; open: boolean } | undefined;
-  #restsUntil = -Infinity;
-  #spawning: Promise<unknown> = Promise.resolve();
+  readonly #causes = new Map<string, Span>();
+  readonly #timers = new Map<'rebalance' | 'resync', Cancel>();
+  readonly #rebalancing = { isDue: false, notBefore: -Infinity, failures: 0 };
+  /** The call to the registry that is in flight. Mail from other replicas waits until its answer has been handled. */
+  #lockRequest: { readonly answered: Promise<void>; readonly resolve: () => void } | undefined;
+  #sharedCause: Span | undefined;
+  #view: { readonly roster: Roster; readonly open: boolean } | undefined;
 
   constructor(private readonly options: SupervisorOptions) {
-    const { backplane, clock, log, meter, holdsSession } = options;
     this.#sharder = new Sharder(options.session);
-    this.#post = new Router({
-      ...options,
-      transport: backplane.transport,
-      cells: this.#cells,
-      spawned: () => this.#spawning,
-      obey: (instruction) => this.#obey(instruction),
-    });
-    this.#tasks = new WorkQueue(
-      { name: 'supervise', polls: true, run: (task) => (task === 'rebalance' ? this.#rebalance() : this.#resync()) },
-      {
-        clock,
-        log,
-        signal: this.#stopping.signal,
-        mayRun: holdsSession,
-        onFailure: () => meter.count('failed-work', 'supervisor'),
+    this.#ref = nact.spawn(this.#system, (_: unknown, batch: SupervisorMessage[]) => this.#read(batch), 'supervisor', {
+      onCrash: (_message, error, { resume }) => {
+        this.tell({ is: 'rebalance failed', error });
+        return resume;
       },
-    );
-    this.#tasks.add('resync');
-  }
-
-  private get session(): SessionId {
-    return this.options.session;
+    });
+    this.#router = new Router({
+      ...options,
+      transport: options.backplane.transport,
+      cells: this.#cells,
+      spawned: () => this.#lockRequest?.answered,
+      onInstruction: (instruction) => this.tell({ is: 'instruction', instruction }),
+    });
+    this.#tellAfter('resync', jittered(RESYNC_MS));
   }
 
   addresses(): Address[] {
@@ -90,7 +103,7 @@ export class Supervisor {
   }
 
   get unsent(): number {
-    return this.#post.unsent;
+    return this.#router.unsent;
   }
 
   loads(): Load[] {
@@ -104,156 +117,218 @@ export class Supervisor {
       .filter((address) => !this.#cells.has(address) && !this.#view?.roster.locks.has(address));
   }
 
-  /** Whether every actor that belongs here has arrived, and has nothing left to do. */
-  get isAtRest(): boolean {
+  /** Whether every actor that belongs here has started, and has nothing left to do. */
+  get isIdle(): boolean {
     const roster = this.#view?.roster;
-    const offered = roster?.peers.find(({ session }) => session === this.session)?.kinds;
+    const offered = roster?.peers.find(({ session }) => session === this.options.session)?.kinds;
     if (!roster || offered?.length !== this.options.kinds.size) return false;
-    return [...this.#rolesHere(roster).keys()].every((address) => this.#cells.get(address)?.isIdle);
+    return [...this.#assigned(roster).keys()].every((address) => this.#cells.get(address)?.isIdle);
   }
 
-  follow(roster: Roster, open: boolean): void {
-    this.#view = { roster, open };
-    this.#post.follow(roster);
-    this.reconsider();
+  tell(message: SupervisorMessage): void {
+    if (!this.#unread) untraced(() => nact.dispatch(this.#ref, (this.#unread = [])));
+    this.#unread?.push(message);
   }
 
-  reconsider(): void {
-    this.#tasks.add('rebalance');
-  }
-
-  onKeysChanged(): void {
-    const cause = currentSpan();
-    if (cause?.began && this.#causes.size < CAUSES_KEPT) this.#causes.set(cause.subject, cause);
-    this.reconsider();
-  }
-
-  /** Resolves once no actor of this session is writing. Ending the session is left to the caller. */
-  async stop(): Promise<void> {
-    this.#stopping.abort();
-    this.#post.close().catch((error: unknown) => {
+  /** Stops every actor's writes at once, and resolves when none is in flight. Ending the session is left to the caller. */
+  stop(): Promise<void> {
+    if (this.#stopped) return this.#stopped;
+    this.#router.close().catch((error: unknown) => {
       this.options.log.debug({ cause: messageOf(error) }, 'the mail queue did not close cleanly');
     });
-    await Promise.all([...this.#cells.values()].map((cell) => cell.stop()));
-    this.#cells.clear();
-    nact.stop(this.#root);
+    const drained = Promise.all([...this.#cells.values()].map((cell) => cell.stop()));
+    return (this.#stopped = drained.then(() => new Promise((done) => this.tell({ is: 'stop', done }))));
   }
 
-  #obey(order: Instruction): void {
-    if (order.instruction === 'drain.v1') {
-      this.options.onDrain(order.drained);
+  #read(batch: readonly SupervisorMessage[]): void {
+    this.#unread = undefined;
+    for (const message of batch) if (!this.#stopped || message.is === 'stop') this.#receive(message);
+    if (this.#rebalancing.isDue && !this.#lockRequest && !this.#stopped) this.#rebalance();
+  }
+
+  #receive(message: SupervisorMessage): void {
+    switch (message.is) {
+      case 'roster changed':
+        this.#view = message;
+        this.#router.follow(message.roster);
+        this.#rebalancing.isDue = true;
+        break;
+      case 'keys changed':
+        if (message.cause?.began && this.#causes.size < CAUSES_KEPT)
+          this.#causes.set(message.cause.subject, message.cause);
+        this.#rebalancing.isDue = true;
+        break;
+      case 'rebalance':
+        this.#rebalancing.isDue = true;
+        break;
+      case 'instruction':
+        this.#carryOut(message.instruction);
+        break;
+      case 'locks released':
+        for (const address of message.addresses) this.#unusedLocks.delete(address);
+        break;
+      case 'locks acquired':
+        this.#endLockRequest();
+        this.#rebalancing.failures = 0;
+        this.#spawnAll(message.claims, message.epochs);
+        this.options.onLocksChanged();
+        this.#tellAfter('rebalance', RECHECK_MS);
+        break;
+      case 'rebalance failed':
+        this.#endLockRequest();
+        this.#retryRebalance(message.error);
+        break;
+      case 'actor stopped':
+        this.#remove(message.cell);
+        this.#rebalancing.isDue = true;
+        break;
+      case 'resync':
+        for (const cell of this.#cells.values()) cell.mailbox.expire(this.options.clock.now());
+        this.#router.repeat(() => true);
+        this.#tellAfter('resync', jittered(RESYNC_MS));
+        break;
+      case 'stop':
+        for (const cancel of this.#timers.values()) cancel();
+        this.#cells.clear();
+        this.#endLockRequest();
+        nact.stop(this.#system);
+        message.done();
+    }
+  }
+
+  #tellAfter(is: 'rebalance' | 'resync', ms: number): void {
+    this.#timers.get(is)?.();
+    const cancel = this.options.clock.after(ms, () => this.tell({ is }));
+    this.#timers.set(is, cancel);
+  }
+
+  #carryOut(instruction: Instruction): void {
+    if (instruction.instruction === 'drain.v1') {
+      this.options.onDrain(instruction.drained);
       return;
     }
-    const cell = this.#cells.get(order.address);
+    const cell = this.#cells.get(instruction.address);
     if (!cell || cell.isStopping) return;
-    if (order.instruction === 'retry.v1') cell.retry(order.topic);
-    else if (cell.epoch === order.epoch) {
+    if (instruction.instruction === 'retry.v1') cell.retry(instruction.topic);
+    else if (cell.epoch === instruction.epoch) {
       this.options.log.info({ actor: cell.address }, 'restarting the actor, as an operator asked');
       // The new lock has a new epoch, which makes every sender repeat its facts.
       this.#handOver(cell);
     }
   }
 
-  async #rebalance(): Promise<Outcome> {
-    const now = this.options.clock.now();
-    if (now < this.#restsUntil) return revisit(this.#restsUntil - now);
-    const causes = this.#causes;
-    this.#causes = new Map();
-    if (!this.#view?.open) return settled;
-    const { roster } = this.#view;
-    this.#restsUntil = now + Math.min(RETRY_MS, Math.floor(roster.locks.size * REST_MS_PER_LOCK));
-    const mine = this.#rolesHere(roster);
-    for (const cell of this.#cells.values()) if (!mine.has(cell.address) && !cell.isStopping) this.#handOver(cell);
-
-    const claims = new Map<Address, ActorSpec>();
-    for (const [address, role] of mine) {
-      const isFree = (roster.locks.get(address)?.session ?? this.session) === this.session;
-      if (isFree && !this.#cells.has(address) && claims.size < LOCKS_PER_PASS) claims.set(address, role);
+  /** Stops the actors that belong elsewhere, and asks the registry for the locks of those that belong here. */
+  #rebalance(): void {
+    const { session, clock, holdsSession } = this.options;
+    const waitMs = holdsSession() ? this.#rebalancing.notBefore - clock.now() : RECHECK_MS;
+    if (waitMs > 0) {
+      this.#tellAfter('rebalance', waitMs);
+      return;
     }
+    this.#rebalancing.isDue = false;
+    if (!this.#view?.open) return;
+    const { locks } = this.#view.roster;
+    this.#rebalancing.notBefore = clock.now() + Math.min(RECHECK_MS, Math.floor(locks.size * GAP_MS_PER_LOCK));
+    const assigned = this.#assigned(this.#view.roster);
+    for (const cell of this.#cells.values()) if (!assigned.has(cell.address) && !cell.isStopping) this.#handOver(cell);
+
+    const claims = new Map<Address, ActorSpec & { cause: Span }>();
+    for (const [address, spec] of assigned) {
+      const isFree = (locks.get(address)?.session ?? session) === session && !this.#cells.has(address);
+      if (isFree && claims.size < LOCKS_PER_PASS) claims.set(address, { ...spec, cause: this.#causeOf(spec) });
+    }
+    this.#causes.clear();
     // A lock without a cell is left over from a call that failed after it had taken effect.
-    for (const [address, { session, epoch }] of roster.locks) {
-      const isLeftOver = session === this.session && !this.#cells.has(address) && !mine.has(address);
-      if (isLeftOver) this.#vacated.set(address, epoch);
+    for (const [address, lock] of locks) {
+      const isLeftOver = lock.session === session && !this.#cells.has(address) && !assigned.has(address);
+      if (isLeftOver) this.#unusedLocks.set(address, lock.epoch);
     }
-    if (claims.size + this.#vacated.size === 0) {
-      return this.#sharder.isProvisional ? revisit(UNCLAIMED_MS / 4) : settled;
-    }
-
-    await this.#release();
-    const spawning = this.#claim(claims, causes);
-    this.#spawning = spawning.catch(() => undefined);
-    await spawning;
-    this.options.onLocksChanged();
-    return revisit(RETRY_MS);
+    if (claims.size + this.#unusedLocks.size > 0) {
+      let resolve = (): void => undefined;
+      this.#lockRequest = { answered: new Promise((done) => (resolve = done)), resolve };
+      void this.#request(new Map(this.#unusedLocks), claims);
+    } else if (this.#sharder.isProvisional) this.#tellAfter('rebalance', UNCLAIMED_MS / 4);
   }
 
-  #rolesHere({ peers, locks }: Roster): Map<Address, ActorSpec> {
-    return this.#sharder.owned({
+  #endLockRequest(): void {
+    this.#lockRequest?.resolve();
+    this.#lockRequest = undefined;
+  }
+
+  async #request(unused: ReadonlyMap<Address, number>, claims: Claims): Promise<void> {
+    const { session, backplane } = this.options;
+    try {
+      if (unused.size > 0) {
+        await backplane.registry.release(session, unused);
+        this.tell({ is: 'locks released', addresses: [...unused.keys()] });
+      }
+      const addresses = [...claims.keys()];
+      const epochs =
+        claims.size > 0 ? await backplane.registry.acquire(session, addresses) : new Map<Address, number>();
+      this.tell({ is: 'locks acquired', claims, epochs });
+    } catch (error) {
+      this.tell({ is: 'rebalance failed', error });
+    }
+  }
+
+  #retryRebalance(error: unknown): void {
+    const failures = ++this.#rebalancing.failures;
+    this.options.meter.count('failed-work', 'supervisor');
+    this.options.log.warn({ failures, cause: messageOf(error) }, 'rebalancing the actors failed and will be retried');
+    this.#tellAfter('rebalance', backoffMs(RETRY, failures));
+  }
+
+  #assigned({ peers, locks }: Roster): Map<Address, ActorSpec> {
+    return this.#sharder.assigned({
       kinds: this.options.kinds.values(),
       peers,
       // The roster may not show the newest locks of this session yet.
-      holderOf: (address) => (this.#cells.has(address) ? this.session : locks.get(address)?.session),
+      holderOf: (address) => (this.#cells.has(address) ? this.options.session : locks.get(address)?.session),
       now: this.options.clock.now(),
     });
   }
 
-  #handOver(cell: Cell): void {
-    void cell.stop().then(() => {
-      this.options.log.debug({ actor: cell.address }, 'actor stopped');
-      this.#cells.delete(cell.address);
-      this.#vacated.set(cell.address, cell.epoch);
-      this.reconsider();
-    });
-  }
-
-  async #release(): Promise<void> {
-    if (this.#vacated.size === 0) return;
-    const epochs = new Map(this.#vacated);
-    await this.options.backplane.registry.release(this.session, epochs);
-    for (const address of epochs.keys()) this.#vacated.delete(address);
-  }
-
-  async #claim(claims: ReadonlyMap<Address, ActorSpec>, causes: ReadonlyMap<string, Span>): Promise<void> {
-    if (claims.size === 0) return;
-    const epochs = await this.options.backplane.registry.acquire(this.session, [...claims.keys()]);
-    if (this.#stopping.signal.aborted) return;
-    for (const [address, role] of claims) {
-      const epoch = epochs.get(address);
-      if (epoch !== undefined) this.#cells.set(address, this.#spawn(role, epoch, this.#causeOf(role, causes)));
-    }
-    this.#post.repeat((to) => epochs.has(to));
-  }
-
   /** A key need not be the name of the object that calls for it, as a cluster's is not its Secret's. */
-  #causeOf({ key }: ActorSpec, causes: ReadonlyMap<string, Span>): Span {
-    const [only] = causes.size === 1 ? causes.values() : [];
-    const cause = causes.get(key) ?? only;
+  #causeOf({ key }: ActorSpec): Span {
+    const [only] = this.#causes.size === 1 ? this.#causes.values() : [];
+    const cause = this.#causes.get(key) ?? only;
     if (cause) return cause;
-    if (!this.#wave || Date.now() - this.#wave.at > WAVE_MS) this.#wave = Span.event('actors', 'started');
-    return this.#wave;
+    if (this.#sharedCause && Date.now() - this.#sharedCause.at <= SHARED_TRACE_MS) return this.#sharedCause;
+    return (this.#sharedCause = Span.event('actors', 'started'));
   }
 
-  #spawn({ kind, key }: ActorSpec, epoch: number, cause: Span): Cell {
+  #spawnAll(claims: Claims, epochs: ReadonlyMap<Address, number>): void {
     const { log, meter, observer, isEntitled, backplane } = this.options;
-    const clock = this.#clocks.get(kind.kind) ?? yielding(this.options.clock);
-    this.#clocks.set(kind.kind, clock);
-    log.debug({ actor: addressOf(kind.kind, key), epoch }, 'actor started');
-    observer?.started(kind.kind);
-    return new Cell({
-      ...{ kind, key, epoch, clock, log, meter, observer, cause, isEntitled },
-      parent: this.#root,
-      send: (envelope) => this.#post.send(envelope),
-      setAside: (entry) => {
-        backplane.transport.setAside(entry).catch((error: unknown) => {
-          log.warn({ cause: messageOf(error) }, 'could not store a message that was set aside');
-        });
-      },
-    });
+    const send = this.#router.send.bind(this.#router);
+    const onDeadLetter = (letter: DeadLetter): void => {
+      backplane.transport.addDeadLetter(letter).catch((error: unknown) => {
+        log.warn({ cause: messageOf(error) }, 'could not store a dead letter');
+      });
+    };
+    for (const [address, claim] of claims) {
+      const epoch = epochs.get(address);
+      if (epoch === undefined) continue;
+      const { kind } = claim.kind;
+      const group =
+        this.#groups.get(kind) ?? new ActorGroup(this.#ref, `kind-${this.#groups.size}`, this.options.clock);
+      this.#groups.set(kind, group);
+      const options = { ...claim, epoch, clock: group.clock, log, meter, observer, isEntitled, send, onDeadLetter };
+      const cell = group.spawn((parent) => new ActorCell(parent, options));
+      this.#cells.set(address, cell);
+      log.debug({ actor: address, epoch }, 'actor started');
+      observer?.started(kind);
+    }
+    if (epochs.size > 0) this.#router.repeat((to) => epochs.has(to));
   }
 
-  #resync(): Promise<Outcome> {
-    for (const cell of this.#cells.values()) cell.mailbox.expire(this.options.clock.now());
-    this.#post.repeat(() => true);
-    return Promise.resolve(revisit(jittered(RESYNC_MS)));
+  #handOver(cell: ActorCell): void {
+    void cell.stop().then(() => this.tell({ is: 'actor stopped', cell }));
+  }
+
+  #remove(cell: ActorCell): void {
+    this.options.log.debug({ actor: cell.address }, 'actor stopped');
+    this.#groups.get(kindOf(cell.address))?.remove(cell);
+    this.#cells.delete(cell.address);
+    this.#unusedLocks.set(cell.address, cell.epoch);
   }
 }

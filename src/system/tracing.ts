@@ -34,7 +34,7 @@ interface Origin {
 }
 
 const TRACEPARENT = /^00-([0-9a-f]{32})-([0-9a-f]{16})-[0-9a-f]{2}$/;
-/** Mail that is repeated later than this briefs an actor that has moved, and is no part of the change behind it. */
+/** Mail that is repeated later than this only updates an actor that has moved, and is no part of the change behind it. */
 const FRESH_MAIL_MS = 60_000;
 const LONGEST_TEXT = 300;
 

@@ -3,7 +3,7 @@ import { type Backoff, backoffMs, jittered } from './backoff.js';
 import type { Cancel, Clock } from './clock.js';
 import { isRoutine, messageOf } from './errors.js';
 import { onAbort } from './signals.js';
-import { type Author, codeOf, currentSpan, Span, within } from './tracing.js';
+import { type Author, codeOf, currentSpan, newestCause, Span, within } from './tracing.js';
 
 export type Outcome =
   | { readonly is: 'settled' }
@@ -42,7 +42,7 @@ export interface WorkContext {
   readonly author?: Author | undefined;
 }
 
-const RETRY: Backoff = { firstMs: 100, longestMs: 30_000 };
+export const RETRY: Backoff = { firstMs: 100, longestMs: 30_000 };
 const STALLED_RESYNC_MS = 5 * 60_000;
 const PAUSED_POLL_MS = 200;
 /** A retry or a revisit stays in the trace of its cause if it comes soon, and until the cause is old. */
@@ -56,7 +56,7 @@ interface Failures {
   readonly began: number;
 }
 
-/** Runs keys, never one key twice at once. Any number of nudges during a run cause one more run. */
+/** Runs keys, never one key twice at once. Adding a key any number of times during its run causes one more run. */
 export class WorkQueue<K extends string = string> {
   readonly #waiting = new Set<K>();
   /** Those of the waiting that go first. */
@@ -68,33 +68,33 @@ export class WorkQueue<K extends string = string> {
   readonly #failures = new Map<K, Failures>();
   /** Why each stalled key is stalled. */
   readonly #stalled = new Map<K, string>();
-  #cancelPump: Cancel | undefined;
+  #cancelDispatch: Cancel | undefined;
 
   constructor(
     private readonly work: Work<K>,
-    private readonly around: WorkContext,
+    private readonly context: WorkContext,
   ) {
-    onAbort(around.signal, () => {
+    onAbort(context.signal, () => {
       this.#waiting.clear();
       this.#urgent.clear();
-      this.#cancelPump?.();
+      this.#cancelDispatch?.();
       for (const cancel of this.#timers.values()) cancel();
     });
   }
 
   add(key: K, { urgent = false } = {}): void {
-    if (urgent && !this.around.signal.aborted) this.#urgent.add(key);
-    this.#blame(key, currentSpan());
+    if (urgent && !this.context.signal.aborted) this.#urgent.add(key);
+    this.#noteCause(key, currentSpan());
     this.#enqueue(key);
   }
 
   /** Replaces any wait that the key had. A run that starts sooner ends the wait. */
   addAfter(key: K, ms: number): void {
-    if (this.around.signal.aborted) return;
+    if (this.context.signal.aborted) return;
     this.#timers.get(key)?.();
     this.#timers.set(
       key,
-      this.around.clock.after(ms, () => this.#enqueue(key)),
+      this.context.clock.after(ms, () => this.#enqueue(key)),
     );
   }
 
@@ -116,27 +116,27 @@ export class WorkQueue<K extends string = string> {
     await Promise.all(this.#running.values());
   }
 
-  /** Of the causes that one run serves, its trace follows the newest change. */
-  #blame(key: K, cause: Span | undefined): void {
-    if (cause && cause.began >= (this.#causes.get(key)?.began ?? 0)) this.#causes.set(key, cause);
+  #noteCause(key: K, cause: Span | undefined): void {
+    const newest = newestCause(this.#causes.get(key), cause);
+    if (newest) this.#causes.set(key, newest);
   }
 
   #enqueue(key: K): void {
-    if (this.around.signal.aborted) return;
+    if (this.context.signal.aborted) return;
     this.#waiting.add(key);
-    // Starting from a timer folds a burst of nudges into one run, and lets the event loop breathe between runs.
-    this.#pumpIn(0);
+    // Starting from a timer folds a burst of additions into one run, and lets other work run in between.
+    this.#dispatchIn(0);
   }
 
-  #pumpIn(ms: number): void {
-    this.#cancelPump ??= this.around.clock.after(ms, () => {
-      this.#cancelPump = undefined;
-      if (this.around.mayRun()) this.#pump();
-      else this.#pumpIn(PAUSED_POLL_MS);
+  #dispatchIn(ms: number): void {
+    this.#cancelDispatch ??= this.context.clock.after(ms, () => {
+      this.#cancelDispatch = undefined;
+      if (this.context.mayRun()) this.#dispatch();
+      else this.#dispatchIn(PAUSED_POLL_MS);
     });
   }
 
-  #pump(): void {
+  #dispatch(): void {
     this.#startAmong(this.#urgent);
     this.#startAmong(this.#waiting);
   }
@@ -161,7 +161,7 @@ export class WorkQueue<K extends string = string> {
   }
 
   #spanFor(key: K, cause: Span | undefined): Span | undefined {
-    const { author } = this.around;
+    const { author } = this.context;
     if (!author) return undefined;
     const span = Span.begin(cause, { is: 'work', name: this.work.name, detail: key }, author);
     const failures = this.#failures.get(key);
@@ -180,21 +180,24 @@ export class WorkQueue<K extends string = string> {
         failure = outcome.reason;
         this.#stalled.set(key, failure);
         if (span) span.isQuiet = false;
-        this.around.log.warn({ work: this.work.name, key, reason: failure }, 'work is stalled until something changes');
+        this.context.log.warn(
+          { work: this.work.name, key, reason: failure },
+          'work is stalled until something changes',
+        );
       }
       return outcome;
     } catch (error) {
-      if (this.around.signal.aborted) return settled;
+      if (this.context.signal.aborted) return settled;
       const failures = (this.#failures.get(key)?.count ?? 0) + 1;
       this.#failures.set(key, { count: failures, began: span?.began ?? 0 });
       // Losing one race is routine. Losing every time is not.
       const quiet = isRoutine(error) && failures < ROUTINE_FAILURES;
       if (!quiet) {
         failure = codeOf(error);
-        this.around.onFailure();
+        this.context.onFailure();
       }
       const fields = { work: this.work.name, key, failures, cause: messageOf(error) };
-      this.around.log[quiet ? 'debug' : 'warn'](fields, 'work failed and will be retried');
+      this.context.log[quiet ? 'debug' : 'warn'](fields, 'work failed and will be retried');
       return revisit(backoffMs(RETRY, failures));
     } finally {
       span?.author?.observer.time(span.author.kind, this.work.name, span.end({ failure }));
@@ -203,14 +206,15 @@ export class WorkQueue<K extends string = string> {
 
   #finish(key: K, outcome: Outcome, cause: Span | undefined): void {
     this.#running.delete(key);
-    if (this.around.signal.aborted) return;
+    if (this.context.signal.aborted) return;
     if (outcome.is === 'stalled' && !this.#timers.has(key)) this.addAfter(key, jittered(STALLED_RESYNC_MS));
     if (outcome.is === 'revisit') {
       this.addAfter(key, outcome.afterMs);
       const isUnfinished = !this.work.polls && outcome.afterMs < UNFINISHED.revisitMs;
       const isOutranked = (this.#causes.get(key)?.began ?? -1) >= (cause?.began ?? 0);
-      if (cause && isUnfinished && !isOutranked && Date.now() - cause.at < UNFINISHED.causeMs) this.#blame(key, cause);
+      if (cause && isUnfinished && !isOutranked && Date.now() - cause.at < UNFINISHED.causeMs)
+        this.#noteCause(key, cause);
     }
-    if (this.#waiting.size > 0) this.#pumpIn(0);
+    if (this.#waiting.size > 0) this.#dispatchIn(0);
   }
 }

@@ -4,7 +4,7 @@ import { bullQueuesOf } from '../../src/adapters/redis/bull-queues.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { systemClock } from '../../src/system/clock.js';
 import { Inspector } from '../../src/system/inspector.js';
-import { SET_ASIDE_LIMIT, STEP_BYTES_KEPT } from '../../src/system/ports.js';
+import { DEAD_LETTER_LIMIT, STEP_BYTES_KEPT } from '../../src/system/ports.js';
 import { envelope } from '../support/actors.js';
 import { LIFETIME_MS, useRedisLab } from '../support/redis.js';
 
@@ -119,13 +119,13 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
 
   test.concurrent('only the newest messages that were set aside are kept, newest first', async () => {
     const { transport } = await implementations[name]();
-    for (let i = 0; i <= SET_ASIDE_LIMIT; i++) {
-      await transport.setAside({ envelope: envelope(), cause: `${i}`, at: '' });
+    for (let i = 0; i <= DEAD_LETTER_LIMIT; i++) {
+      await transport.addDeadLetter({ envelope: envelope(), cause: `${i}`, at: '' });
     }
-    const causes = (await transport.readSetAside()).map(({ cause }) => Number(cause));
-    expect([causes.length, causes[0], causes.at(-1)]).toEqual([SET_ASIDE_LIMIT, SET_ASIDE_LIMIT, 1]);
-    await transport.dropSetAside(({ cause }) => Number(cause) > 2);
-    expect((await transport.readSetAside()).map(({ cause }) => cause)).toEqual(['2', '1']);
+    const causes = (await transport.readDeadLetters()).map(({ cause }) => Number(cause));
+    expect([causes.length, causes[0], causes.at(-1)]).toEqual([DEAD_LETTER_LIMIT, DEAD_LETTER_LIMIT, 1]);
+    await transport.dropDeadLetters(({ cause }) => Number(cause) > 2);
+    expect((await transport.readDeadLetters()).map(({ cause }) => cause)).toEqual(['2', '1']);
   });
 
   test.concurrent('an onlooker sees who runs what, and that a silent replica runs nothing', async () => {
@@ -146,24 +146,24 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
   });
 
   test.concurrent('mail and instructions count as a backlog until they are read', async () => {
-    const { transport, oversight } = await open();
+    const { transport, inspection } = await open();
     const instruction = { instruction: 'drain.v1', drained: true };
     await transport.send('a', [envelope(), envelope()]);
-    await oversight.instruct('a', [instruction]);
-    await until('the mail has aged', async () => (await oversight.backlog('a')).oldestMs > 20);
-    expect([(await oversight.backlog('a')).depth, await oversight.backlog('b')]).toEqual([2, { depth: 0 }]);
+    await inspection.instruct('a', [instruction]);
+    await until('the mail has aged', async () => (await inspection.backlog('a')).oldestMs > 20);
+    expect([(await inspection.backlog('a')).depth, await inspection.backlog('b')]).toEqual([2, { depth: 0 }]);
     const got = [];
     const subscription = transport.listen('a', async (batch) => void got.push(...batch));
     redis.defer(() => subscription.close());
-    await until('nothing waits', async () => (await oversight.backlog('a')).depth === 0);
+    await until('nothing waits', async () => (await inspection.backlog('a')).depth === 0);
     expect(got).toEqual([envelope(), envelope(), instruction]);
   });
 
   test.concurrent('steps from several batches make one trace, and those of an unknown form are skipped', async () => {
     const backplane = await implementations[name]();
-    await backplane.oversight.record([step('abc1', 'child', { parent: 'root', at: 5, replica: 'b', failure: '500' })]);
-    for (let i = 0; i < 150; i++) await backplane.oversight.record([step('def2', `${i}`, { at: 9 })]);
-    await backplane.oversight.record([step('abc1', 'new', { is: 'novelty' }), step('abc1', 'root', { is: 'event' })]);
+    await backplane.inspection.record([step('abc1', 'child', { parent: 'root', at: 5, replica: 'b', failure: '500' })]);
+    for (let i = 0; i < 150; i++) await backplane.inspection.record([step('def2', `${i}`, { at: 9 })]);
+    await backplane.inspection.record([step('abc1', 'new', { is: 'novelty' }), step('abc1', 'root', { is: 'event' })]);
     const inspector = new Inspector(backplane);
     expect(await inspector.traces()).toMatchObject([
       { id: 'def2', steps: 150 },
@@ -177,10 +177,10 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
   });
 
   test.concurrent('only the newest steps are kept, by their size', async () => {
-    const { oversight } = await implementations[name]();
+    const { inspection } = await implementations[name]();
     const detail = 'x'.repeat(STEP_BYTES_KEPT / 32);
-    for (let i = 0; i < 40; i++) await oversight.record([step('t', `${i}`, { detail })]);
-    const ids = (await oversight.steps()).map(({ id }) => Number(id));
+    for (let i = 0; i < 40; i++) await inspection.record([step('t', `${i}`, { detail })]);
+    const ids = (await inspection.steps()).map(({ id }) => Number(id));
     expect([ids.length, ids[0], ids.at(-1)]).toEqual([31, 9, 39]);
   });
 

@@ -58,10 +58,10 @@ test.concurrent('the documented ACL rule allows everything that Troupe does', as
   const [{ backplane }] = (await deploy(`redis://troupe:secret@127.0.0.1:${port}`)).replicas;
   await backplane.transport.send('gone', [envelope()]);
   await backplane.transport.sweep();
-  await backplane.transport.setAside({ envelope: envelope(), cause: '', at: '' });
-  await backplane.transport.dropSetAside(() => true);
-  await backplane.oversight.record([]);
-  await backplane.oversight.instruct('gone', []);
+  await backplane.transport.addDeadLetter({ envelope: envelope(), cause: '', at: '' });
+  await backplane.transport.dropDeadLetters(() => true);
+  await backplane.inspection.record([]);
+  await backplane.inspection.instruct('gone', []);
   const inspector = new Inspector(backplane);
   await Promise.all([inspector.queues(), inspector.traces(), backplane.bullQueues()]);
   expect(await admin.acl('LOG')).toEqual([]);

@@ -106,7 +106,7 @@ class Replica {
         onChange: (hint) => registry.onChange(() => this.#isLost() || this.clock.after(this.#latency(), hint)),
       },
       transport: {
-        ...remote(transport, 'send', 'setAside'),
+        ...remote(transport, 'send', 'addDeadLetter'),
         listen: (session, receive) =>
           transport.listen(session, async (batch) => {
             this.clock.after(this.#latency(), () => receive(batch));

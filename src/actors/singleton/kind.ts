@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { ActorContext, ActorKind } from '../../system/actor.js';
-import type { Scheduler } from '../../system/ports.js';
+import type { JobScheduler } from '../../system/ports.js';
 import { onAbort } from '../../system/signals.js';
 import { settled } from '../../system/work-queue.js';
 
@@ -21,7 +21,7 @@ export function singletonActors(singletons: ReadonlyMap<string, Singleton>): Act
 }
 
 /** Calls `job` every period for as long as the actor runs. */
-export function recur(context: ActorContext, scheduler: Scheduler, periodMs: number, job: () => void): void {
+export function recur(context: ActorContext, scheduler: JobScheduler, periodMs: number, job: () => void): void {
   const register = async (): Promise<typeof settled> => {
     const subscription = await scheduler.every(context.key, periodMs, job);
     onAbort(context.signal, () => void subscription.close());

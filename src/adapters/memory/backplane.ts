@@ -1,10 +1,10 @@
 import type { Cancel, Clock } from '../../system/clock.js';
-import type { Backplane, Scheduler } from '../../system/ports.js';
-import { MemoryOversight } from './oversight.js';
+import type { Backplane, JobScheduler } from '../../system/ports.js';
+import { MemoryInspection } from './inspection.js';
 import { MemoryRegistry } from './registry.js';
 import { MemoryTransport } from './transport.js';
 
-function memoryScheduler(clock: Clock): Scheduler {
+function memoryScheduler(clock: Clock): JobScheduler {
   return {
     every(_name, periodMs, job) {
       let cancel: Cancel;
@@ -26,6 +26,6 @@ function memoryScheduler(clock: Clock): Scheduler {
 export function memoryBackplane(lifetimeMs: number, clock: Clock): Backplane & { readonly registry: MemoryRegistry } {
   const registry = new MemoryRegistry(lifetimeMs, clock);
   const transport = new MemoryTransport((session) => registry.isAlive(session));
-  const oversight = new MemoryOversight(registry, transport);
-  return { registry, transport, scheduler: memoryScheduler(clock), oversight, close: () => Promise.resolve() };
+  const inspection = new MemoryInspection(registry, transport);
+  return { registry, transport, scheduler: memoryScheduler(clock), inspection, close: () => Promise.resolve() };
 }

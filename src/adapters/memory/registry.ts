@@ -1,6 +1,6 @@
 import type { Address } from '../../system/address.js';
 import type { Clock } from '../../system/clock.js';
-import type { Census, Lock, Peer, Registry, Renewal, SessionId } from '../../system/ports.js';
+import type { Lock, Peer, Registry, Renewal, RosterSnapshot, SessionId } from '../../system/ports.js';
 
 export class MemoryRegistry implements Registry {
   readonly #sessions = new Map<SessionId, { readonly peer: Peer; readonly expiresAt: number }>();
@@ -53,7 +53,7 @@ export class MemoryRegistry implements Registry {
     return this.#sessions.has(session);
   }
 
-  census(): Census {
+  snapshot(): RosterSnapshot {
     const now = this.clock.now();
     const peers = [...this.#sessions.values()].map(({ peer, expiresAt }) => ({ ...peer, expired: expiresAt <= now }));
     return { peers, locks: new Map(this.#locks) };

@@ -1,8 +1,8 @@
 import {
   type Backlog,
+  DEAD_LETTER_LIMIT,
+  type DeadLetter,
   type SessionId,
-  SET_ASIDE_LIMIT,
-  type SetAside,
   type Subscription,
   type Transport,
 } from '../../system/ports.js';
@@ -12,7 +12,7 @@ type Receive = (batch: readonly unknown[]) => Promise<void>;
 export class MemoryTransport implements Transport {
   readonly #listeners = new Map<SessionId, Receive>();
   readonly #waiting = new Map<SessionId, { readonly batch: readonly unknown[]; readonly sentAt: number }[]>();
-  #setAside: SetAside[] = [];
+  #deadLetters: DeadLetter[] = [];
 
   constructor(private readonly isAlive: (session: SessionId) => boolean) {}
 
@@ -46,17 +46,17 @@ export class MemoryTransport implements Transport {
     return Promise.resolve();
   }
 
-  setAside(entry: SetAside): Promise<void> {
-    this.#setAside = [entry, ...this.#setAside].slice(0, SET_ASIDE_LIMIT);
+  addDeadLetter(entry: DeadLetter): Promise<void> {
+    this.#deadLetters = [entry, ...this.#deadLetters].slice(0, DEAD_LETTER_LIMIT);
     return Promise.resolve();
   }
 
-  readSetAside(): Promise<SetAside[]> {
-    return Promise.resolve(this.#setAside);
+  readDeadLetters(): Promise<DeadLetter[]> {
+    return Promise.resolve(this.#deadLetters);
   }
 
-  dropSetAside(isDropped: (entry: SetAside) => boolean): Promise<void> {
-    this.#setAside = this.#setAside.filter((entry) => !isDropped(entry));
+  dropDeadLetters(isDropped: (entry: DeadLetter) => boolean): Promise<void> {
+    this.#deadLetters = this.#deadLetters.filter((entry) => !isDropped(entry));
     return Promise.resolve();
   }
 }

@@ -1,14 +1,14 @@
 import type { Logger } from 'pino';
-import type { Oversight, Scheduler } from '../../system/ports.js';
+import type { Inspection, JobScheduler } from '../../system/ports.js';
 import type { NamedQueue, RedisBackplane } from './bull-queues.js';
 import { PromptConnection } from './connection.js';
-import { RedisOversight } from './oversight.js';
+import { RedisInspection } from './inspection.js';
 import { type Family, LEAVE_NOTHING, Queues } from './queues.js';
 import { RedisRegistry } from './registry.js';
 import type { RedisSettings } from './settings.js';
 import { RedisTransport } from './transport.js';
 
-function redisScheduler(queues: Queues): Scheduler {
+function redisScheduler(queues: Queues): JobScheduler {
   return {
     // A flush takes the schedule with it, but it also voids the session, so the actor starts again and comes back here.
     async every(name, periodMs, job) {
@@ -24,10 +24,10 @@ function redisScheduler(queues: Queues): Scheduler {
 }
 
 /** A handle is kept for as long as its queue exists, because each one listens to the shared connection. */
-function queueLister(queues: Queues, oversight: Oversight): RedisBackplane['bullQueues'] {
+function queueLister(queues: Queues, inspection: Inspection): RedisBackplane['bullQueues'] {
   let handles = new Map<string, NamedQueue>();
   return async () => {
-    const [{ peers }, jobs] = await Promise.all([oversight.census(), queues.jobs()]);
+    const [{ peers }, jobs] = await Promise.all([inspection.snapshot(), queues.jobs()]);
     const before = handles;
     const entry = (family: Family, name: string, title: string): [string, NamedQueue] => [
       name,
@@ -68,7 +68,7 @@ export async function openRedisBackplane(
   // Sentinel names the master itself, and its clients follow.
   if (!settings.options.sentinels) void connection.follower.follow(lifetimeMs, closing.signal, log);
   const transport = new RedisTransport(connection, queues, (session) => registry.isAlive(session));
-  const oversight = new RedisOversight(connection, queues, settings.prefix);
-  const bullQueues = queueLister(queues, oversight);
-  return { registry, transport, scheduler: redisScheduler(queues), oversight, bullQueues, close };
+  const inspection = new RedisInspection(connection, queues, settings.prefix);
+  const bullQueues = queueLister(queues, inspection);
+  return { registry, transport, scheduler: redisScheduler(queues), inspection, bullQueues, close };
 }

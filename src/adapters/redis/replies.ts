@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { type Address, isAddress } from '../../system/address.js';
-import type { Census, Lock, Peer, Renewal } from '../../system/ports.js';
+import type { Lock, Peer, Renewal, RosterSnapshot } from '../../system/ports.js';
 
 const strings = z.array(z.string());
 const renewalReply = z
@@ -55,7 +55,7 @@ export function readRenewal(reply: unknown, nameOf: (runId: string) => string): 
   return { is: 'held', opensInMs, roster };
 }
 
-export function readCensus(reply: unknown): Census {
+export function readSnapshot(reply: unknown): RosterSnapshot {
   const [expired, peers, locks] = z.tuple([strings, strings, strings]).parse(reply);
   return {
     peers: peersIn(peers).map((peer) => ({ ...peer, expired: expired.includes(peer.session) })),

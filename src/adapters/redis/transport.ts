@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { type Envelope, envelopeSchema } from '../../system/envelope.js';
 import {
+  DEAD_LETTER_LIMIT,
+  type DeadLetter,
   type SessionId,
-  SET_ASIDE_LIMIT,
-  type SetAside,
   type Subscription,
   type Transport,
 } from '../../system/ports.js';
@@ -11,7 +11,7 @@ import type { PromptConnection } from './connection.js';
 import { LEAVE_NOTHING, type Queues } from './queues.js';
 import { readJson } from './replies.js';
 
-const setAsideSchema = z.object({ envelope: envelopeSchema, cause: z.string(), at: z.string() });
+const deadLetterSchema = z.object({ envelope: envelopeSchema, cause: z.string(), at: z.string() });
 
 export class RedisTransport implements Transport {
   constructor(
@@ -45,27 +45,27 @@ export class RedisTransport implements Transport {
     } while (cursor !== '0');
   }
 
-  async setAside(entry: SetAside): Promise<void> {
+  async addDeadLetter(entry: DeadLetter): Promise<void> {
     const key = this.queues.prefixOf('set-aside');
     await this.connection.use((redis) =>
       redis
         .multi()
         .lpush(key, JSON.stringify(entry))
-        .ltrim(key, 0, SET_ASIDE_LIMIT - 1)
+        .ltrim(key, 0, DEAD_LETTER_LIMIT - 1)
         .exec(),
     );
   }
 
-  async readSetAside(): Promise<SetAside[]> {
+  async readDeadLetters(): Promise<DeadLetter[]> {
     const entries = await this.connection.use((redis) => redis.lrange(this.queues.prefixOf('set-aside'), 0, -1));
-    return entries.flatMap((json) => readJson(setAsideSchema, json) ?? []);
+    return entries.flatMap((json) => readJson(deadLetterSchema, json) ?? []);
   }
 
-  async dropSetAside(isDropped: (entry: SetAside) => boolean): Promise<void> {
+  async dropDeadLetters(isDropped: (entry: DeadLetter) => boolean): Promise<void> {
     const key = this.queues.prefixOf('set-aside');
     await this.connection.use(async (redis) => {
       const dropped = (await redis.lrange(key, 0, -1)).filter((json) => {
-        const entry = readJson(setAsideSchema, json);
+        const entry = readJson(deadLetterSchema, json);
         return entry !== undefined && isDropped(entry);
       });
       await Promise.all(dropped.map((json) => redis.lrem(key, 1, json)));

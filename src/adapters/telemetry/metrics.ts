@@ -1,8 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge as PromGauge, Histogram, Registry } from 'prom-client';
+import type { Load } from '../../system/actor-cell.js';
 import type { ActorKind, Gauge } from '../../system/actor.js';
-import type { Address } from '../../system/address.js';
-import type { Load } from '../../system/cell.js';
-import { kindOf } from '../../system/inspector.js';
+import { type Address, kindOf } from '../../system/address.js';
 import { FAILURE_KINDS, type FailureKind, type Meter } from '../../system/ports.js';
 import type { Runtime } from '../../system/runtime.js';
 
@@ -16,7 +15,7 @@ export interface Watched {
 
 const LOADS: readonly (readonly [name: string, count: Exclude<keyof Load, 'kind'>, help: string])[] = [
   ['troupe_mailbox_messages', 'unread', 'Messages that wait in the mailboxes of actors on this replica.'],
-  ['troupe_set_aside_messages', 'setAside', 'Messages that are not read, because they keep crashing their actor.'],
+  ['troupe_set_aside_messages', 'deadLetters', 'Messages that are not read, because they keep crashing their actor.'],
   ['troupe_queued_work', 'waiting', 'Passes of work that are due and have not started.'],
   ['troupe_failing_work', 'failing', 'Passes of work that have failed at least eight times in a row.'],
 ];
@@ -24,7 +23,7 @@ const LOADS: readonly (readonly [name: string, count: Exclude<keyof Load, 'kind'
 export class Metrics implements Meter {
   readonly registry = new Registry();
   readonly #kinds = new Set<string>();
-  readonly #troubles = new Counter({
+  readonly #failures = new Counter({
     name: 'troupe_troubles_total',
     help: 'Crashes, failed work and mail that could not be handled, by kind of actor.',
     labelNames: ['trouble', 'kind'],
@@ -59,7 +58,7 @@ export class Metrics implements Meter {
   }
 
   count(trouble: FailureKind, kind: string): void {
-    this.#troubles.inc({ trouble, kind });
+    this.#failures.inc({ trouble, kind });
   }
 
   countUnsent(verb: string, kind: string): void {
@@ -78,7 +77,7 @@ export class Metrics implements Meter {
   expect({ kind, gauges = [] }: Pick<ActorKind, 'kind' | 'gauges'>): void {
     this.#kinds.add(kind);
     // Prometheus sees no increase in a counter that first appears at 1.
-    for (const trouble of FAILURE_KINDS) this.#troubles.inc({ trouble, kind }, 0);
+    for (const trouble of FAILURE_KINDS) this.#failures.inc({ trouble, kind }, 0);
     this.#starts.inc({ kind }, 0);
     for (const gauge of gauges) if (!this.registry.getSingleMetric(gauge.name)) this.#add(gauge);
   }

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { settleWithin } from '../../system/clock.js';
-import { Journal, type JournalOptions } from '../../system/journal.js';
 import type { Step } from '../../system/steps.js';
+import { TraceWriter, type TraceWriterOptions } from '../../system/trace-writer.js';
 import type { Observer } from '../../system/tracing.js';
 import type { Metrics } from './metrics.js';
 
@@ -30,7 +30,7 @@ export async function otlpExporter(environment: NodeJS.ProcessEnv, source: Sourc
   return named.includes('otlp') ? (await import('./otlp.js')).openOtlp(setting, source) : undefined;
 }
 
-export interface TelemetryOptions extends JournalOptions {
+export interface TelemetryOptions extends TraceWriterOptions {
   readonly replica: string;
   readonly metrics: Metrics;
   readonly exporter: Exporter | undefined;
@@ -38,15 +38,15 @@ export interface TelemetryOptions extends JournalOptions {
 
 /** Passes what the actors do to the backplane, the collector and the metrics. */
 export class Telemetry implements Observer {
-  readonly #journal: Journal;
+  readonly #writer: TraceWriter;
 
   constructor(private readonly options: TelemetryOptions) {
-    this.#journal = new Journal(options);
+    this.#writer = new TraceWriter(options);
   }
 
   record(unsigned: Omit<Step, 'replica'>): void {
     const step = { ...unsigned, replica: this.options.replica };
-    this.#journal.add(step);
+    this.#writer.add(step);
     this.options.exporter?.add(step);
   }
 
@@ -59,6 +59,6 @@ export class Telemetry implements Observer {
   }
 
   close(): Promise<void> {
-    return settleWithin(CLOSE_WITHIN_MS, Promise.allSettled([this.#journal.flush(), this.options.exporter?.close()]));
+    return settleWithin(CLOSE_WITHIN_MS, Promise.allSettled([this.#writer.flush(), this.options.exporter?.close()]));
   }
 }

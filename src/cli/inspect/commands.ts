@@ -13,7 +13,7 @@ export const REDIS_FLAGS = {
 
 const LIST_FLAGS = { ...REDIS_FLAGS, ...OUTPUT_FLAGS };
 
-const ORDER_FLAGS = {
+const INSTRUCTION_FLAGS = {
   ...REDIS_FLAGS,
   timeout: { value: '<DURATION>', help: 'how long to wait until it is done', fallback: '1m', parse: duration(0) },
 } satisfies Record<string, Flag<unknown>>;
@@ -32,7 +32,7 @@ const TRACE_FLAGS = {
 
 export type RedisFlags = Values<typeof REDIS_FLAGS>;
 export type ListFlags = Values<typeof LIST_FLAGS>;
-export type OrderFlags = Values<typeof ORDER_FLAGS>;
+export type InstructionFlags = Values<typeof INSTRUCTION_FLAGS>;
 export type ActorsFlags = Values<typeof ACTORS_FLAGS>;
 export type TraceFlags = Values<typeof TRACE_FLAGS>;
 
@@ -73,23 +73,23 @@ export function addInspectCommands(program: Command): void {
     summary: "move a replica's actors to the others",
     details: 'It lasts until undrain, or until the process ends. The last replica that can work is refused.',
     examples: { 'Empty a replica to look into it': 'troupe drain troupe-0' },
-    flags: ORDER_FLAGS,
-    run: async (flags, replica) => (await import('./orders.js')).drain(flags, replica),
+    flags: INSTRUCTION_FLAGS,
+    run: async (flags, replica) => (await import('./instructions.js')).drain(flags, replica),
   });
   addCommand(program, {
     usage: 'undrain <REPLICA>',
     summary: 'let a drained replica take actors again',
     examples: { 'Put it back to work': 'troupe undrain troupe-0' },
-    flags: ORDER_FLAGS,
-    run: async (flags, replica) => (await import('./orders.js')).undrain(flags, replica),
+    flags: INSTRUCTION_FLAGS,
+    run: async (flags, replica) => (await import('./instructions.js')).undrain(flags, replica),
   });
   addCommand(program, {
     usage: 'restart <ADDRESS>',
     summary: 'stop one actor and start it afresh',
     details: 'It reads everything again, and removes nothing. A cluster connects with what its Secret holds now.',
     examples: { 'Reconnect to a cluster and check what is on it': 'troupe restart cluster/east' },
-    flags: ORDER_FLAGS,
-    run: async (flags, address) => (await import('./orders.js')).restart(flags, address),
+    flags: INSTRUCTION_FLAGS,
+    run: async (flags, address) => (await import('./instructions.js')).restart(flags, address),
   });
   addCommand(program, {
     usage: 'trace [WHAT]',

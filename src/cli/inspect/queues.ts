@@ -1,5 +1,5 @@
 import type { QueueView } from '../../system/inspector.js';
-import type { Backplane, SetAside } from '../../system/ports.js';
+import type { Backplane, DeadLetter } from '../../system/ports.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { age, type Column, counted, remark, show, table } from '../output.js';
 import { noReplicas, withBackplane } from './backplane.js';
@@ -8,13 +8,13 @@ import type { ListFlags } from './commands.js';
 /** A replica reads its mail within milliseconds, so anything older is stuck. */
 const STUCK_MS = 5000;
 
-interface SetAsideView extends Pick<SetAside, 'cause' | 'at'> {
+interface DeadLetterView extends Pick<DeadLetter, 'cause' | 'at'> {
   readonly actor: string;
   readonly from: string;
   readonly topic: string;
 }
 
-const viewOf = ({ envelope: { to, from, topic }, cause, at }: SetAside): SetAsideView => ({
+const viewOf = ({ envelope: { to, from, topic }, cause, at }: DeadLetter): DeadLetterView => ({
   actor: to,
   from,
   topic,
@@ -32,7 +32,7 @@ const QUEUE_COLUMNS: readonly Column<QueueView>[] = [
   { title: 'SESSION', cell: ({ session }) => session, wide: true },
 ];
 
-const SET_ASIDE_COLUMNS: readonly Column<SetAsideView>[] = [
+const DEAD_LETTER_COLUMNS: readonly Column<DeadLetterView>[] = [
   { title: 'SET ASIDE BY', cell: ({ actor }) => actor },
   { title: 'FROM', cell: ({ from }) => from },
   { title: 'TOPIC', cell: ({ topic }) => topic, wide: true },
@@ -41,8 +41,8 @@ const SET_ASIDE_COLUMNS: readonly Column<SetAsideView>[] = [
 ];
 
 /** The actor tries the newest message that it has on the topic. The copy in Redis may be outdated, and is never sent. */
-async function retry({ oversight, transport }: Backplane, address: string | undefined): Promise<SetAside[]> {
-  const [{ peers, locks }, all] = await Promise.all([oversight.census(), transport.readSetAside()]);
+async function retry({ inspection, transport }: Backplane, address: string | undefined): Promise<DeadLetter[]> {
+  const [{ peers, locks }, all] = await Promise.all([inspection.snapshot(), transport.readDeadLetters()]);
   const entries = all.filter(({ envelope }) => (address ?? envelope.to) === envelope.to);
   if (address !== undefined && entries.length === 0) throw new Error(`${address} has set no message aside`);
   const orders = peers.map((peer) => ({
@@ -52,14 +52,14 @@ async function retry({ oversight, transport }: Backplane, address: string | unde
   const deaf = orders.find(({ peer, held }) => held.length > 0 && peer.drained === undefined);
   if (deaf) throw new Error(`${deaf.peer.replica} runs a release that cannot retry; restarting that replica does it`);
   for (const { peer, held } of orders.filter((order) => order.held.length > 0)) {
-    await oversight.instruct(
+    await inspection.instruct(
       peer.session,
       held.map(({ envelope: { to, topic } }) => ({ instruction: 'retry.v1', address: to, topic })),
     );
   }
-  const idOf = ({ envelope, at }: SetAside): string => `${envelope.to} ${envelope.topic} ${at}`;
+  const idOf = ({ envelope, at }: DeadLetter): string => `${envelope.to} ${envelope.topic} ${at}`;
   const retried = new Set(entries.map(idOf));
-  await transport.dropSetAside((entry) => retried.has(idOf(entry)));
+  await transport.dropDeadLetters((entry) => retried.has(idOf(entry)));
   return entries;
 }
 
@@ -78,12 +78,12 @@ export async function queues(
       await show(flags.output, { retried }, () => [retried.length > 0 ? done : 'No message is set aside.']);
       return EXIT.ok;
     }
-    const [views, setAside] = [await inspector.queues(), (await backplane.transport.readSetAside()).map(viewOf)];
+    const [views, setAside] = [await inspector.queues(), (await backplane.transport.readDeadLetters()).map(viewOf)];
     if (views.length === 0) remark(noReplicas(flags));
     await show(flags.output, { queues: views, setAside }, () => [
       ...table(views, QUEUE_COLUMNS, flags.output),
       '',
-      ...(setAside.length > 0 ? table(setAside, SET_ASIDE_COLUMNS, flags.output) : ['No message is set aside.']),
+      ...(setAside.length > 0 ? table(setAside, DEAD_LETTER_COLUMNS, flags.output) : ['No message is set aside.']),
     ]);
     return setAside.length > 0 || views.length === 0 ? EXIT.no : EXIT.ok;
   });

@@ -6,7 +6,7 @@ import { envelope } from '../../support/actors.js';
 
 function drain(mailbox) {
   const messages = [];
-  for (let letter; (letter = mailbox.take());) messages.push(letter.envelope.message);
+  for (let entry; (entry = mailbox.take());) messages.push(entry.envelope.message);
   return messages;
 }
 
@@ -59,12 +59,12 @@ test('a topic that is no longer repeated is forgotten, so versions can start aga
 
 const state = (outbox, version, message) => outbox.state('probe/a', { topic: 'topic', version, message });
 
-test('a fact that already stands is not sent again, unless it was retracted', () => {
+test('a fact that is unchanged is not sent again, unless it was retracted', () => {
   const outbox = new Outbox('sender/a', 1);
   state(outbox, '1', { on: true });
   expect(state(outbox, '1', { on: true })).toBeUndefined();
   outbox.retract('probe/a', 'topic');
-  expect([...outbox.standing(() => true)]).toEqual([]);
+  expect([...outbox.facts(() => true)]).toEqual([]);
   expect(state(outbox, '1', { on: true })).toMatchObject({ message: { on: true } });
 });
 

@@ -252,6 +252,41 @@ describe('crashes', () => {
     expect(probe.lives).toHaveLength(starts.length + 1);
   });
 
+  test('among hundreds of actors of one kind, only those that crash are restarted', async () => {
+    const { clock, start } = setUp();
+    const probe = probeKind('probe', names(600), { receive: () => JSON.parse('') });
+    start([probe]);
+    await clock.advance(1000);
+    const crashing = [0, 300, 599].map((i) => probe.lives[i].context);
+    for (const context of crashing) context.notify({ is: 'changed' });
+    await clock.advance(1000);
+    expect(probe.living()).toHaveLength(600);
+    expect(new Set(probe.lives.slice(600).map(({ context }) => context.key))).toEqual(
+      new Set(crashing.map(({ key }) => key)),
+    );
+  });
+
+  test('an actor that is no longer wanted while it waits to restart is not started again', async () => {
+    const { clock, start } = setUp();
+    const keys = ['a'];
+    const probe = probeKind('probe', keys, { start: () => JSON.parse('') });
+    let changed;
+    const { runtime } = start([{ ...probe, onKeysChanged: (listener) => (changed = listener) }]);
+    await clock.advance(50);
+    keys.pop();
+    changed();
+    await clock.advance(5000);
+    expect([probe.lives.length, runtime.addresses()]).toEqual([1, []]);
+  });
+
+  test('the Supervisor outlives a kind whose keys cannot be read, and tries again', async () => {
+    const { clock, start, troubles } = setUp();
+    const probe = probeKind('probe', []);
+    start([{ ...probe, keys: () => (clock.now() < 1000 ? JSON.parse('') : ['a']) }]);
+    await clock.advance(4000);
+    expect([probe.living().length, new Set(troubles)]).toEqual([1, new Set(['failed-work'])]);
+  });
+
   test('a message that crashes its actor three times is set aside, and the actor carries on', async () => {
     const { clock, backplane, troubles, lines, correspond } = setUp();
     const probe = allergic();
@@ -263,7 +298,7 @@ describe('crashes', () => {
     expect(probe.living()[0].received).toEqual(['one', 'two']);
     expect(troubles).toEqual(['crash', 'crash', 'set-aside', 'crash']);
     expect(lines).toContainEqual(expect.objectContaining({ actor: 'probe/a', from: 'sender/a', topic: 'bad' }));
-    expect(await backplane.transport.readSetAside()).toMatchObject([
+    expect(await backplane.transport.readDeadLetters()).toMatchObject([
       { cause: 'cannot stomach it', envelope: { to: 'probe/a', message: 'poison' } },
     ]);
 
@@ -318,7 +353,7 @@ describe('mail', () => {
     expect(probe.lives.map(({ received }) => received)).toEqual([['hello'], ['hello']]);
   });
 
-  test('envelopes and messages from a newer release are counted and skipped, and the rest are read', async () => {
+  test('envelopes and messages from a newer version are counted and skipped, and the rest are read', async () => {
     const { clock, backplane, troubles, lines, start } = setUp();
     const probe = probeKind('probe', ['a']);
     start([probe]);

@@ -6,10 +6,10 @@ import { Telemetry } from '../../../src/adapters/telemetry/tracing.js';
 import { ApiError } from '../../../src/kube/api.js';
 import { ConfigMaps } from '../../../src/resources/core.js';
 import { Inspector } from '../../../src/system/inspector.js';
-import { Journal, LATE_FAILURES, STEPS_PER_TRACE } from '../../../src/system/journal.js';
 import { Outbox } from '../../../src/system/outbox.js';
 import { Runtime } from '../../../src/system/runtime.js';
 import { narrowed, treeOf } from '../../../src/system/steps.js';
+import { LATE_FAILURES, STEPS_PER_TRACE, TraceWriter } from '../../../src/system/trace-writer.js';
 import { currentSpan, currentTrace, Span, within } from '../../../src/system/tracing.js';
 import { revisit, settled, stalled } from '../../../src/system/work-queue.js';
 import { envelope, probeKind, recordingLog, silent } from '../../support/actors.js';
@@ -25,7 +25,7 @@ function setUp() {
 
   function start(replica, ...kinds) {
     const metrics = new Metrics();
-    const observer = new Telemetry({ replica, oversight: backplane.oversight, clock, log, metrics });
+    const observer = new Telemetry({ replica, inspection: backplane.inspection, clock, log, metrics });
     const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, observer });
     metrics.watch({ runtime: () => runtime, isReady: () => true });
     const stop = () => Promise.all([runtime.stop(), clock.advance(1000)]);
@@ -58,7 +58,7 @@ function setUp() {
 
   const instruct = async (name, instruction) => {
     const { session } = (await inspector.replicas()).find(({ replica }) => replica === name);
-    await backplane.oversight.instruct(session, [instruction]);
+    await backplane.inspection.instruct(session, [instruction]);
     await clock.advance(2000);
   };
   return { clock, backplane, inspector, trail, lines, start, worker, write, drawn, instruct };
@@ -96,10 +96,10 @@ describe('a trace', () => {
     await clock.advance(100);
     const [idle, busy] = [change('idle'), change('busy')];
     within(idle, () => kind.lives[0].context.notify({ is: 'thing changed', key: 'idle' }));
-    expect([await drawn(idle), await backplane.oversight.steps()]).toEqual([[], []]);
+    expect([await drawn(idle), await backplane.inspection.steps()]).toEqual([[], []]);
     within(busy, () => kind.lives[0].context.notify({ is: 'thing changed', key: 'busy' }));
     kind.lives[0].context.notify({ is: 'thing changed', key: 'busy' });
-    expect(await drawn(busy)).toEqual(['Thing', ' thing changed', '  work', '   PATCH /map']);
+    expect(await drawn(busy)).toEqual(['Thing', ' event', '  work', '   PATCH /map']);
   });
 
   test('marks a stall as a failure once', async () => {
@@ -126,7 +126,7 @@ describe('a trace', () => {
     });
     const [idle, busy] = [change('idle'), change('busy')];
     actor.enqueue(idle, 'nothing');
-    expect([await drawn(idle), await backplane.oversight.steps()]).toEqual([[], []]);
+    expect([await drawn(idle), await backplane.inspection.steps()]).toEqual([[], []]);
     actor.enqueue(busy, 'plan');
     expect(await drawn(busy)).toEqual(['Thing', ' work', '  PATCH /map']);
   });
@@ -184,7 +184,7 @@ describe('a trace', () => {
     await clock.advance(30_000);
     const failure = [' work !422', '  PATCH /map !422'];
     expect(await drawn(cause)).toEqual(['Thing', ...failure, ...failure, ...failure, ' work']);
-    expect(JSON.stringify(await backplane.oversight.steps())).not.toContain('hunter2');
+    expect(JSON.stringify(await backplane.inspection.steps())).not.toContain('hunter2');
     expect(await actor.metric('troupe_failing_work')).toContain('{kind="probe"} 0');
   });
 
@@ -217,13 +217,13 @@ describe('a trace', () => {
   test('is not added to by a fact that is repeated long afterwards', () => {
     const outbox = new Outbox('sender/a', 1, { record() {} });
     const { trace } = within(change('x'), () => outbox.state('probe/a', { topic: 't', message: 1 }));
-    expect([...outbox.standing(() => true)][0].trace.traceparent).toContain(change('x').traceId);
+    expect([...outbox.facts(() => true)][0].trace.traceparent).toContain(change('x').traceId);
     trace.sent = String(Date.now() - 61_000);
-    expect([...outbox.standing(() => true)][0].trace).toEqual({});
+    expect([...outbox.facts(() => true)][0].trace).toEqual({});
   });
 
   test.each([
-    ['of the first release', { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` }, ['a'.repeat(32)]],
+    ['with a traceparent alone', { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` }, ['a'.repeat(32)]],
     ['with a header that cannot be read', { traceparent: 'nonsense', began: 'x' }, []],
   ])('does no harm in mail %s', async (_, trace, traces) => {
     const { worker, backplane, inspector, clock } = setUp();
@@ -245,17 +245,17 @@ describe('a trace', () => {
   });
 });
 
-describe('the journal', () => {
-  function journalOn(record) {
+describe('the trace writer', () => {
+  function writerOn(record) {
     const clock = new VirtualClock();
-    return { clock, journal: new Journal({ oversight: { record }, clock, log: silent }) };
+    return { clock, writer: new TraceWriter({ inspection: { record }, clock, log: silent }) };
   }
 
   test('writes in batches, and keeps the start and the failures of a huge trace', async () => {
     const batches = [];
-    const { journal, clock } = journalOn(async (batch) => batches.push(batch));
-    for (let i = 0; i < 20_000; i++) journal.add(step(`${i}`, { failure: i >= 10_000 ? '500' : undefined }));
-    journal.add(step('other', { trace: 'other' }));
+    const { writer, clock } = writerOn(async (batch) => batches.push(batch));
+    for (let i = 0; i < 20_000; i++) writer.add(step(`${i}`, { failure: i >= 10_000 ? '500' : undefined }));
+    writer.add(step('other', { trace: 'other' }));
     await clock.advance(500);
     const steps = batches.flat();
     expect([batches.length, steps.length]).toEqual([12, STEPS_PER_TRACE + 1 + LATE_FAILURES + 1]);
@@ -269,12 +269,12 @@ describe('the journal', () => {
 
   test('drops what the backplane does not take, and carries on', async () => {
     const written = [];
-    const { journal } = journalOn(async ([{ id }]) =>
+    const { writer } = writerOn(async ([{ id }]) =>
       id === 'lost' ? Promise.reject(new Error('away')) : written.push(id),
     );
     for (const id of ['lost', 'kept']) {
-      journal.add(step(id));
-      await journal.flush();
+      writer.add(step(id));
+      await writer.flush();
     }
     expect(written).toEqual(['kept']);
   });
@@ -335,7 +335,7 @@ describe("an operator's instruction", () => {
     await clock.advance(5000);
     const retry = () => instruct('a', { instruction: 'retry.v1', address: 'probe/a', topic: 't' });
     await retry();
-    expect(await backplane.transport.readSetAside()).toHaveLength(2);
+    expect(await backplane.transport.readDeadLetters()).toHaveLength(2);
     expect(await metric('troupe_set_aside_messages')).toContain('{kind="probe"} 1');
     isBroken = false;
     await retry();
@@ -343,7 +343,7 @@ describe("an operator's instruction", () => {
     expect(await metric('troupe_set_aside_messages')).toContain('{kind="probe"} 0');
   });
 
-  test('that this release does not know is ignored', async () => {
+  test('that this version does not know is ignored', async () => {
     const { start, clock, instruct, inspector, lines } = setUp();
     start('a', probeKind('probe', keys));
     await clock.advance(100);

@@ -13,13 +13,13 @@ function setUp({ outcome = () => settled, concurrency, mayRun = () => true } = {
     await pause(10, stopping.signal, clock);
     return outcome(runs.length);
   };
-  const around = { clock, log, signal: stopping.signal, mayRun, onFailure() {} };
-  return { queue: new WorkQueue({ name: 'test', concurrency, run }, around), clock, runs, stopping, lines };
+  const context = { clock, log, signal: stopping.signal, mayRun, onFailure() {} };
+  return { queue: new WorkQueue({ name: 'test', concurrency, run }, context), clock, runs, stopping, lines };
 }
 
 const failing = (error) => () => Promise.reject(error);
 
-test('ten nudges during a run cause one more run, after it', async () => {
+test('adding a key ten times during its run causes one more run, after it', async () => {
   const { queue, clock, runs } = setUp({ concurrency: 4 });
   queue.add('a');
   await clock.advance(5);
@@ -35,7 +35,7 @@ test('no more keys run at once than the concurrency allows', async () => {
   expect(runs.join(' ')).toBe('a,0 b,0 c,10 d,10 e,20');
 });
 
-test('a nudge takes the place of a revisit', async () => {
+test('adding a key takes the place of a revisit', async () => {
   const { queue, clock, runs } = setUp({ outcome: (run) => (run < 3 ? revisit(100) : settled) });
   queue.add('a');
   await clock.advance(50);

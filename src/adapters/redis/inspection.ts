@@ -1,16 +1,22 @@
 import { z } from 'zod';
 import type { Instruction } from '../../system/instruction.js';
-import { type Backlog, type Census, type Oversight, type SessionId, STEP_BYTES_KEPT } from '../../system/ports.js';
+import {
+  type Backlog,
+  type Inspection,
+  type RosterSnapshot,
+  type SessionId,
+  STEP_BYTES_KEPT,
+} from '../../system/ports.js';
 import { packSteps, type Step, unpackSteps } from '../../system/steps.js';
 import type { PromptConnection } from './connection.js';
 import { LEAVE_NOTHING, type Queues } from './queues.js';
-import { readCensus } from './replies.js';
+import { readSnapshot } from './replies.js';
 
 /** Small enough that a page never keeps Redis, and so the heartbeats, waiting. */
 const BATCHES_PER_PAGE = 100;
 
 /** Keys: sessions, peers, locks. */
-const CENSUS = `
+const SNAPSHOT = `
 local time = redis.call('TIME')
 local expired = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', time[1] * 1000 + math.floor(time[2] / 1000))
 return { expired, redis.call('HGETALL', KEYS[2]), redis.call('HGETALL', KEYS[3]) }
@@ -34,7 +40,7 @@ end
 
 const stamped = z.object({ timestamp: z.number() });
 
-export class RedisOversight implements Oversight {
+export class RedisInspection implements Inspection {
   readonly #stream: string;
 
   constructor(
@@ -45,9 +51,9 @@ export class RedisOversight implements Oversight {
     this.#stream = `${prefix}:traces`;
   }
 
-  async census(): Promise<Census> {
+  async snapshot(): Promise<RosterSnapshot> {
     const keys = ['sessions', 'peers', 'locks'].map((name) => `${this.prefix}:${name}`);
-    return readCensus(await this.connection.use((redis) => redis.eval(CENSUS, keys.length, ...keys)));
+    return readSnapshot(await this.connection.use((redis) => redis.eval(SNAPSHOT, keys.length, ...keys)));
   }
 
   backlog(session: SessionId): Promise<Backlog> {

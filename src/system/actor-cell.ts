@@ -6,9 +6,9 @@ import { type Backoff, backoffMs } from './backoff.js';
 import { type Clock, pause, settleWithin } from './clock.js';
 import type { Envelope } from './envelope.js';
 import { messageOf, TryAgain } from './errors.js';
-import { CRASHES_BEFORE_SET_ASIDE, type EventEntry, Mailbox, type MailboxEntry } from './mailbox.js';
+import { CRASHES_BEFORE_DEAD_LETTER, type EventEntry, Mailbox, type MailEntry } from './mailbox.js';
 import { Outbox } from './outbox.js';
-import type { Meter, SetAside } from './ports.js';
+import type { DeadLetter, Meter } from './ports.js';
 import { childOf } from './signals.js';
 import { type Author, codeOf, currentSpan, type Ending, type Observer, Span, untraced, within } from './tracing.js';
 import { WorkQueue } from './work-queue.js';
@@ -18,17 +18,16 @@ const RESTART: Backoff = { firstMs: 200, longestMs: 30_000 };
 const STEADY_MS = 60_000;
 /** How long a stopping actor waits for writes in flight. */
 const DRAIN_MS = 500;
-const LETTERS_PER_TURN = 200;
+const MESSAGES_PER_TURN = 200;
 const LONGEST_CAUSE = 1000;
 
 /** nact's own type for a reference has no members, and so checks nothing. */
-type ActorRef = object;
+export type ActorRef = object;
 
-export interface CellOptions {
+export interface ActorCellOptions {
   readonly kind: ActorKind;
   readonly key: string;
   readonly epoch: number;
-  readonly parent: ActorRef;
   readonly clock: Clock;
   readonly log: Logger;
   readonly meter: Meter;
@@ -37,21 +36,21 @@ export interface CellOptions {
   readonly cause: Span;
   readonly isEntitled: () => boolean;
   readonly send: (envelope: Envelope) => void;
-  readonly setAside: (entry: SetAside) => void;
+  readonly onDeadLetter: (letter: DeadLetter) => void;
 }
 
 /** What an actor has yet to deal with. */
 export interface Load {
   readonly kind: string;
   readonly unread: number;
-  readonly setAside: number;
+  readonly deadLetters: number;
   readonly waiting: number;
   readonly failing: number;
 }
 
 /** One run of a behaviour, from its start to its stop or crash. */
-interface Life {
-  readonly ending: AbortController;
+interface Incarnation {
+  readonly stopping: AbortController;
   readonly queues: Pick<WorkQueue, 'drained' | 'isIdle' | 'waiting' | 'failing'>[];
   behaviour?: Behaviour<unknown>;
   /** An event did not fit in the mailbox, so the actor has to restart and read its caches. */
@@ -59,27 +58,29 @@ interface Life {
 }
 
 /**
- * Houses one actor for as long as this replica holds its lock.
+ * One actor's place in nact's tree, for as long as this replica holds its lock. A crash escalates to its ActorGroup.
  *
- * nact runs the turns one at a time and applies the crash policy. Its own mailbox is unbounded and cannot merge
- * messages, so it only ever holds one wake-up, and the mail waits in ours.
+ * nact's own mailbox is unbounded and cannot merge messages, so it holds at most one request to read ours.
  */
-export class Cell {
+export class ActorCell {
   readonly address: Address;
   readonly epoch: number;
+  readonly ref: ActorRef;
   readonly outbox: Outbox;
   readonly mailbox = new Mailbox();
   readonly #log: Logger;
   readonly #author: Author | undefined;
-  readonly #ref: ActorRef;
   readonly #stopping = childOf();
   #cause: Span | undefined;
-  #life: Life | undefined;
+  #incarnation: Incarnation | undefined;
   #ended: Promise<void> = Promise.resolve();
   #wakeIsDue = false;
   #crashes = { count: 0, lastAt: -Infinity };
 
-  constructor(private readonly options: CellOptions) {
+  constructor(
+    parent: ActorRef,
+    private readonly options: ActorCellOptions,
+  ) {
     this.address = addressOf(options.kind.kind, options.key);
     this.epoch = options.epoch;
     this.outbox = new Outbox(this.address, options.epoch, options.observer);
@@ -88,11 +89,8 @@ export class Cell {
     this.#log = options.log.child({ actor: this.address });
     // nact allows few characters in a name.
     const name = Buffer.from(this.address).toString('base64url');
-    this.#ref = nact.spawn(options.parent, () => this.#turn(), name, {
-      onCrash: async (_wake, error, { reset }) => {
-        await this.#recover(error);
-        return reset;
-      },
+    this.ref = nact.spawn(parent, () => this.#turn(), name, {
+      onCrash: (_message, _error, { escalate, resume }) => (this.isStopping ? resume : escalate),
     });
     this.#wake();
   }
@@ -102,14 +100,14 @@ export class Cell {
   }
 
   get isIdle(): boolean {
-    return !this.#wakeIsDue && (this.#life?.queues.every((queue) => queue.isIdle) ?? true);
+    return !this.#wakeIsDue && (this.#incarnation?.queues.every((queue) => queue.isIdle) ?? true);
   }
 
   get load(): Load {
-    const { unread, setAside } = this.mailbox;
+    const { unread, deadLetters } = this.mailbox;
     const total = (count: 'waiting' | 'failing'): number =>
-      this.#life?.queues.reduce((sum, queue) => sum + queue[count], 0) ?? 0;
-    return { kind: this.options.kind.kind, unread, setAside, waiting: total('waiting'), failing: total('failing') };
+      this.#incarnation?.queues.reduce((sum, queue) => sum + queue[count], 0) ?? 0;
+    return { kind: this.options.kind.kind, unread, deadLetters, waiting: total('waiting'), failing: total('failing') };
   }
 
   retry(topic: string): void {
@@ -128,33 +126,50 @@ export class Cell {
 
   /** Stops taking mail and writing at once, and resolves when what was in flight has ended. */
   stop(): Promise<void> {
-    if (!this.isStopping) nact.stop(this.#ref);
     this.#stopping.abort(new TryAgain('the actor has stopped'));
-    return this.#endLife();
+    return this.#endIncarnation();
+  }
+
+  /** Ends the incarnation that crashed, and waits out the backoff. The next turn starts a new one. */
+  async prepareRestart(error: unknown): Promise<void> {
+    const { clock, meter, kind } = this.options;
+    const count = clock.now() - this.#crashes.lastAt > STEADY_MS ? 1 : this.#crashes.count + 1;
+    this.#crashes = { count, lastAt: clock.now() };
+    const restartInMs = Math.round(backoffMs(RESTART, count));
+    meter.count('crash', kind.kind);
+    this.#log.error({ err: error, restartInMs }, 'the actor crashed');
+    await this.#endIncarnation();
+    await pause(restartInMs, this.#stopping.signal, clock);
+    this.mailbox.rewind();
+    this.#wake();
   }
 
   #wake(): void {
     if (this.#wakeIsDue || this.isStopping) return;
     this.#wakeIsDue = true;
-    untraced(() => nact.dispatch(this.#ref, 'wake'));
+    untraced(() => nact.dispatch(this.ref, 'read mailbox'));
   }
 
   async #turn(): Promise<void> {
     this.#wakeIsDue = false;
-    const life = this.#life ?? this.#beginLife();
-    for (let read = 0; read < LETTERS_PER_TURN && !this.isStopping; read++) {
-      if (life.hasLostEvents) throw new Error('the mailbox is full of events');
+    // nact still runs a turn that was due when its tree was stopped.
+    if (this.isStopping) return;
+    const incarnation = this.#incarnation ?? this.#start();
+    for (let read = 0; read < MESSAGES_PER_TURN && !incarnation.stopping.signal.aborted; read++) {
+      if (incarnation.hasLostEvents) throw new Error('the mailbox is full of events');
       const entry = this.mailbox.take();
       if (!entry) return;
-      await (entry.is === 'event' ? this.#readEvent(entry, life) : this.#read(entry, life));
+      await (entry.is === 'event' ? this.#readEvent(entry, incarnation) : this.#readMail(entry, incarnation));
     }
     this.#wake();
   }
 
-  async #readEvent({ event, cause }: EventEntry, { behaviour }: Life): Promise<void> {
-    const span = this.#author && Span.begin(cause, { is: 'message', name: event.is, detail: event.key }, this.#author);
+  async #readEvent({ event, cause }: EventEntry, { behaviour }: Incarnation): Promise<void> {
+    const detail = event.key === undefined ? event.is : `${event.is} ${event.key}`;
+    const span = this.#author && Span.begin(cause, { is: 'message', name: 'event', detail }, this.#author);
     let failure: string | undefined;
     try {
+      // A handler that is asynchronous against the rules still crashes its actor, and not the process.
       await Promise.resolve(within(span ?? cause, () => behaviour?.receive?.(event)));
     } catch (error) {
       failure = codeOf(error);
@@ -164,29 +179,31 @@ export class Cell {
     }
   }
 
-  async #read(letter: MailboxEntry, { behaviour }: Life): Promise<void> {
-    const { envelope } = letter;
-    const { kind, meter, setAside } = this.options;
+  async #readMail(entry: MailEntry, { behaviour }: Incarnation): Promise<void> {
+    const { envelope } = entry;
+    const { kind, meter, onDeadLetter } = this.options;
     const fields = { from: envelope.from, topic: envelope.topic };
     const parsed = kind.schema.safeParse(envelope.message);
     if (!parsed.success) {
       meter.count('unreadable-mail', kind.kind);
-      this.#log.warn(fields, 'ignored a message that this release does not know');
+      this.#log.warn(fields, 'ignored a message that this version does not know');
       return;
     }
-    const span = this.#spanFor(envelope);
+    const cause = Span.carriedIn(envelope.trace);
+    const span = this.#author && Span.begin(cause, { is: 'message', name: `from ${envelope.from}` }, this.#author);
+    // Mail without a trace only repeats what was said long ago. It is recorded if something comes of it.
+    if (cause) span?.keep();
     let ending: Ending | undefined;
     try {
       ending = span?.isKept ? kind.outline?.(parsed.data) : undefined;
-      // A handler that is asynchronous against the rules still crashes its actor, and not the process.
       await Promise.resolve(within(span, () => behaviour?.receive?.(parsed.data)));
-      letter.crashes = 0;
+      entry.crashes = 0;
     } catch (error) {
       ending = { ...ending, failure: codeOf(error) };
-      if (++letter.crashes === CRASHES_BEFORE_SET_ASIDE) {
+      if (++entry.crashes === CRASHES_BEFORE_DEAD_LETTER) {
         meter.count('set-aside', kind.kind);
         within(span, () => this.#log.error(fields, 'set aside a message that keeps crashing the actor'));
-        setAside({ envelope, cause: messageOf(error).slice(0, LONGEST_CAUSE), at: new Date().toISOString() });
+        onDeadLetter({ envelope, cause: messageOf(error).slice(0, LONGEST_CAUSE), at: new Date().toISOString() });
         // The cause of the crashes is out of the way, so the actor need not wait long.
         this.#crashes.count = 0;
       }
@@ -196,52 +213,30 @@ export class Cell {
     }
   }
 
-  /** Mail without a trace only repeats what was said long ago. It is recorded if something comes of it. */
-  #spanFor({ from, trace }: Envelope): Span | undefined {
-    if (!this.#author) return undefined;
-    const cause = Span.carriedIn(trace);
-    const span = Span.begin(cause, { is: 'message', name: `from ${from}` }, this.#author);
-    if (cause) span.keep();
-    return span;
-  }
-
-  async #recover(error: unknown): Promise<void> {
-    const { clock, meter, kind } = this.options;
-    const count = clock.now() - this.#crashes.lastAt > STEADY_MS ? 1 : this.#crashes.count + 1;
-    this.#crashes = { count, lastAt: clock.now() };
-    const restartInMs = Math.round(backoffMs(RESTART, count));
-    meter.count('crash', kind.kind);
-    this.#log.error({ err: error, restartInMs }, 'the actor crashed');
-    await this.#endLife();
-    await pause(restartInMs, this.#stopping.signal, clock);
-    this.mailbox.rewind();
-    this.#wake();
-  }
-
-  #beginLife(): Life {
-    const life: Life = { ending: childOf(this.#stopping.signal), queues: [] };
-    this.#life = life;
+  #start(): Incarnation {
+    const incarnation: Incarnation = { stopping: childOf(this.#stopping.signal), queues: [] };
+    this.#incarnation = incarnation;
     const cause = this.#cause;
     this.#cause = undefined;
-    life.behaviour = within(cause, () => this.options.kind.start(this.#contextOf(life)));
-    return life;
+    incarnation.behaviour = within(cause, () => this.options.kind.start(this.#contextOf(incarnation)));
+    return incarnation;
   }
 
-  #endLife(): Promise<void> {
-    const life = this.#life;
-    if (!life) return this.#ended;
-    this.#life = undefined;
+  #endIncarnation(): Promise<void> {
+    const incarnation = this.#incarnation;
+    if (!incarnation) return this.#ended;
+    this.#incarnation = undefined;
     this.outbox.clear();
-    life.ending.abort(new TryAgain('the actor has stopped'));
-    const drained = Promise.all(life.queues.map((queue) => queue.drained()));
+    incarnation.stopping.abort(new TryAgain('the actor has stopped'));
+    const drained = Promise.all(incarnation.queues.map((queue) => queue.drained()));
     this.#ended = settleWithin(DRAIN_MS, drained, this.options.clock)
-      .then(() => life.behaviour?.stop?.())
+      .then(() => incarnation.behaviour?.stop?.())
       .catch((error: unknown) => this.#log.error({ err: error }, 'the actor failed while stopping'));
     return this.#ended;
   }
 
-  #contextOf(life: Life): ActorContext<ActorEvent> {
-    const { signal } = life.ending;
+  #contextOf(incarnation: Incarnation): ActorContext<ActorEvent> {
+    const { signal } = incarnation.stopping;
     const { key, kind, clock, meter, isEntitled, send } = this.options;
     const log = this.#log;
     return {
@@ -262,13 +257,13 @@ export class Cell {
       },
       notify: (event) => {
         if (signal.aborted) return;
-        if (this.mailbox.putEvent(event, currentSpan()) === 'full') life.hasLostEvents = true;
+        if (this.mailbox.putEvent(event, currentSpan()) === 'full') incarnation.hasLostEvents = true;
         this.#wake();
       },
       queue: (work) => {
         const onFailure = (): void => meter.count('failed-work', kind.kind);
         const queue = new WorkQueue(work, { clock, log, signal, mayRun: isEntitled, onFailure, author: this.#author });
-        life.queues.push(queue);
+        incarnation.queues.push(queue);
         return queue;
       },
     };

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Cancel, Clock } from './clock.js';
 import { messageOf } from './errors.js';
-import type { Oversight } from './ports.js';
+import type { Inspection } from './ports.js';
 import type { Step } from './steps.js';
 import { untraced } from './tracing.js';
 
@@ -14,20 +14,20 @@ export const STEPS_PER_TRACE = 2000;
 /** Beyond that, a trace may add this many failures. */
 export const LATE_FAILURES = 200;
 
-export interface JournalOptions {
-  readonly oversight: Pick<Oversight, 'record'>;
+export interface TraceWriterOptions {
+  readonly inspection: Pick<Inspection, 'record'>;
   readonly clock: Clock;
   readonly log: Logger;
 }
 
 /** Writes one replica's steps to the backplane in batches. It never holds work up: what cannot be written is dropped. */
-export class Journal {
+export class TraceWriter {
   readonly #waiting: Step[] = [];
   readonly #counts = new Map<string, number>();
   #cancel: Cancel | undefined;
   #flushed = Promise.resolve();
 
-  constructor(private readonly options: JournalOptions) {}
+  constructor(private readonly options: TraceWriterOptions) {}
 
   add(step: Step): void {
     const count = this.#counts.get(step.trace) ?? 0;
@@ -61,11 +61,11 @@ export class Journal {
   }
 
   async #write(): Promise<void> {
-    const { oversight, log } = this.options;
+    const { inspection, log } = this.options;
     try {
       // Steps that arrive meanwhile wait for the next flush, or a busy replica would write them one by one.
       const steps = this.#waiting.splice(0);
-      while (steps.length > 0) await oversight.record(steps.splice(0, BATCH_SIZE));
+      while (steps.length > 0) await inspection.record(steps.splice(0, BATCH_SIZE));
     } catch (error) {
       // The session's renewals report an outage already.
       log.debug({ cause: messageOf(error) }, 'dropped steps of traces');

@@ -1,10 +1,16 @@
 import type { Instruction } from '../../system/instruction.js';
-import { type Backlog, type Census, type Oversight, type SessionId, STEP_BYTES_KEPT } from '../../system/ports.js';
+import {
+  type Backlog,
+  type Inspection,
+  type RosterSnapshot,
+  type SessionId,
+  STEP_BYTES_KEPT,
+} from '../../system/ports.js';
 import { packSteps, type Step, unpackSteps } from '../../system/steps.js';
 import type { MemoryRegistry } from './registry.js';
 import type { MemoryTransport } from './transport.js';
 
-export class MemoryOversight implements Oversight {
+export class MemoryInspection implements Inspection {
   /** Text takes a fraction of the room that its objects would, and gives the collector nothing to walk. */
   readonly #batches: string[] = [];
   #bytes = 0;
@@ -14,8 +20,8 @@ export class MemoryOversight implements Oversight {
     private readonly transport: MemoryTransport,
   ) {}
 
-  census(): Promise<Census> {
-    return Promise.resolve(this.registry.census());
+  snapshot(): Promise<RosterSnapshot> {
+    return Promise.resolve(this.registry.snapshot());
   }
 
   backlog(session: SessionId): Promise<Backlog> {
