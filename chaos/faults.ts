@@ -4,10 +4,10 @@ import type { Dice } from './dice.js';
 import type { Chosen, FaultyProxy } from './proxy.js';
 import type { Rig } from './rig.js';
 
-export interface Scene {
+export interface FaultContext {
   readonly rig: Rig;
   readonly dice: Dice;
-  /** The seat of the replica to hit, if the fault needs one. */
+  /** The index of the replica to hit, if the fault needs one. */
   readonly victim: number;
 }
 
@@ -19,7 +19,7 @@ export interface Fault {
    */
   readonly is: 'fail-over' | 'outage';
   /** Causes the fault, and resolves once the cause has been taken away. */
-  inflict(scene: Scene): Promise<void>;
+  inflict(context: FaultContext): Promise<void>;
 }
 
 /** From well within a session's lifetime to past it, so that some victims keep their locks and some lose them. */
@@ -35,7 +35,7 @@ async function interrupt(proxy: FaultyProxy, dice: Dice, ms: number, isChosen?: 
 }
 
 /** One replica reaches the new server, and the others still have their connections to the old one. */
-async function moveRedis({ rig, dice, victim }: Scene): Promise<void> {
+async function moveRedis({ rig, dice, victim }: FaultContext): Promise<void> {
   const old = await rig.moveRedis(victim);
   rig.proxies.redis.cut(rig.redisConnectionsOf(victim));
   await until('it waits for the other side', async () =>

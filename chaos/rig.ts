@@ -6,7 +6,7 @@ import { type Chosen, FaultyProxy } from './proxy.js';
 export const REPLICAS = 3;
 const REDIS_RIGHTS = ['on', '>chaos', '~*', '&*', '+@all'];
 
-const nameOf = (seat: number): string => `replica-${seat}`;
+const nameOf = (index: number): string => `replica-${index}`;
 const portOf = ({ url }: ApiServer): number => Number(new URL(url).port);
 
 interface Servers {
@@ -39,11 +39,11 @@ export class Rig {
     const proxies = {
       redis: await FaultyProxy.to(redisPort),
       member: await FaultyProxy.to(portOf(member)),
-      hub: await Promise.all(seats().map(() => FaultyProxy.to(portOf(hub)))),
+      hub: await Promise.all(indexes().map(() => FaultyProxy.to(portOf(hub)))),
     };
     const rig = new Rig(lab, { hub, member }, proxies, redisPort);
     await rig.startRedis();
-    for (const seat of seats()) await rig.startReplica(seat);
+    for (const index of indexes()) await rig.startReplica(index);
     await rig.ready();
     return rig;
   }
@@ -52,44 +52,44 @@ export class Rig {
     return this.#kubeconfig(this.servers.member, this.proxies.member);
   }
 
-  replica(seat: number): Running {
-    return this.#replicas.get(seat) ?? missing(seat);
+  replica(index: number): Running {
+    return this.#replicas.get(index) ?? missing(index);
   }
 
-  hubProxy(seat: number): FaultyProxy {
-    return this.proxies.hub[seat] ?? missing(seat);
+  hubProxy(index: number): FaultyProxy {
+    return this.proxies.hub[index] ?? missing(index);
   }
 
   /** The replicas share one Redis address, so the proxy tells them apart by their user. */
-  redisConnectionsOf(seat: number): Chosen {
-    return (greeting) => greeting.includes(nameOf(seat));
+  redisConnectionsOf(index: number): Chosen {
+    return (greeting) => greeting.includes(nameOf(index));
   }
 
-  async startReplica(seat: number): Promise<void> {
-    const name = nameOf(seat);
-    const file = this.lab.write(`${name}.kubeconfig`, this.#kubeconfig(this.servers.hub, this.hubProxy(seat)));
+  async startReplica(index: number): Promise<void> {
+    const name = nameOf(index);
+    const file = this.lab.write(`${name}.kubeconfig`, this.#kubeconfig(this.servers.hub, this.hubProxy(index)));
     const url = `redis://${name}:chaos@127.0.0.1:${this.proxies.redis.port}`;
-    this.#replicas.set(seat, await this.lab.startReplica(name, { file }, ['--redis', url]));
+    this.#replicas.set(index, await this.lab.startReplica(name, { file }, ['--redis', url]));
   }
 
   async startRedis(): Promise<void> {
-    this.#redis = await this.#redisFor(seats(), this.redisPort);
+    this.#redis = await this.#redisFor(indexes(), this.redisPort);
   }
 
   /**
    * Makes the address lead to a new server, and leaves the old one running with its connections. The new one admits only
    * this replica until `admitAll`, which keeps the others from following it. Resolves with the old one.
    */
-  async moveRedis(seat: number): Promise<Running | undefined> {
+  async moveRedis(index: number): Promise<Running | undefined> {
     const [old, port] = [this.#redis, await freePort()];
-    this.#redis = await this.#redisFor([seat], port);
+    this.#redis = await this.#redisFor([index], port);
     this.redisPort = port;
     this.proxies.redis.redirect(port);
     return old;
   }
 
   async admitAll(): Promise<void> {
-    for (const seat of seats()) await this.#tellRedis('ACL', 'SETUSER', nameOf(seat), ...REDIS_RIGHTS);
+    for (const index of indexes()) await this.#tellRedis('ACL', 'SETUSER', nameOf(index), ...REDIS_RIGHTS);
   }
 
   async killRedis(): Promise<void> {
@@ -102,20 +102,20 @@ export class Rig {
 
   /** Rejects at once if a replica has ended. */
   async ready(): Promise<void> {
-    await Promise.all(seats().map((seat) => this.lab.ready(this.replica(seat))));
+    await Promise.all(indexes().map((index) => this.lab.ready(this.replica(index))));
   }
 
   /** What the replica's `/readyz` says. */
-  async readiness(seat: number): Promise<string> {
-    return (await fetch(`${this.replica(seat).url}/readyz`, { signal: AbortSignal.timeout(10_000) })).text();
+  async readiness(index: number): Promise<string> {
+    return (await fetch(`${this.replica(index).url}/readyz`, { signal: AbortSignal.timeout(10_000) })).text();
   }
 
   /** How many actors of the kind each replica says that it runs. */
   actors(kind: string): Promise<number[]> {
     const gauge = new RegExp(`^troupe_actors\\{kind="${kind}"\\} (\\d+)$`, 'm');
     return Promise.all(
-      seats().map(async (seat) => {
-        const reply = await fetch(`${this.replica(seat).url}/metrics`, { signal: AbortSignal.timeout(10_000) });
+      indexes().map(async (index) => {
+        const reply = await fetch(`${this.replica(index).url}/metrics`, { signal: AbortSignal.timeout(10_000) });
         return Number(gauge.exec(await reply.text())?.[1]);
       }),
     );
@@ -128,7 +128,7 @@ export class Rig {
   #redisFor(admitted: readonly number[], port: number): Promise<Running> {
     return this.lab.startRedis(
       port,
-      admitted.flatMap((seat) => ['--user', nameOf(seat), ...REDIS_RIGHTS]),
+      admitted.flatMap((index) => ['--user', nameOf(index), ...REDIS_RIGHTS]),
     );
   }
 
@@ -142,10 +142,10 @@ export class Rig {
   }
 }
 
-function seats(): number[] {
-  return Array.from({ length: REPLICAS }, (_, seat) => seat);
+function indexes(): number[] {
+  return Array.from({ length: REPLICAS }, (_, index) => index);
 }
 
-function missing(seat: number): never {
-  throw new RangeError(`there is no ${nameOf(seat)}`);
+function missing(index: number): never {
+  throw new RangeError(`there is no ${nameOf(index)}`);
 }

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../src/cli/dev/processes.js';
 import { messageOf } from '../src/system/errors.js';
 import { Dice } from './dice.js';
-import { type Fault, FAULTS, type Scene } from './faults.js';
+import { type Fault, type FaultContext, FAULTS } from './faults.js';
 import { CLUSTERS } from './manifests.js';
 import { type Report, seconds, type Survival } from './report.js';
 import { REPLICAS, type Rig } from './rig.js';
@@ -35,11 +35,11 @@ async function recovery(rig: Rig, workload: Workload): Promise<void> {
   await workload.nextArrival();
 }
 
-async function survive(fault: Fault, scene: Scene, workload: Workload): Promise<Survival> {
+async function survive(fault: Fault, context: FaultContext, workload: Workload): Promise<Survival> {
   const beganAt = performance.now();
-  await fault.inflict(scene);
+  await fault.inflict(context);
   const since = fault.is === 'fail-over' ? beganAt : performance.now();
-  await recovery(scene.rig, workload);
+  await recovery(context.rig, workload);
   return { fault, delayMs: workload.longestDelayMs(since) };
 }
 

@@ -6,7 +6,7 @@ export interface Violation {
   readonly detail: string;
 }
 
-interface Sighting {
+interface LastSeen {
   readonly uid: string;
   readonly version: number;
 }
@@ -14,7 +14,7 @@ interface Sighting {
 /** Watches objects of one kind that must never be deleted, and whose version must never go back. */
 export class Witness<T extends Stored> {
   readonly violations: Violation[] = [];
-  readonly #seen = new Map<string, Sighting>();
+  readonly #seen = new Map<string, LastSeen>();
   readonly #deleted = new Set<string>();
   #unlisted = new Set<string>();
 

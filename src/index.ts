@@ -1,6 +1,7 @@
 // The public API, described in docs/library.md. Nothing else in the package is promised to stay.
 
-export type { Client, Controller, Hook, Module, RedisConfig, ServerConfig, Setup } from './server/config.js';
+export type { Client, Controller, Hook, Module, ServerConfig, Setup } from './server/config.js';
+export type { RedisConfig } from './server/options.js';
 export { createServer, type Server } from './server/server.js';
 
 // Actors

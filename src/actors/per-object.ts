@@ -31,9 +31,9 @@ export function actorPerObject<T extends Stored>(reconciler: Reconciler<T>): (se
   };
   return (setup) => {
     const objects = setup.watch(kind);
-    const running = new RunningActors();
-    running.follow(objects, ({ metadata }) => [keyOf(metadata)], setup.signal);
-    for (const owned of owns) running.follow(setup.watch(owned), ownerOf, setup.signal);
+    const running = new RunningActors<{ is: `${string} changed` }>(setup.signal);
+    running.watch(objects, { is: `${kind.kind} changed` }, ({ metadata }) => [keyOf(metadata)]);
+    for (const owned of owns) running.watch(setup.watch(owned), { is: `${owned.kind} changed` }, ownerOf);
     return {
       kind: kind.kind.toLowerCase(),
       schema: z.never(),
@@ -46,8 +46,9 @@ export function actorPerObject<T extends Stored>(reconciler: Reconciler<T>): (se
           return object ? reconciler.reconcile(object, hub, context) : settled;
         };
         const work = context.queue({ name: 'reconcile', run });
-        running.add(context, { enqueue: () => work.add(context.key) }).enqueue();
-        return {};
+        running.add(context);
+        work.add(context.key);
+        return { receive: () => work.add(context.key) };
       },
     };
   };

@@ -1,27 +1,30 @@
 import type { Cache } from '../kube/cache.js';
 import type { Stored } from '../resources/meta.js';
-import type { ActorContext } from '../system/actor.js';
+import type { ActorContext, ActorEvent } from '../system/actor.js';
 import { onAbort } from '../system/signals.js';
 
-/** Routes a cache's changes to the running actors that they concern, at no cost to the others. */
-export class RunningActors {
-  readonly #actors = new Map<string, { enqueue(): void }>();
+/** Sends a cache's changes, as events, to the running actors that they concern, at no cost to the others. */
+export class RunningActors<E extends ActorEvent> {
+  readonly #actors = new Map<string, ActorContext<E>>();
+
+  /** Its subscriptions end when the signal aborts. */
+  constructor(private readonly signal: AbortSignal) {}
 
   get size(): number {
     return this.#actors.size;
   }
 
-  add<A extends { enqueue(): void }>({ key, signal }: ActorContext, actor: A): A {
-    this.#actors.set(key, actor);
-    onAbort(signal, () => this.#actors.delete(key));
-    return actor;
+  add(context: ActorContext<E>): ActorContext<E> {
+    this.#actors.set(context.key, context);
+    onAbort(context.signal, () => this.#actors.delete(context.key));
+    return context;
   }
 
-  follow<V extends Stored>(cache: Cache<V>, keysOf: (object: V) => Iterable<string>, signal: AbortSignal): void {
+  watch<V extends Stored>(cache: Cache<V>, event: E, keysOf: (object: V) => Iterable<string>): void {
     cache.subscribe(({ before, after }) => {
       for (const object of [before, after]) {
-        for (const key of object ? keysOf(object) : []) this.#actors.get(key)?.enqueue();
+        for (const key of object ? keysOf(object) : []) this.#actors.get(key)?.notify(event);
       }
-    }, signal);
+    }, this.signal);
   }
 }

@@ -20,7 +20,7 @@ const TRIES = 5;
 const CONCURRENCY = 16;
 
 /** Waits until the Leases have gone unrenewed for their lifetime. It takes none, and so leaves nothing on the hub. */
-async function awaitVacancy({ api, server }: Connection, namespace: string): Promise<void> {
+async function awaitLeaseExpiry({ api, server }: Connection, namespace: string): Promise<void> {
   const read = (): Promise<Lease[]> => readLeases(api, { namespace, controllers: CONTROLLERS });
   const versions = new Set((await read()).map(({ metadata }) => metadata.resourceVersion));
   if (versions.size === 0) return;
@@ -35,60 +35,55 @@ async function awaitVacancy({ api, server }: Connection, namespace: string): Pro
   }
 }
 
-/** The objects of one kind. A hub whose CRDs are half deleted is just the one that needs releasing. */
-class Holdings {
-  private constructor(
-    private readonly api: KubeApi,
-    private readonly kind: Kind,
-    readonly objects: readonly Stored[],
-  ) {}
+interface Listing {
+  readonly kind: Kind;
+  readonly objects: readonly Stored[];
+}
 
-  static async of(api: KubeApi, kind: CustomKind, query?: Query): Promise<Holdings> {
-    const served = await newestServed(api, kind);
-    return new Holdings(api, metadataOf(served ?? kind), served ? await api.list(metadataOf(served), query) : []);
-  }
+/** The CRD may be missing: a hub whose CRDs are half deleted is just the one that needs this command. */
+async function listAll(api: KubeApi, custom: CustomKind, query?: Query): Promise<Listing> {
+  const served = await newestServed(api, custom);
+  const kind = metadataOf(served ?? custom);
+  return { kind, objects: served ? await api.list(kind, query) : [] };
+}
 
-  get deleting(): string[] {
-    return this.objects.filter(isDeleting).map(({ metadata }) => metadata.uid);
-  }
+const deletingIn = ({ objects }: Listing): string[] => objects.filter(isDeleting).map(({ metadata }) => metadata.uid);
 
-  /** Takes off Troupe's finalizer, and any owner among `leaving`. */
-  async release(leaving: ReadonlySet<string>): Promise<void> {
-    const limit = pLimit(CONCURRENCY);
-    const released = await Promise.all(this.objects.map((object) => limit(() => this.#releaseOne(object, leaving))));
-    console.log(`Released ${released.filter(Boolean).length} ${this.kind.plural}.`);
-  }
-
-  async #releaseOne(object: Stored, leaving: ReadonlySet<string>, tries = 1): Promise<boolean> {
+/** Takes off Troupe's finalizer, and any owner whose uid is among `leaving`. */
+async function detach(api: KubeApi, { kind, objects }: Listing, leaving: ReadonlySet<string>): Promise<void> {
+  const detachOne = async (object: Stored, tries: number): Promise<boolean> => {
     const owners = object.metadata.ownerReferences;
     const ownerReferences = owners?.filter(({ uid }) => !leaving.has(uid));
     if (!hasFinalizer(object, WITHDRAW_FINALIZER) && ownerReferences?.length === owners?.length) return false;
     const metadata = { finalizers: finalizersWithout(object, WITHDRAW_FINALIZER), ownerReferences };
     try {
-      await this.api.patch(this.kind, object, { metadata }).catch(ignoring(404));
+      await api.patch(kind, object, { metadata }).catch(ignoring(404));
       return true;
     } catch (error) {
       if (!hasCode(error, 409) || tries === TRIES) throw error;
-      const changed = await this.api.get(this.kind, object.metadata);
-      return changed !== undefined && this.#releaseOne(changed, leaving, tries + 1);
+      const changed = await api.get(kind, object.metadata);
+      return changed !== undefined && detachOne(changed, tries + 1);
     }
-  }
+  };
+  const limit = pLimit(CONCURRENCY);
+  const detached = await Promise.all(objects.map((object) => limit(detachOne, object, 1)));
+  console.log(`Released ${detached.filter(Boolean).length} ${kind.plural}.`);
 }
 
 /** Takes Troupe's finalizers off the hub once no replica runs. It connects to no member. */
 export async function release({ kubeconfig, namespace }: HubSettings): Promise<void> {
   const connection = connectTo(hubProfile(kubeconfig, process.env));
-  await awaitVacancy(connection, namespace);
+  await awaitLeaseExpiry(connection, namespace);
   const api = connection.api.within({ signal: childOf().signal, assertEntitled: () => undefined });
-  const [addons, installs] = await Promise.all([Holdings.of(api, Addons), Holdings.of(api, Installs)]);
-  const works = await Holdings.of(api, ManifestWorks, { labelSelector: ADDON_NAME_LABEL });
+  const [addons, installs] = await Promise.all([listAll(api, Addons), listAll(api, Installs)]);
+  const works = await listAll(api, ManifestWorks, { labelSelector: ADDON_NAME_LABEL });
   const clusters = works.objects.flatMap(({ metadata }) =>
     (metadata.ownerReferences ?? []).filter(({ kind, controller }) => kind === ManagedClusters.kind && !controller),
   );
   // What is being deleted goes with its finalizer, and the garbage collector must not take what it owns too.
-  await works.release(new Set([...installs.deleting, ...clusters.map(({ uid }) => uid)]));
-  await installs.release(new Set(addons.deleting));
-  await addons.release(new Set());
+  await detach(api, works, new Set([...deletingIn(installs), ...clusters.map(({ uid }) => uid)]));
+  await detach(api, installs, new Set(deletingIn(addons)));
+  await detach(api, addons, new Set());
   connection.close();
   console.log('No finalizer of Troupe is left, and no member was touched.');
 }

@@ -136,7 +136,7 @@ export interface Connection {
   close(): void;
 }
 
-/** How an agent on a member reaches the hub. */
+/** How an add-on agent on a member reaches the hub. */
 export interface HubAddress {
   readonly server: string;
   /** In PEM. Nothing means that the system's authorities apply. */

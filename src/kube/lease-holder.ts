@@ -18,20 +18,23 @@ const noteSchema = z.object({
 });
 type Note = z.infer<typeof noteSchema>;
 
-export interface Claimant {
+export interface Candidate {
   readonly namespace: string;
   /** The address and prefix of its Redis, or the name of a lone replica. */
   readonly identity: string;
   /** Absent for a lone replica. */
-  readonly redis?: RedisClaim | undefined;
+  readonly redis?: RedisCandidate | undefined;
 }
 
-export interface RedisClaim {
+export interface RedisCandidate {
   readonly server: string;
   /** The server on which this replica last held the Leases. */
   readonly formerServer?: string | undefined;
-  /** Replicas of the first release know the deployment by its address alone, and list no session. */
-  readonly hasFirstReleasePeers: boolean;
+  /**
+   * Replicas from before `PROTOCOL` know the deployment by its address alone, and list no session. Without this, a
+   * rolling upgrade from them would wait for ever.
+   */
+  readonly hasPeersByAddress: boolean;
 }
 
 /** Unless it is ours or free, a Lease is abandoned once its `version` has stayed the same for its lifetime. */
@@ -54,33 +57,33 @@ export function versionsOf(lease: Lease): { readonly change: string; readonly re
   return { change, renewal: note ? `${uid} ${note.server} ${note.renewals}` : change };
 }
 
-export function holderOf(lease: Lease, { namespace, identity, redis }: Claimant): Holder {
+export function holderOf(lease: Lease, { namespace, identity, redis }: Candidate): Holder {
   const [name, note, versions] = [lease.spec?.holderIdentity, noteOf(lease), versionsOf(lease)];
-  const stranger: Holder = { is: 'another deployment', version: versions.change };
+  const otherDeployment: Holder = { is: 'another deployment', version: versions.change };
   if (!name) return { is: 'nobody' };
-  if (lease.metadata.namespace !== namespace) return stranger;
-  if (!redis) return name === identity ? { is: 'us' } : stranger;
+  if (lease.metadata.namespace !== namespace) return otherDeployment;
+  if (!redis) return name === identity ? { is: 'us' } : otherDeployment;
   if ((note?.server ?? name) === redis.server) return { is: 'us' };
 
   // Whoever holds it by its address may be writing, and only the roster can show that they share our server.
-  const hasUnknownWriters = name !== note?.server && !redis.hasFirstReleasePeers;
+  const hasUnknownWriters = name !== note?.server && !redis.hasPeersByAddress;
   const isOurDeployment = (note?.address ?? name) === identity || (note && note.server === redis.formerServer);
-  if (hasUnknownWriters || !isOurDeployment) return stranger;
+  if (hasUnknownWriters || !isOurDeployment) return otherDeployment;
   return note?.sessions.length ? { is: 'another server', version: versions.renewal } : { is: 'nobody' };
 }
 
 /** What a session on Redis writes to take or renew the Lease. `hasEnded` picks the sessions to take off it. */
 export function claimOf(
   lease: Lease | undefined,
-  { identity, redis, session }: { identity: string; redis: RedisClaim; session: SessionId },
+  { identity, redis, session }: { identity: string; redis: RedisCandidate; session: SessionId },
   hasEnded: (session: SessionId) => boolean,
 ): { holderIdentity: string; annotations: Record<string, string> } {
-  const { server, hasFirstReleasePeers } = redis;
+  const { server, hasPeersByAddress } = redis;
   const before = lease && noteOf(lease);
   const others = before?.server === server ? before.sessions.filter((each) => each !== session && !hasEnded(each)) : [];
   const renewals = (before?.renewals ?? 0) + 1;
   return {
-    holderIdentity: hasFirstReleasePeers ? identity : server,
+    holderIdentity: hasPeersByAddress ? identity : server,
     annotations: annotated({ version: 1, server, address: identity, sessions: [...others, session], renewals }),
   };
 }

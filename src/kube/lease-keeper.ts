@@ -8,7 +8,7 @@ import type { SessionState } from '../system/membership.js';
 import { namesLeasesByAddress, type SessionId } from '../system/ports.js';
 import { onAbort } from '../system/signals.js';
 import { hasCode, ignoring, type KubeApi } from './api.js';
-import { type Claimant, claimOf, holderOf, sessionsIn, versionsOf, withoutSessions } from './lease-holder.js';
+import { type Candidate, claimOf, holderOf, sessionsIn, versionsOf, withoutSessions } from './lease-holder.js';
 
 /** A Lease that has not changed for this long is abandoned. */
 export const LEASE_MS = 15_000;
@@ -41,17 +41,17 @@ export interface LeaseKeeperOptions extends LeaseScope {
   readonly onRead?: (ms: number | 'failed') => void;
 }
 
-const leaseNames = ({ server = 'troupe', controllers }: LeaseScope): string[] =>
+export const leaseNames = ({ server = 'troupe', controllers }: LeaseScope): string[] =>
   controllers.map((name) => `${server}-${name}`).sort();
 
-async function leasesHere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+export async function leasesHere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
   const { namespace } = scope;
   const leases = await Promise.all(leaseNames(scope).map((name) => api.get(Leases, { name, namespace })));
   return leases.flatMap((lease) => lease ?? []);
 }
 
 /** Those of deployments with another `--namespace`. Without the right to list them, none is found. */
-async function leasesElsewhere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
+export async function leasesElsewhere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
   const leases = await api.list(Leases, { labelSelector: `${MANAGED_BY}=${FIELD_MANAGER}` }).catch(ignoring(403));
   return (leases ?? []).filter(
     ({ metadata }) => metadata.namespace !== scope.namespace && leaseNames(scope).includes(metadata.name),
@@ -72,7 +72,7 @@ class OtherServer extends Error {}
 
 /** What one pass over the Leases asks for. */
 interface Claim {
-  readonly claimant: Claimant;
+  readonly candidate: Candidate;
   /** Absent for a lone replica. */
   readonly session?: SessionId;
   /** The changes that take or renew a Lease, or make it. */
@@ -81,11 +81,11 @@ interface Claim {
 
 const renewTime = (): string => new Date().toISOString().replace('Z', '000Z');
 
-/** One Lease for each controller says which deployment runs it on this hub. Two that do not share a Redis would fight. */
+/** One Lease for each controller says which deployment runs it on this hub. Two that do not share a Redis would undo each other's work. */
 export class LeaseKeeper {
   readonly #api: KubeApi;
   /** When each version of a Lease was first seen. Our own clock judges its age, not its holder's. */
-  #sightings = new Map<string, number>();
+  #firstSeenAt = new Map<string, number>();
   /** When each session was first seen on a Lease. */
   #listedSince = new Map<SessionId, number>();
   /** This replica's own sessions that a Lease may list. */
@@ -93,8 +93,8 @@ export class LeaseKeeper {
   #trust: { readonly until: number; readonly session?: SessionId | undefined } | undefined;
   /** The Redis server for which this replica last held the Leases. */
   #server: string | undefined;
-  #obstacle = 'the Leases have not been read yet';
-  #hurry = new AbortController();
+  #whyNotHeld = 'the Leases have not been read yet';
+  #wakeUp = new AbortController();
 
   constructor(private readonly options: LeaseKeeperOptions) {
     // The Leases are what entitles a deployment to write, so they cannot wait for that themselves.
@@ -112,7 +112,7 @@ export class LeaseKeeper {
 
   /** A replica without a session cannot hold the Leases either, but that is for the runtime to report. */
   get problem(): string | undefined {
-    return this.held || this.#lacksSession ? undefined : this.#obstacle;
+    return this.held || this.#lacksSession ? undefined : this.#whyNotHeld;
   }
 
   get #lacksSession(): boolean {
@@ -125,14 +125,14 @@ export class LeaseKeeper {
     const session = this.options.session?.();
     if (!session?.isTrusted) return;
     const hasEnded = (id: SessionId): boolean => this.#hasEnded(id, session);
-    if (!this.held || [...this.#listedSince.keys()].some(hasEnded)) this.#hurry.abort();
+    if (!this.held || [...this.#listedSince.keys()].some(hasEnded)) this.#wakeUp.abort();
   }
 
   async keep(signal: AbortSignal, onGained?: () => void): Promise<void> {
     const { clock, log } = this.options;
-    onAbort(signal, () => this.#hurry.abort());
+    onAbort(signal, () => this.#wakeUp.abort());
     while (!signal.aborted) {
-      this.#hurry = new AbortController();
+      this.#wakeUp = new AbortController();
       let waitMs = RENEW_MS;
       try {
         await this.#dropFormerSessions(signal);
@@ -143,11 +143,11 @@ export class LeaseKeeper {
         else {
           waitMs = (error instanceof OtherServer ? MOVE_RETRY_MS : RETRY_MS) * (0.5 + Math.random());
           const cause = messageOf(error);
-          if (cause !== this.#obstacle) log.warn({ cause }, 'cannot hold the Leases');
-          this.#obstacle = cause;
+          if (cause !== this.#whyNotHeld) log.warn({ cause }, 'cannot hold the Leases');
+          this.#whyNotHeld = cause;
         }
       }
-      await pause(waitMs, this.#hurry.signal, clock);
+      await pause(waitMs, this.#wakeUp.signal, clock);
     }
   }
 
@@ -155,8 +155,8 @@ export class LeaseKeeper {
   async release(): Promise<void> {
     this.#trust = undefined;
     if (this.options.session) return this.#drop([...this.#ownSessions]);
-    const { claimant } = this.#claimOf(undefined);
-    const ours = (await leasesHere(this.#api, this.options)).filter((lease) => holderOf(lease, claimant).is === 'us');
+    const { candidate } = this.#claimOf(undefined);
+    const ours = (await leasesHere(this.#api, this.options)).filter((lease) => holderOf(lease, candidate).is === 'us');
     await Promise.all(ours.map((lease) => this.#api.remove(Leases, lease)));
   }
 
@@ -167,8 +167,8 @@ export class LeaseKeeper {
     await this.#claimAll(claim);
     const isNew = !this.held;
     this.#trust = { until: began + TRUSTED_MS, session: claim.session };
-    this.#server = claim.claimant.redis?.server;
-    this.#obstacle = 'the Leases are overdue for renewal';
+    this.#server = claim.candidate.redis?.server;
+    this.#whyNotHeld = 'the Leases are overdue for renewal';
     if (isNew) onGained?.();
   }
 
@@ -184,7 +184,7 @@ export class LeaseKeeper {
     const current = this.options.session?.();
     const former = current ? [...this.#ownSessions].filter((id) => id !== current.id) : [];
     if (former.length === 0) return;
-    this.#obstacle = 'the Leases do not list the new session yet';
+    this.#whyNotHeld = 'the Leases do not list the new session yet';
     await pause(IN_FLIGHT_MS, signal, this.options.clock);
     await this.#drop(former);
   }
@@ -215,11 +215,11 @@ export class LeaseKeeper {
   #claimOf(state: SessionState | undefined): Claim {
     const { namespace, identity } = this.options;
     const spec = { holderIdentity: identity, leaseDurationSeconds: LEASE_MS / 1000, renewTime: renewTime() };
-    if (!state?.server) return { claimant: { namespace, identity }, draft: () => ({ metadata: {}, spec }) };
+    if (!state?.server) return { candidate: { namespace, identity }, draft: () => ({ metadata: {}, spec }) };
     const { id: session, server, peers } = state;
-    const redis = { server, formerServer: this.#server, hasFirstReleasePeers: peers.some(namesLeasesByAddress) };
+    const redis = { server, formerServer: this.#server, hasPeersByAddress: peers.some(namesLeasesByAddress) };
     return {
-      claimant: { namespace, identity, redis },
+      candidate: { namespace, identity, redis },
       session,
       draft: (lease) => {
         const hasEnded = (id: SessionId): boolean => this.#hasEnded(id, state);
@@ -235,7 +235,7 @@ export class LeaseKeeper {
     // Only a newcomer looks into other namespaces: it is the one that has to wait.
     const isNewcomer = !this.held;
     const leases = await this.#read(isNewcomer ? readLeases : leasesHere);
-    this.#assertUnrivalled(leases, claim);
+    this.#assertNoOtherHolder(leases, claim);
     // An abandoned Lease in another namespace would keep every later replica waiting too.
     for (const lease of leases) {
       if (lease.metadata.namespace !== namespace) await this.#api.remove(Leases, lease).catch(ignoring(403));
@@ -249,7 +249,7 @@ export class LeaseKeeper {
     if (isNewcomer) for (const name of names) await take(name);
     else await Promise.all(names.map(take));
     // Two newcomers in different namespaces write different Leases. Whichever wrote last now sees the other's.
-    if (isNewcomer) this.#assertUnrivalled(await this.#read(leasesElsewhere), claim);
+    if (isNewcomer) this.#assertNoOtherHolder(await this.#read(leasesElsewhere), claim);
   }
 
   async #read(read: typeof readLeases): Promise<Lease[]> {
@@ -257,7 +257,7 @@ export class LeaseKeeper {
     const began = clock.now();
     const leases = await read(this.#api, this.options).catch((error: unknown) => {
       // A hub that we cannot read may be one that the rival cannot renew on, so the wait starts again.
-      this.#sightings.clear();
+      this.#firstSeenAt.clear();
       onRead?.('failed');
       throw error;
     });
@@ -266,32 +266,32 @@ export class LeaseKeeper {
     const firstSeen = (known: ReadonlyMap<string, number>, keys: readonly string[]): Map<string, number> =>
       new Map(keys.map((key) => [key, known.get(key) ?? now]));
     const versions = leases.flatMap((lease) => Object.values(versionsOf(lease)));
-    this.#sightings = firstSeen(this.#sightings, versions);
+    this.#firstSeenAt = firstSeen(this.#firstSeenAt, versions);
     this.#listedSince = firstSeen(this.#listedSince, leases.flatMap(sessionsIn));
     return leases;
   }
 
   /** Throws if someone else holds one of the Leases, which have just been read. */
-  #assertUnrivalled(leases: readonly Lease[], { claimant }: Claim): void {
+  #assertNoOtherHolder(leases: readonly Lease[], { candidate }: Claim): void {
     const now = this.options.clock.now();
     for (const lease of leases) {
-      const holder = holderOf(lease, claimant);
-      if (!('version' in holder) || now - (this.#sightings.get(holder.version) ?? now) >= LEASE_MS) continue;
+      const holder = holderOf(lease, candidate);
+      if (!('version' in holder) || now - (this.#firstSeenAt.get(holder.version) ?? now) >= LEASE_MS) continue;
       this.#trust = undefined;
       throw holder.is === 'another deployment'
         ? new Error(`another deployment runs this controller: ${describeLease(lease)}`)
         : new OtherServer(
-            `replicas on another Redis server may still be working: ${describeLease(lease)}, and this replica reaches ${claimant.redis?.server ?? 'none'}`,
+            `replicas on another Redis server may still be working: ${describeLease(lease)}, and this replica reaches ${candidate.redis?.server ?? 'none'}`,
           );
     }
   }
 
-  /** A rival waits from the last renewal that it sees, so a sibling's since the read serves as well as ours. */
+  /** A rival waits from the last renewal that it sees, so another replica's since the read serves as well as ours. */
   async #renew(lease: Lease, claim: Claim): Promise<void> {
-    const { claimant, session } = claim;
+    const { candidate, session } = claim;
     await this.#api.patch(Leases, lease, claim.draft(lease)).catch(async (error: unknown) => {
       const live = hasCode(error, 409) ? await this.#api.get(Leases, lease.metadata) : undefined;
-      if (!live || holderOf(live, claimant).is !== 'us') throw error;
+      if (!live || holderOf(live, candidate).is !== 'us') throw error;
       const isListed = session === undefined || sessionsIn(live).includes(session);
       if (!isListed || versionsOf(live).renewal === versionsOf(lease).renewal) await this.#renew(live, claim);
     });

@@ -31,9 +31,9 @@ export type Relay = (request: RawRequest) => Promise<RawReply>;
 /** Opens a connection that is ready for HTTP/1.1. */
 export type Dial = () => Promise<Duplex>;
 
-/** The way to a cluster whose agent has dialled in. */
+/** The way to a cluster whose tunnel agent has dialled in. */
 export interface Tunnel {
   readonly dial: Dial;
-  /** Calls back whenever the agent has connected anew. */
+  /** Calls back whenever the tunnel agent has connected anew. */
   onArrival(listener: () => void, until: AbortSignal): void;
 }

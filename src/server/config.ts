@@ -2,14 +2,14 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { Logger } from 'pino';
 import type { ClusterComponent, ComponentsFor } from '../actors/cluster/component.js';
-import type { Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import type { ApiSetup } from '../api/contract.js';
 import type { Connect, KubeApi, Query } from '../kube/api.js';
 import type { Cache } from '../kube/cache.js';
 import type { CustomKind, Kind } from '../resources/kind.js';
 import type { Stored } from '../resources/meta.js';
-import type { ActorContext, ActorKind } from '../system/actor.js';
-import type { Parts } from './parts.js';
+import type { ActorContext, ActorEvent, ActorKind } from '../system/actor.js';
+import type { ServerSettings } from './options.js';
+import type { Services } from './services.js';
 
 /** What every hook, client and controller is given. */
 export interface Setup {
@@ -27,7 +27,7 @@ export interface Setup {
   /** Calls `job` every period while the actor runs, keeping the rhythm when it moves. One for each actor. */
   readonly every: (context: ActorContext, periodMs: number, job: () => void) => void;
   /** @internal */
-  readonly parts: Parts;
+  readonly parts: Services;
   /** @internal */
   readonly componentsFor: ComponentsFor;
 }
@@ -44,8 +44,11 @@ export interface Client {
 }
 
 export type Hook = (setup: Setup) => unknown;
-/** Sets work going, which must end when `context.signal` aborts. If it throws or rejects, it runs again after a backoff. */
-export type Controller = (context: ActorContext, setup: Setup) => unknown;
+/**
+ * Starts work, which must end when `context.signal` aborts. If it throws or rejects, it runs again after a backoff.
+ * One that is not `async` may return `{ receive }`, which gets the events given to `context.notify`.
+ */
+export type Controller = (context: ActorContext<ActorEvent>, setup: Setup) => unknown;
 
 /** A set of controllers with all that they need. The fields are in the order in which a start uses them. */
 export interface Module {
@@ -70,42 +73,7 @@ export interface Module {
   readonly singletons?: Readonly<Record<string, Controller>>;
 }
 
-export interface RedisConfig {
-  readonly url: string;
-  /** The server's name, unless given. */
-  readonly prefix?: string;
-  readonly ca?: Buffer | undefined;
-  readonly sentinelPassword?: string | undefined;
-}
-
-export interface ServerConfig extends Module {
-  /** A DNS label. It names the Leases that keep a second deployment waiting, and the keys in Redis. */
-  readonly name: string;
+export interface ServerConfig extends Module, ServerSettings {
   /** More modules, used after the server's own. Each has the Lease `NAME-KEY`. */
   readonly modules?: Readonly<Record<string, Module>>;
-  /** The hub's file; else `KUBECONFIG`, the pod's ServiceAccount or `~/.kube/config`. */
-  readonly kubeconfig?: string | undefined;
-  /** Where the Leases and the remote-cluster Secrets are: `troupe-system`, unless given. */
-  readonly namespace?: string;
-  /** Without it, one replica runs alone. */
-  readonly redis?: RedisConfig | undefined;
-  /** The host name, unless given. */
-  readonly replicaId?: string;
-  readonly log?: Logger;
-  /** How many pieces of work each kind of actor may run at once on one replica: 5, unless given. */
-  readonly concurrency?: number;
-  /** With `false`, CRDs, clients, hooks and the API are still set up, and nothing else runs. */
-  readonly enableControllers?: boolean;
-  /** Off, unless given. */
-  readonly enableApi?: boolean;
-  /** The path, such as `/troupe`, under which `handler` is mounted, if the outer server leaves it on the requests. */
-  readonly apiPrefix?: string | undefined;
-  /** Where clients reach the API. Without it, links are made from the headers of each request. */
-  readonly publicUrl?: URL | undefined;
-  /** How long a start waits for the hub, its CRDs and the caches: a minute, unless given. */
-  readonly startWithinMs?: number;
-  /** Runs everything, writes nothing, and logs what would have been written. */
-  readonly observeOnly?: boolean;
-  /** What a member's kubeconfig may run or read, and which variables such a command inherits. Nothing, unless given. */
-  readonly members?: { readonly allowed: readonly Allowance[]; readonly passed: readonly string[] };
 }

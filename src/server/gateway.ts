@@ -47,13 +47,13 @@ export class Gateway implements Client {
     return this.#switchboard.componentFor(cluster);
   }
 
-  /** An observer needs no guard on it: it takes no agents and knows no other replica, so this leads nowhere. */
+  /** An observer needs no guard on it: it takes no tunnel agents and knows no other replica, so this leads nowhere. */
   connectThroughTunnel(cluster: string): Connection {
     return connectThrough(this.#switchboard.tunnelTo(cluster), cluster);
   }
 
   serve(door: ApiSetup): void {
-    if (!(door instanceof FrontDoor)) throw new Error('the proxy needs the front door itself');
+    if (!(door instanceof FrontDoor)) throw new Error("the proxy needs the server's own router");
     const { namespace, parts } = this.setup;
     const observeOnly = parts.options.observeOnly ?? false;
     door.mount(proxyMount(this.#switchboard, door.hub.own));

@@ -35,7 +35,7 @@ export class HubPace {
     return this.#pacer.run('hub', signal, request);
   }
 
-  heed(readMs: number | 'failed'): void {
+  observe(readMs: number | 'failed'): void {
     const { least, most, step } = IN_FLIGHT;
     const before = this.inFlight;
     if (readMs !== 'failed') this.#quickestMs = Math.min(this.#quickestMs, readMs);

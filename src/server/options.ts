@@ -1,19 +1,55 @@
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
+import type { Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import { createLogger } from '../adapters/telemetry/logger.js';
 import { isDnsLabel } from '../resources/marks.js';
-import type { Module, ServerConfig } from './config.js';
-import { TOKENS } from './tokens.js';
+
+export interface RedisConfig {
+  readonly url: string;
+  /** The server's name, unless given. */
+  readonly prefix?: string;
+  readonly ca?: Buffer | undefined;
+  readonly sentinelPassword?: string | undefined;
+}
+
+export interface ServerSettings {
+  /** A DNS label. It names the Leases that keep a second deployment waiting, and the keys in Redis. */
+  readonly name: string;
+  /** The hub's file; else `KUBECONFIG`, the pod's ServiceAccount or `~/.kube/config`. */
+  readonly kubeconfig?: string | undefined;
+  /** Where the Leases and the remote-cluster Secrets are: `troupe-system`, unless given. */
+  readonly namespace?: string;
+  /** Without it, one replica runs alone. */
+  readonly redis?: RedisConfig | undefined;
+  /** The host name, unless given. */
+  readonly replicaId?: string;
+  readonly log?: Logger;
+  /** How many pieces of work each kind of actor may run at once on one replica: 5, unless given. */
+  readonly concurrency?: number;
+  /** With `false`, CRDs, clients, hooks and the API are still set up, and nothing else runs. */
+  readonly enableControllers?: boolean;
+  /** Off, unless given. */
+  readonly enableApi?: boolean;
+  /** The path, such as `/troupe`, under which `handler` is mounted, if the outer server leaves it on the requests. */
+  readonly apiPrefix?: string | undefined;
+  /** Where clients reach the API. Without it, links are made from the headers of each request. */
+  readonly publicUrl?: URL | undefined;
+  /** How long a start waits for the hub, its CRDs and the caches: a minute, unless given. */
+  readonly startWithinMs?: number;
+  /** Runs everything, writes nothing, and logs what would have been written. */
+  readonly observeOnly?: boolean;
+  /** What a member's kubeconfig may run or read, and which variables such a command inherits. Nothing, unless given. */
+  readonly members?: { readonly allowed: readonly Allowance[]; readonly passed: readonly string[] };
+}
 
 /** A configuration that has been checked, with its defaults filled in. */
-export interface Options extends Omit<ServerConfig, keyof Module | 'modules'> {
+export interface Options extends ServerSettings {
   readonly namespace: string;
   readonly replicaId: string;
   readonly log: Logger;
   readonly concurrency: number;
   readonly enableControllers: boolean;
   readonly startWithinMs: number;
-  readonly modules: readonly Module[];
   /** What the Leases are named after. */
   readonly leases: readonly string[];
 }
@@ -25,18 +61,11 @@ function assertLabel(field: string, value: unknown): void {
   );
 }
 
-export function assertDistinct(what: string, names: readonly string[]): void {
-  const repeated = names.find((name, index) => names.indexOf(name) !== index);
-  if (repeated !== undefined) throw new Error(`there is more than one ${what} named ${repeated}`);
-}
-
-export function optionsOf(config: ServerConfig): Options {
+export function optionsOf(config: ServerSettings, moduleKeys: readonly string[]): Options {
   const { namespace = 'troupe-system', replicaId = hostname(), concurrency = 5, startWithinMs = 60_000 } = config;
-  const named = config.modules ?? {};
-  const modules = [config, ...Object.values(named), ...(config.enableApi ? [TOKENS] : [])];
   assertLabel('name', config.name);
   assertLabel('namespace', namespace);
-  for (const key of Object.keys(named)) assertLabel("a module's key", key);
+  for (const key of moduleKeys) assertLabel("a module's key", key);
   if (!(concurrency >= 1) || !(Number.isInteger(concurrency) || concurrency === Infinity)) {
     throw new Error(`concurrency must be a whole number from 1 up, not ${concurrency}`);
   }
@@ -44,20 +73,11 @@ export function optionsOf(config: ServerConfig): Options {
     throw new Error(`apiPrefix must be a path such as /troupe, not ${JSON.stringify(config.apiPrefix)}`);
   }
   if (!(startWithinMs > 0)) throw new Error(`startWithinMs must be above 0, not ${startWithinMs}`);
-  assertDistinct(
-    'schema',
-    modules.flatMap(({ schemas = [] }) => schemas.map(({ plural }) => plural)),
-  );
-  assertDistinct(
-    'controller',
-    modules.flatMap(({ controllers = {} }) => Object.keys(controllers)),
-  );
-  assertDistinct('singleton', ['crds', 'queues', ...modules.flatMap(({ singletons = {} }) => Object.keys(singletons))]);
   return {
     ...config,
-    ...{ namespace, replicaId, concurrency, startWithinMs, modules },
+    ...{ namespace, replicaId, concurrency, startWithinMs },
     log: config.log ?? createLogger('info', replicaId),
     enableControllers: config.enableControllers ?? true,
-    leases: Object.keys(named).length > 0 ? Object.keys(named) : ['controllers'],
+    leases: moduleKeys.length > 0 ? moduleKeys : ['controllers'],
   };
 }

@@ -5,18 +5,19 @@ import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
 import { Metrics } from '../adapters/telemetry/metrics.js';
 import { pause, settleWithin, systemClock } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
-import { childOf, onAbort } from '../system/signals.js';
-import type { ServerConfig } from './config.js';
+import { childOf, onAbort, unlessAborted } from '../system/signals.js';
+import type { Module, ServerConfig } from './config.js';
+import { modulesOf } from './modules.js';
 import { optionsOf } from './options.js';
-import { type Groundwork, openParts, type Parts, redisOf } from './parts.js';
-import { Start } from './start.js';
+import { openServices, redisOf, type ReplicaConfig, type Services } from './services.js';
+import { Startup } from './startup.js';
 
 const READY_POLL_MS = 25;
 const CLOSE_WITHIN_MS = 2000;
 
 /** One replica. It opens no port: serve `handler` and `upgrade` from any Node HTTP server. */
 export interface Server {
-  /** Resolves once the hooks have run and the actors are on offer. If it fails or is cancelled, it undoes itself. */
+  /** Resolves once the hooks have run and it offers to run actors. If it fails or is cancelled, it undoes itself. */
   start(signal?: AbortSignal): Promise<void>;
   /** Resolves once `/readyz` would answer 200. Rejects if the signal aborts or the server stops first. */
   ready(signal?: AbortSignal): Promise<void>;
@@ -32,21 +33,23 @@ export interface Server {
 
 class Replica implements Server {
   readonly #stopping = childOf();
-  readonly #groundwork: Groundwork;
-  #opening: Promise<Parts> | undefined;
-  #running: { readonly parts: Parts; readonly start: Start } | undefined;
+  readonly #config: ReplicaConfig;
+  readonly #modules: readonly Module[];
+  #opening: Promise<Services> | undefined;
+  #running: { readonly services: Services; readonly startup: Startup } | undefined;
   #stopped: Promise<void> | undefined;
 
   constructor(config: ServerConfig) {
-    const options = optionsOf(config);
+    const options = optionsOf(config, Object.keys(config.modules ?? {}));
+    this.#modules = modulesOf(config);
     const profile = hubProfile(options.kubeconfig, process.env);
     const metrics = new Metrics();
-    metrics.watch({ runtime: () => this.#running?.parts.runtime, isReady: () => this.problems().length === 0 });
-    this.#groundwork = { options, profile, metrics, redis: redisOf(options), signal: this.#stopping.signal };
+    metrics.watch({ runtime: () => this.#running?.services.runtime, isReady: () => this.problems().length === 0 });
+    this.#config = { options, profile, metrics, redis: redisOf(options), signal: this.#stopping.signal };
   }
 
   async start(signal?: AbortSignal): Promise<void> {
-    const { options, signal: stopping } = this.#groundwork;
+    const { options, signal: stopping } = this.#config;
     if (this.#opening || this.#stopped) throw new Error('a server can be started only once');
     signal?.throwIfAborted();
     const attempt = childOf(signal);
@@ -54,11 +57,9 @@ class Replica implements Server {
       if (options.startWithinMs === Infinity) return;
       attempt.abort(new Error(`not started within ${options.startWithinMs / 1000} s: ${this.problems().join('; ')}`));
     });
-    const interrupted = new Promise<never>((_, reject) => {
-      for (const each of [attempt.signal, stopping]) onAbort(each, () => reject(each.reason as Error));
-    });
+    onAbort(stopping, () => attempt.abort(stopping.reason));
     try {
-      await Promise.race([this.#run(), interrupted]);
+      await unlessAborted(this.#run(), attempt.signal);
     } catch (error) {
       await this.#stop(error);
       throw error;
@@ -79,10 +80,10 @@ class Replica implements Server {
   problems(): string[] {
     if (this.#stopped) return ['the replica is stopping'];
     if (!this.#running) return ['the replica has not started yet'];
-    const { parts, start } = this.#running;
-    const found = [...parts.problems(), ...start.clients.flatMap((client) => client.problems?.() ?? [])];
-    if (start.obstacle) return [...found, start.obstacle];
-    return found.length === 0 && parts.runtime.isSettling()
+    const { services, startup } = this.#running;
+    const found = [...services.problems(), ...startup.clients.flatMap((client) => client.problems?.() ?? [])];
+    if (startup.waitingFor) return [...found, startup.waitingFor];
+    return found.length === 0 && services.runtime.isSettling()
       ? ['the replica is taking over its share of the actors']
       : found;
   }
@@ -92,30 +93,30 @@ class Replica implements Server {
   }
 
   readonly handler = (request: IncomingMessage, response: ServerResponse): void => {
-    const { metrics, options } = this.#groundwork;
+    const { metrics, options } = this.#config;
     const status = { metrics: metrics.registry, prefix: options.apiPrefix, problems: () => this.problems() };
     if (answerStatus(request, response, status)) return;
-    const front = this.#stopped ? undefined : this.#running?.start.front;
-    if (front) front.handler(request, response);
+    const api = this.#stopped ? undefined : this.#running?.startup.api;
+    if (api) api.handler(request, response);
     else if (options.enableApi && this.problems().length > 0) answerText(response, 503, 'not ready: see /readyz');
     else answerText(response, 404, 'not found: try /healthz, /readyz or /metrics');
   };
 
   readonly upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
-    if (this.#running?.start.clients.some((client) => client.takeUpgrade?.(request, socket))) return;
-    const front = this.#stopped ? undefined : this.#running?.start.front;
-    if (front) front.upgrade(request, socket, head);
-    else refuseOnSocket(socket, this.#groundwork.options.enableApi ? 503 : 404);
+    if (this.#running?.startup.clients.some((client) => client.takeUpgrade?.(request, socket))) return;
+    const api = this.#stopped ? undefined : this.#running?.startup.api;
+    if (api) api.upgrade(request, socket, head);
+    else refuseOnSocket(socket, this.#config.options.enableApi ? 503 : 404);
   };
 
   async #run(): Promise<void> {
-    this.#opening = openParts(this.#groundwork);
-    const parts = await this.#opening;
+    this.#opening = openServices(this.#config);
+    const services = await this.#opening;
     this.#stopping.signal.throwIfAborted();
-    this.#running = { parts, start: new Start(parts) };
-    await this.#running.start.run();
-    const { log, leases } = parts.options;
-    log.info({ controllers: leases, hub: parts.hubConnection.server }, 'started');
+    this.#running = { services, startup: new Startup(services, this.#modules) };
+    await this.#running.startup.run();
+    const { log, leases } = services.options;
+    log.info({ controllers: leases, hub: services.hubConnection.server }, 'started');
   }
 
   #stop(reason: unknown): Promise<void> {
@@ -125,17 +126,17 @@ class Replica implements Server {
 
   async #close(reason: unknown): Promise<void> {
     // The actors stop first, or they would take the end of their watches for failures.
-    const handedOver = this.#running?.parts.runtime.stop();
+    const handedOver = this.#running?.services.runtime.stop();
     this.#stopping.abort(reason);
-    const parts = await this.#opening?.catch(() => undefined);
-    await (handedOver ?? parts?.runtime.stop());
-    for (const client of this.#running?.start.clients.toReversed() ?? []) {
+    const services = await this.#opening?.catch(() => undefined);
+    await (handedOver ?? services?.runtime.stop());
+    for (const client of this.#running?.startup.clients.toReversed() ?? []) {
       const closing = (async () => await client.close?.())().catch((error: unknown) => {
-        this.#groundwork.options.log.warn({ cause: messageOf(error) }, 'a client did not close cleanly');
+        this.#config.options.log.warn({ cause: messageOf(error) }, 'a client did not close cleanly');
       });
       await settleWithin(CLOSE_WITHIN_MS, closing);
     }
-    await parts?.close();
+    await services?.close();
   }
 }
 

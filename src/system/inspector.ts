@@ -1,6 +1,7 @@
 import { type Address, kindOf } from './address.js';
+import { grouped } from './grouped.js';
 import type { Backlog, Backplane, RosterSnapshot, SessionId } from './ports.js';
-import { concerns, groupSteps, narrowed, summaryOf, type Timeline, type TraceSummary, treeOf } from './steps.js';
+import { concerns, narrowed, summaryOf, type Timeline, type TraceSummary, treeOf } from './steps.js';
 
 /**
  * - `idle`: it offers to run no actor, because it is starting, only serves the API, or has given its actors up because it cannot reach the hub.
@@ -49,25 +50,22 @@ function stateOf({ expired, drained, able, kinds }: RosterSnapshot['peers'][numb
 
 /** Answers an operator's questions from the backplane alone, so it works while the hub is down. It writes nothing. */
 export class Inspector {
-  constructor(private readonly backplane: Pick<Backplane, 'inspection'>) {}
+  constructor(private readonly backplane: Backplane) {}
 
   async replicas(): Promise<ReplicaView[]> {
-    const { peers, locks } = await this.backplane.inspection.snapshot();
+    const { peers, locks } = await this.backplane.registry.snapshot();
     const views = peers.map((peer): ReplicaView => {
-      const counts = new Map<string, number>();
-      for (const [address, { session }] of locks) {
-        if (session === peer.session) counts.set(kindOf(address), (counts.get(kindOf(address)) ?? 0) + 1);
-      }
       const { replica, session, startedAt } = peer;
-      const actors = Object.fromEntries([...counts].sort());
-      return { replica, session, state: stateOf(peer, counts.size === 0), actors, startedAt };
+      const held = [...locks].flatMap(([address, lock]) => (lock.session === session ? address : []));
+      const actors = Object.fromEntries([...grouped(held.sort(), kindOf)].map(([kind, { length }]) => [kind, length]));
+      return { replica, session, state: stateOf(peer, held.length === 0), actors, startedAt };
     });
     return views.sort((a, b) => a.replica.localeCompare(b.replica, 'en', { numeric: true }));
   }
 
   /** The actors that run, by address. The locks of a lost replica are not actors that run. */
   async actors(): Promise<ActorView[]> {
-    const { peers, locks } = await this.backplane.inspection.snapshot();
+    const { peers, locks } = await this.backplane.registry.snapshot();
     const names = new Map(peers.filter(({ expired }) => !expired).map(({ session, replica }) => [session, replica]));
     const views = [...locks].flatMap(([id, { session, epoch }]) => {
       const replica = names.get(session);
@@ -77,16 +75,16 @@ export class Inspector {
   }
 
   async queues(): Promise<QueueView[]> {
-    const { inspection } = this.backplane;
+    const { transport } = this.backplane;
     const replicas = await this.replicas();
     return Promise.all(
-      replicas.map(async ({ replica, session }) => ({ replica, session, ...(await inspection.backlog(session)) })),
+      replicas.map(async ({ replica, session }) => ({ replica, session, ...(await transport.backlog(session)) })),
     );
   }
 
   /** The newest first. This reads every step that is kept, so it is not for polling several times a second. */
   async traces({ about, failedOnly, limit = DEFAULT_TRACES }: TraceQuery = {}): Promise<TraceSummary[]> {
-    return [...groupSteps(await this.backplane.inspection.steps(), ({ trace }) => trace)]
+    return [...grouped(await this.backplane.traces.steps(), ({ trace }) => trace)]
       .filter(([, steps]) => about === undefined || steps.some((step) => concerns(step, about)))
       .map(([id, steps]) => summaryOf(id, steps))
       .filter(({ failures }) => !failedOnly || failures > 0)
@@ -96,7 +94,7 @@ export class Inspector {
 
   /** The start of an id will do; of several traces that share it, this is the one last heard of. */
   async trace(id: string, about?: string): Promise<Timeline | undefined> {
-    const found = await this.backplane.inspection.steps(id);
+    const found = await this.backplane.traces.steps(id);
     const whole = found.findLast(({ trace }) => trace.startsWith(id))?.trace;
     if (whole === undefined) return undefined;
     const steps = found.filter(({ trace }) => trace === whole);

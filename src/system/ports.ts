@@ -1,7 +1,10 @@
+import type { Logger } from 'pino';
 import type { Address } from './address.js';
+import type { Clock } from './clock.js';
 import type { Envelope } from './envelope.js';
 import type { Instruction } from './instruction.js';
 import type { Step } from './steps.js';
+import type { Observer } from './tracing.js';
 
 /** One run of one replica. A restarted process, or one that lost its session, is a new session. */
 export type SessionId = string;
@@ -72,6 +75,8 @@ export interface Registry {
   /** Frees those that this session still holds at the given epoch. */
   release(session: SessionId, epochs: ReadonlyMap<Address, number>): Promise<void>;
   leave(session: SessionId): Promise<void>;
+  /** It needs no session, and changes no session or lock. */
+  snapshot(): Promise<RosterSnapshot>;
   /** A hint that the roster has changed. It may be lost: renewals find the change too. */
   onChange(listener: () => void): void;
 }
@@ -96,7 +101,8 @@ export const DEAD_LETTER_LIMIT = 1000;
  * Caveat: batches may be late, repeated or out of order, and may come from another version.
  */
 export interface Transport {
-  send(to: SessionId, batch: readonly Envelope[]): Promise<void>;
+  send(to: SessionId, batch: readonly (Envelope | Instruction)[]): Promise<void>;
+  backlog(session: SessionId): Promise<Backlog>;
   listen(session: SessionId, receive: (batch: readonly unknown[]) => Promise<void>): Subscription;
   /** Drops the queues of sessions that have ended. */
   sweep(): Promise<void>;
@@ -125,16 +131,7 @@ export interface Backlog {
 
 export const STEP_BYTES_KEPT = 8 * 1024 * 1024;
 
-/**
- * What the `Inspector` reads, and the way to send an operator's instructions.
- *
- * Guarantees: looking needs no session, and changes no session or lock.
- * Caveat: an instruction is mail. It may be late or repeated, and ends with its session.
- */
-export interface Inspection {
-  snapshot(): Promise<RosterSnapshot>;
-  backlog(session: SessionId): Promise<Backlog>;
-  instruct(session: SessionId, instructions: readonly Instruction[]): Promise<void>;
+export interface TraceStore {
   /** Keeps the newest `STEP_BYTES_KEPT` of all replicas' steps. */
   record(steps: readonly Step[]): Promise<void>;
   /** The oldest first. With `containing`, steps in which that text does not occur may be left out. */
@@ -146,7 +143,7 @@ export interface Backplane {
   readonly registry: Registry;
   readonly transport: Transport;
   readonly scheduler: JobScheduler;
-  readonly inspection: Inspection;
+  readonly traces: TraceStore;
   close(): Promise<void>;
 }
 
@@ -155,4 +152,12 @@ export type FailureKind = (typeof FAILURE_KINDS)[number];
 
 export interface Meter {
   count(failure: FailureKind, kind: string): void;
+}
+
+/** What every part of the runtime is given. */
+export interface Instruments {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly meter: Meter;
+  readonly observer?: Observer | undefined;
 }

@@ -1,22 +1,17 @@
-import type { Logger } from 'pino';
 import type { ActorCell } from './actor-cell.js';
 import type { Address } from './address.js';
-import type { Clock } from './clock.js';
 import { compareEnvelopes, type Envelope, envelopeSchema } from './envelope.js';
 import { type Instruction, instructionSchema } from './instruction.js';
-import type { Lock, Meter, Roster, SessionId, Subscription, Transport } from './ports.js';
+import type { Instruments, Lock, Roster, SessionId, Subscription, Transport } from './ports.js';
 import { childOf } from './signals.js';
 import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
 
 const BATCH_SIZE = 500;
 const MOST_HOPS = 3;
 
-export interface RouterOptions {
+export interface RouterOptions extends Instruments {
   readonly session: SessionId;
   readonly transport: Transport;
-  readonly clock: Clock;
-  readonly log: Logger;
-  readonly meter: Meter;
   readonly cells: ReadonlyMap<Address, ActorCell>;
   readonly holdsSession: () => boolean;
   /** Settles once the locks being acquired have their cells. Peers may learn of a lock before its holder does. */

@@ -1,24 +1,18 @@
-import type { Logger } from 'pino';
 import type { Load } from './actor-cell.js';
 import type { ActorEvent, ActorKind } from './actor.js';
 import type { Address } from './address.js';
-import type { Clock } from './clock.js';
 import { Membership, type SessionState } from './membership.js';
-import { type Backplane, type Meter, type Peer, PROTOCOL, type SessionId } from './ports.js';
+import { type Backplane, type Instruments, type Peer, PROTOCOL, type SessionId } from './ports.js';
 import { childOf } from './signals.js';
 import { Supervisor } from './supervisor.js';
-import { currentSpan, type Observer } from './tracing.js';
+import { currentSpan } from './tracing.js';
 
 const SETTLING_MS = 2000;
 const GIVE_UP_AFTER_MS = 5000;
 
-export interface RuntimeOptions {
+export interface RuntimeOptions extends Instruments {
   readonly replica: string;
   readonly backplane: Backplane;
-  readonly clock: Clock;
-  readonly log: Logger;
-  readonly meter: Meter;
-  readonly observer?: Observer | undefined;
   /** A further condition for writing, beside holding the lock. */
   readonly mayWrite?: () => boolean;
   /** Called when the session or its roster has changed. */

@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { grouped } from './grouped.js';
 
 /** One thing that happened in a trace. It holds names and codes: never a body, a header or an error's text. */
-export const stepSchema = z.object({
+const stepSchema = z.object({
   trace: z.string(),
   id: z.string(),
   parent: z.string().optional(),
@@ -55,16 +56,6 @@ export function unpackSteps(batch: string): Step[] {
   }
 }
 
-export function groupSteps(steps: Iterable<Step>, keyOf: (step: Step) => string): Map<string, Step[]> {
-  const groups = new Map<string, Step[]>();
-  for (const step of steps) {
-    const group = groups.get(keyOf(step));
-    if (group) group.push(step);
-    else groups.set(keyOf(step), [step]);
-  }
-  return groups;
-}
-
 /** A queue with one key often names it after itself, which is not worth saying twice. */
 export function titleOf({ name, detail }: Step): string {
   return !detail || detail === name.split(' ')[0] ? name : `${name} ${detail}`;
@@ -91,7 +82,7 @@ export function summaryOf(id: string, steps: readonly Step[]): TraceSummary {
 export function treeOf(steps: readonly Step[]): PlacedStep[] {
   const known = new Map(steps.map((step) => [step.id, step]));
   const lastFirst = [...known.values()].sort(byTime).reverse();
-  const children = groupSteps(lastFirst, ({ parent = '' }) => (known.has(parent) ? parent : ''));
+  const children = grouped(lastFirst, ({ parent = '' }) => (known.has(parent) ? parent : ''));
   const below = (id: string, depth: number): PlacedStep[] =>
     (children.get(id) ?? []).map((step) => ({ ...step, depth }));
   const placed: PlacedStep[] = [];

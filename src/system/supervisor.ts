@@ -1,18 +1,17 @@
 import * as nact from 'nact';
-import type { Logger } from 'pino';
 import { ActorCell, type ActorRef, type Load } from './actor-cell.js';
 import { ActorGroup } from './actor-group.js';
 import type { ActorKind } from './actor.js';
 import { type Address, addressOf, kindOf } from './address.js';
 import { backoffMs, jittered } from './backoff.js';
-import type { Cancel, Clock } from './clock.js';
+import type { Cancel } from './clock.js';
 import { messageOf } from './errors.js';
 import type { Instruction } from './instruction.js';
 import { RESYNC_MS } from './mailbox.js';
-import type { Backplane, DeadLetter, Meter, Roster, SessionId } from './ports.js';
+import type { Backplane, DeadLetter, Instruments, Roster, SessionId } from './ports.js';
 import { Router } from './router.js';
 import { type ActorSpec, Sharder, UNCLAIMED_MS } from './sharding.js';
-import { type Observer, Span, untraced } from './tracing.js';
+import { Span, untraced } from './tracing.js';
 import { RETRY } from './work-queue.js';
 
 /** Locks are taken in slices, so that a large fail-over never starves the heartbeat. */
@@ -39,13 +38,9 @@ type SupervisorMessage =
   | { readonly is: 'rebalance' | 'resync' }
   | { readonly is: 'stop'; readonly done: () => void };
 
-export interface SupervisorOptions {
+export interface SupervisorOptions extends Instruments {
   readonly session: SessionId;
   readonly backplane: Backplane;
-  readonly clock: Clock;
-  readonly log: Logger;
-  readonly meter: Meter;
-  readonly observer?: Observer | undefined;
   readonly kinds: ReadonlyMap<string, ActorKind>;
   readonly holdsSession: () => boolean;
   readonly isEntitled: () => boolean;

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import type { Cancel, Clock } from './clock.js';
 import { messageOf } from './errors.js';
-import type { Inspection } from './ports.js';
+import type { TraceStore } from './ports.js';
 import type { Step } from './steps.js';
 import { untraced } from './tracing.js';
 
@@ -15,7 +15,7 @@ export const STEPS_PER_TRACE = 2000;
 export const LATE_FAILURES = 200;
 
 export interface TraceWriterOptions {
-  readonly inspection: Pick<Inspection, 'record'>;
+  readonly traces: Pick<TraceStore, 'record'>;
   readonly clock: Clock;
   readonly log: Logger;
 }
@@ -61,11 +61,11 @@ export class TraceWriter {
   }
 
   async #write(): Promise<void> {
-    const { inspection, log } = this.options;
+    const { traces, log } = this.options;
     try {
       // Steps that arrive meanwhile wait for the next flush, or a busy replica would write them one by one.
       const steps = this.#waiting.splice(0);
-      while (steps.length > 0) await inspection.record(steps.splice(0, BATCH_SIZE));
+      while (steps.length > 0) await traces.record(steps.splice(0, BATCH_SIZE));
     } catch (error) {
       // The session's renewals report an outage already.
       log.debug({ cause: messageOf(error) }, 'dropped steps of traces');

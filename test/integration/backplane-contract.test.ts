@@ -146,24 +146,24 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
   });
 
   test.concurrent('mail and instructions count as a backlog until they are read', async () => {
-    const { transport, inspection } = await open();
+    const { transport } = await open();
     const instruction = { instruction: 'drain.v1', drained: true };
     await transport.send('a', [envelope(), envelope()]);
-    await inspection.instruct('a', [instruction]);
-    await until('the mail has aged', async () => (await inspection.backlog('a')).oldestMs > 20);
-    expect([(await inspection.backlog('a')).depth, await inspection.backlog('b')]).toEqual([2, { depth: 0 }]);
+    await transport.send('a', [instruction]);
+    await until('the mail has aged', async () => (await transport.backlog('a')).oldestMs > 20);
+    expect([(await transport.backlog('a')).depth, await transport.backlog('b')]).toEqual([2, { depth: 0 }]);
     const got = [];
     const subscription = transport.listen('a', async (batch) => void got.push(...batch));
     redis.defer(() => subscription.close());
-    await until('nothing waits', async () => (await inspection.backlog('a')).depth === 0);
+    await until('nothing waits', async () => (await transport.backlog('a')).depth === 0);
     expect(got).toEqual([envelope(), envelope(), instruction]);
   });
 
   test.concurrent('steps from several batches make one trace, and those of an unknown form are skipped', async () => {
     const backplane = await implementations[name]();
-    await backplane.inspection.record([step('abc1', 'child', { parent: 'root', at: 5, replica: 'b', failure: '500' })]);
-    for (let i = 0; i < 150; i++) await backplane.inspection.record([step('def2', `${i}`, { at: 9 })]);
-    await backplane.inspection.record([step('abc1', 'new', { is: 'novelty' }), step('abc1', 'root', { is: 'event' })]);
+    await backplane.traces.record([step('abc1', 'child', { parent: 'root', at: 5, replica: 'b', failure: '500' })]);
+    for (let i = 0; i < 150; i++) await backplane.traces.record([step('def2', `${i}`, { at: 9 })]);
+    await backplane.traces.record([step('abc1', 'new', { is: 'novelty' }), step('abc1', 'root', { is: 'event' })]);
     const inspector = new Inspector(backplane);
     expect(await inspector.traces()).toMatchObject([
       { id: 'def2', steps: 150 },
@@ -177,10 +177,10 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
   });
 
   test.concurrent('only the newest steps are kept, by their size', async () => {
-    const { inspection } = await implementations[name]();
+    const { traces } = await implementations[name]();
     const detail = 'x'.repeat(STEP_BYTES_KEPT / 32);
-    for (let i = 0; i < 40; i++) await inspection.record([step('t', `${i}`, { detail })]);
-    const ids = (await inspection.steps()).map(({ id }) => Number(id));
+    for (let i = 0; i < 40; i++) await traces.record([step('t', `${i}`, { detail })]);
+    const ids = (await traces.steps()).map(({ id }) => Number(id));
     expect([ids.length, ids[0], ids.at(-1)]).toEqual([31, 9, 39]);
   });
 

@@ -162,7 +162,7 @@ describe.concurrent('the Leases name the Redis server', () => {
     expect(deployment.writers).toEqual([]);
   });
 
-  test('they name the address while, and only while, a replica of the first release shares the server', async () => {
+  test('they name the address while, and only while, a replica that states no protocol shares the server', async () => {
     const deployment = new Deployment('mixed');
     const server = await serverFor(['a']);
     const address = `redis://127.0.0.1:${server.port}/0#troupe`;

@@ -132,11 +132,8 @@ test('with the hub down, actors are listed and restarted, and set-aside messages
 });
 
 test('what cannot be done is said in one line', async () => {
-  await admin.zadd('troupe:sessions', Date.now() + 600_000, 'old');
-  await admin.hset('troupe:peers', 'old', JSON.stringify({ replica: 'elder', kinds: [], able: true }));
   const cases = [
-    [troupe('drain elder'), 2, 'takes no instructions'],
-    [troupe('drain nobody'), 2, 'there are elder, replica-0, replica-1'],
+    [troupe('drain nobody'), 2, 'there are replica-0, replica-1'],
     [troupe('restart cluster/nowhere'), 2, 'no replica runs'],
     [troupe('replicas --redis-prefix other'), 1, 'under the prefix "other"'],
     [troupe('trace', ''), 2, 'give --redis'],

@@ -60,8 +60,8 @@ test.concurrent('the documented ACL rule allows everything that Troupe does', as
   await backplane.transport.sweep();
   await backplane.transport.addDeadLetter({ envelope: envelope(), cause: '', at: '' });
   await backplane.transport.dropDeadLetters(() => true);
-  await backplane.inspection.record([]);
-  await backplane.inspection.instruct('gone', []);
+  await backplane.traces.record([]);
+  await backplane.transport.send('gone', []);
   const inspector = new Inspector(backplane);
   await Promise.all([inspector.queues(), inspector.traces(), backplane.bullQueues()]);
   expect(await admin.acl('LOG')).toEqual([]);

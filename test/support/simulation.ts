@@ -6,7 +6,7 @@ import { onAbort } from '../../src/system/signals.js';
 import { isEntitled, silent } from './actors.js';
 import { ProcessClock, VirtualClock } from './virtual-time.js';
 
-export const SEATS = 3;
+export const REPLICA_COUNT = 3;
 export const SENDERS = ['a', 'b', 'c', 'd'];
 export const RECEIVERS = ['w', 'x', 'y', 'z'];
 
@@ -130,11 +130,11 @@ export class Simulation {
   lives = [];
   #redisBackAt = 0;
   #everyReplica = [];
-  #seats;
+  #indexes;
 
   constructor(seed) {
     this.dice = new Dice(seed);
-    this.#seats = Array.from({ length: SEATS }, () => this.#startReplica());
+    this.#indexes = Array.from({ length: REPLICA_COUNT }, () => this.#startReplica());
   }
 
   get isRedisDown() {
@@ -156,8 +156,8 @@ export class Simulation {
     });
   }
 
-  apply({ is, seat, ms, sender, value, receivers, link }) {
-    const replica = this.#seats[seat];
+  apply({ is, index, ms, sender, value, receivers, link }) {
+    const replica = this.#indexes[index];
     switch (is) {
       case 'change':
         return this.#publish((version) => ({ facts: { ...this.truth.facts, [sender]: { version, value } } }));
@@ -166,10 +166,10 @@ export class Simulation {
       case 'kill':
         replica.isDead = true;
         replica.clock.freeze();
-        return void (this.#seats[seat] = this.#startReplica());
+        return void (this.#indexes[index] = this.#startReplica());
       case 'terminate':
         void replica.runtime.stop();
-        return void (this.#seats[seat] = this.#startReplica());
+        return void (this.#indexes[index] = this.#startReplica());
       case 'freeze':
         replica.clock.freeze();
         return void this.clock.after(ms, () => replica.isDead || replica.clock.thaw());

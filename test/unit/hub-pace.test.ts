@@ -10,7 +10,7 @@ function setUp({ quickestMs = 0 } = {}) {
   const [clock, { lines, log }] = [new VirtualClock(), recordingLog()];
   const pace = new HubPace(clock, log);
   const after = (readMs) => {
-    pace.heed(readMs);
+    pace.observe(readMs);
     return pace.inFlight;
   };
   after(quickestMs);

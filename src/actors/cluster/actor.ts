@@ -1,3 +1,4 @@
+import { type Fault, faultOf, type Health } from '../../domain/cluster/health.js';
 import { deliveryModeOf } from '../../domain/delivery-mode.js';
 import { type Connect, type Connection, ignoring, type KubeApi, KubeconfigRefused } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
@@ -18,24 +19,23 @@ import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { ComponentsFor } from './component.js';
+import { MemberConnection } from './connection.js';
 import { DeliveryComponent, type DeliveryOptions } from './delivery.js';
-import type { Fault } from './faults.js';
 import { forget } from './forget.js';
 import { clusterLabelsOf, clustersIn, formatNamed, TUNNELS } from './formats.js';
-import { type Health, Link } from './link.js';
 import type { Order } from './messages.js';
 import { mayName, type Origin, originIn, originOf, winnerAmong } from './precedence.js';
-import { type Entry, recordChanges, taintChanges, verdictsFor } from './record.js';
-import { Renewal, type RenewalOptions } from './renewal.js';
+import { recordChanges, type Registration, taintChanges, verdictsFor } from './record.js';
 import { outlineOf, type SecretOutline, type Sources } from './sources.js';
-import { Survey } from './survey.js';
+import { StatusCollector } from './status-collector.js';
+import { TokenRenewer, type TokenRenewerOptions } from './token-renewer.js';
 
 export const LOCAL_CLUSTER = 'local';
 const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
-/** How often a cluster looks again at a source that is switched off or cannot be read. */
-const SOURCE_POLL_MS = 5000;
+/** How often a cluster looks again for a Secret whose format is switched off, or which cannot be read. */
+const SECRET_POLL_MS = 5000;
 
-export interface ClusterOptions extends DeliveryOptions, Pick<RenewalOptions, 'tokenIn'> {
+export interface ClusterOptions extends DeliveryOptions, Pick<TokenRenewerOptions, 'tokenIn'> {
   readonly hub: Hub;
   readonly sources: Sources;
   readonly connect: Connect;
@@ -48,63 +48,74 @@ export interface ClusterOptions extends DeliveryOptions, Pick<RenewalOptions, 't
   readonly graceMs: number;
 }
 
-/** Keeps one cluster's ManagedCluster true to its Secret and its health, and houses its components. */
-export class ClusterActor implements Behaviour<Order> {
+export type ClusterEvent =
+  | { readonly is: 'Secret changed' | 'ManagedCluster changed' | 'Namespace changed' }
+  | { readonly is: 'health changed' | 'member status changed' | 'member watch failed' };
+
+/** Keeps one cluster's ManagedCluster up to date with its Secret and its health, and runs its components. */
+export class ClusterActor implements Behaviour<Order | ClusterEvent> {
   readonly #name: string;
   readonly #api: KubeApi;
   readonly #warnings: Warnings;
   readonly #work: WorkQueue;
-  readonly #survey: Survey;
+  readonly #collector: StatusCollector;
   readonly #delivery: DeliveryComponent;
-  readonly #link: Link;
-  readonly #renewal: Renewal;
-  /** What the link was last offered: a Secret as it was read, or the hub itself. */
-  #source: SecretOutline | 'hub' | undefined;
+  readonly #connection: MemberConnection;
+  readonly #tokens: TokenRenewer;
+  /** What the connection was last offered: a Secret as it was read, or the hub itself. */
+  #offered: SecretOutline | 'hub' | undefined;
   #missingSince: number | undefined;
 
   constructor(
-    private readonly context: ActorContext,
+    private readonly context: ActorContext<ClusterEvent>,
     private readonly options: ClusterOptions,
   ) {
     const { hub, probeIntervalMs, restMs, tokenIn } = options;
     this.#name = context.key;
     this.#api = hub.api.within(context);
     this.#warnings = new Warnings(this.#api, context.log);
-    this.#work = context.queue({ name: 'record cluster', run: () => this.#reconcile() });
-    this.#survey = new Survey(context, {
+    this.#work = context.queue({ name: 'reconcile', run: () => this.#reconcile() });
+    this.#collector = new StatusCollector(context, {
       restMs,
-      onChange: () => this.enqueue(),
-      onTrouble: () => this.#link.doubt(),
+      onChange: () => context.notify({ is: 'member status changed' }),
+      onWatchFailed: () => context.notify({ is: 'member watch failed' }),
       isKnown: () => hub.clusters.get(this.#name)?.status?.version !== undefined,
     });
     this.#delivery = new DeliveryComponent(context, options);
-    this.#renewal = new Renewal(context, { hub: this.#api, warnings: this.#warnings, tokenIn });
-    this.#link = new Link({
+    this.#tokens = new TokenRenewer(context, { hub: this.#api, warnings: this.#warnings, tokenIn });
+    this.#connection = new MemberConnection({
       context,
       probeIntervalMs,
       restMs,
-      components: [this.#survey, this.#delivery, ...options.componentsFor(context)],
-      shown: () => conditionOf(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
-      onChange: () => {
-        this.#delivery.setReachable(this.#link.health.is === 'up');
-        this.enqueue();
-      },
+      components: [this.#collector, this.#delivery, ...options.componentsFor(context)],
+      published: () => conditionOf(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
+      onChange: () => context.notify({ is: 'health changed' }),
     });
-    hub.clusters.subscribe(() => this.enqueue(), context.signal, this.#name);
-    hub.namespaces.subscribe(() => this.enqueue(), context.signal, this.#name);
-    this.enqueue();
+    this.#work.add('reconcile');
   }
 
-  enqueue(): void {
-    this.#work.add('record');
-  }
-
-  receive(order: Order): void {
-    this.#delivery.take(order);
+  receive(message: Order | ClusterEvent): void {
+    switch (message.is) {
+      case 'Secret changed':
+      case 'ManagedCluster changed':
+      case 'Namespace changed':
+      case 'member status changed':
+        this.#work.add('reconcile');
+        break;
+      case 'health changed':
+        this.#delivery.setReachable(this.#connection.health.is === 'up');
+        this.#work.add('reconcile');
+        break;
+      case 'member watch failed':
+        this.#connection.probeNow();
+        break;
+      default:
+        this.#delivery.take(message);
+    }
   }
 
   stop(): void {
-    this.#link.disconnect();
+    this.#connection.disconnect();
   }
 
   async #reconcile(): Promise<Outcome> {
@@ -121,22 +132,22 @@ export class ClusterActor implements Behaviour<Order> {
       return isForgotten(live) ? forget(live, hub, this.#api) : settled;
     }
     if (connectToHub && this.#name === LOCAL_CLUSTER) {
-      if (this.#source !== 'hub') this.#link.offer(connectToHub);
-      this.#source = 'hub';
+      if (this.#offered !== 'hub') this.#connection.offer(connectToHub);
+      this.#offered = 'hub';
       await this.#ignore(secrets, 'that name belongs to the hub itself');
-      return this.#record(live, { origin: undefined, labels: {}, health: this.#link.health, accepted: true });
+      return this.#record(live, { origin: undefined, labels: {}, health: this.#connection.health, accepted: true });
     }
     const recorded = originIn(sourceNoteOf(live), hub.namespace);
-    const home = recorded && sources.find(recorded.format, recorded.namespace)?.cache;
-    // Until its source has been read, the Secret in use is unknown, not gone, and nothing may take its place.
-    if (live && recorded && home && !home.synced) {
-      if (!home.problem) return revisit(200);
-      return this.#stranded(live, `The Secrets in ${recorded.namespace} cannot be read: ${home.problem}`);
+    const cache = recorded && sources.find(recorded.format, recorded.namespace)?.cache;
+    // Until its namespace has been listed, the Secret in use is unknown, not gone, and nothing may take its place.
+    if (live && recorded && cache && !cache.synced) {
+      if (!cache.problem) return revisit(200);
+      return this.#secretUnavailable(live, `The Secrets in ${recorded.namespace} cannot be read: ${cache.problem}`);
     }
     // The same holds for the unread keys of a Secret that has too many.
-    const provider = recorded && home?.get({ namespace: recorded.namespace, name: recorded.secret });
+    const provider = recorded && cache?.get({ namespace: recorded.namespace, name: recorded.secret });
     if (live && provider?.excess && !provider.digests.has(this.#name)) {
-      return this.#stranded(live, `Its key is not read: ${provider.excess}`);
+      return this.#secretUnavailable(live, `Its key is not read: ${provider.excess}`);
     }
     const winner = await this.#choose(secrets, live, recorded);
     if (!winner) return this.#withoutSecret(live, recorded);
@@ -151,21 +162,21 @@ export class ClusterActor implements Behaviour<Order> {
     recorded: Origin | undefined,
   ): Promise<SecretOutline | undefined> {
     const { namespace: ownNamespace, namespaces } = this.options.hub;
-    const incumbent = recorded ?? (typeof this.#source === 'object' ? originOf(this.#source) : undefined);
-    const standing = {
+    const incumbent = recorded ?? (typeof this.#offered === 'object' ? originOf(this.#offered) : undefined);
+    const state = {
       ownNamespace,
       hubNamespace: namespaces.get(this.#name),
       isRegistered: live !== undefined,
       incumbent,
     };
-    const entitled = secrets.filter((secret) => mayName(secret, standing));
+    const allowed = secrets.filter((secret) => mayName(secret, state));
     await this.#ignore(
-      secrets.filter((secret) => !entitled.includes(secret)),
+      secrets.filter((secret) => !allowed.includes(secret)),
       `that name is taken on the hub; the annotation ${REGISTERED_FROM} on the namespace of that name hands it over`,
     );
-    const winner = winnerAmong(entitled, standing);
+    const winner = winnerAmong(allowed, state);
     if (winner) {
-      const others = entitled.filter((secret) => secret !== winner);
+      const others = allowed.filter((secret) => secret !== winner);
       await this.#ignore(others, `the Secret ${keyOf(winner.metadata)} provides that cluster`);
     }
     return winner;
@@ -174,9 +185,9 @@ export class ClusterActor implements Behaviour<Order> {
   async #withSecret(live: ManagedCluster | undefined, winner: SecretOutline): Promise<Outcome> {
     const nameProblem = clusterNameProblem(this.#name, this.options.hub.namespace);
     const secret = await this.#load(winner, nameProblem);
-    const { health, proven } = this.#link;
-    this.#renewal.follow(secret, proven);
-    const fault = health.is === 'up' ? health.newer : health.is === 'down' ? health.fault : undefined;
+    const { health, verifiedMember } = this.#connection;
+    this.#tokens.setTarget(secret, verifiedMember);
+    const fault = faultOf(health);
     if (fault) {
       await this.#warnings.give({
         kind: Secrets,
@@ -196,24 +207,24 @@ export class ClusterActor implements Behaviour<Order> {
 
   /** Reads the Secret itself, which the cache does not hold, and offers its kubeconfig if that has changed. */
   async #load(outline: SecretOutline, nameProblem: string | undefined): Promise<SecretOutline> {
-    const before = this.#source === 'hub' ? undefined : this.#source;
+    const before = this.#offered === 'hub' ? undefined : this.#offered;
     if (before?.metadata.resourceVersion === outline.metadata.resourceVersion) return before;
     const { format } = outline;
     const secret = await this.#api.get(Secrets, outline.metadata);
     const content = secret && clustersIn(secret, format).get(this.#name);
     if (!secret || !content) throw new TryAgain('the Secret has changed');
     // The keys of one Secret share its outline.
-    const source =
+    const read =
       secret.metadata.resourceVersion === outline.metadata.resourceVersion ? outline : outlineOf(secret, format);
-    if (source.digests.get(this.#name) !== before?.digests.get(this.#name) || format !== before?.format) {
-      this.#link.offer(() => {
+    if (read.digests.get(this.#name) !== before?.digests.get(this.#name) || format !== before?.format) {
+      this.#connection.offer(() => {
         if (nameProblem) throw new KubeconfigRefused(nameProblem);
         if (content instanceof KubeconfigRefused) throw content;
         const { connect, connectThroughTunnel } = this.options;
         return format === TUNNELS ? connectThroughTunnel(this.#name) : connect(content, format.author);
       });
     }
-    return (this.#source = source);
+    return (this.#offered = read);
   }
 
   async #withoutSecret(live: ManagedCluster | undefined, origin: Origin | undefined): Promise<Outcome> {
@@ -228,31 +239,32 @@ export class ClusterActor implements Behaviour<Order> {
     this.#missingSince ??= this.context.clock.now();
     const remainingMs = this.#missingSince + graceMs - this.context.clock.now();
     if (remainingMs > 0) return revisit(remainingMs);
-    const source = origin && sources.find(origin.format, origin.namespace);
-    if (origin && !source) {
-      const doubt = await this.#isStillNamed(origin).then(
+    const watch = origin && sources.find(origin.format, origin.namespace);
+    if (origin && !watch) {
+      const problem = await this.#isStillNamed(origin).then(
         (named) => (named ? `--${origin.format}-secrets does not name that namespace` : undefined),
         (error: unknown) => `it cannot be read: ${messageOf(error)}`,
       );
-      if (doubt) return this.#stranded(live, `Its Secret is ${origin.namespace}/${origin.secret}, but ${doubt}`);
-    } else if (source?.cache.problem || (origin && (await this.#isStillNamed(origin)))) {
+      if (problem)
+        return this.#secretUnavailable(live, `Its Secret is ${origin.namespace}/${origin.secret}, but ${problem}`);
+    } else if (watch?.cache.problem || (origin && (await this.#isStillNamed(origin)))) {
       throw new TryAgain('the cache of Secrets is behind');
     }
     this.context.log.info('forgetting the cluster, whose Secret is gone; the member is left as it is');
     return forget(live, hub, this.#api);
   }
 
-  /** Asks the hub itself. A format from a later release cannot be read, so its Secret counts while it exists. */
+  /** Asks the hub itself. A format from a later version cannot be read, so its Secret counts while it exists. */
   async #isStillNamed({ format: formatName, namespace, secret: name }: Origin): Promise<boolean> {
     const secret = await this.#api.get(Secrets, { namespace, name });
     const format = formatNamed(formatName);
     return secret !== undefined && (!format || clustersIn(secret, format).has(this.#name));
   }
 
-  /** Keeps a cluster whose Secret is out of sight, with everything on it, and says so. */
-  async #stranded(live: ManagedCluster, message: string): Promise<Outcome> {
+  /** Keeps a cluster whose Secret cannot be read, with everything on it, and says so. */
+  async #secretUnavailable(live: ManagedCluster, message: string): Promise<Outcome> {
     await this.#markDown(live, { reason: 'SourceUnavailable', message });
-    return revisit(SOURCE_POLL_MS);
+    return revisit(SECRET_POLL_MS);
   }
 
   async #markDown(live: ManagedCluster, fault: Fault): Promise<void> {
@@ -274,12 +286,12 @@ export class ClusterActor implements Behaviour<Order> {
     hub.namespaces.learn(namespace);
   }
 
-  async #record(live: ManagedCluster | undefined, entry: Entry): Promise<Outcome> {
+  async #record(live: ManagedCluster | undefined, registration: Registration): Promise<Outcome> {
     const { hub } = this.options;
     // A cluster is published with the verdict of its first probe, or a Placement could pick one that is down.
-    if (!live && entry.health.is === 'unknown') return settled;
-    if (entry.accepted && !hub.namespaces.get(this.#name)) await this.#createNamespace(entry.origin);
-    const changes = recordChanges(live, entry, new Date());
+    if (!live && registration.health.is === 'unknown') return settled;
+    if (registration.accepted && !hub.namespaces.get(this.#name)) await this.#createNamespace(registration.origin);
+    const changes = recordChanges(live, registration, new Date());
     let cluster = live;
     if (!cluster) {
       cluster = await this.#api.create(ManagedClusters, {
@@ -287,14 +299,14 @@ export class ClusterActor implements Behaviour<Order> {
         metadata: { ...changes?.metadata, name: this.#name },
       });
     } else if (changes) cluster = await this.#api.patch(ManagedClusters, cluster, changes);
-    await this.#writeStatus(hub.clusters.learn(cluster), entry.health);
+    await this.#writeStatus(hub.clusters.learn(cluster), registration.health);
     return settled;
   }
 
   async #writeStatus(cluster: ManagedCluster, health: Health): Promise<void> {
     const status = {
       conditions: withVerdicts(cluster.status?.conditions, verdictsFor(health), new Date()),
-      ...(health.is === 'up' && { version: { kubernetes: health.version }, ...this.#survey.findings }),
+      ...(health.is === 'up' && { version: { kubernetes: health.version }, ...this.#collector.status }),
     };
     this.options.hub.clusters.learn(await settleStatus(this.#api, ManagedClusters, cluster, status));
   }
@@ -311,8 +323,8 @@ export class ClusterActor implements Behaviour<Order> {
   }
 
   #disconnect(): void {
-    this.#source = undefined;
-    this.#renewal.follow(undefined, undefined);
-    this.#link.disconnect();
+    this.#offered = undefined;
+    this.#tokens.setTarget(undefined, undefined);
+    this.#connection.disconnect();
   }
 }

@@ -1,17 +1,6 @@
+import type { Fault } from '../../domain/cluster/health.js';
 import { CredentialsUnavailable, hasCode } from '../../kube/api.js';
 import { messageOf } from '../../system/errors.js';
-
-/** Why a cluster is not available. It becomes the reason and message of its condition. */
-export interface Fault {
-  readonly reason:
-    | 'KubeconfigRefused'
-    | 'CredentialsRejected'
-    | 'CredentialsUnavailable'
-    | 'ServerNotTrusted'
-    | 'SourceUnavailable'
-    | 'Unreachable';
-  readonly message: string;
-}
 
 const isCertificateError = (error: unknown): boolean =>
   error instanceof Error && 'code' in error && /CERT|SIGNATURE/.test(String(error.code));

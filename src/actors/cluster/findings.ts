@@ -10,8 +10,8 @@ const MOST_CLAIMS = 100;
 const LONGEST_CLAIM = 1024;
 const MOST_RESOURCES = 200;
 
-export type Findings = Pick<NonNullable<ManagedCluster['status']>, 'capacity' | 'allocatable' | 'clusterClaims'>;
-type Resources = NonNullable<Findings['capacity']>;
+export type MemberStatus = Pick<NonNullable<ManagedCluster['status']>, 'capacity' | 'allocatable' | 'clusterClaims'>;
+type Resources = NonNullable<MemberStatus['capacity']>;
 
 export interface NodeResources extends Stored {
   readonly resources: { readonly capacity: Resources; readonly allocatable: Resources };
@@ -47,7 +47,7 @@ export function claimOf({ metadata: { name, uid, resourceVersion }, spec }: Obje
 export function findingsOf(
   nodes: readonly NodeResources[] | undefined,
   claims: readonly Claim[] | undefined,
-): Findings {
+): MemberStatus {
   return {
     ...(nodes && {
       capacity: firstResourcesOf(sumResources(nodes.map(({ resources }) => resources.capacity))),

@@ -9,7 +9,7 @@ import { type Outcome, revisit, settled } from '../../system/work-queue.js';
 const POLL_MS = 500;
 
 /**
- * One step of forgetting a cluster: mark it, wait until each AddonActor has let go of its install, delete it.
+ * One step of forgetting a cluster: mark it, wait until each AddonActor has orphaned its install, delete it.
  * The member is not touched, and the hub keeps the cluster's namespace.
  */
 export async function forget(cluster: ManagedCluster, hub: Hub, api: KubeApi): Promise<Outcome> {

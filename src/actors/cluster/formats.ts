@@ -56,7 +56,7 @@ export const REMOTE_SECRETS: Format = {
   },
 };
 
-/** There is no kubeconfig: the cluster's agent dials in, and has the credentials. */
+/** There is no kubeconfig: the cluster's tunnel agent dials in, and has the credentials. */
 export const TUNNELS: Format = {
   name: 'tunnel',
   label: { key: TUNNEL_LABEL, value: 'true' },
@@ -65,7 +65,7 @@ export const TUNNELS: Format = {
     const { name } = secret.metadata;
     const cluster = clusterOfTunnelSecret(name);
     const misnamed = new KubeconfigRefused("a tunnel's Secret must be named troupe-tunnel-CLUSTER");
-    // Another agent may be in another cluster, so it gets a new connection, as another kubeconfig would.
+    // Another tunnel agent may be in another cluster, so it gets a new connection, as another kubeconfig would.
     const agent = Buffer.from(admissionIn(secret)?.agentKey ?? '');
     return [cluster === undefined ? [name, misnamed] : [cluster, agent]];
   },

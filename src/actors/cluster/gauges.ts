@@ -4,7 +4,7 @@ import { conditionOf } from '../../resources/conditions.js';
 import { CLUSTER_AVAILABLE } from '../../resources/ocm/cluster.js';
 import type { Gauge } from '../../system/actor.js';
 
-/** Read from the cache that every replica has, because a cluster with an agent has no actor. */
+/** Read from the cache that every replica has, because a cluster with OCM's agent has no actor. */
 export function clusterGauge({ clusters }: Hub): Gauge {
   return {
     name: 'troupe_clusters',

@@ -5,7 +5,7 @@ import { systemClock } from '../../system/clock.js';
 import { type Pace, Pacer } from '../../system/pacer.js';
 import { yielding } from '../../system/yielding.js';
 import { RunningActors } from '../running.js';
-import { ClusterActor, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
+import { ClusterActor, type ClusterEvent, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
 import { clusterGauge } from './gauges.js';
 import { clusterMail, type Order } from './messages.js';
 
@@ -14,22 +14,20 @@ const DELIVERIES: Pace = { width: 64, longestHoldMs: 1000 };
 /** Beyond this rate a replica probes each cluster less often. A broken connection is still probed at once. */
 const PROBES_PER_SECOND = 10;
 
-function probeIntervalAmong(clusters: number, leastMs: number): number {
-  return Math.max(leastMs, (clusters * 1000) / PROBES_PER_SECOND);
-}
-
 /** A ClusterActor for each cluster that a Secret names, until its ManagedCluster is gone. */
-export function clusterActors(given: Omit<ClusterOptions, 'restMs' | 'pacer'>): ActorKind<Order> {
+export function clusterActors(given: Omit<ClusterOptions, 'restMs' | 'pacer'>): ActorKind<Order, ClusterEvent> {
   const options = {
     ...given,
     pacer: new Pacer(DELIVERIES, yielding(systemClock)),
-    restMs: () => probeIntervalAmong(running.size, given.probeIntervalMs),
+    restMs: () => Math.max(given.probeIntervalMs, (running.size * 1000) / PROBES_PER_SECOND),
   };
   const { sources } = options;
-  const { clusters, signal } = options.hub;
-  options.hub.watch('namespaces');
-  const running = new RunningActors();
-  for (const { cache } of sources.all) running.follow(cache, (secret) => secret.digests.keys(), signal);
+  const { clusters, namespaces, signal } = options.hub;
+  const running = new RunningActors<ClusterEvent>(signal);
+  const nameOf = ({ metadata }: Stored): string[] => [metadata.name];
+  running.watch(clusters, { is: 'ManagedCluster changed' }, nameOf);
+  running.watch(namespaces, { is: 'Namespace changed' }, nameOf);
+  for (const { cache } of sources.all) running.watch(cache, { is: 'Secret changed' }, ({ digests }) => digests.keys());
   const isDirect = (cluster: Stored | undefined): boolean => deliveryModeOf(cluster).isDirect;
 
   return {
@@ -44,11 +42,11 @@ export function clusterActors(given: Omit<ClusterOptions, 'restMs' | 'pacer'>): 
       ...(options.connectToHub ? [LOCAL_CLUSTER] : []),
     ],
     onKeysChanged(listener, until) {
-      for (const { cache } of sources.all) cache.subscribe(listener, until);
+      sources.onChange(listener, until);
       clusters.subscribe(({ before, after }) => {
         if (isDirect(before) !== isDirect(after)) listener();
       }, until);
     },
-    start: (context) => running.add(context, new ClusterActor(context, options)),
+    start: (context) => new ClusterActor(running.add(context), options),
   };
 }

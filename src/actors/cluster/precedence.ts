@@ -19,13 +19,13 @@ export function originIn(note: SourceNote | undefined, ownNamespace: string): Or
   return { format: note.format ?? REMOTE_SECRETS.name, namespace: note.namespace ?? ownNamespace, secret: note.secret };
 }
 
-export function isFrom(secret: SecretOutline, origin: Origin | undefined): boolean {
+function isFrom(secret: SecretOutline, origin: Origin | undefined): boolean {
   const own = originOf(secret);
   return own.secret === origin?.secret && own.namespace === origin.namespace && own.format === origin.format;
 }
 
 /** What the hub holds under a cluster's name. */
-export interface Standing {
+export interface NameState {
   readonly ownNamespace: string;
   readonly hubNamespace: Stored | undefined;
   readonly isRegistered: boolean;
@@ -38,7 +38,7 @@ export interface Standing {
  */
 export function mayName(
   secret: SecretOutline,
-  { ownNamespace, hubNamespace, isRegistered, incumbent }: Standing,
+  { ownNamespace, hubNamespace, isRegistered, incumbent }: NameState,
 ): boolean {
   const { namespace } = originOf(secret);
   if (namespace === ownNamespace || namespace === annotationOf(hubNamespace, REGISTERED_FROM)) return true;
@@ -52,7 +52,7 @@ export function mayName(
  */
 export function winnerAmong(
   secrets: readonly SecretOutline[],
-  { ownNamespace, incumbent }: Pick<Standing, 'ownNamespace' | 'incumbent'>,
+  { ownNamespace, incumbent }: Pick<NameState, 'ownNamespace' | 'incumbent'>,
 ): SecretOutline | undefined {
   const rank = ({ metadata: { namespace, creationTimestamp, name }, format }: SecretOutline): string =>
     [namespace === ownNamespace ? 0 : 1, creationTimestamp, name, namespace, format.name].join(' ');

@@ -1,4 +1,4 @@
-import type { Changes } from '../../kube/api.js';
+import type { Health } from '../../domain/cluster/health.js';
 import { isSame } from '../../resources/compare.js';
 import type { Verdict } from '../../resources/conditions.js';
 import { DELIVERY, KUBE_SYSTEM_UID, SOURCE, type SourceNote, sourceNoteOf } from '../../resources/marks.js';
@@ -14,11 +14,10 @@ import {
 } from '../../resources/ocm/cluster.js';
 import type { Labels } from '../../resources/selectors.js';
 import { REMOTE_SECRETS } from './formats.js';
-import type { Health } from './link.js';
 import type { Origin } from './precedence.js';
 
 /** What is known about a cluster that Troupe pushes to. */
-export interface Entry {
+export interface Registration {
   /** Absent for the hub itself. */
   readonly origin: Origin | undefined;
   readonly labels: Labels;
@@ -26,6 +25,9 @@ export interface Entry {
   /** False if its name is refused: then nothing may select it. */
   readonly accepted: boolean;
 }
+
+/** A merge patch of a ManagedCluster. */
+type Changes = Partial<Record<'metadata' | 'spec', Readonly<Record<string, unknown>>>>;
 
 function taintsFor(live: readonly Taint[], health: Health, now: Date): readonly Taint[] {
   // NoSelect, which OCM uses, would let an outage uninstall.
@@ -38,18 +40,22 @@ function taintsFor(live: readonly Taint[], health: Health, now: Date): readonly 
 }
 
 function labelChanges(live: ManagedCluster | undefined, labels: Labels): Record<string, string | null> | undefined {
-  const withdrawn = (sourceNoteOf(live)?.labels ?? []).map((key): [string, null] => [key, null]);
-  const wanted = { ...Object.fromEntries(withdrawn), ...labels };
+  const removed = (sourceNoteOf(live)?.labels ?? []).map((key): [string, null] => [key, null]);
+  const wanted = { ...Object.fromEntries(removed), ...labels };
   const set = CLUSTER_SET_LABEL in wanted ? wanted[CLUSTER_SET_LABEL] : live?.metadata.labels?.[CLUSTER_SET_LABEL];
   return mapChanges(live?.metadata.labels, { ...wanted, [CLUSTER_SET_LABEL]: set ?? 'default' });
 }
 
 /** What the ManagedCluster lacks, apart from status. Labels and taints that others put there stay. */
-export function recordChanges(live: ManagedCluster | undefined, entry: Entry, now: Date): Changes | undefined {
-  const { origin, health, accepted } = entry;
+export function recordChanges(
+  live: ManagedCluster | undefined,
+  registration: Registration,
+  now: Date,
+): Changes | undefined {
+  const { origin, health, accepted } = registration;
   const where = origin?.format === REMOTE_SECRETS.name ? { secret: origin.secret } : origin;
-  const note: SourceNote = { version: 1, ...where, labels: Object.keys(entry.labels).sort() };
-  const labels = labelChanges(live, entry.labels);
+  const note: SourceNote = { version: 1, ...where, labels: Object.keys(registration.labels).sort() };
+  const labels = labelChanges(live, registration.labels);
   const annotations = mapChanges(live?.metadata.annotations, { [DELIVERY]: 'push', [SOURCE]: JSON.stringify(note) });
   const wanted = {
     hubAcceptsClient: accepted,
@@ -80,8 +86,8 @@ export function verdictsFor(health: Health): Verdict[] {
     case 'unknown':
       return [];
     case 'down': {
-      const isOutOfSight = ['Unreachable', 'SourceUnavailable'].includes(health.fault.reason);
-      return [{ type, status: isOutOfSight ? 'Unknown' : 'False', ...health.fault }];
+      const isUnknown = ['Unreachable', 'SourceUnavailable'].includes(health.fault.reason);
+      return [{ type, status: isUnknown ? 'Unknown' : 'False', ...health.fault }];
     }
     case 'up': {
       const available = health.newer

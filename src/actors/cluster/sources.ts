@@ -49,7 +49,7 @@ export function outlineOf(secret: Secret, format: Format): SecretOutline {
 }
 
 /** The Secrets of one format in one namespace. */
-export interface Source {
+interface SecretWatch {
   readonly format: Format;
   readonly namespace: string;
   readonly cache: Cache<SecretOutline>;
@@ -57,15 +57,15 @@ export interface Source {
 }
 
 /** The namespaces in which each optional format is looked for. */
-export type SourceSettings = Readonly<Record<(typeof OPTIONAL_FORMATS)[number]['name'], readonly string[]>>;
+type SecretNamespaces = Readonly<Record<(typeof OPTIONAL_FORMATS)[number]['name'], readonly string[]>>;
 
-/** Everywhere that clusters are registered. An optional source that cannot be read holds back only its own clusters. */
+/** Everywhere that clusters are registered. A namespace of an optional format that cannot be read holds back only its own clusters. */
 export class Sources {
-  readonly all: readonly Source[];
-  readonly #own: Source;
+  readonly all: readonly SecretWatch[];
+  readonly #own: SecretWatch;
 
-  constructor(hub: Pick<Hub, 'api' | 'namespace' | 'signal'>, log: Logger, settings?: SourceSettings) {
-    const watch = (format: Format, namespace: string): Source => {
+  constructor(hub: Pick<Hub, 'api' | 'namespace' | 'signal'>, log: Logger, settings?: SecretNamespaces) {
+    const watch = (format: Format, namespace: string): SecretWatch => {
       const cache = Cache.watch(hub.api, {
         kind: Secrets,
         query: { namespace, labelSelector: selectorOf(format) },
@@ -80,7 +80,7 @@ export class Sources {
     const optional = OPTIONAL_FORMATS.flatMap(
       (format) => settings?.[format.name].map((each) => watch(format, each)) ?? [],
     );
-    // Agents dial only Troupe itself, which is what has settings.
+    // Tunnel agents dial only Troupe itself, which is what has settings.
     const tunnels = settings ? [watch(TUNNELS, hub.namespace)] : [];
     this.all = [this.#own, ...tunnels, ...optional];
   }
@@ -93,8 +93,12 @@ export class Sources {
     return problemsOf(this.#own.cache);
   }
 
-  find(format: string, namespace: string): Source | undefined {
-    return this.all.find((source) => source.format.name === format && source.namespace === namespace);
+  find(format: string, namespace: string): SecretWatch | undefined {
+    return this.all.find((each) => each.format.name === format && each.namespace === namespace);
+  }
+
+  onChange(listener: () => void, signal: AbortSignal): void {
+    for (const { cache } of this.all) cache.subscribe(listener, signal);
   }
 
   clusterNames(): string[] {

@@ -20,12 +20,12 @@ import {
   SATISFIED,
 } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
-import type { ActorContext } from '../../system/actor.js';
+import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 import { compareVersions } from '../../system/versions.js';
-import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
+import { type Outcome, revisit, settled, stalled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail } from '../addon/messages.js';
-import { type Answer, Scheduler } from './scheduler.js';
+import { type InputEvent, Scheduler, type Selection } from './scheduler.js';
 
 const MISCONFIGURED_RETRY_MS = 60_000;
 /** A score may be valid for years, which is more than a timer can count. */
@@ -40,27 +40,32 @@ export interface PlacementOptions {
   readonly addonsByPlacement: Index<Addon> | undefined;
 }
 
+export type PlacementEvent =
+  InputEvent | { readonly is: 'Placement changed' | 'PlacementDecision changed' | 'ClusterManagementAddOn changed' };
+
 /** Writes one Placement's decisions and status, and tells the add-ons that name it what the decisions say. */
-export class PlacementActor {
+export class PlacementActor implements Behaviour<PlacementEvent> {
   readonly #api: KubeApi;
   readonly #warnings: Warnings;
   readonly #work: WorkQueue;
   readonly #scheduler: Scheduler | undefined;
-  #listeners: readonly string[] = [];
+  #addons: readonly string[] = [];
 
   constructor(
-    private readonly context: ActorContext,
+    private readonly context: ActorContext<PlacementEvent>,
     private readonly options: PlacementOptions,
   ) {
     this.#api = options.hub.api.within(context);
     this.#warnings = new Warnings(this.#api, context.log);
     this.#work = context.queue({ name: 'place', run: () => this.#reconcile() });
-    this.#scheduler = options.schedules ? new Scheduler(options.hub, context, () => this.enqueue()) : undefined;
-    options.hub.placements.subscribe(() => this.enqueue(), context.signal, context.key);
-    this.enqueue();
+    this.#scheduler = options.schedules ? new Scheduler(options.hub, context) : undefined;
+    this.#work.add('place');
   }
 
-  enqueue(): void {
+  receive(event: PlacementEvent): void {
+    if (event.is === 'cluster sets changed' || event.is === 'clusters changed' || event.is === 'score changed') {
+      this.#scheduler?.invalidate(event);
+    }
     this.#work.add('place');
   }
 
@@ -95,36 +100,38 @@ export class PlacementActor {
     const { hub, addonsByPlacement } = this.options;
     const topic = `placement/${this.context.key}`;
     const placement = hub.placements.get(this.context.key);
-    const listeners = (placement && addonsByPlacement?.get(this.context.key).map((addon) => addon.metadata.name)) ?? [];
-    const former = this.#listeners.filter((addon) => !listeners.includes(addon));
-    this.#listeners = listeners;
-    if (placement && listeners.length + former.length > 0) {
+    const addons = (placement && addonsByPlacement?.get(this.context.key).map((addon) => addon.metadata.name)) ?? [];
+    const former = this.#addons.filter((addon) => !addons.includes(addon));
+    this.#addons = addons;
+    if (placement && addons.length + former.length > 0) {
       // A deleted decision leaves no version of its own, so the fact is as new as the watches behind it.
       const version = [hub.placements.position, hub.decisions.position].sort(compareVersions).at(-1);
       const message = readDecisions(placement, this.#decisions);
       // An add-on that names the Placement again later must not begin from what it was last told.
       const blank = { ...message, complete: false, groups: [] };
-      for (const addon of listeners) this.context.tell(addonMail, addon, { topic, version, message });
+      for (const addon of addons) this.context.tell(addonMail, addon, { topic, version, message });
       for (const addon of former) this.context.tell(addonMail, addon, { topic, version, message: blank });
     }
     for (const addon of former) this.context.retract(addonMail, addon, topic);
   }
 
   async #place(placement: Placement, scheduler: Scheduler): Promise<Outcome> {
-    let result: Answer;
+    let result: Selection;
     try {
       result = await scheduler.run(placement, new Set(this.#decisions.flatMap(clustersIn)), this.#api);
     } catch (error) {
       if (!(error instanceof InvalidField)) throw error;
       await this.#reportMisconfigured(placement, error.message);
-      return revisit(MISCONFIGURED_RETRY_MS);
+      // A spec that compiles may only have cost too much this time.
+      if (scheduler.hasCompiled(placement)) this.#work.addAfter('place', MISCONFIGURED_RETRY_MS);
+      return stalled('Misconfigured');
     }
     const { pages, statuses } = paginate(placement.metadata.name, result.groups);
     const rescored = scheduler.rescoringAt(placement, pages, this.#decisions);
     const wrote = rescored <= Date.now() && (await this.#writePages(placement, pages));
     await this.#writeStatus(
       placement,
-      [validity(placement, result.warning), steadyReason(placement, result.satisfied)],
+      [validity(placement, result.warning), keepingReason(placement, result.satisfied)],
       {
         decisionGroups: statuses,
         numberOfSelectedClusters: statuses.reduce((sum, { clusterCount = 0 }) => sum + clusterCount, 0),
@@ -219,7 +226,7 @@ function validity({ spec }: Placement, warning: string | undefined): Verdict {
 }
 
 /** A binding that the Placement may not use changes nothing for it, so its status stays as it is, as in OCM. */
-function steadyReason(placement: Placement, verdict: Verdict): Verdict {
+function keepingReason(placement: Placement, verdict: Verdict): Verdict {
   const before = conditionOf(placement, SATISFIED);
   const unchanged = before?.reason === NO_BINDINGS && before.observedGeneration === placement.metadata.generation;
   return unchanged && verdict.reason === NO_INTERSECTION ? { ...verdict, reason: NO_BINDINGS } : verdict;

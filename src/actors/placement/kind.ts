@@ -8,10 +8,13 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import type { PlacementDecision } from '../../resources/ocm/placement.js';
 import type { ActorKind } from '../../system/actor.js';
 import { RunningActors } from '../running.js';
-import { isOwnedByPlacement, PlacementActor } from './actor.js';
+import { isOwnedByPlacement, PlacementActor, type PlacementEvent } from './actor.js';
 
 /** A PlacementActor for each Placement, until the decisions that it owned are gone. */
-export function placementActors(hub: Hub, roles: { schedules: boolean; servesAddons: boolean }): ActorKind<never> {
+export function placementActors(
+  hub: Hub,
+  roles: { schedules: boolean; servesAddons: boolean },
+): ActorKind<never, PlacementEvent> {
   const { placements, decisions, signal } = hub;
   const { schedules, servesAddons } = roles;
   if (schedules) hub.watch('clusters', 'clusterSets', 'bindings', 'scores');
@@ -20,9 +23,10 @@ export function placementActors(hub: Hub, roles: { schedules: boolean; servesAdd
   const decisionsByPlacement = new Index(decisions, ownerOf, signal);
   const addonsByPlacement = servesAddons ? new Index(hub.addons, namedBy, signal) : undefined;
 
-  const running = new RunningActors();
-  running.follow(decisions, ownerOf, signal);
-  if (servesAddons) running.follow(hub.addons, namedBy, signal);
+  const running = new RunningActors<PlacementEvent>(signal);
+  running.watch(placements, { is: 'Placement changed' }, ({ metadata }) => [keyOf(metadata)]);
+  running.watch(decisions, { is: 'PlacementDecision changed' }, ownerOf);
+  if (servesAddons) running.watch(hub.addons, { is: 'ClusterManagementAddOn changed' }, namedBy);
 
   return {
     kind: 'placement',
@@ -35,9 +39,7 @@ export function placementActors(hub: Hub, roles: { schedules: boolean; servesAdd
       placements.onArrivalOrDeparture(listener, until);
       decisions.onArrivalOrDeparture(listener, until);
     },
-    start(context) {
-      running.add(context, new PlacementActor(context, { hub, schedules, decisionsByPlacement, addonsByPlacement }));
-      return {};
-    },
+    start: (context) =>
+      new PlacementActor(running.add(context), { hub, schedules, decisionsByPlacement, addonsByPlacement }),
   };
 }

@@ -19,8 +19,8 @@ import { TryAgain } from '../../system/errors.js';
 
 /** Above this many, one list is cheaper than a read of each. */
 const READS_BEFORE_LISTING = 20;
-/** Finding that an expression costs too much is costly itself, so the verdict is remembered this long. */
-const VERDICT_MS = 50_000;
+/** Finding that an expression costs too much is costly itself, so the error is remembered this long. */
+const INVALID_KEPT_MS = 50_000;
 
 const versionsOf = (objects: readonly (Stored | undefined)[]): string =>
   objects
@@ -28,72 +28,80 @@ const versionsOf = (objects: readonly (Stored | undefined)[]): string =>
     .sort()
     .join();
 
-export type Answer = Pick<Schedule, 'groups' | 'satisfied' | 'warning' | 'validUntil'>;
+export type Selection = Pick<Schedule, 'groups' | 'satisfied' | 'warning' | 'validUntil'>;
+
+/** A change to what a Placement is scheduled from. The key of a score is its cluster, if an expression reads it. */
+export type InputEvent =
+  | { readonly is: 'cluster sets changed' | 'clusters changed' }
+  | { readonly is: 'score changed'; readonly key?: string };
 
 const specOf = ({ metadata }: Placement): string => `${metadata.uid} ${metadata.generation ?? 0}`;
 
-function selectsJust({ groups }: Answer, names: ReadonlySet<string>): boolean {
+function selectsExactly({ groups }: Selection, names: ReadonlySet<string>): boolean {
   const chosen = groups.flatMap(({ clusters }) => clusters);
   return chosen.length === names.size && chosen.every(({ name }) => names.has(name));
 }
 
-/** Gathers one Placement's input from the hub's caches, and says when that input has changed. */
+/** Gathers one Placement's input from the hub's caches, and notifies its actor of the changes that affect it. */
 export class Scheduler {
   #compiled: { readonly id: string; readonly policy: Policy } | undefined;
   #invalid: { readonly id: string; readonly error: InvalidField; readonly until: number } | undefined;
   #bearingOf: Schedule['bearingOf'] | undefined;
-  /** The last answer, until its input changes. Writing it out nudges the actor, and that needs no second look. */
-  #standing: (Answer & { readonly id: string }) | undefined;
+  /** The last selection, until its input changes. Writing it enqueues the Placement, which need not be scheduled again. */
+  #last: (Selection & { readonly id: string }) | undefined;
   /** Counts changes to the input, which can come between the slices of a schedule. */
   #changes = 0;
   readonly #scoreOf: ScoreLookup;
 
   constructor(
     private readonly hub: Hub,
-    private readonly context: ActorContext,
-    enqueue: () => void,
+    private readonly context: ActorContext<InputEvent>,
   ) {
     const { signal, key } = context;
-    const onChange = (): void => {
-      this.#standing = undefined;
-      this.#changes++;
-      enqueue();
-    };
     this.#scoreOf = (namespace, name) => hub.scores.get({ namespace, name });
     hub.clusterSets.subscribe(({ before, after }) => {
-      if (before && after && isSame(before.spec, after.spec)) return;
-      this.#invalid = undefined;
-      onChange();
+      if (!before || !after || !isSame(before.spec, after.spec)) context.notify({ is: 'cluster sets changed' });
     }, signal);
     hub.bindings.subscribe(({ object }) => {
-      if (object.metadata.namespace !== refOf(key).namespace) return;
-      this.#invalid = undefined;
-      onChange();
+      if (object.metadata.namespace === refOf(key).namespace) context.notify({ is: 'cluster sets changed' });
     }, signal);
     hub.clusters.subscribe((change) => {
-      if (this.#matters(change)) onChange();
+      if (this.#affectsSelection(change)) context.notify({ is: 'clusters changed' });
     }, signal);
     hub.scores.subscribe(({ object }) => {
       const { predicates = [], prioritizers = [] } = this.#compiled?.policy ?? {};
       const isRead = predicates.some(({ expressions }) => expressions.some(({ readsScores }) => readsScores));
-      const cluster = hub.clusters.get(object.metadata.namespace ?? '');
-      if (isRead && cluster) this.#compiled?.policy.matches.delete(cluster);
-      if (isRead || prioritizers.some(({ prioritizer }) => prioritizer.is === 'AddOn')) onChange();
+      const isRanked = prioritizers.some(({ prioritizer }) => prioritizer.is === 'AddOn');
+      if (isRead || isRanked)
+        context.notify({ is: 'score changed', key: isRead ? object.metadata.namespace : undefined });
     }, signal);
   }
 
+  /** Forgets what was worked out from the input that has changed. */
+  invalidate(event: InputEvent): void {
+    this.#last = undefined;
+    this.#changes++;
+    if (event.is === 'cluster sets changed') this.#invalid = undefined;
+    const cluster = event.is === 'score changed' && this.hub.clusters.get(event.key ?? '');
+    if (cluster) this.#compiled?.policy.matches.delete(cluster);
+  }
+
+  hasCompiled(placement: Placement): boolean {
+    return this.#compiled?.id === specOf(placement);
+  }
+
   /** Throws `InvalidField` if the Placement is misconfigured. */
-  async run(placement: Placement, selected: ReadonlySet<string>, api: KubeApi): Promise<Answer> {
+  async run(placement: Placement, selected: ReadonlySet<string>, api: KubeApi): Promise<Selection> {
     const { hub } = this;
-    const [id, standing] = [specOf(placement), this.#standing];
-    if (standing?.id === id && Date.now() < standing.validUntil && selectsJust(standing, selected)) return standing;
+    const [id, last] = [specOf(placement), this.#last];
+    if (last?.id === id && Date.now() < last.validUntil && selectsExactly(last, selected)) return last;
     const seen = { clusters: hub.clusters.values(), sets: hub.clusterSets.values(), bindings: this.#bindings() };
-    this.#bearingOf = this.#standing = undefined;
+    this.#bearingOf = this.#last = undefined;
     const changes = this.#changes;
     const result = await this.#schedule(placement, selected);
     this.#bearingOf = result.bearingOf;
     const { groups, satisfied, warning, validUntil } = result;
-    if (!result.isRanked && changes === this.#changes) this.#standing = { id, groups, satisfied, warning, validUntil };
+    if (!result.isRanked && changes === this.#changes) this.#last = { id, groups, satisfied, warning, validUntil };
     const kept = new Set(groups.flatMap(({ clusters }) => clusters.map(({ name }) => name)));
     const dropped = new Set([...selected].filter((name) => !kept.has(name)));
     if (dropped.size === 0) return result;
@@ -126,11 +134,11 @@ export class Scheduler {
     const policy = this.#compiled?.policy;
     const specIsNew = conditionOf(placement, SATISFIED)?.observedGeneration !== placement.metadata.generation;
     if (!policy?.byScore || specIsNew || pages.length !== live.length) return 0;
-    const seat = (labels: Labels | undefined, cluster: string): string =>
+    const slot = (labels: Labels | undefined, cluster: string): string =>
       `${labels?.[GROUP_NAME_LABEL] ?? ''}/${cluster}`;
-    const wanted = pages.flatMap(({ labels, clusters }) => clusters.map(({ name }) => seat(labels, name)));
+    const wanted = pages.flatMap(({ labels, clusters }) => clusters.map(({ name }) => slot(labels, name)));
     const current = live.flatMap((decision) =>
-      clustersIn(decision).map((name) => seat(decision.metadata.labels, name)),
+      clustersIn(decision).map((name) => slot(decision.metadata.labels, name)),
     );
     if (!isSame(wanted.sort(), current.sort())) return 0;
     return (Date.parse(placement.status?.lastScoreUpdateTime ?? '') || 0) + policy.scoreRateLimitMs;
@@ -156,7 +164,7 @@ export class Scheduler {
         await this.#yield(placement);
       }
     } catch (error) {
-      if (error instanceof InvalidField) this.#invalid = { id, error, until: clock.now() + VERDICT_MS };
+      if (error instanceof InvalidField) this.#invalid = { id, error, until: clock.now() + INVALID_KEPT_MS };
       throw error;
     }
   }
@@ -170,8 +178,8 @@ export class Scheduler {
     if (!live || specOf(live) !== specOf(placement)) throw new TryAgain('the Placement has changed');
   }
 
-  /** Most changes to a cluster are nothing to most Placements. */
-  #matters({ before, after }: Change<ManagedCluster>): boolean {
+  /** Most changes to a cluster affect no Placement. */
+  #affectsSelection({ before, after }: Change<ManagedCluster>): boolean {
     return !before || !after || !this.#bearingOf || !isSame(this.#bearingOf(before), this.#bearingOf(after));
   }
 

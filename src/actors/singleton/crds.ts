@@ -57,6 +57,7 @@ export function crdInstaller(hubApi: KubeApi, kinds: readonly CustomKind[]): Sin
       const run = (): Promise<Outcome> => installCrd(api, kind, context.log).then(() => settled);
       context.queue({ name: 'install a CRD', run }).add(resourceNameOf(kind));
     }
+    return {};
   };
 }
 

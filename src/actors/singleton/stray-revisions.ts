@@ -1,7 +1,7 @@
 import { ignoring, type KubeApi } from '../../kube/api.js';
 import { metadataOf } from '../../resources/kind.js';
 import type { Revisions } from '../../sources/revisions.js';
-import { STRAY_AGE_MS, type View } from './stray-identities.js';
+import { type HubView, isAddonGone, STRAY_AGE_MS } from './stray-identities.js';
 
 /**
  * Deletes the revisions of add-ons that have been gone for a while. A restore brings Secrets back before add-ons, and
@@ -13,7 +13,7 @@ export class StrayRevisions {
 
   constructor(
     private readonly api: KubeApi,
-    private readonly hub: View,
+    private readonly hub: HubView,
     private readonly revisions: Revisions,
   ) {}
 
@@ -37,7 +37,7 @@ export class StrayRevisions {
   /** An orphaned install still names its revision, and needs it when the add-on is applied again. */
   async #isGone(name: string): Promise<boolean> {
     const { api, hub } = this;
-    if (hub.addons.get(name) || (await api.get(metadataOf(hub.addonApi.addons), { name }))) return false;
+    if (!(await isAddonGone(api, hub, name))) return false;
     const query = { fieldSelector: `metadata.name=${name}` };
     return !(await api.list(metadataOf(hub.addonApi.installs), query).catch(ignoring(404)))?.length;
   }

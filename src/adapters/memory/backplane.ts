@@ -1,7 +1,7 @@
 import type { Cancel, Clock } from '../../system/clock.js';
 import type { Backplane, JobScheduler } from '../../system/ports.js';
-import { MemoryInspection } from './inspection.js';
 import { MemoryRegistry } from './registry.js';
+import { MemoryTraceStore } from './trace-store.js';
 import { MemoryTransport } from './transport.js';
 
 function memoryScheduler(clock: Clock): JobScheduler {
@@ -26,6 +26,6 @@ function memoryScheduler(clock: Clock): JobScheduler {
 export function memoryBackplane(lifetimeMs: number, clock: Clock): Backplane & { readonly registry: MemoryRegistry } {
   const registry = new MemoryRegistry(lifetimeMs, clock);
   const transport = new MemoryTransport((session) => registry.isAlive(session));
-  const inspection = new MemoryInspection(registry, transport);
-  return { registry, transport, scheduler: memoryScheduler(clock), inspection, close: () => Promise.resolve() };
+  const traces = new MemoryTraceStore();
+  return { registry, transport, scheduler: memoryScheduler(clock), traces, close: () => Promise.resolve() };
 }

@@ -53,10 +53,10 @@ export class MemoryRegistry implements Registry {
     return this.#sessions.has(session);
   }
 
-  snapshot(): RosterSnapshot {
+  snapshot(): Promise<RosterSnapshot> {
     const now = this.clock.now();
     const peers = [...this.#sessions.values()].map(({ peer, expiresAt }) => ({ ...peer, expired: expiresAt <= now }));
-    return { peers, locks: new Map(this.#locks) };
+    return Promise.resolve({ peers, locks: new Map(this.#locks) });
   }
 
   /** Loses all state, as a Redis that restarts empty does. */

@@ -36,9 +36,9 @@ export class MemoryTransport implements Transport {
     };
   }
 
-  backlog(session: SessionId): Backlog {
+  backlog(session: SessionId): Promise<Backlog> {
     const waiting = this.#waiting.get(session) ?? [];
-    return { depth: waiting.length, oldestMs: waiting[0] && Date.now() - waiting[0].sentAt };
+    return Promise.resolve({ depth: waiting.length, oldestMs: waiting[0] && Date.now() - waiting[0].sentAt });
   }
 
   sweep(): Promise<void> {

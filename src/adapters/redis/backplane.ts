@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import type { Inspection, JobScheduler } from '../../system/ports.js';
+import type { JobScheduler, Registry } from '../../system/ports.js';
 import type { NamedQueue, RedisBackplane } from './bull-queues.js';
 import { PromptConnection } from './connection.js';
-import { RedisInspection } from './inspection.js';
-import { type Family, LEAVE_NOTHING, Queues } from './queues.js';
+import { Queues, type QueueType, REMOVE_WHEN_DONE } from './queues.js';
 import { RedisRegistry } from './registry.js';
 import type { RedisSettings } from './settings.js';
+import { RedisTraceStore } from './trace-store.js';
 import { RedisTransport } from './transport.js';
 
 function redisScheduler(queues: Queues): JobScheduler {
@@ -13,7 +13,7 @@ function redisScheduler(queues: Queues): JobScheduler {
     // A flush takes the schedule with it, but it also voids the session, so the actor starts again and comes back here.
     async every(name, periodMs, job) {
       await queues.with('jobs', name, (queue) =>
-        queue.upsertJobScheduler(name, { every: periodMs }, { opts: LEAVE_NOTHING }),
+        queue.upsertJobScheduler(name, { every: periodMs }, { opts: REMOVE_WHEN_DONE }),
       );
       return queues.work('jobs', name, () => {
         job();
@@ -24,14 +24,14 @@ function redisScheduler(queues: Queues): JobScheduler {
 }
 
 /** A handle is kept for as long as its queue exists, because each one listens to the shared connection. */
-function queueLister(queues: Queues, inspection: Inspection): RedisBackplane['bullQueues'] {
+function queueLister(queues: Queues, registry: Registry): RedisBackplane['bullQueues'] {
   let handles = new Map<string, NamedQueue>();
   return async () => {
-    const [{ peers }, jobs] = await Promise.all([inspection.snapshot(), queues.jobs()]);
+    const [{ peers }, jobs] = await Promise.all([registry.snapshot(), queues.jobs()]);
     const before = handles;
-    const entry = (family: Family, name: string, title: string): [string, NamedQueue] => [
+    const entry = (type: QueueType, name: string, title: string): [string, NamedQueue] => [
       name,
-      before.get(name) ?? { title, queue: queues.open(family, name) },
+      before.get(name) ?? { title, queue: queues.open(type, name) },
     ];
     handles = new Map([
       ...peers.map(({ session, replica }) => entry('mail', session, `mail for ${replica}`)),
@@ -68,7 +68,7 @@ export async function openRedisBackplane(
   // Sentinel names the master itself, and its clients follow.
   if (!settings.options.sentinels) void connection.follower.follow(lifetimeMs, closing.signal, log);
   const transport = new RedisTransport(connection, queues, (session) => registry.isAlive(session));
-  const inspection = new RedisInspection(connection, queues, settings.prefix);
-  const bullQueues = queueLister(queues, inspection);
-  return { registry, transport, scheduler: redisScheduler(queues), inspection, bullQueues, close };
+  const traces = new RedisTraceStore(connection, `${settings.prefix}:traces`);
+  const bullQueues = queueLister(queues, registry);
+  return { registry, transport, scheduler: redisScheduler(queues), traces, bullQueues, close };
 }

@@ -10,7 +10,7 @@ const COMMAND_MS = 2000;
 const reconnectMs = (attempts: number): number => backoffMs({ firstMs: 100, longestMs: 1000 }, attempts);
 
 /** For connections that wait for Redis as long as it takes: BullMQ's workers, and the subscriber. */
-export function patientOptions({ options }: RedisSettings): RedisOptions & { retryStrategy: typeof reconnectMs } {
+export function waitingOptions({ options }: RedisSettings): RedisOptions & { retryStrategy: typeof reconnectMs } {
   return {
     ...options,
     connectTimeout: COMMAND_MS,
@@ -21,7 +21,7 @@ export function patientOptions({ options }: RedisSettings): RedisOptions & { ret
     sentinelReconnectStrategy: reconnectMs,
     sentinelCommandTimeout: COMMAND_MS,
     failoverDetector: true,
-    // A demoted master stays connected, so its refusal is the cue to look for the new one.
+    // A demoted master stays connected, so its refusal is the sign to look for the new one.
     reconnectOnError: (error) => error.message.includes('READONLY'),
   };
 }
@@ -51,7 +51,7 @@ export class PromptConnection {
 
   constructor(settings: RedisSettings) {
     this.redis = new Redis({
-      ...patientOptions(settings),
+      ...waitingOptions(settings),
       enableOfflineQueue: false,
       autoResendUnfulfilledCommands: false,
       commandTimeout: COMMAND_MS,
@@ -88,6 +88,14 @@ export class PromptConnection {
     } catch (error) {
       throw new Error(`Redis: ${messageOf(error).replace(/ script: [0-9a-f]{40}.*/, '')}`, { cause: error });
     }
+  }
+
+  /** The keys that match, each once. */
+  scan(match: string): Promise<string[]> {
+    return this.use(async (redis) => {
+      const pages = (await redis.scanStream({ match, count: 1000 }).toArray()) as string[][];
+      return [...new Set(pages.flat())];
+    });
   }
 
   /** Resolves when the first attempt to connect has succeeded or failed. */

@@ -3,11 +3,11 @@ import type { Logger } from 'pino';
 import { settleWithin } from '../../system/clock.js';
 import type { Subscription } from '../../system/ports.js';
 import { untraced } from '../../system/tracing.js';
-import { clientUntil, patientOptions, type PromptConnection } from './connection.js';
+import { clientUntil, type PromptConnection, waitingOptions } from './connection.js';
 import type { RedisSettings } from './settings.js';
 
 /** Finished jobs are of no use, and would make Redis grow. */
-export const LEAVE_NOTHING: JobsOptions = { removeOnComplete: true, removeOnFail: true };
+export const REMOVE_WHEN_DONE: JobsOptions = { removeOnComplete: true, removeOnFail: true };
 
 const CLOSE_MS = 500;
 const IDLE_POLL_S = 2;
@@ -18,7 +18,7 @@ const IDLE_POLL_S = 2;
  */
 const SILENCE_MS = { mail: (IDLE_POLL_S + 1.5) * 1000, jobs: 12_000 };
 
-export type Family = keyof typeof SILENCE_MS;
+export type QueueType = keyof typeof SILENCE_MS;
 
 /** BullMQ queues and workers, set up the same way for mail and for recurring jobs. */
 export class Queues {
@@ -29,9 +29,9 @@ export class Queues {
   ) {}
 
   /** A queue is only a handle on the shared connection. One per use cannot outlive a flush or a dead session. */
-  with<T>(family: Family, name: string, use: (queue: Queue) => Promise<T>): Promise<T> {
+  with<T>(type: QueueType, name: string, use: (queue: Queue) => Promise<T>): Promise<T> {
     return this.connection.use(async () => {
-      const queue = this.open(family, name);
+      const queue = this.open(type, name);
       try {
         return await use(queue);
       } finally {
@@ -40,10 +40,10 @@ export class Queues {
     });
   }
 
-  open(family: Family, name: string): Queue {
+  open(type: QueueType, name: string): Queue {
     const queue = new Queue(name, {
       connection: this.connection.redis,
-      prefix: this.prefixOf(family),
+      prefix: this.prefixOf(type),
       skipVersionCheck: true,
       skipWaitingForReady: true,
       streams: { events: { maxLen: 100 } },
@@ -54,26 +54,18 @@ export class Queues {
   /** The names of the recurring jobs. */
   async jobs(): Promise<string[]> {
     const prefix = `${this.prefixOf('jobs')}:`;
-    const names = new Set<string>();
-    let cursor = '0';
-    do {
-      const [next, keys] = await this.connection.use((redis) =>
-        redis.scan(cursor, 'MATCH', `${prefix}*:repeat`, 'COUNT', 1000),
-      );
-      for (const key of keys) names.add(key.slice(prefix.length, -':repeat'.length));
-      cursor = next;
-    } while (cursor !== '0');
-    return [...names].sort();
+    const keys = await this.connection.scan(`${prefix}*:repeat`);
+    return keys.map((key) => key.slice(prefix.length, -':repeat'.length)).sort();
   }
 
-  work(family: Family, name: string, handle: (data: unknown) => Promise<void>): Subscription {
+  work(type: QueueType, name: string, handle: (data: unknown) => Promise<void>): Subscription {
     const closing = new AbortController();
-    const options = { ...patientOptions(this.settings), socketTimeout: SILENCE_MS[family] };
+    const options = { ...waitingOptions(this.settings), socketTimeout: SILENCE_MS[type] };
     const worker = untraced(
       () =>
         new Worker<unknown>(name, (job) => handle(job.data), {
           connection: clientUntil(closing.signal, options, this.connection.follower),
-          prefix: this.prefixOf(family),
+          prefix: this.prefixOf(type),
           skipVersionCheck: true,
           // A job whose reply was lost with its connection comes back in seconds, not after BullMQ's half minute.
           lockDuration: 2000,
@@ -93,8 +85,8 @@ export class Queues {
     };
   }
 
-  prefixOf(family: Family | 'set-aside'): string {
-    return `${this.settings.prefix}:${family}`;
+  prefixOf(type: QueueType | 'set-aside'): string {
+    return `${this.settings.prefix}:${type}`;
   }
 
   /** The session's renewals report an outage once; every queue would repeat it several times a second. */

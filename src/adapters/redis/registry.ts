@@ -1,10 +1,10 @@
 import { Redis } from 'ioredis';
 import type { Address } from '../../system/address.js';
-import type { Peer, Registry, Renewal, SessionId } from '../../system/ports.js';
-import { patientOptions, type PromptConnection } from './connection.js';
+import type { Peer, Registry, Renewal, RosterSnapshot, SessionId } from '../../system/ports.js';
+import { type PromptConnection, waitingOptions } from './connection.js';
 import { unfitness } from './fitness.js';
-import { readAcquisition, readRenewal } from './replies.js';
-import { ACQUIRE, KEY_NAMES, LEAVE, RELEASE, RENEW } from './scripts.js';
+import { readAcquisition, readRenewal, readSnapshot } from './replies.js';
+import { ACQUIRE, KEY_NAMES, LEAVE, RELEASE, RENEW, SNAPSHOT } from './scripts.js';
 import { type RedisSettings, serverName } from './settings.js';
 
 const FITNESS_CHECK_MS = 5000;
@@ -23,8 +23,8 @@ export class RedisRegistry implements Registry {
   ) {
     this.#viaSentinel = settings.options.sentinels !== undefined;
     this.#channel = `${settings.prefix}:changes`;
-    // Hints are optional, and the prompt connection already reports what is wrong with the server.
-    this.#subscriber = new Redis({ ...patientOptions(settings), autoResubscribe: false }).on('error', () => undefined);
+    // Hints are optional, and the main connection already reports what is wrong with the server.
+    this.#subscriber = new Redis({ ...waitingOptions(settings), autoResubscribe: false }).on('error', () => undefined);
     connection.follower.track(this.#subscriber);
     this.#subscriber.on('ready', () => void this.#subscriber.subscribe(this.#channel).catch(() => undefined));
   }
@@ -48,6 +48,10 @@ export class RedisRegistry implements Registry {
 
   async leave(session: SessionId): Promise<void> {
     await this.#run(LEAVE, session, []);
+  }
+
+  async snapshot(): Promise<RosterSnapshot> {
+    return readSnapshot(await this.#run(SNAPSHOT, '', []));
   }
 
   onChange(listener: () => void): void {

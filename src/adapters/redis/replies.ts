@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { readStored } from '../../resources/meta.js';
 import { type Address, isAddress } from '../../system/address.js';
 import type { Lock, Peer, Renewal, RosterSnapshot } from '../../system/ports.js';
 
@@ -16,15 +17,6 @@ const peerSchema = z.object({
   protocol: z.number().optional(),
 });
 
-/** Reads JSON that another release may have written. */
-export function readJson<T>(schema: z.ZodType<T>, json: string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(json));
-  } catch {
-    return undefined;
-  }
-}
-
 function entriesOf(hash: readonly string[]): (readonly [field: string, value: string])[] {
   return hash.flatMap((field, i) => (i % 2 === 0 ? [[field, hash[i + 1] ?? ''] as const] : []));
 }
@@ -33,7 +25,7 @@ function entriesOf(hash: readonly string[]): (readonly [field: string, value: st
 function peersIn(hash: readonly string[]): Peer[] {
   return entriesOf(hash).map(([session, json]) => ({
     session,
-    ...(readJson(peerSchema, json) ?? { replica: 'unknown', kinds: [], able: false }),
+    ...(readStored(peerSchema, json) ?? { replica: 'unknown', kinds: [], able: false }),
   }));
 }
 

@@ -1,4 +1,4 @@
-// Every script takes the same keys, and starts with the same three arguments: channel, lifetime, session.
+// Every script takes the same keys, and each that writes starts with the same three arguments: channel, lifetime, session.
 
 export const KEY_NAMES = ['state', 'sessions', 'peers', 'locks'] as const;
 
@@ -82,4 +82,11 @@ if freed > 0 then changed() end
 
 export const LEAVE = `${PRELUDE}
 finish(session)
+`;
+
+/** Returns the expired sessions, the peers and the locks. It only reads, so it has no prelude. */
+export const SNAPSHOT = `
+local time = redis.call('TIME')
+local expired = redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', time[1] * 1000 + math.floor(time[2] / 1000))
+return { expired, redis.call('HGETALL', KEYS[3]), redis.call('HGETALL', KEYS[4]) }
 `;

@@ -1,6 +1,9 @@
 import { z } from 'zod';
-import { type Envelope, envelopeSchema } from '../../system/envelope.js';
+import { grouped } from '../../resources/grouped.js';
+import { readStored } from '../../resources/meta.js';
+import { envelopeSchema } from '../../system/envelope.js';
 import {
+  type Backlog,
   DEAD_LETTER_LIMIT,
   type DeadLetter,
   type SessionId,
@@ -8,10 +11,10 @@ import {
   type Transport,
 } from '../../system/ports.js';
 import type { PromptConnection } from './connection.js';
-import { LEAVE_NOTHING, type Queues } from './queues.js';
-import { readJson } from './replies.js';
+import { type Queues, REMOVE_WHEN_DONE } from './queues.js';
 
 const deadLetterSchema = z.object({ envelope: envelopeSchema, cause: z.string(), at: z.string() });
+const stamped = z.object({ timestamp: z.number() });
 
 export class RedisTransport implements Transport {
   constructor(
@@ -20,8 +23,20 @@ export class RedisTransport implements Transport {
     private readonly isAlive: (session: SessionId) => Promise<boolean>,
   ) {}
 
-  async send(to: SessionId, batch: readonly Envelope[]): Promise<void> {
-    await this.queues.with('mail', to, (queue) => queue.add('batch', batch, LEAVE_NOTHING));
+  async send(to: SessionId, batch: readonly unknown[]): Promise<void> {
+    await this.queues.with('mail', to, (queue) => queue.add('batch', batch, REMOVE_WHEN_DONE));
+  }
+
+  backlog(session: SessionId): Promise<Backlog> {
+    return this.queues.with('mail', session, async (queue) => {
+      const [depth, firsts] = await Promise.all([
+        queue.getJobCountByTypes('waiting', 'active'),
+        queue.getJobs(['waiting', 'active'], 0, 0, true),
+      ]);
+      // A job that ends between the two reads behind `getJobs` leaves a hole.
+      const times = firsts.flatMap((job) => stamped.safeParse(job).data?.timestamp ?? []);
+      return { depth, oldestMs: times.length > 0 ? Math.max(0, Date.now() - Math.min(...times)) : undefined };
+    });
   }
 
   listen(session: SessionId, receive: (batch: readonly unknown[]) => Promise<void>): Subscription {
@@ -31,18 +46,10 @@ export class RedisTransport implements Transport {
   /** Goes by the keys that exist, so it also finds a queue that a late sender has brought back. */
   async sweep(): Promise<void> {
     const prefix = `${this.queues.prefixOf('mail')}:`;
-    let cursor = '0';
-    do {
-      const [next, keys] = await this.connection.use((redis) =>
-        redis.scan(cursor, 'MATCH', `${prefix}*`, 'COUNT', 1000),
-      );
-      for (const session of new Set(keys.map((key) => key.slice(prefix.length).split(':')[0] ?? ''))) {
-        if (await this.isAlive(session)) continue;
-        const dead = keys.filter((key) => key.startsWith(`${prefix}${session}:`));
-        if (dead.length > 0) await this.connection.use((redis) => redis.unlink(dead));
-      }
-      cursor = next;
-    } while (cursor !== '0');
+    const keys = await this.connection.scan(`${prefix}*`);
+    for (const [session, ofSession] of grouped(keys, (key) => key.slice(prefix.length).split(':')[0] ?? '')) {
+      if (!(await this.isAlive(session))) await this.connection.use((redis) => redis.unlink(ofSession));
+    }
   }
 
   async addDeadLetter(entry: DeadLetter): Promise<void> {
@@ -58,14 +65,14 @@ export class RedisTransport implements Transport {
 
   async readDeadLetters(): Promise<DeadLetter[]> {
     const entries = await this.connection.use((redis) => redis.lrange(this.queues.prefixOf('set-aside'), 0, -1));
-    return entries.flatMap((json) => readJson(deadLetterSchema, json) ?? []);
+    return entries.flatMap((json) => readStored(deadLetterSchema, json) ?? []);
   }
 
   async dropDeadLetters(isDropped: (entry: DeadLetter) => boolean): Promise<void> {
     const key = this.queues.prefixOf('set-aside');
     await this.connection.use(async (redis) => {
       const dropped = (await redis.lrange(key, 0, -1)).filter((json) => {
-        const entry = readJson(deadLetterSchema, json);
+        const entry = readStored(deadLetterSchema, json);
         return entry !== undefined && isDropped(entry);
       });
       await Promise.all(dropped.map((json) => redis.lrem(key, 1, json)));

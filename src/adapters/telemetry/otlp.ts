@@ -11,7 +11,17 @@ import type { Logger } from 'pino';
 import { messageOf } from '../../system/errors.js';
 import type { Step } from '../../system/steps.js';
 import { untraced } from '../../system/tracing.js';
-import type { Exporter, Source } from './tracing.js';
+
+export interface Exporter {
+  add(step: Step): void;
+  close(): Promise<void>;
+}
+
+export interface ServiceInfo {
+  readonly service: string;
+  readonly replica: string;
+  readonly log: Logger;
+}
 
 /** Reads `OTEL_<name>`. */
 type Setting = (name: string) => string | undefined;
@@ -73,7 +83,10 @@ function attributesOf({ is, name, detail, actor, failure }: Step): Record<string
 }
 
 /** Replays finished steps through the SDK, with the ids that they already have. A bad setting only stops the export. */
-export async function openOtlp(setting: Setting, { service, replica, log }: Source): Promise<Exporter | undefined> {
+export async function openOtlp(
+  setting: Setting,
+  { service, replica, log }: ServiceInfo,
+): Promise<Exporter | undefined> {
   const protocol = setting('EXPORTER_OTLP_TRACES_PROTOCOL') ?? setting('EXPORTER_OTLP_PROTOCOL') ?? DEFAULT_PROTOCOL;
   const endpoint = setting('EXPORTER_OTLP_TRACES_ENDPOINT') ?? setting('EXPORTER_OTLP_ENDPOINT');
   const load = PROTOCOLS.get(protocol);

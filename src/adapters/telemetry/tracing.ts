@@ -1,33 +1,25 @@
-import type { Logger } from 'pino';
 import { settleWithin } from '../../system/clock.js';
 import type { Step } from '../../system/steps.js';
 import { TraceWriter, type TraceWriterOptions } from '../../system/trace-writer.js';
 import type { Observer } from '../../system/tracing.js';
 import type { Metrics } from './metrics.js';
+import type { Exporter, ServiceInfo } from './otlp.js';
 
 const CLOSE_WITHIN_MS = 1000;
 
-export interface Exporter {
-  add(step: Step): void;
-  close(): Promise<void>;
-}
-
-export interface Source {
-  readonly service: string;
-  readonly replica: string;
-  readonly log: Logger;
-}
-
 /** Loads OpenTelemetry only if its standard variables ask for an export. */
-export async function otlpExporter(environment: NodeJS.ProcessEnv, source: Source): Promise<Exporter | undefined> {
+export async function otlpExporter(
+  environment: NodeJS.ProcessEnv,
+  service: ServiceInfo,
+): Promise<Exporter | undefined> {
   const setting = (name: string): string | undefined => environment[`OTEL_${name}`]?.trim() || undefined;
   const endpoint = setting('EXPORTER_OTLP_TRACES_ENDPOINT') ?? setting('EXPORTER_OTLP_ENDPOINT');
   const named = (setting('TRACES_EXPORTER') ?? (endpoint ? 'otlp' : 'none')).toLowerCase().split(/\s*,\s*/);
   if (setting('SDK_DISABLED')?.toLowerCase() === 'true' || named.includes('none')) return undefined;
   // These variables are often set for a whole cluster, and for programs that have more exporters.
   const unknown = named.filter((name) => name !== 'otlp');
-  if (unknown.length > 0) source.log.warn({ unknown }, 'OTEL_TRACES_EXPORTER: only otlp and none are supported');
-  return named.includes('otlp') ? (await import('./otlp.js')).openOtlp(setting, source) : undefined;
+  if (unknown.length > 0) service.log.warn({ unknown }, 'OTEL_TRACES_EXPORTER: only otlp and none are supported');
+  return named.includes('otlp') ? (await import('./otlp.js')).openOtlp(setting, service) : undefined;
 }
 
 export interface TelemetryOptions extends TraceWriterOptions {
@@ -44,8 +36,8 @@ export class Telemetry implements Observer {
     this.#writer = new TraceWriter(options);
   }
 
-  record(unsigned: Omit<Step, 'replica'>): void {
-    const step = { ...unsigned, replica: this.options.replica };
+  record(local: Omit<Step, 'replica'>): void {
+    const step = { ...local, replica: this.options.replica };
     this.#writer.add(step);
     this.options.exporter?.add(step);
   }

@@ -5,7 +5,7 @@ import { Inspector } from '../../system/inspector.js';
 import type { Backplane } from '../../system/ports.js';
 import type { RedisFlags } from './commands.js';
 
-/** An onlooker never joins, so it has no session to keep. */
+/** A command never joins the replicas, so it has no session to keep. */
 const NO_SESSION_MS = 0;
 
 export async function withBackplane<T>(

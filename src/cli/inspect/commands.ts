@@ -11,19 +11,19 @@ export const REDIS_FLAGS = {
   redisSentinelPassword: RUN_FLAGS.redisSentinelPassword,
 } satisfies Record<string, Flag<unknown>>;
 
-const LIST_FLAGS = { ...REDIS_FLAGS, ...OUTPUT_FLAGS };
+export const LIST_FLAGS = { ...REDIS_FLAGS, ...OUTPUT_FLAGS };
 
-const INSTRUCTION_FLAGS = {
+export const INSTRUCTION_FLAGS = {
   ...REDIS_FLAGS,
   timeout: { value: '<DURATION>', help: 'how long to wait until it is done', fallback: '1m', parse: duration(0) },
 } satisfies Record<string, Flag<unknown>>;
 
-const ACTORS_FLAGS = {
+export const ACTORS_FLAGS = {
   ...LIST_FLAGS,
   replica: { value: '<NAME>', help: 'only the actors of this replica', parse: optionalText },
 } satisfies Record<string, Flag<unknown>>;
 
-const TRACE_FLAGS = {
+export const TRACE_FLAGS = {
   ...LIST_FLAGS,
   about: { value: '<NAME>', help: 'draw only the steps about this cluster or add-on', parse: optionalText },
   failed: toggle('list only traces in which something failed'),

@@ -1,3 +1,4 @@
+import { grouped } from '../../resources/grouped.js';
 import type { QueueView } from '../../system/inspector.js';
 import type { Backplane, DeadLetter } from '../../system/ports.js';
 import { EXIT, type ExitCode } from '../exit.js';
@@ -41,19 +42,14 @@ const DEAD_LETTER_COLUMNS: readonly Column<DeadLetterView>[] = [
 ];
 
 /** The actor tries the newest message that it has on the topic. The copy in Redis may be outdated, and is never sent. */
-async function retry({ inspection, transport }: Backplane, address: string | undefined): Promise<DeadLetter[]> {
-  const [{ peers, locks }, all] = await Promise.all([inspection.snapshot(), transport.readDeadLetters()]);
+async function retry({ registry, transport }: Backplane, address: string | undefined): Promise<DeadLetter[]> {
+  const [{ locks }, all] = await Promise.all([registry.snapshot(), transport.readDeadLetters()]);
   const entries = all.filter(({ envelope }) => (address ?? envelope.to) === envelope.to);
   if (address !== undefined && entries.length === 0) throw new Error(`${address} has set no message aside`);
-  const orders = peers.map((peer) => ({
-    peer,
-    held: entries.filter(({ envelope }) => locks.get(envelope.to)?.session === peer.session),
-  }));
-  const deaf = orders.find(({ peer, held }) => held.length > 0 && peer.drained === undefined);
-  if (deaf) throw new Error(`${deaf.peer.replica} runs a release that cannot retry; restarting that replica does it`);
-  for (const { peer, held } of orders.filter((order) => order.held.length > 0)) {
-    await inspection.instruct(
-      peer.session,
+  for (const [session, held] of grouped(entries, ({ envelope }) => locks.get(envelope.to)?.session)) {
+    if (session === undefined) continue;
+    await transport.send(
+      session,
       held.map(({ envelope: { to, topic } }) => ({ instruction: 'retry.v1', address: to, topic })),
     );
   }

@@ -5,7 +5,7 @@ const BAR_WIDTH = 20;
 /** A rollout that goes one cluster at a time is as deep as it is long. */
 const DEEPEST = 12;
 
-export function lapse(ms: number): string {
+export function formatMs(ms: number): string {
   if (ms < 1000) return `${Math.round(ms)}ms`;
   return ms < 120_000 ? `${(ms / 1000).toFixed(1)}s` : age(ms);
 }
@@ -17,7 +17,7 @@ function barOf(step: PlacedStep, { at, ms }: Timeline): string {
   return ('·'.repeat(first) + '█'.repeat(Math.max(1, last - first + 1))).padEnd(BAR_WIDTH, '·');
 }
 
-function wordsOf(step: PlacedStep): string {
+function labelOf(step: PlacedStep): string {
   const { is, name, detail, failure } = step;
   // The group and the version would push the name of the object off the screen.
   const short = is === 'request' ? name.replace(/ \/(api|apis\/[^/]+)\/[^/]+\/(namespaces\/(?=[^/]+\/))?/, ' ') : name;
@@ -31,19 +31,19 @@ export function drawTimeline(trace: Timeline, mostSteps = Infinity): string[] {
   const rows = timeline.slice(0, mostSteps).map((step): Cell[] => {
     const tone = step.failure === undefined ? undefined : 'bad';
     return [
-      `+${lapse(step.at - at)}`,
-      step.is === 'work' || step.is === 'request' ? lapse(step.ms) : undefined,
+      `+${formatMs(step.at - at)}`,
+      step.is === 'work' || step.is === 'request' ? formatMs(step.ms) : undefined,
       { text: barOf(step, trace), tone: tone ?? 'note' },
       step.replica,
       step.actor,
-      { text: wordsOf(step), tone },
+      { text: labelOf(step), tone },
     ];
   });
-  const tally = `${counted(steps, 'step')} in ${lapse(ms)}${failures > 0 ? `, ${failures} failed` : ''}`;
+  const totals = `${counted(steps, 'step')} in ${formatMs(ms)}${failures > 0 ? `, ${failures} failed` : ''}`;
   const hidden = timeline.length - rows.length;
   return [
     paint('strong', title),
-    paint('faint', `Trace ${id}, at ${new Date(at).toISOString()}: ${tally}`),
+    paint('faint', `Trace ${id}, at ${new Date(at).toISOString()}: ${totals}`),
     '',
     ...aligned([['START', 'TOOK', 'TIMELINE', 'REPLICA', 'ACTOR', 'STEP'], ...rows]),
     ...(hidden > 0 ? [paint('faint', `… and ${hidden} more: troupe trace ${id}`)] : []),

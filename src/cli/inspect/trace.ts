@@ -4,15 +4,15 @@ import { EXIT, type ExitCode } from '../exit.js';
 import { age, type Column, isForPrograms, remark, show, table } from '../output.js';
 import { withBackplane } from './backplane.js';
 import type { TraceFlags } from './commands.js';
-import { drawTimeline, lapse } from './timeline.js';
+import { drawTimeline, formatMs } from './timeline.js';
 
 const TRACE_ID = /^[0-9a-f]{6,32}$/;
-const STEPS_UNASKED = 60;
+const STEPS_IN_PREVIEW = 60;
 
 const COLUMNS: readonly Column<TraceSummary>[] = [
   { title: 'TRACE', cell: ({ id }) => id.slice(0, 12) },
   { title: 'AGE', cell: ({ at }) => age(Date.now() - at) },
-  { title: 'TOOK', cell: ({ ms }) => lapse(ms) },
+  { title: 'TOOK', cell: ({ ms }) => formatMs(ms) },
   { title: 'STEPS', cell: ({ steps }) => steps },
   { title: 'FAILED', cell: ({ failures }) => ({ text: String(failures), tone: failures > 0 ? 'bad' : undefined }) },
   { title: 'REPLICAS', cell: ({ replicas }) => replicas.join(','), wide: true },
@@ -25,7 +25,7 @@ async function list(inspector: Inspector, flags: TraceFlags, what: string | unde
   const newest =
     traces[0] && !isForPrograms(flags.output) && (await inspector.trace(traces[0].id, flags.about ?? what));
   await show(flags.output, traces, () =>
-    newest ? [...table(traces, COLUMNS, flags.output), '', ...drawTimeline(newest, STEPS_UNASKED)] : [],
+    newest ? [...table(traces, COLUMNS, flags.output), '', ...drawTimeline(newest, STEPS_IN_PREVIEW)] : [],
   );
   if (traces.length > 0) return EXIT.ok;
   const which = `${flags.failed ? 'failed ' : ''}trace${about === undefined ? '' : ` of "${about}"`}`;

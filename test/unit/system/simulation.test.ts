@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { afterEach, expect, test } from 'vitest';
 import { Dice } from '../../../chaos/dice.js';
 import { Membership } from '../../../src/system/membership.js';
-import { RECEIVERS, SEATS, SENDERS, Simulation } from '../../support/simulation.js';
+import { RECEIVERS, REPLICA_COUNT, SENDERS, Simulation } from '../../support/simulation.js';
 
 /** Far less than the resync period, so the slow backstop cannot hide a lost message. */
 const SETTLE_MS = 30_000;
@@ -11,17 +11,17 @@ const RUNS = Number(process.env.SIMULATION_RUNS ?? 100);
 
 const upTo = (max) => fc.noBias(fc.integer({ min: 0, max }));
 const event = (is, fields = {}) => fc.record({ is: fc.constant(is), ...fields });
-const [seat, ms] = [upTo(SEATS - 1), upTo(6000)];
+const [index, ms] = [upTo(REPLICA_COUNT - 1), upTo(6000)];
 const link = fc.record({ slowestMs: fc.constantFrom(50, 600, 3000), lossPercent: fc.constantFrom(0, 20, 100) });
 
 const events = fc.oneof(
   // Few values, so that a value often returns at a later version.
   { arbitrary: event('change', { sender: fc.constantFrom(...SENDERS), value: upTo(1) }), weight: 5 },
-  { arbitrary: event('degrade', { seat, ms, link }), weight: 3 },
+  { arbitrary: event('degrade', { index, ms, link }), weight: 3 },
   event('resize', { receivers: fc.subarray(RECEIVERS) }),
-  event('kill', { seat }),
-  event('terminate', { seat }),
-  event('freeze', { seat, ms }),
+  event('kill', { index }),
+  event('terminate', { index }),
+  event('freeze', { index, ms }),
   event('lose Redis', { ms: fc.oneof(fc.constant(0), ms) }),
   event('crash actors'),
 );

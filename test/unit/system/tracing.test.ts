@@ -25,7 +25,7 @@ function setUp() {
 
   function start(replica, ...kinds) {
     const metrics = new Metrics();
-    const observer = new Telemetry({ replica, inspection: backplane.inspection, clock, log, metrics });
+    const observer = new Telemetry({ replica, traces: backplane.traces, clock, log, metrics });
     const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, observer });
     metrics.watch({ runtime: () => runtime, isReady: () => true });
     const stop = () => Promise.all([runtime.stop(), clock.advance(1000)]);
@@ -58,7 +58,7 @@ function setUp() {
 
   const instruct = async (name, instruction) => {
     const { session } = (await inspector.replicas()).find(({ replica }) => replica === name);
-    await backplane.inspection.instruct(session, [instruction]);
+    await backplane.transport.send(session, [instruction]);
     await clock.advance(2000);
   };
   return { clock, backplane, inspector, trail, lines, start, worker, write, drawn, instruct };
@@ -96,7 +96,7 @@ describe('a trace', () => {
     await clock.advance(100);
     const [idle, busy] = [change('idle'), change('busy')];
     within(idle, () => kind.lives[0].context.notify({ is: 'thing changed', key: 'idle' }));
-    expect([await drawn(idle), await backplane.inspection.steps()]).toEqual([[], []]);
+    expect([await drawn(idle), await backplane.traces.steps()]).toEqual([[], []]);
     within(busy, () => kind.lives[0].context.notify({ is: 'thing changed', key: 'busy' }));
     kind.lives[0].context.notify({ is: 'thing changed', key: 'busy' });
     expect(await drawn(busy)).toEqual(['Thing', ' event', '  work', '   PATCH /map']);
@@ -126,7 +126,7 @@ describe('a trace', () => {
     });
     const [idle, busy] = [change('idle'), change('busy')];
     actor.enqueue(idle, 'nothing');
-    expect([await drawn(idle), await backplane.inspection.steps()]).toEqual([[], []]);
+    expect([await drawn(idle), await backplane.traces.steps()]).toEqual([[], []]);
     actor.enqueue(busy, 'plan');
     expect(await drawn(busy)).toEqual(['Thing', ' work', '  PATCH /map']);
   });
@@ -184,7 +184,7 @@ describe('a trace', () => {
     await clock.advance(30_000);
     const failure = [' work !422', '  PATCH /map !422'];
     expect(await drawn(cause)).toEqual(['Thing', ...failure, ...failure, ...failure, ' work']);
-    expect(JSON.stringify(await backplane.inspection.steps())).not.toContain('hunter2');
+    expect(JSON.stringify(await backplane.traces.steps())).not.toContain('hunter2');
     expect(await actor.metric('troupe_failing_work')).toContain('{kind="probe"} 0');
   });
 
@@ -248,7 +248,7 @@ describe('a trace', () => {
 describe('the trace writer', () => {
   function writerOn(record) {
     const clock = new VirtualClock();
-    return { clock, writer: new TraceWriter({ inspection: { record }, clock, log: silent }) };
+    return { clock, writer: new TraceWriter({ traces: { record }, clock, log: silent }) };
   }
 
   test('writes in batches, and keeps the start and the failures of a huge trace', async () => {

@@ -8,41 +8,41 @@ import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
 import { pause } from '../../system/clock.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { ClusterComponent, Member } from './component.js';
-import { type Claim, claimOf, type Findings, findingsOf, type NodeResources, resourcesOf } from './findings.js';
+import { type Claim, claimOf, findingsOf, type MemberStatus, type NodeResources, resourcesOf } from './findings.js';
 
 /** In a hand-over many clusters start at once, and their add-ons come first. */
-const HAND_OVER_REST_MS = 4000;
+const HAND_OVER_DELAY_MS = 4000;
 /** How often a member without the ClusterClaim CRD is asked again: in the end, at every third probe. */
 const CLAIM_DISCOVERY: Backoff = { firstMs: 1000, longestMs: 30_000 };
 
-export interface SurveyOptions {
+export interface StatusCollectorOptions {
   readonly onChange: () => void;
-  readonly onTrouble: () => void;
-  /** Whether the hub already has findings, as it does after a hand-over. */
+  readonly onWatchFailed: () => void;
+  /** Whether the hub already has a status, as it does after a hand-over. */
   readonly isKnown: () => boolean;
   /** The time between the cluster's probes. */
   readonly restMs: () => number;
 }
 
-/** Follows a member's nodes and ClusterClaims for its ManagedCluster's status. */
-export class Survey implements ClusterComponent {
+/** Watches a member's nodes and ClusterClaims for its ManagedCluster's status. */
+export class StatusCollector implements ClusterComponent {
   #member: Member | undefined;
   #nodes: Cache<NodeResources> | undefined;
   #claims: Cache<Claim> | undefined;
   /** The member has said that it has no such CRD, so claims from before are stale. */
   #lacksClaims = false;
-  #looks = 0;
+  #discoveries = 0;
   readonly #discovery: WorkQueue;
 
   constructor(
     private readonly context: ActorContext,
-    private readonly options: SurveyOptions,
+    private readonly options: StatusCollectorOptions,
   ) {
-    this.#discovery = context.queue({ name: 'look for claims', run: () => this.#lookForClaims() });
+    this.#discovery = context.queue({ name: 'discover claims', run: () => this.#discoverClaims() });
   }
 
   /** What is not known is left out, so that the hub keeps what it last heard. */
-  get findings(): Findings {
+  get status(): MemberStatus {
     const nodes = this.#nodes?.synced ? this.#nodes.values() : undefined;
     const claims = this.#claims?.synced ? this.#claims.values() : this.#lacksClaims ? [] : undefined;
     return findingsOf(nodes, claims);
@@ -53,7 +53,7 @@ export class Survey implements ClusterComponent {
       if (this.#member === member) this.updated(member);
     };
     this.#member = member;
-    if (this.options.isKnown()) void pause(jittered(HAND_OVER_REST_MS), member.signal, this.context.clock).then(begin);
+    if (this.options.isKnown()) void pause(jittered(HAND_OVER_DELAY_MS), member.signal, this.context.clock).then(begin);
     else begin();
   }
 
@@ -61,7 +61,7 @@ export class Survey implements ClusterComponent {
     this.#member = member;
     this.#claims = undefined;
     this.#lacksClaims = false;
-    this.#looks = 0;
+    this.#discoveries = 0;
     this.#nodes = Cache.watch(member.api, {
       kind: Nodes,
       project: resourcesOf,
@@ -84,10 +84,10 @@ export class Survey implements ClusterComponent {
 
   #onState(resource: string, cause: string | undefined): void {
     if (cause) this.context.log.warn({ resource, cause }, 'cannot watch the member');
-    this.options[cause ? 'onTrouble' : 'onChange']();
+    this.options[cause ? 'onWatchFailed' : 'onChange']();
   }
 
-  async #lookForClaims(): Promise<Outcome> {
+  async #discoverClaims(): Promise<Outcome> {
     const member = this.#member;
     if (!member || this.#claims) return settled;
     // An outage is the probe's to report.
@@ -99,7 +99,7 @@ export class Survey implements ClusterComponent {
     }
     if (typeof served !== 'object') {
       const stretch = Math.max(1, (3 * this.options.restMs()) / CLAIM_DISCOVERY.longestMs);
-      return revisit(stretch * backoffMs(CLAIM_DISCOVERY, ++this.#looks));
+      return revisit(stretch * backoffMs(CLAIM_DISCOVERY, ++this.#discoveries));
     }
     this.#claims = Cache.watch(member.api, {
       kind: ClusterClaims,

@@ -21,7 +21,7 @@ const SESSION_MS = 3000;
 const LONE_SESSION_MS = 60_000;
 
 /** What is known before anything is opened. */
-export interface Groundwork {
+export interface ReplicaConfig {
   readonly options: Options;
   readonly profile: Profile;
   readonly redis: RedisSettings | undefined;
@@ -30,7 +30,7 @@ export interface Groundwork {
 }
 
 /** One replica's connections and its share of the actor system. */
-export interface Parts extends Groundwork {
+export interface Services extends ReplicaConfig {
   readonly hubConnection: Connection;
   readonly caches: Caches;
   readonly backplane: Backplane;
@@ -50,20 +50,20 @@ export function redisOf({ redis, name, observeOnly, log }: Options): RedisSettin
   return undefined;
 }
 
-async function openBackplane({ redis, options }: Groundwork): Promise<Backplane> {
+async function openBackplane({ redis, options }: ReplicaConfig): Promise<Backplane> {
   if (!redis) return memoryBackplane(LONE_SESSION_MS, clock);
   const { openRedisBackplane } = await import('../adapters/redis/backplane.js');
   return openRedisBackplane(redis, SESSION_MS, options.log);
 }
 
 /** Rejects, with nothing left open, if Redis is set up unsafely. */
-export async function openParts(groundwork: Groundwork): Promise<Parts> {
-  const { options, profile, redis, metrics, signal } = groundwork;
+export async function openServices(config: ReplicaConfig): Promise<Services> {
+  const { options, profile, redis, metrics, signal } = config;
   const { name, namespace, replicaId: replica, log, observeOnly, enableControllers, leases } = options;
   const exporter = await otlpExporter(process.env, { service: name, replica, log });
-  const backplane = await openBackplane(groundwork);
-  const observer = new Telemetry({ replica, inspection: backplane.inspection, clock, log, metrics, exporter });
-  const guarded = (connection: Connection): Connection =>
+  const backplane = await openBackplane(config);
+  const observer = new Telemetry({ replica, traces: backplane.traces, clock, log, metrics, exporter });
+  const unlessObserving = (connection: Connection): Connection =>
     observeOnly
       ? shadowOf(connection, (write) => {
           metrics.countUnsent(write.verb, write.kind);
@@ -72,7 +72,7 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
       : connection;
 
   const pace = new HubPace(clock, log);
-  const hubConnection = guarded(connectTo(profile, { concurrency: IN_FLIGHT.most, pace }));
+  const hubConnection = unlessObserving(connectTo(profile, { concurrency: IN_FLIGHT.most, pace }));
   // The Leases get a connection of their own, so that a busy rollout never keeps a renewal waiting.
   const leaseConnection = connectTo(profile);
   const identity = redis?.identity ?? `replica ${replica} (${randomBytes(4).toString('hex')})`;
@@ -81,7 +81,7 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
       ? new LeaseKeeper({
           ...{ api: leaseConnection.api, server: name, namespace, controllers: leases, identity, clock, log },
           session: redis && (() => runtime.session),
-          onRead: (ms) => pace.heed(ms),
+          onRead: (ms) => pace.observe(ms),
         })
       : undefined;
   const mayWrite = (): boolean => enableControllers && (leaseKeeper?.held ?? true);
@@ -95,20 +95,16 @@ export async function openParts(groundwork: Groundwork): Promise<Parts> {
   runtime.start();
 
   return {
-    ...{ ...groundwork, hubConnection, caches, backplane, runtime },
-    connectToHub: () => guarded(connectTo(profile)),
-    connectToMember: (kubeconfig, author) => guarded(connectToMember(kubeconfig, author)),
+    ...{ ...config, hubConnection, caches, backplane, runtime },
+    connectToHub: () => unlessObserving(connectTo(profile)),
+    connectToMember: (kubeconfig, author) => unlessObserving(connectToMember(kubeconfig, author)),
     problems: () => [
       ...[leaseKeeper?.problem, runtime.problem].flatMap((problem) => problem ?? []),
       ...caches.problems(),
     ],
     async close() {
-      if (leaseKeeper) {
-        await settleWithin(
-          1000,
-          Promise.resolve(keeping).then(() => leaseKeeper.release()),
-        );
-      }
+      const released = keeping?.then(() => leaseKeeper?.release());
+      if (released) await settleWithin(1000, released);
       await observer.close();
       await backplane.close();
       for (const connection of [hubConnection, leaseConnection]) connection.close();

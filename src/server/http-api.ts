@@ -10,15 +10,19 @@ import type { CustomKind } from '../resources/kind.js';
 import { Addons } from '../resources/ocm/addon.js';
 import { Inspector } from '../system/inspector.js';
 import { onAbort } from '../system/signals.js';
-import type { Client, Setup } from './config.js';
+import type { Client, Module, Setup } from './config.js';
 
 /** Everything that is served over HTTP, apart from health and metrics. */
-export interface Front extends Client {
+export interface HttpApi extends Client {
   handler(request: IncomingMessage, response: ServerResponse): void;
   upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
 
-export async function openFront(setup: Setup, schemas: ReadonlyMap<string, CustomKind>): Promise<Front> {
+export async function openHttpApi(
+  setup: Setup,
+  modules: readonly Module[],
+  schemas: ReadonlyMap<string, CustomKind>,
+): Promise<HttpApi> {
   const { profile, options } = setup.parts;
   const { log, observeOnly = false, publicUrl, apiPrefix: prefix } = options;
   const door = new FrontDoor({ profile, kinds: [...schemas.values()], observeOnly, log, publicUrl, prefix });
@@ -28,6 +32,6 @@ export async function openFront(setup: Setup, schemas: ReadonlyMap<string, Custo
   serveActors(door, new Inspector(setup.parts.backplane));
   if (door.catalog.serves(Addons)) addAddonActions(door);
   serveConsole(door, setup.parts.backplane, setup.signal);
-  for (const { apiSetup } of options.modules) await apiSetup?.(door, setup);
+  for (const { apiSetup } of modules) await apiSetup?.(door, setup);
   return { handler: door.handle, upgrade: door.upgrade };
 }

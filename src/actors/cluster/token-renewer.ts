@@ -9,16 +9,16 @@ import { type Outcome, revisit, settled, type WorkQueue } from '../../system/wor
 import type { Member } from './component.js';
 import { digestOf, type SecretOutline } from './sources.js';
 
-/** The shortest life that an API server grants. */
+/** The shortest lifetime that an API server grants. */
 const SHORTEST_SECONDS = 600;
-/** Expiry is by the wall clock, which a timer does not follow when it is corrected. */
+/** Expiry is by the wall clock, which a timer does not setTarget when it is corrected. */
 const LONGEST_WAIT_MS = 3_600_000;
 /** If the member's clock is far behind ours, every token looks due. This keeps that from becoming a loop. */
 const SHORTEST_GAP_MS = 60_000;
 
 const claimsSchema = z.object({ sub: z.string(), iat: z.number(), exp: z.number() });
 
-export interface Grant {
+interface TokenInfo {
   readonly account: Ref;
   readonly seconds: number;
   /** Halfway through its life, which leaves the other half for outages. */
@@ -26,7 +26,7 @@ export interface Grant {
 }
 
 /** What a ServiceAccount's expiring token says of itself. Nothing comes back for any other token. */
-export function grantOf(token: string): Grant | undefined {
+function tokenInfoOf(token: string): TokenInfo | undefined {
   const claims = readStored(claimsSchema, Buffer.from(token.split('.')[1] ?? '', 'base64url').toString());
   const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(claims?.sub ?? '') ?? [];
   if (!claims || !name) return undefined;
@@ -35,67 +35,67 @@ export function grantOf(token: string): Grant | undefined {
 }
 
 /** A Secret, and the connection that was made from it. A token from any other could belong to another cluster. */
-interface Charge {
+interface Target {
   readonly secret: Ref;
   readonly digest: string | undefined;
   readonly member: Member;
 }
 
-export interface RenewalOptions {
+export interface TokenRenewerOptions {
   readonly hub: KubeApi;
   readonly warnings: Warnings;
   readonly tokenIn: (kubeconfig: Uint8Array) => string | undefined;
 }
 
 /** Replaces the expiring token in a Secret that is marked for it. The new one is then taken up like any rotation. */
-export class Renewal {
+export class TokenRenewer {
   readonly #work: WorkQueue;
-  #charge: Charge | undefined;
+  #target: Target | undefined;
   #notBefore = -Infinity;
 
   constructor(
     private readonly context: ActorContext,
-    private readonly options: RenewalOptions,
+    private readonly options: TokenRenewerOptions,
   ) {
     this.#work = context.queue({ name: 'renew token', run: () => this.#check() });
   }
 
-  follow(secret: SecretOutline | undefined, member: Member | undefined): void {
-    const before = this.#charge;
-    this.#charge =
+  setTarget(secret: SecretOutline | undefined, member: Member | undefined): void {
+    const before = this.#target;
+    this.#target =
       secret?.renews && member
         ? { secret: secret.metadata, digest: secret.digests.get(this.context.key), member }
         : undefined;
     const isSame = member === before?.member && secret?.metadata.name === before?.secret.name;
-    if (this.#charge && !isSame) this.#work.add('token');
+    if (this.#target && !isSame) this.#work.add('token');
   }
 
   async #check(): Promise<Outcome> {
-    const charge = this.#charge;
-    const secret = charge && (await this.options.hub.get(Secrets, charge.secret));
-    if (!charge || !secret) return settled;
+    const target = this.#target;
+    const secret = target && (await this.options.hub.get(Secrets, target.secret));
+    if (!target || !secret) return settled;
     const kubeconfig = Buffer.from(secret.data?.[this.context.key] ?? '', 'base64');
     // The Secret has moved on, and its new kubeconfig comes here once it has proved to work.
-    if (digestOf(kubeconfig) !== charge.digest) return revisit(SHORTEST_GAP_MS);
+    if (digestOf(kubeconfig) !== target.digest) return revisit(SHORTEST_GAP_MS);
     const token = this.options.tokenIn(kubeconfig) ?? '';
-    const grant = grantOf(token);
-    if (!grant || !kubeconfig.includes(token)) {
+    const info = tokenInfoOf(token);
+    if (!info || !kubeconfig.includes(token)) {
       await this.#warn(secret, 'it is not an expiring ServiceAccount token, on one line of a UTF-8 kubeconfig');
       return settled;
     }
-    const waitMs = Math.max(grant.dueAt - Date.now(), this.#notBefore - this.context.clock.now());
+    const waitMs = Math.max(info.dueAt - Date.now(), this.#notBefore - this.context.clock.now());
     if (waitMs > 0) return revisit(Math.min(waitMs, LONGEST_WAIT_MS));
     try {
-      const fresh = await charge.member.api.requestToken(grant.account, grant.seconds);
+      const fresh = await target.member.api.requestToken(info.account, info.seconds);
       // Only the token changes, so comments and layout stay as their author left them.
-      if (grantOf(fresh.token)) {
+      if (tokenInfoOf(fresh.token)) {
         await this.#store(
           secret,
           kubeconfig.toString().replaceAll(token, () => fresh.token),
         );
       }
     } catch (error) {
-      if (!isRoutine(error) && !charge.member.signal.aborted) await this.#warn(secret, messageOf(error));
+      if (!isRoutine(error) && !target.member.signal.aborted) await this.#warn(secret, messageOf(error));
       throw error;
     }
     this.#notBefore = this.context.clock.now() + SHORTEST_GAP_MS;

@@ -1,20 +1,21 @@
 import { z } from 'zod';
+import { faultOf } from '../../domain/cluster/health.js';
 import { type Connect, type KubeApi, KubeconfigRefused } from '../../kube/api.js';
 import { Secrets } from '../../resources/core.js';
 import { clusterNameProblem } from '../../resources/marks.js';
-import type { ActorContext, ActorKind } from '../../system/actor.js';
+import type { ActorContext, ActorKind, Behaviour } from '../../system/actor.js';
 import { TryAgain } from '../../system/errors.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
 import { RunningActors } from '../running.js';
 import type { ComponentsFor } from './component.js';
+import { MemberConnection } from './connection.js';
 import { clustersIn } from './formats.js';
-import { Link } from './link.js';
 import { winnerAmong } from './precedence.js';
 import { digestOf, type Sources } from './sources.js';
 
 const PROBE_INTERVAL_MS = 10_000;
 
-export interface VisitorOptions {
+export interface ComponentHostOptions {
   readonly hub: KubeApi;
   readonly namespace: string;
   readonly signal: AbortSignal;
@@ -23,19 +24,22 @@ export interface VisitorOptions {
   readonly componentsFor: ComponentsFor;
 }
 
-function visit(context: ActorContext, options: VisitorOptions): { enqueue(): void; stop(): void } {
+interface HostEvent {
+  readonly is: 'Secret changed';
+}
+
+function host(context: ActorContext, options: ComponentHostOptions): Behaviour<HostEvent> {
   const { key: name, log } = context;
   const { sources, namespace: ownNamespace } = options;
   const report = (): void => {
-    const { health } = link;
-    const fault = health.is === 'down' ? health.fault : health.is === 'up' ? health.newer : undefined;
+    const fault = faultOf(connection.health);
     if (fault) log.warn({ reason: fault.reason, cause: fault.message }, 'cannot use the cluster');
   };
-  const link = new Link({
+  const connection = new MemberConnection({
     context,
     components: options.componentsFor(context),
     probeIntervalMs: PROBE_INTERVAL_MS,
-    shown: () => undefined,
+    published: () => undefined,
     onChange: report,
   });
   let offered: string | undefined;
@@ -46,7 +50,7 @@ function visit(context: ActorContext, options: VisitorOptions): { enqueue(): voi
     const content = secret && clustersIn(secret, outline.format).get(name);
     if (!content) throw new TryAgain('the Secret has changed');
     offered = digestOf(content);
-    link.offer(() => {
+    connection.offer(() => {
       if (content instanceof KubeconfigRefused) throw content;
       return options.connect(content, outline.format.author);
     });
@@ -55,21 +59,19 @@ function visit(context: ActorContext, options: VisitorOptions): { enqueue(): voi
   };
   const work = context.queue({ name: 'connect', run });
   work.add(name);
-  return { enqueue: () => work.add(name), stop: () => link.disconnect() };
+  return { receive: () => work.add(name), stop: () => connection.disconnect() };
 }
 
-/** Houses cluster components in a server that leaves ManagedClusters to someone else. It writes nothing to the hub. */
-export function clusterVisitors(options: VisitorOptions): ActorKind<never> {
+/** Runs cluster components in a server that leaves ManagedClusters to someone else. It writes nothing to the hub. */
+export function componentHosts(options: ComponentHostOptions): ActorKind<never, HostEvent> {
   const { sources, namespace, signal } = options;
-  const running = new RunningActors();
-  for (const { cache } of sources.all) running.follow(cache, (secret) => secret.digests.keys(), signal);
+  const running = new RunningActors<HostEvent>(signal);
+  for (const { cache } of sources.all) running.watch(cache, { is: 'Secret changed' }, ({ digests }) => digests.keys());
   return {
     kind: 'cluster',
     schema: z.never(),
     keys: () => sources.clusterNames().filter((name) => !clusterNameProblem(name, namespace)),
-    onKeysChanged(listener, until) {
-      for (const { cache } of sources.all) cache.subscribe(listener, until);
-    },
-    start: (context) => running.add(context, visit(context, options)),
+    onKeysChanged: (listener, until) => sources.onChange(listener, until),
+    start: (context) => host(running.add(context), options),
   };
 }

@@ -3,15 +3,15 @@ import { recur } from '../actors/singleton/kind.js';
 import type { CustomKind } from '../resources/kind.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
-import { actorKinds, singletonKind } from './cast.js';
-import type { Client, Setup } from './config.js';
-import { type Front, openFront } from './front.js';
-import type { Parts } from './parts.js';
+import { actorKinds, singletonKind } from './actor-kinds.js';
+import type { Client, Module, Setup } from './config.js';
+import { type HttpApi, openHttpApi } from './http-api.js';
+import type { Services } from './services.js';
 
 /** Optional CRDs are installed together with the others, so one that is missing after this long has been refused. */
 const OPTIONAL_CRD_MS = 2000;
 
-function setupOf(parts: Parts): Setup {
+function setupOf(parts: Services, modules: readonly Module[]): Setup {
   const { options, signal } = parts;
   const setup: Setup = {
     ...{ name: options.name, namespace: options.namespace, log: options.log, signal, parts },
@@ -20,41 +20,46 @@ function setupOf(parts: Parts): Setup {
     watch: (kind, query) => parts.caches.of(kind, query),
     every: (context, periodMs, job) => recur(context, parts.backplane.scheduler, periodMs, job),
     componentsFor: (context) =>
-      options.modules.flatMap(({ clusterComponents = [] }) => clusterComponents.map((make) => make(context, setup))),
+      modules.flatMap(({ clusterComponents = [] }) => clusterComponents.map((make) => make(context, setup))),
   };
   return setup;
 }
 
 /** Takes a server from open connections to running actors, in the order that docs/library.md states. */
-export class Start {
+export class Startup {
   /** In the order in which they were opened. */
   readonly clients: Client[] = [];
-  front: Front | undefined;
+  api: HttpApi | undefined;
   /** What the start is waiting for, until it is done. */
-  obstacle: string | undefined = 'the CRDs have not been looked for yet';
+  waitingFor: string | undefined = 'the CRDs have not been looked for yet';
   readonly #setup: Setup;
 
-  constructor(private readonly parts: Parts) {
-    this.#setup = setupOf(parts);
+  constructor(
+    private readonly services: Services,
+    private readonly modules: readonly Module[],
+  ) {
+    this.#setup = setupOf(services, modules);
   }
 
   async run(): Promise<void> {
-    const { options, runtime, caches, metrics, signal } = this.parts;
-    const { modules, enableControllers, enableApi } = options;
+    const { options, runtime, caches, metrics, signal } = this.services;
+    const { enableControllers, enableApi } = options;
+    const { modules } = this;
     const setup = this.#setup;
-    let announce = (): void => undefined;
-    if (enableControllers) runtime.host(singletonKind(setup, new Promise((resolve) => (announce = resolve))));
+    let markStarted = (): void => undefined;
+    if (enableControllers)
+      runtime.host(singletonKind(setup, modules, new Promise((resolve) => (markStarted = resolve))));
 
     const schemas = new Map(modules.flatMap((module) => module.schemas ?? []).map((kind) => [kind.plural, kind]));
     await this.#awaitCrds([...schemas.values()]);
-    this.obstacle = 'the server is starting';
+    this.waitingFor = 'the server is starting';
     for (const open of modules.flatMap(({ clients = [] }) => clients)) await this.#open(() => open(setup));
     for (const { customizeSchemas } of modules) await this.#step(() => customizeSchemas?.(schemas, setup));
     for (const { globalSetup } of modules) await this.#step(() => globalSetup?.(setup));
-    const kinds = enableControllers ? actorKinds(setup, (client) => this.clients.push(client)) : [];
-    const front = enableApi ? await this.#open(() => openFront(setup, schemas)) : undefined;
+    const kinds = enableControllers ? actorKinds(setup, modules, (client) => this.clients.push(client)) : [];
+    const api = enableApi ? await this.#open(() => openHttpApi(setup, modules, schemas)) : undefined;
     for (const { preStart } of modules) await this.#step(() => preStart?.(setup));
-    this.front = front;
+    this.api = api;
 
     // An actor that started on a cache which is still filling would take what is missing for gone.
     while (!caches.synced || this.clients.some(({ synced }) => synced === false)) {
@@ -64,18 +69,18 @@ export class Start {
       metrics.expect(kind);
       runtime.host(kind);
     }
-    this.obstacle = undefined;
-    announce();
+    this.waitingFor = undefined;
+    markStarted();
   }
 
   async #step(step: () => unknown): Promise<void> {
     await step();
-    this.parts.signal.throwIfAborted();
+    this.services.signal.throwIfAborted();
   }
 
   /** A client that opens after the server has begun to stop is closed here, since nobody else knows of it. */
   async #open<C extends Client | undefined>(open: () => C | Promise<C>): Promise<C> {
-    const { signal } = this.parts;
+    const { signal } = this.services;
     const client = await open();
     if (signal.aborted) await client?.close?.();
     else if (client) this.clients.push(client);
@@ -84,7 +89,7 @@ export class Start {
   }
 
   async #awaitCrds(kinds: readonly CustomKind[]): Promise<void> {
-    const { options, hubConnection, signal } = this.parts;
+    const { options, hubConnection, signal } = this.services;
     let optionalUntil: number | undefined;
     for (let tries = 1; ; tries++) {
       try {
@@ -98,9 +103,9 @@ export class Start {
         }
       } catch (error) {
         signal.throwIfAborted();
-        const obstacle = `waiting for the hub ${hubConnection.server}: ${messageOf(error)}`;
-        if (obstacle !== this.obstacle) options.log.info({ cause: messageOf(error) }, 'waiting for the hub');
-        this.obstacle = obstacle;
+        const waitingFor = `waiting for the hub ${hubConnection.server}: ${messageOf(error)}`;
+        if (waitingFor !== this.waitingFor) options.log.info({ cause: messageOf(error) }, 'waiting for the hub');
+        this.waitingFor = waitingFor;
       }
       await this.#step(() => pause(tries < 50 ? 200 : 2000, signal));
     }
@@ -109,7 +114,7 @@ export class Start {
   async #missingAmong(kinds: readonly CustomKind[], tries: number): ReturnType<typeof unserved> {
     const { hub, signal, log } = this.#setup;
     const missing = await unserved(hub, kinds);
-    if (this.parts.options.enableControllers) return missing;
+    if (this.services.options.enableControllers) return missing;
     // No singleton runs here. Installing is safe without a lock: it only creates, or upgrades on a precondition.
     const api = hub.within({ signal, assertEntitled: () => undefined });
     for (const kind of tries === 1 ? kinds : missing.map((each) => each.kind)) {
