@@ -127,7 +127,7 @@ describe.concurrent('one replica', () => {
     expect((await hub.get(cluster('crowd-b'))).metadata.uid).toBe(uid);
   });
 
-  test('add and doctor name twins at different URLs, also while one of them is unreachable', async (context) => {
+  test('add and doctor name aliases at different URLs, also while one of them is unreachable', async (context) => {
     const { hub, lab } = fleet;
     const troupe = (...args) => runCli([...args, '--kubeconfig', hub.file]);
     // Every other test uses the member, so only `local` shares this server.

@@ -335,7 +335,7 @@ describe('removing Troupe', () => {
   const markers = async () =>
     (await fleet.member.list(o.configMap('any'))).map(({ metadata }) => [metadata.uid, metadata.resourceVersion]);
 
-  test("deleting the add-ons' CRD withdraws nothing and is not kept waiting, not even by a hold", async () => {
+  test("deleting the add-ons' CRD uninstalls nothing and is not kept waiting, not even by a hold", async () => {
     const { hub } = fleet;
     await start();
     const held = await installed('doomed', 3);

@@ -52,6 +52,18 @@ describe.concurrent('the library', () => {
     expect(child.exitCode).toBe(0);
   });
 
+  test('a controller or a singleton that returns `receive` gets its own events', async () => {
+    const received = [];
+    const listening = (context) => {
+      context.notify({ is: 'started', key: context.key });
+      return { receive: ({ key }) => received.push(key) };
+    };
+    const config = { replicaId: 'here', controllers: { each: listening }, singletons: { one: listening } };
+    await serverOf('notified', config).start();
+    await until('both have read their event', () => received.length === 2);
+    expect(received.sort()).toEqual(['each/here', 'one']);
+  });
+
   test('hooks run in the stated order, each for the config and then for its modules', async () => {
     const steps = [];
     const Step = kindOf('Step');

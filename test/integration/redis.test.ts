@@ -220,7 +220,7 @@ test.concurrent('a listener that is closed while Redis is away stays closed', as
   expect(await admin.client('LIST')).not.toContain('name=troupe:mail');
 });
 
-test.concurrent('a peer that this release cannot read is given no work and keeps its locks', async () => {
+test.concurrent('a peer that this version cannot read is given no work and keeps its locks', async () => {
   const { url, admin } = await redis.server();
   const keys = ['ours'];
   const probe = probeKind('probe', keys);
