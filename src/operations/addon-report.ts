@@ -1,9 +1,13 @@
 import { isManaged, isPaused } from '../domain/addon/spec.js';
-import { overviewOf, whyNotReady, whyNotReadyWithoutPlan } from '../domain/addon/status.js';
-import { outageOf } from '../domain/install/progress.js';
-import { installStateOf, summarizeInstall } from '../domain/install/state.js';
+import {
+  type Overview,
+  overviewOf,
+  type Problem,
+  whyNotReady,
+  whyNotReadyWithoutPlan,
+} from '../domain/addon/status.js';
 import { type AddonReason, describeState, type InstallState, type StateName, STATES } from '../domain/reasons.js';
-import { isFailure, type RolloutStatus } from '../domain/rollout/step.js';
+import { isFailure } from '../domain/rollout/step.js';
 import { conditionOf } from '../resources/conditions.js';
 import { isDeleting } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
@@ -42,6 +46,7 @@ type Summary = Pick<AddonReport, 'reason' | 'message'>;
 
 /** Only the controller can know of these. */
 const CONTROLLER_PROBLEMS = ['HubUnreadable', 'Failing'] as const;
+const NOT_PULLED: Problem = { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
 const TRANSIENT: readonly Summary['reason'][] = [
   'Progressing',
   'Paused',
@@ -51,92 +56,77 @@ const TRANSIENT: readonly Summary['reason'][] = [
   'Deleting',
 ];
 
-interface PlannedInstall {
-  readonly cluster: string;
-  readonly state: InstallState;
-  readonly status: RolloutStatus | undefined;
-}
+type ClusterState = readonly [cluster: string, state: InstallState];
 
-/** Every cluster that has an install or an assignment, the most pressing first. */
-function installsOf(view: HubView, { addon, plan, installs }: Planned): PlannedInstall[] {
-  const isPlanned = isManaged(addon) && !isDeleting(addon);
-  const statuses = new Map(isPlanned ? plan.rollouts.flatMap(({ step }) => [...step.statuses]) : []);
-  return [...new Set([...installs.keys(), ...statuses.keys()])]
-    .map((cluster) => {
-      const [install, status] = [installs.get(cluster), statuses.get(cluster)];
-      const outage = outageOf(view.clusters.get(cluster));
-      const context = { addon, status, outage, wait: plan.assignments.get(cluster)?.wait };
-      return { cluster, status, state: installStateOf(install && summarizeInstall(install), context) };
-    })
-    .sort((a, b) => STATES.indexOf(a.state.is) - STATES.indexOf(b.state.is) || (a.cluster < b.cluster ? -1 : 1));
-}
-
-export function installReportsOf(
-  view: HubView,
-  planned: Planned,
-  installs = installsOf(view, planned),
-): InstallReport[] {
-  const revisions = new Map(
-    planned.plan.history.flatMap(({ revision, courses }) =>
-      courses.map(({ configs }) => [fingerprintOf(configs), revision]),
-    ),
-  );
-  return installs.map(({ cluster, state }) => {
-    const given = pinnedIn(planned.installs.get(cluster)?.status?.configReferences);
-    const revision = revisions.get(fingerprintOf(given.filter((config) => !isClusterValues(config))));
-    return { cluster, state: state.is, why: describeState(state), revision };
-  });
-}
-
-function summaryOf({ addon, plan, selection, installs, charts, tooLarge }: Planned): Summary {
-  if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
-  const unplanned = whyNotReadyWithoutPlan(
-    addon,
-    tooLarge && !isDeleting(addon) ? { reason: 'Invalid', message: tooLarge } : undefined,
-  );
-  if (unplanned) return unplanned;
-  if (charts.pending) return { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
+function overviewIn({ addon, plan, selection, installs }: Planned): Overview {
   const stated = conditionOf(addon, 'Ready');
   const reason = CONTROLLER_PROBLEMS.find((each) => each === stated?.reason);
   const trouble = stated && reason && { reason, message: stated.message };
-  const overview = overviewOf(addon, { plan, selection, trouble }, (cluster) => installs.get(cluster));
-  return whyNotReady(addon, overview) ?? { reason: 'Completed', message: 'Every cluster is up to date' };
+  return overviewOf(addon, { plan, selection, trouble }, (cluster) => installs.get(cluster));
 }
 
-/** A plan that is made outside the controller pulls no chart and may read no Secret, so an install can know more. */
-function withRenderFailure(summary: Summary, installs: readonly PlannedInstall[]): Summary {
-  const failed = installs.find(({ state }) => state.reason === 'unrenderable');
-  if (!failed || !TRANSIENT.includes(summary.reason)) return summary;
-  return { reason: 'Invalid', message: `On ${failed.cluster}: ${describeState(failed.state)}` };
+/** Every cluster that has an install or an assignment, the most pressing first. */
+function statesOf(planned: Planned): ClusterState[] {
+  const [{ addon, plan, installs }, { stateOn }] = [planned, overviewIn(planned)];
+  const assigned = isManaged(addon) && !isDeleting(addon) ? plan.assignments.keys() : [];
+  return [...new Set([...installs.keys(), ...assigned])]
+    .map((cluster): ClusterState => [cluster, stateOn(cluster)])
+    .sort(([a, { is: ofA }], [b, { is: ofB }]) => STATES.indexOf(ofA) - STATES.indexOf(ofB) || (a < b ? -1 : 1));
 }
 
-function phaseOf({ reason }: Summary, { selection }: Planned, installs: readonly PlannedInstall[]): Phase {
+export function installReportsOf(planned: Planned, states = statesOf(planned)): InstallReport[] {
+  const { plan, installs } = planned;
+  const revisions = new Map(
+    plan.history.flatMap(({ revision, courses }) => courses.map(({ configs }) => [fingerprintOf(configs), revision])),
+  );
+  return states.map(([cluster, state]) => {
+    const given = pinnedIn(installs.get(cluster)?.status?.configReferences).filter((each) => !isClusterValues(each));
+    return { cluster, state: state.is, why: describeState(state), revision: revisions.get(fingerprintOf(given)) };
+  });
+}
+
+function summaryOf(planned: Planned, states: readonly ClusterState[]): Summary {
+  const { addon, charts, tooLarge } = planned;
+  if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
+  const deletion = whyNotReadyWithoutPlan(addon, undefined);
+  if (deletion) return deletion;
+  if (tooLarge) return { reason: 'Invalid', message: tooLarge };
+  const problem = charts.pending ? NOT_PULLED : whyNotReady(addon, overviewIn(planned));
+  if (!problem) return { reason: 'Completed', message: 'Every cluster is up to date' };
+  // A plan that is made outside the controller pulls no chart and may read no Secret, so an install can know more.
+  const failed = TRANSIENT.includes(problem.reason) && states.find(([, { reason }]) => reason === 'unrenderable');
+  return failed ? { reason: 'Invalid', message: `On ${failed[0]}: ${describeState(failed[1])}` } : problem;
+}
+
+function phaseOf({ reason }: Summary, { plan, selection }: Planned, states: readonly ClusterState[]): Phase {
   if (reason === 'Completed') return 'done';
-  const awaited = installs.filter(({ state }) => state.is !== 'Ready' && state.is !== 'Offline');
+  const statuses = new Map(plan.rollouts.flatMap(({ step }) => [...step.statuses]));
+  const awaited = states.filter(([, { is }]) => is !== 'Ready' && is !== 'Offline');
   // A failure is not final while another revision is on its way, or while OCM's agent is still trying.
-  const isFinalFailure = ({ state, status }: PlannedInstall): boolean =>
-    isFailure(status) || (state.is === 'Failed' && (status === 'done' || state.reason === 'unrenderable'));
+  const isFinalFailure = ([cluster, state]: ClusterState): boolean =>
+    isFailure(statuses.get(cluster)) ||
+    (state.is === 'Failed' && (statuses.get(cluster) === 'done' || state.reason === 'unrenderable'));
   // Failures within `maxFailures` halt nothing, but once only they are left there is nothing to wait for.
   if (awaited.length > 0 && awaited.every(isFinalFailure)) return 'stuck';
   if (reason !== 'Undone') return TRANSIENT.includes(reason) ? 'under-way' : 'stuck';
   // An undo ends well when every cluster is back.
-  return selection.isSettled && installs.every(({ state }) => state.is === 'Ready') ? 'done' : 'under-way';
+  return selection.isSettled && states.every(([, { is }]) => is === 'Ready') ? 'done' : 'under-way';
 }
 
 /** Plans afresh rather than trust the add-on's status, which lags behind an edit of a template and is not on every hub. */
 export function addonReportOf(view: HubView, addon: Addon, charts?: ChartFacts): AddonReport {
   const planned = planIn(view, addon, { charts });
-  const installs = installsOf(view, planned);
-  const summary = withRenderFailure(summaryOf(planned), installs);
+  const states = statesOf(planned);
+  const summary = summaryOf(planned, states);
   const { revision, undoneTo } = (isManaged(addon) && planned.plan.history.at(-1)) || {};
   return {
     addon: addon.metadata.name,
-    phase: phaseOf(summary, planned, installs),
+    phase: phaseOf(summary, planned, states),
     ...summary,
     paused: isPaused(addon),
     revision,
     undoneTo,
-    ready: installs.filter(({ state }) => state.is === 'Ready').length,
-    clusters: installReportsOf(view, planned, installs),
+    ready: states.filter(([, { is }]) => is === 'Ready').length,
+    clusters: installReportsOf(planned, states),
   };
 }

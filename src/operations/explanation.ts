@@ -110,7 +110,7 @@ export function explain(view: HubView, name: string, cluster: string, charts?: C
   const [record, install] = [view.clusters.get(cluster), installs.get(cluster)];
   if (!record && !install) throw new ApiError(404, `there is no cluster ${JSON.stringify(cluster)}`);
   const rollout = plan.rollouts.find(({ assignments }) => assignments.has(cluster));
-  const report = installReportsOf(view, planned).find((each) => each.cluster === cluster);
+  const report = installReportsOf(planned).find((each) => each.cluster === cluster);
   const placements = [...selection.views.keys()].map((placement) => {
     const selects = selection.selects(cluster, placement);
     const governs = placement === rollout?.placement;

@@ -3,7 +3,7 @@ import type { Redact } from '../domain/redact.js';
 import { keyOf } from '../resources/meta.js';
 import type { Rendered } from './contents.js';
 
-export const HIDDEN = '(hidden)';
+const HIDDEN = '(hidden)';
 
 export interface FieldChange {
   readonly path: string;

@@ -16,7 +16,7 @@ import {
 import { type AgentInstall, agentManifest } from './agent-manifest.js';
 
 const HOUR_MS = 3_600_000;
-export const REGISTRATION_LIFE = { usualMs: HOUR_MS, longestMs: 7 * 24 * HOUR_MS };
+const TOKEN_TTL = { defaultMs: HOUR_MS, maxMs: 7 * 24 * HOUR_MS };
 
 export interface TunnelRequest extends AgentInstall {
   /** Troupe's `--namespace`. */
@@ -47,10 +47,10 @@ function noticeFor(cluster: Stored | undefined, secret: string): string | undefi
  * registered already, an unused token is replaced, and the present agent stays admitted until the new token is used.
  */
 export async function registerTunnel(hub: KubeApi, request: TunnelRequest): Promise<TunnelRegistration> {
-  const { cluster, namespace, lifetimeMs = REGISTRATION_LIFE.usualMs } = request;
+  const { cluster, namespace, lifetimeMs = TOKEN_TTL.defaultMs } = request;
   const problem = clusterNameProblem(cluster, namespace);
   if (problem) throw new InvalidField('cluster', problem);
-  if (!(lifetimeMs >= 1000 && lifetimeMs <= REGISTRATION_LIFE.longestMs)) {
+  if (!(lifetimeMs >= 1000 && lifetimeMs <= TOKEN_TTL.maxMs)) {
     throw new InvalidField('ttl', 'a registration token lasts between a second and seven days');
   }
   const token = newPassword();

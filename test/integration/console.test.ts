@@ -258,7 +258,7 @@ describe.concurrent('on a fleet', () => {
     expect(reply.status).toBe(405);
   });
 
-  test('a lost connection is announced and mended, and a revoked token signs out', async (context) => {
+  test('a lost connection is announced and restored, and a revoked token signs out', async (context) => {
     const { hub } = fleet;
     const { id, token } = await until('tokens are served', () => createOwnToken(hub.api));
     const down = stated('ManagedClusterConditionAvailable', 'False', { message: MARKUP });

@@ -141,10 +141,10 @@ export class Planning {
       .join('');
   }
 
-  status(failureOn = () => undefined) {
+  status(overrides) {
     const { addon, selection, installs } = this;
     const overview = overviewOf(addon, { plan: this.think(), selection }, (cluster) => installs.get(cluster));
-    return addonStatusOf(addon, { ...overview, failureOn }, OWN_ADDON_API, new Date(this.now));
+    return addonStatusOf(addon, { ...overview, ...overrides }, OWN_ADDON_API, new Date(this.now));
   }
 
   get ready() {

@@ -8,9 +8,9 @@ import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';
 import { objectChanges } from '../../src/operations/field-changes.js';
-import { forecast } from '../../src/operations/forecast.js';
 import { heldRemovalOf } from '../../src/operations/held-removal.js';
 import { unscheduledIn } from '../../src/operations/planning.js';
+import { preview } from '../../src/operations/preview.js';
 import { essentialRights } from '../../src/operations/rights.js';
 import { after, app, applied, cluster, hubWith } from '../support/hub-view.js';
 import * as o from '../support/objects.js';
@@ -21,7 +21,7 @@ const CONFIG = { group: o.ADDON, resource: 'addondeploymentconfigs', namespace: 
 const TEMPLATE = { group: o.ADDON, resource: 'addontemplates' };
 
 const diff = (view, ...objects) =>
-  forecast(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, 'troupe-system', {}));
+  preview(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, 'troupe-system', {}));
 const gist = async (...args) =>
   (await diff(...args)).effects.map(({ cluster, is, note }) => [cluster, is, note].filter(Boolean).join(' '));
 

@@ -91,6 +91,13 @@ describe('an install that says it cannot be rendered or applied is Failed, and i
   });
 });
 
+test('a halt that follows a loss of health during the soak gives that as its cause', () => {
+  const rolloutStrategy = { type: 'Progressive', progressive: { maxConcurrency: 1, minSuccessTime: '1h' } };
+  const soaking = after(hubWith(), [o.addon('app', { rolloutStrategy }), app('2')]);
+  const { ready } = controllerOn(reported(soaking, { state: PENDING }));
+  expect(ready.message).toMatch(/^Halted, because .*\. On a: not ready$/);
+});
+
 describe('the rollout is still under way', () => {
   test('while a failed install has yet to record the revision that it is assigned', () => {
     const { view } = applied(after(hubWith(), [app('2')], BROKEN), [app('3')]);
@@ -215,12 +222,11 @@ describe('the controller, the CLI and the console', () => {
         settle(hub);
         const { addon, overview, ready } = controllerOn(hub.view);
         const report = reportOn(hub.view);
-        const states = overview.states();
         for (const { cluster: each, state, why } of report.clusters) {
           const context = { addon, outage: rowOf(hub.view.clusters.get(each)).outage };
           const { cell } = cellOf(cachedInstallOf(hub.view.installs.get(`${each}/app`)), context, Date.now());
           expect([cell.state, cell.why]).toEqual([state, why]);
-          expect([states.get(each).is, describeState(states.get(each))]).toEqual([state, why]);
+          expect([overview.stateOn(each).is, describeState(overview.stateOn(each))]).toEqual([state, why]);
           seen.add(state);
         }
         const { state, clusters } = readingOf(addon, overview);

@@ -403,7 +403,7 @@ describe('status', () => {
     const fleet = new Planning(names);
     fleet.step();
     fleet.report(BROKEN, ...names);
-    const status = JSON.stringify(fleet.status(() => 'x'.repeat(50_000)));
+    const status = JSON.stringify(fleet.status({ stateOn: () => ({ is: 'Failed', message: 'x'.repeat(50_000) }) }));
     expect(status).toContain('and 1995 more');
     expect(status).toContain('2000 failed');
     expect(status.length).toBeLessThan(4096);

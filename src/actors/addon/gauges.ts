@@ -20,8 +20,10 @@ function labelOf({ is, reason }: InstallState): string {
 
 export function readingOf(addon: Addon, overview: Overview | undefined, problem: Problem | undefined): Reading {
   const clusters = new Map<string, number>();
-  for (const label of [...(overview?.states().values() ?? [])].map(labelOf))
+  overview?.plan.assignments.forEach((_, cluster) => {
+    const label = labelOf(overview.stateOn(cluster));
     clusters.set(label, (clusters.get(label) ?? 0) + 1);
+  });
   if (overview) return { state: whyNotReady(addon, overview)?.reason ?? 'Completed', clusters };
   if (annotationOf(addon, HELD_REMOVAL)) return { state: 'RemovalHeld', clusters };
   return { state: whyNotReadyWithoutPlan(addon, problem)?.reason ?? 'Progressing', clusters };

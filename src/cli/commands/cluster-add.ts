@@ -18,7 +18,7 @@ import type { Values } from '../flags.js';
 import { paint, print, remark } from '../output.js';
 import { VERSION } from '../version.js';
 import type { ADD } from './flags.js';
-import { open, reach, type Session } from './session.js';
+import { connect, open, type Session } from './session.js';
 
 /** Troupe renews it halfway through, so it outlasts any outage shorter than 45 days. */
 const TOKEN_SECONDS = 90 * 86_400;
@@ -61,7 +61,7 @@ async function verifyToken(
   token: string,
   { requestTimeout, clusterRole }: Flags,
 ): Promise<string | undefined> {
-  const { reader } = await reach({ ...member, user: { token } }, requestTimeout);
+  const { reader } = await connect({ ...member, user: { token } }, requestTimeout);
   for (let tries = 1; ; tries++) {
     try {
       return (await reader.get(Namespaces, { name: 'kube-system' }))?.metadata.uid;
@@ -137,7 +137,7 @@ async function addDirect(hub: Session, flags: Flags, name: string): Promise<Exit
   await hub.writer.dryRun(Secrets, secretWith(''));
   if (server === hub.server) remark(`${name} is the hub itself.`);
 
-  const member = await reach(profile, flags.requestTimeout);
+  const member = await connect(profile, flags.requestTimeout);
   const { token } = await grantAccess(member.writer, name, flags.clusterRole, TOKEN_SECONDS);
   const id = await verifyToken(profile, token, flags);
   print([`On ${member.server}: the ServiceAccount ${keyOf(accountOf(name))} is ${flags.clusterRole}.`]);

@@ -1,4 +1,4 @@
-import type { Effect } from '../../operations/forecast.js';
+import type { Effect } from '../../operations/preview.js';
 import { counted, type Format, paint, plain } from '../output.js';
 import { changeLines, indented, limited, namesOf } from './views.js';
 

@@ -17,7 +17,7 @@ export interface Session extends Chosen {
 }
 
 /** Resolves once the server has answered, so that the commonest failures are told in the same words everywhere. */
-export async function reach(profile: Profile, timeoutMs: number): Promise<Omit<Session, keyof Chosen>> {
+export async function connect(profile: Profile, timeoutMs: number): Promise<Omit<Session, keyof Chosen>> {
   const { api, server } = connectTo(profile);
   const scope = { signal: childOf().signal, timeoutMs };
   const reader = api.within(scope);
@@ -31,5 +31,5 @@ export async function reach(profile: Profile, timeoutMs: number): Promise<Omit<S
 
 export async function open(flags: Omit<HubFlags, 'namespace'>): Promise<Session> {
   const chosen = chooseContext(flags, process.env);
-  return { ...chosen, ...(await reach(chosen.profile, flags.requestTimeout)) };
+  return { ...chosen, ...(await connect(chosen.profile, flags.requestTimeout)) };
 }

@@ -9,7 +9,7 @@ const MOST_DEPENDENCIES = 50;
 type Lookup = (name: string) => Addon | undefined;
 
 /** A chain of dependencies from one add-on to another, if there is one. */
-export function chainTo(target: string, from: Addon, lookup: Lookup, seen = new Set<string>()): string[] | undefined {
+function chainTo(target: string, from: Addon, lookup: Lookup, seen = new Set<string>()): string[] | undefined {
   for (const name of dependenciesOf(from)) {
     if (name === target) return [name];
     const next = seen.has(name) ? undefined : lookup(name);

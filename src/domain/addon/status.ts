@@ -1,4 +1,4 @@
-import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { examples, examplesByName } from '../../resources/examples.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js';
@@ -7,7 +7,7 @@ import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { PROGRESSING } from '../install/progress.js';
 import { installStateOf, summarizeInstall } from '../install/state.js';
-import { type AddonReason, describeState, describeWait, type InstallState } from '../reasons.js';
+import { type AddonReason, describeState, describeWait, type InstallState, type StateName } from '../reasons.js';
 import { MANUAL } from '../rollout/desired-revision.js';
 import type { Plan, Rollout } from '../rollout/plan.js';
 import { describeHalt, isFailure, type RolloutStatus } from '../rollout/step.js';
@@ -30,9 +30,7 @@ export interface Overview {
   readonly selection: Selection;
   /** What went wrong outside the rollouts, such as a refused write. */
   readonly trouble: Problem | undefined;
-  /** The state of each cluster that has an assignment. It looks at every install, so it is called only when needed. */
-  readonly states: () => Map<string, InstallState>;
-  readonly failureOn: (cluster: string) => string | undefined;
+  readonly stateOn: (cluster: string) => InstallState;
 }
 
 export function overviewOf(
@@ -41,24 +39,16 @@ export function overviewOf(
   installOn: (cluster: string) => Install | undefined,
   _availabilityOn?: (cluster: string) => boolean | undefined,
 ): Overview {
-  const states = (): Map<string, InstallState> => {
-    const all = new Map<string, InstallState>();
-    for (const { step, outages } of plan.rollouts) {
-      step.statuses.forEach((status, cluster) => {
-        const install = installOn(cluster);
-        const context = { addon, status, outage: outages.get(cluster), wait: plan.assignments.get(cluster)?.wait };
-        all.set(cluster, installStateOf(install && summarizeInstall(install), context));
-      });
-    }
-    return all;
+  const stateOn = (cluster: string): InstallState => {
+    const [install, rollout] = [installOn(cluster), plan.rollouts.find(({ assignments }) => assignments.has(cluster))];
+    return installStateOf(install && summarizeInstall(install), {
+      addon,
+      status: rollout?.step.statuses.get(cluster),
+      wait: rollout?.assignments.get(cluster)?.wait,
+      outage: rollout?.outages.get(cluster),
+    });
   };
-  return {
-    plan,
-    selection,
-    trouble,
-    states,
-    failureOn: (cluster) => conditionOf(installOn(cluster), PROGRESSING)?.message,
-  };
+  return { plan, selection, trouble, stateOn };
 }
 
 function clustersWhere(rollouts: readonly Rollout[], test: (status: RolloutStatus) => boolean): string[] {
@@ -85,7 +75,7 @@ function isComplete({ step, rejected }: Rollout): boolean {
   return step.statuses.size > 0;
 }
 
-function failureOf(rollout: Rollout, { selection, failureOn }: Overview): Problem | undefined {
+function failureOf(rollout: Rollout, { selection, stateOn }: Overview): Problem | undefined {
   const { placement, problem, rejected, undoneTo, step } = rollout;
   if (problem) return { reason: 'Invalid', message: problem };
   if (rejected && undoneTo === undefined) {
@@ -99,7 +89,7 @@ function failureOf(rollout: Rollout, { selection, failureOn }: Overview): Proble
   }
   if (!step.halt) return undefined;
   const [first] = clustersWhere([rollout], isFailure).sort();
-  const cause = first !== undefined && failureOn(first);
+  const cause = first !== undefined && stateOn(first).message;
   return {
     reason: step.halt.reason,
     message: `${step.halt.stopsStarts ? 'Halted' : 'Failing'}, because ${describeHalt(step.halt)}${cause ? `. On ${first}: ${cause}` : ''}`,
@@ -191,14 +181,13 @@ function clustersBehind({ plan: { rollouts, assignments, controls } }: Overview)
 }
 
 /** The rollouts count a cluster as done once its revision has completed, whatever has happened to it since. */
-function installsNotReady(overview: Overview): Problem | undefined {
-  const { rollouts, assignments } = overview.plan;
-  const unready = [...overview.states()].filter(([, { is }]) => is !== 'Ready').sort(([a], [b]) => (a < b ? -1 : 1));
-  const among = (some: typeof unready): string =>
-    `${some.length} of ${assignments.size} clusters: ${examples(some.map(([cluster]) => cluster))}`;
-  const cause = ([cluster, state]: [string, InstallState]): string => `On ${cluster}: ${describeState(state)}`;
-  const failed = unready.filter(([, { is }]) => is === 'Failed');
-  const unavailable = unready.filter(([, { is }]) => is === 'Unavailable' || is === 'Offline');
+function installsNotReady({ plan: { rollouts, assignments }, stateOn }: Overview): Problem | undefined {
+  const unready = [...assignments.keys()].filter((cluster) => stateOn(cluster).is !== 'Ready').sort();
+  const those = (...states: StateName[]): string[] => unready.filter((cluster) => states.includes(stateOn(cluster).is));
+  const among = (clusters: string[]): string =>
+    `${clusters.length} of ${assignments.size} clusters: ${examples(clusters)}`;
+  const cause = (cluster: string): string => `On ${cluster}: ${describeState(stateOn(cluster))}`;
+  const [failed, unavailable] = [those('Failed'), those('Unavailable', 'Offline')];
   if (failed[0]) return { reason: 'Unavailable', message: `Failed on ${among(failed)}. ${cause(failed[0])}` };
   if (unavailable[0]) return { reason: 'Unavailable', message: `Not available on ${among(unavailable)}` };
   if (unready[0]) return { reason: 'Progressing', message: `Not ready on ${among(unready)}. ${cause(unready[0])}` };

@@ -74,11 +74,13 @@ export function progressOf(install: Install, now: number): Progress {
   const changedAt = timeOf(install, AVAILABLE) ?? 0;
   const { status, reason } = conditionOf(install, AVAILABLE) ?? {};
   if (status === 'True') return { is: 'succeeded', since: Math.max(completedAt, changedAt) };
-  if (reason === UNVERIFIED) return { is: 'relapsed', since: completedAt, at: changedAt };
+  if (reason === UNVERIFIED) return { is: 'lost-availability', since: completedAt, at: changedAt };
   if (status !== 'False') return { is: 'succeeded', since: completedAt };
   // A pushed install completes only once it is healthy. Any other may complete before its pods are up.
   const wasHealthy = reason === UNHEALTHY || changedAt > completedAt;
-  return wasHealthy ? { is: 'relapsed', since: completedAt, at: changedAt } : { is: 'warming', startedAt };
+  return wasHealthy
+    ? { is: 'lost-availability', since: completedAt, at: changedAt }
+    : { is: 'awaiting-availability', startedAt };
 }
 
 /** Whether add-ons that depend on this install may go ahead. */

@@ -48,20 +48,15 @@ export const isRemovalHeld = (install: Install): boolean => conditionOf(install,
 
 /** The most pressing thing that the conditions say. */
 function reportedBy(install: Install): InstallState {
-  const [hosted, removing, configured, applied, progress, available] = [
-    HOSTED,
-    REMOVING,
-    CONFIGURED,
-    APPLIED,
-    PROGRESSING,
-    AVAILABLE,
-  ].map((type) => conditionOf(install, type));
+  const types = [HOSTED, REMOVING, CONFIGURED, APPLIED, PROGRESSING, AVAILABLE];
+  const [hosted, removing, configured, applied, progress, available] = types.map((type) => conditionOf(install, type));
   if (hosted?.status === 'True') return { is: 'Unmanaged', reason: 'hosted', message: hosted.message };
   if (isRemovalHeld(install)) return { is: 'Held', reason: 'removal-held' };
   if (removing) return { is: 'Removing', reason: 'uninstalling', message: removing.message };
   if (isDeleting(install)) return DELETED;
-  if (available?.reason === CLUSTER_OFFLINE)
+  if (available?.reason === CLUSTER_OFFLINE) {
     return { is: 'Offline', reason: 'unreachable', message: available.message };
+  }
   if (applied?.reason === HELD) return { is: 'Held', reason: 'revision-held', message: applied.message };
 
   if (configured?.reason === UNRENDERABLE) return { is: 'Failed', reason: 'unrenderable', message: configured.message };
@@ -69,13 +64,8 @@ function reportedBy(install: Install): InstallState {
   if (applied?.status === 'False' && applied.reason !== WAITING) {
     return { is: 'Failed', reason: 'not-applied', message: applied.message };
   }
-  if (progress?.reason === 'Failed' || progress?.reason === UNSUPPORTED) {
-    return {
-      is: 'Failed',
-      reason: progress.reason === 'Failed' ? 'unhealthy' : 'not-applied',
-      message: progress.message,
-    };
-  }
+  if (progress?.reason === UNSUPPORTED) return { is: 'Failed', reason: 'not-applied', message: progress.message };
+  if (progress?.reason === 'Failed') return { is: 'Failed', reason: 'unhealthy', message: progress.message };
 
   const isApplying = !hasSucceeded(install);
   if (available?.status === 'False' && !isApplying) {
@@ -102,7 +92,7 @@ function inRollout(reported: InstallState, { addon, status }: StateContext): Ins
   if (status === 'progressing') return { is: 'Progressing', reason: 'applying', message };
   if (reported.reason === 'applying') return reported;
   if (status === 'soaking') return { is: 'Soaking', reason: 'soaking' };
-  // An add-on with a manager of its own need never say whether it is available.
+  // An add-on that has its own manager does not have to report whether it is available.
   return reported === UNREPORTED && addon && !hasSource(addon) ? READY : reported;
 }
 

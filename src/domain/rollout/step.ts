@@ -12,10 +12,10 @@ export type Progress =
   | { readonly is: 'progressing'; readonly startedAt: number }
   | { readonly is: 'failed' }
   /** Applied, and not available yet. */
-  | { readonly is: 'warming'; readonly startedAt: number }
+  | { readonly is: 'awaiting-availability'; readonly startedAt: number }
   | { readonly is: 'succeeded'; readonly since: number }
   /** It succeeded, and is no longer available. */
-  | { readonly is: 'relapsed'; readonly since: number; readonly at: number };
+  | { readonly is: 'lost-availability'; readonly since: number; readonly at: number };
 
 export interface Target {
   readonly cluster: string;
@@ -97,13 +97,13 @@ export function rolloutStatusOf(progress: Progress, { strategy, proven }: Succes
     case 'failed':
       return { status: 'failed' };
     case 'progressing':
-    case 'warming':
-      if (progress.is === 'warming' && !needsHealth) return { status: 'done' };
+    case 'awaiting-availability':
+      if (progress.is === 'awaiting-availability' && !needsHealth) return { status: 'done' };
       return lasting(progress.startedAt + ROUNDING_MS + deadlineMs, 'progressing', 'timed-out');
     case 'succeeded':
       return minSuccessMs > 0 ? lasting(endOfSoak(progress.since), 'soaking', 'done') : { status: 'done' };
-    case 'relapsed':
-      // The hub keeps only the latest relapse, so a late one may come from a pod that has been crashing all along.
+    case 'lost-availability':
+      // The hub keeps only the latest loss of availability, so a late one may come from a pod that has been crashing all along.
       return { status: minSuccessMs > 0 && (!proven || progress.at < endOfSoak(progress.since)) ? 'failed' : 'done' };
   }
 }

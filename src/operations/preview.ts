@@ -39,7 +39,7 @@ export interface Effect {
   readonly note: string | undefined;
 }
 
-export interface Forecast {
+export interface Preview {
   readonly effects: readonly Effect[];
   /** What the controller would refuse, and does not refuse today. */
   readonly problems: readonly string[];
@@ -97,7 +97,7 @@ function desiredOn({ plan, view }: PlannedView, cluster: string): unknown {
   return [fingerprintOf(wanted), record && clusterInputsOf(record), unhashed];
 }
 
-class Forecaster {
+class Previewer {
   readonly problems = new Set<string>();
   readonly #decided = new Map<Placement, Decisions>();
 
@@ -252,15 +252,15 @@ class Forecaster {
 }
 
 /** Which clusters would gain, lose or change what, once every rollout from one state of the hub to another has ended. */
-export async function forecast(before: HubView, overlay: Overlay, hub: KubeApi, contents: Contents): Promise<Forecast> {
+export async function preview(before: HubView, overlay: Overlay, hub: KubeApi, contents: Contents): Promise<Preview> {
   const { view: after } = overlay;
-  const forecaster = new Forecaster(before, overlay, hub, contents.learn(before).learn(after));
+  const previewer = new Previewer(before, overlay, hub, contents.learn(before).learn(after));
   for (const [key, placement] of after.placements) {
-    if (placement !== before.placements.get(key)) forecaster.decide(after, placement);
+    if (placement !== before.placements.get(key)) previewer.decide(after, placement);
   }
   const effects: Effect[] = [];
   for (const addon of after.addons.values()) {
-    if (isManaged(addon) && !isDeleting(addon)) effects.push(...(await forecaster.effectsOf(addon)));
+    if (isManaged(addon) && !isDeleting(addon)) effects.push(...(await previewer.effectsOf(addon)));
   }
-  return { effects: withAdoptions(effects, after), problems: [...forecaster.problems] };
+  return { effects: withAdoptions(effects, after), problems: [...previewer.problems] };
 }
