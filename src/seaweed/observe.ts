@@ -43,14 +43,14 @@ export async function observe(api: KubeApi, ref: Ref): Promise<ObservedState | u
   const seaweed = await api.get(Seaweeds, ref);
   if (!seaweed || seaweed.metadata.deletionTimestamp) return undefined;
   const children = [...byKind.flat(), ...(monitors ?? [])];
-  return new ObservedState(seaweed, children, claims, filerPods, storageClasses, monitors !== undefined);
+  return new ObservedState(seaweed, children, { claims, filerPods, storageClasses, hasMonitors: !!monitors });
 }
 
 /** Finds by name the children that have lost their labels, or never had them. */
 export async function findUnlabelled(api: KubeApi, children: readonly Child[], observed: ObservedState): Promise<void> {
   const { namespace } = observed.owner.metadata;
   const missing = children.filter(
-    (child) => !observed.get(child) && (child.kind !== ServiceMonitors || observed.hasMonitors),
+    (child) => !observed.get(child) && (child.kind !== ServiceMonitors || observed.related.hasMonitors),
   );
   await Promise.all(
     missing.map(async ({ kind, name }) => {

@@ -174,7 +174,7 @@ async function reconcileChildren(ref: Ref, context: ReconcileContext): Promise<[
     if (first.is === 'refused') return [owner, refused(owner, first)];
     const observed = await observe(context.api, ref);
     if (!observed) return undefined;
-    if (observed.hasMonitors) context.onMonitors();
+    if (observed.related.hasMonitors) context.onMonitors();
     const latest = readSpec(key, observed.owner.spec);
     if (latest.is === 'refused') return [observed.owner, refused(observed.owner, latest)];
     return [observed.owner, await deploy(latest.seaweed, observed, context)];

@@ -19,7 +19,7 @@ export function stored(child) {
 }
 
 export const observedOf = (children, { seaweed = owner, claims = [], storageClasses = [] } = {}) =>
-  new ObservedState(seaweed, children, claims, [], storageClasses, true);
+  new ObservedState(seaweed, children, { claims, filerPods: [], storageClasses, hasMonitors: true });
 
 /** A Seaweed that has come up with exactly this spec, and so without a claim that the filer did not ask for. */
 export const running = (changes, related) =>

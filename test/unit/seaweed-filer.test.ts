@@ -28,7 +28,7 @@ function addPods(observed, states) {
   const { spec } = setIn(observed, FILERS).spec.template;
   for (const [i, state] of states.entries()) {
     const status = { phase: 'Running', containerStatuses: [{ name: 'filer', state }] };
-    observed.filerPods.push({ metadata: { name: `${FILERS}-${i}` }, spec, status });
+    observed.related.filerPods.push({ metadata: { name: `${FILERS}-${i}` }, spec, status });
   }
   const readyReplicas = states.filter(({ waiting }) => !waiting).length;
   Object.assign(setIn(observed, FILERS).status, { replicas: states.length, readyReplicas });
@@ -181,7 +181,7 @@ describe('a filer that is not durable', () => {
     const observed = addPods(saving(), [{}, {}]);
     observed.delete({ kind: StatefulSets, name: FILERS });
     expect(planned(BEFORE, observed).child(FILERS)).toBeUndefined();
-    addJob(observed, BEFORE, { ready: 1 }).claims[0] = claimAt('stopping');
+    addJob(observed, BEFORE, { ready: 1 }).related.claims[0] = claimAt('stopping');
     expect(planned(BEFORE, observed).size(FILERS)).toBe(0);
   });
 
@@ -216,21 +216,21 @@ describe('a filer that is not durable', () => {
 
   test('is saved again if its Job died before it was told to stop', () => {
     const observed = addJob(saving(), AFTER, ended('Failed'));
-    observed.claims[0] = claimAt('stopping');
+    observed.related.claims[0] = claimAt('stopping');
     expect([stepAfter(AFTER, observed), leavesFilers(planned(AFTER, observed), observed)]).toEqual(['saving', true]);
   });
 
   test('stops with the followed pod last, keeps its claims and its Job, and is replaced only when all have ended', () => {
     const spec = { ...AFTER, enablePVReclaim: true };
     const observed = addJob(addPods(saving(), [{}, {}]), spec, { ready: 1 });
-    observed.claims[0] = claimAt('stopping');
+    observed.related.claims[0] = claimAt('stopping');
     for (const replicas of [1, 0, 0]) {
       const plan = planned(spec, observed);
       const { fields, template } = plan.child(FILERS);
       expect([fields.replicas, fields.persistentVolumeClaimRetentionPolicy.whenScaled]).toEqual([replicas, 'Retain']);
       expect([template, plan.gone, plan.migration.next]).toEqual([undefined, [], undefined]);
       setIn(observed, FILERS).spec.replicas = replicas;
-      observed.filerPods.pop();
+      observed.related.filerPods.pop();
     }
     observed.all(Jobs, 'filer-save')[0].status = ended('Complete');
     expect(stepAfter(spec, observed)).toBe('loading');

@@ -1,5 +1,5 @@
 import { isSame } from '../../index.js';
-import { ConfigMaps, type Live, type LivePodSpec, type Pod, StatefulSets, type StorageClass } from '../kinds.js';
+import { ConfigMaps, type Live, type LivePodSpec, type Pod, StatefulSets } from '../kinds.js';
 import { type Child, ordinals } from '../render/child.js';
 import { filerChildren } from '../render/components.js';
 import {
@@ -48,7 +48,7 @@ function storageIn(pod: LivePodSpec, observed: ObservedState): FilerStorage {
 }
 
 /** The pods of a StatefulSet that was deleted with `--cascade=orphan`. A new one would adopt and restart them. */
-const orphansIn = ({ filerPods }: ObservedState): Pod[] =>
+const orphansIn = ({ related: { filerPods } }: ObservedState): Pod[] =>
   filerPods.filter(({ metadata }) => !metadata.ownerReferences?.length && !metadata.deletionTimestamp);
 
 /** The storage of the filers that exist, if they would lose their metadata by stopping. */
@@ -63,7 +63,8 @@ function nonDurableIn(seaweed: ValidSeaweed, observed: ObservedState): FilerStor
 }
 
 /** With no default StorageClass the claim would never bind, so it uses the volume servers' class if that is dynamic. */
-function fallbackClassOf({ name, spec }: ValidSeaweed, classes: readonly StorageClass[]): string | undefined {
+function fallbackClassOf({ name, spec }: ValidSeaweed, observed: ObservedState): string | undefined {
+  const classes = observed.related.storageClasses;
   if (classes.some(({ metadata }) => metadata.annotations?.[DEFAULT_CLASS] === 'true')) return undefined;
   const dynamic = classes.filter(({ provisioner }) => provisioner !== NO_PROVISIONER);
   return poolsOf(name, spec)
@@ -80,7 +81,7 @@ function durableByDefault(seaweed: ValidSeaweed, filer: Filer, observed: Observe
   const stays = mount && lifetimeOf({ ...filer, persistence: { enabled: true, ...mount } }) === 'durable';
   const mountPath = stays ? mount.mountPath : (defaultMountPathOf(filer) ?? mount?.mountPath);
   if (!mountPath) return filer;
-  const storageClassName = claim ? claim.spec.storageClassName : fallbackClassOf(seaweed, observed.storageClasses);
+  const storageClassName = claim ? claim.spec.storageClassName : fallbackClassOf(seaweed, observed);
   return {
     ...filer,
     persistence: {
@@ -108,7 +109,7 @@ export function withFilerDefaults(seaweed: ValidSeaweed, observed: ObservedState
 /** The storage class and size for a claim that is to hold the filers' metadata. */
 export function claimSettingsOf(seaweed: ValidSeaweed, observed: ObservedState): Persistence {
   const { storageClassName, resources } = seaweed.spec.filer?.persistence ?? {};
-  return { storageClassName: storageClassName ?? fallbackClassOf(seaweed, observed.storageClasses), resources };
+  return { storageClassName: storageClassName ?? fallbackClassOf(seaweed, observed), resources };
 }
 
 /** Whether applying the spec stops a filer, or changes its config so that it would open another store on restart. */
@@ -135,11 +136,11 @@ function isEmpty({ spec, status }: Pod, running: FilerStorage): boolean {
 function sourcesIn(seaweed: ValidSeaweed, running: FilerStorage, observed: ObservedState): number[] {
   const ordinalOf = ({ metadata }: Pod): number[] => ordinalIn(metadata.name, `${seaweed.name}-filer-`);
   const set = filerSetIn(seaweed, observed);
-  const holding = observed.filerPods.filter((pod) => !isEmpty(pod, running));
+  const holding = observed.related.filerPods.filter((pod) => !isEmpty(pod, running));
   if (!set || holding.length > 0) return holding.flatMap(ordinalOf).sort((a, b) => a - b);
   // Skip the save only if the StatefulSet's status agrees that no filer is running.
   const { observedGeneration, replicas = 0, readyReplicas = 0 } = set.status ?? {};
-  const agrees = observedGeneration === set.metadata.generation && replicas <= observed.filerPods.length;
+  const agrees = observedGeneration === set.metadata.generation && replicas <= observed.related.filerPods.length;
   return agrees && readyReplicas === 0 ? [] : ordinals(checkedSize(set.metadata.name, sizeOf(set)));
 }
 

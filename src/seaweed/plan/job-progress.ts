@@ -29,14 +29,13 @@ type Attempt =
 export function attemptOf(job: Pick<Child, 'kind' | 'name'>, observed: ObservedState, now: number): Attempt {
   const live = observed.get(job);
   if (!live) return { is: 'absent' };
-  const jobState = jobStateOf(live);
+  const state = jobStateOf(live);
   // A Job left by an earlier Seaweed of the same name has to be adopted before it can be deleted.
-  if (jobState.is === 'running' || !observed.owns(live)) return { is: 'running' };
-  const ageMs = now - Date.parse(jobState.at);
-  if (jobState.is === 'succeeded' && ageMs < SUCCESS_LASTS_MS) return { is: 'succeeded' };
-  if (jobState.is === 'failed' && ageMs < RETRY_MS)
-    return { is: 'failed', why: jobState.why, retryInMs: RETRY_MS - ageMs };
-  return { is: 'expired', hasSucceeded: jobState.is === 'succeeded' };
+  if (state.is === 'running' || !observed.owns(live)) return { is: 'running' };
+  const ageMs = now - Date.parse(state.at);
+  if (state.is === 'succeeded' && ageMs < SUCCESS_LASTS_MS) return { is: 'succeeded' };
+  if (state.is === 'failed' && ageMs < RETRY_MS) return { is: 'failed', why: state.why, retryInMs: RETRY_MS - ageMs };
+  return { is: 'expired', hasSucceeded: state.is === 'succeeded' };
 }
 
 /** What the Job of a drain or a migration step is doing. While it is `waiting`, no Job should exist. */

@@ -92,7 +92,7 @@ function stop(input: MigrationInput, current: MigrationRecord): Migration {
   }
   // The Job receives the other filers' changes through the first filer, so that one stops last.
   const replicas = set && sizeOf(set) > 0 && sources[0] === 0 && sources.length > 1 ? 1 : 0;
-  const hasStopped = observed.filerPods.length === 0 && (!set || sizeOf(set) === 0);
+  const hasStopped = observed.related.filerPods.length === 0 && (!set || sizeOf(set) === 0);
   const isDone = hasStopped && jobs.every((job) => jobStateOf(job).is !== 'running');
   return { is: 'stopping', replicas, next: isDone ? { ...current, step: 'loading' } : undefined };
 }

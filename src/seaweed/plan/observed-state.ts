@@ -8,6 +8,15 @@ export interface LiveChild {
   readonly live: Live;
 }
 
+/** What a plan depends on, other than the children. */
+interface RelatedObjects {
+  readonly claims: readonly Claim[];
+  readonly filerPods: readonly Pod[];
+  readonly storageClasses: readonly StorageClass[];
+  /** Whether the cluster has the CRD of ServiceMonitors. */
+  readonly hasMonitors: boolean;
+}
+
 /** The live objects of one Seaweed, all just read from the API server. */
 export class ObservedState {
   readonly #children = new Map<string, LiveChild>();
@@ -15,11 +24,7 @@ export class ObservedState {
   constructor(
     readonly owner: Seaweed,
     children: readonly LiveChild[],
-    readonly claims: readonly Claim[],
-    readonly filerPods: readonly Pod[],
-    readonly storageClasses: readonly StorageClass[],
-    /** Whether the cluster has the CRD of ServiceMonitors. */
-    readonly hasMonitors: boolean,
+    readonly related: RelatedObjects,
   ) {
     for (const { kind, live } of children) this.set(kind, live);
   }
@@ -37,7 +42,7 @@ export class ObservedState {
   }
 
   claim(name: string): Claim | undefined {
-    return this.claims.find(({ metadata }) => metadata.name === name);
+    return this.related.claims.find(({ metadata }) => metadata.name === name);
   }
 
   all(kind: ChildKind, component: string): Live[] {

@@ -56,7 +56,7 @@ export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState,
     ...[migration.progress, drain].flatMap((progress) => (progress && progress.is !== 'waiting' ? progress.job : [])),
   ];
   const mayStartDependents = hasQuorum || Boolean(seaweed.spec.master.concurrentStart);
-  const lacksMonitors = !observed.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors);
+  const lacksMonitors = !observed.related.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors);
   return { seaweed, filers, migration, pools, drain, wanted, mayStartDependents, lacksMonitors };
 }
 
@@ -97,7 +97,7 @@ export function planOf(desired: DesiredState, observed: ObservedState): Plan {
   ]);
   const due = wanted
     .filter(({ labels }) => mayStartDependents || started.has(labels[COMPONENT]))
-    .filter(({ kind }) => kind !== ServiceMonitors || observed.hasMonitors);
+    .filter(({ kind }) => kind !== ServiceMonitors || observed.related.hasMonitors);
 
   const replaced: LiveChild[] = [];
   const conflicts: string[] = [];

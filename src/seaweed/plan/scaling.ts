@@ -32,7 +32,7 @@ function serversIn(pool: Pool, observed: ObservedState): number {
   if (!set) return Math.max(-1, ...served) + 1;
   if (!hasTemplateHash(set) || !set.spec?.volumeClaimTemplates?.length) return sizeOf(set);
   // A server that was added by hand and has no bound claim yet cannot hold data.
-  const bound = observed.claims
+  const bound = observed.related.claims
     .filter(({ status }) => status?.phase !== 'Pending')
     .flatMap(({ metadata }) => ordinalIn(metadata.name, `mount0-${pool.name}-`));
   return Math.min(sizeOf(set), Math.max(-1, ...served, ...bound) + 1);

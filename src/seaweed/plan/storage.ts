@@ -101,8 +101,8 @@ function whyNotExpandable({ spec, status }: Claim, expandable: ReadonlySet<strin
 
 /** Which claims to expand, and why others cannot get the requested size. */
 export function claimResizingOf(children: readonly Child[], observed: ObservedState): ClaimResizing {
-  const expandable = new Set(namesOf(observed.storageClasses.filter((each) => each.allowVolumeExpansion)));
-  const claims = new Map(observed.claims.map((claim) => [claim.metadata.name, claim]));
+  const expandable = new Set(namesOf(observed.related.storageClasses.filter((each) => each.allowVolumeExpansion)));
+  const claims = new Map(observed.related.claims.map((claim) => [claim.metadata.name, claim]));
   const expansions: Expansion[] = [];
   const problems: string[] = [];
   for (const child of children) {

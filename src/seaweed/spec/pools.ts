@@ -43,7 +43,7 @@ export function groupPool(seaweed: string, { volume }: Spec, group: string, own:
 /** The pools that a spec asks for. Topology groups take the place of the plain pool. */
 export function poolsOf(seaweed: string, spec: Spec): Pool[] {
   const { volume, volumeTopology = {} } = spec;
-  if (hasGroups(spec))
-    return Object.entries(volumeTopology).map(([group, own]) => groupPool(seaweed, spec, group, own));
+  const groups = Object.entries(volumeTopology).map(([group, own]) => groupPool(seaweed, spec, group, own));
+  if (groups.length > 0) return groups;
   return volume && (volume.replicas > 0 || volume.kind === 'DaemonSet') ? [plainPool(seaweed, volume)] : [];
 }
