@@ -71,7 +71,7 @@ export function describeLease({ metadata, spec }: Lease): string {
 class OtherServer extends Error {}
 
 /** What one pass over the Leases asks for. */
-interface Claim {
+interface LeaseRequest {
   readonly candidate: Candidate;
   /** Absent for a lone replica. */
   readonly session?: SessionId;
@@ -212,7 +212,7 @@ export class LeaseKeeper {
     return isOpen && isRosterLater && !peers.some(({ session }) => session === id);
   }
 
-  #claimOf(state: SessionState | undefined): Claim {
+  #claimOf(state: SessionState | undefined): LeaseRequest {
     const { namespace, identity } = this.options;
     const spec = { holderIdentity: identity, leaseDurationSeconds: LEASE_MS / 1000, renewTime: renewTime() };
     if (!state?.server) return { candidate: { namespace, identity }, draft: () => ({ metadata: {}, spec }) };
@@ -230,7 +230,7 @@ export class LeaseKeeper {
   }
 
   /** All or none, so that a deployment which has to wait keeps no other from a controller. */
-  async #claimAll(claim: Claim): Promise<void> {
+  async #claimAll(claim: LeaseRequest): Promise<void> {
     const { namespace } = this.options;
     // Only a newcomer looks into other namespaces: it is the one that has to wait.
     const isNewcomer = !this.held;
@@ -272,7 +272,7 @@ export class LeaseKeeper {
   }
 
   /** Throws if someone else holds one of the Leases, which have just been read. */
-  #assertNoOtherHolder(leases: readonly Lease[], { candidate }: Claim): void {
+  #assertNoOtherHolder(leases: readonly Lease[], { candidate }: LeaseRequest): void {
     const now = this.options.clock.now();
     for (const lease of leases) {
       const holder = holderOf(lease, candidate);
@@ -287,7 +287,7 @@ export class LeaseKeeper {
   }
 
   /** A rival waits from the last renewal that it sees, so another replica's since the read serves as well as ours. */
-  async #renew(lease: Lease, claim: Claim): Promise<void> {
+  async #renew(lease: Lease, claim: LeaseRequest): Promise<void> {
     const { candidate, session } = claim;
     await this.#api.patch(Leases, lease, claim.draft(lease)).catch(async (error: unknown) => {
       const live = hasCode(error, 409) ? await this.#api.get(Leases, lease.metadata) : undefined;
@@ -297,7 +297,7 @@ export class LeaseKeeper {
     });
   }
 
-  async #create(name: string, claim: Claim): Promise<void> {
+  async #create(name: string, claim: LeaseRequest): Promise<void> {
     const { namespace } = this.options;
     const { metadata, spec } = claim.draft();
     const draft = { metadata: { ...metadata, name, namespace, labels: OWN_LABELS }, spec };

@@ -11,7 +11,7 @@ import type { ComponentsFor } from './component.js';
 import { MemberConnection } from './connection.js';
 import { clustersIn } from './formats.js';
 import { winnerAmong } from './precedence.js';
-import { digestOf, type Sources } from './sources.js';
+import { kubeconfigDigestOf, type Sources } from './sources.js';
 
 const PROBE_INTERVAL_MS = 10_000;
 
@@ -49,7 +49,7 @@ function host(context: ActorContext, options: ComponentHostOptions): Behaviour<H
     const secret = await options.hub.within(context).get(Secrets, outline.metadata);
     const content = secret && clustersIn(secret, outline.format).get(name);
     if (!content) throw new TryAgain('the Secret has changed');
-    offered = digestOf(content);
+    offered = kubeconfigDigestOf(content);
     connection.offer(() => {
       if (content instanceof KubeconfigRefused) throw content;
       return options.connect(content, outline.format.author);

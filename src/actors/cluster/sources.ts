@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
 import type { Logger } from 'pino';
 import { Cache } from '../../kube/cache.js';
 import { problemsOf } from '../../kube/caches.js';
 import type { Hub } from '../../kube/hub.js';
 import { Index } from '../../kube/indexer.js';
 import { type Secret, Secrets } from '../../resources/core.js';
+import { sha256 } from '../../resources/hash.js';
 import { RENEW } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import {
@@ -29,10 +29,8 @@ export interface SecretOutline extends Stored {
   readonly renews: boolean;
 }
 
-export function digestOf(content: Content): string {
-  return createHash('sha256')
-    .update(content instanceof Error ? content.message : content)
-    .digest('hex');
+export function kubeconfigDigestOf(content: Content): string {
+  return sha256(content instanceof Error ? content.message : content);
 }
 
 export function outlineOf(secret: Secret, format: Format): SecretOutline {
@@ -42,7 +40,7 @@ export function outlineOf(secret: Secret, format: Format): SecretOutline {
     // `kubectl apply` copies the whole Secret into an annotation.
     metadata: { ...secret.metadata, annotations: undefined },
     format,
-    digests: new Map(clusters.map(([name, content]) => [name, digestOf(content)])),
+    digests: new Map(clusters.map(([name, content]) => [name, kubeconfigDigestOf(content)])),
     excess,
     renews: format === REMOTE_SECRETS && annotationOf(secret, RENEW) === 'true',
   };

@@ -7,7 +7,7 @@ import type { ActorContext } from '../../system/actor.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Member } from './component.js';
-import { digestOf, type SecretOutline } from './sources.js';
+import { kubeconfigDigestOf, type SecretOutline } from './sources.js';
 
 /** The shortest lifetime that an API server grants. */
 const SHORTEST_SECONDS = 600;
@@ -76,7 +76,7 @@ export class TokenRenewer {
     if (!target || !secret) return settled;
     const kubeconfig = Buffer.from(secret.data?.[this.context.key] ?? '', 'base64');
     // The Secret has moved on, and its new kubeconfig comes here once it has proved to work.
-    if (digestOf(kubeconfig) !== target.digest) return revisit(SHORTEST_GAP_MS);
+    if (kubeconfigDigestOf(kubeconfig) !== target.digest) return revisit(SHORTEST_GAP_MS);
     const token = this.options.tokenIn(kubeconfig) ?? '';
     const info = tokenInfoOf(token);
     if (!info || !kubeconfig.includes(token)) {
