@@ -3,14 +3,14 @@ import type { Logger } from 'pino';
 import type { ActorContext, ActorEvent, ActorKind, Behaviour } from './actor.js';
 import { type Address, addressOf } from './address.js';
 import { type Backoff, backoffMs } from './backoff.js';
-import { pause, settleWithin } from './clock.js';
+import { type Clock, pause, settleWithin } from './clock.js';
 import type { Envelope } from './envelope.js';
 import { messageOf, TryAgain } from './errors.js';
 import { CRASHES_BEFORE_DEAD_LETTER, type EventEntry, Mailbox, type MailEntry } from './mailbox.js';
 import { Outbox } from './outbox.js';
-import type { DeadLetter, Instruments } from './ports.js';
+import type { DeadLetter, Meter } from './ports.js';
 import { childOf } from './signals.js';
-import { type Author, codeOf, currentSpan, type Ending, Span, untraced, within } from './tracing.js';
+import { type Author, codeOf, currentSpan, type Ending, type Observer, Span, untraced, within } from './tracing.js';
 import { WorkQueue } from './work-queue.js';
 
 const RESTART: Backoff = { firstMs: 200, longestMs: 30_000 };
@@ -23,6 +23,14 @@ const LONGEST_CAUSE = 1000;
 
 /** nact's own type for a reference has no members, and so checks nothing. */
 export type ActorRef = object;
+
+/** What every part of the runtime is given. */
+export interface Instruments {
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly meter: Meter;
+  readonly observer?: Observer | undefined;
+}
 
 export interface ActorCellOptions extends Instruments {
   readonly kind: ActorKind;

@@ -1,10 +1,7 @@
-import type { Logger } from 'pino';
 import type { Address } from './address.js';
-import type { Clock } from './clock.js';
 import type { Envelope } from './envelope.js';
 import type { Instruction } from './instruction.js';
 import type { Step } from './steps.js';
-import type { Observer } from './tracing.js';
 
 /** One run of one replica. A restarted process, or one that lost its session, is a new session. */
 export type SessionId = string;
@@ -152,12 +149,4 @@ export type FailureKind = (typeof FAILURE_KINDS)[number];
 
 export interface Meter {
   count(failure: FailureKind, kind: string): void;
-}
-
-/** What every part of the runtime is given. */
-export interface Instruments {
-  readonly clock: Clock;
-  readonly log: Logger;
-  readonly meter: Meter;
-  readonly observer?: Observer | undefined;
 }

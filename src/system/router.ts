@@ -1,8 +1,8 @@
-import type { ActorCell } from './actor-cell.js';
+import type { ActorCell, Instruments } from './actor-cell.js';
 import type { Address } from './address.js';
 import { compareEnvelopes, type Envelope, envelopeSchema } from './envelope.js';
 import { type Instruction, instructionSchema } from './instruction.js';
-import type { Instruments, Lock, Roster, SessionId, Subscription, Transport } from './ports.js';
+import type { Lock, Roster, SessionId, Subscription, Transport } from './ports.js';
 import { childOf } from './signals.js';
 import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
 

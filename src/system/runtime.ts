@@ -1,8 +1,8 @@
-import type { Load } from './actor-cell.js';
+import type { Instruments, Load } from './actor-cell.js';
 import type { ActorEvent, ActorKind } from './actor.js';
 import type { Address } from './address.js';
 import { Membership, type SessionState } from './membership.js';
-import { type Backplane, type Instruments, type Peer, PROTOCOL, type SessionId } from './ports.js';
+import { type Backplane, type Peer, PROTOCOL, type SessionId } from './ports.js';
 import { childOf } from './signals.js';
 import { Supervisor } from './supervisor.js';
 import { currentSpan } from './tracing.js';

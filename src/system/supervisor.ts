@@ -1,5 +1,5 @@
 import * as nact from 'nact';
-import { ActorCell, type ActorRef, type Load } from './actor-cell.js';
+import { ActorCell, type ActorRef, type Instruments, type Load } from './actor-cell.js';
 import { ActorGroup } from './actor-group.js';
 import type { ActorKind } from './actor.js';
 import { type Address, addressOf, kindOf } from './address.js';
@@ -8,7 +8,7 @@ import type { Cancel } from './clock.js';
 import { messageOf } from './errors.js';
 import type { Instruction } from './instruction.js';
 import { RESYNC_MS } from './mailbox.js';
-import type { Backplane, DeadLetter, Instruments, Roster, SessionId } from './ports.js';
+import type { Backplane, DeadLetter, Roster, SessionId } from './ports.js';
 import { Router } from './router.js';
 import { type ActorSpec, Sharder, UNCLAIMED_MS } from './sharding.js';
 import { Span, untraced } from './tracing.js';

@@ -13,7 +13,7 @@ export function serverName({ options, prefix }: RedisSettings, runId: string): s
   return `Redis run ${runId}/${options.db ?? 0}#${prefix}`;
 }
 
-export interface RedisFlags {
+export interface RedisInput {
   readonly url: string;
   readonly prefix: string;
   readonly ca?: Buffer | undefined;
@@ -45,7 +45,7 @@ function decoded(text: string | undefined): string | undefined {
   }
 }
 
-export function redisSettings({ url, prefix, ca, sentinelPassword }: RedisFlags): RedisSettings {
+export function redisSettings({ url, prefix, ca, sentinelPassword }: RedisInput): RedisSettings {
   const [, scheme, viaSentinel, username, password, hosts = '', path = ''] = URL_PARTS.exec(url) ?? invalid();
   const segments = path.split('/').slice(1);
   const master = viaSentinel ? (segments.shift() ?? invalid()) : undefined;
