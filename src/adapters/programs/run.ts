@@ -76,7 +76,11 @@ async function residentBytesOf(pid: string): Promise<number> {
  * Guarantees: when the promise settles or this process ends, the program has ended, and so has what it started in its
  * process group. It rejects only if the signal aborts.
  */
-export async function runProgram(command: Command, limits: Limits, signal = childOf().signal): Promise<Exit> {
+export async function runProgram(
+  command: Command,
+  limits: Limits,
+  signal: AbortSignal = childOf().signal,
+): Promise<Exit> {
   signal.throwIfAborted();
   const { program, args, input, cwd, env } = command;
   const sizes = [limits.memoryBytes / 1024, limits.fileBytes / 512].map((size) =>
