@@ -50,12 +50,13 @@ const READ_SCHEMA = FAILSAFE_SCHEMA.extend({
   explicit: [scalar('binary', /^/, (text) => Buffer.from(text, 'base64').toString())],
 });
 
-/** Text is quoted if any type would claim it. kubectl drops underscores before it looks for a number. */
+/** Text is quoted if any type would claim it. kubectl finds a number despite underscores, and in `0b-1`. */
 const WRITE_SCHEMA = DEFAULT_SCHEMA.extend({
   implicit: [
     new Type('!not-text', {
       kind: 'scalar',
-      resolve: (text: string) => SCALARS.some((type) => type.resolve(text.replaceAll('_', ''))),
+      resolve: (text: string) =>
+        SCALARS.some((type) => type.resolve(text.replaceAll('_', '').replace(/^(0[bo])[-+]/, '$1'))),
     }),
   ],
 });
