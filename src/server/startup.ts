@@ -47,8 +47,9 @@ export class Startup {
     const { modules } = this;
     const setup = this.#setup;
     let markStarted = (): void => undefined;
-    if (enableControllers)
+    if (enableControllers) {
       runtime.host(singletonKind(setup, modules, new Promise((resolve) => (markStarted = resolve))));
+    }
 
     const schemas = new Map(modules.flatMap((module) => module.schemas ?? []).map((kind) => [kind.plural, kind]));
     await this.#awaitCrds([...schemas.values()]);

@@ -149,8 +149,9 @@ export class Supervisor {
         this.#rebalancing.isDue = true;
         break;
       case 'keys changed':
-        if (message.cause?.began && this.#causes.size < CAUSES_KEPT)
+        if (message.cause?.began && this.#causes.size < CAUSES_KEPT) {
           this.#causes.set(message.cause.subject, message.cause);
+        }
         this.#rebalancing.isDue = true;
         break;
       case 'rebalance':

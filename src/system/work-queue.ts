@@ -212,8 +212,9 @@ export class WorkQueue<K extends string = string> {
       this.addAfter(key, outcome.afterMs);
       const isUnfinished = !this.work.polls && outcome.afterMs < UNFINISHED.revisitMs;
       const isOutranked = (this.#causes.get(key)?.began ?? -1) >= (cause?.began ?? 0);
-      if (cause && isUnfinished && !isOutranked && Date.now() - cause.at < UNFINISHED.causeMs)
+      if (cause && isUnfinished && !isOutranked && Date.now() - cause.at < UNFINISHED.causeMs) {
         this.#noteCause(key, cause);
+      }
     }
     if (this.#waiting.size > 0) this.#dispatchIn(0);
   }

@@ -245,8 +245,9 @@ export class ClusterActor implements Behaviour<Order | ClusterEvent> {
         (named) => (named ? `--${origin.format}-secrets does not name that namespace` : undefined),
         (error: unknown) => `it cannot be read: ${messageOf(error)}`,
       );
-      if (problem)
+      if (problem) {
         return this.#secretUnavailable(live, `Its Secret is ${origin.namespace}/${origin.secret}, but ${problem}`);
+      }
     } else if (watch?.cache.problem || (origin && (await this.#isStillNamed(origin)))) {
       throw new TryAgain('the cache of Secrets is behind');
     }

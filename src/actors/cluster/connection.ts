@@ -154,8 +154,9 @@ export class MemberConnection {
     const fault = faultIn(error, server);
     const isTrusted = probed === this.#active || (!this.#active && published?.status === 'True');
     // The wording of a network error varies from try to try and from owner to owner, and each new one would be a write.
-    if (++probed.failures < (isTrusted ? FAILURE_THRESHOLD : 1) || probed.fault?.reason === fault.reason)
+    if (++probed.failures < (isTrusted ? FAILURE_THRESHOLD : 1) || probed.fault?.reason === fault.reason) {
       return undefined;
+    }
     const isInherited = this.#offers === 1 && !this.#active && fault.reason === 'Unreachable';
     probed.fault =
       isInherited && published?.message.startsWith(unreachableAt(server))

@@ -72,8 +72,9 @@ export class Scheduler {
       const { predicates = [], prioritizers = [] } = this.#compiled?.policy ?? {};
       const isRead = predicates.some(({ expressions }) => expressions.some(({ readsScores }) => readsScores));
       const isRanked = prioritizers.some(({ prioritizer }) => prioritizer.is === 'AddOn');
-      if (isRead || isRanked)
+      if (isRead || isRanked) {
         context.notify({ is: 'score changed', key: isRead ? object.metadata.namespace : undefined });
+      }
     }, signal);
   }
 
