@@ -214,8 +214,9 @@ describe('the controller, the CLI and the console', () => {
     const note = JSON.stringify({ version: 1, placements: ['default/app'], cluster: '', addon: '' });
     const property = fc.property(setups, histories, (setup, steps) => {
       const hub = { view: hubWith(cluster('d', 'prod'), o.addon('app', setup)), facts: {}, version: 1 };
-      for (const name of NAMES)
+      for (const name of NAMES) {
         edit(hub.view.installs, `${name}/app`, (each) => annotated(each, { [SELECTED_BY]: note }));
+      }
       for (const [change, name] of steps) {
         vi.advanceTimersByTime(12_000);
         CHANGES[change](hub, name);

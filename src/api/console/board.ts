@@ -98,8 +98,9 @@ export class Board {
 
   #noteInstalls(clusters: Iterable<string>, addons: readonly string[]): void {
     for (const namespace of clusters) {
-      for (const name of addons)
+      for (const name of addons) {
         if (this.#installs.get({ namespace, name })) this.#note('installs', keyOf({ namespace, name }));
+      }
     }
   }
 

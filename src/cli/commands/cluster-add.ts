@@ -79,8 +79,9 @@ async function verifyToken(
 async function warnOfAliases(hub: KubeApi, added: ClusterIdentity): Promise<void> {
   try {
     const aliases = aliasesOf(added, (await readIdentities(hub)) ?? []);
-    if (aliases.length > 0)
+    if (aliases.length > 0) {
       remark(`Warning: ${added.name} is the same cluster as ${examples(aliases)}. ${ALIAS_EFFECT}.`);
+    }
   } catch (error) {
     remark(`Could not check whether ${added.name} is registered under another name too: ${messageOf(error)}`);
   }

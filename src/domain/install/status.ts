@@ -149,8 +149,9 @@ function availabilityFrom(works: readonly WorkSummary[]): Verdict[] {
 }
 
 function fromWorks({ works = [], state }: Evidence, install: Install, isRendered: boolean): Verdict[] {
-  if (state?.is === 'refused')
+  if (state?.is === 'refused') {
     return [verdict(APPLIED, 'False', 'ManifestWorkApplyFailed', state.message), failed(state.message)];
+  }
   if (state?.is === 'held' || state?.is === 'waiting') return fromDelivery(state, install);
   const configs = pinnedIn(install.status?.configReferences);
   const areCurrent = works.length > 0 && works.every((work) => carries(work, configs));
