@@ -12,11 +12,12 @@ import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
 import type { GuardSettings } from '../domain/removal/guard.js';
 import type { HubAddress } from '../kube/api.js';
 import { Hub } from '../kube/hub.js';
-import { Charts } from '../resources/chart.js';
+import { SOURCE_KINDS } from '../resources/ocm/references.js';
 import { seaweed } from '../seaweed/module.js';
 import type { Client, Module, ServerConfig, Setup } from '../server/config.js';
 import { Gateway } from '../server/gateway.js';
-import { ChartRenderer } from '../sources/helm/renderer.js';
+import { allSources } from '../sources/all.js';
+import { Artifacts } from '../sources/artifacts.js';
 import { Revisions } from '../sources/revisions.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
@@ -29,7 +30,7 @@ interface Shared {
   readonly hub: Hub;
   readonly hubAddress: HubAddress;
   readonly revisions: Revisions;
-  readonly renderer: ChartRenderer;
+  readonly artifacts: Artifacts;
   readonly hookDeadlineMs: number;
   readonly guard: GuardSettings;
 }
@@ -50,13 +51,14 @@ class Later<T> {
 
 async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
   const { hub: api, namespace, signal, parts, log } = setup;
+  const revisions = new Revisions(api, namespace);
   for (;;) {
     try {
       return {
         hub: new Hub({ api, namespace, signal, caches: parts.caches, addonApi: await addonApiOf(api) }),
         hubAddress: hubAddressOf(parts.profile, settings.hubUrl),
-        revisions: new Revisions(api, namespace),
-        renderer: new ChartRenderer(new HelmProgram(settings.helm)),
+        revisions,
+        artifacts: new Artifacts(revisions, allSources({ helm: new HelmProgram(settings.helm) })),
         hookDeadlineMs: settings.hookDeadline,
         guard: {
           enabled: settings.removalGuard === 'on',
@@ -140,7 +142,7 @@ function placements(_: Settings, shared: Later<Shared>): Module {
 
 function addons(settings: Settings, shared: Later<Shared>): Module {
   return {
-    schemas: [Charts],
+    schemas: SOURCE_KINDS.filter((kind) => !CUSTOM_KINDS.includes(kind)),
     actors: [() => addonActors(shared.value)],
     singletons: {
       leftovers: (context, { every }) => leftoverSweeper(context, { ...shared.value, every }),

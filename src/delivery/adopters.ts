@@ -8,22 +8,23 @@ import { isDeleting, keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { ManagedCluster } from '../resources/ocm/cluster.js';
 import { isClusterValues, type Pinned, pinnedIn } from '../resources/ocm/references.js';
-import { preview } from '../sources/preview.js';
-import { type RenderSource, RenderUnfinished } from '../sources/renders.js';
-import type { Revisions } from '../sources/revisions.js';
-import type { Clock } from '../system/clock.js';
+import type { Artifacts } from '../sources/artifacts.js';
+import { type Renders, RenderUnfinished } from '../sources/renders.js';
+import type { ActorContext } from '../system/actor.js';
 import { TryAgain } from '../system/errors.js';
 
 /** The add-on that asks for an object with `troupe.dev/adopt`, if one does. */
 export type AdopterOf = (object: Identity) => string | undefined;
 
-export interface AdoptersOptions {
-  readonly revisions: Revisions;
-  readonly renderOn: (cluster: string) => RenderSource;
+/** The install whose objects are to leave. */
+interface Owner {
+  readonly addon: string;
+  readonly managedCluster: ManagedCluster;
   readonly api: KubeApi;
   readonly hub: Hub;
-  readonly clock: Clock;
-  readonly graceMs: number;
+  readonly artifacts: Artifacts;
+  readonly renders: Renders;
+  readonly actor: Pick<ActorContext, 'clock'>;
 }
 
 /** What the install has been given, and what it gets when its turn in the rollout comes. */
@@ -48,7 +49,7 @@ export function carriesOn(objects: readonly Identity[], isWantedElsewhere: (obje
   return essential.length > 0 && essential.every(isWantedElsewhere);
 }
 
-/** For `.catch` before a delete: an add-on that cannot be rendered wants nothing, but of one that helm did not finish, that is unknown. */
+/** For `.catch` before a delete: an add-on that cannot be rendered wants nothing, but of one whose render did not finish, that is unknown. */
 export const unlessUnknown =
   (addon: string) =>
   (error: unknown): undefined => {
@@ -59,49 +60,47 @@ export const unlessUnknown =
     throw error;
   };
 
-/** Finds out which of one add-on's objects other add-ons are about to take over, so that they are not deleted. */
+/** Finds out which of one install's objects other add-ons are about to take over, so that they are not deleted. */
 export class Adopters {
-  /** When each cluster's prune was first asked about. */
-  readonly #pruning = new Map<string, { readonly revision: string; readonly since: number }>();
+  /** When a revision's prune was first asked about. */
+  #pruning: { readonly revision: string; readonly since: number } | undefined;
 
   constructor(
-    private readonly addon: string,
-    private readonly options: AdoptersOptions,
+    private readonly owner: Owner,
+    private readonly graceMs: number,
   ) {}
 
-  /** For an uninstall, which has had its grace. Nothing comes back if no add-on asks for anything there. */
-  async on(cluster: ManagedCluster): Promise<AdopterOf | undefined> {
-    return this.#claimsOf(await this.#candidates(), cluster);
+  /** An uninstall has had its grace. Nothing comes back if no add-on asks for anything on the cluster. */
+  async onUninstall(): Promise<AdopterOf | undefined> {
+    return this.#claimsOf(await this.#candidates());
   }
 
   /** One commit may move an object, and the edit of its new add-on may arrive second. So this waits out the grace. */
-  async beforePruning(cluster: ManagedCluster, revision: string): Promise<AdopterOf | undefined> {
-    const { clock, graceMs } = this.options;
+  async beforePruning(revision: string): Promise<AdopterOf | undefined> {
     const candidates = await this.#candidates();
-    const known = this.#pruning.get(cluster.metadata.name);
-    const since = known?.revision === revision ? known.since : clock.now();
-    if (candidates.length > 0) {
-      this.#pruning.set(cluster.metadata.name, { revision, since });
-      if (clock.now() - since < graceMs) throw new TryAgain('another add-on may yet ask for what is to be pruned');
-    }
-    return this.#claimsOf(candidates, cluster);
+    if (candidates.length === 0) return undefined;
+    const now = this.owner.actor.clock.now();
+    if (this.#pruning?.revision !== revision) this.#pruning = { revision, since: now };
+    if (now - this.#pruning.since < this.graceMs)
+      throw new TryAgain('another add-on may yet ask for what is to be pruned');
+    return this.#claimsOf(candidates);
   }
 
   async #candidates(): Promise<Addon[]> {
-    const addons = await this.options.api.list(this.options.hub.addonApi.addons);
-    return addons.filter((addon) => addon.metadata.name !== this.addon && adopts(addon) && !isDeleting(addon));
+    const { api, hub, addon: own } = this.owner;
+    const addons = await api.list(hub.addonApi.addons);
+    return addons.filter((addon) => addon.metadata.name !== own && adopts(addon) && !isDeleting(addon));
   }
 
-  async #claimsOf(candidates: readonly Addon[], cluster: ManagedCluster): Promise<AdopterOf | undefined> {
-    const { api, hub, revisions, renderOn } = this.options;
-    const renderers = { revisions, render: renderOn(cluster.metadata.name) };
+  async #claimsOf(candidates: readonly Addon[]): Promise<AdopterOf | undefined> {
+    const { api, hub, artifacts, renders, managedCluster: cluster } = this.owner;
     const claims = new Map<string, string>();
     for (const addon of candidates) {
       const { name } = addon.metadata;
       const install = await api.get(hub.addonApi.installs, { namespace: cluster.metadata.name, name });
       for (const configs of install && !isDeleting(install) ? configsOf(addon, install) : []) {
-        const rendered = await preview(renderers, name, configs, cluster).catch(unlessUnknown(name));
-        for (const id of rendered?.objects.map(identityOf).flatMap(idsOf) ?? []) claims.set(id, name);
+        const preview = await artifacts.preview(configs, { addon: name, cluster }, renders).catch(unlessUnknown(name));
+        for (const id of preview?.objects.map(identityOf).flatMap(idsOf) ?? []) claims.set(id, name);
       }
     }
     return claims.size > 0 ? (object) => claims.get(idOf(object)) : undefined;

@@ -1,30 +1,42 @@
 import { pino } from 'pino';
-import { chartsNamedBy, type Lookups, pinnedFor } from '../actors/addon/catalogue.js';
+import type { ConfigStore } from '../domain/addon/configs.js';
+import { configsNamedBy, pinnedFor } from '../domain/addon/references.js';
 import { CONFIGURED } from '../domain/install/progress.js';
 import type { KubeApi } from '../kube/api.js';
 import { conditionOf } from '../resources/conditions.js';
+import { OWN_ADDON_API } from '../resources/ocm/addon-api.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
-import { clusterValuesFor, isChart, isClusterValues, type Pinned, pinnedIn } from '../resources/ocm/references.js';
-import { type Helm, HelmFailure } from '../sources/helm/program.js';
-import { ChartResolver } from '../sources/helm/resolver.js';
+import {
+  clusterValuesFor,
+  isClusterValues,
+  isSource,
+  isTemplate,
+  type Pinned,
+  pinnedIn,
+} from '../resources/ocm/references.js';
+import { ConfigResolver } from '../sources/config-resolver.js';
+import type { Helm } from '../sources/helm/program.js';
+import type { Lookups } from '../sources/source.js';
 import { pause, systemClock as clock } from '../system/clock.js';
 import { WorkQueue } from '../system/work-queue.js';
 import type { Contents } from './contents.js';
 
-// A chart's hash is salted, and covers its archive and values from Secrets, so a view of the hub does not give it.
+// A template's hash follows from its spec. Any other source's covers what was fetched and what is in Secrets, so a view of the
+// hub does not give it.
 
 const POLL_MS = 25;
 const SURVEY_MS = 120_000;
-const NOT_PULLED = 'only the controller pulls';
+
+export const isFetched = (config: Pinned): boolean => isSource(config) && !isTemplate(config);
 
 export interface ChartFacts extends Lookups {
-  /** A Chart has changed, and the controller has not yet said what it comes to. */
+  /** A source has changed, and the controller has not yet said what it comes to. */
   readonly pending: boolean;
 }
 
 /** What the controller last wrote into the statuses. It takes no right to Secrets. */
 export function statedCharts(addon: Addon, installs: readonly Install[]): ChartFacts {
-  const pinned = pinnedFor(addon, installs).filter(isChart);
+  const pinned = pinnedFor(addon, installs).filter(isFetched);
   const statedFor = ({ name }: Pinned): Pinned | undefined => pinned.find((each) => each.name === name);
   const byCluster = new Map(installs.map((install) => [install.metadata.namespace, install]));
   const complaints = [addon.status, ...(addon.status?.installProgressions ?? [])].flatMap(
@@ -32,15 +44,17 @@ export function statedCharts(addon: Addon, installs: readonly Install[]): ChartF
   );
   const complaint = complaints.find(({ reason }) => reason === 'Invalid')?.message.replace(/^spec\S*: /, '');
   return {
-    pending: chartsNamedBy(addon, installs).some((chart) => !statedFor(chart)) && complaint === undefined,
-    hashOf: (chart) => statedFor(chart)?.hash ?? '',
-    whyMissing: (config) => (isChart(config) || isClusterValues(config) ? complaint : undefined),
-    clusterValuesOf(chart, cluster) {
+    pending:
+      configsNamedBy(addon, installs).some((source) => isFetched(source) && !statedFor(source)) &&
+      complaint === undefined,
+    hashOf: (source) => statedFor(source)?.hash ?? '',
+    whyMissing: (config) => (isFetched(config) || isClusterValues(config) ? complaint : undefined),
+    clusterValuesOf(source, cluster) {
       const install = byCluster.get(cluster);
       const given = pinnedIn(install?.status?.configReferences);
-      // One that waits, and has the chart already, waits for values of its own.
+      // One that waits, and has the source already, waits for values of its own.
       const awaitsValues =
-        conditionOf(install, CONFIGURED)?.status === 'False' && given.some(({ hash }) => hash === chart.hash);
+        conditionOf(install, CONFIGURED)?.status === 'False' && given.some(({ hash }) => hash === source.hash);
       return awaitsValues ? clusterValuesFor(cluster, 'next') : given.find(isClusterValues);
     },
   };
@@ -50,45 +64,47 @@ export interface SurveyOptions {
   readonly api: KubeApi;
   readonly contents: Contents;
   readonly signal: AbortSignal;
-  /** Without it nothing is pulled, and the statuses stand in for whatever cannot be worked out. */
+  /** Without it nothing is fetched, and the statuses stand in for whatever cannot be worked out. */
   readonly helm?: Helm | undefined;
 }
 
-const unable = (): Promise<never> => Promise.reject(new HelmFailure('unavailable', NOT_PULLED));
+const NO_SPECS: ConfigStore = { templates: new Map(), deploymentConfigs: new Map() };
 
-/** Works out what one add-on's Charts come to just now, with the controller's own library. */
+/** Works out what one add-on's sources come to just now, with the controller's own resolvers. */
 export class ChartSurvey {
-  #library: ChartResolver | undefined;
+  #resolver: ConfigResolver | undefined;
 
   constructor(private readonly options: SurveyOptions) {}
 
   async factsOf(addon: Addon, installs: readonly Install[]): Promise<ChartFacts> {
+    const { contents, signal, helm } = this.options;
     const stated = statedCharts(addon, installs);
-    const [named, pinned] = [chartsNamedBy(addon, installs), pinnedFor(addon, installs)];
-    if (named.length === 0 && !pinned.some(isChart)) return stated;
-    const library = (this.#library ??= this.#open(addon.metadata.name));
-    for (const deadline = clock.now() + SURVEY_MS; !(await library.survey(named, pinned));) {
-      if (clock.now() > deadline) throw new Error(`the charts of ${addon.metadata.name} could not be read in time`);
-      await pause(POLL_MS, this.options.signal);
+    const named = configsNamedBy(addon, installs).filter(isFetched);
+    if (named.length === 0 && !pinnedFor(addon, installs).some(isFetched)) return stated;
+    const resolver = (this.#resolver ??= this.#open(addon.metadata.name));
+    for (const deadline = clock.now() + SURVEY_MS; !(await resolver.refresh(addon, installs));) {
+      if (clock.now() > deadline) throw new Error(`the sources of ${addon.metadata.name} could not be read in time`);
+      await pause(POLL_MS, signal);
     }
-    const { revisions } = this.options.contents;
-    const lookups = library.lookups((hash, content) => revisions.draft(hash, content));
-    const problems = named.flatMap((chart) => lookups.whyMissing(chart) ?? []);
-    if (this.options.helm || problems.length === 0) return { ...lookups, pending: false };
-    if (revisions.isForbidden) return stated;
-    const isUnheeded = problems.every((problem) => problem.includes(NOT_PULLED)) && named.every(stated.hashOf);
-    return { ...stated, pending: stated.pending || isUnheeded };
+    const lookups = resolver.lookups((hash, { content }) => contents.revisions.draft(hash, content));
+    const unresolved = named.filter((source) => lookups.whyMissing?.(source) !== undefined);
+    if (helm || unresolved.length === 0) return { ...lookups, pending: false };
+    if (contents.revisions.isForbidden) return stated;
+    const isUnseen = unresolved.every((source) => resolver.needsFetch(source)) && named.every(stated.hashOf);
+    return { ...stated, pending: stated.pending || isUnseen };
   }
 
-  #open(key: string): ChartResolver {
-    const { api, contents, signal, helm = { pull: unable, template: unable } } = this.options;
+  #open(key: string): ConfigResolver {
+    const { api, contents, signal, helm } = this.options;
     const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure: () => undefined };
-    const { revisions } = contents;
-    return new ChartResolver({
+    const { revisions, sources } = contents.artifacts;
+    return new ConfigResolver(sources, {
       context: { key, signal, queue: (work) => new WorkQueue(work, around) },
       api: api.within({ signal }),
       revisions,
-      helm,
+      store: NO_SPECS,
+      addonApi: OWN_ADDON_API,
+      mayFetch: helm !== undefined,
       onChange: () => undefined,
     });
   }

@@ -1,10 +1,11 @@
-import { chartsNamedBy } from '../actors/addon/catalogue.js';
+import { configsNamedBy } from '../domain/addon/references.js';
 import { ignoring, type KubeApi, type Query, type WatchEvent } from '../kube/api.js';
 import { type Chart, Charts } from '../resources/chart.js';
 import { ConfigMaps, Secrets } from '../resources/core.js';
 import type { Kind, KindName } from '../resources/kind.js';
 import { keyOf, type Ref, type Stored } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
+import { isFetched } from './chart-facts.js';
 
 /** The kinds that charts are made from. */
 export const CHART_INPUTS: readonly Kind[] = [Charts, ConfigMaps, Secrets];
@@ -22,7 +23,11 @@ export class ChartInputs {
     if (this.#objects.size === 0) return false;
     const isGiven = ({ kind, name }: { kind: string; name: string }): boolean =>
       [...this.#of(kind).values()].some(({ metadata }) => metadata.name === name);
-    for (const name of new Set(chartsNamedBy(addon, installs).map((chart) => chart.name))) {
+    for (const name of new Set(
+      configsNamedBy(addon, installs)
+        .filter(isFetched)
+        .map((chart) => chart.name),
+    )) {
       if (isGiven({ kind: Charts.kind, name })) return true;
       const chart: Chart | undefined = await hub.get(Charts, { name }).catch(ignoring(403));
       if (chart?.spec.valuesFrom?.some(isGiven)) return true;

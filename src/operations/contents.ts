@@ -5,14 +5,15 @@ import { hasCode, type KubeApi } from '../kube/api.js';
 import { contentOf } from '../resources/hash.js';
 import type { ManagedCluster } from '../resources/ocm/cluster.js';
 import type { Pinned } from '../resources/ocm/references.js';
+import { allSources } from '../sources/all.js';
+import { Artifacts } from '../sources/artifacts.js';
 import type { Helm } from '../sources/helm/program.js';
-import { ChartRenderer } from '../sources/helm/renderer.js';
-import { preview, type Rendered } from '../sources/preview.js';
 import { withRenders } from '../sources/renders.js';
 import { Revisions } from '../sources/revisions.js';
+import type { Preview } from '../sources/source.js';
 import type { HubView } from './hub-view.js';
 
-export type { Rendered };
+export type Rendered = Preview;
 
 export const NOTHING: Rendered = { objects: [] };
 
@@ -46,7 +47,7 @@ class Drafts extends Revisions {
 /** Renders add-ons at any revision, as the controller does. */
 export class Contents {
   readonly revisions: Drafts;
-  readonly #renderer: ChartRenderer;
+  readonly artifacts: Artifacts;
 
   constructor(
     hub: KubeApi,
@@ -54,7 +55,7 @@ export class Contents {
     readonly helm: Helm,
   ) {
     this.revisions = new Drafts(hub, namespace);
-    this.#renderer = new ChartRenderer(helm);
+    this.artifacts = new Artifacts(this.revisions, allSources({ helm }));
   }
 
   /** Takes in the view's configs, whose content then needs no right to the stored revisions. */
@@ -67,8 +68,7 @@ export class Contents {
 
   /** Nothing comes back if the content is not known. Throws `RenderError`. */
   render(addon: string, configs: readonly Pinned[], cluster: ManagedCluster): Promise<Rendered | undefined> {
-    const { revisions } = this;
-    return withRenders(this.#renderer, (render) => preview({ revisions, render }, addon, configs, cluster));
+    return withRenders((renders) => this.artifacts.preview(configs, { addon, cluster }, renders));
   }
 
   /** The same for what a cluster has been given, which may never have rendered. */

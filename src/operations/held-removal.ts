@@ -1,7 +1,7 @@
-import { heldRevisionOf } from '../actors/addon/held-revisions.js';
 import { isPaused, placementsOf, retentionOf } from '../domain/addon/spec.js';
 import { isRemovalHeld } from '../domain/install/state.js';
 import { REMOVING } from '../domain/install/status.js';
+import { heldRevisionOf } from '../domain/removal/candidates.js';
 import { deletesData } from '../domain/removal/data.js';
 import { holdCauseOf, isHoldOn, subjectOf, TOO_MANY } from '../domain/removal/guard.js';
 import { isRevisionHeld } from '../domain/removal/held-revision.js';

@@ -2,9 +2,8 @@ import { orphanedIn, staysWithAgent } from '../delivery/manifestwork/retention.j
 import type { PruningRules } from '../domain/addon/spec.js';
 import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
 import { describe, identityOf, idOfManifest, type Manifest } from '../domain/manifest.js';
-import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData } from '../domain/removal/data.js';
+import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData, withGeneratedMarks } from '../domain/removal/data.js';
 import { deleteCommands, type KeptObject, stillKept, useBy } from '../domain/removal/kept.js';
-import { withGeneratedMarks } from '../sources/helm/passwords.js';
 import type { Rendered } from './contents.js';
 import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
 

@@ -16,9 +16,8 @@ import { type Plan, planRollouts } from '../domain/rollout/plan.js';
 import { keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { Placement, PlacementScore } from '../resources/ocm/placement.js';
-import { isChart } from '../resources/ocm/references.js';
 import { checked } from '../resources/selectors.js';
-import { type ChartFacts, statedCharts } from './chart-facts.js';
+import { type ChartFacts, isFetched, statedCharts } from './chart-facts.js';
 import type { HubView } from './hub-view.js';
 
 // Runs the controller's own planners on a view of the hub, so that what is shown cannot differ from what is done.
@@ -118,7 +117,7 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
     whyMissing: (reference) => whyOversized(view, reference) ?? charts.whyMissing?.(reference),
     clusterValuesOf: charts.clusterValuesOf,
     hashOf: (reference) => {
-      if (isChart(reference)) return charts.hashOf(reference);
+      if (isFetched(reference)) return charts.hashOf(reference);
       const config = configIn(view, reference);
       return config ? specHashOf(config) : '';
     },

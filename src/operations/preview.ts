@@ -1,4 +1,3 @@
-import { candidateOf } from '../actors/addon/removals.js';
 import { configIn } from '../domain/addon/configs.js';
 import { adopts, isManaged, pruningRulesOf, retentionOf } from '../domain/addon/spec.js';
 import { actionFor, type ObservedState } from '../domain/install/action.js';
@@ -6,6 +5,7 @@ import { clusterInputsOf } from '../domain/install/cluster-inputs.js';
 import { RenderError } from '../domain/manifest.js';
 import { type Decisions, isScheduledElsewhere } from '../domain/placement/decisions.js';
 import { describeWait } from '../domain/reasons.js';
+import { candidateOf } from '../domain/removal/candidates.js';
 import { type GuardSettings, judgeRemovals } from '../domain/removal/guard.js';
 import { whyHeldByManifests } from '../domain/removal/held-revision.js';
 import type { KubeApi } from '../kube/api.js';

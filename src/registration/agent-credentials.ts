@@ -1,12 +1,14 @@
+import type { CredentialStore } from '../delivery/push/delivery.js';
 import type { Manifest } from '../domain/manifest.js';
 import type { KubeApi } from '../kube/api.js';
 import { type Secret, Secrets } from '../resources/core.js';
 import { ADDON_LABEL, CLUSTER_LABEL } from '../resources/marks.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import type { ActorContext } from '../system/actor.js';
 import { jittered } from '../system/backoff.js';
 import { isRoutine, messageOf } from '../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../system/work-queue.js';
-import { asItStands, type Credential, type Issuer, renewed } from './credentials.js';
+import { asItStands, type Credential, credentialsOf, type Issuer, renewed } from './credentials.js';
 
 const CHECK_MS = 60_000;
 
@@ -20,7 +22,7 @@ interface Holding {
  * The credentials of the add-on agents on one pushed cluster. They go from the hub to the member within this replica.
  * Renewal runs apart from delivery, so that neither a pause nor a refused manifest lets one expire.
  */
-export class AgentCredentials {
+export class AgentCredentials implements CredentialStore {
   readonly #holdings = new Map<string, Holding>();
   readonly #renewals: WorkQueue;
   readonly #failing = new Set<string>();
@@ -34,8 +36,8 @@ export class AgentCredentials {
     this.#renewals = context.queue({ name: 'renew credentials', run: (addon) => this.#renewOrReport(addon) });
   }
 
-  /** Keeps these credentials fresh from now on, in place of any that the add-on had. */
-  hold(addon: string, member: KubeApi, credentials: readonly Credential[]): void {
+  hold(addon: string, member: KubeApi, registration: readonly RegistrationSpec[], namespace: string): void {
+    const credentials = credentialsOf({ addon, cluster: this.context.key }, registration, namespace);
     const isNew = !this.#holdings.has(addon);
     if (credentials.length === 0) this.drop(addon);
     else this.#holdings.set(addon, { member, credentials, problem: undefined });
@@ -46,12 +48,10 @@ export class AgentCredentials {
     this.#holdings.delete(addon);
   }
 
-  /** Why one of the add-on's credentials could not be issued, if that is so. */
   problemOf(addon: string): string | undefined {
     return this.#holdings.get(addon)?.problem;
   }
 
-  /** The Secrets to deliver. If one cannot be issued, the member keeps the one that it has. */
   async manifestsOf(addon: string): Promise<Manifest[]> {
     const holding = this.#holdings.get(addon);
     if (!holding) return [];

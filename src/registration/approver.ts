@@ -4,11 +4,12 @@ import type { Warnings } from '../kube/events.js';
 import { Index } from '../kube/indexer.js';
 import { type SigningRequest, SigningRequests } from '../resources/access.js';
 import { timestampOf } from '../resources/meta.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import { ADDON_NAME_LABEL } from '../resources/ocm/work.js';
 import { issue, loadAuthority } from './certificates.js';
 import { PENDING_REQUESTS_LIMIT } from './limits.js';
 import { type ApprovalDecision, decideApproval, isFromAgentOf } from './requests.js';
-import type { Agent, RegistrationSpec } from './subjects.js';
+import type { Agent } from './subjects.js';
 
 const CLUSTER_NAME_LABEL = 'open-cluster-management.io/cluster-name';
 

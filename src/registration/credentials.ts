@@ -5,7 +5,8 @@ import { ServiceAccounts } from '../resources/access.js';
 import type { Secret } from '../resources/core.js';
 import { digestOf } from '../resources/hash.js';
 import { annotationOf, keyOf, readStored } from '../resources/meta.js';
-import { hubKubeconfigSecretOf, signedSecretOf } from '../sources/template/render.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
+import { hubKubeconfigSecretOf, signedSecretOf } from '../sources/additions.js';
 import { CERTIFICATE_MS, issueWithKey, loadAuthority } from './certificates.js';
 import { validateSigner } from './signers.js';
 import {
@@ -15,7 +16,6 @@ import {
   type CustomSigner,
   customSignersIn,
   dnsNameOf,
-  type RegistrationSpec,
   subjectOf,
   wantsHubAccess,
 } from './subjects.js';

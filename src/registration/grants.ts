@@ -2,9 +2,10 @@ import { RBAC_GROUP } from '../resources/access.js';
 import { digestOf } from '../resources/hash.js';
 import { isDnsLabel } from '../resources/marks.js';
 import type { Ref } from '../resources/meta.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import { NAME_LIMIT, PERMISSIONS_LIMIT, REGISTRATIONS_LIMIT } from './limits.js';
 import { validateSigner } from './signers.js';
-import { accountOf, type Agent, customSignersIn, groupOf, type RegistrationSpec, wantsHubAccess } from './subjects.js';
+import { accountOf, type Agent, customSignersIn, groupOf, wantsHubAccess } from './subjects.js';
 
 /** The only role that may be bound in a system namespace. Add-on agents that serve an aggregated API need it. */
 const HARMLESS_SYSTEM_ROLE = 'extension-apiserver-authentication-reader';

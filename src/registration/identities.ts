@@ -6,6 +6,7 @@ import { isSame } from '../resources/compare.js';
 import { type Kind, ownersWith } from '../resources/kind.js';
 import { OWN_LABELS } from '../resources/marks.js';
 import { keyOf, mapChanges, type OwnerReference, type Ref, type Stored } from '../resources/meta.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import type { ActorContext } from '../system/actor.js';
 import { jittered } from '../system/backoff.js';
 import { messageOf, TryAgain } from '../system/errors.js';
@@ -14,14 +15,7 @@ import { Approver, type IdentityOptions } from './approver.js';
 import { UnusableAuthority } from './certificates.js';
 import { BINDING_PREFIX, type Driver, type Grant, planGrants } from './grants.js';
 import { RoleReviews } from './roles.js';
-import {
-  accountOf,
-  type Agent,
-  AGENT_ADDON_LABEL,
-  AGENT_CLUSTER_LABEL,
-  OCM_TOKEN_LABEL,
-  type RegistrationSpec,
-} from './subjects.js';
+import { accountOf, type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL, OCM_TOKEN_LABEL } from './subjects.js';
 
 /** Roles are not watched, so one that is widened after it was bound is found by reading it again. */
 const REVIEW_MS = 60_000;

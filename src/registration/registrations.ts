@@ -1,6 +1,7 @@
 import type { Install, Registration } from '../resources/ocm/addon.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import type { Driver } from './grants.js';
-import { type Agent, CLIENT_SIGNER, type RegistrationSpec, subjectOf } from './subjects.js';
+import { type Agent, CLIENT_SIGNER, subjectOf } from './subjects.js';
 
 const kubeClientIn = ({ status }: Install): Registration | undefined =>
   status?.registrations?.find(({ type, signerName }) => type === 'kubeClient' || signerName === CLIENT_SIGNER);

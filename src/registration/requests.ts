@@ -1,4 +1,5 @@
 import type { SigningRequest } from '../resources/access.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import { type CertificateRequest, readRequest } from './certificates.js';
 import { exceedsKib, REQUEST_KIB } from './limits.js';
 import { validateSigner } from './signers.js';
@@ -8,7 +9,6 @@ import {
   type CustomSigner,
   customSignersIn,
   dnsNameOf,
-  type RegistrationSpec,
   subjectOf,
   wantsHubAccess,
 } from './subjects.js';

@@ -1,5 +1,5 @@
 import { isDnsLabel } from '../resources/marks.js';
-import { signedSecretOf } from '../sources/template/render.js';
+import { signedSecretOf } from '../sources/additions.js';
 import { NAME_LIMIT, SUBJECT_LIMITS } from './limits.js';
 import { type Agent, type CustomSigner, groupOf, subjectOf } from './subjects.js';
 

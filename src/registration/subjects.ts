@@ -1,7 +1,5 @@
-import type { TemplateSpec } from '../resources/ocm/configs.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import { REGISTRATIONS_LIMIT } from './limits.js';
-
-export type RegistrationSpec = NonNullable<TemplateSpec['registration']>[number];
 export type CustomSigner = NonNullable<RegistrationSpec['customSigner']>;
 
 /** One add-on's agent on one cluster. */

@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { matchesGlob } from '../domain/glob.js';
+import { IMAGE_REGISTRIES } from '../domain/install/cluster-inputs.js';
 import { describe, groupKindOf, identityOf, type Manifest, parsed, RenderError } from '../domain/manifest.js';
-import type { DeploymentConfigSpec } from '../resources/ocm/configs.js';
+import { annotationOf, readStored, type Stored } from '../resources/meta.js';
+import { deploymentConfigSpec, type DeploymentConfigSpec } from '../resources/ocm/configs.js';
 
 const WORKLOADS = new Map([
   ['Deployment.apps', 'deployments'],
@@ -110,4 +112,17 @@ export function adjustPods(manifests: readonly Manifest[], changes: PodChanges):
     throw new RenderError(`the workloads have more than the limit of ${CONTAINER_LIMIT} containers`);
   };
   return manifests.map((manifest) => adjustWorkload(manifest, changes, count));
+}
+
+export function registriesFor(
+  config: DeploymentConfigSpec | undefined,
+  cluster: Stored,
+): DeploymentConfigSpec['registries'] {
+  const annotation = annotationOf(cluster, IMAGE_REGISTRIES);
+  if (config?.registries?.length || !annotation) return config?.registries;
+  const read = readStored(deploymentConfigSpec.pick({ registries: true }), annotation);
+  if (!read) {
+    throw new RenderError(`the cluster's annotation ${IMAGE_REGISTRIES} is not JSON with a list of registries`);
+  }
+  return read.registries;
 }

@@ -9,12 +9,7 @@ import { hashOf, sha256 } from '../resources/hash.js';
 import { metadataOf } from '../resources/kind.js';
 import { OWN_LABELS } from '../resources/marks.js';
 import { annotationOf, type Ref, type Stored } from '../resources/meta.js';
-import {
-  deploymentConfigSpec,
-  type DeploymentConfigSpec,
-  templateSpec,
-  type TemplateSpec,
-} from '../resources/ocm/configs.js';
+import { deploymentConfigSpec, type DeploymentConfigSpec } from '../resources/ocm/configs.js';
 
 /** The type names the format: gzipped JSON, split over as many Secrets as `CHUNKS` says. */
 const SECRET_TYPE = 'troupe.dev/revision.v1';
@@ -26,19 +21,13 @@ const CONTENT_LIMIT = 32 * 1024 * 1024;
 
 /** The hashes of what an install is rendered from. */
 export interface RevisionHashes {
-  /** Of an AddOnTemplate or a Chart. */
+  /** Of its source, whichever kind that is. */
   readonly template: string;
   readonly config?: string | undefined;
-  /** Of the cluster's own values for a chart. */
+  /** Of the cluster's own values. */
   readonly values?: string | undefined;
 }
 
-export interface TemplateInput {
-  readonly template: TemplateSpec;
-  readonly config: DeploymentConfigSpec | undefined;
-}
-
-const templateContent = z.object({ spec: templateSpec });
 const configContent = z.object({ spec: deploymentConfigSpec });
 
 const ownerIdOf = (addon: string): string => sha256(addon).slice(0, 12);
@@ -73,12 +62,12 @@ export class Revisions {
     });
   }
 
-  /** Nothing comes back if the hub does not have all of it. */
-  async blueprint(addon: string, hashes: RevisionHashes): Promise<TemplateInput | undefined> {
-    const template = (await this.content(addon, hashes.template, templateContent))?.spec;
-    const config =
-      hashes.config === undefined ? undefined : (await this.content(addon, hashes.config, configContent))?.spec;
-    return template && (config || hashes.config === undefined) ? { template, config } : undefined;
+  /** The spec of the revision's AddOnDeploymentConfig, if it has one. Nothing comes back if the hub has lost that. */
+  async deploymentConfig(
+    addon: string,
+    { config }: RevisionHashes,
+  ): Promise<{ spec?: DeploymentConfigSpec | undefined } | undefined> {
+    return config === undefined ? {} : this.content(addon, config, configContent);
   }
 
   /** Nothing comes back if the hub does not have it, or it is something else. */

@@ -81,7 +81,7 @@ describe.concurrent('on a member', () => {
       await uninstall('overdue');
       expect(await fleet.member.get(o.markerOn('overdue', 'overdue'))).toBeUndefined();
       expect(await fleet.member.get(hook)).toBeUndefined();
-      await leftBy('overdue', /did not finish by their deadline \(Job default\/overdue: it is running/);
+      await leftBy('overdue', /did not finish by their deadline \(The pre-delete hook Job default\/overdue is running/);
     });
 
     test('they run only at removal, which waits for them, and are retried when they fail or are evicted', async () => {
@@ -98,7 +98,7 @@ describe.concurrent('on a member', () => {
       await d.remade(member, pod, evicted);
       await member.patch(pod, { status: { phase: 'Succeeded' } }, '/status');
       await d.remade(member, job, failed);
-      await hub.expectCondition(install, 'Removing', { message: /Pre-delete hook Job default\/hooked/ });
+      await hub.expectCondition(install, 'Removing', { message: /pre-delete hook Job default\/hooked/ });
       expect(await member.get(o.markerOn('hooked', 'hooked'))).toBeDefined();
 
       await d.finishJob(member, job, 'Complete');

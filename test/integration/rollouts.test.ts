@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { HISTORY } from '../../src/domain/rollout/history.js';
 import { hashOf } from '../../src/resources/hash.js';
 import { PlacementScores } from '../../src/resources/ocm/placement.js';
@@ -378,14 +379,14 @@ describe.concurrent('rollouts', () => {
       o.configMap('default/large', { noise: randomBytes(900_000).toString('base64') }),
     ]);
     const revisions = () => new Revisions(hub.api, 'kube-public');
-    const read = () => revisions().blueprint('large', { template: hashOf({ spec }) });
+    const read = () => revisions().content('large', hashOf({ spec }), z.object({ spec: z.unknown() }));
     await revisions().save(hub.api, 'large', { spec });
     const chunks = await hub.list(o.secret('any'), { namespace: 'kube-public' });
     expect(chunks).toHaveLength(2);
     await hub.delete(o.secret(`kube-public/${chunks[1].metadata.name}`));
     expect(await read()).toBeUndefined();
     await revisions().save(hub.api, 'large', { spec });
-    expect(hashOf((await read()).template)).toBe(hashOf(spec));
+    expect(hashOf((await read()).spec)).toBe(hashOf(spec));
   });
 });
 

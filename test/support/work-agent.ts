@@ -10,7 +10,7 @@ const FINALIZER = 'cluster.open-cluster-management.io/manifest-work-cleanup';
 const APPLY = 'application/apply-patch+yaml';
 
 /**
- * Plays OCM's work agent for one cluster, as far as deletion goes: it owns what it last applied without an orphaning
+ * Plays OCM's work agent for one cluster, as far as deletion and the end of a Job go: it owns what it last applied without an orphaning
  * rule, and deletes what it owns when that leaves its work. The tests that use it pass with the agent itself too, whose
  * program `WORK_AGENT` may name.
  */
@@ -48,7 +48,7 @@ class StandIn {
       return this.hub.patch(live, { metadata: { finalizers: null } });
     }
     if (!finalizers) return this.hub.patch(live, { metadata: { finalizers: [FINALIZER], resourceVersion } });
-    if (live.status?.conditions?.[0].observedGeneration === generation) return;
+    if (live.status?.conditions?.[0].observedGeneration === generation) return this.#reportJobs(live);
 
     const { workload, deleteOption, manifestConfigs = [] } = live.spec;
     const [owned, paths, manifests] = [new Map(), [], []];
@@ -72,6 +72,21 @@ class StandIn {
     await this.#own(uid, owned, paths);
     const conditions = ['Applied', 'Available'].map((type) => stated(type, 'True', { observedGeneration: generation }));
     await this.hub.patch(live, { status: { conditions, resourceStatus: { manifests } } }, '/status');
+  }
+
+  async #reportJobs(live) {
+    const manifests = structuredClone(live.status.resourceStatus.manifests);
+    for (const each of manifests.filter(({ resourceMeta }) => resourceMeta.kind === 'Job')) {
+      const job = await this.member.get(live.spec.workload.manifests[each.resourceMeta.ordinal]);
+      const ends = job?.status.conditions?.filter(({ type }) => ['Complete', 'Failed'].includes(type)) ?? [];
+      const values = ends.map(({ type, status }) => ({
+        name: `Job${type}`,
+        fieldValue: { type: 'String', string: status },
+      }));
+      if (values.length > 0) each.statusFeedback = { values };
+    }
+    if (isDeepStrictEqual(manifests, live.status.resourceStatus.manifests)) return;
+    await this.hub.patch(live, { status: { resourceStatus: { manifests } } }, '/status');
   }
 
   async #apply(path, manifest, { serverSideApply: { fieldManager = 'work-agent', ignoreFields = [] } = {} } = {}) {

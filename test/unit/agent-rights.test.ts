@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Agents } from '../../src/actors/addon/agents.js';
+import { AgentIdentities } from '../../src/actors/addon/identities.js';
 import { ApiError } from '../../src/kube/api.js';
 import { keyOf } from '../../src/resources/meta.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
@@ -111,32 +111,31 @@ class FakeHub {
 }
 
 function setUp(objects = released()) {
-  const [hub, enqueued, work, waits, template] = [new FakeHub(objects), [], {}, [], {}];
+  const [hub, enqueued, work, waits, artifact] = [new FakeHub(objects), [], {}, [], { preview: () => ({}) }];
   const ending = childOf();
   onTestFinished(() => ending.abort());
   const queue = ({ name, run }) => {
     work[name] = run;
     return { add() {}, addAfter: () => waits.push(name) };
   };
-  const scene = {
+  const ctx = {
     name: 'metrics',
     api: hub,
     hub: { addonApi: OWN_ADDON_API, namespace: 'own' },
-    context: { signal: ending.signal, queue },
-    revisions: { blueprint: async () => ({ template }) },
+    actor: { signal: ending.signal, queue },
+    artifacts: { load: async () => artifact },
     warnings: { async give() {} },
     synced: true,
-    installs: { subscribe() {} },
     installOn() {},
   };
-  const agents = new Agents(scene, { render: async () => undefined }, (cluster) => enqueued.push(cluster));
+  const agents = new AgentIdentities(ctx, (cluster) => enqueued.push(cluster));
   const ask = (roles, cluster = pushed) => {
     const hubPermissions = roles?.map((role) => ({
       type: 'CurrentCluster',
       currentCluster: role && { clusterRoleName: role },
     }));
-    template.registration = roles ? [{ type: 'KubeClient', kubeClient: { hubPermissions } }] : [];
-    return agents.enrol(addon, install, cluster);
+    artifact.registration = roles ? [{ type: 'KubeClient', kubeClient: { hubPermissions } }] : [];
+    return agents.register(addon, install, cluster);
   };
   return { hub, agents, ask, enqueued, waits, findStrays: work['find stray identities'], work };
 }
@@ -144,7 +143,7 @@ function setUp(objects = released()) {
 describe("changing an agent's rights", () => {
   test('what the first release stored is recognised, and nothing is written', async () => {
     const { hub, ask } = setUp();
-    expect([(await ask(['old'])).problem, hub.writes]).toEqual([undefined, []]);
+    expect([(await ask(['old'])).refusal, hub.writes]).toEqual([undefined, []]);
   });
 
   test('the old binding is deleted only after every new one is made', async () => {
@@ -156,15 +155,15 @@ describe("changing an agent's rights", () => {
   test.each([400, 403, 404, 422])('a %d is a problem, and the old role stays until it is over', async (code) => {
     const { hub, ask } = setUp();
     hub.failures = { new: code };
-    expect((await ask(['new', 'other'])).problem).toContain(`status ${code}`);
+    expect((await ask(['new', 'other'])).refusal).toContain(`status ${code}`);
     expect(hub.roles).toEqual(['old', 'other']);
     hub.failures = {};
-    expect([(await ask(['new', 'other'])).problem, hub.roles]).toEqual([undefined, ['other', 'new']]);
+    expect([(await ask(['new', 'other'])).refusal, hub.roles]).toEqual([undefined, ['other', 'new']]);
   });
 
   test('an invalid permission is a problem, and the old role stays', async () => {
     const { hub, ask } = setUp();
-    expect([(await ask([undefined])).problem, hub.roles]).toEqual([expect.stringContaining('missing'), ['old']]);
+    expect([(await ask([undefined])).refusal, hub.roles]).toEqual([expect.stringContaining('missing'), ['old']]);
   });
 
   test.each([409, 429, 500, 503])('a %d is thrown, and the old role stays', async (code) => {
@@ -186,7 +185,7 @@ describe("changing an agent's rights", () => {
     const { hub, ask } = setUp();
     await ask(['new']);
     hub.failures = { old: 403 };
-    expect([(await ask(['old'])).problem, hub.roles]).toEqual([expect.stringContaining('403'), ['new']]);
+    expect([(await ask(['old'])).refusal, hub.roles]).toEqual([expect.stringContaining('403'), ['new']]);
   });
 
   test("a refused revision's registrations are not published", async () => {
@@ -199,7 +198,7 @@ describe("changing an agent's rights", () => {
   test('trouble with signing is shown and tried again, and is no problem with a permission', async () => {
     const { hub, ask, waits } = setUp([]);
     hub.unwatchable = 'CertificateSigningRequest';
-    const { problem, amend } = await ask(['new'], withAgent);
+    const { refusal: problem, amend } = await ask(['new'], withAgent);
     expect([problem, waits]).toEqual([undefined, ['retry signing']]);
     expect(amend({}).conditions).toMatchObject([{ status: 'False', message: expect.stringContaining('signing') }]);
   });
@@ -214,7 +213,7 @@ describe('a role that is already bound', () => {
 
   test('it is unbound once it leads to credentials, though the template still asks for it', async () => {
     const { hub, ask, work } = setUp([...released(), widened]);
-    expect((await ask(['old'])).problem).toContain('may create serviceaccounts/token');
+    expect((await ask(['old'])).refusal).toContain('may create serviceaccounts/token');
     expect((await work['review bindings']()).is).toBe('revisit');
     expect(hub.roles).toEqual([]);
   });
@@ -223,7 +222,7 @@ describe('a role that is already bound', () => {
     const { hub, ask, work } = setUp();
     const { get } = hub;
     hub.get = (kind, ref) => (kind.kind === 'ClusterRole' ? Promise.reject(new ApiError(403, 'no')) : get(kind, ref));
-    expect((await ask(['new'])).problem).toContain('Troupe may not get clusterroles');
+    expect((await ask(['new'])).refusal).toContain('Troupe may not get clusterroles');
     await work['review bindings']();
     expect(hub.roles).toEqual(['old']);
   });

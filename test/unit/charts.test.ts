@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { hooksFor, Phase } from '../../src/delivery/hooks.js';
+import { HookRunner } from '../../src/delivery/hooks.js';
 import { override, unhashed, whyUnrenderable } from '../../src/domain/addon/configs.js';
 import { redacting } from '../../src/domain/redact.js';
 import { factsOf } from '../../src/sources/helm/archive.js';
 import { carriedOver, predecessorsOf } from '../../src/sources/helm/generated.js';
+import { hookPhaseOf, hooksFor } from '../../src/sources/helm/hooks.js';
 import { valuesFor } from '../../src/sources/helm/inputs.js';
 import { chartObjectsIn, isFromCrds } from '../../src/sources/helm/output.js';
 import { flawIn } from '../../src/sources/helm/pulls.js';
@@ -75,7 +76,7 @@ describe('values', () => {
   test('a variable stays text, and braces that are for Helm reach it', () => {
     const config = { agentInstallNamespace: 'elsewhere', customizedVariables: [{ name: 'ODD', value: '"}\nx: 1' }] };
     const layers = [{ values: { odd: '{{ODD}}', ns: '{{INSTALL_NAMESPACE}}', own: '{{ .Release.Name }}' } }];
-    const { values } = valuesFor({ chart: { namespace: 'web' }, layers, config }, { metadata: { name: 'east' } });
+    const values = valuesFor({ chart: { namespace: 'web' }, layers, config }, { metadata: { name: 'east' } });
     expect(values).toEqual({ odd: '"}\nx: 1', ns: 'web', own: '{{ .Release.Name }}' });
   });
 
@@ -193,16 +194,20 @@ describe('a phase of hooks', () => {
   function phaseOf(hooks, deadlineMs = Infinity) {
     const [cluster, started] = [new Map(), []];
     const record = {
+      editions: [],
       progress: { event: 'install', run: '1', done: [] },
       note: async (progress) => (record.progress = progress),
     };
-    const runner = {
-      look: async ({ metadata }) => cluster.get(metadata.name),
-      discard: async ({ metadata: { name } }) => cluster.get(name)?.is === 'deleting' || cluster.delete(name),
-      start: async (hook) => {
-        started.push(hook);
-        const run = hook.metadata.annotations['troupe.dev/hook-run'];
-        cluster.set(hook.metadata.name, { run, is: hook.kind === 'Job' ? 'running' : 'succeeded' });
+    const driver = {
+      look: async ({ manifest }) => cluster.get(manifest.metadata.name),
+      discard: async ({ manifest: { metadata } }) =>
+        cluster.get(metadata.name)?.is === 'deleting' || cluster.delete(metadata.name),
+      start: async ({ manifest }) => {
+        started.push(manifest);
+        cluster.set(manifest.metadata.name, {
+          isEarlier: false,
+          is: manifest.kind === 'Job' ? 'running' : 'succeeded',
+        });
       },
     };
     const pieces = hooks.map(([object, policy]) => ({
@@ -210,7 +215,12 @@ describe('a phase of hooks', () => {
       manifest: annotated(object, { 'helm.sh/hook': 'pre-install', 'helm.sh/hook-delete-policy': policy }),
     }));
     const end = (name, is) => Object.assign(cluster.get(name), { is, why: is });
-    return { cluster, started, end, advance: () => new Phase('pre', pieces, { record, runner, deadlineMs }).advance() };
+    return {
+      cluster,
+      started,
+      end,
+      advance: () => new HookRunner(hookPhaseOf('pre', { pieces }, record), driver, deadlineMs).advance(),
+    };
   }
 
   test('a failure that its policy deletes is still a failure, and is not run again', async () => {
@@ -238,7 +248,7 @@ describe('a phase of hooks', () => {
 
   test('waiting for an earlier run to go has the same deadline', async () => {
     const { cluster, started, advance } = phaseOf([[job('a')]], -1);
-    cluster.set('a', { run: 'earlier', is: 'deleting' });
+    cluster.set('a', { isEarlier: true, is: 'deleting' });
     await advance();
     expect([await advance(), started]).toEqual([
       { is: 'failed', message: expect.stringMatching(/by its deadline/) },

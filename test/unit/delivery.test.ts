@@ -4,7 +4,7 @@ import { desiredObjectOf } from '../../src/delivery/push/desired.js';
 import { parsePath, parsePointer, withLiveValues } from '../../src/delivery/push/field-paths.js';
 import { packed, unpacked } from '../../src/delivery/push/inventory.js';
 import { decide, entryFor } from '../../src/delivery/push/plan.js';
-import { haltFor, reasonOf } from '../../src/delivery/push/refusals.js';
+import { deliveryErrorFor, reasonOf } from '../../src/delivery/push/refusals.js';
 import { inApplyOrder } from '../../src/domain/apply-order.js';
 import { healthOf } from '../../src/domain/health/health.js';
 import { CRD } from '../../src/domain/manifest.js';
@@ -193,7 +193,7 @@ describe("a server's refusal", () => {
     [500, 'failed calling webhook', 'waiting'],
     [503, 'unavailable', 'waiting'],
   ])('%d "%s" is reported as %s, with the name of the object', (code, message, is) => {
-    const { state } = haltFor(new ApiError(code, message), map);
+    const { state } = deliveryErrorFor(new ApiError(code, message), map);
     expect(state).toMatchObject({ is, message: expect.stringMatching(/^ConfigMap a\/b/) });
   });
 });

@@ -10,7 +10,7 @@ import { objectsOf, valuesFor } from '../../src/sources/helm/inputs.js';
 import { chartObjectsIn } from '../../src/sources/helm/output.js';
 import { generatedKeysIn } from '../../src/sources/helm/passwords.js';
 import { valuesIn } from '../../src/sources/helm/values.js';
-import { render } from '../../src/sources/template/render.js';
+import { renderTemplate } from '../../src/sources/template/render.js';
 import * as o from '../support/objects.js';
 
 const MIB = 1024 * 1024;
@@ -18,7 +18,10 @@ const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const nested = (levels) => `${'{"a":'.repeat(levels)}1${'}'.repeat(levels)}`;
 /** `a` comes to 6 MB. */
 const ALIASES = `s: &s ${'x'.repeat(20_000)}\na: &a [${times(300, () => '*s')}]\n`;
-const destination = { addon: 'app', cluster: { metadata: { name: 'east' } }, by: 'push' };
+const destination = {
+  addon: 'app',
+  cluster: { metadata: { name: 'east', annotations: { 'troupe.dev/delivery': 'push' } } },
+};
 
 describe('a values file', () => {
   test.each([
@@ -61,7 +64,7 @@ describe('a values file', () => {
 
 describe('a template', () => {
   const rendered = (manifests, config, more) => () =>
-    render({ template: { agentSpec: { workload: { manifests }, ...more } }, config }, destination);
+    renderTemplate({ template: { agentSpec: { workload: { manifests }, ...more } }, config }, destination);
   const workloads = (count) => times(count, (i) => o.deployment(`web/d${i}`));
   const hugeConfig = { nodePlacement: { tolerations: times(20_000, (i) => ({ key: `some.long.domain/key-${i}` })) } };
 

@@ -32,19 +32,27 @@ function setUp() {
   const renderer = new ChartRenderer(helm, clock);
   const [wanted, outcomes] = [new Map(), new Map()];
   const world = { isListening: true };
+  const byInstall = new Map();
+  const rendersOf = (install) => {
+    const enqueue = () => world.isListening && setImmediate(pass, install);
+    return (
+      byInstall.get(install) ??
+      byInstall.set(install, new Renders({ clock, signal: ending.signal }, enqueue)).get(install)
+    );
+  };
   const pass = (install) =>
-    renders
-      .during(install, async () => wanted.get(install)?.(renders.sourceFor(install)))
+    rendersOf(install)
+      .during(async () => wanted.get(install)?.((request) => renderer.render(rendersOf(install), request)))
       .catch((error) => error)
       .then((outcome) => outcomes.set(install, outcome));
-  const renders = new Renders(renderer, ending.signal, (install) => world.isListening && setImmediate(pass, install));
+  ending.signal.addEventListener('abort', () => byInstall.forEach((renders) => renders.close()));
   onTestFinished(() => ending.abort());
 
   const requestOf = (addon, cluster, { values = { cluster: '{{CLUSTER_NAME}}' }, files = '' } = {}) => {
     const archive = { digest: addon + files, content: gzipSync(files).toString('base64') };
     const layers = [{ values }];
-    const blueprint = { chart: { archive, releaseName: addon, namespace: 'web', layers }, layers };
-    return { addon, blueprint, cluster: { metadata: { name: cluster } }, apiVersions: [] };
+    const input = { chart: { archive, releaseName: addon, namespace: 'web', layers }, layers };
+    return { addon, input, cluster: { metadata: { name: cluster } }, apiVersions: [] };
   };
   const running = () => runs.filter(({ isOver }) => !isOver);
   const want = async (install, ask) => {
@@ -224,13 +232,13 @@ describe('renders', () => {
       clock,
       ending: { signal },
     } = setUp();
-    const renders = new Renders(renderer, signal, (key) => queue.add(key));
+    const renders = new Renders({ clock, signal }, () => queue.add('c0'));
     const pass = async (key) => {
-      renders.sourceFor(key)({ ...requestOf('app', key), isPrivate: true });
+      renderer.render(renders, { ...requestOf('app', key), isPrivate: true });
       throw new Error('exceeded quota');
     };
     const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure() {} };
-    const queue = new WorkQueue({ name: 'deliver', run: (key) => renders.run(key, () => pass(key)) }, around);
+    const queue = new WorkQueue({ name: 'deliver', run: (key) => renders.run(() => pass(key)) }, around);
     queue.add('c0');
     await expect.poll(() => clock.advance(0).then(() => runs.length)).toBe(1);
     while (clock.now() < MINUTE) {
@@ -274,7 +282,9 @@ describe('renders', () => {
 
   test('a caller without a work queue waits for all that it asks for', async () => {
     const { renderer, requestOf, started, runs } = setUp();
-    const both = withRenders(renderer, async (render) => names(2).map((each) => render(requestOf('app', each))));
+    const both = withRenders(async (renders) =>
+      names(2).map((each) => renderer.render(renders, requestOf('app', each))),
+    );
     for (const i of [0, 1]) {
       await started(i + 1);
       runs[i].print({ i: String(i) });

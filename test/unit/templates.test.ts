@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { matchesGlob } from '../../src/domain/glob.js';
 import { RenderError } from '../../src/domain/manifest.js';
 import { mirrored } from '../../src/sources/pods.js';
-import { render } from '../../src/sources/template/render.js';
+import { renderTemplate } from '../../src/sources/template/render.js';
 import * as d from '../support/delivery.js';
 import * as o from '../support/objects.js';
 
@@ -11,9 +11,12 @@ const KUBE_CLIENT = [{ type: 'KubeClient' }];
 
 function rendered(manifests, { config, registration, labels, annotations, by = 'push' } = {}) {
   const template = { addonName: 'demo', agentSpec: { workload: { manifests } }, registration };
-  return render(
+  return renderTemplate(
     { template, config },
-    { addon: 'demo', cluster: { metadata: { name: 'east', labels, annotations } }, by },
+    {
+      addon: 'demo',
+      cluster: { metadata: { name: 'east', labels, annotations: { ...annotations, 'troupe.dev/delivery': by } } },
+    },
   );
 }
 

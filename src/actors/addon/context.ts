@@ -1,34 +1,18 @@
-import { isHookWork, summarizeWork } from '../../delivery/manifestwork/summary.js';
+import type { ActorOptions, DeliveryOptions } from '../../delivery/context.js';
+import { WorkStore } from '../../delivery/manifestwork/store.js';
 import { Selection, viewOf } from '../../domain/addon/selection.js';
 import type { ObservedState } from '../../domain/install/action.js';
-import { availabilityOf } from '../../domain/install/progress.js';
-import type { WorkSummary } from '../../domain/install/works.js';
 import type { Decisions } from '../../domain/placement/decisions.js';
 import type { GuardSettings } from '../../domain/removal/guard.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Cache, whole } from '../../kube/cache.js';
 import { Warnings } from '../../kube/events.js';
 import type { Hub } from '../../kube/hub.js';
-import { Index } from '../../kube/indexer.js';
+import { settleStatus } from '../../kube/status.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
-import { isLabelValue } from '../../resources/selectors.js';
-import type { ChartRenderer } from '../../sources/helm/renderer.js';
-import { Renders } from '../../sources/renders.js';
-import type { Revisions } from '../../sources/revisions.js';
+import type { Artifacts } from '../../sources/artifacts.js';
 import type { ActorContext } from '../../system/actor.js';
-import type { Report } from './messages.js';
-
-/** On works that an add-on in hosted mode puts in another cluster's namespace. */
-const ADDON_NAMESPACE_LABEL = 'open-cluster-management.io/addon-namespace';
-
-export interface AddonOptions {
-  readonly hub: Hub;
-  readonly revisions: Revisions;
-  readonly renderer: ChartRenderer;
-  readonly guard: GuardSettings;
-  readonly hookDeadlineMs: number;
-}
+import type { AddonEvent } from './messages.js';
 
 export function watchInstalls(
   api: KubeApi,
@@ -44,48 +28,34 @@ export function watchInstalls(
   });
 }
 
-/** Everything that one AddonActor knows. Only it watches its add-on's installs and works. */
-export class AddonContext {
+/** What both halves of an AddonActor read: the caches, and the Placements' decisions. Only it watches its installs and works. */
+export class AddonContext implements ActorOptions {
   readonly name: string;
   readonly hub: Hub;
-  readonly revisions: Revisions;
+  readonly artifacts: Artifacts;
+  readonly guard: GuardSettings;
+  readonly hookDeadlineMs: number;
   readonly api: KubeApi;
   readonly warnings: Warnings;
-  /** By cluster. */
-  readonly renders: Renders;
   readonly installs: Cache<Install>;
-  readonly works: Cache<WorkSummary>;
-  readonly decisions = new Map<string, Decisions>();
-  readonly reports = new Map<string, Report>();
-  /** Kept apart, because the add-on's status looks at it for every cluster whenever one of them changes. */
-  readonly availability = new Map<string, boolean>();
-  readonly #worksByCluster: Index<WorkSummary>;
+  readonly works: WorkStore;
 
   constructor(
-    readonly context: ActorContext,
-    readonly options: AddonOptions,
-    onWatchState: (problem: string | undefined) => void,
-    enqueue: (cluster: string) => void,
+    readonly actor: ActorContext<AddonEvent>,
+    options: DeliveryOptions,
+    /** By Placement. The actor writes it. */
+    private readonly decisions: ReadonlyMap<string, Decisions>,
   ) {
-    this.renders = new Renders(options.renderer, context.signal, enqueue);
-    this.name = context.key;
-    this.hub = options.hub;
-    this.revisions = options.revisions;
-    this.api = options.hub.api.within(context);
-    this.warnings = new Warnings(this.api, context.log);
-    this.installs = watchInstalls(this.api, this.hub, this.name, onWatchState);
-    this.installs.subscribe(({ object: { metadata }, after }) => {
-      const [cluster, isAvailable] = [metadata.namespace ?? '', availabilityOf(after)];
-      if (isAvailable === undefined) this.availability.delete(cluster);
-      else this.availability.set(cluster, isAvailable);
-    }, context.signal);
-    // No work can be labelled with a name that is too long, and asking for one would be an error.
-    const ours = isLabelValue(this.name)
-      ? `${ADDON_NAME_LABEL}=${this.name}`
-      : `${ADDON_NAME_LABEL},!${ADDON_NAME_LABEL}`;
-    const query = { labelSelector: `${ours},!${ADDON_NAMESPACE_LABEL}` };
-    this.works = Cache.watch(this.api, { kind: ManifestWorks, query, project: summarizeWork, onState: onWatchState });
-    this.#worksByCluster = new Index(this.works, ({ metadata }) => [metadata.namespace ?? ''], context.signal);
+    ({ hub: this.hub, artifacts: this.artifacts, guard: this.guard, hookDeadlineMs: this.hookDeadlineMs } = options);
+    this.name = actor.key;
+    this.api = this.hub.api.within(actor);
+    this.warnings = new Warnings(this.api, actor.log);
+    const onState = (cause: string | undefined): void => {
+      if (cause) actor.log.warn({ cause }, 'cannot watch the hub');
+      actor.notify({ is: 'own watch changed' });
+    };
+    this.installs = watchInstalls(this.api, this.hub, this.name, onState);
+    this.works = new WorkStore(this.api, this.name, actor.signal, onState);
   }
 
   get addon(): Addon | undefined {
@@ -93,7 +63,7 @@ export class AddonContext {
   }
 
   get synced(): boolean {
-    return this.installs.synced && this.works.synced;
+    return this.installs.synced && this.works.cache.synced;
   }
 
   installOn(cluster: string): Install | undefined {
@@ -104,23 +74,19 @@ export class AddonContext {
     return new Map(this.installs.values().map((install) => [install.metadata.namespace ?? '', install]));
   }
 
-  worksOn(cluster: string, { hooks = false } = {}): WorkSummary[] {
-    return this.#worksByCluster.get(cluster).filter((work) => hooks || !isHookWork(work, this.name));
-  }
-
   selectionOf(addon: Addon): Selection {
     return new Selection(addon, (key) => viewOf(this.hub.placements.get(key), this.decisions.get(key)));
   }
 
-  situationOn(name: string, addon: Addon, selection = this.selectionOf(addon)): ObservedState {
+  observe(name: string, addon: Addon, selection = this.selectionOf(addon)): ObservedState {
     return { addon, selection, name, cluster: this.hub.clusters.get(name), install: this.installOn(name) };
   }
 
-  /** Of every cluster that has an install or is selected. */
-  observations(addon: Addon): ObservedState[] {
+  /** Every cluster that has an install or is selected. */
+  observeAll(addon: Addon): ObservedState[] {
     const selection = this.selectionOf(addon);
     const names = new Set([...this.installsByCluster().keys(), ...selection.clusters]);
-    return [...names].map((name) => this.situationOn(name, addon, selection));
+    return [...names].map((name) => this.observe(name, addon, selection));
   }
 
   /** Puts an Event on the add-on. */
@@ -129,8 +95,16 @@ export class AddonContext {
     if (object) await this.warnings.give({ kind: this.hub.addonApi.addons, object, reason, message });
   }
 
-  /** Patches the add-on's metadata. Troupe never touches its spec. */
-  async amend(addon: Addon, metadata: Readonly<Record<string, unknown>>): Promise<Addon> {
+  /** Troupe never touches an add-on's spec. */
+  async patchAddon(addon: Addon, metadata: Readonly<Record<string, unknown>>): Promise<Addon> {
     return this.hub.addons.learn(await this.api.patch(this.hub.addonApi.addons, addon, { metadata }));
+  }
+
+  async patchInstall(install: Install, metadata: Readonly<Record<string, unknown>>): Promise<Install> {
+    return this.installs.learn(await this.api.patch(this.hub.addonApi.installs, install, { metadata }));
+  }
+
+  async settleInstall(install: Install, status: NonNullable<Install['status']>): Promise<Install> {
+    return this.installs.learn(await settleStatus(this.api, this.hub.addonApi.installs, install, status));
   }
 }

@@ -32,3 +32,15 @@ function outline(message: AddonMessage): Ending {
 }
 
 export const addonMail: Protocol<AddonMessage> = { kind: 'addon', schema: messageSchema, outline };
+
+/** A change in one of the replica's caches, as far as it matters to one add-on. */
+export type AddonEvent =
+  /** The key is the cluster's name. */
+  | { readonly is: 'install changed' | 'install deleted' | 'work changed' | 'cluster changed'; readonly key: string }
+  /** The key is `NAMESPACE/NAME`. One that is replaced has been created, deleted, or both. */
+  | { readonly is: 'placement changed' | 'placement replaced'; readonly key: string }
+  /** What users decide about the add-on, what Troupe records on it, and the rest of its status. */
+  | { readonly is: 'spec changed' | 'record changed' | 'status changed' }
+  | { readonly is: 'config changed' | 'dependency changed' | 'other add-on changed' }
+  /** A watch has listed, failed or recovered: one of the add-on's own, or one that the replica shares. */
+  | { readonly is: 'own watch changed' | 'hub watch changed' };

@@ -1,26 +1,24 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Office, Posting, Superseded } from '../../delivery/push/delivery.js';
-import { HubClient } from '../../delivery/push/hub-client.js';
-import { InventoryStore } from '../../delivery/push/inventory.js';
+import { type ActorOptions, type DeliveryOptions as SharedOptions, InstallContext } from '../../delivery/context.js';
+import type { DeliveryRequest } from '../../delivery/delivery.js';
+import { type DeliveryResult, Installer } from '../../delivery/installer.js';
+import { PushDelivery } from '../../delivery/push/delivery.js';
 import { LiveObjects } from '../../delivery/push/live.js';
+import type { MemberState } from '../../delivery/push/target.js';
 import { clusterInputsOf } from '../../domain/install/cluster-inputs.js';
 import type { DeliveryState } from '../../domain/install/delivery-state.js';
-import { DeliveryError, invalid } from '../../domain/install/errors.js';
-import { RenderError } from '../../domain/manifest.js';
-import type { GuardSettings } from '../../domain/removal/guard.js';
+import { Superseded } from '../../domain/install/errors.js';
 import type { HubAddress } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
-import type { Hub } from '../../kube/hub.js';
 import { AgentCredentials } from '../../registration/agent-credentials.js';
 import { shortened } from '../../resources/conditions.js';
-import type { ChartRenderer } from '../../sources/helm/renderer.js';
-import { RenderPending, Renders } from '../../sources/renders.js';
-import type { Revisions } from '../../sources/revisions.js';
+import { Renders } from '../../sources/renders.js';
 import type { ActorContext } from '../../system/actor.js';
 import { jittered } from '../../system/backoff.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 import type { Pacer } from '../../system/pacer.js';
-import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
+import { onAbort } from '../../system/signals.js';
+import { type Outcome, revisit, settled, stalled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail } from '../addon/messages.js';
 import type { ClusterComponent, Member } from './component.js';
 import type { Order } from './messages.js';
@@ -30,108 +28,104 @@ const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, withdrawing: 2000 }
 /** In a large fleet, a healthy add-on is looked at no more often than at every so many probes. */
 const PROBES_PER_RECHECK = 6;
 
-export interface DeliveryOptions {
-  readonly hub: Hub;
-  readonly revisions: Revisions;
-  readonly renderer: ChartRenderer;
+export interface DeliveryOptions extends SharedOptions {
   readonly hubAddress: HubAddress;
-  readonly hookDeadlineMs: number;
-  readonly guard: GuardSettings;
   /** Shared by all of a replica's clusters. Each add-on has a lane. */
   readonly pacer: Pacer;
   /** How long a healthy cluster is left alone, which grows with their number. */
   readonly restMs: () => number;
 }
 
-type StandingOrder = Exclude<Order, { is: 'dismiss' }>;
+type ActiveOrder = Exclude<Order, { is: 'dismiss' }>;
 
-interface Connected {
-  readonly member: Member;
-  readonly live: LiveObjects;
-  readonly claims: Map<string, string>;
-  readonly inventories: Map<string, InventoryStore>;
-  readonly postings: Map<string, Posting>;
+/** One add-on on this cluster. */
+interface InstallRecord {
+  order: ActiveOrder;
+  readonly renders: Renders;
+  /** It lasts as long as the connection. */
+  connected?: { readonly installer: Installer; readonly delivery: PushDelivery } | undefined;
 }
 
-function nextLook(order: StandingOrder, state: DeliveryState, restMs: number): Outcome {
-  if (state.is === 'withdrawn') return settled;
+function outcomeOf(order: ActiveOrder, result: DeliveryResult, restMs: number): Outcome {
+  if (result.is === 'rendering' || result.state.is === 'withdrawn') return settled;
+  // Waiting is no failure of an uninstall, and a backoff would overshoot its deadlines.
   if (order.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
-  const isHealthy = state.is === 'applied' && state.health === 'healthy';
+  if (result.is === 'stalled') return stalled('Invalid');
+  if (result.is === 'blocked') throw result.error;
+  const isHealthy = result.state.is === 'applied' && result.state.health === 'healthy';
   return revisit(
     jittered(isHealthy ? Math.max(RECHECK_MS.healthy, PROBES_PER_RECHECK * restMs) : RECHECK_MS.unhealthy),
   );
 }
 
-/** Carries out the AddonActors' orders on one member, and reports back. Add-ons do not wait for one another. */
+/** Runs an `Installer` for each add-on that is pushed to one member, and reports back. Add-ons do not wait for one another. */
 export class DeliveryComponent implements ClusterComponent {
-  readonly #orders = new Map<string, StandingOrder>();
-  readonly #office: Office;
-  readonly #work: WorkQueue;
-  readonly #restMs: () => number;
-  #connected: Connected | undefined;
+  readonly #installs = new Map<string, InstallRecord>();
+  readonly #shared: ActorOptions;
+  readonly #credentials: AgentCredentials;
+  readonly #queue: WorkQueue;
+  #member: MemberState | undefined;
   #reachable = false;
   #running = 0;
 
   constructor(
-    private readonly context: ActorContext,
-    { hub, revisions, renderer, hubAddress, hookDeadlineMs, guard, pacer, restMs }: DeliveryOptions,
+    private readonly actor: ActorContext,
+    private readonly options: DeliveryOptions,
   ) {
-    this.#restMs = restMs;
-    const hubApi = hub.api.within(context);
-    const enqueue = (addon: string): void => this.#work.add(addon);
-    const renders = new Renders(renderer, context.signal, enqueue);
-    this.#work = context.queue({
+    const { hub, hubAddress, pacer } = options;
+    const api = hub.api.within(actor);
+    this.#shared = { ...options, actor, api, warnings: new Warnings(api, actor.log) };
+    this.#queue = actor.queue({
       name: 'deliver',
       concurrency: 16,
-      run: (addon) => renders.run(addon, () => pacer.run(addon, context.signal, () => this.#carryOut(addon))),
+      run: async (addon) =>
+        this.#installs.get(addon)?.renders.run(() => pacer.run(addon, actor.signal, () => this.#reconcile(addon))) ??
+        settled,
     });
-    const keyring = new AgentCredentials(context, { api: hubApi, namespace: hub.namespace, hubAddress }, (addon) => {
-      this.#connected?.postings.get(addon)?.doubt();
-      this.#work.add(addon);
+    this.#credentials = new AgentCredentials(actor, { api, namespace: hub.namespace, hubAddress }, (addon) => {
+      this.#invalidate(this.#installs.get(addon));
+      this.#queue.add(addon);
     });
-    const warnings = new Warnings(hubApi, context.log);
-    const isStanding = (order: StandingOrder): boolean => isDeepStrictEqual(order, this.#orders.get(order.addon));
-    this.#office = {
-      context,
-      hub,
-      hubApi,
-      revisions,
-      renderer,
-      renders,
-      keyring,
-      hookDeadlineMs,
-      guard,
-      warnings,
-      enqueue,
-      isStanding,
-    };
     hub.clusters.subscribe(
       ({ before, after }) => {
-        if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.#revisitAll();
+        if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.resync();
       },
-      context.signal,
-      context.key,
+      actor.signal,
+      actor.key,
     );
+    onAbort(actor.signal, () => this.#installs.forEach(({ renders }) => renders.close()));
   }
 
   take(order: Order): void {
-    if (order.is === 'dismiss') {
-      if (this.#orders.get(order.addon)?.uid === order.uid) this.#dismiss(order.addon);
-      return;
+    const { addon } = order;
+    const install = this.#installs.get(addon);
+    if (order.is !== 'dismiss') {
+      if (install) install.order = order;
+      else this.#installs.set(addon, { order, renders: new Renders(this.actor, () => this.#queue.add(addon)) });
+      this.#queue.add(addon);
+    } else if (install?.order.uid === order.uid) {
+      this.#installs.delete(addon);
+      this.#forget(addon, install);
+      this.actor.retract(addonMail, addon, `cluster/${this.actor.key}`);
     }
-    this.#orders.set(order.addon, order);
-    this.#work.add(order.addon);
   }
 
   setReachable(reachable: boolean): void {
-    if (reachable && !this.#reachable) this.#revisitAll();
+    if (reachable && !this.#reachable) this.resync();
     this.#reachable = reachable;
   }
 
-  added(member: Member): void {
-    const live = new LiveObjects(member, this.context.key, (addon) => this.#work.add(addon));
-    this.#connected = { member, live, claims: new Map(), inventories: new Map(), postings: new Map() };
-    this.#revisitAll();
+  /** Looks at every add-on again, as when the cluster's labels have changed. */
+  resync(): void {
+    for (const addon of this.#installs.keys()) this.#queue.add(addon);
+  }
+
+  added({ api, signal }: Member): void {
+    const enqueue = (addon: string): void => this.#queue.add(addon);
+    const objects = new LiveObjects({ api, signal }, this.actor.key, enqueue);
+    this.#member = { api, signal, objects, claims: new Map(), inventories: new Map(), enqueue };
+    for (const install of this.#installs.values()) install.connected = undefined;
+    this.resync();
   }
 
   /** Nothing read over the old connection is carried over, since the new one may lead to another cluster. */
@@ -140,81 +134,72 @@ export class DeliveryComponent implements ClusterComponent {
   }
 
   deleted(): void {
-    this.#connected = undefined;
+    this.#member = undefined;
     this.#reachable = false;
-    for (const addon of this.#orders.keys()) this.#office.keyring.drop(addon);
+    for (const addon of this.#installs.keys()) this.#credentials.drop(addon);
   }
 
   synced(): boolean {
     return this.#running === 0;
   }
 
-  #revisitAll(): void {
-    for (const addon of this.#orders.keys()) this.#work.add(addon);
+  #invalidate(install: InstallRecord | undefined): void {
+    install?.connected?.installer.invalidate();
+    install?.connected?.delivery.invalidate();
   }
 
-  #dismiss(addon: string): void {
-    this.#orders.delete(addon);
-    this.#letGo(addon);
-    // A pass without an order asks for no render, which cancels any.
-    this.#work.add(addon);
-    this.context.retract(addonMail, addon, `cluster/${this.context.key}`);
+  #forget(addon: string, { renders }: InstallRecord): void {
+    renders.close();
+    if (this.#installs.has(addon)) return;
+    this.#credentials.drop(addon);
+    this.#member?.inventories.delete(addon);
+    this.#member?.objects.narrow(addon, []);
   }
 
-  #letGo(addon: string): void {
-    this.#office.keyring.drop(addon);
-    this.#connected?.postings.delete(addon);
-    this.#connected?.inventories.delete(addon);
-    this.#connected?.live.narrow(addon, []);
-  }
-
-  async #carryOut(addon: string): Promise<Outcome> {
-    const order = this.#orders.get(addon);
-    if (!order || !this.#connected || !this.#reachable) return settled;
-    const { member } = this.#connected;
-    const posting = this.#postingOf(addon, this.#connected);
+  async #reconcile(addon: string): Promise<Outcome> {
+    const [install, member] = [this.#installs.get(addon), this.#member];
+    if (!install || !member || !this.#reachable) return settled;
+    const { order } = install;
+    const { installer, delivery } = (install.connected ??= this.#connect(install, member));
+    let result: DeliveryResult;
     this.#running++;
     try {
-      const state = await (order.is === 'deliver' ? posting.deliver(order) : posting.withdraw(order.uid));
-      this.#report(order, state);
-      return nextLook(order, state, this.#restMs());
+      result = await (order.is === 'deliver'
+        ? installer.deliver(delivery, order)
+        : installer.withdraw(delivery, order.uid));
     } catch (error) {
-      posting.doubt();
+      delivery.invalidate();
       if (error instanceof Superseded || member.signal.aborted) return settled;
-      if (error instanceof RenderPending) {
-        if (!error.isBrief) this.#report(order, { is: 'waiting', message: error.message });
-        return settled;
-      }
-      const halt = error instanceof RenderError ? invalid(error.message) : error;
-      if (halt instanceof DeliveryError) this.#report(order, halt.state);
-      else if (!isRoutine(error)) this.#report(order, { is: 'waiting', message: messageOf(error) });
-      throw halt;
+      if (!isRoutine(error)) this.#report(order, { is: 'waiting', message: messageOf(error) });
+      throw error;
     } finally {
       this.#running--;
       // A pass that outlasts its dismissal may have started watches and renewals again.
-      if (!this.#orders.has(addon)) this.#letGo(addon);
+      if (this.#installs.get(addon) !== install) this.#forget(addon, install);
     }
+    if (result.is !== 'observed') delivery.invalidate();
+    if (result.is !== 'observed' && member.signal.aborted) return settled;
+    if (result.state) this.#report(order, result.state);
+    return outcomeOf(order, result, this.options.restMs());
   }
 
-  #postingOf(addon: string, { member: { api, signal }, live, claims, inventories, postings }: Connected): Posting {
-    const known = postings.get(addon);
-    if (known) return known;
-    const cluster = this.context.key;
-    const inventory = new InventoryStore(api, cluster, addon);
-    const hub = new HubClient(addon, this.#office);
-    const base = { addon, cluster, ownApi: api, signal, hub, objects: live, claims, inventory, inventories };
-    const posting = new Posting(base, this.#office);
-    inventories.set(addon, inventory);
-    postings.set(addon, posting);
-    return posting;
+  #connect(install: InstallRecord, member: MemberState): NonNullable<InstallRecord['connected']> {
+    const { addon } = install.order;
+    const context = new InstallContext(addon, this.actor.key, install.renders, this.#shared);
+    const isCurrent = (request: DeliveryRequest): boolean =>
+      isDeepStrictEqual(request, this.#installs.get(addon)?.order);
+    return {
+      installer: new Installer(context),
+      delivery: new PushDelivery(context, { member, credentials: this.#credentials, isCurrent }),
+    };
   }
 
-  #report(order: StandingOrder, state: DeliveryState): void {
-    if (this.#orders.get(order.addon) !== order) return;
-    const cluster = this.context.key;
+  #report(order: ActiveOrder, state: DeliveryState): void {
+    if (this.#installs.get(order.addon)?.order !== order) return;
+    const cluster = this.actor.key;
     const revision = order.is === 'deliver' ? order.revision : undefined;
     const brief = 'message' in state ? { ...state, message: shortened(state.message) } : state;
-    this.context.tell(addonMail, order.addon, {
+    this.actor.tell(addonMail, order.addon, {
       topic: `cluster/${cluster}`,
       message: { is: 'report', cluster, uid: order.uid, revision, state: brief },
     });

@@ -1,73 +1,71 @@
-import type { AddonContext } from '../../actors/addon/context.js';
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
+import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
 import type { WorkSummary } from '../../domain/install/works.js';
-import { idOfManifest, type Manifest } from '../../domain/manifest.js';
-import { mayBringData } from '../../domain/removal/data.js';
+import { idOfManifest } from '../../domain/manifest.js';
+import { asOrphan } from '../../domain/removal/data.js';
 import { digestOf } from '../../resources/hash.js';
-import { isDeleting } from '../../resources/meta.js';
-import type { Install } from '../../resources/ocm/addon.js';
-import type { Executor } from '../../resources/ocm/work.js';
-import { asOrphan } from '../../sources/helm/inputs.js';
-import { agentConfigsFor, withGeneratedMarks } from '../../sources/helm/passwords.js';
-import type { ReleaseRecord } from '../../sources/helm/record.js';
-import { type HookRunner, isRunnable, type Sighting } from '../hooks.js';
-import type { Works } from './delivery.js';
+import { controllerOf, isDeleting } from '../../resources/meta.js';
+import type { HookDriver, HookStatus } from '../delivery.js';
+import { takeBack } from './kept.js';
 import { workSpecOf } from './layout.js';
-import { chartHookWorkOf } from './summary.js';
+import { sharedHookWorkOf, singleHookWorkOf } from './summary.js';
+import type { WorkWriter } from './writer.js';
 
-/** Each hook has a ManifestWork of its own, so that the agent makes and deletes them one at a time. */
-export class WorkHooks implements HookRunner {
+/**
+ * Has OCM's agent run hooks. Those that run one at a time have a ManifestWork each, so that the agent creates and deletes
+ * them one at a time. Those that run together share one, as they do under OCM's own manager.
+ */
+export class WorkHooks implements HookDriver {
+  readonly #discarded = new Set<string>();
+
   constructor(
-    private readonly ctx: AddonContext,
-    private readonly works: Works,
-    private readonly install: Install,
-    private readonly release: { readonly record: ReleaseRecord; readonly executor: Executor | undefined },
+    private readonly writer: WorkWriter,
+    private readonly phase: HookPhase,
   ) {}
 
-  look(hook: Manifest): Promise<Sighting | undefined> {
+  look(hook: Hook): Promise<HookStatus | undefined> {
     const work = this.#workOf(hook);
-    return Promise.resolve(work && sightingOf(hook, work));
+    return Promise.resolve(work && this.#statusOf(hook, work));
   }
 
-  async start(hook: Manifest): Promise<void> {
-    const manifest = applyOrderOf(hook) === APPLY_ORDER.container ? asOrphan(hook) : hook;
-    const { record, executor } = this.release;
-    const { editions, agentApply } = record;
-    const { pieces = [], generated = [] } = editions.find(({ key }) => key === agentApply?.edition) ?? {};
-    const manifests = withGeneratedMarks(
-      [manifest],
-      generated,
-      pieces.some((piece) => mayBringData(piece.manifest)),
+  async start(hook: Hook): Promise<void> {
+    const { writer, phase } = this;
+    const manifests = (phase.journal ? [hook] : phase.hooks).map(({ manifest }) =>
+      applyOrderOf(manifest) === APPLY_ORDER.container ? asOrphan(manifest) : manifest,
     );
-    await this.works.removal.kept.takeBack(this.install, manifests, executor !== undefined);
-    const manifestConfigs = agentApply && agentConfigsFor(manifests, generated, agentApply);
-    await this.works.writer.put(
-      this.install,
-      this.#nameOf(hook),
-      workSpecOf(manifests, { manifestConfigs, executor }, isRunnable(hook)),
-    );
+    if (phase.journal)
+      await takeBack(writer.context, manifests, { hasRecord: true, hasExecutor: phase.executor !== undefined });
+    await writer.put(this.#nameOf(hook), workSpecOf(manifests, hook.spec, isRunnable(hook.manifest)));
   }
 
   /** Data is an orphan in its work, and so stays. */
-  async discard(hook: Manifest): Promise<'discarded'> {
+  async discard(hook: Hook): Promise<'discarded'> {
     const work = this.#workOf(hook);
-    if (work?.isRetentionApplied) await this.works.writer.remove([work]);
+    if (work?.isRetentionApplied && !this.#discarded.has(work.metadata.uid)) {
+      this.#discarded.add(work.metadata.uid);
+      await this.writer.remove([work]);
+    }
     return 'discarded';
   }
 
-  #nameOf(hook: Manifest): string {
-    return chartHookWorkOf(this.ctx.name) + digestOf(idOfManifest(hook));
+  #nameOf({ manifest }: Hook): string {
+    const { addon } = this.writer.context;
+    return this.phase.journal ? singleHookWorkOf(addon) + digestOf(idOfManifest(manifest)) : sharedHookWorkOf(addon);
   }
 
-  #workOf(hook: Manifest): WorkSummary | undefined {
-    return this.ctx.works.get({ name: this.#nameOf(hook), namespace: this.install.metadata.namespace });
+  #workOf(hook: Hook): WorkSummary | undefined {
+    return this.writer.store.cache.get({ name: this.#nameOf(hook), namespace: this.writer.context.cluster });
   }
-}
 
-function sightingOf(hook: Manifest, work: WorkSummary): Sighting {
-  const { hookRun: run, applied, workloads } = work;
-  if (isDeleting(work)) return { run, is: 'deleting' };
-  if (!isRunnable(hook)) return { run, is: applied?.status === 'True' ? 'succeeded' : 'running' };
-  if (workloads === 'failed') return { run, is: 'failed', why: `failed, in the ManifestWork ${work.metadata.name}` };
-  return { run, is: workloads === 'ready' ? 'succeeded' : 'running' };
+  #statusOf({ manifest }: Hook, work: WorkSummary): HookStatus {
+    const { phase, writer } = this;
+    const isEarlier = phase.journal
+      ? work.hookRun !== runOf(phase)
+      : controllerOf(work)?.uid !== writer.install.metadata.uid;
+    if (isDeleting(work)) return { isEarlier, is: 'deleting' };
+    if (!isRunnable(manifest)) return { isEarlier, is: work.applied?.status === 'True' ? 'succeeded' : 'running' };
+    if (work.workloads === 'failed')
+      return { isEarlier, is: 'failed', why: `failed, in the ManifestWork ${work.metadata.name}` };
+    return { isEarlier, is: work.workloads === 'ready' ? 'succeeded' : 'running' };
+  }
 }

@@ -1,29 +1,17 @@
-import type { AddonContext } from '../../actors/addon/context.js';
 import { adopts } from '../../domain/addon/spec.js';
-import { describe, identityOf, idOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
+import { type Identity, identityOf, idOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
 import { claimsMadeFor, claimsUsedBy, isData, isSecret, mayBringData } from '../../domain/removal/data.js';
-import {
-  type KeptData,
-  keptMessage,
-  type KeptObject,
-  keptWith,
-  leftNote,
-  stillKept,
-  unmarked,
-  useBy,
-} from '../../domain/removal/kept.js';
-import { examples } from '../../resources/examples.js';
+import { type KeptObject, keptWith, leftNote, stillKept, unmarked, useBy } from '../../domain/removal/kept.js';
+import { metadataOf } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
-import type { Install } from '../../resources/ocm/addon.js';
-import { hasChart, revisionOf } from '../../resources/ocm/references.js';
 import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
-import { redactorFor } from '../../sources/helm/inputs.js';
-import { releaseRecordIn, removeRecord } from '../../sources/helm/record.js';
-import { KeptRecords } from '../kept-records.js';
+import type { RecordLocation } from '../../sources/source.js';
+import type { InstallContext } from '../context.js';
+import { releaseRecordIn, removeRecord } from '../records.js';
 import { manifestsOf } from './retention.js';
 
 /** The objects that leave an install's works, by what the agent does with them. */
-export interface Leaving {
+interface Leaving {
   readonly deleted: readonly Manifest[];
   /** Orphans that are data, and the other orphans. */
   readonly data: readonly Manifest[];
@@ -43,71 +31,69 @@ function dataIn({ deleted, data, left, adopted }: Leaving): KeptObject[] {
   ];
 }
 
-/** Keeps the record of the data that one add-on has left on clusters with OCM's agent. */
-export class KeptByAgents {
-  readonly records: KeptRecords;
+/** A source's record of an install is kept on the hub, since only the agent reaches the cluster. */
+export function recordOnHub(
+  { api, hub, cluster, addon }: InstallContext,
+  owner = addon,
+): RecordLocation & { readonly ref: Identity } {
+  return { api, ref: releaseRecordIn(hub.namespace, cluster, owner) };
+}
 
-  constructor(private readonly ctx: AddonContext) {
-    this.records = new KeptRecords(ctx.api, ctx.hub.namespace);
+export async function otherRecordsOn(context: InstallContext): Promise<Map<string, RecordLocation>> {
+  const { api, hub, cluster, addon, keptRecords } = context;
+  const kept = await keptRecords.list(cluster);
+  const installs = await api.list(metadataOf(hub.addonApi.installs), { namespace: cluster });
+  const others = [...kept.map((each) => each.addon), ...installs.map(({ metadata }) => metadata.name)];
+  return new Map(others.filter((other) => other !== addon).map((other) => [other, recordOnHub(context, other)]));
+}
+
+/** The agent lets several works have one object, and what another add-on still has is in use. */
+async function manifestsOfOthers({ api, addon, cluster }: InstallContext): Promise<Manifest[]> {
+  const works = await api.list(ManifestWorks, { namespace: cluster, labelSelector: `${ADDON_NAME_LABEL}!=${addon}` });
+  return works.filter((work) => !isDeleting(work)).flatMap(manifestsOf);
+}
+
+/** Puts what stays on record, and names it in Events. */
+export async function announceLeaving(context: InstallContext, leaving: Leaving): Promise<void> {
+  const before = (await context.keptRecords.get(context.cluster, context.addon))?.objects ?? [];
+  const added = dataIn(leaving);
+  const isUninstall = leaving.staying === undefined;
+  if (added.length > 0 || (isUninstall && leaving.deleted.length > 0 && before.length > 0)) {
+    const use = useBy([...(leaving.staying ?? []), ...(await manifestsOfOthers(context))]);
+    const objects = stillKept(keptWith(unmarked(before), added), use);
+    const hub = isUninstall && objects.some(isSecret) ? [recordOnHub(context).ref] : [];
+    await context.announceKept(objects, leaving.deleted.map(identityOf), { member: [], hub });
   }
+  const left = leftNote({
+    'left as their manifests ask, or because the hub cannot see what they hold': leaving.left.map(identityOf),
+    'left to the add-on that adopts them': leaving.adopted.map(identityOf),
+  });
+  await context.warnOfLeft(left, isUninstall ? 'Removed from' : 'Pruned on');
+}
 
-  /** Puts what stays on record, and names it in Events. */
-  async announce(install: Install, leaving: Leaving): Promise<void> {
-    const { ctx } = this;
-    const [addon, cluster] = [ctx.name, install.metadata.namespace ?? ''];
-    const redact = await redactorFor(ctx.revisions, addon, revisionOf(install));
-    const before = (await this.records.get(cluster, addon))?.objects ?? [];
-    const added = dataIn(leaving);
-    const isUninstall = leaving.staying === undefined;
-    if (added.length > 0 || (isUninstall && leaving.deleted.length > 0 && before.length > 0)) {
-      const use = useBy([...(leaving.staying ?? []), ...(await this.#othersOn(cluster))]);
-      const objects = stillKept(keptWith(unmarked(before), added), use);
-      const release = isUninstall && objects.some(isSecret) ? [this.#releaseRecordOf(cluster, addon)] : [];
-      const records = { member: [], hub: [this.records.identityOf({ cluster, addon }), ...release] };
-      const deleted = examples(leaving.deleted.map(identityOf).map(describe), 4) || undefined;
-      const kept: KeptData = { version: 1, addon, cluster, objects, deleted, records };
-      await this.records.put(kept);
-      if (objects.length > 0) await ctx.warn('DataKept', keptMessage(kept, redact));
-    }
-    const left = leftNote({
-      'left as their manifests ask, or because the hub cannot see what they hold': leaving.left.map(identityOf),
-      'left to the add-on that adopts them': leaving.adopted.map(identityOf),
-    });
-    if (left) {
-      await ctx.warn('LeftBehind', `${isUninstall ? 'Removed from' : 'Pruned on'} ${cluster}, but ${redact(left)}`);
-    }
-  }
-
-  /**
-   * Strikes these objects from what any add-on has kept on the install's cluster, because they are in use again. The
-   * agent has yet to judge an executor, so one that `isLimited` never costs another add-on its generated values.
-   */
-  async takeBack(install: Install, arriving: readonly Manifest[], isLimited: boolean): Promise<void> {
-    const { api, addon, name } = this.ctx;
-    const cluster = install.metadata.namespace ?? '';
-    const mayTakeData = (each: Manifest): boolean =>
-      hasChart(install) || mayBringData(each) || claimsUsedBy(each).length > 0 || (adopts(addon) && isSecret(each));
-    if (!arriving.some(mayTakeData)) return;
-    for (const record of await this.records.list(cluster)) {
-      const objects = stillKept(record.objects, useBy(arriving));
-      const release = this.#releaseRecordOf(cluster, record.addon);
-      const others = record.records.hub.filter((each) => idOf(each) !== idOf(release));
-      const isOwn = record.addon === name;
-      if (!isOwn && !isLimited && objects.length === 0 && others.length < record.records.hub.length) {
-        await removeRecord({ api, ref: release });
-      }
-      await this.records.put({ ...record, objects, ...(isOwn && { records: { member: [], hub: others } }) });
-    }
-  }
-
-  /** The agent lets several works have one object, and what another add-on still has is in use. */
-  async #othersOn(cluster: string): Promise<Manifest[]> {
-    const labelSelector = `${ADDON_NAME_LABEL}!=${this.ctx.name}`;
-    const works = await this.ctx.api.list(ManifestWorks, { namespace: cluster, labelSelector });
-    return works.filter((work) => !isDeleting(work)).flatMap(manifestsOf);
-  }
-
-  #releaseRecordOf(cluster: string, addon: string): KeptObject {
-    return releaseRecordIn(this.ctx.hub.namespace, cluster, addon);
+/**
+ * Takes these objects off the record of what any add-on has kept on the cluster, because they are in use again. The agent has
+ * yet to judge an executor, so an add-on that has one never costs another its generated values.
+ */
+export async function takeBack(
+  context: InstallContext,
+  arriving: readonly Manifest[],
+  { hasRecord, hasExecutor }: { readonly hasRecord: boolean; readonly hasExecutor: boolean },
+): Promise<void> {
+  const { hub, addon, cluster, keptRecords } = context;
+  const mayTakeData = (each: Manifest): boolean =>
+    hasRecord ||
+    mayBringData(each) ||
+    claimsUsedBy(each).length > 0 ||
+    (isSecret(each) && adopts(hub.addons.get(addon)));
+  if (!arriving.some(mayTakeData)) return;
+  for (const kept of await keptRecords.list(cluster)) {
+    const objects = stillKept(kept.objects, useBy(arriving));
+    const record = recordOnHub(context, kept.addon);
+    const others = kept.records.hub.filter((each) => idOf(each) !== idOf(record.ref));
+    const isOwn = kept.addon === addon;
+    if (!isOwn && !hasExecutor && objects.length === 0 && others.length < kept.records.hub.length)
+      await removeRecord(record);
+    await keptRecords.put({ ...kept, objects, ...(isOwn && { records: { member: [], hub: others } }) });
   }
 }

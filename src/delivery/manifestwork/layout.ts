@@ -62,12 +62,12 @@ export function splitIntoWorks(
     works.set(name, { ...work, bytes });
     return true;
   };
-  const homeless = manifests.filter((manifest) => {
+  const unplaced = manifests.filter((manifest) => {
     const home = homes.get(idOfManifest(manifest));
     // Staying put is worth more than the exact limit, up to a size that etcd still takes.
     return home === undefined || !put(home, manifest, 2 * WORK_BYTES);
   });
-  for (const manifest of homeless) {
+  for (const manifest of unplaced) {
     for (let index = 0; !put(deployWorkOf(addon, index), manifest, WORK_BYTES); index++);
   }
   const order = new Map(manifests.map((manifest, i) => [manifest, i]));
@@ -83,7 +83,7 @@ export interface WorkManifest {
 }
 
 /** The manifests with every CRD as the works have it. An older CRD could lose data, and a dropped one would. */
-export function withLiveCrds(manifests: readonly Manifest[], housed: readonly WorkManifest[]): Manifest[] {
-  const crds = housed.map(({ manifest }) => manifest).filter((manifest) => groupKindOf(manifest) === CRD);
+export function withLiveCrds(manifests: readonly Manifest[], placed: readonly WorkManifest[]): Manifest[] {
+  const crds = placed.map(({ manifest }) => manifest).filter((manifest) => groupKindOf(manifest) === CRD);
   return [...new Map([...manifests, ...crds].map((manifest) => [idOfManifest(manifest), manifest])).values()];
 }

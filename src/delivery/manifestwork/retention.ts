@@ -1,15 +1,8 @@
 import { z } from 'zod';
 import type { Retention } from '../../domain/addon/spec.js';
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
-import {
-  CRD,
-  describe,
-  groupKindOf,
-  identityOf,
-  idOfManifest,
-  type Manifest,
-  manifestSchema,
-} from '../../domain/manifest.js';
+import { definitionsIn } from '../../domain/crd.js';
+import { describe, identityOf, idOfManifest, type Manifest, manifestSchema } from '../../domain/manifest.js';
 import { deletesData, isOrphan, isVolume, mayBeData } from '../../domain/removal/data.js';
 import { isSame } from '../../resources/compare.js';
 import { conditionOf } from '../../resources/conditions.js';
@@ -35,10 +28,6 @@ const noteSchema = z.object({
   change: z.object({ since: z.number(), from: workSpec.shape.deleteOption }).optional(),
   /** Whether it orphans all but what is being pruned, where it would otherwise orphan everything. */
   isPruning: flag,
-});
-
-const definition = z.object({
-  spec: z.object({ group: z.string(), scope: z.string(), names: z.object({ kind: z.string(), plural: z.string() }) }),
 });
 
 const RETENTIONS: readonly Retention[] = ['everything', 'data', 'nothing'];
@@ -68,10 +57,9 @@ export const manifestsOf = ({ spec }: Work): Manifest[] =>
 /** A rule with a wrong guess orphans nothing, so the work's own CRDs and the agent's reports correct it. */
 function identifiersIn(work: Work): (manifest: Manifest) => ResourceIdentifier {
   const served = new Map<string, { readonly resource: string; readonly namespaced: boolean }>();
-  for (const crd of manifestsOf(work).filter((each) => groupKindOf(each) === CRD)) {
-    if (!fits(definition, crd)) continue;
-    const { group, scope, names } = crd.spec;
-    served.set(`${group}/${names.kind}`, { resource: names.plural, namespaced: scope === 'Namespaced' });
+  for (const { group, scope, names } of definitionsIn(manifestsOf(work))) {
+    if (names.plural && scope)
+      served.set(`${group}/${names.kind}`, { resource: names.plural, namespaced: scope === 'Namespaced' });
   }
   for (const { resourceMeta } of work.status?.resourceStatus?.manifests ?? []) {
     const { group = '', kind, resource, namespace } = resourceMeta ?? {};
@@ -104,7 +92,7 @@ export function staysWithAgent(manifest: Manifest, retention: Retention): boolea
 
 type Picker = (manifest: Manifest) => boolean;
 
-export interface Terms {
+export interface RetentionRules {
   readonly retention: Retention;
   /** Those that stay whatever the retention. */
   readonly isOrphan?: Picker | undefined;
@@ -112,7 +100,7 @@ export interface Terms {
   readonly isPruned?: Picker | undefined;
 }
 
-function deleteOptionFor(work: Work, given: DeleteOption, { retention, isPruned }: Terms): DeleteOption {
+function deleteOptionFor(work: Work, given: DeleteOption, { retention, isPruned }: RetentionRules): DeleteOption {
   if (retention === 'everything' && !isPruned) {
     return { ...given, propagationPolicy: 'Orphan', selectivelyOrphans: undefined };
   }
@@ -158,9 +146,9 @@ export interface Retained {
 }
 
 /** `spec` is to take the place of `live`'s, and has the option that its template gives. */
-export function retained(spec: WorkSpec, terms: Terms, live?: ManifestWork): Retained {
+export function retained(spec: WorkSpec, settings: RetentionRules, live?: ManifestWork): Retained {
   const work = { spec, status: live?.status };
-  const deleteOption = deleteOptionFor(work, spec.deleteOption, terms);
+  const deleteOption = deleteOptionFor(work, spec.deleteOption, settings);
   let change = live && whyUnconfirmed(live) ? noteOn(live).change : undefined;
   if (live) {
     const [was, is] = [orphanedIn(live), orphanedIn(work, deleteOption ?? {})];
@@ -169,7 +157,7 @@ export function retained(spec: WorkSpec, terms: Terms, live?: ManifestWork): Ret
       change = { since: (live.metadata.generation ?? 0) + 1, from: change ? change.from : live.spec?.deleteOption };
     }
   }
-  const note = { version: 1, given: spec.deleteOption, change, isPruning: terms.isPruned && true };
+  const note = { version: 1, given: spec.deleteOption, change, isPruning: settings.isPruned && true };
   const isPlain = !change && !note.isPruning && isSame(deleteOption, spec.deleteOption);
   return {
     spec: { ...spec, deleteOption, manifestConfigs: configsFor(spec) },
@@ -177,11 +165,11 @@ export function retained(spec: WorkSpec, terms: Terms, live?: ManifestWork): Ret
   };
 }
 
-/** The live work on these terms, with its manifests as they are. */
-export function retainedInPlace(live: ManifestWork, terms: Terms): Retained {
-  const orphans = manifestsOf(live).filter((manifest) => terms.isOrphan?.(manifest));
+/** The live work with these settings, with its manifests as they are. */
+export function retainedInPlace(live: ManifestWork, settings: RetentionRules): Retained {
+  const orphans = manifestsOf(live).filter((manifest) => settings.isOrphan?.(manifest));
   const given = withOrphans(noteOn(live).given, orphans.map(identifiersIn(live)));
-  return retained({ ...live.spec, deleteOption: given }, terms, live);
+  return retained({ ...live.spec, deleteOption: given }, settings, live);
 }
 
 /**

@@ -30,11 +30,11 @@ function judge({ resourceMeta, statusFeedback }: ManifestStatus): WorkSummary['w
   }
 }
 
-export const hookWorkOf = (addon: string): string => `addon-${addon}-pre-delete`;
-/** What the names of the works start with that each hold one of a chart's hooks. */
-export const chartHookWorkOf = (addon: string): string => `addon-${addon}-hook-`;
+export const sharedHookWorkOf = (addon: string): string => `addon-${addon}-pre-delete`;
+/** What the names of the works start with that each hold a single hook. */
+export const singleHookWorkOf = (addon: string): string => `addon-${addon}-hook-`;
 export const isHookWork = ({ metadata }: Stored, addon: string): boolean =>
-  [hookWorkOf(addon), chartHookWorkOf(addon)].some((start) => metadata.name.startsWith(start));
+  [sharedHookWorkOf(addon), singleHookWorkOf(addon)].some((start) => metadata.name.startsWith(start));
 
 export function summarizeWork(work: ManifestWork): WorkSummary {
   const current = (type: string): Condition | undefined => {

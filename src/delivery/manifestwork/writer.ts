@@ -1,7 +1,8 @@
-import type { AddonContext } from '../../actors/addon/context.js';
 import { type Retention, retentionOf } from '../../domain/addon/spec.js';
+import { DeliveryError } from '../../domain/install/errors.js';
 import { carries, hashesOf, type WorkSummary } from '../../domain/install/works.js';
-import { type Changes, ignoring } from '../../kube/api.js';
+import { asManifest } from '../../domain/manifest.js';
+import { ApiError, type Changes, ignoring } from '../../kube/api.js';
 import { isSame, replacing } from '../../resources/compare.js';
 import { digestOf } from '../../resources/hash.js';
 import { apiVersionOf, controllerReference, metadataOf, ownersWith } from '../../resources/kind.js';
@@ -18,41 +19,67 @@ import {
   type WorkSpec,
 } from '../../resources/ocm/work.js';
 import { TryAgain } from '../../system/errors.js';
-import { retained, retainedInPlace, type Terms } from './retention.js';
+import type { InstallContext } from '../context.js';
+import type { WorkManifest } from './layout.js';
+import { retained, retainedInPlace, type RetentionRules } from './retention.js';
+import type { WorkStore } from './store.js';
 import { isHookWork, summarizeWork } from './summary.js';
 
 /** What Troupe stamps on a work: the digest of the spec as it was rendered, and the generation that has that spec. */
 const stampOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
 
-export function isAsWanted(work: WorkSummary, install: Install, spec: WorkSpec): boolean {
+function isAsWanted(work: WorkSummary, install: Install, spec: WorkSpec): boolean {
   const isStamped = annotationOf(work, RENDERED) === stampOf(spec, work.metadata.generation ?? 0);
   return isStamped && !work.isPruning && carries(work, pinnedIn(install.status?.configReferences));
 }
 
 const isCluster = ({ kind }: OwnerReference): boolean => kind === ManagedClusters.kind;
 
-/** Every write to one add-on's ManifestWorks. */
-export class WorkWriter {
-  constructor(private readonly ctx: AddonContext) {}
+/** The hub does not accept a work as it is. No watch tells when that changes. */
+export class WorkRefused extends DeliveryError {}
 
-  async put(install: Install, name: string, wanted: WorkSpec): Promise<void> {
-    const { api, works } = this.ctx;
+function refusalIn(error: unknown): unknown {
+  const isRefusal = error instanceof ApiError && error.code < 500 && error.code !== 429 && !error.routine;
+  return isRefusal ? new WorkRefused({ is: 'refused', reason: 'Invalid', message: error.message }) : error;
+}
+
+/** Every write to one install's ManifestWorks. */
+export class WorkWriter {
+  constructor(
+    readonly context: InstallContext,
+    readonly store: WorkStore,
+    readonly install: Install,
+  ) {}
+
+  get retention(): Retention {
+    const addon = this.context.hub.addons.get(this.context.addon);
+    if (!addon) throw new TryAgain('the add-on is gone');
+    return retentionOf(addon, this.install);
+  }
+
+  put(name: string, wanted: WorkSpec): Promise<void> {
+    return this.#put(name, wanted).catch((error: unknown) => {
+      throw refusalIn(error);
+    });
+  }
+
+  async #put(name: string, wanted: WorkSpec): Promise<void> {
+    const [{ install, retention }, { api, addon }, works] = [this, this.context, this.store.cache];
     const ref = { name, namespace: install.metadata.namespace };
-    const outline = works.get(ref);
-    if (outline && isDeleting(outline)) throw new TryAgain(`the ManifestWork ${name} is still being deleted`);
-    if (outline && isAsWanted(outline, install, wanted)) return;
+    const known = works.get(ref);
+    if (known && isDeleting(known)) throw new TryAgain(`the ManifestWork ${name} is still being deleted`);
+    if (known && isAsWanted(known, install, wanted)) return;
     const hashes = JSON.stringify(hashesOf(pinnedIn(install.status?.configReferences)));
     const metadataAt = (generation: number, note: string | null | undefined): object => ({
-      labels: { [ADDON_NAME_LABEL]: this.ctx.name },
+      labels: { [ADDON_NAME_LABEL]: addon },
       annotations: { [CONFIG_HASHES]: hashes, [RENDERED]: stampOf(wanted, generation), [RETENTION]: note },
     });
-    const retention = this.retentionOf(install);
-    if (!outline) {
+    if (!known) {
       const { spec, note } = retained(wanted, { retention });
       const metadata = {
         ...ref,
         ...metadataAt(1, note ?? undefined),
-        ownerReferences: this.#ownersOf(undefined, install),
+        ownerReferences: this.#ownersOf(undefined),
       };
       const created = await api.create(metadataOf(ManifestWorks), { metadata, spec }).catch(ignoring(409));
       if (created) return void works.learn(summarizeWork({ ...created, spec }));
@@ -60,7 +87,7 @@ export class WorkWriter {
     const live = await this.read(ref);
     const { generation = 0 } = live.metadata;
     const { spec, note } = retained(wanted, { retention }, live);
-    const metadata = { ...metadataAt(generation + 1, note), ownerReferences: this.#ownersOf(live, install) };
+    const metadata = { ...metadataAt(generation + 1, note), ownerReferences: this.#ownersOf(live) };
     const written = await api.patch(ManifestWorks, live, { metadata, spec: replacing(live.spec, spec) });
     // A spec that turns out to be the same gets no new generation.
     const isUnchanged = written.metadata.generation === generation;
@@ -73,23 +100,23 @@ export class WorkWriter {
    * Gives the install's works their owners and the right `deleteOption`, and changes no manifest. So it also serves works
    * that another manager wrote, and those of a paused add-on. `removal` says more, when objects are about to leave.
    */
-  async protect(install: Install, removal?: Omit<Terms, 'retention'>): Promise<void> {
-    const retention = this.retentionOf(install);
-    for (const outline of this.ctx.worksOn(install.metadata.namespace ?? '', { hooks: true })) {
-      if (isDeleting(outline)) continue;
-      const isRight = outline.retentions.includes(retention) && !removal;
-      const live = isRight ? undefined : await this.read(outline.metadata);
+  async protect(removal?: Omit<RetentionRules, 'retention'>): Promise<void> {
+    const { retention, context } = this;
+    for (const known of this.store.on(context.cluster, { hooks: true })) {
+      if (isDeleting(known)) continue;
+      const isRight = known.retentions.includes(retention) && !removal;
+      const live = isRight ? undefined : await this.read(known.metadata);
       const changes = live && this.#retain(live, { retention, ...removal });
       // A hook's work says by its owner which install it has run for.
-      const ownerReferences = isHookWork(outline, this.ctx.name) ? undefined : this.#ownersOf(live ?? outline, install);
+      const ownerReferences = isHookWork(known, context.addon) ? undefined : this.#ownersOf(live ?? known);
       if (!changes && !ownerReferences) continue;
-      await this.#patch(live ?? outline, { ...changes, metadata: { ...changes?.metadata, ownerReferences } });
+      await this.#patch(live ?? known, { ...changes, metadata: { ...changes?.metadata, ownerReferences } });
     }
   }
 
   /** Leaves the works to the garbage collector, as any other manager would expect. */
-  async unprotect(cluster: string): Promise<void> {
-    for (const work of this.ctx.worksOn(cluster, { hooks: true })) {
+  async unprotect(): Promise<void> {
+    for (const work of this.store.on(this.context.cluster, { hooks: true })) {
       const owners = work.metadata.ownerReferences ?? [];
       if (!owners.some(isCluster)) continue;
       await this.#patch(work, { metadata: { ownerReferences: owners.filter((owner) => !isCluster(owner)) } });
@@ -97,23 +124,26 @@ export class WorkWriter {
   }
 
   async read(ref: Ref): Promise<ManifestWork> {
-    const live = await this.ctx.api.get(ManifestWorks, ref);
+    const live = await this.context.api.get(ManifestWorks, ref);
     if (!live) throw new TryAgain(`the ManifestWork ${ref.name} is gone`);
     return live;
   }
 
   async remove(works: readonly Stored[]): Promise<void> {
-    for (const work of works) if (!isDeleting(work)) await this.ctx.api.remove(ManifestWorks, work);
+    for (const work of works) if (!isDeleting(work)) await this.context.api.remove(ManifestWorks, work);
   }
 
-  retentionOf(install: Install): Retention {
-    const { addon } = this.ctx;
-    if (!addon) throw new TryAgain('the add-on is gone');
-    return retentionOf(addon, install);
+  async manifestsIn(works: readonly WorkSummary[]): Promise<WorkManifest[]> {
+    const placed: WorkManifest[] = [];
+    for (const { metadata } of works) {
+      const manifests = (await this.context.api.get(ManifestWorks, metadata))?.spec?.workload?.manifests ?? [];
+      placed.push(...manifests.map((manifest, i) => ({ work: metadata.name, manifest: asManifest(manifest, i) })));
+    }
+    return placed;
   }
 
-  #retain(live: ManifestWork, terms: Terms): { metadata: object; spec: object } | undefined {
-    const { spec, note } = retainedInPlace(live, terms);
+  #retain(live: ManifestWork, rules: RetentionRules): { metadata: object; spec: object } | undefined {
+    const { spec, note } = retainedInPlace(live, rules);
     if (isSame(spec.deleteOption, live.spec?.deleteOption)) return undefined;
     const { generation = 0 } = live.metadata;
     const stamp = annotationOf(live, RENDERED)?.replace(new RegExp(` ${generation}$`), ` ${generation + 1}`);
@@ -130,8 +160,8 @@ export class WorkWriter {
    * The owners that the work should have, if those are not the ones it has. With its ManagedCluster as a second owner,
    * the garbage collector cannot uninstall what Troupe holds or keeps: an install's deletion does not reach its works.
    */
-  #ownersOf(work: Stored | undefined, install: Install): OwnerReference[] | undefined {
-    const { hub } = this.ctx;
+  #ownersOf(work: Stored | undefined): OwnerReference[] | undefined {
+    const [{ install }, { hub }] = [this, this.context];
     const controller = controllerReference(hub.addonApi.installs, install);
     const before = work?.metadata.ownerReferences ?? [];
     const owners = work ? (!isDeleting(install) && ownersWith(work, controller)) || before : [controller];
@@ -143,6 +173,6 @@ export class WorkWriter {
   }
 
   async #patch(work: Stored, changes: Changes): Promise<void> {
-    this.ctx.works.learn(summarizeWork(await this.ctx.api.patch(ManifestWorks, work, changes)));
+    this.store.cache.learn(summarizeWork(await this.context.api.patch(ManifestWorks, work, changes)));
   }
 }

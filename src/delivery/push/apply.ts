@@ -1,19 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { z } from 'zod';
 import { APPLY_ORDER, applyOrderOf, inApplyOrder, isBuiltIn } from '../../domain/apply-order.js';
-import { DeliveryError, invalid, waiting } from '../../domain/install/errors.js';
-import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
+import { DeliveryError, Denied, invalid, waiting } from '../../domain/install/errors.js';
+import { describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
 import { useBy } from '../../domain/removal/kept.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { isSame } from '../../resources/compare.js';
 import { digestOf } from '../../resources/hash.js';
-import type { KindName } from '../../resources/kind.js';
-import type { Stored } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
+import type { ApplyOptions } from '../../sources/source.js';
 import { claim, rivalFor } from './claims.js';
+import { kindsDefinedBy, NewCrds } from './crds.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
-import { Denied } from './executor-api.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
 import { expireJobs } from './jobs.js';
 import { takeBack } from './kept.js';
@@ -24,25 +21,7 @@ import { successorsFor } from './successors.js';
 import type { Target } from './target.js';
 import { dryRun, write } from './write.js';
 
-/** How long a server may take to serve a CRD that has just been written, and to validate by its new schema. */
-const CRD_SETTLING = { withinMs: 5000, pollMs: 100 };
-
-const definition = z.object({ spec: z.object({ group: z.string(), names: z.object({ kind: z.string() }) }) });
-
-/** What a chart's shipment has beyond a template's. */
-interface ChartTerms {
-  /** Goes into the inventory's digests, which could otherwise confirm a guess at a secret value. */
-  readonly salt: string;
-  /** The ids of the objects that are used as they are if someone else has them. */
-  readonly shared: ReadonlySet<string>;
-  /** The objects of a release that is being adopted. They are listed only once the member would take the shipment. */
-  readonly inherited: readonly Entry[];
-  /** By id, the version of each Secret whose generated values were read from the member. */
-  readonly bases: ReadonlyMap<string, string | undefined>;
-  /** Takes Helm's fields of an object, and resolves with the object if it is still there. */
-  readonly takeOver: (kind: KindName, live: Stored) => Promise<Stored | undefined>;
-}
-
+/** A render, ready for one member. */
 export interface ApplySet {
   readonly revision: string;
   /** What the manifests were rendered from. */
@@ -53,17 +32,11 @@ export interface ApplySet {
   readonly namespaces: readonly string[];
   readonly adopt: boolean;
   readonly rollback: boolean;
-  readonly chart?: ChartTerms;
-  /** Unless what the member has until now is known to have come from a template. */
-  readonly mayFollowChart: boolean;
-  /** Called once, before the first write. It throws if the hub does not want this shipment. */
+  readonly options: ApplyOptions | undefined;
+  /** Whether a source may have a record of the objects that are pruned. */
+  readonly mayHaveRecord: boolean;
+  /** Called once, before the first write. It throws if the hub does not want this apply set. */
   readonly confirm: () => Promise<void>;
-}
-
-/** The kinds that the CRDs among the manifests define, spelt as `groupKindOf` does. */
-function kindsDefinedBy(manifests: readonly Manifest[]): Set<string> {
-  const specs = manifests.flatMap((each) => (groupKindOf(each) === CRD && definition.safeParse(each).data?.spec) || []);
-  return new Set(specs.map(({ group, names }) => `${names.kind}.${group}`));
 }
 
 const notServed = (manifest: Manifest): string =>
@@ -72,7 +45,7 @@ const notServed = (manifest: Manifest): string =>
 const intercepts = ({ desired }: Step): boolean => applyOrderOf(desired.identity) === APPLY_ORDER.interceptor;
 
 /**
- * One pass that brings a member to a revision: plan, rehearse, record, write, prune, record.
+ * One pass that brings a member to a revision: plan, dry run, record, write, prune, record.
  *
  * Guarantees: it writes only what differs; the inventory lists an object before it is written and until it is deleted,
  * wherever the pass is cut short; nothing is pruned unless every manifest has been applied.
@@ -86,8 +59,8 @@ export class Applier {
   #recorded: Inventory;
   #confirmed: Promise<void> | undefined;
   /** What keeps the pass from finishing, though the other objects need not wait for it. */
-  #obstacle: DeliveryError | undefined;
-  #unsettled = { kinds: new Set<string>(), until: 0 };
+  #blocker: DeliveryError | undefined;
+  readonly #newCrds = new NewCrds();
   /** How many objects it has written. */
   applied = 0;
   /** What it could not prune, and why. */
@@ -99,7 +72,7 @@ export class Applier {
     private readonly before: Inventory,
   ) {
     this.#entries = new Map(
-      [...(applySet.chart?.inherited ?? []), ...before.objects].map((entry) => [idOf(entry), entry]),
+      [...(applySet.options?.inherited ?? []), ...before.objects].map((entry) => [idOf(entry), entry]),
     );
     this.#kept = before.kept ?? [];
     this.#isRepair = before.revision === applySet.revision;
@@ -109,7 +82,7 @@ export class Applier {
   async run(): Promise<void> {
     try {
       await this.#applyAll();
-      if (this.#obstacle) throw this.#obstacle;
+      if (this.#blocker) throw this.#blocker;
       await this.#prune();
       await this.#record({ whole: true });
       await expireJobs(this.target, [...this.#entries.values()], () => this.#confirm());
@@ -122,16 +95,16 @@ export class Applier {
 
   /** In place of `run`: throws if any object is in conflict, and applies only the `first` ones. */
   async begin(first: (manifest: Manifest) => boolean): Promise<void> {
-    const { desiredObjects } = await this.#wrap(this.applySet.manifests);
+    const { desiredObjects } = await this.#resolveKinds(this.applySet.manifests);
     for (const decision of await concurrently(desiredObjects, (desired) => this.#decide(desired))) {
-      if (decision.is === 'blocked' && decision.halt.state.is === 'refused') throw decision.halt;
+      if (decision.is === 'blocked' && decision.error.state.is === 'refused') throw decision.error;
     }
     await this.#writeAll(await this.#prepare(desiredObjects.filter(({ manifest }) => first(manifest))));
     if (this.applied > 0) await this.#record();
   }
 
   async #applyAll(): Promise<void> {
-    const { desiredObjects, unserved } = await this.#wrap(this.applySet.manifests);
+    const { desiredObjects, unserved } = await this.#resolveKinds(this.applySet.manifests);
     const unknown = unserved.find(isBuiltIn);
     if (unknown) throw invalid(notServed(unknown));
     const steps = await this.#prepare(desiredObjects);
@@ -142,7 +115,9 @@ export class Applier {
     await this.#writeAll(steps.filter(intercepts));
   }
 
-  async #wrap(manifests: readonly Manifest[]): Promise<{ desiredObjects: DesiredObject[]; unserved: Manifest[] }> {
+  async #resolveKinds(
+    manifests: readonly Manifest[],
+  ): Promise<{ desiredObjects: DesiredObject[]; unserved: Manifest[] }> {
     const [desiredObjects, unserved]: [DesiredObject[], Manifest[]] = [[], []];
     const misses = new Set<string>();
     for (const manifest of manifests) {
@@ -158,31 +133,31 @@ export class Applier {
       if (this.#wanted.has(idOf(desired.identity)))
         throw invalid(`the template has ${describe(desired.identity)} twice`);
       this.#wanted.add(idOf(desired.identity));
-      const { chart } = this.applySet;
-      const basis = chart?.bases.get(idOf(desired.identity));
-      desiredObjects.push(chart ? { ...desired, basis, hash: digestOf([chart.salt, desired.hash]) } : desired);
+      const { options } = this.applySet;
+      const basis = options?.bases.get(idOf(desired.identity));
+      desiredObjects.push(options ? { ...desired, basis, hash: digestOf([options.salt, desired.hash]) } : desired);
     }
     return { desiredObjects, unserved };
   }
 
-  /** Wraps the manifests whose kinds have come to be served since the pass began. */
+  /** Resolves the manifests whose kinds have come to be served since the pass began. */
   async #awaitKinds(manifests: readonly Manifest[]): Promise<DesiredObject[]> {
     const defined = kindsDefinedBy(this.applySet.manifests);
     for (const manifest of manifests.filter((each) => defined.has(groupKindOf(each)))) {
-      await this.#patiently(manifest, async () => {
+      await this.#newCrds.retrying(manifest, async () => {
         if (!(await this.target.api.discover(manifest.apiVersion, manifest.kind))) throw waiting(notServed(manifest));
       });
     }
-    const { desiredObjects, unserved } = await this.#wrap(manifests);
+    const { desiredObjects, unserved } = await this.#resolveKinds(manifests);
     // The add-on's own operator may be what installs this kind, so the rest goes ahead.
-    if (unserved[0]) this.#obstacle ??= waiting(notServed(unserved[0]));
+    if (unserved[0]) this.#blocker ??= waiting(notServed(unserved[0]));
     return desiredObjects;
   }
 
   /** Resolves with the writes to make, once the inventory lists their objects. */
   async #prepare(desiredObjects: readonly DesiredObject[]): Promise<Step[]> {
     const decisions = await concurrently(desiredObjects, (desired) => this.#decide(desired));
-    for (const decision of decisions) if (decision.is === 'blocked') this.#meet(decision.halt);
+    for (const decision of decisions) if (decision.is === 'blocked') this.#noteError(decision.error);
     // The dry run comes first, so that an add-on which may not write takes nothing off another's record.
     const steps = await this.#accepted(decisions.filter((decision) => decision.is === 'write'));
     await this.#takeBack(desiredObjects, decisions);
@@ -201,7 +176,7 @@ export class Applier {
       await this.#dryRun(steps);
       return steps;
     } catch (error) {
-      this.#meet(error);
+      this.#noteError(error);
       return steps.filter(({ isNew }) => !isNew);
     }
   }
@@ -213,7 +188,7 @@ export class Applier {
     try {
       if (strategy !== 'read-only') live = await target.live.get(kind, identity, target.addon);
     } catch (error) {
-      if (error instanceof Denied) return { is: 'blocked', halt: error };
+      if (error instanceof Denied) return { is: 'blocked', error: error };
       throw error;
     }
     const [entry, rival] = [this.#entries.get(idOf(identity)), await rivalFor(target, identity, live)];
@@ -221,17 +196,17 @@ export class Applier {
       addon: target.addon,
       adopt: applySet.adopt,
       rollback: applySet.rollback,
-      isShared: applySet.chart?.shared.has(idOf(identity)),
+      isShared: applySet.options?.shared.has(idOf(identity)),
       entry,
       live,
       rival,
     });
   }
 
-  /** Half an upgrade is worse than none, so an obstacle ends one. A repair mends all that it can. */
-  #meet(error: unknown): void {
+  /** Half an upgrade is worse than none, so an error ends one. A repair mends all that it can. */
+  #noteError(error: unknown): void {
     if (!this.#isRepair || !(error instanceof DeliveryError)) throw error;
-    this.#obstacle ??= error;
+    this.#blocker ??= error;
   }
 
   /** If anything is running, or an executor may lack rights, nothing changes unless the server would take all of it. */
@@ -247,7 +222,7 @@ export class Applier {
     // The server would judge these by a schema that is about to go.
     const judgeable = changes.filter(({ desired }) => !redefined.has(groupKindOf(desired.identity)));
     await concurrently(judgeable, (step) =>
-      this.#patiently(step.desired.manifest, () => dryRun(this.target, step, context)),
+      this.#newCrds.retrying(step.desired.manifest, () => dryRun(this.target, step, context)),
     );
   }
 
@@ -295,34 +270,19 @@ export class Applier {
 
   async #writeAll(steps: readonly Step[]): Promise<void> {
     for (const name of new Set(this.#namespacesToEnsure(steps))) await ensureNamespace(this.target, name);
-    for (const stage of inApplyOrder(steps, ({ desired }) => desired.identity)) {
-      await concurrently(stage, (step) => this.#write(step).catch((error: unknown) => this.#meet(error)));
-      const kinds = kindsDefinedBy(stage.map(({ desired }) => desired.manifest));
-      if (kinds.size > 0) this.#unsettled = { kinds, until: performance.now() + CRD_SETTLING.withinMs };
+    for (const batch of inApplyOrder(steps, ({ desired }) => desired.identity)) {
+      await concurrently(batch, (step) => this.#write(step).catch((error: unknown) => this.#noteError(error)));
+      this.#newCrds.noteWritten(batch.map(({ desired }) => desired.manifest));
     }
   }
 
   async #write(planned: Step): Promise<void> {
     const { desired, live } = planned;
-    const taken = live?.byHelm ? await this.applySet.chart?.takeOver(desired.kind, live) : undefined;
+    const taken = live?.byHelm ? await this.applySet.options?.takeOver(desired.kind, live) : undefined;
     const step = taken ? { ...planned, live: observe(desired.kind, taken) } : planned;
-    const written = await this.#patiently(desired.manifest, () => write(this.target, step));
+    const written = await this.#newCrds.retrying(desired.manifest, () => write(this.target, step));
     this.#entries.set(idOf(desired.identity), entryFor(desired, written));
     this.applied++;
-  }
-
-  /** Tries again for a moment if the manifest's CRD has only just been written. */
-  async #patiently<T>(manifest: Manifest, attempt: () => Promise<T>): Promise<T> {
-    for (;;) {
-      try {
-        return await attempt();
-      } catch (error) {
-        const { kinds, until } = this.#unsettled;
-        if (!(error instanceof DeliveryError) || !kinds.has(groupKindOf(manifest)) || performance.now() > until)
-          throw error;
-        await sleep(CRD_SETTLING.pollMs);
-      }
-    }
   }
 
   async #prune(): Promise<void> {
@@ -335,13 +295,13 @@ export class Applier {
     const leaving = stale.map((entry) => ({ ...entry, pruning: true }));
     for (const entry of leaving) this.#entries.set(idOf(entry), entry);
     await this.#record();
-    const adopterOf = await target.hub.adopters.beforePruning(target.hub.cluster, applySet.revision);
+    const adopterOf = await target.hub.adopters.beforePruning(applySet.revision);
     const successorOf = await successorsFor(target, leaving, adopterOf);
     this.left = await removeObjects(target, {
       leaving,
       staying: entries.filter(isWanted),
       kept: this.#kept,
-      mayBeChart: applySet.mayFollowChart,
+      mayHaveRecord: applySet.mayHaveRecord,
       isUninstall: false,
       use: useBy(applySet.manifests),
       successorOf,

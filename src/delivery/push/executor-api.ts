@@ -1,5 +1,5 @@
 import { accountOf } from '../../domain/executor.js';
-import { DeliveryError } from '../../domain/install/errors.js';
+import { Denied } from '../../domain/install/errors.js';
 import { RenderError } from '../../domain/manifest.js';
 import {
   ApiError,
@@ -19,13 +19,6 @@ import { accessTo, userOf } from '../../resources/identity.js';
 import type { Kind, KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import type { Executor } from '../../resources/ocm/work.js';
-
-/** The member does not let the executor do something, or does not let Troupe act as it. Nothing was read or changed. */
-export class Denied extends DeliveryError {
-  constructor(message: string) {
-    super({ is: 'refused', reason: 'Invalid', message });
-  }
-}
 
 const nameOf = (account: Ref): string => `the executor, ServiceAccount ${keyOf(account)}`;
 const mayNotImpersonate = (account: Ref): Denied =>

@@ -1,9 +1,9 @@
-import { DeliveryError } from '../../domain/install/errors.js';
 import { type Identity, identityOf, idOf, type Manifest } from '../../domain/manifest.js';
 import { isMove, type Transition, whyHeld } from '../../domain/removal/held-revision.js';
 import type { ApplySet } from './apply.js';
 import { dataAmong } from './data.js';
 import { identityOn } from './desired.js';
+import type { Entry } from './inventory.js';
 import type { Target } from './target.js';
 
 async function identitiesOf({ api }: Target, manifests: readonly Manifest[]): Promise<Identity[]> {
@@ -18,14 +18,13 @@ async function identitiesOf({ api }: Target, manifests: readonly Manifest[]): Pr
   return identities;
 }
 
-/** Throws if the shipment looks like an accident and nobody has approved it. It comes before any write and any hook. */
-export async function guardApplySet(target: Target, applySet: ApplySet, newRelease?: string): Promise<void> {
-  const listed = [...(applySet.chart?.inherited ?? []), ...(await target.inventory.read()).objects];
+/** Why the apply set looks like an accident, if it does. */
+export async function whyHeldOn(target: Target, applySet: ApplySet, newRelease?: string): Promise<string | undefined> {
+  const listed: Entry[] = [...(applySet.options?.inherited ?? []), ...(await target.inventory.read()).objects];
   const entries = new Map(listed.filter(({ borrowed }) => !borrowed).map((entry) => [idOf(entry), entry]));
-  if (entries.size === 0) return;
+  if (entries.size === 0) return undefined;
   const running = [...entries.values()];
   const transition: Transition = { running, wanted: await identitiesOf(target, applySet.manifests), newRelease };
   const data = isMove(transition) ? (await dataAmong(target, running)).map(({ entry }) => entry) : [];
-  const why = whyHeld(transition, data);
-  if (why && !(await target.hub.isApproved())) throw new DeliveryError({ is: 'held', message: why });
+  return whyHeld(transition, data);
 }

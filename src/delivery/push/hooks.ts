@@ -1,94 +1,119 @@
 import { hasCompleted } from '../../domain/health/health.js';
-import { describe, identityOf, idOf, type Manifest } from '../../domain/manifest.js';
+import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
+import { conflict, waiting } from '../../domain/install/errors.js';
+import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest } from '../../domain/manifest.js';
 import { ApiError } from '../../kube/api.js';
-import { isDeleting } from '../../resources/meta.js';
+import { HOOK_RUN } from '../../resources/marks.js';
+import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
+import type { HookDriver, HookStatus } from '../delivery.js';
+import type { ApplySet } from './apply.js';
+import { isKeptAsData } from './data.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
-import { ensureNamespace, type Entry, type Inventory } from './inventory.js';
+import { ensureNamespace, type Entry } from './inventory.js';
 import { memberKind, observe } from './live.js';
 import { listingOf } from './plan.js';
-import { reasonOf } from './refusals.js';
+import { deliveryErrorFor } from './refusals.js';
 import type { Target } from './target.js';
 
-/** A pause between tries keeps a hook that fails at once from spinning. */
-const RETRY_PAUSE_MS = 3000;
-
-export interface Hooks {
-  readonly manifests: readonly Manifest[];
-  /** Namespaces that are made if a hook needs them. */
-  readonly namespaces: readonly string[];
-}
-
-async function start(target: Target, { kind, manifest }: DesiredObject, { namespaces }: Hooks): Promise<string> {
-  const namespace = namespaces.find((name) => name === manifest.metadata.namespace);
-  try {
-    if (namespace) await ensureNamespace(target, namespace);
-    await target.api.apply(memberKind(kind), manifest, undefined);
-    return 'it is running';
-  } catch (error) {
-    if (error instanceof ApiError) return `it could not be started: ${reasonOf(error, manifest)}`;
-    throw error;
-  }
-}
-
-/** Starts the hook, or starts it again if it has failed. Resolves with why it is not done, if it is not. */
-async function advance(target: Target, desired: DesiredObject, hooks: Hooks): Promise<string | undefined> {
-  const { kind, identity } = desired;
-  target.live.follow(kind, target.addon);
-  const object = await target.api.get(memberKind(kind), identity);
-  if (!object) return start(target, desired, hooks);
-  const seen = observe(kind, object);
-  if (seen.addon !== target.addon) return 'an object of that name exists and is not the hook';
-  if (hasCompleted(object)) return undefined;
-  if (seen.health.is !== 'failed') return 'it is running';
-  const isDue = Date.now() - Date.parse(object.metadata.creationTimestamp ?? '') > RETRY_PAUSE_MS;
-  if (isDue && !isDeleting(seen)) await target.api.remove(kind, seen);
-  return 'it failed, and will be run again';
-}
-
-/** A hook that an earlier removal left behind has succeeded for that removal, not for this one. */
-async function discardEarlierRun({ api, addon, cluster }: Target, { kind, identity }: DesiredObject): Promise<void> {
-  const object = await api.get(memberKind(kind), identity);
-  const seen = object && observe(kind, object);
-  if (seen?.addon === addon && seen.cluster === cluster && hasCompleted(object)) await api.remove(kind, seen);
-}
-
-/** Throws if the executor may not start the hook, so that its deadline does not pass while it waits for rights. */
-async function assertPermitted({ api, executor }: Target, { kind, manifest }: DesiredObject): Promise<void> {
-  if (!executor) return;
-  await api.dryRun(kind, manifest).catch((error: unknown) => {
-    if (!(error instanceof ApiError)) throw error;
-  });
-}
+/** What a pass may do on the member. */
+type Permission = Pick<ApplySet, 'adopt' | 'confirm'>;
 
 /**
- * Takes each hook one step on, and resolves with why some have not succeeded yet. The inventory lists a hook before it
- * starts, so that it is removed with the rest, and notes its success, so that it runs once even if it expires.
+ * Applies hooks to a member. Those of a phase without a journal are listed in the inventory before they start, so that they
+ * are removed with the rest, and their success is noted there, so that they run once even if someone deletes them.
  */
-export async function advanceHooks(target: Target, before: Inventory, hooks: Hooks): Promise<string[]> {
-  const unfinished: string[] = [];
-  const desiredObjects: DesiredObject[] = [];
-  for (const hook of hooks.manifests) {
-    const kind = await target.api.discover(hook.apiVersion, hook.kind);
-    if (kind) desiredObjects.push(desiredObjectOf(hook, kind, {}, target));
-    else unfinished.push(`${describe(identityOf(hook))}: the cluster does not serve ${hook.apiVersion}`);
-  }
-  const entries = new Map<string, Entry>(before.objects.map((entry) => [idOf(entry), entry]));
-  const hooksSince = before.hooksSince ?? Date.now();
-  const record = (): Promise<void> =>
-    target.inventory.write({ ...before, revision: undefined, hooksSince, objects: [...entries.values()] });
+export class MemberHooks implements HookDriver {
+  constructor(
+    private readonly target: Target,
+    private readonly phase: HookPhase,
+    private readonly permission: Permission = { adopt: false, confirm: () => Promise.resolve() },
+  ) {}
 
-  for (const desired of before.hooksSince === undefined ? desiredObjects : []) {
-    await discardEarlierRun(target, desired);
-    await assertPermitted(target, desired);
+  async look({ manifest }: Hook): Promise<HookStatus | undefined> {
+    const { target, phase } = this;
+    const desired = await this.#desired(manifest);
+    const listed = desired && (await this.#listed(desired));
+    if (listed?.done) return { is: 'succeeded', isEarlier: false };
+    const object = desired && (await this.#read(desired));
+    if (!object) return undefined;
+
+    const { health, cluster } = observe(desired.kind, object);
+    // An alias of this cluster may be running the same hook just now.
+    const isEarlier = phase.journal
+      ? annotationOf(object, HOOK_RUN) !== runOf(phase)
+      : !listed && cluster === target.cluster;
+    if (isDeleting(object)) return { isEarlier, is: 'deleting' };
+    if (!isRunnable(manifest)) {
+      return { isEarlier, is: groupKindOf(manifest) === CRD && health.is !== 'healthy' ? 'running' : 'succeeded' };
+    }
+    if (health.is === 'failed') {
+      const createdAt = Date.parse(object.metadata.creationTimestamp ?? '');
+      return { isEarlier, is: 'failed', why: health.why.replace(/^it /, ''), createdAt };
+    }
+    if (!hasCompleted(object)) return { isEarlier, is: 'running' };
+    if (!isEarlier) await this.#list(desired, true);
+    return { isEarlier, is: 'succeeded' };
   }
-  const pending = desiredObjects.filter(({ identity }) => !(before.hooksSince && entries.get(idOf(identity))?.done));
-  for (const desired of pending) entries.set(idOf(desired.identity), listingOf(desired));
-  await record();
-  for (const desired of pending) {
-    const why = await advance(target, desired, hooks);
-    if (why) unfinished.push(`${describe(desired.identity)}: ${why}`);
-    else entries.set(idOf(desired.identity), { ...listingOf(desired), done: true });
+
+  async start(hook: Hook): Promise<void> {
+    const desired = await this.#desired(hook.manifest);
+    if (!desired) {
+      throw waiting(
+        `The hook ${describe(identityOf(hook.manifest))}: the cluster does not serve ${hook.manifest.apiVersion}`,
+      );
+    }
+    const { kind, manifest } = desired;
+    const namespace = this.phase.namespaces.find((name) => name === manifest.metadata.namespace);
+    await this.permission.confirm();
+    await this.#list(desired);
+    try {
+      if (namespace) await ensureNamespace(this.target, namespace);
+      await this.target.api.apply(memberKind(kind), manifest, undefined);
+    } catch (error) {
+      throw error instanceof ApiError ? deliveryErrorFor(error, manifest) : error;
+    }
   }
-  await record();
-  return unfinished;
+
+  async discard({ manifest }: Hook): Promise<'discarded' | 'kept'> {
+    const desired = await this.#desired(manifest);
+    const object = desired && (await this.#read(desired));
+    if (!object || isDeleting(object)) return 'discarded';
+    if (await isKeptAsData(this.target, listingOf(desired))) return 'kept';
+    await this.permission.confirm();
+    await this.target.api.remove(desired.kind, object);
+    return 'discarded';
+  }
+
+  async #desired(manifest: Manifest): Promise<DesiredObject | undefined> {
+    const kind = await this.target.api.discover(manifest.apiVersion, manifest.kind);
+    return kind && desiredObjectOf(manifest, kind, {}, this.target);
+  }
+
+  /** Throws if the object of that name is someone else's. */
+  async #read({ kind, identity, manifest }: DesiredObject): Promise<Stored | undefined> {
+    const { api, live, addon } = this.target;
+    if (isRunnable(manifest) || groupKindOf(manifest) === CRD) live.follow(kind, addon);
+    const object = await api.get(memberKind(kind), identity);
+    const owner = object && observe(kind, object).addon;
+    if (!object || owner === addon || this.phase.mayReplace(object) || (this.permission.adopt && !owner)) return object;
+    throw conflict(`${describe(identity)} has the name of one of the add-on's hooks, and is not this add-on's`);
+  }
+
+  /** An entry with a uid is that of an ordinary object, which an earlier revision had under the same name. */
+  async #listed({ identity }: DesiredObject): Promise<Entry | undefined> {
+    if (this.phase.journal) return undefined;
+    const { objects } = await this.target.inventory.read();
+    return objects.find((entry) => idOf(entry) === idOf(identity) && entry.uid === undefined);
+  }
+
+  async #list(desired: DesiredObject, done?: true): Promise<void> {
+    if (this.phase.journal) return;
+    const inventory = await this.target.inventory.read();
+    const others = inventory.objects.filter((entry) => idOf(entry) !== idOf(desired.identity));
+    await this.target.inventory.write({
+      ...inventory,
+      revision: undefined,
+      objects: [...others, { ...listingOf(desired), done }],
+    });
+  }
 }

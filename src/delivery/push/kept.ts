@@ -1,13 +1,13 @@
-import { type Identity, idOf, ignoringRenderErrors, type Manifest, plainIdentity } from '../../domain/manifest.js';
-import { isSecret, isVolume } from '../../domain/removal/data.js';
-import { type KeptData, keptMessage, keptWith, stillKept, type Use, useBy } from '../../domain/removal/kept.js';
+import { type Identity, identityOf, idOf, type Manifest, plainIdentity } from '../../domain/manifest.js';
+import { deletesData, isData, isSecret, isVolume } from '../../domain/removal/data.js';
+import { keptWith, stillKept, type Use, useBy } from '../../domain/removal/kept.js';
+import type { KubeApi } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { isSame } from '../../resources/compare.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
-import { isHook } from '../../sources/helm/output.js';
-import { generatedSecretsOf } from '../../sources/helm/passwords.js';
-import { ReleaseRecord, releaseRecordIn, removeRecord, type RenderedChart } from '../../sources/helm/record.js';
+import type { RecordLocation, RecordSummary } from '../../sources/source.js';
+import { releaseRecordIn, removeRecord } from '../records.js';
 import { dataAmong } from './data.js';
 import { type Entry, INVENTORY_NAMESPACE, inventoryRefOf, InventoryStore, type KeptEntry } from './inventory.js';
 import { kindOf } from './live.js';
@@ -15,22 +15,27 @@ import type { Target } from './target.js';
 
 // The data that stays when its install lets go of it: choosing it, keeping it on record, and taking it back.
 
-export const releaseRecordOf = (cluster: string, addon: string): Identity =>
-  releaseRecordIn(INVENTORY_NAMESPACE, cluster, addon);
+/** A source's record of an install is kept beside its inventory. */
+export function recordOn(ownApi: KubeApi, cluster: string, addon: string): RecordLocation & { readonly ref: Identity } {
+  return { api: ownApi, ref: releaseRecordIn(INVENTORY_NAMESPACE, cluster, addon) };
+}
+
+const summaryOf = ({ hub, ownApi, cluster, addon }: Target): Promise<RecordSummary> =>
+  hub.artifacts.summarize(recordOn(ownApi, cluster, addon));
 
 /** Those whose content was drawn at random or set on the member, so that no manifest could make them again. */
 async function generatedAmong(
   { api, live }: Target,
   secrets: readonly Entry[],
-  editions: readonly RenderedChart[] | undefined,
+  record: RecordSummary | undefined,
 ): Promise<Entry[]> {
-  const ids = new Set(editions?.flatMap(generatedSecretsOf));
-  // A chart whose record is lost or damaged may have generated any of them.
-  const isUnknown = editions?.length === 0;
+  // If the record is lost or damaged, any of them may have been generated.
+  const isGenerated = (entry: Entry): boolean =>
+    record !== undefined && (record.is !== 'found' || record.generated.has(idOf(entry)));
   const generated = await concurrently(secrets, async (entry) => {
     const kind = await kindOf(api, entry);
     const seen = kind && (await live.read(kind, entry));
-    return seen && (isUnknown || ids.has(idOf(entry)) || seen.filledIn || entry.fixed) ? [entry] : [];
+    return seen && (isGenerated(entry) || seen.filledIn || entry.fixed) ? [entry] : [];
   });
   return generated.flat();
 }
@@ -40,23 +45,20 @@ export interface Holdings {
   /** The install's other objects. */
   readonly staying: readonly Entry[];
   readonly kept: readonly KeptEntry[];
-  /** Unless a template is known to have rendered those that are leaving. */
-  readonly mayBeChart: boolean;
+  /** Whether a source may have a record of those that are leaving. */
+  readonly mayHaveRecord: boolean;
 }
 
 /** Those of the leaving objects that must stay, and the volumes that they have made. */
 export async function dataToKeep(
   target: Target,
-  { leaving, staying, kept, mayBeChart }: Holdings,
+  { leaving, staying, kept, mayHaveRecord }: Holdings,
 ): Promise<KeptEntry[]> {
   const secrets = leaving.filter((entry) => isSecret(entry) && !entry.borrowed && !entry.disposable);
   const holders = await dataAmong(target, secrets.length > 0 ? [...leaving, ...staying] : leaving);
-  const place = { api: target.ownApi, ref: releaseRecordOf(target.cluster, target.addon) };
-  const readEditions = async (): Promise<readonly RenderedChart[]> =>
-    (await ReleaseRecord.read(place).catch(ignoringRenderErrors))?.editions ?? [];
-  const editions = mayBeChart && secrets.length > 0 ? await readEditions() : undefined;
-  // No inventory lists a chart's hooks.
-  const hasHookVolume = editions?.some(({ pieces }) => pieces.some((each) => isHook(each) && isVolume(each.manifest)));
+  const record = mayHaveRecord && secrets.length > 0 ? await summaryOf(target) : undefined;
+  // No inventory lists the hooks that a record does.
+  const hasHookVolume = record?.is === 'found' && record.hooks.some(isVolume);
   const hasData = holders.length > 0 || kept.length > 0 || hasHookVolume;
   const going = holders.filter(({ entry }) => leaving.includes(entry));
   const listed = new Set(staying.map(idOf));
@@ -67,7 +69,7 @@ export async function dataToKeep(
   );
   const own = [
     ...going.filter(({ isData }) => isData).map(({ entry, live }) => ({ ...entry, uid: live.metadata.uid })),
-    ...(hasData ? await generatedAmong(target, secrets, editions) : []),
+    ...(hasData ? await generatedAmong(target, secrets, record) : []),
   ];
   return keptWith<KeptEntry>(
     made,
@@ -75,18 +77,26 @@ export async function dataToKeep(
   );
 }
 
-/** Tells the hub what is kept, before the inventory says so and before anything is deleted. */
-export async function announceKept(
-  { hub, cluster, addon }: Target,
-  objects: readonly KeptEntry[],
-  { deleted, isUninstall }: { readonly deleted: string | undefined; readonly isUninstall: boolean },
-): Promise<void> {
+/** Those of the record's hooks that hold data, and so outlast the install. */
+export async function hooksWithData(target: Target): Promise<Identity[]> {
+  const record = await summaryOf(target);
+  const hooks = record.is === 'found' ? record.hooks.filter((hook) => isData(hook) && !deletesData(hook)) : [];
+  return stillThere(target, keptWith([], hooks.map(identityOf)));
+}
+
+/** Troupe's own records on the member that an uninstall leaves for the sake of this data. */
+export function recordsFor({ ownApi, cluster, addon }: Target, kept: readonly KeptEntry[]): Identity[] {
   const inventory = { apiVersion: 'v1', kind: 'ConfigMap', ...inventoryRefOf(cluster, addon) };
-  const member = isUninstall ? [inventory, ...(objects.some(isSecret) ? [releaseRecordOf(cluster, addon)] : [])] : [];
-  const records = { member, hub: [hub.keptRecords.identityOf({ cluster, addon })] };
-  const kept: KeptData = { version: 1, addon, cluster, objects: [...objects], deleted, records };
-  await hub.keptRecords.put(kept);
-  if (objects.length > 0) await hub.warn('DataKept', keptMessage(kept, await hub.redactor()));
+  return [inventory, ...(kept.some(isSecret) ? [recordOn(ownApi, cluster, addon).ref] : [])];
+}
+
+/** Takes the kept data that someone has deleted off the inventory, and off the hub's record. */
+export async function forgetDeletedData(target: Target): Promise<void> {
+  const inventory = await target.inventory.read();
+  const kept = await stillThere(target, inventory.kept ?? []);
+  if (kept.length === (inventory.kept?.length ?? 0)) return;
+  await shortenKept(target, target.inventory, kept, true);
+  await target.inventory.write({ ...inventory, kept });
 }
 
 /** Cuts an inventory's kept data down to `objects` on the hub. The member's records of a live install are not to be deleted. */
@@ -114,7 +124,7 @@ async function takeFromNeighbours(target: Target, use: Use): Promise<void> {
       await file.write({ ...current, kept });
       continue;
     }
-    if (current.kept?.some(isSecret)) await removeRecord({ api: target.ownApi, ref: releaseRecordOf(cluster, addon) });
+    if (current.kept?.some(isSecret)) await removeRecord(recordOn(target.ownApi, cluster, addon));
     await file.remove();
   }
 }

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { Member } from '../../actors/cluster/component.js';
 import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
 import { groupKindOf, type Identity } from '../../domain/manifest.js';
 import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../../domain/removal/data.js';
@@ -8,7 +7,7 @@ import { Cache } from '../../kube/cache.js';
 import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
 import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
-import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
+import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, HELM_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
 import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta.js';
 import { childOf } from '../../system/signals.js';
 import { compareVersions } from '../../system/versions.js';
@@ -27,8 +26,6 @@ const ownersSchema = z.object({
       .default([]),
   }),
 });
-/** Helm calls itself after the name of its program. */
-export const HELM_MANAGER = /^helm/;
 const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
 const ownsData = z.object({ 'f:data': z.record(z.string(), z.unknown()) });
@@ -143,7 +140,7 @@ export class LiveObjects {
   readonly #followed = new Map<string, Followed>();
 
   constructor(
-    private readonly member: Member,
+    private readonly member: { readonly api: KubeApi; readonly signal: AbortSignal },
     private readonly cluster: string,
     private readonly onChange: (addon: string) => void,
   ) {}

@@ -17,7 +17,7 @@ export interface Step {
 }
 
 export type Decision =
-  Step | { readonly is: 'keep'; readonly entry: Entry } | { readonly is: 'blocked'; readonly halt: DeliveryError };
+  Step | { readonly is: 'keep'; readonly entry: Entry } | { readonly is: 'blocked'; readonly error: DeliveryError };
 
 export interface ObjectState {
   readonly addon: string;
@@ -63,7 +63,7 @@ export function belongsTo(rival: string, identity: Identity): DeliveryError {
 }
 
 const keep = (entry: Entry): Decision => ({ is: 'keep', entry });
-const blocked = (halt: DeliveryError): Decision => ({ is: 'blocked', halt });
+const blocked = (error: DeliveryError): Decision => ({ is: 'blocked', error });
 
 function forStranger(desired: DesiredObject, { live, adopt, rival, isShared }: ObjectState): Decision {
   const { identity, strategy } = desired;

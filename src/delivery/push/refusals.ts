@@ -76,7 +76,7 @@ export function reasonOf(error: unknown, manifest: Manifest): string {
 }
 
 /** What to report of the server's answer to a manifest. */
-export function haltFor(error: ApiError, manifest: Manifest): DeliveryError {
+export function deliveryErrorFor(error: ApiError, manifest: Manifest): DeliveryError {
   const [object, reason] = [describe(identityOf(manifest)), reasonOf(error, manifest)];
   if (!isVerdict(error)) return waiting(`${object}: ${reason}`);
   const isReplaceable =

@@ -4,12 +4,11 @@ import { describe, idOf } from '../../domain/manifest.js';
 import { keptWith, leftNote, stillKept, unmarked, type Use } from '../../domain/removal/kept.js';
 import { ApiError } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
-import { examples } from '../../resources/examples.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Entry, KeptEntry } from './inventory.js';
-import { announceKept, dataToKeep, type Holdings } from './kept.js';
+import { dataToKeep, type Holdings, recordsFor } from './kept.js';
 import { kindOf, type Observed } from './live.js';
-import { passToTwin, type SuccessorOf } from './successors.js';
+import { passToAlias, type SuccessorOf } from './successors.js';
 import type { Target } from './target.js';
 import { isStillUsed } from './usage.js';
 
@@ -92,14 +91,14 @@ export async function removeObjects(target: Target, removal: Removal): Promise<s
   const hasGrown = kept.length > removal.kept.length || own.some((entry) => keptIds.has(idOf(entry)));
   if (hasGrown || (isUninstall && removal.kept.length > 0)) {
     // A namespace or a CRD may yet turn out to be in use.
-    const certain = doomed.filter((entry) => applyOrderOf(entry) !== APPLY_ORDER.container).map(describe);
-    await announceKept(target, kept, { isUninstall, deleted: examples(certain, 4) || undefined });
+    const certain = doomed.filter((entry) => applyOrderOf(entry) !== APPLY_ORDER.container);
+    await target.hub.announceKept(kept, certain, { member: isUninstall ? recordsFor(target, kept) : [], hub: [] });
   }
   if (hasGrown) await removal.recordKept(keptWith(removal.kept, kept));
 
   for (const entry of passing) {
     const successor = successorOf(entry);
-    if (successor?.is === 'twin') await passToTwin(target, entry, successor.cluster);
+    if (successor?.is === 'alias') await passToAlias(target, entry, successor.cluster);
   }
   const others = removal.leaving.filter((entry) => !doomed.includes(entry));
   const left = await deleteAll(target, doomed, [...removal.staying, ...others, ...kept]);
@@ -109,12 +108,11 @@ export async function removeObjects(target: Target, removal: Removal): Promise<s
     'left because they are in use, are marked to keep, are stuck or have changed hands': left,
     'left as their manifests ask': orphans,
     'left to the add-on that adopts them': passing.filter((entry) => successorOf(entry)?.is === 'adopter'),
-    'left to another name of this cluster': passing.filter((entry) => successorOf(entry)?.is === 'twin'),
+    'left to another name of this cluster': passing.filter((entry) => successorOf(entry)?.is === 'alias'),
   });
 }
 
 /** Once the inventory no longer lists the objects, their adopters need not wait for their next try. */
 export function enqueueAdopters(target: Target, objects: readonly Entry[], successorOf: SuccessorOf): void {
-  for (const successor of objects.map(successorOf))
-    if (successor?.is === 'adopter') target.hub.enqueue(successor.addon);
+  for (const successor of objects.map(successorOf)) if (successor?.is === 'adopter') target.enqueue(successor.addon);
 }

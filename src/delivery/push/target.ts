@@ -1,11 +1,27 @@
 import type { KubeApi } from '../../kube/api.js';
+import { digestOf } from '../../resources/hash.js';
 import type { Executor } from '../../resources/ocm/work.js';
-import type { HubClient } from './hub-client.js';
+import type { InstallContext } from '../context.js';
+import { ExecutorApi } from './executor-api.js';
 import type { InventoryStore } from './inventory.js';
-import type { LiveReader } from './live.js';
+import type { LiveObjects, LiveReader } from './live.js';
+
+/** What all the add-ons on one member share, for as long as the connection lasts. */
+export interface MemberState {
+  /** With Troupe's own rights. */
+  readonly api: KubeApi;
+  readonly signal: AbortSignal;
+  readonly objects: LiveObjects;
+  /** Those of all the add-ons that are being delivered to it. */
+  readonly inventories: Map<string, InventoryStore>;
+  /** Which add-on is claiming each object just now. */
+  readonly claims: Map<string, string>;
+  /** Has an add-on on this member look again. */
+  readonly enqueue: (addon: string) => void;
+}
 
 /** One add-on on one member, with the rights of one of its revisions. */
-export interface Target {
+export interface Target extends Pick<MemberState, 'inventories' | 'claims' | 'enqueue'> {
   readonly addon: string;
   readonly cluster: string;
   readonly executor: Executor | undefined;
@@ -13,11 +29,19 @@ export interface Target {
   readonly api: KubeApi;
   /** Troupe's own rights: for its records, and for checks that must see everything before something is deleted. */
   readonly ownApi: KubeApi;
-  readonly hub: HubClient;
+  readonly hub: InstallContext;
   readonly live: LiveReader;
   readonly inventory: InventoryStore;
-  /** Those of all the add-ons that are being delivered to this member. */
-  readonly inventories: ReadonlyMap<string, InventoryStore>;
-  /** Which add-on is claiming each object of this member just now. */
-  readonly claims: Map<string, string>;
+}
+
+/** The only way to a `Target`, so that nothing is done for an add-on before its executor is known. */
+export type TargetAs = (executor: Executor | undefined) => Target;
+
+export function targetsFor(hub: InstallContext, member: MemberState, inventory: InventoryStore): TargetAs {
+  const [{ addon, cluster }, { api: ownApi, signal, objects, inventories, claims, enqueue }] = [hub, member];
+  return (executor) => {
+    const api = executor ? new ExecutorApi(ownApi, executor, signal) : ownApi;
+    const live = objects.readBy(api, executor ? digestOf(executor) : '');
+    return { addon, cluster, executor, api, ownApi, hub, live, inventory, inventories, claims, enqueue };
+  };
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { invalid, waiting } from '../../domain/install/errors.js';
+import { Denied, invalid, waiting } from '../../domain/install/errors.js';
 import { describe, type Manifest } from '../../domain/manifest.js';
 import { ApiError, hasCode } from '../../kube/api.js';
 import { DELETE_DATA } from '../../resources/marks.js';
@@ -7,12 +7,11 @@ import { isDeleting } from '../../resources/meta.js';
 import { TryAgain } from '../../system/errors.js';
 import { isKeptAsData } from './data.js';
 import type { DesiredObject } from './desired.js';
-import { Denied } from './executor-api.js';
 import { withLiveValues } from './field-paths.js';
 import { INVENTORY_NAMESPACE } from './inventory.js';
 import { memberKind, type Observed } from './live.js';
 import { listingOf, type Step } from './plan.js';
-import { haltFor, isImmutability, isVerdict } from './refusals.js';
+import { deliveryErrorFor, isImmutability, isVerdict } from './refusals.js';
 import type { Target } from './target.js';
 
 // One object on its way to a member: the dry run, and the write itself.
@@ -53,7 +52,7 @@ async function dryRunReplacement(target: Target, desired: DesiredObject): Promis
   const standIn = { ...manifest, metadata: { ...manifest.metadata, name: STAND_IN_NAME } };
   const verdict = await verdictOn(target, desired, standIn);
   // The object that is to be replaced still holds its addresses, its ports and its share of a quota.
-  if (verdict && !/already allocated|exceeded quota/.test(verdict.message)) throw haltFor(verdict, manifest);
+  if (verdict && !/already allocated|exceeded quota/.test(verdict.message)) throw deliveryErrorFor(verdict, manifest);
 }
 
 /** What the pass is about to bring, for want of which a dry run may fail where the write would not. */
@@ -87,7 +86,7 @@ export async function dryRun(target: Target, step: Step, { newNamespaces, hasWeb
     verdict.message.includes('does not support dry run');
   if (isPremature) return;
   if (desired.replaceable && isImmutability(verdict)) return dryRunReplacement(target, desired);
-  throw haltFor(verdict, desired.manifest);
+  throw deliveryErrorFor(verdict, desired.manifest);
 }
 
 /** Applies one object, and resolves with what the server made of it. */
@@ -104,7 +103,7 @@ export async function write(target: Target, step: Step, triesLeft = TRIES): Prom
     if (live && desired.replaceable && isImmutability(error) && !error.message.includes('metadata.uid')) {
       await dryRunReplacement(target, desired);
       await target.api.remove(kind, live);
-    } else if (!hasCode(error, 409)) throw haltFor(error, manifest);
+    } else if (!hasCode(error, 409)) throw deliveryErrorFor(error, manifest);
   }
   const fresh = await target.live.read(kind, identity);
   if (fresh && isDeleting(fresh)) throw waiting(`${describe(identity)} is being deleted`);

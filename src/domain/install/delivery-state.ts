@@ -9,6 +9,8 @@ export const deliveryStateSchema = z.discriminatedUnion('is', [
     /** The fields of the template's `agentSpec` that had no effect. */
     ignored: z.array(z.string()).optional(),
   }),
+  /** The ManifestWorks are as they should be, and their status says the rest. */
+  z.object({ is: z.literal('written') }),
   /** The member or the template refused it. What was running stays. */
   z.object({
     is: z.literal('refused'),

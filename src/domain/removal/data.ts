@@ -3,7 +3,7 @@ import { DELETE_DATA, GENERATED } from '../../resources/marks.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import { memberOf } from '../../resources/values.js';
 import { isBuiltIn } from '../apply-order.js';
-import { groupKindOf, type Identity, identityOf, idOf, type Manifest } from '../manifest.js';
+import { annotated, groupKindOf, type Identity, identityOf, idOf, idOfManifest, type Manifest } from '../manifest.js';
 
 // What counts as data, as far as an object's own content can tell.
 
@@ -129,3 +129,15 @@ export function configsUsedBy({ metadata: { namespace }, spec }: Manifest): stri
     });
   return usedIn(memberOf(spec, 'template'));
 }
+
+/** Marks the generated Secrets as data, if the install has any other. For where only manifests can be looked at. */
+export function withGeneratedMarks(
+  objects: readonly Manifest[],
+  generated: readonly { readonly id: string }[],
+  hasData = objects.some(mayBringData),
+): Manifest[] {
+  const ids = new Set(hasData ? generated.map(({ id }) => id) : []);
+  return objects.map((each) => (ids.has(idOfManifest(each)) ? annotated(each, { [GENERATED]: 'true' }) : each));
+}
+
+export const asOrphan = (manifest: Manifest): Manifest => annotated(manifest, { [DELETION_ORPHAN]: '' });

@@ -97,3 +97,6 @@ export function keptMessage({ cluster, objects, deleted }: KeptData, redact: Red
     `Deleted: ${redact(deleted ?? 'nothing')}`,
   ].join('. ');
 }
+
+export const everythingStays = (addon: string, because: string): string =>
+  `all the objects of ${addon} stay there, because ${because}`;

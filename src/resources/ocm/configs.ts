@@ -83,3 +83,5 @@ export type TemplateSpec = z.infer<typeof templateSpec>;
 export type DeploymentConfigSpec = z.infer<typeof deploymentConfigSpec>;
 export type Template = ObjectOf<typeof Templates>;
 export type DeploymentConfig = ObjectOf<typeof DeploymentConfigs>;
+
+export type RegistrationSpec = NonNullable<TemplateSpec['registration']>[number];

@@ -1,6 +1,6 @@
 import { Charts } from '../chart.js';
 import { hashOf } from '../hash.js';
-import type { KindName } from '../kind.js';
+import type { CustomKind, KindName } from '../kind.js';
 import { remembered } from '../remembered.js';
 import type { ConfigReference, Install } from './addon.js';
 import { DeploymentConfigs, Templates } from './configs.js';
@@ -18,7 +18,7 @@ type Kinded = Readonly<{ group?: string | undefined; resource: string }>;
 type Hashed = Readonly<{ name: string; namespace?: string | undefined; specHash?: string | undefined }>;
 
 /** The configs that an add-on can be rendered from. Each has a folder in `sources`, and they take each other's place. */
-export const SOURCE_KINDS: readonly KindName[] = [Templates, Charts];
+export const SOURCE_KINDS: readonly CustomKind[] = [Templates, Charts];
 
 export const refersTo = ({ group, resource }: Kinded, kind: KindName): boolean =>
   group === kind.group && resource === kind.plural;
@@ -27,7 +27,6 @@ export const sourceKindOf = (config: Kinded): KindName | undefined =>
 export const isSource = (config: Kinded): boolean => sourceKindOf(config) !== undefined;
 export const isTemplate = (config: Kinded): boolean => refersTo(config, Templates);
 export const isDeploymentConfig = (config: Kinded): boolean => refersTo(config, DeploymentConfigs);
-export const isChart = (config: Kinded): boolean => refersTo(config, Charts);
 
 /** No kind of object: it stands for the values that a source takes from one cluster's namespace on the hub. */
 const CLUSTER_VALUES = { group: Charts.group, resource: 'clustervalues' };
@@ -79,10 +78,10 @@ export function fingerprintOf(configs: readonly Pinned[]): string {
 
 export interface Revision {
   readonly revision: string;
-  /** The hash of its AddOnTemplate or Chart. */
+  /** The hash of its source. */
   readonly template: string;
-  readonly config: string | undefined;
-  readonly values?: string;
+  readonly config?: string | undefined;
+  readonly values?: string | undefined;
 }
 
 const revisionIn = remembered((references: readonly ConfigReference[]): Revision | undefined => {
@@ -98,11 +97,7 @@ const revisionIn = remembered((references: readonly ConfigReference[]): Revision
   };
 });
 
-/** What an install says that its cluster should run, if it names a template or chart. The first of each kind is used. */
+/** What an install says that its cluster should run, if it names a source. The first of each kind is used. */
 export function revisionOf({ status }: Install): Revision | undefined {
   return status?.configReferences && revisionIn(status.configReferences);
-}
-
-export function hasChart(install: Install | undefined): boolean {
-  return install?.status?.configReferences?.some(isChart) ?? false;
 }

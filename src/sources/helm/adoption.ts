@@ -1,19 +1,17 @@
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { z } from 'zod';
-import { Denied } from '../../delivery/push/executor-api.js';
-import type { Entry } from '../../delivery/push/inventory.js';
-import { HELM_MANAGER } from '../../delivery/push/live.js';
-import { invalid, waiting } from '../../domain/install/errors.js';
+import { Denied, invalid, waiting } from '../../domain/install/errors.js';
 import { CRD, groupKindOf, identityOf, type Manifest } from '../../domain/manifest.js';
 import { isMarkedToKeep } from '../../domain/removal/data.js';
 import type { KubeApi } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { Secrets } from '../../resources/core.js';
 import { type KindName, metadataOf } from '../../resources/kind.js';
-import { FIELD_MANAGER } from '../../resources/marks.js';
+import { FIELD_MANAGER, HELM_MANAGER } from '../../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored, storedObject } from '../../resources/meta.js';
 import type { Values } from '../../resources/values.js';
+import type { ApplyOptions } from '../source.js';
 import { chartObjectsIn } from './output.js';
 import type { Predecessor } from './release.js';
 import type { ChartRevision } from './revision.js';
@@ -36,7 +34,7 @@ const withOwners = z.object({ metadata: z.object({ managedFields: z.array(fieldO
 
 export interface HelmRelease extends Predecessor {
   /** Its objects, as the start of an inventory. */
-  readonly entries: readonly Entry[];
+  readonly entries: ApplyOptions['inherited'];
 }
 
 const statusOf = ({ metadata }: Stored): string => metadata.labels?.status ?? '';
@@ -52,7 +50,11 @@ async function readRecord(api: KubeApi, { metadata }: Stored): Promise<z.infer<t
 }
 
 /** The object, if the cluster has it and it still says that it is the release's. */
-async function entryFor(api: KubeApi, manifest: Manifest, { releaseName, namespace }: ChartRevision): Promise<Entry[]> {
+async function entryFor(
+  api: KubeApi,
+  manifest: Manifest,
+  { releaseName, namespace }: ChartRevision,
+): Promise<ApplyOptions['inherited']> {
   const kind = await api.discover(manifest.apiVersion, manifest.kind);
   const identity = { ...identityOf(manifest), ...(!kind?.namespaced && { namespace: undefined }) };
   const live = kind && (await api.get(metadataOf(kind), identity));

@@ -1,26 +1,23 @@
 import { RENDER_LIMITS } from '../../domain/addon/limits.js';
-import { annotated, type Manifest, RenderError } from '../../domain/manifest.js';
-import { type Redact, redacting } from '../../domain/redact.js';
-import { isMarkedToKeep } from '../../domain/removal/data.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { type Manifest, RenderError } from '../../domain/manifest.js';
+import { asOrphan, isMarkedToKeep } from '../../domain/removal/data.js';
 import type { Stored } from '../../resources/meta.js';
-import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import { tooLarge } from '../../resources/size.js';
 import type { Values } from '../../resources/values.js';
 import { proxyParts } from '../additions.js';
 import { assertSmallEnough } from '../limits.js';
-import { adjustPods } from '../pods.js';
-import type { RevisionHashes, Revisions } from '../revisions.js';
-import { type Destination, registriesFor } from '../template/render.js';
+import { adjustPods, registriesFor } from '../pods.js';
+import type { Destination } from '../source.js';
 import { substitute } from '../variables.js';
 import { type ChartObject, isFromCrds, isHook } from './output.js';
-import { chartInput, type ChartInput } from './revision.js';
+import type { ChartInput } from './revision.js';
 import { type Layer, merged } from './values.js';
 
 // What Troupe does before Helm renders, and after.
 
-/** The chart's values on one cluster, and what keeps the secret ones out of messages. Throws `RenderError`. */
-export function valuesFor(blueprint: ChartInput, cluster: Stored): { values: Values; redact: Redact } {
-  const { chart, layers, config } = blueprint;
+/** Each layer of values with the variables filled in. Throws `RenderError`. */
+function filledIn({ chart, layers, config }: ChartInput, cluster: Stored): Values[] {
   const values = new Map([
     ...(config?.customizedVariables ?? []).map(({ name, value = '' }) => [name, value] as const),
     ['CLUSTER_NAME', cluster.metadata.name],
@@ -41,30 +38,38 @@ export function valuesFor(blueprint: ChartInput, cluster: Stored): { values: Val
       throw new RenderError('the values in a Secret use a variable or a cluster label that is not defined');
     }
   };
-  const filled = layers.map(fill);
-  return { values: merged(filled), redact: redacting(filled.filter((_, i) => layers[i]?.secret)) };
+  return layers.map(fill);
 }
 
-/** The same for any revision of an install, be it a chart's or not. */
-export async function redactorFor(
-  revisions: Revisions,
-  addon: string,
-  source: RevisionHashes | undefined,
-): Promise<Redact> {
-  const blueprint = source && (await chartInput(revisions, addon, source));
-  return redacting(blueprint?.layers.flatMap(({ values, secret }) => (secret ? values : [])) ?? []);
-}
+/** The chart's values on one cluster. Throws `RenderError`. */
+export const valuesFor = (input: ChartInput, cluster: Stored): Values => merged(filledIn(input, cluster));
 
-export const asOrphan = (manifest: Manifest): Manifest => annotated(manifest, { [DELETION_ORPHAN]: '' });
+/** The values that came from Secrets, as they are written and as they are on the cluster. */
+export function secretValuesOf(input: ChartInput, cluster: Stored | undefined): Values[] {
+  const layers = input.layers.filter(({ secret }) => secret);
+  const written = layers.map(({ values }) => values);
+  try {
+    return cluster ? [...written, ...filledIn({ ...input, layers }, cluster)] : written;
+  } catch (error) {
+    if (error instanceof RenderError) return written;
+    throw error;
+  }
+}
 
 /** What stays on the cluster: all but the hooks. Unless a config or the cluster asks for it, no pod is changed. */
 export function objectsOf(
   pieces: readonly ChartObject[],
   { chart, config }: ChartInput,
-  { addon, cluster, by }: Destination,
+  { addon, cluster }: Destination,
 ): Manifest[] {
   const { env, mounts, objects } = proxyParts(addon, config);
-  const changes = { env, mounts, config, registries: registriesFor(config, cluster), withoutRepeats: by === 'push' };
+  const changes = {
+    env,
+    mounts,
+    config,
+    registries: registriesFor(config, cluster),
+    withoutRepeats: deliveryModeOf(cluster).isDirect,
+  };
   const own = pieces.filter((piece) => !isHook(piece));
   const adjusted = adjustPods(
     own.map(({ manifest }) => manifest),

@@ -1,8 +1,7 @@
 import { setImmediate as breathe } from 'node:timers/promises';
-import { z } from 'zod';
 import { RENDER_LIMITS } from '../../domain/addon/limits.js';
+import { definitionsIn } from '../../domain/crd.js';
 import {
-  CRD,
   describe,
   groupKindOf,
   identityOf,
@@ -35,15 +34,6 @@ export interface ChartObject {
 const CLUSTER_SCOPED =
   /^(Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|Cluster(Role|RoleBinding)|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?|(Storage|Priority|Runtime|Ingress|Device|VolumeAttributes)Class|CSIDriver|FlowSchema|PriorityLevelConfiguration)($|\.[\w.]+\.k8s\.io$)/;
 
-const definition = z.object({
-  spec: z.object({
-    group: z.string(),
-    scope: z.string().optional(),
-    names: z.object({ kind: z.string() }),
-    versions: z.array(z.object({ name: z.string(), served: z.boolean().optional() })).default([]),
-  }),
-});
-
 export const idOfChartObject = ({ manifest }: ChartObject): string => idOfManifest(manifest);
 export const isConfig = (manifest: Manifest): boolean => ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
 export const isFromCrds = ({ source }: Pick<ChartObject, 'source'>): boolean =>
@@ -51,15 +41,11 @@ export const isFromCrds = ({ source }: Pick<ChartObject, 'source'>): boolean =>
 export const isHook = (piece: ChartObject): boolean =>
   !isFromCrds(piece) && HOOK in (piece.manifest.metadata.annotations ?? {});
 
-function definitionsIn(pieces: readonly ChartObject[]): z.infer<typeof definition>['spec'][] {
-  return pieces.flatMap(
-    ({ manifest }) => (groupKindOf(manifest) === CRD && definition.safeParse(manifest).data?.spec) || [],
-  );
-}
+const manifestsIn = (pieces: readonly ChartObject[]): Manifest[] => pieces.map(({ manifest }) => manifest);
 
 /** What a cluster serves once it has these CRDs, as Helm spells it. */
 export function apisDefinedBy(pieces: readonly ChartObject[]): string[] {
-  return definitionsIn(pieces).flatMap(({ group, names, versions }) =>
+  return definitionsIn(manifestsIn(pieces)).flatMap(({ group, names, versions }) =>
     versions
       .filter(({ served }) => served)
       .flatMap(({ name }) => [`${group}/${name}`, `${group}/${name}/${names.kind}`]),
@@ -92,7 +78,7 @@ function manifestsOf(document: unknown, source: string): Manifest[] {
 
 /** Gives the release's namespace to each object that needs one and has none. */
 function placed(pieces: readonly ChartObject[], namespace: string): ChartObject[] {
-  const global = definitionsIn(pieces).filter(({ scope }) => scope === 'Cluster');
+  const global = definitionsIn(manifestsIn(pieces)).filter(({ scope }) => scope === 'Cluster');
   return pieces.map(({ source, manifest }) => {
     const isGlobal =
       CLUSTER_SCOPED.test(groupKindOf(manifest)) ||

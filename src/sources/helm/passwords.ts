@@ -1,13 +1,12 @@
-import { annotated, idOfManifest, type Manifest, RenderError } from '../../domain/manifest.js';
-import { isSecret, mayBringData } from '../../domain/removal/data.js';
+import { idOfManifest, type Manifest, RenderError } from '../../domain/manifest.js';
+import { isSecret } from '../../domain/removal/data.js';
 import { grouped } from '../../resources/grouped.js';
-import { GENERATED } from '../../resources/marks.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
 import { remembered } from '../../resources/remembered.js';
 import { isMap, memberOf } from '../../resources/values.js';
 import { decoded, type Draws } from './generated.js';
 import { type ChartObject, idOfChartObject } from './output.js';
-import type { AgentApply, GeneratedKey, RenderedChart } from './record.js';
+import type { AgentApply, GeneratedKey, RenderedChart } from './record-schema.js';
 import { isWhollyGenerated } from './splice.js';
 
 // The generated values in a release's Secrets. Whoever changes one on the cluster has rotated it, and that value wins.
@@ -95,16 +94,6 @@ export function withRotations(
     return { source, manifest: { ...manifest, data } };
   };
   return editions.map((edition) => ({ ...edition, pieces: edition.pieces.map((piece) => rotated(edition, piece)) }));
-}
-
-/** Marks the generated Secrets as data, if the install has any other. For where only manifests can be looked at. */
-export function withGeneratedMarks(
-  objects: readonly Manifest[],
-  generated: readonly GeneratedKey[],
-  hasData = objects.some(mayBringData),
-): Manifest[] {
-  const ids = new Set(hasData ? generated.map(({ id }) => id) : []);
-  return objects.map((each) => (ids.has(idOfManifest(each)) ? annotated(each, { [GENERATED]: 'true' }) : each));
 }
 
 /**

@@ -2,7 +2,7 @@ import { MIB } from '../../resources/size.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import type { Cancel, Clock } from '../../system/clock.js';
 import type { HelmFailure } from './program.js';
-import type { ChartOutput, RenderRequest } from './render.js';
+import type { ChartJob, ChartOutput } from './render.js';
 
 const WIDTH = 2;
 /** No render starts while the results that no cluster has come for add up to more. */
@@ -18,7 +18,7 @@ export type Result =
 
 export interface Job {
   readonly key: string;
-  readonly request: RenderRequest;
+  readonly request: ChartJob;
   /** It has failed before. */
   readonly isRetry: boolean;
   /** Each is called when there is a result, or another reason to wait. */

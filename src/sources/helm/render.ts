@@ -8,10 +8,10 @@ import { apisDefinedBy, type ChartObject, chartObjectsIn, isFromCrds, isHook } f
 import type { Helm, TemplateRequest } from './program.js';
 import type { ChartInput } from './revision.js';
 
-/** It holds only what many clusters share, and no values of its own, so any number can wait in a queue. */
-export interface RenderRequest extends Pick<TemplateRequest, 'kubeVersion' | 'apiVersions'> {
+/** What to run helm on. It refers to values and holds no copy of them, so many can wait in a queue. */
+export interface ChartJob extends Pick<TemplateRequest, 'kubeVersion' | 'apiVersions'> {
   readonly addon: string;
-  readonly blueprint: ChartInput;
+  readonly input: ChartInput;
   readonly cluster: Stored;
   /** Asks for one run that no other cluster shares, so that the values which it generates are this cluster's own. */
   readonly isPrivate?: boolean;
@@ -26,41 +26,41 @@ export interface ChartOutput {
   readonly apiVersions: readonly string[];
 }
 
-function inputOf({ blueprint, cluster, kubeVersion, apiVersions }: RenderRequest): TemplateRequest {
-  const { archive, releaseName, namespace } = blueprint.chart;
-  return { archive, releaseName, namespace, values: valuesFor(blueprint, cluster).values, kubeVersion, apiVersions };
+function templateRequestOf({ input, cluster, kubeVersion, apiVersions }: ChartJob): TemplateRequest {
+  const { archive, releaseName, namespace } = input.chart;
+  return { archive, releaseName, namespace, values: valuesFor(input, cluster), kubeVersion, apiVersions };
 }
 
 /** Covers all of the input but the cluster's APIs. Throws `RenderError`. */
-export function digestOfRequest(request: RenderRequest): string {
-  const input = inputOf(request);
+export function digestOfRequest(request: ChartJob): string {
+  const template = templateRequestOf(request);
   const owner = request.isPrivate ? request.cluster.metadata.name : undefined;
-  return hashOf({ ...input, archive: input.archive.digest, apiVersions: undefined, addon: request.addon, owner });
+  return hashOf({ ...template, archive: template.archive.digest, apiVersions: undefined, addon: request.addon, owner });
 }
 
 /** Runs helm up to three times. Throws `HelmFailure` or `RenderError`, whose messages may quote values. */
 export async function renderChart(
   helm: Helm,
-  request: RenderRequest,
+  request: ChartJob,
   facts: ArchiveFacts,
   signal: AbortSignal,
 ): Promise<ChartOutput> {
-  const input = inputOf(request);
+  const template = templateRequestOf(request);
   const run = async (apiVersions: readonly string[]): Promise<ChartObject[]> => {
-    const output = await helm.template({ ...input, apiVersions }, signal);
-    const pieces = await chartObjectsIn(output, input.namespace, facts.quotedSources);
+    const output = await helm.template({ ...template, apiVersions }, signal);
+    const pieces = await chartObjectsIn(output, template.namespace, facts.quotedSources);
     if (pieces.every(isHook)) {
       throw new RenderError('the chart renders no objects. To uninstall, deselect the cluster or delete the add-on');
     }
     assertSmallEnough(pieces.map(({ manifest }) => manifest));
     return pieces;
   };
-  let { apiVersions } = input;
+  let { apiVersions } = template;
   let pieces = await run(apiVersions);
   if (request.isPrivate) return { pieces, twin: undefined, apiVersions };
 
   // Charts run templates that they find in their values.
-  const { mayGenerate, mayAskForApis } = traitsOf(JSON.stringify(input.values), facts);
+  const { mayGenerate, mayAskForApis } = traitsOf(JSON.stringify(template.values), facts);
   // `helm install` puts `crds/` on the cluster before it asks what the cluster serves.
   const served = new Set(apiVersions);
   const coming = apisDefinedBy(pieces.filter(isFromCrds)).filter((api) => !served.has(api));

@@ -6,11 +6,12 @@ import { MIB } from '../../resources/size.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { type Clock, systemClock } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
+import type { JobStatus, Renders } from '../renders.js';
 import { type ArchiveFacts, factsOf } from './archive.js';
 import { type Helm, HelmFailure } from './program.js';
 import { ReleasePacer } from './release-pacer.js';
 import { type Job, RenderQueue, type Result } from './render-queue.js';
-import { renderChart, type RenderRequest } from './render.js';
+import { type ChartJob, type ChartOutput, digestOfRequest, renderChart } from './render.js';
 import type { ChartRevision } from './revision.js';
 
 /** Other input is rendered at once, so a long wait delays no fix. A failure of the machine's may pass by itself. */
@@ -24,13 +25,11 @@ interface Failure {
   readonly count: number;
 }
 
-export type JobStatus = Result | { readonly is: 'waiting'; readonly backoffCause: string | undefined };
-
 const digestOfChart = remembered((chart: ChartRevision) => hashOf({ ...chart, archive: chart.archive.digest }));
 const digestOfConfig = remembered((config: object) => hashOf(config));
 
 /** Each revision has a queue of its own, so that a fix does not wait out the backoff of what it fixes. */
-const queueIdOf = ({ addon, blueprint: { chart, config } }: RenderRequest): string =>
+const queueIdOf = ({ addon, input: { chart, config } }: ChartJob): string =>
   `${addon} ${digestOfChart(chart)} ${config ? digestOfConfig(config) : ''}`;
 
 function causeOf(error: unknown): Pick<Failure['result'], 'kind' | 'message'> {
@@ -43,7 +42,7 @@ function causeOf(error: unknown): Pick<Failure['result'], 'kind' | 'message'> {
 
 /**
  * Renders charts for one replica. Requests with the same content share one job, which lasts for as long as anyone subscribes
- * to it. Installs reach it through `Renders`.
+ * to it.
  */
 export class ChartRenderer {
   readonly pacer: ReleasePacer;
@@ -61,14 +60,22 @@ export class ChartRenderer {
   readonly #facts = new LRUCache<string, Promise<ArchiveFacts>>({ max: 100 });
 
   constructor(
-    readonly helm: Helm,
-    readonly clock: Clock = systemClock,
+    private readonly helm: Helm,
+    private readonly clock: Clock = systemClock,
   ) {
     this.pacer = new ReleasePacer(clock);
   }
 
-  /** `digest` is the request's. */
-  subscribe(digest: string, request: RenderRequest, subscriber: () => void): Job {
+  /** Throws `RenderPending` until helm has run, and a `RenderError`, whose message may quote values, if it has failed. */
+  render(renders: Renders, request: ChartJob): ChartOutput {
+    const digest = digestOfRequest(request);
+    return renders.resultOf(digest, (notify) => {
+      const job = this.#subscribe(digest, request, notify);
+      return { status: () => this.#read(job), cancel: () => this.#unsubscribe(job, notify) };
+    });
+  }
+
+  #subscribe(digest: string, request: ChartJob, subscriber: () => void): Job {
     const key = hashOf([digest, request.apiVersions]);
     const known = this.#jobs.get(key);
     // In a large fleet someone may always be subscribed to a failed job, and that must not put off its retry.
@@ -79,21 +86,23 @@ export class ChartRenderer {
   }
 
   /** A job that nobody wants any more is cancelled. */
-  unsubscribe(job: Job, subscriber: () => void): void {
+  #unsubscribe(job: Job, subscriber: () => void): void {
     job.subscribers.delete(subscriber);
     if (job.subscribers.size > 0) return;
     if (this.#jobs.get(job.key) === job) this.#jobs.delete(job.key);
     this.#queues.get(queueIdOf(job.request))?.remove(job);
   }
 
-  read(job: Job): JobStatus {
+  #read(job: Job): JobStatus<ChartOutput> {
     const queue = this.#queues.get(queueIdOf(job.request));
-    if (job.state.is !== 'done') return { is: 'waiting', backoffCause: queue?.backoffCause };
+    if (job.state.is !== 'done')
+      return { is: 'waiting', program: 'helm to render the chart', backoffCause: queue?.backoffCause };
     queue?.remove(job);
-    return job.state.result;
+    const { result } = job.state;
+    return result.is === 'failed' ? { ...result, isRefusal: result.kind === 'refused' } : result;
   }
 
-  #create(key: string, request: RenderRequest): Job {
+  #create(key: string, request: ChartJob): Job {
     const failure = this.#failures.get(key);
     const result = failure && failure.result.retryAt > this.clock.now() ? failure.result : this.#rendered.get(key);
     const state: Job['state'] = result ? { is: 'done', result } : { is: 'queued' };
@@ -113,7 +122,7 @@ export class ChartRenderer {
 
   async #run({ key, request }: Job, signal: AbortSignal): Promise<Result> {
     try {
-      const { digest, content } = request.blueprint.chart.archive;
+      const { digest, content } = request.input.chart.archive;
       const facts = this.#facts.get(digest) ?? factsOf(content);
       this.#facts.set(digest, facts);
       const render = await renderChart(this.helm, request, await facts, signal);

@@ -1,17 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Lookups } from '../../actors/addon/catalogue.js';
 import { validExecutorIn } from '../../domain/executor.js';
 import { RenderError } from '../../domain/manifest.js';
-import type { KubeApi } from '../../kube/api.js';
 import { Cache, whole } from '../../kube/cache.js';
 import { type Chart, Charts, DEFAULT_VALUES_KEY } from '../../resources/chart.js';
 import { hashOf } from '../../resources/hash.js';
 import { keyOf } from '../../resources/meta.js';
-import { clusterValuesFor, isChart, isClusterValues, type Pinned } from '../../resources/ocm/references.js';
+import { clusterValuesFor, isClusterValues, type Pinned, refersTo } from '../../resources/ocm/references.js';
 import { excessOf } from '../../resources/size.js';
-import type { ActorContext } from '../../system/actor.js';
-import type { Revisions } from '../revisions.js';
+import type { Lookups, Resolved, Resolver, ResolverOptions } from '../source.js';
 import type { Helm } from './program.js';
 import { fits, flawIn, pullArchive, Pulls } from './pulls.js';
 import { type Archive, type ChartRevision, chartRevisionSchema, type ClusterValues } from './revision.js';
@@ -19,22 +16,15 @@ import { type Place, Unusable, ValueSources } from './value-sources.js';
 import { type Layer, VALUES_LIMITS } from './values.js';
 
 /** A config as it would be stored, or why it cannot be. */
-type Resolved =
+type Resolution =
   | { readonly hash: string; readonly content: ChartRevision | ClusterValues; readonly problem?: undefined }
   | { readonly hash: ''; readonly problem: string };
 
-export interface ResolverOptions {
-  readonly context: Pick<ActorContext, 'key' | 'signal' | 'queue'>;
-  readonly api: KubeApi;
-  readonly revisions: Revisions;
-  readonly helm: Helm;
-  readonly onChange: () => void;
-}
-
+const isChart = (config: Pinned): boolean => refersTo(config, Charts);
 const sourcesOf = ({ spec }: Chart): ChartRevision['clusterSources'] =>
   (spec.valuesFrom ?? []).map(({ kind, name, key = DEFAULT_VALUES_KEY }) => ({ kind, name, key }));
 
-function resolving<T extends Resolved | undefined>(subject: string, resolve: () => T): T | Resolved {
+function resolving<T extends Resolution | undefined>(subject: string, resolve: () => T): T | Resolution {
   try {
     return resolve();
   } catch (error) {
@@ -49,23 +39,26 @@ function resolving<T extends Resolved | undefined>(subject: string, resolve: () 
  * An archive and the salt are taken from a revision in use where there is one. So a restart comes to the same hashes
  * with no repository, and a version that is published again with other content changes nothing.
  */
-export class ChartResolver {
+export class ChartResolver implements Resolver {
   readonly #charts: Cache<Chart>;
   readonly #sources: ValueSources;
   readonly #pulls: Pulls;
   /** The revisions in use, by hash, and under which Chart's name. One that the hub has lost is asked for only once. */
   #inUse = new Map<string, { readonly name: string; readonly revision: ChartRevision | undefined }>();
   /** What each named Chart comes to now. */
-  #current = new Map<string, Resolved>();
+  #current = new Map<string, Resolution>();
   /** Plans follow one another quickly, and hashing an archive takes time. */
-  readonly #hashed = new LRUCache<string, Resolved>({
+  readonly #hashed = new LRUCache<string, Resolution>({
     maxSize: 64 * 1024 * 1024,
     sizeCalculation: (resolved) => JSON.stringify(resolved).length,
   });
   #salt: string | undefined;
 
-  constructor(private readonly options: ResolverOptions) {
-    const { context, api, helm, onChange } = options;
+  constructor(
+    helm: Helm,
+    private readonly options: ResolverOptions,
+  ) {
+    const { context, api, onChange } = options;
     this.#charts = Cache.watch(api, { kind: Charts, project: whole, onState: onChange });
     this.#charts.subscribe(({ key }) => {
       if (this.#current.has(key)) onChange();
@@ -74,28 +67,29 @@ export class ChartResolver {
     this.#pulls = new Pulls(context, (spec, signal) => pullArchive(helm, api, spec, signal), onChange);
   }
 
-  /**
-   * Resolves the `named` Charts. `inUse` is what has been pinned before, most wanted first. Resolves with false while a
-   * first answer from the hub or a repository is still awaited; `onChange` follows.
-   */
-  async survey(named: readonly Pinned[], inUse: readonly Pinned[]): Promise<boolean> {
+  async refresh(named: readonly Pinned[], inUse: readonly Pinned[]): Promise<boolean> {
     await this.#recall(inUse);
     if (!this.#charts.synced && this.#charts.problem === undefined) return false;
     const names = [...new Set(named.map(({ name }) => name))];
     const charts = names.flatMap((name) => this.#charts.get(name) ?? []);
     this.#sources.follow([...charts.flatMap(sourcesOf), ...this.#known().flatMap((each) => each.clusterSources)]);
-    const unpinned = charts.filter((chart) => !flawIn(chart.spec) && !this.#pinOf(chart)).map(({ spec }) => spec);
+    const unpinned = charts.filter((chart) => this.options.mayFetch && this.#isUnpulled(chart)).map(({ spec }) => spec);
     this.#pulls.want(unpinned);
     const isPulling = unpinned.some((spec) => this.#pulls.stateOf(spec).is === 'under way');
     this.#current = new Map(names.map((name) => [name, resolving(`the Chart ${name}`, () => this.#resolve(name))]));
     return this.#sources.areHeard && !isPulling;
   }
 
-  /** For one plan, about the Charts of the last survey. `use` is given the content behind each hash that they return. */
-  lookups(use: (hash: string, content: object) => void): Required<Lookups> {
+  needsFetch({ name }: Pinned): boolean {
+    const chart = this.#charts.get(name);
+    return chart !== undefined && this.#isUnpulled(chart);
+  }
+
+  lookups(use: (hash: string, resolved: Resolved) => void): Lookups {
+    // The watches are this resolver's own, and began after its predecessor's last write. So all that they show is current.
     const problems = new Map<string, string | undefined>();
-    const used = (resolved: Resolved | undefined): string => {
-      if (resolved && resolved.problem === undefined) use(resolved.hash, resolved.content);
+    const used = (resolved: Resolution | undefined): string => {
+      if (resolved && resolved.problem === undefined) use(resolved.hash, resolved);
       return resolved?.hash ?? '';
     };
     return {
@@ -113,7 +107,7 @@ export class ChartResolver {
   }
 
   /** The values in the cluster's own namespace that this revision of a chart takes, if there are any. */
-  #clusterValues(chart: Pinned, cluster: string): Resolved | undefined {
+  #clusterValues(chart: Pinned, cluster: string): Resolution | undefined {
     const current = this.#current.get(chart.name);
     const revision = current?.hash === chart.hash ? revisionIn(current) : this.#inUse.get(chart.hash)?.revision;
     if (!revision) return undefined;
@@ -131,7 +125,7 @@ export class ChartResolver {
     const { revisions, context } = this.options;
     const before = this.#inUse;
     const recalled: typeof before = new Map();
-    for (const { name, hash } of inUse.filter(isChart)) {
+    for (const { name, hash } of inUse) {
       if (!hash || recalled.has(hash)) continue;
       const known = before.get(hash);
       recalled.set(hash, known ?? { name, revision: await revisions.content(context.key, hash, chartRevisionSchema) });
@@ -151,6 +145,10 @@ export class ChartResolver {
     )?.archive;
   }
 
+  #isUnpulled(chart: Chart): boolean {
+    return !flawIn(chart.spec) && !this.#pinOf(chart);
+  }
+
   #archiveOf(chart: Chart): Archive {
     const { spec } = chart;
     const flaw = flawIn(spec);
@@ -164,7 +162,7 @@ export class ChartResolver {
     );
   }
 
-  #resolve(name: string): Resolved {
+  #resolve(name: string): Resolution {
     if (!this.#charts.synced) throw new Unusable(`cannot read charts.troupe.dev: ${this.#charts.problem ?? ''}`);
     const chart = this.#charts.get(name);
     if (!chart) return { hash: '', problem: `the Chart ${name} does not exist` };
@@ -191,7 +189,7 @@ export class ChartResolver {
   }
 
   /** A refusal is remembered too, since finding it may have taken the parsing of megabytes. */
-  #hash(subject: string, inputs: unknown, make: () => ChartRevision | ClusterValues): Resolved {
+  #hash(subject: string, inputs: unknown, make: () => ChartRevision | ClusterValues): Resolution {
     const key = JSON.stringify(inputs);
     const known = this.#hashed.get(key);
     if (known) return known;
@@ -210,6 +208,6 @@ function withinLimits(layers: Layer[]): Layer[] {
   return layers;
 }
 
-function revisionIn(resolved: Resolved | undefined): ChartRevision | undefined {
+function revisionIn(resolved: Resolution | undefined): ChartRevision | undefined {
   return resolved && resolved.problem === undefined && 'archive' in resolved.content ? resolved.content : undefined;
 }

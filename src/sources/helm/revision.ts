@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { deploymentConfigSpec, type DeploymentConfigSpec } from '../../resources/ocm/configs.js';
+import type { DeploymentConfigSpec } from '../../resources/ocm/configs.js';
 import { executorSchema } from '../../resources/ocm/work.js';
 import type { RevisionHashes, Revisions } from '../revisions.js';
 import { type Layer, layerSchema } from './values.js';
@@ -41,17 +41,15 @@ export interface ChartInput {
   readonly config: DeploymentConfigSpec | undefined;
 }
 
-/** Nothing comes back if the hashes are a template's, or the hub does not have all of their content. */
+/** Nothing comes back if the hashes are another source's, or the hub does not have all of their content. */
 export async function chartInput(
   revisions: Revisions,
   addon: string,
-  { template, config, values }: RevisionHashes,
+  hashes: RevisionHashes,
 ): Promise<ChartInput | undefined> {
-  const chart = await revisions.content(addon, template, chartRevisionSchema);
+  const chart = await revisions.content(addon, hashes.template, chartRevisionSchema);
   if (!chart) return undefined;
-  const own = values ? await revisions.content(addon, values, clusterValuesSchema) : { layers: [] };
-  const settings = config
-    ? await revisions.content(addon, config, z.object({ spec: deploymentConfigSpec }))
-    : { spec: undefined };
+  const own = hashes.values ? await revisions.content(addon, hashes.values, clusterValuesSchema) : { layers: [] };
+  const settings = await revisions.deploymentConfig(addon, hashes);
   return own && settings && { chart, layers: [...chart.layers, ...own.layers], config: settings.spec };
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { RENDER_LIMITS } from '../../domain/addon/limits.js';
-import { IMAGE_REGISTRIES } from '../../domain/install/cluster-inputs.js';
+import { deliveryModeOf } from '../../domain/delivery-mode.js';
+import { isRunnable } from '../../domain/hooks.js';
 import {
   asManifest,
   describe,
@@ -12,25 +13,31 @@ import {
   parsed,
   RenderError,
 } from '../../domain/manifest.js';
-import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
+import { fits, stringMap } from '../../resources/fields.js';
+import type { Stored } from '../../resources/meta.js';
 import { PRE_DELETE } from '../../resources/ocm/addon.js';
 import {
   DEFAULT_INSTALL_NAMESPACE,
-  deploymentConfigSpec,
   type DeploymentConfigSpec,
+  type TemplateSpec,
 } from '../../resources/ocm/configs.js';
 import { tooLarge } from '../../resources/size.js';
 import { credentialMounts, HUB_KUBECONFIG, type Pair, proxyParts } from '../additions.js';
 import { assertFewEnough, assertFewRules, assertSmallEnough } from '../limits.js';
-import { adjustPods, workloadResourceOf } from '../pods.js';
-import type { TemplateInput } from '../revisions.js';
+import { adjustPods, registriesFor, workloadResourceOf } from '../pods.js';
+import type { Destination } from '../source.js';
 import { substitute } from '../variables.js';
 /** Older add-ons mark their hooks with this label. */
 const PRE_DELETE_LABEL = 'open-cluster-management.io/addon-pre-delete';
 
+const hookCandidate = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  metadata: z.object({ labels: stringMap.optional(), annotations: stringMap.optional() }),
+});
 const subjects = z.looseObject({ subjects: z.array(z.looseObject({})).nullish() });
 
-export interface Rendering {
+interface Rendering {
   readonly objects: readonly Manifest[];
   /** Jobs and Pods that run at removal. */
   readonly hooks: readonly Manifest[];
@@ -38,25 +45,9 @@ export interface Rendering {
   readonly namespace: string;
 }
 
-export interface Destination {
-  readonly addon: string;
-  readonly cluster: Stored;
-  readonly by: 'push' | 'agent';
-}
-
-export { hubKubeconfigSecretOf, signedSecretOf } from '../additions.js';
-
-export function registriesFor(
-  config: DeploymentConfigSpec | undefined,
-  cluster: Stored,
-): DeploymentConfigSpec['registries'] {
-  const annotation = annotationOf(cluster, IMAGE_REGISTRIES);
-  if (config?.registries?.length || !annotation) return config?.registries;
-  const read = readStored(deploymentConfigSpec.pick({ registries: true }), annotation);
-  if (!read) {
-    throw new RenderError(`the cluster's annotation ${IMAGE_REGISTRIES} is not JSON with a list of registries`);
-  }
-  return read.registries;
+export interface TemplateInput {
+  readonly template: TemplateSpec;
+  readonly config: DeploymentConfigSpec | undefined;
 }
 
 function inNamespace(manifest: Manifest, namespace: string): Manifest {
@@ -72,10 +63,13 @@ function moved(manifest: Manifest, namespace: string): Manifest {
   return listed ? { ...placed, subjects: listed.map((subject) => ({ ...subject, namespace })) } : placed;
 }
 
-function isHook(manifest: Manifest): boolean {
+function isHook(manifest: z.infer<typeof hookCandidate>): boolean {
   const { annotations = {}, labels = {} } = manifest.metadata;
-  const canRun = ['Job.batch', 'Pod'].includes(groupKindOf(manifest));
-  return canRun && (PRE_DELETE in annotations || PRE_DELETE_LABEL in labels);
+  return isRunnable(manifest) && (PRE_DELETE in annotations || PRE_DELETE_LABEL in labels);
+}
+
+export function hasHooks({ agentSpec }: TemplateSpec): boolean {
+  return agentSpec.workload?.manifests?.some((each) => fits(hookCandidate, each) && isHook(each)) ?? false;
 }
 
 /** Moving every Namespace to one name can repeat it. Any other repeat is a mistake. */
@@ -121,8 +115,8 @@ function filledIn(sources: readonly unknown[], values: ReadonlyMap<string, strin
 }
 
 /** What a template and a config come to on one cluster. Throws `RenderError`. */
-export function render(blueprint: TemplateInput, { addon, cluster, by }: Destination): Rendering {
-  const { template, config } = blueprint;
+export function renderTemplate(input: TemplateInput, { addon, cluster }: Destination): Rendering {
+  const { template, config } = input;
   const sources = template.agentSpec.workload?.manifests ?? [];
   if (sources.length === 0) {
     throw new RenderError('the template has no manifests. To uninstall, deselect the cluster or delete the add-on');
@@ -130,14 +124,14 @@ export function render(blueprint: TemplateInput, { addon, cluster, by }: Destina
   assertFewEnough(sources.length, 'the template has');
   assertFewRules(template.agentSpec);
 
-  const { values, env } = variablesOf(blueprint, cluster);
+  const { values, env } = variablesOf(input, cluster);
   const proxy = proxyParts(addon, config);
   const changes = {
     env: [...env, ...proxy.env],
     mounts: [...credentialMounts(addon, template), ...proxy.mounts],
     config,
     registries: registriesFor(config, cluster),
-    withoutRepeats: by === 'push',
+    withoutRepeats: deliveryModeOf(cluster).isDirect,
   };
   const target = installNamespaceOf(config);
   const filled = filledIn(sources, values, cluster);

@@ -1,17 +1,17 @@
 import fc from 'fast-check';
 import { describe, expect } from 'vitest';
 import { documentsIn } from '../../../src/cli/commands/documents.js';
-import { hooksFor } from '../../../src/delivery/hooks.js';
 import { parsePath, parsePointer, withLiveValues } from '../../../src/delivery/push/field-paths.js';
 import { matchesGlob } from '../../../src/domain/glob.js';
 import { manifestSchema, RenderError } from '../../../src/domain/manifest.js';
 import { redacting } from '../../../src/domain/redact.js';
 import { NotYaml } from '../../../src/resources/yaml.js';
 import { carriedOver, predecessorsOf } from '../../../src/sources/helm/generated.js';
+import { hooksFor } from '../../../src/sources/helm/hooks.js';
 import { chartObjectsIn } from '../../../src/sources/helm/output.js';
 import { spliced } from '../../../src/sources/helm/splice.js';
 import { VALUES_LIMITS, valuesIn } from '../../../src/sources/helm/values.js';
-import { render } from '../../../src/sources/template/render.js';
+import { renderTemplate } from '../../../src/sources/template/render.js';
 import { substitute } from '../../../src/sources/variables.js';
 import { fuzz, textsOf, unlessRefused } from '../../support/fuzz.js';
 import * as o from '../../support/objects.js';
@@ -89,8 +89,11 @@ describe('what add-ons are rendered from', () => {
         template: { agentSpec: { workload: { manifests } } },
         config: { agentInstallNamespace: 'web' },
       };
-      const destination = { addon: 'a', cluster: { metadata: { name: 'east' } }, by: 'push' };
-      const rendering = await unlessRefused(RenderError, () => render(blueprint, destination));
+      const destination = {
+        addon: 'a',
+        cluster: { metadata: { name: 'east', annotations: { 'troupe.dev/delivery': 'push' } } },
+      };
+      const rendering = await unlessRefused(RenderError, () => renderTemplate(blueprint, destination));
       expect((rendering?.objects ?? []).filter((object) => !manifestSchema.safeParse(object).success)).toEqual([]);
     },
   );

@@ -1,20 +1,9 @@
-import { actionFor, type ObservedState } from '../../domain/install/action.js';
-import { APPLIED } from '../../domain/install/progress.js';
-import type { HeldRevision } from '../../domain/removal/guard.js';
-import { approvalFor, isApproved, isRevisionHeld, upgradeIn } from '../../domain/removal/held-revision.js';
-import { conditionOf } from '../../resources/conditions.js';
-import { APPROVED_REVISION } from '../../resources/marks.js';
-import { annotationOf, isDeleting } from '../../resources/meta.js';
-
-/** The install's revision, if its delivery has found that it needs an approval, and it has none. */
-export function heldRevisionOf({
-  name,
-  install,
-  cluster,
-}: Pick<ObservedState, 'name' | 'install' | 'cluster'>): HeldRevision | undefined {
-  if (!install || !cluster || !isRevisionHeld(install) || isApproved(install, cluster)) return undefined;
-  return { cluster: name, subject: approvalFor(install, cluster), why: conditionOf(install, APPLIED)?.message ?? '' };
-}
+import { actionFor, type ObservedState } from '../../../domain/install/action.js';
+import { heldRevisionOf } from '../../../domain/removal/candidates.js';
+import type { HeldRevision } from '../../../domain/removal/guard.js';
+import { isRevisionHeld, upgradeIn } from '../../../domain/removal/held-revision.js';
+import { APPROVED_REVISION } from '../../../resources/marks.js';
+import { annotationOf, isDeleting } from '../../../resources/meta.js';
 
 const awaited = (observed: ObservedState): HeldRevision | undefined =>
   isRevisionHeld(observed.install) && !isDeleting(observed.addon) && actionFor(observed) === 'keep'

@@ -1,6 +1,5 @@
-import type { Works } from '../../delivery/manifestwork/delivery.js';
 import { deliveryModeOf } from '../../domain/delivery-mode.js';
-import { RenderError } from '../../domain/manifest.js';
+import { ignoringRenderErrors } from '../../domain/manifest.js';
 import type { Driver } from '../../registration/grants.js';
 import { type Enrolled, Identities } from '../../registration/identities.js';
 import { hasIdentities, hasInstall } from '../../registration/lookups.js';
@@ -13,6 +12,8 @@ import { formsOf } from '../../resources/ocm/addon-api.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { revisionOf } from '../../resources/ocm/references.js';
+import type { Renders } from '../../sources/renders.js';
+import type { Artifact, Destination } from '../../sources/source.js';
 import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { AddonContext } from './context.js';
@@ -25,16 +26,16 @@ const STRAY_POLL: Backoff = { firstMs: 250, longestMs: 10_000 };
 
 type Status = NonNullable<Install['status']>;
 
-/** What enrolling an agent adds to its install's status. */
-export interface Enrolment {
+/** What registering an add-on's agent adds to its install's status. */
+export interface Registered {
   readonly amend: (status: Status) => Status;
-  /** Set exactly when a hub permission is refused or invalid. Nothing announces its end, so the caller tries again. */
-  readonly problem: string | undefined;
+  /** Set exactly when a hub permission is refused or invalid. */
+  readonly refusal: string | undefined;
 }
 
-const NOT_ENROLLED: Enrolment = { amend: (status) => status, problem: undefined };
+const NOT_REGISTERED: Registered = { amend: (status) => status, refusal: undefined };
 
-function verdictsOn(agent: Agent, driver: Driver, { accountUid, refusals, signingProblems }: Enrolled): Verdict[] {
+function conditionsFor(agent: Agent, driver: Driver, { accountUid, refusals, signingProblems }: Enrolled): Verdict[] {
   const problems = [...refusals, ...signingProblems];
   const registered: Verdict =
     problems.length > 0
@@ -60,60 +61,60 @@ function verdictsOn(agent: Agent, driver: Driver, { accountUid, refusals, signin
 }
 
 /** Gives each install's agent the identity on the hub that its own revision asks for. */
-export class Agents {
+export class AgentIdentities {
   #identities: Identities | undefined;
   readonly #retries: WorkQueue;
+  readonly #strays: WorkQueue;
   #strayPolls = 0;
 
   constructor(
     private readonly ctx: AddonContext,
-    private readonly works: Works,
     private readonly onChange: (cluster: string) => void,
   ) {
     const retry = (cluster: string): Promise<Outcome> => {
       onChange(cluster);
       return Promise.resolve(settled);
     };
-    this.#retries = ctx.context.queue({ name: 'retry signing', polls: true, run: retry });
-    const strays = ctx.context.queue({ name: 'find stray identities', polls: true, run: () => this.#findStrays() });
-    ctx.installs.subscribe(({ after }) => {
-      // A search looks at every agent, so one serves a whole burst of removals.
-      if (!after && this.#identities) strays.addAfter(ctx.name, STRAY_POLL.longestMs);
-    }, ctx.context.signal);
-    strays.add(ctx.name);
+    this.#retries = ctx.actor.queue({ name: 'retry signing', polls: true, run: retry });
+    this.#strays = ctx.actor.queue({ name: 'find stray identities', polls: true, run: () => this.#findStrays() });
+    this.#strays.add(ctx.name);
+  }
+
+  /** A search for strays looks at every agent, so one serves a whole burst of removals. */
+  noteRemoval(): void {
+    if (this.#identities) this.#strays.addAfter(this.ctx.name, STRAY_POLL.longestMs);
   }
 
   /** Throws on an error that may pass, such as a conflict or a 500. */
-  async enrol(addon: Addon, install: Install, cluster: ManagedCluster): Promise<Enrolment> {
-    const { name, revisions, hub } = this.ctx;
-    const hashes = revisionOf(install);
-    const blueprint = hashes && (await revisions.blueprint(name, hashes));
-    const registration = blueprint?.template.registration ?? [];
-    // With the template unknown, whatever the agent has is left as it is.
-    if (!blueprint) return NOT_ENROLLED;
+  async register(addon: Addon, install: Install, cluster: ManagedCluster, renders: Renders): Promise<Registered> {
+    const { name, artifacts, hub } = this.ctx;
+    const artifact = await artifacts.load(name, revisionOf(install));
+    // With the revision unknown, whatever the agent has is left as it is.
+    if (!artifact) return NOT_REGISTERED;
+    const { registration } = artifact;
     const agent = { addon: name, cluster: cluster.metadata.name };
-    if (registration.length === 0 && !isEnrolled(install)) {
+    if (registration.length === 0 && !isRegistered(install)) {
       // An earlier install on this cluster may have registered.
       if (this.#identities?.has(agent.cluster)) await this.#identities.revoke(agent.cluster);
-      return NOT_ENROLLED;
+      return NOT_REGISTERED;
     }
 
     const driver = deliveryModeOf(cluster).isDirect ? 'push' : driverOf(install);
     const owner = controllerReference(hub.addonApi.addons, addon);
-    const enrolled = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
-    const verdicts = registration.length > 0 ? verdictsOn(agent, driver, enrolled) : [];
-    if (enrolled.signingProblems.length > 0) this.#retries.addAfter(agent.cluster, jittered(SIGNING_RETRY_MS));
-    const [problem] = enrolled.refusals;
+    const result = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
+    const verdicts = registration.length > 0 ? conditionsFor(agent, driver, result) : [];
+    if (result.signingProblems.length > 0) this.#retries.addAfter(agent.cluster, jittered(SIGNING_RETRY_MS));
+    const [refusal] = result.refusals;
     // OCM's agent drops the credentials that are no longer listed, and the running revision still needs its own.
     const published = driver !== 'push' &&
-      problem === undefined && {
+      refusal === undefined && {
         registrations: registrationsFor(agent, registration, install, formsOf(hub.addonApi, 'installs')),
-        namespace: await this.#namespaceOf(install, cluster),
+        namespace: namespaceFor(artifact, { addon: name, cluster }, renders) ?? install.status?.namespace,
       };
     const isObsolete = (type: string): boolean =>
       [REGISTERED, TOKEN_READY].includes(type) && !verdicts.some((each) => each.type === type);
     return {
-      problem,
+      refusal,
       amend: (status) => ({
         ...status,
         ...published,
@@ -129,7 +130,7 @@ export class Agents {
   /** Takes away the agent's rights on the hub. `install` is absent once it is gone. */
   async revoke(cluster: string, install?: Install): Promise<void> {
     const { api, hub, name: addon } = this.ctx;
-    if (install) await (isEnrolled(install) ? this.#started() : this.#identities)?.revoke(cluster);
+    if (install) await (isRegistered(install) ? this.#started() : this.#identities)?.revoke(cluster);
     else if (this.#identities?.has(cluster) && !(await hasInstall(api, hub.addonApi, { addon, cluster }))) {
       await this.#identities.revoke(cluster);
     }
@@ -150,7 +151,7 @@ export class Agents {
   }
 
   #started(): Identities {
-    const { name: addon, api, hub, warnings, context } = this.ctx;
+    const { name: addon, api, hub, warnings, actor: context } = this.ctx;
     return (this.#identities ??= new Identities({
       addon,
       api,
@@ -161,19 +162,18 @@ export class Agents {
       onChange: this.onChange,
     }));
   }
+}
 
-  /** Where OCM's agent is to put the Secrets. A template that cannot be rendered is reported with its works. */
-  async #namespaceOf(install: Install, cluster: ManagedCluster): Promise<string | undefined> {
-    try {
-      return (await this.works.render(install, cluster))?.rendering.namespace;
-    } catch (error) {
-      if (error instanceof RenderError) return install.status?.namespace;
-      throw error;
-    }
+/** Where OCM's agent is to put the Secrets. A revision that cannot be rendered is reported by its delivery. */
+function namespaceFor(artifact: Artifact, destination: Destination, renders: Renders): string | undefined {
+  try {
+    return artifact.registration.length > 0 ? artifact.preview(destination, renders).namespace : undefined;
+  } catch (error) {
+    return ignoringRenderErrors(error);
   }
 }
 
 /** OCM marks add-ons that register nothing with the same condition. */
-function isEnrolled(install: Install): boolean {
+function isRegistered(install: Install): boolean {
   return ![undefined, 'NilRegistration'].includes(conditionOf(install, REGISTERED)?.reason);
 }

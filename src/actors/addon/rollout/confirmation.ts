@@ -1,15 +1,15 @@
-import { type PlacementView, Selection, viewOf } from '../../domain/addon/selection.js';
-import { readDecisions } from '../../domain/placement/decisions.js';
-import type { KubeApi } from '../../kube/api.js';
-import { isSame } from '../../resources/compare.js';
-import { Crds, Namespaces } from '../../resources/core.js';
-import { type KindName, resourceNameOf } from '../../resources/kind.js';
-import { isDeleting, refOf } from '../../resources/meta.js';
-import type { Addon } from '../../resources/ocm/addon.js';
-import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../../resources/ocm/cluster.js';
-import { PLACEMENT_LABEL, PlacementDecisions, Placements } from '../../resources/ocm/placement.js';
-import { TryAgain } from '../../system/errors.js';
-import type { AddonContext } from './context.js';
+import { type PlacementView, Selection, viewOf } from '../../../domain/addon/selection.js';
+import { readDecisions } from '../../../domain/placement/decisions.js';
+import type { KubeApi } from '../../../kube/api.js';
+import { isSame } from '../../../resources/compare.js';
+import { Crds, Namespaces } from '../../../resources/core.js';
+import { type KindName, resourceNameOf } from '../../../resources/kind.js';
+import { isDeleting, refOf } from '../../../resources/meta.js';
+import type { Addon } from '../../../resources/ocm/addon.js';
+import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../../../resources/ocm/cluster.js';
+import { PLACEMENT_LABEL, PlacementDecisions, Placements } from '../../../resources/ocm/placement.js';
+import { TryAgain } from '../../../system/errors.js';
+import type { AddonContext } from '../context.js';
 
 // Mail and caches can be behind, so what a removal rests on is read again from the hub itself.
 

@@ -1,31 +1,25 @@
 import pLimit from 'p-limit';
-import { isPaused, retentionOf } from '../../domain/addon/spec.js';
-import { deliveryModeOf } from '../../domain/delivery-mode.js';
-import { actionFor, doubtAbout, type ObservedState } from '../../domain/install/action.js';
-import { isOffline } from '../../domain/install/progress.js';
-import { REMOVING } from '../../domain/install/status.js';
-import { type Candidate, type GuardDecision, judgeRemovals, subjectOf } from '../../domain/removal/guard.js';
-import { ignoring } from '../../kube/api.js';
-import { conditionOf } from '../../resources/conditions.js';
-import { HELD_REMOVAL, isCleared } from '../../resources/marks.js';
-import { annotationOf, isDeleting, mapChanges } from '../../resources/meta.js';
-import type { Addon, Install } from '../../resources/ocm/addon.js';
-import { type Outcome, revisit, settled } from '../../system/work-queue.js';
+import { isPaused } from '../../../domain/addon/spec.js';
+import { deliveryModeOf } from '../../../domain/delivery-mode.js';
+import { actionFor, type ObservedState } from '../../../domain/install/action.js';
+import { isOffline } from '../../../domain/install/progress.js';
+import { REMOVING } from '../../../domain/install/status.js';
+import { candidateOf, type Unwanted } from '../../../domain/removal/candidates.js';
+import { type GuardDecision, judgeRemovals } from '../../../domain/removal/guard.js';
+import { ignoring } from '../../../kube/api.js';
+import { conditionOf } from '../../../resources/conditions.js';
+import { HELD_REMOVAL, isCleared } from '../../../resources/marks.js';
+import { annotationOf, isDeleting, mapChanges } from '../../../resources/meta.js';
+import type { Addon, Install } from '../../../resources/ocm/addon.js';
+import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
+import type { Clearance } from '../assignments.js';
+import type { AddonContext } from '../context.js';
 import { confirmUnwanted, vanishingCrd, vanishingNamespaces } from './confirmation.js';
-import type { AddonContext } from './context.js';
 import { HeldRevisions } from './held-revisions.js';
 
 /** No watch tells of it when a CRD or a namespace comes to wait for a deletion that is held or paused. */
 const STALLED_DELETION_POLL_MS = 5000;
 const DISOWN_CONCURRENCY = 32;
-
-/** What the guard has decided about an unwanted install. */
-export interface Clearance {
-  /** `spared`: it is being deleted along with its CRD or its namespace, which is no request to uninstall. */
-  readonly is: 'pending' | 'held' | 'cleared' | 'spared';
-}
-
-type Unwanted = ObservedState & { readonly install: Install };
 
 interface Watched {
   readonly observed: Unwanted;
@@ -33,7 +27,7 @@ interface Watched {
   readonly graceEnd: number;
   /** The guard has let it go, and will not count it again. It may still have to wait until it is due. */
   allowed: boolean;
-  clearance: Clearance['is'];
+  clearance: Clearance;
 }
 
 const isUnwanted = (observed: ObservedState): observed is Unwanted =>
@@ -48,24 +42,13 @@ function isDue({ observed: { addon, cluster, install }, graceEnd }: Watched, now
   return !isPaused(addon) && !isPaused(cluster) && (isDeletedAlone || graceEnd <= now);
 }
 
-export function candidateOf(observed: Unwanted, due: boolean): Candidate {
-  const { name, addon, install } = observed;
-  return {
-    cluster: name,
-    subject: subjectOf(install, retentionOf(addon, install)),
-    due,
-    deselected: !isDeleting(addon) && !isDeleting(install),
-    doubt: doubtAbout(observed, install),
-  };
-}
-
-/** What the hub records of the last ruling. It stands until the next, so that a restart rewrites no status. */
-function recordedClearance(addon: Addon | undefined, install: Install): Clearance['is'] {
+/** What the hub records of the last decision. It stands until the next, so that a restart rewrites no status. */
+function recordedClearance(addon: Addon | undefined, install: Install): Clearance {
   return annotationOf(addon, HELD_REMOVAL) && conditionOf(install, REMOVING)?.reason === 'Held' ? 'held' : 'pending';
 }
 
 /** Stands between "unwanted" and "removed": the grace, the hold, and an uncached read of the hub. */
-export class Removals {
+export class RemovalGuard {
   readonly revisions: HeldRevisions;
   #watched = new Map<string, Watched>();
   /** How many installs there were before the change that is being judged. */
@@ -92,23 +75,23 @@ export class Removals {
   }
 
   clearanceOf(install: Install): Clearance {
-    return { is: this.#watchedFor(install)?.clearance ?? recordedClearance(this.ctx.addon, install) };
+    return this.#watchedFor(install)?.clearance ?? recordedClearance(this.ctx.addon, install);
   }
 
   /** It is wanted again, or not known to be unwanted, so a later removal starts from the beginning. */
-  reprieve(cluster: string): boolean {
+  forget(cluster: string): boolean {
     return this.#watched.delete(cluster);
   }
 
   async review(addon: Addon): Promise<Outcome> {
-    const { context, options, installs } = this.ctx;
+    const { actor: context, guard, installs } = this.ctx;
     const selection = this.ctx.selectionOf(addon);
     // While decisions are incomplete nobody is known to be unwanted, and a standing hold is left as it is.
     if (!selection.isSettled && !isDeleting(addon)) return settled;
     // Everything below is judged at this instant, however long the hub takes to answer.
     const now = context.clock.now();
     const observations = [...this.ctx.installsByCluster().keys()].map((name) =>
-      this.ctx.situationOn(name, addon, selection),
+      this.ctx.observe(name, addon, selection),
     );
     const unwanted = this.#track(observations, now);
     const wanted = installs.values().filter((install) => !isCleared(install)).length - unwanted.length;
@@ -124,15 +107,15 @@ export class Removals {
       candidates,
       revisions: this.revisions.review(observations),
       installs: Math.min(wanted + candidates.length, this.#fleetSize ?? Infinity),
-      settings: options.guard,
+      settings: guard,
       now: Date.now(),
     });
     const annotations = mapChanges(addon.metadata.annotations, decision.annotations);
     const due = open.filter((watched) => isDue(watched, now));
     const acts = annotations !== undefined || decision.allowed.length > 0 || due.some(({ allowed }) => allowed);
     if (acts) await confirmUnwanted(this.ctx, addon, selection, due.map(nameOf));
-    if (annotations) await this.ctx.amend(addon, { annotations });
-    this.#enact(decision, open, now);
+    if (annotations) await this.ctx.patchAddon(addon, { annotations });
+    this.#apply(decision, open, now);
     this.revisions.approve(decision.approved);
     if (decision.hold) await this.ctx.warn('RemovalHeld', decision.hold.message);
 
@@ -160,9 +143,9 @@ export class Removals {
         cluster !== undefined && deliveryModeOf(cluster).isDirect && (isOffline(cluster) || isDeleting(cluster));
       return {
         observed,
-        graceEnd: isAway && !isDeleting(addon) ? Infinity : Math.min(graceEnd, now + this.ctx.options.guard.graceMs),
+        graceEnd: isAway && !isDeleting(addon) ? Infinity : Math.min(graceEnd, now + this.ctx.guard.graceMs),
         allowed,
-        clearance: this.clearanceOf(install).is,
+        clearance: this.clearanceOf(install),
       };
     });
     this.#watched = new Map(tracked.map((watched) => [nameOf(watched), watched]));
@@ -186,15 +169,11 @@ export class Removals {
 
   /** Does what `--cascade=orphan` would, so that the add-on can go and the garbage collector takes nothing with it. */
   async #disown({ addon, install }: Unwanted): Promise<void> {
-    const { api, hub, installs } = this.ctx;
     const ownerReferences = install.metadata.ownerReferences?.filter(({ uid }) => uid !== addon.metadata.uid);
-    const orphan = await api
-      .patch(hub.addonApi.installs, install, { metadata: { ownerReferences } })
-      .catch(ignoring(404));
-    if (orphan) installs.learn(orphan);
+    await this.ctx.patchInstall(install, { ownerReferences }).catch(ignoring(404));
   }
 
-  #enact({ allowed, hold }: GuardDecision, open: readonly Watched[], now: number): void {
+  #apply({ allowed, hold }: GuardDecision, open: readonly Watched[], now: number): void {
     const mayGo = new Set(allowed.map(({ cluster }) => cluster));
     const held = new Set(hold?.clusters);
     for (const watched of open) {
@@ -204,7 +183,7 @@ export class Removals {
     }
   }
 
-  #decide(watched: Watched, clearance: Clearance['is']): void {
+  #decide(watched: Watched, clearance: Clearance): void {
     if (watched.clearance === clearance) return;
     watched.clearance = clearance;
     this.onChange(nameOf(watched));

@@ -1,0 +1,122 @@
+import { adopts, hasSource, isPaused } from '../../../domain/addon/spec.js';
+import { deliveryModeOf } from '../../../domain/delivery-mode.js';
+import { hasOwnWorks, isOwnedBy, needsWithdrawal, type ObservedState } from '../../../domain/install/action.js';
+import { invalid } from '../../../domain/install/errors.js';
+import { metadataChanges } from '../../../domain/install/metadata.js';
+import { isOffline } from '../../../domain/install/progress.js';
+import { type Evidence, installStatusOf, starts, withAssignment } from '../../../domain/install/status.js';
+import { isApproved } from '../../../domain/removal/held-revision.js';
+import { isRolledBack } from '../../../domain/rollout/record.js';
+import { ignoring } from '../../../kube/api.js';
+import { isSame } from '../../../resources/compare.js';
+import { metadataOf } from '../../../resources/kind.js';
+import { APPROVED_REVISION, WITHDRAW_FINALIZER } from '../../../resources/marks.js';
+import { hasFinalizer, isDeleting, mapChanges } from '../../../resources/meta.js';
+import type { Install } from '../../../resources/ocm/addon.js';
+import type { ManagedCluster } from '../../../resources/ocm/cluster.js';
+import { revisionOf } from '../../../resources/ocm/references.js';
+import { TryAgain } from '../../../system/errors.js';
+import { type Outcome, settled } from '../../../system/work-queue.js';
+import type { Delivered, RemovalNote } from './client.js';
+import type { Installed, Pass } from './record.js';
+
+/** An install with a finalizer needs its add-on to outlive it, or nothing would be left to withdraw it. */
+function awaitsAddonFinalizer(observed: ObservedState): boolean {
+  return needsWithdrawal(observed) && !hasFinalizer(observed.addon, WITHDRAW_FINALIZER);
+}
+
+export async function create({ ctx }: Pass, observed: ObservedState): Promise<void> {
+  const { api, hub, installs, name } = ctx;
+  if (awaitsAddonFinalizer(observed)) return;
+  const metadata = { ...metadataChanges(observed, hub.addonApi.addons), name, namespace: observed.name };
+  const install = await api.create(hub.addonApi.installs, { metadata, spec: {} }).catch(ignoring(409));
+  if (install) installs.learn(install);
+}
+
+async function settleMetadata({ ctx }: Pass, observed: Installed): Promise<Install> {
+  const [{ api, hub }, { addon, install }] = [ctx, observed];
+  const metadata =
+    isDeleting(addon) || isDeleting(install) ? undefined : metadataChanges(observed, hub.addonApi.addons);
+  if (!metadata) return install;
+  // An install loses its owner when the add-on is deleted with `--cascade=orphan`, which the cache may not show yet.
+  const live = isOwnedBy(install, addon) ? addon : await api.get(metadataOf(hub.addonApi.addons), addon.metadata);
+  if (live?.metadata.uid !== addon.metadata.uid || isDeleting(live)) throw new TryAgain('the add-on is being deleted');
+  return ctx.patchInstall(install, metadata);
+}
+
+async function recordApproval({ ctx, assignments }: Pass, install: Install): Promise<Install> {
+  const approval = assignments.approvalOn(install.metadata.namespace ?? '');
+  const annotations = approval && mapChanges(install.metadata.annotations, { [APPROVED_REVISION]: approval });
+  return annotations ? ctx.patchInstall(install, { annotations }) : install;
+}
+
+/** Hands the revision that the install has recorded to its delivery. */
+async function deliver(
+  { ctx, record }: Pass,
+  { addon, name, cluster, install }: Installed & { readonly cluster: ManagedCluster },
+  refusal: string | undefined,
+): Promise<Delivered> {
+  const revision = revisionOf(install);
+  if (!revision || isDeleting(install)) {
+    record.push.dismiss();
+    // An add-on's own manager is judged by its works, on any cluster.
+    const hasWorks = deliveryModeOf(cluster).usesWorks || (!revision && !hasSource(addon));
+    return { evidence: { state: undefined, works: hasWorks ? ctx.works.on(name) : undefined }, outcome: settled };
+  }
+  return record.clientFor(cluster).deliver(install, {
+    uid: install.metadata.uid,
+    ...revision,
+    paused: isPaused(addon) || isPaused(cluster),
+    adopt: adopts(addon),
+    approved: isApproved(install, cluster),
+    refusal,
+    rollback: isRolledBack(addon, revision.template),
+  });
+}
+
+/**
+ * Keeps an install right: its metadata, its add-on agent's identity, its revision, its delivery and its status. `removing`
+ * says why an install that should go is still there.
+ */
+export async function keep(pass: Pass, observed: Installed, removing?: RemovalNote): Promise<Outcome> {
+  const { ctx, assignments, identities, record } = pass;
+  const { addon, name, cluster } = observed;
+  if (awaitsAddonFinalizer(observed) && !isDeleting(addon)) return settled;
+  let install = await recordApproval(pass, await settleMetadata(pass, observed));
+  if (hasOwnWorks(observed)) await record.works.writerFor(install).protect();
+
+  const planned = removing || isDeleting(install) ? undefined : assignments.assignmentOf(name);
+  // It may have been assigned just before the install's own configs changed, or a pause began.
+  const isOutdated =
+    !isSame(planned?.own, install.spec.configs) || ((isPaused(addon) || isPaused(cluster)) && starts(install, planned));
+  const assignment = isOutdated ? undefined : planned;
+  // One write says it all, once the rollout has looked at this install.
+  if (!cluster || (!assignment && !removing && !install.status?.conditions)) return settled;
+
+  const { addonApi } = ctx.hub;
+  const upcoming = withAssignment(install, { assignment, addonApi });
+  const isRendered = hasSource(addon) || revisionOf(upcoming) !== undefined;
+  const { refusal, amend } = await identities.register(addon, upcoming, cluster, record.renders);
+  const writeStatus = async (found: Evidence): Promise<void> => {
+    const evidence = refusal ? { ...found, state: invalid(refusal).state } : found;
+    const facts = {
+      assignment,
+      isRendered,
+      evidence,
+      removing,
+      offline: isOffline(cluster),
+      addonApi,
+      now: new Date(),
+    };
+    install = await ctx.settleInstall(install, amend(installStatusOf(install, facts)));
+  };
+
+  // The revision is on the install before any delivery hears of it, so no hand-over can take a cluster back.
+  if (isRendered && starts(install, assignment)) await writeStatus(record.clientFor(cluster).noEvidence);
+  const { evidence, outcome } = await deliver(pass, { ...observed, cluster, install }, refusal);
+  if (evidence) await writeStatus(evidence);
+  // Nothing announces the end of a refusal, so it is tried again.
+  if (refusal) throw new Error(refusal);
+  if (outcome instanceof Error) throw outcome;
+  return outcome;
+}

@@ -1,0 +1,138 @@
+import { dependentsOf } from '../../../domain/addon/dependencies.js';
+import { isPaused, retentionOf } from '../../../domain/addon/spec.js';
+import { deliveryModeOf } from '../../../domain/delivery-mode.js';
+import { finalizersOf } from '../../../domain/install/action.js';
+import { finalizersWithOurs, noteFor } from '../../../domain/install/metadata.js';
+import { isOffline } from '../../../domain/install/progress.js';
+import { REMOVING } from '../../../domain/install/status.js';
+import { everythingStays } from '../../../domain/removal/kept.js';
+import { ignoring } from '../../../kube/api.js';
+import { metadataOf } from '../../../resources/kind.js';
+import { CLEARED, CLEARED_AT, isCleared, isForgotten, KEEP_ON_REMOVAL, SELECTED_BY } from '../../../resources/marks.js';
+import { isDeleting } from '../../../resources/meta.js';
+import { ManagedClusters } from '../../../resources/ocm/cluster.js';
+import { TryAgain } from '../../../system/errors.js';
+import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
+import type { AddonContext } from '../context.js';
+import type { RemovalNote } from './client.js';
+import { keep } from './keep.js';
+import { type Installed, noteOn, type Pass } from './record.js';
+
+// Every way in which an install goes. Only `withdraw` takes anything off a cluster.
+
+const DEPENDENTS_POLL_MS = 1000;
+
+const PAUSED = { reason: 'Paused', message: 'Its removal waits while the add-on or the cluster is paused' };
+const OFFLINE = {
+  reason: 'ClusterOffline',
+  message: 'Its removal waits until the cluster is reachable again, or is forgotten',
+};
+const HELD = { reason: 'Held', message: "Its removal is held. The add-on's Events say why, and how to approve it" };
+
+/** The grace alone is not worth a write. */
+function whyNotYet({ addon, cluster }: Installed): RemovalNote | undefined {
+  if (isPaused(addon) || isPaused(cluster)) return PAUSED;
+  return cluster && deliveryModeOf(cluster).isDirect && isOffline(cluster) ? OFFLINE : undefined;
+}
+
+/** It would be created again at once, so it keeps what it has. */
+const comesBack = ({ addon, selection, name, cluster }: Installed): boolean =>
+  !isDeleting(addon) && selection.selects(name) && cluster !== undefined && !isForgotten(cluster);
+
+async function awaitedDependent(
+  { api, hub }: AddonContext,
+  { addon, name }: Installed,
+): Promise<RemovalNote | undefined> {
+  for (const dependent of dependentsOf(addon, hub.addons.values(), (other) => hub.addons.get(other))) {
+    if (await api.get(metadataOf(hub.addonApi.installs), { namespace: name, name: dependent })) {
+      return {
+        reason: 'WaitingForDependents',
+        message: `The add-on ${dependent} depends on it, and has to be removed first`,
+      };
+    }
+  }
+  return undefined;
+}
+
+/** Keeps an unwanted install until the guard has cleared it. Then it is marked as cleared, and deleted. */
+export async function deleteOnceCleared(pass: Pass, observed: Installed): Promise<Outcome> {
+  const [{ ctx, assignments }, { name, cluster }] = [pass, observed];
+  let { install } = observed;
+  if (!isCleared(install)) {
+    const clearance = assignments.clearanceOf(install);
+    if (clearance === 'spared') return orphan(pass, observed);
+    if (clearance !== 'cleared') return keep(pass, observed, clearance === 'held' ? HELD : whyNotYet(observed));
+    const dependent = await awaitedDependent(ctx, observed);
+    if (dependent) return keep(pass, observed, dependent).then(() => revisit(DEPENDENTS_POLL_MS));
+    const annotations = {
+      [CLEARED]: install.metadata.uid,
+      [CLEARED_AT]: new Date().toISOString(),
+      ...(cluster && { [SELECTED_BY]: noteFor(observed, cluster) }),
+    };
+    install = await ctx.patchInstall(install, { annotations, finalizers: finalizersWithOurs(observed) });
+  }
+  if (isDeleting(install)) return settled;
+  ctx.actor.log.info({ cluster: name }, 'removing an install');
+  await ctx.api.remove(ctx.hub.addonApi.installs, install);
+  return settled;
+}
+
+/** Has the delivery uninstall it, and then lets the install go. */
+export async function withdraw(pass: Pass, observed: Installed): Promise<Outcome> {
+  const [{ ctx, record }, { cluster, install }] = [pass, observed];
+  const wait = whyNotYet(observed);
+  const withdrawal = await record.clientFor(cluster).withdraw(install, wait === PAUSED);
+  if (withdrawal.is === 'withdrawn') return removeFinalizers(pass, observed, withdrawal.left);
+  const note = wait ?? withdrawal.note;
+  if (note) await noteOn(ctx, install, REMOVING, note);
+  return withdrawal.outcome;
+}
+
+/** Lets the install go, and leaves the cluster as it is. */
+export async function orphan(pass: Pass, observed: Installed): Promise<Outcome> {
+  const { install } = observed;
+  if (finalizersOf(observed).length === 0) return settled;
+  if (!isDeleting(install)) await pass.record.works.writerFor(install).unprotect();
+  return removeFinalizers(
+    pass,
+    observed,
+    isDeleting(install) && !comesBack(observed) ? whatStays(pass.ctx, observed) : undefined,
+  );
+}
+
+/** Deletes the install of a cluster that is being forgotten. */
+export async function discard({ ctx: { api, hub } }: Pass, { name, install }: Installed): Promise<Outcome> {
+  const cluster = await api.get(metadataOf(ManagedClusters), { name });
+  if (cluster && !isForgotten(cluster)) throw new TryAgain('the cluster has been registered again');
+  await api.remove(hub.addonApi.installs, install);
+  return settled;
+}
+
+function whatStays({ works }: AddonContext, { addon, name, cluster, install }: Installed): string {
+  if (!cluster && works.on(name).length > 0) {
+    return 'its ManagedCluster is gone. If an agent still runs there, it deletes all but the data';
+  }
+  const stays = (because: string): string => everythingStays(addon.metadata.name, because);
+  if (cluster && isForgotten(cluster)) return stays('the cluster is forgotten');
+  return stays(
+    retentionOf(addon, install) === 'everything'
+      ? `of ${KEEP_ON_REMOVAL}`
+      : 'its install was not deleted in order to uninstall it',
+  );
+}
+
+/** `left` says what stays on the cluster. */
+async function removeFinalizers(
+  { ctx, identities }: Pass,
+  observed: Installed,
+  left: string | undefined,
+): Promise<Outcome> {
+  const { install, name } = observed;
+  if (left) await ctx.warn('LeftBehind', `Removed from ${name}, but ${left}`);
+  if (isDeleting(install) && !comesBack(observed)) await identities.revoke(name, install);
+  const ours = finalizersOf(observed);
+  await ctx
+    .patchInstall(install, { finalizers: install.metadata.finalizers?.filter((each) => !ours.includes(each)) })
+    .catch(ignoring(404));
+  return settled;
+}

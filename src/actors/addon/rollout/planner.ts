@@ -1,0 +1,189 @@
+import type { Selection } from '../../../domain/addon/selection.js';
+import { dependenciesOf } from '../../../domain/addon/spec.js';
+import { isDependable } from '../../../domain/install/progress.js';
+import { isSameAssignment } from '../../../domain/rollout/assignments.js';
+import { hashesIn, HISTORY } from '../../../domain/rollout/history.js';
+import { amend, type Amendment } from '../../../domain/rollout/incremental.js';
+import { type Assignment, type Plan, type PlanInput, planRollouts, recordsOf } from '../../../domain/rollout/plan.js';
+import type { Cache } from '../../../kube/cache.js';
+import { isDeleting } from '../../../resources/meta.js';
+import type { Addon, Install } from '../../../resources/ocm/addon.js';
+import { pinnedIn } from '../../../resources/ocm/references.js';
+import { ConfigResolver } from '../../../sources/config-resolver.js';
+import type { Resolved } from '../../../sources/source.js';
+import { TryAgain } from '../../../system/errors.js';
+import { childOf } from '../../../system/signals.js';
+import { type AddonContext, watchInstalls } from '../context.js';
+
+/** A saved revision is looked for again after this long, in case someone has deleted it. */
+export const REVISION_TRUST_MS = 5 * 60_000;
+
+export interface CurrentPlan {
+  readonly plan: Plan;
+  readonly selection: Selection;
+  readonly generation: number | undefined;
+}
+
+/** Gathers the input of the rollout rules, and stores what a plan needs before it is followed. */
+export class Planner {
+  #current: CurrentPlan | undefined;
+  /** They outlast `suspend`, because a write that one of them began may still be under way. */
+  #lastAssignments: ReadonlyMap<string, Assignment> = new Map();
+  #suspensions = 0;
+  readonly #savedAt = new Map<string, number>();
+  readonly #dependencies = new Map<string, { readonly installs: Cache<Install>; readonly ending: AbortController }>();
+  readonly #configs: ConfigResolver;
+
+  constructor(
+    private readonly ctx: AddonContext,
+    private readonly onAssigned: (cluster: string) => void,
+  ) {
+    const { actor: context, api, hub, artifacts } = ctx;
+    const onChange = (): void => context.notify({ is: 'config changed' });
+    const { revisions, sources } = artifacts;
+    this.#configs = new ConfigResolver(sources, {
+      context,
+      api,
+      revisions,
+      store: hub,
+      addonApi: hub.addonApi,
+      mayFetch: true,
+      onChange,
+    });
+  }
+
+  get current(): CurrentPlan | undefined {
+    return this.#current;
+  }
+
+  suspend(): void {
+    this.#suspensions++;
+    this.#current = undefined;
+  }
+
+  /** Resolves with when to plan again if nothing happens. */
+  async planAll(addon: Addon): Promise<number> {
+    const suspensions = this.#suspensions;
+    const isResolved = !isDeleting(addon) && (await this.#configs.refresh(addon, this.ctx.installs.values()));
+    const selection = this.ctx.selectionOf(addon);
+    this.#followDependencies(addon);
+    const isUninformed =
+      selection.keysWhere(({ is }) => is === 'unheard').length > 0 ||
+      [...this.#dependencies.values()].some(({ installs }) => !installs.synced);
+    if (!isResolved || isUninformed) {
+      this.suspend();
+      return Infinity;
+    }
+    const used = new Map<string, Resolved>();
+    const plan = planRollouts(this.#inputOf(addon, selection, this.ctx.installsByCluster(), used));
+    await this.#save(used, plan);
+    const annotations = recordsOf(addon, plan);
+    if (annotations) await this.ctx.patchAddon(addon, { annotations });
+    if (suspensions !== this.#suspensions) throw new TryAgain('the add-on changed while it was being planned');
+    const announced = this.#current?.plan.assignments;
+    this.#current = { plan, selection, generation: addon.metadata.generation };
+    this.#lastAssignments = plan.assignments;
+    for (const [cluster, assignment] of plan.assignments) {
+      if (!isSameAssignment(announced?.get(cluster), assignment)) this.onAssigned(cluster);
+    }
+    return plan.recheckAt;
+  }
+
+  /** Brings the plan up to date with these clusters alone. Nothing comes back if it takes a whole plan. */
+  planSome(addon: Addon, clusters: readonly string[]): Amendment | undefined {
+    const current = this.#current;
+    if (!current || current.generation !== addon.metadata.generation || Date.now() >= current.plan.recheckAt) {
+      return undefined;
+    }
+    const selection = this.ctx.selectionOf(addon);
+    const installs = new Map<string, Install>();
+    for (const cluster of clusters) {
+      const install = this.ctx.installOn(cluster);
+      if (install) installs.set(cluster, install);
+    }
+    const used = new Map<string, Resolved>();
+    const part = planRollouts({ ...this.#inputOf(addon, selection, installs, used), only: clusters });
+    // No assignment may name a config that is not stored.
+    if (![...used.keys()].every((hash) => this.#savedAt.has(hash))) return undefined;
+    const amendment = amend(current.plan, part, clusters);
+    if (amendment) this.#current = { ...current, plan: amendment.plan, selection };
+    for (const cluster of amendment?.reassigned ?? []) this.onAssigned(cluster);
+    return amendment;
+  }
+
+  /** `used` gets the configs that the planner asks about. */
+  #inputOf(
+    addon: Addon,
+    selection: Selection,
+    installs: PlanInput['installs'],
+    used: Map<string, Resolved>,
+  ): PlanInput {
+    const { hub } = this.ctx;
+    return {
+      addon,
+      selection,
+      previous: this.#lastAssignments,
+      installs,
+      now: Date.now(),
+      clusterNamed: (name) => hub.clusters.get(name),
+      hasNamespace: (name) => hub.namespaces.get(name) !== undefined,
+      addonNamed: (name) => hub.addons.get(name),
+      placementNamed: (key) => hub.placements.get(key),
+      isReady: (name, namespace) => isDependable(this.#dependencies.get(name)?.installs.get({ namespace, name })),
+      ...this.#configs.lookups((hash, resolved) => used.set(hash, resolved)),
+    };
+  }
+
+  async #save(used: ReadonlyMap<string, Resolved>, plan: Plan): Promise<void> {
+    const [{ api, name, actor: context }, { revisions }] = [this.ctx, this.ctx.artifacts];
+    for (const hash of this.#savedAt.keys()) if (!used.has(hash)) this.#savedAt.delete(hash);
+    const unsaved = [...used].filter(
+      ([hash]) => context.clock.now() - (this.#savedAt.get(hash) ?? -Infinity) > REVISION_TRUST_MS,
+    );
+    let hasGrown = false;
+    for (const [, { content, isCurrent }] of unsaved) {
+      if (isCurrent && !(await isCurrent())) throw new TryAgain('a config has changed');
+      if (await revisions.save(api, name, content)) hasGrown = true;
+    }
+    // Pruning only as the history grows keeps a restart or a hand-over from writing anything.
+    if (hasGrown) {
+      const inUse = (): Set<string> => new Set([...used.keys(), ...this.#hashesInUse(plan)]);
+      // What an undo may return to counts towards the unused revisions that are kept.
+      const recorded = new Set(hashesIn(plan.history));
+      for (const hash of inUse()) recorded.delete(hash);
+      const kept = (): Set<string> => new Set([...inUse(), ...hashesIn(plan.history)]);
+      await revisions.prune(api, name, kept, Math.max(0, HISTORY - recorded.size));
+    }
+    for (const [hash] of unsaved) this.#savedAt.set(hash, context.clock.now());
+  }
+
+  /** What installs name or last ran, what they may be about to name, and what a rollback would return to. */
+  #hashesInUse({ records }: Plan): string[] {
+    const references = this.ctx.installs.values().flatMap(({ status }) => status?.configReferences ?? []);
+    const pinned = [
+      ...pinnedIn(references),
+      ...[...this.#lastAssignments.values()].flatMap(({ wanted }) => wanted),
+      ...[...records.values()].flatMap(({ good }) => good),
+    ];
+    return [...pinned.map(({ hash }) => hash), ...references.flatMap((each) => each.lastAppliedConfig?.specHash ?? [])];
+  }
+
+  #followDependencies(addon: Addon): void {
+    const { api, hub, actor: context } = this.ctx;
+    const onChange = (): void => context.notify({ is: 'dependency changed' });
+    const wanted = dependenciesOf(addon).filter((name) => hub.addons.get(name));
+    for (const [name, { ending }] of this.#dependencies) {
+      if (wanted.includes(name)) continue;
+      ending.abort();
+      this.#dependencies.delete(name);
+    }
+    for (const name of wanted.filter((each) => !this.#dependencies.has(each))) {
+      const ending = childOf(context.signal);
+      const installs = watchInstalls(api.within({ signal: ending.signal }), hub, name, onChange);
+      installs.subscribe(({ before, after }) => {
+        if (isDependable(before) !== isDependable(after)) onChange();
+      }, ending.signal);
+      this.#dependencies.set(name, { installs, ending });
+    }
+  }
+}

@@ -1,0 +1,126 @@
+import { describe, type Identity } from '../domain/manifest.js';
+import { type Redact, redacting } from '../domain/redact.js';
+import { deletesData } from '../domain/removal/data.js';
+import type { GuardSettings } from '../domain/removal/guard.js';
+import { isApproved } from '../domain/removal/held-revision.js';
+import { type KeptData, keptMessage, type KeptObject } from '../domain/removal/kept.js';
+import type { KubeApi } from '../kube/api.js';
+import type { Warnings } from '../kube/events.js';
+import type { Hub } from '../kube/hub.js';
+import { examples } from '../resources/examples.js';
+import { metadataOf } from '../resources/kind.js';
+import type { Stored } from '../resources/meta.js';
+import type { Install } from '../resources/ocm/addon.js';
+import type { ManagedCluster } from '../resources/ocm/cluster.js';
+import { revisionOf } from '../resources/ocm/references.js';
+import type { Artifacts } from '../sources/artifacts.js';
+import type { Renders } from '../sources/renders.js';
+import type { ActorContext } from '../system/actor.js';
+import { TryAgain } from '../system/errors.js';
+import { Adopters } from './adopters.js';
+import { KeptRecords } from './kept-records.js';
+
+export const CONTENT_IS_LOST = 'the hub does not hold the content of this revision';
+
+/** What all the deliveries of a replica share. */
+export interface DeliveryOptions {
+  readonly hub: Hub;
+  readonly artifacts: Artifacts;
+  readonly guard: GuardSettings;
+  readonly hookDeadlineMs: number;
+}
+
+/** What the actor that runs a delivery adds. */
+export interface ActorOptions extends DeliveryOptions {
+  readonly actor: Pick<ActorContext, 'clock' | 'log' | 'signal'>;
+  /** The hub, under the actor's lock. */
+  readonly api: KubeApi;
+  readonly warnings: Warnings;
+}
+
+/** One add-on on one cluster: what its delivery asks the hub, past every cache, and what it tells it. */
+export class InstallContext {
+  readonly hub: Hub;
+  readonly api: KubeApi;
+  readonly actor: ActorOptions['actor'];
+  readonly artifacts: Artifacts;
+  readonly hookDeadlineMs: number;
+  readonly adopters: Adopters;
+
+  constructor(
+    readonly addon: string,
+    readonly cluster: string,
+    readonly renders: Renders,
+    private readonly options: ActorOptions,
+  ) {
+    ({ hub: this.hub, api: this.api, actor: this.actor, artifacts: this.artifacts } = options);
+    this.hookDeadlineMs = options.hookDeadlineMs;
+    this.adopters = new Adopters(this, options.guard.graceMs);
+  }
+
+  get keptRecords(): KeptRecords {
+    return new KeptRecords(this.api, this.hub.namespace);
+  }
+
+  get managedCluster(): ManagedCluster {
+    const cluster = this.hub.clusters.get(this.cluster);
+    if (!cluster) throw new TryAgain('the ManagedCluster is not there yet');
+    return cluster;
+  }
+
+  readAddon(): Promise<Stored | undefined> {
+    return this.api.get(metadataOf(this.hub.addonApi.addons), { name: this.addon });
+  }
+
+  readInstall(cluster = this.cluster): Promise<Install | undefined> {
+    return this.api.get(this.hub.addonApi.installs, { namespace: cluster, name: this.addon });
+  }
+
+  async deletesData(): Promise<boolean> {
+    return deletesData(await this.readAddon());
+  }
+
+  /** Whether a revision that looks like an accident may go ahead. */
+  async isApproved(): Promise<boolean> {
+    if (!this.options.guard.enabled) return true;
+    const install = await this.readInstall();
+    return install !== undefined && isApproved(install, this.managedCluster);
+  }
+
+  /** Takes the secret values of the install's revision out of a text. */
+  async redactor(): Promise<Redact> {
+    const install = await this.readInstall();
+    const artifact = await this.artifacts.load(this.addon, install && revisionOf(install));
+    return artifact?.redactor(this.hub.clusters.get(this.cluster)) ?? redacting([]);
+  }
+
+  /** Puts an Event on the add-on. */
+  async warn(reason: string, message: string): Promise<void> {
+    const object = await this.readAddon();
+    if (object) await this.options.warnings.give({ kind: this.hub.addonApi.addons, object, reason, message });
+  }
+
+  /** Puts kept data on record and names it in an Event. That comes before anything is deleted. */
+  async announceKept(
+    objects: readonly KeptObject[],
+    deleted: readonly Identity[],
+    records: KeptData['records'],
+  ): Promise<void> {
+    const { addon, cluster, keptRecords } = this;
+    const kept: KeptData = {
+      version: 1,
+      addon,
+      cluster,
+      objects: [...objects],
+      deleted: examples(deleted.map(describe), 4) || undefined,
+      records: { ...records, hub: [keptRecords.identityOf({ cluster, addon }), ...records.hub] },
+    };
+    await keptRecords.put(kept);
+    if (objects.length > 0) await this.warn('DataKept', keptMessage(kept, await this.redactor()));
+  }
+
+  /** Names what a prune leaves for other reasons than being data. */
+  async warnOfLeft(left: string | undefined, verb: 'Pruned on' | 'Removed from' = 'Pruned on'): Promise<void> {
+    if (left) await this.warn('LeftBehind', `${verb} ${this.cluster}, but ${(await this.redactor())(left)}`);
+  }
+}

@@ -1,0 +1,90 @@
+import { APPLIED } from '../../domain/install/progress.js';
+import { idOf } from '../../domain/manifest.js';
+import { leftNote, unmarked, useBy } from '../../domain/removal/kept.js';
+import { isTrue } from '../../resources/conditions.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import { revisionOf } from '../../resources/ocm/references.js';
+import { carriesOn } from '../adopters.js';
+import type { UninstallPass } from '../delivery.js';
+import { MemberHooks } from './hooks.js';
+import { type Inventory, type KeptEntry, lostInventory } from './inventory.js';
+import { hooksWithData, shortenKept, stillThere } from './kept.js';
+import { enqueueAdopters, removeObjects } from './remove.js';
+import { successorsFor } from './successors.js';
+import type { Target, TargetAs } from './target.js';
+
+const DEADLINES = { pre: 'hooksSince', post: 'emptySince' } as const;
+
+export const wasApplied = ({ status }: Install): boolean =>
+  isTrue({ status }, APPLIED) || (status?.configReferences?.some((each) => each.lastAppliedConfig) ?? false);
+
+function withKept(inventory: Inventory, kept: readonly KeptEntry[]): Inventory {
+  const ids = new Set(kept.map(idOf));
+  return { ...inventory, objects: inventory.objects.filter((entry) => !ids.has(idOf(entry))), kept: [...kept] };
+}
+
+/** The steps of an uninstall on a member. Their progress is kept in the inventory, which goes last. */
+export async function uninstallPass(target: Target, targetAs: TargetAs, install: Install): Promise<UninstallPass> {
+  const { inventory, hub, addon } = target;
+  const first = await inventory.read();
+  const { objects, source } = first;
+  const successorOf = await successorsFor(target, objects, await hub.adopters.onUninstall());
+  const update = async (changes: Partial<Inventory>): Promise<void> =>
+    inventory.write({ ...(await inventory.read()), ...changes });
+  let kept: KeptEntry[] = [];
+
+  return {
+    running: source ?? (objects.length > 0 ? revisionOf(install) : undefined),
+    keepsEverything: false,
+    carriesOn: carriesOn(
+      objects.filter(({ borrowed }) => !borrowed),
+      (object) => successorOf(object) !== undefined,
+    ),
+    preDelete: objects.length > 0 || first.revision !== undefined ? first.hooksOver : { ...first.hooksOver },
+    hooks: (phase) => new MemberHooks(targetAs(phase.executor), phase),
+
+    // Without its revision, an uninstall that is cut short does not look like a finished install.
+    async startDeadline(moment) {
+      const since = (await inventory.read())[DEADLINES[moment]] ?? Date.now();
+      await update({ revision: undefined, [DEADLINES[moment]]: since });
+      return since;
+    },
+    async clearDeadline(moment) {
+      if ((await inventory.read())[DEADLINES[moment]]) await update({ [DEADLINES[moment]]: undefined });
+    },
+    finishPreDelete: (problem) => update({ revision: undefined, hooksOver: { problem } }),
+
+    async deleteObjects() {
+      const last = await inventory.read();
+      const left = await removeObjects(target, {
+        leaving: last.objects,
+        staying: [],
+        kept: last.kept ?? [],
+        mayHaveRecord: await hub.artifacts.mayKeepRecord(addon, source),
+        isUninstall: true,
+        use: useBy([]),
+        successorOf,
+        recordKept: async (entries) => inventory.write(withKept(await inventory.read(), entries)),
+      });
+      return { deletion: { is: 'applied' }, left };
+    },
+
+    async remains() {
+      kept = unmarked(await stillThere(target, (await inventory.read()).kept ?? []));
+      const hooks = (await hub.artifacts.load(addon, source))?.keepsRecord ? await hooksWithData(target) : [];
+      const isLost = wasApplied(install) && !source && !first.kept;
+      return {
+        kept,
+        notes: [leftNote({ 'left as hooks that hold data': hooks }), isLost ? lostInventory(target) : undefined],
+      };
+    },
+
+    async finish() {
+      if (kept.length < ((await inventory.read()).kept?.length ?? 0)) await shortenKept(target, inventory, kept, false);
+      await (kept.length > 0
+        ? inventory.write({ version: 1, executor: target.executor, objects: [], kept })
+        : inventory.remove());
+      enqueueAdopters(target, objects, successorOf);
+    },
+  };
+}

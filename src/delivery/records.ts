@@ -1,0 +1,17 @@
+import type { Identity } from '../domain/manifest.js';
+import { Secrets } from '../resources/core.js';
+import { metadataOf } from '../resources/kind.js';
+import type { RecordLocation } from '../sources/source.js';
+
+/** The Secret for a source's record of one install. */
+export const releaseRecordIn = (namespace: string, cluster: string, addon: string): Identity => ({
+  apiVersion: 'v1',
+  kind: 'Secret',
+  namespace,
+  name: `release.${cluster}.${addon}`,
+});
+
+export async function removeRecord({ api, ref }: RecordLocation): Promise<void> {
+  const secret = await api.get(metadataOf(Secrets), ref);
+  if (secret) await api.remove(Secrets, secret);
+}

@@ -1,0 +1,99 @@
+import { isPending } from '../domain/hooks.js';
+import { DeliveryError, Denied, redacted, waiting } from '../domain/install/errors.js';
+import { RenderError } from '../domain/manifest.js';
+import type { Redact } from '../domain/redact.js';
+import { isSecret } from '../domain/removal/data.js';
+import { ignoring } from '../kube/api.js';
+import { KEEP_ON_REMOVAL } from '../resources/marks.js';
+import type { Artifact, RecordLocation } from '../sources/source.js';
+import { CONTENT_IS_LOST, type InstallContext } from './context.js';
+import type { Applying, Delivery, UninstallPass } from './delivery.js';
+import { HookRunner } from './hooks.js';
+import { removeRecord } from './records.js';
+
+/** Delete hooks are not over. The uninstall goes on without them at `deadline`, in milliseconds since 1970. */
+export class AwaitingHooks extends DeliveryError {
+  constructor(
+    message: string,
+    readonly deadline: number,
+  ) {
+    super({ is: 'waiting', message });
+  }
+}
+
+const APPLIED: Applying = { is: 'applied' };
+
+class Uninstall {
+  constructor(
+    private readonly context: InstallContext,
+    private readonly record: RecordLocation,
+    private readonly pass: UninstallPass,
+    private readonly artifact: Artifact | undefined,
+  ) {}
+
+  async run(): Promise<(string | undefined)[]> {
+    const { pass, record, artifact } = this;
+    const runsHooks = !pass.keepsEverything && !pass.carriesOn;
+    const before = pass.preDelete ?? { problem: runsHooks ? await this.#awaitHooks('pre') : undefined };
+    if (!pass.preDelete) await pass.finishPreDelete(before.problem);
+
+    const { deletion, left } = await pass.deleteObjects();
+    const after = runsHooks ? await this.#awaitHooks('post', deletion) : undefined;
+
+    const { kept, notes } = await pass.remains();
+    // A generated value in a kept Secret may also stand in objects that have gone, and only the record can bring it back there.
+    // An earlier revision may have left a record. But a member that has only had templates need not let Troupe read Secrets.
+    if (!pass.keepsEverything && !kept.some(isSecret)) {
+      await removeRecord(record).catch(ignoring(...(artifact?.keepsRecord ? [] : [403])));
+    }
+    await pass.finish();
+    return [before.problem, left, after, ...notes];
+  }
+
+  /** Resolves when the uninstall may go on, with what went wrong on the way. Until then it throws. */
+  async #awaitHooks(moment: 'pre' | 'post', deletion = APPLIED): Promise<string | undefined> {
+    const { context, pass, artifact } = this;
+    if (!artifact) {
+      return moment === 'pre' && pass.running ? `pre-delete hooks were skipped: ${CONTENT_IS_LOST}` : undefined;
+    }
+    let unfinished: string | undefined;
+    try {
+      unfinished = await artifact.paced(context.actor.signal, () => this.#advance(artifact, moment, deletion));
+    } catch (error) {
+      // A hook that waits for rights has not begun, so the deadline begins again once it has them.
+      if (error instanceof Denied) await pass.clearDeadline(moment);
+      if (error instanceof Denied || !(error instanceof DeliveryError || error instanceof RenderError)) throw error;
+      unfinished = error.message;
+    }
+    if (!unfinished) return undefined;
+    const deadline = (await pass.startDeadline(moment)) + context.hookDeadlineMs;
+    if (Date.now() < deadline) throw new AwaitingHooks(unfinished, deadline);
+    return `${moment}-delete hooks did not finish by their deadline (${unfinished})`;
+  }
+
+  async #advance(artifact: Artifact, moment: 'pre' | 'post', deletion: Applying): Promise<string | undefined> {
+    const { addon, managedCluster: cluster, hookDeadlineMs } = this.context;
+    const phase = await artifact.deleteHooks(moment, { addon, cluster }, this.record);
+    if (!isPending(phase)) return undefined;
+    if (deletion.is === 'sent') return `The ${phase.name} hooks wait for ${deletion.awaits}`;
+    return (await new HookRunner(phase, this.pass.hooks(phase), hookDeadlineMs).advance())?.message;
+  }
+}
+
+/**
+ * The steps of every uninstall: the hooks before, the objects, the hooks after, the records. It goes as far as it can, and
+ * throws while it has to wait. Then it resolves with what stays on the cluster or went wrong, data aside.
+ */
+export async function uninstall(context: InstallContext, delivery: Delivery, uid: string): Promise<string | undefined> {
+  let artifact: Artifact | undefined;
+  const redact: Redact = (text) => artifact?.redactor(context.hub.clusters.get(context.cluster))(text) ?? text;
+  try {
+    const pass = await delivery.beginUninstall(uid);
+    artifact = await context.artifacts.load(context.addon, pass.running);
+    const notes = (await new Uninstall(context, delivery.record, pass, artifact).run()).filter(Boolean);
+    return notes.length > 0 ? redact((await context.redactor())(notes.join('; '))) : undefined;
+  } catch (error) {
+    const wayOut = `To leave the remaining objects instead, annotate the install ${KEEP_ON_REMOVAL}: "true"`;
+    throw redacted(error instanceof Denied ? waiting(`${error.message}. ${wayOut}`) : error, redact);
+  }
+}

@@ -1,0 +1,26 @@
+import type { Addon, Install } from '../../resources/ocm/addon.js';
+import { type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { historyOf } from '../rollout/history.js';
+import { rolloutRecordsOf } from '../rollout/record.js';
+import { unhashed } from './configs.js';
+import { defaultConfigsOf, placementsOf } from './spec.js';
+
+/** Everything that has been pinned for the add-on, most recently wanted first. */
+export function pinnedFor(addon: Addon, installs: readonly Install[]): Pinned[] {
+  const { installProgressions = [], defaultConfigReferences, defaultconfigReferences } = addon.status ?? {};
+  return [
+    ...installProgressions.flatMap(({ configReferences }) => pinnedIn(configReferences)),
+    ...pinnedIn(defaultConfigReferences ?? defaultconfigReferences),
+    ...installs.flatMap(({ status }) => pinnedIn(status?.configReferences)),
+    ...[...rolloutRecordsOf(addon).values()].flatMap(({ good }) => good),
+    ...historyOf(addon)
+      .toReversed()
+      .flatMap(({ courses }) => courses.flatMap(({ configs }) => configs)),
+  ];
+}
+
+/** The configs that the add-on or its installs ask for. */
+export function configsNamedBy(addon: Addon, installs: readonly Install[]): Pinned[] {
+  const own = [...placementsOf(addon), ...installs.map(({ spec }) => spec)].flatMap(({ configs = [] }) => configs);
+  return unhashed([...defaultConfigsOf(addon), ...own]);
+}

@@ -1,0 +1,16 @@
+import { z } from 'zod';
+import { CRD, groupKindOf, type Manifest } from './manifest.js';
+
+const definition = z.object({
+  spec: z.object({
+    group: z.string(),
+    scope: z.string().optional(),
+    names: z.object({ kind: z.string(), plural: z.string().optional() }),
+    versions: z.array(z.object({ name: z.string(), served: z.boolean().optional() })).catch([]),
+  }),
+});
+
+/** The specs of the CRDs among the manifests. */
+export function definitionsIn(manifests: readonly Manifest[]): z.infer<typeof definition>['spec'][] {
+  return manifests.flatMap((each) => (groupKindOf(each) === CRD && definition.safeParse(each).data?.spec) || []);
+}

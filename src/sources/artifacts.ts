@@ -1,0 +1,49 @@
+import { redacted } from '../domain/install/errors.js';
+import { isClusterValues, isDeploymentConfig, isSource, type Pinned } from '../resources/ocm/references.js';
+import type { Renders } from './renders.js';
+import type { RevisionHashes, Revisions } from './revisions.js';
+import type { Artifact, Destination, Preview, RecordLocation, RecordSummary, Source } from './source.js';
+
+/** Loads stored revisions, whichever source they came from. */
+export class Artifacts {
+  constructor(
+    readonly revisions: Revisions,
+    readonly sources: readonly Source[],
+  ) {}
+
+  /** Nothing comes back if the hub does not have all of the content. */
+  async load(addon: string, hashes: RevisionHashes | undefined): Promise<Artifact | undefined> {
+    for (const source of this.sources) {
+      const artifact = hashes && (await source.load(this.revisions, addon, hashes));
+      if (artifact) return artifact;
+    }
+    return undefined;
+  }
+
+  /** What the configs would come to on a cluster, worked out from the hub alone. Nothing comes back if that is not known. */
+  async preview(configs: readonly Pinned[], destination: Destination, renders: Renders): Promise<Preview | undefined> {
+    const [template, config, values] = [isSource, isDeploymentConfig, isClusterValues].map(
+      (is) => configs.find(is)?.hash,
+    );
+    if (!template || config === '' || values === '') return undefined;
+    const artifact = await this.load(destination.addon, { template, config, values });
+    try {
+      return artifact?.preview(destination, renders);
+    } catch (error) {
+      throw redacted(error, artifact?.redactor(destination.cluster));
+    }
+  }
+
+  /** Whether an install of this revision may have a record. If the hub has lost the revision, it may. */
+  async mayKeepRecord(addon: string, hashes: RevisionHashes | undefined): Promise<boolean> {
+    return hashes !== undefined && ((await this.load(addon, hashes))?.keepsRecord ?? true);
+  }
+
+  async summarize(record: RecordLocation): Promise<RecordSummary> {
+    for (const source of this.sources) {
+      const summary = await source.summarize?.(record);
+      if (summary && summary.is !== 'missing') return summary;
+    }
+    return { is: 'missing' };
+  }
+}

@@ -1,0 +1,61 @@
+import { configsNamedBy, pinnedFor } from '../domain/addon/references.js';
+import type { KindName } from '../resources/kind.js';
+import type { Addon, Install } from '../resources/ocm/addon.js';
+import {
+  isClusterValues,
+  isDeploymentConfig,
+  type Pinned,
+  refersTo,
+  sourceKindOf,
+} from '../resources/ocm/references.js';
+import type { Lookups, Resolved, Resolver, ResolverOptions, Source } from './source.js';
+import { specResolver } from './spec-resolver.js';
+
+/** Resolves all the configs of one add-on, each with the resolver of its kind. */
+export class ConfigResolver {
+  readonly #resolvers = new Map<KindName | undefined, Resolver>();
+  readonly #deploymentConfigs: Resolver;
+
+  constructor(
+    private readonly sources: readonly Source[],
+    private readonly options: ResolverOptions,
+  ) {
+    this.#deploymentConfigs = specResolver(options, options.addonApi.deploymentConfigs);
+  }
+
+  /** Resolves with whether all is known that a plan needs. If not, `onChange` follows. */
+  async refresh(addon: Addon, installs: readonly Install[]): Promise<boolean> {
+    // A rollback may return to a source that the spec no longer names.
+    const [named, pinned] = [configsNamedBy(addon, installs), pinnedFor(addon, installs)];
+    let isKnown = true;
+    for (const source of this.sources) {
+      const isOwn = (config: Pinned): boolean => refersTo(config, source.kind);
+      if (!this.#resolvers.has(source.kind) && !named.some(isOwn) && !pinned.some(isOwn)) continue;
+      const resolver = this.#resolvers.get(source.kind) ?? source.resolver(this.options);
+      this.#resolvers.set(source.kind, resolver);
+      if (!(await resolver.refresh(named.filter(isOwn), pinned.filter(isOwn)))) isKnown = false;
+    }
+    return isKnown;
+  }
+
+  needsFetch(config: Pinned): boolean {
+    return this.#resolvers.get(sourceKindOf(config))?.needsFetch?.(config) ?? false;
+  }
+
+  /** For one plan. `use` is given the content behind each hash that they return. */
+  lookups(use: (hash: string, resolved: Resolved) => void): Lookups {
+    const byKind = new Map([...this.#resolvers].map(([kind, resolver]) => [kind, resolver.lookups(use)]));
+    const deploymentConfigs = this.#deploymentConfigs.lookups(use);
+    const of = (config: Pinned): Lookups | undefined =>
+      isDeploymentConfig(config) ? deploymentConfigs : byKind.get(sourceKindOf(config));
+    return {
+      hashOf: (config) => of(config)?.hashOf(config) ?? '',
+      clusterValuesOf: (source, cluster) => of(source)?.clusterValuesOf?.(source, cluster),
+      // A cluster's own values do not say which source takes them.
+      whyMissing: (config) =>
+        (isClusterValues(config) ? [...byKind.values()] : [of(config)])
+          .map((each) => each?.whyMissing?.(config))
+          .find(Boolean),
+    };
+  }
+}

@@ -1,0 +1,109 @@
+import { randomBytes } from 'node:crypto';
+import { idOfManifest, ignoringRenderErrors, type Manifest, NAMESPACE, RenderError } from '../../domain/manifest.js';
+import { asOrphan, mayBringData, withGeneratedMarks } from '../../domain/removal/data.js';
+import { isSame } from '../../resources/compare.js';
+import { ADOPT } from '../../resources/marks.js';
+import type { ClusterAccess, Render } from '../source.js';
+import { hooksFor } from './hooks.js';
+import { objectsOf } from './inputs.js';
+import { agentConfigsFor, presentAfter } from './passwords.js';
+import type { AgentApply, RenderedChart } from './record-schema.js';
+import { ReleaseRecord } from './record.js';
+import type { Release } from './release.js';
+
+type Access = Extract<ClusterAccess, { is: 'through-works' }>;
+
+/**
+ * The record of another add-on that has, or had, this release on the cluster. OCM's agent would overwrite its generated
+ * values with new ones, and only that record knows them.
+ */
+async function inheritedRecord(
+  { record, name, input, request }: Release,
+  access: Access,
+): Promise<ReleaseRecord | undefined> {
+  if (record.progress) return undefined;
+  const { executor } = input.chart;
+  for (const [addon, location] of await access.otherRecords()) {
+    const other = await ReleaseRecord.read(location).catch(ignoringRenderErrors);
+    if (other?.progress?.release !== name || !other.deployed) continue;
+    const fact = `the add-on ${addon} has installed the release ${name}`;
+    if (executor && other.deployed.generates && !isSame(other.deployed.executor, executor)) {
+      throw new RenderError(
+        `${fact} with other rights, and the hub cannot tell whether this executor may read its generated values`,
+      );
+    }
+    if (request.adopt) return other;
+    throw new RenderError(`${fact}. To take it over, annotate this add-on ${ADOPT}: "true"`);
+  }
+  return undefined;
+}
+
+/** Helm's own release cannot be seen from the hub, so an adoption that depends on seeing it is not attempted. */
+function assertAdoptable({ pieces, generates }: RenderedChart): void {
+  if (!generates && ['pre-install', 'post-install'].every((phase) => hooksFor(phase, pieces).length === 0)) return;
+  throw new RenderError(
+    `${ADOPT} cannot keep the chart's generated values or skip its install hooks on a cluster that only its agent reaches. Push to the cluster, or remove the annotation to install afresh`,
+  );
+}
+
+function objectsFor(
+  { input, request }: Release,
+  { pieces, generated = [] }: RenderedChart,
+  access: Access,
+): Manifest[] {
+  // A claim that this revision drops is kept, and so is its password for as long as that is rendered.
+  const hasData = [...pieces.map(({ manifest }) => manifest), ...access.manifests].some(mayBringData);
+  const objects = withGeneratedMarks(objectsOf(pieces, input, request), generated, hasData);
+  // The agent would demand of an executor the right to create the namespace, even if that exists.
+  if (input.chart.executor) return objects;
+  const namespace = { apiVersion: 'v1', kind: NAMESPACE, metadata: { name: input.chart.namespace } };
+  return objects.some((object) => idOfManifest(object) === idOfManifest(namespace))
+    ? objects
+    : [asOrphan(namespace), ...objects];
+}
+
+/** It must come before the revision begins, while the record still says what the cluster had. */
+async function agentApplyFor(
+  { key, generated = [] }: RenderedChart,
+  record: ReleaseRecord,
+  inherited: ReleaseRecord | undefined,
+): Promise<AgentApply | undefined> {
+  const last = record.agentApply;
+  if (generated.length === 0 && !last) return undefined;
+  if (last?.edition === key && record.progress?.event !== 'delete') return last;
+  const before = (inherited ?? record).deployed;
+  const present = presentAfter(last?.present ?? [], before && { generated, ...before });
+  const apply = { edition: key, fieldManager: `work-agent-${randomBytes(4).toString('hex')}`, present };
+  await record.noteAgentApply(apply);
+  return apply;
+}
+
+/** Renders for a cluster that only OCM's agent reaches. All that is known of it is in the hub's works and records. */
+export async function renderThroughWorks(release: Release, access: Access): Promise<Render> {
+  const { input, request, record } = release;
+  const { executor, namespace } = input.chart;
+  const inherited = await inheritedRecord(release, access);
+  const capabilities = {
+    kubeVersion: () => Promise.resolve(request.cluster.status?.version?.kubernetes),
+    apis: () => Promise.resolve([]),
+  };
+  const rendered = await release.render(
+    capabilities,
+    inherited?.deployed && { version: '', pieces: inherited.deployed.pieces },
+  );
+  if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
+  const objects = objectsFor(release, rendered, access);
+  return {
+    objects,
+    spec: { executor },
+    namespace,
+    namespaces: [],
+    renamedTo: release.renamedFrom(record.progress?.release),
+    async begin() {
+      const apply = await agentApplyFor(rendered, record, inherited);
+      const manifestConfigs = apply ? agentConfigsFor(objects, rendered.generated ?? [], apply) : [];
+      const isTakenOver = inherited !== undefined && inherited.progress?.event !== 'delete';
+      return release.begin(rendered, { manifestConfigs, executor }, { isTakenOver });
+    },
+  };
+}

@@ -1,0 +1,195 @@
+import type { ConfigStore } from '../domain/addon/configs.js';
+import type { HookPhase } from '../domain/hooks.js';
+import type { Identity, Manifest } from '../domain/manifest.js';
+import type { Redact } from '../domain/redact.js';
+import type { ConfigContext } from '../domain/rollout/desired-revision.js';
+import type { KubeApi } from '../kube/api.js';
+import type { KindName } from '../resources/kind.js';
+import type { Ref, Stored } from '../resources/meta.js';
+import type { AddonApi } from '../resources/ocm/addon-api.js';
+import type { ManagedCluster } from '../resources/ocm/cluster.js';
+import type { RegistrationSpec } from '../resources/ocm/configs.js';
+import type { Pinned } from '../resources/ocm/references.js';
+import type { WorkSpec } from '../resources/ocm/work.js';
+import type { ActorContext } from '../system/actor.js';
+import type { Renders } from './renders.js';
+import type { RevisionHashes, Revisions } from './revisions.js';
+
+/**
+ * A kind of config that add-ons are rendered from. It pins a config as a revision, and renders that for a cluster.
+ *
+ * Guarantees: the stored content of a revision is all that a render needs, so no repair or rollback waits for a repository.
+ */
+export interface Source {
+  readonly kind: KindName;
+  /** For one add-on. It is asked for only once the add-on names this kind, so it may start watches. */
+  resolver(options: ResolverOptions): Resolver;
+  /** Nothing comes back if the hashes are another source's, or the hub does not have all of their content. */
+  load(revisions: Revisions, addon: string, hashes: RevisionHashes): Promise<Artifact | undefined>;
+  /** For a source that keeps a record of each install. */
+  summarize?(record: RecordLocation): Promise<RecordSummary>;
+}
+
+export interface ResolverOptions {
+  /** Its key is the add-on's name. */
+  readonly context: Pick<ActorContext, 'key' | 'signal' | 'queue'>;
+  readonly api: KubeApi;
+  readonly revisions: Revisions;
+  /** The configs that every replica has anyway. */
+  readonly store: ConfigStore;
+  readonly addonApi: AddonApi;
+  /** If not, whatever would have to be fetched from a repository stays unresolved. */
+  readonly mayFetch: boolean;
+  readonly onChange: () => void;
+}
+
+/** The content behind a hash that a plan uses. */
+export interface Resolved {
+  readonly content: object;
+  /** Asks the hub, if a cache that is behind could otherwise roll a cluster back to what it last saw. */
+  readonly isCurrent?: () => Promise<boolean>;
+}
+
+export type Lookups = Pick<ConfigContext, 'hashOf' | 'whyMissing' | 'clusterValuesOf'>;
+
+/** Works out what the configs that one add-on names come to just now. */
+export interface Resolver {
+  /**
+   * `inUse` is what has been pinned before, most wanted first. Resolves with false while a first answer from the hub or a
+   * repository is still awaited; `onChange` follows.
+   */
+  refresh(named: readonly Pinned[], inUse: readonly Pinned[]): Promise<boolean>;
+  /** For one plan. `use` is given the content behind each hash that they return. */
+  lookups(use: (hash: string, resolved: Resolved) => void): Lookups;
+  /** Whether the config is unresolved only because `mayFetch` is off. */
+  needsFetch?(config: Pinned): boolean;
+}
+
+/** One stored revision of an add-on. Its methods throw `RenderError`, and `RenderPending` while a program runs. */
+export interface Artifact {
+  /** The settings that do not depend on the cluster, such as the executor. */
+  readonly spec: WorkSpec;
+  /** The identities on the hub that the add-on's agent asks for. */
+  readonly registration: readonly RegistrationSpec[];
+  /** Set if the source names its installs, as Helm does releases. Under another name, an install starts afresh. */
+  readonly installName: string | undefined;
+  /** Whether the source keeps a record of each install, and so may have hooks around an upgrade. */
+  readonly keepsRecord: boolean;
+  /** Takes the revision's secret values out of a message. It does not throw. */
+  redactor(cluster: Stored | undefined): Redact;
+  /** Every pass that renders or reads a record runs in this, which bounds the memory that such passes hold at once. */
+  paced<T>(signal: AbortSignal, pass: () => Promise<T>): Promise<T>;
+  /** From the hub alone. It writes nothing. */
+  preview(destination: Destination, renders: Renders): Preview;
+  render(request: RenderRequest): Promise<Render>;
+  /** Whether the cluster has the revision's objects, and hooks that follow them have yet to succeed. */
+  hasPendingHooks(record: RecordLocation): Promise<boolean>;
+  deleteHooks(moment: 'pre' | 'post', destination: Destination, record: RecordLocation): Promise<HookPhase | undefined>;
+}
+
+export interface Destination {
+  readonly addon: string;
+  readonly cluster: ManagedCluster;
+}
+
+export interface Preview {
+  readonly objects: readonly Manifest[];
+  readonly deleteOption?: WorkSpec['deleteOption'];
+  /** The ServiceAccount of its executor. */
+  readonly account?: Ref | undefined;
+  /** Where the add-on's agent runs, and so where its credentials go. */
+  readonly namespace?: string;
+  /** The Secrets that hold generated values. */
+  readonly generated?: readonly { readonly id: string }[];
+  readonly release?: string | undefined;
+  /** Present if values from a Secret went into it. They may be anywhere, in any form. */
+  readonly redact?: Redact | undefined;
+}
+
+/** The Secret in which a source may keep a record of one install. The delivery chooses it, and deletes it. */
+export interface RecordLocation {
+  readonly api: KubeApi;
+  readonly ref: Ref;
+  /** Called before each write. */
+  readonly prepare?: () => Promise<void>;
+}
+
+/** What a record knows of data that no inventory or ManifestWork shows. */
+export type RecordSummary =
+  | { readonly is: 'missing' | 'damaged' }
+  | {
+      readonly is: 'found';
+      /** The ids of the Secrets that hold, or have held, generated values. */
+      readonly generated: ReadonlySet<string>;
+      readonly hooks: readonly Manifest[];
+    };
+
+/** What a source can find out about a cluster. */
+export type ClusterAccess =
+  | {
+      readonly is: 'direct';
+      /** It acts as the revision's executor. */
+      readonly api: KubeApi;
+      /** What the inventory says was last applied, and whether in full. */
+      readonly running: { readonly installName: string | undefined; readonly isWhole: boolean };
+    }
+  | {
+      readonly is: 'through-works';
+      /** What the install's ManifestWorks hold, hooks aside. */
+      readonly manifests: readonly Manifest[];
+      /** The records of the other add-ons that are on the cluster or have kept data there, by name. */
+      otherRecords(): Promise<ReadonlyMap<string, RecordLocation>>;
+    };
+
+export interface RenderRequest extends Destination {
+  readonly revision: string;
+  readonly adopt: boolean;
+  readonly rollback: boolean;
+  /** Whether the cluster has all of this revision already. */
+  readonly isApplied: boolean;
+  /** Asks for what was last applied, although the revision may render to something else by now. */
+  readonly asApplied: boolean;
+  readonly access: ClusterAccess;
+  readonly record: RecordLocation;
+  readonly renders: Renders;
+  /** The object of this name as the cluster has it, as far as that can be known. */
+  live(manifest: Manifest): Promise<unknown>;
+}
+
+/** What one cluster is to have. */
+export interface Render {
+  readonly objects: readonly Manifest[];
+  readonly spec: WorkSpec;
+  /** Namespaces that are created if they are missing, and never deleted. */
+  readonly namespaces: readonly string[];
+  /** Where the add-on's agent runs, and so where its credentials go. */
+  readonly namespace: string;
+  /** The install's new name, if the cluster has it under another. */
+  readonly renamedTo?: string | undefined;
+  readonly applyOptions?: ApplyOptions;
+  /** For a source with hooks: decides which ones this revision runs. It is called once nothing holds the revision back. */
+  begin?(): Promise<Lifecycle>;
+}
+
+export interface Lifecycle {
+  /** In place of the render's. */
+  readonly spec: WorkSpec;
+  readonly isFirstInstall: boolean;
+  hooks(moment: 'pre' | 'post'): HookPhase;
+  /** Records that the cluster has every object. */
+  applied(): Promise<void>;
+}
+
+/** For a delivery that applies each object itself. */
+export interface ApplyOptions {
+  /** Goes into the inventory's digests, which could otherwise confirm a guess at a secret value. */
+  readonly salt: string;
+  /** The ids of the objects that are used as they are if someone else has them. */
+  readonly shared: ReadonlySet<string>;
+  /** Objects that another tool installed. They are listed only once the member would accept the render. */
+  readonly inherited: readonly (Identity & { readonly uid: string; readonly orphan: boolean | undefined })[];
+  /** By id, the version of each Secret whose generated values were read from the member. */
+  readonly bases: ReadonlyMap<string, string | undefined>;
+  /** Takes over that tool's fields of an object, and resolves with the object if it is still there. */
+  readonly takeOver: (kind: KindName, live: Stored) => Promise<Stored | undefined>;
+}
