@@ -120,7 +120,6 @@ export class RolloutController implements Assignments {
 
   installChanged(cluster: string): void {
     this.#installsHaveChanged = true;
-    this.#status.noteInstall(cluster);
     this.clusterChanged(cluster);
   }
 

@@ -3,11 +3,10 @@ import { isPaused } from '../../../domain/addon/spec.js';
 import { deliveryModeOf } from '../../../domain/delivery-mode.js';
 import { actionFor, type ObservedState } from '../../../domain/install/action.js';
 import { isOffline } from '../../../domain/install/progress.js';
-import { REMOVING } from '../../../domain/install/status.js';
+import { isRemovalHeld } from '../../../domain/install/state.js';
 import { candidateOf, type Unwanted } from '../../../domain/removal/candidates.js';
 import { type GuardDecision, judgeRemovals } from '../../../domain/removal/guard.js';
 import { ignoring } from '../../../kube/api.js';
-import { conditionOf } from '../../../resources/conditions.js';
 import { HELD_REMOVAL, isCleared } from '../../../resources/marks.js';
 import { annotationOf, isDeleting, mapChanges } from '../../../resources/meta.js';
 import type { Addon, Install } from '../../../resources/ocm/addon.js';
@@ -44,7 +43,7 @@ function isDue({ observed: { addon, cluster, install }, graceEnd }: Watched, now
 
 /** What the hub records of the last decision. It stands until the next, so that a restart rewrites no status. */
 function recordedClearance(addon: Addon | undefined, install: Install): Clearance {
-  return annotationOf(addon, HELD_REMOVAL) && conditionOf(install, REMOVING)?.reason === 'Held' ? 'held' : 'pending';
+  return annotationOf(addon, HELD_REMOVAL) && isRemovalHeld(install) ? 'held' : 'pending';
 }
 
 /** Stands between "unwanted" and "removed": the grace, the hold, and an uncached read of the hub. */

@@ -8,7 +8,6 @@ import {
   problemOf,
   unplannedStatusOf,
 } from '../../../domain/addon/status.js';
-import { availabilityOf } from '../../../domain/install/progress.js';
 import { whyDeletionWaits } from '../../../domain/removal/finalizer.js';
 import type { Cache } from '../../../kube/cache.js';
 import { settleStatus } from '../../../kube/status.js';
@@ -31,8 +30,6 @@ export const whyNotPlanned = (addon: Addon): string | undefined => (isDeleting(a
 export class StatusWriter {
   /** The last error of each task and install that is failing. */
   readonly failures = new Map<string, string>();
-  /** By cluster. Kept apart, because the status looks at it for every cluster whenever one of them changes. */
-  readonly #availability = new Map<string, boolean | undefined>();
   /** The halt that each Placement's last Event was about. */
   readonly #warnedOf = new Map<string, string>();
   /** What was last written. It is worked out only if metrics ask, and then only once. */
@@ -43,12 +40,6 @@ export class StatusWriter {
   get reading(): Reading | undefined {
     const { addon } = this.ctx;
     return addon && isManaged(addon) ? this.#reading() : undefined;
-  }
-
-  noteInstall(cluster: string): void {
-    const install = this.ctx.installOn(cluster);
-    if (install) this.#availability.set(cluster, availabilityOf(install));
-    else this.#availability.delete(cluster);
   }
 
   async write(cached: Addon, currentPlan: () => CurrentPlan | undefined): Promise<Outcome> {
@@ -74,12 +65,7 @@ export class StatusWriter {
 
   #overviewOf(addon: Addon, current: CurrentPlan | undefined, trouble: Problem | undefined): Overview | undefined {
     if (!current || current.generation !== addon.metadata.generation) return undefined;
-    return overviewOf(
-      addon,
-      { ...current, trouble },
-      (cluster) => this.ctx.installOn(cluster),
-      (cluster) => this.#availability.get(cluster),
-    );
+    return overviewOf(addon, { ...current, trouble }, (cluster) => this.ctx.installOn(cluster));
   }
 
   /** Says ahead of time, and again once it is deleted, why the add-on would not go by itself. */
