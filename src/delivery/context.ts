@@ -38,7 +38,7 @@ export interface ActorOptions extends DeliveryOptions {
   readonly warnings: Warnings;
 }
 
-/** One add-on on one cluster: what its delivery asks the hub, past every cache, and what it tells it. */
+/** One add-on on one cluster: what its delivery asks the hub and tells it. Only `managedCluster` comes from a cache. */
 export class InstallContext {
   readonly hub: Hub;
   readonly api: KubeApi;

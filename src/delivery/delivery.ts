@@ -44,7 +44,7 @@ export interface Delivery {
   /** The revision that the cluster has in full, unless something else repairs it there. */
   repairable(): Promise<Revision | undefined>;
   beginApply(goal: Goal): Promise<ApplyPass>;
-  /** Throws `Superseded` unless the hub confirms that this install is to be uninstalled. */
+  /** Makes sure that what must stay will. Throws `Superseded` unless the hub confirms that this install is to go. */
   beginUninstall(uid: string): Promise<UninstallPass>;
 }
 

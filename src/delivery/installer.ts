@@ -100,8 +100,8 @@ export class Installer {
 
   async #deliver(delivery: Delivery, request: DeliveryRequest, artifact: Artifact | undefined): Promise<DeliveryState> {
     const { hub, cluster } = this.context;
-    const record = hub.clusters.get(cluster);
-    const inputs = JSON.stringify([request.revision, record && clusterInputsOf(record)]);
+    const managed = hub.clusters.get(cluster);
+    const inputs = JSON.stringify([request.revision, managed && clusterInputsOf(managed)]);
     if (request.paused || this.#checked === sha256(inputs + delivery.stamp) || delivery.leavesAsIs(artifact)) {
       const inspection = await delivery.inspect(request);
       if (inspection && (inspection.isIntact || request.paused)) return inspection.state;

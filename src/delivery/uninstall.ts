@@ -63,7 +63,7 @@ class Uninstall {
       // A hook that waits for rights has not begun, so the deadline begins again once it has them.
       if (error instanceof Denied) await pass.clearDeadline(moment);
       if (error instanceof Denied || !(error instanceof DeliveryError || error instanceof RenderError)) throw error;
-      unfinished = error.message;
+      unfinished = artifact.redactor(context.hub.clusters.get(context.cluster))(error.message);
     }
     if (!unfinished) return undefined;
     const deadline = (await pass.startDeadline(moment)) + context.hookDeadlineMs;

@@ -16,8 +16,8 @@ import { RolloutController } from './rollout/controller.js';
 const INSTALL_CONCURRENCY = 32;
 
 /**
- * Keeps one add-on's installs true to its Placements, and rolls its revisions out to them. It only routes messages, to one
- * rollout controller and to an install reconciler for each cluster.
+ * Keeps one add-on's installs true to its Placements, and rolls its revisions out to them. It works out what each message
+ * concerns, and passes that to the rollout controller or to the install reconciler of one cluster.
  */
 export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
   readonly #decisions = new Map<string, Decisions>();
@@ -70,7 +70,7 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
         }
         return;
       case 'spec changed':
-        rollout.suspend();
+        rollout.discardPlan();
         return rollout.resync();
       case 'placement replaced':
       case 'own watch changed':

@@ -15,6 +15,9 @@ export interface Assignments {
   /** What a person has approved for the cluster, and its install does not say yet. */
   approvalOn(cluster: string): string | undefined;
   clearanceOf(install: Install): Clearance;
-  /** A reconciler tells what it has found. The rest of its progress reaches the controller through the install's status. */
+  /**
+   * A reconciler tells what it has found, which starts or ends the grace of a removal. The rest of its progress reaches the
+   * controller through the install's status.
+   */
   noteAction(observed: ObservedState, action: Action): void;
 }

@@ -36,17 +36,17 @@ export interface DeliveryOptions extends SharedOptions {
   readonly restMs: () => number;
 }
 
-type ActiveOrder = Exclude<Order, { is: 'dismiss' }>;
+type ActiveRequest = Exclude<Order, { is: 'dismiss' }>;
 
 /** One add-on on this cluster. */
-interface InstallRecord {
-  order: ActiveOrder;
+interface PushedInstall {
+  order: ActiveRequest;
   readonly renders: Renders;
   /** It lasts as long as the connection. */
   connected?: { readonly installer: Installer; readonly delivery: PushDelivery } | undefined;
 }
 
-function outcomeOf(order: ActiveOrder, result: DeliveryResult, restMs: number): Outcome {
+function outcomeOf(order: ActiveRequest, result: DeliveryResult, restMs: number): Outcome {
   if (result.is === 'rendering' || result.state.is === 'withdrawn') return settled;
   // Waiting is no failure of an uninstall, and a backoff would overshoot its deadlines.
   if (order.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
@@ -60,7 +60,7 @@ function outcomeOf(order: ActiveOrder, result: DeliveryResult, restMs: number): 
 
 /** Runs an `Installer` for each add-on that is pushed to one member, and reports back. Add-ons do not wait for one another. */
 export class DeliveryComponent implements ClusterComponent {
-  readonly #installs = new Map<string, InstallRecord>();
+  readonly #installs = new Map<string, PushedInstall>();
   readonly #shared: ActorOptions;
   readonly #credentials: AgentCredentials;
   readonly #queue: WorkQueue;
@@ -143,12 +143,12 @@ export class DeliveryComponent implements ClusterComponent {
     return this.#running === 0;
   }
 
-  #invalidate(install: InstallRecord | undefined): void {
+  #invalidate(install: PushedInstall | undefined): void {
     install?.connected?.installer.invalidate();
     install?.connected?.delivery.invalidate();
   }
 
-  #forget(addon: string, { renders }: InstallRecord): void {
+  #forget(addon: string, { renders }: PushedInstall): void {
     renders.close();
     if (this.#installs.has(addon)) return;
     this.#credentials.drop(addon);
@@ -183,7 +183,7 @@ export class DeliveryComponent implements ClusterComponent {
     return outcomeOf(order, result, this.options.restMs());
   }
 
-  #connect(install: InstallRecord, member: MemberState): NonNullable<InstallRecord['connected']> {
+  #connect(install: PushedInstall, member: MemberState): NonNullable<PushedInstall['connected']> {
     const { addon } = install.order;
     const context = new InstallContext(addon, this.actor.key, install.renders, this.#shared);
     const isCurrent = (request: DeliveryRequest): boolean =>
@@ -194,7 +194,7 @@ export class DeliveryComponent implements ClusterComponent {
     };
   }
 
-  #report(order: ActiveOrder, state: DeliveryState): void {
+  #report(order: ActiveRequest, state: DeliveryState): void {
     if (this.#installs.get(order.addon)?.order !== order) return;
     const cluster = this.actor.key;
     const revision = order.is === 'deliver' ? order.revision : undefined;

@@ -15,7 +15,7 @@ const deliver = z.object({
   paused: z.boolean(),
   adopt: z.boolean(),
   rollback: z.boolean(),
-  /** Whether the install carries an approval of this revision. */
+  /** Whether the install carries an approval of this revision. It only prompts a pass, which asks the hub. */
   approved: z.boolean().optional(),
   /** Why this revision may not replace one that is running. */
   refusal: z.string().optional(),
@@ -30,7 +30,6 @@ const orderSchema = z.discriminatedUnion('is', [
 
 /** What an AddonActor wants on a cluster. An order is only a prompt: the hub confirms it before anything is written. */
 export type Order = z.infer<typeof orderSchema>;
-export type DeliverOrder = z.infer<typeof deliver>;
 
 export const clusterMail: Protocol<Order> = {
   kind: 'cluster',

@@ -7,7 +7,10 @@ import type { AddonContext } from '../context.js';
 import type { Report } from '../messages.js';
 import type { Delivered, DeliveryClient, Withdrawal } from './client.js';
 
-/** Sends one install's requests to its ClusterActor, and keeps that actor's last report. */
+/**
+ * Sends one install's requests to its ClusterActor, where `actors/cluster/delivery.ts` runs the `Installer`. It waits for no
+ * answer: it gives the last report, and each new report enqueues the install again.
+ */
 export class PushClient implements DeliveryClient {
   readonly noEvidence = { state: undefined };
   /** The uid of the install that the ClusterActor has a request for. */

@@ -5,9 +5,9 @@ import { HOSTED } from '../../../domain/install/status.js';
 import type { Addon } from '../../../resources/ocm/addon.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
 import type { Report } from '../messages.js';
-import { create, keep } from './keep.js';
-import { type Dependencies, InstallRecord, noteOn, type Pass } from './record.js';
+import { type Dependencies, InstallRecord, noteOn, type ReconcileContext } from './record.js';
 import { deleteOnceCleared, discard, orphan, withdraw } from './remove.js';
+import { create, sync } from './sync.js';
 
 const HOSTED_NOTE = {
   reason: 'HostedModeUnsupported',
@@ -16,63 +16,63 @@ const HOSTED_NOTE = {
 
 /** The half of an add-on that sees one cluster. It works out what should become of the install there, and does that. */
 export class InstallReconciler {
-  readonly #pass: Pass;
+  readonly #context: ReconcileContext;
 
   constructor(
     private readonly cluster: string,
     dependencies: Dependencies,
     enqueue: () => void,
   ) {
-    this.#pass = { ...dependencies, record: new InstallRecord(dependencies.ctx, cluster, enqueue) };
+    this.#context = { ...dependencies, record: new InstallRecord(dependencies.ctx, cluster, enqueue) };
   }
 
   /** Whether it has nothing left to tell a ClusterActor. */
   get isIdle(): boolean {
-    return !this.#pass.record.push.isActive;
+    return !this.#context.record.push.isActive;
   }
 
   take(report: Report): void {
-    this.#pass.record.push.take(report);
+    this.#context.record.push.take(report);
   }
 
   reconcile(addon: Addon): Promise<Outcome> {
-    return this.#pass.record.renders.run(() => this.#reconcile(addon).catch(unlessSuperseded));
+    return this.#context.record.renders.run(() => this.#reconcile(addon).catch(unlessSuperseded));
   }
 
   close(): void {
-    this.#pass.record.renders.close();
+    this.#context.record.renders.close();
   }
 
   async #reconcile(addon: Addon): Promise<Outcome> {
-    const pass = this.#pass;
-    const observed = pass.ctx.observe(this.cluster, addon);
+    const context = this.#context;
+    const observed = context.ctx.observe(this.cluster, addon);
     const action = actionFor(observed);
-    pass.assignments.noteAction(observed, action);
-    if (!['keep', 'unwanted', 'withdraw'].includes(action)) pass.record.push.dismiss();
+    context.assignments.noteAction(observed, action);
+    if (!['keep', 'unwanted', 'withdraw'].includes(action)) context.record.push.dismiss();
 
     const { install } = observed;
     if (!install) {
-      if (action === 'create') await create(pass, observed);
-      else if (observed.selection.isSettled) await pass.identities.revoke(this.cluster);
+      if (action === 'create') await create(context, observed);
+      else if (observed.selection.isSettled) await context.identities.revoke(this.cluster);
       return settled;
     }
     const installed = { ...observed, install };
     switch (action) {
       case 'keep': {
         const waitMs = noteSettlesInMs(installed, Date.now());
-        const outcome = await keep(pass, installed);
+        const outcome = await sync(context, installed);
         return waitMs > 0 ? revisit(waitMs + 1) : outcome;
       }
       case 'unwanted':
-        return deleteOnceCleared(pass, installed);
+        return deleteOnceCleared(context, installed);
       case 'withdraw':
-        return withdraw(pass, installed);
+        return withdraw(context, installed);
       case 'release':
-        return orphan(pass, installed);
+        return orphan(context, installed);
       case 'discard':
-        return discard(pass, installed);
+        return discard(context, installed);
       case 'hosted':
-        await noteOn(pass.ctx, install, HOSTED, HOSTED_NOTE);
+        await noteOn(context.ctx, install, HOSTED, HOSTED_NOTE);
         return settled;
       case 'create':
       case 'ignore':

@@ -50,7 +50,7 @@ export class InstallRecord {
 }
 
 /** What a step of a reconcile works with. */
-export interface Pass extends Dependencies {
+export interface ReconcileContext extends Dependencies {
   readonly record: InstallRecord;
 }
 

@@ -15,8 +15,8 @@ import { TryAgain } from '../../../system/errors.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
 import type { AddonContext } from '../context.js';
 import type { RemovalNote } from './client.js';
-import { keep } from './keep.js';
-import { type Installed, noteOn, type Pass } from './record.js';
+import { type Installed, noteOn, type ReconcileContext } from './record.js';
+import { sync } from './sync.js';
 
 // Every way in which an install goes. Only `withdraw` takes anything off a cluster.
 
@@ -54,16 +54,16 @@ async function awaitedDependent(
   return undefined;
 }
 
-/** Keeps an unwanted install until the guard has cleared it. Then it is marked as cleared, and deleted. */
-export async function deleteOnceCleared(pass: Pass, observed: Installed): Promise<Outcome> {
-  const [{ ctx, assignments }, { name, cluster }] = [pass, observed];
+/** Keeps an unwanted install until its grace is over and the guard has cleared it. Then it is marked as cleared, and deleted. */
+export async function deleteOnceCleared(context: ReconcileContext, observed: Installed): Promise<Outcome> {
+  const [{ ctx, assignments }, { name, cluster }] = [context, observed];
   let { install } = observed;
   if (!isCleared(install)) {
     const clearance = assignments.clearanceOf(install);
-    if (clearance === 'spared') return orphan(pass, observed);
-    if (clearance !== 'cleared') return keep(pass, observed, clearance === 'held' ? HELD : whyNotYet(observed));
+    if (clearance === 'spared') return orphan(context, observed);
+    if (clearance !== 'cleared') return sync(context, observed, clearance === 'held' ? HELD : whyNotYet(observed));
     const dependent = await awaitedDependent(ctx, observed);
-    if (dependent) return keep(pass, observed, dependent).then(() => revisit(DEPENDENTS_POLL_MS));
+    if (dependent) return sync(context, observed, dependent).then(() => revisit(DEPENDENTS_POLL_MS));
     const annotations = {
       [CLEARED]: install.metadata.uid,
       [CLEARED_AT]: new Date().toISOString(),
@@ -78,30 +78,30 @@ export async function deleteOnceCleared(pass: Pass, observed: Installed): Promis
 }
 
 /** Has the delivery uninstall it, and then lets the install go. */
-export async function withdraw(pass: Pass, observed: Installed): Promise<Outcome> {
-  const [{ ctx, record }, { cluster, install }] = [pass, observed];
+export async function withdraw(context: ReconcileContext, observed: Installed): Promise<Outcome> {
+  const [{ ctx, record }, { cluster, install }] = [context, observed];
   const wait = whyNotYet(observed);
   const withdrawal = await record.clientFor(cluster).withdraw(install, wait === PAUSED);
-  if (withdrawal.is === 'withdrawn') return removeFinalizers(pass, observed, withdrawal.left);
+  if (withdrawal.is === 'withdrawn') return removeFinalizers(context, observed, withdrawal.left);
   const note = wait ?? withdrawal.note;
   if (note) await noteOn(ctx, install, REMOVING, note);
   return withdrawal.outcome;
 }
 
 /** Lets the install go, and leaves the cluster as it is. */
-export async function orphan(pass: Pass, observed: Installed): Promise<Outcome> {
+export async function orphan(context: ReconcileContext, observed: Installed): Promise<Outcome> {
   const { install } = observed;
   if (finalizersOf(observed).length === 0) return settled;
-  if (!isDeleting(install)) await pass.record.works.writerFor(install).unprotect();
+  if (!isDeleting(install)) await context.record.works.writerFor(install).unprotect();
   return removeFinalizers(
-    pass,
+    context,
     observed,
-    isDeleting(install) && !comesBack(observed) ? whatStays(pass.ctx, observed) : undefined,
+    isDeleting(install) && !comesBack(observed) ? whatStays(context.ctx, observed) : undefined,
   );
 }
 
 /** Deletes the install of a cluster that is being forgotten. */
-export async function discard({ ctx: { api, hub } }: Pass, { name, install }: Installed): Promise<Outcome> {
+export async function discard({ ctx: { api, hub } }: ReconcileContext, { name, install }: Installed): Promise<Outcome> {
   const cluster = await api.get(metadataOf(ManagedClusters), { name });
   if (cluster && !isForgotten(cluster)) throw new TryAgain('the cluster has been registered again');
   await api.remove(hub.addonApi.installs, install);
@@ -123,7 +123,7 @@ function whatStays({ works }: AddonContext, { addon, name, cluster, install }: I
 
 /** `left` says what stays on the cluster. */
 async function removeFinalizers(
-  { ctx, identities }: Pass,
+  { ctx, identities }: ReconcileContext,
   observed: Installed,
   left: string | undefined,
 ): Promise<Outcome> {

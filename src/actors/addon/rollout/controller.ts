@@ -105,8 +105,8 @@ export class RolloutController implements Assignments {
   }
 
   /** Takes back every assignment, so that nothing starts on the strength of a spec that has changed since. */
-  suspend(): void {
-    this.#planner.suspend();
+  discardPlan(): void {
+    this.#planner.discardPlan();
   }
 
   replan(): void {

@@ -27,9 +27,9 @@ export interface CurrentPlan {
 /** Gathers the input of the rollout rules, and stores what a plan needs before it is followed. */
 export class Planner {
   #current: CurrentPlan | undefined;
-  /** They outlast `suspend`, because a write that one of them began may still be under way. */
+  /** They outlast `discardPlan`, because a write that one of them began may still be under way. */
   #lastAssignments: ReadonlyMap<string, Assignment> = new Map();
-  #suspensions = 0;
+  #discards = 0;
   readonly #savedAt = new Map<string, number>();
   readonly #dependencies = new Map<string, { readonly installs: Cache<Install>; readonly ending: AbortController }>();
   readonly #configs: ConfigResolver;
@@ -56,14 +56,14 @@ export class Planner {
     return this.#current;
   }
 
-  suspend(): void {
-    this.#suspensions++;
+  discardPlan(): void {
+    this.#discards++;
     this.#current = undefined;
   }
 
   /** Resolves with when to plan again if nothing happens. */
   async planAll(addon: Addon): Promise<number> {
-    const suspensions = this.#suspensions;
+    const discards = this.#discards;
     const isResolved = !isDeleting(addon) && (await this.#configs.refresh(addon, this.ctx.installs.values()));
     const selection = this.ctx.selectionOf(addon);
     this.#followDependencies(addon);
@@ -71,7 +71,7 @@ export class Planner {
       selection.keysWhere(({ is }) => is === 'unheard').length > 0 ||
       [...this.#dependencies.values()].some(({ installs }) => !installs.synced);
     if (!isResolved || isUninformed) {
-      this.suspend();
+      this.discardPlan();
       return Infinity;
     }
     const used = new Map<string, Resolved>();
@@ -79,7 +79,7 @@ export class Planner {
     await this.#save(used, plan);
     const annotations = recordsOf(addon, plan);
     if (annotations) await this.ctx.patchAddon(addon, { annotations });
-    if (suspensions !== this.#suspensions) throw new TryAgain('the add-on changed while it was being planned');
+    if (discards !== this.#discards) throw new TryAgain('the add-on changed while it was being planned');
     const announced = this.#current?.plan.assignments;
     this.#current = { plan, selection, generation: addon.metadata.generation };
     this.#lastAssignments = plan.assignments;

@@ -18,14 +18,14 @@ import { revisionOf } from '../../../resources/ocm/references.js';
 import { TryAgain } from '../../../system/errors.js';
 import { type Outcome, settled } from '../../../system/work-queue.js';
 import type { Delivered, RemovalNote } from './client.js';
-import type { Installed, Pass } from './record.js';
+import type { Installed, ReconcileContext } from './record.js';
 
 /** An install with a finalizer needs its add-on to outlive it, or nothing would be left to withdraw it. */
 function awaitsAddonFinalizer(observed: ObservedState): boolean {
   return needsWithdrawal(observed) && !hasFinalizer(observed.addon, WITHDRAW_FINALIZER);
 }
 
-export async function create({ ctx }: Pass, observed: ObservedState): Promise<void> {
+export async function create({ ctx }: ReconcileContext, observed: ObservedState): Promise<void> {
   const { api, hub, installs, name } = ctx;
   if (awaitsAddonFinalizer(observed)) return;
   const metadata = { ...metadataChanges(observed, hub.addonApi.addons), name, namespace: observed.name };
@@ -33,7 +33,7 @@ export async function create({ ctx }: Pass, observed: ObservedState): Promise<vo
   if (install) installs.learn(install);
 }
 
-async function settleMetadata({ ctx }: Pass, observed: Installed): Promise<Install> {
+async function settleMetadata({ ctx }: ReconcileContext, observed: Installed): Promise<Install> {
   const [{ api, hub }, { addon, install }] = [ctx, observed];
   const metadata =
     isDeleting(addon) || isDeleting(install) ? undefined : metadataChanges(observed, hub.addonApi.addons);
@@ -44,7 +44,7 @@ async function settleMetadata({ ctx }: Pass, observed: Installed): Promise<Insta
   return ctx.patchInstall(install, metadata);
 }
 
-async function recordApproval({ ctx, assignments }: Pass, install: Install): Promise<Install> {
+async function recordApproval({ ctx, assignments }: ReconcileContext, install: Install): Promise<Install> {
   const approval = assignments.approvalOn(install.metadata.namespace ?? '');
   const annotations = approval && mapChanges(install.metadata.annotations, { [APPROVED_REVISION]: approval });
   return annotations ? ctx.patchInstall(install, { annotations }) : install;
@@ -52,7 +52,7 @@ async function recordApproval({ ctx, assignments }: Pass, install: Install): Pro
 
 /** Hands the revision that the install has recorded to its delivery. */
 async function deliver(
-  { ctx, record }: Pass,
+  { ctx, record }: ReconcileContext,
   { addon, name, cluster, install }: Installed & { readonly cluster: ManagedCluster },
   refusal: string | undefined,
 ): Promise<Delivered> {
@@ -78,11 +78,11 @@ async function deliver(
  * Keeps an install right: its metadata, its add-on agent's identity, its revision, its delivery and its status. `removing`
  * says why an install that should go is still there.
  */
-export async function keep(pass: Pass, observed: Installed, removing?: RemovalNote): Promise<Outcome> {
-  const { ctx, assignments, identities, record } = pass;
+export async function sync(context: ReconcileContext, observed: Installed, removing?: RemovalNote): Promise<Outcome> {
+  const { ctx, assignments, identities, record } = context;
   const { addon, name, cluster } = observed;
   if (awaitsAddonFinalizer(observed) && !isDeleting(addon)) return settled;
-  let install = await recordApproval(pass, await settleMetadata(pass, observed));
+  let install = await recordApproval(context, await settleMetadata(context, observed));
   if (hasOwnWorks(observed)) await record.works.writerFor(install).protect();
 
   const planned = removing || isDeleting(install) ? undefined : assignments.assignmentOf(name);
@@ -113,7 +113,7 @@ export async function keep(pass: Pass, observed: Installed, removing?: RemovalNo
 
   // The revision is on the install before any delivery hears of it, so no hand-over can take a cluster back.
   if (isRendered && starts(install, assignment)) await writeStatus(record.clientFor(cluster).noEvidence);
-  const { evidence, outcome } = await deliver(pass, { ...observed, cluster, install }, refusal);
+  const { evidence, outcome } = await deliver(context, { ...observed, cluster, install }, refusal);
   if (evidence) await writeStatus(evidence);
   // Nothing announces the end of a refusal, so it is tried again.
   if (refusal) throw new Error(refusal);
