@@ -1,6 +1,6 @@
 import { addonActors } from '../actors/addon/kind.js';
+import { ClusterSecrets } from '../actors/cluster/cluster-secrets.js';
 import { clusterActors } from '../actors/cluster/kind.js';
-import { Sources } from '../actors/cluster/sources.js';
 import { placementActors } from '../actors/placement/kind.js';
 import { missingSets, setStatuses, standardSets } from '../actors/singleton/cluster-sets.js';
 import { addonApiOf, CUSTOM_KINDS } from '../actors/singleton/crds.js';
@@ -50,13 +50,13 @@ class Later<T> {
 }
 
 async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
-  const { hub: api, namespace, signal, parts, log } = setup;
+  const { hub: api, namespace, signal, services, log } = setup;
   const revisions = new Revisions(api, namespace);
   for (;;) {
     try {
       return {
-        hub: new Hub({ api, namespace, signal, caches: parts.caches, addonApi: await addonApiOf(api) }),
-        hubAddress: hubAddressOf(parts.profile, settings.hubUrl),
+        hub: new Hub({ api, namespace, signal, caches: services.caches, addonApi: await addonApiOf(api) }),
+        hubAddress: hubAddressOf(services.profile, settings.hubUrl),
         revisions,
         artifacts: new Artifacts(revisions, allSources({ helm: new HelmProgram(settings.helm) })),
         hookDeadlineMs: settings.hookDeadline,
@@ -99,7 +99,7 @@ function ocmApi(settings: Settings, shared: Later<Shared>): Module {
 }
 
 function clusters(settings: Settings, shared: Later<Shared>): Module {
-  const sources = new Later<Sources>();
+  const sources = new Later<ClusterSecrets>();
   const gateway = new Later<Gateway>();
   const namespaces = {
     argocd: settings.argocdSecrets,
@@ -112,7 +112,7 @@ function clusters(settings: Settings, shared: Later<Shared>): Module {
   };
   return {
     clients: [
-      ({ log }) => sources.set(new Sources(shared.value.hub, log, namespaces)),
+      ({ log }) => sources.set(new ClusterSecrets(shared.value.hub, log, namespaces)),
       (setup) => gateway.set(new Gateway(setup, settings)),
       initialData,
     ],
@@ -124,7 +124,7 @@ function clusters(settings: Settings, shared: Later<Shared>): Module {
           tokenIn,
           connect: setup.connect,
           connectThroughTunnel: (cluster) => gateway.value.connectThroughTunnel(cluster),
-          connectToHub: settings.localCluster ? setup.parts.connectToHub : undefined,
+          connectToHub: settings.localCluster ? setup.services.connectToHub : undefined,
           componentsFor: setup.componentsFor,
           graceMs: settings.removalGrace,
           probeIntervalMs: settings.probeInterval,

@@ -4,7 +4,7 @@ import { newestServed } from '../actors/singleton/crds.js';
 import { connectTo } from '../adapters/kubernetes/connect.js';
 import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
 import { type Connection, hasCode, ignoring, type KubeApi, type Query } from '../kube/api.js';
-import { describeLease, LEASE_MS, readLeases } from '../kube/lease-keeper.js';
+import { describeLease, LEASE_MS, readLeases } from '../kube/leases.js';
 import type { Lease } from '../resources/core.js';
 import { type CustomKind, type Kind, metadataOf } from '../resources/kind.js';
 import { WITHDRAW_FINALIZER } from '../resources/marks.js';

@@ -1,5 +1,6 @@
 import type { Subject } from '../resources/identity.js';
 import type { Kind, KindName } from '../resources/kind.js';
+import type { KubeconfigAuthor } from '../resources/kubeconfig.js';
 import type { Ref, Stored } from '../resources/meta.js';
 import type { Relay } from './relay.js';
 
@@ -145,14 +146,8 @@ export interface HubAddress {
   readonly insecure: boolean;
 }
 
-/** The message names the cause, and never quotes a credential. */
-export class KubeconfigRefused extends Error {}
-
 /** A credential command or file has failed. The message never quotes what it gave. */
 export class CredentialsUnavailable extends Error {}
 
-/** Who can have written a kubeconfig. What the operator allows kubeconfigs to run or read is not for a tenant's. */
-export type Author = 'operator' | 'tenant';
-
 /** Opens a connection from an untrusted kubeconfig, or throws `KubeconfigRefused`. It does no I/O yet. */
-export type Connect = (kubeconfig: Uint8Array, author: Author) => Connection;
+export type Connect = (kubeconfig: Uint8Array, author: KubeconfigAuthor) => Connection;

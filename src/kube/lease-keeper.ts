@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { type Lease, Leases, Namespaces } from '../resources/core.js';
-import { FIELD_MANAGER, MANAGED_BY, OWN_LABELS } from '../resources/marks.js';
+import { OWN_LABELS } from '../resources/marks.js';
 import { keyOf } from '../resources/meta.js';
 import { type Clock, pause } from '../system/clock.js';
 import { isRoutine, messageOf } from '../system/errors.js';
@@ -9,9 +9,15 @@ import { namesLeasesByAddress, type SessionId } from '../system/ports.js';
 import { onAbort } from '../system/signals.js';
 import { hasCode, ignoring, type KubeApi } from './api.js';
 import { type Candidate, claimOf, holderOf, sessionsIn, versionsOf, withoutSessions } from './lease-holder.js';
-
-/** A Lease that has not changed for this long is abandoned. */
-export const LEASE_MS = 15_000;
+import {
+  describeLease,
+  LEASE_MS,
+  leaseNames,
+  type LeaseScope,
+  leasesElsewhere,
+  leasesHere,
+  readLeases,
+} from './leases.js';
 const RENEW_MS = 3000;
 /** A renewal is trusted for less time than a rival waits. */
 const TRUSTED_MS = 12_000;
@@ -21,13 +27,6 @@ const COLLISION_RETRY_MS = 250;
 const MOVE_RETRY_MS = 500;
 /** A session stays on the Leases for this long after its end, so that the writes which it had sent can arrive. */
 const IN_FLIGHT_MS = 500;
-
-export interface LeaseScope {
-  /** The name of the server, `troupe` unless given. */
-  readonly server?: string;
-  readonly namespace: string;
-  readonly controllers: readonly string[];
-}
 
 export interface LeaseKeeperOptions extends LeaseScope {
   readonly api: KubeApi;
@@ -39,32 +38,6 @@ export interface LeaseKeeperOptions extends LeaseScope {
   readonly log: Logger;
   /** Hears how long each read of the Leases took. */
   readonly onRead?: (ms: number | 'failed') => void;
-}
-
-export const leaseNames = ({ server = 'troupe', controllers }: LeaseScope): string[] =>
-  controllers.map((name) => `${server}-${name}`).sort();
-
-export async function leasesHere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
-  const { namespace } = scope;
-  const leases = await Promise.all(leaseNames(scope).map((name) => api.get(Leases, { name, namespace })));
-  return leases.flatMap((lease) => lease ?? []);
-}
-
-/** Those of deployments with another `--namespace`. Without the right to list them, none is found. */
-export async function leasesElsewhere(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
-  const leases = await api.list(Leases, { labelSelector: `${MANAGED_BY}=${FIELD_MANAGER}` }).catch(ignoring(403));
-  return (leases ?? []).filter(
-    ({ metadata }) => metadata.namespace !== scope.namespace && leaseNames(scope).includes(metadata.name),
-  );
-}
-
-/** Every Lease on the hub for these controllers. */
-export async function readLeases(api: KubeApi, scope: LeaseScope): Promise<Lease[]> {
-  return (await Promise.all([leasesHere(api, scope), leasesElsewhere(api, scope)])).flat();
-}
-
-export function describeLease({ metadata, spec }: Lease): string {
-  return `the Lease ${keyOf(metadata)} is held by ${spec?.holderIdentity ?? 'nobody'}`;
 }
 
 /** The Lease names this deployment, but on another Redis server than the one that this replica reaches. */

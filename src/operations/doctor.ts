@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { CUSTOM_KINDS, unserved } from '../actors/singleton/crds.js';
 import { hasCode, ignoring, type KubeApi } from '../kube/api.js';
-import { describeLease, LEASE_MS, readLeases } from '../kube/lease-keeper.js';
+import { describeLease, LEASE_MS, readLeases } from '../kube/leases.js';
 import { reviewAccess } from '../kube/reviews.js';
 import { Crds, type Lease, Leases, ServiceAccounts } from '../resources/core.js';
 import { CRD_REVISION, CRD_REVISION_ANNOTATION } from '../resources/crd.js';

@@ -1,5 +1,5 @@
-import { clustersIn, REMOTE_SECRETS, selectorOf } from '../actors/cluster/formats.js';
 import { isPaused } from '../domain/addon/spec.js';
+import { kubeconfigsIn, REMOTE_SECRETS, selectorOf } from '../domain/cluster/formats.js';
 import { deliveryModeOf } from '../domain/delivery-mode.js';
 import { isOffline } from '../domain/install/progress.js';
 import { ApiError, type Draft, ignoring, type IssuedToken, type KubeApi } from '../kube/api.js';
@@ -94,7 +94,7 @@ export async function grantAccess(
 
 async function secretsNaming(hub: KubeApi, { cluster, namespace }: Registration): Promise<Secret[]> {
   const secrets = await hub.list(Secrets, { namespace, labelSelector: selectorOf(REMOTE_SECRETS) });
-  return secrets.filter((secret) => clustersIn(secret, REMOTE_SECRETS).has(cluster));
+  return secrets.filter((secret) => kubeconfigsIn(secret, REMOTE_SECRETS).has(cluster));
 }
 
 async function pushedCluster(hub: KubeApi, name: string): Promise<ManagedCluster | undefined> {
@@ -116,7 +116,7 @@ export async function claimName(hub: KubeApi, registration: Registration): Promi
       `${name} is registered already, by ${note.secret ? `the Secret ${note.secret}` : '--local-cluster'}`,
     );
   }
-  if (secret && [...clustersIn(secret, REMOTE_SECRETS).keys()].join() !== name) {
+  if (secret && [...kubeconfigsIn(secret, REMOTE_SECRETS).keys()].join() !== name) {
     throw new ApiError(409, `the Secret ${namespace}/${name} exists, and holds something other than this one cluster`);
   }
   return secret;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { clusterLabelsOf, REMOTE_SECRETS } from '../actors/cluster/formats.js';
-import { recordChanges } from '../actors/cluster/record.js';
+import { clusterLabelsOf, REMOTE_SECRETS } from '../domain/cluster/formats.js';
+import { recordChanges } from '../domain/cluster/registration.js';
 import { deliveryModeOf } from '../domain/delivery-mode.js';
 import { Charts } from '../resources/chart.js';
 import { Secrets } from '../resources/core.js';

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { z } from 'zod';
+import { ClusterSecrets } from '../actors/cluster/cluster-secrets.js';
 import { componentHosts } from '../actors/cluster/component-host.js';
-import { Sources } from '../actors/cluster/sources.js';
 import { crdInstaller } from '../actors/singleton/crds.js';
 import { queueSweeper } from '../actors/singleton/housekeeping.js';
 import { type Singleton, singletonActors } from '../actors/singleton/kind.js';
@@ -92,14 +92,14 @@ export function singletonKind(setup: Setup, modules: readonly Module[], started:
   return singletonActors(
     new Map([
       ['crds', crdInstaller(setup.hub, kinds)],
-      ['queues', queueSweeper(setup.parts.backplane)],
+      ['queues', queueSweeper(setup.services.backplane)],
       ...modules.flatMap((module) => singletonsOf(module, setup, started)),
     ]),
   );
 }
 
 function controllerKinds(setup: Setup, modules: readonly Module[]): ActorKind[] {
-  const { replicaId } = setup.parts.options;
+  const { replicaId } = setup.services.options;
   const declared = modules.flatMap(({ controllers = {} }) => Object.entries(controllers));
   const byKey = new Map(declared.map(([name, controller]) => [`${name}/${replicaId}`, controller]));
   const kind: ActorKind<never, ActorEvent> = {
@@ -117,13 +117,13 @@ function controllerKinds(setup: Setup, modules: readonly Module[]): ActorKind[] 
 
 /** Every kind but the singletons. `keep` takes the clients that they need. */
 export function actorKinds(setup: Setup, modules: readonly Module[], keep: (client: Client) => void): ActorKind[] {
-  const { concurrency } = setup.parts.options;
+  const { concurrency } = setup.services.options;
   const declared = modules.flatMap(({ actors = [] }) => actors.map((make) => make(setup)));
   const kinds = [...controllerKinds(setup, modules), ...declared].map((kind) => limited(kind, concurrency));
   assertDistinct('kind of actor', ['singleton', ...kinds.map(({ kind }) => kind)]);
   const hasComponents = modules.some(({ clusterComponents }) => clusterComponents?.length);
   if (!hasComponents || kinds.some(({ kind }) => kind === 'cluster')) return kinds;
-  const sources = new Sources({ ...setup, api: setup.hub }, setup.log);
+  const sources = new ClusterSecrets({ ...setup, api: setup.hub }, setup.log);
   keep(sources);
   return [...kinds, componentHosts({ ...setup, sources })];
 }

@@ -27,7 +27,7 @@ export interface Setup {
   /** Calls `job` every period while the actor runs, keeping the rhythm when it moves. One for each actor. */
   readonly every: (context: ActorContext, periodMs: number, job: () => void) => void;
   /** @internal */
-  readonly parts: Services;
+  readonly services: Services;
   /** @internal */
   readonly componentsFor: ComponentsFor;
 }

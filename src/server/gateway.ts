@@ -30,7 +30,7 @@ export class Gateway implements Client {
     private readonly setup: Setup,
     private readonly settings: GatewaySettings,
   ) {
-    const { runtime, redis } = setup.parts;
+    const { runtime, redis } = setup.services;
     this.#switchboard = new Switchboard({ ...setup, directory: runtime });
     if (!redis) return;
     const listening = { ...settings.listen, isSecure: settings.tlsCert !== undefined };
@@ -54,8 +54,8 @@ export class Gateway implements Client {
 
   serve(door: ApiSetup): void {
     if (!(door instanceof FrontDoor)) throw new Error("the proxy needs the server's own router");
-    const { namespace, parts } = this.setup;
-    const observeOnly = parts.options.observeOnly ?? false;
+    const { namespace, services } = this.setup;
+    const observeOnly = services.options.observeOnly ?? false;
     door.mount(proxyMount(this.#switchboard, door.hub.own));
     serveKubeconfigs(door, this.settings);
     serveTunnels(door, this.#switchboard.landings, { ...this.settings, namespace, observeOnly });

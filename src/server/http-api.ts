@@ -23,15 +23,15 @@ export async function openHttpApi(
   modules: readonly Module[],
   schemas: ReadonlyMap<string, CustomKind>,
 ): Promise<HttpApi> {
-  const { profile, options } = setup.parts;
+  const { profile, options } = setup.services;
   const { log, observeOnly = false, publicUrl, apiPrefix: prefix } = options;
   const door = new FrontDoor({ profile, kinds: [...schemas.values()], observeOnly, log, publicUrl, prefix });
   onAbort(setup.signal, () => door.close());
   serveRest(door);
   serveIdentity(door);
-  serveActors(door, new Inspector(setup.parts.backplane));
+  serveActors(door, new Inspector(setup.services.backplane));
   if (door.catalog.serves(Addons)) addAddonActions(door);
-  serveConsole(door, setup.parts.backplane, setup.signal);
+  serveConsole(door, setup.services.backplane, setup.signal);
   for (const { apiSetup } of modules) await apiSetup?.(door, setup);
   return { handler: door.handle, upgrade: door.upgrade };
 }

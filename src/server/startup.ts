@@ -11,14 +11,14 @@ import type { Services } from './services.js';
 /** Optional CRDs are installed together with the others, so one that is missing after this long has been refused. */
 const OPTIONAL_CRD_MS = 2000;
 
-function setupOf(parts: Services, modules: readonly Module[]): Setup {
-  const { options, signal } = parts;
+function setupOf(services: Services, modules: readonly Module[]): Setup {
+  const { options, signal } = services;
   const setup: Setup = {
-    ...{ name: options.name, namespace: options.namespace, log: options.log, signal, parts },
-    hub: parts.hubConnection.api.within({ signal }),
-    connect: parts.connectToMember,
-    watch: (kind, query) => parts.caches.of(kind, query),
-    every: (context, periodMs, job) => recur(context, parts.backplane.scheduler, periodMs, job),
+    ...{ name: options.name, namespace: options.namespace, log: options.log, signal, services },
+    hub: services.hubConnection.api.within({ signal }),
+    connect: services.connectToMember,
+    watch: (kind, query) => services.caches.of(kind, query),
+    every: (context, periodMs, job) => recur(context, services.backplane.scheduler, periodMs, job),
     componentsFor: (context) =>
       modules.flatMap(({ clusterComponents = [] }) => clusterComponents.map((make) => make(context, setup))),
   };

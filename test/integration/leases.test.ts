@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { FaultyProxy } from '../../chaos/proxy.js';
 import { redisSettings } from '../../src/adapters/redis/settings.js';
-import { LEASE_MS, LeaseKeeper } from '../../src/kube/lease-keeper.js';
+import { LeaseKeeper } from '../../src/kube/lease-keeper.js';
+import { LEASE_MS } from '../../src/kube/leases.js';
 import { systemClock } from '../../src/system/clock.js';
 import { Runtime } from '../../src/system/runtime.js';
 import { isEntitled, probeKind, silent as log } from '../support/actors.js';

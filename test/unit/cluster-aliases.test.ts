@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { recordChanges } from '../../src/actors/cluster/record.js';
+import { recordChanges } from '../../src/domain/cluster/registration.js';
 import { ApiError } from '../../src/kube/api.js';
 import { aliasesOf, findAliases, identityOf } from '../../src/operations/cluster-aliases.js';
 import { checkHub } from '../../src/operations/doctor.js';

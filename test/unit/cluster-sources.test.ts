@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { clusterLabelsOf, clustersIn, formatNamed } from '../../src/actors/cluster/formats.js';
-import { mayName, originOf, winnerAmong } from '../../src/actors/cluster/precedence.js';
-import { outlineOf } from '../../src/actors/cluster/sources.js';
 import { parseKubeconfig, profileOf } from '../../src/adapters/kubernetes/kubeconfig.js';
+import { clusterLabelsOf, formatNamed, kubeconfigsIn } from '../../src/domain/cluster/formats.js';
+import { mayName, originOf, winnerAmong } from '../../src/domain/cluster/precedence.js';
+import { outlineOf } from '../../src/domain/cluster/secret-outline.js';
 import { sumResources } from '../../src/resources/quantity.js';
 
 function secretOf(format, fields, metadata = {}) {
@@ -11,7 +11,7 @@ function secretOf(format, fields, metadata = {}) {
   const data = Object.entries(fields).map(([name, text]) => [name, Buffer.from(text).toString('base64')]);
   return { metadata: { name: 'secret', labels: { [key]: value }, ...metadata }, data: Object.fromEntries(data) };
 }
-const read = (format, ...rest) => clustersIn(secretOf(format, ...rest), formatNamed(format));
+const read = (format, ...rest) => kubeconfigsIn(secretOf(format, ...rest), formatNamed(format));
 
 describe('formats', () => {
   const server = 'https://127.0.0.1:6443';

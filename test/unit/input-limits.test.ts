@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { argoCluster } from '../../src/actors/cluster/argocd.js';
-import { claimOf, findingsOf, resourcesOf } from '../../src/actors/cluster/findings.js';
-import { clustersIn, REMOTE_SECRETS } from '../../src/actors/cluster/formats.js';
-import { outlineOf } from '../../src/actors/cluster/sources.js';
 import { parseKubeconfig, profileOf } from '../../src/adapters/kubernetes/kubeconfig.js';
 import { whyTooLarge } from '../../src/domain/addon/limits.js';
+import { argoCluster } from '../../src/domain/cluster/argocd.js';
+import { kubeconfigsIn, REMOTE_SECRETS } from '../../src/domain/cluster/formats.js';
+import { claimOf, memberStatusOf, resourcesOf } from '../../src/domain/cluster/member-status.js';
+import { outlineOf } from '../../src/domain/cluster/secret-outline.js';
 import { controlsOf } from '../../src/domain/rollout/controls.js';
 import { historyOf } from '../../src/domain/rollout/history.js';
 import { rolloutRecordsOf } from '../../src/domain/rollout/record.js';
@@ -127,7 +127,7 @@ describe('Secrets', () => {
       data: mapOf(count, 'c', ''),
     });
     expect([1000, 1001].map((count) => outlineOf(secretWith(count), REMOTE_SECRETS).digests.size)).toEqual([1000, 1]);
-    const refusal = clustersIn(secretWith(1001), REMOTE_SECRETS).get('c0');
+    const refusal = kubeconfigsIn(secretWith(1001), REMOTE_SECRETS).get('c0');
     expect(refusal.message).toBe('the Secret many has 1001 keys, and the limit is 1000');
   });
 });
@@ -140,14 +140,14 @@ describe('what a member reports', () => {
         status: { capacity: { ...mapOf(500, `a.example/${i}-`, 1), pods: 5 } },
       }),
     );
-    const { capacity } = findingsOf(nodes, undefined);
+    const { capacity } = memberStatusOf(nodes, undefined);
     expect([nodes[0].resources.capacity, capacity].map((each) => Object.keys(each).length)).toEqual([200, 200]);
     expect(capacity.pods).toBe('15');
   });
 
   test('the first 100 claims by name are taken, with 1024 characters of each', () => {
     const claims = times(150, (i) => claimOf({ metadata: { name: `c${999 - i}` }, spec: { value: 'x'.repeat(2000) } }));
-    expect(findingsOf(undefined, claims)).toEqual({
+    expect(memberStatusOf(undefined, claims)).toEqual({
       clusterClaims: times(100, (i) => ({ name: `c${850 + i}`, value: 'x'.repeat(1024) })),
     });
   });

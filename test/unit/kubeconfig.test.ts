@@ -7,7 +7,7 @@ import { afterAll, describe, expect, test } from 'vitest';
 import { memberConnector } from '../../src/adapters/kubernetes/connect.js';
 import { hubAddressOf, hubProfile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { addressOf, KUBECONFIG_LIMIT, parseKubeconfig, profileOf } from '../../src/adapters/kubernetes/kubeconfig.js';
-import { KubeconfigRefused } from '../../src/kube/api.js';
+import { KubeconfigRefused } from '../../src/resources/kubeconfig.js';
 
 const TOKEN = 'very-secret-token';
 const SERVER = 'https://127.0.0.1:6443';

@@ -1,11 +1,16 @@
+import { clusterLabelsOf, formatNamed, kubeconfigsIn, TUNNELS } from '../../domain/cluster/formats.js';
 import { type Fault, faultOf, type Health } from '../../domain/cluster/health.js';
+import { mayName, type Origin, originIn, originOf, winnerAmong } from '../../domain/cluster/precedence.js';
+import { recordChanges, type Registration, taintChanges, verdictsFor } from '../../domain/cluster/registration.js';
+import { outlineOf, type SecretOutline } from '../../domain/cluster/secret-outline.js';
 import { deliveryModeOf } from '../../domain/delivery-mode.js';
-import { type Connect, type Connection, ignoring, type KubeApi, KubeconfigRefused } from '../../kube/api.js';
+import { type Connect, type Connection, ignoring, type KubeApi } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
 import type { Hub } from '../../kube/hub.js';
 import { settleStatus } from '../../kube/status.js';
 import { conditionOf, withVerdicts } from '../../resources/conditions.js';
 import { Namespaces, Secrets } from '../../resources/core.js';
+import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import {
   clusterNameProblem,
   isForgotten,
@@ -18,15 +23,12 @@ import { CLUSTER_AVAILABLE, type ManagedCluster, ManagedClusters } from '../../r
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
+import type { ClusterSecrets } from './cluster-secrets.js';
 import type { ComponentsFor } from './component.js';
 import { MemberConnection } from './connection.js';
-import { DeliveryComponent, type DeliveryOptions } from './delivery.js';
+import { DeliveryComponent, type DeliveryComponentOptions } from './delivery.js';
 import { forget } from './forget.js';
-import { clusterLabelsOf, clustersIn, formatNamed, TUNNELS } from './formats.js';
-import type { Order } from './messages.js';
-import { mayName, type Origin, originIn, originOf, winnerAmong } from './precedence.js';
-import { recordChanges, type Registration, taintChanges, verdictsFor } from './record.js';
-import { outlineOf, type SecretOutline, type Sources } from './sources.js';
+import type { ClusterMessage } from './messages.js';
 import { StatusCollector } from './status-collector.js';
 import { TokenRenewer, type TokenRenewerOptions } from './token-renewer.js';
 
@@ -35,9 +37,9 @@ const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-
 /** How often a cluster looks again for a Secret whose format is switched off, or which cannot be read. */
 const SECRET_POLL_MS = 5000;
 
-export interface ClusterOptions extends DeliveryOptions, Pick<TokenRenewerOptions, 'tokenIn'> {
+export interface ClusterOptions extends DeliveryComponentOptions, Pick<TokenRenewerOptions, 'tokenIn'> {
   readonly hub: Hub;
-  readonly sources: Sources;
+  readonly sources: ClusterSecrets;
   readonly connect: Connect;
   readonly connectThroughTunnel: (cluster: string) => Connection;
   /** Given with `--local-cluster`. */
@@ -53,7 +55,7 @@ export type ClusterEvent =
   | { readonly is: 'health changed' | 'member status changed' | 'member watch failed' };
 
 /** Keeps one cluster's ManagedCluster up to date with its Secret and its health, and runs its components. */
-export class ClusterActor implements Behaviour<Order | ClusterEvent> {
+export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
   readonly #name: string;
   readonly #api: KubeApi;
   readonly #warnings: Warnings;
@@ -70,13 +72,13 @@ export class ClusterActor implements Behaviour<Order | ClusterEvent> {
     private readonly context: ActorContext<ClusterEvent>,
     private readonly options: ClusterOptions,
   ) {
-    const { hub, probeIntervalMs, restMs, tokenIn } = options;
+    const { hub, probeIntervalMs, currentIntervalMs, tokenIn } = options;
     this.#name = context.key;
     this.#api = hub.api.within(context);
     this.#warnings = new Warnings(this.#api, context.log);
     this.#work = context.queue({ name: 'reconcile', run: () => this.#reconcile() });
     this.#collector = new StatusCollector(context, {
-      restMs,
+      currentIntervalMs,
       onChange: () => context.notify({ is: 'member status changed' }),
       onWatchFailed: () => context.notify({ is: 'member watch failed' }),
       isKnown: () => hub.clusters.get(this.#name)?.status?.version !== undefined,
@@ -86,7 +88,7 @@ export class ClusterActor implements Behaviour<Order | ClusterEvent> {
     this.#connection = new MemberConnection({
       context,
       probeIntervalMs,
-      restMs,
+      currentIntervalMs,
       components: [this.#collector, this.#delivery, ...options.componentsFor(context)],
       published: () => conditionOf(hub.clusters.get(this.#name), CLUSTER_AVAILABLE),
       onChange: () => context.notify({ is: 'health changed' }),
@@ -94,10 +96,13 @@ export class ClusterActor implements Behaviour<Order | ClusterEvent> {
     this.#work.add('reconcile');
   }
 
-  receive(message: Order | ClusterEvent): void {
+  receive(message: ClusterMessage | ClusterEvent): void {
     switch (message.is) {
-      case 'Secret changed':
       case 'ManagedCluster changed':
+        this.#delivery.noteCluster(this.options.hub.clusters.get(this.#name));
+        this.#work.add('reconcile');
+        break;
+      case 'Secret changed':
       case 'Namespace changed':
       case 'member status changed':
         this.#work.add('reconcile');
@@ -211,7 +216,7 @@ export class ClusterActor implements Behaviour<Order | ClusterEvent> {
     if (before?.metadata.resourceVersion === outline.metadata.resourceVersion) return before;
     const { format } = outline;
     const secret = await this.#api.get(Secrets, outline.metadata);
-    const content = secret && clustersIn(secret, format).get(this.#name);
+    const content = secret && kubeconfigsIn(secret, format).get(this.#name);
     if (!secret || !content) throw new TryAgain('the Secret has changed');
     // The keys of one Secret share its outline.
     const read =
@@ -259,7 +264,7 @@ export class ClusterActor implements Behaviour<Order | ClusterEvent> {
   async #isStillNamed({ format: formatName, namespace, secret: name }: Origin): Promise<boolean> {
     const secret = await this.#api.get(Secrets, { namespace, name });
     const format = formatNamed(formatName);
-    return secret !== undefined && (!format || clustersIn(secret, format).has(this.#name));
+    return secret !== undefined && (!format || kubeconfigsIn(secret, format).has(this.#name));
   }
 
   /** Keeps a cluster whose Secret cannot be read, with everything on it, and says so. */

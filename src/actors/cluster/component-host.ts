@@ -1,17 +1,19 @@
 import { z } from 'zod';
+import { kubeconfigsIn } from '../../domain/cluster/formats.js';
 import { faultOf } from '../../domain/cluster/health.js';
-import { type Connect, type KubeApi, KubeconfigRefused } from '../../kube/api.js';
+import { winnerAmong } from '../../domain/cluster/precedence.js';
+import { kubeconfigDigestOf } from '../../domain/cluster/secret-outline.js';
+import type { Connect, KubeApi } from '../../kube/api.js';
 import { Secrets } from '../../resources/core.js';
+import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import { clusterNameProblem } from '../../resources/marks.js';
 import type { ActorContext, ActorKind, Behaviour } from '../../system/actor.js';
 import { TryAgain } from '../../system/errors.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
 import { RunningActors } from '../running.js';
+import type { ClusterSecrets } from './cluster-secrets.js';
 import type { ComponentsFor } from './component.js';
 import { MemberConnection } from './connection.js';
-import { clustersIn } from './formats.js';
-import { winnerAmong } from './precedence.js';
-import { kubeconfigDigestOf, type Sources } from './sources.js';
 
 const PROBE_INTERVAL_MS = 10_000;
 
@@ -19,7 +21,7 @@ export interface ComponentHostOptions {
   readonly hub: KubeApi;
   readonly namespace: string;
   readonly signal: AbortSignal;
-  readonly sources: Sources;
+  readonly sources: ClusterSecrets;
   readonly connect: Connect;
   readonly componentsFor: ComponentsFor;
 }
@@ -47,7 +49,7 @@ function host(context: ActorContext, options: ComponentHostOptions): Behaviour<H
     const outline = winnerAmong(sources.naming(name), { ownNamespace, incumbent: undefined });
     if (!outline || outline.digests.get(name) === offered) return settled;
     const secret = await options.hub.within(context).get(Secrets, outline.metadata);
-    const content = secret && clustersIn(secret, outline.format).get(name);
+    const content = secret && kubeconfigsIn(secret, outline.format).get(name);
     if (!content) throw new TryAgain('the Secret has changed');
     offered = kubeconfigDigestOf(content);
     connection.offer(() => {

@@ -1,7 +1,8 @@
 import type { Fault, Health } from '../../domain/cluster/health.js';
-import { type Connection, KubeconfigRefused } from '../../kube/api.js';
+import type { Connection } from '../../kube/api.js';
 import type { Condition } from '../../resources/conditions.js';
 import { Namespaces } from '../../resources/core.js';
+import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import type { ActorContext } from '../../system/actor.js';
 import { backoffMs, jittered } from '../../system/backoff.js';
 import { childOf } from '../../system/signals.js';
@@ -33,7 +34,7 @@ export interface MemberConnectionOptions {
   readonly components: readonly ClusterComponent[];
   readonly probeIntervalMs: number;
   /** The time between probes that succeed, if it differs. */
-  readonly restMs?: () => number;
+  readonly currentIntervalMs?: () => number;
   /** The availability that the hub shows, which after a hand-over is what the previous owner found. */
   readonly published: () => Condition | undefined;
   readonly onChange: () => void;
@@ -112,7 +113,7 @@ export class MemberConnection {
   }
 
   #nextProbeMs(): number {
-    return jittered(this.options.restMs?.() ?? this.options.probeIntervalMs);
+    return jittered(this.options.currentIntervalMs?.() ?? this.options.probeIntervalMs);
   }
 
   #inRole(role: 'active' | 'candidate'): Probed | undefined {

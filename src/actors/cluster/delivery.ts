@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type ActorOptions, type DeliveryOptions as SharedOptions, InstallContext } from '../../delivery/context.js';
+import { type ActorOptions, type DeliveryOptions, InstallContext } from '../../delivery/context.js';
 import type { DeliveryRequest } from '../../delivery/delivery.js';
 import { type DeliveryResult, Installer } from '../../delivery/installer.js';
 import { PushDelivery } from '../../delivery/push/delivery.js';
@@ -12,6 +12,8 @@ import type { HubAddress } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
 import { AgentCredentials } from '../../registration/agent-credentials.js';
 import { shortened } from '../../resources/conditions.js';
+import { digestOf } from '../../resources/hash.js';
+import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { Renders } from '../../sources/renders.js';
 import type { ActorContext } from '../../system/actor.js';
 import { jittered } from '../../system/backoff.js';
@@ -21,40 +23,40 @@ import { onAbort } from '../../system/signals.js';
 import { type Outcome, revisit, settled, stalled, type WorkQueue } from '../../system/work-queue.js';
 import { addonMail } from '../addon/messages.js';
 import type { ClusterComponent, Member } from './component.js';
-import type { Order } from './messages.js';
+import type { ClusterMessage } from './messages.js';
 
 /** Watches do the work. These are for what a watch cannot see. */
 const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, withdrawing: 2000 };
 /** In a large fleet, a healthy add-on is looked at no more often than at every so many probes. */
 const PROBES_PER_RECHECK = 6;
 
-export interface DeliveryOptions extends SharedOptions {
+export interface DeliveryComponentOptions extends DeliveryOptions {
   readonly hubAddress: HubAddress;
   /** Shared by all of a replica's clusters. Each add-on has a lane. */
   readonly pacer: Pacer;
   /** How long a healthy cluster is left alone, which grows with their number. */
-  readonly restMs: () => number;
+  readonly currentIntervalMs: () => number;
 }
 
-type ActiveRequest = Exclude<Order, { is: 'dismiss' }>;
+type ActiveRequest = Exclude<ClusterMessage, { is: 'dismiss' }>;
 
 /** One add-on on this cluster. */
 interface PushedInstall {
-  order: ActiveRequest;
+  request: ActiveRequest;
   readonly renders: Renders;
   /** It lasts as long as the connection. */
   connected?: { readonly installer: Installer; readonly delivery: PushDelivery } | undefined;
 }
 
-function outcomeOf(order: ActiveRequest, result: DeliveryResult, restMs: number): Outcome {
+function outcomeOf(request: ActiveRequest, result: DeliveryResult, currentIntervalMs: number): Outcome {
   if (result.is === 'rendering' || result.state.is === 'withdrawn') return settled;
   // Waiting is no failure of an uninstall, and a backoff would overshoot its deadlines.
-  if (order.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
+  if (request.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
   if (result.is === 'stalled') return stalled('Invalid');
   if (result.is === 'blocked') throw result.error;
   const isHealthy = result.state.is === 'applied' && result.state.health === 'healthy';
   return revisit(
-    jittered(isHealthy ? Math.max(RECHECK_MS.healthy, PROBES_PER_RECHECK * restMs) : RECHECK_MS.unhealthy),
+    jittered(isHealthy ? Math.max(RECHECK_MS.healthy, PROBES_PER_RECHECK * currentIntervalMs) : RECHECK_MS.unhealthy),
   );
 }
 
@@ -65,15 +67,17 @@ export class DeliveryComponent implements ClusterComponent {
   readonly #credentials: AgentCredentials;
   readonly #queue: WorkQueue;
   #member: MemberState | undefined;
+  #clusterInputs: string | undefined;
   #reachable = false;
   #running = 0;
 
   constructor(
     private readonly actor: ActorContext,
-    private readonly options: DeliveryOptions,
+    private readonly options: DeliveryComponentOptions,
   ) {
     const { hub, hubAddress, pacer } = options;
     const api = hub.api.within(actor);
+    this.noteCluster(hub.clusters.get(actor.key));
     this.#shared = { ...options, actor, api, warnings: new Warnings(api, actor.log) };
     this.#queue = actor.queue({
       name: 'deliver',
@@ -86,24 +90,17 @@ export class DeliveryComponent implements ClusterComponent {
       this.#invalidate(this.#installs.get(addon));
       this.#queue.add(addon);
     });
-    hub.clusters.subscribe(
-      ({ before, after }) => {
-        if (after && !isDeepStrictEqual(before && clusterInputsOf(before), clusterInputsOf(after))) this.resync();
-      },
-      actor.signal,
-      actor.key,
-    );
     onAbort(actor.signal, () => this.#installs.forEach(({ renders }) => renders.close()));
   }
 
-  take(order: Order): void {
-    const { addon } = order;
+  take(request: ClusterMessage): void {
+    const { addon } = request;
     const install = this.#installs.get(addon);
-    if (order.is !== 'dismiss') {
-      if (install) install.order = order;
-      else this.#installs.set(addon, { order, renders: new Renders(this.actor, () => this.#queue.add(addon)) });
+    if (request.is !== 'dismiss') {
+      if (install) install.request = request;
+      else this.#installs.set(addon, { request, renders: new Renders(this.actor, () => this.#queue.add(addon)) });
       this.#queue.add(addon);
-    } else if (install?.order.uid === order.uid) {
+    } else if (install?.request.uid === request.uid) {
       this.#installs.delete(addon);
       this.#forget(addon, install);
       this.actor.retract(addonMail, addon, `cluster/${this.actor.key}`);
@@ -111,12 +108,18 @@ export class DeliveryComponent implements ClusterComponent {
   }
 
   setReachable(reachable: boolean): void {
-    if (reachable && !this.#reachable) this.resync();
+    if (reachable && !this.#reachable) this.#resync();
     this.#reachable = reachable;
   }
 
-  /** Looks at every add-on again, as when the cluster's labels have changed. */
-  resync(): void {
+  /** Every add-on is rendered again if what renders take from the ManagedCluster has changed. */
+  noteCluster(cluster: ManagedCluster | undefined): void {
+    const inputs = cluster && digestOf(clusterInputsOf(cluster));
+    if (inputs !== undefined && inputs !== this.#clusterInputs) this.#resync();
+    this.#clusterInputs = inputs;
+  }
+
+  #resync(): void {
     for (const addon of this.#installs.keys()) this.#queue.add(addon);
   }
 
@@ -125,7 +128,7 @@ export class DeliveryComponent implements ClusterComponent {
     const objects = new LiveObjects({ api, signal }, this.actor.key, enqueue);
     this.#member = { api, signal, objects, claims: new Map(), inventories: new Map(), enqueue };
     for (const install of this.#installs.values()) install.connected = undefined;
-    this.resync();
+    this.#resync();
   }
 
   /** Nothing read over the old connection is carried over, since the new one may lead to another cluster. */
@@ -159,18 +162,18 @@ export class DeliveryComponent implements ClusterComponent {
   async #reconcile(addon: string): Promise<Outcome> {
     const [install, member] = [this.#installs.get(addon), this.#member];
     if (!install || !member || !this.#reachable) return settled;
-    const { order } = install;
+    const { request } = install;
     const { installer, delivery } = (install.connected ??= this.#connect(install, member));
     let result: DeliveryResult;
     this.#running++;
     try {
-      result = await (order.is === 'deliver'
-        ? installer.deliver(delivery, order)
-        : installer.withdraw(delivery, order.uid));
+      result = await (request.is === 'deliver'
+        ? installer.deliver(delivery, request)
+        : installer.withdraw(delivery, request.uid));
     } catch (error) {
       delivery.invalidate();
       if (error instanceof Superseded || member.signal.aborted) return settled;
-      if (!isRoutine(error)) this.#report(order, { is: 'waiting', message: messageOf(error) });
+      if (!isRoutine(error)) this.#report(request, { is: 'waiting', message: messageOf(error) });
       throw error;
     } finally {
       this.#running--;
@@ -179,29 +182,29 @@ export class DeliveryComponent implements ClusterComponent {
     }
     if (result.is !== 'observed') delivery.invalidate();
     if (result.is !== 'observed' && member.signal.aborted) return settled;
-    if (result.state) this.#report(order, result.state);
-    return outcomeOf(order, result, this.options.restMs());
+    if (result.state) this.#report(request, result.state);
+    return outcomeOf(request, result, this.options.currentIntervalMs());
   }
 
   #connect(install: PushedInstall, member: MemberState): NonNullable<PushedInstall['connected']> {
-    const { addon } = install.order;
+    const { addon } = install.request;
     const context = new InstallContext(addon, this.actor.key, install.renders, this.#shared);
     const isCurrent = (request: DeliveryRequest): boolean =>
-      isDeepStrictEqual(request, this.#installs.get(addon)?.order);
+      isDeepStrictEqual(request, this.#installs.get(addon)?.request);
     return {
       installer: new Installer(context),
       delivery: new PushDelivery(context, { member, credentials: this.#credentials, isCurrent }),
     };
   }
 
-  #report(order: ActiveRequest, state: DeliveryState): void {
-    if (this.#installs.get(order.addon)?.order !== order) return;
+  #report(request: ActiveRequest, state: DeliveryState): void {
+    if (this.#installs.get(request.addon)?.request !== request) return;
     const cluster = this.actor.key;
-    const revision = order.is === 'deliver' ? order.revision : undefined;
+    const revision = request.is === 'deliver' ? request.revision : undefined;
     const brief = 'message' in state ? { ...state, message: shortened(state.message) } : state;
-    this.actor.tell(addonMail, order.addon, {
+    this.actor.tell(addonMail, request.addon, {
       topic: `cluster/${cluster}`,
-      message: { is: 'report', cluster, uid: order.uid, revision, state: brief },
+      message: { is: 'report', cluster, uid: request.uid, revision, state: brief },
     });
   }
 }

@@ -7,7 +7,7 @@ import { yielding } from '../../system/yielding.js';
 import { RunningActors } from '../running.js';
 import { ClusterActor, type ClusterEvent, type ClusterOptions, LOCAL_CLUSTER } from './actor.js';
 import { clusterGauge } from './gauges.js';
-import { clusterMail, type Order } from './messages.js';
+import { clusterMail, type ClusterMessage } from './messages.js';
 
 /** Keeps a rollout to thousands of clusters from starving the heartbeat, or filling the queue to the hub. */
 const DELIVERIES: Pace = { width: 64, longestHoldMs: 1000 };
@@ -15,11 +15,13 @@ const DELIVERIES: Pace = { width: 64, longestHoldMs: 1000 };
 const PROBES_PER_SECOND = 10;
 
 /** A ClusterActor for each cluster that a Secret names, until its ManagedCluster is gone. */
-export function clusterActors(given: Omit<ClusterOptions, 'restMs' | 'pacer'>): ActorKind<Order, ClusterEvent> {
+export function clusterActors(
+  given: Omit<ClusterOptions, 'currentIntervalMs' | 'pacer'>,
+): ActorKind<ClusterMessage, ClusterEvent> {
   const options = {
     ...given,
     pacer: new Pacer(DELIVERIES, yielding(systemClock)),
-    restMs: () => Math.max(given.probeIntervalMs, (running.size * 1000) / PROBES_PER_SECOND),
+    currentIntervalMs: () => Math.max(given.probeIntervalMs, (running.size * 1000) / PROBES_PER_SECOND),
   };
   const { sources } = options;
   const { clusters, namespaces, signal } = options.hub;

@@ -21,21 +21,22 @@ const deliver = z.object({
   refusal: z.string().optional(),
 });
 
-const orderSchema = z.discriminatedUnion('is', [
+const messageSchema = z.discriminatedUnion('is', [
   deliver,
   z.object({ is: z.literal('withdraw'), ...install }),
   /** The install is gone: stop looking after its objects, and leave them as they are. */
   z.object({ is: z.literal('dismiss'), ...install }),
 ]);
 
-/** What an AddonActor wants on a cluster. An order is only a prompt: the hub confirms it before anything is written. */
-export type Order = z.infer<typeof orderSchema>;
+/** What an AddonActor wants on a cluster. A message is only a prompt: the hub confirms it before anything is written. */
+export type ClusterMessage = z.infer<typeof messageSchema>;
 
-export const clusterMail: Protocol<Order> = {
+export const clusterMail: Protocol<ClusterMessage> = {
   kind: 'cluster',
-  schema: orderSchema,
-  outline(order) {
-    const what = order.is === 'deliver' ? ` at ${order.template.slice(0, 8)}${order.paused ? ', paused' : ''}` : '';
-    return { detail: `${order.is} ${order.addon}${what}` };
+  schema: messageSchema,
+  outline(request) {
+    const what =
+      request.is === 'deliver' ? ` at ${request.template.slice(0, 8)}${request.paused ? ', paused' : ''}` : '';
+    return { detail: `${request.is} ${request.addon}${what}` };
   },
 };

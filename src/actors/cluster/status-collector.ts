@@ -1,3 +1,11 @@
+import {
+  type Claim,
+  claimOf,
+  type MemberStatus,
+  memberStatusOf,
+  type NodeResources,
+  resourcesOf,
+} from '../../domain/cluster/member-status.js';
 import { Cache } from '../../kube/cache.js';
 import { isSame } from '../../resources/compare.js';
 import { Nodes } from '../../resources/core.js';
@@ -8,7 +16,6 @@ import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
 import { pause } from '../../system/clock.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { ClusterComponent, Member } from './component.js';
-import { type Claim, claimOf, findingsOf, type MemberStatus, type NodeResources, resourcesOf } from './findings.js';
 
 /** In a hand-over many clusters start at once, and their add-ons come first. */
 const HAND_OVER_DELAY_MS = 4000;
@@ -21,7 +28,7 @@ export interface StatusCollectorOptions {
   /** Whether the hub already has a status, as it does after a hand-over. */
   readonly isKnown: () => boolean;
   /** The time between the cluster's probes. */
-  readonly restMs: () => number;
+  readonly currentIntervalMs: () => number;
 }
 
 /** Watches a member's nodes and ClusterClaims for its ManagedCluster's status. */
@@ -45,7 +52,7 @@ export class StatusCollector implements ClusterComponent {
   get status(): MemberStatus {
     const nodes = this.#nodes?.synced ? this.#nodes.values() : undefined;
     const claims = this.#claims?.synced ? this.#claims.values() : this.#lacksClaims ? [] : undefined;
-    return findingsOf(nodes, claims);
+    return memberStatusOf(nodes, claims);
   }
 
   added(member: Member): void {
@@ -98,7 +105,7 @@ export class StatusCollector implements ClusterComponent {
       this.options.onChange();
     }
     if (typeof served !== 'object') {
-      const stretch = Math.max(1, (3 * this.options.restMs()) / CLAIM_DISCOVERY.longestMs);
+      const stretch = Math.max(1, (3 * this.options.currentIntervalMs()) / CLAIM_DISCOVERY.longestMs);
       return revisit(stretch * backoffMs(CLAIM_DISCOVERY, ++this.#discoveries));
     }
     this.#claims = Cache.watch(member.api, {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { kubeconfigDigestOf, type SecretOutline } from '../../domain/cluster/secret-outline.js';
 import type { KubeApi } from '../../kube/api.js';
 import type { Warnings } from '../../kube/events.js';
 import { type Secret, Secrets } from '../../resources/core.js';
@@ -7,7 +8,6 @@ import type { ActorContext } from '../../system/actor.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Member } from './component.js';
-import { kubeconfigDigestOf, type SecretOutline } from './sources.js';
 
 /** The shortest lifetime that an API server grants. */
 const SHORTEST_SECONDS = 600;

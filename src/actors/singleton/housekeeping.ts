@@ -1,12 +1,12 @@
 import { ignoring, type KubeApi } from '../../kube/api.js';
 import type { Hub } from '../../kube/hub.js';
 import { examples } from '../../resources/examples.js';
-import { grouped } from '../../resources/grouped.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Revisions } from '../../sources/revisions.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
+import { grouped } from '../../system/grouped.js';
 import type { Backplane } from '../../system/ports.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
 import { recur, type Singleton } from './kind.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { KubeconfigRefused } from '../../kube/api.js';
 import type { Dial } from '../../kube/relay.js';
+import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import { MIB, type SizeLimits } from '../../resources/size.js';
 import { decodeText } from '../../resources/text.js';
 import { YamlReader } from '../../resources/yaml.js';

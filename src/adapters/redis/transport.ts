@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { grouped } from '../../resources/grouped.js';
 import { readStored } from '../../resources/meta.js';
 import { envelopeSchema } from '../../system/envelope.js';
+import { grouped } from '../../system/grouped.js';
 import {
   type Backlog,
   DEAD_LETTER_LIMIT,

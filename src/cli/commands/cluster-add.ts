@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { clusterLabelsOf, REMOTE_SECRETS } from '../../actors/cluster/formats.js';
 import { chooseContext } from '../../adapters/kubernetes/contexts.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from '../../adapters/kubernetes/kubeconfig.js';
+import { clusterLabelsOf, REMOTE_SECRETS } from '../../domain/cluster/formats.js';
 import { type Draft, hasCode, type KubeApi } from '../../kube/api.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import { ALIAS_EFFECT, aliasesOf, type ClusterIdentity, readIdentities } from '../../operations/cluster-aliases.js';

@@ -1,6 +1,6 @@
 import { InvalidField, isLabelValue } from '../../resources/selectors.js';
 import { duration, type Flag, httpsUrl, listOf, oneOf, optionalText, toggle, wholeNumber } from '../flags.js';
-import { REDIS_FLAGS } from '../inspect/commands.js';
+import { REDIS_FLAGS } from '../inspect/flags.js';
 import { OUTPUT_FLAGS } from '../output.js';
 import { CONTROLLERS, HUB_FLAGS, RUN_FLAGS } from '../settings.js';
 

@@ -1,5 +1,5 @@
 import { messageOf } from '../../system/errors.js';
-import type { RedisFlags } from '../inspect/commands.js';
+import type { RedisFlags } from '../inspect/flags.js';
 import { remark } from '../output.js';
 
 /** The replica that runs each actor, by address. Only Redis knows, and what the hub says is worth showing without it. */

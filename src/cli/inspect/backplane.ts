@@ -3,7 +3,7 @@ import { openRedisBackplane } from '../../adapters/redis/backplane.js';
 import { redisSettings } from '../../adapters/redis/settings.js';
 import { Inspector } from '../../system/inspector.js';
 import type { Backplane } from '../../system/ports.js';
-import type { RedisFlags } from './commands.js';
+import type { RedisFlags } from './flags.js';
 
 /** A command never joins the replicas, so it has no session to keep. */
 const NO_SESSION_MS = 0;

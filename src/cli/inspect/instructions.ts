@@ -4,7 +4,7 @@ import type { Registry, RosterSnapshot, Transport } from '../../system/ports.js'
 import { EXIT, type ExitCode } from '../exit.js';
 import { counted, plain, print, remark } from '../output.js';
 import { withBackplane } from './backplane.js';
-import type { InstructionFlags } from './commands.js';
+import type { InstructionFlags } from './flags.js';
 
 const POLL_MS = 200;
 /** How long freed actors get to find a new replica. One that has ceased to exist meanwhile never does. */

@@ -2,7 +2,7 @@ import type { ActorView, ReplicaState, ReplicaView } from '../../system/inspecto
 import { EXIT, type ExitCode } from '../exit.js';
 import { age, type Column, remark, show, table, type Tone } from '../output.js';
 import { noReplicas, withBackplane } from './backplane.js';
-import type { ActorsFlags, ListFlags } from './commands.js';
+import type { ActorsFlags, ListFlags } from './flags.js';
 
 const TONES: Record<ReplicaState, Tone | undefined> = {
   working: 'good',

@@ -1,10 +1,10 @@
-import { grouped } from '../../resources/grouped.js';
+import { grouped } from '../../system/grouped.js';
 import type { QueueView } from '../../system/inspector.js';
 import type { Backplane, DeadLetter } from '../../system/ports.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { age, type Column, counted, remark, show, table } from '../output.js';
 import { noReplicas, withBackplane } from './backplane.js';
-import type { ListFlags } from './commands.js';
+import type { ListFlags } from './flags.js';
 
 /** A replica reads its mail within milliseconds, so anything older is stuck. */
 const STUCK_MS = 5000;

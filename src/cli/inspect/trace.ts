@@ -3,7 +3,7 @@ import type { TraceSummary } from '../../system/steps.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { age, type Column, isForPrograms, remark, show, table } from '../output.js';
 import { withBackplane } from './backplane.js';
-import type { TraceFlags } from './commands.js';
+import type { TraceFlags } from './flags.js';
 import { drawTimeline, formatMs } from './timeline.js';
 
 const TRACE_ID = /^[0-9a-f]{6,32}$/;

@@ -1,5 +1,5 @@
 import { RenderError } from '../../domain/manifest.js';
-import { grouped } from '../../resources/grouped.js';
+import { grouped } from '../../system/grouped.js';
 
 type Step =
   | { readonly is: 'key'; readonly key: string }

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { groupKindOf, type Manifest, RenderError } from '../../domain/manifest.js';
 import { configsUsedBy } from '../../domain/removal/data.js';
-import { grouped } from '../../resources/grouped.js';
 import { hashOf } from '../../resources/hash.js';
 import { remembered } from '../../resources/remembered.js';
 import { MIB } from '../../resources/size.js';
 import { isMap, memberOf } from '../../resources/values.js';
+import { grouped } from '../../system/grouped.js';
 import { hasChanged } from './checksums.js';
 import { type ChartObject, idOfChartObject, isConfig } from './output.js';
 import { isWhollyGenerated, spliced } from './splice.js';

@@ -1,9 +1,9 @@
 import { idOfManifest, type Manifest, RenderError } from '../../domain/manifest.js';
 import { isSecret } from '../../domain/removal/data.js';
-import { grouped } from '../../resources/grouped.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
 import { remembered } from '../../resources/remembered.js';
 import { isMap, memberOf } from '../../resources/values.js';
+import { grouped } from '../../system/grouped.js';
 import { decoded, type Draws } from './generated.js';
 import { type ChartObject, idOfChartObject } from './output.js';
 import type { AgentApply, GeneratedKey, RenderedChart } from './record-schema.js';

@@ -1,4 +1,4 @@
-import { grouped } from '../../resources/grouped.js';
+import { grouped } from '../../system/grouped.js';
 
 // A generated value is often part of a longer text, such as a password in a config file. The value has to stay, and the
 // rest has to follow the chart.

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { argoCluster } from '../../../src/actors/cluster/argocd.js';
 import { assertHarmless } from '../../../src/adapters/kubernetes/kubeconfig-policy.js';
 import { addressOf, parseKubeconfig, profileOf } from '../../../src/adapters/kubernetes/kubeconfig.js';
-import { KubeconfigRefused } from '../../../src/kube/api.js';
+import { argoCluster } from '../../../src/domain/cluster/argocd.js';
+import { KubeconfigRefused } from '../../../src/resources/kubeconfig.js';
 import { fuzz, textsOf, unlessRefused } from '../../support/fuzz.js';
 
 /** Nothing here connects: an address is only worked out. */

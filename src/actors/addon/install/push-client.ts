@@ -2,7 +2,7 @@ import type { DeliveryRequest } from '../../../delivery/delivery.js';
 import type { DeliveryState } from '../../../domain/install/delivery-state.js';
 import type { Install } from '../../../resources/ocm/addon.js';
 import { settled } from '../../../system/work-queue.js';
-import { clusterMail, type Order } from '../../cluster/messages.js';
+import { clusterMail, type ClusterMessage } from '../../cluster/messages.js';
 import type { AddonContext } from '../context.js';
 import type { Report } from '../messages.js';
 import type { Delivered, DeliveryClient, Withdrawal } from './client.js';
@@ -62,7 +62,7 @@ export class PushClient implements DeliveryClient {
     return `addon/${this.ctx.name}`;
   }
 
-  #send({ metadata: { uid, resourceVersion } }: Install, message: Order): void {
+  #send({ metadata: { uid, resourceVersion } }: Install, message: ClusterMessage): void {
     this.#uid = uid;
     this.ctx.actor.tell(clusterMail, this.cluster, { topic: this.#topic, version: resourceVersion, message });
   }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { KubeconfigRefused } from '../../kube/api.js';
 import type { Secret } from '../../resources/core.js';
+import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { excessOf } from '../../resources/size.js';
 

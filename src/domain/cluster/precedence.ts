@@ -1,7 +1,7 @@
 import { REGISTERED_FROM, type SourceNote } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import { REMOTE_SECRETS } from './formats.js';
-import type { SecretOutline } from './sources.js';
+import type { SecretOutline } from './secret-outline.js';
 
 /** Which Secret a cluster comes from. */
 export interface Origin {

@@ -1,4 +1,3 @@
-import type { Health } from '../../domain/cluster/health.js';
 import { isSame } from '../../resources/compare.js';
 import type { Verdict } from '../../resources/conditions.js';
 import { DELIVERY, KUBE_SYSTEM_UID, SOURCE, type SourceNote, sourceNoteOf } from '../../resources/marks.js';
@@ -14,6 +13,7 @@ import {
 } from '../../resources/ocm/cluster.js';
 import type { Labels } from '../../resources/selectors.js';
 import { REMOTE_SECRETS } from './formats.js';
+import type { Health } from './health.js';
 import type { Origin } from './precedence.js';
 
 /** What is known about a cluster that Troupe pushes to. */

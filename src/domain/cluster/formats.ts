@@ -1,5 +1,5 @@
-import { type Author, KubeconfigRefused } from '../../kube/api.js';
 import type { Secret } from '../../resources/core.js';
+import { type KubeconfigAuthor, KubeconfigRefused } from '../../resources/kubeconfig.js';
 import { CLUSTER_NAME, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';
 import { CLUSTER_SET_LABEL } from '../../resources/ocm/cluster.js';
@@ -16,7 +16,7 @@ export interface Format {
   readonly name: string;
   /** The label that marks such Secrets. Without a value, any will do. */
   readonly label: { readonly key: string; readonly value?: string };
-  readonly author: Author;
+  readonly author: KubeconfigAuthor;
   /** The kubeconfig of each cluster, by name. */
   read(secret: Secret): [name: string, content: Content][];
 }
@@ -109,7 +109,7 @@ export function selectorOf({ label: { key, value } }: Format): string {
 }
 
 /** The clusters that a Secret provides in this format: none, unless it has the format's label. */
-export function clustersIn(secret: Secret, format: Format): Map<string, Content> {
+export function kubeconfigsIn(secret: Secret, format: Format): Map<string, Content> {
   const found = labelOf(secret.metadata.labels, format.label.key);
   return new Map(found !== undefined && found === (format.label.value ?? found) ? format.read(secret) : []);
 }

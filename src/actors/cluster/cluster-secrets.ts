@@ -1,50 +1,11 @@
 import type { Logger } from 'pino';
+import { type Format, OPTIONAL_FORMATS, REMOTE_SECRETS, selectorOf, TUNNELS } from '../../domain/cluster/formats.js';
+import { outlineOf, type SecretOutline } from '../../domain/cluster/secret-outline.js';
 import { Cache } from '../../kube/cache.js';
 import { problemsOf } from '../../kube/caches.js';
 import type { Hub } from '../../kube/hub.js';
 import { Index } from '../../kube/indexer.js';
-import { type Secret, Secrets } from '../../resources/core.js';
-import { sha256 } from '../../resources/hash.js';
-import { RENEW } from '../../resources/marks.js';
-import { annotationOf, type Stored } from '../../resources/meta.js';
-import {
-  clustersIn,
-  type Content,
-  excessIn,
-  type Format,
-  OPTIONAL_FORMATS,
-  REMOTE_SECRETS,
-  selectorOf,
-  TUNNELS,
-} from './formats.js';
-
-/** A Secret without its credentials: every replica sees every Secret, but runs only some clusters. */
-export interface SecretOutline extends Stored {
-  readonly format: Format;
-  /** Identifies the kubeconfig of each cluster that it names. */
-  readonly digests: ReadonlyMap<string, string>;
-  /** Why it is refused as a whole. Then it names only its first cluster, whose actor says so. */
-  readonly excess: string | undefined;
-  /** Whether its tokens are Troupe's to renew. */
-  readonly renews: boolean;
-}
-
-export function kubeconfigDigestOf(content: Content): string {
-  return sha256(content instanceof Error ? content.message : content);
-}
-
-export function outlineOf(secret: Secret, format: Format): SecretOutline {
-  const excess = excessIn(secret, format);
-  const clusters = [...clustersIn(secret, format)].slice(0, excess ? 1 : undefined);
-  return {
-    // `kubectl apply` copies the whole Secret into an annotation.
-    metadata: { ...secret.metadata, annotations: undefined },
-    format,
-    digests: new Map(clusters.map(([name, content]) => [name, kubeconfigDigestOf(content)])),
-    excess,
-    renews: format === REMOTE_SECRETS && annotationOf(secret, RENEW) === 'true',
-  };
-}
+import { Secrets } from '../../resources/core.js';
 
 /** The Secrets of one format in one namespace. */
 interface SecretWatch {
@@ -58,7 +19,7 @@ interface SecretWatch {
 type SecretNamespaces = Readonly<Record<(typeof OPTIONAL_FORMATS)[number]['name'], readonly string[]>>;
 
 /** Everywhere that clusters are registered. A namespace of an optional format that cannot be read holds back only its own clusters. */
-export class Sources {
+export class ClusterSecrets {
   readonly all: readonly SecretWatch[];
   readonly #own: SecretWatch;
 

@@ -44,7 +44,7 @@ export function claimOf({ metadata: { name, uid, resourceVersion }, spec }: Obje
   return { metadata: { name, uid, resourceVersion }, value };
 }
 
-export function findingsOf(
+export function memberStatusOf(
   nodes: readonly NodeResources[] | undefined,
   claims: readonly Claim[] | undefined,
 ): MemberStatus {
