@@ -1,5 +1,5 @@
 import type { AddonColumn, Changed, ClusterRow, FleetChanges, InstallCell } from '../../src/api/console/wire.js';
-import { type StateName, STATES } from '../../src/domain/reasons.js';
+import { inWords, isFailing, type StateName, STATES } from '../../src/domain/reasons.js';
 
 /** One add-on's cells, by cluster. */
 export type Installs = ReadonlyMap<string, InstallCell>;
@@ -7,11 +7,14 @@ export type Installs = ReadonlyMap<string, InstallCell>;
 /** Each part keeps its identity until it changes, so that what is derived from it can be remembered. */
 export interface Fleet {
   readonly clusters: ReadonlyMap<string, ClusterRow>;
+  /** As the replica sent them. */
+  readonly sentAddons: ReadonlyMap<string, AddonColumn>;
+  /** With their installs taken into account. */
   readonly addons: ReadonlyMap<string, AddonColumn>;
   readonly installs: ReadonlyMap<string, Installs>;
 }
 
-export const NO_FLEET: Fleet = { clusters: new Map(), addons: new Map(), installs: new Map() };
+export const NO_FLEET: Fleet = { clusters: new Map(), sentAddons: new Map(), addons: new Map(), installs: new Map() };
 const NO_INSTALLS: Installs = new Map();
 
 /** `edge-2` comes before `edge-10`. */
@@ -28,6 +31,16 @@ function merged<T extends { readonly name: string }>(
   return put.every(({ name }) => before.has(name)) ? after : new Map([...after].sort(([a], [b]) => inOrder(a, b)));
 }
 
+/** On someone else's CRDs an add-on's status says only that its rollout completed, whatever has failed since. */
+function withInstalls(addon: AddonColumn, installs: Installs = NO_INSTALLS): AddonColumn {
+  if (addon.reason !== 'Completed') return addon;
+  const counts = countsOf(installs);
+  const broken = STATES.filter((state) => counts[state] > 0 && (isFailing(state) || state === 'Offline'));
+  if (broken.length === 0) return addon;
+  const message = `Not available everywhere: ${broken.map((state) => `${counts[state]} ${inWords(state)}`).join(', ')}`;
+  return { ...addon, reason: 'Unavailable', message };
+}
+
 export function withChanges(fleet: Fleet, changes: FleetChanges): Fleet {
   const touched = new Map<string, Map<string, InstallCell>>();
   for (const { addon, cell, clusters } of changes.installs) {
@@ -40,9 +53,15 @@ export function withChanges(fleet: Fleet, changes: FleetChanges): Fleet {
   }
   const installs = new Map([...fleet.installs, ...touched]);
   for (const [addon, { size }] of touched) if (size === 0) installs.delete(addon);
+  const sentAddons = merged(fleet.sentAddons, changes.addons);
+  const put = [...sentAddons.values()]
+    .filter((addon) => touched.has(addon.name) || addon !== fleet.sentAddons.get(addon.name))
+    .map((addon) => withInstalls(addon, installs.get(addon.name)))
+    .filter((addon) => addon !== fleet.addons.get(addon.name));
   return {
     clusters: merged(fleet.clusters, changes.clusters),
-    addons: merged(fleet.addons, changes.addons),
+    sentAddons,
+    addons: merged(fleet.addons, { ...changes.addons, put }),
     installs,
   };
 }
