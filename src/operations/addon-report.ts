@@ -12,9 +12,9 @@ import { conditionOf } from '../resources/conditions.js';
 import { isDeleting } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
 import { fingerprintOf, isClusterValues, pinnedIn } from '../resources/ocm/references.js';
-import type { ChartFacts } from './chart-facts.js';
 import type { HubView } from './hub-view.js';
 import { planIn, type Planned } from './planning.js';
+import type { SourceFacts } from './source-facts.js';
 
 /** An add-on's state on one cluster, in words. */
 export interface InstallReport {
@@ -46,7 +46,7 @@ type Summary = Pick<AddonReport, 'reason' | 'message'>;
 
 /** Only the controller can know of these. */
 const CONTROLLER_PROBLEMS = ['HubUnreadable', 'Failing'] as const;
-const NOT_PULLED: Problem = { reason: 'Progressing', message: 'Troupe has yet to pull its Chart' };
+const NOT_FETCHED: Problem = { reason: 'Progressing', message: 'Troupe has yet to fetch its source' };
 const TRANSIENT: readonly Summary['reason'][] = [
   'Progressing',
   'Paused',
@@ -86,14 +86,14 @@ export function installReportsOf(planned: Planned, states = statesOf(planned)): 
 }
 
 function summaryOf(planned: Planned, states: readonly ClusterState[]): Summary {
-  const { addon, charts, tooLarge } = planned;
+  const { addon, sources, tooLarge } = planned;
   if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
   const deletion = whyNotReadyWithoutPlan(addon, undefined);
   if (deletion) return deletion;
   if (tooLarge) return { reason: 'Invalid', message: tooLarge };
-  const problem = charts.pending ? NOT_PULLED : whyNotReady(addon, overviewIn(planned));
+  const problem = sources.pending ? NOT_FETCHED : whyNotReady(addon, overviewIn(planned));
   if (!problem) return { reason: 'Completed', message: 'Every cluster is up to date' };
-  // A plan that is made outside the controller pulls no chart and may read no Secret, so an install can know more.
+  // A plan that is made outside the controller fetches no source and may read no Secret, so an install can know more.
   const failed = TRANSIENT.includes(problem.reason) && states.find(([, { reason }]) => reason === 'unrenderable');
   return failed ? { reason: 'Invalid', message: `On ${failed[0]}: ${describeState(failed[1])}` } : problem;
 }
@@ -114,8 +114,8 @@ function phaseOf({ reason }: Summary, { plan, selection }: Planned, states: read
 }
 
 /** Plans afresh rather than trust the add-on's status, which lags behind an edit of a template and is not on every hub. */
-export function addonReportOf(view: HubView, addon: Addon, charts?: ChartFacts): AddonReport {
-  const planned = planIn(view, addon, { charts });
+export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts): AddonReport {
+  const planned = planIn(view, addon, { sources });
   const states = statesOf(planned);
   const summary = summaryOf(planned, states);
   const { revision, undoneTo } = (isManaged(addon) && planned.plan.history.at(-1)) || {};

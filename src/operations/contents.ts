@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { HelmProgram } from '../adapters/helm/program.js';
 import { specHashOf } from '../domain/addon/configs.js';
 import { ignoringRenderErrors } from '../domain/manifest.js';
 import { hasCode, type KubeApi } from '../kube/api.js';
@@ -7,7 +8,6 @@ import type { ManagedCluster } from '../resources/ocm/cluster.js';
 import type { Pinned } from '../resources/ocm/references.js';
 import { allSources } from '../sources/all.js';
 import { Artifacts } from '../sources/artifacts.js';
-import type { Helm } from '../sources/helm/program.js';
 import { withRenders } from '../sources/renders.js';
 import { Revisions } from '../sources/revisions.js';
 import type { Preview } from '../sources/source.js';
@@ -49,13 +49,10 @@ export class Contents {
   readonly revisions: Drafts;
   readonly artifacts: Artifacts;
 
-  constructor(
-    hub: KubeApi,
-    namespace: string,
-    readonly helm: Helm,
-  ) {
+  /** `namespace` is Troupe's, and `helm` is the program's name or path. */
+  constructor(hub: KubeApi, { namespace, helm = 'helm' }: { namespace: string; helm?: string }) {
     this.revisions = new Drafts(hub, namespace);
-    this.artifacts = new Artifacts(this.revisions, allSources({ helm }));
+    this.artifacts = new Artifacts(this.revisions, allSources({ helm: new HelmProgram(helm) }));
   }
 
   /** Takes in the view's configs, whose content then needs no right to the stored revisions. */

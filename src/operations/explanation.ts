@@ -10,12 +10,12 @@ import { keyOf } from '../resources/meta.js';
 import { isClusterValues, isDeploymentConfig, isSource, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import { checked, type Labels } from '../resources/selectors.js';
 import { installReportsOf } from './addon-report.js';
-import type { ChartFacts } from './chart-facts.js';
 import type { Contents } from './contents.js';
 import type { ObjectChange } from './field-changes.js';
 import { addonIn, type HubView } from './hub-view.js';
 import { outcomeOf } from './outcome.js';
 import { planIn, type Planned, scheduleIn } from './planning.js';
+import type { SourceFacts } from './source-facts.js';
 
 export interface PlacementExplanation {
   readonly placement: string;
@@ -103,8 +103,8 @@ function whyAbsent({ addon }: Planned): string {
   return 'no Placement of the add-on selects the cluster';
 }
 
-export function explain(view: HubView, name: string, cluster: string, charts?: ChartFacts): Explanation {
-  const planned = planIn(view, addonIn(view, name), { charts });
+export function explain(view: HubView, name: string, cluster: string, sources?: SourceFacts): Explanation {
+  const planned = planIn(view, addonIn(view, name), { sources });
   if (planned.tooLarge) throw new Error(`the add-on ${name} is invalid: ${planned.tooLarge}`);
   const { plan, selection, installs } = planned;
   const [record, install] = [view.clusters.get(cluster), installs.get(cluster)];

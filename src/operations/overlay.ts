@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { clusterLabelsOf, REMOTE_SECRETS } from '../domain/cluster/formats.js';
 import { recordChanges } from '../domain/cluster/registration.js';
 import { deliveryModeOf } from '../domain/delivery-mode.js';
-import { Charts } from '../resources/chart.js';
 import { Secrets } from '../resources/core.js';
 import { crdOf } from '../resources/crd.js';
 import { stringMap } from '../resources/fields.js';
@@ -10,9 +9,10 @@ import { type CustomKind, groupOf, type Kind, type KindName } from '../resources
 import { clusterNameProblem, isDnsLabel, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored } from '../resources/meta.js';
 import { CLUSTER_AVAILABLE } from '../resources/ocm/cluster.js';
+import { SOURCE_KINDS } from '../resources/ocm/references.js';
 import { InvalidField } from '../resources/selectors.js';
-import { CHART_INPUTS, ChartInputs } from './chart-inputs.js';
 import { type HubView, VIEWED, type ViewedKind } from './hub-view.js';
+import { SOURCE_INPUTS, SourceInputs } from './source-inputs.js';
 
 // The hub as it would be after `kubectl apply`. It is worked out here, so that it needs no right to write.
 
@@ -53,7 +53,7 @@ export interface Namespaces {
 
 export interface Overlay {
   readonly view: HubView;
-  readonly chartInputs: ChartInputs;
+  readonly sourceInputs: SourceInputs;
   /** The objects that bear on no add-on. */
   readonly ignored: readonly string[];
 }
@@ -186,7 +186,7 @@ function assertNotMisspelt(apiVersion: string, written: string, source: string):
       .normalize('NFKC')
       .toLowerCase()
       .replace(/[^a-z]|s$/g, '');
-  const meant = [...Object.values(VIEWED), ...CHART_INPUTS].find(({ kind }) => lettersOf(kind) === lettersOf(written));
+  const meant = [...Object.values(VIEWED), ...SOURCE_INPUTS].find(({ kind }) => lettersOf(kind) === lettersOf(written));
   if (!meant) return;
   const group = groupOf(apiVersion);
   if (group === meant.group && written !== meant.kind) {
@@ -208,12 +208,12 @@ export function overlay(view: HubView, documents: readonly Document[], namespace
   };
   // Their status is all that decisions and scores say, and an apply leaves that alone.
   const kinds = (Object.keys(VIEWED) as ViewedKind[]).filter((viewed) => 'spec' in VIEWED[viewed].body);
-  const [chartInputs, ignored]: [ChartInputs, string[]] = [new ChartInputs(), []];
+  const [sourceInputs, ignored]: [SourceInputs, string[]] = [new SourceInputs(), []];
   for (const { source, value } of documents) {
     const { apiVersion, kind: kindName } = read(envelope, value, source);
     const isIt = ({ kind, group }: KindName): boolean => kind === kindName && group === groupOf(apiVersion);
     const viewed = kinds.find((each) => isIt(VIEWED[each]));
-    const kind = viewed ? VIEWED[viewed] : CHART_INPUTS.find(isIt);
+    const kind = viewed ? VIEWED[viewed] : SOURCE_INPUTS.find(isIt);
     if (!kind) {
       assertNotMisspelt(apiVersion, kindName, source);
       ignored.push(`${kindName} (${source})`);
@@ -229,11 +229,9 @@ export function overlay(view: HubView, documents: readonly Document[], namespace
       copyOf(viewed).set(key, applied(VIEWED[viewed], object, copyOf(viewed).get(key), source));
     } else if (kind === Secrets && isRemote) registered(object, copyOf('clusters'), namespaces.troupe, source);
     else {
-      chartInputs.put(
-        kind,
-        kind === Charts ? applied(Charts, object, undefined, source) : stored(kind, object, source),
-      );
+      const custom = SOURCE_KINDS.find(isIt);
+      sourceInputs.put(kind, custom ? applied(custom, object, undefined, source) : stored(kind, object, source));
     }
   }
-  return { view: { ...view, ...Object.fromEntries(copies), namespaces: undefined }, chartInputs, ignored };
+  return { view: { ...view, ...Object.fromEntries(copies), namespaces: undefined }, sourceInputs, ignored };
 }

@@ -17,8 +17,8 @@ import { keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { Placement, PlacementScore } from '../resources/ocm/placement.js';
 import { checked } from '../resources/selectors.js';
-import { type ChartFacts, isFetched, statedCharts } from './chart-facts.js';
 import type { HubView } from './hub-view.js';
+import { isFetched, type SourceFacts, statedSources } from './source-facts.js';
 
 // Runs the controller's own planners on a view of the hub, so that what is shown cannot differ from what is done.
 
@@ -30,12 +30,12 @@ export interface Planned {
   readonly selection: Selection;
   /** By cluster. */
   readonly installs: ReadonlyMap<string, Install>;
-  readonly charts: ChartFacts;
+  readonly sources: SourceFacts;
 }
 
 export interface Assumptions {
   readonly decide?: typeof decisionsIn;
-  readonly charts?: ChartFacts | undefined;
+  readonly sources?: SourceFacts | undefined;
 }
 
 /** What the Placement's decisions say, whoever wrote them. */
@@ -93,7 +93,7 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
   const tooLarge = whyTooLarge(addon);
   if (tooLarge) return { ...planIn(view, { ...addon, spec: {} }, assumptions), addon, tooLarge };
   const own = installsIn(view, addon);
-  const { decide = decisionsIn, charts = statedCharts(addon, own) } = assumptions;
+  const { decide = decisionsIn, sources = statedSources(addon, own) } = assumptions;
   const selection = new Selection(addon, (key) => {
     const placement = view.placements.get(key);
     return viewOf(placement, placement && decide(view, placement));
@@ -114,13 +114,14 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
       return placement && assumptions.decide ? { ...placement, status: undefined } : placement;
     },
     isReady: (name, namespace) => isDependable(view.installs.get(keyOf({ namespace, name }))),
-    whyMissing: (reference) => whyOversized(view, reference) ?? charts.whyMissing?.(reference),
-    clusterValuesOf: charts.clusterValuesOf,
+    whyMissing: (reference) => whyOversized(view, reference) ?? sources.whyMissing?.(reference),
+    statedProblemOf: (reference) => (isFetched(reference) ? sources.complaint : undefined),
+    clusterValuesOf: sources.clusterValuesOf,
     hashOf: (reference) => {
-      if (isFetched(reference)) return charts.hashOf(reference);
+      if (isFetched(reference)) return sources.hashOf(reference);
       const config = configIn(view, reference);
       return config ? specHashOf(config) : '';
     },
   });
-  return { addon, plan, selection, installs, charts };
+  return { addon, plan, selection, installs, sources };
 }

@@ -15,15 +15,14 @@ import type { Addon } from '../resources/ocm/addon.js';
 import type { Placement } from '../resources/ocm/placement.js';
 import { configKeyOf, fingerprintOf, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import { checked } from '../resources/selectors.js';
-import { childOf } from '../system/signals.js';
 import { describeConfig } from './addon-history.js';
-import { type ChartFacts, ChartSurvey, statedCharts } from './chart-facts.js';
 import { type Contents, NOTHING, type Rendered } from './contents.js';
 import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
 import type { HubView } from './hub-view.js';
 import { type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
 import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
+import { type SourceFacts, SourceSurvey, statedSources } from './source-facts.js';
 
 /** The hub does not say how the replicas' guard is set, so the defaults are assumed. */
 const DEFAULT_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
@@ -122,12 +121,12 @@ class Previewer {
   async effectsOf(addon: Addon): Promise<Effect[]> {
     const { name } = addon.metadata;
     const live = this.before.addons.get(name);
-    const [chartsBefore, charts] = await this.#chartsOf(live, addon);
+    const [sourcesBefore, sources] = await this.#sourcesOf(live, addon);
     const was =
       live && isManaged(live)
-        ? { ...planIn(this.before, live, { charts: chartsBefore }), view: this.before }
+        ? { ...planIn(this.before, live, { sources: sourcesBefore }), view: this.before }
         : undefined;
-    const is = { ...planIn(this.after, addon, { decide: this.decide, charts }), view: this.after };
+    const is = { ...planIn(this.after, addon, { decide: this.decide, sources }), view: this.after };
     if (is.tooLarge) {
       this.problems.add(`${name}: ${is.tooLarge}`);
       return [];
@@ -157,20 +156,16 @@ class Previewer {
     return effects;
   }
 
-  /** Before and after. Charts that the files leave alone are taken as the statuses have them, with no pull. */
-  async #chartsOf(live: Addon | undefined, addon: Addon): Promise<(ChartFacts | undefined)[]> {
-    const {
-      hub,
-      contents,
-      overlay: { chartInputs },
-    } = this;
+  /** Before and after. Sources that the files leave alone are taken as the statuses have them, with no fetch. */
+  async #sourcesOf(live: Addon | undefined, addon: Addon): Promise<(SourceFacts | undefined)[]> {
+    const { hub, contents } = this;
+    const { sourceInputs } = this.overlay;
     const installs = installsIn(this.after, addon);
-    const namesMore = statedCharts(addon, installs).pending && addon !== live;
-    if (!namesMore && !(await chartInputs.bearOn(hub, addon, installs))) return [];
-    const options = { contents, signal: childOf().signal };
+    const namesMore = statedSources(addon, installs).pending && addon !== live;
+    if (!namesMore && !(await sourceInputs.affect(hub, addon, installs))) return [];
     return Promise.all([
-      live && new ChartSurvey({ ...options, api: hub }).factsOf(live, installsIn(this.before, live)),
-      new ChartSurvey({ ...options, api: chartInputs.over(hub), helm: contents.helm }).factsOf(addon, installs),
+      live && new SourceSurvey({ contents, api: hub }).factsOf(live, installsIn(this.before, live)),
+      new SourceSurvey({ contents, api: sourceInputs.over(hub), mayFetch: true }).factsOf(addon, installs),
     ]);
   }
 

@@ -12,6 +12,7 @@ import { heldRemovalOf } from '../../src/operations/held-removal.js';
 import { unscheduledIn } from '../../src/operations/planning.js';
 import { preview } from '../../src/operations/preview.js';
 import { essentialRights } from '../../src/operations/rights.js';
+import { chartAddon, chartObject } from '../support/charts.js';
 import { after, app, applied, cluster, hubWith } from '../support/hub-view.js';
 import * as o from '../support/objects.js';
 import { BROKEN } from '../support/planning.js';
@@ -21,7 +22,7 @@ const CONFIG = { group: o.ADDON, resource: 'addondeploymentconfigs', namespace: 
 const TEMPLATE = { group: o.ADDON, resource: 'addontemplates' };
 
 const diff = (view, ...objects) =>
-  preview(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, 'troupe-system', {}));
+  preview(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, { namespace: 'troupe-system' }));
 const gist = async (...args) =>
   (await diff(...args)).effects.map(({ cluster, is, note }) => [cluster, is, note].filter(Boolean).join(' '));
 
@@ -234,3 +235,37 @@ test.each(['clusters', 'placements', 'addons'])(
     expect(essentialRights([controller], 'home').filter((access) => !isGiven(access))).toEqual([]);
   },
 );
+
+describe('a fetched source', () => {
+  const addon = chartAddon('app');
+  const chart = (name, spec) =>
+    chartObject(name, {
+      repository: 'https://charts.invalid',
+      chart: 'app',
+      version: '1.0.0',
+      namespace: 'app',
+      ...spec,
+    });
+  const values = (kind, name) => o.manifest('v1', kind, name, {});
+  const live = chart('app', { valuesFrom: [{ kind: 'Secret', name: 'words' }] });
+
+  test.each([
+    ['itself', chart('app'), true],
+    ['an object that it refers to', values('Secret', 'words'), true],
+    ['another source', chart('other'), false],
+    ['an object of another name', values('Secret', 'other'), false],
+    ['an object of another kind', values('ConfigMap', 'words'), false],
+  ])('is resolved afresh only if the files affect it: %s', async (_, object, isAffected) => {
+    const { sourceInputs } = applied(hubWith(), [object]);
+    expect(await sourceInputs.affect({ get: async () => live }, addon, [])).toBe(isAffected);
+  });
+
+  test.each(['spec.defaultConfigs: the Chart app: it cannot be pulled', 'worded in another way'])(
+    "that cannot be used is reported in the controller's own words: %s",
+    (message) => {
+      const { view } = applied(hubWith(), [addon]);
+      const status = { conditions: [{ type: 'Ready', status: 'False', reason: 'Invalid', message }] };
+      expect(addonReportOf(view, { ...view.addons.get('app'), status })).toMatchObject({ reason: 'Invalid', message });
+    },
+  );
+});

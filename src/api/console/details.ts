@@ -1,5 +1,5 @@
 import { historyOf } from '../../domain/rollout/history.js';
-import { isSpecInvalid, undoTargetOf } from '../../domain/rollout/undo-target.js';
+import { undoTargetOf, whyInvalid } from '../../domain/rollout/undo-target.js';
 import { readAddon, servedKind } from '../../operations/addon-controls.js';
 import { controlStateOf } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
@@ -55,7 +55,7 @@ export async function rolloutOf(call: Call, inspector: Inspector, name = ''): Pr
       versions: courses.map(({ configs }) => versionOf(configs)),
     })),
     undo: undoTargetOf(addon),
-    isSpecInvalid: isSpecInvalid(addon),
+    isSpecInvalid: whyInvalid(addon) !== undefined,
     state: controlStateOf(addon),
     owners: await ownersOf(call, inspector, [`addon/${name}`]),
   };

@@ -4,7 +4,7 @@ import { pruningRulesOf } from '../../domain/addon/spec.js';
 import { isRevisionHeld } from '../../domain/removal/held-revision.js';
 import { ignoring, type KubeApi } from '../../kube/api.js';
 import { approveRemoval } from '../../operations/addon-controls.js';
-import { type Contents, NOTHING } from '../../operations/contents.js';
+import { Contents, NOTHING } from '../../operations/contents.js';
 import { type HeldRemoval, readHeldRemoval } from '../../operations/held-removal.js';
 import { readView } from '../../operations/hub-view.js';
 import { outcomeOf } from '../../operations/outcome.js';
@@ -14,7 +14,6 @@ import { lastAppliedIn, pinnedIn } from '../../resources/ocm/references.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { counted, isForPrograms, plain, print, remark, show } from '../output.js';
-import { contentsOf } from './contents.js';
 import { effectLines } from './effects.js';
 import type { APPROVE } from './flags.js';
 import { open } from './session.js';
@@ -84,7 +83,7 @@ export async function approve(flags: Values<typeof APPROVE>, name: string): Prom
     remark(`No removal of ${name} is held.`);
     return EXIT.no;
   }
-  const losses = await lossesOf(reader, held, contentsOf(reader, flags));
+  const losses = await lossesOf(reader, held, new Contents(reader, flags));
   await show(flags.output, { ...held, losses }, () => [
     ...summaryOf(held),
     `${held.remedy}.`,

@@ -1,3 +1,4 @@
+import { Contents } from '../../operations/contents.js';
 import { readView } from '../../operations/hub-view.js';
 import { overlay } from '../../operations/overlay.js';
 import { type Effect, preview } from '../../operations/preview.js';
@@ -5,7 +6,6 @@ import { examples } from '../../resources/examples.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { remark, show } from '../output.js';
-import { contentsOf } from './contents.js';
 import { readDocuments } from './documents.js';
 import { effectLines } from './effects.js';
 import type { DIFF } from './flags.js';
@@ -24,7 +24,7 @@ export async function diff(flags: Values<typeof DIFF>): Promise<ExitCode> {
   const { reader, namespace } = await open(flags);
   const before = await readView(reader);
   const after = overlay(before, documents, { troupe: flags.namespace, fallback: namespace });
-  const { effects, problems } = await preview(before, after, reader, contentsOf(reader, flags));
+  const { effects, problems } = await preview(before, after, reader, new Contents(reader, flags));
   const { ignored } = after;
 
   if (ignored.length > 0) remark(`Left out, because no add-on is made from them: ${examples(ignored)}`);

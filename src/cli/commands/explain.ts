@@ -1,13 +1,12 @@
 import { describeConfig } from '../../operations/addon-history.js';
-import { ChartSurvey } from '../../operations/chart-facts.js';
+import { Contents } from '../../operations/contents.js';
 import { changesOn, explain, type Explanation, type RevisionChanges } from '../../operations/explanation.js';
 import { addonIn, readView } from '../../operations/hub-view.js';
 import { installsIn } from '../../operations/planning.js';
+import { SourceSurvey } from '../../operations/source-facts.js';
 import type { Pinned } from '../../resources/ocm/references.js';
-import { childOf } from '../../system/signals.js';
 import type { Values } from '../flags.js';
 import { aligned, type Format, paint, plain, show, table } from '../output.js';
-import { contentsOf } from './contents.js';
 import type { RENDER } from './flags.js';
 import { open } from './session.js';
 import { advice, ageOf, changeLines, indented, limited, toneOf } from './views.js';
@@ -62,8 +61,8 @@ function linesOf(found: Explanation, changed: RevisionChanges | undefined, forma
 export async function explainOn(flags: Values<typeof RENDER>, addon: string, cluster: string): Promise<void> {
   const { reader } = await open(flags);
   const view = await readView(reader, addon);
-  const [contents, object] = [contentsOf(reader, flags).learn(view), addonIn(view, addon)];
-  const survey = new ChartSurvey({ api: reader, contents, signal: childOf().signal });
+  const [contents, object] = [new Contents(reader, flags).learn(view), addonIn(view, addon)];
+  const survey = new SourceSurvey({ api: reader, contents });
   const found = explain(view, addon, cluster, await survey.factsOf(object, installsIn(view, object)));
   const changed = await changesOn(view, found, contents);
   await show(flags.output, { ...found, changes: changed }, () => linesOf(found, changed, flags.output));

@@ -1,15 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inWords, STATES } from '../../domain/reasons.js';
 import { type AddonReport, addonReportOf } from '../../operations/addon-report.js';
-import { ChartSurvey } from '../../operations/chart-facts.js';
+import { Contents } from '../../operations/contents.js';
 import { runningControllers } from '../../operations/doctor.js';
 import { addonIn, type HubView, readView, type ViewSnapshot, watchView } from '../../operations/hub-view.js';
 import { installsIn, unscheduledIn } from '../../operations/planning.js';
-import { childOf } from '../../system/signals.js';
+import { SourceSurvey } from '../../operations/source-facts.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { type Format, isForPrograms, isTerminal, paint, plain, print, remark, show } from '../output.js';
-import { contentsOf } from './contents.js';
 import type { FOLLOW } from './flags.js';
 import { open } from './session.js';
 import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, revisionText, shortTable, toneOf } from './views.js';
@@ -120,7 +119,7 @@ export async function follow(flags: Values<typeof FOLLOW>, name: string): Promis
   if (running?.includes('addons') === false) {
     remark(`No replica in ${flags.namespace} is running add-ons: see troupe doctor`);
   }
-  const survey = new ChartSurvey({ api: reader, contents: contentsOf(reader, flags), signal: childOf().signal });
+  const survey = new SourceSurvey({ api: reader, contents: new Contents(reader, flags) });
   const scheduledBy = performance.now() + (running?.includes('placements') ? SCHEDULING_MS : 0);
   const reportOn: Reporter = async (seen) => {
     const addon = addonIn(seen, name);

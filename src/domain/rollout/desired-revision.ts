@@ -26,8 +26,10 @@ export interface ConfigContext {
   /** The hash of a template or deployment config as it is now. Empty if there is no such thing. */
   readonly hashOf: (config: Pinned) => string;
   readonly whyMissing?: WhyMissing;
-  /** The values that this revision of a chart takes from the cluster's namespace, if it takes any. */
-  readonly clusterValuesOf?: ((chart: Pinned, cluster: string) => Pinned | undefined) | undefined;
+  /** For a plan outside the controller: the controller's whole message about a config that has no hash. */
+  readonly statedProblemOf?: (config: Pinned) => string | undefined;
+  /** The values that this revision of a source takes from the cluster's namespace, if it takes any. */
+  readonly clusterValuesOf?: ((source: Pinned, cluster: string) => Pinned | undefined) | undefined;
 }
 
 /** The configs that one Placement's clusters should get, and the strategy for rolling them out. */
@@ -68,7 +70,7 @@ export function defaultsOf(context: ConfigContext): Pinned[] {
 
 /** Names the field that has to be fixed: the Placement's entry if it names that kind, or else the defaults. */
 function whatIsMissing(
-  { addon, whyMissing }: ConfigContext,
+  { addon, whyMissing, statedProblemOf }: ConfigContext,
   configs: readonly Pinned[],
   own: readonly Pinned[],
   entry: string,
@@ -77,7 +79,7 @@ function whatIsMissing(
   if (!config || !hasSource(addon)) return undefined;
   const defaults = addon.spec.defaultConfigs?.length ? 'spec.defaultConfigs' : 'spec.supportedConfigs';
   const field = own.map(slotOf).includes(slotOf(config)) ? `${entry}.configs` : defaults;
-  return `${field}: ${whyUnhashed([config], whyMissing) ?? ''}`;
+  return statedProblemOf?.(config) ?? `${field}: ${whyUnhashed([config], whyMissing) ?? ''}`;
 }
 
 /** The revision that the spec asks for on a Placement's clusters. */

@@ -11,10 +11,10 @@ export type UndoTarget =
 
 const refused = (why: string): UndoTarget => ({ is: 'refused', why });
 
-/** A spec that cannot be used gets no revision, so the newest one is then the last that could. */
-export function isSpecInvalid({ status }: Addon): boolean {
+/** What the status says is wrong with the spec. Such a spec gets no revision, so the newest one is from before it. */
+export function whyInvalid({ status }: Addon): string | undefined {
   const conditions = [status, ...(status?.installProgressions ?? [])].flatMap((each) => each?.conditions ?? []);
-  return conditions.some(({ reason }) => reason === 'Invalid');
+  return conditions.find(({ reason }) => reason === 'Invalid')?.message;
 }
 
 /** The edit that someone wants undone may have made no revision. Going back would then downgrade a healthy fleet. */
@@ -22,7 +22,7 @@ function whyNothingToUndo(addon: Addon, { revision, outcome, undoneTo }: History
   if (outcome !== 'completed' || undoneTo !== undefined) return undefined;
   const { name, generation = 0 } = addon.metadata;
   const [unchanged, further] = [`nothing has changed since revision ${revision}`, 'name a revision to go further back'];
-  if (isSpecInvalid(addon)) return `the spec of ${name} is invalid, so ${unchanged}. Fix the spec, or ${further}`;
+  if (whyInvalid(addon)) return `the spec of ${name} is invalid, so ${unchanged}. Fix the spec, or ${further}`;
   return (addon.status?.observedGeneration ?? generation) < generation
     ? `no replica has reported on the newest spec of ${name}, and ${unchanged}. Try again, or ${further}`
     : undefined;

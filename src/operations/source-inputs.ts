@@ -1,36 +1,32 @@
 import { configsNamedBy } from '../domain/addon/references.js';
 import { ignoring, type KubeApi, type Query, type WatchEvent } from '../kube/api.js';
-import { type Chart, Charts } from '../resources/chart.js';
 import { ConfigMaps, Secrets } from '../resources/core.js';
 import type { Kind, KindName } from '../resources/kind.js';
 import { keyOf, type Ref, type Stored } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
-import { isFetched } from './chart-facts.js';
+import { refersTo, SOURCE_KINDS } from '../resources/ocm/references.js';
+import { isFetched } from './source-facts.js';
 
-/** The kinds that charts are made from. */
-export const CHART_INPUTS: readonly Kind[] = [Charts, ConfigMaps, Secrets];
+/** The kinds that fetched sources are made from. */
+export const SOURCE_INPUTS: readonly Kind[] = [...SOURCE_KINDS, ConfigMaps, Secrets];
 
 /** Objects of those kinds from a user's files, which the hub does not have yet. */
-export class ChartInputs {
+export class SourceInputs {
   readonly #objects = new Map<string, Map<string, Stored>>();
 
   put({ kind }: KindName, object: Stored): void {
     this.#objects.set(kind, this.#of(kind).set(keyOf(object.metadata), object));
   }
 
-  /** Whether any of them goes into the add-on's charts. */
-  async bearOn(hub: KubeApi, addon: Addon, installs: readonly Install[]): Promise<boolean> {
+  /** Whether any of them is one of the add-on's fetched sources, or an object that one refers to by kind and name. */
+  async affect(hub: KubeApi, addon: Addon, installs: readonly Install[]): Promise<boolean> {
     if (this.#objects.size === 0) return false;
-    const isGiven = ({ kind, name }: { kind: string; name: string }): boolean =>
-      [...this.#of(kind).values()].some(({ metadata }) => metadata.name === name);
-    for (const name of new Set(
-      configsNamedBy(addon, installs)
-        .filter(isFetched)
-        .map((chart) => chart.name),
-    )) {
-      if (isGiven({ kind: Charts.kind, name })) return true;
-      const chart: Chart | undefined = await hub.get(Charts, { name }).catch(ignoring(403));
-      if (chart?.spec.valuesFrom?.some(isGiven)) return true;
+    const named = configsNamedBy(addon, installs).filter(isFetched);
+    for (const kind of SOURCE_KINDS) {
+      for (const name of new Set(named.filter((source) => refersTo(source, kind)).map((source) => source.name))) {
+        if (this.#of(kind.kind).has(name)) return true;
+        if (this.#isReferredToIn(await hub.get(kind, { name }).catch(ignoring(403)))) return true;
+      }
     }
     return false;
   }
@@ -49,8 +45,18 @@ export class ChartInputs {
         });
       },
     };
-    // The library of charts does nothing else with the hub.
+    // Resolvers do nothing else with the hub.
     return reads as KubeApi;
+  }
+
+  #isReferredToIn(value: unknown): boolean {
+    if (typeof value !== 'object' || value === null) return false;
+    const { kind, name } = value as Record<string, unknown>;
+    const given = typeof kind === 'string' ? [...this.#of(kind).values()] : [];
+    return (
+      given.some(({ metadata }) => metadata.name === name) ||
+      Object.values(value).some((each) => this.#isReferredToIn(each))
+    );
   }
 
   #of(kind: string): Map<string, Stored> {

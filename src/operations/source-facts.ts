@@ -2,6 +2,7 @@ import { pino } from 'pino';
 import type { ConfigStore } from '../domain/addon/configs.js';
 import { configsNamedBy, pinnedFor } from '../domain/addon/references.js';
 import { CONFIGURED } from '../domain/install/progress.js';
+import { whyInvalid } from '../domain/rollout/undo-target.js';
 import type { KubeApi } from '../kube/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { OWN_ADDON_API } from '../resources/ocm/addon-api.js';
@@ -15,9 +16,9 @@ import {
   pinnedIn,
 } from '../resources/ocm/references.js';
 import { ConfigResolver } from '../sources/config-resolver.js';
-import type { Helm } from '../sources/helm/program.js';
 import type { Lookups } from '../sources/source.js';
 import { pause, systemClock as clock } from '../system/clock.js';
+import { childOf } from '../system/signals.js';
 import { WorkQueue } from '../system/work-queue.js';
 import type { Contents } from './contents.js';
 
@@ -29,21 +30,21 @@ const SURVEY_MS = 120_000;
 
 export const isFetched = (config: Pinned): boolean => isSource(config) && !isTemplate(config);
 
-export interface ChartFacts extends Lookups {
+export interface SourceFacts extends Lookups {
   /** A source has changed, and the controller has not yet said what it comes to. */
   readonly pending: boolean;
+  /** The controller's message, if it has found the add-on invalid. It names the field already. */
+  readonly complaint?: string | undefined;
 }
 
 /** What the controller last wrote into the statuses. It takes no right to Secrets. */
-export function statedCharts(addon: Addon, installs: readonly Install[]): ChartFacts {
+export function statedSources(addon: Addon, installs: readonly Install[]): SourceFacts {
   const pinned = pinnedFor(addon, installs).filter(isFetched);
   const statedFor = ({ name }: Pinned): Pinned | undefined => pinned.find((each) => each.name === name);
   const byCluster = new Map(installs.map((install) => [install.metadata.namespace, install]));
-  const complaints = [addon.status, ...(addon.status?.installProgressions ?? [])].flatMap(
-    (each) => each?.conditions ?? [],
-  );
-  const complaint = complaints.find(({ reason }) => reason === 'Invalid')?.message.replace(/^spec\S*: /, '');
+  const complaint = whyInvalid(addon);
   return {
+    complaint,
     pending:
       configsNamedBy(addon, installs).some((source) => isFetched(source) && !statedFor(source)) &&
       complaint === undefined,
@@ -63,39 +64,41 @@ export function statedCharts(addon: Addon, installs: readonly Install[]): ChartF
 export interface SurveyOptions {
   readonly api: KubeApi;
   readonly contents: Contents;
-  readonly signal: AbortSignal;
   /** Without it nothing is fetched, and the statuses stand in for whatever cannot be worked out. */
-  readonly helm?: Helm | undefined;
+  readonly mayFetch?: boolean;
 }
 
 const NO_SPECS: ConfigStore = { templates: new Map(), deploymentConfigs: new Map() };
 
 /** Works out what one add-on's sources come to just now, with the controller's own resolvers. */
-export class ChartSurvey {
+export class SourceSurvey {
+  /** Its watches last as long as the command. */
+  readonly #signal = childOf().signal;
   #resolver: ConfigResolver | undefined;
 
   constructor(private readonly options: SurveyOptions) {}
 
-  async factsOf(addon: Addon, installs: readonly Install[]): Promise<ChartFacts> {
-    const { contents, signal, helm } = this.options;
-    const stated = statedCharts(addon, installs);
+  async factsOf(addon: Addon, installs: readonly Install[]): Promise<SourceFacts> {
+    const { contents, mayFetch } = this.options;
+    const stated = statedSources(addon, installs);
     const named = configsNamedBy(addon, installs).filter(isFetched);
     if (named.length === 0 && !pinnedFor(addon, installs).some(isFetched)) return stated;
     const resolver = (this.#resolver ??= this.#open(addon.metadata.name));
     for (const deadline = clock.now() + SURVEY_MS; !(await resolver.refresh(addon, installs));) {
       if (clock.now() > deadline) throw new Error(`the sources of ${addon.metadata.name} could not be read in time`);
-      await pause(POLL_MS, signal);
+      await pause(POLL_MS, this.#signal);
     }
     const lookups = resolver.lookups((hash, { content }) => contents.revisions.draft(hash, content));
     const unresolved = named.filter((source) => lookups.whyMissing?.(source) !== undefined);
-    if (helm || unresolved.length === 0) return { ...lookups, pending: false };
+    if (mayFetch || unresolved.length === 0) return { ...lookups, pending: false };
     if (contents.revisions.isForbidden) return stated;
     const isUnseen = unresolved.every((source) => resolver.needsFetch(source)) && named.every(stated.hashOf);
     return { ...stated, pending: stated.pending || isUnseen };
   }
 
   #open(key: string): ConfigResolver {
-    const { api, contents, signal, helm } = this.options;
+    const { api, contents, mayFetch = false } = this.options;
+    const signal = this.#signal;
     const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure: () => undefined };
     const { revisions, sources } = contents.artifacts;
     return new ConfigResolver(sources, {
@@ -104,7 +107,7 @@ export class ChartSurvey {
       revisions,
       store: NO_SPECS,
       addonApi: OWN_ADDON_API,
-      mayFetch: helm !== undefined,
+      mayFetch,
       onChange: () => undefined,
     });
   }
