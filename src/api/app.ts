@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import fastifyStatic from '@fastify/static';
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { systemClock } from '../system/clock.js';
 import { pathOf, queryOf } from './address.js';
 import { Bodies, discardRest, LARGE_BODY } from './bodies.js';
-import { type CallInfo, type Head, Reply, type Route } from './contract.js';
+import { type CallInfo, FileReply, type Head, Reply, type Route } from './contract.js';
 import { HttpError } from './errors.js';
 import { encode, formatFor } from './formats.js';
 import { cutWith, SAFE_HEADERS } from './raw-handlers.js';
@@ -20,6 +21,9 @@ export type App = (context: RequestContext, response: ServerResponse) => void;
 const METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'] as const;
 const contexts = new WeakMap<IncomingMessage, RequestContext>();
 const infos = new WeakMap<IncomingMessage, CallInfo>();
+const fileRequests = new WeakSet<FastifyRequest>();
+
+const noSuchFile = (): HttpError => new HttpError('NotFound', 'there is no such file');
 
 function kept<T>(map: WeakMap<IncomingMessage, T>, request: IncomingMessage): T {
   const value = map.get(request);
@@ -27,12 +31,15 @@ function kept<T>(map: WeakMap<IncomingMessage, T>, request: IncomingMessage): T 
   return value;
 }
 
-/** Fastify's own refusals, in this API's words. */
-function translated(error: unknown): unknown {
+/** The refusals of Fastify and its plugins, in this API's words. */
+function translated(error: unknown, request: FastifyRequest): unknown {
   const code = error instanceof Error && 'code' in error ? String(error.code) : '';
   if (code === 'FST_ERR_CTP_INVALID_MEDIA_TYPE') return new HttpError('UnsupportedMediaType', 'send JSON or YAML');
-  const isClients = code.startsWith('FST_') && Number(Reflect.get(error as Error, 'statusCode')) < 500;
-  return isClients ? new HttpError('BadRequest', 'the path or the framing of the request is malformed') : error;
+  const isClients = error instanceof Error && Number(Reflect.get(error, 'statusCode')) < 500;
+  if (isClients && fileRequests.has(request)) return noSuchFile();
+  return isClients && code.startsWith('FST_')
+    ? new HttpError('BadRequest', 'the path or the framing of the request is malformed')
+    : error;
 }
 
 function isReady(body: unknown): body is string | Uint8Array | undefined {
@@ -46,15 +53,15 @@ async function encoded({ url, headers: { accept } }: FastifyRequest, { status, b
   return new Reply(status, content, { ...(content !== undefined && { 'content-type': type }), ...headers });
 }
 
-function send(reply: FastifyReply, { status, body, headers }: Reply): FastifyReply {
-  return reply
-    .code(status)
-    .headers({ ...SAFE_HEADERS, ...headers })
-    .send(body);
+function send(reply: FastifyReply, answer: Reply): FastifyReply {
+  reply.code(answer.status).headers({ ...SAFE_HEADERS, ...answer.headers });
+  if (!(answer instanceof FileReply)) return reply.send(answer.body);
+  fileRequests.add(reply.request);
+  return reply.sendFile(answer.name, answer.folder);
 }
 
 async function sendError(thrown: unknown, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
-  const { status, body, headers } = kept(contexts, request.raw).explain(translated(thrown));
+  const { status, body, headers } = kept(contexts, request.raw).explain(translated(thrown, request));
   discardRest(request.raw);
   return send(reply, await encoded(request, new Reply(status, body, headers)));
 }
@@ -77,13 +84,13 @@ function addRoute(app: FastifyInstance, bodies: Bodies, registered: RegisteredRo
       const transfer = { user: kept(contexts, raw).account, signal: info.signal };
       const answer = async (body: unknown): Promise<Reply> => {
         const result = await route.handle({ ...head, body });
+        if (result instanceof FileReply) return result;
         return encoded(request, result instanceof Reply ? result : new Reply(result === undefined ? 204 : 200, result));
       };
       const limit = (await route.beforeBody?.(head)) ?? LARGE_BODY;
       // The reply to a change is never refused for want of room: the change has been made.
       if (route.method !== 'GET') return send(reply, await bodies.receive(raw, { ...transfer, limit }, answer));
       const answered = await answer(undefined);
-      // Bytes are files, which all readers share.
       if (typeof answered.body === 'string') await bodies.reserve(reply.raw, transfer, answered.body.length);
       return send(reply, answered);
     },
@@ -107,6 +114,9 @@ export async function buildApp(routes: readonly RegisteredRoute[]): Promise<App>
   app.addHook('onRequest', async (request) => {
     if (request.is404) await refuseUnrouted(app, request);
   });
+  // Only a file that a route names can get this far.
+  app.setNotFoundHandler(() => Promise.reject(noSuchFile()));
+  await app.register(fastifyStatic, { serve: false, index: false, cacheControl: false });
   app.removeAllContentTypeParsers();
   // The body stays unread until its route has agreed to it.
   app.addContentTypeParser('*', (_request, _body, done) => done(null));

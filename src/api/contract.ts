@@ -82,6 +82,17 @@ export class Reply {
   ) {}
 }
 
+/** @internal A file below a folder, as an answer. No name leads out of the folder. */
+export class FileReply extends Reply {
+  constructor(
+    readonly folder: string,
+    readonly name: string,
+    headers: Reply['headers'],
+  ) {
+    super(200, undefined, headers);
+  }
+}
+
 export type Method = 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
 
 export interface Route<V extends CallInfo = Call> {

@@ -6,6 +6,7 @@ import { exceededLimit, type JsonLimits } from '../resources/json-limits.js';
 import { DEPTH_LIMIT } from '../resources/size.js';
 import { decodeText } from '../resources/text.js';
 import { messageOf } from '../system/errors.js';
+import { packageFile } from '../system/package-file.js';
 import { HttpError } from './errors.js';
 import { type Conversion, convert, type Result } from './yaml.js';
 
@@ -29,7 +30,7 @@ const inOwnTick = <T>(work: () => T): Promise<T> => oneParse(() => setImmediate(
 
 async function inWorker(job: Conversion): Promise<Result> {
   const resourceLimits = { maxOldGenerationSizeMb: WORKER.heapMb };
-  const worker = new Worker(new URL('./yaml-worker.js', import.meta.url), { workerData: job, resourceLimits });
+  const worker = new Worker(packageFile('dist/api/yaml-worker.js'), { workerData: job, resourceLimits });
   try {
     const [result] = (await once(worker, 'message', { signal: AbortSignal.timeout(WORKER.withinMs) })) as [Result];
     return result;

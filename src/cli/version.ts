@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { z } from 'zod';
+import { packageFile } from '../system/package-file.js';
 
-const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
+const manifest = readFileSync(packageFile('package.json'), 'utf8');
 
 export const { version: VERSION, description: DESCRIPTION } = z
   .object({ version: z.string(), description: z.string() })

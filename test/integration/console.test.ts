@@ -318,6 +318,7 @@ describe.concurrent('on a fleet', () => {
       '/console/..%2findex.js',
       '/console/queues/static/..%2f..%2fpackage.json',
       '/console/none.js',
+      '/console/queues/static/js',
     ]) {
       expect([path, await statusOf(path)]).toEqual([path, 404]);
     }

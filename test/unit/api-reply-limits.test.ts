@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
+import { pino } from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connectThrough } from '../../src/adapters/kubernetes/connect.js';
-import { fileIn } from '../../src/api/console/files.js';
+import { FileReply } from '../../src/api/contract.js';
+import { FrontDoor } from '../../src/api/door.js';
 import { HubAccess } from '../../src/api/hub-access.js';
 import { PROXY_REQUESTS, proxyMount } from '../../src/api/proxy/front.js';
 import { Catalog } from '../../src/api/rest/catalog.js';
@@ -102,7 +104,21 @@ test('a replica limits the proxied requests that one user, and that all, have op
   await expect(open('cy')).resolves.toBeUndefined();
 });
 
-test("all readers of one of the console's files share one copy", async () => {
-  const [one, other] = await Promise.all([1, 2].map(() => fileIn('web', 'index.html', '')));
-  expect(one.body).toBe(other.body);
+test('a file is served with its type and the safe headers, and no name leads out of its folder', async () => {
+  const profile = { server: new URL('http://127.0.0.1:1'), cluster: {}, user: {} };
+  const router = new FrontDoor({ profile, kinds: [], observeOnly: false, log: pino({ level: 'silent' }) });
+  onTestFinished(() => router.close());
+  const handle = ({ params }) => new FileReply(`${process.cwd()}/web`, params['*'], { 'x-own': 'kept' });
+  router.openRoute({ method: 'GET', path: '/files/*', handle });
+  const { port } = await listening(http.createServer(router.handle));
+  const read = (name) => fetch(`http://127.0.0.1:${port}/files/${name}`);
+  expect(Object.fromEntries((await read('index.html')).headers)).toMatchObject({
+    'content-type': 'text/html; charset=utf-8',
+    'cache-control': 'no-store',
+    'x-content-type-options': 'nosniff',
+    'x-own': 'kept',
+  });
+  for (const name of ['..%2fpackage.json', 'styles%2f..%2f..%2fpackage.json', 'styles', 'absent', 'a%00b']) {
+    expect([name, await (await read(name)).json()]).toMatchObject([name, { status: 404, code: 'NotFound' }]);
+  }
 });

@@ -1,22 +1,22 @@
 import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import { bullQueuesOf } from '../../adapters/redis/bull-queues.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import type { Access } from '../../resources/identity.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { Inspector } from '../../system/inspector.js';
+import { packageFile } from '../../system/package-file.js';
 import type { Backplane } from '../../system/ports.js';
-import { type Call, type CallInfo, type Input, Reply } from '../contract.js';
+import { type Call, type CallInfo, FileReply, type Input, Reply } from '../contract.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError } from '../errors.js';
 import { SAFE_HEADERS } from '../raw-handlers.js';
 import { Board, sharedWhileUsed } from './board.js';
 import { backplaneIsAway, detailOf, holdOf, LIST_ACTORS, replicasOf, rolloutOf } from './details.js';
-import { CONSOLE_POLICY, fileIn } from './files.js';
+import { CONSOLE_HEADERS } from './headers.js';
 import type { Viewer } from './wire.js';
 
-const WEB = fileURLToPath(new URL('../../web', import.meta.url));
+const WEB = packageFile('dist/web');
 const LINGER_MS = 60_000;
 const TRACES_SHOWN = 100;
 
@@ -106,8 +106,8 @@ function serveBullBoard(router: FrontDoor, backplane: Backplane): void {
 /** Adds the console at `/console/`. It only reads: its buttons call the actions of `/v1`. */
 export function serveConsole(router: FrontDoor, backplane: Backplane, signal: AbortSignal): void {
   for (const path of ['/', '/console']) open(router, path, ({ base }) => redirect(`${base}/console/`));
-  open(router, '/console/', () => fileIn(WEB, 'index.html', CONSOLE_POLICY));
-  open(router, '/console/:file', ({ params }) => fileIn(WEB, params.file ?? '', CONSOLE_POLICY));
+  open(router, '/console/', () => new FileReply(WEB, 'index.html', CONSOLE_HEADERS));
+  open(router, '/console/:file', ({ params }) => new FileReply(WEB, params.file ?? '', CONSOLE_HEADERS));
   guarded(router, '/console/api/viewer', undefined, async (call): Promise<Viewer> => ({
     user: call.caller.user,
     isAdministrator: await call.may(EVERYTHING),

@@ -1,48 +1,40 @@
+import swagger from '@fastify/swagger';
+import Fastify from 'fastify';
 import { z } from 'zod';
 import type { RegisteredRoute } from '../app.js';
+import type { Method } from '../contract.js';
 import { ERROR_CODES } from '../errors.js';
 import type { Catalog, ResourceType, StoredType } from './catalog.js';
 import { jsonSchemaOf, shapeOf } from './fields.js';
 import { CASCADES } from './objects.js';
 import { DEFAULT_LIMIT, GREATEST_LIMIT, MODIFIERS } from './query.js';
 
-type Paths = Record<string, Record<string, unknown>>;
-
 const TEXT = { type: 'string' };
 const LINKS = { type: 'object', additionalProperties: TEXT, readOnly: true };
+const FORMATS = ['application/json', 'application/yaml'];
 
-const ref = (name: string): object => ({ $ref: `#/components/schemas/${name}` });
-const content = (schema: object): object => ({ 'application/json': { schema }, 'application/yaml': { schema } });
-const inQuery = (name: string, description: string, schema: object = TEXT): object => ({
-  name,
-  in: 'query',
-  description,
-  schema,
-});
-const inPath = (name: string, description?: string): object => ({
-  name,
-  in: 'path',
-  required: true,
-  description,
-  schema: TEXT,
-});
+const ref = (name: string): object => ({ $ref: `${name}#` });
+const objectOf = (properties: object, required?: string[]): object => ({ type: 'object', properties, required });
+const text = (description?: string, more?: object): object => ({ ...TEXT, description, ...more });
 
-const DRY_RUN = inQuery('dryRun', 'Checks everything and stores nothing.', { type: 'boolean' });
-const NAMESPACE = inQuery(
-  'namespace',
-  'Needed for a body over 32 KiB, unless the caller may create in every namespace.',
-);
-const LISTING = [
-  inQuery('sort', 'A field, as for a filter.', { ...TEXT, default: 'id' }),
-  inQuery('order', 'The direction of the sort.', { ...TEXT, enum: ['asc', 'desc'] }),
-  inQuery('limit', 'The size of a page.', { type: 'integer', default: DEFAULT_LIMIT, maximum: GREATEST_LIMIT }),
-  inQuery('marker', 'From pagination.next.'),
-  inQuery('fields', 'The only fields to send, with commas between them.'),
-  inQuery('filters', `FIELD=VALUE, or FIELD_MODIFIER=VALUE with one of ${MODIFIERS.join(', ')}.`, {
+const dryRun = { type: 'boolean', description: 'Checks everything and stores nothing.' };
+const namespace = text('Needed for a body over 32 KiB, unless the caller may create in every namespace.');
+const LISTING = {
+  sort: text('A field, as for a filter.', { default: 'id' }),
+  order: text('The direction of the sort.', { enum: ['asc', 'desc'] }),
+  limit: { type: 'integer', description: 'The size of a page.', default: DEFAULT_LIMIT, maximum: GREATEST_LIMIT },
+  marker: text('From pagination.next.'),
+  fields: text('The only fields to send, with commas between them.'),
+  filters: text(`FIELD=VALUE, or FIELD_MODIFIER=VALUE with one of ${MODIFIERS.join(', ')}.`, {
     type: 'object',
     additionalProperties: TEXT,
   }),
-];
+};
+const DELETING = {
+  cascade: text('As for kubectl.', { enum: CASCADES.map((each) => each.toLowerCase()) }),
+  resourceVersion: text('Deletes only this version.'),
+  dryRun,
+};
 
 const errorSchema = z.object({
   type: z.literal('error'),
@@ -59,97 +51,104 @@ const pagination = z.object({
   next: z.string().optional(),
 });
 
+/** What Fastify's route schemas say, with the reply on success in place of `response`. */
 interface Operation {
-  readonly parameters?: readonly object[];
-  readonly takes?: object | undefined;
-  readonly status?: number | '2XX';
-  readonly gives?: object;
+  readonly summary: string;
+  readonly params?: object;
+  readonly querystring?: object;
+  readonly body?: object | undefined;
+  readonly security?: [] | undefined;
+  readonly reply?: Readonly<Record<string, object>>;
 }
 
-function operation(summary: string, { parameters, takes, status = 200, gives }: Operation): object {
-  return {
-    summary,
-    parameters,
-    requestBody: takes && { content: content(takes) },
-    responses: {
-      [status]: { description: 'Success', content: gives && content(gives) },
-      default: { description: 'An error', content: content(ref('Error')) },
-    },
-  };
-}
+type Describe = (method: Method, url: string, operation: Operation) => void;
 
-function actionsOf({ id, actions }: StoredType): object {
+function actionsOf({ id, actions }: StoredType): Operation {
   const all = [...actions.values()];
-  const described = all.map(({ name, description }) => `${name}: ${description}`).join('\n\n');
-  const inputs = all.flatMap(({ name, input }) => (input ? [{ ...jsonSchemaOf(input), title: name }] : []));
-  return operation(`Runs an action on a ${id}`, {
-    parameters: [{ ...inQuery('action', described, { ...TEXT, enum: [...actions.keys()] }), required: true }],
-    takes: inputs.length > 0 ? { anyOf: inputs } : undefined,
-    status: '2XX',
+  const action = text(all.map(({ name, description }) => `${name}: ${description}`).join('\n\n'), {
+    enum: [...actions.keys()],
   });
+  const anyOf = all.flatMap(({ name, input }) => (input ? [{ ...jsonSchemaOf(input), title: name }] : []));
+  return {
+    summary: `Runs an action on a ${id}`,
+    querystring: objectOf({ action }, ['action']),
+    body: anyOf.length > 0 ? { anyOf } : undefined,
+  };
 }
 
-function pathsOf(type: ResourceType): Paths {
+function describeType(type: ResourceType, describe: Describe): void {
   const { id, plural } = type;
-  const one = ref(id);
-  const properties = { type: TEXT, resourceType: TEXT, links: LINKS, pagination: ref('Pagination') };
-  const many = { type: 'object', properties: { ...properties, data: { type: 'array', items: one } } };
-  const selector = type.is === 'stored' ? [inQuery('labelSelector', 'As for kubectl.')] : [];
-  const form = type.is === 'stored' && type.kind.namespaced ? 'NAMESPACE:NAME' : undefined;
-  const collection = { get: operation(`Lists ${plural}`, { parameters: [...LISTING, ...selector], gives: many }) };
-  const resource = { parameters: [inPath('id', form)], get: operation(`Reads a ${id}`, { gives: one }) };
-  if (type.is === 'computed') return { [`/v1/${plural}`]: collection, [`/v1/${plural}/{id}`]: resource };
+  const [all, one, kind] = [`/v1/${plural}`, ref(id), type.is === 'stored' ? type.kind : undefined];
+  const params = objectOf({ id: text(kind?.namespaced ? 'NAMESPACE:NAME' : undefined) });
+  const onItem = (method: Method, operation: Operation): void =>
+    describe(method, `${all}/:id`, { params, ...operation });
+  const many = objectOf({
+    type: TEXT,
+    resourceType: TEXT,
+    links: LINKS,
+    pagination: ref('Pagination'),
+    data: { type: 'array', items: one },
+  });
+  const listing = objectOf({ ...LISTING, ...(kind && { labelSelector: text('As for kubectl.') }) });
+  describe('GET', all, { summary: `Lists ${plural}`, querystring: listing, reply: { 200: many } });
+  onItem('GET', { summary: `Reads a ${id}`, reply: { 200: one } });
+  if (type.is === 'computed') return;
 
-  const writing = { parameters: [DRY_RUN], takes: one, gives: one };
-  const deleting = [
-    inQuery('cascade', 'As for kubectl.', { ...TEXT, enum: CASCADES.map((each) => each.toLowerCase()) }),
-    inQuery('resourceVersion', 'Deletes only this version.'),
-    DRY_RUN,
-  ];
-  const creating = { ...writing, parameters: [DRY_RUN, ...(type.kind.namespaced ? [NAMESPACE] : [])], status: 201 };
-  return {
-    [`/v1/${plural}`]: { ...collection, post: operation(`Creates a ${id}`, creating) },
-    [`/v1/${plural}/{id}`]: {
-      ...resource,
-      put: operation(`Replaces the version of a ${id} that metadata.resourceVersion names`, writing),
-      patch: operation(`Applies a JSON merge patch to a ${id}`, { ...writing, takes: { type: 'object' } }),
-      delete: operation(`Deletes a ${id}`, { parameters: deleting, status: '2XX' }),
-      ...(type.actions.size > 0 && { post: actionsOf(type) }),
+  const creating = objectOf({ dryRun, ...(type.kind.namespaced && { namespace }) });
+  describe('POST', all, { summary: `Creates a ${id}`, querystring: creating, body: one, reply: { 201: one } });
+  const writing = { querystring: objectOf({ dryRun }), body: one, reply: { 200: one } };
+  onItem('PUT', { ...writing, summary: `Replaces the version of a ${id} that metadata.resourceVersion names` });
+  onItem('PATCH', { ...writing, summary: `Applies a JSON merge patch to a ${id}`, body: { type: 'object' } });
+  onItem('DELETE', { summary: `Deletes a ${id}`, querystring: objectOf(DELETING) });
+  if (type.actions.size > 0) onItem('POST', actionsOf(type));
+}
+
+/**
+ * The API serves every type with the same few routes. So the document comes from a Fastify of its own, which has a
+ * route for each type and serves nothing.
+ */
+export async function openApiOf({ types }: Catalog, routes: readonly RegisteredRoute[]): Promise<object> {
+  const app = Fastify()
+    .setValidatorCompiler(() => () => true)
+    .setSerializerCompiler(() => String);
+  await app.register(swagger, {
+    openapi: {
+      info: {
+        title: 'Troupe',
+        version: 'v1',
+        description: 'Changes are also offered on a WebSocket, at /v1/subscribe.',
+      },
+      security: [{ token: [] }],
+      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
     },
+    refResolver: { buildLocalReference: ({ $id }) => $id as string },
+  });
+  const describe: Describe = (method, url, { reply = { '2xx': { type: 'null' } }, body, ...rest }) => {
+    const response = { ...reply, default: ref('Error') };
+    const schema = { ...rest, ...(body && { body }), response, consumes: FORMATS, produces: FORMATS };
+    app.route({ method, url, schema, handler: () => undefined });
   };
-}
-
-function componentOf(type: ResourceType): object {
-  const shape = shapeOf(type);
-  return {
-    ...shape,
-    properties: { ...shape.properties, type: { ...TEXT, readOnly: true }, links: LINKS, actions: LINKS },
-  };
-}
-
-export function openApiOf(base: string, { types }: Catalog, routes: readonly RegisteredRoute[]): object {
-  const paths: Paths = Object.fromEntries(types.flatMap((type) => Object.entries(pathsOf(type))));
-  for (const { route, open } of routes) {
-    if (route.description === undefined) continue;
-    const path = route.path.replace(/\*$/, ':rest').replace(/:(\w+)/g, '{$1}');
-    const parameters = [...path.matchAll(/\{(\w+)\}/g)].map(([, name = '']) => inPath(name));
-    const takes = route.input && jsonSchemaOf(route.input);
-    const described = {
-      ...operation(route.description, { parameters, takes, status: '2XX' }),
-      ...(open && { security: [] }),
-    };
-    paths[path] = { ...paths[path], [route.method.toLowerCase()]: described };
+  app
+    .addSchema({ ...jsonSchemaOf(errorSchema), $id: 'Error' })
+    .addSchema({ ...jsonSchemaOf(pagination), $id: 'Pagination' });
+  for (const type of types) {
+    const shape = shapeOf(type);
+    const properties = { ...shape.properties, type: { ...TEXT, readOnly: true }, links: LINKS, actions: LINKS };
+    app.addSchema({ ...shape, properties, $id: type.id });
+    describeType(type, describe);
   }
-  const schemas = Object.fromEntries(types.map((type) => [type.id, componentOf(type)]));
-  return {
-    openapi: '3.0.3',
-    info: { title: 'Troupe', version: 'v1', description: 'Changes are also offered on a WebSocket, at /v1/subscribe.' },
-    servers: [{ url: base }],
-    security: [{ token: [] }],
-    paths,
-    components: {
-      securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
-      schemas: { ...schemas, Error: jsonSchemaOf(errorSchema), Pagination: jsonSchemaOf(pagination) },
-    },
-  };
+  for (const {
+    route: { method, path, description: summary, input },
+    open,
+  } of routes) {
+    const url = path.replace(/\*$/, ':rest');
+    if (summary === undefined || app.hasRoute({ method, url })) continue;
+    describe(method, url, {
+      summary,
+      body: input && method !== 'GET' ? jsonSchemaOf(input) : undefined,
+      security: open ? [] : undefined,
+    });
+  }
+  await app.ready();
+  return app.swagger();
 }

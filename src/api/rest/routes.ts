@@ -5,7 +5,6 @@ import type { Catalog } from './catalog.js';
 import { authorizeChange, type Change } from './changes.js';
 import { Lists, viewed } from './listing.js';
 import { Objects } from './objects.js';
-import { openApiOf } from './openapi.js';
 import { allowOnly } from './query.js';
 import { urlOf } from './resource.js';
 import { schemasView } from './schemas.js';
@@ -67,10 +66,14 @@ export function serveRest(router: FrontDoor): void {
     }
   }
   for (const path of ['/v1', '/v1/']) router.route({ method: 'GET', path, handle: ({ base }) => root(base, catalog) });
+  let document: Promise<object> | undefined;
   router.route({
     method: 'GET',
     path: '/v1/openapi.json',
-    handle: ({ base }) => openApiOf(base, catalog, router.routes),
+    async handle({ base }) {
+      document ??= import('./openapi.js').then(({ openApiOf }) => openApiOf(catalog, router.routes));
+      return { ...(await document), servers: [{ url: base }] };
+    },
   });
   router.view(
     schemasView(catalog, (path) => router.routes.flatMap(({ route }) => (path.test(route.path) ? route.method : []))),

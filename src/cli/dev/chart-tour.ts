@@ -3,15 +3,15 @@ import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { isTrue } from '../../resources/conditions.js';
 import { ConfigMaps } from '../../resources/core.js';
 import { Addons } from '../../resources/ocm/addon.js';
+import { packageFile } from '../../system/package-file.js';
 import type { Lab } from './lab.js';
 import { runTool, until } from './processes.js';
 import type { Fleet } from './tour.js';
 
-const EXAMPLE = fileURLToPath(new URL('../../../examples/chart', import.meta.url));
+const EXAMPLE = packageFile('examples/chart');
 const ADDON = 'greeter';
 /** Where the example expects its repository. */
 const USUAL = { host: '127.0.0.1', port: 8879 };

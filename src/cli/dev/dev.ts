@@ -1,7 +1,7 @@
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { createOwnToken } from '../../api/identity/tokens.js';
 import { messageOf } from '../../system/errors.js';
+import { packageFile } from '../../system/package-file.js';
 import { interruption } from '../interruption.js';
 import { chartTour } from './chart-tour.js';
 import { kubeconfigFor, Lab } from './lab.js';
@@ -9,7 +9,7 @@ import { until } from './processes.js';
 import { locatePrograms, locateTool } from './programs.js';
 import { EXAMPLES, type Fleet, SPARE, startFleet, tour } from './tour.js';
 
-const CLI = fileURLToPath(new URL('../main.js', import.meta.url));
+const CLI = packageFile('dist/cli/main.js');
 
 const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 

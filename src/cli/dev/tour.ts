@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
 import { isTrue } from '../../resources/conditions.js';
 import { ConfigMaps, Secrets } from '../../resources/core.js';
 import { ADDON_LABEL, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
+import { packageFile } from '../../system/package-file.js';
 import type { ApiServer, Lab, Running } from './lab.js';
 import { until } from './processes.js';
 import { standInForNodes } from './stand-in.js';
 
-export const EXAMPLES = fileURLToPath(new URL('../../../examples', import.meta.url));
+export const EXAMPLES = packageFile('examples');
 const ADDON = 'hello';
 /** The example's Placement selects `env=prod`. */
 const MEMBERS = { east: 'prod', west: 'prod', staging: 'staging' };
