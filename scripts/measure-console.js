@@ -1,13 +1,13 @@
-// Measures the console's matrix against a real API server. Usage: measure-console.js [CLUSTERS] [ADD-ONS]
+// Measures the console's matrix against a real API server. Usage: npm run bench:console [CLUSTERS] [ADD-ONS]
 /* global document, performance, requestAnimationFrame */
-import { fileURLToPath } from 'node:url';
 import pLimit from 'p-limit';
-import { Lab } from '../dist/cli/dev/lab.js';
-import { locatePrograms } from '../dist/cli/dev/programs.js';
-import { Namespaces } from '../dist/resources/core.js';
-import { crdOf } from '../dist/resources/crd.js';
-import { Addons, Installs } from '../dist/resources/ocm/addon.js';
-import { ManagedClusters } from '../dist/resources/ocm/cluster.js';
+import { Lab } from '../src/cli/dev/lab.js';
+import { locatePrograms } from '../src/cli/dev/programs.js';
+import { Namespaces } from '../src/resources/core.js';
+import { crdOf } from '../src/resources/crd.js';
+import { Addons, Installs } from '../src/resources/ocm/addon.js';
+import { ManagedClusters } from '../src/resources/ocm/cluster.js';
+import { packageFile } from '../src/system/package-file.js';
 import { launchBrowser, openPage } from '../test/support/browser.js';
 
 const [clusters = 5000, addons = 4] = process.argv.slice(2).map(Number);
@@ -75,10 +75,7 @@ async function scroll() {
   return `frames ${at(0.5)} ms (median), ${at(0.95)} ms (95%), ${grid.querySelectorAll('[role=row]').length} rows drawn`;
 }
 
-const lab = new Lab(locatePrograms(console.log), [
-  process.execPath,
-  fileURLToPath(new URL('../dist/cli/main.js', import.meta.url)),
-]);
+const lab = new Lab(locatePrograms(console.log), [process.execPath, packageFile('dist/cli/main.js')]);
 const browser = await launchBrowser();
 try {
   const hub = await lab.startApiServer('hub');

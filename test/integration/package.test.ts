@@ -23,7 +23,7 @@ test('it brings the chart, and no development tool', () => {
 });
 
 test.for([
-  ['adapters/kubernetes/client-node.licences.txt', /@kubernetes\/client-node [^]*Apache License/],
+  ['licences.txt', /@kubernetes\/client-node [^]*Apache License/],
   ['web/licences.txt', /preact [^]*MIT License/],
 ])('it brings the licences of what it bundles: %s', ([file, notice]) => {
   expect(readFileSync(path.join(project, 'node_modules/troupe/dist', file), 'utf8')).toMatch(notice);

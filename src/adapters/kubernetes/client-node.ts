@@ -1,2 +1,2 @@
-// The build replaces this file with just the part of the library that it names: see scripts/trim-client.js.
+// The build keeps only the part of the library that this names: see scripts/build.js.
 export { KubeConfig } from '@kubernetes/client-node/dist/config.js';
