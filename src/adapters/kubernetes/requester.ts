@@ -146,8 +146,9 @@ export class Requester {
       }),
     };
     let channel: Channel | undefined;
-    while (!(channel = this.#transport.ready(credentials)))
+    while (!(channel = this.#transport.ready(credentials))) {
       await unlessAborted(this.#transport.dial(credentials), signal);
+    }
 
     scope.signal.throwIfAborted();
     if (method !== 'GET') {

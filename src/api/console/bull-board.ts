@@ -27,8 +27,9 @@ export async function answer({ params, query }: Input, queues: readonly NamedQue
   );
   const rest = (params['*'] ?? '').split('/').map(encodeURIComponent).join('/');
   const { statusCode, body, headers } = await app.inject({ method: 'GET', url: `/api/${rest}?${query.toString()}` });
-  if (statusCode >= 500)
+  if (statusCode >= 500) {
     throw new HttpError('ServerError', "Bull Board failed, and the replica's log says why", { cause: body });
+  }
   return new Reply(statusCode, body || undefined, { 'content-type': String(headers['content-type']) });
 }
 

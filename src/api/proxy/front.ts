@@ -40,8 +40,9 @@ async function assertExpected(hub: KubeApi, name: string): Promise<void> {
     throw new ApiError(503, `no replica answers for the cluster ${name}, and the hub does not say why`);
   });
   if (!cluster) throw new ApiError(404, `there is no cluster named ${name}`);
-  if (!deliveryModeOf(cluster).isDirect)
+  if (!deliveryModeOf(cluster).isDirect) {
     throw new ApiError(503, `Troupe has no connection to ${name}, which runs OCM's agent`);
+  }
   const available = conditionOf(cluster, CLUSTER_AVAILABLE);
   // The condition's message is for those who may read the ManagedCluster.
   if (available?.status !== 'True') {

@@ -29,8 +29,9 @@ export function serveTunnels(router: FrontDoor, sessions: TunnelSessions, option
   router.openMount({
     path: TUNNEL_PATH,
     async upgrade(info, incoming, socket, head) {
-      if (options.observeOnly)
+      if (options.observeOnly) {
         throw new HttpError('Unavailable', 'this replica only observes, and accepts no tunnel agents');
+      }
       if (incoming.headers['sec-websocket-protocol'] !== TUNNEL_PROTOCOL) {
         throw new HttpError('BadRequest', `this is where troupe agent connects, with the protocol ${TUNNEL_PROTOCOL}`);
       }
