@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { type ActorContext, type ActorKind, type Behaviour, type Outcome, settled, Warnings } from '../index.js';
 import { ClusterWatches, type ClusterWatchOptions } from './cluster-watches.js';
-import { ServiceMonitors } from './kinds.js';
 import { reconcile } from './reconcile.js';
 
 /** The hub's name in an address, as it is with `--local-cluster`. */
@@ -64,10 +63,6 @@ export class SeaweedActors implements ActorKind<never> {
         assertEntitled();
       },
     });
-    const onMonitors = (): void => watches.watchKind(ServiceMonitors);
-    return reconcile(
-      { name, namespace },
-      { api, warnings: new Warnings(api, log), operator: watches.operator, onMonitors },
-    );
+    return reconcile({ name, namespace }, { api, warnings: new Warnings(api, log), watches });
   }
 }

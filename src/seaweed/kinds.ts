@@ -94,8 +94,9 @@ export const StatefulSets = builtInKind(named('apps/v1', 'StatefulSet'), child);
 export type Live = ObjectOf<typeof StatefulSets>;
 export type ChildKind = Kind<Live>;
 export type LiveVolume = z.infer<typeof volume>;
+export type LiveContainer = z.infer<typeof container>;
 export type LivePodSpec = z.infer<typeof podSpec>;
-export type LiveClaimTemplate = z.infer<typeof claimTemplate>;
+export type ClaimTemplate = z.infer<typeof claimTemplate>;
 
 export const Deployments: ChildKind = builtInKind(named('apps/v1', 'Deployment'), child);
 export const DaemonSets: ChildKind = builtInKind(named('apps/v1', 'DaemonSet'), child);

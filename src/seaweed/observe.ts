@@ -49,9 +49,7 @@ export async function observe(api: KubeApi, ref: Ref): Promise<ObservedState | u
 /** Finds by name the children that have lost their labels, or never had them. */
 export async function findUnlabelled(api: KubeApi, children: readonly Child[], observed: ObservedState): Promise<void> {
   const { namespace } = observed.owner.metadata;
-  const missing = children.filter(
-    (child) => !observed.get(child) && (child.kind !== ServiceMonitors || observed.related.hasMonitors),
-  );
+  const missing = children.filter((child) => !observed.get(child));
   await Promise.all(
     missing.map(async ({ kind, name }) => {
       const live = await api.get(kind, { name, namespace });

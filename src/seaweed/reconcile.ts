@@ -8,12 +8,13 @@ import {
   type Verdict,
   type Warnings,
 } from '../index.js';
-import { CronJobs, type Seaweed, Seaweeds } from './kinds.js';
+import type { ClusterWatches } from './cluster-watches.js';
+import { CronJobs, type Seaweed, Seaweeds, ServiceMonitors } from './kinds.js';
 import { findUnlabelled, observe, outputOf } from './observe.js';
-import type { OperatorWatch } from './operator-watch.js';
 import {
   balancedCondition,
   drainingCondition,
+  type EndedJob,
   filerDurableCondition,
   ineffectiveFieldsOf,
   lastBalanceJob,
@@ -21,7 +22,7 @@ import {
   storageCondition,
   supportedCondition,
 } from './plan/conditions.js';
-import { jobStateOf, type Progress } from './plan/job-progress.js';
+import type { Progress } from './plan/job-progress.js';
 import type { ObservedState } from './plan/observed-state.js';
 import { unmanagedCondition } from './plan/operator.js';
 import {
@@ -51,18 +52,16 @@ const POLL_MS = 3000;
 interface ReconcileContext {
   readonly api: KubeApi;
   readonly warnings: Warnings;
-  readonly operator: OperatorWatch;
-  /** Called when the cluster is found to serve ServiceMonitors, so that they can be watched. */
-  readonly onMonitors: () => void;
+  readonly watches: ClusterWatches;
 }
 
 function refused(owner: Seaweed, { reason, message }: Refusal): ReconcileResult {
-  return { conditions: [notReady(reason, message), supportedCondition(owner)], outcome: stalled(reason) };
+  return { owner, conditions: [notReady(reason, message), supportedCondition(owner)], outcome: stalled(reason) };
 }
 
 /** Reports why the reconcile could not run to its end, and asks for another. */
-function deferred(condition: Verdict, afterMs: number): ReconcileResult {
-  return { conditions: [condition], isBehind: true, outcome: revisit(afterMs) };
+function deferred(owner: Seaweed, condition: Verdict, afterMs: number): ReconcileResult {
+  return { owner, conditions: [condition], isBehind: true, outcome: revisit(afterMs) };
 }
 
 /** The writes that the API server refused. A bad balancing schedule is kept apart, because it does not affect `Ready`. */
@@ -88,18 +87,16 @@ async function jobConditions(
   api: KubeApi,
   desired: DesiredState,
   observed: ObservedState,
-  refusals: Refusals,
+  scheduleRefusal?: string,
 ): Promise<Verdict[]> {
   const { migration, drain, wanted } = desired;
-  const failureOf = async (progress: Progress | undefined): Promise<string | undefined> =>
+  const failureOf = async (progress: Progress | EndedJob | undefined): Promise<string | undefined> =>
     progress?.is === 'failed' ? outputOf(api, progress.job.name, observed) : undefined;
   const conditions = migratingCondition(desired, observed, await failureOf(migration.progress));
   if (drain) conditions.push(drainingCondition(drain, await failureOf(drain)));
   if (wanted.some(({ kind }) => kind === CronJobs)) {
-    const job = lastBalanceJob(observed);
-    const output =
-      job && jobStateOf(job).is === 'failed' ? await outputOf(api, job.metadata.name, observed) : undefined;
-    conditions.push(balancedCondition(job, output, refusals.schedule));
+    const last = lastBalanceJob(observed);
+    conditions.push(balancedCondition(last, await failureOf(last), scheduleRefusal));
   }
   return conditions;
 }
@@ -149,46 +146,46 @@ async function deploy(
   const blockers = [...refusals.children, ...plan.conflicts];
   const shouldRetry = refusals.children.length + expansionErrors.length > 0 || desired.lacksMonitors;
   return {
+    owner,
     counts,
     conditions: [
       blockers.length > 0 ? notReady('Blocked', examples(blockers, 3)) : condition,
       supportedCondition(owner, ineffectiveFieldsOf(desired)),
       storageCondition([...plan.conflicts, ...expansionErrors, ...resizing.problems]),
       ...filerDurableCondition(desired),
-      ...(await jobConditions(api, desired, observed, refusals)),
+      ...(await jobConditions(api, desired, observed, refusals.schedule)),
     ],
     isBehind: refusals.children.length > 0 || filerHasPendingChange(desired, observed),
     outcome: revisit(requeueAfterMs(desired, shouldRetry)),
   };
 }
 
-async function reconcileChildren(ref: Ref, context: ReconcileContext): Promise<[Seaweed, ReconcileResult] | undefined> {
+async function reconcileChildren(ref: Ref, context: ReconcileContext): Promise<ReconcileResult | undefined> {
   const owner = await context.api.get(Seaweeds, ref);
   if (!owner || owner.metadata.deletionTimestamp) return undefined;
   const key = { name: ref.name, namespace: ref.namespace ?? '' };
   try {
-    const evidence = await context.operator.find(context.api);
-    if (evidence) return [owner, deferred(unmanagedCondition(evidence), POLL_MS)];
+    const evidence = await context.watches.operator.find(context.api);
+    if (evidence) return deferred(owner, unmanagedCondition(evidence), POLL_MS);
     // Validate before observing, because an invalid name may not be usable in a label selector.
     const first = readSpec(key, owner.spec);
-    if (first.is === 'refused') return [owner, refused(owner, first)];
+    if (first.is === 'refused') return refused(owner, first);
     const observed = await observe(context.api, ref);
     if (!observed) return undefined;
-    if (observed.related.hasMonitors) context.onMonitors();
+    if (observed.related.hasMonitors) context.watches.watchKind(ServiceMonitors);
     const latest = readSpec(key, observed.owner.spec);
-    if (latest.is === 'refused') return [observed.owner, refused(observed.owner, latest)];
-    return [observed.owner, await deploy(latest.seaweed, observed, context)];
+    if (latest.is === 'refused') return refused(observed.owner, latest);
+    return await deploy(latest.seaweed, observed, context);
   } catch (error) {
     const blocker = error instanceof TooManyReplicas ? error.message : refusalIn(error);
-    return [owner, deferred(notReady('Blocked', blocker), RETRY_MS)];
+    return deferred(owner, notReady('Blocked', blocker), RETRY_MS);
   }
 }
 
 /** Brings one Seaweed's children and status up to date. */
 export async function reconcile(ref: Ref, context: ReconcileContext): Promise<Outcome> {
-  const reconciled = await reconcileChildren(ref, context);
-  if (!reconciled) return revisit(RESYNC_MS);
-  const [owner, result] = reconciled;
-  await updateStatus(owner, result, context.api, context.warnings);
+  const result = await reconcileChildren(ref, context);
+  if (!result) return revisit(RESYNC_MS);
+  await updateStatus(result, context.api, context.warnings);
   return result.outcome;
 }

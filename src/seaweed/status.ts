@@ -10,6 +10,8 @@ const ROUTINE_REASONS = ['NotReady', 'Waiting', 'Scheduled', 'StoreUnknown'];
 const NEGATIVE_POLARITY = ['Draining', 'Migrating'];
 
 export interface ReconcileResult {
+  /** The Seaweed as it was last read. */
+  readonly owner: Seaweed;
   readonly conditions: readonly Verdict[];
   /** Set only by a full reconcile, which also removes the conditions that it did not set. */
   readonly counts?: Counts;
@@ -19,12 +21,8 @@ export interface ReconcileResult {
 }
 
 /** Writes the status, and emits an Event for each new problem. */
-export async function updateStatus(
-  owner: Seaweed,
-  result: ReconcileResult,
-  api: KubeApi,
-  warnings: Warnings,
-): Promise<void> {
+export async function updateStatus(result: ReconcileResult, api: KubeApi, warnings: Warnings): Promise<void> {
+  const { owner } = result;
   const { generation: observedGeneration } = owner.metadata;
   const conditions = result.conditions.map((condition) => ({ ...condition, observedGeneration }));
   const isObsolete = (type: string): boolean =>

@@ -6,7 +6,7 @@ import { durabilityOf } from '../spec/durability.js';
 import { hasGroups } from '../spec/pools.js';
 import { hasEmbeddedS3, type Stateful } from '../spec/schema.js';
 import { unsupportedIn } from '../spec/support.js';
-import { jobStateOf } from './job-progress.js';
+import { type JobState, jobStateOf } from './job-progress.js';
 import type { ObservedState } from './observed-state.js';
 import type { DesiredState } from './plan.js';
 import { pendingClaimMessage } from './readiness.js';
@@ -104,21 +104,20 @@ export function migratingCondition(desired: DesiredState, observed: ObservedStat
   return condition(reason, `${state} by ${job}${pending ? `. ${pending}` : ''}`);
 }
 
-export function lastBalanceJob(observed: ObservedState): Live | undefined {
+export type EndedJob = Exclude<JobState, { is: 'running' }> & { readonly job: { readonly name: string } };
+
+export function lastBalanceJob(observed: ObservedState): EndedJob | undefined {
   const startOf = ({ metadata }: Live): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
-  const ended = observed.all(Jobs, 'balance').filter((job) => jobStateOf(job).is !== 'running');
-  return ended.sort((a, b) => startOf(a).localeCompare(startOf(b))).at(-1);
+  const jobs = observed.all(Jobs, 'balance').sort((a, b) => startOf(a).localeCompare(startOf(b)));
+  return jobs.map((job) => ({ ...jobStateOf(job), job: job.metadata })).findLast((each) => each.is !== 'running');
 }
 
-export function balancedCondition(job: Live | undefined, output?: string, refusal?: string): Verdict {
+export function balancedCondition(last: EndedJob | undefined, output?: string, refusal?: string): Verdict {
   const type = 'Balanced';
   if (refusal) return { type, status: 'False', reason: 'ScheduleRefused', message: `${BALANCE_SCHEDULE}: ${refusal}` };
-  const jobState = job && jobStateOf(job);
-  if (!job || !jobState || jobState.is === 'running') {
-    return { type, status: 'Unknown', reason: 'Scheduled', message: 'No balancing Job has ended yet' };
-  }
-  const subject = `The Job ${job.metadata.name}`;
-  return jobState.is === 'succeeded'
-    ? { type, status: 'True', reason: 'Balanced', message: `${subject} balanced the volumes at ${jobState.at}` }
-    : { type, status: 'False', reason: 'BalancingFailed', message: `${subject} failed: ${output ?? jobState.why}` };
+  if (!last) return { type, status: 'Unknown', reason: 'Scheduled', message: 'No balancing Job has ended yet' };
+  const subject = `The Job ${last.job.name}`;
+  return last.is === 'succeeded'
+    ? { type, status: 'True', reason: 'Balanced', message: `${subject} balanced the volumes at ${last.at}` }
+    : { type, status: 'False', reason: 'BalancingFailed', message: `${subject} failed: ${output ?? last.why}` };
 }

@@ -1,5 +1,5 @@
 import { isSame } from '../../index.js';
-import { ConfigMaps, type Live, type LivePodSpec, type Pod, StatefulSets } from '../kinds.js';
+import { ConfigMaps, type Live, type LiveContainer, type LivePodSpec, type Pod, StatefulSets } from '../kinds.js';
 import { type Child, ordinals } from '../render/child.js';
 import { filerChildren } from '../render/components.js';
 import {
@@ -31,7 +31,7 @@ export function filerSetOf(seaweed: ValidSeaweed, filer: Filer): Child {
   return set;
 }
 
-const containerIn = (pod: LivePodSpec | undefined): NonNullable<LivePodSpec['containers']>[number] | undefined =>
+const containerIn = (pod: LivePodSpec | undefined): LiveContainer | undefined =>
   pod?.containers?.find(({ name }) => name === 'filer') ?? pod?.containers?.[0];
 
 function storageIn(pod: LivePodSpec, observed: ObservedState): FilerStorage {

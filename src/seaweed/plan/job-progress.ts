@@ -1,5 +1,5 @@
 import type { Live } from '../kinds.js';
-import type { Child } from '../render/child.js';
+import type { Child, ChildRef } from '../render/child.js';
 import type { ObservedState } from './observed-state.js';
 
 // Each Job is one attempt. To retry, the plan leaves the Job out, so that it is pruned and then created again.
@@ -8,7 +8,7 @@ import type { ObservedState } from './observed-state.js';
 const SUCCESS_LASTS_MS = 120_000;
 const RETRY_MS = 30_000;
 
-type JobState =
+export type JobState =
   | { readonly is: 'running' }
   | { readonly is: 'succeeded'; readonly at: string }
   | { readonly is: 'failed'; readonly at: string; readonly why: string };
@@ -26,7 +26,7 @@ type Attempt =
   /** It ended long enough ago to be replaced. */
   | { readonly is: 'expired'; readonly hasSucceeded: boolean };
 
-export function attemptOf(job: Pick<Child, 'kind' | 'name'>, observed: ObservedState, now: number): Attempt {
+export function attemptOf(job: ChildRef, observed: ObservedState, now: number): Attempt {
   const live = observed.get(job);
   if (!live) return { is: 'absent' };
   const state = jobStateOf(live);

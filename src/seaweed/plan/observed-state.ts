@@ -1,7 +1,6 @@
 import type { ChildKind, Claim, Live, LiveVolume, Pod, Seaweed, StorageClass } from '../kinds.js';
 import { COMPONENT, type Labels } from '../labels.js';
-import type { Child } from '../render/child.js';
-import { idOf } from '../render/children.js';
+import { type ChildRef, idOf } from '../render/child.js';
 
 export interface LiveChild {
   readonly kind: ChildKind;
@@ -29,7 +28,7 @@ export class ObservedState {
     for (const { kind, live } of children) this.set(kind, live);
   }
 
-  get(child: Pick<Child, 'kind' | 'name'>): Live | undefined {
+  get(child: ChildRef): Live | undefined {
     return this.#children.get(idOf(child))?.live;
   }
 
@@ -37,7 +36,7 @@ export class ObservedState {
     this.#children.set(idOf({ kind, name: live.metadata.name }), { kind, live });
   }
 
-  delete(child: Pick<Child, 'kind' | 'name'>): void {
+  delete(child: ChildRef): void {
     this.#children.delete(idOf(child));
   }
 
@@ -51,10 +50,9 @@ export class ObservedState {
       .map(({ live }) => live);
   }
 
-  owns({ metadata }: Live): boolean {
-    return (
-      metadata.ownerReferences?.some(({ controller, uid }) => controller && uid === this.owner.metadata.uid) ?? false
-    );
+  owns(live: Live): boolean {
+    const { uid } = this.owner.metadata;
+    return live.metadata.ownerReferences?.some((owner) => owner.controller && owner.uid === uid) ?? false;
   }
 
   /** Whether the pods of some workload need this ConfigMap in order to start. */

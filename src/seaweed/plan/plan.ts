@@ -1,7 +1,7 @@
 import { ConfigMaps, DaemonSets, type Live, ServiceMonitors, StatefulSets } from '../kinds.js';
 import { BALANCE_SCHEDULE, COMPONENT } from '../labels.js';
-import type { Child } from '../render/child.js';
-import { childrenOf, idOf } from '../render/children.js';
+import { type Child, idOf } from '../render/child.js';
+import { childrenOf } from '../render/children.js';
 import { balancerOf } from '../render/jobs.js';
 import { LOAD, SAVE } from '../render/migration.js';
 import type { ValidSeaweed } from '../spec/schema.js';
@@ -25,7 +25,7 @@ export interface DesiredState extends Scaling {
   readonly wanted: readonly Child[];
   /** Whether the components other than the masters may be created or restarted. */
   readonly mayStartDependents: boolean;
-  /** Some ServiceMonitors are wanted, and the cluster does not serve them. */
+  /** The spec asks for ServiceMonitors, which are left out because the cluster does not serve them. */
   readonly lacksMonitors: boolean;
 }
 
@@ -49,14 +49,15 @@ export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState,
   const { pools, drain } = scalingOf(seaweed, observed, { now, hasQuorum });
   const migration = migrationOf({ seaweed, observed, filers, now, hasQuorum });
   const schedule = observed.owner.metadata.annotations?.[BALANCE_SCHEDULE];
-  const wanted = [
+  const all = [
     ...childrenDuring(migration, seaweed, observed, childrenOf(seaweed, pools)),
     // Balancing would move volumes back to the server that is being emptied.
     ...(schedule === undefined ? [] : [balancerOf(seaweed, schedule, drain !== undefined)]),
     ...[migration.progress, drain].flatMap((progress) => (progress && progress.is !== 'waiting' ? progress.job : [])),
   ];
   const mayStartDependents = hasQuorum || Boolean(seaweed.spec.master.concurrentStart);
-  const lacksMonitors = !observed.related.hasMonitors && wanted.some(({ kind }) => kind === ServiceMonitors);
+  const wanted = all.filter(({ kind }) => kind !== ServiceMonitors || observed.related.hasMonitors);
+  const lacksMonitors = wanted.length < all.length;
   return { seaweed, filers, migration, pools, drain, wanted, mayStartDependents, lacksMonitors };
 }
 
@@ -95,9 +96,7 @@ export function planOf(desired: DesiredState, observed: ObservedState): Plan {
     'master',
     ...wanted.filter((child) => observed.get(child)).map(({ labels }) => labels[COMPONENT]),
   ]);
-  const due = wanted
-    .filter(({ labels }) => mayStartDependents || started.has(labels[COMPONENT]))
-    .filter(({ kind }) => kind !== ServiceMonitors || observed.related.hasMonitors);
+  const due = wanted.filter(({ labels }) => mayStartDependents || started.has(labels[COMPONENT]));
 
   const replaced: LiveChild[] = [];
   const conflicts: string[] = [];

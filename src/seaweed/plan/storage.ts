@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { isSame, parseQuantity } from '../../index.js';
-import { type Claim, DaemonSets, type Live, type LiveClaimTemplate, StatefulSets } from '../kinds.js';
+import { type Claim, type ClaimTemplate, DaemonSets, type Live, type LiveVolume, StatefulSets } from '../kinds.js';
 import type { Labels } from '../labels.js';
-import { type Child, type ClaimTemplate, ordinals } from '../render/child.js';
+import { type Child, ordinals } from '../render/child.js';
 import { type ObservedState, volumesOf } from './observed-state.js';
 
 // A StatefulSet's claim templates are immutable. So claims are expanded one by one, and any other change to the disks
@@ -10,8 +10,6 @@ import { type ObservedState, volumesOf } from './observed-state.js';
 
 /** The parts of a claim's spec that the API server stores as they were written. */
 const FIXED_AT_CREATION = ['storageClassName', 'selector', 'accessModes', 'volumeName'];
-
-type Quantity = string | number | undefined;
 
 export interface Expansion {
   readonly claim: Claim;
@@ -23,11 +21,11 @@ interface ClaimResizing {
   readonly problems: readonly string[];
 }
 
-const amountOf = (quantity: Quantity): bigint => parseQuantity(quantity ?? 0) ?? 0n;
+const amountOf = (quantity: string | number = 0): bigint => parseQuantity(quantity) ?? 0n;
 const namesOf = (claims: readonly { metadata: { name: string } }[] = []): string[] =>
   claims.map(({ metadata }) => metadata.name);
 
-function hostDisksIn(volumes: readonly { name: string; hostPath?: { path: string } | undefined }[] = []): string[] {
+function hostDisksIn(volumes: readonly LiveVolume[] = []): string[] {
   return volumes.flatMap(({ name, hostPath }) =>
     hostPath && /^mount\d+$/.test(name) ? path.posix.resolve('/', hostPath.path) : [],
   );
@@ -62,10 +60,8 @@ export function diskConflict(child: Child, live: Live): string | undefined {
   if (liveClaims.join() === wantedClaims.join() && livePaths.every((disk) => wantedPaths.includes(disk))) {
     return undefined;
   }
-  const [has, wants] = [
-    [...liveClaims, ...livePaths],
-    [...wantedClaims, ...wantedPaths],
-  ].map((disks) => disks.join(', ') || 'none');
+  const has = [...liveClaims, ...livePaths].join(', ') || 'none';
+  const wants = [...wantedClaims, ...wantedPaths].join(', ') || 'none';
   return (
     `the disks of ${child.kind.kind} ${child.name} cannot change in place from ${has} to ${wants}, so its pods are left as they are. ` +
     `Undo the change to volumeServerDiskCount, hostPath or persistence, or delete the ${child.kind.kind} with --cascade=orphan, which leaves its disks as they are`
@@ -73,7 +69,7 @@ export function diskConflict(child: Child, live: Live): string | undefined {
 }
 
 /** Ignores labels and annotations that an admission plug-in has added. */
-function differingFields({ metadata, spec }: ClaimTemplate, stored: LiveClaimTemplate): string[] {
+function differingFields({ metadata, spec }: ClaimTemplate, stored: ClaimTemplate): string[] {
   const lacks = (has: Labels = {}, wants: Labels = {}): boolean => !isSame(has, { ...has, ...wants });
   return [
     ...FIXED_AT_CREATION.filter((field) => !isSame(spec[field] ?? '', stored.spec[field] ?? '')),
@@ -84,7 +80,7 @@ function differingFields({ metadata, spec }: ClaimTemplate, stored: LiveClaimTem
 function templateProblems(set: string, wanted: ClaimTemplate, live: Live | undefined): string[] {
   const stored = live?.spec?.volumeClaimTemplates?.find(({ metadata }) => metadata.name === wanted.metadata.name);
   if (!stored) return [];
-  const [has, wants] = [stored.spec.resources?.requests?.storage, wanted.spec.resources.requests?.storage];
+  const [has, wants] = [stored.spec.resources?.requests?.storage, wanted.spec.resources?.requests?.storage];
   return [
     ...(amountOf(wants) < amountOf(has) ? [`the claims of ${set} cannot shrink from ${has} to ${wants}`] : []),
     ...differingFields(wanted, stored).map((field) => `the ${field} of the claims of ${set} cannot change`),
@@ -108,7 +104,7 @@ export function claimResizingOf(children: readonly Child[], observed: ObservedSt
   for (const child of children) {
     for (const template of child.claims ?? []) {
       problems.push(...templateProblems(child.name, template, observed.get(child)));
-      const to = template.spec.resources.requests?.storage ?? 0;
+      const to = template.spec.resources?.requests?.storage ?? 0;
       const names = ordinals(Number(child.fields.replicas)).map((i) => `${template.metadata.name}-${child.name}-${i}`);
       for (const claim of names.flatMap((name) => claims.get(name) ?? [])) {
         const from = claim.spec.resources?.requests?.storage;

@@ -1,23 +1,14 @@
-import type { ChildKind } from '../kinds.js';
+import type { ChildKind, ClaimTemplate, LiveVolume } from '../kinds.js';
 import type { Labels } from '../labels.js';
 
 export type Fields = Readonly<Record<string, unknown>>;
-
-export interface ClaimTemplate {
-  readonly metadata: {
-    readonly name: string;
-    readonly labels: Labels | undefined;
-    readonly annotations: Labels | undefined;
-  };
-  readonly spec: { readonly resources: { readonly requests?: Readonly<Record<string, string | number>> } } & Fields;
-}
 
 export interface PodTemplate {
   readonly metadata: Fields;
   readonly spec: { readonly volumes?: readonly PodVolume[] } & Fields;
 }
 
-export type PodVolume = { readonly name: string; readonly hostPath?: { readonly path: string } & Fields } & Fields;
+export type PodVolume = LiveVolume & Fields;
 
 /** A desired object of a Seaweed. Its `spec`, or a ConfigMap's `data`, is split by how each part is reconciled. */
 export interface Child {
@@ -36,13 +27,8 @@ export interface Child {
   readonly template?: PodTemplate | undefined;
 }
 
-export interface Port {
-  readonly name: string;
-  readonly port: number;
-}
+export type ChildRef = Pick<Child, 'kind' | 'name'>;
+
+export const idOf = ({ kind, name }: ChildRef): string => `${kind.kind} ${name}`;
 
 export const ordinals = (count: number): number[] => Array.from({ length: count }, (_, i) => i);
-
-export function portsOf(component: string, ports: Readonly<Record<string, number | false | undefined>>): Port[] {
-  return Object.entries(ports).flatMap(([name, port]) => (port ? [{ name: `${component}-${name}`, port }] : []));
-}

@@ -4,8 +4,6 @@ import { filerChildren, gatewayChildren, masterChildren } from './components.js'
 import { componentIngressesOf, sharedIngressOf } from './network.js';
 import { poolChildren, serversOf, type SizedPool } from './volumes.js';
 
-export const idOf = ({ kind, name }: Pick<Child, 'kind' | 'name'>): string => `${kind.kind} ${name}`;
-
 /** The long-running children of a Seaweed, in creation order. */
 export function childrenOf(seaweed: ValidSeaweed, pools: readonly SizedPool[]): Child[] {
   const { filer, s3 } = seaweed.spec;

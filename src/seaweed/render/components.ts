@@ -1,4 +1,4 @@
-import { ConfigMaps, Deployments, StatefulSets } from '../kinds.js';
+import { type ClaimTemplate, ConfigMaps, Deployments, StatefulSets } from '../kinds.js';
 import { labelsOf } from '../labels.js';
 import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT } from '../spec/ports.js';
 import {
@@ -9,35 +9,26 @@ import {
   type Stateful,
   type ValidSeaweed,
 } from '../spec/schema.js';
-import { type Child, type ClaimTemplate, portsOf } from './child.js';
+import type { Child } from './child.js';
 import { addressFlags, flags, mastersOf } from './command.js';
 import { monitorsOf, peerServiceOf, serviceOf } from './network.js';
 import { type Mount, podTemplateOf, type Server } from './pod.js';
 
 const IDENTITIES = '/etc/sw';
 
-interface StatefulSetOptions {
-  readonly name: string;
-  readonly replicas: number;
-  readonly claims: readonly ClaimTemplate[];
-}
-
 export const RETAIN_CLAIMS = { whenDeleted: 'Retain', whenScaled: 'Retain' };
 
-export function statefulSetOf(
-  seaweed: ValidSeaweed,
-  server: Server,
-  { name, replicas, claims }: StatefulSetOptions,
-): Child {
+export function statefulSetOf(seaweed: ValidSeaweed, server: Server, replicas: number, claims: ClaimTemplate[]): Child {
+  const { name, labels } = server;
   const whenScaled = seaweed.spec.enablePVReclaim ? 'Delete' : 'Retain';
   return {
     kind: StatefulSets,
     name,
-    labels: server.labels,
+    labels,
     fields: { replicas, persistentVolumeClaimRetentionPolicy: { ...RETAIN_CLAIMS, whenScaled } },
     immutable: {
       serviceName: `${name}-peer`,
-      selector: { matchLabels: server.labels },
+      selector: { matchLabels: labels },
       podManagementPolicy: 'Parallel',
       updateStrategy: { type: 'RollingUpdate', rollingUpdate: { partition: 0 } },
     },
@@ -84,7 +75,7 @@ const identitiesIn = (secret: Gateway['configSecret']): string | undefined =>
 function statefulChildren(
   seaweed: ValidSeaweed,
   settings: Stateful,
-  own: Omit<Server, 'labels' | 'settings'>,
+  own: Omit<Server, 'name' | 'labels' | 'settings'>,
 ): Child[] {
   const { component } = own;
   const { replicas, config, persistence } = settings;
@@ -98,15 +89,15 @@ function statefulChildren(
     source: claimName ? { persistentVolumeClaim: { claimName } } : undefined,
   };
   const mounts = [...configMounts(component, name, settings), ...own.mounts, ...(data ? [data] : [])];
-  const server = { ...own, settings, labels, mounts };
+  const server = { ...own, name, settings, labels, mounts };
   const claims = persistence?.enabled && !claimName ? [claimOf(name, persistence)] : [];
   return [
-    peerServiceOf(name, server),
+    peerServiceOf(server),
     serviceOf(name, server),
     // An empty filer.toml would keep the filer from using its built-in store.
     ...(config?.trim() ? [{ kind: ConfigMaps, name, labels, fields: { [`${component}.toml`]: config } }] : []),
-    statefulSetOf(seaweed, server, { name, replicas, claims }),
-    ...monitorsOf(name, server),
+    statefulSetOf(seaweed, server, replicas, claims),
+    ...monitorsOf(server),
   ];
 }
 
@@ -122,7 +113,7 @@ export function masterChildren(seaweed: ValidSeaweed): Child[] {
       ...addressFlags(seaweed, `${seaweed.name}-master`, master.ipBind),
       ...flags({ peers: mastersOf(seaweed) }),
     ],
-    ports: portsOf('master', { http: MASTER_PORT, grpc: MASTER_PORT + GRPC_OFFSET, metrics: metricsPort }),
+    ports: { http: MASTER_PORT, grpc: MASTER_PORT + GRPC_OFFSET, metrics: metricsPort },
     mounts: [],
   });
 }
@@ -145,7 +136,7 @@ export function filerChildren(seaweed: ValidSeaweed, filer: Filer): Child[] {
       ...(hasS3 ? ['-s3', ...s3Flags] : []),
       ...flags({ metricsPort, maxMB, 's3.port.iceberg': iceberg }),
     ],
-    ports: portsOf('filer', { http: FILER_PORT, grpc, s3: hasS3 && S3_PORT, metrics: metricsPort, iceberg }),
+    ports: { http: FILER_PORT, grpc, s3: hasS3 && S3_PORT, metrics: metricsPort, iceberg },
     mounts: identityMounts('config-users', identities),
   });
 }
@@ -155,6 +146,7 @@ export function gatewayChildren(seaweed: ValidSeaweed, s3: Gateway): Child[] {
   const name = `${seaweed.name}-s3`;
   const labels = labelsOf(seaweed.name, 's3');
   const server: Server = {
+    name,
     component: 's3',
     settings: s3,
     labels,
@@ -162,13 +154,13 @@ export function gatewayChildren(seaweed: ValidSeaweed, s3: Gateway): Child[] {
       ...flags({ port, filer: `${seaweed.name}-filer:${FILER_PORT}`, config: identitiesIn(configSecret), domainName }),
       ...flags({ iam: s3.iam === false ? false : undefined, metricsPort }),
     ],
-    ports: portsOf('s3', { http: port, metrics: metricsPort }),
+    ports: { http: port, metrics: metricsPort },
     mounts: identityMounts('s3-config', configSecret),
   };
   const immutable = { selector: { matchLabels: labels } };
   return [
     serviceOf(name, server),
     { kind: Deployments, name, labels, fields: { replicas }, immutable, template: podTemplateOf(seaweed, server) },
-    ...monitorsOf(name, server),
+    ...monitorsOf(server),
   ];
 }

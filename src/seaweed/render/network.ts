@@ -3,7 +3,7 @@ import { type Labels, labelsOf, MANAGED_BY } from '../labels.js';
 import { FILER_PORT, GRPC_OFFSET, MASTER_PORT, S3_PORT, VOLUME_PORT } from '../spec/ports.js';
 import { hasEmbeddedS3, type IngressSpec, type ValidSeaweed } from '../spec/schema.js';
 import type { Child, Fields } from './child.js';
-import type { Server } from './pod.js';
+import { portsOf, type Server } from './pod.js';
 
 const UNREADY_ENDPOINTS = { 'service.alpha.kubernetes.io/tolerate-unready-endpoints': 'true' };
 
@@ -24,21 +24,20 @@ export function serviceOf(name: string, server: Server, selector: Labels = serve
     fields: {
       type: service?.type || 'ClusterIP',
       selector,
-      ports: server.ports.map(({ name, port }) => ({ name, protocol: 'TCP', port, targetPort: port })),
+      ports: portsOf(server).map(({ name, port }) => ({ name, protocol: 'TCP', port, targetPort: port })),
       publishNotReadyAddresses: isPeer || undefined,
     },
     extras: { clusterIP: service?.clusterIP || undefined, loadBalancerIP: service?.loadBalancerIP || undefined },
   };
 }
 
-export function peerServiceOf(set: string, server: Server): Child {
-  return { ...serviceOf(`${set}-peer`, { ...server, settings: {} }), immutable: { clusterIP: 'None' } };
+export function peerServiceOf(server: Server): Child {
+  return { ...serviceOf(`${server.name}-peer`, { ...server, settings: {} }), immutable: { clusterIP: 'None' } };
 }
 
-export function monitorsOf(name: string, { component, labels, ports }: Server): Child[] {
-  const port = `${component}-metrics`;
-  if (!ports.some((each) => each.name === port)) return [];
-  const fields = { selector: { matchLabels: labels }, endpoints: [{ port, path: '/metrics' }] };
+export function monitorsOf({ name, component, labels, ports }: Server): Child[] {
+  if (!ports.metrics) return [];
+  const fields = { selector: { matchLabels: labels }, endpoints: [{ port: `${component}-metrics`, path: '/metrics' }] };
   return [{ kind: ServiceMonitors, name, labels, fields }];
 }
 

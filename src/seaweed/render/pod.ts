@@ -1,6 +1,6 @@
 import type { Labels } from '../labels.js';
 import { type Common, type ValidSeaweed, withoutUndefined } from '../spec/schema.js';
-import type { Fields, PodTemplate, PodVolume, Port } from './child.js';
+import type { Fields, PodTemplate, PodVolume } from './child.js';
 import { commandOf } from './command.js';
 
 type Timing = readonly [delay: number, timeout: number, period: number, successes: number, failures: number];
@@ -29,13 +29,19 @@ export interface Mount {
 
 /** The settings that differ between the pods of different components. */
 export interface Server {
+  /** The workload's name. */
+  readonly name: string;
   readonly component: keyof typeof PROBES;
   readonly settings: Common;
   readonly labels: Labels;
   readonly flags: readonly string[];
-  readonly ports: readonly Port[];
+  /** By name. Those that are not set, or 0, are not declared. */
+  readonly ports: { readonly http: number } & Readonly<Record<string, number | false | undefined>>;
   readonly mounts: readonly Mount[];
 }
+
+export const portsOf = ({ component, ports }: Server): { name: string; port: number }[] =>
+  Object.entries(ports).flatMap(([name, port]) => (port ? [{ name: `${component}-${name}`, port }] : []));
 
 export function imageOf({ spec }: ValidSeaweed, own: Common): string {
   const version = own.version || spec.version;
@@ -59,7 +65,7 @@ function probeOf({ component, ports, settings }: Server, which: 'readiness' | 'l
   const probes = PROBES[component];
   const [initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold] = probes[which];
   return {
-    httpGet: { path: probes.path, port: ports[0]?.port, scheme: 'HTTP' },
+    httpGet: { path: probes.path, port: ports.http, scheme: 'HTTP' },
     ...{ initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold },
     ...withoutUndefined(settings[`${which}Probe`] ?? {}),
   };
@@ -78,7 +84,7 @@ function containerOf(seaweed: ValidSeaweed, server: Server): Fields {
     imagePullPolicy: own.imagePullPolicy || seaweed.spec.imagePullPolicy || undefined,
     command: commandOf(seaweed, own, [component, ...server.flags]),
     env: [...(own.env ?? []), ...OWN_ENV],
-    ports: server.ports.map(({ name, port }) => ({ name, containerPort: port })),
+    ports: portsOf(server).map(({ name, port }) => ({ name, containerPort: port })),
     resources: { requests: forContainer(own.requests), limits: forContainer(own.limits) },
     volumeMounts: [...ours, ...theirs],
     securityContext: own.containerSecurityContext,
@@ -109,7 +115,7 @@ export function podTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplat
       enableServiceLinks: server.component === 's3' ? undefined : false,
       initContainers: own.initContainers,
       containers: [containerOf(seaweed, server), ...(own.sidecars ?? [])],
-      volumes: [...((own.volumes ?? []) as PodVolume[]), ...volumes],
+      volumes: [...(own.volumes ?? []), ...volumes],
     },
   };
 }

@@ -1,9 +1,9 @@
-import { DaemonSets } from '../kinds.js';
+import { type ClaimTemplate, DaemonSets } from '../kinds.js';
 import { labelsOf, POD_NAME } from '../labels.js';
 import { hasHostPaths, isDaemonSet, type Pool } from '../spec/pools.js';
 import { GRPC_OFFSET, VOLUME_PORT } from '../spec/ports.js';
 import type { ValidSeaweed, Volume } from '../spec/schema.js';
-import { type Child, type ClaimTemplate, ordinals, portsOf } from './child.js';
+import { type Child, ordinals } from './child.js';
 import { addressFlags, bindFlag, flags, mastersOf } from './command.js';
 import { statefulSetOf } from './components.js';
 import { monitorsOf, peerServiceOf, serviceOf } from './network.js';
@@ -49,6 +49,7 @@ function serverOf(seaweed: ValidSeaweed, pool: Pool): Server {
   const mounts = disksOf(seaweed, settings);
   const imagePullPolicy = settings.imagePullPolicy || seaweed.spec.imagePullPolicy || 'IfNotPresent';
   return {
+    name: pool.name,
     component: 'volume',
     settings: pool.group === undefined ? settings : { ...settings, imagePullPolicy },
     labels: labelsOf(seaweed.name, 'volume', pool.group),
@@ -59,7 +60,7 @@ function serverOf(seaweed: ValidSeaweed, pool: Pool): Server {
       ...flags({ metricsPort, rack, dataCenter, compactionMBps, fileSizeLimitMB }),
       ...flags({ 'images.fix.orientation': settings.fixJpgOrientation, idleTimeout, minFreeSpacePercent }),
     ],
-    ports: portsOf('volume', { http: VOLUME_PORT, grpc: VOLUME_PORT + GRPC_OFFSET, metrics: pool.listedMetricsPort }),
+    ports: { http: VOLUME_PORT, grpc: VOLUME_PORT + GRPC_OFFSET, metrics: pool.listedMetricsPort },
     mounts,
   };
 }
@@ -75,14 +76,13 @@ export const serversOf = (pool: SizedPool): string[] =>
   isDaemonSet(pool) ? [] : ordinals(pool.size).map((i) => `${pool.name}-${i}`);
 
 function workloadOf(seaweed: ValidSeaweed, pool: SizedPool, server: Server): Child {
-  const { name, settings } = pool;
-  const { labels, mounts } = server;
+  const { name, labels, mounts } = server;
   if (isDaemonSet(pool)) {
     const immutable = { selector: { matchLabels: labels }, updateStrategy: { type: 'RollingUpdate' } };
     return { kind: DaemonSets, name, labels, fields: {}, immutable, template: podTemplateOf(seaweed, server) };
   }
-  const claims = hasHostPaths(settings) ? [] : mounts.map((disk) => claimOf(disk, settings));
-  const set = statefulSetOf(seaweed, server, { name, replicas: pool.size, claims });
+  const claims = hasHostPaths(pool.settings) ? [] : mounts.map((disk) => claimOf(disk, pool.settings));
+  const set = statefulSetOf(seaweed, server, pool.size, claims);
   return pool.isRetired ? { ...set, template: undefined, claims: [] } : set;
 }
 
@@ -90,9 +90,9 @@ export function poolChildren(seaweed: ValidSeaweed, pool: SizedPool): Child[] {
   const server = serverOf(seaweed, pool);
   const shared = pool.group === undefined ? server.labels : {};
   return [
-    peerServiceOf(pool.name, server),
+    peerServiceOf(server),
     ...serversOf(pool).map((pod) => serviceOf(pod, server, { ...shared, [POD_NAME]: pod })),
     workloadOf(seaweed, pool, server),
-    ...monitorsOf(pool.name, server),
+    ...monitorsOf(server),
   ];
 }
