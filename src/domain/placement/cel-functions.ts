@@ -16,28 +16,24 @@ export type ScoreLookup = (cluster: string, name: string) => PlacementScore | un
 export const MATCHES = 'matchesRE2';
 const NANO = 10n ** 9n;
 
+type Parser = (text: string, normalise?: boolean) => unknown;
+type ParserNames = readonly [parser: string, test: string, type: string];
+
 function fail(problem: string): never {
   throw new Error(problem);
 }
 
-function succeeds(work: () => unknown): boolean {
-  try {
-    work();
-    return true;
-  } catch {
-    return false;
-  }
-}
-
 /** Registers a parser such as `quantity(text)`, and its test `isQuantity(text)`. */
-function addParser(
-  cel: Environment,
-  [name, test, type]: readonly [string, string, string],
-  parse: (text: string) => unknown,
-): void {
-  cel
-    .registerFunction(`${name}(string): ${type}`, (text: string) => parse(text))
-    .registerFunction(`${test}(string): bool`, (text: string) => succeeds(() => parse(text)));
+function addParser(cel: Environment, [name, test, type]: ParserNames, parse: Parser, parameters = 'string'): void {
+  cel.registerFunction(`${name}(${parameters}): ${type}`, parse);
+  cel.registerFunction(`${test}(${parameters}): bool`, (...args: Parameters<Parser>) => {
+    try {
+      parse(...args);
+      return true;
+    } catch {
+      return false;
+    }
+  });
 }
 
 function addOrder<T>(cel: Environment, type: string, compare: (a: T, b: T) => number): void {
@@ -107,13 +103,9 @@ function addVersions(cel: Environment): void {
     const parsed = exact ?? (normalise ? semver.coerce(text, { includePrerelease: true, loose: true }) : null);
     return parsed ?? fail(`${text} is not a semantic version`);
   };
-  cel
-    .registerType('Semver', { ctor: semver.SemVer, fields: {} })
-    .registerFunction('semver(string, bool): Semver', parse)
-    .registerFunction('isSemver(string, bool): bool', (text: string, normalise: boolean) =>
-      succeeds(() => parse(text, normalise)),
-    );
+  cel.registerType('Semver', { ctor: semver.SemVer, fields: {} });
   addParser(cel, ['semver', 'isSemver', 'Semver'], parse);
+  addParser(cel, ['semver', 'isSemver', 'Semver'], parse, 'string, bool');
   addOrder<semver.SemVer>(cel, 'Semver', (a, b) => a.compare(b));
   for (const part of ['major', 'minor', 'patch'] as const) {
     cel.registerFunction(`Semver.${part}(): int`, (parsed: semver.SemVer) => BigInt(parsed[part]));

@@ -17,7 +17,7 @@ const PATTERN_FUNCTIONS = [MATCHES, 'find', 'findAll'];
 const firstLineOf = (error: unknown): string =>
   messageOf(error).slice(0, MAX_ERROR_LENGTH).replaceAll(MATCHES, 'matches').split('\n')[0] ?? '';
 
-export type CelResult =
+type CelResult =
   | { readonly is: 'true' | 'false' | 'tooCostly' }
   /** An error selects nothing. */
   | { readonly is: 'error'; readonly message: string };
@@ -27,7 +27,7 @@ export interface Expression {
   readonly field: string;
   /** Whether its result can change without the cluster changing. */
   readonly readsScores: boolean;
-  evaluate(cluster: ManagedCluster, budget: Budget): CelResult;
+  readonly evaluate: (cluster: ManagedCluster, budget: Budget) => CelResult;
 }
 
 /** One Placement's expressions share an environment, and the limits on compiling. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { conditionOf, isTrue } from '../../resources/conditions.js';
-import { annotationOf, isDeleting, keyOf } from '../../resources/meta.js';
+import { annotationOf, isDeleting, keyOf, type Stored } from '../../resources/meta.js';
 import {
   GROUP_INDEX_LABEL,
   GROUP_NAME_LABEL,
@@ -11,6 +11,9 @@ import {
   SATISFIED,
   SCHEDULING_DISABLED,
 } from '../../resources/ocm/placement.js';
+import { grouped } from '../../system/grouped.js';
+
+export const byName = (a: Stored, b: Stored): number => (a.metadata.name < b.metadata.name ? -1 : 1);
 
 export function isScheduledElsewhere(placement: Placement): boolean {
   return annotationOf(placement, SCHEDULING_DISABLED) === 'true';
@@ -44,30 +47,21 @@ function isComplete(placement: Placement, decisions: readonly PlacementDecision[
 
 /** What a Placement's decisions say, whoever wrote them. */
 export function readDecisions(placement: Placement, decisions: readonly PlacementDecision[]): Decisions {
-  const groups = new Map<number, Decisions['groups'][number]>();
-  const seen = new Set<string>();
   const indexOf = ({ metadata }: PlacementDecision): number => Number(metadata.labels?.[GROUP_INDEX_LABEL]) || 0;
-  for (const decision of decisions.toSorted(
-    (a, b) => indexOf(a) - indexOf(b) || (a.metadata.name < b.metadata.name ? -1 : 1),
-  )) {
-    const index = indexOf(decision);
-    const group = groups.get(index) ?? {
-      index,
-      name: decision.metadata.labels?.[GROUP_NAME_LABEL] ?? '',
-      clusters: [],
-    };
-    groups.set(index, group);
-    for (const cluster of clustersIn(decision)) {
-      if (!seen.has(cluster)) group.clusters.push(cluster);
-      seen.add(cluster);
-    }
-  }
+  const sorted = decisions.toSorted((a, b) => indexOf(a) - indexOf(b) || byName(a, b));
+  // A cluster that is in several groups counts in the first.
+  const seen = new Set<string>();
+  const groups = [...grouped(sorted, indexOf)].map(([index, pages]) => ({
+    index,
+    name: pages[0]?.metadata.labels?.[GROUP_NAME_LABEL] ?? '',
+    clusters: pages.flatMap(clustersIn).filter((cluster) => !seen.has(cluster) && seen.add(cluster)),
+  }));
   return {
     is: 'decisions',
     placement: keyOf(placement.metadata),
     uid: placement.metadata.uid,
     complete: isComplete(placement, decisions, seen.size),
-    groups: [...groups.values()],
+    groups,
   };
 }
 

@@ -1,8 +1,8 @@
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { InvalidField } from '../../resources/selectors.js';
 import { Budget, CLUSTER_COST_LIMIT } from './cel-cost.js';
-import type { CelResult, Expression } from './cel.js';
-import type { Match, Policy } from './policy.js';
+import { byName } from './decisions.js';
+import type { Match, Policy, Predicate } from './policy.js';
 
 /** For all of a Placement's expressions on all of its candidates. */
 const TOTAL_COST_LIMIT = 250_000_000;
@@ -11,19 +11,23 @@ const SLICE_COST = 200_000;
 /** If an expression is too costly on more clusters than this, the Placement counts as misconfigured. */
 const MAX_UNKNOWN = 10;
 
+/** Why a cluster does not satisfy a predicate. */
 interface Failure {
-  readonly expression: Expression;
-  readonly result: CelResult;
+  readonly why: string;
+  /** The field of the expression in which the budget ran out, if it did. */
+  readonly costlyField?: string;
 }
 
-function firstFailure(
-  expressions: readonly Expression[],
-  cluster: ManagedCluster,
-  budget: Budget,
-): Failure | undefined {
-  for (const expression of expressions) {
-    const result = expression.evaluate(cluster, budget);
-    if (result.is !== 'true') return { expression, result };
+function failureOf(predicate: Predicate, cluster: ManagedCluster, budget: Budget): Failure | undefined {
+  const why = predicate.whyMismatched(cluster);
+  if (why !== undefined) return { why };
+  for (const { source, field, evaluate } of predicate.expressions) {
+    const result = evaluate(cluster, budget);
+    if (result.is === 'false') return { why: `\`${source}\` is false` };
+    if (result.is === 'error') return { why: `\`${source}\` fails: ${result.message}` };
+    if (result.is === 'tooCostly') {
+      return { why: `\`${source}\` exceeds the cost limit of ${CLUSTER_COST_LIMIT}`, costlyField: field };
+    }
   }
   return undefined;
 }
@@ -31,11 +35,10 @@ function firstFailure(
 function matchOf(cluster: ManagedCluster, { predicates }: Policy): Match {
   const budget = new Budget();
   let field: string | undefined;
-  for (const { whyMismatched, expressions } of predicates) {
-    if (whyMismatched(cluster) !== undefined) continue;
-    const failure = firstFailure(expressions, cluster, budget);
+  for (const predicate of predicates) {
+    const failure = failureOf(predicate, cluster, budget);
     if (!failure) return { is: 'matched', cost: budget.spent };
-    if (failure.result.is === 'tooCostly') field ??= failure.expression.field;
+    field ??= failure.costlyField;
   }
   return field ? { is: 'unknown', field, cost: budget.spent } : { is: 'unmatched', cost: budget.spent };
 }
@@ -45,20 +48,10 @@ export function passesSelectors(cluster: ManagedCluster, { predicates }: Policy)
   return predicates.length === 0 || predicates.some(({ whyMismatched }) => whyMismatched(cluster) === undefined);
 }
 
-function describeFailure({ expression: { source }, result }: Failure): string {
-  if (result.is === 'tooCostly') return `\`${source}\` exceeds the cost limit of ${CLUSTER_COST_LIMIT}`;
-  return `\`${source}\` ${result.is === 'error' ? `fails: ${result.message}` : 'is false'}`;
-}
-
 /** Computed on demand, because storing it for every cluster would take much memory. */
 export function whyUnmatched(cluster: ManagedCluster, { predicates }: Policy): string {
   const budget = new Budget();
-  const reasons = predicates.map(({ whyMismatched, expressions }) => {
-    const mismatch = whyMismatched(cluster);
-    const failure = mismatch === undefined ? firstFailure(expressions, cluster, budget) : undefined;
-    return failure ? describeFailure(failure) : mismatch;
-  });
-  return reasons.join('; ');
+  return predicates.map((predicate) => failureOf(predicate, cluster, budget)?.why).join('; ');
 }
 
 interface Matches {
@@ -84,7 +77,7 @@ export function* matchAll(policy: Policy, clusters: readonly ManagedCluster[]): 
   const matched = new Set<ManagedCluster>();
   let [total, slice, evaluated] = [0, 0, 0];
   // In the order of their names, so that every replica gives the same message.
-  for (const cluster of clusters.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1))) {
+  for (const cluster of clusters.toSorted(byName)) {
     if (slice >= SLICE_COST) {
       slice = 0;
       yield;

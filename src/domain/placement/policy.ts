@@ -2,10 +2,9 @@ import { parseDuration, parseShare, type Share } from '../../resources/amounts.j
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import type { ClusterSelector, Placement, ScoreCoordinate, Toleration } from '../../resources/ocm/placement.js';
 import { remembered } from '../../resources/remembered.js';
-import { compileSelector, InvalidField, isLabelValue, type Labels } from '../../resources/selectors.js';
+import { compileSelector, InvalidField, isLabelValue, type Labels, requirementsIn } from '../../resources/selectors.js';
 import type { ScoreLookup } from './cel-functions.js';
 import { compilerWith, type Expression } from './cel.js';
-import { checkSize } from './policy-size.js';
 
 const BUILT_IN = ['Steady', 'Balance', 'ResourceAllocatableCPU', 'ResourceAllocatableMemory'] as const;
 
@@ -22,7 +21,7 @@ export interface WeightedPrioritizer {
 /** Says why a cluster does not match, or nothing if it does. */
 type SelectorCheck = (cluster: ManagedCluster) => string | undefined;
 
-interface Predicate {
+export interface Predicate {
   /** Its label and claim selectors. */
   readonly whyMismatched: SelectorCheck;
   readonly expressions: readonly Expression[];
@@ -64,6 +63,31 @@ function compileCheck(selector: ClusterSelector | undefined, field: string): Sel
     if (!labels(cluster.metadata.labels)) return wrongLabels;
     return claims && !claims(claimsOf(cluster)) ? wrongClaims : undefined;
   };
+}
+
+const requirementsOf = (selector: ClusterSelector | undefined): number =>
+  requirementsIn(selector?.labelSelector) + requirementsIn(selector?.claimSelector);
+
+const sum = (counts: readonly number[]): number => counts.reduce((a, b) => a + b, 0);
+
+/** Throws `InvalidField` if a spec has too many of the items that are evaluated against every cluster. */
+function checkSize({ predicates = [], tolerations = [], ...spec }: Placement['spec']): void {
+  const groups = spec.decisionStrategy?.groupStrategy?.decisionGroups ?? [];
+  const required = predicates.map((each) => each.requiredClusterSelector);
+  const expressions = sum(required.map((each) => each?.celSelector?.celExpressions?.length ?? 0));
+  const requirements = sum([...required, ...groups.map((each) => each.groupClusterSelector)].map(requirementsOf));
+  const prioritizers = spec.prioritizerPolicy?.configurations?.length ?? 0;
+  const limits = [
+    ['spec.predicates', 'predicates', predicates.length, 100],
+    ['spec.predicates', 'CEL expressions', expressions, 64],
+    ['spec.decisionStrategy.groupStrategy.decisionGroups', 'groups', groups.length, 100],
+    ['spec', 'label and claim requirements', requirements, 500],
+    ['spec.tolerations', 'tolerations', tolerations.length, 100],
+    ['spec.prioritizerPolicy.configurations', 'prioritizers', prioritizers, 32],
+  ] as const;
+  for (const [field, what, count, most] of limits) {
+    if (count > most) throw new InvalidField(field, `there are ${count} ${what}, and the limit is ${most}`);
+  }
 }
 
 function checkToleration({ key, operator, value }: Toleration, field: string): void {

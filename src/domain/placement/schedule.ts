@@ -2,6 +2,7 @@ import type { Verdict } from '../../resources/conditions.js';
 import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
 import { SATISFIED } from '../../resources/ocm/placement.js';
 import { InvalidField } from '../../resources/selectors.js';
+import { byName } from './decisions.js';
 import { matchAll, passesSelectors, whyUnmatched } from './matching.js';
 import type { Policy } from './policy.js';
 import { choose, rank, type Ranked, type RankingInput } from './ranking.js';
@@ -45,7 +46,7 @@ export function chunked<T>(items: readonly T[], size: number): T[][] {
 }
 
 function groupsOf(chosen: readonly ManagedCluster[], policy: Policy, scores: ReadonlyMap<string, Ranked>): Group[] {
-  let rest = policy.byScore ? chosen : chosen.toSorted((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  let rest = policy.byScore ? chosen : chosen.toSorted(byName);
   const groups = [...policy.groups, { name: '', whyMismatched: () => undefined }].flatMap(({ name, whyMismatched }) => {
     const members = new Set(rest.filter((cluster) => whyMismatched(cluster) === undefined));
     rest = rest.filter((cluster) => !members.has(cluster));
@@ -75,43 +76,27 @@ export const NO_BINDINGS = 'NoManagedClusterSetBindings';
 export const NO_INTERSECTION = 'NoIntersection';
 
 function satisfiedCondition({ bound, sets, candidates, chosen, wanted }: Counts): Verdict {
-  const unsatisfied = (reason: string, message: string): Verdict => ({
-    type: SATISFIED,
-    status: 'False',
-    reason,
-    message,
-  });
+  const type = SATISFIED;
+  const unsatisfied = (reason: string, message: string): Verdict => ({ type, status: 'False', reason, message });
   if (sets === 0) {
-    return unsatisfied(
-      bound === 0 ? NO_BINDINGS : NO_INTERSECTION,
-      'No cluster set that it may use is bound to its namespace by a ManagedClusterSetBinding',
-    );
+    const message = 'No cluster set that it may use is bound to its namespace by a ManagedClusterSetBinding';
+    return unsatisfied(bound === 0 ? NO_BINDINGS : NO_INTERSECTION, message);
   }
   if (candidates === 0) return unsatisfied('AllManagedClusterSetsEmpty', 'Its cluster sets have no clusters');
   if (chosen === 0) return unsatisfied('NoManagedClusterMatched', 'No cluster passes its predicates and tolerations');
   if (chosen < wanted) {
     return unsatisfied('NotAllDecisionsScheduled', `Only ${chosen} of ${wanted} clusters could be selected`);
   }
-  return {
-    type: SATISFIED,
-    status: 'True',
-    reason: 'AllDecisionsScheduled',
-    message: 'Every cluster that it asks for is selected',
-  };
+  const message = 'Every cluster that it asks for is selected';
+  return { type, status: 'True', reason: 'AllDecisionsScheduled', message };
 }
 
-function scoresExpire(
-  clusters: readonly ManagedCluster[],
-  { prioritizers }: Policy,
-  { scoreOf, now }: SchedulingInput,
-): number[] {
-  const names = prioritizers.flatMap(({ prioritizer }) =>
-    prioritizer.is === 'AddOn' ? [prioritizer.resourceName] : [],
-  );
-  const times = names.flatMap((name) =>
-    clusters.map(({ metadata }) => Date.parse(scoreOf(metadata.name, name)?.status?.validUntil ?? '')),
-  );
-  return times.filter((time) => time > now);
+function scoreExpiries(clusters: readonly ManagedCluster[], policy: Policy, { scoreOf, now }: RankingInput): number[] {
+  return policy.prioritizers
+    .flatMap(({ prioritizer }) => (prioritizer.is === 'AddOn' ? prioritizer.resourceName : []))
+    .flatMap((name) => clusters.map(({ metadata }) => scoreOf(metadata.name, name)?.status?.validUntil ?? ''))
+    .map(Date.parse)
+    .filter((time) => time > now);
 }
 
 function explainRank(ranked: Ranked, ranking: readonly Ranked[], chosen: ReadonlyMap<string, Ranked>): string {
@@ -176,17 +161,14 @@ export function* scheduleInSlices(policy: Policy, input: SchedulingInput): Gener
   const scoresMatter = wanted < eligible.size || policy.byScore;
   const ranking = rank([...eligible.values()], scoresMatter ? policy.prioritizers : [], input);
   const chosen = new Map(choose(ranking, wanted, input.selected).map((ranked) => [ranked.name, ranked]));
+  const chosenClusters = [...chosen.keys()].flatMap((name) => eligible.get(name) ?? []);
   const expiries = [
     ...[...eligible.values()].map((cluster) => untoleratedTaintOf(cluster)?.from ?? Infinity),
-    ...scoresExpire(candidates, policy, input),
+    ...scoreExpiries(candidates, policy, input),
   ];
 
   return {
-    groups: groupsOf(
-      [...chosen.keys()].flatMap((name) => eligible.get(name) ?? []),
-      policy,
-      chosen,
-    ),
+    groups: groupsOf(chosenClusters, policy, chosen),
     satisfied: satisfiedCondition({
       bound: input.boundSets.length,
       sets: sets.length,
