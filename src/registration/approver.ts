@@ -44,11 +44,8 @@ export class Approver {
 
   constructor(private readonly options: IdentityOptions) {
     const { api, addon, signal, onChange } = options;
-    this.#requests = Cache.watch(api, {
-      kind: SigningRequests,
-      query: { labelSelector: `${ADDON_NAME_LABEL}=${addon}` },
-      project: whole,
-    });
+    const query = { labelSelector: `${ADDON_NAME_LABEL}=${addon}` };
+    this.#requests = Cache.watch(api, { kind: SigningRequests, query, project: whole });
     this.#byCluster = new Index(this.#requests, (request) => [clusterOf(request)], signal);
     this.#requests.subscribe(({ after }) => {
       if (after) onChange(clusterOf(after));
@@ -69,12 +66,8 @@ export class Approver {
     for (const request of pending) {
       const decision = excess.has(request) ? TOO_MANY : await decideApproval(request, agent, registration);
       if (decision.is === 'refused') {
-        await warnings.give({
-          kind: SigningRequests,
-          object: request,
-          reason: 'NotApproved',
-          message: `Not approved, because ${decision.why}`,
-        });
+        const message = `Not approved, because ${decision.why}`;
+        await warnings.give({ kind: SigningRequests, object: request, reason: 'NotApproved', message });
         continue;
       }
       const authority = decision.signer && (await loadAuthority(api, decision.signer, namespace));
@@ -95,10 +88,7 @@ export class Approver {
       message: "It matches the add-on's registration",
       lastUpdateTime: timestampOf(new Date()),
     };
-    const approved: SigningRequest = {
-      ...request,
-      status: { conditions: [...(request.status?.conditions ?? []), approval] },
-    };
+    const approved = { ...request, status: { conditions: [...(request.status?.conditions ?? []), approval] } };
     return this.options.api.putSubresource(SigningRequests, approved, 'approval');
   }
 }

@@ -32,6 +32,7 @@ export class UnusableAuthority extends Error {}
 interface Authority {
   readonly certificate: X509Certificate;
   readonly key: KeyObject;
+  readonly algorithm: { readonly name: string; readonly hash: string; readonly namedCurve?: string };
 }
 
 /** The Secret must be labelled as usable, or any template author could sign with any key on the hub. */
@@ -40,44 +41,37 @@ export async function loadAuthority(
   { signingCA: { name, namespace } }: CustomSigner,
   ownNamespace: string,
 ): Promise<Authority> {
+  const ref = { name, namespace: namespace || ownNamespace };
   const secret =
-    (await api.get(Secrets, { name, namespace: namespace || ownNamespace })) ??
+    (await api.get(Secrets, ref)) ??
     (namespace ? undefined : await api.get(Secrets, { name, namespace: OCM_NAMESPACE }));
   const unusable = (why: string): Error =>
-    new UnusableAuthority(
-      `the signing CA ${keyOf(secret?.metadata ?? { name, namespace: namespace || ownNamespace })} ${why}`,
-    );
+    new UnusableAuthority(`the signing CA ${keyOf(secret?.metadata ?? ref)} ${why}`);
   if (secret?.metadata.labels?.[USABLE_LABEL] !== 'true') {
     throw unusable(`must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
   }
   const large = ['tls.crt', 'tls.key'].find((key) => exceedsKib(secret.data?.[key] ?? '', AUTHORITY_FILE_KIB));
   if (large) throw unusable(`has a ${large} that is larger than the limit of ${AUTHORITY_FILE_KIB} KiB`);
   const pem = (key: string): Buffer => Buffer.from(secret.data?.[key] ?? '', 'base64');
-  let authority: Authority;
+  let certificate: X509Certificate, key: KeyObject;
   try {
-    authority = { certificate: new X509Certificate(pem('tls.crt')), key: createPrivateKey(pem('tls.key')) };
+    [certificate, key] = [new X509Certificate(pem('tls.crt')), createPrivateKey(pem('tls.key'))];
   } catch {
     throw unusable('does not have a certificate in tls.crt and a key in tls.key, both as PEM');
   }
-  if ((authority.key.asymmetricKeyDetails?.modulusLength ?? 0) > RSA_BITS_LIMIT) {
+  if ((key.asymmetricKeyDetails?.modulusLength ?? 0) > RSA_BITS_LIMIT) {
     throw unusable(`has a key that is longer than the limit of ${RSA_BITS_LIMIT} bits`);
   }
-  if (!authority.certificate.checkPrivateKey(authority.key)) {
-    throw unusable('has a key that does not belong to its certificate');
-  }
-  if (!algorithmOf(authority.key)) throw unusable('has a key that is neither RSA nor ECDSA on a NIST curve');
-  if (Date.parse(authority.certificate.validTo) <= Date.now()) {
-    throw unusable(`expired on ${authority.certificate.validTo}`);
-  }
-  return authority;
+  if (!certificate.checkPrivateKey(key)) throw unusable('has a key that does not belong to its certificate');
+  const algorithm = algorithmOf(key);
+  if (!algorithm) throw unusable('has a key that is neither RSA nor ECDSA on a NIST curve');
+  if (Date.parse(certificate.validTo) <= Date.now()) throw unusable(`expired on ${certificate.validTo}`);
+  return { certificate, key, algorithm };
 }
 
-function algorithmOf({
-  asymmetricKeyType,
-  asymmetricKeyDetails,
-}: KeyObject): { name: string; hash: string; namedCurve?: string } | undefined {
-  if (asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
-  const namedCurve = CURVES[asymmetricKeyDetails?.namedCurve ?? ''];
+function algorithmOf(key: KeyObject): Authority['algorithm'] | undefined {
+  if (key.asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
+  const namedCurve = CURVES[key.asymmetricKeyDetails?.namedCurve ?? ''];
   return namedCurve === undefined ? undefined : { name: 'ECDSA', hash: 'SHA-256', namedCurve };
 }
 
@@ -89,29 +83,21 @@ export interface CertificateRequest {
 
 /** A client certificate, as PEM. */
 export async function issue(
-  { certificate, key }: Authority,
+  { certificate, key, algorithm }: Authority,
   { subject, dnsNames, publicKey }: CertificateRequest,
 ): Promise<string> {
   const x509 = await loadX509();
-  const algorithm = algorithmOf(key) ?? { name: 'unsupported' };
-  const signingKey = await webcrypto.subtle.importKey(
-    'pkcs8',
-    key.export({ type: 'pkcs8', format: 'der' }),
-    algorithm,
-    false,
-    ['sign'],
-  );
-  const parts = [
-    ...subject.groups.map((group) => ['O', group]),
-    ...subject.units.map((unit) => ['OU', unit]),
-    ...(subject.user ? [['CN', subject.user]] : []),
-  ];
+  const pkcs8 = key.export({ type: 'pkcs8', format: 'der' });
+  const signingKey = await webcrypto.subtle.importKey('pkcs8', pkcs8, algorithm, false, ['sign']);
+  const parts = Object.entries({ O: subject.groups, OU: subject.units, CN: subject.user ? [subject.user] : [] });
   const issuer = new x509.X509Certificate(certificate.toString());
   const issuerKeyId = issuer.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
   const issued = await x509.X509CertificateGenerator.create({
     serialNumber: `01${randomBytes(15).toString('hex')}`,
     issuer: issuer.subjectName,
-    subject: new x509.Name(parts.map(([field = '', value = '']) => ({ [field]: [{ utf8String: value }] }))),
+    subject: new x509.Name(
+      parts.flatMap(([field, values]) => values.map((utf8String) => ({ [field]: [{ utf8String }] }))),
+    ),
     notBefore: new Date(Date.now() - CLOCK_SKEW_MS),
     notAfter: new Date(Math.min(Date.now() + CERTIFICATE_MS, issuer.notAfter.getTime())),
     publicKey: new x509.PublicKey(publicKey.export({ type: 'spki', format: 'pem' }).toString()),

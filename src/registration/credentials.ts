@@ -143,13 +143,6 @@ export async function renewed(
   if (annotation?.seal === digestOf([issuance.inputs, live?.data]) && Date.now() < annotation.renewAt) return undefined;
   const { files, expiresAt } = await issuance.issue();
   const data = Object.fromEntries(Object.entries(files).map(([key, content]) => [key, base64(content)]));
-  return secretOf(
-    credential,
-    data,
-    JSON.stringify({
-      version: 1,
-      seal: digestOf([issuance.inputs, data]),
-      renewAt: Math.round((Date.now() + expiresAt) / 2),
-    }),
-  );
+  const renewAt = Math.round((Date.now() + expiresAt) / 2);
+  return secretOf(credential, data, JSON.stringify({ version: 1, seal: digestOf([issuance.inputs, data]), renewAt }));
 }

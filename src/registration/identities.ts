@@ -59,12 +59,9 @@ export class Identities {
 
   constructor(private readonly options: IdentityOptions & Pick<ActorContext, 'queue'>) {
     const { api, addon, signal, onChange } = options;
+    const query = { labelSelector: `${AGENT_ADDON_LABEL}=${addon}` };
     const watch = (kind: Kind): Store => {
-      const cache = Cache.watch(api, {
-        kind,
-        query: { labelSelector: `${AGENT_ADDON_LABEL}=${addon}` },
-        project: whole,
-      });
+      const cache = Cache.watch(api, { kind, query, project: whole });
       const byCluster = new Index(cache, (object) => [clusterOf(object)].filter(Boolean), signal);
       cache.subscribe(({ object }) => onChange(clusterOf(object)), signal);
       return { cache, byCluster };
@@ -148,12 +145,7 @@ export class Identities {
       const problem = await this.#roles.validateBinding({ namespace, roleRef });
       if (problem?.is !== 'forbidden') continue;
       await api.remove(RoleBindings, object);
-      await warnings.give({
-        kind: RoleBindings,
-        object,
-        reason: 'BindingRemoved',
-        message: `Removed: ${problem.why}`,
-      });
+      await warnings.give({ kind: RoleBindings, object, reason: 'BindingRemoved', message: `Removed: ${problem.why}` });
     }
     return revisit(jittered(REVIEW_MS));
   }
@@ -192,11 +184,8 @@ export class Identities {
       }
       const metadata = { labels: mapChanges(liveLabels, labels), ownerReferences: ownersWith(live, owner) };
       const differs = Object.entries(body).some(([field, value]) => !isSame(Reflect.get(live, field), value));
-      cache.learn(
-        differs || (metadata.labels ?? metadata.ownerReferences)
-          ? await api.patch(kind, live, { ...body, metadata })
-          : live,
-      );
+      const isOutdated = differs || (metadata.labels ?? metadata.ownerReferences);
+      cache.learn(isOutdated ? await api.patch(kind, live, { ...body, metadata }) : live);
       return undefined;
     } catch (error) {
       // A 404 says that the role or the namespace does not exist, unless it is the object itself that has just gone.

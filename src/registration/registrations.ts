@@ -30,15 +30,9 @@ export function registrationsFor(
     }
     if (!customSigner) return [];
     const { signerName } = customSigner;
-    const beta = {
-      type: 'customSigner',
-      customSigner: { signerName, subject: { user, groups, organizationUnits: [...units] } },
-    };
-    return [
-      {
-        ...(forms.beta && beta),
-        ...(forms.alpha && { signerName, subject: { user, groups, organizationUnit: [...units] } }),
-      },
-    ];
+    const alpha = { signerName, subject: { user, groups, organizationUnit: [...units] } };
+    const subject = { user, groups, organizationUnits: [...units] };
+    const beta = { type: 'customSigner', customSigner: { signerName, subject } };
+    return [{ ...(forms.beta && beta), ...(forms.alpha && alpha) }];
   });
 }
