@@ -1,10 +1,8 @@
 import { Command, type ParseOptionsResult } from 'commander';
 import { messageOf } from '../system/errors.js';
 import { EXIT, type ExitCode, exitForLostOutput } from './exit.js';
-import { type Flag, readFlags, type Values, withFlags } from './flags.js';
+import { type Flags, readFlags, type Values, withFlags } from './flags.js';
 import { remark } from './output.js';
-
-type Flags = Readonly<Record<string, Flag<unknown>>>;
 
 interface CommandSpec<F extends Flags> {
   /** The name and the arguments, such as `undo <ADDON>` or `status [ADDON]`. */

@@ -19,12 +19,13 @@ export interface Flag<T> {
   readonly parse: (text: string | undefined, flag: string) => T;
 }
 
+export type Flags = Readonly<Record<string, Flag<unknown>>>;
 export type Values<F> = { readonly [K in keyof F]: F[K] extends Flag<infer T> ? T : never };
 
 const dashed = (name: string): string => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
 const variableOf = (name: string): string => `TROUPE_${dashed(name).replaceAll('-', '_').toUpperCase()}`;
 
-export function withFlags(command: Command, flags: Readonly<Record<string, Flag<unknown>>>): Command {
+export function withFlags(command: Command, flags: Flags): Command {
   for (const [name, { value, help, short, fallback, repeatable, explicit }] of Object.entries(flags)) {
     const option = new Option(`${short ? `-${short}, ` : ''}--${dashed(name)} ${value}`, help);
     if (!explicit) option.env(variableOf(name));
@@ -34,7 +35,7 @@ export function withFlags(command: Command, flags: Readonly<Record<string, Flag<
   return command;
 }
 
-export function readFlags<F extends Readonly<Record<string, Flag<unknown>>>>(command: Command, flags: F): Values<F> {
+export function readFlags<F extends Flags>(command: Command, flags: F): Values<F> {
   const entries = Object.entries(flags).map(([name, { parse, fallback }]) => {
     const given: unknown = command.getOptionValue(name);
     const fromEnvironment = command.getOptionValueSource(name) === 'env';
@@ -110,6 +111,10 @@ export function urlWith(...schemes: string[]): Flag<URL | undefined>['parse'] {
 }
 
 export const httpsUrl = urlWith('https');
+
+export function textFlag(value: string, help: string): Flag<string | undefined> {
+  return { value, help, parse: optionalText };
+}
 
 export function toggle(help: string): Flag<boolean> {
   return {

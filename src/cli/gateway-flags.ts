@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import type { Advertised } from '../api/peers/address.js';
 import { authorityInFile, isLoopback } from '../operations/front-address.js';
 import { InvalidField } from '../resources/selectors.js';
-import { type Flag, hostAndPort, optionalText } from './flags.js';
+import { type Flags, hostAndPort, textFlag } from './flags.js';
 
 function advertised(text: string | undefined, flag: string): Advertised | undefined {
   if (text === undefined) return undefined;
@@ -40,5 +40,5 @@ export const GATEWAY_FLAGS = {
     help: "the authority that generated kubeconfigs and tunnel agents' manifests trust",
     parse: certificateFile,
   },
-  agentImage: { value: '<IMAGE>', help: "Troupe's image, for tunnel agents' manifests", parse: optionalText },
-} satisfies Record<string, Flag<unknown>>;
+  agentImage: textFlag('<IMAGE>', "Troupe's image, for tunnel agents' manifests"),
+} satisfies Flags;

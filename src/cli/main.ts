@@ -6,8 +6,7 @@ import { addHubCommands } from './commands/index.js';
 import { exit } from './exit.js';
 import { namingVariables, readFlags, toggle, withFlags } from './flags.js';
 import { addInspectCommands } from './inspect/commands.js';
-import { HUB_FLAGS, RUN_FLAGS } from './settings.js';
-import { AGENT_FLAGS } from './tunnel-agent-flags.js';
+import { AGENT_FLAGS, HUB_FLAGS, RUN_FLAGS } from './settings.js';
 import { DESCRIPTION, VERSION } from './version.js';
 
 const program = new Command('troupe').description(DESCRIPTION).version(VERSION);

@@ -2,24 +2,26 @@ import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { ALLOWABLE_FIELDS, type Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import { LOG_LEVELS } from '../adapters/telemetry/logger.js';
+import { AGENT_NAMESPACE, frontUrl, isVerifiable } from '../operations/front-address.js';
 import { InvalidField } from '../resources/selectors.js';
 import { messageOf } from '../system/errors.js';
 import {
   dnsLabel,
   duration,
   type Flag,
+  type Flags,
   hostAndPort,
   httpsUrl,
   listOf,
   matching,
   oneOf,
-  optionalText,
+  textFlag,
   toggle,
   urlWith,
   type Values,
   wholeNumber,
 } from './flags.js';
-import { GATEWAY_FLAGS } from './gateway-flags.js';
+import { certificateFile, GATEWAY_FLAGS } from './gateway-flags.js';
 
 export const CONTROLLERS = ['clusters', 'placements', 'addons', 'seaweed'] as const;
 
@@ -48,24 +50,28 @@ function onByDefault(help: string): Flag<'on' | 'off'> {
   return { value: '<on|off>', help, fallback: 'on', parse: oneOf(['on', 'off']) };
 }
 
+function listFlag<T>(value: string, help: string, parseItem: Flag<T>['parse']): Flag<T[]> {
+  return { value, help, repeatable: true, parse: listOf(parseItem) };
+}
+
 function secretsOf(product: string): Flag<string[]> {
   const help = `also register the clusters in ${product} Secrets in these namespaces`;
-  return { value: '<NAMESPACES>', help, repeatable: true, parse: listOf(namespaceName) };
+  return listFlag('<NAMESPACES>', help, namespaceName);
+}
+
+function durationFlag(fallback: string, help: string, leastMs = 0): Flag<number> {
+  return { value: '<DURATION>', help, fallback, parse: duration(leastMs) };
 }
 
 export const HUB_FLAGS = {
-  kubeconfig: {
-    value: '<FILE>',
-    help: "the hub; else KUBECONFIG, the pod's ServiceAccount or ~/.kube/config",
-    parse: optionalText,
-  },
+  kubeconfig: textFlag('<FILE>', "the hub; else KUBECONFIG, the pod's ServiceAccount or ~/.kube/config"),
   namespace: {
     value: '<NAME>',
     help: 'where remote-cluster Secrets, revisions and Leases are',
     fallback: 'troupe-system',
     parse: namespaceName,
   },
-} satisfies Record<string, Flag<unknown>>;
+} satisfies Flags;
 
 export const RUN_FLAGS = {
   ...HUB_FLAGS,
@@ -74,11 +80,7 @@ export const RUN_FLAGS = {
     help: "where add-on agents reach the hub (default: the hub kubeconfig's server)",
     parse: httpsUrl,
   },
-  redis: {
-    value: '<URL>',
-    help: 'the Redis that replicas share; without it, one replica runs alone',
-    parse: optionalText,
-  },
+  redis: textFlag('<URL>', 'the Redis that replicas share; without it, one replica runs alone'),
   redisPrefix: {
     value: '<TEXT>',
     help: 'starts every Redis key',
@@ -86,7 +88,7 @@ export const RUN_FLAGS = {
     parse: matching(/^[\w.:{}-]{1,64}$/, 'up to 64 letters, digits and _.:{}-'),
   },
   redisCa: { value: '<FILE>', help: "the authority that signed Redis's TLS certificate", parse: fileContent },
-  redisSentinelPassword: { value: '<TEXT>', help: 'the password of the Sentinels themselves', parse: optionalText },
+  redisSentinelPassword: textFlag('<TEXT>', 'the password of the Sentinels themselves'),
   replicaId: {
     value: '<NAME>',
     help: 'names this replica in logs (default: the host name)',
@@ -98,8 +100,8 @@ export const RUN_FLAGS = {
     fallback: '127.0.0.1:8080',
     parse: hostAndPort,
   },
-  tlsCert: { value: '<FILE>', help: 'serve HTTPS with this certificate, which is reloaded', parse: optionalText },
-  tlsKey: { value: '<FILE>', help: "that certificate's private key", parse: optionalText },
+  tlsCert: textFlag('<FILE>', 'serve HTTPS with this certificate, which is reloaded'),
+  tlsKey: textFlag('<FILE>', "that certificate's private key"),
   publicUrl: {
     value: '<URL>',
     help: 'where users and tunnel agents reach the API (default: as each request says)',
@@ -118,30 +120,17 @@ export const RUN_FLAGS = {
   argocdSecrets: secretsOf("Argo CD's"),
   clusterApiSecrets: secretsOf("Cluster API's"),
   multiclusterRuntimeSecrets: secretsOf("multicluster-runtime's"),
-  allowKubeconfig: {
-    value: '<LIST>',
-    help: `what a Secret's kubeconfig may use: ${ALLOWANCE_FORMS}`,
-    repeatable: true,
-    parse: listOf(allowance),
-  },
-  commandEnv: {
-    value: '<LIST>',
-    help: "the variables of this process that a member's credential command inherits",
-    repeatable: true,
-    parse: listOf(matching(/^[A-Za-z_]\w*$/, 'the name of a variable')),
-  },
-  probeInterval: {
-    value: '<DURATION>',
-    help: 'how often each cluster is probed',
-    fallback: '10s',
-    parse: duration(100),
-  },
-  removalGrace: {
-    value: '<DURATION>',
-    help: 'how long an install must be unselected, an add-on deleted or a Secret gone, before it counts',
-    fallback: '5s',
-    parse: duration(0),
-  },
+  allowKubeconfig: listFlag('<LIST>', `what a Secret's kubeconfig may use: ${ALLOWANCE_FORMS}`, allowance),
+  commandEnv: listFlag(
+    '<LIST>',
+    "the variables of this process that a member's credential command inherits",
+    matching(/^[A-Za-z_]\w*$/, 'the name of a variable'),
+  ),
+  probeInterval: durationFlag('10s', 'how often each cluster is probed', 100),
+  removalGrace: durationFlag(
+    '5s',
+    'how long an install must be unselected, an add-on deleted or a Secret gone, before it counts',
+  ),
   removalGuard: onByDefault('hold removals that look like accidents'),
   removalHoldCount: {
     value: '<N>',
@@ -162,15 +151,42 @@ export const RUN_FLAGS = {
     fallback: 'helm',
     parse: matching(/\S/, 'the name or path of a program'),
   },
-  hookDeadline: {
-    value: '<DURATION>',
-    help: 'how long a removal waits for its hooks, and a chart for each of its own',
-    fallback: '10m',
-    parse: duration(0),
-  },
+  hookDeadline: durationFlag('10m', 'how long a removal waits for its hooks, and a chart for each of its own'),
   observeOnly: toggle('write nothing, and log what would have been written'),
   logLevel: { value: '<LEVEL>', help: LOG_LEVELS.join(', '), fallback: 'info', parse: oneOf(LOG_LEVELS) },
-} satisfies Record<string, Flag<unknown>>;
+} satisfies Flags;
 
 export type HubSettings = Values<typeof HUB_FLAGS>;
 export type Settings = Values<typeof RUN_FLAGS>;
+
+function verifiableUrl(text = '', flag: string): URL {
+  const url = frontUrl(text, flag);
+  if (isVerifiable(url)) return url;
+  throw new InvalidField(flag, 'it must be https, or the agent could not verify the hub');
+}
+
+export const AGENT_FLAGS = {
+  server: {
+    value: '<URLS>',
+    help: "Troupe's https address; several are tried in turn",
+    repeatable: true,
+    parse: (text, flag) => listOf(verifiableUrl)(text ?? '', flag),
+  },
+  cluster: { value: '<NAME>', help: "this cluster's name on the hub", parse: dnsLabel("a cluster's name") },
+  tokenFile: textFlag('<FILE>', 'holds the registration token, which is needed once'),
+  ca: {
+    value: '<FILE>',
+    help: "the authority of Troupe's certificate (default: the system's)",
+    parse: certificateFile,
+  },
+  kubeconfig: textFlag('<FILE>', "this cluster; else KUBECONFIG, the pod's ServiceAccount or ~/.kube/config"),
+  namespace: {
+    value: '<NAME>',
+    help: 'where in this cluster the agent keeps its key',
+    fallback: AGENT_NAMESPACE,
+    parse: namespaceName,
+  },
+  logLevel: RUN_FLAGS.logLevel,
+} satisfies Flags;
+
+export type AgentSettings = Values<typeof AGENT_FLAGS>;

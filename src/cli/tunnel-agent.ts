@@ -8,7 +8,7 @@ import { checked, InvalidField } from '../resources/selectors.js';
 import { isPassword } from '../resources/tunnel.js';
 import { childOf } from '../system/signals.js';
 import { interruption } from './interruption.js';
-import type { AgentSettings } from './tunnel-agent-flags.js';
+import type { AgentSettings } from './settings.js';
 
 function tokenIn(file: string | undefined): string | undefined {
   const token = file && textOfFile(file, '--token-file').trim();
