@@ -87,6 +87,17 @@ export async function show(format: Format, data: unknown, lines: () => readonly 
   else print(lines());
 }
 
+/** Prints the rows as `show` does, in a table. A person is told `whenEmpty` if there are none. */
+export async function showTable<T>(
+  format: Format,
+  rows: readonly T[],
+  columns: readonly Column<T>[],
+  whenEmpty: string,
+): Promise<void> {
+  if (rows.length === 0 && !isForPrograms(format)) remark(whenEmpty);
+  else await show(format, rows, () => table(rows, columns, format));
+}
+
 export async function yamlOf(data: unknown): Promise<string> {
   const { toYaml } = await import('../resources/yaml.js');
   return toYaml(data).replace(/\n$/, '');

@@ -82,27 +82,20 @@ export const isFailing = (state: StateName): boolean =>
 export const isBehind = (state: StateName): boolean =>
   state !== 'Ready' && state !== 'Offline' && state !== 'Unmanaged';
 
+/** For the states that no condition's message explains. */
+const DESCRIPTIONS: Readonly<Partial<Record<InstallState['reason'], string>>> = {
+  'removal-held': 'Its removal waits for approval',
+  deleted: 'It is being deleted',
+  assigned: 'It is about to get new configs',
+  unreported: 'Nothing has reported on it yet',
+  soaking: 'It must stay available for minSuccessTime',
+  unselected: 'No Placement is known to select it',
+};
+
 export function describeState({ reason, message = '' }: InstallState): string {
-  switch (reason) {
-    case 'past-deadline':
-      return `It is past its progressDeadline: ${message}`;
-    case 'removal-held':
-      return 'Its removal waits for approval';
-    case 'revision-held':
-      return `Its revision waits for approval, because ${message}`;
-    case 'deleted':
-      return 'It is being deleted';
-    case 'assigned':
-      return 'It is about to get new configs';
-    case 'unreported':
-      return 'Nothing has reported on it yet';
-    case 'soaking':
-      return 'It must stay available for minSuccessTime';
-    case 'unselected':
-      return 'No Placement is known to select it';
-    default:
-      return message;
-  }
+  if (reason === 'past-deadline') return `It is past its progressDeadline: ${message}`;
+  if (reason === 'revision-held') return `Its revision waits for approval, because ${message}`;
+  return DESCRIPTIONS[reason] ?? message;
 }
 
 /** The reasons of an add-on's `Ready` condition. Only with `Completed` is it True. */

@@ -1,7 +1,6 @@
 import { newestServed } from '../actors/singleton/crds.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
-import { undoTargetOf } from '../domain/rollout/undo-target.js';
-import { undoTextOf } from '../domain/rollout/undo.js';
+import { undoTargetOf, undoTextOf } from '../domain/rollout/undo.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED, UNDO } from '../resources/marks.js';

@@ -1,3 +1,4 @@
+import { withoutClusterValues } from '../domain/addon/configs.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
 import {
   type Overview,
@@ -11,7 +12,7 @@ import { isFailure } from '../domain/rollout/step.js';
 import { conditionOf } from '../resources/conditions.js';
 import { isDeleting } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
-import { fingerprintOf, isClusterValues, pinnedIn } from '../resources/ocm/references.js';
+import { fingerprintOf, pinnedIn } from '../resources/ocm/references.js';
 import type { HubView } from './hub-view.js';
 import { planIn, type Planned } from './planning.js';
 import type { SourceFacts } from './source-facts.js';
@@ -80,7 +81,7 @@ export function installReportsOf(planned: Planned, states = statesOf(planned)): 
     plan.history.flatMap(({ revision, courses }) => courses.map(({ configs }) => [fingerprintOf(configs), revision])),
   );
   return states.map(([cluster, state]) => {
-    const given = pinnedIn(installs.get(cluster)?.status?.configReferences).filter((each) => !isClusterValues(each));
+    const given = withoutClusterValues(pinnedIn(installs.get(cluster)?.status?.configReferences));
     return { cluster, state: state.is, why: describeState(state), revision: revisions.get(fingerprintOf(given)) };
   });
 }

@@ -3,6 +3,7 @@ import { ignoring, type KubeApi } from '../kube/api.js';
 import { isForgotten, KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting } from '../resources/meta.js';
 import { type ManagedCluster, ManagedClusters } from '../resources/ocm/cluster.js';
+import { grouped } from '../system/grouped.js';
 
 // Aliases are names that are registered for one and the same cluster.
 
@@ -34,15 +35,8 @@ export function identityOf(cluster: ManagedCluster): ClusterIdentity {
 /** Each group of names for one cluster. The id decides, and the URL is used only where there is no id. */
 export function findAliases(clusters: readonly ClusterIdentity[]): string[][] {
   const idAt = new Map(clusters.flatMap(({ id, server }) => (id && server ? [[server, id] as const] : [])));
-  const groups = new Map<string, string[]>();
-  for (const { name, id, server } of clusters) {
-    const key = id ?? (server && (idAt.get(server) ?? server));
-    if (!key) continue;
-    const names = groups.get(key) ?? [];
-    names.push(name);
-    groups.set(key, names);
-  }
-  return [...groups.values()].filter((names) => names.length > 1);
+  const groups = grouped(clusters, ({ id, server }) => id ?? (server && (idAt.get(server) ?? server)));
+  return [...groups].flatMap(([key, group]) => (key && group.length > 1 ? [group.map(({ name }) => name)] : []));
 }
 
 /** The other names of a cluster. What the hub holds under its own name may be about the server that it had before. */

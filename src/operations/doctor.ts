@@ -1,14 +1,13 @@
-import { z } from 'zod';
 import { CUSTOM_KINDS, unserved } from '../actors/singleton/crds.js';
 import { hasCode, ignoring, type KubeApi } from '../kube/api.js';
 import { describeLease, LEASE_MS, readLeases } from '../kube/leases.js';
-import { reviewAccess } from '../kube/reviews.js';
+import { reviewAccess, reviewOwnAccess } from '../kube/reviews.js';
 import { Crds, type Lease, Leases, ServiceAccounts } from '../resources/core.js';
 import { CRD_REVISION, CRD_REVISION_ANNOTATION } from '../resources/crd.js';
 import { examples } from '../resources/examples.js';
 import { integer, part } from '../resources/fields.js';
 import { type Access, serviceAccountOf } from '../resources/identity.js';
-import { builtInKind, type KindName, resourceNameOf } from '../resources/kind.js';
+import { builtInKind, resourceNameOf } from '../resources/kind.js';
 import { KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';
 import { messageOf } from '../system/errors.js';
@@ -29,14 +28,6 @@ const Deployments = builtInKind(
   { group: 'apps', version: 'v1', kind: 'Deployment', plural: 'deployments', namespaced: true },
   { spec: part({ replicas: integer.optional() }), status: part({ replicas: integer.optional() }) },
 );
-const OWN_REVIEW: KindName = {
-  group: 'authorization.k8s.io',
-  version: 'v1',
-  kind: 'SelfSubjectAccessReview',
-  plural: 'selfsubjectaccessreviews',
-  namespaced: false,
-};
-const reviewSchema = z.object({ status: z.object({ allowed: z.boolean() }) });
 
 export interface CheckResult {
   readonly result: 'ok' | 'warning' | 'failed' | 'skipped';
@@ -52,16 +43,17 @@ export interface DoctorOptions {
   readonly as: string | undefined;
 }
 
-const ok = (detail: string): CheckResult => ({ result: 'ok', detail });
-const failed = (detail: string): CheckResult => ({ result: 'failed', detail });
+export const ok = (detail: string): CheckResult => ({ result: 'ok', detail });
+export const warning = (detail: string): CheckResult => ({ result: 'warning', detail });
+export const failed = (detail: string): CheckResult => ({ result: 'failed', detail });
 
 /** A check that cannot be made never passes, and never keeps the others from being made. */
 export async function runCheck(check: string, make: () => Promise<CheckResult>): Promise<Check> {
   try {
     return { check, ...(await make()) };
   } catch (error) {
-    if (!hasCode(error, 403)) return { check, ...failed(messageOf(error)) };
-    return { check, result: 'warning', detail: `you may not check this: ${messageOf(error)}` };
+    const why = messageOf(error);
+    return { check, ...(hasCode(error, 403) ? warning(`you may not check this: ${why}`) : failed(why)) };
   }
 }
 
@@ -85,40 +77,30 @@ export async function runningControllers(api: KubeApi, namespace: string): Promi
 async function checkReplicas(api: KubeApi, namespace: string, controllers: readonly string[]): Promise<CheckResult> {
   const leases = await heldLeases(api, namespace);
   const idle = controllers.filter((controller) => !leases.map(controllerOf).includes(controller));
-  if (idle.length > 0) return { result: 'warning', detail: `no replica is running ${idle.join(', ')}` };
+  if (idle.length > 0) return warning(`no replica is running ${idle.join(', ')}`);
   const elsewhere = leases.find(
     (lease) => lease.metadata.namespace !== namespace && controllers.includes(controllerOf(lease)),
   );
-  if (elsewhere) {
-    return { result: 'warning', detail: `Troupe runs with another --namespace: ${describeLease(elsewhere)}` };
-  }
+  if (elsewhere) return warning(`Troupe runs with another --namespace: ${describeLease(elsewhere)}`);
   const holders = new Set(leases.map(({ spec }) => spec?.holderIdentity));
   return ok(`${leases.map(controllerOf).join(', ')} are run by ${[...holders].join(' and ')}`);
 }
 
 async function checkCrds(api: KubeApi): Promise<CheckResult> {
-  const missing = (
-    await unserved(
-      api,
-      CUSTOM_KINDS.filter(({ optional }) => !optional),
-    )
-  ).map(({ kind }) => kind.plural);
+  const required = CUSTOM_KINDS.filter(({ optional }) => !optional);
+  const missing = (await unserved(api, required)).map(({ kind }) => kind.plural);
   if (missing.length > 0) {
     return failed(`not served: ${examples(missing)}. A replica installs them if it may create CRDs`);
   }
-  const crds = (await Promise.all(CUSTOM_KINDS.map((kind) => api.get(Crds, { name: resourceNameOf(kind) })))).flatMap(
-    (crd) => crd ?? [],
-  );
+  const read = await Promise.all(CUSTOM_KINDS.map((kind) => api.get(Crds, { name: resourceNameOf(kind) })));
+  const crds = read.filter((crd) => crd !== undefined);
   const deleting = crds.filter(isDeleting).map(({ metadata }) => metadata.name);
   if (deleting.length > 0) return failed(`being deleted: ${examples(deleting)}`);
   const own = crds.flatMap((crd) => annotationOf(crd, CRD_REVISION_ANNOTATION) ?? []).map(Number);
   const other = own.find((revision) => revision !== CRD_REVISION);
-  if (other !== undefined) {
-    return { result: 'warning', detail: `some are at revision ${other}, and this program's is ${CRD_REVISION}` };
-  }
-  return ok(
-    `all ${crds.length} are served${own.length < crds.length ? `; ${crds.length - own.length} are not Troupe's own` : ''}`,
-  );
+  if (other !== undefined) return warning(`some are at revision ${other}, and this program's is ${CRD_REVISION}`);
+  const foreign = crds.length - own.length;
+  return ok(`all ${crds.length} are served${foreign > 0 ? `; ${foreign} are not Troupe's own` : ''}`);
 }
 
 async function chartAccount(api: KubeApi, namespace: string): Promise<string | undefined> {
@@ -128,15 +110,10 @@ async function chartAccount(api: KubeApi, namespace: string): Promise<string | u
 }
 
 async function isAllowed(api: KubeApi, user: string | undefined, access: Access): Promise<boolean> {
-  if (user === undefined) {
-    return reviewSchema.parse(await api.review(OWN_REVIEW, { resourceAttributes: access })).status.allowed;
-  }
+  if (user === undefined) return reviewOwnAccess(api, access);
   const home = serviceAccountOf(user)?.namespace;
-  const groups = [
-    'system:authenticated',
-    ...(home ? ['system:serviceaccounts', `system:serviceaccounts:${home}`] : []),
-  ];
-  return reviewAccess(api, { user, groups, extra: {} }, access);
+  const groups = home ? ['system:serviceaccounts', `system:serviceaccounts:${home}`] : [];
+  return reviewAccess(api, { user, groups: ['system:authenticated', ...groups], extra: {} }, access);
 }
 
 async function checkRights(api: KubeApi, { namespace, controllers, as }: DoctorOptions): Promise<CheckResult> {
@@ -150,9 +127,8 @@ async function checkRights(api: KubeApi, { namespace, controllers, as }: DoctorO
   }
   const who = user ?? "this kubeconfig's user";
   if (lacking.size === 0) return ok(`${who} may run ${controllers.join(', ')}`);
-  return failed(
-    `${who} may not: ${[...lacking].map(([target, verbs]) => `${[...verbs].join('/')} ${target}`).join('; ')}`,
-  );
+  const refusals = [...lacking].map(([target, verbs]) => `${[...verbs].join('/')} ${target}`);
+  return failed(`${who} may not: ${refusals.join('; ')}`);
 }
 
 async function checkOcmControllers(api: KubeApi, controllers: readonly string[]): Promise<CheckResult> {
@@ -164,10 +140,7 @@ async function checkOcmControllers(api: KubeApi, controllers: readonly string[])
       .filter(({ metadata, spec, status }) => isOcmController(metadata.name) && (spec?.replicas || status?.replicas))
       .map(({ metadata }) => `the Deployment ${keyOf(metadata)} is running`),
     ...leases
-      .filter(
-        (lease) =>
-          isHeld(lease) && (isOcmController(lease.metadata.name) || isOcmController(lease.spec?.holderIdentity)),
-      )
+      .filter((lease) => isHeld(lease) && [lease.metadata.name, lease.spec?.holderIdentity].some(isOcmController))
       .map(describeLease),
   ];
   if (found.length === 0) return ok("none of OCM's controllers does the same work");
@@ -182,9 +155,8 @@ async function checkAliases(api: KubeApi): Promise<CheckResult> {
   const remarks = aliases.length > 0 ? [`these names share a cluster: ${examples(aliases, 3)}`, ALIAS_EFFECT] : [];
   if (unknown.length > 0) {
     const names = examples(unknown.map(({ name }) => name));
-    remarks.push(
-      `${aliases.length > 0 ? 'There may be more, as' : 'none found, but'} the identity of ${names} is not known`,
-    );
+    const opening = aliases.length > 0 ? 'There may be more, as' : 'none found, but';
+    remarks.push(`${opening} the identity of ${names} is not known`);
   }
   // It has been reached, so by a version of Troupe that recorded no uid.
   if (unknown.some(({ server }) => server !== undefined)) {

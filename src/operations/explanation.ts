@@ -64,11 +64,7 @@ function whyChosen(view: HubView, key: string, cluster: string, selects: boolean
 }
 
 /** The levels at which configs are named, from the most general to the most specific. */
-function explainConfigs(
-  { addon, installs }: Planned,
-  cluster: string,
-  placement: string | undefined,
-): ConfigExplanation[] {
+function explainConfigs({ addon, installs }: Planned, cluster: string, placement: string): ConfigExplanation[] {
   const entries = placementsOf(addon);
   const governing = entries.findLast((entry) => keyOf(entry) === placement);
   const levels = [

@@ -59,12 +59,10 @@ export function heldRemovalOf(
   if (id === undefined) return undefined;
   const held = installs.filter(isRemovalHeld);
   const named = new Map(records.map((cluster) => [cluster.metadata.name, cluster]));
-  const revisions = installs
-    .filter((install) => !conditionOf(install, REMOVING))
-    .flatMap((install) => {
-      const name = install.metadata.namespace ?? '';
-      return heldRevisionOf({ name, install, cluster: named.get(name) }) ?? [];
-    });
+  const revisions = installs.flatMap((install) => {
+    const name = install.metadata.namespace ?? '';
+    return conditionOf(install, REMOVING) ? [] : (heldRevisionOf({ name, install, cluster: named.get(name) }) ?? []);
+  });
   const subjects = [
     ...held.map((install) => subjectOf(install, retentionOf(addon, install))),
     ...revisions.map(({ subject }) => subject),

@@ -38,17 +38,14 @@ interface ListRequest {
   readonly query: Query;
 }
 
+type List = readonly [ViewedKind, readonly Stored[]];
+
 const byKey = (objects: readonly Stored[]): Map<string, Stored> =>
   new Map(objects.map((object) => [keyOf(object.metadata), object]));
 
-function viewFrom(
-  lists: readonly (readonly [ViewedKind, readonly Stored[]])[],
-  namespaces?: readonly Stored[],
-): HubView {
-  const kinds = Object.keys(VIEWED).map((viewed) => [
-    viewed,
-    byKey(lists.flatMap(([name, objects]) => (name === viewed ? objects : []))),
-  ]);
+function viewFrom(lists: readonly List[], namespaces?: readonly Stored[]): HubView {
+  const objectsOf = (viewed: string): Stored[] => lists.flatMap(([name, objects]) => (name === viewed ? objects : []));
+  const kinds = Object.keys(VIEWED).map((viewed) => [viewed, byKey(objectsOf(viewed))]);
   return { ...Object.fromEntries(kinds), namespaces: namespaces && byKey(namespaces) } as HubView;
 }
 

@@ -92,11 +92,6 @@ export async function grantAccess(
   return member.requestToken(account, seconds);
 }
 
-async function secretsNaming(hub: KubeApi, { cluster, namespace }: Registration): Promise<Secret[]> {
-  const secrets = await hub.list(Secrets, { namespace, labelSelector: selectorOf(REMOTE_SECRETS) });
-  return secrets.filter((secret) => kubeconfigsIn(secret, REMOTE_SECRETS).has(cluster));
-}
-
 async function pushedCluster(hub: KubeApi, name: string): Promise<ManagedCluster | undefined> {
   const cluster = await hub.get(await servedKind(hub, ManagedClusters), { name });
   if (!cluster || deliveryModeOf(cluster).isDirect) return cluster;
@@ -104,17 +99,14 @@ async function pushedCluster(hub: KubeApi, name: string): Promise<ManagedCluster
 }
 
 /** The cluster's own Secret, if it has one. Throws if the name is not free for such a Secret. */
-export async function claimName(hub: KubeApi, registration: Registration): Promise<Secret | undefined> {
-  const { cluster: name, namespace } = registration;
+export async function claimName(hub: KubeApi, { cluster: name, namespace }: Registration): Promise<Secret | undefined> {
   const problem = clusterNameProblem(name, namespace);
   if (problem) throw new ApiError(422, problem);
   const note = sourceNoteOf(await pushedCluster(hub, name));
   const secret = await hub.get(Secrets, { name, namespace });
   if (note && (note.secret !== name || note.format !== undefined)) {
-    throw new ApiError(
-      409,
-      `${name} is registered already, by ${note.secret ? `the Secret ${note.secret}` : '--local-cluster'}`,
-    );
+    const origin = note.secret ? `the Secret ${note.secret}` : '--local-cluster';
+    throw new ApiError(409, `${name} is registered already, by ${origin}`);
   }
   if (secret && [...kubeconfigsIn(secret, REMOTE_SECRETS).keys()].join() !== name) {
     throw new ApiError(409, `the Secret ${namespace}/${name} exists, and holds something other than this one cluster`);
@@ -135,8 +127,7 @@ export function remoteSecretOf({ cluster, namespace }: Registration, kubeconfig:
 }
 
 /** Takes the cluster out of every Secret that names it. Resolves with whether `grantAccess` made its account. */
-export async function forgetCluster(hub: KubeApi, registration: Registration): Promise<boolean> {
-  const { cluster, namespace } = registration;
+export async function forgetCluster(hub: KubeApi, { cluster, namespace }: Registration): Promise<boolean> {
   const record = clusterNameProblem(cluster, namespace) ? undefined : await pushedCluster(hub, cluster);
   const note = sourceNoteOf(record);
   const tunnel =
@@ -147,7 +138,8 @@ export async function forgetCluster(hub: KubeApi, registration: Registration): P
       : '--local-cluster';
     throw new ApiError(409, `${cluster} comes from ${origin}: take it away there`);
   }
-  const secrets = await secretsNaming(hub, registration);
+  const all = await hub.list(Secrets, { namespace, labelSelector: selectorOf(REMOTE_SECRETS) });
+  const secrets = all.filter((secret) => kubeconfigsIn(secret, REMOTE_SECRETS).has(cluster));
   if (!tunnel && secrets.length === 0) {
     throw new ApiError(404, `no Secret in ${namespace} names the cluster ${JSON.stringify(cluster)}`);
   }

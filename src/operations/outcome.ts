@@ -17,15 +17,15 @@ export interface Outcome {
 
 type Pruning = Pick<ObjectChange, 'is' | 'remark'> & { readonly isData?: boolean };
 
+const KEPT_DATA: Pruning = { is: 'kept', remark: 'data', isData: true };
+
 function pruningOf(manifest: Manifest, isOrphaned: boolean, { retention, mode }: PruningRules): Pruning {
   const guardsData = retention === 'data' && !deletesData(manifest);
-  if (guardsData && isData(manifest)) return { is: 'kept', remark: 'data', isData: true };
+  if (guardsData && isData(manifest)) return KEPT_DATA;
   if (isOrphaned || isOrphan(manifest)) return { is: 'kept', remark: 'as its manifest asks' };
   if (mode.usesWorks) {
-    const remark = 'the hub cannot see whether it holds data';
-    return staysWithAgent(manifest, retention)
-      ? { is: 'kept', remark, isData: mayBeData(manifest) }
-      : { is: 'deleted' };
+    if (!staysWithAgent(manifest, retention)) return { is: 'deleted' };
+    return { is: 'kept', remark: 'the hub cannot see whether it holds data', isData: mayBeData(manifest) };
   }
   if (applyOrderOf(manifest) === APPLY_ORDER.container) return { is: 'deleted', remark: 'unless it is still in use' };
   if (guardsData && mayBeData(manifest)) return { is: 'deleted', remark: 'unless it owns data' };
@@ -44,8 +44,10 @@ export function outcomeOf(before: Rendered, after: Rendered, rules: PruningRules
     .flatMap((manifest) => {
       const pruning = pruningOf(manifest, isOrphaned(manifest), rules);
       const claims = pruning.is === 'kept' || !isData(manifest) ? claimsMadeFor(manifest) : [];
-      const kept: Pruning = { is: 'kept', remark: 'data', isData: true };
-      return [{ identity: identityOf(manifest), ...pruning }, ...claims.map((identity) => ({ identity, ...kept }))];
+      return [
+        { identity: identityOf(manifest), ...pruning },
+        ...claims.map((identity) => ({ identity, ...KEPT_DATA })),
+      ];
     });
   const others = objectChanges(before, after).filter(({ is }) => is !== 'deleted');
   const removals = leaving.map(({ identity, is, remark }) => ({

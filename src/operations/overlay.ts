@@ -110,12 +110,13 @@ function specOf(kind: CustomKind, object: Named, source: string): unknown {
   return admitted(object.spec ?? node.default, node, `${source}: spec`);
 }
 
+/** What the API server gives a new object. */
+const created = (name: string): Stored['metadata'] => ({ name, uid: `new ${name}`, resourceVersion: 'new' });
+
 /** What others put there stays. What the last apply had, and this one lacks, goes. */
 function merged(live: StringMap, lastApplied: StringMap, given: StringMap): Record<string, string> {
-  return {
-    ...Object.fromEntries(Object.entries(live ?? {}).filter(([key]) => !(key in (lastApplied ?? {})))),
-    ...given,
-  };
+  const others = Object.entries(live ?? {}).filter(([key]) => !(key in (lastApplied ?? {})));
+  return { ...Object.fromEntries(others), ...given };
 }
 
 function applied(kind: CustomKind, object: Named, live: Stored | undefined, source: string): Stored {
@@ -125,7 +126,7 @@ function applied(kind: CustomKind, object: Named, live: Stored | undefined, sour
   const { name, namespace, labels, annotations } = object.metadata;
   const last = readStored(z.object({ metadata: labelled }), annotationOf(live, LAST_APPLIED))?.metadata;
   const metadata = {
-    ...{ name, namespace, uid: `new ${name}`, resourceVersion: '', ...live?.metadata },
+    ...{ ...created(name), namespace, ...live?.metadata },
     labels: merged(live?.metadata.labels, last?.labels, labels),
     annotations: merged(live?.metadata.annotations, last?.annotations, annotations),
   };
@@ -147,18 +148,13 @@ function registered(secret: Named, clusters: Map<string, Stored>, troupe: string
     if (live && (!deliveryModeOf(live).isDirect || sourceNoteOf(live)?.secret !== secret.metadata.name)) continue;
     const entry = { origin: undefined, labels, health: { is: 'unknown' }, accepted: true } as const;
     const changes = recordChanges(live, entry, new Date())?.metadata as Record<string, StringMap> | undefined;
-    const amended = (field: 'labels' | 'annotations'): Record<string, string> =>
-      Object.fromEntries(
-        Object.entries({ ...live?.metadata[field], ...changes?.[field] }).filter(
-          ([, value]) => typeof value === 'string',
-        ),
-      );
+    const metadata = { ...created(name), ...live?.metadata };
+    for (const field of ['labels', 'annotations'] as const) {
+      const entries = Object.entries({ ...metadata[field], ...changes?.[field] });
+      metadata[field] = Object.fromEntries(entries.filter(([, value]) => typeof value === 'string'));
+    }
     const fresh = { status: { conditions: [{ type: CLUSTER_AVAILABLE, status: 'True' }] } };
-    const metadata = { name, uid: `new ${name}`, resourceVersion: '', ...live?.metadata };
-    clusters.set(name, {
-      ...(live ?? fresh),
-      metadata: { ...metadata, labels: amended('labels'), annotations: amended('annotations') },
-    });
+    clusters.set(name, { ...(live ?? fresh), metadata });
   }
 }
 
@@ -169,13 +165,7 @@ function stored(kind: Kind, object: Named, source: string): Stored {
     ([key, text]) => [key, Buffer.from(text).toString('base64')] as const,
   );
   const { name, namespace, labels } = object.metadata;
-  const metadata = {
-    name,
-    namespace: namespace ?? undefined,
-    labels: labels ?? {},
-    uid: `new ${name}`,
-    resourceVersion: 'new',
-  };
+  const metadata = { ...created(name), namespace: namespace ?? undefined, labels: labels ?? {} };
   return read(kind.schema, { metadata, data: { ...data, ...Object.fromEntries(encoded) } }, source);
 }
 

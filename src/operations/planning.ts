@@ -25,6 +25,7 @@ import { isFetched, type SourceFacts, statedSources } from './source-facts.js';
 export interface Planned {
   /** Why the controller does not plan it. The plan is then that of an empty spec. */
   readonly tooLarge?: string;
+  readonly view: HubView;
   readonly addon: Addon;
   readonly plan: Plan;
   readonly selection: Selection;
@@ -41,10 +42,8 @@ export interface Assumptions {
 /** What the Placement's decisions say, whoever wrote them. */
 export function decisionsIn(view: HubView, placement: Placement): Decisions {
   const key = keyOf(placement.metadata);
-  return readDecisions(
-    placement,
-    [...view.decisions.values()].filter((decision) => placementKeyOf(decision) === key),
-  );
+  const own = [...view.decisions.values()].filter((decision) => placementKeyOf(decision) === key);
+  return readDecisions(placement, own);
 }
 
 /** What Troupe's scheduler would decide now. Throws `InvalidField` if the Placement is misconfigured. */
@@ -123,5 +122,5 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
       return config ? specHashOf(config) : '';
     },
   });
-  return { addon, plan, selection, installs, sources };
+  return { view, addon, plan, selection, installs, sources };
 }

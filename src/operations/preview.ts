@@ -23,6 +23,7 @@ import { type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
 import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
 import { type SourceFacts, SourceSurvey, statedSources } from './source-facts.js';
+import type { SourceInputs } from './source-inputs.js';
 
 /** The hub does not say how the replicas' guard is set, so the defaults are assumed. */
 const DEFAULT_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
@@ -44,33 +45,25 @@ export interface Preview {
   readonly problems: readonly string[];
 }
 
-interface PlannedView extends Planned {
-  readonly view: HubView;
-}
+type ClusterEffect = Omit<Effect, 'addon' | 'cluster'>;
 
-const observedOn = ({ addon, selection, view, installs }: PlannedView, name: string): ObservedState => ({
+const observedOn = ({ addon, selection, view, installs }: Planned, name: string): ObservedState => ({
   ...{ addon, selection, name },
   cluster: view.clusters.get(name),
   install: installs.get(name),
 });
 
-function heldIn(planned: PlannedView): ReadonlySet<string> {
+function heldIn(planned: Planned): ReadonlySet<string> {
   const candidates = [...planned.installs].flatMap(([cluster, install]) => {
     const observed = observedOn(planned, cluster);
     return actionFor(observed) === 'unwanted' ? [candidateOf({ ...observed, install }, true)] : [];
   });
-  const input = {
-    addon: planned.addon,
-    candidates,
-    revisions: [],
-    installs: planned.installs.size,
-    settings: DEFAULT_GUARD,
-    now: Date.now(),
-  };
+  const { addon, installs } = planned;
+  const input = { addon, candidates, revisions: [], installs: installs.size, settings: DEFAULT_GUARD, now: Date.now() };
   return new Set(judgeRemovals(input).hold?.clusters);
 }
 
-function outcomeOn(planned: PlannedView, name: string, before: Rendered, after: Rendered): Outcome {
+function outcomeOn(planned: Planned, name: string, before: Rendered, after: Rendered): Outcome {
   return outcomeOf(before, after, pruningRulesOf(planned.addon, planned.view.clusters.get(name)));
 }
 
@@ -90,7 +83,7 @@ function withAdoptions(effects: readonly Effect[], view: HubView): Effect[] {
 }
 
 /** What a cluster should get. An add-on's own manager hashes its configs, so their content is compared too. */
-function desiredOn({ plan, view }: PlannedView, cluster: string): unknown {
+function desiredOn({ plan, view }: Planned, cluster: string): unknown {
   const [wanted = [], record] = [plan.assignments.get(cluster)?.wanted, view.clusters.get(cluster)];
   const unhashed = wanted.map((config) => (view.templates.has(config.name) ? undefined : configIn(view, config)?.spec));
   return [fingerprintOf(wanted), record && clusterInputsOf(record), unhashed];
@@ -102,14 +95,11 @@ class Previewer {
 
   constructor(
     private readonly before: HubView,
-    private readonly overlay: Overlay,
+    private readonly after: HubView,
+    private readonly sourceInputs: SourceInputs,
     private readonly hub: KubeApi,
     private readonly contents: Contents,
   ) {}
-
-  get after(): HubView {
-    return this.overlay.view;
-  }
 
   /** The decisions are kept unless something that the scheduler reads has changed. */
   readonly decide = (view: HubView, placement: Placement): Decisions => {
@@ -122,11 +112,8 @@ class Previewer {
     const { name } = addon.metadata;
     const live = this.before.addons.get(name);
     const [sourcesBefore, sources] = await this.#sourcesOf(live, addon);
-    const was =
-      live && isManaged(live)
-        ? { ...planIn(this.before, live, { sources: sourcesBefore }), view: this.before }
-        : undefined;
-    const is = { ...planIn(this.after, addon, { decide: this.decide, sources }), view: this.after };
+    const was = live && isManaged(live) ? planIn(this.before, live, { sources: sourcesBefore }) : undefined;
+    const is = planIn(this.after, addon, { decide: this.decide, sources });
     if (is.tooLarge) {
       this.problems.add(`${name}: ${is.tooLarge}`);
       return [];
@@ -140,9 +127,8 @@ class Previewer {
     }
     const held = heldIn(is);
     const effects: Effect[] = [];
-    for (const cluster of [
-      ...new Set([...(was?.plan.assignments.keys() ?? []), ...is.plan.assignments.keys()]),
-    ].sort()) {
+    const clusters = new Set([...(was?.plan.assignments.keys() ?? []), ...is.plan.assignments.keys()]);
+    for (const cluster of [...clusters].sort()) {
       try {
         const effect = is.plan.assignments.has(cluster)
           ? await this.#gainOrChange(was, is, cluster)
@@ -158,14 +144,13 @@ class Previewer {
 
   /** Before and after. Sources that the files leave alone are taken as the statuses have them, with no fetch. */
   async #sourcesOf(live: Addon | undefined, addon: Addon): Promise<(SourceFacts | undefined)[]> {
-    const { hub, contents } = this;
-    const { sourceInputs } = this.overlay;
+    const { hub, contents, sourceInputs } = this;
     const installs = installsIn(this.after, addon);
     const namesMore = statedSources(addon, installs).pending && addon !== live;
     if (!namesMore && !(await sourceInputs.affect(hub, addon, installs))) return [];
     return Promise.all([
-      live && new SourceSurvey({ contents, api: hub }).factsOf(live, installsIn(this.before, live)),
-      new SourceSurvey({ contents, api: sourceInputs.over(hub), mayFetch: true }).factsOf(addon, installs),
+      live && new SourceSurvey(hub, contents).factsOf(live, installsIn(this.before, live)),
+      new SourceSurvey(sourceInputs.over(hub), contents, { mayFetch: true }).factsOf(addon, installs),
     ]);
   }
 
@@ -188,16 +173,12 @@ class Previewer {
   }
 
   /** What the cluster has been given, which in the middle of a rollout is not what the hub's spec says. */
-  #running({ addon, installs }: PlannedView, cluster: string): Promise<Rendered | undefined> {
+  #running({ addon, installs }: Planned, cluster: string): Promise<Rendered | undefined> {
     const given = pinnedIn(installs.get(cluster)?.status?.configReferences);
     return this.contents.runningOn(addon.metadata.name, given, this.before.clusters.get(cluster));
   }
 
-  async #loss(
-    is: PlannedView,
-    cluster: string,
-    held: ReadonlySet<string>,
-  ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
+  async #loss(is: Planned, cluster: string, held: ReadonlySet<string>): Promise<ClusterEffect | undefined> {
     const observed = observedOn(is, cluster);
     if (!observed.install || actionFor(observed) !== 'unwanted') return undefined;
     const keeps = retentionOf(is.addon, observed.install) === 'everything';
@@ -210,11 +191,7 @@ class Previewer {
     };
   }
 
-  async #gainOrChange(
-    was: PlannedView | undefined,
-    is: PlannedView,
-    cluster: string,
-  ): Promise<Omit<Effect, 'addon' | 'cluster'> | undefined> {
+  async #gainOrChange(was: Planned | undefined, is: Planned, cluster: string): Promise<ClusterEffect | undefined> {
     const { wanted = [], wait } = is.plan.assignments.get(cluster) ?? {};
     const earlier = was?.plan.assignments.get(cluster)?.wanted;
     if (was && earlier && isSame(desiredOn(was, cluster), desiredOn(is, cluster))) return undefined;
@@ -238,18 +215,15 @@ class Previewer {
       !earlier?.some((each) => configKeyOf(each) === configKeyOf(config) && each.hash === config.hash) ||
       !isSame(configIn(this.before, config)?.spec, configIn(this.after, config)?.spec);
     if (!wanted.some(isTouched) && wanted.length === earlier?.length) return undefined;
-    return {
-      is: 'change',
-      objects: undefined,
-      note: note ?? `it would get ${wanted.map(describeConfig).join(', ') || 'no configs'}`,
-    };
+    const configs = wanted.map(describeConfig).join(', ') || 'no configs';
+    return { is: 'change', objects: undefined, note: note ?? `it would get ${configs}` };
   }
 }
 
 /** Which clusters would gain, lose or change what, once every rollout from one state of the hub to another has ended. */
 export async function preview(before: HubView, overlay: Overlay, hub: KubeApi, contents: Contents): Promise<Preview> {
-  const { view: after } = overlay;
-  const previewer = new Previewer(before, overlay, hub, contents.learn(before).learn(after));
+  const { view: after, sourceInputs } = overlay;
+  const previewer = new Previewer(before, after, sourceInputs, hub, contents.learn(before).learn(after));
   for (const [key, placement] of after.placements) {
     if (placement !== before.placements.get(key)) previewer.decide(after, placement);
   }

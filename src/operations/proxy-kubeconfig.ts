@@ -16,10 +16,8 @@ export interface ProxyAccess extends FrontAddress {
 export function assertProxyAccess({ clusters, ...front }: Omit<ProxyAccess, 'token'>): void {
   if (front.server.protocol !== 'https:') {
     const remedy = 'start Troupe with --tls-cert and --tls-key, or give the https URL of what stands in front of it';
-    throw new InvalidField(
-      'server',
-      `kubectl sends no token to ${baseOf(front.server)}, which is not https: ${remedy}`,
-    );
+    const problem = `kubectl sends no token to ${baseOf(front.server)}, which is not https`;
+    throw new InvalidField('server', `${problem}: ${remedy}`);
   }
   const odd = clusters.length === 0 ? '' : clusters.find((name) => !isDnsLabel(name));
   if (odd !== undefined) throw new InvalidField('cluster', `${JSON.stringify(odd)} is not a cluster's name`);

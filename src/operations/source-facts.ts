@@ -2,7 +2,7 @@ import { pino } from 'pino';
 import type { ConfigStore } from '../domain/addon/configs.js';
 import { configsNamedBy, pinnedFor } from '../domain/addon/references.js';
 import { CONFIGURED } from '../domain/install/progress.js';
-import { whyInvalid } from '../domain/rollout/undo-target.js';
+import { whyInvalid } from '../domain/rollout/undo.js';
 import type { KubeApi } from '../kube/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { OWN_ADDON_API } from '../resources/ocm/addon-api.js';
@@ -61,13 +61,6 @@ export function statedSources(addon: Addon, installs: readonly Install[]): Sourc
   };
 }
 
-export interface SurveyOptions {
-  readonly api: KubeApi;
-  readonly contents: Contents;
-  /** Without it nothing is fetched, and the statuses stand in for whatever cannot be worked out. */
-  readonly mayFetch?: boolean;
-}
-
 const NO_SPECS: ConfigStore = { templates: new Map(), deploymentConfigs: new Map() };
 
 /** Works out what one add-on's sources come to just now, with the controller's own resolvers. */
@@ -76,10 +69,15 @@ export class SourceSurvey {
   readonly #signal = childOf().signal;
   #resolver: ConfigResolver | undefined;
 
-  constructor(private readonly options: SurveyOptions) {}
+  constructor(
+    private readonly api: KubeApi,
+    private readonly contents: Contents,
+    /** Without `mayFetch`, the statuses stand in for whatever would have to be fetched. */
+    private readonly options = { mayFetch: false },
+  ) {}
 
   async factsOf(addon: Addon, installs: readonly Install[]): Promise<SourceFacts> {
-    const { contents, mayFetch } = this.options;
+    const { contents, options } = this;
     const stated = statedSources(addon, installs);
     const named = configsNamedBy(addon, installs).filter(isFetched);
     if (named.length === 0 && !pinnedFor(addon, installs).some(isFetched)) return stated;
@@ -90,14 +88,14 @@ export class SourceSurvey {
     }
     const lookups = resolver.lookups((hash, { content }) => contents.revisions.draft(hash, content));
     const unresolved = named.filter((source) => lookups.whyMissing?.(source) !== undefined);
-    if (mayFetch || unresolved.length === 0) return { ...lookups, pending: false };
+    if (options.mayFetch || unresolved.length === 0) return { ...lookups, pending: false };
     if (contents.revisions.isForbidden) return stated;
     const isUnseen = unresolved.every((source) => resolver.needsFetch(source)) && named.every(stated.hashOf);
     return { ...stated, pending: stated.pending || isUnseen };
   }
 
   #open(key: string): ConfigResolver {
-    const { api, contents, mayFetch = false } = this.options;
+    const { api, contents, options } = this;
     const signal = this.#signal;
     const around = { clock, signal, log: pino({ enabled: false }), mayRun: () => true, onFailure: () => undefined };
     const { revisions, sources } = contents.artifacts;
@@ -107,7 +105,7 @@ export class SourceSurvey {
       revisions,
       store: NO_SPECS,
       addonApi: OWN_ADDON_API,
-      mayFetch,
+      mayFetch: options.mayFetch,
       onChange: () => undefined,
     });
   }

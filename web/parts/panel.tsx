@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { ClusterRow, ConditionLine, Detail, InstallCell } from '../../src/api/console/wire.js';
+import type { ClusterRow, Detail, InstallCell } from '../../src/api/console/wire.js';
 import { usePolled, useSettled } from '../data/api.js';
 import { linkTo, withQuery } from '../data/route.js';
 import { type Appearance, APPEARANCE, PAUSED } from '../model/appearance.js';
@@ -27,7 +27,7 @@ function Conditions({
   of,
   said,
 }: {
-  readonly of: readonly ConditionLine[];
+  readonly of: Detail['conditions'];
   readonly said: string | undefined;
 }): VNode | null {
   if (of.length === 0) return null;

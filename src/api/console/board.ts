@@ -145,10 +145,7 @@ export class Board {
  * Makes something when it is first asked for, and ends it once nobody has used it for `lingerMs`. So a replica that
  * nobody looks at holds nothing, and a reload does not list the fleet again.
  */
-export function sharedWhileUsed<T>({
-  lingerMs,
-  signal,
-}: {
+export function sharedWhileUsed<T>(options: {
   readonly lingerMs: number;
   readonly signal: AbortSignal;
 }): (use: AbortSignal, make: (lifetime: AbortSignal) => T) => T {
@@ -161,13 +158,13 @@ export function sharedWhileUsed<T>({
   };
   return (use, make) => {
     if (!held) {
-      const lifetime = childOf(signal);
+      const lifetime = childOf(options.signal);
       held = { value: make(lifetime.signal), lifetime };
     }
     users++;
     clearTimeout(timer);
     onAbort(use, () => {
-      if (--users === 0) timer = setTimeout(end, lingerMs).unref();
+      if (--users === 0) timer = setTimeout(end, options.lingerMs).unref();
     });
     return held.value;
   };

@@ -1,13 +1,13 @@
 import { historyOf } from '../../domain/rollout/history.js';
-import { undoTargetOf, whyInvalid } from '../../domain/rollout/undo-target.js';
+import { undoTargetOf, whyInvalid } from '../../domain/rollout/undo.js';
 import { readAddon, servedKind } from '../../operations/addon-controls.js';
 import { controlStateOf } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
 import type { Access } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
-import { Addons, type Install, Installs } from '../../resources/ocm/addon.js';
+import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
-import { pinned } from '../../resources/ocm/references.js';
+import { lastAppliedIn } from '../../resources/ocm/references.js';
 import { messageOf } from '../../system/errors.js';
 import type { Inspector } from '../../system/inspector.js';
 import type { Call } from '../contract.js';
@@ -28,11 +28,6 @@ async function ownersOf(call: Call, inspector: Inspector, actors: readonly strin
   return Object.fromEntries(running.filter(({ id }) => actors.includes(id)).map(({ id, replica }) => [id, replica]));
 }
 
-function appliedTo({ status }: Install): string {
-  const references = status?.configReferences ?? [];
-  return versionOf(references.flatMap((each) => (each.lastAppliedConfig ? pinned(each, each.lastAppliedConfig) : [])));
-}
-
 export async function detailOf(call: Call, inspector: Inspector, cluster = '', addon?: string): Promise<Detail> {
   if (![cluster, ...(addon ?? cluster).split('.')].every(isDnsLabel)) {
     throw new HttpError('NotFound', 'no cluster or add-on can have this name');
@@ -43,7 +38,8 @@ export async function detailOf(call: Call, inspector: Inspector, cluster = '', a
     return { conditions: record?.status?.conditions ?? [], applied: '', owners };
   }
   const install = await call.hub.get(await servedKind(call.hub, Installs), { namespace: cluster, name: addon });
-  return { conditions: install?.status?.conditions ?? [], applied: install ? appliedTo(install) : '', owners };
+  const { conditions = [], configReferences } = install?.status ?? {};
+  return { conditions, applied: versionOf(lastAppliedIn(configReferences)), owners };
 }
 
 export async function rolloutOf(call: Call, inspector: Inspector, name = ''): Promise<RolloutDetail> {

@@ -1,3 +1,4 @@
+import { withoutClusterValues } from '../../domain/addon/configs.js';
 import { isPaused, placementsOf } from '../../domain/addon/spec.js';
 import { outageOf } from '../../domain/install/progress.js';
 import {
@@ -15,13 +16,7 @@ import { DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../
 import { annotationOf, keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import {
-  fingerprintOf,
-  isClusterValues,
-  isDeploymentConfig,
-  type Pinned,
-  pinnedIn,
-} from '../../resources/ocm/references.js';
+import { fingerprintOf, isDeploymentConfig, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import type { AddonColumn, ClusterRow, InstallCell, PlacementRollout } from './wire.js';
 
 const CONTROLS = [ROLLBACK, WINDOW, DEPENDS_ON, KEEP_ON_REMOVAL];
@@ -33,8 +28,7 @@ export interface CachedInstall extends Stored, InstallSummary, RecordedProgress 
 
 /** A name for people, and a hash that tells two edits apart. A lone config has the hash that the CLI shows. */
 export function versionOf(given: readonly Pinned[]): string {
-  // Clusters at one revision of a chart have one version, though each may have values of its own.
-  const configs = given.filter((config) => !isClusterValues(config));
+  const configs = withoutClusterValues(given);
   const main = configs.find((config) => !isDeploymentConfig(config)) ?? configs[0];
   if (!main) return '';
   const hash = configs.length === 1 ? main.hash : hashOf(fingerprintOf(configs));

@@ -2,7 +2,8 @@
 // The browser's code imports this file, so it holds nothing but types.
 
 import type { StateName } from '../../domain/reasons.js';
-import type { ReplicaState } from '../../system/inspector.js';
+import type { Condition } from '../../resources/conditions.js';
+import type { ReplicaView } from '../../system/inspector.js';
 
 export type { PlacedStep, Timeline, TraceSummary } from '../../system/steps.js';
 
@@ -75,17 +76,9 @@ export interface FleetUpdate {
   readonly problem?: string | undefined;
 }
 
-export interface ConditionLine {
-  readonly type: string;
-  readonly status: string;
-  readonly reason: string;
-  readonly message: string;
-  readonly lastTransitionTime: string;
-}
-
 /** What a cell, or a cluster's name, opens to. */
 export interface Detail {
-  readonly conditions: readonly ConditionLine[];
+  readonly conditions: readonly Condition[];
   /** The version that was last applied in full. */
   readonly applied: string;
   /** Replicas by actor. It is empty if the viewer may not know, or Redis is away. */
@@ -135,11 +128,7 @@ export interface Hold {
   readonly paused: boolean;
 }
 
-export interface ReplicaCard {
-  readonly replica: string;
-  readonly session: string;
-  readonly state: ReplicaState;
-  readonly startedAt?: string | undefined;
+export interface ReplicaCard extends Omit<ReplicaView, 'actors'> {
   readonly actors: readonly string[];
   /** Batches of mail that it has not read. */
   readonly backlog: number;

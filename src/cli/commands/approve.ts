@@ -39,11 +39,8 @@ async function lossesOf(hub: KubeApi, held: HeldRemoval, contents: Contents): Pr
     const install = view?.installs.get(keyOf({ namespace: name, name: addon }));
     const references = install?.status?.configReferences;
     // The configs that an install has been given are not yet what it runs while they are held.
-    const running = await contents.runningOn(
-      addon,
-      (isRevisionHeld(install) ? lastAppliedIn : pinnedIn)(references),
-      cluster,
-    );
+    const applied = isRevisionHeld(install) ? lastAppliedIn(references) : pinnedIn(references);
+    const running = await contents.runningOn(addon, applied, cluster);
     const wanted = is === 'lose' ? NOTHING : await contents.runningOn(addon, pinnedIn(references), cluster);
     if (!cluster || !running || !wanted) return { objects: undefined };
     return outcomeOf(running, wanted, pruningRulesOf(view?.addons.get(addon), cluster));
@@ -70,10 +67,8 @@ function summaryOf({ addon, clusters, revisions, installs, why }: HeldRemoval): 
 
 async function isConfirmed(word: string): Promise<boolean> {
   process.stderr.write(`\nTo go ahead, type the add-on's name (${word}): `);
-  const { value } = (await createInterface({ input: process.stdin })[Symbol.asyncIterator]().next()) as {
-    value?: string;
-  };
-  return value?.trim() === word;
+  for await (const line of createInterface({ input: process.stdin })) return line.trim() === word;
+  return false;
 }
 
 export async function approve(flags: Values<typeof APPROVE>, name: string): Promise<ExitCode> {
@@ -93,9 +88,8 @@ export async function approve(flags: Values<typeof APPROVE>, name: string): Prom
   ]);
   if (flags.dryRun) return EXIT.ok;
   if (!held.exact && flags.id === undefined) {
-    throw new Error(
-      `this list does not match the hold yet. Try again, or approve whatever it covers with --id ${held.id}`,
-    );
+    const remedy = `Try again, or approve whatever it covers with --id ${held.id}`;
+    throw new Error(`this list does not match the hold yet. ${remedy}`);
   }
   if (!flags.yes && flags.id === undefined && !(process.stdin.isTTY && (await isConfirmed(name)))) {
     remark(`Nothing was approved. To go ahead without a question: troupe approve ${name} --id ${held.id}`);

@@ -6,7 +6,14 @@ import { clusterLabelsOf, REMOTE_SECRETS } from '../../domain/cluster/formats.js
 import { type Draft, hasCode, type KubeApi } from '../../kube/api.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import { ALIAS_EFFECT, aliasesOf, type ClusterIdentity, readIdentities } from '../../operations/cluster-aliases.js';
-import { accountOf, claimName, grantAccess, remoteSecretOf, summaryOf } from '../../operations/membership.js';
+import {
+  accountOf,
+  claimName,
+  type ClusterSummary,
+  grantAccess,
+  remoteSecretOf,
+  summaryOf,
+} from '../../operations/membership.js';
 import { registerTunnel } from '../../operations/tunnel.js';
 import { Namespaces, type Secret, Secrets } from '../../resources/core.js';
 import { examples } from '../../resources/examples.js';
@@ -56,19 +63,15 @@ function serverIn(secret: Secret | undefined, name: string): string | undefined 
 }
 
 /** Does what Troupe's probe will, so that a token which cannot work never reaches the hub. Resolves with the member's id. */
-async function verifyToken(
-  member: Profile,
-  token: string,
-  { requestTimeout, clusterRole }: Flags,
-): Promise<string | undefined> {
-  const { reader } = await connect({ ...member, user: { token } }, requestTimeout);
+async function verifyToken(member: Profile, token: string, flags: Flags): Promise<string | undefined> {
+  const { reader } = await connect({ ...member, user: { token } }, flags.requestTimeout);
   for (let tries = 1; ; tries++) {
     try {
       return (await reader.get(Namespaces, { name: 'kube-system' }))?.metadata.uid;
     } catch (error) {
       if (!hasCode(error, 403)) throw error;
       if (tries === BINDING_TRIES) {
-        throw new Error(`the role ${clusterRole} is not enough: ${messageOf(error)}`, { cause: error });
+        throw new Error(`the role ${flags.clusterRole} is not enough: ${messageOf(error)}`, { cause: error });
       }
       await sleep(POLL_MS);
     }
@@ -87,9 +90,22 @@ async function warnOfAliases(hub: KubeApi, added: ClusterIdentity): Promise<void
   }
 }
 
+function explainTimeout(name: string, cluster: ClusterSummary | undefined): ExitCode {
+  if (!cluster) {
+    remark(`${name} is registered, and no replica has taken it up: see troupe doctor`);
+  } else if (cluster.reason === 'ManagedClusterAvailable') {
+    remark(`${name} is still available as it was, and the change has not reached it: see troupe cluster list -o wide`);
+  } else {
+    const remedy = 'If the hub reaches it at another address, give --member-url; if it cannot, use --tunnel';
+    remark(`${name} is registered, and not available: ${cluster.message}. ${remedy}`);
+    if (cluster.reason !== 'Unknown') return EXIT.no;
+  }
+  return EXIT.timedOut;
+}
+
 /** It waits for the labels too, so that the next command finds the cluster selected. */
 async function awaitContact(hub: KubeApi, name: string, server: string, { timeout, label }: Flags): Promise<ExitCode> {
-  const labels = Object.entries(clusterLabelsOf(Object.fromEntries(label), REMOTE_SECRETS));
+  const labels = Object.entries(clusterLabelsOf(label, REMOTE_SECRETS));
   const kind = await servedKind(hub, ManagedClusters);
   for (const deadline = performance.now() + timeout; ;) {
     const record = await hub.get(kind, { name });
@@ -99,41 +115,23 @@ async function awaitContact(hub: KubeApi, name: string, server: string, { timeou
       print([paint('good', `Cluster ${name} is available.`)]);
       return EXIT.ok;
     }
-    if (performance.now() < deadline) {
-      await sleep(POLL_MS);
-      continue;
-    }
-    if (isAvailable) {
-      remark(
-        `${name} is still available as it was, and the change has not reached it: see troupe cluster list -o wide`,
-      );
-      return EXIT.timedOut;
-    }
-    const remedy = 'If the hub reaches it at another address, give --member-url; if it cannot, use --tunnel';
-    remark(
-      cluster
-        ? `${name} is registered, and not available: ${cluster.message}. ${remedy}`
-        : `${name} is registered, and no replica has taken it up: see troupe doctor`,
-    );
-    return cluster && cluster.reason !== 'Unknown' ? EXIT.no : EXIT.timedOut;
+    if (performance.now() >= deadline) return explainTimeout(name, cluster);
+    await sleep(POLL_MS);
   }
 }
 
 async function addDirect(hub: Session, flags: Flags, name: string): Promise<ExitCode> {
-  const { profile } = chooseContext(
-    { kubeconfig: flags.memberKubeconfig ?? flags.kubeconfig, context: flags.context },
-    process.env,
-  );
+  const kubeconfig = flags.memberKubeconfig ?? flags.kubeconfig;
+  const { profile } = chooseContext({ kubeconfig, context: flags.context }, process.env);
   const registration = { cluster: name, namespace: flags.namespace };
   const live = await claimName(hub.reader, registration);
   const [before, server] = [serverIn(live, name), addressOf(flags.memberUrl ?? profile.server)];
   if (before !== undefined && before !== server && !flags.overwrite) {
-    throw new Error(
-      `${name} is registered already, at ${before}. To send its add-ons to ${server} instead, give --overwrite`,
-    );
+    const remedy = `To send its add-ons to ${server} instead, give --overwrite`;
+    throw new Error(`${name} is registered already, at ${before}. ${remedy}`);
   }
   const secretWith = (token: string): Draft =>
-    remoteSecretOf(registration, kubeconfigFor(name, profile, flags.memberUrl, token), Object.fromEntries(flags.label));
+    remoteSecretOf(registration, kubeconfigFor(name, profile, flags.memberUrl, token), flags.label);
   // What the hub would refuse is found out before anything is left on the member.
   await hub.writer.dryRun(Secrets, secretWith(''));
   if (server === hub.server) remark(`${name} is the hub itself.`);
@@ -151,14 +149,7 @@ async function addDirect(hub: Session, flags: Flags, name: string): Promise<Exit
 async function addTunnelled(hub: Session, flags: Flags, cluster: string, server: URL): Promise<ExitCode> {
   const { namespace, image = `troupe:${VERSION}`, ca, label, context = cluster } = flags;
   await servedKind(hub.reader, ManagedClusters);
-  const request = {
-    cluster,
-    namespace,
-    server,
-    image,
-    certificateAuthority: ca?.toString(),
-    labels: Object.fromEntries(label),
-  };
+  const request = { cluster, namespace, server, image, certificateAuthority: ca?.toString(), labels: label };
   const { manifest, expiresAt, notice } = await registerTunnel(hub.writer, request);
   process.stdout.write(manifest);
   remark(`${cluster} is registered. Apply this manifest before ${expiresAt}: kubectl --context ${context} apply -f -`);

@@ -2,10 +2,10 @@ import { servedKind } from '../../operations/addon-controls.js';
 import { accountOf, type ClusterSummary, forgetCluster, summaryOf } from '../../operations/membership.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Values } from '../flags.js';
-import { type Column, isForPrograms, print, remark, show, table } from '../output.js';
+import { type Column, print, showTable } from '../output.js';
 import type { LIST } from './flags.js';
 import { type HubFlags, open } from './session.js';
-import { ageOf } from './views.js';
+import { ageOf, labelPairs } from './views.js';
 
 export const CLUSTER_COLUMNS: readonly Column<ClusterSummary>[] = [
   { title: 'CLUSTER', cell: ({ name }) => name },
@@ -20,14 +20,7 @@ export const CLUSTER_COLUMNS: readonly Column<ClusterSummary>[] = [
   { title: 'VERSION', cell: ({ version }) => version },
   { title: 'AGE', cell: ({ createdAt }) => ageOf(createdAt) },
   { title: 'SERVER', cell: ({ server }) => server, wide: true },
-  {
-    title: 'LABELS',
-    cell: ({ labels }) =>
-      Object.entries(labels)
-        .map((pair) => pair.join('='))
-        .join(),
-    wide: true,
-  },
+  { title: 'LABELS', cell: ({ labels }) => labelPairs(labels).join(), wide: true },
   { title: 'WHY', cell: ({ reason, message }) => (reason === 'ManagedClusterAvailable' ? undefined : message) },
 ];
 
@@ -35,24 +28,14 @@ export async function list({ selector, output, ...flags }: Values<typeof LIST>):
   const { reader } = await open(flags);
   const query = selector === undefined ? {} : { labelSelector: selector };
   const clusters = (await reader.list(await servedKind(reader, ManagedClusters), query)).map(summaryOf);
-  if (clusters.length > 0 || isForPrograms(output)) {
-    await show(output, clusters, () => table(clusters, CLUSTER_COLUMNS, output));
-  } else {
-    remark(
-      selector === undefined
-        ? 'There are no clusters. To add one: troupe cluster add NAME --context CONTEXT'
-        : 'No cluster matches.',
-    );
-  }
+  const none = 'There are no clusters. To add one: troupe cluster add NAME --context CONTEXT';
+  await showTable(output, clusters, CLUSTER_COLUMNS, selector === undefined ? none : 'No cluster matches.');
 }
 
 export async function remove(flags: HubFlags, cluster: string): Promise<void> {
   const hasAccount = await forgetCluster((await open(flags)).writer, { cluster, namespace: flags.namespace });
   print([`Cluster ${cluster} is removed. Troupe forgets it after the grace, and its add-ons keep running there.`]);
   const { name, namespace = '' } = accountOf(cluster);
-  if (hasAccount) {
-    print([
-      `To end Troupe's access, run on the member: kubectl -n ${namespace} delete serviceaccount,clusterrolebinding ${name}`,
-    ]);
-  }
+  const command = `kubectl -n ${namespace} delete serviceaccount,clusterrolebinding ${name}`;
+  if (hasAccount) print([`To end Troupe's access, run on the member: ${command}`]);
 }

@@ -1,9 +1,10 @@
 import { PromptConnection } from '../../adapters/redis/connection.js';
 import { unfitness } from '../../adapters/redis/fitness.js';
 import { redisSettings } from '../../adapters/redis/settings.js';
-import { type Check, checkHub, type CheckResult, runCheck } from '../../operations/doctor.js';
+import { type Check, checkHub, type CheckResult, failed, ok, runCheck, warning } from '../../operations/doctor.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
+import type { RedisFlags } from '../inspect/flags.js';
 import { type Column, show, table } from '../output.js';
 import type { DOCTOR } from './flags.js';
 import { open, type Session } from './session.js';
@@ -22,23 +23,16 @@ function redisResultOf(info: string, viaSentinel: boolean): CheckResult {
   const field = (name: string): string => new RegExp(`^${name}:(\\S*)`, 'm').exec(info)?.[1] ?? '';
   const problem =
     unfitness(info, viaSentinel) ?? (field('role') === 'slave' ? 'it is a replica, and takes no writes' : undefined);
-  if (problem) return { result: 'failed', detail: problem };
+  if (problem) return failed(problem);
   const limit = Number(field('maxmemory'));
   if (limit > 0 && Number(field('used_memory')) > FULL * limit) {
-    return {
-      result: 'warning',
-      detail: `it uses ${field('used_memory_human')} of its maxmemory of ${field('maxmemory_human')}`,
-    };
+    return warning(`it uses ${field('used_memory_human')} of its maxmemory of ${field('maxmemory_human')}`);
   }
-  return { result: 'ok', detail: `version ${field('redis_version')}, and it evicts nothing` };
+  return ok(`version ${field('redis_version')}, and it evicts nothing`);
 }
 
-async function checkRedis({
-  redis: url,
-  redisPrefix,
-  redisCa,
-  redisSentinelPassword,
-}: Values<typeof DOCTOR>): Promise<CheckResult> {
+async function checkRedis(flags: RedisFlags): Promise<CheckResult> {
+  const { redis: url, redisPrefix, redisCa, redisSentinelPassword } = flags;
   if (url === undefined) return { result: 'skipped', detail: 'give --redis to check it' };
   const settings = redisSettings({ url, prefix: redisPrefix, ca: redisCa, sentinelPassword: redisSentinelPassword });
   const connection = new PromptConnection(settings);
@@ -57,7 +51,7 @@ export async function doctor(flags: Values<typeof DOCTOR>): Promise<ExitCode> {
   const hub = await runCheck('Hub', async () => {
     const session = await open(flags);
     reached.push(session);
-    return { result: 'ok', detail: `${session.server} is Kubernetes ${await session.reader.version()}` };
+    return ok(`${session.server} is Kubernetes ${await session.reader.version()}`);
   });
   const onHub = await Promise.all(reached.map(({ reader }) => checkHub(reader, flags)));
   const checks = [hub, ...onHub.flat(), await redis];

@@ -9,7 +9,7 @@ import type { Values } from '../flags.js';
 import { aligned, type Format, paint, plain, show, table } from '../output.js';
 import type { RENDER } from './flags.js';
 import { open } from './session.js';
-import { advice, ageOf, changeLines, indented, limited, toneOf } from './views.js';
+import { advice, ageOf, changeLines, indented, labelPairs, limited, toneOf } from './views.js';
 
 const section = (lines: readonly string[]): string[] => (lines.length > 1 ? ['', ...lines] : []);
 const configsText = (configs: readonly Pinned[]): string => configs.map(describeConfig).join(', ');
@@ -17,12 +17,7 @@ const configsText = (configs: readonly Pinned[]): string => configs.map(describe
 function linesOf(found: Explanation, changed: RevisionChanges | undefined, format: Format): string[] {
   const { addon, cluster, state, why, revision, given, wanted, detour } = found;
   const facts = [
-    [
-      'Labels:',
-      Object.entries(found.labels)
-        .map((pair) => pair.join('='))
-        .join(', '),
-    ],
+    ['Labels:', labelPairs(found.labels).join(', ')],
     ['Given:', configsText(given) + (revision === undefined ? '' : ` (revision ${revision})`)],
     ['Due to get:', configsText(wanted) === configsText(given) ? '' : configsText(wanted)],
     ['Not the spec:', detour ?? ''],
@@ -62,7 +57,7 @@ export async function explainOn(flags: Values<typeof RENDER>, addon: string, clu
   const { reader } = await open(flags);
   const view = await readView(reader, addon);
   const [contents, object] = [new Contents(reader, flags).learn(view), addonIn(view, addon)];
-  const survey = new SourceSurvey({ api: reader, contents });
+  const survey = new SourceSurvey(reader, contents);
   const found = explain(view, addon, cluster, await survey.factsOf(object, installsIn(view, object)));
   const changed = await changesOn(view, found, contents);
   await show(flags.output, { ...found, changes: changed }, () => linesOf(found, changed, flags.output));

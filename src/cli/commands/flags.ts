@@ -9,11 +9,11 @@ type Flags = Record<string, Flag<unknown>>;
 const text = (value: string, help: string): Flag<string | undefined> => ({ value, help, parse: optionalText });
 /** For a flag that one command line should never get from a variable that was set for another. */
 const explicit = <T>(flag: Flag<T>): Flag<T> => ({ ...flag, explicit: true });
-const timeout = (fallback: string, help: string): Flag<number> => ({
+const timeout = (fallback: string, help: string, leastMs = 0): Flag<number> => ({
   value: '<DURATION>',
   help,
   fallback,
-  parse: duration(0),
+  parse: duration(leastMs),
 });
 
 function label(pair = '', flag: string): [string, string] {
@@ -26,12 +26,12 @@ export const HUB = {
   kubeconfig: text('<FILE>', 'else the files in KUBECONFIG, or ~/.kube/config'),
   context: text('<NAME>', "the hub's context, if it is not the current one"),
   namespace: { ...HUB_FLAGS.namespace, short: 'n', help: "Troupe's namespace on the hub" },
-  requestTimeout: { value: '<DURATION>', help: 'how long one request may take', fallback: '15s', parse: duration(100) },
+  requestTimeout: timeout('15s', 'how long one request may take', 100),
 } satisfies Flags;
 
 export const SHOW = { ...HUB, ...OUTPUT_FLAGS } satisfies Flags;
 
-/** For the commands that render charts. */
+/** For the commands that render add-ons. */
 export const RENDER = { ...SHOW, helm: RUN_FLAGS.helm } satisfies Flags;
 
 export const STATUS = { ...SHOW, ...REDIS_FLAGS } satisfies Flags;
@@ -45,13 +45,13 @@ export const ADD = {
   ...HUB,
   context: explicit(text('<NAME>', "the MEMBER's context")),
   memberKubeconfig: explicit(text('<FILE>', "the member's kubeconfig, if it is not the hub's")),
-  hubContext: text('<NAME>', "the hub's context, if it is not the current one"),
+  hubContext: HUB.context,
   label: explicit({
     value: '<KEY=VALUE>',
     short: 'l',
     help: 'a label for the cluster',
     repeatable: true,
-    parse: listOf(label),
+    parse: (given, flag) => Object.fromEntries(listOf(label)(given, flag)),
   }),
   memberUrl: explicit({ value: '<URL>', help: 'where the hub reaches the member, if not as you do', parse: httpsUrl }),
   clusterRole: {
@@ -73,21 +73,18 @@ export const LIST = {
   selector: explicit({ ...text('<SELECTOR>', 'a label selector, such as env=prod'), short: 'l' }),
 } satisfies Flags;
 
-const ttl = (fallback: string): Flag<string | undefined> => ({
-  ...text('<DURATION>', 'how long the token lasts, up to 90d'),
-  fallback,
-});
+const TTL = text('<DURATION>', 'how long the token lasts, up to 90d');
 
 export const KUBECONFIG = {
   ...HUB,
   ...FRONT,
-  ttl: ttl('12h'),
+  ttl: { ...TTL, fallback: '12h' },
   token: text('<TOKEN>', 'a token of yours to put in it, instead of a new one'),
 } satisfies Flags;
 
 export const TOKEN = {
   ...SHOW,
-  ttl: ttl('30d'),
+  ttl: { ...TTL, fallback: '30d' },
   cluster: explicit(text('<NAME>', "makes it good only for this cluster's proxy")),
   description: explicit(text('<TEXT>', 'what it is for')),
 } satisfies Flags;

@@ -1,6 +1,6 @@
 import { deleteCommands, describeKept, type KeptData } from '../../domain/removal/kept.js';
 import { type Format, paint, plain } from '../output.js';
-import { indented, namesOf } from './views.js';
+import { andMore, commandLines, indented, namesOf } from './views.js';
 
 const MOST_RECORDS = 5;
 
@@ -16,9 +16,6 @@ export function keptReportOf({ addon, cluster, objects, deleted, records }: Kept
   return { addon, cluster, objects, deleted, commands };
 }
 
-const headed = (heading: string, commands: readonly string[]): string[] =>
-  commands.length > 0 ? [plain(heading), ...indented(commands.map(plain))] : [];
-
 export function keptLines(reports: readonly KeptReport[], format: Format): string[] {
   const shown = format === 'wide' ? reports : reports.slice(0, MOST_RECORDS);
   const more = reports.length - shown.length;
@@ -27,10 +24,10 @@ export function keptLines(reports: readonly KeptReport[], format: Format): strin
       paint('strong', `Data of ${addon} is kept on ${cluster}: ${namesOf(objects.map(describeKept), format)}`),
       ...indented([
         plain(`Deleted: ${deleted}`),
-        ...headed(`To delete the rest, run on ${cluster}:`, commands.member),
-        ...headed('And on the hub:', commands.hub),
+        ...commandLines(`To delete the rest, run on ${cluster}:`, commands.member),
+        ...commandLines('And on the hub:', commands.hub),
       ]),
     ]),
-    ...(more > 0 ? [paint('faint', `… and ${more} more (-o wide shows all)`)] : []),
+    ...(more > 0 ? [andMore(more)] : []),
   ];
 }

@@ -119,7 +119,7 @@ export async function follow(flags: Values<typeof FOLLOW>, name: string): Promis
   if (running?.includes('addons') === false) {
     remark(`No replica in ${flags.namespace} is running add-ons: see troupe doctor`);
   }
-  const survey = new SourceSurvey({ api: reader, contents: new Contents(reader, flags) });
+  const survey = new SourceSurvey(reader, new Contents(reader, flags));
   const scheduledBy = performance.now() + (running?.includes('placements') ? SCHEDULING_MS : 0);
   const reportOn: Reporter = async (seen) => {
     const addon = addonIn(seen, name);

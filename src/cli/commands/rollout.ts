@@ -5,7 +5,7 @@ import { pauseAddon, readAddon, resumeAddon, type Undone, undoRollout } from '..
 import { describeConfig, type PastRevision, revisionsOf } from '../../operations/addon-history.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
-import { type Cell, type Column, isForPrograms, remark, show, table } from '../output.js';
+import { type Cell, type Column, remark, show, showTable } from '../output.js';
 import type { RESUME, SHOW, UNDO } from './flags.js';
 import { open } from './session.js';
 import { advice, ageOf } from './views.js';
@@ -24,11 +24,8 @@ export async function resume(flags: Values<typeof RESUME>, name: string): Promis
 }
 
 /** Why the controller is not following the undo, if it is not. It notes in the history when it does. */
-async function whyNotFollowed(
-  hub: KubeApi,
-  { addon, from, to }: Undone,
-  timeoutMs: number,
-): Promise<string | undefined> {
+async function whyNotFollowed(hub: KubeApi, undone: Undone, timeoutMs: number): Promise<string | undefined> {
+  const { addon, from, to } = undone;
   for (const deadline = performance.now() + timeoutMs; performance.now() < deadline;) {
     await sleep(POLL_MS);
     const history = historyOf(await readAddon(hub, addon));
@@ -44,15 +41,11 @@ async function whyNotFollowed(
 }
 
 function undoLines({ addon, from, to, changed, paused }: Undone): string[] {
+  const said = changed ? `is returning from revision ${from} to ${to}` : `was undone to revision ${to} already`;
   const outcome =
     from === to
       ? [`${addon} follows its spec${changed ? ' again' : ''}, which asks for revision ${from}.`]
-      : [
-          changed
-            ? `${addon} is returning from revision ${from} to ${to}.`
-            : `${addon} was undone to revision ${to} already.`,
-          'This holds while the same configs are applied again, and ends when they change.',
-        ];
+      : [`${addon} ${said}.`, 'This holds while the same configs are applied again, and ends when they change.'];
   const resuming = paused ? [`troupe rollout resume ${addon}    # it is paused, so nothing moves until then`] : [];
   return [...outcome, ...advice([...resuming, `troupe rollout status ${addon}`])];
 }
@@ -90,6 +83,5 @@ const HISTORY_COLUMNS: readonly Column<PastRevision>[] = [
 
 export async function history(flags: Values<typeof SHOW>, name: string): Promise<void> {
   const revisions = revisionsOf(await readAddon((await open(flags)).reader, name));
-  if (revisions.length === 0 && !isForPrograms(flags.output)) remark(`${name} has no revisions yet.`);
-  else await show(flags.output, revisions, () => table(revisions, HISTORY_COLUMNS));
+  await showTable(flags.output, revisions, HISTORY_COLUMNS, `${name} has no revisions yet.`);
 }

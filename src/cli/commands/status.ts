@@ -5,15 +5,20 @@ import { type AddonReport, addonReportOf, type InstallReport } from '../../opera
 import { runningControllers } from '../../operations/doctor.js';
 import { readView } from '../../operations/hub-view.js';
 import { summaryOf } from '../../operations/membership.js';
+import { messageOf } from '../../system/errors.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
-import { aligned, type Column, paint, show, table } from '../output.js';
+import type { RedisFlags } from '../inspect/flags.js';
+import { aligned, type Cell, type Column, paint, remark, show, table } from '../output.js';
 import { CLUSTER_COLUMNS } from './cluster.js';
 import type { STATUS } from './flags.js';
 import { keptLines, keptReportOf } from './kept.js';
-import { ownersOf } from './owners.js';
 import { open } from './session.js';
 import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, revisionText, shortTable } from './views.js';
+
+interface Owned {
+  readonly replica: string | undefined;
+}
 
 const ADDON_COLUMNS: readonly Column<AddonReport>[] = [
   { title: 'ADD-ON', cell: ({ addon }) => addon },
@@ -39,66 +44,65 @@ const HARMLESS = ['Unmanaged', 'NoClusters'];
 const needsAttention = ({ phase, reason, clusters }: AddonReport): boolean =>
   !HARMLESS.includes(reason) && (phase === 'stuck' || clusters.some(({ state }) => isFailing(state)));
 
+/** The replica that runs each actor, by address. Only Redis knows, and what the hub says is worth showing without it. */
+async function ownersOf(flags: RedisFlags): Promise<ReadonlyMap<string, string> | undefined> {
+  if (flags.redis === undefined) return undefined;
+  try {
+    const { withBackplane } = await import('../inspect/backplane.js');
+    const actors = await withBackplane(flags, (_, inspector) => inspector.actors());
+    return new Map(actors.map(({ id, replica }) => [id, replica]));
+  } catch (error) {
+    remark(`Cannot say which replica runs what: ${messageOf(error)}`);
+    return undefined;
+  }
+}
+
+function troupeCell(controllers: readonly string[] | undefined, namespace: string): Cell {
+  if (!controllers) return 'you may not read its Leases';
+  if (controllers.length > 0) return `running ${controllers.join(', ')}`;
+  return { text: `no replica is running in ${namespace}, so what follows may be stale`, tone: 'bad' };
+}
+
 export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
+  const { namespace, output } = flags;
   const { reader, server } = await open(flags);
   const [view, controllers, owners, records] = await Promise.all([
     readView(reader),
-    runningControllers(reader, flags.namespace),
+    runningControllers(reader, namespace),
     ownersOf(flags),
-    new KeptRecords(reader, flags.namespace).list().catch(ignoring(403)),
+    new KeptRecords(reader, namespace).list().catch(ignoring(403)),
   ]);
   const kept = records?.map(keptReportOf);
-  const clusters = [...view.clusters.values()]
-    .map(summaryOf)
-    .map((each) => ({ ...each, replica: owners?.get(`cluster/${each.name}`) }));
+  const onCluster = <T>(row: T, name: string): T & Owned => ({ ...row, replica: owners?.get(`cluster/${name}`) });
+  const clusters = [...view.clusters].map(([name, cluster]) => onCluster(summaryOf(cluster), name));
   const addons = [...view.addons].map(([name, addon]) => ({
     ...addonReportOf(view, addon),
     replica: owners?.get(`addon/${name}`),
   }));
   // It goes before the last column, which is prose.
-  const withReplica = <T>(columns: readonly Column<T>[], addressOf: (row: T) => string): readonly Column<T>[] =>
-    owners ? columns.toSpliced(-1, 0, { title: 'REPLICA', cell: (row) => owners.get(addressOf(row)) }) : columns;
+  const withReplica = <T>(columns: readonly Column<T & Owned>[]): readonly Column<T & Owned>[] =>
+    owners ? columns.toSpliced(-1, 0, { title: 'REPLICA', cell: ({ replica }) => replica }) : columns;
   const down = clusters.filter(({ available }) => !available);
   const isStopped = controllers?.length === 0;
   const pressing = addons.toSorted((a, b) => Number(needsAttention(b)) - Number(needsAttention(a)));
   const behind = pressing.flatMap(({ addon, clusters }) =>
-    clusters.filter(({ state }) => isBehind(state)).map((each) => ({ addon, ...each })),
+    clusters.filter(({ state }) => isBehind(state)).map((each) => onCluster({ addon, ...each }, each.cluster)),
   );
 
-  await show(flags.output, { hub: server, controllers, clusters, addons, kept }, () => {
-    const stopped = {
-      text: `no replica is running in ${flags.namespace}, so what follows may be stale`,
-      tone: 'bad',
-    } as const;
+  await show(output, { hub: server, controllers, clusters, addons, kept }, () => {
     const available = `${clusters.length - down.length} of ${clusters.length} available`;
     const sections = [
       aligned([
         ['Hub:', server],
-        [
-          'Troupe:',
-          isStopped ? stopped : controllers ? `running ${controllers.join(', ')}` : 'you may not read its Leases',
-        ],
+        ['Troupe:', troupeCell(controllers, namespace)],
         ['Clusters:', clusters.length > 0 ? { text: available, tone: down.length > 0 ? 'bad' : 'good' } : 'none yet'],
       ]),
-      addons.length > 0
-        ? table(
-            pressing,
-            withReplica(ADDON_COLUMNS, ({ addon }) => `addon/${addon}`),
-          )
-        : [paint('faint', 'There are no add-ons.')],
-      shortTable(
-        down,
-        withReplica(CLUSTER_COLUMNS, ({ name }) => `cluster/${name}`),
-        flags.output,
-      ),
-      shortTable(
-        behind,
-        withReplica(BEHIND_COLUMNS, ({ cluster }) => `cluster/${cluster}`),
-        flags.output,
-      ),
+      addons.length > 0 ? table(pressing, withReplica(ADDON_COLUMNS)) : [paint('faint', 'There are no add-ons.')],
+      shortTable(down, withReplica(CLUSTER_COLUMNS), output),
+      shortTable(behind, withReplica(BEHIND_COLUMNS), output),
       kept
-        ? keptLines(kept, flags.output)
-        : [paint('faint', `Kept data is not shown: you may not read Secrets in ${flags.namespace}.`)],
+        ? keptLines(kept, output)
+        : [paint('faint', `Kept data is not shown: you may not read Secrets in ${namespace}.`)],
     ];
     const steps = [
       ...(isStopped ? ['troupe doctor'] : []),

@@ -1,17 +1,10 @@
-import {
-  createOwnToken,
-  listTokens,
-  type NewToken,
-  revokeToken,
-  type TokenRequest,
-  type TokenSummary,
-} from '../../api/identity/tokens.js';
-import { hasCode, type KubeApi } from '../../kube/api.js';
+import { createOwnToken, listTokens, revokeToken, type TokenSummary } from '../../api/identity/tokens.js';
+import { hasCode } from '../../kube/api.js';
 import { servedKind } from '../../operations/addon-controls.js';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Values } from '../flags.js';
-import { age, type Column, isForPrograms, print, remark, show, table } from '../output.js';
+import { age, type Column, print, remark, show, showTable } from '../output.js';
 import type { KUBECONFIG, SHOW, TOKEN } from './flags.js';
 import { type HubFlags, open } from './session.js';
 import { ageOf } from './views.js';
@@ -33,20 +26,15 @@ function forAdministrators(error: unknown): never {
   });
 }
 
-function mint(hub: KubeApi, request: TokenRequest): Promise<NewToken> {
-  return createOwnToken(hub, request).catch(forAdministrators);
-}
-
 export async function create({ ttl, cluster, description, ...flags }: Values<typeof TOKEN>): Promise<void> {
-  const made = await mint((await open(flags)).writer, { ttl, cluster, description });
+  const made = await createOwnToken((await open(flags)).writer, { ttl, cluster, description }).catch(forAdministrators);
   await show(flags.output, made, () => [made.token]);
   remark(`The token ${made.id} stands for ${made.user} until ${made.expiresAt}. It cannot be shown again.`);
 }
 
 export async function list(flags: Values<typeof SHOW>): Promise<void> {
   const tokens = await listTokens((await open(flags)).reader).catch(forAdministrators);
-  if (tokens.length === 0 && !isForPrograms(flags.output)) remark('There are no tokens.');
-  else await show(flags.output, tokens, () => table(tokens, COLUMNS, flags.output));
+  await showTable(flags.output, tokens, COLUMNS, 'There are no tokens.');
 }
 
 export async function revoke(flags: HubFlags, given: string): Promise<void> {
@@ -57,10 +45,8 @@ export async function revoke(flags: HubFlags, given: string): Promise<void> {
   print([`The token ${id} is revoked.`]);
 }
 
-export async function kubeconfig(
-  { server, ca, ttl, token, ...flags }: Values<typeof KUBECONFIG>,
-  name: string,
-): Promise<void> {
+export async function kubeconfig(flags: Values<typeof KUBECONFIG>, name: string): Promise<void> {
+  const { server, ca, ttl, token } = flags;
   if (!server) throw new Error("give --server, the https URL of Troupe's API");
   const access = { clusters: [name], server, certificateAuthority: ca?.toString() };
   assertProxyAccess(access);
@@ -72,7 +58,8 @@ export async function kubeconfig(
   if (!(await writer.get(await servedKind(writer, ManagedClusters), { name }))) {
     throw new Error(`there is no cluster "${name}"`);
   }
-  const made = await mint(writer, { ttl, cluster: name, description: `kubeconfig for ${name}` });
+  const description = `kubeconfig for ${name}`;
+  const made = await createOwnToken(writer, { ttl, cluster: name, description }).catch(forAdministrators);
   process.stdout.write(proxyKubeconfig({ ...access, token: made.token }));
   remark(`It works until ${made.expiresAt}, or until: troupe token revoke ${made.id}`);
 }

@@ -2,6 +2,7 @@ import { isFailing, type StateName } from '../../domain/reasons.js';
 import type { AddonReport, InstallReport, Phase } from '../../operations/addon-report.js';
 import type { ObjectChange } from '../../operations/field-changes.js';
 import { examples } from '../../resources/examples.js';
+import type { Labels } from '../../resources/selectors.js';
 import { age, type Cell, type Column, type Format, paint, plain, table, type Tone } from '../output.js';
 
 /** A list for people stops here, unless `-o wide` is given. */
@@ -18,13 +19,19 @@ export function toneOf(state: StateName | 'Absent'): Tone | undefined {
 
 export const ageOf = (time: string | undefined): Cell => time && age(Date.now() - Date.parse(time));
 export const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
+export const labelPairs = (labels: Labels): string[] => Object.entries(labels).map((pair) => pair.join('='));
 export const namesOf = (names: readonly string[], format: Format): string =>
   examples(names, format === 'wide' ? Infinity : 8);
 
+export const andMore = (count: number): string => paint('faint', `… and ${count} more (-o wide shows all)`);
+
 export function limited(lines: readonly string[], format: Format, most = MOST_ROWS): string[] {
   if (format === 'wide' || lines.length <= most + 1) return [...lines];
-  return [...lines.slice(0, most), paint('faint', `… and ${lines.length - most} more (-o wide shows all)`)];
+  return [...lines.slice(0, most), andMore(lines.length - most)];
 }
+
+export const commandLines = (heading: string, commands: readonly string[]): string[] =>
+  commands.length > 0 ? [plain(heading), ...indented(commands.map(plain))] : [];
 
 export function shortTable<T>(rows: readonly T[], columns: readonly Column<T>[], format: Format): string[] {
   return rows.length === 0 ? [] : limited(table(rows, columns, format), format, MOST_ROWS + 1);
@@ -45,14 +52,12 @@ export function revisionText({ revision, undoneTo }: AddonReport): string | unde
 export function nextSteps({ addon, phase, reason, paused, undoneTo, clusters: [worst] }: AddonReport): string[] {
   const hasHalted = ['TooManyFailures', 'ClusterOffline'].includes(reason);
   return [
-    reason === 'RemovalHeld' ? `troupe approve ${addon}` : undefined,
-    worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held'
-      ? `troupe explain ${addon} ${worst.cluster}`
-      : undefined,
-    hasHalted && undoneTo === undefined ? `troupe rollout undo ${addon}` : undefined,
-    reason === 'RolledBack' || (hasHalted && undoneTo !== undefined) ? `troupe rollout history ${addon}` : undefined,
-    paused && phase === 'under-way' ? `troupe rollout resume ${addon}` : undefined,
-  ].flatMap((step) => step ?? []);
+    reason === 'RemovalHeld' && `troupe approve ${addon}`,
+    worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held' && `troupe explain ${addon} ${worst.cluster}`,
+    hasHalted && undoneTo === undefined && `troupe rollout undo ${addon}`,
+    (reason === 'RolledBack' || (hasHalted && undoneTo !== undefined)) && `troupe rollout history ${addon}`,
+    paused && phase === 'under-way' && `troupe rollout resume ${addon}`,
+  ].flatMap((step) => step || []);
 }
 
 export function advice(steps: readonly string[]): string[] {

@@ -1,7 +1,7 @@
 import { contentOf, hashOf } from '../../resources/hash.js';
 import type { KindName } from '../../resources/kind.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
-import type { Config } from '../../resources/ocm/addon.js';
+import type { Config, ConfigReference } from '../../resources/ocm/addon.js';
 import { type DeploymentConfig, DeploymentConfigs, type Template } from '../../resources/ocm/configs.js';
 import {
   byKind,
@@ -13,6 +13,7 @@ import {
   kindOf,
   pinned,
   type Pinned,
+  pinnedIn,
   refersTo,
   SOURCE_KINDS,
   sourceKindOf,
@@ -22,6 +23,10 @@ import { excessOf } from '../../resources/size.js';
 import { RENDER_LIMITS } from './limits.js';
 
 export const unhashed = (configs: readonly Config[] = []): Pinned[] => configs.map((config) => pinned(config, config));
+
+/** Clusters at one revision have the same configs, apart from values of their own. */
+export const withoutClusterValues = (configs: readonly Pinned[]): Pinned[] =>
+  configs.filter((config) => !isClusterValues(config));
 
 export function withoutDuplicates(configs: readonly Pinned[]): Pinned[] {
   return configs.filter((config, i) => configs.findIndex((other) => configKeyOf(other) === configKeyOf(config)) === i);
@@ -36,12 +41,9 @@ export function override(general: readonly Pinned[], specific: readonly Pinned[]
   return byKind(withoutDuplicates([...general.filter((config) => !replaced.has(slotOf(config))), ...specific]));
 }
 
-/** Takes each hash from what an add-on's own manager has written. */
-export function withHashesFrom(configs: readonly Pinned[], written: readonly Pinned[]): Pinned[] {
-  return configs.map((config) => ({
-    ...config,
-    hash: written.find((other) => other.hash && configKeyOf(other) === configKeyOf(config))?.hash ?? '',
-  }));
+/** The one of these references that asks for this config, whatever its content. */
+export function referenceFor<T extends ConfigReference>(config: Pinned, references: readonly T[] = []): T | undefined {
+  return references.find((each) => pinnedIn([each]).map(configKeyOf).includes(configKeyOf(config)));
 }
 
 const excessIn = remembered((config: Stored) => excessOf(contentOf(config), RENDER_LIMITS));

@@ -3,14 +3,13 @@ import { type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { historyOf } from '../rollout/history.js';
 import { rolloutRecordsOf } from '../rollout/record.js';
 import { unhashed } from './configs.js';
-import { defaultConfigsOf, placementsOf } from './spec.js';
+import { defaultConfigsOf, placementsOf, statedDefaultsOf } from './spec.js';
 
 /** Everything that has been pinned for the add-on, most recently wanted first. */
 export function pinnedFor(addon: Addon, installs: readonly Install[]): Pinned[] {
-  const { installProgressions = [], defaultConfigReferences, defaultconfigReferences } = addon.status ?? {};
   return [
-    ...installProgressions.flatMap(({ configReferences }) => pinnedIn(configReferences)),
-    ...pinnedIn(defaultConfigReferences ?? defaultconfigReferences),
+    ...(addon.status?.installProgressions ?? []).flatMap(({ configReferences }) => pinnedIn(configReferences)),
+    ...statedDefaultsOf(addon),
     ...installs.flatMap(({ status }) => pinnedIn(status?.configReferences)),
     ...[...rolloutRecordsOf(addon).values()].flatMap(({ good }) => good),
     ...historyOf(addon)

@@ -1,7 +1,7 @@
 import { ADOPT, DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/marks.js';
 import { annotationOf, annotationReader, type Stored } from '../../resources/meta.js';
 import { type Addon, type Config, LIFECYCLE } from '../../resources/ocm/addon.js';
-import { isSource } from '../../resources/ocm/references.js';
+import { isSource, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { type DeliveryMode, deliveryModeOf } from '../delivery-mode.js';
 import { deletesData } from '../removal/data.js';
 
@@ -38,6 +38,11 @@ function declaredConfigs({ spec }: Addon): Config[] {
 
 export function defaultConfigsOf(addon: Addon): Config[] {
   return declaredConfigs(addon).filter(({ name }) => name !== NO_DEFAULT && name !== '');
+}
+
+/** The defaults as the status has them, with their hashes. */
+export function statedDefaultsOf({ status }: Addon): Pinned[] {
+  return pinnedIn(status?.defaultConfigReferences ?? status?.defaultconfigReferences);
 }
 
 /** Whether Troupe renders it, from a template or a chart. Any other add-on has a manager of its own. */

@@ -4,13 +4,15 @@ import { APPROVE_REMOVAL, HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf, isDeleting, keyOf, refOf } from '../../resources/meta.js';
 import { type AddonApi, formsOf } from '../../resources/ocm/addon-api.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
-import { configKeyOf, hashedOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { hashedOf, type Pinned } from '../../resources/ocm/references.js';
 import { PROGRESSING } from '../install/progress.js';
 import { installStateOf, summarizeInstall } from '../install/state.js';
+import { verdict } from '../install/status.js';
 import { type AddonReason, describeState, describeWait, type InstallState, type StateName } from '../reasons.js';
 import { MANUAL } from '../rollout/desired-revision.js';
 import type { Plan, Rollout } from '../rollout/plan.js';
 import { describeHalt, isFailure, type RolloutStatus } from '../rollout/step.js';
+import { referenceFor } from './configs.js';
 import type { Selection } from './selection.js';
 import { isPaused } from './spec.js';
 
@@ -37,7 +39,6 @@ export function overviewOf(
   addon: Addon,
   { plan, selection, trouble }: Pick<Overview, 'plan' | 'selection' | 'trouble'>,
   installOn: (cluster: string) => Install | undefined,
-  _availabilityOn?: (cluster: string) => boolean | undefined,
 ): Overview {
   const stateOn = (cluster: string): InstallState => {
     const [install, rollout] = [installOn(cluster), plan.rollouts.find(({ assignments }) => assignments.has(cluster))];
@@ -110,19 +111,13 @@ function progressingOf(rollout: Rollout): Verdict {
   const count = counterOf(rollout);
   if (rollout.rejected) {
     const message = `${count('done')} of ${rollout.step.statuses.size} clusters are on the last good revision`;
-    return { type: PROGRESSING, status: 'False', reason: 'RolledBack', message };
+    return verdict(PROGRESSING, 'False', 'RolledBack', message);
   }
   // Other programs parse this message, so it has OCM's form.
   const tally = `selected clusters ${rollout.selected}. configured addons ${count('starting', 'progressing', 'soaking', 'done')}/${rollout.step.statuses.size}`;
   const failures = `${count('failed')} failed ${count('timed-out')} timeout.`;
-  return isComplete(rollout)
-    ? {
-        type: PROGRESSING,
-        status: 'False',
-        reason: 'Completed',
-        message: `${tally} completed with no errors, ${failures}`,
-      }
-    : { type: PROGRESSING, status: 'True', reason: 'Progressing', message: `${tally} progressing..., ${failures}` };
+  if (!isComplete(rollout)) return verdict(PROGRESSING, 'True', 'Progressing', `${tally} progressing..., ${failures}`);
+  return verdict(PROGRESSING, 'False', 'Completed', `${tally} completed with no errors, ${failures}`);
 }
 
 function referenceTo(config: Pinned): Reference {
@@ -133,14 +128,8 @@ function progressionOf(rollout: Rollout, live: Progression | undefined, overview
   const { namespace = '', name } = refOf(rollout.placement);
   const complete = isComplete(rollout);
   const configReferences = rollout.configs.map((config) => {
-    const before = live?.configReferences?.find((reference) =>
-      pinnedIn([reference]).map(configKeyOf).includes(configKeyOf(config)),
-    );
-    const reached = complete && {
-      lastAppliedConfig: hashedOf(config),
-      lastKnownGoodConfig: hashedOf(config),
-    };
-    return { ...before, ...referenceTo(config), ...reached };
+    const reached = complete && { lastAppliedConfig: hashedOf(config), lastKnownGoodConfig: hashedOf(config) };
+    return { ...referenceFor(config, live?.configReferences), ...referenceTo(config), ...reached };
   });
   const offline = rollout.outages.size > 0 && {
     reason: 'Offline',
@@ -209,9 +198,10 @@ export function whyNotReady(addon: Addon, overview: Overview): Problem | undefin
   );
 }
 
-function readiness(addon: Addon, verdict: Omit<Verdict, 'type'>, now: Date): Status {
+/** Only with the reason `Completed` is the add-on ready. */
+function readiness(addon: Addon, { reason, message }: Problem, now: Date): Status {
   const observedGeneration = addon.metadata.generation;
-  const ready = { type: 'Ready', ...verdict, observedGeneration };
+  const ready = { ...verdict('Ready', reason === 'Completed' ? 'True' : 'False', reason, message), observedGeneration };
   return { observedGeneration, conditions: withVerdicts(addon.status?.conditions, [ready], now) };
 }
 
@@ -220,10 +210,8 @@ export function addonStatusOf(addon: Addon, overview: Overview, addonApi: AddonA
   const { plan } = overview;
   const { alpha, beta } = formsOf(addonApi, 'addons');
   const defaults = plan.defaults.map(referenceTo);
-  const unready = whyNotReady(addon, overview);
-  const ready: Omit<Verdict, 'type'> = unready
-    ? { status: 'False', ...unready }
-    : { status: 'True', reason: 'Completed', message: `Up to date on ${plan.assignments.size} clusters` };
+  const completed: Problem = { reason: 'Completed', message: `Up to date on ${plan.assignments.size} clusters` };
+  const ready = whyNotReady(addon, overview) ?? completed;
   const written = new Map(addon.status?.installProgressions?.map((each) => [keyOf(each), each]));
   return {
     installProgressions: plan.rollouts
@@ -235,16 +223,13 @@ export function addonStatusOf(addon: Addon, overview: Overview, addonApi: AddonA
   };
 }
 
-function deletionOf(addon: Addon): Problem {
+/** Why an add-on that has no plan is not ready, if that is known. */
+export function whyNotReadyWithoutPlan(addon: Addon, problem: Problem | undefined): Problem | undefined {
+  if (!isDeleting(addon)) return problem;
   const message = isPaused(addon)
     ? 'It is paused, and nothing is removed until it is resumed'
     : 'Its installs are being removed';
-  return { reason: 'Deleting', message };
-}
-
-/** Why an add-on that has no plan is not ready, if that is known. */
-export function whyNotReadyWithoutPlan(addon: Addon, problem: Problem | undefined): Problem | undefined {
-  return isDeleting(addon) ? (heldRemoval(addon, problem) ?? problem ?? deletionOf(addon)) : problem;
+  return heldRemoval(addon, problem) ?? problem ?? { reason: 'Deleting', message };
 }
 
 /** Merely not having a plan yet, as after a restart, is not worth a write. */
@@ -255,5 +240,5 @@ export function unplannedStatusOf(
   now: Date,
 ): Status {
   const unready = whyNotReadyWithoutPlan(addon, problem);
-  return ownCrds && unready ? readiness(addon, { status: 'False', ...unready }, now) : {};
+  return ownCrds && unready ? readiness(addon, unready, now) : {};
 }

@@ -37,12 +37,6 @@ export function outageOf(cluster: ManagedCluster | undefined): string | undefine
   return conditionOf(cluster, CLUSTER_AVAILABLE)?.message || 'It has not been reached yet';
 }
 
-/** Undefined until the install says. */
-export function availabilityOf(install: Install | undefined): boolean | undefined {
-  const condition = conditionOf(install, AVAILABLE);
-  return condition && condition.status === 'True';
-}
-
 export function isHosted(install: Install | undefined): boolean {
   return Boolean(annotationOf(install, HOSTING_CLUSTER));
 }

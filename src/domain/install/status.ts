@@ -1,9 +1,10 @@
 import { isSame } from '../../resources/compare.js';
 import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { type AddonApi, formsOf } from '../../resources/ocm/addon-api.js';
-import type { ConfigReference, Install } from '../../resources/ocm/addon.js';
+import type { Install } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
-import { configKeyOf, hashedOf, type Pinned, pinnedIn, sourceKindOf } from '../../resources/ocm/references.js';
+import { hashedOf, pinnedIn, sourceKindOf } from '../../resources/ocm/references.js';
+import { referenceFor } from '../addon/configs.js';
 import { isUnrenderable, waitingMessage } from '../reasons.js';
 import { HELD, isRevisionHeld } from '../removal/held-revision.js';
 import type { Assignment } from '../rollout/plan.js';
@@ -26,6 +27,7 @@ import { carries, type WorkSummary } from './works.js';
 
 export const REMOVING = 'Removing';
 export const HOSTED = 'Unmanaged';
+
 /** What is known of the configs that the install has been given, on its cluster. */
 export interface Evidence {
   /** What its delivery last reported for them. */
@@ -47,7 +49,7 @@ export interface InstallFacts {
 
 type Status = NonNullable<Install['status']>;
 
-const verdict = (type: string, status: Verdict['status'], reason: string, message: string): Verdict => ({
+export const verdict = (type: string, status: Verdict['status'], reason: string, message: string): Verdict => ({
   type,
   status,
   reason,
@@ -56,32 +58,19 @@ const verdict = (type: string, status: Verdict['status'], reason: string, messag
 const progressing = (message: string): Verdict => verdict(PROGRESSING, 'True', 'Progressing', message);
 const failed = (message: string): Verdict => verdict(PROGRESSING, 'False', 'Failed', message);
 const COMPLETED = verdict(PROGRESSING, 'False', 'Completed', 'Its configs are applied');
+const NO_WORK_APPLIED = verdict(
+  PROGRESSING,
+  'False',
+  'WaitingForManifestApplied',
+  'No ManifestWork has been applied yet',
+);
+const WORKS_PENDING = progressing('Its ManifestWorks are not yet applied and available with these configs');
+const OFFLINE = verdict(AVAILABLE, 'Unknown', CLUSTER_OFFLINE, 'The cluster is offline');
 const ON_THEIR_WAY = 'Its configs are on their way';
 const ALL_APPLIED = verdict(APPLIED, 'True', 'AddonManifestApplied', 'Every manifest is applied');
 
 export function starts(install: Install, assignment: Assignment | undefined): assignment is Assignment {
-  return (
-    assignment !== undefined &&
-    assignment.wait === undefined &&
-    assignment.fingerprint !== assignedFingerprintOf(install)
-  );
-}
-
-function referencesFor(
-  wanted: readonly Pinned[],
-  live: readonly ConfigReference[],
-  addonApi: AddonApi,
-): ConfigReference[] {
-  return wanted.map((config) => ({
-    ...live.find((reference) => pinnedIn([reference]).map(configKeyOf).includes(configKeyOf(config))),
-    group: config.group,
-    resource: config.resource,
-    desiredConfig: hashedOf(config),
-    ...(formsOf(addonApi, 'installs').alpha && {
-      name: config.name,
-      namespace: config.namespace || undefined,
-    }),
-  }));
+  return assignment !== undefined && !assignment.wait && assignment.fingerprint !== assignedFingerprintOf(install);
 }
 
 function allApplied(ignored: readonly string[] | undefined): Verdict {
@@ -91,56 +80,34 @@ function allApplied(ignored: readonly string[] | undefined): Verdict {
 }
 
 function fromDelivery(state: DeliveryState | undefined, install: Install): Verdict[] {
+  if (!state || state.is === 'written' || state.is === 'withdrawn') return [];
+  const { message } = state;
+  if (state.is === 'applied') {
+    const applied = allApplied(state.ignored);
+    if (state.health === 'healthy') return [applied, verdict(AVAILABLE, 'True', 'Healthy', message), COMPLETED];
+    const progress = state.health === 'failed' ? failed(message) : progressing(message);
+    return [applied, verdict(AVAILABLE, 'False', UNHEALTHY, message), progress];
+  }
   // What was running is still there, so its availability stands.
-  const unchanged = (message: string): Verdict[] =>
-    isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];
-  switch (state?.is) {
-    case 'applied':
-      if (state.health === 'healthy') {
-        return [allApplied(state.ignored), verdict(AVAILABLE, 'True', 'Healthy', state.message), COMPLETED];
-      }
-      return [
-        allApplied(state.ignored),
-        verdict(AVAILABLE, 'False', UNHEALTHY, state.message),
-        (state.health === 'failed' ? failed : progressing)(state.message),
-      ];
+  const unchanged = isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];
+  const notApplied = (reason: string): Verdict => verdict(APPLIED, 'False', reason, message);
+  switch (state.is) {
     case 'refused': {
       const reason = state.reason === 'Conflict' ? 'Conflict' : 'AddonManifestAppliedFailed';
-      const availability = state.unverified
-        ? [verdict(AVAILABLE, 'Unknown', UNVERIFIED, state.unverified)]
-        : unchanged(state.message);
-      return [verdict(APPLIED, 'False', reason, state.message), ...availability, failed(state.message)];
+      const availability = state.unverified ? [verdict(AVAILABLE, 'Unknown', UNVERIFIED, state.unverified)] : unchanged;
+      return [notApplied(reason), ...availability, failed(message)];
     }
     case 'held':
-      return [
-        verdict(APPLIED, 'False', HELD, state.message),
-        ...unchanged(state.message),
-        progressing(`Its revision waits for an approval, because ${state.message}`),
-      ];
+      return [notApplied(HELD), ...unchanged, progressing(`Its revision waits for an approval, because ${message}`)];
     case 'waiting':
-      return [
-        verdict(APPLIED, 'False', WAITING, state.message),
-        ...unchanged(state.message),
-        progressing(state.message),
-      ];
-    default:
-      return [];
+      return [notApplied(WAITING), ...unchanged, progressing(message)];
   }
 }
 
 function availabilityFrom(works: readonly WorkSummary[]): Verdict[] {
-  if (
-    works.some(({ available }) => available?.status === 'False') ||
-    works.some(({ workloads }) => workloads === 'unready')
-  ) {
-    return [
-      verdict(
-        AVAILABLE,
-        'False',
-        'ProbeUnavailable',
-        'The agent reports a workload or an object that is not available',
-      ),
-    ];
+  if (works.some(({ available, workloads }) => available?.status === 'False' || workloads === 'unready')) {
+    const message = 'The agent reports a workload or an object that is not available';
+    return [verdict(AVAILABLE, 'False', 'ProbeUnavailable', message)];
   }
   if (works.length === 0 || works.some(({ available }) => available?.status !== 'True')) return [];
   return works.every(({ workloads }) => workloads === 'ready')
@@ -158,34 +125,18 @@ function fromWorks({ works = [], state }: Evidence, install: Install, isRendered
   const refusal = works.find((work) => work.applied?.status === 'False' && carries(work, configs))?.applied;
   const areApplied = areCurrent && works.every(({ applied }) => applied?.status === 'True');
 
-  const own = refusal
-    ? [verdict(APPLIED, 'False', 'AddonManifestAppliedFailed', refusal.message)]
-    : areApplied
-      ? [ALL_APPLIED]
-      : [];
-  const observed = isRendered ? [...own, ...availabilityFrom(works)] : [];
-  if (!conditionOf(install, APPLIED) && !observed.some(({ type }) => type === APPLIED)) {
-    return [
-      ...observed,
-      verdict(PROGRESSING, 'False', 'WaitingForManifestApplied', 'No ManifestWork has been applied yet'),
-    ];
-  }
+  const own = refusal ? verdict(APPLIED, 'False', 'AddonManifestAppliedFailed', refusal.message) : ALL_APPLIED;
+  const observed = isRendered ? [...(refusal || areApplied ? [own] : []), ...availabilityFrom(works)] : [];
+  if (!conditionOf(install, APPLIED) && !observed.includes(own)) return [...observed, NO_WORK_APPLIED];
   const isDone = areApplied && works.every(({ available }) => available?.status === 'True');
-  return [
-    ...observed,
-    isDone ? COMPLETED : progressing('Its ManifestWorks are not yet applied and available with these configs'),
-  ];
+  return [...observed, isDone ? COMPLETED : WORKS_PENDING];
 }
 
 /** Other sources are listed only where one is named, so that the installs of templates stay as OCM writes them. */
 function supportedBy({ spec, status }: Install): Status['supportedConfigs'] {
-  const named = [...(spec.configs ?? []), ...(status?.configReferences ?? [])].flatMap(
-    (config) => sourceKindOf(config) ?? [],
-  );
-  return [...new Set([DeploymentConfigs, Templates, ...named])].map(({ group, plural }) => ({
-    group,
-    resource: plural,
-  }));
+  const configs = [...(spec.configs ?? []), ...(status?.configReferences ?? [])];
+  const kinds = new Set([DeploymentConfigs, Templates, ...configs.flatMap((config) => sourceKindOf(config) ?? [])]);
+  return [...kinds].map(({ group, plural }) => ({ group, resource: plural }));
 }
 
 function unsupported({ spec, status }: Install): Verdict[] {
@@ -193,16 +144,9 @@ function unsupported({ spec, status }: Install): Verdict[] {
     ({ group = '', resource }) =>
       !status?.supportedConfigs?.some((kind) => (kind.group ?? '') === group && kind.resource === resource),
   );
-  return config
-    ? [
-        verdict(
-          PROGRESSING,
-          'False',
-          UNSUPPORTED,
-          `spec.configs: this add-on takes no ${config.resource}.${config.group ?? ''}`,
-        ),
-      ]
-    : [];
+  if (!config) return [];
+  const message = `spec.configs: this add-on takes no ${config.resource}.${config.group ?? ''}`;
+  return [verdict(PROGRESSING, 'False', UNSUPPORTED, message)];
 }
 
 function configured(install: Install, assignment: Assignment | undefined): Verdict[] {
@@ -210,34 +154,31 @@ function configured(install: Install, assignment: Assignment | undefined): Verdi
   const { wait } = assignment;
   if (!wait) return [verdict(CONFIGURED, 'True', 'ConfigurationsConfigured', 'It has the configs that are wanted')];
   const reason = isUnrenderable(wait) ? UNRENDERABLE : 'ConfigurationsNotConfigured';
-  return [
-    verdict(CONFIGURED, 'False', reason, waitingMessage(wait, Boolean(install.status?.configReferences?.length))),
-  ];
+  const hasConfigs = Boolean(install.status?.configReferences?.length);
+  return [verdict(CONFIGURED, 'False', reason, waitingMessage(wait, hasConfigs))];
 }
 
 /** The install as it is once it has been given the configs of its assignment. */
-export function withAssignment(
-  install: Install,
-  { assignment, addonApi }: Pick<InstallFacts, 'assignment' | 'addonApi'>,
-): Install {
-  if (!starts(install, assignment)) return install;
-  return {
-    ...install,
-    status: {
-      ...install.status,
-      configReferences: referencesFor(assignment.wanted, install.status?.configReferences ?? [], addonApi),
-    },
-  };
+export function withAssignment(install: Install, facts: Pick<InstallFacts, 'assignment' | 'addonApi'>): Install {
+  if (!starts(install, facts.assignment)) return install;
+  const { alpha } = formsOf(facts.addonApi, 'installs');
+  const configReferences = facts.assignment.wanted.map((config) => ({
+    ...referenceFor(config, install.status?.configReferences),
+    group: config.group,
+    resource: config.resource,
+    desiredConfig: hashedOf(config),
+    ...(alpha && { name: config.name, namespace: config.namespace || undefined }),
+  }));
+  return { ...install, status: { ...install.status, configReferences } };
 }
 
 /** The status fields that Troupe owns. Conditions that others wrote are kept. */
 export function installStatusOf(live: Install, facts: InstallFacts): Status {
   const { assignment, isRendered, evidence, removing, now } = facts;
   const isStarting = starts(live, assignment);
-  const owned = isRendered
-    ? { supportedConfigs: supportedBy(withAssignment(live, facts)), healthCheck: { mode: 'Customized' } }
-    : {};
-  const install: Install = { ...live, status: { ...withAssignment(live, facts).status, ...owned } };
+  const assigned = withAssignment(live, facts);
+  const owned = isRendered ? { supportedConfigs: supportedBy(assigned), healthCheck: { mode: 'Customized' } } : {};
+  const install: Install = { ...live, status: { ...assigned.status, ...owned } };
 
   const observed = evidence.works
     ? fromWorks(evidence, install, isRendered)
@@ -253,9 +194,7 @@ export function installStatusOf(live: Install, facts: InstallFacts): Status {
       ...(isRetrying ? [verdict(APPLIED, 'False', WAITING, ON_THEIR_WAY)] : []),
       ...observed.filter(({ type }) => !(hadCompleted && type === PROGRESSING)),
       ...unsupported(install),
-      ...(facts.offline && isRendered
-        ? [verdict(AVAILABLE, 'Unknown', CLUSTER_OFFLINE, 'The cluster is offline')]
-        : []),
+      ...(facts.offline && isRendered ? [OFFLINE] : []),
       ...(removing ? [{ type: REMOVING, status: 'True' as const, ...removing }] : []),
     ].map((each) => [each.type, each]),
   );
@@ -278,16 +217,13 @@ export function installStatusOf(live: Install, facts: InstallFacts): Status {
     status !== 'False' &&
     type !== REMOVING &&
     (kept?.some((each) => each.type === type && each.status === status) ?? false);
+  const changed = [...verdicts.values()].filter((each) => !isRewording(each));
   const references = install.status?.configReferences?.map((reference) =>
     completes ? { ...reference, lastAppliedConfig: reference.desiredConfig } : reference,
   );
   return {
     ...owned,
     ...(!isSame(references, live.status?.configReferences) && { configReferences: references }),
-    conditions: withVerdicts(
-      kept,
-      [...verdicts.values()].filter((each) => !isRewording(each)),
-      now,
-    ),
+    conditions: withVerdicts(kept, changed, now),
   };
 }

@@ -182,10 +182,6 @@ export function judgeRemovals(input: GuardInput): GuardDecision {
   }
   // Whoever approves a large removal has seen what led up to it, so the count starts again.
   const counted = isMany ? { [RECENT_REMOVALS]: null } : record;
-  return {
-    allowed: [...held, ...allowed],
-    approved: revisions,
-    hold: undefined,
-    annotations: { ...lifted, ...counted },
-  };
+  const annotations = { ...lifted, ...counted };
+  return { allowed: [...held, ...allowed], approved: revisions, hold: undefined, annotations };
 }

@@ -51,6 +51,8 @@ export interface PlacementContext extends ConfigContext, FleetState {
   readonly governed: GovernedClusters;
 }
 
+type RevisionContext = PlacementContext & { readonly desired: DesiredRevision };
+
 /** The plan for one Placement's clusters and one desired revision. */
 export interface PlacementPlan {
   readonly step: RolloutStep;
@@ -71,11 +73,8 @@ interface DesiredConfigs extends Pick<Assignment, 'wanted' | 'fingerprint'> {
 
 function desiredConfigsOf(wanted: readonly Pinned[], { addon, whyMissing }: PlacementContext): DesiredConfigs {
   const isRendered = hasSource(addon) || wanted.some(isSource);
-  return {
-    wanted,
-    fingerprint: fingerprintOf(wanted),
-    problem: isRendered ? whyUnrenderable(wanted, whyMissing) : undefined,
-  };
+  const problem = isRendered ? whyUnrenderable(wanted, whyMissing) : undefined;
+  return { wanted, fingerprint: fingerprintOf(wanted), problem };
 }
 
 function ownConfigsOf(install: Install, desired: DesiredRevision, context: PlacementContext): DesiredConfigs {
@@ -109,13 +108,8 @@ function whySkipped(cluster: string, configs: DesiredConfigs, context: Placement
 }
 
 /** Why the cluster could not start even if a slot were free. */
-function blockerFor(
-  cluster: string,
-  configs: DesiredConfigs,
-  desired: DesiredRevision,
-  context: PlacementContext,
-): Wait | undefined {
-  const { controls, governed, installs, isReady } = context;
+function blockerFor(cluster: string, configs: DesiredConfigs, context: RevisionContext): Wait | undefined {
+  const { desired, controls, governed, installs, isReady } = context;
   if (desired.problem) return { is: 'invalid', problem: desired.problem };
   if (controls.paused) return 'addon-paused';
   if (configs.problem) return { is: 'unrenderable', problem: configs.problem };
@@ -133,18 +127,13 @@ function blockerFor(
   return awaited ? { is: 'dependency', addon: awaited } : undefined;
 }
 
-function targetOf(
-  cluster: string,
-  configs: DesiredConfigs,
-  desired: DesiredRevision,
-  context: PlacementContext,
-): Target {
+function targetOf(cluster: string, configs: DesiredConfigs, context: RevisionContext): Target {
   const [record, install] = [context.clusterNamed(cluster), context.installs.get(cluster)];
   const offline = record !== undefined && isOffline(record);
   if (install && !configs.problem && assignedFingerprintOf(install) === configs.fingerprint) {
     return { cluster, offline, progress: progressOf(install, context.now) };
   }
-  const blocker = blockerFor(cluster, configs, desired, context);
+  const blocker = blockerFor(cluster, configs, context);
   return { cluster, offline, progress: { is: 'to-apply', granted: isGranted(cluster, configs, context), blocker } };
 }
 
@@ -154,7 +143,8 @@ function whyWaiting({ cluster, progress }: Target, { statuses, halt }: RolloutSt
 }
 
 /** Gives each cluster its assignment. A `proven` revision has been rolled out to the end before. */
-export function planPlacement(desired: DesiredRevision, proven: boolean, context: PlacementContext): PlacementPlan {
+export function planPlacement(desired: DesiredRevision, proven: boolean, placement: PlacementContext): PlacementPlan {
+  const context = { ...placement, desired };
   const { governed, installs, now } = context;
   const common = desiredConfigsOf(desired.configs, context);
   const groups = governed.groups.map(({ clusters, ...group }) => ({
@@ -164,7 +154,7 @@ export function planPlacement(desired: DesiredRevision, proven: boolean, context
       const own = install?.spec.configs;
       const named = install && own?.length ? ownConfigsOf(install, desired, context) : common;
       const configs = withClusterValues(named, cluster, context);
-      const { progress, offline } = targetOf(cluster, configs, desired, context);
+      const { progress, offline } = targetOf(cluster, configs, context);
       return { cluster, progress, offline, configs, own };
     }),
   }));

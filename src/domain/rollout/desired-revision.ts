@@ -1,18 +1,10 @@
 import { keyOf } from '../../resources/meta.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import type { Placement } from '../../resources/ocm/placement.js';
-import { isSource, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { configKeyOf, isSource, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { checked } from '../../resources/selectors.js';
-import {
-  override,
-  slotOf,
-  unhashed,
-  type WhyMissing,
-  whyUnhashed,
-  withHashesFrom,
-  withoutDuplicates,
-} from '../addon/configs.js';
-import { defaultConfigsOf, hasSource, placementsOf } from '../addon/spec.js';
+import { override, slotOf, unhashed, type WhyMissing, whyUnhashed, withoutDuplicates } from '../addon/configs.js';
+import { defaultConfigsOf, hasSource, placementsOf, statedDefaultsOf } from '../addon/spec.js';
 import { type GroupFacts, undecidedGroupOf } from './mandatory-groups.js';
 import { ALL_AT_ONCE, compileStrategy, type Strategy, type StrategyInput } from './strategy.js';
 
@@ -49,13 +41,14 @@ export interface DesiredRevision {
 export const isUsable = ({ problem, configs }: DesiredRevision): boolean =>
   !problem && configs.every(({ hash }) => hash);
 
-function withLiveHashes(configs: readonly Pinned[], { hashOf }: ConfigContext): Pinned[] {
-  return configs.map((config) => ({ ...config, hash: hashOf(config) }));
-}
+const withHashes = (configs: readonly Pinned[], hashOf: ConfigContext['hashOf']): Pinned[] =>
+  configs.map((config) => ({ ...config, hash: hashOf(config) }));
 
 /** Troupe hashes the configs of what it renders. Any other add-on's manager writes the hashes into the status. */
-function hashed(configs: readonly Pinned[], written: readonly Pinned[], context: ConfigContext): Pinned[] {
-  return hasSource(context.addon) ? withLiveHashes(configs, context) : withHashesFrom(configs, written);
+function hashed(configs: readonly Pinned[], written: readonly Pinned[], { addon, hashOf }: ConfigContext): Pinned[] {
+  const writtenHashOf = (config: Pinned): string =>
+    written.find((other) => other.hash && configKeyOf(other) === configKeyOf(config))?.hash ?? '';
+  return withHashes(configs, hasSource(addon) ? hashOf : writtenHashOf);
 }
 
 export function progressionFor({ status }: Addon, placement: string): Progression | undefined {
@@ -63,9 +56,8 @@ export function progressionFor({ status }: Addon, placement: string): Progressio
 }
 
 export function defaultsOf(context: ConfigContext): Pinned[] {
-  const { status } = context.addon;
-  const written = pinnedIn(status?.defaultConfigReferences ?? status?.defaultconfigReferences);
-  return hashed(withoutDuplicates(unhashed(defaultConfigsOf(context.addon))), written, context);
+  const { addon } = context;
+  return hashed(withoutDuplicates(unhashed(defaultConfigsOf(addon))), statedDefaultsOf(addon), context);
 }
 
 /** Names the field that has to be fixed: the Placement's entry if it names that kind, or else the defaults. */
@@ -116,21 +108,9 @@ export function desiredRevisionOf(
   };
 }
 
-/** A return to configs that are known to be good, on all clusters at once. */
-export function rollbackOf(desired: DesiredRevision, good: readonly Pinned[]): DesiredRevision {
-  return {
-    ...desired,
-    configs: good,
-    strategy: ALL_AT_ONCE,
-    isRollback: true,
-    missing: undefined,
-    undecidedGroup: undefined,
-  };
-}
-
 /** The desired configs, overridden by the install's own. */
 export function withOwnConfigs({ configs }: DesiredRevision, install: Install, context: ConfigContext): Pinned[] {
   const own = unhashed(install.spec.configs);
   const written = pinnedIn(install.status?.configReferences);
-  return override(configs, own.some(isSource) ? withLiveHashes(own, context) : hashed(own, written, context));
+  return override(configs, own.some(isSource) ? withHashes(own, context.hashOf) : hashed(own, written, context));
 }

@@ -3,7 +3,7 @@ import { ROLLOUT_HISTORY } from '../../resources/marks.js';
 import { annotationOf, annotationReader, keyOf, readStored, timestampOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { fingerprintOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import { followsPlacements } from '../addon/spec.js';
+import { followsPlacements, statedDefaultsOf } from '../addon/spec.js';
 import { MANUAL } from './desired-revision.js';
 import { pinnedSchema, rolloutRecordsOf } from './record.js';
 
@@ -88,10 +88,9 @@ export function originOf(addon: Addon, now: number): Pick<HistoryEntry, 'at' | '
 
 /** An add-on that has not changed since before histories were kept has its last good configs and its status to go by. */
 function impliedHistoryOf(addon: Addon): History {
-  const { installProgressions = [], defaultConfigReferences, defaultconfigReferences } = addon.status ?? {};
   const stated: [string, Pinned[]][] = followsPlacements(addon)
-    ? installProgressions.map((each) => [keyOf(each), pinnedIn(each.configReferences)])
-    : [[MANUAL, pinnedIn(defaultConfigReferences ?? defaultconfigReferences)]];
+    ? (addon.status?.installProgressions ?? []).map((each) => [keyOf(each), pinnedIn(each.configReferences)])
+    : [[MANUAL, statedDefaultsOf(addon)]];
   const wanted = new Map(stated.filter(([, configs]) => configs.length > 0 && configs.every(({ hash }) => hash)));
   const records = [...rolloutRecordsOf(addon)];
   const good = new Map([...wanted, ...records.map(([placement, record]) => [placement, record.good] as const)]);
@@ -125,10 +124,7 @@ export function trimmed(history: History, needed: readonly number[]): History {
   const kept = [history.at(-1)?.revision, lastGoodIn(history)?.revision, ...needed];
   const spare = history.find(({ revision }) => !kept.includes(revision));
   if (!spare || (history.length <= HISTORY && historyTextOf(history) !== null)) return history;
-  return trimmed(
-    history.filter((entry) => entry !== spare),
-    needed,
-  );
+  return trimmed(history.toSpliced(history.indexOf(spare), 1), needed);
 }
 
 export function hashesIn(history: History): string[] {

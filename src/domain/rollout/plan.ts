@@ -2,7 +2,8 @@ import { digestOf } from '../../resources/hash.js';
 import { ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../resources/marks.js';
 import { annotationOf, mapChanges } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
-import { isClusterValues, pinned, type Pinned } from '../../resources/ocm/references.js';
+import { pinned, type Pinned } from '../../resources/ocm/references.js';
+import { withoutClusterValues } from '../addon/configs.js';
 import type { Selection } from '../addon/selection.js';
 import { followsPlacements, hasSource } from '../addon/spec.js';
 import { isHosted } from '../install/progress.js';
@@ -23,7 +24,6 @@ import {
   isUsable,
   MANUAL,
   progressionFor,
-  rollbackOf,
 } from './desired-revision.js';
 import {
   areSame,
@@ -37,6 +37,7 @@ import {
 } from './history.js';
 import { type RolloutRecord, rolloutRecordsOf, rolloutStateOf } from './record.js';
 import { describeHalt } from './step.js';
+import { ALL_AT_ONCE } from './strategy.js';
 import { undoConfigsFor, undoTextOf } from './undo.js';
 
 // Planning does no I/O, and has four layers:
@@ -111,18 +112,20 @@ function inheritedRecord(addon: Addon, desired: DesiredRevision): RolloutRecord 
 }
 
 /** Whether the rollout has ended well, with at least one cluster that really runs the desired configs and not its own. */
-function hasCompleted(
-  { step, assignments }: PlacementPlan,
-  desired: DesiredRevision,
-  governed: GovernedClusters,
-): boolean {
-  if (!step.finished || !governed.isWhole || !isUsable(desired) || desired.configs.length === 0) return false;
-  const runsDesired = ({ wanted }: Assignment): boolean =>
-    areSame(
-      wanted.filter((config) => !isClusterValues(config)),
-      desired.configs,
-    );
+function hasCompleted(plan: PlacementPlan, desired: DesiredRevision, { isWhole }: GovernedClusters): boolean {
+  const { step, assignments } = plan;
+  if (!step.finished || !isWhole || !isUsable(desired) || desired.configs.length === 0) return false;
+  const runsDesired = ({ wanted }: Assignment): boolean => areSame(withoutClusterValues(wanted), desired.configs);
   return [...assignments].some(([name, assignment]) => step.statuses.get(name) === 'done' && runsDesired(assignment));
+}
+
+/** A plan, and what to record for next time. */
+type RecordedPlan = [PlacementPlan, RolloutRecord | undefined];
+
+/** A return to configs that are known to be good, on all clusters at once. */
+function planRollback(desired: DesiredRevision, record: RolloutRecord, context: PlacementContext): RecordedPlan {
+  const back = { configs: record.good, strategy: ALL_AT_ONCE, isRollback: true, undecidedGroup: undefined };
+  return [planPlacement({ ...desired, ...back }, true, context), record];
 }
 
 /** Plans the spec's revision, unless that has failed and the add-on asks to be rolled back. */
@@ -130,38 +133,23 @@ function planOrRollBack(
   desired: DesiredRevision,
   record: RolloutRecord | undefined,
   context: PlacementContext,
-): [PlacementPlan, RolloutRecord | undefined] {
+): RecordedPlan {
   const { addon, controls, governed } = context;
   const attempt = digestOf([desired.configs, addon.spec]);
-  const rollBack = (kept: RolloutRecord): [PlacementPlan, RolloutRecord] => [
-    planPlacement(rollbackOf(desired, kept.good), true, context),
-    kept,
-  ];
   // A rejection also outlasts a spec that is broken or incomplete for a while.
-  if (record?.rejected && (record.rejected.attempt === attempt || !isUsable(desired))) return rollBack(record);
+  if (record?.rejected && (record.rejected.attempt === attempt || !isUsable(desired))) {
+    return planRollback(desired, record, context);
+  }
 
   const proven = record !== undefined && areSame(record.good, desired.configs);
   const planned = planPlacement(desired, proven, context);
   const { halt } = planned.step;
   const mayRollBack = controls.rollsBack && !controls.paused && !proven && isUsable(desired);
   if (record && mayRollBack && halt?.reason === 'TooManyFailures') {
-    return rollBack({ good: record.good, rejected: { attempt, why: describeHalt(halt) } });
+    return planRollback(desired, { good: record.good, rejected: { attempt, why: describeHalt(halt) } }, context);
   }
   const good = hasCompleted(planned, desired, governed) ? [...desired.configs] : record?.good;
   return [planned, good && { good }];
-}
-
-/** Goes back on request. That is recorded as a rollback is, whatever else the spec says meanwhile. */
-function planUndo(
-  desired: DesiredRevision,
-  good: Pinned[],
-  attempt: string,
-  context: PlacementContext,
-): [PlacementPlan, RolloutRecord] {
-  return [
-    planPlacement(rollbackOf(desired, good), true, context),
-    { good, rejected: { attempt, why: 'it was undone' } },
-  ];
 }
 
 function outcomeOf(rollouts: readonly Rollout[]): HistoryEntry['outcome'] {
@@ -187,9 +175,10 @@ export function planRollouts(input: PlanInput): Plan {
     if (isUsable(desired) && desired.configs.length > 0) asked.set(placement, desired.configs);
     const context = { ...input, controls, governed };
     const back = undoConfigsFor(undo, desired, past);
+    // An undo is recorded as a rollback is, whatever else the spec says meanwhile.
     const [planned, record] =
       undo && back
-        ? planUndo(desired, back, undoTextOf(undo), context)
+        ? planRollback(desired, { good: back, rejected: { attempt: undoTextOf(undo), why: 'it was undone' } }, context)
         : planOrRollBack(desired, stored.get(placement) ?? inheritedRecord(addon, desired), context);
     return {
       ...planned,

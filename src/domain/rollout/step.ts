@@ -1,6 +1,6 @@
 import { examplesByName } from '../../resources/examples.js';
 import { isUnrenderable, type Wait } from '../reasons.js';
-import { isGroup, type Strategy } from './strategy.js';
+import { type GroupId, isGroup, type Strategy } from './strategy.js';
 
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */
 const ROUNDING_MS = 1000;
@@ -23,9 +23,7 @@ export interface Target {
   readonly offline: boolean;
 }
 
-export interface TargetGroup {
-  readonly name: string;
-  readonly index: number;
+export interface TargetGroup extends GroupId {
   /** How many clusters the group has, of which some may be governed by another Placement. */
   readonly size: number;
   readonly targets: readonly Target[];

@@ -22,7 +22,7 @@ export const isGroup = (group: MandatoryGroup, { name, index }: GroupId): boolea
 
 /** A rollout strategy, checked and with its defaults filled in. */
 export interface Strategy {
-  readonly type: 'All' | 'Progressive' | 'ProgressivePerGroup';
+  readonly type: (typeof TYPES)[number];
   readonly mandatory: readonly MandatoryGroup[];
   readonly maxConcurrency: Share;
   readonly maxFailures: Share;
@@ -68,14 +68,12 @@ function deadlineOf(written: string, rollsBack: boolean, field: string): number 
 /** As in OCM, a name counts before an index, and an entry with neither means the index 0. */
 function mandatoryUnder(type: Strategy['type'], written: RolloutStrategy, field: string): MandatoryGroup[] {
   const entries = (type !== 'All' && written[SETTINGS[type]]?.mandatoryDecisionGroups) || [];
+  const list = `${field}.${SETTINGS[type]}.mandatoryDecisionGroups`;
   if (entries.length > MOST_MANDATORY_GROUPS) {
-    throw new InvalidField(
-      `${field}.${SETTINGS[type]}.mandatoryDecisionGroups`,
-      `there are ${entries.length} groups, and the limit is ${MOST_MANDATORY_GROUPS}`,
-    );
+    throw new InvalidField(list, `there are ${entries.length} groups, and the limit is ${MOST_MANDATORY_GROUPS}`);
   }
   return entries.map(({ groupName, groupIndex = 0 }, i) => {
-    const at = `${field}.${SETTINGS[type]}.mandatoryDecisionGroups[${i}]`;
+    const at = `${list}[${i}]`;
     if (groupName) return { by: 'name', name: groupName, field: `${at}.groupName` };
     if (groupIndex < 0) throw new InvalidField(`${at}.groupIndex`, `${groupIndex} is negative`);
     return { by: 'index', index: groupIndex, field: `${at}.groupIndex` };

@@ -5,6 +5,7 @@ import { InvalidField } from '../../resources/selectors.js';
 import { messageOf } from '../../system/errors.js';
 
 const FIELD = `annotation ${WINDOW}`;
+const EXAMPLE = '0 2 * * 6 4h Europe/Berlin';
 const LONGEST = 256;
 const FORM = /^((?:[^\s;|]+\s+){4}[^\s;|]+?)[\s,;|]+(\d[\w.]*)(?:[\s,;|]+([A-Za-z][\w/+-]*))?$/;
 
@@ -15,16 +16,11 @@ export interface WindowState {
 
 export const ALWAYS_OPEN: WindowState = { open: true, changesAt: Infinity };
 
-/** Reads `CRON DURATION [ZONE]`, such as `0 2 * * 6 4h Europe/Berlin`, and says where `now` falls. */
+/** Reads `CRON DURATION [ZONE]`, and says where `now` falls. */
 export function windowAt(text: string, now: number): WindowState {
   if (text.length > LONGEST) throw new InvalidField(FIELD, `it is longer than ${LONGEST} characters`);
   const [, cron, duration = '', tz = 'UTC'] = FORM.exec(text.trim()) ?? [];
-  if (!cron) {
-    throw new InvalidField(
-      FIELD,
-      'write five cron fields, a duration and a time zone, such as "0 2 * * 6 4h Europe/Berlin"',
-    );
-  }
+  if (!cron) throw new InvalidField(FIELD, `write five cron fields, a duration and a time zone, such as "${EXAMPLE}"`);
   const lengthMs = parseDuration(duration, FIELD);
   if (lengthMs === 0) throw new InvalidField(FIELD, 'the duration must be above zero');
   try {
