@@ -23,13 +23,13 @@ const CHART = { group: 'troupe.dev', resource: 'charts', name: 'own' };
 const UNRENDERABLE = { is: 'refused', reason: 'Invalid', message: 'the template uses {{REGION}}, which has no value' };
 
 const reportOn = (view) => addonReportOf(view, view.addons.get('app'));
-const assignmentOn = (view, name, charts) =>
-  planIn(view, view.addons.get('app'), { charts }).plan.assignments.get(name);
-const reported = (view, evidence, charts) =>
-  reconciled(view, 'a', { assignment: assignmentOn(view, 'a', charts), evidence });
+const assignmentOn = (view, name, sources) =>
+  planIn(view, view.addons.get('app'), { sources }).plan.assignments.get(name);
+const reported = (view, evidence, sources) =>
+  reconciled(view, 'a', { assignment: assignmentOn(view, 'a', sources), evidence });
 
-function controllerOn(view, charts) {
-  const { addon, plan, selection, installs } = planIn(view, view.addons.get('app'), { charts });
+function controllerOn(view, sources) {
+  const { addon, plan, selection, installs } = planIn(view, view.addons.get('app'), { sources });
   const overview = overviewOf(addon, { plan, selection }, (name) => installs.get(name));
   const status = addonStatusOf(addon, overview, OWN_ADDON_API, new Date());
   return { addon, plan, overview, status, ready: status.conditions[0] };
@@ -43,12 +43,12 @@ const work = ({ wanted }, status) => ({
   workloads: 'ready',
 });
 
-function expectFailed(view, cause, charts) {
+function expectFailed(view, cause, sources) {
   const report = reportOn(view);
   expect(report).toMatchObject({ phase: 'stuck', ready: 1 });
   expect(report.reason).not.toBe('Completed');
   expect(report.clusters[0]).toMatchObject({ cluster: 'a', state: 'Failed', why: expect.stringContaining(cause) });
-  expect(controllerOn(view, charts).ready.status).toBe('False');
+  expect(controllerOn(view, sources).ready.status).toBe('False');
 }
 
 describe('an install that says it cannot be rendered or applied is Failed, and its add-on is not Ready', () => {
@@ -78,14 +78,14 @@ describe('an install that says it cannot be rendered or applied is Failed, and i
       reported(applied(hubWith(), [o.install('app', 'a', { configs: [CHART] })]).view, { state: HEALTHY }, pulled);
 
     test('when the chart can no longer be pulled', () => {
-      const charts = { hashOf: () => '', whyMissing: () => 'the registry has no version 2' };
-      expectFailed(reported(running(), { state: HEALTHY }, charts), 'the registry has no version 2', charts);
+      const sources = { hashOf: () => '', whyMissing: () => 'the registry has no version 2' };
+      expectFailed(reported(running(), { state: HEALTHY }, sources), 'the registry has no version 2', sources);
     });
 
     test("when its cluster's values cannot be used", () => {
-      const charts = { ...pulled, clusterValuesOf: (_, name) => clusterValuesFor(name, '') };
-      const view = reported(running(), { state: HEALTHY }, charts);
-      expectFailed(view, 'the values for a cannot be used', charts);
+      const sources = { ...pulled, clusterValuesOf: (_, name) => clusterValuesFor(name, '') };
+      const view = reported(running(), { state: HEALTHY }, sources);
+      expectFailed(view, 'the values for a cannot be used', sources);
       expect(reportOn(view).reason).toBe('Invalid');
     });
   });
