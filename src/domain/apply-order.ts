@@ -1,7 +1,5 @@
 import { groupOf } from '../resources/kind.js';
-import { CRD, groupKindOf, type Identity, NAMESPACE } from './manifest.js';
-
-type Typed = Pick<Identity, 'apiVersion' | 'kind'>;
+import { CRD, groupKindOf, NAMESPACE, type TypeMeta } from './manifest.js';
 
 /**
  * Objects go on in rising order, and come off in falling order. Webhooks and aggregated APIs are last, because until
@@ -43,11 +41,11 @@ const ORDER_OF_GROUP = new Map<string, number>([
   ['apiregistration.k8s.io', APPLY_ORDER.interceptor],
 ]);
 
-export function isBuiltIn({ apiVersion }: Typed): boolean {
+export function isBuiltIn({ apiVersion }: TypeMeta): boolean {
   return ORDER_OF_GROUP.has(groupOf(apiVersion));
 }
 
-export function applyOrderOf(object: Typed): number {
+export function applyOrderOf(object: TypeMeta): number {
   const kind = groupKindOf(object);
   if (kind === NAMESPACE || kind === CRD) return APPLY_ORDER.container;
   if (SUPPORTING_KINDS.has(kind)) return APPLY_ORDER.support;
@@ -56,7 +54,7 @@ export function applyOrderOf(object: Typed): number {
 }
 
 /** The items of each stage, first stage first. */
-export function inApplyOrder<T>(items: readonly T[], objectOf: (item: T) => Typed): T[][] {
+export function inApplyOrder<T>(items: readonly T[], objectOf: (item: T) => TypeMeta): T[][] {
   return Object.values(APPLY_ORDER)
     .map((stage) => items.filter((item) => applyOrderOf(objectOf(item)) === stage))
     .filter((stage) => stage.length > 0);

@@ -22,10 +22,12 @@ export const manifestSchema = z.looseObject({
 
 export type Manifest = z.infer<typeof manifestSchema>;
 
-export interface Identity extends Ref {
+export interface TypeMeta {
   readonly apiVersion: string;
   readonly kind: string;
 }
+
+export type Identity = TypeMeta & Ref;
 
 export function parsed<T>(schema: z.ZodType<T>, value: unknown, what: string): T {
   const { data, error } = schema.safeParse(value);
@@ -52,6 +54,10 @@ export function annotated(manifest: Manifest, annotations: Readonly<Record<strin
   return { ...manifest, metadata: { ...metadata, annotations: { ...metadata.annotations, ...annotations } } };
 }
 
+export function inNamespace(manifest: Manifest, namespace: string | undefined): Manifest {
+  return { ...manifest, metadata: { ...manifest.metadata, namespace } };
+}
+
 /** The same for every API version of one object. */
 export function idOf(identity: Identity): string {
   return `${groupOf(identity.apiVersion)}/${identity.kind} ${keyOf(identity)}`;
@@ -64,7 +70,7 @@ export function describe(identity: Identity): string {
 }
 
 /** `Deployment.apps`, or just `Namespace` in the core group. */
-export function groupKindOf({ apiVersion, kind }: Pick<Identity, 'apiVersion' | 'kind'>): string {
+export function groupKindOf({ apiVersion, kind }: TypeMeta): string {
   const group = groupOf(apiVersion);
   return group ? `${kind}.${group}` : kind;
 }

@@ -8,12 +8,12 @@ function spellingsOf(text: string): string[] {
   const quoted = JSON.stringify(text).slice(1, -1);
   const inSingleQuotes = quoted.replaceAll('\\"', '"').replaceAll("'", "\\'");
   const lines = text.split('\n').map((line) => line.trim());
-  return [quoted, inSingleQuotes, Buffer.from(text).toString('base64'), ...lines];
+  return [text.trim(), quoted, inSingleQuotes, Buffer.from(text).toString('base64'), ...lines];
 }
 
 export type Redact = (message: string) => string;
 
-const ELIDED = '…';
+export const ELIDED = '…';
 /** Anything shorter would match ordinary words, and is hidden only where it stands in quotes. */
 const SHORTEST = 4;
 /** Characters of a message, times the spellings that are looked for in it. */

@@ -1,9 +1,9 @@
 import type { CredentialStore } from '../delivery/push/delivery.js';
 import type { Manifest } from '../domain/manifest.js';
-import type { KubeApi } from '../kube/api.js';
 import { type Secret, Secrets } from '../resources/core.js';
 import { ADDON_LABEL, CLUSTER_LABEL } from '../resources/marks.js';
 import type { RegistrationSpec } from '../resources/ocm/configs.js';
+import type { MemberApi } from '../sources/source.js';
 import type { ActorContext } from '../system/actor.js';
 import { jittered } from '../system/backoff.js';
 import { isRoutine, messageOf } from '../system/errors.js';
@@ -13,7 +13,7 @@ import { asItStands, type Credential, credentialsOf, type Issuer, renewed } from
 const CHECK_MS = 60_000;
 
 interface Holding {
-  readonly member: KubeApi;
+  readonly member: MemberApi;
   readonly credentials: readonly Credential[];
   problem: string | undefined;
 }
@@ -36,7 +36,7 @@ export class AgentCredentials implements CredentialStore {
     this.#renewals = context.queue({ name: 'renew credentials', run: (addon) => this.#renewOrReport(addon) });
   }
 
-  hold(addon: string, member: KubeApi, registration: readonly RegistrationSpec[], namespace: string): void {
+  hold(addon: string, member: MemberApi, registration: readonly RegistrationSpec[], namespace: string): void {
     const credentials = credentialsOf({ addon, cluster: this.context.key }, registration, namespace);
     const isNew = !this.#holdings.has(addon);
     if (credentials.length === 0) this.drop(addon);

@@ -1,6 +1,5 @@
 import { type Manifest, RenderError } from '../domain/manifest.js';
 import type { DeploymentConfigSpec, TemplateSpec } from '../resources/ocm/configs.js';
-import type { Mount } from './pods.js';
 
 // What an add-on's pods get beyond their manifests: credentials for the hub, and proxy settings.
 
@@ -10,9 +9,9 @@ const PROXY_CA = { folder: '/managed/proxy-ca', key: 'ca-bundle.crt' };
 
 export type Pair = readonly [name: string, value: string];
 
-interface ProxyParts {
+export interface Additions {
   readonly env: readonly Pair[];
-  readonly mounts: readonly Mount[];
+  readonly mounts: readonly { readonly name: string; readonly mountPath: string; readonly source: object }[];
   /** They have no namespace yet. */
   readonly objects: readonly Manifest[];
 }
@@ -21,14 +20,11 @@ export const hubKubeconfigSecretOf = (addon: string): string => `${addon}-hub-ku
 export const signedSecretOf = (addon: string, signer: string): string =>
   `${addon}-${signer.replaceAll('/', '-')}-client-cert`;
 
-export function credentialMounts(addon: string, { registration = [] }: TemplateSpec): Mount[] {
+export function credentialMounts(addon: string, { registration = [] }: TemplateSpec): Additions['mounts'] {
   return registration.map(({ type, customSigner }) => {
     if (type === 'KubeClient') {
-      return {
-        name: 'hub-kubeconfig',
-        mountPath: HUB_KUBECONFIG_FOLDER,
-        source: { secret: { secretName: hubKubeconfigSecretOf(addon) } },
-      };
+      const secret = { secretName: hubKubeconfigSecretOf(addon) };
+      return { name: 'hub-kubeconfig', mountPath: HUB_KUBECONFIG_FOLDER, source: { secret } };
     }
     if (!customSigner) throw new RenderError('spec.registration: a CustomSigner entry has no customSigner');
     const folder = customSigner.signerName.replaceAll('/', '-');
@@ -37,7 +33,7 @@ export function credentialMounts(addon: string, { registration = [] }: TemplateS
   });
 }
 
-export function proxyParts(addon: string, config: DeploymentConfigSpec | undefined): ProxyParts {
+export function proxyParts(addon: string, config: DeploymentConfigSpec | undefined): Additions {
   const { httpProxy, httpsProxy, noProxy, caBundle } = config?.proxyConfig ?? {};
   const env = Object.entries({ HTTP_PROXY: httpProxy, HTTPS_PROXY: httpsProxy, NO_PROXY: noProxy }).flatMap(
     ([name, value]) => (value ? [name, name.toLowerCase()].map((spelling): Pair => [spelling, value]) : []),

@@ -1,9 +1,9 @@
 import type { Helm } from './helm/program.js';
-import { HelmSource } from './helm/source.js';
+import { helmSource } from './helm/source.js';
 import type { Source } from './source.js';
 import { templateSource } from './template/source.js';
 
 /** Every kind of source, in the order of `SOURCE_KINDS`. */
 export function allSources({ helm }: { readonly helm: Helm }): Source[] {
-  return [templateSource, new HelmSource(helm)];
+  return [templateSource, helmSource(helm)];
 }

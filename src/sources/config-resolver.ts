@@ -1,5 +1,7 @@
+import { configIn, specHashOf, whyOversized } from '../domain/addon/configs.js';
 import { configsNamedBy, pinnedFor } from '../domain/addon/references.js';
-import type { KindName } from '../resources/kind.js';
+import { contentOf } from '../resources/hash.js';
+import type { Kind, KindName } from '../resources/kind.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import {
   isClusterValues,
@@ -9,7 +11,27 @@ import {
   sourceKindOf,
 } from '../resources/ocm/references.js';
 import type { Lookups, Resolved, Resolver, ResolverOptions, Source } from './source.js';
-import { specResolver } from './spec-resolver.js';
+
+/** For a config whose revision is simply its spec. Its hash is the one that OCM computes. */
+export function specResolver({ api, store }: ResolverOptions, kind: Kind): Resolver {
+  return {
+    refresh: () => Promise.resolve(true),
+    lookups: (use) => ({
+      whyMissing: (reference) => whyOversized(store, reference),
+      hashOf(reference) {
+        const config = configIn(store, reference);
+        const hash = config ? specHashOf(config) : '';
+        if (!config || !hash) return '';
+        const isCurrent = async (): Promise<boolean> => {
+          const live = await api.get(kind, config.metadata);
+          return live !== undefined && specHashOf(live) === hash;
+        };
+        use(hash, { content: contentOf(config), isCurrent });
+        return hash;
+      },
+    }),
+  };
+}
 
 /** Resolves all the configs of one add-on, each with the resolver of its kind. */
 export class ConfigResolver {

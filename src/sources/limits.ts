@@ -8,6 +8,16 @@ import { excessOf } from '../resources/size.js';
 const OBJECT_LIMIT = 2000;
 const IGNORED_PATHS_LIMIT = 100;
 
+export class LimitExceeded extends RenderError {}
+
+/** Adds up the amounts that it is given, and throws as soon as they pass the limit. */
+export function counterUpTo(limit: number, message: string): (amount: number) => void {
+  let total = 0;
+  return (amount) => {
+    if ((total += amount) > limit) throw new LimitExceeded(message);
+  };
+}
+
 export function assertFewEnough(count: number, phrase: string): void {
   if (count > OBJECT_LIMIT) throw new RenderError(`${phrase} ${count} objects, and the limit is ${OBJECT_LIMIT}`);
 }
@@ -24,11 +34,8 @@ export function assertFewRules({ manifestConfigs = [], deleteOption }: WorkSpec)
   }
   for (const [i, { updateStrategy }] of manifestConfigs.entries()) {
     const paths = (updateStrategy?.serverSideApply?.ignoreFields ?? []).flatMap(
-      ({ jsonPaths = [], jqPathExpressions = [], jsonPointers = [] }) => [
-        ...jsonPaths,
-        ...jqPathExpressions,
-        ...jsonPointers,
-      ],
+      ({ jsonPaths = [], jqPathExpressions = [], jsonPointers = [] }) =>
+        jsonPaths.concat(jqPathExpressions, jsonPointers),
     );
     if (paths.length > IGNORED_PATHS_LIMIT) {
       throw new RenderError(`manifestConfigs[${i}] ignores more than the limit of ${IGNORED_PATHS_LIMIT} paths`);

@@ -1,9 +1,13 @@
 import { z } from 'zod';
+import { deliveryModeOf } from '../domain/delivery-mode.js';
 import { matchesGlob } from '../domain/glob.js';
 import { IMAGE_REGISTRIES } from '../domain/install/cluster-inputs.js';
 import { describe, groupKindOf, identityOf, type Manifest, parsed, RenderError } from '../domain/manifest.js';
 import { annotationOf, readStored, type Stored } from '../resources/meta.js';
 import { deploymentConfigSpec, type DeploymentConfigSpec } from '../resources/ocm/configs.js';
+import { type Additions, proxyParts } from './additions.js';
+import { counterUpTo } from './limits.js';
+import type { Destination } from './source.js';
 
 const WORKLOADS = new Map([
   ['Deployment.apps', 'deployments'],
@@ -25,15 +29,8 @@ const workload = z.looseObject({ spec: z.looseObject({ template: z.looseObject({
 type Named = z.infer<typeof namedItem>;
 type Container = z.infer<typeof container>;
 
-export interface Mount {
-  readonly name: string;
-  readonly mountPath: string;
-  readonly source: object;
-}
-
-export interface PodChanges {
-  readonly env: readonly (readonly [name: string, value: string])[];
-  readonly mounts: readonly Mount[];
+/** What is done to the pods of one add-on on one cluster. */
+interface PodChanges extends Additions {
   readonly config: DeploymentConfigSpec | undefined;
   readonly registries: DeploymentConfigSpec['registries'];
   /** Server-side apply refuses a list that has a name twice. */
@@ -106,18 +103,11 @@ export function adjustPods(manifests: readonly Manifest[], changes: PodChanges):
   if (JSON.stringify(patterns).length > PATTERNS_LIMIT_KIB * 1024) {
     throw new RenderError(`the registries and container IDs are longer than the limit of ${PATTERNS_LIMIT_KIB} KiB`);
   }
-  let containers = 0;
-  const count = (more: number): void => {
-    if ((containers += more) <= CONTAINER_LIMIT) return;
-    throw new RenderError(`the workloads have more than the limit of ${CONTAINER_LIMIT} containers`);
-  };
+  const count = counterUpTo(CONTAINER_LIMIT, `the workloads have more than the limit of ${CONTAINER_LIMIT} containers`);
   return manifests.map((manifest) => adjustWorkload(manifest, changes, count));
 }
 
-export function registriesFor(
-  config: DeploymentConfigSpec | undefined,
-  cluster: Stored,
-): DeploymentConfigSpec['registries'] {
+function registriesFor(config: DeploymentConfigSpec | undefined, cluster: Stored): PodChanges['registries'] {
   const annotation = annotationOf(cluster, IMAGE_REGISTRIES);
   if (config?.registries?.length || !annotation) return config?.registries;
   const read = readStored(deploymentConfigSpec.pick({ registries: true }), annotation);
@@ -125,4 +115,16 @@ export function registriesFor(
     throw new RenderError(`the cluster's annotation ${IMAGE_REGISTRIES} is not JSON with a list of registries`);
   }
   return read.registries;
+}
+
+/** `env` and `mounts` come before those of the config's proxy. */
+export function podChangesFor(
+  { addon, cluster }: Destination,
+  config: DeploymentConfigSpec | undefined,
+  { env = [], mounts = [] }: Partial<Additions> = {},
+): PodChanges {
+  const proxy = proxyParts(addon, config);
+  const additions = { env: [...env, ...proxy.env], mounts: [...mounts, ...proxy.mounts], objects: proxy.objects };
+  const withoutRepeats = deliveryModeOf(cluster).isDirect;
+  return { ...additions, config, registries: registriesFor(config, cluster), withoutRepeats };
 }

@@ -6,7 +6,7 @@ import { HISTORY } from '../domain/rollout/history.js';
 import { ignoring, type KubeApi } from '../kube/api.js';
 import { Secrets } from '../resources/core.js';
 import { hashOf, sha256 } from '../resources/hash.js';
-import { metadataOf } from '../resources/kind.js';
+import { type Kind, metadataOf } from '../resources/kind.js';
 import { OWN_LABELS } from '../resources/marks.js';
 import { annotationOf, type Ref, type Stored } from '../resources/meta.js';
 import { deploymentConfigSpec, type DeploymentConfigSpec } from '../resources/ocm/configs.js';
@@ -33,15 +33,6 @@ const configContent = z.object({ spec: deploymentConfigSpec });
 const ownerIdOf = (addon: string): string => sha256(addon).slice(0, 12);
 const nameOf = (addon: string, hash: string, chunk: number): string =>
   `revision-${ownerIdOf(addon)}-${sha256(hash).slice(0, 32)}-${chunk}`;
-
-async function isWhole(api: KubeApi, refOf: (chunk: number) => Ref): Promise<boolean> {
-  for (let chunk = 0, chunks = 1; chunk < chunks; chunk++) {
-    const secret = await api.get(metadataOf(Secrets), refOf(chunk));
-    if (!secret) return false;
-    chunks = Number(annotationOf(secret, CHUNKS));
-  }
-  return true;
-}
 
 /** The content behind each config hash, so that a cluster can be rendered, repaired and restored at any of them. */
 export class Revisions {
@@ -83,7 +74,7 @@ export class Revisions {
   async save(api: KubeApi, addon: string, content: object): Promise<boolean> {
     const hash = hashOf(content);
     const refOf = (chunk: number): Ref => ({ name: nameOf(addon, hash, chunk), namespace: this.namespace });
-    if (await isWhole(api, refOf)) return false;
+    if (await this.#chunks(api, metadataOf(Secrets), addon, hash)) return false;
     const packed = await promisify(gzip)(JSON.stringify(content));
     const chunks = Math.ceil(packed.length / CHUNK_BYTES);
     // What is left of an earlier attempt may have been compressed differently, and would not fit with the rest.
@@ -125,17 +116,22 @@ export class Revisions {
     return new Set(secrets.flatMap((secret) => annotationOf(secret, OWNER) ?? []));
   }
 
-  async #load(addon: string, hash: string): Promise<object | undefined> {
-    const parts: Buffer[] = [];
-    for (let chunks = 1; parts.length < chunks;) {
-      const secret = await this.reader.get(Secrets, {
-        name: nameOf(addon, hash, parts.length),
-        namespace: this.namespace,
-      });
+  /** The Secrets of one revision, unless one of them is missing. */
+  async #chunks<T extends Stored>(api: KubeApi, kind: Kind<T>, addon: string, hash: string): Promise<T[] | undefined> {
+    const chunks: T[] = [];
+    for (let count = 1; chunks.length < count;) {
+      const secret = await api.get(kind, { name: nameOf(addon, hash, chunks.length), namespace: this.namespace });
       if (!secret) return undefined;
-      chunks = Number(annotationOf(secret, CHUNKS));
-      parts.push(Buffer.from(secret.data?.content ?? '', 'base64'));
+      count = Number(annotationOf(secret, CHUNKS));
+      chunks.push(secret);
     }
+    return chunks;
+  }
+
+  async #load(addon: string, hash: string): Promise<object | undefined> {
+    const chunks = await this.#chunks(this.reader, Secrets, addon, hash);
+    if (!chunks) return undefined;
+    const parts = chunks.map(({ data }) => Buffer.from(data?.content ?? '', 'base64'));
     const json = await promisify(gunzip)(Buffer.concat(parts), { maxOutputLength: CONTENT_LIMIT });
     const content = JSON.parse(json.toString()) as object;
     if (hashOf(content) !== hash) {

@@ -124,12 +124,28 @@ export type RecordSummary =
       readonly hooks: readonly Manifest[];
     };
 
+/** The requests that are made to a member on an add-on's behalf. */
+export type MemberApi = Pick<
+  KubeApi,
+  | 'get'
+  | 'list'
+  | 'create'
+  | 'patch'
+  | 'apply'
+  | 'dryRun'
+  | 'remove'
+  | 'discover'
+  | 'discoverAll'
+  | 'servedApis'
+  | 'version'
+>;
+
 /** What a source can find out about a cluster. */
 export type ClusterAccess =
   | {
       readonly is: 'direct';
       /** It acts as the revision's executor. */
-      readonly api: KubeApi;
+      readonly api: MemberApi;
       /** What the inventory says was last applied, and whether in full. */
       readonly running: { readonly installName: string | undefined; readonly isWhole: boolean };
     }

@@ -7,21 +7,23 @@ const IN_CAPITALS = /^[A-Z][A-Z0-9_]*$/;
 export interface Variables {
   readonly values: ReadonlyMap<string, string>;
   readonly clusterLabels: Labels | undefined;
+  /** How an error names what is being filled in. */
+  readonly subject: 'the template uses' | 'the values use';
   /** Told the length of each string, so that a render can be stopped before it has grown too large. */
   readonly count: (length: number) => void;
 }
 
-function valueOf(name: string, { values }: Variables): string | undefined {
+function valueOf(name: string, { values, subject }: Variables): string | undefined {
   const value = values.get(name);
   if (value !== undefined || !IN_CAPITALS.test(name)) return value;
   const remedy = `For those characters themselves, write {{LITERAL:${name}}}`;
-  throw new RenderError(`the template uses {{${name}}}, which nothing defines. ${remedy}`);
+  throw new RenderError(`${subject} {{${name}}}, which nothing defines. ${remedy}`);
 }
 
-function labelValueOf(key: string, { clusterLabels }: Variables): string {
+function labelValueOf(key: string, { clusterLabels, subject }: Variables): string {
   const value = labelOf(clusterLabels, key);
   if (value !== undefined) return value;
-  throw new RenderError(`the template uses {{CLUSTER_LABEL:${key}}}, and the cluster has no such label`);
+  throw new RenderError(`${subject} {{CLUSTER_LABEL:${key}}}, and the cluster has no such label`);
 }
 
 function fill(text: string, variables: Variables): string {

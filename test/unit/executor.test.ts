@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { ignoredFieldsIn } from '../../src/delivery/push/ignored-fields.js';
+import { ignoredFieldsIn } from '../../src/delivery/push/inspect.js';
 import { accountOf } from '../../src/domain/executor.js';
 import { impersonationOf } from '../../src/resources/identity.js';
 

@@ -146,11 +146,8 @@ export class ManifestWorkDelivery implements Delivery {
     const homes = new Map(placed.map(({ work, manifest }) => [idOfManifest(manifest), work]));
     const wanted = new Set(manifests.map(idOfManifest));
     if ([...homes.keys()].some((id) => !wanted.has(id))) {
-      await prepareRemoval(
-        writer,
-        await context.adopters.beforePruning(revisionOf(install)?.revision ?? ''),
-        manifests,
-      );
+      const adopterOf = await context.adopters.beforePruning(revisionOf(install)?.revision ?? '');
+      await prepareRemoval(writer, adopterOf, manifests);
     }
 
     const mounted = new Set(placed.flatMap(({ manifest }) => claimsUsedBy(manifest)));

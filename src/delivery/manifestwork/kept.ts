@@ -1,5 +1,5 @@
 import { adopts } from '../../domain/addon/spec.js';
-import { type Identity, identityOf, idOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
+import { identityOf, idOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
 import { claimsMadeFor, claimsUsedBy, isData, isSecret, mayBringData } from '../../domain/removal/data.js';
 import { type KeptObject, keptWith, leftNote, stillKept, unmarked, useBy } from '../../domain/removal/kept.js';
 import { metadataOf } from '../../resources/kind.js';
@@ -7,7 +7,7 @@ import { isDeleting } from '../../resources/meta.js';
 import { ADDON_NAME_LABEL, ManifestWorks } from '../../resources/ocm/work.js';
 import type { RecordLocation } from '../../sources/source.js';
 import type { InstallContext } from '../context.js';
-import { releaseRecordIn, removeRecord } from '../records.js';
+import { recordIn, type RecordSecret, removeRecord } from '../records.js';
 import { manifestsOf } from './retention.js';
 
 /** The objects that leave an install's works, by what the agent does with them. */
@@ -21,23 +21,9 @@ interface Leaving {
   readonly staying: readonly Manifest[] | undefined;
 }
 
-function dataIn({ deleted, data, left, adopted }: Leaving): KeptObject[] {
-  const sets = [...data, ...left, ...deleted.filter((manifest) => !isData(manifest))];
-  return [
-    ...data.map(identityOf),
-    ...sets.flatMap((set) => claimsMadeFor(set).map((claim) => ({ ...claim, of: idOfManifest(set) }))),
-    // Until its adopter has a Secret, only this add-on's release record knows the generated values in it.
-    ...adopted.filter(isSecret).map((secret) => ({ ...identityOf(secret), inUse: true })),
-  ];
-}
-
 /** A source's record of an install is kept on the hub, since only the agent reaches the cluster. */
-export function recordOnHub(
-  { api, hub, cluster, addon }: InstallContext,
-  owner = addon,
-): RecordLocation & { readonly ref: Identity } {
-  return { api, ref: releaseRecordIn(hub.namespace, cluster, owner) };
-}
+export const recordOnHub = ({ api, hub, cluster, addon }: InstallContext, owner = addon): RecordSecret =>
+  recordIn(api, hub.namespace, cluster, owner);
 
 export async function otherRecordsOn(context: InstallContext): Promise<Map<string, RecordLocation>> {
   const { api, hub, cluster, addon, keptRecords } = context;
@@ -55,20 +41,27 @@ async function manifestsOfOthers({ api, addon, cluster }: InstallContext): Promi
 
 /** Puts what stays on record, and names it in Events. */
 export async function announceLeaving(context: InstallContext, leaving: Leaving): Promise<void> {
+  const { deleted, data, left, adopted, staying } = leaving;
   const before = (await context.keptRecords.get(context.cluster, context.addon))?.objects ?? [];
-  const added = dataIn(leaving);
-  const isUninstall = leaving.staying === undefined;
-  if (added.length > 0 || (isUninstall && leaving.deleted.length > 0 && before.length > 0)) {
-    const use = useBy([...(leaving.staying ?? []), ...(await manifestsOfOthers(context))]);
+  const sets = [...data, ...left, ...deleted.filter((manifest) => !isData(manifest))];
+  const added: KeptObject[] = [
+    ...data.map(identityOf),
+    ...sets.flatMap((set) => claimsMadeFor(set).map((claim) => ({ ...claim, of: idOfManifest(set) }))),
+    // Until its adopter has a Secret, only this add-on's release record knows the generated values in it.
+    ...adopted.filter(isSecret).map((secret) => ({ ...identityOf(secret), inUse: true })),
+  ];
+  const isUninstall = staying === undefined;
+  if (added.length > 0 || (isUninstall && deleted.length > 0 && before.length > 0)) {
+    const use = useBy([...(staying ?? []), ...(await manifestsOfOthers(context))]);
     const objects = stillKept(keptWith(unmarked(before), added), use);
     const hub = isUninstall && objects.some(isSecret) ? [recordOnHub(context).ref] : [];
-    await context.announceKept(objects, leaving.deleted.map(identityOf), { member: [], hub });
+    await context.announceKept(objects, deleted.map(identityOf), { member: [], hub });
   }
-  const left = leftNote({
-    'left as their manifests ask, or because the hub cannot see what they hold': leaving.left.map(identityOf),
-    'left to the add-on that adopts them': leaving.adopted.map(identityOf),
+  const note = leftNote({
+    'left as their manifests ask, or because the hub cannot see what they hold': left.map(identityOf),
+    'left to the add-on that adopts them': adopted.map(identityOf),
   });
-  await context.warnOfLeft(left, isUninstall ? 'Removed from' : 'Pruned on');
+  await context.warnOfLeft(note, isUninstall ? 'Removed from' : 'Pruned on');
 }
 
 /**

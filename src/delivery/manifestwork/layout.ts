@@ -7,7 +7,7 @@ import { identifierOf, keyOfIdentifier, withOrphans } from './retention.js';
 
 const WORK_BYTES = 500 * 1024;
 
-export const deployWorkOf = (addon: string, index: number): string => `addon-${addon}-deploy-${index}`;
+const deployWorkOf = (addon: string, index: number): string => `addon-${addon}-deploy-${index}`;
 
 function feedbackFor(manifest: Manifest, forHooks: boolean): ManifestConfig['feedbackRules'] {
   if (!forHooks) return workloadResourceOf(manifest) ? [{ type: 'WellKnownStatus' }] : undefined;
@@ -25,15 +25,10 @@ export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, f
   );
   for (const manifest of manifests) {
     const [resourceIdentifier, rules] = [identifierOf(manifest), feedbackFor(manifest, forHooks)];
-    const given = configs.get(keyOfIdentifier(resourceIdentifier));
-    const others = given?.feedbackRules?.filter(({ type }) => type !== 'WellKnownStatus') ?? [];
-    if (rules) {
-      configs.set(keyOfIdentifier(resourceIdentifier), {
-        ...given,
-        resourceIdentifier,
-        feedbackRules: [...others, ...rules],
-      });
-    }
+    if (!rules) continue;
+    const key = keyOfIdentifier(resourceIdentifier);
+    const others = configs.get(key)?.feedbackRules?.filter(({ type }) => type !== 'WellKnownStatus') ?? [];
+    configs.set(key, { ...configs.get(key), resourceIdentifier, feedbackRules: [...others, ...rules] });
   }
   return {
     // The agent would make a Job again as soon as it had expired.
@@ -53,13 +48,12 @@ export function splitIntoWorks(
   manifests: readonly Manifest[],
   homes: ReadonlyMap<string, string>,
 ): Map<string, Manifest[]> {
-  const works = new Map<string, { manifests: Manifest[]; bytes: number }>();
+  const [sizes, assigned] = [new Map<string, number>(), new Map<Manifest, string>()];
   const put = (name: string, manifest: Manifest, limit: number): boolean => {
-    const work = works.get(name) ?? { manifests: [], bytes: 0 };
-    const bytes = work.bytes + Buffer.byteLength(JSON.stringify(manifest));
-    if (bytes > limit && work.manifests.length > 0) return false;
-    work.manifests.push(manifest);
-    works.set(name, { ...work, bytes });
+    const bytes = (sizes.get(name) ?? 0) + Buffer.byteLength(JSON.stringify(manifest));
+    if (bytes > limit && sizes.has(name)) return false;
+    sizes.set(name, bytes);
+    assigned.set(manifest, name);
     return true;
   };
   const unplaced = manifests.filter((manifest) => {
@@ -70,10 +64,7 @@ export function splitIntoWorks(
   for (const manifest of unplaced) {
     for (let index = 0; !put(deployWorkOf(addon, index), manifest, WORK_BYTES); index++);
   }
-  const order = new Map(manifests.map((manifest, i) => [manifest, i]));
-  return new Map(
-    [...works].map(([name, work]) => [name, work.manifests.sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0))]),
-  );
+  return new Map([...sizes.keys()].map((name) => [name, manifests.filter((each) => assigned.get(each) === name)]));
 }
 
 /** A manifest, and the work that has it now. */

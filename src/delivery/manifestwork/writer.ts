@@ -18,6 +18,7 @@ import {
   ManifestWorks,
   type WorkSpec,
 } from '../../resources/ocm/work.js';
+import type { Values } from '../../resources/values.js';
 import { TryAgain } from '../../system/errors.js';
 import type { InstallContext } from '../context.js';
 import type { WorkManifest } from './layout.js';
@@ -38,11 +39,6 @@ const isCluster = ({ kind }: OwnerReference): boolean => kind === ManagedCluster
 /** The hub does not accept a work as it is. No watch tells when that changes. */
 export class WorkRefused extends DeliveryError {}
 
-function refusalIn(error: unknown): unknown {
-  const isRefusal = error instanceof ApiError && error.code < 500 && error.code !== 429 && !error.routine;
-  return isRefusal ? new WorkRefused({ is: 'refused', reason: 'Invalid', message: error.message }) : error;
-}
-
 /** Every write to one install's ManifestWorks. */
 export class WorkWriter {
   constructor(
@@ -59,7 +55,8 @@ export class WorkWriter {
 
   put(name: string, wanted: WorkSpec): Promise<void> {
     return this.#put(name, wanted).catch((error: unknown) => {
-      throw refusalIn(error);
+      const isRefusal = error instanceof ApiError && error.code < 500 && error.code !== 429 && !error.routine;
+      throw isRefusal ? new WorkRefused({ is: 'refused', reason: 'Invalid', message: error.message }) : error;
     });
   }
 
@@ -70,17 +67,13 @@ export class WorkWriter {
     if (known && isDeleting(known)) throw new TryAgain(`the ManifestWork ${name} is still being deleted`);
     if (known && isAsWanted(known, install, wanted)) return;
     const hashes = JSON.stringify(hashesOf(pinnedIn(install.status?.configReferences)));
-    const metadataAt = (generation: number, note: string | null | undefined): object => ({
+    const metadataAt = (generation: number, note: string | null | undefined): Values => ({
       labels: { [ADDON_NAME_LABEL]: addon },
       annotations: { [CONFIG_HASHES]: hashes, [RENDERED]: stampOf(wanted, generation), [RETENTION]: note },
     });
     if (!known) {
       const { spec, note } = retained(wanted, { retention });
-      const metadata = {
-        ...ref,
-        ...metadataAt(1, note ?? undefined),
-        ownerReferences: this.#ownersOf(undefined),
-      };
+      const metadata = { ...ref, ...metadataAt(1, note ?? undefined), ownerReferences: this.#ownersOf(undefined) };
       const created = await api.create(metadataOf(ManifestWorks), { metadata, spec }).catch(ignoring(409));
       if (created) return void works.learn(summarizeWork({ ...created, spec }));
     }
@@ -92,7 +85,7 @@ export class WorkWriter {
     // A spec that turns out to be the same gets no new generation.
     const isUnchanged = written.metadata.generation === generation;
     const restamped =
-      isUnchanged && (await api.patch(ManifestWorks, written, { metadata: { ...metadataAt(generation, note) } }));
+      isUnchanged && (await api.patch(ManifestWorks, written, { metadata: metadataAt(generation, note) }));
     works.learn(summarizeWork(restamped || written));
   }
 

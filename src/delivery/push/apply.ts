@@ -1,8 +1,9 @@
 import { APPLY_ORDER, applyOrderOf, inApplyOrder, isBuiltIn } from '../../domain/apply-order.js';
 import { DeliveryError, Denied, invalid, waiting } from '../../domain/install/errors.js';
 import { describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
-import { useBy } from '../../domain/removal/kept.js';
+import { stillKept, useBy } from '../../domain/removal/kept.js';
 import { concurrently } from '../../kube/concurrently.js';
+import { withManagedFields } from '../../kube/managed-fields.js';
 import { isSame } from '../../resources/compare.js';
 import { digestOf } from '../../resources/hash.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
@@ -12,9 +13,8 @@ import { claim, rivalFor } from './claims.js';
 import { kindsDefinedBy, NewCrds } from './crds.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
-import { expireJobs } from './jobs.js';
-import { takeBack } from './kept.js';
-import { observe, type Observed } from './live.js';
+import { shortenKept, takeFromNeighbours } from './kept.js';
+import { kindsOf, observe, type Observed } from './live.js';
 import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
 import { successorsFor } from './successors.js';
@@ -35,7 +35,7 @@ export interface ApplySet {
   readonly options: ApplyOptions | undefined;
   /** Whether a source may have a record of the objects that are pruned. */
   readonly mayHaveRecord: boolean;
-  /** Called once, before the first write. It throws if the hub does not want this apply set. */
+  /** Called before every write, and asks the hub only once. It throws if the hub does not want this apply set. */
   readonly confirm: () => Promise<void>;
 }
 
@@ -57,7 +57,6 @@ export class Applier {
   /** A repair leaves the member at its revision. Any other pass leaves it between two until it is done. */
   readonly #isRepair: boolean;
   #recorded: Inventory;
-  #confirmed: Promise<void> | undefined;
   /** What keeps the pass from finishing, though the other objects need not wait for it. */
   #blocker: DeliveryError | undefined;
   readonly #newCrds = new NewCrds();
@@ -85,7 +84,7 @@ export class Applier {
       if (this.#blocker) throw this.#blocker;
       await this.#prune();
       await this.#record({ whole: true });
-      await expireJobs(this.target, [...this.#entries.values()], () => this.#confirm());
+      await this.#expireJobs();
     } catch (error) {
       // This only saves the next try from applying the same again, so the first failure is the one to report.
       if (this.applied > 0) await this.#record().catch(() => undefined);
@@ -119,12 +118,10 @@ export class Applier {
     manifests: readonly Manifest[],
   ): Promise<{ desiredObjects: DesiredObject[]; unserved: Manifest[] }> {
     const [desiredObjects, unserved]: [DesiredObject[], Manifest[]] = [[], []];
-    const misses = new Set<string>();
-    for (const manifest of manifests) {
-      const type = `${manifest.apiVersion} ${manifest.kind}`;
-      const kind = misses.has(type) ? undefined : await this.target.api.discover(manifest.apiVersion, manifest.kind);
+    const kinds = await kindsOf(this.target.api, manifests);
+    for (const [i, manifest] of manifests.entries()) {
+      const kind = kinds[i];
       if (!kind) {
-        misses.add(type);
         unserved.push(manifest);
         continue;
       }
@@ -171,7 +168,7 @@ export class Applier {
   /** The steps that may go ahead after their dry run. */
   async #accepted(steps: Step[]): Promise<Step[]> {
     if (steps.length === 0) return [];
-    await this.#confirm();
+    await this.applySet.confirm();
     try {
       await this.#dryRun(steps);
       return steps;
@@ -182,25 +179,19 @@ export class Applier {
   }
 
   async #decide(desired: DesiredObject): Promise<Decision> {
-    const { target, applySet } = this;
+    const { target } = this;
+    const { adopt, rollback, options } = this.applySet;
     const { kind, identity, strategy } = desired;
     let live: Observed | undefined;
     try {
       if (strategy !== 'read-only') live = await target.live.get(kind, identity, target.addon);
     } catch (error) {
-      if (error instanceof Denied) return { is: 'blocked', error: error };
+      if (error instanceof Denied) return { is: 'blocked', error };
       throw error;
     }
     const [entry, rival] = [this.#entries.get(idOf(identity)), await rivalFor(target, identity, live)];
-    return decide(desired, {
-      addon: target.addon,
-      adopt: applySet.adopt,
-      rollback: applySet.rollback,
-      isShared: applySet.options?.shared.has(idOf(identity)),
-      entry,
-      live,
-      rival,
-    });
+    const isShared = options?.shared.has(idOf(identity));
+    return decide(desired, { addon: target.addon, adopt, rollback, isShared, entry, live, rival });
   }
 
   /** Half an upgrade is worse than none, so an error ends one. A repair mends all that it can. */
@@ -248,15 +239,23 @@ export class Applier {
     });
   }
 
+  /** Data that is in use again is no longer on record as kept, by this add-on or by another. */
   async #takeBack(desiredObjects: readonly DesiredObject[], decisions: readonly Decision[]): Promise<void> {
+    const { target, applySet } = this;
     const isListed = ({ identity }: DesiredObject): boolean => this.#entries.has(idOf(identity));
     const taking = desiredObjects.filter((desired, i) => mayTakeData(desired, decisions[i], isListed(desired)));
-    this.#kept = await takeBack(this.target, this.#kept, {
-      wanted: desiredObjects.map(({ manifest }) => manifest),
-      taking: taking.map(({ manifest }) => manifest),
-      wasInstalled: this.before.source !== undefined,
-      confirm: () => this.#confirm(),
-    });
+    if (taking.length > 0) {
+      await applySet.confirm();
+      await takeFromNeighbours(target, useBy(taking.map(({ manifest }) => manifest)));
+    }
+    if (this.#kept.length === 0) return;
+    const rest = stillKept(this.#kept, useBy(desiredObjects.map(({ manifest }) => manifest)));
+    // If the member had only the add-on's kept data, the hub's record still advises deleting the inventory.
+    if (this.before.source === undefined || !isSame(rest, this.#kept)) {
+      await applySet.confirm();
+      await shortenKept(target, target.inventory, rest, true);
+    }
+    this.#kept = rest;
   }
 
   /** The install namespaces in which something is to be made, unless they are known to be there. */
@@ -269,7 +268,8 @@ export class Applier {
   }
 
   async #writeAll(steps: readonly Step[]): Promise<void> {
-    for (const name of new Set(this.#namespacesToEnsure(steps))) await ensureNamespace(this.target, name);
+    for (const name of new Set(this.#namespacesToEnsure(steps)))
+      await ensureNamespace(this.target.ownApi, name, this.target.api);
     for (const batch of inApplyOrder(steps, ({ desired }) => desired.identity)) {
       await concurrently(batch, (step) => this.#write(step).catch((error: unknown) => this.#noteError(error)));
       this.#newCrds.noteWritten(batch.map(({ desired }) => desired.manifest));
@@ -291,7 +291,7 @@ export class Applier {
     const stale = entries.filter((entry) => !isWanted(entry));
     if (stale.length === 0) return;
     const { target, applySet } = this;
-    await this.#confirm();
+    await this.applySet.confirm();
     const leaving = stale.map((entry) => ({ ...entry, pruning: true }));
     for (const entry of leaving) this.#entries.set(idOf(entry), entry);
     await this.#record();
@@ -316,6 +316,21 @@ export class Applier {
     enqueueAdopters(target, leaving, successorOf);
   }
 
+  /** Gives each Job its time to live, once the inventory says that it has succeeded. */
+  async #expireJobs(): Promise<void> {
+    const { api, live, addon } = this.target;
+    for (const entry of [...this.#entries.values()].filter(({ done }) => done)) {
+      const kind = await api.discover(entry.apiVersion, entry.kind);
+      const job = kind && (await live.get(kind, entry, addon));
+      if (!kind || job?.ttlDue === undefined) continue;
+      await this.applySet.confirm();
+      live.wrote(
+        kind,
+        await api.patch(withManagedFields(kind), job, { spec: { ttlSecondsAfterFinished: job.ttlDue } }),
+      );
+    }
+  }
+
   async #record({ whole = this.#isRepair } = {}): Promise<void> {
     const { revision, source } = this.applySet;
     const inventory: Inventory = {
@@ -327,12 +342,8 @@ export class Applier {
       ...(this.#kept.length > 0 && { kept: [...this.#kept] }),
     };
     if (isSame(inventory, this.#recorded)) return;
-    await this.#confirm();
+    await this.applySet.confirm();
     await this.target.inventory.write(inventory);
     this.#recorded = inventory;
-  }
-
-  #confirm(): Promise<void> {
-    return (this.#confirmed ??= this.applySet.confirm());
   }
 }

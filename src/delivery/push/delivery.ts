@@ -2,33 +2,42 @@ import { isPaused } from '../../domain/addon/spec.js';
 import { validExecutorIn } from '../../domain/executor.js';
 import { invalid, Superseded, waiting } from '../../domain/install/errors.js';
 import { hasSucceeded } from '../../domain/install/progress.js';
-import type { Manifest } from '../../domain/manifest.js';
-import type { KubeApi } from '../../kube/api.js';
+import { identityOf, idOf, type Manifest } from '../../domain/manifest.js';
+import { isMove, type Transition, whyHeld } from '../../domain/removal/held-revision.js';
+import { withManagedFields } from '../../kube/managed-fields.js';
 import { isSame } from '../../resources/compare.js';
+import { digestOf } from '../../resources/hash.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { RegistrationSpec } from '../../resources/ocm/configs.js';
 import { type Revision, revisionOf } from '../../resources/ocm/references.js';
-import type { WorkSpec } from '../../resources/ocm/work.js';
+import type { Executor, WorkSpec } from '../../resources/ocm/work.js';
 import { isLabelValue } from '../../resources/selectors.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
-import type { Artifact, RecordLocation, Render } from '../../sources/source.js';
+import type { Artifact, MemberApi, RecordLocation, Render } from '../../sources/source.js';
 import { pause } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 import type { InstallContext } from '../context.js';
 import type { Applying, ApplyPass, Delivery, DeliveryRequest, Goal, Inspection, UninstallPass } from '../delivery.js';
 import { Applier, type ApplySet } from './apply.js';
+import { dataAmong } from './data.js';
 import { identityOn } from './desired.js';
-import { whyHeldOn } from './guard.js';
+import { executorApi } from './executor-api.js';
 import { MemberHooks } from './hooks.js';
-import { ignoredFieldsIn } from './ignored-fields.js';
 import { inspect } from './inspect.js';
-import { ensureInventoryNamespace, type Inventory, InventoryStore, lostInventory } from './inventory.js';
+import {
+  ensureNamespace,
+  type Entry,
+  type Inventory,
+  INVENTORY_NAMESPACE,
+  InventoryStore,
+  lostInventory,
+} from './inventory.js';
 import { forgetDeletedData, recordOn } from './kept.js';
-import { memberKind } from './live.js';
-import { type MemberState, type Target, type TargetAs, targetsFor } from './target.js';
+import { kindsOf } from './live.js';
+import type { MemberState, Target } from './target.js';
 import { uninstallPass, wasApplied } from './uninstall.js';
 
 /** So many repairs mean a fight with another controller. Each further one waits first, though not for long. */
@@ -39,7 +48,7 @@ const INVENTORY_TRUST_MS = 60_000;
 /** Issues and renews the Secrets with which add-on agents reach the hub. */
 export interface CredentialStore {
   /** Keeps these credentials fresh from now on, in place of any that the add-on had. */
-  hold(addon: string, member: KubeApi, registration: readonly RegistrationSpec[], namespace: string): void;
+  hold(addon: string, member: MemberApi, registration: readonly RegistrationSpec[], namespace: string): void;
   /** The Secrets to deliver. If one cannot be issued, the member keeps the one that it has. */
   manifestsOf(addon: string): Promise<Manifest[]>;
   /** Why one of the add-on's credentials could not be issued, if that is so. */
@@ -55,12 +64,24 @@ export interface PushOptions {
 
 const hashesOf = ({ template, config, values }: RevisionHashes): RevisionHashes => ({ template, config, values });
 
+/** Why the apply set looks like an accident, if it does. */
+async function whyHeldOn(target: Target, applySet: ApplySet, newRelease?: string): Promise<string | undefined> {
+  const listed: Entry[] = [...(applySet.options?.inherited ?? []), ...(await target.inventory.read()).objects];
+  const entries = new Map(listed.filter(({ borrowed }) => !borrowed).map((entry) => [idOf(entry), entry]));
+  if (entries.size === 0) return undefined;
+  const running = [...entries.values()];
+  const kinds = await kindsOf(target.api, applySet.manifests);
+  const wanted = applySet.manifests.map((each, i) => (kinds[i] ? identityOn(kinds[i], each) : identityOf(each)));
+  const transition: Transition = { running, wanted, newRelease };
+  const data = isMove(transition) ? (await dataAmong(target, running)).map(({ entry }) => entry) : [];
+  return whyHeld(transition, data);
+}
+
 /** Applies one add-on to one member, for as long as the connection lasts. What it has there is listed in an inventory. */
 export class PushDelivery implements Delivery {
   readonly stamp = '';
   readonly record: RecordLocation;
   readonly #inventory: InventoryStore;
-  readonly #targetAs: TargetAs;
   #inventoryReadAt = -Infinity;
   #holdsCredentials = false;
   #repairedAt: number[] = [];
@@ -72,7 +93,6 @@ export class PushDelivery implements Delivery {
     const [{ addon, cluster }, { member }] = [context, options];
     this.record = recordOn(member.api, cluster, addon);
     this.#inventory = new InventoryStore(member.api, cluster, addon);
-    this.#targetAs = targetsFor(context, member, this.#inventory);
     member.inventories.set(addon, this.#inventory);
   }
 
@@ -122,6 +142,7 @@ export class PushDelivery implements Delivery {
     const confirm = once(() =>
       Promise.all([this.#confirmRequest(request, source), isApplied && this.#confirmNotPaused()]),
     );
+    const prepare = once(() => confirm().then(() => ensureNamespace(member.api, INVENTORY_NAMESPACE)));
     const settings = {
       revision: revision.revision,
       source: hashesOf(revision),
@@ -142,10 +163,10 @@ export class PushDelivery implements Delivery {
       cluster: {
         isApplied,
         access: { is: 'direct', api: target.api, running: { installName, isWhole: running !== undefined } },
-        record: { ...this.record, prepare: once(() => confirm().then(() => ensureInventoryNamespace(member.api))) },
+        record: { ...this.record, prepare },
         async live(manifest) {
           const kind = await target.api.discover(manifest.apiVersion, manifest.kind);
-          return kind && target.api.get(memberKind(kind), identityOn(kind, manifest));
+          return kind && target.api.get(withManagedFields(kind), identityOn(kind, manifest));
         },
       },
       whyHeld: async (render) => whyHeldOn(target, await applySetOf(render), render.renamedTo),
@@ -175,7 +196,16 @@ export class PushDelivery implements Delivery {
     this.#inventory.expire();
     const inventory = await this.#inventory.read();
     const { executor } = await this.#specOf(inventory, inventory.source ?? revisionOf(install));
-    return uninstallPass(this.#targetAs(executor), this.#targetAs, install);
+    return uninstallPass(this.#targetAs(executor), (other) => this.#targetAs(other), install);
+  }
+
+  /** The only way to a `Target`, so that nothing is done for an add-on before its executor is known. */
+  #targetAs(executor: Executor | undefined): Target {
+    const { api: ownApi, signal, objects, ...shared } = this.options.member;
+    const { addon, cluster } = this.context;
+    const api = executor ? executorApi(ownApi, executor, signal) : ownApi;
+    const live = objects.readBy(api, executor ? digestOf(executor) : '');
+    return { ...shared, addon, cluster, executor, api, ownApi, hub: this.context, live, inventory: this.#inventory };
   }
 
   async #readInventory(): Promise<Inventory> {
@@ -190,9 +220,7 @@ export class PushDelivery implements Delivery {
 
   async #inspect(inventory: Inventory): Promise<Inspection> {
     const spec = await this.#specOf(inventory, inventory.source);
-    const { state, intact } = await inspect(this.#targetAs(spec.executor), inventory);
-    const ignored = ignoredFieldsIn(spec);
-    return { isIntact: intact, state: { ...state, ...(ignored.length > 0 && { ignored }) } };
+    return inspect(this.#targetAs(spec.executor), inventory, spec);
   }
 
   /** How a revision is to be applied. Of one that the hub has lost, the inventory still knows the executor. */

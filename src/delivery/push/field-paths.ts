@@ -1,5 +1,6 @@
 import { RenderError } from '../../domain/manifest.js';
 import { grouped } from '../../system/grouped.js';
+import { isMap, memberOf } from '../../resources/values.js';
 
 type Step =
   | { readonly is: 'key'; readonly key: string }
@@ -9,15 +10,10 @@ export type FieldPath = readonly Step[];
 const LONGEST_PATH = 1024;
 
 const QUOTED = String.raw`(?:"([^"]*)"|'([^']*)')`;
+const itemsWhere = (key = '', a?: string, b?: string): Step => ({ is: 'each', where: [key, a ?? b ?? ''] });
 const FORMS: readonly (readonly [RegExp, (...groups: (string | undefined)[]) => Step | undefined])[] = [
-  [
-    new RegExp(String.raw`^\.?\[\?\(\s*@\.([\w-]+)\s*==\s*${QUOTED}\s*\)\]`),
-    (key = '', a, b) => ({ is: 'each', where: [key, a ?? b ?? ''] }),
-  ],
-  [
-    new RegExp(String.raw`^\[\]\??\s*\|\s*select\(\s*\.([\w-]+)\s*==\s*${QUOTED}\s*\)`),
-    (key = '', a, b) => ({ is: 'each', where: [key, a ?? b ?? ''] }),
-  ],
+  [new RegExp(String.raw`^\.?\[\?\(\s*@\.([\w-]+)\s*==\s*${QUOTED}\s*\)\]`), itemsWhere],
+  [new RegExp(String.raw`^\[\]\??\s*\|\s*select\(\s*\.([\w-]+)\s*==\s*${QUOTED}\s*\)`), itemsWhere],
   [/^\.?\[\*?\]\??/, () => ({ is: 'each' })],
   [new RegExp(String.raw`^\.?\[(?:${QUOTED}|(\d+))\]`), (a, b, index) => ({ is: 'key', key: a ?? b ?? index ?? '' })],
   [/^\."([^"]*)"/, (key = '') => ({ is: 'key', key })],
@@ -60,10 +56,6 @@ export function parsePointer(pointer: string): FieldPath {
     .map((part) => ({ is: 'key', key: part.replaceAll('~1', '/').replaceAll('~0', '~') }));
 }
 
-const isContainer = (value: unknown): value is object => typeof value === 'object' && value !== null;
-const member = (value: unknown, key: string): unknown =>
-  isContainer(value) && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
-
 /**
  * The manifest with the live object's value wherever the path leads. Leaving the field out instead would make the
  * server remove it.
@@ -71,17 +63,17 @@ const member = (value: unknown, key: string): unknown =>
 export function withLiveValues(wanted: unknown, live: unknown, [step, ...rest]: FieldPath): unknown {
   if (!step) return wanted === undefined ? undefined : live;
   if (step.is === 'key' && !Array.isArray(wanted)) {
-    if (!isContainer(wanted) || !Object.hasOwn(wanted, step.key)) return wanted;
-    return { ...wanted, [step.key]: withLiveValues(member(wanted, step.key), member(live, step.key), rest) };
+    if (!isMap(wanted) || !Object.hasOwn(wanted, step.key)) return wanted;
+    return { ...wanted, [step.key]: withLiveValues(memberOf(wanted, step.key), memberOf(live, step.key), rest) };
   }
   if (!Array.isArray(wanted)) return wanted;
   const liveItems: unknown[] = Array.isArray(live) ? live : [];
-  const named = grouped(liveItems, (item) => member(item, 'name'));
+  const named = grouped(liveItems, (item) => memberOf(item, 'name'));
   return wanted.map((item: unknown, index) => {
     const isMeant =
-      step.is === 'key' ? step.key === String(index) : !step.where || member(item, step.where[0]) === step.where[1];
-    const name = member(item, 'name');
-    const twin = name === undefined ? liveItems[index] : named.get(name)?.[0];
-    return isMeant && twin !== undefined ? withLiveValues(item, twin, rest) : item;
+      step.is === 'key' ? step.key === String(index) : !step.where || memberOf(item, step.where[0]) === step.where[1];
+    const name = memberOf(item, 'name');
+    const liveItem = name === undefined ? liveItems[index] : named.get(name)?.[0];
+    return isMeant && liveItem !== undefined ? withLiveValues(item, liveItem, rest) : item;
   });
 }

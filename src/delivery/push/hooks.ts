@@ -1,8 +1,11 @@
+import { z } from 'zod';
 import { hasCompleted } from '../../domain/health/health.js';
 import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
 import { conflict, waiting } from '../../domain/install/errors.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest } from '../../domain/manifest.js';
 import { ApiError } from '../../kube/api.js';
+import { withManagedFields } from '../../kube/managed-fields.js';
+import { text } from '../../resources/fields.js';
 import { HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
 import type { HookDriver, HookStatus } from '../delivery.js';
@@ -10,10 +13,12 @@ import type { ApplySet } from './apply.js';
 import { isKeptAsData } from './data.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
 import { ensureNamespace, type Entry } from './inventory.js';
-import { memberKind, observe } from './live.js';
+import { observe } from './live.js';
 import { listingOf } from './plan.js';
 import { deliveryErrorFor } from './refusals.js';
 import type { Target } from './target.js';
+
+const jobStatus = z.object({ status: z.object({ conditions: z.array(z.object({ type: text, reason: text })) }) });
 
 /** What a pass may do on the member. */
 type Permission = Pick<ApplySet, 'adopt' | 'confirm'>;
@@ -48,7 +53,8 @@ export class MemberHooks implements HookDriver {
     }
     if (health.is === 'failed') {
       const createdAt = Date.parse(object.metadata.creationTimestamp ?? '');
-      return { isEarlier, is: 'failed', why: health.why.replace(/^it /, ''), createdAt };
+      const reason = jobStatus.safeParse(object).data?.status.conditions.find(({ type }) => type === 'Failed')?.reason;
+      return { isEarlier, is: 'failed', why: reason ? `failed: ${reason}` : 'failed', createdAt };
     }
     if (!hasCompleted(object)) return { isEarlier, is: 'running' };
     if (!isEarlier) await this.#list(desired, true);
@@ -67,8 +73,8 @@ export class MemberHooks implements HookDriver {
     await this.permission.confirm();
     await this.#list(desired);
     try {
-      if (namespace) await ensureNamespace(this.target, namespace);
-      await this.target.api.apply(memberKind(kind), manifest, undefined);
+      if (namespace) await ensureNamespace(this.target.ownApi, namespace, this.target.api);
+      await this.target.api.apply(withManagedFields(kind), manifest, undefined);
     } catch (error) {
       throw error instanceof ApiError ? deliveryErrorFor(error, manifest) : error;
     }
@@ -93,7 +99,7 @@ export class MemberHooks implements HookDriver {
   async #read({ kind, identity, manifest }: DesiredObject): Promise<Stored | undefined> {
     const { api, live, addon } = this.target;
     if (isRunnable(manifest) || groupKindOf(manifest) === CRD) live.follow(kind, addon);
-    const object = await api.get(memberKind(kind), identity);
+    const object = await api.get(withManagedFields(kind), identity);
     const owner = object && observe(kind, object).addon;
     if (!object || owner === addon || this.phase.mayReplace(object) || (this.permission.adopt && !owner)) return object;
     throw conflict(`${describe(identity)} has the name of one of the add-on's hooks, and is not this add-on's`);

@@ -1,15 +1,39 @@
-import type { DeliveryState } from '../../domain/install/delivery-state.js';
 import { describe, groupKindOf, NAMESPACE } from '../../domain/manifest.js';
 import { examples } from '../../resources/examples.js';
+import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
+import type { Inspection } from '../delivery.js';
 import type { Inventory } from './inventory.js';
 import { isIntact } from './plan.js';
 import type { Target } from './target.js';
+
+const isSet = (value: string | undefined, usual: string): boolean => (value ?? usual) !== usual;
+
+/** What only OCM's agent acts on. A value that the CRD fills in by default asks for nothing. */
+const AGENT_ONLY: Readonly<Record<string, (config: ManifestConfig) => boolean>> = {
+  feedbackRules: ({ feedbackRules = [] }) => feedbackRules.length > 0,
+  feedbackScrapeType: ({ feedbackScrapeType }) => isSet(feedbackScrapeType, 'Poll'),
+  conditionRules: ({ conditionRules = [] }) => conditionRules.length > 0,
+  'updateStrategy.serverSideApply.force': ({ updateStrategy }) => updateStrategy?.serverSideApply?.force === false,
+  'updateStrategy.serverSideApply.fieldManager': ({ updateStrategy }) =>
+    isSet(updateStrategy?.serverSideApply?.fieldManager, 'work-agent'),
+};
+
+/** The fields of an `agentSpec` that are set, and have no effect on a pushed cluster. */
+export function ignoredFieldsIn({ manifestConfigs = [], deleteOption }: WorkSpec): string[] {
+  return [
+    ...Object.entries(AGENT_ONLY).flatMap(([path, isUsed]) =>
+      manifestConfigs.some(isUsed) ? [`manifestConfigs[].${path}`] : [],
+    ),
+    ...(deleteOption?.ttlSecondsAfterFinished === undefined ? [] : ['deleteOption.ttlSecondsAfterFinished']),
+  ];
+}
 
 /** Looks at what the inventory lists: whether it is healthy, and whether it is still as Troupe left it. */
 export async function inspect(
   { api, live, addon }: Target,
   { objects }: Inventory,
-): Promise<{ state: Extract<DeliveryState, { is: 'applied' }>; intact: boolean }> {
+  spec: WorkSpec,
+): Promise<Inspection> {
   const problems = { pending: [] as string[], failed: [] as string[] };
   let intact = true;
   for (const entry of objects) {
@@ -25,5 +49,7 @@ export async function inspect(
   }
   const health = (['failed', 'pending'] as const).find((each) => problems[each].length > 0);
   const message = health ? examples(problems[health], 3) : 'Everything that it applied is healthy';
-  return { intact, state: { is: 'applied', health: health ?? 'healthy', message } };
+  const ignored = ignoredFieldsIn(spec);
+  const state = { is: 'applied', health: health ?? 'healthy', message } as const;
+  return { isIntact: intact, state: { ...state, ...(ignored.length > 0 && { ignored }) } };
 }

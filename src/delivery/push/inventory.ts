@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
-import { keptObjectSchema } from '../../domain/removal/kept.js';
-import { hasCode, ignoring, type KubeApi } from '../../kube/api.js';
+import { identitySchema, keptObjectSchema } from '../../domain/removal/kept.js';
+import { ignoring, type KubeApi } from '../../kube/api.js';
 import { type ConfigMap, ConfigMaps, Namespaces } from '../../resources/core.js';
 import { flag, part, text } from '../../resources/fields.js';
 import { ADDON_LABEL, OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored, type Ref } from '../../resources/meta.js';
 import { executorSchema } from '../../resources/ocm/work.js';
+import type { MemberApi } from '../../sources/source.js';
 
 export const INVENTORY_NAMESPACE = 'troupe-system';
 /** Its value is the cluster name. */
@@ -17,11 +18,7 @@ const KEYS = { plain: 'inventory.json', packed: 'inventory.json.gz' };
 const PLAIN_LIMIT = 256 * 1024;
 const UNPACKED_LIMIT = 32 * 1024 * 1024;
 
-const entrySchema = z.object({
-  apiVersion: z.string(),
-  kind: z.string(),
-  namespace: text,
-  name: z.string(),
+const entrySchema = identitySchema.extend({
   /** These three are absent while an apply is under way, or was cut short. */
   uid: text,
   hash: text,
@@ -98,25 +95,11 @@ export function unpacked(data: ConfigMap['data'] = {}): Inventory | undefined {
   }
 }
 
-/** An inventory that cannot be read is unknown, not empty. */
-function inventoryIn(map: ConfigMap | undefined): Inventory {
-  const inventory = map ? unpacked(map.data) : EMPTY;
-  if (inventory) return inventory;
-  const name = map ? keyOf(map.metadata) : '';
-  throw new Error(`the ConfigMap ${name} on the member is damaged, or was written by a newer Troupe`);
-}
-
-/** Troupe looks and `api` creates, so an executor needs no right to a namespace that is there already. */
-export async function ensureNamespace(
-  { api, ownApi }: { readonly api: KubeApi; readonly ownApi: KubeApi },
-  name: string,
-): Promise<void> {
+/** `ownApi` looks and `api` creates, so an executor needs no right to a namespace that is there already. */
+export async function ensureNamespace(ownApi: KubeApi, name: string, api: MemberApi = ownApi): Promise<void> {
   if (await ownApi.get(Namespaces, { name })) return;
   await api.create(Namespaces, { metadata: { name } }).catch(ignoring(409));
 }
-
-export const ensureInventoryNamespace = (ownApi: KubeApi): Promise<void> =>
-  ensureNamespace({ api: ownApi, ownApi }, INVENTORY_NAMESPACE);
 
 /** What one add-on has on one member. It is kept on the member, so it outlives anything that happens to the hub. */
 export class InventoryStore {
@@ -134,7 +117,7 @@ export class InventoryStore {
   }
 
   async read(): Promise<Inventory> {
-    return (this.#known ?? this.#remember(await this.api.get(ConfigMaps, this.#ref))).inventory;
+    return this.#known?.inventory ?? this.#remember(await this.api.get(ConfigMaps, this.#ref));
   }
 
   /** The next `read` goes to the member. */
@@ -179,17 +162,19 @@ export class InventoryStore {
 
   async #create(data: object): Promise<ConfigMap> {
     const draft = { metadata: { ...this.#ref, labels: { ...OWN_LABELS, [INVENTORY_LABEL]: this.cluster } }, data };
-    try {
-      return await this.api.create(ConfigMaps, draft);
-    } catch (error) {
-      if (!hasCode(error, 404)) throw error;
-      await ensureInventoryNamespace(this.api);
-      return this.api.create(ConfigMaps, draft);
-    }
+    const created = await this.api.create(ConfigMaps, draft).catch(ignoring(404));
+    if (created) return created;
+    await ensureNamespace(this.api, INVENTORY_NAMESPACE);
+    return this.api.create(ConfigMaps, draft);
   }
 
-  #remember(map: ConfigMap | undefined): { map: ConfigMap | undefined; inventory: Inventory } {
-    this.lastSeen = inventoryIn(map);
-    return (this.#known = { map: map && { metadata: map.metadata }, inventory: this.lastSeen });
+  /** An inventory that cannot be read is unknown, not empty. */
+  #remember(map: ConfigMap | undefined): Inventory {
+    const inventory = map ? unpacked(map.data) : EMPTY;
+    if (!inventory) {
+      throw new Error(`the ConfigMap ${keyOf(this.#ref)} on the member is damaged, or was written by a newer Troupe`);
+    }
+    this.#known = { map: map && { metadata: map.metadata }, inventory };
+    return (this.lastSeen = inventory);
   }
 }

@@ -1,13 +1,13 @@
-import { type Identity, identityOf, idOf, type Manifest, plainIdentity } from '../../domain/manifest.js';
+import { type Identity, identityOf, idOf, plainIdentity } from '../../domain/manifest.js';
 import { deletesData, isData, isSecret, isVolume } from '../../domain/removal/data.js';
-import { keptWith, stillKept, type Use, useBy } from '../../domain/removal/kept.js';
+import { keptWith, stillKept, type Use } from '../../domain/removal/kept.js';
 import type { KubeApi } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { isSame } from '../../resources/compare.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
-import type { RecordLocation, RecordSummary } from '../../sources/source.js';
-import { releaseRecordIn, removeRecord } from '../records.js';
+import type { RecordSummary } from '../../sources/source.js';
+import { recordIn, type RecordSecret, removeRecord } from '../records.js';
 import { dataAmong } from './data.js';
 import { type Entry, INVENTORY_NAMESPACE, inventoryRefOf, InventoryStore, type KeptEntry } from './inventory.js';
 import { kindOf } from './live.js';
@@ -16,9 +16,8 @@ import type { Target } from './target.js';
 // The data that stays when its install lets go of it: choosing it, keeping it on record, and taking it back.
 
 /** A source's record of an install is kept beside its inventory. */
-export function recordOn(ownApi: KubeApi, cluster: string, addon: string): RecordLocation & { readonly ref: Identity } {
-  return { api: ownApi, ref: releaseRecordIn(INVENTORY_NAMESPACE, cluster, addon) };
-}
+export const recordOn = (ownApi: KubeApi, cluster: string, addon: string): RecordSecret =>
+  recordIn(ownApi, INVENTORY_NAMESPACE, cluster, addon);
 
 const summaryOf = ({ hub, ownApi, cluster, addon }: Target): Promise<RecordSummary> =>
   hub.artifacts.summarize(recordOn(ownApi, cluster, addon));
@@ -113,7 +112,7 @@ export async function shortenKept(
 }
 
 /** Strikes these objects from what other add-ons have kept, or their records would advise deleting data that is in use. */
-async function takeFromNeighbours(target: Target, use: Use): Promise<void> {
+export async function takeFromNeighbours(target: Target, use: Use): Promise<void> {
   for (const { cluster, addon, inventory } of await target.inventory.neighbours('any cluster name')) {
     if (!inventory?.kept || isSame(stillKept(inventory.kept, use), inventory.kept)) continue;
     const file = new InventoryStore(target.ownApi, cluster, addon);
@@ -127,35 +126,6 @@ async function takeFromNeighbours(target: Target, use: Use): Promise<void> {
     if (current.kept?.some(isSecret)) await removeRecord(recordOn(target.ownApi, cluster, addon));
     await file.remove();
   }
-}
-
-interface Arrival {
-  readonly wanted: readonly Manifest[];
-  /** Those of the wanted that may take data which another add-on has kept. */
-  readonly taking: readonly Manifest[];
-  /** Whether the member had the add-on before this pass, and not just its kept data. */
-  readonly wasInstalled: boolean;
-  /** Called before anything is written. */
-  readonly confirm: () => Promise<void>;
-}
-
-/** Data that is in use again is no longer on record as kept. Resolves with what still is. */
-export async function takeBack(
-  target: Target,
-  kept: readonly KeptEntry[],
-  { wanted, taking, wasInstalled, confirm }: Arrival,
-): Promise<readonly KeptEntry[]> {
-  if (taking.length > 0) {
-    await confirm();
-    await takeFromNeighbours(target, useBy(taking));
-  }
-  if (kept.length === 0) return kept;
-  const rest = stillKept(kept, useBy(wanted));
-  if (!wasInstalled || !isSame(rest, kept)) {
-    await confirm();
-    await shortenKept(target, target.inventory, rest, true);
-  }
-  return rest;
 }
 
 /** Those that nobody has deleted. */

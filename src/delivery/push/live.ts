@@ -1,31 +1,19 @@
 import { z } from 'zod';
 import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
-import { groupKindOf, type Identity } from '../../domain/manifest.js';
+import { groupKindOf, type Manifest, type TypeMeta } from '../../domain/manifest.js';
 import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../../domain/removal/data.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Cache } from '../../kube/cache.js';
+import { managedFieldsOf, withManagedFields } from '../../kube/managed-fields.js';
 import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
-import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
+import { apiVersionOf, groupOf, type KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, HELM_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
-import { keyOf, type Ref, type Stored, storedObject } from '../../resources/meta.js';
+import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
+import type { MemberApi } from '../../sources/source.js';
 import { childOf } from '../../system/signals.js';
 import { compareVersions } from '../../system/versions.js';
 
-const ownersSchema = z.object({
-  metadata: z.object({
-    managedFields: z
-      .array(
-        z.object({
-          manager: z.string().optional(),
-          operation: z.string().optional(),
-          subresource: z.string().optional(),
-          fieldsV1: z.unknown().optional(),
-        }),
-      )
-      .default([]),
-  }),
-});
 const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.number() }) });
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
 const ownsData = z.object({ 'f:data': z.record(z.string(), z.unknown()) });
@@ -55,29 +43,34 @@ export interface Observed extends Stored {
   readonly ttlDue: number | undefined;
 }
 
-export function memberKind(name: KindName): Kind {
-  return { ...name, schema: storedObject, withFieldOwners: true };
-}
-
 /** The kind at any version that the member still serves. Nothing means that its CRD is gone. */
-export async function kindOf(
-  api: KubeApi,
-  { apiVersion, kind }: Omit<Identity, 'name'>,
-): Promise<KindName | undefined> {
+export async function kindOf(api: MemberApi, { apiVersion, kind }: TypeMeta): Promise<KindName | undefined> {
   return (
     (await api.discover(apiVersion, kind)) ??
     (await api.discoverAll()).find((each) => each.kind === kind && each.group === groupOf(apiVersion))
   );
 }
 
+const idOfType = ({ apiVersion, kind }: TypeMeta): string => `${apiVersion} ${kind}`;
+
+/** Each manifest's kind, if the member serves it. Discovery asks the server again after a miss, so each type is asked once. */
+export async function kindsOf(api: MemberApi, manifests: readonly Manifest[]): Promise<(KindName | undefined)[]> {
+  const kinds = new Map<string, KindName | undefined>();
+  for (const manifest of manifests) {
+    const id = idOfType(manifest);
+    if (!kinds.has(id)) kinds.set(id, await api.discover(manifest.apiVersion, manifest.kind));
+  }
+  return manifests.map((manifest) => kinds.get(idOfType(manifest)));
+}
+
 export function observe(kind: KindName, object: Stored): Observed {
   const { name, namespace, uid, resourceVersion, deletionTimestamp, labels, annotations } = object.metadata;
-  const owners = ownersSchema.parse(object).metadata.managedFields;
+  const owners = managedFieldsOf(object);
   const ours = owners.find(
     ({ manager, operation, subresource }) => manager === FIELD_MANAGER && operation === 'Apply' && !subresource,
   );
   const scalers = owners.filter(
-    ({ manager = '', subresource }) => subresource === 'scale' || /autoscal|^kube-controller-manager$/i.test(manager),
+    ({ manager, subresource }) => subresource === 'scale' || /autoscal|^kube-controller-manager$/i.test(manager),
   );
   const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
   const hasTtl = fits(hasTimeToLive, object);
@@ -89,7 +82,7 @@ export function observe(kind: KindName, object: Stored): Observed {
     cluster: labels?.[CLUSTER_LABEL],
     fields: digestOf(ours?.fieldsV1 ?? {}),
     scaled: scalers.some(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1)),
-    byHelm: owners.some(({ manager = '', subresource }) => !subresource && HELM_MANAGER.test(manager)),
+    byHelm: owners.some(({ manager, subresource }) => !subresource && HELM_MANAGER.test(manager)),
     kept: isMarkedToKeep(object),
     filledIn:
       isSecret(type) && owners.some(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && fits(ownsData, fieldsV1)),
@@ -146,13 +139,13 @@ export class LiveObjects {
   ) {}
 
   /** `reader` names whose rights `api` has. */
-  readBy(api: KubeApi, reader: string): LiveReader {
+  readBy(api: MemberApi, reader: string): LiveReader {
     const wrote = (kind: KindName, object: Stored): Observed => {
       this.#raiseFloor(kind, object, reader);
       return observe(kind, object);
     };
     const read = async (kind: KindName, ref: Ref): Promise<Observed | undefined> => {
-      const object = await api.get(memberKind(kind), ref);
+      const object = await api.get(withManagedFields(kind), ref);
       if (!object) this.#followed.get(idOfKind(kind))?.floors.delete(keyOf(ref));
       return object && wrote(kind, object);
     };
@@ -165,8 +158,8 @@ export class LiveObjects {
   }
 
   /** The add-on has no more use for any kind but those of these objects. */
-  narrow(addon: string, objects: readonly { readonly apiVersion: string; readonly kind: string }[]): void {
-    const inUse = new Set(objects.map(({ apiVersion, kind }) => `${apiVersion} ${kind}`));
+  narrow(addon: string, objects: readonly TypeMeta[]): void {
+    const inUse = new Set(objects.map(idOfType));
     for (const [id, { addons, stop }] of this.#followed) {
       if (!inUse.has(id)) addons.delete(addon);
       if (addons.size > 0) continue;
@@ -195,7 +188,7 @@ export class LiveObjects {
     const lifetime = childOf(this.member.signal);
     const addons = new Set<string>();
     const cache = Cache.watch(this.member.api.within({ signal: lifetime.signal }), {
-      kind: memberKind(kind),
+      kind: withManagedFields(kind),
       query: { labelSelector: `${CLUSTER_LABEL}=${this.cluster}`, mayLag: true },
       project: (object) => observe(kind, object),
       // An object that came and went between two listings causes no event of its own.

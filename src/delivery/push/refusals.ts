@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { type DeliveryError, invalid, waiting } from '../../domain/install/errors.js';
-import { describe, groupKindOf, identityOf, type Manifest } from '../../domain/manifest.js';
-import { isData } from '../../domain/removal/data.js';
+import { describe, identityOf, type Manifest } from '../../domain/manifest.js';
+import { ELIDED, redacting } from '../../domain/redact.js';
+import { isData, isSecret } from '../../domain/removal/data.js';
 import { ApiError, hasCode } from '../../kube/api.js';
 import { stringMap } from '../../resources/fields.js';
 import { REPLACE } from '../../resources/marks.js';
@@ -9,7 +10,6 @@ import { messageOf } from '../../system/errors.js';
 
 // What a member's answer to a write means, and how much of it may be passed on.
 
-const ELIDED = '…';
 /** A quoted value up to this long, such as a name or a number, helps more than it gives away. */
 const LONGEST_QUOTE = 64;
 const secretData = z.object({ data: stringMap });
@@ -53,26 +53,19 @@ function withoutQuotes(message: string, longest: number): string {
   return said + rest;
 }
 
-/** Each value of a Secret as a server or a webhook might quote it. The shortest would match ordinary words. */
-function spellingsOf(secret: Manifest): string[] {
-  return Object.values(secretData.safeParse(secret).data?.data ?? {})
-    .flatMap((encoded) => {
-      const plain = Buffer.from(encoded, 'base64').toString();
-      return [encoded, plain.trim(), JSON.stringify(plain).slice(1, -1)];
-    })
-    .filter((spelling) => spelling.length > 3)
-    .sort((a, b) => b.length - a.length);
+/** A Secret's values, both as they are stored and decoded. */
+function valuesOf(secret: Manifest): string[] {
+  const encoded = Object.values(secretData.safeParse(secret).data?.data ?? {});
+  return [...encoded, ...encoded.map((value) => Buffer.from(value, 'base64').toString())];
 }
 
 /** The server's reason without the content that it may quote, since it goes into mail, logs and status. */
 export function reasonOf(error: unknown, manifest: Manifest): string {
-  const isSecret = groupKindOf(manifest) === 'Secret';
-  const message = (isSecret ? spellingsOf(manifest) : [])
-    .reduce((text, spelling) => text.replaceAll(spelling, ELIDED), messageOf(error))
+  const message = redacting(isSecret(manifest) ? valuesOf(manifest) : [])(messageOf(error))
     // A value of the wrong type is dumped, and a Pod that may not change comes with a diff.
     .replace(/, got (?:&|map\[|\[).*/g, '')
     .replace(/\n(?:@@|\s*core\.PodSpec)[^]*/, '');
-  return withoutQuotes(message, isSecret ? 0 : LONGEST_QUOTE);
+  return withoutQuotes(message, isSecret(manifest) ? 0 : LONGEST_QUOTE);
 }
 
 /** What to report of the server's answer to a manifest. */

@@ -1,8 +1,7 @@
 import type { KubeApi } from '../../kube/api.js';
-import { digestOf } from '../../resources/hash.js';
 import type { Executor } from '../../resources/ocm/work.js';
+import type { MemberApi } from '../../sources/source.js';
 import type { InstallContext } from '../context.js';
-import { ExecutorApi } from './executor-api.js';
 import type { InventoryStore } from './inventory.js';
 import type { LiveObjects, LiveReader } from './live.js';
 
@@ -26,7 +25,7 @@ export interface Target extends Pick<MemberState, 'inventories' | 'claims' | 'en
   readonly cluster: string;
   readonly executor: Executor | undefined;
   /** For all that is read or written on the add-on's behalf. It acts as the executor, if there is one. */
-  readonly api: KubeApi;
+  readonly api: MemberApi;
   /** Troupe's own rights: for its records, and for checks that must see everything before something is deleted. */
   readonly ownApi: KubeApi;
   readonly hub: InstallContext;
@@ -34,14 +33,4 @@ export interface Target extends Pick<MemberState, 'inventories' | 'claims' | 'en
   readonly inventory: InventoryStore;
 }
 
-/** The only way to a `Target`, so that nothing is done for an add-on before its executor is known. */
 export type TargetAs = (executor: Executor | undefined) => Target;
-
-export function targetsFor(hub: InstallContext, member: MemberState, inventory: InventoryStore): TargetAs {
-  const [{ addon, cluster }, { api: ownApi, signal, objects, inventories, claims, enqueue }] = [hub, member];
-  return (executor) => {
-    const api = executor ? new ExecutorApi(ownApi, executor, signal) : ownApi;
-    const live = objects.readBy(api, executor ? digestOf(executor) : '');
-    return { addon, cluster, executor, api, ownApi, hub, live, inventory, inventories, claims, enqueue };
-  };
-}

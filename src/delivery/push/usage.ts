@@ -1,20 +1,11 @@
-import { z } from 'zod';
+import { definitionOf } from '../../domain/crd.js';
 import { groupKindOf, idOf, NAMESPACE } from '../../domain/manifest.js';
 import { ignoring, type KubeApi } from '../../kube/api.js';
 import { Crds } from '../../resources/core.js';
-import { builtInKind, type KindName, metadataOf } from '../../resources/kind.js';
+import { type KindName, metadataOf } from '../../resources/kind.js';
 import { isDeleting, type Stored } from '../../resources/meta.js';
 import { type Entry, INVENTORY_NAMESPACE } from './inventory.js';
 import type { Target } from './target.js';
-
-const Definitions = builtInKind({ ...Crds, metadataOnly: false } as KindName, {
-  spec: z.object({
-    group: z.string(),
-    scope: z.string(),
-    names: z.object({ kind: z.string(), plural: z.string() }),
-    versions: z.array(z.object({ name: z.string(), served: z.boolean() })),
-  }),
-});
 
 /** Kinds that only report on other objects, and outlast them. */
 const DERIVED = new Set(['Event', 'Endpoints', 'EndpointSlice', 'Lease']);
@@ -42,11 +33,12 @@ async function isOccupied(api: KubeApi, namespace: string): Promise<boolean> {
 }
 
 async function hasInstances(api: KubeApi, crd: Entry, listed: readonly Entry[]): Promise<boolean> {
-  const { spec } = (await api.get(Definitions, crd)) ?? {};
+  const spec = definitionOf(await api.get({ ...Crds, metadataOnly: false }, crd));
   const version = spec?.versions.find(({ served }) => served)?.name;
-  if (!spec || !version) return true;
+  const plural = spec?.names.plural;
+  if (!spec || !version || !plural) return true;
   if (listed.some((entry) => groupKindOf(entry) === `${spec.names.kind}.${spec.group}`)) return true;
-  const kind = { group: spec.group, version, ...spec.names, namespaced: spec.scope === 'Namespaced' };
+  const kind = { group: spec.group, version, ...spec.names, plural, namespaced: spec.scope === 'Namespaced' };
   return (await api.list(metadataOf(kind))).length > 0;
 }
 

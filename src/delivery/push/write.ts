@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { Denied, invalid, waiting } from '../../domain/install/errors.js';
-import { describe, type Manifest } from '../../domain/manifest.js';
+import { describe, inNamespace, type Manifest } from '../../domain/manifest.js';
 import { ApiError, hasCode } from '../../kube/api.js';
+import { withManagedFields } from '../../kube/managed-fields.js';
 import { DELETE_DATA } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import { TryAgain } from '../../system/errors.js';
@@ -9,7 +10,7 @@ import { isKeptAsData } from './data.js';
 import type { DesiredObject } from './desired.js';
 import { withLiveValues } from './field-paths.js';
 import { INVENTORY_NAMESPACE } from './inventory.js';
-import { memberKind, type Observed } from './live.js';
+import type { Observed } from './live.js';
 import { listingOf, type Step } from './plan.js';
 import { deliveryErrorFor, isImmutability, isVerdict } from './refusals.js';
 import type { Target } from './target.js';
@@ -25,7 +26,7 @@ async function draftOf({ api }: Target, { desired, live, isNew }: Step): Promise
   if (!live) return desired.manifest;
   let draft = desired.manifest;
   const ignored = desired.ignored.filter(({ untilChanged }) => !(untilChanged && isNew));
-  const object = ignored.length > 0 && (await api.get(memberKind(desired.kind), desired.identity));
+  const object = ignored.length > 0 && (await api.get(withManagedFields(desired.kind), desired.identity));
   if (object) for (const { path } of ignored) draft = withLiveValues(draft, object, path) as Manifest;
   const spec = live.scaled ? specOnly.safeParse(draft).data?.spec : undefined;
   return spec ? { ...draft, spec: { ...spec, replicas: undefined } } : draft;
@@ -68,14 +69,12 @@ export async function dryRun(target: Target, step: Step, { newNamespaces, hasWeb
   // A namespace that is still to come has a stand-in, where only the manifest's own validity can be judged.
   let isElsewhere = newNamespaces.has(desired.identity.namespace);
   const namespace = isElsewhere ? INVENTORY_NAMESPACE : draft.metadata.namespace;
-  const verdict = await verdictOn(target, desired, { ...draft, metadata: { ...draft.metadata, namespace } }).catch(
-    (error: unknown) => {
-      // An executor has no rights in the stand-in. Those in the real namespace are judged even before that exists.
-      if (!isElsewhere || !(error instanceof Denied)) throw error;
-      isElsewhere = false;
-      return verdictOn(target, desired, draft);
-    },
-  );
+  const verdict = await verdictOn(target, desired, inNamespace(draft, namespace)).catch((error: unknown) => {
+    // An executor has no rights in the stand-in. Those in the real namespace are judged even before that exists.
+    if (!isElsewhere || !(error instanceof Denied)) throw error;
+    isElsewhere = false;
+    return verdictOn(target, desired, draft);
+  });
   if (!verdict) return;
   const isAboutThePlace = hasCode(verdict, 403, 404) || isImmutability(verdict) || /admission/i.test(verdict.message);
   const isPremature =
@@ -97,7 +96,7 @@ export async function write(target: Target, step: Step, triesLeft = TRIES): Prom
     throw new TryAgain(`${describe(identity)} has changed since its generated values were read`);
   }
   try {
-    return target.live.wrote(kind, await target.api.apply(memberKind(kind), await draftOf(target, step), live));
+    return target.live.wrote(kind, await target.api.apply(withManagedFields(kind), await draftOf(target, step), live));
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     if (live && desired.replaceable && isImmutability(error) && !error.message.includes('metadata.uid')) {

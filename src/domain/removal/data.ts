@@ -3,7 +3,16 @@ import { DELETE_DATA, GENERATED } from '../../resources/marks.js';
 import { DELETION_ORPHAN } from '../../resources/ocm/addon.js';
 import { memberOf } from '../../resources/values.js';
 import { isBuiltIn } from '../apply-order.js';
-import { annotated, groupKindOf, type Identity, identityOf, idOf, idOfManifest, type Manifest } from '../manifest.js';
+import {
+  annotated,
+  groupKindOf,
+  type Identity,
+  identityOf,
+  idOf,
+  idOfManifest,
+  type Manifest,
+  type TypeMeta,
+} from '../manifest.js';
 
 // What counts as data, as far as an object's own content can tell.
 
@@ -19,8 +28,6 @@ export const VOLUME_KINDS = [
 
 /** A StatefulSet may ask for any number of replicas, and a list of their claims has to end somewhere. */
 const MOST_REPLICAS = 200;
-
-type Typed = Pick<Identity, 'apiVersion' | 'kind'>;
 
 interface Annotated {
   readonly metadata: { readonly annotations?: Readonly<Record<string, string>> | undefined };
@@ -44,8 +51,8 @@ const statefulSet = z.object({
 
 const VOLUMES = new Set(VOLUME_KINDS.map(groupKindOf));
 
-export const isVolume = (object: Typed): boolean => VOLUMES.has(groupKindOf(object));
-export const isSecret = (object: Typed): boolean => groupKindOf(object) === 'Secret';
+export const isVolume = (object: TypeMeta): boolean => VOLUMES.has(groupKindOf(object));
+export const isSecret = (object: TypeMeta): boolean => groupKindOf(object) === 'Secret';
 
 /** On a manifest or an add-on. */
 export const deletesData = (object: Annotated | undefined): boolean =>
@@ -58,7 +65,7 @@ export const isMarkedToKeep = ({ metadata }: Annotated): boolean =>
 export const isOrphan = (manifest: Annotated): boolean =>
   DELETION_ORPHAN in (manifest.metadata.annotations ?? {}) || isMarkedToKeep(manifest);
 
-export function claimTemplatesOf(type: Typed, object: unknown): ClaimTemplates | undefined {
+export function claimTemplatesOf(type: TypeMeta, object: unknown): ClaimTemplates | undefined {
   const spec = groupKindOf(type) === 'StatefulSet.apps' ? statefulSet.safeParse(object).data?.spec : undefined;
   return (
     spec && {

@@ -8,11 +8,9 @@ import { claimsUsedBy, configsUsedBy } from './data.js';
 
 // The data that a prune or an uninstall has kept, and the words for it.
 
-export const keptObjectSchema = z.object({
-  apiVersion: z.string(),
-  kind: z.string(),
-  namespace: text,
-  name: z.string(),
+export const identitySchema = z.object({ apiVersion: z.string(), kind: z.string(), namespace: text, name: z.string() });
+
+export const keptObjectSchema = identitySchema.extend({
   /** For what Troupe did not apply itself: the id of the object that made it. It is taken back along with that. */
   of: text,
   /** Something that runs refers to it, or is about to, so nobody is told to delete it. */

@@ -14,30 +14,21 @@ const UNSTEADY =
   /\b(rand[A-Z]\w+|uuidv4|gen(CA|SelfSignedCert|SignedCert|PrivateKey)\w*|htpasswd|bcrypt|encryptAES|shuffle)\b|\{\{[^{}]{0,200}\bnow\b/;
 const SOURCE_COMMENT = /# Source: (\S.{0,1000})/g;
 
-/** What the templates in a text may do. */
-export interface Traits {
-  readonly mayGenerate: boolean;
-  readonly mayAskForApis: boolean;
-}
+/** Whether templates in the text may give another result at each run. */
+export const mayGenerate = (text: string): boolean => text.includes(PACKED_SUBCHART) || UNSTEADY.test(text);
+export const mayAskForApis = (text: string): boolean => text.includes(PACKED_SUBCHART) || text.includes('APIVersions');
 
 /** All that Troupe itself needs to know of the files in an archive. */
-export interface ArchiveFacts extends Traits {
+export interface ArchiveFacts {
+  readonly mayGenerate: boolean;
+  readonly mayAskForApis: boolean;
   /** The files that comments name as a source, as Helm's own output does. */
   readonly quotedSources: ReadonlySet<string>;
 }
 
-/** Those of the text, added to those that are `known`. */
-export function traitsOf(text: string, known: Traits): Traits {
-  const isOpaque = text.includes(PACKED_SUBCHART);
-  return {
-    mayGenerate: known.mayGenerate || isOpaque || UNSTEADY.test(text),
-    mayAskForApis: known.mayAskForApis || isOpaque || text.includes('APIVersions'),
-  };
-}
-
 /** Searches the archive, which is in base64, as it unpacks. None of it is kept. Throws `RenderError`. */
 export async function factsOf(archive: string): Promise<ArchiveFacts> {
-  let traits: Traits = { mayGenerate: false, mayAskForApis: false };
+  const found = { mayGenerate: false, mayAskForApis: false };
   const quotedSources = new Set<string>();
   let [size, text] = [0, ''];
   try {
@@ -46,7 +37,8 @@ export async function factsOf(archive: string): Promise<ArchiveFacts> {
         throw new RenderError(`the archive unpacks to more than the limit of ${UNPACKED_LIMIT / MIB} MiB`);
       }
       text = text.slice(-OVERLAP) + chunk.toString('latin1');
-      traits = traitsOf(text, traits);
+      found.mayGenerate ||= mayGenerate(text);
+      found.mayAskForApis ||= mayAskForApis(text);
       for (const [, source = ''] of text.matchAll(SOURCE_COMMENT)) {
         quotedSources.add(Buffer.from(source, 'latin1').toString());
       }
@@ -57,5 +49,5 @@ export async function factsOf(archive: string): Promise<ArchiveFacts> {
   } catch (error) {
     throw error instanceof RenderError ? error : new RenderError('the archive is not a packaged chart');
   }
-  return { ...traits, quotedSources };
+  return { ...found, quotedSources };
 }

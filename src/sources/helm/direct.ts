@@ -1,11 +1,95 @@
-import { conflict } from '../../domain/install/errors.js';
-import { ADOPT } from '../../resources/marks.js';
-import { storedObject } from '../../resources/meta.js';
-import type { ClusterAccess, Render } from '../source.js';
-import { helmRelease, ignoringDenial, takeOverFields } from './adoption.js';
+import { promisify } from 'node:util';
+import { gunzip } from 'node:zlib';
+import { z } from 'zod';
+import { conflict, Denied, invalid, waiting } from '../../domain/install/errors.js';
+import { CRD, groupKindOf, identityOf, type Manifest } from '../../domain/manifest.js';
+import { isMarkedToKeep } from '../../domain/removal/data.js';
+import { concurrently } from '../../kube/concurrently.js';
+import { managedFieldsOf, withManagedFields } from '../../kube/managed-fields.js';
+import { Secrets } from '../../resources/core.js';
+import { type KindName, metadataOf } from '../../resources/kind.js';
+import { ADOPT, FIELD_MANAGER, HELM_MANAGER } from '../../resources/marks.js';
+import { annotationOf, keyOf, readStored, type Stored, storedObject } from '../../resources/meta.js';
+import type { ApplyOptions, ClusterAccess, MemberApi, Render } from '../source.js';
 import { objectsOf } from './inputs.js';
-import { idOfChartObject, isFromCrds } from './output.js';
-import type { Release } from './release.js';
+import { chartObjectsIn, idOfChartObject, isFromCrds } from './output.js';
+import type { Predecessor, Release } from './release.js';
+import type { ChartRevision } from './revision.js';
+import { merged } from './values.js';
+
+// Rendering for a pushed cluster, where a release that Helm installed can be taken over. Helm's records are only read.
+
+const RECORD_LIMIT = 64 * 1024 * 1024;
+const helmRecord = z.object({
+  manifest: z.string().default(''),
+  chart: z.object({ metadata: z.object({ version: z.string() }) }),
+});
+
+interface HelmRelease extends Predecessor {
+  /** Its objects, as the start of an inventory. */
+  readonly entries: ApplyOptions['inherited'];
+}
+
+const statusOf = ({ metadata }: Stored): string => metadata.labels?.status ?? '';
+
+async function readRecord(api: MemberApi, { metadata }: Stored): Promise<z.infer<typeof helmRecord>> {
+  const stored = Buffer.from((await api.get(Secrets, metadata))?.data?.release ?? '', 'base64').toString();
+  const unpacking = promisify(gunzip)(Buffer.from(stored, 'base64'), { maxOutputLength: RECORD_LIMIT });
+  const record = readStored(helmRecord, await unpacking.then(String, () => undefined));
+  if (!record) throw invalid(`Helm's record of the release, the Secret ${keyOf(metadata)}, cannot be read`);
+  return record;
+}
+
+/** The object, if the cluster has it and it still says that it is the release's. */
+async function entryFor(
+  api: MemberApi,
+  manifest: Manifest,
+  { releaseName, namespace }: ChartRevision,
+): Promise<ApplyOptions['inherited']> {
+  const kind = await api.discover(manifest.apiVersion, manifest.kind);
+  const identity = { ...identityOf(manifest), ...(!kind?.namespaced && { namespace: undefined }) };
+  const live = kind && (await api.get(metadataOf(kind), identity));
+  const owner = ['name', 'namespace'].map((part) => annotationOf(live, `meta.helm.sh/release-${part}`));
+  if (!live || owner[0] !== releaseName || owner[1] !== namespace) return [];
+  const stays = isMarkedToKeep(live) || groupKindOf(manifest) === CRD;
+  return [{ ...identity, uid: live.metadata.uid, orphan: stays || undefined }];
+}
+
+/** The release of this name that Helm has on the cluster. A record whose objects are gone or taken over is none. */
+async function helmRelease(api: MemberApi, chart: ChartRevision): Promise<HelmRelease | undefined> {
+  const { namespace, releaseName } = chart;
+  const records = await api.list(metadataOf(Secrets), { namespace, labelSelector: `owner=helm,name=${releaseName}` });
+  records.sort((a, b) => Number(b.metadata.labels?.version) - Number(a.metadata.labels?.version));
+  const [latest] = records;
+  if (!latest || statusOf(latest) === 'uninstalled') return undefined;
+  if (/^pending-|^uninstalling$/.test(statusOf(latest))) {
+    throw waiting(
+      `Helm's release ${namespace}/${releaseName} is ${statusOf(latest)}. Let Helm finish, or roll it back`,
+    );
+  }
+  const record = await readRecord(api, records.find((each) => statusOf(each) === 'deployed') ?? latest);
+  const pieces = await chartObjectsIn(record.manifest, namespace);
+  const entries = (await concurrently(pieces, ({ manifest }) => entryFor(api, manifest, chart))).flat();
+  return entries.length > 0 ? { version: record.chart.metadata.version, pieces, entries } : undefined;
+}
+
+/**
+ * Makes Troupe the owner of the fields that Helm set, and changes no value. If they stayed Helm's too, a field that a
+ * later revision drops would never be removed. Resolves with the object as it is then.
+ */
+async function takeOverFields(api: MemberApi, name: KindName, seen: Stored): Promise<Stored | undefined> {
+  const kind = withManagedFields(name);
+  const live = await api.get(kind, seen.metadata);
+  if (live?.metadata.uid !== seen.metadata.uid) return undefined;
+  const owners = managedFieldsOf(live);
+  const taken = owners.filter(
+    ({ manager, subresource }) => !subresource && (manager === FIELD_MANAGER || HELM_MANAGER.test(manager)),
+  );
+  const fieldsV1 = merged(taken.map((owner) => owner.fieldsV1));
+  const ours = taken.slice(0, 1).map((owner) => ({ ...owner, manager: FIELD_MANAGER, operation: 'Apply', fieldsV1 }));
+  const managedFields = [...ours, ...owners.filter((owner) => !taken.includes(owner))];
+  return api.patch(kind, live, { metadata: { managedFields } });
+}
 
 /** Renders for a cluster that can be read: a release of Helm's is adopted, and a rotated password is kept. */
 export async function renderDirect(
@@ -15,14 +99,17 @@ export async function renderDirect(
   const { input, request, record, name } = release;
   const { chart } = input;
   const finding = request.isApplied || release.isInstalled ? undefined : helmRelease(api, chart);
-  const predecessor = await (request.adopt ? finding : finding?.catch(ignoringDenial));
+  const predecessor = await finding?.catch((error: unknown) => {
+    // If the executor may not see Helm's records, the release's objects are still a conflict, one by one.
+    if (request.adopt || !(error instanceof Denied)) throw error;
+    return undefined;
+  });
   if (predecessor && !request.adopt) {
     throw conflict(`Helm has installed the release ${name}. To take it over, annotate the add-on ${ADOPT}: "true"`);
   }
 
-  const capabilities = { kubeVersion: () => api.version(), apis: () => api.servedApis() };
   const { rendered, secrets } = await release.withRotations(
-    (request.asApplied && record.deployed) || (await release.render(capabilities, predecessor)),
+    (request.asApplied && record.deployed) || (await release.render(predecessor)),
   );
   const versionOf = (secret: unknown): string | undefined =>
     storedObject.safeParse(secret).data?.metadata.resourceVersion;

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
-import { groupKindOf, type Manifest, RenderError } from '../../domain/manifest.js';
+import { groupKindOf, type Manifest } from '../../domain/manifest.js';
 import { configsUsedBy } from '../../domain/removal/data.js';
+import { isSame } from '../../resources/compare.js';
+import { grouped } from '../../system/grouped.js';
 import { hashOf } from '../../resources/hash.js';
 import { remembered } from '../../resources/remembered.js';
 import { MIB } from '../../resources/size.js';
 import { isMap, memberOf } from '../../resources/values.js';
-import { grouped } from '../../system/grouped.js';
-import { hasChanged } from './checksums.js';
+import { counterUpTo } from '../limits.js';
 import { type ChartObject, idOfChartObject, isConfig } from './output.js';
 import { isWhollyGenerated, spliced } from './splice.js';
 
@@ -16,11 +17,9 @@ import { isWhollyGenerated, spliced } from './splice.js';
 const GENERATED_TEXT_LIMIT = 2 * MIB;
 const CHECKSUM = /^[0-9a-f]{40,128}$/;
 
-type Path = readonly string[];
-
 /** One generated value in an object: two draws of it, and what was there before. */
 interface Leaf {
-  readonly path: Path;
+  readonly path: readonly string[];
   readonly fresh: unknown;
   readonly twin: unknown;
   readonly earlier: unknown;
@@ -96,6 +95,13 @@ function textsOf(manifest: Manifest, leaf: Leaf): { fresh: string; twin: string;
 const isChecksum = ({ path, fresh }: Leaf): boolean =>
   path.at(-2) === 'annotations' && path.at(-4) === 'template' && typeof fresh === 'string' && CHECKSUM.test(fresh);
 
+/** Whether a config's data differs. A key that only the object on the cluster has is someone else's, and does not count. */
+function hasChanged({ data }: Manifest, predecessor: unknown): boolean {
+  const before = memberOf(predecessor, 'data');
+  const isLive = memberOf(memberOf(predecessor, 'metadata'), 'uid') !== undefined;
+  return !isSame(isLive && isMap(before) ? { ...before, ...(isMap(data) && data) } : data, before);
+}
+
 /** The object that a piece replaces, if it replaces one. */
 export type Predecessors = ReadonlyMap<number, unknown>;
 
@@ -150,14 +156,11 @@ export function carriedOver(
 
   // One value may be used in several places, of which some are new.
   const known = new Map<string, string>();
-  let size = 0;
+  const tooLong = `the texts with generated values are longer than the limit of ${GENERATED_TEXT_LIMIT / MIB} MiB`;
+  const count = counterUpTo(GENERATED_TEXT_LIMIT, tooLong);
   mapAll((leaf, manifest) => {
     const texts = textsOf(manifest, leaf);
-    if ((size += texts?.fresh.length ?? 0) > GENERATED_TEXT_LIMIT) {
-      throw new RenderError(
-        `the texts with generated values are longer than the limit of ${GENERATED_TEXT_LIMIT / MIB} MiB`,
-      );
-    }
+    count(texts?.fresh.length ?? 0);
     if (!texts?.earlier || !isWhollyGenerated(texts)) return;
     known.set(texts.fresh, texts.earlier).set(encoded(texts.fresh), encoded(texts.earlier));
   });
@@ -181,10 +184,8 @@ export function carriedOver(
   const changed = kept.filter(
     ({ manifest }, i) => predecessors.has(i) && isConfig(manifest) && hasChanged(manifest, predecessors.get(i)),
   );
-  const [changedIds, hasFileChanged] = [
-    new Set(changed.map(idOfChartObject)),
-    changed.some(({ source }) => files.has(source)),
-  ];
+  const changedIds = new Set(changed.map(idOfChartObject));
+  const hasFileChanged = changed.some(({ source }) => files.has(source));
   const isStale = remembered(
     (manifest: Manifest) => hasFileChanged || configsUsedBy(manifest).some((id) => changedIds.has(id)),
   );

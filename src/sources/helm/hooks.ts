@@ -6,8 +6,7 @@ import { annotationOf, type Stored } from '../../resources/meta.js';
 import { isMap } from '../../resources/values.js';
 import { type ChartObject, HOOK, idOfChartObject, isHook } from './output.js';
 import { agentConfigsFor } from './passwords.js';
-import type { RenderedChart } from './record-schema.js';
-import type { ReleaseRecord } from './record.js';
+import type { ReleaseRecord, RenderedChart } from './record.js';
 
 const WEIGHT = 'helm.sh/hook-weight';
 const DELETE_POLICY = 'helm.sh/hook-delete-policy';

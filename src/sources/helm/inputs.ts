@@ -1,18 +1,16 @@
 import { RENDER_LIMITS } from '../../domain/addon/limits.js';
-import { deliveryModeOf } from '../../domain/delivery-mode.js';
-import { type Manifest, RenderError } from '../../domain/manifest.js';
+import { inNamespace, type Manifest, RenderError } from '../../domain/manifest.js';
 import { asOrphan, isMarkedToKeep } from '../../domain/removal/data.js';
 import type { Stored } from '../../resources/meta.js';
 import { tooLarge } from '../../resources/size.js';
 import type { Values } from '../../resources/values.js';
-import { proxyParts } from '../additions.js';
-import { assertSmallEnough } from '../limits.js';
-import { adjustPods, registriesFor } from '../pods.js';
+import { assertSmallEnough, counterUpTo, LimitExceeded } from '../limits.js';
+import { adjustPods, podChangesFor } from '../pods.js';
 import type { Destination } from '../source.js';
 import { substitute } from '../variables.js';
 import { type ChartObject, isFromCrds, isHook } from './output.js';
 import type { ChartInput } from './revision.js';
-import { type Layer, merged } from './values.js';
+import { merged } from './values.js';
 
 // What Troupe does before Helm renders, and after.
 
@@ -23,22 +21,17 @@ function filledIn({ chart, layers, config }: ChartInput, cluster: Stored): Value
     ['CLUSTER_NAME', cluster.metadata.name],
     ['INSTALL_NAMESPACE', chart.namespace],
   ]);
-  let size = 0;
-  const count = (length: number): void => {
-    if ((size += length) > RENDER_LIMITS.bytes) {
-      throw new RenderError(`with variables filled in, the values are ${tooLarge(RENDER_LIMITS)}`);
-    }
-  };
-  const fill = (layer: Layer): Values => {
+  const count = counterUpTo(RENDER_LIMITS.bytes, `with variables filled in, the values are ${tooLarge(RENDER_LIMITS)}`);
+  const variables = { values, clusterLabels: cluster.metadata.labels, count, subject: 'the values use' } as const;
+  return layers.map((layer) => {
     try {
-      return substitute(layer.values, { values, clusterLabels: cluster.metadata.labels, count }) as Values;
+      return substitute(layer.values, variables) as Values;
     } catch (error) {
-      if (!(error instanceof RenderError) || size > RENDER_LIMITS.bytes) throw error;
-      if (!layer.secret) throw new RenderError(error.message.replace('the template uses', 'the values use'));
+      // The error would quote the name of the variable, which is part of a secret value.
+      if (!layer.secret || !(error instanceof RenderError) || error instanceof LimitExceeded) throw error;
       throw new RenderError('the values in a Secret use a variable or a cluster label that is not defined');
     }
-  };
-  return layers.map(fill);
+  });
 }
 
 /** The chart's values on one cluster. Throws `RenderError`. */
@@ -60,23 +53,14 @@ export function secretValuesOf(input: ChartInput, cluster: Stored | undefined): 
 export function objectsOf(
   pieces: readonly ChartObject[],
   { chart, config }: ChartInput,
-  { addon, cluster }: Destination,
+  destination: Destination,
 ): Manifest[] {
-  const { env, mounts, objects } = proxyParts(addon, config);
-  const changes = {
-    env,
-    mounts,
-    config,
-    registries: registriesFor(config, cluster),
-    withoutRepeats: deliveryModeOf(cluster).isDirect,
-  };
+  const changes = podChangesFor(destination, config);
   const own = pieces.filter((piece) => !isHook(piece));
-  const adjusted = adjustPods(
-    own.map(({ manifest }) => manifest),
-    changes,
-  ).map((manifest, i) => ((own[i] && isFromCrds(own[i])) || isMarkedToKeep(manifest) ? asOrphan(manifest) : manifest));
-  const { namespace } = chart;
-  const all = [...adjusted, ...objects.map((object) => ({ ...object, metadata: { ...object.metadata, namespace } }))];
+  const manifests = own.map(({ manifest }) => manifest);
+  const all = adjustPods(manifests, changes)
+    .map((manifest, i) => ((own[i] && isFromCrds(own[i])) || isMarkedToKeep(manifest) ? asOrphan(manifest) : manifest))
+    .concat(changes.objects.map((added) => inNamespace(added, chart.namespace)));
   // The render itself was measured when it was made.
   if (config ?? changes.registries) assertSmallEnough(all);
   return all;

@@ -6,7 +6,7 @@ import { isMap, memberOf } from '../../resources/values.js';
 import { grouped } from '../../system/grouped.js';
 import { decoded, type Draws } from './generated.js';
 import { type ChartObject, idOfChartObject } from './output.js';
-import type { AgentApply, GeneratedKey, RenderedChart } from './record-schema.js';
+import type { AgentApply, GeneratedKey, RenderedChart } from './record.js';
 import { isWhollyGenerated } from './splice.js';
 
 // The generated values in a release's Secrets. Whoever changes one on the cluster has rotated it, and that value wins.
@@ -35,29 +35,6 @@ export function generatedKeysIn({ pieces, twin }: Draws, steady = pieces): Gener
   });
   if (keys.length <= MOST_GENERATED) return keys;
   throw new RenderError(`the chart generates more than the limit of ${MOST_GENERATED} keys of Secrets`);
-}
-
-/** The ids of the Secrets that hold generated values. In an edition that does not say which, any may. */
-export function generatedSecretsOf({ generates, generated, pieces }: RenderedChart): string[] {
-  if (generated) return generated.map(({ id }) => id);
-  return generates ? pieces.filter(({ manifest }) => isSecret(manifest)).map(idOfChartObject) : [];
-}
-
-/** The key of an edition that was never rendered. It holds the generated Secrets that all others have dropped. */
-export const RETIRED = 'retired';
-const MOST_RETIRED = 50;
-
-/** Such a Secret may have been kept, and may be rendered again after any number of revisions. */
-export function retiredFrom(editions: readonly RenderedChart[], staying: readonly RenderedChart[]): RenderedChart[] {
-  const known = new Set(staying.flatMap(generatedSecretsOf));
-  const pieces = editions.flatMap((edition) => {
-    const ids = new Set(generatedSecretsOf(edition));
-    return edition.pieces.filter(
-      (piece) =>
-        ids.has(idOfChartObject(piece)) && !known.has(idOfChartObject(piece)) && known.add(idOfChartObject(piece)),
-    );
-  });
-  return pieces.length > 0 ? [{ key: RETIRED, apis: [], generates: true, pieces: pieces.slice(0, MOST_RETIRED) }] : [];
 }
 
 /** The generated keys that the cluster may have, given those that it had before the `deployed` edition. */

@@ -1,3 +1,4 @@
+import { RenderError } from '../../domain/manifest.js';
 import { redacting } from '../../domain/redact.js';
 import type { KubeApi } from '../../kube/api.js';
 import type { ChartSpec } from '../../resources/chart.js';
@@ -11,7 +12,7 @@ import { childOf, unlessAborted } from '../../system/signals.js';
 import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Helm, RepositoryAccess } from './program.js';
 import type { Archive } from './revision.js';
-import { isUsable, Unusable } from './value-sources.js';
+import { isUsable } from './value-sources.js';
 
 /** Helm takes `1.2` for the newest `1.2.x`. */
 const EXACT_VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?$/;
@@ -36,20 +37,17 @@ async function accessFor(api: KubeApi, { credentialsSecret: ref }: ChartSpec): P
   if (!ref) return {};
   const secret = await api.get(Secrets, ref);
   if (!secret || !isUsable(secret)) {
-    throw new Unusable(`${keyOf(ref)} must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
+    throw new RenderError(`${keyOf(ref)} must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
   }
-  const [username, password, certificateAuthority] = ['username', 'password', 'ca.crt'].map((key) => {
-    // A password that was put there with `echo` ends in a line break.
-    return (
-      Buffer.from(secret.data?.[key] ?? '', 'base64')
-        .toString()
-        .replace(/\r?\n$/, '') || undefined
-    );
-  });
+  const textAt = (key: string): string => Buffer.from(secret.data?.[key] ?? '', 'base64').toString();
+  // A password that was put there with `echo` ends in a line break.
+  const [username, password, certificateAuthority] = ['username', 'password', 'ca.crt'].map(
+    (key) => textAt(key).replace(/\r?\n$/, '') || undefined,
+  );
   if (!password === !username && (password ?? certificateAuthority)) {
     return { username, password, certificateAuthority };
   }
-  throw new Unusable(`the Secret ${keyOf(ref)} needs the keys username and password, or ca.crt, or all three`);
+  throw new RenderError(`the Secret ${keyOf(ref)} needs the keys username and password, or ca.crt, or all three`);
 }
 
 /** Gets the archive from its repository. The message of a failure quotes no credential. */
@@ -57,10 +55,10 @@ export async function pullArchive(helm: Helm, api: KubeApi, spec: ChartSpec, sig
   const { repository, chart, version, plainHTTP: plainHttp = false } = spec;
   const access = await accessFor(api, spec);
   const bytes = await helm.pull({ repository, chart, version, plainHttp, access }, signal).catch((error: unknown) => {
-    throw new Unusable(redacting([access.password])(messageOf(error)));
+    throw new RenderError(redacting([access.password])(messageOf(error)));
   });
   const archive = { repository, chart, version, digest: `sha256:${sha256(bytes)}`, content: bytes.toString('base64') };
-  if (!fits(archive, spec)) throw new Unusable(`its digest is ${archive.digest}, which is not spec.digest`);
+  if (!fits(archive, spec)) throw new RenderError(`its digest is ${archive.digest}, which is not spec.digest`);
   return archive;
 }
 

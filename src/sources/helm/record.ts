@@ -1,22 +1,17 @@
 import { promisify } from 'node:util';
 import { brotliCompress, brotliDecompress, constants } from 'node:zlib';
 import { z } from 'zod';
-import { RenderError } from '../../domain/manifest.js';
+import { manifestSchema, RenderError } from '../../domain/manifest.js';
+import { isSecret } from '../../domain/removal/data.js';
 import { Secrets } from '../../resources/core.js';
+import { flag, part, text } from '../../resources/fields.js';
 import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored, type Stored } from '../../resources/meta.js';
+import { executorSchema } from '../../resources/ocm/work.js';
 import { RenderUnfinished } from '../renders.js';
 import type { RecordLocation } from '../source.js';
-import { RETIRED, retiredFrom } from './passwords.js';
-import {
-  type AgentApply,
-  agentApplySchema,
-  editionSchema,
-  type Progress,
-  progressSchema,
-  type RenderedChart,
-} from './record-schema.js';
+import { idOfChartObject } from './output.js';
 
 /** The type names the format: `progress` and `agent` are JSON, and `editions` is JSON packed with Brotli. */
 const SECRET_TYPE = 'troupe.dev/release.v1';
@@ -25,13 +20,78 @@ const UNPACKED_LIMIT = 32 * 1024 * 1024;
 /** The window is larger than an edition, so each further one costs only what differs. */
 const PACKING = { params: { [constants.BROTLI_PARAM_QUALITY]: 5, [constants.BROTLI_PARAM_LGWIN]: 24 } };
 
+/** A key of the Secret with this id. Unless it `isWhole`, the generated value is part of a longer text. */
+const generatedKeySchema = z.object({ id: z.string(), key: z.string(), isWhole: z.boolean() });
+
+const editionSchema = z.object({
+  /** A digest of all that it was rendered from. */
+  key: z.string(),
+  apis: z.array(z.string()),
+  /** That of its revision. Its delete hooks run as this one, whatever revision has begun since. */
+  executor: executorSchema.optional(),
+  /** Whether the chart generated some of its values. */
+  generates: z.boolean(),
+  /** Where those are in its Secrets. If it generates and does not say, that is found out at its next use. */
+  generated: z.array(generatedKeySchema).optional(),
+  pieces: z.array(z.object({ source: z.string(), manifest: manifestSchema })),
+});
+
+const progressSchema = z.object({
+  /** `NAMESPACE/NAME` */
+  release: z.string(),
+  /** The key of the edition that was last applied in full. */
+  deployed: text,
+  /** Whether it was Helm's first. */
+  adopted: flag,
+  /** What is happening, or last happened. The rest is about its hooks. */
+  revision: z.string(),
+  event: z.enum(['install', 'upgrade', 'rollback', 'delete', 'none']),
+  /** Tells the hook objects of this event from those of earlier ones. */
+  run: z.string(),
+  /** The hooks and the phases that are over. */
+  done: z.array(z.string()),
+  /** The hook that is running or has failed, and since when, in milliseconds since 1970. */
+  current: part({ hook: z.string(), since: z.number(), failure: text }),
+});
+
+/** How OCM's agent is to apply one edition's generated Secrets. `present` is what the cluster had before that edition. */
+const agentApplySchema = z.object({
+  edition: z.string(),
+  fieldManager: z.string(),
+  present: z.array(generatedKeySchema),
+});
+
+export type GeneratedKey = z.infer<typeof generatedKeySchema>;
+export type AgentApply = z.infer<typeof agentApplySchema>;
+/** A chart as it was rendered for one cluster. */
+export type RenderedChart = z.infer<typeof editionSchema>;
+export type Progress = z.infer<typeof progressSchema>;
+
+/** The ids of the Secrets that hold generated values. In an edition that does not say which, any may. */
+export function generatedSecretsOf({ generates, generated, pieces }: RenderedChart): string[] {
+  if (generated) return generated.map(({ id }) => id);
+  return generates ? pieces.filter(({ manifest }) => isSecret(manifest)).map(idOfChartObject) : [];
+}
+
+/** The key of an edition that was never rendered. It holds the generated Secrets that all others have dropped. */
+const RETIRED = 'retired';
+const MOST_RETIRED = 50;
+
+/** Such a Secret may have been kept, and may be rendered again after any number of revisions. */
+function retiredFrom(editions: readonly RenderedChart[], staying: readonly RenderedChart[]): RenderedChart[] {
+  const known = new Set(staying.flatMap(generatedSecretsOf));
+  const pieces = editions.flatMap((edition) => {
+    const ids = new Set(generatedSecretsOf(edition));
+    return edition.pieces.filter((piece) => {
+      const id = idOfChartObject(piece);
+      return ids.has(id) && !known.has(id) && known.add(id);
+    });
+  });
+  return pieces.length > 0 ? [{ key: RETIRED, apis: [], generates: true, pieces: pieces.slice(0, MOST_RETIRED) }] : [];
+}
+
 const encoded = (value: object): string => Buffer.from(JSON.stringify(value)).toString('base64');
 const decoded = (data: string | undefined): string | undefined => data && Buffer.from(data, 'base64').toString();
-
-async function unpacked(content: string): Promise<string> {
-  const json = await promisify(brotliDecompress)(Buffer.from(content, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
-  return json.toString();
-}
 
 /** What one release on one cluster has to remember: what was rendered for it, and which hooks have run. */
 export class ReleaseRecord {
@@ -51,7 +111,8 @@ export class ReleaseRecord {
     const secret = await place.api.get(Secrets, place.ref);
     if (!secret) return record;
     const { editions: packed = '', progress: json, agent } = secret.data ?? {};
-    const content = await unpacked(packed).catch(() => undefined);
+    const unpacking = promisify(brotliDecompress)(Buffer.from(packed, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
+    const content = await unpacking.then(String, () => undefined);
     const editions = readStored(z.array(editionSchema), content);
     record.progress = readStored(progressSchema, decoded(json));
     record.agentApply = readStored(agentApplySchema, decoded(agent));

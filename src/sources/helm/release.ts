@@ -10,17 +10,10 @@ import { hookPhaseOf } from './hooks.js';
 import { valuesFor } from './inputs.js';
 import { type ChartObject, idOfChartObject } from './output.js';
 import { generatedKeysIn, withRotations } from './passwords.js';
-import type { Progress, RenderedChart } from './record-schema.js';
-import type { ReleaseRecord } from './record.js';
+import type { Progress, ReleaseRecord, RenderedChart } from './record.js';
 import type { ChartJob, ChartOutput } from './render.js';
 import type { ChartRenderer } from './renderer.js';
 import type { ChartInput, ChartRevision } from './revision.js';
-
-/** What a chart sees of a cluster as `.Capabilities`. */
-interface Capabilities {
-  kubeVersion(): Promise<string | undefined>;
-  apis(): Promise<ServedApi[]>;
-}
 
 /** A release that Helm installed. */
 export interface Predecessor {
@@ -81,28 +74,24 @@ export class Release {
    * Runs helm once for each revision, and again only if the cluster's version or a variable changes. So a repair needs no
    * helm, and puts back exactly what was there.
    */
-  async render(capabilities: Capabilities, predecessor: Predecessor | undefined): Promise<RenderedChart> {
+  async render(predecessor: Predecessor | undefined): Promise<RenderedChart> {
     const { record, input } = this;
-    const { addon, cluster, revision, renders } = this.request;
+    const { addon, cluster, revision, renders, access } = this.request;
     const { salt, executor } = input.chart;
-    const kubeVersion = await capabilities.kubeVersion();
-    const key = digestOf([salt, revision, valuesFor(input, cluster), kubeVersion ?? '']);
+    const api = access.is === 'direct' ? access.api : undefined;
+    const kubeVersion = api ? await api.version() : cluster.status?.version?.kubernetes;
+    const values = valuesFor(input, cluster);
+    const key = digestOf([salt, revision, values, kubeVersion ?? '']);
     const known = record.editions.find((each) => each.key === key);
     if (known && (known.generated ?? !known.generates)) return known;
 
-    const apiVersions = known?.apis ?? spelled(await capabilities.apis(), record.editions[0]?.apis);
+    const apiVersions = known?.apis ?? spelled((await api?.servedApis()) ?? [], record.editions[0]?.apis);
     const job = { addon, cluster, input, kubeVersion, apiVersions };
-    const output = this.renderer.render(renders, job);
+    const output = this.renderer.render(renders, job, values);
     const pieces = known?.pieces ?? (await this.#withGeneratedValues(job, output, predecessor));
     const generated = output.twin ? generatedKeysIn({ pieces: output.pieces, twin: output.twin }, pieces) : [];
-    const rendered = {
-      key,
-      apis: [...output.apiVersions],
-      executor,
-      generates: output.twin !== undefined,
-      generated,
-      pieces,
-    };
+    const generates = output.twin !== undefined;
+    const rendered = { key, apis: [...output.apiVersions], executor, generates, generated, pieces };
     await (known
       ? record.replace(record.editions.map((each) => (each === known ? rendered : each)))
       : record.add(rendered));

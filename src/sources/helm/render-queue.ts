@@ -29,13 +29,6 @@ export interface Job {
     | { readonly is: 'done'; readonly result: Result };
 }
 
-export interface RenderQueueOptions {
-  readonly clock: Clock;
-  /** Never rejects. */
-  readonly run: (job: Job, signal: AbortSignal) => Promise<Result>;
-  readonly onEmpty: () => void;
-}
-
 function notify({ subscribers }: Job): void {
   for (const subscriber of subscribers) subscriber();
 }
@@ -55,7 +48,12 @@ export class RenderQueue {
   #excesses = 0;
   #backoff: { readonly cause: string; readonly cancel: Cancel } | undefined;
 
-  constructor(private readonly options: RenderQueueOptions) {}
+  constructor(
+    private readonly clock: Clock,
+    /** Never rejects. */
+    private readonly run: (job: Job, signal: AbortSignal) => Promise<Result>,
+    private readonly onEmpty: () => void,
+  ) {}
 
   /** The failure for which it starts nothing just now. */
   get backoffCause(): string | undefined {
@@ -85,14 +83,14 @@ export class RenderQueue {
     }
     if (this.#running + this.#unread.size > 0) return;
     this.#backoff?.cancel();
-    this.options.onEmpty();
+    this.onEmpty();
   }
 
   async #start(job: Job): Promise<void> {
     const ending = new AbortController();
     job.state = { is: 'running', ending };
     this.#running++;
-    const result = await this.options.run(job, ending.signal);
+    const result = await this.run(job, ending.signal);
     this.#running--;
     if (!ending.signal.aborted) {
       job.state = { is: 'done', result };
@@ -111,7 +109,7 @@ export class RenderQueue {
     this.#width = 1;
     if (!job.isRetry) this.#excesses++;
     if (this.#excesses < EXCESSES_BEFORE_BACKOFF || this.#backoff) return;
-    const cancel = this.options.clock.after(backoffMs(BACKOFF, this.#excesses - EXCESSES_BEFORE_BACKOFF + 1), () => {
+    const cancel = this.clock.after(backoffMs(BACKOFF, this.#excesses - EXCESSES_BEFORE_BACKOFF + 1), () => {
       this.#backoff = undefined;
       this.#advance();
     });

@@ -1,8 +1,9 @@
 import { RenderError } from '../../domain/manifest.js';
 import { hashOf } from '../../resources/hash.js';
 import type { Stored } from '../../resources/meta.js';
+import type { Values } from '../../resources/values.js';
 import { assertSmallEnough } from '../limits.js';
-import { type ArchiveFacts, traitsOf } from './archive.js';
+import { type ArchiveFacts, mayAskForApis, mayGenerate } from './archive.js';
 import { valuesFor } from './inputs.js';
 import { apisDefinedBy, type ChartObject, chartObjectsIn, isFromCrds, isHook } from './output.js';
 import type { Helm, TemplateRequest } from './program.js';
@@ -26,14 +27,14 @@ export interface ChartOutput {
   readonly apiVersions: readonly string[];
 }
 
-function templateRequestOf({ input, cluster, kubeVersion, apiVersions }: ChartJob): TemplateRequest {
+function templateRequestOf({ input, kubeVersion, apiVersions }: ChartJob, values: Values): TemplateRequest {
   const { archive, releaseName, namespace } = input.chart;
-  return { archive, releaseName, namespace, values: valuesFor(input, cluster), kubeVersion, apiVersions };
+  return { archive, releaseName, namespace, values, kubeVersion, apiVersions };
 }
 
-/** Covers all of the input but the cluster's APIs. Throws `RenderError`. */
-export function digestOfRequest(request: ChartJob): string {
-  const template = templateRequestOf(request);
+/** Covers all of the input but the cluster's APIs. */
+export function digestOfRequest(request: ChartJob, values: Values): string {
+  const template = templateRequestOf(request, values);
   const owner = request.isPrivate ? request.cluster.metadata.name : undefined;
   return hashOf({ ...template, archive: template.archive.digest, apiVersions: undefined, addon: request.addon, owner });
 }
@@ -45,7 +46,7 @@ export async function renderChart(
   facts: ArchiveFacts,
   signal: AbortSignal,
 ): Promise<ChartOutput> {
-  const template = templateRequestOf(request);
+  const template = templateRequestOf(request, valuesFor(request.input, request.cluster));
   const run = async (apiVersions: readonly string[]): Promise<ChartObject[]> => {
     const output = await helm.template({ ...template, apiVersions }, signal);
     const pieces = await chartObjectsIn(output, template.namespace, facts.quotedSources);
@@ -60,14 +61,14 @@ export async function renderChart(
   if (request.isPrivate) return { pieces, twin: undefined, apiVersions };
 
   // Charts run templates that they find in their values.
-  const { mayGenerate, mayAskForApis } = traitsOf(JSON.stringify(template.values), facts);
+  const values = JSON.stringify(template.values);
   // `helm install` puts `crds/` on the cluster before it asks what the cluster serves.
   const served = new Set(apiVersions);
   const coming = apisDefinedBy(pieces.filter(isFromCrds)).filter((api) => !served.has(api));
-  if (coming.length > 0 && mayAskForApis) {
+  if (coming.length > 0 && (facts.mayAskForApis || mayAskForApis(values))) {
     apiVersions = [...apiVersions, ...coming];
     pieces = await run(apiVersions);
   }
-  const twin = mayGenerate ? await run(apiVersions) : undefined;
+  const twin = facts.mayGenerate || mayGenerate(values) ? await run(apiVersions) : undefined;
   return { pieces, twin: twin && JSON.stringify(twin) !== JSON.stringify(pieces) ? twin : undefined, apiVersions };
 }

@@ -8,6 +8,7 @@ import { type Clock, systemClock } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import type { JobStatus, Renders } from '../renders.js';
 import { type ArchiveFacts, factsOf } from './archive.js';
+import { valuesFor } from './inputs.js';
 import { type Helm, HelmFailure } from './program.js';
 import { ReleasePacer } from './release-pacer.js';
 import { type Job, RenderQueue, type Result } from './render-queue.js';
@@ -67,8 +68,8 @@ export class ChartRenderer {
   }
 
   /** Throws `RenderPending` until helm has run, and a `RenderError`, whose message may quote values, if it has failed. */
-  render(renders: Renders, request: ChartJob): ChartOutput {
-    const digest = digestOfRequest(request);
+  render(renders: Renders, request: ChartJob, values = valuesFor(request.input, request.cluster)): ChartOutput {
+    const digest = digestOfRequest(request, values);
     return renders.resultOf(digest, (notify) => {
       const job = this.#subscribe(digest, request, notify);
       return { status: () => this.#read(job), cancel: () => this.#unsubscribe(job, notify) };
@@ -114,8 +115,7 @@ export class ChartRenderer {
 
   #queueOf(id: string): RenderQueue {
     const run = this.#run.bind(this);
-    const queue =
-      this.#queues.get(id) ?? new RenderQueue({ clock: this.clock, run, onEmpty: () => this.#queues.delete(id) });
+    const queue = this.#queues.get(id) ?? new RenderQueue(this.clock, run, () => this.#queues.delete(id));
     this.#queues.set(id, queue);
     return queue;
   }

@@ -12,7 +12,7 @@ import type { Lookups, Resolved, Resolver, ResolverOptions } from '../source.js'
 import type { Helm } from './program.js';
 import { fits, flawIn, pullArchive, Pulls } from './pulls.js';
 import { type Archive, type ChartRevision, chartRevisionSchema, type ClusterValues } from './revision.js';
-import { type Place, Unusable, ValueSources } from './value-sources.js';
+import { type Place, ValueSources } from './value-sources.js';
 import { type Layer, VALUES_LIMITS } from './values.js';
 
 /** A config as it would be stored, or why it cannot be. */
@@ -28,7 +28,7 @@ function resolving<T extends Resolution | undefined>(subject: string, resolve: (
   try {
     return resolve();
   } catch (error) {
-    if (!(error instanceof Unusable || error instanceof RenderError)) throw error;
+    if (!(error instanceof RenderError)) throw error;
     return { hash: '', problem: `${subject}: ${error.message}` };
   }
 }
@@ -152,18 +152,17 @@ export class ChartResolver implements Resolver {
   #archiveOf(chart: Chart): Archive {
     const { spec } = chart;
     const flaw = flawIn(spec);
-    if (flaw) throw new Unusable(flaw);
+    if (flaw) throw new RenderError(flaw);
     const pinned = this.#pinOf(chart);
     if (pinned) return pinned;
     const pull = this.#pulls.stateOf(spec);
     if (pull.is === 'done') return pull.archive;
-    throw new Unusable(
-      `${spec.chart} ${spec.version} cannot be pulled: ${pull.is === 'failed' ? pull.why : 'not yet'}`,
-    );
+    const why = pull.is === 'failed' ? pull.why : 'not yet';
+    throw new RenderError(`${spec.chart} ${spec.version} cannot be pulled: ${why}`);
   }
 
   #resolve(name: string): Resolution {
-    if (!this.#charts.synced) throw new Unusable(`cannot read charts.troupe.dev: ${this.#charts.problem ?? ''}`);
+    if (!this.#charts.synced) throw new RenderError(`cannot read charts.troupe.dev: ${this.#charts.problem ?? ''}`);
     const chart = this.#charts.get(name);
     if (!chart) return { hash: '', problem: `the Chart ${name} does not exist` };
     const { releaseName = this.options.context.key, namespace, values = {}, valuesFrom = [] } = chart.spec;
@@ -171,7 +170,7 @@ export class ChartResolver implements Resolver {
       namespace ? [{ ...source, namespace, key }] : [],
     );
     const missing = places.find((place) => !place.optional && this.#sources.stampOf(place) === undefined);
-    if (missing) throw new Unusable(`the ${missing.kind} ${keyOf(missing)} does not exist`);
+    if (missing) throw new RenderError(`the ${missing.kind} ${keyOf(missing)} does not exist`);
     const executor = validExecutorIn(chart.spec);
     const archive = this.#archiveOf(chart);
     const salt = (this.#salt ??= this.#known()[0]?.salt ?? randomBytes(24).toString('base64url'));
@@ -204,7 +203,7 @@ export class ChartResolver implements Resolver {
 
 function withinLimits(layers: Layer[]): Layer[] {
   const excess = excessOf(layers, VALUES_LIMITS);
-  if (excess) throw new Unusable(`taken together, the values are ${excess}`);
+  if (excess) throw new RenderError(`taken together, the values are ${excess}`);
   return layers;
 }
 

@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import type { DeploymentConfigSpec } from '../../resources/ocm/configs.js';
 import { executorSchema } from '../../resources/ocm/work.js';
-import type { RevisionHashes, Revisions } from '../revisions.js';
 import { type Layer, layerSchema } from './values.js';
 
 // What the hub keeps behind the hashes of a chart. It is all that a render needs, so none waits for a repository.
@@ -28,7 +27,7 @@ export const chartRevisionSchema = z.object({
   clusterSources: z.array(z.object({ kind: z.string(), name: z.string(), key: z.string() })),
 });
 
-const clusterValuesSchema = z.object({ version: z.literal(1), salt: z.string(), layers: z.array(layerSchema) });
+export const clusterValuesSchema = z.object({ version: z.literal(1), salt: z.string(), layers: z.array(layerSchema) });
 
 export type Archive = z.infer<typeof archiveSchema>;
 export type ChartRevision = z.infer<typeof chartRevisionSchema>;
@@ -39,17 +38,4 @@ export interface ChartInput {
   /** The chart's, and then the cluster's own. */
   readonly layers: readonly Layer[];
   readonly config: DeploymentConfigSpec | undefined;
-}
-
-/** Nothing comes back if the hashes are another source's, or the hub does not have all of their content. */
-export async function chartInput(
-  revisions: Revisions,
-  addon: string,
-  hashes: RevisionHashes,
-): Promise<ChartInput | undefined> {
-  const chart = await revisions.content(addon, hashes.template, chartRevisionSchema);
-  if (!chart) return undefined;
-  const own = hashes.values ? await revisions.content(addon, hashes.values, clusterValuesSchema) : { layers: [] };
-  const settings = await revisions.deploymentConfig(addon, hashes);
-  return own && settings && { chart, layers: [...chart.layers, ...own.layers], config: settings.spec };
 }

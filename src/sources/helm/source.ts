@@ -1,35 +1,20 @@
 import { accountOf } from '../../domain/executor.js';
-import { type HookPhase, isPending } from '../../domain/hooks.js';
+import { isPending } from '../../domain/hooks.js';
 import { ignoringRenderErrors } from '../../domain/manifest.js';
-import { type Redact, redacting } from '../../domain/redact.js';
+import { redacting } from '../../domain/redact.js';
 import { Charts } from '../../resources/chart.js';
-import type { Stored } from '../../resources/meta.js';
-import type { WorkSpec } from '../../resources/ocm/work.js';
-import type { Renders } from '../renders.js';
-import type { RevisionHashes, Revisions } from '../revisions.js';
-import type {
-  Artifact,
-  Destination,
-  Preview,
-  RecordLocation,
-  RecordSummary,
-  Render,
-  RenderRequest,
-  Resolver,
-  ResolverOptions,
-  Source,
-} from '../source.js';
+import type { Artifact, RecordLocation, Source } from '../source.js';
 import { renderDirect } from './direct.js';
 import { hookPhaseOf } from './hooks.js';
 import { objectsOf, secretValuesOf } from './inputs.js';
 import { isHook } from './output.js';
-import { generatedKeysIn, generatedSecretsOf } from './passwords.js';
+import { generatedKeysIn } from './passwords.js';
 import type { Helm } from './program.js';
-import { ReleaseRecord } from './record.js';
+import { generatedSecretsOf, ReleaseRecord } from './record.js';
 import { newRun, Release, releaseNameOf } from './release.js';
 import { ChartRenderer } from './renderer.js';
 import { ChartResolver } from './resolver.js';
-import { chartInput, type ChartInput } from './revision.js';
+import { type ChartInput, chartRevisionSchema, clusterValuesSchema } from './revision.js';
 import { renderThroughWorks } from './through-works.js';
 
 /** What differs between two renders of the same input is generated, and a cluster keeps what it got first. */
@@ -40,106 +25,87 @@ function withPlaceholders(value: unknown, second: unknown): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, withPlaceholders(member, at(key))]));
 }
 
-class ChartArtifact implements Artifact {
-  readonly registration = [];
-  readonly keepsRecord = true;
+function artifactOf(addon: string, input: ChartInput, renderer: ChartRenderer): Artifact {
+  const { executor, namespace } = input.chart;
+  const installName = releaseNameOf(input.chart);
+  const redactor: Artifact['redactor'] = (cluster) => redacting(secretValuesOf(input, cluster));
 
-  constructor(
-    private readonly addon: string,
-    private readonly input: ChartInput,
-    private readonly renderer: ChartRenderer,
-  ) {}
-
-  get spec(): WorkSpec {
-    return { executor: this.input.chart.executor };
-  }
-
-  get installName(): string {
-    return releaseNameOf(this.input.chart);
-  }
-
-  redactor(cluster: Stored | undefined): Redact {
-    return redacting(secretValuesOf(this.input, cluster));
-  }
-
-  paced<T>(signal: AbortSignal, pass: () => Promise<T>): Promise<T> {
-    return this.renderer.pacer.run(this.addon, signal, pass);
-  }
-
-  /** No member is asked what it serves, so the chart sees its Kubernetes version and Helm's own list of APIs. */
-  preview(destination: Destination, renders: Renders): Preview {
-    const { input, installName } = this;
-    const { executor } = input.chart;
-    const kubeVersion = destination.cluster.status?.version?.kubernetes;
-    const { pieces, twin = pieces } = this.renderer.render(renders, {
-      ...destination,
-      input,
-      kubeVersion,
-      apiVersions: [],
-    });
-    return {
-      objects: objectsOf(withPlaceholders(pieces, twin) as typeof pieces, input, destination),
-      account: executor && accountOf(executor),
-      namespace: input.chart.namespace,
-      generated: generatedKeysIn({ pieces, twin }),
-      release: installName,
-      redact: input.layers.some(({ secret }) => secret) ? this.redactor(destination.cluster) : undefined,
-    };
-  }
-
-  async render(request: RenderRequest): Promise<Render> {
-    const release = new Release(await this.#read(request.record), this.input, request, this.renderer);
-    const { access } = request;
-    return access.is === 'direct' ? renderDirect(release, access) : renderThroughWorks(release, access);
-  }
-
-  async hasPendingHooks(location: RecordLocation): Promise<boolean> {
-    const record = await this.#read(location);
-    return isPending(record.deployed && hookPhaseOf('post', record.deployed, record));
-  }
-
-  /** They are those of the render that was last applied in full, and run as its executor. */
-  async deleteHooks(moment: 'pre' | 'post', _: Destination, location: RecordLocation): Promise<HookPhase | undefined> {
-    const record = await this.#read(location);
-    const { progress, deployed } = record;
-    if (!progress || !deployed || (moment === 'post' && progress.event !== 'delete')) return undefined;
-    if (progress.event !== 'delete') await record.note({ ...progress, ...newRun(), event: 'delete' });
-    return hookPhaseOf(moment, deployed, record);
-  }
-
-  async #read(location: RecordLocation): Promise<ReleaseRecord> {
+  async function read(location: RecordLocation): Promise<ReleaseRecord> {
     const record = await ReleaseRecord.read(location);
-    this.renderer.pacer.weigh(this.addon, record.size);
+    renderer.pacer.weigh(addon, record.size);
     await record.disown();
     return record;
   }
+
+  return {
+    spec: { executor },
+    registration: [],
+    installName,
+    keepsRecord: true,
+    redactor,
+    paced: (signal, pass) => renderer.pacer.run(addon, signal, pass),
+
+    // No member is asked what it serves, so the chart sees its Kubernetes version and Helm's own list of APIs.
+    preview(destination, renders) {
+      const kubeVersion = destination.cluster.status?.version?.kubernetes;
+      const job = { ...destination, input, kubeVersion, apiVersions: [] };
+      const { pieces, twin = pieces } = renderer.render(renders, job);
+      return {
+        objects: objectsOf(withPlaceholders(pieces, twin) as typeof pieces, input, destination),
+        account: executor && accountOf(executor),
+        namespace,
+        generated: generatedKeysIn({ pieces, twin }),
+        release: installName,
+        redact: input.layers.some(({ secret }) => secret) ? redactor(destination.cluster) : undefined,
+      };
+    },
+
+    async render(request) {
+      const release = new Release(await read(request.record), input, request, renderer);
+      const { access } = request;
+      return access.is === 'direct' ? renderDirect(release, access) : renderThroughWorks(release, access);
+    },
+
+    async hasPendingHooks(location) {
+      const record = await read(location);
+      return isPending(record.deployed && hookPhaseOf('post', record.deployed, record));
+    },
+
+    // They are those of the render that was last applied in full, and run as its executor.
+    async deleteHooks(moment, _, location) {
+      const record = await read(location);
+      const { progress, deployed } = record;
+      if (!progress || !deployed || (moment === 'post' && progress.event !== 'delete')) return undefined;
+      if (progress.event !== 'delete') await record.note({ ...progress, ...newRun(), event: 'delete' });
+      return hookPhaseOf(moment, deployed, record);
+    },
+  };
 }
 
 /** A Helm chart, rendered with `helm template`. Its record of each install is the release's. */
-export class HelmSource implements Source {
-  readonly kind = Charts;
-  readonly #renderer: ChartRenderer;
+export function helmSource(helm: Helm): Source {
+  const renderer = new ChartRenderer(helm);
+  return {
+    kind: Charts,
+    resolver: (options) => new ChartResolver(helm, options),
 
-  constructor(private readonly helm: Helm) {
-    this.#renderer = new ChartRenderer(helm);
-  }
+    async load(revisions, addon, hashes) {
+      const chart = await revisions.content(addon, hashes.template, chartRevisionSchema);
+      if (!chart) return undefined;
+      const own = hashes.values ? await revisions.content(addon, hashes.values, clusterValuesSchema) : { layers: [] };
+      const config = await revisions.deploymentConfig(addon, hashes);
+      if (!own || !config) return undefined;
+      return artifactOf(addon, { chart, layers: [...chart.layers, ...own.layers], config: config.spec }, renderer);
+    },
 
-  resolver(options: ResolverOptions): Resolver {
-    return new ChartResolver(this.helm, options);
-  }
-
-  async load(revisions: Revisions, addon: string, hashes: RevisionHashes): Promise<Artifact | undefined> {
-    const input = await chartInput(revisions, addon, hashes);
-    return input && new ChartArtifact(addon, input, this.#renderer);
-  }
-
-  async summarize(location: RecordLocation): Promise<RecordSummary> {
-    const record = await ReleaseRecord.read(location).catch(ignoringRenderErrors);
-    if (!record) return { is: 'damaged' };
-    await record.disown();
-    const { editions } = record;
-    if (editions.length === 0) return { is: 'missing' };
-    const hooks = editions.flatMap(({ pieces }) => pieces.filter(isHook).map(({ manifest }) => manifest));
-    return { is: 'found', generated: new Set(editions.flatMap(generatedSecretsOf)), hooks };
-  }
+    async summarize(location) {
+      const record = await ReleaseRecord.read(location).catch(ignoringRenderErrors);
+      if (!record) return { is: 'damaged' };
+      await record.disown();
+      const { editions } = record;
+      if (editions.length === 0) return { is: 'missing' };
+      const hooks = editions.flatMap(({ pieces }) => pieces.filter(isHook).map(({ manifest }) => manifest));
+      return { is: 'found', generated: new Set(editions.flatMap(generatedSecretsOf)), hooks };
+    },
+  };
 }

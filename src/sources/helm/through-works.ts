@@ -7,8 +7,7 @@ import type { ClusterAccess, Render } from '../source.js';
 import { hooksFor } from './hooks.js';
 import { objectsOf } from './inputs.js';
 import { agentConfigsFor, presentAfter } from './passwords.js';
-import type { AgentApply, RenderedChart } from './record-schema.js';
-import { ReleaseRecord } from './record.js';
+import { type AgentApply, ReleaseRecord, type RenderedChart } from './record.js';
 import type { Release } from './release.js';
 
 type Access = Extract<ClusterAccess, { is: 'through-works' }>;
@@ -83,14 +82,7 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
   const { input, request, record } = release;
   const { executor, namespace } = input.chart;
   const inherited = await inheritedRecord(release, access);
-  const capabilities = {
-    kubeVersion: () => Promise.resolve(request.cluster.status?.version?.kubernetes),
-    apis: () => Promise.resolve([]),
-  };
-  const rendered = await release.render(
-    capabilities,
-    inherited?.deployed && { version: '', pieces: inherited.deployed.pieces },
-  );
+  const rendered = await release.render(inherited?.deployed && { version: '', pieces: inherited.deployed.pieces });
   if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
   const objects = objectsFor(release, rendered, access);
   return {

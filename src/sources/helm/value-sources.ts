@@ -1,3 +1,4 @@
+import { RenderError } from '../../domain/manifest.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Cache } from '../../kube/cache.js';
 import { type ConfigMap, ConfigMaps, Secrets } from '../../resources/core.js';
@@ -6,9 +7,6 @@ import { keyOf, type Stored } from '../../resources/meta.js';
 import { NotYaml } from '../../resources/yaml.js';
 import { childOf } from '../../system/signals.js';
 import { type Layer, valuesIn } from './values.js';
-
-/** A Chart cannot be made into a revision as things are. The message names the cause, and quotes no value. */
-export class Unusable extends Error {}
 
 export const isUsable = (secret: Stored): boolean => secret.metadata.labels?.[USABLE_LABEL] === 'true';
 
@@ -61,23 +59,23 @@ export class ValueSources {
     for (const [id, source] of wanted) if (!this.#watched.has(id)) this.#watched.set(id, this.#watch(source));
   }
 
-  /** Changes whenever `read` would. Throws `Unusable` if it is not known whether the object is there. */
+  /** Changes whenever `read` would. Throws `RenderError` if it is not known whether the object is there. */
   stampOf(place: Place): string | undefined {
     return this.#objectAt(place)?.metadata.resourceVersion;
   }
 
-  /** Nothing comes back if there is no such object. Throws `Unusable`. */
+  /** Nothing comes back if there is no such object. Throws `RenderError`. */
   read(place: Place): Layer | undefined {
     const object = this.#objectAt(place);
     if (!object) return undefined;
     const [what, secret] = [`the ${place.kind} ${keyOf(place)}`, place.kind === 'Secret'];
-    if (secret && !isUsable(object)) throw new Unusable(`${what} is not labelled ${USABLE_LABEL}=true`);
+    if (secret && !isUsable(object)) throw new RenderError(`${what} is not labelled ${USABLE_LABEL}=true`);
     const text = object.data && Object.hasOwn(object.data, place.key) ? object.data[place.key] : undefined;
-    if (text === undefined) throw new Unusable(`${what} has no key ${place.key}`);
+    if (text === undefined) throw new RenderError(`${what} has no key ${place.key}`);
     try {
       return { values: valuesIn(secret ? Buffer.from(text, 'base64').toString() : text), secret };
     } catch (error) {
-      if (error instanceof NotYaml) throw new Unusable(`${place.key} in ${what} cannot be used: ${error.message}`);
+      if (error instanceof NotYaml) throw new RenderError(`${place.key} in ${what} cannot be used: ${error.message}`);
       throw error;
     }
   }
@@ -85,7 +83,9 @@ export class ValueSources {
   #objectAt(place: Place): ConfigMap | undefined {
     const cache = this.#watched.get(idOf(place))?.cache;
     if (cache?.synced) return cache.get(place);
-    throw new Unusable(`the ${place.kind}s named ${place.name} cannot be read: ${cache?.problem ?? 'not yet listed'}`);
+    throw new RenderError(
+      `the ${place.kind}s named ${place.name} cannot be read: ${cache?.problem ?? 'not yet listed'}`,
+    );
   }
 
   #watch({ kind, name }: Named): Watched {

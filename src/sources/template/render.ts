@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { RENDER_LIMITS } from '../../domain/addon/limits.js';
-import { deliveryModeOf } from '../../domain/delivery-mode.js';
 import { isRunnable } from '../../domain/hooks.js';
 import {
   asManifest,
@@ -8,6 +7,7 @@ import {
   groupKindOf,
   identityOf,
   idOf,
+  inNamespace,
   type Manifest,
   NAMESPACE,
   parsed,
@@ -22,11 +22,12 @@ import {
   type TemplateSpec,
 } from '../../resources/ocm/configs.js';
 import { tooLarge } from '../../resources/size.js';
-import { credentialMounts, HUB_KUBECONFIG, type Pair, proxyParts } from '../additions.js';
-import { assertFewEnough, assertFewRules, assertSmallEnough } from '../limits.js';
-import { adjustPods, registriesFor, workloadResourceOf } from '../pods.js';
+import { credentialMounts, HUB_KUBECONFIG, type Pair } from '../additions.js';
+import { assertFewEnough, assertFewRules, assertSmallEnough, counterUpTo } from '../limits.js';
+import { adjustPods, podChangesFor, workloadResourceOf } from '../pods.js';
 import type { Destination } from '../source.js';
 import { substitute } from '../variables.js';
+
 /** Older add-ons mark their hooks with this label. */
 const PRE_DELETE_LABEL = 'open-cluster-management.io/addon-pre-delete';
 
@@ -48,10 +49,6 @@ interface Rendering {
 export interface TemplateInput {
   readonly template: TemplateSpec;
   readonly config: DeploymentConfigSpec | undefined;
-}
-
-function inNamespace(manifest: Manifest, namespace: string): Manifest {
-  return { ...manifest, metadata: { ...manifest.metadata, namespace } };
 }
 
 function moved(manifest: Manifest, namespace: string): Manifest {
@@ -103,14 +100,9 @@ function variablesOf(
 }
 
 function filledIn(sources: readonly unknown[], values: ReadonlyMap<string, string>, cluster: Stored): Manifest[] {
-  let size = 0;
   // Placeholders are counted as well as their values, so this only stops a runaway. The exact check comes last.
-  const count = (length: number): void => {
-    if ((size += length) > 2 * RENDER_LIMITS.bytes) {
-      throw new RenderError(`the rendered manifests are ${tooLarge(RENDER_LIMITS)}`);
-    }
-  };
-  const variables = { values, clusterLabels: cluster.metadata.labels, count };
+  const count = counterUpTo(2 * RENDER_LIMITS.bytes, `the rendered manifests are ${tooLarge(RENDER_LIMITS)}`);
+  const variables = { values, clusterLabels: cluster.metadata.labels, count, subject: 'the template uses' } as const;
   return sources.map((source, index) => asManifest(substitute(source, variables), index));
 }
 
@@ -125,20 +117,13 @@ export function renderTemplate(input: TemplateInput, { addon, cluster }: Destina
   assertFewRules(template.agentSpec);
 
   const { values, env } = variablesOf(input, cluster);
-  const proxy = proxyParts(addon, config);
-  const changes = {
-    env: [...env, ...proxy.env],
-    mounts: [...credentialMounts(addon, template), ...proxy.mounts],
-    config,
-    registries: registriesFor(config, cluster),
-    withoutRepeats: deliveryModeOf(cluster).isDirect,
-  };
+  const changes = podChangesFor({ addon, cluster }, config, { env, mounts: credentialMounts(addon, template) });
   const target = installNamespaceOf(config);
   const filled = filledIn(sources, values, cluster);
   const placed = adjustPods(target ? filled.map((manifest) => moved(manifest, target)) : filled, changes);
   const agent = placed.find(workloadResourceOf);
   const namespace = target ?? (agent ? agent.metadata.namespace || 'default' : DEFAULT_INSTALL_NAMESPACE);
-  const all = withoutRepeats([...placed, ...proxy.objects.map((object) => inNamespace(object, namespace))]);
+  const all = withoutRepeats([...placed, ...changes.objects.map((object) => inNamespace(object, namespace))]);
   assertSmallEnough(all);
   return { objects: all.filter((manifest) => !isHook(manifest)), hooks: all.filter(isHook), namespace };
 }

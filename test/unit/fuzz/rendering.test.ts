@@ -67,6 +67,7 @@ describe('what add-ons are rendered from', () => {
       let counted = 0;
       const variables = {
         values: new Map([['A', '{{A}}$&'.repeat(9)]]),
+        subject: 'the template uses',
         clusterLabels: { env: 'prod' },
         count: (n) => (counted += n),
       };
