@@ -27,7 +27,7 @@ interface Owner {
   readonly actor: Pick<ActorContext, 'clock'>;
 }
 
-/** What the install has been given, and what it gets when its turn in the rollout comes. */
+/** The configs that the install has now, and those that the rollout will assign to it. */
 function configsOf({ status }: Addon, install: Install): Pinned[][] {
   const given = pinnedIn(install.status?.configReferences);
   const placement = selectionNoteOf(install)?.placements.at(-1);
@@ -36,7 +36,7 @@ function configsOf({ status }: Addon, install: Install): Pinned[][] {
   return [given, [...pinnedIn(coming), ...given.filter(isClusterValues)]];
 }
 
-/** Only the cluster knows whether a kind has a namespace, so an object goes by both ids. */
+/** Only the cluster knows whether a kind has a namespace, so an object is listed under both ids. */
 const idsOf = (object: Identity): string[] =>
   [object.namespace || 'default', undefined].map((namespace) => idOf({ ...object, namespace }));
 
@@ -49,7 +49,7 @@ export function carriesOn(objects: readonly Identity[], isWantedElsewhere: (obje
   return essential.length > 0 && essential.every(isWantedElsewhere);
 }
 
-/** For `.catch` before a delete: an add-on that cannot be rendered wants nothing, but of one whose render did not finish, that is unknown. */
+/** For `.catch` before a delete. An add-on that cannot be rendered adopts nothing. An unfinished render stops the delete. */
 export const unlessUnknown =
   (addon: string) =>
   (error: unknown): undefined => {
@@ -62,7 +62,7 @@ export const unlessUnknown =
 
 /** Finds out which of one install's objects other add-ons are about to take over, so that they are not deleted. */
 export class Adopters {
-  /** When a revision's prune was first asked about. */
+  /** When `beforePruning` was first called for a revision. */
   #pruning: { readonly revision: string; readonly since: number } | undefined;
 
   constructor(
@@ -70,7 +70,7 @@ export class Adopters {
     private readonly graceMs: number,
   ) {}
 
-  /** An uninstall has had its grace. Nothing comes back if no add-on asks for anything on the cluster. */
+  /** An uninstall has already waited out the grace. Resolves with nothing if no add-on adopts anything on the cluster. */
   async onUninstall(): Promise<AdopterOf | undefined> {
     return this.#claimsOf(await this.#candidates());
   }

@@ -3,7 +3,7 @@ import { stringMap } from '../resources/fields.js';
 import { groupOf } from '../resources/kind.js';
 import { keyOf, type Ref } from '../resources/meta.js';
 
-/** A template that cannot be rendered as it is. The message names the cause, and never quotes a value. */
+/** A config cannot be pinned or rendered as it is. The message names the cause, and never quotes a value. */
 export class RenderError extends Error {}
 
 /** These become parts of a URL. Every other rule for names is the member's to enforce. */
@@ -90,7 +90,7 @@ export function withDataOnly(manifest: Manifest): Manifest {
 export const NAMESPACE = 'Namespace';
 export const CRD = 'CustomResourceDefinition.apiextensions.k8s.io';
 
-/** For `.catch`: configs that cannot be rendered come to nothing. */
+/** For `.catch`: takes a `RenderError` as "nothing", and throws everything else. */
 export function ignoringRenderErrors(error: unknown): undefined {
   if (error instanceof RenderError) return undefined;
   throw error;

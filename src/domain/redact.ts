@@ -4,7 +4,7 @@ function leavesOf(value: unknown): string[] {
 }
 
 /** How Helm, a template or an API server might write the text. */
-function spellingsOf(text: string): string[] {
+function encodingsOf(text: string): string[] {
   const quoted = JSON.stringify(text).slice(1, -1);
   const inSingleQuotes = quoted.replaceAll('\\"', '"').replaceAll("'", "\\'");
   const lines = text.split('\n').map((line) => line.trim());
@@ -16,25 +16,25 @@ export type Redact = (message: string) => string;
 export const ELIDED = '…';
 /** Anything shorter would match ordinary words, and is hidden only where it stands in quotes. */
 const SHORTEST = 4;
-/** Characters of a message, times the spellings that are looked for in it. */
+/** Characters of a message, times the encodings that are looked for in it. */
 const SEARCH_LIMIT = 100_000_000;
 
 /** Takes these values out of messages. */
 export function redacting(secrets: readonly unknown[]): Redact {
   if (secrets.length === 0) return (message) => message;
   return (message) => {
-    const spellings = [...new Set(leavesOf(secrets))]
+    const encodings = [...new Set(leavesOf(secrets))]
       .filter(Boolean)
-      .flatMap((leaf) => (leaf.length < SHORTEST ? [`"${leaf}"`, `'${leaf}'`] : spellingsOf(leaf)))
-      .filter((spelling) => spelling.length >= SHORTEST - 1 && spelling.length <= message.length)
+      .flatMap((leaf) => (leaf.length < SHORTEST ? [`"${leaf}"`, `'${leaf}'`] : encodingsOf(leaf)))
+      .filter((encoding) => encoding.length >= SHORTEST - 1 && encoding.length <= message.length)
       .sort((a, b) => b.length - a.length);
     // To cut it short could leave half of a value in it.
-    if (spellings.length * message.length > SEARCH_LIMIT) {
+    if (encodings.length * message.length > SEARCH_LIMIT) {
       return 'the reason is too long to be searched for secret values';
     }
     return (
-      spellings
-        .reduce((text, spelling) => text.replaceAll(spelling, ELIDED), message)
+      encodings
+        .reduce((text, encoding) => text.replaceAll(encoding, ELIDED), message)
         // Go's YAML reader quotes the start of a value that it cannot use.
         .replace(/`[^`]*\.\.\.`/g, ELIDED)
     );

@@ -12,7 +12,7 @@ import { asItStands, type Credential, credentialsOf, type Issuer, renewed } from
 
 const CHECK_MS = 60_000;
 
-interface Holding {
+interface AddonCredentials {
   readonly member: MemberApi;
   readonly credentials: readonly Credential[];
   problem: string | undefined;
@@ -23,7 +23,7 @@ interface Holding {
  * Renewal runs apart from delivery, so that neither a pause nor a refused manifest lets one expire.
  */
 export class AgentCredentials implements CredentialStore {
-  readonly #holdings = new Map<string, Holding>();
+  readonly #byAddon = new Map<string, AddonCredentials>();
   readonly #renewals: WorkQueue;
   readonly #failing = new Set<string>();
 
@@ -38,33 +38,33 @@ export class AgentCredentials implements CredentialStore {
 
   hold(addon: string, member: MemberApi, registration: readonly RegistrationSpec[], namespace: string): void {
     const credentials = credentialsOf({ addon, cluster: this.context.key }, registration, namespace);
-    const isNew = !this.#holdings.has(addon);
+    const isNew = !this.#byAddon.has(addon);
     if (credentials.length === 0) this.drop(addon);
-    else this.#holdings.set(addon, { member, credentials, problem: undefined });
+    else this.#byAddon.set(addon, { member, credentials, problem: undefined });
     if (isNew && credentials.length > 0) this.#renewals.add(addon);
   }
 
   drop(addon: string): void {
-    this.#holdings.delete(addon);
+    this.#byAddon.delete(addon);
   }
 
   problemOf(addon: string): string | undefined {
-    return this.#holdings.get(addon)?.problem;
+    return this.#byAddon.get(addon)?.problem;
   }
 
   async manifestsOf(addon: string): Promise<Manifest[]> {
-    const holding = this.#holdings.get(addon);
-    if (!holding) return [];
+    const held = this.#byAddon.get(addon);
+    if (!held) return [];
     const manifests: Manifest[] = [];
-    for (const credential of holding.credentials) {
-      const live = await holding.member.get(Secrets, credential);
-      const manifest = (await this.#renewed(holding, credential, live)) ?? (live && asItStands(credential, live));
+    for (const credential of held.credentials) {
+      const live = await held.member.get(Secrets, credential);
+      const manifest = (await this.#renewed(held, credential, live)) ?? (live && asItStands(credential, live));
       if (manifest) manifests.push(manifest);
     }
     return manifests;
   }
 
-  /** Delivery is told once. It then meets the same refusal, such as an executor's, and reports and retries it. */
+  /** A failure is passed to the delivery once. That runs into the same error, such as an executor's lack of rights, and reports it. */
   async #renewOrReport(addon: string): Promise<Outcome> {
     try {
       const outcome = await this.#renew(addon);
@@ -80,30 +80,34 @@ export class AgentCredentials implements CredentialStore {
   }
 
   async #renew(addon: string): Promise<Outcome> {
-    const holding = this.#holdings.get(addon);
-    if (!holding) return settled;
-    const { member, credentials, problem: before } = holding;
+    const held = this.#byAddon.get(addon);
+    if (!held) return settled;
+    const { member, credentials, problem: before } = held;
     const labels = { [ADDON_LABEL]: addon, [CLUSTER_LABEL]: this.context.key };
     for (const credential of credentials) {
       const live = await member.get(Secrets, credential);
       // Making the Secret, or taking one over, is delivery's to decide and to record.
       if (live?.metadata.labels?.[ADDON_LABEL] !== addon) continue;
-      const manifest = await this.#renewed(holding, credential, live);
+      const manifest = await this.#renewed(held, credential, live);
       if (!manifest) continue;
       await member.apply(Secrets, { ...manifest, metadata: { ...manifest.metadata, labels } }, live);
       this.onChange(addon);
     }
-    if (holding.problem !== before) this.onChange(addon);
+    if (held.problem !== before) this.onChange(addon);
     return revisit(jittered(CHECK_MS));
   }
 
-  async #renewed(holding: Holding, credential: Credential, live: Secret | undefined): Promise<Manifest | undefined> {
+  async #renewed(
+    held: AddonCredentials,
+    credential: Credential,
+    live: Secret | undefined,
+  ): Promise<Manifest | undefined> {
     try {
       return await renewed(credential, live, this.issuer);
     } catch (error) {
       if (isRoutine(error)) throw error;
       this.context.log.warn({ secret: credential.name, cause: messageOf(error) }, 'cannot issue a credential');
-      holding.problem = `its agent's credentials cannot be issued: ${messageOf(error)}`;
+      held.problem = `the add-on agent's credentials cannot be issued: ${messageOf(error)}`;
       return undefined;
     }
   }

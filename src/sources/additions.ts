@@ -36,7 +36,7 @@ export function credentialMounts(addon: string, { registration = [] }: TemplateS
 export function proxyParts(addon: string, config: DeploymentConfigSpec | undefined): Additions {
   const { httpProxy, httpsProxy, noProxy, caBundle } = config?.proxyConfig ?? {};
   const env = Object.entries({ HTTP_PROXY: httpProxy, HTTPS_PROXY: httpsProxy, NO_PROXY: noProxy }).flatMap(
-    ([name, value]) => (value ? [name, name.toLowerCase()].map((spelling): Pair => [spelling, value]) : []),
+    ([name, value]) => (value ? [name, name.toLowerCase()].map((variant): Pair => [variant, value]) : []),
   );
   if (!caBundle) return { env, mounts: [], objects: [] };
   const name = `${addon}-proxy-ca`;

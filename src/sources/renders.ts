@@ -8,7 +8,7 @@ import { type Outcome, settled, suspended } from '../system/work-queue.js';
 /** A shorter wait is not worth a write to the install's status. */
 const BRIEF_MS = 5000;
 
-/** Ends a pass that needs a program's output, so that it holds nothing while it waits. It runs again when there is news. */
+/** Ends a pass that needs a program's output, so that it holds nothing while it waits. It runs again when the job's status changes. */
 export class RenderPending extends TryAgain {
   constructor(
     readonly isBrief: boolean,
@@ -22,12 +22,12 @@ export class RenderPending extends TryAgain {
   }
 }
 
-/** What the revision renders to is unknown, and another try may succeed. Any other `RenderError` says that it is nothing. */
+/** What the revision renders to is unknown, and another try may succeed. Any other `RenderError` is final. */
 export class RenderUnfinished extends RenderError {}
 
 export type JobStatus<T> =
   | { readonly is: 'rendered'; readonly render: T }
-  /** The program `isRefusal` if it got to the end, and found fault with its input. */
+  /** `isRefusal` means that the program ran to its end, and rejected its input. */
   | { readonly is: 'failed'; readonly isRefusal: boolean; readonly message: string; readonly retryAt: number }
   | { readonly is: 'waiting'; readonly program: string; readonly backoffCause: string | undefined };
 
@@ -42,7 +42,7 @@ export interface RenderJob<T> {
  * revision, a pause or a removal cancels it.
  */
 export class Renders {
-  /** A cluster that gains an API while it waits keeps its job, or it might never get one done. */
+  /** The keys leave out the cluster's APIs. Otherwise a cluster that keeps gaining APIs might never finish a render. */
   readonly #jobs = new Map<string, RenderJob<unknown>>();
   /** What the running pass has asked for. */
   readonly #asked = new Set<string>();

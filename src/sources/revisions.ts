@@ -38,7 +38,7 @@ const nameOf = (addon: string, hash: string, chunk: number): string =>
 export class Revisions {
   /** Content never changes under its hash, so one copy serves every actor of the replica. */
   readonly #contents: LRUCache<string, object, string>;
-  /** The schema that each has passed, which a thousand clusters need not check again. */
+  /** The schema that each content has passed, so that it is not checked again for every cluster. */
   readonly #passed = new WeakMap<object, z.ZodType>();
 
   constructor(
@@ -106,8 +106,8 @@ export class Revisions {
       (a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion),
     );
     const used = inUse();
-    const doomed = [...new Set(newestFirst.map(hashIn))].filter((hash) => !used.has(hash)).slice(history);
-    for (const secret of newestFirst) if (doomed.includes(hashIn(secret))) await api.remove(Secrets, secret);
+    const unused = [...new Set(newestFirst.map(hashIn))].filter((hash) => !used.has(hash)).slice(history);
+    for (const secret of newestFirst) if (unused.includes(hashIn(secret))) await api.remove(Secrets, secret);
   }
 
   /** The add-ons that have revisions on the hub. */

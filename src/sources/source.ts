@@ -204,8 +204,8 @@ export interface ApplyOptions {
   readonly shared: ReadonlySet<string>;
   /** Objects that another tool installed. They are listed only once the member would accept the render. */
   readonly inherited: readonly (Identity & { readonly uid: string; readonly orphan: boolean | undefined })[];
-  /** By id, the version of each Secret whose generated values were read from the member. */
-  readonly bases: ReadonlyMap<string, string | undefined>;
+  /** By id, the resourceVersion of each Secret whose generated values were read from the member. */
+  readonly readVersions: ReadonlyMap<string, string | undefined>;
   /** Takes over that tool's fields of an object, and resolves with the object if it is still there. */
   readonly takeOver: (kind: KindName, live: Stored) => Promise<Stored | undefined>;
 }

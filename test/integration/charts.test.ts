@@ -428,7 +428,7 @@ describe.concurrent('charts', () => {
     const before = await workWith('before');
     expect(namesIn(await hub.get(work('agent', 'agent')))).toBe('agent');
     await complete(before);
-    await hub.expectCondition(install, 'Progressing', { message: /post-install hooks wait for the agent/ });
+    await hub.expectCondition(install, 'Progressing', { message: /post-install hooks wait for the work agent/ });
     const deployed = await answer(await workWith('agent,app'));
     const after = await workWith('after');
     await hub.expectCondition(install, 'Progressing', {

@@ -446,7 +446,7 @@ describe.concurrent('on a member', () => {
       const { member } = fleet;
       const [first, second, third] = ['first', 'second', 'third'].map((name) => o.configMap(`default/midway-${name}`));
       const install = await installed('midway', [first]);
-      // No rehearsal can judge an object whose CRD is still to come.
+      // No dry run can judge an object whose CRD is still to come.
       const crd = d.crd('midway.example.com', 'Widget', ['known']);
       await fleet.publish('midway', [second, crd, d.widget('midway.example.com', 'default/midway', { unknown: '' })]);
       await refused(install, /Widget default\/midway was refused.*unknown/);

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { gzipSync } from 'node:zlib';
+import { brotliDecompressSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { HookRunner } from '../../src/delivery/hooks.js';
 import { override, unhashed, whyUnrenderable } from '../../src/domain/addon/configs.js';
@@ -9,8 +9,9 @@ import { carriedOver, predecessorsOf } from '../../src/sources/helm/generated.js
 import { hookPhaseOf, hooksFor } from '../../src/sources/helm/hooks.js';
 import { valuesFor } from '../../src/sources/helm/inputs.js';
 import { chartObjectsIn, isFromCrds } from '../../src/sources/helm/output.js';
-import { flawIn } from '../../src/sources/helm/pulls.js';
-import { spelled } from '../../src/sources/helm/release.js';
+import { whyInvalid } from '../../src/sources/helm/pulls.js';
+import { ReleaseRecord } from '../../src/sources/helm/record.js';
+import { apiVersionsOf } from '../../src/sources/helm/release.js';
 import { merged, valuesIn } from '../../src/sources/helm/values.js';
 import { annotated, job, serviceAccount } from '../support/delivery.js';
 import * as o from '../support/objects.js';
@@ -114,8 +115,8 @@ describe("Helm's output", () => {
       ['app/charts/sub/crds/b.yaml', crd('B'), crd('C')],
       ['app/templates/crds/d.yaml', crd('D')],
     );
-    const pieces = await chartObjectsIn(output, 'web');
-    expect(pieces.map((piece) => `${piece.manifest.metadata.name} ${isFromCrds(piece)}`)).toEqual([
+    const objects = await chartObjectsIn(output, 'web');
+    expect(objects.map((object) => `${object.manifest.metadata.name} ${isFromCrds(object)}`)).toEqual([
       'A true',
       'B true',
       'C true',
@@ -145,11 +146,11 @@ describe("Helm's output", () => {
       o.manifest('x.io/v1', 'A', 'c'),
       o.manifest('rbac.authorization.k8s.io/v1', 'ClusterRole', 'web/d'),
     ];
-    const pieces = await chartObjectsIn(
+    const objects = await chartObjectsIn(
       printed(['app/crds/a.yaml', crd('A')], ['app/templates/list.yaml', { kind: 'List', items }]),
       'web',
     );
-    expect(pieces.slice(1).map(({ manifest }) => manifest.metadata)).toEqual([
+    expect(objects.slice(1).map(({ manifest }) => manifest.metadata)).toEqual([
       { name: 'a', namespace: 'web', labels: { empty: '' } },
       { name: 'b', namespace: 'other' },
       { name: 'c' },
@@ -171,7 +172,7 @@ describe("Helm's output", () => {
       source: 'app/templates/x',
       manifest: o.configMap(name, {}, { annotations: { 'helm.sh/hook': events, 'helm.sh/hook-weight': weight } }),
     });
-    const pieces = [
+    const objects = [
       hook('a', '10'),
       hook('c', '9'),
       hook('b', '9', 'post-install, pre-install'),
@@ -179,7 +180,7 @@ describe("Helm's output", () => {
       hook('e', '-1'),
       hook('f', '0', 'test'),
     ];
-    expect(hooksFor('pre-install', pieces).map(({ manifest }) => manifest.metadata.name)).toEqual([
+    expect(hooksFor('pre-install', objects).map(({ manifest }) => manifest.metadata.name)).toEqual([
       'e',
       'd',
       'b',
@@ -194,7 +195,7 @@ describe('a phase of hooks', () => {
   function phaseOf(hooks, deadlineMs = Infinity) {
     const [cluster, started] = [new Map(), []];
     const record = {
-      editions: [],
+      history: [],
       progress: { event: 'install', run: '1', done: [] },
       note: async (progress) => (record.progress = progress),
     };
@@ -210,7 +211,7 @@ describe('a phase of hooks', () => {
         });
       },
     };
-    const pieces = hooks.map(([object, policy]) => ({
+    const objects = hooks.map(([object, policy]) => ({
       source: 'app/templates/hook',
       manifest: annotated(object, { 'helm.sh/hook': 'pre-install', 'helm.sh/hook-delete-policy': policy }),
     }));
@@ -219,7 +220,7 @@ describe('a phase of hooks', () => {
       cluster,
       started,
       end,
-      advance: () => new HookRunner(hookPhaseOf('pre', { pieces }, record), driver, deadlineMs).advance(),
+      advance: () => new HookRunner(hookPhaseOf('pre', { objects }, record), driver, deadlineMs).advance(),
     };
   }
 
@@ -267,7 +268,7 @@ describe('a phase of hooks', () => {
 
 describe('generated values', () => {
   const random = (bytes = 12) => randomBytes(bytes).toString('hex');
-  const piece = (manifest) => ({ source: `app/templates/${manifest.kind}`, manifest });
+  const object = (manifest) => ({ source: `app/templates/${manifest.kind}`, manifest });
   const secret = (texts) =>
     o.manifest('v1', 'Secret', 'web/app', {
       data: Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, btoa(text)])),
@@ -275,9 +276,9 @@ describe('generated values', () => {
 
   /** Renders twice, and carries over from `before`. */
   async function upgrade(render, before, standing = async () => undefined) {
-    const draws = { pieces: render().map(piece), twin: render().map(piece) };
-    const { pieces, isWhole } = carriedOver(draws, await predecessorsOf(draws, [before.map(piece)], standing));
-    return { objects: pieces.map(({ manifest }) => manifest), isWhole };
+    const renders = { objects: render().map(object), second: render().map(object) };
+    const { objects, isWhole } = carriedOver(renders, await predecessorsOf(renders, [before.map(object)], standing));
+    return { objects: objects.map(({ manifest }) => manifest), isWhole };
   }
 
   test.each([
@@ -309,15 +310,15 @@ describe('generated values', () => {
   });
 
   test('a line stays whole when the ends of its generated part cannot be told', async () => {
-    const draws = ['x y!', 'z#"w;v'];
+    const renders = ['x y!', 'z#"w;v'];
     const { objects } = await upgrade(
-      () => [secret({ key: `level: debug\npassword: ${draws.pop()}` })],
+      () => [secret({ key: `level: debug\npassword: ${renders.pop()}` })],
       [secret({ key: 'level: info\npassword: k e,pt' })],
     );
     expect(objects).toEqual([secret({ key: 'level: debug\npassword: k e,pt' })]);
   });
 
-  test("a new line or number that is generated is reported, so that it is drawn for the cluster's own use", async () => {
+  test('a new line or number that is generated is reported, so that the cluster gets one of its own', async () => {
     const [texts, numbers] = [
       ['x y!', 'z#"w;v'],
       [1, 2],
@@ -341,8 +342,8 @@ describe('generated values', () => {
       ['port', '8080'],
     ];
     const from = async (before) => {
-      const draws = [app(port, level), app(level, port)];
-      return (await upgrade(() => [draws.pop()], [before])).objects[0];
+      const renders = [app(port, level), app(level, port)];
+      return (await upgrade(() => [renders.pop()], [before])).objects[0];
     };
     expect(await from(app(['level', 'info'], port))).toEqual(app(level, port));
     expect(await from(app(port, level))).toEqual(app(port, level));
@@ -423,7 +424,7 @@ test('an API that does not answer keeps the kinds that it had', () => {
     { apiVersion: 'm.io/v1', kinds: undefined },
     { apiVersion: 'v1', kinds: ['Pod'] },
   ];
-  expect(spelled(apis, ['m.io/v1', 'm.io/v1/Usage', 'gone.io/v1', 'v1/Old'])).toEqual([
+  expect(apiVersionsOf(apis, ['m.io/v1', 'm.io/v1/Usage', 'gone.io/v1', 'v1/Old'])).toEqual([
     'm.io/v1',
     'm.io/v1/Usage',
     'v1',
@@ -443,7 +444,7 @@ test.each([
   [{ version: '1.2' }, /not an exact version/],
 ])('%o never reaches helm', (spec, message) => {
   const sound = { repository: 'oci://charts.example/a', chart: 'app', version: 'v1.2.3-rc.1+build' };
-  expect([flawIn(sound), flawIn({ ...sound, ...spec })]).toEqual([undefined, expect.stringMatching(message)]);
+  expect([whyInvalid(sound), whyInvalid({ ...sound, ...spec })]).toEqual([undefined, expect.stringMatching(message)]);
 });
 
 test("a Chart and a template take each other's place, and cannot share one", () => {
@@ -453,4 +454,17 @@ test("a Chart and a template take each other's place, and cannot share one", () 
   ]);
   expect([override([chart], [template]), override([template], [chart])]).toEqual([[template], [chart]]);
   expect(whyUnrenderable([chart, template])).toMatch(/both an AddOnTemplate and a Chart/);
+});
+
+test('a release record keeps its stored format, and reads it back', async () => {
+  let secret;
+  const api = { get: async () => secret, create: async (_, draft) => (secret = draft) };
+  const location = { api, ref: { namespace: 'a', name: 'release' } };
+  const manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'x' } };
+  const render = { key: 'k', apis: [], generates: false, objects: [{ source: 's', manifest }] };
+  await (await ReleaseRecord.read(location)).add(render);
+  expect(brotliDecompressSync(Buffer.from(secret.data.editions, 'base64')).toString()).toBe(
+    `[{"key":"k","apis":[],"generates":false,"pieces":[{"source":"s","manifest":${JSON.stringify(manifest)}}]}]`,
+  );
+  expect((await ReleaseRecord.read(location)).history).toEqual([render]);
 });

@@ -77,7 +77,7 @@ describe("a work's deleteOption", () => {
     resourceStatus: { manifests },
   });
 
-  test('orphans all that may hold data, under the names that the agent looks for', () => {
+  test('orphans all that may hold data, under the names that the work agent looks for', () => {
     const volume = o.manifest('v1', 'PersistentVolume', 'ignored/disk');
     const gateway = o.manifest('example.com/v1', 'Gateway', 'a/in');
     const others = [d.statefulSet('a/retains'), o.secret('a/plain'), d.annotated(d.claim('a/scratch'), d.DELETE_DATA)];
@@ -105,7 +105,7 @@ describe("a work's deleteOption", () => {
     expect(retainedInPlace(keeping, DATA).spec).toEqual(given);
   });
 
-  test('that gains a claim which the agent already has counts only once the agent has applied that claim again', () => {
+  test('that gains a claim which the work agent already has counts only once that agent has applied that claim again', () => {
     const older = stored({ spec: specOf(d.claim('a/x')) }, 4, applied(4));
     expect(retentionsOf(older)).toEqual(['nothing']);
     const guarded = retainedInPlace(older, DATA);
@@ -128,37 +128,37 @@ describe("a work's deleteOption", () => {
 
 describe('generated values', () => {
   const id = '/Secret a/x';
-  const edition = (key, data, generated) => ({
+  const render = (key, data, generated) => ({
     key,
     generates: true,
     generated,
-    pieces: [{ source: 's', manifest: o.manifest('v1', 'Secret', 'a/x', { data }) }],
+    objects: [{ source: 's', manifest: o.manifest('v1', 'Secret', 'a/x', { data }) }],
   });
-  const rotate = (editions, current, data) =>
-    withRotations({ editions, deployed: editions[0] }, current, new Map([[id, { data }]]))?.map(
-      ({ pieces }) => pieces[0].manifest.data,
+  const rotate = (history, current, data) =>
+    withRotations({ history, deployed: history[0] }, current, new Map([[id, { data }]]))?.map(
+      ({ objects }) => objects[0].manifest.data,
     );
 
-  test('may be in any Secret of an edition that was stored without saying where', () => {
-    expect([edition('old', {}, undefined), edition('new', {}, [])].map(generatedSecretsOf)).toEqual([[id], []]);
+  test('may be in any Secret of a render that was stored without saying where', () => {
+    expect([render('old', {}, undefined), render('new', {}, [])].map(generatedSecretsOf)).toEqual([[id], []]);
   });
 
-  test('that are rotated change in every edition that generates them, and in none that sets them', () => {
+  test('that are rotated change in every render that generates them, and in none that sets them', () => {
     const generated = [{ id, key: 'pw', isWhole: true }];
-    const editions = [
-      edition('1', { pw: 'a' }, generated),
-      edition('2', { pw: 'a' }, generated),
-      edition('3', { pw: 'a' }, []),
+    const history = [
+      render('1', { pw: 'a' }, generated),
+      render('2', { pw: 'a' }, generated),
+      render('3', { pw: 'a' }, []),
     ];
-    expect(rotate(editions, editions[0], { pw: 'b' })).toEqual([{ pw: 'b' }, { pw: 'b' }, { pw: 'a' }]);
+    expect(rotate(history, history[0], { pw: 'b' })).toEqual([{ pw: 'b' }, { pw: 'b' }, { pw: 'a' }]);
   });
 
-  test("are not taken as rotated when they are emptied, another edition's, or in a text that the chart has changed", () => {
+  test("are not taken as rotated when they are emptied, another render's, or in a text that the chart has changed", () => {
     const generated = [{ id, key: 'conf', isWhole: false }];
-    const editions = [edition('1', { conf: 'a' }, generated), edition('2', { conf: 'b' }, generated)];
-    expect(rotate(editions, editions[0], { conf: '' })).toBeUndefined();
-    expect(rotate(editions, editions[0], { conf: 'b' })).toBeUndefined();
-    expect(rotate(editions, editions[1], { conf: 'c' })).toBeUndefined();
+    const history = [render('1', { conf: 'a' }, generated), render('2', { conf: 'b' }, generated)];
+    expect(rotate(history, history[0], { conf: '' })).toBeUndefined();
+    expect(rotate(history, history[0], { conf: 'b' })).toBeUndefined();
+    expect(rotate(history, history[1], { conf: 'c' })).toBeUndefined();
   });
 });
 

@@ -123,9 +123,9 @@ test('stages put what is needed before what needs it, and what intercepts last',
 
 describe('deciding', () => {
   const seen = (changes) => ({ metadata: { uid: '1' }, addon: 'demo', fields: 'f', expiring: false, ...changes });
-  const decision = (wanted, situation) =>
-    decide(wanted, { addon: 'demo', entry: entryFor(wanted, seen()), live: seen(), ...situation });
-  const stranger = { metadata: { uid: '2' }, addon: undefined };
+  const decision = (wanted, state) =>
+    decide(wanted, { addon: 'demo', entry: entryFor(wanted, seen()), live: seen(), ...state });
+  const foreign = { metadata: { uid: '2' }, addon: undefined };
 
   test.each([
     ['as it was applied', 'keep', {}],
@@ -133,11 +133,15 @@ describe('deciding', () => {
     ['edited', 'write', { live: seen({ fields: 'g' }) }],
     ['ours by its label alone', 'write', { entry: undefined }],
     ['ours by its uid alone', 'write', { live: seen({ addon: undefined, fields: 'g' }) }],
-    ["a stranger's namesake", 'blocked', { live: seen(stranger) }],
-    ["a stranger's, with leave to adopt", 'write', { live: seen(stranger), adopt: true }],
-    ["another add-on's, even with leave to adopt", 'blocked', { live: seen({ addon: 'x' }), rival: 'x', adopt: true }],
-  ])('an object that is %s: %s', (_, is, situation) => {
-    expect(decision(desired(o.configMap('a/b')), situation).is).toBe(is);
+    ["someone else's", 'blocked', { live: seen(foreign) }],
+    ["someone else's, with leave to adopt", 'write', { live: seen(foreign), adopt: true }],
+    [
+      "another add-on's, even with leave to adopt",
+      'blocked',
+      { live: seen({ addon: 'x' }), otherOwner: 'x', adopt: true },
+    ],
+  ])('an object that is %s: %s', (_, is, state) => {
+    expect(decision(desired(o.configMap('a/b')), state).is).toBe(is);
   });
 
   test('a rollback leaves a newer CRD in place, until the CRD changes again', () => {
@@ -177,7 +181,7 @@ describe("a server's refusal", () => {
     expect(reasonOf(new Error(message), map)).toBe(reason);
   });
 
-  test("never quotes a Secret's value, in any spelling", () => {
+  test("never quotes a Secret's value, however it is encoded", () => {
     const value = 'two\n"lines"';
     const { manifest } = desired(o.secret('a/b', { key: value, short: 'ab' }));
     const message = `denied: ${value} ${JSON.stringify(value)} ${btoa(value)}, x: Invalid value: "ab": no`;

@@ -79,8 +79,8 @@ describe('a template', () => {
 
   test("is measured with what a config adds to each workload, and so is a chart's render", () => {
     expect(rendered(workloads(2000), hugeConfig)).toThrow('the rendered manifests are larger than the limit of 8 MiB');
-    const pieces = workloads(2000).map((manifest) => ({ source: 'a', manifest }));
-    expect(() => objectsOf(pieces, { chart: {}, config: hugeConfig }, destination)).toThrow('limit of 8 MiB');
+    const objects = workloads(2000).map((manifest) => ({ source: 'a', manifest }));
+    expect(() => objectsOf(objects, { chart: {}, config: hugeConfig }, destination)).toThrow('limit of 8 MiB');
   });
 
   test('has limits on containers, mirrors, rules and ignored paths', () => {
@@ -134,8 +134,8 @@ describe('a chart', () => {
   });
 
   test('may have 2 MiB of text with generated values', () => {
-    const draw = (word) => [{ source: 'a', manifest: o.configMap('a', { text: `${'a '.repeat(MIB)}${word}` }) }];
-    expect(() => carriedOver({ pieces: draw('one'), twin: draw('two') }, new Map())).toThrow('limit of 2 MiB');
+    const render = (word) => [{ source: 'a', manifest: o.configMap('a', { text: `${'a '.repeat(MIB)}${word}` }) }];
+    expect(() => carriedOver({ objects: render('one'), second: render('two') }, new Map())).toThrow('limit of 2 MiB');
   });
 
   test('has a message withheld whole if searching it for secret values would take too long', () => {
@@ -145,10 +145,10 @@ describe('a chart', () => {
   });
 
   test('may generate 1,000 keys', () => {
-    const draw = (value) => [
+    const render = (value) => [
       { manifest: o.secret('a', {}, { data: Object.fromEntries(times(1001, (i) => [`k${i}`, value])) }) },
     ];
-    expect(() => generatedKeysIn({ pieces: draw('YQ=='), twin: draw('Yg==') })).toThrow('limit of 1000 keys');
+    expect(() => generatedKeysIn({ objects: render('YQ=='), second: render('Yg==') })).toThrow('limit of 1000 keys');
   });
 });
 

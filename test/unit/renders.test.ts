@@ -17,7 +17,7 @@ const tooSlow = () => new HelmFailure('exceeded', 'helm did not finish within th
 
 /** A renderer whose helm finishes each run when the test says, and installs that pass again when they are enqueued. */
 function setUp() {
-  const [clock, runs, ending] = [new VirtualClock(), [], new AbortController()];
+  const [clock, runs, lifetime] = [new VirtualClock(), [], new AbortController()];
   const helm = {
     template: (request, signal) =>
       new Promise((resolve, reject) => {
@@ -37,7 +37,7 @@ function setUp() {
     const enqueue = () => world.isListening && setImmediate(pass, install);
     return (
       byInstall.get(install) ??
-      byInstall.set(install, new Renders({ clock, signal: ending.signal }, enqueue)).get(install)
+      byInstall.set(install, new Renders({ clock, signal: lifetime.signal }, enqueue)).get(install)
     );
   };
   const pass = (install) =>
@@ -45,8 +45,8 @@ function setUp() {
       .during(async () => wanted.get(install)?.((request) => renderer.render(rendersOf(install), request)))
       .catch((error) => error)
       .then((outcome) => outcomes.set(install, outcome));
-  ending.signal.addEventListener('abort', () => byInstall.forEach((renders) => renders.close()));
-  onTestFinished(() => ending.abort());
+  lifetime.signal.addEventListener('abort', () => byInstall.forEach((renders) => renders.close()));
+  onTestFinished(() => lifetime.abort());
 
   const requestOf = (addon, cluster, { values = { cluster: '{{CLUSTER_NAME}}' }, files = '' } = {}) => {
     const archive = { digest: addon + files, content: gzipSync(files).toString('base64') };
@@ -60,7 +60,7 @@ function setUp() {
     await pass(install);
   };
   return Object.assign(world, {
-    ...{ clock, runs, running, outcomes, renderer, ending, requestOf, want, pass },
+    ...{ clock, runs, running, outcomes, renderer, lifetime, requestOf, want, pass },
     async ask(addon, clusters, options) {
       for (const each of clusters) await want(`${addon}/${each}`, (render) => render(requestOf(addon, each, options)));
     },
@@ -82,7 +82,7 @@ describe('renders', () => {
     await started(1);
     await ask('app', ['late'], { values: {} });
     expect(new Set(outcomes.values()).size).toBe(1);
-    expect(outcomes.get('app/late').pieces).toHaveLength(1);
+    expect(outcomes.get('app/late').objects).toHaveLength(1);
   });
 
   test('an add-on has one under way until one has succeeded, and then two, however many clusters wait', async () => {
@@ -134,10 +134,10 @@ describe('renders', () => {
   });
 
   test('an actor that stops leaves no run and no timer', async () => {
-    const { ask, started, running, ending, clock } = setUp();
+    const { ask, started, running, lifetime, clock } = setUp();
     await ask('app', names(5));
     await started(1);
-    ending.abort();
+    lifetime.abort();
     await started(1);
     expect([running(), clock.pendingTimers]).toEqual([[], 0]);
   });
@@ -230,7 +230,7 @@ describe('renders', () => {
       running,
       runs,
       clock,
-      ending: { signal },
+      lifetime: { signal },
     } = setUp();
     const renders = new Renders({ clock, signal }, () => queue.add('c0'));
     const pass = async (key) => {
@@ -275,7 +275,7 @@ describe('renders', () => {
       runs[i].print({ password: randomUUID() });
     }
     await started(2);
-    expect(outcomes.get('c0').pieces).not.toEqual(outcomes.get('c1').pieces);
+    expect(outcomes.get('c0').objects).not.toEqual(outcomes.get('c1').objects);
     await pass('c0');
     expect(outcomes.get('c0')).toBeInstanceOf(RenderPending);
   });
@@ -289,7 +289,7 @@ describe('renders', () => {
       await started(i + 1);
       runs[i].print({ i: String(i) });
     }
-    expect((await both).map(({ pieces }) => pieces[0].manifest.data.i)).toEqual(['0', '1']);
+    expect((await both).map(({ objects }) => objects[0].manifest.data.i)).toEqual(['0', '1']);
   });
 });
 
@@ -301,7 +301,7 @@ test.each([
 ])('with releases of %s bytes, %i of 100 passes run at once', async (size, expected) => {
   const [clock, { signal }] = [new VirtualClock(), new AbortController()];
   const pacer = new ReleasePacer(clock);
-  await pacer.run('app', signal, async () => size && pacer.weigh('app', size));
+  await pacer.run('app', signal, async () => size && pacer.noteSize('app', size));
   let running = 0;
   for (let i = 0; i < 100; i++) void pacer.run('app', signal, () => new Promise(() => running++));
   await clock.advance(0);

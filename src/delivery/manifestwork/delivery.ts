@@ -57,7 +57,7 @@ export class ManifestWorkDelivery implements Delivery {
     return this.#areCurrent && !mayAwaitHooks ? { state: WRITTEN, isIntact: true } : undefined;
   }
 
-  /** Another manager's works stand until their hashes change, so a take-over restarts nothing. */
+  /** Another manager's works are left alone until their hashes change, so that a take-over restarts nothing. */
   leavesAsIs(artifact: Artifact | undefined): boolean {
     if (!this.#areCurrent) return false;
     const areForeign = this.#works.every((work) => !annotationOf(work, RENDERED));
@@ -77,14 +77,14 @@ export class ManifestWorkDelivery implements Delivery {
     const { context, store } = this;
     if (isPaused(context.hub.addons.get(context.addon)))
       throw new TryAgain('it was paused while the pass waited for its turn');
-    const placed = await this.#writer.manifestsIn(this.#works);
-    const running = placed.map(({ manifest }) => manifest);
-    // Works that already carry these configs keep their CRDs too, or the downgrade would follow the rollback's end.
+    const current = await this.#writer.manifestsIn(this.#works);
+    const running = current.map(({ manifest }) => manifest);
+    // Works that already carry these configs keep their CRDs too. Otherwise they would be downgraded once a rollback ends.
     const keepsCrds = request.rollback || this.#areCurrent;
     const manifestsFor = (objects: readonly Manifest[]): readonly Manifest[] =>
-      keepsCrds ? withLiveCrds(objects, placed) : objects;
+      keepsCrds ? withLiveCrds(objects, current) : objects;
     const write = (objects: readonly Manifest[], spec: WorkSpec): Promise<Applying> =>
-      this.#write(manifestsFor(objects), spec, placed, artifact.keepsRecord);
+      this.#write(manifestsFor(objects), spec, current, artifact.keepsRecord);
     let withHooks: Promise<WorkManifest[]> | undefined;
 
     return {
@@ -132,32 +132,32 @@ export class ManifestWorkDelivery implements Delivery {
     const conditions = this.#works.map(({ applied }) => applied);
     if (this.#areCurrent && conditions.every((each) => each?.status === 'True')) return { is: 'applied' };
     const refusal = conditions.find((each) => each?.status === 'False');
-    return { is: 'sent', awaits: `the agent to apply the ManifestWorks${refusal ? `: ${refusal.message}` : ''}` };
+    return { is: 'sent', awaits: `the work agent to apply the ManifestWorks${refusal ? `: ${refusal.message}` : ''}` };
   }
 
-  /** Makes the works hold these manifests and no others, unless those that would leave may not yet. */
+  /** Makes the works hold these manifests and no others. It throws while those that would leave may not be removed yet. */
   async #write(
     manifests: readonly Manifest[],
     spec: WorkSpec,
-    placed: readonly WorkManifest[],
+    current: readonly WorkManifest[],
     hasRecord: boolean,
   ): Promise<Applying> {
     const [{ context, install }, writer] = [this, this.#writer];
-    const homes = new Map(placed.map(({ work, manifest }) => [idOfManifest(manifest), work]));
+    const currentWorks = new Map(current.map(({ work, manifest }) => [idOfManifest(manifest), work]));
     const wanted = new Set(manifests.map(idOfManifest));
-    if ([...homes.keys()].some((id) => !wanted.has(id))) {
+    if ([...currentWorks.keys()].some((id) => !wanted.has(id))) {
       const adopterOf = await context.adopters.beforePruning(revisionOf(install)?.revision ?? '');
       await prepareRemoval(writer, adopterOf, manifests);
     }
 
-    const mounted = new Set(placed.flatMap(({ manifest }) => claimsUsedBy(manifest)));
-    const isArriving = (manifest: Manifest): boolean =>
-      !homes.has(idOfManifest(manifest)) || claimsUsedBy(manifest).some((claim) => !mounted.has(claim));
-    await takeBack(context, manifests.filter(isArriving), { hasRecord, hasExecutor: spec.executor !== undefined });
+    const mounted = new Set(current.flatMap(({ manifest }) => claimsUsedBy(manifest)));
+    const isAdded = (manifest: Manifest): boolean =>
+      !currentWorks.has(idOfManifest(manifest)) || claimsUsedBy(manifest).some((claim) => !mounted.has(claim));
+    await takeBack(context, manifests.filter(isAdded), { hasRecord, hasExecutor: spec.executor !== undefined });
 
-    const works = splitIntoWorks(context.addon, manifests, homes);
+    const works = splitIntoWorks(context.addon, manifests, currentWorks);
     const surplus = this.#works.filter(({ metadata }) => !works.has(metadata.name));
-    // Later works first, so that an object which no longer fits has its new place before it leaves the old.
+    // Later works first, so that an object which no longer fits is in its new work before it leaves the old one.
     for (const [name, share] of [...works].reverse()) await writer.put(name, workSpecOf(share, spec));
     await writer.remove(surplus);
     return this.#applying;

@@ -12,8 +12,8 @@ import { sharedHookWorkOf, singleHookWorkOf } from './summary.js';
 import type { WorkWriter } from './writer.js';
 
 /**
- * Has OCM's agent run hooks. Those that run one at a time have a ManifestWork each, so that the agent creates and deletes
- * them one at a time. Those that run together share one, as they do under OCM's own manager.
+ * Has OCM's agent run hooks. Those that run one at a time have a ManifestWork each, so that they are created and deleted
+ * one at a time. Those that run together share one, as they do under OCM's own manager.
  */
 export class WorkHooks implements HookDriver {
   readonly #discarded = new Set<string>();

@@ -10,7 +10,7 @@ import type { InstallContext } from '../context.js';
 import { recordIn, type RecordSecret, removeRecord } from '../records.js';
 import { manifestsOf } from './retention.js';
 
-/** The objects that leave an install's works, by what the agent does with them. */
+/** The objects that leave an install's works, by what the work agent does with them. */
 interface Leaving {
   readonly deleted: readonly Manifest[];
   /** Orphans that are data, and the other orphans. */
@@ -21,7 +21,7 @@ interface Leaving {
   readonly staying: readonly Manifest[] | undefined;
 }
 
-/** A source's record of an install is kept on the hub, since only the agent reaches the cluster. */
+/** A source's record of an install is kept on the hub, since only the work agent reaches the cluster. */
 export const recordOnHub = ({ api, hub, cluster, addon }: InstallContext, owner = addon): RecordSecret =>
   recordIn(api, hub.namespace, cluster, owner);
 
@@ -33,7 +33,7 @@ export async function otherRecordsOn(context: InstallContext): Promise<Map<strin
   return new Map(others.filter((other) => other !== addon).map((other) => [other, recordOnHub(context, other)]));
 }
 
-/** The agent lets several works have one object, and what another add-on still has is in use. */
+/** The work agent lets several works have one object, and what another add-on still has is in use. */
 async function manifestsOfOthers({ api, addon, cluster }: InstallContext): Promise<Manifest[]> {
   const works = await api.list(ManifestWorks, { namespace: cluster, labelSelector: `${ADDON_NAME_LABEL}!=${addon}` });
   return works.filter((work) => !isDeleting(work)).flatMap(manifestsOf);
@@ -47,7 +47,7 @@ export async function announceLeaving(context: InstallContext, leaving: Leaving)
   const added: KeptObject[] = [
     ...data.map(identityOf),
     ...sets.flatMap((set) => claimsMadeFor(set).map((claim) => ({ ...claim, of: idOfManifest(set) }))),
-    // Until its adopter has a Secret, only this add-on's release record knows the generated values in it.
+    // Until its adopter has applied a Secret, only this add-on's release record knows the generated values in it.
     ...adopted.filter(isSecret).map((secret) => ({ ...identityOf(secret), inUse: true })),
   ];
   const isUninstall = staying === undefined;
@@ -65,12 +65,12 @@ export async function announceLeaving(context: InstallContext, leaving: Leaving)
 }
 
 /**
- * Takes these objects off the record of what any add-on has kept on the cluster, because they are in use again. The agent has
- * yet to judge an executor, so an add-on that has one never costs another its generated values.
+ * Takes these objects off the record of what any add-on has kept on the cluster, because they are in use again. The work
+ * agent may still refuse an executor, so an add-on that has one never deletes another add-on's record of generated values.
  */
 export async function takeBack(
   context: InstallContext,
-  arriving: readonly Manifest[],
+  added: readonly Manifest[],
   { hasRecord, hasExecutor }: { readonly hasRecord: boolean; readonly hasExecutor: boolean },
 ): Promise<void> {
   const { hub, addon, cluster, keptRecords } = context;
@@ -79,9 +79,9 @@ export async function takeBack(
     mayBringData(each) ||
     claimsUsedBy(each).length > 0 ||
     (isSecret(each) && adopts(hub.addons.get(addon)));
-  if (!arriving.some(mayTakeData)) return;
+  if (!added.some(mayTakeData)) return;
   for (const kept of await keptRecords.list(cluster)) {
-    const objects = stillKept(kept.objects, useBy(arriving));
+    const objects = stillKept(kept.objects, useBy(added));
     const record = recordOnHub(context, kept.addon);
     const others = kept.records.hub.filter((each) => idOf(each) !== idOf(record.ref));
     const isOwn = kept.addon === addon;

@@ -31,7 +31,7 @@ export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, f
     configs.set(key, { ...configs.get(key), resourceIdentifier, feedbackRules: [...others, ...rules] });
   }
   return {
-    // The agent would make a Job again as soon as it had expired.
+    // The work agent would make a Job again as soon as it had expired.
     workload: { manifests: manifests.map(withTtlWithheld) },
     manifestConfigs: configs.size > 0 ? [...configs.values()] : undefined,
     deleteOption: withOrphans(template.deleteOption, manifests.filter(isOrphan).map(identifierOf)),
@@ -40,13 +40,13 @@ export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, f
 }
 
 /**
- * Shares manifests out over works of at most 500 KiB. An object stays in the work that has it, because the agent
+ * Splits manifests into works of at most 500 KiB. An object stays in the work that has it, because the work agent
  * deletes what leaves a work.
  */
 export function splitIntoWorks(
   addon: string,
   manifests: readonly Manifest[],
-  homes: ReadonlyMap<string, string>,
+  currentWorks: ReadonlyMap<string, string>,
 ): Map<string, Manifest[]> {
   const [sizes, assigned] = [new Map<string, number>(), new Map<Manifest, string>()];
   const put = (name: string, manifest: Manifest, limit: number): boolean => {
@@ -56,12 +56,12 @@ export function splitIntoWorks(
     assigned.set(manifest, name);
     return true;
   };
-  const unplaced = manifests.filter((manifest) => {
-    const home = homes.get(idOfManifest(manifest));
-    // Staying put is worth more than the exact limit, up to a size that etcd still takes.
-    return home === undefined || !put(home, manifest, 2 * WORK_BYTES);
+  const unassigned = manifests.filter((manifest) => {
+    const currentWork = currentWorks.get(idOfManifest(manifest));
+    // A work may outgrow the limit to keep its objects, up to a size that etcd still accepts.
+    return currentWork === undefined || !put(currentWork, manifest, 2 * WORK_BYTES);
   });
-  for (const manifest of unplaced) {
+  for (const manifest of unassigned) {
     for (let index = 0; !put(deployWorkOf(addon, index), manifest, WORK_BYTES); index++);
   }
   return new Map([...sizes.keys()].map((name) => [name, manifests.filter((each) => assigned.get(each) === name)]));
@@ -74,7 +74,7 @@ export interface WorkManifest {
 }
 
 /** The manifests with every CRD as the works have it. An older CRD could lose data, and a dropped one would. */
-export function withLiveCrds(manifests: readonly Manifest[], placed: readonly WorkManifest[]): Manifest[] {
-  const crds = placed.map(({ manifest }) => manifest).filter((manifest) => groupKindOf(manifest) === CRD);
+export function withLiveCrds(manifests: readonly Manifest[], current: readonly WorkManifest[]): Manifest[] {
+  const crds = current.map(({ manifest }) => manifest).filter((manifest) => groupKindOf(manifest) === CRD);
   return [...new Map([...manifests, ...crds].map((manifest) => [idOfManifest(manifest), manifest])).values()];
 }

@@ -12,7 +12,7 @@ import { manifestsOf, orphanedIn, staysWithAgent, whyUnconfirmed } from './reten
 import { isHookWork } from './summary.js';
 import type { WorkWriter } from './writer.js';
 
-/** A work marks the generated Secrets that open its own data. This also finds those that open data kept earlier. */
+/** The generated Secrets that may be passwords to data. A work marks those for its own data, but not for data kept earlier. */
 async function passwordsAmong(context: InstallContext, manifests: readonly Manifest[]): Promise<Set<string>> {
   const { hub, addon, cluster, artifacts, keptRecords } = context;
   const secrets = deletesData(hub.addons.get(addon))
@@ -28,8 +28,8 @@ async function passwordsAmong(context: InstallContext, manifests: readonly Manif
 }
 
 /**
- * Comes before any object leaves a ManifestWork: tells the agent what must stay, and puts that on record. It throws until
- * the agent has confirmed. `staying` is what the works have afterwards, and is absent for an uninstall.
+ * Comes before any object leaves a ManifestWork: tells the work agent what must stay, and puts that on record. It throws
+ * until that agent has confirmed. `staying` is what the works have afterwards, and is absent for an uninstall.
  */
 export async function prepareRemoval(
   writer: WorkWriter,

@@ -24,7 +24,7 @@ const noteSchema = z.object({
   version: z.literal(1),
   /** The `deleteOption` without Troupe's additions. */
   given: workSpec.shape.deleteOption,
-  /** The last change for an object that the agent had already: its generation, and the option before it. */
+  /** The last change for an object that the work agent had already: its generation, and the option before it. */
   change: z.object({ since: z.number(), from: workSpec.shape.deleteOption }).optional(),
   /** Whether it orphans all but what is being pruned, where it would otherwise orphan everything. */
   isPruning: flag,
@@ -42,7 +42,7 @@ function pluralOf(kind: string): string {
   return /(s|x|ch|sh)$/.test(singular) ? `${singular}es` : `${singular}s`;
 }
 
-/** There is no discovery on a cluster that only its agent can reach, so the resource's name is a guess. */
+/** There is no discovery on a cluster that only the work agent reaches, so the resource's name is a guess. */
 export function identifierOf(manifest: Manifest): ResourceIdentifier {
   const { apiVersion, kind, metadata } = manifest;
   const isGlobal =
@@ -54,7 +54,7 @@ export function identifierOf(manifest: Manifest): ResourceIdentifier {
 export const manifestsOf = ({ spec }: Work): Manifest[] =>
   spec?.workload?.manifests?.filter((each): each is Manifest => fits(manifestSchema, each)) ?? [];
 
-/** A rule with a wrong guess orphans nothing, so the work's own CRDs and the agent's reports correct it. */
+/** A rule with a wrong guess orphans nothing, so the work's own CRDs and its status correct it. */
 function identifiersIn(work: Work): (manifest: Manifest) => ResourceIdentifier {
   const served = new Map<string, { readonly resource: string; readonly namespaced: boolean }>();
   for (const { group, scope, names } of definitionsIn(manifestsOf(work))) {
@@ -94,9 +94,9 @@ type Picker = (manifest: Manifest) => boolean;
 
 export interface RetentionRules {
   readonly retention: Retention;
-  /** Those that stay whatever the retention. */
+  /** The objects that stay whatever the retention. */
   readonly isOrphan?: Picker | undefined;
-  /** Those that are about to be pruned. A retention of everything is for an uninstall, and must let these go. */
+  /** The objects that are about to be pruned. The retention `everything` is about uninstalls, and does not keep these. */
   readonly isPruned?: Picker | undefined;
 }
 
@@ -108,7 +108,7 @@ function deleteOptionFor(work: Work, given: DeleteOption, { retention, isPruned 
   return staying.length > 0 ? withOrphans(given, staying.map(identifiersIn(work))) : given;
 }
 
-/** The agent's usual update fails on a claim once that is bound, and then could not take its owner reference off. */
+/** The work agent's usual update fails on a claim once that is bound, and then could not take its owner reference off. */
 function configsFor(spec: WorkSpec): WorkSpec['manifestConfigs'] {
   const given = spec.manifestConfigs ?? [];
   const settled = new Set(
@@ -121,7 +121,7 @@ function configsFor(spec: WorkSpec): WorkSpec['manifestConfigs'] {
   return [...given, ...added.map((resourceIdentifier) => ({ resourceIdentifier, updateStrategy }))];
 }
 
-/** Says which of the work's objects the agent leaves, under this option or else the work's own. */
+/** Says which of the work's objects the work agent leaves, under this option or else the work's own. */
 export function orphanedIn(work: Work, option = work.spec?.deleteOption): (manifest: Manifest) => boolean {
   const [rules, identify] = [new Set(rulesOf(option).map(keyOfIdentifier)), identifiersIn(work)];
   return (manifest) => option?.propagationPolicy === 'Orphan' || rules.has(keyOfIdentifier(identify(manifest)));
@@ -132,7 +132,7 @@ const noteOn = (work: ManifestWork): z.infer<typeof noteSchema> =>
 
 export const isPruning = (work: ManifestWork): boolean => noteOn(work).isPruning ?? false;
 
-/** Those under which the work's `deleteOption` is right as it stands. */
+/** The retentions under which the work's `deleteOption` is right as it stands. */
 export function retentionsOf(work: ManifestWork): Retention[] {
   const { given, isPruning } = noteOn(work);
   if (isPruning) return ['everything'];
@@ -145,7 +145,7 @@ export interface Retained {
   readonly note: string | null;
 }
 
-/** `spec` is to take the place of `live`'s, and has the option that its template gives. */
+/** `spec` is to replace the spec of `live`, and has the `deleteOption` that its template gives. */
 export function retained(spec: WorkSpec, settings: RetentionRules, live?: ManifestWork): Retained {
   const work = { spec, status: live?.status };
   const deleteOption = deleteOptionFor(work, spec.deleteOption, settings);
@@ -173,7 +173,7 @@ export function retainedInPlace(live: ManifestWork, settings: RetentionRules): R
 }
 
 /**
- * Why the agent may not have acted on the work's `deleteOption` yet. It leaves an object by taking its own owner reference
+ * Why the work agent may not have acted on the work's `deleteOption` yet. It leaves an object by taking its own owner reference
  * off when it next applies that object. Until it has, the object would go with the work, whatever the work says by then.
  */
 export function whyUnconfirmed(work: ManifestWork): string | undefined {
@@ -182,7 +182,7 @@ export function whyUnconfirmed(work: ManifestWork): string | undefined {
   const isUntouched = !applied && !work.metadata.finalizers?.length;
   if (!change || isUntouched) return undefined;
   if ((applied?.observedGeneration ?? 0) < change.since) {
-    return `the agent has yet to see what must stay of the ManifestWork ${work.metadata.name}`;
+    return `the work agent has yet to see what must stay of the ManifestWork ${work.metadata.name}`;
   }
   const [manifests, was, is] = [manifestsOf(work), orphanedIn(work, change.from ?? {}), orphanedIn(work)];
   const [stuck] = (work.status?.resourceStatus?.manifests ?? []).flatMap(({ resourceMeta, conditions }) => {
@@ -193,6 +193,6 @@ export function whyUnconfirmed(work: ManifestWork): string | undefined {
   });
   return (
     stuck &&
-    `the agent cannot apply ${describe(identityOf(stuck))}, and so would delete it although it must stay. The ManifestWork ${work.metadata.name} says why`
+    `the work agent cannot apply ${describe(identityOf(stuck))}, and so would delete it although it must stay. The ManifestWork ${work.metadata.name} says why`
   );
 }

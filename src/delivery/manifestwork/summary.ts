@@ -13,7 +13,7 @@ type ManifestStatus = NonNullable<
 
 const hookManifest = z.object({ metadata: z.object({ annotations: z.object({ [HOOK_RUN]: z.string() }) }) });
 
-function judge({ resourceMeta, statusFeedback }: ManifestStatus): WorkSummary['workloads'] {
+function workloadStateOf({ resourceMeta, statusFeedback }: ManifestStatus): WorkSummary['workloads'] {
   const values = new Map(
     statusFeedback?.values?.map(({ name, fieldValue }) => [name, fieldValue.integer ?? fieldValue.string]),
   );
@@ -47,15 +47,15 @@ export function summarizeWork(work: ManifestWork): WorkSummary {
     hookRun !== undefined || work.metadata.name.endsWith('-pre-delete') ? ['Job', 'Pod'] : ['Deployment', 'DaemonSet'];
   const expected = work.spec?.workload?.manifests?.filter(({ kind = '' }) => kinds.includes(kind)).length ?? 0;
   const resources = kinds.map((kind) => `${kind.toLowerCase()}s`);
-  const verdicts = (work.status?.resourceStatus?.manifests ?? [])
+  const states = (work.status?.resourceStatus?.manifests ?? [])
     .filter(({ resourceMeta }) => resources.includes(resourceMeta?.resource ?? ''))
-    .map(judge);
-  const worst = (['failed', 'unready', 'unreported'] as const).find((verdict) => verdicts.includes(verdict));
+    .map(workloadStateOf);
+  const worst = (['failed', 'unready', 'unreported'] as const).find((state) => states.includes(state));
   return {
     metadata: work.metadata,
     applied: current('Applied'),
     available: current('Available'),
-    workloads: worst ?? (verdicts.length < expected ? 'unreported' : 'ready'),
+    workloads: worst ?? (states.length < expected ? 'unreported' : 'ready'),
     retentions: retentionsOf(work),
     isRetentionApplied: !whyUnconfirmed(work),
     isPruning: isPruning(work),

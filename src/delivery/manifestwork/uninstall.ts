@@ -39,7 +39,7 @@ export async function uninstallPass(writer: WorkWriter): Promise<UninstallPass> 
       const works = store.on(cluster);
       await writer.remove(works);
       return {
-        deletion: works.length > 0 ? { is: 'sent', awaits: 'the agent to delete the objects' } : { is: 'applied' },
+        deletion: works.length > 0 ? { is: 'sent', awaits: 'the work agent to delete the objects' } : { is: 'applied' },
       };
     },
     remains: async () => ({

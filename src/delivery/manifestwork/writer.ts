@@ -26,12 +26,12 @@ import { retained, retainedInPlace, type RetentionRules } from './retention.js';
 import type { WorkStore } from './store.js';
 import { isHookWork, summarizeWork } from './summary.js';
 
-/** What Troupe stamps on a work: the digest of the spec as it was rendered, and the generation that has that spec. */
-const stampOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
+/** The annotation `RENDERED`: the digest of the spec as it was rendered, and the generation that has that spec. */
+const renderedMarkOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
 
 function isAsWanted(work: WorkSummary, install: Install, spec: WorkSpec): boolean {
-  const isStamped = annotationOf(work, RENDERED) === stampOf(spec, work.metadata.generation ?? 0);
-  return isStamped && !work.isPruning && carries(work, pinnedIn(install.status?.configReferences));
+  const isMarked = annotationOf(work, RENDERED) === renderedMarkOf(spec, work.metadata.generation ?? 0);
+  return isMarked && !work.isPruning && carries(work, pinnedIn(install.status?.configReferences));
 }
 
 const isCluster = ({ kind }: OwnerReference): boolean => kind === ManagedClusters.kind;
@@ -69,7 +69,7 @@ export class WorkWriter {
     const hashes = JSON.stringify(hashesOf(pinnedIn(install.status?.configReferences)));
     const metadataAt = (generation: number, note: string | null | undefined): Values => ({
       labels: { [ADDON_NAME_LABEL]: addon },
-      annotations: { [CONFIG_HASHES]: hashes, [RENDERED]: stampOf(wanted, generation), [RETENTION]: note },
+      annotations: { [CONFIG_HASHES]: hashes, [RENDERED]: renderedMarkOf(wanted, generation), [RETENTION]: note },
     });
     if (!known) {
       const { spec, note } = retained(wanted, { retention });
@@ -84,14 +84,14 @@ export class WorkWriter {
     const written = await api.patch(ManifestWorks, live, { metadata, spec: replacing(live.spec, spec) });
     // A spec that turns out to be the same gets no new generation.
     const isUnchanged = written.metadata.generation === generation;
-    const restamped =
+    const corrected =
       isUnchanged && (await api.patch(ManifestWorks, written, { metadata: metadataAt(generation, note) }));
-    works.learn(summarizeWork(restamped || written));
+    works.learn(summarizeWork(corrected || written));
   }
 
   /**
    * Gives the install's works their owners and the right `deleteOption`, and changes no manifest. So it also serves works
-   * that another manager wrote, and those of a paused add-on. `removal` says more, when objects are about to leave.
+   * that another manager wrote, and those of a paused add-on. `removal` adds the rules for objects that are about to leave.
    */
   async protect(removal?: Omit<RetentionRules, 'retention'>): Promise<void> {
     const { retention, context } = this;
@@ -100,7 +100,7 @@ export class WorkWriter {
       const isRight = known.retentions.includes(retention) && !removal;
       const live = isRight ? undefined : await this.read(known.metadata);
       const changes = live && this.#retain(live, { retention, ...removal });
-      // A hook's work says by its owner which install it has run for.
+      // The owner of a hook's work tells which install it ran for, so that is never changed.
       const ownerReferences = isHookWork(known, context.addon) ? undefined : this.#ownersOf(live ?? known);
       if (!changes && !ownerReferences) continue;
       await this.#patch(live ?? known, { ...changes, metadata: { ...changes?.metadata, ownerReferences } });
@@ -127,21 +127,21 @@ export class WorkWriter {
   }
 
   async manifestsIn(works: readonly WorkSummary[]): Promise<WorkManifest[]> {
-    const placed: WorkManifest[] = [];
+    const current: WorkManifest[] = [];
     for (const { metadata } of works) {
       const manifests = (await this.context.api.get(ManifestWorks, metadata))?.spec?.workload?.manifests ?? [];
-      placed.push(...manifests.map((manifest, i) => ({ work: metadata.name, manifest: asManifest(manifest, i) })));
+      current.push(...manifests.map((manifest, i) => ({ work: metadata.name, manifest: asManifest(manifest, i) })));
     }
-    return placed;
+    return current;
   }
 
   #retain(live: ManifestWork, rules: RetentionRules): { metadata: object; spec: object } | undefined {
     const { spec, note } = retainedInPlace(live, rules);
     if (isSame(spec.deleteOption, live.spec?.deleteOption)) return undefined;
     const { generation = 0 } = live.metadata;
-    const stamp = annotationOf(live, RENDERED)?.replace(new RegExp(` ${generation}$`), ` ${generation + 1}`);
+    const mark = annotationOf(live, RENDERED)?.replace(new RegExp(` ${generation}$`), ` ${generation + 1}`);
     return {
-      metadata: { annotations: { [RETENTION]: note, [RENDERED]: stamp } },
+      metadata: { annotations: { [RETENTION]: note, [RENDERED]: mark } },
       spec: {
         deleteOption: replacing(live.spec?.deleteOption, spec.deleteOption),
         manifestConfigs: spec.manifestConfigs,

@@ -9,11 +9,11 @@ import { digestOf } from '../../resources/hash.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
 import type { ApplyOptions } from '../../sources/source.js';
-import { claim, rivalFor } from './claims.js';
+import { claim, otherOwnerOf } from './claims.js';
 import { kindsDefinedBy, NewCrds } from './crds.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
-import { shortenKept, takeFromNeighbours } from './kept.js';
+import { shortenKept, takeFromOtherAddons } from './kept.js';
 import { kindsOf, observe, type Observed } from './live.js';
 import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
@@ -54,7 +54,7 @@ export class Applier {
   readonly #entries: Map<string, Entry>;
   #kept: readonly KeptEntry[];
   readonly #wanted = new Set<string>();
-  /** A repair leaves the member at its revision. Any other pass leaves it between two until it is done. */
+  /** During a repair the inventory keeps its revision. During any other pass it has none, until the pass is done. */
   readonly #isRepair: boolean;
   #recorded: Inventory;
   /** What keeps the pass from finishing, though the other objects need not wait for it. */
@@ -92,7 +92,7 @@ export class Applier {
     }
   }
 
-  /** In place of `run`: throws if any object is in conflict, and applies only the `first` ones. */
+  /** Like `run`, but applies only the objects that `first` picks. It still throws if any object is in conflict. */
   async begin(first: (manifest: Manifest) => boolean): Promise<void> {
     const { desiredObjects } = await this.#resolveKinds(this.applySet.manifests);
     for (const decision of await concurrently(desiredObjects, (desired) => this.#decide(desired))) {
@@ -131,8 +131,10 @@ export class Applier {
         throw invalid(`the template has ${describe(desired.identity)} twice`);
       this.#wanted.add(idOf(desired.identity));
       const { options } = this.applySet;
-      const basis = options?.bases.get(idOf(desired.identity));
-      desiredObjects.push(options ? { ...desired, basis, hash: digestOf([options.salt, desired.hash]) } : desired);
+      const readVersion = options?.readVersions.get(idOf(desired.identity));
+      desiredObjects.push(
+        options ? { ...desired, readVersion, hash: digestOf([options.salt, desired.hash]) } : desired,
+      );
     }
     return { desiredObjects, unserved };
   }
@@ -189,12 +191,12 @@ export class Applier {
       if (error instanceof Denied) return { is: 'blocked', error };
       throw error;
     }
-    const [entry, rival] = [this.#entries.get(idOf(identity)), await rivalFor(target, identity, live)];
+    const [entry, otherOwner] = [this.#entries.get(idOf(identity)), await otherOwnerOf(target, identity, live)];
     const isShared = options?.shared.has(idOf(identity));
-    return decide(desired, { addon: target.addon, adopt, rollback, isShared, entry, live, rival });
+    return decide(desired, { addon: target.addon, adopt, rollback, isShared, entry, live, otherOwner });
   }
 
-  /** Half an upgrade is worse than none, so an error ends one. A repair mends all that it can. */
+  /** An upgrade stops at its first error, to leave as little as possible half done. A repair goes on with the other objects. */
   #noteError(error: unknown): void {
     if (!this.#isRepair || !(error instanceof DeliveryError)) throw error;
     this.#blocker ??= error;
@@ -246,7 +248,7 @@ export class Applier {
     const taking = desiredObjects.filter((desired, i) => mayTakeData(desired, decisions[i], isListed(desired)));
     if (taking.length > 0) {
       await applySet.confirm();
-      await takeFromNeighbours(target, useBy(taking.map(({ manifest }) => manifest)));
+      await takeFromOtherAddons(target, useBy(taking.map(({ manifest }) => manifest)));
     }
     if (this.#kept.length === 0) return;
     const rest = stillKept(this.#kept, useBy(desiredObjects.map(({ manifest }) => manifest)));

@@ -10,28 +10,28 @@ import type { Target } from './target.js';
 const ownedIn = (inventory: Inventory | undefined): Set<string> =>
   new Set(inventory?.objects.filter(({ borrowed }) => !borrowed).map(idOf));
 
-/** The other add-on whose label the object carries, if that add-on's inventory bears the label out. */
-export async function rivalFor(
+/** The other add-on whose label the object carries, if that add-on's inventory lists it too. */
+export async function otherOwnerOf(
   target: Target,
   identity: Identity,
   live: Observed | undefined,
 ): Promise<string | undefined> {
   if (!live?.addon || live.addon === target.addon) return undefined;
-  // A namespace is shared, so there is nothing to settle.
+  // A namespace is shared, so no inventory needs to confirm the label.
   if (groupKindOf(identity) === NAMESPACE) return live.addon;
   const inventory = await new InventoryStore(target.ownApi, live.cluster ?? target.cluster, live.addon).read();
   return ownedIn(inventory).has(idOf(identity)) ? live.addon : undefined;
 }
 
-/** The add-ons that seem to list one of the objects. What the server's cache has yet to show was written from here. */
-async function suspectsFor(target: Target, identities: readonly Identity[]): Promise<Set<string>> {
-  const listed = await target.inventory.neighbours('same cluster name');
+/** The add-ons that seem to list one of the objects. The server's cache may lag, so this replica's own writes count too. */
+async function possibleOwnersOf(target: Target, identities: readonly Identity[]): Promise<Set<string>> {
+  const listed = await target.inventory.others('same cluster name');
   const written = [...target.inventories].map(([addon, { lastSeen }]) => ({ addon, inventory: lastSeen }));
   const ids = new Set(identities.map(idOf));
-  const suspects = [...listed, ...written].filter(
+  const owners = [...listed, ...written].filter(
     ({ addon, inventory }) => addon !== target.addon && [...ownedIn(inventory)].some((id) => ids.has(id)),
   );
-  return new Set(suspects.map(({ addon }) => addon));
+  return new Set(owners.map(({ addon }) => addon));
 }
 
 /**
@@ -48,7 +48,7 @@ export async function claim(
   if (contested) throw new TryAgain(`another add-on is claiming ${describe(contested)}`);
   for (const identity of wanted) target.claims.set(idOf(identity), target.addon);
   try {
-    for (const addon of wanted.length > 0 ? await suspectsFor(target, wanted) : []) {
+    for (const addon of wanted.length > 0 ? await possibleOwnersOf(target, wanted) : []) {
       const owned = ownedIn(await new InventoryStore(target.ownApi, target.cluster, addon).read());
       const taken = wanted.find((identity) => owned.has(idOf(identity)));
       if (taken) throw belongsTo(addon, taken);

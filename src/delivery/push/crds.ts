@@ -2,10 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { definitionsIn } from '../../domain/crd.js';
 import { DeliveryError } from '../../domain/install/errors.js';
 import { groupKindOf, type Manifest } from '../../domain/manifest.js';
+
 /** How long a server may take to serve a CRD that has just been written, and to validate by its new schema. */
 const SETTLING = { withinMs: 5000, pollMs: 100 };
 
-/** The kinds that the CRDs among the manifests define, spelt as `groupKindOf` does. */
+/** The kinds that the CRDs among the manifests define, in the form of `groupKindOf`. */
 export function kindsDefinedBy(manifests: readonly Manifest[]): Set<string> {
   return new Set(definitionsIn(manifests).map(({ group, names }) => `${names.kind}.${group}`));
 }

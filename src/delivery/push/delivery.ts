@@ -40,8 +40,8 @@ import { kindsOf } from './live.js';
 import type { MemberState, Target } from './target.js';
 import { uninstallPass, wasApplied } from './uninstall.js';
 
-/** So many repairs mean a fight with another controller. Each further one waits first, though not for long. */
-const FIGHT = { repairs: 20, withinMs: 60_000, pauseMs: 2000 };
+/** So many repairs mean that another controller keeps changing the objects. Each further one waits first, though not for long. */
+const CONTENTION = { repairs: 20, withinMs: 60_000, pauseMs: 2000 };
 /** The inventory is not watched. Reading it again now and then is what notices that someone has deleted it. */
 const INVENTORY_TRUST_MS = 60_000;
 
@@ -136,7 +136,7 @@ export class PushDelivery implements Delivery {
     if (!this.options.isCurrent(request)) throw new Superseded();
     const { revision: running, source } = await this.#readInventory();
     const isApplied = running === revision.revision;
-    if (isApplied) await this.#slowDownFight();
+    if (isApplied) await this.#pauseIfContended();
 
     const target = this.#targetAs(validExecutorIn(artifact.spec));
     const confirm = once(() =>
@@ -241,16 +241,17 @@ export class PushDelivery implements Delivery {
       const { applied: objects, left } = applier;
       if (objects > 0)
         actor.log.info({ addon, revision: applySet.revision, objects }, isRepair ? 'repaired' : 'applied');
-      if (objects > 0 && isRepair) this.#repairedAt = [...this.#repairedAt, actor.clock.now()].slice(-FIGHT.repairs);
+      if (objects > 0 && isRepair)
+        this.#repairedAt = [...this.#repairedAt, actor.clock.now()].slice(-CONTENTION.repairs);
       await this.context.warnOfLeft(left);
     }
   }
 
-  async #slowDownFight(): Promise<void> {
+  async #pauseIfContended(): Promise<void> {
     const { clock, log, signal } = this.context.actor;
-    if (this.#repairedAt.filter((at) => clock.now() - at < FIGHT.withinMs).length < FIGHT.repairs) return;
+    if (this.#repairedAt.filter((at) => clock.now() - at < CONTENTION.withinMs).length < CONTENTION.repairs) return;
     log.warn({ addon: this.context.addon }, "something else keeps changing the add-on's objects");
-    await pause(FIGHT.pauseMs, signal, clock);
+    await pause(CONTENTION.pauseMs, signal, clock);
   }
 
   #holdCredentials({ addon, api }: Target, { registration }: Artifact, namespace: string): void {

@@ -29,8 +29,8 @@ export interface DesiredObject {
   /** Whether it may be deleted and made again to change an immutable field. */
   readonly replaceable: boolean;
   readonly ignored: readonly Ignored[];
-  /** If the manifest has values from the live object: the version of that, the only one that it may be written over. */
-  readonly basis?: string | undefined;
+  /** Set if the manifest has values that were read from the live object. It may be applied only over that resourceVersion. */
+  readonly readVersion?: string | undefined;
 }
 
 /** Manifests copied from a live cluster carry fields that only a server may set. */

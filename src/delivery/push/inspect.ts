@@ -37,7 +37,7 @@ export async function inspect(
   const problems = { pending: [] as string[], failed: [] as string[] };
   let intact = true;
   for (const entry of objects) {
-    // If a borrowed namespace goes, so do the objects in it, and that is noticed.
+    // Someone else's namespace needs no check: if it is deleted, so are the objects in it, and that is noticed.
     if (entry.borrowed && groupKindOf(entry) === NAMESPACE) continue;
     const kind = await api.discover(entry.apiVersion, entry.kind);
     const seen = kind && (await (entry.borrowed ? live.read(kind, entry) : live.get(kind, entry, addon)));

@@ -29,7 +29,7 @@ const entrySchema = identitySchema.extend({
   disposable: flag,
   /** The revision that is being applied does not have it. */
   pruning: flag,
-  /** Someone else's: only looked at. */
+  /** It belongs to someone else, and is only read. */
   borrowed: flag,
   /** Put back if it is missing, but not changed while it exists. */
   fixed: flag,
@@ -45,16 +45,16 @@ const inventorySchema = z.object({
   revision: text,
   /** The hashes of the template and config that were last applied, wholly or in part. */
   source: part({ template: z.string(), config: text, values: text }),
-  /** That of `source`, for when the hub no longer has it. */
+  /** The executor of `source`, in case the hub loses that revision. */
   executor: executorSchema.optional(),
   /** When the pre-delete hooks were first started, in milliseconds since 1970. */
   hooksSince: z.number().optional(),
   /** When a chart's objects were first seen to be gone, and its post-delete hooks could start. */
   emptySince: z.number().optional(),
-  /** Present once a removal is past its hooks. */
+  /** Present once an uninstall is past its pre-delete hooks. */
   hooksOver: part({ problem: text }),
   objects: z.array(entrySchema),
-  /** Data that was not deleted. It is not looked after, and belongs to no add-on until one takes it. */
+  /** Data that was not deleted. It is not repaired, and belongs to no add-on until one takes it. */
   kept: z.array(keptEntrySchema).optional(),
 });
 
@@ -65,7 +65,7 @@ export type Inventory = z.infer<typeof inventorySchema>;
 const EMPTY: Inventory = { version: 1, objects: [] };
 
 /** Another add-on's inventory on the same member, unless it cannot be read. */
-export interface Neighbour {
+export interface OtherInventory {
   readonly cluster: string;
   readonly addon: string;
   readonly inventory: Inventory | undefined;
@@ -146,7 +146,7 @@ export class InventoryStore {
    * The other inventories on the member, which may be registered under more than one name. Those under the same name
    * come from the server's cache, and may be a moment old.
    */
-  async neighbours(scope: 'same cluster name' | 'any cluster name'): Promise<Neighbour[]> {
+  async others(scope: 'same cluster name' | 'any cluster name'): Promise<OtherInventory[]> {
     const query =
       scope === 'any cluster name'
         ? { labelSelector: INVENTORY_LABEL }

@@ -13,7 +13,7 @@ import { type Entry, INVENTORY_NAMESPACE, inventoryRefOf, InventoryStore, type K
 import { kindOf } from './live.js';
 import type { Target } from './target.js';
 
-// The data that stays when its install lets go of it: choosing it, keeping it on record, and taking it back.
+// The data that stays after a prune or an uninstall: choosing it, keeping it on record, and taking it back.
 
 /** A source's record of an install is kept beside its inventory. */
 export const recordOn = (ownApi: KubeApi, cluster: string, addon: string): RecordSecret =>
@@ -22,7 +22,7 @@ export const recordOn = (ownApi: KubeApi, cluster: string, addon: string): Recor
 const summaryOf = ({ hub, ownApi, cluster, addon }: Target): Promise<RecordSummary> =>
   hub.artifacts.summarize(recordOn(ownApi, cluster, addon));
 
-/** Those whose content was drawn at random or set on the member, so that no manifest could make them again. */
+/** The Secrets whose content was generated or set on the member, so that no manifest could make them again. */
 async function generatedAmong(
   { api, live }: Target,
   secrets: readonly Entry[],
@@ -39,7 +39,7 @@ async function generatedAmong(
   return generated.flat();
 }
 
-export interface Holdings {
+export interface LeavingObjects {
   readonly leaving: readonly Entry[];
   /** The install's other objects. */
   readonly staying: readonly Entry[];
@@ -51,12 +51,12 @@ export interface Holdings {
 /** Those of the leaving objects that must stay, and the volumes that they have made. */
 export async function dataToKeep(
   target: Target,
-  { leaving, staying, kept, mayHaveRecord }: Holdings,
+  { leaving, staying, kept, mayHaveRecord }: LeavingObjects,
 ): Promise<KeptEntry[]> {
   const secrets = leaving.filter((entry) => isSecret(entry) && !entry.borrowed && !entry.disposable);
   const holders = await dataAmong(target, secrets.length > 0 ? [...leaving, ...staying] : leaving);
   const record = mayHaveRecord && secrets.length > 0 ? await summaryOf(target) : undefined;
-  // No inventory lists the hooks that a record does.
+  // A chart's hooks are listed in its record, and not in the inventory.
   const hasHookVolume = record?.is === 'found' && record.hooks.some(isVolume);
   const hasData = holders.length > 0 || kept.length > 0 || hasHookVolume;
   const going = holders.filter(({ entry }) => leaving.includes(entry));
@@ -98,7 +98,7 @@ export async function forgetDeletedData(target: Target): Promise<void> {
   await target.inventory.write({ ...inventory, kept });
 }
 
-/** Cuts an inventory's kept data down to `objects` on the hub. The member's records of a live install are not to be deleted. */
+/** Shortens the hub's record of kept data to `objects`. While the add-on `isInstalled`, it lists no member records to delete. */
 export async function shortenKept(
   { hub }: Pick<Target, 'hub'>,
   { cluster, addon }: InventoryStore,
@@ -111,24 +111,24 @@ export async function shortenKept(
   await hub.keptRecords.put({ ...record, objects: [...objects], records });
 }
 
-/** Strikes these objects from what other add-ons have kept, or their records would advise deleting data that is in use. */
-export async function takeFromNeighbours(target: Target, use: Use): Promise<void> {
-  for (const { cluster, addon, inventory } of await target.inventory.neighbours('any cluster name')) {
+/** Removes these objects from what other add-ons have kept, or their records would advise deleting data that is in use. */
+export async function takeFromOtherAddons(target: Target, use: Use): Promise<void> {
+  for (const { cluster, addon, inventory } of await target.inventory.others('any cluster name')) {
     if (!inventory?.kept || isSame(stillKept(inventory.kept, use), inventory.kept)) continue;
-    const file = new InventoryStore(target.ownApi, cluster, addon);
-    const current = await file.read();
+    const store = new InventoryStore(target.ownApi, cluster, addon);
+    const current = await store.read();
     const kept = stillKept(current.kept ?? [], use);
-    await shortenKept(target, file, kept, current.source !== undefined);
+    await shortenKept(target, store, kept, current.source !== undefined);
     if (kept.length > 0 || current.source) {
-      await file.write({ ...current, kept });
+      await store.write({ ...current, kept });
       continue;
     }
     if (current.kept?.some(isSecret)) await removeRecord(recordOn(target.ownApi, cluster, addon));
-    await file.remove();
+    await store.remove();
   }
 }
 
-/** Those that nobody has deleted. */
+/** The entries whose objects still exist. */
 export async function stillThere({ ownApi }: Pick<Target, 'ownApi'>, kept: readonly KeptEntry[]): Promise<KeptEntry[]> {
   const present = await concurrently(kept, async (entry) => {
     const kind = await kindOf(ownApi, entry);

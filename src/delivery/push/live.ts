@@ -93,7 +93,7 @@ export function observe(kind: KindName, object: Stored): Observed {
   };
 }
 
-/** One reader's way to the objects on a member. The watch shows it only those that it has itself read or written. */
+/** Reads a member's objects with one identity's rights. The shared watch serves only those that it has read or written before. */
 export interface LiveReader {
   /** From the watch when that can be trusted, and otherwise from the server. Absence is always confirmed. */
   get(kind: KindName, ref: Ref, addon: string): Promise<Observed | undefined>;
@@ -104,7 +104,7 @@ export interface LiveReader {
   follow(kind: KindName, addon: string): void;
 }
 
-interface Floor {
+interface LastSeen {
   /** The version at which the object was last read or written. The watch is trusted only from there on. */
   readonly version: string;
   readonly readers: readonly string[];
@@ -114,18 +114,18 @@ interface Followed {
   readonly cache: Cache<Observed>;
   /** The add-ons that have objects of the kind. The watch ends with the last. */
   readonly addons: Set<string>;
-  readonly floors: Map<string, Floor>;
+  readonly lastSeen: Map<string, LastSeen>;
   readonly stop: () => void;
 }
 
 const idOfKind = (kind: KindName): string => `${apiVersionOf(kind)} ${kind.kind}`;
-const essenceOf = (seen: Observed | undefined): string =>
+const fingerprintOf = (seen: Observed | undefined): string =>
   JSON.stringify([seen?.metadata.uid, seen?.fields, seen?.health]);
 
-function trustedIn({ cache, floors }: Followed, ref: Ref, reader: string): Observed | undefined {
-  const [cached, floor] = [cache.problem ? undefined : cache.get(ref), floors.get(keyOf(ref))];
-  if (!cached || !floor?.readers.includes(reader)) return undefined;
-  return compareVersions(cached.metadata.resourceVersion, floor.version) >= 0 ? cached : undefined;
+function trustedIn({ cache, lastSeen }: Followed, ref: Ref, reader: string): Observed | undefined {
+  const [cached, last] = [cache.problem ? undefined : cache.get(ref), lastSeen.get(keyOf(ref))];
+  if (!cached || !last?.readers.includes(reader)) return undefined;
+  return compareVersions(cached.metadata.resourceVersion, last.version) >= 0 ? cached : undefined;
 }
 
 /** The objects that Troupe has put on one member, followed with one label-selected watch for each kind in use. */
@@ -138,15 +138,15 @@ export class LiveObjects {
     private readonly onChange: (addon: string) => void,
   ) {}
 
-  /** `reader` names whose rights `api` has. */
+  /** `reader` identifies the rights that `api` has. */
   readBy(api: MemberApi, reader: string): LiveReader {
     const wrote = (kind: KindName, object: Stored): Observed => {
-      this.#raiseFloor(kind, object, reader);
+      this.#noteSeen(kind, object, reader);
       return observe(kind, object);
     };
     const read = async (kind: KindName, ref: Ref): Promise<Observed | undefined> => {
       const object = await api.get(withManagedFields(kind), ref);
-      if (!object) this.#followed.get(idOfKind(kind))?.floors.delete(keyOf(ref));
+      if (!object) this.#followed.get(idOfKind(kind))?.lastSeen.delete(keyOf(ref));
       return object && wrote(kind, object);
     };
     return {
@@ -157,7 +157,7 @@ export class LiveObjects {
     };
   }
 
-  /** The add-on has no more use for any kind but those of these objects. */
+  /** Stops following, for this add-on, every kind but those of these objects. */
   narrow(addon: string, objects: readonly TypeMeta[]): void {
     const inUse = new Set(objects.map(idOfType));
     for (const [id, { addons, stop }] of this.#followed) {
@@ -168,10 +168,10 @@ export class LiveObjects {
     }
   }
 
-  #raiseFloor(kind: KindName, { metadata }: Stored, reader: string): void {
-    const floors = this.#followed.get(idOfKind(kind))?.floors;
-    const { version = '', readers = [] } = floors?.get(keyOf(metadata)) ?? {};
-    floors?.set(keyOf(metadata), {
+  #noteSeen(kind: KindName, { metadata }: Stored, reader: string): void {
+    const lastSeen = this.#followed.get(idOfKind(kind))?.lastSeen;
+    const { version = '', readers = [] } = lastSeen?.get(keyOf(metadata)) ?? {};
+    lastSeen?.set(keyOf(metadata), {
       version: compareVersions(metadata.resourceVersion, version) > 0 ? metadata.resourceVersion : version,
       readers: readers.includes(reader) ? readers : [...readers, reader],
     });
@@ -196,12 +196,12 @@ export class LiveObjects {
         if (!problem) for (const addon of addons) this.onChange(addon);
       },
     });
-    const floors = new Map<string, Floor>();
+    const lastSeen = new Map<string, LastSeen>();
     cache.subscribe(({ key, before, after }) => {
-      if (!after) floors.delete(key);
-      if (essenceOf(before) === essenceOf(after)) return;
+      if (!after) lastSeen.delete(key);
+      if (fingerprintOf(before) === fingerprintOf(after)) return;
       for (const addon of new Set([before?.addon, after?.addon])) if (addon && addons.has(addon)) this.onChange(addon);
     }, lifetime.signal);
-    return { cache, addons, floors, stop: () => lifetime.abort() };
+    return { cache, addons, lastSeen, stop: () => lifetime.abort() };
   }
 }

@@ -23,12 +23,12 @@ export interface ObjectState {
   readonly addon: string;
   readonly adopt: boolean;
   readonly rollback: boolean;
-  /** Whether someone else's object of this name will do, as a CRD does that several charts bring. */
+  /** Whether someone else's object of this name may be used as it is, such as a CRD that several charts include. */
   readonly isShared?: boolean | undefined;
   readonly entry: Entry | undefined;
   readonly live: Observed | undefined;
   /** The other add-on whose label the object carries, if its inventory lists it too. */
-  readonly rival: string | undefined;
+  readonly otherOwner: string | undefined;
 }
 
 /** Whether the object is as the inventory says. */
@@ -45,7 +45,7 @@ export function listingOf({ identity, orphan, disposable }: DesiredObject): Entr
   return { ...identity, orphan: orphan || undefined, disposable: disposable || undefined };
 }
 
-/** What the inventory says of an object that is as its parcel wants it. */
+/** What the inventory says of an object that is in its desired state. */
 export function entryFor(desired: DesiredObject, live: Observed): Entry {
   const { hash, strategy } = desired;
   return {
@@ -58,29 +58,29 @@ export function entryFor(desired: DesiredObject, live: Observed): Entry {
   };
 }
 
-export function belongsTo(rival: string, identity: Identity): DeliveryError {
-  return conflict(`${describe(identity)} belongs to the add-on ${rival}`);
+export function belongsTo(otherOwner: string, identity: Identity): DeliveryError {
+  return conflict(`${describe(identity)} belongs to the add-on ${otherOwner}`);
 }
 
 const keep = (entry: Entry): Decision => ({ is: 'keep', entry });
 const blocked = (error: DeliveryError): Decision => ({ is: 'blocked', error });
 
-function forStranger(desired: DesiredObject, { live, adopt, rival, isShared }: ObjectState): Decision {
+function decideForeign(desired: DesiredObject, { live, adopt, otherOwner, isShared }: ObjectState): Decision {
   const { identity, strategy } = desired;
-  const isLent = isShared && (rival !== undefined || !adopt);
-  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only' || isLent) {
+  const isUsedAsIs = isShared && (otherOwner !== undefined || !adopt);
+  if (groupKindOf(identity) === NAMESPACE || strategy === 'create-only' || isUsedAsIs) {
     return keep({ ...identity, borrowed: true, fixed: true });
   }
-  if (rival) return blocked(belongsTo(rival, identity));
+  if (otherOwner) return blocked(belongsTo(otherOwner, identity));
   if (adopt) return { is: 'write', desired, live, isNew: true };
   const remedy = `To take it over, annotate the add-on ${ADOPT}: "true"`;
   return blocked(conflict(`${describe(identity)} already exists and is not this add-on's. ${remedy}`));
 }
 
 /** What to do about one object. */
-export function decide(desired: DesiredObject, situation: ObjectState): Decision {
+export function decide(desired: DesiredObject, state: ObjectState): Decision {
   const { identity, strategy } = desired;
-  const { addon, rollback, entry, live, rival } = situation;
+  const { addon, rollback, entry, live, otherOwner } = state;
   if (strategy === 'read-only') return keep({ ...identity, borrowed: true });
   const isNew = entry?.hash !== desired.hash;
   if (entry?.done && !isNew && (!live || isDeleting(live))) return keep({ ...entry, pruning: undefined });
@@ -89,11 +89,11 @@ export function decide(desired: DesiredObject, situation: ObjectState): Decision
     return blocked(waiting(`${describe(identity)} is being deleted, and will be applied when it is gone`));
   }
 
-  // Either mark is enough, so an edited label is drift and a lost inventory loses nothing.
-  const isOurs = live.addon === addon || (live.metadata.uid === entry?.uid && !rival);
-  if (!isOurs) return forStranger(desired, situation);
+  // Either the label or the uid is enough, so an edited label is drift and a lost inventory loses nothing.
+  const isOurs = live.addon === addon || (live.metadata.uid === entry?.uid && !otherOwner);
+  if (!isOurs) return decideForeign(desired, state);
 
-  // Taking a CRD back could drop a version or fields in which objects are stored by now.
+  // Rolling a CRD back could drop a version or fields in which objects are stored by now.
   const keepsNewerCrd = groupKindOf(identity) === CRD && (isNew ? rollback : entry.fixed);
   if (strategy === 'create-only' || keepsNewerCrd) return keep({ ...entryFor(desired, live), fixed: true });
   const isAsApplied = !isNew && live.metadata.uid === entry.uid && live.fields === entry.fields;

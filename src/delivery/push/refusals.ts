@@ -14,8 +14,8 @@ import { messageOf } from '../../system/errors.js';
 const LONGEST_QUOTE = 64;
 const secretData = z.object({ data: stringMap });
 
-/** Whether the server's answer is a verdict on the manifest, and not on the moment. */
-export function isVerdict(error: unknown): error is ApiError {
+/** Whether the server's answer rejects the manifest itself, and is not a temporary failure. */
+export function isRejection(error: unknown): error is ApiError {
   if (!(error instanceof ApiError)) return false;
   // A field that the kind does not have is answered with status 500.
   if (error.code === 500) return error.message.includes('failed to create typed patch object');
@@ -71,7 +71,7 @@ export function reasonOf(error: unknown, manifest: Manifest): string {
 /** What to report of the server's answer to a manifest. */
 export function deliveryErrorFor(error: ApiError, manifest: Manifest): DeliveryError {
   const [object, reason] = [describe(identityOf(manifest)), reasonOf(error, manifest)];
-  if (!isVerdict(error)) return waiting(`${object}: ${reason}`);
+  if (!isRejection(error)) return waiting(`${object}: ${reason}`);
   const isReplaceable =
     isImmutability(error) && manifest.metadata.annotations?.[REPLACE] !== 'true' && !isData(manifest);
   const hint = isReplaceable ? `. To have it deleted and made again, annotate the manifest ${REPLACE}: "true"` : '';

@@ -6,7 +6,7 @@ import { ApiError } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Entry, KeptEntry } from './inventory.js';
-import { dataToKeep, type Holdings, recordsFor } from './kept.js';
+import { dataToKeep, type LeavingObjects, recordsFor } from './kept.js';
 import { kindOf, type Observed } from './live.js';
 import { passToAlias, type SuccessorOf } from './successors.js';
 import type { Target } from './target.js';
@@ -15,7 +15,7 @@ import { isStillUsed } from './usage.js';
 /** How long a custom resource may take to go before the operator that would finalize it is deleted anyway. */
 const FINALIZING_MS = 2 * 60_000;
 
-/** Stricter than what makes an object ours to update: where the uid is known, a namesake is never deleted. */
+/** Stricter than what makes an object ours to update: where the uid is known, another object of that name is never deleted. */
 function isOurs({ addon, cluster }: Target, entry: Entry, live: Observed): boolean {
   const isLabelled = live.addon === addon && live.cluster === cluster;
   if (entry.uid === undefined) return isLabelled;
@@ -56,12 +56,12 @@ async function deleteAll(target: Target, entries: readonly Entry[], staying: rea
   return left;
 }
 
-export interface Removal extends Holdings {
+export interface Removal extends LeavingObjects {
   readonly isUninstall: boolean;
-  /** By what stays of the install. */
+  /** What the install's remaining objects use. */
   readonly use: Use;
   readonly successorOf: SuccessorOf;
-  /** Has the inventory list this as its kept data, and none of it among its objects. */
+  /** Writes these to the inventory as its kept data, and takes them off its list of objects. */
   readonly recordKept: (kept: readonly KeptEntry[]) => Promise<void>;
 }
 
@@ -74,11 +74,14 @@ export interface Removal extends Holdings {
 export async function removeObjects(target: Target, removal: Removal): Promise<string | undefined> {
   const { isUninstall, successorOf } = removal;
   const own = removal.leaving.filter(({ borrowed }) => !borrowed);
-  const passing = own.filter(successorOf);
+  const handedOver = own.filter(successorOf);
   let leaving = own.filter((entry) => !successorOf(entry));
   let { kept } = removal;
   if (!(await target.hub.deletesData())) {
-    kept = keptWith(kept, await dataToKeep(target, { ...removal, leaving, staying: [...removal.staying, ...passing] }));
+    kept = keptWith(
+      kept,
+      await dataToKeep(target, { ...removal, leaving, staying: [...removal.staying, ...handedOver] }),
+    );
   } else if (isUninstall) {
     leaving = [...leaving, ...kept.filter(({ borrowed }) => !borrowed)];
     kept = kept.filter(({ borrowed }) => borrowed);
@@ -86,29 +89,29 @@ export async function removeObjects(target: Target, removal: Removal): Promise<s
   kept = stillKept(unmarked(kept), removal.use);
   const keptIds = new Set(kept.map(idOf));
   const orphans = leaving.filter((entry) => entry.orphan && !keptIds.has(idOf(entry)));
-  const doomed = leaving.filter((entry) => !entry.orphan && !keptIds.has(idOf(entry)));
+  const toDelete = leaving.filter((entry) => !entry.orphan && !keptIds.has(idOf(entry)));
 
   const hasGrown = kept.length > removal.kept.length || own.some((entry) => keptIds.has(idOf(entry)));
   if (hasGrown || (isUninstall && removal.kept.length > 0)) {
     // A namespace or a CRD may yet turn out to be in use.
-    const certain = doomed.filter((entry) => applyOrderOf(entry) !== APPLY_ORDER.container);
+    const certain = toDelete.filter((entry) => applyOrderOf(entry) !== APPLY_ORDER.container);
     await target.hub.announceKept(kept, certain, { member: isUninstall ? recordsFor(target, kept) : [], hub: [] });
   }
   if (hasGrown) await removal.recordKept(keptWith(removal.kept, kept));
 
-  for (const entry of passing) {
+  for (const entry of handedOver) {
     const successor = successorOf(entry);
     if (successor?.is === 'alias') await passToAlias(target, entry, successor.cluster);
   }
-  const others = removal.leaving.filter((entry) => !doomed.includes(entry));
-  const left = await deleteAll(target, doomed, [...removal.staying, ...others, ...kept]);
+  const others = removal.leaving.filter((entry) => !toDelete.includes(entry));
+  const left = await deleteAll(target, toDelete, [...removal.staying, ...others, ...kept]);
   if (kept.length < removal.kept.length) await removal.recordKept(kept);
 
   return leftNote({
     'left because they are in use, are marked to keep, are stuck or have changed hands': left,
     'left as their manifests ask': orphans,
-    'left to the add-on that adopts them': passing.filter((entry) => successorOf(entry)?.is === 'adopter'),
-    'left to another name of this cluster': passing.filter((entry) => successorOf(entry)?.is === 'alias'),
+    'left to the add-on that adopts them': handedOver.filter((entry) => successorOf(entry)?.is === 'adopter'),
+    'left to another name of this cluster': handedOver.filter((entry) => successorOf(entry)?.is === 'alias'),
   });
 }
 

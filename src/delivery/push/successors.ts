@@ -7,7 +7,7 @@ import type { AdopterOf } from '../adopters.js';
 import { kindOf } from './live.js';
 import type { Target } from './target.js';
 
-/** Who wants an object that an install lets go of. An alias is the same add-on under another name for this API server. */
+/** Who takes over an object that leaves an install. An alias is the same add-on under another name for this API server. */
 export type Successor =
   { readonly is: 'alias'; readonly cluster: string } | { readonly is: 'adopter'; readonly addon: string };
 
@@ -20,7 +20,7 @@ export async function successorsFor(
 ): Promise<SuccessorOf> {
   const unclaimed = new Set(objects.map(idOf));
   const aliases = new Map<string, string>();
-  for (const { cluster, addon, inventory } of await target.inventory.neighbours('any cluster name')) {
+  for (const { cluster, addon, inventory } of await target.inventory.others('any cluster name')) {
     if (addon !== target.addon || !inventory) continue;
     const shared = inventory.objects.filter((entry) => !entry.pruning && !entry.borrowed && unclaimed.has(idOf(entry)));
     const install = shared.length > 0 && (await target.hub.readInstall(cluster));

@@ -11,7 +11,7 @@ import type { Target } from './target.js';
 const DERIVED = new Set(['Event', 'Endpoints', 'EndpointSlice', 'Lease']);
 
 /** What Kubernetes itself puts in every namespace. */
-function isFurniture({ kind }: KindName, { metadata: { name } }: Stored): boolean {
+function isCreatedByKubernetes({ kind }: KindName, { metadata: { name } }: Stored): boolean {
   return (kind === 'ServiceAccount' && name === 'default') || (kind === 'ConfigMap' && name === 'kube-root-ca.crt');
 }
 
@@ -25,7 +25,7 @@ async function isOccupied(api: KubeApi, namespace: string): Promise<boolean> {
   for (const kind of namespaced) {
     // A kind may cease to be served meanwhile, not least because this same removal deletes its CRD.
     const objects = (await api.list(metadataOf(kind), { namespace }).catch(ignoring(404))) ?? [];
-    if (objects.some((object) => !isDeleting(object) && !isFurniture(kind, object) && !isDependent(object))) {
+    if (objects.some((object) => !isDeleting(object) && !isCreatedByKubernetes(kind, object) && !isDependent(object))) {
       return true;
     }
   }
@@ -51,9 +51,9 @@ export async function isStillUsed(
   container: Entry,
   staying: readonly Entry[],
 ): Promise<boolean> {
-  const neighbours = await inventory.neighbours('any cluster name');
-  if (neighbours.some((neighbour) => !neighbour.inventory)) return true;
-  const listed = [...staying, ...neighbours.flatMap((neighbour) => neighbour.inventory?.objects ?? [])];
+  const others = await inventory.others('any cluster name');
+  if (others.some((other) => !other.inventory)) return true;
+  const listed = [...staying, ...others.flatMap((other) => other.inventory?.objects ?? [])];
   if (listed.some((entry) => idOf(entry) === idOf(container))) return true;
   if (groupKindOf(container) !== NAMESPACE) return hasInstances(ownApi, container, listed).catch(() => true);
   if (listed.some(({ namespace }) => namespace === container.name)) return true;

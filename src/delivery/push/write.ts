@@ -12,16 +12,16 @@ import { withLiveValues } from './field-paths.js';
 import { INVENTORY_NAMESPACE } from './inventory.js';
 import type { Observed } from './live.js';
 import { listingOf, type Step } from './plan.js';
-import { deliveryErrorFor, isImmutability, isVerdict } from './refusals.js';
+import { deliveryErrorFor, isImmutability, isRejection } from './refusals.js';
 import type { Target } from './target.js';
 
 // One object on its way to a member: the dry run, and the write itself.
 
 const TRIES = 3;
-const STAND_IN_NAME = 'troupe-rehearsal';
+const DRY_RUN_NAME = 'troupe-dry-run';
 const specOnly = z.object({ spec: z.looseObject({}) });
 
-/** The manifest, less what others are entitled to decide. */
+/** The manifest, with the live value of each ignored field, and without `replicas` if an autoscaler sets that. */
 async function draftOf({ api }: Target, { desired, live, isNew }: Step): Promise<Manifest> {
   if (!live) return desired.manifest;
   let draft = desired.manifest;
@@ -32,14 +32,14 @@ async function draftOf({ api }: Target, { desired, live, isNew }: Step): Promise
   return spec ? { ...draft, spec: { ...spec, replicas: undefined } } : draft;
 }
 
-/** The server's verdict against the draft, if it has one. Nothing is stored. */
-async function verdictOn({ api }: Target, { kind }: DesiredObject, draft: Manifest): Promise<ApiError | undefined> {
+/** The server's rejection of the draft, if it rejects it. Nothing is stored. */
+async function rejectionOf({ api }: Target, { kind }: DesiredObject, draft: Manifest): Promise<ApiError | undefined> {
   try {
     await api.dryRun(kind, draft);
     return undefined;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    return isVerdict(error) ? error : undefined;
+    return isRejection(error) ? error : undefined;
   }
 }
 
@@ -50,13 +50,14 @@ async function dryRunReplacement(target: Target, desired: DesiredObject): Promis
     const remedy = `To allow that, annotate its manifest ${DELETE_DATA}: "true"`;
     throw invalid(`${describe(desired.identity)} is not replaced, because that would delete data. ${remedy}`);
   }
-  const standIn = { ...manifest, metadata: { ...manifest.metadata, name: STAND_IN_NAME } };
-  const verdict = await verdictOn(target, desired, standIn);
+  const renamed = { ...manifest, metadata: { ...manifest.metadata, name: DRY_RUN_NAME } };
+  const rejection = await rejectionOf(target, desired, renamed);
   // The object that is to be replaced still holds its addresses, its ports and its share of a quota.
-  if (verdict && !/already allocated|exceeded quota/.test(verdict.message)) throw deliveryErrorFor(verdict, manifest);
+  if (rejection && !/already allocated|exceeded quota/.test(rejection.message))
+    throw deliveryErrorFor(rejection, manifest);
 }
 
-/** What the pass is about to bring, for want of which a dry run may fail where the write would not. */
+/** What the pass has yet to create. A dry run may fail for lack of it, although the write would succeed. */
 export interface DryRunContext {
   readonly newNamespaces: ReadonlySet<string | undefined>;
   readonly hasWebhooks: boolean;
@@ -66,33 +67,34 @@ export interface DryRunContext {
 export async function dryRun(target: Target, step: Step, { newNamespaces, hasWebhooks }: DryRunContext): Promise<void> {
   const { desired } = step;
   const draft = await draftOf(target, step);
-  // A namespace that is still to come has a stand-in, where only the manifest's own validity can be judged.
+  // If its namespace does not exist yet, the dry run uses another, where only the manifest's own validity can be judged.
   let isElsewhere = newNamespaces.has(desired.identity.namespace);
   const namespace = isElsewhere ? INVENTORY_NAMESPACE : draft.metadata.namespace;
-  const verdict = await verdictOn(target, desired, inNamespace(draft, namespace)).catch((error: unknown) => {
-    // An executor has no rights in the stand-in. Those in the real namespace are judged even before that exists.
+  const rejection = await rejectionOf(target, desired, inNamespace(draft, namespace)).catch((error: unknown) => {
+    // An executor has no rights in that other namespace. Its rights in the real one are checked even before that exists.
     if (!isElsewhere || !(error instanceof Denied)) throw error;
     isElsewhere = false;
-    return verdictOn(target, desired, draft);
+    return rejectionOf(target, desired, draft);
   });
-  if (!verdict) return;
-  const isAboutThePlace = hasCode(verdict, 403, 404) || isImmutability(verdict) || /admission/i.test(verdict.message);
+  if (!rejection) return;
+  const isAboutNamespace =
+    hasCode(rejection, 403, 404) || isImmutability(rejection) || /admission/i.test(rejection.message);
   const isPremature =
-    (isElsewhere && isAboutThePlace) ||
-    (hasCode(verdict, 404) && newNamespaces.has(desired.identity.namespace)) ||
-    (hasCode(verdict, 403) && /not found|no \w+ with name/.test(verdict.message)) ||
-    (hasWebhooks && verdict.message.includes('admission webhook')) ||
-    verdict.message.includes('does not support dry run');
+    (isElsewhere && isAboutNamespace) ||
+    (hasCode(rejection, 404) && newNamespaces.has(desired.identity.namespace)) ||
+    (hasCode(rejection, 403) && /not found|no \w+ with name/.test(rejection.message)) ||
+    (hasWebhooks && rejection.message.includes('admission webhook')) ||
+    rejection.message.includes('does not support dry run');
   if (isPremature) return;
-  if (desired.replaceable && isImmutability(verdict)) return dryRunReplacement(target, desired);
-  throw deliveryErrorFor(verdict, desired.manifest);
+  if (desired.replaceable && isImmutability(rejection)) return dryRunReplacement(target, desired);
+  throw deliveryErrorFor(rejection, desired.manifest);
 }
 
 /** Applies one object, and resolves with what the server made of it. */
 export async function write(target: Target, step: Step, triesLeft = TRIES): Promise<Observed> {
   const { desired, live } = step;
-  const { kind, identity, manifest, basis } = desired;
-  if (live && basis !== undefined && live.metadata.resourceVersion !== basis) {
+  const { kind, identity, manifest, readVersion } = desired;
+  if (live && readVersion !== undefined && live.metadata.resourceVersion !== readVersion) {
     throw new TryAgain(`${describe(identity)} has changed since its generated values were read`);
   }
   try {

@@ -117,7 +117,7 @@ export function isData(manifest: Manifest): boolean {
   return isVolume(manifest) || opensData || Boolean(claimTemplatesOf(manifest, manifest)?.cascade);
 }
 
-/** Whether it may, for all that its manifest says. Only the cluster knows what a custom resource owns. */
+/** Whether deleting it may delete data. Only the cluster knows what a custom resource owns. */
 export const mayBeData = (manifest: Manifest): boolean => isData(manifest) || !isBuiltIn(manifest);
 
 /** Whether an install with this manifest may have data. */
@@ -137,7 +137,7 @@ export function configsUsedBy({ metadata: { namespace }, spec }: Manifest): stri
   return usedIn(memberOf(spec, 'template'));
 }
 
-/** Marks the generated Secrets as data, if the install has any other. For where only manifests can be looked at. */
+/** Marks the generated Secrets as data, if the install has any other. This is for ManifestWorks, where only manifests are known. */
 export function withGeneratedMarks(
   objects: readonly Manifest[],
   generated: readonly { readonly id: string }[],

@@ -38,29 +38,29 @@ function movesIn(
   { running, wanted }: Transition,
   isData: (object: Identity) => boolean,
 ): Map<string | undefined, string | undefined> {
-  const arriving = without(wanted, running);
+  const added = without(wanted, running);
   const moves = without(running, wanted)
     .filter((object) => isData(object) || RUNS_PODS.includes(groupKindOf(object)))
     .flatMap((old) => {
-      const moved = arriving.find((each) => each.namespace !== old.namespace && groupKindOf(each) === groupKindOf(old));
+      const moved = added.find((each) => each.namespace !== old.namespace && groupKindOf(each) === groupKindOf(old));
       return moved ? [[old.namespace, moved.namespace] as const] : [];
     });
   return new Map(moves);
 }
 
-/** Unless it does, `whyHeld` has no use for the install's data. */
+/** Whether the revision moves the install. Only then does `whyHeld` need to know the install's data. */
 export const isMove = (transition: Transition): boolean =>
   transition.newRelease !== undefined || movesIn(transition, () => true).size > 0;
 
-/** Why the revision needs an approval, if it does. `data` is those of the running objects that hold or make data. */
+/** Why the revision needs an approval, if it does. `data` is the running objects that hold or make data. */
 export function whyHeld(transition: Transition, data: readonly Identity[]): string | undefined {
   const { running, wanted, newRelease } = transition;
   const ids = new Set(data.map(idOf));
   const moves = movesIn(transition, (object) => ids.has(idOf(object)));
   const left = newRelease === undefined ? data.filter(({ namespace }) => moves.has(namespace)) : data;
   if (left[0]) {
-    const place = newRelease ? `release ${newRelease}` : `namespace ${moves.get(left[0].namespace) ?? ''}`;
-    return `it would move the install to the ${place}, away from its data in ${examples(left.map(describe), 3)}`;
+    const destination = newRelease ? `release ${newRelease}` : `namespace ${moves.get(left[0].namespace) ?? ''}`;
+    return `it would move the install to the ${destination}, away from its data in ${examples(left.map(describe), 3)}`;
   }
   const pruned = without(running, wanted).filter(({ orphan }) => !orphan).length;
   return pruned > MOST_PRUNED && pruned > running.length / 2

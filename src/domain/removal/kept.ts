@@ -45,7 +45,7 @@ export function useBy(manifests: readonly Manifest[]): Use {
   };
 }
 
-/** Without those that are taken back, and with those marked that are merely referred to. */
+/** Drops the objects that are taken back, and marks as `inUse` those that are only referred to. */
 export function stillKept<T extends KeptObject>(kept: readonly T[], { own, referred }: Use): T[] {
   return kept
     .filter((object) => !own.has(object.of ?? idOf(object)) && !own.has(idOf(object)))

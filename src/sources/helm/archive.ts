@@ -7,15 +7,15 @@ const MOST_QUOTED_SOURCES = 10_000;
 /** Longer than anything that is searched for, so that none of it is lost between two chunks. */
 const OVERLAP = 2048;
 
-/** A packed subchart could hide anything. */
+/** The templates in a packed subchart cannot be searched, so they are assumed to do anything. */
 const PACKED_SUBCHART = '.tgz\0';
 /** Template functions whose result differs between runs. */
-const UNSTEADY =
+const NONDETERMINISTIC =
   /\b(rand[A-Z]\w+|uuidv4|gen(CA|SelfSignedCert|SignedCert|PrivateKey)\w*|htpasswd|bcrypt|encryptAES|shuffle)\b|\{\{[^{}]{0,200}\bnow\b/;
 const SOURCE_COMMENT = /# Source: (\S.{0,1000})/g;
 
 /** Whether templates in the text may give another result at each run. */
-export const mayGenerate = (text: string): boolean => text.includes(PACKED_SUBCHART) || UNSTEADY.test(text);
+export const mayGenerate = (text: string): boolean => text.includes(PACKED_SUBCHART) || NONDETERMINISTIC.test(text);
 export const mayAskForApis = (text: string): boolean => text.includes(PACKED_SUBCHART) || text.includes('APIVersions');
 
 /** All that Troupe itself needs to know of the files in an archive. */

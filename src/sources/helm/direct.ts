@@ -68,9 +68,9 @@ async function helmRelease(api: MemberApi, chart: ChartRevision): Promise<HelmRe
     );
   }
   const record = await readRecord(api, records.find((each) => statusOf(each) === 'deployed') ?? latest);
-  const pieces = await chartObjectsIn(record.manifest, namespace);
-  const entries = (await concurrently(pieces, ({ manifest }) => entryFor(api, manifest, chart))).flat();
-  return entries.length > 0 ? { version: record.chart.metadata.version, pieces, entries } : undefined;
+  const objects = await chartObjectsIn(record.manifest, namespace);
+  const entries = (await concurrently(objects, ({ manifest }) => entryFor(api, manifest, chart))).flat();
+  return entries.length > 0 ? { version: record.chart.metadata.version, objects, entries } : undefined;
 }
 
 /**
@@ -114,16 +114,16 @@ export async function renderDirect(
   const versionOf = (secret: unknown): string | undefined =>
     storedObject.safeParse(secret).data?.metadata.resourceVersion;
   return {
-    objects: objectsOf(rendered.pieces, input, request),
+    objects: objectsOf(rendered.objects, input, request),
     spec: {},
     namespace: chart.namespace,
     namespaces: [chart.namespace],
     renamedTo: release.renamedFrom(running.installName),
     applyOptions: {
       salt: chart.salt,
-      shared: new Set(rendered.pieces.filter(isFromCrds).map(idOfChartObject)),
+      shared: new Set(rendered.objects.filter(isFromCrds).map(idOfChartObject)),
       inherited: predecessor?.entries ?? [],
-      bases: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
+      readVersions: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
       takeOver: (kind, live) => takeOverFields(api, kind, live),
     },
     begin: () =>

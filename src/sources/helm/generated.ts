@@ -13,15 +13,15 @@ import { isWhollyGenerated, spliced } from './splice.js';
 
 // Whatever differs between two renders of the same input is generated, and keeps the value that it had.
 
-/** They are compared word by word. */
+/** Texts with generated values are compared word by word, which takes time. */
 const GENERATED_TEXT_LIMIT = 2 * MIB;
 const CHECKSUM = /^[0-9a-f]{40,128}$/;
 
-/** One generated value in an object: two draws of it, and what was there before. */
+/** One generated value in an object: as it came out of two renders, and what was there before. */
 interface Leaf {
   readonly path: readonly string[];
   readonly fresh: unknown;
-  readonly twin: unknown;
+  readonly second: unknown;
   readonly earlier: unknown;
 }
 
@@ -41,36 +41,36 @@ function isPermutation(list: List, other: unknown): boolean {
   return [...byHash(list)].every(([hash, copies]) => byHash(other).get(hash)?.length === copies.length);
 }
 
-/** `keys` and `values` give a map's members in any order, so an item's twin may be at another place. */
-function twinItem(list: List, item: unknown, index: number): unknown {
+/** `keys` and `values` give a map's members in any order, so the second render may have an item at another index. */
+function secondItem(list: List, item: unknown, index: number): unknown {
   const name = nameOf(item);
   if (name === undefined ? isDeepStrictEqual(item, list[index]) : name === nameOf(list[index])) return list[index];
   return (name === undefined ? byHash(list).get(hashOf(item)) : byName(list).get(name))?.[0] ?? list[index];
 }
 
-/** Lists change between versions of a chart, so an item with a steady name is known by that. */
-function earlierItem(list: unknown, item: unknown, twin: unknown, index: number): unknown {
+/** Lists change between versions of a chart, so an item whose name is not generated is matched by name. */
+function earlierItem(list: unknown, item: unknown, second: unknown, index: number): unknown {
   if (!Array.isArray(list)) return undefined;
   const [name, flag] = [nameOf(item), flagOf(item)];
-  if (name !== undefined && name === nameOf(twin)) return byName(list).get(name)?.[0];
+  if (name !== undefined && name === nameOf(second)) return byName(list).get(name)?.[0];
   return flag ? byFlag(list).get(flag)?.[0] : list[index];
 }
 
 /** The fresh value, with each generated leaf as `replace` has it. */
 function mapLeaves(leaf: Leaf, replace: (leaf: Leaf) => unknown): unknown {
-  const { path, fresh, twin, earlier } = leaf;
-  if (twin === undefined || isDeepStrictEqual(fresh, twin)) return fresh;
-  if (Array.isArray(fresh) && Array.isArray(twin)) {
+  const { path, fresh, second, earlier } = leaf;
+  if (second === undefined || isDeepStrictEqual(fresh, second)) return fresh;
+  if (Array.isArray(fresh) && Array.isArray(second)) {
     const items = fresh.map((item: unknown, i) => {
-      const inner = { path: [...path, String(i)], fresh: item, twin: twinItem(twin, item, i) };
-      return mapLeaves({ ...inner, earlier: earlierItem(earlier, item, inner.twin, i) }, replace);
+      const inner = { path: [...path, String(i)], fresh: item, second: secondItem(second, item, i) };
+      return mapLeaves({ ...inner, earlier: earlierItem(earlier, item, inner.second, i) }, replace);
     });
-    return isPermutation(fresh, twin) && isPermutation(fresh, earlier) ? earlier : items;
+    return isPermutation(fresh, second) && isPermutation(fresh, earlier) ? earlier : items;
   }
   if (!isMap(fresh)) return replace(leaf);
   const members = Object.entries(fresh).map(([key, member]) => {
-    const inner = { path: [...path, key], fresh: member, twin: memberOf(twin, key), earlier: memberOf(earlier, key) };
-    return [key, mapLeaves(inner, replace)];
+    const inner = { path: [...path, key], fresh: member, second: memberOf(second, key) };
+    return [key, mapLeaves({ ...inner, earlier: memberOf(earlier, key) }, replace)];
   });
   return Object.fromEntries(members);
 }
@@ -81,13 +81,13 @@ const isEncoded = (manifest: Manifest, { path }: Leaf): boolean =>
   groupKindOf(manifest) === 'Secret' && path[0] === 'data';
 
 /** The leaf as plain text, if it is text. An empty value is nothing to keep. */
-function textsOf(manifest: Manifest, leaf: Leaf): { fresh: string; twin: string; earlier?: string } | undefined {
-  const { fresh, twin, earlier } = leaf;
-  if (typeof fresh !== 'string' || typeof twin !== 'string') return undefined;
+function textsOf(manifest: Manifest, leaf: Leaf): { fresh: string; second: string; earlier?: string } | undefined {
+  const { fresh, second, earlier } = leaf;
+  if (typeof fresh !== 'string' || typeof second !== 'string') return undefined;
   const plain = isEncoded(manifest, leaf) ? decoded : (text: string): string => text;
   return {
     fresh: plain(fresh),
-    twin: plain(twin),
+    second: plain(second),
     ...(typeof earlier === 'string' && earlier && { earlier: plain(earlier) }),
   };
 }
@@ -102,55 +102,55 @@ function hasChanged({ data }: Manifest, predecessor: unknown): boolean {
   return !isSame(isLive && isMap(before) ? { ...before, ...(isMap(data) && data) } : data, before);
 }
 
-/** The object that a piece replaces, if it replaces one. */
+/** By the index of a rendered object, the object that it replaces. */
 export type Predecessors = ReadonlyMap<number, unknown>;
 
-export interface Draws {
-  readonly pieces: readonly ChartObject[];
-  readonly twin: readonly ChartObject[];
+export interface RenderPair {
+  readonly objects: readonly ChartObject[];
+  readonly second: readonly ChartObject[];
 }
 
-const unsteadyIn = ({ pieces, twin }: Draws): ChartObject[] =>
-  pieces.filter((each, i) => !isDeepStrictEqual(each, twin[i]));
+const differingIn = ({ objects, second }: RenderPair): ChartObject[] =>
+  objects.filter((each, i) => !isDeepStrictEqual(each, second[i]));
 
 /**
- * Finds the predecessor of each piece from a file that generates something, and of the configs that such a piece uses:
+ * Finds the predecessor of each object from a file that generates something, and of the configs that such an object uses:
  * in `history`, newest first, or else on the cluster.
  */
 export async function predecessorsOf(
-  { pieces, twin }: Draws,
+  { objects, second }: RenderPair,
   history: readonly (readonly ChartObject[])[],
-  standing: (manifest: Manifest) => Promise<unknown>,
+  live: (manifest: Manifest) => Promise<unknown>,
 ): Promise<Predecessors> {
-  const unsteady = unsteadyIn({ pieces, twin });
-  const files = new Set(unsteady.map(({ source }) => source));
-  const used = new Set(unsteady.flatMap(({ manifest }) => configsUsedBy(manifest)));
-  const familyOf = ({ source, manifest }: ChartObject): string => `${manifest.kind} ${source}`;
-  const namesakes = grouped(history.flat(), idOfChartObject);
-  const [siblings, ...earlierSiblings] = [pieces, ...history].map((each) => grouped(each, familyOf));
+  const differing = differingIn({ objects, second });
+  const files = new Set(differing.map(({ source }) => source));
+  const used = new Set(differing.flatMap(({ manifest }) => configsUsedBy(manifest)));
+  const fileAndKindOf = ({ source, manifest }: ChartObject): string => `${manifest.kind} ${source}`;
+  const earlierById = grouped(history.flat(), idOfChartObject);
+  const [siblings, ...earlierSiblings] = [objects, ...history].map((each) => grouped(each, fileAndKindOf));
   const found = new Map<number, unknown>();
-  for (const [i, piece] of pieces.entries()) {
-    const { source, manifest } = piece;
-    if (!files.has(source) && !used.has(idOfChartObject(piece))) continue;
-    if (manifest.metadata.name === twin[i]?.manifest.metadata.name) {
-      found.set(i, namesakes.get(idOfChartObject(piece))?.[0]?.manifest ?? (await standing(manifest)));
+  for (const [i, object] of objects.entries()) {
+    const { source, manifest } = object;
+    if (!files.has(source) && !used.has(idOfChartObject(object))) continue;
+    if (manifest.metadata.name === second[i]?.manifest.metadata.name) {
+      found.set(i, earlierById.get(idOfChartObject(object))?.[0]?.manifest ?? (await live(manifest)));
     } else if (groupKindOf(manifest) !== 'Job.batch') {
-      // A Job has a random name so that it runs again. Anything else is known by its place in its file.
-      const place = siblings?.get(familyOf(piece))?.indexOf(piece) ?? 0;
-      found.set(i, earlierSiblings.map((each) => each.get(familyOf(piece))?.[place]).find(Boolean)?.manifest);
+      // A Job has a random name so that it runs again. Anything else is matched by its position in its file.
+      const position = siblings?.get(fileAndKindOf(object))?.indexOf(object) ?? 0;
+      found.set(i, earlierSiblings.map((each) => each.get(fileAndKindOf(object))?.[position]).find(Boolean)?.manifest);
     }
   }
   return found;
 }
 
-/** The pieces with their generated values as they were. `isWhole` says that none of them is new. */
+/** The objects with their generated values as they were. `isWhole` says that none of them is new. */
 export function carriedOver(
-  { pieces, twin }: Draws,
+  { objects, second }: RenderPair,
   predecessors: Predecessors,
-): { pieces: ChartObject[]; isWhole: boolean } {
+): { objects: ChartObject[]; isWhole: boolean } {
   const mapAll = (replace: (leaf: Leaf, manifest: Manifest) => unknown): ChartObject[] =>
-    pieces.map(({ source, manifest }, i) => {
-      const root = { path: [], fresh: manifest, twin: twin[i]?.manifest, earlier: predecessors.get(i) };
+    objects.map(({ source, manifest }, i) => {
+      const root = { path: [], fresh: manifest, second: second[i]?.manifest, earlier: predecessors.get(i) };
       return { source, manifest: mapLeaves(root, (leaf) => replace(leaf, manifest)) as Manifest };
     });
 
@@ -180,7 +180,7 @@ export function carriedOver(
 
   // A checksum of a file with a generated value differs every time too. Its job is to restart pods when the file changes.
   // It may cover other files as well, so every config that the pods use counts.
-  const files = new Set(unsteadyIn({ pieces, twin }).map(({ source }) => source));
+  const files = new Set(differingIn({ objects, second }).map(({ source }) => source));
   const changed = kept.filter(
     ({ manifest }, i) => predecessors.has(i) && isConfig(manifest) && hasChanged(manifest, predecessors.get(i)),
   );
@@ -192,5 +192,5 @@ export function carriedOver(
   const result = mapAll((leaf, manifest) =>
     isChecksum(leaf) && isStale(manifest) ? leaf.fresh : keep(leaf, manifest),
   );
-  return { pieces: result, isWhole: outcome.isWhole };
+  return { objects: result, isWhole: outcome.isWhole };
 }

@@ -18,13 +18,13 @@ const listIn = ({ metadata }: Manifest, key: string): string[] =>
     .filter(Boolean);
 
 /** In Helm's order: by weight, then by name, then as Helm printed them, which is by kind. */
-export function hooksFor(phase: string, pieces: readonly ChartObject[]): ChartObject[] {
+export function hooksFor(phase: string, objects: readonly ChartObject[]): ChartObject[] {
   const weightOf = ({ metadata }: Manifest): number =>
     Number(/^[-+]?\d+$/.exec(metadata.annotations?.[WEIGHT] ?? '')?.[0] ?? 0);
   const byName = ({ metadata: a }: Manifest, { metadata: b }: Manifest): number =>
     Number(a.name > b.name) - Number(a.name < b.name);
-  return pieces
-    .filter((piece) => isHook(piece) && listIn(piece.manifest, HOOK).includes(phase))
+  return objects
+    .filter((object) => isHook(object) && listIn(object.manifest, HOOK).includes(phase))
     .sort(({ manifest: a }, { manifest: b }) => weightOf(a) - weightOf(b) || byName(a, b));
 }
 
@@ -48,7 +48,7 @@ function withoutTtl(hook: Manifest): Manifest {
 /** The hooks that run before or after the event that the record has begun. */
 export function hookPhaseOf(
   moment: 'pre' | 'post',
-  { pieces, executor }: Pick<RenderedChart, 'pieces' | 'executor'>,
+  { objects, executor }: Pick<RenderedChart, 'objects' | 'executor'>,
   record: ReleaseRecord,
 ): HookPhase {
   const { progress, agentApply } = record;
@@ -59,13 +59,13 @@ export function hookPhaseOf(
     write: ({ done, current }) => record.note({ ...progress, done: [...done], current }),
   };
   // A hook may be a generated Secret, which OCM's agent has to treat as it does the others.
-  const applying = record.editions.find(({ key }) => key === agentApply?.edition);
+  const applying = record.history.find(({ key }) => key === agentApply?.edition);
   const generated = applying?.generated ?? [];
-  const hasData = applying?.pieces.some(({ manifest }) => mayBringData(manifest)) ?? false;
-  const hooks = hooksFor(name, pieces).flatMap((piece) => {
-    const prepared = annotated(withoutTtl(piece.manifest), { [HOOK_RUN]: runOf({ name, journal }) ?? '' });
+  const hasData = applying?.objects.some(({ manifest }) => mayBringData(manifest)) ?? false;
+  const hooks = hooksFor(name, objects).flatMap((object) => {
+    const prepared = annotated(withoutTtl(object.manifest), { [HOOK_RUN]: runOf({ name, journal }) ?? '' });
     return withGeneratedMarks([prepared], generated, hasData).map((manifest) => ({
-      id: `${name} ${idOfChartObject(piece)}`,
+      id: `${name} ${idOfChartObject(object)}`,
       manifest,
       spec: { executor, manifestConfigs: agentApply && agentConfigsFor([manifest], generated, agentApply) },
       deleteOn: deletePoliciesOf(manifest),

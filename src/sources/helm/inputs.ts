@@ -51,12 +51,12 @@ export function secretValuesOf(input: ChartInput, cluster: Stored | undefined): 
 
 /** What stays on the cluster: all but the hooks. Unless a config or the cluster asks for it, no pod is changed. */
 export function objectsOf(
-  pieces: readonly ChartObject[],
+  objects: readonly ChartObject[],
   { chart, config }: ChartInput,
   destination: Destination,
 ): Manifest[] {
   const changes = podChangesFor(destination, config);
-  const own = pieces.filter((piece) => !isHook(piece));
+  const own = objects.filter((object) => !isHook(object));
   const manifests = own.map(({ manifest }) => manifest);
   const all = adjustPods(manifests, changes)
     .map((manifest, i) => ((own[i] && isFromCrds(own[i])) || isMarkedToKeep(manifest) ? asOrphan(manifest) : manifest))

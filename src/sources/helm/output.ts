@@ -1,4 +1,4 @@
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import { RENDER_LIMITS } from '../../domain/addon/limits.js';
 import { definitionsIn } from '../../domain/crd.js';
 import {
@@ -30,7 +30,7 @@ export interface ChartObject {
   readonly manifest: Manifest;
 }
 
-/** An agent's cluster cannot be asked which kinds have no namespace. A pushed one is, and has the last word. */
+/** A cluster that gets ManifestWorks cannot be asked which kinds have no namespace. On a pushed one, discovery overrides this. */
 const CLUSTER_SCOPED =
   /^(Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|Cluster(Role|RoleBinding)|\w+WebhookConfiguration|\w+AdmissionPolicy(Binding)?|(Storage|Priority|Runtime|Ingress|Device|VolumeAttributes)Class|CSIDriver|FlowSchema|PriorityLevelConfiguration)($|\.[\w.]+\.k8s\.io$)/;
 
@@ -38,14 +38,14 @@ export const idOfChartObject = ({ manifest }: ChartObject): string => idOfManife
 export const isConfig = (manifest: Manifest): boolean => ['Secret', 'ConfigMap'].includes(groupKindOf(manifest));
 export const isFromCrds = ({ source }: Pick<ChartObject, 'source'>): boolean =>
   /^[^/]+(\/charts\/[^/]+)*\/crds\//.test(source);
-export const isHook = (piece: ChartObject): boolean =>
-  !isFromCrds(piece) && HOOK in (piece.manifest.metadata.annotations ?? {});
+export const isHook = (object: ChartObject): boolean =>
+  !isFromCrds(object) && HOOK in (object.manifest.metadata.annotations ?? {});
 
-const manifestsIn = (pieces: readonly ChartObject[]): Manifest[] => pieces.map(({ manifest }) => manifest);
+const manifestsIn = (objects: readonly ChartObject[]): Manifest[] => objects.map(({ manifest }) => manifest);
 
-/** What a cluster serves once it has these CRDs, as Helm spells it. */
-export function apisDefinedBy(pieces: readonly ChartObject[]): string[] {
-  return definitionsIn(manifestsIn(pieces)).flatMap(({ group, names, versions }) =>
+/** What a cluster serves once it has these CRDs, in the form of Helm's `--api-versions`. */
+export function apisDefinedBy(objects: readonly ChartObject[]): string[] {
+  return definitionsIn(manifestsIn(objects)).flatMap(({ group, names, versions }) =>
     versions
       .filter(({ served }) => served)
       .flatMap(({ name }) => [`${group}/${name}`, `${group}/${name}/${names.kind}`]),
@@ -77,9 +77,9 @@ function manifestsOf(document: unknown, source: string): Manifest[] {
 }
 
 /** Gives the release's namespace to each object that needs one and has none. */
-function placed(pieces: readonly ChartObject[], namespace: string): ChartObject[] {
-  const global = definitionsIn(manifestsIn(pieces)).filter(({ scope }) => scope === 'Cluster');
-  return pieces.map(({ source, manifest }) => {
+function withNamespaces(objects: readonly ChartObject[], namespace: string): ChartObject[] {
+  const global = definitionsIn(manifestsIn(objects)).filter(({ scope }) => scope === 'Cluster');
+  return objects.map(({ source, manifest }) => {
     const isGlobal =
       CLUSTER_SCOPED.test(groupKindOf(manifest)) ||
       global.some(({ group, names }) => names.kind === manifest.kind && group === groupOf(manifest.apiVersion));
@@ -92,13 +92,13 @@ function placed(pieces: readonly ChartObject[], namespace: string): ChartObject[
 }
 
 /** Subcharts often bring the same CRD, of which Helm installs the first. One name may also serve several hooks. */
-function withoutRepeats(pieces: readonly ChartObject[]): ChartObject[] {
+function withoutRepeats(objects: readonly ChartObject[]): ChartObject[] {
   const seen = new Set<string>();
-  return pieces.filter((piece) => {
-    if (isHook(piece)) return true;
-    if (!seen.has(idOfChartObject(piece))) return seen.add(idOfChartObject(piece));
-    if (isFromCrds(piece)) return false;
-    throw new RenderError(`${piece.source} repeats ${describe(identityOf(piece.manifest))}`);
+  return objects.filter((object) => {
+    if (isHook(object)) return true;
+    if (!seen.has(idOfChartObject(object))) return seen.add(idOfChartObject(object));
+    if (isFromCrds(object)) return false;
+    throw new RenderError(`${object.source} repeats ${describe(identityOf(object.manifest))}`);
   });
 }
 
@@ -118,7 +118,7 @@ export async function chartObjectsIn(
     throw new RenderError(`the chart renders more than the limit of ${DOCUMENT_LIMIT} documents`);
   }
   const reader = new YamlReader(RENDER_LIMITS);
-  const pieces: ChartObject[] = [];
+  const objects: ChartObject[] = [];
   let source = 'the chart';
   for (const text of parts) {
     // Only the first document of a file in `crds/` has this comment.
@@ -126,14 +126,14 @@ export async function chartObjectsIn(
     if (named && !(isFromCrds({ source }) && quoted.has(named))) source = named;
     try {
       const manifests = reader.documentsIn(text).flatMap((document) => manifestsOf(document, source));
-      assertFewEnough(pieces.length + manifests.length, 'the chart renders at least');
-      pieces.push(...manifests.map((manifest) => ({ source, manifest })));
+      assertFewEnough(objects.length + manifests.length, 'the chart renders at least');
+      objects.push(...manifests.map((manifest) => ({ source, manifest })));
     } catch (error) {
       throw error instanceof NotYaml ? new RenderError(`${source} cannot be used: ${error.message}`) : error;
     }
     // Megabytes of CRDs must not keep the replica from its heartbeat.
-    await breathe();
+    await setImmediate();
   }
   // A string that is cut from another keeps all of that alive, and an object's name lives on in each cluster's inventory.
-  return structuredClone(withoutRepeats(placed(pieces, namespace)));
+  return structuredClone(withoutRepeats(withNamespaces(objects, namespace)));
 }

@@ -1,10 +1,10 @@
 import { idOfManifest, type Manifest, RenderError } from '../../domain/manifest.js';
 import { isSecret } from '../../domain/removal/data.js';
+import { grouped } from '../../system/grouped.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
 import { remembered } from '../../resources/remembered.js';
 import { isMap, memberOf } from '../../resources/values.js';
-import { grouped } from '../../system/grouped.js';
-import { decoded, type Draws } from './generated.js';
+import { decoded, type RenderPair } from './generated.js';
 import { type ChartObject, idOfChartObject } from './output.js';
 import type { AgentApply, GeneratedKey, RenderedChart } from './record.js';
 import { isWhollyGenerated } from './splice.js';
@@ -18,64 +18,64 @@ const valueIn = (secret: unknown, key: string): string | undefined => {
   return typeof value === 'string' && value !== '' ? value : undefined;
 };
 
-const byId = remembered((pieces: readonly ChartObject[]) => grouped(pieces, idOfChartObject));
+const byId = remembered((objects: readonly ChartObject[]) => grouped(objects, idOfChartObject));
 
-const valueOf = (pieces: readonly ChartObject[], { id, key }: GeneratedKey): string | undefined =>
-  valueIn(byId(pieces).get(id)?.[0]?.manifest, key);
+const valueOf = (objects: readonly ChartObject[], { id, key }: GeneratedKey): string | undefined =>
+  valueIn(byId(objects).get(id)?.[0]?.manifest, key);
 
-/** The keys that differ between two draws. `steady` is the same pieces as the cluster gets them, names included. */
-export function generatedKeysIn({ pieces, twin }: Draws, steady = pieces): GeneratedKey[] {
-  const keys = pieces.flatMap(({ manifest }, i) => {
-    const id = idOfChartObject(steady[i] ?? { source: '', manifest });
+/** The keys that differ between two renders. `applied` is the same objects under the names that the cluster gets. */
+export function generatedKeysIn({ objects, second }: RenderPair, applied = objects): GeneratedKey[] {
+  const keys = objects.flatMap(({ manifest }, i) => {
+    const id = idOfChartObject(applied[i] ?? { source: '', manifest });
     return Object.keys(isSecret(manifest) && isMap(manifest.data) ? manifest.data : {}).flatMap((key) => {
-      const [one = '', other = ''] = [manifest, twin[i]?.manifest].map((secret) => valueIn(secret, key));
+      const [one = '', other = ''] = [manifest, second[i]?.manifest].map((secret) => valueIn(secret, key));
       if (one === other) return [];
-      return { id, key, isWhole: isWhollyGenerated({ fresh: decoded(one), twin: decoded(other) }) };
+      return { id, key, isWhole: isWhollyGenerated({ fresh: decoded(one), second: decoded(other) }) };
     });
   });
   if (keys.length <= MOST_GENERATED) return keys;
   throw new RenderError(`the chart generates more than the limit of ${MOST_GENERATED} keys of Secrets`);
 }
 
-/** The generated keys that the cluster may have, given those that it had before the `deployed` edition. */
+/** The generated keys that the cluster may have, given those that it had before the `deployed` render. */
 export function presentAfter(before: readonly GeneratedKey[], deployed: RenderedChart | undefined): GeneratedKey[] {
-  const rendered = new Set(deployed?.pieces.map(idOfChartObject));
+  const rendered = new Set(deployed?.objects.map(idOfChartObject));
   return [...before.filter(({ id }) => !rendered.has(id)), ...(deployed?.generated ?? [])];
 }
 
-/** The editions with the values that `live`, the cluster's Secrets by id, has in place of those that `current` gives. */
+/** The renders with each rotated value, if there is one: a value that differs between `current` and the `live` Secrets. */
 export function withRotations(
-  { editions, deployed }: { readonly editions: readonly RenderedChart[]; readonly deployed: RenderedChart | undefined },
+  { history, deployed }: { readonly history: readonly RenderedChart[]; readonly deployed: RenderedChart | undefined },
   current: RenderedChart,
   live: ReadonlyMap<string, unknown>,
 ): RenderedChart[] | undefined {
-  // In an edition that is still to be applied, a longer text differs from the cluster's because the chart has changed it.
-  const places = current.generated?.filter(({ isWhole }) => isWhole || current.key === deployed?.key) ?? [];
-  const rotations = places.flatMap((place) => {
-    const [from, to] = [valueOf(current.pieces, place), valueIn(live.get(place.id), place.key)];
-    // Halfway through an upgrade, the cluster has another edition's value.
-    const isOurs = editions.some(({ pieces }) => valueOf(pieces, place) === to);
-    return to === undefined || isOurs ? [] : { ...place, from, to };
+  // In a render that is still to be applied, a longer text differs from the cluster's because the chart has changed it.
+  const generatedKeys = current.generated?.filter(({ isWhole }) => isWhole || current.key === deployed?.key) ?? [];
+  const rotations = generatedKeys.flatMap((generatedKey) => {
+    const [from, to] = [valueOf(current.objects, generatedKey), valueIn(live.get(generatedKey.id), generatedKey.key)];
+    // Halfway through an upgrade, the cluster has another render's value.
+    const isOurs = history.some(({ objects }) => valueOf(objects, generatedKey) === to);
+    return to === undefined || isOurs ? [] : { ...generatedKey, from, to };
   });
   if (rotations.length === 0) return undefined;
-  const rotated = ({ generated }: RenderedChart, piece: ChartObject): ChartObject => {
-    const { source, manifest } = piece;
+  const rotated = ({ generated }: RenderedChart, object: ChartObject): ChartObject => {
+    const { source, manifest } = object;
     const changes = rotations.filter(
       ({ id, key, from }) =>
-        id === idOfChartObject(piece) &&
+        id === idOfChartObject(object) &&
         valueIn(manifest, key) === from &&
         (generated?.some((each) => each.id === id && each.key === key) ?? true),
     );
-    if (changes.length === 0 || !isMap(manifest.data)) return piece;
+    if (changes.length === 0 || !isMap(manifest.data)) return object;
     const data = { ...manifest.data, ...Object.fromEntries(changes.map(({ key, to }) => [key, to])) };
     return { source, manifest: { ...manifest, data } };
   };
-  return editions.map((edition) => ({ ...edition, pieces: edition.pieces.map((piece) => rotated(edition, piece)) }));
+  return history.map((render) => ({ ...render, objects: render.objects.map((object) => rotated(render, object)) }));
 }
 
 /**
- * Has OCM's agent leave a generated value as the cluster has it. The agent ignores a field by leaving it out of its
- * apply, which would delete one that the same field manager had set. So each edition has a manager of its own.
+ * Has OCM's agent leave a generated value as the cluster has it. That agent ignores a field by leaving it out of its
+ * apply, which would delete one that the same field manager had set. So each render has a manager of its own.
  */
 export function agentConfigsFor(
   objects: readonly Manifest[],
@@ -86,8 +86,8 @@ export function agentConfigsFor(
   return objects.flatMap((secret): ManifestConfig[] => {
     const own = generated.filter(({ id }) => id === idOfManifest(secret));
     if (own.length === 0) return [];
-    const keys = own.filter((place) => place.isWhole && isPresent(place)).map(({ key }) => key);
-    // The agent cannot read a path to a key with a dot, and older hubs do not know pointers.
+    const keys = own.filter((generatedKey) => generatedKey.isWhole && isPresent(generatedKey)).map(({ key }) => key);
+    // The work agent cannot read a path to a key with a dot, and older hubs do not know pointers.
     const jsonPaths = keys.filter((key) => !key.includes('.')).map((key) => `.data.${key}`);
     const jsonPointers = keys.filter((key) => key.includes('.')).map((key) => `/data/${key}`);
     const ignoreFields = [

@@ -18,7 +18,7 @@ import { isUsable } from './value-sources.js';
 const EXACT_VERSION = /^v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?$/;
 
 /** What must be put right before helm is asked. The URL is not quoted, since it may hold a password. */
-export function flawIn({ repository, chart, version }: ChartSpec): string | undefined {
+export function whyInvalid({ repository, chart, version }: ChartSpec): string | undefined {
   const url = URL.canParse(repository) ? new URL(repository) : undefined;
   if (!url?.host || !/^(https?|oci):\/\/\S+$/.test(repository)) {
     return 'spec.repository is not an https://, http:// or oci:// URL';
@@ -28,7 +28,10 @@ export function flawIn({ repository, chart, version }: ChartSpec): string | unde
   return EXACT_VERSION.test(version) ? undefined : 'spec.version is not an exact version, such as 1.2.3';
 }
 
-export function fits(archive: Archive, { repository, chart, version, digest = archive.digest }: ChartSpec): boolean {
+export function isArchiveOf(
+  archive: Archive,
+  { repository, chart, version, digest = archive.digest }: ChartSpec,
+): boolean {
   const isSameName = archive.repository === repository && archive.chart === chart && archive.version === version;
   return isSameName && archive.digest === digest;
 }
@@ -58,7 +61,7 @@ export async function pullArchive(helm: Helm, api: KubeApi, spec: ChartSpec, sig
     throw new RenderError(redacting([access.password])(messageOf(error)));
   });
   const archive = { repository, chart, version, digest: `sha256:${sha256(bytes)}`, content: bytes.toString('base64') };
-  if (!fits(archive, spec)) throw new RenderError(`its digest is ${archive.digest}, which is not spec.digest`);
+  if (!isArchiveOf(archive, spec)) throw new RenderError(`its digest is ${archive.digest}, which is not spec.digest`);
   return archive;
 }
 
@@ -72,7 +75,7 @@ const idOf = ({ repository, chart, version, digest, credentialsSecret, plainHTTP
 
 interface Entry {
   readonly spec: ChartSpec;
-  readonly ending: AbortController;
+  readonly lifetime: AbortController;
   state: Pull;
 }
 
@@ -92,14 +95,14 @@ export class Pulls {
   /** From now on it pulls and keeps these, and no others. */
   want(specs: readonly ChartSpec[]): void {
     const wanted = new Map(specs.map((spec) => [idOf(spec), spec]));
-    for (const [id, { ending }] of this.#pulls) {
+    for (const [id, { lifetime }] of this.#pulls) {
       if (wanted.has(id)) continue;
-      ending.abort();
+      lifetime.abort();
       this.#pulls.delete(id);
     }
     for (const [id, spec] of wanted) {
       if (this.#pulls.has(id)) continue;
-      this.#pulls.set(id, { spec, ending: childOf(this.context.signal), state: { is: 'under way' } });
+      this.#pulls.set(id, { spec, lifetime: childOf(this.context.signal), state: { is: 'under way' } });
       this.#work.add(id);
     }
   }
@@ -111,7 +114,7 @@ export class Pulls {
   async #run(id: string): Promise<Outcome> {
     const entry = this.#pulls.get(id);
     if (!entry || entry.state.is === 'done') return settled;
-    const { signal } = entry.ending;
+    const { signal } = entry.lifetime;
     try {
       entry.state = { is: 'done', archive: await unlessAborted(this.pull(entry.spec, signal), signal) };
       return settled;

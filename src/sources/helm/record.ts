@@ -13,21 +13,21 @@ import { RenderUnfinished } from '../renders.js';
 import type { RecordLocation } from '../source.js';
 import { idOfChartObject } from './output.js';
 
-/** The type names the format: `progress` and `agent` are JSON, and `editions` is JSON packed with Brotli. */
+/** The type names the format: `progress` and `agent` are JSON, and `editions`, the history, is JSON packed with Brotli. */
 const SECRET_TYPE = 'troupe.dev/release.v1';
 const PACKED_LIMIT = 960 * 1024;
 const UNPACKED_LIMIT = 32 * 1024 * 1024;
-/** The window is larger than an edition, so each further one costs only what differs. */
+/** The window is larger than a render, so each further one costs only what differs. */
 const PACKING = { params: { [constants.BROTLI_PARAM_QUALITY]: 5, [constants.BROTLI_PARAM_LGWIN]: 24 } };
 
 /** A key of the Secret with this id. Unless it `isWhole`, the generated value is part of a longer text. */
 const generatedKeySchema = z.object({ id: z.string(), key: z.string(), isWhole: z.boolean() });
 
-const editionSchema = z.object({
+const storedRenderSchema = z.object({
   /** A digest of all that it was rendered from. */
   key: z.string(),
   apis: z.array(z.string()),
-  /** That of its revision. Its delete hooks run as this one, whatever revision has begun since. */
+  /** Its revision's executor. Its delete hooks run as this one, whatever revision has begun since. */
   executor: executorSchema.optional(),
   /** Whether the chart generated some of its values. */
   generates: z.boolean(),
@@ -36,12 +36,14 @@ const editionSchema = z.object({
   pieces: z.array(z.object({ source: z.string(), manifest: manifestSchema })),
 });
 
+const historySchema = z.array(storedRenderSchema.transform(({ pieces: objects, ...rest }) => ({ ...rest, objects })));
+
 const progressSchema = z.object({
   /** `NAMESPACE/NAME` */
   release: z.string(),
-  /** The key of the edition that was last applied in full. */
+  /** The key of the render that was last applied in full. */
   deployed: text,
-  /** Whether it was Helm's first. */
+  /** Whether Helm installed it, and Troupe took it over. */
   adopted: flag,
   /** What is happening, or last happened. The rest is about its hooks. */
   revision: z.string(),
@@ -54,8 +56,9 @@ const progressSchema = z.object({
   current: part({ hook: z.string(), since: z.number(), failure: text }),
 });
 
-/** How OCM's agent is to apply one edition's generated Secrets. `present` is what the cluster had before that edition. */
+/** How OCM's agent is to apply one render's generated Secrets. `present` is what the cluster had before that render. */
 const agentApplySchema = z.object({
+  /** The render's key. */
   edition: z.string(),
   fieldManager: z.string(),
   present: z.array(generatedKeySchema),
@@ -64,30 +67,31 @@ const agentApplySchema = z.object({
 export type GeneratedKey = z.infer<typeof generatedKeySchema>;
 export type AgentApply = z.infer<typeof agentApplySchema>;
 /** A chart as it was rendered for one cluster. */
-export type RenderedChart = z.infer<typeof editionSchema>;
+export type RenderedChart = z.infer<typeof historySchema>[number];
 export type Progress = z.infer<typeof progressSchema>;
 
-/** The ids of the Secrets that hold generated values. In an edition that does not say which, any may. */
-export function generatedSecretsOf({ generates, generated, pieces }: RenderedChart): string[] {
+/** The ids of the Secrets that hold generated values. In a render that does not say which, any may. */
+export function generatedSecretsOf({ generates, generated, objects }: RenderedChart): string[] {
   if (generated) return generated.map(({ id }) => id);
-  return generates ? pieces.filter(({ manifest }) => isSecret(manifest)).map(idOfChartObject) : [];
+  return generates ? objects.filter(({ manifest }) => isSecret(manifest)).map(idOfChartObject) : [];
 }
 
-/** The key of an edition that was never rendered. It holds the generated Secrets that all others have dropped. */
+/** The key of an entry that is no real render. It holds the generated Secrets that all the others have dropped. */
 const RETIRED = 'retired';
 const MOST_RETIRED = 50;
 
 /** Such a Secret may have been kept, and may be rendered again after any number of revisions. */
-function retiredFrom(editions: readonly RenderedChart[], staying: readonly RenderedChart[]): RenderedChart[] {
+function retiredFrom(history: readonly RenderedChart[], staying: readonly RenderedChart[]): RenderedChart[] {
   const known = new Set(staying.flatMap(generatedSecretsOf));
-  const pieces = editions.flatMap((edition) => {
-    const ids = new Set(generatedSecretsOf(edition));
-    return edition.pieces.filter((piece) => {
-      const id = idOfChartObject(piece);
+  const objects = history.flatMap((render) => {
+    const ids = new Set(generatedSecretsOf(render));
+    return render.objects.filter((object) => {
+      const id = idOfChartObject(object);
       return ids.has(id) && !known.has(id) && known.add(id);
     });
   });
-  return pieces.length > 0 ? [{ key: RETIRED, apis: [], generates: true, pieces: pieces.slice(0, MOST_RETIRED) }] : [];
+  if (objects.length === 0) return [];
+  return [{ key: RETIRED, apis: [], generates: true, objects: objects.slice(0, MOST_RETIRED) }];
 }
 
 const encoded = (value: object): string => Buffer.from(JSON.stringify(value)).toString('base64');
@@ -97,55 +101,56 @@ const decoded = (data: string | undefined): string | undefined => data && Buffer
 export class ReleaseRecord {
   #stored: Stored | undefined;
   /** Newest first. */
-  editions: readonly RenderedChart[] = [];
+  history: readonly RenderedChart[] = [];
   progress: Progress | undefined;
   agentApply: AgentApply | undefined;
-  /** Of its editions when they were read, unpacked. */
+  /** The size of its history when that was read, unpacked. */
   size: number | undefined;
 
-  private constructor(private readonly place: RecordLocation) {}
+  private constructor(private readonly location: RecordLocation) {}
 
   /** A record that cannot be read is unknown, not empty. */
-  static async read(place: RecordLocation): Promise<ReleaseRecord> {
-    const record = new ReleaseRecord(place);
-    const secret = await place.api.get(Secrets, place.ref);
+  static async read(location: RecordLocation): Promise<ReleaseRecord> {
+    const record = new ReleaseRecord(location);
+    const secret = await location.api.get(Secrets, location.ref);
     if (!secret) return record;
     const { editions: packed = '', progress: json, agent } = secret.data ?? {};
     const unpacking = promisify(brotliDecompress)(Buffer.from(packed, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
     const content = await unpacking.then(String, () => undefined);
-    const editions = readStored(z.array(editionSchema), content);
+    const history = readStored(historySchema, content);
     record.progress = readStored(progressSchema, decoded(json));
     record.agentApply = readStored(agentApplySchema, decoded(agent));
-    if (!editions || (json !== undefined && !record.progress)) {
-      throw new RenderUnfinished(`the Secret ${keyOf(place.ref)} is damaged, or was written by a newer Troupe`);
+    if (!history || (json !== undefined && !record.progress)) {
+      throw new RenderUnfinished(`the Secret ${keyOf(location.ref)} is damaged, or was written by a newer Troupe`);
     }
-    record.editions = editions;
+    record.history = history;
     record.size = content?.length;
     record.#stored = { metadata: secret.metadata };
     return record;
   }
 
   get deployed(): RenderedChart | undefined {
-    return this.editions.find(({ key }) => key === this.progress?.deployed);
+    return this.history.find(({ key }) => key === this.progress?.deployed);
   }
 
-  /** It keeps the deployed edition too, and the newest other one. Of the rest, only generated Secrets are remembered. */
-  add(edition: RenderedChart): Promise<void> {
+  /** It keeps the deployed render too, and the newest other one. Of the rest, only generated Secrets are remembered. */
+  add(render: RenderedChart): Promise<void> {
     const { deployed } = this;
-    const other = this.editions.find((each) => each !== deployed && each.key !== RETIRED);
-    const staying = [edition, ...this.editions.filter((each) => each === deployed || each === other)];
-    return this.replace([...staying, ...retiredFrom(this.editions, staying)]);
+    const other = this.history.find((each) => each !== deployed && each.key !== RETIRED);
+    const staying = [render, ...this.history.filter((each) => each === deployed || each === other)];
+    return this.replace([...staying, ...retiredFrom(this.history, staying)]);
   }
 
-  async replace(editions: readonly RenderedChart[]): Promise<void> {
-    const packed = await promisify(brotliCompress)(JSON.stringify(editions), PACKING);
+  async replace(history: readonly RenderedChart[]): Promise<void> {
+    const stored = history.map(({ objects, ...rest }) => ({ ...rest, pieces: objects }));
+    const packed = await promisify(brotliCompress)(JSON.stringify(stored), PACKING);
     if (packed.length > PACKED_LIMIT) {
       throw new RenderError(
         `the rendered chart is larger than the limit of ${PACKED_LIMIT / 1024} KiB when compressed`,
       );
     }
     await this.#write({ editions: packed.toString('base64') });
-    this.editions = editions;
+    this.history = history;
   }
 
   async note(progress: Progress): Promise<void> {
@@ -158,16 +163,16 @@ export class ReleaseRecord {
     this.agentApply = apply;
   }
 
-  /** Its generated values may open data that outlasts the add-on, so the garbage collector must not have it. */
+  /** Its generated values may be passwords to data that outlasts the add-on, so the garbage collector must not have it. */
   async disown(): Promise<void> {
     if (!this.#stored?.metadata.ownerReferences?.length) return;
     const changes = { metadata: { ownerReferences: null } };
-    this.#stored = await this.place.api.patch(metadataOf(Secrets), this.#stored, changes);
+    this.#stored = await this.location.api.patch(metadataOf(Secrets), this.#stored, changes);
   }
 
   /** Fails with a conflict if anyone has written since `read`. */
   async #write(data: Readonly<Record<string, string>>): Promise<void> {
-    const { api, ref, prepare } = this.place;
+    const { api, ref, prepare } = this.location;
     await prepare?.();
     const metadata = { namespace: ref.namespace, name: ref.name, labels: OWN_LABELS };
     this.#stored = await (this.#stored

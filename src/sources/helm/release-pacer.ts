@@ -5,14 +5,14 @@ import { type Pace, Pacer } from '../../system/pacer.js';
 
 /** A pass holds several copies of its release: the record, the objects, the requests and their replies. */
 const BYTES_AT_ONCE = 12 * MIB;
-const NARROWEST = 2;
+const MIN_CONCURRENCY = 2;
 
 class SizedPace implements Pace {
   /** Of the largest release that has been seen. Until there is one, only a few passes run. */
   size: number | undefined;
 
   get width(): number {
-    return this.size === undefined ? NARROWEST : Math.max(NARROWEST, Math.floor(BYTES_AT_ONCE / this.size));
+    return this.size === undefined ? MIN_CONCURRENCY : Math.max(MIN_CONCURRENCY, Math.floor(BYTES_AT_ONCE / this.size));
   }
 
   get longestHoldMs(): number {
@@ -38,7 +38,7 @@ export class ReleasePacer {
   }
 
   /** Takes note of the size of a render, or of a record if there is one. */
-  weigh(addon: string, size: number | undefined): void {
+  noteSize(addon: string, size: number | undefined): void {
     const pace = this.#addons.get(addon)?.pace;
     if (pace && size) pace.size = Math.max(pace.size ?? 0, size);
   }

@@ -18,11 +18,11 @@ import type { ChartInput, ChartRevision } from './revision.js';
 /** A release that Helm installed. */
 export interface Predecessor {
   readonly version: string;
-  readonly pieces: readonly ChartObject[];
+  readonly objects: readonly ChartObject[];
 }
 
 /** What the cluster has of the release that its record may not show. */
-interface History {
+interface ClusterState {
   /** It has some revision of the release. */
   readonly isRunning?: boolean;
   /** Another add-on is running the release there. */
@@ -38,7 +38,7 @@ export const newRun = (): Pick<Progress, 'run' | 'done' | 'current'> => ({
 });
 
 /** An API that cannot be asked just now is unknown, not gone, so it keeps the kinds that it had. */
-export function spelled(apis: readonly ServedApi[], before: readonly string[] = []): string[] {
+export function apiVersionsOf(apis: readonly ServedApi[], before: readonly string[] = []): string[] {
   const all = apis.flatMap(({ apiVersion, kinds }) => [
     apiVersion,
     ...(kinds?.map((kind) => `${apiVersion}/${kind}`) ?? before.filter((api) => api.startsWith(`${apiVersion}/`))),
@@ -82,18 +82,18 @@ export class Release {
     const kubeVersion = api ? await api.version() : cluster.status?.version?.kubernetes;
     const values = valuesFor(input, cluster);
     const key = digestOf([salt, revision, values, kubeVersion ?? '']);
-    const known = record.editions.find((each) => each.key === key);
+    const known = record.history.find((each) => each.key === key);
     if (known && (known.generated ?? !known.generates)) return known;
 
-    const apiVersions = known?.apis ?? spelled((await api?.servedApis()) ?? [], record.editions[0]?.apis);
+    const apiVersions = known?.apis ?? apiVersionsOf((await api?.servedApis()) ?? [], record.history[0]?.apis);
     const job = { addon, cluster, input, kubeVersion, apiVersions };
     const output = this.renderer.render(renders, job, values);
-    const pieces = known?.pieces ?? (await this.#withGeneratedValues(job, output, predecessor));
-    const generated = output.twin ? generatedKeysIn({ pieces: output.pieces, twin: output.twin }, pieces) : [];
-    const generates = output.twin !== undefined;
-    const rendered = { key, apis: [...output.apiVersions], executor, generates, generated, pieces };
+    const objects = known?.objects ?? (await this.#withGeneratedValues(job, output, predecessor));
+    const generated = output.second ? generatedKeysIn({ objects: output.objects, second: output.second }, objects) : [];
+    const generates = output.second !== undefined;
+    const rendered = { key, apis: [...output.apiVersions], executor, generates, generated, objects };
     await (known
-      ? record.replace(record.editions.map((each) => (each === known ? rendered : each)))
+      ? record.replace(record.history.map((each) => (each === known ? rendered : each)))
       : record.add(rendered));
     return rendered;
   }
@@ -107,21 +107,21 @@ export class Release {
   ): Promise<{ rendered: RenderedChart; secrets: ReadonlyMap<string, unknown> }> {
     const ids = new Set(rendered.generated?.map(({ id }) => id));
     const secrets = new Map<string, unknown>();
-    for (const piece of rendered.pieces.filter((each) => ids.has(idOfChartObject(each)))) {
-      secrets.set(idOfChartObject(piece), await this.request.live(piece.manifest));
+    for (const object of rendered.objects.filter((each) => ids.has(idOfChartObject(each)))) {
+      secrets.set(idOfChartObject(object), await this.request.live(object.manifest));
     }
-    const editions = withRotations(this.record, rendered, secrets);
-    if (editions) await this.record.replace(editions);
-    return { rendered: editions?.find(({ key }) => key === rendered.key) ?? rendered, secrets };
+    const history = withRotations(this.record, rendered, secrets);
+    if (history) await this.record.replace(history);
+    return { rendered: history?.find(({ key }) => key === rendered.key) ?? rendered, secrets };
   }
 
   /** Decides which hooks this revision runs, unless that has been decided. */
-  async begin(rendered: RenderedChart, spec: WorkSpec, history: History): Promise<Lifecycle> {
+  async begin(rendered: RenderedChart, spec: WorkSpec, state: ClusterState): Promise<Lifecycle> {
     const { record, name } = this;
     const [{ revision }, { executor, namespace }, before] = [this.request, this.input.chart, this.#progress];
-    const adopted = history.predecessor ? true : before?.adopted;
+    const adopted = state.predecessor ? true : before?.adopted;
     if (before?.revision !== revision || before.adopted !== adopted) {
-      await record.note({ ...before, ...newRun(), release: name, revision, event: this.#eventFor(history), adopted });
+      await record.note({ ...before, ...newRun(), release: name, revision, event: this.#eventFor(state), adopted });
     }
     return {
       spec,
@@ -139,7 +139,7 @@ export class Release {
     return progress?.release === this.name && progress.event !== 'delete' ? progress : undefined;
   }
 
-  #eventFor({ isRunning, isTakenOver, predecessor }: History): Progress['event'] {
+  #eventFor({ isRunning, isTakenOver, predecessor }: ClusterState): Progress['event'] {
     const bare = (version: string): string => version.replace(/^v/, '');
     if (this.request.isApplied || isTakenOver) return 'none';
     if (predecessor) return bare(predecessor.version) === bare(this.input.chart.archive.version) ? 'none' : 'upgrade';
@@ -152,27 +152,28 @@ export class Release {
   /** The output with the generated values that the cluster has already, and new ones of its own for the rest. */
   async #withGeneratedValues(
     job: ChartJob,
-    { pieces, twin, apiVersions }: ChartOutput,
+    { objects, second, apiVersions }: ChartOutput,
     predecessor: Predecessor | undefined,
   ): Promise<ChartObject[]> {
-    if (!twin) return [...pieces];
+    if (!second) return [...objects];
     const { record, request } = this;
     if (record.deployed) await this.withRotations(record.deployed);
-    const history = [record.deployed ?? [], ...record.editions].flat().map((each) => each.pieces);
+    const pair = { objects, second };
+    const history = [record.deployed ?? [], ...record.history].flat().map((each) => each.objects);
     const live = (manifest: Manifest): Promise<unknown> => request.live(manifest);
     // What Helm recorded may be out of date, so it only stands in for an object that cannot be found on the cluster.
-    const predecessors = new Map(await predecessorsOf({ pieces, twin }, history, live));
+    const predecessors = new Map(await predecessorsOf(pair, history, live));
     if (predecessor) {
-      const recorded = await predecessorsOf({ pieces, twin }, [predecessor.pieces], () => Promise.resolve(undefined));
+      const recorded = await predecessorsOf(pair, [predecessor.objects], () => Promise.resolve(undefined));
       for (const [i, object] of recorded) predecessors.set(i, predecessors.get(i) ?? object);
     }
     // The record may hold what was read with other rights. `live` throws unless the executor may read it too.
     if (this.input.chart.executor) {
       for (const each of predecessors.values()) if (fits(manifestSchema, each)) await live(each);
     }
-    const shared = carriedOver({ pieces, twin }, predecessors);
-    if (shared.isWhole) return shared.pieces;
+    const shared = carriedOver(pair, predecessors);
+    if (shared.isWhole) return shared.objects;
     const own = this.renderer.render(request.renders, { ...job, apiVersions, isPrivate: true });
-    return carriedOver({ pieces: own.pieces, twin }, predecessors).pieces;
+    return carriedOver({ objects: own.objects, second }, predecessors).objects;
   }
 }

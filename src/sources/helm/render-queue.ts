@@ -4,11 +4,11 @@ import type { Cancel, Clock } from '../../system/clock.js';
 import type { HelmFailure } from './program.js';
 import type { ChartJob, ChartOutput } from './render.js';
 
-const WIDTH = 2;
-/** No render starts while the results that no cluster has come for add up to more. */
+const CONCURRENCY = 2;
+/** No render starts while the results that no cluster has read yet add up to more than this. */
 const UNREAD_LIMIT = 8 * MIB;
-/** One render past helm's limits may be a single cluster's doing. More in a row are likely to be the chart's. */
-const EXCESSES_BEFORE_BACKOFF = 2;
+/** One render that exceeds helm's limits may be due to a single cluster. More in a row are probably due to the chart. */
+const FAILURES_BEFORE_BACKOFF = 2;
 const BACKOFF: Backoff = { firstMs: 2 * 60_000, longestMs: 15 * 60_000 };
 
 export type Result =
@@ -25,7 +25,7 @@ export interface Job {
   readonly subscribers: Set<() => void>;
   state:
     | { readonly is: 'queued' }
-    | { readonly is: 'running'; readonly ending: AbortController }
+    | { readonly is: 'running'; readonly lifetime: AbortController }
     | { readonly is: 'done'; readonly result: Result };
 }
 
@@ -44,8 +44,8 @@ export class RenderQueue {
   readonly #unread = new Map<Job, number>();
   #running = 0;
   /** Until a render has kept within helm's limits, they go one at a time. */
-  #width = 1;
-  #excesses = 0;
+  #concurrency = 1;
+  #limitFailures = 0;
   #backoff: { readonly cause: string; readonly cancel: Cancel } | undefined;
 
   constructor(
@@ -55,7 +55,7 @@ export class RenderQueue {
     private readonly onEmpty: () => void,
   ) {}
 
-  /** The failure for which it starts nothing just now. */
+  /** The failure that it is backing off from. */
   get backoffCause(): string | undefined {
     return this.#backoff?.cause;
   }
@@ -67,7 +67,7 @@ export class RenderQueue {
 
   /** For a job whose result has been read, or is not wanted any more. If it is running, it is stopped. */
   remove(job: Job): void {
-    if (job.state.is === 'running') job.state.ending.abort();
+    if (job.state.is === 'running') job.state.lifetime.abort();
     for (const jobs of [this.#unread, this.#queued.private, this.#queued.shared]) jobs.delete(job);
     this.#advance();
   }
@@ -76,7 +76,7 @@ export class RenderQueue {
     const unread = [...this.#unread.values()].reduce((sum, size) => sum + size, 0);
     for (const jobs of Object.values(this.#queued)) {
       for (const job of jobs) {
-        if (this.#backoff || this.#running >= this.#width || unread > UNREAD_LIMIT) return;
+        if (this.#backoff || this.#running >= this.#concurrency || unread > UNREAD_LIMIT) return;
         jobs.delete(job);
         void this.#start(job);
       }
@@ -87,12 +87,12 @@ export class RenderQueue {
   }
 
   async #start(job: Job): Promise<void> {
-    const ending = new AbortController();
-    job.state = { is: 'running', ending };
+    const lifetime = new AbortController();
+    job.state = { is: 'running', lifetime };
     this.#running++;
-    const result = await this.run(job, ending.signal);
+    const result = await this.run(job, lifetime.signal);
     this.#running--;
-    if (!ending.signal.aborted) {
+    if (!lifetime.signal.aborted) {
       job.state = { is: 'done', result };
       this.#unread.set(job, result.is === 'rendered' ? result.size : 0);
       this.#learn(job, result);
@@ -103,13 +103,13 @@ export class RenderQueue {
 
   #learn(job: Job, result: Result): void {
     if (result.is === 'rendered' || result.kind !== 'exceeded') {
-      [this.#width, this.#excesses] = [WIDTH, 0];
+      [this.#concurrency, this.#limitFailures] = [CONCURRENCY, 0];
       return;
     }
-    this.#width = 1;
-    if (!job.isRetry) this.#excesses++;
-    if (this.#excesses < EXCESSES_BEFORE_BACKOFF || this.#backoff) return;
-    const cancel = this.clock.after(backoffMs(BACKOFF, this.#excesses - EXCESSES_BEFORE_BACKOFF + 1), () => {
+    this.#concurrency = 1;
+    if (!job.isRetry) this.#limitFailures++;
+    if (this.#limitFailures < FAILURES_BEFORE_BACKOFF || this.#backoff) return;
+    const cancel = this.clock.after(backoffMs(BACKOFF, this.#limitFailures - FAILURES_BEFORE_BACKOFF + 1), () => {
       this.#backoff = undefined;
       this.#advance();
     });

@@ -20,9 +20,9 @@ export interface ChartJob extends Pick<TemplateRequest, 'kubeVersion' | 'apiVers
 
 /** Shared by every cluster that asks for the same, so none of it may be changed. */
 export interface ChartOutput {
-  readonly pieces: readonly ChartObject[];
-  /** The same once more, if the chart may generate values: they are where the two differ. */
-  readonly twin: readonly ChartObject[] | undefined;
+  readonly objects: readonly ChartObject[];
+  /** A second render of the same input, if it differs from the first. The differences are the generated values. */
+  readonly second: readonly ChartObject[] | undefined;
   /** The APIs that the chart saw, with those that it brings itself. */
   readonly apiVersions: readonly string[];
 }
@@ -49,26 +49,30 @@ export async function renderChart(
   const template = templateRequestOf(request, valuesFor(request.input, request.cluster));
   const run = async (apiVersions: readonly string[]): Promise<ChartObject[]> => {
     const output = await helm.template({ ...template, apiVersions }, signal);
-    const pieces = await chartObjectsIn(output, template.namespace, facts.quotedSources);
-    if (pieces.every(isHook)) {
+    const objects = await chartObjectsIn(output, template.namespace, facts.quotedSources);
+    if (objects.every(isHook)) {
       throw new RenderError('the chart renders no objects. To uninstall, deselect the cluster or delete the add-on');
     }
-    assertSmallEnough(pieces.map(({ manifest }) => manifest));
-    return pieces;
+    assertSmallEnough(objects.map(({ manifest }) => manifest));
+    return objects;
   };
   let { apiVersions } = template;
-  let pieces = await run(apiVersions);
-  if (request.isPrivate) return { pieces, twin: undefined, apiVersions };
+  let objects = await run(apiVersions);
+  if (request.isPrivate) return { objects, second: undefined, apiVersions };
 
   // Charts run templates that they find in their values.
   const values = JSON.stringify(template.values);
   // `helm install` puts `crds/` on the cluster before it asks what the cluster serves.
   const served = new Set(apiVersions);
-  const coming = apisDefinedBy(pieces.filter(isFromCrds)).filter((api) => !served.has(api));
+  const coming = apisDefinedBy(objects.filter(isFromCrds)).filter((api) => !served.has(api));
   if (coming.length > 0 && (facts.mayAskForApis || mayAskForApis(values))) {
     apiVersions = [...apiVersions, ...coming];
-    pieces = await run(apiVersions);
+    objects = await run(apiVersions);
   }
-  const twin = facts.mayGenerate || mayGenerate(values) ? await run(apiVersions) : undefined;
-  return { pieces, twin: twin && JSON.stringify(twin) !== JSON.stringify(pieces) ? twin : undefined, apiVersions };
+  const second = facts.mayGenerate || mayGenerate(values) ? await run(apiVersions) : undefined;
+  return {
+    objects,
+    second: second && JSON.stringify(second) !== JSON.stringify(objects) ? second : undefined,
+    apiVersions,
+  };
 }

@@ -15,7 +15,7 @@ import { type Job, RenderQueue, type Result } from './render-queue.js';
 import { type ChartJob, type ChartOutput, digestOfRequest, renderChart } from './render.js';
 import type { ChartRevision } from './revision.js';
 
-/** Other input is rendered at once, so a long wait delays no fix. A failure of the machine's may pass by itself. */
+/** Changed input is a new job, so a long backoff for bad input delays no fix. A failure of the machine may pass by itself. */
 const RETRY = {
   input: { firstMs: 4 * 60_000, longestMs: 60 * 60_000 },
   machine: { firstMs: 2000, longestMs: 30_000 },
@@ -129,7 +129,7 @@ export class ChartRenderer {
       const result = { is: 'rendered', render, size: JSON.stringify(render).length } as const;
       if (!request.isPrivate) this.#rendered.set(key, result);
       this.#failures.delete(key);
-      this.pacer.weigh(request.addon, result.size);
+      this.pacer.noteSize(request.addon, result.size);
       return result;
     } catch (error) {
       const cause = causeOf(error);

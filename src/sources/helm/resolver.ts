@@ -10,9 +10,9 @@ import { clusterValuesFor, isClusterValues, type Pinned, refersTo } from '../../
 import { excessOf } from '../../resources/size.js';
 import type { Lookups, Resolved, Resolver, ResolverOptions } from '../source.js';
 import type { Helm } from './program.js';
-import { fits, flawIn, pullArchive, Pulls } from './pulls.js';
+import { isArchiveOf, pullArchive, Pulls, whyInvalid } from './pulls.js';
 import { type Archive, type ChartRevision, chartRevisionSchema, type ClusterValues } from './revision.js';
-import { type Place, ValueSources } from './value-sources.js';
+import { ValueSources, type ValuesRef } from './value-sources.js';
 import { type Layer, VALUES_LIMITS } from './values.js';
 
 /** A config as it would be stored, or why it cannot be. */
@@ -68,7 +68,7 @@ export class ChartResolver implements Resolver {
   }
 
   async refresh(named: readonly Pinned[], inUse: readonly Pinned[]): Promise<boolean> {
-    await this.#recall(inUse);
+    await this.#loadInUse(inUse);
     if (!this.#charts.synced && this.#charts.problem === undefined) return false;
     const names = [...new Set(named.map(({ name }) => name))];
     const charts = names.flatMap((name) => this.#charts.get(name) ?? []);
@@ -77,7 +77,7 @@ export class ChartResolver implements Resolver {
     this.#pulls.want(unpinned);
     const isPulling = unpinned.some((spec) => this.#pulls.stateOf(spec).is === 'under way');
     this.#current = new Map(names.map((name) => [name, resolving(`the Chart ${name}`, () => this.#resolve(name))]));
-    return this.#sources.areHeard && !isPulling;
+    return this.#sources.haveAnswered && !isPulling;
   }
 
   needsFetch({ name }: Pinned): boolean {
@@ -86,7 +86,7 @@ export class ChartResolver implements Resolver {
   }
 
   lookups(use: (hash: string, resolved: Resolved) => void): Lookups {
-    // The watches are this resolver's own, and began after its predecessor's last write. So all that they show is current.
+    // The watches are this resolver's own, and began after the add-on's previous owner last wrote. So all that they show is current.
     const problems = new Map<string, string | undefined>();
     const used = (resolved: Resolution | undefined): string => {
       if (resolved && resolved.problem === undefined) use(resolved.hash, resolved);
@@ -111,26 +111,26 @@ export class ChartResolver implements Resolver {
     const current = this.#current.get(chart.name);
     const revision = current?.hash === chart.hash ? revisionIn(current) : this.#inUse.get(chart.hash)?.revision;
     if (!revision) return undefined;
-    const places = revision.clusterSources.map((source) => ({ ...source, namespace: cluster }));
+    const refs = revision.clusterSources.map((source) => ({ ...source, namespace: cluster }));
     const subject = `the values for ${cluster}`;
     return resolving(subject, () => {
-      const stamps = places.map((place) => this.#sources.stampOf(place));
-      if (!stamps.some(Boolean)) return undefined;
+      const versions = refs.map((ref) => this.#sources.versionOf(ref));
+      if (!versions.some(Boolean)) return undefined;
       const { salt } = revision;
-      return this.#hash(subject, [salt, places, stamps], () => ({ version: 1, salt, layers: this.#layersAt(places) }));
+      return this.#hash(subject, [salt, refs, versions], () => ({ version: 1, salt, layers: this.#layersAt(refs) }));
     });
   }
 
-  async #recall(inUse: readonly Pinned[]): Promise<void> {
+  async #loadInUse(inUse: readonly Pinned[]): Promise<void> {
     const { revisions, context } = this.options;
     const before = this.#inUse;
-    const recalled: typeof before = new Map();
+    const loaded: typeof before = new Map();
     for (const { name, hash } of inUse) {
-      if (!hash || recalled.has(hash)) continue;
+      if (!hash || loaded.has(hash)) continue;
       const known = before.get(hash);
-      recalled.set(hash, known ?? { name, revision: await revisions.content(context.key, hash, chartRevisionSchema) });
+      loaded.set(hash, known ?? { name, revision: await revisions.content(context.key, hash, chartRevisionSchema) });
     }
-    this.#inUse = recalled;
+    this.#inUse = loaded;
   }
 
   #known(): ChartRevision[] {
@@ -141,18 +141,18 @@ export class ChartResolver implements Resolver {
   #pinOf({ metadata: { name }, spec }: Chart): Archive | undefined {
     const own = [...this.#inUse.values()].filter((each) => each.name === name).map(({ revision }) => revision);
     return [revisionIn(this.#current.get(name)), ...own, ...this.#known()].find(
-      (revision) => revision && fits(revision.archive, spec),
+      (revision) => revision && isArchiveOf(revision.archive, spec),
     )?.archive;
   }
 
   #isUnpulled(chart: Chart): boolean {
-    return !flawIn(chart.spec) && !this.#pinOf(chart);
+    return !whyInvalid(chart.spec) && !this.#pinOf(chart);
   }
 
   #archiveOf(chart: Chart): Archive {
     const { spec } = chart;
-    const flaw = flawIn(spec);
-    if (flaw) throw new RenderError(flaw);
+    const problem = whyInvalid(spec);
+    if (problem) throw new RenderError(problem);
     const pinned = this.#pinOf(chart);
     if (pinned) return pinned;
     const pull = this.#pulls.stateOf(spec);
@@ -166,24 +166,24 @@ export class ChartResolver implements Resolver {
     const chart = this.#charts.get(name);
     if (!chart) return { hash: '', problem: `the Chart ${name} does not exist` };
     const { releaseName = this.options.context.key, namespace, values = {}, valuesFrom = [] } = chart.spec;
-    const places = valuesFrom.flatMap(({ namespace, key = DEFAULT_VALUES_KEY, ...source }) =>
+    const refs = valuesFrom.flatMap(({ namespace, key = DEFAULT_VALUES_KEY, ...source }) =>
       namespace ? [{ ...source, namespace, key }] : [],
     );
-    const missing = places.find((place) => !place.optional && this.#sources.stampOf(place) === undefined);
+    const missing = refs.find((ref) => !ref.optional && this.#sources.versionOf(ref) === undefined);
     if (missing) throw new RenderError(`the ${missing.kind} ${keyOf(missing)} does not exist`);
     const executor = validExecutorIn(chart.spec);
     const archive = this.#archiveOf(chart);
     const salt = (this.#salt ??= this.#known()[0]?.salt ?? randomBytes(24).toString('base64url'));
-    const stamps = places.map((place) => this.#sources.stampOf(place));
-    return this.#hash(`the Chart ${name}`, [name, chart.metadata.resourceVersion, archive.digest, stamps], () => {
-      const layers = this.#layersAt(places, [{ values, secret: false }]);
+    const versions = refs.map((ref) => this.#sources.versionOf(ref));
+    return this.#hash(`the Chart ${name}`, [name, chart.metadata.resourceVersion, archive.digest, versions], () => {
+      const layers = this.#layersAt(refs, [{ values, secret: false }]);
       return { version: 1, salt, archive, releaseName, namespace, executor, layers, clusterSources: sourcesOf(chart) };
     });
   }
 
-  #layersAt(places: readonly Place[], first: readonly Layer[] = []): Layer[] {
+  #layersAt(refs: readonly ValuesRef[], first: readonly Layer[] = []): Layer[] {
     let layers = withinLimits([...first]);
-    for (const place of places) layers = withinLimits(layers.concat(this.#sources.read(place) ?? []));
+    for (const ref of refs) layers = withinLimits(layers.concat(this.#sources.read(ref) ?? []));
     return layers;
   }
 

@@ -17,7 +17,7 @@ import { ChartResolver } from './resolver.js';
 import { type ChartInput, chartRevisionSchema, clusterValuesSchema } from './revision.js';
 import { renderThroughWorks } from './through-works.js';
 
-/** What differs between two renders of the same input is generated, and a cluster keeps what it got first. */
+/** A preview hides generated values, since each cluster keeps those that it got first. */
 function withPlaceholders(value: unknown, second: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value === second ? value : '(generated)';
   const at = (key: string | number): unknown => Reflect.get(Object(second) as object, key);
@@ -32,7 +32,7 @@ function artifactOf(addon: string, input: ChartInput, renderer: ChartRenderer): 
 
   async function read(location: RecordLocation): Promise<ReleaseRecord> {
     const record = await ReleaseRecord.read(location);
-    renderer.pacer.weigh(addon, record.size);
+    renderer.pacer.noteSize(addon, record.size);
     await record.disown();
     return record;
   }
@@ -49,12 +49,12 @@ function artifactOf(addon: string, input: ChartInput, renderer: ChartRenderer): 
     preview(destination, renders) {
       const kubeVersion = destination.cluster.status?.version?.kubernetes;
       const job = { ...destination, input, kubeVersion, apiVersions: [] };
-      const { pieces, twin = pieces } = renderer.render(renders, job);
+      const { objects, second = objects } = renderer.render(renders, job);
       return {
-        objects: objectsOf(withPlaceholders(pieces, twin) as typeof pieces, input, destination),
+        objects: objectsOf(withPlaceholders(objects, second) as typeof objects, input, destination),
         account: executor && accountOf(executor),
         namespace,
-        generated: generatedKeysIn({ pieces, twin }),
+        generated: generatedKeysIn({ objects, second }),
         release: installName,
         redact: input.layers.some(({ secret }) => secret) ? redactor(destination.cluster) : undefined,
       };
@@ -102,10 +102,10 @@ export function helmSource(helm: Helm): Source {
       const record = await ReleaseRecord.read(location).catch(ignoringRenderErrors);
       if (!record) return { is: 'damaged' };
       await record.disown();
-      const { editions } = record;
-      if (editions.length === 0) return { is: 'missing' };
-      const hooks = editions.flatMap(({ pieces }) => pieces.filter(isHook).map(({ manifest }) => manifest));
-      return { is: 'found', generated: new Set(editions.flatMap(generatedSecretsOf)), hooks };
+      const { history } = record;
+      if (history.length === 0) return { is: 'missing' };
+      const hooks = history.flatMap(({ objects }) => objects.filter(isHook).map(({ manifest }) => manifest));
+      return { is: 'found', generated: new Set(history.flatMap(generatedSecretsOf)), hooks };
     },
   };
 }

@@ -6,22 +6,22 @@ import { grouped } from '../../system/grouped.js';
 /** A PEM block, or a run of what passwords, hashes and ids are made of. */
 const WORD = /(-----BEGIN [A-Z ]+-----[^-]+-----END [A-Z ]+-----|[\w+/.$-]+=*)/;
 /** A shorter word can be in two random texts by chance. */
-const SHORTEST_LANDMARK = 4;
+const SHORTEST_ANCHOR = 4;
 
 /** Two renders of one text. */
-export interface Draws {
+export interface TextPair {
   readonly fresh: string;
-  readonly twin: string;
+  readonly second: string;
 }
 
-/** Words at the odd places, and what is between them at the even ones. */
+/** Words at the odd indexes, and what is between them at the even ones. */
 const partsOf = (text: string): string[] => text.split(WORD);
 const wordsOf = (text: string): string[] => partsOf(text).filter((_, i) => i % 2 === 1);
 
 /** Whether nothing in the text stays the same from one render to the next. */
-export function isWhollyGenerated({ fresh, twin }: Draws): boolean {
-  const others = new Set(wordsOf(twin));
-  return !wordsOf(fresh).some((word) => word.length >= SHORTEST_LANDMARK && others.has(word));
+export function isWhollyGenerated({ fresh, second }: TextPair): boolean {
+  const others = new Set(wordsOf(second));
+  return !wordsOf(fresh).some((word) => word.length >= SHORTEST_ANCHOR && others.has(word));
 }
 
 /** Returns how often each value has been given to it before. */
@@ -43,19 +43,19 @@ function isReordering(a: string, b: string): boolean {
   return words.length > 1 && words.length === others.length && words.every(isMatched);
 }
 
-/** For each of `parts`, the part of `earlier` that is as far behind the same steady word. */
+/** For each of `parts`, the part of `earlier` that is as far behind the same word that is not generated. */
 function counterparts(
   parts: readonly string[],
-  twin: readonly string[],
+  second: readonly string[],
   earlier: readonly string[],
 ): (string | undefined)[] {
-  const [places, countOf] = [grouped(earlier.keys(), (i) => earlier[i]), counter()];
+  const [indexes, countOf] = [grouped(earlier.keys(), (i) => earlier[i]), counter()];
   let shift: number | undefined = 0;
   return parts.map((part, i) => {
     const counterpart = shift === undefined ? undefined : earlier[i + shift];
     const nth = countOf(part);
-    if (i % 2 === 1 && part === twin[i]) {
-      const found = places.get(part)?.[nth] ?? (earlier.length === parts.length ? i : undefined);
+    if (i % 2 === 1 && part === second[i]) {
+      const found = indexes.get(part)?.[nth] ?? (earlier.length === parts.length ? i : undefined);
       shift = found === undefined ? undefined : found - i;
     }
     return counterpart;
@@ -63,8 +63,8 @@ function counterparts(
 }
 
 /** For generated values with punctuation, whose ends cannot be told: their whole lines stay. */
-function byLine({ fresh, twin }: Draws, earlier: string): Spliced {
-  const [lines, others, before] = [fresh.split('\n'), twin.split('\n'), earlier.split('\n')];
+function byLine({ fresh, second }: TextPair, earlier: string): Spliced {
+  const [lines, others, before] = [fresh.split('\n'), second.split('\n'), earlier.split('\n')];
   if (lines.length !== others.length) return { text: earlier, isWhole: true };
   const labelOf = (line = ''): string | undefined => WORD.exec(line)?.[0];
   const [labelled, countOf] = [grouped(before, labelOf), counter()];
@@ -85,19 +85,19 @@ export interface Spliced {
 }
 
 /** The fresh text with its generated parts as they were. `known` has the earlier value of some fresh ones. */
-export function spliced(draws: Draws, earlier: string | undefined, known: ReadonlyMap<string, string>): Spliced {
-  if (isReordering(draws.fresh, draws.twin)) {
-    return { text: earlier !== undefined && isReordering(draws.fresh, earlier) ? earlier : draws.fresh, isWhole: true };
+export function spliced(texts: TextPair, earlier: string | undefined, known: ReadonlyMap<string, string>): Spliced {
+  if (isReordering(texts.fresh, texts.second)) {
+    return { text: earlier !== undefined && isReordering(texts.fresh, earlier) ? earlier : texts.fresh, isWhole: true };
   }
-  if (isWhollyGenerated(draws)) {
-    const text = earlier ?? known.get(draws.fresh);
-    return { text: text ?? draws.fresh, isWhole: text !== undefined };
+  if (isWhollyGenerated(texts)) {
+    const text = earlier ?? known.get(texts.fresh);
+    return { text: text ?? texts.fresh, isWhole: text !== undefined };
   }
-  const [parts, twin, before] = [partsOf(draws.fresh), partsOf(draws.twin), partsOf(earlier ?? '')];
-  if (parts.length !== twin.length || parts.some((part, i) => i % 2 === 0 && part !== twin[i])) {
-    return earlier === undefined ? { text: draws.fresh, isWhole: false } : byLine(draws, earlier);
+  const [parts, second, before] = [partsOf(texts.fresh), partsOf(texts.second), partsOf(earlier ?? '')];
+  if (parts.length !== second.length || parts.some((part, i) => i % 2 === 0 && part !== second[i])) {
+    return earlier === undefined ? { text: texts.fresh, isWhole: false } : byLine(texts, earlier);
   }
-  const matched = counterparts(parts, twin, before);
-  const kept = parts.map((part, i) => (part === twin[i] ? part : (known.get(part) ?? matched[i])));
+  const matched = counterparts(parts, second, before);
+  const kept = parts.map((part, i) => (part === second[i] ? part : (known.get(part) ?? matched[i])));
   return { text: kept.map((part, i) => part ?? parts[i]).join(''), isWhole: !kept.includes(undefined) };
 }

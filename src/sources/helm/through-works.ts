@@ -38,22 +38,18 @@ async function inheritedRecord(
 }
 
 /** Helm's own release cannot be seen from the hub, so an adoption that depends on seeing it is not attempted. */
-function assertAdoptable({ pieces, generates }: RenderedChart): void {
-  if (!generates && ['pre-install', 'post-install'].every((phase) => hooksFor(phase, pieces).length === 0)) return;
+function assertAdoptable({ objects, generates }: RenderedChart): void {
+  if (!generates && ['pre-install', 'post-install'].every((phase) => hooksFor(phase, objects).length === 0)) return;
   throw new RenderError(
-    `${ADOPT} cannot keep the chart's generated values or skip its install hooks on a cluster that only its agent reaches. Push to the cluster, or remove the annotation to install afresh`,
+    `${ADOPT} cannot keep the chart's generated values or skip its install hooks on a cluster that only OCM's agent reaches. Push to the cluster, or remove the annotation to install afresh`,
   );
 }
 
-function objectsFor(
-  { input, request }: Release,
-  { pieces, generated = [] }: RenderedChart,
-  access: Access,
-): Manifest[] {
+function objectsFor({ input, request }: Release, rendered: RenderedChart, access: Access): Manifest[] {
   // A claim that this revision drops is kept, and so is its password for as long as that is rendered.
-  const hasData = [...pieces.map(({ manifest }) => manifest), ...access.manifests].some(mayBringData);
-  const objects = withGeneratedMarks(objectsOf(pieces, input, request), generated, hasData);
-  // The agent would demand of an executor the right to create the namespace, even if that exists.
+  const hasData = [...rendered.objects.map(({ manifest }) => manifest), ...access.manifests].some(mayBringData);
+  const objects = withGeneratedMarks(objectsOf(rendered.objects, input, request), rendered.generated ?? [], hasData);
+  // The work agent would require an executor to have the right to create the namespace, even if that exists.
   if (input.chart.executor) return objects;
   const namespace = { apiVersion: 'v1', kind: NAMESPACE, metadata: { name: input.chart.namespace } };
   return objects.some((object) => idOfManifest(object) === idOfManifest(namespace))
@@ -82,7 +78,7 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
   const { input, request, record } = release;
   const { executor, namespace } = input.chart;
   const inherited = await inheritedRecord(release, access);
-  const rendered = await release.render(inherited?.deployed && { version: '', pieces: inherited.deployed.pieces });
+  const rendered = await release.render(inherited?.deployed && { version: '', objects: inherited.deployed.objects });
   if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
   const objects = objectsFor(release, rendered, access);
   return {

@@ -15,19 +15,19 @@ interface Named {
   readonly name: string;
 }
 
-export interface Place extends Named {
+export interface ValuesRef extends Named {
   readonly namespace: string;
   readonly key: string;
 }
 
 interface Watched {
   readonly cache: Cache<ConfigMap>;
-  readonly ending: AbortController;
+  readonly lifetime: AbortController;
 }
 
 const idOf = ({ kind, name }: Named): string => `${kind} ${name}`;
 
-function essenceOf(object: ConfigMap, kind: string): ConfigMap {
+function projected(object: ConfigMap, kind: string): ConfigMap {
   const { name, namespace, uid, resourceVersion, labels } = object.metadata;
   const data = kind === 'Secret' && !isUsable(object) ? undefined : object.data;
   return { metadata: { name, namespace, uid, resourceVersion, labels }, data };
@@ -44,59 +44,57 @@ export class ValueSources {
   ) {}
 
   /** Whether each watch has either listed or failed. */
-  get areHeard(): boolean {
+  get haveAnswered(): boolean {
     return [...this.#watched.values()].every(({ cache }) => cache.synced || cache.problem !== undefined);
   }
 
   /** From now on it watches these, and no others. */
   follow(sources: readonly Named[]): void {
     const wanted = new Map(sources.map((source) => [idOf(source), source]));
-    for (const [id, { ending }] of this.#watched) {
+    for (const [id, { lifetime }] of this.#watched) {
       if (wanted.has(id)) continue;
-      ending.abort();
+      lifetime.abort();
       this.#watched.delete(id);
     }
     for (const [id, source] of wanted) if (!this.#watched.has(id)) this.#watched.set(id, this.#watch(source));
   }
 
   /** Changes whenever `read` would. Throws `RenderError` if it is not known whether the object is there. */
-  stampOf(place: Place): string | undefined {
-    return this.#objectAt(place)?.metadata.resourceVersion;
+  versionOf(ref: ValuesRef): string | undefined {
+    return this.#objectAt(ref)?.metadata.resourceVersion;
   }
 
   /** Nothing comes back if there is no such object. Throws `RenderError`. */
-  read(place: Place): Layer | undefined {
-    const object = this.#objectAt(place);
+  read(ref: ValuesRef): Layer | undefined {
+    const object = this.#objectAt(ref);
     if (!object) return undefined;
-    const [what, secret] = [`the ${place.kind} ${keyOf(place)}`, place.kind === 'Secret'];
+    const [what, secret] = [`the ${ref.kind} ${keyOf(ref)}`, ref.kind === 'Secret'];
     if (secret && !isUsable(object)) throw new RenderError(`${what} is not labelled ${USABLE_LABEL}=true`);
-    const text = object.data && Object.hasOwn(object.data, place.key) ? object.data[place.key] : undefined;
-    if (text === undefined) throw new RenderError(`${what} has no key ${place.key}`);
+    const text = object.data && Object.hasOwn(object.data, ref.key) ? object.data[ref.key] : undefined;
+    if (text === undefined) throw new RenderError(`${what} has no key ${ref.key}`);
     try {
       return { values: valuesIn(secret ? Buffer.from(text, 'base64').toString() : text), secret };
     } catch (error) {
-      if (error instanceof NotYaml) throw new RenderError(`${place.key} in ${what} cannot be used: ${error.message}`);
+      if (error instanceof NotYaml) throw new RenderError(`${ref.key} in ${what} cannot be used: ${error.message}`);
       throw error;
     }
   }
 
-  #objectAt(place: Place): ConfigMap | undefined {
-    const cache = this.#watched.get(idOf(place))?.cache;
-    if (cache?.synced) return cache.get(place);
-    throw new RenderError(
-      `the ${place.kind}s named ${place.name} cannot be read: ${cache?.problem ?? 'not yet listed'}`,
-    );
+  #objectAt(ref: ValuesRef): ConfigMap | undefined {
+    const cache = this.#watched.get(idOf(ref))?.cache;
+    if (cache?.synced) return cache.get(ref);
+    throw new RenderError(`the ${ref.kind}s named ${ref.name} cannot be read: ${cache?.problem ?? 'not yet listed'}`);
   }
 
   #watch({ kind, name }: Named): Watched {
-    const ending = childOf(this.signal);
-    const cache = Cache.watch(this.api.within({ signal: ending.signal }), {
+    const lifetime = childOf(this.signal);
+    const cache = Cache.watch(this.api.within({ signal: lifetime.signal }), {
       kind: kind === 'Secret' ? Secrets : ConfigMaps,
       query: { fieldSelector: `metadata.name=${name}` },
-      project: (object) => essenceOf(object, kind),
+      project: (object) => projected(object, kind),
       onState: this.onChange,
     });
-    cache.subscribe(this.onChange, ending.signal);
-    return { cache, ending };
+    cache.subscribe(this.onChange, lifetime.signal);
+    return { cache, lifetime };
   }
 }

@@ -54,10 +54,10 @@ export interface TemplateInput {
 function moved(manifest: Manifest, namespace: string): Manifest {
   const kind = groupKindOf(manifest);
   if (kind === NAMESPACE) return { ...manifest, metadata: { ...manifest.metadata, name: namespace } };
-  const placed = manifest.metadata.namespace ? inNamespace(manifest, namespace) : manifest;
-  if (!/^(Cluster)?RoleBinding\.rbac\./.test(kind)) return placed;
+  const adjusted = manifest.metadata.namespace ? inNamespace(manifest, namespace) : manifest;
+  if (!/^(Cluster)?RoleBinding\.rbac\./.test(kind)) return adjusted;
   const listed = parsed(subjects, manifest, describe(identityOf(manifest))).subjects;
-  return listed ? { ...placed, subjects: listed.map((subject) => ({ ...subject, namespace })) } : placed;
+  return listed ? { ...adjusted, subjects: listed.map((subject) => ({ ...subject, namespace })) } : adjusted;
 }
 
 function isHook(manifest: z.infer<typeof hookCandidate>): boolean {
@@ -120,10 +120,10 @@ export function renderTemplate(input: TemplateInput, { addon, cluster }: Destina
   const changes = podChangesFor({ addon, cluster }, config, { env, mounts: credentialMounts(addon, template) });
   const target = installNamespaceOf(config);
   const filled = filledIn(sources, values, cluster);
-  const placed = adjustPods(target ? filled.map((manifest) => moved(manifest, target)) : filled, changes);
-  const agent = placed.find(workloadResourceOf);
-  const namespace = target ?? (agent ? agent.metadata.namespace || 'default' : DEFAULT_INSTALL_NAMESPACE);
-  const all = withoutRepeats([...placed, ...changes.objects.map((object) => inNamespace(object, namespace))]);
+  const adjusted = adjustPods(target ? filled.map((manifest) => moved(manifest, target)) : filled, changes);
+  const workload = adjusted.find(workloadResourceOf);
+  const namespace = target ?? (workload ? workload.metadata.namespace || 'default' : DEFAULT_INSTALL_NAMESPACE);
+  const all = withoutRepeats([...adjusted, ...changes.objects.map((object) => inNamespace(object, namespace))]);
   assertSmallEnough(all);
   return { objects: all.filter((manifest) => !isHook(manifest)), hooks: all.filter(isHook), namespace };
 }

@@ -159,31 +159,31 @@ describe('what add-ons are rendered from', () => {
     "helm's output is refused, or comes to manifests whose hooks can be read",
     textsOf([...OUTPUT, ...OUTPUT, ...YAML]),
     async (text) => {
-      const pieces = (await unlessRefused(RenderError, () => chartObjectsIn(text, 'web'))) ?? [];
-      expect(pieces.filter(({ manifest }) => !manifestSchema.safeParse(manifest).success)).toEqual([]);
-      const hooks = await unlessRefused(RenderError, () => hooksFor('pre-install', pieces));
-      expect(hooks?.length ?? 0).toBeLessThanOrEqual(pieces.length);
+      const objects = (await unlessRefused(RenderError, () => chartObjectsIn(text, 'web'))) ?? [];
+      expect(objects.filter(({ manifest }) => !manifestSchema.safeParse(manifest).success)).toEqual([]);
+      const hooks = await unlessRefused(RenderError, () => hooksFor('pre-install', objects));
+      expect(hooks?.length ?? 0).toBeLessThanOrEqual(objects.length);
     },
   );
 
   const configs = textsOf(['key', ': ', '\n', ' ', '=', '!', '@', 'word', '-----BEGIN A-----', '-----END A-----', '-']);
-  fuzz('a generated text that is drawn again as it was stays as it is', configs, (text) => {
-    const [fresh, twin] = [text.replaceAll('@', 'aaaa'), text.replaceAll('@', 'b!bb')];
-    expect(spliced({ fresh, twin }, fresh, new Map()).text).toBe(fresh);
-    expect(spliced({ fresh, twin: text.replaceAll('@', 'bbbb') }, fresh, new Map()).text).toBe(fresh);
+  fuzz('a generated text that is rendered again as it was stays as it is', configs, (text) => {
+    const [fresh, second] = [text.replaceAll('@', 'aaaa'), text.replaceAll('@', 'b!bb')];
+    expect(spliced({ fresh, second }, fresh, new Map()).text).toBe(fresh);
+    expect(spliced({ fresh, second: text.replaceAll('@', 'bbbb') }, fresh, new Map()).text).toBe(fresh);
   });
 
   fuzz(
-    'draws of any shape are carried over to one object of the same name',
+    'two renders of any shape are carried over to one object of the same name',
     fc.tuple(structures, structures, structures),
     async (specs) => {
-      const [pieces, twin, earlier] = specs.map((spec) => [
+      const [objects, second, earlier] = specs.map((spec) => [
         { source: 'a', manifest: o.manifest('v1', 'A', 'a', { spec }) },
       ]);
-      const predecessors = await predecessorsOf({ pieces, twin }, [earlier], async () => undefined);
-      expect(carriedOver({ pieces, twin }, predecessors).pieces.map(({ manifest }) => manifest.metadata.name)).toEqual([
-        'a',
-      ]);
+      const predecessors = await predecessorsOf({ objects, second }, [earlier], async () => undefined);
+      expect(
+        carriedOver({ objects, second }, predecessors).objects.map(({ manifest }) => manifest.metadata.name),
+      ).toEqual(['a']);
     },
   );
 
