@@ -81,8 +81,9 @@ export class Adopters {
     if (candidates.length === 0) return undefined;
     const now = this.owner.actor.clock.now();
     if (this.#pruning?.revision !== revision) this.#pruning = { revision, since: now };
-    if (now - this.#pruning.since < this.graceMs)
+    if (now - this.#pruning.since < this.graceMs) {
       throw new TryAgain('another add-on may yet ask for what is to be pruned');
+    }
     return this.#claimsOf(candidates);
   }
 

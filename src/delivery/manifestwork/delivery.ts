@@ -75,8 +75,9 @@ export class ManifestWorkDelivery implements Delivery {
 
   async beginApply({ artifact, request }: Goal): Promise<ApplyPass> {
     const { context, store } = this;
-    if (isPaused(context.hub.addons.get(context.addon)))
+    if (isPaused(context.hub.addons.get(context.addon))) {
       throw new TryAgain('it was paused while the pass waited for its turn');
+    }
     const current = await this.#writer.manifestsIn(this.#works);
     const running = current.map(({ manifest }) => manifest);
     // Works that already carry these configs keep their CRDs too. Otherwise they would be downgraded once a rollback ends.
@@ -113,8 +114,9 @@ export class ManifestWorkDelivery implements Delivery {
   async beginUninstall(uid: string): Promise<UninstallPass> {
     // The works' watch can be ahead of the installs', and then hooks that are over would look as if they had never run.
     const live = await this.context.readInstall();
-    if (live?.metadata.uid !== uid || ![WITHDRAW_FINALIZER, PRE_DELETE].some((each) => hasFinalizer(live, each)))
+    if (live?.metadata.uid !== uid || ![WITHDRAW_FINALIZER, PRE_DELETE].some((each) => hasFinalizer(live, each))) {
       throw new Superseded();
+    }
     return uninstallPass(this.#writer);
   }
 

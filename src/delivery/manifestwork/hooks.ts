@@ -33,8 +33,8 @@ export class WorkHooks implements HookDriver {
     const manifests = (phase.journal ? [hook] : phase.hooks).map(({ manifest }) =>
       applyOrderOf(manifest) === APPLY_ORDER.container ? asOrphan(manifest) : manifest,
     );
-    if (phase.journal)
-      await takeBack(writer.context, manifests, { hasRecord: true, hasExecutor: phase.executor !== undefined });
+    const hasExecutor = phase.executor !== undefined;
+    if (phase.journal) await takeBack(writer.context, manifests, { hasRecord: true, hasExecutor });
     await writer.put(this.#nameOf(hook), workSpecOf(manifests, hook.spec, isRunnable(hook.manifest)));
   }
 
@@ -64,8 +64,9 @@ export class WorkHooks implements HookDriver {
       : controllerOf(work)?.uid !== writer.install.metadata.uid;
     if (isDeleting(work)) return { isEarlier, is: 'deleting' };
     if (!isRunnable(manifest)) return { isEarlier, is: work.applied?.status === 'True' ? 'succeeded' : 'running' };
-    if (work.workloads === 'failed')
+    if (work.workloads === 'failed') {
       return { isEarlier, is: 'failed', why: `failed, in the ManifestWork ${work.metadata.name}` };
+    }
     return { isEarlier, is: work.workloads === 'ready' ? 'succeeded' : 'running' };
   }
 }

@@ -85,8 +85,9 @@ export async function takeBack(
     const record = recordOnHub(context, kept.addon);
     const others = kept.records.hub.filter((each) => idOf(each) !== idOf(record.ref));
     const isOwn = kept.addon === addon;
-    if (!isOwn && !hasExecutor && objects.length === 0 && others.length < kept.records.hub.length)
+    if (!isOwn && !hasExecutor && objects.length === 0 && others.length < kept.records.hub.length) {
       await removeRecord(record);
+    }
     await keptRecords.put({ ...kept, objects, ...(isOwn && { records: { member: [], hub: others } }) });
   }
 }

@@ -58,8 +58,9 @@ export const manifestsOf = ({ spec }: Work): Manifest[] =>
 function identifiersIn(work: Work): (manifest: Manifest) => ResourceIdentifier {
   const served = new Map<string, { readonly resource: string; readonly namespaced: boolean }>();
   for (const { group, scope, names } of definitionsIn(manifestsOf(work))) {
-    if (names.plural && scope)
+    if (names.plural && scope) {
       served.set(`${group}/${names.kind}`, { resource: names.plural, namespaced: scope === 'Namespaced' });
+    }
   }
   for (const { resourceMeta } of work.status?.resourceStatus?.manifests ?? []) {
     const { group = '', kind, resource, namespace } = resourceMeta ?? {};

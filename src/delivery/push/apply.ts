@@ -127,8 +127,9 @@ export class Applier {
       }
       const desired = desiredObjectOf(manifest, kind, this.applySet.spec, this.target);
       // Only now is it known which kinds have a namespace, and so which manifests name the same object.
-      if (this.#wanted.has(idOf(desired.identity)))
+      if (this.#wanted.has(idOf(desired.identity))) {
         throw invalid(`the template has ${describe(desired.identity)} twice`);
+      }
       this.#wanted.add(idOf(desired.identity));
       const { options } = this.applySet;
       const readVersion = options?.readVersions.get(idOf(desired.identity));
@@ -270,8 +271,9 @@ export class Applier {
   }
 
   async #writeAll(steps: readonly Step[]): Promise<void> {
-    for (const name of new Set(this.#namespacesToEnsure(steps)))
+    for (const name of new Set(this.#namespacesToEnsure(steps))) {
       await ensureNamespace(this.target.ownApi, name, this.target.api);
+    }
     for (const batch of inApplyOrder(steps, ({ desired }) => desired.identity)) {
       await concurrently(batch, (step) => this.#write(step).catch((error: unknown) => this.#noteError(error)));
       this.#newCrds.noteWritten(batch.map(({ desired }) => desired.manifest));

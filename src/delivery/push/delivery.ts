@@ -106,8 +106,9 @@ export class PushDelivery implements Delivery {
     const { artifacts, addon, actor } = this.context;
     const inventory = await this.#readInventory();
     // Credentials expire during a pause too. A revision that cannot be rendered has none.
-    if (request.paused && !this.#holdsCredentials)
+    if (request.paused && !this.#holdsCredentials) {
       await this.#holdCredentialsOf(inventory.source ?? request).catch(() => undefined);
+    }
     if (inventory.revision !== request.revision) return undefined;
     const artifact = request.paused ? await artifacts.load(addon, request) : undefined;
     const isHalfDone = await artifact?.paced(actor.signal, () => artifact.hasPendingHooks(this.record));
@@ -130,8 +131,9 @@ export class PushDelivery implements Delivery {
 
   async beginApply({ revision, artifact, request, isRepair }: Goal): Promise<ApplyPass> {
     const [{ artifacts, addon }, { credentials, member }] = [this.context, this.options];
-    if (!isLabelValue(addon))
+    if (!isLabelValue(addon)) {
       throw invalid("the add-on's name labels its objects, so it may have 63 characters at most");
+    }
     // A pause may have begun while the pass waited for its turn.
     if (!this.options.isCurrent(request)) throw new Superseded();
     const { revision: running, source } = await this.#readInventory();
@@ -239,10 +241,12 @@ export class PushDelivery implements Delivery {
       return { is: 'applied' };
     } finally {
       const { applied: objects, left } = applier;
-      if (objects > 0)
+      if (objects > 0) {
         actor.log.info({ addon, revision: applySet.revision, objects }, isRepair ? 'repaired' : 'applied');
-      if (objects > 0 && isRepair)
+      }
+      if (objects > 0 && isRepair) {
         this.#repairedAt = [...this.#repairedAt, actor.clock.now()].slice(-CONTENTION.repairs);
+      }
       await this.context.warnOfLeft(left);
     }
   }
@@ -282,8 +286,9 @@ export class PushDelivery implements Delivery {
     const { context } = this;
     const install = await context.readInstall();
     const recorded = install?.metadata.uid === request.uid && !isDeleting(install) ? revisionOf(install) : undefined;
-    if (!install || recorded?.revision !== request.revision || !isSame(hashesOf(recorded), hashesOf(request)))
+    if (!install || recorded?.revision !== request.revision || !isSame(hashesOf(recorded), hashesOf(request))) {
       throw new Superseded();
+    }
     // At the same revision, the inventory is made again with nothing missing.
     if (!running && wasApplied(install) && !hasSucceeded(install)) {
       await context.warn('LeftBehind', `Upgrading on ${context.cluster}, but ${lostInventory(context)}`);
@@ -292,6 +297,6 @@ export class PushDelivery implements Delivery {
 }
 
 function once(work: () => Promise<unknown>): () => Promise<void> {
-  let done: Promise<unknown> | undefined;
-  return async () => void (await (done ??= work()));
+  let done: Promise<void> | undefined;
+  return () => (done ??= work().then(() => undefined));
 }

@@ -78,10 +78,8 @@ export async function removeObjects(target: Target, removal: Removal): Promise<s
   let leaving = own.filter((entry) => !successorOf(entry));
   let { kept } = removal;
   if (!(await target.hub.deletesData())) {
-    kept = keptWith(
-      kept,
-      await dataToKeep(target, { ...removal, leaving, staying: [...removal.staying, ...handedOver] }),
-    );
+    const staying = [...removal.staying, ...handedOver];
+    kept = keptWith(kept, await dataToKeep(target, { ...removal, leaving, staying }));
   } else if (isUninstall) {
     leaving = [...leaving, ...kept.filter(({ borrowed }) => !borrowed)];
     kept = kept.filter(({ borrowed }) => borrowed);

@@ -53,8 +53,9 @@ async function dryRunReplacement(target: Target, desired: DesiredObject): Promis
   const renamed = { ...manifest, metadata: { ...manifest.metadata, name: DRY_RUN_NAME } };
   const rejection = await rejectionOf(target, desired, renamed);
   // The object that is to be replaced still holds its addresses, its ports and its share of a quota.
-  if (rejection && !/already allocated|exceeded quota/.test(rejection.message))
+  if (rejection && !/already allocated|exceeded quota/.test(rejection.message)) {
     throw deliveryErrorFor(rejection, manifest);
+  }
 }
 
 /** What the pass has yet to create. A dry run may fail for lack of it, although the write would succeed. */

@@ -96,8 +96,9 @@ export class ChartRenderer {
 
   #read(job: Job): JobStatus<ChartOutput> {
     const queue = this.#queues.get(queueIdOf(job.request));
-    if (job.state.is !== 'done')
+    if (job.state.is !== 'done') {
       return { is: 'waiting', program: 'helm to render the chart', backoffCause: queue?.backoffCause };
+    }
     queue?.remove(job);
     const { result } = job.state;
     return result.is === 'failed' ? { ...result, isRefusal: result.kind === 'refused' } : result;
