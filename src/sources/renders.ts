@@ -44,9 +44,8 @@ export interface RenderJob<T> {
 export class Renders {
   /** The keys leave out the cluster's APIs. Otherwise a cluster that keeps gaining APIs might never finish a render. */
   readonly #jobs = new Map<string, RenderJob<unknown>>();
-  /** What the running pass has asked for. */
-  readonly #asked = new Set<string>();
-  #isWaiting = false;
+  /** What the running pass has asked for, and whether it ended to wait. */
+  #pass = { asked: new Set<string>(), isWaiting: false };
   #wait: { isBrief: boolean; readonly cancel: Cancel } | undefined;
   /** After a failure, the install may have no other reason to be looked at again. */
   #cancelRetry: Cancel | undefined;
@@ -59,12 +58,11 @@ export class Renders {
   /** Every pass over the install goes through this. */
   async during<T>(pass: () => Promise<T>): Promise<T> {
     this.#stopRetry();
-    this.#asked.clear();
-    this.#isWaiting = false;
+    this.#pass = { asked: new Set(), isWaiting: false };
     try {
       return await pass();
     } finally {
-      this.#keepOnly(this.#isWaiting ? this.#asked : undefined);
+      this.#keepOnly(this.#pass.isWaiting ? this.#pass.asked : undefined);
     }
   }
 
@@ -83,7 +81,7 @@ export class Renders {
     signal.throwIfAborted();
     const job = (this.#jobs.get(key) as RenderJob<T> | undefined) ?? subscribe(this.enqueue);
     this.#jobs.set(key, job);
-    this.#asked.add(key);
+    this.#pass.asked.add(key);
     const status = job.status();
     if (status.is === 'rendered') return status.render;
     if (status.is === 'failed') {
@@ -91,7 +89,7 @@ export class Renders {
       this.#cancelRetry ??= clock.after(status.retryAt - clock.now(), this.enqueue);
       throw status.isRefusal ? new RenderError(status.message) : new RenderUnfinished(status.message);
     }
-    this.#isWaiting = true;
+    this.#pass.isWaiting = true;
     this.#wait ??= {
       isBrief: true,
       cancel: clock.after(BRIEF_MS, () => {
