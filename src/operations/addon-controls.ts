@@ -1,12 +1,13 @@
 import { newestServed } from '../actors/singleton/crds.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
+import { historyOf } from '../domain/rollout/history.js';
 import { undoTargetOf, undoTextOf } from '../domain/rollout/undo.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED, UNDO } from '../resources/marks.js';
 import { annotationOf, mapChanges, type Stored } from '../resources/meta.js';
 import { type Addon, Addons } from '../resources/ocm/addon.js';
-import { controlStateOf, differenceFrom, type Expected } from './addon-preconditions.js';
+import { type ControlState, differenceFrom, type Expected } from './addon-preconditions.js';
 
 // Each control is one annotation on the add-on, never its spec. They need `get` and `patch` on it, and are safe to
 // repeat. A refusal is an `ApiError`: 404 for no such thing, 409 for a request that does not fit the add-on's state.
@@ -124,4 +125,14 @@ export function approveRemoval(
       return { set: { [APPROVE_REMOVAL]: id } };
     },
   });
+}
+
+export function controlStateOf(addon: Addon): ControlState {
+  return {
+    uid: addon.metadata.uid,
+    generation: addon.metadata.generation ?? 0,
+    revision: historyOf(addon).at(-1)?.revision ?? 0,
+    undo: annotationOf(addon, UNDO) ?? '',
+    paused: isPaused(addon),
+  };
 }

@@ -1,9 +1,5 @@
 import { z } from 'zod';
-import { isPaused } from '../domain/addon/spec.js';
-import { historyOf } from '../domain/rollout/history.js';
 import { UNDO } from '../resources/marks.js';
-import { annotationOf } from '../resources/meta.js';
-import type { Addon } from '../resources/ocm/addon.js';
 
 // An add-on's `resourceVersion` changes with every status write, so it cannot stand for what a person has seen.
 
@@ -21,16 +17,6 @@ export const expectedSchema = stateSchema.partial();
 export type ControlState = z.infer<typeof stateSchema>;
 /** As much of that as the author of an action saw. */
 export type Expected = z.infer<typeof expectedSchema>;
-
-export function controlStateOf(addon: Addon): ControlState {
-  return {
-    uid: addon.metadata.uid,
-    generation: addon.metadata.generation ?? 0,
-    revision: historyOf(addon).at(-1)?.revision ?? 0,
-    undo: annotationOf(addon, UNDO) ?? '',
-    paused: isPaused(addon),
-  };
-}
 
 /** The first way in which the add-on is not as expected, if there is one. */
 export function differenceFrom(expected: Expected, state: ControlState): string | undefined {

@@ -23,7 +23,6 @@ import { type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
 import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
 import { type SourceFacts, SourceSurvey, statedSources } from './source-facts.js';
-import type { SourceInputs } from './source-inputs.js';
 
 /** The hub does not say how the replicas' guard is set, so the defaults are assumed. */
 const DEFAULT_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
@@ -95,11 +94,14 @@ class Previewer {
 
   constructor(
     private readonly before: HubView,
-    private readonly after: HubView,
-    private readonly sourceInputs: SourceInputs,
+    private readonly overlay: Overlay,
     private readonly hub: KubeApi,
     private readonly contents: Contents,
   ) {}
+
+  get after(): HubView {
+    return this.overlay.view;
+  }
 
   /** The decisions are kept unless something that the scheduler reads has changed. */
   readonly decide = (view: HubView, placement: Placement): Decisions => {
@@ -144,7 +146,8 @@ class Previewer {
 
   /** Before and after. Sources that the files leave alone are taken as the statuses have them, with no fetch. */
   async #sourcesOf(live: Addon | undefined, addon: Addon): Promise<(SourceFacts | undefined)[]> {
-    const { hub, contents, sourceInputs } = this;
+    const { hub, contents } = this;
+    const { sourceInputs } = this.overlay;
     const installs = installsIn(this.after, addon);
     const namesMore = statedSources(addon, installs).pending && addon !== live;
     if (!namesMore && !(await sourceInputs.affect(hub, addon, installs))) return [];
@@ -222,8 +225,8 @@ class Previewer {
 
 /** Which clusters would gain, lose or change what, once every rollout from one state of the hub to another has ended. */
 export async function preview(before: HubView, overlay: Overlay, hub: KubeApi, contents: Contents): Promise<Preview> {
-  const { view: after, sourceInputs } = overlay;
-  const previewer = new Previewer(before, after, sourceInputs, hub, contents.learn(before).learn(after));
+  const { view: after } = overlay;
+  const previewer = new Previewer(before, overlay, hub, contents.learn(before).learn(after));
   for (const [key, placement] of after.placements) {
     if (placement !== before.placements.get(key)) previewer.decide(after, placement);
   }

@@ -2,8 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { historyOf, lastGoodIn } from '../../src/domain/rollout/history.js';
 import { isRolledBack } from '../../src/domain/rollout/record.js';
 import { ApiError } from '../../src/kube/api.js';
-import { resumeAddon, undoRollout } from '../../src/operations/addon-controls.js';
-import { controlStateOf } from '../../src/operations/addon-preconditions.js';
+import { controlStateOf, resumeAddon, undoRollout } from '../../src/operations/addon-controls.js';
 import { ADDON } from '../support/objects.js';
 import { BROKEN, HEALTHY, Planning } from '../support/planning.js';
 

@@ -1,7 +1,6 @@
 import { historyOf } from '../../domain/rollout/history.js';
 import { undoTargetOf, whyInvalid } from '../../domain/rollout/undo.js';
-import { readAddon, servedKind } from '../../operations/addon-controls.js';
-import { controlStateOf } from '../../operations/addon-preconditions.js';
+import { controlStateOf, readAddon, servedKind } from '../../operations/addon-controls.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
 import type { Access } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';

@@ -1,7 +1,8 @@
 // What a replica and the console say to each other. Both come from one build, so this is no public API.
-// The browser's code imports this file, so it holds nothing but types.
+// The browser's code imports this file, so it holds nothing but types, and imports none from a file that needs Node.
 
 import type { StateName } from '../../domain/reasons.js';
+import type { ControlState } from '../../operations/addon-preconditions.js';
 import type { Condition } from '../../resources/conditions.js';
 import type { ReplicaView } from '../../system/inspector.js';
 
@@ -105,13 +106,7 @@ export interface RolloutDetail extends Pick<Detail, 'owners'> {
   /** The spec has then made no revision, and the last in `revisions` is from before it. */
   readonly isSpecInvalid: boolean;
   /** The add-on as it was read for this. An action sends it back as `expected`. */
-  readonly state: {
-    readonly uid: string;
-    readonly generation: number;
-    readonly revision: number;
-    readonly undo: string;
-    readonly paused: boolean;
-  };
+  readonly state: ControlState;
 }
 
 export interface Hold {
