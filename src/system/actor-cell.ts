@@ -163,18 +163,20 @@ export class ActorCell {
       if (incarnation.hasLostEvents) throw new Error('the mailbox is full of events');
       const entry = this.mailbox.take();
       if (!entry) return;
-      await (entry.is === 'event' ? this.#readEvent(entry, incarnation) : this.#readMail(entry, incarnation));
+      const result = entry.is === 'event' ? this.#readEvent(entry, incarnation) : this.#readMail(entry, incarnation);
+      // A handler that is asynchronous against the rules still crashes its actor, and not the process.
+      if (result instanceof Promise) await result;
     }
     this.#wake();
   }
 
-  async #readEvent({ event, cause }: EventEntry, { behaviour }: Incarnation): Promise<void> {
+  /** Events are the hot path, and a promise for each would cost more than reading it. */
+  #readEvent({ event, cause }: EventEntry, { behaviour }: Incarnation): unknown {
     const detail = event.key === undefined ? event.is : `${event.is} ${event.key}`;
     const span = this.#author && Span.begin(cause, { is: 'message', name: 'event', detail }, this.#author);
     let failure: string | undefined;
     try {
-      // A handler that is asynchronous against the rules still crashes its actor, and not the process.
-      await Promise.resolve(within(span ?? cause, () => behaviour?.receive?.(event)));
+      return within<unknown>(span ?? cause, () => behaviour?.receive?.(event));
     } catch (error) {
       failure = codeOf(error);
       throw error;

@@ -28,6 +28,8 @@ export interface MailEntry {
 export class Mailbox {
   readonly #mail = new Map<string, MailEntry>();
   #unread = new Map<string, MailEntry | EventEntry>();
+  /** A new iterator would step over every slot that was deleted before, which makes a long queue quadratic. */
+  #cursor = this.#unread.entries();
 
   get unread(): number {
     return this.#unread.size;
@@ -72,11 +74,10 @@ export class Mailbox {
   }
 
   take(): MailEntry | EventEntry | undefined {
-    for (const [slot, entry] of this.#unread) {
-      this.#unread.delete(slot);
-      return entry;
-    }
-    return undefined;
+    // An iterator that has reached the end never sees later entries, so it is not advanced while there is none.
+    const next = this.#unread.size > 0 ? this.#cursor.next().value : undefined;
+    if (next) this.#unread.delete(next[0]);
+    return next?.[1];
   }
 
   /** Gives a dead letter one more try. */
@@ -94,6 +95,7 @@ export class Mailbox {
   rewind(): void {
     const readable = [...this.#mail].filter(([, { crashes }]) => crashes < CRASHES_BEFORE_DEAD_LETTER);
     this.#unread = new Map(readable.sort(([, a], [, b]) => b.crashes - a.crashes));
+    this.#cursor = this.#unread.entries();
   }
 
   /**

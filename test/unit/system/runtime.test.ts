@@ -405,6 +405,17 @@ describe('events', () => {
     expect(troubles).toEqual(['crash']);
   });
 
+  test('restart the actor when an asynchronous handler rejects', async () => {
+    const { clock, start, troubles } = setUp();
+    const probe = probeKind('probe', ['a']);
+    const receive = () => Promise.reject(new Error('late'));
+    start([{ ...probe, start: (context) => ({ ...probe.start(context), receive }) }]);
+    await clock.advance(100);
+    probe.lives[0].context.notify({ is: 'changed' });
+    await clock.advance(1000);
+    expect([troubles, probe.lives.length]).toEqual([['crash'], 2]);
+  });
+
   test('that overflow the mailbox restart the actor, so that no change is missed', async () => {
     const { clock, lives, notify } = await running();
     for (const key of names(2 * MAILBOX_LIMIT + 1)) notify({ is: 'changed', key });
