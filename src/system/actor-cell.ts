@@ -4,11 +4,11 @@ import type { ActorContext, ActorEvent, ActorKind, Behaviour } from './actor.js'
 import { type Address, addressOf } from './address.js';
 import { type Backoff, backoffMs } from './backoff.js';
 import { type Clock, pause, settleWithin } from './clock.js';
-import type { Envelope } from './envelope.js';
+import type { DeadLetter, Envelope } from './envelope.js';
 import { messageOf, TryAgain } from './errors.js';
 import { CRASHES_BEFORE_DEAD_LETTER, type EventEntry, Mailbox, type MailEntry } from './mailbox.js';
 import { Outbox } from './outbox.js';
-import type { DeadLetter, Meter } from './ports.js';
+import type { Meter } from './ports.js';
 import { childOf } from './signals.js';
 import { type Author, codeOf, currentSpan, type Ending, type Observer, Span, untraced, within } from './tracing.js';
 import { WorkQueue } from './work-queue.js';

@@ -32,3 +32,20 @@ export function compareEnvelopes(a: Envelope, b: Envelope): number {
 export function isSameStatement(a: Envelope, b: Envelope): boolean {
   return a.from === b.from && a.epoch === b.epoch && a.sequence === b.sequence;
 }
+
+/**
+ * What an operator tells one replica. It travels in the replica's mail queue, where a version that does not know it
+ * ignores it. Like all mail it may arrive twice, so each is harmless when repeated.
+ */
+export const instructionSchema = z.discriminatedUnion('instruction', [
+  z.object({ instruction: z.literal('drain.v1'), drained: z.boolean() }),
+  z.object({ instruction: z.literal('restart.v1'), address: addressSchema, epoch: z.number() }),
+  z.object({ instruction: z.literal('retry.v1'), address: addressSchema, topic: z.string() }),
+]);
+
+export type Instruction = z.infer<typeof instructionSchema>;
+
+/** A message that was set aside because it kept crashing its actor. */
+export const deadLetterSchema = z.object({ envelope: envelopeSchema, cause: z.string(), at: z.string() });
+
+export type DeadLetter = z.infer<typeof deadLetterSchema>;

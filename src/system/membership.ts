@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { type Clock, pause } from './clock.js';
 import { messageOf } from './errors.js';
-import type { Peer, Registry, Renewal, Roster, SessionId } from './ports.js';
+import type { Peer, Registry, Roster, SessionId } from './ports.js';
 
 const HEARTBEATS_PER_LIFETIME = 6;
 /** The share of a lifetime for which a renewal is trusted. The rest allows for clock drift and writes in flight. */
@@ -11,27 +11,14 @@ const MIN_GAP_MS = 10;
 
 const newSession = (): SessionId => crypto.randomUUID().replaceAll('-', '').slice(-16);
 
-export type MembershipState =
-  | { readonly is: 'outside' }
-  | {
-      readonly is: 'member';
-      readonly session: SessionId;
-      /** When the last renewal began: the registry cannot have started its own count any earlier. */
-      readonly renewedAt: number;
-      readonly roster: Roster;
-      /** Whether the registry gives out locks yet. */
-      readonly open: boolean;
-    };
-
-export interface SessionState {
+export interface SessionState extends Roster {
   readonly id: SessionId;
-  readonly server: Roster['server'];
+  /** When its last renewal began: the registry cannot have started its own count any earlier, and the roster is no older. */
+  readonly renewedAt: number;
+  /** Whether the registry gives out locks yet. */
+  readonly isOpen: boolean;
   /** Whether it cannot have expired. */
   readonly isTrusted: boolean;
-  /** When its last renewal began. What follows is no older than that. */
-  readonly renewedAt: number;
-  readonly isOpen: boolean;
-  readonly peers: readonly Peer[];
 }
 
 export interface MembershipOptions {
@@ -46,7 +33,7 @@ export interface MembershipOptions {
 
 /** Keeps this replica's session alive, and knows for how long it can be sure of it. */
 export class Membership {
-  #state: MembershipState = { is: 'outside' };
+  private current: Omit<SessionState, 'isTrusted'> | undefined;
   /** Kept until a join succeeds: each join that failed after taking effect would otherwise leave a peer that does not exist. */
   #nextSession = newSession();
   #failure: string | undefined;
@@ -56,31 +43,21 @@ export class Membership {
 
   constructor(private readonly options: MembershipOptions) {}
 
-  get state(): MembershipState {
-    return this.#state;
+  get session(): SessionState | undefined {
+    return this.current && { ...this.current, isTrusted: this.holds(this.current.id) };
   }
 
   /** Whether the session cannot have expired. This is the test behind "no lock, no write". */
-  holds(session: SessionId): boolean {
-    const state = this.#state;
+  holds(id: SessionId): boolean {
     const { clock, registry } = this.options;
-    if (state.is === 'outside' || state.session !== session) return false;
-    return clock.now() < state.renewedAt + registry.lifetimeMs * TRUSTED_SHARE;
-  }
-
-  get session(): SessionState | undefined {
-    if (this.#state.is === 'outside') return undefined;
-    const { session: id, renewedAt, roster, open: isOpen } = this.#state;
-    return { id, server: roster.server, isTrusted: this.holds(id), renewedAt, isOpen, peers: roster.peers };
+    return this.current?.id === id && clock.now() < this.current.renewedAt + registry.lifetimeMs * TRUSTED_SHARE;
   }
 
   /** Why this replica cannot work, if it cannot. */
   get problem(): string | undefined {
-    const state = this.#state;
-    if (state.is === 'outside' || !this.holds(state.session)) {
-      return `no session is held: ${this.#failure ?? 'Redis has not answered yet'}`;
-    }
-    return state.open ? undefined : 'Redis is new or was reset: waiting until sessions from before have expired';
+    const { session } = this;
+    if (!session?.isTrusted) return `no session is held: ${this.#failure ?? 'Redis has not answered yet'}`;
+    return session.isOpen ? undefined : 'Redis is new or was reset: waiting until sessions from before have expired';
   }
 
   start(): void {
@@ -98,10 +75,11 @@ export class Membership {
     this.#stopping.abort();
     this.refresh();
     await this.#loop;
-    const state = this.#state;
-    this.#setState({ is: 'outside' });
-    if (state.is === 'outside') return;
-    await this.options.registry.leave(state.session).catch((error: unknown) => {
+    const session = this.current;
+    this.current = undefined;
+    this.options.onChange();
+    if (!session) return;
+    await this.options.registry.leave(session.id).catch((error: unknown) => {
       this.options.log.warn({ cause: messageOf(error) }, 'could not end the session; it will expire');
     });
   }
@@ -127,40 +105,26 @@ export class Membership {
   }
 
   async #heartbeat(): Promise<void> {
-    const { registry, clock, replica, offer } = this.options;
-    const before = this.#state;
-    const session = before.is === 'member' ? before.session : this.#nextSession;
-    const peer: Peer = { session, replica, ...offer() };
+    const { registry, clock, log, replica, offer, onChange } = this.options;
+    const before = this.current;
+    const id = before?.id ?? this.#nextSession;
+    const peer: Peer = { session: id, replica, ...offer() };
     const renewedAt = clock.now();
-    const renewal = await (before.is === 'member' ? registry.renew(peer, before.roster.version) : registry.join(peer));
-    this.#accept(renewal, session, renewedAt);
-  }
-
-  #accept(renewal: Renewal, session: SessionId, renewedAt: number): void {
-    const { log } = this.options;
-    const before = this.#state;
+    const renewal = await (before ? registry.renew(peer, before.version) : registry.join(peer));
     if (renewal.is === 'void') {
-      log.warn({ session }, 'the session expired or Redis was reset; joining again');
+      log.warn({ session: id }, 'the session expired or Redis was reset; joining again');
       this.#nextSession = newSession();
-      this.#setState({ is: 'outside' });
+      this.current = undefined;
+      onChange();
       this.refresh();
       return;
     }
-    const roster = renewal.roster ?? (before.is === 'member' ? before.roster : undefined);
+    const roster = renewal.roster ?? before;
     if (!roster) throw new Error('the registry sent no roster to a new session');
-    if (before.is === 'outside') log.info({ session, locksOpenInMs: renewal.opensInMs }, 'joined');
-    this.#setState({ is: 'member', session, renewedAt, roster, open: renewal.opensInMs <= 0 });
-  }
-
-  #setState(state: MembershipState): void {
-    const before = this.#state;
-    const unchanged =
-      before.is === 'member' &&
-      state.is === 'member' &&
-      this.holds(state.session) &&
-      before.roster === state.roster &&
-      before.open === state.open;
-    this.#state = state;
-    if (!unchanged) this.options.onChange();
+    if (!before) log.info({ session: id, locksOpenInMs: renewal.opensInMs }, 'joined');
+    const isOpen = renewal.opensInMs <= 0;
+    const isUnchanged = this.holds(id) && !renewal.roster && before?.isOpen === isOpen;
+    this.current = { ...roster, id, renewedAt, isOpen };
+    if (!isUnchanged) onChange();
   }
 }

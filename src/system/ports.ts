@@ -1,26 +1,28 @@
+import { z } from 'zod';
 import type { Address } from './address.js';
-import type { Envelope } from './envelope.js';
-import type { Instruction } from './instruction.js';
+import type { DeadLetter, Envelope, Instruction } from './envelope.js';
 import type { Step } from './steps.js';
 
 /** One run of one replica. A restarted process, or one that lost its session, is a new session. */
 export type SessionId = string;
 
-export interface Peer {
-  readonly session: SessionId;
-  readonly replica: string;
+/** What a replica states about itself in the roster. */
+export const peerSchema = z.object({
+  replica: z.string(),
   /** The kinds of actor that it is ready to run. */
-  readonly kinds: readonly string[];
+  kinds: z.array(z.string()),
   /** False while something other than its session keeps it from writing. */
-  readonly able: boolean;
+  able: z.boolean(),
   /** Whether an operator has told it to give up its actors. Absent if its entry cannot be read. */
-  readonly drained?: boolean | undefined;
-  readonly startedAt?: string | undefined;
+  drained: z.boolean().optional(),
+  startedAt: z.string().optional(),
   /** Where other replicas can connect to it. The runtime only carries this, and vouches for nothing. */
-  readonly address?: string | undefined;
+  address: z.string().optional(),
   /** The `PROTOCOL` of its version. */
-  readonly protocol?: number | undefined;
-}
+  protocol: z.number().optional(),
+});
+
+export type Peer = Readonly<z.infer<typeof peerSchema> & { session: SessionId }>;
 
 /** Rises when replicas have to treat those of earlier versions differently. */
 export const PROTOCOL = 2;
@@ -80,13 +82,6 @@ export interface Registry {
 
 export interface Subscription {
   close(): Promise<void>;
-}
-
-/** A message that was set aside because it kept crashing its actor. */
-export interface DeadLetter {
-  readonly envelope: Envelope;
-  readonly cause: string;
-  readonly at: string;
 }
 
 export const DEAD_LETTER_LIMIT = 1000;

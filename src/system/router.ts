@@ -1,19 +1,21 @@
 import type { ActorCell, Instruments } from './actor-cell.js';
 import type { Address } from './address.js';
-import { compareEnvelopes, type Envelope, envelopeSchema } from './envelope.js';
-import { type Instruction, instructionSchema } from './instruction.js';
-import type { Lock, Roster, SessionId, Subscription, Transport } from './ports.js';
+import { compareEnvelopes, type Envelope, envelopeSchema, type Instruction, instructionSchema } from './envelope.js';
+import type { Backplane, Lock, Roster, SessionId, Subscription } from './ports.js';
 import { childOf } from './signals.js';
 import { type Outcome, revisit, settled, WorkQueue } from './work-queue.js';
 
 const BATCH_SIZE = 500;
 const MOST_HOPS = 3;
 
-export interface RouterOptions extends Instruments {
+export interface SessionOptions extends Instruments {
   readonly session: SessionId;
-  readonly transport: Transport;
-  readonly cells: ReadonlyMap<Address, ActorCell>;
+  readonly backplane: Backplane;
   readonly holdsSession: () => boolean;
+}
+
+interface RouterOptions extends SessionOptions {
+  readonly cells: ReadonlyMap<Address, ActorCell>;
   /** Settles once the locks being acquired have their cells. Peers may learn of a lock before its holder does. */
   readonly spawned: () => Promise<void> | undefined;
   readonly onInstruction: (instruction: Instruction) => void;
@@ -49,18 +51,13 @@ export class Router {
   readonly #subscription: Subscription;
 
   constructor(private readonly options: RouterOptions) {
-    const { session, transport, clock, log, meter, holdsSession } = options;
+    const { session, backplane, clock, log, meter, holdsSession } = options;
+    const onFailure = (): void => meter.count('failed-work', 'post');
     this.#flushes = new WorkQueue(
       { name: 'send mail', concurrency: 8, run: (to) => this.#flush(to) },
-      {
-        clock,
-        log,
-        signal: this.#closing.signal,
-        mayRun: holdsSession,
-        onFailure: () => meter.count('failed-work', 'post'),
-      },
+      { clock, log, signal: this.#closing.signal, mayRun: holdsSession, onFailure },
     );
-    this.#subscription = transport.listen(session, (batch) => this.#receive(batch));
+    this.#subscription = backplane.transport.listen(session, (batch) => this.#receive(batch));
   }
 
   /** How many messages wait to be sent to other replicas. */
@@ -110,7 +107,7 @@ export class Router {
     // Taken out before it is sent: a fact that is repeated meanwhile is meant for a newer cell, and must go again.
     const batch = takeBatch(pending);
     try {
-      await this.options.transport.send(to, batch);
+      await this.options.backplane.transport.send(to, batch);
     } catch (error) {
       for (const envelope of batch) keepNewest(pending, envelope);
       throw error;

@@ -71,8 +71,7 @@ export class Runtime {
 
   /** The addresses in the roster, this replica's included. */
   advertised(): string[] {
-    const { state } = this.#membership;
-    return state.is === 'member' ? state.roster.peers.flatMap(({ address }) => address ?? []) : [];
+    return this.session?.peers.flatMap(({ address }) => address ?? []) ?? [];
   }
 
   get session(): SessionState | undefined {
@@ -89,9 +88,7 @@ export class Runtime {
    * would pile one hand-over on another. The bound keeps a slow cluster from prolonging it.
    */
   isSettling(): boolean {
-    const { state } = this.#membership;
-    const hasPeers = state.is === 'member' && state.roster.peers.length > 1;
-    if (!hasPeers || this.options.clock.now() >= this.#settlesBy) return false;
+    if (!this.#otherPeers()?.length || this.options.clock.now() >= this.#settlesBy) return false;
     if (!this.#supervisor?.isIdle) return true;
     this.#settlesBy = -Infinity;
     return false;
@@ -125,12 +122,15 @@ export class Runtime {
     await this.#membership.leave();
   }
 
+  #otherPeers(): Peer[] | undefined {
+    const { session } = this;
+    return session?.peers.filter((peer) => peer.session !== session.id);
+  }
+
   /** A replica that cannot write gives its actors up, but only if another can: an outage for all moves nothing. */
   #offer(): Omit<Peer, 'session' | 'replica'> {
-    const { state } = this.#membership;
     const able = this.options.mayWrite?.() ?? true;
-    const anotherIsAble =
-      state.is === 'member' && state.roster.peers.some((peer) => peer.able && peer.session !== state.session);
+    const anotherIsAble = this.#otherPeers()?.some((peer) => peer.able);
     const now = this.options.clock.now();
     this.#unableSince = !able && anotherIsAble ? (this.#unableSince ?? now) : undefined;
     const givesUp = now - (this.#unableSince ?? now) > GIVE_UP_AFTER_MS;
@@ -153,11 +153,10 @@ export class Runtime {
   /** A drained replica goes on with the kinds that nobody else offers, so no drain ever stops the work. */
   #offeredKinds(): string[] {
     const kinds = [...this.#kinds.keys()];
-    const { state } = this.#membership;
     if (this.#drain === 'no') return kinds;
+    const others = this.#otherPeers()?.filter(({ drained }) => !drained);
     // Until the roster is known, offering nothing moves nothing.
-    if (state.is === 'outside') return [];
-    const others = state.roster.peers.filter(({ session, drained }) => session !== state.session && !drained);
+    if (!others) return [];
     const abandoned = kinds.filter((kind) => !others.some((peer) => peer.kinds.includes(kind)));
     if (abandoned.length > 0 && this.#drain === 'yes') {
       this.options.log.warn({ kinds: abandoned }, 'running actors although drained, because no other replica can');
@@ -176,16 +175,16 @@ export class Runtime {
   #followMembership(): void {
     if (this.#stopping.signal.aborted) return;
     this.options.onSessionChange?.();
-    const { state } = this.#membership;
-    if (state.is === 'outside') {
+    const { session } = this;
+    if (!session) {
       // The next session may be on a server whose replicas may not write. It takes no actors until it may.
       this.#wasEverAble = false;
       void this.#supervisor?.stop();
       this.#supervisor = undefined;
       return;
     }
-    this.#supervisor ??= this.#supervise(state.session);
-    this.#supervisor.tell({ is: 'roster changed', roster: state.roster, open: state.open });
+    this.#supervisor ??= this.#supervise(session.id);
+    this.#supervisor.tell({ is: 'roster changed', roster: session });
   }
 
   #supervise(session: SessionId): Supervisor {

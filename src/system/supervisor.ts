@@ -1,15 +1,16 @@
 import * as nact from 'nact';
-import { ActorCell, type ActorRef, type Instruments, type Load } from './actor-cell.js';
+import { ActorCell, type ActorRef, type Load } from './actor-cell.js';
 import { ActorGroup } from './actor-group.js';
 import type { ActorKind } from './actor.js';
 import { type Address, addressOf, kindOf } from './address.js';
 import { backoffMs, jittered } from './backoff.js';
 import type { Cancel } from './clock.js';
+import type { DeadLetter, Instruction } from './envelope.js';
 import { messageOf } from './errors.js';
-import type { Instruction } from './instruction.js';
 import { RESYNC_MS } from './mailbox.js';
-import type { Backplane, DeadLetter, Roster, SessionId } from './ports.js';
-import { Router } from './router.js';
+import type { SessionState } from './membership.js';
+import type { Roster } from './ports.js';
+import { Router, type SessionOptions } from './router.js';
 import { type ActorSpec, Sharder, UNCLAIMED_MS } from './sharding.js';
 import { Span, untraced } from './tracing.js';
 import { RETRY } from './work-queue.js';
@@ -27,8 +28,7 @@ const CAUSES_KEPT = 1000;
 type Claims = ReadonlyMap<Address, ActorSpec & { readonly cause: Span }>;
 
 type SupervisorMessage =
-  /** `open` says whether the registry gives out locks yet. */
-  | { readonly is: 'roster changed'; readonly roster: Roster; readonly open: boolean }
+  | { readonly is: 'roster changed'; readonly roster: SessionState }
   | { readonly is: 'keys changed'; readonly cause: Span | undefined }
   | { readonly is: 'instruction'; readonly instruction: Instruction }
   | { readonly is: 'locks acquired'; readonly claims: Claims; readonly epochs: ReadonlyMap<Address, number> }
@@ -38,11 +38,8 @@ type SupervisorMessage =
   | { readonly is: 'rebalance' | 'resync' }
   | { readonly is: 'stop'; readonly done: () => void };
 
-export interface SupervisorOptions extends Instruments {
-  readonly session: SessionId;
-  readonly backplane: Backplane;
+interface SupervisorOptions extends SessionOptions {
   readonly kinds: ReadonlyMap<string, ActorKind>;
-  readonly holdsSession: () => boolean;
   readonly isEntitled: () => boolean;
   readonly onLocksChanged: () => void;
   readonly onDrain: (drained: boolean) => void;
@@ -73,7 +70,7 @@ export class Supervisor {
   /** The call to the registry that is in flight. Mail from other replicas waits until its answer has been handled. */
   #lockRequest: { readonly answered: Promise<void>; readonly resolve: () => void } | undefined;
   #sharedCause: Span | undefined;
-  #view: { readonly roster: Roster; readonly open: boolean } | undefined;
+  #roster: SessionState | undefined;
 
   constructor(private readonly options: SupervisorOptions) {
     this.#sharder = new Sharder(options.session);
@@ -85,7 +82,6 @@ export class Supervisor {
     });
     this.#router = new Router({
       ...options,
-      transport: options.backplane.transport,
       cells: this.#cells,
       spawned: () => this.#lockRequest?.answered,
       onInstruction: (instruction) => this.tell({ is: 'instruction', instruction }),
@@ -109,12 +105,12 @@ export class Supervisor {
   unowned(): Address[] {
     return [...this.options.kinds.values()]
       .flatMap((kind) => [...new Set(kind.keys())].map((key) => addressOf(kind.kind, key)))
-      .filter((address) => !this.#cells.has(address) && !this.#view?.roster.locks.has(address));
+      .filter((address) => !this.#cells.has(address) && !this.#roster?.locks.has(address));
   }
 
   /** Whether every actor that belongs here has started, and has nothing left to do. */
   get isIdle(): boolean {
-    const roster = this.#view?.roster;
+    const roster = this.#roster;
     const offered = roster?.peers.find(({ session }) => session === this.options.session)?.kinds;
     if (!roster || offered?.length !== this.options.kinds.size) return false;
     return [...this.#assigned(roster).keys()].every((address) => this.#cells.get(address)?.isIdle);
@@ -144,7 +140,7 @@ export class Supervisor {
   #receive(message: SupervisorMessage): void {
     switch (message.is) {
       case 'roster changed':
-        this.#view = message;
+        this.#roster = message.roster;
         this.#router.follow(message.roster);
         this.#rebalancing.isDue = true;
         break;
@@ -222,10 +218,10 @@ export class Supervisor {
       return;
     }
     this.#rebalancing.isDue = false;
-    if (!this.#view?.open) return;
-    const { locks } = this.#view.roster;
+    if (!this.#roster?.isOpen) return;
+    const { locks } = this.#roster;
     this.#rebalancing.notBefore = clock.now() + Math.min(RECHECK_MS, Math.floor(locks.size * GAP_MS_PER_LOCK));
-    const assigned = this.#assigned(this.#view.roster);
+    const assigned = this.#assigned(this.#roster);
     for (const cell of this.#cells.values()) if (!assigned.has(cell.address) && !cell.isStopping) this.#handOver(cell);
 
     const claims = new Map<Address, ActorSpec & { cause: Span }>();
@@ -294,7 +290,7 @@ export class Supervisor {
   }
 
   #spawnAll(claims: Claims, epochs: ReadonlyMap<Address, number>): void {
-    const { log, meter, observer, isEntitled, backplane } = this.options;
+    const { log, observer, backplane } = this.options;
     const send = this.#router.send.bind(this.#router);
     const onDeadLetter = (letter: DeadLetter): void => {
       backplane.transport.addDeadLetter(letter).catch((error: unknown) => {
@@ -308,7 +304,7 @@ export class Supervisor {
       const group =
         this.#groups.get(kind) ?? new ActorGroup(this.#ref, `kind-${this.#groups.size}`, this.options.clock);
       this.#groups.set(kind, group);
-      const options = { ...claim, epoch, clock: group.clock, log, meter, observer, isEntitled, send, onDeadLetter };
+      const options = { ...this.options, ...claim, epoch, clock: group.clock, send, onDeadLetter };
       const cell = group.spawn((parent) => new ActorCell(parent, options));
       this.#cells.set(address, cell);
       log.debug({ actor: address, epoch }, 'actor started');

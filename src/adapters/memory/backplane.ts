@@ -1,7 +1,7 @@
 import type { Cancel, Clock } from '../../system/clock.js';
-import type { Backplane, JobScheduler } from '../../system/ports.js';
+import { type Backplane, type JobScheduler, STEP_BYTES_KEPT, type TraceStore } from '../../system/ports.js';
+import { packSteps, type Step, unpackSteps } from '../../system/steps.js';
 import { MemoryRegistry } from './registry.js';
-import { MemoryTraceStore } from './trace-store.js';
 import { MemoryTransport } from './transport.js';
 
 function memoryScheduler(clock: Clock): JobScheduler {
@@ -20,6 +20,24 @@ function memoryScheduler(clock: Clock): JobScheduler {
       return Promise.resolve({ close });
     },
   };
+}
+
+class MemoryTraceStore implements TraceStore {
+  /** Text takes a fraction of the room that its objects would, and gives the collector nothing to walk. */
+  readonly #batches: string[] = [];
+  #bytes = 0;
+
+  record(steps: readonly Step[]): Promise<void> {
+    const batch = packSteps(steps);
+    this.#batches.push(batch);
+    this.#bytes += batch.length;
+    while (this.#bytes > STEP_BYTES_KEPT) this.#bytes -= this.#batches.shift()?.length ?? 0;
+    return Promise.resolve();
+  }
+
+  steps(containing = ''): Promise<Step[]> {
+    return Promise.resolve(this.#batches.filter((batch) => batch.includes(containing)).flatMap(unpackSteps));
+  }
 }
 
 /** The same ports as Redis provides, for one replica alone. */

@@ -1,7 +1,7 @@
+import type { DeadLetter } from '../../system/envelope.js';
 import {
   type Backlog,
   DEAD_LETTER_LIMIT,
-  type DeadLetter,
   type SessionId,
   type Subscription,
   type Transport,

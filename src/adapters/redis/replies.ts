@@ -1,21 +1,12 @@
 import { z } from 'zod';
 import { readStored } from '../../resources/meta.js';
 import { type Address, isAddress } from '../../system/address.js';
-import type { Lock, Peer, Renewal, RosterSnapshot } from '../../system/ports.js';
+import { type Lock, type Peer, peerSchema, type Renewal, type RosterSnapshot } from '../../system/ports.js';
 
 const strings = z.array(z.string());
 const renewalReply = z
   .tuple([z.number(), z.string(), strings.optional(), strings.optional(), z.string().optional()])
   .nullable();
-const peerSchema = z.object({
-  replica: z.string(),
-  kinds: strings,
-  able: z.boolean(),
-  address: z.string().optional(),
-  drained: z.boolean().optional(),
-  startedAt: z.string().optional(),
-  protocol: z.number().optional(),
-});
 
 function entriesOf(hash: readonly string[]): (readonly [field: string, value: string])[] {
   return hash.flatMap((field, i) => (i % 2 === 0 ? [[field, hash[i + 1] ?? ''] as const] : []));

@@ -1,11 +1,10 @@
 import { z } from 'zod';
 import { readStored } from '../../resources/meta.js';
-import { envelopeSchema } from '../../system/envelope.js';
+import { type DeadLetter, deadLetterSchema } from '../../system/envelope.js';
 import { grouped } from '../../system/grouped.js';
 import {
   type Backlog,
   DEAD_LETTER_LIMIT,
-  type DeadLetter,
   type SessionId,
   type Subscription,
   type Transport,
@@ -13,7 +12,6 @@ import {
 import type { PromptConnection } from './connection.js';
 import { type Queues, REMOVE_WHEN_DONE } from './queues.js';
 
-const deadLetterSchema = z.object({ envelope: envelopeSchema, cause: z.string(), at: z.string() });
 const stamped = z.object({ timestamp: z.number() });
 
 export class RedisTransport implements Transport {

@@ -1,6 +1,7 @@
+import type { DeadLetter } from '../../system/envelope.js';
 import { grouped } from '../../system/grouped.js';
 import type { QueueView } from '../../system/inspector.js';
-import type { Backplane, DeadLetter } from '../../system/ports.js';
+import type { Backplane } from '../../system/ports.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { age, type Column, counted, remark, show, table } from '../output.js';
 import { noReplicas, withBackplane } from './backplane.js';
@@ -59,11 +60,7 @@ async function retry({ registry, transport }: Backplane, address: string | undef
   return entries;
 }
 
-export async function queues(
-  flags: ListFlags,
-  verb: string | undefined,
-  address: string | undefined,
-): Promise<ExitCode> {
+export async function queues(flags: ListFlags, verb?: string, address?: string): Promise<ExitCode> {
   if (verb !== undefined && verb !== 'retry') {
     throw new Error(`unknown argument "${verb}": try troupe queues retry [ADDRESS]`);
   }

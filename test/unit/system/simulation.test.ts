@@ -66,7 +66,7 @@ test(
 
 test('without self-fencing, the simulation finds two writers', async () => {
   Membership.prototype.holds = function (session) {
-    return this.state.is === 'member' && this.state.session === session;
+    return this.current?.id === session;
   };
   const { errorInstance } = await fc.check(ownershipAndMail, { seed: 1, numRuns: 100, endOnFailure: true });
   expect(errorInstance?.message).toMatch(/^two replicas are entitled to write/);
