@@ -1,7 +1,7 @@
 // The public API, described in docs/library.md. Nothing else in the package is promised to stay.
 
 export type { Client, Controller, Hook, Module, ServerConfig, Setup } from './server/config.js';
-export type { RedisConfig } from './server/options.js';
+export type { RedisConfig } from './adapters/redis/settings.js';
 export { createServer, type Server } from './server/server.js';
 
 // Actors

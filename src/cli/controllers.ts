@@ -9,9 +9,9 @@ import { leftoverSweeper } from '../actors/singleton/housekeeping.js';
 import { HelmProgram } from '../adapters/helm/program.js';
 import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
-import type { GuardSettings } from '../domain/removal/guard.js';
+import type { DeliveryOptions } from '../delivery/context.js';
 import type { HubAddress } from '../kube/api.js';
-import { Hub } from '../kube/hub.js';
+import { openHub } from '../kube/hub.js';
 import { SOURCE_KINDS } from '../resources/ocm/references.js';
 import { seaweed } from '../seaweed/module.js';
 import type { Client, Module, ServerConfig, Setup } from '../server/config.js';
@@ -24,41 +24,19 @@ import { messageOf } from '../system/errors.js';
 import type { Settings } from './settings.js';
 
 // Troupe's own controllers, as modules of the library's server.
+// A start opens every client before it runs a hook or an actor, so those may use what a client has assigned.
 
 /** What the controllers have in common, once the hub serves OCM's API. */
-interface Shared {
-  readonly hub: Hub;
-  readonly hubAddress: HubAddress;
-  readonly revisions: Revisions;
-  readonly artifacts: Artifacts;
-  readonly hookDeadlineMs: number;
-  readonly guard: GuardSettings;
-}
-
-/** Holds what a client opens, for the hooks and actors that come after it. */
-class Later<T> {
-  #value: T | undefined;
-
-  get value(): T {
-    if (this.#value === undefined) throw new Error('a controller was set up before its clients');
-    return this.#value;
-  }
-
-  set(value: T): T {
-    return (this.#value = value);
-  }
-}
+type Shared = DeliveryOptions & { readonly hubAddress: HubAddress };
 
 async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
   const { hub: api, namespace, signal, services, log } = setup;
-  const revisions = new Revisions(api, namespace);
   for (;;) {
     try {
       return {
-        hub: new Hub({ api, namespace, signal, caches: services.caches, addonApi: await addonApiOf(api) }),
+        hub: openHub({ api, namespace, signal, caches: services.caches, addonApi: await addonApiOf(api) }),
         hubAddress: hubAddressOf(services.profile, settings.hubUrl),
-        revisions,
-        artifacts: new Artifacts(revisions, allSources({ helm: new HelmProgram(settings.helm) })),
+        artifacts: new Artifacts(new Revisions(api, namespace), allSources({ helm: new HelmProgram(settings.helm) })),
         hookDeadlineMs: settings.hookDeadline,
         guard: {
           enabled: settings.removalGuard === 'on',
@@ -75,79 +53,56 @@ async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
   }
 }
 
-function ocmApi(settings: Settings, shared: Later<Shared>): Module {
-  const roles = {
-    schedules: settings.controllers.includes('placements'),
-    servesAddons: settings.controllers.includes('addons'),
-  };
-  const open = async (setup: Setup): Promise<Client> => {
-    shared.set(await openShared(setup, settings));
-    return {};
-  };
-  return {
-    schemas: CUSTOM_KINDS,
-    clients: [open],
-    customizeSchemas(schemas) {
-      const { addons, installs, templates, deploymentConfigs } = shared.value.hub.addonApi;
-      for (const { plural, version } of [addons, installs, templates, deploymentConfigs]) {
-        const kind = schemas.get(plural);
-        if (kind) schemas.set(plural, { ...kind, version });
-      }
-    },
-    actors: roles.schedules || roles.servesAddons ? [() => placementActors(shared.value.hub, roles)] : [],
-  };
-}
-
-function clusters(settings: Settings, shared: Later<Shared>): Module {
-  const sources = new Later<ClusterSecrets>();
-  const gateway = new Later<Gateway>();
+function clusters(settings: Settings, shared: () => Shared): Module {
+  let sources: ClusterSecrets;
+  let gateway: Gateway;
   const namespaces = {
     argocd: settings.argocdSecrets,
     'cluster-api': settings.clusterApiSecrets,
     'multicluster-runtime': settings.multiclusterRuntimeSecrets,
   };
   const initialData = (): Client => {
-    const sets = shared.value.hub.clusterSets;
+    const sets = shared().hub.clusterSets;
     return { problems: () => missingSets(sets).map((name) => `the cluster set ${name} does not exist yet`) };
   };
   return {
     clients: [
-      ({ log }) => sources.set(new ClusterSecrets(shared.value.hub, log, namespaces)),
-      (setup) => gateway.set(new Gateway(setup, settings)),
+      ({ log }) => (sources = new ClusterSecrets(shared().hub, log, namespaces)),
+      (setup) => (gateway = new Gateway(setup, settings)),
       initialData,
     ],
     actors: [
       (setup) =>
         clusterActors({
-          ...shared.value,
-          sources: sources.value,
+          ...shared(),
+          sources,
           tokenIn,
           connect: setup.connect,
-          connectThroughTunnel: (cluster) => gateway.value.connectThroughTunnel(cluster),
+          connectThroughTunnel: (cluster) => gateway.connectThroughTunnel(cluster),
           connectToHub: settings.localCluster ? setup.services.connectToHub : undefined,
           componentsFor: setup.componentsFor,
           graceMs: settings.removalGrace,
           probeIntervalMs: settings.probeInterval,
         }),
     ],
-    clusterComponents: [({ key }) => gateway.value.componentFor(key)],
-    apiSetup: (api) => gateway.value.serve(api),
-    singletons: { 'standard-sets': (context) => standardSets(context, shared.value.hub) },
+    clusterComponents: [({ key }) => gateway.componentFor(key)],
+    apiSetup: (api) => gateway.serve(api),
+    singletons: { 'standard-sets': (context) => standardSets(context, shared().hub) },
   };
 }
 
-function placements(_: Settings, shared: Later<Shared>): Module {
-  return { singletons: { 'set-statuses': (context) => setStatuses(context, shared.value.hub) } };
+function placements(_: Settings, shared: () => Shared): Module {
+  return { singletons: { 'set-statuses': (context) => setStatuses(context, shared().hub) } };
 }
 
-function addons(settings: Settings, shared: Later<Shared>): Module {
+function addons(settings: Settings, shared: () => Shared): Module {
   return {
     schemas: SOURCE_KINDS.filter((kind) => !CUSTOM_KINDS.includes(kind)),
-    actors: [() => addonActors(shared.value)],
+    actors: [() => addonActors(shared())],
     singletons: {
-      leftovers: (context, { every }) => leftoverSweeper(context, { ...shared.value, every }),
+      leftovers: (context, { every }) => leftoverSweeper(context, { ...shared(), every }),
       ...(settings.deletionWarning === 'on' && {
-        'deletion-warning': (context) => deletionWarning(context, shared.value.hub.api),
+        'deletion-warning': (context) => deletionWarning(context, shared().hub.api),
       }),
     },
   };
@@ -156,7 +111,24 @@ function addons(settings: Settings, shared: Later<Shared>): Module {
 const MODULES = { clusters, placements, addons, seaweed };
 
 export function controllersOf(settings: Settings): Module & Pick<ServerConfig, 'modules'> {
-  const shared = new Later<Shared>();
-  const modules = Object.fromEntries(settings.controllers.map((name) => [name, MODULES[name](settings, shared)]));
-  return { ...ocmApi(settings, shared), modules };
+  const { controllers } = settings;
+  const roles = { schedules: controllers.includes('placements'), servesAddons: controllers.includes('addons') };
+  let shared: Shared;
+  const open = async (setup: Setup): Promise<Client> => {
+    shared = await openShared(setup, settings);
+    return {};
+  };
+  return {
+    schemas: CUSTOM_KINDS,
+    clients: [open],
+    customizeSchemas(schemas) {
+      const { addons, installs, templates, deploymentConfigs } = shared.hub.addonApi;
+      for (const { plural, version } of [addons, installs, templates, deploymentConfigs]) {
+        const kind = schemas.get(plural);
+        if (kind) schemas.set(plural, { ...kind, version });
+      }
+    },
+    actors: roles.schedules || roles.servesAddons ? [() => placementActors(shared.hub, roles)] : [],
+    modules: Object.fromEntries(controllers.map((name) => [name, MODULES[name](settings, () => shared)])),
+  };
 }

@@ -18,6 +18,7 @@ import {
   leasesHere,
   readLeases,
 } from './leases.js';
+
 const RENEW_MS = 3000;
 /** A renewal is trusted for less time than a rival waits. */
 const TRUSTED_MS = 12_000;

@@ -1,21 +1,32 @@
 import pLimit from 'p-limit';
-import { z } from 'zod';
 import { ClusterSecrets } from '../actors/cluster/cluster-secrets.js';
 import { componentHosts } from '../actors/cluster/component-host.js';
 import { crdInstaller } from '../actors/singleton/crds.js';
 import { queueSweeper } from '../actors/singleton/housekeeping.js';
 import { type Singleton, singletonActors } from '../actors/singleton/kind.js';
 import type { ActorContext, ActorEvent, ActorKind, Behaviour } from '../system/actor.js';
-import { type Backoff, backoffMs } from '../system/backoff.js';
+import { backoffMs } from '../system/backoff.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
-import { type Outcome, settled } from '../system/work-queue.js';
+import { type Outcome, RETRY, settled } from '../system/work-queue.js';
 import type { Client, Controller, Module, Setup } from './config.js';
-import { assertDistinct } from './modules.js';
 
 // Turns what modules declare into kinds of actor, so that all of it gets locks, restarts and the gate on writes.
 
-const RELAUNCH: Backoff = { firstMs: 100, longestMs: 30_000 };
+function assertDistinct(what: string, names: readonly string[]): void {
+  const repeated = names.find((name, index) => names.indexOf(name) !== index);
+  if (repeated !== undefined) throw new Error(`there is more than one ${what} named ${repeated}`);
+}
+
+/** Throws if two modules declare the same name. */
+export function assertNamesDistinct(modules: readonly Module[]): void {
+  const plurals = modules.flatMap(({ schemas = [] }) => schemas.map(({ plural }) => plural));
+  const namesOf = (field: 'controllers' | 'singletons'): string[] =>
+    modules.flatMap((each) => Object.keys(each[field] ?? {}));
+  assertDistinct('schema', plurals);
+  assertDistinct('controller', namesOf('controllers'));
+  assertDistinct('singleton', ['crds', 'queues', ...namesOf('singletons')]);
+}
 
 const receives = (result: unknown): result is Behaviour<ActorEvent> =>
   result instanceof Object && 'receive' in result && typeof result.receive === 'function';
@@ -26,7 +37,7 @@ function launch(controller: Controller, context: ActorContext<ActorEvent>, setup
   const follow = (run: unknown, failures: number): void => {
     void Promise.resolve(run).catch(async (error: unknown) => {
       if (!signal.aborted) log.warn({ failures, cause: messageOf(error) }, 'a controller failed and will run again');
-      await pause(backoffMs(RELAUNCH, failures), signal, clock);
+      await pause(backoffMs(RETRY, failures), signal, clock);
       if (signal.aborted) return;
       const rerun = Promise.resolve().then(() => controller(context, setup));
       follow(rerun, failures + 1);
@@ -98,21 +109,14 @@ export function singletonKind(setup: Setup, modules: readonly Module[], started:
   );
 }
 
+/** A controller is a singleton whose key names the replica, and which only that replica knows of. */
 function controllerKinds(setup: Setup, modules: readonly Module[]): ActorKind[] {
   const { replicaId } = setup.services.options;
-  const declared = modules.flatMap(({ controllers = {} }) => Object.entries(controllers));
-  const byKey = new Map(declared.map(([name, controller]) => [`${name}/${replicaId}`, controller]));
-  const kind: ActorKind<never, ActorEvent> = {
-    kind: 'controller',
-    schema: z.never(),
-    keys: () => byKey.keys(),
-    isLocal: () => true,
-    start(context) {
-      const controller = byKey.get(context.key);
-      return controller ? launch(controller, context, setup) : {};
-    },
-  };
-  return byKey.size > 0 ? [kind] : [];
+  const byKey = new Map<string, Singleton>();
+  for (const [name, controller] of modules.flatMap(({ controllers = {} }) => Object.entries(controllers))) {
+    byKey.set(`${name}/${replicaId}`, (context) => launch(controller, context, setup));
+  }
+  return byKey.size > 0 ? [{ ...singletonActors(byKey), kind: 'controller', isLocal: () => true }] : [];
 }
 
 /** Every kind but the singletons. `keep` takes the clients that they need. */

@@ -1,28 +1,46 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Duplex } from 'node:stream';
+import { newestServed } from '../actors/singleton/crds.js';
 import { serveConsole } from '../api/console/routes.js';
 import { FrontDoor } from '../api/door.js';
 import { serveIdentity } from '../api/identity/routes.js';
+import { purgeTokens } from '../api/identity/tokens.js';
 import { serveActors } from '../api/rest/actors.js';
 import { addAddonActions } from '../api/rest/addon-actions.js';
 import { serveRest } from '../api/rest/routes.js';
 import type { CustomKind } from '../resources/kind.js';
 import { Addons } from '../resources/ocm/addon.js';
+import { ApiTokens } from '../resources/tokens.js';
 import { Inspector } from '../system/inspector.js';
 import { onAbort } from '../system/signals.js';
-import type { Client, Module, Setup } from './config.js';
+import { type Outcome, settled } from '../system/work-queue.js';
+import type { Module, Setup } from './config.js';
 
-/** Everything that is served over HTTP, apart from health and metrics. */
-export interface HttpApi extends Client {
-  handler(request: IncomingMessage, response: ServerResponse): void;
-  upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void;
-}
+const PURGE_EVERY_MS = 60_000;
 
+/** What the API needs on the hub: the kind that holds its tokens, and their purge. */
+export const TOKENS: Module = {
+  schemas: [ApiTokens],
+  singletons: {
+    'api-tokens'(context, { hub, every }) {
+      const api = hub.within(context);
+      const run = async (): Promise<Outcome> => {
+        if (!(await newestServed(api, ApiTokens))) return settled;
+        const { purged } = await purgeTokens(api);
+        if (purged.length > 0) context.log.info({ tokenIds: purged }, 'purged API tokens');
+        return settled;
+      };
+      const queue = context.queue({ name: 'purge API tokens', run });
+      every(context, PURGE_EVERY_MS, () => queue.add('all'));
+      queue.add('all');
+    },
+  },
+};
+
+/** Everything that is served over HTTP, apart from health and metrics. It closes when the server stops. */
 export async function openHttpApi(
   setup: Setup,
   modules: readonly Module[],
   schemas: ReadonlyMap<string, CustomKind>,
-): Promise<HttpApi> {
+): Promise<FrontDoor> {
   const { profile, options } = setup.services;
   const { log, observeOnly = false, publicUrl, apiPrefix: prefix } = options;
   const door = new FrontDoor({ profile, kinds: [...schemas.values()], observeOnly, log, publicUrl, prefix });
@@ -33,5 +51,5 @@ export async function openHttpApi(
   if (door.catalog.serves(Addons)) addAddonActions(door);
   serveConsole(door, setup.services.backplane, setup.signal);
   for (const { apiSetup } of modules) await apiSetup?.(door, setup);
-  return { handler: door.handle, upgrade: door.upgrade };
+  return door;
 }

@@ -1,16 +1,9 @@
 import { hostname } from 'node:os';
 import type { Logger } from 'pino';
 import type { Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
+import type { RedisConfig } from '../adapters/redis/settings.js';
 import { createLogger } from '../adapters/telemetry/logger.js';
 import { isDnsLabel } from '../resources/marks.js';
-
-export interface RedisConfig {
-  readonly url: string;
-  /** The server's name, unless given. */
-  readonly prefix?: string;
-  readonly ca?: Buffer | undefined;
-  readonly sentinelPassword?: string | undefined;
-}
 
 export interface ServerSettings {
   /** A DNS label. It names the Leases that keep a second deployment waiting, and the keys in Redis. */
@@ -42,14 +35,10 @@ export interface ServerSettings {
   readonly members?: { readonly allowed: readonly Allowance[]; readonly passed: readonly string[] };
 }
 
+type Defaulted = 'namespace' | 'replicaId' | 'log' | 'concurrency' | 'enableControllers' | 'startWithinMs';
+
 /** A configuration that has been checked, with its defaults filled in. */
-export interface Options extends ServerSettings {
-  readonly namespace: string;
-  readonly replicaId: string;
-  readonly log: Logger;
-  readonly concurrency: number;
-  readonly enableControllers: boolean;
-  readonly startWithinMs: number;
+export interface Options extends Omit<ServerSettings, Defaulted>, Required<Pick<ServerSettings, Defaulted>> {
   /** What the Leases are named after. */
   readonly leases: readonly string[];
 }

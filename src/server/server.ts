@@ -6,8 +6,9 @@ import { Metrics } from '../adapters/telemetry/metrics.js';
 import { pause, settleWithin, systemClock } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
 import { childOf, onAbort, unlessAborted } from '../system/signals.js';
+import { assertNamesDistinct } from './actor-kinds.js';
 import type { Module, ServerConfig } from './config.js';
-import { modulesOf } from './modules.js';
+import { TOKENS } from './http-api.js';
 import { optionsOf } from './options.js';
 import { openServices, redisOf, type ReplicaConfig, type Services } from './services.js';
 import { Startup } from './startup.js';
@@ -36,15 +37,16 @@ class Replica implements Server {
   readonly #config: ReplicaConfig;
   readonly #modules: readonly Module[];
   #opening: Promise<Services> | undefined;
-  #running: { readonly services: Services; readonly startup: Startup } | undefined;
+  #startup: Startup | undefined;
   #stopped: Promise<void> | undefined;
 
   constructor(config: ServerConfig) {
     const options = optionsOf(config, Object.keys(config.modules ?? {}));
-    this.#modules = modulesOf(config);
+    this.#modules = [config, ...Object.values(config.modules ?? {}), ...(config.enableApi ? [TOKENS] : [])];
+    assertNamesDistinct(this.#modules);
     const profile = hubProfile(options.kubeconfig, process.env);
     const metrics = new Metrics();
-    metrics.watch({ runtime: () => this.#running?.services.runtime, isReady: () => this.problems().length === 0 });
+    metrics.watch({ runtime: () => this.#startup?.services.runtime, isReady: () => this.problems().length === 0 });
     this.#config = { options, profile, metrics, redis: redisOf(options), signal: this.#stopping.signal };
   }
 
@@ -61,7 +63,7 @@ class Replica implements Server {
     try {
       await unlessAborted(this.#run(), attempt.signal);
     } catch (error) {
-      await this.#stop(error);
+      await (this.#stopped ??= this.#close(error));
       throw error;
     } finally {
       cancelTimer();
@@ -79,32 +81,32 @@ class Replica implements Server {
 
   problems(): string[] {
     if (this.#stopped) return ['the replica is stopping'];
-    if (!this.#running) return ['the replica has not started yet'];
-    const { services, startup } = this.#running;
-    const found = [...services.problems(), ...startup.clients.flatMap((client) => client.problems?.() ?? [])];
-    if (startup.waitingFor) return [...found, startup.waitingFor];
+    if (!this.#startup) return ['the replica has not started yet'];
+    const { services, clients, waitingFor } = this.#startup;
+    const found = [...services.problems(), ...clients.flatMap((client) => client.problems?.() ?? [])];
+    if (waitingFor) return [...found, waitingFor];
     return found.length === 0 && services.runtime.isSettling()
       ? ['the replica is taking over its share of the actors']
       : found;
   }
 
   stop(): Promise<void> {
-    return this.#stop(new Error('the server has stopped'));
+    return (this.#stopped ??= this.#close(new Error('the server has stopped')));
   }
 
   readonly handler = (request: IncomingMessage, response: ServerResponse): void => {
     const { metrics, options } = this.#config;
     const status = { metrics: metrics.registry, prefix: options.apiPrefix, problems: () => this.problems() };
     if (answerStatus(request, response, status)) return;
-    const api = this.#stopped ? undefined : this.#running?.startup.api;
-    if (api) api.handler(request, response);
+    const api = this.#stopped ? undefined : this.#startup?.api;
+    if (api) api.handle(request, response);
     else if (options.enableApi && this.problems().length > 0) answerText(response, 503, 'not ready: see /readyz');
     else answerText(response, 404, 'not found: try /healthz, /readyz or /metrics');
   };
 
   readonly upgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
-    if (this.#running?.startup.clients.some((client) => client.takeUpgrade?.(request, socket))) return;
-    const api = this.#stopped ? undefined : this.#running?.startup.api;
+    if (this.#startup?.clients.some((client) => client.takeUpgrade?.(request, socket))) return;
+    const api = this.#stopped ? undefined : this.#startup?.api;
     if (api) api.upgrade(request, socket, head);
     else refuseOnSocket(socket, this.#config.options.enableApi ? 503 : 404);
   };
@@ -113,24 +115,19 @@ class Replica implements Server {
     this.#opening = openServices(this.#config);
     const services = await this.#opening;
     this.#stopping.signal.throwIfAborted();
-    this.#running = { services, startup: new Startup(services, this.#modules) };
-    await this.#running.startup.run();
+    this.#startup = new Startup(services, this.#modules);
+    await this.#startup.run();
     const { log, leases } = services.options;
     log.info({ controllers: leases, hub: services.hubConnection.server }, 'started');
   }
 
-  #stop(reason: unknown): Promise<void> {
-    this.#stopped ??= this.#close(reason);
-    return this.#stopped;
-  }
-
   async #close(reason: unknown): Promise<void> {
     // The actors stop first, or they would take the end of their watches for failures.
-    const handedOver = this.#running?.services.runtime.stop();
+    const handedOver = this.#startup?.services.runtime.stop();
     this.#stopping.abort(reason);
     const services = await this.#opening?.catch(() => undefined);
     await (handedOver ?? services?.runtime.stop());
-    for (const client of this.#running?.startup.clients.toReversed() ?? []) {
+    for (const client of this.#startup?.clients.toReversed() ?? []) {
       const closing = (async () => await client.close?.())().catch((error: unknown) => {
         this.#config.options.log.warn({ cause: messageOf(error) }, 'a client did not close cleanly');
       });

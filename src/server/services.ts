@@ -5,7 +5,7 @@ import { shadowOf } from '../adapters/kubernetes/shadow.js';
 import { memoryBackplane } from '../adapters/memory/backplane.js';
 import { redisSettings, type RedisSettings } from '../adapters/redis/settings.js';
 import type { Metrics } from '../adapters/telemetry/metrics.js';
-import { otlpExporter, Telemetry } from '../adapters/telemetry/tracing.js';
+import { openTelemetry, otlpExporter } from '../adapters/telemetry/tracing.js';
 import type { Connect, Connection } from '../kube/api.js';
 import { Caches } from '../kube/caches.js';
 import { LeaseKeeper } from '../kube/lease-keeper.js';
@@ -62,7 +62,7 @@ export async function openServices(config: ReplicaConfig): Promise<Services> {
   const { name, namespace, replicaId: replica, log, observeOnly, enableControllers, leases } = options;
   const exporter = await otlpExporter(process.env, { service: name, replica, log });
   const backplane = await openBackplane(config);
-  const observer = new Telemetry({ replica, traces: backplane.traces, clock, log, metrics, exporter });
+  const observer = openTelemetry({ replica, traces: backplane.traces, clock, log, metrics, exporter });
   const unlessObserving = (connection: Connection): Connection =>
     observeOnly
       ? shadowOf(connection, (write) => {

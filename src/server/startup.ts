@@ -1,11 +1,12 @@
 import { installCrd, unserved } from '../actors/singleton/crds.js';
 import { recur } from '../actors/singleton/kind.js';
+import type { FrontDoor } from '../api/door.js';
 import type { CustomKind } from '../resources/kind.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
 import { actorKinds, singletonKind } from './actor-kinds.js';
 import type { Client, Module, Setup } from './config.js';
-import { type HttpApi, openHttpApi } from './http-api.js';
+import { openHttpApi } from './http-api.js';
 import type { Services } from './services.js';
 
 /** Optional CRDs are installed together with the others, so one that is missing after this long has been refused. */
@@ -29,13 +30,13 @@ function setupOf(services: Services, modules: readonly Module[]): Setup {
 export class Startup {
   /** In the order in which they were opened. */
   readonly clients: Client[] = [];
-  api: HttpApi | undefined;
+  api: FrontDoor | undefined;
   /** What the start is waiting for, until it is done. */
   waitingFor: string | undefined = 'the CRDs have not been looked for yet';
   readonly #setup: Setup;
 
   constructor(
-    private readonly services: Services,
+    readonly services: Services,
     private readonly modules: readonly Module[],
   ) {
     this.#setup = setupOf(services, modules);
@@ -54,11 +55,11 @@ export class Startup {
     const schemas = new Map(modules.flatMap((module) => module.schemas ?? []).map((kind) => [kind.plural, kind]));
     await this.#awaitCrds([...schemas.values()]);
     this.waitingFor = 'the server is starting';
-    for (const open of modules.flatMap(({ clients = [] }) => clients)) await this.#open(() => open(setup));
+    for (const open of modules.flatMap(({ clients = [] }) => clients)) await this.#open(open);
     for (const { customizeSchemas } of modules) await this.#step(() => customizeSchemas?.(schemas, setup));
     for (const { globalSetup } of modules) await this.#step(() => globalSetup?.(setup));
     const kinds = enableControllers ? actorKinds(setup, modules, (client) => this.clients.push(client)) : [];
-    const api = enableApi ? await this.#open(() => openHttpApi(setup, modules, schemas)) : undefined;
+    const api = enableApi ? await this.#step(() => openHttpApi(setup, modules, schemas)) : undefined;
     for (const { preStart } of modules) await this.#step(() => preStart?.(setup));
     this.api = api;
 
@@ -74,19 +75,19 @@ export class Startup {
     markStarted();
   }
 
-  async #step(step: () => unknown): Promise<void> {
-    await step();
+  async #step<T>(step: () => T | Promise<T>): Promise<T> {
+    const result = await step();
     this.services.signal.throwIfAborted();
+    return result;
   }
 
   /** A client that opens after the server has begun to stop is closed here, since nobody else knows of it. */
-  async #open<C extends Client | undefined>(open: () => C | Promise<C>): Promise<C> {
+  async #open(open: (setup: Setup) => Client | undefined | Promise<Client | undefined>): Promise<void> {
     const { signal } = this.services;
-    const client = await open();
+    const client = await open(this.#setup);
     if (signal.aborted) await client?.close?.();
     else if (client) this.clients.push(client);
     signal.throwIfAborted();
-    return client;
   }
 
   async #awaitCrds(kinds: readonly CustomKind[]): Promise<void> {

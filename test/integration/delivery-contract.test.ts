@@ -12,7 +12,7 @@ import { LiveObjects } from '../../src/delivery/push/live.js';
 import { Superseded } from '../../src/domain/install/errors.js';
 import { Caches } from '../../src/kube/caches.js';
 import { Warnings } from '../../src/kube/events.js';
-import { Hub } from '../../src/kube/hub.js';
+import { openHub } from '../../src/kube/hub.js';
 import { Charts } from '../../src/resources/chart.js';
 import { isSame } from '../../src/resources/compare.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
@@ -46,7 +46,7 @@ beforeAll(async () => {
   const [api, namespace, { signal }] = [fleet.hub.api.within(actor), 'troupe-system', ending];
   await installCrd(api, Charts, actor.log);
   await fleet.hub.kindOf(chartObject('any'));
-  const hub = new Hub({ api, namespace, signal, addonApi: OWN_ADDON_API, caches: new Caches(api, actor.log) });
+  const hub = openHub({ api, namespace, signal, addonApi: OWN_ADDON_API, caches: new Caches(api, actor.log) });
   const artifacts = new Artifacts(new Revisions(api, namespace), allSources({ helm: new HelmProgram(HELM) }));
   const guard = { enabled: true, graceMs: 0 };
   options = { actor, api, hub, artifacts, guard, hookDeadlineMs: 600_000, warnings: new Warnings(api, actor.log) };

@@ -6,19 +6,21 @@ import { outlineOf, type SecretOutline } from '../../domain/cluster/secret-outli
 import { deliveryModeOf } from '../../domain/delivery-mode.js';
 import { type Connect, type Connection, ignoring, type KubeApi } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
-import type { Hub } from '../../kube/hub.js';
 import { settleStatus } from '../../kube/status.js';
 import { conditionOf, withVerdicts } from '../../resources/conditions.js';
 import { Namespaces, Secrets } from '../../resources/core.js';
+import { metadataOf } from '../../resources/kind.js';
 import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import {
   clusterNameProblem,
+  FORGOTTEN,
   isForgotten,
   REGISTERED_FROM,
   REMOTE_SECRET_LABEL,
   sourceNoteOf,
+  WITHDRAW_FINALIZER,
 } from '../../resources/marks.js';
-import { isDeleting, keyOf, type Stored } from '../../resources/meta.js';
+import { hasFinalizer, isDeleting, keyOf, type Stored } from '../../resources/meta.js';
 import { CLUSTER_AVAILABLE, type ManagedCluster, ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
@@ -27,18 +29,17 @@ import type { ClusterSecrets } from './cluster-secrets.js';
 import type { ComponentsFor } from './component.js';
 import { MemberConnection } from './connection.js';
 import { DeliveryComponent, type DeliveryComponentOptions } from './delivery.js';
-import { forget } from './forget.js';
 import type { ClusterMessage } from './messages.js';
-import { StatusCollector } from './status-collector.js';
+import { StatusCollector, type StatusEvent } from './status-collector.js';
 import { TokenRenewer, type TokenRenewerOptions } from './token-renewer.js';
 
 export const LOCAL_CLUSTER = 'local';
 const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 /** How often a cluster looks again for a Secret whose format is switched off, or which cannot be read. */
 const SECRET_POLL_MS = 5000;
+const FORGET_POLL_MS = 500;
 
 export interface ClusterOptions extends DeliveryComponentOptions, Pick<TokenRenewerOptions, 'tokenIn'> {
-  readonly hub: Hub;
   readonly sources: ClusterSecrets;
   readonly connect: Connect;
   readonly connectThroughTunnel: (cluster: string) => Connection;
@@ -51,8 +52,7 @@ export interface ClusterOptions extends DeliveryComponentOptions, Pick<TokenRene
 }
 
 export type ClusterEvent =
-  | { readonly is: 'Secret changed' | 'ManagedCluster changed' | 'Namespace changed' }
-  | { readonly is: 'health changed' | 'member status changed' | 'member watch failed' };
+  StatusEvent | { readonly is: 'Secret changed' | 'ManagedCluster changed' | 'Namespace changed' | 'health changed' };
 
 /** Keeps one cluster's ManagedCluster up to date with its Secret and its health, and runs its components. */
 export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
@@ -79,8 +79,6 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
     this.#work = context.queue({ name: 'reconcile', run: () => this.#reconcile() });
     this.#collector = new StatusCollector(context, {
       currentIntervalMs,
-      onChange: () => context.notify({ is: 'member status changed' }),
-      onWatchFailed: () => context.notify({ is: 'member watch failed' }),
       isKnown: () => hub.clusters.get(this.#name)?.status?.version !== undefined,
     });
     this.#delivery = new DeliveryComponent(context, options);
@@ -134,7 +132,7 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
     }
     if (live && (isForgotten(live) || isDeleting(live))) {
       this.#disconnect();
-      return isForgotten(live) ? forget(live, hub, this.#api) : settled;
+      return isForgotten(live) ? this.#forget(live) : settled;
     }
     if (connectToHub && this.#name === LOCAL_CLUSTER) {
       if (this.#offered !== 'hub') this.#connection.offer(connectToHub);
@@ -193,14 +191,7 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
     const { health, verifiedMember } = this.#connection;
     this.#tokens.setTarget(secret, verifiedMember);
     const fault = faultOf(health);
-    if (fault) {
-      await this.#warnings.give({
-        kind: Secrets,
-        object: secret,
-        reason: fault.reason,
-        message: `Key ${this.#name}: ${fault.message}`,
-      });
-    }
+    if (fault) await this.#warn(secret, fault.reason, `Key ${this.#name}: ${fault.message}`);
     if (!OBJECT_NAME.test(this.#name)) return settled;
     return this.#record(live, {
       origin: originOf(secret),
@@ -257,7 +248,24 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
       throw new TryAgain('the cache of Secrets is behind');
     }
     this.context.log.info('forgetting the cluster, whose Secret is gone; the member is left as it is');
-    return forget(live, hub, this.#api);
+    return this.#forget(live);
+  }
+
+  /**
+   * One step of forgetting a cluster: mark it, wait until each AddonActor has orphaned its install, delete it.
+   * The member is not touched, and the hub keeps the cluster's namespace.
+   */
+  async #forget(cluster: ManagedCluster): Promise<Outcome> {
+    const { clusters, addonApi } = this.options.hub;
+    if (!isForgotten(cluster)) {
+      const annotations = { [FORGOTTEN]: 'true' };
+      clusters.learn(await this.#api.patch(ManagedClusters, cluster, { metadata: { annotations } }));
+      return revisit(FORGET_POLL_MS);
+    }
+    const installs = await this.#api.list(metadataOf(addonApi.installs), { namespace: this.#name });
+    if (installs.some((install) => hasFinalizer(install, WITHDRAW_FINALIZER))) return revisit(FORGET_POLL_MS);
+    if (!isDeleting(cluster)) await this.#api.remove(ManagedClusters, cluster);
+    return settled;
   }
 
   /** Asks the hub itself. A format from a later version cannot be read, so its Secret counts while it exists. */
@@ -318,14 +326,11 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
   }
 
   async #ignore(secrets: readonly Stored[], why: string): Promise<void> {
-    for (const object of secrets) {
-      await this.#warnings.give({
-        kind: Secrets,
-        object,
-        reason: 'KeyIgnored',
-        message: `Key ${this.#name} is ignored: ${why}`,
-      });
-    }
+    for (const secret of secrets) await this.#warn(secret, 'KeyIgnored', `Key ${this.#name} is ignored: ${why}`);
+  }
+
+  #warn(secret: Stored, reason: string, message: string): Promise<void> {
+    return this.#warnings.give({ kind: Secrets, object: secret, reason, message });
   }
 
   #disconnect(): void {

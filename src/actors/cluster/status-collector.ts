@@ -9,7 +9,8 @@ import {
 import { Cache } from '../../kube/cache.js';
 import { isSame } from '../../resources/compare.js';
 import { Nodes } from '../../resources/core.js';
-import { apiVersionOf } from '../../resources/kind.js';
+import { apiVersionOf, type Kind } from '../../resources/kind.js';
+import type { Stored } from '../../resources/meta.js';
 import { ClusterClaims } from '../../resources/ocm/cluster.js';
 import type { ActorContext } from '../../system/actor.js';
 import { type Backoff, backoffMs, jittered } from '../../system/backoff.js';
@@ -22,9 +23,11 @@ const HAND_OVER_DELAY_MS = 4000;
 /** How often a member without the ClusterClaim CRD is asked again: in the end, at every third probe. */
 const CLAIM_DISCOVERY: Backoff = { firstMs: 1000, longestMs: 30_000 };
 
-export interface StatusCollectorOptions {
-  readonly onChange: () => void;
-  readonly onWatchFailed: () => void;
+export interface StatusEvent {
+  readonly is: 'member status changed' | 'member watch failed';
+}
+
+interface StatusCollectorOptions {
   /** Whether the hub already has a status, as it does after a hand-over. */
   readonly isKnown: () => boolean;
   /** The time between the cluster's probes. */
@@ -42,7 +45,7 @@ export class StatusCollector implements ClusterComponent {
   readonly #discovery: WorkQueue;
 
   constructor(
-    private readonly context: ActorContext,
+    private readonly context: ActorContext<StatusEvent>,
     private readonly options: StatusCollectorOptions,
   ) {
     this.#discovery = context.queue({ name: 'discover claims', run: () => this.#discoverClaims() });
@@ -69,13 +72,9 @@ export class StatusCollector implements ClusterComponent {
     this.#claims = undefined;
     this.#lacksClaims = false;
     this.#discoveries = 0;
-    this.#nodes = Cache.watch(member.api, {
-      kind: Nodes,
-      project: resourcesOf,
-      onState: (cause) => this.#onState('nodes', cause),
-    });
+    this.#nodes = this.#watch(member, Nodes, resourcesOf);
     this.#nodes.subscribe(({ before, after }) => {
-      if (!isSame(before?.resources, after?.resources)) this.options.onChange();
+      if (!isSame(before?.resources, after?.resources)) this.context.notify({ is: 'member status changed' });
     }, member.signal);
     this.#discovery.add('claims');
   }
@@ -89,9 +88,12 @@ export class StatusCollector implements ClusterComponent {
     return this.#nodes !== undefined && (this.#nodes.synced || this.#nodes.problem !== undefined);
   }
 
-  #onState(resource: string, cause: string | undefined): void {
-    if (cause) this.context.log.warn({ resource, cause }, 'cannot watch the member');
-    this.options[cause ? 'onWatchFailed' : 'onChange']();
+  #watch<T extends Stored, V extends Stored>({ api }: Member, kind: Kind<T>, project: (object: T) => V): Cache<V> {
+    const onState = (cause: string | undefined): void => {
+      if (cause) this.context.log.warn({ resource: kind.plural, cause }, 'cannot watch the member');
+      this.context.notify({ is: cause ? 'member watch failed' : 'member status changed' });
+    };
+    return Cache.watch(api, { kind, project, onState });
   }
 
   async #discoverClaims(): Promise<Outcome> {
@@ -102,18 +104,14 @@ export class StatusCollector implements ClusterComponent {
     if (member !== this.#member) return settled;
     if (served === undefined && !this.#lacksClaims) {
       this.#lacksClaims = true;
-      this.options.onChange();
+      this.context.notify({ is: 'member status changed' });
     }
     if (typeof served !== 'object') {
       const stretch = Math.max(1, (3 * this.options.currentIntervalMs()) / CLAIM_DISCOVERY.longestMs);
       return revisit(stretch * backoffMs(CLAIM_DISCOVERY, ++this.#discoveries));
     }
-    this.#claims = Cache.watch(member.api, {
-      kind: ClusterClaims,
-      project: claimOf,
-      onState: (cause) => this.#onState('clusterclaims', cause),
-    });
-    this.#claims.subscribe(this.options.onChange, member.signal);
+    this.#claims = this.#watch(member, ClusterClaims, claimOf);
+    this.#claims.subscribe(() => this.context.notify({ is: 'member status changed' }), member.signal);
     return settled;
   }
 }

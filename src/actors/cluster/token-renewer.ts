@@ -11,7 +11,7 @@ import type { Member } from './component.js';
 
 /** The shortest lifetime that an API server grants. */
 const SHORTEST_SECONDS = 600;
-/** Expiry is by the wall clock, which a timer does not setTarget when it is corrected. */
+/** Expiry is by the wall clock, which a timer does not follow when it is corrected. */
 const LONGEST_WAIT_MS = 3_600_000;
 /** If the member's clock is far behind ours, every token looks due. This keeps that from becoming a loop. */
 const SHORTEST_GAP_MS = 60_000;
@@ -88,12 +88,8 @@ export class TokenRenewer {
     try {
       const fresh = await target.member.api.requestToken(info.account, info.seconds);
       // Only the token changes, so comments and layout stay as their author left them.
-      if (tokenInfoOf(fresh.token)) {
-        await this.#store(
-          secret,
-          kubeconfig.toString().replaceAll(token, () => fresh.token),
-        );
-      }
+      const renewed = kubeconfig.toString().replaceAll(token, () => fresh.token);
+      if (tokenInfoOf(fresh.token)) await this.#store(secret, renewed);
     } catch (error) {
       if (!isRoutine(error) && !target.member.signal.aborted) await this.#warn(secret, messageOf(error));
       throw error;

@@ -83,12 +83,7 @@ export class PlacementActor implements Behaviour<PlacementEvent> {
         : await this.#place(placement, this.#scheduler);
     } catch (error) {
       if (placement && !isRoutine(error) && !this.context.signal.aborted) {
-        await this.#warnings.give({
-          kind: Placements,
-          object: placement,
-          reason: 'Failing',
-          message: messageOf(error),
-        });
+        await this.#warn(placement, 'Failing', messageOf(error));
       }
       throw error;
     } finally {
@@ -138,14 +133,7 @@ export class PlacementActor implements Behaviour<PlacementEvent> {
         ...(wrote && placement.spec.sortBy === 'Score' && { lastScoreUpdateTime: timestampOf(new Date()) }),
       },
     );
-    if (result.warning) {
-      await this.#warnings.give({
-        kind: Placements,
-        object: placement,
-        reason: 'CostExceeded',
-        message: result.warning,
-      });
-    }
+    if (result.warning) await this.#warn(placement, 'CostExceeded', result.warning);
     const nextAt = Math.min(result.validUntil, rescored > Date.now() ? rescored : Infinity);
     return nextAt === Infinity ? settled : revisit(Math.min(nextAt - Date.now() + 50, LONGEST_WAIT_MS));
   }
@@ -156,7 +144,11 @@ export class PlacementActor implements Behaviour<PlacementEvent> {
       { type: MISCONFIGURED, status: 'True', reason: 'Misconfigured', message },
       { type: SATISFIED, status: 'False', reason: 'NotAllDecisionsScheduled', message },
     ]);
-    await this.#warnings.give({ kind: Placements, object: placement, reason: 'Misconfigured', message });
+    await this.#warn(placement, 'Misconfigured', message);
+  }
+
+  #warn(object: Placement, reason: string, message: string): Promise<void> {
+    return this.#warnings.give({ kind: Placements, object, reason, message });
   }
 
   async #writeStatus(

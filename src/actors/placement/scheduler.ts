@@ -10,7 +10,7 @@ import { isSame } from '../../resources/compare.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { metadataOf } from '../../resources/kind.js';
 import { keyOf, refOf, type Stored } from '../../resources/meta.js';
-import type { ClusterSet, ManagedCluster } from '../../resources/ocm/cluster.js';
+import type { ClusterSet, ClusterSetBinding, ManagedCluster } from '../../resources/ocm/cluster.js';
 import { GROUP_NAME_LABEL, type Placement, type PlacementDecision, SATISFIED } from '../../resources/ocm/placement.js';
 import { InvalidField, type Labels } from '../../resources/selectors.js';
 import type { ActorContext } from '../../system/actor.js';
@@ -184,7 +184,7 @@ export class Scheduler {
     return !before || !after || !this.#bearingOf || !isSame(this.#bearingOf(before), this.#bearingOf(after));
   }
 
-  #bindings(): ReturnType<Hub['bindings']['values']> {
+  #bindings(): ClusterSetBinding[] {
     const { namespace } = refOf(this.context.key);
     return this.hub.bindings.values().filter(({ metadata }) => metadata.namespace === namespace);
   }

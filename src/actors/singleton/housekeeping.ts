@@ -4,14 +4,13 @@ import { examples } from '../../resources/examples.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isForgotten, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
-import type { Revisions } from '../../sources/revisions.js';
+import type { Artifacts } from '../../sources/artifacts.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { grouped } from '../../system/grouped.js';
 import type { Backplane } from '../../system/ports.js';
 import { type Outcome, settled } from '../../system/work-queue.js';
 import { recur, type Singleton } from './kind.js';
-import { dropStrayIdentities, isAddonGone } from './stray-identities.js';
-import { StrayRevisions } from './stray-revisions.js';
+import { dropStrayIdentities, isAddonGone, StrayRevisions } from './strays.js';
 
 const QUEUE_SWEEP_MS = 10_000;
 const LEFTOVER_SWEEP_MS = 10 * 60_000;
@@ -23,7 +22,7 @@ type SweeperEvent =
 
 interface SweeperOptions {
   readonly hub: Hub;
-  readonly revisions: Revisions;
+  readonly artifacts: Artifacts;
   readonly every: (context: ActorContext, periodMs: number, job: () => void) => void;
 }
 
@@ -54,11 +53,11 @@ async function dropStrayFinalizers(api: KubeApi, hub: Hub, namespace: string | u
 /** Tidies up after add-ons that went without their actor's help. Nothing is uninstalled from any member. */
 export function leftoverSweeper(
   context: ActorContext<SweeperEvent>,
-  { hub, revisions, every }: SweeperOptions,
+  { hub, artifacts, every }: SweeperOptions,
 ): Behaviour<SweeperEvent> {
   const { signal } = context;
   const api = hub.api.within(context);
-  const strayRevisions = new StrayRevisions(api, hub, revisions);
+  const strayRevisions = new StrayRevisions(api, hub, artifacts.revisions);
   const dropRevisions = async (): Promise<Outcome> => {
     const dropped = await strayRevisions.sweep(context.clock.now());
     if (dropped.length > 0) {

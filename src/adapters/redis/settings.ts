@@ -13,9 +13,10 @@ export function serverName({ options, prefix }: RedisSettings, runId: string): s
   return `Redis run ${runId}/${options.db ?? 0}#${prefix}`;
 }
 
-export interface RedisInput {
+export interface RedisConfig {
   readonly url: string;
-  readonly prefix: string;
+  /** The server's name, unless given. */
+  readonly prefix?: string;
   readonly ca?: Buffer | undefined;
   readonly sentinelPassword?: string | undefined;
 }
@@ -45,7 +46,7 @@ function decoded(text: string | undefined): string | undefined {
   }
 }
 
-export function redisSettings({ url, prefix, ca, sentinelPassword }: RedisInput): RedisSettings {
+export function redisSettings({ url, prefix, ca, sentinelPassword }: RedisConfig & { prefix: string }): RedisSettings {
   const [, scheme, viaSentinel, username, password, hosts = '', path = ''] = URL_PARTS.exec(url) ?? invalid();
   const segments = path.split('/').slice(1);
   const master = viaSentinel ? (segments.shift() ?? invalid()) : undefined;

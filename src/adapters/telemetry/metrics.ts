@@ -89,11 +89,7 @@ export class Metrics implements Meter {
       runtime()?.unowned().map(once),
     );
     for (const [name, count, help] of LOADS) {
-      this.#byKind(name, help, () =>
-        runtime()
-          ?.loads()
-          .map((load) => [load.kind, load[count]]),
-      );
+      this.#byKind(name, help, () => (runtime()?.loads() ?? []).map((load) => [load.kind, load[count]]));
     }
     this.#single(
       'troupe_outgoing_messages',

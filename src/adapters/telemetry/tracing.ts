@@ -1,5 +1,4 @@
 import { settleWithin } from '../../system/clock.js';
-import type { Step } from '../../system/steps.js';
 import { TraceWriter, type TraceWriterOptions } from '../../system/trace-writer.js';
 import type { Observer } from '../../system/tracing.js';
 import type { Metrics } from './metrics.js';
@@ -29,28 +28,17 @@ export interface TelemetryOptions extends TraceWriterOptions {
 }
 
 /** Passes what the actors do to the backplane, the collector and the metrics. */
-export class Telemetry implements Observer {
-  readonly #writer: TraceWriter;
-
-  constructor(private readonly options: TelemetryOptions) {
-    this.#writer = new TraceWriter(options);
-  }
-
-  record(local: Omit<Step, 'replica'>): void {
-    const step = { ...local, replica: this.options.replica };
-    this.#writer.add(step);
-    this.options.exporter?.add(step);
-  }
-
-  time(kind: string, work: string, ms: number): void {
-    this.options.metrics.time(kind, work, ms);
-  }
-
-  started(kind: string): void {
-    this.options.metrics.countStart(kind);
-  }
-
-  close(): Promise<void> {
-    return settleWithin(CLOSE_WITHIN_MS, Promise.allSettled([this.#writer.flush(), this.options.exporter?.close()]));
-  }
+export function openTelemetry(options: TelemetryOptions): Observer & { close(): Promise<void> } {
+  const { replica, metrics, exporter } = options;
+  const writer = new TraceWriter(options);
+  return {
+    record(local) {
+      const step = { ...local, replica };
+      writer.add(step);
+      exporter?.add(step);
+    },
+    time: (kind, work, ms) => metrics.time(kind, work, ms),
+    started: (kind) => metrics.countStart(kind),
+    close: () => settleWithin(CLOSE_WITHIN_MS, Promise.allSettled([writer.flush(), exporter?.close()])),
+  };
 }

@@ -80,37 +80,20 @@ export function taintChanges(live: ManagedCluster, health: Health, now: Date): C
   return isSame(taints, live.spec?.taints) ? undefined : { spec: { taints } };
 }
 
+const holds = (type: string, reason: string, message: string): Verdict => ({ type, status: 'True', reason, message });
+
 export function verdictsFor(health: Health): Verdict[] {
-  const type = CLUSTER_AVAILABLE;
-  switch (health.is) {
-    case 'unknown':
-      return [];
-    case 'down': {
-      const isUnknown = ['Unreachable', 'SourceUnavailable'].includes(health.fault.reason);
-      return [{ type, status: isUnknown ? 'Unknown' : 'False', ...health.fault }];
-    }
-    case 'up': {
-      const available = health.newer
-        ? {
-            reason: 'UsingPreviousCredentials',
-            message: `The previous credentials stay in use, because ${health.newer.message}`,
-          }
-        : { reason: 'ManagedClusterAvailable', message: 'The API server answers' };
-      return [
-        { type, status: 'True', ...available },
-        {
-          type: CLUSTER_ACCEPTED,
-          status: 'True',
-          reason: 'HubClusterAdminAccepted',
-          message: 'Registered with a kubeconfig',
-        },
-        {
-          type: CLUSTER_JOINED,
-          status: 'True',
-          reason: 'ManagedClusterJoined',
-          message: 'Troupe has reached the cluster',
-        },
-      ];
-    }
+  if (health.is === 'unknown') return [];
+  if (health.is === 'down') {
+    const isUnknown = ['Unreachable', 'SourceUnavailable'].includes(health.fault.reason);
+    return [{ type: CLUSTER_AVAILABLE, status: isUnknown ? 'Unknown' : 'False', ...health.fault }];
   }
+  const fallback = health.newer && `The previous credentials stay in use, because ${health.newer.message}`;
+  return [
+    fallback
+      ? holds(CLUSTER_AVAILABLE, 'UsingPreviousCredentials', fallback)
+      : holds(CLUSTER_AVAILABLE, 'ManagedClusterAvailable', 'The API server answers'),
+    holds(CLUSTER_ACCEPTED, 'HubClusterAdminAccepted', 'Registered with a kubeconfig'),
+    holds(CLUSTER_JOINED, 'ManagedClusterJoined', 'Troupe has reached the cluster'),
+  ];
 }

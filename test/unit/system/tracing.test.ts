@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Trail } from '../../../src/adapters/kubernetes/trail.js';
 import { memoryBackplane } from '../../../src/adapters/memory/backplane.js';
 import { Metrics } from '../../../src/adapters/telemetry/metrics.js';
-import { Telemetry } from '../../../src/adapters/telemetry/tracing.js';
+import { openTelemetry } from '../../../src/adapters/telemetry/tracing.js';
 import { ApiError } from '../../../src/kube/api.js';
 import { ConfigMaps } from '../../../src/resources/core.js';
 import { Inspector } from '../../../src/system/inspector.js';
@@ -25,7 +25,7 @@ function setUp() {
 
   function start(replica, ...kinds) {
     const metrics = new Metrics();
-    const observer = new Telemetry({ replica, traces: backplane.traces, clock, log, metrics });
+    const observer = openTelemetry({ replica, traces: backplane.traces, clock, log, metrics });
     const runtime = new Runtime({ replica, backplane, clock, log, meter: metrics, observer });
     metrics.watch({ runtime: () => runtime, isReady: () => true });
     const stop = () => Promise.all([runtime.stop(), clock.advance(1000)]);

@@ -1,15 +1,16 @@
-import type { KubeApi } from '../../kube/api.js';
+import { ignoring, type KubeApi } from '../../kube/api.js';
 import type { Hub } from '../../kube/hub.js';
 import { hasInstall, IDENTITY_KINDS, listIdentities } from '../../registration/lookups.js';
 import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from '../../registration/subjects.js';
 import { type KindName, metadataOf } from '../../resources/kind.js';
 import { controllerOf, keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
+import type { Revisions } from '../../sources/revisions.js';
 
 /** A restore brings objects back in any order, so a young one may only be ahead of its add-on. */
 export const STRAY_AGE_MS = 10 * 60_000;
 
-export type HubView = Pick<Hub, 'addonApi'> & Record<'addons' | 'clusters', { get(name: string): unknown }>;
+type HubView = Pick<Hub, 'addonApi'> & Record<'addons' | 'clusters', { get(name: string): unknown }>;
 
 /** The cache may be behind, so the hub confirms it. */
 export async function isAddonGone(api: KubeApi, hub: HubView, name: string): Promise<boolean> {
@@ -45,4 +46,44 @@ export async function dropStrayIdentities(api: KubeApi, hub: HubView, now: numbe
     }
   }
   return dropped;
+}
+
+/**
+ * Deletes the revisions of add-ons that have been gone for a while. A restore brings Secrets back before add-ons, and
+ * an add-on's undo history cannot be made again.
+ */
+export class StrayRevisions {
+  /** Lost in a move, after which the wait starts again. */
+  #goneSince = new Map<string, number>();
+
+  constructor(
+    private readonly api: KubeApi,
+    private readonly hub: HubView,
+    private readonly revisions: Revisions,
+  ) {}
+
+  /** Resolves with the add-ons whose revisions it deleted. */
+  async sweep(now: number): Promise<string[]> {
+    const goneSince = new Map<string, number>();
+    const dropped: string[] = [];
+    for (const addon of await this.revisions.owners()) {
+      if (!(await this.#isGone(addon))) continue;
+      const since = this.#goneSince.get(addon) ?? now;
+      if (now - since < STRAY_AGE_MS) goneSince.set(addon, since);
+      else {
+        await this.revisions.prune(this.api, addon, () => new Set(), 0);
+        dropped.push(addon);
+      }
+    }
+    this.#goneSince = goneSince;
+    return dropped;
+  }
+
+  /** An orphaned install still names its revision, and needs it when the add-on is applied again. */
+  async #isGone(name: string): Promise<boolean> {
+    const { api, hub } = this;
+    if (!(await isAddonGone(api, hub, name))) return false;
+    const query = { fieldSelector: `metadata.name=${name}` };
+    return !(await api.list(metadataOf(hub.addonApi.installs), query).catch(ignoring(404)))?.length;
+  }
 }
