@@ -56,4 +56,3 @@ export const Charts = customKind({
 
 export type Chart = ObjectOf<typeof Charts>;
 export type ChartSpec = z.infer<typeof chartSpec>;
-export type ValuesSource = z.infer<typeof valuesSource>;

@@ -22,12 +22,8 @@ export const conditions = z
 export type Condition = z.infer<typeof condition>;
 
 /** A condition before it has a time. */
-export interface Verdict {
-  readonly type: string;
+export interface Verdict extends Readonly<Omit<Condition, 'lastTransitionTime'>> {
   readonly status: 'True' | 'False' | 'Unknown';
-  readonly reason: string;
-  readonly message: string;
-  readonly observedGeneration?: number | undefined;
 }
 
 interface HasConditions {

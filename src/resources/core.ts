@@ -1,38 +1,23 @@
 import { z } from 'zod';
 import { flag, part, quantities, stringMap, text } from './fields.js';
-import { builtInKind, type KindName, metadataOf, type ObjectOf } from './kind.js';
+import { builtInKind, clusterScoped, kindNamed, metadataOf, type ObjectOf } from './kind.js';
 
-const core = (kind: string, plural: string, namespaced = true): KindName => ({
-  group: '',
-  version: 'v1',
-  kind,
-  plural,
-  namespaced,
-});
+export const Namespaces = metadataOf(clusterScoped(kindNamed('', 'Namespace')));
+export const Events = metadataOf(kindNamed('', 'Event'));
+export const ServiceAccounts = metadataOf(kindNamed('', 'ServiceAccount'));
+export const Secrets = builtInKind(kindNamed('', 'Secret'), { data: stringMap.optional() });
+export const ConfigMaps = builtInKind(kindNamed('', 'ConfigMap'), { data: stringMap.optional() });
 
-export const Namespaces = metadataOf(core('Namespace', 'namespaces', false));
-export const Events = metadataOf(core('Event', 'events'));
-export const ServiceAccounts = metadataOf(core('ServiceAccount', 'serviceaccounts'));
-export const Secrets = builtInKind(core('Secret', 'secrets'), { data: stringMap.optional() });
-export const ConfigMaps = builtInKind(core('ConfigMap', 'configmaps'), { data: stringMap.optional() });
-
-export const Nodes = builtInKind(core('Node', 'nodes', false), {
+export const Nodes = builtInKind(clusterScoped(kindNamed('', 'Node')), {
   spec: part({ unschedulable: flag }),
   status: part({ capacity: quantities.optional(), allocatable: quantities.optional() }),
 });
 
-export const Leases = builtInKind(
-  { group: 'coordination.k8s.io', version: 'v1', kind: 'Lease', plural: 'leases', namespaced: true },
-  { spec: part({ holderIdentity: text, leaseDurationSeconds: z.number().optional(), renewTime: text }) },
-);
-
-export const Crds = metadataOf({
-  group: 'apiextensions.k8s.io',
-  version: 'v1',
-  kind: 'CustomResourceDefinition',
-  plural: 'customresourcedefinitions',
-  namespaced: false,
+export const Leases = builtInKind(kindNamed('coordination.k8s.io', 'Lease'), {
+  spec: part({ holderIdentity: text, leaseDurationSeconds: z.number().optional(), renewTime: text }),
 });
+
+export const Crds = metadataOf(clusterScoped(kindNamed('apiextensions.k8s.io', 'CustomResourceDefinition')));
 
 export type Secret = ObjectOf<typeof Secrets>;
 export type ConfigMap = ObjectOf<typeof ConfigMaps>;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { hashOf } from './hash.js';
+import { digestOf } from './hash.js';
 import { type CustomKind, resourceNameOf } from './kind.js';
 import { OWN_LABELS } from './marks.js';
 
@@ -46,9 +46,6 @@ export function crdOf(kind: CustomKind): {
       additionalPrinterColumns: kind.columns,
     })),
   };
-  const annotations = {
-    [CRD_REVISION_ANNOTATION]: String(CRD_REVISION),
-    [CRD_DIGEST_ANNOTATION]: hashOf(spec).slice(0, 16),
-  };
+  const annotations = { [CRD_REVISION_ANNOTATION]: String(CRD_REVISION), [CRD_DIGEST_ANNOTATION]: digestOf(spec) };
   return { metadata: { name: resourceNameOf(kind), labels: OWN_LABELS, annotations }, spec };
 }

@@ -47,6 +47,13 @@ function schemaWith<B extends z.ZodRawShape>(body: B): z.ZodType<WithBody<B>> {
   return storedObject.extend(body) as z.ZodType as z.ZodType<WithBody<B>>;
 }
 
+/** The name of a namespaced kind whose plural is regular. */
+export function kindNamed(group: string, kind: string, version = 'v1'): KindName {
+  return { group, version, kind, plural: `${kind.toLowerCase()}s`, namespaced: true };
+}
+
+export const clusterScoped = (kind: KindName): KindName => ({ ...kind, namespaced: false });
+
 export function builtInKind<B extends z.ZodRawShape>(name: KindName, body: B): Kind<WithBody<B>> {
   return { ...name, schema: schemaWith(body) };
 }

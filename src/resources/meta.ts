@@ -27,7 +27,6 @@ const metadata = z.object({
 export const storedObject = z.object({ metadata });
 
 export type OwnerReference = z.infer<typeof ownerReference>;
-export type Metadata = z.infer<typeof metadata>;
 /** Anything that an API server has stored. */
 export type Stored = z.infer<typeof storedObject>;
 

@@ -18,7 +18,7 @@ export const tooLarge = ({ bytes }: SizeLimits): string => `larger than the limi
 
 /**
  * Adds up the size that values would have once written out. Parts that are shared count each time that they are used, as
- * YAML aliases are. It stops at the limit, so measuring a value of any size is quick. It never counts too much.
+ * YAML aliases are. It stops at the limit, so measuring a value of any size is quick. Its count is a lower bound.
  */
 export class SizeMeter {
   #bytes = 0;

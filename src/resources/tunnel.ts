@@ -1,6 +1,7 @@
-import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { Secret } from './core.js';
+import { isSameSecret, sha256 } from './hash.js';
 import { readStored } from './meta.js';
 
 // A cluster behind a tunnel is registered by a Secret too. It holds no credential, only the digests of its tunnel agent's.
@@ -40,9 +41,8 @@ export const newPassword = (): string => randomBytes(32).toString('base64url');
 
 export const isPassword = (text: string): boolean => /^[\w-]{43}$/.test(text);
 
-export const digestOfPassword = (password: string): string => createHash('sha256').update(password).digest('hex');
+export const digestOfPassword = (password: string): string => sha256(password);
 
 export function fitsDigest(password: string | undefined, stored: string | undefined): boolean {
-  if (password === undefined || stored === undefined) return false;
-  return timingSafeEqual(Buffer.from(digestOfPassword(password)), Buffer.from(stored));
+  return password !== undefined && stored !== undefined && isSameSecret(digestOfPassword(password), stored);
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { conditions } from '../conditions.js';
 import { defaulted, DNS_LABEL, flag, integer, list, oneOf, part, quantities, text, timestamp } from '../fields.js';
-import { AGE, builtInKind, conditionColumn, customKind, type ObjectOf } from '../kind.js';
+import { AGE, builtInKind, clusterScoped, conditionColumn, customKind, kindNamed, type ObjectOf } from '../kind.js';
 import { labelSelector } from '../selectors.js';
 
 export const CLUSTER_GROUP = 'cluster.open-cluster-management.io';
@@ -98,10 +98,9 @@ export const ClusterSetBindings = customKind({
 });
 
 /** Found on members that have its CRD. Troupe never installs it. */
-export const ClusterClaims = builtInKind(
-  { group: CLUSTER_GROUP, version: 'v1alpha1', kind: 'ClusterClaim', plural: 'clusterclaims', namespaced: false },
-  { spec: part({ value: text }) },
-);
+export const ClusterClaims = builtInKind(clusterScoped(kindNamed(CLUSTER_GROUP, 'ClusterClaim', 'v1alpha1')), {
+  spec: part({ value: text }),
+});
 
 export type Taint = z.infer<typeof taint>;
 export type ManagedCluster = ObjectOf<typeof ManagedClusters>;

@@ -7,7 +7,7 @@ export const ADDON_NAME_LABEL = 'open-cluster-management.io/addon-name';
 export const CONFIG_HASHES = 'open-cluster-management.io/config-spec-hash';
 
 /** An object as users wrote it. Only what identifies it is known; everything else is passed on untouched. */
-export const manifest = z
+const manifest = z
   .looseObject({ apiVersion: text, kind: text })
   .meta({ 'x-kubernetes-embedded-resource': true, 'x-kubernetes-preserve-unknown-fields': true });
 
