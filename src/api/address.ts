@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { CallInfo } from './contract.js';
 
 export interface Location {
   /** Where clients reach the API. Without it, links are made from the headers of each request. */
@@ -6,6 +7,8 @@ export interface Location {
   /** The path that the handler is mounted under, when the outer server leaves it on the requests. */
   readonly prefix?: string | undefined;
 }
+
+type Address = Pick<CallInfo, 'url' | 'base'>;
 
 /** Each is repeated in every link of a list. */
 const LONGEST_FORWARDED = 300;
@@ -20,10 +23,8 @@ export const queryOf = (url: string): URLSearchParams => new URLSearchParams(url
 export const isBelow = (path: string, parent: string): boolean => path === parent || path.startsWith(`${parent}/`);
 
 function firstOf({ headers }: IncomingMessage, name: string, pattern: Pick<RegExp, 'test'>): string | undefined {
-  const value =
-    String(headers[name] ?? '')
-      .split(',', 1)[0]
-      ?.trim() ?? '';
+  const [first = ''] = String(headers[name] ?? '').split(',', 1);
+  const value = first.trim();
   return value.length <= LONGEST_FORWARDED && pattern.test(value) ? value : undefined;
 }
 
@@ -36,10 +37,7 @@ function strippedFrom(request: IncomingMessage): string {
 }
 
 /** Forwarding headers shape only the links in the sender's own reply, so they need no trust. */
-export function addressOf(
-  request: IncomingMessage,
-  { publicUrl, prefix = '' }: Location,
-): { url: string; base: string } {
+export function addressOf(request: IncomingMessage, { publicUrl, prefix = '' }: Location): Address {
   const sent = request.url ?? '/';
   const rest = prefix && isBelow(pathOf(sent), prefix) ? sent.slice(prefix.length) : sent;
   const url = rest.startsWith('/') ? rest : `/${rest}`;

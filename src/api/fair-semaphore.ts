@@ -46,9 +46,9 @@ export class FairSemaphore {
   /** Resolves when the request may begin, and holds its weight until `over` aborts. The weight is capped at a user's share. */
   async acquire(user: string, over: AbortSignal, wanted = 1): Promise<void> {
     const { atOnce, longestQueue, withinMs, refusal } = this.limits;
-    const crowded = (): HttpError => new HttpError('TooManyRequests', refusal, { headers: { 'retry-after': '1' } });
+    const tooMany = (): HttpError => new HttpError('TooManyRequests', refusal, { headers: { 'retry-after': '1' } });
     const queue = this.#queues.get(user) ?? { used: 0, waiting: new Set() };
-    if (queue.waiting.size >= longestQueue) throw crowded();
+    if (queue.waiting.size >= longestQueue) throw tooMany();
     over.throwIfAborted();
     const weight = Math.min(wanted, atOnce);
     await new Promise<void>((resolve, reject) => {
@@ -58,7 +58,7 @@ export class FairSemaphore {
         reject(reason);
         this.#dispatch();
       };
-      const cancel = this.clock.after(withinMs, () => leave(crowded()));
+      const cancel = this.clock.after(withinMs, () => leave(tooMany()));
       const waiter: Waiter = {
         weight,
         begin: () => {

@@ -25,6 +25,8 @@ const oneParse = pLimit(1);
 
 export type Format = 'json' | 'yaml';
 
+const unusable = (problem: string): HttpError => new HttpError('InvalidBodyContent', `the body ${problem}`);
+
 /** Heartbeats and `/healthz` can run between two documents, however many arrive together. */
 const inOwnTick = <T>(work: () => T): Promise<T> => oneParse(() => setImmediate().then(work));
 
@@ -52,14 +54,14 @@ async function converted(job: Conversion): Promise<string> {
   }
   const result = await (isSmall ? inOwnTick(() => convert(job)) : oneWorker(inWorker, job));
   if (result.is === 'done') return result.text;
-  throw new HttpError('InvalidBodyContent', `the body is not usable YAML: ${result.problem}`);
+  throw unusable(`is not usable YAML: ${result.problem}`);
 }
 
 function textOf(bytes: Uint8Array): string {
   try {
     return decodeText(bytes);
   } catch (error) {
-    throw new HttpError('InvalidBodyContent', `the body is not text: ${messageOf(error)}`);
+    throw unusable(`is not text: ${messageOf(error)}`);
   }
 }
 
@@ -68,10 +70,7 @@ function parseJson(text: string): unknown {
     return JSON.parse(text);
   } catch (error) {
     const position = /at position \d+/.exec(String(error))?.[0];
-    throw new HttpError(
-      'InvalidBodyContent',
-      `the body is not JSON${position ? `: see the character ${position}` : ''}`,
-    );
+    throw unusable(`is not JSON${position ? `: see the character ${position}` : ''}`);
   }
 }
 
@@ -92,7 +91,7 @@ export async function decode(bytes: Uint8Array, contentType: string | undefined,
   const json = format === 'yaml' ? await converted({ to: 'json', text, limits }) : text;
   return inOwnTick(() => {
     const exceeded = exceededLimit(json, JSON_LIMITS);
-    if (exceeded) throw new HttpError('InvalidBodyContent', `the body ${EXCESSES[exceeded]}`);
+    if (exceeded) throw unusable(EXCESSES[exceeded]);
     return parseJson(json);
   });
 }

@@ -1,16 +1,16 @@
 import { Client } from '../adapters/kubernetes/client.js';
 import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
-import { linesOf, type ReplyLimits, ReplyTooLarge } from '../adapters/kubernetes/replies.js';
+import { linesOf, ReplyTooLarge } from '../adapters/kubernetes/replies.js';
 import { type Call as HubCall, DEFAULT_LIMITS, Requester } from '../adapters/kubernetes/requester.js';
 import { ApiError, type KubeApi, type Scope } from '../kube/api.js';
-import { MIB } from '../resources/size.js';
+import { MIB, type SizeLimits } from '../resources/size.js';
 import { messageOf } from '../system/errors.js';
 import type { Caller } from './contract.js';
 import { HttpError } from './errors.js';
 
 const CONCURRENCY = 64;
 /** Of one object or one batch of a list. Any object that etcd's usual 1.5 MiB can hold fits. */
-const REPLY: ReplyLimits = { bytes: 8 * MIB, values: 800_000 };
+const REPLY: SizeLimits = { bytes: 8 * MIB, values: 800_000 };
 
 function unreachable(error: unknown): never {
   if (error instanceof ApiError || error instanceof HttpError) throw error;
@@ -46,8 +46,7 @@ export class HubAccess {
 
   /** The lines of one watch as the caller. */
   async watch(caller: Caller, path: string): Promise<AsyncIterable<string>> {
-    const body = await this.#requester.stream({ method: 'GET', path }, caller.signal, caller).catch(unreachable);
-    return linesOf(body, () => undefined);
+    return linesOf(await this.#requester.stream({ method: 'GET', path }, caller.signal, caller).catch(unreachable));
   }
 
   close(): void {

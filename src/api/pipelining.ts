@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 
 const MOST_PIPELINED = 32;
 
-const pipelined = new WeakMap<Socket, number>();
+const pipelined = new WeakMap<Socket, Set<ServerResponse>>();
 
 /**
  * Serves a request once those before it on its connection are answered. Node would start a pipelined one at once, and
@@ -11,18 +11,13 @@ const pipelined = new WeakMap<Socket, number>();
  */
 export function afterEarlierRequests(response: ServerResponse, serve: () => void): void {
   const connection = response.req.socket;
-  const count = (change: number): number => {
-    const waiting = (pipelined.get(connection) ?? 0) + change;
-    pipelined.set(connection, waiting);
-    return waiting;
-  };
   if (connection.destroyed) return;
-  if (response.socket) serve();
-  else if (count(1) > MOST_PIPELINED) connection.destroy();
-  else {
-    response.once('socket', () => {
-      count(-1);
-      if (!connection.destroyed) serve();
-    });
-  }
+  if (response.socket) return serve();
+  const waiting = pipelined.get(connection) ?? new Set();
+  pipelined.set(connection, waiting.add(response));
+  if (waiting.size > MOST_PIPELINED) connection.destroy();
+  response.once('socket', () => {
+    waiting.delete(response);
+    if (!connection.destroyed) serve();
+  });
 }

@@ -61,7 +61,7 @@ export async function serveUpgrade(
 ): Promise<void> {
   const written = (): unknown => Reflect.get(socket, 'bytesWritten');
   const before = written();
-  // Node takes its own listeners off a socket that it hands over, and an error that nobody hears ends the process.
+  // Node takes its own listeners off a socket that it hands over, and an unhandled error ends the process.
   socket.on('error', () => socket.destroy());
   socket.once('close', () => context.close(written() === before ? 0 : 101));
   try {

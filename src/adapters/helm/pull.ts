@@ -1,5 +1,4 @@
-import { mkdtemp, readdir, readFile, rm, stat } from 'node:fs/promises';
-import path from 'node:path';
+import { readdir, readFile, stat } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { hashOf } from '../../resources/hash.js';
 import { MIB } from '../../resources/size.js';
@@ -30,23 +29,16 @@ interface Batch {
 
 type Online = (args: readonly string[], signal: AbortSignal) => Promise<string>;
 
-/** The file is named after the last part of its URL, which can be anything. */
-async function archiveIn(folder: string): Promise<Buffer> {
-  const [name] = await readdir(folder);
-  if (!name) throw new HelmFailure('refused', 'helm saved no archive');
-  const file = path.join(folder, name);
-  if ((await stat(file)).size <= ARCHIVE_LIMIT_MIB * MIB) return readFile(file);
-  throw new HelmFailure('exceeded', `the archive is larger than the limit of ${ARCHIVE_LIMIT_MIB} MiB`);
-}
-
-async function download(sandbox: Sandbox, run: (destination: string) => Promise<unknown>): Promise<Buffer> {
-  const folder = await mkdtemp(sandbox.pathOf('archive-'));
-  try {
-    await run(`--destination=${folder}`);
-    return await archiveIn(folder);
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+/** The file is named after the last part of its URL, which can be anything, so it gets a folder to itself. */
+function download(helm: Online, args: readonly string[], signal: AbortSignal): Promise<Buffer> {
+  return Sandbox.with(async (destination) => {
+    await helm(['pull', `--destination=${destination.folder}`, ...args], signal);
+    const [name] = await readdir(destination.folder);
+    if (!name) throw new HelmFailure('refused', 'helm saved no archive');
+    const file = destination.pathOf(name);
+    if ((await stat(file)).size <= ARCHIVE_LIMIT_MIB * MIB) return readFile(file);
+    throw new HelmFailure('exceeded', `the archive is larger than the limit of ${ARCHIVE_LIMIT_MIB} MiB`);
+  });
 }
 
 /** Gets archives with `helm pull`. Passwords reach it in files, so they do not show in `ps`. */
@@ -107,9 +99,7 @@ export class Puller {
     close();
     // Each reads the whole index again, so they go one at a time.
     for (const { request, signal, resolve, reject } of batch.pulls) {
-      await download(sandbox, (destination) =>
-        helm(['pull', `--version=${request.version}`, destination, `${ALIAS}/${request.chart}`], signal),
-      ).then(resolve, reject);
+      await download(helm, [`--version=${request.version}`, `${ALIAS}/${request.chart}`], signal).then(resolve, reject);
     }
   }
 
@@ -128,8 +118,7 @@ export class Puller {
       ...(certificateAuthority ? [`--ca-file=${await sandbox.write('ca.crt', certificateAuthority)}`] : []),
       `${repository.replace(/\/+$/, '')}/${chart}`,
     ];
-    const helm = this.#online(sandbox, repository);
-    return download(sandbox, (destination) => helm(['pull', `--version=${version}`, destination, ...source], signal));
+    return download(this.#online(sandbox, repository), [`--version=${version}`, ...source], signal);
   }
 
   #online(sandbox: Sandbox, repository: string): Online {

@@ -8,6 +8,7 @@ import type { Logger } from 'pino';
 import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
+import { headOf } from '../streams/exchange.js';
 import { refuseOnSocket } from './status.js';
 
 /** Files are read, not watched: a mounted Secret changes by the swap of a link, which a watch on the file misses. */
@@ -92,11 +93,8 @@ async function secureServer(files: Pair, log: Logger): Promise<https.Server> {
  */
 function declineHttp2(server: http.Server, request: http.IncomingMessage, socket: Duplex, head: Buffer): void {
   const { method = '', url = '', httpVersion, headersDistinct } = request;
-  const headers = Object.entries(headersDistinct)
-    .filter(([name]) => name !== 'upgrade')
-    .flatMap(([name, values = []]) => values.map((value) => `${name}: ${value}`));
-  const lines = [`${method} ${url} HTTP/${httpVersion}`, ...headers, '', ''];
-  socket.unshift(Buffer.concat([Buffer.from(lines.join('\r\n'), 'latin1'), head]));
+  const again = headOf(`${method} ${url} HTTP/${httpVersion}`, { ...headersDistinct, upgrade: [] });
+  socket.unshift(Buffer.concat([again, head]));
   server.emit('connection', socket);
 }
 

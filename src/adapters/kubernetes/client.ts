@@ -24,16 +24,19 @@ import { Trail } from './trail.js';
 import { Watch } from './watch.js';
 
 const MANAGED = `?fieldManager=${FIELD_MANAGER}`;
-const APPLY_PATCH = 'application/apply-patch+yaml';
-const MERGE_PATCH = 'application/merge-patch+json';
 
 const versionSchema = z.object({ gitVersion: z.string().max(256) });
 const tokenSchema = z.object({ status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime() }) });
 
 type ObjectCall = Call & { readonly path: string };
 
-function typed(kind: KindName, draft: Draft): Draft {
-  return { ...draft, apiVersion: apiVersionOf(kind), kind: kind.kind };
+function typed(kind: KindName, body: object): object {
+  return { ...body, apiVersion: apiVersionOf(kind), kind: kind.kind };
+}
+
+function applyCall(kind: KindName, draft: Draft, parameters = ''): ObjectCall {
+  const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true${parameters}`;
+  return { method: 'PATCH', path, contentType: 'application/apply-patch+yaml', body: typed(kind, draft) };
 }
 
 /** Raw JSON in both directions: the client library's serializer drops fields that it does not know. */
@@ -71,26 +74,17 @@ export class Client implements KubeApi {
     return this.#object(kind, draft.metadata, { method: 'POST', path, body: typed(kind, draft) });
   }
 
-  patch<T extends Stored>(kind: Kind<T>, { metadata }: Stored, changes: Changes): Promise<T> {
-    const body = { ...changes, metadata: { ...changes.metadata, resourceVersion: metadata.resourceVersion } };
-    return this.#object(kind, metadata, {
-      method: 'PATCH',
-      path: objectPath(kind, metadata) + MANAGED,
-      contentType: MERGE_PATCH,
-      body,
-    });
+  patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T> {
+    return this.#merge(kind, live, '', changes);
   }
 
-  patchStatus<T extends Stored>(kind: Kind<T>, { metadata }: Stored, status: object | null): Promise<T> {
-    const path = `${objectPath(kind, metadata)}/status${MANAGED}`;
-    const body = { metadata: { resourceVersion: metadata.resourceVersion }, status };
-    return this.#object(kind, metadata, { method: 'PATCH', path, contentType: MERGE_PATCH, body });
+  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T> {
+    return this.#merge(kind, live, '/status', { status });
   }
 
   async putSubresource(kind: KindName, object: Stored, subresource: string): Promise<void> {
     const path = `${objectPath(kind, object.metadata)}/${subresource}${MANAGED}`;
-    const body = { ...object, apiVersion: apiVersionOf(kind), kind: kind.kind };
-    await this.#send(kind, object.metadata, { method: 'PUT', path, body });
+    await this.#send(kind, object.metadata, { method: 'PUT', path, body: typed(kind, object) });
   }
 
   async requestToken(account: Ref, seconds: number): Promise<IssuedToken> {
@@ -102,27 +96,18 @@ export class Client implements KubeApi {
   }
 
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T> {
-    const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true`;
     // The uid keeps a late apply from bringing back an object that has been deleted since.
     const metadata = { ...draft.metadata, resourceVersion: live?.metadata.resourceVersion, uid: live?.metadata.uid };
-    const body = typed(kind, { ...draft, metadata });
-    return this.#object(kind, draft.metadata, { method: 'PATCH', path, contentType: APPLY_PATCH, body });
+    return this.#object(kind, draft.metadata, applyCall(kind, { ...draft, metadata }));
   }
 
   async dryRun(kind: KindName, draft: Draft): Promise<void> {
-    const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true&dryRun=All`;
-    await this.#send(kind, draft.metadata, {
-      method: 'PATCH',
-      path,
-      contentType: APPLY_PATCH,
-      body: typed(kind, draft),
-    });
+    await this.#send(kind, draft.metadata, applyCall(kind, draft, '&dryRun=All'));
   }
 
   review(kind: KindName, spec?: object): Promise<unknown> {
-    const body = { apiVersion: apiVersionOf(kind), kind: kind.kind, spec };
-    const path = collectionPath(kind, undefined);
-    return this.requester.json({ method: 'POST', path, body }, { ...this.scope, assertEntitled: () => undefined });
+    const call = { method: 'POST', path: collectionPath(kind, undefined), body: typed(kind, { spec }) } as const;
+    return this.requester.json(call, { ...this.scope, assertEntitled: () => undefined });
   }
 
   async remove(kind: KindName, { metadata }: Stored): Promise<void> {
@@ -168,6 +153,12 @@ export class Client implements KubeApi {
     );
     if (!data) throw new Error('this is not a Kubernetes API server');
     return data.gitVersion;
+  }
+
+  #merge<T extends Stored>(kind: Kind<T>, { metadata }: Stored, subresource: string, changes: Changes): Promise<T> {
+    const path = objectPath(kind, metadata) + subresource + MANAGED;
+    const body = { ...changes, metadata: { ...changes.metadata, resourceVersion: metadata.resourceVersion } };
+    return this.#object(kind, metadata, { method: 'PATCH', path, contentType: 'application/merge-patch+json', body });
   }
 
   async #object<T extends Stored>(kind: Kind<T>, ref: Ref, call: ObjectCall): Promise<T> {

@@ -3,7 +3,7 @@ import { createSecureContext } from 'node:tls';
 import type { Connect, Connection } from '../../kube/api.js';
 import type { Tunnel } from '../../kube/relay.js';
 import { MIB } from '../../resources/size.js';
-import { childOf } from '../../system/signals.js';
+import { childOf, onAbort } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf, refuse } from './kubeconfig.js';
@@ -16,13 +16,13 @@ const PINGS_PER_SECOND = 20;
 /** A member is trusted less than the hub, and its lists are paged or selected by label. */
 const MEMBER_LIMITS: Partial<Limits> = { reply: { bytes: 64 * MIB, values: 2_000_000 } };
 
-export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Connection {
+/** `closing` is aborted when the connection is closed. */
+export function connectTo(profile: Profile, limits: Partial<Limits> = {}, closing = childOf()): Connection {
   const requester = new Requester(profile, { ...DEFAULT_LIMITS, ...limits });
-  const closing = childOf();
   return {
     server: addressOf(profile.server),
     api: new Client(requester, { signal: closing.signal }),
-    relay: (request) => requester.relay(request),
+    relay: (request) => requester.relayer.relay(request),
     close() {
       closing.abort();
       requester.close();
@@ -33,20 +33,13 @@ export function connectTo(profile: Profile, limits: Partial<Limits> = {}): Conne
 /** The tunnel agent adds the credentials, so this side has none. */
 export function connectThrough(tunnel: Tunnel, cluster: string): Connection {
   const host = `${cluster}.tunnel.invalid`;
-  const connection = connectTo(
-    { server: new URL(`http://${host}`), cluster: {}, user: {}, dial: tunnel.dial },
-    MEMBER_LIMITS,
-  );
+  const profile = { server: new URL(`http://${host}`), cluster: {}, user: {}, dial: tunnel.dial };
   const closing = childOf();
   return {
-    ...connection,
+    ...connectTo(profile, MEMBER_LIMITS, closing),
     // This is shown on the ManagedCluster, where OCM's webhook accepts only https.
     server: `https://${host}`,
     onReturn: (listener) => tunnel.onArrival(listener, closing.signal),
-    close() {
-      closing.abort();
-      connection.close();
-    },
   };
 }
 
@@ -88,14 +81,10 @@ export function memberConnector({ allowed, passed, environment }: MemberPolicy, 
     assertHarmless(config, author === 'operator' ? allowed : undefined);
     const profile = { ...profileOf(config), environment: inherited };
     assertUsableCertificates(profile);
-    const connection = connectTo(profile, { ...MEMBER_LIMITS, pingRestMs, ...limits });
+    const closing = childOf();
+    const connection = connectTo(profile, { ...MEMBER_LIMITS, pingRestMs, ...limits }, closing);
     open.add(connection);
-    return {
-      ...connection,
-      close() {
-        open.delete(connection);
-        connection.close();
-      },
-    };
+    onAbort(closing.signal, () => open.delete(connection));
+    return connection;
   };
 }

@@ -5,20 +5,18 @@ import { z } from 'zod';
 import { MIB, type SizeLimits } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 import { hubProfile, withAbsolutePaths } from './hub-profile.js';
-import { documentIn, kubeconfigSchema, type Profile, profileOf, validated, word } from './kubeconfig.js';
+import { documentIn, kubeconfigSchema, type Profile, profileOf, text, validated, word } from './kubeconfig.js';
 
 const FILE_LIMITS: SizeLimits = { bytes: 64 * MIB, values: 4_000_000 };
 
-const name = word;
-const text = word.nullish();
-const entries = z.array(z.looseObject({ name })).nullish();
+const entries = z.array(z.looseObject({ name: word })).nullish();
 const context = z.object({ cluster: text, user: text, namespace: text });
-/** Only the chosen context is checked in full, so that a broken one is in nobody's way. */
+/** Only the chosen context is checked in full, so that a broken one does not make the others unusable. */
 const outline = z.object({
-  'current-context': name.nullish(),
+  'current-context': text,
   clusters: entries,
   users: entries,
-  contexts: z.array(z.object({ name, context: context.nullish() })).nullish(),
+  contexts: z.array(z.object({ name: word, context: context.nullish() })).nullish(),
 });
 
 type Loaded = z.infer<typeof outline> & { readonly file: string };

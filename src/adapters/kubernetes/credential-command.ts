@@ -33,17 +33,15 @@ function environmentFor(exec: Exec, { server, cluster, environment }: Profile): 
   };
 }
 
-/** Failures never quote what the program printed, which may hold a credential. */
-function failure({ command }: Exec, problem: string): CredentialsUnavailable {
-  return new CredentialsUnavailable(`the credential command ${JSON.stringify(command)} ${problem}`);
-}
-
 /** Runs a kubeconfig's `exec` command, with no terminal. */
 export async function runCommand(exec: Exec, profile: Profile, limitMs: number): Promise<CommandCredential> {
+  // Failures never quote what the program printed, which may hold a credential.
+  const failure = (problem: string): Error =>
+    new CredentialsUnavailable(`the credential command ${JSON.stringify(exec.command)} ${problem}`);
   const command = { program: exec.command, args: exec.args ?? [], env: environmentFor(exec, profile) };
   const exit = await limitConcurrency(() => runProgram(command, trustedLimits(limitMs, MIB)));
-  if (exit.is !== 'exited' || exit.status !== 0) throw failure(exec, describeExit(exit));
+  if (exit.is !== 'exited' || exit.status !== 0) throw failure(describeExit(exit));
   const status = readStored(replySchema, exit.stdout)?.status;
   if (status?.token || (status?.clientCertificateData && status.clientKeyData)) return status;
-  throw failure(exec, 'printed no ExecCredential with a token or a client certificate');
+  throw failure('printed no ExecCredential with a token or a client certificate');
 }

@@ -22,7 +22,7 @@ export const word = z.string({
       ? 'YAML reads it as a number or a boolean, so put it in quotes'
       : undefined,
 });
-const text = word.nullish();
+export const text = word.nullish();
 const toggle = z.union([z.boolean(), z.stringbool()], 'expected true or false').nullish();
 
 const clusterFields = z.object({

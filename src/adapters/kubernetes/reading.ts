@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Query, Scope } from '../../kube/api.js';
+import type { Query, Scope, WatchEvent } from '../../kube/api.js';
 import { fits } from '../../resources/fields.js';
 import type { Kind } from '../../resources/kind.js';
 import { keyOf, type Stored, storedObject } from '../../resources/meta.js';
@@ -20,9 +20,9 @@ export const pageSchema = z.object({
   items: z.array(z.unknown()).nullable(),
 });
 
-export type Checked<T> =
-  | { readonly is: 'put'; readonly object: T }
-  | { readonly is: 'malformed'; readonly object: Stored; readonly problem: string };
+export type ListPage = z.infer<typeof pageSchema>;
+type PageReader = (cursor?: string) => Promise<ListPage>;
+type Checked<T> = Extract<WatchEvent<T>, { is: 'put' | 'malformed' }>;
 
 /** Checks an object from the server, and keeps it as it came, unknown fields included. */
 export function check<T extends Stored>(kind: Kind<T>, raw: unknown): Checked<T> {
@@ -62,12 +62,15 @@ export interface Listing {
 }
 
 /** Reads the pages of one list. How large its objects are shows only in a reply, so one that is too large shrinks them. */
-export function pageReader(
-  request: (limit: number, cursor?: string) => Promise<unknown>,
-): (cursor?: string) => Promise<unknown> {
+export function pageReader(kind: Kind, request: (limit: number, cursor?: string) => Promise<unknown>): PageReader {
   let limit = PAGE_SIZE;
-  const read = (cursor?: string): Promise<unknown> =>
-    request(limit, cursor).catch((error: unknown) => {
+  const parse = (reply: unknown): ListPage => {
+    const { data: page } = pageSchema.safeParse(reply);
+    if (!page) throw new Error(`the reply is not a list of ${kind.plural}`);
+    return page;
+  };
+  const read: PageReader = (cursor) =>
+    request(limit, cursor).then(parse, (error: unknown) => {
       const isTooLarge =
         error instanceof ReplyTooLarge || (error instanceof Error && error.cause instanceof ReplyTooLarge);
       if (limit === 1 || !isTooLarge) throw error;
@@ -84,15 +87,14 @@ export async function eachListed(
   mayLag = query.mayLag,
 ): Promise<string> {
   let next: string | undefined;
-  const read = pageReader((limit, cursor) => {
+  const read = pageReader(kind, (limit, cursor) => {
     // The server's cache may ignore the size of a page.
     const resourceVersion = mayLag && !cursor && limit === PAGE_SIZE ? '0' : undefined;
     const path = queryPath(kind, query, { limit: String(limit), continue: cursor, resourceVersion });
     return requester.json({ method: 'GET', path, accept: acceptFor(kind, 'list') }, scope);
   });
   for (let pages = 0; pages < PAGE_LIMIT; pages++) {
-    const { data: page } = pageSchema.safeParse(await read(next));
-    if (!page) throw new Error(`the reply is not a list of ${kind.plural}`);
+    const page = await read(next);
     page.items?.forEach(visit);
     if (next && next === page.metadata.continue) break;
     next = page.metadata.continue;

@@ -1,9 +1,10 @@
 import { finished, type Readable } from 'node:stream';
 import { z } from 'zod';
 import { ApiError } from '../../kube/api.js';
+import { fits } from '../../resources/fields.js';
 import { exceededLimit } from '../../resources/json-limits.js';
 import { readStored } from '../../resources/meta.js';
-import { MIB } from '../../resources/size.js';
+import { MIB, type SizeLimits } from '../../resources/size.js';
 import type { TransportReply } from './transport.js';
 
 const REPLY_LIMIT = 256 * MIB;
@@ -27,10 +28,11 @@ const statusSchema = z.object({
     .catch(undefined),
 });
 
-export interface ReplyLimits {
-  readonly bytes: number;
-  readonly values: number;
-}
+const eventSchema = z.object({
+  type: z.string(),
+  object: z.object({ metadata: z.object({ resourceVersion: z.string() }) }),
+});
+const errorSchema = z.object({ type: z.literal('ERROR'), object: z.unknown() });
 
 export class ReplyTooLarge extends Error {}
 
@@ -50,10 +52,10 @@ export function textOf(body: Readable, limit = REPLY_LIMIT): Promise<string> {
   });
 }
 
-export async function* linesOf(body: Readable, onData: () => void): AsyncIterable<string> {
+export async function* linesOf(body: Readable, onData?: () => void): AsyncIterable<string> {
   let rest = '';
   for await (const text of body.setEncoding('utf8') as AsyncIterable<string>) {
-    onData();
+    onData?.();
     const lines = text.split('\n');
     lines[0] = rest + (lines[0] ?? '');
     rest = lines.pop() ?? '';
@@ -62,7 +64,7 @@ export async function* linesOf(body: Readable, onData: () => void): AsyncIterabl
   }
 }
 
-export function parseReply(text: string, { values = Infinity }: Partial<ReplyLimits> = {}): unknown {
+export function parseReply(text: string, { values = Infinity }: Partial<SizeLimits> = {}): unknown {
   // Nearly every reply is too short to need counting.
   if (text.length > values && exceededLimit(text, { values })) {
     throw new ReplyTooLarge(`the reply has more than ${values} values`);
@@ -81,10 +83,15 @@ function waitOf(retryAfter: string | number | undefined): number | undefined {
   return ms > 0 ? Math.min(ms, LONGEST_RETRY_AFTER_MS) : undefined;
 }
 
-/** The error that a watch reports as an event. */
-export function failureIn(event: unknown): ApiError {
-  const { data } = statusSchema.safeParse(event);
-  return new ApiError(data?.code ?? 500, data?.message ?? 'the watch failed', waitOf(data?.details?.retryAfterSeconds));
+/** Reads one line of a watch, and throws the error that it reports, if it is one. */
+export function watchEventIn(line: string, limits?: SizeLimits): z.infer<typeof eventSchema> {
+  const event = parseReply(line, limits);
+  if (fits(errorSchema, event)) {
+    const { code = 500, message = 'the watch failed', details } = statusSchema.safeParse(event.object).data ?? {};
+    throw new ApiError(code, message, waitOf(details?.retryAfterSeconds));
+  }
+  if (!fits(eventSchema, event)) throw new Error('the watch sent something that is not an event');
+  return event;
 }
 
 /** `authorization` is what was sent: some gateways repeat it in their complaint. */

@@ -1,8 +1,8 @@
 import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ApiError, hasCode, type Scope } from '../../kube/api.js';
-import type { RawReply, RawRequest } from '../../kube/relay.js';
 import { impersonationOf, type Subject } from '../../resources/identity.js';
+import type { SizeLimits } from '../../resources/size.js';
 import { pause } from '../../system/clock.js';
 import { unlessAborted } from '../../system/signals.js';
 import { currentTrace } from '../../system/tracing.js';
@@ -10,7 +10,7 @@ import { type Credentials, CredentialSource, type CredentialTimings } from './cr
 import { deadline } from './deadline.js';
 import type { Profile } from './kubeconfig.js';
 import { Relayer } from './relay.js';
-import { parseReply, refusalIn, type ReplyLimits, textOf } from './replies.js';
+import { parseReply, refusalIn, textOf } from './replies.js';
 import { type Channel, Transport, type TransportTimings } from './transport.js';
 
 export interface Limits extends TransportTimings, CredentialTimings {
@@ -19,7 +19,7 @@ export interface Limits extends TransportTimings, CredentialTimings {
   /** Holds requests back further, within that bound. */
   readonly pace?: { run<T>(signal: AbortSignal, request: () => Promise<T>): Promise<T> };
   readonly requestMs: number;
-  readonly reply?: ReplyLimits;
+  readonly reply?: SizeLimits;
   /** A watch that carries nothing for this long is opened again. */
   readonly watchSilenceMs: number;
 }
@@ -41,7 +41,7 @@ export interface Call {
   readonly accept?: string | undefined;
   readonly contentType?: string;
   readonly body?: object;
-  readonly reply?: ReplyLimits;
+  readonly reply?: SizeLimits;
 }
 
 const THROTTLED_RETRIES = 3;
@@ -54,9 +54,9 @@ function headersFor({ headers }: Credentials, as: Subject | undefined): Credenti
 
 /** Sends requests to one server. Every write that Troupe makes passes the gate in `#send`. */
 export class Requester {
+  readonly relayer: Relayer;
   readonly #credentials: CredentialSource;
   readonly #transport: Transport;
-  readonly #relayer: Relayer;
   readonly #limit: LimitFunction;
   readonly #prefix: string;
 
@@ -66,7 +66,7 @@ export class Requester {
   ) {
     this.#credentials = new CredentialSource(profile, limits);
     this.#transport = new Transport(profile.server, limits, profile.dial);
-    this.#relayer = new Relayer(profile, this.#credentials);
+    this.relayer = new Relayer(profile, this.#credentials);
     this.#limit = pLimit(limits.concurrency);
     this.#prefix = profile.server.pathname.replace(/\/+$/, '');
   }
@@ -90,22 +90,17 @@ export class Requester {
     return this.#open(call, { signal, as }, signal);
   }
 
-  relay(request: RawRequest): Promise<RawReply> {
-    return this.#relayer.relay(request);
-  }
-
   close(): void {
     this.#transport.close();
-    this.#relayer.close();
+    this.relayer.close();
   }
 
   async #exchange(call: Call, scope: Scope): Promise<unknown> {
     scope.signal.throwIfAborted();
-    const timeoutMs = scope.timeoutMs ?? this.limits.requestMs;
     const request = new AbortController();
     const follow = (): void => request.abort(scope.signal.reason);
     if (call.method === 'GET') scope.signal.addEventListener('abort', follow);
-    const cancel = deadline(timeoutMs, () => request.abort(new Error(`no answer within ${timeoutMs / 1000} s`)));
+    const cancel = deadline(scope.timeoutMs ?? this.limits.requestMs, (timeout) => request.abort(timeout));
     try {
       const limits = call.reply ?? this.limits.reply;
       return parseReply(await textOf(await this.#open(call, scope, request.signal), limits?.bytes), limits);

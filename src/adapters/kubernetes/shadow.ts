@@ -1,27 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import {
-  ApiError,
-  type Changes,
-  type Connection,
-  type Draft,
-  type IssuedToken,
-  type KubeApi,
-  type Query,
-  type Scope,
-  type WatchEvent,
-} from '../../kube/api.js';
+import { ApiError, type Changes, type Connection, type KubeApi, type Query, type WatchEvent } from '../../kube/api.js';
 import type { Relay } from '../../kube/relay.js';
 import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
-import { isMap } from '../../resources/values.js';
+import { isMap, memberOf } from '../../resources/values.js';
 import { onAbort } from '../../system/signals.js';
 import { type Entry, matches, Overlay } from './overlay.js';
+
+type Verb = 'create' | 'update' | 'update status' | 'apply' | 'delete';
+type Report = (write: Omit<UnsentWrite, 'server'>) => void;
 
 /** A write that was not sent. It names fields and never their values. */
 export interface UnsentWrite {
   readonly server: string;
-  readonly verb: 'create' | 'update' | 'update status' | 'apply' | 'delete';
+  readonly verb: Verb;
   readonly kind: string;
   readonly object: string;
   readonly fields?: readonly string[] | undefined;
@@ -48,49 +41,26 @@ function afterWrite(kind: KindName, before: Stored | undefined, changes: Changes
   const metadata = { uid: randomUUID(), generation: 1, creationTimestamp: timestampOf(new Date()) };
   const after = merged(before ?? { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata }, changes) as Stored;
   const generation = before?.metadata.generation;
-  if (
-    !before ||
-    generation === undefined ||
-    isDeepStrictEqual(Reflect.get(before, 'spec'), Reflect.get(after, 'spec'))
-  ) {
-    return after;
-  }
+  const isSameSpec = isDeepStrictEqual(memberOf(before, 'spec'), memberOf(after, 'spec'));
+  if (generation === undefined || isSameSpec) return after;
   return { ...after, metadata: { ...after.metadata, generation: generation + 1 } };
 }
 
 /** Reads from a real server, and only simulates writes, so that each decision is followed by the next as it would be. */
-class ObserveOnlyApi implements KubeApi {
-  constructor(
-    private readonly real: KubeApi,
-    private readonly overlay: Overlay,
-    private readonly report: (write: Omit<UnsentWrite, 'server'>) => void,
-    private readonly signal?: AbortSignal,
-  ) {}
-
-  /** The gate is left out, so the real client could not send a write even if it were asked to. */
-  within({ signal, timeoutMs, as }: Scope): KubeApi {
-    return new ObserveOnlyApi(
-      this.real.within({ signal, ...(timeoutMs && { timeoutMs }), ...(as && { as }) }),
-      this.overlay,
-      this.report,
-      signal,
-    );
-  }
-
-  async get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
-    const real = this.overlay.simulates(kind) ? undefined : await this.real.get(kind, ref);
-    const entry = real ? this.overlay.over(kind, real) : this.overlay.overNothing(kind, ref);
+function observeOnlyApi(real: KubeApi, overlay: Overlay, report: Report, until?: AbortSignal): KubeApi {
+  async function get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
+    const found = overlay.simulates(kind) ? undefined : await real.get(kind, ref);
+    const entry = found ? overlay.over(kind, found) : overlay.overNothing(kind, ref);
     return entry && !entry.gone ? (entry.object as T) : undefined;
   }
 
-  async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
-    const real = this.overlay.simulates(kind) ? [] : await this.real.list(kind, query);
-    const entries = new Set([...real.map((each) => this.overlay.over(kind, each)), ...this.overlay.find(kind, query)]);
+  async function list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
+    const found = overlay.simulates(kind) ? [] : await real.list(kind, query);
+    const entries = new Set([...found.map((each) => overlay.over(kind, each)), ...overlay.find(kind, query)]);
     return [...entries].filter(({ gone }) => !gone).map(({ object }) => object as T);
   }
 
-  watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
-    const { overlay } = this;
+  function watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
     const emit = ({ object, gone }: Entry): void =>
       listener(gone ? { is: 'removed', object } : { is: 'put', object: object as T });
     const endListing = (version: string): void => {
@@ -100,7 +70,7 @@ class ObserveOnlyApi implements KubeApi {
     const stop = overlay.watch(kind, (entry) => {
       if (matches(query, entry.object)) emit(entry);
     });
-    if (this.signal) onAbort(this.signal, stop);
+    if (until) onAbort(until, stop);
     if (overlay.simulates(kind)) {
       // No real watch calls back before its caller has returned.
       queueMicrotask(() => {
@@ -109,7 +79,7 @@ class ObserveOnlyApi implements KubeApi {
       });
       return;
     }
-    this.real.watch(kind, query, (event) => {
+    real.watch(kind, query, (event) => {
       if (event.is === 'removed') overlay.overNothing(kind, event.object.metadata);
       if (event.is === 'put') emit(overlay.over(kind, event.object));
       else if (event.is === 'listed') endListing(overlay.widen(event.version));
@@ -117,91 +87,65 @@ class ObserveOnlyApi implements KubeApi {
     });
   }
 
-  async create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T> {
-    if (await this.get(kind, draft.metadata)) {
-      throw new ApiError(409, `${kind.plural} "${draft.metadata.name}" already exists`);
-    }
-    return this.#simulate(kind, 'create', undefined, draft);
-  }
-
-  patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T> {
-    return this.#simulate(kind, 'update', live, changes);
-  }
-
-  patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T> {
-    return this.#simulate(kind, 'update status', live, { status });
-  }
-
-  putSubresource(kind: KindName, { metadata }: Stored, subresource: string): Promise<void> {
-    this.report({ verb: 'update', kind: kind.kind, object: keyOf(metadata), fields: [subresource] });
-    return Promise.resolve();
-  }
-
-  requestToken(account: Ref, seconds: number): Promise<IssuedToken> {
-    this.report({ verb: 'create', kind: 'TokenRequest', object: keyOf(account) });
-    return Promise.resolve({ token: 'simulated', expiresAt: Date.now() + seconds * 1000 });
-  }
-
-  apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T> {
-    return this.#simulate(kind, 'apply', live, draft);
-  }
-
-  dryRun(): Promise<void> {
-    return Promise.resolve();
-  }
-
-  async remove(kind: KindName, live: Stored): Promise<void> {
-    await this.#simulate({ ...kind, schema: storedObject }, 'delete', live, {
-      metadata: { deletionTimestamp: timestampOf(new Date()) },
-    });
-  }
-
-  async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
-    return (
-      (await this.real.discover(apiVersion, kind)) ??
-      this.overlay.simulatedKinds().find((each) => each.kind === kind && apiVersionOf(each) === apiVersion)
-    );
-  }
-
-  servedApis(): ReturnType<KubeApi['servedApis']> {
-    return this.real.servedApis();
-  }
-
-  discoverAll(): Promise<KindName[]> {
-    return this.real.discoverAll();
-  }
-
-  review(kind: KindName, spec?: object): Promise<unknown> {
-    return this.real.review(kind, spec);
-  }
-
-  version(): Promise<string> {
-    return this.real.version();
-  }
-
-  async #simulate<T extends Stored>(
+  async function simulate<T extends Stored>(
     kind: Kind<T>,
-    verb: UnsentWrite['verb'],
+    verb: Verb,
     live: Stored | undefined,
     changes: Changes,
   ): Promise<T> {
     // Callers often hold only a part of the object.
-    const whole = live && ((await this.get({ ...kind, metadataOnly: false }, live.metadata)) ?? live);
+    const whole = live && ((await get({ ...kind, metadataOnly: false }, live.metadata)) ?? live);
     const next = afterWrite(kind, whole, changes);
-    this.report({
-      verb,
-      kind: kind.kind,
-      object: keyOf(next.metadata),
-      fields: verb.startsWith('update') ? fieldsOf(changes) : undefined,
-    });
-    return this.overlay.put(kind, whole, next) as T;
+    const fields = verb.startsWith('update') ? fieldsOf(changes) : undefined;
+    report({ verb, kind: kind.kind, object: keyOf(next.metadata), fields });
+    return overlay.put(kind, whole, next) as T;
   }
+
+  return {
+    // The gate is left out, so the real client could not send a write even if it were asked to.
+    within({ signal, timeoutMs, as }) {
+      const scoped = real.within({ signal, ...(timeoutMs && { timeoutMs }), ...(as && { as }) });
+      return observeOnlyApi(scoped, overlay, report, signal);
+    },
+    get,
+    list,
+    watch,
+    async create(kind, draft) {
+      if (await get(kind, draft.metadata)) {
+        throw new ApiError(409, `${kind.plural} "${draft.metadata.name}" already exists`);
+      }
+      return simulate(kind, 'create', undefined, draft);
+    },
+    patch: (kind, live, changes) => simulate(kind, 'update', live, changes),
+    patchStatus: (kind, live, status) => simulate(kind, 'update status', live, { status }),
+    apply: (kind, draft, live) => simulate(kind, 'apply', live, draft),
+    async remove(kind, live) {
+      const metadata = { deletionTimestamp: timestampOf(new Date()) };
+      await simulate({ ...kind, schema: storedObject }, 'delete', live, { metadata });
+    },
+    putSubresource(kind, { metadata }, subresource) {
+      report({ verb: 'update', kind: kind.kind, object: keyOf(metadata), fields: [subresource] });
+      return Promise.resolve();
+    },
+    requestToken(account, seconds) {
+      report({ verb: 'create', kind: 'TokenRequest', object: keyOf(account) });
+      return Promise.resolve({ token: 'simulated', expiresAt: Date.now() + seconds * 1000 });
+    },
+    dryRun: () => Promise.resolve(),
+    discover: async (apiVersion, kind) =>
+      (await real.discover(apiVersion, kind)) ??
+      overlay.simulatedKinds().find((each) => each.kind === kind && apiVersionOf(each) === apiVersion),
+    servedApis: () => real.servedApis(),
+    discoverAll: () => real.discoverAll(),
+    review: (kind, spec) => real.review(kind, spec),
+    version: () => real.version(),
+  };
 }
 
 /** The same connection for `--observe-only`: nothing is written, and each write that would have been is reported. */
 export function shadowOf(connection: Connection, report: (write: UnsentWrite) => void): Connection {
   const { server } = connection;
-  const api = new ObserveOnlyApi(connection.api, new Overlay(), (write) => report({ server, ...write }));
+  const api = observeOnlyApi(connection.api, new Overlay(), (write) => report({ server, ...write }));
   const relay: Relay = (request) =>
     ['GET', 'HEAD'].includes(request.method) && request.upgrade === undefined
       ? connection.relay(request)

@@ -64,33 +64,33 @@ class Http2Channel implements Channel {
     timings: TransportTimings,
   ) {
     let cancel: Cancel | undefined;
-    const rest = (ms = pingIntervalMs(timings)): void => {
+    const schedulePing = (ms = pingIntervalMs(timings)): void => {
       cancel?.();
-      const timer = setTimeout(wake, withSlack(ms)).unref();
+      const timer = setTimeout(pingIfIdle, withSlack(ms)).unref();
       cancel = () => clearTimeout(timer);
     };
     // An answered request proves as much as a ping.
-    const wake = (): void => {
+    const pingIfIdle = (): void => {
       if (session.destroyed) return;
       const remainingMs = this.#answeredAt + pingIntervalMs(timings) - performance.now();
-      if (remainingMs > 0 && !session.closed) rest(remainingMs);
+      if (remainingMs > 0 && !session.closed) schedulePing(remainingMs);
       else ping();
     };
     const ping = (): void => {
       const heard = socket.bytesRead;
       // Any bytes show life: the answer itself may be queued behind a large reply.
       const own = deadline(timings.pongWithinMs, () => {
-        if (socket.bytesRead > heard) rest();
+        if (socket.bytesRead > heard) schedulePing();
         else session.destroy(new Error('the connection fell silent'));
       });
       cancel = own;
       // A session that is closing cannot ping, so the deadline ends it and its watches move to a new one.
       if (session.closed) return;
       session.ping((error) => {
-        if (!error && cancel === own) rest();
+        if (!error && cancel === own) schedulePing();
       });
     };
-    rest();
+    schedulePing();
     session.on('close', () => cancel?.());
   }
 
@@ -223,7 +223,7 @@ export class Transport {
     });
     const attempt = new AbortController();
     const { signal } = attempt;
-    const cancel = deadline(this.timings.connectMs, () => attempt.abort());
+    const cancel = deadline(this.timings.connectMs, (timeout) => attempt.abort(timeout));
     try {
       await once(socket.setNoDelay(), 'secureConnect', { signal });
       if (socket.alpnProtocol === 'h2') await this.#startSession(socket.setKeepAlive(true, KEEP_ALIVE_MS), signal);
@@ -233,7 +233,7 @@ export class Transport {
       }
     } catch (error) {
       socket.destroy();
-      throw signal.aborted ? new Error(`no answer within ${this.timings.connectMs / 1000} s`) : error;
+      throw signal.aborted ? signal.reason : error;
     } finally {
       cancel();
     }

@@ -1,6 +1,4 @@
-import { z } from 'zod';
 import { ApiError, hasCode, type WatchEvent } from '../../kube/api.js';
-import { fits } from '../../resources/fields.js';
 import type { Kind } from '../../resources/kind.js';
 import { type Stored, storedObject } from '../../resources/meta.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
@@ -9,7 +7,7 @@ import { messageOf } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
 import { queryPath } from './paths.js';
 import { acceptFor, check, eachListed, type Listing } from './reading.js';
-import { failureIn, linesOf, parseReply } from './replies.js';
+import { linesOf, watchEventIn } from './replies.js';
 import { type Channel, pingIntervalMs } from './transport.js';
 
 const RECONNECT: Backoff = { firstMs: 200, longestMs: 10_000 };
@@ -19,12 +17,6 @@ const HEALTHY_STREAM_MS = 2000;
 const WATCH_SECONDS = 1800;
 /** Without pings, only a watch that fails to end on time shows that its connection is dead. */
 const UNPINGED_WATCH_SECONDS = 20;
-
-const eventSchema = z.object({
-  type: z.string(),
-  object: z.object({ metadata: z.object({ resourceVersion: z.string() }) }),
-});
-const errorSchema = z.object({ type: z.literal('ERROR'), object: z.unknown() });
 
 /** The server no longer has our position, or has never reached it because its etcd was restored. */
 function needsRelist(error: unknown): boolean {
@@ -117,10 +109,7 @@ export class Watch<T extends Stored> {
   }
 
   #read(line: string): void {
-    const event = parseReply(line, this.listing.requester.limits.reply);
-    if (fits(errorSchema, event)) throw failureIn(event.object);
-    if (!fits(eventSchema, event)) throw new Error('the watch sent something that is not an event');
-    const { type, object } = event;
+    const { type, object } = watchEventIn(line, this.listing.requester.limits.reply);
     if (type === 'DELETED') this.emit({ is: 'removed', object: storedObject.parse(object) });
     else if (type !== 'BOOKMARK') this.emit(check(this.listing.kind, object));
     this.#position = object.metadata.resourceVersion;

@@ -1,7 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { TLSSocket } from 'node:tls';
-import type { RawHeaders, RawReply, RawRequest } from '../../kube/relay.js';
+import type { RawHeaders, RawReply, RawRequest, Relay } from '../../kube/relay.js';
 import { onAbort } from '../../system/signals.js';
 import { deadline } from '../kubernetes/deadline.js';
 
@@ -20,6 +20,12 @@ export function headersWhere(headers: RawHeaders, passes: (name: string) => bool
 export const endToEndHeadersOf = (message: http.IncomingMessage): RawHeaders =>
   headersWhere(message.headersDistinct, (name) => !ONE_HOP.test(name));
 
+/** A message's first line and headers, as HTTP/1.1 sends them. */
+export function headOf(firstLine: string, headers: RawHeaders): Buffer {
+  const lines = Object.entries(headers).flatMap(([name, values = []]) => values.map((value) => `${name}: ${value}`));
+  return Buffer.from([firstLine, ...lines, '', ''].join('\r\n'), 'latin1');
+}
+
 /** How a body ends is always stated. Node would send a GET's unframed, and it would be read as a second request. */
 function framed({ headers, body, upgrade }: RawRequest): http.OutgoingHttpHeaders {
   const { 'content-length': length, ...others } = headers as Record<string, string[]>;
@@ -29,11 +35,10 @@ function framed({ headers, body, upgrade }: RawRequest): http.OutgoingHttpHeader
 }
 
 function limitWaits(outgoing: http.ClientRequest, fail: (error: Error) => void): () => void {
-  const limit = (ms: number): (() => void) => deadline(ms, () => fail(new Error(`no answer within ${ms / 1000} s`)));
-  const cancels = [limit(FIRST_BYTE_MS)];
+  const cancels = [deadline(FIRST_BYTE_MS, fail)];
   outgoing.once('socket', (socket) => {
     if (!socket.connecting) return;
-    const cancel = limit(CONNECT_MS);
+    const cancel = deadline(CONNECT_MS, fail);
     cancels.push(cancel);
     socket.once(socket instanceof TLSSocket ? 'secureConnect' : 'connect', cancel);
   });
@@ -93,4 +98,17 @@ export function exchange(server: URL, options: https.RequestOptions, request: Ra
     if (body && upgrade === undefined) body.pipe(outgoing);
     else outgoing.end();
   });
+}
+
+/** Sends a request that has no headers and no body, and resolves with the status of its reply. */
+export async function statusAt(
+  to: { relay: Relay },
+  method: string,
+  path: string,
+  signal: AbortSignal,
+): Promise<number> {
+  const reply = await to.relay({ method, path, headers: {}, signal });
+  if (reply.is === 'switch') return 101;
+  reply.body.resume();
+  return reply.status;
 }

@@ -5,7 +5,7 @@ import { ApiError } from '../../kube/api.js';
 import type { RawHeaders, RawReply, Relay } from '../../kube/relay.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
-import { endToEndHeadersOf } from './exchange.js';
+import { endToEndHeadersOf, headOf } from './exchange.js';
 
 /** A request to switch protocols, whose connection Node has let go of. */
 export interface Upgrade {
@@ -62,10 +62,8 @@ function splice(a: Duplex, b: Duplex): void {
   }
 }
 
-function switchingHead(protocol: string, headers: RawHeaders): Buffer {
-  const lines = Object.entries(headers).flatMap(([name, values = []]) => values.map((value) => `${name}: ${value}`));
-  const head = ['HTTP/1.1 101 Switching Protocols', 'connection: Upgrade', `upgrade: ${protocol}`, ...lines];
-  return Buffer.from(`${head.join('\r\n')}\r\n\r\n`, 'latin1');
+export function switchingHead(protocol: string, headers: RawHeaders = {}): Buffer {
+  return headOf('HTTP/1.1 101 Switching Protocols', { connection: ['Upgrade'], upgrade: [protocol], ...headers });
 }
 
 /** A plain answer to an upgrade is the last thing on its connection: whatever the client sent after it is dropped. */

@@ -135,7 +135,7 @@ export class Authenticator {
 
   #ask(token: string, maxAgeMs: number): Answer<Creator | undefined> {
     return this.#reuse(this.#tokens, sha256(token), maxAgeMs, async () => {
-      // Past the queue, or a crowd of lists could make a good token look unconfirmed.
+      // It skips the request queue, where many waiting lists could make a good token look unconfirmed.
       const hub = this.hub.within({ signal: childOf().signal, urgent: true, timeoutMs: 10_000 });
       if (token.startsWith(TOKEN_PREFIX)) return checkToken(hub, token);
       const identity = await reviewToken(hub, token);
@@ -143,7 +143,7 @@ export class Authenticator {
     });
   }
 
-  /** Only a yes is kept: what was refused may be allowed a moment later. */
+  /** Only a positive answer is cached: what was refused may be allowed a moment later. */
   #reuse<T>(answers: LRUCache<string, Answer<T>>, key: string, maxAgeMs: number, ask: () => Promise<T>): Answer<T> {
     const known = answers.get(key);
     if (known && this.clock.now() - known.at < maxAgeMs) return known;

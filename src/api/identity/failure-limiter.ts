@@ -3,7 +3,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import type { Clock } from '../../system/clock.js';
 import { HttpError } from '../errors.js';
 
-export const FAILURES_PER_MINUTE = 60;
+const FAILURES_PER_MINUTE = 60;
 const MINUTE_MS = 60_000;
 const CLIENTS = 10_000;
 const THROTTLED = { pauseMs: 25, longestQueue: 256 };

@@ -1,9 +1,9 @@
-import { randomBytes, timingSafeEqual } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { hasCode, ignoring, type KubeApi } from '../../kube/api.js';
 import { whoAmI } from '../../kube/reviews.js';
 import { ServiceAccounts } from '../../resources/core.js';
-import { sha256 } from '../../resources/hash.js';
+import { isSameSecret, sha256 } from '../../resources/hash.js';
 import { type Identity, serviceAccountOf } from '../../resources/identity.js';
 import { isDnsLabel, OWN_LABELS, TOKEN_OWNER } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
@@ -13,12 +13,14 @@ import type { Call } from '../contract.js';
 import { HttpError, parseInput } from '../errors.js';
 import { type Creator, type TokenLimits, tokenLimitsFor } from './token-limits.js';
 
-export const TOKENS_PER_USER = 50;
+const TOKENS_PER_USER = 50;
 const FORMAT_VERSION = 1;
 
 export const TOKEN_PREFIX = 'trp_';
 const ID = /^[0-9a-f]{16}$/;
 const TOKEN = /^trp_([0-9a-f]{16})_[0-9a-f]{64}$/;
+
+export const clusterName = z.string().refine(isDnsLabel, 'it is not the name of a cluster');
 
 export const tokenRequest = z.strictObject({
   ttl: z
@@ -28,7 +30,7 @@ export const tokenRequest = z.strictObject({
       'Such as 12h or 7d. The default is 30d, and the most is 90d. The token expires no later than the one in use, ' +
         'unless that is a hub token whose user may create longlivedtokens.auth.troupe.dev.',
     ),
-  cluster: z.string().refine(isDnsLabel, 'it is not the name of a cluster').optional(),
+  cluster: clusterName.optional(),
   description: z
     .string()
     .max(200)
@@ -162,9 +164,7 @@ export async function purgeTokens(api: KubeApi, user?: string): Promise<{ purged
 export async function checkToken(api: KubeApi, token: string): Promise<Creator | undefined> {
   const id = TOKEN.exec(token)?.[1];
   const record = id === undefined ? undefined : await api.get(ApiTokens, { name: id });
-  if (record?.spec.version !== FORMAT_VERSION) return undefined;
-  const [given, stored] = [Buffer.from(sha256(token)), Buffer.from(record.spec.sha256)];
-  if (given.length !== stored.length || !timingSafeEqual(given, stored)) return undefined;
+  if (record?.spec.version !== FORMAT_VERSION || !isSameSecret(sha256(token), record.spec.sha256)) return undefined;
 
   const { user, uid, groups = [], extra = {}, cluster, parents = [], expiresAt } = record.spec;
   const chain = await Promise.all(parents.map((name) => api.get(ApiTokens, { name })));

@@ -1,6 +1,7 @@
-import { createHmac, timingSafeEqual } from 'node:crypto';
+import { createHmac } from 'node:crypto';
 import { isIPv6 } from 'node:net';
 import type { NetworkInterfaceInfo } from 'node:os';
+import { isSameSecret } from '../../resources/hash.js';
 
 type Interfaces = NodeJS.Dict<NetworkInterfaceInfo[]>;
 
@@ -19,8 +20,8 @@ export interface Advertised {
 /** A pod has one interface besides loopback. An IPv4 listener cannot be reached at an IPv6 address. */
 function hostAmong(interfaces: Interfaces, listened: string | undefined): string {
   const all = Object.values(interfaces).flatMap((addresses) => addresses ?? []);
-  const registered = all.filter(({ internal, address }) => !internal && !/^(fe80:|169\.254\.)/i.test(address));
-  const usable = listened === '0.0.0.0' ? registered.filter(({ family }) => family === 'IPv4') : registered;
+  const external = all.filter(({ internal, address }) => !internal && !/^(fe80:|169\.254\.)/i.test(address));
+  const usable = listened === '0.0.0.0' ? external.filter(({ family }) => family === 'IPv4') : external;
   return (usable.find(({ family }) => family === 'IPv4') ?? usable[0])?.address ?? '127.0.0.1';
 }
 
@@ -46,8 +47,7 @@ export function signedAddress(origin: string, key: Buffer): string {
 /** The origin, if a replica signed it. */
 export function verifiedOrigin(address: string, key: Buffer): string | undefined {
   const origin = address.split(' ')[1] ?? '';
-  const [given, wanted] = [Buffer.from(address), Buffer.from(signedAddress(origin, key))];
-  return given.length === wanted.length && timingSafeEqual(given, wanted) ? origin : undefined;
+  return isSameSecret(address, signedAddress(origin, key)) ? origin : undefined;
 }
 
 /** Each origin has its own, so whoever inherits a dead replica's address cannot even pass bytes on to a live one. */

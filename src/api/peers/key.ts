@@ -8,11 +8,12 @@ import { backoffMs } from '../../system/backoff.js';
 import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 
-export const PEER_KEY_SECRET = 'troupe-peer-key';
+const PEER_KEY_SECRET = 'troupe-peer-key';
 const KEY_BYTES = 32;
 const RETRY = { firstMs: 200, longestMs: 30_000 };
 
-export interface KeyOptions {
+/** What the parts that forward requests between replicas need from the server. */
+export interface ReplicaContext {
   readonly hub: KubeApi;
   readonly namespace: string;
   readonly log: Logger;
@@ -23,7 +24,7 @@ export interface KeyOptions {
  * Follows the key by which replicas know each other. It is on the hub, so Redis cannot give it away. Whichever replica
  * finds it missing makes it, so deleting the Secret rotates it.
  */
-export function followPeerKey({ hub, namespace, log, signal }: KeyOptions, onKey: (key: Buffer) => void): void {
+export function followPeerKey({ hub, namespace, log, signal }: ReplicaContext, onKey: (key: Buffer) => void): void {
   const ref = { namespace, name: PEER_KEY_SECRET };
   // Only one creation can succeed, and nothing is ever overwritten, so this needs no lock.
   const api = hub.within({ signal, assertEntitled: () => undefined });

@@ -5,6 +5,7 @@ import tls from 'node:tls';
 import { deadline } from '../../adapters/kubernetes/deadline.js';
 import { exchange } from '../../adapters/streams/exchange.js';
 import { Pool } from '../../adapters/streams/pool.js';
+import { switchingHead } from '../../adapters/streams/serve.js';
 import type { RawReply, RawRequest } from '../../kube/relay.js';
 import { childOf, onAbort } from '../../system/signals.js';
 
@@ -33,7 +34,7 @@ export function peerAcceptor(
   return (socket) => {
     socket.on('error', () => socket.destroy());
     if (socket instanceof Socket) socket.setKeepAlive(true, 10_000);
-    socket.write(`HTTP/1.1 101 Switching Protocols\r\nconnection: Upgrade\r\nupgrade: ${PEER_PROTOCOL}\r\n\r\n`);
+    socket.write(switchingHead(PEER_PROTOCOL));
     server.emit('connection', socket);
   };
 }
@@ -60,7 +61,7 @@ export class PeerLink {
   async #dial(): Promise<Duplex> {
     const open = childOf(this.#closing.signal);
     const { signal } = open;
-    const cancel = deadline(HANDSHAKE_MS, () => open.abort(new Error(`no answer within ${HANDSHAKE_MS / 1000} s`)));
+    const cancel = deadline(HANDSHAKE_MS, (timeout) => open.abort(timeout));
     try {
       // Nothing secret is sent before the inner handshake, which is what verifies the other end.
       const outer = { agent: false, rejectUnauthorized: false };

@@ -1,12 +1,13 @@
 import type { Duplex } from 'node:stream';
 import { LRUCache } from 'lru-cache';
-import type { Logger } from 'pino';
 import { deadline } from '../../adapters/kubernetes/deadline.js';
+import { statusAt } from '../../adapters/streams/exchange.js';
 import { relayServer } from '../../adapters/streams/serve.js';
 import type { Relay } from '../../kube/relay.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import { linkKey, signedAddress, verifiedOrigin } from './address.js';
+import type { ReplicaContext } from './key.js';
 import { peerAcceptor, PeerLink } from './link.js';
 
 const ASK_MS = { likely: 1000, everyone: 2000 };
@@ -18,12 +19,10 @@ export interface Directory {
   advertised(): readonly string[];
 }
 
-export interface PeerOptions {
+export interface PeerOptions extends Pick<ReplicaContext, 'log' | 'signal'> {
   readonly directory: Directory;
   /** Answers what other replicas ask of this one. */
   readonly relay: Relay;
-  readonly log: Logger;
-  readonly signal: AbortSignal;
 }
 
 interface Membership {
@@ -110,10 +109,9 @@ export class Peers {
     const asking = new AbortController();
     const cancel = deadline(withinMs, () => asking.abort(new Error('it does not answer')));
     try {
-      const reply = await link.relay({ method, path, headers: {}, signal: asking.signal });
+      const status = await statusAt(link, method, path, asking.signal);
       this.#unreachable.delete(link);
-      if (reply.is === 'answer') reply.body.resume();
-      return reply.is === 'answer' && reply.status === 204;
+      return status === 204;
     } catch (error) {
       const cause = messageOf(error);
       if (!this.#unreachable.has(link) && !this.options.signal.aborted) {

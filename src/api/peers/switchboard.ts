@@ -1,28 +1,20 @@
 import { EventEmitter } from 'node:events';
 import type { Duplex } from 'node:stream';
-import type { Logger } from 'pino';
 import type { ClusterComponent } from '../../actors/cluster/component.js';
 import { emptyReply } from '../../adapters/streams/serve.js';
-import { ApiError, type KubeApi } from '../../kube/api.js';
+import { ApiError } from '../../kube/api.js';
 import type { RawReply, RawRequest, Relay, Tunnel } from '../../kube/relay.js';
 import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import { ServedCluster } from '../proxy/served.js';
 import { TunnelSessions } from '../tunnel/sessions.js';
+import type { ReplicaContext } from './key.js';
 import { type Directory, Peers } from './peers.js';
 
 /** Long enough for a tunnel agent to dial again, and shorter than a probe, so that the probe learns the cause. */
 const ARRIVAL_MS = 3000;
 const TUNNEL_UPGRADE = 'troupe-tunnel/1';
-
-export interface PeerRouterOptions {
-  readonly hub: KubeApi;
-  readonly namespace: string;
-  readonly directory: Directory;
-  readonly log: Logger;
-  readonly signal: AbortSignal;
-}
 
 /**
  * Routes requests between replicas. A request goes to the replica that runs its cluster,
@@ -37,7 +29,7 @@ export class Switchboard {
   readonly #served = new Map<string, ServedCluster>();
   readonly #arrivals = new EventEmitter().setMaxListeners(0);
 
-  constructor(private readonly options: PeerRouterOptions) {
+  constructor(private readonly options: ReplicaContext & { readonly directory: Directory }) {
     this.peers = new Peers({ ...options, relay: (request) => this.#answer(request) });
     this.landings = new TunnelSessions({
       ...options,

@@ -1,12 +1,11 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
-import { isDnsLabel } from '../../resources/marks.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { SMALL_BODY } from '../bodies.js';
 import { type Call, Reply } from '../contract.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError, parseInput } from '../errors.js';
-import { createTokenFor, tokenRequest } from '../identity/tokens.js';
+import { clusterName, createTokenFor, tokenRequest } from '../identity/tokens.js';
 import { type CertificateFiles, frontAddressAt } from './authority.js';
 import { proxyAccess } from './front.js';
 
@@ -15,8 +14,6 @@ export function yamlReply(remark: string, notice: string | undefined, yaml: stri
   const comments = `# ${remark}\n${notice ? `# Note: ${notice}.\n` : ''}`;
   return new Reply(201, comments + yaml, { 'content-type': 'application/yaml; charset=utf-8' });
 }
-
-export const clusterName = z.string().refine(isDnsLabel, 'it is not the name of a cluster');
 
 const limits = tokenRequest.pick({ ttl: true });
 const request = limits.extend({ cluster: clusterName });

@@ -11,11 +11,8 @@ export interface StoredType {
   readonly actions: Map<string, Action>;
 }
 
-export interface ComputedType {
+export interface ComputedType extends View {
   readonly is: 'computed';
-  readonly id: string;
-  readonly plural: string;
-  readonly view: View;
 }
 
 export type ResourceType = StoredType | ComputedType;
@@ -47,7 +44,7 @@ export class Catalog {
 
   addView(view: View): void {
     if (this.#isTaken(view.id, view.plural)) throw new Error(`/v1/${view.plural} is taken`);
-    this.types.push({ is: 'computed', id: view.id, plural: view.plural, view });
+    this.types.push({ ...view, is: 'computed' });
   }
 
   addAction(action: Action): void {

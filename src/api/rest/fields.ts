@@ -34,7 +34,7 @@ const crdVersions = z.object({
 
 /** The JSON Schema of one item of a type. */
 export const shapeOf = remembered((type: ResourceType): JsonSchema => {
-  if (type.is === 'computed') return { ...jsonSchemaOf(type.view.item), description: type.view.description };
+  if (type.is === 'computed') return { ...jsonSchemaOf(type.item), description: type.description };
   const { required, ...whole } = crdVersions.parse(crdOf(type.kind).spec).versions[0]?.schema.openAPIV3Schema ?? {};
   const shown = (name: string): string => (ENVELOPE.includes(name) ? `_${name}` : name);
   const own = Object.entries(whole.properties ?? {}).map(([name, field]) => [shown(name), field] as const);

@@ -1,8 +1,7 @@
 import pLimit from 'p-limit';
-import type { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
-import { pageReader, pageSchema } from '../../adapters/kubernetes/reading.js';
-import { hasCode, type Query } from '../../kube/api.js';
+import { pageReader } from '../../adapters/kubernetes/reading.js';
+import { hasCode, ignoring, type Query } from '../../kube/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { checked, compileSelector } from '../../resources/selectors.js';
@@ -27,7 +26,7 @@ export function blameSelector(error: unknown): never {
 }
 
 /** What of the filters the hub can apply. That is faster, and lets in those whose rights cover no more than it. */
-function narrowing(
+function hubSelectorsOf(
   { kind }: StoredType,
   filters: readonly Filter[],
 ): { namespace?: string; name?: string; labels: string[] } {
@@ -85,7 +84,7 @@ export class Lists {
   constructor(private readonly hub: HubAccess) {}
 
   async computed(call: Call & Input, type: ComputedType): Promise<object> {
-    const items = await type.view.list(call);
+    const items = await type.list(call);
     const query = listQueryOf(shapeOf(type), call.query);
     const page = await pageOf(() => [{ items, isLast: true }], query);
     return collection(call, type, query, { ...page, items: page.items.map((item) => viewed(call.base, type, item)) });
@@ -93,7 +92,7 @@ export class Lists {
 
   async stored(call: Call & Input, type: StoredType): Promise<object> {
     const query = listQueryOf(shapeOf(type), call.query, ['labelSelector']);
-    const { namespace, name, labels } = narrowing(type, query.filters);
+    const { namespace, name, labels } = hubSelectorsOf(type, query.filters);
     const selection = {
       namespace,
       fieldSelector: name && `metadata.name=${name}`,
@@ -122,28 +121,19 @@ export class Lists {
     { selection, isCounted }: { selection: Query; isCounted: boolean },
     from: string | undefined,
   ): AsyncIterable<Batch<Resource>> {
-    const readPage = pageReader((limit, cursor) => {
+    const read = pageReader(type.kind, (limit, cursor) => {
       const path = queryPath(type.kind, selection, { limit: String(limit), continue: cursor });
       return this.hub.send(caller, { method: 'GET', path });
     });
-    const read = async (cursor: string | undefined): Promise<z.infer<typeof pageSchema> & { cursor?: string }> => ({
-      ...pageSchema.parse(await readPage(cursor)),
-      cursor,
-    });
     // The hub forgets its tokens after some minutes. The marker's place is then found from the start.
-    let batch = await read(from)
-      .catch((error: unknown) => {
-        if (from !== undefined && hasCode(error, 400, 410)) return read(undefined);
-        throw error;
-      })
-      .catch(blameSelector);
-    for (;;) {
-      const { cursor, metadata } = batch;
-      const items = batch.items?.map((raw) => resourceOf(type, raw)) ?? [];
-      const isLast = !metadata.continue;
-      yield { items, cursor, isLast, remaining: isCounted ? metadata.remainingItemCount : undefined };
-      if (isLast) return;
-      batch = await read(metadata.continue);
+    const resumed = from === undefined ? undefined : await read(from).catch(ignoring(400, 410));
+    let cursor = resumed && from;
+    for (let page = resumed ?? (await read().catch(blameSelector)); ; page = await read(cursor)) {
+      const { continue: next, remainingItemCount } = page.metadata;
+      const items = page.items?.map((raw) => resourceOf(type, raw)) ?? [];
+      yield { items, cursor, isLast: !next, remaining: isCounted ? remainingItemCount : undefined };
+      if (!next) return;
+      cursor = next;
     }
   }
 }

@@ -39,11 +39,6 @@ function assertSame(field: 'name' | 'namespace', sent: Partial<Ref>, ref: Partia
 export class Objects {
   constructor(private readonly hub: HubAccess) {}
 
-  get(call: Request, type: StoredType, id: string): Promise<object> {
-    allowOnly(call.query);
-    return this.#read(call, type, id);
-  }
-
   async create(call: Request, type: StoredType): Promise<Reply> {
     const options = writeOptions(call, ...(type.kind.namespaced ? ['namespace'] : []));
     const { kind, object: body } = objectIn(type.kind, call.body);
@@ -118,16 +113,16 @@ export class Objects {
       throw new HttpError('ActionNotAvailable', `${action.name} does not apply to ${id} as it is now`);
     }
     const input = parseInput(action.input ?? z.strictObject({}), call.body ?? {});
-    return (await action.run(call, object, input)) ?? this.#read(call, type, id);
+    return (await action.run(call, object, input)) ?? this.read(call, type, id);
   }
 
-  async #read(call: Request, type: StoredType, id: string): Promise<object> {
+  async read(call: Call, type: StoredType, id: string): Promise<object> {
     const ref = refIn(type.kind, id);
     return this.#exchange(call, type, ref, { method: 'GET', path: objectPath(type.kind, ref) });
   }
 
   /** The rights come first, so that the hub's reply is not held in its parsed form while they are asked for. */
-  async #exchange(call: Request, type: StoredType, ref: Ref, request: HubCall): Promise<object> {
+  async #exchange(call: Call, type: StoredType, ref: Ref, request: HubCall): Promise<object> {
     const rights = await rightsOver(call, type, ref).catch(() => undefined);
     return linked(call.base, type, resourceOf(type, await this.hub.send(call.caller, request)), rights);
   }

@@ -137,10 +137,8 @@ export async function openApiOf({ types }: Catalog, routes: readonly RegisteredR
     app.addSchema({ ...shape, properties, $id: type.id });
     describeType(type, describe);
   }
-  for (const {
-    route: { method, path, description: summary, input },
-    open,
-  } of routes) {
+  for (const { route, open } of routes) {
+    const { method, path, description: summary, input } = route;
     const url = path.replace(/\*$/, ':rest');
     if (summary === undefined || app.hasRoute({ method, url })) continue;
     describe(method, url, {

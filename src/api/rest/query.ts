@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { readStored } from '../../resources/meta.js';
 import { invalid } from '../errors.js';
-import { ENVELOPE, type Field, fieldOf, type JsonSchema, locate, type Scalar } from './fields.js';
+import { ENVELOPE, type Field, fieldOf, type JsonSchema, locate } from './fields.js';
 
 export const DEFAULT_LIMIT = 1000;
 export const GREATEST_LIMIT = 10_000;
@@ -64,11 +64,8 @@ export function allowOnly(query: URLSearchParams, ...names: string[]): void {
   choice(query, '_format', ['json', 'yaml']);
   const unknown = [...query.keys()].find((name) => name !== '_format' && !names.includes(name));
   if (unknown === undefined) return;
-  throw invalid(
-    'UnknownField',
-    unknown,
-    `this request takes ${names.length > 0 ? `only ${names.join(', ')}` : 'no parameters'}`,
-  );
+  const accepted = names.length > 0 ? `only ${names.join(', ')}` : 'no parameters';
+  throw invalid('UnknownField', unknown, `this request takes ${accepted}`);
 }
 
 function canonical(text: string, { type }: Field, parameter: string): string {
@@ -102,7 +99,7 @@ function filtersFor(shape: JsonSchema, parameter: string, texts: readonly string
 }
 
 export function passes({ field, modifier, values }: Filter, item: unknown): boolean {
-  const found: Scalar[] = field.read(item);
+  const found = field.read(item);
   if (modifier === 'null' || modifier === 'notnull') return found.length > 0 === (modifier === 'notnull');
   return found.some((value) => values.has(String(value))) === (modifier === 'eq' || modifier === 'in');
 }

@@ -34,7 +34,7 @@ export interface Rights {
   readonly remove: boolean;
 }
 
-export const idOf = ({ name, namespace }: Ref): string => (namespace ? `${namespace}:${name}` : name);
+const idOf = ({ name, namespace }: Ref): string => (namespace ? `${namespace}:${name}` : name);
 export const isObjectName = (name: string): boolean => /^[a-z0-9][a-z0-9.-]{0,252}$/.test(name);
 
 export function urlOf(base: string, { plural }: ResourceType, id?: string): string {

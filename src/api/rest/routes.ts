@@ -1,16 +1,44 @@
-import type { Call, Head, Input, Method } from '../contract.js';
+import { accessTo } from '../../resources/identity.js';
+import { LARGE_BODY, SMALL_BODY } from '../bodies.js';
+import type { BodyLimit, Call, Head, Input, Method } from '../contract.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError, invalid } from '../errors.js';
-import type { Catalog } from './catalog.js';
-import { authorizeChange, type Change } from './changes.js';
+import type { Catalog, StoredType } from './catalog.js';
 import { Lists, viewed } from './listing.js';
 import { Objects } from './objects.js';
-import { allowOnly } from './query.js';
-import { urlOf } from './resource.js';
+import { allowOnly, single } from './query.js';
+import { refIn, urlOf } from './resource.js';
 import { schemasView } from './schemas.js';
 import { Subscriptions } from './subscribe.js';
 
-type Request = Call & Input;
+type Change =
+  | { readonly is: 'create'; readonly type: StoredType }
+  | { readonly is: 'act' | 'replace' | 'patch' | 'remove'; readonly type: StoredType; readonly id: string };
+
+const VERBS = { act: 'get', replace: 'update', patch: 'patch', remove: 'delete' } as const;
+
+const NAMESPACE_UNKNOWN: BodyLimit = {
+  ...SMALL_BODY,
+  remedy: 'a larger one is read only once you are known to have the right to create it, so add ?namespace=NAME',
+};
+
+/** Asks the hub before a body is read, so that one who may not make a change cannot make the replica parse for them. */
+async function authorizeChange(call: Call & Head, change: Change): Promise<BodyLimit> {
+  const { kind } = change.type;
+  if (change.is !== 'create') {
+    if (change.is === 'act') call.note({ action: call.query.get('action') ?? undefined });
+    const ref = refIn(kind, change.id);
+    await call.authorize(accessTo(kind, VERBS[change.is], ref));
+    // An action is authorized by its own writes, so until then its caller may be no more than a reader.
+    if (change.is === 'act') return (await call.may(accessTo(kind, 'patch', ref))) ? LARGE_BODY : SMALL_BODY;
+    return change.is === 'remove' ? SMALL_BODY : LARGE_BODY;
+  }
+  const namespace = kind.namespaced ? single(call.query, 'namespace') : undefined;
+  const access = accessTo(kind, 'create', { namespace });
+  if (kind.namespaced && namespace === undefined) return (await call.may(access)) ? LARGE_BODY : NAMESPACE_UNKNOWN;
+  await call.authorize(access);
+  return LARGE_BODY;
+}
 
 function notAllowed(allow: string): HttpError {
   return new HttpError('MethodNotAllowed', `this path takes only ${allow}`, { headers: { allow } });
@@ -27,12 +55,12 @@ export function serveRest(router: FrontDoor): void {
   const { catalog, hub } = router;
   const [lists, objects] = [new Lists(hub), new Objects(hub)];
 
-  async function read(call: Request): Promise<object> {
+  async function read(call: Call & Input): Promise<object> {
     const [type, id] = [catalog.named(call.params.plural), call.params['*']];
-    if (type.is === 'stored') return id ? objects.get(call, type, id) : lists.stored(call, type);
-    if (!id) return lists.computed(call, type);
+    if (!id) return type.is === 'stored' ? lists.stored(call, type) : lists.computed(call, type);
     allowOnly(call.query);
-    const item = (await type.view.list(call)).find((each) => each.id === id);
+    if (type.is === 'stored') return objects.read(call, type, id);
+    const item = (await type.list(call)).find((each) => each.id === id);
     if (!item) throw new HttpError('NotFound', `there is no ${type.id} ${JSON.stringify(id)}`);
     return viewed(call.base, type, item);
   }
@@ -75,8 +103,6 @@ export function serveRest(router: FrontDoor): void {
       return { ...(await document), servers: [{ url: base }] };
     },
   });
-  router.view(
-    schemasView(catalog, (path) => router.routes.flatMap(({ route }) => (path.test(route.path) ? route.method : []))),
-  );
+  router.view(schemasView(router));
   router.mount(new Subscriptions(catalog, hub), { audited: false });
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { View } from '../contract.js';
-import type { Catalog, ResourceType } from './catalog.js';
+import type { FrontDoor } from '../door.js';
+import type { ResourceType } from './catalog.js';
 import { fieldNames, jsonSchemaOf, shapeOf } from './fields.js';
 import { MODIFIERS } from './query.js';
 import { urlOf } from './resource.js';
@@ -23,14 +24,15 @@ const item = z.object({
   collectionFilters: anything,
 });
 
-/** Methods that routes add to a computed type, such as those that make and revoke tokens. */
-export type MethodsAt = (path: RegExp) => string[];
-
-function schemaOf(base: string, type: ResourceType, methodsAt: MethodsAt): z.infer<typeof item> & { links: object } {
+function schemaOf(base: string, type: ResourceType, router: FrontDoor): z.infer<typeof item> & { links: object } {
   const shape = shapeOf(type);
   const kind = type.is === 'stored' ? type.kind : undefined;
   const actions = type.is === 'stored' ? [...type.actions.values()] : [];
-  const added = (rest: string): string[] => methodsAt(new RegExp(`^/v1/${type.plural}${rest}$`));
+  // Routes can add methods to a computed type, such as those that make and revoke tokens.
+  const added = (rest: string): string[] =>
+    router.routes.flatMap(({ route }) =>
+      new RegExp(`^/v1/${type.plural}${rest}$`).test(route.path) ? route.method : [],
+    );
   return {
     ...{ id: type.id, pluralName: type.plural, description: shape.description },
     ...{ group: kind?.group, version: kind?.version, kind: kind?.kind, namespaced: kind?.namespaced ?? false },
@@ -46,12 +48,12 @@ function schemaOf(base: string, type: ResourceType, methodsAt: MethodsAt): z.inf
 }
 
 /** Like the hub's own discovery, this is open to anyone who has signed in. */
-export function schemasView(catalog: Catalog, methodsAt: MethodsAt): View {
+export function schemasView(router: FrontDoor): View {
   return {
     id: 'schema',
     plural: 'schemas',
     description: 'The types that this API serves.',
     item,
-    list: ({ base }) => Promise.resolve(catalog.types.map((type) => schemaOf(base, type, methodsAt))),
+    list: ({ base }) => Promise.resolve(router.catalog.types.map((type) => schemaOf(base, type, router))),
   };
 }

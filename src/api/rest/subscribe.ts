@@ -1,8 +1,7 @@
 import type { WebSocket } from 'ws';
-import { z } from 'zod';
 import { queryPath } from '../../adapters/kubernetes/paths.js';
 import { pageSchema } from '../../adapters/kubernetes/reading.js';
-import { failureIn, parseReply } from '../../adapters/kubernetes/replies.js';
+import { watchEventIn } from '../../adapters/kubernetes/replies.js';
 import { hasCode, ignoring, type Query } from '../../kube/api.js';
 import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
@@ -25,9 +24,6 @@ const LARGEST_CLIENT_FRAME = 4096;
 const MOST = { perUser: 64, inAll: 1000 };
 /** RFC 6455's codes, and its limit on a reason. */
 const CLOSE = { refused: 1008, tryAgain: 1013, reasonBytes: 123 };
-
-const watchEvent = z.object({ type: z.string(), object: z.unknown() });
-const versioned = z.object({ metadata: z.object({ resourceVersion: z.string() }) });
 
 interface Feed {
   readonly type: StoredType;
@@ -159,14 +155,11 @@ export class Subscriptions implements RawHandler {
     while (!signal.aborted) {
       const path = queryPath(type.kind, selection, { watch: 'true', allowWatchBookmarks: 'true', resourceVersion });
       for await (const line of await this.hub.watch(caller, path)) {
-        const { type: change, object } = watchEvent.parse(parseReply(line));
-        if (change === 'ERROR') throw failureIn(object);
-        ({ resourceVersion } = versioned.parse(object).metadata);
+        const { type: change, object } = watchEventIn(line);
+        ({ resourceVersion } = object.metadata);
         if (change === 'BOOKMARK') continue;
-        send(
-          change === 'DELETED' ? 'resource.remove' : 'resource.change',
-          linked(base, type, resourceOf(type, object)),
-        );
+        const name = change === 'DELETED' ? 'resource.remove' : 'resource.change';
+        send(name, linked(base, type, resourceOf(type, object)));
       }
       await pause(1000, signal);
     }

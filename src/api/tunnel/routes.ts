@@ -6,8 +6,9 @@ import { pathOf } from '../address.js';
 import { SMALL_BODY } from '../bodies.js';
 import type { FrontDoor } from '../door.js';
 import { HttpError, invalid, parseInput } from '../errors.js';
+import { clusterName } from '../identity/tokens.js';
 import { type CertificateFiles, frontAddressAt } from '../proxy/authority.js';
-import { clusterName, yamlReply } from '../proxy/kubeconfigs.js';
+import { yamlReply } from '../proxy/kubeconfigs.js';
 import type { TunnelSessions } from './sessions.js';
 import { TUNNEL_PATH, TUNNEL_PROTOCOL } from './transport.js';
 

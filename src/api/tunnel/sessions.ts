@@ -1,15 +1,21 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import type { Logger } from 'pino';
 import { type WebSocket, WebSocketServer } from 'ws';
 import type { Upgrade } from '../../adapters/streams/serve.js';
 import { ApiError, type KubeApi } from '../../kube/api.js';
-import { Cache } from '../../kube/cache.js';
+import { Cache, whole } from '../../kube/cache.js';
 import { type Secret, Secrets } from '../../resources/core.js';
-import { admissionData, admissionIn, TUNNEL_LABEL, tunnelSecretName } from '../../resources/tunnel.js';
+import {
+  admissionData,
+  admissionIn,
+  clusterOfTunnelSecret,
+  TUNNEL_LABEL,
+  tunnelSecretName,
+} from '../../resources/tunnel.js';
 import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import { onAbort } from '../../system/signals.js';
+import type { ReplicaContext } from '../peers/key.js';
 import { authenticateAgent } from './authentication.js';
 import { hubEnd, REGISTRATION_HEADER, SOCKET_OPTIONS } from './transport.js';
 
@@ -23,11 +29,7 @@ interface TunnelSession {
   readonly open: () => Duplex | undefined;
 }
 
-export interface TunnelSessionOptions {
-  readonly hub: KubeApi;
-  readonly namespace: string;
-  readonly log: Logger;
-  readonly signal: AbortSignal;
+export interface TunnelSessionOptions extends ReplicaContext {
   readonly onArrival: (cluster: string) => void;
 }
 
@@ -42,7 +44,7 @@ export class TunnelSessions {
   constructor(private readonly options: TunnelSessionOptions) {
     // Any replica may spend a token. The Secret's version decides between two that try.
     this.#api = options.hub.within({ signal: options.signal, assertEntitled: () => undefined });
-    onAbort(options.signal, () => this.#closeWhere(() => true));
+    onAbort(options.signal, () => this.#byCluster.forEach((_, cluster) => this.#close(cluster)));
   }
 
   has(cluster: string): boolean {
@@ -70,11 +72,8 @@ export class TunnelSessions {
     const secrets = await this.#synced();
     const secret = this.#secretOf(cluster);
     const key = /^Bearer (.+)$/.exec(headers.authorization ?? '')?.[1];
-    const decision = authenticateAgent(
-      { key, token: headersDistinct[REGISTRATION_HEADER]?.[0] },
-      admissionIn(secret),
-      new Date(),
-    );
+    const token = headersDistinct[REGISTRATION_HEADER]?.[0];
+    const decision = authenticateAgent({ key, token }, admissionIn(secret), new Date());
     if (decision.is === 'refused') throw new ApiError(401, decision.why);
     if (decision.is === 'register' && secret) {
       const data = admissionData({ version: 1, agentKey: decision.keyDigest });
@@ -118,18 +117,18 @@ export class TunnelSessions {
   #watch(): Cache<Secret> {
     const { namespace, signal } = this.options;
     const query = { namespace, labelSelector: `${TUNNEL_LABEL}=true` };
-    const secrets = Cache.watch(this.#api, { kind: Secrets, query, project: (secret) => secret });
+    const secrets = Cache.watch(this.#api, { kind: Secrets, query, project: whole });
     secrets.subscribe(({ before, after, object }) => {
       const currentKey = admissionIn(after)?.agentKey;
-      if (currentKey === admissionIn(before)?.agentKey) return;
-      this.#closeWhere((cluster, key) => tunnelSecretName(cluster) === object.metadata.name && key !== currentKey);
+      const cluster = clusterOfTunnelSecret(object.metadata.name);
+      if (cluster !== undefined && currentKey !== admissionIn(before)?.agentKey) this.#close(cluster, currentKey);
     }, signal);
     return secrets;
   }
 
-  #closeWhere(isOver: (cluster: string, keyDigest: string) => boolean): void {
-    for (const [cluster, sessions] of this.#byCluster) {
-      for (const { keyDigest, webSocket } of sessions) if (isOver(cluster, keyDigest)) webSocket.terminate();
+  #close(cluster: string, exceptKey?: string): void {
+    for (const { keyDigest, webSocket } of this.#byCluster.get(cluster) ?? []) {
+      if (keyDigest !== exceptKey) webSocket.terminate();
     }
   }
 }
