@@ -6,7 +6,7 @@ const ECDSA = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const DAY_MS = 86_400_000;
 const HOSTS = ['localhost', 'kubernetes', 'kubernetes.default', 'kubernetes.default.svc'];
 
-/** A self-signed certificate for an API server on loopback, and its key, as PEM. Its own RSA keys take far longer. */
+/** A self-signed certificate for an API server on loopback, and its key, as PEM. It would make a far slower RSA key. */
 export async function servingCertificate(name: string): Promise<{ certificate: string; key: string }> {
   const keys = await webcrypto.subtle.generateKey(ECDSA, true, ['sign', 'verify']);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({

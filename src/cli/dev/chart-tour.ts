@@ -9,6 +9,7 @@ import { Addons } from '../../resources/ocm/addon.js';
 import { packageFile } from '../../system/package-file.js';
 import type { Lab } from './lab.js';
 import { runTool, until } from './processes.js';
+import type { Say } from './programs.js';
 import type { Fleet } from './tour.js';
 
 const EXAMPLE = packageFile('examples/chart');
@@ -35,12 +36,7 @@ async function serveRepository(lab: Lab, helm: string): Promise<number> {
 }
 
 /** Applies the example's chart add-on, and rejects unless it is rolled out. */
-export async function chartTour(
-  lab: Lab,
-  helm: string,
-  { hub, members }: Fleet,
-  say: (line: string) => void,
-): Promise<void> {
+export async function chartTour(lab: Lab, helm: string, { hub, members }: Fleet, say: Say): Promise<void> {
   const port = await serveRepository(lab, helm);
   say(`Serving a chart repository at http://${USUAL.host}:${port}, and applying a Chart and its add-on`);
   const manifests = readFileSync(path.join(EXAMPLE, 'addon.yaml'), 'utf8').replace(`:${USUAL.port}`, `:${port}`);

@@ -6,7 +6,7 @@ import { interruption } from '../interruption.js';
 import { chartTour } from './chart-tour.js';
 import { kubeconfigFor, Lab } from './lab.js';
 import { until } from './processes.js';
-import { locatePrograms, locateTool } from './programs.js';
+import { locatePrograms, locateTool, type Say } from './programs.js';
 import { EXAMPLES, type Fleet, SPARE, startFleet, tour } from './tour.js';
 
 const CLI = packageFile('dist/cli/main.js');
@@ -47,8 +47,7 @@ Logs are in ${lab.folder}. Ctrl-C stops everything and deletes that folder.`;
 
 export async function dev({ exit }: { readonly exit: boolean }): Promise<void> {
   const began = performance.now();
-  const say = (line: string): void =>
-    console.log(`[${((performance.now() - began) / 1000).toFixed(0).padStart(3)}s] ${line}`);
+  const say: Say = (line) => console.log(`[${((performance.now() - began) / 1000).toFixed(0).padStart(3)}s] ${line}`);
   const [programs, helm] = [locatePrograms(say), locateTool('helm', say)];
   const lab = new Lab(programs, [process.execPath, CLI]);
   const interrupted = interruption();

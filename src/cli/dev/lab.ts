@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { connectTo } from '../../adapters/kubernetes/connect.js';
 import { profileFromFile } from '../../adapters/kubernetes/hub-profile.js';
+import { statusAt } from '../../adapters/streams/exchange.js';
 import type { Connection, KubeApi } from '../../kube/api.js';
 import { Namespaces } from '../../resources/core.js';
 import { childOf } from '../../system/signals.js';
@@ -22,14 +23,12 @@ const CONTROLLERS = [
   'ttl-after-finished',
 ];
 
-export interface ApiServer {
+export interface ApiServer extends Running {
   readonly name: string;
-  readonly url: string;
   readonly certificate: string;
   /** A kubeconfig for its administrator. */
   readonly file: string;
   readonly api: KubeApi;
-  readonly child: Child;
   kubectl(args: readonly string[], input?: string): Promise<string>;
 }
 
@@ -109,30 +108,18 @@ export class Lab {
     const connection = connectTo(profileFromFile(file));
     this.#connections.push(connection);
     const api = connection.api.within({ signal: childOf().signal, assertEntitled: () => undefined });
-    const server = {
-      name,
-      url,
-      certificate,
-      file,
-      api,
-      child,
-      kubectl: (args: readonly string[], input?: string) => this.#kubectl(file, args, input),
-    };
-    await child.until('is ready', async () => {
-      const reply = await connection.relay({
-        method: 'GET',
-        path: '/readyz',
-        headers: {},
-        signal: AbortSignal.timeout(10_000),
-      });
-      if (reply.is === 'answer') reply.body.resume();
-      return reply.is === 'answer' && reply.status === 200;
-    });
+    await child.until(
+      'is ready',
+      async () => (await statusAt(connection, 'GET', '/readyz', AbortSignal.timeout(10_000))) === 200,
+    );
     await child.until(
       'has its namespaces',
       async () => (await api.get(Namespaces, { name: 'kube-system' })) && api.get(Namespaces, { name: 'default' }),
     );
-    return server;
+    const kubectlFlags = asFlags({ kubeconfig: file, 'cache-dir': inFolder('kubectl'), 'request-timeout': '30s' });
+    const kubectl: ApiServer['kubectl'] = (args, input) =>
+      runTool({ program: this.programs.kubectl, args: [...kubectlFlags, ...args], input, env: process.env });
+    return { name, url, certificate, file, api, child, kubectl };
   }
 
   /** Runs the controllers that need no nodes: the garbage collector and its like. */
@@ -150,19 +137,10 @@ export class Lab {
   async startRedis(port?: number, settings: readonly string[] = []): Promise<Running & { readonly port: number }> {
     port ??= await freePort();
     const name = `redis-${port}`;
-    const command = [
-      this.programs['redis-server'],
-      '--port',
-      String(port),
-      '--bind',
-      LOOPBACK,
-      '--save',
-      '',
-      '--dir',
-      this.folder,
-    ];
+    const flags = { port: String(port), bind: LOOPBACK, save: '', dir: this.folder, dbfilename: `${name}.rdb` };
+    const args = Object.entries(flags).flatMap(([flag, value]) => [`--${flag}`, value]);
     this.write(`${name}.log`, '');
-    const child = this.processes.start(name, [...command, '--dbfilename', `${name}.rdb`, ...settings]);
+    const child = this.processes.start(name, [this.programs['redis-server'], ...args, ...settings]);
     await child.until('accepts connections', () => child.log().includes('Ready to accept connections'));
     return { url: `redis://${LOOPBACK}:${port}`, port, child };
   }
@@ -170,13 +148,8 @@ export class Lab {
   /** Resolves as soon as the process is started. See `ready`. */
   async startReplica(id: string, hub: Pick<ApiServer, 'file'>, flags: readonly string[]): Promise<Running> {
     const listen = `${LOOPBACK}:${await freePort()}`;
-    const child = this.processes.start(id, [
-      ...this.troupe,
-      'run',
-      ...asFlags({ kubeconfig: hub.file, 'replica-id': id, listen }),
-      ...flags,
-    ]);
-    return { url: `http://${listen}`, child };
+    const own = asFlags({ kubeconfig: hub.file, 'replica-id': id, listen });
+    return { url: `http://${listen}`, child: this.processes.start(id, [...this.troupe, 'run', ...own, ...flags]) };
   }
 
   async ready(replica: Running): Promise<Running> {
@@ -211,21 +184,9 @@ export class Lab {
       'election-timeout': 100,
     });
     // etcd 3.4 refuses to start on Arm without this.
-    const child = this.processes.start(
-      'etcd',
-      [this.programs.etcd, ...flags],
-      process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
-    );
+    const env = process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {};
+    const child = this.processes.start('etcd', [this.programs.etcd, ...flags], env);
     await child.until('is healthy', async () => (await fetch(`${url}/health`)).ok);
     return url;
-  }
-
-  #kubectl(file: string, args: readonly string[], input: string | undefined): Promise<string> {
-    const flags = asFlags({
-      kubeconfig: file,
-      'cache-dir': path.join(this.folder, 'kubectl'),
-      'request-timeout': '30s',
-    });
-    return runTool({ program: this.programs.kubectl, args: [...flags, ...args], input, env: process.env });
   }
 }

@@ -36,7 +36,7 @@ export async function freePort(): Promise<number> {
 }
 
 /** Ends `until` at once, where any other error only means "not yet". */
-export class TerminalError extends Error {}
+class TerminalError extends Error {}
 
 /** Polls until `check` gives something truthy, and resolves with that. */
 export async function until<T>(
@@ -83,13 +83,10 @@ export class Child {
     const log = openSync(logFile, 'a');
     this.#process = spawn(command, args, { stdio: ['ignore', log, log], env });
     closeSync(log);
-    this.exited = new Promise((resolve) => {
-      const end = (): void => {
-        this.#running = false;
-        resolve();
-      };
-      this.#process.once('exit', end).once('error', end);
-    });
+    const end = (): void => {
+      this.#running = false;
+    };
+    this.exited = once(this.#process, 'exit').then(end, end);
   }
 
   get running(): boolean {

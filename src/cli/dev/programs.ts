@@ -10,7 +10,7 @@ const INSTALLERS = ['micromamba', 'mamba', 'conda'];
 
 /** The path of each program that a local fleet needs. */
 export type Programs = Readonly<Record<(typeof SERVERS)[number], string>>;
-type Say = (line: string) => void;
+export type Say = (line: string) => void;
 
 /** Programs that are installed together, in one folder of the cache. */
 interface Bundle<N extends string> {

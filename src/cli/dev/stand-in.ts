@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { KubeApi } from '../../kube/api.js';
 import { integer, list, part, text } from '../../resources/fields.js';
-import { builtInKind, type ObjectOf } from '../../resources/kind.js';
+import { builtInKind, kindNamed, type ObjectOf } from '../../resources/kind.js';
 
 /** An image with this tag cannot be pulled. */
 const MISSING_TAG = ':no-such-tag';
@@ -11,10 +11,11 @@ const fields = {
   spec: part({ replicas: integer.optional(), template: pod }),
   status: z.object({ observedGeneration: integer.optional() }).optional(),
 };
-const workloads = (kind: string): ReturnType<typeof builtInKind<typeof fields>> =>
-  builtInKind({ group: 'apps', version: 'v1', kind, plural: `${kind.toLowerCase()}s`, namespaced: true }, fields);
+const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet'].map((kind) =>
+  builtInKind(kindNamed('apps', kind), fields),
+);
 
-type Workload = ObjectOf<ReturnType<typeof workloads>>;
+type Workload = ObjectOf<(typeof WORKLOADS)[number]>;
 
 export function readyStatus(kind: string, { metadata, spec }: Workload): object {
   const [observedGeneration, replicas] = [metadata.generation, spec?.replicas ?? 1];
@@ -49,7 +50,7 @@ function statusOf(kind: string, workload: Workload): object {
 
 /** A member without nodes never runs a pod, so this reports each workload as its controller would in the end. */
 export function standInForNodes(api: KubeApi): void {
-  for (const kind of ['Deployment', 'StatefulSet', 'DaemonSet'].map(workloads)) {
+  for (const kind of WORKLOADS) {
     api.watch(kind, {}, (event) => {
       if (event.is !== 'put' || event.object.status?.observedGeneration === event.object.metadata.generation) return;
       // A conflict means a newer version, which brings another event.

@@ -7,12 +7,13 @@ import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.
 import { packageFile } from '../../system/package-file.js';
 import type { ApiServer, Lab, Running } from './lab.js';
 import { until } from './processes.js';
+import type { Say } from './programs.js';
 import { standInForNodes } from './stand-in.js';
 
 export const EXAMPLES = packageFile('examples');
 const ADDON = 'hello';
 /** The example's Placement selects `env=prod`. */
-const MEMBERS = { east: 'prod', west: 'prod', staging: 'staging' };
+const MEMBERS: Readonly<Record<string, string>> = { east: 'prod', west: 'prod', staging: 'staging' };
 /** It is left for the user to register. */
 export const SPARE = 'north';
 
@@ -23,8 +24,6 @@ export interface Fleet {
   readonly redis: Running;
   readonly replicas: readonly Running[];
 }
-
-type Say = (line: string) => void;
 
 export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Fleet> {
   say(`Starting etcd, a hub, ${Object.keys(MEMBERS).length + 1} member API servers and Redis on loopback`);
@@ -48,8 +47,8 @@ export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Flee
 }
 
 async function register({ hub, members }: Fleet): Promise<void> {
-  for (const [name, env] of Object.entries(MEMBERS)) {
-    const kubeconfig = readFileSync(members.find((member) => member.name === name)?.file ?? '', 'utf8');
+  for (const { name, file } of members) {
+    const [env, kubeconfig] = [MEMBERS[name], readFileSync(file, 'utf8')];
     const metadata = { name, namespace: 'troupe-system', labels: { [REMOTE_SECRET_LABEL]: 'true', env } };
     await hub.api.create(Secrets, { metadata, stringData: { [name]: kubeconfig } });
   }
@@ -91,7 +90,7 @@ export async function tour(fleet: Fleet, say: Say): Promise<void> {
 
   for (const { name, api } of members) {
     const [map] = await api.list(ConfigMaps, { labelSelector: `${ADDON_LABEL}=${ADDON}` });
-    const isSelected = Object.entries(MEMBERS).some(([member, env]) => member === name && env === 'prod');
+    const isSelected = MEMBERS[name] === 'prod';
     if (isSelected !== (map !== undefined)) {
       throw new Error(`${name} ${isSelected ? 'lacks' : 'should not have'} the add-on`);
     }
