@@ -12,7 +12,10 @@ const pipelined = new WeakMap<Socket, Set<ServerResponse>>();
 export function afterEarlierRequests(response: ServerResponse, serve: () => void): void {
   const connection = response.req.socket;
   if (connection.destroyed) return;
-  if (response.socket) return serve();
+  if (response.socket) {
+    serve();
+    return;
+  }
   const waiting = pipelined.get(connection) ?? new Set();
   pipelined.set(connection, waiting.add(response));
   if (waiting.size > MOST_PIPELINED) connection.destroy();
