@@ -5,7 +5,7 @@ import { RenderError } from '../domain/manifest.js';
 import type { Redact } from '../domain/redact.js';
 import { shortened } from '../resources/conditions.js';
 import { sha256 } from '../resources/hash.js';
-import { RenderPending, RenderUnfinished } from '../sources/renders.js';
+import { RenderPending, RenderRefused, RenderUnfinished } from '../sources/renders.js';
 import type { Artifact } from '../sources/source.js';
 import { messageOf } from '../system/errors.js';
 import { CONTENT_IS_LOST, type InstallContext } from './context.js';
@@ -93,7 +93,8 @@ export class Installer {
       }
       const error = asDeliveryError(thrown);
       if (!(error instanceof DeliveryError)) throw error;
-      const isStalled = thrown instanceof RenderError && !(thrown instanceof RenderUnfinished);
+      const isStalled =
+        thrown instanceof RenderError && !(thrown instanceof RenderUnfinished || thrown instanceof RenderRefused);
       return isStalled ? { is: 'stalled', state: error.state } : { is: 'blocked', state: error.state, error };
     }
   }

@@ -5,6 +5,7 @@ import type { Redact } from '../domain/redact.js';
 import { isSecret } from '../domain/removal/data.js';
 import { ignoring } from '../kube/api.js';
 import { KEEP_ON_REMOVAL } from '../resources/marks.js';
+import type { RevisionHashes } from '../sources/revisions.js';
 import type { Artifact, RecordLocation } from '../sources/source.js';
 import { CONTENT_IS_LOST, type InstallContext } from './context.js';
 import type { Applying, Delivery, UninstallPass } from './delivery.js';
@@ -80,6 +81,15 @@ class Uninstall {
   }
 }
 
+/** Hooks that are kept in a record do not need the values or the config, in case the hub has lost those. */
+async function artifactOf(
+  { artifacts, addon }: InstallContext,
+  running: RevisionHashes | undefined,
+): Promise<Artifact | undefined> {
+  const bare = await artifacts.load(addon, running && { template: running.template });
+  return (await artifacts.load(addon, running)) ?? (bare?.keepsRecord ? bare : undefined);
+}
+
 /**
  * The steps of every uninstall: the hooks before, the objects, the hooks after, the records. It goes as far as it can, and
  * throws while it has to wait. Then it resolves with what stays on the cluster or went wrong, data aside.
@@ -89,7 +99,7 @@ export async function uninstall(context: InstallContext, delivery: Delivery, uid
   const redact: Redact = (text) => artifact?.redactor(context.hub.clusters.get(context.cluster))(text) ?? text;
   try {
     const pass = await delivery.beginUninstall(uid);
-    artifact = await context.artifacts.load(context.addon, pass.running);
+    artifact = await artifactOf(context, pass.running);
     const notes = (await new Uninstall(context, delivery.record, pass, artifact).run()).filter(Boolean);
     return notes.length > 0 ? redact((await context.redactor())(notes.join('; '))) : undefined;
   } catch (error) {

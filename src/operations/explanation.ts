@@ -57,7 +57,7 @@ function whyChosen(view: HubView, key: string, cluster: string, selects: boolean
   if (isScheduledElsewhere(placement)) return 'another scheduler decides';
   const { value: schedule, problem = '' } = checked(() => scheduleIn(view, placement));
   if (!schedule) return `the Placement is misconfigured, so its last decisions stand: ${problem}`;
-  const why = schedule.explain(cluster).replace(/^(not )?selected: /, '');
+  const why = schedule.explain(cluster);
   const wouldSelect = schedule.groups.some(({ clusters }) => clusters.some(({ name }) => name === cluster));
   if (wouldSelect === selects) return why;
   return `its decisions say so, but Troupe's scheduler would ${selects ? 'drop' : 'select'} it: ${why}`;

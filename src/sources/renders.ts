@@ -25,6 +25,9 @@ export class RenderPending extends TryAgain {
 /** What the revision renders to is unknown, and another try may succeed. Any other `RenderError` is final. */
 export class RenderUnfinished extends RenderError {}
 
+/** A program has rejected its input. That includes the APIs that the cluster serves, which can change with no event. */
+export class RenderRefused extends RenderError {}
+
 export type JobStatus<T> =
   | { readonly is: 'rendered'; readonly render: T }
   /** `isRefusal` means that the program ran to its end, and rejected its input. */
@@ -87,7 +90,7 @@ export class Renders {
     if (status.is === 'failed') {
       // A timer may fire a moment early, which only leads to another.
       this.#cancelRetry ??= clock.after(status.retryAt - clock.now(), this.enqueue);
-      throw status.isRefusal ? new RenderError(status.message) : new RenderUnfinished(status.message);
+      throw status.isRefusal ? new RenderRefused(status.message) : new RenderUnfinished(status.message);
     }
     this.#pass.isWaiting = true;
     this.#wait ??= {

@@ -84,6 +84,7 @@ export interface Artifact {
   render(request: RenderRequest): Promise<Render>;
   /** Whether the cluster has the revision's objects, and hooks that follow them have yet to succeed. */
   hasPendingHooks(record: RecordLocation): Promise<boolean>;
+  /** The hooks of an uninstall. A source that keeps a record notes there that one has begun. */
   deleteHooks(moment: 'pre' | 'post', destination: Destination, record: RecordLocation): Promise<HookPhase | undefined>;
 }
 

@@ -1,5 +1,6 @@
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, test } from 'vitest';
+import { WorkClient } from '../../src/actors/addon/install/work-client.js';
 import { installCrd } from '../../src/actors/singleton/crds.js';
 import { HelmProgram } from '../../src/adapters/helm/program.js';
 import { InstallContext } from '../../src/delivery/context.js';
@@ -10,17 +11,19 @@ import { WorkStore } from '../../src/delivery/manifestwork/store.js';
 import { PushDelivery } from '../../src/delivery/push/delivery.js';
 import { LiveObjects } from '../../src/delivery/push/live.js';
 import { Superseded } from '../../src/domain/install/errors.js';
+import { ApiError } from '../../src/kube/api.js';
 import { Caches } from '../../src/kube/caches.js';
 import { Warnings } from '../../src/kube/events.js';
 import { openHub } from '../../src/kube/hub.js';
 import { Charts } from '../../src/resources/chart.js';
 import { isSame } from '../../src/resources/compare.js';
+import { isDeleting } from '../../src/resources/meta.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import { Templates } from '../../src/resources/ocm/configs.js';
 import { pinned, revisionOf } from '../../src/resources/ocm/references.js';
 import { allSources } from '../../src/sources/all.js';
 import { Artifacts } from '../../src/sources/artifacts.js';
-import { RenderPending, withRenders } from '../../src/sources/renders.js';
+import { RenderPending, Renders, withRenders } from '../../src/sources/renders.js';
 import { Revisions } from '../../src/sources/revisions.js';
 import { systemClock } from '../../src/system/clock.js';
 import { isRoutine } from '../../src/system/errors.js';
@@ -57,7 +60,7 @@ afterAll(() => {
   return shop.close();
 });
 
-/** Each resolves with what makes a delivery. */
+/** Each resolves with what makes a delivery, and with its own parts. */
 const DELIVERIES = {
   async push(name, { signal }) {
     await fleet.hub.put(o.managedCluster(name, { annotations: { 'troupe.dev/delivery': 'push' } }));
@@ -65,7 +68,7 @@ const DELIVERIES = {
     const objects = new LiveObjects({ api, signal }, name, enqueue);
     const member = { api, signal, objects, inventories: new Map(), claims: new Map(), enqueue };
     const credentials = { hold() {}, manifestsOf: async () => [], problemOf() {} };
-    return (context) => new PushDelivery(context, { member, credentials, isCurrent: () => true });
+    return { deliveryFor: (context) => new PushDelivery(context, { member, credentials, isCurrent: () => true }) };
   },
   async manifestwork(name, { signal, onTestFinished }) {
     await fleet.hub.put(o.managedCluster(name));
@@ -74,19 +77,22 @@ const DELIVERIES = {
     onTestFinished(() => agent.stop());
     const store = new WorkStore(options.api.within({ signal }), name, signal, () => {});
     await until('the works are listed', () => store.cache.synced);
-    return (context, install) => new ManifestWorkDelivery(context, store, install);
+    return { agent, store, deliveryFor: (context, install) => new ManifestWorkDelivery(context, store, install) };
   },
 };
 
 const SOURCES = {
   template: {
     kind: Templates,
+    whenUnrenderable: 'stalled',
     preDelete: (job) => d.annotated(job, d.PRE_DELETE),
     publish: (name, manifests) => fleet.hub.put(o.template(name, manifests)),
     publishUnrenderable: (name) => fleet.hub.put(o.template(name, [o.configMap('default/a', { a: '{{UNDEFINED}}' })])),
   },
   helm: {
     kind: Charts,
+    // A chart may fail for want of an API that another add-on is about to bring.
+    whenUnrenderable: 'blocked',
     preDelete: (job) => hook(job, 'pre-delete'),
     async publish(name, manifests, number) {
       const version = `${number}.0.0`;
@@ -111,9 +117,9 @@ class Subject {
       ...install,
       metadata: { ...install.metadata, finalizers: ['troupe.dev/withdraw'] },
     });
-    const deliveryFor = await setUp(name, { signal: scope.signal, onTestFinished: context.onTestFinished });
+    const parts = await setUp(name, { signal: scope.signal, onTestFinished: context.onTestFinished });
     await until('the caches have it', () => options.hub.clusters.get(name) && options.hub.addons.get(name));
-    return Object.assign(new Subject(), { name, source, install, deliveryFor, signal: scope.signal });
+    return Object.assign(new Subject(), { name, source, install, ...parts, signal: scope.signal });
   }
 
   object(suffix, version = '1') {
@@ -284,7 +290,7 @@ describe.concurrent.each(COMBINATIONS)('%s, from %s', (delivery, source) => {
     });
     expect((await subject.deliver()).state).toEqual({ is: 'held', message: expect.stringContaining('would prune 11') });
     await subject.assign((number) => subject.source.publishUnrenderable(subject.name, number));
-    expect(await subject.deliver()).toMatchObject({ is: 'stalled', state: { is: 'refused' } });
+    expect(await subject.deliver()).toMatchObject({ is: subject.source.whenUnrenderable, state: { is: 'refused' } });
 
     const manifests = (await fleet.hub.get(work(subject.name, subject.name)))?.spec.workload.manifests ?? [];
     expect(manifests.filter(({ data }) => data && data.version !== '1')).toEqual([]);
@@ -331,5 +337,70 @@ describe.concurrent.each(COMBINATIONS)('%s, from %s', (delivery, source) => {
     const { state } = await subject.withdrawn({ hookDeadlineMs: 0 });
     context.expect(state.left).toContain('pre-delete hooks did not finish by their deadline');
     await fleet.member.expectGone(subject.object('a'));
+  });
+});
+
+describe.concurrent("behind OCM's agent", () => {
+  const subjectFor = (stem, context) => Subject.create(stem, SOURCES.template, DELIVERIES.manifestwork, context);
+
+  /** A client whose writes to ManifestWorks the hub answers with this status. */
+  async function refusedClient({ name, signal }, code) {
+    const failing =
+      (verb) =>
+      (kind, ...rest) =>
+        kind.kind === 'ManifestWork' ? Promise.reject(new ApiError(code, 'not now')) : options.api[verb](kind, ...rest);
+    const api = {
+      get: options.api.get.bind(options.api),
+      list: options.api.list.bind(options.api),
+      create: failing('create'),
+      patch: failing('patch'),
+    };
+    const store = new WorkStore(options.api.within({ signal }), name, signal, () => {});
+    await until('the works are listed', () => store.cache.synced);
+    return new WorkClient(new InstallContext(name, name, new Renders(actor, () => {}), { ...options, api }), store);
+  }
+
+  test('the status still follows the works while they cannot be written', async (context) => {
+    const subject = await subjectFor('unwritable', context);
+    await subject.run([subject.object('a')]);
+    await subject.assignManifests([subject.object('a', '2')]);
+    const install = await fleet.hub.get(subject.install);
+    const client = await refusedClient(subject, 500);
+    const { evidence, outcome } = await client.deliver(install, { uid: install.metadata.uid, ...revisionOf(install) });
+    context
+      .expect([evidence.works.length, evidence.state, outcome.code])
+      .toEqual([1, { is: 'waiting', message: 'not now' }, 500]);
+  });
+
+  test('a hook that the hub refuses is tried again long before its deadline', async (context) => {
+    const subject = await subjectFor('quota', context);
+    await subject.run([subject.object('a'), SOURCES.template.preDelete(d.job('default/quota'))]);
+    await subject.delete();
+    const { note, outcome } = await (
+      await refusedClient(subject, 403)
+    ).withdraw(await fleet.hub.get(subject.install), false);
+    context.expect(note.message).toContain('could not be started: not now');
+    context.expect(outcome.afterMs).toBeLessThanOrEqual(15_000);
+  });
+
+  test('a hook that has succeeded is not run again while its work is being deleted', async (context) => {
+    const subject = await subjectFor('once', context);
+    const [job, hookWork] = [d.job('default/once'), work('once', 'once')];
+    hookWork.metadata.name = 'addon-once-pre-delete';
+    await subject.run([subject.object('a'), SOURCES.template.preDelete(job)]);
+    await subject.delete();
+    await subject.repeat(
+      'the hook runs',
+      () => subject.withdraw(),
+      () => fleet.member.get(job),
+    );
+    await d.finishJob(fleet.member, job, 'Complete');
+    await fleet.hub.expect(hookWork, 'is complete', ({ status }) =>
+      JSON.stringify(status ?? {}).includes('JobComplete'),
+    );
+    await subject.agent.stop();
+    await subject.withdrawn();
+    await until('the watch shows the deletion', () => subject.store.on('once', { hooks: true }).every(isDeleting));
+    context.expect((await subject.withdraw()).state.is).toBe('withdrawn');
   });
 });

@@ -234,11 +234,11 @@ describe('groups and status', () => {
       others: { kept: 1 },
     });
     expect(['kept', 'idle', 'other', 'tainted', 'absent'].map(explain)).toEqual([
-      'selected: it ranks 2 of 2 for 1 places, with score 0 (Balance -100, Steady 100), but Balance never displaces a selected cluster',
-      'not selected: it ranks 1 of 2 for 1 places, with score 100 (Balance 100, Steady 0), but Balance never displaces a selected cluster',
-      'not selected: its labels do not match spec.predicates[0].requiredClusterSelector.labelSelector',
-      'not selected: its taint k:NoSelect is not tolerated',
-      'not selected: there is no such ManagedCluster',
+      'it ranks 2 of 2 for 1 places, with score 0 (Balance -100, Steady 100), but Balance never displaces a selected cluster',
+      'it ranks 1 of 2 for 1 places, with score 100 (Balance 100, Steady 0), but Balance never displaces a selected cluster',
+      'its labels do not match spec.predicates[0].requiredClusterSelector.labelSelector',
+      'its taint k:NoSelect is not tolerated',
+      'there is no such ManagedCluster',
     ]);
     expect(run({}, fleet, { boundSets: [] }).explain('kept')).toContain('in no cluster set');
   });

@@ -62,6 +62,8 @@ export class WorkHooks implements HookDriver {
     const isEarlier = phase.journal
       ? work.hookRun !== runOf(phase)
       : controllerOf(work)?.uid !== writer.install.metadata.uid;
+    // Without a journal, only the work knows of a success. It still counts while an uninstall deletes that work.
+    if (!phase.journal && !isEarlier && work.workloads === 'ready') return { isEarlier, is: 'succeeded' };
     if (isDeleting(work)) return { isEarlier, is: 'deleting' };
     if (!isRunnable(manifest)) return { isEarlier, is: work.applied?.status === 'True' ? 'succeeded' : 'running' };
     if (work.workloads === 'failed') {

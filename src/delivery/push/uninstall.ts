@@ -40,6 +40,7 @@ export async function uninstallPass(target: Target, targetAs: TargetAs, install:
       objects.filter(({ borrowed }) => !borrowed),
       (object) => successorOf(object) !== undefined,
     ),
+    // With nothing installed there are no hooks to run.
     preDelete: objects.length > 0 || first.revision !== undefined ? first.hooksOver : { ...first.hooksOver },
     hooks: (phase) => new MemberHooks(targetAs(phase.executor), phase),
 

@@ -106,7 +106,7 @@ function explainRank(ranked: Ranked, ranking: readonly Ranked[], chosen: Readonl
   const position = `it ranks ${place} of ${ranking.length} for ${chosen.size} places, with ${score}`;
   const isAgainstRank = isChosen ? place > chosen.size : place <= chosen.size;
   const exception = isAgainstRank ? ', but Balance never displaces a selected cluster' : '';
-  return `${isChosen ? 'selected' : 'not selected'}: ${position}${exception}`;
+  return `${position}${exception}`;
 }
 
 type Membership = ReturnType<typeof membershipOf>;
@@ -182,12 +182,12 @@ export function* scheduleInSlices(policy: Policy, input: SchedulingInput): Gener
     bearingOf: relevantFieldsFor(policy, memberships),
     explain(name) {
       const cluster = input.clusters.find(({ metadata }) => metadata.name === name);
-      if (!cluster) return 'not selected: there is no such ManagedCluster';
-      if (!isSelectable(cluster)) return 'not selected: it is being deleted, or its name was refused';
-      if (!candidates.includes(cluster)) return 'not selected: it is in no cluster set that the Placement may use';
+      if (!cluster) return 'there is no such ManagedCluster';
+      if (!isSelectable(cluster)) return 'it is being deleted, or its name was refused';
+      if (!candidates.includes(cluster)) return 'it is in no cluster set that the Placement may use';
       const ranked = ranking.find((each) => each.name === name);
-      if (!ranked) return `not selected: ${whyIneligible(cluster) ?? ''}`;
-      if (!scoresMatter) return 'selected: it is eligible, and there is room for all that are';
+      if (!ranked) return whyIneligible(cluster) ?? '';
+      if (!scoresMatter) return 'it is eligible, and there is room for all that are';
       return explainRank(ranked, ranking, chosen);
     },
   };
