@@ -133,7 +133,14 @@ export class Supervisor {
 
   #read(batch: readonly SupervisorMessage[]): void {
     this.#unread = undefined;
-    for (const message of batch) if (!this.#stopped || message.is === 'stop') this.#receive(message);
+    for (const message of batch) {
+      try {
+        if (!this.#stopped || message.is === 'stop') this.#receive(message);
+      } catch (error) {
+        // The rest of the batch must still be read: a lost `actor stopped` would keep its lock for the whole session.
+        this.options.log.error({ err: error, message: message.is }, 'the supervisor could not handle a message');
+      }
+    }
     if (this.#rebalancing.isDue && !this.#lockRequest && !this.#stopped) this.#rebalance();
   }
 

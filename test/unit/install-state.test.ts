@@ -4,6 +4,7 @@ import { readingOf } from '../../src/actors/addon/gauges.js';
 import { cachedInstallOf, cellOf, rowOf } from '../../src/api/console/matrix.js';
 import { addonStatusOf, overviewOf } from '../../src/domain/addon/status.js';
 import { isOffline } from '../../src/domain/install/progress.js';
+import { installStateOf, summarizeInstall } from '../../src/domain/install/state.js';
 import { starts } from '../../src/domain/install/status.js';
 import { hashesOf } from '../../src/domain/install/works.js';
 import { describeState, STATES } from '../../src/domain/reasons.js';
@@ -125,6 +126,31 @@ describe('the rollout is still under way', () => {
     const { view } = applied(reported(first, works ? { works } : { state: BROKEN }), [app('2')]);
     const started = reported(view, { works });
     expect(reportOn(started).clusters[0]).toMatchObject({ cluster: 'a', state: 'Progressing' });
+  });
+});
+
+describe('no green state without evidence', () => {
+  const stated = (type, status, reason = type) => ({ type, status, reason, message: reason });
+  const stateOf = (conditions, { lifecycle, metadata, status } = {}) => {
+    const addon = { metadata: { annotations: { [`${o.ADDON}/lifecycle`]: lifecycle } }, spec: {} };
+    return installStateOf(summarizeInstall({ metadata: { ...metadata }, status: { conditions } }), { addon, status })
+      .is;
+  };
+
+  test("an add-on's own manager need not report availability, but must have delivered something", () => {
+    expect(stateOf([stated('Progressing', 'False', 'WaitingForManifestApplied')], { status: 'done' })).toBe(
+      'Progressing',
+    );
+    expect(stateOf([stated('Progressing', 'False', 'Completed')], { status: 'done' })).toBe('Ready');
+  });
+
+  test('an available install of a self-managed add-on is not ready while it is being deleted', () => {
+    const metadata = { deletionTimestamp: '2026-01-01T00:00:00Z' };
+    expect(stateOf([stated('Available', 'True')], { lifecycle: 'self', metadata })).toBe('Removing');
+  });
+
+  test('an unhealthy install says so while no rollout governs it', () => {
+    expect(stateOf([stated('Available', 'False')])).toBe('Unavailable');
   });
 });
 

@@ -29,6 +29,8 @@ import type { ClusterMessage } from './messages.js';
 const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, withdrawing: 2000 };
 /** In a large fleet, a healthy add-on is looked at no more often than at every so many probes. */
 const PROBES_PER_RECHECK = 6;
+/** An error that the next try or two gets past, within a second, would only make the add-on's status flap. */
+const FAILURES_REPORTED = 3;
 
 export interface DeliveryComponentOptions extends DeliveryOptions {
   readonly hubAddress: HubAddress;
@@ -43,6 +45,8 @@ type ActiveRequest = Exclude<ClusterMessage, { is: 'dismiss' }>;
 /** One add-on on this cluster. */
 interface PushedInstall {
   request: ActiveRequest;
+  /** Passes in a row that have ended in an unexpected error. */
+  failures: number;
   readonly renders: Renders;
   /** It lasts as long as the connection. */
   connected?: { readonly installer: Installer; readonly delivery: PushDelivery } | undefined;
@@ -98,7 +102,12 @@ export class DeliveryComponent implements ClusterComponent {
     const install = this.#installs.get(addon);
     if (request.is !== 'dismiss') {
       if (install) install.request = request;
-      else this.#installs.set(addon, { request, renders: new Renders(this.actor, () => this.#queue.add(addon)) });
+      else
+        this.#installs.set(addon, {
+          request,
+          failures: 0,
+          renders: new Renders(this.actor, () => this.#queue.add(addon)),
+        });
       this.#queue.add(addon);
     } else if (install?.request.uid === request.uid) {
       this.#installs.delete(addon);
@@ -173,13 +182,15 @@ export class DeliveryComponent implements ClusterComponent {
     } catch (error) {
       delivery.invalidate();
       if (error instanceof Superseded || member.signal.aborted) return settled;
-      if (!isRoutine(error)) this.#report(request, { is: 'waiting', message: messageOf(error) });
+      if (!isRoutine(error) && ++install.failures >= FAILURES_REPORTED)
+        this.#report(request, { is: 'waiting', message: messageOf(error) });
       throw error;
     } finally {
       this.#running--;
       // A pass that outlasts its dismissal may have started watches and renewals again.
       if (this.#installs.get(addon) !== install) this.#forget(addon, install);
     }
+    install.failures = 0;
     if (result.is !== 'observed') delivery.invalidate();
     if (result.is !== 'observed' && member.signal.aborted) return settled;
     if (result.state) this.#report(request, result.state);

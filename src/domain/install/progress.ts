@@ -16,6 +16,7 @@ export const AVAILABLE = 'Available';
 export const UNRENDERABLE = 'ConfigurationsInvalid';
 /** Why `ManifestApplied` is False when nothing was refused. */
 export const WAITING = 'Waiting';
+export const AWAITS_WORKS = 'WaitingForManifestApplied';
 export const UNSUPPORTED = 'ConfigurationUnsupported';
 export const CLUSTER_OFFLINE = 'ClusterOffline';
 /** Why a pushed install is not available, although everything is applied. */

@@ -9,6 +9,7 @@ import type { RolloutStatus } from '../rollout/step.js';
 import {
   APPLIED,
   AVAILABLE,
+  AWAITS_WORKS,
   CLUSTER_OFFLINE,
   CONFIGURED,
   hasSucceeded,
@@ -75,7 +76,10 @@ function reportedBy(install: Install): InstallState {
   if (isApplying) return { is: 'Progressing', reason: 'applying', message: progress?.message };
   if (applied?.status === 'False') return { is: 'Progressing', reason: 'applying', message: applied.message };
   if (available?.status === 'True') return READY;
-  return available ? { is: 'Unavailable', reason: 'health-unknown', message: available.message } : UNREPORTED;
+  if (available) return { is: 'Unavailable', reason: 'health-unknown', message: available.message };
+  // An add-on without configs has nothing to complete, so only this says that its own manager has delivered nothing yet.
+  const awaitsWorks = progress?.status === 'True' || progress?.reason === AWAITS_WORKS;
+  return awaitsWorks ? { is: 'Progressing', reason: 'applying', message: progress.message } : UNREPORTED;
 }
 
 export const summarizeInstall = remembered((install: Install): InstallSummary => ({
@@ -104,7 +108,7 @@ export function installStateOf(install: InstallSummary | undefined, context: Sta
   const { reported, isAvailable, hasConfigs } = install ?? NOT_CREATED;
   const { addon, outage, status, wait } = context;
   if (addon && !isManaged(addon)) {
-    if (isFailing(reported.is)) return reported;
+    if (isFailing(reported.is) || reported.is === 'Removing' || reported.reason === 'applying') return reported;
     return isAvailable ? READY : { is: 'Unmanaged', reason: 'self-managed', message: reported.message };
   }
   if (reported.is === 'Unmanaged' || reported.is === 'Removing' || reported.reason === 'removal-held') return reported;
@@ -115,7 +119,7 @@ export function installStateOf(install: InstallSummary | undefined, context: Sta
   const message = wait && waitingMessage(wait, hasConfigs);
   if (isUnrenderable(wait)) return { is: 'Failed', reason: 'unrenderable', message };
   if (reported.is === 'Failed') return reported;
-  if (status === undefined) return { is: 'Waiting', reason: 'unselected' };
+  if (status === undefined) return isFailing(reported.is) ? reported : { is: 'Waiting', reason: 'unselected' };
   if (status === 'starting') return { is: 'Progressing', reason: 'assigned' };
   if (wait) return reported.reason === 'unhealthy' ? reported : { is: 'Waiting', reason: 'rollout', message };
   return reported.is === 'Waiting' ? reported : inRollout(reported, context);

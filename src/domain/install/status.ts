@@ -13,6 +13,7 @@ import {
   APPLIED,
   assignedFingerprintOf,
   AVAILABLE,
+  AWAITS_WORKS,
   CLUSTER_OFFLINE,
   CONFIGURED,
   hasSucceeded,
@@ -58,12 +59,7 @@ export const verdict = (type: string, status: Verdict['status'], reason: string,
 const progressing = (message: string): Verdict => verdict(PROGRESSING, 'True', 'Progressing', message);
 const failed = (message: string): Verdict => verdict(PROGRESSING, 'False', 'Failed', message);
 const COMPLETED = verdict(PROGRESSING, 'False', 'Completed', 'Its configs are applied');
-const NO_WORK_APPLIED = verdict(
-  PROGRESSING,
-  'False',
-  'WaitingForManifestApplied',
-  'No ManifestWork has been applied yet',
-);
+const NO_WORK_APPLIED = verdict(PROGRESSING, 'False', AWAITS_WORKS, 'No ManifestWork has been applied yet');
 const WORKS_PENDING = progressing('Its ManifestWorks are not yet applied and available with these configs');
 const OFFLINE = verdict(AVAILABLE, 'Unknown', CLUSTER_OFFLINE, 'The cluster is offline');
 const ON_THEIR_WAY = 'Its configs are on their way';
