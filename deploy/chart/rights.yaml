@@ -1,8 +1,8 @@
-# What each part of Troupe may do on the hub: `everywhere`, and `atHome` in its own namespace.
+# What each part of Troupe may do on the hub: `clusterWide`, and `namespaced` in its own namespace.
 # templates/rbac.yaml adds up the parts that are switched on.
 
 always:
-  everywhere:
+  clusterWide:
     # To find a deployment in another namespace, and to clear the Leases of one that is gone.
     - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list] }
     - apiGroups: [coordination.k8s.io]
@@ -28,12 +28,12 @@ always:
         - apitokens.auth.troupe.dev
         - seaweeds.seaweed.seaweedfs.com
       verbs: [get]
-  atHome:
+  namespaced:
     - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
     - { apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: *leases, verbs: [get, patch] }
 
 manageCrds:
-  everywhere:
+  clusterWide:
     # RBAC cannot limit a create by name.
     - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [create] }
     - {
@@ -44,7 +44,7 @@ manageCrds:
       }
 
 clusters:
-  everywhere:
+  clusterWide:
     - { apiGroups: [''], resources: [namespaces], verbs: [list, watch, create] }
     - apiGroups: &cluster [cluster.open-cluster-management.io]
       resources: [managedclusters]
@@ -57,13 +57,13 @@ clusters:
     # Each apply and each uninstall is confirmed by an uncached read of the hub.
     - { apiGroups: &addon [addon.open-cluster-management.io], resources: [managedclusteraddons], verbs: [get, list] }
     - { apiGroups: *addon, resources: [clustermanagementaddons], verbs: [get, list] }
-  atHome:
+  namespaced:
     # Kubeconfigs, in which it renews tokens; the tunnels' tokens; the key with which replicas authenticate each
     # other; and the records of kept data.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch, delete] }
 
 placements:
-  everywhere:
+  clusterWide:
     - { apiGroups: *cluster, resources: [managedclusters, placements], verbs: [get, list, watch] }
     - apiGroups: *cluster
       resources: [managedclustersets, managedclustersetbindings, addonplacementscores]
@@ -77,7 +77,7 @@ placements:
     - { apiGroups: *cluster, resources: [placements/finalizers], verbs: [update] }
 
 addons:
-  everywhere:
+  clusterWide:
     - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
     - { apiGroups: *cluster, resources: [managedclusters, placements], verbs: [get, list, watch] }
     - { apiGroups: *cluster, resources: [placementdecisions], verbs: [list, watch] }
@@ -93,12 +93,12 @@ addons:
       resources: [manifestworks]
       # OCM's webhook asks for execute-as when a work has an executor.
       verbs: [get, list, watch, create, patch, delete, execute-as]
-  atHome:
+  namespaced:
     # Revisions, and the records of charts' releases and of kept data.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, patch, delete] }
 
 seaweed:
-  everywhere:
+  clusterWide:
     - { apiGroups: &seaweed [seaweed.seaweedfs.com], resources: [seaweeds], verbs: [get, list, watch] }
     - { apiGroups: *seaweed, resources: [seaweeds/status], verbs: [patch] }
     - { apiGroups: *seaweed, resources: [seaweeds/finalizers], verbs: [update] }
@@ -120,12 +120,12 @@ seaweed:
     # To see which members opt in, and whether one of them is the hub itself.
     - { apiGroups: *cluster, resources: [managedclusters], verbs: [list, watch] }
     - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [list] }
-  atHome:
+  namespaced:
     # Without the clusters controller, it connects to the members by itself.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
 
 api:
-  everywhere:
+  clusterWide:
     - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
     - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
     # Each call impersonates its caller. The second rule is for uids and for userextras/KEY, whose keys are not known.
@@ -138,11 +138,11 @@ api:
     - { apiGroups: *addon, resources: [clustermanagementaddons, managedclusteraddons], verbs: [list, watch] }
 
 readChartValues:
-  everywhere:
+  clusterWide:
     - { apiGroups: [''], resources: [configmaps, secrets], verbs: [list, watch] }
 
 agentCredentials:
-  everywhere:
+  clusterWide:
     - { apiGroups: [''], resources: [serviceaccounts], verbs: [get, list, watch, create, patch, delete] }
     # Troupe grants both verbs to OCM's agent, and RBAC lets it grant only what it has.
     - { apiGroups: [''], resources: [serviceaccounts/token], verbs: [create, subscribe] }
@@ -154,6 +154,6 @@ agentCredentials:
     - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [list, watch] }
 
 signers:
-  everywhere:
+  clusterWide:
     - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update] }
     - { apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/status], verbs: [patch] }

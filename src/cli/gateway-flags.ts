@@ -1,6 +1,6 @@
 import { isIPv6 } from 'node:net';
 import type { Advertised } from '../api/peers/address.js';
-import { authorityInFile, isLoopback } from '../operations/front-address.js';
+import { authorityInFile, isLoopback } from '../operations/server-address.js';
 import { InvalidField } from '../resources/selectors.js';
 import { type Flags, hostAndPort, textFlag } from './flags.js';
 

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { ALLOWABLE_FIELDS, type Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import { LOG_LEVELS } from '../adapters/telemetry/logger.js';
-import { AGENT_NAMESPACE, frontUrl, isVerifiable } from '../operations/front-address.js';
+import { AGENT_NAMESPACE, isVerifiable, serverUrl } from '../operations/server-address.js';
 import { InvalidField } from '../resources/selectors.js';
 import { messageOf } from '../system/errors.js';
 import {
@@ -160,7 +160,7 @@ export type HubSettings = Values<typeof HUB_FLAGS>;
 export type Settings = Values<typeof RUN_FLAGS>;
 
 function verifiableUrl(text = '', flag: string): URL {
-  const url = frontUrl(text, flag);
+  const url = serverUrl(text, flag);
   if (isVerifiable(url)) return url;
   throw new InvalidField(flag, 'it must be https, or the agent could not verify the hub');
 }

@@ -2,8 +2,8 @@ import { hostname } from 'node:os';
 import { connectTo } from '../adapters/kubernetes/connect.js';
 import { hubProfile } from '../adapters/kubernetes/hub-profile.js';
 import { createLogger } from '../adapters/telemetry/logger.js';
-import { Agent } from '../api/tunnel/agent.js';
-import { authorityInFile, textOfFile } from '../operations/front-address.js';
+import { TunnelAgent } from '../api/tunnel/agent.js';
+import { authorityInFile, textOfFile } from '../operations/server-address.js';
 import { checked, InvalidField } from '../resources/selectors.js';
 import { isPassword } from '../resources/tunnel.js';
 import { childOf } from '../system/signals.js';
@@ -24,7 +24,7 @@ export async function runTunnelAgent(settings: AgentSettings): Promise<void> {
   tokenIn(tokenFile);
   const member = connectTo(hubProfile(settings.kubeconfig, process.env));
   log.info({ member: member.server }, 'started');
-  await new Agent({
+  await new TunnelAgent({
     ...{ cluster, namespace, member, log, servers: settings.server, signal: stopping.signal },
     certificateAuthority: () => ca && authorityInFile(ca, '--ca'),
     // The token is needed only for the first connection, so a file that has since gone must not prevent a reconnect.

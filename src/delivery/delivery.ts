@@ -34,7 +34,7 @@ export interface Goal {
 export interface Delivery {
   readonly record: RecordLocation;
   /** Changes whenever someone else changes what the delivery wrote, unless `inspect` finds that out. */
-  readonly stamp: string;
+  readonly fingerprint: string;
   /** Looks without rendering. Nothing comes back unless the cluster has been given all of the revision. */
   inspect(request: DeliveryRequest): Promise<Inspection | undefined>;
   /** Whether what the cluster has of the revision is left as it stands, although Troupe has not checked it. */

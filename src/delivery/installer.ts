@@ -103,7 +103,7 @@ export class Installer {
     const { hub, cluster } = this.context;
     const managed = hub.clusters.get(cluster);
     const inputs = JSON.stringify([request.revision, managed && clusterInputsOf(managed)]);
-    if (request.paused || this.#checked === sha256(inputs + delivery.stamp) || delivery.leavesAsIs(artifact)) {
+    if (request.paused || this.#checked === sha256(inputs + delivery.fingerprint) || delivery.leavesAsIs(artifact)) {
       const inspection = await delivery.inspect(request);
       if (inspection && (inspection.isIntact || request.paused)) return inspection.state;
       if (request.paused) return PAUSED;
@@ -118,7 +118,8 @@ export class Installer {
     } catch (error) {
       throw blocksRevision(error) ? await this.#repairRunning(delivery, request, error) : error;
     }
-    if (deployed.isFinal && invalidations === this.#invalidations) this.#checked = sha256(inputs + delivery.stamp);
+    if (deployed.isFinal && invalidations === this.#invalidations)
+      this.#checked = sha256(inputs + delivery.fingerprint);
     return deployed.pass.observe();
   }
 

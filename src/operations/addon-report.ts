@@ -1,8 +1,8 @@
 import { withoutClusterValues } from '../domain/addon/configs.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
 import {
-  type Overview,
-  overviewOf,
+  type AddonObservation,
+  observeAddon,
   type Problem,
   whyNotReady,
   whyNotReadyWithoutPlan,
@@ -59,16 +59,16 @@ const TRANSIENT: readonly Summary['reason'][] = [
 
 type ClusterState = readonly [cluster: string, state: InstallState];
 
-function overviewIn({ addon, plan, selection, installs }: Planned): Overview {
+function observationIn({ addon, plan, selection, installs }: Planned): AddonObservation {
   const stated = conditionOf(addon, 'Ready');
   const reason = CONTROLLER_PROBLEMS.find((each) => each === stated?.reason);
-  const trouble = stated && reason && { reason, message: stated.message };
-  return overviewOf(addon, { plan, selection, trouble }, (cluster) => installs.get(cluster));
+  const problem = stated && reason && { reason, message: stated.message };
+  return observeAddon(addon, { plan, selection, problem }, (cluster) => installs.get(cluster));
 }
 
 /** Every cluster that has an install or an assignment, the most pressing first. */
 function statesOf(planned: Planned): ClusterState[] {
-  const [{ addon, plan, installs }, { stateOn }] = [planned, overviewIn(planned)];
+  const [{ addon, plan, installs }, { stateOn }] = [planned, observationIn(planned)];
   const assigned = isManaged(addon) && !isDeleting(addon) ? plan.assignments.keys() : [];
   return [...new Set([...installs.keys(), ...assigned])]
     .map((cluster): ClusterState => [cluster, stateOn(cluster)])
@@ -92,7 +92,7 @@ function summaryOf(planned: Planned, states: readonly ClusterState[]): Summary {
   const deletion = whyNotReadyWithoutPlan(addon, undefined);
   if (deletion) return deletion;
   if (tooLarge) return { reason: 'Invalid', message: tooLarge };
-  const problem = sources.pending ? NOT_FETCHED : whyNotReady(addon, overviewIn(planned));
+  const problem = sources.pending ? NOT_FETCHED : whyNotReady(addon, observationIn(planned));
   if (!problem) return { reason: 'Completed', message: 'Every cluster is up to date' };
   // A plan that is made outside the controller fetches no source and may read no Secret, so an install can know more.
   const failed = TRANSIENT.includes(problem.reason) && states.find(([, { reason }]) => reason === 'unrenderable');

@@ -2,12 +2,12 @@ import { RBAC_GROUP } from '../resources/access.js';
 import { InvalidField } from '../resources/selectors.js';
 import { digestOfPassword } from '../resources/tunnel.js';
 import { toYaml } from '../resources/yaml.js';
-import { AGENT_NAMESPACE, authorityDataOf, baseOf, type FrontAddress, isVerifiable } from './front-address.js';
+import { AGENT_NAMESPACE, authorityDataOf, baseOf, isVerifiable, type ServerAddress } from './server-address.js';
 
 const NAME = 'troupe-agent';
 const MOUNT = '/etc/troupe';
 
-export interface AgentInstall extends FrontAddress {
+export interface AgentInstall extends ServerAddress {
   readonly cluster: string;
   /** Troupe's own image, whose entry point is `troupe`. */
   readonly image: string;

@@ -6,7 +6,7 @@ import { RenderError } from '../domain/manifest.js';
 import { type Decisions, isScheduledElsewhere } from '../domain/placement/decisions.js';
 import { describeWait } from '../domain/reasons.js';
 import { candidateOf } from '../domain/removal/candidates.js';
-import { type GuardSettings, judgeRemovals } from '../domain/removal/guard.js';
+import { decideRemovals, type GuardSettings } from '../domain/removal/guard.js';
 import { whyHeldByManifests } from '../domain/removal/held-revision.js';
 import type { KubeApi } from '../kube/api.js';
 import { isSame } from '../resources/compare.js';
@@ -55,11 +55,11 @@ const observedOn = ({ addon, selection, view, installs }: Planned, name: string)
 function heldIn(planned: Planned): ReadonlySet<string> {
   const candidates = [...planned.installs].flatMap(([cluster, install]) => {
     const observed = observedOn(planned, cluster);
-    return actionFor(observed) === 'unwanted' ? [candidateOf({ ...observed, install }, true)] : [];
+    return actionFor(observed) === 'remove' ? [candidateOf({ ...observed, install }, true)] : [];
   });
   const { addon, installs } = planned;
   const input = { addon, candidates, revisions: [], installs: installs.size, settings: DEFAULT_GUARD, now: Date.now() };
-  return new Set(judgeRemovals(input).hold?.clusters);
+  return new Set(decideRemovals(input).hold?.clusters);
 }
 
 function outcomeOn(planned: Planned, name: string, before: Rendered, after: Rendered): Outcome {
@@ -183,7 +183,7 @@ class Previewer {
 
   async #loss(is: Planned, cluster: string, held: ReadonlySet<string>): Promise<ClusterEffect | undefined> {
     const observed = observedOn(is, cluster);
-    if (!observed.install || actionFor(observed) !== 'unwanted') return undefined;
+    if (!observed.install || actionFor(observed) !== 'remove') return undefined;
     const keeps = retentionOf(is.addon, observed.install) === 'everything';
     const running = keeps ? NOTHING : await this.#running(is, cluster);
     const notes = [held.has(cluster) && 'the removal would be held for approval', keeps && 'its objects would stay'];
@@ -209,8 +209,8 @@ class Previewer {
     const running = objects && (await this.#running(is, cluster));
     if (objects && running) {
       const outcome = outcomeOn(is, cluster, running, objects);
-      const isAnother = running.release !== undefined && running.release !== objects.release;
-      const why = whyHeldByManifests(running.objects, objects.objects, isAnother ? objects.release : undefined);
+      const isAnother = running.installName !== undefined && running.installName !== objects.installName;
+      const why = whyHeldByManifests(running.objects, objects.objects, isAnother ? objects.installName : undefined);
       const held = why && redactorOf(running, objects)(`the revision would be held for approval, because ${why}`);
       return outcome.objects.length > 0 ? { is: 'change', ...outcome, note: note ?? held } : undefined;
     }

@@ -1,11 +1,11 @@
 import { isDnsLabel } from '../resources/marks.js';
 import { InvalidField } from '../resources/selectors.js';
 import { toYaml } from '../resources/yaml.js';
-import { authorityDataOf, baseOf, type FrontAddress } from './front-address.js';
+import { authorityDataOf, baseOf, type ServerAddress } from './server-address.js';
 
 export const PROXY_PATH = '/k8s/clusters';
 
-export interface ProxyAccess extends FrontAddress {
+export interface ProxyAccess extends ServerAddress {
   /** Each gets a context of its name. The first is the current one. */
   readonly clusters: readonly string[];
   /** A hub token, or one of Troupe's API tokens. */

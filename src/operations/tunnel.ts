@@ -6,10 +6,10 @@ import { type Stored, timestampOf } from '../resources/meta.js';
 import { ManagedClusters } from '../resources/ocm/cluster.js';
 import { InvalidField, type Labels } from '../resources/selectors.js';
 import {
-  admissionData,
-  admissionIn,
   digestOfPassword,
   newPassword,
+  registrationData,
+  registrationIn,
   TUNNEL_LABEL,
   tunnelSecretName,
 } from '../resources/tunnel.js';
@@ -64,10 +64,10 @@ export async function registerTunnel(hub: KubeApi, request: TunnelRequest): Prom
   }
   const expiresAt = timestampOf(new Date(Date.now() + lifetimeMs));
   const labels = { ...request.labels, [TUNNEL_LABEL]: 'true' };
-  const data = admissionData({
+  const data = registrationData({
     version: 1,
     token: { digest: digestOfPassword(token), expiresAt },
-    agentKey: admissionIn(live)?.agentKey,
+    agentKey: registrationIn(live)?.agentKey,
   });
   if (live) await hub.patch(Secrets, live, { metadata: { labels }, data });
   else await hub.create(Secrets, { metadata: { ...ref, labels }, data });

@@ -8,7 +8,7 @@ import type { ActorContext } from '../system/actor.js';
 import { jittered } from '../system/backoff.js';
 import { isRoutine, messageOf } from '../system/errors.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../system/work-queue.js';
-import { asItStands, type Credential, credentialsOf, type Issuer, renewed } from './credentials.js';
+import { type Credential, credentialsOf, type Issuer, renewIfDue, unchangedManifestOf } from './credentials.js';
 
 const CHECK_MS = 60_000;
 
@@ -58,7 +58,7 @@ export class AgentCredentials implements CredentialStore {
     const manifests: Manifest[] = [];
     for (const credential of held.credentials) {
       const live = await held.member.get(Secrets, credential);
-      const manifest = (await this.#renewed(held, credential, live)) ?? (live && asItStands(credential, live));
+      const manifest = (await this.#renewed(held, credential, live)) ?? (live && unchangedManifestOf(credential, live));
       if (manifest) manifests.push(manifest);
     }
     return manifests;
@@ -103,7 +103,7 @@ export class AgentCredentials implements CredentialStore {
     live: Secret | undefined,
   ): Promise<Manifest | undefined> {
     try {
-      return await renewed(credential, live, this.issuer);
+      return await renewIfDue(credential, live, this.issuer);
     } catch (error) {
       if (isRoutine(error)) throw error;
       this.context.log.warn({ secret: credential.name, cause: messageOf(error) }, 'cannot issue a credential');

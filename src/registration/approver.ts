@@ -9,7 +9,7 @@ import { ADDON_NAME_LABEL } from '../resources/ocm/work.js';
 import { issue, loadAuthority } from './certificates.js';
 import { PENDING_REQUESTS_LIMIT } from './limits.js';
 import { type ApprovalDecision, decideApproval, isFromAgentOf } from './requests.js';
-import type { Agent } from './subjects.js';
+import type { AddonAgent } from './subjects.js';
 
 const CLUSTER_NAME_LABEL = 'open-cluster-management.io/cluster-name';
 
@@ -57,7 +57,7 @@ export class Approver {
   }
 
   /** Throws `UnusableAuthority`. */
-  async approveAndSign(agent: Agent, registration: readonly RegistrationSpec[]): Promise<void> {
+  async approveAndSign(agent: AddonAgent, registration: readonly RegistrationSpec[]): Promise<void> {
     const { api, namespace, warnings } = this.options;
     const pending = this.#byCluster.get(agent.cluster).filter((request) => !isFinished(request));
     // Only the cluster's own requests count towards the limit, so that those of others cannot crowd them out.

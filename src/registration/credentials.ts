@@ -11,7 +11,7 @@ import { CERTIFICATE_MS, issueWithKey, loadAuthority } from './certificates.js';
 import { validateSigner } from './signers.js';
 import {
   accountOf,
-  type Agent,
+  type AddonAgent,
   AGENT_ADDON_LABEL,
   type CustomSigner,
   customSignersIn,
@@ -52,7 +52,7 @@ export interface Credential {
 
 const base64 = (text: string): string => Buffer.from(text).toString('base64');
 
-async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Issuance> {
+async function hubToken(agent: AddonAgent, { api, hubAddress }: Issuer): Promise<Issuance> {
   const account = await api.get(ServiceAccounts, accountOf(agent));
   if (account?.metadata.labels?.[AGENT_ADDON_LABEL] !== agent.addon) {
     throw new Error(`the hub has no ServiceAccount ${keyOf(accountOf(agent))} that Troupe made`);
@@ -83,7 +83,11 @@ async function hubToken(agent: Agent, { api, hubAddress }: Issuer): Promise<Issu
   };
 }
 
-async function signedCertificate(agent: Agent, signer: CustomSigner, { api, namespace }: Issuer): Promise<Issuance> {
+async function signedCertificate(
+  agent: AddonAgent,
+  signer: CustomSigner,
+  { api, namespace }: Issuer,
+): Promise<Issuance> {
   const authority = await loadAuthority(api, signer, namespace);
   const subject = subjectOf(agent, signer);
   return {
@@ -96,7 +100,7 @@ async function signedCertificate(agent: Agent, signer: CustomSigner, { api, name
 }
 
 export function credentialsOf(
-  agent: Agent,
+  agent: AddonAgent,
   registration: readonly RegistrationSpec[],
   namespace: string,
 ): Credential[] {
@@ -128,12 +132,12 @@ function secretOf({ name, namespace }: Credential, data: Secret['data'], annotat
 }
 
 /** The manifest that leaves the member's Secret unchanged. */
-export function asItStands(credential: Credential, live: Secret): Manifest {
+export function unchangedManifestOf(credential: Credential, live: Secret): Manifest {
   return secretOf(credential, live.data, annotationOf(live, CREDENTIAL_ANNOTATION));
 }
 
 /** A new Secret if the member's is missing, past half its life, altered, or made from something that has changed. */
-export async function renewed(
+export async function renewIfDue(
   credential: Credential,
   live: Secret | undefined,
   issuer: Issuer,

@@ -5,7 +5,7 @@ import type { Ref } from '../resources/meta.js';
 import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import { NAME_LIMIT, PERMISSIONS_LIMIT, REGISTRATIONS_LIMIT } from './limits.js';
 import { validateSigner } from './signers.js';
-import { accountOf, type Agent, customSignersIn, groupOf, wantsHubAccess } from './subjects.js';
+import { accountOf, type AddonAgent, customSignersIn, groupOf, wantsHubAccess } from './subjects.js';
 
 /** The only role that may be bound in a system namespace. Add-on agents that serve an aggregated API need it. */
 const HARMLESS_SYSTEM_ROLE = 'extension-apiserver-authentication-reader';
@@ -81,7 +81,7 @@ function limitProblemIn(registration: readonly RegistrationSpec[]): string | und
     : undefined;
 }
 
-function refusedSigners(agent: Agent, registration: readonly RegistrationSpec[]): string[] {
+function refusedSigners(agent: AddonAgent, registration: readonly RegistrationSpec[]): string[] {
   const signers = customSignersIn(registration);
   return registration.flatMap(({ type, customSigner }, i) => {
     if (type !== 'CustomSigner') return [];
@@ -91,7 +91,7 @@ function refusedSigners(agent: Agent, registration: readonly RegistrationSpec[])
 }
 
 /** Lets OCM's agent on that cluster, and nobody else, ask for the account's tokens. */
-function tokenAccess(agent: Agent): Grant[] {
+function tokenAccess(agent: AddonAgent): Grant[] {
   const ref = { name: agent.addon + TOKEN_ROLE_SUFFIX, namespace: agent.cluster };
   const resources = { apiGroups: [''], resources: ['serviceaccounts/token'] };
   const rules = [
@@ -115,7 +115,7 @@ function tokenAccess(agent: Agent): Grant[] {
  * status, which agents can write.
  */
 export function planGrants(
-  agent: Agent,
+  agent: AddonAgent,
   registration: readonly RegistrationSpec[],
   driver: Driver,
   ownNamespace: string,

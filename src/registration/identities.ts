@@ -15,7 +15,7 @@ import { Approver, type IdentityOptions } from './approver.js';
 import { UnusableAuthority } from './certificates.js';
 import { BINDING_PREFIX, type Driver, type Grant, planGrants } from './grants.js';
 import { RoleReviews } from './roles.js';
-import { accountOf, type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL, OCM_TOKEN_LABEL } from './subjects.js';
+import { accountOf, type AddonAgent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL, OCM_TOKEN_LABEL } from './subjects.js';
 
 /** Roles are not watched, so one that is widened after it was bound is found by reading it again. */
 const REVIEW_MS = 60_000;
@@ -34,7 +34,7 @@ interface RegistrationRequest {
   readonly owner: OwnerReference;
 }
 
-export interface Enrolled {
+export interface RegistrationResult {
   readonly accountUid: string | undefined;
   /** The permissions that are refused or invalid. While there are any, the agent's obsolete objects are not pruned. */
   readonly refusals: readonly string[];
@@ -73,7 +73,7 @@ export class Identities {
   }
 
   /** Creates what the registration asks for, and prunes the agent's other objects only once all of that exists. */
-  async enrol({ cluster, registration, driver, owner }: RegistrationRequest): Promise<Enrolled> {
+  async register({ cluster, registration, driver, owner }: RegistrationRequest): Promise<RegistrationResult> {
     const agent = { addon: this.options.addon, cluster };
     const plan = planGrants(agent, registration, driver, this.options.namespace);
     const wanted = new Set(plan.grants.map(({ kind, ref }) => nameOf(kind, ref)));
@@ -151,7 +151,7 @@ export class Identities {
   }
 
   /** Approves and signs the agent's requests, and resolves with any problems that prevent it. */
-  async #sign(agent: Agent, registration: readonly RegistrationSpec[]): Promise<string[]> {
+  async #sign(agent: AddonAgent, registration: readonly RegistrationSpec[]): Promise<string[]> {
     const approver = (this.#approver ??= new Approver(this.options));
     const problems = approver.problem ? [`cannot watch signing requests: ${approver.problem}`] : [];
     await approver.approveAndSign(agent, registration).catch((error: unknown) => {

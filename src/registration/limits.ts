@@ -1,4 +1,4 @@
-// Limits on input from templates, add-on agents and Secrets. docs/agent-credentials.md lists them.
+// Limits on input from templates, add-on agents and Secrets. docs/limits.md lists them.
 
 export const REGISTRATIONS_LIMIT = 16;
 /** In all of a template's registrations together. Each becomes a RoleBinding for every cluster. */

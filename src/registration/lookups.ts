@@ -5,7 +5,7 @@ import { FIELD_MANAGER, MANAGED_BY } from '../resources/marks.js';
 import type { Stored } from '../resources/meta.js';
 import type { AddonApi } from '../resources/ocm/addon-api.js';
 import { isLabelValue } from '../resources/selectors.js';
-import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from './subjects.js';
+import { type AddonAgent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from './subjects.js';
 
 // Uncached reads of the hub objects of add-on agents. None of them starts a watch.
 
@@ -26,6 +26,10 @@ export async function hasIdentities(api: KubeApi, addon: string): Promise<boolea
   return false;
 }
 
-export async function hasInstall(api: KubeApi, { installs }: AddonApi, { addon, cluster }: Agent): Promise<boolean> {
+export async function hasInstall(
+  api: KubeApi,
+  { installs }: AddonApi,
+  { addon, cluster }: AddonAgent,
+): Promise<boolean> {
   return (await api.get(metadataOf(installs), { namespace: cluster, name: addon })) !== undefined;
 }

@@ -1,7 +1,7 @@
 import type { Install, Registration } from '../resources/ocm/addon.js';
 import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import type { Driver } from './grants.js';
-import { type Agent, CLIENT_SIGNER, subjectOf } from './subjects.js';
+import { type AddonAgent, CLIENT_SIGNER, subjectOf } from './subjects.js';
 
 const kubeClientIn = ({ status }: Install): Registration | undefined =>
   status?.registrations?.find(({ type, signerName }) => type === 'kubeClient' || signerName === CLIENT_SIGNER);
@@ -13,7 +13,7 @@ export function driverOf(install: Install): Exclude<Driver, 'push'> {
 
 /** The entries of `status.registrations` that tell OCM's agent what to ask for, in the form of each API version given. */
 export function registrationsFor(
-  agent: Agent,
+  agent: AddonAgent,
   wanted: readonly RegistrationSpec[],
   install: Install,
   forms: { alpha: boolean; beta: boolean },

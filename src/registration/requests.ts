@@ -4,7 +4,7 @@ import { type CertificateRequest, readRequest } from './certificates.js';
 import { exceedsKib, REQUEST_KIB } from './limits.js';
 import { validateSigner } from './signers.js';
 import {
-  type Agent,
+  type AddonAgent,
   CLIENT_SIGNER,
   type CustomSigner,
   customSignersIn,
@@ -36,7 +36,7 @@ export function isFromAgentOf(cluster: string, { spec: { username = '' } }: Sign
 /** Whether a request is exactly what the template lets this cluster's agent have, and comes from that agent. */
 export async function decideApproval(
   request: SigningRequest,
-  agent: Agent,
+  agent: AddonAgent,
   registration: readonly RegistrationSpec[],
 ): Promise<ApprovalDecision> {
   const refused = (why: string): ApprovalDecision => ({ is: 'refused', why });

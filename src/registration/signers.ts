@@ -1,10 +1,10 @@
 import { isDnsLabel } from '../resources/marks.js';
 import { signedSecretOf } from '../sources/additions.js';
 import { NAME_LIMIT, SUBJECT_LIMITS } from './limits.js';
-import { type Agent, type CustomSigner, groupOf, subjectOf } from './subjects.js';
+import { type AddonAgent, type CustomSigner, groupOf, subjectOf } from './subjects.js';
 
 /** Whether Kubernetes or OCM gives this name to someone other than this agent. */
-function isReservedName(name: string, agent: Agent): boolean {
+function isReservedName(name: string, agent: AddonAgent): boolean {
   const isOwn =
     [...subjectOf(agent).groups, 'system:authenticated'].includes(name) ||
     name.startsWith(`${groupOf(agent)}:`) ||
@@ -12,7 +12,7 @@ function isReservedName(name: string, agent: Agent): boolean {
   return !isOwn && /^(system|open-cluster-management):/.test(name);
 }
 
-function validateSubject(agent: Agent, signer: CustomSigner): string | undefined {
+function validateSubject(agent: AddonAgent, signer: CustomSigner): string | undefined {
   const { user, groups, units } = subjectOf(agent, signer);
   const names = [user, ...groups, ...units].filter(Boolean);
   if (names.length > SUBJECT_LIMITS.names) {
@@ -26,7 +26,11 @@ function validateSubject(agent: Agent, signer: CustomSigner): string | undefined
 }
 
 /** Says why this add-on agent may not use this signer. `all` are the custom signers of its template. */
-export function validateSigner(agent: Agent, signer: CustomSigner, all: readonly CustomSigner[]): string | undefined {
+export function validateSigner(
+  agent: AddonAgent,
+  signer: CustomSigner,
+  all: readonly CustomSigner[],
+): string | undefined {
   const { signerName, signingCA } = signer;
   if (signerName.startsWith('kubernetes.io/')) return 'a custom signer cannot be named kubernetes.io/*';
   if (signingCA.name.length > NAME_LIMIT) {

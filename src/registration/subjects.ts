@@ -3,7 +3,7 @@ import { REGISTRATIONS_LIMIT } from './limits.js';
 export type CustomSigner = NonNullable<RegistrationSpec['customSigner']>;
 
 /** One add-on's agent on one cluster. */
-export interface Agent {
+export interface AddonAgent {
   readonly addon: string;
   readonly cluster: string;
 }
@@ -23,17 +23,17 @@ export const OCM_TOKEN_LABEL = 'addon.open-cluster-management.io/token-infrastru
 
 // OCM's agent derives the same names independently, so these must follow OCM's conventions.
 
-export const accountOf = ({ addon, cluster }: Agent): { name: string; namespace: string } => ({
+export const accountOf = ({ addon, cluster }: AddonAgent): { name: string; namespace: string } => ({
   name: `${addon}-agent`,
   namespace: cluster,
 });
-export const dnsNameOf = ({ addon }: Agent): string => `${addon}.addon.open-cluster-management.io`;
+export const dnsNameOf = ({ addon }: AddonAgent): string => `${addon}.addon.open-cluster-management.io`;
 
 /** The group of this agent alone. */
-export const groupOf = ({ addon, cluster }: Agent): string =>
+export const groupOf = ({ addon, cluster }: AddonAgent): string =>
   `system:open-cluster-management:cluster:${cluster}:addon:${addon}`;
 
-export function subjectOf(agent: Agent, signer?: CustomSigner): Subject {
+export function subjectOf(agent: AddonAgent, signer?: CustomSigner): Subject {
   const { subject } = signer ?? {};
   if (subject) return { user: subject.user ?? '', groups: subject.groups ?? [], units: subject.organizationUnit ?? [] };
   const groups = [groupOf(agent), `system:open-cluster-management:addon:${agent.addon}`];

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { remembered } from './remembered.js';
+import { memoized } from './memoized.js';
 
 // Schemas check only shapes at run time and never change an object, so hashes of stored content stay exact.
 // Defaults, patterns and choices go into the CRD, where the API server applies them.
@@ -31,7 +31,7 @@ export function defaulted<T extends z.ZodType>(schema: T, value: unknown): z.Zod
   return schema.optional().meta({ default: value });
 }
 
-const compiled = remembered((schema: z.ZodType) => z.compile(schema));
+const compiled = memoized((schema: z.ZodType) => z.compile(schema));
 
 /** For hot paths: it makes neither a copy of the value nor a list of its faults. */
 export function fits<S extends z.ZodType>(schema: S, value: unknown): value is z.input<S> {

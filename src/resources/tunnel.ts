@@ -11,7 +11,7 @@ const SECRET_PREFIX = 'troupe-tunnel-';
 const DATA_KEY = 'admission';
 
 const digest = z.string().regex(/^[0-9a-f]{64}$/);
-const admission = z.object({
+const registration = z.object({
   version: z.literal(1),
   /** The registration token, until a tunnel agent has used it. */
   token: z.object({ digest, expiresAt: z.iso.datetime() }).optional(),
@@ -20,7 +20,7 @@ const admission = z.object({
 });
 
 /** Who may open a cluster's tunnel. */
-export type Admission = z.infer<typeof admission>;
+export type TunnelRegistration = z.infer<typeof registration>;
 
 export const tunnelSecretName = (cluster: string): string => SECRET_PREFIX + cluster;
 
@@ -28,11 +28,11 @@ export function clusterOfTunnelSecret(name: string): string | undefined {
   return name.startsWith(SECRET_PREFIX) ? name.slice(SECRET_PREFIX.length) : undefined;
 }
 
-export function admissionIn(secret: Secret | undefined): Admission | undefined {
-  return readStored(admission, Buffer.from(secret?.data?.[DATA_KEY] ?? '', 'base64').toString());
+export function registrationIn(secret: Secret | undefined): TunnelRegistration | undefined {
+  return readStored(registration, Buffer.from(secret?.data?.[DATA_KEY] ?? '', 'base64').toString());
 }
 
-export function admissionData(value: Admission): Record<string, string> {
+export function registrationData(value: TunnelRegistration): Record<string, string> {
   return { [DATA_KEY]: Buffer.from(JSON.stringify(value)).toString('base64') };
 }
 

@@ -36,9 +36,9 @@ import {
 } from './plan/plan.js';
 import { notReady, readinessOf } from './plan/readiness.js';
 import { claimResizingOf, sharedDiskProblems } from './plan/storage.js';
-import { invalid, readSpec, type Refusal } from './spec/check.js';
 import type { ValidSeaweed } from './spec/schema.js';
 import { TooManyReplicas } from './spec/size.js';
+import { invalid, type Refusal, validateSpec } from './spec/validate.js';
 import { type ReconcileResult, updateStatus } from './status.js';
 import { refusalIn, Writer } from './writer.js';
 
@@ -168,12 +168,12 @@ async function reconcileChildren(ref: Ref, context: ReconcileContext): Promise<R
     const evidence = await context.watches.operator.find(context.api);
     if (evidence) return deferred(owner, unmanagedCondition(evidence), POLL_MS);
     // Validate before observing, because an invalid name may not be usable in a label selector.
-    const first = readSpec(key, owner.spec);
+    const first = validateSpec(key, owner.spec);
     if (first.is === 'refused') return refused(owner, first);
     const observed = await observe(context.api, ref);
     if (!observed) return undefined;
     if (observed.related.hasMonitors) context.watches.watchKind(ServiceMonitors);
-    const latest = readSpec(key, observed.owner.spec);
+    const latest = validateSpec(key, observed.owner.spec);
     if (latest.is === 'refused') return refused(observed.owner, latest);
     return await deploy(latest.seaweed, observed, context);
   } catch (error) {

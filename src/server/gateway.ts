@@ -4,14 +4,14 @@ import type { Duplex } from 'node:stream';
 import type { ClusterComponent } from '../actors/cluster/component.js';
 import { connectThrough } from '../adapters/kubernetes/connect.js';
 import type { ApiSetup } from '../api/contract.js';
-import { FrontDoor } from '../api/door.js';
 import { type Advertised, type Listening, ownOrigin } from '../api/peers/address.js';
 import { followPeerKey } from '../api/peers/key.js';
 import { PEER_PATH, PEER_PROTOCOL } from '../api/peers/link.js';
-import { Switchboard } from '../api/peers/switchboard.js';
+import { PeerRouter } from '../api/peers/router.js';
 import type { CertificateFiles } from '../api/proxy/authority.js';
-import { proxyMount } from '../api/proxy/front.js';
+import { proxyMount } from '../api/proxy/handler.js';
 import { serveKubeconfigs } from '../api/proxy/kubeconfigs.js';
+import { ApiRouter } from '../api/router.js';
 import { serveTunnels } from '../api/tunnel/routes.js';
 import type { Connection } from '../kube/api.js';
 import type { Client, Setup } from './config.js';
@@ -24,40 +24,40 @@ export interface GatewaySettings extends CertificateFiles {
 
 /** One replica's part in the proxy and the tunnels. Other replicas need it even where the API is switched off. */
 export class Gateway implements Client {
-  readonly #switchboard: Switchboard;
+  readonly #peerRouter: PeerRouter;
 
   constructor(
     private readonly setup: Setup,
     private readonly settings: GatewaySettings,
   ) {
     const { runtime, redis } = setup.services;
-    this.#switchboard = new Switchboard({ ...setup, directory: runtime });
+    this.#peerRouter = new PeerRouter({ ...setup, directory: runtime });
     if (!redis) return;
     const listening = { ...settings.listen, isSecure: settings.tlsCert !== undefined };
     const origin = ownOrigin(listening, settings.advertise, networkInterfaces);
     setup.log.info({ origin }, 'other replicas reach this one here');
-    followPeerKey(setup, (key) => this.#switchboard.peers.join(origin, key));
+    followPeerKey(setup, (key) => this.#peerRouter.peers.join(origin, key));
   }
 
   takeUpgrade({ url, headers }: IncomingMessage, socket: Duplex): boolean {
-    return url === PEER_PATH && headers.upgrade === PEER_PROTOCOL && this.#switchboard.peers.accept(socket);
+    return url === PEER_PATH && headers.upgrade === PEER_PROTOCOL && this.#peerRouter.peers.accept(socket);
   }
 
   componentFor(cluster: string): ClusterComponent {
-    return this.#switchboard.componentFor(cluster);
+    return this.#peerRouter.componentFor(cluster);
   }
 
   /** An observer needs no guard on it: it takes no tunnel agents and knows no other replica, so this leads nowhere. */
   connectThroughTunnel(cluster: string): Connection {
-    return connectThrough(this.#switchboard.tunnelTo(cluster), cluster);
+    return connectThrough(this.#peerRouter.tunnelTo(cluster), cluster);
   }
 
-  serve(door: ApiSetup): void {
-    if (!(door instanceof FrontDoor)) throw new Error("the proxy needs the server's own router");
+  serve(router: ApiSetup): void {
+    if (!(router instanceof ApiRouter)) throw new Error("the proxy needs the server's own router");
     const { namespace, services } = this.setup;
     const observeOnly = services.options.observeOnly ?? false;
-    door.mount(proxyMount(this.#switchboard, door.hub.own));
-    serveKubeconfigs(door, this.settings);
-    serveTunnels(door, this.#switchboard.landings, { ...this.settings, namespace, observeOnly });
+    router.mount(proxyMount(this.#peerRouter, router.hub.own));
+    serveKubeconfigs(router, this.settings);
+    serveTunnels(router, this.#peerRouter.sessions, { ...this.settings, namespace, observeOnly });
   }
 }

@@ -1,11 +1,11 @@
 import { newestServed } from '../actors/singleton/crds.js';
 import { serveConsole } from '../api/console/routes.js';
-import { FrontDoor } from '../api/door.js';
 import { serveIdentity } from '../api/identity/routes.js';
 import { purgeTokens } from '../api/identity/tokens.js';
 import { serveActors } from '../api/rest/actors.js';
 import { addAddonActions } from '../api/rest/addon-actions.js';
 import { serveRest } from '../api/rest/routes.js';
+import { ApiRouter } from '../api/router.js';
 import type { CustomKind } from '../resources/kind.js';
 import { Addons } from '../resources/ocm/addon.js';
 import { ApiTokens } from '../resources/tokens.js';
@@ -40,16 +40,16 @@ export async function openHttpApi(
   setup: Setup,
   modules: readonly Module[],
   schemas: ReadonlyMap<string, CustomKind>,
-): Promise<FrontDoor> {
+): Promise<ApiRouter> {
   const { profile, options } = setup.services;
   const { log, observeOnly = false, publicUrl, apiPrefix: prefix } = options;
-  const door = new FrontDoor({ profile, kinds: [...schemas.values()], observeOnly, log, publicUrl, prefix });
-  onAbort(setup.signal, () => door.close());
-  serveRest(door);
-  serveIdentity(door);
-  serveActors(door, new Inspector(setup.services.backplane));
-  if (door.catalog.serves(Addons)) addAddonActions(door);
-  serveConsole(door, setup.services.backplane, setup.signal);
-  for (const { apiSetup } of modules) await apiSetup?.(door, setup);
-  return door;
+  const router = new ApiRouter({ profile, kinds: [...schemas.values()], observeOnly, log, publicUrl, prefix });
+  onAbort(setup.signal, () => router.close());
+  serveRest(router);
+  serveIdentity(router);
+  serveActors(router, new Inspector(setup.services.backplane));
+  if (router.catalog.serves(Addons)) addAddonActions(router);
+  serveConsole(router, setup.services.backplane, setup.signal);
+  for (const { apiSetup } of modules) await apiSetup?.(router, setup);
+  return router;
 }

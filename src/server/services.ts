@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { connectTo, memberConnector } from '../adapters/kubernetes/connect.js';
 import type { Profile } from '../adapters/kubernetes/kubeconfig.js';
-import { shadowOf } from '../adapters/kubernetes/shadow.js';
+import { observeOnlyConnection } from '../adapters/kubernetes/observe-only.js';
 import { memoryBackplane } from '../adapters/memory/backplane.js';
 import { redisSettings, type RedisSettings } from '../adapters/redis/settings.js';
 import type { Metrics } from '../adapters/telemetry/metrics.js';
@@ -65,7 +65,7 @@ export async function openServices(config: ReplicaConfig): Promise<Services> {
   const observer = openTelemetry({ replica, traces: backplane.traces, clock, log, metrics, exporter });
   const unlessObserving = (connection: Connection): Connection =>
     observeOnly
-      ? shadowOf(connection, (write) => {
+      ? observeOnlyConnection(connection, (write) => {
           metrics.countUnsent(write.verb, write.kind);
           log.info(write, 'would write');
         })

@@ -1,6 +1,6 @@
 import { installCrd, unserved } from '../actors/singleton/crds.js';
 import { recur } from '../actors/singleton/kind.js';
-import type { FrontDoor } from '../api/door.js';
+import type { ApiRouter } from '../api/router.js';
 import type { CustomKind } from '../resources/kind.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
@@ -30,7 +30,7 @@ function setupOf(services: Services, modules: readonly Module[]): Setup {
 export class Startup {
   /** In the order in which they were opened. */
   readonly clients: Client[] = [];
-  api: FrontDoor | undefined;
+  api: ApiRouter | undefined;
   /** What the start is waiting for, until it is done. */
   waitingFor: string | undefined = 'the CRDs have not been looked for yet';
   readonly #setup: Setup;

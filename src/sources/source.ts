@@ -102,7 +102,7 @@ export interface Preview {
   readonly namespace?: string;
   /** The Secrets that hold generated values. */
   readonly generated?: readonly { readonly id: string }[];
-  readonly release?: string | undefined;
+  readonly installName?: string | undefined;
   /** Present if values from a Secret went into it. They may be anywhere, in any form. */
   readonly redact?: Redact | undefined;
 }

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { standInForNodes } from '../../src/cli/dev/stand-in.js';
+import { fakeWorkloadStatus } from '../../src/cli/dev/fake-workloads.js';
 import { join, stated, work } from '../support/agent-clusters.js';
 import { chartAddon, chartObject, chartRef, ChartShop, hook, USABLE } from '../support/charts.js';
 import { annotated, crd, finishJob, inventoryOf, job, remade, serviceAccount } from '../support/delivery.js';
@@ -11,7 +11,7 @@ const spy = shop.spy();
 const fleet = useFleet({ flags: ['--helm', spy.program, '--removal-grace', '0s'], collecting: true });
 beforeAll(async () => {
   await shop.open();
-  standInForNodes(fleet.member.api);
+  fakeWorkloadStatus(fleet.member.api);
 });
 afterAll(() => shop.close());
 

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { text as readAll } from 'node:stream/consumers';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { standInForNodes } from '../../src/cli/dev/stand-in.js';
+import { fakeWorkloadStatus } from '../../src/cli/dev/fake-workloads.js';
 import { chartAddon, chartObject, ChartShop, HELM, USABLE } from '../support/charts.js';
 import { runCli } from '../support/cli.js';
 import { CLI, until, useFleet } from '../support/fleet.js';
@@ -28,7 +28,7 @@ async function succeeds(line, input) {
 }
 
 beforeAll(async () => {
-  standInForNodes(fleet.member.api);
+  fakeWorkloadStatus(fleet.member.api);
   await shop.open();
 });
 afterAll(() => shop.close());

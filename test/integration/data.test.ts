@@ -2,7 +2,7 @@ import { execSync } from 'node:child_process';
 import path from 'node:path';
 import { brotliCompressSync, brotliDecompressSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { standInForNodes } from '../../src/cli/dev/stand-in.js';
+import { fakeWorkloadStatus } from '../../src/cli/dev/fake-workloads.js';
 import { join, work } from '../support/agent-clusters.js';
 import { chartAddon, chartObject, ChartShop, HELM, hook } from '../support/charts.js';
 import { runCli } from '../support/cli.js';
@@ -21,7 +21,7 @@ const agents = new Map();
 beforeAll(async () => {
   await shop.open();
   await fleet.member.put(d.crd('data.example.com'));
-  standInForNodes(fleet.member.api);
+  fakeWorkloadStatus(fleet.member.api);
 });
 afterAll(() => shop.close());
 

@@ -8,7 +8,7 @@ import { envelope, isEntitled, probeKind } from '../support/actors.js';
 import { loopbackCertificate } from '../support/certificate.js';
 import { useRedisLab } from '../support/redis.js';
 
-/** The rule that docs/reliability.md gives. */
+/** The rule that docs/redis.md gives. */
 const ACL_RULE = '~troupe:* &troupe:* +@all -@dangerous +info';
 
 const redis = useRedisLab();

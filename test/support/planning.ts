@@ -1,5 +1,5 @@
 import { Selection, viewOf } from '../../src/domain/addon/selection.js';
-import { addonStatusOf, overviewOf } from '../../src/domain/addon/status.js';
+import { addonStatusOf, observeAddon } from '../../src/domain/addon/status.js';
 import { installStatusOf } from '../../src/domain/install/status.js';
 import { planRollouts, recordsOf } from '../../src/domain/rollout/plan.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
@@ -143,8 +143,8 @@ export class Planning {
 
   status(overrides) {
     const { addon, selection, installs } = this;
-    const overview = overviewOf(addon, { plan: this.think(), selection }, (cluster) => installs.get(cluster));
-    return addonStatusOf(addon, { ...overview, ...overrides }, OWN_ADDON_API, new Date(this.now));
+    const observation = observeAddon(addon, { plan: this.think(), selection }, (cluster) => installs.get(cluster));
+    return addonStatusOf(addon, { ...observation, ...overrides }, OWN_ADDON_API, new Date(this.now));
   }
 
   get ready() {

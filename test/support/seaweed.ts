@@ -1,6 +1,6 @@
 import { childrenOf } from '../../src/seaweed/render/children.js';
-import { readSpec } from '../../src/seaweed/spec/check.js';
 import { poolsOf } from '../../src/seaweed/spec/pools.js';
+import { validateSpec } from '../../src/seaweed/spec/validate.js';
 
 /** The smallest valid spec, with these changes. Those to `master` and `volume` are merged in. */
 export const specWith = ({ master, volume, ...rest } = {}) => ({
@@ -11,7 +11,7 @@ export const specWith = ({ master, volume, ...rest } = {}) => ({
 });
 
 export function seaweedOf(changes) {
-  const result = readSpec({ name: 's', namespace: 'ns' }, specWith(changes));
+  const result = validateSpec({ name: 's', namespace: 'ns' }, specWith(changes));
   if (result.is !== 'valid') throw new Error(result.message);
   return result.seaweed;
 }

@@ -2,8 +2,8 @@ import http from 'node:http';
 import { PassThrough } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Bodies, IN_FLIGHT, LARGE_BODY, SMALL_BODY, TRANSFER_MS } from '../../src/api/bodies.js';
-import { FrontDoor } from '../../src/api/door.js';
 import { HttpError } from '../../src/api/errors.js';
+import { ApiRouter } from '../../src/api/router.js';
 import { childOf } from '../../src/system/signals.js';
 import { clientOf } from '../support/api.js';
 import { listening, log } from '../support/relays.js';
@@ -115,7 +115,7 @@ describe("a request's body", () => {
 
   test('is not read for a route that refuses its sender first', async () => {
     const profile = { server: new URL('http://127.0.0.1:1'), cluster: {}, user: {} };
-    const router = new FrontDoor({ profile, kinds: [], observeOnly: false, log });
+    const router = new ApiRouter({ profile, kinds: [], observeOnly: false, log });
     onTestFinished(() => router.close());
     router.openRoute({
       ...{ method: 'POST', path: '/echo', handle: ({ body }) => body },

@@ -3,9 +3,9 @@ import http from 'node:http';
 import net from 'node:net';
 import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { FrontDoor } from '../../src/api/door.js';
 import { FairSemaphore, REQUESTS_PER_USER } from '../../src/api/fair-semaphore.js';
 import { BACKLOG, Backlogs } from '../../src/api/rest/backlogs.js';
+import { ApiRouter } from '../../src/api/router.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { childOf } from '../../src/system/signals.js';
 import { listening, log } from '../support/relays.js';
@@ -15,7 +15,7 @@ describe('pipelined requests', () => {
   /** `/job/endless` is never answered. */
   async function connect() {
     const profile = { server: new URL('http://127.0.0.1:1'), cluster: {}, user: {} };
-    const router = new FrontDoor({ profile, kinds: [], observeOnly: false, log });
+    const router = new ApiRouter({ profile, kinds: [], observeOnly: false, log });
     onTestFinished(() => router.close());
     const infos = [];
     router.openMount({

@@ -5,11 +5,11 @@ import { pino } from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { connectThrough } from '../../src/adapters/kubernetes/connect.js';
 import { FileReply } from '../../src/api/contract.js';
-import { FrontDoor } from '../../src/api/door.js';
 import { HubAccess } from '../../src/api/hub-access.js';
-import { PROXY_REQUESTS, proxyMount } from '../../src/api/proxy/front.js';
+import { PROXY_REQUESTS, proxyMount } from '../../src/api/proxy/handler.js';
 import { Catalog } from '../../src/api/rest/catalog.js';
 import { Lists } from '../../src/api/rest/listing.js';
+import { ApiRouter } from '../../src/api/router.js';
 import { Namespaces } from '../../src/resources/core.js';
 import { ManagedClusters } from '../../src/resources/ocm/cluster.js';
 import { childOf } from '../../src/system/signals.js';
@@ -106,7 +106,7 @@ test('a replica limits the proxied requests that one user, and that all, have op
 
 test('a file is served with its type and the safe headers, and no name leads out of its folder', async () => {
   const profile = { server: new URL('http://127.0.0.1:1'), cluster: {}, user: {} };
-  const router = new FrontDoor({ profile, kinds: [], observeOnly: false, log: pino({ level: 'silent' }) });
+  const router = new ApiRouter({ profile, kinds: [], observeOnly: false, log: pino({ level: 'silent' }) });
   onTestFinished(() => router.close());
   const handle = ({ params }) => new FileReply(`${process.cwd()}/web`, params['*'], { 'x-own': 'kept' });
   router.openRoute({ method: 'GET', path: '/files/*', handle });

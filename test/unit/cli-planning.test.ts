@@ -224,7 +224,7 @@ test.each(['clusters', 'placements', 'addons'])(
     const rights = load(readFileSync('deploy/chart/rights.yaml', 'utf8'));
     const isGiven = ({ verb, group, resource, subresource, namespace, name }) =>
       [rights.always, rights[controller]]
-        .flatMap(({ everywhere = [], atHome = [] }) => [...everywhere, ...(namespace ? atHome : [])])
+        .flatMap(({ clusterWide = [], namespaced = [] }) => [...clusterWide, ...(namespace ? namespaced : [])])
         .some(
           (rule) =>
             rule.verbs.includes(verb) &&

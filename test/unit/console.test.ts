@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { Board, sharedWhileUsed } from '../../src/api/console/board.js';
+import { FleetWatch, sharedWhileUsed } from '../../src/api/console/fleet-watch.js';
 import { cachedInstallOf, cellOf, columnOf, versionOf } from '../../src/api/console/matrix.js';
 import { describeConfig } from '../../src/operations/addon-history.js';
 import { Addons, Installs } from '../../src/resources/ocm/addon.js';
@@ -126,14 +126,14 @@ describe('the board', () => {
     const listeners = {};
     const api = { within: () => api, watch: ({ plural }, _, listener) => (listeners[plural] = listener) };
     const { signal } = new AbortController();
-    const board = new Board(api, { addons: Addons, installs: Installs }, signal);
-    const updates = board.updates(signal);
+    const fleetWatch = new FleetWatch(api, { addons: Addons, installs: Installs }, signal);
+    const updates = fleetWatch.updates(signal);
     const next = async (ms = 6000) => (await Promise.all([updates.next(), vi.advanceTimersByTimeAsync(ms)]))[0].value;
     const list = (plural, objects) =>
       [{ is: 'listing' }, ...objects.map((object) => ({ is: 'put', object })), { is: 'listed', version: '0' }].forEach(
         (event) => listeners[plural](event),
       );
-    return { board, next, list, tell: (event, plural = 'managedclusteraddons') => listeners[plural](event) };
+    return { fleetWatch, next, list, tell: (event, plural = 'managedclusteraddons') => listeners[plural](event) };
   }
 
   test('sends no fleet until all of it is known, and then each cell once', async () => {
@@ -193,12 +193,12 @@ describe('the board', () => {
   });
 
   test('is full at a hundred viewers, until one leaves', () => {
-    const { board } = watched();
+    const { fleetWatch } = watched();
     const viewers = Array.from({ length: 100 }, () => new AbortController());
-    for (const { signal } of viewers) void board.updates(signal).next();
-    expect(board.isFull).toBe(true);
+    for (const { signal } of viewers) void fleetWatch.updates(signal).next();
+    expect(fleetWatch.isFull).toBe(true);
     viewers[0].abort();
-    expect(board.isFull).toBe(false);
+    expect(fleetWatch.isFull).toBe(false);
   });
 
   test('is shared, and ends a while after its last viewer has left', () => {

@@ -35,6 +35,21 @@ test('a command inherits only plain and named variables', async () => {
   expect(await api.version()).toBe('AWS_PROFILE,CLOUD_ROLE,HOME,KUBERNETES_EXEC_INFO');
 });
 
+test('a command gets its variables as they are written', async () => {
+  const env = [
+    { name: 'file', value: 'a' },
+    { name: 'memory', value: 'b' },
+  ];
+  expect(await connect(printing('{ token: process.env.file + process.env.memory }'), { env }).version()).toBe('ab');
+});
+
+test('a command may leave a daemon behind', async () => {
+  const daemon = `require('child_process').spawn('/bin/sleep', ['8'], { detached: true, stdio: ['ignore', 'ignore', 2] }).unref()`;
+  expect(await connect(`${daemon}; ${printing("{ token: 'given' }")}`, { limits: { commandMs: 6000 } }).version()).toBe(
+    'given',
+  );
+});
+
 test('one run serves every request until its credential nears expiry', async () => {
   const lasting = connect(printing('{ token: String(process.pid) }'));
   const tokens = await Promise.all([lasting.version(), lasting.version()]);

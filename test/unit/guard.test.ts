@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { judgeRemovals, subjectOf } from '../../src/domain/removal/guard.js';
+import { decideRemovals, subjectOf } from '../../src/domain/removal/guard.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, RECENT_REMOVALS } from '../../src/resources/marks.js';
 
 const DEFAULTS = { enabled: true, graceMs: 5000, count: 10, share: 0.25 };
 const MINUTE = 60_000;
 const DESELECTED = { deselected: true };
-const MISSING = { doubt: { is: 'missing', placement: 'default/app' } };
-const EMPTY = { ...DESELECTED, doubt: { is: 'empty', placement: 'default/app' } };
+const MISSING = { risk: { is: 'missing', placement: 'default/app' } };
+const EMPTY = { ...DESELECTED, risk: { is: 'empty', placement: 'default/app' } };
 const revision = (cluster, subject = cluster) => ({ cluster, subject, why: 'it would move' });
 
 const candidates = (count, fields, prefix = 'c') =>
@@ -31,7 +31,7 @@ class Guarded {
 
   judge(unwanted, installs, { now = 0, revisions = [], ...settings } = {}) {
     const addon = { metadata: { name: 'app', resourceVersion: String(this.version), annotations: this.annotations } };
-    const decision = judgeRemovals({
+    const decision = decideRemovals({
       addon,
       candidates: unwanted,
       revisions,

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { addonStatusOf, overviewOf } from '../../src/domain/addon/status.js';
+import { addonStatusOf, observeAddon } from '../../src/domain/addon/status.js';
 import { MANUAL } from '../../src/domain/rollout/desired-revision.js';
 import { historyOf } from '../../src/domain/rollout/history.js';
-import { amend } from '../../src/domain/rollout/incremental.js';
+import { updatePlan } from '../../src/domain/rollout/incremental.js';
 import { planRollouts, recordsOf } from '../../src/domain/rollout/plan.js';
 import { SELECTED_BY } from '../../src/resources/marks.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
@@ -112,18 +112,18 @@ const changes = fc.oneof(
 const batches = fc.uniqueArray(fc.constantFrom(...NAMES), { minLength: 1, maxLength: 2 });
 const histories = fc.array(fc.tuple(changes, batches), { maxLength: 40, size: 'max' });
 
-function amended(fleet, clusters) {
+function updated(fleet, clusters) {
   const installs = new Map([...fleet.installs].filter(([name]) => clusters.includes(name)));
-  return amend(fleet.plan, planRollouts({ ...fleet.input, installs, only: clusters }), clusters);
+  return updatePlan(fleet.plan, planRollouts({ ...fleet.input, installs, only: clusters }), clusters);
 }
 
 /** All that the actor does with a plan: the assignments that it gives, what it records and what it reports. */
 function effectsOf(plan, { addon, selection, installs, now }) {
-  const overview = overviewOf(addon, { plan, selection }, (cluster) => installs.get(cluster));
+  const observation = observeAddon(addon, { plan, selection }, (cluster) => installs.get(cluster));
   return {
     assignments: plan.assignments,
     records: recordsOf(addon, plan),
-    status: addonStatusOf(addon, overview, OWN_ADDON_API, new Date(now)),
+    status: addonStatusOf(addon, observation, OWN_ADDON_API, new Date(now)),
     rollouts: plan.rollouts.map(({ step: { statuses, halt }, outages, selected, rejected, undoneTo, problem }) => ({
       statuses,
       halt,
@@ -172,12 +172,12 @@ test('an amended plan always agrees with a whole plan', () => {
         else select(fleet, name, 'app');
       }
       const whole = planRollouts(fleet.input);
-      const amendment = fleet.now < fleet.plan.recheckAt && amended(fleet, clusters);
-      if (!amendment) {
+      const update = fleet.now < fleet.plan.recheckAt && updated(fleet, clusters);
+      if (!update) {
         planWhole();
         continue;
       }
-      fleet.plan = amendment.plan;
+      fleet.plan = update.plan;
       const [actual, expected] = [fleet.plan, whole].map((plan) => effectsOf(plan, fleet));
       // `expect` is slow, and needed only to show a difference.
       if (!isDeepStrictEqual(actual, expected)) expect(actual).toEqual(expected);
@@ -192,7 +192,7 @@ test('an amended plan always agrees with a whole plan', () => {
 test('a cluster that joins a finished rollout gets its assignment without planning the others', () => {
   const fleet = new Planning(['a', 'b']).finish();
   fleet.decide('app', { '': ['a', 'b', 'c'] });
-  const { reassigned, plan } = amended(fleet, ['c']);
+  const { reassigned, plan } = updated(fleet, ['c']);
   expect(reassigned).toEqual(['c']);
   expect([...plan.rollouts[0].step.statuses.values()]).toEqual(['done', 'done', 'starting']);
 });
@@ -202,7 +202,7 @@ test('a failure that causes a rollback takes a whole plan, which records it', ()
   fleet.publish('v2');
   fleet.think();
   CLUSTER_CHANGES.isBroken(fleet, 'a');
-  expect(amended(fleet, ['a'])).toBeUndefined();
+  expect(updated(fleet, ['a'])).toBeUndefined();
   expect([fleet.step(), fleet.step()]).toEqual(['11', '11']);
 });
 
@@ -211,6 +211,6 @@ test('the end of a rollout with a tolerated failure takes a whole plan, which re
   fleet.publish('v2');
   fleet.report(BROKEN, 'a');
   CLUSTER_CHANGES.isHealthy(fleet, 'b');
-  expect(amended(fleet, ['b'])).toBeUndefined();
+  expect(updated(fleet, ['b'])).toBeUndefined();
   expect(fleet.think().history.at(-1)).toMatchObject({ revision: 2, outcome: 'completed' });
 });

@@ -13,9 +13,9 @@ import { windowAt } from '../../src/domain/rollout/window.js';
 import { parseDuration, parseShare } from '../../src/resources/amounts.js';
 import { ROLLOUT_HISTORY, ROLLOUT_STATE } from '../../src/resources/marks.js';
 import { parseQuantity } from '../../src/resources/quantity.js';
-import { readSpec } from '../../src/seaweed/spec/check.js';
 import { durabilityOf } from '../../src/seaweed/spec/durability.js';
-import { unsupportedIn } from '../../src/seaweed/spec/support.js';
+import { unsupportedFieldsIn } from '../../src/seaweed/spec/unsupported.js';
+import { validateSpec } from '../../src/seaweed/spec/validate.js';
 import * as o from '../support/objects.js';
 import { planned, running, setIn } from '../support/seaweed-plan.js';
 import { specWith } from '../support/seaweed.js';
@@ -155,7 +155,7 @@ describe('what a member reports', () => {
 
 describe('Seaweeds', () => {
   const groups = (count, replicas) => ({ volumeTopology: mapOf(count, 'g', { replicas, rack: 'r', dataCenter: 'd' }) });
-  const read = (changes) => readSpec({ name: 's', namespace: 'ns' }, specWith(changes));
+  const read = (changes) => validateSpec({ name: 's', namespace: 'ns' }, specWith(changes));
   const large = { note: 'x'.repeat(100_000) };
   const deep = { affinity: JSON.parse(`${'{"a":'.repeat(9000)}1${'}'.repeat(9000)}`) };
 
@@ -181,7 +181,7 @@ describe('Seaweeds', () => {
   });
 
   test('that are too deep still have their unsupported fields named', () => {
-    expect(unsupportedIn({ ...deep, backup: {} })).toEqual(['spec.backup']);
+    expect(unsupportedFieldsIn({ ...deep, backup: {} })).toEqual(['spec.backup']);
   });
 
   test("a running filer's file is not parsed if it is larger than 64 KiB", () => {

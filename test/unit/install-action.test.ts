@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { actionFor, doubtAbout } from '../../src/domain/install/action.js';
+import { actionFor, deselectionRiskOf } from '../../src/domain/install/action.js';
 import { metadataChanges, noteSettlesInMs } from '../../src/domain/install/metadata.js';
 import { Addons } from '../../src/resources/ocm/addon.js';
 import { ADDON } from '../support/objects.js';
@@ -23,29 +23,29 @@ describe('the fate of an install', () => {
     ['absent from a forgotten cluster', { install: undefined, cluster: cluster(FORGOTTEN) }, 'ignore'],
     ['absent, of a self-managed add-on', { install: undefined, addon: addon(SELF) }, 'ignore'],
     ['absent, of a deleted add-on', { install: undefined, addon: addon(DELETED) }, 'ignore'],
-    ['selected', {}, 'keep'],
-    ['of a Manual add-on', { addon: manual }, 'keep'],
-    ['unselected', { view: 'unselected' }, 'unwanted'],
-    ['absent from incomplete decisions', { view: 'incomplete' }, 'keep'],
-    ['before the decisions have arrived', { view: 'unheard' }, 'keep'],
-    ['held, before the decisions have arrived', { view: 'unheard', install: held }, 'unwanted'],
-    ['held, and selected again', { install: held }, 'keep'],
-    ['of a deleted add-on', { addon: addon(DELETED) }, 'unwanted'],
-    ['of an add-on deleted with orphans', { addon: addon({ ...DELETED, finalizers: ['orphan'] }) }, 'release'],
-    ['disowned by a deleted add-on', { addon: addon(DELETED), install: install({ ownerReferences: [] }) }, 'release'],
-    ['of an add-on that has become self-managed', { addon: addon(SELF) }, 'release'],
+    ['selected', {}, 'sync'],
+    ['of a Manual add-on', { addon: manual }, 'sync'],
+    ['unselected', { view: 'unselected' }, 'remove'],
+    ['absent from incomplete decisions', { view: 'incomplete' }, 'sync'],
+    ['before the decisions have arrived', { view: 'pending' }, 'sync'],
+    ['held, before the decisions have arrived', { view: 'pending', install: held }, 'remove'],
+    ['held, and selected again', { install: held }, 'sync'],
+    ['of a deleted add-on', { addon: addon(DELETED) }, 'remove'],
+    ['of an add-on deleted with orphans', { addon: addon({ ...DELETED, finalizers: ['orphan'] }) }, 'orphan'],
+    ['disowned by a deleted add-on', { addon: addon(DELETED), install: install({ ownerReferences: [] }) }, 'orphan'],
+    ['of an add-on that has become self-managed', { addon: addon(SELF) }, 'orphan'],
     ['on a forgotten cluster', { cluster: cluster(FORGOTTEN) }, 'discard'],
-    ['deleted while selected', { install: install(DELETED) }, 'release'],
-    ['deleted from a Manual add-on', { addon: manual, install: install(DELETED) }, 'unwanted'],
-    ['deleted before the decisions have arrived', { view: 'unheard', install: install(DELETED) }, 'ignore'],
+    ['deleted while selected', { install: install(DELETED) }, 'orphan'],
+    ['deleted from a Manual add-on', { addon: manual, install: install(DELETED) }, 'remove'],
+    ['deleted before the decisions have arrived', { view: 'pending', install: install(DELETED) }, 'ignore'],
     ['cleared and deleted', going, 'withdraw'],
-    ['cleared, but to be kept', { ...going, install: leaving(KEEP) }, 'release'],
-    ['cleared, but its add-on keeps it', { ...going, addon: addon({ annotations: KEEP }) }, 'release'],
-    ['cleared, on a cluster that is forgotten', { ...going, cluster: cluster(FORGOTTEN) }, 'release'],
-    ['cleared, its ManagedCluster being deleted', { ...going, cluster: cluster(DELETED) }, 'release'],
-    ['cleared, its ManagedCluster made again', { ...going, cluster: cluster({ uid: 'new' }) }, 'release'],
-    ['cleared before a backup', { ...going, install: leaving({ [Object.keys(CLEARED)[0]]: 'old' }) }, 'unwanted'],
-    ['deleted while selected, with an agent', { cluster: withAgent(), install: install(DELETED) }, 'release'],
+    ['cleared, but to be kept', { ...going, install: leaving(KEEP) }, 'orphan'],
+    ['cleared, but its add-on keeps it', { ...going, addon: addon({ annotations: KEEP }) }, 'orphan'],
+    ['cleared, on a cluster that is forgotten', { ...going, cluster: cluster(FORGOTTEN) }, 'orphan'],
+    ['cleared, its ManagedCluster being deleted', { ...going, cluster: cluster(DELETED) }, 'orphan'],
+    ['cleared, its ManagedCluster made again', { ...going, cluster: cluster({ uid: 'new' }) }, 'orphan'],
+    ['cleared before a backup', { ...going, install: leaving({ [Object.keys(CLEARED)[0]]: 'old' }) }, 'remove'],
+    ['deleted while selected, with an agent', { cluster: withAgent(), install: install(DELETED) }, 'orphan'],
     ['cleared and deleted, with an agent', { ...going, cluster: withAgent() }, 'withdraw'],
     [
       'to be kept, which its agent must be told',
@@ -56,7 +56,7 @@ describe('the fate of an install', () => {
     [
       "deleted and held by OCM's manager before the decisions have arrived",
       {
-        view: 'unheard',
+        view: 'pending',
         cluster: withAgent(),
         install: install({ ...DELETED, finalizers: [`${ADDON}/addon-pre-delete`] }),
       },
@@ -98,7 +98,7 @@ describe('the fate of an install', () => {
     always((each) => {
       const isGoing =
         each.addon.metadata.deletionTimestamp || each.cluster?.metadata.annotations['troupe.dev/forgotten'];
-      return each.selection.isSettled || Boolean(isGoing) || !['unwanted', 'discard'].includes(actionFor(each));
+      return each.selection.isSettled || Boolean(isGoing) || !['remove', 'discard'].includes(actionFor(each));
     });
   });
 
@@ -106,7 +106,7 @@ describe('the fate of an install', () => {
     always((each) => {
       const { finalizers, deletionTimestamp } = each.install.metadata;
       const waits = finalizers.includes(FINALIZER) && (deletionTimestamp ?? each.addon.metadata.deletionTimestamp);
-      return !waits || !each.selection.isSettled || !['ignore', 'keep'].includes(actionFor(each));
+      return !waits || !each.selection.isSettled || !['ignore', 'sync'].includes(actionFor(each));
     });
   });
 });
@@ -127,9 +127,9 @@ describe('doubt about an unselected install', () => {
     ],
     ['its ManagedCluster is new', { cluster: cluster({ uid: 'new' }) }, 'restored'],
     ['its add-on is new, and its cluster not back', { addon: addon({ uid: 'new' }), cluster: undefined }, 'restored'],
-  ])('arises when %s', ([, parts, doubt]) => {
+  ])('arises when %s', ([, parts, risk]) => {
     const each = observed({ view: 'unselected', ...parts });
-    expect(doubtAbout(each, each.install).is).toBe(doubt);
+    expect(deselectionRiskOf(each, each.install).is).toBe(risk);
   });
 
   test.for([
@@ -139,7 +139,7 @@ describe('doubt about an unselected install', () => {
     ['its add-on is deleted', { view: 'missing', addon: addon(DELETED) }],
   ])('does not arise when %s', ([, parts]) => {
     const each = observed({ view: 'unselected', ...parts });
-    expect(doubtAbout(each, each.install)).toBeUndefined();
+    expect(deselectionRiskOf(each, each.install)).toBeUndefined();
   });
 });
 

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { afterEach, describe, expect, test, vi } from 'vitest';
-import { readingOf } from '../../src/actors/addon/gauges.js';
+import { addonMetricsOf } from '../../src/actors/addon/gauges.js';
 import { cachedInstallOf, cellOf, rowOf } from '../../src/api/console/matrix.js';
-import { addonStatusOf, overviewOf } from '../../src/domain/addon/status.js';
+import { addonStatusOf, observeAddon } from '../../src/domain/addon/status.js';
 import { isOffline } from '../../src/domain/install/progress.js';
 import { installStateOf, summarizeInstall } from '../../src/domain/install/state.js';
 import { starts } from '../../src/domain/install/status.js';
@@ -31,9 +31,9 @@ const reported = (view, evidence, sources) =>
 
 function controllerOn(view, sources) {
   const { addon, plan, selection, installs } = planIn(view, view.addons.get('app'), { sources });
-  const overview = overviewOf(addon, { plan, selection }, (name) => installs.get(name));
-  const status = addonStatusOf(addon, overview, OWN_ADDON_API, new Date());
-  return { addon, plan, overview, status, ready: status.conditions[0] };
+  const observation = observeAddon(addon, { plan, selection }, (name) => installs.get(name));
+  const status = addonStatusOf(addon, observation, OWN_ADDON_API, new Date());
+  return { addon, plan, observation, status, ready: status.conditions[0] };
 }
 
 /** The ManifestWork of the install on a, with these configs, as OCM's agent has reported on it. */
@@ -247,16 +247,16 @@ describe('the controller, the CLI and the console', () => {
         vi.advanceTimersByTime(12_000);
         CHANGES[change](hub, name);
         settle(hub);
-        const { addon, overview, ready } = controllerOn(hub.view);
+        const { addon, observation, ready } = controllerOn(hub.view);
         const report = reportOn(hub.view);
         for (const { cluster: each, state, why } of report.clusters) {
           const context = { addon, outage: rowOf(hub.view.clusters.get(each)).outage };
           const { cell } = cellOf(cachedInstallOf(hub.view.installs.get(`${each}/app`)), context, Date.now());
           expect([cell.state, cell.why]).toEqual([state, why]);
-          expect([overview.stateOn(each).is, describeState(overview.stateOn(each))]).toEqual([state, why]);
+          expect([observation.stateOn(each).is, describeState(observation.stateOn(each))]).toEqual([state, why]);
           seen.add(state);
         }
-        const { state, clusters } = readingOf(addon, overview);
+        const { state, clusters } = addonMetricsOf(addon, observation);
         expect([state, clusters.get('done') ?? 0]).toEqual([ready.reason, report.ready]);
         if (ready.status === 'True') expect(report).toMatchObject({ phase: 'done', ready: NAMES.length });
         else expect(report.reason).not.toBe('Completed');

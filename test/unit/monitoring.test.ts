@@ -28,7 +28,7 @@ function metricsWith(addons = new Map(), clusters = []) {
 describe('the alerts and the dashboard', () => {
   test('name only metrics that exist, and select only by labels that those have', async () => {
     const metrics = metricsWith(
-      new Map([['a', { reading: { state: 'Completed', clusters: new Map([['done', 1]]) } }]]),
+      new Map([['a', { rolloutMetrics: { state: 'Completed', clusters: new Map([['done', 1]]) } }]]),
     );
     metrics.time('addon', 'work', 1);
     const lines = (await metrics.registry.metrics()).split('\n');
@@ -84,7 +84,7 @@ describe('the gauges', () => {
   });
 
   test('have a bounded number of series, keep the add-ons that are not ready, and forget those that left', async () => {
-    const addon = (name, state) => [name, { reading: { state, clusters: new Map() } }];
+    const addon = (name, state) => [name, { rolloutMetrics: { state, clusters: new Map() } }];
     const addons = new Map([
       ...Array.from({ length: 3000 }, (_, i) => addon(`${i}`, 'Completed')),
       addon('bad', 'Invalid'),

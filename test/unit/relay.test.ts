@@ -6,13 +6,13 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { connectThrough, connectTo } from '../../src/adapters/kubernetes/connect.js';
-import { shadowOf } from '../../src/adapters/kubernetes/shadow.js';
+import { observeOnlyConnection } from '../../src/adapters/kubernetes/observe-only.js';
 import { relayServer } from '../../src/adapters/streams/serve.js';
 import { signedAddress } from '../../src/api/peers/address.js';
 import { PeerLink } from '../../src/api/peers/link.js';
 import { Peers } from '../../src/api/peers/peers.js';
 import { OPEN_LIMITS, ServedCluster } from '../../src/api/proxy/served.js';
-import { Agent } from '../../src/api/tunnel/agent.js';
+import { TunnelAgent } from '../../src/api/tunnel/agent.js';
 import { agentEnd, hubEnd, SOCKET_OPTIONS } from '../../src/api/tunnel/transport.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { Namespaces } from '../../src/resources/core.js';
@@ -139,7 +139,7 @@ describe('a relay', () => {
 
   test('of an observer only reads', async () => {
     const member = await echoServer();
-    const { relay } = shadowOf(direct(member), () => {});
+    const { relay } = observeOnlyConnection(direct(member), () => {});
     await expect(relay(get('/a', { method: 'POST' }))).rejects.toThrow('--observe-only');
     await expect(relay(get('/b', { upgrade: 'websocket' }))).rejects.toThrow('--observe-only');
     await bodyOf(relay(get('/c')));
@@ -220,7 +220,7 @@ describe('a tunnel agent', () => {
   function startAgent(member, { port }) {
     const api = { within: () => ({ get: async () => ({ data: { key: btoa(newPassword()) } }) }) };
     const nothing = () => undefined;
-    void new Agent({
+    void new TunnelAgent({
       ...{ cluster: 'edge', namespace: 'troupe-agent', log, signal: untilTestEnds() },
       ...{ certificateAuthority: nothing, registrationToken: nothing },
       servers: [new URL(`http://127.0.0.1:${port}`)],

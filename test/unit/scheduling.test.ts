@@ -347,16 +347,16 @@ describe('the fields of a cluster that a schedule depends on', () => {
     const property = fc.property(specs, change, fields, (parts, [before, other, field], neighbour) => {
       const versions = [cluster('a', before), cluster('a', { ...before, [field]: other[field] })];
       const [was, is] = versions.map((each) => run(Object.assign({}, ...parts), [each, cluster('b', neighbour)]));
-      fc.pre(isSame(...versions.map(was.bearingOf)));
+      fc.pre(isSame(...versions.map(was.relevantFieldsOf)));
       expect([is.groups, is.satisfied]).toEqual([was.groups, was.satisfied]);
     });
     fc.assert(property, { ...SEEDED, numRuns: 1000 });
   });
 
   test('a label that the Placement does not read is not among them', () => {
-    const { bearingOf } = run(o.selecting({ env: 'yes' }), []);
+    const { relevantFieldsOf: relevantFieldsOf } = run(o.selecting({ env: 'yes' }), []);
     const [plain, owned, other] = [{ env: 'yes' }, { env: 'yes', owner: 'a' }, { env: 'no' }].map((labels) =>
-      bearingOf(cluster('a', { labels })),
+      relevantFieldsOf(cluster('a', { labels })),
     );
     expect(owned).toEqual(plain);
     expect(other).not.toEqual(plain);

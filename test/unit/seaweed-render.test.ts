@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { quoted } from '../../src/seaweed/render/command.js';
-import { readSpec } from '../../src/seaweed/spec/check.js';
 import { durabilityOf } from '../../src/seaweed/spec/durability.js';
-import { unsupportedIn } from '../../src/seaweed/spec/support.js';
+import { unsupportedFieldsIn } from '../../src/seaweed/spec/unsupported.js';
+import { validateSpec } from '../../src/seaweed/spec/validate.js';
 import { containerOf, expanded, FULL_SPECS, rendered, scriptOf, specWith } from '../support/seaweed.js';
 
 const group = { replicas: 1, rack: 'r', dataCenter: 'd' };
@@ -162,7 +162,7 @@ test('every Ingress leads to a port of a Service that exists', () => {
 });
 
 describe('an invalid spec', () => {
-  const read = (spec, name = 's') => readSpec({ name, namespace: 'ns' }, spec);
+  const read = (spec, name = 's') => validateSpec({ name, namespace: 'ns' }, spec);
   const filer = { replicas: 1 };
 
   test.each([
@@ -221,10 +221,10 @@ test('every field that has no effect is named, also one that is unknown to Troup
     backup: {},
     master: { pulseSeconds: 1, persistence: { later: 1 } },
   });
-  expect(unsupportedIn(spec).join(' ')).toBe(
+  expect(unsupportedFieldsIn(spec).join(' ')).toBe(
     'spec.admin spec.worker spec.sftp spec.backup spec.master.pulseSeconds spec.master.persistence.later',
   );
-  expect(FULL_SPECS.flatMap((each) => unsupportedIn(specWith(each)))).toEqual(['spec.master.pulseSeconds']);
+  expect(FULL_SPECS.flatMap((each) => unsupportedFieldsIn(specWith(each)))).toEqual(['spec.master.pulseSeconds']);
 });
 
 const leveldb = (dir) => `[leveldb2]\nenabled = true\ndir = "${dir}"`;

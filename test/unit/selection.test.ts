@@ -18,7 +18,7 @@ test('incomplete decisions select, but leave the selection unsettled', () => {
 });
 
 test('the decisions of an earlier Placement of the same name say nothing', () => {
-  expect(viewOf(stored(o.placement('a'), 'new'), decided(['x']).decisions)).toEqual({ is: 'unheard' });
+  expect(viewOf(stored(o.placement('a'), 'new'), decided(['x']).decisions)).toEqual({ is: 'pending' });
 });
 
 test('a Placement that is being deleted is missing, whatever is left of its decisions', () => {
@@ -32,7 +32,7 @@ test('a Placement that is named twice counts where it is named last', () => {
 
 test.for([
   ['missing', ['default/a']],
-  ['unheard', ['default/a']],
+  ['pending', ['default/a']],
   ['incomplete', ['default/a']],
   ['unselected', []],
 ])('a Placement that selected a cluster keeps its claim until it says otherwise: %s', ([view, claims]) => {

@@ -9,7 +9,7 @@
 {{- end }}
 {{- end -}}
 
-{{/* The rules that these values call for, as `everywhere` and `atHome`. */}}
+{{/* The rules that these values call for, as `clusterWide` and `namespaced`. */}}
 {{- define "troupe.rights" -}}
 {{- $parts := concat (list "always") .Values.controllers -}}
 {{- if .Values.rbac.manageCrds }}{{ $parts = append $parts "manageCrds" }}{{ end -}}
@@ -35,7 +35,7 @@
 
 {{- $table := .Files.Get "rights.yaml" | fromYaml -}}
 {{- $rights := dict -}}
-{{- range $scope, $rules := dict "everywhere" (fromYamlArray $named) "atHome" list -}}
+{{- range $scope, $rules := dict "clusterWide" (fromYamlArray $named) "namespaced" list -}}
   {{- range $parts }}{{ $rules = concat $rules (dig . $scope list $table) }}{{ end -}}
   {{- $kept := list -}}
   {{- range $rules -}}

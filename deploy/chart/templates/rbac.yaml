@@ -10,8 +10,8 @@ metadata:
 
 {{- $name := include "troupe.hubName" . }}
 {{- $rights := include "troupe.rights" . | fromYaml }}
-{{- include "troupe.grant" (dict "root" . "name" $name "rules" (concat $rights.everywhere .Values.rbac.extraRules)) }}
-{{- include "troupe.grant" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" $rights.atHome) }}
+{{- include "troupe.grant" (dict "root" . "name" $name "rules" (concat $rights.clusterWide .Values.rbac.extraRules)) }}
+{{- include "troupe.grant" (dict "root" . "name" $name "namespace" .Release.Namespace "rules" $rights.namespaced) }}
 
 {{- /* Secrets that add-ons refer to are read by name. Secrets that register clusters have to be listed. */}}
 {{- $verbsIn := dict }}

@@ -7,7 +7,7 @@ import { onAbort } from '../../system/signals.js';
 import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
 import { AddonContext } from './context.js';
 import { subscribe } from './events.js';
-import type { Reading } from './gauges.js';
+import type { AddonMetrics } from './gauges.js';
 import { AgentIdentities } from './identities.js';
 import { InstallReconciler } from './install/reconciler.js';
 import type { AddonEvent, AddonMessage } from './messages.js';
@@ -46,8 +46,8 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
     onAbort(actor.signal, () => this.#reconcilers.forEach((reconciler) => reconciler.close()));
   }
 
-  get reading(): Reading | undefined {
-    return this.#rollout.reading;
+  get rolloutMetrics(): AddonMetrics | undefined {
+    return this.#rollout.rolloutMetrics;
   }
 
   receive(message: AddonMessage | AddonEvent): void {

@@ -1,4 +1,4 @@
-import { type Overview, type Problem, whyNotReady, whyNotReadyWithoutPlan } from '../../domain/addon/status.js';
+import { type AddonObservation, type Problem, whyNotReady, whyNotReadyWithoutPlan } from '../../domain/addon/status.js';
 import type { AddonReason, InstallState } from '../../domain/reasons.js';
 import { HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';
@@ -6,7 +6,7 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import type { Gauge } from '../../system/actor.js';
 
 /** What an add-on's status last said. Foreign CRDs have no room for most of it, so it is not read back from the hub. */
-export interface Reading {
+export interface AddonMetrics {
   /** The reason of its Ready condition. */
   readonly state: AddonReason;
   /** By the value of the `state` label. */
@@ -18,37 +18,43 @@ function labelOf({ is, reason }: InstallState): string {
   return is === 'Ready' ? 'done' : is === 'TimedOut' ? 'timed-out' : is.toLowerCase();
 }
 
-export function readingOf(addon: Addon, overview: Overview | undefined, problem: Problem | undefined): Reading {
+export function addonMetricsOf(
+  addon: Addon,
+  observation: AddonObservation | undefined,
+  problem: Problem | undefined,
+): AddonMetrics {
   const clusters = new Map<string, number>();
-  overview?.plan.assignments.forEach((_, cluster) => {
-    const label = labelOf(overview.stateOn(cluster));
+  observation?.plan.assignments.forEach((_, cluster) => {
+    const label = labelOf(observation.stateOn(cluster));
     clusters.set(label, (clusters.get(label) ?? 0) + 1);
   });
-  if (overview) return { state: whyNotReady(addon, overview)?.reason ?? 'Completed', clusters };
+  if (observation) return { state: whyNotReady(addon, observation)?.reason ?? 'Completed', clusters };
   if (annotationOf(addon, HELD_REMOVAL)) return { state: 'RemovalHeld', clusters };
   return { state: whyNotReadyWithoutPlan(addon, problem)?.reason ?? 'Progressing', clusters };
 }
 
 /** Each add-on is reported by the replica that runs it. No label names a cluster. */
-export function rolloutGauges(running: ReadonlyMap<string, { readonly reading: Reading | undefined }>): Gauge[] {
+export function rolloutGauges(
+  running: ReadonlyMap<string, { readonly rolloutMetrics: AddonMetrics | undefined }>,
+): Gauge[] {
   // If there are more add-ons than a gauge may have series, those that are done are the ones left out.
-  const readings = (): (Reading & { readonly addon: string })[] =>
+  const allMetrics = (): (AddonMetrics & { readonly addon: string })[] =>
     [...running]
-      .flatMap(([addon, { reading }]) => (reading ? [{ addon, ...reading }] : []))
+      .flatMap(([addon, { rolloutMetrics }]) => (rolloutMetrics ? [{ addon, ...rolloutMetrics }] : []))
       .sort((a, b) => Number(a.state === 'Completed') - Number(b.state === 'Completed'));
   return [
     {
       name: 'troupe_rollout_state',
       help: '1 for the state that each add-on is in: the reason of its Ready condition.',
       labels: ['addon', 'state'],
-      read: () => readings().map(({ addon, state }) => [{ addon, state }, 1]),
+      read: () => allMetrics().map(({ addon, state }) => [{ addon, state }, 1]),
     },
     {
       name: 'troupe_rollout_clusters',
       help: "Each add-on's clusters, by the state of its install.",
       labels: ['addon', 'state'],
       read: () =>
-        readings().flatMap(({ addon, clusters }) =>
+        allMetrics().flatMap(({ addon, clusters }) =>
           [...clusters].map(([state, count]) => [{ addon, state }, count] as const),
         ),
     },

@@ -1,10 +1,10 @@
 import { deliveryModeOf } from '../../domain/delivery-mode.js';
 import { ignoringRenderErrors } from '../../domain/manifest.js';
 import type { Driver } from '../../registration/grants.js';
-import { type Enrolled, Identities } from '../../registration/identities.js';
+import { Identities, type RegistrationResult } from '../../registration/identities.js';
 import { hasIdentities, hasInstall } from '../../registration/lookups.js';
 import { driverOf, registrationsFor } from '../../registration/registrations.js';
-import { accountOf, type Agent } from '../../registration/subjects.js';
+import { accountOf, type AddonAgent } from '../../registration/subjects.js';
 import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { examples } from '../../resources/examples.js';
 import { controllerReference } from '../../resources/kind.js';
@@ -35,7 +35,11 @@ export interface Registered {
 
 const NOT_REGISTERED: Registered = { amend: (status) => status, refusal: undefined };
 
-function conditionsFor(agent: Agent, driver: Driver, { accountUid, refusals, signingProblems }: Enrolled): Verdict[] {
+function conditionsFor(
+  agent: AddonAgent,
+  driver: Driver,
+  { accountUid, refusals, signingProblems }: RegistrationResult,
+): Verdict[] {
   const problems = [...refusals, ...signingProblems];
   const registered: Verdict =
     problems.length > 0
@@ -101,7 +105,7 @@ export class AgentIdentities {
 
     const driver = deliveryModeOf(cluster).isDirect ? 'push' : driverOf(install);
     const owner = controllerReference(hub.addonApi.addons, addon);
-    const result = await this.#started().enrol({ cluster: agent.cluster, registration, driver, owner });
+    const result = await this.#started().register({ cluster: agent.cluster, registration, driver, owner });
     const verdicts = registration.length > 0 ? conditionsFor(agent, driver, result) : [];
     if (result.signingProblems.length > 0) this.#retries.addAfter(agent.cluster, jittered(SIGNING_RETRY_MS));
     const [refusal] = result.refusals;

@@ -46,7 +46,7 @@ function selectsExactly({ groups }: Selection, names: ReadonlySet<string>): bool
 export class Scheduler {
   #compiled: { readonly id: string; readonly policy: Policy } | undefined;
   #invalid: { readonly id: string; readonly error: InvalidField; readonly until: number } | undefined;
-  #bearingOf: Schedule['bearingOf'] | undefined;
+  #relevantFieldsOf: Schedule['relevantFieldsOf'] | undefined;
   /** The last selection, until its input changes. Writing it enqueues the Placement, which need not be scheduled again. */
   #last: (Selection & { readonly id: string }) | undefined;
   /** Counts changes to the input, which can come between the slices of a schedule. */
@@ -97,10 +97,10 @@ export class Scheduler {
     const [id, last] = [specOf(placement), this.#last];
     if (last?.id === id && Date.now() < last.validUntil && selectsExactly(last, selected)) return last;
     const seen = { clusters: hub.clusters.values(), sets: hub.clusterSets.values(), bindings: this.#bindings() };
-    this.#bearingOf = this.#last = undefined;
+    this.#relevantFieldsOf = this.#last = undefined;
     const changes = this.#changes;
     const result = await this.#schedule(placement, selected);
-    this.#bearingOf = result.bearingOf;
+    this.#relevantFieldsOf = result.relevantFieldsOf;
     const { groups, satisfied, warning, validUntil } = result;
     if (!result.isRanked && changes === this.#changes) this.#last = { id, groups, satisfied, warning, validUntil };
     const kept = new Set(groups.flatMap(({ clusters }) => clusters.map(({ name }) => name)));
@@ -181,7 +181,12 @@ export class Scheduler {
 
   /** Most changes to a cluster affect no Placement. */
   #affectsSelection({ before, after }: Change<ManagedCluster>): boolean {
-    return !before || !after || !this.#bearingOf || !isSame(this.#bearingOf(before), this.#bearingOf(after));
+    return (
+      !before ||
+      !after ||
+      !this.#relevantFieldsOf ||
+      !isSame(this.#relevantFieldsOf(before), this.#relevantFieldsOf(after))
+    );
   }
 
   #bindings(): ClusterSetBinding[] {

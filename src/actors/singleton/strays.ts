@@ -1,7 +1,7 @@
 import { ignoring, type KubeApi } from '../../kube/api.js';
 import type { Hub } from '../../kube/hub.js';
 import { hasInstall, IDENTITY_KINDS, listIdentities } from '../../registration/lookups.js';
-import { type Agent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from '../../registration/subjects.js';
+import { type AddonAgent, AGENT_ADDON_LABEL, AGENT_CLUSTER_LABEL } from '../../registration/subjects.js';
 import { type KindName, metadataOf } from '../../resources/kind.js';
 import { controllerOf, keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
@@ -17,7 +17,7 @@ export async function isAddonGone(api: KubeApi, hub: HubView, name: string): Pro
   return !hub.addons.get(name) && !(await api.get(metadataOf(hub.addonApi.addons), { name }));
 }
 
-function agentOf({ metadata: { labels } }: Stored): Agent {
+function agentOf({ metadata: { labels } }: Stored): AddonAgent {
   return { addon: labels?.[AGENT_ADDON_LABEL] ?? '', cluster: labels?.[AGENT_CLUSTER_LABEL] ?? '' };
 }
 
@@ -28,7 +28,7 @@ function isDue(hub: HubView, object: Stored, now: number): boolean {
 }
 
 /** While the add-on and the cluster exist an actor is in charge, and an orphaned install still has a running add-on agent. */
-async function isStray(api: KubeApi, hub: HubView, { addon, cluster }: Agent): Promise<boolean> {
+async function isStray(api: KubeApi, hub: HubView, { addon, cluster }: AddonAgent): Promise<boolean> {
   if (!addon || !cluster || (hub.addons.get(addon) && hub.clusters.get(cluster))) return false;
   const exists = async (kind: KindName, ref: Ref): Promise<boolean> => Boolean(await api.get(metadataOf(kind), ref));
   if (await hasInstall(api, hub.addonApi, { addon, cluster })) return false;

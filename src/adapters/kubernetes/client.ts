@@ -19,8 +19,8 @@ import { untraced } from '../../system/tracing.js';
 import { discoverGroups, discoverKinds } from './discovery.js';
 import { collectionPath, objectPath } from './paths.js';
 import { acceptFor, eachListed, parseObject } from './reading.js';
+import { RequestTracer } from './request-tracer.js';
 import type { Call, Requester } from './requester.js';
-import { Trail } from './trail.js';
 import { Watch } from './watch.js';
 
 const MANAGED = `?fieldManager=${FIELD_MANAGER}`;
@@ -45,7 +45,7 @@ export class Client implements KubeApi {
     private readonly requester: Requester,
     private readonly scope: Scope,
     private readonly discovered = new Map<string, KindName>(),
-    private readonly tracer = new Trail(),
+    private readonly tracer = new RequestTracer(),
   ) {}
 
   within(scope: Scope): KubeApi {

@@ -38,7 +38,12 @@ export async function runCommand(exec: Exec, profile: Profile, limitMs: number):
   // Failures never quote what the program printed, which may hold a credential.
   const failure = (problem: string): Error =>
     new CredentialsUnavailable(`the credential command ${JSON.stringify(exec.command)} ${problem}`);
-  const command = { program: exec.command, args: exec.args ?? [], env: environmentFor(exec, profile) };
+  const command = {
+    program: exec.command,
+    args: exec.args ?? [],
+    env: environmentFor(exec, profile),
+    discardsStderr: true,
+  };
   const exit = await limitConcurrency(() => runProgram(command, trustedLimits(limitMs, MIB)));
   if (exit.is !== 'exited' || exit.status !== 0) throw failure(describeExit(exit));
   const status = readStored(replySchema, exit.stdout)?.status;

@@ -22,6 +22,8 @@ export interface Command {
   readonly program: string;
   readonly args: readonly string[];
   readonly input?: string | undefined;
+  /** Then a daemon that the program leaves behind cannot keep its output open. */
+  readonly discardsStderr?: boolean;
   readonly cwd?: string;
   readonly env: NodeJS.ProcessEnv;
 }
@@ -45,13 +47,12 @@ const MEMORY_POLL_MS = 25;
  * program when descriptor 3 is closed, and reports its id and status there. It waits for its children, because nothing else
  * reaps them in a container, and last ends its process group, with whatever the program has left running.
  */
-const SUPERVISOR = `
-memory=$1 file=$2; shift 2
+const supervisorFor = ({ discardsStderr }: Command): string => `
 exec 4<&0
 (
-  { ulimit -c 0; ulimit -d "$memory"; ulimit -f "$file"; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
-  unset PWD
-  exec "$@"
+  { ulimit -c 0; ulimit -d "$1"; ulimit -f "$2"; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
+  unset PWD; shift 2
+  exec "$@" ${discardsStderr ? '2>/dev/null' : ''}
 ) <&4 3<&- 4<&- &
 program=$!
 trap '' PIPE
@@ -89,7 +90,7 @@ export async function runProgram(
   const isBounded = limits.memoryBytes < Infinity;
   // Go collects garbage harder as it nears this. Its threads' stacks count towards the kernel's limit.
   const goSettings = isBounded && { GOMEMLIMIT: String(Math.floor(limits.memoryBytes * 0.6)), GOMAXPROCS: '2' };
-  const child = spawn('/bin/sh', ['-c', SUPERVISOR, 'troupe', ...sizes, program, ...args], {
+  const child = spawn('/bin/sh', ['-c', supervisorFor(command), 'troupe', ...sizes, program, ...args], {
     cwd,
     env: { ...goSettings, ...env },
     detached: true,

@@ -17,7 +17,7 @@ import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
 export const LIST_ACTORS: Access = { verb: 'list', group: 'troupe.dev', resource: 'actors' };
 
 /** For `.catch`. An outage of Redis is something that the viewer should hear of by name. */
-export function backplaneIsAway(cause: unknown): never {
+export function throwRedisUnavailable(cause: unknown): never {
   throw new HttpError('Unavailable', `Redis cannot be read: ${messageOf(cause)}`, { cause });
 }
 

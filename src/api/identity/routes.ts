@@ -3,8 +3,8 @@ import { timestampOf } from '../../resources/meta.js';
 import { ApiTokens } from '../../resources/tokens.js';
 import { SMALL_BODY } from '../bodies.js';
 import { type Call, type Input, Reply } from '../contract.js';
-import type { FrontDoor } from '../door.js';
 import { HttpError, parseInput } from '../errors.js';
+import type { ApiRouter } from '../router.js';
 import { createTokenFor, listTokens, revokeToken, tokenRequest, tokenSummary } from './tokens.js';
 
 function whoami({ caller }: Call): object {
@@ -14,7 +14,7 @@ function whoami({ caller }: Call): object {
 }
 
 /** A user's own tokens are theirs to see and revoke. Anyone else's take the right to do so with kubectl. */
-export function serveIdentity(router: FrontDoor): void {
+export function serveIdentity(router: ApiRouter): void {
   const hub = router.hub.own;
   const ownerFor = async (call: Call, verb: string, name?: string): Promise<string | undefined> =>
     (await call.may(accessTo(ApiTokens, verb, { name }))) ? undefined : call.caller.user;

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { authorityInFile, certificatesIn, type FrontAddress } from '../../operations/front-address.js';
+import { authorityInFile, certificatesIn, type ServerAddress } from '../../operations/server-address.js';
 
 /** The files of `--public-ca` and `--tls-cert`. They are read each time, since they are replaced in place. */
 export interface CertificateFiles {
@@ -17,7 +17,7 @@ export function ownRootFor({ hostname }: URL, chain: string): string | undefined
 }
 
 /** What a generated kubeconfig or manifest says of Troupe's address. */
-export function frontAddressAt(base: string, { publicCa, tlsCert }: CertificateFiles): FrontAddress {
+export function frontAddressAt(base: string, { publicCa, tlsCert }: CertificateFiles): ServerAddress {
   const server = new URL(base);
   if (publicCa) return { server, certificateAuthority: authorityInFile(publicCa, '--public-ca') };
   return { server, certificateAuthority: tlsCert && ownRootFor(server, authorityInFile(tlsCert, '--tls-cert')) };

@@ -3,11 +3,11 @@ import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubec
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { SMALL_BODY } from '../bodies.js';
 import { type Call, Reply } from '../contract.js';
-import type { FrontDoor } from '../door.js';
 import { HttpError, parseInput } from '../errors.js';
 import { clusterName, createTokenFor, tokenRequest } from '../identity/tokens.js';
+import type { ApiRouter } from '../router.js';
 import { type CertificateFiles, frontAddressAt } from './authority.js';
-import { proxyAccess } from './front.js';
+import { proxyAccess } from './handler.js';
 
 /** A file that was just made, with what its user should know in comments at the top. */
 export function yamlReply(remark: string, notice: string | undefined, yaml: string): Reply {
@@ -20,7 +20,7 @@ const request = limits.extend({ cluster: clusterName });
 const description = 'A kubeconfig for the proxy, with a new API token that is good for this cluster alone.';
 
 /** The route is for those who may use a cluster's proxy, but not read its ManagedCluster as an action needs. */
-export function serveKubeconfigs(router: FrontDoor, files: CertificateFiles): void {
+export function serveKubeconfigs(router: ApiRouter, files: CertificateFiles): void {
   const generate = async (call: Call, { cluster, ttl }: z.infer<typeof request>): Promise<Reply> => {
     call.note({ cluster });
     await call.authorize(proxyAccess(cluster));

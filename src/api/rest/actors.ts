@@ -2,8 +2,8 @@ import { z } from 'zod';
 import type { Access } from '../../resources/identity.js';
 import type { Inspector } from '../../system/inspector.js';
 import type { Call } from '../contract.js';
-import type { FrontDoor } from '../door.js';
 import { HttpError } from '../errors.js';
+import type { ApiRouter } from '../router.js';
 
 /** The hub stores no such resource, but its RBAC can still speak of it. */
 export const LIST_ACTORS: Access = { verb: 'list', group: 'troupe.dev', resource: 'actors' };
@@ -15,7 +15,7 @@ async function inspect<T>(call: Call, read: () => Promise<T>): Promise<T> {
   });
 }
 
-export function serveActors(router: FrontDoor, inspector: Inspector): void {
+export function serveActors(router: ApiRouter, inspector: Inspector): void {
   const text = z.string();
   router.view({
     id: 'actor',

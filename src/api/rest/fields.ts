@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { crdOf } from '../../resources/crd.js';
+import { memoized } from '../../resources/memoized.js';
 import { storedObject } from '../../resources/meta.js';
-import { remembered } from '../../resources/remembered.js';
 import { isMap, memberOf } from '../../resources/values.js';
 import type { ResourceType } from './catalog.js';
 
@@ -33,7 +33,7 @@ const crdVersions = z.object({
 });
 
 /** The JSON Schema of one item of a type. */
-export const shapeOf = remembered((type: ResourceType): JsonSchema => {
+export const shapeOf = memoized((type: ResourceType): JsonSchema => {
   if (type.is === 'computed') return { ...jsonSchemaOf(type.item), description: type.description };
   const { required, ...whole } = crdVersions.parse(crdOf(type.kind).spec).versions[0]?.schema.openAPIV3Schema ?? {};
   const shown = (name: string): string => (ENVELOPE.includes(name) ? `_${name}` : name);

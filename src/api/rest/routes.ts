@@ -1,8 +1,8 @@
 import { accessTo } from '../../resources/identity.js';
 import { LARGE_BODY, SMALL_BODY } from '../bodies.js';
 import type { BodyLimit, Call, Head, Input, Method } from '../contract.js';
-import type { FrontDoor } from '../door.js';
 import { HttpError, invalid } from '../errors.js';
+import type { ApiRouter } from '../router.js';
 import type { Catalog, StoredType } from './catalog.js';
 import { Lists, viewed } from './listing.js';
 import { Objects } from './objects.js';
@@ -51,7 +51,7 @@ function root(base: string, { types }: Catalog): object {
 }
 
 /** `/v1`, for whatever types the router's catalog has by the time of a request. */
-export function serveRest(router: FrontDoor): void {
+export function serveRest(router: ApiRouter): void {
   const { catalog, hub } = router;
   const [lists, objects] = [new Lists(hub), new Objects(hub)];
 

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { View } from '../contract.js';
-import type { FrontDoor } from '../door.js';
+import type { ApiRouter } from '../router.js';
 import type { ResourceType } from './catalog.js';
 import { fieldNames, jsonSchemaOf, shapeOf } from './fields.js';
 import { MODIFIERS } from './query.js';
@@ -24,7 +24,7 @@ const item = z.object({
   collectionFilters: anything,
 });
 
-function schemaOf(base: string, type: ResourceType, router: FrontDoor): z.infer<typeof item> & { links: object } {
+function schemaOf(base: string, type: ResourceType, router: ApiRouter): z.infer<typeof item> & { links: object } {
   const shape = shapeOf(type);
   const kind = type.is === 'stored' ? type.kind : undefined;
   const actions = type.is === 'stored' ? [...type.actions.values()] : [];
@@ -48,7 +48,7 @@ function schemaOf(base: string, type: ResourceType, router: FrontDoor): z.infer<
 }
 
 /** Like the hub's own discovery, this is open to anyone who has signed in. */
-export function schemasView(router: FrontDoor): View {
+export function schemasView(router: ApiRouter): View {
   return {
     id: 'schema',
     plural: 'schemas',

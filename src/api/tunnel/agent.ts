@@ -8,7 +8,7 @@ import { textOf } from '../../adapters/kubernetes/replies.js';
 import { relayServer } from '../../adapters/streams/serve.js';
 import { ApiError, type Connection, ignoring, type KubeApi } from '../../kube/api.js';
 import type { Relay } from '../../kube/relay.js';
-import { baseOf } from '../../operations/front-address.js';
+import { baseOf } from '../../operations/server-address.js';
 import { Namespaces, Secrets } from '../../resources/core.js';
 import { readStored } from '../../resources/meta.js';
 import { isPassword, newPassword } from '../../resources/tunnel.js';
@@ -60,7 +60,7 @@ async function refusalIn(reply: IncomingMessage): Promise<Error> {
 }
 
 /** Keeps a tunnel open to the hub, and passes what comes through it to one API server. */
-export class Agent {
+export class TunnelAgent {
   readonly #accept: (connection: Duplex) => void;
   #key: string | undefined;
 

@@ -1,4 +1,4 @@
-import { type Admission, digestOfPassword, fitsDigest, isPassword } from '../../resources/tunnel.js';
+import { digestOfPassword, fitsDigest, isPassword, type TunnelRegistration } from '../../resources/tunnel.js';
 
 /** What a tunnel agent presents when it dials. */
 export interface AgentCredentials {
@@ -18,14 +18,14 @@ export type Decision =
  */
 export function authenticateAgent(
   { key, token }: AgentCredentials,
-  admission: Admission | undefined,
+  registration: TunnelRegistration | undefined,
   now: Date,
 ): Decision {
   if (key === undefined || !isPassword(key)) return { is: 'refused', why: "an agent's key is needed" };
   const keyDigest = digestOfPassword(key);
-  const expiresAt = fitsDigest(token, admission?.token?.digest) ? admission?.token?.expiresAt : undefined;
+  const expiresAt = fitsDigest(token, registration?.token?.digest) ? registration?.token?.expiresAt : undefined;
   if (expiresAt !== undefined && now < new Date(expiresAt)) return { is: 'register', keyDigest };
-  if (fitsDigest(key, admission?.agentKey)) return { is: 'known', keyDigest };
+  if (fitsDigest(key, registration?.agentKey)) return { is: 'known', keyDigest };
   // Only the holder of the right token learns more. Anyone else cannot even tell whether the cluster exists.
   const problem = expiresAt ? `expired at ${expiresAt}` : "is missing, used, replaced, or not this cluster's";
   return { is: 'refused', why: `the registration token ${problem}; make a new one with troupe cluster add --tunnel` };

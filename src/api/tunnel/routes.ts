@@ -4,11 +4,11 @@ import { registerTunnel } from '../../operations/tunnel.js';
 import { parseDuration } from '../../resources/amounts.js';
 import { pathOf } from '../address.js';
 import { SMALL_BODY } from '../bodies.js';
-import type { FrontDoor } from '../door.js';
 import { HttpError, invalid, parseInput } from '../errors.js';
 import { clusterName } from '../identity/tokens.js';
 import { type CertificateFiles, frontAddressAt } from '../proxy/authority.js';
 import { yamlReply } from '../proxy/kubeconfigs.js';
+import type { ApiRouter } from '../router.js';
 import type { TunnelSessions } from './sessions.js';
 import { TUNNEL_PATH, TUNNEL_PROTOCOL } from './transport.js';
 
@@ -26,7 +26,7 @@ const request = z.strictObject({
 });
 
 /** Where tunnel agents dial in, and where their manifests come from. */
-export function serveTunnels(router: FrontDoor, sessions: TunnelSessions, options: TunnelRouteOptions): void {
+export function serveTunnels(router: ApiRouter, sessions: TunnelSessions, options: TunnelRouteOptions): void {
   router.openMount({
     path: TUNNEL_PATH,
     async upgrade(info, incoming, socket, head) {

@@ -6,9 +6,9 @@ import { ApiError, type KubeApi } from '../../kube/api.js';
 import { Cache, whole } from '../../kube/cache.js';
 import { type Secret, Secrets } from '../../resources/core.js';
 import {
-  admissionData,
-  admissionIn,
   clusterOfTunnelSecret,
+  registrationData,
+  registrationIn,
   TUNNEL_LABEL,
   tunnelSecretName,
 } from '../../resources/tunnel.js';
@@ -60,7 +60,7 @@ export class TunnelSessions {
   async accept(cluster: string, incoming: IncomingMessage, { socket, head }: Upgrade): Promise<void> {
     const keyDigest = await this.#authenticate(cluster, incoming);
     this.options.signal.throwIfAborted();
-    if (admissionIn(this.#secretOf(cluster))?.agentKey !== keyDigest) {
+    if (registrationIn(this.#secretOf(cluster))?.agentKey !== keyDigest) {
       throw new ApiError(503, 'the registration has just changed');
     }
     this.#server.handleUpgrade(incoming, socket, head, (webSocket) => {
@@ -73,10 +73,10 @@ export class TunnelSessions {
     const secret = this.#secretOf(cluster);
     const key = /^Bearer (.+)$/.exec(headers.authorization ?? '')?.[1];
     const token = headersDistinct[REGISTRATION_HEADER]?.[0];
-    const decision = authenticateAgent({ key, token }, admissionIn(secret), new Date());
+    const decision = authenticateAgent({ key, token }, registrationIn(secret), new Date());
     if (decision.is === 'refused') throw new ApiError(401, decision.why);
     if (decision.is === 'register' && secret) {
-      const data = admissionData({ version: 1, agentKey: decision.keyDigest });
+      const data = registrationData({ version: 1, agentKey: decision.keyDigest });
       const spent = await this.#api.patch(Secrets, secret, { data }).catch((error: unknown) => {
         throw new ApiError(503, `the registration cannot be recorded: ${messageOf(error)}`);
       });
@@ -119,9 +119,9 @@ export class TunnelSessions {
     const query = { namespace, labelSelector: `${TUNNEL_LABEL}=true` };
     const secrets = Cache.watch(this.#api, { kind: Secrets, query, project: whole });
     secrets.subscribe(({ before, after, object }) => {
-      const currentKey = admissionIn(after)?.agentKey;
+      const currentKey = registrationIn(after)?.agentKey;
       const cluster = clusterOfTunnelSecret(object.metadata.name);
-      if (cluster !== undefined && currentKey !== admissionIn(before)?.agentKey) this.#close(cluster, currentKey);
+      if (cluster !== undefined && currentKey !== registrationIn(before)?.agentKey) this.#close(cluster, currentKey);
     }, signal);
     return secrets;
   }

@@ -5,10 +5,10 @@ import { ADDON_LABEL, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { packageFile } from '../../system/package-file.js';
+import { fakeWorkloadStatus } from './fake-workloads.js';
 import type { ApiServer, Lab, Running } from './lab.js';
 import { until } from './processes.js';
 import type { Say } from './programs.js';
-import { standInForNodes } from './stand-in.js';
 
 export const EXAMPLES = packageFile('examples');
 const ADDON = 'hello';
@@ -33,7 +33,7 @@ export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Flee
     Promise.all(Object.keys(MEMBERS).map((name) => lab.startApiServer(name))),
     lab.startApiServer(SPARE),
   ]);
-  for (const { api } of [...members, spare]) standInForNodes(api);
+  for (const { api } of [...members, spare]) fakeWorkloadStatus(api);
   say('The members have no nodes, so no pod really runs: troupe dev reports their workloads as ready');
 
   say('Starting two Troupe replicas, which install the CRDs');

@@ -41,7 +41,7 @@ export class ManifestWorkDelivery implements Delivery {
     return recordOnHub(this.context);
   }
 
-  get stamp(): string {
+  get fingerprint(): string {
     return this.#works
       .map(
         ({ metadata }) => `${metadata.uid} ${metadata.generation ?? 0} ${metadata.annotations?.[CONFIG_HASHES] ?? ''}`,

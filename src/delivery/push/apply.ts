@@ -299,7 +299,7 @@ export class Applier {
     const leaving = stale.map((entry) => ({ ...entry, pruning: true }));
     for (const entry of leaving) this.#entries.set(idOf(entry), entry);
     await this.#record();
-    const adopterOf = await target.hub.adopters.beforePruning(applySet.revision);
+    const adopterOf = await target.context.adopters.beforePruning(applySet.revision);
     const successorOf = await successorsFor(target, leaving, adopterOf);
     this.left = await removeObjects(target, {
       leaving,

@@ -118,6 +118,6 @@ export async function dataAmong(target: Target, entries: readonly Entry[]): Prom
 
 /** Whether this one object must not be deleted. */
 export async function isKeptAsData(target: Target, entry: Entry): Promise<boolean> {
-  if (await target.hub.deletesData()) return false;
+  if (await target.context.deletesData()) return false;
   return (await dataAmong(target, [entry])).some((holder) => holder.isData);
 }

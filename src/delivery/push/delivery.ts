@@ -79,7 +79,7 @@ async function whyHeldOn(target: Target, applySet: ApplySet, newRelease?: string
 
 /** Applies one add-on to one member, for as long as the connection lasts. What it has there is listed in an inventory. */
 export class PushDelivery implements Delivery {
-  readonly stamp = '';
+  readonly fingerprint = '';
   readonly record: RecordLocation;
   readonly #inventory: InventoryStore;
   #inventoryReadAt = -Infinity;
@@ -207,7 +207,17 @@ export class PushDelivery implements Delivery {
     const { addon, cluster } = this.context;
     const api = executor ? executorApi(ownApi, executor, signal) : ownApi;
     const live = objects.readBy(api, executor ? digestOf(executor) : '');
-    return { ...shared, addon, cluster, executor, api, ownApi, hub: this.context, live, inventory: this.#inventory };
+    return {
+      ...shared,
+      addon,
+      cluster,
+      executor,
+      api,
+      ownApi,
+      context: this.context,
+      live,
+      inventory: this.#inventory,
+    };
   }
 
   async #readInventory(): Promise<Inventory> {

@@ -19,8 +19,8 @@ import type { Target } from './target.js';
 export const recordOn = (ownApi: KubeApi, cluster: string, addon: string): RecordSecret =>
   recordIn(ownApi, INVENTORY_NAMESPACE, cluster, addon);
 
-const summaryOf = ({ hub, ownApi, cluster, addon }: Target): Promise<RecordSummary> =>
-  hub.artifacts.summarize(recordOn(ownApi, cluster, addon));
+const summaryOf = ({ context, ownApi, cluster, addon }: Target): Promise<RecordSummary> =>
+  context.artifacts.summarize(recordOn(ownApi, cluster, addon));
 
 /** The Secrets whose content was generated or set on the member, so that no manifest could make them again. */
 async function generatedAmong(
@@ -100,15 +100,15 @@ export async function forgetDeletedData(target: Target): Promise<void> {
 
 /** Shortens the hub's record of kept data to `objects`. While the add-on `isInstalled`, it lists no member records to delete. */
 export async function shortenKept(
-  { hub }: Pick<Target, 'hub'>,
+  { context }: Pick<Target, 'context'>,
   { cluster, addon }: InventoryStore,
   objects: readonly KeptEntry[],
   isInstalled: boolean,
 ): Promise<void> {
-  const record = await hub.keptRecords.get(cluster, addon);
+  const record = await context.keptRecords.get(cluster, addon);
   if (!record) return;
   const records = isInstalled ? { ...record.records, member: [] } : record.records;
-  await hub.keptRecords.put({ ...record, objects: [...objects], records });
+  await context.keptRecords.put({ ...record, objects: [...objects], records });
 }
 
 /** Removes these objects from what other add-ons have kept, or their records would advise deleting data that is in use. */

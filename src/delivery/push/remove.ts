@@ -77,7 +77,7 @@ export async function removeObjects(target: Target, removal: Removal): Promise<s
   const handedOver = own.filter(successorOf);
   let leaving = own.filter((entry) => !successorOf(entry));
   let { kept } = removal;
-  if (!(await target.hub.deletesData())) {
+  if (!(await target.context.deletesData())) {
     const staying = [...removal.staying, ...handedOver];
     kept = keptWith(kept, await dataToKeep(target, { ...removal, leaving, staying }));
   } else if (isUninstall) {
@@ -93,7 +93,7 @@ export async function removeObjects(target: Target, removal: Removal): Promise<s
   if (hasGrown || (isUninstall && removal.kept.length > 0)) {
     // A namespace or a CRD may yet turn out to be in use.
     const certain = toDelete.filter((entry) => applyOrderOf(entry) !== APPLY_ORDER.container);
-    await target.hub.announceKept(kept, certain, { member: isUninstall ? recordsFor(target, kept) : [], hub: [] });
+    await target.context.announceKept(kept, certain, { member: isUninstall ? recordsFor(target, kept) : [], hub: [] });
   }
   if (hasGrown) await removal.recordKept(keptWith(removal.kept, kept));
 

@@ -23,7 +23,7 @@ export async function successorsFor(
   for (const { cluster, addon, inventory } of await target.inventory.others('any cluster name')) {
     if (addon !== target.addon || !inventory) continue;
     const shared = inventory.objects.filter((entry) => !entry.pruning && !entry.borrowed && unclaimed.has(idOf(entry)));
-    const install = shared.length > 0 && (await target.hub.readInstall(cluster));
+    const install = shared.length > 0 && (await target.context.readInstall(cluster));
     if (!install || (isDeleting(install) && isCleared(install))) continue;
     for (const id of shared.map(idOf)) if (unclaimed.delete(id)) aliases.set(id, cluster);
   }

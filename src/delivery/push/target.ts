@@ -28,7 +28,7 @@ export interface Target extends Pick<MemberState, 'inventories' | 'claims' | 'en
   readonly api: MemberApi;
   /** Troupe's own rights: for its records, and for checks that must see everything before something is deleted. */
   readonly ownApi: KubeApi;
-  readonly hub: InstallContext;
+  readonly context: InstallContext;
   readonly live: LiveReader;
   readonly inventory: InventoryStore;
 }

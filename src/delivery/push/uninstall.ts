@@ -25,10 +25,10 @@ function withKept(inventory: Inventory, kept: readonly KeptEntry[]): Inventory {
 
 /** The steps of an uninstall on a member. Their progress is kept in the inventory, which goes last. */
 export async function uninstallPass(target: Target, targetAs: TargetAs, install: Install): Promise<UninstallPass> {
-  const { inventory, hub, addon } = target;
+  const { inventory, context, addon } = target;
   const first = await inventory.read();
   const { objects, source } = first;
-  const successorOf = await successorsFor(target, objects, await hub.adopters.onUninstall());
+  const successorOf = await successorsFor(target, objects, await context.adopters.onUninstall());
   const update = async (changes: Partial<Inventory>): Promise<void> =>
     inventory.write({ ...(await inventory.read()), ...changes });
   let kept: KeptEntry[] = [];
@@ -61,7 +61,7 @@ export async function uninstallPass(target: Target, targetAs: TargetAs, install:
         leaving: last.objects,
         staying: [],
         kept: last.kept ?? [],
-        mayHaveRecord: await hub.artifacts.mayKeepRecord(addon, source),
+        mayHaveRecord: await context.artifacts.mayKeepRecord(addon, source),
         isUninstall: true,
         use: useBy([]),
         successorOf,
@@ -72,7 +72,7 @@ export async function uninstallPass(target: Target, targetAs: TargetAs, install:
 
     async remains() {
       kept = unmarked(await stillThere(target, (await inventory.read()).kept ?? []));
-      const hooks = (await hub.artifacts.load(addon, source))?.keepsRecord ? await hooksWithData(target) : [];
+      const hooks = (await context.artifacts.load(addon, source))?.keepsRecord ? await hooksWithData(target) : [];
       const isLost = wasApplied(install) && !source && !first.kept;
       return {
         kept,

@@ -1,5 +1,6 @@
 import { contentOf, hashOf } from '../../resources/hash.js';
 import type { KindName } from '../../resources/kind.js';
+import { memoized } from '../../resources/memoized.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import type { Config, ConfigReference } from '../../resources/ocm/addon.js';
 import { type DeploymentConfig, DeploymentConfigs, type Template } from '../../resources/ocm/configs.js';
@@ -18,7 +19,6 @@ import {
   SOURCE_KINDS,
   sourceKindOf,
 } from '../../resources/ocm/references.js';
-import { remembered } from '../../resources/remembered.js';
 import { excessOf } from '../../resources/size.js';
 import { RENDER_LIMITS } from './limits.js';
 
@@ -46,10 +46,10 @@ export function referenceFor<T extends ConfigReference>(config: Pinned, referenc
   return references.find((each) => pinnedIn([each]).map(configKeyOf).includes(configKeyOf(config)));
 }
 
-const excessIn = remembered((config: Stored) => excessOf(contentOf(config), RENDER_LIMITS));
+const excessIn = memoized((config: Stored) => excessOf(contentOf(config), RENDER_LIMITS));
 
 /** The same hash as OCM computes, so that taking over a hub starts no rollout. A config that is past a limit has none. */
-export const specHashOf = remembered((config: Stored) => (excessIn(config) ? '' : hashOf(contentOf(config))));
+export const specHashOf = memoized((config: Stored) => (excessIn(config) ? '' : hashOf(contentOf(config))));
 
 export interface ConfigStore {
   readonly templates: { get(name: string): Template | undefined };

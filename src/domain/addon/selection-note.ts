@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { SELECTED_BY } from '../../resources/marks.js';
+import { memoized } from '../../resources/memoized.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
-import { remembered } from '../../resources/remembered.js';
 
 const noteSchema = z.object({
   version: z.literal(1),
@@ -14,7 +14,7 @@ const noteSchema = z.object({
 /** Kept on an install: what selected it, the last time that anything did. */
 export type SelectionNote = z.infer<typeof noteSchema>;
 
-const noteOn = remembered((install: Stored) => readStored(noteSchema, annotationOf(install, SELECTED_BY)));
+const noteOn = memoized((install: Stored) => readStored(noteSchema, annotationOf(install, SELECTED_BY)));
 
 export function selectionNoteOf(install: Stored | undefined): SelectionNote | undefined {
   return install && noteOn(install);

@@ -1,6 +1,6 @@
+import { memoized } from '../../resources/memoized.js';
 import { isDeleting, keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
-import { remembered } from '../../resources/remembered.js';
 import type { Decisions } from '../placement/decisions.js';
 import { selectionNoteOf } from './selection-note.js';
 import { placementsOf } from './spec.js';
@@ -8,10 +8,10 @@ import { placementsOf } from './spec.js';
 export type PlacementView =
   | { readonly is: 'missing' }
   /** It exists, and its decisions have not arrived. */
-  | { readonly is: 'unheard' }
+  | { readonly is: 'pending' }
   | { readonly is: 'decided'; readonly decisions: Decisions; readonly clusters: ReadonlySet<string> };
 
-export const clustersOf = remembered(
+export const clustersOf = memoized(
   (decisions: Decisions): ReadonlySet<string> => new Set(decisions.groups.flatMap((group) => group.clusters)),
 );
 
@@ -19,7 +19,7 @@ export function viewOf(placement: Stored | undefined, decisions: Decisions | und
   if (!placement || isDeleting(placement)) return { is: 'missing' };
   return decisions?.uid === placement.metadata.uid
     ? { is: 'decided', decisions, clusters: clustersOf(decisions) }
-    : { is: 'unheard' };
+    : { is: 'pending' };
 }
 
 const isComplete = (view: PlacementView): boolean => view.is === 'decided' && view.decisions.complete;

@@ -27,19 +27,19 @@ export interface Problem {
   readonly message: string;
 }
 
-export interface Overview {
+export interface AddonObservation {
   readonly plan: Plan;
   readonly selection: Selection;
   /** What went wrong outside the rollouts, such as a refused write. */
-  readonly trouble: Problem | undefined;
+  readonly problem: Problem | undefined;
   readonly stateOn: (cluster: string) => InstallState;
 }
 
-export function overviewOf(
+export function observeAddon(
   addon: Addon,
-  { plan, selection, trouble }: Pick<Overview, 'plan' | 'selection' | 'trouble'>,
+  { plan, selection, problem }: Pick<AddonObservation, 'plan' | 'selection' | 'problem'>,
   installOn: (cluster: string) => Install | undefined,
-): Overview {
+): AddonObservation {
   const stateOn = (cluster: string): InstallState => {
     const [install, rollout] = [installOn(cluster), plan.rollouts.find(({ assignments }) => assignments.has(cluster))];
     return installStateOf(install && summarizeInstall(install), {
@@ -49,7 +49,7 @@ export function overviewOf(
       outage: rollout?.outages.get(cluster),
     });
   };
-  return { plan, selection, trouble, stateOn };
+  return { plan, selection, problem, stateOn };
 }
 
 function clustersWhere(rollouts: readonly Rollout[], test: (status: RolloutStatus) => boolean): string[] {
@@ -76,7 +76,7 @@ function isComplete({ step, rejected }: Rollout): boolean {
   return step.statuses.size > 0;
 }
 
-function failureOf(rollout: Rollout, { selection, stateOn }: Overview): Problem | undefined {
+function failureOf(rollout: Rollout, { selection, stateOn }: AddonObservation): Problem | undefined {
   const { placement, problem, rejected, undoneTo, step } = rollout;
   if (problem) return { reason: 'Invalid', message: problem };
   if (rejected && undoneTo === undefined) {
@@ -103,8 +103,8 @@ function undoOf({ undoneTo }: Rollout): Problem | undefined {
 }
 
 /** A failure during an undo is reported in preference to the undo. */
-export function problemOf(rollout: Rollout, overview: Overview): Problem | undefined {
-  return failureOf(rollout, overview) ?? undoOf(rollout);
+export function problemOf(rollout: Rollout, observation: AddonObservation): Problem | undefined {
+  return failureOf(rollout, observation) ?? undoOf(rollout);
 }
 
 function progressingOf(rollout: Rollout): Verdict {
@@ -124,7 +124,12 @@ function referenceTo(config: Pinned): Reference {
   return { group: config.group, resource: config.resource, desiredConfig: hashedOf(config) };
 }
 
-function progressionOf(rollout: Rollout, live: Progression | undefined, overview: Overview, now: Date): Progression {
+function progressionOf(
+  rollout: Rollout,
+  live: Progression | undefined,
+  observation: AddonObservation,
+  now: Date,
+): Progression {
   const { namespace = '', name } = refOf(rollout.placement);
   const complete = isComplete(rollout);
   const configReferences = rollout.configs.map((config) => {
@@ -135,8 +140,8 @@ function progressionOf(rollout: Rollout, live: Progression | undefined, overview
     reason: 'Offline',
     message: `${rollout.outages.size} offline: ${examples([...rollout.outages.keys()])}`,
   };
-  const problem = problemOf(rollout, overview) ?? (!complete && offline);
-  const verdicts: Verdict[] = overview.selection.missing.includes(rollout.placement) ? [] : [progressingOf(rollout)];
+  const problem = problemOf(rollout, observation) ?? (!complete && offline);
+  const verdicts: Verdict[] = observation.selection.missing.includes(rollout.placement) ? [] : [progressingOf(rollout)];
   if (problem) verdicts.push({ type: STALLED, status: 'True', ...problem });
   const kept = live?.conditions?.filter(({ type }) => type !== STALLED || problem);
   return { name, namespace, configReferences, conditions: withVerdicts(kept, verdicts, now) };
@@ -149,13 +154,13 @@ function heldRemoval(addon: Addon, problem: Problem | undefined): Problem | unde
   return { reason: 'RemovalHeld', message: `A removal is held until ${APPROVE_REMOVAL} is "${id}"${besides}` };
 }
 
-function unsettledDecisions({ selection: { unsettled } }: Overview): Problem | undefined {
+function unsettledDecisions({ selection: { unsettled } }: AddonObservation): Problem | undefined {
   if (unsettled.length === 0) return undefined;
   const message = `Nothing is removed while these Placements' decisions are incomplete: ${examples(unsettled)}`;
   return { reason: 'WaitingForDecisions', message };
 }
 
-function clustersBehind({ plan: { rollouts, assignments, controls } }: Overview): Problem | undefined {
+function clustersBehind({ plan: { rollouts, assignments, controls } }: AddonObservation): Problem | undefined {
   const behind = clustersWhere(rollouts, (status) => status !== 'done');
   if (behind.length === 0) return undefined;
   const offline = rollouts.flatMap(({ outages }) => [...outages.keys()]);
@@ -170,7 +175,7 @@ function clustersBehind({ plan: { rollouts, assignments, controls } }: Overview)
 }
 
 /** The rollouts count a cluster as done once its revision has completed, whatever has happened to it since. */
-function installsNotReady({ plan: { rollouts, assignments }, stateOn }: Overview): Problem | undefined {
+function installsNotReady({ plan: { rollouts, assignments }, stateOn }: AddonObservation): Problem | undefined {
   const unready = [...assignments.keys()].filter((cluster) => stateOn(cluster).is !== 'Ready').sort();
   const those = (...states: StateName[]): string[] => unready.filter((cluster) => states.includes(stateOn(cluster).is));
   const among = (clusters: string[]): string =>
@@ -185,16 +190,20 @@ function installsNotReady({ plan: { rollouts, assignments }, stateOn }: Overview
 }
 
 /** The most pressing reason, if there are several. */
-export function whyNotReady(addon: Addon, overview: Overview): Problem | undefined {
-  const { rollouts } = overview.plan;
-  const problems = [overview.trouble, ...rollouts.map((each) => failureOf(each, overview)), ...rollouts.map(undoOf)];
+export function whyNotReady(addon: Addon, observation: AddonObservation): Problem | undefined {
+  const { rollouts } = observation.plan;
+  const problems = [
+    observation.problem,
+    ...rollouts.map((each) => failureOf(each, observation)),
+    ...rollouts.map(undoOf),
+  ];
   const problem = problems.find(Boolean);
   return (
     heldRemoval(addon, problem) ??
     problem ??
-    unsettledDecisions(overview) ??
-    clustersBehind(overview) ??
-    installsNotReady(overview)
+    unsettledDecisions(observation) ??
+    clustersBehind(observation) ??
+    installsNotReady(observation)
   );
 }
 
@@ -206,17 +215,17 @@ function readiness(addon: Addon, { reason, message }: Problem, now: Date): Statu
 }
 
 /** The add-on's status: counts and a few names, whatever the size of the fleet. */
-export function addonStatusOf(addon: Addon, overview: Overview, addonApi: AddonApi, now: Date): Status {
-  const { plan } = overview;
+export function addonStatusOf(addon: Addon, observation: AddonObservation, addonApi: AddonApi, now: Date): Status {
+  const { plan } = observation;
   const { alpha, beta } = formsOf(addonApi, 'addons');
   const defaults = plan.defaults.map(referenceTo);
   const completed: Problem = { reason: 'Completed', message: `Up to date on ${plan.assignments.size} clusters` };
-  const ready = whyNotReady(addon, overview) ?? completed;
+  const ready = whyNotReady(addon, observation) ?? completed;
   const written = new Map(addon.status?.installProgressions?.map((each) => [keyOf(each), each]));
   return {
     installProgressions: plan.rollouts
       .filter(({ placement }) => placement !== MANUAL)
-      .map((rollout) => progressionOf(rollout, written.get(rollout.placement), overview, now)),
+      .map((rollout) => progressionOf(rollout, written.get(rollout.placement), observation, now)),
     ...(beta && { defaultConfigReferences: defaults }),
     ...(alpha && { defaultconfigReferences: defaults }),
     ...(addonApi.ownCrds && readiness(addon, ready, now)),

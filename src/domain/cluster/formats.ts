@@ -4,7 +4,7 @@ import { CLUSTER_NAME, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';
 import { CLUSTER_SET_LABEL } from '../../resources/ocm/cluster.js';
 import { labelOf, type Labels } from '../../resources/selectors.js';
-import { admissionIn, clusterOfTunnelSecret, TUNNEL_LABEL } from '../../resources/tunnel.js';
+import { clusterOfTunnelSecret, registrationIn, TUNNEL_LABEL } from '../../resources/tunnel.js';
 import { argoCluster } from './argocd.js';
 
 /** A Secret that names a cluster but is broken still names it, so that a bad edit never looks like a deletion. */
@@ -66,7 +66,7 @@ export const TUNNELS: Format = {
     const cluster = clusterOfTunnelSecret(name);
     const misnamed = new KubeconfigRefused("a tunnel's Secret must be named troupe-tunnel-CLUSTER");
     // Another tunnel agent may be in another cluster, so it gets a new connection, as another kubeconfig would.
-    const agent = Buffer.from(admissionIn(secret)?.agentKey ?? '');
+    const agent = Buffer.from(registrationIn(secret)?.agentKey ?? '');
     return [cluster === undefined ? [name, misnamed] : [cluster, agent]];
   },
 };

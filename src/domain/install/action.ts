@@ -16,17 +16,17 @@ export type Action =
   /** There is nothing to do, or it is not ours to do. */
   | 'ignore'
   | 'create'
-  | 'keep'
+  | 'sync'
   /** A template add-on in hosted mode, which Troupe cannot render. */
   | 'hosted'
   /** It should go. It is kept until the removal guard has cleared it. */
-  | 'unwanted'
+  | 'remove'
   /** Its cluster is being forgotten: delete it, with no hold and no withdrawal. */
   | 'discard'
   /** Cleared and deleted: take its objects off the member. */
   | 'withdraw'
   /** Take the finalizer off, and leave the member as it is. */
-  | 'release';
+  | 'orphan';
 
 export interface ObservedState {
   readonly addon: Addon;
@@ -68,31 +68,31 @@ function actionForAbsent({ addon, selection, name, cluster }: ObservedState): Ac
 function actionForDeleted(observed: ObservedState, install: Install): Action {
   const { addon, selection, name, cluster } = observed;
   if (finalizersOf(observed).length === 0) return 'ignore';
-  if (!cluster || !needsWithdrawal(observed) || isForgotten(cluster)) return 'release';
+  if (!cluster || !needsWithdrawal(observed) || isForgotten(cluster)) return 'orphan';
   const mode = deliveryModeOf(cluster);
   // A pushed cluster is recorded again. Any other is being detached, for which OCM deletes its installs.
-  if (isDeleting(cluster)) return mode.isDirect ? 'release' : 'withdraw';
+  if (isDeleting(cluster)) return mode.isDirect ? 'orphan' : 'withdraw';
   const isKeptWhole = retentionOf(addon, install) === 'everything';
   // OCM's agent has to be told to leave everything, which is a step of a withdrawal.
-  if (isKeptWhole && !mode.usesWorks) return 'release';
+  if (isKeptWhole && !mode.usesWorks) return 'orphan';
   // It would be put back at once, so withdrawing would only cause an outage.
-  if (!isDeleting(addon) && selection.selects(name)) return 'release';
+  if (!isDeleting(addon) && selection.selects(name)) return 'orphan';
   // The garbage collector deletes a restored install whose owner has a new uid. One from another manager has no note.
   const note = selectionNoteOf(install);
-  if (!isOwnedBy(install, addon) || (note ? predates(note, addon, cluster) : mode.isDirect)) return 'release';
+  if (!isOwnedBy(install, addon) || (note ? predates(note, addon, cluster) : mode.isDirect)) return 'orphan';
   if (isCleared(install)) return 'withdraw';
   if (!isDeleting(addon) && !selection.isSettled) return 'ignore';
-  return isKeptWhole ? 'withdraw' : 'unwanted';
+  return isKeptWhole ? 'withdraw' : 'remove';
 }
 
 function actionForLive({ addon, selection, name, cluster }: ObservedState, install: Install): Action {
   if (cluster && isForgotten(cluster)) return 'discard';
-  if (isDeleting(addon)) return 'unwanted';
+  if (isDeleting(addon)) return 'remove';
   if (isHosted(install) && hasSource(addon)) return 'hosted';
-  if (!followsPlacements(addon) || selection.selects(name)) return 'keep';
-  if (selection.isSettled) return 'unwanted';
+  if (!followsPlacements(addon) || selection.selects(name)) return 'sync';
+  if (selection.isSettled) return 'remove';
   // Nothing is known, as after every restart, so it stays as it was. The guard clears nothing meanwhile.
-  return isTrue(install, REMOVING) && !isCleared(install) ? 'unwanted' : 'keep';
+  return isTrue(install, REMOVING) && !isCleared(install) ? 'remove' : 'sync';
 }
 
 /** What should become of an add-on's install on one cluster. */
@@ -101,14 +101,18 @@ export function actionFor(observed: ObservedState): Action {
   if (!install) return actionForAbsent(observed);
   // With `--cascade=orphan` the collector first disowns the installs, and then takes its finalizer off the add-on.
   const isOrphaned = isDeleting(addon) && (hasFinalizer(addon, 'orphan') || !isOwnedBy(install, addon));
-  if (!isManaged(addon) || isOrphaned) return hasFinalizer(install, WITHDRAW_FINALIZER) ? 'release' : 'ignore';
+  if (!isManaged(addon) || isOrphaned) return hasFinalizer(install, WITHDRAW_FINALIZER) ? 'orphan' : 'ignore';
   return isDeleting(install) ? actionForDeleted(observed, install) : actionForLive(observed, install);
 }
 
 /** A reason to suspect that an install was deselected by accident. */
-export type Doubt = { readonly is: 'missing' | 'empty'; readonly placement: string } | { readonly is: 'restored' };
+export type DeselectionRisk =
+  { readonly is: 'missing' | 'empty'; readonly placement: string } | { readonly is: 'restored' };
 
-export function doubtAbout({ addon, selection, name, cluster }: ObservedState, install: Install): Doubt | undefined {
+export function deselectionRiskOf(
+  { addon, selection, name, cluster }: ObservedState,
+  install: Install,
+): DeselectionRisk | undefined {
   if (isDeleting(addon) || isDeleting(install)) return undefined;
   const note = selectionNoteOf(install);
   const noted = note?.placements ?? [];

@@ -1,10 +1,10 @@
 import { isSame } from '../../resources/compare.js';
 import { conditionOf, isTrue } from '../../resources/conditions.js';
+import { memoized } from '../../resources/memoized.js';
 import { annotationOf } from '../../resources/meta.js';
 import { HOSTING_CLUSTER, type Install } from '../../resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, type ManagedCluster } from '../../resources/ocm/cluster.js';
 import { fingerprintOf, pinnedIn } from '../../resources/ocm/references.js';
-import { remembered } from '../../resources/remembered.js';
 import { deliveryModeOf } from '../delivery-mode.js';
 import type { Progress } from '../rollout/step.js';
 
@@ -43,7 +43,7 @@ export function isHosted(install: Install | undefined): boolean {
 }
 
 /** The fingerprint of the configs that the install has been given. */
-export const assignedFingerprintOf = remembered((install: Install) =>
+export const assignedFingerprintOf = memoized((install: Install) =>
   fingerprintOf(pinnedIn(install.status?.configReferences)),
 );
 

@@ -1,7 +1,7 @@
 import { conditionOf, isTrue } from '../../resources/conditions.js';
+import { memoized } from '../../resources/memoized.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import { remembered } from '../../resources/remembered.js';
 import { hasSource, isManaged } from '../addon/spec.js';
 import { type InstallState, isFailing, isUnrenderable, type Wait, waitingMessage } from '../reasons.js';
 import { HELD } from '../removal/held-revision.js';
@@ -82,7 +82,7 @@ function reportedBy(install: Install): InstallState {
   return awaitsWorks ? { is: 'Progressing', reason: 'applying', message: progress.message } : UNREPORTED;
 }
 
-export const summarizeInstall = remembered((install: Install): InstallSummary => ({
+export const summarizeInstall = memoized((install: Install): InstallSummary => ({
   reported: reportedBy(install),
   isAvailable: isTrue(install, AVAILABLE),
   hasConfigs: Boolean(install.status?.configReferences?.length),

@@ -30,19 +30,19 @@ export const REMOVING = 'Removing';
 export const HOSTED = 'Unmanaged';
 
 /** What is known of the configs that the install has been given, on its cluster. */
-export interface Evidence {
+export interface DeliveryObservation {
   /** What its delivery last reported for them. */
   readonly state: DeliveryState | undefined;
   /** Present if it is judged by ManifestWorks, whether Troupe's or those of the add-on's own manager. */
   readonly works?: readonly WorkSummary[] | undefined;
 }
 
-export interface InstallFacts {
+export interface InstallStatusInput {
   readonly assignment: Assignment | undefined;
   /** Whether Troupe renders it, as opposed to a manager of the add-on's own. */
   readonly isRendered: boolean;
   readonly offline: boolean;
-  readonly evidence: Evidence;
+  readonly evidence: DeliveryObservation;
   readonly removing: Pick<Verdict, 'reason' | 'message'> | undefined;
   readonly addonApi: AddonApi;
   readonly now: Date;
@@ -111,7 +111,7 @@ function availabilityFrom(works: readonly WorkSummary[]): Verdict[] {
     : [verdict(AVAILABLE, 'Unknown', 'NoProbeResult', 'The agent has not reported on every workload')];
 }
 
-function fromWorks({ works = [], state }: Evidence, install: Install, isRendered: boolean): Verdict[] {
+function fromWorks({ works = [], state }: DeliveryObservation, install: Install, isRendered: boolean): Verdict[] {
   if (state?.is === 'refused') {
     return [verdict(APPLIED, 'False', 'ManifestWorkApplyFailed', state.message), failed(state.message)];
   }
@@ -155,7 +155,7 @@ function configured(install: Install, assignment: Assignment | undefined): Verdi
 }
 
 /** The install as it is once it has been given the configs of its assignment. */
-export function withAssignment(install: Install, facts: Pick<InstallFacts, 'assignment' | 'addonApi'>): Install {
+export function withAssignment(install: Install, facts: Pick<InstallStatusInput, 'assignment' | 'addonApi'>): Install {
   if (!starts(install, facts.assignment)) return install;
   const { alpha } = formsOf(facts.addonApi, 'installs');
   const configReferences = facts.assignment.wanted.map((config) => ({
@@ -169,7 +169,7 @@ export function withAssignment(install: Install, facts: Pick<InstallFacts, 'assi
 }
 
 /** The status fields that Troupe owns. Conditions that others wrote are kept. */
-export function installStatusOf(live: Install, facts: InstallFacts): Status {
+export function installStatusOf(live: Install, facts: InstallStatusInput): Status {
   const { assignment, isRendered, evidence, removing, now } = facts;
   const isStarting = starts(live, assignment);
   const assigned = withAssignment(live, facts);

@@ -1,5 +1,5 @@
 import { RE2JS } from 're2js';
-import { remembered } from '../../resources/remembered.js';
+import { memoized } from '../../resources/memoized.js';
 import { Budget } from './cel-cost.js';
 
 // Regular expressions run on RE2, as in Kubernetes. It never backtracks, so its cost is known in advance.
@@ -51,7 +51,7 @@ export class Patterns {
   /** The budget for compiling the patterns that are literals in the expressions. */
   readonly #literals = new Budget();
   /** A computed pattern is compiled again for each cluster, so that no cost depends on an earlier evaluation. */
-  readonly #compiledFor = remembered<Budget, Map<string, RE2JS>>(() => new Map());
+  readonly #compiledFor = memoized<Budget, Map<string, RE2JS>>(() => new Map());
 
   /** Compiles a pattern once for all clusters. */
   declare(pattern: string): void {

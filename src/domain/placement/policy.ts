@@ -1,7 +1,7 @@
 import { parseDuration, parseShare, type Share } from '../../resources/amounts.js';
+import { memoized } from '../../resources/memoized.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import type { ClusterSelector, Placement, ScoreCoordinate, Toleration } from '../../resources/ocm/placement.js';
-import { remembered } from '../../resources/remembered.js';
 import { compileSelector, InvalidField, isLabelValue, type Labels, requirementsIn } from '../../resources/selectors.js';
 import type { ScoreLookup } from './cel-functions.js';
 import { compilerWith, type Expression } from './cel.js';
@@ -50,7 +50,7 @@ export interface Policy {
   readonly scoreRateLimitMs: number;
 }
 
-const claimsOf = remembered(({ status }: ManagedCluster): Labels =>
+const claimsOf = memoized(({ status }: ManagedCluster): Labels =>
   Object.fromEntries((status?.clusterClaims ?? []).map(({ name = '', value = '' }) => [name, value])),
 );
 

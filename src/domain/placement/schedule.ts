@@ -34,7 +34,7 @@ export interface Schedule {
   /** Whether scores affected the result. They depend on what this Placement and the others select. */
   readonly isRanked: boolean;
   /** The fields of a cluster that this schedule depends on. If they are unchanged, there is no need to reschedule. */
-  readonly bearingOf: (cluster: ManagedCluster) => unknown;
+  readonly relevantFieldsOf: (cluster: ManagedCluster) => unknown;
   /** Why the cluster was or was not chosen. */
   explain(cluster: string): string;
 }
@@ -116,7 +116,7 @@ function isCandidate(cluster: ManagedCluster, memberships: readonly Membership[]
 }
 
 /** Defined outside `scheduleInSlices`, so that the closure does not retain that function's data for every cluster. */
-function relevantFieldsFor(policy: Policy, memberships: readonly Membership[]): Schedule['bearingOf'] {
+function relevantFieldsFor(policy: Policy, memberships: readonly Membership[]): Schedule['relevantFieldsOf'] {
   return (cluster) => {
     // An expression can read anything.
     if (policy.hasExpressions) return cluster.metadata.resourceVersion;
@@ -179,7 +179,7 @@ export function* scheduleInSlices(policy: Policy, input: SchedulingInput): Gener
     warning,
     validUntil: expiries.reduce((a, b) => Math.min(a, b), Infinity),
     isRanked: scoresMatter,
-    bearingOf: relevantFieldsFor(policy, memberships),
+    relevantFieldsOf: relevantFieldsFor(policy, memberships),
     explain(name) {
       const cluster = input.clusters.find(({ metadata }) => metadata.name === name);
       if (!cluster) return 'there is no such ManagedCluster';

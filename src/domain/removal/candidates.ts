@@ -2,7 +2,7 @@ import { conditionOf } from '../../resources/conditions.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { retentionOf } from '../addon/spec.js';
-import { doubtAbout, type ObservedState } from '../install/action.js';
+import { deselectionRiskOf, type ObservedState } from '../install/action.js';
 import { APPLIED } from '../install/progress.js';
 import { type Candidate, type HeldRevision, subjectOf } from './guard.js';
 import { approvalFor, isApproved, isRevisionHeld } from './held-revision.js';
@@ -26,6 +26,6 @@ export function candidateOf(observed: Unwanted, due: boolean): Candidate {
     subject: subjectOf(install, retentionOf(addon, install)),
     due,
     deselected: !isDeleting(addon) && !isDeleting(install),
-    doubt: doubtAbout(observed, install),
+    risk: deselectionRiskOf(observed, install),
   };
 }

@@ -4,7 +4,7 @@ import { digestOf } from '../../resources/hash.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, RECENT_REMOVALS } from '../../resources/marks.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import type { Retention } from '../addon/spec.js';
-import type { Doubt } from '../install/action.js';
+import type { DeselectionRisk } from '../install/action.js';
 
 const WINDOW_MS = 10 * 60_000;
 /** Removals are counted by the half minute, which bounds the annotation. */
@@ -27,7 +27,7 @@ export interface Candidate {
   readonly due: boolean;
   /** Whether it goes because no Placement selects it, as opposed to having been deleted. */
   readonly deselected: boolean;
-  readonly doubt: Doubt | undefined;
+  readonly risk: DeselectionRisk | undefined;
 }
 
 /** An install whose revision waits for an approval. */
@@ -102,7 +102,7 @@ function recording(input: GuardInput, allowed: number): Annotations {
 }
 
 /** An empty Placement is a fact about the clusters. Otherwise it is not known that they are deselected. */
-const isCounted = ({ doubt }: Candidate): boolean => doubt === undefined || doubt.is === 'empty';
+const isCounted = ({ risk }: Candidate): boolean => risk === undefined || risk.is === 'empty';
 
 function areTooMany(input: GuardInput): boolean {
   const { addon, installs, settings } = input;
@@ -129,11 +129,11 @@ export function isHoldOn(id: string, subjects: readonly string[]): boolean {
   return id.split('-')[1] === setIdOf(subjects);
 }
 
-function describeRisk(doubt: Doubt): string {
-  if (doubt.is === 'restored') {
+function describeRisk(risk: DeselectionRisk): string {
+  if (risk.is === 'restored') {
     return 'nothing has selected them since the add-on or their ManagedClusters were restored or made again';
   }
-  return `the Placement ${doubt.placement} ${doubt.is === 'missing' ? 'is missing' : 'selects no cluster'}`;
+  return `the Placement ${risk.placement} ${risk.is === 'missing' ? 'is missing' : 'selects no cluster'}`;
 }
 
 function clustersText(held: readonly { readonly cluster: string }[]): string {
@@ -146,7 +146,7 @@ function holdOn({ addon, revisions }: GuardInput, held: readonly Candidate[], ca
   const current = annotationOf(addon, HELD_REMOVAL);
   // The last part is new each time that a set is held, so an old approval cannot apply to a later hold.
   const id = current?.startsWith(set) ? current : `${set}-${digestOf(addon.metadata.resourceVersion).slice(0, 6)}`;
-  const risks = [...new Set(held.flatMap(({ doubt }) => (doubt ? describeRisk(doubt) : [])))].sort();
+  const risks = [...new Set(held.flatMap(({ risk }) => (risk ? describeRisk(risk) : [])))].sort();
   const why = examples([...risks, ...(cause === 'too-many' ? [TOO_MANY] : [])], 2);
   const [first] = revisions.toSorted((a, b) => (a.cluster < b.cluster ? -1 : 1));
   const command = `kubectl annotate --overwrite clustermanagementaddon ${addon.metadata.name} ${APPROVE_REMOVAL}=${id}`;
@@ -159,7 +159,7 @@ function holdOn({ addon, revisions }: GuardInput, held: readonly Candidate[], ca
 }
 
 /** Decides which removals go ahead and which are held. Its state is all on the add-on, so a hold survives a hand-over. */
-export function judgeRemovals(input: GuardInput): GuardDecision {
+export function decideRemovals(input: GuardInput): GuardDecision {
   const { addon, candidates, revisions, settings } = input;
   const due = candidates.filter((candidate) => candidate.due);
   const isHolding = annotationOf(addon, HELD_REMOVAL) !== undefined;
@@ -169,8 +169,8 @@ export function judgeRemovals(input: GuardInput): GuardDecision {
   // Decisions that are being rewritten unselect clusters for a moment, which is no reason to begin a hold.
   const considered = due.length > 0 || isHolding ? candidates : [];
   const isMany = areTooMany({ ...input, candidates: considered });
-  const held = isMany ? considered : considered.filter(({ doubt }) => doubt);
-  const allowed = isMany ? [] : due.filter(({ doubt }) => !doubt);
+  const held = isMany ? considered : considered.filter(({ risk }) => risk);
+  const allowed = isMany ? [] : due.filter(({ risk }) => !risk);
   const record = recording(input, allowed.length);
   if (held.length + revisions.length === 0) {
     return { allowed, approved: [], hold: undefined, annotations: { ...lifted, ...record } };

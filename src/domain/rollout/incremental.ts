@@ -38,16 +38,16 @@ function fits(whole: Rollout, part: Rollout | undefined, clusters: readonly stri
   return !clusters.some((cluster) => concernsOthers(whole, part, cluster)) && (isOver || !mayEnd(whole, part));
 }
 
-export interface Amendment {
+export interface PlanUpdate {
   /** It takes over the maps of the plan that it amends, which must not be used again. */
   readonly plan: Plan;
   /** The clusters whose assignment has changed. */
   readonly reassigned: readonly string[];
-  readonly hasMoved: boolean;
+  readonly hasChanged: boolean;
 }
 
 /** Merges in `part`, the plan of just these clusters. If only a whole plan will do, it changes and returns nothing. */
-export function amend(whole: Plan, part: Plan, clusters: readonly string[]): Amendment | undefined {
+export function updatePlan(whole: Plan, part: Plan, clusters: readonly string[]): PlanUpdate | undefined {
   const isOver = whole.history.at(-1)?.outcome === 'completed' && whole.rollouts.every(({ isProven }) => isProven);
   if (!whole.rollouts.every((rollout, i) => fits(rollout, part.rollouts[i], clusters, isOver))) return undefined;
 
@@ -67,5 +67,5 @@ export function amend(whole: Plan, part: Plan, clusters: readonly string[]): Ame
   });
   for (const [cluster, assignment] of reassigned) whole.assignments.set(cluster, assignment);
   const plan = { ...whole, rollouts, recheckAt: Math.min(whole.recheckAt, part.recheckAt) };
-  return { plan, reassigned: reassigned.map(([cluster]) => cluster), hasMoved };
+  return { plan, reassigned: reassigned.map(([cluster]) => cluster), hasChanged: hasMoved };
 }

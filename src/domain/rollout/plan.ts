@@ -50,7 +50,7 @@ export type { Assignment };
 
 export interface PlanInput extends ConfigContext, FleetState {
   readonly selection: Selection;
-  /** Plans just these clusters, for `amend`. `installs` then holds only theirs. */
+  /** Plans just these clusters, for `updatePlan`. `installs` then holds only theirs. */
   readonly only?: readonly string[] | undefined;
   readonly addonNamed: (name: string) => Addon | undefined;
 }

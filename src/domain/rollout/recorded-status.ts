@@ -1,8 +1,8 @@
 import { conditionOf } from '../../resources/conditions.js';
+import { memoized } from '../../resources/memoized.js';
 import { keyOf } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { pinnedIn } from '../../resources/ocm/references.js';
-import { remembered } from '../../resources/remembered.js';
 import { checked } from '../../resources/selectors.js';
 import { selectionNoteOf } from '../addon/selection-note.js';
 import { followsPlacements, placementsOf } from '../addon/spec.js';
@@ -34,7 +34,7 @@ export function recordedProgressOf(install: Install): RecordedProgress {
 }
 
 /** By Placement. One whose strategy is invalid has the default, as in a plan. */
-const criteriaOf = remembered((addon: Addon): ReadonlyMap<string, SuccessCriteria> => {
+const criteriaOf = memoized((addon: Addon): ReadonlyMap<string, SuccessCriteria> => {
   const entries = followsPlacements(addon)
     ? placementsOf(addon).map((each) => [keyOf(each), each] as const)
     : [[MANUAL] as const];

@@ -1,7 +1,7 @@
 import { Charts } from '../chart.js';
 import { hashOf } from '../hash.js';
 import type { CustomKind, KindName } from '../kind.js';
-import { remembered } from '../remembered.js';
+import { memoized } from '../memoized.js';
 import type { ConfigReference, Install } from './addon.js';
 import { DeploymentConfigs, Templates } from './configs.js';
 
@@ -84,7 +84,7 @@ export interface Revision {
   readonly values?: string | undefined;
 }
 
-const revisionIn = remembered((references: readonly ConfigReference[]): Revision | undefined => {
+const revisionIn = memoized((references: readonly ConfigReference[]): Revision | undefined => {
   const configs = pinnedIn(references);
   const template = configs.find(isSource)?.hash;
   if (!template) return undefined;

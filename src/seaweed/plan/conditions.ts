@@ -5,7 +5,7 @@ import { saveClaimNameOf } from '../render/migration.js';
 import { durabilityOf } from '../spec/durability.js';
 import { hasGroups } from '../spec/pools.js';
 import { hasEmbeddedS3, type Stateful } from '../spec/schema.js';
-import { unsupportedIn } from '../spec/support.js';
+import { unsupportedFieldsIn } from '../spec/unsupported.js';
 import { type JobState, jobStateOf } from './job-progress.js';
 import type { ObservedState } from './observed-state.js';
 import type { DesiredState } from './plan.js';
@@ -44,7 +44,7 @@ export function ineffectiveFieldsOf({ seaweed: { spec }, pools, lacksMonitors }:
 
 export function supportedCondition({ spec }: Seaweed, ineffective: readonly string[] = []): Verdict {
   const type = 'Supported';
-  const fields = [...unsupportedIn(spec), ...ineffective];
+  const fields = [...unsupportedFieldsIn(spec), ...ineffective];
   return fields.length > 0
     ? { type, status: 'False', reason: 'UnsupportedFields', message: `Troupe does not act on ${examples(fields, 20)}` }
     : { type, status: 'True', reason: 'Supported', message: 'Troupe acts on every field that is set' };

@@ -2,11 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { groupKindOf, type Manifest } from '../../domain/manifest.js';
 import { configsUsedBy } from '../../domain/removal/data.js';
 import { isSame } from '../../resources/compare.js';
-import { grouped } from '../../system/grouped.js';
 import { hashOf } from '../../resources/hash.js';
-import { remembered } from '../../resources/remembered.js';
+import { memoized } from '../../resources/memoized.js';
 import { MIB } from '../../resources/size.js';
 import { isMap, memberOf } from '../../resources/values.js';
+import { grouped } from '../../system/grouped.js';
 import { counterUpTo } from '../limits.js';
 import { type ChartObject, idOfChartObject, isConfig } from './output.js';
 import { isWhollyGenerated, spliced } from './splice.js';
@@ -32,9 +32,9 @@ const nameOf = (item: unknown): unknown => memberOf(item, 'name');
 const flagOf = (item: unknown): string | undefined =>
   typeof item === 'string' ? /^-[\w.-]+=/.exec(item)?.[0] : undefined;
 
-const byName = remembered((list: List) => grouped(list, nameOf));
-const byFlag = remembered((list: List) => grouped(list, flagOf));
-const byHash = remembered((list: List) => grouped(list, hashOf));
+const byName = memoized((list: List) => grouped(list, nameOf));
+const byFlag = memoized((list: List) => grouped(list, flagOf));
+const byHash = memoized((list: List) => grouped(list, hashOf));
 
 function isPermutation(list: List, other: unknown): boolean {
   if (!Array.isArray(other) || other.length !== list.length) return false;
@@ -186,7 +186,7 @@ export function carriedOver(
   );
   const changedIds = new Set(changed.map(idOfChartObject));
   const hasFileChanged = changed.some(({ source }) => files.has(source));
-  const isStale = remembered(
+  const isStale = memoized(
     (manifest: Manifest) => hasFileChanged || configsUsedBy(manifest).some((id) => changedIds.has(id)),
   );
   const result = mapAll((leaf, manifest) =>

@@ -1,9 +1,9 @@
 import { idOfManifest, type Manifest, RenderError } from '../../domain/manifest.js';
 import { isSecret } from '../../domain/removal/data.js';
-import { grouped } from '../../system/grouped.js';
+import { memoized } from '../../resources/memoized.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
-import { remembered } from '../../resources/remembered.js';
 import { isMap, memberOf } from '../../resources/values.js';
+import { grouped } from '../../system/grouped.js';
 import { decoded, type RenderPair } from './generated.js';
 import { type ChartObject, idOfChartObject } from './output.js';
 import type { AgentApply, GeneratedKey, RenderedChart } from './record.js';
@@ -18,7 +18,7 @@ const valueIn = (secret: unknown, key: string): string | undefined => {
   return typeof value === 'string' && value !== '' ? value : undefined;
 };
 
-const byId = remembered((objects: readonly ChartObject[]) => grouped(objects, idOfChartObject));
+const byId = memoized((objects: readonly ChartObject[]) => grouped(objects, idOfChartObject));
 
 const valueOf = (objects: readonly ChartObject[], { id, key }: GeneratedKey): string | undefined =>
   valueIn(byId(objects).get(id)?.[0]?.manifest, key);

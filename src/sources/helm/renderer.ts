@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { RenderError } from '../../domain/manifest.js';
 import { hashOf } from '../../resources/hash.js';
-import { remembered } from '../../resources/remembered.js';
+import { memoized } from '../../resources/memoized.js';
 import { MIB } from '../../resources/size.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { type Clock, systemClock } from '../../system/clock.js';
@@ -26,8 +26,8 @@ interface Failure {
   readonly count: number;
 }
 
-const digestOfChart = remembered((chart: ChartRevision) => hashOf({ ...chart, archive: chart.archive.digest }));
-const digestOfConfig = remembered((config: object) => hashOf(config));
+const digestOfChart = memoized((chart: ChartRevision) => hashOf({ ...chart, archive: chart.archive.digest }));
+const digestOfConfig = memoized((config: object) => hashOf(config));
 
 /** Each revision has a queue of its own, so that a fix does not wait out the backoff of what it fixes. */
 const queueIdOf = ({ addon, input: { chart, config } }: ChartJob): string =>

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { readSpec } from '../../../src/seaweed/spec/check.js';
 import { defaultMountPathOf, durabilityOf } from '../../../src/seaweed/spec/durability.js';
+import { validateSpec } from '../../../src/seaweed/spec/validate.js';
 import { fuzz, textsOf } from '../../support/fuzz.js';
 import { observedOf, planned } from '../../support/seaweed-plan.js';
 import { specWith } from '../../support/seaweed.js';
@@ -65,7 +65,7 @@ fuzz(
   'Seaweed: any spec is refused by field, or planned',
   changes,
   (spec) => {
-    const result = readSpec({ name: 's', namespace: 'ns' }, specWith(spec));
+    const result = validateSpec({ name: 's', namespace: 'ns' }, specWith(spec));
     if (result.is === 'refused') expect(result.message).toMatch(/^spec[.:]/);
     else expect(planned(spec, observedOf([])).wanted.length).toBeLessThan(2500);
   },

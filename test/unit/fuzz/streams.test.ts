@@ -12,7 +12,7 @@ import { signedAddress, verifiedOrigin } from '../../../src/api/peers/address.js
 import { peerAcceptor } from '../../../src/api/peers/link.js';
 import { authenticateAgent } from '../../../src/api/tunnel/authentication.js';
 import { agentEnd, hubEnd, SOCKET_OPTIONS } from '../../../src/api/tunnel/transport.js';
-import { admissionIn, digestOfPassword } from '../../../src/resources/tunnel.js';
+import { digestOfPassword, registrationIn } from '../../../src/resources/tunnel.js';
 import { childOf } from '../../../src/system/signals.js';
 import { fuzz, textsOf } from '../../support/fuzz.js';
 import { log } from '../../support/relays.js';
@@ -222,7 +222,7 @@ fuzz(
   'streams: whatever its Secret holds, a tunnel opens only to the right key',
   fc.tuple(passwords, passwords, stored),
   ([key, token, text]) => {
-    const admission = admissionIn({ data: { admission: Buffer.from(text).toString('base64') } });
+    const admission = registrationIn({ data: { admission: Buffer.from(text).toString('base64') } });
     const isRight = key === PASSWORD && admission?.agentKey === digestOfPassword(PASSWORD);
     expect(authenticateAgent({ key, token }, admission, new Date()).is).toBe(isRight ? 'known' : 'refused');
   },

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { Trail } from '../../../src/adapters/kubernetes/trail.js';
+import { RequestTracer } from '../../../src/adapters/kubernetes/request-tracer.js';
 import { memoryBackplane } from '../../../src/adapters/memory/backplane.js';
 import { Metrics } from '../../../src/adapters/telemetry/metrics.js';
 import { openTelemetry } from '../../../src/adapters/telemetry/tracing.js';
@@ -21,7 +21,7 @@ const step = (id, fields) => ({ trace: 't', id, is: 'work', name: 'work', replic
 function setUp() {
   const clock = new VirtualClock();
   const backplane = memoryBackplane(3000, clock);
-  const [inspector, trail, { log, lines }] = [new Inspector(backplane), new Trail(), recordingLog()];
+  const [inspector, trail, { log, lines }] = [new Inspector(backplane), new RequestTracer(), recordingLog()];
 
   function start(replica, ...kinds) {
     const metrics = new Metrics();

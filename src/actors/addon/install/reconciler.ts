@@ -6,7 +6,7 @@ import type { Addon } from '../../../resources/ocm/addon.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
 import type { Report } from '../messages.js';
 import { type Dependencies, InstallRecord, noteOn, type ReconcileContext } from './record.js';
-import { deleteOnceCleared, discard, orphan, withdraw } from './remove.js';
+import { discard, orphan, remove, withdraw } from './remove.js';
 import { create, sync } from './sync.js';
 
 const HOSTED_NOTE = {
@@ -48,7 +48,7 @@ export class InstallReconciler {
     const observed = context.ctx.observe(this.cluster, addon);
     const action = actionFor(observed);
     context.assignments.noteAction(observed, action);
-    if (!['keep', 'unwanted', 'withdraw'].includes(action)) context.record.push.dismiss();
+    if (!['sync', 'remove', 'withdraw'].includes(action)) context.record.push.dismiss();
 
     const { install } = observed;
     if (!install) {
@@ -58,16 +58,16 @@ export class InstallReconciler {
     }
     const installed = { ...observed, install };
     switch (action) {
-      case 'keep': {
+      case 'sync': {
         const waitMs = noteSettlesInMs(installed, Date.now());
         const outcome = await sync(context, installed);
         return waitMs > 0 ? revisit(waitMs + 1) : outcome;
       }
-      case 'unwanted':
-        return deleteOnceCleared(context, installed);
+      case 'remove':
+        return remove(context, installed);
       case 'withdraw':
         return withdraw(context, installed);
-      case 'release':
+      case 'orphan':
         return orphan(context, installed);
       case 'discard':
         return discard(context, installed);

@@ -55,7 +55,7 @@ async function awaitedDependent(
 }
 
 /** Keeps an unwanted install until its grace is over and the guard has cleared it. Then it is marked as cleared, and deleted. */
-export async function deleteOnceCleared(context: ReconcileContext, observed: Installed): Promise<Outcome> {
+export async function remove(context: ReconcileContext, observed: Installed): Promise<Outcome> {
   const [{ ctx, assignments }, { name, cluster }] = [context, observed];
   let { install } = observed;
   if (!isCleared(install)) {

@@ -4,7 +4,7 @@ import { hasOwnWorks, isOwnedBy, needsWithdrawal, type ObservedState } from '../
 import { invalid } from '../../../domain/install/errors.js';
 import { metadataChanges } from '../../../domain/install/metadata.js';
 import { isOffline } from '../../../domain/install/progress.js';
-import { type Evidence, installStatusOf, starts, withAssignment } from '../../../domain/install/status.js';
+import { type DeliveryObservation, installStatusOf, starts, withAssignment } from '../../../domain/install/status.js';
 import { isApproved } from '../../../domain/removal/held-revision.js';
 import { isRolledBack } from '../../../domain/rollout/record.js';
 import { ignoring } from '../../../kube/api.js';
@@ -97,7 +97,7 @@ export async function sync(context: ReconcileContext, observed: Installed, remov
   const upcoming = withAssignment(install, { assignment, addonApi });
   const isRendered = hasSource(addon) || revisionOf(upcoming) !== undefined;
   const { refusal, amend } = await identities.register(addon, upcoming, cluster, record.renders);
-  const writeStatus = async (found: Evidence): Promise<void> => {
+  const writeStatus = async (found: DeliveryObservation): Promise<void> => {
     const evidence = refusal ? { ...found, state: invalid(refusal).state } : found;
     const facts = {
       assignment,

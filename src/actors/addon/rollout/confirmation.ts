@@ -56,7 +56,7 @@ export async function confirmUnwanted(
 
   const views = new Map<string, PlacementView>();
   for (const key of selection.views.keys()) views.set(key, await readView(api, key));
-  const fresh = new Selection(addon, (key) => views.get(key) ?? { is: 'unheard' });
+  const fresh = new Selection(addon, (key) => views.get(key) ?? { is: 'pending' });
   if (!fresh.isSettled || !isSame(fresh.missing, selection.missing) || clusters.some((name) => fresh.selects(name))) {
     throw new TryAgain('the decisions have changed');
   }

@@ -9,7 +9,7 @@ import { compareVersions } from '../../../system/versions.js';
 import { type Outcome, revisit, settled, stalled, type WorkQueue } from '../../../system/work-queue.js';
 import type { Assignments, Clearance } from '../assignments.js';
 import type { AddonContext } from '../context.js';
-import type { Reading } from '../gauges.js';
+import type { AddonMetrics } from '../gauges.js';
 import { Planner, REVISION_TRUST_MS } from './planner.js';
 import { RemovalGuard } from './removal-guard.js';
 import { StatusWriter, whyNotPlanned } from './status.js';
@@ -66,8 +66,8 @@ export class RolloutController implements Assignments {
     return !this.#guard.isIdle;
   }
 
-  get reading(): Reading | undefined {
-    return this.#status.reading;
+  get rolloutMetrics(): AddonMetrics | undefined {
+    return this.#status.rolloutMetrics;
   }
 
   assignmentOf(cluster: string): Assignment | undefined {
@@ -84,7 +84,7 @@ export class RolloutController implements Assignments {
 
   noteAction(observed: ObservedState, action: Action): void {
     const [guard, { name }] = [this.#guard, observed];
-    const hasChanged = action === 'unwanted' ? !guard.isWatching(name) : guard.forget(name);
+    const hasChanged = action === 'remove' ? !guard.isWatching(name) : guard.forget(name);
     if (hasChanged || guard.revisions.hasChanged(observed)) this.#tasks.add('removals');
   }
 
@@ -191,7 +191,7 @@ export class RolloutController implements Assignments {
     const update = clock.now() < this.#wholePlanDueAt ? this.#planner.planSome(addon, changed) : undefined;
     const recheckAt = update?.plan.recheckAt ?? (await this.#planAll(addon));
     if (update && this.installs.hasBacklog()) this.#rest('plan', BACKLOG_REST_MS);
-    if (!update || update.hasMoved || installsHaveChanged) this.updateStatus();
+    if (!update || update.hasChanged || installsHaveChanged) this.updateStatus();
     return revisit(Math.max(0, Math.min(recheckAt - Date.now(), this.#wholePlanDueAt - clock.now())) + 10);
   }
 

@@ -6,7 +6,7 @@ import { APPROVED_REVISION } from '../../../resources/marks.js';
 import { annotationOf, isDeleting } from '../../../resources/meta.js';
 
 const awaited = (observed: ObservedState): HeldRevision | undefined =>
-  isRevisionHeld(observed.install) && !isDeleting(observed.addon) && actionFor(observed) === 'keep'
+  isRevisionHeld(observed.install) && !isDeleting(observed.addon) && actionFor(observed) === 'sync'
     ? heldRevisionOf(observed)
     : undefined;
 

@@ -3,7 +3,7 @@ import { dependenciesOf } from '../../../domain/addon/spec.js';
 import { isDependable } from '../../../domain/install/progress.js';
 import { isSameAssignment } from '../../../domain/rollout/assignments.js';
 import { hashesIn, HISTORY } from '../../../domain/rollout/history.js';
-import { amend, type Amendment } from '../../../domain/rollout/incremental.js';
+import { type PlanUpdate, updatePlan } from '../../../domain/rollout/incremental.js';
 import { type Assignment, type Plan, type PlanInput, planRollouts, recordsOf } from '../../../domain/rollout/plan.js';
 import type { Cache } from '../../../kube/cache.js';
 import { isDeleting } from '../../../resources/meta.js';
@@ -68,7 +68,7 @@ export class Planner {
     const selection = this.ctx.selectionOf(addon);
     this.#followDependencies(addon);
     const isUninformed =
-      selection.keysWhere(({ is }) => is === 'unheard').length > 0 ||
+      selection.keysWhere(({ is }) => is === 'pending').length > 0 ||
       [...this.#dependencies.values()].some(({ installs }) => !installs.synced);
     if (!isResolved || isUninformed) {
       this.discardPlan();
@@ -90,7 +90,7 @@ export class Planner {
   }
 
   /** Brings the plan up to date with these clusters alone. Nothing comes back if it takes a whole plan. */
-  planSome(addon: Addon, clusters: readonly string[]): Amendment | undefined {
+  planSome(addon: Addon, clusters: readonly string[]): PlanUpdate | undefined {
     const current = this.#current;
     if (!current || current.generation !== addon.metadata.generation || Date.now() >= current.plan.recheckAt) {
       return undefined;
@@ -105,10 +105,10 @@ export class Planner {
     const part = planRollouts({ ...this.#inputOf(addon, selection, installs, used), only: clusters });
     // No assignment may name a config that is not stored.
     if (![...used.keys()].every((hash) => this.#savedAt.has(hash))) return undefined;
-    const amendment = amend(current.plan, part, clusters);
-    if (amendment) this.#current = { ...current, plan: amendment.plan, selection };
-    for (const cluster of amendment?.reassigned ?? []) this.onAssigned(cluster);
-    return amendment;
+    const update = updatePlan(current.plan, part, clusters);
+    if (update) this.#current = { ...current, plan: update.plan, selection };
+    for (const cluster of update?.reassigned ?? []) this.onAssigned(cluster);
+    return update;
   }
 
   /** `used` gets the configs that the planner asks about. */

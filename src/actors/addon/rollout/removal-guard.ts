@@ -5,7 +5,7 @@ import { actionFor, type ObservedState } from '../../../domain/install/action.js
 import { isOffline } from '../../../domain/install/progress.js';
 import { isRemovalHeld } from '../../../domain/install/state.js';
 import { candidateOf, type Unwanted } from '../../../domain/removal/candidates.js';
-import { type GuardDecision, judgeRemovals } from '../../../domain/removal/guard.js';
+import { decideRemovals, type GuardDecision } from '../../../domain/removal/guard.js';
 import { ignoring } from '../../../kube/api.js';
 import { HELD_REMOVAL, isCleared } from '../../../resources/marks.js';
 import { annotationOf, isDeleting, mapChanges } from '../../../resources/meta.js';
@@ -30,7 +30,7 @@ interface Watched {
 }
 
 const isUnwanted = (observed: ObservedState): observed is Unwanted =>
-  observed.install !== undefined && !isCleared(observed.install) && actionFor(observed) === 'unwanted';
+  observed.install !== undefined && !isCleared(observed.install) && actionFor(observed) === 'remove';
 const isOpen = ({ clearance }: Watched): boolean => clearance === 'pending' || clearance === 'held';
 const isDeleted = ({ observed: { addon, install } }: Watched): boolean => isDeleting(addon) || isDeleting(install);
 const nameOf = ({ observed }: Watched): string => observed.name;
@@ -101,7 +101,7 @@ export class RemovalGuard {
       .filter(({ allowed }) => !allowed)
       .map((each) => candidateOf(each.observed, isDue(each, now)));
     if (candidates.length === 0) this.#fleetSize = undefined;
-    const decision = judgeRemovals({
+    const decision = decideRemovals({
       addon,
       candidates,
       revisions: this.revisions.review(observations),

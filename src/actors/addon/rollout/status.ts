@@ -1,9 +1,9 @@
 import { whyTooLarge } from '../../../domain/addon/limits.js';
 import { isManaged, isPaused } from '../../../domain/addon/spec.js';
 import {
+  type AddonObservation,
   addonStatusOf,
-  type Overview,
-  overviewOf,
+  observeAddon,
   type Problem,
   problemOf,
   unplannedStatusOf,
@@ -17,7 +17,7 @@ import type { Addon } from '../../../resources/ocm/addon.js';
 import { fingerprintOf } from '../../../resources/ocm/references.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
 import type { AddonContext } from '../context.js';
-import { type Reading, readingOf } from '../gauges.js';
+import { type AddonMetrics, addonMetricsOf } from '../gauges.js';
 import type { CurrentPlan } from './planner.js';
 
 /** A watch that is back within this long is not worth a condition and an Event. */
@@ -33,13 +33,13 @@ export class StatusWriter {
   /** The halt that each Placement's last Event was about. */
   readonly #warnedOf = new Map<string, string>();
   /** What was last written. It is worked out only if metrics ask, and then only once. */
-  #reading: () => Reading | undefined = () => undefined;
+  #rolloutMetrics: () => AddonMetrics | undefined = () => undefined;
 
   constructor(private readonly ctx: AddonContext) {}
 
-  get reading(): Reading | undefined {
+  get rolloutMetrics(): AddonMetrics | undefined {
     const { addon } = this.ctx;
-    return addon && isManaged(addon) ? this.#reading() : undefined;
+    return addon && isManaged(addon) ? this.#rolloutMetrics() : undefined;
   }
 
   async write(cached: Addon, currentPlan: () => CurrentPlan | undefined): Promise<Outcome> {
@@ -49,23 +49,27 @@ export class StatusWriter {
     const patienceMs = unreadable ? BLIP_MS - unreadable.failingForMs : 0;
     if (patienceMs > 0) return revisit(patienceMs);
 
-    const trouble = this.#problemOf(cached, unreadable);
-    if (trouble) await this.ctx.warn(trouble.reason, trouble.message);
+    const problem = this.#problemOf(cached, unreadable);
+    if (problem) await this.ctx.warn(problem.reason, problem.message);
     const addon = await this.#explainDeletion(cached);
-    const overview = this.#overviewOf(addon, currentPlan(), trouble);
-    let reading: Reading | undefined;
-    this.#reading = () => (reading ??= readingOf(addon, overview, trouble));
-    const status = overview
-      ? addonStatusOf(addon, overview, hub.addonApi, new Date())
-      : unplannedStatusOf(addon, trouble, hub.addonApi, new Date());
+    const observation = this.#overviewOf(addon, currentPlan(), problem);
+    let rolloutMetrics: AddonMetrics | undefined;
+    this.#rolloutMetrics = () => (rolloutMetrics ??= addonMetricsOf(addon, observation, problem));
+    const status = observation
+      ? addonStatusOf(addon, observation, hub.addonApi, new Date())
+      : unplannedStatusOf(addon, problem, hub.addonApi, new Date());
     hub.addons.learn(await settleStatus(api, hub.addonApi.addons, addon, status));
-    if (overview) await this.#warnOfRollouts(overview);
+    if (observation) await this.#warnOfRollouts(observation);
     return settled;
   }
 
-  #overviewOf(addon: Addon, current: CurrentPlan | undefined, trouble: Problem | undefined): Overview | undefined {
+  #overviewOf(
+    addon: Addon,
+    current: CurrentPlan | undefined,
+    problem: Problem | undefined,
+  ): AddonObservation | undefined {
     if (!current || current.generation !== addon.metadata.generation) return undefined;
-    return overviewOf(addon, { ...current, trouble }, (cluster) => this.ctx.installOn(cluster));
+    return observeAddon(addon, { ...current, problem }, (cluster) => this.ctx.installOn(cluster));
   }
 
   /** Says ahead of time, and again once it is deleted, why the add-on would not go by itself. */
@@ -97,9 +101,9 @@ export class StatusWriter {
     return failure && { reason: 'Failing', message: failure.join(': ') };
   }
 
-  async #warnOfRollouts(overview: Overview): Promise<void> {
-    for (const rollout of overview.plan.rollouts) {
-      const problem = problemOf(rollout, overview);
+  async #warnOfRollouts(observation: AddonObservation): Promise<void> {
+    for (const rollout of observation.plan.rollouts) {
+      const problem = problemOf(rollout, observation);
       // A halt's message changes with every cluster that fails, and one Event is enough for all of them.
       const halt =
         problem && problem.reason === rollout.step.halt?.reason

@@ -4,7 +4,7 @@ import { hasGroups, hasHostPaths, poolsOf } from './pools.js';
 import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT, VOLUME_PORT } from './ports.js';
 import { hasEmbeddedS3, type Spec, spec as specSchema, type ValidSeaweed } from './schema.js';
 import { sizeProblemIn, totalSizeProblems } from './size.js';
-import { securityIn } from './support.js';
+import { securityIn } from './unsupported.js';
 
 /** The StatefulSet controller puts the name plus 11 characters into a pod label, which holds 63. */
 const MAX_WORKLOAD_NAME_LENGTH = 52;
@@ -104,7 +104,7 @@ export const invalid = (problems: readonly string[]): Refusal => ({
 });
 
 /** Validates a Seaweed. Each reported problem begins with the path of a field. */
-export function readSpec({ name, namespace }: Omit<ValidSeaweed, 'spec'>, raw: unknown): ValidationResult {
+export function validateSpec({ name, namespace }: Omit<ValidSeaweed, 'spec'>, raw: unknown): ValidationResult {
   const sizeProblem = sizeProblemIn(raw);
   if (sizeProblem) return invalid([sizeProblem]);
   const security = securityIn(raw);

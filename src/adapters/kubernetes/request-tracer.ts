@@ -30,7 +30,7 @@ function versionIn(reply: unknown): string {
 }
 
 /** Puts one connection's writes into traces, and starts traces from its watch events. */
-export class Trail {
+export class RequestTracer {
   #ownWrites: LRUCache<string, OwnWrite> | undefined;
 
   /** A write that no actor makes, such as the renewal of a Lease, is in no trace. */

@@ -31,7 +31,7 @@ export interface ApiRouterOptions extends Location {
 const ROUTE_PATH = /^(\/|(\/(:\w+|[\w.~-]+))+\/?|(\/(:\w+|[\w.~-]+))*\/\*)$/;
 
 /** Everything that is served over HTTP, except health and metrics. Routes are added before the first request. */
-export class FrontDoor implements ApiSetup {
+export class ApiRouter implements ApiSetup {
   readonly hub: HubAccess;
   readonly catalog: Catalog;
   readonly #closing = childOf();

@@ -143,7 +143,7 @@ function observeOnlyApi(real: KubeApi, overlay: Overlay, report: Report, until?:
 }
 
 /** The same connection for `--observe-only`: nothing is written, and each write that would have been is reported. */
-export function shadowOf(connection: Connection, report: (write: UnsentWrite) => void): Connection {
+export function observeOnlyConnection(connection: Connection, report: (write: UnsentWrite) => void): Connection {
   const { server } = connection;
   const api = observeOnlyApi(connection.api, new Overlay(), (write) => report({ server, ...write }));
   const relay: Relay = (request) =>

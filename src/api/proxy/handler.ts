@@ -11,7 +11,7 @@ import { pause, systemClock } from '../../system/clock.js';
 import type { Call, RawHandler } from '../contract.js';
 import { HttpError } from '../errors.js';
 import { FairSemaphore, REQUESTS_PER_USER, type SemaphoreLimits } from '../fair-semaphore.js';
-import type { Switchboard } from '../peers/switchboard.js';
+import type { PeerRouter } from '../peers/router.js';
 import { asCaller, forCaller, targetOf } from './rules.js';
 
 /** A fail-over takes less. */
@@ -51,7 +51,7 @@ async function assertExpected(hub: KubeApi, name: string): Promise<void> {
 }
 
 /** `/k8s/clusters/NAME`: a member's API, as the caller. */
-export function proxyMount(peerRouter: Pick<Switchboard, 'relayTo'>, hub: KubeApi): RawHandler {
+export function proxyMount(peerRouter: Pick<PeerRouter, 'relayTo'>, hub: KubeApi): RawHandler {
   const semaphore = new FairSemaphore(systemClock, PROXY_REQUESTS);
   const awaitOwner = async (cluster: string, signal: AbortSignal): Promise<Relay> => {
     const until = performance.now() + HAND_OVER_MS;

@@ -41,7 +41,7 @@ function unknownIn(path: string, raw: unknown, read: unknown): string[] {
 }
 
 /** The fields that are set and that Troupe does not act on. */
-export function unsupportedIn(raw: unknown): string[] {
+export function unsupportedFieldsIn(raw: unknown): string[] {
   const top = fieldsOf(raw);
   const groups = Object.entries(fieldsOf(top.volumeTopology));
   return [

@@ -35,7 +35,7 @@ function stateInputsOf(addon: Addon | undefined): unknown {
 }
 
 /** Watches the fleet once for all viewers, until the signal aborts. */
-export class Board {
+export class FleetWatch {
   readonly #clusters: Cache<Stored & { readonly row: ClusterRow }>;
   readonly #addons: Cache<Addon>;
   readonly #installs: Cache<CachedInstall>;

@@ -23,15 +23,15 @@ const TUNNEL_UPGRADE = 'troupe-tunnel/1';
  * Replicas ask each other `/runs/NAME` and `/holds/NAME`, use `/clusters/NAME/…` and `/tunnels/NAME`, and tell of
  * `/arrivals/NAME`.
  */
-export class Switchboard {
+export class PeerRouter {
   readonly peers: Peers;
-  readonly landings: TunnelSessions;
+  readonly sessions: TunnelSessions;
   readonly #served = new Map<string, ServedCluster>();
   readonly #arrivals = new EventEmitter().setMaxListeners(0);
 
   constructor(private readonly options: ReplicaContext & { readonly directory: Directory }) {
     this.peers = new Peers({ ...options, relay: (request) => this.#answer(request) });
-    this.landings = new TunnelSessions({
+    this.sessions = new TunnelSessions({
       ...options,
       onArrival: (cluster) => {
         this.#noteArrival(cluster);
@@ -79,7 +79,7 @@ export class Switchboard {
   }
 
   async #openTunnel(cluster: string): Promise<Duplex | undefined> {
-    const here = this.landings.open(cluster);
+    const here = this.sessions.open(cluster);
     if (here) return here;
     const holder = await this.peers.find(`/holds/${cluster}`);
     if (!holder) return undefined;
@@ -103,7 +103,7 @@ export class Switchboard {
       case 'runs':
         return emptyReply(served ? 204 : 404);
       case 'holds':
-        return emptyReply(this.landings.has(cluster) ? 204 : 404);
+        return emptyReply(this.sessions.has(cluster) ? 204 : 404);
       case 'arrivals':
         this.#noteArrival(cluster);
         return emptyReply(204);
@@ -111,7 +111,7 @@ export class Switchboard {
         if (!served) throw new ApiError(503, `the cluster ${cluster} is moving to another replica`, 1000);
         return await served.relay({ ...request, path });
       case 'tunnels': {
-        const socket = request.upgrade === TUNNEL_UPGRADE ? this.landings.open(cluster) : undefined;
+        const socket = request.upgrade === TUNNEL_UPGRADE ? this.sessions.open(cluster) : undefined;
         if (!socket) return emptyReply(404);
         onAbort(request.signal, () => socket.destroy());
         return { is: 'switch', protocol: TUNNEL_UPGRADE, headers: {}, socket };

@@ -8,14 +8,14 @@ import { messageOf } from '../system/errors.js';
 export const AGENT_NAMESPACE = 'troupe-agent';
 
 /** Where kubectl or a tunnel agent reaches Troupe's `--listen` port. */
-export interface FrontAddress {
+export interface ServerAddress {
   readonly server: URL;
   /** In PEM. Nothing means that the system's authorities apply. */
   readonly certificateAuthority?: string | undefined;
 }
 
 /** The refusal leaves the text out, since a URL can hold a password. */
-export function frontUrl(text: string, field: string): URL {
+export function serverUrl(text: string, field: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url && ['https:', 'http:'].includes(url.protocol) && url.href === url.origin + url.pathname) return url;
   throw new InvalidField(field, 'it must be an https URL without credentials or a query');
@@ -59,7 +59,7 @@ export const authorityInFile = (file: string, field: string): string =>
   certificatesIn(textOfFile(file, field), field).join('');
 
 /** The authority as Kubernetes objects hold one: PEM, in base64. */
-export function authorityDataOf({ certificateAuthority }: FrontAddress): string | undefined {
+export function authorityDataOf({ certificateAuthority }: ServerAddress): string | undefined {
   if (certificateAuthority === undefined) return undefined;
   return Buffer.from(certificatesIn(certificateAuthority, 'the certificate authority').join('')).toString('base64');
 }

@@ -49,7 +49,7 @@ function statusOf(kind: string, workload: Workload): object {
 }
 
 /** A member without nodes never runs a pod, so this reports each workload as its controller would in the end. */
-export function standInForNodes(api: KubeApi): void {
+export function fakeWorkloadStatus(api: KubeApi): void {
   for (const kind of WORKLOADS) {
     api.watch(kind, {}, (event) => {
       if (event.is !== 'put' || event.object.status?.observedGeneration === event.object.metadata.generation) return;
