@@ -1,5 +1,5 @@
 import { selectionNoteOf } from '../domain/addon/selection-note.js';
-import { adopts } from '../domain/addon/spec.js';
+import { adopts, statedDefaultsOf } from '../domain/addon/spec.js';
 import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
 import { type Identity, identityOf, idOf, RenderError } from '../domain/manifest.js';
 import type { KubeApi } from '../kube/api.js';
@@ -28,12 +28,12 @@ interface Owner {
 }
 
 /** The configs that the install has now, and those that the rollout will assign to it. */
-function configsOf({ status }: Addon, install: Install): Pinned[][] {
+function configsOf(addon: Addon, install: Install): Pinned[][] {
   const given = pinnedIn(install.status?.configReferences);
   const placement = selectionNoteOf(install)?.placements.at(-1);
-  const progression = status?.installProgressions?.find((each) => keyOf(each) === placement);
-  const coming = progression?.configReferences ?? status?.defaultConfigReferences ?? status?.defaultconfigReferences;
-  return [given, [...pinnedIn(coming), ...given.filter(isClusterValues)]];
+  const references = addon.status?.installProgressions?.find((each) => keyOf(each) === placement)?.configReferences;
+  const coming = references ? pinnedIn(references) : statedDefaultsOf(addon);
+  return [given, [...coming, ...given.filter(isClusterValues)]];
 }
 
 /** Only the cluster knows whether a kind has a namespace, so an object is listed under both ids. */

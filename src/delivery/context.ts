@@ -1,5 +1,5 @@
 import { describe, type Identity } from '../domain/manifest.js';
-import { type Redact, redacting } from '../domain/redact.js';
+import type { Redact } from '../domain/redact.js';
 import { deletesData } from '../domain/removal/data.js';
 import type { GuardSettings } from '../domain/removal/guard.js';
 import { isApproved } from '../domain/removal/held-revision.js';
@@ -15,6 +15,7 @@ import type { ManagedCluster } from '../resources/ocm/cluster.js';
 import { revisionOf } from '../resources/ocm/references.js';
 import type { Artifacts } from '../sources/artifacts.js';
 import type { Renders } from '../sources/renders.js';
+import type { Artifact } from '../sources/source.js';
 import type { ActorContext } from '../system/actor.js';
 import { TryAgain } from '../system/errors.js';
 import { Adopters } from './adopters.js';
@@ -44,17 +45,15 @@ export class InstallContext {
   readonly api: KubeApi;
   readonly actor: ActorOptions['actor'];
   readonly artifacts: Artifacts;
-  readonly hookDeadlineMs: number;
   readonly adopters: Adopters;
 
   constructor(
     readonly addon: string,
     readonly cluster: string,
     readonly renders: Renders,
-    private readonly options: ActorOptions,
+    readonly options: ActorOptions,
   ) {
     ({ hub: this.hub, api: this.api, actor: this.actor, artifacts: this.artifacts } = options);
-    this.hookDeadlineMs = options.hookDeadlineMs;
     this.adopters = new Adopters(this, options.guard.graceMs);
   }
 
@@ -87,11 +86,15 @@ export class InstallContext {
     return install !== undefined && isApproved(install, this.managedCluster);
   }
 
-  /** Takes the secret values of the install's revision out of a text. */
+  /** Takes the revision's secret values out of a text. */
+  redactorOf(artifact: Artifact | undefined): Redact {
+    return (text) => artifact?.redactor(this.hub.clusters.get(this.cluster))(text) ?? text;
+  }
+
+  /** The same for the revision that the install has recorded. */
   async redactor(): Promise<Redact> {
     const install = await this.readInstall();
-    const artifact = await this.artifacts.load(this.addon, install && revisionOf(install));
-    return artifact?.redactor(this.hub.clusters.get(this.cluster)) ?? redacting([]);
+    return this.redactorOf(await this.artifacts.load(this.addon, install && revisionOf(install)));
   }
 
   /** Puts an Event on the add-on. */

@@ -50,7 +50,7 @@ export class HookRunner {
 
   async #inOrder(): Promise<HookWait | undefined> {
     const { hooks } = this.phase;
-    await this.#retryIfAsked();
+    await this.#retryIfAsked(hooks);
     for (const [i, hook] of hooks.entries()) {
       if (this.#progress.done.includes(hook.id)) continue;
       const wait = await this.#step(hook);
@@ -79,8 +79,8 @@ export class HookRunner {
   }
 
   /** Deleting a failed hook asks for another try, unless that happens by itself. */
-  async #retryIfAsked(): Promise<void> {
-    const [{ current, done }, { hooks }] = [this.#progress, this.phase];
+  async #retryIfAsked(hooks: readonly Hook[]): Promise<void> {
+    const { current, done } = this.#progress;
     const failed = current?.failure ? hooks.find(({ id }) => id === current.hook) : undefined;
     if (!failed || failed.deleteOn.includes('hook-failed') || (await this.driver.look(failed))) return;
     const supporting = hooks.filter(({ manifest }) => !isRunnable(manifest)).map(({ id }) => id);

@@ -2,7 +2,6 @@ import { clusterInputsOf } from '../domain/install/cluster-inputs.js';
 import type { DeliveryState } from '../domain/install/delivery-state.js';
 import { DeliveryError, Denied, invalid, redacted, Superseded, waiting } from '../domain/install/errors.js';
 import { RenderError } from '../domain/manifest.js';
-import type { Redact } from '../domain/redact.js';
 import { shortened } from '../resources/conditions.js';
 import { sha256 } from '../resources/hash.js';
 import { RenderPending, RenderRefused, RenderUnfinished } from '../sources/renders.js';
@@ -48,7 +47,7 @@ export class Installer {
   /** Once the delivery's records are gone, only this knows what the uninstall left behind. */
   #withdrawn: { readonly uid: string; readonly state: DeliveryState } | undefined;
 
-  constructor(readonly context: InstallContext) {}
+  constructor(private readonly context: InstallContext) {}
 
   /** The next pass takes nothing for granted. */
   invalidate(): void {
@@ -58,9 +57,8 @@ export class Installer {
 
   deliver(delivery: Delivery, request: DeliveryRequest): Promise<DeliveryResult> {
     return this.#attempt(async () => {
-      const { artifacts, addon, hub, cluster } = this.context;
-      const artifact = await artifacts.load(addon, request);
-      const redact: Redact = (text) => artifact?.redactor(hub.clusters.get(cluster))(text) ?? text;
+      const artifact = await this.context.artifacts.load(this.context.addon, request);
+      const redact = this.context.redactorOf(artifact);
       try {
         const state = await this.#deliver(delivery, request, artifact);
         return 'message' in state ? { ...state, message: redact(state.message) } : state;
@@ -129,7 +127,7 @@ export class Installer {
     try {
       return await artifact.paced(context.actor.signal, () => deploy(context, delivery, { ...goal, artifact }));
     } catch (error) {
-      throw redacted(error, artifact.redactor(context.hub.clusters.get(context.cluster)));
+      throw redacted(error, context.redactorOf(artifact));
     }
   }
 

@@ -1,7 +1,6 @@
 import { isPending } from '../domain/hooks.js';
 import { DeliveryError, Denied, redacted, waiting } from '../domain/install/errors.js';
 import { RenderError } from '../domain/manifest.js';
-import type { Redact } from '../domain/redact.js';
 import { isSecret } from '../domain/removal/data.js';
 import { ignoring } from '../kube/api.js';
 import { KEEP_ON_REMOVAL } from '../resources/marks.js';
@@ -22,63 +21,45 @@ export class AwaitingHooks extends DeliveryError {
   }
 }
 
-const APPLIED: Applying = { is: 'applied' };
+interface Uninstall {
+  readonly context: InstallContext;
+  readonly record: RecordLocation;
+  readonly pass: UninstallPass;
+  readonly artifact: Artifact | undefined;
+}
 
-class Uninstall {
-  constructor(
-    private readonly context: InstallContext,
-    private readonly record: RecordLocation,
-    private readonly pass: UninstallPass,
-    private readonly artifact: Artifact | undefined,
-  ) {}
-
-  async run(): Promise<(string | undefined)[]> {
-    const { pass, record, artifact } = this;
-    const runsHooks = !pass.keepsEverything && !pass.carriesOn;
-    const before = pass.preDelete ?? { problem: runsHooks ? await this.#awaitHooks('pre') : undefined };
-    if (!pass.preDelete) await pass.finishPreDelete(before.problem);
-
-    const { deletion, left } = await pass.deleteObjects();
-    const after = runsHooks ? await this.#awaitHooks('post', deletion) : undefined;
-
-    const { kept, notes } = await pass.remains();
-    // A generated value in a kept Secret may also stand in objects that have gone, and only the record can bring it back there.
-    // An earlier revision may have left a record. But a member that has only had templates need not let Troupe read Secrets.
-    if (!pass.keepsEverything && !kept.some(isSecret)) {
-      await removeRecord(record).catch(ignoring(...(artifact?.keepsRecord ? [] : [403])));
-    }
-    await pass.finish();
-    return [before.problem, left, after, ...notes];
+/** Resolves when the uninstall may go on, with what went wrong on the way. Until then it throws. */
+async function awaitHooks(
+  { context, record, pass, artifact }: Uninstall,
+  moment: 'pre' | 'post',
+  deletion?: Applying,
+): Promise<string | undefined> {
+  if (!artifact) {
+    return moment === 'pre' && pass.running ? `pre-delete hooks were skipped: ${CONTENT_IS_LOST}` : undefined;
   }
-
-  /** Resolves when the uninstall may go on, with what went wrong on the way. Until then it throws. */
-  async #awaitHooks(moment: 'pre' | 'post', deletion = APPLIED): Promise<string | undefined> {
-    const { context, pass, artifact } = this;
-    if (!artifact) {
-      return moment === 'pre' && pass.running ? `pre-delete hooks were skipped: ${CONTENT_IS_LOST}` : undefined;
-    }
-    let unfinished: string | undefined;
-    try {
-      unfinished = await artifact.paced(context.actor.signal, () => this.#advance(artifact, moment, deletion));
-    } catch (error) {
-      // A hook that waits for rights has not begun, so the deadline begins again once it has them.
-      if (error instanceof Denied) await pass.clearDeadline(moment);
-      if (error instanceof Denied || !(error instanceof DeliveryError || error instanceof RenderError)) throw error;
-      unfinished = artifact.redactor(context.hub.clusters.get(context.cluster))(error.message);
-    }
-    if (!unfinished) return undefined;
-    const deadline = (await pass.startDeadline(moment)) + context.hookDeadlineMs;
-    if (Date.now() < deadline) throw new AwaitingHooks(unfinished, deadline);
-    return `${moment}-delete hooks did not finish by their deadline (${unfinished})`;
+  const { hookDeadlineMs } = context.options;
+  let unfinished: string | undefined;
+  try {
+    unfinished = await artifact.paced(context.actor.signal, async () => {
+      const phase = await artifact.deleteHooks(
+        moment,
+        { addon: context.addon, cluster: context.managedCluster },
+        record,
+      );
+      if (!isPending(phase)) return undefined;
+      if (deletion?.is === 'sent') return `The ${phase.name} hooks wait for ${deletion.awaits}`;
+      return (await new HookRunner(phase, pass.hooks(phase), hookDeadlineMs).advance())?.message;
+    });
+  } catch (error) {
+    // A hook that waits for rights has not begun, so the deadline begins again once it has them.
+    if (error instanceof Denied) await pass.clearDeadline(moment);
+    if (error instanceof Denied || !(error instanceof DeliveryError || error instanceof RenderError)) throw error;
+    unfinished = context.redactorOf(artifact)(error.message);
   }
-
-  async #advance(artifact: Artifact, moment: 'pre' | 'post', deletion: Applying): Promise<string | undefined> {
-    const { addon, managedCluster: cluster, hookDeadlineMs } = this.context;
-    const phase = await artifact.deleteHooks(moment, { addon, cluster }, this.record);
-    if (!isPending(phase)) return undefined;
-    if (deletion.is === 'sent') return `The ${phase.name} hooks wait for ${deletion.awaits}`;
-    return (await new HookRunner(phase, this.pass.hooks(phase), hookDeadlineMs).advance())?.message;
-  }
+  if (!unfinished) return undefined;
+  const deadline = (await pass.startDeadline(moment)) + hookDeadlineMs;
+  if (Date.now() < deadline) throw new AwaitingHooks(unfinished, deadline);
+  return `${moment}-delete hooks did not finish by their deadline (${unfinished})`;
 }
 
 /** Hooks that are kept in a record do not need the values or the config, in case the hub has lost those. */
@@ -96,14 +77,32 @@ async function artifactOf(
  */
 export async function uninstall(context: InstallContext, delivery: Delivery, uid: string): Promise<string | undefined> {
   let artifact: Artifact | undefined;
-  const redact: Redact = (text) => artifact?.redactor(context.hub.clusters.get(context.cluster))(text) ?? text;
   try {
     const pass = await delivery.beginUninstall(uid);
     artifact = await artifactOf(context, pass.running);
-    const notes = (await new Uninstall(context, delivery.record, pass, artifact).run()).filter(Boolean);
-    return notes.length > 0 ? redact((await context.redactor())(notes.join('; '))) : undefined;
+    const { record } = delivery;
+    const state = { context, record, pass, artifact };
+    const runsHooks = !pass.keepsEverything && !pass.carriesOn;
+    const before = pass.preDelete ?? { problem: runsHooks ? await awaitHooks(state, 'pre') : undefined };
+    if (!pass.preDelete) await pass.finishPreDelete(before.problem);
+
+    const { deletion, left } = await pass.deleteObjects();
+    const after = runsHooks ? await awaitHooks(state, 'post', deletion) : undefined;
+
+    const { kept, notes } = await pass.remains();
+    // A generated value in a kept Secret may also stand in objects that have gone, and only the record can bring it back there.
+    // An earlier revision may have left a record. But a member that has only had templates need not let Troupe read Secrets.
+    if (!pass.keepsEverything && !kept.some(isSecret)) {
+      await removeRecord(record).catch(ignoring(...(artifact?.keepsRecord ? [] : [403])));
+    }
+    await pass.finish();
+    const note = [before.problem, left, after, ...notes].filter(Boolean).join('; ');
+    return note ? context.redactorOf(artifact)((await context.redactor())(note)) : undefined;
   } catch (error) {
     const wayOut = `To leave the remaining objects instead, annotate the install ${KEEP_ON_REMOVAL}: "true"`;
-    throw redacted(error instanceof Denied ? waiting(`${error.message}. ${wayOut}`) : error, redact);
+    throw redacted(
+      error instanceof Denied ? waiting(`${error.message}. ${wayOut}`) : error,
+      context.redactorOf(artifact),
+    );
   }
 }

@@ -151,3 +151,13 @@ export class CredentialsUnavailable extends Error {}
 
 /** Opens a connection from an untrusted kubeconfig, or throws `KubeconfigRefused`. It does no I/O yet. */
 export type Connect = (kubeconfig: Uint8Array, author: KubeconfigAuthor) => Connection;
+
+/** Above this many, one list is cheaper than a read of each. */
+const READS_BEFORE_LISTING = 20;
+
+/** Those of the named objects that exist, of a kind without namespaces. */
+export async function getByName(api: KubeApi, kind: Kind, names: ReadonlySet<string>): Promise<Stored[]> {
+  if (names.size > READS_BEFORE_LISTING)
+    return (await api.list(kind)).filter(({ metadata }) => names.has(metadata.name));
+  return (await Promise.all([...names].map((name) => api.get(kind, { name })))).filter((each) => each !== undefined);
+}

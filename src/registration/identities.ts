@@ -57,7 +57,10 @@ export class Identities {
   readonly #roles: RoleReviews;
   #approver: Approver | undefined;
 
-  constructor(private readonly options: IdentityOptions & Pick<ActorContext, 'queue'>) {
+  constructor(
+    context: Pick<ActorContext, 'queue'>,
+    private readonly options: IdentityOptions,
+  ) {
     const { api, addon, signal, onChange } = options;
     const query = { labelSelector: `${AGENT_ADDON_LABEL}=${addon}` };
     const watch = (kind: Kind): Store => {
@@ -68,7 +71,7 @@ export class Identities {
     };
     this.#stores = { ServiceAccount: watch(ServiceAccounts), Role: watch(Roles), RoleBinding: watch(RoleBindings) };
     this.#roles = new RoleReviews(api, options.namespace);
-    this.#reviews = options.queue({ name: 'review bindings', polls: true, run: () => this.#removeForbidden() });
+    this.#reviews = context.queue({ name: 'review bindings', polls: true, run: () => this.#removeForbidden() });
     this.#reviews.add(addon);
   }
 

@@ -1,4 +1,4 @@
-import { isDnsLabel } from '../resources/marks.js';
+import { isDnsLabel, isDnsSubdomain } from '../resources/marks.js';
 import { signedSecretOf } from '../sources/additions.js';
 import { NAME_LIMIT, SUBJECT_LIMITS } from './limits.js';
 import { type AddonAgent, type CustomSigner, groupOf, subjectOf } from './subjects.js';
@@ -36,9 +36,7 @@ export function validateSigner(
   if (signingCA.name.length > NAME_LIMIT) {
     return `the name of its signingCA is longer than the limit of ${NAME_LIMIT} characters`;
   }
-  if (!signingCA.name.split('.').every((part) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(part))) {
-    return 'its signingCA does not have the name of a Secret';
-  }
+  if (!isDnsSubdomain(signingCA.name)) return 'its signingCA does not have the name of a Secret';
   if (signingCA.namespace && !isDnsLabel(signingCA.namespace)) {
     return 'its signingCA does not have the name of a namespace';
   }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { DNS_LABEL } from './fields.js';
 import { annotationOf, readStored, type Stored } from './meta.js';
 
 // The labels, annotations and finalizers that Troupe writes or obeys. docs/reference.md describes each.
@@ -75,6 +76,10 @@ export function sourceNoteOf(cluster: Stored | undefined): SourceNote | undefine
 
 export function isDnsLabel(name: string): boolean {
   return /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name);
+}
+
+export function isDnsSubdomain(name: string): boolean {
+  return name.length <= 253 && name.split('.').every((part) => new RegExp(DNS_LABEL).test(part));
 }
 
 /** Why a cluster may not have this name, which is also the name of its namespace on the hub. */

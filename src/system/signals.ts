@@ -26,3 +26,17 @@ export function onAbort(signal: AbortSignal, callback: () => void): void {
   if (signal.aborted) callback();
   else signal.addEventListener('abort', callback, { once: true });
 }
+
+/** Keeps one task, such as a watch, for each wanted key: aborts the others, and then starts those that are missing. */
+export function keepRunning<W, T extends { readonly lifetime: AbortController }>(
+  running: Map<string, T>,
+  wanted: ReadonlyMap<string, W>,
+  start: (spec: W, key: string) => T,
+): void {
+  for (const [key, { lifetime }] of running) {
+    if (wanted.has(key)) continue;
+    lifetime.abort();
+    running.delete(key);
+  }
+  for (const [key, spec] of wanted) if (!running.has(key)) running.set(key, start(spec, key));
+}

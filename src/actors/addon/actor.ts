@@ -7,7 +7,6 @@ import { onAbort } from '../../system/signals.js';
 import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
 import { AddonContext } from './context.js';
 import { subscribe } from './events.js';
-import type { AddonMetrics } from './gauges.js';
 import { AgentIdentities } from './identities.js';
 import { InstallReconciler } from './install/reconciler.js';
 import type { AddonEvent, AddonMessage } from './messages.js';
@@ -20,9 +19,9 @@ const INSTALL_CONCURRENCY = 32;
  * concerns, and passes that to the rollout controller or to the install reconciler of one cluster.
  */
 export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
+  readonly rollout: RolloutController;
   readonly #decisions = new Map<string, Decisions>();
   readonly #ctx: AddonContext;
-  readonly #rollout: RolloutController;
   readonly #identities: AgentIdentities;
   readonly #reconcilers = new Map<string, InstallReconciler>();
   readonly #queue: WorkQueue;
@@ -37,26 +36,23 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
     });
     const enqueue = (cluster: string): void => this.#enqueue(cluster);
     this.#ctx = new AddonContext(actor, options, this.#decisions);
-    this.#rollout = new RolloutController(this.#ctx, {
+    this.rollout = new RolloutController(this.#ctx, {
       enqueue,
       hasBacklog: () => this.#queue.waiting > INSTALL_CONCURRENCY,
     });
     this.#identities = new AgentIdentities(this.#ctx, enqueue);
     subscribe(this.#ctx);
-    onAbort(actor.signal, () => this.#reconcilers.forEach((reconciler) => reconciler.close()));
-  }
-
-  get rolloutMetrics(): AddonMetrics | undefined {
-    return this.#rollout.rolloutMetrics;
+    onAbort(actor.signal, () => this.#reconcilers.forEach(({ record }) => record.renders.close()));
   }
 
   receive(message: AddonMessage | AddonEvent): void {
-    const [{ addon }, rollout] = [this.#ctx, this.#rollout];
+    const { rollout } = this;
+    const { addon } = this.#ctx;
     switch (message.is) {
       case 'decisions':
         return this.#takeDecisions(message);
       case 'report':
-        this.#reconcilerOn(message.cluster).take(message);
+        this.#reconcilerOn(message.cluster).record.push.take(message);
         return this.#enqueue(message.cluster);
       case 'work changed':
         return this.#enqueue(message.key);
@@ -70,8 +66,7 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
         }
         return;
       case 'spec changed':
-        rollout.discardPlan();
-        return rollout.resync();
+        return rollout.specChanged();
       case 'placement replaced':
       case 'own watch changed':
         return rollout.resync();
@@ -92,16 +87,16 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
   #takeDecisions(decisions: Decisions): void {
     const before = this.#decisions.get(decisions.placement);
     this.#decisions.set(decisions.placement, decisions);
-    if (before?.uid !== decisions.uid) return this.#rollout.resync();
+    if (before?.uid !== decisions.uid) return this.rollout.resync();
 
     const [was, is] = [clustersOf(before), clustersOf(decisions)];
     const gained = [...is].filter((cluster) => !was.has(cluster));
     if (gained.length > 0) this.#newcomers = new Set(gained.length <= INSTALL_CONCURRENCY ? gained : []);
-    for (const cluster of gained) this.#rollout.clusterChanged(cluster);
+    for (const cluster of gained) this.rollout.clusterChanged(cluster);
     const hasOnlyGrown = gained.length > 0 && was.size + gained.length === is.size;
-    if (hasOnlyGrown && before.complete && decisions.complete && !this.#rollout.hasRemovals) return;
+    if (hasOnlyGrown && before.complete && decisions.complete && !this.rollout.hasRemovals) return;
 
-    this.#rollout.selectionChanged();
+    this.rollout.selectionChanged();
     // Only complete decisions say that a cluster which they lack is unselected.
     const installed = decisions.complete && !before.complete ? this.#ctx.installsByCluster().keys() : [];
     for (const cluster of [...was, ...installed]) if (!is.has(cluster)) this.#enqueue(cluster);
@@ -112,22 +107,20 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
   }
 
   #reconcilerOn(cluster: string): InstallReconciler {
+    const dependencies = { ctx: this.#ctx, assignments: this.rollout, identities: this.#identities };
     const reconciler =
-      this.#reconcilers.get(cluster) ??
-      new InstallReconciler(cluster, { ctx: this.#ctx, assignments: this.#rollout, identities: this.#identities }, () =>
-        this.#enqueue(cluster),
-      );
+      this.#reconcilers.get(cluster) ?? new InstallReconciler(cluster, dependencies, () => this.#enqueue(cluster));
     this.#reconcilers.set(cluster, reconciler);
     return reconciler;
   }
 
   async #reconcile(cluster: string): Promise<Outcome> {
     const { addon, synced } = this.#ctx;
-    if (!addon || !synced || !this.#rollout.isCaughtUp) return settled;
+    if (!addon || !synced || !this.rollout.isCaughtUp) return settled;
     const reconciler = this.#reconcilerOn(cluster);
-    const outcome = await this.#rollout.noteFailures(`cluster ${cluster}`, () => reconciler.reconcile(addon));
-    if (reconciler.isIdle && !this.#ctx.installOn(cluster)) {
-      reconciler.close();
+    const outcome = await this.rollout.noteFailures(`cluster ${cluster}`, () => reconciler.reconcile(addon));
+    if (!reconciler.record.push.isActive && !this.#ctx.installOn(cluster)) {
+      reconciler.record.renders.close();
       this.#reconcilers.delete(cluster);
     }
     return outcome;

@@ -1,16 +1,14 @@
-import type { ActorOptions, DeliveryOptions } from '../../delivery/context.js';
+import type { DeliveryOptions } from '../../delivery/context.js';
 import { WorkStore } from '../../delivery/manifestwork/store.js';
 import { Selection, viewOf } from '../../domain/addon/selection.js';
 import type { ObservedState } from '../../domain/install/action.js';
 import type { Decisions } from '../../domain/placement/decisions.js';
-import type { GuardSettings } from '../../domain/removal/guard.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Cache, whole } from '../../kube/cache.js';
 import { Warnings } from '../../kube/events.js';
 import type { Hub } from '../../kube/hub.js';
 import { settleStatus } from '../../kube/status.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import type { Artifacts } from '../../sources/artifacts.js';
 import type { ActorContext } from '../../system/actor.js';
 import type { AddonEvent } from './messages.js';
 
@@ -29,12 +27,9 @@ export function watchInstalls(
 }
 
 /** What both halves of an AddonActor read: the caches, and the Placements' decisions. Only it watches its installs and works. */
-export class AddonContext implements ActorOptions {
+export class AddonContext {
   readonly name: string;
   readonly hub: Hub;
-  readonly artifacts: Artifacts;
-  readonly guard: GuardSettings;
-  readonly hookDeadlineMs: number;
   readonly api: KubeApi;
   readonly warnings: Warnings;
   readonly installs: Cache<Install>;
@@ -42,11 +37,11 @@ export class AddonContext implements ActorOptions {
 
   constructor(
     readonly actor: ActorContext<AddonEvent>,
-    options: DeliveryOptions,
+    readonly options: DeliveryOptions,
     /** By Placement. The actor writes it. */
     private readonly decisions: ReadonlyMap<string, Decisions>,
   ) {
-    ({ hub: this.hub, artifacts: this.artifacts, guard: this.guard, hookDeadlineMs: this.hookDeadlineMs } = options);
+    this.hub = options.hub;
     this.name = actor.key;
     this.api = this.hub.api.within(actor);
     this.warnings = new Warnings(this.api, actor.log);

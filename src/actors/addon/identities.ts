@@ -91,8 +91,8 @@ export class AgentIdentities {
 
   /** Throws on an error that may pass, such as a conflict or a 500. */
   async register(addon: Addon, install: Install, cluster: ManagedCluster, renders: Renders): Promise<Registered> {
-    const { name, artifacts, hub } = this.ctx;
-    const artifact = await artifacts.load(name, revisionOf(install));
+    const { name, options, hub } = this.ctx;
+    const artifact = await options.artifacts.load(name, revisionOf(install));
     // With the revision unknown, whatever the agent has is left as it is.
     if (!artifact) return NOT_REGISTERED;
     const { registration } = artifact;
@@ -155,16 +155,9 @@ export class AgentIdentities {
   }
 
   #started(): Identities {
-    const { name: addon, api, hub, warnings, actor: context } = this.ctx;
-    return (this.#identities ??= new Identities({
-      addon,
-      api,
-      warnings,
-      namespace: hub.namespace,
-      signal: context.signal,
-      queue: (work) => context.queue(work),
-      onChange: this.onChange,
-    }));
+    const { name: addon, api, hub, warnings, actor } = this.ctx;
+    const options = { addon, api, warnings, namespace: hub.namespace, signal: actor.signal, onChange: this.onChange };
+    return (this.#identities ??= new Identities(actor, options));
   }
 }
 

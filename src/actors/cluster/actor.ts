@@ -14,6 +14,7 @@ import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import {
   clusterNameProblem,
   FORGOTTEN,
+  isDnsSubdomain,
   isForgotten,
   REGISTERED_FROM,
   REMOTE_SECRET_LABEL,
@@ -34,7 +35,6 @@ import { StatusCollector, type StatusEvent } from './status-collector.js';
 import { TokenRenewer, type TokenRenewerOptions } from './token-renewer.js';
 
 export const LOCAL_CLUSTER = 'local';
-const OBJECT_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 /** How often a cluster looks again for a Secret whose format is switched off, or which cannot be read. */
 const SECRET_POLL_MS = 5000;
 const FORGET_POLL_MS = 500;
@@ -98,20 +98,16 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
     switch (message.is) {
       case 'ManagedCluster changed':
         this.#delivery.noteCluster(this.options.hub.clusters.get(this.#name));
-        this.#work.add('reconcile');
-        break;
+        return this.#work.add('reconcile');
       case 'Secret changed':
       case 'Namespace changed':
       case 'member status changed':
-        this.#work.add('reconcile');
-        break;
+        return this.#work.add('reconcile');
       case 'health changed':
         this.#delivery.setReachable(this.#connection.health.is === 'up');
-        this.#work.add('reconcile');
-        break;
+        return this.#work.add('reconcile');
       case 'member watch failed':
-        this.#connection.probeNow();
-        break;
+        return this.#connection.probeNow();
       default:
         this.#delivery.take(message);
     }
@@ -192,7 +188,7 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
     this.#tokens.setTarget(secret, verifiedMember);
     const fault = faultOf(health);
     if (fault) await this.#warn(secret, fault.reason, `Key ${this.#name}: ${fault.message}`);
-    if (!OBJECT_NAME.test(this.#name)) return settled;
+    if (!isDnsSubdomain(this.#name)) return settled;
     return this.#record(live, {
       origin: originOf(secret),
       labels: clusterLabelsOf(secret.metadata.labels, secret.format),

@@ -3,8 +3,8 @@ import { clustersIn, placementKeyOf } from '../../domain/placement/decisions.js'
 import type { Page } from '../../domain/placement/pages.js';
 import { compilePolicy, type Policy } from '../../domain/placement/policy.js';
 import { type Schedule, scheduleInSlices } from '../../domain/placement/schedule.js';
-import type { KubeApi } from '../../kube/api.js';
-import type { Cache, Change } from '../../kube/cache.js';
+import { getByName, type KubeApi } from '../../kube/api.js';
+import type { Change } from '../../kube/cache.js';
 import type { Hub } from '../../kube/hub.js';
 import { isSame } from '../../resources/compare.js';
 import { conditionOf } from '../../resources/conditions.js';
@@ -17,8 +17,7 @@ import type { ActorContext } from '../../system/actor.js';
 import { pause } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 
-/** Above this many, one list is cheaper than a read of each. */
-const READS_BEFORE_LISTING = 20;
+const DESELECTIONS_LOGGED = 20;
 /** Finding that an expression costs too much is costly itself, so the error is remembered this long. */
 const INVALID_KEPT_MS = 50_000;
 
@@ -110,7 +109,7 @@ export class Scheduler {
     // Dropping a cluster uninstalls add-ons, so it must not rest on a cache that is behind.
     const { namespace } = placement.metadata;
     const fresh = await Promise.all([
-      this.#read(hub.clusters, dropped, api),
+      getByName(api, metadataOf(hub.clusters.kind), dropped),
       api.list(metadataOf(hub.clusterSets.kind)),
       api.list(metadataOf(hub.bindings.kind), { namespace }),
       api.get(metadataOf(hub.placements.kind), placement.metadata).then((live) => [live]),
@@ -122,7 +121,7 @@ export class Scheduler {
       [placement],
     ];
     if (!isSame(fresh.map(versionsOf), used.map(versionsOf))) throw new TryAgain('the caches are behind the hub');
-    for (const name of [...dropped].slice(0, READS_BEFORE_LISTING)) {
+    for (const name of [...dropped].slice(0, DESELECTIONS_LOGGED)) {
       this.context.log.info({ cluster: name, why: result.explain(name) }, 'deselecting a cluster');
       // An explanation evaluates the expressions again.
       if (this.#compiled?.policy.hasExpressions) await this.#yield(placement);
@@ -204,11 +203,5 @@ export class Scheduler {
     const others = this.hub.decisions.values().filter((decision) => placementKeyOf(decision) !== this.context.key);
     for (const cluster of others.flatMap(clustersIn)) counts.set(cluster, (counts.get(cluster) ?? 0) + 1);
     return counts;
-  }
-
-  async #read(cache: Cache<ManagedCluster>, names: ReadonlySet<string>, api: KubeApi): Promise<(Stored | undefined)[]> {
-    const kind = metadataOf(cache.kind);
-    if (names.size <= READS_BEFORE_LISTING) return Promise.all([...names].map((name) => api.get(kind, { name })));
-    return (await api.list(kind)).filter(({ metadata }) => names.has(metadata.name));
   }
 }

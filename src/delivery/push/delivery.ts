@@ -90,7 +90,8 @@ export class PushDelivery implements Delivery {
     private readonly context: InstallContext,
     private readonly options: PushOptions,
   ) {
-    const [{ addon, cluster }, { member }] = [context, options];
+    const { addon, cluster } = context;
+    const { member } = options;
     this.record = recordOn(member.api, cluster, addon);
     this.#inventory = new InventoryStore(member.api, cluster, addon);
     member.inventories.set(addon, this.#inventory);
@@ -130,7 +131,8 @@ export class PushDelivery implements Delivery {
   }
 
   async beginApply({ revision, artifact, request, isRepair }: Goal): Promise<ApplyPass> {
-    const [{ artifacts, addon }, { credentials, member }] = [this.context, this.options];
+    const { artifacts, addon } = this.context;
+    const { credentials, member } = this.options;
     if (!isLabelValue(addon)) {
       throw invalid("the add-on's name labels its objects, so it may have 63 characters at most");
     }
@@ -204,20 +206,11 @@ export class PushDelivery implements Delivery {
   /** The only way to a `Target`, so that nothing is done for an add-on before its executor is known. */
   #targetAs(executor: Executor | undefined): Target {
     const { api: ownApi, signal, objects, ...shared } = this.options.member;
-    const { addon, cluster } = this.context;
+    const { context } = this;
+    const { addon, cluster } = context;
     const api = executor ? executorApi(ownApi, executor, signal) : ownApi;
     const live = objects.readBy(api, executor ? digestOf(executor) : '');
-    return {
-      ...shared,
-      addon,
-      cluster,
-      executor,
-      api,
-      ownApi,
-      context: this.context,
-      live,
-      inventory: this.#inventory,
-    };
+    return { ...shared, addon, cluster, executor, api, ownApi, context, live, inventory: this.#inventory };
   }
 
   async #readInventory(): Promise<Inventory> {

@@ -6,7 +6,7 @@ import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { revisionOf } from '../../resources/ocm/references.js';
 import { predates, selectionNoteOf } from '../addon/selection-note.js';
 import type { Selection } from '../addon/selection.js';
-import { followsPlacements, hasSource, isManaged, retentionOf } from '../addon/spec.js';
+import { followsPlacements, hasSource, isManaged, isPaused, retentionOf } from '../addon/spec.js';
 import { deliveryModeOf } from '../delivery-mode.js';
 import { isSelectable } from '../placement/sets.js';
 import { isHosted } from './progress.js';
@@ -36,6 +36,8 @@ export interface ObservedState {
   readonly cluster: ManagedCluster | undefined;
   readonly install: Install | undefined;
 }
+
+export type Installed = ObservedState & { readonly install: Install };
 
 export function isOwnedBy(install: Install, addon: Addon): boolean {
   return controllerOf(install)?.uid === addon.metadata.uid;
@@ -123,3 +125,5 @@ export function deselectionRiskOf(
   const empty = selection.empty.find((placement) => noted.length === 0 || noted.includes(placement));
   return empty === undefined ? undefined : { is: 'empty', placement: empty };
 }
+
+export const isInstallPaused = ({ addon, cluster }: ObservedState): boolean => isPaused(addon) || isPaused(cluster);

@@ -7,7 +7,7 @@ import { hashedOf, pinnedIn, sourceKindOf } from '../../resources/ocm/references
 import { referenceFor } from '../addon/configs.js';
 import { isUnrenderable, waitingMessage } from '../reasons.js';
 import { HELD, isRevisionHeld } from '../removal/held-revision.js';
-import type { Assignment } from '../rollout/plan.js';
+import type { Assignment } from '../rollout/assignments.js';
 import type { DeliveryState } from './delivery-state.js';
 import {
   APPLIED,

@@ -1,8 +1,7 @@
 import { conditionOf } from '../../resources/conditions.js';
 import { isDeleting } from '../../resources/meta.js';
-import type { Install } from '../../resources/ocm/addon.js';
 import { retentionOf } from '../addon/spec.js';
-import { deselectionRiskOf, type ObservedState } from '../install/action.js';
+import { deselectionRiskOf, type Installed, type ObservedState } from '../install/action.js';
 import { APPLIED } from '../install/progress.js';
 import { type Candidate, type HeldRevision, subjectOf } from './guard.js';
 import { approvalFor, isApproved, isRevisionHeld } from './held-revision.js';
@@ -17,9 +16,7 @@ export function heldRevisionOf({
   return { cluster: name, subject: approvalFor(install, cluster), why: conditionOf(install, APPLIED)?.message ?? '' };
 }
 
-export type Unwanted = ObservedState & { readonly install: Install };
-
-export function candidateOf(observed: Unwanted, due: boolean): Candidate {
+export function candidateOf(observed: Installed, due: boolean): Candidate {
   const { name, addon, install } = observed;
   return {
     cluster: name,

@@ -46,8 +46,6 @@ import { undoConfigsFor, undoTextOf } from './undo.js';
 //   step.ts              which clusters start next, given the slots and the failures
 //   this file            whether to go forward or roll back, and what to record for next time
 
-export type { Assignment };
-
 export interface PlanInput extends ConfigContext, FleetState {
   readonly selection: Selection;
   /** Plans just these clusters, for `updatePlan`. `installs` then holds only theirs. */

@@ -8,7 +8,7 @@ import { USABLE_LABEL } from '../../resources/marks.js';
 import { keyOf } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
 import { messageOf } from '../../system/errors.js';
-import { childOf, unlessAborted } from '../../system/signals.js';
+import { childOf, keepRunning, unlessAborted } from '../../system/signals.js';
 import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Helm, RepositoryAccess } from './program.js';
 import type { Archive } from './revision.js';
@@ -94,17 +94,10 @@ export class Pulls {
 
   /** From now on it pulls and keeps these, and no others. */
   want(specs: readonly ChartSpec[]): void {
-    const wanted = new Map(specs.map((spec) => [idOf(spec), spec]));
-    for (const [id, { lifetime }] of this.#pulls) {
-      if (wanted.has(id)) continue;
-      lifetime.abort();
-      this.#pulls.delete(id);
-    }
-    for (const [id, spec] of wanted) {
-      if (this.#pulls.has(id)) continue;
-      this.#pulls.set(id, { spec, lifetime: childOf(this.context.signal), state: { is: 'under way' } });
+    keepRunning(this.#pulls, new Map(specs.map((spec) => [idOf(spec), spec])), (spec, id): Entry => {
       this.#work.add(id);
-    }
+      return { spec, lifetime: childOf(this.context.signal), state: { is: 'under way' } };
+    });
   }
 
   stateOf(spec: ChartSpec): Pull {

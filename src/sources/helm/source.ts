@@ -55,7 +55,7 @@ function artifactOf(addon: string, input: ChartInput, renderer: ChartRenderer): 
         account: executor && accountOf(executor),
         namespace,
         generated: generatedKeysIn({ objects, second }),
-        installName: installName,
+        installName,
         redact: input.layers.some(({ secret }) => secret) ? redactor(destination.cluster) : undefined,
       };
     },

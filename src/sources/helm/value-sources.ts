@@ -5,7 +5,7 @@ import { type ConfigMap, ConfigMaps, Secrets } from '../../resources/core.js';
 import { USABLE_LABEL } from '../../resources/marks.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import { NotYaml } from '../../resources/yaml.js';
-import { childOf } from '../../system/signals.js';
+import { childOf, keepRunning } from '../../system/signals.js';
 import { type Layer, valuesIn } from './values.js';
 
 export const isUsable = (secret: Stored): boolean => secret.metadata.labels?.[USABLE_LABEL] === 'true';
@@ -51,12 +51,7 @@ export class ValueSources {
   /** From now on it watches these, and no others. */
   follow(sources: readonly Named[]): void {
     const wanted = new Map(sources.map((source) => [idOf(source), source]));
-    for (const [id, { lifetime }] of this.#watched) {
-      if (wanted.has(id)) continue;
-      lifetime.abort();
-      this.#watched.delete(id);
-    }
-    for (const [id, source] of wanted) if (!this.#watched.has(id)) this.#watched.set(id, this.#watch(source));
+    keepRunning(this.#watched, wanted, (source) => this.#watch(source));
   }
 
   /** Changes whenever `read` would. Throws `RenderError` if it is not known whether the object is there. */

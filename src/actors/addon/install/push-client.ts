@@ -46,7 +46,8 @@ export class PushClient implements DeliveryClient {
 
   /** Said once and not repeated. If it is lost, the ClusterActor finds out from the hub before its next write. */
   dismiss(): void {
-    const [{ actor, name, installs }, uid] = [this.ctx, this.#uid];
+    const { actor, name, installs } = this.ctx;
+    const uid = this.#uid;
     if (uid === undefined) return;
     this.#uid = this.#report = undefined;
     const version = this.ctx.installOn(this.cluster)?.metadata.resourceVersion ?? installs.position;

@@ -4,8 +4,7 @@ import { noteSettlesInMs } from '../../../domain/install/metadata.js';
 import { HOSTED } from '../../../domain/install/status.js';
 import type { Addon } from '../../../resources/ocm/addon.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
-import type { Report } from '../messages.js';
-import { type Dependencies, InstallRecord, noteOn, type ReconcileContext } from './record.js';
+import { InstallRecord, noteOn, type ReconcileContext } from './record.js';
 import { discard, orphan, remove, withdraw } from './remove.js';
 import { create, sync } from './sync.js';
 
@@ -16,35 +15,22 @@ const HOSTED_NOTE = {
 
 /** The half of an add-on that sees one cluster. It works out what should become of the install there, and does that. */
 export class InstallReconciler {
-  readonly #context: ReconcileContext;
+  readonly record: InstallRecord;
 
   constructor(
     private readonly cluster: string,
-    dependencies: Dependencies,
+    private readonly dependencies: Omit<ReconcileContext, 'record'>,
     enqueue: () => void,
   ) {
-    this.#context = { ...dependencies, record: new InstallRecord(dependencies.ctx, cluster, enqueue) };
-  }
-
-  /** Whether it has nothing left to tell a ClusterActor. */
-  get isIdle(): boolean {
-    return !this.#context.record.push.isActive;
-  }
-
-  take(report: Report): void {
-    this.#context.record.push.take(report);
+    this.record = new InstallRecord(dependencies.ctx, cluster, enqueue);
   }
 
   reconcile(addon: Addon): Promise<Outcome> {
-    return this.#context.record.renders.run(() => this.#reconcile(addon).catch(unlessSuperseded));
-  }
-
-  close(): void {
-    this.#context.record.renders.close();
+    return this.record.renders.run(() => this.#reconcile(addon).catch(unlessSuperseded));
   }
 
   async #reconcile(addon: Addon): Promise<Outcome> {
-    const context = this.#context;
+    const context = { ...this.dependencies, record: this.record };
     const observed = context.ctx.observe(this.cluster, addon);
     const action = actionFor(observed);
     context.assignments.noteAction(observed, action);

@@ -1,6 +1,5 @@
 import { InstallContext } from '../../../delivery/context.js';
 import { deliveryModeOf } from '../../../domain/delivery-mode.js';
-import type { ObservedState } from '../../../domain/install/action.js';
 import { withVerdicts } from '../../../resources/conditions.js';
 import type { Install } from '../../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../../resources/ocm/cluster.js';
@@ -11,16 +10,6 @@ import type { AgentIdentities } from '../identities.js';
 import type { DeliveryClient, RemovalNote } from './client.js';
 import { PushClient } from './push-client.js';
 import { WorkClient } from './work-client.js';
-
-/** The observed state of a cluster that has an install. */
-export type Installed = ObservedState & { readonly install: Install };
-
-/** What the install reconcilers of one add-on share. */
-export interface Dependencies {
-  readonly ctx: AddonContext;
-  readonly assignments: Assignments;
-  readonly identities: AgentIdentities;
-}
 
 /** All that is remembered of one install between passes. Only its reconciler has it. */
 export class InstallRecord {
@@ -38,8 +27,10 @@ export class InstallRecord {
   }
 
   get works(): WorkClient {
-    const { ctx } = this;
-    return (this.#works ??= new WorkClient(new InstallContext(ctx.name, this.cluster, this.renders, ctx), ctx.works));
+    if (this.#works) return this.#works;
+    const { name, options, actor, api, warnings, works } = this.ctx;
+    const context = new InstallContext(name, this.cluster, this.renders, { ...options, actor, api, warnings });
+    return (this.#works = new WorkClient(context, works));
   }
 
   clientFor(cluster: ManagedCluster | undefined): DeliveryClient {
@@ -50,7 +41,10 @@ export class InstallRecord {
 }
 
 /** What a step of a reconcile works with. */
-export interface ReconcileContext extends Dependencies {
+export interface ReconcileContext {
+  readonly ctx: AddonContext;
+  readonly assignments: Assignments;
+  readonly identities: AgentIdentities;
   readonly record: InstallRecord;
 }
 

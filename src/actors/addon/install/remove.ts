@@ -1,7 +1,7 @@
 import { dependentsOf } from '../../../domain/addon/dependencies.js';
-import { isPaused, retentionOf } from '../../../domain/addon/spec.js';
+import { retentionOf } from '../../../domain/addon/spec.js';
 import { deliveryModeOf } from '../../../domain/delivery-mode.js';
-import { finalizersOf } from '../../../domain/install/action.js';
+import { finalizersOf, type Installed, isInstallPaused } from '../../../domain/install/action.js';
 import { finalizersWithOurs, noteFor } from '../../../domain/install/metadata.js';
 import { isOffline } from '../../../domain/install/progress.js';
 import { REMOVING } from '../../../domain/install/status.js';
@@ -15,7 +15,7 @@ import { TryAgain } from '../../../system/errors.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
 import type { AddonContext } from '../context.js';
 import type { RemovalNote } from './client.js';
-import { type Installed, noteOn, type ReconcileContext } from './record.js';
+import { noteOn, type ReconcileContext } from './record.js';
 import { sync } from './sync.js';
 
 // Every way in which an install goes. Only `withdraw` takes anything off a cluster.
@@ -30,8 +30,9 @@ const OFFLINE = {
 const HELD = { reason: 'Held', message: "Its removal is held. The add-on's Events say why, and how to approve it" };
 
 /** The grace alone is not worth a write. */
-function whyNotYet({ addon, cluster }: Installed): RemovalNote | undefined {
-  if (isPaused(addon) || isPaused(cluster)) return PAUSED;
+function whyNotYet(observed: Installed): RemovalNote | undefined {
+  if (isInstallPaused(observed)) return PAUSED;
+  const { cluster } = observed;
   return cluster && deliveryModeOf(cluster).isDirect && isOffline(cluster) ? OFFLINE : undefined;
 }
 
@@ -56,7 +57,8 @@ async function awaitedDependent(
 
 /** Keeps an unwanted install until its grace is over and the guard has cleared it. Then it is marked as cleared, and deleted. */
 export async function remove(context: ReconcileContext, observed: Installed): Promise<Outcome> {
-  const [{ ctx, assignments }, { name, cluster }] = [context, observed];
+  const { ctx, assignments } = context;
+  const { name, cluster } = observed;
   let { install } = observed;
   if (!isCleared(install)) {
     const clearance = assignments.clearanceOf(install);
@@ -79,12 +81,12 @@ export async function remove(context: ReconcileContext, observed: Installed): Pr
 
 /** Has the delivery uninstall it, and then lets the install go. */
 export async function withdraw(context: ReconcileContext, observed: Installed): Promise<Outcome> {
-  const [{ ctx, record }, { cluster, install }] = [context, observed];
+  const { cluster, install } = observed;
   const wait = whyNotYet(observed);
-  const withdrawal = await record.clientFor(cluster).withdraw(install, wait === PAUSED);
+  const withdrawal = await context.record.clientFor(cluster).withdraw(install, wait === PAUSED);
   if (withdrawal.is === 'withdrawn') return removeFinalizers(context, observed, withdrawal.left);
   const note = wait ?? withdrawal.note;
-  if (note) await noteOn(ctx, install, REMOVING, note);
+  if (note) await noteOn(context.ctx, install, REMOVING, note);
   return withdrawal.outcome;
 }
 
@@ -93,11 +95,8 @@ export async function orphan(context: ReconcileContext, observed: Installed): Pr
   const { install } = observed;
   if (finalizersOf(observed).length === 0) return settled;
   if (!isDeleting(install)) await context.record.works.writerFor(install).unprotect();
-  return removeFinalizers(
-    context,
-    observed,
-    isDeleting(install) && !comesBack(observed) ? whatStays(context.ctx, observed) : undefined,
-  );
+  const left = isDeleting(install) && !comesBack(observed) ? whatStays(context.ctx, observed) : undefined;
+  return removeFinalizers(context, observed, left);
 }
 
 /** Deletes the install of a cluster that is being forgotten. */
@@ -112,13 +111,10 @@ function whatStays({ works }: AddonContext, { addon, name, cluster, install }: I
   if (!cluster && works.on(name).length > 0) {
     return 'its ManagedCluster is gone. If an agent still runs there, it deletes all but the data';
   }
-  const stays = (because: string): string => everythingStays(addon.metadata.name, because);
-  if (cluster && isForgotten(cluster)) return stays('the cluster is forgotten');
-  return stays(
-    retentionOf(addon, install) === 'everything'
-      ? `of ${KEEP_ON_REMOVAL}`
-      : 'its install was not deleted in order to uninstall it',
-  );
+  if (cluster && isForgotten(cluster)) return everythingStays(addon.metadata.name, 'the cluster is forgotten');
+  const isKept = retentionOf(addon, install) === 'everything';
+  const because = isKept ? `of ${KEEP_ON_REMOVAL}` : 'its install was not deleted in order to uninstall it';
+  return everythingStays(addon.metadata.name, because);
 }
 
 /** `left` says what stays on the cluster. */

@@ -1,6 +1,13 @@
-import { adopts, hasSource, isPaused } from '../../../domain/addon/spec.js';
+import { adopts, hasSource } from '../../../domain/addon/spec.js';
 import { deliveryModeOf } from '../../../domain/delivery-mode.js';
-import { hasOwnWorks, isOwnedBy, needsWithdrawal, type ObservedState } from '../../../domain/install/action.js';
+import {
+  hasOwnWorks,
+  type Installed,
+  isInstallPaused,
+  isOwnedBy,
+  needsWithdrawal,
+  type ObservedState,
+} from '../../../domain/install/action.js';
 import { invalid } from '../../../domain/install/errors.js';
 import { metadataChanges } from '../../../domain/install/metadata.js';
 import { isOffline } from '../../../domain/install/progress.js';
@@ -18,7 +25,7 @@ import { revisionOf } from '../../../resources/ocm/references.js';
 import { TryAgain } from '../../../system/errors.js';
 import { type Outcome, settled } from '../../../system/work-queue.js';
 import type { Delivered, RemovalNote } from './client.js';
-import type { Installed, ReconcileContext } from './record.js';
+import type { ReconcileContext } from './record.js';
 
 /** An install with a finalizer needs its add-on to outlive it, or nothing would be left to withdraw it. */
 function awaitsAddonFinalizer(observed: ObservedState): boolean {
@@ -34,12 +41,12 @@ export async function create({ ctx }: ReconcileContext, observed: ObservedState)
 }
 
 async function settleMetadata({ ctx }: ReconcileContext, observed: Installed): Promise<Install> {
-  const [{ api, hub }, { addon, install }] = [ctx, observed];
-  const metadata =
-    isDeleting(addon) || isDeleting(install) ? undefined : metadataChanges(observed, hub.addonApi.addons);
+  const { addon, install } = observed;
+  const kind = ctx.hub.addonApi.addons;
+  const metadata = isDeleting(addon) || isDeleting(install) ? undefined : metadataChanges(observed, kind);
   if (!metadata) return install;
   // An install loses its owner when the add-on is deleted with `--cascade=orphan`, which the cache may not show yet.
-  const live = isOwnedBy(install, addon) ? addon : await api.get(metadataOf(hub.addonApi.addons), addon.metadata);
+  const live = isOwnedBy(install, addon) ? addon : await ctx.api.get(metadataOf(kind), addon.metadata);
   if (live?.metadata.uid !== addon.metadata.uid || isDeleting(live)) throw new TryAgain('the add-on is being deleted');
   return ctx.patchInstall(install, metadata);
 }
@@ -53,9 +60,10 @@ async function recordApproval({ ctx, assignments }: ReconcileContext, install: I
 /** Hands the revision that the install has recorded to its delivery. */
 async function deliver(
   { ctx, record }: ReconcileContext,
-  { addon, name, cluster, install }: Installed & { readonly cluster: ManagedCluster },
+  observed: Installed & { readonly cluster: ManagedCluster },
   refusal: string | undefined,
 ): Promise<Delivered> {
+  const { addon, name, cluster, install } = observed;
   const revision = revisionOf(install);
   if (!revision || isDeleting(install)) {
     record.push.dismiss();
@@ -66,7 +74,7 @@ async function deliver(
   return record.clientFor(cluster).deliver(install, {
     uid: install.metadata.uid,
     ...revision,
-    paused: isPaused(addon) || isPaused(cluster),
+    paused: isInstallPaused(observed),
     adopt: adopts(addon),
     approved: isApproved(install, cluster),
     refusal,
@@ -88,7 +96,7 @@ export async function sync(context: ReconcileContext, observed: Installed, remov
   const planned = removing || isDeleting(install) ? undefined : assignments.assignmentOf(name);
   // It may have been assigned just before the install's own configs changed, or a pause began.
   const isOutdated =
-    !isSame(planned?.own, install.spec.configs) || ((isPaused(addon) || isPaused(cluster)) && starts(install, planned));
+    !isSame(planned?.own, install.spec.configs) || (isInstallPaused(observed) && starts(install, planned));
   const assignment = isOutdated ? undefined : planned;
   // One write says it all, once the rollout has looked at this install.
   if (!cluster || (!assignment && !removing && !install.status?.conditions)) return settled;

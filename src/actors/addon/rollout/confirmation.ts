@@ -2,7 +2,7 @@ import { type PlacementView, Selection, viewOf } from '../../../domain/addon/sel
 import { readDecisions } from '../../../domain/placement/decisions.js';
 import type { KubeApi } from '../../../kube/api.js';
 import { isSame } from '../../../resources/compare.js';
-import { Crds, Namespaces } from '../../../resources/core.js';
+import { Crds } from '../../../resources/core.js';
 import { type KindName, resourceNameOf } from '../../../resources/kind.js';
 import { isDeleting, refOf } from '../../../resources/meta.js';
 import type { Addon } from '../../../resources/ocm/addon.js';
@@ -13,8 +13,6 @@ import type { AddonContext } from '../context.js';
 
 // Mail and caches can be behind, so what a removal rests on is read again from the hub itself.
 
-/** Above this many, one list is cheaper than a read of each. */
-const READS_BEFORE_LISTING = 20;
 const SELECTING_KINDS = [ManagedClusters, ClusterSets, ClusterSetBindings, Placements, PlacementDecisions];
 
 /** The name of one of these kinds' CRDs that is being deleted or is gone, if any is. */
@@ -22,15 +20,6 @@ export async function vanishingCrd(api: KubeApi, kinds: readonly KindName[]): Pr
   const names = kinds.map(resourceNameOf);
   const crds = await Promise.all(names.map((name) => api.get(Crds, { name })));
   return names.find((_, i) => !crds[i] || isDeleting(crds[i]));
-}
-
-/** Those of the namespaces that are being deleted. */
-export async function vanishingNamespaces(api: KubeApi, names: readonly string[]): Promise<string[]> {
-  const live = await (names.length > READS_BEFORE_LISTING
-    ? api.list(Namespaces)
-    : Promise.all(names.map((name) => api.get(Namespaces, { name }))));
-  const vanishing = new Set(live.flatMap((each) => (each && isDeleting(each) ? each.metadata.name : [])));
-  return names.filter((name) => vanishing.has(name));
 }
 
 async function readView(api: KubeApi, key: string): Promise<PlacementView> {

@@ -9,7 +9,6 @@ import { compareVersions } from '../../../system/versions.js';
 import { type Outcome, revisit, settled, stalled, type WorkQueue } from '../../../system/work-queue.js';
 import type { Assignments, Clearance } from '../assignments.js';
 import type { AddonContext } from '../context.js';
-import type { AddonMetrics } from '../gauges.js';
 import { Planner, REVISION_TRUST_MS } from './planner.js';
 import { RemovalGuard } from './removal-guard.js';
 import { StatusWriter, whyNotPlanned } from './status.js';
@@ -24,17 +23,11 @@ const BACKLOG_REST_MS = 100;
 /** Work on the add-on itself. One at a time, so that its writes never conflict. */
 type Task = 'plan' | 'removals' | 'status';
 
-/** The queue of the install reconcilers. */
-export interface InstallQueue {
-  readonly enqueue: (cluster: string) => void;
-  readonly hasBacklog: () => boolean;
-}
-
 /** The half of an add-on that sees the whole fleet: it plans the rollouts, guards removals and writes the add-on's status. */
 export class RolloutController implements Assignments {
+  readonly status: StatusWriter;
   readonly #planner: Planner;
   readonly #guard: RemovalGuard;
-  readonly #status: StatusWriter;
   readonly #tasks: WorkQueue<Task>;
   readonly #restUntil = new Map<Task, number>();
   /** The clusters that have changed since the last plan. */
@@ -46,7 +39,7 @@ export class RolloutController implements Assignments {
 
   constructor(
     private readonly ctx: AddonContext,
-    private readonly installs: InstallQueue,
+    private readonly installs: { readonly enqueue: (cluster: string) => void; readonly hasBacklog: () => boolean },
   ) {
     this.#tasks = ctx.actor.queue({
       name: 'manage add-on',
@@ -54,7 +47,7 @@ export class RolloutController implements Assignments {
     });
     this.#planner = new Planner(ctx, installs.enqueue);
     this.#guard = new RemovalGuard(ctx, installs.enqueue);
-    this.#status = new StatusWriter(ctx);
+    this.status = new StatusWriter(ctx);
   }
 
   /** Until it is, this replica may know an older add-on than the last owner did, and nothing is reconciled. */
@@ -64,10 +57,6 @@ export class RolloutController implements Assignments {
 
   get hasRemovals(): boolean {
     return !this.#guard.isIdle;
-  }
-
-  get rolloutMetrics(): AddonMetrics | undefined {
-    return this.#status.rolloutMetrics;
   }
 
   assignmentOf(cluster: string): Assignment | undefined {
@@ -83,14 +72,14 @@ export class RolloutController implements Assignments {
   }
 
   noteAction(observed: ObservedState, action: Action): void {
-    const [guard, { name }] = [this.#guard, observed];
-    const hasChanged = action === 'remove' ? !guard.isWatching(name) : guard.forget(name);
+    const guard = this.#guard;
+    const hasChanged = action === 'remove' ? !guard.isWatching(observed.name) : guard.forget(observed.name);
     if (hasChanged || guard.revisions.hasChanged(observed)) this.#tasks.add('removals');
   }
 
   /** Runs the work, and shows a failure of it in the add-on's status and Events until it succeeds. */
   async noteFailures(subject: string, work: () => Promise<Outcome>): Promise<Outcome> {
-    const { failures } = this.#status;
+    const { failures } = this.status;
     try {
       const outcome = await work();
       if (outcome.is !== 'suspended' && failures.delete(subject)) this.updateStatus();
@@ -105,8 +94,9 @@ export class RolloutController implements Assignments {
   }
 
   /** Takes back every assignment, so that nothing starts on the strength of a spec that has changed since. */
-  discardPlan(): void {
+  specChanged(): void {
     this.#planner.discardPlan();
+    this.resync();
   }
 
   replan(): void {
@@ -150,7 +140,7 @@ export class RolloutController implements Assignments {
     const { addon, synced } = this.ctx;
     if (!addon) return settled;
     if (task === 'status') {
-      const outcome = await this.#status.write(addon, () => this.#planner.current);
+      const outcome = await this.status.write(addon, () => this.#planner.current);
       if (outcome.is === 'settled') this.#rest(task, STATUS_EVERY_MS[this.installs.hasBacklog() ? 'backlog' : 'usual']);
       return outcome;
     }

@@ -1,10 +1,10 @@
 import type { Selection } from '../../../domain/addon/selection.js';
 import { dependenciesOf } from '../../../domain/addon/spec.js';
 import { isDependable } from '../../../domain/install/progress.js';
-import { isSameAssignment } from '../../../domain/rollout/assignments.js';
+import { type Assignment, isSameAssignment } from '../../../domain/rollout/assignments.js';
 import { hashesIn, HISTORY } from '../../../domain/rollout/history.js';
 import { type PlanUpdate, updatePlan } from '../../../domain/rollout/incremental.js';
-import { type Assignment, type Plan, type PlanInput, planRollouts, recordsOf } from '../../../domain/rollout/plan.js';
+import { type Plan, type PlanInput, planRollouts, recordsOf } from '../../../domain/rollout/plan.js';
 import type { Cache } from '../../../kube/cache.js';
 import { isDeleting } from '../../../resources/meta.js';
 import type { Addon, Install } from '../../../resources/ocm/addon.js';
@@ -12,7 +12,7 @@ import { pinnedIn } from '../../../resources/ocm/references.js';
 import { ConfigResolver } from '../../../sources/config-resolver.js';
 import type { Resolved } from '../../../sources/source.js';
 import { TryAgain } from '../../../system/errors.js';
-import { childOf } from '../../../system/signals.js';
+import { childOf, keepRunning } from '../../../system/signals.js';
 import { type AddonContext, watchInstalls } from '../context.js';
 
 /** A saved revision is looked for again after this long, in case someone has deleted it. */
@@ -31,16 +31,16 @@ export class Planner {
   #lastAssignments: ReadonlyMap<string, Assignment> = new Map();
   #discards = 0;
   readonly #savedAt = new Map<string, number>();
-  readonly #dependencies = new Map<string, { readonly installs: Cache<Install>; readonly ending: AbortController }>();
+  readonly #dependencies = new Map<string, { readonly installs: Cache<Install>; readonly lifetime: AbortController }>();
   readonly #configs: ConfigResolver;
 
   constructor(
     private readonly ctx: AddonContext,
     private readonly onAssigned: (cluster: string) => void,
   ) {
-    const { actor: context, api, hub, artifacts } = ctx;
+    const { actor: context, api, hub, options } = ctx;
     const onChange = (): void => context.notify({ is: 'config changed' });
-    const { revisions, sources } = artifacts;
+    const { revisions, sources } = options.artifacts;
     this.#configs = new ConfigResolver(sources, {
       context,
       api,
@@ -135,7 +135,8 @@ export class Planner {
   }
 
   async #save(used: ReadonlyMap<string, Resolved>, plan: Plan): Promise<void> {
-    const [{ api, name, actor: context }, { revisions }] = [this.ctx, this.ctx.artifacts];
+    const { api, name, actor: context, options } = this.ctx;
+    const { revisions } = options.artifacts;
     for (const hash of this.#savedAt.keys()) if (!used.has(hash)) this.#savedAt.delete(hash);
     const unsaved = [...used].filter(
       ([hash]) => context.clock.now() - (this.#savedAt.get(hash) ?? -Infinity) > REVISION_TRUST_MS,
@@ -172,18 +173,13 @@ export class Planner {
     const { api, hub, actor: context } = this.ctx;
     const onChange = (): void => context.notify({ is: 'dependency changed' });
     const wanted = dependenciesOf(addon).filter((name) => hub.addons.get(name));
-    for (const [name, { ending }] of this.#dependencies) {
-      if (wanted.includes(name)) continue;
-      ending.abort();
-      this.#dependencies.delete(name);
-    }
-    for (const name of wanted.filter((each) => !this.#dependencies.has(each))) {
-      const ending = childOf(context.signal);
-      const installs = watchInstalls(api.within({ signal: ending.signal }), hub, name, onChange);
+    keepRunning(this.#dependencies, new Map(wanted.map((name) => [name, name])), (name) => {
+      const lifetime = childOf(context.signal);
+      const installs = watchInstalls(api.within({ signal: lifetime.signal }), hub, name, onChange);
       installs.subscribe(({ before, after }) => {
         if (isDependable(before) !== isDependable(after)) onChange();
-      }, ending.signal);
-      this.#dependencies.set(name, { installs, ending });
-    }
+      }, lifetime.signal);
+      return { installs, lifetime };
+    });
   }
 }

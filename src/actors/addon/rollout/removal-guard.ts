@@ -1,19 +1,19 @@
 import pLimit from 'p-limit';
-import { isPaused } from '../../../domain/addon/spec.js';
 import { deliveryModeOf } from '../../../domain/delivery-mode.js';
-import { actionFor, type ObservedState } from '../../../domain/install/action.js';
+import { actionFor, type Installed, isInstallPaused, type ObservedState } from '../../../domain/install/action.js';
 import { isOffline } from '../../../domain/install/progress.js';
 import { isRemovalHeld } from '../../../domain/install/state.js';
-import { candidateOf, type Unwanted } from '../../../domain/removal/candidates.js';
+import { candidateOf } from '../../../domain/removal/candidates.js';
 import { decideRemovals, type GuardDecision } from '../../../domain/removal/guard.js';
-import { ignoring } from '../../../kube/api.js';
+import { getByName, ignoring } from '../../../kube/api.js';
+import { Namespaces } from '../../../resources/core.js';
 import { HELD_REMOVAL, isCleared } from '../../../resources/marks.js';
 import { annotationOf, isDeleting, mapChanges } from '../../../resources/meta.js';
 import type { Addon, Install } from '../../../resources/ocm/addon.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
 import type { Clearance } from '../assignments.js';
 import type { AddonContext } from '../context.js';
-import { confirmUnwanted, vanishingCrd, vanishingNamespaces } from './confirmation.js';
+import { confirmUnwanted, vanishingCrd } from './confirmation.js';
 import { HeldRevisions } from './held-revisions.js';
 
 /** No watch tells of it when a CRD or a namespace comes to wait for a deletion that is held or paused. */
@@ -21,7 +21,7 @@ const STALLED_DELETION_POLL_MS = 5000;
 const DISOWN_CONCURRENCY = 32;
 
 interface Watched {
-  readonly observed: Unwanted;
+  readonly observed: Installed;
   /** When its grace ends. For a deselected install, never while its cluster is away. */
   readonly graceEnd: number;
   /** The guard has let it go, and will not count it again. It may still have to wait until it is due. */
@@ -29,16 +29,16 @@ interface Watched {
   clearance: Clearance;
 }
 
-const isUnwanted = (observed: ObservedState): observed is Unwanted =>
+const isUnwanted = (observed: ObservedState): observed is Installed =>
   observed.install !== undefined && !isCleared(observed.install) && actionFor(observed) === 'remove';
 const isOpen = ({ clearance }: Watched): boolean => clearance === 'pending' || clearance === 'held';
 const isDeleted = ({ observed: { addon, install } }: Watched): boolean => isDeleting(addon) || isDeleting(install);
 const nameOf = ({ observed }: Watched): string => observed.name;
 
 /** A deleted add-on gets the grace too, in which its successor may arrive if it is being renamed. */
-function isDue({ observed: { addon, cluster, install }, graceEnd }: Watched, now: number): boolean {
-  const isDeletedAlone = isDeleting(install) && !isDeleting(addon);
-  return !isPaused(addon) && !isPaused(cluster) && (isDeletedAlone || graceEnd <= now);
+function isDue({ observed, graceEnd }: Watched, now: number): boolean {
+  const isDeletedAlone = isDeleting(observed.install) && !isDeleting(observed.addon);
+  return !isInstallPaused(observed) && (isDeletedAlone || graceEnd <= now);
 }
 
 /** What the hub records of the last decision. It stands until the next, so that a restart rewrites no status. */
@@ -83,7 +83,7 @@ export class RemovalGuard {
   }
 
   async review(addon: Addon): Promise<Outcome> {
-    const { actor: context, guard, installs } = this.ctx;
+    const { actor: context, options, installs } = this.ctx;
     const selection = this.ctx.selectionOf(addon);
     // While decisions are incomplete nobody is known to be unwanted, and a standing hold is left as it is.
     if (!selection.isSettled && !isDeleting(addon)) return settled;
@@ -106,7 +106,7 @@ export class RemovalGuard {
       candidates,
       revisions: this.revisions.review(observations),
       installs: Math.min(wanted + candidates.length, this.#fleetSize ?? Infinity),
-      settings: guard,
+      settings: options.guard,
       now: Date.now(),
     });
     const annotations = mapChanges(addon.metadata.annotations, decision.annotations);
@@ -142,7 +142,7 @@ export class RemovalGuard {
         cluster !== undefined && deliveryModeOf(cluster).isDirect && (isOffline(cluster) || isDeleting(cluster));
       return {
         observed,
-        graceEnd: isAway && !isDeleting(addon) ? Infinity : Math.min(graceEnd, now + this.ctx.guard.graceMs),
+        graceEnd: isAway && !isDeleting(addon) ? Infinity : Math.min(graceEnd, now + this.ctx.options.guard.graceMs),
         allowed,
         clearance: this.clearanceOf(install),
       };
@@ -162,12 +162,13 @@ export class RemovalGuard {
       return;
     }
     const terminating = deleted.filter(({ observed }) => isDeleting(observed.install));
-    const vanishing = new Set(await vanishingNamespaces(api, terminating.map(nameOf)));
+    const namespaces = await getByName(api, Namespaces, new Set(terminating.map(nameOf)));
+    const vanishing = new Set(namespaces.filter(isDeleting).map(({ metadata }) => metadata.name));
     for (const watched of terminating) if (vanishing.has(nameOf(watched))) this.#decide(watched, 'spared');
   }
 
   /** Does what `--cascade=orphan` would, so that the add-on can go and the garbage collector takes nothing with it. */
-  async #disown({ addon, install }: Unwanted): Promise<void> {
+  async #disown({ addon, install }: Installed): Promise<void> {
     const ownerReferences = install.metadata.ownerReferences?.filter(({ uid }) => uid !== addon.metadata.uid);
     await this.ctx.patchInstall(install, { ownerReferences }).catch(ignoring(404));
   }

@@ -52,7 +52,11 @@ export class StatusWriter {
     const problem = this.#problemOf(cached, unreadable);
     if (problem) await this.ctx.warn(problem.reason, problem.message);
     const addon = await this.#explainDeletion(cached);
-    const observation = this.#overviewOf(addon, currentPlan(), problem);
+    const current = currentPlan();
+    const observation =
+      current && current.generation === addon.metadata.generation
+        ? observeAddon(addon, { ...current, problem }, (cluster) => this.ctx.installOn(cluster))
+        : undefined;
     let rolloutMetrics: AddonMetrics | undefined;
     this.#rolloutMetrics = () => (rolloutMetrics ??= addonMetricsOf(addon, observation, problem));
     const status = observation
@@ -63,20 +67,11 @@ export class StatusWriter {
     return settled;
   }
 
-  #overviewOf(
-    addon: Addon,
-    current: CurrentPlan | undefined,
-    problem: Problem | undefined,
-  ): AddonObservation | undefined {
-    if (!current || current.generation !== addon.metadata.generation) return undefined;
-    return observeAddon(addon, { ...current, problem }, (cluster) => this.ctx.installOn(cluster));
-  }
-
   /** Says ahead of time, and again once it is deleted, why the add-on would not go by itself. */
   async #explainDeletion(addon: Addon): Promise<Addon> {
     const { ctx } = this;
     if (!ctx.synced) return addon;
-    const why = whyDeletionWaits(addon, ctx.installs.size, ctx.guard);
+    const why = whyDeletionWaits(addon, ctx.installs.size, ctx.options.guard);
     if (why && isDeleting(addon) && isPaused(addon)) await ctx.warn('DeletionWaiting', why);
     const annotations = mapChanges(addon.metadata.annotations, { [DELETION_WAITS]: why ?? null });
     return annotations ? ctx.patchAddon(addon, { annotations }) : addon;
@@ -84,12 +79,8 @@ export class StatusWriter {
 
   #unreadable(): Cache<Stored> | undefined {
     const { installs, works, hub } = this.ctx;
-    const caches = [
-      installs,
-      works.cache,
-      ...hub.watch('clusters', 'placements', 'decisions', 'templates', 'deploymentConfigs'),
-    ];
-    return caches.find((cache) => cache.problem) as Cache<Stored> | undefined;
+    const shared = hub.watch('clusters', 'placements', 'decisions', 'templates', 'deploymentConfigs');
+    return [installs, works.cache, ...shared].find((cache) => cache.problem) as Cache<Stored> | undefined;
   }
 
   #problemOf(addon: Addon, unreadable: Cache<Stored> | undefined): Problem | undefined {
