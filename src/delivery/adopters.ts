@@ -1,7 +1,7 @@
 import { selectionNoteOf } from '../domain/addon/selection-note.js';
 import { adopts, statedDefaultsOf } from '../domain/addon/spec.js';
 import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
-import { type Identity, identityOf, idOf, RenderError } from '../domain/manifest.js';
+import { type Identity, identityOf, idOf, ignoringRenderErrors } from '../domain/manifest.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Hub } from '../kube/hub.js';
 import { isDeleting, keyOf } from '../resources/meta.js';
@@ -56,8 +56,7 @@ export const unlessUnknown =
     if (error instanceof RenderUnfinished) {
       throw new Error(`nothing is deleted until it is known what the add-on ${addon} renders to: ${error.message}`);
     }
-    if (error instanceof RenderError) return undefined;
-    throw error;
+    return ignoringRenderErrors(error);
   };
 
 /** Finds out which of one install's objects other add-ons are about to take over, so that they are not deleted. */

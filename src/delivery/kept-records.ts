@@ -1,7 +1,7 @@
 import { type KeptData, keptDataSchema, type KeptObject } from '../domain/removal/kept.js';
 import type { KubeApi } from '../kube/api.js';
 import { isSame } from '../resources/compare.js';
-import { type Secret, Secrets } from '../resources/core.js';
+import { bytesIn, type Secret, Secrets } from '../resources/core.js';
 import { metadataOf } from '../resources/kind.js';
 import { OWN_LABELS } from '../resources/marks.js';
 import { readStored } from '../resources/meta.js';
@@ -14,7 +14,7 @@ const KEY = 'kept.json';
 const MOST_OBJECTS = 1000;
 
 const keptIn = (secret: Secret | undefined): KeptData | undefined =>
-  readStored(keptDataSchema, Buffer.from(secret?.data?.[KEY] ?? '', 'base64').toString());
+  readStored(keptDataSchema, bytesIn(secret, KEY).toString());
 
 /**
  * The hub's record of kept data, which outlasts the install and the add-on. It holds only names, and is a Secret because

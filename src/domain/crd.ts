@@ -14,7 +14,6 @@ type Definition = z.infer<typeof definition>['spec'];
 
 export const definitionOf = (crd: unknown): Definition | undefined => definition.safeParse(crd).data?.spec;
 
-/** The specs of the CRDs among the manifests. */
 export function definitionsIn(manifests: readonly Manifest[]): Definition[] {
   return manifests.flatMap((each) => (groupKindOf(each) === CRD && definitionOf(each)) || []);
 }

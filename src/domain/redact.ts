@@ -19,7 +19,6 @@ const SHORTEST = 4;
 /** Characters of a message, times the encodings that are looked for in it. */
 const SEARCH_LIMIT = 100_000_000;
 
-/** Takes these values out of messages. */
 export function redacting(secrets: readonly unknown[]): Redact {
   if (secrets.length === 0) return (message) => message;
   return (message) => {

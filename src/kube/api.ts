@@ -157,7 +157,7 @@ const READS_BEFORE_LISTING = 20;
 
 /** Those of the named objects that exist, of a kind without namespaces. */
 export async function getByName(api: KubeApi, kind: Kind, names: ReadonlySet<string>): Promise<Stored[]> {
-  if (names.size > READS_BEFORE_LISTING)
-    return (await api.list(kind)).filter(({ metadata }) => names.has(metadata.name));
+  const isNamed = ({ metadata }: Stored): boolean => names.has(metadata.name);
+  if (names.size > READS_BEFORE_LISTING) return (await api.list(kind)).filter(isNamed);
   return (await Promise.all([...names].map((name) => api.get(kind, { name })))).filter((each) => each !== undefined);
 }

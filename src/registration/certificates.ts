@@ -8,7 +8,7 @@ import {
   X509Certificate,
 } from 'node:crypto';
 import type { KubeApi } from '../kube/api.js';
-import { Secrets } from '../resources/core.js';
+import { bytesIn, Secrets } from '../resources/core.js';
 import { USABLE_LABEL } from '../resources/marks.js';
 import { keyOf } from '../resources/meta.js';
 import { AUTHORITY_FILE_KIB, exceedsKib, RSA_BITS_LIMIT } from './limits.js';
@@ -52,7 +52,7 @@ export async function loadAuthority(
   }
   const large = ['tls.crt', 'tls.key'].find((key) => exceedsKib(secret.data?.[key] ?? '', AUTHORITY_FILE_KIB));
   if (large) throw unusable(`has a ${large} that is larger than the limit of ${AUTHORITY_FILE_KIB} KiB`);
-  const pem = (key: string): Buffer => Buffer.from(secret.data?.[key] ?? '', 'base64');
+  const pem = (key: string): Buffer => bytesIn(secret, key);
   let certificate: X509Certificate, key: KeyObject;
   try {
     [certificate, key] = [new X509Certificate(pem('tls.crt')), createPrivateKey(pem('tls.key'))];

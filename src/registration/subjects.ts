@@ -2,7 +2,6 @@ import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import { REGISTRATIONS_LIMIT } from './limits.js';
 export type CustomSigner = NonNullable<RegistrationSpec['customSigner']>;
 
-/** One add-on's agent on one cluster. */
 export interface AddonAgent {
   readonly addon: string;
   readonly cluster: string;

@@ -23,3 +23,6 @@ export type Secret = ObjectOf<typeof Secrets>;
 export type ConfigMap = ObjectOf<typeof ConfigMaps>;
 export type Node = ObjectOf<typeof Nodes>;
 export type Lease = ObjectOf<typeof Leases>;
+
+export const bytesIn = (secret: Secret | undefined, key: string): Buffer =>
+  Buffer.from(secret?.data?.[key] ?? '', 'base64');

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import type { Secret } from './core.js';
+import { bytesIn, type Secret } from './core.js';
 import { isSameSecret, sha256 } from './hash.js';
 import { readStored } from './meta.js';
 
@@ -29,7 +29,7 @@ export function clusterOfTunnelSecret(name: string): string | undefined {
 }
 
 export function registrationIn(secret: Secret | undefined): TunnelRegistration | undefined {
-  return readStored(registration, Buffer.from(secret?.data?.[DATA_KEY] ?? '', 'base64').toString());
+  return readStored(registration, bytesIn(secret, DATA_KEY).toString());
 }
 
 export function registrationData(value: TunnelRegistration): Record<string, string> {

@@ -4,12 +4,13 @@ import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { HISTORY } from '../domain/rollout/history.js';
 import { ignoring, type KubeApi } from '../kube/api.js';
-import { Secrets } from '../resources/core.js';
+import { bytesIn, Secrets } from '../resources/core.js';
 import { hashOf, sha256 } from '../resources/hash.js';
 import { type Kind, metadataOf } from '../resources/kind.js';
 import { OWN_LABELS } from '../resources/marks.js';
 import { annotationOf, type Ref, type Stored } from '../resources/meta.js';
 import { deploymentConfigSpec, type DeploymentConfigSpec } from '../resources/ocm/configs.js';
+import type { Revision } from '../resources/ocm/references.js';
 
 /** The type names the format: gzipped JSON, split over as many Secrets as `CHUNKS` says. */
 const SECRET_TYPE = 'troupe.dev/revision.v1';
@@ -19,14 +20,7 @@ const CHUNKS = 'troupe.dev/chunks';
 const CHUNK_BYTES = 768 * 1024;
 const CONTENT_LIMIT = 32 * 1024 * 1024;
 
-/** The hashes of what an install is rendered from. */
-export interface RevisionHashes {
-  /** Of its source, whichever kind that is. */
-  readonly template: string;
-  readonly config?: string | undefined;
-  /** Of the cluster's own values. */
-  readonly values?: string | undefined;
-}
+export type RevisionHashes = Omit<Revision, 'revision'>;
 
 const configContent = z.object({ spec: deploymentConfigSpec });
 
@@ -131,7 +125,7 @@ export class Revisions {
   async #load(addon: string, hash: string): Promise<object | undefined> {
     const chunks = await this.#chunks(this.reader, Secrets, addon, hash);
     if (!chunks) return undefined;
-    const parts = chunks.map(({ data }) => Buffer.from(data?.content ?? '', 'base64'));
+    const parts = chunks.map((chunk) => bytesIn(chunk, 'content'));
     const json = await promisify(gunzip)(Buffer.concat(parts), { maxOutputLength: CONTENT_LIMIT });
     const content = JSON.parse(json.toString()) as object;
     if (hashOf(content) !== hash) {

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { kubeconfigDigestOf, type SecretOutline } from '../../domain/cluster/secret-outline.js';
 import type { KubeApi } from '../../kube/api.js';
 import type { Warnings } from '../../kube/events.js';
-import { type Secret, Secrets } from '../../resources/core.js';
+import { bytesIn, type Secret, Secrets } from '../../resources/core.js';
 import { readStored, type Ref } from '../../resources/meta.js';
 import type { ActorContext } from '../../system/actor.js';
 import { isRoutine, messageOf } from '../../system/errors.js';
@@ -74,7 +74,7 @@ export class TokenRenewer {
     const target = this.#target;
     const secret = target && (await this.options.hub.get(Secrets, target.secret));
     if (!target || !secret) return settled;
-    const kubeconfig = Buffer.from(secret.data?.[this.context.key] ?? '', 'base64');
+    const kubeconfig = bytesIn(secret, this.context.key);
     // The Secret has moved on, and its new kubeconfig comes here once it has proved to work.
     if (kubeconfigDigestOf(kubeconfig) !== target.digest) return revisit(SHORTEST_GAP_MS);
     const token = this.options.tokenIn(kubeconfig) ?? '';

@@ -67,7 +67,6 @@ export function splitIntoWorks(
   return new Map([...sizes.keys()].map((name) => [name, manifests.filter((each) => assigned.get(each) === name)]));
 }
 
-/** A manifest, and the work that has it now. */
 export interface WorkManifest {
   readonly work: string;
   readonly manifest: Manifest;

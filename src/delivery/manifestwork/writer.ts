@@ -154,11 +154,11 @@ export class WorkWriter {
    * the garbage collector cannot uninstall what Troupe holds or keeps: an install's deletion does not reach its works.
    */
   #ownersOf(work: Stored | undefined): OwnerReference[] | undefined {
-    const [{ install }, { hub }] = [this, this.context];
-    const controller = controllerReference(hub.addonApi.installs, install);
+    const { install, context } = this;
+    const controller = controllerReference(context.hub.addonApi.installs, install);
     const before = work?.metadata.ownerReferences ?? [];
     const owners = work ? (!isDeleting(install) && ownersWith(work, controller)) || before : [controller];
-    const cluster = hub.clusters.get(install.metadata.namespace ?? '')?.metadata;
+    const cluster = context.hub.clusters.get(install.metadata.namespace ?? '')?.metadata;
     if (!cluster || owners.some(({ uid }) => uid === cluster.uid)) return owners === before ? undefined : owners;
     const { name, uid } = cluster;
     const second = { apiVersion: apiVersionOf(ManagedClusters), kind: ManagedClusters.kind, name, uid };

@@ -77,7 +77,6 @@ function decideForeign(desired: DesiredObject, { live, adopt, otherOwner, isShar
   return blocked(conflict(`${describe(identity)} already exists and is not this add-on's. ${remedy}`));
 }
 
-/** What to do about one object. */
 export function decide(desired: DesiredObject, state: ObjectState): Decision {
   const { identity, strategy } = desired;
   const { addon, rollback, entry, live, otherOwner } = state;

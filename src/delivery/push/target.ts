@@ -15,7 +15,6 @@ export interface MemberState {
   readonly inventories: Map<string, InventoryStore>;
   /** Which add-on is claiming each object just now. */
   readonly claims: Map<string, string>;
-  /** Enqueues an add-on on this member. */
   readonly enqueue: (addon: string) => void;
 }
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Secret } from '../../resources/core.js';
+import { bytesIn, type Secret } from '../../resources/core.js';
 import { KubeconfigRefused } from '../../resources/kubeconfig.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { excessOf } from '../../resources/size.js';
@@ -91,10 +91,7 @@ function contentOf(server: string, json: string): Uint8Array | KubeconfigRefused
 
 /** An Argo CD cluster Secret as a kubeconfig, which is then checked like any other. */
 export function argoCluster(secret: Secret): { name: string; content: Uint8Array | KubeconfigRefused } | undefined {
-  const field = (key: string): string =>
-    Buffer.from(secret.data?.[key] ?? '', 'base64')
-      .toString()
-      .trim();
+  const field = (key: string): string => bytesIn(secret, key).toString().trim();
   if (IN_CLUSTER.test(field('server'))) return undefined;
   // Argo CD's name is only for display, and is often a URL or an ARN.
   const name = isDnsLabel(field('name')) ? field('name') : secret.metadata.name;

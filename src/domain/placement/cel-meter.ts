@@ -61,7 +61,6 @@ export class Meter {
     return this.#budget;
   }
 
-  /** The cluster that is being evaluated. */
   get cluster(): ManagedCluster | undefined {
     return this.#cluster;
   }

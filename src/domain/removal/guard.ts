@@ -30,7 +30,6 @@ export interface Candidate {
   readonly risk: DeselectionRisk | undefined;
 }
 
-/** An install whose revision waits for an approval. */
 export interface HeldRevision {
   readonly cluster: string;
   /** What the install is annotated with once it is approved. */

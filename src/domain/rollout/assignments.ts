@@ -28,7 +28,6 @@ export const isSameAssignment = (before: Assignment | undefined, assignment: Ass
   (before.wait === assignment.wait || isSame(before.wait, assignment.wait)) &&
   isSame(before.own, assignment.own);
 
-/** The state of the clusters. */
 export interface FleetState {
   readonly installs: ReadonlyMap<string, Install>;
   /** The assignments of the last plan. Installs may be recording some of them just now. */

@@ -41,7 +41,6 @@ function fits(whole: Rollout, part: Rollout | undefined, clusters: readonly stri
 export interface PlanUpdate {
   /** It takes over the maps of the plan that it amends, which must not be used again. */
   readonly plan: Plan;
-  /** The clusters whose assignment has changed. */
   readonly reassigned: readonly string[];
   readonly hasChanged: boolean;
 }

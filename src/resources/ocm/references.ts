@@ -78,7 +78,7 @@ export function fingerprintOf(configs: readonly Pinned[]): string {
 
 export interface Revision {
   readonly revision: string;
-  /** The hash of its source. */
+  /** The hashes of its source, whichever kind that is, of its config, and of the cluster's own values. */
   readonly template: string;
   readonly config?: string | undefined;
   readonly values?: string | undefined;

@@ -6,7 +6,7 @@ import { CRD, groupKindOf, identityOf, type Manifest } from '../../domain/manife
 import { isMarkedToKeep } from '../../domain/removal/data.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { managedFieldsOf, withManagedFields } from '../../kube/managed-fields.js';
-import { Secrets } from '../../resources/core.js';
+import { bytesIn, Secrets } from '../../resources/core.js';
 import { type KindName, metadataOf } from '../../resources/kind.js';
 import { ADOPT, FIELD_MANAGER, HELM_MANAGER } from '../../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored, storedObject } from '../../resources/meta.js';
@@ -33,7 +33,7 @@ interface HelmRelease extends Predecessor {
 const statusOf = ({ metadata }: Stored): string => metadata.labels?.status ?? '';
 
 async function readRecord(api: MemberApi, { metadata }: Stored): Promise<z.infer<typeof helmRecord>> {
-  const stored = Buffer.from((await api.get(Secrets, metadata))?.data?.release ?? '', 'base64').toString();
+  const stored = bytesIn(await api.get(Secrets, metadata), 'release').toString();
   const unpacking = promisify(gunzip)(Buffer.from(stored, 'base64'), { maxOutputLength: RECORD_LIMIT });
   const record = readStored(helmRecord, await unpacking.then(String, () => undefined));
   if (!record) throw invalid(`Helm's record of the release, the Secret ${keyOf(metadata)}, cannot be read`);

@@ -2,7 +2,7 @@ import { RenderError } from '../../domain/manifest.js';
 import { redacting } from '../../domain/redact.js';
 import type { KubeApi } from '../../kube/api.js';
 import type { ChartSpec } from '../../resources/chart.js';
-import { Secrets } from '../../resources/core.js';
+import { bytesIn, Secrets } from '../../resources/core.js';
 import { sha256 } from '../../resources/hash.js';
 import { USABLE_LABEL } from '../../resources/marks.js';
 import { keyOf } from '../../resources/meta.js';
@@ -42,7 +42,7 @@ async function accessFor(api: KubeApi, { credentialsSecret: ref }: ChartSpec): P
   if (!secret || !isUsable(secret)) {
     throw new RenderError(`${keyOf(ref)} must be a Secret that exists and is labelled ${USABLE_LABEL}=true`);
   }
-  const textAt = (key: string): string => Buffer.from(secret.data?.[key] ?? '', 'base64').toString();
+  const textAt = (key: string): string => bytesIn(secret, key).toString();
   // A password that was put there with `echo` ends in a line break.
   const [username, password, certificateAuthority] = ['username', 'password', 'ca.crt'].map(
     (key) => textAt(key).replace(/\r?\n$/, '') || undefined,

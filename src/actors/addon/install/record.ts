@@ -11,7 +11,7 @@ import type { DeliveryClient, RemovalNote } from './client.js';
 import { PushClient } from './push-client.js';
 import { WorkClient } from './work-client.js';
 
-/** All that is remembered of one install between passes. Only its reconciler has it. */
+/** All that is remembered of one install between passes. */
 export class InstallRecord {
   readonly renders: Renders;
   readonly push: PushClient;
