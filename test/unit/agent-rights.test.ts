@@ -123,7 +123,7 @@ function setUp(objects = released()) {
     api: hub,
     hub: { addonApi: OWN_ADDON_API, namespace: 'own' },
     actor: { signal: ending.signal, queue },
-    artifacts: { load: async () => artifact },
+    options: { artifacts: { load: async () => artifact } },
     warnings: { async give() {} },
     synced: true,
     installOn() {},
