@@ -101,19 +101,24 @@ export function hostAndPort(text: string | undefined, flag: string): { host: str
 }
 
 /** The error leaves the text out, since a URL can hold a password. */
+export function parseUrl(text: string, flag: string, schemes: readonly string[], advised = schemes.join(' or ')): URL {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url && schemes.includes(url.protocol.slice(0, -1)) && url.href === url.origin + url.pathname) return url;
+  throw new InvalidField(flag, `it must be an ${advised} URL without credentials or a query`);
+}
+
 export function urlWith(...schemes: string[]): Flag<URL | undefined>['parse'] {
-  return (text, flag) => {
-    if (text === undefined) return undefined;
-    const url = URL.canParse(text) ? new URL(text) : undefined;
-    if (url && schemes.includes(url.protocol.slice(0, -1)) && url.href === url.origin + url.pathname) return url;
-    throw new InvalidField(flag, `it must be an ${schemes.join(' or ')} URL without credentials or a query`);
-  };
+  return (text, flag) => (text === undefined ? undefined : parseUrl(text, flag, schemes));
 }
 
 export const httpsUrl = urlWith('https');
 
 export function textFlag(value: string, help: string): Flag<string | undefined> {
   return { value, help, parse: optionalText };
+}
+
+export function durationFlag(fallback: string, help: string, leastMs = 0): Flag<number> {
+  return { value: '<DURATION>', help, fallback, parse: duration(leastMs) };
 }
 
 export function toggle(help: string): Flag<boolean> {

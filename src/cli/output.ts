@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
-import { type Flag, oneOf } from './flags.js';
+import { type Flags, oneOf } from './flags.js';
 
 const TONES = { good: 32, warn: 33, bad: 31, note: 36, strong: 1, faint: 2 } as const;
 const GAP = '   ';
@@ -23,7 +23,7 @@ export const OUTPUT_FLAGS = {
     fallback: 'table',
     parse: oneOf<Format>(['table', 'wide', 'json', 'yaml']),
   },
-} satisfies Record<string, Flag<unknown>>;
+} satisfies Flags;
 
 export const isForPrograms = (format: Format): boolean => format === 'json' || format === 'yaml';
 
@@ -66,6 +66,8 @@ export function age(ms: number): string {
   if (seconds < 7200) return `${Math.floor(seconds / 60)}m`;
   return seconds < 172_800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
 }
+
+export const ageOf = (time: string | undefined): Cell => time && age(Date.now() - Date.parse(time));
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -5,9 +5,8 @@ import { createLogger } from '../adapters/telemetry/logger.js';
 import { createServer, type ServerConfig } from '../index.js';
 import { settleWithin } from '../system/clock.js';
 import { controllersOf } from './controllers.js';
-import { exposesTokens } from './gateway-flags.js';
 import { interruption } from './interruption.js';
-import type { Settings } from './settings.js';
+import { exposesTokens, type Settings } from './settings.js';
 
 const STOP_WITHIN_MS = 5000;
 /** Left alone, V8 lets the heap grow to four times what is in use before it collects. */

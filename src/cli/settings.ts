@@ -1,13 +1,15 @@
 import { readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { hostname } from 'node:os';
 import { ALLOWABLE_FIELDS, type Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import { LOG_LEVELS } from '../adapters/telemetry/logger.js';
-import { AGENT_NAMESPACE, isVerifiable, serverUrl } from '../operations/server-address.js';
+import type { Advertised } from '../api/peers/address.js';
+import { AGENT_NAMESPACE, authorityInFile, isLoopback, isVerifiable } from '../operations/server-address.js';
 import { InvalidField } from '../resources/selectors.js';
 import { messageOf } from '../system/errors.js';
 import {
   dnsLabel,
-  duration,
+  durationFlag,
   type Flag,
   type Flags,
   hostAndPort,
@@ -15,13 +17,13 @@ import {
   listOf,
   matching,
   oneOf,
+  parseUrl,
   textFlag,
   toggle,
   urlWith,
   type Values,
   wholeNumber,
 } from './flags.js';
-import { certificateFile, GATEWAY_FLAGS } from './gateway-flags.js';
 
 export const CONTROLLERS = ['clusters', 'placements', 'addons', 'seaweed'] as const;
 
@@ -33,6 +35,20 @@ function fileContent(file: string | undefined, flag: string): Buffer | undefined
   } catch (error) {
     throw new InvalidField(flag, messageOf(error));
   }
+}
+
+function advertised(text: string | undefined, flag: string): Advertised | undefined {
+  if (text === undefined) return undefined;
+  const isBare = isIPv6(text) || /^[\w.-]+$/.test(text);
+  const { host, port } = isBare ? { host: text, port: undefined } : hostAndPort(text, flag);
+  if (host && !['0.0.0.0', '::'].includes(host) && port !== 0) return { host, port };
+  throw new InvalidField(flag, `${JSON.stringify(text)} is not an address that another replica can connect to`);
+}
+
+/** The file is checked now, and read again at each use. */
+function certificateFile(file: string | undefined, flag: string): string | undefined {
+  if (file !== undefined) authorityInFile(file, flag);
+  return file;
 }
 
 const namespaceName = dnsLabel('a namespace name');
@@ -57,10 +73,6 @@ function listFlag<T>(value: string, help: string, parseItem: Flag<T>['parse']): 
 function secretsOf(product: string): Flag<string[]> {
   const help = `also register the clusters in ${product} Secrets in these namespaces`;
   return listFlag('<NAMESPACES>', help, namespaceName);
-}
-
-function durationFlag(fallback: string, help: string, leastMs = 0): Flag<number> {
-  return { value: '<DURATION>', help, fallback, parse: duration(leastMs) };
 }
 
 export const HUB_FLAGS = {
@@ -107,7 +119,17 @@ export const RUN_FLAGS = {
     help: 'where users and tunnel agents reach the API (default: as each request says)',
     parse: urlWith('http', 'https'),
   },
-  ...GATEWAY_FLAGS,
+  advertise: {
+    value: '<HOST[:PORT]>',
+    help: "where other replicas reach this one (default: --listen, or else the machine's first address)",
+    parse: advertised,
+  },
+  publicCa: {
+    value: '<FILE>',
+    help: "the authority that generated kubeconfigs and tunnel agents' manifests trust",
+    parse: certificateFile,
+  },
+  agentImage: textFlag('<IMAGE>', "Troupe's image, for tunnel agents' manifests"),
   controllers: {
     value: '<LIST>',
     help: 'the controllers to run',
@@ -159,8 +181,13 @@ export const RUN_FLAGS = {
 export type HubSettings = Values<typeof HUB_FLAGS>;
 export type Settings = Values<typeof RUN_FLAGS>;
 
+/** Whether tokens can reach the API over a network in the clear. */
+export function exposesTokens({ api, listen, tlsCert }: Pick<Settings, 'api' | 'listen' | 'tlsCert'>): boolean {
+  return api === 'on' && tlsCert === undefined && !isLoopback(listen.host ?? '');
+}
+
 function verifiableUrl(text = '', flag: string): URL {
-  const url = serverUrl(text, flag);
+  const url = parseUrl(text, flag, ['https', 'http'], 'https');
   if (isVerifiable(url)) return url;
   throw new InvalidField(flag, 'it must be https, or the agent could not verify the hub');
 }

@@ -1,6 +1,6 @@
 import { newestServed } from '../actors/singleton/crds.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
-import { historyOf } from '../domain/rollout/history.js';
+import { type HistoryEntry, historyOf } from '../domain/rollout/history.js';
 import { undoTargetOf, undoTextOf } from '../domain/rollout/undo.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
@@ -90,6 +90,16 @@ export function resumeAddon(api: KubeApi, name: string, expected: Expected = {})
     isForOneRevision: true,
     decide: (addon) => ({ set: { [PAUSED]: isPaused(addon) ? null : (annotationOf(addon, PAUSED) ?? null) } }),
   });
+}
+
+export interface PastRevision extends HistoryEntry {
+  /** The spec asks for it. */
+  readonly wanted: boolean;
+}
+
+/** The revisions that an undo can choose from, oldest first. */
+export function revisionsOf(addon: Addon): PastRevision[] {
+  return historyOf(addon).map((entry, at, all) => ({ ...entry, wanted: at === all.length - 1 }));
 }
 
 /** Returns to the last good revision, or to the given one. Naming the spec's own revision takes an undo back. */

@@ -10,9 +10,9 @@ import {
 import { type AddonReason, describeState, type InstallState, type StateName, STATES } from '../domain/reasons.js';
 import { isFailure } from '../domain/rollout/step.js';
 import { conditionOf } from '../resources/conditions.js';
-import { isDeleting } from '../resources/meta.js';
+import { isDeleting, keyOf } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
-import { fingerprintOf, pinnedIn } from '../resources/ocm/references.js';
+import { fingerprintOf, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import type { HubView } from './hub-view.js';
 import { planIn, type Planned } from './planning.js';
 import type { SourceFacts } from './source-facts.js';
@@ -130,4 +130,9 @@ export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts
     ready: states.filter(([, { is }]) => is === 'Ready').length,
     clusters: installReportsOf(planned, states),
   };
+}
+
+/** `addontemplates/hello@1a2b3c4d` */
+export function describeConfig(config: Pinned): string {
+  return `${config.resource}/${keyOf(config)}@${config.hash.slice(0, 8) || 'missing'}`;
 }

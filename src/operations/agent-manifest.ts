@@ -1,8 +1,9 @@
+import { addressOf } from '../adapters/kubernetes/kubeconfig.js';
 import { RBAC_GROUP } from '../resources/access.js';
 import { InvalidField } from '../resources/selectors.js';
 import { digestOfPassword } from '../resources/tunnel.js';
 import { toYaml } from '../resources/yaml.js';
-import { AGENT_NAMESPACE, authorityDataOf, baseOf, isVerifiable, type ServerAddress } from './server-address.js';
+import { AGENT_NAMESPACE, authorityDataOf, isVerifiable, type ServerAddress } from './server-address.js';
 
 const NAME = 'troupe-agent';
 const MOUNT = '/etc/troupe';
@@ -15,7 +16,7 @@ export interface AgentInstall extends ServerAddress {
 
 function podOf({ cluster, server, image, certificateAuthority }: AgentInstall): object {
   const flags = [
-    `--server=${baseOf(server)}`,
+    `--server=${addressOf(server)}`,
     `--cluster=${cluster}`,
     `--token-file=${MOUNT}/token`,
     ...(certificateAuthority === undefined ? [] : [`--ca=${MOUNT}/ca.crt`]),
@@ -40,7 +41,7 @@ function podOf({ cluster, server, image, certificateAuthority }: AgentInstall): 
 /** What installs the agent on a member, as YAML for `kubectl apply`. It holds the registration token. */
 export function agentManifest(install: AgentInstall, token: string): string {
   if (!isVerifiable(install.server)) {
-    throw new InvalidField('server', `an agent cannot verify ${baseOf(install.server)}, which is not https`);
+    throw new InvalidField('server', `an agent cannot verify ${addressOf(install.server)}, which is not https`);
   }
   if (!/^\w[\w.:/@-]{0,511}$/.test(install.image)) {
     throw new InvalidField('image', `${JSON.stringify(install.image)} is not the name of an image`);

@@ -6,8 +6,8 @@ import { Crds, type Lease, Leases, ServiceAccounts } from '../resources/core.js'
 import { CRD_REVISION, CRD_REVISION_ANNOTATION } from '../resources/crd.js';
 import { examples } from '../resources/examples.js';
 import { integer, part } from '../resources/fields.js';
-import { type Access, serviceAccountOf } from '../resources/identity.js';
-import { builtInKind, resourceNameOf } from '../resources/kind.js';
+import { type Access, serviceAccountOf, userOf } from '../resources/identity.js';
+import { builtInKind, kindNamed, resourceNameOf } from '../resources/kind.js';
 import { KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';
 import { messageOf } from '../system/errors.js';
@@ -24,10 +24,10 @@ const OCM_CONTROLLERS: Readonly<Record<string, string>> = {
   placements: 'placement-controller',
 };
 
-const Deployments = builtInKind(
-  { group: 'apps', version: 'v1', kind: 'Deployment', plural: 'deployments', namespaced: true },
-  { spec: part({ replicas: integer.optional() }), status: part({ replicas: integer.optional() }) },
-);
+const Deployments = builtInKind(kindNamed('apps', 'Deployment'), {
+  spec: part({ replicas: integer.optional() }),
+  status: part({ replicas: integer.optional() }),
+});
 
 export interface CheckResult {
   readonly result: 'ok' | 'warning' | 'failed' | 'skipped';
@@ -106,7 +106,7 @@ async function checkCrds(api: KubeApi): Promise<CheckResult> {
 async function chartAccount(api: KubeApi, namespace: string): Promise<string | undefined> {
   const query = { namespace, labelSelector: 'app.kubernetes.io/name=troupe' };
   const [account] = (await api.list(ServiceAccounts, query).catch(ignoring(403))) ?? [];
-  return account && `system:serviceaccount:${namespace}:${account.metadata.name}`;
+  return account && userOf(account.metadata);
 }
 
 async function isAllowed(api: KubeApi, user: string | undefined, access: Access): Promise<boolean> {

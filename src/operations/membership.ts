@@ -7,7 +7,7 @@ import { RBAC_GROUP, ServiceAccounts } from '../resources/access.js';
 import { conditionOf } from '../resources/conditions.js';
 import { Namespaces, type Secret, Secrets } from '../resources/core.js';
 import { part, text } from '../resources/fields.js';
-import { builtInKind, metadataOf } from '../resources/kind.js';
+import { builtInKind, clusterScoped, kindNamed, metadataOf } from '../resources/kind.js';
 import {
   clusterNameProblem,
   isDnsLabel,
@@ -23,10 +23,9 @@ import type { Labels } from '../resources/selectors.js';
 import { clusterOfTunnelSecret, tunnelSecretName } from '../resources/tunnel.js';
 import { servedKind } from './addon-controls.js';
 
-const ClusterRoleBindings = builtInKind(
-  { group: RBAC_GROUP, version: 'v1', kind: 'ClusterRoleBinding', plural: 'clusterrolebindings', namespaced: false },
-  { roleRef: part({ name: text }) },
-);
+const ClusterRoleBindings = builtInKind(clusterScoped(kindNamed(RBAC_GROUP, 'ClusterRoleBinding')), {
+  roleRef: part({ name: text }),
+});
 
 export interface Registration {
   readonly cluster: string;

@@ -15,7 +15,7 @@ import type { Addon } from '../resources/ocm/addon.js';
 import type { Placement } from '../resources/ocm/placement.js';
 import { configKeyOf, fingerprintOf, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import { checked } from '../resources/selectors.js';
-import { describeConfig } from './addon-history.js';
+import { describeConfig } from './addon-report.js';
 import { type Contents, NOTHING, type Rendered } from './contents.js';
 import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
 import type { HubView } from './hub-view.js';

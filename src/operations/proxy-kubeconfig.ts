@@ -1,7 +1,8 @@
+import { addressOf } from '../adapters/kubernetes/kubeconfig.js';
 import { isDnsLabel } from '../resources/marks.js';
 import { InvalidField } from '../resources/selectors.js';
 import { toYaml } from '../resources/yaml.js';
-import { authorityDataOf, baseOf, type ServerAddress } from './server-address.js';
+import { authorityDataOf, type ServerAddress } from './server-address.js';
 
 export const PROXY_PATH = '/k8s/clusters';
 
@@ -16,7 +17,7 @@ export interface ProxyAccess extends ServerAddress {
 export function assertProxyAccess({ clusters, ...front }: Omit<ProxyAccess, 'token'>): void {
   if (front.server.protocol !== 'https:') {
     const remedy = 'start Troupe with --tls-cert and --tls-key, or give the https URL of what stands in front of it';
-    const problem = `kubectl sends no token to ${baseOf(front.server)}, which is not https`;
+    const problem = `kubectl sends no token to ${addressOf(front.server)}, which is not https`;
     throw new InvalidField('server', `${problem}: ${remedy}`);
   }
   const odd = clusters.length === 0 ? '' : clusters.find((name) => !isDnsLabel(name));
@@ -37,7 +38,7 @@ export function proxyKubeconfig(access: ProxyAccess): string {
     'current-context': clusters[0],
     clusters: clusters.map((name) => ({
       name: `troupe-${name}`,
-      cluster: { server: `${baseOf(server)}${PROXY_PATH}/${name}`, 'certificate-authority-data': authority },
+      cluster: { server: `${addressOf(server)}${PROXY_PATH}/${name}`, 'certificate-authority-data': authority },
     })),
     users: [{ name: user, user: { token } }],
     contexts: clusters.map((name) => ({ name, context: { cluster: `troupe-${name}`, user } })),

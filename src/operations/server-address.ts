@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { isIP } from 'node:net';
 import { InvalidField } from '../resources/selectors.js';
 import { decodeText } from '../resources/text.js';
 import { messageOf } from '../system/errors.js';
@@ -14,13 +15,6 @@ export interface ServerAddress {
   readonly certificateAuthority?: string | undefined;
 }
 
-/** The refusal leaves the text out, since a URL can hold a password. */
-export function serverUrl(text: string, field: string): URL {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (url && ['https:', 'http:'].includes(url.protocol) && url.href === url.origin + url.pathname) return url;
-  throw new InvalidField(field, 'it must be an https URL without credentials or a query');
-}
-
 export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host);
 
 /** Whether a tunnel agent can be sure who answers there: by a certificate, or because nothing leaves its machine. */
@@ -28,13 +22,8 @@ export function isVerifiable({ protocol, hostname }: URL): boolean {
   return protocol === 'https:' || isLoopback(hostname);
 }
 
-/** The URL to which paths are appended. */
-export function baseOf(server: URL): string {
-  return server.origin + server.pathname.replace(/\/+$/, '');
-}
-
 /** The certificates in a PEM file, and nothing else of it: such a file often holds a private key too. */
-export function certificatesIn(pem: string, field: string): X509Certificate[] {
+function certificatesIn(pem: string, field: string): X509Certificate[] {
   const blocks = pem.match(/(?<=-----BEGIN CERTIFICATE-----)[^-]+(?=-----END CERTIFICATE-----)/g);
   if (!blocks) throw new InvalidField(field, 'it holds no PEM certificate');
   return blocks.map((block, i) => {
@@ -62,4 +51,26 @@ export const authorityInFile = (file: string, field: string): string =>
 export function authorityDataOf({ certificateAuthority }: ServerAddress): string | undefined {
   if (certificateAuthority === undefined) return undefined;
   return Buffer.from(certificatesIn(certificateAuthority, 'the certificate authority').join('')).toString('base64');
+}
+
+/** The files of `--public-ca` and `--tls-cert`. They are read each time, since they are replaced in place. */
+export interface CertificateFiles {
+  readonly publicCa?: string | undefined;
+  readonly tlsCert?: string | undefined;
+}
+
+/** The root of our own chain, if it has one and is what a client at that address would be shown. */
+export function ownRootFor({ hostname }: URL, chain: string): string | undefined {
+  const certificates = certificatesIn(chain, '--tls-cert');
+  const [leaf, root] = [certificates[0], certificates.at(-1)];
+  const host = hostname.replace(/^\[|\]$/g, '');
+  const isOurs = isIP(host) ? leaf?.checkIP(host) : leaf?.checkHost(host);
+  return isOurs && root?.verify(root.publicKey) ? root.toString() : undefined;
+}
+
+/** What a generated kubeconfig or manifest says of Troupe's address. */
+export function frontAddressAt(base: string, { publicCa, tlsCert }: CertificateFiles): ServerAddress {
+  const server = new URL(base);
+  if (publicCa) return { server, certificateAuthority: authorityInFile(publicCa, '--public-ca') };
+  return { server, certificateAuthority: tlsCert && ownRootFor(server, authorityInFile(tlsCert, '--tls-cert')) };
 }

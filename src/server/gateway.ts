@@ -8,12 +8,12 @@ import { type Advertised, type Listening, ownOrigin } from '../api/peers/address
 import { followPeerKey } from '../api/peers/key.js';
 import { PEER_PATH, PEER_PROTOCOL } from '../api/peers/link.js';
 import { PeerRouter } from '../api/peers/router.js';
-import type { CertificateFiles } from '../api/proxy/authority.js';
 import { proxyMount } from '../api/proxy/handler.js';
 import { serveKubeconfigs } from '../api/proxy/kubeconfigs.js';
 import { ApiRouter } from '../api/router.js';
 import { serveTunnels } from '../api/tunnel/routes.js';
 import type { Connection } from '../kube/api.js';
+import type { CertificateFiles } from '../operations/server-address.js';
 import type { Client, Setup } from './config.js';
 
 export interface GatewaySettings extends CertificateFiles {

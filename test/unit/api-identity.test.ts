@@ -1,8 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { addressOf, clientOf } from '../../src/api/address.js';
 import { Authenticator } from '../../src/api/identity/authenticator.js';
-import { liftProtocolToken } from '../../src/api/identity/bearer.js';
-import { lifetimeOf } from '../../src/api/identity/jwt.js';
+import { lifetimeOf, liftProtocolToken } from '../../src/api/identity/bearer.js';
 import { tokenLimitsFor } from '../../src/api/identity/token-limits.js';
 import { sha256 } from '../../src/resources/hash.js';
 import { impersonationOf } from '../../src/resources/identity.js';

@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { effectLines } from '../../src/cli/commands/effects.js';
 import { bar } from '../../src/cli/commands/rollout-status.js';
-import { nextSteps } from '../../src/cli/commands/views.js';
+import { effectLines, nextSteps } from '../../src/cli/commands/views.js';
 import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';

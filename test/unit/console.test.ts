@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { FleetWatch, sharedWhileUsed } from '../../src/api/console/fleet-watch.js';
 import { cachedInstallOf, cellOf, columnOf, versionOf } from '../../src/api/console/matrix.js';
-import { describeConfig } from '../../src/operations/addon-history.js';
+import { describeConfig } from '../../src/operations/addon-report.js';
 import { Addons, Installs } from '../../src/resources/ocm/addon.js';
 import { clusterValuesFor } from '../../src/resources/ocm/references.js';
 import { appearanceOf } from '../../web/model/appearance.js';

@@ -1,12 +1,12 @@
 import { load, loadAll } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
 import { ownOrigin } from '../../src/api/peers/address.js';
-import { ownRootFor } from '../../src/api/proxy/authority.js';
 import { asCaller, forCaller, targetOf } from '../../src/api/proxy/rules.js';
 import { authenticateAgent } from '../../src/api/tunnel/authentication.js';
-import { exposesTokens, GATEWAY_FLAGS } from '../../src/cli/gateway-flags.js';
+import { exposesTokens, RUN_FLAGS } from '../../src/cli/settings.js';
 import { agentManifest } from '../../src/operations/agent-manifest.js';
 import { proxyKubeconfig } from '../../src/operations/proxy-kubeconfig.js';
+import { ownRootFor } from '../../src/operations/server-address.js';
 import { digestOfPassword, newPassword } from '../../src/resources/tunnel.js';
 import { loopbackCertificate } from '../support/certificate.js';
 import { get } from '../support/relays.js';
@@ -161,12 +161,12 @@ describe("a replica's address", () => {
     [undefined, 'fd00::9', [v4], 'http://[fd00::9]:8080'],
     [undefined, 'troupe-0.troupe:9000', [v4], 'http://troupe-0.troupe:9000'],
   ])('with the host %s and --advertise %s', (host, flag, eth0, origin) => {
-    const advertised = GATEWAY_FLAGS.advertise.parse(flag, '--advertise');
+    const advertised = RUN_FLAGS.advertise.parse(flag, '--advertise');
     expect(ownOrigin({ host, port: 8080, isSecure: false }, advertised, () => ({ lo, eth0 }))).toBe(origin);
   });
 
   test.each(['', ':8080', '0.0.0.0', 'a:0', 'http://a', 'a b'])('cannot be %j', (text) => {
-    expect(() => GATEWAY_FLAGS.advertise.parse(text, '--advertise')).toThrow('--advertise');
+    expect(() => RUN_FLAGS.advertise.parse(text, '--advertise')).toThrow('--advertise');
   });
 });
 

@@ -12,14 +12,17 @@ export const NETWORK_SETTINGS = [
 export const REPOSITORIES = 'repositories.yaml';
 export const REGISTRIES = 'registry.json';
 
-/** Helm's settings are all in the sandbox, and its kubeconfig is not there. */
-export function inSandbox(sandbox: Sandbox, inherits?: readonly string[]): Pick<Command, 'cwd' | 'env'> {
-  const settings = {
+/** Helm's settings are all in the sandbox, and it has no kubeconfig. It inherits only `PATH` and the named variables. */
+export function inSandbox(sandbox: Sandbox, inherits: readonly string[] = []): Pick<Command, 'cwd' | 'env'> {
+  const env = {
+    ...Object.fromEntries(['PATH', ...inherits].map((name) => [name, process.env[name]])),
+    HOME: sandbox.folder,
+    TMPDIR: sandbox.folder,
     KUBECONFIG: sandbox.pathOf('no-kubeconfig'),
     HELM_REPOSITORY_CONFIG: sandbox.pathOf(REPOSITORIES),
     HELM_REGISTRY_CONFIG: sandbox.pathOf(REGISTRIES),
   };
-  return { cwd: sandbox.folder, env: { ...sandbox.environment(inherits), ...settings } };
+  return { cwd: sandbox.folder, env };
 }
 
 /** `helm repo update` puts the cause of a failure on standard output. */

@@ -24,10 +24,4 @@ export class Sandbox {
     await writeFile(this.pathOf(name), content, { mode: 0o600 });
     return this.pathOf(name);
   }
-
-  /** Of this process's variables, it has only `PATH` and those that are named. */
-  environment(inherits: readonly string[] = []): NodeJS.ProcessEnv {
-    const inherited = Object.fromEntries(['PATH', ...inherits].map((name) => [name, process.env[name]]));
-    return { ...inherited, HOME: this.folder, TMPDIR: this.folder };
-  }
 }

@@ -2,7 +2,7 @@ import { historyOf } from '../../domain/rollout/history.js';
 import { undoTargetOf, whyInvalid } from '../../domain/rollout/undo.js';
 import { controlStateOf, readAddon, servedKind } from '../../operations/addon-controls.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
-import type { Access } from '../../resources/identity.js';
+import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
@@ -11,10 +11,9 @@ import { messageOf } from '../../system/errors.js';
 import type { Inspector } from '../../system/inspector.js';
 import type { Call } from '../contract.js';
 import { HttpError } from '../errors.js';
+import { LIST_ACTORS } from '../rest/actors.js';
 import { versionOf } from './matrix.js';
 import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
-
-export const LIST_ACTORS: Access = { verb: 'list', group: 'troupe.dev', resource: 'actors' };
 
 /** For `.catch`. An outage of Redis is something that the viewer should hear of by name. */
 export function throwRedisUnavailable(cause: unknown): never {
@@ -44,7 +43,7 @@ export async function detailOf(call: Call, inspector: Inspector, cluster = '', a
 export async function rolloutOf(call: Call, inspector: Inspector, name = ''): Promise<RolloutDetail> {
   const addon = await readAddon(call.hub, name);
   return {
-    mayControl: await call.may({ verb: 'patch', group: Addons.group, resource: Addons.plural, name }),
+    mayControl: await call.may(accessTo(Addons, 'patch', { name })),
     revisions: historyOf(addon).map(({ courses, ...entry }) => ({
       ...entry,
       versions: courses.map(({ configs }) => versionOf(configs)),

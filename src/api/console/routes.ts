@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { bullQueuesOf } from '../../adapters/redis/bull-queues.js';
 import { servedKind } from '../../operations/addon-controls.js';
-import type { Access } from '../../resources/identity.js';
+import { type Access, accessTo } from '../../resources/identity.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { Inspector } from '../../system/inspector.js';
@@ -10,8 +10,9 @@ import type { Backplane } from '../../system/ports.js';
 import { type Call, type CallInfo, FileReply, type Input, Reply } from '../contract.js';
 import { HttpError } from '../errors.js';
 import { SAFE_HEADERS } from '../raw-handlers.js';
+import { LIST_ACTORS } from '../rest/actors.js';
 import type { ApiRouter } from '../router.js';
-import { detailOf, holdOf, LIST_ACTORS, replicasOf, rolloutOf, throwRedisUnavailable } from './details.js';
+import { detailOf, holdOf, replicasOf, rolloutOf, throwRedisUnavailable } from './details.js';
 import { FleetWatch, sharedWhileUsed } from './fleet-watch.js';
 import { CONSOLE_HEADERS } from './headers.js';
 import type { Viewer } from './wire.js';
@@ -23,8 +24,8 @@ const TRACES_SHOWN = 100;
 const EVERYTHING: Access = { verb: '*', group: '*', resource: '*' };
 const LIST_TRACES: Access = { ...LIST_ACTORS, resource: 'traces' };
 /** All viewers share one set of watches, so each must have the right to make them. */
-const FOLLOW_FLEET: readonly Access[] = [ManagedClusters, Addons, Installs].flatMap(({ group, plural }) =>
-  ['list', 'watch'].map((verb) => ({ verb, group, resource: plural })),
+const FOLLOW_FLEET: readonly Access[] = [ManagedClusters, Addons, Installs].flatMap((kind) =>
+  ['list', 'watch'].map((verb) => accessTo(kind, verb)),
 );
 
 const redirect = (location: string): Reply => new Reply(302, undefined, { location });

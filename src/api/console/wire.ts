@@ -2,7 +2,7 @@
 // The browser's code imports this file, so it holds nothing but types, and imports none from a file that needs Node.
 
 import type { StateName } from '../../domain/reasons.js';
-import type { ControlState } from '../../operations/addon-preconditions.js';
+import type { ControlState, HeldRemoval } from '../../operations/addon-preconditions.js';
 import type { Condition } from '../../resources/conditions.js';
 import type { ReplicaView } from '../../system/inspector.js';
 
@@ -109,19 +109,7 @@ export interface RolloutDetail extends Pick<Detail, 'owners'> {
   readonly state: ControlState;
 }
 
-export interface Hold {
-  readonly id: string;
-  readonly why: string;
-  readonly remedy: string;
-  readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
-  /** Those on which a revision is held. */
-  readonly revisions: readonly { readonly cluster: string; readonly why: string }[];
-  readonly deletesData: boolean;
-  /** False while the hold covers another set than these. */
-  readonly exact: boolean;
-  readonly installs: number;
-  readonly paused: boolean;
-}
+export type Hold = Omit<HeldRemoval, 'addon'>;
 
 export interface ReplicaCard extends Omit<ReplicaView, 'actors'> {
   readonly actors: readonly string[];

@@ -7,8 +7,8 @@ import { type Clock, pause } from '../../system/clock.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import type { Caller } from '../contract.js';
 import { HttpError } from '../errors.js';
+import { lifetimeOf } from './bearer.js';
 import { FailureLimiter } from './failure-limiter.js';
-import { lifetimeOf } from './jwt.js';
 import type { Creator } from './token-limits.js';
 import { checkToken, TOKEN_PREFIX } from './tokens.js';
 

@@ -1,12 +1,12 @@
 import type { z } from 'zod';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
+import { type CertificateFiles, frontAddressAt } from '../../operations/server-address.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { SMALL_BODY } from '../bodies.js';
 import { type Call, Reply } from '../contract.js';
 import { HttpError, parseInput } from '../errors.js';
 import { clusterName, createTokenFor, tokenRequest } from '../identity/tokens.js';
 import type { ApiRouter } from '../router.js';
-import { type CertificateFiles, frontAddressAt } from './authority.js';
 import { proxyAccess } from './handler.js';
 
 /** A file that was just made, with what its user should know in comments at the top. */

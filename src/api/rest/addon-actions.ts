@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { isManaged, isPaused } from '../../domain/addon/spec.js';
+import { historyOf } from '../../domain/rollout/history.js';
 import type { KubeApi } from '../../kube/api.js';
 import { approveRemoval, pauseAddon, resumeAddon, undoRollout } from '../../operations/addon-controls.js';
-import { revisionsOf } from '../../operations/addon-history.js';
 import { expectedSchema } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
 import { HELD_REMOVAL } from '../../resources/marks.js';
@@ -57,7 +57,7 @@ export function addAddonActions(api: ApiSetup): void {
     name: 'undo',
     description: 'Returns to the last good revision, or to the given one.',
     input: guarded.extend({ toRevision: z.int().min(1).optional() }),
-    available: (addon) => isManaged(addon) && !isDeleting(addon) && revisionsOf(addon).length > 1,
+    available: (addon) => isManaged(addon) && !isDeleting(addon) && historyOf(addon).length > 1,
     async run(call, { metadata }, { toRevision, expected }) {
       const undone = await undoRollout(call.hub, metadata.name, toRevision, expected);
       call.note({ fromRevision: undone.from, toRevision: undone.to });

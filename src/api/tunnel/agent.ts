@@ -4,11 +4,11 @@ import type { Logger } from 'pino';
 import { WebSocket } from 'ws';
 import { z } from 'zod';
 import { deadline } from '../../adapters/kubernetes/deadline.js';
+import { addressOf } from '../../adapters/kubernetes/kubeconfig.js';
 import { textOf } from '../../adapters/kubernetes/replies.js';
 import { relayServer } from '../../adapters/streams/serve.js';
 import { ApiError, type Connection, ignoring, type KubeApi } from '../../kube/api.js';
 import type { Relay } from '../../kube/relay.js';
-import { baseOf } from '../../operations/server-address.js';
 import { Namespaces, Secrets } from '../../resources/core.js';
 import { readStored } from '../../resources/meta.js';
 import { isPassword, newPassword } from '../../resources/tunnel.js';
@@ -80,7 +80,7 @@ export class TunnelAgent {
     const { servers, log, signal } = this.options;
     let [failures, lastCause] = [0, ''];
     for (let dials = 0; !signal.aborted; dials++) {
-      const server = baseOf(servers[dials % servers.length] as URL);
+      const server = addressOf(servers[dials % servers.length] as URL);
       const attempt = childOf(signal);
       try {
         const limitMs = failures <= 1 ? HANDSHAKE_MS.first : HANDSHAKE_MS.later;

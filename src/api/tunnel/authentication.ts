@@ -1,11 +1,5 @@
 import { digestOfPassword, fitsDigest, isPassword, type TunnelRegistration } from '../../resources/tunnel.js';
 
-/** What a tunnel agent presents when it dials. */
-export interface AgentCredentials {
-  readonly key: string | undefined;
-  readonly token: string | undefined;
-}
-
 export type Decision =
   | { readonly is: 'known'; readonly keyDigest: string }
   /** The token is spent by storing this key in its place. */
@@ -17,7 +11,7 @@ export type Decision =
  * expiry never cuts a cluster off, and a copy of the manifest cannot make a second cluster pass for the first.
  */
 export function authenticateAgent(
-  { key, token }: AgentCredentials,
+  { key, token }: Readonly<Record<'key' | 'token', string | undefined>>,
   registration: TunnelRegistration | undefined,
   now: Date,
 ): Decision {

@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { ApiError } from '../../kube/api.js';
+import { type CertificateFiles, frontAddressAt } from '../../operations/server-address.js';
 import { registerTunnel } from '../../operations/tunnel.js';
 import { parseDuration } from '../../resources/amounts.js';
 import { pathOf } from '../address.js';
 import { SMALL_BODY } from '../bodies.js';
 import { HttpError, invalid, parseInput } from '../errors.js';
 import { clusterName } from '../identity/tokens.js';
-import { type CertificateFiles, frontAddressAt } from '../proxy/authority.js';
 import { yamlReply } from '../proxy/kubeconfigs.js';
 import type { ApiRouter } from '../router.js';
 import type { TunnelSessions } from './sessions.js';

@@ -2,10 +2,10 @@ import { servedKind } from '../../operations/addon-controls.js';
 import { accountOf, type ClusterSummary, forgetCluster, summaryOf } from '../../operations/membership.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Values } from '../flags.js';
-import { type Column, print, showTable } from '../output.js';
+import { ageOf, type Column, print, showTable } from '../output.js';
 import type { LIST } from './flags.js';
 import { type HubFlags, open } from './session.js';
-import { ageOf, labelPairs } from './views.js';
+import { labelPairs } from './views.js';
 
 export const CLUSTER_COLUMNS: readonly Column<ClusterSummary>[] = [
   { title: 'CLUSTER', cell: ({ name }) => name },

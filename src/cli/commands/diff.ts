@@ -7,9 +7,9 @@ import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { remark, show } from '../output.js';
 import { readDocuments } from './documents.js';
-import { effectLines } from './effects.js';
 import type { DIFF } from './flags.js';
 import { open } from './session.js';
+import { effectLines } from './views.js';
 
 const MOST_PROBLEMS = 10;
 

@@ -1,5 +1,5 @@
 import { PromptConnection } from '../../adapters/redis/connection.js';
-import { unfitness } from '../../adapters/redis/fitness.js';
+import { infoField, unfitness } from '../../adapters/redis/fitness.js';
 import { redisSettings } from '../../adapters/redis/settings.js';
 import { type Check, checkHub, type CheckResult, failed, ok, runCheck, warning } from '../../operations/doctor.js';
 import { EXIT, type ExitCode } from '../exit.js';
@@ -20,7 +20,7 @@ const COLUMNS: readonly Column<Check>[] = [
 ];
 
 function redisResultOf(info: string, viaSentinel: boolean): CheckResult {
-  const field = (name: string): string => new RegExp(`^${name}:(\\S*)`, 'm').exec(info)?.[1] ?? '';
+  const field = (name: string): string => infoField(info, name) ?? '';
   const problem =
     unfitness(info, viaSentinel) ?? (field('role') === 'slave' ? 'it is a replica, and takes no writes' : undefined);
   if (problem) return failed(problem);

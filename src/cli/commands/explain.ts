@@ -1,4 +1,4 @@
-import { describeConfig } from '../../operations/addon-history.js';
+import { describeConfig } from '../../operations/addon-report.js';
 import { Contents } from '../../operations/contents.js';
 import { changesOn, explain, type Explanation, type RevisionChanges } from '../../operations/explanation.js';
 import { addonIn, readView } from '../../operations/hub-view.js';
@@ -6,10 +6,10 @@ import { installsIn } from '../../operations/planning.js';
 import { SourceSurvey } from '../../operations/source-facts.js';
 import type { Pinned } from '../../resources/ocm/references.js';
 import type { Values } from '../flags.js';
-import { aligned, type Format, paint, plain, show, table } from '../output.js';
+import { ageOf, aligned, type Format, paint, plain, show, table } from '../output.js';
 import type { RENDER } from './flags.js';
 import { open } from './session.js';
-import { advice, ageOf, changeLines, indented, labelPairs, limited, toneOf } from './views.js';
+import { advice, changeLines, indented, labelPairs, limited, toneOf } from './views.js';
 
 const section = (lines: readonly string[]): string[] => (lines.length > 1 ? ['', ...lines] : []);
 const configsText = (configs: readonly Pinned[]): string => configs.map(describeConfig).join(', ');

@@ -1,20 +1,21 @@
 import { InvalidField, isLabelValue } from '../../resources/selectors.js';
-import { duration, type Flag, httpsUrl, listOf, oneOf, optionalText, toggle, wholeNumber } from '../flags.js';
+import {
+  durationFlag,
+  type Flag,
+  type Flags,
+  httpsUrl,
+  listOf,
+  oneOf,
+  textFlag,
+  toggle,
+  wholeNumber,
+} from '../flags.js';
 import { REDIS_FLAGS } from '../inspect/flags.js';
 import { OUTPUT_FLAGS } from '../output.js';
 import { CONTROLLERS, HUB_FLAGS, RUN_FLAGS } from '../settings.js';
 
-type Flags = Record<string, Flag<unknown>>;
-
-const text = (value: string, help: string): Flag<string | undefined> => ({ value, help, parse: optionalText });
 /** For a flag that one command line should never get from a variable that was set for another. */
 const explicit = <T>(flag: Flag<T>): Flag<T> => ({ ...flag, explicit: true });
-const timeout = (fallback: string, help: string, leastMs = 0): Flag<number> => ({
-  value: '<DURATION>',
-  help,
-  fallback,
-  parse: duration(leastMs),
-});
 
 function label(pair = '', flag: string): [string, string] {
   const [, key, value] = /^([^=\s]+)=(.*)$/.exec(pair) ?? [];
@@ -23,10 +24,10 @@ function label(pair = '', flag: string): [string, string] {
 }
 
 export const HUB = {
-  kubeconfig: text('<FILE>', 'else the files in KUBECONFIG, or ~/.kube/config'),
-  context: text('<NAME>', "the hub's context, if it is not the current one"),
+  kubeconfig: textFlag('<FILE>', 'else the files in KUBECONFIG, or ~/.kube/config'),
+  context: textFlag('<NAME>', "the hub's context, if it is not the current one"),
   namespace: { ...HUB_FLAGS.namespace, short: 'n', help: "Troupe's namespace on the hub" },
-  requestTimeout: timeout('15s', 'how long one request may take', 100),
+  requestTimeout: durationFlag('15s', 'how long one request may take', 100),
 } satisfies Flags;
 
 export const SHOW = { ...HUB, ...OUTPUT_FLAGS } satisfies Flags;
@@ -43,8 +44,8 @@ const FRONT = {
 
 export const ADD = {
   ...HUB,
-  context: explicit(text('<NAME>', "the MEMBER's context")),
-  memberKubeconfig: explicit(text('<FILE>', "the member's kubeconfig, if it is not the hub's")),
+  context: explicit(textFlag('<NAME>', "the MEMBER's context")),
+  memberKubeconfig: explicit(textFlag('<FILE>', "the member's kubeconfig, if it is not the hub's")),
   hubContext: HUB.context,
   label: explicit({
     value: '<KEY=VALUE>',
@@ -61,38 +62,38 @@ export const ADD = {
     parse: (given) => given ?? '',
   },
   overwrite: explicit(toggle('let the name stand for another server than it does now')),
-  timeout: timeout('30s', 'how long to wait for Troupe to reach the cluster; 0 does not wait'),
+  timeout: durationFlag('30s', 'how long to wait for Troupe to reach the cluster; 0 does not wait'),
   tunnel: explicit(toggle('print the manifest of a tunnel agent that dials in, and leave the member alone')),
   server: { ...FRONT.server, help: "with --tunnel: where the tunnel agent reaches Troupe's API" },
   ca: FRONT.ca,
-  image: text('<IMAGE>', "with --tunnel: Troupe's image, as the member can pull it (default: troupe:VERSION)"),
+  image: textFlag('<IMAGE>', "with --tunnel: Troupe's image, as the member can pull it (default: troupe:VERSION)"),
 } satisfies Flags;
 
 export const LIST = {
   ...SHOW,
-  selector: explicit({ ...text('<SELECTOR>', 'a label selector, such as env=prod'), short: 'l' }),
+  selector: explicit({ ...textFlag('<SELECTOR>', 'a label selector, such as env=prod'), short: 'l' }),
 } satisfies Flags;
 
-const TTL = text('<DURATION>', 'how long the token lasts, up to 90d');
+const TTL = textFlag('<DURATION>', 'how long the token lasts, up to 90d');
 
 export const KUBECONFIG = {
   ...HUB,
   ...FRONT,
   ttl: { ...TTL, fallback: '12h' },
-  token: text('<TOKEN>', 'a token of yours to put in it, instead of a new one'),
+  token: textFlag('<TOKEN>', 'a token of yours to put in it, instead of a new one'),
 } satisfies Flags;
 
 export const TOKEN = {
   ...SHOW,
   ttl: { ...TTL, fallback: '30d' },
-  cluster: explicit(text('<NAME>', "makes it good only for this cluster's proxy")),
-  description: explicit(text('<TEXT>', 'what it is for')),
+  cluster: explicit(textFlag('<NAME>', "makes it good only for this cluster's proxy")),
+  description: explicit(textFlag('<TEXT>', 'what it is for')),
 } satisfies Flags;
 
 export const FOLLOW = {
   ...SHOW,
   watch: { ...toggle('keep looking until it ends'), short: 'w', fallback: 'true' },
-  timeout: timeout('1h', 'how long to keep looking; 0 is for ever'),
+  timeout: durationFlag('1h', 'how long to keep looking; 0 is for ever'),
 } satisfies Flags;
 
 const revision = wholeNumber(999_999_999);
@@ -119,7 +120,7 @@ export const UNDO = {
 export const APPROVE = {
   ...RENDER,
   yes: explicit({ ...toggle('do not ask'), short: 'y' }),
-  id: explicit(text('<ID>', 'do not ask, and approve only the hold with this id')),
+  id: explicit(textFlag('<ID>', 'do not ask, and approve only the hold with this id')),
   dryRun: explicit(toggle('only show what would go')),
 } satisfies Flags;
 
@@ -137,7 +138,7 @@ export const DIFF = {
 
 export const DOCTOR = {
   ...SHOW,
-  as: text('<USER>', "whose rights to check (default: the chart's ServiceAccount if there is one, or else yours)"),
+  as: textFlag('<USER>', "whose rights to check (default: the chart's ServiceAccount if there is one, or else yours)"),
   controllers: {
     value: '<LIST>',
     help: 'the controllers to check for (default: those that run, or else the usual ones)',

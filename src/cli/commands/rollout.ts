@@ -1,14 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { configsIn, historyOf } from '../../domain/rollout/history.js';
 import type { KubeApi } from '../../kube/api.js';
-import { pauseAddon, readAddon, resumeAddon, type Undone, undoRollout } from '../../operations/addon-controls.js';
-import { describeConfig, type PastRevision, revisionsOf } from '../../operations/addon-history.js';
+import {
+  type PastRevision,
+  pauseAddon,
+  readAddon,
+  resumeAddon,
+  revisionsOf,
+  type Undone,
+  undoRollout,
+} from '../../operations/addon-controls.js';
+import { describeConfig } from '../../operations/addon-report.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
-import { type Cell, type Column, remark, show, showTable } from '../output.js';
+import { ageOf, type Cell, type Column, remark, show, showTable } from '../output.js';
 import type { RESUME, SHOW, UNDO } from './flags.js';
 import { open } from './session.js';
-import { advice, ageOf } from './views.js';
+import { advice } from './views.js';
 
 const POLL_MS = 200;
 

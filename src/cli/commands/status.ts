@@ -1,5 +1,6 @@
 import { KeptRecords } from '../../delivery/kept-records.js';
 import { isBehind, isFailing } from '../../domain/reasons.js';
+import { deleteCommands, describeKept, type KeptData } from '../../domain/removal/kept.js';
 import { ignoring } from '../../kube/api.js';
 import { type AddonReport, addonReportOf, type InstallReport } from '../../operations/addon-report.js';
 import { runningControllers } from '../../operations/doctor.js';
@@ -9,12 +10,52 @@ import { messageOf } from '../../system/errors.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import type { RedisFlags } from '../inspect/flags.js';
-import { aligned, type Cell, type Column, paint, remark, show, table } from '../output.js';
+import { aligned, type Cell, type Column, type Format, paint, plain, remark, show, table } from '../output.js';
 import { CLUSTER_COLUMNS } from './cluster.js';
 import type { STATUS } from './flags.js';
-import { keptLines, keptReportOf } from './kept.js';
 import { open } from './session.js';
-import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, revisionText, shortTable } from './views.js';
+import {
+  advice,
+  andMore,
+  commandLines,
+  indented,
+  INSTALL_COLUMNS,
+  namesOf,
+  nextSteps,
+  PHASE_TONES,
+  revisionText,
+  shortTable,
+} from './views.js';
+
+const MOST_RECORDS = 5;
+
+interface KeptReport extends Omit<KeptData, 'version' | 'records'> {
+  /** What deletes the data, and then Troupe's records of it. */
+  readonly commands: { readonly member: readonly string[]; readonly hub: readonly string[] };
+}
+
+function keptReportOf({ addon, cluster, objects, deleted, records }: KeptData): KeptReport {
+  const unused = objects.filter(({ inUse }) => !inUse);
+  const ended = unused.length === objects.length ? records : { member: [], hub: [] };
+  const commands = { member: deleteCommands([...unused, ...ended.member]), hub: deleteCommands(ended.hub) };
+  return { addon, cluster, objects, deleted, commands };
+}
+
+function keptLines(reports: readonly KeptReport[], format: Format): string[] {
+  const shown = format === 'wide' ? reports : reports.slice(0, MOST_RECORDS);
+  const more = reports.length - shown.length;
+  return [
+    ...shown.flatMap(({ addon, cluster, objects, deleted = 'nothing', commands }) => [
+      paint('strong', `Data of ${addon} is kept on ${cluster}: ${namesOf(objects.map(describeKept), format)}`),
+      ...indented([
+        plain(`Deleted: ${deleted}`),
+        ...commandLines(`To delete the rest, run on ${cluster}:`, commands.member),
+        ...commandLines('And on the hub:', commands.hub),
+      ]),
+    ]),
+    ...(more > 0 ? [andMore(more)] : []),
+  ];
+}
 
 interface Owned {
   readonly replica: string | undefined;

@@ -4,10 +4,9 @@ import { servedKind } from '../../operations/addon-controls.js';
 import { assertProxyAccess, proxyKubeconfig } from '../../operations/proxy-kubeconfig.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { Values } from '../flags.js';
-import { age, type Column, print, remark, show, showTable } from '../output.js';
+import { age, ageOf, type Column, print, remark, show, showTable } from '../output.js';
 import type { KUBECONFIG, SHOW, TOKEN } from './flags.js';
 import { type HubFlags, open } from './session.js';
-import { ageOf } from './views.js';
 
 const COLUMNS: readonly Column<TokenSummary>[] = [
   { title: 'ID', cell: ({ id }) => id },

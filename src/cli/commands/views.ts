@@ -1,9 +1,11 @@
 import { isFailing, type StateName } from '../../domain/reasons.js';
 import type { AddonReport, InstallReport, Phase } from '../../operations/addon-report.js';
 import type { ObjectChange } from '../../operations/field-changes.js';
+import type { Effect } from '../../operations/preview.js';
 import { examples } from '../../resources/examples.js';
 import type { Labels } from '../../resources/selectors.js';
-import { age, type Cell, type Column, type Format, paint, plain, table, type Tone } from '../output.js';
+import { grouped } from '../../system/grouped.js';
+import { type Column, counted, type Format, paint, plain, table, type Tone } from '../output.js';
 
 /** A list for people stops here, unless `-o wide` is given. */
 const MOST_ROWS = 15;
@@ -17,7 +19,6 @@ export function toneOf(state: StateName | 'Absent'): Tone | undefined {
   return ['Progressing', 'Soaking', 'Removing'].includes(state) ? 'warn' : undefined;
 }
 
-export const ageOf = (time: string | undefined): Cell => time && age(Date.now() - Date.parse(time));
 export const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
 export const labelPairs = (labels: Labels): string[] => Object.entries(labels).map((pair) => pair.join('='));
 export const namesOf = (names: readonly string[], format: Format): string =>
@@ -84,5 +85,30 @@ export function changeLines(changes: readonly ObjectChange[], format: Format): s
     const [sign, tone] = SIGNS[is];
     const aside = is === 'kept' ? ` (kept: ${remark ?? ''})` : remark ? ` (${remark})` : '';
     return [paint(tone, `${sign} ${object}${aside}`), ...indented(indented(limited(lines, format)))];
+  });
+}
+
+const MOST_LINES = 60;
+
+function groupKeyOf({ addon, cluster, is, objects, note }: Effect): string {
+  const ownName = new RegExp(`\\b${cluster.replace(/\W/g, '\\$&')}\\b`, 'g');
+  return JSON.stringify([addon, is, note, JSON.stringify(objects ?? null).replace(ownName, '')]);
+}
+
+/** Clusters whose changes differ only in their own names are shown together, with the first one's. */
+export function effectLines(effects: readonly Effect[], format: Format): string[] {
+  return [...grouped(effects, groupKeyOf).values()].flatMap((group) => {
+    const [{ addon, cluster, is, objects = [], commands = [], note }] = group as [Effect];
+    const clusters = group.map((each) => each.cluster);
+    const others = clusters.length > 1 ? ', and likewise on the others' : '';
+    return [
+      '',
+      paint('strong', `${counted(clusters.length, 'cluster')} would ${is} ${addon}: ${namesOf(clusters, format)}`),
+      ...indented([
+        ...(note ? [plain(`(${note})`)] : []),
+        ...limited(changeLines(objects, format), format, MOST_LINES),
+        ...commandLines(`To delete the kept data afterwards, run on ${cluster}${others}:`, commands),
+      ]),
+    ];
   });
 }

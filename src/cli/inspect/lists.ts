@@ -1,6 +1,6 @@
 import type { ActorView, ReplicaState, ReplicaView } from '../../system/inspector.js';
 import { EXIT, type ExitCode } from '../exit.js';
-import { age, type Column, remark, show, table, type Tone } from '../output.js';
+import { age, ageOf, type Column, remark, show, table, type Tone } from '../output.js';
 import { noReplicas, withBackplane } from './backplane.js';
 import type { ActorsFlags, ListFlags } from './flags.js';
 
@@ -20,7 +20,7 @@ function replicaColumns(views: readonly ReplicaView[]): Column<ReplicaView>[] {
     { title: 'REPLICA', cell: ({ replica }) => replica },
     { title: 'STATE', cell: ({ state }) => ({ text: state, tone: TONES[state] }) },
     ...kinds.map((kind) => ({ title: `${kind.toUpperCase()}S`, cell: ({ actors }: ReplicaView) => actors[kind] ?? 0 })),
-    { title: 'AGE', cell: ({ startedAt }) => startedAt && age(Date.now() - Date.parse(startedAt)) },
+    { title: 'AGE', cell: ({ startedAt }) => ageOf(startedAt) },
     { title: 'SESSION', cell: ({ session }) => session, wide: true },
   ];
 }

@@ -1,20 +1,16 @@
-import type { DeadLetter } from '../../system/envelope.js';
+import type { DeadLetter, Envelope } from '../../system/envelope.js';
 import { grouped } from '../../system/grouped.js';
 import type { QueueView } from '../../system/inspector.js';
 import type { Backplane } from '../../system/ports.js';
 import { EXIT, type ExitCode } from '../exit.js';
-import { age, type Column, counted, remark, show, table } from '../output.js';
+import { age, ageOf, type Column, counted, remark, show, table } from '../output.js';
 import { noReplicas, withBackplane } from './backplane.js';
 import type { ListFlags } from './flags.js';
 
 /** A replica reads its mail within milliseconds, so anything older is stuck. */
 const STUCK_MS = 5000;
 
-interface DeadLetterView extends Pick<DeadLetter, 'cause' | 'at'> {
-  readonly actor: string;
-  readonly from: string;
-  readonly topic: string;
-}
+type DeadLetterView = Pick<DeadLetter, 'cause' | 'at'> & Pick<Envelope, 'from' | 'topic'> & { readonly actor: string };
 
 const viewOf = ({ envelope: { to, from, topic }, cause, at }: DeadLetter): DeadLetterView => ({
   actor: to,
@@ -38,7 +34,7 @@ const DEAD_LETTER_COLUMNS: readonly Column<DeadLetterView>[] = [
   { title: 'SET ASIDE BY', cell: ({ actor }) => actor },
   { title: 'FROM', cell: ({ from }) => from },
   { title: 'TOPIC', cell: ({ topic }) => topic, wide: true },
-  { title: 'AGE', cell: ({ at }) => age(Date.now() - Date.parse(at)) },
+  { title: 'AGE', cell: ({ at }) => ageOf(at) },
   { title: 'CAUSE', cell: ({ cause }) => cause },
 ];
 
