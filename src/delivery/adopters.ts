@@ -56,7 +56,7 @@ export const unlessUnknown =
     if (error instanceof RenderUnfinished) {
       throw new Error(`nothing is deleted until it is known what the add-on ${addon} renders to: ${error.message}`);
     }
-    return ignoringRenderErrors(error);
+    ignoringRenderErrors(error);
   };
 
 /** Finds out which of one install's objects other add-ons are about to take over, so that they are not deleted. */

@@ -17,8 +17,9 @@ export interface Deployed {
 
 async function runHooks({ options }: InstallContext, pass: ApplyPass, phase: HookPhase): Promise<void> {
   const wait = await new HookRunner(phase, pass.hooks(phase), options.hookDeadlineMs).advance();
-  if (wait)
+  if (wait) {
     throw wait.is === 'failed' ? invalid(wait.message) : new HookRunning({ is: 'waiting', message: wait.message });
+  }
 }
 
 function assertApplied(applying: Applying, next: HookPhase): void {

@@ -104,8 +104,9 @@ export class HookRunner {
       return this.#waitFor(hook, 'failed', status.why);
     }
     if (current !== this.#progress.current) await this.#note({ current });
-    if (Date.now() - current.since > this.deadlineMs)
+    if (Date.now() - current.since > this.deadlineMs) {
       return this.#waitFor(hook, 'failed', 'has not finished by its deadline');
+    }
     return this.#waitFor(
       hook,
       'running',
@@ -137,8 +138,9 @@ export class HookRunner {
   }
 
   async #discard(policy: DeletePolicy, hooks: readonly Hook[]): Promise<void> {
-    for (const hook of hooks.filter(({ deleteOn }) => deleteOn.includes(policy)).reverse())
+    for (const hook of hooks.filter(({ deleteOn }) => deleteOn.includes(policy)).reverse()) {
       await this.driver.discard(hook);
+    }
   }
 
   async #note(changes: Partial<HookProgress>): Promise<void> {

@@ -116,8 +116,9 @@ export class Installer {
     } catch (error) {
       throw blocksRevision(error) ? await this.#repairRunning(delivery, request, error) : error;
     }
-    if (deployed.isFinal && invalidations === this.#invalidations)
+    if (deployed.isFinal && invalidations === this.#invalidations) {
       this.#checked = sha256(inputs + delivery.fingerprint);
+    }
     return deployed.pass.observe();
   }
 

@@ -45,7 +45,7 @@ export const VIEWS = {
   unselected: decided(['west']),
   empty: decided([]),
   incomplete: decided([], false),
-  unheard: { is: 'pending' },
+  pending: { is: 'pending' },
   missing: { is: 'missing' },
 };
 

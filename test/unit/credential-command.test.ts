@@ -22,7 +22,7 @@ function connect(script, { command = process.execPath, env, limits } = {}) {
     contexts: [{ name: 'x', context: { cluster: 'c', user: 'u' } }],
   };
   const environment = { HOME: '/home', CLOUD_ROLE: 'reader', TROUPE_REDIS: 'redis://:password@127.0.0.1' };
-  const policy = { allowed: [`exec:${command}`], passed: ['CLOUD_ROLE'], environment };
+  const policy = { allowed: [`exec:${command}`, 'env:file', 'env:memory'], passed: ['CLOUD_ROLE'], environment };
   connections.push(memberConnector(policy, limits)(Buffer.from(JSON.stringify(kubeconfig)), 'operator'));
   return connections.at(-1).api;
 }

@@ -16,7 +16,7 @@ const leaving = (annotations) => install({ ...DELETED, annotations: { ...CLEARED
 const withAgent = (metadata) => cluster({ ...metadata, annotations: { 'troupe.dev/delivery': undefined } });
 const going = { view: 'unselected', install: leaving() };
 
-describe('the fate of an install', () => {
+describe('the action for an install', () => {
   test.for([
     ['selected and absent', { install: undefined }, 'create'],
     ['selected before its ManagedCluster exists', { install: undefined, cluster: undefined }, 'ignore'],

@@ -13,7 +13,7 @@ test('the wanted clusters are the union of the decisions, to which a missing Pla
 });
 
 test('incomplete decisions select, but leave the selection unsettled', () => {
-  const selection = selectionOf({ a: decided(['x'], false), b: VIEWS.unheard, c: decided([]) });
+  const selection = selectionOf({ a: decided(['x'], false), b: VIEWS.pending, c: decided([]) });
   expect([selection.selects('x'), selection.unsettled]).toEqual([true, ['default/a', 'default/b']]);
 });
 

@@ -49,45 +49,66 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
     const { rollout } = this;
     const { addon } = this.#ctx;
     switch (message.is) {
-      case 'decisions':
-        return this.#takeDecisions(message);
+      case 'decisions': {
+        this.#takeDecisions(message);
+        return;
+      }
       case 'report':
         this.#reconcilerOn(message.cluster).record.push.take(message);
-        return this.#enqueue(message.cluster);
-      case 'work changed':
-        return this.#enqueue(message.key);
+        {
+          this.#enqueue(message.cluster);
+          return;
+        }
+      case 'work changed': {
+        this.#enqueue(message.key);
+        return;
+      }
       case 'install changed':
       case 'install deleted':
         if (message.is === 'install deleted') this.#identities.noteRemoval();
-        return rollout.installChanged(message.key);
+        {
+          rollout.installChanged(message.key);
+          return;
+        }
       case 'cluster changed':
         if (addon && (this.#ctx.installOn(message.key) ?? this.#ctx.selectionOf(addon).selects(message.key))) {
           rollout.clusterChanged(message.key);
         }
         return;
-      case 'spec changed':
-        return rollout.specChanged();
+      case 'spec changed': {
+        rollout.specChanged();
+        return;
+      }
       case 'placement replaced':
-      case 'own watch changed':
-        return rollout.resync();
+      case 'own watch changed': {
+        rollout.resync();
+        return;
+      }
       case 'other add-on changed':
         if (addon && dependenciesOf(addon).length > 0) rollout.replan();
         return;
       case 'placement changed':
       case 'config changed':
       case 'dependency changed':
-      case 'record changed':
-        return rollout.replan();
+      case 'record changed': {
+        rollout.replan();
+        return;
+      }
       case 'status changed':
-      case 'hub watch changed':
-        return rollout.updateStatus();
+      case 'hub watch changed': {
+        rollout.updateStatus();
+        return;
+      }
     }
   }
 
   #takeDecisions(decisions: Decisions): void {
     const before = this.#decisions.get(decisions.placement);
     this.#decisions.set(decisions.placement, decisions);
-    if (before?.uid !== decisions.uid) return this.rollout.resync();
+    if (before?.uid !== decisions.uid) {
+      this.rollout.resync();
+      return;
+    }
 
     const [was, is] = [clustersOf(before), clustersOf(decisions)];
     const gained = [...is].filter((cluster) => !was.has(cluster));

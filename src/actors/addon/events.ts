@@ -38,8 +38,9 @@ function addonEvent(name: string, { key, before, after }: Change<Addon>): AddonE
 }
 
 function placementEvent({ key, before, after }: Change<Placement>): AddonEvent | undefined {
-  if (before?.metadata.uid !== after?.metadata.uid || after?.metadata.deletionTimestamp)
+  if (before?.metadata.uid !== after?.metadata.uid || after?.metadata.deletionTimestamp) {
     return { is: 'placement replaced', key };
+  }
   // Only its status says that an edit has left a mandatory group empty: no new decisions need follow.
   const essence = (placement: Placement | undefined): unknown => [intentOf(placement), scheduledGroupsOf(placement)];
   return isSame(essence(before), essence(after)) ? undefined : { is: 'placement changed', key };

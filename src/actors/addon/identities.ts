@@ -166,7 +166,8 @@ function namespaceFor(artifact: Artifact, destination: Destination, renders: Ren
   try {
     return artifact.registration.length > 0 ? artifact.preview(destination, renders).namespace : undefined;
   } catch (error) {
-    return ignoringRenderErrors(error);
+    ignoringRenderErrors(error);
+    return;
   }
 }
 

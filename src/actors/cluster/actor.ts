@@ -98,16 +98,26 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
     switch (message.is) {
       case 'ManagedCluster changed':
         this.#delivery.noteCluster(this.options.hub.clusters.get(this.#name));
-        return this.#work.add('reconcile');
+        {
+          this.#work.add('reconcile');
+          return;
+        }
       case 'Secret changed':
       case 'Namespace changed':
-      case 'member status changed':
-        return this.#work.add('reconcile');
+      case 'member status changed': {
+        this.#work.add('reconcile');
+        return;
+      }
       case 'health changed':
         this.#delivery.setReachable(this.#connection.health.is === 'up');
-        return this.#work.add('reconcile');
-      case 'member watch failed':
-        return this.#connection.probeNow();
+        {
+          this.#work.add('reconcile');
+          return;
+        }
+      case 'member watch failed': {
+        this.#connection.probeNow();
+        return;
+      }
       default:
         this.#delivery.take(message);
     }

@@ -102,12 +102,13 @@ export class DeliveryComponent implements ClusterComponent {
     const install = this.#installs.get(addon);
     if (request.is !== 'dismiss') {
       if (install) install.request = request;
-      else
+      else {
         this.#installs.set(addon, {
           request,
           failures: 0,
           renders: new Renders(this.actor, () => this.#queue.add(addon)),
         });
+      }
       this.#queue.add(addon);
     } else if (install?.request.uid === request.uid) {
       this.#installs.delete(addon);
@@ -182,8 +183,9 @@ export class DeliveryComponent implements ClusterComponent {
     } catch (error) {
       delivery.invalidate();
       if (error instanceof Superseded || member.signal.aborted) return settled;
-      if (!isRoutine(error) && ++install.failures >= FAILURES_REPORTED)
+      if (!isRoutine(error) && ++install.failures >= FAILURES_REPORTED) {
         this.#report(request, { is: 'waiting', message: messageOf(error) });
+      }
       throw error;
     } finally {
       this.#running--;

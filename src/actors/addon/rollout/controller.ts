@@ -162,8 +162,9 @@ export class RolloutController implements Assignments {
     const { api, hub, name } = this.ctx;
     const live = await api.get(metadataOf(hub.addonApi.addons), { name });
     const cached = this.ctx.addon?.metadata.resourceVersion ?? '';
-    if (!live || compareVersions(cached, live.metadata.resourceVersion) < 0)
+    if (!live || compareVersions(cached, live.metadata.resourceVersion) < 0) {
       throw new TryAgain('the cache of add-ons is behind');
+    }
     this.#isCaughtUp = true;
     this.resync();
   }

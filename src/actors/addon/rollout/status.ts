@@ -84,8 +84,9 @@ export class StatusWriter {
   }
 
   #problemOf(addon: Addon, unreadable: Cache<Stored> | undefined): Problem | undefined {
-    if (unreadable)
+    if (unreadable) {
       return { reason: 'HubUnreadable', message: `Cannot read ${unreadable.kind.plural}: ${unreadable.problem ?? ''}` };
+    }
     const excess = whyNotPlanned(addon);
     if (excess) return { reason: 'Invalid', message: excess };
     const [failure] = [...this.failures].sort();
