@@ -49,56 +49,46 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
     const { rollout } = this;
     const { addon } = this.#ctx;
     switch (message.is) {
-      case 'decisions': {
+      case 'decisions':
         this.#takeDecisions(message);
-        return;
-      }
+        break;
       case 'report':
         this.#reconcilerOn(message.cluster).record.push.take(message);
-        {
-          this.#enqueue(message.cluster);
-          return;
-        }
-      case 'work changed': {
+        this.#enqueue(message.cluster);
+        break;
+      case 'work changed':
         this.#enqueue(message.key);
-        return;
-      }
+        break;
       case 'install changed':
       case 'install deleted':
         if (message.is === 'install deleted') this.#identities.noteRemoval();
-        {
-          rollout.installChanged(message.key);
-          return;
-        }
+        rollout.installChanged(message.key);
+        break;
       case 'cluster changed':
         if (addon && (this.#ctx.installOn(message.key) ?? this.#ctx.selectionOf(addon).selects(message.key))) {
           rollout.clusterChanged(message.key);
         }
-        return;
-      case 'spec changed': {
+        break;
+      case 'spec changed':
         rollout.specChanged();
-        return;
-      }
+        break;
       case 'placement replaced':
-      case 'own watch changed': {
+      case 'own watch changed':
         rollout.resync();
-        return;
-      }
+        break;
       case 'other add-on changed':
         if (addon && dependenciesOf(addon).length > 0) rollout.replan();
-        return;
+        break;
       case 'placement changed':
       case 'config changed':
       case 'dependency changed':
-      case 'record changed': {
+      case 'record changed':
         rollout.replan();
-        return;
-      }
+        break;
       case 'status changed':
-      case 'hub watch changed': {
+      case 'hub watch changed':
         rollout.updateStatus();
-        return;
-      }
+        break;
     }
   }
 

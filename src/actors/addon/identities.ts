@@ -1,5 +1,5 @@
 import { deliveryModeOf } from '../../domain/delivery-mode.js';
-import { ignoringRenderErrors } from '../../domain/manifest.js';
+import { RenderError } from '../../domain/manifest.js';
 import type { Driver } from '../../registration/grants.js';
 import { Identities, type RegistrationResult } from '../../registration/identities.js';
 import { hasIdentities, hasInstall } from '../../registration/lookups.js';
@@ -166,8 +166,8 @@ function namespaceFor(artifact: Artifact, destination: Destination, renders: Ren
   try {
     return artifact.registration.length > 0 ? artifact.preview(destination, renders).namespace : undefined;
   } catch (error) {
-    ignoringRenderErrors(error);
-    return;
+    if (error instanceof RenderError) return undefined;
+    throw error;
   }
 }
 

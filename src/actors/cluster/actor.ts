@@ -98,26 +98,20 @@ export class ClusterActor implements Behaviour<ClusterMessage | ClusterEvent> {
     switch (message.is) {
       case 'ManagedCluster changed':
         this.#delivery.noteCluster(this.options.hub.clusters.get(this.#name));
-        {
-          this.#work.add('reconcile');
-          return;
-        }
+        this.#work.add('reconcile');
+        break;
       case 'Secret changed':
       case 'Namespace changed':
-      case 'member status changed': {
+      case 'member status changed':
         this.#work.add('reconcile');
-        return;
-      }
+        break;
       case 'health changed':
         this.#delivery.setReachable(this.#connection.health.is === 'up');
-        {
-          this.#work.add('reconcile');
-          return;
-        }
-      case 'member watch failed': {
+        this.#work.add('reconcile');
+        break;
+      case 'member watch failed':
         this.#connection.probeNow();
-        return;
-      }
+        break;
       default:
         this.#delivery.take(message);
     }
