@@ -31,7 +31,6 @@ export async function deploy(context: InstallContext, delivery: Delivery, goal: 
   const { artifact, request, isRepair } = goal;
   const pass = await delivery.beginApply(goal);
   const render = await artifact.render({
-    ...pass.cluster,
     addon: context.addon,
     cluster: context.managedCluster,
     renders: context.renders,
@@ -40,6 +39,7 @@ export async function deploy(context: InstallContext, delivery: Delivery, goal: 
     rollback: request.rollback,
     // If a change of the cluster's labels is what is held, the running revision renders to something else by now.
     asApplied: isRepair && goal.revision.revision === request.revision,
+    ...pass.cluster,
   });
 
   const why = await pass.whyHeld(render);

@@ -126,7 +126,7 @@ export class Installer {
     const { context } = this;
     if (!artifact) throw waiting(CONTENT_IS_LOST);
     try {
-      return await artifact.paced(context.actor.signal, () => deploy(context, delivery, { ...goal, artifact }));
+      return await artifact.paced(context.actor.signal, () => deploy(context, delivery, { artifact, ...goal }));
     } catch (error) {
       throw redacted(error, context.redactorOf(artifact));
     }

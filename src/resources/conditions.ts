@@ -45,13 +45,15 @@ export function shortened(message: string): string {
 /** Sets these conditions and keeps all others. A time changes only with its status. */
 export function withVerdicts(live: readonly Condition[] = [], verdicts: readonly Verdict[], now: Date): Condition[] {
   const merged = new Map(live.map((each) => [each.type, each]));
-  for (const { observedGeneration, ...verdict } of verdicts) {
-    const before = merged.get(verdict.type);
-    merged.set(verdict.type, {
-      ...verdict,
+  for (const { type, status, reason, message, observedGeneration } of verdicts) {
+    const before = merged.get(type);
+    merged.set(type, {
+      type,
+      status,
+      reason,
+      message: shortened(message),
+      lastTransitionTime: before?.status === status ? before.lastTransitionTime : timestampOf(now),
       ...(observedGeneration !== undefined && { observedGeneration }),
-      message: shortened(verdict.message),
-      lastTransitionTime: before?.status === verdict.status ? before.lastTransitionTime : timestampOf(now),
     });
   }
   return [...merged.values()];

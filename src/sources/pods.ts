@@ -24,6 +24,7 @@ const named = z.array(namedItem).nullish();
 const shortText = z.string().max(LONGEST_NAME, `it is longer than the limit of ${LONGEST_NAME} characters`);
 const container = z.looseObject({ name: shortText, image: shortText.optional(), env: named, volumeMounts: named });
 const podSpec = z.looseObject({ containers: z.array(container), volumes: named });
+const workloadMetadata = z.object({ name: shortText });
 const workload = z.looseObject({ spec: z.looseObject({ template: z.looseObject({ spec: podSpec }) }) });
 
 type Named = z.infer<typeof namedItem>;
@@ -84,7 +85,7 @@ function adjustWorkload(manifest: Manifest, changes: PodChanges, count: (contain
   const { spec } = parsed(workload, manifest, describe(identityOf(manifest)));
   const pod = spec.template.spec;
   count(pod.containers.length);
-  const { name } = parsed(z.object({ name: shortText }), manifest.metadata, `a ${manifest.kind}'s metadata`);
+  const { name } = parsed(workloadMetadata, manifest.metadata, `a ${manifest.kind}'s metadata`);
 
   const containers = pod.containers.map((each) => adjustContainer(each, `${resource}:${name}:${each.name}`, changes));
   const added = mounts.map(({ name, source }) => ({ name, ...source }));
@@ -126,5 +127,5 @@ export function podChangesFor(
   const proxy = proxyParts(addon, config);
   const additions = { env: [...env, ...proxy.env], mounts: [...mounts, ...proxy.mounts], objects: proxy.objects };
   const withoutRepeats = deliveryModeOf(cluster).isDirect;
-  return { ...additions, config, registries: registriesFor(config, cluster), withoutRepeats };
+  return { config, registries: registriesFor(config, cluster), withoutRepeats, ...additions };
 }

@@ -44,7 +44,7 @@ export class Membership {
   constructor(private readonly options: MembershipOptions) {}
 
   get session(): SessionState | undefined {
-    return this.current && { ...this.current, isTrusted: this.holds(this.current.id) };
+    return this.current && { isTrusted: this.holds(this.current.id), ...this.current };
   }
 
   /** Whether the session cannot have expired. This is the test behind "no lock, no write". */

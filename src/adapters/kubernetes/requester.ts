@@ -130,10 +130,10 @@ export class Requester {
     const { method, path, accept, contentType, body } = call;
     const payload = body && JSON.stringify(body);
     const headers = {
-      ...headersFor(credentials, scope.as),
-      ...currentTrace(),
       'user-agent': 'troupe',
       accept: accept ?? 'application/json',
+      ...headersFor(credentials, scope.as),
+      ...currentTrace(),
       // Over HTTP/1.1 Node gives a DELETE's body no length, and the server would miss its preconditions.
       ...(payload && {
         'content-type': contentType ?? 'application/json',

@@ -102,7 +102,7 @@ class Http2Channel implements Channel {
   send({ method, path, headers, body, signal }: TransportRequest): Promise<TransportReply> {
     return new Promise((resolve, reject) => {
       const stream = this.session.request(
-        { ...headers, ':method': method, ':path': path },
+        { ':method': method, ':path': path, ...headers },
         { signal, endStream: !body },
       );
       this.#streams++;

@@ -73,9 +73,9 @@ export class WorkWriter {
     });
     if (!known) {
       const { spec, note } = retained(wanted, { retention });
-      const metadata = { ...ref, ...metadataAt(1, note ?? undefined), ownerReferences: this.#ownersOf(undefined) };
+      const metadata = { ownerReferences: this.#ownersOf(undefined), ...ref, ...metadataAt(1, note ?? undefined) };
       const created = await api.create(metadataOf(ManifestWorks), { metadata, spec }).catch(ignoring(409));
-      if (created) return void works.learn(summarizeWork({ ...created, spec }));
+      if (created) return void works.learn(summarizeWork({ metadata: created.metadata, spec }));
     }
     const live = await this.read(ref);
     const { generation = 0 } = live.metadata;

@@ -1,4 +1,5 @@
 import { ADOPT, DEPENDS_ON, KEEP_ON_REMOVAL, PAUSED } from '../../resources/marks.js';
+import { memoized } from '../../resources/memoized.js';
 import { annotationOf, annotationReader, type Stored } from '../../resources/meta.js';
 import { type Addon, type Config, LIFECYCLE } from '../../resources/ocm/addon.js';
 import { isSource, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
@@ -46,9 +47,9 @@ export function statedDefaultsOf({ status }: Addon): Pinned[] {
 }
 
 /** Whether Troupe renders it, from a template or a chart. Any other add-on has a manager of its own. */
-export function hasSource(addon: Addon): boolean {
-  return [...declaredConfigs(addon), ...placementsOf(addon).flatMap(({ configs = [] }) => configs)].some(isSource);
-}
+export const hasSource = memoized((addon: Addon): boolean =>
+  [...declaredConfigs(addon), ...placementsOf(addon).flatMap(({ configs = [] }) => configs)].some(isSource),
+);
 
 /** A switch that protects something is on for any value but "false", so that a typing error errs on the safe side. */
 function protects(object: Stored | undefined, annotation: string): boolean {

@@ -1,6 +1,7 @@
 import { isSame } from '../../resources/compare.js';
 import type { Condition } from '../../resources/conditions.js';
 import { stringMap } from '../../resources/fields.js';
+import { memoized } from '../../resources/memoized.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES } from '../../resources/ocm/work.js';
@@ -25,7 +26,8 @@ export function hashesOf(configs: readonly Pinned[]): Record<string, string> {
   return Object.fromEntries(configs.map((config): [string, string] => [configKeyOf(config), config.hash]).sort());
 }
 
+const hashesOn = memoized((work: Stored) => readStored(stringMap, annotationOf(work, CONFIG_HASHES)));
+
 export function carries(work: Stored, configs: readonly Pinned[]): boolean {
-  const carried = readStored(stringMap, annotationOf(work, CONFIG_HASHES));
-  return configs.every(({ hash }) => hash) && isSame(carried, hashesOf(configs));
+  return configs.every(({ hash }) => hash) && isSame(hashesOn(work), hashesOf(configs));
 }

@@ -143,7 +143,7 @@ function whyWaiting({ cluster, progress }: Target, { statuses, halt }: RolloutSt
 
 /** Gives each cluster its assignment. A `proven` revision has been rolled out to the end before. */
 export function planPlacement(desired: DesiredRevision, proven: boolean, placement: PlacementContext): PlacementPlan {
-  const context = { ...placement, desired };
+  const context = { desired, ...placement };
   const { governed, installs, now } = context;
   const common = desiredConfigsOf(desired.configs, context);
   const groups = governed.groups.map(({ clusters, ...group }) => ({

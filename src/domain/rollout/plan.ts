@@ -171,7 +171,7 @@ export function planRollouts(input: PlanInput): Plan {
   const rollouts = [...governedClustersOf(input)].map(([placement, governed]): Rollout => {
     const desired = desiredRevisionOf(placement, input, controls, governed);
     if (isUsable(desired) && desired.configs.length > 0) asked.set(placement, desired.configs);
-    const context = { ...input, controls, governed };
+    const context = { controls, governed, ...input };
     const back = undoConfigsFor(undo, desired, past);
     // An undo is recorded as a rollback is, whatever else the spec says meanwhile.
     const [planned, record] =

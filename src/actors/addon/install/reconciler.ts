@@ -30,7 +30,7 @@ export class InstallReconciler {
   }
 
   async #reconcile(addon: Addon): Promise<Outcome> {
-    const context = { ...this.dependencies, record: this.record };
+    const context = { record: this.record, ...this.dependencies };
     const observed = context.ctx.observe(this.cluster, addon);
     const action = actionFor(observed);
     context.assignments.noteAction(observed, action);
