@@ -98,26 +98,26 @@ describe('an add-on', () => {
     expect(appearanceOf(columnOf(addon('None', { status }))).label).toBe('Too many failures');
   });
 
-  test.each(['Failed', 'TimedOut', 'Unavailable', 'Offline'])(
-    'whose rollout has completed is not green while an install is %s',
-    (state) => {
-      const conditions = [{ type: 'Progressing', status: 'False', reason: 'Completed', message: '' }];
-      const status = { installProgressions: [{ namespace: 'default', name: 'prod', conditions }] };
-      const update = (state, put = []) => ({
-        clusters: { put: [], gone: [] },
-        addons: { put, gone: [] },
-        installs: [{ addon: 'web', cell: { state }, clusters: ['east'] }],
-      });
-      const healthy = withChanges(NO_FLEET, update('Ready', [columnOf(addon('None', { status }))]));
-      const broken = withChanges(healthy, update(state));
-      const recovered = withChanges(broken, update('Ready'));
-      expect([healthy, broken, recovered].map(({ addons }) => appearanceOf(addons.get('web')))).toMatchObject([
-        { label: 'Completed', tone: 'good' },
-        { label: 'Unavailable', tone: 'bad' },
-        { label: 'Completed', tone: 'good' },
-      ]);
-    },
-  );
+  test.each([
+    ...['Failed', 'TimedOut', 'Unavailable', 'Offline'].map((state) => [state, { label: 'Unavailable', tone: 'bad' }]),
+    ...['Held', 'Progressing'].map((state) => [state, { label: 'Rolling out', tone: 'busy' }]),
+  ])('whose rollout has completed is not green while an install is %s', (state, appearance) => {
+    const conditions = [{ type: 'Progressing', status: 'False', reason: 'Completed', message: '' }];
+    const status = { installProgressions: [{ namespace: 'default', name: 'prod', conditions }] };
+    const update = (state, put = []) => ({
+      clusters: { put: [], gone: [] },
+      addons: { put, gone: [] },
+      installs: [{ addon: 'web', cell: { state }, clusters: ['east'] }],
+    });
+    const healthy = withChanges(NO_FLEET, update('Ready', [columnOf(addon('None', { status }))]));
+    const broken = withChanges(healthy, update(state));
+    const recovered = withChanges(broken, update('Ready'));
+    expect([healthy, broken, recovered].map(({ addons }) => appearanceOf(addons.get('web')))).toMatchObject([
+      { label: 'Completed', tone: 'good' },
+      appearance,
+      { label: 'Completed', tone: 'good' },
+    ]);
+  });
 });
 
 describe('the board', () => {

@@ -31,14 +31,17 @@ function merged<T extends { readonly name: string }>(
   return put.every(({ name }) => before.has(name)) ? after : new Map([...after].sort(([a], [b]) => inOrder(a, b)));
 }
 
-/** On someone else's CRDs an add-on's status says only that its rollout completed, whatever has failed since. */
+const UNFINISHED: readonly StateName[] = ['Held', 'Progressing'];
+
+/** On someone else's CRDs an add-on's status says only that its rollout completed, whatever has happened since. */
 function withInstalls(addon: AddonColumn, installs: Installs = NO_INSTALLS): AddonColumn {
   if (addon.reason !== 'Completed') return addon;
   const counts = countsOf(installs);
-  const broken = STATES.filter((state) => counts[state] > 0 && (isFailing(state) || state === 'Offline'));
-  if (broken.length === 0) return addon;
-  const message = `Not available everywhere: ${broken.map((state) => `${counts[state]} ${inWords(state)}`).join(', ')}`;
-  return { ...addon, reason: 'Unavailable', message };
+  const isBroken = (state: StateName): boolean => isFailing(state) || state === 'Offline';
+  const unready = STATES.filter((state) => counts[state] > 0 && (isBroken(state) || UNFINISHED.includes(state)));
+  if (unready.length === 0) return addon;
+  const message = `Not ready everywhere: ${unready.map((state) => `${counts[state]} ${inWords(state)}`).join(', ')}`;
+  return { ...addon, reason: unready.some(isBroken) ? 'Unavailable' : 'Progressing', message };
 }
 
 export function withChanges(fleet: Fleet, changes: FleetChanges): Fleet {
