@@ -338,6 +338,18 @@ describe.concurrent.each(COMBINATIONS)('%s, from %s', (delivery, source) => {
     context.expect(state.left).toContain('pre-delete hooks did not finish by their deadline');
     await fleet.member.expectGone(subject.object('a'));
   });
+
+  test('an uninstall whose revision the hub has lost keeps the data, and says that it skipped the hooks', async (context) => {
+    const subject = await subjectFor('lost', context);
+    const [job, claim] = [d.job(`default/${subject.name}`), d.claim(`default/${subject.name}`)];
+    await subject.run([subject.object('a'), claim, subject.source.preDelete(job)]);
+    await subject.delete();
+    const artifacts = new Artifacts(new Revisions(options.api, 'default'), options.artifacts.sources);
+    const { state } = await subject.withdrawn({ artifacts });
+    context.expect(state.left).toContain('pre-delete hooks were skipped');
+    await fleet.member.expectGone(subject.object('a'));
+    context.expect([await d.isGoing(fleet.member, claim), await subject.kept()]).toEqual([false, [subject.name]]);
+  });
 });
 
 describe.concurrent("behind OCM's agent", () => {
