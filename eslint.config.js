@@ -21,4 +21,4 @@ export default defineConfig(
       'max-params': ['error', 4],
     },
   },
-); 
+);
