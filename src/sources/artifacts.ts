@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { redacted } from '../domain/install/errors.js';
 import { isClusterValues, isDeploymentConfig, isSource, type Pinned } from '../resources/ocm/references.js';
 import type { Renders } from './renders.js';
@@ -6,6 +7,9 @@ import type { Artifact, Destination, Preview, RecordLocation, RecordSummary, Sou
 
 /** Loads stored revisions, whichever source they came from. */
 export class Artifacts {
+  /** Many clusters load one revision. These are weak, so that `Revisions` alone bounds the content in memory. */
+  readonly #loaded = new LRUCache<string, WeakRef<Artifact>>({ max: 1000 });
+
   constructor(
     readonly revisions: Revisions,
     readonly sources: readonly Source[],
@@ -13,9 +17,15 @@ export class Artifacts {
 
   /** Nothing comes back if the hub does not have all of the content. */
   async load(addon: string, hashes: RevisionHashes | undefined): Promise<Artifact | undefined> {
+    if (!hashes) return undefined;
+    const key = [addon, hashes.template, hashes.config, hashes.values].join();
+    const known = this.#loaded.get(key)?.deref();
+    if (known) return known;
     for (const source of this.sources) {
-      const artifact = hashes && (await source.load(this.revisions, addon, hashes));
-      if (artifact) return artifact;
+      const artifact = await source.load(this.revisions, addon, hashes);
+      if (!artifact) continue;
+      this.#loaded.set(key, new WeakRef(artifact));
+      return artifact;
     }
     return undefined;
   }

@@ -71,10 +71,12 @@ export class Renders {
 
   /** The same in a work queue. A pass that ends to wait for a render is neither a success nor a failure. */
   async run(pass: () => Promise<Outcome>): Promise<Outcome> {
-    const outcome = await this.during(pass).catch((error: unknown) => {
-      if (error instanceof RenderPending) return settled;
-      throw error;
-    });
+    let outcome = settled;
+    try {
+      outcome = await this.during(pass);
+    } catch (error) {
+      if (!(error instanceof RenderPending)) throw error;
+    }
     return outcome.is === 'settled' && this.#jobs.size > 0 ? suspended : outcome;
   }
 

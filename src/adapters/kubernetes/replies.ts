@@ -60,7 +60,7 @@ export async function* linesOf(body: Readable, onData?: () => void): AsyncIterab
     lines[0] = rest + (lines[0] ?? '');
     rest = lines.pop() ?? '';
     if (rest.length > EVENT_LIMIT) throw new Error(`a watch event is larger than ${EVENT_LIMIT / MIB} MiB`);
-    yield* lines.filter(Boolean);
+    for (const line of lines) if (line) yield line;
   }
 }
 
