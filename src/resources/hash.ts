@@ -23,9 +23,12 @@ function byBytes(a: string, b: string): number {
 function sortedJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(sortedJson).join(',')}]`;
   if (value === null || typeof value !== 'object') return JSON.stringify(value);
-  const members = Object.entries(value).filter(([, member]) => member !== undefined);
-  members.sort(([a], [b]) => byBytes(a, b));
-  return `{${members.map(([key, member]) => `${JSON.stringify(key)}:${sortedJson(member)}`).join(',')}}`;
+  let members = '';
+  for (const key of Object.keys(value).sort(byBytes)) {
+    const member: unknown = Reflect.get(value, key);
+    if (member !== undefined) members += `${members && ','}${JSON.stringify(key)}:${sortedJson(member)}`;
+  }
+  return `{${members}}`;
 }
 
 /** Hashes a value as Go's `json.Marshal` would encode it, which is what OCM's hashes are made from. */

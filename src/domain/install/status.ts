@@ -3,7 +3,7 @@ import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources
 import { type AddonApi, formsOf } from '../../resources/ocm/addon-api.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
-import { hashedOf, pinnedIn, sourceKindOf } from '../../resources/ocm/references.js';
+import { hashedOf, pinnedIn, refersTo, SOURCE_KINDS } from '../../resources/ocm/references.js';
 import { referenceFor } from '../addon/configs.js';
 import { isUnrenderable, waitingMessage } from '../reasons.js';
 import { HELD, isRevisionHeld } from '../removal/held-revision.js';
@@ -131,8 +131,8 @@ function fromWorks({ works = [], state }: DeliveryObservation, install: Install,
 /** Other sources are listed only where one is named, so that the installs of templates stay as OCM writes them. */
 function supportedBy({ spec, status }: Install): Status['supportedConfigs'] {
   const configs = [...(spec.configs ?? []), ...(status?.configReferences ?? [])];
-  const kinds = new Set([DeploymentConfigs, Templates, ...configs.flatMap((config) => sourceKindOf(config) ?? [])]);
-  return [...kinds].map(({ group, plural }) => ({ group, resource: plural }));
+  const named = SOURCE_KINDS.filter((kind) => kind === Templates || configs.some((config) => refersTo(config, kind)));
+  return [DeploymentConfigs, ...named].map(({ group, plural }) => ({ group, resource: plural }));
 }
 
 function unsupported({ spec, status }: Install): Verdict[] {

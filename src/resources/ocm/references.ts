@@ -53,9 +53,7 @@ export function configKeyOf({ group, resource, namespace, name }: Pinned): strin
 }
 
 export function pinnedIn(references: readonly (Kinded & { desiredConfig?: Hashed | undefined })[] = []): Pinned[] {
-  return references.flatMap((reference) =>
-    reference.desiredConfig ? [pinned(reference, reference.desiredConfig)] : [],
-  );
+  return references.map((each) => each.desiredConfig && pinned(each, each.desiredConfig)).filter((each) => !!each);
 }
 
 export function lastAppliedIn(references: readonly ConfigReference[] = []): Pinned[] {
