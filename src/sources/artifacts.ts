@@ -18,7 +18,7 @@ export class Artifacts {
   /** Nothing comes back if the hub does not have all of the content. */
   async load(addon: string, hashes: RevisionHashes | undefined): Promise<Artifact | undefined> {
     if (!hashes) return undefined;
-    const key = [addon, hashes.template, hashes.config, hashes.values].join();
+    const key = JSON.stringify([addon, hashes.template, hashes.config, hashes.values]);
     const known = this.#loaded.get(key)?.deref();
     if (known) return known;
     for (const source of this.sources) {
