@@ -7,7 +7,7 @@ import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import { hashedOf, type Pinned } from '../../resources/ocm/references.js';
 import { PROGRESSING } from '../install/progress.js';
 import { installStateOf, summarizeInstall } from '../install/state.js';
-import { verdict } from '../install/status.js';
+import { verdict } from '../install/verdicts.js';
 import { type AddonReason, describeState, describeWait, type InstallState, type StateName } from '../reasons.js';
 import { MANUAL } from '../rollout/desired-revision.js';
 import type { Plan, Rollout } from '../rollout/plan.js';

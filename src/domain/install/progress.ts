@@ -21,6 +21,10 @@ export const UNSUPPORTED = 'ConfigurationUnsupported';
 export const CLUSTER_OFFLINE = 'ClusterOffline';
 /** Why a pushed install is not available, although everything is applied. */
 export const UNHEALTHY = 'Unhealthy';
+/** Why it is not available, if its pods keep crashing. */
+export const CRASH_LOOP = 'CrashLoop';
+/** A crash loop that is found this soon after a revision has completed is that revision's failure. */
+export const PROBATION_MS = 10 * 60_000;
 /** Why it is unknown whether one is available: its executor may not read or repair it. */
 export const UNVERIFIED = 'Unverified';
 

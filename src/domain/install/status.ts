@@ -1,41 +1,31 @@
 import { isSame } from '../../resources/compare.js';
-import { conditionOf, isTrue, type Verdict, withVerdicts } from '../../resources/conditions.js';
+import { conditionOf, type Verdict, withVerdicts } from '../../resources/conditions.js';
 import { type AddonApi, formsOf } from '../../resources/ocm/addon-api.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
-import { hashedOf, pinnedIn, refersTo, SOURCE_KINDS } from '../../resources/ocm/references.js';
+import { hashedOf, refersTo, SOURCE_KINDS } from '../../resources/ocm/references.js';
 import { referenceFor } from '../addon/configs.js';
 import { isUnrenderable, waitingMessage } from '../reasons.js';
-import { HELD, isRevisionHeld } from '../removal/held-revision.js';
+import { isRevisionHeld } from '../removal/held-revision.js';
 import type { Assignment } from '../rollout/assignments.js';
-import type { DeliveryState } from './delivery-state.js';
+import { fromDelivery } from './delivery-status.js';
 import {
   APPLIED,
   assignedFingerprintOf,
   AVAILABLE,
-  AWAITS_WORKS,
   CLUSTER_OFFLINE,
   CONFIGURED,
   hasSucceeded,
   PROGRESSING,
-  UNHEALTHY,
   UNRENDERABLE,
   UNSUPPORTED,
-  UNVERIFIED,
   WAITING,
 } from './progress.js';
-import { carries, type WorkSummary } from './works.js';
+import { COMPLETED, progressing, verdict } from './verdicts.js';
+import { type DeliveryObservation, fromWorks } from './work-status.js';
 
 export const REMOVING = 'Removing';
 export const HOSTED = 'Unmanaged';
-
-/** What is known of the configs that the install has been given, on its cluster. */
-export interface DeliveryObservation {
-  /** What its delivery last reported for them. */
-  readonly state: DeliveryState | undefined;
-  /** Present if it is judged by ManifestWorks, whether Troupe's or those of the add-on's own manager. */
-  readonly works?: readonly WorkSummary[] | undefined;
-}
 
 export interface InstallStatusInput {
   readonly assignment: Assignment | undefined;
@@ -50,82 +40,11 @@ export interface InstallStatusInput {
 
 type Status = NonNullable<Install['status']>;
 
-export const verdict = (type: string, status: Verdict['status'], reason: string, message: string): Verdict => ({
-  type,
-  status,
-  reason,
-  message,
-});
-const progressing = (message: string): Verdict => verdict(PROGRESSING, 'True', 'Progressing', message);
-const failed = (message: string): Verdict => verdict(PROGRESSING, 'False', 'Failed', message);
-const COMPLETED = verdict(PROGRESSING, 'False', 'Completed', 'Its configs are applied');
-const NO_WORK_APPLIED = verdict(PROGRESSING, 'False', AWAITS_WORKS, 'No ManifestWork has been applied yet');
-const WORKS_PENDING = progressing('Its ManifestWorks are not yet applied and available with these configs');
 const OFFLINE = verdict(AVAILABLE, 'Unknown', CLUSTER_OFFLINE, 'The cluster is offline');
 const ON_THEIR_WAY = 'Its configs are on their way';
-const ALL_APPLIED = verdict(APPLIED, 'True', 'AddonManifestApplied', 'Every manifest is applied');
 
 export function starts(install: Install, assignment: Assignment | undefined): assignment is Assignment {
   return assignment !== undefined && !assignment.wait && assignment.fingerprint !== assignedFingerprintOf(install);
-}
-
-function allApplied(ignored: readonly string[] | undefined): Verdict {
-  if (!ignored) return ALL_APPLIED;
-  const note = `On a pushed cluster these fields of agentSpec have no effect: ${ignored.join(', ')}`;
-  return { ...ALL_APPLIED, message: `${ALL_APPLIED.message}. ${note}` };
-}
-
-function fromDelivery(state: DeliveryState | undefined, install: Install): Verdict[] {
-  if (!state || state.is === 'written' || state.is === 'withdrawn') return [];
-  const { message } = state;
-  if (state.is === 'applied') {
-    const applied = allApplied(state.ignored);
-    if (state.health === 'healthy') return [applied, verdict(AVAILABLE, 'True', 'Healthy', message), COMPLETED];
-    const progress = state.health === 'failed' ? failed(message) : progressing(message);
-    return [applied, verdict(AVAILABLE, 'False', UNHEALTHY, message), progress];
-  }
-  // What was running is still there, so its availability stands.
-  const unchanged = isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];
-  const notApplied = (reason: string): Verdict => verdict(APPLIED, 'False', reason, message);
-  switch (state.is) {
-    case 'refused': {
-      const reason = state.reason === 'Conflict' ? 'Conflict' : 'AddonManifestAppliedFailed';
-      const availability = state.unverified ? [verdict(AVAILABLE, 'Unknown', UNVERIFIED, state.unverified)] : unchanged;
-      return [notApplied(reason), ...availability, failed(message)];
-    }
-    case 'held':
-      return [notApplied(HELD), ...unchanged, progressing(`Its revision waits for an approval, because ${message}`)];
-    case 'waiting':
-      return [notApplied(WAITING), ...unchanged, progressing(message)];
-  }
-}
-
-function availabilityFrom(works: readonly WorkSummary[]): Verdict[] {
-  if (works.some(({ available, workloads }) => available?.status === 'False' || workloads === 'unready')) {
-    const message = 'The agent reports a workload or an object that is not available';
-    return [verdict(AVAILABLE, 'False', 'ProbeUnavailable', message)];
-  }
-  if (works.length === 0 || works.some(({ available }) => available?.status !== 'True')) return [];
-  return works.every(({ workloads }) => workloads === 'ready')
-    ? [verdict(AVAILABLE, 'True', 'ProbeAvailable', 'The agent reports every workload as available')]
-    : [verdict(AVAILABLE, 'Unknown', 'NoProbeResult', 'The agent has not reported on every workload')];
-}
-
-function fromWorks({ works = [], state }: DeliveryObservation, install: Install, isRendered: boolean): Verdict[] {
-  if (state?.is === 'refused') {
-    return [verdict(APPLIED, 'False', 'ManifestWorkApplyFailed', state.message), failed(state.message)];
-  }
-  if (state?.is === 'held' || state?.is === 'waiting') return fromDelivery(state, install);
-  const configs = pinnedIn(install.status?.configReferences);
-  const areCurrent = works.length > 0 && works.every((work) => carries(work, configs));
-  const refusal = works.find((work) => work.applied?.status === 'False' && carries(work, configs))?.applied;
-  const areApplied = areCurrent && works.every(({ applied }) => applied?.status === 'True');
-
-  const own = refusal ? verdict(APPLIED, 'False', 'AddonManifestAppliedFailed', refusal.message) : ALL_APPLIED;
-  const observed = isRendered ? [...(refusal || areApplied ? [own] : []), ...availabilityFrom(works)] : [];
-  if (!conditionOf(install, APPLIED) && !observed.includes(own)) return [...observed, NO_WORK_APPLIED];
-  const isDone = areApplied && works.every(({ available }) => available?.status === 'True');
-  return [...observed, isDone ? COMPLETED : WORKS_PENDING];
 }
 
 /** Other sources are listed only where one is named, so that the installs of templates stay as OCM writes them. */

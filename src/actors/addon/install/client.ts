@@ -1,5 +1,6 @@
 import type { DeliveryRequest } from '../../../delivery/delivery.js';
-import type { DeliveryObservation, InstallStatusInput } from '../../../domain/install/status.js';
+import type { InstallStatusInput } from '../../../domain/install/status.js';
+import type { DeliveryObservation } from '../../../domain/install/work-status.js';
 import type { Install } from '../../../resources/ocm/addon.js';
 import type { Outcome } from '../../../system/work-queue.js';
 

@@ -11,7 +11,8 @@ import {
 import { invalid } from '../../../domain/install/errors.js';
 import { metadataChanges } from '../../../domain/install/metadata.js';
 import { isOffline } from '../../../domain/install/progress.js';
-import { type DeliveryObservation, installStatusOf, starts, withAssignment } from '../../../domain/install/status.js';
+import { installStatusOf, starts, withAssignment } from '../../../domain/install/status.js';
+import type { DeliveryObservation } from '../../../domain/install/work-status.js';
 import { isApproved } from '../../../domain/removal/held-revision.js';
 import { isRolledBack } from '../../../domain/rollout/record.js';
 import { ignoring } from '../../../kube/api.js';

@@ -1,0 +1,38 @@
+import { isTrue, type Verdict } from '../../resources/conditions.js';
+import type { Install } from '../../resources/ocm/addon.js';
+import { HELD } from '../removal/held-revision.js';
+import type { DeliveryState } from './delivery-state.js';
+import { APPLIED, AVAILABLE, UNHEALTHY, UNVERIFIED, WAITING } from './progress.js';
+import { ALL_APPLIED, COMPLETED, failed, progressing, verdict } from './verdicts.js';
+
+function allApplied(ignored: readonly string[] | undefined): Verdict {
+  if (!ignored) return ALL_APPLIED;
+  const note = `On a pushed cluster these fields of agentSpec have no effect: ${ignored.join(', ')}`;
+  return { ...ALL_APPLIED, message: `${ALL_APPLIED.message}. ${note}` };
+}
+
+/** An install's conditions, from what its delivery has found on the cluster. */
+export function fromDelivery(state: DeliveryState | undefined, install: Install): Verdict[] {
+  if (!state || state.is === 'written' || state.is === 'withdrawn') return [];
+  const { message } = state;
+  if (state.is === 'applied') {
+    const applied = allApplied(state.ignored);
+    if (state.health === 'healthy') return [applied, verdict(AVAILABLE, 'True', 'Healthy', message), COMPLETED];
+    const progress = state.health === 'failed' ? failed(message) : progressing(message);
+    return [applied, verdict(AVAILABLE, 'False', UNHEALTHY, message), progress];
+  }
+  // What was running is still there, so its availability stands.
+  const unchanged = isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];
+  const notApplied = (reason: string): Verdict => verdict(APPLIED, 'False', reason, message);
+  switch (state.is) {
+    case 'refused': {
+      const reason = state.reason === 'Conflict' ? 'Conflict' : 'AddonManifestAppliedFailed';
+      const availability = state.unverified ? [verdict(AVAILABLE, 'Unknown', UNVERIFIED, state.unverified)] : unchanged;
+      return [notApplied(reason), ...availability, failed(message)];
+    }
+    case 'held':
+      return [notApplied(HELD), ...unchanged, progressing(`Its revision waits for an approval, because ${message}`)];
+    case 'waiting':
+      return [notApplied(WAITING), ...unchanged, progressing(message)];
+  }
+}
