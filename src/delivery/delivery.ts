@@ -12,6 +12,8 @@ export interface DeliveryRequest extends Revision {
   readonly paused: boolean;
   readonly adopt: boolean;
   readonly rollback: boolean;
+  /** Whether the install says that this revision's pods keep crashing. Between two crashes they look healthy. */
+  readonly crashing?: boolean | undefined;
   /** Why this revision may not replace one that is running. */
   readonly refusal?: string | undefined;
 }
@@ -94,7 +96,9 @@ export interface UninstallPass {
 
 /** A hook's object as the cluster has it. It `isEarlier` if it is left from another run. */
 export type HookStatus = { readonly isEarlier: boolean } & (
-  | { readonly is: 'running' | 'succeeded' | 'deleting' }
+  | { readonly is: 'succeeded' | 'deleting' }
+  /** `why` it is not getting on, if that is known. It `isStuck` if waiting will not help. */
+  | { readonly is: 'running'; readonly why?: string | undefined; readonly isStuck?: boolean }
   | { readonly is: 'failed'; readonly why: string; readonly createdAt?: number }
 );
 

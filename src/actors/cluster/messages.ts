@@ -15,6 +15,7 @@ const deliver = z.object({
   paused: z.boolean(),
   adopt: z.boolean(),
   rollback: z.boolean(),
+  crashing: z.boolean().optional(),
   /** Whether the install carries an approval of this revision. It only prompts a pass, which asks the hub. */
   approved: z.boolean().optional(),
   /** Why this revision may not replace one that is running. */

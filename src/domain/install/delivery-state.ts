@@ -5,7 +5,11 @@ export const deliveryStateSchema = z.discriminatedUnion('is', [
   z.object({
     is: z.literal('applied'),
     health: z.enum(['healthy', 'pending', 'failed']),
+    /** Whether it has failed because its pods keep crashing. */
+    crashing: z.boolean().optional(),
     message: z.string(),
+    /** Why it does not stay as it was applied, whatever its health. */
+    problem: z.object({ reason: z.enum(['Contended', 'CredentialsFailing']), message: z.string() }).optional(),
     /** The fields of the template's `agentSpec` that had no effect. */
     ignored: z.array(z.string()).optional(),
   }),

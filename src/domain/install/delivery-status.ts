@@ -1,9 +1,16 @@
-import { isTrue, type Verdict } from '../../resources/conditions.js';
+import { conditionOf, isTrue, type Verdict } from '../../resources/conditions.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { HELD } from '../removal/held-revision.js';
 import type { DeliveryState } from './delivery-state.js';
-import { APPLIED, AVAILABLE, UNHEALTHY, UNVERIFIED, WAITING } from './progress.js';
+import { APPLIED, AVAILABLE, CRASH_LOOP, PROGRESSING, UNHEALTHY, UNVERIFIED, WAITING } from './progress.js';
 import { ALL_APPLIED, COMPLETED, failed, progressing, verdict } from './verdicts.js';
+
+/** Whether its pods have been found to keep crashing since it got its configs. */
+export function isCrashing(install: Install): boolean {
+  return (
+    conditionOf(install, AVAILABLE)?.reason === CRASH_LOOP && conditionOf(install, PROGRESSING)?.status === 'False'
+  );
+}
 
 function allApplied(ignored: readonly string[] | undefined): Verdict {
   if (!ignored) return ALL_APPLIED;
@@ -16,10 +23,11 @@ export function fromDelivery(state: DeliveryState | undefined, install: Install)
   if (!state || state.is === 'written' || state.is === 'withdrawn') return [];
   const { message } = state;
   if (state.is === 'applied') {
-    const applied = allApplied(state.ignored);
+    const { problem } = state;
+    const applied = problem ? verdict(APPLIED, 'False', problem.reason, problem.message) : allApplied(state.ignored);
     if (state.health === 'healthy') return [applied, verdict(AVAILABLE, 'True', 'Healthy', message), COMPLETED];
     const progress = state.health === 'failed' ? failed(message) : progressing(message);
-    return [applied, verdict(AVAILABLE, 'False', UNHEALTHY, message), progress];
+    return [applied, verdict(AVAILABLE, 'False', state.crashing ? CRASH_LOOP : UNHEALTHY, message), progress];
   }
   // What was running is still there, so its availability stands.
   const unchanged = isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];

@@ -15,7 +15,9 @@ import {
   AVAILABLE,
   CLUSTER_OFFLINE,
   CONFIGURED,
+  CRASH_LOOP,
   hasSucceeded,
+  PROBATION_MS,
   PROGRESSING,
   UNRENDERABLE,
   UNSUPPORTED,
@@ -87,6 +89,14 @@ export function withAssignment(install: Install, facts: Pick<InstallStatusInput,
   return { ...install, status: { ...install.status, configReferences } };
 }
 
+/** A failure after a revision has completed shows only in `ManifestApplied` or `Available`, unless it is an early crash loop. */
+function staysCompleted(live: Install, observed: readonly Verdict[], now: Date): boolean {
+  const progress = conditionOf(live, PROGRESSING);
+  if (progress?.reason !== COMPLETED.reason || !hasSucceeded(live)) return false;
+  const isOnProbation = now.getTime() - Date.parse(progress.lastTransitionTime) < PROBATION_MS;
+  return !(isOnProbation && observed.some(({ reason }) => reason === CRASH_LOOP));
+}
+
 /** The status fields that Troupe owns. Conditions that others wrote are kept. */
 export function installStatusOf(live: Install, facts: InstallStatusInput): Status {
   const { assignment, isRendered, evidence, removing, now } = facts;
@@ -98,8 +108,7 @@ export function installStatusOf(live: Install, facts: InstallStatusInput): Statu
   const observed = evidence.works
     ? fromWorks(evidence, install, isRendered)
     : fromDelivery(facts.offline ? undefined : evidence.state, install);
-  // Once applied, a revision stays completed. A later failure shows in `ManifestApplied` or `Available`.
-  const hadCompleted = !isStarting && hasSucceeded(live) && conditionOf(live, PROGRESSING)?.reason === COMPLETED.reason;
+  const hadCompleted = !isStarting && staysCompleted(live, observed, now);
   // A refusal or a hold was about the configs that it had before.
   const isRetrying = isStarting && isRendered && conditionOf(live, APPLIED)?.status === 'False';
   const verdicts = new Map(

@@ -8,6 +8,7 @@ import {
   needsWithdrawal,
   type ObservedState,
 } from '../../../domain/install/action.js';
+import { isCrashing } from '../../../domain/install/delivery-status.js';
 import { invalid } from '../../../domain/install/errors.js';
 import { metadataChanges } from '../../../domain/install/metadata.js';
 import { isOffline } from '../../../domain/install/progress.js';
@@ -80,6 +81,7 @@ async function deliver(
     approved: isApproved(install, cluster),
     refusal,
     rollback: isRolledBack(addon, revision.template),
+    crashing: isCrashing(install),
   });
 }
 
