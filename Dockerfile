@@ -1,4 +1,4 @@
-ARG NODE_IMAGE=node:22-bookworm-slim
+ARG NODE_IMAGE=node:24-bookworm-slim
 
 # Everything that is built or installed here is JavaScript, so one build serves every platform.
 FROM --platform=$BUILDPLATFORM ${NODE_IMAGE} AS build
@@ -6,7 +6,7 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY . .
-RUN npm run build --ignore-scripts && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN node scripts/build.js && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 
 # helm renders chart add-ons, and needs the system's authorities to reach their repositories.
 FROM --platform=$BUILDPLATFORM buildpack-deps:bookworm-curl AS helm

@@ -1,0 +1,13 @@
+import { defineConfig } from 'vitest/config';
+
+// `npm run e2e` starts the node, and runs this in its network. The tests mostly wait for pods, so all run at once.
+export default defineConfig({
+  test: {
+    include: ['test/e2e/*.test.ts'],
+    testTimeout: 300_000,
+    hookTimeout: 120_000,
+    maxWorkers: 8,
+    maxConcurrency: 32,
+    reporters: 'verbose',
+  },
+});
