@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { defaulted, DNS_LABEL, flag, list, oneOf, part, text } from './fields.js';
 import { AGE, customKind, type ObjectOf } from './kind.js';
-import { executorSchema } from './ocm/work.js';
+import { executorSchema, healthConfig } from './ocm/work.js';
 
 export const DEFAULT_VALUES_KEY = 'values.yaml';
 
@@ -35,6 +35,10 @@ const chartSpec = z.object({
   values: z.looseObject({}).optional().meta({ type: 'object', 'x-kubernetes-preserve-unknown-fields': true }),
   valuesFrom: list(valuesSource).meta({ maxItems: 16 }),
   executor: executorSchema.optional().meta({ description: 'The ServiceAccount on each cluster that installs it.' }),
+  manifestConfigs: list(healthConfig).meta({
+    maxItems: 1000,
+    description: "Rules for the health of the chart's objects.",
+  }),
 });
 
 export const Charts = customKind({

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Budget } from '../../src/domain/placement/cel-cost.js';
+import { Budget } from '../../src/domain/cel/cost.js';
 import { compilerWith } from '../../src/domain/placement/cel.js';
 import { paginate, safeOrder } from '../../src/domain/placement/pages.js';
 import { compilePolicy } from '../../src/domain/placement/policy.js';

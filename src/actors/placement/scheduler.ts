@@ -1,4 +1,4 @@
-import type { ScoreLookup } from '../../domain/placement/cel-functions.js';
+import type { ScoreLookup } from '../../domain/placement/cel.js';
 import { clustersIn, placementKeyOf } from '../../domain/placement/decisions.js';
 import type { Page } from '../../domain/placement/pages.js';
 import { compilePolicy, type Policy } from '../../domain/placement/policy.js';

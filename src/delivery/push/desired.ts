@@ -1,12 +1,12 @@
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
-import { matchesGlob } from '../../domain/glob.js';
 import { withTtlWithheld } from '../../domain/job-ttl.js';
 import { type Identity, identityOf, type Manifest, withDataOnly } from '../../domain/manifest.js';
+import { configsFor, identifies } from '../../domain/manifest-config.js';
 import { deletesData, isOrphan } from '../../domain/removal/data.js';
 import { digestOf } from '../../resources/hash.js';
 import type { KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
-import type { ManifestConfig, ResourceIdentifier, WorkSpec } from '../../resources/ocm/work.js';
+import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
 
 /** A field whose live value is kept: always, or until the manifest changes. */
@@ -49,15 +49,6 @@ const CA_BUNDLES = [
   '.spec.caBundle',
 ];
 
-function identifies(rule: ResourceIdentifier, kind: KindName, { name, namespace = '' }: Identity): boolean {
-  return (
-    (rule.group ?? '') === kind.group &&
-    rule.resource === kind.plural &&
-    matchesGlob(rule.name, name) &&
-    matchesGlob(rule.namespace ?? '', namespace)
-  );
-}
-
 /** Fields that the manifest asks another controller to fill in. What it gives for them is only a placeholder. */
 function delegatedIn(manifest: Manifest): Ignored[] {
   const isAggregated = manifest.kind === 'ClusterRole' && Boolean(manifest.aggregationRule);
@@ -98,8 +89,7 @@ export function desiredObjectOf(
   const metadata = { ...source.metadata, ...WITHOUT_SERVER_FIELDS, namespace: identity.namespace, labels };
   const manifest = withDataOnly({ ...source, metadata });
 
-  const { updateStrategy } =
-    spec.manifestConfigs?.find(({ resourceIdentifier }) => identifies(resourceIdentifier, kind, identity)) ?? {};
+  const updateStrategy = configsFor(spec, kind, identity).find((config) => config.updateStrategy)?.updateStrategy;
   const type = updateStrategy?.type;
   const strategy = type === 'CreateOnly' ? 'create-only' : type === 'ReadOnly' ? 'read-only' : 'apply';
   const orphan = isOrphanIn(manifest, kind, spec);

@@ -1,6 +1,6 @@
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { InvalidField } from '../../resources/selectors.js';
-import { Budget, CLUSTER_COST_LIMIT } from './cel-cost.js';
+import { Budget, COST_LIMIT } from '../cel/cost.js';
 import { byName } from './decisions.js';
 import type { Match, Policy, Predicate } from './policy.js';
 
@@ -26,7 +26,7 @@ function failureOf(predicate: Predicate, cluster: ManagedCluster, budget: Budget
     if (result.is === 'false') return { why: `\`${source}\` is false` };
     if (result.is === 'error') return { why: `\`${source}\` fails: ${result.message}` };
     if (result.is === 'tooCostly') {
-      return { why: `\`${source}\` exceeds the cost limit of ${CLUSTER_COST_LIMIT}`, costlyField: field };
+      return { why: `\`${source}\` exceeds the cost limit of ${COST_LIMIT}`, costlyField: field };
     }
   }
   return undefined;
@@ -65,7 +65,7 @@ function costErrorFor(unknown: Matches['unknown']): InvalidField {
   const [field = ''] = unknown.values();
   const names = [...unknown.keys()].map(({ metadata }) => metadata.name);
   const where = names.length > MAX_UNKNOWN ? `more than ${MAX_UNKNOWN} clusters` : names.join(', ');
-  return new InvalidField(field, `it is too costly: it exceeds the cost limit of ${CLUSTER_COST_LIMIT} on ${where}`);
+  return new InvalidField(field, `it is too costly: it exceeds the cost limit of ${COST_LIMIT} on ${where}`);
 }
 
 /** Yields between slices of work. Throws `InvalidField` if the expressions cost too much for the fleet as a whole. */

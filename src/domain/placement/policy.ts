@@ -3,8 +3,7 @@ import { memoized } from '../../resources/memoized.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import type { ClusterSelector, Placement, ScoreCoordinate, Toleration } from '../../resources/ocm/placement.js';
 import { compileSelector, InvalidField, isLabelValue, type Labels, requirementsIn } from '../../resources/selectors.js';
-import type { ScoreLookup } from './cel-functions.js';
-import { compilerWith, type Expression } from './cel.js';
+import { compilerWith, type Expression, type ScoreLookup } from './cel.js';
 
 const BUILT_IN = ['Steady', 'Balance', 'ResourceAllocatableCPU', 'ResourceAllocatableMemory'] as const;
 

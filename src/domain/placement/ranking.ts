@@ -1,6 +1,6 @@
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { parseQuantity } from '../../resources/quantity.js';
-import type { ScoreLookup } from './cel-functions.js';
+import type { ScoreLookup } from './cel.js';
 import type { Prioritizer, WeightedPrioritizer } from './policy.js';
 
 export interface RankingInput {

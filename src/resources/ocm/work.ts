@@ -48,6 +48,9 @@ const conditionRule = z.object({
   messageExpression: text,
 });
 
+/** The part of a manifest's config that says when its object is healthy. */
+export const healthConfig = z.object({ resourceIdentifier, conditionRules: list(conditionRule) });
+
 const manifestConfig = z.object({
   resourceIdentifier,
   updateStrategy,
@@ -110,6 +113,7 @@ export const ManifestWorks = customKind({
   },
 });
 
+export type ConditionRule = z.infer<typeof conditionRule>;
 export type Executor = z.infer<typeof executorSchema>;
 export type ManifestWork = ObjectOf<typeof ManifestWorks>;
 export type ManifestConfig = z.infer<typeof manifestConfig>;

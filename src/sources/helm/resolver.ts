@@ -165,7 +165,13 @@ export class ChartResolver implements Resolver {
     if (!this.#charts.synced) throw new RenderError(`cannot read charts.troupe.dev: ${this.#charts.problem ?? ''}`);
     const chart = this.#charts.get(name);
     if (!chart) return { hash: '', problem: `the Chart ${name} does not exist` };
-    const { releaseName = this.options.context.key, namespace, values = {}, valuesFrom = [] } = chart.spec;
+    const {
+      releaseName = this.options.context.key,
+      namespace,
+      values = {},
+      valuesFrom = [],
+      manifestConfigs,
+    } = chart.spec;
     const refs = valuesFrom.flatMap(({ namespace, key = DEFAULT_VALUES_KEY, ...source }) =>
       namespace ? [{ ...source, namespace, key }] : [],
     );
@@ -177,7 +183,8 @@ export class ChartResolver implements Resolver {
     const versions = refs.map((ref) => this.#sources.versionOf(ref));
     return this.#hash(`the Chart ${name}`, [name, chart.metadata.resourceVersion, archive.digest, versions], () => {
       const layers = this.#layersAt(refs, [{ values, secret: false }]);
-      return { version: 1, salt, archive, releaseName, namespace, executor, layers, clusterSources: sourcesOf(chart) };
+      const clusterSources = sourcesOf(chart);
+      return { version: 1, salt, archive, releaseName, namespace, executor, manifestConfigs, layers, clusterSources };
     });
   }
 

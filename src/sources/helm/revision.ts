@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { DeploymentConfigSpec } from '../../resources/ocm/configs.js';
-import { executorSchema } from '../../resources/ocm/work.js';
+import { executorSchema, healthConfig } from '../../resources/ocm/work.js';
 import { type Layer, layerSchema } from './values.js';
 
 // What the hub keeps behind the hashes of a chart. It is all that a render needs, so none waits for a repository.
@@ -22,6 +22,7 @@ export const chartRevisionSchema = z.object({
   releaseName: z.string(),
   namespace: z.string(),
   executor: executorSchema.optional(),
+  manifestConfigs: z.array(healthConfig).optional(),
   layers: z.array(layerSchema),
   /** What to look for in each cluster's namespace. */
   clusterSources: z.array(z.object({ kind: z.string(), name: z.string(), key: z.string() })),

@@ -26,7 +26,7 @@ function withPlaceholders(value: unknown, second: unknown): unknown {
 }
 
 function artifactOf(addon: string, input: ChartInput, renderer: ChartRenderer): Artifact {
-  const { executor, namespace } = input.chart;
+  const { executor, manifestConfigs, namespace } = input.chart;
   const installName = releaseNameOf(input.chart);
   const redactor: Artifact['redactor'] = (cluster) => redacting(secretValuesOf(input, cluster));
 
@@ -38,7 +38,7 @@ function artifactOf(addon: string, input: ChartInput, renderer: ChartRenderer): 
   }
 
   return {
-    spec: { executor },
+    spec: { executor, manifestConfigs },
     registration: [],
     installName,
     keepsRecord: true,

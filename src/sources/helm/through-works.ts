@@ -76,7 +76,7 @@ async function agentApplyFor(
 /** Renders for a cluster that only OCM's agent reaches. All that is known of it is in the hub's works and records. */
 export async function renderThroughWorks(release: Release, access: Access): Promise<Render> {
   const { input, request, record } = release;
-  const { executor, namespace } = input.chart;
+  const { executor, manifestConfigs: healthConfigs = [], namespace } = input.chart;
   const inherited = await inheritedRecord(release, access);
   const rendered = await release.render(inherited?.deployed && { version: '', objects: inherited.deployed.objects });
   if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
@@ -89,7 +89,10 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
     renamedTo: release.renamedFrom(record.progress?.release),
     async begin() {
       const apply = await agentApplyFor(rendered, record, inherited);
-      const manifestConfigs = apply ? agentConfigsFor(objects, rendered.generated ?? [], apply) : [];
+      const manifestConfigs = [
+        ...healthConfigs,
+        ...(apply ? agentConfigsFor(objects, rendered.generated ?? [], apply) : []),
+      ];
       const isTakenOver = inherited !== undefined && inherited.progress?.event !== 'delete';
       return release.begin(rendered, { manifestConfigs, executor }, { isTakenOver });
     },

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { RE2JS, RE2JSException } from 're2js';
 import { expect } from 'vitest';
-import { Budget } from '../../../src/domain/placement/cel-cost.js';
-import { instructionsIn } from '../../../src/domain/placement/cel-patterns.js';
+import { Budget } from '../../../src/domain/cel/cost.js';
+import { instructionsIn } from '../../../src/domain/cel/patterns.js';
 import { compilerWith } from '../../../src/domain/placement/cel.js';
 import { InvalidField } from '../../../src/resources/selectors.js';
 import { fuzz, textsOf, unlessRefused } from '../../support/fuzz.js';

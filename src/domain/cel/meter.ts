@@ -1,12 +1,13 @@
 import { type ASTNode, type Environment, Optional, type ParseResult } from '@marcbachmann/cel-js';
-import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import { Budget, ERROR_COST, type OperationCost, operationCostOf } from './cel-cost.js';
+import { Budget, ERROR_COST, type OperationCost, operationCostOf } from './cost.js';
 
 // The library has no cost limit, and no hook for one. This file is all that relies on its internals, which is why
 // package.json names its exact version: every node passes through `Checker.check`, and then through `Evaluator.run`.
 
 /** `{x: x}` doubles the name of a type, and the library spells each name out. */
 const MAX_TYPE_NAME_LENGTH = 512;
+
+export type Variables = Readonly<Record<string, unknown>>;
 
 interface Type {
   readonly name: string;
@@ -51,7 +52,7 @@ interface Operation extends OperationCost {
 /** Charges every step of an environment's programs to a budget, before the step is taken. */
 export class Meter {
   #budget = new Budget();
-  #cluster: ManagedCluster | undefined;
+  #variables: Variables = {};
   readonly #operands = new WeakMap<ASTNode, { readonly operation: Operation; readonly index: number }>();
   readonly #operations = new WeakMap<ASTNode, Operation>();
   readonly #scopes = new Set<Scope>();
@@ -61,8 +62,8 @@ export class Meter {
     return this.#budget;
   }
 
-  get cluster(): ManagedCluster | undefined {
-    return this.#cluster;
+  get variables(): Variables {
+    return this.#variables;
   }
 
   /** `inspect` sees each node before its type is checked. */
@@ -95,18 +96,19 @@ export class Meter {
   }
 
   /** Throws `CostExceeded` at the first step that the budget does not cover. */
-  evaluate(program: ParseResult, managedCluster: ManagedCluster, budget: Budget): unknown {
+  evaluate(program: ParseResult, variables: Variables, budget: Budget): unknown {
     this.#budget = budget;
-    this.#cluster = managedCluster;
+    this.#variables = variables;
     try {
       budget.charge(1);
-      return program({ managedCluster });
+      return program(variables);
     } finally {
       this.#reset(program.ast);
       // Scopes belong to the program, and would hold on to their last values.
       for (const scope of this.#scopes) scope.iterValue = scope.accuValue = undefined;
       this.#scopes.clear();
       this.#budget = new Budget();
+      this.#variables = {};
     }
   }
 

@@ -2,8 +2,8 @@ import type { ASTNode } from '@marcbachmann/cel-js';
 
 // What CEL's operations cost. As in Kubernetes, one unit is a step, an element or ten characters.
 
-/** For all of a Placement's expressions on one cluster. It equals Kubernetes' limit for a single expression. */
-export const CLUSTER_COST_LIMIT = 1_000_000;
+/** For all the expressions that judge one cluster or object. It equals Kubernetes' limit for a single expression. */
+export const COST_LIMIT = 1_000_000;
 /** Errors are expensive: each has a stack trace, and a message that quotes the expression. */
 export const ERROR_COST = 300;
 
@@ -15,18 +15,18 @@ const MAX_VALUE_DEPTH = 100;
 
 export class CostExceeded extends Error {}
 
-/** Counts the cost of one cluster's evaluation. Once it is over the limit, every charge throws. */
+/** Counts the cost of judging one cluster or object. Once it is over the limit, every charge throws. */
 export class Budget {
   #spent = 0;
 
   get spent(): number {
-    return Math.min(this.#spent, CLUSTER_COST_LIMIT);
+    return Math.min(this.#spent, COST_LIMIT);
   }
 
   /** Adds the cost, and says whether the total is within the limit. */
   spend(cost: number): boolean {
     this.#spent += cost;
-    return this.#spent <= CLUSTER_COST_LIMIT;
+    return this.#spent <= COST_LIMIT;
   }
 
   charge(cost: number): void {
@@ -49,7 +49,7 @@ const keysCostOf = (value: unknown): number => (isMap(value) ? KEY_COST * Object
 /** Stops at the limit, so that working out a cost takes no longer than what it allows. */
 function sumOf(values: readonly unknown[], costOf: (value: unknown) => number): number {
   let sum = 0;
-  for (const value of values) if ((sum += costOf(value)) > CLUSTER_COST_LIMIT) break;
+  for (const value of values) if ((sum += costOf(value)) > COST_LIMIT) break;
   return sum;
 }
 

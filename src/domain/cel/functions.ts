@@ -1,16 +1,12 @@
 import { BlockList, isIP } from 'node:net';
 import { Environment } from '@marcbachmann/cel-js';
 import semver from 'semver';
-import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import type { PlacementScore } from '../../resources/ocm/placement.js';
 import { parseQuantity } from '../../resources/quantity.js';
-import type { Meter } from './cel-meter.js';
-import type { Patterns } from './cel-patterns.js';
+import type { Meter } from './meter.js';
+import type { Patterns } from './patterns.js';
 
-// The functions that OCM adds to CEL: its own two, and most of Kubernetes' libraries. A function that does more than
-// read its operands once needs an estimator in cel-cost.ts, or must charge the meter itself.
-
-export type ScoreLookup = (cluster: string, name: string) => PlacementScore | undefined;
+// The functions that OCM adds to CEL: its own `parseJSON`, and most of Kubernetes' libraries. A function that does more than
+// read its operands once needs an estimator in cost.ts, or must charge the meter itself.
 
 /** Stands in for `matches`, whose built-in version cannot be replaced and runs on JavaScript's engine. */
 export const MATCHES = 'matchesRE2';
@@ -19,7 +15,7 @@ const NANO = 10n ** 9n;
 type Parser = (text: string, normalise?: boolean) => unknown;
 type ParserNames = readonly [parser: string, test: string, type: string];
 
-function fail(problem: string): never {
+export function fail(problem: string): never {
   throw new Error(problem);
 }
 
@@ -182,22 +178,9 @@ function addAddresses(cel: Environment): void {
   addParser(cel, ['cidr', 'isCIDR', 'CIDR'], (text) => new Network(text));
 }
 
-function addScores(cel: Environment, scoreOf: ScoreLookup, meter: Meter): void {
-  cel.registerFunction('map.scores(string): list', (cluster: ManagedCluster, resource: string) => {
-    // A cached result is invalidated only by that cluster's own scores, so it must not depend on another's.
-    if (cluster !== meter.cluster) fail('only managedCluster has scores');
-    // An empty list in its place would pass every test of the form `scores(…).all(…)`.
-    const { status } = scoreOf(cluster.metadata.name, resource) ?? fail(`there is no AddOnPlacementScore ${resource}`);
-    meter.budget.charge(10 * (status?.scores?.length ?? 0));
-    return (status?.scores ?? []).map(({ name, value }) => ({ name, value: BigInt(value), quantity: String(value) }));
-  });
-}
-
-export function environmentWith(scoreOf: ScoreLookup, patterns: Patterns, meter: Meter): Environment {
+export function environmentWith(patterns: Patterns, meter: Meter): Environment {
   const cel = new Environment({ enableOptionalTypes: true, limits: { maxAstNodes: 1000, maxDepth: 64 } });
-  cel.registerVariable('managedCluster', 'map');
   for (const add of [addStrings, addLists, addVersions, addQuantities, addUrls, addAddresses]) add(cel);
   addPatterns(cel, patterns, meter);
-  addScores(cel, scoreOf, meter);
   return cel;
 }

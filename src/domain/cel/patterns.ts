@@ -1,6 +1,6 @@
 import { RE2JS } from 're2js';
 import { memoized } from '../../resources/memoized.js';
-import { Budget } from './cel-cost.js';
+import { Budget } from './cost.js';
 
 // Regular expressions run on RE2, as in Kubernetes. It never backtracks, so its cost is known in advance.
 
@@ -46,7 +46,7 @@ function compileCostOf(pattern: string): number {
   return base + (instruction + ranges) * instructionsIn(pattern) + foldedRange * folded;
 }
 
-/** One Placement's regular expressions. */
+/** The regular expressions of one Placement or config. */
 export class Patterns {
   /** The budget for compiling the patterns that are literals in the expressions. */
   readonly #literals = new Budget();
