@@ -39,6 +39,12 @@ export interface ActorOptions extends DeliveryOptions {
   readonly warnings: Warnings;
 }
 
+/** The runs of a hook that is run again whenever it fails. */
+export interface HookFailures {
+  readonly count: number;
+  readonly why: string;
+}
+
 /** One add-on on one cluster: what its delivery asks the hub and tells it. Only `managedCluster` comes from a cache. */
 export class InstallContext {
   readonly hub: Hub;
@@ -46,6 +52,7 @@ export class InstallContext {
   readonly actor: ActorOptions['actor'];
   readonly artifacts: Artifacts;
   readonly adopters: Adopters;
+  #hookFailures: Map<string, HookFailures> | undefined;
 
   constructor(
     readonly addon: string,
@@ -55,6 +62,11 @@ export class InstallContext {
   ) {
     ({ hub: this.hub, api: this.api, actor: this.actor, artifacts: this.artifacts } = options);
     this.adopters = new Adopters(this, options.guard.graceMs);
+  }
+
+  /** By the hook's id. The objects that could tell are deleted to make room for the next run. */
+  get hookFailures(): Map<string, HookFailures> {
+    return (this.#hookFailures ??= new Map());
   }
 
   get keptRecords(): KeptRecords {

@@ -94,13 +94,14 @@ export interface UninstallPass {
   finish(): Promise<void>;
 }
 
-/** A hook's object as the cluster has it. It `isEarlier` if it is left from another run. */
-export type HookStatus = { readonly isEarlier: boolean } & (
+export type HookState =
   | { readonly is: 'succeeded' | 'deleting' }
   /** `why` it is not getting on, if that is known. It `isStuck` if waiting will not help. */
   | { readonly is: 'running'; readonly why?: string | undefined; readonly isStuck?: boolean }
-  | { readonly is: 'failed'; readonly why: string; readonly createdAt?: number }
-);
+  | { readonly is: 'failed'; readonly why: string; readonly createdAt?: number };
+
+/** A hook's object as the cluster has it. It `isEarlier` if it is left from another run. */
+export type HookStatus = HookState & { readonly isEarlier: boolean };
 
 /** How the hooks of one phase reach the cluster. */
 export interface HookDriver {

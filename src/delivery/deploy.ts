@@ -15,8 +15,8 @@ export interface Deployed {
   readonly isFinal: boolean;
 }
 
-async function runHooks({ options }: InstallContext, pass: ApplyPass, phase: HookPhase): Promise<void> {
-  const wait = await new HookRunner(phase, pass.hooks(phase), options.hookDeadlineMs).advance();
+async function runHooks(context: InstallContext, pass: ApplyPass, phase: HookPhase): Promise<void> {
+  const wait = await new HookRunner(phase, pass.hooks(phase), context).advance();
   if (wait) {
     throw wait.is === 'failed' ? invalid(wait.message) : new HookRunning({ is: 'waiting', message: wait.message });
   }

@@ -9,10 +9,14 @@ import {
 import { DeliveryError, Denied } from '../domain/install/errors.js';
 import { describe, identityOf } from '../domain/manifest.js';
 import { examples } from '../resources/examples.js';
+import type { HookFailures, InstallContext } from './context.js';
 import type { HookDriver, HookStatus } from './delivery.js';
 
 /** A pause between tries keeps a hook that fails at once from spinning. */
 const RETRY_PAUSE_MS = 3000;
+
+const rerunAfter = ({ count, why }: HookFailures): string =>
+  `is run again after ${count === 1 ? 'one failure' : `${count} failures`}. Its last run ${why}`;
 
 /** Why a phase is not over. */
 export interface HookWait {
@@ -31,7 +35,7 @@ export class HookRunner {
   constructor(
     private readonly phase: HookPhase,
     private readonly driver: HookDriver,
-    private readonly deadlineMs: number,
+    private readonly context: InstallContext,
   ) {
     this.#progress = phase.journal?.progress ?? { run: '', done: [] };
   }
@@ -96,22 +100,28 @@ export class HookRunner {
     if (status?.is === 'succeeded') return undefined;
     const current = this.#attemptAt(hook) ?? { hook: hook.id, since: Date.now() };
     if (status?.is === 'failed' && !this.phase.journal) {
-      if (Date.now() - (status.createdAt ?? 0) > RETRY_PAUSE_MS) await this.driver.discard(hook);
-      return this.#waitFor(hook, 'running', 'failed, and will be run again');
+      const count = (this.context.hookFailures.get(hook.id)?.count ?? 0) + 1;
+      if (Date.now() - (status.createdAt ?? 0) > RETRY_PAUSE_MS) {
+        await this.driver.discard(hook);
+        this.context.hookFailures.set(hook.id, { count, why: status.why });
+      }
+      return this.#waitFor(hook, 'running', rerunAfter({ count, why: status.why }));
     }
     if (status?.is === 'failed') {
       await this.#note({ current: { ...current, failure: status.why } });
       return this.#waitFor(hook, 'failed', status.why);
     }
     if (current !== this.#progress.current) await this.#note({ current });
-    if (Date.now() - current.since > this.deadlineMs) {
-      return this.#waitFor(hook, 'failed', 'has not finished by its deadline');
+    const { why, isStuck } = status?.is === 'running' ? status : {};
+    const citing = (what: string): string => (why ? `${what}: ${why}` : what);
+    if (Date.now() - current.since > this.context.options.hookDeadlineMs) {
+      return this.#waitFor(hook, 'failed', citing('has not finished by its deadline'));
     }
-    return this.#waitFor(
-      hook,
-      'running',
-      status?.is === 'deleting' ? 'is being deleted, and will then be run' : 'is running',
-    );
+    if (isStuck) return this.#waitFor(hook, 'failed', citing('cannot run'));
+    const failures = this.context.hookFailures.get(hook.id);
+    if (failures && !why) return this.#waitFor(hook, 'running', rerunAfter(failures));
+    if (status?.is === 'deleting') return this.#waitFor(hook, 'running', 'is being deleted, and will then be run');
+    return this.#waitFor(hook, 'running', why ? citing('has not finished') : 'is running');
   }
 
   #waitFor({ manifest }: Hook, is: HookWait['is'], what: string): HookWait {

@@ -1,5 +1,5 @@
 import { clusterInputsOf } from '../domain/install/cluster-inputs.js';
-import type { DeliveryState } from '../domain/install/delivery-state.js';
+import { type DeliveryState, withMessages } from '../domain/install/delivery-state.js';
 import { DeliveryError, Denied, invalid, redacted, Superseded, waiting } from '../domain/install/errors.js';
 import { RenderError } from '../domain/manifest.js';
 import { shortened } from '../resources/conditions.js';
@@ -61,7 +61,7 @@ export class Installer {
       const redact = this.context.redactorOf(artifact);
       try {
         const state = await this.#deliver(delivery, request, artifact);
-        return 'message' in state ? { ...state, message: redact(state.message) } : state;
+        return withMessages(state, redact);
       } catch (error) {
         const failure = redacted(error, redact);
         if (!(failure instanceof Denied) || (await delivery.repairable())?.revision !== request.revision) throw failure;

@@ -48,7 +48,7 @@ async function awaitHooks(
       );
       if (!isPending(phase)) return undefined;
       if (deletion?.is === 'sent') return `The ${phase.name} hooks wait for ${deletion.awaits}`;
-      return (await new HookRunner(phase, pass.hooks(phase), hookDeadlineMs).advance())?.message;
+      return (await new HookRunner(phase, pass.hooks(phase), context).advance())?.message;
     });
   } catch (error) {
     // A hook that waits for rights has not begun, so the deadline begins again once it has them.

@@ -86,3 +86,12 @@ export function compileSelector(selector: LabelSelector | undefined, field: stri
   ];
   return (labels) => matchers.every((matches) => matches(labels));
 }
+
+/** The selector as a query takes it. */
+export function selectorText({ matchLabels = {}, matchExpressions = [] }: LabelSelector = {}): string {
+  const requirements = matchExpressions.map(({ key, operator, values = [] }) => {
+    if (values.length > 0) return `${key} ${operator.toLowerCase()} (${values.join()})`;
+    return operator === 'Exists' ? key : `!${key}`;
+  });
+  return [...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`), ...requirements].join();
+}

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type ActorOptions, type DeliveryOptions, InstallContext } from '../../delivery/context.js';
 import type { DeliveryRequest } from '../../delivery/delivery.js';
+import { HookRunning } from '../../delivery/deploy.js';
 import { type DeliveryResult, Installer } from '../../delivery/installer.js';
 import { PushDelivery } from '../../delivery/push/delivery.js';
 import { LiveObjects } from '../../delivery/push/live.js';
 import type { MemberState } from '../../delivery/push/target.js';
 import { clusterInputsOf } from '../../domain/install/cluster-inputs.js';
-import type { DeliveryState } from '../../domain/install/delivery-state.js';
+import { type DeliveryState, withMessages } from '../../domain/install/delivery-state.js';
 import { Superseded } from '../../domain/install/errors.js';
 import type { HubAddress } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
@@ -26,7 +27,7 @@ import type { ClusterComponent, Member } from './component.js';
 import type { ClusterMessage } from './messages.js';
 
 /** Watches do the work. These are for what a watch cannot see. */
-const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, withdrawing: 2000 };
+const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, pods: 4000, withdrawing: 2000 };
 /** In a large fleet, a healthy add-on is looked at no more often than at every so many probes. */
 const PROBES_PER_RECHECK = 6;
 /** An error that the next try or two gets past, within a second, would only make the add-on's status flap. */
@@ -52,13 +53,20 @@ interface PushedInstall {
   connected?: { readonly installer: Installer; readonly delivery: PushDelivery } | undefined;
 }
 
-function outcomeOf(request: ActiveRequest, result: DeliveryResult, currentIntervalMs: number): Outcome {
+function outcomeOf(
+  request: ActiveRequest,
+  result: DeliveryResult,
+  { monitor }: PushDelivery,
+  currentIntervalMs: number,
+): Outcome {
   if (result.is === 'rendering' || result.state.is === 'withdrawn') return settled;
   // Waiting is no failure of an uninstall, and a backoff would overshoot its deadlines.
   if (request.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
   if (result.is === 'stalled') return stalled('Invalid');
+  const awaitsPods = monitor.expectsNews && (result.is === 'observed' || result.error instanceof HookRunning);
+  if (awaitsPods) return revisit(jittered(RECHECK_MS.pods));
   if (result.is === 'blocked') throw result.error;
-  const isHealthy = result.state.is === 'applied' && result.state.health === 'healthy';
+  const isHealthy = result.state.is === 'applied' && result.state.health === 'healthy' && !result.state.problem;
   return revisit(
     jittered(isHealthy ? Math.max(RECHECK_MS.healthy, PROBES_PER_RECHECK * currentIntervalMs) : RECHECK_MS.unhealthy),
   );
@@ -196,7 +204,7 @@ export class DeliveryComponent implements ClusterComponent {
     if (result.is !== 'observed') delivery.invalidate();
     if (result.is !== 'observed' && member.signal.aborted) return settled;
     if (result.state) this.#report(request, result.state);
-    return outcomeOf(request, result, this.options.currentIntervalMs());
+    return outcomeOf(request, result, delivery, this.options.currentIntervalMs());
   }
 
   #connect(install: PushedInstall, member: MemberState): NonNullable<PushedInstall['connected']> {
@@ -214,10 +222,9 @@ export class DeliveryComponent implements ClusterComponent {
     if (this.#installs.get(request.addon)?.request !== request) return;
     const cluster = this.actor.key;
     const revision = request.is === 'deliver' ? request.revision : undefined;
-    const brief = 'message' in state ? { ...state, message: shortened(state.message) } : state;
     this.actor.tell(addonMail, request.addon, {
       topic: `cluster/${cluster}`,
-      message: { is: 'report', cluster, uid: request.uid, revision, state: brief },
+      message: { is: 'report', cluster, uid: request.uid, revision, state: withMessages(state, shortened) },
     });
   }
 }

@@ -9,6 +9,7 @@ import { digestOf } from '../../resources/hash.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
 import type { ApplyOptions } from '../../sources/source.js';
+import { hasLostAutoscaler, setsReplicas } from './autoscalers.js';
 import { claim, otherOwnerOf } from './claims.js';
 import { kindsDefinedBy, NewCrds } from './crds.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
@@ -56,6 +57,7 @@ export class Applier {
   readonly #wanted = new Set<string>();
   /** During a repair the inventory keeps its revision. During any other pass it has none, until the pass is done. */
   readonly #isRepair: boolean;
+  readonly #appliedAt: number | undefined;
   #recorded: Inventory;
   /** What keeps the pass from finishing, though the other objects need not wait for it. */
   #blocker: DeliveryError | undefined;
@@ -75,6 +77,7 @@ export class Applier {
     );
     this.#kept = before.kept ?? [];
     this.#isRepair = before.revision === applySet.revision;
+    this.#appliedAt = this.#isRepair ? before.appliedAt : Date.now();
     this.#recorded = before;
   }
 
@@ -194,7 +197,8 @@ export class Applier {
     }
     const [entry, otherOwner] = [this.#entries.get(idOf(identity)), await otherOwnerOf(target, identity, live)];
     const isShared = options?.shared.has(idOf(identity));
-    return decide(desired, { addon: target.addon, adopt, rollback, isShared, entry, live, otherOwner });
+    const state = { addon: target.addon, adopt, rollback, isShared, entry, live, otherOwner };
+    return decide(desired, { ...state, hasLostAutoscaler: await hasLostAutoscaler(target.ownApi, entry, live) });
   }
 
   /** An upgrade stops at its first error, to leave as little as possible half done. A repair goes on with the other objects. */
@@ -284,8 +288,11 @@ export class Applier {
     const { desired, live } = planned;
     const taken = live?.byHelm ? await this.applySet.options?.takeOver(desired.kind, live) : undefined;
     const step = taken ? { ...planned, live: observe(desired.kind, taken) } : planned;
-    const written = await this.#newCrds.retrying(desired.manifest, () => write(this.target, step));
-    this.#entries.set(idOf(desired.identity), entryFor(desired, written));
+    const { api, contention } = this.target;
+    const send = (): Promise<Observed> => this.#newCrds.retrying(desired.manifest, () => write(this.target, step));
+    const written = await (step.isNew ? send() : contention.repairing(api, desired.kind, desired.identity, send));
+    const scaled = (written.scalers.length > 0 && setsReplicas(desired.manifest)) || undefined;
+    this.#entries.set(idOf(desired.identity), { ...entryFor(desired, written), scaled });
     this.applied++;
   }
 
@@ -318,6 +325,8 @@ export class Applier {
     for (const entry of leaving) this.#entries.delete(idOf(entry));
     await this.#record({ whole: true });
     enqueueAdopters(target, leaving, successorOf);
+    // An autoscaler may have been among them.
+    if (entries.some(({ scaled }) => scaled)) target.enqueue(target.addon);
   }
 
   /** Gives each Job its time to live, once the inventory says that it has succeeded. */
@@ -339,7 +348,7 @@ export class Applier {
     const { revision, source } = this.applySet;
     const inventory: Inventory = {
       version: 1,
-      ...(whole && { revision }),
+      ...(whole && { revision, appliedAt: this.#appliedAt }),
       source,
       executor: this.target.executor,
       objects: [...this.#entries.values()],

@@ -1,32 +1,37 @@
 import { isPaused } from '../../domain/addon/spec.js';
 import { validExecutorIn } from '../../domain/executor.js';
-import { invalid, Superseded, waiting } from '../../domain/install/errors.js';
+import { Denied, invalid, Superseded, waiting } from '../../domain/install/errors.js';
 import { hasSucceeded } from '../../domain/install/progress.js';
 import { identityOf, idOf, type Manifest } from '../../domain/manifest.js';
 import { isMove, type Transition, whyHeld } from '../../domain/removal/held-revision.js';
+import { hasCode, ignoring } from '../../kube/api.js';
+import { concurrently } from '../../kube/concurrently.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import { isSame } from '../../resources/compare.js';
+import { examples } from '../../resources/examples.js';
 import { digestOf } from '../../resources/hash.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
-import { isDeleting } from '../../resources/meta.js';
+import { isDeleting, keyOf } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { RegistrationSpec } from '../../resources/ocm/configs.js';
 import { type Revision, revisionOf } from '../../resources/ocm/references.js';
 import type { Executor, WorkSpec } from '../../resources/ocm/work.js';
 import { isLabelValue } from '../../resources/selectors.js';
+import { type Pod, Pods } from '../../resources/workloads.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
 import type { Artifact, MemberApi, RecordLocation, Render } from '../../sources/source.js';
-import { pause } from '../../system/clock.js';
-import { TryAgain } from '../../system/errors.js';
+import { messageOf, TryAgain } from '../../system/errors.js';
 import type { InstallContext } from '../context.js';
 import type { Applying, ApplyPass, Delivery, DeliveryRequest, Goal, Inspection, UninstallPass } from '../delivery.js';
 import { Applier, type ApplySet } from './apply.js';
+import { Contention } from './contention.js';
 import { dataAmong } from './data.js';
 import { identityOn } from './desired.js';
 import { executorApi } from './executor-api.js';
+import { HealthMonitor } from './health-monitor.js';
 import { MemberHooks } from './hooks.js';
-import { inspect } from './inspect.js';
+import { inspect, type MemberInspection } from './inspect.js';
 import {
   ensureNamespace,
   type Entry,
@@ -40,8 +45,6 @@ import { kindsOf } from './live.js';
 import type { MemberState, Target } from './target.js';
 import { uninstallPass, wasApplied } from './uninstall.js';
 
-/** So many repairs mean that another controller keeps changing the objects. Each further one waits first, though not for long. */
-const CONTENTION = { repairs: 20, withinMs: 60_000, pauseMs: 2000 };
 /** The inventory is not watched. Reading it again now and then is what notices that someone has deleted it. */
 const INVENTORY_TRUST_MS = 60_000;
 
@@ -81,10 +84,11 @@ async function whyHeldOn(target: Target, applySet: ApplySet, newRelease?: string
 export class PushDelivery implements Delivery {
   readonly fingerprint = '';
   readonly record: RecordLocation;
+  readonly monitor = new HealthMonitor();
   readonly #inventory: InventoryStore;
+  readonly #contention: Contention;
   #inventoryReadAt = -Infinity;
   #holdsCredentials = false;
-  #repairedAt: number[] = [];
 
   constructor(
     private readonly context: InstallContext,
@@ -94,6 +98,7 @@ export class PushDelivery implements Delivery {
     const { member } = options;
     this.record = recordOn(member.api, cluster, addon);
     this.#inventory = new InventoryStore(member.api, cluster, addon);
+    this.#contention = new Contention(context.actor.clock);
     member.inventories.set(addon, this.#inventory);
   }
 
@@ -113,7 +118,7 @@ export class PushDelivery implements Delivery {
     if (inventory.revision !== request.revision) return undefined;
     const artifact = request.paused ? await artifacts.load(addon, request) : undefined;
     const isHalfDone = await artifact?.paced(actor.signal, () => artifact.hasPendingHooks(this.record));
-    return isHalfDone ? undefined : this.#inspect(inventory);
+    return isHalfDone ? undefined : this.#inspect(inventory, request);
   }
 
   leavesAsIs(): boolean {
@@ -140,7 +145,8 @@ export class PushDelivery implements Delivery {
     if (!this.options.isCurrent(request)) throw new Superseded();
     const { revision: running, source } = await this.#readInventory();
     const isApplied = running === revision.revision;
-    if (isApplied) await this.#pauseIfContended();
+    if (isApplied) await this.#contention.throttle(this.context.actor.signal);
+    else this.#contention.reset();
 
     const target = this.#targetAs(validExecutorIn(artifact.spec));
     const confirm = once(() =>
@@ -182,7 +188,7 @@ export class PushDelivery implements Delivery {
         if (problem) throw waiting(problem);
         const inventory = await this.#inventory.read();
         member.objects.narrow(addon, inventory.objects);
-        return (await this.#inspect(inventory)).state;
+        return (await this.#inspect(inventory, request)).state;
       },
     };
   }
@@ -210,7 +216,8 @@ export class PushDelivery implements Delivery {
     const { addon, cluster } = context;
     const api = executor ? executorApi(ownApi, executor, signal) : ownApi;
     const live = objects.readBy(api, executor ? digestOf(executor) : '');
-    return { ...shared, addon, cluster, executor, api, ownApi, context, live, inventory: this.#inventory };
+    const records = { inventory: this.#inventory, monitor: this.monitor, contention: this.#contention };
+    return { ...shared, ...records, addon, cluster, executor, api, ownApi, context, live };
   }
 
   async #readInventory(): Promise<Inventory> {
@@ -223,9 +230,47 @@ export class PushDelivery implements Delivery {
     return this.#inventory.read();
   }
 
-  async #inspect(inventory: Inventory): Promise<Inspection> {
-    const spec = await this.#specOf(inventory, inventory.source);
-    return inspect(this.#targetAs(spec.executor), inventory, spec);
+  async #inspect(inventory: Inventory, request: DeliveryRequest): Promise<Inspection> {
+    const { objects, source, appliedAt = 0 } = inventory;
+    const spec = await this.#specOf(inventory, source);
+    const target = this.#targetAs(spec.executor);
+    const { isIntact, state, inTheWay } = await inspect(target, objects, {
+      spec,
+      appliedAt,
+      crashing: request.crashing,
+    });
+    const obstacle =
+      inTheWay.length > 0 && !request.paused ? await this.#replace(target, inTheWay, request) : undefined;
+    const problem = this.#problem;
+    return {
+      isIntact,
+      state: { ...state, ...(obstacle && { message: `${state.message}. ${obstacle}` }), ...(problem && { problem }) },
+    };
+  }
+
+  get #problem(): MemberInspection['state']['problem'] {
+    const [credentials, fight] = [this.options.credentials.problemOf(this.context.addon), this.#contention.problem];
+    if (credentials) return { reason: 'CredentialsFailing', message: credentials };
+    return fight === undefined ? undefined : { reason: 'Contended', message: fight };
+  }
+
+  /** Deletes pods for their StatefulSet to make again. Resolves with why it could not, if it could not. */
+  async #replace({ api }: Target, pods: readonly Pod[], request: DeliveryRequest): Promise<string | undefined> {
+    const { context } = this;
+    await Promise.all([this.#confirmRequest(request, request), this.#confirmNotPaused()]);
+    try {
+      // A pod that has changed since it was read is judged again.
+      await concurrently(pods, (pod) => api.remove(Pods, pod).catch(ignoring(409)));
+    } catch (error) {
+      if (!(error instanceof Denied || hasCode(error, 403))) throw error;
+      return `The update waits until that pod is deleted, but ${messageOf(error)}`;
+    }
+    const names = examples(pods.map(({ metadata }) => keyOf(metadata)));
+    await context.warn(
+      'PodReplaced',
+      `Deleted ${names} on ${context.cluster}: it was broken, and kept its StatefulSet from being updated`,
+    );
+    return undefined;
   }
 
   /** How a revision is to be applied. Of one that the hub has lost, the inventory still knows the executor. */
@@ -247,18 +292,9 @@ export class PushDelivery implements Delivery {
       if (objects > 0) {
         actor.log.info({ addon, revision: applySet.revision, objects }, isRepair ? 'repaired' : 'applied');
       }
-      if (objects > 0 && isRepair) {
-        this.#repairedAt = [...this.#repairedAt, actor.clock.now()].slice(-CONTENTION.repairs);
-      }
+      if (objects > 0 && isRepair) this.#contention.notePassWithRepairs();
       await this.context.warnOfLeft(left);
     }
-  }
-
-  async #pauseIfContended(): Promise<void> {
-    const { clock, log, signal } = this.context.actor;
-    if (this.#repairedAt.filter((at) => clock.now() - at < CONTENTION.withinMs).length < CONTENTION.repairs) return;
-    log.warn({ addon: this.context.addon }, "something else keeps changing the add-on's objects");
-    await pause(CONTENTION.pauseMs, signal, clock);
   }
 
   #holdCredentials({ addon, api }: Target, { registration }: Artifact, namespace: string): void {

@@ -1,14 +1,13 @@
-import { z } from 'zod';
 import { hasCompleted } from '../../domain/health/health.js';
 import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
 import { conflict, waiting } from '../../domain/install/errors.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest } from '../../domain/manifest.js';
 import { ApiError } from '../../kube/api.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
-import { text } from '../../resources/fields.js';
+import type { KindName } from '../../resources/kind.js';
 import { HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
-import type { HookDriver, HookStatus } from '../delivery.js';
+import type { HookDriver, HookState, HookStatus } from '../delivery.js';
 import type { ApplySet } from './apply.js';
 import { isKeptAsData } from './data.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
@@ -17,8 +16,6 @@ import { observe } from './live.js';
 import { listingOf } from './plan.js';
 import { deliveryErrorFor } from './refusals.js';
 import type { Target } from './target.js';
-
-const jobStatus = z.object({ status: z.object({ conditions: z.array(z.object({ type: text, reason: text })) }) });
 
 /** What a pass may do on the member. */
 type Permission = Pick<ApplySet, 'adopt' | 'confirm'>;
@@ -51,12 +48,7 @@ export class MemberHooks implements HookDriver {
     if (!isRunnable(manifest)) {
       return { isEarlier, is: groupKindOf(manifest) === CRD && health.is !== 'healthy' ? 'running' : 'succeeded' };
     }
-    if (health.is === 'failed') {
-      const createdAt = Date.parse(object.metadata.creationTimestamp ?? '');
-      const reason = jobStatus.safeParse(object).data?.status.conditions.find(({ type }) => type === 'Failed')?.reason;
-      return { isEarlier, is: 'failed', why: reason ? `failed: ${reason}` : 'failed', createdAt };
-    }
-    if (!hasCompleted(object)) return { isEarlier, is: 'running' };
+    if (!hasCompleted(object)) return { isEarlier, ...(await this.#progressOf(desired.kind, object)) };
     if (!isEarlier) await this.#list(desired, true);
     return { isEarlier, is: 'succeeded' };
   }
@@ -88,6 +80,19 @@ export class MemberHooks implements HookDriver {
     await this.permission.confirm();
     await this.target.api.remove(desired.kind, object);
     return 'discarded';
+  }
+
+  async #progressOf(kind: KindName, object: Stored): Promise<HookState> {
+    const { monitor, ownApi } = this.target;
+    const live = observe(kind, object);
+    const createdAt = Date.parse(object.metadata.creationTimestamp ?? '');
+    const [{ health, cause } = { health: live.health }] = await monitor.judge([{ kind, live, api: ownApi }], {
+      spec: {},
+      appliedAt: createdAt,
+    });
+    const why = 'why' in health ? health.why : undefined;
+    if (live.health.is === 'failed') return { is: 'failed', why: why?.replace(/^it /, '') ?? 'failed', createdAt };
+    return { is: 'running', why: cause && cause !== 'starting' ? why : undefined, isStuck: health.is === 'failed' };
   }
 
   async #desired(manifest: Manifest): Promise<DesiredObject | undefined> {

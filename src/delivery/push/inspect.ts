@@ -1,8 +1,18 @@
+import { healthCheckFor } from '../../domain/health/condition-rules.js';
+import { pending, worstOf } from '../../domain/health/health.js';
+import { urgencyOf } from '../../domain/health/pod-cause.js';
+import type { DeliveryState } from '../../domain/install/delivery-state.js';
+import { configsFor } from '../../domain/manifest-config.js';
 import { describe, groupKindOf, NAMESPACE } from '../../domain/manifest.js';
 import { examples } from '../../resources/examples.js';
+import type { KindName } from '../../resources/kind.js';
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
+import type { Pod } from '../../resources/workloads.js';
 import type { Inspection } from '../delivery.js';
-import type { Inventory } from './inventory.js';
+import { hasLostAutoscaler } from './autoscalers.js';
+import type { Judgement, RevisionFacts } from './health-monitor.js';
+import type { Entry } from './inventory.js';
+import type { Observed } from './live.js';
 import { isIntact } from './plan.js';
 import type { Target } from './target.js';
 
@@ -12,7 +22,8 @@ const isSet = (value: string | undefined, usual: string): boolean => (value ?? u
 const AGENT_ONLY: Readonly<Record<string, (config: ManifestConfig) => boolean>> = {
   feedbackRules: ({ feedbackRules = [] }) => feedbackRules.length > 0,
   feedbackScrapeType: ({ feedbackScrapeType }) => isSet(feedbackScrapeType, 'Poll'),
-  conditionRules: ({ conditionRules = [] }) => conditionRules.length > 0,
+  'conditionRules (that Complete ends updates)': ({ conditionRules = [] }) =>
+    conditionRules.some(({ condition }) => condition === 'Complete'),
   'updateStrategy.serverSideApply.force': ({ updateStrategy }) => updateStrategy?.serverSideApply?.force === false,
   'updateStrategy.serverSideApply.fieldManager': ({ updateStrategy }) =>
     isSet(updateStrategy?.serverSideApply?.fieldManager, 'work-agent'),
@@ -28,28 +39,93 @@ export function ignoredFieldsIn({ manifestConfigs = [], deleteOption }: WorkSpec
   ];
 }
 
-/** Looks at what the inventory lists: whether it is healthy, and whether it is still as Troupe left it. */
-export async function inspect(
-  { api, live, addon }: Target,
-  { objects }: Inventory,
-  spec: WorkSpec,
-): Promise<Inspection> {
-  const problems = { pending: [] as string[], failed: [] as string[] };
-  let intact = true;
-  for (const entry of objects) {
+/** Rules that are meant for some object, and would leave it to be judged as if there were none. */
+function unmatchedRulesIn(spec: WorkSpec, objects: readonly Listed[]): string[] {
+  const matched = new Set(objects.flatMap(({ kind, entry }) => (kind ? configsFor(spec, kind, entry) : [])));
+  return (spec.manifestConfigs ?? []).flatMap((config, i) =>
+    config.conditionRules?.length && !matched.has(config)
+      ? [`manifestConfigs[${i}].conditionRules (no object matches)`]
+      : [],
+  );
+}
+
+interface Listed {
+  readonly entry: Entry;
+  readonly kind: KindName | undefined;
+  readonly live: Observed | undefined;
+}
+
+async function readListed({ api, live, addon }: Target, entries: readonly Entry[], spec: WorkSpec): Promise<Listed[]> {
+  const listed: Listed[] = [];
+  for (const entry of entries) {
     // Someone else's namespace needs no check: if it is deleted, so are the objects in it, and that is noticed.
     if (entry.borrowed && groupKindOf(entry) === NAMESPACE) continue;
     const kind = await api.discover(entry.apiVersion, entry.kind);
-    const seen = kind && (await (entry.borrowed ? live.read(kind, entry) : live.get(kind, entry, addon)));
-    const isReadOnly = entry.borrowed && !entry.fixed;
-    if (!isReadOnly && !isIntact(entry, seen)) intact = false;
-    if (entry.done) continue;
-    const health = seen?.health ?? { is: 'pending', why: 'it is missing' };
-    if (health.is !== 'healthy') problems[health.is].push(`${describe(entry)}: ${health.why}`);
+    listed.push({
+      entry,
+      kind,
+      live: kind && (await (entry.borrowed ? live.read(kind, entry) : live.get(kind, entry, addon))),
+    });
+    if (kind && healthCheckFor(spec, kind, entry)) live.followClosely(kind, entry);
   }
-  const health = (['failed', 'pending'] as const).find((each) => problems[each].length > 0);
-  const message = health ? examples(problems[health], 3) : 'Everything that it applied is healthy';
-  const ignored = ignoredFieldsIn(spec);
-  const state = { is: 'applied', health: health ?? 'healthy', message } as const;
-  return { isIntact: intact, state: { ...state, ...(ignored.length > 0 && { ignored }) } };
+  return listed;
+}
+
+async function areIntact({ ownApi }: Target, objects: readonly Listed[]): Promise<boolean> {
+  for (const { entry, live } of objects) {
+    const isReadOnly = entry.borrowed && !entry.fixed;
+    if (!isReadOnly && !isIntact(entry, live)) return false;
+    if (entry.scaled && (await hasLostAutoscaler(ownApi, entry, live))) return false;
+  }
+  return true;
+}
+
+type Verdict = Pick<Judgement, 'health' | 'cause'> & { readonly entry: Entry };
+type Applied = Extract<DeliveryState, { is: 'applied' }>;
+
+/** Objects with a known cause come first, because the others are often only waiting for them. */
+function summaryOf(verdicts: readonly Verdict[]): Pick<Applied, 'health' | 'crashing' | 'message'> {
+  const { is: health } = worstOf(verdicts.map((each) => each.health));
+  if (health === 'healthy') return { health, message: 'Everything that it applied is healthy' };
+  const worst = verdicts
+    .filter((each) => each.health.is === health)
+    .sort((a, b) => urgencyOf(a.cause) - urgencyOf(b.cause));
+  const lines = worst.flatMap(({ entry, health }) => ('why' in health ? [`${describe(entry)}: ${health.why}`] : []));
+  return {
+    health,
+    message: examples(lines, 3),
+    ...(worst.some(({ cause }) => cause === 'crashing') && { crashing: true }),
+  };
+}
+
+export interface MemberInspection extends Inspection {
+  readonly state: Applied;
+  /** The pods that keep its StatefulSets from taking the revision. */
+  readonly inTheWay: readonly Pod[];
+}
+
+/** Looks at what the inventory lists: whether it is healthy, and whether it is still as Troupe left it. */
+export async function inspect(
+  target: Target,
+  entries: readonly Entry[],
+  revision: RevisionFacts,
+): Promise<MemberInspection> {
+  const { monitor, api, ownApi } = target;
+  const objects = await readListed(target, entries, revision.spec);
+  const running = objects.filter(({ entry }) => !entry.done);
+  // An executor needs no right to pods. They are read only through an object that it has written.
+  const present = running.flatMap(({ entry, kind, live }) =>
+    kind && live ? [{ entry, kind, live, api: entry.borrowed ? api : ownApi }] : [],
+  );
+  monitor.retain(present);
+  const judged = await monitor.judge(present, revision);
+  const missing = running.flatMap(({ entry, live }) =>
+    live ? [] : [{ entry, health: pending('it is missing'), cause: undefined }],
+  );
+  const ignored = [...ignoredFieldsIn(revision.spec), ...unmatchedRulesIn(revision.spec, objects)];
+  return {
+    isIntact: await areIntact(target, objects),
+    state: { is: 'applied', ...summaryOf([...judged, ...missing]), ...(ignored.length > 0 && { ignored }) },
+    inTheWay: judged.flatMap(({ entry, inTheWay }) => (entry.borrowed || entry.fixed ? [] : inTheWay)),
+  };
 }

@@ -35,6 +35,8 @@ const entrySchema = identitySchema.extend({
   fixed: flag,
   /** A Job or Pod that has succeeded, and is not run again if it expires. */
   done: flag,
+  /** It was applied without the manifest's `replicas`, because an autoscaler had them. */
+  scaled: flag,
 });
 
 const keptEntrySchema = entrySchema.extend(keptObjectSchema.shape);
@@ -43,6 +45,8 @@ const inventorySchema = z.object({
   version: z.literal(1),
   /** The revision that is wholly applied. Absent between two. */
   revision: text,
+  /** When Troupe began to write the objects of `revision`, in milliseconds since 1970. */
+  appliedAt: z.number().optional(),
   /** The hashes of the template and config that were last applied, wholly or in part. */
   source: part({ template: z.string(), config: text, values: text }),
   /** The executor of `source`, in case the hub loses that revision. */

@@ -18,6 +18,8 @@ const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.num
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
 const ownsData = z.object({ 'f:data': z.record(z.string(), z.unknown()) });
 
+const NOBODY: readonly string[] = [];
+
 /** What delivery needs to know of an object on a member. Its content, which may be secret or large, is not kept. */
 export interface Observed extends Stored {
   readonly addon: string | undefined;
@@ -27,8 +29,8 @@ export interface Observed extends Stored {
    * shows drift exactly, with no guessing at how the server defaults and normalises values.
    */
   readonly fields: string;
-  /** Whether an autoscaler has taken over `spec.replicas`. */
-  readonly scaled: boolean;
+  /** The field managers that have `spec.replicas`, unless Troupe has it. */
+  readonly scalers: readonly string[];
   /** Whether Helm owns some of its fields. */
   readonly byHelm: boolean;
   /** Whether it has Helm's mark for what must never be deleted. */
@@ -64,24 +66,22 @@ export async function kindsOf(api: MemberApi, manifests: readonly Manifest[]): P
 }
 
 export function observe(kind: KindName, object: Stored): Observed {
-  const { name, namespace, uid, resourceVersion, deletionTimestamp, labels, annotations } = object.metadata;
+  const { name, namespace, uid, resourceVersion, generation, deletionTimestamp, labels, annotations } = object.metadata;
   const owners = managedFieldsOf(object);
   const ours = owners.find(
     ({ manager, operation, subresource }) => manager === FIELD_MANAGER && operation === 'Apply' && !subresource,
   );
-  const scalers = owners.filter(
-    ({ manager, subresource }) => subresource === 'scale' || /autoscal|^kube-controller-manager$/i.test(manager),
-  );
+  const scalers = owners.filter(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1));
   const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
   const hasTtl = fits(hasTimeToLive, object);
   const withheldTtl = hasTtl ? undefined : annotations?.[WITHHELD_TTL];
   const expiring = (hasTtl || withheldTtl !== undefined) && hasCompleted(object);
   return {
-    metadata: { name, namespace, uid, resourceVersion, deletionTimestamp },
+    metadata: { name, namespace, uid, resourceVersion, generation, deletionTimestamp },
     addon: labels?.[ADDON_LABEL],
     cluster: labels?.[CLUSTER_LABEL],
     fields: digestOf(ours?.fieldsV1 ?? {}),
-    scaled: scalers.some(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1)),
+    scalers: scalers.length === 0 || (ours && scalers.includes(ours)) ? NOBODY : scalers.map(({ manager }) => manager),
     byHelm: owners.some(({ manager, subresource }) => !subresource && HELM_MANAGER.test(manager)),
     kept: isMarkedToKeep(object),
     filledIn:
@@ -102,6 +102,8 @@ export interface LiveReader {
   wrote(kind: KindName, object: Stored): Observed;
   /** From now on the add-on hears of changes to its objects of this kind. `get` implies it. */
   follow(kind: KindName, addon: string): void;
+  /** The add-on hears of every change to this object, and not only of those to its health and to Troupe's fields. */
+  followClosely(kind: KindName, ref: Ref): void;
 }
 
 interface LastSeen {
@@ -115,6 +117,7 @@ interface Followed {
   /** The add-ons that have objects of the kind. The watch ends with the last. */
   readonly addons: Set<string>;
   readonly lastSeen: Map<string, LastSeen>;
+  readonly closely: Set<string>;
   readonly stop: () => void;
 }
 
@@ -154,6 +157,7 @@ export class LiveObjects {
       read,
       wrote,
       follow: (kind, addon) => void this.#follow(kind, addon),
+      followClosely: (kind, ref) => void this.#followed.get(idOfKind(kind))?.closely.add(keyOf(ref)),
     };
   }
 
@@ -196,12 +200,12 @@ export class LiveObjects {
         if (!problem) for (const addon of addons) this.onChange(addon);
       },
     });
-    const lastSeen = new Map<string, LastSeen>();
+    const [lastSeen, closely] = [new Map<string, LastSeen>(), new Set<string>()];
     cache.subscribe(({ key, before, after }) => {
-      if (!after) lastSeen.delete(key);
-      if (fingerprintOf(before) === fingerprintOf(after)) return;
+      if (!after) for (const known of [lastSeen, closely]) known.delete(key);
+      if (!closely.has(key) && fingerprintOf(before) === fingerprintOf(after)) return;
       for (const addon of new Set([before?.addon, after?.addon])) if (addon && addons.has(addon)) this.onChange(addon);
     }, lifetime.signal);
-    return { cache, addons, lastSeen, stop: () => lifetime.abort() };
+    return { cache, addons, lastSeen, closely, stop: () => lifetime.abort() };
   }
 }

@@ -2,6 +2,8 @@ import type { KubeApi } from '../../kube/api.js';
 import type { Executor } from '../../resources/ocm/work.js';
 import type { MemberApi } from '../../sources/source.js';
 import type { InstallContext } from '../context.js';
+import type { Contention } from './contention.js';
+import type { HealthMonitor } from './health-monitor.js';
 import type { InventoryStore } from './inventory.js';
 import type { LiveObjects, LiveReader } from './live.js';
 
@@ -30,6 +32,8 @@ export interface Target extends Pick<MemberState, 'inventories' | 'claims' | 'en
   readonly context: InstallContext;
   readonly live: LiveReader;
   readonly inventory: InventoryStore;
+  readonly monitor: HealthMonitor;
+  readonly contention: Contention;
 }
 
 export type TargetAs = (executor: Executor | undefined) => Target;

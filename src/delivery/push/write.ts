@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import { Denied, invalid, waiting } from '../../domain/install/errors.js';
 import { describe, inNamespace, type Manifest } from '../../domain/manifest.js';
 import { ApiError, hasCode } from '../../kube/api.js';
@@ -6,6 +5,7 @@ import { withManagedFields } from '../../kube/managed-fields.js';
 import { DELETE_DATA } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import { TryAgain } from '../../system/errors.js';
+import { isAutoscaled, setsReplicas, withoutReplicas } from './autoscalers.js';
 import { isKeptAsData } from './data.js';
 import type { DesiredObject } from './desired.js';
 import { withLiveValues } from './field-paths.js';
@@ -19,17 +19,15 @@ import type { Target } from './target.js';
 
 const TRIES = 3;
 const DRY_RUN_NAME = 'troupe-dry-run';
-const specOnly = z.object({ spec: z.looseObject({}) });
 
 /** The manifest, with the live value of each ignored field, and without `replicas` if an autoscaler sets that. */
-async function draftOf({ api }: Target, { desired, live, isNew }: Step): Promise<Manifest> {
+async function draftOf({ api, ownApi }: Target, { desired, live, isNew }: Step): Promise<Manifest> {
   if (!live) return desired.manifest;
   let draft = desired.manifest;
   const ignored = desired.ignored.filter(({ untilChanged }) => !(untilChanged && isNew));
   const object = ignored.length > 0 && (await api.get(withManagedFields(desired.kind), desired.identity));
   if (object) for (const { path } of ignored) draft = withLiveValues(draft, object, path) as Manifest;
-  const spec = live.scaled ? specOnly.safeParse(draft).data?.spec : undefined;
-  return spec ? { ...draft, spec: { ...spec, replicas: undefined } } : draft;
+  return setsReplicas(draft) && (await isAutoscaled(ownApi, desired.identity, live)) ? withoutReplicas(draft) : draft;
 }
 
 /** The server's rejection of the draft, if it rejects it. Nothing is stored. */

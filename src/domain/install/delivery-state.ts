@@ -5,7 +5,7 @@ export const deliveryStateSchema = z.discriminatedUnion('is', [
   z.object({
     is: z.literal('applied'),
     health: z.enum(['healthy', 'pending', 'failed']),
-    /** Whether it has failed because its pods keep crashing. */
+    /** Whether that is because a container has crashed. */
     crashing: z.boolean().optional(),
     message: z.string(),
     /** Why it does not stay as it was applied, whatever its health. */
@@ -31,3 +31,14 @@ export const deliveryStateSchema = z.discriminatedUnion('is', [
   z.object({ is: z.literal('withdrawn'), left: z.string().optional() }),
 ]);
 export type DeliveryState = z.infer<typeof deliveryStateSchema>;
+
+/** The state with each of its messages rewritten. */
+export function withMessages(state: DeliveryState, rewrite: (message: string) => string): DeliveryState {
+  if (!('message' in state)) return state;
+  const problem = state.is === 'applied' && state.problem;
+  return {
+    ...state,
+    message: rewrite(state.message),
+    ...(problem && { problem: { ...problem, message: rewrite(problem.message) } }),
+  };
+}

@@ -5,6 +5,9 @@ import type { DeliveryState } from './delivery-state.js';
 import { APPLIED, AVAILABLE, CRASH_LOOP, PROGRESSING, UNHEALTHY, UNVERIFIED, WAITING } from './progress.js';
 import { ALL_APPLIED, COMPLETED, failed, progressing, verdict } from './verdicts.js';
 
+/** Why it is not available, while it is still open whether a container that has crashed will stay up. */
+const RESTARTING = 'Restarting';
+
 /** Whether its pods have been found to keep crashing since it got its configs. */
 export function isCrashing(install: Install): boolean {
   return (
@@ -27,7 +30,8 @@ export function fromDelivery(state: DeliveryState | undefined, install: Install)
     const applied = problem ? verdict(APPLIED, 'False', problem.reason, problem.message) : allApplied(state.ignored);
     if (state.health === 'healthy') return [applied, verdict(AVAILABLE, 'True', 'Healthy', message), COMPLETED];
     const progress = state.health === 'failed' ? failed(message) : progressing(message);
-    return [applied, verdict(AVAILABLE, 'False', state.crashing ? CRASH_LOOP : UNHEALTHY, message), progress];
+    const crash = state.health === 'failed' ? CRASH_LOOP : RESTARTING;
+    return [applied, verdict(AVAILABLE, 'False', state.crashing ? crash : UNHEALTHY, message), progress];
   }
   // What was running is still there, so its availability stands.
   const unchanged = isTrue(install, AVAILABLE) ? [] : [verdict(AVAILABLE, 'False', 'NotApplied', message)];

@@ -1,0 +1,101 @@
+import { isDeleting } from '../../resources/meta.js';
+import type { Pod, Workload } from '../../resources/workloads.js';
+import { type Health, pending } from './health.js';
+import { latestOf } from './object.js';
+import { byUrgency, causeOf, isPodReady, type PodCause } from './pod-cause.js';
+
+// What a workload's pods add to the health that its controller reports.
+
+export const STATEFUL_SET = 'StatefulSet.apps';
+export const REVISION_HASH = 'controller-revision-hash';
+/** Long enough for a container to be tried four times, and short enough to fail a revision within two minutes. */
+export const PATIENCE_MS = 80_000;
+
+/** The pods that a workload controls, by whether they are of its present template. */
+export interface OwnedPods {
+  readonly current: readonly Pod[];
+  readonly outdated: readonly Pod[];
+}
+
+export interface PodWithCause {
+  readonly pod: Pod;
+  readonly cause: PodCause;
+}
+
+/** The pod that best explains what is wrong. Of equals it is the newest, because failed pods stay beside their successors. */
+export function worstAmong(pods: readonly Pod[], now: number): PodWithCause | undefined {
+  const createdAt = ({ pod }: PodWithCause): number => latestOf(pod.metadata.creationTimestamp);
+  const all = pods.flatMap((pod) => {
+    const cause = isDeleting(pod) ? undefined : causeOf(pod, [], now);
+    return cause ? [{ pod, cause }] : [];
+  });
+  // A pod that has ended says something only if it is a Job's, or no other has come in its place.
+  const isHistory = ({ pod }: PodWithCause): boolean =>
+    pod.status?.phase === 'Failed' && pod.spec?.restartPolicy === 'Always';
+  const telling = pods.some((pod) => pod.status?.phase !== 'Failed') ? all.filter((each) => !isHistory(each)) : all;
+  return telling.sort((a, b) => byUrgency(a.cause, b.cause) || createdAt(b) - createdAt(a))[0];
+}
+
+/** Why a workload is not getting on although its present pods are fine. That says nothing against its template. */
+export function obstacleAmong({ current, outdated }: OwnedPods, now: number): PodCause | undefined {
+  const old = worstAmong(outdated, now);
+  if (old) return { is: 'blocked', why: `a pod of an earlier version is not healthy: ${old.cause.why}` };
+  const leaving = [...outdated, ...current].find(isDeleting);
+  return leaving && { is: 'starting', why: `pod ${leaving.metadata.name} is terminating` };
+}
+
+/** A cause, and for how long there has been one of its kind under this revision. */
+export interface Diagnosis {
+  readonly cause: PodCause;
+  readonly since: number;
+  /** Whether waiting is of no more use. A crash loop stays so while its container is up between two crashes. */
+  readonly isFinal: boolean;
+}
+
+export function diagnose(
+  cause: PodCause,
+  earlier: Diagnosis | undefined,
+  now: number,
+  isKnownToCrash = false,
+): Diagnosis {
+  const { since = now, isFinal: wasFinal = false } = earlier?.cause.is === cause.is ? earlier : {};
+  const isOverdue = now - since >= PATIENCE_MS;
+  const isFinal =
+    wasFinal ||
+    (isKnownToCrash && cause.is === 'crashing') ||
+    cause.is === 'image-missing' ||
+    (isOverdue && (cause.is === 'image-refused' || (cause.is === 'crashing' && cause.isDown)));
+  return { cause, since, isFinal };
+}
+
+/** `reported` is what the workload's own status says. */
+export function withDiagnosis(reported: Health, diagnosis: Diagnosis | undefined): Health {
+  if (!diagnosis) return reported;
+  const { cause, isFinal } = diagnosis;
+  if (reported.is === 'healthy' && cause.is !== 'crashing') return reported;
+  if (isFinal && 'at' in cause) return { is: 'failed', why: cause.why, at: cause.at };
+  return reported.is === 'failed' ? { ...reported, why: `${reported.why}; ${cause.why}` } : pending(cause.why);
+}
+
+/**
+ * The pods for which a StatefulSet would wait for ever. Its controller replaces no pod until all are ready, so a broken
+ * pod outlives the template that broke it. One that is only slow, under the template that worked, is left to come up.
+ */
+export function podsInTheWay(
+  { spec, status }: Workload,
+  { outdated }: OwnedPods,
+  appliedAt: number,
+  now: number,
+): Pod[] {
+  if (spec?.updateStrategy?.type === 'OnDelete') return [];
+  const partition = spec?.updateStrategy?.rollingUpdate?.partition ?? 0;
+  return outdated.filter((pod) => {
+    const { name, labels, creationTimestamp } = pod.metadata;
+    const isUpdated = Number(name.slice(name.lastIndexOf('-') + 1)) >= partition;
+    // The controller can make a pod again from the old template. Each revision replaces a pod only once.
+    if (!isUpdated || isDeleting(pod) || isPodReady(pod) || latestOf(creationTimestamp) > appliedAt) return false;
+    const isAbandoned = labels?.[REVISION_HASH] !== status?.currentRevision;
+    const cause = causeOf(pod, [], now);
+    return isAbandoned || pod.status?.phase === 'Pending' || (cause?.is === 'crashing' && cause.isDown);
+  });
+}
