@@ -1,5 +1,7 @@
 import type { CredentialStore } from '../delivery/push/delivery.js';
+import { Denied } from '../domain/install/errors.js';
 import type { Manifest } from '../domain/manifest.js';
+import { hasCode } from '../kube/api.js';
 import { type Secret, Secrets } from '../resources/core.js';
 import { ADDON_LABEL, CLUSTER_LABEL } from '../resources/marks.js';
 import type { RegistrationSpec } from '../resources/ocm/configs.js';
@@ -15,7 +17,8 @@ const CHECK_MS = 60_000;
 interface AddonCredentials {
   readonly member: MemberApi;
   readonly credentials: readonly Credential[];
-  problem: string | undefined;
+  /** Why the last try failed, by the Secret's name. */
+  readonly problems: Map<string, string>;
 }
 
 /**
@@ -25,7 +28,6 @@ interface AddonCredentials {
 export class AgentCredentials implements CredentialStore {
   readonly #byAddon = new Map<string, AddonCredentials>();
   readonly #renewals: WorkQueue;
-  readonly #failing = new Set<string>();
 
   constructor(
     private readonly context: ActorContext,
@@ -33,15 +35,15 @@ export class AgentCredentials implements CredentialStore {
     /** A Secret was renewed, or could not be. */
     private readonly onChange: (addon: string) => void,
   ) {
-    this.#renewals = context.queue({ name: 'renew credentials', run: (addon) => this.#renewOrReport(addon) });
+    this.#renewals = context.queue({ name: 'renew credentials', run: (addon) => this.#renewAll(addon) });
   }
 
   hold(addon: string, member: MemberApi, registration: readonly RegistrationSpec[], namespace: string): void {
     const credentials = credentialsOf({ addon, cluster: this.context.key }, registration, namespace);
-    const isNew = !this.#byAddon.has(addon);
+    const before = this.#byAddon.get(addon);
     if (credentials.length === 0) this.drop(addon);
-    else this.#byAddon.set(addon, { member, credentials, problem: undefined });
-    if (isNew && credentials.length > 0) this.#renewals.add(addon);
+    else this.#byAddon.set(addon, { member, credentials, problems: before?.problems ?? new Map<string, string>() });
+    if (!before && credentials.length > 0) this.#renewals.add(addon);
   }
 
   drop(addon: string): void {
@@ -49,7 +51,8 @@ export class AgentCredentials implements CredentialStore {
   }
 
   problemOf(addon: string): string | undefined {
-    return this.#byAddon.get(addon)?.problem;
+    const held = this.#byAddon.get(addon);
+    return held?.credentials.map(({ name }) => held.problems.get(name)).find(Boolean);
   }
 
   async manifestsOf(addon: string): Promise<Manifest[]> {
@@ -64,37 +67,34 @@ export class AgentCredentials implements CredentialStore {
     return manifests;
   }
 
-  /** A failure is passed to the delivery once. That runs into the same error, such as an executor's lack of rights, and reports it. */
-  async #renewOrReport(addon: string): Promise<Outcome> {
-    try {
-      const outcome = await this.#renew(addon);
-      this.#failing.delete(addon);
-      return outcome;
-    } catch (error) {
-      if (!isRoutine(error) && !this.#failing.has(addon)) {
-        this.#failing.add(addon);
-        this.onChange(addon);
-      }
-      throw error;
-    }
-  }
-
-  async #renew(addon: string): Promise<Outcome> {
+  async #renewAll(addon: string): Promise<Outcome> {
     const held = this.#byAddon.get(addon);
     if (!held) return settled;
-    const { member, credentials, problem: before } = held;
-    const labels = { [ADDON_LABEL]: addon, [CLUSTER_LABEL]: this.context.key };
-    for (const credential of credentials) {
-      const live = await member.get(Secrets, credential);
-      // Making the Secret, or taking one over, is delivery's to decide and to record.
-      if (live?.metadata.labels?.[ADDON_LABEL] !== addon) continue;
-      const manifest = await this.#renewed(held, credential, live);
-      if (!manifest) continue;
-      await member.apply(Secrets, { ...manifest, metadata: { ...manifest.metadata, labels } }, live);
-      this.onChange(addon);
+    const before = this.problemOf(addon);
+    try {
+      for (const credential of held.credentials) {
+        await this.#renew(addon, held, credential).catch((error: unknown) => {
+          const problem = `the add-on agent's credentials cannot be renewed: ${messageOf(error)}`;
+          // A member that is away is reported as that.
+          if (error instanceof Denied || hasCode(error, 400, 403, 422)) held.problems.set(credential.name, problem);
+          throw error;
+        });
+      }
+    } finally {
+      if (this.problemOf(addon) !== before) this.onChange(addon);
     }
-    if (held.problem !== before) this.onChange(addon);
     return revisit(jittered(CHECK_MS));
+  }
+
+  async #renew(addon: string, held: AddonCredentials, credential: Credential): Promise<void> {
+    const live = await held.member.get(Secrets, credential);
+    // Making the Secret, or taking one over, is delivery's to decide and to record.
+    if (live?.metadata.labels?.[ADDON_LABEL] !== addon) return;
+    const manifest = await this.#renewed(held, credential, live);
+    if (!manifest) return;
+    const labels = { [ADDON_LABEL]: addon, [CLUSTER_LABEL]: this.context.key };
+    await held.member.apply(Secrets, { ...manifest, metadata: { ...manifest.metadata, labels } }, live);
+    this.onChange(addon);
   }
 
   async #renewed(
@@ -103,11 +103,13 @@ export class AgentCredentials implements CredentialStore {
     live: Secret | undefined,
   ): Promise<Manifest | undefined> {
     try {
-      return await renewIfDue(credential, live, this.issuer);
+      const manifest = await renewIfDue(credential, live, this.issuer);
+      held.problems.delete(credential.name);
+      return manifest;
     } catch (error) {
       if (isRoutine(error)) throw error;
       this.context.log.warn({ secret: credential.name, cause: messageOf(error) }, 'cannot issue a credential');
-      held.problem = `the add-on agent's credentials cannot be issued: ${messageOf(error)}`;
+      held.problems.set(credential.name, `the add-on agent's credentials cannot be issued: ${messageOf(error)}`);
       return undefined;
     }
   }

@@ -166,16 +166,33 @@ describe.concurrent('on a member', () => {
       expect(live.spec.template.spec.containers.map(({ name }) => name)).toEqual(['app', 'sidecar']);
     });
 
-    test("an autoscaler's replicas are kept, also through an upgrade, and a plain edit of them is not", async () => {
+    test('replicas are left to an autoscaler for as long as there is one, and to nobody else', async () => {
       const { member } = fleet;
-      const workload = (image) => o.deployment('default/scaled', image, { replicas: 2 });
+      const workload = (image, replicas = 2) => o.deployment('default/scaled', image, { replicas });
+      const has = (count) => member.expect(workload(), `has ${count}`, ({ spec }) => spec.replicas === count);
+      const scale = (replicas, by) => member.patch(workload(), { spec: { replicas } }, `/scale?fieldManager=${by}`);
       await installed('scaled', [workload('app:1')]);
       await member.patch(workload(), { spec: { replicas: 7 } });
-      await member.expect(workload(), 'has its replicas', ({ spec }) => spec.replicas === 2);
-      await member.patch(workload(), { spec: { replicas: 5 } }, '/scale');
-      await fleet.publish('scaled', [workload('app:2')]);
+      await has(2);
+      await scale(1, 'kubectl');
+      await has(2);
+
+      const spec = { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'scaled' }, maxReplicas: 9 };
+      const autoscaler = o.manifest('autoscaling/v2', 'HorizontalPodAutoscaler', 'default/scaled', { spec });
+      await fleet.publish('scaled', [workload('app:1'), autoscaler]);
+      await member.expect(autoscaler);
+      await scale(5, 'kube-controller-manager');
+      await fleet.publish('scaled', [workload('app:2'), autoscaler]);
       const live = await member.expect(workload(), 'is upgraded', (each) => imageOf(each) === 'app:2');
       expect(live.spec.replicas).toBe(5);
+
+      await fleet.publish('scaled', [workload('app:2', 3)]);
+      await has(3);
+      await scale(6, 'cluster-proportional-autoscaler');
+      await fleet.publish('scaled', [workload('app:3', 3)]);
+      expect((await member.expect(workload(), 'is upgraded', (each) => imageOf(each) === 'app:3')).spec.replicas).toBe(
+        6,
+      );
     });
 
     test('the rules of an aggregated ClusterRole are left to Kubernetes', async () => {

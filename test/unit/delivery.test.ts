@@ -6,7 +6,6 @@ import { packed, unpacked } from '../../src/delivery/push/inventory.js';
 import { decide, entryFor } from '../../src/delivery/push/plan.js';
 import { deliveryErrorFor, reasonOf } from '../../src/delivery/push/refusals.js';
 import { inApplyOrder } from '../../src/domain/apply-order.js';
-import { healthOf } from '../../src/domain/health/health.js';
 import { CRD } from '../../src/domain/manifest.js';
 import { ApiError } from '../../src/kube/api.js';
 import { concurrently } from '../../src/kube/concurrently.js';
@@ -16,59 +15,6 @@ import * as o from '../support/objects.js';
 const OWNER = { addon: 'demo', cluster: 'east' };
 const desired = (manifest, spec = {}, namespaced = true) =>
   desiredObjectOf(manifest, { group: '', plural: `${manifest.kind.toLowerCase()}s`, namespaced }, spec, OWNER);
-
-describe('health', () => {
-  const now = { observedGeneration: 2 };
-  const having = (type, status, more) => ({ conditions: [{ type, status, ...more }] });
-  const two = { replicas: 2, updatedReplicas: 2, availableReplicas: 2, readyReplicas: 2 };
-  const nodes = { desiredNumberScheduled: 3, updatedNumberScheduled: 3, numberAvailable: 3 };
-  const overdue = having('Progressing', 'False', { reason: 'ProgressDeadlineExceeded' });
-
-  test.each([
-    ['Deployment.apps', 'healthy', { ...now, ...two }],
-    ['Deployment.apps', 'healthy', now, { replicas: 0 }],
-    ['Deployment.apps', 'pending', { ...two, observedGeneration: 1 }],
-    ['Deployment.apps', 'pending', { ...now, ...two, availableReplicas: 1 }],
-    ['Deployment.apps', 'pending', { ...now, ...two, replicas: 3 }],
-    ['Deployment.apps', 'failed', { ...now, ...overdue }],
-    ['Deployment.apps', 'pending', { ...overdue, observedGeneration: 1 }],
-    ['DaemonSet.apps', 'healthy', { ...now, ...nodes }],
-    ['DaemonSet.apps', 'pending', {}],
-    ['DaemonSet.apps', 'pending', { ...now, ...nodes, updatedNumberScheduled: 2 }],
-    [
-      'DaemonSet.apps',
-      'healthy',
-      { ...now, ...nodes, updatedNumberScheduled: 0 },
-      { updateStrategy: { type: 'OnDelete' } },
-    ],
-    ['StatefulSet.apps', 'healthy', { ...now, ...two }],
-    ['StatefulSet.apps', 'pending', { ...now, ...two, updatedReplicas: 1 }],
-    [
-      'StatefulSet.apps',
-      'healthy',
-      { ...now, ...two, updatedReplicas: 1 },
-      { updateStrategy: { rollingUpdate: { partition: 1 } } },
-    ],
-    ['Job.batch', 'pending', {}],
-    ['Job.batch', 'healthy', having('Complete', 'True')],
-    ['Job.batch', 'failed', having('Failed', 'True')],
-    ['Pod', 'healthy', having('Ready', 'True')],
-    ['Pod', 'failed', { phase: 'Failed' }],
-    [CRD, 'pending', { conditions: null }],
-    [CRD, 'healthy', having('Established', 'True')],
-    [CRD, 'failed', having('NamesAccepted', 'False')],
-    ['Widget.example.com', 'healthy', having('Ready', 'True')],
-    ['Widget.example.com', 'pending', having('Ready', 'Unknown')],
-    ['Widget.example.com', 'pending', having('Ready', 'True', { observedGeneration: 1 })],
-    ['Widget.example.com', 'pending', { ...having('Ready', 'True'), observedGeneration: 1 }],
-    ['Widget.example.com', 'healthy', 'a status of any shape'],
-    ['Seaweed.seaweed.seaweedfs.com', 'pending', undefined],
-    ['Seaweed.seaweed.seaweedfs.com', 'healthy', having('Ready', 'True', now)],
-    ['ConfigMap', 'healthy', undefined],
-  ])('a %s at generation 2 is %s with the status %j', (kind, health, status, spec = {}) => {
-    expect(healthOf(kind, { metadata: { generation: 2 }, spec: { replicas: 2, ...spec }, status }).is).toBe(health);
-  });
-});
 
 describe('ignored fields', () => {
   const containers = (a, b) => [

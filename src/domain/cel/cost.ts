@@ -2,7 +2,7 @@ import type { ASTNode } from '@marcbachmann/cel-js';
 
 // What CEL's operations cost. As in Kubernetes, one unit is a step, an element or ten characters.
 
-/** For all the expressions that judge one cluster or object. It equals Kubernetes' limit for a single expression. */
+/** For all of a Placement's expressions on one cluster. It equals Kubernetes' limit for a single expression. */
 export const COST_LIMIT = 1_000_000;
 /** Errors are expensive: each has a stack trace, and a message that quotes the expression. */
 export const ERROR_COST = 300;
@@ -19,14 +19,16 @@ export class CostExceeded extends Error {}
 export class Budget {
   #spent = 0;
 
+  constructor(private readonly limit = COST_LIMIT) {}
+
   get spent(): number {
-    return Math.min(this.#spent, COST_LIMIT);
+    return Math.min(this.#spent, this.limit);
   }
 
   /** Adds the cost, and says whether the total is within the limit. */
   spend(cost: number): boolean {
     this.#spent += cost;
-    return this.#spent <= COST_LIMIT;
+    return this.#spent <= this.limit;
   }
 
   charge(cost: number): void {

@@ -7,7 +7,7 @@ import type { Ref } from '../../resources/meta.js';
 import type { ConditionRule, WorkSpec } from '../../resources/ocm/work.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
 import { Compiler, type Evaluation } from '../cel/compiler.js';
-import { Budget, COST_LIMIT } from '../cel/cost.js';
+import { Budget } from '../cel/cost.js';
 import { configsFor } from '../manifest-config.js';
 import { ELIDED } from '../redact.js';
 import { type Health, healthOf, type RuleResult } from './health.js';
@@ -17,6 +17,9 @@ import { type Health, healthOf, type RuleResult } from './health.js';
 type Rule = (groupKind: string, object: unknown, budget: Budget) => RuleResult | undefined;
 /** Judges an object by its rules. */
 export type HealthCheck = (groupKind: string, object: object) => Health;
+
+/** For all of one object's rules. It is a tenth of a Placement's, because they run again at each change of the object. */
+const COST_LIMIT = 100_000;
 
 const withConditions = z.object({ conditions: z.array(z.unknown()).min(1) });
 
@@ -85,7 +88,7 @@ function checkBy(compile: () => Rule[]): HealthCheck {
   const { value: rules = [], problem } = checked(compile);
   if (problem) return () => ({ is: 'failed', why: `its conditionRules cannot be used: ${problem}` });
   return (groupKind, object) => {
-    const [variable, budget] = [variableOf(groupKind, object), new Budget()];
+    const [variable, budget] = [variableOf(groupKind, object), new Budget(COST_LIMIT)];
     const results = rules.flatMap((rule) => rule(groupKind, variable, budget) ?? []);
     return healthOf(groupKind, object, results);
   };
