@@ -41,7 +41,7 @@ describe('a pull that fails', () => {
     ['image-refused', resolving, 'pull access denied, repository does not exist or may require authorization'],
     ['image-refused', request, 'dial tcp: lookup r.example: no such host'],
     ['blocked', request, 'dial tcp 192.0.2.1:443: i/o timeout'],
-    ['blocked', request, 'dial tcp 192.0.2.1:443: connect: connection refused'],
+    ['image-refused', request, 'dial tcp 192.0.2.1:443: connect: network is unreachable'],
     ['blocked', resolving, 'unexpected status from HEAD request: 503 Service Unavailable'],
     ['blocked', resolving, 'unexpected status from HEAD request: 429 Too Many Requests'],
   ])('is %s after "%s: %s"', (is, context, error) => {

@@ -11,7 +11,7 @@ export type PodCause = { readonly why: string } &
   /** The image does not exist, or no node will ever accept it. */
   (
     | { readonly is: 'image-missing'; readonly at: number }
-    /** The registry refuses, or has no such host. */
+    /** The registry refuses, or cannot be reached from the cluster. */
     | { readonly is: 'image-refused'; readonly at: number }
     /** If it is not down, it has been started again and has yet to outlast its last run. */
     | { readonly is: 'crashing'; readonly at: number; readonly isDown: boolean }
@@ -44,8 +44,7 @@ const NEVER_RAN = ['StartError', 'ContainerCannotRun'];
 
 // A pull's error reaches the API only as text.
 const NO_SUCH_IMAGE = /code = NotFound|: not found$|manifest unknown|name unknown/;
-const PASSING_PULL_ERROR =
-  /time(d )?out|deadline exceeded|cancel|connection (refused|reset)|unreachable|misbehaving|EOF|too ?many ?requests|QPS|no space|: (429|5\d\d)\b/i;
+const SLOW_OR_BUSY = /time(d )?out|deadline exceeded|cancel|reset by peer|EOF|too ?many ?requests|QPS|: (429|5\d\d)\b/i;
 /** The runtime repeats the image's name at each layer, and ends with the cause. */
 const PULL_CONTEXT = /^.*(?:"|desc =):? (?=[^"]+$)/;
 
@@ -61,7 +60,7 @@ function pullCause({ pod, spec, name, events }: Subject, reason: string, message
   const why = sentence(reason, `${name} cannot pull ${spec?.image ?? ''}`, quoted(error.replace(PULL_CONTEXT, '')));
   const at = Math.max(latestOf(pod.metadata.creationTimestamp), attempt ? timeOfEvent(attempt) : 0);
   if (UNUSABLE_IMAGE.includes(reason) || NO_SUCH_IMAGE.test(error)) return { is: 'image-missing', why, at };
-  return PASSING_PULL_ERROR.test(error.replaceAll(/"[^"]*"/g, ''))
+  return SLOW_OR_BUSY.test(error.replaceAll(/"[^"]*"/g, ''))
     ? { is: 'blocked', why }
     : { is: 'image-refused', why, at };
 }
