@@ -18,17 +18,21 @@ export type Wait =
   | keyof typeof WAITS
   /** `invalid` is about a setting of the add-on, and `unrenderable` about this cluster's configs. */
   | { readonly is: 'invalid' | 'unrenderable'; readonly problem: string }
+  /** The hub does not let its install be created. */
+  | { readonly is: 'refused'; readonly problem: string }
   | { readonly is: 'undecided-group'; readonly group: string }
   | { readonly is: 'dependency'; readonly addon: string };
 
 export const isUnrenderable = (wait: Wait | undefined): boolean =>
   typeof wait === 'object' && wait.is === 'unrenderable';
 
+export const isRefused = (wait: Wait | undefined): boolean => typeof wait === 'object' && wait.is === 'refused';
+
 export function describeWait(wait: Wait): string {
   if (typeof wait === 'string') return WAITS[wait];
   if (wait.is === 'undecided-group') return `the mandatory group ${wait.group} is not decided yet`;
   if (wait.is === 'dependency') return `the add-on ${wait.addon}, which it depends on, is not available here`;
-  return wait.problem;
+  return wait.is === 'refused' ? `the hub refuses its install: ${wait.problem}` : wait.problem;
 }
 
 /** The message of an install's `Configured` condition while it waits. */
@@ -60,7 +64,7 @@ interface State<Name extends StateName, Reason> {
 }
 
 export type InstallState =
-  | State<'Failed', 'unrenderable' | 'not-applied' | 'unhealthy'>
+  | State<'Failed', 'not-created' | 'unrenderable' | 'not-applied' | 'unhealthy'>
   | State<'TimedOut', 'past-deadline'>
   | State<'Unavailable', 'unhealthy' | 'health-unknown'>
   | State<'Offline', 'unreachable'>

@@ -14,6 +14,8 @@ export interface Warning {
   readonly object: Stored;
   readonly reason: string;
   readonly message: string;
+  /** What makes it the same warning, if the message may change meanwhile. */
+  readonly key?: string | undefined;
 }
 
 /** Tells users what is wrong, through an Event and the log. The same warning is given once, even across restarts. */
@@ -26,8 +28,8 @@ export class Warnings {
   ) {}
 
   /** Never rejects: a warning that cannot be stored must not stop the work that it is about. */
-  async give({ kind, object: { metadata }, reason, message }: Warning): Promise<void> {
-    const id = sha256(`${metadata.uid} ${reason} ${message}`).slice(0, 16);
+  async give({ kind, object: { metadata }, reason, message, key = message }: Warning): Promise<void> {
+    const id = sha256(`${metadata.uid} ${reason} ${key}`).slice(0, 16);
     if (this.#given.has(id)) return;
     if (this.#given.size >= REMEMBERED) this.#given.clear();
     this.#given.add(id);

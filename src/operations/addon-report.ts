@@ -1,12 +1,7 @@
 import { withoutClusterValues } from '../domain/addon/configs.js';
+import { type AddonObservation, type Problem, whyNotReady, whyNotReadyWithoutPlan } from '../domain/addon/problems.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
-import {
-  type AddonObservation,
-  observeAddon,
-  type Problem,
-  whyNotReady,
-  whyNotReadyWithoutPlan,
-} from '../domain/addon/status.js';
+import { observeAddon } from '../domain/addon/status.js';
 import { type AddonReason, describeState, type InstallState, type StateName, STATES } from '../domain/reasons.js';
 import { isFailure } from '../domain/rollout/step.js';
 import { conditionOf } from '../resources/conditions.js';

@@ -1,5 +1,6 @@
 import { override, slotOf, unhashed } from '../domain/addon/configs.js';
 import { defaultConfigsOf, followsPlacements, isManaged, placementsOf, pruningRulesOf } from '../domain/addon/spec.js';
+import { sentences } from '../domain/install/cause.js';
 import { isScheduledElsewhere } from '../domain/placement/decisions.js';
 import type { StateName } from '../domain/reasons.js';
 import { MANUAL } from '../domain/rollout/desired-revision.js';
@@ -112,7 +113,8 @@ export function explain(view: HubView, name: string, cluster: string, sources?: 
     const governs = placement === rollout?.placement;
     return { placement, selects, governs, why: whyChosen(view, placement, cluster, selects) };
   });
-  const rolledBack = rollout?.rejected && `it was rolled back, because ${rollout.rejected}`;
+  const undone = rollout?.undoneTo !== undefined && `the rollout was undone to revision ${rollout.undoneTo}`;
+  const { why, cause } = rollout?.record?.rejected ?? {};
   return {
     addon: name,
     cluster,
@@ -124,7 +126,7 @@ export function explain(view: HubView, name: string, cluster: string, sources?: 
     configs: rollout ? explainConfigs(planned, cluster, rollout.placement) : [],
     wanted: plan.assignments.get(cluster)?.wanted ?? [],
     given: pinnedIn(install?.status?.configReferences),
-    detour: rollout?.undoneTo === undefined ? rolledBack : `the rollout was undone to revision ${rollout.undoneTo}`,
+    detour: why && sentences(undone || `it was rolled back, because ${why}`, cause),
     conditions: install?.status?.conditions ?? [],
   };
 }

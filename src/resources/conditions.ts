@@ -38,12 +38,17 @@ export function isTrue(object: HasConditions | undefined, type: string): boolean
   return conditionOf(object, type)?.status === 'True';
 }
 
-export function shortened(message: string): string {
-  return message.length > MESSAGE_LIMIT ? `${message.slice(0, MESSAGE_LIMIT - 1)}…` : message;
+export function shortened(message: string, limit = MESSAGE_LIMIT): string {
+  return message.length > limit ? `${message.slice(0, limit - 1)}…` : message;
 }
 
 /** Sets these conditions and keeps all others. A time changes only with its status. */
-export function withVerdicts(live: readonly Condition[] = [], verdicts: readonly Verdict[], now: Date): Condition[] {
+export function withVerdicts(
+  live: readonly Condition[] = [],
+  verdicts: readonly Verdict[],
+  now: Date,
+  limit = MESSAGE_LIMIT,
+): Condition[] {
   const merged = new Map(live.map((each) => [each.type, each]));
   for (const { type, status, reason, message, observedGeneration } of verdicts) {
     const before = merged.get(type);
@@ -51,7 +56,7 @@ export function withVerdicts(live: readonly Condition[] = [], verdicts: readonly
       type,
       status,
       reason,
-      message: shortened(message),
+      message: shortened(message, limit),
       lastTransitionTime: before?.status === status ? before.lastTransitionTime : timestampOf(now),
       ...(observedGeneration !== undefined && { observedGeneration }),
     });

@@ -30,6 +30,7 @@ export const WINDOW = 'troupe.dev/window';
 export const DEPENDS_ON = 'troupe.dev/depends-on';
 export const ROLLOUT_STATE = 'troupe.dev/rollout-state';
 export const ROLLOUT_HISTORY = 'troupe.dev/rollout-history';
+export const MISSING_INSTALLS = 'troupe.dev/missing-installs';
 export const UNDO = 'troupe.dev/undo';
 export const KEEP_ON_REMOVAL = 'troupe.dev/keep-on-removal';
 export const DELETE_DATA = 'troupe.dev/delete-data';

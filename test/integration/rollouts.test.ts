@@ -154,7 +154,7 @@ describe.concurrent('rollouts', () => {
       observedGeneration: 1,
     }));
     await hub.patch(work('sick', 'sick-b'), { status: { conditions } }, '/status');
-    await ready('sick', { reason: 'Unavailable', message: 'Not available on 1 of 2 clusters: sick-b' });
+    await ready('sick', { reason: 'Unavailable', message: /^Not available on 1 of 2 clusters: sick-b\. On sick-b: ./ });
     await applyAsAgent(hub, 'sick', 'sick-b', '1');
     await upToDate('sick', 2);
   });

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
 import { describe, expect, test } from 'vitest';
-import { bar } from '../../src/cli/commands/rollout-status.js';
+import { bar } from '../../src/cli/commands/progress.js';
 import { effectLines, nextSteps } from '../../src/cli/commands/views.js';
 import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';

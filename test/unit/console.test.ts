@@ -192,6 +192,18 @@ describe('the board', () => {
     expect(await cell()).toMatchObject({ state: 'Offline', why: 'no answer' });
   });
 
+  test('has a cell for a cluster whose install cannot be created, for as long as the add-on says so', async () => {
+    const { next, list, tell } = watched();
+    const groups = [{ refusal: ['no quota in ', ''], clusters: ['east'] }];
+    const annotations = { 'troupe.dev/missing-installs': JSON.stringify({ version: 1, groups }) };
+    for (const plural of ['managedclusters', 'managedclusteraddons']) list(plural, []);
+    list('clustermanagementaddons', [addon('None', { metadata: metadata('web', { annotations }) })]);
+    const cell = { state: 'Failed', why: expect.stringContaining('no quota in east') };
+    expect((await next()).changes.installs).toMatchObject([{ cell, clusters: ['east'] }]);
+    tell({ is: 'put', object: addon('None') }, 'clustermanagementaddons');
+    expect((await next()).changes.installs).toEqual([{ addon: 'web', clusters: ['east'] }]);
+  });
+
   test('is full at a hundred viewers, until one leaves', () => {
     const { fleetWatch } = watched();
     const viewers = Array.from({ length: 100 }, () => new AbortController());

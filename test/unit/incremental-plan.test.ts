@@ -9,7 +9,7 @@ import { planRollouts, recordsOf } from '../../src/domain/rollout/plan.js';
 import { SELECTED_BY } from '../../src/resources/marks.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import * as o from '../support/objects.js';
-import { BROKEN, HEALTHY, PENDING, Planning } from '../support/planning.js';
+import { BROKEN, crashed, HEALTHY, PENDING, Planning } from '../support/planning.js';
 
 const AUTO = { 'troupe.dev/rollback': 'auto' };
 const PAUSED = 'troupe.dev/paused';
@@ -71,6 +71,7 @@ const CLUSTER_CHANGES = {
   isHealthy: reports(HEALTHY),
   isPending: reports(PENDING),
   isBroken: reports(BROKEN),
+  crashes: (fleet, name) => edit(fleet, name, (install) => crashed(install, fleet.now)),
   goesOffline: (fleet, name) => fleet.setOnline(name, false),
   comesBack: (fleet, name) => fleet.setOnline(name, true),
   togglesPause: (fleet, name) => toggle(fleet.clusters.get(name), PAUSED),
@@ -153,40 +154,72 @@ function situationsOf({ addon, plan }) {
   return [...types, ...Object.keys(SITUATIONS).filter((name) => SITUATIONS[name](plan))];
 }
 
+/** Amends the plan wherever the actor would, compares it with a whole one, and adds what it compared to `compared`. */
+function replay(fleet, steps, { compared, stepMs }) {
+  // The actor plans again after it has written its records.
+  const planWhole = () => (fleet.think(), fleet.think());
+  planWhole();
+  for (const [change, clusters] of steps) {
+    fleet.now += stepMs;
+    if (change in ADDON_CHANGES) {
+      if (fleet.clusters.has(clusters[0])) ADDON_CHANGES[change](fleet, clusters[0]);
+      planWhole();
+      continue;
+    }
+    for (const name of clusters) {
+      if (fleet.clusters.has(name)) CLUSTER_CHANGES[change](fleet, name);
+      else select(fleet, name, 'app');
+    }
+    const whole = planRollouts(fleet.input);
+    const update = fleet.now < fleet.plan.recheckAt && updated(fleet, clusters);
+    if (!update) {
+      planWhole();
+      continue;
+    }
+    fleet.plan = update.plan;
+    const [actual, expected] = [fleet.plan, whole].map((plan) => effectsOf(plan, fleet));
+    // `expect` is slow, and needed only to show a difference.
+    if (!isDeepStrictEqual(actual, expected)) expect(actual).toEqual(expected);
+    expect(fleet.plan.recheckAt).toBeLessThanOrEqual(whole.recheckAt);
+    for (const observed of situationsOf(fleet)) compared.add(observed);
+  }
+}
+
 test('an amended plan always agrees with a whole plan', () => {
   const compared = new Set();
-  const property = fc.property(setups, histories, (setup, steps) => {
-    const fleet = fleetOf(setup);
-    // The actor plans again after it has written its records.
-    const planWhole = () => (fleet.think(), fleet.think());
-    planWhole();
-    for (const [change, clusters] of steps) {
-      fleet.now += 5000;
-      if (change in ADDON_CHANGES) {
-        if (fleet.clusters.has(clusters[0])) ADDON_CHANGES[change](fleet, clusters[0]);
-        planWhole();
-        continue;
-      }
-      for (const name of clusters) {
-        if (fleet.clusters.has(name)) CLUSTER_CHANGES[change](fleet, name);
-        else select(fleet, name, 'app');
-      }
-      const whole = planRollouts(fleet.input);
-      const update = fleet.now < fleet.plan.recheckAt && updated(fleet, clusters);
-      if (!update) {
-        planWhole();
-        continue;
-      }
-      fleet.plan = update.plan;
-      const [actual, expected] = [fleet.plan, whole].map((plan) => effectsOf(plan, fleet));
-      // `expect` is slow, and needed only to show a difference.
-      if (!isDeepStrictEqual(actual, expected)) expect(actual).toEqual(expected);
-      expect(fleet.plan.recheckAt).toBeLessThanOrEqual(whole.recheckAt);
-      for (const observed of situationsOf(fleet)) compared.add(observed);
-    }
-  });
+  const property = fc.property(setups, histories, (setup, steps) =>
+    replay(fleetOf(setup), steps, { compared, stepMs: 5000 }),
+  );
   fc.assert(property, { seed: 10, numRuns: 200 });
   expect([...compared].sort()).toEqual([...TYPES, ...Object.keys(SITUATIONS)].sort());
+});
+
+test('an amended plan agrees with a whole plan while a revision is on probation, and after that', () => {
+  const compared = new Set();
+  const late = fc.constantFrom(
+    'crashes',
+    'crashes',
+    'isHealthy',
+    'isHealthy',
+    'recordsAssignment',
+    'nothing',
+    'publish',
+  );
+  const steps = fc.array(fc.tuple(late, batches), { maxLength: 20, size: 'max' });
+  let revoked = 0;
+  const property = fc.property(setups, steps, (setup, each) => {
+    const fleet = fleetOf({ ...setup, window: undefined }).finish();
+    fleet.publish('v3');
+    for (let round = 0; round < fleet.installs.size; round++) {
+      fleet.report(HEALTHY, ...fleet.installs.keys());
+      fleet.step(21);
+    }
+    replay(fleet, each, { compared, stepMs: 80_000 });
+    if ([...fleet.plan.records.values()].some((record) => record.revoked)) revoked++;
+  });
+  fc.assert(property, { seed: 10, numRuns: 60 });
+  expect([...compared]).toEqual(expect.arrayContaining([...TYPES, 'rolledBack']));
+  expect(revoked).toBeGreaterThan(10);
 });
 
 test('a cluster that joins a finished rollout gets its assignment without planning the others', () => {

@@ -85,3 +85,14 @@ export function countsOf(installs: Installs): StateCounts {
   cachedCounts.set(installs, counts);
   return counts;
 }
+
+/** An add-on's clusters, by state and in all. */
+export interface Tally {
+  readonly counts: StateCounts;
+  readonly total: number;
+}
+
+export function tallyOf({ unlisted }: AddonColumn, installs: Installs): Tally {
+  const counts = countsOf(installs);
+  return { counts: { ...counts, Failed: counts.Failed + unlisted }, total: installs.size + unlisted };
+}

@@ -6,8 +6,8 @@ import { usePolled, useSettled } from '../data/api.js';
 import { linkTo } from '../data/route.js';
 import { type Appearance, APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
 import { causesOf, versionsOf } from '../model/causes.js';
-import { countsOf, type Installs } from '../model/fleet.js';
-import { counted, figure } from '../model/words.js';
+import { type Installs, tallyOf } from '../model/fleet.js';
+import { counted, figure, sentence } from '../model/words.js';
 import { ActionDialog, Buttons, type OpenDialog } from '../parts/actions.js';
 import { Ago, Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
@@ -21,26 +21,28 @@ interface RolloutProps {
 const OUTCOMES: Readonly<Record<RevisionLine['outcome'] | 'undone', Appearance>> = {
   started: { ...APPEARANCE.Waiting, label: 'Started' },
   halted: { ...APPEARANCE.Failed, label: 'Halted' },
+  partial: { label: 'Partial', tone: 'warn', icon: 'alert' },
   completed: { ...APPEARANCE.Ready, label: 'Completed' },
   'rolled-back': { label: 'Rolled back', tone: 'warn', icon: 'undo' },
   undone: { label: 'Undone', tone: 'warn', icon: 'undo' },
 };
 
 function Progress({ addon, installs }: RolloutProps): VNode {
+  const tally = tallyOf(addon, installs);
   return (
     <section class="card padded stack" aria-label="Progress">
       <div class="row wrap">
         <p>
-          <span class="headline number">{figure(countsOf(installs).Ready)}</span>
-          <span class="muted"> of {counted(installs.size, 'cluster')} ready</span>
+          <span class="headline number">{figure(tally.counts.Ready)}</span>
+          <span class="muted"> of {counted(tally.total, 'cluster')} ready</span>
         </p>
         <div class="row legend push">
           <a href={linkTo('fleet', { q: addon.name })}>In the matrix</a>
           <a href={linkTo('traces', { q: addon.name })}>Traces</a>
         </div>
       </div>
-      <ProgressBar installs={installs} thick />
-      <Legend installs={installs} />
+      <ProgressBar of={tally} thick />
+      <Legend of={tally} />
     </section>
   );
 }
@@ -89,23 +91,30 @@ function History({
   return (
     <ol class="stack history">
       {detail.revisions.toReversed().map((to) => (
-        <li key={to.revision} class="row">
-          <strong class="number">Revision {to.revision}</strong>
-          <Badge appearance={OUTCOMES[to.undoneTo === undefined ? to.outcome : 'undone']} />
-          <code class="clip">{to.versions.join(', ')}</code>
-          <span class="clip muted" title={to.cause}>
-            {to.cause}
-          </span>
-          <span class="muted push">{to.at && <Ago time={Date.parse(to.at)} />}</span>
-          {detail.mayControl && detail.revisions.length > 1 && (
-            <button
-              disabled={to.revision === inForce}
-              aria-label={`Return to revision ${to.revision}`}
-              onClick={() => openDialog({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
-            >
-              Return to it
-            </button>
-          )}
+        <li key={to.revision}>
+          <div class="row">
+            <strong class="number">Revision {to.revision}</strong>
+            <Badge appearance={OUTCOMES[to.undoneTo === undefined ? to.outcome : 'undone']} />
+            <code class="clip">{to.versions.join(', ')}</code>
+            <span class="clip muted" title={to.cause}>
+              {to.cause}
+            </span>
+            <span class="muted push">{to.at && <Ago time={Date.parse(to.at)} />}</span>
+            {detail.mayControl && detail.revisions.length > 1 && (
+              <button
+                disabled={to.revision === inForce}
+                aria-label={`Return to revision ${to.revision}`}
+                onClick={() => openDialog({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
+              >
+                Return to it
+              </button>
+            )}
+          </div>
+          {to.notes.map((note) => (
+            <p key={note} class="muted">
+              {sentence(note)}
+            </p>
+          ))}
         </li>
       ))}
     </ol>

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { linkTo, type Params } from '../data/route.js';
 import { appearanceOf, byUrgency } from '../model/appearance.js';
-import { type Fleet, installsOf } from '../model/fleet.js';
+import { type Fleet, installsOf, tallyOf } from '../model/fleet.js';
 import { Badge, ProgressBar, Share } from '../parts/indicators.js';
 import { Notice } from '../parts/notice.js';
 import { Rollout } from './rollout.js';
@@ -46,10 +46,10 @@ export function RolloutsPage({ fleet, params }: { readonly fleet: Fleet; readonl
                   <Badge appearance={appearanceOf(addon)} />
                 </td>
                 <td class="progress">
-                  <ProgressBar installs={installsOf(fleet, addon.name)} />
+                  <ProgressBar of={tallyOf(addon, installsOf(fleet, addon.name))} />
                 </td>
                 <td>
-                  <Share installs={installsOf(fleet, addon.name)} />
+                  <Share of={tallyOf(addon, installsOf(fleet, addon.name))} />
                 </td>
                 <td class="says clip muted" title={addon.message}>
                   {addon.message}

@@ -3,7 +3,7 @@ import { useLayoutEffect, useState } from 'preact/hooks';
 import type { AddonColumn, ClusterRow, InstallCell } from '../../src/api/console/wire.js';
 import { linkTo } from '../data/route.js';
 import { APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
-import { type Fleet, installsOf } from '../model/fleet.js';
+import { type Fleet, installsOf, tallyOf } from '../model/fleet.js';
 import { briefVersion, moved, type Position, ROW_HEIGHT, visibleRows } from '../model/matrix.js';
 import { counted, figure } from '../model/words.js';
 import { Icon } from './icon.js';
@@ -52,13 +52,13 @@ function reveal(frame: HTMLElement, { row, column }: Position): void {
 }
 
 function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fleet: Fleet }): VNode {
-  const [appearance, installs] = [appearanceOf(addon), installsOf(fleet, addon.name)];
+  const [appearance, tally] = [appearanceOf(addon), tallyOf(addon, installsOf(fleet, addon.name))];
   return (
     <div role="columnheader">
       <a class="clip" tabIndex={-1} href={linkTo('rollouts', { addon: addon.name })} title={addon.name}>
         {addon.name}
       </a>
-      <ProgressBar installs={installs} />
+      <ProgressBar of={tally} />
       <div class="row">
         <span
           class="clip toned"
@@ -67,7 +67,7 @@ function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fl
         >
           {appearance.label}
         </span>
-        <Share installs={installs} />
+        <Share of={tally} />
       </div>
     </div>
   );

@@ -2,7 +2,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { inWords, STATES } from '../../src/domain/reasons.js';
 import { type Appearance, APPEARANCE, type Tone } from '../model/appearance.js';
-import { countsOf, type Installs } from '../model/fleet.js';
+import type { Tally } from '../model/fleet.js';
 import { ago, figure } from '../model/words.js';
 import { Icon, type IconName } from './icon.js';
 
@@ -15,8 +15,7 @@ export function Badge({ appearance }: { readonly appearance: Appearance }): VNod
   );
 }
 
-export function ProgressBar({ installs, thick }: { readonly installs: Installs; readonly thick?: boolean }): VNode {
-  const counts = countsOf(installs);
+export function ProgressBar({ of: { counts }, thick }: { readonly of: Tally; readonly thick?: boolean }): VNode {
   const states = STATES.filter((state) => counts[state] > 0).toReversed();
   const words =
     states.map((state) => `${APPEARANCE[state].label}: ${figure(counts[state])}`).join(', ') || 'No installs';
@@ -29,8 +28,7 @@ export function ProgressBar({ installs, thick }: { readonly installs: Installs; 
   );
 }
 
-export function Legend({ installs }: { readonly installs: Installs }): VNode {
-  const counts = countsOf(installs);
+export function Legend({ of: { counts } }: { readonly of: Tally }): VNode {
   return (
     <ul class="row wrap legend">
       {STATES.filter((state) => counts[state] > 0).map((state) => (
@@ -43,13 +41,12 @@ export function Legend({ installs }: { readonly installs: Installs }): VNode {
   );
 }
 
-/** How many of the installs are ready. */
-export function Share({ installs }: { readonly installs: Installs }): VNode {
-  const { Ready: ready } = countsOf(installs);
+/** How many of the clusters are ready. */
+export function Share({ of: { counts, total } }: { readonly of: Tally }): VNode {
   return (
     <span class="number muted push">
-      {ready < installs.size && `${figure(ready)}/`}
-      {figure(installs.size)}
+      {counts.Ready < total && `${figure(counts.Ready)}/`}
+      {figure(total)}
     </span>
   );
 }

@@ -5,6 +5,16 @@ import type { Install } from '../../resources/ocm/addon.js';
 /** What the guard has decided about an unwanted install. One that is `spared` goes with its CRD or namespace, and is orphaned. */
 export type Clearance = 'pending' | 'held' | 'cleared' | 'spared';
 
+/** The hub has answered, and does not let this cluster's install be created. */
+export class InstallRefused extends Error {
+  constructor(
+    readonly cluster: string,
+    cause: Error,
+  ) {
+    super(cause.message, { cause });
+  }
+}
+
 /**
  * Where the two halves of an add-on meet. The rollout controller sees the whole fleet and decides what each cluster may do.
  * An install reconciler sees one cluster, and is enqueued whenever an answer here changes for it.

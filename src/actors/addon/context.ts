@@ -85,9 +85,9 @@ export class AddonContext {
   }
 
   /** Puts an Event on the add-on. */
-  async warn(reason: string, message: string): Promise<void> {
+  async warn(reason: string, message: string, key?: string): Promise<void> {
     const { addon: object } = this;
-    if (object) await this.warnings.give({ kind: this.hub.addonApi.addons, object, reason, message });
+    if (object) await this.warnings.give({ kind: this.hub.addonApi.addons, object, reason, message, key });
   }
 
   /** Troupe never touches an add-on's spec. */

@@ -5,6 +5,7 @@ import { isSame } from '../../resources/compare.js';
 import {
   DELETION_WAITS,
   HELD_REMOVAL,
+  MISSING_INSTALLS,
   RECENT_REMOVALS,
   ROLLOUT_HISTORY,
   ROLLOUT_STATE,
@@ -15,7 +16,7 @@ import type { Placement } from '../../resources/ocm/placement.js';
 import type { AddonContext } from './context.js';
 import type { AddonEvent } from './messages.js';
 
-const RECORDS = [ROLLOUT_STATE, ROLLOUT_HISTORY, HELD_REMOVAL, RECENT_REMOVALS, DELETION_WAITS];
+const RECORDS = [ROLLOUT_STATE, ROLLOUT_HISTORY, MISSING_INSTALLS, HELD_REMOVAL, RECENT_REMOVALS, DELETION_WAITS];
 
 /** What users decide about an add-on or a Placement, as opposed to what Troupe records on it. */
 function intentOf(object: Stored | undefined): unknown {

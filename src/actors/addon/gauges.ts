@@ -1,4 +1,9 @@
-import { type AddonObservation, type Problem, whyNotReady, whyNotReadyWithoutPlan } from '../../domain/addon/status.js';
+import {
+  type AddonObservation,
+  type Problem,
+  whyNotReady,
+  whyNotReadyWithoutPlan,
+} from '../../domain/addon/problems.js';
 import type { AddonReason, InstallState } from '../../domain/reasons.js';
 import { HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';

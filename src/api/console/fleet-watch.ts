@@ -1,3 +1,4 @@
+import { missingInstallsOf } from '../../domain/addon/missing-installs.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Cache, whole } from '../../kube/cache.js';
 import { isSame } from '../../resources/compare.js';
@@ -7,7 +8,7 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { pause } from '../../system/clock.js';
 import { childOf, onAbort } from '../../system/signals.js';
-import { type CachedInstall, cachedInstallOf, cellOf, columnOf, rowOf } from './matrix.js';
+import { type CachedInstall, cachedInstallOf, cellOf, columnOf, missingCellOf, rowOf } from './matrix.js';
 import type { Changed, ClusterRow, FleetChanges, FleetUpdate, InstallGroup } from './wire.js';
 
 /** Each has a backlog of its own, which begins as large as the fleet. */
@@ -34,6 +35,14 @@ function stateInputsOf(addon: Addon | undefined): unknown {
   return [generation, deletionTimestamp, annotations, wanted];
 }
 
+/** The keys of the installs that the add-on says cannot be created. */
+function missingKeysOf(addon: Addon | undefined): string[] {
+  if (!addon) return [];
+  return [...missingInstallsOf(addon).listed.keys()].map((namespace) =>
+    keyOf({ namespace, name: addon.metadata.name }),
+  );
+}
+
 /** Watches the fleet once for all viewers, until the signal aborts. */
 export class FleetWatch {
   readonly #clusters: Cache<Stored & { readonly row: ClusterRow }>;
@@ -57,7 +66,9 @@ export class FleetWatch {
     }, signal);
     this.#addons.subscribe(({ key, before, after }) => {
       this.#note('addons', key);
-      if (!isSame(stateInputsOf(before), stateInputsOf(after))) this.#noteInstalls(this.#clusters.keys(), [key]);
+      if (isSame(stateInputsOf(before), stateInputsOf(after))) return;
+      this.#noteInstalls(this.#clusters.keys(), [key]);
+      for (const missing of [before, after].flatMap(missingKeysOf)) this.#note('installs', missing);
     }, signal);
     this.#installs.subscribe(({ key }) => this.#note('installs', key), signal);
     const timer = setInterval(() => this.#checkDeadlines(), DEADLINE_CHECK_MS);
@@ -74,7 +85,7 @@ export class FleetWatch {
     const backlog: Backlog = {
       clusters: new Set(this.#clusters.keys()),
       addons: new Set(this.#addons.keys()),
-      installs: new Set(this.#installs.keys()),
+      installs: new Set([...this.#installs.keys(), ...this.#addons.values().flatMap(missingKeysOf)]),
     };
     this.#backlogs.add(backlog);
     onAbort(signal, () => this.#backlogs.delete(backlog));
@@ -99,7 +110,10 @@ export class FleetWatch {
   #noteInstalls(clusters: Iterable<string>, addons: readonly string[]): void {
     for (const namespace of clusters) {
       for (const name of addons) {
-        if (this.#installs.get({ namespace, name })) this.#note('installs', keyOf({ namespace, name }));
+        const addon = this.#addons.get(name);
+        const hasCell =
+          this.#installs.get({ namespace, name }) ?? (addon && missingInstallsOf(addon).listed.get(namespace));
+        if (hasCell) this.#note('installs', keyOf({ namespace, name }));
       }
     }
   }
@@ -129,7 +143,9 @@ export class FleetWatch {
       const { namespace: cluster = '', name: addon } = refOf(key);
       const install = this.#installs.get(key);
       const context = { addon: this.#addons.get(addon), outage: this.#clusters.get(cluster)?.row.outage };
-      const { cell, until = Infinity } = install ? cellOf(install, context, Date.now()) : {};
+      const { cell, until = Infinity } = install
+        ? cellOf(install, context, Date.now())
+        : { cell: missingCellOf(cluster, context) };
       if (until < Infinity) this.#expiries.set(key, Math.min(until, this.#expiries.get(key) ?? until));
       else if (!install) this.#expiries.delete(key);
       const groupKey = [addon, cell?.state, cell?.version, cell?.why].join('\n');

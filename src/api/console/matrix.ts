@@ -1,4 +1,5 @@
 import { withoutClusterValues } from '../../domain/addon/configs.js';
+import { listedWaitOf, missingInstallsOf } from '../../domain/addon/missing-installs.js';
 import { isPaused, placementsOf } from '../../domain/addon/spec.js';
 import { outageOf } from '../../domain/install/progress.js';
 import {
@@ -56,6 +57,16 @@ export function cellOf(
   return { cell: { state: state.is, why: describeState(state), version: install.version }, until };
 }
 
+/** A selected cluster whose install cannot be created has a cell too. */
+export function missingCellOf(
+  cluster: string,
+  context: Pick<StateContext, 'addon' | 'outage'>,
+): InstallCell | undefined {
+  const wait = context.addon && listedWaitOf(context.addon, cluster);
+  const state = wait && installStateOf(undefined, { ...context, status: 'waiting', wait });
+  return state && { state: state.is, why: describeState(state), version: '' };
+}
+
 export function rowOf(cluster: ManagedCluster): ClusterRow {
   const { name, labels = {} } = cluster.metadata;
   return {
@@ -98,6 +109,7 @@ export function columnOf(addon: Addon): AddonColumn {
     ...summaryOf(addon),
     paused: isPaused(addon),
     held: annotationOf(addon, HELD_REMOVAL) !== undefined,
+    unlisted: missingInstallsOf(addon).unlisted,
     placements: addon.status?.installProgressions?.map((each) => placementRolloutOf(addon, each)) ?? [],
     controls: Object.fromEntries(annotations.filter(([key]) => CONTROLS.includes(key))),
   };

@@ -47,6 +47,8 @@ export interface AddonColumn {
   readonly message: string;
   readonly paused: boolean;
   readonly held: boolean;
+  /** How many selected clusters have no install, and are too many to be named and get a cell. */
+  readonly unlisted: number;
   readonly placements: readonly PlacementRollout[];
   /** The annotations that control its rollouts. */
   readonly controls: Readonly<Record<string, string>>;
@@ -89,7 +91,9 @@ export interface Detail {
 export interface RevisionLine {
   readonly revision: number;
   readonly versions: readonly string[];
-  readonly outcome: 'started' | 'halted' | 'rolled-back' | 'completed';
+  readonly outcome: 'started' | 'halted' | 'rolled-back' | 'partial' | 'completed';
+  /** What went wrong, and which clusters it ended without. */
+  readonly notes: readonly string[];
   readonly at?: string | undefined;
   readonly cause?: string | undefined;
   readonly undoneTo?: number | undefined;

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inWords, STATES } from '../../domain/reasons.js';
 import { type AddonReport, addonReportOf } from '../../operations/addon-report.js';
 import { Contents } from '../../operations/contents.js';
 import { runningControllers } from '../../operations/doctor.js';
@@ -8,72 +7,19 @@ import { installsIn, unscheduledIn } from '../../operations/planning.js';
 import { SourceSurvey } from '../../operations/source-facts.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
-import { type Format, isForPrograms, isTerminal, paint, plain, print, remark, show } from '../output.js';
+import { type Format, isForPrograms, isTerminal, paint, plain, remark, show } from '../output.js';
 import type { FOLLOW } from './flags.js';
+import { bar, headline, Progress } from './progress.js';
 import { open } from './session.js';
-import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, revisionText, shortTable, toneOf } from './views.js';
+import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, shortTable } from './views.js';
 
-const BAR_WIDTH = 24;
 const POLL_MS = 250;
 /** The objects of one `kubectl apply` arrive one by one, and until the last is there an add-on can look broken. */
 const CONFIRM_MS = 1500;
 /** How long the scheduler gets to follow a cluster that is new or has new labels. One of another version may differ. */
 const SCHEDULING_MS = 10_000;
-/** In a log, at most one line in this long. */
-const LINE_EVERY_MS = 1000;
 
 const EXITS = { done: EXIT.ok, stuck: EXIT.no, 'under-way': EXIT.timedOut };
-
-function countsText({ clusters, ready }: AddonReport): string {
-  const others = STATES.filter((state) => state !== 'Ready').flatMap((state) => {
-    const count = clusters.filter((each) => each.state === state).length;
-    return count > 0 ? `${count} ${inWords(state)}` : [];
-  });
-  return [`${ready} of ${clusters.length} ready`, ...others].join(', ');
-}
-
-/** One failed cluster among thousands still gets a cell. */
-export function bar({ clusters, ready }: Pick<AddonReport, 'clusters' | 'ready'>): string {
-  const cellsFor = (tone: string): number =>
-    Math.ceil((BAR_WIDTH * clusters.filter(({ state }) => toneOf(state) === tone).length) / (clusters.length || 1));
-  const bad = cellsFor('bad');
-  const done = Math.min(BAR_WIDTH - bad, Math.floor((BAR_WIDTH * ready) / (clusters.length || 1)));
-  const moving = Math.min(BAR_WIDTH - bad - done, cellsFor('warn'));
-  const rest = '░'.repeat(BAR_WIDTH - bad - done - moving);
-  return (
-    paint('good', '█'.repeat(done)) +
-    paint('bad', '▓'.repeat(bad)) +
-    paint('warn', '▒'.repeat(moving)) +
-    paint('faint', rest)
-  );
-}
-
-function headline(report: AddonReport): string {
-  const revision = revisionText(report);
-  return `${report.addon}${revision ? ` revision ${revision}` : ''}${report.paused ? ', paused' : ''}: ${countsText(report)}`;
-}
-
-/** On a terminal, one line that is redrawn. Elsewhere, a line for each change. */
-class Progress {
-  #last = '';
-  #printedAt = -Infinity;
-
-  draw(report: AddonReport, problem: string | undefined): void {
-    const [first] = report.clusters;
-    const waitsFor = first && first.state !== 'Ready' ? `${first.cluster}: ${first.why}` : report.message;
-    const text = plain(`${headline(report)} (${problem ? `cannot watch the hub: ${problem}` : waitsFor})`);
-    if (text === this.#last || (!isTerminal() && performance.now() - this.#printedAt < LINE_EVERY_MS)) return;
-    [this.#last, this.#printedAt] = [text, performance.now()];
-    // A line that wrapped could not be drawn over.
-    const room = Math.max(0, (process.stdout.columns || 80) - BAR_WIDTH - 2);
-    if (isTerminal()) process.stdout.write(`\r\x1b[K${bar(report)} ${text.slice(0, room)}`);
-    else print([text]);
-  }
-
-  clear(): void {
-    if (isTerminal() && this.#last) process.stdout.write('\r\x1b[K');
-  }
-}
 
 type Reporter = (view: HubView) => Promise<AddonReport>;
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { configsIn, historyOf } from '../../domain/rollout/history.js';
+import { configsIn, historyOf, notesOn } from '../../domain/rollout/history.js';
 import type { KubeApi } from '../../kube/api.js';
 import {
   type PastRevision,
@@ -13,7 +13,7 @@ import {
 import { describeConfig } from '../../operations/addon-report.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
-import { ageOf, type Cell, type Column, remark, show, showTable } from '../output.js';
+import { ageOf, type Cell, type Column, type Format, isForPrograms, plain, remark, show, table } from '../output.js';
 import type { RESUME, SHOW, UNDO } from './flags.js';
 import { open } from './session.js';
 import { advice } from './views.js';
@@ -68,9 +68,16 @@ export async function undo(flags: Values<typeof UNDO>, name: string): Promise<Ex
 }
 
 function outcomeCell({ outcome, undoneTo, wanted }: PastRevision): Cell {
-  const words = { started: 'Started', halted: 'Halted', 'rolled-back': 'RolledBack', completed: 'Completed' };
+  const words = {
+    started: 'Started',
+    halted: 'Halted',
+    'rolled-back': 'RolledBack',
+    partial: 'Partial',
+    completed: 'Completed',
+  };
   if (undoneTo !== undefined) return { text: `${words[outcome]}, undone to ${undoneTo}`, tone: 'bad' };
   if (outcome === 'started') return wanted ? words.started : 'Superseded';
+  if (outcome === 'partial') return { text: words.partial, tone: 'warn' };
   return { text: words[outcome], tone: outcome === 'completed' ? 'good' : 'bad' };
 }
 
@@ -89,7 +96,14 @@ const HISTORY_COLUMNS: readonly Column<PastRevision>[] = [
   { title: 'CHANGE-CAUSE', cell: ({ cause }) => cause },
 ];
 
+/** A cause is too long for a column, so each has a line below the table. */
+export function historyLines(revisions: readonly PastRevision[], format: Format): string[] {
+  const notes = revisions.flatMap((each) => notesOn(each).map((note) => plain(`Revision ${each.revision}: ${note}`)));
+  return [...table(revisions, HISTORY_COLUMNS, format), ...(notes.length > 0 ? ['', ...notes] : [])];
+}
+
 export async function history(flags: Values<typeof SHOW>, name: string): Promise<void> {
   const revisions = revisionsOf(await readAddon((await open(flags)).reader, name));
-  await showTable(flags.output, revisions, HISTORY_COLUMNS, `${name} has no revisions yet.`);
+  if (revisions.length === 0 && !isForPrograms(flags.output)) remark(`${name} has no revisions yet.`);
+  else await show(flags.output, revisions, () => historyLines(revisions, flags.output));
 }

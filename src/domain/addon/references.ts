@@ -1,7 +1,7 @@
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { historyOf } from '../rollout/history.js';
-import { rolloutRecordsOf } from '../rollout/record.js';
+import { fallbacksIn, rolloutRecordsOf } from '../rollout/record.js';
 import { unhashed } from './configs.js';
 import { defaultConfigsOf, placementsOf, statedDefaultsOf } from './spec.js';
 
@@ -11,7 +11,7 @@ export function pinnedFor(addon: Addon, installs: readonly Install[]): Pinned[] 
     ...(addon.status?.installProgressions ?? []).flatMap(({ configReferences }) => pinnedIn(configReferences)),
     ...statedDefaultsOf(addon),
     ...installs.flatMap(({ status }) => pinnedIn(status?.configReferences)),
-    ...[...rolloutRecordsOf(addon).values()].flatMap(({ good }) => good),
+    ...fallbacksIn(rolloutRecordsOf(addon)),
     ...historyOf(addon)
       .toReversed()
       .flatMap(({ courses }) => courses.flatMap(({ configs }) => configs)),

@@ -63,20 +63,27 @@ function timeOf(install: Install, type: string): number | undefined {
   return Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || undefined;
 }
 
+/** When the install last began, completed or failed. A failure after it has completed keeps that time. */
+export const progressChangedAt = (install: Install): number => timeOf(install, PROGRESSING) ?? 0;
+
+/** Whether its configs have failed by a crash loop, before or after they completed. */
+export const hasCrashed = (install: Install): boolean =>
+  conditionOf(install, PROGRESSING)?.reason === 'Failed' && conditionOf(install, AVAILABLE)?.reason === CRASH_LOOP;
+
 /** How far an install has come with the configs that it has been given. The times are stored on the hub, so they survive a hand-over. */
 export function progressOf(install: Install, now: number): Progress {
   const startedAt = timeOf(install, CONFIGURED) ?? now;
   if (!hasSucceeded(install)) {
     return conditionOf(install, PROGRESSING)?.reason === 'Failed' ? { is: 'failed' } : { is: 'progressing', startedAt };
   }
-  const completedAt = timeOf(install, PROGRESSING) ?? 0;
+  const completedAt = progressChangedAt(install);
   const changedAt = timeOf(install, AVAILABLE) ?? 0;
   const { status, reason } = conditionOf(install, AVAILABLE) ?? {};
   if (status === 'True') return { is: 'succeeded', since: Math.max(completedAt, changedAt) };
   if (reason === UNVERIFIED) return { is: 'lost-availability', since: completedAt, at: changedAt };
   if (status !== 'False') return { is: 'succeeded', since: completedAt };
   // A pushed install completes only once it is healthy. Any other may complete before its pods are up.
-  const wasHealthy = reason === UNHEALTHY || changedAt > completedAt;
+  const wasHealthy = reason === UNHEALTHY || reason === CRASH_LOOP || changedAt > completedAt;
   return wasHealthy
     ? { is: 'lost-availability', since: completedAt, at: changedAt }
     : { is: 'awaiting-availability', startedAt };

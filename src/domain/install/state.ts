@@ -3,7 +3,7 @@ import { memoized } from '../../resources/memoized.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { hasSource, isManaged } from '../addon/spec.js';
-import { type InstallState, isFailing, isUnrenderable, type Wait, waitingMessage } from '../reasons.js';
+import { type InstallState, isFailing, isRefused, isUnrenderable, type Wait, waitingMessage } from '../reasons.js';
 import { HELD } from '../removal/held-revision.js';
 import type { RolloutStatus } from '../rollout/step.js';
 import {
@@ -117,6 +117,7 @@ export function installStateOf(install: InstallSummary | undefined, context: Sta
   if (reported.is === 'Offline' || reported.is === 'Held') return reported;
 
   const message = wait && waitingMessage(wait, hasConfigs);
+  if (isRefused(wait)) return { is: 'Failed', reason: 'not-created', message };
   if (isUnrenderable(wait)) return { is: 'Failed', reason: 'unrenderable', message };
   if (reported.is === 'Failed') return reported;
   if (status === undefined) return isFailing(reported.is) ? reported : { is: 'Waiting', reason: 'unselected' };

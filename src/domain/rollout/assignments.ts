@@ -6,6 +6,7 @@ import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { byKind, fingerprintOf, isSource, type Pinned } from '../../resources/ocm/references.js';
 import { whyUnrenderable } from '../addon/configs.js';
 import { whyTooManyConfigs } from '../addon/limits.js';
+import { refusalOn } from '../addon/missing-installs.js';
 import { hasSource, isPaused } from '../addon/spec.js';
 import { assignedFingerprintOf, isOffline, outageOf, progressOf } from '../install/progress.js';
 import type { Wait } from '../reasons.js';
@@ -108,7 +109,9 @@ function whySkipped(cluster: string, configs: DesiredConfigs, context: Placement
 
 /** Why the cluster could not start even if a slot were free. */
 function blockerFor(cluster: string, configs: DesiredConfigs, context: RevisionContext): Wait | undefined {
-  const { desired, controls, governed, installs, isReady } = context;
+  const { addon, desired, controls, governed, installs, isReady } = context;
+  const refusal = !installs.has(cluster) && context.clusterNamed(cluster) && refusalOn(addon, cluster);
+  if (refusal) return refusal;
   if (desired.problem) return { is: 'invalid', problem: desired.problem };
   if (controls.paused) return 'addon-paused';
   if (configs.problem) return { is: 'unrenderable', problem: configs.problem };

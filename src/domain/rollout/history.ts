@@ -16,14 +16,26 @@ const SIZE_LIMIT = 64 * 1024;
 /** Only an edit by hand makes more entries than Troupe keeps, and trimming them takes quadratic time. */
 const MOST_READ = 10 * HISTORY;
 
-/** An outcome only moves to the right, so a cluster that flaps causes no writes. */
-const OUTCOMES = ['started', 'halted', 'rolled-back', 'completed'] as const;
+/**
+ * An outcome only moves to the right, so a cluster that flaps causes no writes. The one exception is a revocation.
+ * `partial`: it ended well on every cluster that could take it.
+ */
+const OUTCOMES = ['started', 'halted', 'rolled-back', 'partial', 'completed'] as const;
+
+const failureSchema = z.object({
+  reason: z.enum(['TooManyFailures', 'ClusterOffline', 'Undone']),
+  message: z.string(),
+});
 
 const entrySchema = z.object({
   revision: z.number(),
   at: z.string().optional(),
   cause: z.string().optional(),
   outcome: z.enum(OUTCOMES),
+  /** What was wrong when it halted, was rolled back or was undone. */
+  failure: failureSchema.optional(),
+  /** The clusters that a partial rollout ended without. */
+  skipped: z.string().optional(),
   /** The revision that `troupe.dev/undo` last returned to from this one. */
   undoneTo: z.number().optional(),
   /** Groups of Placements, each with the configs that they share. */
@@ -37,8 +49,18 @@ export type HistoryEntry = z.infer<typeof entrySchema>;
 /** Oldest first. */
 export type History = readonly HistoryEntry[];
 
+export type Failure = z.infer<typeof failureSchema>;
+export type Result = Pick<HistoryEntry, 'outcome' | 'failure' | 'skipped'>;
+
+/** Configs that were good for a Placement, and have failed their probation. */
+export interface Revocation {
+  readonly placement: string;
+  readonly configs: readonly Pinned[];
+  readonly failure: Failure;
+}
+
 /** What the add-on asks for now, and how that is going. */
-export interface CurrentRevision extends Pick<HistoryEntry, 'outcome' | 'undoneTo' | 'at' | 'cause'> {
+export interface CurrentRevision extends Result, Pick<HistoryEntry, 'undoneTo' | 'at' | 'cause'> {
   /** By Placement. */
   readonly configs: ReadonlyMap<string, readonly Pinned[]>;
 }
@@ -67,6 +89,22 @@ function continues(entry: HistoryEntry, { configs: wanted }: CurrentRevision): b
   });
 }
 
+export const hasEndedWell = ({ outcome }: Result): boolean => outcome === 'partial' || outcome === 'completed';
+
+/** What people are told about a revision, besides its outcome. */
+export const notesOn = ({ failure, skipped }: Omit<Result, 'outcome'>): string[] =>
+  [failure?.message, skipped].flatMap((note) => note ?? []);
+
+/** A cause is recorded once, because an install's message changes with every restart of a pod. */
+function nextResult(last: HistoryEntry, { outcome, failure, skipped, undoneTo }: CurrentRevision): Result {
+  if (OUTCOMES.indexOf(outcome) > OUTCOMES.indexOf(last.outcome)) return { outcome, failure, skipped };
+  if (last.failure?.reason === 'Undone' && undoneTo === undefined) return { ...last, failure: undefined };
+  if (!failure || last.failure?.reason === 'TooManyFailures') return last;
+  const isUndoneNow = undoneTo !== undefined && last.undoneTo === undefined;
+  const saysMore = last.failure?.reason === 'ClusterOffline' && failure.reason === 'TooManyFailures';
+  return isUndoneNow || saysMore ? { ...last, failure } : last;
+}
+
 /** The history with the current revision as its last entry. */
 export function withCurrent(history: History, current: CurrentRevision): History {
   const { configs, ...facts } = current;
@@ -75,10 +113,28 @@ export function withCurrent(history: History, current: CurrentRevision): History
   if (!last || !continues(last, current)) {
     return [...history, { revision: (last?.revision ?? 0) + 1, ...facts, courses: groupedByConfigs(configs) }];
   }
-  const outcome = OUTCOMES.indexOf(facts.outcome) > OUTCOMES.indexOf(last.outcome) ? facts.outcome : last.outcome;
   const isWider = [...configs.keys()].some((placement) => !configsIn(last, placement));
   const courses = isWider ? groupedByConfigs(configs) : last.courses;
-  return [...history.slice(0, -1), { ...last, outcome, undoneTo: facts.undoneTo, courses }];
+  return [...history.slice(0, -1), { ...last, ...nextResult(last, current), undoneTo: facts.undoneTo, courses }];
+}
+
+const hasConfigs = (entry: HistoryEntry, placement: string, configs: readonly Pinned[]): boolean =>
+  areSame(configsIn(entry, placement) ?? [], configs);
+
+/** Takes back the outcome of the revision that brought these configs, and of those that changed only other Placements. */
+export function withRevocation(history: History, { placement, configs, failure }: Revocation): History {
+  const last = history.findLastIndex((entry) => hasConfigs(entry, placement, configs));
+  const before = history.findLastIndex((entry, at) => at < last && !hasConfigs(entry, placement, configs));
+  return history.map((entry, at) =>
+    at > before && at <= last && entry.outcome !== 'rolled-back'
+      ? { ...entry, outcome: 'halted', failure, skipped: undefined }
+      : entry,
+  );
+}
+
+/** The newest revision that ended well with these configs. */
+export function goodRevisionWith(history: History, placement: string, configs: readonly Pinned[]): number | undefined {
+  return history.findLast((entry) => hasEndedWell(entry) && hasConfigs(entry, placement, configs))?.revision;
 }
 
 /** What is noted about a revision when it is first seen. */
@@ -92,15 +148,21 @@ function impliedHistoryOf(addon: Addon): History {
     ? (addon.status?.installProgressions ?? []).map((each) => [keyOf(each), pinnedIn(each.configReferences)])
     : [[MANUAL, statedDefaultsOf(addon)]];
   const wanted = new Map(stated.filter(([, configs]) => configs.length > 0 && configs.every(({ hash }) => hash)));
-  const records = [...rolloutRecordsOf(addon)];
+  const records = [...rolloutRecordsOf(addon)].filter(([, { good }]) => good.length > 0);
   const good = new Map([...wanted, ...records.map(([placement, record]) => [placement, record.good] as const)]);
   const before = records.length > 0 ? withCurrent([], { configs: good, outcome: 'completed' }) : [];
   const outcome = records.some(([, { rejected }]) => rejected) ? 'rolled-back' : 'started';
   return withCurrent(before, { configs: wanted, outcome });
 }
 
+// Earlier releases cannot read an outcome that they do not know, so `partial` is stored as `started` with `skipped`.
+const toStored = (entry: HistoryEntry): HistoryEntry =>
+  entry.outcome === 'partial' ? { ...entry, outcome: 'started' } : entry;
+const fromStored = (entry: HistoryEntry): HistoryEntry =>
+  entry.outcome === 'started' && entry.skipped ? { ...entry, outcome: 'partial' } : entry;
+
 const storedHistoryOf = annotationReader(ROLLOUT_HISTORY, (text) =>
-  readStored(historySchema, text)?.entries.slice(-MOST_READ),
+  readStored(historySchema, text)?.entries.slice(-MOST_READ).map(fromStored),
 );
 
 export function historyOf(addon: Addon): History {
@@ -108,7 +170,7 @@ export function historyOf(addon: Addon): History {
 }
 
 export function historyTextOf(entries: History): string | null {
-  const text = JSON.stringify(historySchema.parse({ version: 1, entries }));
+  const text = JSON.stringify(historySchema.parse({ version: 1, entries: entries.map(toStored) }));
   return entries.length > 0 && text.length <= SIZE_LIMIT ? text : null;
 }
 
@@ -116,11 +178,11 @@ export function historyTextOf(entries: History): string | null {
 export function lastGoodIn(history: History): HistoryEntry | undefined {
   const last = history.at(-1);
   const differs = ({ courses }: HistoryEntry): boolean => JSON.stringify(courses) !== JSON.stringify(last?.courses);
-  return history.findLast((entry) => entry.outcome === 'completed' && entry.undoneTo === undefined && differs(entry));
+  return history.findLast((entry) => hasEndedWell(entry) && entry.undoneTo === undefined && differs(entry));
 }
 
 /** Drops the oldest entries until the rest fit. The last, the last good and the `needed` ones stay. */
-export function trimmed(history: History, needed: readonly number[]): History {
+export function trimmed(history: History, needed: readonly (number | undefined)[]): History {
   const kept = [history.at(-1)?.revision, lastGoodIn(history)?.revision, ...needed];
   const spare = history.find(({ revision }) => !kept.includes(revision));
   if (!spare || (history.length <= HISTORY && historyTextOf(history) !== null)) return history;

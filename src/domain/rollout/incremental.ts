@@ -7,7 +7,8 @@ import { isFailure, type RolloutStatus } from './step.js';
 
 /** A failure within `maxFailures` does not keep a rollout from ending. */
 const isUnderWay = (status: RolloutStatus): boolean => status !== 'done' && status !== 'waiting' && !isFailure(status);
-const hasProblem = ({ problem, step }: Rollout): boolean => problem !== undefined || step.halt !== undefined;
+const hasProblem = ({ problem, step, isContested }: Rollout): boolean =>
+  problem !== undefined || step.halt !== undefined || isContested;
 
 /** Whether what became of this cluster could change another's assignment, or a halt. */
 function concernsOthers(whole: Rollout, part: Rollout, cluster: string): boolean {

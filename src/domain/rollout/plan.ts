@@ -25,25 +25,30 @@ import {
   MANUAL,
   progressionFor,
 } from './desired-revision.js';
+import { causeOfHalt, causeOfUndo } from './failure.js';
 import {
   areSame,
+  goodRevisionWith,
   type History,
-  type HistoryEntry,
   historyOf,
   historyTextOf,
   originOf,
   trimmed,
   withCurrent,
+  withRevocation,
 } from './history.js';
-import { type RolloutRecord, rolloutRecordsOf, rolloutStateOf } from './record.js';
+import { resultOf } from './outcome.js';
+import { type ProbationReview, reviewProbation, withCompleted } from './probation.js';
+import { isGood, type RolloutRecord, rolloutRecordsOf, rolloutStateOf } from './record.js';
 import { describeHalt } from './step.js';
 import { ALL_AT_ONCE } from './strategy.js';
-import { undoConfigsFor, undoTextOf } from './undo.js';
+import { type Undo, undoConfigsFor, undoTextOf } from './undo.js';
 
-// Planning does no I/O, and has four layers:
+// Planning does no I/O, and has five layers:
 //   desired-revision.ts  which configs a Placement's clusters should get, and with which strategy
 //   assignments.ts       how far each cluster has come with them, and what keeps it from starting
 //   step.ts              which clusters start next, given the slots and the failures
+//   probation.ts         whether the last good revision is still good
 //   this file            whether to go forward or roll back, and what to record for next time
 
 export interface PlanInput extends ConfigContext, FleetState {
@@ -64,6 +69,8 @@ export interface Rollout extends PlacementPlan {
   /** The revision that it runs instead, if it was rolled back on request. */
   readonly undoneTo: number | undefined;
   readonly record: RolloutRecord | undefined;
+  /** Whether a crash loop counts against its last good revision. */
+  readonly isContested: boolean;
 }
 
 export interface Plan {
@@ -73,7 +80,7 @@ export interface Plan {
   readonly assignments: Map<string, Assignment>;
   readonly records: ReadonlyMap<string, RolloutRecord>;
   readonly history: History;
-  /** When a soak, a deadline or the window makes another plan necessary. */
+  /** When a soak, a deadline, a probation or the window makes another plan necessary. */
   readonly recheckAt: number;
 }
 
@@ -118,87 +125,108 @@ function hasCompleted(plan: PlacementPlan, desired: DesiredRevision, { isWhole }
 }
 
 /** A plan, and what to record for next time. */
-type RecordedPlan = [PlacementPlan, RolloutRecord | undefined];
+type RecordedPlan = [PlacementPlan, ProbationReview];
 
-/** A return to configs that are known to be good, on all clusters at once. */
+/** A return to configs that are known to be good, on all clusters at once. They are on probation no longer. */
 function planRollback(desired: DesiredRevision, record: RolloutRecord, context: PlacementContext): RecordedPlan {
   const back = { configs: record.good, strategy: ALL_AT_ONCE, isRollback: true, undecidedGroup: undefined };
-  return [planPlacement({ ...desired, ...back }, true, context), record];
+  return [planPlacement({ ...desired, ...back }, true, context), { record, isContested: false }];
 }
 
 /** Plans the spec's revision, unless that has failed and the add-on asks to be rolled back. */
 function planOrRollBack(
   desired: DesiredRevision,
-  record: RolloutRecord | undefined,
+  stored: RolloutRecord | undefined,
   context: PlacementContext,
 ): RecordedPlan {
-  const { addon, controls, governed } = context;
+  const { addon, controls, governed, installs } = context;
   const attempt = digestOf([desired.configs, addon.spec]);
   // A rejection also outlasts a spec that is broken or incomplete for a while.
-  if (record?.rejected && (record.rejected.attempt === attempt || !isUsable(desired))) {
-    return planRollback(desired, record, context);
+  if (stored?.rejected && (stored.rejected.attempt === attempt || !isUsable(desired))) {
+    return planRollback(desired, stored, context);
   }
 
-  const proven = record !== undefined && areSame(record.good, desired.configs);
+  const review = reviewProbation(stored?.rejected ? { good: stored.good } : stored, desired, context);
+  const { record } = review;
+  const proven = isGood(record, desired.configs);
   const planned = planPlacement(desired, proven, context);
   const { halt } = planned.step;
   const mayRollBack = controls.rollsBack && !controls.paused && !proven && isUsable(desired);
-  if (record && mayRollBack && halt?.reason === 'TooManyFailures') {
-    return planRollback(desired, { good: record.good, rejected: { attempt, why: describeHalt(halt) } }, context);
+  if (record?.good.length && mayRollBack && halt?.reason === 'TooManyFailures') {
+    const rejected = { attempt, why: describeHalt(halt), cause: causeOfHalt(halt, installs) };
+    const [back, update] = planRollback(desired, { good: record.good, revoked: record.revoked, rejected }, context);
+    return [back, { ...review, record: update.record }];
   }
-  const good = hasCompleted(planned, desired, governed) ? [...desired.configs] : record?.good;
-  return [planned, good && { good }];
+  if (!hasCompleted(planned, desired, governed)) return [planned, review];
+  return [planned, { ...review, ...withCompleted(record, desired.configs, planned.step, context) }];
 }
 
-function outcomeOf(rollouts: readonly Rollout[]): HistoryEntry['outcome'] {
-  const withClusters = rollouts.filter(({ assignments }) => assignments.size > 0);
-  const hasEnded = ({ step, record, configs }: Rollout): boolean =>
-    step.finished && record !== undefined && areSame(record.good, configs);
-  const forward = rollouts.filter(({ undoneTo }) => undoneTo === undefined);
-  if (forward.some(({ rejected }) => rejected)) return 'rolled-back';
-  if (forward.some(({ step }) => step.halt)) return 'halted';
-  return withClusters.length > 0 && withClusters.every(hasEnded) ? 'completed' : 'started';
+/** An undo is recorded as a rollback is, whatever else the spec says meanwhile. */
+function planUndo(
+  desired: DesiredRevision,
+  { undo, back }: { readonly undo: Undo; readonly back: Pinned[] },
+  stored: RolloutRecord | undefined,
+  context: PlacementContext,
+): RecordedPlan {
+  const attempt = undoTextOf(undo);
+  const isNew = stored?.rejected?.attempt !== attempt;
+  const cause = (isNew ? causeOfUndo(desired.configs, back, context) : undefined) ?? stored?.rejected?.cause;
+  const rejected = { attempt, why: 'it was undone', cause };
+  return planRollback(desired, { good: back, revoked: stored?.revoked, rejected }, context);
+}
+
+/** The revisions that an undo in force names, and those that would be the last good ones if a probation failed. */
+function neededIn(history: History, rollouts: readonly Rollout[], undo: Undo | undefined): (number | undefined)[] {
+  return rollouts.flatMap(({ placement, record, undoneTo }) => {
+    if (undoneTo !== undefined) return [undo?.from, undoneTo];
+    return record?.probation?.previous.length ? [goodRevisionWith(history, placement, record.probation.previous)] : [];
+  });
 }
 
 /** Works out which configs every cluster should have, and which clusters may start. */
 export function planRollouts(input: PlanInput): Plan {
-  const { addon, addonNamed, now } = input;
+  const { addon, addonNamed, installs, now } = input;
   const controls = controlsOf(addon, addonNamed, now);
   const stored = rolloutRecordsOf(addon);
   const past = historyOf(addon);
   const { undo } = controls;
   const asked = new Map<string, readonly Pinned[]>();
+  const reviews: ProbationReview[] = [];
   const rollouts = [...governedClustersOf(input)].map(([placement, governed]): Rollout => {
     const desired = desiredRevisionOf(placement, input, controls, governed);
     if (isUsable(desired) && desired.configs.length > 0) asked.set(placement, desired.configs);
     const context = { controls, governed, ...input };
     const back = undoConfigsFor(undo, desired, past);
-    // An undo is recorded as a rollback is, whatever else the spec says meanwhile.
-    const [planned, record] =
+    const [planned, review] =
       undo && back
-        ? planRollback(desired, { good: back, rejected: { attempt: undoTextOf(undo), why: 'it was undone' } }, context)
+        ? planUndo(desired, { undo, back }, stored.get(placement), context)
         : planOrRollBack(desired, stored.get(placement) ?? inheritedRecord(addon, desired), context);
+    reviews.push(review);
     return {
       ...planned,
       placement,
       configs: desired.configs,
       selected: governed.groups.reduce((sum, { size }) => sum + size, 0),
       problem: desired.problem ?? desired.missing ?? planned.problem,
-      rejected: record?.rejected?.why,
+      rejected: review.record?.rejected?.why,
       undoneTo: back && undo?.to,
-      record,
+      record: review.record,
+      isContested: review.isContested,
     };
   });
   const undoneTo = rollouts.find((rollout) => rollout.undoneTo !== undefined)?.undoneTo;
-  const current = { configs: asked, outcome: outcomeOf(rollouts), undoneTo, ...originOf(addon, now) };
+  const current = { configs: asked, ...resultOf(rollouts, installs), undoneTo, ...originOf(addon, now) };
+  const revised = reviews.flatMap(({ revocation }) => revocation ?? []).reduce(withRevocation, past);
+  const history = withCurrent(revised, current);
+  const rechecks = [...rollouts.map(({ step }) => step), ...reviews].map(({ recheckAt = Infinity }) => recheckAt);
   return {
     controls,
-    history: trimmed(withCurrent(past, current), undo && undoneTo !== undefined ? [undo.from, undo.to] : []),
+    history: trimmed(history, neededIn(history, rollouts, undo)),
     defaults: defaultsOf(input),
     rollouts,
     assignments: new Map(rollouts.flatMap(({ assignments }) => [...assignments])),
     records: new Map(rollouts.flatMap(({ placement, record }) => (record ? [[placement, record] as const] : []))),
-    recheckAt: Math.min(controls.window.changesAt, ...rollouts.map(({ step }) => step.recheckAt)),
+    recheckAt: Math.min(controls.window.changesAt, ...rechecks),
   };
 }
 

@@ -9,9 +9,8 @@ import { followsPlacements, placementsOf } from '../addon/spec.js';
 import { CONFIGURED, progressOf } from '../install/progress.js';
 import { rollsBack } from './controls.js';
 import { MANUAL, progressionFor } from './desired-revision.js';
-import { areSame } from './history.js';
-import { rolloutRecordsOf } from './record.js';
-import { type Progress, rolloutStatusOf, type SuccessCriteria, type TimedStatus } from './step.js';
+import { isGood, rolloutRecordsOf } from './record.js';
+import { NOT_STARTED, type Progress, rolloutStatusOf, type SuccessCriteria, type TimedStatus } from './step.js';
 import { ALL_AT_ONCE, compileStrategy } from './strategy.js';
 
 // A cluster's rollout status without a plan, from what the controller has written on the install and the add-on.
@@ -22,14 +21,13 @@ export interface RecordedProgress {
   readonly progress: Progress;
 }
 
-const WAITING: Progress = { is: 'to-apply', granted: false };
 /** As in a rollback: no deadline and no soak. */
 const PROVEN: SuccessCriteria = { strategy: ALL_AT_ONCE, proven: true };
 
 export function recordedProgressOf(install: Install): RecordedProgress {
   return {
     placement: selectionNoteOf(install)?.placements.at(-1) ?? MANUAL,
-    progress: conditionOf(install, CONFIGURED)?.status === 'False' ? WAITING : progressOf(install, Infinity),
+    progress: conditionOf(install, CONFIGURED)?.status === 'False' ? NOT_STARTED : progressOf(install, Infinity),
   };
 }
 
@@ -40,12 +38,12 @@ const criteriaOf = memoized((addon: Addon): ReadonlyMap<string, SuccessCriteria>
     : [[MANUAL] as const];
   return new Map(
     entries.map(([placement, entry]) => {
-      const { good = [], rejected } = rolloutRecordsOf(addon).get(placement) ?? {};
-      if (rejected) return [placement, PROVEN];
+      const record = rolloutRecordsOf(addon).get(placement);
+      if (record?.rejected) return [placement, PROVEN];
       const input = { written: entry?.rolloutStrategy, field: '', placement: undefined, rollsBack: rollsBack(addon) };
       const { value: strategy = ALL_AT_ONCE } = checked(() => compileStrategy(input));
       const wanted = pinnedIn(progressionFor(addon, placement)?.configReferences);
-      return [placement, { strategy, proven: good.length > 0 && areSame(good, wanted) }];
+      return [placement, { strategy, proven: isGood(record, wanted) }];
     }),
   );
 });

@@ -1,5 +1,5 @@
 import { examplesByName } from '../../resources/examples.js';
-import { isUnrenderable, type Wait } from '../reasons.js';
+import { isRefused, isUnrenderable, type Wait } from '../reasons.js';
 import { type GroupId, isGroup, type Strategy } from './strategy.js';
 
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */
@@ -16,6 +16,8 @@ export type Progress =
   | { readonly is: 'succeeded'; readonly since: number }
   /** It succeeded, and is no longer available. */
   | { readonly is: 'lost-availability'; readonly since: number; readonly at: number };
+
+export const NOT_STARTED: Progress = { is: 'to-apply', granted: false };
 
 export interface Target {
   readonly cluster: string;
@@ -62,6 +64,8 @@ export function describeHalt(halt: Halt): string {
 export interface RolloutStep {
   readonly statuses: Map<string, RolloutStatus>;
   readonly halt: Halt | undefined;
+  /** Whether it has neither halted nor anything to wait for, apart from the clusters that it skips. */
+  readonly isIdle: boolean;
   /** Whether every cluster that can be reached has been updated, with no more failures than allowed. */
   readonly finished: boolean;
   /** When a soak or a deadline ends. */
@@ -162,7 +166,7 @@ const SKIPPABLE: readonly Wait[] = [
 ];
 
 /** Whether the rollout may go on without a cluster that is blocked for this reason. */
-const isSkippable = (wait: Wait): boolean => isUnrenderable(wait) || SKIPPABLE.includes(wait);
+const isSkippable = (wait: Wait): boolean => isUnrenderable(wait) || isRefused(wait) || SKIPPABLE.includes(wait);
 
 /** Whether later batches have to wait for this one. */
 function isUnderWay({ targets, mandatory }: Batch, proven: boolean): boolean {
@@ -196,10 +200,12 @@ export function stepRollout(input: RolloutInput): RolloutStep {
   const current = batches.find((batch) => isUnderWay(batch, input.proven));
   const statuses = new Map(all.map(({ cluster, status }) => [cluster, status]));
   if (current && !halt?.stopsStarts) for (const cluster of startersOf(current)) statuses.set(cluster, 'starting');
+  const isIdle = !halt && !current;
   return {
     statuses,
     halt,
-    finished: !halt && !current && all.some(({ status }) => status === 'done'),
+    isIdle,
+    finished: isIdle && all.some(({ status }) => status === 'done'),
     recheckAt: all.reduce((soonest, { until = Infinity }) => Math.min(soonest, until), Infinity),
   };
 }

@@ -4,7 +4,7 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import type { Pinned } from '../../resources/ocm/references.js';
 import { InvalidField } from '../../resources/selectors.js';
 import { type DesiredRevision, isUsable } from './desired-revision.js';
-import { areSame, configsIn, type History, type HistoryEntry, historyOf, lastGoodIn } from './history.js';
+import { areSame, configsIn, hasEndedWell, type History, type HistoryEntry, historyOf, lastGoodIn } from './history.js';
 
 /** A request to run the revision `to` for as long as the spec asks for the revision `from`. */
 export interface Undo {
@@ -70,7 +70,7 @@ export function whyInvalid({ status }: Addon): string | undefined {
 
 /** The edit that someone wants undone may have made no revision. Going back would then downgrade a healthy fleet. */
 function whyNothingToUndo(addon: Addon, { revision, outcome, undoneTo }: HistoryEntry): string | undefined {
-  if (outcome !== 'completed' || undoneTo !== undefined) return undefined;
+  if (!hasEndedWell({ outcome }) || undoneTo !== undefined) return undefined;
   const { name, generation = 0 } = addon.metadata;
   const [unchanged, further] = [`nothing has changed since revision ${revision}`, 'name a revision to go further back'];
   if (whyInvalid(addon)) return `the spec of ${name} is invalid, so ${unchanged}. Fix the spec, or ${further}`;

@@ -16,7 +16,7 @@ import { installStatusOf, starts, withAssignment } from '../../../domain/install
 import type { DeliveryObservation } from '../../../domain/install/work-status.js';
 import { isApproved } from '../../../domain/removal/held-revision.js';
 import { isRolledBack } from '../../../domain/rollout/record.js';
-import { ignoring } from '../../../kube/api.js';
+import { ApiError, hasCode, ignoring } from '../../../kube/api.js';
 import { isSame } from '../../../resources/compare.js';
 import { metadataOf } from '../../../resources/kind.js';
 import { APPROVED_REVISION, WITHDRAW_FINALIZER } from '../../../resources/marks.js';
@@ -26,8 +26,12 @@ import type { ManagedCluster } from '../../../resources/ocm/cluster.js';
 import { revisionOf } from '../../../resources/ocm/references.js';
 import { TryAgain } from '../../../system/errors.js';
 import { type Outcome, settled } from '../../../system/work-queue.js';
+import { InstallRefused } from '../assignments.js';
 import type { Delivered, RemovalNote } from './client.js';
 import type { ReconcileContext } from './record.js';
+
+/** These answers say nothing about the request. */
+const BUSY = [429, 503, 504];
 
 /** An install with a finalizer needs its add-on to outlive it, or nothing would be left to withdraw it. */
 function awaitsAddonFinalizer(observed: ObservedState): boolean {
@@ -38,7 +42,12 @@ export async function create({ ctx }: ReconcileContext, observed: ObservedState)
   const { api, hub, installs, name } = ctx;
   if (awaitsAddonFinalizer(observed)) return;
   const metadata = { ...metadataChanges(observed, hub.addonApi.addons), name, namespace: observed.name };
-  const install = await api.create(hub.addonApi.installs, { metadata, spec: {} }).catch(ignoring(409));
+  const install = await api
+    .create(hub.addonApi.installs, { metadata, spec: {} })
+    .catch(ignoring(409))
+    .catch((error: unknown) => {
+      throw error instanceof ApiError && !hasCode(error, ...BUSY) ? new InstallRefused(observed.name, error) : error;
+    });
   if (install) installs.learn(install);
 }
 

@@ -4,7 +4,7 @@ import { finalizersFor } from '../../../domain/removal/finalizer.js';
 import type { Assignment } from '../../../domain/rollout/assignments.js';
 import { metadataOf } from '../../../resources/kind.js';
 import type { Addon, Install } from '../../../resources/ocm/addon.js';
-import { isRoutine, messageOf, TryAgain } from '../../../system/errors.js';
+import { isRoutine, TryAgain } from '../../../system/errors.js';
 import { compareVersions } from '../../../system/versions.js';
 import { type Outcome, revisit, settled, stalled, type WorkQueue } from '../../../system/work-queue.js';
 import type { Assignments, Clearance } from '../assignments.js';
@@ -86,7 +86,7 @@ export class RolloutController implements Assignments {
       return outcome;
     } catch (error) {
       if (!isRoutine(error)) {
-        failures.set(subject, messageOf(error));
+        failures.set(subject, error);
         this.updateStatus();
       }
       throw error;

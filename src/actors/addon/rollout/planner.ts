@@ -5,6 +5,7 @@ import { type Assignment, isSameAssignment } from '../../../domain/rollout/assig
 import { hashesIn, HISTORY } from '../../../domain/rollout/history.js';
 import { type PlanUpdate, updatePlan } from '../../../domain/rollout/incremental.js';
 import { type Plan, type PlanInput, planRollouts, recordsOf } from '../../../domain/rollout/plan.js';
+import { fallbacksIn } from '../../../domain/rollout/record.js';
 import type { Cache } from '../../../kube/cache.js';
 import { isDeleting } from '../../../resources/meta.js';
 import type { Addon, Install } from '../../../resources/ocm/addon.js';
@@ -164,7 +165,7 @@ export class Planner {
     const pinned = [
       ...pinnedIn(references),
       ...[...this.#lastAssignments.values()].flatMap(({ wanted }) => wanted),
-      ...[...records.values()].flatMap(({ good }) => good),
+      ...fallbacksIn(records),
     ];
     return [...pinned.map(({ hash }) => hash), ...references.flatMap((each) => each.lastAppliedConfig?.specHash ?? [])];
   }

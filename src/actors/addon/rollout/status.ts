@@ -1,21 +1,17 @@
 import { whyTooLarge } from '../../../domain/addon/limits.js';
+import { missingInstallsTextOf } from '../../../domain/addon/missing-installs.js';
+import { type AddonObservation, type Problem, problemOf } from '../../../domain/addon/problems.js';
 import { isManaged, isPaused } from '../../../domain/addon/spec.js';
-import {
-  type AddonObservation,
-  addonStatusOf,
-  observeAddon,
-  type Problem,
-  problemOf,
-  unplannedStatusOf,
-} from '../../../domain/addon/status.js';
+import { addonStatusOf, observeAddon, unplannedStatusOf } from '../../../domain/addon/status.js';
 import { whyDeletionWaits } from '../../../domain/removal/finalizer.js';
 import type { Cache } from '../../../kube/cache.js';
 import { settleStatus } from '../../../kube/status.js';
-import { DELETION_WAITS } from '../../../resources/marks.js';
+import { DELETION_WAITS, MISSING_INSTALLS } from '../../../resources/marks.js';
 import { isDeleting, mapChanges, type Stored } from '../../../resources/meta.js';
 import type { Addon } from '../../../resources/ocm/addon.js';
-import { fingerprintOf } from '../../../resources/ocm/references.js';
+import { messageOf } from '../../../system/errors.js';
 import { type Outcome, revisit, settled } from '../../../system/work-queue.js';
+import { InstallRefused } from '../assignments.js';
 import type { AddonContext } from '../context.js';
 import { type AddonMetrics, addonMetricsOf } from '../gauges.js';
 import type { CurrentPlan } from './planner.js';
@@ -29,8 +25,8 @@ export const whyNotPlanned = (addon: Addon): string | undefined => (isDeleting(a
 /** Writes the add-on's status, and the Events that go with it. */
 export class StatusWriter {
   /** The last error of each task and install that is failing. */
-  readonly failures = new Map<string, string>();
-  /** The halt that each Placement's last Event was about. */
+  readonly failures = new Map<string, unknown>();
+  /** The topic of each Placement's last Event, for as long as that problem lasts. */
   readonly #warnedOf = new Map<string, string>();
   /** What was last written. It is worked out only if metrics ask, and then only once. */
   #rolloutMetrics: () => AddonMetrics | undefined = () => undefined;
@@ -51,7 +47,7 @@ export class StatusWriter {
 
     const problem = this.#problemOf(cached, unreadable);
     if (problem) await this.ctx.warn(problem.reason, problem.message);
-    const addon = await this.#explainDeletion(cached);
+    const addon = await this.#recordMissingInstalls(await this.#explainDeletion(cached), currentPlan());
     const current = currentPlan();
     const observation =
       current && current.generation === addon.metadata.generation
@@ -77,6 +73,26 @@ export class StatusWriter {
     return annotations ? ctx.patchAddon(addon, { annotations }) : addon;
   }
 
+  /** The change brings about another plan, which goes on without those clusters. */
+  async #recordMissingInstalls(addon: Addon, current: CurrentPlan | undefined): Promise<Addon> {
+    const { ctx } = this;
+    if (!current) return addon;
+    const refusals = new Map<string, string>();
+    for (const error of this.failures.values()) {
+      if (error instanceof InstallRefused) refusals.set(error.cluster, error.message);
+    }
+    const clusters = [...current.plan.assignments.keys()]
+      .filter((cluster) => !ctx.installOn(cluster))
+      .map((cluster) => ({
+        cluster,
+        hasManagedCluster: ctx.hub.clusters.get(cluster) !== undefined,
+        refusal: refusals.get(cluster),
+      }));
+    const text = missingInstallsTextOf(addon, clusters);
+    const annotations = mapChanges(addon.metadata.annotations, { [MISSING_INSTALLS]: text });
+    return annotations ? ctx.patchAddon(addon, { annotations }) : addon;
+  }
+
   #unreadable(): Cache<Stored> | undefined {
     const { installs, works, hub } = this.ctx;
     const shared = hub.watch('clusters', 'placements', 'decisions', 'templates', 'deploymentConfigs');
@@ -89,22 +105,24 @@ export class StatusWriter {
     }
     const excess = whyNotPlanned(addon);
     if (excess) return { reason: 'Invalid', message: excess };
-    const [failure] = [...this.failures].sort();
-    return failure && { reason: 'Failing', message: failure.join(': ') };
+    const [message] = [...this.failures]
+      .flatMap(([subject, error]) => (error instanceof InstallRefused ? [] : `${subject}: ${messageOf(error)}`))
+      .sort();
+    return message === undefined ? undefined : { reason: 'Failing', message };
   }
 
   async #warnOfRollouts(observation: AddonObservation): Promise<void> {
     for (const rollout of observation.plan.rollouts) {
       const problem = problemOf(rollout, observation);
       // A halt's message changes with every cluster that fails, and one Event is enough for all of them.
-      const halt =
-        problem && problem.reason === rollout.step.halt?.reason
-          ? `${problem.reason} ${fingerprintOf(rollout.configs)}`
-          : '';
-      const isRepeated = halt !== '' && this.#warnedOf.get(rollout.placement) === halt;
-      if (halt) this.#warnedOf.set(rollout.placement, halt);
+      const topic = problem?.topic ? `${problem.reason} ${problem.topic.revision}` : undefined;
+      const isRepeated = topic !== undefined && this.#warnedOf.get(rollout.placement) === topic;
+      if (topic) this.#warnedOf.set(rollout.placement, topic);
       else this.#warnedOf.delete(rollout.placement);
-      if (problem && !isRepeated) await this.ctx.warn(problem.reason, problem.message);
+      if (!problem || isRepeated) continue;
+      // With this key, neither a cluster that flaps nor a hand-over repeats it in other words.
+      const key = topic && `${topic} ${problem.topic?.cluster ?? ''}`;
+      await this.ctx.warn(problem.reason, problem.headline ?? problem.message, key);
     }
   }
 }

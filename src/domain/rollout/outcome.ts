@@ -1,0 +1,52 @@
+import { examplesByName } from '../../resources/examples.js';
+import type { Pinned } from '../../resources/ocm/references.js';
+import { sentences } from '../install/cause.js';
+import { describeWait } from '../reasons.js';
+import type { PlacementContext, PlacementPlan } from './assignments.js';
+import { failureFrom } from './failure.js';
+import type { Result } from './history.js';
+import { isGood, type RolloutRecord } from './record.js';
+
+/** One Placement's part in a revision. */
+interface Part extends PlacementPlan {
+  readonly configs: readonly Pinned[];
+  readonly record: RolloutRecord | undefined;
+  readonly undoneTo: number | undefined;
+}
+
+/** The clusters that the rollouts went on without, and why they did so for the first. */
+function skippedBy(parts: readonly Part[]): string | undefined {
+  const waits = new Map(parts.flatMap(({ assignments }) => [...assignments].filter(([, { wait }]) => wait)));
+  const [first] = [...waits.keys()].sort();
+  const wait = waits.get(first ?? '')?.wait;
+  return (
+    wait &&
+    `It ended without ${examplesByName([...waits.keys()])}. ${first ?? ''} was skipped, because ${describeWait(wait)}`
+  );
+}
+
+/** How the spec's revision is going on all Placements together, for the history. */
+export function resultOf(parts: readonly Part[], installs: PlacementContext['installs']): Result {
+  const forward = parts.filter(({ undoneTo }) => undoneTo === undefined);
+  const rejected = forward.find(({ record }) => record?.rejected)?.record?.rejected;
+  if (rejected) {
+    const message = sentences(rejected.why, rejected.cause);
+    return { outcome: 'rolled-back', failure: { reason: 'TooManyFailures', message } };
+  }
+  const halts = forward.flatMap(({ step }) => step.halt ?? []);
+  const halt = halts.find(({ reason }) => reason === 'TooManyFailures') ?? halts[0];
+  if (halt) return { outcome: 'halted', failure: failureFrom(halt, installs) };
+  if (forward.length < parts.length) {
+    const message = parts.map(({ record }) => record?.rejected?.cause).find(Boolean);
+    if (message) return { outcome: 'started', failure: { reason: 'Undone', message } };
+  }
+
+  const hasEnded = ({ step, record, configs }: Part): boolean => step.finished && isGood(record, configs);
+  // A Placement whose only cluster is away must not keep the revision from being one to return to.
+  const isSkipped = (part: Part): boolean =>
+    part.assignments.size === 0 ||
+    (forward.includes(part) && part.step.isIdle && [...part.assignments.values()].every(({ wait }) => wait));
+  if (!parts.some(hasEnded) || !parts.every((part) => hasEnded(part) || isSkipped(part))) return { outcome: 'started' };
+  const skipped = skippedBy(parts);
+  return skipped ? { outcome: 'partial', skipped } : { outcome: 'completed' };
+}
