@@ -4,7 +4,8 @@ import { hostname } from 'node:os';
 import { ALLOWABLE_FIELDS, type Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import { LOG_LEVELS } from '../adapters/telemetry/logger.js';
 import type { Advertised } from '../api/peers/address.js';
-import { AGENT_NAMESPACE, authorityInFile, isLoopback, isVerifiable } from '../operations/server-address.js';
+import { AGENT_NAMESPACE, authorityInFile, isVerifiable } from '../operations/server-address.js';
+import { isLoopback } from '../resources/hosts.js';
 import { InvalidField } from '../resources/selectors.js';
 import { messageOf } from '../system/errors.js';
 import {

@@ -140,6 +140,8 @@ export interface Connection {
 /** How an add-on agent on a member reaches the hub. */
 export interface HubAddress {
   readonly server: string;
+  /** `--hub-url`, or else the address that Troupe uses itself, which may work only inside the hub. */
+  readonly origin: 'flag' | 'in-cluster' | 'kubeconfig';
   /** In PEM. Nothing means that the system's authorities apply. */
   readonly certificateAuthority: () => Promise<string | undefined>;
   readonly tlsServerName?: string | undefined;

@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
+import { isLoopback } from '../resources/hosts.js';
 import { InvalidField } from '../resources/selectors.js';
 import { decodeText } from '../resources/text.js';
 import { messageOf } from '../system/errors.js';
@@ -14,8 +15,6 @@ export interface ServerAddress {
   /** In PEM. Nothing means that the system's authorities apply. */
   readonly certificateAuthority?: string | undefined;
 }
-
-export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|::1|\[::1\])$/.test(host);
 
 /** Whether a tunnel agent can be sure who answers there: by a certificate, or because nothing leaves its machine. */
 export function isVerifiable({ protocol, hostname }: URL): boolean {

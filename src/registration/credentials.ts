@@ -8,6 +8,7 @@ import { annotationOf, keyOf, readStored } from '../resources/meta.js';
 import type { RegistrationSpec } from '../resources/ocm/configs.js';
 import { hubKubeconfigSecretOf, signedSecretOf } from '../sources/additions.js';
 import { CERTIFICATE_MS, issueWithKey, loadAuthority } from './certificates.js';
+import { type AgentCluster, whyUnreachable } from './hub-reach.js';
 import { validateSigner } from './signers.js';
 import {
   accountOf,
@@ -35,6 +36,8 @@ export interface Issuer {
   /** Troupe's own namespace. */
   readonly namespace: string;
   readonly hubAddress: HubAddress;
+  /** The cluster that the credentials are for, as it is connected now. */
+  readonly cluster: () => AgentCluster;
 }
 
 interface Issuance {
@@ -52,7 +55,10 @@ export interface Credential {
 
 const base64 = (text: string): string => Buffer.from(text).toString('base64');
 
-async function hubToken(agent: AddonAgent, { api, hubAddress }: Issuer): Promise<Issuance> {
+async function hubToken(agent: AddonAgent, issuer: Issuer): Promise<Issuance> {
+  const { api, hubAddress } = issuer;
+  const unreachable = await whyUnreachable(api, hubAddress, issuer.cluster());
+  if (unreachable) throw new Error(unreachable);
   const account = await api.get(ServiceAccounts, accountOf(agent));
   if (account?.metadata.labels?.[AGENT_ADDON_LABEL] !== agent.addon) {
     throw new Error(`the hub has no ServiceAccount ${keyOf(accountOf(agent))} that Troupe made`);

@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { freePort } from '../../src/cli/dev/processes.js';
 import { subjectOf } from '../../src/registration/subjects.js';
 import { join, versionIn, work } from '../support/agent-clusters.js';
 import { condition, until, useFleet } from '../support/fleet.js';
@@ -108,6 +109,41 @@ describe.concurrent('on a pushed cluster', () => {
     const certificate = new X509Certificate(decoded(await member.expect(certificateSecret), 'tls.crt'));
     expect(certificate.verify(new X509Certificate(files['tls.crt']).publicKey)).toBe(true);
     expect(certificate.toLegacyObject().subject.CN).toBe(subjectOf({ addon: 'signed', cluster: 'signed' }).user);
+  });
+});
+
+describe("when Troupe knows only the hub's in-cluster address", () => {
+  const inPod = useFleet({ replicas: 0 });
+
+  async function start(...flags) {
+    const { lab, hub } = inPod;
+    const command = ['run', '--kubeconfig', hub.file, '--listen', `127.0.0.1:${await freePort()}`, ...flags];
+    const child = lab.processes.start('pod', [...lab.troupe, ...command], { KUBERNETES_SERVICE_HOST: '127.0.0.1' });
+    await hub.put(o.binding('global'));
+    return child;
+  }
+
+  test('only an agent on the hub gets it, and the others wait for --hub-url and say so', async () => {
+    const { hub, member } = inPod;
+    const secret = o.secret('open-cluster-management-agent-addon/caller-hub-kubeconfig');
+    const replica = await start();
+    await hub.expect(o.namespace('troupe-system'));
+    await inPod.register('caller', ['far']);
+    await inPod.register('caller', ['near'], hub);
+    await inPod.publish('caller', [o.marker('caller')], { spec: { registration: [{ type: 'KubeClient' }] } });
+
+    await inPod.available('caller', ['near']);
+    await hub.expect(secret);
+    const far = o.install('caller', 'far');
+    const message = /in-cluster address https:\/\/127.0.0.1:\d+: set --hub-url \(flags.hub-url/;
+    await hub.expectCondition(far, 'ManifestApplied', { status: 'False', message });
+    expect(condition(await hub.get(far), 'Available')?.status).not.toBe('True');
+    expect(await member.get(secret)).toBeUndefined();
+
+    await replica.stop('SIGTERM');
+    await start('--hub-url', 'https://hub.example');
+    await inPod.available('caller', ['far']);
+    expect(decoded(await member.get(secret), 'kubeconfig')).toContain('https://hub.example');
   });
 });
 

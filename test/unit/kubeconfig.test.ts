@@ -225,4 +225,15 @@ describe("the hub's kubeconfig", () => {
     const published = hubAddressOf(hubProfile(file, {}), new URL('https://hub.example/'));
     expect(published).toMatchObject({ server: 'https://hub.example', tlsServerName: undefined });
   });
+
+  test.for([
+    ['in-cluster', '10.96.0.1', undefined],
+    ['in-cluster', 'fd00::1', undefined],
+    ['in-cluster', 'kubernetes.default.svc', undefined],
+    ['kubeconfig', 'hub.provider.example', undefined],
+    ['flag', '10.96.0.1', new URL('https://10.96.0.1')],
+  ])("the agents' address counts as %s in a pod that is given %s", ([origin, host, published]) => {
+    const env = { KUBERNETES_SERVICE_HOST: host };
+    expect(hubAddressOf(hubProfile(undefined, env), published, env).origin).toBe(origin);
+  });
 });

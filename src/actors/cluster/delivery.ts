@@ -12,6 +12,7 @@ import { Superseded } from '../../domain/install/errors.js';
 import type { HubAddress } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
 import { AgentCredentials } from '../../registration/agent-credentials.js';
+import type { AgentCluster } from '../../registration/hub-reach.js';
 import { shortened } from '../../resources/conditions.js';
 import { digestOf } from '../../resources/hash.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
@@ -79,6 +80,7 @@ export class DeliveryComponent implements ClusterComponent {
   readonly #credentials: AgentCredentials;
   readonly #queue: WorkQueue;
   #member: MemberState | undefined;
+  #memberId: string | undefined;
   #clusterInputs: string | undefined;
   #reachable = false;
   #running = 0;
@@ -98,7 +100,11 @@ export class DeliveryComponent implements ClusterComponent {
         this.#installs.get(addon)?.renders.run(() => pacer.run(addon, actor.signal, () => this.#reconcile(addon))) ??
         settled,
     });
-    this.#credentials = new AgentCredentials(actor, { api, namespace: hub.namespace, hubAddress }, (addon) => {
+    const cluster = (): AgentCluster => ({
+      id: this.#memberId,
+      server: hub.clusters.get(actor.key)?.spec?.managedClusterClientConfigs?.[0]?.url,
+    });
+    this.#credentials = new AgentCredentials(actor, { api, namespace: hub.namespace, hubAddress, cluster }, (addon) => {
       this.#invalidate(this.#installs.get(addon));
       this.#queue.add(addon);
     });
@@ -141,7 +147,8 @@ export class DeliveryComponent implements ClusterComponent {
     for (const addon of this.#installs.keys()) this.#queue.add(addon);
   }
 
-  added({ api, signal }: Member): void {
+  added({ api, signal, id }: Member): void {
+    this.#memberId = id;
     const enqueue = (addon: string): void => this.#queue.add(addon);
     const objects = new LiveObjects({ api, signal }, this.actor.key, enqueue);
     this.#member = { api, signal, objects, claims: new Map(), inventories: new Map(), enqueue };

@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { isIPv6 } from 'node:net';
+import { isIP, isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import path from 'node:path';
 import type { HubAddress } from '../../kube/api.js';
+import { isServiceName } from '../../resources/hosts.js';
 import { messageOf } from '../../system/errors.js';
 import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
 
@@ -53,10 +54,14 @@ export function hubProfile(file: string | undefined, env: NodeJS.ProcessEnv): Pr
 }
 
 /** The hub as add-on agents reach it: at `published` if that is given, and otherwise just as this process does. */
-export function hubAddressOf({ server, cluster }: Profile, published: URL | undefined): HubAddress {
+export function hubAddressOf({ server, cluster }: Profile, published: URL | undefined, env = process.env): HubAddress {
+  const host = server.hostname.replace(/^\[|\]$/g, '');
+  // Some providers give pods a public name of the API server, which other clusters can reach too.
+  const isInCluster = isServiceName(host) || (isIP(host) !== 0 && host === env.KUBERNETES_SERVICE_HOST);
   const { 'certificate-authority': file, 'certificate-authority-data': data } = cluster;
   return {
     server: addressOf(published ?? server),
+    origin: published ? 'flag' : isInCluster ? 'in-cluster' : 'kubeconfig',
     // The file is read each time, because a pod's copy is replaced when the authority rotates.
     certificateAuthority: async () =>
       data ? Buffer.from(data, 'base64').toString() : file ? readFile(file, 'utf8') : undefined,
