@@ -31,9 +31,6 @@ async function bundle(options) {
   );
 }
 
-/** Troupe uses a small part of each. Importing all of the Kubernetes client costs about 50 MB and a second. */
-const BUNDLED = ['@kubernetes/client-node', '@exodus/bytes'];
-
 /** The client's generated classes set static fields, which would otherwise keep every one of them in. */
 const generatedIsPure = {
   name: 'generated-is-pure',
@@ -57,7 +54,9 @@ await bundle({
   splitting: true,
   chunkNames: 'chunks/[name]-[hash]',
   sourcemap: true,
-  external: Object.keys(manifestIn('.').dependencies).filter((name) => !BUNDLED.includes(name)),
+  // The devDependencies that src imports are bundled, because Troupe uses a small part of each. Importing all of the
+  // Kubernetes client costs about 50 MB and a second.
+  external: Object.keys(manifestIn('.').dependencies),
   plugins: [generatedIsPure],
   // Some of the client's dependencies are CommonJS.
   banner: {
