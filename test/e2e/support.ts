@@ -10,10 +10,10 @@ import { childOf } from '../../src/system/signals.js';
 import { Fleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { TestServer } from '../support/server.js';
-import { ADMIN_TOKEN, FOLDER_VARIABLE, HUB_URL, IMAGES } from './harness/names.js';
+import { ADMIN_TOKEN, FOLDER_VARIABLE, HUB_URL, IMAGES, NAMESPACE } from './harness/names.js';
 
 export { condition, until } from '../support/fleet.js';
-export { IMAGES, NAMESPACE, TROUPE_URL } from './harness/names.js';
+export { IMAGES, NAMESPACE, TROUPE_HOST, TROUPE_URL } from './harness/names.js';
 
 const folder = process.env[FOLDER_VARIABLE];
 if (!folder) throw new Error('these tests need a node: run them with `npm run e2e`');
@@ -61,6 +61,17 @@ afterAll(() => {
   hub.close();
   connection.close();
 });
+
+/** The pods of Troupe's replicas. */
+export async function replicas(): Promise<{ name: string; ip: string }[]> {
+  const { spec } = await hub.get(o.deployment(`${NAMESPACE}/troupe`));
+  const labelSelector = Object.entries(spec.selector.matchLabels).map((pair) => pair.join('='));
+  const pods = await hub.list(o.manifest('v1', 'Pod', 'any'), {
+    namespace: NAMESPACE,
+    labelSelector: labelSelector.join(),
+  });
+  return pods.map(({ metadata, status }) => ({ name: metadata.name, ip: status.podIP }));
+}
 
 /** A pod's spec that runs a script in busybox. It is given no time to stop, because a shell ignores SIGTERM. */
 export function podRunning(script: string, container: object = {}): object {

@@ -35,8 +35,9 @@ export async function run(command: readonly string[], { cwd, env, isShown }: Opt
   child.stderr?.setEncoding('utf8').on('data', (text: string) => (stderr += text));
   await once(child, 'close');
   if (child.exitCode === 0) return stdout;
+  const name = command.slice(0, command[0] === 'bash' ? 1 : undefined).join(' ');
   const end = child.exitCode === null ? `was ended by ${String(child.signalCode)}` : `exited with ${child.exitCode}`;
-  throw new Error(`${command.join(' ').slice(0, 200)} ${end}\n${stdout}${stderr}`.trim());
+  throw new Error(`${name} ${end}\n${stdout}${stderr}`.trim());
 }
 
 /** Runs a script that stops at its first failure. `args` are `$1` and so on, so that they need no quoting. */

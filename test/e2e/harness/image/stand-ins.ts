@@ -78,9 +78,7 @@ export class StandIns {
   }
 
   async busybox(): Promise<Image> {
-    const image = await this.#with(await this.#empty(), '/usr/local/bin', ['busybox']);
-    const linked = await withLayer(image, { script: LINK_APPLETS, args: [fileOf(this.programs, 'busybox')] });
-    return { ...linked, config: { Cmd: ['sh'] } };
+    return { ...(await this.#withBusybox(await this.#empty())), config: { Cmd: ['sh'] } };
   }
 
   async pause(): Promise<Image> {
@@ -91,9 +89,10 @@ export class StandIns {
     return this.#with(await this.#empty(), '/usr/local/bin', ['redis-server', 'redis-cli']);
   }
 
-  /** It has GNU's wget, because that of Debian's busybox crashes when it is given a timeout. */
+  /** Debian's busybox crashes on `wget -T`, and its shell prefers that wget to any other. So both are replaced. */
   async seaweed(): Promise<Image> {
-    const image = await this.#with(await this.busybox(), '/usr/local/bin', ['weed', 'wget']);
+    const base = await this.#withBusybox(await this.#debian());
+    const image = await this.#with(base, '/usr/local/bin', ['weed', 'wget']);
     return { ...image, config: { WorkingDir: '/data' } };
   }
 
@@ -106,6 +105,11 @@ export class StandIns {
     const pairs = names.map((name) => [fileOf(this.programs, name), path.join(folder, name)] as const);
     const key = pairs.map(([file]) => statSync(file).mtimeMs).join();
     return withLayer(image, { script: ADD_PROGRAMS, args: [this.programs.libraries, ...pairs.flat()], key });
+  }
+
+  async #withBusybox(base: Image): Promise<Image> {
+    const image = await this.#with(base, '/usr/local/bin', ['busybox']);
+    return withLayer(image, { script: LINK_APPLETS, args: [fileOf(this.programs, 'busybox')] });
   }
 
   async #debian(): Promise<Image> {
