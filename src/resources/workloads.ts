@@ -49,6 +49,7 @@ export const ObjectEvents = builtInKind(kindNamed('', 'Event'), {
   type: text,
   reason: text,
   message: text,
+  firstTimestamp: time,
   lastTimestamp: time,
   eventTime: time,
   series: part({ lastObservedTime: time }),

@@ -116,7 +116,8 @@ describe('a workload', () => {
   });
 
   test('fails for a refused image only once that has lasted', () => {
-    const refused = { is: 'image-refused', at: START };
+    const refused = { is: 'image-refused', at: START, since: Infinity };
+    expect(healthsAfter(SLOW, [{ ...refused, since: 0 }, PATIENCE_MS])).toEqual(['failed']);
     expect(healthsAfter(SLOW, [refused, 0], [refused, PATIENCE_MS - 1], [refused, PATIENCE_MS])).toEqual([
       'pending',
       'pending',

@@ -31,6 +31,8 @@ import type { ClusterMessage } from './messages.js';
 const RECHECK_MS = { healthy: 5 * 60_000, unhealthy: 15_000, pods: 4000, withdrawing: 2000 };
 /** In a large fleet, a healthy add-on is looked at no more often than at every so many probes. */
 const PROBES_PER_RECHECK = 6;
+/** And an unhealthy one's pods no more often than so many times between two probes. */
+const LOOKS_PER_PROBE = 20;
 /** An error that the next try or two gets past, within a second, would only make the add-on's status flap. */
 const FAILURES_REPORTED = 3;
 
@@ -65,7 +67,7 @@ function outcomeOf(
   if (request.is === 'withdraw') return revisit(RECHECK_MS.withdrawing);
   if (result.is === 'stalled') return stalled('Invalid');
   const awaitsPods = monitor.expectsNews && (result.is === 'observed' || result.error instanceof HookRunning);
-  if (awaitsPods) return revisit(jittered(RECHECK_MS.pods));
+  if (awaitsPods) return revisit(jittered(Math.max(RECHECK_MS.pods, currentIntervalMs / LOOKS_PER_PROBE)));
   if (result.is === 'blocked') throw result.error;
   const isHealthy = result.state.is === 'applied' && result.state.health === 'healthy' && !result.state.problem;
   return revisit(

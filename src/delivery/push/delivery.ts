@@ -1,27 +1,24 @@
 import { isPaused } from '../../domain/addon/spec.js';
 import { validExecutorIn } from '../../domain/executor.js';
-import { Denied, invalid, Superseded, waiting } from '../../domain/install/errors.js';
+import { invalid, Superseded, waiting } from '../../domain/install/errors.js';
 import { hasSucceeded } from '../../domain/install/progress.js';
 import { identityOf, idOf, type Manifest } from '../../domain/manifest.js';
 import { isMove, type Transition, whyHeld } from '../../domain/removal/held-revision.js';
-import { hasCode, ignoring } from '../../kube/api.js';
-import { concurrently } from '../../kube/concurrently.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import { isSame } from '../../resources/compare.js';
-import { examples } from '../../resources/examples.js';
 import { digestOf } from '../../resources/hash.js';
 import { metadataOf } from '../../resources/kind.js';
 import { isCleared, isForgotten } from '../../resources/marks.js';
-import { isDeleting, keyOf } from '../../resources/meta.js';
+import { isDeleting } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { RegistrationSpec } from '../../resources/ocm/configs.js';
 import { type Revision, revisionOf } from '../../resources/ocm/references.js';
 import type { Executor, WorkSpec } from '../../resources/ocm/work.js';
 import { isLabelValue } from '../../resources/selectors.js';
-import { type Pod, Pods } from '../../resources/workloads.js';
+import type { Pod } from '../../resources/workloads.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
 import type { Artifact, MemberApi, RecordLocation, Render } from '../../sources/source.js';
-import { messageOf, TryAgain } from '../../system/errors.js';
+import { TryAgain } from '../../system/errors.js';
 import type { InstallContext } from '../context.js';
 import type { Applying, ApplyPass, Delivery, DeliveryRequest, Goal, Inspection, UninstallPass } from '../delivery.js';
 import { Applier, type ApplySet } from './apply.js';
@@ -42,6 +39,7 @@ import {
 } from './inventory.js';
 import { forgetDeletedData, recordOn } from './kept.js';
 import { kindsOf } from './live.js';
+import { replacePods } from './stuck-pods.js';
 import type { MemberState, Target } from './target.js';
 import { uninstallPass, wasApplied } from './uninstall.js';
 
@@ -254,23 +252,9 @@ export class PushDelivery implements Delivery {
     return fight === undefined ? undefined : { reason: 'Contended', message: fight };
   }
 
-  /** Deletes pods for their StatefulSet to make again. Resolves with why it could not, if it could not. */
-  async #replace({ api }: Target, pods: readonly Pod[], request: DeliveryRequest): Promise<string | undefined> {
-    const { context } = this;
+  async #replace(target: Target, pods: readonly Pod[], request: DeliveryRequest): Promise<string | undefined> {
     await Promise.all([this.#confirmRequest(request, request), this.#confirmNotPaused()]);
-    try {
-      // A pod that has changed since it was read is judged again.
-      await concurrently(pods, (pod) => api.remove(Pods, pod).catch(ignoring(409)));
-    } catch (error) {
-      if (!(error instanceof Denied || hasCode(error, 403))) throw error;
-      return `The update waits until that pod is deleted, but ${messageOf(error)}`;
-    }
-    const names = examples(pods.map(({ metadata }) => keyOf(metadata)));
-    await context.warn(
-      'PodReplaced',
-      `Deleted ${names} on ${context.cluster}: it was broken, and kept its StatefulSet from being updated`,
-    );
-    return undefined;
+    return replacePods(target, pods);
   }
 
   /** How a revision is to be applied. Of one that the hub has lost, the inventory still knows the executor. */

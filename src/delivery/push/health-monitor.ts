@@ -133,15 +133,17 @@ export class HealthMonitor {
     const known = this.#examined.get(uid);
     if (!known && reported.is === 'healthy' && !revision.crashing) return undefined;
     const scope = scopeOf(object, revision);
-    const current = known?.scope === scope ? known : undefined;
-    const isSuspect = reported.is !== 'healthy' || revision.crashing || current?.diagnosis?.cause.is === 'crashing';
+    const isSuspect = reported.is !== 'healthy' || revision.crashing || known?.diagnosis?.cause.is === 'crashing';
     if (!isSuspect || isDeleting(object.live) || !EXAMINERS.has(groupKindIn(object))) {
       this.#examined.delete(uid);
       return undefined;
     }
     const now = Date.now();
-    const lastAt = Math.min(now, revision.appliedAt);
-    const examination = current ?? { scope, firstAt: now, lastAt, wasFailed: false, finding: {}, diagnosis: undefined };
+    const lastAt = reported.is === 'healthy' ? 0 : Math.min(now, revision.appliedAt);
+    const examination =
+      known?.scope === scope
+        ? known
+        : { scope, firstAt: now, lastAt, wasFailed: false, finding: {}, diagnosis: undefined };
     this.#examined.set(uid, examination);
     return examination;
   }
@@ -155,8 +157,7 @@ export class HealthMonitor {
     const subject = { kind, groupKind: groupKindIn(object), ref: live.metadata, appliedAt: revision.appliedAt };
     const finding = await EXAMINERS.get(subject.groupKind)?.(api, subject).catch((error: unknown): Finding => {
       if (!(error instanceof ApiError || error instanceof Denied)) throw error;
-      const state = health.is === 'pending' ? `${health.why}, and ` : '';
-      return { cause: { is: 'starting', why: `${state}the cause cannot be read: ${error.message}` } };
+      return { cause: { is: 'starting', why: `the cause cannot be read: ${error.message}` } };
     });
     const now = Date.now();
     // A Job deletes the pod that has used up its retries.

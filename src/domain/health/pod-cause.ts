@@ -11,8 +11,8 @@ export type PodCause = { readonly why: string } &
   /** The image does not exist, or no node will ever accept it. */
   (
     | { readonly is: 'image-missing'; readonly at: number }
-    /** The registry refuses, or cannot be reached from the cluster. */
-    | { readonly is: 'image-refused'; readonly at: number }
+    /** The registry refuses, or cannot be reached from the cluster. Its Events may say since when. */
+    | { readonly is: 'image-refused'; readonly at: number; readonly since: number }
     /** If it is not down, it has been started again and has yet to outlast its last run. */
     | { readonly is: 'crashing'; readonly at: number; readonly isDown: boolean }
     /** Something else may still bring what it lacks, such as a node or a Secret. */
@@ -59,10 +59,11 @@ function pullCause({ pod, spec, name, events }: Subject, reason: string, message
   const error = /^Back-off pulling image "[^"]*"$/.test(message) ? (attempt?.message ?? '') : message;
   const why = sentence(reason, `${name} cannot pull ${spec?.image ?? ''}`, quoted(error.replace(PULL_CONTEXT, '')));
   const at = Math.max(latestOf(pod.metadata.creationTimestamp), attempt ? timeOfEvent(attempt) : 0);
+  const since = Math.min(...pulls.map(({ firstTimestamp }) => latestOf(firstTimestamp) || Infinity));
   if (UNUSABLE_IMAGE.includes(reason) || NO_SUCH_IMAGE.test(error)) return { is: 'image-missing', why, at };
   return SLOW_OR_BUSY.test(error.replaceAll(/"[^"]*"/g, ''))
     ? { is: 'blocked', why }
-    : { is: 'image-refused', why, at };
+    : { is: 'image-refused', why, at, since };
 }
 
 /** What the kubelet last said of one of these probes. */

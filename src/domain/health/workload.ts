@@ -59,7 +59,7 @@ export function diagnose(
   isKnownToCrash = false,
 ): Diagnosis {
   const { since = now, isFinal: wasFinal = false } = earlier?.cause.is === cause.is ? earlier : {};
-  const isOverdue = now - since >= PATIENCE_MS;
+  const isOverdue = now - Math.min(since, cause.is === 'image-refused' ? cause.since : now) >= PATIENCE_MS;
   const isFinal =
     wasFinal ||
     (isKnownToCrash && cause.is === 'crashing') ||
@@ -74,7 +74,8 @@ export function withDiagnosis(reported: Health, diagnosis: Diagnosis | undefined
   const { cause, isFinal } = diagnosis;
   if (reported.is === 'healthy' && cause.is !== 'crashing') return reported;
   if (isFinal && 'at' in cause) return { is: 'failed', why: cause.why, at: cause.at };
-  return reported.is === 'failed' ? { ...reported, why: `${reported.why}; ${cause.why}` } : pending(cause.why);
+  const isIncidental = reported.is === 'failed' || (reported.is === 'pending' && cause.is === 'starting');
+  return isIncidental ? { ...reported, why: `${reported.why}; ${cause.why}` } : pending(cause.why);
 }
 
 /**
