@@ -4,20 +4,24 @@ import { freePort } from '../../src/cli/dev/processes.js';
 import { ignoring } from '../../src/kube/api.js';
 import { stated, work } from './agent-clusters.js';
 import { crd } from './delivery.js';
+import { condition } from './server.js';
+import { reportOn, settingOf } from './work-feedback.js';
 
 const GROUP = 'work.open-cluster-management.io';
 const FINALIZER = 'cluster.open-cluster-management.io/manifest-work-cleanup';
 const APPLY = 'application/apply-patch+yaml';
+const POLL_MS = 1000;
 
 /**
- * Plays OCM's work agent for one cluster, as far as deletion and the end of a Job go: it owns what it last applied without an orphaning
- * rule, and deletes what it owns when that leaves its work. The tests that use it pass with the agent itself too, whose
- * program `WORK_AGENT` may name.
+ * Plays OCM's work agent for one cluster, as far as deletion and feedback go: it owns what it last applied without an
+ * orphaning rule, deletes what it owns when that leaves its work, and reports a new generation before it applies it. The
+ * tests that use it pass with the agent itself too, whose program `WORK_AGENT` may name.
  */
 class StandIn {
   /** By work: the objects that it owns, by their path. */
   #owned = new Map();
   #applied = new Map();
+  #reported = new Map();
   #running;
 
   constructor(hub, member, cluster) {
@@ -48,45 +52,67 @@ class StandIn {
       return this.hub.patch(live, { metadata: { finalizers: null } });
     }
     if (!finalizers) return this.hub.patch(live, { metadata: { finalizers: [FINALIZER], resourceVersion } });
-    if (live.status?.conditions?.[0].observedGeneration === generation) return this.#reportJobs(live);
+    const isCurrent = (type) => condition(live, type)?.observedGeneration === generation;
+    if (!condition(live, 'Applied')) return this.#applyAll(live);
+    // The agent's two loops race for a new generation. This is the worse order, and the usual one.
+    const isFrozen = condition(live, 'Complete')?.status === 'True';
+    return isCurrent('Available') && !isCurrent('Applied') && !isFrozen ? this.#applyAll(live) : this.#report(live);
+  }
 
-    const { workload, deleteOption, manifestConfigs = [] } = live.spec;
+  /** What was reported of an object stays, although it is about the object as it was before. */
+  async #applyAll(live) {
+    const { uid, generation } = live.metadata;
+    const { workload, deleteOption, manifestConfigs } = live.spec;
     const [owned, paths, manifests] = [new Map(), [], []];
     for (const [ordinal, manifest] of workload.manifests.entries()) {
-      const { group, plural: resource, namespaced } = await this.member.kindOf(manifest);
+      const { group, version, plural: resource, namespaced } = await this.member.kindOf(manifest);
       const identifier = {
         group,
         resource,
         name: manifest.metadata.name,
         namespace: namespaced ? manifest.metadata.namespace : '',
       };
-      const names = (rule) => isDeepStrictEqual({ group: '', namespace: '', ...rule }, identifier);
+      const names = ({ group = '', resource, name, namespace = '' }) =>
+        isDeepStrictEqual({ group, resource, name, namespace }, identifier);
       const path = await this.member.pathOf(manifest);
-      await this.#apply(path, manifest, manifestConfigs.find((each) => names(each.resourceIdentifier))?.updateStrategy);
+      await this.#apply(path, manifest, settingOf(manifestConfigs, identifier, 'updateStrategy'));
       const isOrphan =
         deleteOption?.propagationPolicy === 'Orphan' || deleteOption?.selectivelyOrphans?.orphaningRules.some(names);
       if (!isOrphan) owned.set(path, manifest);
       paths.push(path);
-      manifests.push({ resourceMeta: { ...identifier, kind: manifest.kind, ordinal } });
+      const before = live.status?.resourceStatus.manifests.find(({ resourceMeta }) => names(resourceMeta));
+      manifests.push({ ...before, resourceMeta: { ...identifier, version, kind: manifest.kind, ordinal } });
     }
     await this.#own(uid, owned, paths);
-    const conditions = ['Applied', 'Available'].map((type) => stated(type, 'True', { observedGeneration: generation }));
-    await this.hub.patch(live, { status: { conditions, resourceStatus: { manifests } } }, '/status');
+    const others = live.status?.conditions.filter(({ type }) => type !== 'Applied') ?? [];
+    const conditions = [stated('Applied', 'True', { observedGeneration: generation }), ...others];
+    await this.#write(live, { conditions, resourceStatus: { manifests } });
   }
 
-  async #reportJobs(live) {
-    const manifests = structuredClone(live.status.resourceStatus.manifests);
-    for (const each of manifests.filter(({ resourceMeta }) => resourceMeta.kind === 'Job')) {
-      const job = await this.member.get(live.spec.workload.manifests[each.resourceMeta.ordinal]);
-      const ends = job?.status.conditions?.filter(({ type }) => ['Complete', 'Failed'].includes(type)) ?? [];
-      const values = ends.map(({ type, status }) => ({
-        name: `Job${type}`,
-        fieldValue: { type: 'String', string: status },
-      }));
-      if (values.length > 0) each.statusFeedback = { values };
+  /** Reads the objects that were last applied, by the rules that the work has now. */
+  async #report(live) {
+    const { uid, generation, resourceVersion } = live.metadata;
+    const last = this.#reported.get(uid);
+    if (last?.resourceVersion === resourceVersion && Date.now() < last.at + POLL_MS) return;
+    this.#reported.set(uid, { resourceVersion, at: Date.now() });
+    const manifests = [];
+    for (const before of live.status.resourceStatus.manifests) {
+      const { group, version, kind, name, namespace } = before.resourceMeta;
+      const apiVersion = group ? `${group}/${version}` : version;
+      const object = await this.member.get({ apiVersion, kind, metadata: { name, namespace: namespace || undefined } });
+      manifests.push(reportOn(object, before, live.spec.manifestConfigs));
     }
-    if (isDeepStrictEqual(manifests, live.status.resourceStatus.manifests)) return;
-    await this.hub.patch(live, { status: { resourceStatus: { manifests } } }, '/status');
+    const conditions = ['Available', 'Complete'].flatMap((type) => {
+      const statuses = manifests.flatMap((each) => condition(each, type)?.status ?? []);
+      const status = statuses.includes('False') ? 'False' : 'True';
+      return statuses.length > 0 ? stated(type, status, { observedGeneration: generation }) : [];
+    });
+    await this.#write(live, { conditions: [condition(live, 'Applied'), ...conditions], resourceStatus: { manifests } });
+  }
+
+  async #write(live, status) {
+    if (isDeepStrictEqual(status, live.status)) return;
+    await this.hub.patch(live, { metadata: { resourceVersion: live.metadata.resourceVersion }, status }, '/status');
   }
 
   async #apply(path, manifest, { serverSideApply: { fieldManager = 'work-agent', ignoreFields = [] } = {} } = {}) {

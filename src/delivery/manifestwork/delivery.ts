@@ -2,6 +2,7 @@ import { isPaused } from '../../domain/addon/spec.js';
 import type { DeliveryState } from '../../domain/install/delivery-state.js';
 import { Superseded } from '../../domain/install/errors.js';
 import { hasSucceeded } from '../../domain/install/progress.js';
+import { workHealthOf } from '../../domain/install/work-health.js';
 import { carries, type WorkSummary } from '../../domain/install/works.js';
 import { idOfManifest, type Manifest } from '../../domain/manifest.js';
 import { claimsUsedBy } from '../../domain/removal/data.js';
@@ -54,7 +55,7 @@ export class ManifestWorkDelivery implements Delivery {
     // Works can be applied while hooks are still to run.
     const mayAwaitHooks =
       request.paused && !hasSucceeded(this.install) && (await artifacts.load(addon, request))?.keepsRecord;
-    return this.#areCurrent && !mayAwaitHooks ? { state: WRITTEN, isIntact: true } : undefined;
+    return this.#areCurrent && !mayAwaitHooks ? { state: this.#state, isIntact: true } : undefined;
   }
 
   /** Another manager's works are left alone until their hashes change, so that a take-over restarts nothing. */
@@ -107,7 +108,7 @@ export class ManifestWorkDelivery implements Delivery {
       },
       apply: ({ objects, spec }) => write(objects, spec),
       hooks: (phase) => new WorkHooks(this.#writer, phase),
-      observe: () => Promise.resolve(WRITTEN),
+      observe: () => Promise.resolve(this.#state),
     };
   }
 
@@ -128,6 +129,10 @@ export class ManifestWorkDelivery implements Delivery {
   get #areCurrent(): boolean {
     const [works, configs] = [this.#works, pinnedIn(this.install.status?.configReferences)];
     return works.length > 0 && works.every((work) => carries(work, configs));
+  }
+
+  get #state(): DeliveryState {
+    return (this.#areCurrent && workHealthOf(this.#works, this.install, Date.now()).state) || WRITTEN;
   }
 
   get #applying(): Applying {

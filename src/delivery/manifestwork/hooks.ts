@@ -1,7 +1,7 @@
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
 import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
 import type { WorkSummary } from '../../domain/install/works.js';
-import { idOfManifest } from '../../domain/manifest.js';
+import { describe, identityOf, idOfManifest } from '../../domain/manifest.js';
 import { asOrphan } from '../../domain/removal/data.js';
 import { digestOf } from '../../resources/hash.js';
 import { controllerOf, isDeleting } from '../../resources/meta.js';
@@ -66,9 +66,13 @@ export class WorkHooks implements HookDriver {
     if (!phase.journal && !isEarlier && work.workloads === 'ready') return { isEarlier, is: 'succeeded' };
     if (isDeleting(work)) return { isEarlier, is: 'deleting' };
     if (!isRunnable(manifest)) return { isEarlier, is: work.applied?.status === 'True' ? 'succeeded' : 'running' };
-    if (work.workloads === 'failed') {
-      return { isEarlier, is: 'failed', why: `failed, in the ManifestWork ${work.metadata.name}` };
+    if (work.workloads === 'ready') return { isEarlier, is: 'succeeded' };
+    const problems = work.feedback?.is === 'read' ? work.feedback.problems : [];
+    const problem = problems.find(({ object }) => object === describe(identityOf(manifest)));
+    if (work.workloads !== 'failed') {
+      return { isEarlier, is: 'running', why: problem?.hasFailedPods ? problem.health.why : undefined };
     }
-    return { isEarlier, is: work.workloads === 'ready' ? 'succeeded' : 'running' };
+    const cause = problem?.health.is === 'failed' ? problem.health.why.replace(/^it /, '') : 'failed';
+    return { isEarlier, is: 'failed', why: `${cause}, in the ManifestWork ${work.metadata.name}` };
   }
 }

@@ -18,7 +18,7 @@ import { type ManifestWork, type ResourceIdentifier, workSpec, type WorkSpec } f
 type DeleteOption = WorkSpec['deleteOption'];
 
 /** A work as it is, or as it is about to be written. */
-type Work = Pick<ManifestWork, 'spec' | 'status'>;
+export type Work = Pick<ManifestWork, 'spec' | 'status'>;
 
 const noteSchema = z.object({
   version: z.literal(1),
@@ -55,7 +55,7 @@ export const manifestsOf = ({ spec }: Work): Manifest[] =>
   spec?.workload?.manifests?.filter((each): each is Manifest => fits(manifestSchema, each)) ?? [];
 
 /** A rule with a wrong guess orphans nothing, so the work's own CRDs and its status correct it. */
-function identifiersIn(work: Work): (manifest: Manifest) => ResourceIdentifier {
+export function identifiersIn(work: Work): (manifest: Manifest) => ResourceIdentifier {
   const served = new Map<string, { readonly resource: string; readonly namespaced: boolean }>();
   for (const { group, scope, names } of definitionsIn(manifestsOf(work))) {
     if (names.plural && scope) {
@@ -109,6 +109,8 @@ function deleteOptionFor(work: Work, given: DeleteOption, { retention, isPruned 
   return staying.length > 0 ? withOrphans(given, staying.map(identifiersIn(work))) : given;
 }
 
+export const FORCED_APPLY = { type: 'ServerSideApply', serverSideApply: { force: true } };
+
 /** The work agent's usual update fails on a claim once that is bound, and then could not take its owner reference off. */
 function configsFor(spec: WorkSpec): WorkSpec['manifestConfigs'] {
   const given = spec.manifestConfigs ?? [];
@@ -116,10 +118,9 @@ function configsFor(spec: WorkSpec): WorkSpec['manifestConfigs'] {
     given.flatMap((each) => (each.updateStrategy ? keyOfIdentifier(each.resourceIdentifier) : [])),
   );
   const volumes = manifestsOf({ spec }).filter(isVolume).map(identifierOf);
-  const updateStrategy = { type: 'ServerSideApply', serverSideApply: { force: true } };
   const added = volumes.filter((volume) => !settled.has(keyOfIdentifier(volume)));
   if (added.length === 0) return spec.manifestConfigs;
-  return [...given, ...added.map((resourceIdentifier) => ({ resourceIdentifier, updateStrategy }))];
+  return [...given, ...added.map((resourceIdentifier) => ({ resourceIdentifier, updateStrategy: FORCED_APPLY }))];
 }
 
 /** Says which of the work's objects the work agent leaves, under this option or else the work's own. */

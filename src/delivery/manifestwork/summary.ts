@@ -1,25 +1,22 @@
 import { z } from 'zod';
 import type { WorkSummary } from '../../domain/install/works.js';
 import { type Condition, conditionOf } from '../../resources/conditions.js';
+import { examples } from '../../resources/examples.js';
 import { fits } from '../../resources/fields.js';
 import { HOOK_RUN } from '../../resources/marks.js';
-import type { Stored } from '../../resources/meta.js';
+import { keyOf, type Stored } from '../../resources/meta.js';
 import type { ManifestWork } from '../../resources/ocm/work.js';
+import { conditionOn, feedbackOf, type ManifestStatus, valuesIn } from './feedback.js';
+import { ownConfigsIn, stampOf } from './feedback-rules.js';
 import { isPruning, retentionsOf, whyUnconfirmed } from './retention.js';
-
-type ManifestStatus = NonNullable<
-  NonNullable<NonNullable<ManifestWork['status']>['resourceStatus']>['manifests']
->[number];
 
 const hookManifest = z.object({ metadata: z.object({ annotations: z.object({ [HOOK_RUN]: z.string() }) }) });
 
-function workloadStateOf({ resourceMeta, statusFeedback }: ManifestStatus): WorkSummary['workloads'] {
-  const values = new Map(
-    statusFeedback?.values?.map(({ name, fieldValue }) => [name, fieldValue.integer ?? fieldValue.string]),
-  );
+function workloadStateOf(status: ManifestStatus): WorkSummary['workloads'] {
+  const values = valuesIn(status);
   const count = (name: string): number => Number(values.get(name) ?? 0);
   if (values.size === 0) return 'unreported';
-  switch (resourceMeta?.resource) {
+  switch (status.resourceMeta?.resource) {
     case 'deployments':
       return count('ReadyReplicas') >= Math.min(1, count('Replicas')) ? 'ready' : 'unready';
     case 'daemonsets':
@@ -36,6 +33,23 @@ export const singleHookWorkOf = (addon: string): string => `addon-${addon}-hook-
 export const isHookWork = ({ metadata }: Stored, addon: string): boolean =>
   [sharedHookWorkOf(addon), singleHookWorkOf(addon)].some((start) => metadata.name.startsWith(start));
 
+/** A generation that only adds a stamp has the manifests of the one before it. */
+function appliedOf(work: ManifestWork): Condition | undefined {
+  const [applied, [asked], { generation = 0 }] = [conditionOf(work, 'Applied'), ownConfigsIn(work.spec), work.metadata];
+  const isStamping = asked !== undefined && stampOf(asked) === generation;
+  const observed = applied?.observedGeneration;
+  return observed === work.metadata.generation || (isStamping && observed === generation - 1) ? applied : undefined;
+}
+
+/** The agent's own message names no object, and those of its manifests may quote them. */
+function withRefused(applied: Condition | undefined, { status }: ManifestWork): Condition | undefined {
+  if (applied?.status !== 'False') return applied;
+  const refused = (status?.resourceStatus?.manifests ?? [])
+    .filter((each) => conditionOn(each, 'Applied')?.status === 'False')
+    .map(({ resourceMeta: { kind = '', name = '', namespace } = {} }) => `${kind} ${keyOf({ name, namespace })}`);
+  return refused.length > 0 ? { ...applied, message: `${applied.message}: ${examples(refused, 3)}` } : applied;
+}
+
 export function summarizeWork(work: ManifestWork): WorkSummary {
   const current = (type: string): Condition | undefined => {
     const condition = conditionOf(work, type);
@@ -51,9 +65,13 @@ export function summarizeWork(work: ManifestWork): WorkSummary {
     .filter(({ resourceMeta }) => resources.includes(resourceMeta?.resource ?? ''))
     .map(workloadStateOf);
   const worst = (['failed', 'unready', 'unreported'] as const).find((state) => states.includes(state));
+  const applied = withRefused(appliedOf(work), work);
+  const feedback = feedbackOf(work, applied?.status === 'True');
   return {
     metadata: work.metadata,
-    applied: current('Applied'),
+    applied,
+    feedback,
+    isFrozen: feedback !== undefined && !applied && current('Complete')?.status === 'True',
     available: current('Available'),
     workloads: worst ?? (states.length < expected ? 'unreported' : 'ready'),
     retentions: retentionsOf(work),

@@ -21,13 +21,26 @@ import {
 import type { Values } from '../../resources/values.js';
 import { TryAgain } from '../../system/errors.js';
 import type { InstallContext } from '../context.js';
+import { withFeedback } from './feedback-rules.js';
 import type { WorkManifest } from './layout.js';
 import { retained, retainedInPlace, type RetentionRules } from './retention.js';
 import type { WorkStore } from './store.js';
 import { isHookWork, summarizeWork } from './summary.js';
 
-/** The annotation `RENDERED`: the digest of the spec as it was rendered, and the generation that has that spec. */
+/**
+ * The annotation `RENDERED`: the digest of the spec as it was rendered, and the generation that has that spec. What is
+ * added for retention and for feedback is no part of it, so a release that adds something else rewrites no work.
+ */
 const renderedMarkOf = (spec: WorkSpec, generation: number): string => `v1 ${digestOf(spec)} ${generation}`;
+
+/** The mark after a write that gives the work a new generation, and leaves what was rendered as it is. */
+function nextMarkOf(live: ManifestWork): string | undefined {
+  const { generation = 0 } = live.metadata;
+  return annotationOf(live, RENDERED)?.replace(new RegExp(` ${generation}$`), ` ${generation + 1}`);
+}
+
+const needsStamping = ({ feedback }: WorkSummary): boolean =>
+  feedback?.is === 'to-stamp' || feedback?.is === 'to-unstamp';
 
 function isAsWanted(work: WorkSummary, install: Install, spec: WorkSpec): boolean {
   const isMarked = annotationOf(work, RENDERED) === renderedMarkOf(spec, work.metadata.generation ?? 0);
@@ -72,14 +85,17 @@ export class WorkWriter {
       annotations: { [CONFIG_HASHES]: hashes, [RENDERED]: renderedMarkOf(wanted, generation), [RETENTION]: note },
     });
     if (!known) {
-      const { spec, note } = retained(wanted, { retention });
+      const { spec: kept, note } = retained(wanted, { retention });
+      // The agent reads no object of a new work before it has applied that work, so the stamp needs no write of its own.
+      const spec = withFeedback({ spec: kept }, 1);
       const metadata = { ownerReferences: this.#ownersOf(undefined), ...ref, ...metadataAt(1, note ?? undefined) };
       const created = await api.create(metadataOf(ManifestWorks), { metadata, spec }).catch(ignoring(409));
       if (created) return void works.learn(summarizeWork({ metadata: created.metadata, spec }));
     }
     const live = await this.read(ref);
     const { generation = 0 } = live.metadata;
-    const { spec, note } = retained(wanted, { retention }, live);
+    const { spec: kept, note } = retained(wanted, { retention }, live);
+    const spec = withFeedback({ spec: kept, status: live.status }, undefined);
     const metadata = { ...metadataAt(generation + 1, note), ownerReferences: this.#ownersOf(live) };
     const written = await api.patch(ManifestWorks, live, { metadata, spec: replacing(live.spec, spec) });
     // A spec that turns out to be the same gets no new generation.
@@ -104,6 +120,22 @@ export class WorkWriter {
       const ownerReferences = isHookWork(known, context.addon) ? undefined : this.#ownersOf(live ?? known);
       if (!changes && !ownerReferences) continue;
       await this.#patch(live ?? known, { ...changes, metadata: { ...changes?.metadata, ownerReferences } });
+    }
+  }
+
+  /** Asks for a stamp in the feedback of each work whose manifests the agent has applied since it was last asked. */
+  async stamp(): Promise<void> {
+    for (const known of this.store.on(this.context.cluster)) {
+      if (!needsStamping(known) || isDeleting(known)) continue;
+      const live = await this.read(known.metadata);
+      const summary = summarizeWork(live);
+      if (!needsStamping(summary)) continue;
+      const stamp = summary.feedback?.is === 'to-stamp' ? (live.metadata.generation ?? 0) + 1 : undefined;
+      const { manifestConfigs } = withFeedback(live, stamp);
+      await this.#patch(live, {
+        metadata: { annotations: { [RENDERED]: nextMarkOf(live) } },
+        spec: { manifestConfigs },
+      });
     }
   }
 
@@ -138,10 +170,8 @@ export class WorkWriter {
   #retain(live: ManifestWork, rules: RetentionRules): { metadata: object; spec: object } | undefined {
     const { spec, note } = retainedInPlace(live, rules);
     if (isSame(spec.deleteOption, live.spec?.deleteOption)) return undefined;
-    const { generation = 0 } = live.metadata;
-    const mark = annotationOf(live, RENDERED)?.replace(new RegExp(` ${generation}$`), ` ${generation + 1}`);
     return {
-      metadata: { annotations: { [RETENTION]: note, [RENDERED]: mark } },
+      metadata: { annotations: { [RETENTION]: note, [RENDERED]: nextMarkOf(live) } },
       spec: {
         deleteOption: replacing(live.spec?.deleteOption, spec.deleteOption),
         manifestConfigs: spec.manifestConfigs,

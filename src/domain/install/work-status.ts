@@ -18,13 +18,24 @@ export interface DeliveryObservation {
 const NO_WORK_APPLIED = verdict(PROGRESSING, 'False', AWAITS_WORKS, 'No ManifestWork has been applied yet');
 const WORKS_PENDING = progressing('Its ManifestWorks are not yet applied and available with these configs');
 
+function isUnavailable({ feedback, available, workloads }: WorkSummary): boolean {
+  return feedback?.is === 'read'
+    ? feedback.problems.length > 0
+    : available?.status === 'False' || workloads === 'unready';
+}
+
+/** A work that asks for no feedback is done when its objects exist, as in OCM. */
+function isDone({ feedback, available }: WorkSummary): boolean {
+  return feedback ? feedback.is === 'read' && feedback.problems.length === 0 : available?.status === 'True';
+}
+
 function availabilityFrom(works: readonly WorkSummary[]): Verdict[] {
-  if (works.some(({ available, workloads }) => available?.status === 'False' || workloads === 'unready')) {
+  if (works.some(isUnavailable)) {
     const message = 'The agent reports a workload or an object that is not available';
     return [verdict(AVAILABLE, 'False', 'ProbeUnavailable', message)];
   }
-  if (works.length === 0 || works.some(({ available }) => available?.status !== 'True')) return [];
-  return works.every(({ workloads }) => workloads === 'ready')
+  if (works.length === 0 || !works.every(isDone)) return [];
+  return works.every(({ feedback, workloads }) => feedback !== undefined || workloads === 'ready')
     ? [verdict(AVAILABLE, 'True', 'ProbeAvailable', 'The agent reports every workload as available')]
     : [verdict(AVAILABLE, 'Unknown', 'NoProbeResult', 'The agent has not reported on every workload')];
 }
@@ -47,6 +58,5 @@ export function fromWorks(
   const own = refusal ? verdict(APPLIED, 'False', 'AddonManifestAppliedFailed', refusal.message) : ALL_APPLIED;
   const observed = isRendered ? [...(refusal || areApplied ? [own] : []), ...availabilityFrom(works)] : [];
   if (!conditionOf(install, APPLIED) && !observed.includes(own)) return [...observed, NO_WORK_APPLIED];
-  const isDone = areApplied && works.every(({ available }) => available?.status === 'True');
-  return [...observed, isDone ? COMPLETED : WORKS_PENDING];
+  return [...observed, areApplied && works.every(isDone) ? COMPLETED : WORKS_PENDING];
 }

@@ -6,13 +6,37 @@ import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { configKeyOf, type Pinned } from '../../resources/ocm/references.js';
 import { CONFIG_HASHES } from '../../resources/ocm/work.js';
 import type { Retention } from '../addon/spec.js';
+import type { Health } from '../health/health.js';
+
+/** An object of a work that is not healthy. */
+export interface Problem {
+  readonly object: string;
+  readonly health: Exclude<Health, { is: 'healthy' }>;
+  /** Whether it is a workload that has pods, of which none is ready. */
+  readonly isDown?: boolean;
+  /** How many pods are ready, while it has both old and new ones. It stands in for the cause that only a pod can give. */
+  readonly readiness?: string | undefined;
+  /** Whether it is a Job of which a pod has failed. */
+  readonly hasFailedPods?: boolean;
+}
+
+/** What is known of a work's objects since the agent applied its present manifests. */
+export type Feedback =
+  /** Nothing yet. It is the agent's turn, or Troupe's to change the work's stamp. */
+  | { readonly is: 'awaited' | 'to-stamp' | 'to-unstamp' }
+  /** `changedAt` is when the status of a workload last changed, by the cluster's clock. */
+  | { readonly is: 'read'; readonly problems: readonly Problem[]; readonly changedAt: number };
 
 /** A ManifestWork without its manifests, of which a fleet has too many to keep. */
 export interface WorkSummary extends Stored {
   /** Its conditions, if they are about its current generation. */
   readonly applied: Condition | undefined;
   readonly available: Condition | undefined;
-  /** What the agent's feedback says of its Deployments and DaemonSets, or of its hooks. */
+  /** Absent if it has nothing to judge, or if another manager or an earlier release wrote it. */
+  readonly feedback?: Feedback | undefined;
+  /** Whether the agent refuses its current generation, because its `conditionRules` have made it `Complete`. */
+  readonly isFrozen?: boolean;
+  /** What OCM's own rules say of its Deployments and DaemonSets, whose pods may be the old ones, or of its hooks. */
   readonly workloads: 'ready' | 'unready' | 'failed' | 'unreported';
   /** Those under which its `deleteOption` is right, and whether the agent has acted on that option. */
   readonly retentions: readonly Retention[];

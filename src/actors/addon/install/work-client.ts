@@ -8,6 +8,7 @@ import { AwaitingHooks } from '../../../delivery/uninstall.js';
 import type { DeliveryState } from '../../../domain/install/delivery-state.js';
 import { invalid, Superseded } from '../../../domain/install/errors.js';
 import { hasSucceeded } from '../../../domain/install/progress.js';
+import { workHealthOf } from '../../../domain/install/work-health.js';
 import type { Install } from '../../../resources/ocm/addon.js';
 import { jittered } from '../../../system/backoff.js';
 import { isRoutine } from '../../../system/errors.js';
@@ -45,14 +46,21 @@ export class WorkClient implements DeliveryClient {
   }
 
   async deliver(install: Install, request: DeliveryRequest): Promise<Delivered> {
-    const { state, outcome } = await this.#installer
-      .deliver(this.#deliveryFor(install), request)
+    const startedAt = Date.now();
+    const { state, outcome } = await this.writerFor(install)
+      .stamp()
+      .then(() => this.#installer.deliver(this.#deliveryFor(install), request))
       .then(settle, (error: unknown) => {
         if (!(error instanceof Error) || error instanceof Superseded) throw error;
         return { state: this.#stateDespite(error, install, request), outcome: error };
       });
     if (state && !(outcome instanceof Error)) this.#last = { revision: request.revision, state };
-    return { evidence: state && { works: this.store.on(this.context.cluster), state }, outcome };
+    const works = this.store.on(this.context.cluster);
+    if (state?.is !== 'applied') return { evidence: state && { works, state }, outcome };
+    // The feedback shows a problem, which becomes the same conditions as on a pushed cluster.
+    const { until } = workHealthOf(works, install, startedAt);
+    const isTimed = until !== undefined && outcome === settled;
+    return { evidence: { state }, outcome: isTimed ? revisit(Math.max(until - Date.now(), 0) + 50) : outcome };
   }
 
   async withdraw(install: Install, paused: boolean): Promise<Withdrawal> {
