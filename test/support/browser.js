@@ -1,17 +1,11 @@
-import { existsSync } from 'node:fs';
-import path from 'node:path';
 import { chromium } from 'playwright-core';
+import { locateChromium } from './chromium.js';
 
-const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
 /** Chromium would otherwise call its makers. */
 const QUIET = ['--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'];
 
 export function launchBrowser() {
-  const onPath = process.env.PATH.split(path.delimiter).flatMap((folder) =>
-    NAMES.map((name) => path.join(folder, name)),
-  );
-  const executablePath = process.env.CHROMIUM || onPath.find((file) => existsSync(file));
-  if (!executablePath) throw new Error("the console's tests need Chromium: put it on PATH, or name it in CHROMIUM");
+  const executablePath = locateChromium(console.log);
   const loopbackOnly = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1';
   return chromium.launch({ executablePath, args: ['--disable-gpu', ...QUIET, loopbackOnly] });
 }

@@ -1,6 +1,13 @@
 import { locatePrograms, locateTool } from '../../src/cli/dev/programs.js';
+import { locateChromium } from './chromium.js';
 
 export function setup() {
   locatePrograms(console.log);
-  for (const tool of ['helm', 'weed', 'docker-compose']) locateTool(tool, console.log);
+  for (const tool of ['helm', 'weed', 'docker-compose', 'actionlint']) locateTool(tool, console.log);
+  try {
+    locateChromium(console.log);
+  } catch (error) {
+    // The console's tests then fail with this message, and the others can still run.
+    console.error(error.message);
+  }
 }
