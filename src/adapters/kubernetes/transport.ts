@@ -187,7 +187,9 @@ export class Transport {
 
   close(): void {
     this.#closed = true;
-    for (const { session } of this.#sessions) session.destroy();
+    // What awaits a reply runs while nghttp2 still reads its last frame. Destroying the session there frees that stream,
+    // nghttp2 then writes to it, and Node crashes some time later.
+    for (const { session } of this.#sessions) setImmediate(() => session.destroy());
     this.#http1?.agent.destroy();
     this.#tunnel?.destroy();
   }
