@@ -47,3 +47,9 @@ test('a server that does not say which run it is, is refused', () => {
   expect(unfitness('role:master\r\n', false)).toMatch(/no run_id/);
   expect(unfitness('run_id:0a\r\nrole:master\r\n', false)).toBeUndefined();
 });
+
+test('a Redis older than 6.2 is refused, with both versions named', () => {
+  const problemWith = (version) => unfitness(`redis_version:${version}\r\nrun_id:0a\r\n`, false);
+  expect(problemWith('6.0.16')).toBe('its version is 6.0.16, and Troupe needs 6.2.0 or later');
+  expect(['6.2.0', '10.0.1'].map(problemWith)).toEqual([undefined, undefined]);
+});

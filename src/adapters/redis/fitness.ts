@@ -1,10 +1,19 @@
+import semver from 'semver';
+
+/** The trace store pages with exclusive ranges, which came in 6.2. BullMQ also warns of anything older. */
+const OLDEST_VERSION = '6.2.0';
+
 export function infoField(info: string, name: string): string | undefined {
   return new RegExp(`^${name}:(\\S*)`, 'm').exec(info)?.[1];
 }
 
-/** Why a server with this `INFO` could lose a lock that is still in use, if it could. */
+/** Why a server with this `INFO` is too old or could lose a lock that is still in use, if either is so. */
 export function unfitness(info: string, viaSentinel: boolean): string | undefined {
   const field = (name: string): string | undefined => infoField(info, name);
+  const version = semver.coerce(field('redis_version'));
+  if (version && semver.lt(version, OLDEST_VERSION)) {
+    return `its version is ${version.version}, and Troupe needs ${OLDEST_VERSION} or later`;
+  }
   const policy = field('maxmemory_policy');
   if (policy !== undefined && policy !== 'noeviction') {
     return `its maxmemory-policy is ${policy}, and eviction could drop a lock or a queue: set it to noeviction`;
