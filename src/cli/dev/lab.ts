@@ -11,6 +11,7 @@ import { childOf } from '../../system/signals.js';
 import { servingCertificate } from './certificate.js';
 import { type Child, freePort, Processes, runTool } from './processes.js';
 import type { Programs } from './programs.js';
+import { simulateNode } from './simulated-node.js';
 
 const LOOPBACK = '127.0.0.1';
 const CONTROLLERS = [
@@ -22,6 +23,7 @@ const CONTROLLERS = [
   'pv-protection',
   'ttl-after-finished',
 ];
+const WORKLOAD_CONTROLLERS = ['deployment', 'replicaset', 'daemonset', 'statefulset', 'job', 'cronjob'];
 
 export interface ApiServer extends Running {
   readonly name: string;
@@ -62,6 +64,7 @@ export class Lab {
   readonly processes = new Processes(this.folder);
   readonly adminToken = randomBytes(24).toString('hex');
   readonly #connections: Connection[] = [];
+  readonly #closing = childOf();
   #etcd: Promise<string> | undefined;
 
   constructor(
@@ -123,14 +126,20 @@ export class Lab {
   }
 
   /** Runs the controllers that need no nodes: the garbage collector and its like. */
-  startControllerManager({ name, file }: ApiServer): Child {
+  startControllerManager({ name, file }: ApiServer, more: readonly string[] = []): Child {
     const flags = asFlags({
       kubeconfig: file,
-      controllers: CONTROLLERS.join(),
+      controllers: [...CONTROLLERS, ...more].join(),
       'secure-port': 0,
       'leader-elect': false,
     });
     return this.processes.start(`${name}-controllers`, [this.programs['kube-controller-manager'], ...flags]);
+  }
+
+  /** Makes a cluster of the server: workloads get pods from their real controllers, on a node that is simulated. */
+  async startWorkloads(server: ApiServer): Promise<Child> {
+    await simulateNode(server, this.#closing.signal);
+    return this.startControllerManager(server, WORKLOAD_CONTROLLERS);
   }
 
   /** It keeps nothing on disk, so starting it again on the same port brings it back empty. */
@@ -163,6 +172,7 @@ export class Lab {
   }
 
   async close({ keepLogs = false } = {}): Promise<void> {
+    this.#closing.abort();
     for (const connection of this.#connections) connection.close();
     await this.processes.close();
     rmSync(keepLogs ? path.join(this.folder, 'etcd') : this.folder, { recursive: true, force: true });

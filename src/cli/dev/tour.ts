@@ -5,7 +5,6 @@ import { ADDON_LABEL, REMOTE_SECRET_LABEL } from '../../resources/marks.js';
 import { Addons, Installs } from '../../resources/ocm/addon.js';
 import { CLUSTER_AVAILABLE, ManagedClusters } from '../../resources/ocm/cluster.js';
 import { packageFile } from '../../system/package-file.js';
-import { fakeWorkloadStatus } from './fake-workloads.js';
 import type { ApiServer, Lab, Running } from './lab.js';
 import { until } from './processes.js';
 import type { Say } from './programs.js';
@@ -33,16 +32,16 @@ export async function startFleet(lab: Lab, helm: string, say: Say): Promise<Flee
     Promise.all(Object.keys(MEMBERS).map((name) => lab.startApiServer(name))),
     lab.startApiServer(SPARE),
   ]);
-  for (const { api } of [...members, spare]) fakeWorkloadStatus(api);
-  say('The members have no nodes, so no pod really runs: troupe dev reports their workloads as ready');
+  say("Starting Kubernetes' controllers. Each cluster's node is simulated, so no container really runs");
+  await Promise.all([...members, spare].map((member) => lab.startWorkloads(member)));
 
   say('Starting two Troupe replicas, which install the CRDs');
   const starting = ['replica-a', 'replica-b'].map(async (id) =>
     lab.ready(await lab.startReplica(id, hub, ['--helm', helm, '--redis', redis.url])),
   );
   const replicas = await Promise.all(starting);
-  say("Starting the hub's kube-controller-manager");
-  lab.startControllerManager(hub);
+  // The garbage collector would notice CRDs that come after it only 30 s later.
+  await lab.startWorkloads(hub);
   return { hub, members, spare, redis, replicas };
 }
 
