@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { fakeWorkloadStatus } from '../../src/cli/dev/fake-workloads.js';
 import { join, stated, work } from '../support/agent-clusters.js';
 import { chartAddon, chartObject, chartRef, ChartShop, hook, USABLE } from '../support/charts.js';
 import { annotated, crd, finishJob, inventoryOf, job, remade, serviceAccount } from '../support/delivery.js';
+import { fakeWorkloadStatus } from '../support/fake-workloads.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 

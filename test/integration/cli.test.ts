@@ -5,9 +5,9 @@ import path from 'node:path';
 import { text as readAll } from 'node:stream/consumers';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { fakeWorkloadStatus } from '../../src/cli/dev/fake-workloads.js';
 import { chartAddon, chartObject, ChartShop, HELM, USABLE } from '../support/charts.js';
 import { runCli } from '../support/cli.js';
+import { fakeWorkloadStatus } from '../support/fake-workloads.js';
 import { CLI, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 

@@ -3,12 +3,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
 import { collectionPath, objectPath } from '../../src/adapters/kubernetes/paths.js';
 import { DEFAULT_LIMITS, Requester } from '../../src/adapters/kubernetes/requester.js';
-import { readyStatus } from '../../src/cli/dev/fake-workloads.js';
 import { kubeconfigFor } from '../../src/cli/dev/lab.js';
 import { until } from '../../src/cli/dev/processes.js';
 import { ignoring } from '../../src/kube/api.js';
 import { storedObject } from '../../src/resources/meta.js';
 import { childOf } from '../../src/system/signals.js';
+import { readyStatus } from './fake-workloads.js';
 
 const scope = { signal: childOf().signal, assertEntitled: () => {} };
 const MERGE = 'application/merge-patch+json';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { KubeApi } from '../../kube/api.js';
-import { integer, list, part, text } from '../../resources/fields.js';
-import { builtInKind, kindNamed, type ObjectOf } from '../../resources/kind.js';
+import type { KubeApi } from '../../src/kube/api.js';
+import { integer, list, part, text } from '../../src/resources/fields.js';
+import { builtInKind, kindNamed, type ObjectOf } from '../../src/resources/kind.js';
 
 /** An image with this tag cannot be pulled. */
 const MISSING_TAG = ':no-such-tag';
