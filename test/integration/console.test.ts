@@ -129,6 +129,7 @@ describe.concurrent('on a fleet', () => {
     await press(page.getByRole('dialog'), 'Return to revision 1');
     await sees(page, '3 ready');
     await fleet.hub.expectCondition(o.addon('web'), 'Ready', { reason: 'Undone' });
+    await sees(page.getByRole('listitem').filter({ hasText: 'Revision 2' }), MARKUP);
   });
 
   test('a held removal shows what would go, and nothing goes until it is approved', async (context) => {

@@ -1,9 +1,7 @@
 import { Selection, viewOf } from '../../src/domain/addon/selection.js';
 import { addonStatusOf, observeAddon } from '../../src/domain/addon/status.js';
-import { CRASH_LOOP } from '../../src/domain/install/progress.js';
 import { installStatusOf } from '../../src/domain/install/status.js';
 import { planRollouts, recordsOf } from '../../src/domain/rollout/plan.js';
-import { withVerdicts } from '../../src/resources/conditions.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import * as o from './objects.js';
 
@@ -11,16 +9,7 @@ export const HEALTHY = { is: 'applied', health: 'healthy', message: 'ready' };
 export const PENDING = { is: 'applied', health: 'pending', message: 'not ready' };
 export const BROKEN = { is: 'refused', reason: 'Invalid', message: 'refused' };
 export const CRASH = 'Deployment default/web: CrashLoopBackOff: container main of pod web-1 exits with code 3';
-
-/** The install once a crash loop has failed the configs that it has, whether or not they had completed. */
-export function crashed(install, now, message = CRASH) {
-  const verdicts = [
-    { type: 'Available', status: 'False', reason: CRASH_LOOP, message },
-    { type: 'Progressing', status: 'False', reason: 'Failed', message },
-  ];
-  const conditions = withVerdicts(install.status?.conditions, verdicts, new Date(now));
-  return { ...install, status: { ...install.status, conditions } };
-}
+export const CRASHING = { is: 'applied', health: 'failed', crashing: true, message: CRASH };
 
 /** The planner and the status rules wired together as the AddonActor wires them, on a clock that the test moves. */
 export class Planning {
@@ -123,12 +112,6 @@ export class Planning {
   /** The clusters report on what they have been given, and the rollout takes a step. */
   report(state, ...clusters) {
     for (const cluster of clusters) this.write(cluster, { state });
-    return this.step();
-  }
-
-  /** A crash loop is found on the cluster, and the rollout takes a step. */
-  crash(cluster, message) {
-    this.installs.set(cluster, crashed(this.installs.get(cluster), this.now, message));
     return this.step();
   }
 

@@ -9,7 +9,7 @@ import { planRollouts, recordsOf } from '../../src/domain/rollout/plan.js';
 import { SELECTED_BY } from '../../src/resources/marks.js';
 import { OWN_ADDON_API } from '../../src/resources/ocm/addon-api.js';
 import * as o from '../support/objects.js';
-import { BROKEN, crashed, HEALTHY, PENDING, Planning } from '../support/planning.js';
+import { BROKEN, CRASHING, HEALTHY, PENDING, Planning } from '../support/planning.js';
 
 const AUTO = { 'troupe.dev/rollback': 'auto' };
 const PAUSED = 'troupe.dev/paused';
@@ -71,7 +71,7 @@ const CLUSTER_CHANGES = {
   isHealthy: reports(HEALTHY),
   isPending: reports(PENDING),
   isBroken: reports(BROKEN),
-  crashes: (fleet, name) => edit(fleet, name, (install) => crashed(install, fleet.now)),
+  crashes: reports(CRASHING),
   goesOffline: (fleet, name) => fleet.setOnline(name, false),
   comesBack: (fleet, name) => fleet.setOnline(name, true),
   togglesPause: (fleet, name) => toggle(fleet.clusters.get(name), PAUSED),

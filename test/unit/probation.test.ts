@@ -5,7 +5,7 @@ import { historyOf, lastGoodIn } from '../../src/domain/rollout/history.js';
 import { fallbacksIn } from '../../src/domain/rollout/record.js';
 import { undoTargetOf } from '../../src/domain/rollout/undo.js';
 import { ADDON } from '../support/objects.js';
-import { BROKEN, CRASH, crashed, HEALTHY, PENDING, Planning } from '../support/planning.js';
+import { BROKEN, CRASH, CRASHING, HEALTHY, Planning } from '../support/planning.js';
 
 const AUTO = { 'troupe.dev/rollback': 'auto' };
 const STATE = 'troupe.dev/rollout-state';
@@ -41,7 +41,7 @@ describe('a crash loop soon after a rollout has ended', () => {
   test('halts it, and the revision is no longer the last good one anywhere', () => {
     const fleet = upgraded();
     fleet.step(90);
-    expect(fleet.crash('b')).toBe('222');
+    expect(fleet.report(CRASHING, 'b')).toBe('222');
     expect(fleet.ready).toBe(`TooManyFailures: Failing, because more than 0 failed or timed out: b. On b: ${CRASH}`);
     expect([goodIn(fleet), knownGoodIn(fleet), outcomes(fleet)]).toEqual(['v1', 'v1', ['completed', 'halted']]);
     expect(historyOf(fleet.addon)[1].failure.message).toContain(CRASH);
@@ -53,7 +53,7 @@ describe('a crash loop soon after a rollout has ended', () => {
     const fleet = upgraded(AUTO, strategy);
     fleet.step(90);
     fleet.writes = 0;
-    expect(fleet.crash('b')).toBe('111');
+    expect(fleet.report(CRASHING, 'b')).toBe('111');
     expect([knownGoodIn(fleet), outcomes(fleet)]).toEqual(['v1', ['completed', 'rolled-back']]);
     expect([fleet.finish().versions, fleet.writes]).toEqual(['111', 1]);
     expect(fleet.ready).toContain(CRASH);
@@ -64,13 +64,14 @@ describe('a crash loop soon after a rollout has ended', () => {
     fleet.publish('v2');
     fleet.report(BROKEN, 'a');
     fleet.report(HEALTHY, 'b', 'c');
-    expect([fleet.crash('b'), goodIn(fleet)]).toEqual(['222', 'v2']);
-    expect([fleet.crash('c'), goodIn(fleet)]).toEqual(['111', 'v1']);
+    expect([fleet.report(CRASHING, 'b'), goodIn(fleet)]).toEqual(['222', 'v2']);
+    expect([fleet.report(CRASHING, 'c'), goodIn(fleet)]).toEqual(['111', 'v1']);
   });
 
   test('is judged the same by a replica that takes over much later', () => {
     const fleet = upgraded(AUTO);
-    fleet.installs.set('b', crashed(fleet.installs.get('b'), fleet.now + 90_000));
+    fleet.step(90);
+    fleet.write('b', { state: CRASHING });
     fleet.plan = undefined;
     expect(fleet.step(WEEK)).toBe('111');
   });
@@ -78,14 +79,14 @@ describe('a crash loop soon after a rollout has ended', () => {
   test('is rolled back once a paused add-on is resumed', () => {
     const fleet = upgraded(AUTO);
     fleet.annotate({ 'troupe.dev/paused': 'true' });
-    expect([fleet.crash('b'), goodIn(fleet)]).toEqual(['222', 'v1']);
+    expect([fleet.report(CRASHING, 'b'), goodIn(fleet)]).toEqual(['222', 'v1']);
     fleet.annotate({ 'troupe.dev/paused': undefined });
     expect(fleet.step(WEEK)).toBe('111');
   });
 
   test('counts while the next revision is starting, which goes on, and is rolled back past it', () => {
     const fleet = upgraded(AUTO, oneByOne());
-    expect([fleet.publish('v3'), fleet.crash('c')]).toEqual(['322', '322']);
+    expect([fleet.publish('v3'), fleet.report(CRASHING, 'c')]).toEqual(['322', '322']);
     expect([goodIn(fleet), knownGoodIn(fleet)]).toEqual(['v1', 'v1']);
     expect(outcomes(fleet)).toEqual(['completed', 'halted', 'started']);
     expect(fleet.report(BROKEN, 'a')).toBe('111');
@@ -93,7 +94,7 @@ describe('a crash loop soon after a rollout has ended', () => {
 
   test('only halts a first revision, which leaves nothing good', () => {
     const fleet = rollOut(new Planning(['a', 'b'], { annotations: { ...AUTO } }), 'v1');
-    expect([fleet.crash('a'), fleet.step(), fleet.step()]).toEqual(['11', '11', '11']);
+    expect([fleet.report(CRASHING, 'a'), fleet.step(), fleet.step()]).toEqual(['11', '11', '11']);
     expect([goodIn(fleet), knownGoodIn(fleet), outcomes(fleet)]).toEqual([undefined, undefined, ['halted']]);
     expect(fleet.ready).toMatch(/^TooManyFailures/);
     expect([fleet.publish('v2'), fleet.report(BROKEN, 'a')]).toEqual(['22', '22']);
@@ -109,8 +110,8 @@ describe('a crash loop soon after a rollout has ended', () => {
     fleet.report(HEALTHY, 'a');
     fleet.step(2 * PROBATION);
     fleet.report(HEALTHY, 'b');
-    expect([fleet.report(PENDING, 'a'), goodIn(fleet)]).toEqual(['22', 'v2']);
-    expect(fleet.crash('b')).toBe('11');
+    expect([fleet.report(CRASHING, 'a'), goodIn(fleet)]).toEqual(['22', 'v2']);
+    expect(fleet.report(CRASHING, 'b')).toBe('11');
   });
 
   test('counts on an install with a config of its own only if the revision has changed it', () => {
@@ -118,7 +119,7 @@ describe('a crash loop soon after a rollout has ended', () => {
       const fleet = new Planning(['a', 'b'], { annotations: { ...AUTO } });
       fleet.hashes.own = 'v7';
       fleet.installs.get('b').spec = { configs: [{ group: ADDON, name: 'own', ...config }] };
-      rollOut(fleet.finish(), 'v2').crash('b');
+      rollOut(fleet.finish(), 'v2').report(CRASHING, 'b');
       return goodIn(fleet);
     };
     expect(crashWith({ resource: 'addondeploymentconfigs', namespace: 'default' })).toBe('v1');
@@ -134,7 +135,7 @@ describe('the fleet is not rolled back further', () => {
     fleet.step();
     fleet.report(HEALTHY, 'd');
     fleet.writes = 0;
-    expect([fleet.crash('d'), goodIn(fleet), fleet.writes]).toEqual(['2222', 'v2', 0]);
+    expect([fleet.report(CRASHING, 'd'), goodIn(fleet), fleet.writes]).toEqual(['2222', 'v2', 0]);
     expect(outcomes(fleet)).toEqual(['completed', 'completed']);
   });
 
@@ -143,8 +144,8 @@ describe('the fleet is not rolled back further', () => {
     fleet.publish('v3');
     expect(fleet.report(BROKEN, 'a')).toBe('222');
     fleet.report(HEALTHY, 'a', 'b', 'c');
-    expect([fleet.crash('a'), goodIn(fleet)]).toEqual(['222', 'v2']);
-    expect([fleet.publish('v2'), fleet.crash('b')]).toEqual(['222', '222']);
+    expect([fleet.report(CRASHING, 'a'), goodIn(fleet)]).toEqual(['222', 'v2']);
+    expect([fleet.publish('v2'), fleet.report(CRASHING, 'b')]).toEqual(['222', '222']);
   });
 
   test('by a crash loop after an undo', () => {
@@ -152,12 +153,12 @@ describe('the fleet is not rolled back further', () => {
     fleet.annotate({ 'troupe.dev/undo': '3 to 2' });
     fleet.step();
     fleet.report(HEALTHY, 'a', 'b', 'c');
-    expect([fleet.crash('a'), goodIn(fleet)]).toEqual(['222', 'v2']);
+    expect([fleet.report(CRASHING, 'a'), goodIn(fleet)]).toEqual(['222', 'v2']);
   });
 
   test('by a crash loop that was tolerated, when maxFailures is lowered long afterwards', () => {
     const fleet = upgraded(AUTO, tolerating(1));
-    fleet.crash('a');
+    fleet.report(CRASHING, 'a');
     fleet.now = fleet.plan.recheckAt;
     fleet.step();
     fleet.addon.spec.installStrategy.placements[0].rolloutStrategy = tolerating(0);
@@ -167,7 +168,7 @@ describe('the fleet is not rolled back further', () => {
   test('by a crash loop that is tolerated, while the strategy cannot be read', () => {
     const fleet = upgraded(AUTO, tolerating(1));
     fleet.addon.spec.installStrategy.placements[0].rolloutStrategy.all.progressDeadline = 'soon';
-    expect([fleet.crash('a'), goodIn(fleet)]).toEqual(['222', 'v2']);
+    expect([fleet.report(CRASHING, 'a'), goodIn(fleet)]).toEqual(['222', 'v2']);
   });
 });
 
@@ -182,7 +183,7 @@ test('a pod that crashes now and then costs one write, and its revision is good 
   fleet.writes = 0;
   for (let restarts = 0; restarts < 10; restarts++) {
     fleet.step(180);
-    fleet.crash('a', `restart ${restarts}`);
+    fleet.report({ ...CRASHING, message: `restart ${restarts}` }, 'a');
     fleet.report(HEALTHY, 'a');
     expect(knownGoodIn(fleet)).toBe('v1');
   }
@@ -210,6 +211,6 @@ test('the revision before one on probation keeps its content and its place in th
   for (const kept of [fallbacksIn(fleet.plan.records), pinnedFor(fleet.addon, [])]) {
     expect(kept.map(({ hash }) => hash)).toContain('v1');
   }
-  fleet.crash('c');
+  fleet.report(CRASHING, 'c');
   expect(lastGoodIn(historyOf(fleet.addon)).revision).toBe(1);
 });

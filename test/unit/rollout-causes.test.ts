@@ -1,5 +1,5 @@
-import { describe, expect, test } from 'vitest';
-import { causesIn } from '../../src/cli/commands/progress.js';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { causesIn, Progress } from '../../src/cli/commands/progress.js';
 import { historyLines } from '../../src/cli/commands/rollout.js';
 import { historyOf } from '../../src/domain/rollout/history.js';
 import { rolloutRecordsOf, rolloutStateOf } from '../../src/domain/rollout/record.js';
@@ -229,4 +229,36 @@ test('rollout status shows the cause on a progressing cluster, however many are 
     'Progressing-0: starting',
     `Progressing-2: ${PULL}`,
   ]);
+});
+
+describe('rollout status shows a cause whole, and again when it changes', () => {
+  /** What it writes for each of these causes, a second apart. */
+  function drawn(stream, causes) {
+    const written = [];
+    vi.useFakeTimers({ toFake: ['performance'] });
+    vi.stubEnv('TERM', 'xterm');
+    vi.stubEnv('NO_COLOR', '1');
+    vi.spyOn(process, 'stdout', 'get').mockReturnValue({ ...stream, write: (text) => written.push(text) });
+    onTestFinished(() => void vi.useRealTimers().unstubAllEnvs().restoreAllMocks());
+    const progress = new Progress();
+    return causes.map((why) => {
+      vi.advanceTimersByTime(1000);
+      progress.draw({ addon: 'app', ready: 0, clusters: [{ cluster: 'a', state: 'Progressing', why }] });
+      return written.splice(0).join('');
+    });
+  }
+
+  test('in a log', () => {
+    const lineOf = (cause) => `app: 0 of 1 ready, 1 progressing (a: ${cause})\n`;
+    expect(drawn({}, [PULL, PULL, STUCK])).toEqual([lineOf(PULL), '', lineOf(STUCK)]);
+  });
+
+  test('on a terminal, in rows that fit and that it draws over', () => {
+    const [first, second] = drawn({ isTTY: true, columns: 80, rows: 24 }, [PULL, STUCK]);
+    const rows = first.split('\n');
+    expect(Math.max(...rows.map(({ length }) => length))).toBeLessThan(80);
+    expect(first.replaceAll('\n  ', '')).toContain(PULL);
+    expect(second.split('\x1b[A')).toHaveLength(rows.length);
+    expect(second.replaceAll('\n  ', '')).toContain(STUCK);
+  });
 });
