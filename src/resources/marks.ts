@@ -12,6 +12,7 @@ export const REMOTE_SECRET_LABEL = 'istio/multiCluster';
 export const ADDON_LABEL = 'troupe.dev/addon';
 export const CLUSTER_LABEL = 'troupe.dev/cluster';
 export const USABLE_LABEL = 'troupe.dev/usable';
+export const FROZEN_LABEL = 'troupe.dev/frozen';
 export const WITHDRAW_FINALIZER = 'troupe.dev/withdraw';
 
 export const DELIVERY = 'troupe.dev/delivery';

@@ -108,7 +108,7 @@ describe.concurrent('behind the agent', () => {
     await fleet.hub.expectCondition(install, 'Progressing', { reason: 'Failed', message: /Stalled.*no disk/ });
   });
 
-  test('conditionRules decide, and a work that they make Complete is named when it takes no upgrade', async (context) => {
+  test('conditionRules decide, and a work that they make Complete takes no upgrade until the rule goes', async (context) => {
     const [install] = await joined('ruled', ['ruled'], context);
     const map = (version) => o.configMap('default/ruled', { version });
     const resourceIdentifier = { resource: 'configmaps', namespace: 'default', name: 'ruled' };
@@ -122,6 +122,10 @@ describe.concurrent('behind the agent', () => {
     await fleet.publish('ruled', [map('2')], { spec });
     await fleet.hub.expectCondition(install, 'Progressing', { reason: 'Failed', message: /deploy-0 is Complete/ });
     context.expect((await fleet.member.get(map())).data.version).toBe('1');
+
+    await fleet.publish('ruled', [map('3')], { spec: { agentSpec: { manifestConfigs: null } } });
+    await fleet.member.expect(map(), 'is upgraded', ({ data }) => data.version === '3');
+    await completed(install);
   });
 
   test("a hook's failures are counted while it runs", async (context) => {

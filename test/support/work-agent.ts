@@ -22,6 +22,7 @@ class StandIn {
   #owned = new Map();
   #applied = new Map();
   #reported = new Map();
+  #skipped = new Map();
   #running;
 
   constructor(hub, member, cluster) {
@@ -55,7 +56,10 @@ class StandIn {
     const isCurrent = (type) => condition(live, type)?.observedGeneration === generation;
     if (!condition(live, 'Applied')) return this.#applyAll(live);
     // The agent's two loops race for a new generation. This is the worse order, and the usual one.
-    const isFrozen = condition(live, 'Complete')?.status === 'True';
+    const change = JSON.stringify([generation, live.metadata.labels]);
+    // It skips a change to a work that is Complete, and does not come back to it.
+    if (condition(live, 'Complete')?.status === 'True') this.#skipped.set(uid, change);
+    const isFrozen = this.#skipped.get(uid) === change;
     return isCurrent('Available') && !isCurrent('Applied') && !isFrozen ? this.#applyAll(live) : this.#report(live);
   }
 

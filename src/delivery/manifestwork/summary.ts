@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { WorkSummary } from '../../domain/install/works.js';
-import { type Condition, conditionOf } from '../../resources/conditions.js';
+import { type Condition, conditionOf, isTrue } from '../../resources/conditions.js';
 import { examples } from '../../resources/examples.js';
 import { fits } from '../../resources/fields.js';
 import { HOOK_RUN } from '../../resources/marks.js';
@@ -71,6 +71,7 @@ export function summarizeWork(work: ManifestWork): WorkSummary {
     metadata: work.metadata,
     applied,
     feedback,
+    isComplete: isTrue(work, 'Complete'),
     isFrozen: feedback !== undefined && !applied && current('Complete')?.status === 'True',
     available: current('Available'),
     workloads: worst ?? (states.length < expected ? 'unreported' : 'ready'),

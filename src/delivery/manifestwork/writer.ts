@@ -4,9 +4,10 @@ import { carries, hashesOf, type WorkSummary } from '../../domain/install/works.
 import { asManifest } from '../../domain/manifest.js';
 import { ApiError, type Changes, ignoring } from '../../kube/api.js';
 import { isSame, replacing } from '../../resources/compare.js';
+import { isTrue } from '../../resources/conditions.js';
 import { digestOf } from '../../resources/hash.js';
 import { apiVersionOf, controllerReference, metadataOf, ownersWith } from '../../resources/kind.js';
-import { RENDERED, RETENTION } from '../../resources/marks.js';
+import { FROZEN_LABEL, RENDERED, RETENTION } from '../../resources/marks.js';
 import { annotationOf, isDeleting, type OwnerReference, type Ref, type Stored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
@@ -96,7 +97,8 @@ export class WorkWriter {
     const { generation = 0 } = live.metadata;
     const { spec: kept, note } = retained(wanted, { retention }, live);
     const spec = withFeedback({ spec: kept, status: live.status }, undefined);
-    const metadata = { ...metadataAt(generation + 1, note), ownerReferences: this.#ownersOf(live) };
+    const labels = { [ADDON_NAME_LABEL]: addon, ...(isTrue(live, 'Complete') && { [FROZEN_LABEL]: 'true' }) };
+    const metadata = { ...metadataAt(generation + 1, note), labels, ownerReferences: this.#ownersOf(live) };
     const written = await api.patch(ManifestWorks, live, { metadata, spec: replacing(live.spec, spec) });
     // A spec that turns out to be the same gets no new generation.
     const isUnchanged = written.metadata.generation === generation;
@@ -123,19 +125,14 @@ export class WorkWriter {
     }
   }
 
-  /** Asks for a stamp in the feedback of each work whose manifests the agent has applied since it was last asked. */
-  async stamp(): Promise<void> {
+  /** Makes the writes that the agent's latest reports call for. They change no manifest. */
+  async followUp(): Promise<void> {
     for (const known of this.store.on(this.context.cluster)) {
-      if (!needsStamping(known) || isDeleting(known)) continue;
-      const live = await this.read(known.metadata);
-      const summary = summarizeWork(live);
-      if (!needsStamping(summary)) continue;
-      const stamp = summary.feedback?.is === 'to-stamp' ? (live.metadata.generation ?? 0) + 1 : undefined;
-      const { manifestConfigs } = withFeedback(live, stamp);
-      await this.#patch(live, {
-        metadata: { annotations: { [RENDERED]: nextMarkOf(live) } },
-        spec: { manifestConfigs },
-      });
+      if (isDeleting(known)) continue;
+      // The agent skips a change to a `Complete` work, and looks again only when its spec or a label changes.
+      if (known.metadata.labels?.[FROZEN_LABEL] && !known.isComplete) {
+        await this.#patch(known, { metadata: { labels: { [FROZEN_LABEL]: null } } });
+      } else if (needsStamping(known)) await this.#stamp(known);
     }
   }
 
@@ -165,6 +162,18 @@ export class WorkWriter {
       current.push(...manifests.map((manifest, i) => ({ work: metadata.name, manifest: asManifest(manifest, i) })));
     }
     return current;
+  }
+
+  async #stamp(known: WorkSummary): Promise<void> {
+    const live = await this.read(known.metadata);
+    const summary = summarizeWork(live);
+    if (!needsStamping(summary)) return;
+    const stamp = summary.feedback?.is === 'to-stamp' ? (live.metadata.generation ?? 0) + 1 : undefined;
+    const { manifestConfigs } = withFeedback(live, stamp);
+    await this.#patch(live, {
+      metadata: { annotations: { [RENDERED]: nextMarkOf(live) } },
+      spec: { manifestConfigs },
+    });
   }
 
   #retain(live: ManifestWork, rules: RetentionRules): { metadata: object; spec: object } | undefined {

@@ -23,7 +23,7 @@ export interface WorkHealth {
 }
 
 const FROZEN =
-  "is Complete, so the work agent applies no change to it. Give that condition another name in the add-on's conditionRules";
+  "is Complete, so the work agent applies no change to it. Remove the add-on's conditionRules for that condition";
 
 const timeOf = (install: Install, type: string): number =>
   Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || 0;

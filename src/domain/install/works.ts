@@ -34,7 +34,8 @@ export interface WorkSummary extends Stored {
   readonly available: Condition | undefined;
   /** Absent if it has nothing to judge, or if another manager or an earlier release wrote it. */
   readonly feedback?: Feedback | undefined;
-  /** Whether the agent refuses its current generation, because its `conditionRules` have made it `Complete`. */
+  /** Whether its `conditionRules` have made it `Complete`, and whether the agent therefore skips its current generation. */
+  readonly isComplete?: boolean;
   readonly isFrozen?: boolean;
   /** What OCM's own rules say of its Deployments and DaemonSets, whose pods may be the old ones, or of its hooks. */
   readonly workloads: 'ready' | 'unready' | 'failed' | 'unreported';

@@ -48,7 +48,7 @@ export class WorkClient implements DeliveryClient {
   async deliver(install: Install, request: DeliveryRequest): Promise<Delivered> {
     const startedAt = Date.now();
     const { state, outcome } = await this.writerFor(install)
-      .stamp()
+      .followUp()
       .then(() => this.#installer.deliver(this.#deliveryFor(install), request))
       .then(settle, (error: unknown) => {
         if (!(error instanceof Error) || error instanceof Superseded) throw error;
