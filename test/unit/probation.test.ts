@@ -37,6 +37,27 @@ function upgraded(annotations, rolloutStrategy) {
   return rollOut(fleet, 'v2');
 }
 
+describe('a container that crashes after its install has completed, while the rollout goes on', () => {
+  const RESTARTING = { ...CRASHING, health: 'pending' };
+  function withFirstRestarting() {
+    const fleet = new Planning(['a', 'b', 'c'], { annotations: { ...AUTO }, rolloutStrategy: oneByOne() }).finish();
+    fleet.publish('v2');
+    fleet.report(HEALTHY, 'a');
+    fleet.report(RESTARTING, 'a');
+    expect(fleet.report(HEALTHY, 'b')).toBe('221');
+    return fleet;
+  }
+
+  test('keeps the revision from spreading until the container stays up', () => {
+    const fleet = withFirstRestarting();
+    expect([fleet.step(3600), fleet.report(HEALTHY, 'a')]).toEqual(['221', '222']);
+  });
+
+  test('has it rolled back if it does not', () => {
+    expect(withFirstRestarting().report(CRASHING, 'a')).toBe('111');
+  });
+});
+
 describe('a crash loop soon after a rollout has ended', () => {
   test('halts it, and the revision is no longer the last good one anywhere', () => {
     const fleet = upgraded();

@@ -1,19 +1,9 @@
-import { conditionOf, isTrue, type Verdict } from '../../resources/conditions.js';
+import { isTrue, type Verdict } from '../../resources/conditions.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { HELD } from '../removal/held-revision.js';
 import type { DeliveryState } from './delivery-state.js';
-import { APPLIED, AVAILABLE, CRASH_LOOP, PROGRESSING, UNHEALTHY, UNVERIFIED, WAITING } from './progress.js';
+import { APPLIED, AVAILABLE, CRASH_LOOP, RESTARTING, UNHEALTHY, UNVERIFIED, WAITING } from './progress.js';
 import { ALL_APPLIED, COMPLETED, failed, progressing, verdict } from './verdicts.js';
-
-/** Why it is not available, while it is still open whether a container that has crashed will stay up. */
-const RESTARTING = 'Restarting';
-
-/** Whether its pods have been found to keep crashing since it got its configs. */
-export function isCrashing(install: Install): boolean {
-  return (
-    conditionOf(install, AVAILABLE)?.reason === CRASH_LOOP && conditionOf(install, PROGRESSING)?.status === 'False'
-  );
-}
 
 function allApplied(ignored: readonly string[] | undefined): Verdict {
   if (!ignored) return ALL_APPLIED;

@@ -23,6 +23,8 @@ export const CLUSTER_OFFLINE = 'ClusterOffline';
 export const UNHEALTHY = 'Unhealthy';
 /** Why it is not available, if its pods keep crashing. */
 export const CRASH_LOOP = 'CrashLoop';
+/** Why it is not available, while it is still open whether a container that has crashed will stay up. */
+export const RESTARTING = 'Restarting';
 /** A crash loop that is found this soon after a revision has completed is that revision's failure. */
 export const PROBATION_MS = 10 * 60_000;
 /** Why it is unknown whether one is available: its executor may not read or repair it. */
@@ -66,6 +68,10 @@ function timeOf(install: Install, type: string): number | undefined {
 /** When the install last began, completed or failed. A failure after it has completed keeps that time. */
 export const progressChangedAt = (install: Install): number => timeOf(install, PROGRESSING) ?? 0;
 
+/** Whether its pods have been found to keep crashing since it got its configs. */
+export const isCrashing = (install: Install): boolean =>
+  conditionOf(install, AVAILABLE)?.reason === CRASH_LOOP && conditionOf(install, PROGRESSING)?.status === 'False';
+
 /** Whether its configs have failed by a crash loop, before or after they completed. */
 export const hasCrashed = (install: Install): boolean =>
   conditionOf(install, PROGRESSING)?.reason === 'Failed' && conditionOf(install, AVAILABLE)?.reason === CRASH_LOOP;
@@ -81,6 +87,7 @@ export function progressOf(install: Install, now: number): Progress {
   const { status, reason } = conditionOf(install, AVAILABLE) ?? {};
   if (status === 'True') return { is: 'succeeded', since: Math.max(completedAt, changedAt) };
   if (reason === UNVERIFIED) return { is: 'lost-availability', since: completedAt, at: changedAt };
+  if (reason === RESTARTING) return { is: 'lost-availability', since: completedAt, at: changedAt, isRestarting: true };
   if (status !== 'False') return { is: 'succeeded', since: completedAt };
   // A pushed install completes only once it is healthy. Any other may complete before its pods are up.
   const wasHealthy = reason === UNHEALTHY || reason === CRASH_LOOP || changedAt > completedAt;

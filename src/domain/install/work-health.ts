@@ -3,8 +3,7 @@ import { examples } from '../../resources/examples.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { MENDING_MS, sinceApplied } from '../health/health.js';
 import type { DeliveryState } from './delivery-state.js';
-import { isCrashing } from './delivery-status.js';
-import { AVAILABLE, CONFIGURED, hasSucceeded, PROBATION_MS, PROGRESSING } from './progress.js';
+import { AVAILABLE, CONFIGURED, hasSucceeded, isCrashing, PROBATION_MS, PROGRESSING } from './progress.js';
 import type { Problem, WorkSummary } from './works.js';
 
 // What is wrong with an install behind OCM's agent, by the feedback of its works.

@@ -14,8 +14,8 @@ export type Progress =
   /** Applied, and not available yet. */
   | { readonly is: 'awaiting-availability'; readonly startedAt: number }
   | { readonly is: 'succeeded'; readonly since: number }
-  /** It succeeded, and is no longer available. */
-  | { readonly is: 'lost-availability'; readonly since: number; readonly at: number };
+  /** It succeeded, and is no longer available. If it `isRestarting`, that may yet turn out to be a crash loop. */
+  | { readonly is: 'lost-availability'; readonly since: number; readonly at: number; readonly isRestarting?: boolean };
 
 export const NOT_STARTED: Progress = { is: 'to-apply', granted: false };
 
@@ -106,7 +106,9 @@ export function rolloutStatusOf(progress: Progress, { strategy, proven }: Succes
       return minSuccessMs > 0 ? lasting(endOfSoak(progress.since), 'soaking', 'done') : { status: 'done' };
     case 'lost-availability':
       // The hub keeps only the latest loss of availability, so a late one may come from a pod that has been crashing all along.
-      return { status: minSuccessMs > 0 && (!proven || progress.at < endOfSoak(progress.since)) ? 'failed' : 'done' };
+      if (minSuccessMs > 0 && (!proven || progress.at < endOfSoak(progress.since))) return { status: 'failed' };
+      // It takes its slot again, so that the revision does not spread meanwhile.
+      return { status: progress.isRestarting && !proven ? 'progressing' : 'done' };
   }
 }
 

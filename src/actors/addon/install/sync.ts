@@ -8,10 +8,9 @@ import {
   needsWithdrawal,
   type ObservedState,
 } from '../../../domain/install/action.js';
-import { isCrashing } from '../../../domain/install/delivery-status.js';
 import { invalid } from '../../../domain/install/errors.js';
 import { metadataChanges } from '../../../domain/install/metadata.js';
-import { isOffline } from '../../../domain/install/progress.js';
+import { isCrashing, isOffline } from '../../../domain/install/progress.js';
 import { installStatusOf, starts, withAssignment } from '../../../domain/install/status.js';
 import type { DeliveryObservation } from '../../../domain/install/work-status.js';
 import { isApproved } from '../../../domain/removal/held-revision.js';
