@@ -9,6 +9,9 @@ import { addInspectCommands } from './inspect/commands.js';
 import { AGENT_FLAGS, HUB_FLAGS, RUN_FLAGS } from './settings.js';
 import { DESCRIPTION, VERSION } from './version.js';
 
+// From Node 22 on, loading the Kubernetes client warns of `punycode`, on which no user of this command can act.
+process.noDeprecation = true;
+
 const program = new Command('troupe').description(DESCRIPTION).version(VERSION);
 // The value of a mistyped flag may be a password.
 program.configureOutput({ outputError: (text, write) => write(text.replace(/('--[\w-]+)=.*'/s, "$1'")) });

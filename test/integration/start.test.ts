@@ -24,3 +24,9 @@ test.each([
   expect([status, stderr]).toEqual([1, expect.stringContaining(name)]);
   expect(stdout + stderr).not.toContain('hunter2');
 });
+
+test("a command's error is all that it prints, with no warning from Node", () => {
+  const args = [CLI, 'status', '--kubeconfig', path.join(folder, 'absent')];
+  const { stderr } = spawnSync(process.execPath, args, { env: {}, encoding: 'utf8', timeout: 60_000 });
+  expect(stderr).toMatch(/^troupe: cannot use the kubeconfig .*\n$/);
+});
