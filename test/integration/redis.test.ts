@@ -9,7 +9,7 @@ import { loopbackCertificate } from '../support/certificate.js';
 import { useRedisLab } from '../support/redis.js';
 
 /** The rule that docs/redis.md gives. */
-const ACL_RULE = '~troupe:* &troupe:* +@all -@dangerous +info';
+const ACL_RULE = '~troupe:* resetchannels &troupe:* +@all -@dangerous +info';
 
 const redis = useRedisLab();
 const soon = (what, check) => until(what, check, 30_000);
