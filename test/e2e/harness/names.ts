@@ -5,6 +5,7 @@ export const NODE_IP = '192.168.0.1';
 export const POD_RANGE = '10.244.0.0/24';
 export const SERVICE_RANGE = '10.96.0.0/16';
 export const HUB_URL = `https://${NODE_IP}:6443`;
+export const REGISTRY_PORT = 5000;
 export const ADMIN_TOKEN = 'admin';
 
 export const NAMESPACE = 'troupe-system';

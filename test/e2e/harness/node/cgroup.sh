@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # cgroup.sh FOLDER COMMAND...
-# Runs the command in a new cgroup, then removes that cgroup and the folder. It outlives the runner in order to do so.
+# Runs the command in a new cgroup, which it sees as the root. Then removes that cgroup and the folder, even if the runner
+# has died.
 set -euo pipefail
 folder=$1
 shift
@@ -54,5 +55,10 @@ trap : PIPE
     fi
     echo "$BASHPID" >"$cgroup/cgroup.procs"
   done
-  exec setpriv --pdeathsig=KILL "$@"
+  if [ -e "$cgroup/cgroup.controllers" ]; then
+    # In v2, the root must be empty to pass its controllers on to the pods. So leave it, once it has become the root.
+    mkdir "$cgroup/daemons"
+    set -- sh -ec 'echo $$ >"$0"; exec "$@"' "$cgroup/daemons/cgroup.procs" "$@"
+  fi
+  exec setpriv --pdeathsig=KILL unshare --cgroup "$@"
 )

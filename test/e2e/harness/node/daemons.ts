@@ -1,12 +1,12 @@
 // Runs inside the node's namespaces, in the run's folder. It starts the node's programs, prints a line once the node is
 // ready, and ends when its standard input closes or one of them ends.
-import { execFile } from 'node:child_process';
-import { existsSync } from 'node:fs';
-import { createServer } from 'node:http';
-import { promisify } from 'node:util';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { createServer, type IncomingMessage } from 'node:http';
+import { get } from 'node:https';
+import { text } from 'node:stream/consumers';
 import { type Child, Processes } from '../../../../src/cli/dev/processes.js';
-import { NODE_IP, NODE_NAME, POD_RANGE, SERVICE_RANGE } from '../names.js';
-import { REGISTRY_PORT } from './settings.js';
+import { ADMIN_TOKEN, HUB_URL, NODE_IP, NODE_NAME, POD_RANGE, REGISTRY_PORT, SERVICE_RANGE } from '../names.js';
 
 const processes = new Processes('logs');
 process.stdin.on('close', () => process.exit(0)).resume();
@@ -22,8 +22,16 @@ function start(name: string, flags: Readonly<Record<string, string | number | bo
 }
 
 const kubeconfig = 'kubeconfig';
-const kubectl = (...args: string[]): Promise<unknown> =>
-  promisify(execFile)('kubectl', [`--kubeconfig=${kubeconfig}`, '--request-timeout=20s', ...args]);
+
+/** Rejects unless the hub answers with 200. Polling with kubectl would take much of the CPU that the servers need. */
+async function read(path: string): Promise<string> {
+  const headers = { authorization: `Bearer ${ADMIN_TOKEN}` };
+  const request = get(HUB_URL + path, { ca: readFileSync('hub.crt'), headers, signal: AbortSignal.timeout(20_000) });
+  const [response] = (await once(request, 'response')) as [IncomingMessage];
+  const body = await text(response);
+  if (response.statusCode !== 200) throw new Error(body);
+  return body;
+}
 
 // A registry that has nothing, so that a pull fails as it does for a mistyped tag.
 createServer((_, response) => response.writeHead(404).end()).listen(REGISTRY_PORT, '127.0.0.1');
@@ -44,7 +52,7 @@ const apiServer = start('kube-apiserver', {
   'kubelet-preferred-address-types': 'InternalIP',
 });
 await containerd.until('listens', () => existsSync('containerd.sock'));
-await apiServer.until('is ready', () => kubectl('get', '--raw=/readyz'));
+await apiServer.until('is ready', () => read('/readyz'));
 
 const controlPlane = { kubeconfig, 'leader-elect': false, 'secure-port': 0, 'kube-api-qps': 200 };
 start('kube-controller-manager', {
@@ -56,7 +64,7 @@ start('kube-controller-manager', {
 start('kube-scheduler', controlPlane);
 const kubelet = start('kubelet', { kubeconfig, config: 'kubelet.json', 'node-ip': NODE_IP });
 start('coredns', { conf: 'Corefile' });
-await kubelet.until('is ready', () => kubectl('wait', '--for=condition=Ready', '--timeout=10s', `node/${NODE_NAME}`));
+await kubelet.until('is ready', async () => (await read(`/api/v1/nodes/${NODE_NAME}`)).includes('"KubeletReady"'));
 start('kube-proxy', {
   kubeconfig,
   'proxy-mode': 'nftables',

@@ -26,9 +26,6 @@ mount_cgroups() {
   mount -t sysfs -o ro sys /sys
   if [ -z "$hierarchies" ]; then
     mount -t cgroup2 cgroup /sys/fs/cgroup
-    # The root must be empty before it can pass its controllers on to the pods.
-    mkdir /sys/fs/cgroup/daemons
-    echo $$ >/sys/fs/cgroup/daemons/cgroup.procs
     read -ra controllers </sys/fs/cgroup/cgroup.controllers
     echo "${controllers[@]/#/+}" >/sys/fs/cgroup/cgroup.subtree_control
     return

@@ -12,7 +12,7 @@ import { writeSettings } from './settings.js';
 
 const SCRIPTS = path.resolve('test/e2e/harness/node');
 const DAEMONS = path.resolve('test/e2e/dist/node/daemons.js');
-const NAMESPACES = ['--cgroup', '--ipc', '--mount', '--net', '--pid', '--uts'];
+const NAMESPACES = ['--ipc', '--mount', '--net', '--pid', '--uts'];
 
 const quoted = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
 

@@ -3,10 +3,8 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { kubeconfigFor } from '../../../../src/cli/dev/lab.js';
 import { certificateFor } from '../certificate.js';
-import { ADMIN_TOKEN, HUB_URL, IMAGES, NODE_IP, POD_RANGE, SERVICE_RANGE } from '../names.js';
+import { ADMIN_TOKEN, HUB_URL, IMAGES, NODE_IP, POD_RANGE, REGISTRY_PORT, SERVICE_RANGE } from '../names.js';
 import type { Programs } from '../programs.js';
-
-export const REGISTRY_PORT = 5000;
 
 const containerd = (folder: string, { cniPlugins }: Programs): string => `
 version = 2
