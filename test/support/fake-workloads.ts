@@ -15,6 +15,8 @@ const WORKLOADS = ['Deployment', 'StatefulSet', 'DaemonSet'].map((kind) =>
   builtInKind(kindNamed('apps', kind), fields),
 );
 
+const Claims = builtInKind(kindNamed('', 'PersistentVolumeClaim'), { status: part({ phase: text }) });
+
 type Workload = ObjectOf<(typeof WORKLOADS)[number]>;
 
 export function readyStatus(kind: string, { metadata, spec }: Workload): object {
@@ -48,8 +50,12 @@ function statusOf(kind: string, workload: Workload): object {
   return { ...ready, ...none, conditions: [stuck] };
 }
 
-/** A member without nodes never runs a pod, so this reports each workload as its controller would in the end. */
+/** A member without nodes never runs a pod, so this reports each workload and claim as its controller would in the end. */
 export function fakeWorkloadStatus(api: KubeApi): void {
+  api.watch(Claims, {}, (event) => {
+    if (event.is !== 'put' || event.object.status?.phase !== 'Pending') return;
+    api.patchStatus(Claims, event.object, { phase: 'Bound' }).catch(() => undefined);
+  });
   for (const kind of WORKLOADS) {
     api.watch(kind, {}, (event) => {
       if (event.is !== 'put' || event.object.status?.observedGeneration === event.object.metadata.generation) return;

@@ -216,11 +216,12 @@ describe('a phase of hooks', () => {
       manifest: annotated(object, { 'helm.sh/hook': 'pre-install', 'helm.sh/hook-delete-policy': policy }),
     }));
     const end = (name, is) => Object.assign(cluster.get(name), { is, why: is });
+    const context = { options: { hookDeadlineMs: deadlineMs }, hookFailures: new Map() };
     return {
       cluster,
       started,
       end,
-      advance: () => new HookRunner(hookPhaseOf('pre', { objects }, record), driver, deadlineMs).advance(),
+      advance: () => new HookRunner(hookPhaseOf('pre', { objects }, record), driver, context).advance(),
     };
   }
 
