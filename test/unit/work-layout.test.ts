@@ -46,3 +46,14 @@ test('a rollback keeps every CRD as the works have it, and nothing else', () => 
   const housed = [crd('both', 2), crd('newer', 2), map('2')].map((manifest) => ({ work: 'any', manifest }));
   expect(withLiveCrds([crd('both', 1), map('1')], housed)).toEqual([crd('both', 2), map('1'), crd('newer', 2)]);
 });
+
+test('entries of manifestConfigs for one object are merged, each setting from the first that has it', () => {
+  const resourceIdentifier = { group: '', resource: 'secrets', namespace: 'default', name: 'a' };
+  const [conditionRules, updateStrategy] = [[{ condition: 'Available' }], { type: 'CreateOnly' }];
+  const manifestConfigs = [{ conditionRules }, { updateStrategy }, { updateStrategy: { type: 'Update' } }].map(
+    (each) => ({ resourceIdentifier, ...each }),
+  );
+  expect(workSpecOf([], { manifestConfigs }).manifestConfigs).toEqual([
+    { resourceIdentifier, conditionRules, updateStrategy },
+  ]);
+});

@@ -20,9 +20,11 @@ function feedbackFor(manifest: Manifest, forHooks: boolean): ManifestConfig['fee
 
 /** A work's spec: its manifests, the template's settings, and the feedback by which health is judged. */
 export function workSpecOf(manifests: readonly Manifest[], template: WorkSpec, forHooks = false): WorkSpec {
-  const configs = new Map(
-    template.manifestConfigs?.map((config) => [keyOfIdentifier(config.resourceIdentifier), config]),
-  );
+  const configs = new Map<string, ManifestConfig>();
+  for (const config of template.manifestConfigs ?? []) {
+    const key = keyOfIdentifier(config.resourceIdentifier);
+    configs.set(key, { ...config, ...configs.get(key) });
+  }
   for (const manifest of manifests) {
     const [resourceIdentifier, rules] = [identifierOf(manifest), feedbackFor(manifest, forHooks)];
     if (!rules) continue;
