@@ -55,6 +55,12 @@ const kubelet = (folder: string): object => ({
   volumePluginDir: '/var/lib/volume-plugins',
 });
 
+/** containerd 1.6 ignores a file that has no `host`, and would try Docker Hub itself. */
+const REGISTRY = `
+server = "http://127.0.0.1:${REGISTRY_PORT}"
+[host."http://127.0.0.1:${REGISTRY_PORT}"]
+`;
+
 const COREFILE = `
 cluster.local {
   bind ${NODE_IP}
@@ -77,7 +83,7 @@ export async function writeSettings(folder: string, programs: Programs): Promise
     kubeconfig: kubeconfigFor({ name: 'hub', url: HUB_URL, certificate }, { token: ADMIN_TOKEN }),
     'containerd.toml': containerd(folder, programs),
     'cni/pods.conflist': JSON.stringify(POD_NETWORK),
-    'registries/docker.io/hosts.toml': `server = "http://127.0.0.1:${REGISTRY_PORT}"\n`,
+    'registries/docker.io/hosts.toml': REGISTRY,
     'kubelet.json': JSON.stringify(kubelet(folder)),
     Corefile: COREFILE,
     'resolv.conf': `nameserver ${NODE_IP}\nsearch cluster.local\noptions ndots:3\n`,
