@@ -59,6 +59,7 @@ export const ObjectEvents = builtInKind(kindNamed('', 'Event'), {
 export const workloadSchema = storedObject.extend({
   spec: part({
     selector: labelSelector.optional(),
+    ordinals: part({ start: z.number().optional() }),
     updateStrategy: part({ type: text, rollingUpdate: part({ partition: z.number().optional() }) }),
   }),
   status: part({
@@ -82,7 +83,7 @@ export const StorageClasses = builtInKind(
 );
 
 export const Autoscalers = builtInKind(kindNamed('autoscaling', 'HorizontalPodAutoscaler'), {
-  spec: z.object({ scaleTargetRef: z.object({ kind: z.string(), name: z.string() }) }),
+  spec: z.object({ scaleTargetRef: z.object({ kind: text, name: z.string() }) }),
 });
 
 export type Pod = ObjectOf<typeof Pods>;

@@ -615,3 +615,22 @@ describe.concurrent('only behind an agent', () => {
     context.expect(await survivors(data)).toEqual(before);
   });
 });
+
+test.concurrent.for(['pushed', 'agent'])(
+  '%s: a revision with fewer replicas deletes no claim unless that is allowed',
+  async (way, context) => {
+    const subject = await Subject.on(way, 'fewer', context);
+    const persistentVolumeClaimRetentionPolicy = { whenScaled: 'Delete' };
+    const set = (replicas) =>
+      d.statefulSet(`default/${subject.name}`, 'Retain', { replicas, persistentVolumeClaimRetentionPolicy });
+    await subject.run([set(3)]);
+    await subject.publish([set(2)]);
+    await fleet.hub.expectCondition(subject.install, 'ManifestApplied', {
+      status: 'False',
+      message: /is not scaled down/,
+    });
+    context.expect((await fleet.member.get(set())).spec.replicas).toBe(3);
+    await subject.run([d.annotated(set(2), d.DELETE_DATA)]);
+    context.expect((await fleet.member.get(set())).spec.replicas).toBe(2);
+  },
+);

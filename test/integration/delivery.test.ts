@@ -186,6 +186,10 @@ describe.concurrent('on a member', () => {
       const live = await member.expect(workload(), 'is upgraded', (each) => imageOf(each) === 'app:2');
       expect(live.spec.replicas).toBe(5);
 
+      await scale(0, 'kubectl');
+      await has(2);
+      await scale(5, 'kube-controller-manager');
+
       await fleet.publish('scaled', [workload('app:2', 3)]);
       await has(3);
       await scale(6, 'cluster-proportional-autoscaler');

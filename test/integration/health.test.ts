@@ -114,6 +114,46 @@ describe.concurrent('on a pushed cluster', () => {
     await fleet.hub.expectCondition(install, 'Progressing', { reason: 'Failed', message });
   });
 
+  test('a StatefulSet is not scaled down if that would delete claims, until that is allowed', async () => {
+    const { hub, member } = fleet;
+    const set = d.statefulSet('default/shrunk', 'Retain', {
+      replicas: 3,
+      persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' },
+    });
+    const install = await fleet.deliver('shrunk', [set]);
+    await hub.expectCondition(install, 'ManifestApplied');
+    await member.patch(set, { spec: { replicas: 5 } }, '/scale');
+    const message = /StatefulSet default\/shrunk is not scaled down, because that would delete claims/;
+    await hub.expectCondition(install, 'ManifestApplied', { status: 'False', reason: 'DataKept', message });
+    expect((await member.get(set)).spec.replicas).toBe(5);
+
+    await fleet.publish('shrunk', [set], { annotations: d.DELETE_DATA });
+    await member.expect(set, 'is scaled down', ({ spec }) => spec.replicas === 3);
+    await hub.expectCondition(install, 'ManifestApplied');
+  });
+
+  test("KEDA's replicas are kept only while it has a ScaledObject for the workload", async () => {
+    const { member } = fleet;
+    const crd = d.crd('keda.sh', 'ScaledObject');
+    crd.spec.versions[0].name = 'v1alpha1';
+    await member.put(crd);
+    const scaler = o.manifest('keda.sh/v1alpha1', 'ScaledObject', 'default/idle', {
+      spec: { scaleTargetRef: { name: 'idle' } },
+    });
+    const workload = (image) => o.deployment('default/idle', image, { replicas: 3 });
+    await fleet.hub.expectCondition(await fleet.deliver('idle', [workload('app:1'), scaler]), 'ManifestApplied');
+    await member.patch(workload(), { spec: { replicas: 0 } }, '/scale?fieldManager=keda');
+    await fleet.publish('idle', [workload('app:2'), scaler]);
+    const upgraded = await member.expect(
+      workload(),
+      'is upgraded',
+      ({ spec }) => spec.template.spec.containers[0].image === 'app:2',
+    );
+    expect(upgraded.spec.replicas).toBe(0);
+    await fleet.publish('idle', [workload('app:2')]);
+    await member.expect(workload(), 'has its replicas', ({ spec }) => spec.replicas === 3);
+  });
+
   test('a fight over a field names the field and the rival, until it is over', async () => {
     const map = o.configMap('default/fought', { mode: 'ours' });
     const install = await fleet.deliver('fought', [map]);

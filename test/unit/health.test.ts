@@ -155,6 +155,10 @@ describe('conditionRules', () => {
     expect(judge(rules, unready).is).toBe(health);
   });
 
+  test('they count for a suspended object too', () => {
+    expect(judge([cel('Failed', 'true')], { spec: { suspend: true } }).is).toBe('failed');
+  });
+
   test('no rule makes the status of an earlier generation count', () => {
     expect(judge([cel('Available', 'true')], { status: { observedGeneration: 1 } }).is).toBe('pending');
   });

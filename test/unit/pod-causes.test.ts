@@ -66,6 +66,7 @@ describe('a container that has crashed', () => {
     expect(causeOf(pod(backingOff({ message: 'password=hunter2' })), [], at(20))).toEqual({
       is: 'crashing',
       isDown: true,
+      restarts: 2,
       at: at(10),
       why: 'CrashLoopBackOff: container app of pod web-0 exited with code 3 (Error), and has been restarted 2 times',
     });
@@ -87,6 +88,13 @@ describe('a container that has crashed', () => {
     expect(causeOf(pod(status), [], at(now))?.is).toBe(is);
   });
 
+  test('in its postStart hook is named without the command or its output', () => {
+    const failing = waiting('PostStartHookError', 'Exec lifecycle hook ([login hunter2]) failed');
+    const causes = [failing, { ...backingOff(), ...failing }].map((status) => causeOf(pod(status), [], at(20)));
+    expect(causes.map(({ is }) => is)).toEqual(['blocked', 'crashing']);
+    expect(JSON.stringify(causes)).not.toContain('hunter2');
+  });
+
   test("is left to its Job's own limit", () => {
     expect(causeOf(pod(backingOff(), { restartPolicy: 'OnFailure' }), [], at(20)).is).toBe('blocked');
   });
@@ -103,7 +111,7 @@ describe('a container that has crashed', () => {
 
 describe('a workload', () => {
   const SLOW = pending('0 of 1 pods are available');
-  const crash = (isDown) => ({ is: 'crashing', isDown, at: START, why: 'it crashes' });
+  const crash = (isDown) => ({ is: 'crashing', isDown, restarts: 2, at: START, why: 'it crashes' });
   /** Its health after each of these causes, found at these milliseconds. */
   function healthsAfter(reported, ...findings) {
     let diagnosis;
@@ -135,6 +143,11 @@ describe('a workload', () => {
     expect(healthsAfter(healthy, ...findings)).toEqual(['pending', 'pending', 'failed', 'failed']);
   });
 
+  test('does not fail if one pod after another crashes once', () => {
+    const once = { ...crash(true), restarts: 0 };
+    expect(healthsAfter(SLOW, [once, 0], [once, 9 * PATIENCE_MS])).toEqual(['pending', 'pending']);
+  });
+
   test('does not count the time for which it had another cause', () => {
     expect(healthsAfter(SLOW, [{ is: 'starting' }, 0], [crash(true), PATIENCE_MS])).toEqual(['pending', 'pending']);
   });
@@ -163,18 +176,45 @@ describe('a workload', () => {
 describe("a StatefulSet's outdated pod", () => {
   const of = (hash, status, more) => pod(status, { labels: { 'controller-revision-hash': hash }, ...more });
   const slow = { state: { running: {} } };
+  const beside = ({ status, ...rest }, list, other) => ({
+    ...rest,
+    status: { ...status, [list]: [...(status[list] ?? []), other] },
+  });
 
   test.each([
     [true, 'is unready, and of a template that was given up', of('bad', slow)],
     [true, 'keeps crashing', of('good', backingOff())],
     [true, 'has never started', of('good', waiting('ImagePullBackOff'), { phase: 'Pending' })],
+    [
+      false,
+      'is restoring in an init container',
+      beside(of('good', waiting('PodInitializing'), { phase: 'Pending' }), 'initContainerStatuses', slow),
+    ],
+    [
+      false,
+      'is recovering beside a container that crashes',
+      beside(of('good', backingOff()), 'containerStatuses', slow),
+    ],
+    [
+      false,
+      'is slow above a standing partition',
+      of('bad', slow, { name: 'web-1' }),
+      { rollingUpdate: { partition: 1 } },
+    ],
+    [
+      false,
+      'is below a partition that counts from a later ordinal',
+      of('bad', backingOff(), { name: 'web-5' }),
+      { rollingUpdate: { partition: 2 } },
+      { start: 5 },
+    ],
     [false, 'is ready', of('bad', { ...slow, ready: true })],
     [false, 'is slow to start under the template that worked', of('good', slow)],
     [false, 'was made after the revision was applied', of('bad', slow, { creationTimestamp: stamp(61) })],
     [false, 'is below the partition', of('bad', slow), { rollingUpdate: { partition: 1 } }],
     [false, 'is updated only on deletion', of('bad', slow), { type: 'OnDelete' }],
-  ])('is replaced (%s) if it %s', (isReplaced, _, outdated, updateStrategy = {}) => {
-    const set = { spec: { updateStrategy }, status: { currentRevision: 'good' } };
-    expect(podsInTheWay(set, { current: [], outdated: [outdated] }, at(60), at(70))).toHaveLength(Number(isReplaced));
+  ])('is replaced (%s) if it %s', (isReplaced, _, outdated, updateStrategy = {}, ordinals = {}) => {
+    const set = { spec: { updateStrategy, ordinals }, status: { currentRevision: 'good' } };
+    expect(podsInTheWay(set, { current: [], outdated: [outdated] }, at(60))).toHaveLength(Number(isReplaced));
   });
 });

@@ -1,12 +1,13 @@
 import { isPaused } from '../../domain/addon/spec.js';
 import type { DeliveryState } from '../../domain/install/delivery-state.js';
-import { Superseded } from '../../domain/install/errors.js';
+import { invalid, Superseded } from '../../domain/install/errors.js';
 import { hasSucceeded } from '../../domain/install/progress.js';
 import { workHealthOf } from '../../domain/install/work-health.js';
 import { carries, type WorkSummary } from '../../domain/install/works.js';
-import { idOfManifest, type Manifest } from '../../domain/manifest.js';
+import { identityOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
 import { claimsUsedBy } from '../../domain/removal/data.js';
 import { whyHeldByManifests } from '../../domain/removal/held-revision.js';
+import { notScaledDown, scalesAwayData, scalingOf } from '../../domain/scaling.js';
 import { RENDERED, WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { annotationOf, hasFinalizer } from '../../resources/meta.js';
 import { type Install, PRE_DELETE } from '../../resources/ocm/addon.js';
@@ -25,6 +26,17 @@ import { uninstallPass } from './uninstall.js';
 import { WorkWriter } from './writer.js';
 
 const WRITTEN: DeliveryState = { is: 'written' };
+
+/** The hub cannot see how many pods there are, so it goes by the manifests that the works have. */
+async function assertNoDataScaledAway(
+  context: InstallContext,
+  manifests: readonly Manifest[],
+  current: readonly WorkManifest[],
+): Promise<void> {
+  const running = new Map(current.map(({ manifest }) => [idOfManifest(manifest), manifest]));
+  const shrunk = manifests.find((each) => scalesAwayData(scalingOf(running.get(idOfManifest(each))), each));
+  if (shrunk && !(await context.deletesData())) throw invalid(notScaledDown(identityOf(shrunk)));
+}
 
 /** Writes one install's ManifestWorks, for OCM's agent to apply and repair. It lasts for one pass. */
 export class ManifestWorkDelivery implements Delivery {
@@ -150,6 +162,7 @@ export class ManifestWorkDelivery implements Delivery {
     hasRecord: boolean,
   ): Promise<Applying> {
     const [{ context, install }, writer] = [this, this.#writer];
+    await assertNoDataScaledAway(context, manifests, current);
     const currentWorks = new Map(current.map(({ work, manifest }) => [idOfManifest(manifest), work]));
     const wanted = new Set(manifests.map(idOfManifest));
     if ([...currentWorks.keys()].some((id) => !wanted.has(id))) {

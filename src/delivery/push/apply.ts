@@ -9,7 +9,6 @@ import { digestOf } from '../../resources/hash.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
 import type { ApplyOptions } from '../../sources/source.js';
-import { hasLostAutoscaler, setsReplicas } from './autoscalers.js';
 import { claim, otherOwnerOf } from './claims.js';
 import { kindsDefinedBy, NewCrds } from './crds.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
@@ -18,6 +17,7 @@ import { shortenKept, takeFromOtherAddons } from './kept.js';
 import { kindsOf, observe, type Observed } from './live.js';
 import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
+import { areReplicasDue, scalingEntryFor } from './replicas.js';
 import { successorsFor } from './successors.js';
 import type { Target } from './target.js';
 import { dryRun, write } from './write.js';
@@ -198,7 +198,7 @@ export class Applier {
     const [entry, otherOwner] = [this.#entries.get(idOf(identity)), await otherOwnerOf(target, identity, live)];
     const isShared = options?.shared.has(idOf(identity));
     const state = { addon: target.addon, adopt, rollback, isShared, entry, live, otherOwner };
-    return decide(desired, { ...state, hasLostAutoscaler: await hasLostAutoscaler(target.ownApi, entry, live) });
+    return decide(desired, { ...state, areReplicasDue: await areReplicasDue(target, entry, live) });
   }
 
   /** An upgrade stops at its first error, to leave as little as possible half done. A repair goes on with the other objects. */
@@ -291,8 +291,7 @@ export class Applier {
     const { api, contention } = this.target;
     const send = (): Promise<Observed> => this.#newCrds.retrying(desired.manifest, () => write(this.target, step));
     const written = await (step.isNew ? send() : contention.repairing(api, desired.kind, desired.identity, send));
-    const scaled = (written.scalers.length > 0 && setsReplicas(desired.manifest)) || undefined;
-    this.#entries.set(idOf(desired.identity), { ...entryFor(desired, written), scaled });
+    this.#entries.set(idOf(desired.identity), { ...entryFor(desired, written), ...scalingEntryFor(desired, written) });
     this.applied++;
   }
 

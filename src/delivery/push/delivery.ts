@@ -4,6 +4,7 @@ import { invalid, Superseded, waiting } from '../../domain/install/errors.js';
 import { hasSucceeded } from '../../domain/install/progress.js';
 import { identityOf, idOf, type Manifest } from '../../domain/manifest.js';
 import { isMove, type Transition, whyHeld } from '../../domain/removal/held-revision.js';
+import { notScaledDown } from '../../domain/scaling.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import { isSame } from '../../resources/compare.js';
 import { digestOf } from '../../resources/hash.js';
@@ -239,17 +240,19 @@ export class PushDelivery implements Delivery {
     });
     const obstacle =
       inTheWay.length > 0 && !request.paused ? await this.#replace(target, inTheWay, request) : undefined;
-    const problem = this.#problem;
+    const problem = this.#problemWith(objects);
     return {
       isIntact,
       state: { ...state, ...(obstacle && { message: `${state.message}. ${obstacle}` }), ...(problem && { problem }) },
     };
   }
 
-  get #problem(): MemberInspection['state']['problem'] {
+  #problemWith(entries: readonly Entry[]): MemberInspection['state']['problem'] {
     const [credentials, fight] = [this.options.credentials.problemOf(this.context.addon), this.#contention.problem];
     if (credentials) return { reason: 'CredentialsFailing', message: credentials };
-    return fight === undefined ? undefined : { reason: 'Contended', message: fight };
+    if (fight) return { reason: 'Contended', message: fight };
+    const oversized = entries.find(({ oversized }) => oversized);
+    return oversized && { reason: 'DataKept', message: notScaledDown(oversized) };
   }
 
   async #replace(target: Target, pods: readonly Pod[], request: DeliveryRequest): Promise<string | undefined> {

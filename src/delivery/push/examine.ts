@@ -37,6 +37,7 @@ export interface Finding {
   readonly isAtRest?: boolean;
   /** The pods that keep a StatefulSet from being updated. */
   readonly inTheWay?: readonly Pod[];
+  readonly podsRead?: number;
 }
 
 const isOwnedBy = (object: Stored, owner: Stored): boolean => controllerOf(object)?.uid === owner.metadata.uid;
@@ -99,14 +100,19 @@ async function examineWorkload(api: MemberApi, { kind, groupKind, ref, appliedAt
   if (!workload || seen < generation) return {};
 
   const pods = await podsOf(api, groupKind, workload);
-  const inTheWay = groupKind === STATEFUL_SET ? podsInTheWay(workload, pods, appliedAt, Date.now()) : [];
+  const inTheWay = groupKind === STATEFUL_SET ? podsInTheWay(workload, pods, appliedAt) : [];
   const cause = (await causeAmong(api, pods.current)) ?? obstacleAmong(pods, Date.now());
-  const failures = workload.status?.failed;
-  if (cause)
-    return { inTheWay, cause: failures ? { ...cause, why: `${failures} of its pods failed: ${cause.why}` } : cause };
+  const [failures, podsRead] = [workload.status?.failed, pods.current.length + pods.outdated.length];
+  if (cause) {
+    return {
+      podsRead,
+      inTheWay,
+      cause: failures ? { ...cause, why: `${failures} of its pods failed: ${cause.why}` } : cause,
+    };
+  }
   // Only these kinds have a condition for pods that the server refuses.
-  if (['Deployment.apps', 'ReplicaSet.apps'].includes(groupKind)) return {};
-  return blockedBy(complaintIn(await eventsAbout(api, workload), 'FailedCreate'));
+  if (['Deployment.apps', 'ReplicaSet.apps'].includes(groupKind)) return { podsRead };
+  return { podsRead, ...blockedBy(complaintIn(await eventsAbout(api, workload), 'FailedCreate')) };
 }
 
 async function examinePod(api: MemberApi, { ref }: Subject): Promise<Finding> {

@@ -4,7 +4,7 @@ import type { PodCause } from '../../domain/health/pod-cause.js';
 import { diagnose, type Diagnosis, withDiagnosis } from '../../domain/health/workload.js';
 import { Denied } from '../../domain/install/errors.js';
 import { groupKindOf } from '../../domain/manifest.js';
-import { ApiError } from '../../kube/api.js';
+import { hasCode } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import { apiVersionOf, type KindName } from '../../resources/kind.js';
@@ -12,11 +12,14 @@ import { isDeleting } from '../../resources/meta.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Pod } from '../../resources/workloads.js';
 import type { MemberApi } from '../../sources/source.js';
+import { messageOf } from '../../system/errors.js';
 import { EXAMINERS, type Finding } from './examine.js';
 import type { Observed } from './live.js';
 
 /** A finding serves for this long, however many passes there are. A sound rollout's first moments need none. */
 const FRESH_MS = 3000;
+/** A finding about very many pods serves for longer. */
+const MS_PER_POD = 20;
 /** In one pass, so that a large add-on leaves its member room for other requests. */
 const MOST_EXAMINED = 10;
 /** For this long after an object has become unhealthy, its pods are likely to have news. */
@@ -52,7 +55,7 @@ interface Examination {
   readonly lastAt: number;
   /** Whether the object itself reported a failure then. */
   readonly wasFailed: boolean;
-  readonly finding: Finding;
+  readonly finding: Finding | undefined;
   readonly diagnosis: Diagnosis | undefined;
 }
 
@@ -67,8 +70,9 @@ const scopeOf = ({ live }: Watched, { appliedAt }: RevisionFacts): string =>
   `${appliedAt} ${live.metadata.generation ?? 0}`;
 
 /** A failure goes on record at once, and should have its cause by then. */
-const isDue = ({ lastAt, wasFailed }: Examination, reported: Health): boolean =>
-  Date.now() - lastAt >= FRESH_MS || (reported.is === 'failed' && !wasFailed);
+const isDue = ({ lastAt, wasFailed, finding }: Examination, reported: Health): boolean =>
+  Date.now() - lastAt >= Math.max(FRESH_MS, (finding?.podsRead ?? 0) * MS_PER_POD) ||
+  (reported.is === 'failed' && !wasFailed);
 
 /** Judges one install's objects by what their watch does not show: their `conditionRules`, and their pods while they are unhealthy. */
 export class HealthMonitor {
@@ -80,7 +84,7 @@ export class HealthMonitor {
   get expectsNews(): boolean {
     const now = Date.now();
     return [...this.#examined.values()].some(
-      ({ firstAt, finding }) => !finding.isAtRest && now - firstAt < EVENTFUL_MS,
+      ({ firstAt, finding }) => !finding?.isAtRest && now - firstAt < EVENTFUL_MS,
     );
   }
 
@@ -98,15 +102,15 @@ export class HealthMonitor {
       const check = healthCheckFor(revision.spec, object.kind, object.live.metadata);
       reports.push({ ...object, health: check ? await this.#evaluate(object, check) : object.live.health });
     }
-    // After a hand-over, a known crash loop could be in any workload.
-    const most = revision.crashing && this.#examined.size === 0 ? Infinity : MOST_EXAMINED;
     const due = reports
       .flatMap((object) => {
         const examination = this.#open(object, object.health, revision);
         return examination && isDue(examination, object.health) ? [{ object, examination }] : [];
       })
       .sort((a, b) => a.examination.lastAt - b.examination.lastAt);
-    await concurrently(due.slice(0, most), ({ object, examination }) => this.#examine(object, examination, revision));
+    // A verdict without a first look could differ from the one that another replica has given.
+    const chosen = due.filter(({ examination }, i) => i < MOST_EXAMINED || !examination.finding);
+    await concurrently(chosen, ({ object, examination }) => this.#examine(object, examination, revision));
 
     return reports.map((object) => {
       const { finding, diagnosis } = this.#examined.get(object.live.metadata.uid) ?? {};
@@ -143,7 +147,7 @@ export class HealthMonitor {
     const examination =
       known?.scope === scope
         ? known
-        : { scope, firstAt: now, lastAt, wasFailed: false, finding: {}, diagnosis: undefined };
+        : { scope, firstAt: now, lastAt, wasFailed: false, finding: undefined, diagnosis: undefined };
     this.#examined.set(uid, examination);
     return examination;
   }
@@ -156,8 +160,8 @@ export class HealthMonitor {
     const { kind, live, api, health } = object;
     const subject = { kind, groupKind: groupKindIn(object), ref: live.metadata, appliedAt: revision.appliedAt };
     const finding = await EXAMINERS.get(subject.groupKind)?.(api, subject).catch((error: unknown): Finding => {
-      if (!(error instanceof ApiError || error instanceof Denied)) throw error;
-      return { cause: { is: 'starting', why: `the cause cannot be read: ${error.message}` } };
+      if (!(hasCode(error, 403) || error instanceof Denied)) throw error;
+      return { cause: { is: 'starting', why: `the cause cannot be read: ${messageOf(error)}` } };
     });
     const now = Date.now();
     // A Job deletes the pod that has used up its retries.
@@ -167,7 +171,7 @@ export class HealthMonitor {
       ...before,
       wasFailed: health.is === 'failed',
       lastAt: now,
-      finding: finding ?? {},
+      finding,
       diagnosis,
     });
   }

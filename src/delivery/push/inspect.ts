@@ -9,11 +9,11 @@ import type { KindName } from '../../resources/kind.js';
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
 import type { Pod } from '../../resources/workloads.js';
 import type { Inspection } from '../delivery.js';
-import { hasLostAutoscaler } from './autoscalers.js';
 import type { Judgement, RevisionFacts } from './health-monitor.js';
 import type { Entry } from './inventory.js';
 import type { Observed } from './live.js';
 import { isIntact } from './plan.js';
+import { areReplicasDue } from './replicas.js';
 import type { Target } from './target.js';
 
 const isSet = (value: string | undefined, usual: string): boolean => (value ?? usual) !== usual;
@@ -71,11 +71,11 @@ async function readListed({ api, live, addon }: Target, entries: readonly Entry[
   return listed;
 }
 
-async function areIntact({ ownApi }: Target, objects: readonly Listed[]): Promise<boolean> {
+async function areIntact(target: Target, objects: readonly Listed[]): Promise<boolean> {
   for (const { entry, live } of objects) {
     const isReadOnly = entry.borrowed && !entry.fixed;
     if (!isReadOnly && !isIntact(entry, live)) return false;
-    if (entry.scaled && (await hasLostAutoscaler(ownApi, entry, live))) return false;
+    if (await areReplicasDue(target, entry, live)) return false;
   }
   return true;
 }

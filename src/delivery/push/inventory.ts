@@ -37,6 +37,8 @@ const entrySchema = identitySchema.extend({
   done: flag,
   /** It was applied without the manifest's `replicas`, because an autoscaler had them. */
   scaled: flag,
+  /** It was applied with more replicas than the manifest's, because fewer would have deleted claims. */
+  oversized: flag,
 });
 
 const keptEntrySchema = entrySchema.extend(keptObjectSchema.shape);

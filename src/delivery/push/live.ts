@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
 import { groupKindOf, type Manifest, type TypeMeta } from '../../domain/manifest.js';
 import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../../domain/removal/data.js';
+import { type Scaling, scalingOf } from '../../domain/scaling.js';
 import type { KubeApi } from '../../kube/api.js';
 import { Cache } from '../../kube/cache.js';
 import { managedFieldsOf, withManagedFields } from '../../kube/managed-fields.js';
@@ -31,6 +32,7 @@ export interface Observed extends Stored {
   readonly fields: string;
   /** The field managers that have `spec.replicas`, unless Troupe has it. */
   readonly scalers: readonly string[];
+  readonly scaling: Scaling | undefined;
   /** Whether Helm owns some of its fields. */
   readonly byHelm: boolean;
   /** Whether it has Helm's mark for what must never be deleted. */
@@ -82,6 +84,7 @@ export function observe(kind: KindName, object: Stored): Observed {
     cluster: labels?.[CLUSTER_LABEL],
     fields: digestOf(ours?.fieldsV1 ?? {}),
     scalers: scalers.length === 0 || (ours && scalers.includes(ours)) ? NOBODY : scalers.map(({ manager }) => manager),
+    scaling: scalingOf(object),
     byHelm: owners.some(({ manager, subresource }) => !subresource && HELM_MANAGER.test(manager)),
     kept: isMarkedToKeep(object),
     filledIn:

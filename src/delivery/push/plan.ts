@@ -29,8 +29,8 @@ export interface ObjectState {
   readonly live: Observed | undefined;
   /** The other add-on whose label the object carries, if its inventory lists it too. */
   readonly otherOwner: string | undefined;
-  /** Whether `replicas` was left to an autoscaler that has gone since. */
-  readonly hasLostAutoscaler?: boolean;
+  /** Whether the manifest's `replicas` were not applied, and may be now. */
+  readonly areReplicasDue?: boolean;
 }
 
 /** Whether the object is as the inventory says. */
@@ -98,8 +98,8 @@ export function decide(desired: DesiredObject, state: ObjectState): Decision {
   const keepsNewerCrd = groupKindOf(identity) === CRD && (isNew ? rollback : entry.fixed);
   if (strategy === 'create-only' || keepsNewerCrd) return keep({ ...entryFor(desired, live), fixed: true });
   const isAsApplied = !isNew && live.metadata.uid === entry.uid && live.fields === entry.fields;
-  if (!isAsApplied || state.hasLostAutoscaler) return { is: 'write', desired, live, isNew };
-  return keep({ ...entryFor(desired, live), scaled: entry.scaled });
+  if (!isAsApplied || state.areReplicasDue) return { is: 'write', desired, live, isNew };
+  return keep({ ...entryFor(desired, live), scaled: entry.scaled, oversized: entry.oversized });
 }
 
 /** Whether the object may be, make or mount data that another add-on has kept. Only then is that looked up. */

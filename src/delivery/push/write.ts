@@ -5,7 +5,6 @@ import { withManagedFields } from '../../kube/managed-fields.js';
 import { DELETE_DATA } from '../../resources/marks.js';
 import { isDeleting } from '../../resources/meta.js';
 import { TryAgain } from '../../system/errors.js';
-import { isAutoscaled, setsReplicas, withoutReplicas } from './autoscalers.js';
 import { isKeptAsData } from './data.js';
 import type { DesiredObject } from './desired.js';
 import { withLiveValues } from './field-paths.js';
@@ -13,6 +12,7 @@ import { INVENTORY_NAMESPACE } from './inventory.js';
 import type { Observed } from './live.js';
 import { listingOf, type Step } from './plan.js';
 import { deliveryErrorFor, isImmutability, isRejection } from './refusals.js';
+import { withSafeReplicas } from './replicas.js';
 import type { Target } from './target.js';
 
 // One object on its way to a member: the dry run, and the write itself.
@@ -20,14 +20,14 @@ import type { Target } from './target.js';
 const TRIES = 3;
 const DRY_RUN_NAME = 'troupe-dry-run';
 
-/** The manifest, with the live value of each ignored field, and without `replicas` if an autoscaler sets that. */
-async function draftOf({ api, ownApi }: Target, { desired, live, isNew }: Step): Promise<Manifest> {
+/** The manifest, with the live value of each ignored field and the replicas that may be applied. */
+async function draftOf(target: Target, { desired, live, isNew }: Step): Promise<Manifest> {
   if (!live) return desired.manifest;
   let draft = desired.manifest;
   const ignored = desired.ignored.filter(({ untilChanged }) => !(untilChanged && isNew));
-  const object = ignored.length > 0 && (await api.get(withManagedFields(desired.kind), desired.identity));
+  const object = ignored.length > 0 && (await target.api.get(withManagedFields(desired.kind), desired.identity));
   if (object) for (const { path } of ignored) draft = withLiveValues(draft, object, path) as Manifest;
-  return setsReplicas(draft) && (await isAutoscaled(ownApi, desired.identity, live)) ? withoutReplicas(draft) : draft;
+  return withSafeReplicas(target, desired, draft, live);
 }
 
 /** The server's rejection of the draft, if it rejects it. Nothing is stored. */

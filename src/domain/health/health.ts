@@ -170,7 +170,7 @@ export function healthOf(groupKind: string, raw: unknown, rules: readonly RuleRe
   if (deletionTimestamp) return pending('it is being deleted');
   const byKind = WORKLOADS[groupKind] ?? OTHERS[groupKind];
   // The controller of a suspended custom resource may never look at it.
-  if (!byKind && isAtRest(object)) return healthy;
+  if (!byKind && isAtRest(object)) return worstOf(rules.map(byRule));
   if ((object.status.observedGeneration ?? (groupKind in WORKLOADS ? 0 : generation)) < generation) return UNSEEN;
   const isReplaced = rules.some(({ type }) => type === 'Available');
   const own = isReplaced ? healthy : (byKind?.(object) ?? byConditions(groupKind, object));

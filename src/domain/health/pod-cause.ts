@@ -14,7 +14,7 @@ export type PodCause = { readonly why: string } &
     /** The registry refuses, or cannot be reached from the cluster. Its Events may say since when. */
     | { readonly is: 'image-refused'; readonly at: number; readonly since: number }
     /** If it is not down, it has been started again and has yet to outlast its last run. */
-    | { readonly is: 'crashing'; readonly at: number; readonly isDown: boolean }
+    | { readonly is: 'crashing'; readonly at: number; readonly isDown: boolean; readonly restarts: number }
     /** Something else may still bring what it lacks, such as a node or a Secret. */
     | { readonly is: 'blocked' | 'starting' }
   );
@@ -39,6 +39,8 @@ const UNUSABLE_IMAGE = ['InvalidImageName', 'ErrImageNeverPull'];
 const FAILED_PULL = ['ErrImagePull', 'ImagePullBackOff', 'SignatureValidationFailed'];
 const STARTING = ['ContainerCreating', 'PodInitializing'];
 const CANNOT_BE_SET_UP = ['FailedMount', 'FailedAttachVolume', 'FailedMapVolume', 'FailedCreatePodSandBox'];
+/** With another reason for waiting, such as a failed `postStart` hook, the message may hold a command's output. */
+const CANNOT_BE_CREATED = ['CreateContainerConfigError', 'CreateContainerError'];
 /** With these reasons the message is the runtime's. With any other it is the container's own. */
 const NEVER_RAN = ['StartError', 'ContainerCannotRun'];
 
@@ -100,7 +102,13 @@ function crashCause(subject: Subject, now: number): PodCause | undefined {
   const why = sentence(reason, `${name} ${exit}${restarts}`, detail);
   // A Job says itself how often its pods may fail.
   if (pod.spec?.restartPolicy !== 'Always') return { is: 'blocked', why };
-  return { is: 'crashing', why, isDown, at: Math.max(latestOf(pod.metadata.creationTimestamp), startedAt) };
+  return {
+    is: 'crashing',
+    why,
+    isDown,
+    restarts: restartCount,
+    at: Math.max(latestOf(pod.metadata.creationTimestamp), startedAt),
+  };
 }
 
 function containerCause(subject: Subject, now: number): PodCause | undefined {
@@ -108,10 +116,11 @@ function containerCause(subject: Subject, now: number): PodCause | undefined {
   const { reason, message = '' } = status.state?.waiting ?? {};
   if (reason && [...UNUSABLE_IMAGE, ...FAILED_PULL].includes(reason)) return pullCause(subject, reason, message);
   if (reason && STARTING.includes(reason)) return undefined;
-  if (reason && !['CrashLoopBackOff', 'RunContainerError'].includes(reason)) {
+  if (reason && CANNOT_BE_CREATED.includes(reason)) {
     return { is: 'blocked', why: sentence(reason, `${name} cannot start`, quoted(message)) };
   }
   const crash = crashCause(subject, now);
+  if (!crash && reason) return { is: 'blocked', why: sentence(reason, `${name} cannot start`) };
   if (crash || !status.state?.running || status.ready) return crash;
   if (!isService) return { is: 'starting', why: `${name} has not finished` };
   const probe = status.started === false ? 'Startup' : 'Readiness';

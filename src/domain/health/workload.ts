@@ -60,11 +60,13 @@ export function diagnose(
 ): Diagnosis {
   const { since = now, isFinal: wasFinal = false } = earlier?.cause.is === cause.is ? earlier : {};
   const isOverdue = now - Math.min(since, cause.is === 'image-refused' ? cause.since : now) >= PATIENCE_MS;
+  // In a rolling update, one pod after another may crash once. That is no loop.
+  const isLooping = cause.is === 'crashing' && cause.isDown && cause.restarts >= 2;
   const isFinal =
     wasFinal ||
     (isKnownToCrash && cause.is === 'crashing') ||
     cause.is === 'image-missing' ||
-    (isOverdue && (cause.is === 'image-refused' || (cause.is === 'crashing' && cause.isDown)));
+    (isOverdue && (cause.is === 'image-refused' || isLooping));
   return { cause, since, isFinal };
 }
 
@@ -78,25 +80,27 @@ export function withDiagnosis(reported: Health, diagnosis: Diagnosis | undefined
   return isIncidental ? { ...reported, why: `${reported.why}; ${cause.why}` } : pending(cause.why);
 }
 
+/** Whether it will not come up. A container that is running and not ready may be restoring its data. */
+function isBroken({ status }: Pod): boolean {
+  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  if (containers.some(({ state, ready }) => state?.running && !ready)) return false;
+  return status?.phase === 'Pending' || containers.some(({ state }) => state?.waiting?.reason === 'CrashLoopBackOff');
+}
+
 /**
  * The pods for which a StatefulSet would wait for ever. Its controller replaces no pod until all are ready, so a broken
- * pod outlives the template that broke it. One that is only slow, under the template that worked, is left to come up.
+ * pod outlives the template that broke it. One that is only slow, under a template that worked, is left to come up.
  */
-export function podsInTheWay(
-  { spec, status }: Workload,
-  { outdated }: OwnedPods,
-  appliedAt: number,
-  now: number,
-): Pod[] {
+export function podsInTheWay({ spec, status }: Workload, { outdated }: OwnedPods, appliedAt: number): Pod[] {
   if (spec?.updateStrategy?.type === 'OnDelete') return [];
   const partition = spec?.updateStrategy?.rollingUpdate?.partition ?? 0;
   return outdated.filter((pod) => {
     const { name, labels, creationTimestamp } = pod.metadata;
-    const isUpdated = Number(name.slice(name.lastIndexOf('-') + 1)) >= partition;
+    const isUpdated = Number(name.slice(name.lastIndexOf('-') + 1)) >= (spec?.ordinals?.start ?? 0) + partition;
     // The controller can make a pod again from the old template. Each revision replaces a pod only once.
     if (!isUpdated || isDeleting(pod) || isPodReady(pod) || latestOf(creationTimestamp) > appliedAt) return false;
-    const isAbandoned = labels?.[REVISION_HASH] !== status?.currentRevision;
-    const cause = causeOf(pod, [], now);
-    return isAbandoned || pod.status?.phase === 'Pending' || (cause?.is === 'crashing' && cause.isDown);
+    // With a partition, no template is ever rolled out in full.
+    const isAbandoned = partition === 0 && labels?.[REVISION_HASH] !== status?.currentRevision;
+    return isAbandoned || isBroken(pod);
   });
 }

@@ -8,8 +8,10 @@ export const deliveryStateSchema = z.discriminatedUnion('is', [
     /** Whether that is because a container has crashed. */
     crashing: z.boolean().optional(),
     message: z.string(),
-    /** Why it does not stay as it was applied, whatever its health. */
-    problem: z.object({ reason: z.enum(['Contended', 'CredentialsFailing']), message: z.string() }).optional(),
+    /** Why it is not kept as its manifests say, whatever its health. */
+    problem: z
+      .object({ reason: z.enum(['Contended', 'CredentialsFailing', 'DataKept']), message: z.string() })
+      .optional(),
     /** The fields of the template's `agentSpec` that had no effect. */
     ignored: z.array(z.string()).optional(),
   }),

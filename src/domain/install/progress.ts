@@ -61,7 +61,7 @@ export function hasSucceeded(install: Install): boolean {
   return references.every(({ desiredConfig, lastAppliedConfig }) => isSame(desiredConfig, lastAppliedConfig));
 }
 
-function timeOf(install: Install, type: string): number | undefined {
+export function timeOf(install: Install, type: string): number | undefined {
   return Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || undefined;
 }
 

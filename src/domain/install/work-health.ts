@@ -3,7 +3,7 @@ import { examples } from '../../resources/examples.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import { MENDING_MS, sinceApplied } from '../health/health.js';
 import type { DeliveryState } from './delivery-state.js';
-import { AVAILABLE, CONFIGURED, hasSucceeded, isCrashing, PROBATION_MS, PROGRESSING } from './progress.js';
+import { AVAILABLE, CONFIGURED, hasSucceeded, isCrashing, PROBATION_MS, PROGRESSING, timeOf } from './progress.js';
 import type { Problem, WorkSummary } from './works.js';
 
 // What is wrong with an install behind OCM's agent, by the feedback of its works.
@@ -24,8 +24,7 @@ export interface WorkHealth {
 const FROZEN =
   "is Complete, so the work agent applies no change to it. Remove the add-on's conditionRules for that condition";
 
-const timeOf = (install: Install, type: string): number =>
-  Date.parse(conditionOf(install, type)?.lastTransitionTime ?? '') || 0;
+const since = (install: Install, type: string): number => timeOf(install, type) ?? 0;
 
 const listed = (problems: readonly Problem[]): string =>
   examples(
@@ -39,19 +38,19 @@ const crashing = (message: string): DeliveryState => ({ is: 'applied', health: '
 function crashingAt(install: Install, changedAt: number): number {
   const available = conditionOf(install, AVAILABLE);
   if (!hasSucceeded(install) || available?.status !== 'False') return Infinity;
-  const completedAt = timeOf(install, PROGRESSING);
-  const patience = Math.max(DOWN_MS, 2 * (completedAt - timeOf(install, CONFIGURED)));
-  const at = Math.max(timeOf(install, AVAILABLE), changedAt) + patience;
+  const completedAt = since(install, PROGRESSING);
+  const patience = Math.max(DOWN_MS, 2 * (completedAt - since(install, CONFIGURED)));
+  const at = Math.max(since(install, AVAILABLE), changedAt) + patience;
   return at < completedAt + PROBATION_MS ? at : Infinity;
 }
 
 function unhealthy(found: readonly Problem[], install: Install, changedAt: number, now: number): WorkHealth {
   const down = found.filter(({ isDown }) => isDown);
   const deadline = down.length > 0 ? crashingAt(install, changedAt) : Infinity;
-  if (deadline <= now && now < timeOf(install, PROGRESSING) + PROBATION_MS) {
+  if (deadline <= now && now < since(install, PROGRESSING) + PROBATION_MS) {
     return { state: crashing(`Its pods were ready, and stopped being so soon afterwards. ${listed(down)}`) };
   }
-  const appliedAt = timeOf(install, CONFIGURED);
+  const appliedAt = since(install, CONFIGURED);
   const problems = found.flatMap((problem) => {
     const health = sinceApplied(problem.health, appliedAt, now);
     return health.is === 'healthy' ? [] : [{ ...problem, health }];
