@@ -5,7 +5,7 @@ import type { KindName } from '../../resources/kind.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
 import type { Stored } from '../../resources/meta.js';
 import type { MemberApi } from '../../sources/source.js';
-import { type Clock, pause } from '../../system/clock.js';
+import type { Clock } from '../../system/clock.js';
 
 /** So many repairs of one object mean that another controller wants it otherwise. */
 const FIGHT = { repairs: 5, withinMs: 20 * 60_000, shortestTruceMs: 20_000 };
@@ -86,9 +86,9 @@ export class Contention {
     this.#passes = [...this.#passes, this.clock.now()].slice(-THROTTLE.repairs);
   }
 
-  async throttle(signal: AbortSignal): Promise<void> {
-    const { clock } = this;
-    const recent = this.#passes.filter((at) => clock.now() - at < THROTTLE.withinMs);
-    if (recent.length >= THROTTLE.repairs) await pause(THROTTLE.pauseMs, signal, clock);
+  /** How long the next pass waits first. */
+  get pauseMs(): number {
+    const recent = this.#passes.filter((at) => this.clock.now() - at < THROTTLE.withinMs);
+    return recent.length >= THROTTLE.repairs ? THROTTLE.pauseMs : 0;
   }
 }

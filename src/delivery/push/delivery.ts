@@ -19,6 +19,7 @@ import { isLabelValue } from '../../resources/selectors.js';
 import type { Pod } from '../../resources/workloads.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
 import type { Artifact, MemberApi, RecordLocation, Render } from '../../sources/source.js';
+import { pause } from '../../system/clock.js';
 import { TryAgain } from '../../system/errors.js';
 import type { InstallContext } from '../context.js';
 import type { Applying, ApplyPass, Delivery, DeliveryRequest, Goal, Inspection, UninstallPass } from '../delivery.js';
@@ -144,7 +145,7 @@ export class PushDelivery implements Delivery {
     if (!this.options.isCurrent(request)) throw new Superseded();
     const { revision: running, source } = await this.#readInventory();
     const isApplied = running === revision.revision;
-    if (isApplied) await this.#contention.throttle(this.context.actor.signal);
+    if (isApplied) await this.#pauseIfContended();
     else this.#contention.reset();
 
     const target = this.#targetAs(validExecutorIn(artifact.spec));
@@ -282,6 +283,13 @@ export class PushDelivery implements Delivery {
       if (objects > 0 && isRepair) this.#contention.notePassWithRepairs();
       await this.context.warnOfLeft(left);
     }
+  }
+
+  async #pauseIfContended(): Promise<void> {
+    const [{ clock, log, signal }, { pauseMs }] = [this.context.actor, this.#contention];
+    if (pauseMs === 0) return;
+    log.warn({ addon: this.context.addon }, "something else keeps changing the add-on's objects");
+    await pause(pauseMs, signal, clock);
   }
 
   #holdCredentials({ addon, api }: Target, { registration }: Artifact, namespace: string): void {

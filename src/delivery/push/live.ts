@@ -19,8 +19,6 @@ const hasTimeToLive = z.object({ spec: z.object({ ttlSecondsAfterFinished: z.num
 const ownsReplicas = z.object({ 'f:spec': z.object({ 'f:replicas': z.object({}) }) });
 const ownsData = z.object({ 'f:data': z.record(z.string(), z.unknown()) });
 
-const NOBODY: readonly string[] = [];
-
 /** What delivery needs to know of an object on a member. Its content, which may be secret or large, is not kept. */
 export interface Observed extends Stored {
   readonly addon: string | undefined;
@@ -30,8 +28,8 @@ export interface Observed extends Stored {
    * shows drift exactly, with no guessing at how the server defaults and normalises values.
    */
   readonly fields: string;
-  /** The field managers that have `spec.replicas`, unless Troupe has it. */
-  readonly scalers: readonly string[];
+  /** The field managers that have `spec.replicas`. Absent if Troupe is one of them, or there is no such field. */
+  readonly scalers: readonly string[] | undefined;
   readonly scaling: Scaling | undefined;
   /** Whether Helm owns some of its fields. */
   readonly byHelm: boolean;
@@ -74,6 +72,7 @@ export function observe(kind: KindName, object: Stored): Observed {
     ({ manager, operation, subresource }) => manager === FIELD_MANAGER && operation === 'Apply' && !subresource,
   );
   const scalers = owners.filter(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1));
+  const scaling = scalingOf(object);
   const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
   const hasTtl = fits(hasTimeToLive, object);
   const withheldTtl = hasTtl ? undefined : annotations?.[WITHHELD_TTL];
@@ -83,8 +82,8 @@ export function observe(kind: KindName, object: Stored): Observed {
     addon: labels?.[ADDON_LABEL],
     cluster: labels?.[CLUSTER_LABEL],
     fields: digestOf(ours?.fieldsV1 ?? {}),
-    scalers: scalers.length === 0 || (ours && scalers.includes(ours)) ? NOBODY : scalers.map(({ manager }) => manager),
-    scaling: scalingOf(object),
+    scalers: !scaling || (ours && scalers.includes(ours)) ? undefined : scalers.map(({ manager }) => manager),
+    scaling,
     byHelm: owners.some(({ manager, subresource }) => !subresource && HELM_MANAGER.test(manager)),
     kept: isMarkedToKeep(object),
     filledIn:

@@ -31,15 +31,14 @@ async function isTargeted(
 
 /** Whether an autoscaler has taken over `spec.replicas`. If anyone else has, that is drift. */
 async function isAutoscaled(api: KubeApi, identity: Identity, { scalers, scaling }: Observed): Promise<boolean> {
+  if (!scalers) return false;
   const isBy = (pattern: RegExp): boolean => scalers.some((manager) => pattern.test(manager));
-  if (scalers.length === 0) return false;
   if (isBy(MANAGERS.standalone)) return true;
-  if (isBy(MANAGERS.keda)) {
+  // The `scale` subresource records no manager for zero. KEDA scales to zero, where a HorizontalPodAutoscaler gives up.
+  if (isBy(MANAGERS.keda) || scaling?.replicas === 0) {
     const kind = await api.discover('keda.sh/v1alpha1', 'ScaledObject');
     return kind !== undefined && ((await isTargeted(api, kind, identity)) ?? true);
   }
-  // A HorizontalPodAutoscaler gives up on a workload that someone has scaled to zero.
-  if (scaling?.replicas === 0 && !isBy(MANAGERS.hpa)) return false;
   return (await isTargeted(api, Autoscalers, identity)) ?? isBy(MANAGERS.hpa);
 }
 
@@ -56,7 +55,7 @@ export async function withSafeReplicas(
   live: Observed,
 ): Promise<Manifest> {
   if (!live.scaling) return draft;
-  if (scalingOf(draft)?.replicas === undefined && live.scalers.length > 0) return draft;
+  if (scalingOf(draft)?.replicas === undefined && live.scalers) return draft;
   if (await isAutoscaled(target.ownApi, desired.identity, live)) return withReplicas(draft, undefined);
   const keepsData = scalesAwayData(live.scaling, draft) && !(await target.context.deletesData());
   return keepsData ? withReplicas(draft, live.scaling.replicas) : draft;
@@ -68,7 +67,7 @@ export function scalingEntryFor(
   { scalers, scaling }: Observed,
 ): Pick<Entry, 'scaled' | 'oversized'> {
   const replicas = scalingOf(manifest)?.replicas;
-  if (scalers.length > 0) return replicas === undefined ? {} : { scaled: true };
+  if (scalers) return replicas === undefined ? {} : { scaled: true };
   const isIgnored = ignored.some(({ path }) => isSame(path, REPLICAS));
   const isLarger = scaling?.whenScaled !== undefined && (scaling.replicas ?? 1) > (replicas ?? 1);
   return isLarger && !isIgnored ? { oversized: true } : {};
