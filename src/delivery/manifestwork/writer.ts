@@ -2,7 +2,7 @@ import { type Retention, retentionOf } from '../../domain/addon/spec.js';
 import { DeliveryError } from '../../domain/install/errors.js';
 import { carries, hashesOf, type WorkSummary } from '../../domain/install/works.js';
 import { asManifest } from '../../domain/manifest.js';
-import { ApiError, type Changes, ignoring } from '../../kube/api.js';
+import { ApiError, type Changes, hasCode, ignoring } from '../../kube/api.js';
 import { isSame, replacing } from '../../resources/compare.js';
 import { isTrue } from '../../resources/conditions.js';
 import { digestOf } from '../../resources/hash.js';
@@ -152,7 +152,7 @@ export class WorkWriter {
   }
 
   async remove(works: readonly Stored[]): Promise<void> {
-    for (const work of works) if (!isDeleting(work)) await this.context.api.remove(ManifestWorks, work);
+    for (const work of works) if (!isDeleting(work)) await this.#remove(work);
   }
 
   async manifestsIn(works: readonly WorkSummary[]): Promise<WorkManifest[]> {
@@ -162,6 +162,20 @@ export class WorkWriter {
       current.push(...manifests.map((manifest, i) => ({ work: metadata.name, manifest: asManifest(manifest, i) })));
     }
     return current;
+  }
+
+  /** The agent writes a work's status at any time. That must not end an uninstall's last pass, which alone knows what was left. */
+  async #remove(work: Stored, triesLeft = 3): Promise<void> {
+    const { api } = this.context;
+    try {
+      await api.remove(ManifestWorks, work);
+    } catch (error) {
+      if (!hasCode(error, 409) || triesLeft === 0) throw error;
+      const live = await api.get(metadataOf(ManifestWorks), work.metadata);
+      const facts = ({ metadata: { uid, generation, annotations } }: Stored): unknown => [uid, generation, annotations];
+      if (live && !isSame(facts(live), facts(work))) throw error;
+      if (live) await this.#remove(live, triesLeft - 1);
+    }
   }
 
   async #stamp(known: WorkSummary): Promise<void> {
