@@ -6,7 +6,6 @@ import { packed, unpacked } from '../../src/delivery/push/inventory.js';
 import { decide, entryFor } from '../../src/delivery/push/plan.js';
 import { deliveryErrorFor, reasonOf } from '../../src/delivery/push/refusals.js';
 import { inApplyOrder } from '../../src/domain/apply-order.js';
-import { CRD } from '../../src/domain/manifest.js';
 import { ApiError } from '../../src/kube/api.js';
 import { concurrently } from '../../src/kube/concurrently.js';
 import * as d from '../support/delivery.js';

@@ -61,10 +61,12 @@ function compileCel(compiler: Compiler, rule: ConditionRule, field: string): Rul
 
 function compileRule(compiler: Compiler, rule: ConditionRule, field: string): Rule {
   if (rule.type === 'CEL') return compileCel(compiler, rule, field);
-  if (rule.type !== 'WellKnownConditions')
+  if (rule.type !== 'WellKnownConditions') {
     throw new InvalidField(`${field}.type`, 'it is not CEL or WellKnownConditions');
-  if (rule.condition !== 'Complete')
+  }
+  if (rule.condition !== 'Complete') {
     throw new InvalidField(`${field}.condition`, 'the only well-known condition is Complete');
+  }
   const byKind = new Map(
     [...IS_COMPLETE].map(([kind, test]) => [kind, compileCel(compiler, { ...rule, celExpressions: [test] }, field)]),
   );

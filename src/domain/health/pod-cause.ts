@@ -6,18 +6,24 @@ import { latestOf } from './object.js';
 // Why one pod is not running as it should, in the kubelet's and the scheduler's words. What a container or a probe's
 // command has printed is never quoted, because it can hold anything.
 
-/** `at` is when the kubelet last tried, as far as that is known. */
-export type PodCause = { readonly why: string } &
+interface Explained {
+  readonly why: string;
+}
+
+interface Attempted extends Explained {
+  /** When the kubelet last tried, as far as that is known. */
+  readonly at: number;
+}
+
+export type PodCause =
   /** The image does not exist, or no node will ever accept it. */
-  (
-    | { readonly is: 'image-missing'; readonly at: number }
-    /** The registry refuses, or cannot be reached from the cluster. Its Events may say since when. */
-    | { readonly is: 'image-refused'; readonly at: number; readonly since: number }
-    /** If it is not down, it has been started again and has yet to outlast its last run. */
-    | { readonly is: 'crashing'; readonly at: number; readonly isDown: boolean; readonly restarts: number }
-    /** Something else may still bring what it lacks, such as a node or a Secret. */
-    | { readonly is: 'blocked' | 'starting' }
-  );
+  | (Attempted & { readonly is: 'image-missing' })
+  /** The registry refuses, or cannot be reached from the cluster. Its Events may say since when. */
+  | (Attempted & { readonly is: 'image-refused'; readonly since: number })
+  /** If it is not down, it has been started again and has yet to outlast its last run. */
+  | (Attempted & { readonly is: 'crashing'; readonly isDown: boolean; readonly restarts: number })
+  /** Something else may still bring what it lacks, such as a node or a Secret. */
+  | (Explained & { readonly is: 'blocked' | 'starting' });
 
 interface Subject {
   readonly pod: Pod;
