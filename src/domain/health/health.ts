@@ -25,8 +25,9 @@ export const pending = (why: string): Health => ({ is: 'pending', why });
 const failed = (why: string, at?: number): Health => ({ is: 'failed', why, ...(at && { at }) });
 const UNSEEN = pending('its controller has not seen this version yet');
 
+/** Another program's words, to stand inside a sentence. */
 export const quoted = (text: string): string =>
-  text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}…` : text;
+  text.length > LONGEST_QUOTE ? `${text.slice(0, LONGEST_QUOTE)}…` : text.replace(/\.$/, '');
 
 /** A sentence, followed by what the condition says. */
 const citing = (sentence: string, condition: ParsedCondition | undefined): string =>
