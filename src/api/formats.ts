@@ -3,6 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
 import { exceededLimit, type JsonLimits } from '../resources/json-limits.js';
+import { parseJson, toJson } from '../resources/json.js';
 import { DEPTH_LIMIT } from '../resources/size.js';
 import { decodeText } from '../resources/text.js';
 import { messageOf } from '../system/errors.js';
@@ -65,9 +66,9 @@ function textOf(bytes: Uint8Array): string {
   }
 }
 
-function parseJson(text: string): unknown {
+function parseBody(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch (error) {
     const position = /at position \d+/.exec(String(error))?.[0];
     throw unusable(`is not JSON${position ? `: see the character ${position}` : ''}`);
@@ -92,7 +93,7 @@ export async function decode(bytes: Uint8Array, contentType: string | undefined,
   return inOwnTick(() => {
     const exceeded = exceededLimit(json, JSON_LIMITS);
     if (exceeded) throw unusable(EXCESSES[exceeded]);
-    return parseJson(json);
+    return parseBody(json);
   });
 }
 
@@ -102,7 +103,7 @@ export function formatFor(query: URLSearchParams, accept = ''): Format {
 }
 
 export async function encode(value: unknown, format: Format): Promise<{ type: string; content: string }> {
-  const text = JSON.stringify(value);
+  const text = toJson(value);
   const content = format === 'json' ? text : await converted({ to: 'yaml', text });
   return { type: `application/${format}; charset=utf-8`, content };
 }

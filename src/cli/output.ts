@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
+import { toJson } from '../resources/json.js';
 import { type Flags, oneOf } from './flags.js';
 
 const TONES = { good: 32, warn: 33, bad: 31, note: 36, strong: 1, faint: 2 } as const;
@@ -84,7 +85,7 @@ export function remark(text: string): void {
 
 /** Prints the data for `-o json|yaml`, and otherwise the lines. */
 export async function show(format: Format, data: unknown, lines: () => readonly string[]): Promise<void> {
-  if (format === 'json') print([JSON.stringify(data, null, 2)]);
+  if (format === 'json') print([toJson(data, 2)]);
   else if (format === 'yaml') print([await yamlOf(data)]);
   else print(lines());
 }

@@ -1,4 +1,6 @@
 function leavesOf(value: unknown): string[] {
+  // Helm reads each number in its values as a float.
+  if (typeof value === 'bigint') return [String(value), String(Number(value))];
   if (typeof value === 'string' || typeof value === 'number') return [String(value)];
   return typeof value === 'object' && value !== null ? Object.values(value).flatMap(leavesOf) : [];
 }

@@ -1,5 +1,6 @@
 import { describe, identityOf, idOfManifest, type Manifest } from '../domain/manifest.js';
 import type { Redact } from '../domain/redact.js';
+import { toJson } from '../resources/json.js';
 import { keyOf } from '../resources/meta.js';
 import type { Rendered } from './contents.js';
 
@@ -28,7 +29,7 @@ const keysOf = (value: unknown): string[] => (isBranch(value) ? Object.keys(valu
 function textOf(value: unknown, isSecret: boolean): string | undefined {
   if (value === undefined || keysOf(value).length > 0) return undefined;
   // A proxy's URL may hold a password.
-  return isSecret ? HIDDEN : JSON.stringify(value).replace(/(?<=:\/\/)[^/@\s]+@/g, `${HIDDEN}@`);
+  return isSecret ? HIDDEN : toJson(value).replace(/(?<=:\/\/)[^/@\s]+@/g, `${HIDDEN}@`);
 }
 
 /** Goes down to single values, so that a Secret is recognised even inside another object. */

@@ -5,6 +5,7 @@ import { deliveryModeOf } from '../domain/delivery-mode.js';
 import { Secrets } from '../resources/core.js';
 import { crdOf } from '../resources/crd.js';
 import { stringMap } from '../resources/fields.js';
+import { parseJson, toJson } from '../resources/json.js';
 import { type CustomKind, groupOf, type Kind, type KindName } from '../resources/kind.js';
 import { clusterNameProblem, isDnsLabel, REMOTE_SECRET_LABEL, sourceNoteOf } from '../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored } from '../resources/meta.js';
@@ -100,7 +101,7 @@ function admitted(value: unknown, node: SchemaNode, path: string): unknown {
     key,
     admitted(Reflect.get(value, key) ?? field.default, field, `${path}.${key}`),
   ]);
-  return JSON.parse(JSON.stringify({ ...value, ...Object.fromEntries(known) }));
+  return parseJson(toJson({ ...value, ...Object.fromEntries(known) }));
 }
 
 function specOf(kind: CustomKind, object: Named, source: string): unknown {

@@ -22,6 +22,7 @@ function byBytes(a: string, b: string): number {
 
 function sortedJson(value: unknown): string {
   if (Array.isArray(value)) return `[${value.map(sortedJson).join(',')}]`;
+  if (typeof value === 'bigint') return String(value);
   if (value === null || typeof value !== 'object') return JSON.stringify(value);
   let members = '';
   for (const key of Object.keys(value).sort(byBytes)) {

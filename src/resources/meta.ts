@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { flag, list, stringMap, text } from './fields.js';
+import { parseJson } from './json.js';
 
 const ownerReference = z.object({
   apiVersion: z.string(),
@@ -94,7 +95,7 @@ export function mapChanges(
 export function readStored<T>(schema: z.ZodType<T>, json: string | undefined): T | undefined {
   if (json === undefined) return undefined;
   try {
-    const value: unknown = JSON.parse(json);
+    const value = parseJson(json);
     // Unlike parsing, this stops at the first fault, and makes no list of them all.
     return z.validate(schema, value) ? schema.parse(value) : undefined;
   } catch {

@@ -1,3 +1,5 @@
+import { toJson } from './json.js';
+
 export const MIB = 1024 * 1024;
 /** Code that walks a value may recurse this far. The deepest CRDs have less than half as many levels. */
 export const DEPTH_LIMIT = 100;
@@ -62,5 +64,5 @@ export function excessOf(value: unknown, limits: SizeLimits): string | undefined
     throw error;
   }
   // Escapes and punctuation are still to be counted, and now it is safe to write the value out.
-  return Buffer.byteLength(JSON.stringify(value ?? null)) > limits.bytes ? tooLarge(limits) : undefined;
+  return Buffer.byteLength(toJson(value ?? null)) > limits.bytes ? tooLarge(limits) : undefined;
 }

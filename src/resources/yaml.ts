@@ -8,6 +8,7 @@ import {
   Type,
   YAMLException,
 } from 'js-yaml';
+import { exactInteger, parseJson, toJson } from './json.js';
 import { DEPTH_LIMIT, OverLimit, type SizeLimits, SizeMeter, TOO_DEEP } from './size.js';
 
 // Helm and kubectl read YAML 1.1 less its dates: `0644` is 420, `yes` is true, and `2024-01-02` is text.
@@ -23,9 +24,9 @@ function scalar(tag: string, pattern: RegExp, construct: (text: string) => unkno
   });
 }
 
-function integerOf(text: string): number {
-  const digits = text.replace(/^[-+]|_/g, '');
-  return (text.startsWith('-') ? -1 : 1) * Number(digits.replace(/^0(?=[0-7]+$)/, '0o'));
+function integerOf(text: string): number | bigint {
+  const digits = BigInt(text.replace(/^[-+]|_/g, '').replace(/^0(?=[0-7]+$)/, '0o'));
+  return exactInteger(text.startsWith('-') ? -digits : digits);
 }
 
 const SCALARS = [
@@ -53,6 +54,12 @@ const READ_SCHEMA = FAILSAFE_SCHEMA.extend({
 /** Text is quoted if any type would claim it. kubectl finds a number despite underscores, and in `0b-1`. */
 const WRITE_SCHEMA = DEFAULT_SCHEMA.extend({
   implicit: [
+    new Type('!bigint', {
+      kind: 'scalar',
+      resolve: () => false,
+      predicate: (value: unknown) => typeof value === 'bigint',
+      represent: String,
+    }),
     new Type('!not-text', {
       kind: 'scalar',
       resolve: (text: string) =>
@@ -63,7 +70,7 @@ const WRITE_SCHEMA = DEFAULT_SCHEMA.extend({
 
 /** One document, which kubectl reads as it would read the value's JSON. */
 export function toYaml(value: unknown): string {
-  return dump(JSON.parse(JSON.stringify(value ?? null)), {
+  return dump(parseJson(toJson(value ?? null)), {
     schema: WRITE_SCHEMA,
     lineWidth: -1,
     noRefs: true,

@@ -6,6 +6,7 @@ import { HISTORY } from '../domain/rollout/history.js';
 import { ignoring, type KubeApi } from '../kube/api.js';
 import { bytesIn, Secrets } from '../resources/core.js';
 import { hashOf, sha256 } from '../resources/hash.js';
+import { parseJson, toJson } from '../resources/json.js';
 import { type Kind, metadataOf } from '../resources/kind.js';
 import { OWN_LABELS } from '../resources/marks.js';
 import { annotationOf, type Ref, type Stored } from '../resources/meta.js';
@@ -41,7 +42,7 @@ export class Revisions {
   ) {
     this.#contents = new LRUCache({
       maxSize: 64 * 1024 * 1024,
-      sizeCalculation: (content) => JSON.stringify(content).length,
+      sizeCalculation: (content) => toJson(content).length,
       fetchMethod: (hash, _stale, { context: addon }) => this.#load(addon, hash),
       ignoreFetchAbort: true,
     });
@@ -69,7 +70,7 @@ export class Revisions {
     const hash = hashOf(content);
     const refOf = (chunk: number): Ref => ({ name: nameOf(addon, hash, chunk), namespace: this.namespace });
     if (await this.#chunks(api, metadataOf(Secrets), addon, hash)) return false;
-    const packed = await promisify(gzip)(JSON.stringify(content));
+    const packed = await promisify(gzip)(toJson(content));
     const chunks = Math.ceil(packed.length / CHUNK_BYTES);
     // What is left of an earlier attempt may have been compressed differently, and would not fit with the rest.
     for (let chunk = 0; chunk < chunks; chunk++) {
@@ -127,7 +128,7 @@ export class Revisions {
     if (!chunks) return undefined;
     const parts = chunks.map((chunk) => bytesIn(chunk, 'content'));
     const json = await promisify(gunzip)(Buffer.concat(parts), { maxOutputLength: CONTENT_LIMIT });
-    const content = JSON.parse(json.toString()) as object;
+    const content = parseJson(json.toString()) as object;
     if (hashOf(content) !== hash) {
       throw new Error(`the Secret ${nameOf(addon, hash, 0)} does not hold the revision that it names`);
     }

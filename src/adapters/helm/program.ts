@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { escaped } from '../../resources/hash.js';
+import { toJson } from '../../resources/json.js';
 import type { Helm, PullRequest, TemplateRequest } from '../../sources/helm/program.js';
 import { ProgramPool } from '../programs/pool.js';
 import { runProgram } from '../programs/run.js';
@@ -37,7 +38,7 @@ export class HelmProgram implements Helm {
       Sandbox.with(async (sandbox) => {
         const file = await sandbox.write('chart.tgz', Buffer.from(archive.content, 'base64'));
         // JSON is YAML, but for these characters, which YAML takes for line breaks or refuses.
-        const input = JSON.stringify(values).replace(/[\u007f-\u009f\u2028\u2029\ufeff]/g, escaped);
+        const input = toJson(values).replace(/[\u007f-\u009f\u2028\u2029\ufeff]/g, escaped);
         const args = ['template', ...flags, '--', releaseName, file];
         return runProgram({ program, args, input, ...inSandbox(sandbox) }, limits, signal);
       }),

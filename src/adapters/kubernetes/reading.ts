@@ -24,9 +24,19 @@ export type ListPage = z.infer<typeof pageSchema>;
 type PageReader = (cursor?: string) => Promise<ListPage>;
 type Checked<T> = Extract<WatchEvent<T>, { is: 'put' | 'malformed' }>;
 
+/** Rounds a 64-bit integer that the schema wants as a number, such as seconds that stand for "never". Returns the first other fault. */
+function faultIn(kind: Kind, raw: unknown): z.core.$ZodIssue | undefined {
+  const rounded = kind.schema.safeParse(raw).error?.issues.filter(({ path }) => {
+    const holder = path.slice(0, -1).reduce((value, key): unknown => Reflect.get(Object(value), key), raw);
+    const value: unknown = Reflect.get(Object(holder), path.at(-1) ?? '');
+    return typeof value === 'bigint' && Reflect.set(Object(holder), path.at(-1) ?? '', Number(value));
+  });
+  return rounded && kind.schema.safeParse(raw).error?.issues[0];
+}
+
 /** Checks an object from the server, and keeps it as it came, unknown fields included. */
 export function check<T extends Stored>(kind: Kind<T>, raw: unknown): Checked<T> {
-  const issue = fits(kind.schema, raw) ? undefined : kind.schema.safeParse(raw).error?.issues[0];
+  const issue = fits(kind.schema, raw) ? undefined : faultIn(kind, raw);
   if (issue) {
     const { data: object } = storedObject.safeParse(raw);
     if (!object) throw new Error(`the reply is not a ${kind.kind}`);

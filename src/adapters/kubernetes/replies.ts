@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { ApiError } from '../../kube/api.js';
 import { fits } from '../../resources/fields.js';
 import { exceededLimit } from '../../resources/json-limits.js';
+import { parseJson } from '../../resources/json.js';
 import { readStored } from '../../resources/meta.js';
 import { MIB, type SizeLimits } from '../../resources/size.js';
 import type { TransportReply } from './transport.js';
@@ -70,7 +71,7 @@ export function parseReply(text: string, { values = Infinity }: Partial<SizeLimi
     throw new ReplyTooLarge(`the reply has more than ${values} values`);
   }
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch {
     // The parser's own message quotes the text, which may be part of a Secret.
     throw new Error('the reply is not JSON: it was cut short, or this is not a Kubernetes API server');

@@ -2,6 +2,7 @@ import type { Readable } from 'node:stream';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { ApiError, hasCode, type Scope } from '../../kube/api.js';
 import { impersonationOf, type Subject } from '../../resources/identity.js';
+import { toJson } from '../../resources/json.js';
 import type { SizeLimits } from '../../resources/size.js';
 import { pause } from '../../system/clock.js';
 import { unlessAborted } from '../../system/signals.js';
@@ -128,7 +129,7 @@ export class Requester {
 
   async #send(call: Call, credentials: Credentials, scope: Scope, signal: AbortSignal): Promise<Readable> {
     const { method, path, accept, contentType, body } = call;
-    const payload = body && JSON.stringify(body);
+    const payload = body && toJson(body);
     const headers = {
       'user-agent': 'troupe',
       accept: accept ?? 'application/json',

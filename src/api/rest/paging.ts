@@ -1,3 +1,4 @@
+import { toJson } from '../../resources/json.js';
 import { MIB } from '../../resources/size.js';
 import type { Scalar } from './fields.js';
 import { type ListQuery, type Marker, passes, sortingOf } from './query.js';
@@ -57,9 +58,7 @@ function placeOf(item: Item, { sort }: ListQuery): Place {
 /** The limit, or less if the items are large. A page always takes one. */
 function roomAmong(candidates: readonly Candidate<Item>[], limit: number): number {
   let total = 0;
-  const tooMuch = candidates.findIndex(
-    (each) => (total += each.size ??= JSON.stringify(each.item).length) > PAGE_CHARACTERS,
-  );
+  const tooMuch = candidates.findIndex((each) => (total += each.size ??= toJson(each.item).length) > PAGE_CHARACTERS);
   return tooMuch < 0 ? limit : Math.min(limit, Math.max(1, tooMuch));
 }
 

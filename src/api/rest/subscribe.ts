@@ -4,6 +4,7 @@ import { pageSchema } from '../../adapters/kubernetes/reading.js';
 import { watchEventIn } from '../../adapters/kubernetes/replies.js';
 import { hasCode, ignoring, type Query } from '../../kube/api.js';
 import { accessTo } from '../../resources/identity.js';
+import { toJson } from '../../resources/json.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { pause } from '../../system/clock.js';
 import { onAbort } from '../../system/signals.js';
@@ -47,7 +48,7 @@ function senderOn(socket: WebSocket, backlogs: Backlogs): Send {
   socket.on('ping', () => isOpen() && backlogs.check(socket)).once('close', () => backlogs.forget(socket));
   return (name, data) => {
     if (!isOpen()) return;
-    socket.send(JSON.stringify({ name, data }));
+    socket.send(toJson({ name, data }));
     backlogs.check(socket);
   };
 }

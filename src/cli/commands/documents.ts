@@ -3,6 +3,7 @@ import { readdir, stat } from 'node:fs/promises';
 import path from 'node:path';
 import { z } from 'zod';
 import type { Document } from '../../operations/overlay.js';
+import { parseJson, toJson } from '../../resources/json.js';
 import { MIB, type SizeLimits, tooLarge } from '../../resources/size.js';
 import { decodeText } from '../../resources/text.js';
 import { YamlReader } from '../../resources/yaml.js';
@@ -25,7 +26,7 @@ export function documentsIn(bytes: Uint8Array, name: string): Document[] {
     const text = decodeText(bytes).replace(/^\ufeff/gm, '');
     return new YamlReader(FILE_LIMITS, { uniqueKeys: true })
       .documentsWithLines(text)
-      .flatMap(({ line, value }) => unwrapped({ source: `${name}:${line}`, value: JSON.parse(JSON.stringify(value)) }));
+      .flatMap(({ line, value }) => unwrapped({ source: `${name}:${line}`, value: parseJson(toJson(value)) }));
   } catch (error) {
     throw new Error(`${name}: ${messageOf(error)}`, { cause: error });
   }

@@ -1,6 +1,7 @@
 import { withTtlWithheld } from '../../domain/job-ttl.js';
 import { CRD, groupKindOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
 import { isOrphan } from '../../domain/removal/data.js';
+import { toJson } from '../../resources/json.js';
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
 import { workloadResourceOf } from '../../sources/pods.js';
 import { identifierOf, keyOfIdentifier, withOrphans } from './retention.js';
@@ -52,7 +53,7 @@ export function splitIntoWorks(
 ): Map<string, Manifest[]> {
   const [sizes, assigned] = [new Map<string, number>(), new Map<Manifest, string>()];
   const put = (name: string, manifest: Manifest, limit: number): boolean => {
-    const bytes = (sizes.get(name) ?? 0) + Buffer.byteLength(JSON.stringify(manifest));
+    const bytes = (sizes.get(name) ?? 0) + Buffer.byteLength(toJson(manifest));
     if (bytes > limit && sizes.has(name)) return false;
     sizes.set(name, bytes);
     assigned.set(manifest, name);

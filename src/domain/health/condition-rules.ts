@@ -6,6 +6,7 @@ import { memoized } from '../../resources/memoized.js';
 import type { Ref } from '../../resources/meta.js';
 import type { ConditionRule, WorkSpec } from '../../resources/ocm/work.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
+import { isMap } from '../../resources/values.js';
 import { Compiler, type Evaluation } from '../cel/compiler.js';
 import { Budget } from '../cel/cost.js';
 import { configsFor } from '../manifest-config.js';
@@ -76,14 +77,21 @@ function compileRule(compiler: Compiler, rule: ConditionRule, field: string): Ru
 const hidden = (values: object | undefined): object =>
   Object.fromEntries(Object.entries(values ?? {}).map(([key, value]) => [key, value === '' ? '' : ELIDED]));
 
+function withIntegers(value: unknown): unknown {
+  // A long integer is the digits that it prints as, and not the float that is nearest to them.
+  if (typeof value === 'number') return /^-?\d+$/.test(String(value)) ? BigInt(String(value)) : value;
+  if (Array.isArray(value)) return value.map(withIntegers);
+  if (!isMap(value)) return value;
+  const members = Object.entries(value).filter(([, member]) => member !== undefined);
+  return Object.fromEntries(members.map(([key, member]) => [key, withIntegers(member)]));
+}
+
 /** The object as CEL sees it: with integers, and without a Secret's values, which a message could put into a status. */
 function variableOf(groupKind: string, object: { readonly data?: object; readonly metadata?: object }): unknown {
   const metadata = { ...object.metadata, managedFields: undefined };
   // kubectl keeps a copy of the data in an annotation.
   const secret = groupKind === 'Secret' && { data: hidden(object.data), metadata: { ...metadata, annotations: {} } };
-  return JSON.parse(JSON.stringify({ ...object, metadata, ...secret }), (_, value: unknown) =>
-    Number.isInteger(value) ? BigInt(value as number) : value,
-  );
+  return withIntegers({ ...object, metadata, ...secret });
 }
 
 function checkBy(compile: () => Rule[]): HealthCheck {

@@ -5,6 +5,7 @@ import { manifestSchema, RenderError } from '../../domain/manifest.js';
 import { isSecret } from '../../domain/removal/data.js';
 import { Secrets } from '../../resources/core.js';
 import { flag, part, text } from '../../resources/fields.js';
+import { toJson } from '../../resources/json.js';
 import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
 import { keyOf, readStored, type Stored } from '../../resources/meta.js';
@@ -143,7 +144,7 @@ export class ReleaseRecord {
 
   async replace(history: readonly RenderedChart[]): Promise<void> {
     const stored = history.map(({ objects, ...rest }) => ({ ...rest, pieces: objects }));
-    const packed = await promisify(brotliCompress)(JSON.stringify(stored), PACKING);
+    const packed = await promisify(brotliCompress)(toJson(stored), PACKING);
     if (packed.length > PACKED_LIMIT) {
       throw new RenderError(
         `the rendered chart is larger than the limit of ${PACKED_LIMIT / 1024} KiB when compressed`,

@@ -1,5 +1,6 @@
 import { RenderError } from '../../domain/manifest.js';
 import { hashOf } from '../../resources/hash.js';
+import { toJson } from '../../resources/json.js';
 import type { Stored } from '../../resources/meta.js';
 import type { Values } from '../../resources/values.js';
 import { assertSmallEnough } from '../limits.js';
@@ -61,7 +62,7 @@ export async function renderChart(
   if (request.isPrivate) return { objects, second: undefined, apiVersions };
 
   // Charts run templates that they find in their values.
-  const values = JSON.stringify(template.values);
+  const values = toJson(template.values);
   // `helm install` puts `crds/` on the cluster before it asks what the cluster serves.
   const served = new Set(apiVersions);
   const coming = apisDefinedBy(objects.filter(isFromCrds)).filter((api) => !served.has(api));
@@ -72,7 +73,7 @@ export async function renderChart(
   const second = facts.mayGenerate || mayGenerate(values) ? await run(apiVersions) : undefined;
   return {
     objects,
-    second: second && JSON.stringify(second) !== JSON.stringify(objects) ? second : undefined,
+    second: second && toJson(second) !== toJson(objects) ? second : undefined,
     apiVersions,
   };
 }

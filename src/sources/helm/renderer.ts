@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { RenderError } from '../../domain/manifest.js';
 import { hashOf } from '../../resources/hash.js';
+import { toJson } from '../../resources/json.js';
 import { memoized } from '../../resources/memoized.js';
 import { MIB } from '../../resources/size.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
@@ -127,7 +128,7 @@ export class ChartRenderer {
       const facts = this.#facts.get(digest) ?? factsOf(content);
       this.#facts.set(digest, facts);
       const render = await renderChart(this.helm, request, await facts, signal);
-      const result = { is: 'rendered', render, size: JSON.stringify(render).length } as const;
+      const result = { is: 'rendered', render, size: toJson(render).length } as const;
       if (!request.isPrivate) this.#rendered.set(key, result);
       this.#failures.delete(key);
       this.pacer.noteSize(request.addon, result.size);

@@ -5,6 +5,7 @@ import { RenderError } from '../../domain/manifest.js';
 import { Cache, whole } from '../../kube/cache.js';
 import { type Chart, Charts, DEFAULT_VALUES_KEY } from '../../resources/chart.js';
 import { hashOf } from '../../resources/hash.js';
+import { toJson } from '../../resources/json.js';
 import { keyOf } from '../../resources/meta.js';
 import { clusterValuesFor, isClusterValues, type Pinned, refersTo } from '../../resources/ocm/references.js';
 import { excessOf } from '../../resources/size.js';
@@ -50,7 +51,7 @@ export class ChartResolver implements Resolver {
   /** Plans follow one another quickly, and hashing an archive takes time. */
   readonly #hashed = new LRUCache<string, Resolution>({
     maxSize: 64 * 1024 * 1024,
-    sizeCalculation: (resolved) => JSON.stringify(resolved).length,
+    sizeCalculation: (resolved) => toJson(resolved).length,
   });
   #salt: string | undefined;
 
@@ -196,7 +197,7 @@ export class ChartResolver implements Resolver {
 
   /** A refusal is remembered too, since finding it may have taken the parsing of megabytes. */
   #hash(subject: string, inputs: unknown, make: () => ChartRevision | ClusterValues): Resolution {
-    const key = JSON.stringify(inputs);
+    const key = toJson(inputs);
     const known = this.#hashed.get(key);
     if (known) return known;
     const resolved = resolving(subject, () => {

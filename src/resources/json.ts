@@ -1,0 +1,67 @@
+import { randomUUID } from 'node:crypto';
+import { endOfString } from './json-limits.js';
+
+// Kubernetes has 64-bit integers. One whose digits a number would change is held as a bigint, and every other as a number,
+// so that equal JSON is always equal values.
+
+/** Every integer with fewer digits fits a number. */
+const LONG = 16;
+/** An integer of that length, with what may come before it. It can also match inside a string. */
+const LONG_INTEGER = /(?<=^|[\s:,[])-?[1-9]\d{15,18}(?![\w.])/y;
+
+const isDigit = (code: number): boolean => code >= 0x30 && code <= 0x39;
+
+/** Past 64 bits, Kubernetes rounds it too. */
+export function exactInteger(integer: bigint): number | bigint {
+  const number = Number(integer);
+  return BigInt.asIntN(64, integer) === integer && String(number) !== String(integer) ? integer : number;
+}
+
+/** Where the text has such integers. A long run of digits cannot lie between two of the characters that are looked at. */
+function* longIntegersIn(text: string): Iterable<{ start: number; digits: string }> {
+  for (let at = LONG - 1; at < text.length; at += LONG) {
+    if (!isDigit(text.charCodeAt(at))) continue;
+    let start = at;
+    while (isDigit(text.charCodeAt(start - 1))) start--;
+    while (isDigit(text.charCodeAt(at + 1))) at++;
+    if (at - start < LONG - 1) continue;
+    LONG_INTEGER.lastIndex = text[start - 1] === '-' ? --start : start;
+    const digits = LONG_INTEGER.exec(text)?.[0];
+    if (digits && typeof exactInteger(BigInt(digits)) === 'bigint') yield { start, digits };
+  }
+}
+
+/** `JSON.parse` with every digit. On the way, such integers are strings with a random mark, which no text can imitate. */
+export function parseJson(text: string): unknown {
+  const value: unknown = JSON.parse(text);
+  let [mark, marked, copied, stringEnd] = ['', '', 0, -1];
+  let quote: number | undefined;
+  for (const { start, digits } of longIntegersIn(text)) {
+    quote ??= text.indexOf('"');
+    for (; quote >= 0 && quote < start; quote = text.indexOf('"', stringEnd + 1)) stringEnd = endOfString(text, quote);
+    if (start < stringEnd) continue;
+    mark ||= randomUUID();
+    marked += `${text.slice(copied, start)}"${mark}${digits}"`;
+    copied = start + digits.length;
+  }
+  if (!mark) return value;
+  return JSON.parse(marked + text.slice(copied), (_, each: unknown) =>
+    typeof each === 'string' && each.startsWith(mark) ? BigInt(each.slice(mark.length)) : each,
+  );
+}
+
+/** `JSON.stringify` for anything that may hold a manifest or values. */
+export function toJson(value: unknown, indent?: number): string {
+  try {
+    return JSON.stringify(value, undefined, indent);
+  } catch {
+    // It throws at a bigint. A replacer is several times slower, so only these values get one.
+    const mark = randomUUID();
+    const marked = JSON.stringify(
+      value,
+      (_, each: unknown) => (typeof each === 'bigint' ? mark + String(each) : each),
+      indent,
+    );
+    return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+  }
+}
