@@ -79,7 +79,7 @@ export class Lab {
     return file;
   }
 
-  async startApiServer(name: string): Promise<ApiServer> {
+  async startApiServer(name: string, moreFlags: Readonly<Record<string, string>> = {}): Promise<ApiServer> {
     const [etcd, port] = [await (this.#etcd ??= this.#startEtcd()), await freePort()];
     const inFolder = (file: string): string => path.join(this.folder, file);
     const { certificate, key } = await servingCertificate(name);
@@ -101,6 +101,7 @@ export class Lab {
       'authorization-mode': 'RBAC',
       'disable-admission-plugins': 'ServiceAccount',
       'allow-privileged': true,
+      ...moreFlags,
     });
     const child = this.processes.start(name, [this.programs['kube-apiserver'], ...flags]);
     const url = `https://${LOOPBACK}:${port}`;
