@@ -6,7 +6,10 @@ export const Namespaces = metadataOf(clusterScoped(kindNamed('', 'Namespace')));
 export const Events = metadataOf(kindNamed('', 'Event'));
 export const ServiceAccounts = metadataOf(kindNamed('', 'ServiceAccount'));
 export const Secrets = builtInKind(kindNamed('', 'Secret'), { data: stringMap.optional() });
-export const ConfigMaps = builtInKind(kindNamed('', 'ConfigMap'), { data: stringMap.optional() });
+export const ConfigMaps = builtInKind(kindNamed('', 'ConfigMap'), {
+  data: stringMap.optional(),
+  binaryData: stringMap.optional(),
+});
 
 export const Nodes = builtInKind(clusterScoped(kindNamed('', 'Node')), {
   spec: part({ unschedulable: flag }),

@@ -4,7 +4,9 @@ import { Cache } from '../../kube/cache.js';
 import { type ConfigMap, ConfigMaps, Secrets } from '../../resources/core.js';
 import { USABLE_LABEL } from '../../resources/marks.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
+import { decodeText } from '../../resources/text.js';
 import { NotYaml } from '../../resources/yaml.js';
+import { messageOf } from '../../system/errors.js';
 import { childOf, keepRunning } from '../../system/signals.js';
 import { type Layer, valuesIn } from './values.js';
 
@@ -27,10 +29,23 @@ interface Watched {
 
 const idOf = ({ kind, name }: Named): string => `${kind} ${name}`;
 
+/** A Secret's `data` is bytes in base64, and so is kept as `binaryData`. */
 function projected(object: ConfigMap, kind: string): ConfigMap {
   const { name, namespace, uid, resourceVersion, labels } = object.metadata;
-  const data = kind === 'Secret' && !isUsable(object) ? undefined : object.data;
-  return { metadata: { name, namespace, uid, resourceVersion, labels }, data };
+  const metadata = { name, namespace, uid, resourceVersion, labels };
+  if (kind === 'ConfigMap') return { metadata, data: object.data, binaryData: object.binaryData };
+  return { metadata, binaryData: isUsable(object) ? object.data : undefined };
+}
+
+/** kubectl puts a file that is not UTF-8 into `binaryData`. Throws `NotYaml`. */
+function textIn({ data = {}, binaryData = {} }: ConfigMap, key: string): string | undefined {
+  if (Object.hasOwn(data, key)) return data[key];
+  if (!Object.hasOwn(binaryData, key)) return undefined;
+  try {
+    return decodeText(Buffer.from(binaryData[key] ?? '', 'base64'));
+  } catch (error) {
+    throw new NotYaml(messageOf(error));
+  }
 }
 
 /** The ConfigMaps and Secrets that hold values. One watch for each name covers the namespaces of all clusters. */
@@ -65,10 +80,10 @@ export class ValueSources {
     if (!object) return undefined;
     const [what, secret] = [`the ${ref.kind} ${keyOf(ref)}`, ref.kind === 'Secret'];
     if (secret && !isUsable(object)) throw new RenderError(`${what} is not labelled ${USABLE_LABEL}=true`);
-    const text = object.data && Object.hasOwn(object.data, ref.key) ? object.data[ref.key] : undefined;
-    if (text === undefined) throw new RenderError(`${what} has no key ${ref.key}`);
     try {
-      return { values: valuesIn(secret ? Buffer.from(text, 'base64').toString() : text), secret };
+      const text = textIn(object, ref.key);
+      if (text === undefined) throw new RenderError(`${what} has no key ${ref.key}`);
+      return { values: valuesIn(text), secret };
     } catch (error) {
       if (error instanceof NotYaml) throw new RenderError(`${ref.key} in ${what} cannot be used: ${error.message}`);
       throw error;
