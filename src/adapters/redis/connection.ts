@@ -3,6 +3,7 @@ import { backoffMs } from '../../system/backoff.js';
 import { messageOf } from '../../system/errors.js';
 import { onAbort } from '../../system/signals.js';
 import { AddressFollower } from './address-follower.js';
+import { sentinelTlsOptions } from './sentinel-tls.js';
 import type { RedisSettings } from './settings.js';
 
 const COMMAND_MS = 2000;
@@ -13,6 +14,7 @@ const reconnectMs = (attempts: number): number => backoffMs({ firstMs: 100, long
 export function waitingOptions({ options }: RedisSettings): RedisOptions & { retryStrategy: typeof reconnectMs } {
   return {
     ...options,
+    ...(options.sentinelTLS && sentinelTlsOptions(options.sentinelTLS)),
     connectTimeout: COMMAND_MS,
     keepAlive: 5000,
     maxRetriesPerRequest: null,

@@ -1,4 +1,5 @@
 import type { RedisOptions } from 'ioredis';
+import { tlsOptionsFor } from '../streams/tls-options.js';
 
 export interface RedisSettings {
   readonly options: RedisOptions;
@@ -62,7 +63,7 @@ export function redisSettings({ url, prefix, ca, sentinelPassword }: RedisConfig
   if (master === undefined) {
     const server = endpoint(hosts, 6379);
     return {
-      options: { ...common, ...server },
+      options: { ...common, ...server, tls: tls && tlsOptionsFor(server.host, ca) },
       prefix,
       identity: `redis://${server.host}:${server.port}/${db}#${prefix}`,
     };
