@@ -26,6 +26,7 @@ export async function runTunnelAgent(settings: AgentSettings): Promise<void> {
   log.info({ member: member.server }, 'started');
   await new TunnelAgent({
     ...{ cluster, namespace, member, log, servers: settings.server, signal: stopping.signal },
+    environment: process.env,
     certificateAuthority: () => ca && authorityInFile(ca, '--ca'),
     // The token is needed only for the first connection, so a file that has since gone must not prevent a reconnect.
     registrationToken: () => checked(() => tokenIn(tokenFile)).value,

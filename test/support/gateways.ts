@@ -85,7 +85,7 @@ export async function httpGateway(target, { protocol = 'HTTP/2', prefix = '', ..
     });
     upstream.on('error', () => response.destroy());
     upstream.on('response', (reply) => {
-      const kept = Object.entries(reply.headers).filter(([name]) => ['content-type', 'audit-id'].includes(name));
+      const kept = Object.entries(reply.headers).filter(([name]) => /^(content-(type|encoding)|audit-id)$/.test(name));
       response.writeHead(reply.statusCode, Object.fromEntries(kept)).flushHeaders();
       reply.on('error', ignore).pipe(response.on('error', ignore));
       response.on('close', () => reply.complete || upstream.destroy());

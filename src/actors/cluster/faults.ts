@@ -1,9 +1,6 @@
 import type { Fault } from '../../domain/cluster/health.js';
 import { CredentialsUnavailable, hasCode } from '../../kube/api.js';
-import { messageOf } from '../../system/errors.js';
-
-const isCertificateError = (error: unknown): boolean =>
-  error instanceof Error && 'code' in error && /CERT|SIGNATURE/.test(String(error.code));
+import { isCertificateError, messageOf } from '../../system/errors.js';
 
 export const unreachableAt = (server: string): string => `${server} is unreachable: `;
 

@@ -6,7 +6,7 @@ import { MIB } from '../../resources/size.js';
 import { childOf, onAbort } from '../../system/signals.js';
 import { Client } from './client.js';
 import { type Allowance, assertHarmless } from './kubeconfig-policy.js';
-import { addressOf, parseKubeconfig, type Profile, profileOf, refuse } from './kubeconfig.js';
+import { addressOf, parseKubeconfig, type Profile, profileOf, refuse, withProxyFrom } from './kubeconfig.js';
 import { DEFAULT_LIMITS, type Limits, Requester } from './requester.js';
 
 /** All that a member's credential command inherits, unless the operator names more. */
@@ -79,7 +79,7 @@ export function memberConnector({ allowed, passed, environment }: MemberPolicy, 
   return (bytes, author) => {
     const config = parseKubeconfig(bytes);
     assertHarmless(config, author === 'operator' ? allowed : undefined);
-    const profile = { ...profileOf(config), environment: inherited };
+    const profile = withProxyFrom(environment, { ...profileOf(config), environment: inherited });
     assertUsableCertificates(profile);
     const closing = childOf();
     const connection = connectTo(profile, { ...MEMBER_LIMITS, pingRestMs, ...limits }, closing);

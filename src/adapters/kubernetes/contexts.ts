@@ -5,7 +5,16 @@ import { z } from 'zod';
 import { MIB, type SizeLimits } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 import { hubProfile, withAbsolutePaths } from './hub-profile.js';
-import { documentIn, kubeconfigSchema, type Profile, profileOf, text, validated, word } from './kubeconfig.js';
+import {
+  documentIn,
+  kubeconfigSchema,
+  type Profile,
+  profileOf,
+  text,
+  validated,
+  withProxyFrom,
+  word,
+} from './kubeconfig.js';
 
 const FILE_LIMITS: SizeLimits = { bytes: 64 * MIB, values: 4_000_000 };
 
@@ -77,7 +86,7 @@ export function chooseContext(choice: Choice, env: NodeJS.ProcessEnv): Chosen {
   };
   const profile = profileOf(validated(kubeconfigSchema, minified));
   return {
-    profile: withAbsolutePaths(profile, cluster?.file ?? '', user?.file ?? ''),
+    profile: withProxyFrom(env, withAbsolutePaths(profile, cluster?.file ?? '', user?.file ?? '')),
     namespace: chosen.namespace || 'default',
   };
 }

@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { z } from 'zod';
 import { CredentialsUnavailable } from '../../kube/api.js';
@@ -20,14 +21,25 @@ const replySchema = z.object({
 
 export type CommandCredential = z.infer<typeof replySchema>['status'];
 
-function environmentFor(exec: Exec, { server, cluster, environment }: Profile): NodeJS.ProcessEnv {
-  const spec = {
-    interactive: false,
-    cluster: exec.provideClusterInfo ? { ...cluster, server: server.href } : undefined,
+/** As kubectl describes it: the authority is inline, and settings that are off are left out. */
+async function clusterInfo({ server, cluster }: Profile): Promise<object> {
+  const { 'certificate-authority': file, 'certificate-authority-data': data, extensions, ...settings } = cluster;
+  const fields = {
+    ...settings,
+    server: cluster.server ?? server.href,
+    'certificate-authority-data': data
+      ? Buffer.from(data, 'base64').toString('base64')
+      : file && (await readFile(file, 'base64')),
   };
+  const given = Object.entries(fields).filter(([, value]) => value);
+  return { ...Object.fromEntries(given), config: extensions?.at(-1)?.extension ?? null };
+}
+
+async function environmentFor(exec: Exec, profile: Profile): Promise<NodeJS.ProcessEnv> {
+  const spec = { interactive: false, cluster: exec.provideClusterInfo ? await clusterInfo(profile) : undefined };
   const apiVersion = exec.apiVersion ?? 'client.authentication.k8s.io/v1beta1';
   return {
-    ...environment,
+    ...profile.environment,
     ...Object.fromEntries(exec.env?.map(({ name, value }) => [name, value]) ?? []),
     KUBERNETES_EXEC_INFO: JSON.stringify({ apiVersion, kind: 'ExecCredential', spec }),
   };
@@ -41,7 +53,7 @@ export async function runCommand(exec: Exec, profile: Profile, limitMs: number):
   const command = {
     program: exec.command,
     args: exec.args ?? [],
-    env: environmentFor(exec, profile),
+    env: await environmentFor(exec, profile),
     discardsStderr: true,
   };
   const exit = await limitConcurrency(() => runProgram(command, trustedLimits(limitMs, MIB)));

@@ -1,8 +1,9 @@
 import { readFile } from 'node:fs/promises';
-import type { Agent, OutgoingHttpHeaders } from 'node:http';
+import type { OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
-import type { ConnectionOptions } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
 import { CredentialsUnavailable } from '../../kube/api.js';
+import type { Route } from '../streams/dial.js';
 import { KubeConfig } from './client-node.js';
 import { runCommand } from './credential-command.js';
 import type { Profile } from './kubeconfig.js';
@@ -17,14 +18,11 @@ export interface CredentialTimings {
 const EXPIRY_MARGIN_MS = 60_000;
 /** However often they are refused, credentials are not fetched again sooner. */
 const SHORTEST_USE_MS = 1000;
-/** Ends a tunnel that a proxy never opens, which aborting the request does not. */
-const PROXY_IDLE_MS = 30_000;
 
 export interface Credentials {
   readonly headers: OutgoingHttpHeaders;
-  readonly tls: Pick<ConnectionOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
-  /** Present when the kubeconfig names a proxy. */
-  readonly proxy: Agent | undefined;
+  /** The same object for as long as the certificates are the same, and so the connections can be kept. */
+  readonly route: Route;
 }
 
 function libraryConfig({ server, cluster, user }: Profile): KubeConfig {
@@ -35,10 +33,8 @@ function libraryConfig({ server, cluster, user }: Profile): KubeConfig {
       server: server.href,
       caFile: cluster['certificate-authority'] ?? undefined,
       caData: cluster['certificate-authority-data'] ?? undefined,
-      tlsServerName: cluster['tls-server-name'] ?? undefined,
-      proxyUrl: cluster['proxy-url'] ?? undefined,
       // The library refuses plain HTTP without it.
-      skipTLSVerify: cluster['insecure-skip-tls-verify'] === true || server.protocol === 'http:',
+      skipTLSVerify: server.protocol === 'http:',
     },
     {
       name: 'user',
@@ -47,22 +43,29 @@ function libraryConfig({ server, cluster, user }: Profile): KubeConfig {
       certData: user['client-certificate-data'] ?? undefined,
       keyFile: user['client-key'] ?? undefined,
       keyData: user['client-key-data'] ?? undefined,
-      username: user.username ?? undefined,
-      password: user.password ?? undefined,
       authProvider: user['auth-provider'],
     },
   );
   return config;
 }
 
+/** Node sends a header's characters as single bytes, and the server reads UTF-8. */
+const inUtf8 = (text: string): string => Buffer.from(text).toString('latin1');
+
 function impersonation({ user }: Profile): OutgoingHttpHeaders {
   const extras = Object.entries(user['as-user-extra'] ?? {});
   return {
-    ...(user.as && { 'impersonate-user': user.as }),
+    ...(user.as && { 'impersonate-user': inUtf8(user.as) }),
     ...(user['as-uid'] && { 'impersonate-uid': user['as-uid'] }),
-    ...(user['as-groups'] && { 'impersonate-group': user['as-groups'] }),
-    ...Object.fromEntries(extras.map(([key, values]) => [`impersonate-extra-${encodeURIComponent(key)}`, values])),
+    ...(user['as-groups'] && { 'impersonate-group': user['as-groups'].map(inUtf8) }),
+    ...Object.fromEntries(
+      extras.map(([key, values]) => [`impersonate-extra-${encodeURIComponent(key)}`, values.map(inUtf8)]),
+    ),
   };
+}
+
+function basicAuthorization({ user: { username, password } }: Profile): string | undefined {
+  return username ? `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}` : undefined;
 }
 
 function lifeOf(expiry: string | null | undefined): number {
@@ -89,6 +92,7 @@ export class CredentialSource {
   readonly #config: KubeConfig;
   readonly #rereads: boolean;
   #held: Held | undefined;
+  #route: Route | undefined;
   #loading: Promise<Credentials> | undefined;
 
   constructor(
@@ -127,27 +131,33 @@ export class CredentialSource {
 
   async #load(): Promise<Credentials> {
     const { profile, timings } = this;
-    const { user, cluster } = profile;
-    const options: RequestOptions & { headers: Record<string, string> } = { headers: {}, timeout: PROXY_IDLE_MS };
+    const { user } = profile;
+    const options: RequestOptions & { headers: Record<string, string> } = { headers: {} };
     await this.#config.applyToHTTPSOptions(options);
     const issued = user.exec ? await runCommand(user.exec, profile, timings.commandMs) : undefined;
     const tokenFile = user.tokenFile ?? user['token-file'];
     const token = tokenFile ? await readFile(tokenFile, 'utf8') : issued?.token;
-    const basic = options.auth ? `Basic ${Buffer.from(options.auth).toString('base64')}` : undefined;
-    const authorization = token ? `Bearer ${token.trim()}` : (options.headers.Authorization ?? basic);
+    const authorization = token
+      ? `Bearer ${token.trim()}`
+      : (options.headers.Authorization ?? basicAuthorization(profile));
     if (authorization && /[^\x20-\x7e]/.test(authorization)) {
       throw new CredentialsUnavailable('the token holds a line break or a character that is not ASCII');
     }
-    const { ca, servername, rejectUnauthorized = true, agent } = options;
     const [cert, key] = [issued?.clientCertificateData ?? options.cert, issued?.clientKeyData ?? options.key];
-    const proxy = cluster['proxy-url'] && typeof agent === 'object' ? agent : undefined;
     const credentials = {
       headers: { ...impersonation(profile), ...(authorization && { authorization }) },
-      tls: { ca, cert, key, rejectUnauthorized, ...(servername && { servername }) },
-      proxy: proxy && Object.assign(proxy, { keepAlive: true }),
+      route: this.#routeWith({ ca: options.ca, cert, key }),
     };
     const lifeMs = this.#rereads ? timings.rereadMs : lifeOf(issued?.expirationTimestamp);
     this.#held = { credentials, since: performance.now(), lifeMs };
     return credentials;
+  }
+
+  #routeWith(certificates: Route['tls']): Route {
+    const { server, cluster, proxy } = this.profile;
+    const { 'tls-server-name': servername, 'insecure-skip-tls-verify': isInsecure } = cluster;
+    const tls = { ...certificates, rejectUnauthorized: !isInsecure, ...(servername && { servername }) };
+    if (this.#route && isDeepStrictEqual(tls, this.#route.tls)) return this.#route;
+    return (this.#route = { server, tls, proxy: cluster['proxy-url'] ? new URL(cluster['proxy-url']) : proxy });
   }
 }

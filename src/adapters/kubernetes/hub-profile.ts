@@ -6,7 +6,7 @@ import path from 'node:path';
 import type { HubAddress } from '../../kube/api.js';
 import { isServiceName } from '../../resources/hosts.js';
 import { messageOf } from '../../system/errors.js';
-import { addressOf, parseKubeconfig, type Profile, profileOf } from './kubeconfig.js';
+import { addressOf, parseKubeconfig, type Profile, profileOf, withProxyFrom } from './kubeconfig.js';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -32,9 +32,9 @@ export function withAbsolutePaths({ server, cluster, user }: Profile, clusterFil
 }
 
 /** Reads the operator's own kubeconfig. It is trusted, so it may name files and programs. */
-export function profileFromFile(file: string): Profile {
+export function profileFromFile(file: string, env = process.env): Profile {
   try {
-    return withAbsolutePaths(profileOf(parseKubeconfig(readFileSync(file))), file, file);
+    return withProxyFrom(env, withAbsolutePaths(profileOf(parseKubeconfig(readFileSync(file))), file, file));
   } catch (error) {
     throw new Error(`cannot use the kubeconfig ${file} (see --kubeconfig): ${messageOf(error)}`, { cause: error });
   }
@@ -45,7 +45,7 @@ export function hubProfile(file: string | undefined, env: NodeJS.ProcessEnv): Pr
   const [named, ...others] = file ? [file] : (env.KUBECONFIG ?? '').split(path.delimiter).filter(Boolean);
   if (others.length > 0) throw new Error("KUBECONFIG names several files: choose the hub's with --kubeconfig");
   const host = env.KUBERNETES_SERVICE_HOST;
-  if (named !== undefined || !host) return profileFromFile(named ?? path.join(homedir(), '.kube', 'config'));
+  if (named !== undefined || !host) return profileFromFile(named ?? path.join(homedir(), '.kube', 'config'), env);
   return {
     server: new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${env.KUBERNETES_SERVICE_PORT ?? '443'}`),
     cluster: { 'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt` },

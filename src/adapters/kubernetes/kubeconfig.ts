@@ -5,6 +5,7 @@ import { MIB, type SizeLimits } from '../../resources/size.js';
 import { decodeText } from '../../resources/text.js';
 import { YamlReader } from '../../resources/yaml.js';
 import { messageOf } from '../../system/errors.js';
+import { isProxyUrl, proxyFromEnvironment } from '../streams/proxy-choice.js';
 
 export const KUBECONFIG_LIMIT = 256 * 1024;
 /** A cluster with its user and context has about fifteen values. */
@@ -13,7 +14,8 @@ const SIZE_LIMITS: SizeLimits = { bytes: MIB, values: 10_000 };
 const URL_LIMIT = 2048;
 /** What `kubectl config view` prints in place of credentials. */
 const PLACEHOLDERS: readonly unknown[] = ['REDACTED', 'DATA+OMITTED'];
-const PROXY_SCHEMES = ['http:', 'https:', 'socks5:'];
+/** A cluster's settings for its credential command. */
+const EXEC_EXTENSION = 'client.authentication.k8s.io/exec';
 
 /** kubectl refuses these too. Turned back into text, a token such as `0123` would be another token. */
 export const word = z.string({
@@ -32,6 +34,13 @@ const clusterFields = z.object({
   'insecure-skip-tls-verify': toggle,
   'tls-server-name': text,
   'proxy-url': text,
+  'disable-compression': toggle,
+  // Other tools keep notes here, which change often and mean nothing to a connection.
+  extensions: z
+    .array(z.object({ name: z.unknown(), extension: z.unknown() }).partial())
+    .transform((all) => all.filter(({ name }) => name === EXEC_EXTENSION))
+    .transform((kept) => (kept.length > 0 ? kept : undefined))
+    .nullish(),
 });
 
 const execFields = z.object({
@@ -80,6 +89,8 @@ export interface Profile {
   readonly user: UserFields;
   /** What the user's `exec` command inherits. */
   readonly environment?: NodeJS.ProcessEnv;
+  /** The environment's proxy for this server. A `proxy-url` comes first. */
+  readonly proxy?: URL | undefined;
   /** Takes the place of the network. */
   readonly dial?: Dial;
 }
@@ -157,7 +168,7 @@ function assertUsable({ cluster, user }: Profile): void {
   }
   const proxy = cluster['proxy-url'];
   assertShort(proxy ?? '', 'proxy-url');
-  if (proxy && !(URL.canParse(proxy) && PROXY_SCHEMES.includes(new URL(proxy).protocol))) {
+  if (proxy && !isProxyUrl(proxy)) {
     refuse('is invalid: its proxy-url is not an http, https or socks5 URL');
   }
 }
@@ -169,6 +180,14 @@ export function profileOf(config: Kubeconfig): Profile {
   const profile = { server: parseServer(cluster.server), cluster, user: user ?? {} };
   assertUsable(profile);
   return profile;
+}
+
+export function withProxyFrom(env: NodeJS.ProcessEnv, profile: Profile): Profile {
+  try {
+    return profile.cluster['proxy-url'] ? profile : { ...profile, proxy: proxyFromEnvironment(profile.server, env) };
+  } catch (error) {
+    return refuse(`cannot be used: ${messageOf(error)}`);
+  }
 }
 
 /** The bearer token that is written in a kubeconfig for its current user. */

@@ -1,11 +1,13 @@
-import http from 'node:http';
-import https from 'node:https';
 import { ApiError } from '../../kube/api.js';
 import type { RawHeaders, RawReply, RawRequest } from '../../kube/relay.js';
+import { dial, type Route } from '../streams/dial.js';
 import { exchange, headersWhere } from '../streams/exchange.js';
-import { KEEP_ALIVE, Pool } from '../streams/pool.js';
+import { Pool } from '../streams/pool.js';
 import type { Credentials, CredentialSource } from './credentials.js';
 import type { Profile } from './kubeconfig.js';
+
+/** What an API server may pass on: to an aggregated API, a kubelet, a pod or a Service. */
+const PASSED_ON = /^\/apis\/|^\/api\/v1\/[^?]+\/(proxy|log|exec|attach|portforward)([/?]|$)/;
 
 /** A kubeconfig may impersonate too. Its groups must not be added to those of someone else. */
 function signed(headers: RawHeaders, credentials: Credentials): RawHeaders {
@@ -20,29 +22,19 @@ function signed(headers: RawHeaders, credentials: Credentials): RawHeaders {
  * takes a stream, a window or a turn from the controller's requests, or from another's.
  */
 export class Relayer {
-  readonly #pool: http.Agent;
+  #connections: { readonly route: Route; readonly pool: Pool } | undefined;
 
   constructor(
     private readonly profile: Profile,
     private readonly credentials: CredentialSource,
-  ) {
-    const { dial, server } = profile;
-    this.#pool = dial ? new Pool(dial) : new (server.protocol === 'https:' ? https : http).Agent(KEEP_ALIVE);
-  }
+    private readonly connectMs: number,
+  ) {}
 
   async relay(request: RawRequest, isRetry = false): Promise<RawReply> {
-    const { server } = this.profile;
     const credentials = await this.credentials.current();
-    const reply = await exchange(
-      server,
-      { ...credentials.tls, agent: credentials.proxy ?? this.#pool },
-      {
-        ...request,
-        path: server.pathname.replace(/\/+$/, '') + request.path,
-        headers: signed(request.headers, credentials),
-      },
-    );
+    const reply = await this.#send(request, credentials);
     if (reply.is === 'switch' || reply.status !== 401) return reply;
+    if (PASSED_ON.test(request.path) && (await this.#areAccepted(credentials, request))) return reply;
     // This is not about the caller's token, and some gateways repeat the credential in their complaint.
     reply.body.destroy();
     if (this.credentials.discard(credentials) && !isRetry && !request.body) return this.relay(request, true);
@@ -50,6 +42,31 @@ export class Relayer {
   }
 
   close(): void {
-    this.#pool.destroy();
+    this.#connections?.pool.destroy();
+  }
+
+  /** Nothing in a 401 says who sent it. So the same identity asks for what only the API server itself answers. */
+  async #areAccepted(credentials: Credentials, { headers, signal }: RawRequest): Promise<boolean> {
+    const identity = headersWhere(headers, (name) => name.startsWith('impersonate-'));
+    const reply = await this.#send({ method: 'GET', path: '/api', headers: identity, signal }, credentials);
+    if (reply.is === 'switch') return false;
+    reply.body.resume();
+    return reply.status !== 401 && reply.status < 500;
+  }
+
+  #send(request: RawRequest, credentials: Credentials): Promise<RawReply> {
+    const { server } = this.profile;
+    const path = server.pathname.replace(/\/+$/, '') + request.path;
+    const outgoing = { ...request, path, headers: signed(request.headers, credentials) };
+    return exchange(server, { agent: this.#poolFor(credentials.route) }, outgoing);
+  }
+
+  #poolFor(route: Route): Pool {
+    if (this.#connections?.route !== route) {
+      this.#connections?.pool.dropIdle();
+      const pool = new Pool(this.profile.dial ?? (() => dial(route, this.connectMs)), route.server.protocol);
+      this.#connections = { route, pool };
+    }
+    return this.#connections.pool;
   }
 }

@@ -1,4 +1,5 @@
-import { finished, type Readable } from 'node:stream';
+import { finished, pipeline, type Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
 import { z } from 'zod';
 import { ApiError } from '../../kube/api.js';
 import { fits } from '../../resources/fields.js';
@@ -6,7 +7,7 @@ import { exceededLimit } from '../../resources/json-limits.js';
 import { parseJson } from '../../resources/json.js';
 import { readStored } from '../../resources/meta.js';
 import { MIB, type SizeLimits } from '../../resources/size.js';
-import type { TransportReply } from './transport.js';
+import type { TransportReply } from './channel.js';
 
 const REPLY_LIMIT = 256 * MIB;
 const REFUSAL_LIMIT = 8 * MIB;
@@ -36,6 +37,13 @@ const eventSchema = z.object({
 const errorSchema = z.object({ type: z.literal('ERROR'), object: z.unknown() });
 
 export class ReplyTooLarge extends Error {}
+
+/** Unpacks as the body is read, so a limit on its size applies to what it unpacks to. */
+export function decompressed(reply: TransportReply): TransportReply {
+  if (reply.headers['content-encoding']?.toLowerCase() !== 'gzip') return reply;
+  // Whoever reads the body finds the error there.
+  return { ...reply, body: pipeline(reply.body, createGunzip({ chunkSize: 64 * 1024 }), () => undefined) };
+}
 
 export function textOf(body: Readable, limit = REPLY_LIMIT): Promise<string> {
   return new Promise((resolve, reject) => {

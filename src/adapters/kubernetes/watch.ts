@@ -5,10 +5,10 @@ import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { pause } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
 import { childOf } from '../../system/signals.js';
+import { type Channel, pingIntervalMs } from './channel.js';
 import { queryPath } from './paths.js';
 import { acceptFor, check, eachListed, type Listing } from './reading.js';
 import { linesOf, watchEventIn } from './replies.js';
-import { type Channel, pingIntervalMs } from './transport.js';
 
 const RECONNECT: Backoff = { firstMs: 200, longestMs: 10_000 };
 /** A stream that ends sooner counts as a failure, so that a server which hangs up at once is not hammered. */
@@ -89,9 +89,10 @@ export class Watch<T extends Stored> {
         timeoutSeconds,
       });
     };
+    const onDrained = (): void => attempt.abort();
     try {
       expectData(Math.min(silenceMs, limits.requestMs));
-      const call = { method: 'GET', path, accept: acceptFor(kind, 'object') } as const;
+      const call = { method: 'GET', path, accept: acceptFor(kind, 'object'), onDrained } as const;
       const body = await requester.stream(call, attempt.signal, scope.as);
       expectData();
       isOpen = true;

@@ -10,7 +10,7 @@ import { isDnsLabel } from '../../resources/marks.js';
 const TO_MEMBER =
   /^(accept(-encoding|-language)?|content-(type|length|encoding)|user-agent|cache-control|range|if-[a-z-]+|kubectl-(command|session)|sec-websocket-(key|version|protocol|extensions)|x-stream-protocol-version|trace(parent|state))$/;
 const TO_CALLER =
-  /^(content-(type|length|encoding|language|range|disposition)|accept-ranges|date|etag|last-modified|retry-after|location|warning|audit-id|x-kubernetes-[a-z-]+|sec-websocket-(accept|protocol|extensions)|x-stream-protocol-version|x-accepted-stream-protocol-versions)$/;
+  /^(content-(type|length|encoding|language|range|disposition)|accept-ranges|date|etag|last-modified|retry-after|location|warning|www-authenticate|audit-id|x-kubernetes-[a-z-]+|sec-websocket-(accept|protocol|extensions)|x-stream-protocol-version|x-accepted-stream-protocol-versions)$/;
 /** How browsers send a token with a WebSocket. */
 const TOKEN_PROTOCOL = /^base64url\.bearer\./i;
 /** Not TRACE, to which a gateway in front of the member would answer with Troupe's credentials. */

@@ -6,6 +6,9 @@ import { z } from 'zod';
 import { deadline } from '../../adapters/kubernetes/deadline.js';
 import { addressOf } from '../../adapters/kubernetes/kubeconfig.js';
 import { textOf } from '../../adapters/kubernetes/replies.js';
+import { dial } from '../../adapters/streams/dial.js';
+import { Pool } from '../../adapters/streams/pool.js';
+import { proxyFromEnvironment } from '../../adapters/streams/proxy-choice.js';
 import { relayServer } from '../../adapters/streams/serve.js';
 import { ApiError, type Connection, ignoring, type KubeApi } from '../../kube/api.js';
 import type { Relay } from '../../kube/relay.js';
@@ -29,6 +32,8 @@ export interface TunnelAgentOptions {
   readonly cluster: string;
   /** Tried in turn. */
   readonly servers: readonly URL[];
+  /** Chooses the proxy, if there is one. */
+  readonly environment?: NodeJS.ProcessEnv;
   /** Both are asked for at each dial, since a pod's files are replaced while it runs. */
   readonly certificateAuthority: () => string | undefined;
   readonly registrationToken: () => string | undefined;
@@ -110,9 +115,13 @@ export class TunnelAgent {
 
   /** Dials and serves. Resolves, when the tunnel has closed, with how long it was open. */
   async #hold(server: string, handshakeMs: number, signal: AbortSignal): Promise<number> {
-    const { cluster, certificateAuthority, log } = this.options;
+    const { cluster, certificateAuthority, environment = {}, log } = this.options;
     const [headers, ca] = [await this.#credentials(signal), certificateAuthority()];
-    const options = { ...SOCKET_OPTIONS, headers, ca, rejectUnauthorized: true, followRedirects: false };
+    const url = new URL(server);
+    const route = { server: url, proxy: proxyFromEnvironment(url, environment), tls: { ca, rejectUnauthorized: true } };
+    const agent = new Pool(() => dial(route, handshakeMs), url.protocol);
+    onAbort(signal, () => agent.destroy());
+    const options = { ...SOCKET_OPTIONS, headers, agent, followRedirects: false };
     const webSocket = new WebSocket(`${server}${TUNNEL_PATH}/${cluster}`, TUNNEL_PROTOCOL, options);
     onAbort(signal, () => webSocket.terminate());
     return new Promise((resolve, reject) => {

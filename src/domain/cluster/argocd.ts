@@ -15,6 +15,7 @@ const configSchema = z.object({
   password: text,
   bearerToken: text,
   proxyUrl: text,
+  disableCompression: z.boolean().nullish(),
   tlsClientConfig: z
     .object({ insecure: z.boolean().nullish(), serverName: text, caData: text, certData: text, keyData: text })
     .nullish(),
@@ -56,6 +57,7 @@ function kubeconfigOf(server: string, config: Config): Uint8Array {
     'insecure-skip-tls-verify': tls?.insecure,
     'tls-server-name': tls?.serverName,
     'proxy-url': config.proxyUrl,
+    'disable-compression': config.disableCompression,
   };
   const user = {
     token: config.bearerToken,

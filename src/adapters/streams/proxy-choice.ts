@@ -1,0 +1,59 @@
+import { BlockList, isIP } from 'node:net';
+import { isLoopback, isServiceName } from '../../resources/hosts.js';
+
+/** With the port that each has by default. */
+const PORTS: Readonly<Record<string, number>> = { 'http:': 80, 'https:': 443, 'socks5:': 1080, 'socks5h:': 1080 };
+
+export interface Endpoint {
+  /** An IPv6 address has no brackets. */
+  readonly host: string;
+  readonly port: number;
+}
+
+export function endpointOf({ protocol, hostname, port }: URL): Endpoint {
+  return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || PORTS[protocol]) };
+}
+
+export function isProxyUrl(text: string): boolean {
+  const url = URL.parse(text);
+  return Boolean(url?.hostname && url.protocol in PORTS);
+}
+
+/** A range that is malformed holds nothing. */
+function isInRange(address: string, range: string): boolean {
+  const [, base = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(range) ?? [];
+  const [family, width] = isIP(base) === 6 ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
+  if (isIP(base) !== isIP(address) || Number(bits) > width) return false;
+  const list = new BlockList();
+  list.addSubnet(base, Number(bits ?? width), family);
+  return list.check(address, family);
+}
+
+/** One entry of `NO_PROXY`, as Go reads it. Names are not resolved, so a range never covers one. */
+function covers(entry: string, { host, port }: Endpoint): boolean {
+  if (entry === '*') return true;
+  const [, ipv6, other, only] = /^(?:\[(.+)\]|([^:]+)):(\d+)$/.exec(entry) ?? [];
+  if (only !== undefined && Number(only) !== port) return false;
+  const pattern = ipv6 ?? other ?? entry;
+  if (isIP(host)) return isInRange(host, pattern);
+  const domain = pattern.replace(/^\*\./, '.');
+  return domain.startsWith('.') ? host.endsWith(domain) : `.${host}`.endsWith(`.${domain}`);
+}
+
+/**
+ * The proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` choose for a server. Unlike in Go, the cluster that this
+ * process runs in is exempt too: a proxy that is set for the internet seldom leads back there.
+ */
+export function proxyFromEnvironment(server: URL, env: NodeJS.ProcessEnv): URL | undefined {
+  const read = (name: string): string => (env[name] || env[name.toLowerCase()] || '').trim();
+  const variable = server.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';
+  const [proxy, endpoint] = [read(variable), endpointOf(server)];
+  const { host } = endpoint;
+  if (!proxy || isLoopback(host) || isServiceName(host) || host === env.KUBERNETES_SERVICE_HOST) return undefined;
+  const exempt = read('NO_PROXY').toLowerCase().split(',');
+  if (exempt.some((entry) => entry.trim() && covers(entry.trim(), endpoint))) return undefined;
+  const url = proxy.includes('://') ? proxy : `http://${proxy}`;
+  // It may hold a password, so it is not repeated.
+  if (!isProxyUrl(url)) throw new Error(`${variable} is not an http, https or socks5 URL`);
+  return new URL(url);
+}
