@@ -1,9 +1,13 @@
 import { randomUUID, X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { gunzipSync } from 'node:zlib';
 import pLimit from 'p-limit';
 import { describe, expect, test } from 'vitest';
 import { connectTo } from '../../src/adapters/kubernetes/connect.js';
 import { discoverGroups } from '../../src/adapters/kubernetes/discovery.js';
 import { profileFromFile } from '../../src/adapters/kubernetes/hub-profile.js';
+import { runTool } from '../../src/cli/dev/processes.js';
 import { Cache, whole } from '../../src/kube/cache.js';
 import { ConfigMaps, Namespaces } from '../../src/resources/core.js';
 import { childOf } from '../../src/system/signals.js';
@@ -277,7 +281,44 @@ describe.concurrent('connections', () => {
   });
 });
 
+test.concurrent('GOAWAY fails no request and no watch, and no write is made twice', async ({ onTestFinished }) => {
+  const server = await fleet.lab.startApiServer('balanced', { 'goaway-chance': 0.02 });
+  const wire = await tcpGateway(server);
+  const connection = connectTo({ ...profileFromFile(server.file), server: new URL(wire.url) });
+  onTestFinished(() => [connection, wire].forEach((each) => each.close()));
+  const api = connection.api.within({ signal, assertEntitled: any });
+  const events = [];
+  connection.api.watch(ConfigMaps, { namespace: 'default' }, ({ is }) => events.push(is));
+  await until('it is watching', () => events.includes('connected'));
+  let made = 0;
+  while (wire.connections < 10) {
+    const create = () => api.create(ConfigMaps, { metadata: { namespace: 'default', name: `map-${made++}` } });
+    await Promise.all(Array.from({ length: 50 }, () => [create(), readSystem(api)]).flat());
+  }
+  await until('the watch has seen them all', () => events.filter((is) => is === 'put').length === made);
+  expect(events.filter((is) => is !== 'put')).toEqual(['listing', 'listed', 'connected']);
+  await until("only the watch's connection and the newest are left", () => wire.sockets.size <= 2);
+});
+
 describe.concurrent('reads', () => {
+  scenario('a large list is gzipped, unless the kubeconfig disables that', async ({ gateway, connect, namespace }) => {
+    const data = { text: 'x'.repeat(200_000) };
+    await fleet.hub.put(o.configMap(`${namespace}/large`, data));
+    const bytesFor = async (cluster) => {
+      const wire = await gateway(tcpGateway);
+      expect(await connect(wire.url, { cluster }).list(ConfigMaps, { namespace })).toMatchObject([{ data }]);
+      return [...wire.sockets][0].bytesWritten;
+    };
+    expect(await bytesFor({})).toBeLessThan(20_000);
+    expect(await bytesFor({ 'disable-compression': true })).toBeGreaterThan(200_000);
+
+    const { relay } = await gateway(() => connectTo(profileFromFile(fleet.hub.file)));
+    const request = { method: 'GET', path: `/api/v1/namespaces/${namespace}/configmaps`, signal: childOf().signal };
+    const bodyWith = async (headers) => buffer((await relay({ ...request, headers })).body);
+    const bodies = [await bodyWith({}), gunzipSync(await bodyWith({ 'accept-encoding': ['gzip'] }))];
+    expect(bodies.map((body) => JSON.parse(body).items[0].data)).toEqual([data, data]);
+  });
+
   scenario('a list comes in pages, and a page that fails fails the whole', async (t) => {
     await Promise.all(Array.from({ length: 510 }, (_, i) => t.put(`item-${i}`)));
     const front = await t.gateway(httpGateway);
@@ -343,6 +384,34 @@ describe('discovery', () => {
 });
 
 describe.concurrent('credentials', () => {
+  const settings = { name: 'client.authentication.k8s.io/exec', extension: { audience: 'east', nested: { n: [1] } } };
+  for (const [what, fields] of Object.entries({
+    'a plain cluster': { 'insecure-skip-tls-verify': false },
+    'its extension': { extensions: [{ name: 'other', extension: { a: 1 } }, settings], 'disable-compression': true },
+  })) {
+    scenario(`a credential command is told of ${what} what kubectl tells it`, async ({ gateway, namespace }) => {
+      const { hub, lab } = fleet;
+      const told = lab.write(`${namespace}.told`, '');
+      const [apiVersion, kind] = ['client.authentication.k8s.io/v1', 'ExecCredential'];
+      const reply = JSON.stringify({ apiVersion, kind, status: { token: lab.adminToken } });
+      const args = ['-c', 'printf %s "$KUBERNETES_EXEC_INFO" > "$0"; echo "$1"', told, reply];
+      const exec = { apiVersion, command: '/bin/sh', args, provideClusterInfo: true, interactiveMode: 'Never' };
+      const config = JSON.parse(hub.kubeconfig({ user: { exec } }));
+      const authority = lab.write(`${namespace}.crt`, hub.certificate);
+      config.clusters[0].cluster = { server: hub.url, 'certificate-authority': authority, ...fields };
+      const file = lab.write(namespace, JSON.stringify(config));
+      await runTool({
+        program: lab.programs.kubectl,
+        args: ['--kubeconfig', file, 'get', '--raw', '/version'],
+        env: {},
+      });
+      const byKubectl = JSON.parse(readFileSync(told, 'utf8'));
+      lab.write(`${namespace}.told`, '');
+      await readSystem((await gateway(() => connectTo(profileFromFile(file)))).api);
+      expect(JSON.parse(readFileSync(told, 'utf8'))).toEqual(byKubectl);
+    });
+  }
+
   scenario('a token file is read again when its token is refused', async ({ connect, namespace }) => {
     const api = connect(fleet.hub.url, { user: { tokenFile: fleet.lab.write(namespace, 'stale') } });
     await expect(readSystem(api)).rejects.toMatchObject({ code: 401 });

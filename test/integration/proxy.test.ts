@@ -92,6 +92,18 @@ const logOf = ({ child }) =>
     .filter((line) => line.startsWith('{') && line.endsWith('}'))
     .map((line) => JSON.parse(line));
 
+/** Gives the server a pod whose kubelet does not accept the API server's credentials. */
+async function startRefusingKubelet(server, name) {
+  const kubelet = https.createServer({ cert, key }, (_, response) => response.writeHead(401).end());
+  await once(kubelet.unref().listen(0, '127.0.0.1'), 'listening');
+  const status = {
+    addresses: [{ type: 'InternalIP', address: '127.0.0.1' }],
+    daemonEndpoints: { kubeletEndpoint: { Port: kubelet.address().port } },
+  };
+  const spec = { nodeName: name, containers: [{ name, image: 'app:1' }] };
+  await server.put(o.manifest('v1', 'Node', name, { status }), o.manifest('v1', 'Pod', `default/${name}`, { spec }));
+}
+
 beforeAll(async () => {
   const { hub, lab } = fleet;
   [owner, front, spare] = await Promise.all([
@@ -113,7 +125,11 @@ beforeAll(async () => {
     ]),
   );
   devToken = (await hub.api.requestToken({ namespace: 'default', name: 'dev' }, 3600)).token;
-  await Promise.all([startKubelet(hub, 'app'), fleet.register('direct', ['direct'], hub)]);
+  await Promise.all([
+    startKubelet(hub, 'app'),
+    startRefusingKubelet(hub, 'guarded'),
+    fleet.register('direct', ['direct'], hub),
+  ]);
 
   // The agent gets no more than its manifest gives it: the token, the authority, and that account's rights.
   const registration = await register('edge', { labels: { group: 'edge' } });
@@ -160,6 +176,11 @@ describe.concurrent.for(['direct', 'edge'])('kubectl with the generated kubeconf
     const cut = expect(text(watch)).rejects.toThrow('aborted');
     expect((await call(`/v1/tokens/${id}`, { method: 'DELETE', replica: spare })).status).toBe(204);
     await cut;
+  });
+
+  test("gets a 401 that comes from behind the member's API server", async ({ expect }) => {
+    const reply = await call(`/k8s/clusters/${cluster}/api/v1/namespaces/default/pods/guarded/log`);
+    expect([reply.status, JSON.parse(reply.text).details]).toEqual([401, { name: 'guarded', kind: 'pods/log' }]);
   });
 
   test('follows a log', async () => {

@@ -1,4 +1,7 @@
+import { once } from 'node:events';
+import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import tls from 'node:tls';
 import { expect, test } from 'vitest';
 import { FaultyProxy } from '../../chaos/proxy.js';
 import { recur, singletonActors } from '../../src/actors/singleton/kind.js';
@@ -6,6 +9,7 @@ import { freePort, until } from '../../src/cli/dev/processes.js';
 import { Inspector } from '../../src/system/inspector.js';
 import { envelope, isEntitled, probeKind } from '../support/actors.js';
 import { loopbackCertificate } from '../support/certificate.js';
+import { certificateChain } from '../support/chain.js';
 import { useRedisLab } from '../support/redis.js';
 
 /** The rule that docs/redis.md gives. */
@@ -276,6 +280,45 @@ test.concurrent.each(['SIGKILL', 'SIGSTOP'])(
     await works();
   },
 );
+
+/** Ends TLS in front of a server, as hosted Redis does, and notes the name that each client has asked for. */
+async function frontFor({ port }, chain) {
+  const names = new Set();
+  const front = tls.createServer(chain.serving, (socket) => {
+    names.add(socket.servername);
+    const upstream = net.connect(port, '127.0.0.1').on('error', () => socket.destroy());
+    socket.on('error', () => upstream.destroy());
+    socket.pipe(upstream).pipe(socket);
+  });
+  await once(front.unref().listen(0, '127.0.0.1'), 'listening');
+  return { names, port: front.address().port };
+}
+
+test.concurrent('TLS names the server that it wants, and takes an intermediate authority', async () => {
+  const chain = await certificateChain('localhost');
+  const front = await frontFor(await redis.server(), chain);
+  await deploy(`rediss://localhost:${front.port}`, { ca: Buffer.from(chain.intermediate) });
+  expect([...front.names]).toEqual(['localhost']);
+});
+
+test.concurrent('TLS names each Sentinel, and the master that they name', async () => {
+  const chain = await certificateChain('localhost');
+  const server = await redis.server(['--min-replicas-to-write', '1', '--repl-diskless-sync-delay', '0']);
+  await redis.server(['--replicaof', '127.0.0.1', String(server.port)]);
+  await soon('it has a replica', async () => (await server.admin.info('replication')).includes('state=online'));
+  const master = await frontFor(server, chain);
+  // Sentinel itself cannot reach this master, and with a quorum of two it replaces nothing.
+  const named = ['resolve-hostnames yes', 'announce-hostnames yes', `monitor named localhost ${master.port} 2`];
+  const sentinel = await redis.sentinel(
+    server,
+    'watchword',
+    named.map((line) => `sentinel ${line}`),
+  );
+  const front = await frontFor(sentinel, chain);
+  const flags = { sentinelPassword: 'watchword', ca: Buffer.from(chain.intermediate) };
+  await deploy(`rediss+sentinel://localhost:${front.port}/named`, flags);
+  expect([...front.names, ...master.names]).toEqual(['localhost', 'localhost']);
+});
 
 test.concurrent('under Sentinel, a master that no replica confirms renews no session', async () => {
   const { replicas, url, flags } = await underSentinel(['--min-replicas-to-write', '1']);

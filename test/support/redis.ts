@@ -26,7 +26,7 @@ class RedisLab {
     return { ...server, admin: this.#client(server.port, password) };
   }
 
-  async sentinel(master, password) {
+  async sentinel(master, password, more = []) {
     const port = await freePort();
     const lines = [
       `port ${port}`,
@@ -35,6 +35,7 @@ class RedisLab {
       `sentinel monitor main 127.0.0.1 ${master.port} 1`,
       'sentinel down-after-milliseconds main 1000',
       'sentinel failover-timeout main 2000',
+      ...more,
     ];
     const file = this.lab.write(`sentinel-${port}.conf`, `${lines.join('\n')}\n`);
     const child = this.lab.processes.start(`sentinel-${port}`, [this.lab.programs['redis-server'], file, '--sentinel']);
