@@ -6,6 +6,11 @@ import { memoized } from './memoized.js';
 
 export const text = z.string().optional();
 export const integer = z.number().meta({ type: 'integer' });
+/** For a field that Troupe only passes on, which may be a bigint. */
+export const int64 = z
+  .unknown()
+  .refine((value) => typeof value === 'number' || typeof value === 'bigint', 'expected an integer')
+  .meta({ type: 'integer' });
 export const flag = z.boolean().optional();
 export const timestamp = z.string().meta({ format: 'date-time' });
 export const stringMap = z.record(z.string(), z.string());

@@ -4,12 +4,10 @@ import { endOfString } from './json-limits.js';
 // Kubernetes has 64-bit integers. One whose digits a number would change is held as a bigint, and every other as a number,
 // so that equal JSON is always equal values.
 
-/** Every integer with fewer digits fits a number. */
-const LONG = 16;
-/** An integer of that length, with what may come before it. It can also match inside a string. */
+/** Every shorter integer fits a number. Written out, it lets V8 skip through the text, which `\d{16}` does not. */
+const LONG_DIGITS = new RegExp(`${'\\d'.repeat(16)}\\d*`, 'g');
+/** Such digits as a whole number, though maybe inside a string. */
 const LONG_INTEGER = /(?<=^|[\s:,[])-?[1-9]\d{15,18}(?![\w.])/y;
-
-const isDigit = (code: number): boolean => code >= 0x30 && code <= 0x39;
 
 /** Past 64 bits, Kubernetes rounds it too. */
 export function exactInteger(integer: bigint): number | bigint {
@@ -17,18 +15,15 @@ export function exactInteger(integer: bigint): number | bigint {
   return BigInt.asIntN(64, integer) === integer && String(number) !== String(integer) ? integer : number;
 }
 
-/** Where the text has such integers. A long run of digits cannot lie between two of the characters that are looked at. */
-function* longIntegersIn(text: string): Iterable<{ start: number; digits: string }> {
-  for (let at = LONG - 1; at < text.length; at += LONG) {
-    if (!isDigit(text.charCodeAt(at))) continue;
-    let start = at;
-    while (isDigit(text.charCodeAt(start - 1))) start--;
-    while (isDigit(text.charCodeAt(at + 1))) at++;
-    if (at - start < LONG - 1) continue;
-    LONG_INTEGER.lastIndex = text[start - 1] === '-' ? --start : start;
+function longIntegersIn(text: string): { start: number; digits: string }[] {
+  const found = [];
+  for (let run; (run = LONG_DIGITS.exec(text));) {
+    const start = text[run.index - 1] === '-' ? run.index - 1 : run.index;
+    LONG_INTEGER.lastIndex = start;
     const digits = LONG_INTEGER.exec(text)?.[0];
-    if (digits && typeof exactInteger(BigInt(digits)) === 'bigint') yield { start, digits };
+    if (digits && typeof exactInteger(BigInt(digits)) === 'bigint') found.push({ start, digits });
   }
+  return found;
 }
 
 /** `JSON.parse` with every digit. On the way, such integers are strings with a random mark, which no text can imitate. */

@@ -16,7 +16,7 @@ test.each([
   ['{"a": 1}', 'application/merge-patch+json'],
   ['{"a": 1}', undefined],
   ['\ufeff---\r\n# note\r\na: 1\r\n---\r\n', YAML],
-  ['{a: 1, <<: [{a: 2}, {a: 3}]}', YAML],
+  ['{a: 2, <<: [{a: 1}, {a: 3}]}', YAML],
   ['<<: {a: 1}', 'text/x-yaml'],
   [Buffer.from('\ufeff{"a": 1}', 'utf16le'), 'application/json'],
 ])('%j is read as %s', async (text, type) => {

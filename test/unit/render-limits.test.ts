@@ -26,7 +26,7 @@ const destination = {
 describe('a values file', () => {
   test.each([
     ['aliases of a long text', `${ALIASES}b: [${times(300, () => '*a')}]`, 'larger than the limit of 3 MiB'],
-    ['aliases that are keys', `${ALIASES}b:\n${'- { ? *a : 1 }\n'.repeat(5000)}`, 'limit of 3 MiB'],
+    ['aliases that are keys', `${ALIASES}b:\n${'- { ? *a : 1 }\n'.repeat(5000)}`, 'a key is null, a list or a map'],
     [
       'merges',
       `a: &a {${times(1000, (i) => `k${i}: 1`)}}\nb: [${times(20_000, () => '{<<: *a}')}]`,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { defaulted, integer, list, oneOf, part, quantities, stringMap, text } from '../fields.js';
+import { defaulted, int64, list, oneOf, part, quantities, stringMap, text } from '../fields.js';
 import { AGE, customKind, type ObjectOf } from '../kind.js';
 import { ADDON_GROUP, ADDON_VERSIONS } from './addon.js';
 import { workSpec } from './work.js';
@@ -48,7 +48,7 @@ const toleration = z.object({
   operator: text,
   value: text,
   effect: text,
-  tolerationSeconds: integer.optional(),
+  tolerationSeconds: int64.optional(),
 });
 
 const resources = z.object({
