@@ -91,7 +91,8 @@ const BY_STATUS: Readonly<Record<number, ErrorCode>> = {
 };
 
 function fromHub(error: ApiError): HttpError {
-  const { code, message, reason, fault } = error;
+  const { code, message, reason, causes } = error;
+  const fault = causes.find(({ field }) => field);
   if (reason === 'AlreadyExists') return new HttpError('AlreadyExists', message, { field: 'metadata.name' });
   if (code === 422) {
     return new HttpError(BY_CAUSE[fault?.reason ?? ''] ?? 'InvalidFormat', message, { field: fault?.field });

@@ -2,6 +2,7 @@ import type { Subject } from '../resources/identity.js';
 import type { Kind, KindName } from '../resources/kind.js';
 import type { KubeconfigAuthor } from '../resources/kubeconfig.js';
 import type { Ref, Stored } from '../resources/meta.js';
+import type { StatusCause } from '../resources/status.js';
 import type { Relay } from './relay.js';
 
 export interface Query {
@@ -24,6 +25,15 @@ export interface Changes {
   readonly [field: string]: unknown;
 }
 
+export interface WriteOptions {
+  /** Has the server refuse a field that the kind does not have, as it always does in an apply. */
+  readonly strict?: boolean;
+}
+
+export interface Write extends WriteOptions {
+  readonly verb: 'apply' | 'create' | 'update';
+}
+
 export type WatchEvent<T> =
   /** A full listing begins. Its objects count only once `listed` follows. */
   | { readonly is: 'listing' }
@@ -40,8 +50,7 @@ export class ApiError extends Error {
   readonly routine: boolean;
   /** The server's word for it, such as `AlreadyExists`. */
   reason: string | undefined;
-  /** The first field that it found fault with. */
-  fault: { readonly field: string; readonly reason: string } | undefined;
+  causes: readonly StatusCause[] = [];
 
   constructor(
     readonly code: number,
@@ -103,7 +112,9 @@ export interface KubeApi {
   list<T extends Stored>(kind: Kind<T>, query?: Query): Promise<T[]>;
   /** Lists, then follows changes until the scope ends, whatever fails in between. */
   watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void;
-  create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T>;
+  create<T extends Stored>(kind: Kind<T>, draft: Draft, options?: WriteOptions): Promise<T>;
+  /** Replaces the whole object, on condition of the version in it. It takes only the right to `patch`. */
+  update<T extends Stored>(kind: Kind<T>, object: Draft, options?: WriteOptions): Promise<T>;
   patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T>;
   patchStatus<T extends Stored>(kind: Kind<T>, live: Stored, status: object | null): Promise<T>;
   /** Sends the whole object, with the version in it, to a subresource such as a CSR's `approval`. */
@@ -112,8 +123,8 @@ export interface KubeApi {
   requestToken(account: Ref, seconds: number): Promise<IssuedToken>;
   /** Server-side apply, which takes over conflicting fields. `live` is the object as last seen, if it exists. */
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T>;
-  /** Asks whether the server would accept that apply, and stores nothing. */
-  dryRun(kind: KindName, draft: Draft): Promise<void>;
+  /** Asks whether the server would accept a write, by default an apply, and stores nothing. */
+  dryRun(kind: KindName, draft: Draft, write?: Write): Promise<void>;
   /** Puts a question such as a TokenReview. It stores nothing, so it needs no gate. The answer is unchecked. */
   review(kind: KindName, spec?: object): Promise<unknown>;
   /** Succeeds if the object is already gone. */

@@ -94,6 +94,3 @@ export function clusterNameProblem(name: string, ownNamespace: string): string |
     ? `the name "${name}" is reserved: a cluster may not be named default, kube-* or ${ownNamespace}`
     : undefined;
 }
-
-/** Helm calls itself after the name of its program. */
-export const HELM_MANAGER = /^helm/;

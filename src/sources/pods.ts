@@ -3,6 +3,7 @@ import { deliveryModeOf } from '../domain/delivery-mode.js';
 import { matchesGlob } from '../domain/glob.js';
 import { IMAGE_REGISTRIES } from '../domain/install/cluster-inputs.js';
 import { describe, groupKindOf, identityOf, type Manifest, parsed, RenderError } from '../domain/manifest.js';
+import { fits } from '../resources/fields.js';
 import { annotationOf, readStored, type Stored } from '../resources/meta.js';
 import { deploymentConfigSpec, type DeploymentConfigSpec } from '../resources/ocm/configs.js';
 import { type Additions, proxyParts } from './additions.js';
@@ -34,7 +35,7 @@ type Container = z.infer<typeof container>;
 interface PodChanges extends Additions {
   readonly config: DeploymentConfigSpec | undefined;
   readonly registries: DeploymentConfigSpec['registries'];
-  /** Server-side apply refuses a list that has a name twice. */
+  /** Whether what is added takes the place of an item of the same name. OCM's manager adds it a second time. */
   readonly withoutRepeats: boolean;
 }
 
@@ -60,6 +61,12 @@ function appended<T>(list: T[] | null | undefined, more: T[], keyOf?: (item: T) 
   return keyOf ? [...new Map(all.map((item) => [keyOf(item), item])).values()] : all;
 }
 
+/** A variable may be given twice on purpose, to build on its first value, so only those that are added are made unique. */
+function withVariables(list: Named[] | null | undefined, added: Named[]): Named[] | undefined {
+  const names = new Set(added.map(byName));
+  return appended(list, added, (item) => (names.has(item.name) ? item.name : item));
+}
+
 const byName = ({ name }: Named): string => name;
 /** A volume may be mounted at several paths. */
 const byPath = ({ mountPath }: Named): unknown => mountPath;
@@ -72,7 +79,7 @@ function adjustContainer(original: Container, id: string, changes: PodChanges): 
   return {
     ...original,
     image: original.image && mirrored(original.image, registries),
-    env: appended(original.env, env, withoutRepeats ? byName : undefined),
+    env: withoutRepeats ? withVariables(original.env, env) : appended(original.env, env),
     volumeMounts: appended(original.volumeMounts, mounts, withoutRepeats ? byPath : undefined),
     ...(resources && { resources }),
   };
@@ -96,6 +103,16 @@ function adjustWorkload(manifest: Manifest, changes: PodChanges, count: (contain
     ...manifest,
     spec: { ...spec, template: { ...spec.template, spec: { ...pod, ...placement, containers, volumes } } },
   };
+}
+
+/** The workload with only the last value of each variable, if it has any twice. */
+export function withoutRepeatedVariables(manifest: Manifest): Manifest | undefined {
+  const spec = workloadResourceOf(manifest) && fits(workload, manifest) ? manifest.spec : undefined;
+  if (!spec) return undefined;
+  const pod = spec.template.spec;
+  const containers = pod.containers.map((each) => ({ ...each, env: appended(each.env, [], byName) }));
+  if (containers.every(({ env }, i) => env?.length === pod.containers[i]?.env?.length)) return undefined;
+  return { ...manifest, spec: { ...spec, template: { ...spec.template, spec: { ...pod, containers } } } };
 }
 
 /** Gives the pods of each Deployment and DaemonSet their variables, mounts, images, resources and placement. */

@@ -131,6 +131,7 @@ export type MemberApi = Pick<
   | 'get'
   | 'list'
   | 'create'
+  | 'update'
   | 'patch'
   | 'apply'
   | 'dryRun'
@@ -207,6 +208,4 @@ export interface ApplyOptions {
   readonly inherited: readonly (Identity & { readonly uid: string; readonly orphan: boolean | undefined })[];
   /** By id, the resourceVersion of each Secret whose generated values were read from the member. */
   readonly readVersions: ReadonlyMap<string, string | undefined>;
-  /** Takes over that tool's fields of an object, and resolves with the object if it is still there. */
-  readonly takeOver: (kind: KindName, live: Stored) => Promise<Stored | undefined>;
 }

@@ -137,12 +137,12 @@ describe("a server's refusal", () => {
     [422, 'invalid', 'refused'],
     [403, 'denied by policy', 'refused'],
     [404, 'namespaces "a" not found', 'refused'],
-    [500, 'failed to create typed patch object', 'refused'],
-    [403, 'unable to create new content in namespace a because it is being terminated', 'waiting'],
+    [400, 'strict decoding error', 'refused'],
+    [403, 'the namespace is going', 'waiting', [{ field: 'metadata.namespace', reason: 'NamespaceTerminating' }]],
     [500, 'failed calling webhook', 'waiting'],
     [503, 'unavailable', 'waiting'],
-  ])('%d "%s" is reported as %s, with the name of the object', (code, message, is) => {
-    const { state } = deliveryErrorFor(new ApiError(code, message), map);
+  ])('%d "%s" is reported as %s, with the name of the object', (code, message, is, causes = []) => {
+    const { state } = deliveryErrorFor(Object.assign(new ApiError(code, message), { causes }), map);
     expect(state).toMatchObject({ is, message: expect.stringMatching(/^ConfigMap a\/b/) });
   });
 });

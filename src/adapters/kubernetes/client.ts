@@ -10,6 +10,8 @@ import {
   type Scope,
   type ServedApi,
   type WatchEvent,
+  type Write,
+  type WriteOptions,
 } from '../../kube/api.js';
 import { ServiceAccounts } from '../../resources/core.js';
 import { apiVersionOf, type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
@@ -34,9 +36,18 @@ function typed(kind: KindName, body: object): object {
   return { ...body, apiVersion: apiVersionOf(kind), kind: kind.kind };
 }
 
-function applyCall(kind: KindName, draft: Draft, parameters = ''): ObjectCall {
-  const path = `${objectPath(kind, draft.metadata)}${MANAGED}&force=true${parameters}`;
-  return { method: 'PATCH', path, contentType: 'application/apply-patch+yaml', body: typed(kind, draft) };
+function callFor(kind: KindName, draft: Draft, { verb, strict }: Write, parameters = ''): ObjectCall {
+  const [query, body] = [`${MANAGED}${strict ? '&fieldValidation=Strict' : ''}${parameters}`, typed(kind, draft)];
+  if (verb === 'create') return { method: 'POST', path: collectionPath(kind, draft.metadata.namespace) + query, body };
+  const path = objectPath(kind, draft.metadata) + query;
+  return verb === 'apply'
+    ? { method: 'PATCH', path: `${path}&force=true`, contentType: 'application/apply-patch+yaml', body }
+    : {
+        method: 'PATCH',
+        path,
+        contentType: 'application/json-patch+json',
+        body: [{ op: 'replace', path: '', value: body }],
+      };
 }
 
 /** Raw JSON in both directions: the client library's serializer drops fields that it does not know. */
@@ -69,9 +80,12 @@ export class Client implements KubeApi {
     void untraced(() => new Watch({ requester, scope, kind, query }, emit).run());
   }
 
-  create<T extends Stored>(kind: Kind<T>, draft: Draft): Promise<T> {
-    const path = collectionPath(kind, draft.metadata.namespace) + MANAGED;
-    return this.#object(kind, draft.metadata, { method: 'POST', path, body: typed(kind, draft) });
+  create<T extends Stored>(kind: Kind<T>, draft: Draft, options?: WriteOptions): Promise<T> {
+    return this.#object(kind, draft.metadata, callFor(kind, draft, { verb: 'create', ...options }));
+  }
+
+  update<T extends Stored>(kind: Kind<T>, object: Draft, options?: WriteOptions): Promise<T> {
+    return this.#object(kind, object.metadata, callFor(kind, object, { verb: 'update', ...options }));
   }
 
   patch<T extends Stored>(kind: Kind<T>, live: Stored, changes: Changes): Promise<T> {
@@ -98,11 +112,11 @@ export class Client implements KubeApi {
   apply<T extends Stored>(kind: Kind<T>, draft: Draft, live: Stored | undefined): Promise<T> {
     // The uid keeps a late apply from bringing back an object that has been deleted since.
     const metadata = { ...draft.metadata, resourceVersion: live?.metadata.resourceVersion, uid: live?.metadata.uid };
-    return this.#object(kind, draft.metadata, applyCall(kind, { ...draft, metadata }));
+    return this.#object(kind, draft.metadata, callFor(kind, { ...draft, metadata }, { verb: 'apply' }));
   }
 
-  async dryRun(kind: KindName, draft: Draft): Promise<void> {
-    await this.#send(kind, draft.metadata, applyCall(kind, draft, '&dryRun=All'));
+  async dryRun(kind: KindName, draft: Draft, write: Write = { verb: 'apply' }): Promise<void> {
+    await this.#send(kind, draft.metadata, callFor(kind, draft, write, '&dryRun=All'));
   }
 
   review(kind: KindName, spec?: object): Promise<unknown> {

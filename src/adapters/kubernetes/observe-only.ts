@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { ApiError, type Changes, type Connection, type KubeApi, type Query, type WatchEvent } from '../../kube/api.js';
 import type { Relay } from '../../kube/relay.js';
+import { replacing } from '../../resources/compare.js';
 import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
 import { isMap, memberOf } from '../../resources/values.js';
@@ -115,6 +116,10 @@ function observeOnlyApi(real: KubeApi, overlay: Overlay, report: Report, until?:
         throw new ApiError(409, `${kind.plural} "${draft.metadata.name}" already exists`);
       }
       return simulate(kind, 'create', undefined, draft);
+    },
+    async update(kind, object) {
+      const live = await get(kind, object.metadata);
+      return simulate(kind, 'update', live, replacing(live, object) as Changes);
     },
     patch: (kind, live, changes) => simulate(kind, 'update', live, changes),
     patchStatus: (kind, live, status) => simulate(kind, 'update status', live, { status }),

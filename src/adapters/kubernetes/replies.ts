@@ -115,6 +115,9 @@ export async function refusalIn({ status, headers, body }: TransportReply, autho
   const wait = waitOf(headers['retry-after'] ?? said?.details?.retryAfterSeconds);
   const error = new ApiError(status, secret.length >= 16 ? message.replaceAll(secret, '[redacted]') : message, wait);
   error.reason = said?.reason;
-  error.fault = said?.details?.causes?.find(({ field }) => field && field !== '<nil>');
+  error.causes = (said?.details?.causes ?? []).map(({ field, reason }) => ({
+    field: field === '<nil>' ? '' : field,
+    reason,
+  }));
   return error;
 }

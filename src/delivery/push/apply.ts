@@ -2,24 +2,29 @@ import { APPLY_ORDER, applyOrderOf, inApplyOrder, isBuiltIn } from '../../domain
 import { DeliveryError, Denied, invalid, waiting } from '../../domain/install/errors.js';
 import { describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
 import { stillKept, useBy } from '../../domain/removal/kept.js';
+import { scaleKeyOf, scaleTargetsOf } from '../../domain/scaling.js';
+import { hasCode } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
-import { withManagedFields } from '../../kube/managed-fields.js';
 import { isSame } from '../../resources/compare.js';
-import { digestOf } from '../../resources/hash.js';
+import type { KindName } from '../../resources/kind.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
+import { withoutRepeatedVariables } from '../../sources/pods.js';
 import type { RevisionHashes } from '../../sources/revisions.js';
 import type { ApplyOptions } from '../../sources/source.js';
+import { messageOf, TryAgain } from '../../system/errors.js';
 import { claim, otherOwnerOf } from './claims.js';
 import { kindsDefinedBy, NewCrds } from './crds.js';
-import { type DesiredObject, desiredObjectOf } from './desired.js';
+import { type DesiredObject, desiredObjectOf, forChart } from './desired.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
+import { expireJobs } from './jobs.js';
 import { shortenKept, takeFromOtherAddons } from './kept.js';
-import { kindsOf, observe, type Observed } from './live.js';
-import { decide, type Decision, entryFor, listingOf, mayTakeData, type Step } from './plan.js';
+import { kindsOf, type Observed } from './live.js';
+import { decide, type Decision, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
-import { areReplicasDue, scalingEntryFor } from './replicas.js';
-import { successorsFor } from './successors.js';
+import { areReplicasDue } from './replicas.js';
+import { type SuccessorOf, successorsFor } from './successors.js';
 import type { Target } from './target.js';
+import { isWebhookConfiguration, webhookBehind, writeAround } from './webhooks.js';
 import { dryRun, write } from './write.js';
 
 /** A render, ready for one member. */
@@ -45,6 +50,10 @@ const notServed = (manifest: Manifest): string =>
 
 const intercepts = ({ desired }: Step): boolean => applyOrderOf(desired.identity) === APPLY_ORDER.interceptor;
 
+/** While its CRD settles, a field that the server does not know may be one that it is about to. */
+const judgedBy = (step: Step, isSettling: boolean): Step =>
+  isSettling ? { ...step, desired: { ...step.desired, dropsUnknown: false } } : step;
+
 /**
  * One pass that brings a member to a revision: plan, dry run, record, write, prune, record.
  *
@@ -61,6 +70,8 @@ export class Applier {
   #recorded: Inventory;
   /** What keeps the pass from finishing, though the other objects need not wait for it. */
   #blocker: DeliveryError | undefined;
+  /** The writes that have passed their dry run, and have yet to be made. */
+  readonly #unwritten = new Set<Step>();
   readonly #newCrds = new NewCrds();
   /** How many objects it has written. */
   applied = 0;
@@ -87,11 +98,12 @@ export class Applier {
       if (this.#blocker) throw this.#blocker;
       await this.#prune();
       await this.#record({ whole: true });
-      await this.#expireJobs();
+      await expireJobs(this.target, this.#recorded.objects, this.applySet.confirm);
     } catch (error) {
+      const isCleared = !this.#isRepair && (await this.#clearWebhookBehind(error));
       // This only saves the next try from applying the same again, so the first failure is the one to report.
       if (this.applied > 0) await this.#record().catch(() => undefined);
-      throw error;
+      throw isCleared ? new TryAgain(messageOf(error)) : error;
     }
   }
 
@@ -122,25 +134,32 @@ export class Applier {
   ): Promise<{ desiredObjects: DesiredObject[]; unserved: Manifest[] }> {
     const [desiredObjects, unserved]: [DesiredObject[], Manifest[]] = [[], []];
     const kinds = await kindsOf(this.target.api, manifests);
+    const scaleTargets = new Set(this.applySet.manifests.flatMap(scaleTargetsOf));
     for (const [i, manifest] of manifests.entries()) {
       const kind = kinds[i];
       if (!kind) {
         unserved.push(manifest);
         continue;
       }
-      const desired = desiredObjectOf(manifest, kind, this.applySet.spec, this.target);
+      const desired = this.#desiredOf(manifest, kind);
       // Only now is it known which kinds have a namespace, and so which manifests name the same object.
       if (this.#wanted.has(idOf(desired.identity))) {
         throw invalid(`the template has ${describe(desired.identity)} twice`);
       }
       this.#wanted.add(idOf(desired.identity));
-      const { options } = this.applySet;
-      const readVersion = options?.readVersions.get(idOf(desired.identity));
-      desiredObjects.push(
-        options ? { ...desired, readVersion, hash: digestOf([options.salt, desired.hash]) } : desired,
-      );
+      desiredObjects.push({ ...desired, isScaleTarget: scaleTargets.has(scaleKeyOf(desired.identity)) });
     }
     return { desiredObjects, unserved };
+  }
+
+  #desiredOf(manifest: Manifest, kind: KindName): DesiredObject {
+    const { spec, options } = this.applySet;
+    const prepare = (each: Manifest): DesiredObject =>
+      forChart(desiredObjectOf(each, kind, spec, this.target), options);
+    // A workload that runs without its repeated variables keeps its pods until its manifest changes.
+    const shortened = withoutRepeatedVariables(manifest);
+    const running = shortened && prepare(shortened);
+    return running && running.hash === this.#entries.get(idOf(running.identity))?.hash ? running : prepare(manifest);
   }
 
   /** Resolves the manifests whose kinds have come to be served since the pass began. */
@@ -160,9 +179,13 @@ export class Applier {
   /** Resolves with the writes to make, once the inventory lists their objects. */
   async #prepare(desiredObjects: readonly DesiredObject[]): Promise<Step[]> {
     const decisions = await concurrently(desiredObjects, (desired) => this.#decide(desired));
-    for (const decision of decisions) if (decision.is === 'blocked') this.#noteError(decision.error);
+    for (const decision of decisions) {
+      if (decision.is === 'blocked') this.#noteError(decision.error);
+      if (decision.is === 'postponed') this.#blocker ??= decision.error;
+    }
     // The dry run comes first, so that an add-on which may not write takes nothing off another's record.
     const steps = await this.#accepted(decisions.filter((decision) => decision.is === 'write'));
+    for (const step of steps) this.#unwritten.add(step);
     await this.#takeBack(desiredObjects, decisions);
     for (const decision of decisions) {
       if (decision.is === 'keep') this.#entries.set(idOf(decision.entry), decision.entry);
@@ -193,7 +216,9 @@ export class Applier {
       if (strategy !== 'read-only') live = await target.live.get(kind, identity, target.addon);
     } catch (error) {
       if (error instanceof Denied) return { is: 'blocked', error };
-      throw error;
+      // The rest of the revision may be what mends the conversion webhook of its CRD.
+      if (!hasCode(error, 500) || !kindsDefinedBy(this.applySet.manifests).has(groupKindOf(identity))) throw error;
+      return { is: 'postponed', error: waiting(`${describe(identity)} cannot be read: ${messageOf(error)}`) };
     }
     const [entry, otherOwner] = [this.#entries.get(idOf(identity)), await otherOwnerOf(target, identity, live)];
     const isShared = options?.shared.has(idOf(identity));
@@ -215,12 +240,14 @@ export class Applier {
     const made = steps.filter(({ desired, live }) => !live && groupKindOf(desired.identity) === NAMESPACE);
     const context = {
       newNamespaces: new Set([...made.map(({ desired }) => desired.identity.name), ...this.#namespacesToEnsure(steps)]),
-      hasWebhooks: this.applySet.manifests.some(({ kind }) => kind.endsWith('WebhookConfiguration')),
+      hasWebhooks: this.applySet.manifests.some(isWebhookConfiguration),
     };
     // The server would judge these by a schema that is about to go.
     const judgeable = changes.filter(({ desired }) => !redefined.has(groupKindOf(desired.identity)));
     await concurrently(judgeable, (step) =>
-      this.#newCrds.retrying(step.desired.manifest, () => dryRun(this.target, step, context)),
+      this.#newCrds.retrying(step.desired.manifest, (isSettling) =>
+        dryRun(this.target, judgedBy(step, isSettling), context),
+      ),
     );
   }
 
@@ -284,32 +311,59 @@ export class Applier {
     }
   }
 
-  async #write(planned: Step): Promise<void> {
-    const { desired, live } = planned;
-    const taken = live?.byHelm ? await this.applySet.options?.takeOver(desired.kind, live) : undefined;
-    const step = taken ? { ...planned, live: observe(desired.kind, taken) } : planned;
+  async #write(step: Step): Promise<void> {
+    const { kind, identity, manifest } = step.desired;
     const { api, contention } = this.target;
-    const send = (): Promise<Observed> => this.#newCrds.retrying(desired.manifest, () => write(this.target, step));
-    const written = await (step.isNew ? send() : contention.repairing(api, desired.kind, desired.identity, send));
-    this.#entries.set(idOf(desired.identity), { ...entryFor(desired, written), ...scalingEntryFor(desired, written) });
+    const send = (): Promise<Entry> =>
+      this.#newCrds.retrying(manifest, (isSettling) => write(this.target, judgedBy(step, isSettling)));
+    this.#entries.set(idOf(identity), await (step.isNew ? send() : contention.repairing(api, kind, identity, send)));
+    this.#unwritten.delete(step);
     this.applied++;
   }
 
+  /**
+   * If it is the add-on's own webhook that has stopped the pass, drops or mends it ahead of its turn. The webhook may be
+   * keeping the inventory from being written too, so only listed objects are touched. Resolves with whether any was.
+   */
+  async #clearWebhookBehind(error: unknown): Promise<boolean> {
+    const listed = this.#recorded.objects.filter(({ borrowed }) => !borrowed);
+    const webhook = await webhookBehind(this.target, listed, error);
+    if (!webhook) return false;
+    await this.applySet.confirm();
+    if (!this.#wanted.has(idOf(webhook))) {
+      const { left } = await this.#remove([webhook]);
+      return left === undefined;
+    }
+    const [before, ids] = [this.applied, new Set(listed.map(idOf))];
+    const steps = [...this.#unwritten].filter(({ desired }) => ids.has(idOf(desired.identity)));
+    await writeAround(webhook, steps, (step) => this.#write(step));
+    return this.applied > before;
+  }
+
   async #prune(): Promise<void> {
-    const entries = [...this.#entries.values()];
-    const isWanted = (entry: Entry): boolean => this.#wanted.has(idOf(entry));
-    const stale = entries.filter((entry) => !isWanted(entry));
+    const stale = [...this.#entries.values()].filter((entry) => !this.#wanted.has(idOf(entry)));
     if (stale.length === 0) return;
-    const { target, applySet } = this;
+    const { target } = this;
     await this.applySet.confirm();
     const leaving = stale.map((entry) => ({ ...entry, pruning: true }));
     for (const entry of leaving) this.#entries.set(idOf(entry), entry);
     await this.#record();
+    const { left, successorOf } = await this.#remove(leaving);
+    this.left = left;
+    for (const entry of leaving) this.#entries.delete(idOf(entry));
+    await this.#record({ whole: true });
+    enqueueAdopters(target, leaving, successorOf);
+    // An autoscaler may have been among them.
+    if (this.#recorded.objects.some(({ scaled }) => scaled)) target.enqueue(target.addon);
+  }
+
+  async #remove(leaving: readonly Entry[]): Promise<{ left: string | undefined; successorOf: SuccessorOf }> {
+    const { target, applySet } = this;
     const adopterOf = await target.context.adopters.beforePruning(applySet.revision);
     const successorOf = await successorsFor(target, leaving, adopterOf);
-    this.left = await removeObjects(target, {
+    const left = await removeObjects(target, {
       leaving,
-      staying: entries.filter(isWanted),
+      staying: [...this.#entries.values()].filter((entry) => this.#wanted.has(idOf(entry))),
       kept: this.#kept,
       mayHaveRecord: applySet.mayHaveRecord,
       isUninstall: false,
@@ -321,26 +375,7 @@ export class Applier {
         return this.#record();
       },
     });
-    for (const entry of leaving) this.#entries.delete(idOf(entry));
-    await this.#record({ whole: true });
-    enqueueAdopters(target, leaving, successorOf);
-    // An autoscaler may have been among them.
-    if (entries.some(({ scaled }) => scaled)) target.enqueue(target.addon);
-  }
-
-  /** Gives each Job its time to live, once the inventory says that it has succeeded. */
-  async #expireJobs(): Promise<void> {
-    const { api, live, addon } = this.target;
-    for (const entry of [...this.#entries.values()].filter(({ done }) => done)) {
-      const kind = await api.discover(entry.apiVersion, entry.kind);
-      const job = kind && (await live.get(kind, entry, addon));
-      if (!kind || job?.ttlDue === undefined) continue;
-      await this.applySet.confirm();
-      live.wrote(
-        kind,
-        await api.patch(withManagedFields(kind), job, { spec: { ttlSecondsAfterFinished: job.ttlDue } }),
-      );
-    }
+    return { left, successorOf };
   }
 
   async #record({ whole = this.#isRepair } = {}): Promise<void> {

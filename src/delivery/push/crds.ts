@@ -21,14 +21,14 @@ export class NewCrds {
     if (kinds.size > 0) [this.#kinds, this.#until] = [kinds, performance.now() + SETTLING.withinMs];
   }
 
-  /** Tries again for a moment if the manifest's CRD is one of them. */
-  async retrying<T>(manifest: Manifest, attempt: () => Promise<T>): Promise<T> {
+  /** Tries again for a moment if the manifest's CRD is one of them. Until then, the server may judge by its old schema. */
+  async retrying<T>(manifest: Manifest, attempt: (isSettling: boolean) => Promise<T>): Promise<T> {
     for (;;) {
+      const isSettling = this.#kinds.has(groupKindOf(manifest)) && performance.now() <= this.#until;
       try {
-        return await attempt();
+        return await attempt(isSettling);
       } catch (error) {
-        const isNew = this.#kinds.has(groupKindOf(manifest)) && performance.now() <= this.#until;
-        if (!(error instanceof DeliveryError) || !isNew) throw error;
+        if (!(error instanceof DeliveryError) || !isSettling) throw error;
         await sleep(SETTLING.pollMs);
       }
     }

@@ -1,12 +1,13 @@
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
 import { withTtlWithheld } from '../../domain/job-ttl.js';
-import { type Identity, identityOf, type Manifest, withDataOnly } from '../../domain/manifest.js';
+import { type Identity, identityOf, idOf, type Manifest, withDataOnly } from '../../domain/manifest.js';
 import { configsFor, identifies } from '../../domain/manifest-config.js';
 import { deletesData, isOrphan } from '../../domain/removal/data.js';
 import { digestOf } from '../../resources/hash.js';
 import type { KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
+import type { ApplyOptions } from '../../sources/source.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
 
 /** A field whose live value is kept: always, or until the manifest changes. */
@@ -31,6 +32,10 @@ export interface DesiredObject {
   readonly ignored: readonly Ignored[];
   /** Set if the manifest has values that were read from the live object. It may be applied only over that resourceVersion. */
   readonly readVersion?: string | undefined;
+  /** Whether fields that the kind does not have are dropped, as they are by Helm 3, and not refused. */
+  readonly dropsUnknown?: boolean;
+  /** Whether an autoscaler of the same revision is aimed at it. */
+  readonly isScaleTarget?: boolean;
 }
 
 /** Manifests copied from a live cluster carry fields that only a server may set. */
@@ -99,4 +104,10 @@ export function desiredObjectOf(
   const hash = digestOf([manifest, strategy, orphan, ignored]);
   const handling = { strategy, orphan, disposable: deletesData(manifest), replaceable, ignored } as const;
   return { kind, identity, manifest: withTtlWithheld(manifest), hash, ...handling };
+}
+
+export function forChart(desired: DesiredObject, options: ApplyOptions | undefined): DesiredObject {
+  if (!options) return desired;
+  const readVersion = options.readVersions.get(idOf(desired.identity));
+  return { ...desired, readVersion, hash: digestOf([options.salt, desired.hash]), dropsUnknown: true };
 }

@@ -84,10 +84,11 @@ export function executorApi(own: KubeApi, executor: Executor, signal: AbortSigna
   return {
     get: (kind, ref) => send(kind, ref, (api) => api.get(kind, ref)),
     list: (kind, query) => send(kind, { namespace: query?.namespace, name: '*' }, (api) => api.list(kind, query)),
-    create: (kind, draft) => send(kind, draft.metadata, (api) => api.create(kind, draft)),
+    create: (kind, draft, options) => send(kind, draft.metadata, (api) => api.create(kind, draft, options)),
+    update: (kind, object, options) => send(kind, object.metadata, (api) => api.update(kind, object, options)),
     patch: (kind, live, changes) => send(kind, live.metadata, (api) => api.patch(kind, live, changes)),
     apply: (kind, draft, live) => send(kind, draft.metadata, (api) => api.apply(kind, draft, live)),
-    dryRun: (kind, draft) => send(kind, draft.metadata, (api) => api.dryRun(kind, draft)),
+    dryRun: (kind, draft, write) => send(kind, draft.metadata, (api) => api.dryRun(kind, draft, write)),
     remove: (kind, live) => send(kind, live.metadata, (api) => api.remove(kind, live)),
     discover: (apiVersion, kind) => own.discover(apiVersion, kind),
     discoverAll: () => own.discoverAll(),

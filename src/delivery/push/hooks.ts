@@ -15,6 +15,7 @@ import { ensureNamespace, type Entry } from './inventory.js';
 import { observe } from './live.js';
 import { listingOf } from './plan.js';
 import { deliveryErrorFor } from './refusals.js';
+import { send } from './send.js';
 import type { Target } from './target.js';
 
 /** What a pass may do on the member. */
@@ -66,9 +67,13 @@ export class MemberHooks implements HookDriver {
     await this.#list(desired);
     try {
       if (namespace) await ensureNamespace(this.target.ownApi, namespace, this.target.api);
-      await this.target.api.apply(withManagedFields(kind), manifest, undefined);
+      // Only charts keep a journal.
+      const dropsUnknown = this.phase.journal !== undefined;
+      await send(this.target.api, { kind, draft: manifest, live: undefined, dropsUnknown });
     } catch (error) {
-      throw error instanceof ApiError ? deliveryErrorFor(error, manifest) : error;
+      if (!(error instanceof ApiError)) throw error;
+      // A conflict means that the hook has been created, and that its controller is at work on it.
+      if (error.reason !== 'Conflict') throw deliveryErrorFor(error, manifest);
     }
   }
 

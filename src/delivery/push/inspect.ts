@@ -123,9 +123,20 @@ export async function inspect(
     live ? [] : [{ entry, health: pending('it is missing'), cause: undefined }],
   );
   const ignored = [...ignoredFieldsIn(revision.spec), ...unmatchedRulesIn(revision.spec, objects)];
+  const dropped = entries.flatMap((entry) =>
+    entry.unknown ? `${entry.unknown.join(', ')} of ${describe(entry)}` : [],
+  );
+  const notes = dropped.length > 0 && [
+    `The cluster does not know these fields, and dropped them: ${examples(dropped, 3)}`,
+  ];
   return {
     isIntact: await areIntact(target, objects),
-    state: { is: 'applied', ...summaryOf([...judged, ...missing]), ...(ignored.length > 0 && { ignored }) },
+    state: {
+      is: 'applied',
+      ...summaryOf([...judged, ...missing]),
+      ...(ignored.length > 0 && { ignored }),
+      ...(notes && { notes }),
+    },
     inTheWay: judged.flatMap(({ entry, inTheWay }) => (entry.borrowed || entry.fixed ? [] : inTheWay)),
   };
 }

@@ -39,6 +39,8 @@ const entrySchema = identitySchema.extend({
   scaled: flag,
   /** It was applied with more replicas than the manifest's, because fewer would have deleted claims. */
   oversized: flag,
+  /** The first few fields of a chart's manifest that the kind does not have, and that the server dropped. */
+  unknown: z.array(z.string()).optional(),
 });
 
 const keptEntrySchema = entrySchema.extend(keptObjectSchema.shape);

@@ -1,4 +1,7 @@
 import { z } from 'zod';
+import { podSpecWithAccountIn } from '../../domain/apply/conflicts.js';
+import { isSoleOwner, isTroupesApply, ownershipOf } from '../../domain/apply/ownership.js';
+import { isBuiltIn } from '../../domain/apply-order.js';
 import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
 import { groupKindOf, type Manifest, type TypeMeta } from '../../domain/manifest.js';
 import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../../domain/removal/data.js';
@@ -9,7 +12,7 @@ import { managedFieldsOf, withManagedFields } from '../../kube/managed-fields.js
 import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
 import { apiVersionOf, groupOf, type KindName } from '../../resources/kind.js';
-import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, HELM_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
+import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
 import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import type { MemberApi } from '../../sources/source.js';
 import { childOf } from '../../system/signals.js';
@@ -28,11 +31,16 @@ export interface Observed extends Stored {
    * shows drift exactly, with no guessing at how the server defaults and normalises values.
    */
   readonly fields: string;
-  /** The field managers that have `spec.replicas`. Absent if Troupe is one of them, or there is no such field. */
+  /** The field managers that have `spec.replicas`. Absent if the field is Troupe's or is adopted by it, or there is none. */
   readonly scalers: readonly string[] | undefined;
   readonly scaling: Scaling | undefined;
-  /** Whether Helm owns some of its fields. */
-  readonly byHelm: boolean;
+  readonly ownership: {
+    /** Whether the server would remove each field that Troupe drops. */
+    readonly isSole: boolean;
+    /** The version in which Troupe last applied it. */
+    readonly apiVersion: string | undefined;
+    readonly podSpecWithAccount: readonly string[] | undefined;
+  };
   /** Whether it has Helm's mark for what must never be deleted. */
   readonly kept: boolean;
   /** Whether it is a Secret with a value that someone else has set, and that Troupe could not put back. */
@@ -68,12 +76,12 @@ export async function kindsOf(api: MemberApi, manifests: readonly Manifest[]): P
 export function observe(kind: KindName, object: Stored): Observed {
   const { name, namespace, uid, resourceVersion, generation, deletionTimestamp, labels, annotations } = object.metadata;
   const owners = managedFieldsOf(object);
-  const ours = owners.find(
-    ({ manager, operation, subresource }) => manager === FIELD_MANAGER && operation === 'Apply' && !subresource,
-  );
+  const ours = owners.find(isTroupesApply);
   const scalers = owners.filter(({ fieldsV1 }) => fits(ownsReplicas, fieldsV1));
   const scaling = scalingOf(object);
   const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
+  const ownership = ownershipOf(owners, type);
+  const { own } = ownership;
   const hasTtl = fits(hasTimeToLive, object);
   const withheldTtl = hasTtl ? undefined : annotations?.[WITHHELD_TTL];
   const expiring = (hasTtl || withheldTtl !== undefined) && hasCompleted(object);
@@ -82,9 +90,14 @@ export function observe(kind: KindName, object: Stored): Observed {
     addon: labels?.[ADDON_LABEL],
     cluster: labels?.[CLUSTER_LABEL],
     fields: digestOf(ours?.fieldsV1 ?? {}),
-    scalers: !scaling || (ours && scalers.includes(ours)) ? undefined : scalers.map(({ manager }) => manager),
+    scalers:
+      !scaling || own.some((owner) => scalers.includes(owner)) ? undefined : scalers.map(({ manager }) => manager),
     scaling,
-    byHelm: owners.some(({ manager, subresource }) => !subresource && HELM_MANAGER.test(manager)),
+    ownership: {
+      isSole: isSoleOwner(ownership),
+      apiVersion: ours?.apiVersion,
+      podSpecWithAccount: isBuiltIn(type) ? podSpecWithAccountIn(own.map(({ fieldsV1 }) => fieldsV1)) : undefined,
+    },
     kept: isMarkedToKeep(object),
     filledIn:
       isSecret(type) && owners.some(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && fits(ownsData, fieldsV1)),

@@ -17,7 +17,11 @@ export interface Step {
 }
 
 export type Decision =
-  Step | { readonly is: 'keep'; readonly entry: Entry } | { readonly is: 'blocked'; readonly error: DeliveryError };
+  | Step
+  | { readonly is: 'keep'; readonly entry: Entry }
+  | { readonly is: 'blocked'; readonly error: DeliveryError }
+  /** It has to wait, and the other objects go ahead. */
+  | { readonly is: 'postponed'; readonly error: DeliveryError };
 
 export interface ObjectState {
   readonly addon: string;
@@ -99,7 +103,8 @@ export function decide(desired: DesiredObject, state: ObjectState): Decision {
   if (strategy === 'create-only' || keepsNewerCrd) return keep({ ...entryFor(desired, live), fixed: true });
   const isAsApplied = !isNew && live.metadata.uid === entry.uid && live.fields === entry.fields;
   if (!isAsApplied || state.areReplicasDue) return { is: 'write', desired, live, isNew };
-  return keep({ ...entryFor(desired, live), scaled: entry.scaled, oversized: entry.oversized });
+  const { scaled, oversized, unknown } = entry;
+  return keep({ ...entryFor(desired, live), scaled, oversized, unknown });
 }
 
 /** Whether the object may be, make or mount data that another add-on has kept. Only then is that looked up. */

@@ -2,10 +2,9 @@ import { z } from 'zod';
 import { type DeliveryError, invalid, waiting } from '../../domain/install/errors.js';
 import { describe, identityOf, type Manifest } from '../../domain/manifest.js';
 import { ELIDED, redacting } from '../../domain/redact.js';
-import { isData, isSecret } from '../../domain/removal/data.js';
-import { ApiError, hasCode } from '../../kube/api.js';
+import { isSecret } from '../../domain/removal/data.js';
+import { ApiError } from '../../kube/api.js';
 import { stringMap } from '../../resources/fields.js';
-import { REPLACE } from '../../resources/marks.js';
 import { messageOf } from '../../system/errors.js';
 
 // What a member's answer to a write means, and how much of it may be passed on.
@@ -17,17 +16,30 @@ const secretData = z.object({ data: stringMap });
 /** Whether the server's answer rejects the manifest itself, and is not a temporary failure. */
 export function isRejection(error: unknown): error is ApiError {
   if (!(error instanceof ApiError)) return false;
-  // A field that the kind does not have is answered with status 500.
-  if (error.code === 500) return error.message.includes('failed to create typed patch object');
   if (error.code === 404) return error.message.startsWith('namespaces ');
-  if (error.code === 403) return !error.message.includes('because it is being terminated');
+  if (error.code === 403) return !error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
   return [400, 405, 413, 415, 422].includes(error.code);
 }
 
-export function isImmutability(error: unknown): boolean {
-  return (
-    hasCode(error, 422) && /immutable|cannot change|may not change|updates to statefulset spec/i.test(messageOf(error))
-  );
+/** Whether the manifest does not fit its kind's type. An update is sent as a patch, which then takes the blame. */
+export const isUndecodable = (error: unknown): error is ApiError =>
+  error instanceof ApiError && (error.reason === 'BadRequest' || error.causes.some(({ field }) => field === 'patch'));
+
+/** Whether the manifest would be refused in any namespace, and whoever admitted it. */
+export const isInvalid = (error: ApiError): boolean =>
+  (error.code === 422 && error.causes.some(({ reason }) => reason)) || isUndecodable(error);
+
+/** Whether a field's value is refused, as it is when the field may not change. Each kind has its own words for that. */
+export function mayBeImmutability({ code, causes }: ApiError): boolean {
+  const isOfValue = causes.some(({ reason }) => reason === 'FieldValueInvalid' || reason === 'FieldValueForbidden');
+  // These two are preconditions: someone has replaced or changed the object already.
+  return code === 422 && isOfValue && !causes.some(({ field }) => /^metadata\.(uid|resourceVersion)$/.test(field));
+}
+
+/** Strict decoding names its fields only in prose. */
+export function unknownFieldsIn(error: unknown): string[] {
+  const [, list = ''] = isUndecodable(error) ? (/^.*strict decoding error: (.*)/s.exec(error.message) ?? []) : [];
+  return [...list.matchAll(/unknown field "([^"]{1,256})"/g)].flatMap(([, field]) => field ?? []);
 }
 
 /** The length of the value that the text starts with: all before the first `: ` or `, ` outside quotes and brackets. */
@@ -69,11 +81,8 @@ export function reasonOf(error: unknown, manifest: Manifest): string {
 }
 
 /** What to report of the server's answer to a manifest. */
-export function deliveryErrorFor(error: ApiError, manifest: Manifest): DeliveryError {
+export function deliveryErrorFor(error: ApiError, manifest: Manifest, remedy?: string): DeliveryError {
   const [object, reason] = [describe(identityOf(manifest)), reasonOf(error, manifest)];
   if (!isRejection(error)) return waiting(`${object}: ${reason}`);
-  const isReplaceable =
-    isImmutability(error) && manifest.metadata.annotations?.[REPLACE] !== 'true' && !isData(manifest);
-  const hint = isReplaceable ? `. To have it deleted and made again, annotate the manifest ${REPLACE}: "true"` : '';
-  return invalid(`${object} was refused: ${reason}${hint}`);
+  return invalid(`${object} was refused: ${reason}${remedy ? `. ${remedy}` : ''}`);
 }

@@ -1,11 +1,9 @@
 import type { Identity, Manifest } from '../../domain/manifest.js';
-import { scalesAwayData, scalingOf } from '../../domain/scaling.js';
+import { scaleKeyOf, scalesAwayData, scaleTargetsOf, scalingOf } from '../../domain/scaling.js';
 import { ignoring, type KubeApi } from '../../kube/api.js';
-import { isSame } from '../../resources/compare.js';
 import type { KindName } from '../../resources/kind.js';
 import { Autoscalers } from '../../resources/workloads.js';
 import type { DesiredObject } from './desired.js';
-import { parsePath } from './field-paths.js';
 import type { Entry } from './inventory.js';
 import type { Observed } from './live.js';
 import type { Target } from './target.js';
@@ -15,18 +13,16 @@ import type { Target } from './target.js';
 /** By the names of their field managers. */
 const MANAGERS = { standalone: /autoscal/i, keda: /^keda/i, hpa: /^kube-controller-manager$/ };
 
-const REPLICAS = parsePath('.spec.replicas');
-
-/** Nothing comes back if Troupe may not look. */
-async function isTargeted(
-  api: KubeApi,
-  by: KindName,
-  { kind, name, namespace }: Identity,
-): Promise<boolean | undefined> {
+/** If Troupe may not look, the answer is `otherwise`. */
+async function isTargeted(api: KubeApi, by: KindName, identity: Identity, otherwise: boolean): Promise<boolean> {
+  const { namespace } = identity;
   const scalers = await api.list({ ...by, schema: Autoscalers.schema }, { namespace }).catch(ignoring(403));
-  return scalers?.some(
-    ({ spec: { scaleTargetRef: target } }) => (target.kind ?? 'Deployment') === kind && target.name === name,
-  );
+  return scalers?.flatMap(scaleTargetsOf).includes(scaleKeyOf(identity)) ?? otherwise;
+}
+
+async function isTargetedByKeda(api: KubeApi, identity: Identity): Promise<boolean> {
+  const kind = await api.discover('keda.sh/v1alpha1', 'ScaledObject');
+  return kind !== undefined && isTargeted(api, kind, identity, true);
 }
 
 /** Whether an autoscaler has taken over `spec.replicas`. If anyone else has, that is drift. */
@@ -35,11 +31,14 @@ async function isAutoscaled(api: KubeApi, identity: Identity, { scalers, scaling
   const isBy = (pattern: RegExp): boolean => scalers.some((manager) => pattern.test(manager));
   if (isBy(MANAGERS.standalone)) return true;
   // The `scale` subresource records no manager for zero. KEDA scales to zero, where a HorizontalPodAutoscaler gives up.
-  if (isBy(MANAGERS.keda) || scaling?.replicas === 0) {
-    const kind = await api.discover('keda.sh/v1alpha1', 'ScaledObject');
-    return kind !== undefined && ((await isTargeted(api, kind, identity)) ?? true);
-  }
-  return (await isTargeted(api, Autoscalers, identity)) ?? isBy(MANAGERS.hpa);
+  if (isBy(MANAGERS.keda) || scaling?.replicas === 0) return isTargetedByKeda(api, identity);
+  return isTargeted(api, Autoscalers, identity, isBy(MANAGERS.hpa));
+}
+
+/** Whether an autoscaler is aimed at it, though it may have had no reason to scale yet. */
+async function awaitsAutoscaler(api: KubeApi, { identity, isScaleTarget }: DesiredObject): Promise<boolean> {
+  if (isScaleTarget) return true;
+  return (await isTargeted(api, Autoscalers, identity, true)) || isTargetedByKeda(api, identity);
 }
 
 const withReplicas = (manifest: Manifest, replicas: number | undefined): Manifest => ({
@@ -47,30 +46,28 @@ const withReplicas = (manifest: Manifest, replicas: number | undefined): Manifes
   spec: { ...(manifest.spec as object), replicas },
 });
 
+/** A draft, and what the inventory says if its replicas are not the manifest's. */
+export type Scaled = { readonly draft: Manifest } & Pick<Entry, 'scaled' | 'oversized'>;
+
 /** The draft with the replicas that may be applied over the live object. */
 export async function withSafeReplicas(
   target: Target,
   desired: DesiredObject,
   draft: Manifest,
   live: Observed,
-): Promise<Manifest> {
-  if (!live.scaling) return draft;
-  if (scalingOf(draft)?.replicas === undefined && live.scalers) return draft;
-  if (await isAutoscaled(target.ownApi, desired.identity, live)) return withReplicas(draft, undefined);
+): Promise<Scaled> {
+  if (!live.scaling) return { draft };
+  const { replicas: running = 1 } = live.scaling;
+  if (scalingOf(draft)?.replicas === undefined) {
+    // Even a null would take the field from its manager.
+    if (live.scalers) return { draft: withReplicas(draft, undefined) };
+    // Without the field the server would go back to one, so it stays until the autoscaler takes it.
+    if (running > 1 && (await awaitsAutoscaler(target.ownApi, desired))) return { draft: withReplicas(draft, running) };
+  } else if (await isAutoscaled(target.ownApi, desired.identity, live)) {
+    return { draft: withReplicas(draft, undefined), scaled: true };
+  }
   const keepsData = scalesAwayData(live.scaling, draft) && !(await target.context.deletesData());
-  return keepsData ? withReplicas(draft, live.scaling.replicas) : draft;
-}
-
-/** What the inventory says of an object that has just been written with other replicas than its manifest's. */
-export function scalingEntryFor(
-  { manifest, ignored }: DesiredObject,
-  { scalers, scaling }: Observed,
-): Pick<Entry, 'scaled' | 'oversized'> {
-  const replicas = scalingOf(manifest)?.replicas;
-  if (scalers) return replicas === undefined ? {} : { scaled: true };
-  const isIgnored = ignored.some(({ path }) => isSame(path, REPLICAS));
-  const isLarger = scaling?.whenScaled !== undefined && (scaling.replicas ?? 1) > (replicas ?? 1);
-  return isLarger && !isIgnored ? { oversized: true } : {};
+  return keepsData ? { draft: withReplicas(draft, running), oversized: true } : { draft };
 }
 
 /** Whether the manifest's replicas, which were not applied, may be now. */

@@ -14,6 +14,8 @@ export const deliveryStateSchema = z.discriminatedUnion('is', [
       .optional(),
     /** The fields of the template's `agentSpec` that had no effect. */
     ignored: z.array(z.string()).optional(),
+    /** Sentences on what else was not applied as its author may expect. */
+    notes: z.array(z.string()).optional(),
   }),
   /** The ManifestWorks are as they should be, and their status says the rest. */
   z.object({ is: z.literal('written') }),
@@ -41,6 +43,7 @@ export function withMessages(state: DeliveryState, rewrite: (message: string) =>
   return {
     ...state,
     message: rewrite(state.message),
+    ...(state.is === 'applied' && state.notes && { notes: state.notes.map(rewrite) }),
     ...(problem && { problem: { ...problem, message: rewrite(problem.message) } }),
   };
 }

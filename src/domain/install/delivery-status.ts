@@ -5,10 +5,9 @@ import type { DeliveryState } from './delivery-state.js';
 import { APPLIED, AVAILABLE, CRASH_LOOP, RESTARTING, UNHEALTHY, UNVERIFIED, WAITING } from './progress.js';
 import { ALL_APPLIED, COMPLETED, failed, progressing, verdict } from './verdicts.js';
 
-function allApplied(ignored: readonly string[] | undefined): Verdict {
-  if (!ignored) return ALL_APPLIED;
-  const note = `On a pushed cluster these fields of agentSpec have no effect: ${ignored.join(', ')}`;
-  return { ...ALL_APPLIED, message: `${ALL_APPLIED.message}. ${note}` };
+function allApplied({ ignored, notes = [] }: Extract<DeliveryState, { is: 'applied' }>): Verdict {
+  const note = ignored ? [`On a pushed cluster these fields of agentSpec have no effect: ${ignored.join(', ')}`] : [];
+  return { ...ALL_APPLIED, message: [ALL_APPLIED.message, ...note, ...notes].join('. ') };
 }
 
 /** An install's conditions, from what its delivery has found on the cluster. */
@@ -17,7 +16,7 @@ export function fromDelivery(state: DeliveryState | undefined, install: Install)
   const { message } = state;
   if (state.is === 'applied') {
     const { problem } = state;
-    const applied = problem ? verdict(APPLIED, 'False', problem.reason, problem.message) : allApplied(state.ignored);
+    const applied = problem ? verdict(APPLIED, 'False', problem.reason, problem.message) : allApplied(state);
     if (state.health === 'healthy') return [applied, verdict(AVAILABLE, 'True', 'Healthy', message), COMPLETED];
     const progress = state.health === 'failed' ? failed(message) : progressing(message);
     const crash = state.health === 'failed' ? CRASH_LOOP : RESTARTING;

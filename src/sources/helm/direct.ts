@@ -5,17 +5,15 @@ import { conflict, Denied, invalid, waiting } from '../../domain/install/errors.
 import { CRD, groupKindOf, identityOf, type Manifest } from '../../domain/manifest.js';
 import { isMarkedToKeep } from '../../domain/removal/data.js';
 import { concurrently } from '../../kube/concurrently.js';
-import { managedFieldsOf, withManagedFields } from '../../kube/managed-fields.js';
 import { bytesIn, Secrets } from '../../resources/core.js';
-import { type KindName, metadataOf } from '../../resources/kind.js';
-import { ADOPT, FIELD_MANAGER, HELM_MANAGER } from '../../resources/marks.js';
+import { metadataOf } from '../../resources/kind.js';
+import { ADOPT } from '../../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored, storedObject } from '../../resources/meta.js';
 import type { ApplyOptions, ClusterAccess, MemberApi, Render } from '../source.js';
 import { objectsOf } from './inputs.js';
 import { chartObjectsIn, idOfChartObject, isFromCrds } from './output.js';
 import type { Predecessor, Release } from './release.js';
 import type { ChartRevision } from './revision.js';
-import { merged } from './values.js';
 
 // Rendering for a pushed cluster, where a release that Helm installed can be taken over. Helm's records are only read.
 
@@ -73,24 +71,6 @@ async function helmRelease(api: MemberApi, chart: ChartRevision): Promise<HelmRe
   return entries.length > 0 ? { version: record.chart.metadata.version, objects, entries } : undefined;
 }
 
-/**
- * Makes Troupe the owner of the fields that Helm set, and changes no value. If they stayed Helm's too, a field that a
- * later revision drops would never be removed. Resolves with the object as it is then.
- */
-async function takeOverFields(api: MemberApi, name: KindName, seen: Stored): Promise<Stored | undefined> {
-  const kind = withManagedFields(name);
-  const live = await api.get(kind, seen.metadata);
-  if (live?.metadata.uid !== seen.metadata.uid) return undefined;
-  const owners = managedFieldsOf(live);
-  const taken = owners.filter(
-    ({ manager, subresource }) => !subresource && (manager === FIELD_MANAGER || HELM_MANAGER.test(manager)),
-  );
-  const fieldsV1 = merged(taken.map((owner) => owner.fieldsV1));
-  const ours = taken.slice(0, 1).map((owner) => ({ ...owner, manager: FIELD_MANAGER, operation: 'Apply', fieldsV1 }));
-  const managedFields = [...ours, ...owners.filter((owner) => !taken.includes(owner))];
-  return api.patch(kind, live, { metadata: { managedFields } });
-}
-
 /** Renders for a cluster that can be read: a release of Helm's is adopted, and a rotated password is kept. */
 export async function renderDirect(
   release: Release,
@@ -124,7 +104,6 @@ export async function renderDirect(
       shared: new Set(rendered.objects.filter(isFromCrds).map(idOfChartObject)),
       inherited: predecessor?.entries ?? [],
       readVersions: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
-      takeOver: (kind, live) => takeOverFields(api, kind, live),
     },
     begin: () =>
       release.begin(rendered, {}, { isRunning: running.isWhole && running.installName === name, predecessor }),

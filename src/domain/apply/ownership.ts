@@ -1,0 +1,86 @@
+import type { FieldOwner, FieldSet } from '../../resources/field-owners.js';
+import { FIELD_MANAGER } from '../../resources/marks.js';
+import { isBuiltIn } from '../apply-order.js';
+import type { Manifest, TypeMeta } from '../manifest.js';
+import { isSecret } from '../removal/data.js';
+import { fieldIn, overlaps, sizeOf, union, within, without } from './field-set.js';
+
+// Which of an object's fields are Troupe's to remove. The server removes a field only when its last manager drops it.
+
+/** The field managers of the tools that apply whole manifests, as Troupe does. */
+const APPLIERS = /^(helm|kubectl$|kubectl-client-side-apply|kustomize-controller|argocd|fleet|work-agent|work$)/;
+/** Such a tool may run under any name, and still sets one of these. */
+const APPLIERS_ANNOTATIONS = [
+  'kubectl.kubernetes.io/last-applied-configuration',
+  'meta.helm.sh/release-name',
+  'objectset.rio.cattle.io/applied',
+];
+
+const fieldsOf = (owners: readonly FieldOwner[]): FieldSet | undefined => union(owners.map((each) => each.fieldsV1));
+const isTroupe = ({ manager, subresource }: FieldOwner): boolean => manager === FIELD_MANAGER && !subresource;
+export const isTroupesApply = (owner: FieldOwner): boolean => isTroupe(owner) && owner.operation === 'Apply';
+
+function isApplier({ manager, fieldsV1 }: FieldOwner): boolean {
+  const annotations = fieldIn(fieldIn(fieldsV1, 'metadata'), 'annotations');
+  return APPLIERS.test(manager) || APPLIERS_ANNOTATIONS.some((key) => fieldIn(annotations, key));
+}
+
+/** The tools that applied an object before Troupe adopts it. */
+function predecessorsAmong(owners: readonly FieldOwner[], type: TypeMeta): FieldOwner[] {
+  const known = owners.filter(isApplier);
+  // Whoever has applied most of a Secret may be the controller that fills it in.
+  if (known.length > 0 || isSecret(type)) return known;
+  const [largest] = owners.toSorted((a, b) => sizeOf(b.fieldsV1) - sizeOf(a.fieldsV1));
+  return largest?.operation === 'Apply' ? [largest] : [];
+}
+
+/** An object's field managers, by what becomes of their fields when Troupe writes it. */
+export interface Ownership {
+  /** Troupe's entries, and those of the tool that it adopts the object from. All their fields become Troupe's. */
+  readonly own: readonly FieldOwner[];
+  /** These give up what the manifest sets too, since they will never drop it themselves. They keep the rest. */
+  readonly yielding: readonly FieldOwner[];
+}
+
+export function ownershipOf(owners: readonly FieldOwner[], type: TypeMeta): Ownership {
+  const others = owners.filter((owner) => !owner.subresource && !isTroupe(owner));
+  const own = owners.filter(isTroupe);
+  if (own.length > 0) {
+    const tools = others.filter((owner) => isApplier(owner) || owner.manager.startsWith('kubectl'));
+    return { own, yielding: tools.filter(({ fieldsV1 }) => overlaps(fieldsV1, fieldsOf(own))) };
+  }
+  const predecessors = predecessorsAmong(others, type);
+  const yielding = others.filter((owner) => !predecessors.includes(owner) && owner.operation !== 'Apply');
+  return { own: predecessors, yielding };
+}
+
+/** Whether Troupe's last apply is the only claim on the fields that its manifest may drop. */
+export const isSoleOwner = ({ own, yielding }: Ownership): boolean =>
+  yielding.length === 0 && own.every(isTroupesApply);
+
+export interface TakenOver {
+  readonly ours: FieldSet | undefined;
+  readonly theirs: FieldSet | undefined;
+  readonly managedFields: FieldOwner[];
+}
+
+/** The object's managers once Troupe has all that the manifest sets, and all that it replaces, as if by one apply. */
+export function takenOver(owners: readonly FieldOwner[], manifest: Manifest): TakenOver {
+  const { own, yielding } = ownershipOf(owners, manifest);
+  const { apiVersion } = manifest;
+  const rest = owners.filter((owner) => !own.includes(owner));
+  const ours = union([fieldsOf(own), within(fieldsOf(rest.filter(({ subresource }) => !subresource)), manifest)]);
+  const others = rest.flatMap((owner) => {
+    const fieldsV1 = yielding.includes(owner) ? without(owner.fieldsV1, ours) : owner.fieldsV1;
+    // The server converts the object to each manager's version, which fails for a field that only the new one has.
+    return fieldsV1 ? [{ ...owner, fieldsV1, ...(!isBuiltIn(manifest) && { apiVersion }) }] : [];
+  });
+  const troupe = {
+    manager: FIELD_MANAGER,
+    operation: 'Apply',
+    apiVersion,
+    fieldsType: 'FieldsV1',
+    fieldsV1: ours ?? {},
+  };
+  return { ours, theirs: fieldsOf(others), managedFields: [troupe, ...others] };
+}
