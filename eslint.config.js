@@ -9,7 +9,7 @@ export default defineConfig(
   { files: ['test/**/*.ts'], extends: [tseslint.configs.recommended] },
   { files: ['**/*.js'], languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } } },
   {
-    files: ['src/**/*.ts', 'chaos/*.ts', 'bench/*.ts', 'test/e2e/harness/**/*.ts', 'web/**/*.{ts,tsx}'],
+    files: ['src/**/*.ts', 'chaos/*.ts', 'bench/*.ts', 'test/{e2e/harness,differential}/**/*.ts', 'web/**/*.{ts,tsx}'],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { project: ['tsconfig.check.json', 'web/tsconfig.json'] } },
     rules: {
