@@ -9,7 +9,13 @@ export const AUDIT_POLICY = {
   omitManagedFields: true,
   rules: [
     { level: 'None', namespaces: ['troupe-system'] },
-    { level: 'None', resources: [{ group: '', resources: ['*/status'] }, ...['apps', 'batch'].map((group) => ({ group, resources: ['*/status'] }))] },
+    {
+      level: 'None',
+      resources: [
+        { group: '', resources: ['*/status'] },
+        ...['apps', 'batch'].map((group) => ({ group, resources: ['*/status'] })),
+      ],
+    },
     { level: 'RequestResponse', users: ['admin'], verbs: ['create', 'update', 'patch'] },
   ],
 };
@@ -40,7 +46,9 @@ function writesIn(line: string): Write[] {
   const { name, namespace, resourceVersion } = object.metadata;
   const path = verb === 'create' ? `${pathname}/${name}` : pathname;
   const isCreation = responseStatus?.code === 201;
-  return [{ id: idOf(object), path, namespace, isCreation, isHook: isHook(object), resourceVersion: Number(resourceVersion) }];
+  return [
+    { id: idOf(object), path, namespace, isCreation, isHook: isHook(object), resourceVersion: Number(resourceVersion) },
+  ];
 }
 
 export class AuditLog {

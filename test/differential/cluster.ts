@@ -87,7 +87,9 @@ export class Cluster {
   }
 
   get(manifest: Manifest): Promise<Manifest | undefined> {
-    return this.#pathOf(manifest).then((target) => this.send('GET', target)).catch(unlessMissing);
+    return this.#pathOf(manifest)
+      .then((target) => this.send('GET', target))
+      .catch(unlessMissing);
   }
 
   async delete(manifest: Manifest): Promise<void> {
@@ -105,11 +107,18 @@ export class Cluster {
 
   /** Creates the object, or replaces its spec. */
   async replace(manifest: Manifest): Promise<void> {
-    await until(`${idOf(manifest)} is written`, async () => {
-      const live = await this.get(manifest);
-      if (!live) return this.send('POST', await this.collectionOf(manifest), manifest);
-      return this.send('PUT', await this.#pathOf(manifest), { ...manifest, metadata: { ...live.metadata, ...manifest.metadata } });
-    }, 10_000);
+    await until(
+      `${idOf(manifest)} is written`,
+      async () => {
+        const live = await this.get(manifest);
+        if (!live) return this.send('POST', await this.collectionOf(manifest), manifest);
+        return this.send('PUT', await this.#pathOf(manifest), {
+          ...manifest,
+          metadata: { ...live.metadata, ...manifest.metadata },
+        });
+      },
+      10_000,
+    );
     if (isCrd(manifest)) await this.serves(manifest);
   }
 

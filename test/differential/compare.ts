@@ -33,7 +33,8 @@ function differenceAt({ id, troupe, tools, fresh }: Results, path: string): Diff
 
 function everyField(results: Results): Difference[] {
   const { troupe, tools, fresh } = results;
-  if (!troupe.has(EXISTS) || ![...tools.values(), fresh].some((each) => each?.has(EXISTS))) return [differenceAt(results, EXISTS)];
+  if (!troupe.has(EXISTS) || ![...tools.values(), fresh].some((each) => each?.has(EXISTS)))
+    return [differenceAt(results, EXISTS)];
   const paths = new Set([troupe, ...tools.values(), fresh].flatMap((fields) => [...(fields?.keys() ?? [])]));
   return [...paths].map((path) => differenceAt(results, path));
 }

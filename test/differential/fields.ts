@@ -15,7 +15,8 @@ const BOOKKEEPING = [
   /^\.metadata\.(uid|resourceVersion|generation|creationTimestamp|managedFields)\b/,
   /^\.metadata\.labels\.(troupe\.dev\/(addon|cluster)|app\.kubernetes\.io\/managed-by)$/,
   /^\.metadata\.annotations\.(meta\.helm\.sh\/|kubectl\.kubernetes\.io\/last-applied-configuration$|deprecated\.daemonset\.)/,
-  /controller-uid$/,
+  /^\.metadata\.annotations\.troupe\.dev\/hook-run$/,
+  /(controller-uid|job-name)$/,
 ];
 
 /** These say the same when they are empty as when they are absent. */

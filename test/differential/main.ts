@@ -12,7 +12,16 @@ import { APPLIERS, narrowed, type Series } from './series.js';
 
 const [text, flag] = [{ type: 'string' }, { type: 'boolean' }] as const;
 const { values } = parseArgs({
-  options: { seed: text, count: text, reported: text, chart: text, adopt: text, object: text, print: flag, verbose: flag },
+  options: {
+    seed: text,
+    count: text,
+    reported: text,
+    chart: text,
+    adopt: text,
+    object: text,
+    print: flag,
+    verbose: flag,
+  },
 });
 const number = z.coerce.number().int().nonnegative();
 const seed = number.default(Date.now() % 1_000_000).parse(values.seed);
@@ -20,7 +29,8 @@ const count = number.default(20).parse(values.count);
 
 function chosen(): Series[] {
   const { chart, reported, adopt } = values;
-  if (chart) return [{ ...historyIn(chart), ...(adopt && { adoption: { from: z.enum(APPLIERS).parse(adopt), at: 1 } }) }];
+  if (chart)
+    return [{ ...historyIn(chart), ...(adopt && { adoption: { from: z.enum(APPLIERS).parse(adopt), at: 1 } }) }];
   if (reported) return REPORTED.filter(({ name }) => new RegExp(reported).test(name));
   return Array.from({ length: count }, (_, index) => generated(seed + index));
 }

@@ -31,7 +31,10 @@ export async function observe(
   paths: ReadonlyMap<string, string>,
   before: Observation | undefined,
 ): Promise<Observation> {
-  const read = async ([id, path]: [string, string]): Promise<[string, Manifest | undefined]> => [id, await cluster.send('GET', path).catch(unlessMissing)];
+  const read = async ([id, path]: [string, string]): Promise<[string, Manifest | undefined]> => [
+    id,
+    await cluster.send('GET', path).catch(unlessMissing),
+  ];
   const objects = new Map(await Promise.all([...paths].map(read)));
   const writes = writesOf(series, cluster);
   const marker = idOf(markerOf(series, 0));

@@ -21,7 +21,9 @@ function stepName({ name, steps }: Series, index: number): string {
 function linesOf(series: Series, results: readonly StepResult[], pick: (result: StepResult) => string[]): string[] {
   const seen = new Set<string>();
   return results.flatMap((result) =>
-    pick(result).flatMap((line) => (seen.has(line) ? [] : (seen.add(line), [`${stepName(series, result.index)}: ${line}`]))),
+    pick(result).flatMap((line) =>
+      seen.has(line) ? [] : (seen.add(line), [`${stepName(series, result.index)}: ${line}`]),
+    ),
   );
 }
 
@@ -36,7 +38,10 @@ export function faultsOf(series: Series, results: readonly StepResult[]): string
 /** What is no fault, and may be of interest. */
 export function notesOf(series: Series, results: readonly StepResult[]): string[] {
   return linesOf(series, results, ({ refusals, deliberate, leftovers }) => [
-    ...Object.entries(refusals).map(([tool, why]) => `${tool} refused: ${short(why.replace(/^[^]*? (--timeout=\w+|--filename=-) |^Warning: .*$/gm, ''), 700)}`),
+    ...Object.entries(refusals).map(
+      ([tool, why]) =>
+        `${tool} refused: ${short(why.replace(/^[^]*? (--timeout=\w+|--filename=-) |^Warning: .*$/gm, ''), 700)}`,
+    ),
     ...deliberate.map((each) => `deliberate (${each.reason}): ${describe(each)}`),
     ...leftovers.map((each) => `shared leftover: ${describe(each)}`),
   ]);
@@ -45,7 +50,9 @@ export function notesOf(series: Series, results: readonly StepResult[]): string[
 export function summaryOf(results: readonly StepResult[]): string {
   const compared = results.filter(({ objects, madeBy }) => objects > 0 && madeBy.length > 0);
   const count = (test: (result: StepResult) => boolean): number => results.filter(test).length;
-  const refusals = ['helm3', 'helm4', 'kubectl', 'troupe'].map((tool) => `${tool} ${count(({ refusals }) => tool in refusals)}`);
+  const refusals = ['helm3', 'helm4', 'kubectl', 'troupe'].map(
+    (tool) => `${tool} ${count(({ refusals }) => tool in refusals)}`,
+  );
   return [
     `${results.length} steps, of which ${compared.length} were compared, with ${compared.reduce((sum, { objects }) => sum + objects, 0)} objects in all.`,
     `Steps refused: ${refusals.join(', ')}.`,

@@ -12,7 +12,12 @@ export const PLACEMENT = { name: 'all', namespace: 'default' };
 const OCM = 'cluster.open-cluster-management.io';
 
 export function locateHelm(major: 3 | 4): string {
-  const bundle = { folder: `helm${major}`, title: `Helm ${major}`, names: ['helm'], packages: [`kubernetes-helm=${major}`] };
+  const bundle = {
+    folder: `helm${major}`,
+    title: `Helm ${major}`,
+    names: ['helm'],
+    packages: [`kubernetes-helm=${major}`],
+  };
   return path.join(fromCondaForge(bundle, console.log), 'helm');
 }
 

@@ -55,16 +55,23 @@ class Run {
 
   async step(index: number, previous: StepResult | undefined): Promise<StepResult> {
     await this.#prepare(index);
-    const refusals = await this.#make({ series: this.series, index, chart: await this.rig.repository.chartOf(this.series, index) });
+    const refusals = await this.#make({
+      series: this.series,
+      index,
+      chart: await this.rig.repository.chartOf(this.series, index),
+    });
     // After a refusal, a rollback takes Helm somewhere else than the others.
-    const isLost = (name: string): boolean => this.series.steps[index]?.is === 'rollback' && name in (previous?.refusals ?? {});
+    const isLost = (name: string): boolean =>
+      this.series.steps[index]?.is === 'rollback' && name in (previous?.refusals ?? {});
     const madeBy = this.#references.filter((name) => !(name in refusals) && !isLost(name));
     const isCompared = index >= (this.series.adoption?.at ?? 0) && !('troupe' in refusals);
     for (let look = 0; ; look++) {
       await sleep(LOOKS_AFTER_MS[look]);
       const paths = pathsOf(this.series, this.#clusters);
       const observed = await Promise.all(
-        this.#clusters.map(async (each) => [each, await observe(this.series, each, paths, this.#before.get(each))] as const),
+        this.#clusters.map(
+          async (each) => [each, await observe(this.series, each, paths, this.#before.get(each))] as const,
+        ),
       );
       const now = new Map(observed);
       const found = isCompared ? await this.#compare(index, [...paths.keys()], madeBy, now) : NOTHING_COMPARED;
@@ -77,24 +84,39 @@ class Run {
   /** The hub doubles as the cluster on which nothing is installed, so it needs only the namespace and the CRDs. */
   async #prepare(index: number): Promise<void> {
     const [step, { hub }] = [this.series.steps[index], this.rig];
-    const namespace = index === 0 ? [{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.series.name } }] : [];
+    const namespace =
+      index === 0 ? [{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.series.name } }] : [];
     const meanwhile = (step?.is === 'apply' && step.meanwhile) || [];
-    for (const each of [...namespace, ...meanwhile]) await Promise.all(this.#clusters.map((cluster) => cluster.merge(each)));
-    for (const each of [...namespace, ...[...meanwhile, ...manifestsAt(this.series, index)].filter(isCrd)]) await hub.replace(each);
+    for (const each of [...namespace, ...meanwhile])
+      await Promise.all(this.#clusters.map((cluster) => cluster.merge(each)));
+    for (const each of [...namespace, ...[...meanwhile, ...manifestsAt(this.series, index)].filter(isCrd)])
+      await hub.replace(each);
   }
 
   async #make(change: Change): Promise<Record<string, string>> {
-    const { rig, series: { adoption } } = this;
+    const {
+      rig,
+      series: { adoption },
+    } = this;
     const [tools, refusals] = [toolsOf(rig), {} as Record<string, string>];
     const attempt = (name: string, making: Promise<void>): Promise<boolean> =>
       making.then(
         () => true,
         (error: unknown) => ((refusals[name] = messageOf(error)), false),
       );
-    const others = Promise.all(this.#references.map((name) => attempt(name, tools[name](change, rig.references[name]))));
+    const others = Promise.all(
+      this.#references.map((name) => attempt(name, tools[name](change, rig.references[name]))),
+    );
     await (adoption && change.index < adoption.at
       ? attempt('predecessor', tools[adoption.from](change, rig.member))
-      : attempt('troupe', troupe(rig, change, others.then((made) => made.includes(true)))));
+      : attempt(
+          'troupe',
+          troupe(
+            rig,
+            change,
+            others.then((made) => made.includes(true)),
+          ),
+        ));
     await others;
     return refusals;
   }
@@ -114,10 +136,16 @@ class Run {
       fresh: fresh.get(id),
     });
     const results = [
-      ...ids.map((id) => resultsOf(id, (each) => fieldsOf(now.get(each)?.objects.get(id), this.#before.get(each)?.objects.get(id)))),
-      resultsOf('Hooks', (each) => fieldsOf({ apiVersion: '', kind: '', metadata: { name: '' }, runs: now.get(each)?.hookRuns.join(', ') })),
+      ...ids.map((id) =>
+        resultsOf(id, (each) => fieldsOf(now.get(each)?.objects.get(id), this.#before.get(each)?.objects.get(id))),
+      ),
+      resultsOf('Hooks', (each) =>
+        fieldsOf({ apiVersion: '', kind: '', metadata: { name: '' }, runs: now.get(each)?.hookRuns.join(', ') }),
+      ),
     ];
-    const differences = results.flatMap(differencesIn).map((each) => ({ ...each, reason: reasonFor(each, { series, index }) }));
+    const differences = results
+      .flatMap(differencesIn)
+      .map((each) => ({ ...each, reason: reasonFor(each, { series, index }) }));
     return {
       objects: ids.length,
       faults: differences.filter(({ reason }) => !reason),

@@ -70,7 +70,9 @@ export function manifestsAt(series: Series, index: number): readonly Manifest[] 
 }
 
 export function needsHelm({ steps }: Series): boolean {
-  return steps.some((step) => step.is === 'packaged' || (step.is === 'apply' && (step.files ?? step.manifests.some(isHook))));
+  return steps.some(
+    (step) => step.is === 'packaged' || (step.is === 'apply' && (step.files ?? step.manifests.some(isHook))),
+  );
 }
 
 /** The series with only the objects whose ids contain the text, and the CRDs that those may need. */

@@ -16,8 +16,14 @@ export function finishEverything(api: KubeApi): void {
   api.watch(Jobs, {}, (event) => {
     if (event.is !== 'put' || event.object.status?.startTime) return;
     const now = new Date().toISOString().replace(/\.\d+/, '');
-    const conditions = ['SuccessCriteriaMet', 'Complete'].map((type) => ({ type, status: 'True', lastTransitionTime: now }));
-    api.patchStatus(Jobs, event.object, { startTime: now, completionTime: now, succeeded: 1, conditions }).catch(ignore);
+    const conditions = ['SuccessCriteriaMet', 'Complete'].map((type) => ({
+      type,
+      status: 'True',
+      lastTransitionTime: now,
+    }));
+    api
+      .patchStatus(Jobs, event.object, { startTime: now, completionTime: now, succeeded: 1, conditions })
+      .catch(ignore);
   });
   api.watch(Pods, {}, (event) => {
     if (event.is !== 'put' || event.object.status?.phase !== 'Pending') return;

@@ -29,7 +29,8 @@ export function dealt<T>(dice: Dice, cards: readonly T[], count: number): T[] {
 export const oneOf = (...options: Tree[]): Choice => new Choice(({ dice }) => pick(dice, options));
 
 /** Only a new object can have another of these. They must hold no further choices. */
-export const immutable = (...options: (Json | undefined)[]): Choice => new Choice(({ dice }) => pick(dice, options), true);
+export const immutable = (...options: (Json | undefined)[]): Choice =>
+  new Choice(({ dice }) => pick(dice, options), true);
 
 /** What a template leaves where a value is not set: usually nothing, and sometimes null or an empty value. */
 function blank({ dice, oddities }: Drawing, example: Tree): Tree {
@@ -41,14 +42,17 @@ export const maybe = (...options: Tree[]): Choice =>
   new Choice((drawing) => (drawing.dice.between(0, 5) < 2 ? blank(drawing, options[0]) : pick(drawing.dice, options)));
 
 /** At least one of the items, in any order. */
-export const someOf = (...items: Tree[]): Choice => new Choice(({ dice }) => dealt(dice, items, dice.between(1, items.length + 1)));
+export const someOf = (...items: Tree[]): Choice =>
+  new Choice(({ dice }) => dealt(dice, items, dice.between(1, items.length + 1)));
 
 export const anyOf = (...items: Tree[]): Choice =>
   new Choice((drawing) => (drawing.dice.between(0, 4) === 0 ? blank(drawing, []) : someOf(...items).draw(drawing)));
 
 /** In some series the list may also have `repeat`, which has the key of another item. */
-const orTwice = (list: typeof anyOf) => (repeat: Tree, ...items: Tree[]): Choice =>
-  new Choice((drawing) => list(...items, ...(drawing.oddities.includes('repeats') ? [repeat] : [])).draw(drawing));
+const orTwice =
+  (list: typeof anyOf) =>
+  (repeat: Tree, ...items: Tree[]): Choice =>
+    new Choice((drawing) => list(...items, ...(drawing.oddities.includes('repeats') ? [repeat] : [])).draw(drawing));
 
 export const [anyOfOrTwice, someOfOrTwice] = [orTwice(anyOf), orTwice(someOf)];
 
@@ -72,7 +76,9 @@ export class Variant {
 
   /** Draws about a third of the choices again. Returns whether one that is immutable has changed. */
   change({ mayReplace }: { mayReplace: boolean }): boolean {
-    const choices = this.#reached.filter((choice) => (mayReplace || !choice.isImmutable) && this.drawing.dice.between(0, 3) === 0);
+    const choices = this.#reached.filter(
+      (choice) => (mayReplace || !choice.isImmutable) && this.drawing.dice.between(0, 3) === 0,
+    );
     const changed = [...new Set(choices)].filter((choice) => {
       const before = this.#drawn.get(choice);
       return this.#drawn.set(choice, choice.draw(this.drawing)).get(choice) !== before;

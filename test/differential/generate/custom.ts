@@ -27,14 +27,23 @@ const FIELDS = {
   id: { ...integer, format: 'int64' },
   note: { ...text, nullable: true },
   zone: { ...text, default: 'a', 'x-kubernetes-validations': [{ rule: 'self == oldSelf', message: 'it stays' }] },
-  keyed: { type: 'array', items: object({ name: text, weight: { ...integer, default: 1 } }, { required: ['name'] }), 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] },
+  keyed: {
+    type: 'array',
+    items: object({ name: text, weight: { ...integer, default: 1 } }, { required: ['name'] }),
+    'x-kubernetes-list-type': 'map',
+    'x-kubernetes-list-map-keys': ['name'],
+  },
   set: { type: 'array', items: text, 'x-kubernetes-list-type': 'set' },
   atomic: { type: 'array', items: object({ name: text }) },
-  source: object({ git: object({ url: text, ref: { ...text, default: 'main' } }), image: object({ name: text }) }, { maxProperties: 1 }),
+  source: object(
+    { git: object({ url: text, ref: { ...text, default: 'main' } }), image: object({ name: text }) },
+    { maxProperties: 1 },
+  ),
   free: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true },
 };
 
-export const customCrd = (group: string): Manifest => widgetCrd(group, { v1: FIELDS, v2: { ...FIELDS, mode: { ...text, default: 'safe' } } });
+export const customCrd = (group: string): Manifest =>
+  widgetCrd(group, { v1: FIELDS, v2: { ...FIELDS, mode: { ...text, default: 'safe' } } });
 
 export const customKind = (group: string): Kind => ({
   apiVersion: `${group}/v1`,

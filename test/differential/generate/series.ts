@@ -23,7 +23,10 @@ class Subject {
     private readonly drawing: Drawing,
   ) {
     this.#mayReplace = isOneIn(drawing.dice, 2);
-    const annotations = { note: oneOf(undefined, 'a', ''), 'troupe.dev/replace': this.#mayReplace ? 'true' : undefined };
+    const annotations = {
+      note: oneOf(undefined, 'a', ''),
+      'troupe.dev/replace': this.#mayReplace ? 'true' : undefined,
+    };
     const metadata = {
       ...(isClusterScoped ? { name: `${namespace}-${name}` } : { name, namespace }),
       labels: maybe({ version: oneOf('1', '2'), tier: oneOf(undefined, 'web') }),
@@ -37,7 +40,9 @@ class Subject {
     const manifest = this.#variant.value() as Manifest;
     if (!isOnlyChanged && isOneIn(this.drawing.dice, 12)) this.#suffix += 'x';
     const metadata = { ...manifest.metadata, name: manifest.metadata.name + this.#suffix };
-    return !isOnlyChanged && isOneIn(this.drawing.dice, 12) ? [] : [{ manifest: { ...manifest, metadata }, isReplaced }];
+    return !isOnlyChanged && isOneIn(this.drawing.dice, 12)
+      ? []
+      : [{ manifest: { ...manifest, metadata }, isReplaced }];
   }
 }
 
@@ -53,7 +58,8 @@ export function generated(seed: number): Series {
   const [name, dice] = [`seed${seed}`, new Dice(seed)];
   const drawing = { dice, oddities: (['blanks', 'repeats'] as const).filter(() => isOneIn(dice, 4)) };
   const source = pick(dice, ['chart', 'chart', 'template'] as const);
-  const hookList = source === 'chart' && isOneIn(dice, 3) ? new Variant(hooks(name), { dice, oddities: [] }) : undefined;
+  const hookList =
+    source === 'chart' && isOneIn(dice, 3) ? new Variant(hooks(name), { dice, oddities: [] }) : undefined;
   const adoption = adoptionOf(dice, source, hookList !== undefined);
   const group = `${name}.example.com`;
   const kinds = [...dealt(dice, builtInKinds(), OBJECTS - 2), customKind(group), customKind(group)];

@@ -22,7 +22,10 @@ export class Maker {
 
   workload({ kind = 'Deployment', spec = {}, pod = {}, container = {}, metadata = {} }: Workload = {}): Manifest {
     const labels = { app: this.name };
-    const template = { metadata: { labels }, spec: { containers: [{ name: 'main', image: 'app:1', ...container }], ...pod } };
+    const template = {
+      metadata: { labels },
+      spec: { containers: [{ name: 'main', image: 'app:1', ...container }], ...pod },
+    };
     return this.object('apps/v1', kind, { spec: { selector: { matchLabels: labels }, template, ...spec } }, metadata);
   }
 
@@ -35,7 +38,9 @@ export class Maker {
   }
 }
 
-type Workload = { readonly kind?: string } & Partial<Readonly<Record<'spec' | 'pod' | 'container' | 'metadata', JsonObject>>>;
+type Workload = { readonly kind?: string } & Partial<
+  Readonly<Record<'spec' | 'pod' | 'container' | 'metadata', JsonObject>>
+>;
 
 /** A step is one manifest, several, or all that a step can have. */
 type Shorthand = Manifest | Manifest[] | (Partial<Apply> & { readonly kind?: undefined });
@@ -48,10 +53,17 @@ function stepOf(step: Shorthand): Apply {
 }
 
 /** One series that makes the changes of all the cases side by side. A shorter case stays at its last step. */
-export function seriesOf(name: string, cases: Cases, { ending = [], ...more }: Partial<Series> & { ending?: Step[] } = {}): Series {
+export function seriesOf(
+  name: string,
+  cases: Cases,
+  { ending = [], ...more }: Partial<Series> & { ending?: Step[] } = {},
+): Series {
   const columns = Object.entries(cases).map(([key, each]) => each(new Maker(key, name)).map(stepOf));
   const steps = Array.from({ length: Math.max(...columns.map(({ length }) => length)) }, (_, index): Apply => {
-    const [due, standing] = [columns.flatMap((each) => each[index] ?? []), columns.flatMap((each) => each[index] ?? each.at(-1) ?? [])];
+    const [due, standing] = [
+      columns.flatMap((each) => each[index] ?? []),
+      columns.flatMap((each) => each[index] ?? each.at(-1) ?? []),
+    ];
     const files = standing.flatMap((step) => Object.entries(step.files ?? {}));
     return {
       is: 'apply',

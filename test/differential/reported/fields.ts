@@ -6,78 +6,173 @@ import type { Case, Cases } from './case.js';
 
 const integer = { type: 'integer' };
 const REPLACE = { annotations: { 'troupe.dev/replace': 'true' } };
-const replacing = (first: Manifest, second: Manifest): ReturnType<Case> => [first, { manifests: [second], replaced: [idOf(second)] }];
-const containers = (...each: JsonObject[]): Case => (make) => each.map((container) => make.workload({ container }));
-const pods = (...each: JsonObject[]): Case => (make) => each.map((pod) => make.workload({ pod }));
-const services = (...each: JsonObject[]): Case => (make) => each.map((spec) => make.service(spec));
+const replacing = (first: Manifest, second: Manifest): ReturnType<Case> => [
+  first,
+  { manifests: [second], replaced: [idOf(second)] },
+];
+const containers =
+  (...each: JsonObject[]): Case =>
+  (make) =>
+    each.map((container) => make.workload({ container }));
+const pods =
+  (...each: JsonObject[]): Case =>
+  (make) =>
+    each.map((pod) => make.workload({ pod }));
+const services =
+  (...each: JsonObject[]): Case =>
+  (make) =>
+    each.map((spec) => make.service(spec));
 const variable = (name: string, value = name): JsonObject => ({ name, value });
 
 /** One field excludes another, or takes its default from another. */
 export const UNIONS: Cases = {
   recreate: (make) => [make.workload(), make.workload({ spec: { strategy: { type: 'Recreate' } } }), make.workload()],
-  'on-delete': (make) => [{}, { updateStrategy: { type: 'OnDelete' } }].map((spec) => make.workload({ kind: 'StatefulSet', spec })),
+  'on-delete': (make) =>
+    [{}, { updateStrategy: { type: 'OnDelete' } }].map((spec) => make.workload({ kind: 'StatefulSet', spec })),
   probe: containers({ livenessProbe: { httpGet: { port: 80 } } }, { livenessProbe: { tcpSocket: { port: 80 } } }, {}),
-  volume: pods({ volumes: [{ name: 'a' }] }, { volumes: [{ name: 'a', configMap: { name: 'a' } }] }, { volumes: [{ name: 'a' }] }),
-  'value-from': containers({ env: [variable('A')] }, { env: [{ name: 'A', valueFrom: { fieldRef: { fieldPath: 'spec.nodeName' } } }] }, { env: [variable('A')] }),
+  volume: pods(
+    { volumes: [{ name: 'a' }] },
+    { volumes: [{ name: 'a', configMap: { name: 'a' } }] },
+    { volumes: [{ name: 'a' }] },
+  ),
+  'value-from': containers(
+    { env: [variable('A')] },
+    { env: [{ name: 'A', valueFrom: { fieldRef: { fieldPath: 'spec.nodeName' } } }] },
+    { env: [variable('A')] },
+  ),
   'service-type': services({ type: 'LoadBalancer', externalTrafficPolicy: 'Local' }, { type: 'NodePort' }, {}),
   'external-name': services({}, { type: 'ExternalName', externalName: 'elsewhere.invalid' }, {}),
   affinity: services({ sessionAffinity: 'ClientIP' }, {}),
-  account: (make) => [[make.object('v1', 'ServiceAccount'), make.workload({ pod: { serviceAccountName: make.name } })], make.workload()],
+  account: (make) => [
+    [make.object('v1', 'ServiceAccount'), make.workload({ pod: { serviceAccountName: make.name } })],
+    make.workload(),
+  ],
   'old-account': pods({ serviceAccount: 'one' }, { serviceAccount: 'two' }, {}),
-  'binary-data': (make) => [{ data: { a: '1' } }, { binaryData: { a: 'AAE=' } }].map((body) => make.object('v1', 'ConfigMap', body)),
-  'string-data': (make) => [{ stringData: { a: '1', b: '2' } }, { stringData: { a: '1' } }, { data: { c: 'MQ==' } }].map((body) => make.object('v1', 'Secret', body)),
-  'policy-types': (make) => [{ egress: [{}] }, { ingress: [{}] }].map((spec) => make.object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {}, ...spec } })),
+  'binary-data': (make) =>
+    [{ data: { a: '1' } }, { binaryData: { a: 'AAE=' } }].map((body) => make.object('v1', 'ConfigMap', body)),
+  'string-data': (make) =>
+    [{ stringData: { a: '1', b: '2' } }, { stringData: { a: '1' } }, { data: { c: 'MQ==' } }].map((body) =>
+      make.object('v1', 'Secret', body),
+    ),
+  'policy-types': (make) =>
+    [{ egress: [{}] }, { ingress: [{}] }].map((spec) =>
+      make.object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {}, ...spec } }),
+    ),
 };
 
 export const LISTS: Cases = {
-  'env-order': containers({ env: [variable('A'), variable('B', '$(A)')] }, { env: [variable('C'), variable('B'), variable('A', '$(B)')] }),
+  'env-order': containers(
+    { env: [variable('A'), variable('B', '$(A)')] },
+    { env: [variable('C'), variable('B'), variable('A', '$(B)')] },
+  ),
   'port-number': services({}, { ports: [{ name: 'http', port: 8080 }] }),
   'port-name': services({ type: 'NodePort' }, { type: 'NodePort', ports: [{ name: 'web', port: 80 }] }),
-  'node-port': services({ type: 'NodePort' }, { type: 'NodePort', ports: [{ name: 'http', port: 80 }, { name: 'https', port: 443 }] }),
+  'node-port': services(
+    { type: 'NodePort' },
+    {
+      type: 'NodePort',
+      ports: [
+        { name: 'http', port: 80 },
+        { name: 'https', port: 443 },
+      ],
+    },
+  ),
   'container-name': containers({}, { name: 'other' }),
 };
 
 /** What the API server takes in an object, and refuses in a server-side apply. */
 export const LENIENT: Cases = {
-  'repeated-env': containers({ env: [variable('A', '1'), variable('B', '$(A)'), variable('A', '2')] }, { image: 'app:2', env: [variable('A', '1'), variable('B', '$(A)'), variable('A', '2')] }),
-  'repeated-port': containers(...['app:1', 'app:2'].map((image) => ({ image, ports: ['http', 'metrics'].map((name) => ({ name, containerPort: 80 })) }))),
-  'repeated-secret': pods({ imagePullSecrets: [{ name: 'a' }, { name: 'a' }] }, { imagePullSecrets: [{ name: 'a' }, { name: 'a' }], priority: 0 }),
+  'repeated-env': containers(
+    { env: [variable('A', '1'), variable('B', '$(A)'), variable('A', '2')] },
+    { image: 'app:2', env: [variable('A', '1'), variable('B', '$(A)'), variable('A', '2')] },
+  ),
+  'repeated-port': containers(
+    ...['app:1', 'app:2'].map((image) => ({
+      image,
+      ports: ['http', 'metrics'].map((name) => ({ name, containerPort: 80 })),
+    })),
+  ),
+  'repeated-secret': pods(
+    { imagePullSecrets: [{ name: 'a' }, { name: 'a' }] },
+    { imagePullSecrets: [{ name: 'a' }, { name: 'a' }], priority: 0 },
+  ),
   'empty-key': pods({ imagePullSecrets: [{ name: null }] }, { imagePullSecrets: [{ name: 'a' }] }),
-  nulls: containers({ env: null, resources: { limits: null }, ports: [{ containerPort: 80, protocol: null }] }, { env: [{ name: 'A', value: null }], args: null }),
-  'null-values': (make) => ['1', null].map((a) => make.object('v1', 'ConfigMap', { data: { a, b: '' } }, { labels: { a }, annotations: null })),
+  nulls: containers(
+    { env: null, resources: { limits: null }, ports: [{ containerPort: 80, protocol: null }] },
+    { env: [{ name: 'A', value: null }], args: null },
+  ),
+  'null-values': (make) =>
+    ['1', null].map((a) =>
+      make.object('v1', 'ConfigMap', { data: { a, b: '' } }, { labels: { a }, annotations: null }),
+    ),
   'unknown-field': pods({ resources2: {} }, { securityContext: { readOnlyRootFilesystem: true } }),
-  exported: (make) => [1, 2].map((replicas) => ({ ...make.workload({ spec: { replicas }, metadata: { creationTimestamp: null, generation: 4 } }), status: {} })),
+  exported: (make) =>
+    [1, 2].map((replicas) => ({
+      ...make.workload({ spec: { replicas }, metadata: { creationTimestamp: null, generation: 4 } }),
+      status: {},
+    })),
 };
 
 export const VERSIONS: Cases = {
   'api-version': (make) => [
-    { meanwhile: [widgetCrd(make.group, { v1: { size: integer }, v2: { size: integer, mode: { type: 'string', default: 'safe' } } })], manifests: [make.widget({ size: 1 })] },
+    {
+      meanwhile: [
+        widgetCrd(make.group, {
+          v1: { size: integer },
+          v2: { size: integer, mode: { type: 'string', default: 'safe' } },
+        }),
+      ],
+      manifests: [make.widget({ size: 1 })],
+    },
     make.widget({ size: 2 }, 'v2'),
   ],
   digits: (make) => [
-    { meanwhile: [widgetCrd(make.group, { v1: { id: integer } })], manifests: [make.widget({ id: 1234567890123456789n })] },
+    {
+      meanwhile: [widgetCrd(make.group, { v1: { id: integer } })],
+      manifests: [make.widget({ id: 1234567890123456789n })],
+    },
     make.widget({ id: 1234567890123456788n }),
   ],
   autoscaler: (make) => {
-    const spec = { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: make.name }, minReplicas: 6, maxReplicas: 9 };
-    return [make.workload({ spec: { replicas: 6 } }), [make.workload(), make.object('autoscaling/v2', 'HorizontalPodAutoscaler', { spec })]];
+    const spec = {
+      scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: make.name },
+      minReplicas: 6,
+      maxReplicas: 9,
+    };
+    return [
+      make.workload({ spec: { replicas: 6 } }),
+      [make.workload(), make.object('autoscaling/v2', 'HorizontalPodAutoscaler', { spec })],
+    ];
   },
   kind: (make) => [make.workload(), make.workload({ kind: 'DaemonSet' })],
 };
 
 export const IMMUTABLE: Cases = {
   'storage-class': (make) => {
-    const at = (speed: string): Manifest => make.clusterObject('storage.k8s.io/v1', 'StorageClass', { provisioner: 'example.com/a', parameters: { speed } }, REPLACE);
+    const at = (speed: string): Manifest =>
+      make.clusterObject(
+        'storage.k8s.io/v1',
+        'StorageClass',
+        { provisioner: 'example.com/a', parameters: { speed } },
+        REPLACE,
+      );
     return replacing(at('slow'), at('fast'));
   },
   headless: (make) => replacing(make.service({}, REPLACE), make.service({ clusterIP: 'None' }, REPLACE)),
   'not-headless': (make) => replacing(make.service({ clusterIP: 'None' }, REPLACE), make.service({}, REPLACE)),
   'service-name': (make) => {
-    const at = (serviceName: string): Manifest => make.workload({ kind: 'StatefulSet', spec: { serviceName }, metadata: REPLACE });
+    const at = (serviceName: string): Manifest =>
+      make.workload({ kind: 'StatefulSet', spec: { serviceName }, metadata: REPLACE });
     return replacing(at('one'), at('two'));
   },
   pod: (make) => {
-    const at = (...args: string[]): Manifest => make.object('v1', 'Pod', { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'app:1', args }] } }, REPLACE);
+    const at = (...args: string[]): Manifest =>
+      make.object(
+        'v1',
+        'Pod',
+        { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'app:1', args }] } },
+        REPLACE,
+      );
     return replacing(at('one'), at('two'));
   },
 };
@@ -87,11 +182,21 @@ export const SHARED: Cases = {
   restarted: (make) => [
     make.workload(),
     {
-      meanwhile: [make.object('apps/v1', 'Deployment', { spec: { template: { metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': 'then' } } } } })],
+      meanwhile: [
+        make.object('apps/v1', 'Deployment', {
+          spec: { template: { metadata: { annotations: { 'kubectl.kubernetes.io/restartedAt': 'then' } } } },
+        }),
+      ],
       manifests: [make.workload({ container: { image: 'app:2' } })],
     },
   ],
-  scaled: (make) => [make.workload(), { meanwhile: [make.object('apps/v1', 'Deployment', { spec: { replicas: 4 } })], manifests: [make.workload({ container: { image: 'app:2' } })] }],
+  scaled: (make) => [
+    make.workload(),
+    {
+      meanwhile: [make.object('apps/v1', 'Deployment', { spec: { replicas: 4 } })],
+      manifests: [make.workload({ container: { image: 'app:2' } })],
+    },
+  ],
   tuned: (make) => [
     make.workload(),
     {
@@ -101,12 +206,35 @@ export const SHARED: Cases = {
   ],
   filled: (make) => [
     make.object('v1', 'Secret', { data: {} }),
-    { meanwhile: [make.object('v1', 'Secret', { data: { cert: 'MQ==' } })], manifests: [make.object('v1', 'Secret', { data: {} }, { labels: { a: 'b' } })] },
+    {
+      meanwhile: [make.object('v1', 'Secret', { data: { cert: 'MQ==' } })],
+      manifests: [make.object('v1', 'Secret', { data: {} }, { labels: { a: 'b' } })],
+    },
     make.object('v1', 'Secret'),
   ],
   bound: (make) => {
     const at = (version: string): Manifest =>
-      make.object('v1', 'PersistentVolumeClaim', { spec: { accessModes: ['ReadWriteOnce'], volumeName: null, storageClassName: null, resources: { requests: { storage: '1Gi' } } } }, { labels: { version } });
-    return [at('1'), { meanwhile: [make.object('v1', 'PersistentVolumeClaim', { spec: { volumeName: 'disk', storageClassName: 'usual' } })], manifests: [at('2')] }];
+      make.object(
+        'v1',
+        'PersistentVolumeClaim',
+        {
+          spec: {
+            accessModes: ['ReadWriteOnce'],
+            volumeName: null,
+            storageClassName: null,
+            resources: { requests: { storage: '1Gi' } },
+          },
+        },
+        { labels: { version } },
+      );
+    return [
+      at('1'),
+      {
+        meanwhile: [
+          make.object('v1', 'PersistentVolumeClaim', { spec: { volumeName: 'disk', storageClassName: 'usual' } }),
+        ],
+        manifests: [at('2')],
+      },
+    ];
   },
 };

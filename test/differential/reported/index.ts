@@ -4,7 +4,17 @@ import { seriesOf } from './case.js';
 import { IMMUTABLE, LENIENT, LISTS, SHARED, UNIONS, VERSIONS } from './fields.js';
 import { HOOKS, TEMPLATES, TOGETHER } from './releases.js';
 
-const CASES = { ...UNIONS, ...LISTS, ...LENIENT, ...VERSIONS, ...IMMUTABLE, ...SHARED, ...TOGETHER, ...HOOKS, ...TEMPLATES };
+const CASES = {
+  ...UNIONS,
+  ...LISTS,
+  ...LENIENT,
+  ...VERSIONS,
+  ...IMMUTABLE,
+  ...SHARED,
+  ...TOGETHER,
+  ...HOOKS,
+  ...TEMPLATES,
+};
 
 /** A series' name must not be part of another's, or the objects of both would count for it. */
 export const REPORTED: readonly Series[] = [

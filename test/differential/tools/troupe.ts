@@ -8,14 +8,22 @@ import { type Manifest, manifestsAt } from '../series.js';
 import type { Change } from './tool.js';
 
 const ADDON = 'addon.open-cluster-management.io';
-const DEADLINE_MS = 180_000;
+const DEADLINE_MS = 120_000;
 /** A refusal may pass, as when a CRD is not served yet. It counts once it has stood for this long. */
 const PATIENCE_MS = 12_000;
 /** Some objects never get healthy without nodes. An applied revision then counts once nothing was written for this long. */
 const QUIET_MS = 5000;
 
-const addonOf = (name: string): Manifest => ({ apiVersion: `${ADDON}/v1beta1`, kind: 'ClusterManagementAddOn', metadata: { name } });
-const installOf = (name: string): Manifest => ({ ...addonOf(name), kind: 'ManagedClusterAddOn', metadata: { name, namespace: MEMBER } });
+const addonOf = (name: string): Manifest => ({
+  apiVersion: `${ADDON}/v1beta1`,
+  kind: 'ClusterManagementAddOn',
+  metadata: { name },
+});
+const installOf = (name: string): Manifest => ({
+  ...addonOf(name),
+  kind: 'ManagedClusterAddOn',
+  metadata: { name, namespace: MEMBER },
+});
 const conditionOf = (install: Json | undefined, type: string): Json | undefined =>
   listAt(install, 'status', 'conditions').find((each) => at(each, 'type') === type);
 
@@ -27,7 +35,10 @@ interface Progress {
 
 async function progressOf({ hub, member }: Rig, name: string): Promise<Progress> {
   const metadata = { namespace: 'troupe-system', name: `inventory.${MEMBER}.${name}` };
-  const [install, inventory] = await Promise.all([hub.get(installOf(name)), member.get({ apiVersion: 'v1', kind: 'ConfigMap', metadata })]);
+  const [install, inventory] = await Promise.all([
+    hub.get(installOf(name)),
+    member.get({ apiVersion: 'v1', kind: 'ConfigMap', metadata }),
+  ]);
   const assigned = toJson(listAt(install, 'status', 'configReferences').map((each) => at(each, 'desiredConfig')));
   const applied = at(JSON.parse((at(inventory, 'data', 'inventory.json') ?? '{}') as string) as Json, 'revision');
   return { install, assigned, applied };
@@ -36,11 +47,23 @@ async function progressOf({ hub, member }: Rig, name: string): Promise<Progress>
 function configOf({ repository }: Rig, { series, index, chart }: Change): [Manifest, JsonObject] {
   const { name } = series;
   if (chart && series.source === 'chart') {
-    const spec = { repository: repository.urlOf(chart), chart: chart.chart, version: chart.version, namespace: name, values: chart.values };
-    return [{ apiVersion: 'troupe.dev/v1alpha1', kind: 'Chart', metadata: { name }, spec }, { group: 'troupe.dev', resource: 'charts', name }];
+    const spec = {
+      repository: repository.urlOf(chart),
+      chart: chart.chart,
+      version: chart.version,
+      namespace: name,
+      values: chart.values,
+    };
+    return [
+      { apiVersion: 'troupe.dev/v1alpha1', kind: 'Chart', metadata: { name }, spec },
+      { group: 'troupe.dev', resource: 'charts', name },
+    ];
   }
   const spec = { addonName: name, agentSpec: { workload: { manifests: manifestsAt(series, index) } } };
-  return [{ apiVersion: `${ADDON}/v1alpha1`, kind: 'AddOnTemplate', metadata: { name }, spec }, { group: ADDON, resource: 'addontemplates', name }];
+  return [
+    { apiVersion: `${ADDON}/v1alpha1`, kind: 'AddOnTemplate', metadata: { name }, spec },
+    { group: ADDON, resource: 'addontemplates', name },
+  ];
 }
 
 async function publish(rig: Rig, change: Change): Promise<void> {
@@ -71,7 +94,8 @@ async function settled(rig: Rig, name: string, before: Progress, isExpected: Pro
     const writes = rig.member.audit.writes().filter(({ id }) => id.includes(name)).length;
     const [now, state] = [performance.now(), toJson([assigned, applied, at(verdict, 'reason'), writes])];
     if (state !== seen) [seen, since] = [state, now];
-    if (now - start > DEADLINE_MS) throw new Error(`it does not finish: ${toJson(at(install, 'status', 'conditions'))}`);
+    if (now - start > DEADLINE_MS)
+      throw new Error(`it does not finish: ${toJson(at(install, 'status', 'conditions'))}`);
     if (assigned === before.assigned) continue;
     if (at(verdict, 'status') === 'True') {
       if (at(progress, 'reason') === 'Completed' || (applied !== before.applied && now - since > QUIET_MS)) return;
