@@ -19,7 +19,22 @@ export function toYaml(value: unknown): string {
   });
 }
 
-function refusalOf(error: unknown, { values }: SizeLimits): NotYaml {
+/** What copying from a web page leaves in a text. The parser notices it only later, and in other words. */
+const PASTED: readonly (readonly [RegExp, string])[] = [
+  [/^```/, 'is a Markdown fence'],
+  [/^ *-?\u00a0|^[^#"':]*:\u00a0/, 'has a non-breaking space in place of a space'],
+];
+
+function pastedIn(text: string, lastLine: number): string | undefined {
+  const lines = text.split('\n', lastLine + 1);
+  for (let at = Math.max(0, lastLine - 1); at < lines.length; at++) {
+    const [, problem] = PASTED.find(([pattern]) => pattern.test(lines[at] ?? '')) ?? [];
+    if (problem) return `line ${at + 1} ${problem}`;
+  }
+  return undefined;
+}
+
+function refusalOf(error: unknown, text: string, { values }: SizeLimits): NotYaml {
   if (error instanceof NotYaml) return error;
   if (error instanceof OverLimit) return new NotYaml(`with any aliases written out, it is ${error.message}`);
   const { reason = '', mark } = error instanceof YAMLException ? (error as Partial<YAMLException>) : {};
@@ -30,7 +45,7 @@ function refusalOf(error: unknown, { values }: SizeLimits): NotYaml {
   }
   if (reason.includes('maxDepth')) return new NotYaml(`it is ${TOO_DEEP}${place}`);
   // What follows is the name of an alias or a tag, and so could be a password that begins with `*` or `!`.
-  const cause = reason.replace(/( "| !<|: ).*/s, '');
+  const cause = (mark && pastedIn(text, mark.line)) ?? reason.replace(/( "| !<|: ).*/s, '');
   return new NotYaml(`it is not valid YAML${place}${cause && `: ${cause}`}`);
 }
 
@@ -94,7 +109,7 @@ export class YamlReader {
         value === null || value === undefined ? [] : { line: lines[at] ?? 1, value },
       );
     } catch (error) {
-      throw refusalOf(error, this.limits);
+      throw refusalOf(error, text, this.limits);
     }
   }
 }

@@ -67,8 +67,8 @@ describe('values', () => {
   });
 
   test.each([
-    ['```yaml\na: 1\n```\n', 'not valid YAML (line 1)'],
-    ['a:\u00a01\nb: 2\n', 'not valid YAML (line 2)'],
+    ['```yaml\na: 1\n```\n', 'not valid YAML (line 1): line 1 is a Markdown fence'],
+    ['a:\u00a01\nb: 2\n', 'not valid YAML (line 2): line 1 has a non-breaking space'],
     ['a:\n\tb: 2\n', '(line 2): tab characters must not be used in indentation'],
   ])('%j is refused by its line', (text, cause) => {
     expect(() => valuesIn(text)).toThrow(cause);
