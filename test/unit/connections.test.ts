@@ -158,6 +158,11 @@ describe.each([
   });
 });
 
+test('a reply with many warnings is read', async () => {
+  const { url } = await apiServer((_, response) => void response.setHeader('warning', Array(200).fill('299 - "a"')));
+  expect(await connect(url).api.version()).toBe('v1');
+});
+
 test('a user without a password, and a name that is not ASCII, are sent as kubectl sends them', async () => {
   const { url, requests } = await apiServer();
   await expectReachable(connect(url, { user: { username: 'ann', as: 'José 李' } }));

@@ -42,6 +42,8 @@ export class Http2Channel implements Channel {
     const session = http2.connect(server.origin, {
       createConnection: () => socket,
       maxSessionMemory: 256,
+      // Each warning is a header, and Node drops a reply that has more than 128.
+      maxHeaderListPairs: 1000,
       settings: { initialWindowSize: WINDOW_BYTES },
     });
     // Each stream reports the same error to its own caller.
