@@ -1,5 +1,5 @@
 import { describe, type Identity } from '../domain/manifest.js';
-import type { Redact } from '../domain/redact.js';
+import { type Redact, redacting } from '../domain/redact.js';
 import { deletesData } from '../domain/removal/data.js';
 import type { GuardSettings } from '../domain/removal/guard.js';
 import { isApproved } from '../domain/removal/held-revision.js';
@@ -15,7 +15,7 @@ import type { ManagedCluster } from '../resources/ocm/cluster.js';
 import { revisionOf } from '../resources/ocm/references.js';
 import type { Artifacts } from '../sources/artifacts.js';
 import type { Renders } from '../sources/renders.js';
-import type { Artifact } from '../sources/source.js';
+import type { Artifact, Render } from '../sources/source.js';
 import type { ActorContext } from '../system/actor.js';
 import { TryAgain } from '../system/errors.js';
 import { Adopters } from './adopters.js';
@@ -53,6 +53,7 @@ export class InstallContext {
   readonly artifacts: Artifacts;
   readonly adopters: Adopters;
   #hookFailures: Map<string, HookFailures> | undefined;
+  #lastRender: Pick<Render, 'secrets' | 'note'> | undefined;
 
   constructor(
     readonly addon: string,
@@ -67,6 +68,16 @@ export class InstallContext {
   /** By the hook's id. The objects that could tell are deleted to make room for the next run. */
   get hookFailures(): Map<string, HookFailures> {
     return (this.#hookFailures ??= new Map());
+  }
+
+  /** The note of the last render, which is null if it had none. It is not known before the first. */
+  get renderNote(): string | null | undefined {
+    return this.#lastRender && (this.#lastRender.note ?? null);
+  }
+
+  /** Keeps what later messages need to know of a render. */
+  noteRender({ secrets = [], note }: Render): void {
+    this.#lastRender = { secrets, note };
   }
 
   get keptRecords(): KeptRecords {
@@ -98,9 +109,12 @@ export class InstallContext {
     return install !== undefined && isApproved(install, this.managedCluster);
   }
 
-  /** Takes the revision's secret values out of a text. */
+  /** Takes the revision's secret values, and those that were read from the cluster, out of a text. */
   redactorOf(artifact: Artifact | undefined): Redact {
-    return (text) => artifact?.redactor(this.hub.clusters.get(this.cluster))(text) ?? text;
+    return (text) => {
+      const rest = redacting(this.#lastRender?.secrets ?? [])(text);
+      return artifact?.redactor(this.hub.clusters.get(this.cluster))(rest) ?? rest;
+    };
   }
 
   /** The same for the revision that the install has recorded. */

@@ -42,6 +42,8 @@ export async function deploy(context: InstallContext, delivery: Delivery, goal: 
     ...pass.cluster,
   });
 
+  context.noteRender(render);
+
   const why = await pass.whyHeld(render);
   if (why && !(await context.isApproved())) throw new DeliveryError({ is: 'held', message: why });
 

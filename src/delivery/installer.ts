@@ -4,7 +4,7 @@ import { DeliveryError, Denied, invalid, redacted, Superseded, waiting } from '.
 import { RenderError } from '../domain/manifest.js';
 import { shortened } from '../resources/conditions.js';
 import { sha256 } from '../resources/hash.js';
-import { RenderPending, RenderRefused, RenderUnfinished } from '../sources/renders.js';
+import { RenderBlocked, RenderPending, RenderRefused, RenderUnfinished } from '../sources/renders.js';
 import type { Artifact } from '../sources/source.js';
 import { messageOf } from '../system/errors.js';
 import { CONTENT_IS_LOST, type InstallContext } from './context.js';
@@ -138,7 +138,9 @@ export class Installer {
     try {
       const revision = await delivery.repairable();
       const isHeld = blocker instanceof DeliveryError && blocker.state.is === 'held';
-      if (revision && (revision.revision !== request.revision || isHeld)) {
+      // A revision is rendered again when the cluster changes, and what the chart looks up may stop it by then.
+      const isUnrendered = blocker instanceof RenderBlocked || blocker instanceof RenderRefused;
+      if (revision && (revision.revision !== request.revision || isHeld || isUnrendered)) {
         await this.#deploy(delivery, { revision, request, isRepair: true }, await artifacts.load(addon, revision));
       }
       return blocker;

@@ -94,6 +94,13 @@ export interface ServedApi {
   readonly kinds: readonly string[] | undefined;
 }
 
+/** As the server words them. On EKS, `minor` ends with a plus. */
+export interface ServerVersion {
+  readonly gitVersion: string;
+  readonly major: string;
+  readonly minor: string;
+}
+
 export interface IssuedToken {
   readonly token: string;
   readonly expiresAt: number;
@@ -136,6 +143,7 @@ export interface KubeApi {
   /** Every version of every group. */
   servedApis(): Promise<ServedApi[]>;
   version(): Promise<string>;
+  fullVersion(): Promise<ServerVersion>;
 }
 
 export interface Connection {

@@ -3,9 +3,9 @@ import { RBAC_GROUP } from '../resources/access.js';
 import { InvalidField } from '../resources/selectors.js';
 import { digestOfPassword } from '../resources/tunnel.js';
 import { toYaml } from '../resources/yaml.js';
+import { TUNNEL_AGENT as NAME } from '../resources/marks.js';
 import { AGENT_NAMESPACE, authorityDataOf, isVerifiable, type ServerAddress } from './server-address.js';
 
-const NAME = 'troupe-agent';
 const MOUNT = '/etc/troupe';
 
 export interface AgentInstall extends ServerAddress {

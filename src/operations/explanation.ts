@@ -135,6 +135,7 @@ export function explain(view: HubView, name: string, cluster: string, sources?: 
 export interface RevisionChanges {
   readonly since: number;
   readonly objects: readonly ObjectChange[];
+  readonly note: string | undefined;
 }
 
 /** On a cluster that is not ready, what has changed is the likeliest cause. */
@@ -151,5 +152,6 @@ export async function changesOn(
   const record = view.clusters.get(cluster);
   const [before, after] = await Promise.all([former, given].map((each) => contents.runningOn(addon, each, record)));
   const rules = pruningRulesOf(addonIn(view, addon), record);
-  return before && after && { since: good.revision, objects: outcomeOf(before, after, rules).objects };
+  const outcome = before && after && outcomeOf(before, after, rules);
+  return outcome && { since: good.revision, objects: outcome.objects, note: outcome.note };
 }

@@ -13,7 +13,12 @@ export interface Outcome {
   readonly objects: readonly ObjectChange[];
   /** For the member: they delete the data that is kept. */
   readonly commands: readonly string[];
+  /** Why the cluster's own may differ. */
+  readonly note: string | undefined;
 }
+
+export const joined = (...notes: (string | false | undefined)[]): string | undefined =>
+  notes.filter(Boolean).join(', and ') || undefined;
 
 type Pruning = Pick<ObjectChange, 'is' | 'remark'> & { readonly isData?: boolean };
 
@@ -59,5 +64,6 @@ export function outcomeOf(before: Rendered, after: Rendered, rules: PruningRules
   const data: KeptObject[] = leaving.filter((each) => each.isData).map(({ identity }) => identity);
   const commands = deleteCommands(stillKept(data, useBy(after.objects)).filter(({ inUse }) => !inUse));
   // A name that is partly hidden would make a command for another object.
-  return { objects: [...others, ...removals], commands: commands.filter((command) => redacted(command) === command) };
+  const shown = commands.filter((command) => redacted(command) === command);
+  return { objects: [...others, ...removals], commands: shown, note: after.note ?? before.note };
 }

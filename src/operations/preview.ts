@@ -19,7 +19,7 @@ import { describeConfig } from './addon-report.js';
 import { type Contents, NOTHING, type Rendered } from './contents.js';
 import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
 import type { HubView } from './hub-view.js';
-import { type Outcome, outcomeOf } from './outcome.js';
+import { joined, type Outcome, outcomeOf } from './outcome.js';
 import type { Overlay } from './overlay.js';
 import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
 import { type SourceFacts, SourceSurvey, statedSources } from './source-facts.js';
@@ -190,7 +190,7 @@ class Previewer {
     return {
       is: 'lose',
       ...(running ? outcomeOn(is, cluster, running, NOTHING) : { objects: undefined }),
-      note: notes.filter(Boolean).join(', and ') || undefined,
+      note: joined(...notes, running?.note),
     };
   }
 
@@ -204,7 +204,7 @@ class Previewer {
     const note =
       wait === undefined || wait === 'not-started' ? undefined : `it would wait, because ${describeWait(wait)}`;
     if (given.length === 0 && !(earlier && is.installs.has(cluster) && !objects)) {
-      return { is: 'gain', objects: objects && objectChanges(NOTHING, objects), note };
+      return { is: 'gain', objects: objects && objectChanges(NOTHING, objects), note: joined(note, objects?.note) };
     }
     const running = objects && (await this.#running(is, cluster));
     if (objects && running) {
@@ -212,7 +212,8 @@ class Previewer {
       const isAnother = running.installName !== undefined && running.installName !== objects.installName;
       const why = whyHeldByManifests(running.objects, objects.objects, isAnother ? objects.installName : undefined);
       const held = why && redactorOf(running, objects)(`the revision would be held for approval, because ${why}`);
-      return outcome.objects.length > 0 ? { is: 'change', ...outcome, note: note ?? held } : undefined;
+      const mayChange = outcome.objects.length > 0 || outcome.note !== undefined;
+      return mayChange ? { is: 'change', ...outcome, note: joined(note ?? held, outcome.note) } : undefined;
     }
     const isTouched = (config: Pinned): boolean =>
       !earlier?.some((each) => configKeyOf(each) === configKeyOf(config) && each.hash === config.hash) ||

@@ -4,10 +4,11 @@ import { isIP } from 'node:net';
 import { isLoopback } from '../resources/hosts.js';
 import { InvalidField } from '../resources/selectors.js';
 import { decodeText } from '../resources/text.js';
+import { TUNNEL_AGENT } from '../resources/marks.js';
 import { messageOf } from '../system/errors.js';
 
 /** Not `troupe-system`: deleting the manifest would take the member's inventory with it. */
-export const AGENT_NAMESPACE = 'troupe-agent';
+export const AGENT_NAMESPACE = TUNNEL_AGENT;
 
 /** Where kubectl or a tunnel agent reaches Troupe's `--listen` port. */
 export interface ServerAddress {

@@ -8,6 +8,9 @@ export const FIELD_MANAGER = 'troupe';
 export const MANAGED_BY = 'app.kubernetes.io/managed-by';
 export const OWN_LABELS = { [MANAGED_BY]: FIELD_MANAGER } as const;
 
+/** The name of the tunnel agent's namespace on a member, and of its objects. */
+export const TUNNEL_AGENT = 'troupe-agent';
+
 export const REMOTE_SECRET_LABEL = 'istio/multiCluster';
 export const ADDON_LABEL = 'troupe.dev/addon';
 export const CLUSTER_LABEL = 'troupe.dev/cluster';

@@ -1,3 +1,4 @@
+import { DeliveryError } from '../domain/install/errors.js';
 import { RenderError } from '../domain/manifest.js';
 import type { ActorContext } from '../system/actor.js';
 import { type Cancel, systemClock } from '../system/clock.js';
@@ -28,10 +29,12 @@ export class RenderUnfinished extends RenderError {}
 /** A program has rejected its input. That includes the APIs that the cluster serves, which can change with no event. */
 export class RenderRefused extends RenderError {}
 
+/** What the source needs to read on the cluster cannot be read. */
+export class RenderBlocked extends DeliveryError {}
+
 export type JobStatus<T> =
   | { readonly is: 'rendered'; readonly render: T }
-  /** `isRefusal` means that the program ran to its end, and rejected its input. */
-  | { readonly is: 'failed'; readonly isRefusal: boolean; readonly message: string; readonly retryAt: number }
+  | { readonly is: 'failed'; readonly error: RenderRefused | RenderUnfinished; readonly retryAt: number }
   | { readonly is: 'waiting'; readonly program: string; readonly backoffCause: string | undefined };
 
 /** A subscription to a program's run. */
@@ -92,7 +95,7 @@ export class Renders {
     if (status.is === 'failed') {
       // A timer may fire a moment early, which only leads to another.
       this.#cancelRetry ??= clock.after(status.retryAt - clock.now(), this.enqueue);
-      throw status.isRefusal ? new RenderRefused(status.message) : new RenderUnfinished(status.message);
+      throw status.error;
     }
     this.#pass.isWaiting = true;
     this.#wait ??= {
@@ -103,6 +106,14 @@ export class Renders {
       }),
     };
     throw new RenderPending(this.#wait.isBrief && status.backoffCause === undefined, status);
+  }
+
+  /** Keeps a value from one pass to the next, for as long as they ask for it and end to wait for a render. */
+  kept<T extends { close(): void }>(key: string, create: () => T): T {
+    return this.resultOf(key, () => {
+      const render = create();
+      return { status: () => ({ is: 'rendered', render }), cancel: () => render.close() };
+    });
   }
 
   /** For when the install, or its actor, is gone. */

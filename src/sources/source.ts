@@ -105,6 +105,8 @@ export interface Preview {
   readonly installName?: string | undefined;
   /** Present if values from a Secret went into it. They may be anywhere, in any form. */
   readonly redact?: Redact | undefined;
+  /** Why the cluster may get something else. */
+  readonly note?: string | undefined;
 }
 
 /** The Secret in which a source may keep a record of one install. The delivery chooses it, and deletes it. */
@@ -139,7 +141,7 @@ export type MemberApi = Pick<
   | 'discover'
   | 'discoverAll'
   | 'servedApis'
-  | 'version'
+  | 'fullVersion'
 >;
 
 /** What a source can find out about a cluster. */
@@ -149,7 +151,10 @@ export type ClusterAccess =
       /** It acts as the revision's executor. */
       readonly api: MemberApi;
       /** What the inventory says was last applied, and whether in full. */
-      readonly running: { readonly installName: string | undefined; readonly isWhole: boolean };
+      readonly running: Pick<ApplyOptions, 'releaseRevision'> & {
+        readonly installName: string | undefined;
+        readonly isWhole: boolean;
+      };
     }
   | {
       readonly is: 'through-works';
@@ -185,6 +190,10 @@ export interface Render {
   /** The install's new name, if the cluster has it under another. */
   readonly renamedTo?: string | undefined;
   readonly applyOptions?: ApplyOptions;
+  /** Secret values that were read from the cluster. No message may quote them. */
+  readonly secrets?: readonly string[];
+  /** Why it may differ from what the source's own tool would have made. */
+  readonly note?: string | undefined;
   /** For a source with hooks: decides which ones this revision runs. It is called once nothing holds the revision back. */
   begin?(): Promise<Lifecycle>;
 }
@@ -202,6 +211,8 @@ export interface Lifecycle {
 export interface ApplyOptions {
   /** Goes into the inventory's digests, which could otherwise confirm a guess at a secret value. */
   readonly salt: string;
+  /** The source's own count of the install's revisions. The inventory keeps it, in case the source's record is lost. */
+  readonly releaseRevision?: number | undefined;
   /** The ids of the objects that are used as they are if someone else has them. */
   readonly shared: ReadonlySet<string>;
   /** Objects that another tool installed. They are listed only once the member would accept the render. */

@@ -19,8 +19,10 @@ beforeAll(async () => {
   await shop.open();
   const template = `kind: Seen
 values: {{ toJson .Values | b64enc }}
-found: {{ len (lookup "v1" "Secret" "" "") }}
-cluster: {{ .Capabilities.KubeVersion.Minor }} {{ .Capabilities.APIVersions.Has "a.io/v1/B" }} {{ .Release.Namespace }}
+found: {{ (lookup "a.io/v1" "B" "n" "a:b c").asked }}
+release: {{ .Release.Revision }} {{ .Release.IsInstall }} {{ .Release.IsUpgrade }}
+version: {{ .Capabilities.KubeVersion.Version }} {{ .Capabilities.KubeVersion.Minor }}
+cluster: {{ .Capabilities.APIVersions.Has "policy/v1beta1" }} {{ .Capabilities.APIVersions.Has "a.io/v1/B" }} {{ .Release.Namespace }}
 `;
   archive = readFileSync(await shop.publish('app', '1.0.0', { 'templates/seen.yaml': template }));
 });
@@ -29,10 +31,16 @@ afterAll(() => shop.close());
 const { signal } = childOf();
 const pull = (request, from = helm, until = signal) => from.pull({ plainHttp: false, access: {}, ...request }, until);
 
-function render(program, values = {}, bytes = archive) {
-  const cluster = { kubeVersion: 'v1.31.2-eks-1', apiVersions: ['a.io/v1/B'] };
+async function render(program, values = {}, bytes = archive) {
+  const cluster = {
+    kubeVersion: { gitVersion: 'v1.31.2-eks-1', major: '1', minor: '31+' },
+    apiVersions: ['a.io/v1', 'a.io/v1/B'],
+    releaseRevision: 7,
+    lookup: (asked) => JSON.stringify({ apiVersion: 'a.io/v1', kind: 'B', asked: Object.values(asked).join() }),
+  };
   const packaged = { digest: sha256(bytes), content: bytes.toString('base64') };
-  return program.template({ archive: packaged, releaseName: 'app', namespace: 'web', values, ...cluster }, signal);
+  const request = { archive: packaged, releaseName: 'app', namespace: 'web', values, ...cluster };
+  return (await program.template(request, signal)).output;
 }
 
 const chartOf = async (name, template) =>
@@ -45,8 +53,10 @@ test("a render is for the member, and has neither this process's variables nor v
   expect({ ...seen, values: JSON.parse(Buffer.from(seen.values, 'base64')) }).toEqual({
     kind: 'Seen',
     values,
-    found: 0,
-    cluster: '31 true web',
+    found: 'a.io/v1,B,n,a:b c',
+    release: '7 false true',
+    version: 'v1.31.2-eks-1 31+',
+    cluster: 'false true web',
   });
   expect(spy.calls().join()).not.toMatch(/hunter2|KUBERNETES_SERVICE_HOST/);
 });

@@ -23,7 +23,8 @@ function setUp() {
       new Promise((resolve, reject) => {
         const run = { ...request, signal, isOver: false };
         const end = (settle) => (value) => ((run.isOver = true), settle(value));
-        run.print = (data = {}) => end(resolve)(JSON.stringify(o.configMap('a', data)));
+        run.print = (data = {}) =>
+          end(resolve)({ output: JSON.stringify(o.configMap('a', data)), apiVersions: request.apiVersions });
         run.fail = end(reject);
         signal.addEventListener('abort', () => run.fail(signal.reason));
         runs.push(run);

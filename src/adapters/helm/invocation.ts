@@ -25,6 +25,25 @@ export function inSandbox(sandbox: Sandbox, inherits: readonly string[] = []): P
   return { cwd: sandbox.folder, env };
 }
 
+/** The same, with a kubeconfig that has this address and no credentials. */
+export async function connectedTo(server: string, sandbox: Sandbox): Promise<Pick<Command, 'cwd' | 'env'>> {
+  const kubeconfig = {
+    'current-context': 'member',
+    contexts: [{ name: 'member', context: { cluster: 'member' } }],
+    clusters: [{ name: 'member', cluster: { server } }],
+  };
+  const { env } = inSandbox(sandbox);
+  const settings = {
+    KUBECONFIG: await sandbox.write('kubeconfig', JSON.stringify(kubeconfig)),
+    // Nothing can be made there, which saves writing a file for each API.
+    KUBECACHEDIR: '/dev/null',
+    // With releases loaded into memory, Helm neither validates what it has rendered nor looks for it on the server.
+    HELM_DRIVER: 'memory',
+    HELM_MEMORY_DRIVER_DATA: '/dev/null',
+  };
+  return { cwd: sandbox.folder, env: { ...env, ...settings } };
+}
+
 /** `helm repo update` puts the cause of a failure on standard output. */
 export function failedUpdateIn(stdout: string): string | undefined {
   return /^\.\.\.Unable to get an update from .*:\n\s*(.*)/m.exec(stdout)?.[1];

@@ -1,17 +1,20 @@
 import path from 'node:path';
 import { escaped } from '../../resources/hash.js';
 import { toJson } from '../../resources/json.js';
-import type { Helm, PullRequest, TemplateRequest } from '../../sources/helm/program.js';
+import type { Helm, PullRequest, TemplateRequest, TemplateResult } from '../../sources/helm/program.js';
 import { ProgramPool } from '../programs/pool.js';
-import { runProgram } from '../programs/run.js';
+import { type Limits, runProgram } from '../programs/run.js';
 import { Sandbox } from '../programs/sandbox.js';
-import { inSandbox, outputOf } from './invocation.js';
+import { connectedTo, inSandbox, outputOf } from './invocation.js';
+import { withLoopbackApi } from './loopback-api.js';
+import { resultIn, withPrelude } from './prelude.js';
 import { Puller } from './pull.js';
 
 /** Runs the real `helm`, 3 or 4. Values reach it on its input, so they do not show in `ps`. */
 export class HelmProgram implements Helm {
   readonly #program: string;
   readonly #puller: Puller;
+  #serverFlags: readonly string[] | undefined;
 
   constructor(
     program: string,
@@ -25,24 +28,38 @@ export class HelmProgram implements Helm {
     return this.#puller.pull(request, signal);
   }
 
-  async template(request: TemplateRequest, signal: AbortSignal): Promise<string> {
-    const { archive, releaseName, namespace, values, kubeVersion, apiVersions } = request;
+  async template(request: TemplateRequest, signal: AbortSignal): Promise<TemplateResult> {
+    const { archive, releaseName, namespace, values } = request;
     const program = this.#program;
-    const flags = [
-      `--namespace=${namespace}`,
-      ...(kubeVersion ? [`--kube-version=${kubeVersion}`] : []),
-      ...apiVersions.map((api) => `--api-versions=${api}`),
-      ...['--include-crds', '--skip-tests', '--values=-'],
-    ];
     const exit = await this.pool.run({ workload: 'render', subject: archive.digest, signal }, (limits) =>
       Sandbox.with(async (sandbox) => {
-        const file = await sandbox.write('chart.tgz', Buffer.from(archive.content, 'base64'));
+        this.#serverFlags ??= await serverFlagsOf(program, sandbox, limits, signal);
+        const flags = [
+          ...this.#serverFlags,
+          `--namespace=${namespace}`,
+          '--include-crds',
+          '--skip-tests',
+          '--values=-',
+        ];
+        const args = ['template', ...flags, '--', releaseName, await sandbox.write('chart.tgz', withPrelude(request))];
         // JSON is YAML, but for these characters, which YAML takes for line breaks or refuses.
         const input = toJson(values).replace(/[\u007f-\u009f\u2028\u2029\ufeff]/g, escaped);
-        const args = ['template', ...flags, '--', releaseName, file];
-        return runProgram({ program, args, input, ...inSandbox(sandbox) }, limits, signal);
+        return withLoopbackApi(request, async (server) =>
+          runProgram({ program, args, input, ...(await connectedTo(server, sandbox)) }, limits, signal),
+        );
       }),
     );
-    return outputOf(exit, program);
+    return resultIn(outputOf(exit, program), request);
   }
+}
+
+/** The flags with which `helm template` asks a server for both lookups and capabilities. Helm 4 refuses Helm 3's. */
+async function serverFlagsOf(
+  program: string,
+  sandbox: Sandbox,
+  limits: Limits,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const exit = await runProgram({ program, args: ['version', '--short'], ...inSandbox(sandbox) }, limits, signal);
+  return ['--dry-run=server', ...(outputOf(exit, program).startsWith('v3.') ? ['--validate'] : [])];
 }

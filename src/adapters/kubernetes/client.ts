@@ -9,6 +9,7 @@ import {
   type Query,
   type Scope,
   type ServedApi,
+  type ServerVersion,
   type WatchEvent,
   type Write,
   type WriteOptions,
@@ -27,7 +28,8 @@ import { Watch } from './watch.js';
 
 const MANAGED = `?fieldManager=${FIELD_MANAGER}`;
 
-const versionSchema = z.object({ gitVersion: z.string().max(256) });
+const versionPart = z.string().max(256);
+const versionSchema = z.object({ gitVersion: versionPart, major: versionPart.catch(''), minor: versionPart.catch('') });
 const tokenSchema = z.object({ status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime() }) });
 
 type ObjectCall = Call & { readonly path: string };
@@ -162,11 +164,15 @@ export class Client implements KubeApi {
   }
 
   async version(): Promise<string> {
+    return (await this.fullVersion()).gitVersion;
+  }
+
+  async fullVersion(): Promise<ServerVersion> {
     const { data } = versionSchema.safeParse(
       await this.requester.json({ method: 'GET', path: '/version' }, this.scope),
     );
     if (!data) throw new Error('this is not a Kubernetes API server');
-    return data.gitVersion;
+    return data;
   }
 
   #merge<T extends Stored>(kind: Kind<T>, { metadata }: Stored, subresource: string, changes: Changes): Promise<T> {

@@ -144,6 +144,7 @@ function observeOnlyApi(real: KubeApi, overlay: Overlay, report: Report, until?:
     discoverAll: () => real.discoverAll(),
     review: (kind, spec) => real.review(kind, spec),
     version: () => real.version(),
+    fullVersion: () => real.fullVersion(),
   };
 }
 

@@ -8,7 +8,7 @@ import type { HeldRemoval } from '../../operations/addon-preconditions.js';
 import { Contents, NOTHING } from '../../operations/contents.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
 import { readView } from '../../operations/hub-view.js';
-import { outcomeOf } from '../../operations/outcome.js';
+import { joined, outcomeOf } from '../../operations/outcome.js';
 import type { Effect } from '../../operations/preview.js';
 import { keyOf } from '../../resources/meta.js';
 import { lastAppliedIn, pinnedIn } from '../../resources/ocm/references.js';
@@ -35,7 +35,7 @@ async function lossesOf(hub: KubeApi, held: HeldRemoval, contents: Contents): Pr
   const { addon } = held;
   const view = await readView(hub, addon).catch(ignoring(403));
   if (view) contents.learn(view);
-  const outcomeOn = async (name: string, is: Effect['is']): Promise<Pick<Effect, 'objects' | 'commands'>> => {
+  const outcomeOn = async (name: string, is: Effect['is']): Promise<Pick<Effect, 'objects' | 'commands' | 'note'>> => {
     const cluster = view?.clusters.get(name);
     const install = view?.installs.get(keyOf({ namespace: name, name: addon }));
     const references = install?.status?.configReferences;
@@ -43,16 +43,17 @@ async function lossesOf(hub: KubeApi, held: HeldRemoval, contents: Contents): Pr
     const applied = isRevisionHeld(install) ? lastAppliedIn(references) : pinnedIn(references);
     const running = await contents.runningOn(addon, applied, cluster);
     const wanted = is === 'lose' ? NOTHING : await contents.runningOn(addon, pinnedIn(references), cluster);
-    if (!cluster || !running || !wanted) return { objects: undefined };
+    if (!cluster || !running || !wanted) return { objects: undefined, note: undefined };
     return outcomeOf(running, wanted, pruningRulesOf(view?.addons.get(addon), cluster));
   };
   const losses: Effect[] = [];
   for (const { name: cluster, keepsObjects } of held.clusters) {
-    const outcome = keepsObjects ? { objects: [] } : await outcomeOn(cluster, 'lose');
-    losses.push({ addon, cluster, is: 'lose', ...outcome, note: keepsObjects ? 'its objects would stay' : undefined });
+    const outcome = keepsObjects ? { objects: [], note: 'its objects would stay' } : await outcomeOn(cluster, 'lose');
+    losses.push({ addon, cluster, is: 'lose', ...outcome });
   }
   for (const { cluster, why } of held.revisions) {
-    losses.push({ addon, cluster, is: 'change', ...(await outcomeOn(cluster, 'change')), note: why });
+    const outcome = await outcomeOn(cluster, 'change');
+    losses.push({ addon, cluster, is: 'change', ...outcome, note: joined(why, outcome.note) });
   }
   return losses;
 }

@@ -41,6 +41,7 @@ function linesOf(found: Explanation, changed: RevisionChanges | undefined, forma
   ]);
   const changes = changed && [
     `Changed since revision ${changed.since}, the last good one:`,
+    ...indented(changed.note ? [plain(`(${changed.note})`)] : []),
     ...indented(limited(changeLines(changed.objects, format), format, 30)),
   ];
   return [

@@ -385,6 +385,7 @@ export class Applier {
       ...(whole && { revision, appliedAt: this.#appliedAt }),
       source,
       executor: this.target.executor,
+      releaseRevision: this.applySet.options?.releaseRevision,
       objects: [...this.#entries.values()],
       ...(this.#kept.length > 0 && { kept: [...this.#kept] }),
     };

@@ -143,7 +143,7 @@ export class PushDelivery implements Delivery {
     }
     // A pause may have begun while the pass waited for its turn.
     if (!this.options.isCurrent(request)) throw new Superseded();
-    const { revision: running, source } = await this.#readInventory();
+    const { revision: running, source, releaseRevision } = await this.#readInventory();
     const isApplied = running === revision.revision;
     if (isApplied) await this.#pauseIfContended();
     else this.#contention.reset();
@@ -172,7 +172,11 @@ export class PushDelivery implements Delivery {
     return {
       cluster: {
         isApplied,
-        access: { is: 'direct', api: target.api, running: { installName, isWhole: running !== undefined } },
+        access: {
+          is: 'direct',
+          api: target.api,
+          running: { installName, isWhole: running !== undefined, releaseRevision },
+        },
         record: { ...this.record, prepare },
         async live(manifest) {
           const kind = await target.api.discover(manifest.apiVersion, manifest.kind);

@@ -93,6 +93,6 @@ export function executorApi(own: KubeApi, executor: Executor, signal: AbortSigna
     discover: (apiVersion, kind) => own.discover(apiVersion, kind),
     discoverAll: () => own.discoverAll(),
     servedApis: () => own.servedApis(),
-    version: () => own.version(),
+    fullVersion: () => own.fullVersion(),
   };
 }

@@ -55,6 +55,8 @@ const inventorySchema = z.object({
   source: part({ template: z.string(), config: text, values: text }),
   /** The executor of `source`, in case the hub loses that revision. */
   executor: executorSchema.optional(),
+  /** What a chart saw as `.Release.Revision`, in case its record is lost. */
+  releaseRevision: z.number().optional(),
   /** When the pre-delete hooks were first started, in milliseconds since 1970. */
   hooksSince: z.number().optional(),
   /** When a chart's objects were first seen to be gone, and its post-delete hooks could start. */

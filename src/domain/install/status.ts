@@ -28,6 +28,7 @@ import { type DeliveryObservation, fromWorks } from './work-status.js';
 
 export const REMOVING = 'Removing';
 export const HOSTED = 'Unmanaged';
+const RENDERED_BLIND = 'LookupUnavailable';
 
 export interface InstallStatusInput {
   readonly assignment: Assignment | undefined;
@@ -118,6 +119,7 @@ export function installStatusOf(live: Install, facts: InstallStatusInput): Statu
       ...(isRetrying ? [verdict(APPLIED, 'False', WAITING, ON_THEIR_WAY)] : []),
       ...observed.filter(({ type }) => !(hadCompleted && type === PROGRESSING)),
       ...unsupported(install),
+      ...(evidence.renderNote ? [verdict(RENDERED_BLIND, 'True', 'BehindAgent', evidence.renderNote)] : []),
       ...(facts.offline && isRendered ? [OFFLINE] : []),
       ...(removing ? [{ type: REMOVING, status: 'True' as const, ...removing }] : []),
     ].map((each) => [each.type, each]),
@@ -130,6 +132,7 @@ export function installStatusOf(live: Install, facts: InstallStatusInput): Statu
     ...(completes ? [PROGRESSING] : []),
     ...(removing ? [] : [REMOVING]),
     ...(isRevisionHeld(live) && evidence.works && evidence.state?.is !== 'held' ? [APPLIED] : []),
+    ...(evidence.renderNote === null ? [RENDERED_BLIND] : []),
     HOSTED,
   ];
   const kept = live.status?.conditions?.filter(({ type }) => !restarted.includes(type));

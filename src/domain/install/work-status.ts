@@ -13,6 +13,8 @@ export interface DeliveryObservation {
   readonly state: DeliveryState | undefined;
   /** Present if it is judged by ManifestWorks, whether Troupe's or those of the add-on's own manager. */
   readonly works?: readonly WorkSummary[] | undefined;
+  /** What its render could not take into account, or null if there is nothing. Absent if that is not known. */
+  readonly renderNote?: string | null | undefined;
 }
 
 const NO_WORK_APPLIED = verdict(PROGRESSING, 'False', AWAITS_WORKS, 'No ManifestWork has been applied yet');

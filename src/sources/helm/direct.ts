@@ -5,14 +5,15 @@ import { conflict, Denied, invalid, waiting } from '../../domain/install/errors.
 import { CRD, groupKindOf, identityOf, type Manifest } from '../../domain/manifest.js';
 import { isMarkedToKeep } from '../../domain/removal/data.js';
 import { concurrently } from '../../kube/concurrently.js';
+import { isSame } from '../../resources/compare.js';
 import { bytesIn, Secrets } from '../../resources/core.js';
 import { metadataOf } from '../../resources/kind.js';
 import { ADOPT } from '../../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored, storedObject } from '../../resources/meta.js';
 import type { ApplyOptions, ClusterAccess, MemberApi, Render } from '../source.js';
-import { objectsOf } from './inputs.js';
+import { objectsOf, valuesFor } from './inputs.js';
 import { chartObjectsIn, idOfChartObject, isFromCrds } from './output.js';
-import type { Predecessor, Release } from './release.js';
+import { isVersionOf, type Predecessor, type Release } from './release.js';
 import type { ChartRevision } from './revision.js';
 
 // Rendering for a pushed cluster, where a release that Helm installed can be taken over. Helm's records are only read.
@@ -20,6 +21,7 @@ import type { ChartRevision } from './revision.js';
 const RECORD_LIMIT = 64 * 1024 * 1024;
 const helmRecord = z.object({
   manifest: z.string().default(''),
+  config: z.unknown().optional(),
   chart: z.object({ metadata: z.object({ version: z.string() }) }),
 });
 
@@ -54,7 +56,8 @@ async function entryFor(
 }
 
 /** The release of this name that Helm has on the cluster. A record whose objects are gone or taken over is none. */
-async function helmRelease(api: MemberApi, chart: ChartRevision): Promise<HelmRelease | undefined> {
+async function helmRelease(api: MemberApi, { input, request }: Release): Promise<HelmRelease | undefined> {
+  const { chart } = input;
   const { namespace, releaseName } = chart;
   const records = await api.list(metadataOf(Secrets), { namespace, labelSelector: `owner=helm,name=${releaseName}` });
   records.sort((a, b) => Number(b.metadata.labels?.version) - Number(a.metadata.labels?.version));
@@ -65,10 +68,16 @@ async function helmRelease(api: MemberApi, chart: ChartRevision): Promise<HelmRe
       `Helm's release ${namespace}/${releaseName} is ${statusOf(latest)}. Let Helm finish, or roll it back`,
     );
   }
-  const record = await readRecord(api, records.find((each) => statusOf(each) === 'deployed') ?? latest);
+  const running = records.find((each) => statusOf(each) === 'deployed') ?? latest;
+  const record = await readRecord(api, running);
   const objects = await chartObjectsIn(record.manifest, namespace);
   const entries = (await concurrently(objects, ({ manifest }) => entryFor(api, manifest, chart))).flat();
-  return entries.length > 0 ? { version: record.chart.metadata.version, objects, entries } : undefined;
+  const { version } = record.chart.metadata;
+  // The same chart with the same values is the revision that Helm has rendered, so that nothing changes.
+  const isUnchanged =
+    running === latest && isVersionOf(chart, version) && isSame(record.config ?? {}, valuesFor(input, request.cluster));
+  const releaseRevision = (Number(latest.metadata.labels?.version) || 1) + (isUnchanged ? 0 : 1);
+  return entries.length > 0 ? { version, objects, entries, releaseRevision } : undefined;
 }
 
 /** Renders for a cluster that can be read: a release of Helm's is adopted, and a rotated password is kept. */
@@ -78,7 +87,7 @@ export async function renderDirect(
 ): Promise<Render> {
   const { input, request, record, name } = release;
   const { chart } = input;
-  const finding = request.isApplied || release.isInstalled ? undefined : helmRelease(api, chart);
+  const finding = request.isApplied || release.isInstalled ? undefined : helmRelease(api, release);
   const predecessor = await finding?.catch((error: unknown) => {
     // If the executor may not see Helm's records, the release's objects are still a conflict, one by one.
     if (request.adopt || !(error instanceof Denied)) throw error;
@@ -88,8 +97,14 @@ export async function renderDirect(
     throw conflict(`Helm has installed the release ${name}. To take it over, annotate the add-on ${ADOPT}: "true"`);
   }
 
+  const isOurs = running.installName === name;
+  const state = {
+    isRunning: running.isWhole && isOurs,
+    predecessor,
+    ...(isOurs && { releaseRevision: running.releaseRevision }),
+  };
   const { rendered, secrets } = await release.withRotations(
-    (request.asApplied && record.deployed) || (await release.render(predecessor)),
+    (request.asApplied && record.deployed) || (await release.render(state)),
   );
   const versionOf = (secret: unknown): string | undefined =>
     storedObject.safeParse(secret).data?.metadata.resourceVersion;
@@ -99,13 +114,14 @@ export async function renderDirect(
     namespace: chart.namespace,
     namespaces: [chart.namespace],
     renamedTo: release.renamedFrom(running.installName),
+    secrets: record.history.flatMap(({ lookedUp = [] }) => lookedUp),
     applyOptions: {
       salt: chart.salt,
+      releaseRevision: rendered.releaseRevision,
       shared: new Set(rendered.objects.filter(isFromCrds).map(idOfChartObject)),
       inherited: predecessor?.entries ?? [],
       readVersions: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
     },
-    begin: () =>
-      release.begin(rendered, {}, { isRunning: running.isWhole && running.installName === name, predecessor }),
+    begin: () => release.begin(rendered, {}, state),
   };
 }

@@ -92,7 +92,7 @@ function textsOf(manifest: Manifest, leaf: Leaf): { fresh: string; second: strin
   };
 }
 
-const isChecksum = ({ path, fresh }: Leaf): boolean =>
+const isChecksum = ({ path, fresh }: Pick<Leaf, 'path' | 'fresh'>): boolean =>
   path.at(-2) === 'annotations' && path.at(-4) === 'template' && typeof fresh === 'string' && CHECKSUM.test(fresh);
 
 /** Whether a config's data differs. A key that only the object on the cluster has is someone else's, and does not count. */
@@ -108,22 +108,53 @@ export type Predecessors = ReadonlyMap<number, unknown>;
 export interface RenderPair {
   readonly objects: readonly ChartObject[];
   readonly second: readonly ChartObject[];
+  /** Files that generate values, although these two renders agree on them. */
+  readonly files?: readonly string[];
 }
 
 const differingIn = ({ objects, second }: RenderPair): ChartObject[] =>
   objects.filter((each, i) => !isDeepStrictEqual(each, second[i]));
+
+const generatingFilesOf = (pair: RenderPair): Set<string> =>
+  new Set([...differingIn(pair).map(({ source }) => source), ...(pair.files ?? [])]);
+
+/** The value, with the checksums of `second` wherever those differ from the ones in `fresh`. */
+function withChecksums(value: unknown, leaf: Omit<Leaf, 'earlier'>): unknown {
+  const { path, fresh, second } = leaf;
+  if (isDeepStrictEqual(fresh, second)) return value;
+  if (!isMap(value)) return isChecksum(leaf) ? second : value;
+  const members = Object.entries(value).map(([key, member]) => {
+    const inner = { path: [...path, key], fresh: memberOf(fresh, key), second: memberOf(second, key) };
+    return [key, withChecksums(member, inner)];
+  });
+  return Object.fromEntries(members);
+}
+
+/**
+ * A chart that finds its generated values with `lookup` renders the same twice. Its checksums of them are not those that it
+ * gave at the `first` install, though, and would restart the pods. So they count as generated still.
+ */
+export function withGeneratedChecksums({ objects, second }: RenderPair, first: RenderPair): RenderPair {
+  const indexes = new Map(first.objects.map((object, i) => [idOfChartObject(object), i]));
+  const marked = second.map((object) => {
+    const i = indexes.get(idOfChartObject(object)) ?? -1;
+    const root = { path: [], fresh: first.objects[i]?.manifest, second: first.second[i]?.manifest };
+    return { ...object, manifest: withChecksums(object.manifest, root) as Manifest };
+  });
+  return { objects, second: marked, files: [...generatingFilesOf(first)] };
+}
 
 /**
  * Finds the predecessor of each object from a file that generates something, and of the configs that such an object uses:
  * in `history`, newest first, or else on the cluster.
  */
 export async function predecessorsOf(
-  { objects, second }: RenderPair,
+  pair: RenderPair,
   history: readonly (readonly ChartObject[])[],
   live: (manifest: Manifest) => Promise<unknown>,
 ): Promise<Predecessors> {
-  const differing = differingIn({ objects, second });
-  const files = new Set(differing.map(({ source }) => source));
+  const { objects, second } = pair;
+  const [differing, files] = [differingIn(pair), generatingFilesOf(pair)];
   const used = new Set(differing.flatMap(({ manifest }) => configsUsedBy(manifest)));
   const fileAndKindOf = ({ source, manifest }: ChartObject): string => `${manifest.kind} ${source}`;
   const earlierById = grouped(history.flat(), idOfChartObject);
@@ -145,9 +176,10 @@ export async function predecessorsOf(
 
 /** The objects with their generated values as they were. `isWhole` says that none of them is new. */
 export function carriedOver(
-  { objects, second }: RenderPair,
+  pair: RenderPair,
   predecessors: Predecessors,
 ): { objects: ChartObject[]; isWhole: boolean } {
+  const { objects, second } = pair;
   const mapAll = (replace: (leaf: Leaf, manifest: Manifest) => unknown): ChartObject[] =>
     objects.map(({ source, manifest }, i) => {
       const root = { path: [], fresh: manifest, second: second[i]?.manifest, earlier: predecessors.get(i) };
@@ -180,7 +212,7 @@ export function carriedOver(
 
   // A checksum of a file with a generated value differs every time too. Its job is to restart pods when the file changes.
   // It may cover other files as well, so every config that the pods use counts.
-  const files = new Set(differingIn({ objects, second }).map(({ source }) => source));
+  const files = generatingFilesOf(pair);
   const changed = kept.filter(
     ({ manifest }, i) => predecessors.has(i) && isConfig(manifest) && hasChanged(manifest, predecessors.get(i)),
   );

@@ -1,3 +1,5 @@
+import type { ServerVersion } from '../../kube/api.js';
+
 export interface RepositoryAccess {
   readonly username?: string | undefined;
   readonly password?: string | undefined;
@@ -13,15 +15,34 @@ export interface PullRequest {
   readonly access: RepositoryAccess;
 }
 
+/** The arguments of one call of `lookup`. Without a name, it asks for a list. */
+export interface Lookup {
+  readonly apiVersion: string;
+  /** Empty if the chart has asked for an API in which it was shown no kinds. */
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+}
+
 export interface TemplateRequest {
   /** The packaged chart, in base64. */
   readonly archive: { readonly digest: string; readonly content: string };
   readonly releaseName: string;
   readonly namespace: string;
   readonly values: object;
-  /** Helm has a default. */
-  readonly kubeVersion: string | undefined;
-  /** Each is `GROUP/VERSION` or `GROUP/VERSION/KIND`. */
+  /** `.Release.Revision`. Any but the first is an upgrade. */
+  readonly releaseRevision: number;
+  readonly kubeVersion: ServerVersion;
+  /** Each is `GROUP/VERSION` or `GROUP/VERSION/KIND`. If there are none, Helm uses those that are built into it. */
+  readonly apiVersions: readonly string[];
+  /** What the chart finds, in JSON, if anything. It answers at once, so helm never waits for a cluster. */
+  readonly lookup: (lookup: Lookup) => string | undefined;
+}
+
+export interface TemplateResult {
+  /** YAML documents: `crds/`, the templates and the hooks. */
+  readonly output: string;
+  /** The APIs that the chart saw. */
   readonly apiVersions: readonly string[];
 }
 
@@ -45,6 +66,5 @@ export class HelmFailure extends Error {
 export interface Helm {
   /** Resolves with the packaged chart. */
   pull(request: PullRequest, signal: AbortSignal): Promise<Buffer>;
-  /** Resolves with YAML documents: `crds/`, the templates and the hooks. */
-  template(request: TemplateRequest, signal: AbortSignal): Promise<string>;
+  template(request: TemplateRequest, signal: AbortSignal): Promise<TemplateResult>;
 }

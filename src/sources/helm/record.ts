@@ -28,6 +28,13 @@ const storedRenderSchema = z.object({
   /** A digest of all that it was rendered from. */
   key: z.string(),
   apis: z.array(z.string()),
+  /** The revision that it is of, and what the chart saw as `.Release.Revision`. A render that does not say saw 1. */
+  revision: text,
+  releaseRevision: z.number().optional(),
+  /** Whether the chart made lookups that nothing could answer. */
+  blind: flag,
+  /** The values in it that the chart found in Secrets. */
+  lookedUp: z.array(z.string()).optional(),
   /** Its revision's executor. Its delete hooks run as this one, whatever revision has begun since. */
   executor: executorSchema.optional(),
   /** Whether the chart generated some of its values. */
@@ -46,6 +53,8 @@ const progressSchema = z.object({
   deployed: text,
   /** Whether Helm installed it, and Troupe took it over. */
   adopted: flag,
+  /** How many revisions have begun, as Helm counts them. */
+  releaseRevision: z.number().optional(),
   /** What is happening, or last happened. The rest is about its hooks. */
   revision: z.string(),
   event: z.enum(['install', 'upgrade', 'rollback', 'delete', 'none']),
@@ -134,11 +143,15 @@ export class ReleaseRecord {
     return this.history.find(({ key }) => key === this.progress?.deployed);
   }
 
-  /** It keeps the deployed render too, and the newest other one. Of the rest, only generated Secrets are remembered. */
+  /**
+   * It replaces the render with its key, and keeps the deployed one and the newest other one. Of the rest, only generated
+   * Secrets are remembered.
+   */
   add(render: RenderedChart): Promise<void> {
     const { deployed } = this;
-    const other = this.history.find((each) => each !== deployed && each.key !== RETIRED);
-    const staying = [render, ...this.history.filter((each) => each === deployed || each === other)];
+    const earlier = this.history.filter(({ key }) => key !== render.key && key !== RETIRED);
+    const other = earlier.find((each) => each !== deployed);
+    const staying = [render, ...earlier.filter((each) => each === deployed || each === other)];
     return this.replace([...staying, ...retiredFrom(this.history, staying)]);
   }
 

@@ -5,12 +5,14 @@ import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Lifecycle, RenderRequest } from '../source.js';
-import { carriedOver, predecessorsOf } from './generated.js';
+import { type ClusterRender, lookedUpIn, renderBlind, renderWithLookups, serverVersionOf } from './cluster-render.js';
+import { carriedOver, type Predecessors, predecessorsOf, type RenderPair } from './generated.js';
+import { Generation } from './generation.js';
 import { hookPhaseOf } from './hooks.js';
 import { valuesFor } from './inputs.js';
 import { type ChartObject, idOfChartObject } from './output.js';
 import { generatedKeysIn, withRotations } from './passwords.js';
-import type { Progress, ReleaseRecord, RenderedChart } from './record.js';
+import type { GeneratedKey, Progress, ReleaseRecord, RenderedChart } from './record.js';
 import type { ChartJob, ChartOutput } from './render.js';
 import type { ChartRenderer } from './renderer.js';
 import type { ChartInput, ChartRevision } from './revision.js';
@@ -19,18 +21,24 @@ import type { ChartInput, ChartRevision } from './revision.js';
 export interface Predecessor {
   readonly version: string;
   readonly objects: readonly ChartObject[];
+  /** What the adoption counts as. */
+  readonly releaseRevision: number;
 }
 
 /** What the cluster has of the release that its record may not show. */
-interface ClusterState {
+export interface ClusterState {
   /** It has some revision of the release. */
   readonly isRunning?: boolean;
+  /** What that revision saw as `.Release.Revision`. */
+  readonly releaseRevision?: number | undefined;
   /** Another add-on is running the release there. */
   readonly isTakenOver?: boolean;
   readonly predecessor?: Predecessor | undefined;
 }
 
 export const releaseNameOf = ({ namespace, releaseName }: ChartRevision): string => `${namespace}/${releaseName}`;
+export const isVersionOf = ({ archive }: ChartRevision, version: string): boolean =>
+  archive.version.replace(/^v/, '') === version.replace(/^v/, '');
 export const newRun = (): Pick<Progress, 'run' | 'done' | 'current'> => ({
   run: randomBytes(6).toString('hex'),
   done: [],
@@ -72,29 +80,39 @@ export class Release {
 
   /**
    * Runs helm once for each revision, and again only if the cluster's version or a variable changes. So a repair needs no
-   * helm, and puts back exactly what was there.
+   * helm, and puts back exactly what was there. A rollback returns to the render that it had, as Helm's does.
    */
-  async render(predecessor: Predecessor | undefined): Promise<RenderedChart> {
-    const { record, input } = this;
-    const { addon, cluster, revision, renders, access } = this.request;
+  async render(state: ClusterState, predecessor = state.predecessor?.objects ?? []): Promise<RenderedChart> {
+    const { record, input, renderer } = this;
+    const { addon, cluster, revision, renders, access, isApplied, rollback } = this.request;
     const { salt, executor } = input.chart;
     const api = access.is === 'direct' ? access.api : undefined;
-    const kubeVersion = api ? await api.version() : cluster.status?.version?.kubernetes;
+    const reported = cluster.status?.version?.kubernetes;
+    const kubeVersion = (await api?.fullVersion()) ?? serverVersionOf(reported);
     const values = valuesFor(input, cluster);
-    const key = digestOf([salt, revision, values, kubeVersion ?? '']);
-    const known = record.history.find((each) => each.key === key);
-    if (known && (known.generated ?? !known.generates)) return known;
+    const key = digestOf([salt, revision, values, api ? kubeVersion.gitVersion : (reported ?? '')]);
+    const base = { addon, cluster, input, kubeVersion };
 
-    const apiVersions = known?.apis ?? apiVersionsOf((await api?.servedApis()) ?? [], record.history[0]?.apis);
-    const job = { addon, cluster, input, kubeVersion, apiVersions };
-    const output = this.renderer.render(renders, job, values);
-    const objects = known?.objects ?? (await this.#withGeneratedValues(job, output, predecessor));
-    const generated = output.second ? generatedKeysIn({ objects: output.objects, second: output.second }, objects) : [];
-    const generates = output.second !== undefined;
-    const rendered = { key, apis: [...output.apiVersions], executor, generates, generated, objects };
-    await (known
-      ? record.replace(record.history.map((each) => (each === known ? rendered : each)))
-      : record.add(rendered));
+    const hasBegun = isApplied || rollback || this.#progress?.revision === revision;
+    const earlier = hasBegun ? record.history.find((each) => each.revision === revision) : undefined;
+    const releaseRevision = earlier?.releaseRevision ?? this.#releaseRevisionFor(state);
+    const known = record.history.find((each) => each.key === key);
+    if (known && (hasBegun || (known !== record.deployed && known.releaseRevision === releaseRevision))) {
+      if (known.generated ?? !known.generates) return known;
+      return this.#withGeneratedKeys(known, { ...base, releaseRevision: 1, apiVersions: api ? known.apis : [] });
+    }
+
+    const job = {
+      ...base,
+      releaseRevision: await renderer.lowestLike(releaseRevision, input.chart, values),
+      apiVersions: api ? apiVersionsOf(await api.servedApis(), record.history[0]?.apis) : [],
+    };
+    const seen = api ? await renderWithLookups(renderer, renders, job, api) : renderBlind(renderer, renders, job);
+    const { objects, generates, generated } = await this.#withGeneratedValues(seen, predecessor);
+    const lookedUp = seen.job.answers?.size ? await lookedUpIn(objects, seen.job.answers, generated) : undefined;
+    const facts = { revision, releaseRevision, blind: seen.isBlind || undefined, lookedUp };
+    const rendered = { key, apis: [...seen.output.apiVersions], executor, ...facts, generates, generated, objects };
+    await record.add(rendered);
     return rendered;
   }
 
@@ -121,7 +139,8 @@ export class Release {
     const [{ revision }, { executor, namespace }, before] = [this.request, this.input.chart, this.#progress];
     const adopted = state.predecessor ? true : before?.adopted;
     if (before?.revision !== revision || before.adopted !== adopted) {
-      await record.note({ ...before, ...newRun(), release: name, revision, event: this.#eventFor(state), adopted });
+      const [event, releaseRevision] = [this.#eventFor(state), this.#releaseRevisionFor(state)];
+      await record.note({ ...before, ...newRun(), release: name, revision, event, adopted, releaseRevision });
     }
     return {
       spec,
@@ -140,40 +159,67 @@ export class Release {
   }
 
   #eventFor({ isRunning, isTakenOver, predecessor }: ClusterState): Progress['event'] {
-    const bare = (version: string): string => version.replace(/^v/, '');
     if (this.request.isApplied || isTakenOver) return 'none';
-    if (predecessor) return bare(predecessor.version) === bare(this.input.chart.archive.version) ? 'none' : 'upgrade';
+    if (predecessor) return isVersionOf(this.input.chart, predecessor.version) ? 'none' : 'upgrade';
     const before = this.#progress;
     const isPastInstall = before && (before.event !== 'install' || before.deployed !== undefined);
     if (!isPastInstall && !isRunning) return 'install';
     return this.request.rollback ? 'rollback' : 'upgrade';
   }
 
+  /** A first install is 1 until it has been applied, since it is not yet upgraded. Any later event counts, as in Helm. */
+  #releaseRevisionFor(state: ClusterState): number {
+    const [before, event] = [this.#progress, this.#eventFor(state)];
+    if (before?.revision === this.request.revision) return before.releaseRevision ?? 1;
+    if (event === 'install') return 1;
+    if (state.predecessor) return state.predecessor.releaseRevision;
+    return (before?.releaseRevision ?? state.releaseRevision ?? 1) + (event === 'none' ? 0 : 1);
+  }
+
+  /** For a render that generates values, and does not say where. */
+  async #withGeneratedKeys(known: RenderedChart, job: ChartJob): Promise<RenderedChart> {
+    const { objects, second } = this.renderer.render(this.request.renders, job);
+    const applied = known.objects.length === objects.length ? known.objects : objects;
+    const generated = second ? generatedKeysIn({ objects, second }, applied) : [];
+    const rendered = { ...known, generates: second !== undefined, generated };
+    await this.record.replace(this.record.history.map((each) => (each === known ? rendered : each)));
+    return rendered;
+  }
+
   /** The output with the generated values that the cluster has already, and new ones of its own for the rest. */
   async #withGeneratedValues(
-    job: ChartJob,
-    { objects, second, apiVersions }: ChartOutput,
-    predecessor: Predecessor | undefined,
-  ): Promise<ChartObject[]> {
-    if (!second) return [...objects];
+    seen: ClusterRender,
+    predecessor: readonly ChartObject[],
+  ): Promise<{ objects: ChartObject[]; generates: boolean; generated: GeneratedKey[] }> {
+    const { record, request, renderer } = this;
+    const render = (job: ChartJob): ChartOutput => renderer.render(request.renders, job);
+    const generation = new Generation(seen, render, { addon: request.addon, earlier: predecessor });
+    const { pair } = generation;
+    let objects = [...pair.objects];
+    if (generation.generates) {
+      const predecessors = await this.#predecessorsOf(pair, predecessor);
+      const shared = carriedOver(pair, predecessors);
+      ({ objects } = shared.isWhole
+        ? shared
+        : carriedOver({ ...pair, objects: generation.ownObjects() }, predecessors));
+    }
+    const generated = generation.keysIn(objects, record.deployed?.generated ?? []);
+    return { objects, generates: generation.generates || generated.length > 0, generated };
+  }
+
+  async #predecessorsOf(pair: RenderPair, predecessor: readonly ChartObject[]): Promise<Predecessors> {
     const { record, request } = this;
     if (record.deployed) await this.withRotations(record.deployed);
-    const pair = { objects, second };
     const history = [record.deployed ?? [], ...record.history].flat().map((each) => each.objects);
     const live = (manifest: Manifest): Promise<unknown> => request.live(manifest);
     // What Helm recorded may be out of date, so it only stands in for an object that cannot be found on the cluster.
     const predecessors = new Map(await predecessorsOf(pair, history, live));
-    if (predecessor) {
-      const recorded = await predecessorsOf(pair, [predecessor.objects], () => Promise.resolve(undefined));
-      for (const [i, object] of recorded) predecessors.set(i, predecessors.get(i) ?? object);
-    }
+    const recorded = await predecessorsOf(pair, [predecessor], () => Promise.resolve(undefined));
+    for (const [i, object] of recorded) predecessors.set(i, predecessors.get(i) ?? object);
     // The record may hold what was read with other rights. `live` throws unless the executor may read it too.
     if (this.input.chart.executor) {
       for (const each of predecessors.values()) if (fits(manifestSchema, each)) await live(each);
     }
-    const shared = carriedOver(pair, predecessors);
-    if (shared.isWhole) return shared.objects;
-    const own = this.renderer.render(request.renders, { ...job, apiVersions, isPrivate: true });
-    return carriedOver({ objects: own.objects, second }, predecessors).objects;
+    return predecessors;
   }
 }

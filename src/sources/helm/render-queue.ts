@@ -1,8 +1,8 @@
 import { MIB } from '../../resources/size.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import type { Cancel, Clock } from '../../system/clock.js';
-import type { HelmFailure } from './program.js';
-import type { ChartJob, ChartOutput } from './render.js';
+import type { HelmFailure, Lookup } from './program.js';
+import { type ChartJob, type ChartOutput, isForOneCluster } from './render.js';
 
 const CONCURRENCY = 2;
 /** No render starts while the results that no cluster has read yet add up to more than this. */
@@ -14,7 +14,13 @@ const BACKOFF: Backoff = { firstMs: 2 * 60_000, longestMs: 15 * 60_000 };
 export type Result =
   | { readonly is: 'rendered'; readonly render: ChartOutput; readonly size: number }
   /** Not the error itself, which would keep alive whatever its stack refers to. The message may quote values. */
-  | { readonly is: 'failed'; readonly kind: HelmFailure['kind']; readonly message: string; readonly retryAt: number };
+  | {
+      readonly is: 'failed';
+      readonly kind: HelmFailure['kind'];
+      readonly message: string;
+      readonly lookups: readonly Lookup[];
+      readonly retryAt: number;
+    };
 
 export interface Job {
   readonly key: string;
@@ -38,7 +44,7 @@ function notify({ subscribers }: Job): void {
  * at helm, and memory does not grow with the fleet.
  */
 export class RenderQueue {
-  /** Private renders go first, since whoever waits for one holds a shared result meanwhile. */
+  /** Private renders go first, since whoever waits for one holds a shared result or looked-up objects meanwhile. */
   readonly #queued = { private: new Set<Job>(), shared: new Set<Job>() };
   /** With the sizes of their results. */
   readonly #unread = new Map<Job, number>();
@@ -61,7 +67,7 @@ export class RenderQueue {
   }
 
   add(job: Job): void {
-    this.#queued[job.request.isPrivate ? 'private' : 'shared'].add(job);
+    this.#queued[isForOneCluster(job.request) ? 'private' : 'shared'].add(job);
     this.#advance();
   }
 

@@ -4,16 +4,17 @@ import { hashOf } from '../../resources/hash.js';
 import { toJson } from '../../resources/json.js';
 import { memoized } from '../../resources/memoized.js';
 import { MIB } from '../../resources/size.js';
+import type { Values } from '../../resources/values.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { type Clock, systemClock } from '../../system/clock.js';
 import { messageOf } from '../../system/errors.js';
-import type { JobStatus, Renders } from '../renders.js';
-import { type ArchiveFacts, factsOf } from './archive.js';
-import { valuesFor } from './inputs.js';
-import { type Helm, HelmFailure } from './program.js';
+import { type JobStatus, RenderRefused, type Renders, RenderUnfinished } from '../renders.js';
+import { type ArchiveFacts, factsOf, mayAskIfUpgrade, mayReadRevision } from './archive.js';
+import { Lookups } from './lookups.js';
+import { type Helm, HelmFailure, type Lookup } from './program.js';
 import { ReleasePacer } from './release-pacer.js';
 import { type Job, RenderQueue, type Result } from './render-queue.js';
-import { type ChartJob, type ChartOutput, digestOfRequest, renderChart } from './render.js';
+import { type ChartJob, type ChartOutput, digestOfRequest, isForOneCluster, renderChart } from './render.js';
 import type { ChartRevision } from './revision.js';
 
 /** Changed input is a new job, so a long backoff for bad input delays no fix. A failure of the machine may pass by itself. */
@@ -21,6 +22,16 @@ const RETRY = {
   input: { firstMs: 4 * 60_000, longestMs: 60 * 60_000 },
   machine: { firstMs: 2000, longestMs: 30_000 },
 } satisfies Record<string, Backoff>;
+
+/** Helm has rejected the chart, after it had made these lookups. */
+export class ChartRefused extends RenderRefused {
+  constructor(
+    message: string,
+    readonly lookups: readonly Lookup[],
+  ) {
+    super(message);
+  }
+}
 
 interface Failure {
   readonly result: Extract<Result, { is: 'failed' }>;
@@ -56,10 +67,12 @@ export class ChartRenderer {
   });
   readonly #failures = new LRUCache<string, Failure>({
     maxSize: 16 * MIB,
-    sizeCalculation: ({ result }) => 256 + result.message.length,
+    sizeCalculation: ({ result }) => 256 * (1 + result.lookups.length) + result.message.length,
   });
   /** By the archive's digest. */
   readonly #facts = new LRUCache<string, Promise<ArchiveFacts>>({ max: 100 });
+  /** By add-on, how much its clusters have looked up and still hold. */
+  readonly #lookedUp = new LRUCache<string, { bytes: number }>({ max: 10_000 });
 
   constructor(
     private readonly helm: Helm,
@@ -69,12 +82,36 @@ export class ChartRenderer {
   }
 
   /** Throws `RenderPending` until helm has run, and a `RenderError`, whose message may quote values, if it has failed. */
-  render(renders: Renders, request: ChartJob, values = valuesFor(request.input, request.cluster)): ChartOutput {
-    const digest = digestOfRequest(request, values);
+  render(renders: Renders, request: ChartJob): ChartOutput {
+    const digest = digestOfRequest(request);
     return renders.resultOf(digest, (notify) => {
       const job = this.#subscribe(digest, request, notify);
       return { status: () => this.#read(job), cancel: () => this.#unsubscribe(job, notify) };
     });
+  }
+
+  /** The lowest revision of a release that the chart cannot tell from this one, so that more clusters share a render. */
+  async lowestLike(releaseRevision: number, { archive }: ChartRevision, values: Values): Promise<number> {
+    if (releaseRevision === 1) return 1;
+    // Charts run templates that they find in their values.
+    const [facts, text] = [await this.#factsOf(archive), toJson(values)];
+    if (facts.mayReadRevision || mayReadRevision(text)) return releaseRevision;
+    return facts.mayAskIfUpgrade || mayAskIfUpgrade(text) ? 2 : 1;
+  }
+
+  /** What the job's lookups have found so far. It is kept while the install waits for helm. */
+  lookupsFor(renders: Renders, request: ChartJob): Lookups {
+    return renders.kept(`lookups ${digestOfRequest(request)}`, () => {
+      const held = this.#lookedUp.get(request.addon) ?? { bytes: 0 };
+      this.#lookedUp.set(request.addon, held);
+      return new Lookups(held, this.clock);
+    });
+  }
+
+  #factsOf({ digest, content }: ChartRevision['archive']): Promise<ArchiveFacts> {
+    const facts = this.#facts.get(digest) ?? factsOf(content);
+    this.#facts.set(digest, facts);
+    return facts;
   }
 
   #subscribe(digest: string, request: ChartJob, subscriber: () => void): Job {
@@ -102,7 +139,10 @@ export class ChartRenderer {
     }
     queue?.remove(job);
     const { result } = job.state;
-    return result.is === 'failed' ? { ...result, isRefusal: result.kind === 'refused' } : result;
+    if (result.is === 'rendered') return result;
+    const { kind, message, lookups, retryAt } = result;
+    const error = kind === 'refused' ? new ChartRefused(message, lookups) : new RenderUnfinished(message);
+    return { is: 'failed', error, retryAt };
   }
 
   #create(key: string, request: ChartJob): Job {
@@ -123,13 +163,12 @@ export class ChartRenderer {
   }
 
   async #run({ key, request }: Job, signal: AbortSignal): Promise<Result> {
+    const asked = new Map<string, Lookup>();
     try {
-      const { digest, content } = request.input.chart.archive;
-      const facts = this.#facts.get(digest) ?? factsOf(content);
-      this.#facts.set(digest, facts);
-      const render = await renderChart(this.helm, request, await facts, signal);
+      const facts = await this.#factsOf(request.input.chart.archive);
+      const render = await renderChart(this.helm, request, { facts, asked, signal });
       const result = { is: 'rendered', render, size: toJson(render).length } as const;
-      if (!request.isPrivate) this.#rendered.set(key, result);
+      if (!isForOneCluster(request)) this.#rendered.set(key, result);
       this.#failures.delete(key);
       this.pacer.noteSize(request.addon, result.size);
       return result;
@@ -137,7 +176,7 @@ export class ChartRenderer {
       const cause = causeOf(error);
       const count = (this.#failures.get(key)?.count ?? 0) + 1;
       const retryAt = this.clock.now() + backoffMs(RETRY[cause.kind === 'unavailable' ? 'machine' : 'input'], count);
-      const result = { is: 'failed', ...cause, retryAt } as const;
+      const result = { is: 'failed', ...cause, lookups: [...asked.values()], retryAt } as const;
       if (!signal.aborted) this.#failures.set(key, { result, count });
       return result;
     }

@@ -4,6 +4,7 @@ import { ignoringRenderErrors } from '../../domain/manifest.js';
 import { redacting } from '../../domain/redact.js';
 import { Charts } from '../../resources/chart.js';
 import type { Artifact, RecordLocation, Source } from '../source.js';
+import { renderPreview, serverVersionOf } from './cluster-render.js';
 import { renderDirect } from './direct.js';
 import { hookPhaseOf } from './hooks.js';
 import { objectsOf, secretValuesOf } from './inputs.js';
@@ -47,15 +48,19 @@ function artifactOf(addon: string, input: ChartInput, renderer: ChartRenderer): 
 
     // No member is asked what it serves, so the chart sees its Kubernetes version and Helm's own list of APIs.
     preview(destination, renders) {
-      const kubeVersion = destination.cluster.status?.version?.kubernetes;
+      const kubeVersion = serverVersionOf(destination.cluster.status?.version?.kubernetes);
       const job = { ...destination, input, kubeVersion, apiVersions: [] };
-      const { objects, second = objects } = renderer.render(renders, job);
+      const { output, isBlind } = renderPreview(renderer, renders, job);
+      const { objects, second = objects } = output;
       return {
         objects: objectsOf(withPlaceholders(objects, second) as typeof objects, input, destination),
         account: executor && accountOf(executor),
         namespace,
         generated: generatedKeysIn({ objects, second }),
         installName,
+        note: isBlind
+          ? 'the chart calls lookup, which finds nothing in a preview, so the result may differ'
+          : undefined,
         redact: input.layers.some(({ secret }) => secret) ? redactor(destination.cluster) : undefined,
       };
     },

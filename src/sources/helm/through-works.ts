@@ -10,6 +10,9 @@ import { agentConfigsFor, presentAfter } from './passwords.js';
 import { type AgentApply, ReleaseRecord, type RenderedChart } from './record.js';
 import type { Release } from './release.js';
 
+const BLIND =
+  "The chart calls lookup, which finds nothing behind OCM's agent, so it is always rendered as a first install";
+
 type Access = Extract<ClusterAccess, { is: 'through-works' }>;
 
 /**
@@ -78,7 +81,9 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
   const { input, request, record } = release;
   const { executor, manifestConfigs: healthConfigs = [], namespace } = input.chart;
   const inherited = await inheritedRecord(release, access);
-  const rendered = await release.render(inherited?.deployed && { version: '', objects: inherited.deployed.objects });
+  const isTakenOver = inherited !== undefined && inherited.progress?.event !== 'delete';
+  const state = { isTakenOver, releaseRevision: inherited?.deployed?.releaseRevision };
+  const rendered = await release.render(state, inherited?.deployed?.objects);
   if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
   const objects = objectsFor(release, rendered, access);
   return {
@@ -87,14 +92,14 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
     namespace,
     namespaces: [],
     renamedTo: release.renamedFrom(record.progress?.release),
+    note: rendered.blind ? BLIND : undefined,
     async begin() {
       const apply = await agentApplyFor(rendered, record, inherited);
       const manifestConfigs = [
         ...healthConfigs,
         ...(apply ? agentConfigsFor(objects, rendered.generated ?? [], apply) : []),
       ];
-      const isTakenOver = inherited !== undefined && inherited.progress?.event !== 'delete';
-      return release.begin(rendered, { manifestConfigs, executor }, { isTakenOver });
+      return release.begin(rendered, { manifestConfigs, executor }, state);
     },
   };
 }

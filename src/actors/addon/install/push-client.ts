@@ -32,7 +32,10 @@ export class PushClient implements DeliveryClient {
 
   deliver(install: Install, request: DeliveryRequest & { readonly approved: boolean }): Promise<Delivered> {
     this.#send(install, { is: 'deliver', addon: this.ctx.name, ...request });
-    return Promise.resolve({ evidence: { state: this.#stateOf(install, request.revision) }, outcome: settled });
+    return Promise.resolve({
+      evidence: { state: this.#stateOf(install, request.revision), renderNote: null },
+      outcome: settled,
+    });
   }
 
   withdraw(install: Install, paused: boolean): Promise<Withdrawal> {

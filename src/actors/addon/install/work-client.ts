@@ -56,11 +56,15 @@ export class WorkClient implements DeliveryClient {
       });
     if (state && !(outcome instanceof Error)) this.#last = { revision: request.revision, state };
     const works = this.store.on(this.context.cluster);
-    if (state?.is !== 'applied') return { evidence: state && { works, state }, outcome };
+    const { renderNote } = this.context;
+    if (state?.is !== 'applied') return { evidence: state && { works, state, renderNote }, outcome };
     // The feedback shows a problem, which becomes the same conditions as on a pushed cluster.
     const { until } = workHealthOf(works, install, startedAt);
     const isTimed = until !== undefined && outcome === settled;
-    return { evidence: { state }, outcome: isTimed ? revisit(Math.max(until - Date.now(), 0) + 50) : outcome };
+    return {
+      evidence: { state, renderNote },
+      outcome: isTimed ? revisit(Math.max(until - Date.now(), 0) + 50) : outcome,
+    };
   }
 
   async withdraw(install: Install, paused: boolean): Promise<Withdrawal> {
