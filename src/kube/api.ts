@@ -42,12 +42,15 @@ export type WatchEvent<T> =
   | { readonly is: 'removed'; readonly object: Stored }
   | { readonly is: 'malformed'; readonly object: Stored; readonly problem: string }
   | { readonly is: 'connected' }
-  | { readonly is: 'failed'; readonly problem: string };
+  /** `isUnserved` if the server has no such route. */
+  | { readonly is: 'failed'; readonly problem: string; readonly isUnserved?: boolean };
 
 /** The server answered, and refused. */
 export class ApiError extends Error {
   /** Losing a race for an object is part of normal work. */
   readonly routine: boolean;
+  /** Whether it says which object it is about. A 404 that does not is about the route. */
+  namesObject = false;
   /** The server's word for it, such as `AlreadyExists`. */
   reason: string | undefined;
   causes: readonly StatusCause[] = [];
@@ -59,6 +62,13 @@ export class ApiError extends Error {
   ) {
     super(message);
     this.routine = code === 409;
+  }
+}
+
+/** The kind may have objects, but the server does not serve them, or not where they were asked for. It may be worth asking again. */
+export class KindUnavailable extends ApiError {
+  constructor(message: string) {
+    super(503, message);
   }
 }
 
@@ -101,6 +111,14 @@ export interface ServerVersion {
   readonly minor: string;
 }
 
+export interface SoughtKind {
+  /** The version to try first. */
+  readonly apiVersion: string;
+  readonly kind: string;
+  /** Saves a list of all CRDs. */
+  readonly plural?: string;
+}
+
 export interface IssuedToken {
   readonly token: string;
   readonly expiresAt: number;
@@ -110,7 +128,8 @@ export interface IssuedToken {
  * One API server.
  *
  * Guarantees: every read is uncached and checked against the kind's schema; every change to an existing object carries
- * the version it was based on; every request has a deadline.
+ * the version it was based on; every request has a deadline; an object is absent, or a request fails with 404, only if a
+ * version that is served says so or the whole kind is gone. Any other 404 is a `KindUnavailable`.
  */
 export interface KubeApi {
   /** Settings that the scope leaves out are inherited. */
@@ -136,9 +155,11 @@ export interface KubeApi {
   review(kind: KindName, spec?: object): Promise<unknown>;
   /** Succeeds if the object is already gone. */
   remove(kind: KindName, live: Stored): Promise<void>;
-  /** The kind as this server serves it, if it does. Answers are cached; a miss asks again. */
+  /** The kind as this server serves it, if it does. An answer is cached until a request for the kind fails; a miss asks again. */
   discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
-  /** Every kind that can be listed, at the first version that serves it, the preferred one first. It fails rather than leave one out. */
+  /** Nothing means that the kind has no objects. Throws `KindUnavailable` if it may have some that cannot be read. */
+  discoverAnyVersion(kind: SoughtKind): Promise<KindName | undefined>;
+  /** Every kind that can be listed and deleted, at the first version that serves it, the preferred one first. It fails rather than leave one out. */
   discoverAll(): Promise<KindName[]>;
   /** Every version of every group. */
   servedApis(): Promise<ServedApi[]>;

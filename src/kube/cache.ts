@@ -33,7 +33,7 @@ export class Cache<V extends Stored> {
   #listing: Map<string, V> | undefined;
   readonly #listeners = new Map<string, Set<Listener<V>>>();
   #position: string | undefined;
-  #failure: { readonly problem: string; readonly since: number } | undefined;
+  #failure: { readonly problem: string; readonly since: number; readonly isUnserved: boolean } | undefined;
 
   static watch<T extends Stored, V extends Stored>(api: KubeApi, options: CacheOptions<T, V>): Cache<V> {
     const cache = new Cache<V>(options.kind);
@@ -60,6 +60,11 @@ export class Cache<V extends Stored> {
   /** Why the watch is failing, if it is. The objects stay as they were last seen. */
   get problem(): string | undefined {
     return this.#failure?.problem;
+  }
+
+  /** Whether it is failing because the server does not serve the kind as it was named. */
+  get isUnserved(): boolean {
+    return this.#failure?.isUnserved ?? false;
   }
 
   get failingForMs(): number {
@@ -128,7 +133,11 @@ export class Cache<V extends Stored> {
         this.#failure = undefined;
         break;
       case 'failed':
-        this.#failure = { problem: event.problem, since: this.#failure?.since ?? performance.now() };
+        this.#failure = {
+          problem: event.problem,
+          isUnserved: Boolean(event.isUnserved),
+          since: this.#failure?.since ?? performance.now(),
+        };
     }
   }
 

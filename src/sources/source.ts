@@ -139,7 +139,7 @@ export type MemberApi = Pick<
   | 'dryRun'
   | 'remove'
   | 'discover'
-  | 'discoverAll'
+  | 'discoverAnyVersion'
   | 'servedApis'
   | 'fullVersion'
 >;

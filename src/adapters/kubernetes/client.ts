@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import {
-  ApiError,
   type Changes,
   type Draft,
   ignoring,
@@ -10,20 +9,22 @@ import {
   type Scope,
   type ServedApi,
   type ServerVersion,
+  type SoughtKind,
   type WatchEvent,
   type Write,
   type WriteOptions,
 } from '../../kube/api.js';
 import { ServiceAccounts } from '../../resources/core.js';
-import { apiVersionOf, type Kind, type KindName, resourceNameOf } from '../../resources/kind.js';
+import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
 import type { Ref, Stored } from '../../resources/meta.js';
 import { untraced } from '../../system/tracing.js';
-import { discoverGroups, discoverKinds } from './discovery.js';
+import { discoverGroups } from './discovery.js';
 import { collectionPath, objectPath } from './paths.js';
 import { acceptFor, eachListed, parseObject } from './reading.js';
 import { RequestTracer } from './request-tracer.js';
 import type { Call, Requester } from './requester.js';
+import { ServedKinds } from './served-kinds.js';
 import { Watch } from './watch.js';
 
 const MANAGED = `?fieldManager=${FIELD_MANAGER}`;
@@ -57,12 +58,12 @@ export class Client implements KubeApi {
   constructor(
     private readonly requester: Requester,
     private readonly scope: Scope,
-    private readonly discovered = new Map<string, KindName>(),
+    private readonly kinds = new ServedKinds(requester),
     private readonly tracer = new RequestTracer(),
   ) {}
 
   within(scope: Scope): KubeApi {
-    return new Client(this.requester, { ...this.scope, ...scope }, this.discovered, this.tracer);
+    return new Client(this.requester, { ...this.scope, ...scope }, this.kinds, this.tracer);
   }
 
   get<T extends Stored>(kind: Kind<T>, ref: Ref): Promise<T | undefined> {
@@ -72,13 +73,18 @@ export class Client implements KubeApi {
   async list<T extends Stored>(kind: Kind<T>, query: Query = {}): Promise<T[]> {
     const items: T[] = [];
     const { requester, scope } = this;
-    await eachListed({ requester, scope, kind, query }, (raw) => items.push(parseObject(kind, raw)));
+    await eachListed({ requester, scope, kind, query }, (raw) => items.push(parseObject(kind, raw))).catch(
+      (error: unknown) => this.kinds.explain(scope, kind, error),
+    );
     return items;
   }
 
   watch<T extends Stored>(kind: Kind<T>, query: Query, listener: (event: WatchEvent<T>) => void): void {
     const { requester, scope, tracer } = this;
-    const emit = tracer.follow({ kind, cluster: scope.cluster }, listener);
+    const emit = tracer.follow({ kind, cluster: scope.cluster }, (event: WatchEvent<T>) => {
+      if (event.is === 'failed') this.kinds.forget(kind);
+      listener(event);
+    });
     void untraced(() => new Watch({ requester, scope, kind, query }, emit).run());
   }
 
@@ -137,25 +143,16 @@ export class Client implements KubeApi {
     await this.#send(kind, metadata, { method: 'DELETE', path: objectPath(kind, metadata), body }).catch(ignoring(404));
   }
 
-  async discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
-    if (!this.discovered.has(`${apiVersion} ${kind}`)) {
-      const kinds = await discoverKinds(this.requester, this.scope, apiVersion);
-      for (const served of kinds) this.discovered.set(`${apiVersion} ${served.kind}`, served);
-    }
-    return this.discovered.get(`${apiVersion} ${kind}`);
+  discover(apiVersion: string, kind: string): Promise<KindName | undefined> {
+    return this.kinds.at(this.scope, apiVersion, kind);
   }
 
-  async discoverAll(): Promise<KindName[]> {
-    // A group's preferred version need not have all of its kinds.
-    const kinds = new Map<string, KindName>();
-    for (const { resources, ...api } of await discoverGroups(this.requester, this.scope)) {
-      if (!resources) throw new ApiError(503, `the aggregated API ${apiVersionOf(api)} does not answer`);
-      for (const { kind, verbs } of resources) {
-        const isWanted = verbs.includes('list') && verbs.includes('delete');
-        if (isWanted && !kinds.has(resourceNameOf(kind))) kinds.set(resourceNameOf(kind), kind);
-      }
-    }
-    return [...kinds.values()];
+  discoverAnyVersion(kind: SoughtKind): Promise<KindName | undefined> {
+    return this.kinds.atAnyVersion(this.scope, kind);
+  }
+
+  discoverAll(): Promise<KindName[]> {
+    return this.kinds.deletable(this.scope);
   }
 
   async servedApis(): Promise<ServedApi[]> {
@@ -187,7 +184,8 @@ export class Client implements KubeApi {
 
   #send(kind: KindName, ref: Ref, call: ObjectCall): Promise<unknown> {
     const { method, path } = call;
-    const send = (): Promise<unknown> => this.requester.json(call, this.scope);
+    const send = (): Promise<unknown> =>
+      this.requester.json(call, this.scope).catch((error: unknown) => this.kinds.explain(this.scope, kind, error));
     return method === 'GET'
       ? send()
       : this.tracer.write({ kind, ref, method, path, cluster: this.scope.cluster }, send);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { ignoring, type Scope } from '../../kube/api.js';
-import { groupOf, type KindName } from '../../resources/kind.js';
-import { groupPath } from './paths.js';
+import type { KindName } from '../../resources/kind.js';
+import { groupPath, versionsPath } from './paths.js';
 import type { Requester } from './requester.js';
 
 /** Kubernetes serves v2 from 1.30, and v2beta1 from 1.27. An older server answers with the last, a plain list. */
@@ -26,12 +26,22 @@ const group = z.object({ metadata: z.object({ name: z.string().default('') }), v
 const groupList = z.object({ items: z.array(group).nullable() });
 const aggregated = z.looseObject({ kind: z.literal('APIGroupDiscoveryList') });
 const resourceList = z.object({
-  resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
+  resources: z
+    .array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean(), verbs: resource.shape.verbs }))
+    .nullable(),
 });
+const versionList = z.object({ versions: z.array(z.object({ version: z.string() })).nullable() });
 
-export interface GroupVersion extends Pick<KindName, 'group' | 'version'> {
+export type ApiName = Pick<KindName, 'group' | 'version'>;
+
+export interface Resource {
+  readonly kind: KindName;
+  readonly verbs: readonly string[];
+}
+
+export interface GroupVersion extends ApiName {
   /** Unknown while the server behind an aggregated API does not answer. */
-  readonly resources: readonly { readonly kind: KindName; readonly verbs: readonly string[] }[] | undefined;
+  readonly resources: readonly Resource[] | undefined;
 }
 
 function groupVersionsIn(reply: unknown): GroupVersion[] {
@@ -59,11 +69,21 @@ export async function discoverGroups(requester: Requester, scope: Scope): Promis
   return (await Promise.all(replies)).flatMap(groupVersionsIn);
 }
 
-/** The kinds of one API version. Its reply is a small part of the aggregated one, which matters in a large fleet. */
-export async function discoverKinds(requester: Requester, scope: Scope, apiVersion: string): Promise<KindName[]> {
-  const served = { group: groupOf(apiVersion), version: apiVersion.slice(apiVersion.indexOf('/') + 1) };
-  const reply = await requester.json({ method: 'GET', path: groupPath(served) }, scope).catch(ignoring(404));
-  return (reply === undefined ? [] : resourceList.parse(reply).resources)
+/** What one API version serves. Its reply is a small part of the aggregated one, which matters in a large fleet. */
+export async function discoverResources(requester: Requester, scope: Scope, api: ApiName): Promise<Resource[]> {
+  const { group, version } = api;
+  const reply = await requester.json({ method: 'GET', path: groupPath(api) }, scope).catch(ignoring(404));
+  return (reply === undefined ? [] : (resourceList.parse(reply).resources ?? []))
     .filter(({ name }) => !name.includes('/'))
-    .map(({ name, kind, namespaced }) => ({ ...served, kind, namespaced, plural: name }));
+    .map(({ name, kind, namespaced, verbs }) => ({
+      kind: { group, version, kind, namespaced, plural: name },
+      verbs: verbs ?? [],
+    }));
+}
+
+/** The versions of one group, in order of preference. */
+export async function discoverVersions(requester: Requester, scope: Scope, group: string): Promise<string[]> {
+  if (!group) return ['v1'];
+  const reply = await requester.json({ method: 'GET', path: versionsPath(group) }, scope).catch(ignoring(404));
+  return reply === undefined ? [] : (versionList.parse(reply).versions ?? []).map(({ version }) => version);
 }

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ApiError, type Changes, type Connection, type KubeApi, type Query, type WatchEvent } from '../../kube/api.js';
 import type { Relay } from '../../kube/relay.js';
 import { replacing } from '../../resources/compare.js';
-import { apiVersionOf, type Kind, type KindName } from '../../resources/kind.js';
+import { apiVersionOf, groupOf, type Kind, type KindName } from '../../resources/kind.js';
 import { keyOf, type Ref, type Stored, storedObject, timestampOf } from '../../resources/meta.js';
 import { isMap, memberOf } from '../../resources/values.js';
 import { onAbort } from '../../system/signals.js';
@@ -140,6 +140,9 @@ function observeOnlyApi(real: KubeApi, overlay: Overlay, report: Report, until?:
     discover: async (apiVersion, kind) =>
       (await real.discover(apiVersion, kind)) ??
       overlay.simulatedKinds().find((each) => each.kind === kind && apiVersionOf(each) === apiVersion),
+    discoverAnyVersion: async (sought) =>
+      (await real.discoverAnyVersion(sought)) ??
+      overlay.simulatedKinds().find(({ kind, group }) => kind === sought.kind && group === groupOf(sought.apiVersion)),
     servedApis: () => real.servedApis(),
     discoverAll: () => real.discoverAll(),
     review: (kind, spec) => real.review(kind, spec),

@@ -12,8 +12,10 @@ function segment(text: string): string {
   return encodeURIComponent(text);
 }
 
+export const versionsPath = (group: string): string => `/apis/${segment(group)}`;
+
 export function groupPath({ group, version }: Pick<KindName, 'group' | 'version'>): string {
-  return group ? `/apis/${segment(group)}/${segment(version)}` : `/api/${segment(version)}`;
+  return group ? `${versionsPath(group)}/${segment(version)}` : `/api/${segment(version)}`;
 }
 
 export function collectionPath(kind: KindName, namespace: string | undefined): string {

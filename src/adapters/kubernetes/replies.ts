@@ -20,6 +20,8 @@ const statusSchema = z.object({
   reason: z.string().optional().catch(undefined),
   details: z
     .object({
+      name: z.string().optional(),
+      kind: z.string().optional(),
       retryAfterSeconds: z.number().optional(),
       causes: z
         .array(z.object({ field: z.string().catch(''), reason: z.string().catch('') }))
@@ -115,6 +117,7 @@ export async function refusalIn({ status, headers, body }: TransportReply, autho
   const wait = waitOf(headers['retry-after'] ?? said?.details?.retryAfterSeconds);
   const error = new ApiError(status, secret.length >= 16 ? message.replaceAll(secret, '[redacted]') : message, wait);
   error.reason = said?.reason;
+  error.namesObject = Boolean(said?.details?.name ?? said?.details?.kind);
   error.causes = (said?.details?.causes ?? []).map(({ field, reason }) => ({
     field: field === '<nil>' ? '' : field,
     reason,

@@ -1,5 +1,5 @@
 import { ApiError, hasCode, type WatchEvent } from '../../kube/api.js';
-import type { Kind } from '../../resources/kind.js';
+import { type Kind, resourceNameOf } from '../../resources/kind.js';
 import { type Stored, storedObject } from '../../resources/meta.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
 import { pause } from '../../system/clock.js';
@@ -50,7 +50,15 @@ export class Watch<T extends Stored> {
   #recover(error: unknown): number {
     if (this.listing.scope.signal.aborted) return 0;
     if (needsRelist(error)) this.#position = undefined;
-    else this.emit({ is: 'failed', problem: messageOf(error) });
+    else if (!hasCode(error, 404)) this.emit({ is: 'failed', problem: messageOf(error) });
+    else {
+      const { kind } = this.listing;
+      this.emit({
+        is: 'failed',
+        problem: `${resourceNameOf(kind)} is not served at ${kind.version}`,
+        isUnserved: true,
+      });
+    }
     return error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
   }
 

@@ -2,24 +2,26 @@ import { isBuiltIn } from '../../domain/apply-order.js';
 import { waiting } from '../../domain/install/errors.js';
 import type { Identity } from '../../domain/manifest.js';
 import { type ClaimTemplates, claimTemplatesOf, isClaimOf, isVolume, VOLUME_KINDS } from '../../domain/removal/data.js';
-import { hasCode, type KubeApi } from '../../kube/api.js';
+import { hasCode, KindUnavailable, type KubeApi } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { metadataOf } from '../../resources/kind.js';
 import { DELETE_DATA } from '../../resources/marks.js';
 import { isDeleting, type OwnerReference, type Stored, storedObject } from '../../resources/meta.js';
 import { messageOf } from '../../system/errors.js';
 import type { Entry } from './inventory.js';
-import { kindOf, type Observed } from './live.js';
+import { kindOf } from './live.js';
+import { unlessApiLeaves } from './own-apis.js';
 import type { Target } from './target.js';
 
 // What counts as data on a member, where owner references say what a deletion would take with it.
 
+const UNTIL_KNOWN = 'Nothing is deleted until it is known what holds data';
 const STATEFUL_SET = { apiVersion: 'apps/v1', kind: 'StatefulSet' };
 
 /** An object of an install that holds data, or has made some. */
 export interface DataHolder {
   readonly entry: Entry;
-  readonly live: Observed;
+  readonly uid: string;
   /** Whether deleting it would delete data. If not, it is a StatefulSet whose claims outlast it. */
   readonly isData: boolean;
   /** The claims, volumes and snapshots that it owns or has made. */
@@ -41,7 +43,10 @@ const isEphemeral = ({ metadata: { name, ownerReferences } }: Stored): boolean =
 class OwnerGraph {
   readonly #owners = new Map<string, Promise<Stored | undefined>>();
 
-  constructor(private readonly api: KubeApi) {}
+  constructor(
+    private readonly api: KubeApi,
+    private readonly leaving: readonly Identity[],
+  ) {}
 
   async ancestorsOf(object: Stored): Promise<Set<string>> {
     const ancestors = new Set<string>();
@@ -60,8 +65,15 @@ class OwnerGraph {
   }
 
   async #read(reference: OwnerReference, namespace: string | undefined): Promise<Stored | undefined> {
-    const kind = await kindOf(this.api, reference);
-    return kind && this.api.get(metadataOf(kind), { name: reference.name, ...(kind.namespaced && { namespace }) });
+    const { name } = reference;
+    const owner = await this.api
+      .discoverAnyVersion(reference)
+      // An object without a namespace can have no owner in one.
+      .then((kind) =>
+        kind && (namespace || !kind.namespaced) ? this.api.get(metadataOf(kind), { name, namespace }) : undefined,
+      )
+      .catch(unlessApiLeaves(reference, this.leaving));
+    return owner === 'unknown' ? undefined : owner;
   }
 }
 
@@ -71,10 +83,10 @@ async function storageNear(api: KubeApi, objects: readonly Identity[]): Promise<
   const scopes = namespaces.has(undefined) ? [undefined] : [...namespaces];
   // An operator keeps its passwords and its own state in what goes with its custom resource, even if the claims stay.
   const types = objects.every(isBuiltIn) ? VOLUME_KINDS : [...VOLUME_KINDS, STATEFUL_SET];
-  const graph = new OwnerGraph(api);
+  const graph = new OwnerGraph(api, objects);
   const storage: Storage[] = [];
   for (const type of scopes.length > 0 ? types : []) {
-    const kind = await api.discover(type.apiVersion, type.kind);
+    const kind = await api.discoverAnyVersion({ ...type, plural: `${type.kind.toLowerCase()}s` });
     if (!kind || (!kind.namespaced && !namespaces.has(undefined))) continue;
     const read = isVolume(type) ? metadataOf(kind) : { ...kind, schema: storedObject };
     const listed = await concurrently(scopes, (namespace) => api.list(read, { namespace }));
@@ -95,23 +107,27 @@ async function storageNear(api: KubeApi, objects: readonly Identity[]): Promise<
 export async function dataAmong(target: Target, entries: readonly Entry[]): Promise<DataHolder[]> {
   const own = entries.filter(({ borrowed, disposable }) => !borrowed && !disposable);
   const nearby = await storageNear(target.ownApi, own).catch((error: unknown) => {
+    if (error instanceof KindUnavailable) throw waiting(`${UNTIL_KNOWN}: ${error.message}`);
     if (!hasCode(error, 403)) throw error;
     const remedy = `Give Troupe that right, or annotate the add-on ${DELETE_DATA}: "true"`;
-    throw waiting(`Nothing is deleted until it is known what holds data. ${remedy}: ${messageOf(error)}`);
+    throw waiting(`${UNTIL_KNOWN}. ${remedy}: ${messageOf(error)}`);
   });
   const holders = await concurrently(own, async (entry): Promise<DataHolder[]> => {
-    const kind = await kindOf(target.api, entry);
-    const live = kind && (await target.live.get(kind, entry, target.addon));
-    if (!live || isDeleting(live) || live.metadata.uid !== (entry.uid ?? live.metadata.uid)) return [];
-    const { claimTemplates } = live;
-    const owned = nearby.filter(({ ancestors }) => ancestors.has(live.metadata.uid));
+    const seen = await kindOf(target.api, entry)
+      .then((kind) => kind && target.live.get(kind, entry, target.addon))
+      .catch(unlessApiLeaves(entry, own));
+    const live = seen === 'unknown' ? undefined : seen;
+    const uid = live?.metadata.uid ?? entry.uid;
+    if (!seen || !uid || (live && isDeleting(live)) || uid !== (entry.uid ?? uid)) return [];
+    const claimTemplates = live?.claimTemplates;
+    const owned = nearby.filter(({ ancestors }) => ancestors.has(uid));
     const sets = [{ identity: entry, claimTemplates }, ...owned];
     const made = nearby.filter(({ identity }) =>
       sets.some((set) => set.claimTemplates && isClaimOf(set.identity, set.claimTemplates, identity)),
     );
     const isData = isVolume(entry) || owned.length > 0 || Boolean(claimTemplates?.cascade);
     const volumes = [...new Set([...owned, ...made])].map(({ identity }) => identity).filter(isVolume);
-    return isData || claimTemplates ? [{ entry, live, isData, volumes }] : [];
+    return isData || claimTemplates ? [{ entry, uid, isData, volumes }] : [];
   });
   return holders.flat();
 }

@@ -91,7 +91,7 @@ export function executorApi(own: KubeApi, executor: Executor, signal: AbortSigna
     dryRun: (kind, draft, write) => send(kind, draft.metadata, (api) => api.dryRun(kind, draft, write)),
     remove: (kind, live) => send(kind, live.metadata, (api) => api.remove(kind, live)),
     discover: (apiVersion, kind) => own.discover(apiVersion, kind),
-    discoverAll: () => own.discoverAll(),
+    discoverAnyVersion: (kind) => own.discoverAnyVersion(kind),
     servedApis: () => own.servedApis(),
     fullVersion: () => own.fullVersion(),
   };

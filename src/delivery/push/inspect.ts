@@ -4,6 +4,7 @@ import { urgencyOf } from '../../domain/health/pod-cause.js';
 import type { DeliveryState } from '../../domain/install/delivery-state.js';
 import { configsFor } from '../../domain/manifest-config.js';
 import { describe, groupKindOf, NAMESPACE } from '../../domain/manifest.js';
+import { KindUnavailable } from '../../kube/api.js';
 import { examples } from '../../resources/examples.js';
 import type { KindName } from '../../resources/kind.js';
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
@@ -11,7 +12,7 @@ import type { Pod } from '../../resources/workloads.js';
 import type { Inspection } from '../delivery.js';
 import type { Judgement, RevisionFacts } from './health-monitor.js';
 import type { Entry } from './inventory.js';
-import type { Observed } from './live.js';
+import { kindOf, type Observed, unavailability } from './live.js';
 import { isIntact } from './plan.js';
 import { areReplicasDue } from './replicas.js';
 import type { Target } from './target.js';
@@ -53,6 +54,8 @@ interface Listed {
   readonly entry: Entry;
   readonly kind: KindName | undefined;
   readonly live: Observed | undefined;
+  /** Why it cannot be read, if it cannot. */
+  readonly unknown?: string;
 }
 
 async function readListed({ api, live, addon }: Target, entries: readonly Entry[], spec: WorkSpec): Promise<Listed[]> {
@@ -60,7 +63,11 @@ async function readListed({ api, live, addon }: Target, entries: readonly Entry[
   for (const entry of entries) {
     // Someone else's namespace needs no check: if it is deleted, so are the objects in it, and that is noticed.
     if (entry.borrowed && groupKindOf(entry) === NAMESPACE) continue;
-    const kind = await api.discover(entry.apiVersion, entry.kind);
+    const kind = await kindOf(api, entry).catch(unavailability);
+    if (kind instanceof KindUnavailable) {
+      listed.push({ entry, kind: undefined, live: undefined, unknown: kind.message });
+      continue;
+    }
     listed.push({
       entry,
       kind,
@@ -119,8 +126,10 @@ export async function inspect(
   );
   monitor.retain(present);
   const judged = await monitor.judge(present, revision);
-  const missing = running.flatMap(({ entry, live }) =>
-    live ? [] : [{ entry, health: pending('it is missing'), cause: undefined }],
+  const missing = running.flatMap(({ entry, live, unknown }) =>
+    live
+      ? []
+      : [{ entry, health: pending(unknown ? `it cannot be read: ${unknown}` : 'it is missing'), cause: undefined }],
   );
   const ignored = [...ignoredFieldsIn(revision.spec), ...unmatchedRulesIn(revision.spec, objects)];
   const dropped = entries.flatMap((entry) =>

@@ -1,7 +1,7 @@
 import { type Identity, identityOf, idOf, plainIdentity } from '../../domain/manifest.js';
 import { deletesData, isData, isSecret, isVolume } from '../../domain/removal/data.js';
 import { keptWith, stillKept, type Use } from '../../domain/removal/kept.js';
-import type { KubeApi } from '../../kube/api.js';
+import { KindUnavailable, type KubeApi } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { isSame } from '../../resources/compare.js';
 import { metadataOf } from '../../resources/kind.js';
@@ -10,7 +10,7 @@ import type { RecordSummary } from '../../sources/source.js';
 import { recordIn, type RecordSecret, removeRecord } from '../records.js';
 import { dataAmong } from './data.js';
 import { type Entry, INVENTORY_NAMESPACE, inventoryRefOf, InventoryStore, type KeptEntry } from './inventory.js';
-import { kindOf } from './live.js';
+import { kindOf, unavailability } from './live.js';
 import type { Target } from './target.js';
 
 // The data that stays after a prune or an uninstall: choosing it, keeping it on record, and taking it back.
@@ -67,7 +67,7 @@ export async function dataToKeep(
       .map((volume) => ({ ...volume, of: idOf(entry), borrowed: true })),
   );
   const own = [
-    ...going.filter(({ isData }) => isData).map(({ entry, live }) => ({ ...entry, uid: live.metadata.uid })),
+    ...going.filter(({ isData }) => isData).map(({ entry, uid }) => ({ ...entry, uid })),
     ...(hasData ? await generatedAmong(target, secrets, record) : []),
   ];
   return keptWith<KeptEntry>(
@@ -128,11 +128,13 @@ export async function takeFromOtherAddons(target: Target, use: Use): Promise<voi
   }
 }
 
-/** The entries whose objects still exist. */
+/** The entries whose objects still exist, or may. */
 export async function stillThere({ ownApi }: Pick<Target, 'ownApi'>, kept: readonly KeptEntry[]): Promise<KeptEntry[]> {
   const present = await concurrently(kept, async (entry) => {
-    const kind = await kindOf(ownApi, entry);
-    const live = kind && (await ownApi.get(metadataOf(kind), entry));
+    const live = await kindOf(ownApi, entry)
+      .then((kind) => kind && ownApi.get(metadataOf(kind), entry))
+      .catch(unavailability);
+    if (live instanceof KindUnavailable) return [entry];
     return live && !isDeleting(live) && live.metadata.uid === (entry.uid ?? live.metadata.uid) ? [entry] : [];
   });
   return present.flat();

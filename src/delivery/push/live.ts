@@ -3,15 +3,15 @@ import { podSpecWithAccountIn } from '../../domain/apply/conflicts.js';
 import { isSoleOwner, isTroupesApply, ownershipOf } from '../../domain/apply/ownership.js';
 import { isBuiltIn } from '../../domain/apply-order.js';
 import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
-import { groupKindOf, type Manifest, type TypeMeta } from '../../domain/manifest.js';
+import { groupKindOf, type Identity, type Manifest, type TypeMeta } from '../../domain/manifest.js';
 import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../../domain/removal/data.js';
 import { type Scaling, scalingOf } from '../../domain/scaling.js';
-import type { KubeApi } from '../../kube/api.js';
+import { KindUnavailable, type KubeApi } from '../../kube/api.js';
 import { Cache } from '../../kube/cache.js';
 import { managedFieldsOf, withManagedFields } from '../../kube/managed-fields.js';
 import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
-import { apiVersionOf, groupOf, type KindName } from '../../resources/kind.js';
+import { apiVersionOf, type KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, FIELD_MANAGER, WITHHELD_TTL } from '../../resources/marks.js';
 import { keyOf, type Ref, type Stored } from '../../resources/meta.js';
 import type { MemberApi } from '../../sources/source.js';
@@ -53,22 +53,35 @@ export interface Observed extends Stored {
   readonly ttlDue: number | undefined;
 }
 
-/** The kind at any version that the member still serves. Nothing means that its CRD is gone. */
-export async function kindOf(api: MemberApi, { apiVersion, kind }: TypeMeta): Promise<KindName | undefined> {
-  return (
-    (await api.discover(apiVersion, kind)) ??
-    (await api.discoverAll()).find((each) => each.kind === kind && each.group === groupOf(apiVersion))
-  );
+/**
+ * Where the member serves this object, at any version. Nothing means that the object is gone: its CRD was deleted, or made
+ * again with another scope. Throws `KindUnavailable` if that cannot be known.
+ */
+export async function kindOf(api: MemberApi, { apiVersion, kind, namespace }: Identity): Promise<KindName | undefined> {
+  const served = await api.discoverAnyVersion({ apiVersion, kind });
+  return served?.namespaced === Boolean(namespace) ? served : undefined;
+}
+
+/** For `.catch`: gives the reason why a kind cannot be read as a value, and throws everything else. */
+export function unavailability(error: unknown): KindUnavailable {
+  if (error instanceof KindUnavailable) return error;
+  throw error;
 }
 
 const idOfType = ({ apiVersion, kind }: TypeMeta): string => `${apiVersion} ${kind}`;
 
-/** Each manifest's kind, if the member serves it. Discovery asks the server again after a miss, so each type is asked once. */
+/**
+ * Each manifest's kind, if the member serves it. An aggregated API that is down serves nothing, so that the objects which may
+ * mend it are still applied. Discovery asks the server again after a miss, so each type is asked once.
+ */
 export async function kindsOf(api: MemberApi, manifests: readonly Manifest[]): Promise<(KindName | undefined)[]> {
   const kinds = new Map<string, KindName | undefined>();
   for (const manifest of manifests) {
     const id = idOfType(manifest);
-    if (!kinds.has(id)) kinds.set(id, await api.discover(manifest.apiVersion, manifest.kind));
+    if (kinds.has(id)) continue;
+    const kind = await api.discover(manifest.apiVersion, manifest.kind).catch(unavailability);
+    if (kind instanceof KindUnavailable && isBuiltIn(manifest)) throw kind;
+    kinds.set(id, kind instanceof KindUnavailable ? undefined : kind);
   }
   return manifests.map((manifest) => kinds.get(idOfType(manifest)));
 }
@@ -136,7 +149,8 @@ interface Followed {
   readonly stop: () => void;
 }
 
-const idOfKind = (kind: KindName): string => `${apiVersionOf(kind)} ${kind.kind}`;
+const idOfKind = (kind: KindName): string => `${apiVersionOf(kind)} ${kind.plural}`;
+export const groupKindIn = (kind: KindName): string => groupKindOf({ apiVersion: apiVersionOf(kind), kind: kind.kind });
 const fingerprintOf = (seen: Observed | undefined): string =>
   JSON.stringify([seen?.metadata.uid, seen?.fields, seen?.health]);
 
@@ -178,9 +192,13 @@ export class LiveObjects {
 
   /** Stops following, for this add-on, every kind but those of these objects. */
   narrow(addon: string, objects: readonly TypeMeta[]): void {
-    const inUse = new Set(objects.map(idOfType));
-    for (const [id, { addons, stop }] of this.#followed) {
-      if (!inUse.has(id)) addons.delete(addon);
+    const inUse = new Set(objects.map(groupKindOf));
+    this.#unfollow(addon, ({ kind }) => !inUse.has(groupKindIn(kind)));
+  }
+
+  #unfollow(addon: string, isUnwanted: (cache: Cache<Observed>) => boolean): void {
+    for (const [id, { cache, addons, stop }] of this.#followed) {
+      if (isUnwanted(cache)) addons.delete(addon);
       if (addons.size > 0) continue;
       stop();
       this.#followed.delete(id);
@@ -200,19 +218,23 @@ export class LiveObjects {
     const followed = this.#followed.get(idOfKind(kind)) ?? this.#watch(kind);
     this.#followed.set(idOfKind(kind), followed);
     followed.addons.add(addon);
+    this.#unfollow(
+      addon,
+      (cache) => cache.isUnserved && cache !== followed.cache && groupKindIn(cache.kind) === groupKindIn(kind),
+    );
     return followed;
   }
 
   #watch(kind: KindName): Followed {
     const lifetime = childOf(this.member.signal);
     const addons = new Set<string>();
-    const cache = Cache.watch(this.member.api.within({ signal: lifetime.signal }), {
+    const cache: Cache<Observed> = Cache.watch(this.member.api.within({ signal: lifetime.signal }), {
       kind: withManagedFields(kind),
       query: { labelSelector: `${CLUSTER_LABEL}=${this.cluster}`, mayLag: true },
       project: (object) => observe(kind, object),
-      // An object that came and went between two listings causes no event of its own.
+      // An object that came and went between two listings causes no event of its own, nor does a kind that has moved.
       onState: (problem) => {
-        if (!problem) for (const addon of addons) this.onChange(addon);
+        if (!problem || cache.isUnserved) for (const addon of addons) this.onChange(addon);
       },
     });
     const [lastSeen, closely] = [new Map<string, LastSeen>(), new Set<string>()];

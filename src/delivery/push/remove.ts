@@ -4,10 +4,12 @@ import { describe, idOf } from '../../domain/manifest.js';
 import { keptWith, leftNote, stillKept, unmarked, type Use } from '../../domain/removal/kept.js';
 import { ApiError } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
+import { groupOf } from '../../resources/kind.js';
 import { isDeleting } from '../../resources/meta.js';
 import type { Entry, KeptEntry } from './inventory.js';
 import { dataToKeep, type LeavingObjects, recordsFor } from './kept.js';
 import { kindOf, type Observed } from './live.js';
+import { groupServedBy, unlessApiLeaves } from './own-apis.js';
 import { passToAlias, type SuccessorOf } from './successors.js';
 import type { Target } from './target.js';
 import { isStillUsed } from './usage.js';
@@ -44,16 +46,30 @@ async function removeOne(
   return Date.now() - Date.parse(since) < FINALIZING_MS ? 'finalizing' : 'left';
 }
 
-/** Deletes those that are still the add-on's own, last stage first. Resolves with those that it had to leave. */
-async function deleteAll(target: Target, entries: readonly Entry[], staying: readonly Entry[]): Promise<Entry[]> {
-  const left: Entry[] = [];
-  for (const stage of inApplyOrder(entries, (entry) => entry).reverse()) {
-    const results = await concurrently(stage, (entry) => removeOne(target, entry, staying));
+/** The last to be applied go first, but an APIService goes with the workloads if objects have to be deleted through it. */
+function inRemovalOrder(entries: readonly Entry[]): Entry[][] {
+  const groups = new Set<string | undefined>(entries.map(({ apiVersion }) => groupOf(apiVersion)));
+  const asWorkload = { apiVersion: 'v1', kind: 'Pod' };
+  return inApplyOrder(entries, (entry) => (groups.has(groupServedBy(entry)) ? asWorkload : entry)).reverse();
+}
+
+/** Deletes those that are still the add-on's own. Resolves with those that it had to leave, and those that it could not read. */
+async function deleteAll(
+  target: Target,
+  entries: readonly Entry[],
+  staying: readonly Entry[],
+): Promise<Record<'left' | 'unknown', Entry[]>> {
+  const [left, unknown]: [Entry[], Entry[]] = [[], []];
+  for (const stage of inRemovalOrder(entries)) {
+    const results = await concurrently(stage, (entry) =>
+      removeOne(target, entry, staying).catch(unlessApiLeaves(entry, entries)),
+    );
     const finalizing = stage[results.indexOf('finalizing')];
     if (finalizing) throw waiting(`${describe(finalizing)} is being finalized`);
     left.push(...stage.filter((_, index) => results[index] === 'left'));
+    unknown.push(...stage.filter((_, index) => results[index] === 'unknown'));
   }
-  return left;
+  return { left, unknown };
 }
 
 export interface Removal extends LeavingObjects {
@@ -102,11 +118,12 @@ export async function removeObjects(target: Target, removal: Removal): Promise<s
     if (successor?.is === 'alias') await passToAlias(target, entry, successor.cluster);
   }
   const others = removal.leaving.filter((entry) => !toDelete.includes(entry));
-  const left = await deleteAll(target, toDelete, [...removal.staying, ...others, ...kept]);
+  const { left, unknown } = await deleteAll(target, toDelete, [...removal.staying, ...others, ...kept]);
   if (kept.length < removal.kept.length) await removal.recordKept(kept);
 
   return leftNote({
     'left because they are in use, are marked to keep, are stuck or have changed hands': left,
+    "left because the add-on's own API does not answer": unknown,
     'left as their manifests ask': orphans,
     'left to the add-on that adopts them': handedOver.filter((entry) => successorOf(entry)?.is === 'adopter'),
     'left to another name of this cluster': handedOver.filter((entry) => successorOf(entry)?.is === 'alias'),

@@ -1,35 +1,59 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { definitionOf } from '../../domain/crd.js';
 import { groupKindOf, idOf, NAMESPACE } from '../../domain/manifest.js';
-import { ignoring, type KubeApi } from '../../kube/api.js';
+import { isPlatformObject, ROLE_BINDING } from '../../domain/removal/platform-objects.js';
+import { ignoring, KindUnavailable, type KubeApi } from '../../kube/api.js';
+import { RoleBindings } from '../../resources/access.js';
 import { Crds } from '../../resources/core.js';
-import { type KindName, metadataOf } from '../../resources/kind.js';
+import { metadataOf } from '../../resources/kind.js';
 import { isDeleting, type Stored } from '../../resources/meta.js';
 import { type Entry, INVENTORY_NAMESPACE } from './inventory.js';
+import { groupKindIn } from './live.js';
 import type { Target } from './target.js';
 
-/** Kinds that only report on other objects, and outlast them. */
-const DERIVED = new Set(['Event', 'Endpoints', 'EndpointSlice', 'Lease']);
-
-/** What Kubernetes itself puts in every namespace. */
-function isCreatedByKubernetes({ kind }: KindName, { metadata: { name } }: Stored): boolean {
-  return (kind === 'ServiceAccount' && name === 'default') || (kind === 'ConfigMap' && name === 'kube-root-ca.crt');
-}
+/** Kinds that only report on other objects and outlast them, or show them under another name. */
+const DERIVED = new Set([
+  'Event',
+  'Event.events.k8s.io',
+  'Endpoints',
+  'EndpointSlice.discovery.k8s.io',
+  'Lease.coordination.k8s.io',
+  'RoleBinding.authorization.openshift.io',
+  'Role.authorization.openshift.io',
+]);
+/** Discovery takes a moment to follow a CRD, such as one that this same removal deletes. */
+const SETTLING = { tries: 3, waitMs: 500 };
 
 async function isOccupied(api: KubeApi, namespace: string): Promise<boolean> {
-  if (namespace === 'default' || namespace === INVENTORY_NAMESPACE || namespace.startsWith('kube-')) return true;
-  const namespaced = (await api.discoverAll()).filter((kind) => kind.namespaced && !DERIVED.has(kind.kind));
-  const counted = new Set(namespaced.map(({ group, kind }) => (group ? `${kind}.${group}` : kind)));
+  const namespaced = (await api.discoverAll()).filter((kind) => kind.namespaced && !DERIVED.has(groupKindIn(kind)));
+  const counted = new Set(namespaced.map(groupKindIn));
   // Such an object's owner is in the namespace too: it is either counted itself, or gone and about to take it along.
   const isDependent = ({ metadata: { ownerReferences = [] } }: Stored): boolean =>
     ownerReferences.length > 0 && ownerReferences.every((owner) => counted.has(groupKindOf(owner)));
+  const bindings = await api.list(RoleBindings, { namespace });
   for (const kind of namespaced) {
-    // A kind may cease to be served meanwhile, not least because this same removal deletes its CRD.
-    const objects = (await api.list(metadataOf(kind), { namespace }).catch(ignoring(404))) ?? [];
-    if (objects.some((object) => !isDeleting(object) && !isCreatedByKubernetes(kind, object) && !isDependent(object))) {
+    const groupKind = groupKindIn(kind);
+    const objects =
+      groupKind === ROLE_BINDING ? bindings : await api.list(metadataOf(kind), { namespace }).catch(ignoring(404));
+    if (
+      objects?.some((each) => !isDeleting(each) && !isDependent(each) && !isPlatformObject(groupKind, each, bindings))
+    ) {
       return true;
     }
   }
   return false;
+}
+
+async function mayBeOccupied(api: KubeApi, namespace: string): Promise<boolean> {
+  if (namespace === 'default' || namespace === INVENTORY_NAMESPACE || namespace.startsWith('kube-')) return true;
+  for (let tries = 1; ; tries++) {
+    try {
+      return await isOccupied(api, namespace);
+    } catch (error) {
+      if (!(error instanceof KindUnavailable) || tries === SETTLING.tries) return true;
+      await sleep(SETTLING.waitMs);
+    }
+  }
 }
 
 async function hasInstances(api: KubeApi, crd: Entry, listed: readonly Entry[]): Promise<boolean> {
@@ -57,5 +81,5 @@ export async function isStillUsed(
   if (listed.some((entry) => idOf(entry) === idOf(container))) return true;
   if (groupKindOf(container) !== NAMESPACE) return hasInstances(ownApi, container, listed).catch(() => true);
   if (listed.some(({ namespace }) => namespace === container.name)) return true;
-  return isOccupied(ownApi, container.name).catch(() => true);
+  return mayBeOccupied(ownApi, container.name);
 }
