@@ -1,7 +1,8 @@
 import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
-import { type HookPhase, isPending } from '../domain/hooks.js';
+import { hasBegun, hasEnded, type HookPhase, isPending } from '../domain/hooks.js';
 import { DeliveryError, invalid, waiting } from '../domain/install/errors.js';
 import type { Manifest } from '../domain/manifest.js';
+import type { HookWatcher, Lifecycle, Render } from '../sources/source.js';
 import type { InstallContext } from './context.js';
 import type { Applying, ApplyPass, Delivery, Goal } from './delivery.js';
 import { HookRunner } from './hooks.js';
@@ -15,8 +16,13 @@ export interface Deployed {
   readonly isFinal: boolean;
 }
 
-async function runHooks(context: InstallContext, pass: ApplyPass, phase: HookPhase): Promise<void> {
-  const wait = await new HookRunner(phase, pass.hooks(phase), context).advance();
+async function runHooks(
+  context: InstallContext,
+  pass: ApplyPass,
+  phase: HookPhase,
+  watcher?: HookWatcher,
+): Promise<void> {
+  const wait = await new HookRunner(phase, pass.hooks(phase), context, watcher).advance();
   if (wait) {
     throw wait.is === 'failed' ? invalid(wait.message) : new HookRunning({ is: 'waiting', message: wait.message });
   }
@@ -24,6 +30,39 @@ async function runHooks(context: InstallContext, pass: ApplyPass, phase: HookPha
 
 function assertApplied(applying: Applying, next: HookPhase): void {
   if (applying.is === 'sent' && isPending(next)) throw waiting(`The ${next.name} hooks wait for ${applying.awaits}`);
+}
+
+/**
+ * Applies the objects and runs the hooks after them. Once those have begun they go first, because a repair must not undo
+ * what a running hook is doing to the objects.
+ */
+async function applyWithPostHooks(
+  context: InstallContext,
+  pass: ApplyPass,
+  render: Render,
+  lifecycle: Lifecycle,
+): Promise<Applying> {
+  const { watcher } = render;
+  const after = (): HookPhase => lifecycle.hooks('post');
+  const apply = (latest: Render): Promise<Applying> => pass.apply({ ...latest, spec: lifecycle.spec });
+  let failure: DeliveryError | undefined;
+  let changed: Render | undefined;
+  if (hasBegun(after())) {
+    await runHooks(context, pass, after(), watcher).catch((error: unknown) => {
+      if (!(error instanceof DeliveryError) || error instanceof HookRunning) throw error;
+      failure = error;
+    });
+    if (hasEnded(after())) changed = await watcher?.ended();
+  }
+  const applying = await apply(changed ?? render);
+  assertApplied(applying, after());
+  if (applying.is === 'sent') return applying;
+  await lifecycle.applied();
+  await watcher?.applied();
+  if (failure) throw failure;
+  await runHooks(context, pass, after(), watcher);
+  changed = await watcher?.ended();
+  return changed ? apply(changed) : applying;
 }
 
 /** One pass towards a revision: render, guard, the hooks before, the objects, the hooks after. */
@@ -61,10 +100,6 @@ export async function deploy(context: InstallContext, delivery: Delivery, goal: 
     assertApplied(await pass.applyFirst(render, isFirst), before);
     await runHooks(context, pass, before);
   }
-  const applying = await pass.apply({ ...render, spec: lifecycle.spec });
-  assertApplied(applying, lifecycle.hooks('post'));
-  if (applying.is === 'sent') return { pass, isFinal: false };
-  await lifecycle.applied();
-  await runHooks(context, pass, lifecycle.hooks('post'));
-  return { pass, isFinal: true };
+  const applying = await applyWithPostHooks(context, pass, render, lifecycle);
+  return { pass, isFinal: applying.is === 'applied' };
 }

@@ -9,6 +9,7 @@ import {
 import { DeliveryError, Denied } from '../domain/install/errors.js';
 import { describe, identityOf } from '../domain/manifest.js';
 import { examples } from '../resources/examples.js';
+import type { HookWatcher } from '../sources/source.js';
 import type { HookFailures, InstallContext } from './context.js';
 import type { HookDriver, HookStatus } from './delivery.js';
 
@@ -16,7 +17,7 @@ import type { HookDriver, HookStatus } from './delivery.js';
 const RETRY_PAUSE_MS = 3000;
 
 const rerunAfter = ({ count, why }: HookFailures): string =>
-  `is run again after ${count === 1 ? 'one failure' : `${count} failures`}. Its last run ${why}`;
+  `is run again after ${count === 1 ? 'one failure' : `${count} failures`}. The last time, ${why}`;
 
 /** Why a phase is not over. */
 export interface HookWait {
@@ -36,6 +37,7 @@ export class HookRunner {
     private readonly phase: HookPhase,
     private readonly driver: HookDriver,
     private readonly context: InstallContext,
+    private readonly watcher?: HookWatcher,
   ) {
     this.#progress = phase.journal?.progress ?? { run: '', done: [] };
   }
@@ -93,7 +95,7 @@ export class HookRunner {
 
   async #step(hook: Hook): Promise<HookWait | undefined> {
     const failure = this.#attemptAt(hook)?.failure;
-    if (failure) return this.#waitFor(hook, 'failed', failure);
+    if (failure) return this.#waitFor(hook, 'failed', `did not succeed: ${failure}`);
 
     let status = await this.driver.look(hook);
     if (!status || status.isEarlier) status = await this.#start(hook, status);
@@ -109,7 +111,7 @@ export class HookRunner {
     }
     if (status?.is === 'failed') {
       await this.#note({ current: { ...current, failure: status.why } });
-      return this.#waitFor(hook, 'failed', status.why);
+      return this.#waitFor(hook, 'failed', `did not succeed: ${status.why}`);
     }
     if (current !== this.#progress.current) await this.#note({ current });
     const { why, isStuck } = status?.is === 'running' ? status : {};
@@ -139,9 +141,10 @@ export class HookRunner {
     // A Job or Pod cannot be run again in place, whatever its policy.
     if (earlier && (earlier.is === 'deleting' || isJob || hook.deleteOn.includes('before-hook-creation'))) {
       const isKept = (await driver.discard(hook)) === 'kept';
-      if (isKept && isJob) return { is: 'failed', isEarlier: true, why: 'cannot run again: it owns data' };
+      if (isKept && isJob) return { is: 'failed', isEarlier: true, why: 'it owns data, so it cannot run again' };
       if (!isKept && (await driver.look(hook))) return { is: 'deleting', isEarlier: true };
     }
+    if (isJob) await this.watcher?.starting();
     await driver.start(hook);
     if (isJob) await this.#note({ current: { hook: hook.id, since: Date.now() } });
     return driver.look(hook);

@@ -1,3 +1,4 @@
+import { HOOK_RUN } from '../resources/marks.js';
 import type { Stored } from '../resources/meta.js';
 import type { Executor, WorkSpec } from '../resources/ocm/work.js';
 import { groupKindOf, type Manifest } from './manifest.js';
@@ -55,6 +56,14 @@ export function isPending(phase: HookPhase | undefined): phase is HookPhase {
   return phase !== undefined && phase.hooks.length > 0 && !phase.journal?.progress.done.includes(phase.name);
 }
 
-/** The value of a hook object's annotation `HOOK_RUN`, in a phase that has a journal. */
-export const runOf = ({ name, journal }: Pick<HookPhase, 'name' | 'journal'>): string | undefined =>
-  journal && `${name} ${journal.progress.run}`;
+/** Whether a hook of a phase with a journal has been started. */
+export function hasBegun({ hooks, journal }: HookPhase): boolean {
+  return hooks.some(({ id }) => journal?.progress.current?.hook === id || journal?.progress.done.includes(id));
+}
+
+/** Whether no hook of the phase is running, or will run unless someone asks. */
+export const hasEnded = (phase: HookPhase): boolean =>
+  phase.journal?.progress.current?.failure !== undefined || !isPending(phase);
+
+/** Tells the object of this run from those of earlier ones, in a phase that has a journal. */
+export const runOf = ({ manifest }: Hook): string | undefined => manifest.metadata.annotations?.[HOOK_RUN];

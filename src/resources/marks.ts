@@ -47,6 +47,7 @@ export const TOKEN_OWNER = 'troupe.dev/token-owner';
 
 export const SELECTED_BY = 'troupe.dev/selected-by';
 export const HOOK_RUN = 'troupe.dev/hook-run';
+export const HOOK_LIST = 'troupe.dev/hook-list';
 export const RENDERED = 'troupe.dev/rendered';
 export const CLEARED = 'troupe.dev/cleared-for-removal';
 export const CLEARED_AT = 'troupe.dev/cleared-at';

@@ -194,8 +194,19 @@ export interface Render {
   readonly secrets?: readonly string[];
   /** Why it may differ from what the source's own tool would have made. */
   readonly note?: string | undefined;
+  readonly watcher?: HookWatcher;
   /** For a source with hooks: decides which ones this revision runs. It is called once nothing holds the revision back. */
   begin?(): Promise<Lifecycle>;
+}
+
+/** Finds out what post hooks do to a render's objects, so that a repair keeps it. Each call may be repeated. */
+export interface HookWatcher {
+  /** The cluster has every object. */
+  applied(): Promise<void>;
+  /** A Job or a Pod is about to be created. */
+  starting(): Promise<void>;
+  /** None is running. If any has run since the last call, it resolves with the render that includes their work. */
+  ended(): Promise<Render | undefined>;
 }
 
 export interface Lifecycle {

@@ -289,7 +289,7 @@ describe.concurrent('charts', () => {
     const failed = await finishJob(member, migrate, 'Failed');
     await hub.expectCondition(install, 'Progressing', {
       reason: 'Failed',
-      message: /pre-upgrade hook Job hooks\/migrate failed/,
+      message: /pre-upgrade hook Job hooks\/migrate did not succeed: it failed/,
     });
     await member.delete(app);
     expect((await member.expect(app)).data.version).toBe('1.0.0');

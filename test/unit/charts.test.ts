@@ -233,7 +233,7 @@ describe('a phase of hooks', () => {
     ]);
     await advance();
     end('b', 'failed');
-    const failure = { is: 'failed', message: 'The pre-install hook Job b failed' };
+    const failure = { is: 'failed', message: 'The pre-install hook Job b did not succeed: failed' };
     expect([await advance(), await advance(), cluster.size, started.length]).toEqual([failure, failure, 0, 2]);
   });
 

@@ -34,13 +34,7 @@ export class HelmProgram implements Helm {
     const exit = await this.pool.run({ workload: 'render', subject: archive.digest, signal }, (limits) =>
       Sandbox.with(async (sandbox) => {
         this.#serverFlags ??= await serverFlagsOf(program, sandbox, limits, signal);
-        const flags = [
-          ...this.#serverFlags,
-          `--namespace=${namespace}`,
-          '--include-crds',
-          '--skip-tests',
-          '--values=-',
-        ];
+        const flags = [...this.#serverFlags, `--namespace=${namespace}`, '--include-crds', '--values=-'];
         const args = ['template', ...flags, '--', releaseName, await sandbox.write('chart.tgz', withPrelude(request))];
         // JSON is YAML, but for these characters, which YAML takes for line breaks or refuses.
         const input = toJson(values).replace(/[\u007f-\u009f\u2028\u2029\ufeff]/g, escaped);

@@ -17,7 +17,7 @@ import type { Artifact, RecordLocation } from '../../sources/source.js';
 import { TryAgain } from '../../system/errors.js';
 import type { InstallContext } from '../context.js';
 import type { Applying, ApplyPass, Delivery, DeliveryRequest, Goal, Inspection, UninstallPass } from '../delivery.js';
-import { WorkHooks } from './hooks.js';
+import { removeFormerHooks, WorkHooks } from './hooks.js';
 import { otherRecordsOn, recordOnHub, takeBack } from './kept.js';
 import { splitIntoWorks, withLiveCrds, type WorkManifest, workSpecOf } from './layout.js';
 import { prepareRemoval } from './removal.js';
@@ -118,7 +118,11 @@ export class ManifestWorkDelivery implements Delivery {
         if (first.length === 0 || this.#applying.is === 'applied') return Promise.resolve({ is: 'applied' });
         return write([...new Map([...running, ...first].map((each) => [idOfManifest(each), each])).values()], spec);
       },
-      apply: ({ objects, spec }) => write(objects, spec),
+      apply: async ({ objects, spec }) => {
+        const applying = await write(objects, spec);
+        if (applying.is === 'applied' && artifact.keepsRecord) await removeFormerHooks(this.#writer, objects);
+        return applying;
+      },
       hooks: (phase) => new WorkHooks(this.#writer, phase),
       observe: () => Promise.resolve(this.#state),
     };

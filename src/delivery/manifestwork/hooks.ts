@@ -1,15 +1,30 @@
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
 import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
 import type { WorkSummary } from '../../domain/install/works.js';
-import { describe, identityOf, idOfManifest } from '../../domain/manifest.js';
-import { asOrphan } from '../../domain/removal/data.js';
+import { describe, identityOf, idOfManifest, type Manifest } from '../../domain/manifest.js';
+import { asOrphan, isOrphan } from '../../domain/removal/data.js';
 import { digestOf } from '../../resources/hash.js';
+import { GENERATED } from '../../resources/marks.js';
 import { controllerOf, isDeleting } from '../../resources/meta.js';
 import type { HookDriver, HookStatus } from '../delivery.js';
 import { takeBack } from './kept.js';
 import { workSpecOf } from './layout.js';
 import { sharedHookWorkOf, singleHookWorkOf } from './summary.js';
 import type { WorkWriter } from './writer.js';
+
+const workNameOf = (addon: string, manifest: Manifest): string =>
+  singleHookWorkOf(addon) + digestOf(idOfManifest(manifest));
+
+/**
+ * Deletes the works of hooks that are ordinary objects now, or the agent would apply each of the two in turn. The object
+ * stays, because its new work owns it. One that its new work does not own would go with the hook's, which is then left.
+ */
+export async function removeFormerHooks(writer: WorkWriter, applied: readonly Manifest[]): Promise<void> {
+  const { addon, cluster: namespace } = writer.context;
+  const owned = applied.filter((manifest) => !isOrphan(manifest) && !manifest.metadata.annotations?.[GENERATED]);
+  const works = owned.flatMap((each) => writer.store.cache.get({ name: workNameOf(addon, each), namespace }) ?? []);
+  await writer.remove(works.filter((work) => work.isRetentionApplied && !isDeleting(work)));
+}
 
 /**
  * Has OCM's agent run hooks. Those that run one at a time have a ManifestWork each, so that they are created and deleted
@@ -50,17 +65,18 @@ export class WorkHooks implements HookDriver {
 
   #nameOf({ manifest }: Hook): string {
     const { addon } = this.writer.context;
-    return this.phase.journal ? singleHookWorkOf(addon) + digestOf(idOfManifest(manifest)) : sharedHookWorkOf(addon);
+    return this.phase.journal ? workNameOf(addon, manifest) : sharedHookWorkOf(addon);
   }
 
   #workOf(hook: Hook): WorkSummary | undefined {
     return this.writer.store.cache.get({ name: this.#nameOf(hook), namespace: this.writer.context.cluster });
   }
 
-  #statusOf({ manifest }: Hook, work: WorkSummary): HookStatus {
+  #statusOf(hook: Hook, work: WorkSummary): HookStatus {
+    const { manifest } = hook;
     const { phase, writer } = this;
     const isEarlier = phase.journal
-      ? work.hookRun !== runOf(phase)
+      ? work.hookRun !== runOf(hook)
       : controllerOf(work)?.uid !== writer.install.metadata.uid;
     // Without a journal, only the work knows of a success. It still counts while an uninstall deletes that work.
     if (!phase.journal && !isEarlier && work.workloads === 'ready') return { isEarlier, is: 'succeeded' };
@@ -72,7 +88,7 @@ export class WorkHooks implements HookDriver {
     if (work.workloads !== 'failed') {
       return { isEarlier, is: 'running', why: problem?.hasFailedPods ? problem.health.why : undefined };
     }
-    const cause = problem?.health.is === 'failed' ? problem.health.why.replace(/^it /, '') : 'failed';
+    const cause = problem?.health.is === 'failed' ? problem.health.why : 'it failed';
     return { isEarlier, is: 'failed', why: `${cause}, in the ManifestWork ${work.metadata.name}` };
   }
 }

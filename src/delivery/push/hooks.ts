@@ -1,7 +1,7 @@
 import { hasCompleted } from '../../domain/health/health.js';
 import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
 import { conflict, waiting } from '../../domain/install/errors.js';
-import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest } from '../../domain/manifest.js';
+import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
 import { ApiError } from '../../kube/api.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import type { KindName } from '../../resources/kind.js';
@@ -32,7 +32,8 @@ export class MemberHooks implements HookDriver {
     private readonly permission: Permission = { adopt: false, confirm: () => Promise.resolve() },
   ) {}
 
-  async look({ manifest }: Hook): Promise<HookStatus | undefined> {
+  async look(hook: Hook): Promise<HookStatus | undefined> {
+    const { manifest } = hook;
     const { target, phase } = this;
     const desired = await this.#desired(manifest);
     const listed = desired && (await this.#listed(desired));
@@ -40,10 +41,14 @@ export class MemberHooks implements HookDriver {
     const object = desired && (await this.#read(desired));
     if (!object) return undefined;
 
-    const { health, cluster } = observe(desired.kind, object);
+    const { health, cluster, addon } = observe(desired.kind, object);
+    // Someone else's namespace is used as it is.
+    if (groupKindOf(manifest) === NAMESPACE && addon !== target.addon && !isDeleting(object)) {
+      return { isEarlier: false, is: 'succeeded' };
+    }
     // An alias of this cluster may be running the same hook just now.
     const isEarlier = phase.journal
-      ? annotationOf(object, HOOK_RUN) !== runOf(phase)
+      ? annotationOf(object, HOOK_RUN) !== runOf(hook)
       : !listed && cluster === target.cluster;
     if (isDeleting(object)) return { isEarlier, is: 'deleting' };
     if (!isRunnable(manifest)) {
@@ -96,7 +101,7 @@ export class MemberHooks implements HookDriver {
       appliedAt: createdAt,
     });
     const why = 'why' in health ? health.why : undefined;
-    if (live.health.is === 'failed') return { is: 'failed', why: why?.replace(/^it /, '') ?? 'failed', createdAt };
+    if (live.health.is === 'failed') return { is: 'failed', why: why ?? live.health.why, createdAt };
     return { is: 'running', why: cause && cause !== 'starting' ? why : undefined, isStuck: health.is === 'failed' };
   }
 
@@ -111,6 +116,7 @@ export class MemberHooks implements HookDriver {
     if (isRunnable(manifest) || groupKindOf(manifest) === CRD) live.follow(kind, addon);
     const object = await api.get(withManagedFields(kind), identity);
     const owner = object && observe(kind, object).addon;
+    if (groupKindOf(manifest) === NAMESPACE && this.phase.journal) return object;
     if (!object || owner === addon || this.phase.mayReplace(object) || (this.permission.adopt && !owner)) return object;
     throw conflict(`${describe(identity)} has the name of one of the add-on's hooks, and is not this add-on's`);
   }

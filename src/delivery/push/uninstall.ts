@@ -41,7 +41,10 @@ export async function uninstallPass(target: Target, targetAs: TargetAs, install:
       (object) => successorOf(object) !== undefined,
     ),
     // With nothing installed there are no hooks to run.
-    preDelete: objects.length > 0 || first.revision !== undefined ? first.hooksOver : { ...first.hooksOver },
+    preDelete:
+      objects.length > 0 || (first.revision ?? first.hooksSince) !== undefined
+        ? first.hooksOver
+        : { ...first.hooksOver },
     hooks: (phase) => new MemberHooks(targetAs(phase.executor), phase),
 
     // Without its revision, an uninstall that is cut short does not look like a finished install.

@@ -11,6 +11,7 @@ import { metadataOf } from '../../resources/kind.js';
 import { ADOPT } from '../../resources/marks.js';
 import { annotationOf, keyOf, readStored, type Stored, storedObject } from '../../resources/meta.js';
 import type { ApplyOptions, ClusterAccess, MemberApi, Render } from '../source.js';
+import { withHookEffects } from './hook-effects.js';
 import { objectsOf, valuesFor } from './inputs.js';
 import { chartObjectsIn, idOfChartObject, isFromCrds } from './output.js';
 import { isVersionOf, type Predecessor, type Release } from './release.js';
@@ -75,9 +76,11 @@ async function helmRelease(api: MemberApi, { input, request }: Release): Promise
   const { version } = record.chart.metadata;
   // The same chart with the same values is the revision that Helm has rendered, so that nothing changes.
   const isUnchanged =
-    running === latest && isVersionOf(chart, version) && isSame(record.config ?? {}, valuesFor(input, request.cluster));
+    statusOf(latest) === 'deployed' &&
+    isVersionOf(chart, version) &&
+    isSame(record.config ?? {}, valuesFor(input, request.cluster));
   const releaseRevision = (Number(latest.metadata.labels?.version) || 1) + (isUnchanged ? 0 : 1);
-  return entries.length > 0 ? { version, objects, entries, releaseRevision } : undefined;
+  return entries.length > 0 ? { isUnchanged, objects, entries, releaseRevision } : undefined;
 }
 
 /** Renders for a cluster that can be read: a release of Helm's is adopted, and a rotated password is kept. */
@@ -99,6 +102,7 @@ export async function renderDirect(
 
   const isOurs = running.installName === name;
   const state = {
+    hasObjects: running.isWhole,
     isRunning: running.isWhole && isOurs,
     predecessor,
     ...(isOurs && { releaseRevision: running.releaseRevision }),
@@ -108,7 +112,7 @@ export async function renderDirect(
   );
   const versionOf = (secret: unknown): string | undefined =>
     storedObject.safeParse(secret).data?.metadata.resourceVersion;
-  return {
+  return withHookEffects(release, rendered.objects, {
     objects: objectsOf(rendered.objects, input, request),
     spec: {},
     namespace: chart.namespace,
@@ -123,5 +127,5 @@ export async function renderDirect(
       readVersions: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
     },
     begin: () => release.begin(rendered, {}, state),
-  };
+  });
 }

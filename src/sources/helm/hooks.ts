@@ -1,31 +1,37 @@
-import { type DeletePolicy, type HookJournal, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
-import { annotated, CRD, groupKindOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
+import { type DeletePolicy, type HookJournal, type HookPhase, isPending, isRunnable } from '../../domain/hooks.js';
+import { annotated, CRD, groupKindOf, idOfManifest, type Manifest, NAMESPACE } from '../../domain/manifest.js';
 import { mayBringData, withGeneratedMarks } from '../../domain/removal/data.js';
 import { HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import { isMap } from '../../resources/values.js';
-import { type ChartObject, HOOK, idOfChartObject, isHook } from './output.js';
+import { DELETE_POLICY, HOOK, listIn, sortNameOf, WEIGHT } from './hook-marks.js';
+import { type ChartObject, idOfChartObject, isHook } from './output.js';
 import { agentConfigsFor } from './passwords.js';
-import type { ReleaseRecord, RenderedChart } from './record.js';
-
-const WEIGHT = 'helm.sh/hook-weight';
-const DELETE_POLICY = 'helm.sh/hook-delete-policy';
-
-const listIn = ({ metadata }: Manifest, key: string): string[] =>
-  (metadata.annotations?.[key] ?? '')
-    .split(',')
-    .map((item) => item.trim().toLowerCase())
-    .filter(Boolean);
+import type { Progress, ReleaseRecord, RenderedChart } from './record.js';
 
 /** In Helm's order: by weight, then by name, then as Helm printed them, which is by kind. */
-export function hooksFor(phase: string, objects: readonly ChartObject[]): ChartObject[] {
+function inOrder(hooks: readonly ChartObject[]): ChartObject[] {
   const weightOf = ({ metadata }: Manifest): number =>
     Number(/^[-+]?\d+$/.exec(metadata.annotations?.[WEIGHT] ?? '')?.[0] ?? 0);
-  const byName = ({ metadata: a }: Manifest, { metadata: b }: Manifest): number =>
-    Number(a.name > b.name) - Number(a.name < b.name);
-  return objects
-    .filter((object) => isHook(object) && listIn(object.manifest, HOOK).includes(phase))
-    .sort(({ manifest: a }, { manifest: b }) => weightOf(a) - weightOf(b) || byName(a, b));
+  const compared = (a: string, b: string): number => Number(a > b) - Number(a < b);
+  return hooks.toSorted(
+    ({ manifest: a }, { manifest: b }) => weightOf(a) - weightOf(b) || compared(sortNameOf(a), sortNameOf(b)),
+  );
+}
+
+const runsAt = (phase: string, object: ChartObject): boolean =>
+  isHook(object) && listIn(object.manifest, HOOK).includes(phase);
+
+export const hooksFor = (phase: string, objects: readonly ChartObject[]): ChartObject[] =>
+  inOrder(objects.filter((object) => runsAt(phase, object)));
+
+/** A phase's own hooks. After an event that has overtaken an install, those that the install has left run too. */
+function hooksIn(phase: string, objects: readonly ChartObject[], { unfinishedInstall }: Progress): ChartObject[] {
+  if (!unfinishedInstall || !['post-upgrade', 'post-rollback'].includes(phase)) return hooksFor(phase, objects);
+  const isLeft = (object: ChartObject): boolean =>
+    runsAt('post-install', object) &&
+    !(isRunnable(object.manifest) && unfinishedInstall.succeeded.includes(idOfChartObject(object)));
+  return inOrder(objects.filter((object) => runsAt(phase, object) || isLeft(object)));
 }
 
 const POLICIES: readonly DeletePolicy[] = ['before-hook-creation', 'hook-succeeded', 'hook-failed'];
@@ -62,10 +68,16 @@ export function hookPhaseOf(
   const applying = record.history.find(({ key }) => key === agentApply?.edition);
   const generated = applying?.generated ?? [];
   const hasData = applying?.objects.some(({ manifest }) => mayBringData(manifest)) ?? false;
-  const hooks = hooksFor(name, objects).flatMap((object) => {
-    const prepared = annotated(withoutTtl(object.manifest), { [HOOK_RUN]: runOf({ name, journal }) ?? '' });
+  const counts = new Map<string, number>();
+  const hooks = hooksIn(name, objects, progress).flatMap((object) => {
+    // Hooks that share a name each run in their turn.
+    const id = idOfChartObject(object);
+    const count = (counts.get(id) ?? 0) + 1;
+    counts.set(id, count);
+    const repeat = count > 1 ? ` ${count}` : '';
+    const prepared = annotated(withoutTtl(object.manifest), { [HOOK_RUN]: `${name} ${progress.run}${repeat}` });
     return withGeneratedMarks([prepared], generated, hasData).map((manifest) => ({
-      id: `${name} ${idOfChartObject(object)}`,
+      id: `${name} ${id}${repeat}`,
       manifest,
       spec: { executor, manifestConfigs: agentApply && agentConfigsFor([manifest], generated, agentApply) },
       deleteOn: deletePoliciesOf(manifest),
@@ -74,4 +86,16 @@ export function hookPhaseOf(
   // Helm would delete whatever has a hook's name. Here that has to be a hook too.
   const mayReplace = (live: Stored): boolean => annotationOf(live, HOOK) !== undefined;
   return { name, hooks, executor, namespaces: [], journal, mayReplace };
+}
+
+/** What the next event has to make up for, if the release is installed and its post-install hooks are not over. */
+export function unfinishedInstallOf(record: ReleaseRecord): Progress['unfinishedInstall'] {
+  const { progress, deployed } = record;
+  if (!progress || !deployed || (progress.event !== 'install' && !progress.unfinishedInstall)) return undefined;
+  const phase = hookPhaseOf('post', deployed, record);
+  if (!isPending(phase)) return undefined;
+  const succeeded = phase.hooks
+    .filter(({ id }) => progress.done.includes(id))
+    .map((hook) => idOfManifest(hook.manifest));
+  return { succeeded: [...new Set([...(progress.unfinishedInstall?.succeeded ?? []), ...succeeded])] };
 }

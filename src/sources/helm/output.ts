@@ -16,13 +16,12 @@ import { groupOf } from '../../resources/kind.js';
 import { isMap, type Values } from '../../resources/values.js';
 import { NotYaml, YamlReader } from '../../resources/yaml.js';
 import { assertFewEnough } from '../limits.js';
+import { asItemsOf, HOOK, isOnlyATest } from './hook-marks.js';
 
 // What Helm prints, as objects.
 
 /** Empty ones included. */
 const DOCUMENT_LIMIT = 20_000;
-
-export const HOOK = 'helm.sh/hook';
 
 /** One object of a release, and the chart's file that it came from. */
 export interface ChartObject {
@@ -68,7 +67,7 @@ function manifestsOf(document: unknown, source: string): Manifest[] {
   if (!isMap(document)) throw new RenderError(`${source} renders to something that is not an object`);
   const { kind, items, metadata } = document;
   if (typeof kind === 'string' && kind.endsWith('List') && 'items' in document) {
-    return Array.isArray(items) ? items.flatMap((item) => manifestsOf(item, source)) : [];
+    return asItemsOf(document, Array.isArray(items) ? items.flatMap((item) => manifestsOf(item, source)) : []);
   }
   if (Object.keys(document).length === 0) return [];
   const manifest = parsed(manifestSchema, { ...document, metadata: isMap(metadata) ? tidied(metadata) : {} }, source);
@@ -125,7 +124,10 @@ export async function chartObjectsIn(
     const named = /^\r?\n# Source: (\S.{0,1000})/.exec(text)?.[1];
     if (named && !(isFromCrds({ source }) && quoted.has(named))) source = named;
     try {
-      const manifests = reader.documentsIn(text).flatMap((document) => manifestsOf(document, source));
+      const manifests = reader
+        .documentsIn(text)
+        .filter((document) => isFromCrds({ source }) || !isOnlyATest(document))
+        .flatMap((document) => manifestsOf(document, source));
       assertFewEnough(objects.length + manifests.length, 'the chart renders at least');
       objects.push(...manifests.map((manifest) => ({ source, manifest })));
     } catch (error) {

@@ -5,6 +5,7 @@ import { manifestSchema, RenderError } from '../../domain/manifest.js';
 import { isSecret } from '../../domain/removal/data.js';
 import { Secrets } from '../../resources/core.js';
 import { flag, part, text } from '../../resources/fields.js';
+import { hashOf } from '../../resources/hash.js';
 import { toJson } from '../../resources/json.js';
 import { metadataOf } from '../../resources/kind.js';
 import { OWN_LABELS } from '../../resources/marks.js';
@@ -12,11 +13,13 @@ import { keyOf, readStored, type Stored } from '../../resources/meta.js';
 import { executorSchema } from '../../resources/ocm/work.js';
 import { RenderUnfinished } from '../renders.js';
 import type { RecordLocation } from '../source.js';
+import { hookFieldSchema } from './hook-fields.js';
 import { idOfChartObject } from './output.js';
 
-/** The type names the format: `progress` and `agent` are JSON, and `editions`, the history, is JSON packed with Brotli. */
+/** The type names the format: `progress` and `agent` are JSON. `editions`, the history, and `effects` are JSON packed with Brotli. */
 const SECRET_TYPE = 'troupe.dev/release.v1';
 const PACKED_LIMIT = 960 * 1024;
+const EFFECTS_LIMIT = 48 * 1024;
 const UNPACKED_LIMIT = 32 * 1024 * 1024;
 /** The window is larger than a render, so each further one costs only what differs. */
 const PACKING = { params: { [constants.BROTLI_PARAM_QUALITY]: 5, [constants.BROTLI_PARAM_LGWIN]: 24 } };
@@ -57,6 +60,10 @@ const progressSchema = z.object({
   releaseRevision: z.number().optional(),
   /** What is happening, or last happened. The rest is about its hooks. */
   revision: z.string(),
+  /** A digest of its values, which a cluster's labels can change without a new revision. */
+  values: text,
+  /** Present if it began before the post-install hooks were over, with the ids of those that had succeeded. */
+  unfinishedInstall: part({ succeeded: z.array(z.string()) }),
   event: z.enum(['install', 'upgrade', 'rollback', 'delete', 'none']),
   /** Tells the hook objects of this event from those of earlier ones. */
   run: z.string(),
@@ -73,6 +80,9 @@ const agentApplySchema = z.object({
   fieldManager: z.string(),
   present: z.array(generatedKeySchema),
 });
+
+/** What post hooks have set on the release's objects. While they run, `baseline` marks what others had set before. */
+const effectsSchema = z.object({ fields: z.array(hookFieldSchema), baseline: z.array(z.string()).optional() });
 
 export type GeneratedKey = z.infer<typeof generatedKeySchema>;
 export type AgentApply = z.infer<typeof agentApplySchema>;
@@ -107,6 +117,13 @@ function retiredFrom(history: readonly RenderedChart[], staying: readonly Render
 const encoded = (value: object): string => Buffer.from(JSON.stringify(value)).toString('base64');
 const decoded = (data: string | undefined): string | undefined => data && Buffer.from(data, 'base64').toString();
 
+const packed = (value: object): Promise<Buffer> => promisify(brotliCompress)(toJson(value), PACKING);
+const unpacked = (data = ''): Promise<string | undefined> =>
+  promisify(brotliDecompress)(Buffer.from(data, 'base64'), { maxOutputLength: UNPACKED_LIMIT }).then(
+    String,
+    () => undefined,
+  );
+
 /** What one release on one cluster has to remember: what was rendered for it, and which hooks have run. */
 export class ReleaseRecord {
   #stored: Stored | undefined;
@@ -114,6 +131,7 @@ export class ReleaseRecord {
   history: readonly RenderedChart[] = [];
   progress: Progress | undefined;
   agentApply: AgentApply | undefined;
+  effects: z.infer<typeof effectsSchema> = { fields: [] };
   /** The size of its history when that was read, unpacked. */
   size: number | undefined;
 
@@ -124,12 +142,12 @@ export class ReleaseRecord {
     const record = new ReleaseRecord(location);
     const secret = await location.api.get(Secrets, location.ref);
     if (!secret) return record;
-    const { editions: packed = '', progress: json, agent } = secret.data ?? {};
-    const unpacking = promisify(brotliDecompress)(Buffer.from(packed, 'base64'), { maxOutputLength: UNPACKED_LIMIT });
-    const content = await unpacking.then(String, () => undefined);
+    const { editions, progress: json, agent, effects } = secret.data ?? {};
+    const content = await unpacked(editions);
     const history = readStored(historySchema, content);
     record.progress = readStored(progressSchema, decoded(json));
     record.agentApply = readStored(agentApplySchema, decoded(agent));
+    record.effects = readStored(effectsSchema, effects && (await unpacked(effects))) ?? record.effects;
     if (!history || (json !== undefined && !record.progress)) {
       throw new RenderUnfinished(`the Secret ${keyOf(location.ref)} is damaged, or was written by a newer Troupe`);
     }
@@ -157,13 +175,13 @@ export class ReleaseRecord {
 
   async replace(history: readonly RenderedChart[]): Promise<void> {
     const stored = history.map(({ objects, ...rest }) => ({ ...rest, pieces: objects }));
-    const packed = await promisify(brotliCompress)(toJson(stored), PACKING);
-    if (packed.length > PACKED_LIMIT) {
+    const editions = await packed(stored);
+    if (editions.length > PACKED_LIMIT) {
       throw new RenderError(
         `the rendered chart is larger than the limit of ${PACKED_LIMIT / 1024} KiB when compressed`,
       );
     }
-    await this.#write({ editions: packed.toString('base64') });
+    await this.#write({ editions: editions.toString('base64') });
     this.history = history;
   }
 
@@ -175,6 +193,21 @@ export class ReleaseRecord {
   async noteAgentApply(apply: AgentApply): Promise<void> {
     await this.#write({ agent: encoded(apply) });
     this.agentApply = apply;
+  }
+
+  /** What does not fit is left out, from the end. */
+  async noteEffects(effects: ReleaseRecord['effects']): Promise<void> {
+    if (hashOf(effects) === hashOf(this.effects)) return;
+    const content = await packed(effects);
+    if (content.length > EFFECTS_LIMIT) {
+      const most = <T>(list: readonly T[]): T[] => list.slice(0, Math.floor(list.length * 0.75));
+      const { fields, baseline } = effects;
+      return this.noteEffects(
+        baseline?.length ? { fields, baseline: most(baseline) } : { fields: most(fields), baseline },
+      );
+    }
+    await this.#write({ effects: content.toString('base64') });
+    this.effects = effects;
   }
 
   /** Its generated values may be passwords to data that outlasts the add-on, so the garbage collector must not have it. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { type Manifest, manifestSchema } from '../../domain/manifest.js';
+import { type Manifest, manifestSchema, RenderError } from '../../domain/manifest.js';
 import type { ServedApi } from '../../kube/api.js';
 import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
@@ -8,9 +8,9 @@ import type { Lifecycle, RenderRequest } from '../source.js';
 import { type ClusterRender, lookedUpIn, renderBlind, renderWithLookups, serverVersionOf } from './cluster-render.js';
 import { carriedOver, type Predecessors, predecessorsOf, type RenderPair } from './generated.js';
 import { Generation } from './generation.js';
-import { hookPhaseOf } from './hooks.js';
+import { hookPhaseOf, unfinishedInstallOf } from './hooks.js';
 import { valuesFor } from './inputs.js';
-import { type ChartObject, idOfChartObject } from './output.js';
+import { type ChartObject, idOfChartObject, isHook } from './output.js';
 import { generatedKeysIn, withRotations } from './passwords.js';
 import type { GeneratedKey, Progress, ReleaseRecord, RenderedChart } from './record.js';
 import type { ChartJob, ChartOutput } from './render.js';
@@ -19,7 +19,8 @@ import type { ChartInput, ChartRevision } from './revision.js';
 
 /** A release that Helm installed. */
 export interface Predecessor {
-  readonly version: string;
+  /** Whether Helm has completed this very version, with these values. */
+  readonly isUnchanged: boolean;
   readonly objects: readonly ChartObject[];
   /** What the adoption counts as. */
   readonly releaseRevision: number;
@@ -31,6 +32,8 @@ export interface ClusterState {
   readonly isRunning?: boolean;
   /** What that revision saw as `.Release.Revision`. */
   readonly releaseRevision?: number | undefined;
+  /** The add-on has objects there, of this release or of another source. */
+  readonly hasObjects: boolean;
   /** Another add-on is running the release there. */
   readonly isTakenOver?: boolean;
   readonly predecessor?: Predecessor | undefined;
@@ -138,9 +141,12 @@ export class Release {
     const { record, name } = this;
     const [{ revision }, { executor, namespace }, before] = [this.request, this.input.chart, this.#progress];
     const adopted = state.predecessor ? true : before?.adopted;
-    if (before?.revision !== revision || before.adopted !== adopted) {
-      const [event, releaseRevision] = [this.#eventFor(state), this.#releaseRevisionFor(state)];
-      await record.note({ ...before, ...newRun(), release: name, revision, event, adopted, releaseRevision });
+    const values = digestOf([this.input.chart.salt, valuesFor(this.input, this.request.cluster)]);
+    if (before?.revision !== revision || before.adopted !== adopted || (before.values ?? values) !== values) {
+      if (rendered.objects.every(isHook)) this.#assertNothingToPrune(state);
+      const [event, unfinishedInstall] = [this.#eventFor(state), before && unfinishedInstallOf(record)];
+      const subject = { release: name, revision, values, releaseRevision: this.#releaseRevisionFor(state) };
+      await record.note({ ...before, ...newRun(), ...subject, event, adopted, unfinishedInstall });
     }
     return {
       spec,
@@ -158,10 +164,22 @@ export class Release {
     return progress?.release === this.name && progress.event !== 'delete' ? progress : undefined;
   }
 
+  /** A chart may consist of hooks alone, but an empty render never deletes anything. */
+  #assertNothingToPrune({ hasObjects, predecessor }: ClusterState): void {
+    const { deployed, history } = this.record;
+    const earlier = [...(deployed ? [deployed] : history), ...(predecessor ? [predecessor] : [])];
+    const isUnknown = hasObjects && !deployed && !this.request.isApplied;
+    if (!isUnknown && earlier.every(({ objects }) => objects.every(isHook))) return;
+    throw new RenderError(
+      'the chart renders no objects but hooks. To uninstall, deselect the cluster or delete the add-on',
+    );
+  }
+
   #eventFor({ isRunning, isTakenOver, predecessor }: ClusterState): Progress['event'] {
-    if (this.request.isApplied || isTakenOver) return 'none';
-    if (predecessor) return isVersionOf(this.input.chart, predecessor.version) ? 'none' : 'upgrade';
     const before = this.#progress;
+    // A cluster also has all of a revision that it returns to from one whose pre hooks failed. Those may need undoing.
+    if ((this.request.isApplied && !before) || isTakenOver) return 'none';
+    if (predecessor) return predecessor.isUnchanged ? 'none' : 'upgrade';
     const isPastInstall = before && (before.event !== 'install' || before.deployed !== undefined);
     if (!isPastInstall && !isRunning) return 'install';
     return this.request.rollback ? 'rollback' : 'upgrade';

@@ -6,7 +6,7 @@ import { assertSmallEnough } from '../limits.js';
 import { type ArchiveFacts, mayAskForApis, mayAskIfUpgrade, mayGenerate } from './archive.js';
 import { valuesFor } from './inputs.js';
 import { type Answers, keyOfLookup, LOOKUP_LIMITS } from './lookups.js';
-import { apisDefinedBy, type ChartObject, chartObjectsIn, isFromCrds, isHook } from './output.js';
+import { apisDefinedBy, type ChartObject, chartObjectsIn, isFromCrds } from './output.js';
 import type { Helm, Lookup, TemplateRequest } from './program.js';
 import type { ChartInput } from './revision.js';
 
@@ -76,7 +76,7 @@ export async function renderChart(
     const result = await helm.template({ ...template, apiVersions, lookup }, signal);
     ({ apiVersions } = result);
     const objects = await chartObjectsIn(result.output, template.namespace, facts.quotedSources);
-    if (objects.every(isHook)) {
+    if (objects.length === 0) {
       throw new RenderError('the chart renders no objects. To uninstall, deselect the cluster or delete the add-on');
     }
     assertSmallEnough(objects.map(({ manifest }) => manifest));

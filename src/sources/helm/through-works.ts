@@ -82,10 +82,15 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
   const { executor, manifestConfigs: healthConfigs = [], namespace } = input.chart;
   const inherited = await inheritedRecord(release, access);
   const isTakenOver = inherited !== undefined && inherited.progress?.event !== 'delete';
-  const state = { isTakenOver, releaseRevision: inherited?.deployed?.releaseRevision };
+  const hasObjects = access.manifests.some(({ kind }) => kind !== NAMESPACE);
+  const state = { hasObjects, isTakenOver, releaseRevision: inherited?.deployed?.releaseRevision };
   const rendered = await release.render(state, inherited?.deployed?.objects);
   if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
   const objects = objectsFor(release, rendered, access);
+  // Only a ManifestWork can say which revision the cluster has, and none may be empty.
+  if (objects.length === 0) {
+    throw new RenderError("the chart renders no objects but hooks, which OCM's agent cannot run as an executor");
+  }
   return {
     objects,
     spec: { executor },

@@ -1,0 +1,232 @@
+import { afterAll, beforeAll, describe, test } from 'vitest';
+import { join, work } from '../support/agent-clusters.js';
+import { chartAddon, chartObject, ChartShop, HELM, hook } from '../support/charts.js';
+import { annotated, deadWebhook, finishJob, job, remade, REPLACE, serviceAccount } from '../support/delivery.js';
+import { until, useFleet } from '../support/fleet.js';
+import * as o from '../support/objects.js';
+import { WorkAgent } from '../support/work-agent.js';
+
+const shop = new ChartShop();
+const fleet = useFleet({ flags: ['--helm', HELM, '--removal-grace', '0s'] });
+beforeAll(() => shop.open());
+afterAll(() => shop.close());
+
+const ADOPT = { annotations: { 'troupe.dev/adopt': 'true' } };
+const chart = (name, spec) =>
+  chartObject(name, { repository: shop.urlOf(name), chart: name, version: '1.0.0', namespace: name, ...spec });
+const filesOf = (objects) => ({
+  'templates/all.yaml': objects.map((each) => (typeof each === 'string' ? each : JSON.stringify(each))).join('\n---\n'),
+});
+
+async function deliver(name, objects, spec, options) {
+  await Promise.all([shop.publish(name, '1.0.0', filesOf(objects)), fleet.register(name, [name])]);
+  await fleet.hub.put(chart(name, spec), chartAddon(name, options));
+  return o.install(name, name);
+}
+
+async function installWithHelm(name, objects, ...flags) {
+  const archive = await shop.publish(name, '1.0.0', filesOf(objects));
+  await shop.helm(
+    'install',
+    name,
+    archive,
+    '--kubeconfig',
+    fleet.member.file,
+    '-n',
+    name,
+    '--create-namespace',
+    ...flags,
+  );
+}
+
+const completed = (install) => fleet.hub.expectCondition(install, 'Progressing', { reason: 'Completed' });
+
+/** Deletes the object, and resolves with the first sight of the one that takes its place. */
+async function repaired(object) {
+  const before = await fleet.member.get(object);
+  await fleet.member.delete(object);
+  return remade(fleet.member, object, before);
+}
+
+/** Edits a webhook as a hook's program would. */
+function patchWebhook(webhook, { caBundle, failurePolicy }) {
+  const { name } = webhook.webhooks[0];
+  const changes = { webhooks: [{ name, clientConfig: { caBundle: btoa(caBundle) }, failurePolicy }] };
+  return fleet.member
+    .pathOf(webhook)
+    .then((path) => fleet.member.request('PATCH', path, changes, 'application/strategic-merge-patch+json'));
+}
+const caOf = ({ webhooks }) => atob(webhooks[0].clientConfig.caBundle ?? '');
+
+describe.concurrent('hooks', () => {
+  test('a chart of hooks alone runs those that are also tests, are Lists, or share a name', async ({ expect }) => {
+    const { hub, member } = fleet;
+    const [twice, listed, account] = [job('odd/twice'), job('odd/a-listed'), serviceAccount('odd/z-listed')];
+    const list = { apiVersion: 'v1', kind: 'List', items: [listed, account] };
+    const [alsoTest, onlyTest, last] = [o.configMap('odd/also-test'), o.configMap('odd/test'), job('odd/last')];
+    const install = await deliver('odd', [
+      hook(o.namespace('default'), 'pre-install'),
+      hook(alsoTest, 'test, Pre-Install'),
+      hook(onlyTest, 'test'),
+      hook(list, 'pre-install', { weight: 1 }),
+      hook(job('odd/twice', 'app:first'), 'post-install', { weight: 1 }),
+      hook(job('odd/twice', 'app:second'), 'post-install', { weight: 2 }),
+      hook(last, 'pre-delete'),
+    ]);
+    await member.expect(listed);
+    expect((await Promise.all([alsoTest, onlyTest, account].map((each) => member.get(each)))).map(Boolean)).toEqual([
+      true,
+      false,
+      true,
+    ]);
+    await finishJob(member, listed, 'Complete');
+    const first = await finishJob(member, twice, 'Complete');
+    const second = await remade(member, twice, first);
+    expect([first, second].map(({ spec }) => spec.template.spec.containers[0].image)).toEqual([
+      'app:first',
+      'app:second',
+    ]);
+    await finishJob(member, twice, 'Complete');
+    await completed(install);
+
+    await hub.delete(o.addon('odd'));
+    await hub.expectCondition(install, 'Removing', { message: /pre-delete hook Job odd\/last/ });
+    await finishJob(member, last, 'Complete');
+    await hub.expectGone(install);
+  });
+
+  test('an upgrade makes up for post-install hooks, and a return from a failed one runs rollback hooks', async ({
+    expect,
+  }) => {
+    const { hub, member } = fleet;
+    const [seeded, seed, migrate] = ['a-seeded', 'b-seed', 'migrate'].map((name) => job(`late/${name}`));
+    const undone = o.configMap('late/undone');
+    const objects = [
+      o.configMap('late/app', { size: '{{ .Values.size }}' }),
+      ...[seeded, seed].map((each) => hook(each, 'post-install')),
+      hook(migrate, 'pre-upgrade'),
+      hook(undone, 'post-rollback'),
+    ];
+    const options = { annotations: { 'troupe.dev/rollback': 'auto' } };
+    const install = await deliver('late', objects, { values: { size: 1 } }, options);
+    const once = await finishJob(member, seeded, 'Complete');
+    const overtaken = await member.expect(seed);
+    await hub.put(chart('late', { values: { size: 2 } }));
+    const migrated = await finishJob(member, migrate, 'Complete');
+    await remade(member, seed, overtaken);
+    await finishJob(member, seed, 'Complete');
+    await completed(install);
+    expect((await member.get(seeded)).metadata.uid).toBe(once.metadata.uid);
+    await hub.expect(o.addon('late'), 'has completed', ({ metadata }) =>
+      /"revision":2,[^\]]*"completed"/.test(metadata.annotations['troupe.dev/rollout-history']),
+    );
+
+    await hub.put(chart('late', { values: { size: 3 } }));
+    await remade(member, migrate, migrated);
+    await finishJob(member, migrate, 'Failed');
+    await member.expect(undone);
+  });
+
+  test("upgrade hooks run when Helm's release had other values, or a label changes one, and hooks alone prune nothing", async () => {
+    const { hub, member } = fleet;
+    const app = o.configMap('values/app');
+    const ran = o.configMap('values/ran', { zone: '{{ .Values.zone }}' });
+    await installWithHelm('values', [app, hook(ran, 'post-upgrade')], '--set', 'zone=old');
+    await fleet.register('values', ['values']);
+    const cluster = o.manifest('cluster.open-cluster-management.io/v1', 'ManagedCluster', 'values');
+    await hub.expect(cluster);
+    await hub.patch(cluster, { metadata: { labels: { zone: 'a' } } });
+    await hub.put(chart('values', { values: { zone: '{{CLUSTER_LABEL:zone}}' } }), chartAddon('values', ADOPT));
+    await member.expect(ran, 'has run', ({ data }) => data.zone === 'a');
+    await hub.patch(cluster, { metadata: { labels: { zone: 'b' } } });
+    await member.expect(ran, 'has run again', ({ data }) => data.zone === 'b');
+
+    await shop.publish('values', '2.0.0', filesOf([hook(ran, 'post-upgrade')]));
+    await hub.put(chart('values', { version: '2.0.0' }));
+    await hub.expectCondition(o.install('values', 'values'), 'ManifestApplied', { message: /no objects but hooks/ });
+    await member.expect(app);
+  });
+
+  test("behind OCM's agent, a hook that becomes an ordinary object leaves its own work", async ({ expect }) => {
+    const { hub, member } = fleet;
+    const account = serviceAccount('former/account');
+    await shop.publish('former', '1.0.0', filesOf([o.configMap('former/app'), hook(account, 'pre-install')]));
+    await shop.publish('former', '2.0.0', filesOf([o.configMap('former/app'), account]));
+    await join(hub, 'former', ['former']);
+    const agent = new WorkAgent(hub, member, 'former');
+    await agent.start();
+    try {
+      await hub.put(chart('former'), chartAddon('former'));
+      await completed(o.install('former', 'former'));
+      const before = await member.get(account);
+      await hub.put(chart('former', { version: '2.0.0' }));
+      await until('one work is left', async () => {
+        return (await hub.list(work('former', 'former'), { namespace: 'former' })).length === 1;
+      });
+      expect((await member.get(account)).metadata.uid).toBe(before.metadata.uid);
+    } finally {
+      await agent.stop();
+    }
+  });
+
+  test('what a post hook sets is neither repaired away nor lost with its object, and follows later changes', async ({
+    expect,
+  }) => {
+    const { hub, member } = fleet;
+    const { webhooks, ...rest } = deadWebhook('patched', 'patched.example');
+    const webhook = { ...rest, webhooks: [{ ...webhooks[0], failurePolicy: 'Ignore' }] };
+    const settings = annotated(o.configMap('patched/settings', { size: '{{ .Values.size }}' }), REPLACE);
+    const patch = job('patched/patch');
+    const objects = [
+      webhook,
+      { ...settings, immutable: true },
+      hook(patch, 'post-install', { policy: 'hook-succeeded' }),
+    ];
+    const install = await deliver('patched', objects, { values: { size: 1 } });
+    await member.expect(patch);
+    await patchWebhook(webhook, { caBundle: 'first', failurePolicy: 'Fail' });
+    await member.patch(settings, { metadata: { labels: { checked: 'yes' } } });
+    await finishJob(member, patch, 'Complete');
+    await completed(install);
+    expect((await member.get(webhook)).webhooks[0].failurePolicy).toBe('Fail');
+    const again = await repaired(webhook);
+    expect([caOf(again), again.webhooks[0].failurePolicy]).toEqual(['first', 'Fail']);
+
+    await patchWebhook(webhook, { caBundle: 'second' });
+    await member.expect(webhook, 'is applied with the new bundle', ({ metadata }) =>
+      metadata.managedFields.some((each) => each.manager === 'troupe' && JSON.stringify(each).includes('caBundle')),
+    );
+    await member.patch(settings, { metadata: { labels: { manual: 'yes' } } });
+    const before = await member.get(settings);
+    await hub.put(chart('patched', { values: { size: 2 } }));
+    const { labels } = (await remade(member, settings, before)).metadata;
+    expect([labels.checked, labels.manual]).toEqual(['yes', undefined]);
+    const upgraded = await member.expect(
+      webhook,
+      'is as the chart says',
+      (live) => live.webhooks[0].failurePolicy === 'Ignore',
+    );
+    expect([caOf(upgraded), await member.get(patch)]).toEqual(['second', undefined]);
+  });
+
+  test('a CA bundle that a hook filled in under Helm is kept and put back', async ({ expect }) => {
+    const webhook = deadWebhook('filled', 'filled.example');
+    webhook.webhooks[0].clientConfig.caBundle = 'Cg==';
+    const patch = job('filled/patch');
+    await installWithHelm('filled', [webhook, hook(patch, 'post-install')], '--no-hooks');
+    await patchWebhook(webhook, { caBundle: 'by helm' });
+    await fleet.register('filled', ['filled']);
+    await fleet.hub.put(chart('filled'), chartAddon('filled', ADOPT));
+    await completed(o.install('filled', 'filled'));
+    expect([caOf(await repaired(webhook)), await fleet.member.get(patch)]).toEqual(['by helm', undefined]);
+  });
+});
+
+test('what hooks have set outlasts a restart', async ({ expect }) => {
+  const { member } = fleet;
+  const webhook = deadWebhook('patched', 'patched.example');
+  await fleet.replicas[0].child.stop('SIGTERM');
+  await member.delete(webhook);
+  fleet.replicas = [await fleet.startReplica('replica-0')];
+  expect(caOf(await member.expect(webhook))).toBe('second');
+});
