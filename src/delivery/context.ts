@@ -53,7 +53,7 @@ export class InstallContext {
   readonly artifacts: Artifacts;
   readonly adopters: Adopters;
   #hookFailures: Map<string, HookFailures> | undefined;
-  #lastRender: Pick<Render, 'secrets' | 'note'> | undefined;
+  #lastRender: Pick<Render, 'secrets' | 'note' | 'renewAt'> | undefined;
 
   constructor(
     readonly addon: string,
@@ -75,9 +75,14 @@ export class InstallContext {
     return this.#lastRender && (this.#lastRender.note ?? null);
   }
 
-  /** Keeps what later messages need to know of a render. */
-  noteRender({ secrets = [], note }: Render): void {
-    this.#lastRender = { secrets, note };
+  /** How long the last render is still good for. */
+  get renewsInMs(): number {
+    return (this.#lastRender?.renewAt ?? Infinity) - Date.now();
+  }
+
+  /** Keeps what later passes and messages need to know of a render. */
+  noteRender({ secrets = [], note, renewAt }: Render): void {
+    this.#lastRender = { secrets, note, renewAt };
   }
 
   get keptRecords(): KeptRecords {

@@ -100,6 +100,7 @@ export async function deploy(context: InstallContext, delivery: Delivery, goal: 
     assertApplied(await pass.applyFirst(render, isFirst), before);
     await runHooks(context, pass, before);
   }
+  await runHooks(context, pass, lifecycle.hooks('renewal'));
   const applying = await applyWithPostHooks(context, pass, render, lifecycle);
   return { pass, isFinal: applying.is === 'applied' };
 }

@@ -22,6 +22,8 @@ export type DeliveryResult =
   /** `Renders` enqueues the install again. A short wait is not worth reporting. */
   | { readonly is: 'rendering'; readonly state: DeliveryState | undefined };
 
+/** A renewal that a pass has not got to is tried again this soon. */
+const OVERDUE_MS = 30_000;
 const PAUSED: DeliveryState = { is: 'waiting', message: 'It is paused' };
 
 /** Whether the requested revision cannot begin for now, so that the one that is running still needs its repairs. */
@@ -66,6 +68,9 @@ export class Installer {
         const failure = redacted(error, redact);
         if (!(failure instanceof Denied) || (await delivery.repairable())?.revision !== request.revision) throw failure;
         throw unverified(failure, failure);
+      } finally {
+        const { renders, renewsInMs } = this.context;
+        if (!request.paused && Number.isFinite(renewsInMs)) renders.enqueueIn(renewsInMs > 0 ? renewsInMs : OVERDUE_MS);
       }
     });
   }
@@ -101,7 +106,8 @@ export class Installer {
     const { hub, cluster } = this.context;
     const managed = hub.clusters.get(cluster);
     const inputs = JSON.stringify([request.revision, managed && clusterInputsOf(managed)]);
-    if (request.paused || this.#checked === sha256(inputs + delivery.fingerprint) || delivery.leavesAsIs(artifact)) {
+    const isChecked = this.#checked === sha256(inputs + delivery.fingerprint) && this.context.renewsInMs > 0;
+    if (request.paused || isChecked || delivery.leavesAsIs(artifact)) {
       const inspection = await delivery.inspect(request);
       if (inspection && (inspection.isIntact || request.paused)) return inspection.state;
       if (request.paused) return PAUSED;

@@ -11,20 +11,13 @@ import type { KubeApi } from '../kube/api.js';
 import { bytesIn, Secrets } from '../resources/core.js';
 import { USABLE_LABEL } from '../resources/marks.js';
 import { keyOf } from '../resources/meta.js';
+import { CLOCK_SKEW_MS, loadX509, type SigningAlgorithm, signingAlgorithmOf } from '../system/x509.js';
 import { AUTHORITY_FILE_KIB, exceedsKib, RSA_BITS_LIMIT } from './limits.js';
 import type { CustomSigner, Subject } from './subjects.js';
 
 export const CERTIFICATE_MS = 24 * 3_600_000;
 /** Where OCM looks for an authority whose namespace is not given. */
 const OCM_NAMESPACE = 'open-cluster-management-hub';
-const CLOCK_SKEW_MS = 5 * 60_000;
-const CURVES: Readonly<Record<string, string>> = { prime256v1: 'P-256', secp384r1: 'P-384', secp521r1: 'P-521' };
-
-/** Loaded on demand, because the library is large and most hubs never need it. */
-async function loadX509(): Promise<typeof import('@peculiar/x509')> {
-  await import('reflect-metadata');
-  return import('@peculiar/x509');
-}
 
 /** The authority that a template names cannot be used. The message says why, and never quotes a key. */
 export class UnusableAuthority extends Error {}
@@ -32,7 +25,7 @@ export class UnusableAuthority extends Error {}
 interface Authority {
   readonly certificate: X509Certificate;
   readonly key: KeyObject;
-  readonly algorithm: { readonly name: string; readonly hash: string; readonly namedCurve?: string };
+  readonly algorithm: SigningAlgorithm;
 }
 
 /** The Secret must be labelled as usable, or any template author could sign with any key on the hub. */
@@ -63,16 +56,10 @@ export async function loadAuthority(
     throw unusable(`has a key that is longer than the limit of ${RSA_BITS_LIMIT} bits`);
   }
   if (!certificate.checkPrivateKey(key)) throw unusable('has a key that does not belong to its certificate');
-  const algorithm = algorithmOf(key);
+  const algorithm = signingAlgorithmOf(key);
   if (!algorithm) throw unusable('has a key that is neither RSA nor ECDSA on a NIST curve');
   if (Date.parse(certificate.validTo) <= Date.now()) throw unusable(`expired on ${certificate.validTo}`);
   return { certificate, key, algorithm };
-}
-
-function algorithmOf(key: KeyObject): Authority['algorithm'] | undefined {
-  if (key.asymmetricKeyType === 'rsa') return { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' };
-  const namedCurve = CURVES[key.asymmetricKeyDetails?.namedCurve ?? ''];
-  return namedCurve === undefined ? undefined : { name: 'ECDSA', hash: 'SHA-256', namedCurve };
 }
 
 export interface CertificateRequest {

@@ -55,6 +55,7 @@ export class Renders {
   #wait: { isBrief: boolean; readonly cancel: Cancel } | undefined;
   /** After a failure, the install may have no other reason to be looked at again. */
   #cancelRetry: Cancel | undefined;
+  #cancelRenewal: Cancel | undefined;
 
   constructor(
     private readonly context: Pick<ActorContext, 'clock' | 'signal'>,
@@ -116,8 +117,15 @@ export class Renders {
     });
   }
 
+  /** For a render that expires. It replaces an earlier call. */
+  enqueueIn(ms: number): void {
+    this.#cancelRenewal?.();
+    if (!this.context.signal.aborted) this.#cancelRenewal = this.context.clock.after(ms, this.enqueue);
+  }
+
   /** For when the install, or its actor, is gone. */
   close(): void {
+    this.#cancelRenewal?.();
     this.#stopRetry();
     this.#keepOnly(undefined);
   }

@@ -194,6 +194,8 @@ export interface Render {
   readonly secrets?: readonly string[];
   /** Why it may differ from what the source's own tool would have made. */
   readonly note?: string | undefined;
+  /** When it has to be rendered again although nothing has changed, in milliseconds since 1970. */
+  readonly renewAt?: number | undefined;
   readonly watcher?: HookWatcher;
   /** For a source with hooks: decides which ones this revision runs. It is called once nothing holds the revision back. */
   begin?(): Promise<Lifecycle>;
@@ -213,7 +215,8 @@ export interface Lifecycle {
   /** In place of the render's. */
   readonly spec: WorkSpec;
   readonly isFirstInstall: boolean;
-  hooks(moment: 'pre' | 'post'): HookPhase;
+  /** Those of a `renewal` have run before, and their objects have to be updated. They follow the `pre` hooks. */
+  hooks(moment: 'pre' | 'renewal' | 'post'): HookPhase;
   /** Records that the cluster has every object. */
   applied(): Promise<void>;
 }

@@ -1,15 +1,25 @@
-import { afterAll, beforeAll, describe, test } from 'vitest';
+import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { afterAll, beforeAll, describe, test, vi } from 'vitest';
 import { join, work } from '../support/agent-clusters.js';
 import { chartAddon, chartObject, ChartShop, HELM, hook } from '../support/charts.js';
 import { annotated, deadWebhook, finishJob, job, remade, REPLACE, serviceAccount } from '../support/delivery.js';
+import { fakeWorkloadStatus } from '../support/fake-workloads.js';
 import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
+import { newAuthority } from '../support/pki.js';
 import { WorkAgent } from '../support/work-agent.js';
 
 const shop = new ChartShop();
 const fleet = useFleet({ flags: ['--helm', HELM, '--removal-grace', '0s'] });
-beforeAll(() => shop.open());
-afterAll(() => shop.close());
+const agents = [];
+beforeAll(async () => {
+  await shop.open();
+  fakeWorkloadStatus(fleet.member.api);
+});
+afterAll(async () => {
+  await Promise.all(agents.map((agent) => agent.stop()));
+  shop.close();
+});
 
 const ADOPT = { annotations: { 'troupe.dev/adopt': 'true' } };
 const chart = (name, spec) =>
@@ -21,6 +31,15 @@ const filesOf = (objects) => ({
 async function deliver(name, objects, spec, options) {
   await Promise.all([shop.publish(name, '1.0.0', filesOf(objects)), fleet.register(name, [name])]);
   await fleet.hub.put(chart(name, spec), chartAddon(name, options));
+  return o.install(name, name);
+}
+
+async function deliverThroughAgent(name, objects, spec) {
+  const agent = new WorkAgent(fleet.hub, fleet.member, name);
+  await Promise.all([shop.publish(name, '1.0.0', filesOf(objects)), join(fleet.hub, name, [name])]);
+  await agent.start();
+  agents.push(agent);
+  await fleet.hub.put(chart(name, spec), chartAddon(name));
   return o.install(name, name);
 }
 
@@ -58,7 +77,53 @@ function patchWebhook(webhook, { caBundle, failurePolicy }) {
 }
 const caOf = ({ webhooks }) => atob(webhooks[0].clientConfig.caBundle ?? '');
 
-describe.concurrent('hooks', () => {
+const DAY_MS = 24 * 3_600_000;
+const GENERATE = `{{- $ca := genCA "ca" 30 }}{{ $own := genSignedCert "app" nil (list .Values.host) 30 $ca }}
+{{- $tls := dict "ca.crt" ($ca.Cert | b64enc) "tls.crt" ($own.Cert | b64enc) "tls.key" ($own.Key | b64enc) }}`;
+const REUSE = '{{- with lookup "v1" "Secret" .Release.Namespace "tls" }}{{ $tls = .data }}{{ end }}';
+
+/** A webhook's certificate, the configuration that trusts its CA, and pods that mount it. */
+function servingWith(name, { preamble = '', hooks = undefined } = {}) {
+  const data = Object.fromEntries(['ca.crt', 'tls.crt', 'tls.key'].map((key) => [key, `{{ get $tls \`${key}\` }}`]));
+  const secret = { ...o.secret('tls'), data: { ...data, password: '{{ randAlphaNum 20 | b64enc }}' } };
+  const webhook = deadWebhook(name, `${name}.example`);
+  webhook.webhooks[0].clientConfig.caBundle = data['ca.crt'];
+  const app = o.deployment('app');
+  app.spec.template.metadata.annotations = { 'checksum/tls': '{{ toJson $tls | sha256sum }}' };
+  app.spec.template.spec.volumes = [{ name: 'tls', secret: { secretName: 'tls' } }];
+  return [GENERATE + preamble, hooks ? hook(secret, hooks) : secret, webhook, app];
+}
+
+const certificatesIn = (pems) =>
+  pems.match(/-----BEGIN[^]+?-----END CERTIFICATE-----/g).map((pem) => new X509Certificate(pem));
+
+async function servedBy(name) {
+  const [{ data }, webhook, app] = await Promise.all(
+    [o.secret(`${name}/tls`), deadWebhook(name, name), o.deployment(`${name}/app`)].map((each) =>
+      fleet.member.expect(each),
+    ),
+  );
+  const [certificate] = certificatesIn(atob(data['tls.crt']));
+  return { data, certificate, trusted: certificatesIn(caOf(webhook)), pods: app.spec.template };
+}
+
+/** Waits for a new certificate that the webhook trusts, and new pods. Those that are still running stay trusted too. */
+async function expectReplaced(expect, name, before) {
+  const trusts = ({ trusted }, { certificate }) =>
+    trusted.some((ca) => certificate.checkIssued(ca) && certificate.verify(ca.publicKey));
+  const after = await until(`the certificate of ${name} is replaced`, async () => {
+    const now = await servedBy(name);
+    const isNew =
+      now.data['tls.crt'] !== before.data['tls.crt'] && JSON.stringify(now.pods) !== JSON.stringify(before.pods);
+    return isNew && atob(now.data['ca.crt']).startsWith(now.trusted[0].toString()) && now;
+  });
+  expect([after.data['tls.key'], after.data.password]).toEqual([before.data['tls.key'], before.data.password]);
+  expect(after.certificate.checkPrivateKey(createPrivateKey(atob(after.data['tls.key'])))).toBe(true);
+  expect([trusts(after, after), trusts(after, before)]).toEqual([true, true]);
+  return after;
+}
+
+describe.concurrent('hooks and certificates', () => {
   test('a chart of hooks alone runs those that are also tests, are Lists, or share a name', async ({ expect }) => {
     const { hub, member } = fleet;
     const [twice, listed, account] = [job('odd/twice'), job('odd/a-listed'), serviceAccount('odd/z-listed')];
@@ -150,23 +215,13 @@ describe.concurrent('hooks', () => {
   test("behind OCM's agent, a hook that becomes an ordinary object leaves its own work", async ({ expect }) => {
     const { hub, member } = fleet;
     const account = serviceAccount('former/account');
-    await shop.publish('former', '1.0.0', filesOf([o.configMap('former/app'), hook(account, 'pre-install')]));
     await shop.publish('former', '2.0.0', filesOf([o.configMap('former/app'), account]));
-    await join(hub, 'former', ['former']);
-    const agent = new WorkAgent(hub, member, 'former');
-    await agent.start();
-    try {
-      await hub.put(chart('former'), chartAddon('former'));
-      await completed(o.install('former', 'former'));
-      const before = await member.get(account);
-      await hub.put(chart('former', { version: '2.0.0' }));
-      await until('one work is left', async () => {
-        return (await hub.list(work('former', 'former'), { namespace: 'former' })).length === 1;
-      });
-      expect((await member.get(account)).metadata.uid).toBe(before.metadata.uid);
-    } finally {
-      await agent.stop();
-    }
+    await completed(await deliverThroughAgent('former', [o.configMap('former/app'), hook(account, 'pre-install')]));
+    const before = await member.get(account);
+    await hub.put(chart('former', { version: '2.0.0' }));
+    const works = () => hub.list(work('former', 'former'), { namespace: 'former' });
+    await until('one work is left', async () => (await works()).length === 1);
+    expect((await member.get(account)).metadata.uid).toBe(before.metadata.uid);
   });
 
   test('what a post hook sets is neither repaired away nor lost with its object, and follows later changes', async ({
@@ -220,13 +275,93 @@ describe.concurrent('hooks', () => {
     await completed(o.install('filled', 'filled'));
     expect([caOf(await repaired(webhook)), await fleet.member.get(patch)]).toEqual(['by helm', undefined]);
   });
+
+  test.for([
+    ['plain', deliver, {}],
+    ['reused', deliver, { preamble: REUSE }],
+    ['agent', deliverThroughAgent, { hooks: 'pre-install' }],
+  ])(
+    'a generated certificate follows the names that the chart asks for: %s',
+    async ([name, install, options], { expect }) => {
+      const upgrade = async (values) => {
+        const hashOf = (live) => JSON.stringify(live.status.configReferences.map((each) => each.lastAppliedConfig));
+        const before = await fleet.hub.get(o.install(name, name));
+        await fleet.hub.put(chart(name, { values }));
+        await fleet.hub.expect(before, 'is upgraded', (live) => hashOf(live) !== hashOf(before));
+      };
+      await completed(await install(name, servingWith(name, options), { values: { host: 'old.example' } }));
+      const first = await servedBy(name);
+      await upgrade({ host: 'new.example' });
+      const second = await expectReplaced(expect, name, first);
+      expect(second.certificate.subjectAltName).toBe('DNS:new.example');
+      await upgrade({ other: true });
+      const third = await servedBy(name);
+      expect([third.data, third.pods]).toEqual([second.data, second.pods]);
+    },
+  );
+
+  test("a certificate that is rotated in stays, whatever its names, and so does Helm's at an adoption", async ({
+    expect,
+  }) => {
+    const { hub, member } = fleet;
+    const spec = { values: { host: 'app.example' } };
+    await Promise.all([
+      deliver('rotated', [...servingWith('rotated'), o.configMap('host', { host: '{{ .Values.host }}' })], spec).then(
+        completed,
+      ),
+      installWithHelm('adopted', servingWith('adopted', { preamble: REUSE }), '--set', 'host=app.example'),
+      fleet.register('adopted', ['adopted']),
+    ]);
+    const [own, byHelm] = [await newAuthority({ days: 1 }), await servedBy('adopted')];
+    await member.patch(o.secret('rotated/tls'), { stringData: own });
+    await hub.put(
+      chart('rotated', { values: { host: 'new.example' } }),
+      chart('adopted', spec),
+      chartAddon('adopted', ADOPT),
+    );
+    await member.expect(o.configMap('rotated/host'), 'is upgraded', ({ data }) => data.host === 'new.example');
+    await completed(o.install('adopted', 'adopted'));
+    const [rotated, adopted] = await Promise.all(['rotated', 'adopted'].map(servedBy));
+    expect([atob(rotated.data['tls.crt']), adopted.data, adopted.pods]).toEqual([
+      own['tls.crt'],
+      byHelm.data,
+      byHelm.pods,
+    ]);
+  });
 });
 
-test('what hooks have set outlasts a restart', async ({ expect }) => {
-  const { member } = fleet;
-  const webhook = deadWebhook('patched', 'patched.example');
-  await fleet.replicas[0].child.stop('SIGTERM');
-  await member.delete(webhook);
-  fleet.replicas = [await fleet.startReplica('replica-0')];
-  expect(caOf(await member.expect(webhook))).toBe('second');
+describe('after a restart, weeks later', () => {
+  test('generated certificates are renewed, unless paused or rotated, and what hooks have set is still known', async ({
+    expect,
+  }) => {
+    const { hub, member } = fleet;
+    const pause = (value) => hub.patch(o.addon('plain'), { metadata: { annotations: { 'troupe.dev/paused': value } } });
+    await pause('true');
+    const names = ['reused', 'agent', 'adopted', 'plain', 'rotated'];
+    const before = Object.fromEntries(await Promise.all(names.map(async (name) => [name, await servedBy(name)])));
+
+    await fleet.replicas[0].child.stop('SIGTERM');
+    const patched = deadWebhook('patched', 'patched.example');
+    await member.delete(patched);
+    // The newest certificate falls due a moment after the start, with no event to tell of it.
+    const lastEnd = Math.max(...names.slice(0, 3).map((name) => Date.parse(before[name].certificate.validTo)));
+    const shiftMs = lastEnd - 10 * DAY_MS - Date.now() - 3000;
+    vi.stubEnv('NODE_OPTIONS', `--import=data:text/javascript,Date.now=(now=>()=>now()+${shiftMs})(Date.now)`);
+    fleet.replicas = [await fleet.startReplica('replica-0').finally(() => vi.unstubAllEnvs())];
+
+    expect(caOf(await member.expect(patched))).toBe('second');
+    for (const name of names.slice(0, 3)) {
+      const { certificate } = await expectReplaced(expect, name, before[name]);
+      expect(certificate.subjectAltName).toBe(before[name].certificate.subjectAltName);
+      expect(Math.round((Date.parse(certificate.validTo) - Date.now() - shiftMs) / DAY_MS)).toBe(30);
+    }
+    await until(
+      'the CA beside the rotated certificate is renewed',
+      async () => (await servedBy('rotated')).trusted.length > 1,
+    );
+    expect((await servedBy('rotated')).data['tls.crt']).toBe(before.rotated.data['tls.crt']);
+    expect((await servedBy('plain')).data).toEqual(before.plain.data);
+    await pause(null);
+    await expectReplaced(expect, 'plain', before.plain);
+  });
 });

@@ -107,9 +107,10 @@ export async function renderDirect(
     predecessor,
     ...(isOurs && { releaseRevision: running.releaseRevision }),
   };
-  const { rendered, secrets } = await release.withRotations(
+  const { rendered: rotated, secrets } = await release.withRotations(
     (request.asApplied && record.deployed) || (await release.render(state)),
   );
+  const { rendered, renewAt } = await release.withRenewals(rotated);
   const versionOf = (secret: unknown): string | undefined =>
     storedObject.safeParse(secret).data?.metadata.resourceVersion;
   return withHookEffects(release, rendered.objects, {
@@ -118,6 +119,7 @@ export async function renderDirect(
     namespace: chart.namespace,
     namespaces: [chart.namespace],
     renamedTo: release.renamedFrom(running.installName),
+    renewAt,
     secrets: record.history.flatMap(({ lookedUp = [] }) => lookedUp),
     applyOptions: {
       salt: chart.salt,

@@ -71,6 +71,11 @@ export class Generation {
     return [this.seen.output, this.#firstOutput].some((output) => output?.second !== undefined);
   }
 
+  /** Two renders in which the chart finds nothing that it has generated before. */
+  get firstInstall(): RenderPair | undefined {
+    return this.#first === 'refused' ? undefined : pairOf(this.#firstOutput ?? this.seen.output);
+  }
+
   /** The pair's objects, with generated values that no other cluster has. */
   ownObjects(): ChartObject[] {
     const own = ({ job, output }: Pick<ClusterRender, 'job' | 'output'>): readonly ChartObject[] =>

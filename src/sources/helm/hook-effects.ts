@@ -2,7 +2,7 @@ import { isRunnable } from '../../domain/hooks.js';
 import { idOfManifest, type Manifest } from '../../domain/manifest.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { fits } from '../../resources/fields.js';
-import { isDeleting, type Stored, storedObject } from '../../resources/meta.js';
+import { isDeleting, storedObject } from '../../resources/meta.js';
 import { grouped } from '../../system/grouped.js';
 import type { HookWatcher, Render, RenderRequest } from '../source.js';
 import {
@@ -68,8 +68,8 @@ class HookEffects implements HookWatcher {
     );
     return concurrently(manifests, async (manifest) => {
       const live = await request.live(manifest);
-      const isThere = fits(storedObject, live) && !isDeleting(live as Stored);
-      return { revision: request.revision, manifest, live: isThere ? (live as Stored) : undefined };
+      const isThere = fits(storedObject, live) && !isDeleting(live);
+      return { revision: request.revision, manifest, live: isThere ? live : undefined };
     });
   }
 

@@ -1,12 +1,14 @@
 import { type DeletePolicy, type HookJournal, type HookPhase, isPending, isRunnable } from '../../domain/hooks.js';
 import { annotated, CRD, groupKindOf, idOfManifest, type Manifest, NAMESPACE } from '../../domain/manifest.js';
 import { mayBringData, withGeneratedMarks } from '../../domain/removal/data.js';
+import { digestOf } from '../../resources/hash.js';
 import { HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import { isMap } from '../../resources/values.js';
 import { DELETE_POLICY, HOOK, listIn, sortNameOf, WEIGHT } from './hook-marks.js';
 import { type ChartObject, idOfChartObject, isHook } from './output.js';
 import { agentConfigsFor } from './passwords.js';
+import { fingerprintsIn } from './pem.js';
 import type { Progress, ReleaseRecord, RenderedChart } from './record.js';
 
 /** In Helm's order: by weight, then by name, then as Helm printed them, which is by kind. */
@@ -51,15 +53,42 @@ function withoutTtl(hook: Manifest): Manifest {
   return annotated({ ...hook, spec: { ...spec, ttlSecondsAfterFinished: undefined } }, { [DELETE_POLICY]: policies });
 }
 
+function progressIn({ progress }: ReleaseRecord): Progress {
+  if (!progress) throw new Error('an event must begin before its hooks run');
+  return progress;
+}
+
 /** The hooks that run before or after the event that the record has begun. */
 export function hookPhaseOf(
   moment: 'pre' | 'post',
   { objects, executor }: Pick<RenderedChart, 'objects' | 'executor'>,
   record: ReleaseRecord,
 ): HookPhase {
-  const { progress, agentApply } = record;
-  if (!progress) throw new Error('an event must begin before its hooks run');
+  const progress = progressIn(record);
   const name = `${moment}-${progress.event}`;
+  return phaseOf(name, { objects: hooksIn(name, objects, progress), executor }, record);
+}
+
+/** Updates the hooks that stay on the cluster and hold a certificate that is replaced. No Job or Pod runs for that. */
+export function renewalPhaseOf(rendered: RenderedChart, record: ReleaseRecord): HookPhase {
+  const certificates = record.certificatesToDeliver(rendered);
+  const stays = (object: ChartObject): boolean =>
+    ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'].some((phase) => runsAt(phase, object)) &&
+    !isRunnable(object.manifest) &&
+    !deletePoliciesOf(object.manifest).includes('hook-succeeded');
+  const objects = (certificates.length > 0 ? rendered.objects : []).filter(
+    (object) => stays(object) && fingerprintsIn(object).some((each) => certificates.includes(each)),
+  );
+  const phase = phaseOf(`renewal-${digestOf(certificates).slice(0, 6)}`, { ...rendered, objects }, record);
+  return { ...phase, hooks: phase.hooks.map((hook) => (hook.manifest.immutable ? hook : { ...hook, deleteOn: [] })) };
+}
+
+function phaseOf(
+  name: string,
+  { objects, executor }: Pick<RenderedChart, 'objects' | 'executor'>,
+  record: ReleaseRecord,
+): HookPhase {
+  const [progress, { agentApply }] = [progressIn(record), record];
   const journal: HookJournal = {
     progress,
     write: ({ done, current }) => record.note({ ...progress, done: [...done], current }),
@@ -69,7 +98,7 @@ export function hookPhaseOf(
   const generated = applying?.generated ?? [];
   const hasData = applying?.objects.some(({ manifest }) => mayBringData(manifest)) ?? false;
   const counts = new Map<string, number>();
-  const hooks = hooksIn(name, objects, progress).flatMap((object) => {
+  const hooks = objects.flatMap((object) => {
     // Hooks that share a name each run in their turn.
     const id = idOfChartObject(object);
     const count = (counts.get(id) ?? 0) + 1;

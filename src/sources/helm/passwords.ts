@@ -4,8 +4,10 @@ import { memoized } from '../../resources/memoized.js';
 import type { ManifestConfig } from '../../resources/ocm/work.js';
 import { isMap, memberOf } from '../../resources/values.js';
 import { grouped } from '../../system/grouped.js';
+import { isSuperseded } from './certificates.js';
 import { decoded, type RenderPair } from './generated.js';
 import { type ChartObject, idOfChartObject } from './output.js';
+import { fingerprintsIn } from './pem.js';
 import type { AgentApply, GeneratedKey, RenderedChart } from './record.js';
 import { isWhollyGenerated } from './splice.js';
 
@@ -43,6 +45,10 @@ export function presentAfter(before: readonly GeneratedKey[], deployed: Rendered
   return [...before.filter(({ id }) => !rendered.has(id)), ...(deployed?.generated ?? [])];
 }
 
+/** Whether the key's value in the render has one of these certificates. */
+export const holdsAnyOf = (fingerprints: readonly string[], { objects }: RenderedChart, key: GeneratedKey): boolean =>
+  fingerprints.length > 0 && fingerprintsIn(valueOf(objects, key)).some((each) => fingerprints.includes(each));
+
 /** The renders with each rotated value, if there is one: a value that differs between `current` and the `live` Secrets. */
 export function withRotations(
   { history, deployed }: { readonly history: readonly RenderedChart[]; readonly deployed: RenderedChart | undefined },
@@ -55,7 +61,7 @@ export function withRotations(
     const [from, to] = [valueOf(current.objects, generatedKey), valueIn(live.get(generatedKey.id), generatedKey.key)];
     // Halfway through an upgrade, the cluster has another render's value.
     const isOurs = history.some(({ objects }) => valueOf(objects, generatedKey) === to);
-    return to === undefined || isOurs ? [] : { ...generatedKey, from, to };
+    return to === undefined || isOurs || isSuperseded(to, history) ? [] : { ...generatedKey, from, to };
   });
   if (rotations.length === 0) return undefined;
   const rotated = ({ generated }: RenderedChart, object: ChartObject): ChartObject => {

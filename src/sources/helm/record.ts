@@ -13,6 +13,7 @@ import { keyOf, readStored, type Stored } from '../../resources/meta.js';
 import { executorSchema } from '../../resources/ocm/work.js';
 import { RenderUnfinished } from '../renders.js';
 import type { RecordLocation } from '../source.js';
+import { type Certified, certificatesSchema, replacementsIn } from './certificates.js';
 import { hookFieldSchema } from './hook-fields.js';
 import { idOfChartObject } from './output.js';
 
@@ -44,6 +45,8 @@ const storedRenderSchema = z.object({
   generates: z.boolean(),
   /** Where those are in its Secrets. If it generates and does not say, that is found out at its next use. */
   generated: z.array(generatedKeySchema).optional(),
+  /** Which of its certificates are generated. If it generates and does not say, that is found out when one is due. */
+  certificates: certificatesSchema.optional(),
   pieces: z.array(z.object({ source: z.string(), manifest: manifestSchema })),
 });
 
@@ -54,6 +57,8 @@ const progressSchema = z.object({
   release: z.string(),
   /** The key of the render that was last applied in full. */
   deployed: text,
+  /** The certificates in that render that have taken another's place. */
+  certificates: z.array(z.string()).optional(),
   /** Whether Helm installed it, and Troupe took it over. */
   adopted: flag,
   /** How many revisions have begun, as Helm counts them. */
@@ -77,6 +82,8 @@ const progressSchema = z.object({
 const agentApplySchema = z.object({
   /** The render's key. */
   edition: z.string(),
+  /** The certificates in it that take another's place. */
+  certificates: z.array(z.string()).optional(),
   fieldManager: z.string(),
   present: z.array(generatedKeySchema),
 });
@@ -159,6 +166,11 @@ export class ReleaseRecord {
 
   get deployed(): RenderedChart | undefined {
     return this.history.find(({ key }) => key === this.progress?.deployed);
+  }
+
+  /** The fingerprints of the render's certificates that the cluster has yet to get in the place of others. */
+  certificatesToDeliver(render: Certified): string[] {
+    return replacementsIn(render, this.history).filter((each) => !this.progress?.certificates?.includes(each));
   }
 
   /**

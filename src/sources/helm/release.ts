@@ -1,21 +1,27 @@
 import { randomBytes } from 'node:crypto';
-import { type Manifest, manifestSchema, RenderError } from '../../domain/manifest.js';
-import type { ServedApi } from '../../kube/api.js';
+import { Denied } from '../../domain/install/errors.js';
+import { ignoringRenderErrors, type Manifest, manifestSchema, RenderError } from '../../domain/manifest.js';
+import type { ServedApi, ServerVersion } from '../../kube/api.js';
+import { isSame } from '../../resources/compare.js';
 import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Lifecycle, RenderRequest } from '../source.js';
+import { nextRenewalOf, replacementsIn } from './certificates.js';
 import { type ClusterRender, lookedUpIn, renderBlind, renderWithLookups, serverVersionOf } from './cluster-render.js';
 import { carriedOver, type Predecessors, predecessorsOf, type RenderPair } from './generated.js';
 import { Generation } from './generation.js';
-import { hookPhaseOf, unfinishedInstallOf } from './hooks.js';
+import { hookPhaseOf, renewalPhaseOf, unfinishedInstallOf } from './hooks.js';
 import { valuesFor } from './inputs.js';
 import { type ChartObject, idOfChartObject, isHook } from './output.js';
 import { generatedKeysIn, withRotations } from './passwords.js';
 import type { GeneratedKey, Progress, ReleaseRecord, RenderedChart } from './record.js';
-import type { ChartJob, ChartOutput } from './render.js';
+import type { ChartJob } from './render.js';
 import type { ChartRenderer } from './renderer.js';
+import { type ChartFacts, Renewal } from './renewal.js';
 import type { ChartInput, ChartRevision } from './revision.js';
+
+const RENEWAL_RETRY_MS = 3_600_000;
 
 /** A release that Helm installed. */
 export interface Predecessor {
@@ -86,12 +92,12 @@ export class Release {
    * helm, and puts back exactly what was there. A rollback returns to the render that it had, as Helm's does.
    */
   async render(state: ClusterState, predecessor = state.predecessor?.objects ?? []): Promise<RenderedChart> {
-    const { record, input, renderer } = this;
-    const { addon, cluster, revision, renders, access, isApplied, rollback } = this.request;
+    const { record, input } = this;
+    const { addon, cluster, revision, access, isApplied, rollback } = this.request;
     const { salt, executor } = input.chart;
     const api = access.is === 'direct' ? access.api : undefined;
     const reported = cluster.status?.version?.kubernetes;
-    const kubeVersion = (await api?.fullVersion()) ?? serverVersionOf(reported);
+    const kubeVersion = await this.#kubeVersion();
     const values = valuesFor(input, cluster);
     const key = digestOf([salt, revision, values, api ? kubeVersion.gitVersion : (reported ?? '')]);
     const base = { addon, cluster, input, kubeVersion };
@@ -105,16 +111,12 @@ export class Release {
       return this.#withGeneratedKeys(known, { ...base, releaseRevision: 1, apiVersions: api ? known.apis : [] });
     }
 
-    const job = {
-      ...base,
-      releaseRevision: await renderer.lowestLike(releaseRevision, input.chart, values),
-      apiVersions: api ? apiVersionsOf(await api.servedApis(), record.history[0]?.apis) : [],
-    };
-    const seen = api ? await renderWithLookups(renderer, renders, job, api) : renderBlind(renderer, renders, job);
-    const { objects, generates, generated } = await this.#withGeneratedValues(seen, predecessor);
+    const { seen, generation, chart } = await this.#runHelm(releaseRevision, kubeVersion, predecessor);
+    const { objects, generates, generated } = await this.#withGeneratedValues(generation, predecessor);
     const lookedUp = seen.job.answers?.size ? await lookedUpIn(objects, seen.job.answers, generated) : undefined;
     const facts = { revision, releaseRevision, blind: seen.isBlind || undefined, lookedUp };
-    const rendered = { key, apis: [...seen.output.apiVersions], executor, ...facts, generates, generated, objects };
+    const carried = { key, apis: [...seen.output.apiVersions], executor, ...facts, generates, generated, objects };
+    const rendered = generates ? (await Renewal.of(objects, chart, record.history)).appliedTo(carried) : carried;
     await record.add(rendered);
     return rendered;
   }
@@ -136,6 +138,25 @@ export class Release {
     return { rendered: history?.find(({ key }) => key === rendered.key) ?? rendered, secrets };
   }
 
+  /** Replaces the generated certificates that are due. `renewAt` is when the next one is. */
+  async withRenewals(given: RenderedChart): Promise<{ rendered: RenderedChart; renewAt: number | undefined }> {
+    const { record, input, request } = this;
+    const renewAt = given.generates ? nextRenewalOf(given) : undefined;
+    if (renewAt === undefined || renewAt > Date.now()) return { rendered: given, renewAt };
+    // A certificate must not expire because the chart no longer renders, or renders to something that is held.
+    const run = request.asApplied
+      ? undefined
+      : await this.#runHelm(given.releaseRevision ?? 1, await this.#kubeVersion(), []).catch((error: unknown) =>
+          error instanceof Denied ? undefined : ignoringRenderErrors(error),
+        );
+    const chart = run?.chart ?? { first: undefined, inputs: valuesFor(input, request.cluster) };
+    if (!chart.first && !given.certificates) return { rendered: given, renewAt: Date.now() + RENEWAL_RETRY_MS };
+    const renewal = await Renewal.of(given.objects, chart, record.history);
+    const rendered = renewal.appliedTo(given);
+    await record.replace(record.history.map((each) => (each.key === given.key ? rendered : renewal.copiedTo(each))));
+    return { rendered, renewAt: nextRenewalOf(rendered) };
+  }
+
   /** Decides which hooks this revision runs, unless that has been decided. */
   async begin(rendered: RenderedChart, spec: WorkSpec, state: ClusterState): Promise<Lifecycle> {
     const { record, name } = this;
@@ -151,10 +172,15 @@ export class Release {
     return {
       spec,
       isFirstInstall: record.progress?.event === 'install',
-      hooks: (moment) => ({ ...hookPhaseOf(moment, { ...rendered, executor }, record), namespaces: [namespace] }),
+      hooks: (moment) => {
+        const render = { ...rendered, executor };
+        const phase = moment === 'renewal' ? renewalPhaseOf(render, record) : hookPhaseOf(moment, render, record);
+        return { ...phase, namespaces: [namespace] };
+      },
       async applied() {
-        const { progress } = record;
-        if (progress && progress.deployed !== rendered.key) await record.note({ ...progress, deployed: rendered.key });
+        const { progress, history } = record;
+        const applied = { ...progress, deployed: rendered.key, certificates: replacementsIn(rendered, history) };
+        if (progress && !isSame(applied, progress)) await record.note({ ...progress, ...applied });
       },
     };
   }
@@ -194,6 +220,35 @@ export class Release {
     return (before?.releaseRevision ?? state.releaseRevision ?? 1) + (event === 'none' ? 0 : 1);
   }
 
+  async #kubeVersion(): Promise<ServerVersion> {
+    const { access, cluster } = this.request;
+    return access.is === 'direct' ? access.api.fullVersion() : serverVersionOf(cluster.status?.version?.kubernetes);
+  }
+
+  /** Throws `RenderPending` until helm has run. `earlier` is the objects of a release that is being adopted. */
+  async #runHelm(
+    releaseRevision: number,
+    kubeVersion: ServerVersion,
+    earlier: readonly ChartObject[],
+  ): Promise<{ seen: ClusterRender; generation: Generation; chart: ChartFacts }> {
+    const { record, input, renderer } = this;
+    const { addon, cluster, renders, access } = this.request;
+    const api = access.is === 'direct' ? access.api : undefined;
+    const values = valuesFor(input, cluster);
+    const job = {
+      addon,
+      cluster,
+      input,
+      kubeVersion,
+      releaseRevision: await renderer.lowestLike(releaseRevision, input.chart, values),
+      apiVersions: api ? apiVersionsOf(await api.servedApis(), record.history[0]?.apis) : [],
+    };
+    const seen = api ? await renderWithLookups(renderer, renders, job, api) : renderBlind(renderer, renders, job);
+    const generation = new Generation(seen, (each) => renderer.render(renders, each), { addon, earlier });
+    const found = [...(seen.job.answers?.values() ?? [])].map(({ objects }) => objects);
+    return { seen, generation, chart: { first: generation.firstInstall, inputs: [values, found] } };
+  }
+
   /** For a render that generates values, and does not say where. */
   async #withGeneratedKeys(known: RenderedChart, job: ChartJob): Promise<RenderedChart> {
     const { objects, second } = this.renderer.render(this.request.renders, job);
@@ -206,12 +261,9 @@ export class Release {
 
   /** The output with the generated values that the cluster has already, and new ones of its own for the rest. */
   async #withGeneratedValues(
-    seen: ClusterRender,
+    generation: Generation,
     predecessor: readonly ChartObject[],
   ): Promise<{ objects: ChartObject[]; generates: boolean; generated: GeneratedKey[] }> {
-    const { record, request, renderer } = this;
-    const render = (job: ChartJob): ChartOutput => renderer.render(request.renders, job);
-    const generation = new Generation(seen, render, { addon: request.addon, earlier: predecessor });
     const { pair } = generation;
     let objects = [...pair.objects];
     if (generation.generates) {
@@ -221,7 +273,7 @@ export class Release {
         ? shared
         : carriedOver({ ...pair, objects: generation.ownObjects() }, predecessors));
     }
-    const generated = generation.keysIn(objects, record.deployed?.generated ?? []);
+    const generated = generation.keysIn(objects, this.record.deployed?.generated ?? []);
     return { objects, generates: generation.generates || generated.length > 0, generated };
   }
 

@@ -4,9 +4,10 @@ import { asOrphan, mayBringData, withGeneratedMarks } from '../../domain/removal
 import { isSame } from '../../resources/compare.js';
 import { ADOPT } from '../../resources/marks.js';
 import type { ClusterAccess, Render } from '../source.js';
+import { replacementsIn } from './certificates.js';
 import { hooksFor } from './hooks.js';
 import { objectsOf } from './inputs.js';
-import { agentConfigsFor, presentAfter } from './passwords.js';
+import { agentConfigsFor, holdsAnyOf, presentAfter } from './passwords.js';
 import { type AgentApply, ReleaseRecord, type RenderedChart } from './record.js';
 import type { Release } from './release.js';
 
@@ -62,16 +63,23 @@ function objectsFor({ input, request }: Release, rendered: RenderedChart, access
 
 /** It must come before the revision begins, while the record still says what the cluster had. */
 async function agentApplyFor(
-  { key, generated = [] }: RenderedChart,
+  rendered: RenderedChart,
   record: ReleaseRecord,
   inherited: ReleaseRecord | undefined,
 ): Promise<AgentApply | undefined> {
-  const last = record.agentApply;
+  const [{ key, generated = [] }, last] = [rendered, record.agentApply];
   if (generated.length === 0 && !last) return undefined;
-  if (last?.edition === key && record.progress?.event !== 'delete') return last;
+  const certificates = replacementsIn(rendered, record.history);
+  if (last?.edition === key && isSame(last.certificates, certificates) && record.progress?.event !== 'delete') {
+    return last;
+  }
   const before = (inherited ?? record).deployed;
-  const present = presentAfter(last?.present ?? [], before && { generated, ...before });
-  const apply = { edition: key, fieldManager: `work-agent-${randomBytes(4).toString('hex')}`, present };
+  // The agent leaves a value that is present alone, and must not do so with a certificate that is replaced.
+  const replacements = record.certificatesToDeliver(rendered);
+  const present = presentAfter(last?.present ?? [], before && { generated, ...before }).filter(
+    (each) => !holdsAnyOf(replacements, rendered, each),
+  );
+  const apply = { edition: key, certificates, fieldManager: `work-agent-${randomBytes(4).toString('hex')}`, present };
   await record.noteAgentApply(apply);
   return apply;
 }
@@ -84,7 +92,7 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
   const isTakenOver = inherited !== undefined && inherited.progress?.event !== 'delete';
   const hasObjects = access.manifests.some(({ kind }) => kind !== NAMESPACE);
   const state = { hasObjects, isTakenOver, releaseRevision: inherited?.deployed?.releaseRevision };
-  const rendered = await release.render(state, inherited?.deployed?.objects);
+  const { rendered, renewAt } = await release.withRenewals(await release.render(state, inherited?.deployed?.objects));
   if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
   const objects = objectsFor(release, rendered, access);
   // Only a ManifestWork can say which revision the cluster has, and none may be empty.
@@ -97,6 +105,7 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
     namespace,
     namespaces: [],
     renamedTo: release.renamedFrom(record.progress?.release),
+    renewAt,
     note: rendered.blind ? BLIND : undefined,
     async begin() {
       const apply = await agentApplyFor(rendered, record, inherited);
