@@ -17,3 +17,8 @@ export const definitionOf = (crd: unknown): Definition | undefined => definition
 export function definitionsIn(manifests: readonly Manifest[]): Definition[] {
   return manifests.flatMap((each) => (groupKindOf(each) === CRD && definitionOf(each)) || []);
 }
+
+/** The kinds that the CRDs among the manifests define, in the form of `groupKindOf`. */
+export function kindsDefinedBy(manifests: readonly Manifest[]): Set<string> {
+  return new Set(definitionsIn(manifests).map(({ group, names }) => `${names.kind}.${group}`));
+}

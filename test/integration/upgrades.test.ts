@@ -30,16 +30,12 @@ async function publish(name, manifests, options) {
 /** Publishes it, and resolves with the first object once the member has all of the revision. */
 async function upgrade(name, manifests, options) {
   const version = await publish(name, manifests, options);
-  await until(
-    `${name} is at version ${version}`,
-    async () => {
-      const marker = await fleet.member.get(o.configMap(`default/${name}-version`));
-      const inventory = marker?.data.version === version && (await fleet.member.get(d.inventoryOf(name)));
-      if (inventory && JSON.parse(inventory.data['inventory.json']).revision) return true;
-      throw new Error(JSON.stringify((await fleet.hub.get(o.install(name, name)))?.status?.conditions));
-    },
-    30_000,
-  );
+  await until(`${name} is at version ${version}`, async () => {
+    const marker = await fleet.member.get(o.configMap(`default/${name}-version`));
+    const inventory = marker?.data.version === version && (await fleet.member.get(d.inventoryOf(name)));
+    if (inventory && JSON.parse(inventory.data['inventory.json']).revision) return true;
+    throw new Error(JSON.stringify((await fleet.hub.get(o.install(name, name)))?.status?.conditions));
+  });
   return manifests[0] && fleet.member.get(manifests[0]);
 }
 
@@ -153,6 +149,31 @@ describe.concurrent('what Helm 3 takes', () => {
     expect((await fleet.member.get(widget())).spec).toEqual({ b: '2' });
   });
 
+  test('an item with an empty key is replaced, and is not doubled', async () => {
+    const app = (name) =>
+      workload('keyless', {
+        pod: { imagePullSecrets: [{ name }] },
+        container: { ports: [{ containerPort: 80, protocol: null }] },
+      });
+    await upgrade('keyless', [app(null)]);
+    const live = await upgrade('keyless', [app('registry')]);
+    expect([podOf(live).imagePullSecrets, containerOf(live).ports.length]).toEqual([[{ name: 'registry' }], 1]);
+  });
+
+  test("a placeholder for a caBundle is left to the add-on's controller", async () => {
+    const configuration = d.deadWebhook('placeholder', 'placeholder.example.com');
+    configuration.webhooks[0].clientConfig.caBundle = btoa('\n');
+    const [webhook] = (await upgrade('placeholder', [configuration])).webhooks;
+    const clientConfig = { ...webhook.clientConfig, caBundle: btoa('injected') };
+    await fleet.member.patch(configuration, { webhooks: [{ ...webhook, clientConfig, failurePolicy: 'Ignore' }] });
+    const live = await fleet.member.expect(
+      configuration,
+      'is repaired',
+      ({ webhooks }) => webhooks[0].failurePolicy === 'Fail',
+    );
+    expect(live.webhooks[0].clientConfig).toEqual(clientConfig);
+  });
+
   test("a chart's unknown field is dropped and named, where a template's is refused", async () => {
     const app = (name) => workload(name, { pod: { privileged: false } });
     await upgrade('misplaced', [app('misplaced')], { isChart: true });
@@ -160,7 +181,32 @@ describe.concurrent('what Helm 3 takes', () => {
     await applied('misplaced', { status: 'True', message });
     await upgrade('strict', [workload('strict')]);
     await publish('strict', [app('strict')]);
-    await applied('strict', { status: 'False', message: /refused.*\.spec\.template\.spec\.privileged: field not decl/ });
+    await applied('strict', {
+      status: 'False',
+      message: /refused.*\.spec\.template\.spec\.privileged: field not decl/,
+    });
+  });
+});
+
+describe.concurrent('an object that another of the same revision makes valid', () => {
+  test('a port moves between two Services, whichever is written first', async () => {
+    const exposed = (name, nodePort) => service(name, { type: 'NodePort', ports: [{ port: 80, nodePort }] });
+    await upgrade('port', [exposed('taker', 30011), exposed('giver', 30012)]);
+    const taker = await upgrade('port', [exposed('taker', 30012), exposed('giver', 30013)]);
+    expect(taker.spec.ports[0].nodePort).toBe(30012);
+  });
+
+  test('a claim may be as large as its new limit, and is refused whole without it', async () => {
+    const limit = (storage) =>
+      o.manifest('v1', 'LimitRange', 'limited/all', {
+        spec: { limits: [{ type: 'PersistentVolumeClaim', max: { storage } }] },
+      });
+    const claim = d.claim('limited/data');
+    await upgrade('limited', [o.namespace('limited'), limit('1Mi')]);
+    await publish('limited', [claim, o.namespace('limited'), limit('1Mi')]);
+    await applied('limited', { status: 'False', message: /limited\/data was refused.*maximum storage/ });
+    expect((await fleet.member.get(o.configMap('default/limited-version'))).data.version).toBe('1');
+    expect(await upgrade('limited', [claim, o.namespace('limited'), limit('1Gi')])).toMatchObject({ spec: claim.spec });
   });
 });
 

@@ -1,58 +1,30 @@
 import { APPLY_ORDER, applyOrderOf, inApplyOrder, isBuiltIn } from '../../domain/apply-order.js';
+import { kindsDefinedBy } from '../../domain/crd.js';
 import { DeliveryError, Denied, invalid, waiting } from '../../domain/install/errors.js';
-import { describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
+import { describe, groupKindOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
 import { stillKept, useBy } from '../../domain/removal/kept.js';
-import { scaleKeyOf, scaleTargetsOf } from '../../domain/scaling.js';
 import { hasCode } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
 import { isSame } from '../../resources/compare.js';
-import type { KindName } from '../../resources/kind.js';
-import type { WorkSpec } from '../../resources/ocm/work.js';
-import { withoutRepeatedVariables } from '../../sources/pods.js';
-import type { RevisionHashes } from '../../sources/revisions.js';
-import type { ApplyOptions } from '../../sources/source.js';
 import { messageOf, TryAgain } from '../../system/errors.js';
+import { type ApplySet, notServed, Resolver } from './apply-set.js';
 import { claim, otherOwnerOf } from './claims.js';
-import { kindsDefinedBy, NewCrds } from './crds.js';
-import { type DesiredObject, desiredObjectOf, forChart } from './desired.js';
+import type { DesiredObject } from './desired.js';
+import { dryRunAll } from './dry-run.js';
 import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './inventory.js';
 import { expireJobs } from './jobs.js';
 import { shortenKept, takeFromOtherAddons } from './kept.js';
-import { kindsOf, type Observed } from './live.js';
+import type { Observed } from './live.js';
 import { decide, type Decision, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
 import { areReplicasDue } from './replicas.js';
+import { Settling } from './settling.js';
 import { type SuccessorOf, successorsFor } from './successors.js';
 import type { Target } from './target.js';
 import { isWebhookConfiguration, webhookBehind, writeAround } from './webhooks.js';
-import { dryRun, write } from './write.js';
-
-/** A render, ready for one member. */
-export interface ApplySet {
-  readonly revision: string;
-  /** What the manifests were rendered from. */
-  readonly source: RevisionHashes;
-  readonly manifests: readonly Manifest[];
-  readonly spec: WorkSpec;
-  /** Namespaces that are made if they are missing, and never deleted. */
-  readonly namespaces: readonly string[];
-  readonly adopt: boolean;
-  readonly rollback: boolean;
-  readonly options: ApplyOptions | undefined;
-  /** Whether a source may have a record of the objects that are pruned. */
-  readonly mayHaveRecord: boolean;
-  /** Called before every write, and asks the hub only once. It throws if the hub does not want this apply set. */
-  readonly confirm: () => Promise<void>;
-}
-
-const notServed = (manifest: Manifest): string =>
-  `${describe(identityOf(manifest))}: the cluster does not serve ${manifest.kind} in ${manifest.apiVersion}`;
+import { write } from './write.js';
 
 const intercepts = ({ desired }: Step): boolean => applyOrderOf(desired.identity) === APPLY_ORDER.interceptor;
-
-/** While its CRD settles, a field that the server does not know may be one that it is about to. */
-const judgedBy = (step: Step, isSettling: boolean): Step =>
-  isSettling ? { ...step, desired: { ...step.desired, dropsUnknown: false } } : step;
 
 /**
  * One pass that brings a member to a revision: plan, dry run, record, write, prune, record.
@@ -63,7 +35,7 @@ const judgedBy = (step: Step, isSettling: boolean): Step =>
 export class Applier {
   readonly #entries: Map<string, Entry>;
   #kept: readonly KeptEntry[];
-  readonly #wanted = new Set<string>();
+  readonly #resolver: Resolver;
   /** During a repair the inventory keeps its revision. During any other pass it has none, until the pass is done. */
   readonly #isRepair: boolean;
   readonly #appliedAt: number | undefined;
@@ -72,7 +44,8 @@ export class Applier {
   #blocker: DeliveryError | undefined;
   /** The writes that have passed their dry run, and have yet to be made. */
   readonly #unwritten = new Set<Step>();
-  readonly #newCrds = new NewCrds();
+  readonly #prerequisites = new Map<Step, readonly Step[]>();
+  readonly #settling = new Settling();
   /** How many objects it has written. */
   applied = 0;
   /** What it could not prune, and why. */
@@ -86,6 +59,7 @@ export class Applier {
     this.#entries = new Map(
       [...(applySet.options?.inherited ?? []), ...before.objects].map((entry) => [idOf(entry), entry]),
     );
+    this.#resolver = new Resolver(target, applySet, this.#entries);
     this.#kept = before.kept ?? [];
     this.#isRepair = before.revision === applySet.revision;
     this.#appliedAt = this.#isRepair ? before.appliedAt : Date.now();
@@ -109,7 +83,7 @@ export class Applier {
 
   /** Like `run`, but applies only the objects that `first` picks. It still throws if any object is in conflict. */
   async begin(first: (manifest: Manifest) => boolean): Promise<void> {
-    const { desiredObjects } = await this.#resolveKinds(this.applySet.manifests);
+    const { desiredObjects } = await this.#resolver.resolve();
     for (const decision of await concurrently(desiredObjects, (desired) => this.#decide(desired))) {
       if (decision.is === 'blocked' && decision.error.state.is === 'refused') throw decision.error;
     }
@@ -118,62 +92,17 @@ export class Applier {
   }
 
   async #applyAll(): Promise<void> {
-    const { desiredObjects, unserved } = await this.#resolveKinds(this.applySet.manifests);
+    const { desiredObjects, unserved } = await this.#resolver.resolve();
     const unknown = unserved.find(isBuiltIn);
     if (unknown) throw invalid(notServed(unknown));
     const steps = await this.#prepare(desiredObjects);
     await this.#writeAll(steps.filter((step) => !intercepts(step)));
 
-    const late = await this.#awaitKinds(unserved);
-    await this.#writeAll(await this.#prepare(late));
-    await this.#writeAll(steps.filter(intercepts));
-  }
-
-  async #resolveKinds(
-    manifests: readonly Manifest[],
-  ): Promise<{ desiredObjects: DesiredObject[]; unserved: Manifest[] }> {
-    const [desiredObjects, unserved]: [DesiredObject[], Manifest[]] = [[], []];
-    const kinds = await kindsOf(this.target.api, manifests);
-    const scaleTargets = new Set(this.applySet.manifests.flatMap(scaleTargetsOf));
-    for (const [i, manifest] of manifests.entries()) {
-      const kind = kinds[i];
-      if (!kind) {
-        unserved.push(manifest);
-        continue;
-      }
-      const desired = this.#desiredOf(manifest, kind);
-      // Only now is it known which kinds have a namespace, and so which manifests name the same object.
-      if (this.#wanted.has(idOf(desired.identity))) {
-        throw invalid(`the template has ${describe(desired.identity)} twice`);
-      }
-      this.#wanted.add(idOf(desired.identity));
-      desiredObjects.push({ ...desired, isScaleTarget: scaleTargets.has(scaleKeyOf(desired.identity)) });
-    }
-    return { desiredObjects, unserved };
-  }
-
-  #desiredOf(manifest: Manifest, kind: KindName): DesiredObject {
-    const { spec, options } = this.applySet;
-    const prepare = (each: Manifest): DesiredObject =>
-      forChart(desiredObjectOf(each, kind, spec, this.target), options);
-    // A workload that runs without its repeated variables keeps its pods until its manifest changes.
-    const shortened = withoutRepeatedVariables(manifest);
-    const running = shortened && prepare(shortened);
-    return running && running.hash === this.#entries.get(idOf(running.identity))?.hash ? running : prepare(manifest);
-  }
-
-  /** Resolves the manifests whose kinds have come to be served since the pass began. */
-  async #awaitKinds(manifests: readonly Manifest[]): Promise<DesiredObject[]> {
-    const defined = kindsDefinedBy(this.applySet.manifests);
-    for (const manifest of manifests.filter((each) => defined.has(groupKindOf(each)))) {
-      await this.#newCrds.retrying(manifest, async () => {
-        if (!(await this.target.api.discover(manifest.apiVersion, manifest.kind))) throw waiting(notServed(manifest));
-      });
-    }
-    const { desiredObjects, unserved } = await this.#resolveKinds(manifests);
+    const late = await this.#resolver.resolveLate(unserved, this.#settling);
     // The add-on's own operator may be what installs this kind, so the rest goes ahead.
-    if (unserved[0]) this.#blocker ??= waiting(notServed(unserved[0]));
-    return desiredObjects;
+    if (late.unserved[0]) this.#blocker ??= waiting(notServed(late.unserved[0]));
+    await this.#writeAll(await this.#prepare(late.desiredObjects));
+    await this.#writeAll(steps.filter(intercepts));
   }
 
   /** Resolves with the writes to make, once the inventory lists their objects. */
@@ -235,20 +164,10 @@ export class Applier {
   /** If anything is running, or an executor may lack rights, nothing changes unless the server would take all of it. */
   async #dryRun(steps: readonly Step[]): Promise<void> {
     if (!this.target.executor && this.before.revision === undefined && !steps.some(({ live }) => live)) return;
-    const changes = steps.filter(({ isNew }) => isNew);
-    const redefined = kindsDefinedBy(steps.map(({ desired }) => desired.manifest));
-    const made = steps.filter(({ desired, live }) => !live && groupKindOf(desired.identity) === NAMESPACE);
-    const context = {
-      newNamespaces: new Set([...made.map(({ desired }) => desired.identity.name), ...this.#namespacesToEnsure(steps)]),
-      hasWebhooks: this.applySet.manifests.some(isWebhookConfiguration),
-    };
-    // The server would judge these by a schema that is about to go.
-    const judgeable = changes.filter(({ desired }) => !redefined.has(groupKindOf(desired.identity)));
-    await concurrently(judgeable, (step) =>
-      this.#newCrds.retrying(step.desired.manifest, (isSettling) =>
-        dryRun(this.target, judgedBy(step, isSettling), context),
-      ),
-    );
+    const hasWebhooks = this.applySet.manifests.some(isWebhookConfiguration);
+    const pending = { steps, namespaces: this.#namespacesToEnsure(steps), hasWebhooks };
+    for (const [step, first] of await dryRunAll(this.target, pending, this.#settling))
+      this.#prerequisites.set(step, first);
   }
 
   /** Records the objects that are about to be written. An entry without a hash is applied again by the next pass. */
@@ -294,7 +213,7 @@ export class Applier {
 
   /** The install namespaces in which something is to be made, unless they are known to be there. */
   #namespacesToEnsure(steps: readonly Step[]): string[] {
-    const listed = (name: string): boolean => this.#wanted.has(idOf({ apiVersion: 'v1', kind: NAMESPACE, name }));
+    const listed = (name: string): boolean => this.#resolver.isWanted({ apiVersion: 'v1', kind: NAMESPACE, name });
     return this.applySet.namespaces.filter((name) => {
       const inside = steps.filter(({ desired }) => desired.identity.namespace === name);
       return inside.length > 0 && inside.every(({ live }) => !live) && !listed(name);
@@ -306,16 +225,24 @@ export class Applier {
       await ensureNamespace(this.target.ownApi, name, this.target.api);
     }
     for (const batch of inApplyOrder(steps, ({ desired }) => desired.identity)) {
-      await concurrently(batch, (step) => this.#write(step).catch((error: unknown) => this.#noteError(error)));
-      this.#newCrds.noteWritten(batch.map(({ desired }) => desired.manifest));
+      await this.#writeBatch(batch.flatMap((step) => this.#prerequisites.get(step) ?? []));
+      for (const step of batch) {
+        if (this.#prerequisites.get(step)?.length) this.#settling.notePrerequisiteOf(step.desired.manifest);
+      }
+      await this.#writeBatch(batch);
     }
   }
 
+  async #writeBatch(steps: readonly Step[]): Promise<void> {
+    const due = [...new Set(steps)].filter((step) => this.#unwritten.has(step));
+    await concurrently(due, (step) => this.#write(step).catch((error: unknown) => this.#noteError(error)));
+    this.#settling.noteWritten(due.map(({ desired }) => desired.manifest));
+  }
+
   async #write(step: Step): Promise<void> {
-    const { kind, identity, manifest } = step.desired;
+    const { kind, identity } = step.desired;
     const { api, contention } = this.target;
-    const send = (): Promise<Entry> =>
-      this.#newCrds.retrying(manifest, (isSettling) => write(this.target, judgedBy(step, isSettling)));
+    const send = (): Promise<Entry> => this.#settling.retryingStep(step, (each) => write(this.target, each));
     this.#entries.set(idOf(identity), await (step.isNew ? send() : contention.repairing(api, kind, identity, send)));
     this.#unwritten.delete(step);
     this.applied++;
@@ -330,7 +257,7 @@ export class Applier {
     const webhook = await webhookBehind(this.target, listed, error);
     if (!webhook) return false;
     await this.applySet.confirm();
-    if (!this.#wanted.has(idOf(webhook))) {
+    if (!this.#resolver.isWanted(webhook)) {
       const { left } = await this.#remove([webhook]);
       return left === undefined;
     }
@@ -341,7 +268,7 @@ export class Applier {
   }
 
   async #prune(): Promise<void> {
-    const stale = [...this.#entries.values()].filter((entry) => !this.#wanted.has(idOf(entry)));
+    const stale = [...this.#entries.values()].filter((entry) => !this.#resolver.isWanted(entry));
     if (stale.length === 0) return;
     const { target } = this;
     await this.applySet.confirm();
@@ -363,7 +290,7 @@ export class Applier {
     const successorOf = await successorsFor(target, leaving, adopterOf);
     const left = await removeObjects(target, {
       leaving,
-      staying: [...this.#entries.values()].filter((entry) => this.#wanted.has(idOf(entry))),
+      staying: [...this.#entries.values()].filter((entry) => this.#resolver.isWanted(entry)),
       kept: this.#kept,
       mayHaveRecord: applySet.mayHaveRecord,
       isUninstall: false,

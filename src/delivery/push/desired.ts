@@ -1,12 +1,22 @@
+import { withoutNullsInItems } from '../../domain/apply/nulls.js';
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
 import { withTtlWithheld } from '../../domain/job-ttl.js';
-import { type Identity, identityOf, idOf, type Manifest, withDataOnly } from '../../domain/manifest.js';
+import {
+  CRD,
+  groupKindOf,
+  type Identity,
+  identityOf,
+  idOf,
+  type Manifest,
+  withDataOnly,
+} from '../../domain/manifest.js';
 import { configsFor, identifies } from '../../domain/manifest-config.js';
 import { deletesData, isOrphan } from '../../domain/removal/data.js';
 import { digestOf } from '../../resources/hash.js';
 import type { KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
+import { memberOf } from '../../resources/values.js';
 import type { ApplyOptions } from '../../sources/source.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
 
@@ -62,6 +72,23 @@ function delegatedIn(manifest: Manifest): Ignored[] {
   return paths.map((path) => ({ path: parsePath(path), untilChanged: false }));
 }
 
+const caBundlesIn = (value: unknown): unknown[] =>
+  Object.entries(typeof value === 'object' && value !== null ? value : {}).flatMap(
+    ([key, member]: [string, unknown]) => (key === 'caBundle' ? [member] : caBundlesIn(member)),
+  );
+
+/** A bundle without a certificate is there for the add-on's own controller to fill in. Each upgrade resets it, as Helm's do. */
+function placeholdersIn(manifest: Manifest): Ignored[] {
+  const { webhooks, spec } = manifest;
+  const isCrd = groupKindOf(manifest) === CRD;
+  if (!isCrd && applyOrderOf(manifest) !== APPLY_ORDER.interceptor) return [];
+  const bundles = caBundlesIn([webhooks, isCrd ? memberOf(spec, 'conversion') : spec]);
+  const isReal = (bundle: unknown): boolean =>
+    typeof bundle === 'string' && Buffer.from(bundle, 'base64').includes('CERTIFICATE');
+  if (bundles.length === 0 || bundles.some(isReal)) return [];
+  return CA_BUNDLES.map((path) => ({ path: parsePath(path), untilChanged: true }));
+}
+
 function ignoredBy(strategy: ManifestConfig['updateStrategy']): Ignored[] {
   return (strategy?.serverSideApply?.ignoreFields ?? []).flatMap(
     ({ condition, jsonPaths = [], jqPathExpressions = [], jsonPointers = [] }) => {
@@ -102,8 +129,14 @@ export function desiredObjectOf(
   const replaceable =
     metadata.annotations?.[REPLACE] === 'true' && !orphan && applyOrderOf(identity) !== APPLY_ORDER.container;
   const hash = digestOf([manifest, strategy, orphan, ignored]);
-  const handling = { strategy, orphan, disposable: deletesData(manifest), replaceable, ignored } as const;
-  return { kind, identity, manifest: withTtlWithheld(manifest), hash, ...handling };
+  const handling = {
+    strategy,
+    orphan,
+    disposable: deletesData(manifest),
+    replaceable,
+    ignored: [...ignored, ...placeholdersIn(manifest)],
+  } as const;
+  return { kind, identity, manifest: withoutNullsInItems(withTtlWithheld(manifest)), hash, ...handling };
 }
 
 export function forChart(desired: DesiredObject, options: ApplyOptions | undefined): DesiredObject {

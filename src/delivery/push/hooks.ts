@@ -8,7 +8,7 @@ import type { KindName } from '../../resources/kind.js';
 import { HOOK_RUN } from '../../resources/marks.js';
 import { annotationOf, isDeleting, type Stored } from '../../resources/meta.js';
 import type { HookDriver, HookState, HookStatus } from '../delivery.js';
-import type { ApplySet } from './apply.js';
+import type { ApplySet } from './apply-set.js';
 import { isKeptAsData } from './data.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
 import { ensureNamespace, type Entry } from './inventory.js';

@@ -1,3 +1,4 @@
+import { EXCLUSIVE_FIELDS } from '../../domain/apply/prerequisites.js';
 import { Denied, invalid } from '../../domain/install/errors.js';
 import { describe, groupKindOf, type Manifest } from '../../domain/manifest.js';
 import { isData } from '../../domain/removal/data.js';
@@ -13,12 +14,6 @@ import { createDryRun, type Submission } from './send.js';
 import type { Target } from './target.js';
 
 // A change is immutable if the server refuses a field of it as an update, and would take the manifest as a new object.
-
-/** What only one object of a kind can have at a time. */
-const EXCLUSIVE: Readonly<Record<string, RegExp>> = {
-  Service: /^(clusterIPs?|nodePort|healthCheckNodePort)$/,
-  'PriorityClass.scheduling.k8s.io': /^globalDefault$/,
-};
 
 function exclusiveValuesIn(value: unknown, fields: RegExp): unknown[] {
   if (Array.isArray(value)) return value.flatMap((item) => exclusiveValuesIn(item, fields));
@@ -44,7 +39,7 @@ function withoutHeld(draft: Manifest, old: unknown, fields: RegExp): Manifest {
 /** Why the server would not create the object once the old one is gone, if it would not. */
 async function refusalAsNew({ api }: Target, submission: Submission): Promise<ApiError | undefined> {
   const { kind, draft } = submission;
-  const fields = EXCLUSIVE[groupKindOf(draft)];
+  const fields = EXCLUSIVE_FIELDS[groupKindOf(draft)];
   const trial = fields ? withoutHeld(draft, await api.get(withManagedFields(kind), draft.metadata), fields) : draft;
   try {
     await createDryRun(api, { ...submission, draft: trial });

@@ -1,19 +1,16 @@
-import { Denied, waiting } from '../../domain/install/errors.js';
-import { describe, inNamespace, type Manifest } from '../../domain/manifest.js';
+import { waiting } from '../../domain/install/errors.js';
+import { describe, type Manifest } from '../../domain/manifest.js';
 import { ApiError, hasCode } from '../../kube/api.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import { isDeleting } from '../../resources/meta.js';
 import { TryAgain } from '../../system/errors.js';
 import { withLiveValues } from './field-paths.js';
-import { type Entry, INVENTORY_NAMESPACE } from './inventory.js';
+import type { Entry } from './inventory.js';
 import { entryFor, type Step } from './plan.js';
-import { isInvalid, isRejection } from './refusals.js';
 import { assertReplaceable } from './replace.js';
 import { type Scaled, withSafeReplicas } from './replicas.js';
-import { send, sendDryRun, type Submission } from './send.js';
+import { send, type Submission } from './send.js';
 import type { Target } from './target.js';
-
-// One object on its way to a member: the dry run, and the write itself.
 
 const TRIES = 5;
 const UNKNOWN_FIELDS_LISTED = 5;
@@ -28,50 +25,14 @@ async function draftOf(target: Target, { desired, live, isNew }: Step): Promise<
   return withSafeReplicas(target, desired, draft, live);
 }
 
-function submissionOf({ desired: { kind, dropsUnknown = false }, live }: Step, draft: Manifest): Submission {
-  return { kind, draft, live, dropsUnknown };
-}
-
-/** The server's rejection of the dry run, if it rejects it. */
-async function rejectionOf({ api }: Target, submission: Submission): Promise<ApiError | undefined> {
-  try {
-    await sendDryRun(api, submission);
-    return undefined;
-  } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
-    return isRejection(error) ? error : undefined;
-  }
-}
-
-/** What the pass has yet to create. A dry run may fail for lack of it, although the write would succeed. */
-export interface DryRunContext {
-  readonly newNamespaces: ReadonlySet<string | undefined>;
-  readonly hasWebhooks: boolean;
-}
-
-/** Throws what `write` would, as far as that can be known before anything has changed. */
-export async function dryRun(target: Target, step: Step, { newNamespaces, hasWebhooks }: DryRunContext): Promise<void> {
-  const { desired } = step;
-  const { draft } = await draftOf(target, step);
-  const submission = submissionOf(step, draft);
-  // If its namespace does not exist yet, the dry run uses another, where only the manifest's own validity can be judged.
-  let isElsewhere = newNamespaces.has(desired.identity.namespace);
-  const moved = isElsewhere ? inNamespace(draft, INVENTORY_NAMESPACE) : draft;
-  const rejection = await rejectionOf(target, { ...submission, draft: moved }).catch((error: unknown) => {
-    // An executor has no rights in that other namespace. Its rights in the real one are checked even before that exists.
-    if (!isElsewhere || !(error instanceof Denied)) throw error;
-    isElsewhere = false;
-    return rejectionOf(target, submission);
-  });
-  if (!rejection) return;
-  // Admission gives no causes, so its words are all there is. Were they to change, an upgrade would only be refused.
-  const isPremature =
-    (isElsewhere && !isInvalid(rejection)) ||
-    (hasCode(rejection, 404) && newNamespaces.has(desired.identity.namespace)) ||
-    (hasCode(rejection, 403) && /not found|no \w+ with name/.test(rejection.message)) ||
-    (hasWebhooks && rejection.message.includes('admission webhook')) ||
-    rejection.message.includes('does not support dry run');
-  if (!isPremature) await assertReplaceable(target, { desired, submission }, rejection);
+/** What to send for the step, and what the inventory says if its replicas are not the manifest's. */
+export async function submissionFor(
+  target: Target,
+  step: Step,
+): Promise<{ submission: Submission } & Omit<Scaled, 'draft'>> {
+  const { kind, dropsUnknown = false } = step.desired;
+  const { draft, ...flags } = await draftOf(target, step);
+  return { submission: { kind, draft, live: step.live, dropsUnknown }, ...flags };
 }
 
 /** Brings one object to its manifest, and resolves with what the inventory is to say of it. */
@@ -81,8 +42,7 @@ export async function write(target: Target, step: Step, triesLeft = TRIES): Prom
   if (live && readVersion !== undefined && live.metadata.resourceVersion !== readVersion) {
     throw new TryAgain(`${describe(identity)} has changed since its generated values were read`);
   }
-  const { draft, ...flags } = await draftOf(target, step);
-  const submission = submissionOf(step, draft);
+  const { submission, ...flags } = await submissionFor(target, step);
   try {
     const { reply, unknown } = await send(target.api, submission);
     const dropped = unknown.length > 0 && { unknown: unknown.slice(0, UNKNOWN_FIELDS_LISTED) };
