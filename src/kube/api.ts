@@ -76,6 +76,10 @@ export function hasCode(error: unknown, ...codes: number[]): boolean {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
+export function hasCause(error: unknown, reason: string): boolean {
+  return error instanceof ApiError && error.causes.some((cause) => cause.reason === reason);
+}
+
 /** For `.catch`: takes these answers as "nothing", and throws everything else. */
 export function ignoring(...codes: number[]): (error: unknown) => undefined {
   return (error) => {

@@ -67,10 +67,13 @@ describe.concurrent('a field that the server filled in gives way to the manifest
     expect((await upgrade(name, [workload(name, { kind })])).spec[field].type).toBe('RollingUpdate');
   });
 
-  test('a volume without a source gets one', async () => {
-    await upgrade('source', [workload('source', { pod: { volumes: [{ name: 'a' }] } })]);
+  test.each([
+    ['source', {}],
+    ['claimed', { kind: 'StatefulSet', volumeClaimTemplates: d.statefulSet('a/b').spec.volumeClaimTemplates }],
+  ])('%s: a volume without a source gets one', async (name, spec) => {
+    await upgrade(name, [workload(name, { ...spec, pod: { volumes: [{ name: 'a' }] } })]);
     const volumes = [{ name: 'a', hostPath: { path: '/a', type: '' } }];
-    expect(podOf(await upgrade('source', [workload('source', { pod: { volumes } })])).volumes).toEqual(volumes);
+    expect(podOf(await upgrade(name, [workload(name, { ...spec, pod: { volumes } })])).volumes).toEqual(volumes);
   });
 
   test('a dropped ServiceAccount does not stay through its alias, and the alias alone can change it', async () => {
@@ -177,7 +180,7 @@ describe.concurrent('what Helm 3 takes', () => {
   test("a chart's unknown field is dropped and named, where a template's is refused", async () => {
     const app = (name) => workload(name, { pod: { privileged: false } });
     await upgrade('misplaced', [app('misplaced')], { isChart: true });
-    const message = /dropped them: spec\.template\.spec\.privileged of Deployment default\/misplaced$/;
+    const message = /dropped unknown fields of Deployment default\/misplaced: spec\.template\.spec\.privileged$/;
     await applied('misplaced', { status: 'True', message });
     await upgrade('strict', [workload('strict')]);
     await publish('strict', [app('strict')]);

@@ -24,7 +24,7 @@ const statusSchema = z.object({
       kind: z.string().optional(),
       retryAfterSeconds: z.number().optional(),
       causes: z
-        .array(z.object({ field: z.string().catch(''), reason: z.string().catch('') }))
+        .array(z.object({ field: z.string().refine((path) => path !== '<nil>').catch(''), reason: z.string().catch('') }))
         .optional()
         .catch(undefined),
     })
@@ -99,7 +99,7 @@ export function watchEventIn(line: string, limits?: SizeLimits): z.infer<typeof 
   const event = parseReply(line, limits);
   if (fits(errorSchema, event)) {
     const { code = 500, message = 'the watch failed', details } = statusSchema.safeParse(event.object).data ?? {};
-    throw new ApiError(code, message, waitOf(details?.retryAfterSeconds));
+    throw Object.assign(new ApiError(code, message, waitOf(details?.retryAfterSeconds)), { causes: details?.causes ?? [] });
   }
   if (!fits(eventSchema, event)) throw new Error('the watch sent something that is not an event');
   return event;
@@ -118,9 +118,6 @@ export async function refusalIn({ status, headers, body }: TransportReply, autho
   const error = new ApiError(status, secret.length >= 16 ? message.replaceAll(secret, '[redacted]') : message, wait);
   error.reason = said?.reason;
   error.namesObject = Boolean(said?.details?.name ?? said?.details?.kind);
-  error.causes = (said?.details?.causes ?? []).map(({ field, reason }) => ({
-    field: field === '<nil>' ? '' : field,
-    reason,
-  }));
+  error.causes = said?.details?.causes ?? [];
   return error;
 }

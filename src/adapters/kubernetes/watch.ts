@@ -1,4 +1,4 @@
-import { ApiError, hasCode, type WatchEvent } from '../../kube/api.js';
+import { ApiError, hasCause, hasCode, type WatchEvent } from '../../kube/api.js';
 import { type Kind, resourceNameOf } from '../../resources/kind.js';
 import { type Stored, storedObject } from '../../resources/meta.js';
 import { type Backoff, backoffMs } from '../../system/backoff.js';
@@ -20,7 +20,7 @@ const UNPINGED_WATCH_SECONDS = 20;
 
 /** The server no longer has our position, or has never reached it because its etcd was restored. */
 function needsRelist(error: unknown): boolean {
-  return hasCode(error, 410) || (hasCode(error, 504) && messageOf(error).includes('Too large resource version'));
+  return hasCode(error, 410) || hasCause(error, 'ResourceVersionTooLarge');
 }
 
 /** A paged list followed by a watch, kept going until its scope ends. */

@@ -50,6 +50,16 @@ function unmatchedRulesIn(spec: WorkSpec, objects: readonly Listed[]): string[] 
   );
 }
 
+const OBJECTS_NOTED = 3;
+
+function droppedFieldsIn(entries: readonly Entry[]): string[] {
+  const notes = entries.flatMap((entry) =>
+    entry.unknown ? `The cluster dropped unknown fields of ${describe(entry)}: ${entry.unknown.join(', ')}` : [],
+  );
+  const more = notes.length - OBJECTS_NOTED;
+  return more > 0 ? [...notes.slice(0, OBJECTS_NOTED), `The inventory names those of ${more} more`] : notes;
+}
+
 interface Listed {
   readonly entry: Entry;
   readonly kind: KindName | undefined;
@@ -132,19 +142,14 @@ export async function inspect(
       : [{ entry, health: pending(unknown ? `it cannot be read: ${unknown}` : 'it is missing'), cause: undefined }],
   );
   const ignored = [...ignoredFieldsIn(revision.spec), ...unmatchedRulesIn(revision.spec, objects)];
-  const dropped = entries.flatMap((entry) =>
-    entry.unknown ? `${entry.unknown.join(', ')} of ${describe(entry)}` : [],
-  );
-  const notes = dropped.length > 0 && [
-    `The cluster does not know these fields, and dropped them: ${examples(dropped, 3)}`,
-  ];
+  const notes = droppedFieldsIn(entries);
   return {
     isIntact: await areIntact(target, objects),
     state: {
       is: 'applied',
       ...summaryOf([...judged, ...missing]),
       ...(ignored.length > 0 && { ignored }),
-      ...(notes && { notes }),
+      ...(notes.length > 0 && { notes }),
     },
     inTheWay: judged.flatMap(({ entry, inTheWay }) => (entry.borrowed || entry.fixed ? [] : inTheWay)),
   };

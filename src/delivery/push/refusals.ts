@@ -3,7 +3,7 @@ import { type DeliveryError, invalid, waiting } from '../../domain/install/error
 import { describe, identityOf, type Manifest } from '../../domain/manifest.js';
 import { ELIDED, redacting } from '../../domain/redact.js';
 import { isSecret } from '../../domain/removal/data.js';
-import { ApiError } from '../../kube/api.js';
+import { ApiError, hasCause } from '../../kube/api.js';
 import { stringMap } from '../../resources/fields.js';
 import { messageOf } from '../../system/errors.js';
 
@@ -17,7 +17,7 @@ const secretData = z.object({ data: stringMap });
 export function isRejection(error: unknown): error is ApiError {
   if (!(error instanceof ApiError)) return false;
   if (error.code === 404) return error.message.startsWith('namespaces ');
-  if (error.code === 403) return !error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
+  if (error.code === 403) return !hasCause(error, 'NamespaceTerminating');
   return [400, 405, 413, 415, 422].includes(error.code);
 }
 

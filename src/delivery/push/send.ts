@@ -80,7 +80,7 @@ async function createOrUpdate<R>(api: MemberApi, submission: Submission, request
     } catch (error) {
       if (!(error instanceof ApiError) || error.code !== 422) throw error;
       firstFault ??= error;
-      const more = (isBuiltIn(draft) ? conflictingPaths(error.causes) : []).filter((path) => !exact.includes(path));
+      const more = isBuiltIn(draft) ? conflictingPaths(error.causes, exact) : [];
       if (more.length === 0 || round === UPDATE_ROUNDS) throw firstFault;
       exact.push(...more);
     }

@@ -22,9 +22,16 @@ function scopeOf({ field, reason }: StatusCause): string {
  * The parts of an object that have to be exactly as the manifest has them, by the causes of the server's refusal. A
  * Deployment that is to be `Recreate`, for one, still has the `rollingUpdate` that the server gave it by default.
  */
-export const conflictingPaths = (causes: readonly StatusCause[]): string[] =>
-  // A fault of a whole `spec` is about a field that may not change, and is no reason to drop other people's.
-  causes.map(scopeOf).filter((path) => path.includes('.'));
+export function conflictingPaths(causes: readonly StatusCause[], tried: readonly string[] = []): string[] {
+  return (
+    causes
+      .map(scopeOf)
+      // The server numbers a StatefulSet's volumes after its claim templates, so it may have meant another.
+      .map((path) => (tried.includes(path) ? path.replace(/(?<=\.volumes)\[\d+\]$/, '') : path))
+      // A fault of a whole `spec` is about a field that may not change, and is no reason to drop other people's.
+      .filter((path) => path.includes('.') && !tried.includes(path))
+  );
+}
 
 const POD_SPECS = [['spec'], ['spec', 'template', 'spec'], ['spec', 'jobTemplate', 'spec', 'template', 'spec']];
 /** The server fills in each of these from the other, so neither can be removed alone. */
