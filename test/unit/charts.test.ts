@@ -158,9 +158,14 @@ describe("Helm's output", () => {
     ]);
   });
 
-  test('an object that is repeated or has no name is refused, with its file', async () => {
+  test('an object that is rendered twice alike counts once', async () => {
+    const output = printed(['app/templates/a.yaml', o.configMap('a'), o.configMap('web/a')]);
+    expect(await chartObjectsIn(output, 'web')).toHaveLength(1);
+  });
+
+  test('an object that is repeated with other content or has no name is refused, with its file', async () => {
     await expect(
-      chartObjectsIn(printed(['app/templates/a.yaml', o.configMap('a'), o.configMap('web/a')]), 'web'),
+      chartObjectsIn(printed(['app/templates/a.yaml', o.configMap('a'), o.configMap('web/a', { b: '1' })]), 'web'),
     ).rejects.toThrow('app/templates/a.yaml repeats ConfigMap web/a');
     await expect(
       chartObjectsIn(printed(['app/templates/a.yaml', { apiVersion: 'v1', kind: 'Pod' }]), 'web'),

@@ -24,7 +24,15 @@ const statusSchema = z.object({
       kind: z.string().optional(),
       retryAfterSeconds: z.number().optional(),
       causes: z
-        .array(z.object({ field: z.string().refine((path) => path !== '<nil>').catch(''), reason: z.string().catch('') }))
+        .array(
+          z.object({
+            field: z
+              .string()
+              .refine((path) => path !== '<nil>')
+              .catch(''),
+            reason: z.string().catch(''),
+          }),
+        )
         .optional()
         .catch(undefined),
     })
@@ -99,7 +107,9 @@ export function watchEventIn(line: string, limits?: SizeLimits): z.infer<typeof 
   const event = parseReply(line, limits);
   if (fits(errorSchema, event)) {
     const { code = 500, message = 'the watch failed', details } = statusSchema.safeParse(event.object).data ?? {};
-    throw Object.assign(new ApiError(code, message, waitOf(details?.retryAfterSeconds)), { causes: details?.causes ?? [] });
+    throw Object.assign(new ApiError(code, message, waitOf(details?.retryAfterSeconds)), {
+      causes: details?.causes ?? [],
+    });
   }
   if (!fits(eventSchema, event)) throw new Error('the watch sent something that is not an event');
   return event;

@@ -12,6 +12,7 @@ import {
   RenderError,
   withDataOnly,
 } from '../../domain/manifest.js';
+import { isSame } from '../../resources/compare.js';
 import { groupOf } from '../../resources/kind.js';
 import { isMap, type Values } from '../../resources/values.js';
 import { NotYaml, YamlReader } from '../../resources/yaml.js';
@@ -92,12 +93,13 @@ function withNamespaces(objects: readonly ChartObject[], namespace: string): Cha
 
 /** Subcharts often bring the same CRD, of which Helm installs the first. One name may also serve several hooks. */
 function withoutRepeats(objects: readonly ChartObject[]): ChartObject[] {
-  const seen = new Set<string>();
+  const seen = new Map<string, Manifest>();
   return objects.filter((object) => {
     if (isHook(object)) return true;
-    if (!seen.has(idOfChartObject(object))) return seen.add(idOfChartObject(object));
-    if (isFromCrds(object)) return false;
-    throw new RenderError(`${object.source} repeats ${describe(identityOf(object.manifest))}`);
+    const first = seen.get(idOfChartObject(object));
+    if (!first) return seen.set(idOfChartObject(object), object.manifest);
+    if (isFromCrds(object) || isSame(first, object.manifest)) return false;
+    throw new RenderError(`${object.source} repeats ${describe(identityOf(object.manifest))} with other content`);
   });
 }
 
