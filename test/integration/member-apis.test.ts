@@ -58,7 +58,23 @@ const leftBy = (name) =>
     (await fleet.hub.eventsAbout(o.addon(name))).find((each) => each.startsWith('LeftBehind')),
   );
 
-describe.concurrent('a kind that moves', () => {
+const apiService = (group, spec) =>
+  o.manifest('apiregistration.k8s.io/v1', 'APIService', `v1.${group}`, {
+    spec: { group, version: 'v1', groupPriorityMinimum: 100, versionPriority: 100, ...spec },
+  });
+
+/** Sends the group's requests to a Service that does not exist. */
+async function breakApi(group) {
+  await fleet.member.put(apiService(group, { service: { namespace: 'default', name: 'absent' } }));
+  await until('it is down', () =>
+    fleet.member.request('GET', `/apis/${group}/v1`).then(
+      () => false,
+      ({ code }) => code === 503,
+    ),
+  );
+}
+
+describe.concurrent('a member', () => {
   test('a 404 means "gone" only from a version that is served, or if the CRD is gone', async ({ expect }) => {
     const [name, { member }] = ['route', fleet];
     await serve(name, 'v1');
@@ -127,12 +143,12 @@ describe.concurrent('a kind that moves', () => {
   });
 
   test.for([
-    ['meshed', [], true],
-    ['shared', [d.serviceAccount('shared/deployer')], false],
+    ['meshed', [], true, 'metrics.k8s.io'],
+    ['shared', [d.serviceAccount('shared/deployer')], false, 'external.metrics.k8s.io'],
   ])(
-    "only a user's object keeps a namespace in which platforms have put theirs: %s",
-    async ([name, more, goes], { expect }) => {
-      await installed(name, [o.namespace(name)]);
+    "only a user's object keeps a namespace, and not a platform's, nor a metrics API that is down: %s",
+    async ([name, more, goes, metrics], { expect }) => {
+      await Promise.all([installed(name, [o.namespace(name)]), breakApi(metrics)]);
       await fleet.member.put(
         o.configMap(`${name}/istio-ca-root-cert`),
         o.configMap(`${name}/openshift-service-ca.crt`),
@@ -194,39 +210,21 @@ describe.concurrent('a kind that moves', () => {
   });
 });
 
-describe.concurrent('an aggregated API that is down', () => {
-  const apiService = (group, spec) =>
-    o.manifest('apiregistration.k8s.io/v1', 'APIService', `v1.${group}`, {
-      spec: { group, version: 'v1', groupPriorityMinimum: 100, versionPriority: 100, ...spec },
-    });
-
-  /** Sends the group's requests to a Service that does not exist. */
-  async function breakApi(group) {
-    await fleet.member.put(apiService(group, { service: { namespace: 'default', name: 'absent' } }));
-    await until('it is down', () =>
-      fleet.member.request('GET', `/apis/${group}/v1`).then(
-        () => false,
-        ({ code }) => code === 503,
-      ),
-    );
-  }
-
-  test.sequential(
-    'keeps a namespace only if it may store something, and holds up no other removal',
+// These come last, because from then on no namespace is known to be empty.
+describe('an aggregated API that is down', () => {
+  test.concurrent(
+    'holds up no other removal, and keeps a namespace in which it may have objects',
     async ({ expect }) => {
-      const names = ['metrics', 'storing'];
-      await serve('storing', 'v1');
-      await Promise.all([
-        installed('metrics', [o.namespace('metrics')]),
-        installed('storing', [o.namespace('storing'), widgetOf('storing')]),
+      const name = 'storing';
+      await Promise.all([breakApi('down.example.com'), serve(name, 'v1', 'v2')]);
+      await installed(name, [o.namespace(name), widgetOf(name)]);
+      await serve(name, 'v2');
+      await uninstall(name);
+      expect([await isThere(at('v2', widgetOf(name))), await d.isGoing(fleet.member, o.namespace(name))]).toEqual([
+        false,
+        false,
       ]);
-      await fleet.member.delete(d.crd(groupOf('storing')));
-      await breakApi('metrics.k8s.io');
-      await uninstall('metrics');
-      await breakApi('down.example.com');
-      await uninstall('storing');
-      expect(await Promise.all(names.map((name) => d.isGoing(fleet.member, o.namespace(name))))).toEqual([true, false]);
-      expect(await leftBy('storing')).toContain('Namespace storing');
+      expect(await leftBy(name)).toContain(`Namespace ${name}`);
     },
   );
 
@@ -240,7 +238,7 @@ describe.concurrent('an aggregated API that is down', () => {
     return { install, manifests };
   }
 
-  test('stops neither an upgrade nor the removal of the add-on that it belongs to', async ({ expect }) => {
+  test.concurrent('stops neither an upgrade nor the removal of the add-on that it belongs to', async ({ expect }) => {
     const name = 'dead';
     const { install, manifests } = await withOwnApi(name);
     await breakApi(groupOf(name));
@@ -252,7 +250,7 @@ describe.concurrent('an aggregated API that is down', () => {
     expect(await leftBy(name)).toContain(`own API does not answer: Widget default/${name}`);
   });
 
-  test('is not made so by a removal until the objects behind it are deleted', async ({ expect }) => {
+  test.concurrent('is not made so by a removal until the objects behind it are deleted', async ({ expect }) => {
     const name = 'ordered';
     const { install, manifests } = await withOwnApi(name);
     const { metadata } = await fleet.member.get(manifests[0]);

@@ -180,7 +180,7 @@ export class PushDelivery implements Delivery {
         },
         record: { ...this.record, prepare },
         async live(manifest) {
-          const kind = await target.api.discover(manifest.apiVersion, manifest.kind);
+          const kind = await target.api.discoverAnyVersion({ apiVersion: manifest.apiVersion, kind: manifest.kind });
           return kind && target.api.get(withManagedFields(kind), identityOn(kind, manifest));
         },
       },

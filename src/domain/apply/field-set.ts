@@ -1,4 +1,5 @@
 import type { FieldSet } from '../../resources/field-owners.js';
+import { parseJson } from '../../resources/json.js';
 import { isMap, memberOf } from '../../resources/values.js';
 import { grouped } from '../../system/grouped.js';
 
@@ -45,7 +46,7 @@ export function without(set: MaybeSet, other: MaybeSet): MaybeSet {
 
 export const overlaps = (set: MaybeSet, other: MaybeSet): boolean => sizeOf(without(set, other)) < sizeOf(set);
 
-const itemNamedBy = (step: string): unknown => JSON.parse(step.slice(2));
+const itemNamedBy = (step: string): unknown => parseJson(step.slice(2));
 const itemStepsIn = (set: MaybeSet): [string, FieldSet][] => stepsIn(set).filter(([step]) => /^[kv]:/.test(step));
 
 export type KeyOfItem = (item: unknown) => string;
