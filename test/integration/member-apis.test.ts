@@ -1,3 +1,4 @@
+import { brotliCompressSync, brotliDecompressSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { KindUnavailable } from '../../src/kube/api.js';
 import { metadataOf } from '../../src/resources/kind.js';
@@ -183,13 +184,21 @@ describe.concurrent('a member', () => {
       }
     });
 
-    test("is put back from a release's record", async () => {
+    test("is put back from a release's record, and is mended in one that has it rounded", async () => {
       const name = 'recorded';
       await Promise.all([serve(name, 'v1'), fleet.register(name, [name])]);
       await shop.publish(name, '1.0.0', { 'templates/all.yaml': toJson(widgetOf(name, { id: ID }), 1) });
       const source = { repository: shop.urlOf(name), chart: name, version: '1.0.0', namespace: 'default' };
       await fleet.hub.put(chartObject(name, { ...source, values: { id: ID } }), chartAddon(name));
       await hasDigits(fleet.member, widgetOf(name), ID);
+      await fleet.member.delete(widgetOf(name));
+      await hasDigits(fleet.member, widgetOf(name), ID);
+
+      await fleet.available(name, [name]);
+      const record = o.secret(`troupe-system/release.${name}.${name}`);
+      const renders = JSON.parse(brotliDecompressSync(Buffer.from((await fleet.member.get(record)).data.editions, 'base64')));
+      const rounded = JSON.stringify(renders.map((render) => ({ ...render, revision: undefined })));
+      await fleet.member.patch(record, { data: { editions: brotliCompressSync(rounded).toString('base64') } });
       await fleet.member.delete(widgetOf(name));
       await hasDigits(fleet.member, widgetOf(name), ID);
     });

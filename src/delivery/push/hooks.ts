@@ -2,7 +2,7 @@ import { hasCompleted } from '../../domain/health/health.js';
 import { type Hook, type HookPhase, isRunnable, runOf } from '../../domain/hooks.js';
 import { conflict, waiting } from '../../domain/install/errors.js';
 import { CRD, describe, groupKindOf, identityOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
-import { ApiError } from '../../kube/api.js';
+import { ApiError, KindUnavailable } from '../../kube/api.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import type { KindName } from '../../resources/kind.js';
 import { HOOK_RUN } from '../../resources/marks.js';
@@ -12,7 +12,7 @@ import type { ApplySet } from './apply-set.js';
 import { isKeptAsData } from './data.js';
 import { type DesiredObject, desiredObjectOf } from './desired.js';
 import { ensureNamespace, type Entry } from './inventory.js';
-import { observe } from './live.js';
+import { observe, unavailability } from './live.js';
 import { listingOf } from './plan.js';
 import { deliveryErrorFor } from './refusals.js';
 import { send } from './send.js';
@@ -35,7 +35,7 @@ export class MemberHooks implements HookDriver {
   async look(hook: Hook): Promise<HookStatus | undefined> {
     const { manifest } = hook;
     const { target, phase } = this;
-    const desired = await this.#desired(manifest);
+    const desired = await this.#atAnyVersion(manifest);
     const listed = desired && (await this.#listed(desired));
     if (listed?.done) return { is: 'succeeded', isEarlier: false };
     const object = desired && (await this.#read(desired));
@@ -83,7 +83,7 @@ export class MemberHooks implements HookDriver {
   }
 
   async discard({ manifest }: Hook): Promise<'discarded' | 'kept'> {
-    const desired = await this.#desired(manifest);
+    const desired = await this.#atAnyVersion(manifest);
     const object = desired && (await this.#read(desired));
     if (!object || isDeleting(object)) return 'discarded';
     if (await isKeptAsData(this.target, listingOf(desired))) return 'kept';
@@ -107,6 +107,17 @@ export class MemberHooks implements HookDriver {
 
   async #desired(manifest: Manifest): Promise<DesiredObject | undefined> {
     const kind = await this.target.api.discover(manifest.apiVersion, manifest.kind);
+    return kind && desiredObjectOf(manifest, kind, {}, this.target);
+  }
+
+  /** For finding a hook that was started, perhaps at a version that is no longer served. */
+  async #atAnyVersion(manifest: Manifest): Promise<DesiredObject | undefined> {
+    const kind = await this.target.api
+      .discoverAnyVersion({ apiVersion: manifest.apiVersion, kind: manifest.kind })
+      .catch(unavailability);
+    if (kind instanceof KindUnavailable) {
+      throw waiting(`The hook ${describe(identityOf(manifest))} cannot be read: ${kind.message}`);
+    }
     return kind && desiredObjectOf(manifest, kind, {}, this.target);
   }
 

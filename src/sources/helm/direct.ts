@@ -47,7 +47,7 @@ async function entryFor(
   manifest: Manifest,
   { releaseName, namespace }: ChartRevision,
 ): Promise<ApplyOptions['inherited']> {
-  const kind = await api.discover(manifest.apiVersion, manifest.kind);
+  const kind = await api.discoverAnyVersion({ apiVersion: manifest.apiVersion, kind: manifest.kind });
   const identity = { ...identityOf(manifest), ...(!kind?.namespaced && { namespace: undefined }) };
   const live = kind && (await api.get(metadataOf(kind), identity));
   const owner = ['name', 'namespace'].map((part) => annotationOf(live, `meta.helm.sh/release-${part}`));

@@ -54,6 +54,14 @@ export const newRun = (): Pick<Progress, 'run' | 'done' | 'current'> => ({
   current: undefined,
 });
 
+function hasLongNumber(value: unknown): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 63;
+  return typeof value === 'object' && value !== null && Object.values(value).some(hasLongNumber);
+}
+
+/** A stored render that does not name its revision has had its 64-bit integers rounded, so it is made again. */
+const mayBeRounded = ({ revision, objects }: RenderedChart): boolean => revision === undefined && hasLongNumber(objects);
+
 /** An API that cannot be asked just now is unknown, not gone, so it keeps the kinds that it had. */
 export function apiVersionsOf(apis: readonly ServedApi[], before: readonly string[] = []): string[] {
   const all = apis.flatMap(({ apiVersion, kinds }) => [
@@ -105,7 +113,7 @@ export class Release {
     const hasBegun = isApplied || rollback || this.#progress?.revision === revision;
     const earlier = hasBegun ? record.history.find((each) => each.revision === revision) : undefined;
     const releaseRevision = earlier?.releaseRevision ?? this.#releaseRevisionFor(state);
-    const known = record.history.find((each) => each.key === key);
+    const known = record.history.find((each) => each.key === key && !mayBeRounded(each));
     if (known && (hasBegun || (known !== record.deployed && known.releaseRevision === releaseRevision))) {
       if (known.generated ?? !known.generates) return known;
       return this.#withGeneratedKeys(known, { ...base, releaseRevision: 1, apiVersions: api ? known.apis : [] });
