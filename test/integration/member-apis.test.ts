@@ -196,7 +196,9 @@ describe.concurrent('a member', () => {
 
       await fleet.available(name, [name]);
       const record = o.secret(`troupe-system/release.${name}.${name}`);
-      const renders = JSON.parse(brotliDecompressSync(Buffer.from((await fleet.member.get(record)).data.editions, 'base64')));
+      const renders = JSON.parse(
+        brotliDecompressSync(Buffer.from((await fleet.member.get(record)).data.editions, 'base64')),
+      );
       const rounded = JSON.stringify(renders.map((render) => ({ ...render, revision: undefined })));
       await fleet.member.patch(record, { data: { editions: brotliCompressSync(rounded).toString('base64') } });
       await fleet.member.delete(widgetOf(name));

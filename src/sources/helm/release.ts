@@ -60,7 +60,8 @@ function hasLongNumber(value: unknown): boolean {
 }
 
 /** A stored render that does not name its revision has had its 64-bit integers rounded, so it is made again. */
-const mayBeRounded = ({ revision, objects }: RenderedChart): boolean => revision === undefined && hasLongNumber(objects);
+const mayBeRounded = ({ revision, objects }: RenderedChart): boolean =>
+  revision === undefined && hasLongNumber(objects);
 
 /** An API that cannot be asked just now is unknown, not gone, so it keeps the kinds that it had. */
 export function apiVersionsOf(apis: readonly ServedApi[], before: readonly string[] = []): string[] {
