@@ -48,8 +48,12 @@ describe('ignored fields', () => {
   test('a CA bundle that the manifest asks to have injected is left to the injector', () => {
     const hook = (caBundle) => ({ webhooks: [{ name: 'a', clientConfig: { caBundle } }] });
     const manifest = { ...d.deadWebhook('hook', 'example.com'), ...hook('Cg==') };
-    expect(desired(manifest).ignored).toEqual([]);
-    const [{ path }] = desired(d.annotated(manifest, { 'cert-manager.io/inject-ca-from': 'a/b' })).ignored;
+    expect(desired({ ...manifest, ...hook(btoa('-----BEGIN CERTIFICATE-----')) }).ignored).toEqual([]);
+    expect(desired(manifest).ignored[0].untilChanged).toBe(true);
+    const [{ path, untilChanged }] = desired(
+      d.annotated(manifest, { 'cert-manager.io/inject-ca-from': 'a/b' }),
+    ).ignored;
+    expect(untilChanged).toBe(false);
     expect(withLiveValues(manifest, hook('real'), path)).toMatchObject(hook('real'));
   });
 });

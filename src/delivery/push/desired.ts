@@ -1,5 +1,6 @@
 import { withoutNullsInItems } from '../../domain/apply/nulls.js';
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
+import { isRealCaBundle } from '../../domain/ca-bundle.js';
 import { withTtlWithheld } from '../../domain/job-ttl.js';
 import {
   CRD,
@@ -77,15 +78,13 @@ const caBundlesIn = (value: unknown): unknown[] =>
     ([key, member]: [string, unknown]) => (key === 'caBundle' ? [member] : caBundlesIn(member)),
   );
 
-/** A bundle without a certificate is there for the add-on's own controller to fill in. Each upgrade resets it, as Helm's do. */
+/** A placeholder for a CA bundle is not repaired. A changed manifest resets it, as an upgrade with Helm does. */
 function placeholdersIn(manifest: Manifest): Ignored[] {
   const { webhooks, spec } = manifest;
   const isCrd = groupKindOf(manifest) === CRD;
   if (!isCrd && applyOrderOf(manifest) !== APPLY_ORDER.interceptor) return [];
   const bundles = caBundlesIn([webhooks, isCrd ? memberOf(spec, 'conversion') : spec]);
-  const isReal = (bundle: unknown): boolean =>
-    typeof bundle === 'string' && Buffer.from(bundle, 'base64').includes('CERTIFICATE');
-  if (bundles.length === 0 || bundles.some(isReal)) return [];
+  if (bundles.length === 0 || bundles.some(isRealCaBundle)) return [];
   return CA_BUNDLES.map((path) => ({ path: parsePath(path), untilChanged: true }));
 }
 

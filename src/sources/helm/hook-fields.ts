@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { isRealCaBundle } from '../../domain/ca-bundle.js';
 import { isRunnable } from '../../domain/hooks.js';
 import { idOfManifest, type Manifest } from '../../domain/manifest.js';
 import { isVolume } from '../../domain/removal/data.js';
@@ -64,8 +65,7 @@ export const baselineOf = (object: Sighting): string[] => foreignIn(object).map(
 
 /** A hook may have run before anything was recorded, or under Helm. Then only a CA bundle can be told to be its work. */
 function isFilledInCaBundle({ manifest }: Sighting, field: Field): boolean {
-  const given = valueAt(manifest, field.path);
-  return isCaBundle(field) && !(typeof given === 'string' && Buffer.from(given, 'base64').includes('CERTIFICATE'));
+  return isCaBundle(field) && !isRealCaBundle(valueAt(manifest, field.path));
 }
 
 function followed(object: Sighting, field: HookField, foreign: readonly Field[], areHooksOver: boolean): HookField[] {
