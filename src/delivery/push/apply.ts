@@ -166,8 +166,9 @@ export class Applier {
     if (!this.target.executor && this.before.revision === undefined && !steps.some(({ live }) => live)) return;
     const hasWebhooks = this.applySet.manifests.some(isWebhookConfiguration);
     const pending = { steps, namespaces: this.#namespacesToEnsure(steps), hasWebhooks };
-    for (const [step, first] of await dryRunAll(this.target, pending, this.#settling))
+    for (const [step, first] of await dryRunAll(this.target, pending, this.#settling)) {
       this.#prerequisites.set(step, first);
+    }
   }
 
   /** Records the objects that are about to be written. An entry without a hash is applied again by the next pass. */
