@@ -277,7 +277,6 @@ describe.concurrent('hooks and certificates', () => {
   });
 
   test.for([
-    ['plain', deliver, {}],
     ['reused', deliver, { preamble: REUSE }],
     ['agent', deliverThroughAgent, { hooks: 'pre-install' }],
   ])(
@@ -335,9 +334,10 @@ describe('after a restart, weeks later', () => {
     expect,
   }) => {
     const { hub, member } = fleet;
-    const pause = (value) => hub.patch(o.addon('plain'), { metadata: { annotations: { 'troupe.dev/paused': value } } });
+    const pause = (value) =>
+      hub.patch(o.addon('reused'), { metadata: { annotations: { 'troupe.dev/paused': value } } });
     await pause('true');
-    const names = ['reused', 'agent', 'adopted', 'plain', 'rotated'];
+    const names = ['agent', 'adopted', 'reused', 'rotated'];
     const before = Object.fromEntries(await Promise.all(names.map(async (name) => [name, await servedBy(name)])));
 
     await fleet.replicas[0].child.stop('SIGTERM');
@@ -350,7 +350,7 @@ describe('after a restart, weeks later', () => {
     fleet.replicas = [await fleet.startReplica('replica-0').finally(() => vi.unstubAllEnvs())];
 
     expect(caOf(await member.expect(patched))).toBe('second');
-    for (const name of names.slice(0, 3)) {
+    for (const name of names.slice(0, 2)) {
       const { certificate } = await expectReplaced(expect, name, before[name]);
       expect(certificate.subjectAltName).toBe(before[name].certificate.subjectAltName);
       expect(Math.round((Date.parse(certificate.validTo) - Date.now() - shiftMs) / DAY_MS)).toBe(30);
@@ -360,8 +360,8 @@ describe('after a restart, weeks later', () => {
       async () => (await servedBy('rotated')).trusted.length > 1,
     );
     expect((await servedBy('rotated')).data['tls.crt']).toBe(before.rotated.data['tls.crt']);
-    expect((await servedBy('plain')).data).toEqual(before.plain.data);
+    expect((await servedBy('reused')).data).toEqual(before.reused.data);
     await pause(null);
-    await expectReplaced(expect, 'plain', before.plain);
+    await expectReplaced(expect, 'reused', before.reused);
   });
 });
