@@ -1,4 +1,3 @@
-import { toJson } from '../../resources/json.js';
 import { hasHostPaths, isDaemonSet, type Pool, poolsOf } from './pools.js';
 import { MAX_REPLICAS, type Spec } from './schema.js';
 
@@ -8,7 +7,8 @@ const SPEC = { values: 10_000, depth: 32, characters: 256 * KIB };
 const MAX_SERVERS = 2000;
 const MAX_RENDERED_SIZE = 16 * KIB * KIB;
 
-const lengthOf = (value: unknown): number => toJson([value]).length;
+const lengthOf = (value: unknown): number =>
+  JSON.stringify([value], (_, each: unknown) => (typeof each === 'bigint' ? Number(each) : each)).length;
 
 /** Says why a spec is too large, if it is. It runs first, because other readers recurse or do work per value. */
 export function sizeProblemIn(raw: unknown): string | undefined {
