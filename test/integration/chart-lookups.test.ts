@@ -197,6 +197,25 @@ describe.concurrent('lookup', () => {
     expect([(await member.get(objects[0])).data, (await member.get(objects[1])).data]).toEqual([rotated, before[1][1]]);
   });
 
+  test('is not needed to keep what a chart generates only at its install', async ({ expect }) => {
+    const secret = (name, value) =>
+      `{ apiVersion: v1, kind: Secret, metadata: { name: ${name} }, stringData: { a: "${value}" } }`;
+    const atInstall = (text) => `{{ if .Release.IsInstall }}${text}{{ end }}`;
+    const files = {
+      'templates/whole.yaml': atInstall(secret('whole', '{{ randAlphaNum 20 }}')),
+      'templates/key.yaml': secret('key', atInstall('{{ randAlphaNum 20 }}')),
+      'templates/plain.yaml': atInstall(secret('plain', 'text')),
+      'templates/seen.yaml': showing({}),
+    };
+    await deliver('once', files);
+    const read = () =>
+      Promise.all(['whole', 'key'].map(async (name) => (await fleet.member.expect(o.secret(`once/${name}`))).data));
+    const before = await read();
+    for (const step of [2, 3]) await stepTo('once', step);
+    await fleet.member.expectGone(o.secret('once/plain'));
+    expect(await read()).toEqual(before);
+  });
+
   test("goes on from Helm's count in an adopted release, and a return to old values is an upgrade", async ({
     expect,
   }) => {

@@ -1,4 +1,4 @@
-import { memberOf } from '../../resources/values.js';
+import { isMap, memberOf } from '../../resources/values.js';
 import { RenderRefused } from '../renders.js';
 import type { ClusterRender } from './cluster-render.js';
 import { type RenderPair, withGeneratedChecksums } from './generated.js';
@@ -10,39 +10,53 @@ import { type ChartJob, type ChartOutput, isForOneCluster } from './render.js';
 
 const pairOf = ({ objects, second = objects }: ChartOutput): RenderPair => ({ objects, second });
 
-/** What tells the release's objects from others, besides being rendered now. */
-interface Ownership {
+/** Finds a key's value among the objects. */
+function valuesIn(objects: readonly ChartObject[]): (key: GeneratedKey) => unknown {
+  const manifests = new Map(objects.map((object) => [idOfChartObject(object), object.manifest]));
+  return ({ id, key }) => memberOf(manifests.get(id)?.data, key);
+}
+
+/** What the release had before this render. */
+interface Past {
   readonly addon: string;
   /** The objects of a release that is being adopted. */
   readonly earlier: readonly ChartObject[];
+  /** Those of the render that the cluster has. */
+  readonly generated: readonly GeneratedKey[];
 }
 
 /**
  * Which values of a render are generated. Two runs of helm show that, unless the chart finds what it generated earlier with
- * `lookup`. Then it is also rendered as at its first install, when it found none of its own objects.
+ * `lookup`, or leaves it out of an upgrade. Then it is also rendered as at its first install, when it found none of its own
+ * objects.
  */
 export class Generation {
   readonly pair: RenderPair;
   readonly #first: { readonly job: ChartJob; readonly output: ChartOutput } | 'refused' | undefined;
   /**
-   * The indexes of the objects of the first install that the chart leaves out once it finds them. They stay, though Helm
-   * would delete them and make new ones at the next upgrade.
+   * The indexes of the objects of the first install that the chart leaves out once it finds them or has generated them. They
+   * stay, though Helm would delete them.
    */
   readonly #createdOnce: number[] = [];
+  /** The generated keys that an upgrade leaves out or empty. They stay too, if a first install would have them. */
+  readonly #omitted: readonly GeneratedKey[];
 
   /** `render` throws `RenderPending` until helm has run. */
   constructor(
     private readonly seen: ClusterRender,
     private readonly render: (job: ChartJob) => ChartOutput,
-    { addon, earlier }: Ownership,
+    private readonly past: Past,
   ) {
-    const { job, output } = seen;
+    const [{ job, output }, { addon, earlier, generated }] = [seen, past];
+    const valueOf = valuesIn(output.objects);
+    this.#omitted = job.releaseRevision > 1 ? generated.filter((key) => !valueOf(key)) : [];
     const rendered = new Set(output.objects.map(idOfChartObject));
     const adopted = new Set(earlier.map(idOfChartObject));
-    const isOwn = (found: Answer['objects'][number]): boolean =>
-      found.addon === addon || rendered.has(found.id) || adopted.has(found.id);
+    const isOwn = (each: Answer['objects'][number]): boolean =>
+      each.addon === addon || rendered.has(each.id) || adopted.has(each.id);
     const answers = [...(job.answers ?? [])];
-    const own = new Set(answers.flatMap(([, { objects }]) => objects.filter(isOwn).map(({ id }) => id)));
+    const found = answers.flatMap(([, { objects }]) => objects.filter(isOwn));
+    const own = new Set([...found, ...this.#omitted].map(({ id }) => id));
     this.pair = pairOf(output);
     if (own.size === 0) return;
 
@@ -60,11 +74,8 @@ export class Generation {
       const id = idOfChartObject(object);
       return own.has(id) && !rendered.has(id) && !isHook(object) ? i : [];
     });
-    const objects = this.#withCreatedOnce(this.pair.objects, first.objects);
-    this.pair = withGeneratedChecksums(
-      { objects, second: this.#withCreatedOnce(this.pair.second, first.second) },
-      first,
-    );
+    const objects = this.#withLeftOut(this.pair.objects, first.objects);
+    this.pair = withGeneratedChecksums({ objects, second: this.#withLeftOut(this.pair.second, first.second) }, first);
   }
 
   get generates(): boolean {
@@ -81,19 +92,20 @@ export class Generation {
     const own = ({ job, output }: Pick<ClusterRender, 'job' | 'output'>): readonly ChartObject[] =>
       (isForOneCluster(job) ? output : this.render({ ...job, apiVersions: output.apiVersions, isPrivate: true }))
         .objects;
-    const first = typeof this.#first === 'object' && this.#createdOnce.length > 0 ? own(this.#first) : [];
-    return this.#withCreatedOnce(own(this.seen), first);
+    const isNeeded = this.#createdOnce.length + this.#omitted.length > 0;
+    const first = typeof this.#first === 'object' && isNeeded ? own(this.#first) : [];
+    return this.#withLeftOut(own(this.seen), first);
   }
 
-  /** The generated keys of Secrets among what will be `applied`. `before` stands in if a first install cannot be rendered. */
-  keysIn(applied: readonly ChartObject[], before: readonly GeneratedKey[]): GeneratedKey[] {
+  /** The generated keys of Secrets among what will be `applied`. If a first install cannot be rendered, the old ones stay. */
+  keysIn(applied: readonly ChartObject[]): GeneratedKey[] {
     const fresh = generatedKeysIn(this.pair, applied);
     const first = this.#firstOutput;
-    const found = this.#first === 'refused' ? before : first ? generatedKeysIn(pairOf(first)) : [];
-    const manifests = new Map(applied.map((object) => [idOfChartObject(object), object.manifest]));
-    const isApplied = ({ id, key }: GeneratedKey): boolean => Boolean(memberOf(manifests.get(id)?.data, key));
+    const found = this.#first === 'refused' ? this.past.generated : first ? generatedKeysIn(pairOf(first)) : [];
     return [
-      ...new Map([...found.filter(isApplied), ...fresh].map((each) => [`${each.id} ${each.key}`, each])).values(),
+      ...new Map(
+        [...found.filter(valuesIn(applied)), ...fresh].map((each) => [`${each.id} ${each.key}`, each]),
+      ).values(),
     ];
   }
 
@@ -101,7 +113,18 @@ export class Generation {
     return typeof this.#first === 'object' ? this.#first.output : undefined;
   }
 
-  #withCreatedOnce(objects: readonly ChartObject[], first: readonly ChartObject[]): ChartObject[] {
-    return [...objects, ...this.#createdOnce.flatMap((i) => first[i] ?? [])];
+  #withLeftOut(objects: readonly ChartObject[], first: readonly ChartObject[]): ChartObject[] {
+    const valueOf = valuesIn(first);
+    const filledIn = objects.map((object) => {
+      const keys = this.#omitted.filter((each) => each.id === idOfChartObject(object) && valueOf(each));
+      if (keys.length === 0) return object;
+      const { manifest } = object;
+      const data = {
+        ...(isMap(manifest.data) && manifest.data),
+        ...Object.fromEntries(keys.map((each) => [each.key, valueOf(each)])),
+      };
+      return { ...object, manifest: { ...manifest, data } };
+    });
+    return [...filledIn, ...this.#createdOnce.flatMap((i) => first[i] ?? [])];
   }
 }

@@ -282,7 +282,7 @@ export class Release {
         ? shared
         : carriedOver({ ...pair, objects: generation.ownObjects() }, predecessors));
     }
-    const generated = generation.keysIn(objects, this.record.deployed?.generated ?? []);
+    const generated = generation.keysIn(objects);
     return { objects, generates: generation.generates || generated.length > 0, generated };
   }
 
