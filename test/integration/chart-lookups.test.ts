@@ -233,6 +233,16 @@ describe.concurrent('lookup', () => {
     expect((await member.get(app)).spec).toEqual(app.spec);
   });
 
+  test("sees an upgrade when a cluster's label changes its values", async ({ expect }) => {
+    const label = (step) => fleet.hub.patch(o.managedCluster('label'), { metadata: { labels: { step } } });
+    await deliver('label', { 'templates/seen.yaml': showing(RELEASE) }, { values: { step: '{{CLUSTER_LABEL:step}}' } });
+    await fleet.hub.expect(o.managedCluster('label'));
+    await label('1');
+    await fleet.available('label', ['label']);
+    await label('2');
+    expect((await seenAt('label', 2)).release).toBe('[2 false true]');
+  });
+
   test("finds nothing behind OCM's agent or in a preview, which say so", async ({ expect }) => {
     const { hub } = fleet;
     const plain = { 'templates/seen.yaml': `# No lookup "v1" here.\n${showing(RELEASE)}` };

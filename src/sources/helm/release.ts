@@ -111,7 +111,7 @@ export class Release {
     const key = digestOf([salt, revision, values, api ? kubeVersion.gitVersion : (reported ?? '')]);
     const base = { addon, cluster, input, kubeVersion };
 
-    const hasBegun = isApplied || rollback || this.#progress?.revision === revision;
+    const hasBegun = !this.#hasOtherValues && (isApplied || rollback || this.#progress?.revision === revision);
     const earlier = hasBegun ? record.history.find((each) => each.revision === revision) : undefined;
     const releaseRevision = earlier?.releaseRevision ?? this.#releaseRevisionFor(state);
     const known = record.history.find((each) => each.key === key && !mayBeRounded(each));
@@ -171,8 +171,8 @@ export class Release {
     const { record, name } = this;
     const [{ revision }, { executor, namespace }, before] = [this.request, this.input.chart, this.#progress];
     const adopted = state.predecessor ? true : before?.adopted;
-    const values = digestOf([this.input.chart.salt, valuesFor(this.input, this.request.cluster)]);
-    if (before?.revision !== revision || before.adopted !== adopted || (before.values ?? values) !== values) {
+    const values = this.#valuesDigest;
+    if (before?.revision !== revision || before.adopted !== adopted || this.#hasOtherValues) {
       if (rendered.objects.every(isHook)) this.#assertNothingToPrune(state);
       const [event, unfinishedInstall] = [this.#eventFor(state), before && unfinishedInstallOf(record)];
       const subject = { release: name, revision, values, releaseRevision: this.#releaseRevisionFor(state) };
@@ -199,6 +199,18 @@ export class Release {
     return progress?.release === this.name && progress.event !== 'delete' ? progress : undefined;
   }
 
+  get #valuesDigest(): string {
+    return digestOf([this.input.chart.salt, valuesFor(this.input, this.request.cluster)]);
+  }
+
+  /** Whether the cluster's labels have changed the values since this revision began. That is an upgrade too. */
+  get #hasOtherValues(): boolean {
+    const before = this.#progress;
+    return (
+      before?.revision === this.request.revision && before.values !== undefined && before.values !== this.#valuesDigest
+    );
+  }
+
   /** A chart may consist of hooks alone, but an empty render never deletes anything. */
   #assertNothingToPrune({ hasObjects, predecessor }: ClusterState): void {
     const { deployed, history } = this.record;
@@ -223,7 +235,7 @@ export class Release {
   /** A first install is 1 until it has been applied, since it is not yet upgraded. Any later event counts, as in Helm. */
   #releaseRevisionFor(state: ClusterState): number {
     const [before, event] = [this.#progress, this.#eventFor(state)];
-    if (before?.revision === this.request.revision) return before.releaseRevision ?? 1;
+    if (before?.revision === this.request.revision && !this.#hasOtherValues) return before.releaseRevision ?? 1;
     if (event === 'install') return 1;
     if (state.predecessor) return state.predecessor.releaseRevision;
     return (before?.releaseRevision ?? state.releaseRevision ?? 1) + (event === 'none' ? 0 : 1);
@@ -253,7 +265,11 @@ export class Release {
       apiVersions: api ? apiVersionsOf(await api.servedApis(), record.history[0]?.apis) : [],
     };
     const seen = api ? await renderWithLookups(renderer, renders, job, api) : renderBlind(renderer, renders, job);
-    const generation = new Generation(seen, (each) => renderer.render(renders, each), { addon, earlier });
+    const generation = new Generation(seen, (each) => renderer.render(renders, each), {
+      addon,
+      earlier,
+      generated: record.deployed?.generated ?? [],
+    });
     const found = [...(seen.job.answers?.values() ?? [])].map(({ objects }) => objects);
     return { seen, generation, chart: { first: generation.firstInstall, inputs: [values, found] } };
   }
