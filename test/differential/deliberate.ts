@@ -1,6 +1,7 @@
 // Where Troupe means to differ from every reference tool. docs/upgrades.md lists each by its name.
 import type { Difference } from './compare.js';
 import { EXISTS, fieldsOf } from './fields.js';
+import { at, type Json, toJson } from './json.js';
 import { idOf, manifestsAt, type Series } from './series.js';
 
 export interface Context {
@@ -19,6 +20,13 @@ export const DELIBERATE: Readonly<Record<string, (difference: Difference, contex
       .slice(0, index + 1)
       .flatMap((step) => (step.is === 'apply' && step.meanwhile) || [])
       .some((edit) => idOf(edit) === id && path !== EXISTS && fieldsOf(edit).get(path) === troupe),
+
+  'Replicas are handed over': ({ id, path, troupe }, { series, index }) => {
+    const setAt = (step: number): Json | undefined => at(manifestsAt(series, step).find((each) => idOf(each) === id), 'spec', 'replicas');
+    const lastSet = series.steps.slice(0, index).map((_, step) => setAt(step)).findLast(Boolean);
+    const isScaled = manifestsAt(series, index).some((each) => id.endsWith(`/${toJson(at(each, 'spec', 'scaleTargetRef', 'name')).slice(1, -1)}`));
+    return path === '.spec.replicas' && isScaled && setAt(index) === undefined && troupe === toJson(lastSet);
+  },
 
   'Data is kept': (difference) =>
     isOnlyWithTroupe(difference) && /^(PersistentVolume(Claim)?|CustomResourceDefinition) /.test(difference.id),

@@ -15,7 +15,7 @@ const BOOKKEEPING = [
   /^\.metadata\.(uid|resourceVersion|generation|creationTimestamp|managedFields)\b/,
   /^\.metadata\.labels\.(troupe\.dev\/(addon|cluster)|app\.kubernetes\.io\/managed-by)$/,
   /^\.metadata\.annotations\.(meta\.helm\.sh\/|kubectl\.kubernetes\.io\/last-applied-configuration$|deprecated\.daemonset\.)/,
-  /^\.metadata\.annotations\.troupe\.dev\/hook-run$/,
+  /^\.metadata\.annotations\.(troupe\.dev\/hook-run|addon\.open-cluster-management\.io\/deletion-orphan)$/,
   /(controller-uid|job-name)$/,
 ];
 

@@ -1,5 +1,5 @@
 import type { Difference } from './compare.js';
-import { isRefusedAlone, type StepResult } from './run.js';
+import type { StepResult } from './run.js';
 import type { Series } from './series.js';
 
 const short = (text: string | undefined, length = 160): string => {
@@ -29,8 +29,8 @@ function linesOf(series: Series, results: readonly StepResult[], pick: (result: 
 
 export function faultsOf(series: Series, results: readonly StepResult[]): string[] {
   return linesOf(series, results, (result) =>
-    isRefusedAlone(result)
-      ? [`${result.madeBy.join(', ')} made it, and Troupe did not: ${short(result.refusals.troupe, 1500)}`]
+    result.isStuck
+      ? [`Troupe refused what ${result.madeBy.join(', ') || 'no other tool'} made: ${short(result.refusals.troupe, 1500)}`]
       : result.faults.map(describe),
   );
 }
@@ -56,6 +56,6 @@ export function summaryOf(results: readonly StepResult[]): string {
   return [
     `${results.length} steps, of which ${compared.length} were compared, with ${compared.reduce((sum, { objects }) => sum + objects, 0)} objects in all.`,
     `Steps refused: ${refusals.join(', ')}.`,
-    `Steps with a fault: ${count((result) => isRefusedAlone(result) || result.faults.length > 0)}.`,
+    `Steps with a fault: ${count((result) => result.isStuck || result.faults.length > 0)}.`,
   ].join('\n');
 }

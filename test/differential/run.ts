@@ -21,6 +21,8 @@ export interface StepResult {
   readonly refusals: Readonly<Record<string, string>>;
   /** The reference tools that made the step. */
   readonly madeBy: readonly Reference[];
+  /** Whether Troupe has refused a step that it should have made. */
+  readonly isStuck: boolean;
   readonly objects: number;
   readonly faults: readonly Difference[];
   readonly deliberate: readonly (Difference & { readonly reason: string })[];
@@ -77,7 +79,8 @@ class Run {
       const found = isCompared ? await this.#compare(index, [...paths.keys()], madeBy, now) : NOTHING_COMPARED;
       if (found.faults.length > 0 && look + 1 < LOOKS_AFTER_MS.length) continue;
       this.#before = now;
-      return { index, refusals, madeBy, ...found };
+      const isStuck = 'troupe' in refusals && (madeBy.length > 0 || this.series.isStrict === true);
+      return { index, refusals, madeBy, isStuck, ...found };
     }
   }
 
@@ -114,7 +117,7 @@ class Run {
           troupe(
             rig,
             change,
-            others.then((made) => made.includes(true)),
+            others.then((made) => made.includes(true) || change.series.isStrict === true),
           ),
         ));
     await others;
@@ -144,18 +147,16 @@ class Run {
       ),
     ];
     const differences = results
-      .flatMap(differencesIn)
+      .flatMap((each) => [...differencesIn(each), ...(series.isStrict ? leftoversIn(each) : [])])
       .map((each) => ({ ...each, reason: reasonFor(each, { series, index }) }));
     return {
       objects: ids.length,
       faults: differences.filter(({ reason }) => !reason),
       deliberate: differences.flatMap(({ reason, ...each }) => (reason ? [{ ...each, reason }] : [])),
-      leftovers: results.flatMap(leftoversIn),
+      leftovers: series.isStrict ? [] : results.flatMap(leftoversIn),
     };
   }
 }
-
-export const isRefusedAlone = ({ refusals, madeBy }: StepResult): boolean => 'troupe' in refusals && madeBy.length > 0;
 
 /** A series ends early once Troupe has refused what another tool makes, since every later step would show that again. */
 export async function runSeries(rig: Rig, series: Series): Promise<StepResult[]> {
@@ -164,7 +165,7 @@ export async function runSeries(rig: Rig, series: Series): Promise<StepResult[]>
     if (step.is === 'rollback' && results.slice(-2).some(({ refusals }) => 'troupe' in refusals)) break;
     const result = await run.step(index, results.at(-1));
     results.push(result);
-    if (isRefusedAlone(result) || 'predecessor' in result.refusals) break;
+    if (result.isStuck || 'predecessor' in result.refusals) break;
   }
   return results;
 }

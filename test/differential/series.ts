@@ -44,6 +44,8 @@ export interface Series {
   /** What Troupe is given. Helm always gets a chart. */
   readonly source: 'chart' | 'template';
   readonly steps: readonly Step[];
+  /** Troupe must make every step and leave nothing over, even where no reference tool manages to. */
+  readonly isStrict?: boolean;
   /** On Troupe's cluster, another tool makes the steps before `at`. */
   readonly adoption?: { readonly from: Applier; readonly at: number };
 }

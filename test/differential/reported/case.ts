@@ -73,5 +73,5 @@ export function seriesOf(
       replaced: due.flatMap((step) => step.replaced ?? []),
     };
   });
-  return { name, source: 'chart', steps: [...steps, ...ending], ...more };
+  return { name, source: 'chart', isStrict: true, steps: [...steps, ...ending], ...more };
 }

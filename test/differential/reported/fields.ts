@@ -27,8 +27,6 @@ const variable = (name: string, value = name): JsonObject => ({ name, value });
 /** One field excludes another, or takes its default from another. */
 export const UNIONS: Cases = {
   recreate: (make) => [make.workload(), make.workload({ spec: { strategy: { type: 'Recreate' } } }), make.workload()],
-  'on-delete': (make) =>
-    [{}, { updateStrategy: { type: 'OnDelete' } }].map((spec) => make.workload({ kind: 'StatefulSet', spec })),
   probe: containers({ livenessProbe: { httpGet: { port: 80 } } }, { livenessProbe: { tcpSocket: { port: 80 } } }, {}),
   volume: pods(
     { volumes: [{ name: 'a' }] },
@@ -54,10 +52,18 @@ export const UNIONS: Cases = {
     [{ stringData: { a: '1', b: '2' } }, { stringData: { a: '1' } }, { data: { c: 'MQ==' } }].map((body) =>
       make.object('v1', 'Secret', body),
     ),
+};
+
+/** No reference tool gets these right. */
+export const DEFAULTS: Cases = {
+  'on-delete': (make) =>
+    [{}, { updateStrategy: { type: 'OnDelete' } }].map((spec) => make.workload({ kind: 'StatefulSet', spec })),
   'policy-types': (make) =>
     [{ egress: [{}] }, { ingress: [{}] }].map((spec) =>
       make.object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {}, ...spec } }),
     ),
+  'pull-policy': containers({ image: 'app:1' }, { image: 'app:latest' }, { image: 'app:2' }),
+  'target-port': services({ ports: [{ port: 80, targetPort: 8080 }] }, { ports: [{ port: 80 }] }),
 };
 
 export const LISTS: Cases = {
@@ -106,6 +112,9 @@ export const LENIENT: Cases = {
       make.object('v1', 'ConfigMap', { data: { a, b: '' } }, { labels: { a }, annotations: null }),
     ),
   'unknown-field': pods({ resources2: {} }, { securityContext: { readOnlyRootFilesystem: true } }),
+  'unknown-custom-field': (make) => [{ meanwhile: [widgetCrd(make.group, { v1: { size: integer } })], manifests: [make.widget({ size: 1, colour: 'red' })] }, make.widget({ size: 2, colour: 'red' })],
+  'no-longer-repeated': containers(...['app:1', 'app:2'].map((image) => ({ image, env: [variable('A'), variable('A')] })), { env: [variable('A')] }),
+  'repeated-token': (make) => ['1', '2'].map((a) => make.object('v1', 'ServiceAccount', { secrets: [{ name: 'a' }, { name: 'a' }] }, { labels: { a } })),
   exported: (make) =>
     [1, 2].map((replicas) => ({
       ...make.workload({ spec: { replicas }, metadata: { creationTimestamp: null, generation: 4 } }),
@@ -148,6 +157,16 @@ export const VERSIONS: Cases = {
 };
 
 export const IMMUTABLE: Cases = {
+  'same-claims': (make) => {
+    const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1024Mi' } } };
+    const spec = { volumeClaimTemplates: [{ metadata: { name: 'data', annotations: null }, spec: claim }] };
+    return ['app:1', 'app:2'].map((image) => make.workload({ kind: 'StatefulSet', spec, container: { image }, metadata: REPLACE }));
+  },
+  'same-job': (make) => {
+    const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'app:1' }] } };
+    return ['1', '2'].map((version) => make.object('batch/v1', 'Job', { spec: { template } }, { ...REPLACE, labels: { version } }));
+  },
+  'same-address': (make) => ['1', '2'].map((version) => make.service({ clusterIP: '', type: 'NodePort', ports: [{ port: 80, nodePort: null }] }, { ...REPLACE, labels: { version } })),
   'storage-class': (make) => {
     const at = (speed: string): Manifest =>
       make.clusterObject(
