@@ -1,7 +1,7 @@
 import type { Write } from './audit.js';
 import { type Cluster, Refusal, unlessMissing } from './cluster.js';
 import { type Fields, fieldsOf } from './fields.js';
-import { idOf, isCrd, isHook, type Manifest, manifestsAt, markerOf, type Series } from './series.js';
+import { idOf, isCrd, isHook, type Manifest, manifestsAt, markerOf, runsAlone, type Series } from './series.js';
 
 /** A cluster after a step. */
 export interface Observation {
@@ -11,11 +11,11 @@ export interface Observation {
   readonly hookRuns: readonly string[];
 }
 
-/** A packaged chart names its objects as it likes, so it has the servers to itself. */
+/** The series' own writes. The first of them made its namespace. */
 function writesOf(series: Series, cluster: Cluster): Write[] {
-  const isAlone = series.steps[0]?.is === 'packaged';
-  const pattern = new RegExp(`\\b${series.name}\\b`);
-  return cluster.audit.writes().filter(({ id }) => isAlone || pattern.test(id));
+  const [writes, pattern] = [cluster.audit.writes(), new RegExp(`\\b${series.name}\\b`)];
+  const first = writes.findIndex(({ id }) => id === `Namespace ${series.name}`);
+  return writes.slice(first).filter(({ id }) => runsAlone(series) || pattern.test(id));
 }
 
 /** Where to read each object that any tool has written for the series: in the API version that was last used. */

@@ -71,6 +71,9 @@ export function manifestsAt(series: Series, index: number): readonly Manifest[] 
   return step?.is === 'apply' ? [...step.manifests, markerOf(series, index)] : [];
 }
 
+/** A packaged chart names its objects as it likes, so nothing may run beside it. */
+export const runsAlone = ({ steps }: Series): boolean => steps[0]?.is === 'packaged';
+
 export function needsHelm({ steps }: Series): boolean {
   return steps.some(
     (step) => step.is === 'packaged' || (step.is === 'apply' && (step.files ?? step.manifests.some(isHook))),

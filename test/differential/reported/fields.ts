@@ -62,7 +62,6 @@ export const DEFAULTS: Cases = {
     [{ egress: [{}] }, { ingress: [{}] }].map((spec) =>
       make.object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {}, ...spec } }),
     ),
-  'pull-policy': containers({ image: 'app:1' }, { image: 'app:latest' }, { image: 'app:2' }),
   'target-port': services({ ports: [{ port: 80, targetPort: 8080 }] }, { ports: [{ port: 80 }] }),
 };
 

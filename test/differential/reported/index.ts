@@ -17,10 +17,19 @@ const CASES = {
   ...TEMPLATES,
 };
 
+const EVERYDAY = { ...UNIONS, ...LISTS, ...IMMUTABLE, ...SHARED };
+
+/** Many cases side by side, because each step of a series costs a run of each tool. */
+export const QUICK: readonly Series[] = [
+  seriesOf('quick-chart', { ...EVERYDAY, ...VERSIONS }),
+  seriesOf('quick-template', { ...UNIONS, ...LISTS }, { source: 'template', adoption: { from: 'kubectl', at: 1 } }),
+  seriesOf('quick-lenient', LENIENT, { adoption: { from: 'helm3', at: 1 } }),
+  seriesOf('quick-hooks', HOOKS, { ending: [{ is: 'rollback' }, { is: 'uninstall' }] }),
+];
+
 /** A series' name must not be part of another's, or the objects of both would count for it. */
 export const REPORTED: readonly Series[] = [
+  ...QUICK,
   ...Object.entries(CASES).map(([name, each]) => seriesOf(`case-${name}-0`, { [name]: each })),
-  ...APPLIERS.map((from) => seriesOf(`from-${from}-0`, { ...UNIONS, ...LISTS, ...IMMUTABLE, ...SHARED }, { adoption: { from, at: 1 } })),
-  seriesOf('lenient-from-helm3-1', LENIENT, { adoption: { from: 'helm3', at: 1 } }),
-  seriesOf('hooks-0', HOOKS, { ending: [{ is: 'rollback' }, { is: 'uninstall' }] }),
+  ...APPLIERS.map((from) => seriesOf(`from-${from}-0`, EVERYDAY, { adoption: { from, at: 1 } })),
 ];

@@ -6,17 +6,19 @@ import { deleteReplaced, type Tool } from './tool.js';
 export function helm(program: string, folder: string, flags: readonly string[] = []): Tool {
   return async (change, cluster) => {
     const { series, index, chart } = change;
+    const env = { HOME: path.join(folder, 'helm'), KUBECONFIG: cluster.server.file, GOGC: '400' };
+    const run = (args: readonly string[], input?: string): Promise<string> =>
+      runTool({ program, args: [...args, '--namespace', series.name, '--timeout=60s'], input, env });
     await deleteReplaced(change, cluster);
-    const command = chart
-      ? ['upgrade', '--install', series.name, chart.archive, '--values=-', ...flags]
-      : series.steps[index]?.is === 'rollback'
-        ? ['rollback', series.name, ...flags]
-        : ['uninstall', series.name];
-    await runTool({
-      program,
-      args: [...command, '--namespace', series.name, '--timeout=60s'],
-      input: chart && toJson(chart.values),
-      env: { HOME: path.join(folder, 'helm'), KUBECONFIG: cluster.server.file, GOGC: '400' },
-    });
+    if (!chart) {
+      await run(series.steps[index]?.is === 'rollback' ? ['rollback', series.name, ...flags] : ['uninstall', series.name]);
+      return;
+    }
+    // Helm leaves the upgrade of `crds/` to its user.
+    if (index > 0 && series.steps[index]?.is === 'packaged') {
+      const crds = await runTool({ program, args: ['show', 'crds', chart.archive], env });
+      if (crds.trim()) await cluster.server.kubectl(['apply', '--server-side', '--force-conflicts', '--filename=-'], crds);
+    }
+    await run(['upgrade', '--install', series.name, chart.archive, '--values=-', ...flags], toJson(chart.values));
   };
 }
