@@ -48,7 +48,14 @@ function isAsGood({ path, troupe, tools, fresh }: Difference): boolean {
   if (values.length === 0) return true;
   if (fresh && values.includes(fresh.value)) return troupe === fresh.value;
   // A chart that makes up a value gives each tool another.
-  if (!fresh && path.startsWith('.') && troupe && values.length > 1 && new Set([...values, undefined]).size > values.length) return true;
+  if (
+    !fresh &&
+    path.startsWith('.') &&
+    troupe &&
+    values.length > 1 &&
+    new Set([...values, undefined]).size > values.length
+  )
+    return true;
   if (path.startsWith('(') && troupe === 'new') return !values.includes('kept');
   return values.includes(troupe) || (path.startsWith('(') && path !== EXISTS);
 }

@@ -7,9 +7,18 @@ import { idOf, manifestsAt, type Series } from './series.js';
 export interface Context {
   readonly series: Series;
   readonly index: number;
+  /** Of all the objects that the series has had. */
+  readonly ids: readonly string[];
 }
 
 const isOnlyWithTroupe = ({ path, troupe }: Difference): boolean => path === EXISTS && troupe !== undefined;
+
+/** Whether the object was among the manifests of a step that Troupe has made. */
+const wasGiven = (id: string, { series, index }: Context): boolean =>
+  series.steps.some(
+    (_, step) =>
+      step >= (series.adoption?.at ?? 0) && step <= index && manifestsAt(series, step).map(idOf).includes(id),
+  );
 
 export const DELIBERATE: Readonly<Record<string, (difference: Difference, context: Context) => boolean>> = {
   'No leftovers': ({ troupe, fresh }) => fresh !== undefined && troupe === fresh.value,
@@ -22,24 +31,39 @@ export const DELIBERATE: Readonly<Record<string, (difference: Difference, contex
       .some((edit) => idOf(edit) === id && path !== EXISTS && fieldsOf(edit).get(path) === troupe),
 
   'Replicas are handed over': ({ id, path, troupe }, { series, index }) => {
-    const setAt = (step: number): Json | undefined => at(manifestsAt(series, step).find((each) => idOf(each) === id), 'spec', 'replicas');
-    const lastSet = series.steps.slice(0, index).map((_, step) => setAt(step)).findLast(Boolean);
-    const isScaled = manifestsAt(series, index).some((each) => id.endsWith(`/${toJson(at(each, 'spec', 'scaleTargetRef', 'name')).slice(1, -1)}`));
+    const setAt = (step: number): Json | undefined =>
+      at(
+        manifestsAt(series, step).find((each) => idOf(each) === id),
+        'spec',
+        'replicas',
+      );
+    const lastSet = series.steps
+      .slice(0, index)
+      .map((_, step) => setAt(step))
+      .findLast(Boolean);
+    const isScaled = manifestsAt(series, index).some((each) =>
+      id.endsWith(`/${toJson(at(each, 'spec', 'scaleTargetRef', 'name')).slice(1, -1)}`),
+    );
     return path === '.spec.replicas' && isScaled && setAt(index) === undefined && troupe === toJson(lastSet);
   },
 
-  'Data is kept': (difference) =>
-    isOnlyWithTroupe(difference) && /^(PersistentVolume(Claim)?|CustomResourceDefinition) /.test(difference.id),
+  'Data is kept': (difference, context) => {
+    const { id } = difference;
+    // Only of a Secret that it has written can Troupe know that it holds no generated password for the data.
+    const mayUnlockData =
+      id.startsWith('Secret ') &&
+      !wasGiven(id, context) &&
+      context.ids.some((each) => /^(PersistentVolumeClaim|StatefulSet) /.test(each));
+    return (
+      isOnlyWithTroupe(difference) &&
+      (mayUnlockData || /^(PersistentVolume(Claim)?|CustomResourceDefinition) /.test(id))
+    );
+  },
 
-  'Only recorded objects are pruned': (difference, { series, index }) =>
+  'Only recorded objects are pruned': (difference, context) =>
     isOnlyWithTroupe(difference) &&
-    series.adoption?.from.startsWith('kubectl') === true &&
-    !series.steps.some(
-      (_, each) =>
-        each >= (series.adoption?.at ?? 0) &&
-        each <= index &&
-        manifestsAt(series, each).map(idOf).includes(difference.id),
-    ),
+    context.series.adoption?.from.startsWith('kubectl') === true &&
+    !wasGiven(difference.id, context),
 };
 
 export function reasonFor(difference: Difference, context: Context): string | undefined {

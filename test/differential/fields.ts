@@ -25,7 +25,9 @@ const SAME_WHEN_EMPTY = /\.(metadata|labels|annotations)$/;
 function* leavesOf(value: Json | undefined, path: string): Generator<[string, string]> {
   if (value === undefined || BOOKKEEPING.some((pattern) => pattern.test(path))) return;
   if (isList(value) && value.length > 0) {
-    for (const [index, item] of value.entries()) yield* leavesOf(item, `${path}[${index}]`);
+    // Troupe gives the containers of a template this variable.
+    const items = value.filter((item) => !(path.endsWith('.env') && at(item, 'name') === 'CLUSTER_NAME'));
+    for (const [index, item] of items.entries()) yield* leavesOf(item, `${path}[${index}]`);
   } else if (isObject(value) && (Object.keys(value).length > 0 || SAME_WHEN_EMPTY.test(path))) {
     for (const [key, item] of Object.entries(value)) yield* leavesOf(item, `${path}.${key}`);
   } else {

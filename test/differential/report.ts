@@ -30,7 +30,9 @@ function linesOf(series: Series, results: readonly StepResult[], pick: (result: 
 export function faultsOf(series: Series, results: readonly StepResult[]): string[] {
   return linesOf(series, results, (result) =>
     result.isStuck
-      ? [`Troupe refused what ${result.madeBy.join(', ') || 'no other tool'} made: ${short(result.refusals.troupe, 1500)}`]
+      ? [
+          `Troupe refused what ${result.madeBy.join(', ') || 'no other tool'} made: ${short(result.refusals.troupe, 1500)}`,
+        ]
       : result.faults.map(describe),
   );
 }

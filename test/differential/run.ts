@@ -148,7 +148,7 @@ class Run {
     ];
     const differences = results
       .flatMap((each) => [...differencesIn(each), ...(series.isStrict ? leftoversIn(each) : [])])
-      .map((each) => ({ ...each, reason: reasonFor(each, { series, index }) }));
+      .map((each) => ({ ...each, reason: reasonFor(each, { series, index, ids }) }));
     return {
       objects: ids.length,
       faults: differences.filter(({ reason }) => !reason),
@@ -165,7 +165,7 @@ export async function runSeries(rig: Rig, series: Series): Promise<StepResult[]>
     if (step.is === 'rollback' && results.slice(-2).some(({ refusals }) => 'troupe' in refusals)) break;
     const result = await run.step(index, results.at(-1));
     results.push(result);
-    if (result.isStuck || 'predecessor' in result.refusals) break;
+    if (result.isStuck) break;
   }
   return results;
 }

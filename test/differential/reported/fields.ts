@@ -33,6 +33,13 @@ export const UNIONS: Cases = {
     { volumes: [{ name: 'a', configMap: { name: 'a' } }] },
     { volumes: [{ name: 'a' }] },
   ),
+  'claimed-volume': (make) => {
+    const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    const spec = { volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim }] };
+    return [{}, { secret: { secretName: 'a' } }].map((source) =>
+      make.workload({ kind: 'StatefulSet', spec, pod: { volumes: [{ name: 'a', ...source }] } }),
+    );
+  },
   'value-from': containers(
     { env: [variable('A')] },
     { env: [{ name: 'A', valueFrom: { fieldRef: { fieldPath: 'spec.nodeName' } } }] },
@@ -62,6 +69,31 @@ export const DEFAULTS: Cases = {
     [{ egress: [{}] }, { ingress: [{}] }].map((spec) =>
       make.object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {}, ...spec } }),
     ),
+  bound: (make) => {
+    const at = (version: string): Manifest =>
+      make.object(
+        'v1',
+        'PersistentVolumeClaim',
+        {
+          spec: {
+            accessModes: ['ReadWriteOnce'],
+            volumeName: null,
+            storageClassName: null,
+            resources: { requests: { storage: '1Gi' } },
+          },
+        },
+        { labels: { version } },
+      );
+    return [
+      at('1'),
+      {
+        meanwhile: [
+          make.object('v1', 'PersistentVolumeClaim', { spec: { volumeName: 'disk', storageClassName: 'usual' } }),
+        ],
+        manifests: [at('2')],
+      },
+    ];
+  },
   'target-port': services({ ports: [{ port: 80, targetPort: 8080 }] }, { ports: [{ port: 80 }] }),
 };
 
@@ -111,9 +143,21 @@ export const LENIENT: Cases = {
       make.object('v1', 'ConfigMap', { data: { a, b: '' } }, { labels: { a }, annotations: null }),
     ),
   'unknown-field': pods({ resources2: {} }, { securityContext: { readOnlyRootFilesystem: true } }),
-  'unknown-custom-field': (make) => [{ meanwhile: [widgetCrd(make.group, { v1: { size: integer } })], manifests: [make.widget({ size: 1, colour: 'red' })] }, make.widget({ size: 2, colour: 'red' })],
-  'no-longer-repeated': containers(...['app:1', 'app:2'].map((image) => ({ image, env: [variable('A'), variable('A')] })), { env: [variable('A')] }),
-  'repeated-token': (make) => ['1', '2'].map((a) => make.object('v1', 'ServiceAccount', { secrets: [{ name: 'a' }, { name: 'a' }] }, { labels: { a } })),
+  'unknown-custom-field': (make) => [
+    {
+      meanwhile: [widgetCrd(make.group, { v1: { size: integer } })],
+      manifests: [make.widget({ size: 1, colour: 'red' })],
+    },
+    make.widget({ size: 2, colour: 'red' }),
+  ],
+  'no-longer-repeated': containers(
+    ...['app:1', 'app:2'].map((image) => ({ image, env: [variable('A'), variable('A')] })),
+    { env: [variable('A')] },
+  ),
+  'repeated-token': (make) =>
+    ['1', '2'].map((a) =>
+      make.object('v1', 'ServiceAccount', { secrets: [{ name: 'a' }, { name: 'a' }] }, { labels: { a } }),
+    ),
   exported: (make) =>
     [1, 2].map((replicas) => ({
       ...make.workload({ spec: { replicas }, metadata: { creationTimestamp: null, generation: 4 } }),
@@ -159,13 +203,23 @@ export const IMMUTABLE: Cases = {
   'same-claims': (make) => {
     const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1024Mi' } } };
     const spec = { volumeClaimTemplates: [{ metadata: { name: 'data', annotations: null }, spec: claim }] };
-    return ['app:1', 'app:2'].map((image) => make.workload({ kind: 'StatefulSet', spec, container: { image }, metadata: REPLACE }));
+    return ['app:1', 'app:2'].map((image) =>
+      make.workload({ kind: 'StatefulSet', spec, container: { image }, metadata: REPLACE }),
+    );
   },
   'same-job': (make) => {
     const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'main', image: 'app:1' }] } };
-    return ['1', '2'].map((version) => make.object('batch/v1', 'Job', { spec: { template } }, { ...REPLACE, labels: { version } }));
+    return ['1', '2'].map((version) =>
+      make.object('batch/v1', 'Job', { spec: { template } }, { ...REPLACE, labels: { version } }),
+    );
   },
-  'same-address': (make) => ['1', '2'].map((version) => make.service({ clusterIP: '', type: 'NodePort', ports: [{ port: 80, nodePort: null }] }, { ...REPLACE, labels: { version } })),
+  'same-address': (make) =>
+    ['1', '2'].map((version) =>
+      make.service(
+        { clusterIP: '', type: 'NodePort', ports: [{ port: 80, nodePort: null }] },
+        { ...REPLACE, labels: { version } },
+      ),
+    ),
   'storage-class': (make) => {
     const at = (speed: string): Manifest =>
       make.clusterObject(
@@ -230,29 +284,4 @@ export const SHARED: Cases = {
     },
     make.object('v1', 'Secret'),
   ],
-  bound: (make) => {
-    const at = (version: string): Manifest =>
-      make.object(
-        'v1',
-        'PersistentVolumeClaim',
-        {
-          spec: {
-            accessModes: ['ReadWriteOnce'],
-            volumeName: null,
-            storageClassName: null,
-            resources: { requests: { storage: '1Gi' } },
-          },
-        },
-        { labels: { version } },
-      );
-    return [
-      at('1'),
-      {
-        meanwhile: [
-          make.object('v1', 'PersistentVolumeClaim', { spec: { volumeName: 'disk', storageClassName: 'usual' } }),
-        ],
-        manifests: [at('2')],
-      },
-    ];
-  },
 };

@@ -73,7 +73,8 @@ export const TOGETHER: Cases = {
   },
   'pod-security': (make) => {
     const name = `${make.namespace}-strict`;
-    const namespace = (level: string): Manifest => make.clusterObject('v1', 'Namespace', {}, { name, labels: { 'pod-security.kubernetes.io/enforce': level } });
+    const namespace = (level: string): Manifest =>
+      make.clusterObject('v1', 'Namespace', {}, { name, labels: { 'pod-security.kubernetes.io/enforce': level } });
     const spec = { restartPolicy: 'Never', containers: [{ name: 'main', image: 'app:1' }] };
     return [namespace('restricted'), [namespace('baseline'), make.object('v1', 'Pod', { spec }, { namespace: name })]];
   },
@@ -117,7 +118,10 @@ export const HOOKS: Cases = {
   'was-hook': (make) => {
     const owned = { 'meta.helm.sh/release-name': make.namespace, 'meta.helm.sh/release-namespace': make.namespace };
     const labels = { 'app.kubernetes.io/managed-by': 'Helm' };
-    return [make.object('v1', 'Secret', {}, { labels, ...hook('pre-install', owned) }), make.object('v1', 'Secret', { data: { a: 'MQ==' } })];
+    return [
+      make.object('v1', 'Secret', {}, { labels, ...hook('pre-install', owned) }),
+      make.object('v1', 'Secret', { data: { a: 'MQ==' } }),
+    ];
   },
   'becomes-hook': (make) => [make.object('v1', 'ConfigMap'), make.object('v1', 'ConfigMap', {}, hook('post-upgrade'))],
 };
@@ -174,8 +178,14 @@ export const TEMPLATES: Cases = {
   },
   'out-of-crds': (make) => {
     const crd = widgetCrd(make.group, { v1: { size: integer } });
-    const owned = { labels: { 'app.kubernetes.io/managed-by': 'Helm' }, annotations: { 'meta.helm.sh/release-name': make.namespace, 'meta.helm.sh/release-namespace': make.namespace } };
-    return [{ files: { 'crds/widgets.yaml': toJson({ ...crd, metadata: { ...crd.metadata, ...owned } }, 1) } }, [crd, make.widget({ size: 1 })]];
+    const owned = {
+      labels: { 'app.kubernetes.io/managed-by': 'Helm' },
+      annotations: { 'meta.helm.sh/release-name': make.namespace, 'meta.helm.sh/release-namespace': make.namespace },
+    };
+    return [
+      { files: { 'crds/widgets.yaml': toJson({ ...crd, metadata: { ...crd.metadata, ...owned } }, 1) } },
+      [crd, make.widget({ size: 1 })],
+    ];
   },
   'patch-directive': (make) => [
     make.workload({ container: { env: [{ name: 'A', value: '1' }] } }),

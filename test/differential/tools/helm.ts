@@ -11,13 +11,16 @@ export function helm(program: string, folder: string, flags: readonly string[] =
       runTool({ program, args: [...args, '--namespace', series.name, '--timeout=60s'], input, env });
     await deleteReplaced(change, cluster);
     if (!chart) {
-      await run(series.steps[index]?.is === 'rollback' ? ['rollback', series.name, ...flags] : ['uninstall', series.name]);
+      await run(
+        series.steps[index]?.is === 'rollback' ? ['rollback', series.name, ...flags] : ['uninstall', series.name],
+      );
       return;
     }
     // Helm leaves the upgrade of `crds/` to its user.
     if (index > 0 && series.steps[index]?.is === 'packaged') {
       const crds = await runTool({ program, args: ['show', 'crds', chart.archive], env });
-      if (crds.trim()) await cluster.server.kubectl(['apply', '--server-side', '--force-conflicts', '--filename=-'], crds);
+      if (crds.trim())
+        await cluster.server.kubectl(['apply', '--server-side', '--force-conflicts', '--filename=-'], crds);
     }
     await run(['upgrade', '--install', series.name, chart.archive, '--values=-', ...flags], toJson(chart.values));
   };
