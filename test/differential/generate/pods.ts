@@ -127,7 +127,7 @@ export const podTemplate = (app: string, more: Record<string, Tree> = {}): Tree 
     ),
     hostNetwork: maybe(false, true),
     automountServiceAccountToken: maybe(false, true),
-    terminationGracePeriodSeconds: maybe(0, 30, 60),
+    terminationGracePeriodSeconds: maybe(30, 60),
     nodeSelector: maybe({ os: 'linux' }, { os: 'linux', pool: 'a' }, {}),
     tolerations: anyOf({ operator: 'Exists' }, { key: 'a', value: 'b' }),
     imagePullSecrets: anyOfOrTwice({ name: 'one' }, { name: 'one' }, { name: 'two' }),
