@@ -50,14 +50,25 @@ async function freshObject(manifest: Manifest, blank: Cluster): Promise<Manifest
   return blank.send('POST', `${await blank.collectionOf(manifest)}?dryRun=All`, manifest);
 }
 
-/** What a dry run of creating each manifest gives on a cluster that has only the CRDs. One that it refuses is left out. */
+const mayStay = (manifest: Manifest): boolean =>
+  isHook(manifest) || manifest.metadata.annotations?.['helm.sh/resource-policy'] === 'keep';
+
+/**
+ * What a dry run of creating each manifest gives on a cluster that has only the CRDs. Hooks and manifests that it
+ * refuses are left out. An object that has left the manifests has no fields.
+ */
 export async function freshFields(series: Series, index: number, blank: Cluster): Promise<Map<string, Fields>> {
-  const fresh = new Map<string, Fields>();
+  const earlier = series.steps.slice(0, index).flatMap((_, step) => manifestsAt(series, step));
+  const staying = [...earlier, ...manifestsAt(series, index)].filter(mayStay).map(idOf);
+  const fresh = new Map<string, Fields>(
+    earlier.map(idOf).flatMap((id) => (staying.includes(id) ? [] : [[id, fieldsOf(undefined)]])),
+  );
   for (const manifest of manifestsAt(series, index).filter((each) => !isHook(each))) {
     try {
       fresh.set(idOf(manifest), fieldsOf(await freshObject(manifest, blank)));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
+      fresh.delete(idOf(manifest));
     }
   }
   return fresh;

@@ -36,7 +36,7 @@ const variable = (name: string): Tree => ({
 
 const confinement = (): Tree => maybe({ type: 'RuntimeDefault' }, { type: 'Localhost', localhostProfile: 'strict' });
 const quantities = (...cpus: Tree[]): Tree =>
-  maybe({ cpu: maybe(...cpus), memory: maybe('1Gi', '1024Mi', 1073741824) }, {});
+  maybe({ cpu: oneOf(undefined, ...cpus), memory: oneOf(undefined, '1Gi', '1024Mi', 1073741824) }, {});
 
 const container = (name: string): Tree => ({
   name,

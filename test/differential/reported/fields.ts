@@ -138,6 +138,22 @@ export const LENIENT: Cases = {
     { env: null, resources: { limits: null }, ports: [{ containerPort: 80, protocol: null }] },
     { env: [{ name: 'A', value: null }], args: null },
   ),
+  'null-key': services(
+    {
+      ports: [
+        { name: 'a', port: 80, protocol: null, appProtocol: 'http' },
+        { name: 'b', port: 81, protocol: null },
+      ],
+    },
+    { ports: [{ name: 'a', port: 80, protocol: 'TCP' }] },
+  ),
+  'empty-set': (make) => {
+    const set = { type: 'array', items: integer, 'x-kubernetes-list-type': 'set' };
+    return [
+      { meanwhile: [widgetCrd(make.group, { v1: { set } })], manifests: [make.widget({ set: [] })] },
+      make.widget({}),
+    ];
+  },
   'null-values': (make) =>
     ['1', null].map((a) =>
       make.object('v1', 'ConfigMap', { data: { a, b: '' } }, { labels: { a }, annotations: null }),
