@@ -33,8 +33,9 @@ function differenceAt({ id, troupe, tools, fresh }: Results, path: string): Diff
 
 function everyField(results: Results): Difference[] {
   const { troupe, tools, fresh } = results;
-  if (!troupe.has(EXISTS) || ![...tools.values(), fresh].some((each) => each?.has(EXISTS)))
+  if (!troupe.has(EXISTS) || ![...tools.values(), fresh].some((each) => each?.has(EXISTS))) {
     return [differenceAt(results, EXISTS)];
+  }
   const paths = new Set([troupe, ...tools.values(), fresh].flatMap((fields) => [...(fields?.keys() ?? [])]));
   return [...paths].map((path) => differenceAt(results, path));
 }
@@ -54,8 +55,9 @@ function isAsGood({ path, troupe, tools, fresh }: Difference): boolean {
     troupe &&
     values.length > 1 &&
     new Set([...values, undefined]).size > values.length
-  )
+  ) {
     return true;
+  }
   if (path.startsWith('(') && troupe === 'new') return !values.includes('kept');
   return values.includes(troupe) || (path.startsWith('(') && path !== EXISTS);
 }

@@ -90,10 +90,12 @@ class Run {
     const namespace =
       index === 0 ? [{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.series.name } }] : [];
     const meanwhile = (step?.is === 'apply' && step.meanwhile) || [];
-    for (const each of [...namespace, ...meanwhile])
+    for (const each of [...namespace, ...meanwhile]) {
       await Promise.all(this.#clusters.map((cluster) => cluster.merge(each)));
-    for (const each of [...namespace, ...[...meanwhile, ...manifestsAt(this.series, index)].filter(isCrd)])
+    }
+    for (const each of [...namespace, ...[...meanwhile, ...manifestsAt(this.series, index)].filter(isCrd)]) {
       await hub.replace(each);
+    }
   }
 
   async #make(change: Change): Promise<Record<string, string>> {

@@ -19,8 +19,9 @@ export function helm(program: string, folder: string, flags: readonly string[] =
     // Helm leaves the upgrade of `crds/` to its user.
     if (index > 0 && series.steps[index]?.is === 'packaged') {
       const crds = await runTool({ program, args: ['show', 'crds', chart.archive], env });
-      if (crds.trim())
+      if (crds.trim()) {
         await cluster.server.kubectl(['apply', '--server-side', '--force-conflicts', '--filename=-'], crds);
+      }
     }
     await run(['upgrade', '--install', series.name, chart.archive, '--values=-', ...flags], toJson(chart.values));
   };

@@ -7,8 +7,9 @@ export function kubectl(command: readonly string[]): Tool {
   return async (change, cluster) => {
     const { series, index } = change;
     const run = async (items: readonly Manifest[]): Promise<void> => {
-      if (items.length > 0)
+      if (items.length > 0) {
         await cluster.server.kubectl([...command, '--filename=-'], items.map((each) => toJson(each)).join('\n'));
+      }
     };
     const manifests = manifestsAt(series, index).filter((each) => !isHook(each));
     const ids = manifests.map(idOf);

@@ -94,8 +94,9 @@ async function settled(rig: Rig, name: string, before: Progress, isExpected: Pro
     const writes = rig.member.audit.writes().filter(({ id }) => id.includes(name)).length;
     const [now, state] = [performance.now(), toJson([assigned, applied, at(verdict, 'reason'), writes])];
     if (state !== seen) [seen, since] = [state, now];
-    if (now - start > DEADLINE_MS)
+    if (now - start > DEADLINE_MS) {
       throw new Error(`it does not finish: ${toJson(at(install, 'status', 'conditions'))}`);
+    }
     if (assigned === before.assigned) continue;
     if (at(verdict, 'status') === 'True') {
       if (at(progress, 'reason') === 'Completed' || (applied !== before.applied && now - since > QUIET_MS)) return;
