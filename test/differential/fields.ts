@@ -20,7 +20,7 @@ const BOOKKEEPING = [
 ];
 
 /** These say the same when they are empty as when they are absent. */
-const SAME_WHEN_EMPTY = /\.(metadata|labels|annotations)$/;
+const SAME_WHEN_EMPTY = /\.(metadata|labels|annotations|affinity|securityContext|capabilities|resources|lifecycle)$/;
 
 function* leavesOf(value: Json | undefined, path: string): Generator<[string, string]> {
   if (value === undefined || BOOKKEEPING.some((pattern) => pattern.test(path))) return;

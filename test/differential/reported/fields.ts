@@ -102,6 +102,17 @@ export const LISTS: Cases = {
     { env: [variable('A'), variable('B', '$(A)')] },
     { env: [variable('C'), variable('B'), variable('A', '$(B)')] },
   ),
+  emptied: (make) => {
+    const tls = { type: 'object', properties: { secret: { type: 'string' } } };
+    const crd = widgetCrd(make.group, {
+      v1: { tls, free: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+    });
+    return [
+      { meanwhile: [crd], manifests: [make.widget({ tls: { secret: 'a' }, free: { a: { b: 1 } } })] },
+      make.widget({ tls: {}, free: { a: {} } }),
+      make.widget({}),
+    ];
+  },
   'port-number': services({}, { ports: [{ name: 'http', port: 8080 }] }),
   'port-name': services({ type: 'NodePort' }, { type: 'NodePort', ports: [{ name: 'web', port: 80 }] }),
   'node-port': services(
