@@ -2,7 +2,7 @@
 import type { Difference } from './compare.js';
 import { EXISTS, fieldsOf } from './fields.js';
 import { at, type Json, toJson } from './json.js';
-import { idOf, manifestsAt, type Series } from './series.js';
+import { idOf, type Manifest, manifestsAt, type Series } from './series.js';
 
 export interface Context {
   readonly series: Series;
@@ -65,6 +65,15 @@ export const DELIBERATE: Readonly<Record<string, (difference: Difference, contex
     context.series.adoption?.from.startsWith('kubectl') === true &&
     !wasGiven(difference.id, context),
 };
+
+/** Steps that Troupe means to refuse, by the manifests of the step. */
+export const DELIBERATE_REFUSALS: Readonly<Record<string, (manifests: readonly Manifest[]) => boolean>> = {
+  'Ambiguous objects are refused': (manifests) =>
+    new Set(manifests.map((each) => toJson(each))).size > new Set(manifests.map(idOf)).size,
+};
+
+export const isMeantToRefuse = (series: Series, index: number): boolean =>
+  Object.values(DELIBERATE_REFUSALS).some((applies) => applies(manifestsAt(series, index)));
 
 export function reasonFor(difference: Difference, context: Context): string | undefined {
   return Object.entries(DELIBERATE).find(([, explains]) => explains(difference, context))?.[0];

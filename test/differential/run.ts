@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../src/system/errors.js';
 import type { Cluster } from './cluster.js';
 import { type Difference, differencesIn, leftoversIn, type Results } from './compare.js';
-import { reasonFor } from './deliberate.js';
+import { isMeantToRefuse, reasonFor } from './deliberate.js';
 import { type Fields, fieldsOf } from './fields.js';
 import { freshFields, type Observation, observe, pathsOf } from './observe.js';
 import type { Rig } from './rig.js';
@@ -79,7 +79,8 @@ class Run {
       const found = isCompared ? await this.#compare(index, [...paths.keys()], madeBy, now) : NOTHING_COMPARED;
       if (found.faults.length > 0 && look + 1 < LOOKS_AFTER_MS.length) continue;
       this.#before = now;
-      const isStuck = 'troupe' in refusals && (madeBy.length > 0 || this.series.isStrict === true);
+      const isDue = (madeBy.length > 0 || this.series.isStrict === true) && !isMeantToRefuse(this.series, index);
+      const isStuck = isDue && 'troupe' in refusals;
       return { index, refusals, madeBy, isStuck, ...found };
     }
   }

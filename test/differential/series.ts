@@ -80,6 +80,14 @@ export function needsHelm({ steps }: Series): boolean {
   );
 }
 
+/** What `kubectl create` set cannot be told from what others have added, so the adopting step after it changes nothing. */
+export function adopted(series: Series, adoption: Series['adoption']): Series {
+  const [first] = series.steps;
+  const repeat =
+    adoption?.from === 'kubectl-create' && first?.is === 'apply' ? [{ ...first, meanwhile: [], replaced: [] }] : [];
+  return { ...series, adoption, steps: series.steps.toSpliced(1, 0, ...repeat) };
+}
+
 /** The series with only the objects whose ids contain the text, and the CRDs that those may need. */
 export function narrowed(series: Series, text: string): Series {
   const isWanted = (manifest: Manifest): boolean => isCrd(manifest) || idOf(manifest).includes(text);

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { differencesIn } from '../differential/compare.js';
-import { DELIBERATE } from '../differential/deliberate.js';
+import { DELIBERATE, DELIBERATE_REFUSALS } from '../differential/deliberate.js';
 import { fieldsOf } from '../differential/fields.js';
 import { generated } from '../differential/generate/series.js';
 import { fromJson, toJson } from '../differential/json.js';
@@ -39,7 +39,9 @@ test('a seed always gives the same series', () => {
 });
 
 test('the manual lists exactly the deliberate differences', () => {
-  const [, section] = readFileSync('docs/upgrades.md', 'utf8').split(/^## Where Troupe differs$|^## Running it$/m);
+  const [, section] = readFileSync('docs/upgrades.md', 'utf8').split(
+    /^## Where Troupe differs$|^## Where it does no better$/m,
+  );
   const names = [...section.matchAll(/^\| (\w.*?) +\|/gm)].slice(1).map(([, name]) => name);
-  expect(names).toEqual(Object.keys(DELIBERATE));
+  expect(names).toEqual(Object.keys({ ...DELIBERATE, ...DELIBERATE_REFUSALS }));
 });

@@ -155,7 +155,7 @@ const networking = (): Kind[] => [
     ),
     [`${SPREAD}affinity`]: affinity(),
   }),
-  service({ clusterIP: immutable('None', undefined) }),
+  service({ clusterIP: 'None' }),
   {
     apiVersion: 'networking.k8s.io/v1',
     kind: 'Ingress',

@@ -1,5 +1,5 @@
 import { Dice } from '../../../chaos/dice.js';
-import { APPLIERS, idOf, type Manifest, type Series, type Step } from '../series.js';
+import { adopted, APPLIERS, idOf, type Manifest, type Series, type Step } from '../series.js';
 import { dealt, type Drawing, maybe, oneOf, pick, Variant } from './choices.js';
 import { customCrd, customKind } from './custom.js';
 import { hooks } from './hooks.js';
@@ -76,5 +76,5 @@ export function generated(seed: number): Series {
     };
   });
   const ending = (['rollback', 'uninstall'] as const).filter(() => isOneIn(dice, 2)).map((is) => ({ is }));
-  return { name, source, adoption, steps: [...steps, ...ending] };
+  return adopted({ name, source, steps: [...steps, ...ending] }, adoption);
 }

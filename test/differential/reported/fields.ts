@@ -65,10 +65,6 @@ export const UNIONS: Cases = {
 export const DEFAULTS: Cases = {
   'on-delete': (make) =>
     [{}, { updateStrategy: { type: 'OnDelete' } }].map((spec) => make.workload({ kind: 'StatefulSet', spec })),
-  'policy-types': (make) =>
-    [{ egress: [{}] }, { ingress: [{}] }].map((spec) =>
-      make.object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {}, ...spec } }),
-    ),
   bound: (make) => {
     const at = (version: string): Manifest =>
       make.object(
@@ -95,6 +91,16 @@ export const DEFAULTS: Cases = {
     ];
   },
   'target-port': services({ ports: [{ port: 80, targetPort: 8080 }] }, { ports: [{ port: 80 }] }),
+};
+
+/** The server keeps a value that it once derived from a field, whichever tool changes that field. */
+export const DERIVED: Cases = {
+  'policy-types': (make) =>
+    [{ egress: [{}] }, { ingress: [{}] }].map((spec) =>
+      make.object('networking.k8s.io/v1', 'NetworkPolicy', { spec: { podSelector: {}, ...spec } }),
+    ),
+  'not-headless': services({ clusterIP: 'None' }, {}),
+  'pull-policy': containers({ image: 'app:1' }, { image: 'app:latest' }),
 };
 
 export const LISTS: Cases = {
@@ -258,7 +264,6 @@ export const IMMUTABLE: Cases = {
     return replacing(at('slow'), at('fast'));
   },
   headless: (make) => replacing(make.service({}, REPLACE), make.service({ clusterIP: 'None' }, REPLACE)),
-  'not-headless': (make) => replacing(make.service({ clusterIP: 'None' }, REPLACE), make.service({}, REPLACE)),
   'service-name': (make) => {
     const at = (serviceName: string): Manifest =>
       make.workload({ kind: 'StatefulSet', spec: { serviceName }, metadata: REPLACE });

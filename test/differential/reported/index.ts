@@ -1,7 +1,7 @@
 // Changes that have gone wrong for users of Helm, Flux, Argo CD and kubectl, and others of the same kinds.
-import { APPLIERS, type Series } from '../series.js';
+import { adopted, APPLIERS, type Series } from '../series.js';
 import { seriesOf } from './case.js';
-import { DEFAULTS, IMMUTABLE, LENIENT, LISTS, SHARED, UNIONS, VERSIONS } from './fields.js';
+import { DEFAULTS, DERIVED, IMMUTABLE, LENIENT, LISTS, SHARED, UNIONS, VERSIONS } from './fields.js';
 import { HOOKS, TEMPLATES, TOGETHER } from './releases.js';
 
 const CASES = {
@@ -31,5 +31,6 @@ export const QUICK: readonly Series[] = [
 export const REPORTED: readonly Series[] = [
   ...QUICK,
   ...Object.entries(CASES).map(([name, each]) => seriesOf(`case-${name}-0`, { [name]: each })),
-  ...APPLIERS.map((from) => seriesOf(`from-${from}-0`, EVERYDAY, { adoption: { from, at: 1 } })),
+  ...APPLIERS.map((from) => adopted(seriesOf(`from-${from}-0`, EVERYDAY, { isStrict: false }), { from, at: 1 })),
+  seriesOf('derived-0', DERIVED, { isStrict: false }),
 ];

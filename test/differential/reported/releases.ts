@@ -172,6 +172,10 @@ export const TEMPLATES: Cases = {
     make.object('v1', 'ConfigMap'),
     [make.object('v1', 'ConfigMap', { data: { a: '1' } }), make.object('v1', 'ConfigMap', { data: { a: '1' } })],
   ],
+  'ambiguous-object': (make) => [
+    make.object('v1', 'ConfigMap'),
+    ['1', '2'].map((a) => make.object('v1', 'ConfigMap', { data: { a } })),
+  ],
   'into-crds': (make) => {
     const crd = widgetCrd(make.group, { v1: { size: integer } });
     return [crd, { files: { 'crds/widgets.yaml': toJson(crd, 1) } }];
