@@ -33,7 +33,7 @@ function differenceAt({ id, troupe, tools, fresh }: Results, path: string): Diff
 
 function everyField(results: Results): Difference[] {
   const { troupe, tools, fresh } = results;
-  if (!troupe.has(EXISTS) || ![...tools.values(), fresh].some((each) => each?.has(EXISTS))) {
+  if (!troupe.has(EXISTS) || fresh?.size === 0 || ![...tools.values(), fresh].some((each) => each?.has(EXISTS))) {
     return [differenceAt(results, EXISTS)];
   }
   const paths = new Set([troupe, ...tools.values(), fresh].flatMap((fields) => [...(fields?.keys() ?? [])]));

@@ -2,7 +2,7 @@
 import type { Difference } from './compare.js';
 import { EXISTS, fieldsOf } from './fields.js';
 import { at, type Json, toJson } from './json.js';
-import { idOf, type Manifest, manifestsAt, type Series } from './series.js';
+import { idOf, type Manifest, manifestsAt, runsAlone, type Series } from './series.js';
 
 export interface Context {
   readonly series: Series;
@@ -60,10 +60,18 @@ export const DELIBERATE: Readonly<Record<string, (difference: Difference, contex
     );
   },
 
-  'Only recorded objects are pruned': (difference, context) =>
-    isOnlyWithTroupe(difference) &&
-    context.series.adoption?.from.startsWith('kubectl') === true &&
-    !wasGiven(difference.id, context),
+  'Only recorded objects are pruned': (difference, context) => {
+    const { series } = context;
+    if (!series.adoption || !isOnlyWithTroupe(difference) || wasGiven(difference.id, context)) return false;
+    const { from, at: step } = series.adoption;
+    return (
+      from.startsWith('kubectl') ||
+      (!runsAlone(series) &&
+        !manifestsAt(series, step - 1)
+          .map(idOf)
+          .includes(difference.id))
+    );
+  },
 };
 
 /** Steps that Troupe means to refuse, by the manifests of the step. */

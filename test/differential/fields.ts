@@ -50,7 +50,10 @@ function identitiesOf(object: Manifest | undefined): Map<string, Json | undefine
 
 /** With the object as it was `before` the step, there are also fields such as `(uid)`, which say whether that was kept. */
 export function fieldsOf(object: Manifest | undefined, before?: Manifest): Fields {
-  if (!object || object.metadata.deletionTimestamp) return new Map();
+  // The controllers that would finish these off do not run here.
+  if (!object || object.metadata.deletionTimestamp || at(object, 'spec', 'ttlSecondsAfterFinished') !== undefined) {
+    return new Map();
+  }
   const fields = new Map([[EXISTS, 'true']]);
   for (const [path, value] of leavesOf(object, '')) fields.set(path, isAllocated(path, value) ? 'allocated' : value);
   const earlier = identitiesOf(before);

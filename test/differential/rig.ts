@@ -1,8 +1,11 @@
 import path from 'node:path';
 import { kubeconfigFor, Lab } from '../../src/cli/dev/lab.js';
-import { fromCondaForge, locatePrograms } from '../../src/cli/dev/programs.js';
+import { locatePrograms } from '../../src/cli/dev/programs.js';
+import type { KubeApi } from '../../src/kube/api.js';
+import { childOf } from '../../src/system/signals.js';
 import { fakeWorkloadStatus } from '../support/fake-workloads.js';
 import { Cluster } from './cluster.js';
+import { locateHelm } from './helm-versions.js';
 import { Repository } from './repository.js';
 import type { Reference } from './series.js';
 import { finishEverything } from './statuses.js';
@@ -10,16 +13,6 @@ import { finishEverything } from './statuses.js';
 export const MEMBER = 'member';
 export const PLACEMENT = { name: 'all', namespace: 'default' };
 const OCM = 'cluster.open-cluster-management.io';
-
-export function locateHelm(major: 3 | 4): string {
-  const bundle = {
-    folder: `helm${major}`,
-    title: `Helm ${major}`,
-    names: ['helm'],
-    packages: [`kubernetes-helm=${major}`],
-  };
-  return path.join(fromCondaForge(bundle, console.log), 'helm');
-}
 
 /** An API server for each reference tool, and Troupe with a hub and a member. */
 export interface Rig {
@@ -59,13 +52,17 @@ export async function startRig(): Promise<Rig> {
   const clusters = await Promise.all([startHub(), start(MEMBER), start('helm3'), start('helm4'), start('kubectl')]);
   const [hub, member, helm3, helm4, kubectl] = clusters;
   const repository = new Repository(lab.folder);
+  const closing = childOf();
+  const apiOf = ({ server }: Cluster): KubeApi =>
+    server.api.within({ signal: closing.signal, assertEntitled: () => undefined });
   const close: Rig['close'] = async (options) => {
+    closing.abort();
     for (const each of [repository, ...clusters]) each.close();
     await lab.close(options);
   };
   const rig = { lab, hub, member, references: { helm3, helm4, kubectl }, helm, repository, close };
-  fakeWorkloadStatus(member.server.api);
-  for (const { server } of [member, helm3, helm4, kubectl]) finishEverything(server.api);
+  fakeWorkloadStatus(apiOf(member));
+  for (const each of [member, helm3, helm4, kubectl]) finishEverything(apiOf(each));
   await Promise.all([repository.open(), register(rig)]);
   return rig;
 }

@@ -1,9 +1,11 @@
 import { locatePrograms, locateTool } from '../../src/cli/dev/programs.js';
+import { locateHelm } from '../differential/helm-versions.js';
 import { locateChromium } from './chromium.js';
 
 export function setup() {
   locatePrograms(console.log);
   for (const tool of ['helm', 'weed', 'docker-compose', 'actionlint']) locateTool(tool, console.log);
+  for (const major of [3, 4]) locateHelm(major);
   try {
     locateChromium(console.log);
   } catch (error) {
