@@ -6,7 +6,17 @@ import { isMeantToRefuse, reasonFor } from './deliberate.js';
 import { type Fields, fieldsOf } from './fields.js';
 import { freshFields, type Observation, observe, pathsOf } from './observe.js';
 import type { Rig } from './rig.js';
-import { type Applier, isCrd, manifestsAt, needsHelm, type Reference, REFERENCES, type Series } from './series.js';
+import {
+  type Applier,
+  idOf,
+  isCrd,
+  isHook,
+  manifestsAt,
+  needsHelm,
+  type Reference,
+  REFERENCES,
+  type Series,
+} from './series.js';
 import { helm } from './tools/helm.js';
 import { kubectl } from './tools/kubectl.js';
 import type { Change, Tool } from './tools/tool.js';
@@ -45,6 +55,7 @@ function toolsOf({ helm: programs, lab }: Rig): Record<Applier, Tool> {
 class Run {
   readonly #references: readonly Reference[];
   readonly #clusters: readonly Cluster[];
+  readonly #haveRefused = new Set<string>();
   #before = new Map<Cluster, Observation>();
 
   constructor(
@@ -62,6 +73,7 @@ class Run {
       index,
       chart: await this.rig.repository.chartOf(this.series, index),
     });
+    for (const name of Object.keys(refusals)) this.#haveRefused.add(name);
     // After a refusal, a rollback takes Helm somewhere else than the others.
     const isLost = (name: string): boolean =>
       this.series.steps[index]?.is === 'rollback' && name in (previous?.refusals ?? {});
@@ -135,10 +147,14 @@ class Run {
   ): Promise<Pick<StepResult, keyof typeof NOTHING_COMPARED>> {
     const { rig, series } = this;
     const fresh = await freshFields(series, index, rig.hub);
+    // A tool that has refused a step has missed its hooks, so the hook objects on its cluster may be older ones.
+    const hooks = series.steps.flatMap((_, step) => manifestsAt(series, step).filter(isHook).map(idOf));
+    const judgesOf = (id: string): Reference[] =>
+      madeBy.filter((name) => !(this.#haveRefused.has(name) && hooks.includes(id)));
     const resultsOf = (id: string, on: (cluster: Cluster) => Fields): Results => ({
       id,
       troupe: on(rig.member),
-      tools: new Map(madeBy.map((name) => [name, on(rig.references[name])])),
+      tools: new Map(judgesOf(id).map((name) => [name, on(rig.references[name])])),
       fresh: fresh.get(id),
     });
     const results = [
