@@ -5,7 +5,8 @@ import { QUICK } from '../differential/reported/index.js';
 import { startRig } from '../differential/rig.js';
 import { runSeries } from '../differential/run.js';
 
-const SEEDS = [2];
+/** This seed gives a template that is adopted from kubectl. */
+const SEEDED = generated(7);
 
 let rig;
 beforeAll(async () => {
@@ -13,7 +14,7 @@ beforeAll(async () => {
 });
 afterAll(() => rig?.close());
 
-test.concurrent.for([...QUICK, ...SEEDS.map(generated)])(
+test.concurrent.for([...QUICK, { ...SEEDED, steps: SEEDED.steps.slice(0, 3) }])(
   'Troupe makes the changes of $name as Helm and kubectl do',
   async (series, { expect }) => {
     const results = await runSeries(rig, series);

@@ -90,6 +90,11 @@ export const DEFAULTS: Cases = {
       },
     ];
   },
+  'empty-key': pods({ imagePullSecrets: [{ name: null }] }, { imagePullSecrets: [{ name: 'a' }] }),
+  'no-longer-repeated': containers(
+    ...['app:1', 'app:2'].map((image) => ({ image, env: [variable('A'), variable('A')] })),
+    { env: [variable('A')] },
+  ),
   'target-port': services({ ports: [{ port: 80, targetPort: 8080 }] }, { ports: [{ port: 80 }] }),
 };
 
@@ -119,6 +124,15 @@ export const LISTS: Cases = {
       make.widget({}),
     ];
   },
+  'null-key': services(
+    {
+      ports: [
+        { name: 'a', port: 80, protocol: null, appProtocol: 'http' },
+        { name: 'b', port: 81, protocol: null },
+      ],
+    },
+    { ports: [{ name: 'a', port: 80, protocol: 'TCP' }] },
+  ),
   'port-number': services({}, { ports: [{ name: 'http', port: 8080 }] }),
   'port-name': services({ type: 'NodePort' }, { type: 'NodePort', ports: [{ name: 'web', port: 80 }] }),
   'node-port': services(
@@ -150,19 +164,9 @@ export const LENIENT: Cases = {
     { imagePullSecrets: [{ name: 'a' }, { name: 'a' }] },
     { imagePullSecrets: [{ name: 'a' }, { name: 'a' }], priority: 0 },
   ),
-  'empty-key': pods({ imagePullSecrets: [{ name: null }] }, { imagePullSecrets: [{ name: 'a' }] }),
   nulls: containers(
     { env: null, resources: { limits: null }, ports: [{ containerPort: 80, protocol: null }] },
     { env: [{ name: 'A', value: null }], args: null },
-  ),
-  'null-key': services(
-    {
-      ports: [
-        { name: 'a', port: 80, protocol: null, appProtocol: 'http' },
-        { name: 'b', port: 81, protocol: null },
-      ],
-    },
-    { ports: [{ name: 'a', port: 80, protocol: 'TCP' }] },
   ),
   'empty-set': (make) => {
     const set = { type: 'array', items: integer, 'x-kubernetes-list-type': 'set' };
@@ -183,10 +187,6 @@ export const LENIENT: Cases = {
     },
     make.widget({ size: 2, colour: 'red' }),
   ],
-  'no-longer-repeated': containers(
-    ...['app:1', 'app:2'].map((image) => ({ image, env: [variable('A'), variable('A')] })),
-    { env: [variable('A')] },
-  ),
   'repeated-token': (make) =>
     ['1', '2'].map((a) =>
       make.object('v1', 'ServiceAccount', { secrets: [{ name: 'a' }, { name: 'a' }] }, { labels: { a } }),
