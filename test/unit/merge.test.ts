@@ -98,6 +98,9 @@ test.each([
   ],
   ['kubectl-edit', 'Update', setOf('data.a'), false],
   ['kustomize-controller', 'Apply', setOf('data.a'), true],
+  ['kustomize-controller', 'Update', setOf('metadata.finalizers'), false],
+  ['argocd-controller', 'Apply', setOf('data.a'), true],
+  ['argocd-server', 'Update', setOf('data.a'), false],
   ['injector', 'Apply', setOf('data.a'), false],
   ['pipeline', 'Apply', setOf('data.a', 'data.b', 'data.c'), true],
 ])('an adoption takes all the fields of %s (%s %j): %s', (manager, operation, fieldsV1, isTaken) => {
@@ -106,12 +109,17 @@ test.each([
   expect(own.map((owner) => owner.manager)).toEqual(isTaken ? [manager] : []);
 });
 
+test('an adoption from Helm leaves what another tool has applied on top', () => {
+  const owners = ['helm', 'kubectl'].map((manager) => ({ manager, operation: 'Apply', fieldsV1: setOf(manager) }));
+  expect(ownershipOf(owners, o.secret('a/b')).own).toEqual([owners[0]]);
+});
+
 test("an empty key goes from a built-in list's item, and stays wherever it may be a value", () => {
-  const spec = { nodeSelector: { edge: null }, ports: [{ port: 1, protocol: null }] };
+  const spec = { nodeSelector: { edge: null }, ports: [null, ''].map((protocol) => ({ port: 1, protocol })) };
   const [builtIn, custom] = ['v1', 'example.com/v1'].map((apiVersion) =>
     o.manifest(apiVersion, 'Pod', 'a/b', { spec }),
   );
-  expect(withoutNullsInItems(builtIn).spec).toEqual({ ...spec, ports: [{ port: 1 }] });
+  expect(withoutNullsInItems(builtIn).spec).toEqual({ ...spec, ports: [{ port: 1 }, { port: 1 }] });
   expect(withoutNullsInItems(custom).spec).toEqual(spec);
 });
 

@@ -56,7 +56,8 @@ function mergedAt(live: unknown, wanted: unknown, at: Position): unknown {
   if (live === undefined || exact.includes(path)) return wanted;
   if (wanted === undefined || wanted === null) {
     const holdsExact = exact.some((each) => each.startsWith(`${path}.`) || each.startsWith(`${path}[`));
-    if (holdsExact || (ours && !theirs)) return wanted;
+    // A manifest without annotations still leaves those that admission has added.
+    if (holdsExact || (ours && !theirs && path !== 'metadata.annotations')) return wanted;
     if (!ours) return live;
   } else if (!isMap(wanted) && !Array.isArray(wanted)) return wanted;
   if (isLeaf(union([ours, theirs]))) return wanted ?? live;

@@ -2,10 +2,12 @@ import { isMap } from '../../resources/values.js';
 import { isBuiltIn } from '../apply-order.js';
 import { CRD, groupKindOf, type Manifest } from '../manifest.js';
 
+const isEmpty = (key: string, member: unknown): boolean => member === null || (key === 'protocol' && member === '');
+
 function withoutNulls(value: unknown, isItem = false): unknown {
   if (Array.isArray(value)) return value.map((item) => withoutNulls(item, true));
   if (!isMap(value)) return value;
-  const members = Object.entries(value).filter(([, member]) => !isItem || member !== null);
+  const members = Object.entries(value).filter(([key, member]) => !isItem || !isEmpty(key, member));
   return Object.fromEntries(members.map(([key, member]) => [key, withoutNulls(member)]));
 }
 

@@ -7,27 +7,42 @@ import { fieldIn, overlaps, sizeOf, union, within, without } from './field-set.j
 
 // Which of an object's fields are Troupe's to remove. The server removes a field only when its last manager drops it.
 
-/** The field managers of the tools that apply whole manifests, as Troupe does. */
-const APPLIERS = /^(helm|kubectl$|kubectl-client-side-apply|kustomize-controller|argocd|fleet|work-agent|work$)/;
+/** The field managers of the tools that apply whole manifests. Their other programs, such as `argocd-server`, write data. */
+const APPLIERS =
+  /^(helm.*|kubectl(-client-side-apply)?|kustomize-controller|argocd-controller|fleetagent|work(-agent.*)?)$/;
+const HELM_ANNOTATION = 'meta.helm.sh/release-name';
 /** Such a tool may run under any name, and still sets one of these. */
 const APPLIERS_ANNOTATIONS = [
   'kubectl.kubernetes.io/last-applied-configuration',
-  'meta.helm.sh/release-name',
+  HELM_ANNOTATION,
   'objectset.rio.cattle.io/applied',
 ];
+/** These set a field once, and never drop it. The server gives the last name to what had no manager. */
+const EDITORS = /^(kubectl|before-first-apply$)/;
+/** The map itself, and none of its keys. Its owner would take along the keys that admission has added, which have none. */
+const ANNOTATIONS: FieldSet = { 'f:metadata': { 'f:annotations': {} } };
 
 const fieldsOf = (owners: readonly FieldOwner[]): FieldSet | undefined => union(owners.map((each) => each.fieldsV1));
 const isTroupe = ({ manager, subresource }: FieldOwner): boolean => manager === FIELD_MANAGER && !subresource;
 export const isTroupesApply = (owner: FieldOwner): boolean => isTroupe(owner) && owner.operation === 'Apply';
 
-function isApplier({ manager, fieldsV1 }: FieldOwner): boolean {
-  const annotations = fieldIn(fieldIn(fieldsV1, 'metadata'), 'annotations');
-  return APPLIERS.test(manager) || APPLIERS_ANNOTATIONS.some((key) => fieldIn(annotations, key));
+const inMetadata = ({ fieldsV1 }: FieldOwner, ...path: string[]): FieldSet | undefined =>
+  ['metadata', ...path].reduce(fieldIn, fieldsV1);
+
+function isApplier(owner: FieldOwner): boolean {
+  // Flux's controllers put finalizers on their own kinds, whoever has applied those.
+  if (sizeOf(owner.fieldsV1) === sizeOf(inMetadata(owner, 'finalizers'))) return false;
+  return APPLIERS.test(owner.manager) || APPLIERS_ANNOTATIONS.some((key) => inMetadata(owner, 'annotations', key));
 }
+
+const isHelm = (owner: FieldOwner): boolean =>
+  owner.manager.startsWith('helm') || inMetadata(owner, 'annotations', HELM_ANNOTATION) !== undefined;
 
 /** The tools that applied an object before Troupe adopts it. */
 function predecessorsAmong(owners: readonly FieldOwner[], type: TypeMeta): FieldOwner[] {
   const known = owners.filter(isApplier);
+  // An upgrade with Helm keeps what another tool has applied on top.
+  if (known.some(isHelm)) return known.filter(isHelm);
   // Whoever has applied most of a Secret may be the controller that fills it in.
   if (known.length > 0 || isSecret(type)) return known;
   const [largest] = owners.toSorted((a, b) => sizeOf(b.fieldsV1) - sizeOf(a.fieldsV1));
@@ -46,7 +61,7 @@ export function ownershipOf(owners: readonly FieldOwner[], type: TypeMeta): Owne
   const others = owners.filter((owner) => !owner.subresource && !isTroupe(owner));
   const own = owners.filter(isTroupe);
   if (own.length > 0) {
-    const tools = others.filter((owner) => isApplier(owner) || owner.manager.startsWith('kubectl'));
+    const tools = others.filter((owner) => isApplier(owner) || EDITORS.test(owner.manager));
     return { own, yielding: tools.filter(({ fieldsV1 }) => overlaps(fieldsV1, fieldsOf(own))) };
   }
   const predecessors = predecessorsAmong(others, type);
@@ -69,7 +84,8 @@ export function takenOver(owners: readonly FieldOwner[], manifest: Manifest): Ta
   const { own, yielding } = ownershipOf(owners, manifest);
   const { apiVersion } = manifest;
   const rest = owners.filter((owner) => !own.includes(owner));
-  const ours = union([fieldsOf(own), within(fieldsOf(rest.filter(({ subresource }) => !subresource)), manifest)]);
+  const shared = within(fieldsOf(rest.filter(({ subresource }) => !subresource)), manifest);
+  const ours = without(union([fieldsOf(own), shared]), ANNOTATIONS);
   const others = rest.flatMap((owner) => {
     const fieldsV1 = yielding.includes(owner) ? without(owner.fieldsV1, ours) : owner.fieldsV1;
     // The server converts the object to each manager's version, which fails for a field that only the new one has.
