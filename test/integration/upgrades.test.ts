@@ -245,6 +245,23 @@ describe.concurrent('adoption', () => {
     expect(Object.keys((await fleet.member.get(secret())).data)).toEqual(['a', 'b']);
   });
 
+  test('an annotation without a manager, as admission adds it, stays', async () => {
+    const map = o.configMap('default/admitted', { a: '1' });
+    await kubectl(['apply'], map);
+    const { metadata } = await fleet.member.patch(map, { metadata: { annotations: { creator: 'me' } } });
+    const managedFields = metadata.managedFields.filter(({ manager }) => manager.startsWith('kubectl'));
+    await fleet.member.patch(map, { metadata: { managedFields } });
+    expect((await upgrade('admitted', [map], ADOPT)).metadata.annotations).toEqual({ creator: 'me' });
+  });
+
+  test('an object without any manager loses what leaves the manifest, and nothing else', async () => {
+    const map = (data) => o.configMap('default/unmanaged', data);
+    await fleet.member.put(map({ a: '1', b: '1', c: '1' }));
+    await fleet.member.patch(map(), { metadata: { managedFields: [{}] } });
+    await upgrade('unmanaged', [map({ a: '1', b: '1' })], ADOPT);
+    expect((await upgrade('unmanaged', [map({ a: '1' })], ADOPT)).data).toEqual({ a: '1', c: '1' });
+  });
+
   test('a refused adoption leaves every field with its manager', async () => {
     const [map, app] = [o.configMap('default/refused', { a: '1' }), workload('refused')];
     for (const each of [map, app]) await kubectl(['apply'], each);
@@ -350,9 +367,11 @@ describe("an add-on's own dead webhook", () => {
     expect(await fleet.member.get(webhook('dropping'))).toBeUndefined();
   });
 
-  test.concurrent('does not keep out the revision that mends it', async () => {
-    await blocked('mending', [webhook('mending')]);
-    const live = await upgrade('mending', [webhook('mending', { failurePolicy: 'Ignore' })]);
+  test.concurrent('does not keep out the revision that mends it, nor do two of one name', async () => {
+    const twins = (fields) =>
+      ['Mutating', 'Validating'].map((is) => ({ ...webhook('mending', fields), kind: `${is}WebhookConfiguration` }));
+    await blocked('mending', twins());
+    const live = await upgrade('mending', twins({ failurePolicy: 'Ignore' }));
     expect(live.webhooks[0].failurePolicy).toBe('Ignore');
   });
 

@@ -21,7 +21,7 @@ import { areReplicasDue } from './replicas.js';
 import { Settling } from './settling.js';
 import { type SuccessorOf, successorsFor } from './successors.js';
 import type { Target } from './target.js';
-import { isWebhookConfiguration, webhookBehind, writeAround } from './webhooks.js';
+import { isWebhookConfiguration, webhooksBehind, writeAround } from './webhooks.js';
 import { write } from './write.js';
 
 const intercepts = ({ desired }: Step): boolean => applyOrderOf(desired.identity) === APPLY_ORDER.interceptor;
@@ -255,16 +255,17 @@ export class Applier {
    */
   async #clearWebhookBehind(error: unknown): Promise<boolean> {
     const listed = this.#recorded.objects.filter(({ borrowed }) => !borrowed);
-    const webhook = await webhookBehind(this.target, listed, error);
-    if (!webhook) return false;
+    const webhooks = await webhooksBehind(this.target, listed, error);
+    if (webhooks.length === 0) return false;
     await this.applySet.confirm();
-    if (!this.#resolver.isWanted(webhook)) {
-      const { left } = await this.#remove([webhook]);
+    const dropped = webhooks.filter((each) => !this.#resolver.isWanted(each));
+    if (dropped.length > 0) {
+      const { left } = await this.#remove(dropped);
       return left === undefined;
     }
     const [before, ids] = [this.applied, new Set(listed.map(idOf))];
     const steps = [...this.#unwritten].filter(({ desired }) => ids.has(idOf(desired.identity)));
-    await writeAround(webhook, steps, (step) => this.#write(step));
+    await writeAround(webhooks, steps, (step) => this.#write(step));
     return this.applied > before;
   }
 

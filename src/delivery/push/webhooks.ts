@@ -18,19 +18,19 @@ const configuration = z.object({ webhooks: z.array(z.object({ name: z.string() }
 export const isWebhookConfiguration = ({ kind }: { readonly kind: string }): boolean =>
   kind.endsWith('WebhookConfiguration');
 
-/** The listed configuration with the webhook that a write could not get past. The server's answer quotes its name. */
-export async function webhookBehind(
-  { api }: Target,
-  entries: readonly Entry[],
-  error: unknown,
-): Promise<Entry | undefined> {
-  if (!hasCode(error, 500) && !(error instanceof DeliveryError && error.state.is === 'waiting')) return undefined;
+/**
+ * The listed configurations with the webhook that a write could not get past. The server's answer quotes only its name,
+ * which a mutating and a validating one often share.
+ */
+export async function webhooksBehind({ api }: Target, entries: readonly Entry[], error: unknown): Promise<Entry[]> {
+  if (!hasCode(error, 500) && !(error instanceof DeliveryError && error.state.is === 'waiting')) return [];
+  const found: Entry[] = [];
   for (const entry of entries.filter((each) => isWebhookConfiguration(each) && !each.borrowed)) {
     const kind = await api.discover(entry.apiVersion, entry.kind);
     const { data } = configuration.safeParse(kind && (await api.get({ ...kind, schema: storedObject }, entry)));
-    if (data?.webhooks.some(({ name }) => messageOf(error).includes(`"${name}"`))) return entry;
+    if (data?.webhooks.some(({ name }) => messageOf(error).includes(`"${name}"`))) found.push(entry);
   }
-  return undefined;
+  return found;
 }
 
 const idOfStep = ({ desired }: Step): string => idOf(desired.identity);
@@ -40,12 +40,15 @@ const idOfStep = ({ desired }: Step): string => idOf(desired.identity);
  * webhook lets through, since any of it may be the webhook's server.
  */
 export async function writeAround(
-  webhook: Entry,
+  webhooks: readonly Entry[],
   steps: readonly Step[],
   write: (step: Step) => Promise<void>,
 ): Promise<void> {
-  const mending = steps.find((step) => idOfStep(step) === idOf(webhook));
-  if (mending) return write(mending);
+  const mending = steps.filter((step) => webhooks.map(idOf).includes(idOfStep(step)));
+  if (mending.length > 0) {
+    await concurrently(mending, write);
+    return;
+  }
   const unwritten = new Set(steps.map(idOfStep));
   const attempt = async (step: Step): Promise<void> => {
     const { manifest } = step.desired;
