@@ -43,7 +43,7 @@ export function withMessages(state: DeliveryState, rewrite: (message: string) =>
   return {
     ...state,
     message: rewrite(state.message),
-    ...(state.is === 'applied' && state.notes && { notes: state.notes.map(rewrite) }),
+    ...(state.is === 'applied' && state.notes && { notes: state.notes.map((note) => rewrite(note)) }),
     ...(problem && { problem: { ...problem, message: rewrite(problem.message) } }),
   };
 }
