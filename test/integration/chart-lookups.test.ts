@@ -211,7 +211,10 @@ describe.concurrent('lookup', () => {
     const read = () =>
       Promise.all(['whole', 'key'].map(async (name) => (await fleet.member.expect(o.secret(`once/${name}`))).data));
     const before = await read();
-    for (const step of [2, 3]) await stepTo('once', step);
+    await stepTo('once', 2);
+    await fleet.available('once', ['once']);
+    await fleet.member.delete(o.secret('troupe-system/release.once.once'));
+    for (const step of [3, 4]) await stepTo('once', step);
     await fleet.member.expectGone(o.secret('once/plain'));
     expect(await read()).toEqual(before);
   });

@@ -46,6 +46,12 @@ function attempt(
   }
 }
 
+/** The job as a first install, unless the chart refuses that. */
+export function firstInstallOf(renderer: ChartRenderer, renders: Renders, job: ChartJob): ChartOutput | undefined {
+  const { result } = attempt(renderer, renders, { ...job, releaseRevision: 1 });
+  return result instanceof RenderRefused ? undefined : result;
+}
+
 /** For a cluster that can be read. Its errors quote no value of a Secret that the chart has looked up. */
 export async function renderWithLookups(
   renderer: ChartRenderer,

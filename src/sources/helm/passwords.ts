@@ -15,7 +15,7 @@ import { isWhollyGenerated } from './splice.js';
 
 const MOST_GENERATED = 1000;
 
-const valueIn = (secret: unknown, key: string): string | undefined => {
+export const valueIn = (secret: unknown, key: string): string | undefined => {
   const value = memberOf(memberOf(secret, 'data'), key);
   return typeof value === 'string' && value !== '' ? value : undefined;
 };

@@ -8,13 +8,20 @@ import { digestOf } from '../../resources/hash.js';
 import type { WorkSpec } from '../../resources/ocm/work.js';
 import type { Lifecycle, RenderRequest } from '../source.js';
 import { nextRenewalOf, replacementsIn } from './certificates.js';
-import { type ClusterRender, lookedUpIn, renderBlind, renderWithLookups, serverVersionOf } from './cluster-render.js';
+import {
+  type ClusterRender,
+  firstInstallOf,
+  lookedUpIn,
+  renderBlind,
+  renderWithLookups,
+  serverVersionOf,
+} from './cluster-render.js';
 import { carriedOver, type Predecessors, predecessorsOf, type RenderPair } from './generated.js';
 import { Generation } from './generation.js';
 import { hookPhaseOf, renewalPhaseOf, unfinishedInstallOf } from './hooks.js';
 import { valuesFor } from './inputs.js';
 import { type ChartObject, idOfChartObject, isHook } from './output.js';
-import { generatedKeysIn, withRotations } from './passwords.js';
+import { generatedKeysIn, valueIn, withRotations } from './passwords.js';
 import type { GeneratedKey, Progress, ReleaseRecord, RenderedChart } from './record.js';
 import type { ChartJob } from './render.js';
 import type { ChartRenderer } from './renderer.js';
@@ -137,11 +144,7 @@ export class Release {
   async withRotations(
     rendered: RenderedChart,
   ): Promise<{ rendered: RenderedChart; secrets: ReadonlyMap<string, unknown> }> {
-    const ids = new Set(rendered.generated?.map(({ id }) => id));
-    const secrets = new Map<string, unknown>();
-    for (const object of rendered.objects.filter((each) => ids.has(idOfChartObject(each)))) {
-      secrets.set(idOfChartObject(object), await this.request.live(object.manifest));
-    }
+    const secrets = await this.#liveSecrets(rendered.objects, rendered.generated ?? []);
     const history = withRotations(this.record, rendered, secrets);
     if (history) await this.record.replace(history);
     return { rendered: history?.find(({ key }) => key === rendered.key) ?? rendered, secrets };
@@ -268,10 +271,30 @@ export class Release {
     const generation = new Generation(seen, (each) => renderer.render(renders, each), {
       addon,
       earlier,
-      generated: record.deployed?.generated ?? [],
+      generated: record.deployed?.generated ?? (await this.#generatedOnCluster(job)),
     });
     const found = [...(seen.job.answers?.values() ?? [])].map(({ objects }) => objects);
     return { seen, generation, chart: { first: generation.firstInstall, inputs: [values, found] } };
+  }
+
+  /** If no record says: the keys that a first install generates and the cluster has. An upgrade may leave them out. */
+  async #generatedOnCluster(job: ChartJob): Promise<GeneratedKey[]> {
+    const { request, renderer } = this;
+    const first = job.releaseRevision > 1 ? firstInstallOf(renderer, request.renders, job) : undefined;
+    if (!first?.second) return [];
+    const keys = generatedKeysIn({ objects: first.objects, second: first.second });
+    const secrets = await this.#liveSecrets(first.objects, keys);
+    return keys.filter(({ id, key }) => valueIn(secrets.get(id), key));
+  }
+
+  /** By id, the Secrets with these keys as the cluster has them. */
+  async #liveSecrets(objects: readonly ChartObject[], keys: readonly GeneratedKey[]): Promise<Map<string, unknown>> {
+    const ids = new Set(keys.map(({ id }) => id));
+    const secrets = new Map<string, unknown>();
+    for (const object of objects.filter((each) => ids.has(idOfChartObject(each)))) {
+      secrets.set(idOfChartObject(object), await this.request.live(object.manifest));
+    }
+    return secrets;
   }
 
   /** For a render that generates values, and does not say where. */
