@@ -162,7 +162,19 @@ export type ClusterAccess =
       readonly manifests: readonly Manifest[];
       /** The records of the other add-ons that are on the cluster or have kept data there, by name. */
       otherRecords(): Promise<ReadonlyMap<string, RecordLocation>>;
+      /**
+       * Of these keys, the ones whose values on the cluster may not be the agent's. That is all of them in a Secret that no
+       * work holds. It throws until the agent has answered.
+       */
+      changedByOthers(secrets: readonly SecretKeys[]): Promise<SecretKeys[]>;
     };
+
+export interface SecretKeys {
+  readonly secret: Manifest;
+  readonly keys: readonly string[];
+  /** An answer that was given on another occasion does not count. */
+  readonly occasion: string;
+}
 
 export interface RenderRequest extends Destination {
   readonly revision: string;

@@ -78,12 +78,15 @@ function patchWebhook(webhook, { caBundle, failurePolicy }) {
 const caOf = ({ webhooks }) => atob(webhooks[0].clientConfig.caBundle ?? '');
 
 const DAY_MS = 24 * 3_600_000;
-const GENERATE = `{{- $ca := genCA "ca" 30 }}{{ $own := genSignedCert "app" nil (list .Values.host) 30 $ca }}
-{{- $tls := dict "ca.crt" ($ca.Cert | b64enc) "tls.crt" ($own.Cert | b64enc) "tls.key" ($own.Key | b64enc) }}`;
+const RSA = '{{- $ca := genCA "ca" 30 }}{{ $own := genSignedCert "app" nil (list .Values.host) 30 $ca }}';
+/** Much quicker to generate. */
+const ECDSA = `{{- $ca := genCAWithKey "ca" 30 (genPrivateKey "ecdsa") }}
+{{- $own := genSignedCertWithKey "app" nil (list .Values.host) 30 $ca (genPrivateKey "ecdsa") }}`;
+const TLS = `{{- $tls := dict "ca.crt" ($ca.Cert | b64enc) "tls.crt" ($own.Cert | b64enc) "tls.key" ($own.Key | b64enc) }}`;
 const REUSE = '{{- with lookup "v1" "Secret" .Release.Namespace "tls" }}{{ $tls = .data }}{{ end }}';
 
 /** A webhook's certificate, the configuration that trusts its CA, and pods that mount it. */
-function servingWith(name, { preamble = '', hooks = undefined } = {}) {
+function servingWith(name, { keys = ECDSA, preamble = '', isInstallHook = false } = {}) {
   const data = Object.fromEntries(['ca.crt', 'tls.crt', 'tls.key'].map((key) => [key, `{{ get $tls \`${key}\` }}`]));
   const secret = { ...o.secret('tls'), data: { ...data, password: '{{ randAlphaNum 20 | b64enc }}' } };
   const webhook = deadWebhook(name, `${name}.example`);
@@ -91,7 +94,8 @@ function servingWith(name, { preamble = '', hooks = undefined } = {}) {
   const app = o.deployment('app');
   app.spec.template.metadata.annotations = { 'checksum/tls': '{{ toJson $tls | sha256sum }}' };
   app.spec.template.spec.volumes = [{ name: 'tls', secret: { secretName: 'tls' } }];
-  return [GENERATE + preamble, hooks ? hook(secret, hooks) : secret, webhook, app];
+  const once = `{{ if .Release.IsInstall }}${JSON.stringify(hook(secret, 'pre-install,pre-upgrade'))}{{ end }}`;
+  return [keys + TLS + preamble, isInstallHook ? once : secret, webhook, app];
 }
 
 const certificatesIn = (pems) =>
@@ -278,7 +282,7 @@ describe.concurrent('hooks and certificates', () => {
 
   test.for([
     ['reused', deliver, { preamble: REUSE }],
-    ['agent', deliverThroughAgent, { hooks: 'pre-install' }],
+    ['agent', deliverThroughAgent, { isInstallHook: true }],
   ])(
     'a generated certificate follows the names that the chart asks for: %s',
     async ([name, install, options], { expect }) => {
@@ -308,11 +312,12 @@ describe.concurrent('hooks and certificates', () => {
       deliver('rotated', [...servingWith('rotated'), o.configMap('host', { host: '{{ .Values.host }}' })], spec).then(
         completed,
       ),
-      installWithHelm('adopted', servingWith('adopted', { preamble: REUSE }), '--set', 'host=app.example'),
+      deliverThroughAgent('afar', servingWith('afar'), spec).then(completed),
+      installWithHelm('adopted', servingWith('adopted', { keys: RSA, preamble: REUSE }), '--set', 'host=app.example'),
       fleet.register('adopted', ['adopted']),
     ]);
     const [own, byHelm] = [await newAuthority({ days: 1 }), await servedBy('adopted')];
-    await member.patch(o.secret('rotated/tls'), { stringData: own });
+    for (const name of ['rotated', 'afar']) await member.patch(o.secret(`${name}/tls`), { stringData: own });
     await hub.put(
       chart('rotated', { values: { host: 'new.example' } }),
       chart('adopted', spec),
@@ -337,7 +342,7 @@ describe('after a restart, weeks later', () => {
     const pause = (value) =>
       hub.patch(o.addon('reused'), { metadata: { annotations: { 'troupe.dev/paused': value } } });
     await pause('true');
-    const names = ['agent', 'adopted', 'reused', 'rotated'];
+    const names = ['agent', 'adopted', 'reused', 'rotated', 'afar'];
     const before = Object.fromEntries(await Promise.all(names.map(async (name) => [name, await servedBy(name)])));
 
     await fleet.replicas[0].child.stop('SIGTERM');
@@ -355,11 +360,13 @@ describe('after a restart, weeks later', () => {
       expect(certificate.subjectAltName).toBe(before[name].certificate.subjectAltName);
       expect(Math.round((Date.parse(certificate.validTo) - Date.now() - shiftMs) / DAY_MS)).toBe(30);
     }
-    await until(
-      'the CA beside the rotated certificate is renewed',
-      async () => (await servedBy('rotated')).trusted.length > 1,
-    );
-    expect((await servedBy('rotated')).data['tls.crt']).toBe(before.rotated.data['tls.crt']);
+    for (const name of names.slice(3)) {
+      const { data } = await until(`the CA beside the rotated certificate of ${name} is renewed`, async () => {
+        const now = await servedBy(name);
+        return certificatesIn(atob(now.data['ca.crt'])).length > 1 && now;
+      });
+      expect([data['tls.crt'], data['tls.key']]).toEqual([before[name].data['tls.crt'], before[name].data['tls.key']]);
+    }
     expect((await servedBy('reused')).data).toEqual(before.reused.data);
     await pause(null);
     await expectReplaced(expect, 'reused', before.reused);

@@ -122,8 +122,10 @@ class StandIn {
   async #apply(path, manifest, { serverSideApply: { fieldManager = 'work-agent', ignoreFields = [] } = {} } = {}) {
     const ignored = ignoreFields
       .filter(({ condition }) => condition === 'OnSpokePresent')
-      .flatMap(({ jsonPaths }) => jsonPaths);
-    const data = Object.entries(manifest.data ?? {}).filter(([key]) => !ignored.includes(`.data.${key}`));
+      .flatMap(({ jsonPaths = [], jsonPointers = [] }) => [...jsonPaths, ...jsonPointers]);
+    const data = Object.entries(manifest.data ?? {}).filter(
+      ([key]) => !ignored.includes(`.data.${key}`) && !ignored.includes(`/data/${key}`),
+    );
     const trimmed = ignored.length > 0 ? { ...manifest, data: Object.fromEntries(data) } : manifest;
     const exists = await this.member.get(manifest);
     if (exists && ignoreFields.length > 0 && isDeepStrictEqual(this.#applied.get(path), trimmed)) return;

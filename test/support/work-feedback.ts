@@ -28,6 +28,11 @@ export function settingOf(configs = [], { group = '', resource, name, namespace 
 }
 
 function valueAt(object, path) {
+  const key = /^\.metadata\.managedFields\[\?\(@\.fieldsV1\.f:data\.((?:\\\.|[^.])+)\)\]\.manager$/.exec(path)?.[1];
+  if (key) {
+    return object.metadata.managedFields.find(({ fieldsV1 }) => fieldsV1['f:data']?.[key.replaceAll('\\', '')])
+      ?.manager;
+  }
   const steps = [...path.matchAll(/\[\?\(@\.(\w+)=="(\w+)"\)\]|\.(\w+)/g)];
   return steps.reduce(
     (value, [, field, wanted, key]) => (key ? value?.[key] : value?.find?.((item) => item[field] === wanted)),

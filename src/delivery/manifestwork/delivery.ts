@@ -19,6 +19,7 @@ import type { InstallContext } from '../context.js';
 import type { Applying, ApplyPass, Delivery, DeliveryRequest, Goal, Inspection, UninstallPass } from '../delivery.js';
 import { removeFormerHooks, WorkHooks } from './hooks.js';
 import { otherRecordsOn, recordOnHub, takeBack } from './kept.js';
+import { changedByOthers } from './key-managers.js';
 import { splitIntoWorks, withLiveCrds, type WorkManifest, workSpecOf } from './layout.js';
 import { prepareRemoval } from './removal.js';
 import type { WorkStore } from './store.js';
@@ -104,7 +105,12 @@ export class ManifestWorkDelivery implements Delivery {
     return {
       cluster: {
         isApplied: this.#areCurrent,
-        access: { is: 'through-works', manifests: running, otherRecords: () => otherRecordsOn(context) },
+        access: {
+          is: 'through-works',
+          manifests: running,
+          otherRecords: () => otherRecordsOn(context),
+          changedByOthers: (secrets) => changedByOthers(this.#writer, secrets),
+        },
         record: this.record,
         live: async (wanted) => {
           withHooks ??= this.#writer.manifestsIn(store.on(context.cluster, { hooks: true }));

@@ -121,7 +121,7 @@ export class WorkWriter {
       // The owner of a hook's work tells which install it ran for, so that is never changed.
       const ownerReferences = isHookWork(known, context.addon) ? undefined : this.#ownersOf(live ?? known);
       if (!changes && !ownerReferences) continue;
-      await this.#patch(live ?? known, { ...changes, metadata: { ...changes?.metadata, ownerReferences } });
+      await this.patch(live ?? known, { ...changes, metadata: { ...changes?.metadata, ownerReferences } });
     }
   }
 
@@ -131,7 +131,7 @@ export class WorkWriter {
       if (isDeleting(known)) continue;
       // The agent skips a change to a `Complete` work, and looks again only when its spec or a label changes.
       if (known.metadata.labels?.[FROZEN_LABEL] && !known.isComplete) {
-        await this.#patch(known, { metadata: { labels: { [FROZEN_LABEL]: null } } });
+        await this.patch(known, { metadata: { labels: { [FROZEN_LABEL]: null } } });
       } else if (needsStamping(known)) await this.#stamp(known);
     }
   }
@@ -141,7 +141,7 @@ export class WorkWriter {
     for (const work of this.store.on(this.context.cluster, { hooks: true })) {
       const owners = work.metadata.ownerReferences ?? [];
       if (!owners.some(isCluster)) continue;
-      await this.#patch(work, { metadata: { ownerReferences: owners.filter((owner) => !isCluster(owner)) } });
+      await this.patch(work, { metadata: { ownerReferences: owners.filter((owner) => !isCluster(owner)) } });
     }
   }
 
@@ -149,6 +149,10 @@ export class WorkWriter {
     const live = await this.context.api.get(ManifestWorks, ref);
     if (!live) throw new TryAgain(`the ManifestWork ${ref.name} is gone`);
     return live;
+  }
+
+  async patch(work: Stored, changes: Changes): Promise<void> {
+    this.store.cache.learn(summarizeWork(await this.context.api.patch(ManifestWorks, work, changes)));
   }
 
   async remove(works: readonly Stored[]): Promise<void> {
@@ -184,7 +188,7 @@ export class WorkWriter {
     if (!needsStamping(summary)) return;
     const stamp = summary.feedback?.is === 'to-stamp' ? (live.metadata.generation ?? 0) + 1 : undefined;
     const { manifestConfigs } = withFeedback(live, stamp);
-    await this.#patch(live, {
+    await this.patch(live, {
       metadata: { annotations: { [RENDERED]: nextMarkOf(live) } },
       spec: { manifestConfigs },
     });
@@ -216,9 +220,5 @@ export class WorkWriter {
     const { name, uid } = cluster;
     const second = { apiVersion: apiVersionOf(ManagedClusters), kind: ManagedClusters.kind, name, uid };
     return [...owners.filter((owner) => !isCluster(owner)), second];
-  }
-
-  async #patch(work: Stored, changes: Changes): Promise<void> {
-    this.store.cache.learn(summarizeWork(await this.context.api.patch(ManifestWorks, work, changes)));
   }
 }

@@ -2,6 +2,7 @@ import { isMap, memberOf } from '../../resources/values.js';
 import { RenderRefused } from '../renders.js';
 import type { ClusterRender } from './cluster-render.js';
 import { type RenderPair, withGeneratedChecksums } from './generated.js';
+import { forRenewalOnly, mayNeedRenewal } from './hooks.js';
 import type { Answer } from './lookups.js';
 import { type ChartObject, idOfChartObject, isHook } from './output.js';
 import { generatedKeysIn } from './passwords.js';
@@ -35,7 +36,7 @@ export class Generation {
   readonly #first: { readonly job: ChartJob; readonly output: ChartOutput } | 'refused' | undefined;
   /**
    * The indexes of the objects of the first install that the chart leaves out once it finds them or has generated them. They
-   * stay, though Helm would delete them.
+   * stay, though Helm would delete them. A hook stays anyway, and is among them only for its certificates.
    */
   readonly #createdOnce: number[] = [];
   /** The generated keys that an upgrade leaves out or empty. They stay too, if a first install would have them. */
@@ -72,7 +73,7 @@ export class Generation {
     const first = pairOf(this.#first.output);
     this.#createdOnce = first.objects.flatMap((object, i) => {
       const id = idOfChartObject(object);
-      return own.has(id) && !rendered.has(id) && !isHook(object) ? i : [];
+      return own.has(id) && !rendered.has(id) && (!isHook(object) || mayNeedRenewal(object)) ? i : [];
     });
     const objects = this.#withLeftOut(this.pair.objects, first.objects);
     this.pair = withGeneratedChecksums({ objects, second: this.#withLeftOut(this.pair.second, first.second) }, first);
@@ -125,6 +126,7 @@ export class Generation {
       };
       return { ...object, manifest: { ...manifest, data } };
     });
-    return [...filledIn, ...this.#createdOnce.flatMap((i) => first[i] ?? [])];
+    const createdOnce = this.#createdOnce.flatMap((i) => first[i] ?? []);
+    return [...filledIn, ...createdOnce.map((object) => (isHook(object) ? forRenewalOnly(object) : object))];
   }
 }

@@ -69,13 +69,25 @@ export function hookPhaseOf(
   return phaseOf(name, { objects: hooksIn(name, objects, progress), executor }, record);
 }
 
+/** In place of the events of a hook that the chart no longer renders, so that nothing but a renewal runs it. */
+const RENEWAL = 'renewal';
+
+const stays = (object: ChartObject): boolean =>
+  ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade', RENEWAL].some((phase) => runsAt(phase, object)) &&
+  !isRunnable(object.manifest) &&
+  !deletePoliciesOf(object.manifest).includes('hook-succeeded');
+
+/** Whether the hook is still on the cluster after it has run, and has a certificate. */
+export const mayNeedRenewal = (hook: ChartObject): boolean => stays(hook) && fingerprintsIn(hook).length > 0;
+
+export const forRenewalOnly = (hook: ChartObject): ChartObject => ({
+  ...hook,
+  manifest: annotated(hook.manifest, { [HOOK]: RENEWAL }),
+});
+
 /** Updates the hooks that stay on the cluster and hold a certificate that is replaced. No Job or Pod runs for that. */
 export function renewalPhaseOf(rendered: RenderedChart, record: ReleaseRecord): HookPhase {
   const certificates = record.certificatesToDeliver(rendered);
-  const stays = (object: ChartObject): boolean =>
-    ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'].some((phase) => runsAt(phase, object)) &&
-    !isRunnable(object.manifest) &&
-    !deletePoliciesOf(object.manifest).includes('hook-succeeded');
   const objects = (certificates.length > 0 ? rendered.objects : []).filter(
     (object) => stays(object) && fingerprintsIn(object).some((each) => certificates.includes(each)),
   );

@@ -3,12 +3,13 @@ import { idOfManifest, ignoringRenderErrors, type Manifest, NAMESPACE, RenderErr
 import { asOrphan, mayBringData, withGeneratedMarks } from '../../domain/removal/data.js';
 import { isSame } from '../../resources/compare.js';
 import { ADOPT } from '../../resources/marks.js';
+import { grouped } from '../../system/grouped.js';
 import type { ClusterAccess, Render } from '../source.js';
-import { replacementsIn } from './certificates.js';
 import { hooksFor } from './hooks.js';
 import { objectsOf } from './inputs.js';
+import { idOfChartObject, isHook } from './output.js';
 import { agentConfigsFor, holdsAnyOf, presentAfter } from './passwords.js';
-import { type AgentApply, ReleaseRecord, type RenderedChart } from './record.js';
+import { type AgentApply, type GeneratedKey, ReleaseRecord, type RenderedChart } from './record.js';
 import type { Release } from './release.js';
 
 const BLIND =
@@ -61,24 +62,49 @@ function objectsFor({ input, request }: Release, rendered: RenderedChart, access
     : [asOrphan(namespace), ...objects];
 }
 
+/** The keys that the agent is to overwrite: those with a certificate that is replaced, unless someone has rotated them. */
+async function overwrittenIn(
+  rendered: RenderedChart,
+  replaced: readonly GeneratedKey[],
+  access: Access,
+  occasion: string,
+): Promise<GeneratedKey[]> {
+  const byId = grouped(replaced, ({ id }) => id);
+  const secrets = rendered.objects.flatMap(({ manifest: secret }) => {
+    const keys = byId.get(idOfManifest(secret))?.map(({ key }) => key);
+    return keys ? { secret, keys, occasion } : [];
+  });
+  const rotated = secrets.length > 0 ? await access.changedByOthers(secrets) : [];
+  return replaced.filter(
+    ({ id, key }) => !rotated.some(({ secret, keys }) => idOfManifest(secret) === id && keys.includes(key)),
+  );
+}
+
 /** It must come before the revision begins, while the record still says what the cluster had. */
 async function agentApplyFor(
   rendered: RenderedChart,
   record: ReleaseRecord,
   inherited: ReleaseRecord | undefined,
+  access: Access,
 ): Promise<AgentApply | undefined> {
   const [{ key, generated = [] }, last] = [rendered, record.agentApply];
   if (generated.length === 0 && !last) return undefined;
-  const certificates = replacementsIn(rendered, record.history);
+  const before = (inherited ?? record).deployed;
+  const had = presentAfter(last?.present ?? [], before && { generated, ...before });
+  // The agent leaves a value that is present alone, and must not do so with a certificate that is replaced.
+  const due = record.certificatesToDeliver(rendered);
+  const replaced = had.filter((each) => holdsAnyOf(due, rendered, each));
+  // Of a Secret that was kept or is another add-on's, the agent can tell nothing until it is in a work again.
+  const known = new Set([
+    ...access.manifests.map(idOfManifest),
+    ...rendered.objects.filter(isHook).map(idOfChartObject),
+  ]);
+  const certificates = replaced.every(({ id }) => known.has(id)) ? due : [];
   if (last?.edition === key && isSame(last.certificates, certificates) && record.progress?.event !== 'delete') {
     return last;
   }
-  const before = (inherited ?? record).deployed;
-  // The agent leaves a value that is present alone, and must not do so with a certificate that is replaced.
-  const replacements = record.certificatesToDeliver(rendered);
-  const present = presentAfter(last?.present ?? [], before && { generated, ...before }).filter(
-    (each) => !holdsAnyOf(replacements, rendered, each),
-  );
+  const overwritten = await overwrittenIn(rendered, certificates.length > 0 ? replaced : [], access, due.join());
+  const present = had.filter((each) => !overwritten.includes(each));
   const apply = { edition: key, certificates, fieldManager: `work-agent-${randomBytes(4).toString('hex')}`, present };
   await record.noteAgentApply(apply);
   return apply;
@@ -105,10 +131,11 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
     namespace,
     namespaces: [],
     renamedTo: release.renamedFrom(record.progress?.release),
-    renewAt,
+    // One more pass follows a renewal, and has the agent leave the new certificate alone too.
+    renewAt: record.certificatesToDeliver(rendered).length > 0 ? Date.now() : renewAt,
     note: rendered.blind ? BLIND : undefined,
     async begin() {
-      const apply = await agentApplyFor(rendered, record, inherited);
+      const apply = await agentApplyFor(rendered, record, inherited, access);
       const manifestConfigs = [
         ...healthConfigs,
         ...(apply ? agentConfigsFor(objects, rendered.generated ?? [], apply) : []),
