@@ -243,6 +243,8 @@ export interface ApplyOptions {
   readonly shared: ReadonlySet<string>;
   /** Objects that another tool installed. They are listed only once the member would accept the render. */
   readonly inherited: readonly (Identity & { readonly uid: string; readonly orphan: boolean | undefined })[];
+  /** By id, the manifests that it last applied. */
+  readonly formerManifests: ReadonlyMap<string, Manifest>;
   /** By id, the resourceVersion of each Secret whose generated values were read from the member. */
   readonly readVersions: ReadonlyMap<string, string | undefined>;
 }

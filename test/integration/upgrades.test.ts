@@ -152,6 +152,16 @@ describe.concurrent('what Helm 3 takes', () => {
     expect((await fleet.member.get(widget())).spec).toEqual({ b: '2' });
   });
 
+  test("a custom resource's keyed list may be empty, and then go", async () => {
+    const group = 'sets.example.com';
+    const crd = d.crd(group, 'Widget', ['a']);
+    const set = { type: 'array', items: { type: 'string' }, 'x-kubernetes-list-type': 'set' };
+    crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.set = set;
+    for (const spec of [{ a: '1', set: ['x'] }, { a: '1', set: [] }, { a: '1' }]) {
+      expect((await upgrade('sets', [d.widget(group, 'default/sets', spec), crd])).spec).toEqual(spec);
+    }
+  });
+
   test('an item with an empty key is replaced, and is not doubled', async () => {
     const app = (name) =>
       workload('keyless', {
@@ -260,6 +270,13 @@ describe.concurrent('adoption', () => {
     await fleet.member.patch(map(), { metadata: { managedFields: [{}] } });
     await upgrade('unmanaged', [map({ a: '1', b: '1' })], ADOPT);
     expect((await upgrade('unmanaged', [map({ a: '1' })], ADOPT)).data).toEqual({ a: '1', c: '1' });
+  });
+
+  test('a default that the server derived long ago is not derived again, which would restart the pods', async () => {
+    const set = (image) => workload('derived', { kind: 'StatefulSet', container: { image } });
+    for (const image of ['app:latest', 'app:1']) await kubectl(['apply'], set(image));
+    const adopted = await upgrade('derived', [set('app:1')], ADOPT);
+    expect([containerOf(adopted).imagePullPolicy, adopted.metadata.generation]).toEqual(['Always', 2]);
   });
 
   test('a refused adoption leaves every field with its manager', async () => {

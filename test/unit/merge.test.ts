@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { conflictingPaths } from '../../src/domain/apply/conflicts.js';
 import { overlaps, union, within, without } from '../../src/domain/apply/field-set.js';
 import { merged } from '../../src/domain/apply/merge.js';
-import { withoutNullsInItems } from '../../src/domain/apply/nulls.js';
+import { withoutNullsInItems } from '../../src/domain/apply/empty-values.js';
 import { ownershipOf } from '../../src/domain/apply/ownership.js';
 import { isPrerequisite } from '../../src/domain/apply/prerequisites.js';
 import { scaleTargetsOf } from '../../src/domain/scaling.js';

@@ -1,7 +1,6 @@
 import { APPLY_ORDER, applyOrderOf, inApplyOrder, isBuiltIn } from '../../domain/apply-order.js';
-import { kindsDefinedBy } from '../../domain/crd.js';
 import { DeliveryError, Denied, invalid, waiting } from '../../domain/install/errors.js';
-import { describe, groupKindOf, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
+import { describe, idOf, type Manifest, NAMESPACE } from '../../domain/manifest.js';
 import { stillKept, useBy } from '../../domain/removal/kept.js';
 import { hasCode } from '../../kube/api.js';
 import { concurrently } from '../../kube/concurrently.js';
@@ -15,6 +14,7 @@ import { ensureNamespace, type Entry, type Inventory, type KeptEntry } from './i
 import { expireJobs } from './jobs.js';
 import { shortenKept, takeFromOtherAddons } from './kept.js';
 import type { Observed } from './live.js';
+import { isServedBy } from './own-apis.js';
 import { decide, type Decision, listingOf, mayTakeData, type Step } from './plan.js';
 import { enqueueAdopters, removeObjects } from './remove.js';
 import { areReplicasDue } from './replicas.js';
@@ -145,8 +145,8 @@ export class Applier {
       if (strategy !== 'read-only') live = await target.live.get(kind, identity, target.addon);
     } catch (error) {
       if (error instanceof Denied) return { is: 'blocked', error };
-      // The rest of the revision may be what mends the conversion webhook of its CRD.
-      if (!hasCode(error, 500) || !kindsDefinedBy(this.applySet.manifests).has(groupKindOf(identity))) throw error;
+      if (!hasCode(error, 500, 502, 503) || !isServedBy(this.applySet.manifests, identity)) throw error;
+      // The rest of the revision may be what mends its aggregated API, or the conversion webhook of its CRD.
       return { is: 'postponed', error: waiting(`${describe(identity)} cannot be read: ${messageOf(error)}`) };
     }
     const [entry, otherOwner] = [this.#entries.get(idOf(identity)), await otherOwnerOf(target, identity, live)];

@@ -1,4 +1,4 @@
-import { withoutNullsInItems } from '../../domain/apply/nulls.js';
+import { withoutNullsInItems } from '../../domain/apply/empty-values.js';
 import { APPLY_ORDER, applyOrderOf } from '../../domain/apply-order.js';
 import { isRealCaBundle } from '../../domain/ca-bundle.js';
 import { withTtlWithheld } from '../../domain/job-ttl.js';
@@ -45,6 +45,8 @@ export interface DesiredObject {
   readonly readVersion?: string | undefined;
   /** Whether fields that the kind does not have are dropped, as they are by Helm 3, and not refused. */
   readonly dropsUnknown?: boolean;
+  /** Its manifest in the release that is being adopted. */
+  readonly former?: Manifest | undefined;
   /** Whether an autoscaler of the same revision is aimed at it. */
   readonly isScaleTarget?: boolean;
 }
@@ -140,6 +142,7 @@ export function desiredObjectOf(
 
 export function forChart(desired: DesiredObject, options: ApplyOptions | undefined): DesiredObject {
   if (!options) return desired;
-  const readVersion = options.readVersions.get(idOf(desired.identity));
-  return { ...desired, readVersion, hash: digestOf([options.salt, desired.hash]), dropsUnknown: true };
+  const id = idOf(desired.identity);
+  const [readVersion, former] = [options.readVersions.get(id), options.formerManifests.get(id)];
+  return { ...desired, readVersion, former, hash: digestOf([options.salt, desired.hash]), dropsUnknown: true };
 }

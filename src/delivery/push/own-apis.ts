@@ -1,5 +1,6 @@
+import { kindsDefinedBy } from '../../domain/crd.js';
 import { waiting } from '../../domain/install/errors.js';
-import { describe, groupKindOf, type Identity } from '../../domain/manifest.js';
+import { describe, groupKindOf, type Identity, identityOf, type Manifest } from '../../domain/manifest.js';
 import { ApiError, KindUnavailable } from '../../kube/api.js';
 import { groupOf } from '../../resources/kind.js';
 
@@ -8,6 +9,11 @@ export const groupServedBy = (object: Identity): string | undefined =>
   groupKindOf(object) === 'APIService.apiregistration.k8s.io'
     ? object.name.slice(object.name.indexOf('.') + 1)
     : undefined;
+
+/** Whether the object's CRD or APIService is among the manifests. */
+export const isServedBy = (manifests: readonly Manifest[], object: Identity): boolean =>
+  kindsDefinedBy(manifests).has(groupKindOf(object)) ||
+  manifests.some((each) => groupServedBy(identityOf(each)) === groupOf(object.apiVersion));
 
 /**
  * For `.catch` on a request about `object`, of which nothing may be known. That is waited for, unless its API goes along

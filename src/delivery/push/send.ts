@@ -1,6 +1,7 @@
 import { conflictingPaths, staleAccountPaths } from '../../domain/apply/conflicts.js';
 import { merged } from '../../domain/apply/merge.js';
-import { isSoleOwner, ownershipOf, takenOver } from '../../domain/apply/ownership.js';
+import { mayHaveEmptySet } from '../../domain/apply/empty-values.js';
+import { isSoleOwner, lastAppliedTo, ownershipOf, takenOver } from '../../domain/apply/ownership.js';
 import { isBuiltIn } from '../../domain/apply-order.js';
 import { Denied } from '../../domain/install/errors.js';
 import type { Manifest } from '../../domain/manifest.js';
@@ -25,6 +26,8 @@ export interface Submission {
   readonly live: Observed | undefined;
   /** Whether fields that the kind does not have are dropped, and not refused. */
   readonly dropsUnknown: boolean;
+  /** The object's manifest in the release that is being adopted. */
+  readonly former?: Manifest | undefined;
 }
 
 /** Sends one request, for real or as a dry run. */
@@ -41,6 +44,7 @@ const changed = (): ApiError => new ApiError(409, 'the object has changed');
 
 /** Whether an apply would succeed, and leave a field that the manifest drops. */
 function wouldLeaveFields({ draft, live }: Submission): boolean {
+  if (mayHaveEmptySet(draft)) return true;
   if (!live) return false;
   const { isSole, apiVersion, podSpecWithAccount } = live.ownership;
   // The server prunes by the version of the last apply, which a CRD may have lost.
@@ -68,7 +72,11 @@ async function createOrUpdate<R>(api: MemberApi, submission: Submission, request
   if (!live) return strictly(submission, request, 'create', draft);
   const object = await api.get(withManagedFields(kind), live.metadata);
   if (!object) throw changed();
-  const { managedFields, ...owners } = takenOver(managedFieldsOf(object), draft);
+  const { managedFields, ...owners } = takenOver(
+    managedFieldsOf(object),
+    draft,
+    submission.former ?? lastAppliedTo(object, draft),
+  );
   const exact = staleAccountPaths(live.ownership.podSpecWithAccount, draft);
   let firstFault: ApiError | undefined;
   for (let round = 1; ; round++) {
@@ -108,6 +116,7 @@ async function asApplied(api: MemberApi, { kind: name, draft }: Submission, writ
   const owned = isSoleOwner(ownershipOf(owners, draft))
     ? written
     : await api.patch(kind, written, { metadata: { managedFields: takenOver(owners, draft).managedFields } });
+  if (mayHaveEmptySet(draft)) return owned;
   // It changes no value. It gives up the server's defaults, which an update counts as its own.
   return (await api.apply(kind, draft, owned).catch(ignoring(...NOT_APPLIED))) ?? owned;
 }

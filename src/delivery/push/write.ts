@@ -30,9 +30,9 @@ export async function submissionFor(
   target: Target,
   step: Step,
 ): Promise<{ submission: Submission } & Omit<Scaled, 'draft'>> {
-  const { kind, dropsUnknown = false } = step.desired;
+  const { kind, dropsUnknown = false, former } = step.desired;
   const { draft, ...flags } = await draftOf(target, step);
-  return { submission: { kind, draft, live: step.live, dropsUnknown }, ...flags };
+  return { submission: { kind, draft, live: step.live, dropsUnknown, former }, ...flags };
 }
 
 /** Brings one object to its manifest, and resolves with what the inventory is to say of it. */

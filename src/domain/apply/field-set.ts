@@ -72,7 +72,8 @@ export function within(set: MaybeSet, value: unknown): MaybeSet {
   const memberAt = (step: string): unknown =>
     keyOf ? items?.get(keyOf(itemNamedBy(step)))?.[0] : memberOf(value, step.slice(2));
   return setOf(
-    hasSelf(set),
+    // A list that has lost its last item is a field of its own.
+    hasSelf(set) || items?.size === 0,
     stepsIn(set).map(([step, below]) => [step, within(below, memberAt(step))]),
   );
 }

@@ -1,7 +1,8 @@
 import type { FieldOwner, FieldSet } from '../../resources/field-owners.js';
 import { FIELD_MANAGER } from '../../resources/marks.js';
+import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
 import { isBuiltIn } from '../apply-order.js';
-import type { Manifest, TypeMeta } from '../manifest.js';
+import { type Manifest, manifestSchema, type TypeMeta } from '../manifest.js';
 import { isSecret } from '../removal/data.js';
 import { fieldIn, overlaps, sizeOf, union, within, without } from './field-set.js';
 
@@ -10,13 +11,10 @@ import { fieldIn, overlaps, sizeOf, union, within, without } from './field-set.j
 /** The field managers of the tools that apply whole manifests. Their other programs, such as `argocd-server`, write data. */
 const APPLIERS =
   /^(helm.*|kubectl(-client-side-apply)?|kustomize-controller|argocd-controller|fleetagent|work(-agent.*)?)$/;
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const HELM_ANNOTATION = 'meta.helm.sh/release-name';
 /** Such a tool may run under any name, and still sets one of these. */
-const APPLIERS_ANNOTATIONS = [
-  'kubectl.kubernetes.io/last-applied-configuration',
-  HELM_ANNOTATION,
-  'objectset.rio.cattle.io/applied',
-];
+const APPLIERS_ANNOTATIONS = [LAST_APPLIED, HELM_ANNOTATION, 'objectset.rio.cattle.io/applied'];
 /** These set a field once, and never drop it. The server gives the last name to what had no manager. */
 const EDITORS = /^(kubectl|before-first-apply$)/;
 /** The map itself, and none of its keys. Its owner would take along the keys that admission has added, which have none. */
@@ -73,19 +71,37 @@ export function ownershipOf(owners: readonly FieldOwner[], type: TypeMeta): Owne
 export const isSoleOwner = ({ own, yielding }: Ownership): boolean =>
   yielding.length === 0 && own.every(isTroupesApply);
 
+/** The manifest that `kubectl apply` last gave an object. That of a Secret may have `stringData`, and so other fields. */
+export function lastAppliedTo(object: Stored, type: TypeMeta): Manifest | undefined {
+  return isSecret(type) ? undefined : readStored(manifestSchema, annotationOf(object, LAST_APPLIED));
+}
+
 export interface TakenOver {
   readonly ours: FieldSet | undefined;
   readonly theirs: FieldSet | undefined;
   readonly managedFields: FieldOwner[];
 }
 
+/**
+ * Helm 3 and kubectl also own the server's defaults. To remove one would have it derived afresh, which may restart pods,
+ * so only the fields of their last manifest count, where that is known, and their marks.
+ */
+function fieldsSetBy(own: readonly FieldOwner[], former: Manifest | undefined): FieldSet | undefined {
+  const fields = fieldsOf(own);
+  if (!former || own.some(isTroupe)) return fields;
+  return union([
+    within(fields, former),
+    ...own.map((owner) => inMetadata(owner)).map((marks) => marks && { 'f:metadata': marks }),
+  ]);
+}
+
 /** The object's managers once Troupe has all that the manifest sets, and all that it replaces, as if by one apply. */
-export function takenOver(owners: readonly FieldOwner[], manifest: Manifest): TakenOver {
+export function takenOver(owners: readonly FieldOwner[], manifest: Manifest, former?: Manifest): TakenOver {
   const { own, yielding } = ownershipOf(owners, manifest);
   const { apiVersion } = manifest;
   const rest = owners.filter((owner) => !own.includes(owner));
-  const shared = within(fieldsOf(rest.filter(({ subresource }) => !subresource)), manifest);
-  const ours = without(union([fieldsOf(own), shared]), ANNOTATIONS);
+  const wanted = within(fieldsOf(owners.filter(({ subresource }) => !subresource)), manifest);
+  const ours = without(union([fieldsSetBy(own, former), wanted]), ANNOTATIONS);
   const others = rest.flatMap((owner) => {
     const fieldsV1 = yielding.includes(owner) ? without(owner.fieldsV1, ours) : owner.fieldsV1;
     // The server converts the object to each manager's version, which fails for a field that only the new one has.

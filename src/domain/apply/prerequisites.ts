@@ -33,7 +33,8 @@ export function isPrerequisite(other: Manifest, isCreated: boolean, refusal: Ref
   const { manifest, isInvalid, causes, message } = refusal;
   const [kind, { name, namespace }] = [groupKindOf(other), other.metadata];
   const exclusive = kind === groupKindOf(manifest) && !isCreated ? EXCLUSIVE_FIELDS[kind] : undefined;
-  if (exclusive) return !isInvalid || causes.some(({ field }) => exclusive.test(field));
+  // Validation refuses a Service's port or address, and admission a second default class.
+  if (exclusive) return kind === 'Service' ? causes.some(({ field }) => exclusive.test(field)) : !isInvalid;
   if (isInvalid) return false;
   if (kind === NAMESPACE) return name === manifest.metadata.namespace;
   if (NAMESPACE_POLICIES.has(kind)) return namespace === manifest.metadata.namespace;

@@ -126,6 +126,7 @@ export async function renderDirect(
       releaseRevision: rendered.releaseRevision,
       shared: new Set(rendered.objects.filter(isFromCrds).map(idOfChartObject)),
       inherited: predecessor?.entries ?? [],
+      formerManifests: new Map(predecessor?.objects.map((object) => [idOfChartObject(object), object.manifest])),
       readVersions: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
     },
     begin: () => release.begin(rendered, {}, state),

@@ -18,3 +18,15 @@ function withoutNulls(value: unknown, isItem = false): unknown {
 export function withoutNullsInItems(manifest: Manifest): Manifest {
   return isBuiltIn(manifest) && groupKindOf(manifest) !== CRD ? (withoutNulls(manifest) as Manifest) : manifest;
 }
+
+function hasEmptyList(value: unknown): boolean {
+  if (Array.isArray(value)) return value.length === 0 || value.some(hasEmptyList);
+  return isMap(value) && Object.values(value).some(hasEmptyList);
+}
+
+/**
+ * An apply owns only the items of a keyed list, so it removes one that becomes empty, and never one that was. Only a custom
+ * resource stores an empty list, and only its CRD says which are keyed.
+ */
+export const mayHaveEmptySet = (manifest: Manifest): boolean =>
+  !isBuiltIn(manifest) && hasEmptyList({ ...manifest, metadata: undefined, status: undefined });
