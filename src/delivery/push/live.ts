@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { podSpecWithAccountIn } from '../../domain/apply/conflicts.js';
+import { mayHaveEmptySet } from '../../domain/apply/empty-values.js';
 import { isSoleOwner, isTroupesApply, ownershipOf } from '../../domain/apply/ownership.js';
 import { isBuiltIn } from '../../domain/apply-order.js';
 import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
@@ -40,6 +41,7 @@ export interface Observed extends Stored {
     /** The version in which Troupe last applied it. */
     readonly apiVersion: string | undefined;
     readonly podSpecWithAccount: readonly string[] | undefined;
+    readonly mayHaveEmptySet: boolean;
   };
   /** Whether it has Helm's mark for what must never be deleted. */
   readonly kept: boolean;
@@ -109,6 +111,7 @@ export function observe(kind: KindName, object: Stored): Observed {
     ownership: {
       isSole: isSoleOwner(ownership),
       apiVersion: ours?.apiVersion,
+      mayHaveEmptySet: mayHaveEmptySet(type, object),
       podSpecWithAccount: isBuiltIn(type) ? podSpecWithAccountIn(own.map(({ fieldsV1 }) => fieldsV1)) : undefined,
     },
     kept: isMarkedToKeep(object),

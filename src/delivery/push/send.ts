@@ -44,7 +44,7 @@ const changed = (): ApiError => new ApiError(409, 'the object has changed');
 
 /** Whether an apply would succeed, and leave a field that the manifest drops. */
 function wouldLeaveFields({ draft, live }: Submission): boolean {
-  if (mayHaveEmptySet(draft)) return true;
+  if (live?.ownership.mayHaveEmptySet || mayHaveEmptySet(draft, draft)) return true;
   if (!live) return false;
   const { isSole, apiVersion, podSpecWithAccount } = live.ownership;
   // The server prunes by the version of the last apply, which a CRD may have lost.
@@ -116,7 +116,7 @@ async function asApplied(api: MemberApi, { kind: name, draft }: Submission, writ
   const owned = isSoleOwner(ownershipOf(owners, draft))
     ? written
     : await api.patch(kind, written, { metadata: { managedFields: takenOver(owners, draft).managedFields } });
-  if (mayHaveEmptySet(draft)) return owned;
+  if (mayHaveEmptySet(draft, draft)) return owned;
   // It changes no value. It gives up the server's defaults, which an update counts as its own.
   return (await api.apply(kind, draft, owned).catch(ignoring(...NOT_APPLIED))) ?? owned;
 }

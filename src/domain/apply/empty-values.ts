@@ -1,6 +1,6 @@
 import { isMap } from '../../resources/values.js';
 import { isBuiltIn } from '../apply-order.js';
-import { CRD, groupKindOf, type Manifest } from '../manifest.js';
+import { CRD, groupKindOf, type Manifest, type TypeMeta } from '../manifest.js';
 
 const isEmpty = (key: string, member: unknown): boolean => member === null || (key === 'protocol' && member === '');
 
@@ -28,5 +28,5 @@ function hasEmptyList(value: unknown): boolean {
  * An apply owns only the items of a keyed list, so it removes one that becomes empty, and never one that was. Only a custom
  * resource stores an empty list, and only its CRD says which are keyed.
  */
-export const mayHaveEmptySet = (manifest: Manifest): boolean =>
-  !isBuiltIn(manifest) && hasEmptyList({ ...manifest, metadata: undefined, status: undefined });
+export const mayHaveEmptySet = (type: TypeMeta, object: object): boolean =>
+  !isBuiltIn(type) && hasEmptyList({ ...object, metadata: undefined, status: undefined });

@@ -14,7 +14,8 @@ import type { ApplyOptions, ClusterAccess, MemberApi, Render } from '../source.j
 import { withHookEffects } from './hook-effects.js';
 import { objectsOf, valuesFor } from './inputs.js';
 import { chartObjectsIn, idOfChartObject, isFromCrds } from './output.js';
-import { isVersionOf, type Predecessor, type Release } from './release.js';
+import type { Release } from './release.js';
+import type { Predecessor } from './release-events.js';
 import type { ChartRevision } from './revision.js';
 
 // Rendering for a pushed cluster, where a release that Helm installed can be taken over. Helm's records are only read.
@@ -31,6 +32,8 @@ interface HelmRelease extends Predecessor {
   readonly entries: ApplyOptions['inherited'];
 }
 
+const isVersionOf = ({ archive }: ChartRevision, version: string): boolean =>
+  archive.version.replace(/^v/, '') === version.replace(/^v/, '');
 const statusOf = ({ metadata }: Stored): string => metadata.labels?.status ?? '';
 
 async function readRecord(api: MemberApi, { metadata }: Stored): Promise<z.infer<typeof helmRecord>> {
@@ -90,7 +93,7 @@ export async function renderDirect(
 ): Promise<Render> {
   const { input, request, record, name } = release;
   const { chart } = input;
-  const finding = request.isApplied || release.isInstalled ? undefined : helmRelease(api, release);
+  const finding = request.isApplied || release.events.isInstalled ? undefined : helmRelease(api, release);
   const predecessor = await finding?.catch((error: unknown) => {
     // If the executor may not see Helm's records, the release's objects are still a conflict, one by one.
     if (request.adopt || !(error instanceof Denied)) throw error;
@@ -129,6 +132,6 @@ export async function renderDirect(
       formerManifests: new Map(predecessor?.objects.map((object) => [idOfChartObject(object), object.manifest])),
       readVersions: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
     },
-    begin: () => release.begin(rendered, {}, state),
+    begin: () => release.events.begin(rendered, {}, state),
   });
 }

@@ -1,13 +1,10 @@
-import { randomBytes } from 'node:crypto';
 import { Denied } from '../../domain/install/errors.js';
-import { ignoringRenderErrors, type Manifest, manifestSchema, RenderError } from '../../domain/manifest.js';
+import { ignoringRenderErrors, type Manifest, manifestSchema } from '../../domain/manifest.js';
 import type { ServedApi, ServerVersion } from '../../kube/api.js';
-import { isSame } from '../../resources/compare.js';
 import { fits } from '../../resources/fields.js';
 import { digestOf } from '../../resources/hash.js';
-import type { WorkSpec } from '../../resources/ocm/work.js';
-import type { Lifecycle, RenderRequest } from '../source.js';
-import { nextRenewalOf, replacementsIn } from './certificates.js';
+import type { RenderRequest } from '../source.js';
+import { nextRenewalOf } from './certificates.js';
 import {
   type ClusterRender,
   firstInstallOf,
@@ -18,11 +15,11 @@ import {
 } from './cluster-render.js';
 import { carriedOver, type Predecessors, predecessorsOf, type RenderPair } from './generated.js';
 import { Generation } from './generation.js';
-import { hookPhaseOf, renewalPhaseOf, unfinishedInstallOf } from './hooks.js';
 import { valuesFor } from './inputs.js';
-import { type ChartObject, idOfChartObject, isHook } from './output.js';
+import { type ChartObject, idOfChartObject } from './output.js';
 import { generatedKeysIn, valueIn, withRotations } from './passwords.js';
-import type { GeneratedKey, Progress, ReleaseRecord, RenderedChart } from './record.js';
+import type { GeneratedKey, ReleaseRecord, RenderedChart } from './record.js';
+import { type ClusterState, ReleaseEvents } from './release-events.js';
 import type { ChartJob } from './render.js';
 import type { ChartRenderer } from './renderer.js';
 import { type ChartFacts, Renewal } from './renewal.js';
@@ -30,36 +27,7 @@ import type { ChartInput, ChartRevision } from './revision.js';
 
 const RENEWAL_RETRY_MS = 3_600_000;
 
-/** A release that Helm installed. */
-export interface Predecessor {
-  /** Whether Helm has completed this very version, with these values. */
-  readonly isUnchanged: boolean;
-  readonly objects: readonly ChartObject[];
-  /** What the adoption counts as. */
-  readonly releaseRevision: number;
-}
-
-/** What the cluster has of the release that its record may not show. */
-export interface ClusterState {
-  /** It has some revision of the release. */
-  readonly isRunning?: boolean;
-  /** What that revision saw as `.Release.Revision`. */
-  readonly releaseRevision?: number | undefined;
-  /** The add-on has objects there, of this release or of another source. */
-  readonly hasObjects: boolean;
-  /** Another add-on is running the release there. */
-  readonly isTakenOver?: boolean;
-  readonly predecessor?: Predecessor | undefined;
-}
-
 export const releaseNameOf = ({ namespace, releaseName }: ChartRevision): string => `${namespace}/${releaseName}`;
-export const isVersionOf = ({ archive }: ChartRevision, version: string): boolean =>
-  archive.version.replace(/^v/, '') === version.replace(/^v/, '');
-export const newRun = (): Pick<Progress, 'run' | 'done' | 'current'> => ({
-  run: randomBytes(6).toString('hex'),
-  done: [],
-  current: undefined,
-});
 
 function hasLongNumber(value: unknown): boolean {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) <= 2 ** 63;
@@ -83,6 +51,7 @@ export function apiVersionsOf(apis: readonly ServedApi[], before: readonly strin
 export class Release {
   /** `NAMESPACE/NAME` */
   readonly name: string;
+  readonly events: ReleaseEvents;
 
   constructor(
     readonly record: ReleaseRecord,
@@ -91,11 +60,7 @@ export class Release {
     private readonly renderer: ChartRenderer,
   ) {
     this.name = releaseNameOf(input.chart);
-  }
-
-  /** Whether it has ever been applied in full, and has not been uninstalled since. */
-  get isInstalled(): boolean {
-    return this.#progress?.deployed !== undefined;
+    this.events = new ReleaseEvents(this.name, record, input, request);
   }
 
   /** Its name, if the cluster has the install under another. */
@@ -109,7 +74,7 @@ export class Release {
    */
   async render(state: ClusterState, predecessor = state.predecessor?.objects ?? []): Promise<RenderedChart> {
     const { record, input } = this;
-    const { addon, cluster, revision, access, isApplied, rollback } = this.request;
+    const { addon, cluster, revision, access } = this.request;
     const { salt, executor } = input.chart;
     const api = access.is === 'direct' ? access.api : undefined;
     const reported = cluster.status?.version?.kubernetes;
@@ -118,9 +83,9 @@ export class Release {
     const key = digestOf([salt, revision, values, api ? kubeVersion.gitVersion : (reported ?? '')]);
     const base = { addon, cluster, input, kubeVersion };
 
-    const hasBegun = !this.#hasOtherValues && (isApplied || rollback || this.#progress?.revision === revision);
+    const { hasBegun } = this.events;
     const earlier = hasBegun ? record.history.find((each) => each.revision === revision) : undefined;
-    const releaseRevision = earlier?.releaseRevision ?? this.#releaseRevisionFor(state);
+    const releaseRevision = earlier?.releaseRevision ?? this.events.releaseRevisionFor(state);
     const known = record.history.find((each) => each.key === key && !mayBeRounded(each));
     if (known && (hasBegun || (known !== record.deployed && known.releaseRevision === releaseRevision))) {
       if (known.generated ?? !known.generates) return known;
@@ -167,81 +132,6 @@ export class Release {
     const rendered = renewal.appliedTo(given);
     await record.replace(record.history.map((each) => (each.key === given.key ? rendered : renewal.copiedTo(each))));
     return { rendered, renewAt: nextRenewalOf(rendered) };
-  }
-
-  /** Decides which hooks this revision runs, unless that has been decided. */
-  async begin(rendered: RenderedChart, spec: WorkSpec, state: ClusterState): Promise<Lifecycle> {
-    const { record, name } = this;
-    const [{ revision }, { executor, namespace }, before] = [this.request, this.input.chart, this.#progress];
-    const adopted = state.predecessor ? true : before?.adopted;
-    const values = this.#valuesDigest;
-    if (before?.revision !== revision || before.adopted !== adopted || this.#hasOtherValues) {
-      if (rendered.objects.every(isHook)) this.#assertNothingToPrune(state);
-      const [event, unfinishedInstall] = [this.#eventFor(state), before && unfinishedInstallOf(record)];
-      const subject = { release: name, revision, values, releaseRevision: this.#releaseRevisionFor(state) };
-      await record.note({ ...before, ...newRun(), ...subject, event, adopted, unfinishedInstall });
-    }
-    return {
-      spec,
-      isFirstInstall: record.progress?.event === 'install',
-      hooks: (moment) => {
-        const render = { ...rendered, executor };
-        const phase = moment === 'renewal' ? renewalPhaseOf(render, record) : hookPhaseOf(moment, render, record);
-        return { ...phase, namespaces: [namespace] };
-      },
-      async applied() {
-        const { progress, history } = record;
-        const applied = { ...progress, deployed: rendered.key, certificates: replacementsIn(rendered, history) };
-        if (progress && !isSame(applied, progress)) await record.note({ ...progress, ...applied });
-      },
-    };
-  }
-
-  get #progress(): Progress | undefined {
-    const { progress } = this.record;
-    return progress?.release === this.name && progress.event !== 'delete' ? progress : undefined;
-  }
-
-  get #valuesDigest(): string {
-    return digestOf([this.input.chart.salt, valuesFor(this.input, this.request.cluster)]);
-  }
-
-  /** Whether the cluster's labels have changed the values since this revision began. That is an upgrade too. */
-  get #hasOtherValues(): boolean {
-    const before = this.#progress;
-    return (
-      before?.revision === this.request.revision && before.values !== undefined && before.values !== this.#valuesDigest
-    );
-  }
-
-  /** A chart may consist of hooks alone, but an empty render never deletes anything. */
-  #assertNothingToPrune({ hasObjects, predecessor }: ClusterState): void {
-    const { deployed, history } = this.record;
-    const earlier = [...(deployed ? [deployed] : history), ...(predecessor ? [predecessor] : [])];
-    const isUnknown = hasObjects && !deployed && !this.request.isApplied;
-    if (!isUnknown && earlier.every(({ objects }) => objects.every(isHook))) return;
-    throw new RenderError(
-      'the chart renders no objects but hooks. To uninstall, deselect the cluster or delete the add-on',
-    );
-  }
-
-  #eventFor({ isRunning, isTakenOver, predecessor }: ClusterState): Progress['event'] {
-    const before = this.#progress;
-    // A cluster also has all of a revision that it returns to from one whose pre hooks failed. Those may need undoing.
-    if ((this.request.isApplied && !before) || isTakenOver) return 'none';
-    if (predecessor) return predecessor.isUnchanged ? 'none' : 'upgrade';
-    const isPastInstall = before && (before.event !== 'install' || before.deployed !== undefined);
-    if (!isPastInstall && !isRunning) return 'install';
-    return this.request.rollback ? 'rollback' : 'upgrade';
-  }
-
-  /** A first install is 1 until it has been applied, since it is not yet upgraded. Any later event counts, as in Helm. */
-  #releaseRevisionFor(state: ClusterState): number {
-    const [before, event] = [this.#progress, this.#eventFor(state)];
-    if (before?.revision === this.request.revision && !this.#hasOtherValues) return before.releaseRevision ?? 1;
-    if (event === 'install') return 1;
-    if (state.predecessor) return state.predecessor.releaseRevision;
-    return (before?.releaseRevision ?? state.releaseRevision ?? 1) + (event === 'none' ? 0 : 1);
   }
 
   async #kubeVersion(): Promise<ServerVersion> {

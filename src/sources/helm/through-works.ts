@@ -119,7 +119,8 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
   const hasObjects = access.manifests.some(({ kind }) => kind !== NAMESPACE);
   const state = { hasObjects, isTakenOver, releaseRevision: inherited?.deployed?.releaseRevision };
   const { rendered, renewAt } = await release.withRenewals(await release.render(state, inherited?.deployed?.objects));
-  if (request.adopt && access.manifests.length === 0 && !inherited && !release.isInstalled) assertAdoptable(rendered);
+  if (request.adopt && access.manifests.length === 0 && !inherited && !release.events.isInstalled)
+    assertAdoptable(rendered);
   const objects = objectsFor(release, rendered, access);
   // Only a ManifestWork can say which revision the cluster has, and none may be empty.
   if (objects.length === 0) {
@@ -140,7 +141,7 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
         ...healthConfigs,
         ...(apply ? agentConfigsFor(objects, rendered.generated ?? [], apply) : []),
       ];
-      return release.begin(rendered, { manifestConfigs, executor }, state);
+      return release.events.begin(rendered, { manifestConfigs, executor }, state);
     },
   };
 }
