@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { endOfString } from './json-limits.js';
 
 // Kubernetes has 64-bit integers. One whose digits a number would change is held as a bigint, and every other as a number,
@@ -35,7 +34,7 @@ export function parseJson(text: string): unknown {
     quote ??= text.indexOf('"');
     for (; quote >= 0 && quote < start; quote = text.indexOf('"', stringEnd + 1)) stringEnd = endOfString(text, quote);
     if (start < stringEnd) continue;
-    mark ||= randomUUID();
+    mark ||= crypto.randomUUID();
     marked += `${text.slice(copied, start)}"${mark}${digits}"`;
     copied = start + digits.length;
   }
@@ -51,7 +50,7 @@ export function toJson(value: unknown, indent?: number): string {
     return JSON.stringify(value, undefined, indent);
   } catch {
     // It throws at a bigint. A replacer is several times slower, so only these values get one.
-    const mark = randomUUID();
+    const mark = crypto.randomUUID();
     const marked = JSON.stringify(
       value,
       (_, each: unknown) => (typeof each === 'bigint' ? mark + String(each) : each),

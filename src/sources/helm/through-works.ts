@@ -119,8 +119,9 @@ export async function renderThroughWorks(release: Release, access: Access): Prom
   const hasObjects = access.manifests.some(({ kind }) => kind !== NAMESPACE);
   const state = { hasObjects, isTakenOver, releaseRevision: inherited?.deployed?.releaseRevision };
   const { rendered, renewAt } = await release.withRenewals(await release.render(state, inherited?.deployed?.objects));
-  if (request.adopt && access.manifests.length === 0 && !inherited && !release.events.isInstalled)
+  if (request.adopt && access.manifests.length === 0 && !inherited && !release.events.isInstalled) {
     assertAdoptable(rendered);
+  }
   const objects = objectsFor(release, rendered, access);
   // Only a ManifestWork can say which revision the cluster has, and none may be empty.
   if (objects.length === 0) {
