@@ -4,7 +4,7 @@ import { conflictingPaths } from '../../src/domain/apply/conflicts.js';
 import { overlaps, union, within, without } from '../../src/domain/apply/field-set.js';
 import { merged } from '../../src/domain/apply/merge.js';
 import { withoutNullsInItems } from '../../src/domain/apply/empty-values.js';
-import { ownershipOf } from '../../src/domain/apply/ownership.js';
+import { ownershipOf, takenOver } from '../../src/domain/apply/ownership.js';
 import { isPrerequisite } from '../../src/domain/apply/prerequisites.js';
 import { scaleTargetsOf } from '../../src/domain/scaling.js';
 import * as d from '../support/delivery.js';
@@ -154,4 +154,13 @@ test("an autoscaler's target is found in its object, or in the cluster-proportio
     'statefulset/db',
   ]);
   expect(scaleTargetsOf(o.deployment('a/b'))).toEqual([]);
+});
+
+test.each([
+  ['Update', { helm: o.configMap('a/b', { set: '1' }) }, ['data.set']],
+  ['Update', { kubectl: o.configMap('a/b', { set: '1' }) }, ['data.set', 'data.defaulted']],
+  ['Apply', { helm: o.configMap('a/b', { set: '1' }) }, ['data.set', 'data.defaulted']],
+])("of Helm's fields by %s, with the last manifests %j, an adoption may remove %j", (operation, former, paths) => {
+  const helm = { manager: 'helm', operation, fieldsV1: setOf('data.set', 'data.defaulted') };
+  expect(takenOver([helm], o.configMap('a/b'), former).ours).toEqual(setOf(...paths));
 });

@@ -72,11 +72,8 @@ async function createOrUpdate<R>(api: MemberApi, submission: Submission, request
   if (!live) return strictly(submission, request, 'create', draft);
   const object = await api.get(withManagedFields(kind), live.metadata);
   if (!object) throw changed();
-  const { managedFields, ...owners } = takenOver(
-    managedFieldsOf(object),
-    draft,
-    submission.former ?? lastAppliedTo(object, draft),
-  );
+  const former = { helm: submission.former, kubectl: lastAppliedTo(object, draft) };
+  const { managedFields, ...owners } = takenOver(managedFieldsOf(object), draft, former);
   const exact = staleAccountPaths(live.ownership.podSpecWithAccount, draft);
   let firstFault: ApiError | undefined;
   for (let round = 1; ; round++) {

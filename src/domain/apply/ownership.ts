@@ -82,26 +82,30 @@ export interface TakenOver {
   readonly managedFields: FieldOwner[];
 }
 
+/** The manifests that other tools last gave an object, where those are known. */
+export interface FormerManifests {
+  readonly helm?: Manifest | undefined;
+  readonly kubectl?: Manifest | undefined;
+}
+
 /**
- * Helm 3 and kubectl also own the server's defaults. To remove one would have it derived afresh, which may restart pods,
- * so only the fields of their last manifest count, where that is known, and their marks.
+ * A tool that updates, as Helm 3 and kubectl do, also owns the server's defaults. To remove one would have it derived afresh,
+ * which may restart pods, so only the fields of the tool's last manifest count, and its marks.
  */
-function fieldsSetBy(own: readonly FieldOwner[], former: Manifest | undefined): FieldSet | undefined {
-  const fields = fieldsOf(own);
-  if (!former || own.some(isTroupe)) return fields;
-  return union([
-    within(fields, former),
-    ...own.map((owner) => inMetadata(owner)).map((marks) => marks && { 'f:metadata': marks }),
-  ]);
+function fieldsSetBy(owner: FieldOwner, { helm, kubectl }: FormerManifests): FieldSet | undefined {
+  const former = isHelm(owner) ? helm : inMetadata(owner, 'annotations', LAST_APPLIED) && kubectl;
+  if (!former || owner.operation === 'Apply' || isTroupe(owner)) return owner.fieldsV1;
+  const marks = inMetadata(owner);
+  return union([within(owner.fieldsV1, former), marks && { 'f:metadata': marks }]);
 }
 
 /** The object's managers once Troupe has all that the manifest sets, and all that it replaces, as if by one apply. */
-export function takenOver(owners: readonly FieldOwner[], manifest: Manifest, former?: Manifest): TakenOver {
+export function takenOver(owners: readonly FieldOwner[], manifest: Manifest, former: FormerManifests = {}): TakenOver {
   const { own, yielding } = ownershipOf(owners, manifest);
   const { apiVersion } = manifest;
   const rest = owners.filter((owner) => !own.includes(owner));
   const wanted = within(fieldsOf(owners.filter(({ subresource }) => !subresource)), manifest);
-  const ours = without(union([fieldsSetBy(own, former), wanted]), ANNOTATIONS);
+  const ours = without(union([...own.map((owner) => fieldsSetBy(owner, former)), wanted]), ANNOTATIONS);
   const others = rest.flatMap((owner) => {
     const fieldsV1 = yielding.includes(owner) ? without(owner.fieldsV1, ours) : owner.fieldsV1;
     // The server converts the object to each manager's version, which fails for a field that only the new one has.

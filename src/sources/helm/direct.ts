@@ -30,6 +30,8 @@ const helmRecord = z.object({
 interface HelmRelease extends Predecessor {
   /** Its objects, as the start of an inventory. */
   readonly entries: ApplyOptions['inherited'];
+  /** Whether those objects are the last that Helm has applied. A failed upgrade may have changed some since. */
+  readonly isComplete: boolean;
 }
 
 const isVersionOf = ({ archive }: ChartRevision, version: string): boolean =>
@@ -77,13 +79,12 @@ async function helmRelease(api: MemberApi, { input, request }: Release): Promise
   const objects = await chartObjectsIn(record.manifest, namespace);
   const entries = (await concurrently(objects, ({ manifest }) => entryFor(api, manifest, chart))).flat();
   const { version } = record.chart.metadata;
+  const isComplete = statusOf(latest) === 'deployed';
   // The same chart with the same values is the revision that Helm has rendered, so that nothing changes.
   const isUnchanged =
-    statusOf(latest) === 'deployed' &&
-    isVersionOf(chart, version) &&
-    isSame(record.config ?? {}, valuesFor(input, request.cluster));
+    isComplete && isVersionOf(chart, version) && isSame(record.config ?? {}, valuesFor(input, request.cluster));
   const releaseRevision = (Number(latest.metadata.labels?.version) || 1) + (isUnchanged ? 0 : 1);
-  return entries.length > 0 ? { isUnchanged, objects, entries, releaseRevision } : undefined;
+  return entries.length > 0 ? { isUnchanged, isComplete, objects, entries, releaseRevision } : undefined;
 }
 
 /** Renders for a cluster that can be read: a release of Helm's is adopted, and a rotated password is kept. */
@@ -114,6 +115,7 @@ export async function renderDirect(
     (request.asApplied && record.deployed) || (await release.render(state)),
   );
   const { rendered, renewAt } = await release.withRenewals(rotated);
+  const former = predecessor?.isComplete ? predecessor.objects : [];
   const versionOf = (secret: unknown): string | undefined =>
     storedObject.safeParse(secret).data?.metadata.resourceVersion;
   return withHookEffects(release, rendered.objects, {
@@ -129,7 +131,7 @@ export async function renderDirect(
       releaseRevision: rendered.releaseRevision,
       shared: new Set(rendered.objects.filter(isFromCrds).map(idOfChartObject)),
       inherited: predecessor?.entries ?? [],
-      formerManifests: new Map(predecessor?.objects.map((object) => [idOfChartObject(object), object.manifest])),
+      formerManifests: new Map(former.map((object) => [idOfChartObject(object), object.manifest])),
       readVersions: new Map([...secrets].map(([id, secret]) => [id, versionOf(secret)])),
     },
     begin: () => release.events.begin(rendered, {}, state),
