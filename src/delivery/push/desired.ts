@@ -17,7 +17,7 @@ import { digestOf } from '../../resources/hash.js';
 import type { KindName } from '../../resources/kind.js';
 import { ADDON_LABEL, CLUSTER_LABEL, REPLACE } from '../../resources/marks.js';
 import type { ManifestConfig, WorkSpec } from '../../resources/ocm/work.js';
-import { memberOf } from '../../resources/values.js';
+import { memberOf, membersNamed } from '../../resources/values.js';
 import type { ApplyOptions } from '../../sources/source.js';
 import { type FieldPath, parsePath, parsePointer } from './field-paths.js';
 
@@ -75,17 +75,12 @@ function delegatedIn(manifest: Manifest): Ignored[] {
   return paths.map((path) => ({ path: parsePath(path), untilChanged: false }));
 }
 
-const caBundlesIn = (value: unknown): unknown[] =>
-  Object.entries(typeof value === 'object' && value !== null ? value : {}).flatMap(
-    ([key, member]: [string, unknown]) => (key === 'caBundle' ? [member] : caBundlesIn(member)),
-  );
-
 /** A placeholder for a CA bundle is not repaired. A changed manifest resets it, as an upgrade with Helm does. */
 function placeholdersIn(manifest: Manifest): Ignored[] {
   const { webhooks, spec } = manifest;
   const isCrd = groupKindOf(manifest) === CRD;
   if (!isCrd && applyOrderOf(manifest) !== APPLY_ORDER.interceptor) return [];
-  const bundles = caBundlesIn([webhooks, isCrd ? memberOf(spec, 'conversion') : spec]);
+  const bundles = membersNamed([webhooks, isCrd ? memberOf(spec, 'conversion') : spec], /^caBundle$/);
   if (bundles.length === 0 || bundles.some(isRealCaBundle)) return [];
   return CA_BUNDLES.map((path) => ({ path: parsePath(path), untilChanged: true }));
 }

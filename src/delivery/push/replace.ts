@@ -5,7 +5,7 @@ import { isData } from '../../domain/removal/data.js';
 import { ApiError } from '../../kube/api.js';
 import { withManagedFields } from '../../kube/managed-fields.js';
 import { DELETE_DATA, REPLACE } from '../../resources/marks.js';
-import { isMap, memberOf } from '../../resources/values.js';
+import { isMap, memberOf, membersNamed } from '../../resources/values.js';
 import { isKeptAsData } from './data.js';
 import type { DesiredObject } from './desired.js';
 import { listingOf } from './plan.js';
@@ -15,16 +15,9 @@ import type { Target } from './target.js';
 
 // A change is immutable if the server refuses a field of it as an update, and would take the manifest as a new object.
 
-function exclusiveValuesIn(value: unknown, fields: RegExp): unknown[] {
-  if (Array.isArray(value)) return value.flatMap((item) => exclusiveValuesIn(item, fields));
-  return Object.entries(isMap(value) ? value : {}).flatMap(([key, member]) =>
-    fields.test(key) ? member : exclusiveValuesIn(member, fields),
-  );
-}
-
 /** The draft without what the old object holds, and would give up. */
 function withoutHeld(draft: Manifest, old: unknown, fields: RegExp): Manifest {
-  const held = new Set(exclusiveValuesIn(old, fields));
+  const held = new Set(membersNamed(old, fields).flat());
   const isHeld = (key: string, member: unknown): boolean =>
     fields.test(key) && [member].flat().every((each) => each !== 'None' && held.has(each));
   const strip = (value: unknown): unknown => {
