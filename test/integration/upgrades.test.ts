@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { send } from '../../src/delivery/push/send.js';
 import { chartAddon, chartObject, ChartShop, HELM } from '../support/charts.js';
 import * as d from '../support/delivery.js';
 import { until, useFleet } from '../support/fleet.js';
@@ -160,6 +161,14 @@ describe.concurrent('what Helm 3 takes', () => {
     for (const spec of [{ a: '1', set: ['x'] }, { a: '1', set: [] }, { a: '1' }]) {
       expect((await upgrade('sets', [d.widget(group, 'default/sets', spec), crd])).spec).toEqual(spec);
     }
+  });
+
+  test('a custom resource with an empty list is applied over one that it did not expect, as a hook is', async () => {
+    const group = 'again.example.com';
+    const widget = (run) => d.widget(group, 'default/again', { run, list: [] });
+    await fleet.member.put(d.crd(group), widget(1));
+    const submission = { kind: await fleet.member.kindOf(widget(2)), draft: widget(2), dropsUnknown: false };
+    expect((await send(fleet.member.api, submission)).reply.spec).toEqual({ run: 2, list: [] });
   });
 
   test('an item with an empty key is replaced, and is not doubled', async () => {

@@ -93,7 +93,15 @@ async function createOrUpdate<R>(api: MemberApi, submission: Submission, request
 }
 
 async function submit<R>(api: MemberApi, submission: Submission, request: Request<R>): Promise<Sent<R>> {
-  if (wouldLeaveFields(submission)) return createOrUpdate(api, submission, request);
+  if (wouldLeaveFields(submission)) {
+    try {
+      return await createOrUpdate(api, submission, request);
+    } catch (error) {
+      // A hook may be there from its last run, and a role that lists names allows no plain create.
+      const isThere = error instanceof ApiError && error.reason === 'AlreadyExists';
+      if (submission.live || !(isThere || error instanceof Denied)) throw error;
+    }
+  }
   try {
     return { verb: 'apply', reply: await request(submission.draft, { verb: 'apply' }), unknown: [] };
   } catch (refusal) {
