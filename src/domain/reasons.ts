@@ -108,6 +108,7 @@ export type AddonReason =
   | 'Progressing'
   | 'Paused'
   | 'WindowClosed'
+  | 'AwaitingApproval'
   | 'Unavailable'
   | 'TooManyFailures'
   | 'ClusterOffline'

@@ -48,6 +48,8 @@ const entrySchema = z.object({
       until: z.string().optional(),
     })
     .optional(),
+  /** The stages that it entered on someone's approval. */
+  approvals: z.array(z.object({ placement: z.string(), by: z.string().optional(), at: z.string() })).optional(),
   outcome: z.enum(OUTCOMES),
   /** What was wrong when it halted, was rolled back or was undone. */
   failure: failureSchema.optional(),
