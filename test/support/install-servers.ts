@@ -16,6 +16,7 @@ export function setup() {
     'weed',
     'docker-compose',
     'actionlint',
+    'prometheus',
   ]) {
     locateTool(tool, console.log);
   }

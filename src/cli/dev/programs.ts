@@ -16,6 +16,7 @@ const TOOL_PACKAGES = {
   weed: 'seaweedfs',
   'docker-compose': 'docker-compose',
   actionlint: 'actionlint',
+  prometheus: 'prometheus',
 } as const;
 const INSTALLERS = ['micromamba', 'mamba', 'conda'];
 export const DOWNLOAD_MS = 30 * 60_000;
