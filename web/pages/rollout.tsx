@@ -1,15 +1,16 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import type { AddonColumn, RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
+import type { AddonColumn, RolloutDetail } from '../../src/api/console/wire.js';
 import { inWords } from '../../src/domain/reasons.js';
 import { usePolled, useSettled } from '../data/api.js';
 import { linkTo } from '../data/route.js';
-import { type Appearance, APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
+import { APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
 import { causesOf, versionsOf } from '../model/causes.js';
 import { type Installs, tallyOf } from '../model/fleet.js';
-import { counted, figure, sentence } from '../model/words.js';
+import { counted, figure } from '../model/words.js';
 import { ActionDialog, Buttons, type OpenDialog } from '../parts/actions.js';
-import { Ago, Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
+import { History } from '../parts/history.js';
+import { Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 import { Owner } from '../parts/panel.js';
 
@@ -17,15 +18,6 @@ interface RolloutProps {
   readonly addon: AddonColumn;
   readonly installs: Installs;
 }
-
-const OUTCOMES: Readonly<Record<RevisionLine['outcome'] | 'undone', Appearance>> = {
-  started: { ...APPEARANCE.Waiting, label: 'Started' },
-  halted: { ...APPEARANCE.Failed, label: 'Halted' },
-  partial: { label: 'Partial', tone: 'warn', icon: 'alert' },
-  completed: { ...APPEARANCE.Ready, label: 'Completed' },
-  'rolled-back': { label: 'Rolled back', tone: 'warn', icon: 'undo' },
-  undone: { label: 'Undone', tone: 'warn', icon: 'undo' },
-};
 
 function Progress({ addon, installs }: RolloutProps): VNode {
   const tally = tallyOf(addon, installs);
@@ -75,49 +67,6 @@ function Causes({ addon, installs }: RolloutProps): VNode | null {
         </Some>
       </ul>
     </section>
-  );
-}
-
-function History({
-  detail,
-  openDialog,
-}: {
-  readonly detail: RolloutDetail;
-  readonly openDialog: (dialog: OpenDialog) => void;
-}): VNode {
-  const from = detail.revisions.at(-1);
-  if (!from) return <p class="muted">Nothing has been rolled out yet.</p>;
-  const inForce = from.undoneTo ?? from.revision;
-  return (
-    <ol class="stack history">
-      {detail.revisions.toReversed().map((to) => (
-        <li key={to.revision}>
-          <div class="row">
-            <strong class="number">Revision {to.revision}</strong>
-            <Badge appearance={OUTCOMES[to.undoneTo === undefined ? to.outcome : 'undone']} />
-            <code class="clip">{to.versions.join(', ')}</code>
-            <span class="clip muted" title={to.cause}>
-              {to.cause}
-            </span>
-            <span class="muted push">{to.at && <Ago time={Date.parse(to.at)} />}</span>
-            {detail.mayControl && detail.revisions.length > 1 && (
-              <button
-                disabled={to.revision === inForce}
-                aria-label={`Return to revision ${to.revision}`}
-                onClick={() => openDialog({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
-              >
-                Return to it
-              </button>
-            )}
-          </div>
-          {to.notes.map((note) => (
-            <p key={note} class="muted">
-              {sentence(note)}
-            </p>
-          ))}
-        </li>
-      ))}
-    </ol>
   );
 }
 

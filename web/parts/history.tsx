@@ -1,0 +1,58 @@
+import type { VNode } from 'preact';
+import type { RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
+import { type Appearance, APPEARANCE } from '../model/appearance.js';
+import { sentence } from '../model/words.js';
+import type { OpenDialog } from './actions.js';
+import { Ago, Badge } from './indicators.js';
+
+const OUTCOMES: Readonly<Record<RevisionLine['outcome'] | 'undone', Appearance>> = {
+  started: { ...APPEARANCE.Waiting, label: 'Started' },
+  halted: { ...APPEARANCE.Failed, label: 'Halted' },
+  partial: { label: 'Partial', tone: 'warn', icon: 'alert' },
+  completed: { ...APPEARANCE.Ready, label: 'Completed' },
+  'rolled-back': { label: 'Rolled back', tone: 'warn', icon: 'undo' },
+  undone: { label: 'Undone', tone: 'warn', icon: 'undo' },
+};
+
+export function History({
+  detail,
+  openDialog,
+}: {
+  readonly detail: RolloutDetail;
+  readonly openDialog: (dialog: OpenDialog) => void;
+}): VNode {
+  const from = detail.revisions.at(-1);
+  if (!from) return <p class="muted">Nothing has been rolled out yet.</p>;
+  const inForce = from.undoneTo ?? from.revision;
+  return (
+    <ol class="stack history">
+      {detail.revisions.toReversed().map((to) => (
+        <li key={to.revision}>
+          <div class="row">
+            <strong class="number">Revision {to.revision}</strong>
+            <Badge appearance={OUTCOMES[to.undoneTo === undefined ? to.outcome : 'undone']} />
+            <code class="clip">{to.versions.join(', ')}</code>
+            <span class="clip muted" title={to.cause}>
+              {to.cause}
+            </span>
+            <span class="muted push">{to.at && <Ago time={Date.parse(to.at)} />}</span>
+            {detail.mayControl && detail.revisions.length > 1 && (
+              <button
+                disabled={to.revision === inForce}
+                aria-label={`Return to revision ${to.revision}`}
+                onClick={() => openDialog({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
+              >
+                Return to it
+              </button>
+            )}
+          </div>
+          {to.notes.map((note) => (
+            <p key={note} class="muted">
+              {sentence(note)}
+            </p>
+          ))}
+        </li>
+      ))}
+    </ol>
+  );
+}
