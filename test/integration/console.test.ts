@@ -1,50 +1,13 @@
 import { get } from 'node:http';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { createOwnToken, revokeToken } from '../../src/api/identity/tokens.js';
 import { stated } from '../support/agent-clusters.js';
-import { launchBrowser, openPage } from '../support/browser.js';
+import { cell, go, MARKUP, press, sees, useConsole } from '../support/console.js';
 import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
-const MARKUP = '<img src=x onerror=alert(1)>';
-const RBAC = 'rbac.authorization.k8s.io/v1';
-
 const fleet = useFleet({ members: 0, replicas: 2, flags: ['--removal-grace=0s', '--removal-hold-count=1'] });
-let browser;
-beforeAll(async () => void (browser = await launchBrowser()));
-afterAll(() => browser?.close());
-
-/** Signs in by a link. The test fails if the page crashes, breaks its policy or calls another host. */
-async function signIn(
-  { onTestFinished },
-  { token = fleet.lab.adminToken, replica = fleet.replicas[0], ...options } = {},
-) {
-  const { page, complaints } = await openPage(browser, `${replica.url}/#token=${token}`, options);
-  onTestFinished(async () => {
-    await page.context().close();
-    expect(complaints).toEqual([]);
-  });
-  await page.getByRole('navigation').waitFor();
-  return page;
-}
-
-const go = (page, route) => page.goto(`${page.url().split('#')[0]}#/${route}`);
-const sees = (scope, text) => scope.getByText(text).first().waitFor();
-const press = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
-const cell = (page, says) => page.getByRole('gridcell', { name: says });
-
-async function rollOut(name, count, options) {
-  const clusters = Array.from({ length: count }, (_, i) => `${name}-${i}`);
-  await fleet.register(name, clusters, fleet.hub);
-  await fleet.publish(name, [o.marker(name)], options);
-  await fleet.available(name, clusters);
-  await fleet.hub.expectCondition(o.addon(name), 'Ready');
-  return clusters;
-}
-
-const annotate = (name, annotations) => fleet.hub.patch(o.addon(name), { metadata: { annotations } });
-const annotationsOf = async (name) => (await fleet.hub.get(o.addon(name))).metadata.annotations;
-const publish = (name, version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
+const { signIn, rollOut, annotate, annotationsOf, publish, accountToken, letRead } = useConsole(fleet);
 
 /** Confirms the open dialog, reads why that is refused, and closes it. */
 async function isRefused(page, button, why) {
@@ -54,23 +17,6 @@ async function isRefused(page, button, why) {
   await sees(dialog.getByRole('alert'), 'Nothing was done');
   expect(await dialog.getByRole('button', { name: button, exact: true }).isDisabled()).toBe(true);
   await press(dialog, 'Close');
-}
-
-async function accountToken(name) {
-  await fleet.hub.put(o.manifest('v1', 'ServiceAccount', `default/${name}`));
-  return (await fleet.hub.api.requestToken({ namespace: 'default', name }, 3600)).token;
-}
-
-function letRead(name) {
-  return fleet.hub.put(
-    o.manifest(RBAC, 'ClusterRole', name, {
-      rules: [{ apiGroups: [o.ADDON, o.CLUSTER], resources: ['*'], verbs: ['get', 'list', 'watch'] }],
-    }),
-    o.manifest(RBAC, 'ClusterRoleBinding', name, {
-      roleRef: { kind: 'ClusterRole', name },
-      subjects: [{ kind: 'ServiceAccount', name, namespace: 'default' }],
-    }),
-  );
 }
 
 /** Unlike `fetch`, this sends the path as it is written. */
