@@ -1,12 +1,14 @@
 import { newestServed } from '../actors/singleton/crds.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
 import { type HistoryEntry, historyOf, withoutGenerations } from '../domain/rollout/history.js';
+import { placementNamedIn } from '../domain/rollout/stages.js';
 import { undoTargetOf, undoTextOf } from '../domain/rollout/undo.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
-import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED, UNDO } from '../resources/marks.js';
+import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED_PLACEMENTS, UNDO } from '../resources/marks.js';
 import { annotationOf, mapChanges, type Stored } from '../resources/meta.js';
 import { type Addon, Addons } from '../resources/ocm/addon.js';
+import { checked } from '../resources/selectors.js';
 import { type ControlState, differenceFrom, type Expected } from './addon-preconditions.js';
 
 // Each control is one annotation on the add-on, never its spec. They need `get` and `patch` on it, and are safe to
@@ -58,7 +60,7 @@ interface Control<T> {
 }
 
 /** Checks and decides afresh whenever the add-on has changed between the read and the write. */
-async function annotate<T>(api: KubeApi, name: string, control: Control<T>): Promise<ControlResult & T> {
+export async function annotate<T>(api: KubeApi, name: string, control: Control<T>): Promise<ControlResult & T> {
   let { uid, revision } = control.expected;
   for (let tries = 1; ; tries++) {
     const addon = await readAddon(api, name);
@@ -78,18 +80,6 @@ async function annotate<T>(api: KubeApi, name: string, control: Control<T>): Pro
       if (!hasCode(error, 409) || tries === TRIES) throw error;
     }
   }
-}
-
-export function pauseAddon(api: KubeApi, name: string, expected: Expected = {}): Promise<ControlResult> {
-  return annotate(api, name, { expected, decide: () => ({ set: { [PAUSED]: 'true' } }) });
-}
-
-export function resumeAddon(api: KubeApi, name: string, expected: Expected = {}): Promise<ControlResult> {
-  return annotate(api, name, {
-    expected,
-    isForOneRevision: true,
-    decide: (addon) => ({ set: { [PAUSED]: isPaused(addon) ? null : (annotationOf(addon, PAUSED) ?? null) } }),
-  });
 }
 
 export interface PastRevision extends HistoryEntry {
@@ -148,5 +138,13 @@ export function controlStateOf(addon: Addon): ControlState {
     revision: historyOf(addon).at(-1)?.revision ?? 0,
     undo: annotationOf(addon, UNDO) ?? '',
     paused: isPaused(addon),
+    pausedPlacements: annotationOf(addon, PAUSED_PLACEMENTS) ?? '',
   };
+}
+
+/** The key of the Placement that a request names. */
+export function requestedPlacement(addon: Addon, written: string): string {
+  const { value, problem } = checked(() => placementNamedIn(addon, written, addon.metadata.name));
+  if (value === undefined) throw new ApiError(404, problem ?? '');
+  return value;
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { UNDO } from '../resources/marks.js';
+import { PAUSED_PLACEMENTS, UNDO } from '../resources/marks.js';
 
 // An add-on's `resourceVersion` changes with every status write, so it cannot stand for what a person has seen.
 
@@ -8,7 +8,8 @@ const stateSchema = z.strictObject({
   generation: z.int().min(0).describe('Its metadata.generation.'),
   revision: z.int().min(0).describe('The newest revision in its history, or 0 if there is none.'),
   undo: z.string().describe(`Its annotation ${UNDO}, or "" if there is none.`),
-  paused: z.boolean().describe('Whether it is paused.'),
+  paused: z.boolean().describe('Whether it is paused as a whole.'),
+  pausedPlacements: z.string().describe(`Its annotation ${PAUSED_PLACEMENTS}, or "" if there is none.`),
 });
 
 export const expectedSchema = stateSchema.partial();
@@ -49,5 +50,6 @@ export function differenceFrom(expected: Expected, state: ControlState): string 
   if (differs('generation')) return 'its spec was edited';
   if (differs('undo')) return state.undo ? `its undo is now ${JSON.stringify(state.undo)}` : 'its undo was taken back';
   if (differs('paused')) return state.paused ? 'it was paused' : 'it was resumed';
+  if (differs('pausedPlacements')) return 'one of its Placements was paused or resumed';
   return undefined;
 }

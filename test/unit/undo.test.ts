@@ -2,7 +2,8 @@ import { describe, expect, test } from 'vitest';
 import { historyOf, lastGoodIn } from '../../src/domain/rollout/history.js';
 import { isRolledBack } from '../../src/domain/rollout/record.js';
 import { ApiError } from '../../src/kube/api.js';
-import { controlStateOf, resumeAddon, undoRollout } from '../../src/operations/addon-controls.js';
+import { controlStateOf, undoRollout } from '../../src/operations/addon-controls.js';
+import { resumeAddon } from '../../src/operations/pausing.js';
 import { ADDON } from '../support/objects.js';
 import { BROKEN, HEALTHY, Planning } from '../support/planning.js';
 
@@ -204,7 +205,7 @@ describe('asking for an undo', () => {
 
 describe.each([
   ['an undo', (hub, expected) => undoRollout(hub, 'app', 1, expected)],
-  ['a resume', (hub, expected) => resumeAddon(hub, 'app', expected)],
+  ['a resume', (hub, expected) => resumeAddon(hub, 'app', { expected })],
 ])('%s applies only to what its author saw', (_action, act) => {
   function paused() {
     const fleet = halted();

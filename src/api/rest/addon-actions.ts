@@ -1,11 +1,14 @@
 import { z } from 'zod';
+import { hasPause } from '../../domain/addon/pause.js';
 import { isManaged, isPaused } from '../../domain/addon/spec.js';
 import { historyOf } from '../../domain/rollout/history.js';
 import type { KubeApi } from '../../kube/api.js';
-import { approveRemoval, pauseAddon, resumeAddon, undoRollout } from '../../operations/addon-controls.js';
+import { approveRemoval, undoRollout } from '../../operations/addon-controls.js';
 import { expectedSchema } from '../../operations/addon-preconditions.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
-import { HELD_REMOVAL } from '../../resources/marks.js';
+import { pauseAddon, resumeAddon } from '../../operations/pausing.js';
+import { awaitedApprovalsOf, promote } from '../../operations/promotion.js';
+import { HELD_REMOVAL, STAGE_STATE } from '../../resources/marks.js';
 import { annotationOf, isDeleting } from '../../resources/meta.js';
 import { Addons } from '../../resources/ocm/addon.js';
 import type { ApiSetup } from '../contract.js';
@@ -14,6 +17,9 @@ import { HttpError } from '../errors.js';
 const guarded = z.strictObject({
   expected: expectedSchema.optional().describe('What the caller saw. The action is refused if that has changed.'),
 });
+
+const placementName = z.string().max(400).describe('A Placement of the add-on: NAME, or NAMESPACE/NAME.');
+const scoped = guarded.extend({ placement: placementName.optional() });
 
 const shownClusters = z.array(z.strictObject({ name: z.string(), keepsObjects: z.boolean() }));
 
@@ -39,18 +45,35 @@ export function addAddonActions(api: ApiSetup): void {
   api.action({
     ...common,
     name: 'pause',
-    description: 'Stops every change to the add-on, on all clusters.',
-    input: guarded,
+    description: "Stops every change to the add-on, on all clusters or on one Placement's.",
+    input: scoped,
     available: (addon) => isManaged(addon) && !isPaused(addon),
-    run: ({ hub }, { metadata }, { expected }) => pauseAddon(hub, metadata.name, expected),
+    run(call, { metadata }, request) {
+      call.note({ placement: request.placement });
+      return pauseAddon(call.hub, metadata.name, request);
+    },
   });
   api.action({
     ...common,
     name: 'resume',
-    description: 'Ends a pause.',
-    input: guarded,
-    available: (addon) => isManaged(addon) && isPaused(addon),
-    run: ({ hub }, { metadata }, { expected }) => resumeAddon(hub, metadata.name, expected),
+    description: "Ends every pause of the add-on, or one Placement's.",
+    input: scoped,
+    available: (addon) => isManaged(addon) && hasPause(addon),
+    run(call, { metadata }, request) {
+      call.note({ placement: request.placement });
+      return resumeAddon(call.hub, metadata.name, request);
+    },
+  });
+  api.action({
+    ...common,
+    name: 'promote',
+    description: `Approves a revision for a stage that waits for it. The id is in the annotation ${STAGE_STATE}.`,
+    input: guarded.extend({ stage: placementName, id: z.string().max(200) }),
+    available: (addon) => isManaged(addon) && awaitedApprovalsOf(addon).length > 0,
+    run(call, { metadata }, request) {
+      call.note({ stage: request.stage, approval: request.id });
+      return promote(call.hub, metadata.name, { ...request, by: call.caller.user });
+    },
   });
   api.action({
     ...common,

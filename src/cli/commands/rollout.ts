@@ -3,14 +3,13 @@ import { causeOf, configsIn, historyOf, notesOn } from '../../domain/rollout/his
 import type { KubeApi } from '../../kube/api.js';
 import {
   type PastRevision,
-  pauseAddon,
   readAddon,
-  resumeAddon,
   revisionsOf,
   type Undone,
   undoRollout,
 } from '../../operations/addon-controls.js';
 import { describeConfig } from '../../operations/addon-report.js';
+import { pauseAddon, resumeAddon } from '../../operations/pausing.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { ageOf, type Cell, type Column, type Format, isForPrograms, plain, remark, show, table } from '../output.js';
@@ -27,7 +26,7 @@ export async function pause(flags: Values<typeof SHOW>, name: string): Promise<v
 }
 
 export async function resume(flags: Values<typeof RESUME>, name: string): Promise<void> {
-  const result = await resumeAddon((await open(flags)).writer, name, { revision: flags.expectRevision });
+  const result = await resumeAddon((await open(flags)).writer, name, { expected: { revision: flags.expectRevision } });
   await show(flags.output, result, () => [`${name} ${result.changed ? 'is resumed' : 'was not paused'}.`]);
 }
 
