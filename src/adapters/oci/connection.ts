@@ -3,7 +3,8 @@ import type { RawHeaders } from '../../kube/relay.js';
 import { isLoopback } from '../../resources/hosts.js';
 import { MIB, sizeOf } from '../../resources/size.js';
 import { RepositoryFailure } from '../../sources/repository/ports.js';
-import { isCertificateError, messageOf } from '../../system/errors.js';
+import { isCertificateError } from '../../system/errors.js';
+import { causeOf } from '../streams/cause.js';
 import { dial } from '../streams/dial.js';
 import { exchange } from '../streams/exchange.js';
 import { Pool } from '../streams/pool.js';
@@ -45,15 +46,6 @@ function bearerChallengeIn({ headers }: Reply): Map<string, string> | undefined 
   if (parameters === undefined) return undefined;
   const pairs = [...parameters.matchAll(/\b(realm|service)=(?:"([^"]*)"|([^\s,]*))/gi)];
   return new Map(pairs.reverse().map(([, name = '', quoted, bare = '']) => [name.toLowerCase(), quoted ?? bare]));
-}
-
-/** The same for the same cause. Node's own messages name an address, and a host may have a new one at each try. */
-function causeOf(error: unknown): string {
-  if (error instanceof AggregateError) return causeOf(error.errors[0]);
-  const { code = '' } = error as NodeJS.ErrnoException;
-  if (isCertificateError(error)) return `its certificate is not trusted (${code})`;
-  if (/^(EPROTO|ERR_SSL_(WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG))$/.test(code)) return 'it does not speak TLS';
-  return code || messageOf(error).replace(/(connect E[A-Z]+) .*/, '$1');
 }
 
 /**
