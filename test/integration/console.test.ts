@@ -9,14 +9,14 @@ import * as o from '../support/objects.js';
 const fleet = useFleet({ members: 0, replicas: 2, flags: ['--removal-grace=0s', '--removal-hold-count=1'] });
 const { signIn, rollOut, annotate, annotationsOf, publish, accountToken, letRead } = useConsole(fleet);
 
-/** Confirms the open dialog, reads why that is refused, and closes it. */
-async function isRefused(page, button, why) {
+/** Confirms the open dialog, makes a change while the request is on its way, reads why it is refused, and closes the dialog. */
+async function isRefused(page, button, { change, why }) {
   const dialog = page.getByRole('dialog');
+  await page.route('**/v1/**', (route) => change().then(() => route.continue()), { times: 1 });
   await press(dialog, button);
-  await sees(dialog.getByRole('alert'), why);
-  await sees(dialog.getByRole('alert'), 'Nothing was done');
-  expect(await dialog.getByRole('button', { name: button, exact: true }).isDisabled()).toBe(true);
-  await press(dialog, 'Close');
+  await sees(dialog.getByRole('alert').filter({ hasText: why }), 'Nothing was done');
+  await dialog.getByRole('button', { disabled: true }).waitFor();
+  await press(dialog, /^(Cancel|Close)$/);
 }
 
 /** Unlike `fetch`, this sends the path as it is written. */
@@ -114,15 +114,12 @@ describe.concurrent('on a fleet', () => {
     await sees(history, 'Revision 2');
 
     await press(page, 'Undo');
-    await publish('old', '3');
-    await sees(history, 'Revision 3');
-    await isRefused(page, 'Return to revision 1', 'it is at revision 3, not 2');
+    const release = (number) => () => publish('old', number).then(() => sees(history, `Revision ${number}`));
+    await isRefused(page, 'Return to revision 1', { change: release('3'), why: 'it is at revision 3, not 2' });
 
     await press(page, 'Resume');
     await sees(dialog, 'revision 3');
-    await publish('old', '4');
-    await sees(history, 'Revision 4');
-    await isRefused(page, 'Resume', 'it is at revision 4, not 3');
+    await isRefused(page, 'Resume', { change: release('4'), why: 'it is at revision 4, not 3' });
     expect(await annotationsOf('old')).toHaveProperty(['troupe.dev/paused']);
     expect(await annotationsOf('old')).not.toHaveProperty(['troupe.dev/undo']);
   });
@@ -133,10 +130,12 @@ describe.concurrent('on a fleet', () => {
     await go(page, 'rollouts?addon=sound');
     await sees(page.locator('.history li', { hasText: 'Revision 2' }), 'Completed');
     await press(page, 'Undo');
-    await fleet.hub.delete(o.template('sound', []));
-    await fleet.hub.expectCondition(o.addon('sound'), 'Ready', { reason: 'Invalid' });
-    await isRefused(page, 'Return to revision 1', 'nothing has changed since revision 2');
-    await page.getByTitle('The spec of sound is invalid').and(page.locator('button:disabled')).waitFor();
+    const change = async () => {
+      await fleet.hub.delete(o.template('sound', []));
+      await fleet.hub.expectCondition(o.addon('sound'), 'Ready', { reason: 'Invalid' });
+    };
+    await isRefused(page, 'Return to revision 1', { change, why: 'nothing has changed since revision 2' });
+    await page.getByTitle('The spec of sound is invalid').getByRole('button', { disabled: true }).waitFor();
     expect(await annotationsOf('sound')).not.toHaveProperty(['troupe.dev/undo']);
 
     await press(page, 'Return to revision 1');
@@ -152,10 +151,11 @@ describe.concurrent('on a fleet', () => {
     await press(page, 'Review removal');
     await sees(dialog, 'Its objects stay on 2 clusters');
     await sees(page, keep);
-    await annotate('kept', { [keep]: null });
-    await page.getByText(keep, { exact: true }).waitFor({ state: 'detached' });
-    await sees(dialog, 'Its objects stay on 2 clusters');
-    await isRefused(page, 'Remove from 2 clusters', 'The removal of kept has changed');
+    const change = async () => {
+      await annotate('kept', { [keep]: null });
+      await page.getByText(keep, { exact: true }).waitFor({ state: 'detached' });
+    };
+    await isRefused(page, 'Remove from 2 clusters', { change, why: 'The removal of kept has changed' });
     expect(await annotationsOf('kept')).not.toHaveProperty(['troupe.dev/approve-removal']);
 
     await press(page, 'Review removal');

@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { noteRefusal } from './session.js';
 import { storedToken } from './token.js';
 
@@ -29,7 +29,12 @@ export async function request(path: string, init: RequestInit): Promise<Response
   throw new Failure(response.status, said?.message ?? `the answer was HTTP ${response.status}`);
 }
 
-export type Action = 'pause' | 'resume' | 'undo' | 'approve';
+export async function read<T>(path: string, ...signals: AbortSignal[]): Promise<T> {
+  const signal = AbortSignal.any([...signals, AbortSignal.timeout(ANSWER_MS)]);
+  return (await (await request(path, { signal })).json()) as T;
+}
+
+export type Action = 'pause' | 'resume' | 'undo' | 'approve' | 'promote';
 
 export async function sendAction(addon: string, action: Action, input: object = {}): Promise<void> {
   await request(`../v1/clustermanagementaddons/${encodeURIComponent(addon)}?action=${action}`, {
@@ -46,7 +51,7 @@ export interface Loaded<T> {
 }
 
 interface Refresh<T> {
-  /** It is read again at once when this changes. */
+  /** It is read again when this changes. A read that is under way ends first, or constant change would let none finish. */
   readonly when?: unknown;
   /** Ends the polling. */
   readonly until?: (value: T) => boolean;
@@ -55,13 +60,18 @@ interface Refresh<T> {
 /** Reads a path, and again every few seconds while the tab is in view. */
 export function usePolled<T>(path: string, { when, until }: Refresh<T> = {}): Loaded<T> {
   const [loaded, setLoaded] = useState<Loaded<T> & { readonly path: string }>({ path });
+  const refresh = useRef<() => void>(undefined);
+  useEffect(() => refresh.current?.(), [when]);
   useEffect(() => {
     const lifetime = new AbortController();
     let timer: number | undefined;
-    const read = async (): Promise<void> => {
+    const poll = async (): Promise<void> => {
+      let next = later;
+      clearTimeout(timer);
+      refresh.current = () => (next = () => void poll());
       try {
-        const signal = AbortSignal.any([lifetime.signal, AbortSignal.timeout(ANSWER_MS)]);
-        const value = (await (await request(path, { signal })).json()) as T;
+        const value = await read<T>(path, lifetime.signal);
+        lifetime.signal.throwIfAborted();
         setLoaded({ path, value });
         if (until?.(value)) return;
       } catch (error) {
@@ -73,17 +83,19 @@ export function usePolled<T>(path: string, { when, until }: Refresh<T> = {}): Lo
           value: last.path === path && failure.status !== 403 ? last.value : undefined,
         }));
       }
-      later();
+      refresh.current = () => void poll();
+      next();
     };
     const later = (): void => {
-      timer = setTimeout(() => (document.hidden ? later() : void read()), POLL_MS);
+      timer = setTimeout(() => (document.hidden ? later() : void poll()), POLL_MS);
     };
-    void read();
+    void poll();
     return () => {
+      refresh.current = undefined;
       lifetime.abort();
       clearTimeout(timer);
     };
-  }, [path, when]);
+  }, [path]);
   return loaded.path === path ? loaded : {};
 }
 

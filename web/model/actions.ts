@@ -1,33 +1,100 @@
-import type { Hold, RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
+import type { AddonColumn, Hold, PlacementRollout, RolloutDetail } from '../../src/api/console/wire.js';
 
-// The bodies of actions. Each carries what its dialog showed, and the replica refuses it if that has changed.
+// What each dialog offers. An action carries what its dialog showed, and the replica refuses it if that has changed.
 
-export interface UndoRequest {
-  /** The add-on as it was shown when the dialog opened. */
-  readonly seen: RolloutDetail;
-  readonly to: RevisionLine;
-  /** Whether the viewer picked `to` from the history. */
-  readonly isChosen: boolean;
+export type OpenDialog =
+  | { readonly is: 'approve' }
+  /** Without the key of a Placement, it is for the whole add-on. */
+  | { readonly is: 'pause' | 'resume'; readonly placement?: string | undefined }
+  /** `toRevision` is one that the viewer picked from the history. */
+  | { readonly is: 'undo'; readonly toRevision?: number | undefined };
+
+/** What a viewer agrees to, each part under the words for it. */
+type Terms = Readonly<Record<string, unknown>>;
+
+export type Offer =
+  | { readonly is: 'offered'; readonly input: object; readonly terms: Terms }
+  /** It was done already, or it does not apply. */
+  | { readonly is: 'withdrawn'; readonly why: string };
+
+const withdrawn = (why: string): Offer => ({ is: 'withdrawn', why });
+const areEqual = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
+
+export const isSameOffer: (a: Offer, b: Offer) => boolean = areEqual;
+
+export function describeChange(read: Offer, now: Offer): string {
+  const parts =
+    read.is === 'offered' && now.is === 'offered'
+      ? Object.keys(now.terms).filter((term) => !areEqual(read.terms[term], now.terms[term]))
+      : [];
+  const which = parts.length > 0 ? `: ${new Intl.ListFormat('en-GB').format(parts)}` : '';
+  return `This changed while the dialog was open${which}. It now shows the current state.`;
 }
 
-export type UndoOffer =
-  { readonly is: 'offered'; readonly request: UndoRequest } | { readonly is: 'refused'; readonly why: string };
+const termsOf = ({ state, isSpecInvalid }: RolloutDetail): Terms => ({
+  'the add-on itself': state.uid,
+  'the newest revision': state.revision,
+  'the spec': [state.generation, isSpecInvalid],
+  'the undo': state.undo,
+  'what is paused': [state.paused, state.pausedPlacements],
+});
 
-/** What the Undo button does. */
-export function defaultUndoOf(seen: RolloutDetail): UndoOffer {
-  const { undo, revisions } = seen;
-  if (undo.is !== 'allowed') return { is: 'refused', why: undo.why };
-  const to = revisions.find(({ revision }) => revision === undo.to);
-  return to && revisions.at(-1)?.undoneTo === undefined
-    ? { is: 'offered', request: { seen, to, isChosen: false } }
-    : { is: 'refused', why: 'it is undone already. The history has the other revisions' };
+export const placementIn = ({ placements }: AddonColumn, key: string | undefined): PlacementRollout | undefined =>
+  placements.find((each) => each.key === key);
+
+/** `web`, or `web on prod`. */
+export function subjectOf(addon: AddonColumn, placement: string | undefined): string {
+  return placement === undefined ? addon.name : `${addon.name} on ${placementIn(addon, placement)?.name ?? placement}`;
+}
+
+/** What a pause would be of, if it is still there. */
+function scopeOf(addon: AddonColumn, placement: string | undefined): { readonly paused: boolean } | undefined {
+  return placement === undefined ? addon : placementIn(addon, placement);
+}
+
+const NO_PLACEMENT = withdrawn('the add-on no longer has this Placement');
+
+/** It has no precondition: a pause changes no cluster, and a revision that has just arrived is all the more reason. */
+export function pauseOffer(addon: AddonColumn, placement: string | undefined): Offer {
+  const scope = scopeOf(addon, placement);
+  if (!scope) return NO_PLACEMENT;
+  if (scope.paused) return withdrawn(`the add-on ${subjectOf(addon, placement)} is paused already`);
+  return { is: 'offered', input: { placement }, terms: {} };
+}
+
+export function resumeOffer(addon: AddonColumn, placement: string | undefined, detail: RolloutDetail): Offer {
+  const scope = scopeOf(addon, placement);
+  if (!scope) return NO_PLACEMENT;
+  if (!scope.paused) return withdrawn(`the add-on ${subjectOf(addon, placement)} was resumed already`);
+  return { is: 'offered', input: { placement, expected: detail.state }, terms: termsOf(detail) };
 }
 
 /** Naming a revision overrides the replica's objections, so only a chosen one is named. `expected` fixes the other. */
-export function undoInputOf({ seen, to, isChosen }: UndoRequest): object {
-  return { toRevision: isChosen ? to.revision : undefined, expected: seen.state };
+export function undoOffer(detail: RolloutDetail, toRevision?: number): Offer {
+  const { undo, revisions, state } = detail;
+  if (undo.is !== 'allowed') return withdrawn(undo.why);
+  if (revisions.at(-1)?.undoneTo === undo.to) return withdrawn(`it is undone to revision ${undo.to} already`);
+  return {
+    is: 'offered',
+    input: { toRevision, expected: state },
+    terms: { ...termsOf(detail), 'the revision to return to': undo.to },
+  };
 }
 
-export function approvalOf({ id, clusters, paused }: Hold): object {
-  return { id, clusters: clusters.map(({ name, keepsObjects }) => ({ name, keepsObjects })), expected: { paused } };
+/** Nothing is offered until the list is exact, because the approval would cover another set. */
+export function approvalOffer({ name, held, approvedRemoval }: AddonColumn, hold: Hold | undefined): Offer | undefined {
+  if (!held) return withdrawn(`no removal of ${name} is held any more: it was approved, or its cause is gone`);
+  if (!hold?.exact) return undefined;
+  const { id, paused, revisions, deletesData } = hold;
+  if (id === approvedRemoval) return withdrawn('this removal is approved already');
+  const clusters = hold.clusters.map(({ name, keepsObjects }) => ({ name, keepsObjects }));
+  return {
+    is: 'offered',
+    input: { id, clusters, expected: { paused } },
+    terms: {
+      'the clusters': [clusters.map(({ name }) => name), revisions],
+      'what is deleted': [clusters.filter(({ keepsObjects }) => !keepsObjects), deletesData],
+      'what is paused': paused,
+    },
+  };
 }

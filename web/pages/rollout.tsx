@@ -1,14 +1,15 @@
 import type { VNode } from 'preact';
-import { useMemo, useState } from 'preact/hooks';
+import { useContext, useMemo } from 'preact/hooks';
 import type { AddonColumn, RolloutDetail } from '../../src/api/console/wire.js';
 import { inWords } from '../../src/domain/reasons.js';
-import { usePolled, useSettled } from '../data/api.js';
+import { Controls, useControls, useRollout } from '../data/controls.js';
 import { linkTo } from '../data/route.js';
 import { APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
 import { causesOf, versionsOf } from '../model/causes.js';
 import { type Installs, tallyOf } from '../model/fleet.js';
 import { counted, figure } from '../model/words.js';
-import { ActionDialog, Buttons, type OpenDialog } from '../parts/actions.js';
+import { Denial } from '../parts/action-button.js';
+import { ActionDialog, Buttons } from '../parts/actions.js';
 import { History } from '../parts/history.js';
 import { Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
@@ -113,12 +114,9 @@ function Plan({ addon, installs, owners = {} }: RolloutProps & Partial<Pick<Roll
   );
 }
 
-export function Rollout({ addon, installs }: RolloutProps): VNode {
-  const [dialog, openDialog] = useState<OpenDialog | undefined>(undefined);
-  const settled = useSettled(addon, 200);
-  // It is read again when a dialog closes, so that an action which was refused as stale can be tried afresh.
-  const when = useMemo(() => [settled, dialog], [settled, dialog]);
-  const loaded = usePolled<RolloutDetail>(`api/rollouts/${addon.name}`, { when });
+function Page({ addon, installs }: RolloutProps): VNode {
+  const { rights, dialog, open } = useContext(Controls);
+  const loaded = useRollout();
   const appearance = appearanceOf(addon);
   return (
     <div class="page">
@@ -126,8 +124,9 @@ export function Rollout({ addon, installs }: RolloutProps): VNode {
         <h1>{addon.name}</h1>
         <Badge appearance={appearance} />
         {addon.paused && appearance !== PAUSED && <Badge appearance={PAUSED} />}
-        <Buttons addon={addon} detail={loaded.value} openDialog={openDialog} />
+        <Buttons addon={addon} detail={loaded.value} open={open} />
       </div>
+      {rights?.denial && <Denial why={rights.denial} role="status" />}
       {addon.description && <p class="muted">{addon.description}</p>}
       {addon.message && addon.reason !== 'Completed' && (
         <Callout tone={appearance.tone} icon={appearance.icon}>
@@ -141,13 +140,21 @@ export function Rollout({ addon, installs }: RolloutProps): VNode {
           <section class="card padded stack">
             <h2>History</h2>
             <Await loaded={loaded} what="the history">
-              {(detail) => <History detail={detail} openDialog={openDialog} />}
+              {(detail) => <History detail={detail} />}
             </Await>
           </section>
         </div>
         <Plan addon={addon} installs={installs} owners={loaded.value?.owners} />
       </div>
-      {dialog && <ActionDialog dialog={dialog} addon={addon} onClose={() => openDialog(undefined)} />}
+      {dialog && <ActionDialog dialog={dialog} addon={addon} />}
     </div>
+  );
+}
+
+export function Rollout(props: RolloutProps): VNode {
+  return (
+    <Controls.Provider value={useControls(props.addon)}>
+      <Page {...props} />
+    </Controls.Provider>
   );
 }

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
 import { type Appearance, APPEARANCE } from '../model/appearance.js';
 import { sentence } from '../model/words.js';
-import type { OpenDialog } from './actions.js';
+import { ActionButton } from './action-button.js';
 import { Ago, Badge } from './indicators.js';
 
 const OUTCOMES: Readonly<Record<RevisionLine['outcome'] | 'undone', Appearance>> = {
@@ -14,13 +14,7 @@ const OUTCOMES: Readonly<Record<RevisionLine['outcome'] | 'undone', Appearance>>
   undone: { label: 'Undone', tone: 'warn', icon: 'undo' },
 };
 
-export function History({
-  detail,
-  openDialog,
-}: {
-  readonly detail: RolloutDetail;
-  readonly openDialog: (dialog: OpenDialog) => void;
-}): VNode {
+export function History({ detail }: { readonly detail: RolloutDetail }): VNode {
   const from = detail.revisions.at(-1);
   if (!from) return <p class="muted">Nothing has been rolled out yet.</p>;
   const inForce = from.undoneTo ?? from.revision;
@@ -36,14 +30,14 @@ export function History({
               {to.cause}
             </span>
             <span class="muted push">{to.at && <Ago time={Date.parse(to.at)} />}</span>
-            {detail.mayControl && detail.revisions.length > 1 && (
-              <button
-                disabled={to.revision === inForce}
-                aria-label={`Return to revision ${to.revision}`}
-                onClick={() => openDialog({ is: 'undo', request: { seen: detail, to, isChosen: true } })}
+            {detail.revisions.length > 1 && (
+              <ActionButton
+                label={`Return to revision ${to.revision}`}
+                refusal={to.revision === inForce ? 'it is in force' : undefined}
+                opens={{ is: 'undo', toRevision: to.revision }}
               >
                 Return to it
-              </button>
+              </ActionButton>
             )}
           </div>
           {to.notes.map((note) => (

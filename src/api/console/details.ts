@@ -1,17 +1,17 @@
 import { causeOf, notesOn } from '../../domain/rollout/history.js';
-import { undoTargetOf, whyInvalid } from '../../domain/rollout/undo.js';
+import { whyInvalid } from '../../domain/rollout/undo.js';
 import { controlStateOf, readAddon, revisionsOf, servedKind } from '../../operations/addon-controls.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
-import { accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
-import { Addons, Installs } from '../../resources/ocm/addon.js';
+import { Installs } from '../../resources/ocm/addon.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import { lastAppliedIn } from '../../resources/ocm/references.js';
 import { messageOf } from '../../system/errors.js';
 import type { Inspector } from '../../system/inspector.js';
-import type { Call } from '../contract.js';
+import type { Call, Input } from '../contract.js';
 import { HttpError } from '../errors.js';
 import { LIST_ACTORS } from '../rest/actors.js';
+import { undoFor } from './actions.js';
 import { versionOf } from './matrix.js';
 import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
 
@@ -40,17 +40,16 @@ export async function detailOf(call: Call, inspector: Inspector, cluster = '', a
   return { conditions, applied: versionOf(lastAppliedIn(configReferences)), owners };
 }
 
-export async function rolloutOf(call: Call, inspector: Inspector, name = ''): Promise<RolloutDetail> {
+export async function rolloutOf(call: Call & Input, inspector: Inspector, name = ''): Promise<RolloutDetail> {
   const addon = await readAddon(call.hub, name);
   return {
-    mayControl: await call.may(accessTo(Addons, 'patch', { name })),
     revisions: revisionsOf(addon).map(({ courses, failure, skipped, commits, edits, ...entry }) => ({
       ...entry,
       cause: causeOf({ commits, edits, cause: entry.cause }),
       notes: notesOn({ failure, skipped }),
       versions: courses.map(({ configs }) => versionOf(configs)),
     })),
-    undo: undoTargetOf(addon),
+    undo: undoFor(addon, call.query),
     isSpecInvalid: whyInvalid(addon) !== undefined,
     state: controlStateOf(addon),
     owners: await ownersOf(call, inspector, [`addon/${name}`]),

@@ -1,5 +1,6 @@
 import { sharedIn } from '../../domain/addon/configs.js';
 import { listedWaitOf, missingInstallsOf } from '../../domain/addon/missing-installs.js';
+import { isPlacementPaused } from '../../domain/addon/pause.js';
 import { isPaused, placementsOf } from '../../domain/addon/spec.js';
 import { outageOf } from '../../domain/install/progress.js';
 import {
@@ -11,9 +12,10 @@ import {
 import { describeState } from '../../domain/reasons.js';
 import { rolloutRecordsOf } from '../../domain/rollout/record.js';
 import { type RecordedProgress, recordedProgressOf, recordedStatusOf } from '../../domain/rollout/recorded-status.js';
+import { placementNameIn } from '../../domain/rollout/stages.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { hashOf } from '../../resources/hash.js';
-import { DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../../resources/marks.js';
+import { APPROVE_REMOVAL, DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../../resources/marks.js';
 import { annotationOf, keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
@@ -79,12 +81,14 @@ export function rowOf(cluster: ManagedCluster): ClusterRow {
 }
 
 function placementRolloutOf(addon: Addon, progression: Progression): PlacementRollout {
-  const name = keyOf(progression);
+  const key = keyOf(progression);
   return {
-    name,
-    strategy: placementsOf(addon).findLast((each) => keyOf(each) === name)?.rolloutStrategy?.type ?? 'All',
+    key,
+    name: placementNameIn(addon, key),
+    paused: isPlacementPaused(addon, key),
+    strategy: placementsOf(addon).findLast((each) => keyOf(each) === key)?.rolloutStrategy?.type ?? 'All',
     wanted: versionOf(pinnedIn(progression.configReferences)),
-    lastGood: versionOf(rolloutRecordsOf(addon).get(name)?.good ?? []),
+    lastGood: versionOf(rolloutRecordsOf(addon).get(key)?.good ?? []),
     stalled: conditionOf({ status: progression }, 'Stalled')?.message,
   };
 }
@@ -109,6 +113,7 @@ export function columnOf(addon: Addon): AddonColumn {
     ...summaryOf(addon),
     paused: isPaused(addon),
     held: annotationOf(addon, HELD_REMOVAL) !== undefined,
+    approvedRemoval: annotationOf(addon, APPROVE_REMOVAL),
     unlisted: missingInstallsOf(addon).unlisted,
     placements: addon.status?.installProgressions?.map((each) => placementRolloutOf(addon, each)) ?? [],
     controls: Object.fromEntries(annotations.filter(([key]) => CONTROLS.includes(key))),

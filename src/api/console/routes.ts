@@ -12,6 +12,7 @@ import { HttpError } from '../errors.js';
 import { SAFE_HEADERS } from '../raw-handlers.js';
 import { LIST_ACTORS } from '../rest/actors.js';
 import type { ApiRouter } from '../router.js';
+import { rightsOf } from './actions.js';
 import { detailOf, holdOf, replicasOf, rolloutOf, throwRedisUnavailable } from './details.js';
 import { FleetWatch, sharedWhileUsed } from './fleet-watch.js';
 import { CONSOLE_HEADERS } from './headers.js';
@@ -79,6 +80,7 @@ function serveDetails(router: ApiRouter, inspector: Inspector): void {
     detailOf(call, inspector, call.query.get('cluster') ?? '', call.query.get('addon') ?? undefined),
   );
   guarded(router, '/console/api/rollouts/:name', undefined, (call) => rolloutOf(call, inspector, call.params.name));
+  guarded(router, '/console/api/rollouts/:name/rights', undefined, (call) => rightsOf(call, call.params.name));
   guarded(router, '/console/api/holds/:name', undefined, (call) => holdOf(call, call.params.name));
   guarded(router, '/console/api/replicas', LIST_ACTORS, () => replicasOf(inspector).catch(throwRedisUnavailable));
   guarded(router, '/console/api/traces', LIST_TRACES, ({ query }) =>

@@ -32,7 +32,12 @@ export interface ClusterRow {
 }
 
 export interface PlacementRollout {
+  /** `NAMESPACE/NAME`. */
+  readonly key: string;
+  /** What people call it. */
   readonly name: string;
+  /** By name, or with the whole add-on. */
+  readonly paused: boolean;
   readonly strategy: string;
   readonly wanted: string;
   readonly lastGood: string;
@@ -47,6 +52,8 @@ export interface AddonColumn {
   readonly message: string;
   readonly paused: boolean;
   readonly held: boolean;
+  /** The id of the removal that was last approved. */
+  readonly approvedRemoval?: string | undefined;
   /** How many selected clusters have no install, and are too many to be named and get a cell. */
   readonly unlisted: number;
   readonly placements: readonly PlacementRollout[];
@@ -100,10 +107,9 @@ export interface RevisionLine {
 }
 
 export interface RolloutDetail extends Pick<Detail, 'owners'> {
-  readonly mayControl: boolean;
   /** Oldest first. The spec asks for the last. */
   readonly revisions: readonly RevisionLine[];
-  /** Where an undo that names no revision would go, or why it would be refused. */
+  /** Where the undo that was asked about would go, or why it would be refused. */
   readonly undo:
     | { readonly is: 'allowed'; readonly to: number }
     | { readonly is: 'refused' | 'unknown-revision'; readonly why: string };
@@ -111,6 +117,11 @@ export interface RolloutDetail extends Pick<Detail, 'owners'> {
   readonly isSpecInvalid: boolean;
   /** The add-on as it was read for this. An action sends it back as `expected`. */
   readonly state: ControlState;
+}
+
+export interface Rights {
+  /** The right that the viewer lacks to act on an add-on, if they lack one. */
+  readonly denial?: string | undefined;
 }
 
 export type Hold = Omit<HeldRemoval, 'addon'>;
