@@ -1,4 +1,4 @@
-import { isPaused } from '../../domain/addon/spec.js';
+import { isPausedOn } from '../../domain/addon/pause.js';
 import type { DeliveryState } from '../../domain/install/delivery-state.js';
 import { invalid, Superseded } from '../../domain/install/errors.js';
 import { hasSucceeded } from '../../domain/install/progress.js';
@@ -89,7 +89,8 @@ export class ManifestWorkDelivery implements Delivery {
 
   async beginApply({ artifact, request }: Goal): Promise<ApplyPass> {
     const { context, store } = this;
-    if (isPaused(context.hub.addons.get(context.addon))) {
+    const addon = context.hub.addons.get(context.addon);
+    if (addon && isPausedOn(addon, this.install)) {
       throw new TryAgain('it was paused while the pass waited for its turn');
     }
     const current = await this.#writer.manifestsIn(this.#works);

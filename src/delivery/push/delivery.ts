@@ -1,3 +1,4 @@
+import { hasPause, isPausedOn } from '../../domain/addon/pause.js';
 import { isPaused } from '../../domain/addon/spec.js';
 import { validExecutorIn } from '../../domain/executor.js';
 import { invalid, Superseded, waiting } from '../../domain/install/errors.js';
@@ -306,11 +307,12 @@ export class PushDelivery implements Delivery {
   /** A hotfix can follow a pause more quickly than the message that tells of the pause does. */
   async #confirmNotPaused(): Promise<void> {
     const { context } = this;
-    const subjects = await Promise.all([
-      context.readAddon(),
+    const [addon, cluster] = await Promise.all([
+      context.api.get(context.hub.addonApi.addons, { name: context.addon }),
       context.api.get(metadataOf(ManagedClusters), { name: context.cluster }),
     ]);
-    if (subjects.some(isPaused)) throw new TryAgain('it has just been paused');
+    const isAddonPaused = addon && hasPause(addon) && isPausedOn(addon, await context.readInstall());
+    if (isPaused(cluster) || isAddonPaused) throw new TryAgain('it has just been paused');
   }
 
   /** `running` is what the inventory says that the member has. */

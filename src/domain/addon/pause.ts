@@ -1,9 +1,10 @@
 import { PAUSED_PLACEMENTS } from '../../resources/marks.js';
 import { memoized } from '../../resources/memoized.js';
-import { annotationOf } from '../../resources/meta.js';
+import { annotationOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { checked } from '../../resources/selectors.js';
 import { entriesIn, placementNamedIn } from '../rollout/stages.js';
+import { selectionNoteOf } from './selection-note.js';
 import { isPaused } from './spec.js';
 
 /** By `NAMESPACE/NAME`. Throws `InvalidField` for an entry that is not one Placement of the add-on. */
@@ -27,4 +28,13 @@ export function isPlacementPaused(addon: Addon, placement: string): boolean {
 export function hasPause(addon: Addon): boolean {
   const pause = pauseOf(addon);
   return pause === 'all' || pause.size > 0;
+}
+
+/**
+ * Whether the Placement that governs the install is paused. `claims` are those that select its cluster now. Without any,
+ * the one that governed it last decides, and if that is unknown it could be any.
+ */
+export function isPausedOn(addon: Addon, install: Stored | undefined, claims: readonly string[] = []): boolean {
+  const placement = claims.at(-1) ?? selectionNoteOf(install)?.placements.at(-1);
+  return placement === undefined ? hasPause(addon) : isPlacementPaused(addon, placement);
 }

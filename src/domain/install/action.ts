@@ -4,6 +4,7 @@ import { controllerOf, hasFinalizer, isDeleting } from '../../resources/meta.js'
 import { type Addon, type Install, PRE_DELETE } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
 import { revisionOf } from '../../resources/ocm/references.js';
+import { hasPause, isPausedOn } from '../addon/pause.js';
 import { predates, selectionNoteOf } from '../addon/selection-note.js';
 import type { Selection } from '../addon/selection.js';
 import { followsPlacements, hasSource, isManaged, isPaused, retentionOf } from '../addon/spec.js';
@@ -126,4 +127,6 @@ export function deselectionRiskOf(
   return empty === undefined ? undefined : { is: 'empty', placement: empty };
 }
 
-export const isInstallPaused = ({ addon, cluster }: ObservedState): boolean => isPaused(addon) || isPaused(cluster);
+export function isInstallPaused({ addon, selection, name, cluster, install }: ObservedState): boolean {
+  return isPaused(cluster) || (hasPause(addon) && isPausedOn(addon, install, selection.claimsOn(name, install)));
+}

@@ -16,10 +16,13 @@ function addonAnnotations(object: Stored | undefined): [string, string][] {
   return Object.entries(object?.metadata.annotations ?? {}).filter(([key]) => key.startsWith(ADDON_GROUP));
 }
 
+/** An install that is on its way out keeps the Placements that it had, because a pause of theirs still stops its removal. */
 export function noteFor({ addon, selection, name, install }: ObservedState, cluster: Stored): string {
+  const claims = selection.claimsOn(name, install);
+  const isDeselected = claims.length === 0 && followsPlacements(addon);
   const note: SelectionNote = {
     version: 1,
-    placements: selection.claimsOn(name, install),
+    placements: isDeselected ? (selectionNoteOf(install)?.placements ?? []) : claims,
     cluster: cluster.metadata.uid,
     addon: addon.metadata.uid,
   };

@@ -1,6 +1,7 @@
 import { WITHDRAW_FINALIZER } from '../../resources/marks.js';
 import { finalizersWithout, hasFinalizer, isDeleting } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
+import { hasPause } from '../addon/pause.js';
 import { isManaged, isPaused } from '../addon/spec.js';
 import { actionFor, type ObservedState } from '../install/action.js';
 import { exceedsLimit, type GuardSettings, holdCauseOf } from './guard.js';
@@ -24,7 +25,10 @@ export function finalizersFor(addon: Addon, observations: () => readonly Observe
 export function whyDeletionWaits(addon: Addon, installs: number, guard: GuardSettings): string | undefined {
   const { name } = addon.metadata;
   if (installs === 0) return undefined;
-  if (isPaused(addon)) return `${name} is paused, so its deletion waits for: troupe rollout resume ${name}`;
+  if (hasPause(addon)) {
+    const paused = isPaused(addon) ? 'is paused' : 'has a paused Placement';
+    return `${name} ${paused}, so its deletion waits for: troupe rollout resume ${name}`;
+  }
   return guard.enabled && (holdCauseOf(addon) === 'too-many' || exceedsLimit(installs, installs, guard))
     ? `removing ${name} from its clusters is held, so its deletion waits for: troupe approve ${name}`
     : undefined;

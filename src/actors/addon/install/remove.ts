@@ -22,7 +22,10 @@ import { sync } from './sync.js';
 
 const DEPENDENTS_POLL_MS = 1000;
 
-const PAUSED = { reason: 'Paused', message: 'Its removal waits while the add-on or the cluster is paused' };
+const PAUSED = {
+  reason: 'Paused',
+  message: 'Its removal waits while the add-on, its Placement or the cluster is paused',
+};
 const OFFLINE = {
   reason: 'ClusterOffline',
   message: 'Its removal waits until the cluster is reachable again, or is forgotten',

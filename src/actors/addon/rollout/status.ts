@@ -1,7 +1,8 @@
 import { whyTooLarge } from '../../../domain/addon/limits.js';
 import { missingInstallsTextOf } from '../../../domain/addon/missing-installs.js';
+import { hasPause } from '../../../domain/addon/pause.js';
 import { type AddonObservation, type Problem, problemOf } from '../../../domain/addon/problems.js';
-import { isManaged, isPaused } from '../../../domain/addon/spec.js';
+import { isManaged } from '../../../domain/addon/spec.js';
 import { addonStatusOf, observeAddon, unplannedStatusOf } from '../../../domain/addon/status.js';
 import { whyDeletionWaits } from '../../../domain/removal/finalizer.js';
 import type { Cache } from '../../../kube/cache.js';
@@ -68,7 +69,7 @@ export class StatusWriter {
     const { ctx } = this;
     if (!ctx.synced) return addon;
     const why = whyDeletionWaits(addon, ctx.installs.size, ctx.options.guard);
-    if (why && isDeleting(addon) && isPaused(addon)) await ctx.warn('DeletionWaiting', why);
+    if (why && isDeleting(addon) && hasPause(addon)) await ctx.warn('DeletionWaiting', why);
     const annotations = mapChanges(addon.metadata.annotations, { [DELETION_WAITS]: why ?? null });
     return annotations ? ctx.patchAddon(addon, { annotations }) : addon;
   }
