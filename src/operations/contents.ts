@@ -12,6 +12,7 @@ import { withRenders } from '../sources/renders.js';
 import type { Snapshot } from '../sources/repository/ports.js';
 import { Revisions } from '../sources/revisions.js';
 import type { Preview } from '../sources/source.js';
+import { systemClock } from '../system/clock.js';
 import type { HubView } from './hub-view.js';
 
 export type Rendered = Preview;
@@ -52,6 +53,8 @@ class Drafts extends Revisions {
 export class Contents {
   readonly revisions: Drafts;
   readonly artifacts: Artifacts;
+  /** Troupe's, which has the revisions. */
+  readonly namespace: string;
 
   /** `namespace` is Troupe's. Each of `workingCopies` takes the place of the commit of the Source of that name. */
   constructor(
@@ -59,12 +62,13 @@ export class Contents {
     { namespace, ...names }: ProgramNames & { readonly namespace: string },
     readonly workingCopies: ReadonlyMap<string, Snapshot> = new Map(),
   ) {
+    this.namespace = namespace;
     this.revisions = new Drafts(hub, namespace);
     this.artifacts = new Artifacts(this.revisions, allSources({ ...sourceProgramsOf(names), workingCopies }));
   }
 
   /** Takes in the view's configs, whose content then needs no right to the stored revisions. */
-  learn({ templates, deploymentConfigs }: HubView): this {
+  learn({ templates, deploymentConfigs }: Pick<HubView, 'templates' | 'deploymentConfigs'>): this {
     for (const config of [...templates.values(), ...deploymentConfigs.values()]) {
       this.revisions.draft(specHashOf(config), contentOf(config));
     }
@@ -72,8 +76,13 @@ export class Contents {
   }
 
   /** Nothing comes back if the content is not known. Throws `RenderError`. */
-  render(addon: string, configs: readonly Pinned[], cluster: ManagedCluster): Promise<Rendered | undefined> {
-    return withRenders((renders) => this.artifacts.preview(configs, { addon, cluster }, renders));
+  render(
+    addon: string,
+    configs: readonly Pinned[],
+    cluster: ManagedCluster,
+    signal?: AbortSignal,
+  ): Promise<Rendered | undefined> {
+    return withRenders((renders) => this.artifacts.preview(configs, { addon, cluster }, renders), systemClock, signal);
   }
 
   /** The same for what a cluster has been given, which may never have rendered. */

@@ -21,7 +21,7 @@ import {
 import { checked, type Labels } from '../resources/selectors.js';
 import { commitsAt, installReportsOf } from './addon-report.js';
 import type { Contents } from './contents.js';
-import type { ObjectChange } from './field-changes.js';
+import type { ObjectChange } from './effects.js';
 import { addonIn, type HubView } from './hub-view.js';
 import { outcomeOf } from './outcome.js';
 import { explainOverrides, type RuleExplanation } from './override-rules.js';

@@ -3,23 +3,9 @@ import type { Redact } from '../domain/redact.js';
 import { toJson } from '../resources/json.js';
 import { keyOf } from '../resources/meta.js';
 import type { Rendered } from './contents.js';
+import type { FieldChange, ObjectChange } from './effects.js';
 
 const HIDDEN = '(hidden)';
-
-export interface FieldChange {
-  readonly path: string;
-  /** As JSON. Absent where the field is. */
-  readonly from?: string | undefined;
-  readonly to?: string | undefined;
-}
-
-export interface ObjectChange {
-  readonly is: 'created' | 'deleted' | 'kept' | 'changed';
-  readonly object: string;
-  /** Why it is kept, or what would keep it. */
-  readonly remark?: string | undefined;
-  readonly fields: readonly FieldChange[];
-}
 
 const isBranch = (value: unknown): value is object => typeof value === 'object' && value !== null;
 const memberOf = (value: unknown, key: string): unknown =>

@@ -1,6 +1,8 @@
+import { withoutDuplicates } from '../domain/addon/configs.js';
 import { dependenciesOf } from '../domain/addon/spec.js';
 import { ignoring, type KubeApi, type Query } from '../kube/api.js';
 import { Cache, whole } from '../kube/cache.js';
+import { concurrently } from '../kube/concurrently.js';
 import { Namespaces } from '../resources/core.js';
 import type { Kind, ObjectOf } from '../resources/kind.js';
 import { keyOf, type Stored } from '../resources/meta.js';
@@ -8,6 +10,7 @@ import { type Addon, Addons, Installs } from '../resources/ocm/addon.js';
 import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../resources/ocm/cluster.js';
 import { DeploymentConfigs, Templates } from '../resources/ocm/configs.js';
 import { PlacementDecisions, Placements, PlacementScores } from '../resources/ocm/placement.js';
+import { isDeploymentConfig, isTemplate, type Pinned } from '../resources/ocm/references.js';
 import { noSuchAddon, readAddon, servedKind } from './addon-controls.js';
 
 /** What the planners read. */
@@ -69,6 +72,35 @@ export async function readView(api: KubeApi, addon?: string): Promise<HubView> {
     api.list(Namespaces).catch(ignoring(403)),
   ]);
   return viewFrom(lists, namespaces);
+}
+
+/** The clusters of one add-on and what they have been given. The rights of a viewer of the console are enough to read it. */
+export type InstallsView = Pick<
+  HubView,
+  'clusters' | 'installs' | 'placements' | 'decisions' | 'templates' | 'deploymentConfigs'
+>;
+
+/** Of the configs, it has those of `named` that the reader may get. */
+export async function readInstallsView(api: KubeApi, addon: string, named: readonly Pinned[]): Promise<InstallsView> {
+  const list = async (viewed: ViewedKind, query?: Query): Promise<List> => [
+    viewed,
+    await api.list(await servedKind<Stored>(api, VIEWED[viewed]), query),
+  ];
+  const [clusters, installs, ...optional] = await Promise.all([
+    list('clusters'),
+    list('installs', { fieldSelector: `metadata.name=${addon}` }),
+    // Without these, each install says what selected it.
+    list('placements').catch(ignoring(403)),
+    list('decisions').catch(ignoring(403)),
+  ]);
+  const get = async (config: Pinned): Promise<List> => {
+    const viewed = isTemplate(config) ? 'templates' : 'deploymentConfigs';
+    const ref = { name: config.name, namespace: isTemplate(config) ? undefined : config.namespace };
+    const object = await api.get(await servedKind<Stored>(api, VIEWED[viewed]), ref).catch(ignoring(403));
+    return [viewed, object ? [object] : []];
+  };
+  const configs = withoutDuplicates(named.filter((config) => isTemplate(config) || isDeploymentConfig(config)));
+  return viewFrom([clusters, installs, ...optional.filter((each) => !!each), ...(await concurrently(configs, get))]);
 }
 
 /** The newest view, once every watch has listed, and why it may be stale. */

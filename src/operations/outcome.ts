@@ -3,9 +3,11 @@ import type { PruningRules } from '../domain/addon/spec.js';
 import { APPLY_ORDER, applyOrderOf } from '../domain/apply-order.js';
 import { describe, identityOf, idOfManifest, type Manifest } from '../domain/manifest.js';
 import { claimsMadeFor, deletesData, isData, isOrphan, mayBeData, withGeneratedMarks } from '../domain/removal/data.js';
+import { whyHeldByManifests } from '../domain/removal/held-revision.js';
 import { deleteCommands, type KeptObject, stillKept, useBy } from '../domain/removal/kept.js';
 import type { Rendered } from './contents.js';
-import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
+import type { ObjectChange } from './effects.js';
+import { objectChanges, redactorOf } from './field-changes.js';
 
 // What becomes of an install's objects, as far as their manifests tell.
 
@@ -66,4 +68,11 @@ export function outcomeOf(before: Rendered, after: Rendered, rules: PruningRules
   // A name that is partly hidden would make a command for another object.
   const shown = commands.filter((command) => redacted(command) === command);
   return { objects: [...others, ...removals], commands: shown, note: after.note ?? before.note };
+}
+
+/** Why the step from one render to the other would need an approval, if it would. */
+export function whyHeldBetween(before: Rendered, after: Rendered): string | undefined {
+  const isAnother = before.installName !== undefined && before.installName !== after.installName;
+  const why = whyHeldByManifests(before.objects, after.objects, isAnother ? after.installName : undefined);
+  return why && redactorOf(before, after)(`the revision would be held for approval, because ${why}`);
 }

@@ -40,12 +40,12 @@ export interface Planned {
 }
 
 export interface Assumptions {
-  readonly decide?: typeof decisionsIn;
+  readonly decide?: (view: HubView, placement: Placement) => Decisions;
   readonly sources?: SourceFacts | undefined;
 }
 
 /** What the Placement's decisions say, whoever wrote them. */
-export function decisionsIn(view: HubView, placement: Placement): Decisions {
+export function decisionsIn(view: Pick<HubView, 'decisions'>, placement: Placement): Decisions {
   const key = keyOf(placement.metadata);
   const own = [...view.decisions.values()].filter((decision) => placementKeyOf(decision) === key);
   return readDecisions(placement, own);

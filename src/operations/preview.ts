@@ -4,13 +4,11 @@ import { whyStale } from '../domain/addon/source-records.js';
 import { adopts, isManaged, isPaused, pruningRulesOf, retentionOf } from '../domain/addon/spec.js';
 import { actionFor, isInstallPaused, type ObservedState } from '../domain/install/action.js';
 import { clusterInputsOf } from '../domain/install/cluster-inputs.js';
-import { renderedConfigsOf } from '../domain/install/pinned-labels.js';
 import { RenderError } from '../domain/manifest.js';
 import { type Decisions, isScheduledElsewhere } from '../domain/placement/decisions.js';
 import { describeWait, isUnrenderable, type Wait } from '../domain/reasons.js';
 import { candidateOf } from '../domain/removal/candidates.js';
 import { decideRemovals, type GuardSettings } from '../domain/removal/guard.js';
-import { isRevisionHeld, whyHeldByManifests } from '../domain/removal/held-revision.js';
 import type { KubeApi } from '../kube/api.js';
 import { concurrently } from '../kube/concurrently.js';
 import { isSame } from '../resources/compare.js';
@@ -22,7 +20,6 @@ import {
   configKeyOf,
   fingerprintOf,
   isSource,
-  lastAppliedIn,
   type Pinned,
   pinnedIn,
   refersTo,
@@ -33,33 +30,20 @@ import { Sources } from '../resources/source.js';
 import { grouped } from '../system/grouped.js';
 import { describeConfig } from './addon-report.js';
 import { type Contents, NOTHING, type Rendered } from './contents.js';
-import { type ObjectChange, objectChanges, redactorOf } from './field-changes.js';
+import type { Effect, ObjectChange } from './effects.js';
+import { objectChanges } from './field-changes.js';
 import type { HubView } from './hub-view.js';
 import { blockerOn, type Order, ordersIn, whyWaiting } from './order.js';
-import { joined, type Outcome, outcomeOf } from './outcome.js';
+import { joined, type Outcome, outcomeOf, whyHeldBetween } from './outcome.js';
 import type { Overlay } from './overlay.js';
-import { decisionsIn, installsIn, lastGoodOn, planIn, type Planned, scheduleIn } from './planning.js';
+import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
+import { renderRunning } from './running.js';
 import { isFetched, type SourceFacts, SourceSurvey } from './source-facts.js';
 
 /** The hub does not say how the replicas' guard is set, so the defaults are assumed. */
 const DEFAULT_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
 
 const FORBIDDEN = 'you may not read the stored revisions to see whether that differs from what it has';
-
-export interface Effect {
-  readonly addon: string;
-  readonly cluster: string;
-  readonly is: 'gain' | 'lose' | 'change';
-  /** Absent where Troupe does not render the add-on, or the content cannot be read. */
-  readonly objects: readonly ObjectChange[] | undefined;
-  /** For the member: they delete the data that would be kept. */
-  readonly commands?: readonly string[] | undefined;
-  /** Why it would need an approval. */
-  readonly held?: string | undefined;
-  /** Why it would wait for more than its turn. */
-  readonly wait?: string | undefined;
-  readonly note: string | undefined;
-}
 
 export interface Preview {
   readonly effects: readonly Effect[];
@@ -256,25 +240,12 @@ class Previewer {
     return groups && { is: 'decisions', placement: key, uid: placement.metadata.uid, complete: true, groups };
   }
 
-  /** What the cluster has been given, which in the middle of a rollout is not what the hub's spec says. */
   async #running(planned: Planned, cluster: string): Promise<Rendered | undefined> {
-    const [{ name }, install] = [planned.addon.metadata, planned.installs.get(cluster)];
+    const { addon, installs, plan } = planned;
     const record = this.before.clusters.get(cluster);
-    const given = isRevisionHeld(install)
-      ? lastAppliedIn(install?.status?.configReferences)
-      : renderedConfigsOf(install);
-    try {
-      return record && (await this.contents.render(name, given, record));
-    } catch (error) {
-      if (!(error instanceof RenderError)) throw error;
-      // Those were never applied, so the cluster has something earlier.
-      const rollout = planned.plan.rollouts.find(({ assignments }) => assignments.has(cluster));
-      const good = lastGoodOn(planned.addon, install, rollout?.placement);
-      const earlier = good && (await this.contents.runningOn(name, good.configs, record));
-      if (!earlier) return undefined;
-      const note = `what it was given cannot be rendered, so this is compared with revision ${good.revision}`;
-      return { ...earlier, note: joined(note, earlier.note) };
-    }
+    const placement = plan.rollouts.find(({ assignments }) => assignments.has(cluster))?.placement;
+    const target = { addon, install: installs.get(cluster), placement };
+    return record && renderRunning(target, (configs) => this.contents.render(addon.metadata.name, configs, record));
   }
 
   async #loss(is: Planned, cluster: string, held: ReadonlySet<string>): Promise<ClusterEffect | undefined> {
@@ -306,11 +277,8 @@ class Previewer {
     const running = objects && (await this.#running(is, cluster));
     if (objects && running) {
       const outcome = outcomeOn(is, cluster, running, objects);
-      const isAnother = running.installName !== undefined && running.installName !== objects.installName;
-      const why = whyHeldByManifests(running.objects, objects.objects, isAnother ? objects.installName : undefined);
-      const held = why && redactorOf(running, objects)(`the revision would be held for approval, because ${why}`);
       const mayChange = outcome.objects.length > 0 || outcome.note !== undefined;
-      return mayChange ? { is: 'change', ...outcome, held, wait } : undefined;
+      return mayChange ? { is: 'change', ...outcome, held: whyHeldBetween(running, objects), wait } : undefined;
     }
     const isTouched = (config: Pinned): boolean =>
       !earlier?.some((each) => configKeyOf(each) === configKeyOf(config) && each.hash === config.hash) ||

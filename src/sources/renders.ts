@@ -3,7 +3,7 @@ import { RenderError } from '../domain/manifest.js';
 import type { ActorContext } from '../system/actor.js';
 import { type Cancel, systemClock } from '../system/clock.js';
 import { TryAgain } from '../system/errors.js';
-import { childOf } from '../system/signals.js';
+import { childOf, unlessAborted } from '../system/signals.js';
 import { type Outcome, settled, suspended } from '../system/work-queue.js';
 
 /** A shorter wait is not worth a write to the install's status. */
@@ -148,9 +148,13 @@ export class Renders {
 }
 
 /** For a caller without a work queue: runs the pass until it has all of its renders. */
-export async function withRenders<T>(pass: (renders: Renders) => Promise<T>, clock = systemClock): Promise<T> {
+export async function withRenders<T>(
+  pass: (renders: Renders) => Promise<T>,
+  clock = systemClock,
+  signal = childOf().signal,
+): Promise<T> {
   let wake = (): void => undefined;
-  const renders = new Renders({ clock, signal: childOf().signal }, () => wake());
+  const renders = new Renders({ clock, signal }, () => wake());
   try {
     for (;;) {
       const woken = new Promise<void>((resolve) => (wake = resolve));
@@ -160,7 +164,7 @@ export async function withRenders<T>(pass: (renders: Renders) => Promise<T>, clo
         if (!(error instanceof RenderPending)) throw error;
         if (error.status.backoffCause !== undefined) throw new RenderError(error.message);
       }
-      await woken;
+      await unlessAborted(woken, signal);
     }
   } finally {
     renders.close();

@@ -9,7 +9,7 @@ import { Contents, NOTHING } from '../../operations/contents.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
 import { readView } from '../../operations/hub-view.js';
 import { joined, outcomeOf } from '../../operations/outcome.js';
-import type { Effect } from '../../operations/preview.js';
+import type { Effect } from '../../operations/effects.js';
 import { keyOf } from '../../resources/meta.js';
 import { lastAppliedIn, pinnedIn } from '../../resources/ocm/references.js';
 import { EXIT, type ExitCode } from '../exit.js';

@@ -1,7 +1,6 @@
 import type { Unchecked } from '../../operations/dry-runs.js';
-import type { ObjectChange } from '../../operations/field-changes.js';
+import type { Effect, ObjectChange } from '../../operations/effects.js';
 import type { Order, Step } from '../../operations/order.js';
-import type { Effect } from '../../operations/preview.js';
 import { grouped } from '../../system/grouped.js';
 import { counted } from '../output.js';
 
@@ -17,41 +16,10 @@ export interface Report {
   readonly sources: readonly string[];
 }
 
-/** One effect, and all the clusters that have it. */
-export interface SharedEffect extends Effect {
-  readonly clusters: readonly string[];
-  /** The others have their own names in place of the first one's. */
-  readonly isExample: boolean;
-}
-
 /** How a form shows names and other text that Troupe did not write. */
 export interface Quoting {
   readonly names: (names: readonly string[]) => string;
   readonly text: (text: string) => string;
-}
-
-export const isRemoval = ({ is }: ObjectChange): boolean => is === 'deleted' || is === 'kept';
-
-const contentOf = ({ addon, is, objects, held, wait, note }: Effect): string[] => [
-  JSON.stringify([addon, is]),
-  JSON.stringify([objects, held, note, is === 'lose' && wait]),
-];
-
-function withoutOwnName(effect: Effect): string {
-  const [subject = '', content = ''] = contentOf(effect);
-  return subject + content.replace(new RegExp(`\\b${effect.cluster.replace(/\W/g, '\\$&')}\\b`, 'g'), '\0');
-}
-
-/** Clusters whose changes are equal share one. Unless `exactly` is set, so do those that differ only in their own names. */
-export function shared(effects: readonly Effect[], { exactly = false } = {}): SharedEffect[] {
-  const equals = [...grouped(effects, (effect) => contentOf(effect).join()).values()];
-  const alike = grouped(equals, (group) =>
-    !exactly && group.length === 1 && group[0] ? withoutOwnName(group[0]) : group,
-  );
-  return [...alike.values()].map((groups) => {
-    const all = groups.flat() as [Effect, ...Effect[]];
-    return { ...all[0], clusters: all.map(({ cluster }) => cluster), isExample: groups.length > 1 };
-  });
 }
 
 /** The last lines of a preview, and the first of its Markdown. */

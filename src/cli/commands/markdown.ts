@@ -1,20 +1,10 @@
 import { stripVTControlCharacters } from 'node:util';
-import type { ObjectChange } from '../../operations/field-changes.js';
+import { type Effect, isRemoval, type ObjectChange, shared, type SharedEffect } from '../../operations/effects.js';
 import type { Order } from '../../operations/order.js';
-import type { Effect } from '../../operations/preview.js';
 import { examples } from '../../resources/examples.js';
 import { grouped } from '../../system/grouped.js';
 import { counted, plain } from '../output.js';
-import {
-  describeOrder,
-  isRemoval,
-  notesOn,
-  type Quoting,
-  type Report,
-  shared,
-  type SharedEffect,
-  totals,
-} from './effects.js';
+import { describeOrder, notesOn, type Quoting, type Report, totals } from './effects.js';
 import { changeLines } from './views.js';
 
 // A preview as a comment on a pull request. Whatever Troupe did not write is in a code span, a fence or <code>, where

@@ -1,13 +1,21 @@
 import { isFailing, type StateName } from '../../domain/reasons.js';
 import type { AddonReport, InstallReport, Phase } from '../../operations/addon-report.js';
-import type { ObjectChange } from '../../operations/field-changes.js';
+import {
+  type ChangeReport,
+  describeOmitted,
+  type Effect,
+  excerpts,
+  isRemoval,
+  type ObjectChange,
+  shared,
+  type SharedEffect,
+} from '../../operations/effects.js';
 import type { Order } from '../../operations/order.js';
 import { joined } from '../../operations/outcome.js';
-import type { Effect } from '../../operations/preview.js';
 import { examples } from '../../resources/examples.js';
 import type { Labels } from '../../resources/selectors.js';
 import { type Column, counted, type Format, paint, plain, table, type Tone } from '../output.js';
-import { describeOrder, isRemoval, shared } from './effects.js';
+import { describeOrder } from './effects.js';
 
 /** A list for people stops here, unless `-o wide` is given. */
 const MOST_ROWS = 15;
@@ -69,20 +77,10 @@ export function advice(steps: readonly string[]): string[] {
 
 const SIGNS = { created: ['+', 'good'], deleted: ['-', 'bad'], kept: ['=', 'note'], changed: ['~', 'warn'] } as const;
 
-/** Two long values are cut around the place where they first differ. */
-function excerpts(from: string, to: string, format: Format): string[] {
-  let same = 0;
-  while (same < from.length && from[same] === to[same]) same++;
-  const start = Math.max(from.length, to.length) > VALUE_WIDTH ? Math.max(0, same - VALUE_WIDTH / 4) : 0;
-  const cut = (value: string): string =>
-    (start > 0 ? '…' : '') + value.slice(start, start + VALUE_WIDTH) + (value.length > start + VALUE_WIDTH ? '…' : '');
-  return format === 'wide' ? [from, to] : [cut(from), cut(to)];
-}
-
 export function changeLines(changes: readonly ObjectChange[], format: Format, mostFields = MOST_ROWS): string[] {
   return changes.flatMap(({ is, object, remark, fields }) => {
     const lines = fields.map(({ path, from = '(none)', to = '(none)' }) =>
-      plain(`${path}: ${excerpts(from, to, format).join(' → ')}`),
+      plain(`${path}: ${excerpts(from, to, format === 'wide' ? Infinity : VALUE_WIDTH).join(' → ')}`),
     );
     const [sign, tone] = SIGNS[is];
     const aside = is === 'kept' ? ` (kept: ${remark ?? ''})` : remark ? ` (${remark})` : '';
@@ -93,8 +91,8 @@ export function changeLines(changes: readonly ObjectChange[], format: Format, mo
 const MOST_LINES = 60;
 
 /** What would be pruned or kept is never cut short. */
-export function effectLines(effects: readonly Effect[], format: Format): string[] {
-  return shared(effects).flatMap(({ addon, cluster, clusters, is, objects = [], commands = [], held, wait, note }) => {
+function groupLines(groups: readonly SharedEffect[], format: Format): string[] {
+  return groups.flatMap(({ addon, cluster, clusters, is, objects = [], commands = [], held, wait, note }) => {
     const others = clusters.length > 1 ? ', and likewise on the others' : '';
     // Other waits are told with the order.
     const aside = joined(held, is === 'lose' && wait && `it would wait, because ${wait}`, note);
@@ -116,6 +114,16 @@ export function effectLines(effects: readonly Effect[], format: Format): string[
       ]),
     ];
   });
+}
+
+export const effectLines = (effects: readonly Effect[], format: Format): string[] =>
+  groupLines(shared(effects), format);
+
+export function changeReportLines({ groups, omitted }: ChangeReport, format: Format): string[] {
+  const rest =
+    omitted.length > 0 ? ['', paint('warn', `${describeOmitted(omitted.length)}: ${namesOf(omitted, format)}`)] : [];
+  const lines = [...groupLines(groups, format), ...rest].slice(1);
+  return lines.length > 0 ? lines : ['No cluster would change.'];
 }
 
 export function orderLines(orders: readonly Order[], format: Format): string[] {

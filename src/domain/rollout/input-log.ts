@@ -4,7 +4,14 @@ import { INPUT_LOG } from '../../resources/marks.js';
 import { memoized } from '../../resources/memoized.js';
 import { annotationReader, readStored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
-import { clusterConfig, isBuild, isPerCluster, type Pinned, revisionOf } from '../../resources/ocm/references.js';
+import {
+  clusterConfig,
+  isBuild,
+  isPerCluster,
+  isSource,
+  type Pinned,
+  revisionOf,
+} from '../../resources/ocm/references.js';
 import { sharedIn } from '../addon/configs.js';
 import {
   fromStoredForm,
@@ -81,9 +88,11 @@ export function hasGeneration(install: Install, generation: Generation, log = in
   return !entry || !differs(entry, givenInputsOf(install));
 }
 
-/** A revision's configs with the install's labels and values at the time, and with the folder that it has now. */
+/** A revision's configs with the install's labels and values at the time. It has a folder only at the install's own commit. */
 export function configsAt(revision: readonly Pinned[], install: Install): Pinned[] {
-  const [generation, given] = [generationIn(revision), renderedConfigsOf(install)];
+  const [generation, all] = [generationIn(revision), renderedConfigsOf(install)];
+  const isSameSource = all.find(isSource)?.hash === revision.find(isSource)?.hash;
+  const given = all.filter((config) => isSameSource || !isBuild(config));
   const entry = entryAt(inputLogOf(install), generation);
   if (!entry || hasGeneration(install, generation)) return [...sharedIn(revision), ...given.filter(isPerCluster)];
   const cluster = install.metadata.namespace ?? '';
