@@ -63,7 +63,7 @@ describe('a crash loop soon after a rollout has ended', () => {
     const fleet = upgraded();
     fleet.step(90);
     expect(fleet.report(CRASHING, 'b')).toBe('222');
-    expect(fleet.ready).toBe(`TooManyFailures: Failing, because more than 0 failed or timed out: b. On b: ${CRASH}`);
+    expect(fleet.ready).toBe(`TooManyFailures: Failing, because b failed. On b: ${CRASH}`);
     expect([goodIn(fleet), knownGoodIn(fleet), outcomes(fleet)]).toEqual(['v1', 'v1', ['completed', 'halted']]);
     expect(historyOf(fleet.addon)[1].failure.message).toContain(CRASH);
     fleet.publish('v3');

@@ -65,7 +65,7 @@ describe('the cause outlives', () => {
     fleet.report(failed(PULL), 'b');
     fleet.report(HEALTHY, 'a');
     fleet.report(pending(STUCK), 'b');
-    const why = `more than 0 failed or timed out: b. On b: ${PULL}`;
+    const why = `b failed. On b: ${PULL}`;
     const headline = `RolledBack: Rolled back to the last good revision, because ${why}. It is not tried again until the spec changes`;
     expect(fleet.ready).toBe(`${headline}. Not back yet on 1 of 2 clusters: b. On b: ${STUCK}`);
     fleet.report(HEALTHY, 'b');

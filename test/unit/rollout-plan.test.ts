@@ -102,7 +102,7 @@ describe('strategies', () => {
     expect(fleet.publish('v2')).toBe('22');
     fleet.decide('app', { '': ['a', 'b', 'c'] });
     expect(fleet.report(BROKEN, 'a')).toBe('222');
-    expect(fleet.ready).toMatch(/^TooManyFailures: Failing, because more than 0 failed or timed out: a/);
+    expect(fleet.ready).toMatch(/^TooManyFailures: Failing, because a failed/);
   });
 
   test.each([
@@ -130,7 +130,7 @@ describe('strategies', () => {
     expect(fleet.report(BROKEN, 'a')).toBe('22111');
     expect(fleet.report(HEALTHY, 'b')).toBe('22221');
     expect(fleet.report(BROKEN, 'c', 'd')).toBe('22221');
-    expect(fleet.ready).toContain('Halted, because more than 1 failed or timed out: c, d');
+    expect(fleet.ready).toContain('Halted, because c, d failed, and maxFailures allows only 1');
   });
 
   test('a soak keeps its slot, and the plan says when it ends', () => {
@@ -145,7 +145,7 @@ describe('strategies', () => {
     const fleet = settled(ABCD, progressive({ progressDeadline: '1m', maxFailures: 1 }));
     fleet.publish('v2');
     expect([fleet.step(60), fleet.step(1), fleet.step(61)]).toEqual(['2111', '2211', '2211']);
-    expect(fleet.ready).toContain('failed or timed out: a, b');
+    expect(fleet.ready).toContain('because a, b timed out');
   });
 
   test('a pod that keeps crashing never finishes its soak', () => {
@@ -228,7 +228,7 @@ describe('rollback', () => {
     fleet.report(HEALTHY, 'a');
     expect(fleet.report(BROKEN, 'b')).toBe('1111');
     expect(fleet.finish().versions).toBe('1111');
-    expect(fleet.ready).toMatch(/^RolledBack: .*failed or timed out: b/);
+    expect(fleet.ready).toMatch(/^RolledBack: .*because b failed/);
     expect([fleet.publish(''), fleet.publish('v2'), fleet.publish('v3')]).toEqual(['1111', '1111', '3111']);
   });
 

@@ -54,13 +54,11 @@ export type Halt = {
   readonly clusters: readonly string[];
   /** As in OCM, failures under `All` keep no cluster from its add-on. */
   readonly stopsStarts: boolean;
-} & ({ readonly reason: 'TooManyFailures'; readonly maxFailures: number } | { readonly reason: 'ClusterOffline' });
+} & ({ readonly reason: 'TooManyFailures'; readonly why: string } | { readonly reason: 'ClusterOffline' });
 
 export function describeHalt(halt: Halt): string {
-  const names = examplesByName(halt.clusters);
-  return halt.reason === 'TooManyFailures'
-    ? `more than ${halt.maxFailures} failed or timed out: ${names}`
-    : `a cluster that is mandatory or already changed is offline: ${names}`;
+  if (halt.reason === 'TooManyFailures') return halt.why;
+  return `a cluster that is mandatory or already changed is offline: ${examplesByName(halt.clusters)}`;
 }
 
 export interface RolloutStep {
@@ -149,12 +147,22 @@ const among = ({ targets }: Batch, ...statuses: RolloutStatus[]): TargetStatus[]
   targets.filter(({ status }) => statuses.includes(status));
 const namesOf = (targets: readonly Target[]): string[] => targets.map(({ cluster }) => cluster);
 
+/** "a, b failed and c timed out, and maxFailures allows only 2" */
+function describeFailures(failures: readonly TargetStatus[], allowed: number): string {
+  const parts = (['failed', 'timed-out'] as const).flatMap((wanted) => {
+    const names = namesOf(failures.filter(({ status }) => status === wanted));
+    return names.length > 0 ? `${examplesByName(names)} ${wanted === 'failed' ? 'failed' : 'timed out'}` : [];
+  });
+  return parts.join(' and ') + (allowed > 0 ? `, and maxFailures allows only ${allowed}` : '');
+}
+
 function haltOf(batches: readonly Batch[], { strategy, proven }: RolloutInput): Halt | undefined {
   const stopsStarts = strategy.type !== 'All';
   for (const batch of batches) {
     const failures = among(batch, 'failed', 'timed-out').filter(({ isUnaffected }) => !isUnaffected);
     if (failures.length <= batch.maxFailures) continue;
-    return { reason: 'TooManyFailures', clusters: namesOf(failures), maxFailures: batch.maxFailures, stopsStarts };
+    const why = describeFailures(failures, batch.maxFailures);
+    return { reason: 'TooManyFailures', clusters: namesOf(failures), why, stopsStarts };
   }
   const unreachable = batches.flatMap(({ targets, mandatory }) =>
     targets.filter(
