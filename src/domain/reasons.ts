@@ -3,6 +3,8 @@
 const WAITS = {
   'not-started': 'the rollout has not reached it yet',
   halted: 'the rollout has halted',
+  'not-entered': 'the newest revision has not entered its stage',
+  'earlier-stage': 'an earlier stage is not complete',
   'addon-paused': 'the add-on is paused',
   'window-closed': 'the maintenance window is closed',
   'decisions-incomplete': "the Placement's decisions are incomplete",

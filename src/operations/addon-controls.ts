@@ -1,8 +1,10 @@
 import { newestServed } from '../actors/singleton/crds.js';
+import { isPlacementPaused } from '../domain/addon/pause.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
 import { type HistoryEntry, historyOf, withoutGenerations } from '../domain/rollout/history.js';
 import { placementNamedIn } from '../domain/rollout/stages.js';
-import { undoTargetOf, undoTextOf } from '../domain/rollout/undo.js';
+import type { Undo } from '../domain/rollout/undo.js';
+import { type UndoRequest, undoTargetOf } from '../domain/rollout/undo-target.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED_PLACEMENTS, UNDO } from '../resources/marks.js';
@@ -24,10 +26,12 @@ export interface ControlResult {
 }
 
 export interface Undone extends ControlResult {
-  /** The revision that the spec asks for. */
+  /** The revision that the spec asks for, or the one that a waiting stage has. */
   readonly from: number;
   /** Equal to `from` when an undo was taken back. */
   readonly to: number;
+  /** What was asked for: one for all Placements, or one for each that it concerns. */
+  readonly undos: readonly Undo[];
   /** Nothing moves until it is resumed. */
   readonly paused: boolean;
 }
@@ -97,18 +101,21 @@ export function revisionsOf(addon: Addon): PastRevision[] {
 }
 
 /** Returns to the last good revision, or to the given one. Naming the spec's own revision takes an undo back. */
-export function undoRollout(api: KubeApi, name: string, toRevision?: number, expected: Expected = {}): Promise<Undone> {
+export function undoRollout(
+  api: KubeApi,
+  name: string,
+  request: UndoRequest = {},
+  expected: Expected = {},
+): Promise<Undone> {
   return annotate(api, name, {
     expected,
     isForOneRevision: true,
     decide(addon) {
-      const target = undoTargetOf(addon, toRevision);
+      const target = undoTargetOf(addon, request);
       if (target.is !== 'allowed') throw new ApiError(target.is === 'refused' ? 409 : 404, target.why);
-      const { from, to } = target;
-      return {
-        set: { [UNDO]: from === to ? null : undoTextOf(target) },
-        result: { from, to, paused: isPaused(addon) },
-      };
+      const { from, to, undos, annotation, moves } = target;
+      const paused = isPaused(addon) || moves.some(({ placement }) => isPlacementPaused(addon, placement));
+      return { set: { [UNDO]: annotation }, result: { from, to, undos, paused } };
     },
   });
 }

@@ -1,5 +1,6 @@
 import { sharedIn } from '../domain/addon/configs.js';
-import { type AddonObservation, type Problem, whyNotReady, whyNotReadyWithoutPlan } from '../domain/addon/problems.js';
+import type { AddonObservation, Problem } from '../domain/addon/problems.js';
+import { whyNotReady, whyNotReadyWithoutPlan } from '../domain/addon/readiness.js';
 import type { Commit } from '../domain/addon/source-records.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
 import { observeAddon } from '../domain/addon/status.js';

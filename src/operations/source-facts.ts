@@ -4,7 +4,7 @@ import { configsNamedBy, pinnedFor } from '../domain/addon/references.js';
 import { sourceRecordsOf } from '../domain/addon/source-records.js';
 import { CONFIGURED, UNRENDERABLE } from '../domain/install/progress.js';
 import { inputLogOf } from '../domain/rollout/input-log.js';
-import { whyInvalid } from '../domain/rollout/undo.js';
+import { whyInvalid } from '../domain/rollout/undo-target.js';
 import type { KubeApi } from '../kube/api.js';
 import { conditionOf } from '../resources/conditions.js';
 import { OWN_ADDON_API } from '../resources/ocm/addon-api.js';

@@ -66,7 +66,8 @@ export class Planning {
 
   get input() {
     return {
-      addon: this.addon,
+      // What is worked out from an object is remembered, and tests change this one in place.
+      addon: { ...this.addon },
       selection: this.selection,
       installs: this.installs,
       previous: this.plan?.assignments ?? new Map(),

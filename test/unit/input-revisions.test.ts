@@ -3,7 +3,7 @@ import { labelsIn, pinAsFound, pinAtFirst, REGISTRIES } from '../../src/domain/i
 import { causeOf, historyOf } from '../../src/domain/rollout/history.js';
 import { updatePlan } from '../../src/domain/rollout/incremental.js';
 import { formerValuesIn, planRollouts } from '../../src/domain/rollout/plan.js';
-import { undoTargetOf, undoTextOf } from '../../src/domain/rollout/undo.js';
+import { undoTargetOf } from '../../src/domain/rollout/undo-target.js';
 import { clusterConfig, revisionOf } from '../../src/resources/ocm/references.js';
 import { BROKEN, CRASHING, HEALTHY, Planning } from '../support/planning.js';
 
@@ -63,7 +63,7 @@ class Labelled extends Planning {
   }
 
   undo(to) {
-    this.annotate({ [UNDO]: undoTextOf(undoTargetOf(this.addon, to)) });
+    this.annotate({ [UNDO]: undoTargetOf(this.addon, { toRevision: to }).annotation ?? undefined });
     this.step();
     return this.tags;
   }

@@ -3,7 +3,7 @@ import { pinnedFor } from '../../src/domain/addon/references.js';
 import { PROBATION_MS } from '../../src/domain/install/progress.js';
 import { historyOf, lastGoodIn } from '../../src/domain/rollout/history.js';
 import { fallbacksIn } from '../../src/domain/rollout/record.js';
-import { undoTargetOf } from '../../src/domain/rollout/undo.js';
+import { undoTargetOf } from '../../src/domain/rollout/undo-target.js';
 import { ADDON } from '../support/objects.js';
 import { BROKEN, CRASH, CRASHING, HEALTHY, Planning } from '../support/planning.js';
 
@@ -67,7 +67,7 @@ describe('a crash loop soon after a rollout has ended', () => {
     expect([goodIn(fleet), knownGoodIn(fleet), outcomes(fleet)]).toEqual(['v1', 'v1', ['completed', 'halted']]);
     expect(historyOf(fleet.addon)[1].failure.message).toContain(CRASH);
     fleet.publish('v3');
-    expect(undoTargetOf(fleet.addon)).toEqual({ is: 'allowed', from: 3, to: 1 });
+    expect(undoTargetOf(fleet.addon)).toMatchObject({ is: 'allowed', from: 3, to: 1, annotation: '3 to 1' });
   });
 
   test.each([undefined, oneByOne()])('is rolled back to the revision before, in one write: %j', (strategy) => {

@@ -3,7 +3,7 @@ import { causesIn, Progress } from '../../src/cli/commands/progress.js';
 import { historyLines } from '../../src/cli/commands/rollout.js';
 import { historyOf } from '../../src/domain/rollout/history.js';
 import { rolloutRecordsOf, rolloutStateOf } from '../../src/domain/rollout/record.js';
-import { undoTargetOf } from '../../src/domain/rollout/undo.js';
+import { undoTargetOf } from '../../src/domain/rollout/undo-target.js';
 import { revisionsOf } from '../../src/operations/addon-controls.js';
 import { addonReportOf } from '../../src/operations/addon-report.js';
 import { explain } from '../../src/operations/explanation.js';

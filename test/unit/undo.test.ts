@@ -172,7 +172,7 @@ function hubOf(fleet, meanwhile) {
 }
 
 describe('asking for an undo', () => {
-  const ask = (fleet, toRevision) => undoRollout(hubOf(fleet), 'app', toRevision);
+  const ask = (fleet, toRevision) => undoRollout(hubOf(fleet), 'app', { toRevision });
 
   test("twice goes back only once, and the spec's own revision takes it back", async () => {
     const fleet = halted();
@@ -194,7 +194,7 @@ describe('asking for an undo', () => {
     const hub = hubOf(fleet);
     fleet.addon.metadata.generation = 2;
     await expect(undoRollout(hub, 'app')).rejects.toThrow('no replica has reported on the newest spec');
-    expect(await undoRollout(hub, 'app', 1)).toMatchObject({ from: 2, to: 1 });
+    expect(await undoRollout(hub, 'app', { toRevision: 1 })).toMatchObject({ from: 2, to: 1 });
   });
 
   test('is refused for a revision that the history lacks, and for the first one', async () => {
@@ -204,7 +204,7 @@ describe('asking for an undo', () => {
 });
 
 describe.each([
-  ['an undo', (hub, expected) => undoRollout(hub, 'app', 1, expected)],
+  ['an undo', (hub, expected) => undoRollout(hub, 'app', { toRevision: 1 }, expected)],
   ['a resume', (hub, expected) => resumeAddon(hub, 'app', { expected })],
 ])('%s applies only to what its author saw', (_action, act) => {
   function paused() {

@@ -10,6 +10,7 @@ import {
   ROLLOUT_HISTORY,
   ROLLOUT_STATE,
   SOURCE_STATE,
+  STAGE_STATE,
 } from '../../resources/marks.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
@@ -21,6 +22,7 @@ const RECORDS = [
   ROLLOUT_STATE,
   ROLLOUT_HISTORY,
   SOURCE_STATE,
+  STAGE_STATE,
   MISSING_INSTALLS,
   HELD_REMOVAL,
   RECENT_REMOVALS,

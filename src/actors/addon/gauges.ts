@@ -1,9 +1,5 @@
-import {
-  type AddonObservation,
-  type Problem,
-  whyNotReady,
-  whyNotReadyWithoutPlan,
-} from '../../domain/addon/problems.js';
+import type { AddonObservation, Problem } from '../../domain/addon/problems.js';
+import { whyNotReady, whyNotReadyWithoutPlan } from '../../domain/addon/readiness.js';
 import type { AddonReason, InstallState } from '../../domain/reasons.js';
 import { HELD_REMOVAL } from '../../resources/marks.js';
 import { annotationOf } from '../../resources/meta.js';

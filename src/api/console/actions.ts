@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { undoTargetOf } from '../../domain/rollout/undo.js';
+import { undoTargetOf } from '../../domain/rollout/undo-target.js';
 import { accessTo } from '../../resources/identity.js';
 import { type Addon, Addons } from '../../resources/ocm/addon.js';
 import type { Call } from '../contract.js';
@@ -23,5 +23,5 @@ const undoQuery = z.object({ toRevision: z.coerce.number().int().min(1).optional
 
 export function undoFor(addon: Addon, query: URLSearchParams): RolloutDetail['undo'] {
   const { toRevision } = parseInput(undoQuery, Object.fromEntries(query));
-  return undoTargetOf(addon, toRevision);
+  return undoTargetOf(addon, { toRevision });
 }

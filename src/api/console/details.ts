@@ -1,5 +1,5 @@
 import { causeOf, notesOn } from '../../domain/rollout/history.js';
-import { whyInvalid } from '../../domain/rollout/undo.js';
+import { whyInvalid } from '../../domain/rollout/undo-target.js';
 import { controlStateOf, readAddon, revisionsOf, servedKind } from '../../operations/addon-controls.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
 import { isDnsLabel } from '../../resources/marks.js';

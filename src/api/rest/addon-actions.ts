@@ -82,7 +82,7 @@ export function addAddonActions(api: ApiSetup): void {
     input: guarded.extend({ toRevision: z.int().min(1).optional() }),
     available: (addon) => isManaged(addon) && !isDeleting(addon) && historyOf(addon).length > 1,
     async run(call, { metadata }, { toRevision, expected }) {
-      const undone = await undoRollout(call.hub, metadata.name, toRevision, expected);
+      const undone = await undoRollout(call.hub, metadata.name, { toRevision }, expected);
       call.note({ fromRevision: undone.from, toRevision: undone.to });
       return undone;
     },

@@ -59,7 +59,7 @@ function undoLines({ addon, from, to, changed, paused }: Undone): string[] {
 
 export async function undo(flags: Values<typeof UNDO>, name: string): Promise<ExitCode> {
   const { reader, writer } = await open(flags);
-  const result = await undoRollout(writer, name, flags.toRevision, { revision: flags.expectRevision });
+  const result = await undoRollout(writer, name, { toRevision: flags.toRevision }, { revision: flags.expectRevision });
   const problem = await whyNotFollowed(reader, result, flags.requestTimeout);
   if (problem) remark(`The undo of ${name} to revision ${result.to} is recorded, but ${problem}.`);
   else await show(flags.output, result, () => undoLines(result));

@@ -14,14 +14,8 @@ import { areSame } from '../rollout/history.js';
 import type { Rollout } from '../rollout/plan.js';
 import type { RolloutStatus } from '../rollout/step.js';
 import { referenceFor } from './configs.js';
-import {
-  type AddonObservation,
-  type Problem,
-  problemOf,
-  unreadyIn,
-  whyNotReady,
-  whyNotReadyWithoutPlan,
-} from './problems.js';
+import { type AddonObservation, type Problem, problemOf, unreadyIn } from './problems.js';
+import { whyNotReady, whyNotReadyWithoutPlan } from './readiness.js';
 
 const STALLED = 'Stalled';
 /** Room for two causes: why a revision was rolled back, and why a cluster is not back. */
@@ -44,7 +38,7 @@ export function observeAddon(
       outage: rollout?.outages.get(cluster),
     });
   };
-  return { plan, selection, problem, stateOn };
+  return { addon, plan, selection, problem, stateOn };
 }
 
 /** Counts the clusters with any of the given statuses, after one pass over them all. */
@@ -55,8 +49,8 @@ function counterOf({ step }: Rollout): (...statuses: RolloutStatus[]) => number 
 }
 
 /** Zero of zero is not complete. */
-function isComplete({ step, rejected, takenBack }: Rollout): boolean {
-  if (rejected ?? takenBack?.hasConfigs) return false;
+function isComplete({ step, rejected, takenBack, stage }: Rollout): boolean {
+  if (rejected ?? stage?.wait ?? takenBack?.hasConfigs) return false;
   for (const status of step.statuses.values()) if (status !== 'done') return false;
   return step.statuses.size > 0;
 }

@@ -20,7 +20,7 @@ import {
   whyTooManyLabels,
   withPin,
 } from './cluster-configs.js';
-import type { Controls } from './controls.js';
+import type { PlacementControls } from './controls.js';
 import { type ConfigContext, type DesiredRevision, withOwnConfigs } from './desired-revision.js';
 import { generationIn } from './generation.js';
 import { entryAt, type InputLog, inputLogOf, logTextOf, orGiven } from './input-log.js';
@@ -66,7 +66,7 @@ export interface GovernedClusters {
 }
 
 export interface PlacementContext extends ConfigContext, FleetState {
-  readonly controls: Controls;
+  readonly controls: PlacementControls;
   readonly governed: GovernedClusters;
   /** By cluster, once the plan has looked at their labels and values. */
   readonly logs?: ReadonlyMap<string, InputLog>;
@@ -119,9 +119,9 @@ export function namedConfigsOn(
 
 /** The labels and values that the revision has for the cluster, unless those are the ones that it has now. */
 function formerInputsOf(install: Install, name: string, { desired, logs }: RevisionContext): Inputs | undefined {
-  const log = logs?.get(name) ?? (desired.isRollback ? orGiven(inputLogOf(install), install) : []);
+  const log = logs?.get(name) ?? (desired.isFormer ? orGiven(inputLogOf(install), install) : []);
   const entry = entryAt(log, generationIn(desired.configs));
-  return desired.isRollback || entry !== log.at(-1) ? entry : undefined;
+  return desired.isFormer || entry !== log.at(-1) ? entry : undefined;
 }
 
 function unloggedOn(install: Install | undefined, entries: InputLog | undefined): Assignment['log'] {
@@ -135,7 +135,7 @@ function withClusterConfigs(configs: DesiredConfigs, name: string, context: Revi
   if (!cluster) return configs;
   const install = context.installs.get(name);
   const former = install && formerInputsOf(install, name, context);
-  const known = former || context.desired.isRollback ? undefined : context.current?.get(name);
+  const known = former || context.desired.isFormer ? undefined : context.current?.get(name);
   const own = known ?? clusterConfigsOf(configs.wanted, { cluster, install, former }, context);
   const wanted = withPin(own, name, install);
   const { problem } = own.configs === configs.wanted ? configs : desiredConfigsOf(own.configs, context);
@@ -178,6 +178,7 @@ function blockerFor(cluster: string, configs: DesiredConfigs, context: RevisionC
   if (configs.problem) return { is: 'unrenderable', problem: configs.problem };
   const skipped = whySkipped(cluster, configs, context);
   if (skipped) return skipped;
+  if (desired.gate) return desired.gate;
 
   if (isUpgrade(installs.get(cluster))) {
     if (desired.isRollback) return undefined;

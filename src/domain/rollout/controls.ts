@@ -3,20 +3,33 @@ import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
 import { checkDependencies } from '../addon/dependencies.js';
+import { isPlacementPaused } from '../addon/pause.js';
 import { dependenciesOf, isPaused } from '../addon/spec.js';
+import { type Approval, approvalsOf } from './approvals.js';
 import { historyOf } from './history.js';
-import { type Undo, undoOf } from './undo.js';
+import { hasStages, type Stage, stagesOf } from './stages.js';
+import { type Undo, undoOn, undosOf } from './undo.js';
 import { ALWAYS_OPEN, windowAt, type WindowState } from './window.js';
 
 /** What an add-on's annotations say about its rollouts. */
 export interface Controls {
   readonly paused: boolean;
   readonly rollsBack: boolean;
-  readonly undo: Undo | undefined;
+  readonly undos: readonly Undo[];
+  readonly stages: readonly Stage[];
+  readonly approvals: readonly Approval[];
   readonly window: WindowState;
   readonly dependencies: readonly string[];
   /** The first annotation that cannot be used, and why. Nothing starts while there is one. */
   readonly problem: string | undefined;
+}
+
+/** The same for one Placement. */
+export interface PlacementControls extends Omit<Controls, 'undos' | 'stages'> {
+  readonly undo: Undo | undefined;
+  /** Whether an undo stands, or would if the annotations could be read. */
+  readonly mayBeUndone: boolean;
+  readonly stage: Stage | undefined;
 }
 
 const SWITCHES = [
@@ -35,7 +48,9 @@ function checkSwitches(addon: Addon): void {
 export const rollsBack = (addon: Addon): boolean => annotationOf(addon, ROLLBACK) === 'auto';
 
 export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | undefined, now: number): Controls {
-  const undo = checked(() => undoOf(addon, historyOf(addon)));
+  const undos = checked(() => undosOf(addon, historyOf(addon)));
+  const stages = checked(() => stagesOf(addon));
+  const approvals = checked(() => (hasStages(addon) ? approvalsOf(addon) : []));
   const { value: window = ALWAYS_OPEN, problem } = checked(() => {
     checkSwitches(addon);
     checkDependencies(addon, addonNamed);
@@ -45,9 +60,26 @@ export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | u
   return {
     paused: isPaused(addon),
     rollsBack: rollsBack(addon),
-    undo: undo.value,
+    undos: undos.value ?? [],
+    stages: stages.value ?? [],
+    approvals: approvals.value ?? [],
     window,
     dependencies: dependenciesOf(addon),
-    problem: problem ?? undo.problem,
+    problem: problem ?? undos.problem ?? stages.problem ?? approvals.problem,
+  };
+}
+
+export function controlsFor(
+  addon: Addon,
+  { undos, stages, ...controls }: Controls,
+  placement: string,
+): PlacementControls {
+  const undo = undoOn(undos, placement);
+  return {
+    ...controls,
+    paused: isPlacementPaused(addon, placement),
+    undo,
+    mayBeUndone: undo ? undo.to < undo.from : controls.problem !== undefined,
+    stage: stages.find((stage) => stage.placement === placement),
   };
 }

@@ -6,7 +6,9 @@ import { checked } from '../../resources/selectors.js';
 import { override, slotOf, unhashed, type WhyMissing, whyUnhashed, withoutDuplicates } from '../addon/configs.js';
 import type { SourceRecords } from '../addon/source-records.js';
 import { defaultConfigsOf, hasSource, placementsOf, statedDefaultsOf } from '../addon/spec.js';
+import type { Wait } from '../reasons.js';
 import { type GroupFacts, undecidedGroupOf } from './mandatory-groups.js';
+import { hasStages } from './stages.js';
 import { ALL_AT_ONCE, compileStrategy, type Strategy, type StrategyInput } from './strategy.js';
 
 /** Stands for a Placement where an add-on has none. */
@@ -37,6 +39,10 @@ export interface DesiredRevision {
   readonly configs: readonly Pinned[];
   readonly strategy: Strategy;
   readonly isRollback: boolean;
+  /** Whether it is older than the newest, so that clusters get the labels and values that they had then. */
+  readonly isFormer: boolean;
+  /** Why no cluster may start, for a reason that lies in the order of the stages. */
+  readonly gate: Wait | undefined;
   /** A setting that cannot be used. It stops every cluster. */
   readonly problem: string | undefined;
   /** A config that is named and not there. It stops the clusters that would get it. */
@@ -45,12 +51,20 @@ export interface DesiredRevision {
   readonly undecidedGroup: string | undefined;
 }
 
-export const isUsable = ({ problem, configs }: DesiredRevision): boolean =>
+export const isUsable = ({ problem, configs }: Pick<DesiredRevision, 'problem' | 'configs'>): boolean =>
   !problem && configs.every(({ hash }) => hash);
 
 /** A return to configs that are known to be good, on all clusters at once. */
 export function returningTo(configs: readonly Pinned[], desired: DesiredRevision): DesiredRevision {
-  return { ...desired, configs, strategy: ALL_AT_ONCE, isRollback: true, undecidedGroup: undefined };
+  return {
+    ...desired,
+    configs,
+    strategy: ALL_AT_ONCE,
+    isRollback: true,
+    isFormer: true,
+    gate: undefined,
+    undecidedGroup: undefined,
+  };
 }
 
 const withHashes = (configs: readonly Pinned[], hashOf: ConfigContext['hashOf']): Pinned[] =>
@@ -106,6 +120,7 @@ export function desiredRevisionOf(
     field: `${field}.rolloutStrategy`,
     placement: placementNamed(placement),
     rollsBack: controls.rollsBack,
+    isStage: hasStages(addon),
   };
   const { value: strategy = ALL_AT_ONCE, problem } = checked(() => compileStrategy(input));
   const groups = checked(() => undecidedGroupOf(strategy.mandatory, { ...decided, placement: input.placement }));
@@ -114,6 +129,8 @@ export function desiredRevisionOf(
     configs,
     strategy,
     isRollback: false,
+    isFormer: false,
+    gate: undefined,
     problem: controls.problem ?? problem ?? groups.problem,
     missing: whatIsMissing(context, configs, own, field),
     undecidedGroup: groups.value,

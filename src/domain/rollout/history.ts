@@ -70,6 +70,7 @@ export type History = readonly HistoryEntry[];
 
 export type Failure = z.infer<typeof failureSchema>;
 export type Result = Pick<HistoryEntry, 'outcome' | 'failure' | 'skipped'>;
+type LateResult = Result & Pick<HistoryEntry, 'undoneTo'>;
 
 /** Configs that were good for a Placement, and have failed their probation. */
 export interface Revocation {
@@ -135,13 +136,28 @@ export const notesOn = ({ failure, skipped }: Omit<Result, 'outcome'>): string[]
   [failure?.message, skipped].flatMap((note) => note ?? []);
 
 /** A cause is recorded once, because an install's message changes with every restart of a pod. */
-function nextResult(last: HistoryEntry, { outcome, failure, skipped, undoneTo }: CurrentRevision): Result {
+function nextResult(last: HistoryEntry, { outcome, failure, skipped, undoneTo }: LateResult): Result {
   if (OUTCOMES.indexOf(outcome) > OUTCOMES.indexOf(last.outcome)) return { outcome, failure, skipped };
   if (last.failure?.reason === 'Undone' && undoneTo === undefined) return { ...last, failure: undefined };
   if (!failure || last.failure?.reason === 'TooManyFailures') return last;
   const isUndoneNow = undoneTo !== undefined && last.undoneTo === undefined;
   const saysMore = last.failure?.reason === 'ClusterOffline' && failure.reason === 'TooManyFailures';
   return isUndoneNow || saysMore ? { ...last, failure } : last;
+}
+
+/** The number that the revision with these configs has, or is about to get. */
+export function revisionWith(history: History, configs: CurrentRevision['configs']): number {
+  const last = history.at(-1);
+  return (last?.revision ?? 0) + (last && continues(last, configs) ? 0 : 1);
+}
+
+/** The history with what has become of an older revision, in a stage that still has it. */
+export function withLateResult(history: History, revision: number, result: LateResult): History {
+  return history.map((entry) => {
+    if (entry.revision !== revision) return entry;
+    const { undoneTo = entry.undoneTo } = result;
+    return { ...entry, ...nextResult(entry, { ...result, undoneTo }), undoneTo };
+  });
 }
 
 /** The history with the current revision as its last entry. */
@@ -182,9 +198,10 @@ export function withRevocation(history: History, { placement, configs, failure }
   );
 }
 
-/** The newest revision that ended well with these configs. */
-export function goodRevisionWith(history: History, placement: string, configs: readonly Pinned[]): number | undefined {
-  return history.findLast((entry) => hasEndedWell(entry) && hasConfigs(entry, placement, configs))?.revision;
+/** The newest revision that has these configs for the Placement, and that ended well if any did. */
+export function lastRevisionWith(history: History, placement: string, configs: readonly Pinned[]): number | undefined {
+  const entries = configs.length > 0 ? history.filter((entry) => hasConfigs(entry, placement, configs)) : [];
+  return (entries.findLast(hasEndedWell) ?? entries.at(-1))?.revision;
 }
 
 /** What is noted about a revision when it is first seen. */

@@ -1,5 +1,6 @@
 import { isSameAssignment } from './assignments.js';
 import type { Plan, Rollout } from './plan.js';
+import { isGood } from './record.js';
 import { isFailure, type RolloutStatus } from './step.js';
 
 // Most changes to one cluster do not affect the others. For those, a plan of just the clusters that changed is merged
@@ -9,6 +10,9 @@ import { isFailure, type RolloutStatus } from './step.js';
 const isUnderWay = (status: RolloutStatus): boolean => status !== 'done' && status !== 'waiting' && !isFailure(status);
 const hasProblem = ({ problem, step, isContested }: Rollout): boolean =>
   problem !== undefined || step.halt !== undefined || isContested;
+/** Whether a stage may go on depends on all the clusters of the earlier ones. */
+const isMidway = ({ stage, record, desired }: Rollout): boolean =>
+  stage !== undefined && (stage.wait !== undefined || !isGood(record, desired));
 
 /** Whether what became of this cluster could change another's assignment, or a halt. */
 function concernsOthers(whole: Rollout, part: Rollout, cluster: string): boolean {
@@ -33,6 +37,7 @@ function mayEnd(whole: Rollout, part: Rollout): boolean {
 
 function fits(whole: Rollout, part: Rollout | undefined, clusters: readonly string[], isOver: boolean): boolean {
   if (part?.placement !== whole.placement || hasProblem(whole) || hasProblem(part)) return false;
+  if (isMidway(whole) || isMidway(part)) return false;
   // Only a whole plan may make a revision of a cluster's new labels or values.
   if (whole.hasEdits || part.hasEdits) return false;
   // A part that has gone back shows no failure any more. Only a whole plan may decide on a rollback, and record it.

@@ -1,6 +1,5 @@
 import { digestOf } from '../../resources/hash.js';
-import { UNDO } from '../../resources/marks.js';
-import { annotationOf, timestampOf } from '../../resources/meta.js';
+import { timestampOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Pinned } from '../../resources/ocm/references.js';
 import { sharedIn } from '../addon/configs.js';
@@ -58,24 +57,28 @@ interface Reviewed extends PlacementState, InputReview {
 const askedOf = (by: Return, { configs }: DesiredRevision, addon: Addon): string =>
   digestOf(by === 'undo' ? configs : [configs, addon.spec]);
 
-function isCarriedOn(configs: readonly Pinned[], spec: DesiredRevision, addon: Addon): boolean {
-  const { carries } = generationIn(configs);
-  if (!carries || (carries.by === 'undo' && annotationOf(addon, UNDO) === undefined)) return false;
+function isCarriedOn(configs: readonly Pinned[], spec: DesiredRevision, context: PlacementContext): boolean {
+  const [{ carries }, { addon, controls }] = [generationIn(configs), context];
+  if (!carries || (carries.by === 'undo' && !controls.mayBeUndone)) return false;
   return carries.asked === askedOf(carries.by, spec, addon);
 }
 
 /** The spec's revision with the Placement's newest generation. A new Placement goes with those that have the same configs. */
 export function withLastGeneration(
   spec: DesiredRevision,
-  { addon, history, record }: { addon: Addon; history: History; record: RolloutRecord | undefined },
+  { history, record }: { history: History; record: RolloutRecord | undefined },
+  context: PlacementContext,
 ): DesiredRevision {
   const own = history.map((entry) => configsIn(entry, spec.placement));
   const alike = history
     .at(-1)
-    ?.courses.find(({ configs }) => areSame(sharedIn(configs), spec.configs) || isCarriedOn(configs, spec, addon));
+    ?.courses.find(({ configs }) => areSame(sharedIn(configs), spec.configs) || isCarriedOn(configs, spec, context));
   const last = own.at(-1) ?? alike?.configs ?? own.findLast(Boolean) ?? record?.good ?? [];
   if (generationIn(last).revision === 0 || spec.configs.length === 0) return spec;
-  return { ...spec, configs: isCarriedOn(last, spec, addon) ? last : withGeneration(spec.configs, generationIn(last)) };
+  return {
+    ...spec,
+    configs: isCarriedOn(last, spec, context) ? last : withGeneration(spec.configs, generationIn(last)),
+  };
 }
 
 /** Going back comes first, since it waits for no window and no other cluster. */
@@ -93,11 +96,13 @@ function reviewed(state: PlacementState, history: History): Reviewed {
   const canRevise = isUsable(spec) && spec.configs.length > 0;
   const last = history.findLast((entry) => configsIn(entry, spec.placement));
   const hasMovedOn = !areSame(sharedIn((last && configsIn(last, spec.placement)) ?? []), spec.configs);
-  const hasEnded = carries !== undefined && !back && !isCarriedOn(desired.configs, spec, context.addon);
+  const hasEnded = carries !== undefined && !back && !isCarriedOn(desired.configs, spec, context);
   const isReleased = canRevise && hasEnded && (hasMovedOn || review.withheld.length > 0);
   const hasEdits = canRevise && review.edits.size > 0;
   const edits = hasEdits && !isGoingBack(state) ? review.edits : new Map();
-  return { ...state, ...review, edits, isReleased, hasEdits: hasEdits || isReleased };
+  // It is used in plans of the desired configs, and may have been worked out for those that were gone back to.
+  const current = back ? new Map() : review.current;
+  return { ...state, ...review, current, edits, isReleased, hasEdits: hasEdits || isReleased };
 }
 
 /** A change to one cluster ends no undo and no rollback for the others. It is rolled out on top of what they returned to. */
@@ -105,7 +110,7 @@ function configsAfterEdits(state: Reviewed, revision: number): Pinned[] {
   const { spec, desired, back, withheld, logs, context } = state;
   const running = back?.configs ?? desired.configs;
   const [newest, inForce] = [generationIn(desired.configs), generationIn(running)];
-  const carried = isCarriedOn(desired.configs, spec, context.addon) ? newest.carries : undefined;
+  const carried = isCarriedOn(desired.configs, spec, context) ? newest.carries : undefined;
   const carries = carried ?? (back && { by: back.by, asked: askedOf(back.by, spec, context.addon) });
   if (!carries || (withheld.length === 0 && areSame(sharedIn(running), spec.configs))) {
     return withGeneration(spec.configs, { revision });
@@ -122,7 +127,8 @@ const editsIn = ({ edits, logs }: Reviewed): Edit[] =>
 
 /**
  * Whether the changes belong to the newest revision, as when a script relabels one cluster after another. Once that has
- * ended, only the same change does. And none does once someone has asked to undo it.
+ * ended, only the same change does. And none does once someone has asked to undo it, or in a stage whose approver
+ * may have looked at it already.
  */
 function joins(last: HistoryEntry, placements: readonly Reviewed[], now: number): boolean {
   const { revision, outcome, edits } = last;
@@ -131,6 +137,7 @@ function joins(last: HistoryEntry, placements: readonly Reviewed[], now: number)
   return placements.every((state) => {
     const { desired, record, logs, isReleased, context } = state;
     if (isReleased || context.controls.undo?.from === revision) return false;
+    if (state.edits.size > 0 && context.controls.stage?.needsApproval) return false;
     if (state.edits.size > 0 && isGood(record, desired.configs) && !record?.probation) {
       if (generationIn(desired.configs).revision === revision) return false;
     }
@@ -175,7 +182,7 @@ function editsOf(revision: number, { logs, desired, withheld, isReleased }: Revi
 
 function takenBackIn({ spec, desired, withheld, context }: Reviewed): TakenBack | undefined {
   const { carries } = generationIn(desired.configs);
-  if (!carries || !isCarriedOn(desired.configs, spec, context.addon)) return undefined;
+  if (!carries || !isCarriedOn(desired.configs, spec, context)) return undefined;
   const hasConfigs = !areSame(sharedIn(desired.configs), spec.configs);
   return hasConfigs || withheld.length > 0 ? { by: carries.by, hasConfigs, clusters: withheld } : undefined;
 }

@@ -1,21 +1,14 @@
 import { examplesByName } from '../../resources/examples.js';
-import type { Pinned } from '../../resources/ocm/references.js';
 import { sentences } from '../install/cause.js';
 import { describeWait } from '../reasons.js';
-import type { PlacementContext, PlacementPlan } from './assignments.js';
+import type { PlacementContext } from './assignments.js';
 import { failureFrom } from './failure.js';
 import type { Result } from './history.js';
-import { isGood, type RolloutRecord } from './record.js';
-
-/** One Placement's part in a revision. */
-interface Part extends PlacementPlan {
-  readonly desired: readonly Pinned[];
-  readonly record: RolloutRecord | undefined;
-  readonly undoneTo: number | undefined;
-}
+import { isGood } from './record.js';
+import type { RecordedPlan } from './rollback.js';
 
 /** The clusters that the rollouts went on without, and why they did so for the first. */
-function skippedBy(parts: readonly Part[]): string | undefined {
+function skippedBy(parts: readonly RecordedPlan[]): string | undefined {
   const waits = new Map(parts.flatMap(({ assignments }) => [...assignments].filter(([, { wait }]) => wait)));
   const [first] = [...waits.keys()].sort();
   const wait = waits.get(first ?? '')?.wait;
@@ -25,9 +18,9 @@ function skippedBy(parts: readonly Part[]): string | undefined {
   );
 }
 
-/** How the spec's revision is going on all Placements together, for the history. */
-export function resultOf(parts: readonly Part[], installs: PlacementContext['installs']): Result {
-  const forward = parts.filter(({ undoneTo }) => undoneTo === undefined);
+/** How a revision is going on these Placements together, for the history. */
+export function resultOf(parts: readonly RecordedPlan[], installs: PlacementContext['installs']): Result {
+  const forward = parts.filter(({ undo }) => !undo);
   const rejected = forward.find(({ record }) => record?.rejected)?.record?.rejected;
   if (rejected) {
     const message = sentences(rejected.why, rejected.cause);
@@ -41,9 +34,9 @@ export function resultOf(parts: readonly Part[], installs: PlacementContext['ins
     if (message) return { outcome: 'started', failure: { reason: 'Undone', message } };
   }
 
-  const hasEnded = ({ step, record, desired }: Part): boolean => step.finished && isGood(record, desired);
+  const hasEnded = ({ step, record, desired }: RecordedPlan): boolean => step.finished && isGood(record, desired);
   // A Placement whose only cluster is away must not keep the revision from being one to return to.
-  const isSkipped = (part: Part): boolean =>
+  const isSkipped = (part: RecordedPlan): boolean =>
     part.assignments.size === 0 ||
     (forward.includes(part) && part.step.isIdle && [...part.assignments.values()].every(({ wait }) => wait));
   if (!parts.some(hasEnded) || !parts.every((part) => hasEnded(part) || isSkipped(part))) return { outcome: 'started' };

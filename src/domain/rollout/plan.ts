@@ -1,22 +1,13 @@
-import { digestOf } from '../../resources/hash.js';
-import { ROLLOUT_HISTORY, ROLLOUT_STATE, SOURCE_STATE } from '../../resources/marks.js';
+import { ROLLOUT_HISTORY, ROLLOUT_STATE, SOURCE_STATE, STAGE_STATE } from '../../resources/marks.js';
 import { annotationOf, mapChanges } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { pinned, type Pinned } from '../../resources/ocm/references.js';
-import { sharedIn } from '../addon/configs.js';
 import type { Selection } from '../addon/selection.js';
 import { commitsOf, type SourceRecords, sourceStateOf } from '../addon/source-records.js';
 import { followsPlacements, hasSource } from '../addon/spec.js';
 import { isHosted } from '../install/progress.js';
-import {
-  type Assignment,
-  type FleetState,
-  type GovernedClusters,
-  type PlacementContext,
-  type PlacementPlan,
-  planPlacement,
-} from './assignments.js';
-import { type Controls, controlsOf } from './controls.js';
+import type { Assignment, FleetState, GovernedClusters, PlacementContext, PlacementPlan } from './assignments.js';
+import { type Controls, controlsFor, controlsOf } from './controls.js';
 import {
   type ConfigContext,
   defaultsOf,
@@ -25,42 +16,45 @@ import {
   isUsable,
   MANUAL,
   progressionFor,
-  returningTo,
 } from './desired-revision.js';
-import { causeOfHalt, causeOfUndo } from './failure.js';
-import { generationIn } from './generation.js';
 import {
   areSame,
-  goodRevisionWith,
+  hasEndedWell,
   type History,
   historyOf,
   historyTextOf,
+  lastRevisionWith,
   originOf,
+  revisionWith,
   trimmed,
   withCurrent,
   withRevocation,
 } from './history.js';
-import { entryAt, hasChangedBetween, inputLogOf } from './input-log.js';
+import { entryAt, inputLogOf } from './input-log.js';
 import {
   generationsOf,
   type PlacementState,
+  type Revised,
   type TakenBack,
   withEdits,
   withLastGeneration,
 } from './input-revisions.js';
 import { resultOf } from './outcome.js';
-import { type ProbationReview, reviewProbation, withCompleted } from './probation.js';
-import { isGood, type RolloutRecord, rolloutRecordsOf, rolloutStateOf } from './record.js';
-import { describeHalt } from './step.js';
-import { type Undo, undoConfigsFor, undoTextOf } from './undo.js';
+import { type RolloutRecord, rolloutRecordsOf, rolloutStateOf } from './record.js';
+import { isRejected } from './rollback.js';
+import { planStages, type StagePlan, withStage } from './stage-plan.js';
+import { type StageRecord, stageStateOf } from './stage-record.js';
+import { type Undo, undoConfigsFor } from './undo.js';
 
-// Planning does no I/O, and has six layers:
+// Planning does no I/O, and has these layers:
 //   desired-revision.ts  which configs a Placement's clusters should get, and with which strategy
 //   input-revisions.ts   whether changes to their labels and values make a revision
 //   assignments.ts       how far each cluster has come with them, and what keeps it from starting
 //   step.ts              which clusters start next, given the slots and the failures
 //   probation.ts         whether the last good revision is still good
-//   this file            whether to go forward or roll back, and what to record for next time
+//   rollback.ts          whether to go forward or back
+//   stage-plan.ts        whether the newest revision may enter a Placement yet
+//   this file            what to record for next time
 
 export interface PlanInput extends ConfigContext, FleetState {
   readonly selection: Selection;
@@ -81,12 +75,18 @@ export interface Rollout extends PlacementPlan {
   readonly rejected: string | undefined;
   /** The revision that it runs instead, if it was rolled back on request. */
   readonly undoneTo: number | undefined;
+  readonly undo: Undo | undefined;
+  readonly paused: boolean;
   readonly takenBack: TakenBack | undefined;
   /** Whether a cluster's labels or values have changed since the last plan that was recorded. */
   readonly hasEdits: boolean;
   readonly record: RolloutRecord | undefined;
   /** Whether a crash loop counts against its last good revision. */
   readonly isContested: boolean;
+  /** Present if it is a stage. */
+  readonly stage: StageRecord | undefined;
+  /** Whether it waits for the newest revision, so that its halt, rollback or undo is about an older one. */
+  readonly isBehind: boolean;
 }
 
 export interface Plan {
@@ -95,6 +95,7 @@ export interface Plan {
   readonly rollouts: readonly Rollout[];
   readonly assignments: Map<string, Assignment>;
   readonly records: ReadonlyMap<string, RolloutRecord>;
+  readonly stages: ReadonlyMap<string, StageRecord>;
   readonly history: History;
   readonly sourceRecords: SourceRecords | undefined;
   /** When a soak, a deadline, a probation or the window makes another plan necessary. */
@@ -133,92 +134,12 @@ function inheritedRecord(addon: Addon, desired: DesiredRevision): RolloutRecord 
   return good.length > 0 && isUsable(desired) && areSame(good, desired.configs) ? { good } : undefined;
 }
 
-/** Whether the rollout has ended well, with at least one cluster that really runs the desired configs and not its own. */
-function hasCompleted(
-  plan: PlacementPlan,
-  desired: DesiredRevision,
-  { governed, affected }: PlacementContext,
-): boolean {
-  const { step, assignments } = plan;
-  if (affected?.size && ![...affected].some((name) => step.statuses.get(name) === 'done')) return false;
-  if (!step.finished || !governed.isWhole || !isUsable(desired) || desired.configs.length === 0) return false;
-  const runsDesired = ({ wanted }: Assignment): boolean => areSame(sharedIn(wanted), sharedIn(desired.configs));
-  return [...assignments].some(([name, assignment]) => step.statuses.get(name) === 'done' && runsDesired(assignment));
-}
-
-/** A plan, and what to record for next time. */
-type RecordedPlan = [PlacementPlan, ProbationReview];
-
-/** The configs that it returns to are on probation no longer. */
-function planRollback(desired: DesiredRevision, record: RolloutRecord, context: PlacementContext): RecordedPlan {
-  return [planPlacement(returningTo(record.good, desired), true, context), { record, isContested: false }];
-}
-
-const attemptOf = ({ configs }: DesiredRevision, addon: Addon): string => digestOf([configs, addon.spec]);
-
-/** A rejection also outlasts a spec that is broken or incomplete for a while. */
-const isRejected = (desired: DesiredRevision, { rejected }: RolloutRecord, addon: Addon): boolean =>
-  rejected !== undefined && (rejected.attempt === attemptOf(desired, addon) || !isUsable(desired));
-
-/** The clusters whose labels or values the revision changes, if it changes nothing else of the last good one. */
-function affectedBy(
-  { configs }: DesiredRevision,
-  good: readonly Pinned[],
-  { logs }: PlacementContext,
-): Set<string> | undefined {
-  if (areSame(good, configs) || !areSame(sharedIn(good), sharedIn(configs))) return undefined;
-  const [from, to] = [generationIn(good), generationIn(configs)];
-  return new Set([...(logs ?? [])].filter(([, log]) => hasChangedBetween(log, from, to)).map(([cluster]) => cluster));
-}
-
-/** Plans the spec's revision, unless that has failed and the add-on asks to be rolled back. */
-function planOrRollBack(
-  desired: DesiredRevision,
-  stored: RolloutRecord | undefined,
-  context: PlacementContext,
-): RecordedPlan {
-  const { addon, controls, installs } = context;
-  if (stored && isRejected(desired, stored, addon)) return planRollback(desired, stored, context);
-
-  const review = reviewProbation(stored?.rejected ? { good: stored.good } : stored, desired, context);
-  const { record } = review;
-  const proven = isGood(record, desired.configs);
-  const forward = { ...context, affected: affectedBy(desired, record?.good ?? [], context) };
-  const planned = planPlacement(desired, proven, forward);
-  const { halt } = planned.step;
-  const mayRollBack = controls.rollsBack && !controls.paused && !proven && isUsable(desired);
-  if (record?.good.length && mayRollBack && halt?.reason === 'TooManyFailures') {
-    const rejected = {
-      attempt: attemptOf(desired, addon),
-      why: describeHalt(halt),
-      cause: causeOfHalt(halt, installs),
-    };
-    const [back, update] = planRollback(desired, { good: record.good, revoked: record.revoked, rejected }, context);
-    return [back, { ...review, record: update.record }];
-  }
-  if (!hasCompleted(planned, desired, forward)) return [planned, review];
-  return [planned, { ...review, ...withCompleted(record, desired.configs, planned.step, context) }];
-}
-
-/** An undo is recorded as a rollback is, whatever else the spec says meanwhile. */
-function planUndo(
-  desired: DesiredRevision,
-  { undo, back }: { readonly undo: Undo; readonly back: Pinned[] },
-  stored: RolloutRecord | undefined,
-  context: PlacementContext,
-): RecordedPlan {
-  const attempt = undoTextOf(undo);
-  const isNew = stored?.rejected?.attempt !== attempt;
-  const cause = (isNew ? causeOfUndo(desired.configs, back, context) : undefined) ?? stored?.rejected?.cause;
-  const rejected = { attempt, why: 'it was undone', cause };
-  return planRollback(desired, { good: back, revoked: stored?.revoked, rejected }, context);
-}
-
-/** The revisions that an undo in force names, and those that would be the last good ones if a probation failed. */
-function neededIn(history: History, rollouts: readonly Rollout[], undo: Undo | undefined): (number | undefined)[] {
-  return rollouts.flatMap(({ placement, record, undoneTo }) => {
-    if (undoneTo !== undefined) return [undo?.from, undoneTo];
-    return record?.probation?.previous.length ? [goodRevisionWith(history, placement, record.probation.previous)] : [];
+/** The revisions that an undo names, that a stage runs, and that are or would be a Placement's last good one. */
+function neededIn(history: History, rollouts: readonly Rollout[]): (number | undefined)[] {
+  return rollouts.flatMap(({ placement, record, undo, stage }) => {
+    const good = undo ? [] : [record?.good, record?.probation?.previous];
+    const revisions = good.map((configs) => configs && lastRevisionWith(history, placement, configs));
+    return [undo?.from, undo?.to, stage?.wait && stage.entered?.revision, ...revisions];
   });
 }
 
@@ -226,7 +147,7 @@ function placementStateOf(placement: string, history: History, context: Placemen
   const { addon, controls, governed } = context;
   const spec = desiredRevisionOf(placement, context, controls, governed);
   const stored = rolloutRecordsOf(addon).get(placement);
-  const desired = withLastGeneration(spec, { addon, history, record: stored });
+  const desired = withLastGeneration(spec, { history, record: stored }, context);
   const undone = undoConfigsFor(controls.undo, desired, history);
   const rejected = stored && isRejected(desired, stored, addon) ? stored.good : undefined;
   const back: PlacementState['back'] = undone
@@ -235,56 +156,64 @@ function placementStateOf(placement: string, history: History, context: Placemen
   return { spec, desired, record: stored ?? inheritedRecord(addon, desired), back, context };
 }
 
-/** Works out which configs every cluster should have, and which clusters may start. */
-export function planRollouts(input: PlanInput): Plan {
-  const { addon, addonNamed, installs, sourceRecords, now } = input;
-  const controls = controlsOf(addon, addonNamed, now);
-  const past = historyOf(addon);
-  const { undo } = controls;
-  const placements = [...governedClustersOf(input)].map(([placement, governed]) =>
-    placementStateOf(placement, past, { controls, governed, ...input }),
-  );
-  const { asked, edits, ...edited } = withEdits(placements, past, now);
-  const reviews: ProbationReview[] = [];
-  const rollouts = edited.placements.map(
-    ({ spec, desired, record, logs, current, hasEdits, takenBack, ...state }): Rollout => {
-      const context = { ...state.context, logs, current };
-      const back = undoConfigsFor(undo, desired, past);
-      const [planned, review] =
-        undo && back ? planUndo(desired, { undo, back }, record, context) : planOrRollBack(desired, record, context);
-      reviews.push(review);
-      return {
-        ...planned,
-        placement: spec.placement,
-        configs: spec.configs,
-        desired: desired.configs,
-        selected: context.governed.groups.reduce((sum, { size }) => sum + size, 0),
-        problem: desired.problem ?? desired.missing ?? planned.problem,
-        rejected: review.record?.rejected?.why,
-        undoneTo: back && undo?.to,
-        takenBack,
-        hasEdits,
-        record: review.record,
-        isContested: review.isContested,
-      };
-    },
-  );
-  const undoneTo = rollouts.find((rollout) => rollout.undoneTo !== undefined)?.undoneTo;
+function rolloutOf({ state, planned, stage, isBehind }: StagePlan): Rollout {
+  const { spec, desired, context, takenBack, hasEdits } = state;
+  return {
+    ...planned,
+    placement: spec.placement,
+    configs: spec.configs,
+    desired: desired.configs,
+    selected: context.governed.groups.reduce((sum, { size }) => sum + size, 0),
+    problem: desired.problem ?? desired.missing ?? planned.problem,
+    rejected: planned.record?.rejected?.why,
+    undoneTo: planned.undo?.to,
+    paused: context.controls.paused,
+    takenBack,
+    hasEdits,
+    stage,
+    isBehind,
+  };
+}
+
+/** The history with the newest revision as its last entry, and with what has become of the earlier ones. */
+function historyAfter(edited: Revised, plans: readonly StagePlan[], input: PlanInput): History {
+  const { addon, installs, sourceRecords, now } = input;
+  const { asked, edits } = edited;
+  const parts = plans.filter(({ isBehind }) => !isBehind).map(({ planned }) => planned);
+  const result = resultOf(parts, installs);
+  const isHeldUp = hasEndedWell(result) && plans.some(({ stage }) => stage?.wait);
+  const undoneTo = parts.find(({ undo }) => undo)?.undo?.to;
   // A revision that carries an undo on does not have the Source's newest commit.
   const newest = [...asked.values()].flat().filter(({ name, hash }) => sourceRecords?.get(name)?.hash === hash);
   const origin = { commits: commitsOf(newest, sourceRecords), edits, ...originOf(addon, now) };
-  const current = { configs: asked, ...resultOf(rollouts, installs), undoneTo, ...origin };
-  const revised = reviews.flatMap(({ revocation }) => revocation ?? []).reduce(withRevocation, edited.history);
-  const history = withCurrent(revised, current);
-  const rechecks = [...rollouts.map(({ step }) => step), ...reviews].map(({ recheckAt = Infinity }) => recheckAt);
+  const current = { configs: asked, ...(isHeldUp ? { outcome: 'started' as const } : result), undoneTo, ...origin };
+  const revised = plans.flatMap(({ planned }) => planned.revocation ?? []).reduce(withRevocation, edited.history);
+  return plans.reduce((history, plan) => withStage(history, plan, now), withCurrent(revised, current));
+}
+
+/** Works out which configs every cluster should have, and which clusters may start. */
+export function planRollouts(input: PlanInput): Plan {
+  const { addon, addonNamed, sourceRecords, now } = input;
+  const controls = controlsOf(addon, addonNamed, now);
+  const past = historyOf(addon);
+  const placements = [...governedClustersOf(input)].map(([placement, governed]) =>
+    placementStateOf(placement, past, { controls: controlsFor(addon, controls, placement), governed, ...input }),
+  );
+  const edited = withEdits(placements, past, now);
+  const revision = revisionWith(edited.history, edited.asked);
+  const plans = planStages(edited.placements, { stages: controls.stages, history: past, revision });
+  const rollouts = plans.map(rolloutOf);
+  const history = historyAfter(edited, plans, input);
+  const rechecks = plans.flatMap(({ planned }) => [planned.step.recheckAt, planned.recheckAt ?? Infinity]);
   return {
     controls,
-    history: trimmed(history, neededIn(history, rollouts, undo)),
+    history: trimmed(history, neededIn(history, rollouts)),
     sourceRecords,
     defaults: defaultsOf(input),
     rollouts,
     assignments: new Map(rollouts.flatMap(({ assignments }) => [...assignments])),
     records: new Map(rollouts.flatMap(({ placement, record }) => (record ? [[placement, record] as const] : []))),
+    stages: new Map(rollouts.flatMap(({ placement, stage }) => (stage ? [[placement, stage] as const] : []))),
     recheckAt: Math.min(controls.window.changesAt, ...rechecks),
   };
 }
@@ -304,10 +233,14 @@ export function formerValuesIn({ rollouts, history }: Plan, installs: PlanInput[
 /** The annotations to change before the plan is followed, if any. */
 export function recordsOf(
   addon: Addon,
-  { records, history, sourceRecords }: Plan,
+  { records, stages, history, sourceRecords }: Plan,
 ): Record<string, string | null> | undefined {
   const live = addon.metadata.annotations;
-  const state = { [ROLLOUT_STATE]: rolloutStateOf(records), [SOURCE_STATE]: sourceStateOf(sourceRecords) };
+  const state = {
+    [ROLLOUT_STATE]: rolloutStateOf(records),
+    [STAGE_STATE]: stageStateOf(stages),
+    [SOURCE_STATE]: sourceStateOf(sourceRecords),
+  };
   const [was, is] = [historyOf(addon).at(-1), history.at(-1)];
   // A history begins with a change, so that upgrading Troupe writes nothing.
   const hasChanged = mapChanges(live, state) ?? (was?.revision !== is?.revision || was?.undoneTo !== is?.undoneTo);

@@ -11,6 +11,7 @@ import { CONFIGURED, progressOf } from '../install/progress.js';
 import { rollsBack } from './controls.js';
 import { MANUAL, progressionFor } from './desired-revision.js';
 import { isGood, rolloutRecordsOf } from './record.js';
+import { hasStages } from './stages.js';
 import { NOT_STARTED, type Progress, rolloutStatusOf, type SuccessCriteria, type TimedStatus } from './step.js';
 import { ALL_AT_ONCE, compileStrategy } from './strategy.js';
 
@@ -41,7 +42,13 @@ const criteriaOf = memoized((addon: Addon): ReadonlyMap<string, SuccessCriteria>
     entries.map(([placement, entry]) => {
       const record = rolloutRecordsOf(addon).get(placement);
       if (record?.rejected) return [placement, PROVEN];
-      const input = { written: entry?.rolloutStrategy, field: '', placement: undefined, rollsBack: rollsBack(addon) };
+      const input = {
+        written: entry?.rolloutStrategy,
+        field: '',
+        placement: undefined,
+        rollsBack: rollsBack(addon),
+        isStage: hasStages(addon),
+      };
       const { value: strategy = ALL_AT_ONCE } = checked(() => compileStrategy(input));
       const wanted = pinnedIn(progressionFor(addon, placement)?.configReferences);
       return [placement, { strategy, proven: isGood({ good: sharedIn(record?.good ?? []) }, wanted) }];

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { STAGE_STATE } from '../../resources/marks.js';
 import { annotationReader, readStored } from '../../resources/meta.js';
+import type { Pinned } from '../../resources/ocm/references.js';
 import { pinnedSchema } from './record.js';
 
 /** Why a stage does not let a revision go on to the later ones. */
@@ -27,6 +28,7 @@ const recordSchema = z.object({
 
 const stateSchema = z.object({ version: z.literal(1), stages: z.record(z.string(), recordSchema) });
 
+export type Entered = NonNullable<StageRecord['entered']>;
 export type EarlierStage = z.infer<typeof earlierSchema>;
 export type StageWait = z.infer<typeof waitSchema>;
 export type StageRecord = z.infer<typeof recordSchema>;
@@ -42,6 +44,9 @@ export function stageStateOf(records: ReadonlyMap<string, StageRecord>): string 
     ? JSON.stringify(stateSchema.parse({ version: 1, stages: Object.fromEntries(records) }))
     : null;
 }
+
+export const enteredIn = (records: ReadonlyMap<string, StageRecord>): Pinned[] =>
+  [...records.values()].flatMap(({ entered }) => entered?.configs ?? []);
 
 const INCOMPLETE_IN_WORDS: Readonly<Record<EarlierStage['why'], string>> = {
   'under-way': 'is not complete yet',

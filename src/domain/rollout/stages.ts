@@ -12,6 +12,8 @@ export interface Stage {
   readonly needsApproval: boolean;
 }
 
+export const hasStages = (addon: Addon): boolean => annotationOf(addon, STAGES) !== undefined;
+
 const keysOf = (addon: Addon): string[] => [...new Set(placementsOf(addon).map(keyOf))];
 
 /** What people call a Placement of the add-on: its name, with the namespace only if another has that name too. */
@@ -20,10 +22,13 @@ export function placementNameIn(addon: Addon, placement: string): string {
   return keysOf(addon).some((key) => key !== placement && refOf(key).name === name) ? placement : name;
 }
 
+export const isNameOf = (placement: string, written: string): boolean =>
+  placement === written || refOf(placement).name === written;
+
 /** The add-on's Placement that `NAME` or `NAMESPACE/NAME` stands for. Throws `InvalidField` for `field` unless there is one. */
 export function placementNamedIn(addon: Addon, written: string, field: string): string {
   const keys = keysOf(addon);
-  const [match, other] = keys.filter((key) => key === written || refOf(key).name === written);
+  const [match, other] = keys.filter((key) => isNameOf(key, written));
   if (match !== undefined && other === undefined) return match;
   const quoted = JSON.stringify(written.slice(0, 100));
   if (other) throw new InvalidField(field, `${quoted} could be ${match ?? ''} or ${other}: add the namespace`);

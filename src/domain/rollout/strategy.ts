@@ -50,6 +50,7 @@ export interface StrategyInput {
   readonly field: string;
   readonly placement: Placement | undefined;
   readonly rollsBack: boolean;
+  readonly isStage: boolean;
 }
 
 /** As in OCM, zero means the same as nothing: the size of the Placement's groups. */
@@ -92,7 +93,7 @@ function mandatoryOf(type: Strategy['type'], written: RolloutStrategy, field: st
 }
 
 /** Throws `InvalidField` for a setting that cannot mean anything. */
-export function compileStrategy({ written = {}, field, placement, rollsBack }: StrategyInput): Strategy {
+export function compileStrategy({ written = {}, field, placement, rollsBack, isStage }: StrategyInput): Strategy {
   const type = TYPES.find((name) => name === (written.type || 'All'));
   if (!type) {
     throw new InvalidField(`${field}.type`, `${JSON.stringify(written.type)} is not one of ${TYPES.join(', ')}`);
@@ -100,8 +101,9 @@ export function compileStrategy({ written = {}, field, placement, rollsBack }: S
   const at = `${field}.${SETTINGS[type]}`;
   const settings: NonNullable<RolloutStrategy['progressive']> = written[SETTINGS[type]] ?? {};
   const soakMs = parseDuration(settings.minSuccessTime ?? '0', `${at}.minSuccessTime`);
-  // With everything started at once, a soak can only decide whether to roll back.
-  const minSuccessMs = type === 'All' && !rollsBack ? 0 : soakMs;
+  // With everything started at once, a soak can only decide whether to roll back, or to go on to the next stage.
+  const isJudged = rollsBack || isStage;
+  const minSuccessMs = type === 'All' && !isJudged ? 0 : soakMs;
   return {
     type,
     mandatory: mandatoryOf(type, written, field),
@@ -109,6 +111,6 @@ export function compileStrategy({ written = {}, field, placement, rollsBack }: S
     maxFailures: parseShare(settings.maxFailures ?? 0, `${at}.maxFailures`),
     minSuccessMs,
     deadlineMs: deadlineOf(settings.progressDeadline ?? 'None', rollsBack, `${at}.progressDeadline`),
-    needsHealth: rollsBack || minSuccessMs > 0,
+    needsHealth: isJudged || minSuccessMs > 0,
   };
 }

@@ -1,34 +1,69 @@
 import { UNDO } from '../../resources/marks.js';
-import { annotationOf, isDeleting } from '../../resources/meta.js';
+import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Pinned } from '../../resources/ocm/references.js';
-import { InvalidField } from '../../resources/selectors.js';
+import { checked, InvalidField } from '../../resources/selectors.js';
 import { type DesiredRevision, isUsable } from './desired-revision.js';
-import { areSame, configsIn, hasEndedWell, type History, type HistoryEntry, historyOf, lastGoodIn } from './history.js';
+import { areSame, configsIn, type History } from './history.js';
+import type { RolloutRecord } from './record.js';
+import type { Entered } from './stage-record.js';
+import { entriesIn, isNameOf, placementNamedIn } from './stages.js';
+
+const FIELD = `annotation ${UNDO}`;
 
 /** A request to run the revision `to` for as long as the spec asks for the revision `from`. */
 export interface Undo {
   readonly from: number;
+  /** Equal to `from` in a request that exempts one Placement from an earlier request. */
   readonly to: number;
+  /** Absent if it is for all of them. */
+  readonly placement?: string | undefined;
 }
 
-export const undoTextOf = ({ from, to }: Undo): string => `${from} to ${to}`;
+export const undoTextOf = ({ from, to, placement }: Undo): string =>
+  `${from} to ${to}${placement ? ` on ${placement}` : ''}`;
+
+function undoFrom(text: string): Undo | undefined {
+  const [, from, to, placement] = /^(\d{1,9})\s+to\s+(\d{1,9})(?:\s+on\s+(\S+))?$/.exec(text) ?? [];
+  const undo = { from: Number(from), to: Number(to), placement };
+  return undo.to < undo.from || (placement && undo.to === undo.from) ? undo : undefined;
+}
+
+/** Nothing comes back for a request that is merely left over. */
+function checkedUndo(text: string, addon: Addon, history: History): Undo | undefined {
+  const undo = undoFrom(text);
+  if (!undo) {
+    const problem = `${JSON.stringify(text.slice(0, 64))} is not a revision and an earlier one`;
+    throw new InvalidField(FIELD, `${problem}, such as "3 to 2" or "3 to 2 on staging"`);
+  }
+  const { from, to, placement } = undo;
+  // Once the add-on has moved on, the history may forget both revisions, and the Placement.
+  const isPast = from < (history.at(-1)?.revision ?? 0);
+  const unknown = [from, to].find((number) => !history.some(({ revision }) => revision === number));
+  if (unknown !== undefined && !isPast) throw new InvalidField(FIELD, `the history has no revision ${unknown}`);
+  if (placement === undefined) return undo;
+
+  const resolved = (): Undo => ({ from, to, placement: placementNamedIn(addon, placement, FIELD) });
+  const known = history.at(-1)?.courses.flatMap(({ placements }) => placements) ?? [];
+  const wasRemoved = known.filter((key) => isNameOf(key, placement)).length === 1;
+  return isPast || wasRemoved ? checked(resolved).value : resolved();
+}
 
 /** Throws `InvalidField` for a request that cannot be met, since going on with the bad revision would be worse. */
-export function undoOf(addon: Addon, history: History): Undo | undefined {
-  const text = annotationOf(addon, UNDO);
-  if (text === undefined) return undefined;
-  const refusal = (problem: string): Error => new InvalidField(`annotation ${UNDO}`, problem);
-  const [, from = NaN, to = NaN] = /^(\d{1,9}) to (\d{1,9})$/.exec(text)?.map(Number) ?? [];
-  if (!(to < from)) {
-    throw refusal(`${JSON.stringify(text.slice(0, 64))} is not a revision and an earlier one, such as "3 to 2"`);
-  }
-  const newest = history.at(-1)?.revision ?? 0;
-  const unknown = [from, to].find((number) => !history.some(({ revision }) => revision === number));
-  // Once the add-on has moved on, the history may forget both.
-  if (unknown !== undefined && from >= newest) throw refusal(`the history has no revision ${unknown}`);
-  return { from, to };
+export function undosOf(addon: Addon, history: History): Undo[] {
+  return entriesIn(annotationOf(addon, UNDO)).flatMap((text) => checkedUndo(text, addon, history) ?? []);
 }
+
+/** Of those that apply to the Placement, the last counts. */
+export const undoOn = (undos: readonly Undo[], placement: string): Undo | undefined =>
+  undos.findLast((undo) => (undo.placement ?? placement) === placement);
+
+export const cancels = (undo: Undo | undefined, revision: number): boolean =>
+  undo !== undefined && undo.to === undo.from && undo.from >= revision;
+
+/** The undo that the controller has taken up for a Placement, if it has. */
+export const undoFollowedIn = (record: RolloutRecord | undefined): Undo | undefined =>
+  record?.rejected && undoFrom(record.rejected.attempt);
 
 /**
  * The configs that the undo returns this Placement to, if it is in force. It ends for each Placement on its own, when that is
@@ -36,7 +71,7 @@ export function undoOf(addon: Addon, history: History): Undo | undefined {
  */
 export function undoConfigsFor(
   undo: Undo | undefined,
-  desired: DesiredRevision,
+  desired: Pick<DesiredRevision, 'placement' | 'configs' | 'problem'>,
   history: History,
 ): Pinned[] | undefined {
   const [from, to] = [undo?.from, undo?.to].map((number) => history.find(({ revision }) => revision === number));
@@ -55,47 +90,15 @@ export function undoConfigsFor(
   return hasMovedOn || !back || areSame(back, undone.configs) ? undefined : back;
 }
 
-/** The revisions between which an undo would go, or why it is refused. */
-export type UndoTarget =
-  | { readonly is: 'allowed'; readonly from: number; readonly to: number }
-  | { readonly is: 'refused' | 'unknown-revision'; readonly why: string };
-
-const refused = (why: string): UndoTarget => ({ is: 'refused', why });
-
-/** What the status says is wrong with the spec. Such a spec gets no revision, so the newest one is from before it. */
-export function whyInvalid({ status }: Addon): string | undefined {
-  const conditions = [status, ...(status?.installProgressions ?? [])].flatMap((each) => each?.conditions ?? []);
-  return conditions.find(({ reason }) => reason === 'Invalid')?.message;
-}
-
-/** The edit that someone wants undone may have made no revision. Going back would then downgrade a healthy fleet. */
-function whyNothingToUndo(addon: Addon, { revision, outcome, undoneTo }: HistoryEntry): string | undefined {
-  if (!hasEndedWell({ outcome }) || undoneTo !== undefined) return undefined;
-  const { name, generation = 0 } = addon.metadata;
-  const [unchanged, further] = [`nothing has changed since revision ${revision}`, 'name a revision to go further back'];
-  if (whyInvalid(addon)) return `the spec of ${name} is invalid, so ${unchanged}. Fix the spec, or ${further}`;
-  return (addon.status?.observedGeneration ?? generation) < generation
-    ? `no replica has reported on the newest spec of ${name}, and ${unchanged}. Try again, or ${further}`
-    : undefined;
-}
-
-/** Without `toRevision` it leads to the last good revision, and an undo that is in force stays as it is. */
-export function undoTargetOf(addon: Addon, toRevision?: number): UndoTarget {
-  const { name } = addon.metadata;
-  const history = historyOf(addon);
-  const current = history.at(-1);
-  if (isDeleting(addon)) return refused(`the add-on ${name} is being deleted`);
-  if (!current || history.length === 1) return refused(`the add-on ${name} has no earlier revision`);
-  const refusal = toRevision === undefined ? whyNothingToUndo(addon, current) : undefined;
-  if (refusal) return refused(refusal);
-
-  const from = current.revision;
-  const isInForce = (to: number): boolean => annotationOf(addon, UNDO) === undoTextOf({ from, to });
-  const revisions = history.map(({ revision }) => revision);
-  const to = toRevision ?? revisions.find(isInForce) ?? lastGoodIn(history)?.revision;
-  const choice = `choose one of ${revisions.join(', ')}`;
-  if (to === undefined) return refused(`no earlier revision of ${name} was rolled out to the end: ${choice}`);
-  return revisions.includes(to)
-    ? { is: 'allowed', from, to }
-    : { is: 'unknown-revision', why: `the add-on ${name} has no revision ${to}: ${choice}` };
+/** The same for a stage that waits for a newer revision. An undo never takes it forward, past its gate. */
+export function formerUndoConfigsFor(
+  undo: Undo | undefined,
+  placement: string,
+  entered: Entered,
+  history: History,
+): Pinned[] | undefined {
+  if (!undo || undo.to >= entered.revision || undo.from < entered.revision) return undefined;
+  const to = history.find(({ revision }) => revision === undo.to);
+  const back = to && configsIn(to, placement);
+  return back && !areSame(back, entered.configs) ? back : undefined;
 }

@@ -7,6 +7,7 @@ import { hashesIn, HISTORY, type History, historyOf } from '../../../domain/roll
 import { type PlanUpdate, updatePlan } from '../../../domain/rollout/incremental.js';
 import { formerValuesIn, type Plan, type PlanInput, planRollouts, recordsOf } from '../../../domain/rollout/plan.js';
 import { fallbacksIn } from '../../../domain/rollout/record.js';
+import { enteredIn } from '../../../domain/rollout/stage-record.js';
 import type { Cache } from '../../../kube/cache.js';
 import { isDeleting, type Stored } from '../../../resources/meta.js';
 import type { Addon, Install } from '../../../resources/ocm/addon.js';
@@ -178,6 +179,7 @@ export class Planner {
       ...pinnedIn(references),
       ...[...this.#lastAssignments.values()].flatMap(({ wanted }) => wanted),
       ...fallbacksIn(plan.records),
+      ...enteredIn(plan.stages),
     ];
     return [
       ...pinned.map(({ hash }) => hash),
