@@ -99,6 +99,29 @@ describe.concurrent('an add-on from Git', () => {
     for (const command of commands) expect((await troupe(...command)).stdout).toMatch(/ \w{7} \(Raise production\)/);
   });
 
+  test("asks for a stage's approval only if the commit changes that stage, which keeps its own build meanwhile", async () => {
+    const app = new Followed('staged');
+    app.repository.commit({ ...app.base('1'), ...app.overlay('dev'), ...app.overlay('prod') }, 'Begin');
+    const placements = ['dev', 'prod'].map((env) =>
+      o.placement(`staged-${env}`, o.selecting({ group: 'staged', env })),
+    );
+    await Promise.all([app.register('dev'), app.register('prod'), fleet.hub.put(...placements)]);
+    const addon = sourceAddon('staged', { placements: ['staged-dev', 'staged-prod'] });
+    await fleet.hub.put(app.source({ path: 'overlays/{{CLUSTER_LABEL:env}}' }), addon);
+    await fleet.available('staged', ['staged-dev', 'staged-prod']);
+    await isReady('staged', 'Completed');
+    await fleet.hub.patch(addon, {
+      metadata: { annotations: { 'troupe.dev/stages': 'staged-dev, staged-prod:approve' } },
+    });
+
+    await app.commit(app.overlay('dev', '2'), 'Raise dev');
+    await fleet.hub.expectCondition(addon, 'Ready', { reason: 'Completed', message: /Raise dev/ });
+    await app.commit(app.overlay('prod', '2'), 'Raise prod');
+    await isReady('staged', 'AwaitingApproval');
+    await app.register('prod', 'staged-late');
+    expect((await fleet.member.expect(o.markerOn('staged', 'staged-late'))).data.version).toBe('1');
+  });
+
   test('gives a cluster that joins the newest build of a folder that nobody had', async () => {
     const app = await new Followed('joiner').withOverlays();
     await app.commit({ ...app.base('2'), ...app.overlay('spare', 'old') }, 'Prepare');

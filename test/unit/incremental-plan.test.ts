@@ -35,14 +35,16 @@ const setups = fc.record({
   isUpgrade: fc.constantFrom(true, true, false),
 });
 
-function fleetOf({ placements, rolloutStrategies, rollsBack, window, isUpgrade }) {
+function fleetOf({ placements, rolloutStrategies, rollsBack, window, isUpgrade, stages }) {
   const fleet = new Planning(GROUPS.app, { placements, annotations: rollsBack ? { ...AUTO } : {} });
   placements.forEach((name, i) => {
     fleet.addon.spec.installStrategy.placements[i].rolloutStrategy = rolloutStrategies[i];
     fleet.decide(name, GROUPS[name]);
   });
   fleet.hashes.other = 'v9';
-  if (isUpgrade) fleet.finish().publish('v2');
+  if (isUpgrade) fleet.finish();
+  fleet.annotate({ 'troupe.dev/stages': stages });
+  if (isUpgrade) fleet.publish('v2');
   fleet.annotate({ 'troupe.dev/window': window });
   return fleet;
 }
@@ -220,6 +222,17 @@ test('an amended plan agrees with a whole plan while a revision is on probation,
   fc.assert(property, { seed: 10, numRuns: 60 });
   expect([...compared]).toEqual(expect.arrayContaining([...TYPES, 'rolledBack']));
   expect(revoked).toBeGreaterThan(10);
+});
+
+test('an amended plan agrees with a whole plan when there are stages', () => {
+  const compared = new Set();
+  const stages = fc.constantFrom('app, later', 'later, app', 'app, later:approve');
+  const property = fc.property(setups, stages, fc.boolean(), histories, (setup, order, isOver, steps) => {
+    const fleet = fleetOf({ ...setup, placements: ['app', 'later'], window: undefined, stages: order });
+    replay(isOver ? fleet.finish() : fleet, steps, { compared, stepMs: 5000 });
+  });
+  fc.assert(property, { seed: 10, numRuns: 40 });
+  expect([...compared]).toEqual(expect.arrayContaining(TYPES));
 });
 
 test('a cluster that joins a finished rollout gets its assignment without planning the others', () => {

@@ -6,6 +6,7 @@ import { formerValuesIn, planRollouts } from '../../src/domain/rollout/plan.js';
 import { undoTargetOf } from '../../src/domain/rollout/undo-target.js';
 import { clusterConfig, revisionOf } from '../../src/resources/ocm/references.js';
 import { BROKEN, CRASHING, HEALTHY, Planning } from '../support/planning.js';
+import { STAGES, withStages } from '../support/stages.js';
 
 const [UNDO, LOG, UNPINNED] = ['undo', 'input-log', 'unpinned-labels'].map((name) => `troupe.dev/${name}`);
 const MIRRORS = 'open-cluster-management.io/image-registries';
@@ -495,3 +496,64 @@ test.for([
     expect({ tag: labelsIn(pin).get('tag'), mustBeNoted }).toEqual(expected);
   },
 );
+
+describe('with stages', () => {
+  const Staged = withStages(Labelled);
+  function staged() {
+    const fleet = new Staged({ dev: ['a'], prod: ['b', 'c'] });
+    for (const name of fleet.clusters.keys()) {
+      fleet.set({ tag: '1' }, name);
+      fleet.note(name, { [UNPINNED]: '{"version":1,"labels":{}}' });
+    }
+    fleet.finish().annotate({ [STAGES]: 'dev, prod:approve' });
+    fleet.step(3600);
+    return fleet;
+  }
+
+  test('a label or a value waits for the earlier stages and for an approval', () => {
+    const fleet = staged();
+    fleet.values.c = 'large';
+    expect([fleet.label('2', 'a', 'b'), fleet.finish().tags]).toEqual(['211', '211']);
+    expect(fleet.given(({ values }) => values?.[0])).toBe('---');
+    fleet.approve('prod');
+    expect([fleet.tags, fleet.given(({ values }) => values?.[0])]).toEqual(['221', '--l']);
+  });
+
+  test('a change to a cluster is not covered by the approval of an earlier one', () => {
+    const fleet = staged();
+    fleet.label('2', 'b');
+    const { id } = fleet.stage('prod').wait;
+    fleet.label('2', 'c');
+    fleet.annotate({ 'troupe.dev/approve-stage': `prod=${id}` });
+    expect(fleet.finish().tags).toBe('111');
+    fleet.approve('prod');
+    expect(fleet.tags).toBe('122');
+  });
+
+  test('a label that is set back needs no approval, and neither does one of another stage', () => {
+    const fleet = staged();
+    fleet.label('2', 'b');
+    fleet.label('1', 'b');
+    fleet.label('2', 'a');
+    expect([fleet.finish().tags, fleet.ready]).toEqual(['211', 'Completed: Up to date on 3 clusters']);
+  });
+
+  test('a waiting stage keeps its labels, however often they change meanwhile', () => {
+    const fleet = staged();
+    fleet.publish('v2');
+    for (let tag = 2; tag < 30; tag++) fleet.label(String(tag), 'b');
+    fleet.restart();
+    expect([fleet.finish().versions, fleet.tags]).toEqual(['211', '111']);
+  });
+
+  test('an undo of one Placement that a label carries on leaves the other, and can be taken back', () => {
+    const fleet = staged();
+    fleet.publish('v2');
+    fleet.finish().approve('prod');
+    fleet.finish().ask({ placement: 'dev' });
+    fleet.label('2', 'a');
+    expect([fleet.finish().versions, fleet.tags]).toEqual(['122', '211']);
+    fleet.ask({ placement: 'dev', toRevision: 3 });
+    expect([fleet.finish().versions, fleet.tags]).toEqual(['222', '211']);
+  });
+});

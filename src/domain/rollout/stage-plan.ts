@@ -1,9 +1,9 @@
 import { timestampOf } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
-import { configKeyOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
+import { configKeyOf, type Pinned, pinnedIn, revisionFrom, revisionOf } from '../../resources/ocm/references.js';
 import { sharedIn } from '../addon/configs.js';
 import { type Approval, approvalIdOf } from './approvals.js';
-import { type PlacementContext, planPlacement } from './assignments.js';
+import { type Assignment, type PlacementContext, type PlacementPlan, planPlacement } from './assignments.js';
 import { isUsable } from './desired-revision.js';
 import { generationIn } from './generation.js';
 import {
@@ -63,7 +63,23 @@ function impliedEntry({ spec, record, context }: RevisedPlacement, history: Hist
   return { revision: lastRevisionWith(history, spec.placement, good) ?? 0, configs: good };
 }
 
-type Admission = { readonly wait: StageWait } | { readonly wait?: undefined; readonly approval?: Approval };
+/** The newest revision, as if no cluster could start. */
+const planAtGate = (state: RevisedPlacement): PlacementPlan =>
+  planPlacement({ ...state.desired, gate: 'not-entered' }, false, contextOf(state));
+
+/** As when a commit changes only another stage's overlay. Installs with configs of their own are no evidence of that. */
+function changesNoCluster(state: RevisedPlacement): boolean {
+  const { installs, governed } = state.context;
+  const assignments = [...planAtGate(state).assignments];
+  const isUnchanged = ([cluster, { wanted }]: [string, Assignment]): boolean => {
+    const install = installs.get(cluster);
+    const given = install && revisionOf(install);
+    return given !== undefined && given.revision === revisionFrom(wanted)?.revision;
+  };
+  return governed.isWhole && assignments.some(([, { own }]) => !own?.length) && assignments.every(isUnchanged);
+}
+
+type Admission = { readonly wait: StageWait } | { readonly wait?: undefined; readonly approval?: Approval | undefined };
 
 /** Whether the newest revision, which has other configs than the stage, may enter it now. */
 function admissionTo(state: RevisedPlacement, earlier: readonly StageSummary[], revision: number): Admission {
@@ -76,7 +92,7 @@ function admissionTo(state: RevisedPlacement, earlier: readonly StageSummary[], 
   if (!stage?.needsApproval) return {};
   const id = approvalIdOf(revision, desired.placement, desired.configs);
   const approval = approvals.find((each) => each.id === id && isNameOf(desired.placement, each.stage));
-  return approval ? { approval } : { wait: { is: 'approval', id } };
+  return approval || changesNoCluster(state) ? { approval } : { wait: { is: 'approval', id } };
 }
 
 /** An install's own configs may name one of the revision's, whose newest content must not come in that way. */
@@ -87,7 +103,7 @@ function withHashesOf(configs: readonly Pinned[], context: PlacementContext): Pl
 
 /** A cluster that is done with the stage's revision waits for the newest, as one does that a rollout has not reached. */
 function withWaiting(former: RecordedPlan, state: RevisedPlacement): RecordedPlan {
-  const newest = planPlacement({ ...state.desired, gate: 'not-entered' }, false, contextOf(state));
+  const newest = planAtGate(state);
   const [statuses, assignments] = [new Map(former.step.statuses), new Map(former.assignments)];
   for (const [cluster, assignment] of newest.assignments) {
     if (statuses.get(cluster) !== 'done' || !assignment.wait) continue;

@@ -39,6 +39,7 @@ const memory = fc.record(
   { good: configs, rejected: fc.record({ attempt: name, why: name }) },
   { requiredKeys: ['good'] },
 );
+const stage = fc.record({ entered: fc.record({ revision: number, configs }) }, { requiredKeys: [] });
 const stored = (fields) => fc.record({ version: fc.constant(1), ...fields }).map((value) => JSON.stringify(value));
 const text = textsOf([
   '{',
@@ -54,6 +55,7 @@ const text = textsOf([
   ' ',
   '2',
   ' to ',
+  ' on ',
   'true',
 ]);
 
@@ -65,6 +67,9 @@ const annotations = fc.record(
       text,
       fc.tuple(number, number).map((pair) => pair.join(' to ')),
     ),
+    [marks.STAGES]: fc.oneof(text, fc.constantFrom('app', 'app:approve')),
+    [marks.STAGE_STATE]: fc.oneof(text, stored({ stages: fc.dictionary(name, stage, { maxKeys: 3 }) })),
+    [marks.APPROVE_STAGE]: text,
     [marks.DEPENDS_ON]: text,
     [marks.ROLLBACK]: fc.oneof(text, fc.constant('auto')),
     [marks.PAUSED]: text,
