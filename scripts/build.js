@@ -71,6 +71,7 @@ await bundle({
     'web/queues.ts',
     { in: 'web/main.tsx', out: 'console' },
     { in: 'web/styles/index.css', out: 'console' },
+    { in: 'web/styles/queues.css', out: 'queues' },
   ],
   loader: { '.html': 'copy', '.svg': 'copy' },
   outdir: 'dist/web',

@@ -1,4 +1,5 @@
-// Runs in Bull Board's page before Bull Board does, to give it its address and the console's token.
+// Runs in Bull Board's page before Bull Board does, to give it its address and the console's token, and to report its failures.
+import { LISTING_FAILED, LISTING_PATH } from './data/board.js';
 import { storedToken } from './data/token.js';
 
 if (window === top) location.replace('../#/queues');
@@ -10,6 +11,11 @@ document.head.append(base);
 window.XMLHttpRequest = class extends XMLHttpRequest {
   override send(body?: XMLHttpRequestBodyInit | null): void {
     this.setRequestHeader('authorization', `Bearer ${storedToken.get() ?? ''}`);
+    const report = (): void => void parent.dispatchEvent(new Event(LISTING_FAILED));
+    this.addEventListener('error', report);
+    this.addEventListener('load', () => {
+      if (this.status >= 400 && new URL(this.responseURL).pathname.endsWith(`/${LISTING_PATH}`)) report();
+    });
     super.send(body);
   }
 };

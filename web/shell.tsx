@@ -1,8 +1,9 @@
-import type { VNode } from 'preact';
-import { useEffect, useErrorBoundary, useLayoutEffect, useRef } from 'preact/hooks';
+import type { RefObject, VNode } from 'preact';
+import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
 import type { Viewer } from '../src/api/console/wire.js';
 import { type Feed, useFeed } from './data/feed.js';
-import { linkTo, type Route, useRoute } from './data/route.js';
+import { useKeys } from './data/keys.js';
+import { goTo, linkTo, type Route, useRoute } from './data/route.js';
 import { signOut } from './data/session.js';
 import { switchTheme } from './data/theme.js';
 import { type Appearance, APPEARANCE, appearanceOf, needingAttention } from './model/appearance.js';
@@ -18,6 +19,10 @@ import { Await, Notice } from './parts/notice.js';
 import { focusSearch } from './parts/search.js';
 
 const PAGES = ['fleet', 'rollouts', 'replicas', 'traces'];
+const ADMINISTRATORS_PAGES = [...PAGES, 'queues'];
+const SCROLLING_KEYS = /^(Arrow|Page|Home$|End$)/;
+
+const exists = (page: string): boolean => ADMINISTRATORS_PAGES.includes(page);
 
 interface PageProps {
   readonly route: Route;
@@ -32,6 +37,16 @@ function Page({ route: { page, params }, feed, viewer }: PageProps): VNode {
       <Notice icon="alert" tone="bad" title="This page could not be drawn">
         <p>{crash instanceof Error && crash.message}</p>
         <button onClick={() => location.reload()}>Reload</button>
+      </Notice>
+    );
+  }
+  if (!exists(page)) {
+    return (
+      <Notice icon="search" title="Page not found">
+        <p>
+          The console has no page <code>#/{page}</code>.
+        </p>
+        <a href={linkTo('fleet')}>See the fleet</a>
       </Notice>
     );
   }
@@ -60,31 +75,28 @@ function connectionOf({ isLive, failure }: Feed): Appearance {
     : { ...APPEARANCE.Waiting, label: 'Connecting' };
 }
 
-function useShortcuts(pages: readonly string[]): void {
-  useLayoutEffect(() => {
-    const onKey = (event: KeyboardEvent): void => {
-      const isTaken = event.target instanceof Element && event.target.closest('input, dialog');
-      if (isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
-      const page = pages[Number(event.key) - 1];
-      if (page) location.hash = linkTo(page);
-      else if (event.key === '/') focusSearch();
-      else return;
-      event.preventDefault();
-    };
-    addEventListener('keydown', onKey);
-    return () => removeEventListener('keydown', onKey);
-  }, [pages.length]);
+function useShortcuts(pages: readonly string[], main: RefObject<HTMLElement | null>): void {
+  useKeys(({ key, ctrlKey }) => {
+    // The browser scrolls only what has the focus.
+    if (SCROLLING_KEYS.test(key) && !main.current?.contains(document.activeElement)) main.current?.focus();
+    if (ctrlKey) return false;
+    const page = pages[Number(key) - 1];
+    if (page) goTo(page);
+    else if (key === '/') focusSearch();
+    else return false;
+    return true;
+  });
 }
 
 export function Shell({ viewer }: { readonly viewer: Viewer }): VNode {
   const [route, feed, main] = [useRoute(), useFeed(), useRef<HTMLElement>(null)];
-  const pages = viewer.isAdministrator ? [...PAGES, 'queues'] : PAGES;
+  const pages = viewer.isAdministrator ? ADMINISTRATORS_PAGES : PAGES;
   const unhealthy = needingAttention(feed.value?.addons.values() ?? []);
   const place = route.page === 'rollouts' ? route.params.addon : route.params.id;
-  useShortcuts(pages);
+  useShortcuts(pages, main);
   // What had the focus is gone with the page, and a screen reader should start on the new one.
   useEffect(() => {
-    document.title = `${sentence(route.page)} · Troupe`;
+    document.title = `${exists(route.page) ? sentence(route.page) : 'Page not found'} · Troupe`;
     main.current?.scrollTo(0, 0);
     if (!main.current?.contains(document.activeElement)) main.current?.focus();
   }, [route.page, place]);
@@ -110,7 +122,7 @@ export function Shell({ viewer }: { readonly viewer: Viewer }): VNode {
         </nav>
         <div class="row push">
           <Badge appearance={connectionOf(feed)} />
-          <span class="clip muted user" title={viewer.user}>
+          <span class="muted user" title={viewer.user}>
             {viewer.user}
           </span>
           <button class="bare" aria-label="Switch between light and dark" title="Light or dark" onClick={switchTheme}>

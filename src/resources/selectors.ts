@@ -1,5 +1,8 @@
 import { z } from 'zod';
 import { list, stringMap } from './fields.js';
+import { isLabelKey, isLabelValue, labelOf, type Labels } from './labels.js';
+
+export * from './labels.js';
 
 const requirement = z.object({ key: z.string(), operator: z.string(), values: list(z.string()) });
 
@@ -7,7 +10,6 @@ export const claimSelector = z.object({ matchExpressions: list(requirement) });
 export const labelSelector = claimSelector.extend({ matchLabels: stringMap.optional() });
 
 export type LabelSelector = z.infer<typeof labelSelector>;
-export type Labels = Readonly<Record<string, string>>;
 export type Matcher = (labels: Labels | undefined) => boolean;
 
 /** A value that users wrote and Troupe cannot use. The message names the field. */
@@ -30,24 +32,8 @@ export function checked<T>(read: () => T): { readonly value?: T; readonly proble
   }
 }
 
-const NAME = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
-const KEY = new RegExp(`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?${NAME}$`);
-const VALUE = new RegExp(`^(${NAME})?$`);
-
-export function isLabelKey(key: string): boolean {
-  return KEY.test(key);
-}
-
-export function isLabelValue(value: string): boolean {
-  return VALUE.test(value);
-}
-
-export function labelOf(labels: Labels | undefined, key: string): string | undefined {
-  return labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
-}
-
 function compileRequirement({ key, operator, values = [] }: z.infer<typeof requirement>, field: string): Matcher {
-  if (!KEY.test(key)) throw new InvalidField(field, `${JSON.stringify(key)} is not a valid label key`);
+  if (!isLabelKey(key)) throw new InvalidField(field, `${JSON.stringify(key)} is not a valid label key`);
   const invalid = values.find((value) => !isLabelValue(value));
   if (invalid !== undefined) throw new InvalidField(field, `${JSON.stringify(invalid)} is not a valid label value`);
   switch (operator) {

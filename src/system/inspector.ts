@@ -2,6 +2,7 @@ import { type Address, kindOf } from './address.js';
 import { grouped } from './grouped.js';
 import type { Backlog, Backplane, RosterSnapshot, SessionId } from './ports.js';
 import { concerns, narrowed, summaryOf, type Timeline, type TraceSummary, treeOf } from './steps.js';
+import { namesTrace } from './trace-id.js';
 
 /**
  * - `idle`: it offers to run no actor, because it is starting, only serves the API, or has given its actors up because it cannot reach the hub.
@@ -33,7 +34,7 @@ export interface ActorView {
 export type QueueView = Pick<ReplicaView, 'replica' | 'session'> & Backlog;
 
 export interface TraceQuery {
-  /** An actor's address, or the name of a cluster, an add-on or another object. */
+  /** A trace's id, an actor's address, or the name of a cluster, an add-on or another object. Case is ignored. */
   readonly about?: string | undefined;
   readonly failedOnly?: boolean | undefined;
   readonly limit?: number | undefined;
@@ -85,7 +86,9 @@ export class Inspector {
   /** The newest first. This reads every step that is kept, so it is not for polling several times a second. */
   async traces({ about, failedOnly, limit = DEFAULT_TRACES }: TraceQuery = {}): Promise<TraceSummary[]> {
     return [...grouped(await this.backplane.traces.steps(), ({ trace }) => trace)]
-      .filter(([, steps]) => about === undefined || steps.some((step) => concerns(step, about)))
+      .filter(
+        ([id, steps]) => about === undefined || namesTrace(about, id) || steps.some((step) => concerns(step, about)),
+      )
       .map(([id, steps]) => summaryOf(id, steps))
       .filter(({ failures }) => !failedOnly || failures > 0)
       .sort((a, b) => b.at - a.at)
@@ -94,8 +97,9 @@ export class Inspector {
 
   /** The start of an id will do; of several traces that share it, this is the one last heard of. */
   async trace(id: string, about?: string): Promise<Timeline | undefined> {
-    const found = await this.backplane.traces.steps(id);
-    const whole = found.findLast(({ trace }) => trace.startsWith(id))?.trace;
+    const start = id.toLowerCase();
+    const found = await this.backplane.traces.steps(start);
+    const whole = found.findLast(({ trace }) => trace.startsWith(start))?.trace;
     if (whole === undefined) return undefined;
     const steps = found.filter(({ trace }) => trace === whole);
     return { ...summaryOf(whole, steps), timeline: treeOf(about === undefined ? steps : narrowed(steps, about)) };

@@ -94,11 +94,12 @@ export function treeOf(steps: readonly Step[]): PlacedStep[] {
   return placed;
 }
 
-/** Whether the step is about `subject`: an actor's address, or the name of a cluster, an add-on or another object. */
-export function concerns({ is, name, actor = '', detail = '' }: Step, subject: string): boolean {
+/** Whether the step is about an actor's address, or the name of a cluster, an add-on or another object, in any case. */
+export function concerns({ is, name, actor = '', detail = '' }: Step, wanted: string): boolean {
   if (is === 'note') return false;
-  if (actor === subject || actor.endsWith(`/${subject}`)) return true;
-  const words = `${is === 'request' ? '' : name} ${detail}`.split(/[ :,]+/);
+  const subject = wanted.toLowerCase();
+  if (`/${actor.toLowerCase()}`.endsWith(`/${subject}`)) return true;
+  const words = `${is === 'request' ? '' : name} ${detail}`.toLowerCase().split(/[ :,]+/);
   return words.some((word) => word === subject || word.split('/').includes(subject));
 }
 

@@ -8,6 +8,7 @@ import { appearanceOf } from '../../web/model/appearance.js';
 import { causesOf } from '../../web/model/causes.js';
 import { installsOf, NO_FLEET, withChanges } from '../../web/model/fleet.js';
 import { matrixOf, moved, ROW_HEIGHT, visibleRows } from '../../web/model/matrix.js';
+import { queryOf } from '../../web/model/search.js';
 import { barsOf } from '../../web/model/timeline.js';
 
 const BEGAN = '2020-01-01T00:00:00Z';
@@ -244,12 +245,13 @@ describe('the matrix', () => {
       [group('web', 'Failed', ['edge-10']), group('dns', 'Waiting', ['core']), group('dns', 'Offline', ['edge-2'])],
     ),
   );
-  const found = (search, filter = 'all') => matrixOf(fleet, search).rows[filter].map(({ name }) => name);
+  const found = (search, filter = 'all') =>
+    matrixOf(fleet, queryOf(search, fleet).terms).rows[filter].map(({ name }) => name);
 
   test('finds clusters by name and label, in natural order', () => {
     expect(found('')).toEqual(['core', 'edge-2', 'edge-10']);
-    expect(found(' EDGE  env=prod')).toEqual(['edge-2', 'edge-10']);
-    expect(found('(.*')).toEqual([]);
+    expect(found(' EDGE  env in (prod, Prod)')).toEqual(['edge-2', 'edge-10']);
+    expect(found('e.g')).toEqual([]);
   });
 
   test('filters by the add-ons in view', () => {

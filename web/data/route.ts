@@ -16,27 +16,43 @@ export function withQuery(path: string, params: Params): string {
 export const linkTo = (page: string, params: Params = {}): string => withQuery(`#/${page}`, params);
 
 function inAddressBar(): Route {
-  const [, page = 'fleet', query = ''] = /^#\/([^?]+)\??(.*)$/.exec(location.hash) ?? [];
-  return { page, params: Object.fromEntries(new URLSearchParams(query)) };
+  const [, path = '', query = ''] = /^#\/([^?]*?)\/?(?:\?(.*))?$/.exec(location.hash) ?? [];
+  const given = [...new URLSearchParams(query)].filter(([, value]) => value);
+  return { page: path.toLowerCase() || 'fleet', params: Object.fromEntries(given) };
 }
 
 /** Browsers limit how often the address may change, and a held key is faster than that. */
 const ADDRESS_DELAY_MS = 150;
 
 const route = new Shared(inAddressBar());
-let pending: number | undefined;
+/** The address that has yet to be written, and the one that it replaces. */
+let unwritten: { readonly from: string; readonly to: string } | undefined;
+let timer: number | undefined;
+
+function writeAddress(): void {
+  if (unwritten?.from === location.hash) history.replaceState(null, '', unwritten.to);
+  unwritten = undefined;
+}
 
 addEventListener('hashchange', () => {
-  clearTimeout(pending);
+  unwritten = undefined;
   route.set(inAddressBar());
 });
+// A click may follow a link, and Back must then return to the view as it was left.
+addEventListener('click', writeAddress, { capture: true });
+
+export function goTo(page: string): void {
+  writeAddress();
+  location.hash = linkTo(page);
+}
 
 /** Changes the present page's parameters, without a step in the browser's history. */
 export function setParams(changes: Params): void {
   const [page, params] = [route.value.page, { ...route.value.params, ...changes }];
   route.set({ page, params });
-  clearTimeout(pending);
-  pending = setTimeout(() => history.replaceState(null, '', linkTo(page, params)), ADDRESS_DELAY_MS);
+  unwritten = { from: location.hash, to: linkTo(page, params) };
+  clearTimeout(timer);
+  timer = setTimeout(writeAddress, ADDRESS_DELAY_MS);
 }
 
 export const useRoute = (): Route => useShared(route);

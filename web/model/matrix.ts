@@ -1,6 +1,7 @@
 import type { AddonColumn, ClusterRow } from '../../src/api/console/wire.js';
 import { isBehind, isFailing, type StateName } from '../../src/domain/reasons.js';
 import { type Fleet, installsOf } from './fleet.js';
+import { passes, type Term } from './search.js';
 
 export const FILTERS = ['all', 'behind', 'failing', 'offline'] as const;
 export type Filter = (typeof FILTERS)[number];
@@ -11,22 +12,17 @@ export interface Matrix {
   readonly rows: Readonly<Record<Filter, readonly ClusterRow[]>>;
 }
 
-function matches({ name, labels }: ClusterRow, word: string): boolean {
-  if (!word.includes('=')) return name.includes(word);
-  return Object.entries(labels).some(([key, value]) => `${key}=${value}`.toLowerCase().includes(word));
-}
-
-/** Every word must match. An add-on's exact name picks its column, `key=value` a label, and any other a cluster's name. */
-export function matrixOf(fleet: Fleet, search: string): Matrix {
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const named = [...fleet.addons.values()].filter(({ name }) => words.includes(name));
+/** A cluster must pass every term. If any terms name add-ons, only those have a column. */
+export function matrixOf(fleet: Fleet, terms: readonly Term[]): Matrix {
+  const named = [...fleet.addons.values()].filter(({ name }) =>
+    terms.some((term) => term.is === 'addon' && term.word === name),
+  );
   const columns = named.length > 0 ? named : [...fleet.addons.values()];
   const installs = columns.map(({ name }) => installsOf(fleet, name));
   const has = ({ name }: ClusterRow, test: (state: StateName) => boolean): boolean =>
     installs.some((each) => test(each.get(name)?.state ?? 'Ready'));
 
-  const others = words.filter((word) => !fleet.addons.has(word));
-  const all = [...fleet.clusters.values()].filter((cluster) => others.every((word) => matches(cluster, word)));
+  const all = [...fleet.clusters.values()].filter((cluster) => terms.every((term) => passes(cluster, term, fleet)));
   const behind = all.filter((cluster) => has(cluster, isBehind));
   const failing = behind.filter((cluster) => has(cluster, isFailing));
   return { columns, rows: { all, behind, failing, offline: all.filter(({ outage }) => outage !== undefined) } };
@@ -36,9 +32,14 @@ export const ROW_HEIGHT = 32;
 const SPARE_ROWS = 8;
 
 /** The rows to draw: those in view, and a few on either side. */
-export function visibleRows(scrollTop: number, height: number, count: number): { first: number; end: number } {
-  const fitting = Math.ceil(height / ROW_HEIGHT);
-  const top = Math.min(Math.floor(scrollTop / ROW_HEIGHT), count - fitting);
+export function visibleRows(
+  scrollTop: number,
+  height: number,
+  count: number,
+  rowHeight = ROW_HEIGHT,
+): { first: number; end: number } {
+  const fitting = Math.ceil(height / rowHeight);
+  const top = Math.min(Math.floor(scrollTop / rowHeight), count - fitting);
   return { first: Math.max(0, top - SPARE_ROWS), end: Math.min(count, Math.max(0, top) + fitting + SPARE_ROWS) };
 }
 

@@ -46,8 +46,8 @@ function Replica({ card, search }: { readonly card: ReplicaCard; readonly search
   const found = card.actors.filter((actor) => actor.includes(search)).sort(inOrder);
   return (
     <section class="card padded stack" aria-label={card.replica}>
-      <div class="row">
-        <h2 class="clip">{card.replica}</h2>
+      <div class="row wrap">
+        <h2>{card.replica}</h2>
         <Badge appearance={STATES[card.state]} />
         <span class="number push">{counted(card.actors.length, 'actor')}</span>
       </div>
@@ -64,6 +64,14 @@ function Replica({ card, search }: { readonly card: ReplicaCard; readonly search
       ))}
       {search && found.length === 0 && <p class="muted">None of its actors matches.</p>}
     </section>
+  );
+}
+
+export function NoReplica(): VNode {
+  return (
+    <Notice icon="alert" tone="warn" title="No replica has a session">
+      <p>No actor is running. If Redis has just restarted, the replicas join again in a few seconds.</p>
+    </Notice>
   );
 }
 
@@ -86,9 +94,7 @@ export function ReplicasPage({ params: { q = '' } }: { readonly params: Params }
               ))}
             </div>
           ) : (
-            <Notice icon="alert" tone="warn" title="No replica has a session">
-              <p>No actor is running. If Redis has just restarted, the replicas join again in a few seconds.</p>
-            </Notice>
+            <NoReplica />
           )
         }
       </Await>

@@ -7,6 +7,7 @@ import { linkTo } from '../data/route.js';
 import { APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
 import { causesOf, versionsOf } from '../model/causes.js';
 import { type Installs, tallyOf } from '../model/fleet.js';
+import { searchFor } from '../model/search.js';
 import { counted, figure } from '../model/words.js';
 import { Denial } from '../parts/action-button.js';
 import { ActionDialog, Buttons } from '../parts/actions.js';
@@ -30,7 +31,7 @@ function Progress({ addon, installs }: RolloutProps): VNode {
           <span class="muted"> of {counted(tally.total, 'cluster')} ready</span>
         </p>
         <div class="row legend push">
-          <a href={linkTo('fleet', { q: addon.name })}>In the matrix</a>
+          <a href={linkTo('fleet', { q: searchFor('addon', addon.name) })}>In the matrix</a>
           <a href={linkTo('traces', { q: addon.name })}>Traces</a>
         </div>
       </div>

@@ -7,7 +7,7 @@ import { APPEARANCE } from '../model/appearance.js';
 import { type Bar, barsOf } from '../model/timeline.js';
 import { counted, duration } from '../model/words.js';
 import { Ago, Badge, Facts, Some } from '../parts/indicators.js';
-import { Await } from '../parts/notice.js';
+import { Await, Notice } from '../parts/notice.js';
 
 const COLOURS = 5;
 
@@ -16,9 +16,9 @@ function Line({ bar, lane }: { readonly bar: Bar; readonly lane: number }): VNod
   return (
     <details data-lane={lane}>
       <summary>
-        <span class="row" style={{ paddingLeft: `${bar.indent * 12}px` }}>
+        <span class="row" style={{ paddingLeft: `calc(${bar.indent} * var(--indent, 12px))` }}>
           <span class="swatch" role="img" aria-label={replica} title={replica} />
-          <span class="clip">
+          <span class="whole">
             {actor && is !== 'request' && <span class="muted">{actor} </span>}
             {bar.label} <span class="muted">{detail}</span>
           </span>
@@ -45,11 +45,12 @@ function Line({ bar, lane }: { readonly bar: Bar; readonly lane: number }): VNod
 function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: string | undefined }): VNode {
   const { spanMs, bars } = useMemo(() => barsOf(trace.timeline), [trace]);
   const [isFailuresOnly, setFailuresOnly] = useState(false);
+  const shown = isFailuresOnly ? bars.filter(({ step }) => step.failure) : bars;
   const laneOf = (replica: string): number => trace.replicas.indexOf(replica) % COLOURS;
   return (
     <>
       <div class="row wrap">
-        <h1>{trace.title}</h1>
+        <h2 class="title">{trace.title}</h2>
         {trace.failures > 0 && (
           <Badge appearance={{ ...APPEARANCE.Failed, label: counted(trace.failures, 'failure') }} />
         )}
@@ -64,10 +65,10 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
             {replica}
           </span>
         ))}
-        <span class="row push">
+        <span class="row wrap push">
           {about && bars.length < trace.steps && (
             <>
-              Only the way to {about}
+              <span class="whole">Only the way to {about}</span>
               <button onClick={() => setParams({ q: undefined })}>Show all steps</button>
             </>
           )}
@@ -90,7 +91,7 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
           <span>Took</span>
         </div>
         <ol aria-label="Timeline">
-          <Some of={isFailuresOnly ? bars.filter(({ step }) => step.failure) : bars} first={200}>
+          <Some of={shown} first={200}>
             {(bar) => (
               <li key={bar.step.id}>
                 <Line bar={bar} lane={laneOf(bar.step.replica)} />
@@ -98,6 +99,12 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
             )}
           </Some>
         </ol>
+        {shown.length === 0 && (
+          <Notice
+            icon="search"
+            title={`No ${isFailuresOnly ? 'failure' : 'step'} of this trace is about ${about ?? ''}`}
+          />
+        )}
       </div>
     </>
   );
@@ -106,10 +113,8 @@ function Drawing({ trace, about }: { readonly trace: Timeline; readonly about: s
 export function Trace({ id, about }: { readonly id: string; readonly about: string | undefined }): VNode {
   const loaded = usePolled<Timeline>(withQuery(`api/traces/${encodeURIComponent(id)}`, { about }));
   return (
-    <div class="page">
-      <Await loaded={loaded} what="the trace">
-        {(trace) => <Drawing trace={trace} about={about} />}
-      </Await>
-    </div>
+    <Await loaded={loaded} what="the trace">
+      {(trace) => <Drawing key={trace.id} trace={trace} about={about} />}
+    </Await>
   );
 }

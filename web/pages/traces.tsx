@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import type { TraceSummary } from '../../src/api/console/wire.js';
+import { isTraceId, namesTrace } from '../../src/system/trace-id.js';
 import { usePolled, useSettled } from '../data/api.js';
 import { linkTo, type Params, setParams, withQuery } from '../data/route.js';
 import { APPEARANCE } from '../model/appearance.js';
@@ -8,9 +9,6 @@ import { Ago, Badge } from '../parts/indicators.js';
 import { Await, Notice } from '../parts/notice.js';
 import { Search } from '../parts/search.js';
 import { Trace } from './trace.js';
-
-/** `troupe trace` lists the first twelve digits. */
-const TRACE_ID = /^([0-9a-f]{12}|[0-9a-f]{32})$/;
 
 function Table({ traces, about }: { readonly traces: readonly TraceSummary[]; readonly about: string }): VNode {
   return (
@@ -29,7 +27,7 @@ function Table({ traces, about }: { readonly traces: readonly TraceSummary[]; re
         <tbody>
           {traces.map(({ id, title, at, ms, steps, replicas, failures }) => (
             <tr key={id}>
-              <td class="says clip">
+              <td class="says">
                 <a href={linkTo('traces', { id, q: about })}>{title}</a>
               </td>
               <td class="muted">
@@ -47,40 +45,60 @@ function Table({ traces, about }: { readonly traces: readonly TraceSummary[]; re
   );
 }
 
-function Recent({ params: { q = '', failed } }: { readonly params: Params }): VNode {
+function Found({ params: { q = '', failed } }: { readonly params: Params }): VNode {
   const about = useSettled(q.trim(), 300);
   const loaded = usePolled<TraceSummary[]>(withQuery('api/traces', { about, failed }));
+  const draw = (traces: readonly TraceSummary[]): VNode => {
+    const [first] = traces;
+    if (first && traces.length === 1 && namesTrace(about, first.id)) return <Trace id={first.id} about={undefined} />;
+    if (first) return <Table traces={traces} about={about} />;
+    return (
+      <Notice icon="pulse" title={about || failed ? 'No recent trace matches' : 'No traces yet'}>
+        {isTraceId(about) && !failed && <p>No trace with this id is kept.</p>}
+        <p>Each change on the hub leaves one, and the newest are kept. A search needs the whole name.</p>
+      </Notice>
+    );
+  };
+  return (
+    <Await loaded={loaded} what="the traces">
+      {draw}
+    </Await>
+  );
+}
+
+function Chosen({ id, search }: { readonly id: string; readonly search: string }): VNode {
+  if (isTraceId(id)) return <Trace id={id} about={namesTrace(search, id) ? undefined : search} />;
+  return (
+    <Notice icon="search" title="There is no such trace">
+      <p>A trace’s id has 32 hexadecimal digits, and the first six or more will do.</p>
+    </Notice>
+  );
+}
+
+/** The search stays in place whatever is shown below it, so that a mistake can be corrected. */
+export function TracesPage({ params }: { readonly params: Params }): VNode {
+  const { id, q = '', failed } = params;
   return (
     <div class="page">
       <div class="row wrap">
         <h1>Traces</h1>
-        <div class="segments push" role="group" aria-label="Which traces to show">
-          <button aria-pressed={!failed} onClick={() => setParams({ failed: undefined })}>
-            All
-          </button>
-          <button aria-pressed={Boolean(failed)} onClick={() => setParams({ failed: 'only' })}>
-            With failures
-          </button>
-        </div>
-        <Search value={q} label="Cluster, add-on, actor or trace id" />
+        {id ? (
+          <a class="push" href={linkTo('traces', { q })}>
+            Back to the list
+          </a>
+        ) : (
+          <div class="segments push" role="group" aria-label="Which traces to show">
+            <button aria-pressed={!failed} onClick={() => setParams({ failed: undefined })}>
+              All
+            </button>
+            <button aria-pressed={Boolean(failed)} onClick={() => setParams({ failed: 'only' })}>
+              With failures
+            </button>
+          </div>
+        )}
+        <Search value={q} label="Cluster, add-on, actor or trace id" also={{ id: undefined }} />
       </div>
-      <Await loaded={loaded} what="the traces">
-        {(traces) =>
-          traces.length > 0 ? (
-            <Table traces={traces} about={about} />
-          ) : (
-            <Notice icon="pulse" title={about || failed ? 'No recent trace matches' : 'No traces yet'}>
-              <p>Each change on the hub leaves one, and the newest are kept. A search needs the whole name.</p>
-            </Notice>
-          )
-        }
-      </Await>
+      {id ? <Chosen id={id} search={q.trim()} /> : <Found params={params} />}
     </div>
   );
-}
-
-export function TracesPage({ params }: { readonly params: Params }): VNode {
-  const pasted = params.q?.trim() ?? '';
-  if (params.id) return <Trace id={params.id} about={params.q} />;
-  return TRACE_ID.test(pasted) ? <Trace id={pasted} about={undefined} /> : <Recent params={params} />;
 }

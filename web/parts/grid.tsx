@@ -1,15 +1,17 @@
 import type { RefObject, VNode } from 'preact';
-import { useLayoutEffect, useState } from 'preact/hooks';
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import type { AddonColumn, ClusterRow, InstallCell } from '../../src/api/console/wire.js';
+import { useKeys } from '../data/keys.js';
 import { linkTo } from '../data/route.js';
 import { APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
 import { type Fleet, installsOf, tallyOf } from '../model/fleet.js';
-import { briefVersion, moved, type Position, ROW_HEIGHT, visibleRows } from '../model/matrix.js';
+import { columnWidthOf, layoutOf } from '../model/layout.js';
+import { briefVersion, moved, type Position, visibleRows } from '../model/matrix.js';
 import { counted, figure } from '../model/words.js';
 import { Icon } from './icon.js';
 import { Badge, ProgressBar, Share } from './indicators.js';
 
-const HEAD_HEIGHT = 76;
+const WIDEST_STRETCH = 240;
 
 /** A cell by its names, so that the cursor stays on it while rows come and go. Without an add-on it is the cluster. */
 export interface CellRef {
@@ -26,24 +28,30 @@ interface GridProps {
   readonly frame: RefObject<HTMLDivElement | null>;
 }
 
-function useViewport(frame: GridProps['frame']): { readonly top: number; readonly height: number } {
-  const [viewport, setViewport] = useState({ top: 0, height: 0 });
+/** The height of what shows below the header, which is as tall as the add-ons' names need. */
+const heightBelowHead = (frame: HTMLElement): number =>
+  frame.clientHeight - (frame.querySelector<HTMLElement>('[role=row]')?.offsetHeight ?? 0);
+
+function useViewport(frame: GridProps['frame']): Readonly<Record<'top' | 'height' | 'width', number>> {
+  const [viewport, setViewport] = useState({ top: 0, height: 0, width: innerWidth });
   useLayoutEffect(() => {
     const element = frame.current;
     if (!element) return undefined;
-    const measure = (): void => setViewport({ top: element.scrollTop, height: element.clientHeight - HEAD_HEIGHT });
+    const measure = (): void =>
+      setViewport({ top: element.scrollTop, height: element.clientHeight, width: element.offsetWidth });
     const observer = new ResizeObserver(measure);
     observer.observe(element);
     element.addEventListener('scroll', measure, { passive: true });
+    measure();
     return () => observer.disconnect();
   }, [frame]);
   return viewport;
 }
 
 /** Scrolls as little as brings the cell out from under the header and the names. Its row may not be drawn yet. */
-function reveal(frame: HTMLElement, { row, column }: Position): void {
-  const top = row * ROW_HEIGHT;
-  frame.scrollTop = Math.min(top, Math.max(frame.scrollTop, top + ROW_HEIGHT + HEAD_HEIGHT - frame.clientHeight));
+function reveal(frame: HTMLElement, { row, column }: Position, rowHeight: number): void {
+  const top = row * rowHeight;
+  frame.scrollTop = Math.min(top, Math.max(frame.scrollTop, top + rowHeight - heightBelowHead(frame)));
   const [names, ...headers] = frame.querySelectorAll<HTMLElement>('[role=columnheader]');
   const header = headers[column - 1];
   if (!names || !header) return;
@@ -55,16 +63,12 @@ function ColumnHead({ addon, fleet }: { readonly addon: AddonColumn; readonly fl
   const [appearance, tally] = [appearanceOf(addon), tallyOf(addon, installsOf(fleet, addon.name))];
   return (
     <div role="columnheader">
-      <a class="clip" tabIndex={-1} href={linkTo('rollouts', { addon: addon.name })} title={addon.name}>
+      <a tabIndex={-1} href={linkTo('rollouts', { addon: addon.name })}>
         {addon.name}
       </a>
       <ProgressBar of={tally} />
       <div class="row">
-        <span
-          class="clip toned"
-          data-tone={appearance.tone === 'good' ? 'quiet' : appearance.tone}
-          title={addon.message}
-        >
+        <span class="toned" data-tone={appearance.tone === 'good' ? 'quiet' : appearance.tone} title={addon.message}>
           {appearance.label}
         </span>
         <Share of={tally} />
@@ -79,7 +83,13 @@ function CellText({ cell, addon }: { readonly cell: InstallCell; readonly addon:
   return (
     <>
       <Icon name={icon} />
-      <span class="clip">{version || label}</span>
+      {version ? (
+        <span class="version" title={cell.version}>
+          <bdi>{version}</bdi>
+        </span>
+      ) : (
+        <span>{label}</span>
+      )}
     </>
   );
 }
@@ -87,6 +97,11 @@ function CellText({ cell, addon }: { readonly cell: InstallCell; readonly addon:
 /** Draws only the rows in view. The grid itself holds the focus, so scrolling a row away cannot lose it. */
 export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridProps): VNode {
   const viewport = useViewport(frame);
+  const { nameWidth, rowHeight, isCompact } = useMemo(
+    () => layoutOf([...fleet.clusters.values()], viewport.width),
+    [fleet.clusters, viewport.width],
+  );
+  const widths = columns.map(({ name }) => columnWidthOf(name, viewport.width - nameWidth));
   const [lastSelected, setLastSelected] = useState(selected);
   const cellRef = selected ?? lastSelected;
   const cursor: Position = {
@@ -103,18 +118,20 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
 
   useLayoutEffect(() => {
     if (selected) setLastSelected(selected);
-    if (frame.current && cellRef) reveal(frame.current, cursor);
-  }, [cellRef?.cluster, cellRef?.addon]);
+    if (frame.current && cellRef) reveal(frame.current, cursor, rowHeight);
+  }, [cellRef?.cluster, cellRef?.addon, rowHeight, viewport.width]);
 
-  const onKeyDown = (event: KeyboardEvent): void => {
-    if (event.altKey || event.metaKey) return;
+  useKeys((event, target) => {
+    // The details scroll by the same keys.
+    if (!frame.current || target.closest('aside')) return false;
     const last = { row: rows.length - 1, column: columns.length };
-    const next = moved(cursor, event, last, Math.floor(viewport.height / ROW_HEIGHT));
+    const next = moved(cursor, event, last, Math.max(1, Math.floor(heightBelowHead(frame.current) / rowHeight)));
     if (next) (selected ? onSelect : setLastSelected)(cellAt(next));
-    else if (event.key === 'Enter' || event.key === ' ') onSelect(cellAt(cursor));
-    else return;
-    event.preventDefault();
-  };
+    else if (['Enter', ' '].includes(event.key) && target.contains(frame.current)) onSelect(cellAt(cursor));
+    else return false;
+    frame.current.focus();
+    return true;
+  });
 
   const cellProps = (position: Position): object => {
     const isCursor = position.row === cursor.row && position.column === cursor.column;
@@ -127,9 +144,9 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
   };
 
   const drawRow = (cluster: ClusterRow, row: number): VNode => (
-    <div role="row" key={cluster.name} aria-rowindex={row + 2} style={{ top: `${row * ROW_HEIGHT}px` }}>
+    <div role="row" key={cluster.name} aria-rowindex={row + 2} style={{ top: `${row * rowHeight}px` }}>
       <div role="rowheader" title={cluster.outage ?? cluster.name} {...cellProps({ row, column: 0 })}>
-        <span class="clip">{cluster.name}</span>
+        <span class="name">{cluster.name}</span>
         {cluster.outage !== undefined && <Badge appearance={APPEARANCE.Offline} />}
         {cluster.paused && <Badge appearance={PAUSED} />}
       </div>
@@ -153,7 +170,7 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
     </div>
   );
 
-  const { first, end } = visibleRows(viewport.top, viewport.height, rows.length);
+  const { first, end } = visibleRows(viewport.top, viewport.height, rows.length, rowHeight);
   return (
     <div
       class="matrix"
@@ -163,11 +180,11 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
       aria-label="Clusters by add-ons"
       aria-rowcount={rows.length + 1}
       aria-activedescendant={`cell-${cursor.row}-${cursor.column}`}
-      onKeyDown={onKeyDown}
+      data-compact={isCompact}
       style={{
-        '--columns': String(columns.length),
-        '--row-height': `${ROW_HEIGHT}px`,
-        '--head-height': `${HEAD_HEIGHT}px`,
+        '--columns': [`${nameWidth}px`, ...widths.map((width) => `minmax(${width}px, ${WIDEST_STRETCH}px)`)].join(' '),
+        '--least-width': `${widths.reduce((sum, width) => sum + width, nameWidth)}px`,
+        '--row-height': `${rowHeight}px`,
       }}
     >
       <div role="row" aria-rowindex={1}>
@@ -179,7 +196,7 @@ export function Grid({ fleet, rows, columns, selected, onSelect, frame }: GridPr
           <ColumnHead key={addon.name} addon={addon} fleet={fleet} />
         ))}
       </div>
-      <div role="rowgroup" style={{ height: `${rows.length * ROW_HEIGHT}px` }}>
+      <div role="rowgroup" style={{ height: `${rows.length * rowHeight}px` }}>
         {rows.slice(first, end).map((cluster, index) => drawRow(cluster, first + index))}
       </div>
     </div>

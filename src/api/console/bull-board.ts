@@ -38,7 +38,7 @@ export async function page(): Promise<Reply> {
   const { body } = await app.inject({ method: 'GET', url: '/' });
   const html = body
     .replace(/<link href="https:[^>]+>/g, '')
-    .replace(/<base [^>]+>/, '<script src="../queues.js"></script>');
+    .replace(/<base [^>]+>/, '<script src="../queues.js"></script><link rel="stylesheet" href="../queues.css">');
   return new Reply(200, html, { ...BULL_BOARD_HEADERS, 'content-type': 'text/html; charset=utf-8' });
 }
 

@@ -1,11 +1,11 @@
 import type { Inspector } from '../../system/inspector.js';
 import { type PlacedStep, type Timeline, titleOf, type TraceSummary } from '../../system/steps.js';
+import { isTraceId } from '../../system/trace-id.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import { age, aligned, type Cell, type Column, counted, isForPrograms, paint, remark, show, table } from '../output.js';
 import { withBackplane } from './backplane.js';
 import type { TraceFlags } from './flags.js';
 
-const TRACE_ID = /^[0-9a-f]{6,32}$/;
 const STEPS_IN_PREVIEW = 60;
 
 const BAR_WIDTH = 20;
@@ -89,7 +89,7 @@ async function list(inspector: Inspector, flags: TraceFlags, what: string | unde
 export function trace(flags: TraceFlags, what: string | undefined): Promise<ExitCode> {
   return withBackplane(flags, async (_, inspector) => {
     // A cluster's name may look like an id, so an id that is not found is tried as a name.
-    const found = what !== undefined && TRACE_ID.test(what) && (await inspector.trace(what, flags.about));
+    const found = what !== undefined && isTraceId(what) && (await inspector.trace(what, flags.about));
     if (!found) return list(inspector, flags, what);
     await show(flags.output, found, () => drawTimeline(found));
     return EXIT.ok;

@@ -5,7 +5,7 @@ import { InvalidField } from '../../resources/selectors.js';
 import { type Budget, CostExceeded } from '../cel/cost.js';
 import { Patterns } from '../cel/patterns.js';
 import type { Manifest } from '../manifest.js';
-import { meets, type Requirement, requirementsOf } from './selector.js';
+import { meets, partsOf, type Requirement, REQUIREMENT_FORMS, requirementOf } from '../selector.js';
 
 const PATTERN_FIELDS = ['group', 'version', 'kind', 'name', 'namespace'] as const;
 type PatternField = (typeof PATTERN_FIELDS)[number];
@@ -35,6 +35,16 @@ function assertValid(parts: readonly string[], field: string, budget: Budget): v
     if (!(error instanceof RE2JSException)) throw error;
     throw new InvalidField(field, 'it is not a regular expression. For any text, write .* and not *');
   }
+}
+
+function requirementsOf(selector: string, field: string): Requirement[] {
+  if (!selector.trim()) return [];
+  const parts = partsOf(selector).filter(Boolean);
+  return (parts.length > 0 ? parts : [selector]).map((part, i) => {
+    const requirement = requirementOf(part);
+    if (!requirement) throw new InvalidField(field, `requirement ${i} is not of the form ${REQUIREMENT_FORMS}`);
+    return requirement;
+  });
 }
 
 export interface TargetReading {

@@ -1,4 +1,4 @@
-import { InvalidField, labelOf, type Labels } from '../../resources/selectors.js';
+import { labelOf, type Labels } from '../resources/labels.js';
 
 // A selector written as text, as `kubectl -l` takes it. It may select by annotations, so values are not held to a label's form.
 
@@ -20,22 +20,22 @@ const OPERATORS = new Map([
   ['!=', 'notin'],
 ]);
 
-/** Throws `InvalidField`. */
-export function requirementsOf(text: string, field: string): Requirement[] {
-  if (!text.trim()) return [];
-  return (text.match(/(?:[^,(]|\([^)]*\)?)+/g) ?? [text]).map((part, i) => {
-    const groups = REQUIREMENT.exec(part.trim())?.groups;
-    const { not, absent = '', key = absent, sign, value = '', set, values = value } = groups ?? {};
-    const operator = not ?? set ?? (sign ? (OPERATORS.get(sign) ?? sign) : 'exists');
-    const listed = values.split(',').map((each) => each.trim());
-    if (groups && !/\s/.test(listed.join()) && (!/[<>]/.test(operator) || /^\d+$/.test(value))) {
-      return { key, operator, values: listed };
-    }
-    throw new InvalidField(
-      field,
-      `requirement ${i} is not of the form a=b, a!=b, a in (b, c), a notin (b, c), a or !a`,
-    );
-  });
+export const REQUIREMENT_FORMS = 'a=b, a!=b, a in (b, c), a notin (b, c), a or !a';
+
+/** The text of each requirement. Between two commas in a row, and after a last one, there is an empty text. */
+export function partsOf(selector: string): string[] {
+  return selector.match(/(?<=^|,)(?:[^,(]|\([^)]*\)?)*/g) ?? [];
+}
+
+/** Undefined if the text has none of the forms. */
+export function requirementOf(text: string): Requirement | undefined {
+  const groups = REQUIREMENT.exec(text.trim())?.groups;
+  if (!groups) return undefined;
+  const { not, absent = '', key = absent, sign, value = '', set, values = value } = groups;
+  const operator = not ?? set ?? (sign ? (OPERATORS.get(sign) ?? sign) : 'exists');
+  const listed = values.split(',').map((each) => each.trim());
+  const isValid = !/\s/.test(listed.join()) && (!/[<>]/.test(operator) || /^\d+$/.test(value));
+  return isValid ? { key, operator, values: listed } : undefined;
 }
 
 export function meets(labels: Labels | undefined, { key, operator, values }: Requirement): boolean {
