@@ -19,28 +19,6 @@ export type ControlState = z.infer<typeof stateSchema>;
 /** As much of that as the author of an action saw. */
 export type Expected = z.infer<typeof expectedSchema>;
 
-/** What the author of an approval is shown. */
-export interface HeldRemoval {
-  readonly addon: string;
-  /** What `approveRemoval` takes. */
-  readonly id: string;
-  readonly why: string;
-  /** What to do instead of approving, if it was an accident. */
-  readonly remedy: string;
-  /** Those that the add-on would be removed from. */
-  readonly clusters: readonly { readonly name: string; readonly keepsObjects: boolean }[];
-  /** Those on which a revision would move the install away from its data, or prune most of it. */
-  readonly revisions: readonly { readonly cluster: string; readonly why: string }[];
-  /** Whether the add-on allows its data to be deleted. */
-  readonly deletesData: boolean;
-  /** False while the installs do not yet say that they are held: the approval would then cover another set. */
-  readonly exact: boolean;
-  /** How many installs the add-on has, held ones included. */
-  readonly installs: number;
-  /** Nothing goes until it is resumed. */
-  readonly paused: boolean;
-}
-
 /** The first way in which the add-on is not as expected, if there is one. */
 export function differenceFrom(expected: Expected, state: ControlState): string | undefined {
   const differs = (field: keyof ControlState): boolean =>

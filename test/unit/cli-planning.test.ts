@@ -7,7 +7,7 @@ import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';
 import { objectChanges } from '../../src/operations/field-changes.js';
-import { heldRemovalOf } from '../../src/operations/held-removal.js';
+import { heldRemovalOf } from '../../src/domain/removal/held.js';
 import { unscheduledIn } from '../../src/operations/planning.js';
 import { preview } from '../../src/operations/preview.js';
 import { configRights, essentialRights } from '../../src/operations/rights.js';

@@ -2,7 +2,8 @@
 // The browser's code imports this file, so it holds nothing but types, and imports none from a file that needs Node.
 
 import type { StateName } from '../../domain/reasons.js';
-import type { ControlState, HeldRemoval } from '../../operations/addon-preconditions.js';
+import type { HeldRemoval } from '../../domain/removal/held-removal.js';
+import type { ControlState } from '../../operations/addon-preconditions.js';
 import type { Condition } from '../../resources/conditions.js';
 import type { ReplicaView } from '../../system/inspector.js';
 
