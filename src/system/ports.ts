@@ -109,6 +109,34 @@ export interface JobScheduler {
   every(name: string, periodMs: number, job: () => void): Promise<Subscription>;
 }
 
+/** `why` is shown with the job, so it must hold nothing secret. */
+export interface Retry {
+  readonly afterMs: number;
+  readonly why: string;
+}
+
+/** After an attempt that has thrown. */
+export const JOB_RETRY_MS = 2000;
+
+export interface JobQueue extends Subscription {
+  /** Does nothing while there is a job with this id. */
+  add(id: string): Promise<void>;
+  /** Ends the backoff of the jobs that wait for a retry. */
+  retryNow(): Promise<void>;
+}
+
+/**
+ * Jobs that are retried, in a queue for each actor that asks for one. A job is only an id, without a colon.
+ *
+ * Guarantees: a job is tried until an attempt gives no `Retry`; a slow job holds up only its own queue.
+ * Caveat: jobs may be lost, repeated or forged, so their owner has to know what is really to be done.
+ */
+export interface JobQueues {
+  open(owner: Address, run: (id: string) => Promise<Retry | undefined>): JobQueue;
+  /** Drops the queues of actors that nobody runs. */
+  sweep(): Promise<void>;
+}
+
 export interface RosterSnapshot {
   /** An expired session stays until another replica's renewal clears it away. */
   readonly peers: readonly (Peer & { readonly expired: boolean })[];
@@ -135,6 +163,7 @@ export interface Backplane {
   readonly registry: Registry;
   readonly transport: Transport;
   readonly scheduler: JobScheduler;
+  readonly jobs: JobQueues;
   readonly traces: TraceStore;
   close(): Promise<void>;
 }

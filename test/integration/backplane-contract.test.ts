@@ -193,6 +193,48 @@ describe.each(Object.keys(implementations))('the %s backplane', (name) => {
     expect(titles).toEqual(name === 'redis' ? ['mail for host-a', 'job sweep'] : []);
   });
 
+  test.concurrent('a job is retried after the wait that it asks for, is not added twice, and then ends', async () => {
+    const { jobs } = await implementations[name]();
+    const attempts = [];
+    const queue = jobs.open('probe/a', async (id) => {
+      attempts.push([id, performance.now()]);
+      return id === '1' && attempts.length < 3 ? { afterMs: 300, why: 'not yet' } : undefined;
+    });
+    redis.defer(() => queue.close());
+    await queue.add('1');
+    await queue.add('1');
+    await until('it has had three attempts', () => attempts.length >= 3);
+    await queue.add('2');
+    await until('the next has run', () => attempts.length >= 4);
+    expect(attempts.map(([id]) => id)).toEqual(['1', '1', '1', '2']);
+    expect(attempts[1][1] - attempts[0][1]).toBeGreaterThan(250);
+  });
+
+  test.concurrent('a job that hangs holds up no other queue, and a backoff can be cut short', async () => {
+    const { jobs } = await implementations[name]();
+    let attempts = 0;
+    const hanging = jobs.open('probe/a', () => new Promise(() => {}));
+    const failing = jobs.open('probe/b', async () => ({ afterMs: 3_600_000, why: `attempt ${++attempts}` }));
+    for (const queue of [hanging, failing]) {
+      redis.defer(() => queue.close());
+      await queue.add('job');
+    }
+    await until('it is tried again', () => failing.retryNow().then(() => attempts >= 2));
+  });
+
+  test.concurrent("an actor's queue is listed, if there is a Redis, until nobody runs the actor", async () => {
+    const backplane = await open();
+    await backplane.registry.acquire('a', ['probe/kept']);
+    for (const owner of ['probe/kept', 'probe/gone']) {
+      const queue = backplane.jobs.open(owner, async () => ({ afterMs: 3_600_000, why: 'later' }));
+      await queue.add('job');
+      await queue.close();
+    }
+    await backplane.jobs.sweep();
+    const titles = (await bullQueuesOf(backplane)).map(({ title }) => title);
+    expect(titles.filter((title) => title.startsWith('probe'))).toEqual(name === 'redis' ? ['probe kept'] : []);
+  });
+
   test.concurrent('a recurring job recurs, and follows its newest subscriber', async () => {
     const { scheduler } = await implementations[name]();
     const runs = [0, 0];

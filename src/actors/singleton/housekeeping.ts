@@ -26,10 +26,13 @@ interface SweeperOptions {
   readonly every: (context: ActorContext, periodMs: number, job: () => void) => void;
 }
 
-/** Drops the mail queues of replicas that are gone. */
-export function queueSweeper({ scheduler, transport }: Backplane): Singleton {
+/** Drops the queues of replicas and actors that are gone. */
+export function queueSweeper({ scheduler, transport, jobs }: Backplane): Singleton {
   return (context) => {
-    const queue = context.queue({ name: 'sweep queues', run: () => transport.sweep().then(() => settled) });
+    const queue = context.queue({
+      name: 'sweep queues',
+      run: () => Promise.all([transport.sweep(), jobs.sweep()]).then(() => settled),
+    });
     recur(context, scheduler, QUEUE_SWEEP_MS, () => queue.add('all'));
     return {};
   };

@@ -1,6 +1,7 @@
 import type { Cancel, Clock } from '../../system/clock.js';
 import { type Backplane, type JobScheduler, STEP_BYTES_KEPT, type TraceStore } from '../../system/ports.js';
 import { packSteps, type Step, unpackSteps } from '../../system/steps.js';
+import { memoryJobQueues } from './job-queues.js';
 import { MemoryRegistry } from './registry.js';
 import { MemoryTransport } from './transport.js';
 
@@ -45,5 +46,6 @@ export function memoryBackplane(lifetimeMs: number, clock: Clock): Backplane & {
   const registry = new MemoryRegistry(lifetimeMs, clock);
   const transport = new MemoryTransport((session) => registry.isAlive(session));
   const traces = new MemoryTraceStore();
-  return { registry, transport, scheduler: memoryScheduler(clock), traces, close: () => Promise.resolve() };
+  const [scheduler, jobs] = [memoryScheduler(clock), memoryJobQueues(clock)];
+  return { registry, transport, scheduler, jobs, traces, close: () => Promise.resolve() };
 }

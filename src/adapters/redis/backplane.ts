@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { JobScheduler, Registry } from '../../system/ports.js';
 import type { NamedQueue, RedisBackplane } from './bull-queues.js';
 import { PromptConnection } from './connection.js';
+import { RedisJobQueues } from './job-queues.js';
 import { Queues, type QueueType, REMOVE_WHEN_DONE } from './queues.js';
 import { RedisRegistry } from './registry.js';
 import type { RedisSettings } from './settings.js';
@@ -24,10 +25,10 @@ function redisScheduler(queues: Queues): JobScheduler {
 }
 
 /** A handle is kept for as long as its queue exists, because each one listens to the shared connection. */
-function queueLister(queues: Queues, registry: Registry): RedisBackplane['bullQueues'] {
+function queueLister(queues: Queues, registry: Registry, jobQueues: RedisJobQueues): RedisBackplane['bullQueues'] {
   let handles = new Map<string, NamedQueue>();
   return async () => {
-    const [{ peers }, jobs] = await Promise.all([registry.snapshot(), queues.jobs()]);
+    const [{ peers }, jobs, owned] = await Promise.all([registry.snapshot(), queues.jobs(), jobQueues.keysByQueue()]);
     const before = handles;
     const entry = (type: QueueType, name: string, title: string): [string, NamedQueue] => [
       name,
@@ -36,6 +37,7 @@ function queueLister(queues: Queues, registry: Registry): RedisBackplane['bullQu
     handles = new Map([
       ...peers.map(({ session, replica }) => entry('mail', session, `mail for ${replica}`)),
       ...jobs.map((name) => entry('jobs', name, `job ${name}`)),
+      ...[...owned.keys()].sort().map((name) => entry('actors', name, name.replace('.', ' '))),
     ]);
     await Promise.all([...before].filter(([name]) => !handles.has(name)).map(([, { queue }]) => queue.close()));
     return [...handles.values()];
@@ -69,6 +71,7 @@ export async function openRedisBackplane(
   if (!settings.options.sentinels) void connection.follower.follow(lifetimeMs, closing.signal, log);
   const transport = new RedisTransport(connection, queues, (session) => registry.isAlive(session));
   const traces = new RedisTraceStore(connection, `${settings.prefix}:traces`);
-  const bullQueues = queueLister(queues, registry);
-  return { registry, transport, scheduler: redisScheduler(queues), traces, bullQueues, close };
+  const jobs = new RedisJobQueues(connection, queues, registry);
+  const bullQueues = queueLister(queues, registry, jobs);
+  return { registry, transport, scheduler: redisScheduler(queues), jobs, traces, bullQueues, close };
 }

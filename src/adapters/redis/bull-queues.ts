@@ -2,12 +2,12 @@ import type { Queue } from 'bullmq';
 import type { Backplane } from '../../system/ports.js';
 
 export interface RedisBackplane extends Backplane {
-  /** A handle on each replica's mail queue, and on each recurring job's. They share the backplane's connection. */
+  /** A handle on each replica's mail queue, each recurring job's and each actor's own. They share the backplane's connection. */
   bullQueues(): Promise<NamedQueue[]>;
 }
 
 export interface NamedQueue {
-  /** "mail for REPLICA", or "job NAME". */
+  /** "mail for REPLICA", "job NAME", or an actor's kind and key. */
   readonly title: string;
   readonly queue: Queue;
 }

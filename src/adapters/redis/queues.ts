@@ -1,4 +1,4 @@
-import { type JobsOptions, Queue, Worker } from 'bullmq';
+import { type Job, type JobsOptions, Queue, Worker } from 'bullmq';
 import type { Logger } from 'pino';
 import { settleWithin } from '../../system/clock.js';
 import type { Subscription } from '../../system/ports.js';
@@ -16,11 +16,11 @@ const IDLE_POLL_S = 2;
  * A worker whose connection has fallen silent would wait for ever while its session looks well, so it connects again
  * after this long. That must exceed its longest blocking read: the idle poll, or BullMQ's 10 s before a delayed job.
  */
-const SILENCE_MS = { mail: (IDLE_POLL_S + 1.5) * 1000, jobs: 12_000 };
+const SILENCE_MS = { mail: (IDLE_POLL_S + 1.5) * 1000, jobs: 12_000, actors: 12_000 };
 
 export type QueueType = keyof typeof SILENCE_MS;
 
-/** BullMQ queues and workers, set up the same way for mail and for recurring jobs. */
+/** BullMQ queues and workers, set up the same way for mail, recurring jobs and actors' own jobs. */
 export class Queues {
   constructor(
     private readonly connection: PromptConnection,
@@ -58,12 +58,18 @@ export class Queues {
     return keys.map((key) => key.slice(prefix.length, -':repeat'.length)).sort();
   }
 
-  work(type: QueueType, name: string, handle: (data: unknown) => Promise<void>): Subscription {
+  /** `backoffMs` is for the jobs that have several attempts. */
+  work(
+    type: QueueType,
+    name: string,
+    handle: (job: Job<unknown>) => Promise<void>,
+    backoffMs?: (error: unknown) => number,
+  ): Subscription {
     const closing = new AbortController();
     const options = { ...waitingOptions(this.settings), socketTimeout: SILENCE_MS[type] };
     const worker = untraced(
       () =>
-        new Worker<unknown>(name, (job) => handle(job.data), {
+        new Worker<unknown>(name, handle, {
           connection: clientUntil(closing.signal, options, this.connection.follower),
           prefix: this.prefixOf(type),
           skipVersionCheck: true,
@@ -73,6 +79,7 @@ export class Queues {
           maxStalledCount: 100,
           runRetryDelay: 250,
           drainDelay: IDLE_POLL_S,
+          settings: backoffMs && { backoffStrategy: (_attempts, _type, error) => backoffMs(error) },
         }),
     );
     worker.on('error', (error) => this.#note(error));

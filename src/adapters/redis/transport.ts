@@ -38,7 +38,7 @@ export class RedisTransport implements Transport {
   }
 
   listen(session: SessionId, receive: (batch: readonly unknown[]) => Promise<void>): Subscription {
-    return this.queues.work('mail', session, (data) => receive(Array.isArray(data) ? data : [data]));
+    return this.queues.work('mail', session, ({ data }) => receive(Array.isArray(data) ? data : [data]));
   }
 
   /** Goes by the keys that exist, so it also finds a queue that a late sender has brought back. */
