@@ -4,7 +4,7 @@ import { type Redact, redacting } from '../domain/redact.js';
 import { deletesData } from '../domain/removal/data.js';
 import type { GuardSettings } from '../domain/removal/guard.js';
 import { isApproved } from '../domain/removal/held-revision.js';
-import { type KeptData, keptMessage, type KeptObject } from '../domain/removal/kept.js';
+import { type KeptData, keptMessage, type KeptObject, keptSummary } from '../domain/removal/kept.js';
 import type { KubeApi } from '../kube/api.js';
 import type { Warnings } from '../kube/events.js';
 import type { Hub } from '../kube/hub.js';
@@ -149,8 +149,10 @@ export class InstallContext {
       deleted: examples(deleted.map(describe), 4) || undefined,
       records: { ...records, hub: [keptRecords.identityOf({ cluster, addon }), ...records.hub] },
     };
-    await keptRecords.put(kept);
-    if (objects.length > 0) await this.warn('DataKept', keptMessage(kept, await this.redactor()));
+    if (objects.length === 0) return keptRecords.put(kept);
+    const redact = await this.redactor();
+    await keptRecords.put(kept, keptSummary(kept, redact));
+    await this.warn('DataKept', keptMessage(kept, redact));
   }
 
   /** Names what a prune leaves for other reasons than being data. */

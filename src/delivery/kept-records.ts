@@ -1,14 +1,12 @@
-import { type KeptData, keptDataSchema, type KeptObject } from '../domain/removal/kept.js';
+import { type KeptData, keptDataSchema, type KeptObject, keptRecordNameOf } from '../domain/removal/kept.js';
 import type { KubeApi } from '../kube/api.js';
 import { isSame } from '../resources/compare.js';
 import { bytesIn, type Secret, Secrets } from '../resources/core.js';
 import { metadataOf } from '../resources/kind.js';
-import { OWN_LABELS } from '../resources/marks.js';
+import { KEPT_ON, KEPT_SUMMARY, OWN_LABELS } from '../resources/marks.js';
 import { readStored } from '../resources/meta.js';
 
 const SECRET_TYPE = 'troupe.dev/kept.v1';
-/** Its value is the cluster's name. */
-const KEPT_ON = 'troupe.dev/kept-on';
 const KEY = 'kept.json';
 /** As many as fit into a Secret, whatever their names. */
 const MOST_OBJECTS = 1000;
@@ -27,8 +25,8 @@ export class KeptRecords {
   ) {}
 
   /** The record itself, as an object to delete. */
-  identityOf({ cluster, addon }: Pick<KeptData, 'cluster' | 'addon'>): KeptObject {
-    return { apiVersion: 'v1', kind: 'Secret', namespace: this.namespace, name: `kept.${cluster}.${addon}` };
+  identityOf(kept: Pick<KeptData, 'cluster' | 'addon'>): KeptObject {
+    return { apiVersion: 'v1', kind: 'Secret', namespace: this.namespace, name: keptRecordNameOf(kept) };
   }
 
   async get(cluster: string, addon: string): Promise<KeptData | undefined> {
@@ -41,17 +39,18 @@ export class KeptRecords {
     return secrets.flatMap((secret) => keptIn(secret) ?? []);
   }
 
-  /** A record without objects is deleted. */
-  async put(kept: KeptData): Promise<void> {
+  /** A record without objects is deleted. Notifiers tell of each new `summary`, which must hold no secret value. */
+  async put(kept: KeptData, summary?: string): Promise<void> {
     const { namespace, name } = this.identityOf(kept);
     const live = await this.api.get(Secrets, { namespace, name });
     if (kept.objects.length === 0) return live && this.api.remove(Secrets, live);
     const record = keptDataSchema.parse({ ...kept, objects: kept.objects.slice(0, MOST_OBJECTS) });
     if (isSame(keptIn(live), record)) return;
     const data = { [KEY]: Buffer.from(JSON.stringify(record)).toString('base64') };
-    const metadata = { namespace, name, labels: { ...OWN_LABELS, [KEPT_ON]: kept.cluster } };
+    const annotated = summary !== undefined && { annotations: { [KEPT_SUMMARY]: summary } };
+    const metadata = { namespace, name, labels: { ...OWN_LABELS, [KEPT_ON]: kept.cluster }, ...annotated };
     await (live
-      ? this.api.patch(metadataOf(Secrets), live, { data })
+      ? this.api.patch(metadataOf(Secrets), live, { metadata: { ...annotated }, data })
       : this.api.create(metadataOf(Secrets), { metadata, type: SECRET_TYPE, data }));
   }
 }

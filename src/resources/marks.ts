@@ -49,6 +49,10 @@ export const APPROVE_REMOVAL = 'troupe.dev/approve-removal';
 export const DELETION_WAITS = 'troupe.dev/deletion-waits';
 export const RECENT_REMOVALS = 'troupe.dev/recent-removals';
 
+/** On a record of kept data: the label with its cluster's name, and the objects as the last Event named them. */
+export const KEPT_ON = 'troupe.dev/kept-on';
+export const KEPT_SUMMARY = 'troupe.dev/kept-summary';
+
 export const TOKEN_OWNER = 'troupe.dev/token-owner';
 
 export const SELECTED_BY = 'troupe.dev/selected-by';

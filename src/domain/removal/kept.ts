@@ -32,6 +32,9 @@ export type KeptObject = z.infer<typeof keptObjectSchema>;
 /** What one add-on has left on one cluster. */
 export type KeptData = z.infer<typeof keptDataSchema>;
 
+export const keptRecordNameOf = ({ cluster, addon }: Pick<KeptData, 'cluster' | 'addon'>): string =>
+  `kept.${cluster}.${addon}`;
+
 /** What these manifests have themselves, and what they refer to, by id. */
 export interface Use {
   readonly own: ReadonlySet<string>;
@@ -83,14 +86,18 @@ export function leftNote(reasons: Readonly<Record<string, readonly Identity[]>>)
 /** An Event has room for no more, and a command that is cut short could name another object. */
 const LONGEST_COMMAND = 450;
 
-export function keptMessage({ cluster, objects, deleted }: KeptData, redact: Redact): string {
+export const keptSummary = ({ objects }: KeptData, redact: Redact): string =>
+  redact(examples(objects.map(describeKept), 4));
+
+export function keptMessage(kept: KeptData, redact: Redact): string {
+  const { cluster, objects, deleted } = kept;
   const command = deleteCommands(objects.filter(({ inUse }) => !inUse)).join('; ');
   const isQuotable = command.length <= LONGEST_COMMAND && redact(command) === command;
   const advice = isQuotable
     ? `To delete it, run on that cluster: ${command}`
     : '`troupe status` prints the commands that delete it';
   return [
-    `Data is kept on ${cluster}: ${redact(examples(objects.map(describeKept), 4))}`,
+    `Data is kept on ${cluster}: ${keptSummary(kept, redact)}`,
     ...(command ? [advice] : []),
     `Deleted: ${redact(deleted ?? 'nothing')}`,
   ].join('. ');
