@@ -27,6 +27,7 @@ always:
         - charts.troupe.dev
         - sources.troupe.dev
         - overrides.troupe.dev
+        - notifiers.troupe.dev
         - apitokens.auth.troupe.dev
         - seaweeds.seaweed.seaweedfs.com
       verbs: [get]
@@ -84,8 +85,8 @@ addons:
     - { apiGroups: *cluster, resources: [managedclusters, placements], verbs: [get, list, watch] }
     - { apiGroups: *cluster, resources: [placementdecisions], verbs: [list, watch] }
     - { apiGroups: *addon, resources: [addontemplates, addondeploymentconfigs], verbs: [get, list, watch] }
-    - { apiGroups: [troupe.dev], resources: [charts, sources, overrides], verbs: [get, list, watch] }
-    - { apiGroups: [troupe.dev], resources: [sources/status], verbs: [patch] }
+    - { apiGroups: [troupe.dev], resources: [charts, sources, overrides, notifiers], verbs: [get, list, watch] }
+    - { apiGroups: [troupe.dev], resources: [sources/status, notifiers/status], verbs: [patch] }
     - { apiGroups: *addon, resources: [clustermanagementaddons], verbs: [get, list, watch, patch] }
     - { apiGroups: *addon, resources: [managedclusteraddons], verbs: [get, list, watch, create, patch, delete] }
     - { apiGroups: *addon, resources: [clustermanagementaddons/status, managedclusteraddons/status], verbs: [patch] }
@@ -97,8 +98,8 @@ addons:
       # OCM's webhook asks for execute-as when a work has an executor.
       verbs: [get, list, watch, create, patch, delete, execute-as]
   namespaced:
-    # Revisions, and the records of charts' releases and of kept data.
-    - { apiGroups: [''], resources: [secrets], verbs: [get, list, create, patch, delete] }
+    # Revisions, and the records of charts' releases and of kept data. Notifiers watch the last.
+    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch, create, patch, delete] }
 
 seaweed:
   clusterWide:

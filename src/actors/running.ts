@@ -20,6 +20,10 @@ export class RunningActors<E extends ActorEvent> {
     return context;
   }
 
+  notifyAll(event: E): void {
+    for (const actor of this.#actors.values()) actor.notify(event);
+  }
+
   watch<V extends Stored>(cache: Cache<V>, event: E, keysOf: (object: V) => Iterable<string>): void {
     cache.subscribe(({ before, after }) => {
       for (const object of [before, after]) {

@@ -7,12 +7,12 @@ function openQueue(clock: Clock, run: (id: string) => Promise<Retry | undefined>
   let [line, isClosed] = [Promise.resolve(), false];
   const attempt = async (id: string): Promise<void> => {
     const retry = isClosed ? undefined : await run(id).catch(() => ({ afterMs: JOB_RETRY_MS }));
-    if (retry && !isClosed)
+    if (retry && !isClosed) {
       jobs.set(
         id,
         clock.after(retry.afterMs, () => start(id)),
       );
-    else jobs.delete(id);
+    } else jobs.delete(id);
   };
   const start = (id: string): void => {
     jobs.get(id)?.();

@@ -54,7 +54,9 @@ export class Metrics implements Meter {
 
   constructor() {
     collectDefaultMetrics({ register: this.registry });
-    for (const kind of ['cluster', 'placement', 'addon', 'repository', 'seaweed', 'singleton']) this.expect({ kind });
+    for (const kind of ['cluster', 'placement', 'addon', 'repository', 'notifier', 'seaweed', 'singleton']) {
+      this.expect({ kind });
+    }
   }
 
   count(trouble: FailureKind, kind: string): void {

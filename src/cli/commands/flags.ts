@@ -86,6 +86,11 @@ export const SYNC = {
   timeout: durationFlag('3m', 'how long to wait for the poll; 0 does not wait'),
 } satisfies Flags;
 
+export const NOTIFY_TEST = {
+  ...SHOW,
+  timeout: durationFlag('45s', 'how long to wait for the answer', 100),
+} satisfies Flags;
+
 const TTL = textFlag('<DURATION>', 'how long the token lasts, up to 90d');
 
 export const KUBECONFIG = {

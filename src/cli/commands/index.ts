@@ -116,6 +116,18 @@ function addSourceCommands(program: Command): void {
   });
 }
 
+function addNotifyCommands(program: Command): void {
+  const notify = addGroup(program, 'notify', 'try a Notifier');
+  addCommand(notify, {
+    usage: 'test <NAME>',
+    summary: "have a replica send a test message to a Notifier's receiver",
+    details: 'Exits with 0 when the receiver has taken it, 1 if it has not, and 3 if no replica has answered.',
+    examples: { 'After changing its Secret': 'troupe notify test on-call' },
+    flags: flags.NOTIFY_TEST,
+    run: async (given, name) => (await import('./notify.js')).test(given, name),
+  });
+}
+
 function addTokenCommands(program: Command): void {
   const token = addGroup(program, 'token', "create, list and revoke tokens for Troupe's API and console");
   addCommand(token, {
@@ -183,6 +195,7 @@ export function addHubCommands(program: Command): void {
     flags: flags.APPROVE,
     run: async (given, addon) => (await import('./approve.js')).approve(given, addon),
   });
+  addNotifyCommands(program);
   addTokenCommands(program);
   addCommand(program, {
     usage: 'doctor',

@@ -17,7 +17,7 @@ import { referenceFor } from './configs.js';
 import { type AddonObservation, type Problem, problemOf, unreadyIn } from './problems.js';
 import { whyNotReady, whyNotReadyWithoutPlan } from './readiness.js';
 
-const STALLED = 'Stalled';
+export const STALLED = 'Stalled';
 /** Room for two causes: why a revision was rolled back, and why a cluster is not back. */
 const MESSAGE_LIMIT = 2560;
 
