@@ -10,6 +10,7 @@ import { leftoverSweeper } from '../actors/singleton/housekeeping.js';
 import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
 import { sourceProgramsOf } from '../adapters/source-programs.js';
+import { sendRequest } from '../adapters/streams/request.js';
 import { serveSourceWebhook } from '../api/hooks/sources.js';
 import type { DeliveryOptions } from '../delivery/context.js';
 import type { HubAddress } from '../kube/api.js';
@@ -118,7 +119,7 @@ function addons(settings: Settings, shared: () => Shared): Module {
     schemas: CONFIG_KINDS.filter((kind) => !CUSTOM_KINDS.includes(kind)),
     clients: [watchSources],
     actors: [
-      () => addonActors(shared()),
+      () => addonActors({ ...shared(), http: sendRequest }),
       () => repositoryActors({ ...shared(), sources, servesWebhooks: settings.api === 'on' }),
     ],
     apiSetup: (api, { signal }) => serveSourceWebhook(api, sources, signal),

@@ -66,8 +66,8 @@ interface State<Name extends StateName, Reason> {
 }
 
 export type InstallState =
-  | State<'Failed', 'not-created' | 'unrenderable' | 'not-applied' | 'unhealthy'>
-  | State<'TimedOut', 'past-deadline'>
+  | State<'Failed', 'not-created' | 'unrenderable' | 'not-applied' | 'unhealthy' | 'measurement-failed'>
+  | State<'TimedOut', 'past-deadline' | 'measurement-overdue'>
   | State<'Unavailable', 'unhealthy' | 'health-unknown'>
   | State<'Offline', 'unreachable'>
   | State<'Held', 'removal-held' | 'revision-held'>
@@ -94,6 +94,8 @@ const DESCRIPTIONS: Readonly<Partial<Record<InstallState['reason'], string>>> = 
   deleted: 'It is being deleted',
   assigned: 'It is about to get new configs',
   unreported: 'Nothing has reported on it yet',
+  'measurement-failed': "Its stage's measurement has failed",
+  'measurement-overdue': "Its stage's measurement has had no answer by the progressDeadline",
   soaking: 'It must stay available for minSuccessTime',
   unselected: 'No Placement is known to select it',
 };

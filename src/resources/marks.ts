@@ -35,6 +35,7 @@ export const DEPENDS_ON = 'troupe.dev/depends-on';
 export const STAGES = 'troupe.dev/stages';
 export const APPROVE_STAGE = 'troupe.dev/approve-stage';
 export const MEASUREMENTS = 'troupe.dev/measurements';
+export const MEASUREMENT_STATE = 'troupe.dev/measurement-state';
 export const PAUSED_PLACEMENTS = 'troupe.dev/paused-placements';
 export const STAGE_STATE = 'troupe.dev/stage-state';
 export const ROLLOUT_STATE = 'troupe.dev/rollout-state';

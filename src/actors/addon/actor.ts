@@ -1,11 +1,10 @@
-import type { DeliveryOptions } from '../../delivery/context.js';
 import { clustersOf } from '../../domain/addon/selection.js';
 import { dependenciesOf } from '../../domain/addon/spec.js';
 import type { Decisions } from '../../domain/placement/decisions.js';
 import type { ActorContext, Behaviour } from '../../system/actor.js';
 import { onAbort } from '../../system/signals.js';
 import { type Outcome, settled, type WorkQueue } from '../../system/work-queue.js';
-import { AddonContext } from './context.js';
+import { AddonContext, type AddonOptions } from './context.js';
 import { subscribe } from './events.js';
 import { AgentIdentities } from './identities.js';
 import { InstallReconciler } from './install/reconciler.js';
@@ -28,7 +27,7 @@ export class AddonActor implements Behaviour<AddonMessage | AddonEvent> {
   /** The few clusters that were selected last. They go before a rollout to the many. */
   #newcomers: ReadonlySet<string> = new Set();
 
-  constructor(actor: ActorContext<AddonEvent>, options: DeliveryOptions) {
+  constructor(actor: ActorContext<AddonEvent>, options: AddonOptions) {
     this.#queue = actor.queue({
       name: 'reconcile install',
       concurrency: INSTALL_CONCURRENCY,

@@ -10,7 +10,13 @@ import type { Hub } from '../../kube/hub.js';
 import { settleStatus } from '../../kube/status.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import type { ActorContext } from '../../system/actor.js';
+import type { Http } from '../../system/http.js';
 import type { AddonEvent } from './messages.js';
+
+export interface AddonOptions extends DeliveryOptions {
+  /** For asking Prometheus. */
+  readonly http: Http;
+}
 
 export function watchInstalls(
   api: KubeApi,
@@ -37,7 +43,7 @@ export class AddonContext {
 
   constructor(
     readonly actor: ActorContext<AddonEvent>,
-    readonly options: DeliveryOptions,
+    readonly options: AddonOptions,
     /** By Placement. The actor writes it. */
     private readonly decisions: ReadonlyMap<string, Decisions>,
   ) {

@@ -67,7 +67,15 @@ function unsettledDecisions({ selection: { unsettled } }: AddonObservation): Pro
   return { reason: 'WaitingForDecisions', message };
 }
 
-function clustersBehind({ plan: { rollouts, assignments, controls }, stateOn }: AddonObservation): Problem | undefined {
+function measurementDelayIn(addon: Addon, rollouts: readonly Rollout[]): string | undefined {
+  return rollouts.flatMap(({ placement, measured }) => {
+    const delay = measured?.verdict?.delay;
+    return delay ? `The stage ${placementNameIn(addon, placement)} waits for its measurement: ${delay}` : [];
+  })[0];
+}
+
+function clustersBehind({ addon, plan, stateOn }: AddonObservation): Problem | undefined {
+  const { rollouts, assignments, controls } = plan;
   const isBehind = (status: RolloutStatus): boolean => status !== 'done';
   const behind = clustersWhere(rollouts, isBehind);
   if (behind.length === 0) return undefined;
@@ -83,6 +91,7 @@ function clustersBehind({ plan: { rollouts, assignments, controls }, stateOn }: 
   const message = sentences(
     `${behind.length} of ${assignments.size} clusters are not done: ${examplesByName(behind)}`,
     describeCause(cause),
+    measurementDelayIn(addon, rollouts),
     wait && `${first ?? ''} waits, because ${describeWait(wait)}`,
     offline.length > 0 && `Offline: ${examplesByName(offline)}`,
   );

@@ -1,6 +1,7 @@
 import { conditionOf, isTrue } from '../../resources/conditions.js';
+import { MEASUREMENTS } from '../../resources/marks.js';
 import { memoized } from '../../resources/memoized.js';
-import { isDeleting } from '../../resources/meta.js';
+import { annotationOf, isDeleting } from '../../resources/meta.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
 import { hasSource, isManaged } from '../addon/spec.js';
 import { type InstallState, isFailing, isRefused, isUnrenderable, type Wait, waitingMessage } from '../reasons.js';
@@ -91,6 +92,11 @@ export const summarizeInstall = memoized((install: Install): InstallSummary => (
 /** For an install that has recorded its assignment: only the rollout knows of deadlines and soaks. */
 function inRollout(reported: InstallState, { addon, status }: StateContext): InstallState {
   const { message } = reported;
+  // Only a measurement fails an install that has succeeded and reports nothing wrong.
+  if ((reported === READY || reported === UNREPORTED) && annotationOf(addon, MEASUREMENTS) !== undefined) {
+    if (status === 'failed') return { is: 'Failed', reason: 'measurement-failed' };
+    if (status === 'timed-out') return { is: 'TimedOut', reason: 'measurement-overdue' };
+  }
   if (status === 'failed') return { is: 'Failed', reason: 'unhealthy', message };
   if (status === 'timed-out') return { is: 'TimedOut', reason: 'past-deadline', message };
   if (status === 'progressing') return { is: 'Progressing', reason: 'applying', message };

@@ -10,6 +10,7 @@ import { whyTooManyConfigs } from '../addon/limits.js';
 import { refusalOn } from '../addon/missing-installs.js';
 import { hasSource, isPaused } from '../addon/spec.js';
 import { APPLIED, assignedFingerprintOf, AVAILABLE, isOffline, outageOf, progressOf } from '../install/progress.js';
+import type { Verdict } from '../measurement/verdict.js';
 import type { Wait } from '../reasons.js';
 import {
   type ClusterConfigs,
@@ -73,6 +74,9 @@ export interface PlacementContext extends ConfigContext, FleetState {
   readonly current?: ReadonlyMap<string, ClusterConfigs>;
   /** The clusters that the revision changes, if it changes only their labels or values. */
   readonly affected?: ReadonlySet<string> | undefined;
+  /** Which clusters' soaks the stage's measurement judges, and what it has found. */
+  readonly isMeasured?: ((cluster: string) => boolean) | undefined;
+  readonly verdict?: Verdict | undefined;
 }
 
 type RevisionContext = PlacementContext & { readonly desired: DesiredRevision };
@@ -209,7 +213,7 @@ function whyWaiting({ cluster, progress }: Target, { statuses, halt }: RolloutSt
 /** Gives each cluster its assignment. A `proven` revision has been rolled out to the end before. */
 export function planPlacement(desired: DesiredRevision, proven: boolean, placement: PlacementContext): PlacementPlan {
   const context = { desired, ...placement };
-  const { governed, installs, logs, affected, now } = context;
+  const { governed, installs, logs, affected, verdict, now } = context;
   const namedOn = namedConfigsOn(desired.configs, context);
   const groups = governed.groups.map(({ clusters, ...group }) => ({
     ...group,
@@ -218,10 +222,11 @@ export function planPlacement(desired: DesiredRevision, proven: boolean, placeme
       const configs = withClusterConfigs(namedOn(install), cluster, context);
       const { progress, offline } = targetOf(cluster, configs, context);
       const isUnaffected = affected && !affected.has(cluster);
-      return { cluster, progress, offline, isUnaffected, configs, own: install?.spec.configs };
+      const isMeasured = context.isMeasured?.(cluster);
+      return { cluster, progress, offline, isUnaffected, isMeasured, configs, own: install?.spec.configs };
     }),
   }));
-  const step = stepRollout({ strategy: desired.strategy, groups, proven, now });
+  const step = stepRollout({ strategy: desired.strategy, groups, proven, verdict, now });
 
   const all = groups.flatMap(({ targets }) => targets).sort((a, b) => (a.cluster < b.cluster ? -1 : 1));
   const assignments = all.map((target): [string, Assignment] => {

@@ -6,6 +6,7 @@ import { checked } from '../../resources/selectors.js';
 import { override, slotOf, unhashed, type WhyMissing, whyUnhashed, withoutDuplicates } from '../addon/configs.js';
 import type { SourceRecords } from '../addon/source-records.js';
 import { defaultConfigsOf, hasSource, placementsOf, statedDefaultsOf } from '../addon/spec.js';
+import { checkMeasurement } from '../measurement/spec.js';
 import type { Wait } from '../reasons.js';
 import { type GroupFacts, undecidedGroupOf } from './mandatory-groups.js';
 import { hasStages } from './stages.js';
@@ -123,6 +124,7 @@ export function desiredRevisionOf(
     isStage: hasStages(addon),
   };
   const { value: strategy = ALL_AT_ONCE, problem } = checked(() => compileStrategy(input));
+  const measurement = checked(() => checkMeasurement(addon, placement, strategy.minSuccessMs));
   const groups = checked(() => undecidedGroupOf(strategy.mandatory, { ...decided, placement: input.placement }));
   return {
     placement,
@@ -131,7 +133,7 @@ export function desiredRevisionOf(
     isRollback: false,
     isFormer: false,
     gate: undefined,
-    problem: controls.problem ?? problem ?? groups.problem,
+    problem: controls.problem ?? problem ?? measurement.problem ?? groups.problem,
     missing: whatIsMissing(context, configs, own, field),
     undecidedGroup: groups.value,
   };

@@ -6,6 +6,7 @@ import type { Selection } from '../addon/selection.js';
 import { commitsOf, type SourceRecords, sourceStateOf } from '../addon/source-records.js';
 import { followsPlacements, hasSource } from '../addon/spec.js';
 import { isHosted } from '../install/progress.js';
+import type { Measured } from '../measurement/measured.js';
 import type { Assignment, FleetState, GovernedClusters, PlacementContext, PlacementPlan } from './assignments.js';
 import { type Controls, controlsFor, controlsOf } from './controls.js';
 import {
@@ -87,6 +88,8 @@ export interface Rollout extends PlacementPlan {
   readonly stage: StageRecord | undefined;
   /** Whether it waits for the newest revision, so that its halt, rollback or undo is about an older one. */
   readonly isBehind: boolean;
+  /** Present while its revision has to pass a measurement. */
+  readonly measured?: Measured | undefined;
 }
 
 export interface Plan {

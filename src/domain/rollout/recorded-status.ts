@@ -8,11 +8,22 @@ import { sharedIn } from '../addon/configs.js';
 import { selectionNoteOf } from '../addon/selection-note.js';
 import { followsPlacements, placementsOf } from '../addon/spec.js';
 import { CONFIGURED, progressOf } from '../install/progress.js';
+import { mayBeMeasured } from '../measurement/spec.js';
+import { verdictsOf } from '../measurement/verdict.js';
 import { rollsBack } from './controls.js';
 import { MANUAL, progressionFor } from './desired-revision.js';
+import { areSame } from './history.js';
 import { isGood, rolloutRecordsOf } from './record.js';
+import { stageRecordsOf } from './stage-record.js';
 import { hasStages } from './stages.js';
-import { NOT_STARTED, type Progress, rolloutStatusOf, type SuccessCriteria, type TimedStatus } from './step.js';
+import {
+  NOT_STARTED,
+  type Progress,
+  rolloutStatusOf,
+  type SuccessCriteria,
+  type TimedStatus,
+  withVerdict,
+} from './step.js';
 import { ALL_AT_ONCE, compileStrategy } from './strategy.js';
 
 // A cluster's rollout status without a plan, from what the controller has written on the install and the add-on.
@@ -56,11 +67,27 @@ const criteriaOf = memoized((addon: Addon): ReadonlyMap<string, SuccessCriteria>
   );
 });
 
+/** The Placements whose revision has yet to pass a measurement, each with when the first soak that counts began. */
+const measuredSinceOf = memoized((addon: Addon): ReadonlyMap<string, number> => {
+  const measured = [...stageRecordsOf(addon)].flatMap(([placement, { entered }]): [string, number][] => {
+    const { good = [], rejected } = rolloutRecordsOf(addon).get(placement) ?? {};
+    if (!entered || rejected || areSame(good, entered.configs) || !mayBeMeasured(addon, placement)) return [];
+    const verdict = verdictsOf(addon).get(placement);
+    if (verdict) return [[placement, Date.parse(verdict.from)]];
+    // Until then it is unknown which clusters a change of labels or values concerns.
+    return areSame(sharedIn(good), sharedIn(entered.configs)) ? [] : [[placement, -Infinity]];
+  });
+  return new Map(measured);
+});
+
 export function recordedStatusOf(
   { placement, progress }: RecordedProgress,
   addon: Addon | undefined,
   now: number,
 ): TimedStatus {
   const key = addon && followsPlacements(addon) ? placement : MANUAL;
-  return rolloutStatusOf(progress, (addon && criteriaOf(addon).get(key)) ?? PROVEN, now);
+  const timed = rolloutStatusOf(progress, (addon && criteriaOf(addon).get(key)) ?? PROVEN, now);
+  if (!addon || progress.is !== 'succeeded' || progress.since < (measuredSinceOf(addon).get(key) ?? Infinity))
+    {return timed;}
+  return withVerdict(timed, progress, verdictsOf(addon).get(key));
 }

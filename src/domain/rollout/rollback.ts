@@ -2,6 +2,7 @@ import { digestOf } from '../../resources/hash.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Pinned } from '../../resources/ocm/references.js';
 import { sharedIn } from '../addon/configs.js';
+import { isMeasuredOn, type Measured, measuredOf } from '../measurement/measured.js';
 import { type Assignment, type PlacementContext, type PlacementPlan, planPlacement } from './assignments.js';
 import { type DesiredRevision, isUsable, returningTo } from './desired-revision.js';
 import { causeOfHalt, causeOfUndo } from './failure.js';
@@ -20,6 +21,7 @@ export interface RecordedPlan extends PlacementPlan, ProbationReview {
   readonly desired: readonly Pinned[];
   /** The undo that it follows, if it follows one. */
   readonly undo: Undo | undefined;
+  readonly measured?: Measured | undefined;
 }
 
 /** Whether the rollout has ended well, with at least one cluster that really runs the desired configs and not its own. */
@@ -68,7 +70,10 @@ function planOrRollBack(
   const review = reviewProbation(stored?.rejected ? { good: stored.good } : stored, desired, context);
   const { record } = review;
   const proven = isGood(record, desired.configs);
-  const forward = { ...context, affected: affectedBy(desired, record?.good ?? [], context) };
+  const affected = affectedBy(desired, record?.good ?? [], context);
+  const measured = proven ? undefined : measuredOf(desired, { addon, good: record?.good, affected });
+  const isMeasured = measured && ((cluster: string) => isMeasuredOn(cluster, installs.get(cluster), measured));
+  const forward = { ...context, affected, isMeasured, verdict: measured?.verdict };
   const planned = planPlacement(desired, proven, forward);
   const { halt } = planned.step;
   const mayRollBack = controls.rollsBack && !controls.paused && !proven && isUsable(desired);
@@ -83,7 +88,7 @@ function planOrRollBack(
   }
   const ended =
     hasCompleted(planned, desired, forward) && withCompleted(record, desired.configs, planned.step, context);
-  return { ...planned, ...review, ...ended, desired: desired.configs, undo: undefined };
+  return { ...planned, ...review, ...ended, desired: desired.configs, undo: undefined, measured };
 }
 
 /** An undo is recorded as a rollback is, whatever else the spec says meanwhile. */

@@ -1,9 +1,10 @@
 import { examplesByName } from '../../resources/examples.js';
+import { describeFailure, isUpTo, type Verdict } from '../measurement/verdict.js';
 import { isRefused, isUnrenderable, type Wait } from '../reasons.js';
 import { type GroupId, isGroup, type Strategy } from './strategy.js';
 
 /** Stored times are rounded down to the second. Adding this keeps a soak or a deadline from ending early. */
-const ROUNDING_MS = 1000;
+export const ROUNDING_MS = 1000;
 
 /** How far a cluster has come with the wanted configs. */
 export type Progress =
@@ -25,6 +26,8 @@ export interface Target {
   readonly offline: boolean;
   /** The revision changes only other clusters, so this one's failure or outage says nothing about it. */
   readonly isUnaffected?: boolean | undefined;
+  /** Its soak does not end until the stage's measurement has held through it. */
+  readonly isMeasured?: boolean | undefined;
 }
 
 export interface TargetGroup extends GroupId {
@@ -42,6 +45,7 @@ export interface SuccessCriteria {
 
 export interface RolloutInput extends SuccessCriteria {
   readonly groups: readonly TargetGroup[];
+  readonly verdict?: Verdict | undefined;
   readonly now: number;
 }
 
@@ -113,12 +117,22 @@ export function rolloutStatusOf(progress: Progress, { strategy, proven }: Succes
   }
 }
 
+/** For an install that a measurement judges too. No time ends its soak: only the recorded verdict does. */
+export function withVerdict(timed: TimedStatus, progress: Progress, verdict: Verdict | undefined): TimedStatus {
+  if (timed.status !== 'done' && timed.status !== 'soaking') return timed;
+  const since = progress.is === 'succeeded' ? progress.since : Infinity;
+  if (isUpTo(since, verdict?.passed)) return timed;
+  if (verdict?.breach !== undefined) return { status: 'failed' };
+  return { status: isUpTo(since, verdict?.overdue) ? 'timed-out' : 'soaking' };
+}
+
 export function batchesOf(input: RolloutInput): Batch[] {
   const { strategy } = input;
   const groups = input.groups.toSorted((a, b) => a.index - b.index);
   const sizeOf = (some: readonly TargetGroup[]): number => some.reduce((sum, { size }) => sum + size, 0);
-  const withStatus = ({ cluster, progress, offline, isUnaffected }: Target): TargetStatus => {
-    const { status, until } = rolloutStatusOf(progress, isUnaffected ? { strategy, proven: true } : input, input.now);
+  const withStatus = ({ cluster, progress, offline, isUnaffected, isMeasured }: Target): TargetStatus => {
+    const timed = rolloutStatusOf(progress, isUnaffected ? { strategy, proven: true } : input, input.now);
+    const { status, until } = isMeasured ? withVerdict(timed, progress, input.verdict) : timed;
     return { cluster, progress, offline, isUnaffected, status, until };
   };
   const batchOf = (some: readonly TargetGroup[], limits: Partial<Batch>): Batch => ({
@@ -156,8 +170,14 @@ function describeFailures(failures: readonly TargetStatus[], allowed: number): s
   return parts.join(' and ') + (allowed > 0 ? `, and maxFailures allows only ${allowed}` : '');
 }
 
-function haltOf(batches: readonly Batch[], { strategy, proven }: RolloutInput): Halt | undefined {
+function haltOf(batches: readonly Batch[], { strategy, proven, verdict }: RolloutInput): Halt | undefined {
   const stopsStarts = strategy.type !== 'All';
+  // A measurement is of the whole stage, so it is no cluster's failure for `maxFailures` to tolerate.
+  const failure = describeFailure(verdict);
+  if (failure !== undefined) {
+    const clusters = batches.flatMap((batch) => namesOf(among(batch, 'failed', 'timed-out')));
+    return { reason: 'TooManyFailures', clusters, why: failure, stopsStarts };
+  }
   for (const batch of batches) {
     const failures = among(batch, 'failed', 'timed-out').filter(({ isUnaffected }) => !isUnaffected);
     if (failures.length <= batch.maxFailures) continue;

@@ -9,6 +9,7 @@ import { compareVersions } from '../../../system/versions.js';
 import { type Outcome, revisit, settled, stalled, type WorkQueue } from '../../../system/work-queue.js';
 import type { Assignments, Clearance } from '../assignments.js';
 import type { AddonContext } from '../context.js';
+import { Measurer } from './measurer.js';
 import { Planner, REVISION_TRUST_MS } from './planner.js';
 import { RemovalGuard } from './removal-guard.js';
 import { StatusWriter, whyNotPlanned } from './status.js';
@@ -21,12 +22,13 @@ const REST_MS_PER_INSTALL = 0.05;
 const BACKLOG_REST_MS = 100;
 
 /** Work on the add-on itself. One at a time, so that its writes never conflict. */
-type Task = 'plan' | 'removals' | 'status';
+type Task = 'plan' | 'verdicts' | 'removals' | 'status';
 
 /** The half of an add-on that sees the whole fleet: it plans the rollouts, guards removals and writes the add-on's status. */
 export class RolloutController implements Assignments {
   readonly status: StatusWriter;
   readonly #planner: Planner;
+  readonly #measurer: Measurer;
   readonly #guard: RemovalGuard;
   readonly #tasks: WorkQueue<Task>;
   readonly #restUntil = new Map<Task, number>();
@@ -46,6 +48,11 @@ export class RolloutController implements Assignments {
       run: (task) => (task === 'status' ? this.#run(task) : this.noteFailures(task, () => this.#run(task))),
     });
     this.#planner = new Planner(ctx, installs.enqueue);
+    this.#measurer = new Measurer(
+      ctx,
+      () => this.#planner.current?.plan,
+      () => this.#tasks.add('verdicts'),
+    );
     this.#guard = new RemovalGuard(ctx, installs.enqueue);
     this.status = new StatusWriter(ctx);
   }
@@ -149,6 +156,7 @@ export class RolloutController implements Assignments {
       return synced ? stalled('Invalid') : settled;
     }
     if (task === 'plan') return this.#plan(addon);
+    if (task === 'verdicts') return this.#measurer.record(addon);
     const outcome = await this.#guard.review(addon);
     this.#rest(task);
     return outcome;
@@ -191,6 +199,7 @@ export class RolloutController implements Assignments {
     try {
       const recheckAt = await this.#planner.planAll(addon);
       this.#rest('plan');
+      this.#measurer.follow();
       return recheckAt;
     } catch (error) {
       this.#wholePlanDueAt = -Infinity;
