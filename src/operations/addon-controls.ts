@@ -3,9 +3,10 @@ import { isPlacementPaused } from '../domain/addon/pause.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
 import { type HistoryEntry, historyOf, withoutGenerations } from '../domain/rollout/history.js';
 import { placementNamedIn } from '../domain/rollout/stages.js';
-import type { Undo } from '../domain/rollout/undo.js';
-import { type UndoRequest, undoTargetOf } from '../domain/rollout/undo-target.js';
+import { type Undo, undoTextOf } from '../domain/rollout/undo.js';
+import { type UndoRequest, type UndoTarget, undoTargetOf } from '../domain/rollout/undo-target.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
+import { isSame } from '../resources/compare.js';
 import { type CustomKind, type Kind, resourceNameOf } from '../resources/kind.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, PAUSED_PLACEMENTS, UNDO } from '../resources/marks.js';
 import { annotationOf, mapChanges, type Stored } from '../resources/meta.js';
@@ -36,6 +37,8 @@ export interface Undone extends ControlResult {
   readonly paused: boolean;
 }
 
+type AllowedUndo = Extract<UndoTarget, { is: 'allowed' }>;
+
 export async function servedKind<T extends Stored>(api: KubeApi, kind: CustomKind<T>): Promise<Kind<T>> {
   const served = await newestServed(api, kind);
   if (served) return served;
@@ -51,7 +54,10 @@ export async function readAddon(api: KubeApi, name: string): Promise<Addon> {
   return addon;
 }
 
-function assertUnchanged(addon: Addon, expected: Expected): void {
+function assertControllable(addon: Addon, expected: Expected): void {
+  if (!isManaged(addon)) {
+    throw new ApiError(409, `the add-on ${addon.metadata.name} manages its own installs, so Troupe cannot control it`);
+  }
   const difference = differenceFrom(expected, controlStateOf(addon));
   if (difference) throw new ApiError(409, `the add-on ${addon.metadata.name} has changed: ${difference}`);
 }
@@ -68,15 +74,12 @@ export async function annotate<T>(api: KubeApi, name: string, control: Control<T
   let { uid, revision } = control.expected;
   for (let tries = 1; ; tries++) {
     const addon = await readAddon(api, name);
-    if (!isManaged(addon)) {
-      throw new ApiError(409, `the add-on ${name} manages its own installs, so Troupe cannot control it`);
-    }
-    assertUnchanged(addon, { uid, revision });
+    assertControllable(addon, { uid, revision });
     if (control.isForOneRevision) ({ uid, revision } = controlStateOf(addon));
     const { set, result } = control.decide(addon);
     const annotations = mapChanges(addon.metadata.annotations, set);
     // A request that is repeated finds its own effect, which is no reason to refuse it.
-    if (annotations) assertUnchanged(addon, control.expected);
+    if (annotations) assertControllable(addon, control.expected);
     try {
       if (annotations) await api.patch(await servedKind(api, Addons), addon, { metadata: { annotations } });
       return { addon: name, changed: annotations !== undefined, ...(result as T) };
@@ -100,20 +103,35 @@ export function revisionsOf(addon: Addon): PastRevision[] {
   }));
 }
 
-/** Returns to the last good revision, or to the given one. Naming the spec's own revision takes an undo back. */
+/** What `undoRollout` would do, or its refusal. */
+export function allowedUndoOf(addon: Addon, request: UndoRequest, expected: Expected = {}): AllowedUndo {
+  assertControllable(addon, expected);
+  const target = undoTargetOf(addon, request);
+  if (target.is !== 'allowed') throw new ApiError(target.is === 'refused' ? 409 : 404, target.why);
+  return target;
+}
+
+/**
+ * Returns to the last good revision, or to the given one. Naming the spec's own revision takes an undo back. `shown` is what the
+ * caller was told that it comes to, which changes when a stage is entered, although the newest revision does not.
+ */
 export function undoRollout(
   api: KubeApi,
   name: string,
-  request: UndoRequest = {},
+  request: UndoRequest & { readonly shown?: readonly Undo[] } = {},
   expected: Expected = {},
 ): Promise<Undone> {
   return annotate(api, name, {
     expected,
     isForOneRevision: true,
     decide(addon) {
-      const target = undoTargetOf(addon, request);
-      if (target.is !== 'allowed') throw new ApiError(target.is === 'refused' ? 409 : 404, target.why);
-      const { from, to, undos, annotation, moves } = target;
+      const { from, to, undos, annotation, moves } = allowedUndoOf(addon, request);
+      if (request.shown && !isSame(request.shown, undos)) {
+        throw new ApiError(
+          409,
+          `the undo of ${name} would now be "${undos.map(undoTextOf).join(', ')}": look at it again`,
+        );
+      }
       const paused = isPaused(addon) || moves.some(({ placement }) => isPlacementPaused(addon, placement));
       return { set: { [UNDO]: annotation }, result: { from, to, undos, paused } };
     },

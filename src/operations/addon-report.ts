@@ -9,14 +9,25 @@ import { type AddonReason, describeState, type InstallState, type StateName, STA
 import { generationIn } from '../domain/rollout/generation.js';
 import { hasGeneration, inputLogOf } from '../domain/rollout/input-log.js';
 import type { History } from '../domain/rollout/history.js';
+import type { Rollout } from '../domain/rollout/plan.js';
+import { placementNameIn } from '../domain/rollout/stages.js';
 import { isFailure } from '../domain/rollout/step.js';
 import { conditionOf } from '../resources/conditions.js';
 import { isDeleting, keyOf } from '../resources/meta.js';
 import type { Addon } from '../resources/ocm/addon.js';
 import { fingerprintOf, isClusterLabels, type Pinned, pinnedIn } from '../resources/ocm/references.js';
 import type { HubView } from './hub-view.js';
+import {
+  narrowedTo,
+  placementsToUndo,
+  scopeNameOf,
+  type StageReport,
+  stageReportsOf,
+  withAwaitedStages,
+} from './placement-report.js';
 import { planIn, type Planned } from './planning.js';
 import type { SourceFacts } from './source-facts.js';
+import { isStageWait } from './stage-preview.js';
 
 /** An add-on's state on one cluster, in words. */
 export interface InstallReport {
@@ -32,13 +43,23 @@ export type Phase = 'done' | 'under-way' | 'stuck';
 
 export interface AddonReport {
   readonly addon: string;
+  /** Present if the report is of this Placement alone. */
+  readonly placement?: string | undefined;
   readonly phase: Phase;
   readonly reason: AddonReason | 'Unmanaged';
   readonly message: string;
   readonly paused: boolean;
+  /** The Placements that are paused, unless it is paused as a whole. */
+  readonly pausedIn: readonly string[];
   /** The revision that the spec asks for, and the one that an undo has put in its place. */
   readonly revision: number | undefined;
   readonly undoneTo: number | undefined;
+  /** The Placements that are undone, unless `undoneTo` holds for all. */
+  readonly undoneIn: readonly string[];
+  /** Where it has failed. An add-on's only Placement needs no name. */
+  readonly toUndo: readonly { readonly placement?: string | undefined }[];
+  /** In order. */
+  readonly stages: readonly StageReport[];
   /** Those of the revision in force, if it is from a Source. */
   readonly commits: readonly Commit[] | undefined;
   readonly ready: number;
@@ -117,40 +138,97 @@ function summaryOf(planned: Planned, states: readonly ClusterState[]): Summary {
   return failed ? { reason: 'Invalid', message: `On ${failed[0]}: ${describeState(failed[1])}` } : problem;
 }
 
-function phaseOf({ reason }: Summary, { plan, selection }: Planned, states: readonly ClusterState[]): Phase {
+/** Once its clusters are back, an undo has ended well, unless a stage waits for something else or is left halfway. */
+function leavesNothingOpen({ plan }: Planned): boolean {
+  return [...plan.stages.values()].every(
+    ({ wait, halt }) => !halt && (!wait || wait.is === 'undone' || (wait.is === 'earlier' && wait.why === 'undone')),
+  );
+}
+
+function phaseOf({ reason }: Summary, planned: Planned, states: readonly ClusterState[]): Phase {
   if (reason === 'Completed') return 'done';
+  const { plan, selection } = planned;
   const statuses = new Map(plan.rollouts.flatMap(({ step }) => [...step.statuses]));
-  const awaited = states.filter(([, { is }]) => is !== 'Ready' && is !== 'Offline');
+  // What becomes of a cluster that waits for its stage is decided on other clusters.
+  const unready = states.filter(
+    ([cluster, { is }]) => is !== 'Ready' && !(is === 'Waiting' && isStageWait(plan.assignments.get(cluster)?.wait)),
+  );
+  const awaited = unready.filter(([, { is }]) => is !== 'Offline');
   // A failure is not final while another revision is on its way, or while OCM's agent is still trying.
   const isFinalFailure = ([cluster, state]: ClusterState): boolean =>
     isFailure(statuses.get(cluster)) ||
     (state.is === 'Failed' && (statuses.get(cluster) === 'done' || state.reason === 'unrenderable'));
   // Failures within `maxFailures` halt nothing, but once only they are left there is nothing to wait for.
   if (awaited.length > 0 && awaited.every(isFinalFailure)) return 'stuck';
-  if (reason !== 'Undone') return TRANSIENT.includes(reason) ? 'under-way' : 'stuck';
-  // An undo ends well when every cluster is back.
-  return selection.isSettled && states.every(([, { is }]) => is === 'Ready') ? 'done' : 'under-way';
+  if (reason === 'Undone') {
+    if (!selection.isSettled || unready.length > 0) return 'under-way';
+    return leavesNothingOpen(planned) ? 'done' : 'stuck';
+  }
+  // The stage that awaits an approval may itself be on its way back.
+  const isReturning = ({ undoneTo, assignments }: Rollout): boolean =>
+    undoneTo !== undefined && awaited.some(([cluster]) => assignments.has(cluster));
+  if (reason === 'AwaitingApproval' && plan.rollouts.some(isReturning)) return 'under-way';
+  return TRANSIENT.includes(reason) ? 'under-way' : 'stuck';
+}
+
+export function stagesIn(planned: Planned): StageReport[] {
+  return stageReportsOf(observationIn(planned), (placement) => {
+    const alone = narrowedTo(planned, [placement]);
+    return whyNotReady(alone.addon, observationIn(alone))?.reason ?? 'Completed';
+  });
+}
+
+/** The newest revision counts as undone if no Placement goes on with it. */
+function undoIn({ addon, plan: { rollouts } }: Planned): Pick<AddonReport, 'undoneTo' | 'undoneIn'> {
+  const undone = rollouts.filter(({ undoneTo }) => undoneTo !== undefined);
+  const undoneTo = undone.find(({ isBehind }) => !isBehind)?.undoneTo;
+  const isAlike = (rollout: Rollout): boolean =>
+    rollout.undoneTo === undefined ? rollout.isBehind || rollout.assignments.size === 0 : rollout.undoneTo === undoneTo;
+  return rollouts.every(isAlike)
+    ? { undoneTo, undoneIn: [] }
+    : { undoneTo: undefined, undoneIn: undone.map(({ placement }) => placementNameIn(addon, placement)) };
 }
 
 export const commitsAt = (history: History, revision: number | undefined): readonly Commit[] | undefined =>
   history.find((entry) => entry.revision === revision)?.commits;
 
-/** Plans afresh rather than trust the add-on's status, which lags behind an edit of a template and is not on every hub. */
-export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts): AddonReport {
-  const planned = planIn(view, addon, { sources });
+/**
+ * Plans afresh rather than trust the add-on's status, which lags behind an edit of a template and is not on every hub. With
+ * `placement`, a key, it reports on that one's clusters, and on what they wait for.
+ */
+export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts, placement?: string): AddonReport {
+  const whole = planIn(view, addon, { sources });
+  const { history } = whole.plan;
+  const planned = placement === undefined ? whole : narrowedTo(whole, withAwaitedStages(whole.plan, placement));
+  const own = placement === undefined ? whole : narrowedTo(whole, [placement]);
   const states = statesOf(planned);
+  const ownStates = own === planned ? states : statesOf(own);
   const summary = summaryOf(planned, states);
-  const { revision, undoneTo } = (isManaged(addon) && planned.plan.history.at(-1)) || {};
+  const phase = phaseOf(summary, planned, states);
+  // An earlier stage's undo may end well, but it means that this one does not get the revision.
+  const isLeftOut =
+    phase === 'done' && planned.plan.rollouts.length > own.plan.rollouts.length && !own.plan.rollouts[0]?.undo;
+  const isActive = isManaged(addon) && !isDeleting(addon);
+  const revision = isManaged(addon) ? history.at(-1)?.revision : undefined;
+  const undo = isManaged(addon) ? undoIn(own) : { undoneTo: undefined, undoneIn: [] };
+  const paused = isPaused(addon);
+  const nameOf = (key: string): string => placementNameIn(addon, key);
   return {
     addon: addon.metadata.name,
-    phase: phaseOf(summary, planned, states),
+    placement: placement && nameOf(placement),
+    phase: isLeftOut ? 'stuck' : phase,
     ...summary,
-    paused: isPaused(addon),
+    paused,
+    pausedIn: paused ? [] : planned.plan.rollouts.filter((each) => each.paused).map((each) => nameOf(each.placement)),
     revision,
-    undoneTo,
-    commits: commitsAt(planned.plan.history, undoneTo ?? revision),
-    ready: states.filter(([, { is }]) => is === 'Ready').length,
-    clusters: installReportsOf(planned, states),
+    ...undo,
+    toUndo: isActive
+      ? placementsToUndo(observationIn(planned)).map((key) => ({ placement: scopeNameOf(whole, key) }))
+      : [],
+    stages: isActive ? stagesIn(whole) : [],
+    commits: commitsAt(history, undo.undoneTo ?? revision),
+    ready: ownStates.filter(([, { is }]) => is === 'Ready').length,
+    clusters: installReportsOf(own, ownStates),
   };
 }
 

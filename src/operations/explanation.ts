@@ -6,6 +6,7 @@ import { labelsIn, renderedConfigsOf, withLabels } from '../domain/install/pinne
 import { isScheduledElsewhere } from '../domain/placement/decisions.js';
 import type { StateName } from '../domain/reasons.js';
 import { areSame } from '../domain/rollout/history.js';
+import { placementNameIn } from '../domain/rollout/stages.js';
 import { ApiError } from '../kube/api.js';
 import { isSame } from '../resources/compare.js';
 import type { Condition } from '../resources/conditions.js';
@@ -19,12 +20,13 @@ import {
   revisionFrom,
 } from '../resources/ocm/references.js';
 import { checked, type Labels } from '../resources/selectors.js';
-import { commitsAt, installReportsOf } from './addon-report.js';
+import { commitsAt, installReportsOf, stagesIn } from './addon-report.js';
 import type { Contents } from './contents.js';
 import type { ObjectChange } from './effects.js';
 import { addonIn, type HubView } from './hub-view.js';
 import { outcomeOf } from './outcome.js';
 import { explainOverrides, type RuleExplanation } from './override-rules.js';
+import { scopeNameOf, type StageReport } from './placement-report.js';
 import { lastGoodOn, planIn, type Planned, scheduleIn } from './planning.js';
 import type { SourceFacts } from './source-facts.js';
 
@@ -55,6 +57,10 @@ export interface Explanation {
   /** Those of that revision, if it is from a Source. */
   readonly commits: readonly Commit[] | undefined;
   readonly placements: readonly PlacementExplanation[];
+  /** What `--placement` takes for the one that governs it, if the add-on has several. */
+  readonly scope: string | undefined;
+  /** That Placement, if it is a stage. */
+  readonly stage: StageReport | undefined;
   readonly configs: readonly ConfigExplanation[];
   /** What it should run, and what it has been given. */
   readonly wanted: readonly Pinned[];
@@ -136,6 +142,9 @@ export function explain(view: HubView, name: string, cluster: string, sources?: 
     revision: report?.revision,
     commits: commitsAt(plan.history, report?.revision),
     placements,
+    scope: rollout && scopeNameOf(planned, rollout.placement),
+    stage:
+      rollout && stagesIn(planned).find(({ stage }) => stage === placementNameIn(planned.addon, rollout.placement)),
     configs: rollout ? explainConfigs(planned, cluster, rollout.placement) : [],
     wanted: plan.assignments.get(cluster)?.wanted ?? [],
     given: pinnedIn(install?.status?.configReferences),

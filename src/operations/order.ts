@@ -1,10 +1,13 @@
 import { describeWait, type Wait } from '../domain/reasons.js';
+import type { Assignment } from '../domain/rollout/assignments.js';
 import { turnsOf } from '../domain/rollout/order.js';
 import type { Rollout } from '../domain/rollout/plan.js';
+import { placementNameIn } from '../domain/rollout/stages.js';
 import type { Target, TargetGroup } from '../domain/rollout/step.js';
 import { timestampOf } from '../resources/meta.js';
 import { grouped } from '../system/grouped.js';
 import type { Planned } from './planning.js';
+import { isStageWait } from './stage-preview.js';
 
 export interface Step {
   /** Those of its decision groups that have a name. */
@@ -22,11 +25,20 @@ export interface Waiting {
   readonly clusters: readonly string[];
 }
 
-/** How a change reaches one Placement's clusters. Placements roll out side by side. */
+/** What a stage's clusters wait for before the first step. */
+export interface Gate {
+  readonly stage: string;
+  /** The stage before it, if that has to be complete first. */
+  readonly after: string | undefined;
+  readonly needsApproval: boolean;
+}
+
+/** How a change reaches one Placement's clusters. Unless they are stages, Placements roll out side by side. */
 export interface Order {
   readonly addon: string;
   /** Absent for installs that were made by hand. */
   readonly placement?: string | undefined;
+  readonly gate?: Gate | undefined;
   readonly steps: readonly Step[];
   /** How long a cluster must stay available before the next one starts. */
   readonly soakSeconds: number;
@@ -49,7 +61,9 @@ function groupsOf(planned: Planned, { placement, assignments }: Rollout, changin
   const groups =
     view?.is === 'decided' ? view.decisions.groups : [{ name: '', index: 0, clusters: [...assignments.keys()] }];
   const targetOf = (cluster: string): Target => {
-    const progress = { is: 'to-apply', granted: false, blocker: blockerOn(planned, cluster) } as const;
+    const blocker = blockerOn(planned, cluster);
+    // The gate says that once, for all of them.
+    const progress = { is: 'to-apply', granted: false, blocker: isStageWait(blocker) ? undefined : blocker } as const;
     return { cluster, progress, offline: false };
   };
   return groups.map(({ name, index, clusters }) => ({
@@ -58,9 +72,32 @@ function groupsOf(planned: Planned, { placement, assignments }: Rollout, changin
   }));
 }
 
+function gateOf(
+  { addon, plan }: Planned,
+  { placement, stage, assignments }: Rollout,
+  changing: ReadonlySet<string>,
+): Gate | undefined {
+  const { stages } = plan.controls;
+  const at = stages.findIndex((each) => each.placement === placement);
+  if (at < 0) return undefined;
+  // A cluster that joins gets the stage's own revision at once.
+  const isFree = ([cluster, { wait }]: [string, Assignment]): boolean =>
+    changing.has(cluster) && (wait ?? 'not-started') === 'not-started';
+  const why = [...assignments].some(isFree) ? undefined : (stage?.wait ?? stage?.halt);
+  const before = why?.is === 'earlier' ? stages[at - 1] : undefined;
+  return {
+    stage: placementNameIn(addon, placement),
+    after: before && placementNameIn(addon, before.placement),
+    needsApproval: Boolean(why && stage?.wait && stages[at]?.needsApproval),
+  };
+}
+
 /** The order in which the plan's rollouts reach these clusters. */
 export function ordersIn(planned: Planned, changing: ReadonlySet<string>): Order[] {
-  return planned.plan.rollouts.flatMap((rollout): Order | [] => {
+  const { rollouts, controls } = planned.plan;
+  const turnOf = ({ placement }: Rollout): number => controls.stages.findIndex((each) => each.placement === placement);
+  const inTurn = rollouts.toSorted((a, b) => turnOf(a) - turnOf(b));
+  return inTurn.flatMap((rollout): Order | [] => {
     const { strategy, isProven: proven, isPaced } = rollout;
     const turns = turnsOf({ strategy, proven, groups: groupsOf(planned, rollout, changing), now: Date.now() });
     if (turns.length === 0) return [];
@@ -78,6 +115,7 @@ export function ordersIn(planned: Planned, changing: ReadonlySet<string>): Order
       return { why, skipped, clusters: alike.map(({ cluster }) => cluster).sort() };
     });
     const [addon, placement] = [planned.addon.metadata.name, rollout.placement || undefined];
-    return { addon, placement, steps, soakSeconds: isPaced ? strategy.minSuccessMs / 1000 : 0, waiting };
+    const gate = gateOf(planned, rollout, changing);
+    return { addon, placement, gate, steps, soakSeconds: isPaced || gate ? strategy.minSuccessMs / 1000 : 0, waiting };
   });
 }

@@ -13,9 +13,17 @@ import {
 import { compilePolicy } from '../domain/placement/policy.js';
 import { schedule, type Schedule } from '../domain/placement/schedule.js';
 import { MANUAL } from '../domain/rollout/desired-revision.js';
-import { configsIn, historyOf, lastGoodIn } from '../domain/rollout/history.js';
+import {
+  areSame,
+  configsIn,
+  type HistoryEntry,
+  historyOf,
+  lastGoodIn,
+  lastRevisionWith,
+} from '../domain/rollout/history.js';
 import { configsAt } from '../domain/rollout/input-log.js';
 import { type Plan, planRollouts } from '../domain/rollout/plan.js';
+import { rolloutRecordsOf } from '../domain/rollout/record.js';
 import { keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { Placement, PlacementScore } from '../resources/ocm/placement.js';
@@ -134,13 +142,22 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
   return { view, addon, plan, selection, installs, sources };
 }
 
+/** With stages, a revision can be good in one Placement without ever having been rolled out to the end. */
+function lastGoodEntryFor(addon: Addon, placement: string): HistoryEntry | undefined {
+  const history = historyOf(addon);
+  const [good, newest] = [rolloutRecordsOf(addon).get(placement)?.good ?? [], history.at(-1)];
+  const isNewest = areSame(good, (newest && configsIn(newest, placement)) ?? []);
+  const revision = isNewest ? undefined : lastRevisionWith(history, placement, good);
+  return history.find((entry) => entry.revision === revision) ?? lastGoodIn(history);
+}
+
 /** What the add-on's last good revision came to for the install. */
 export function lastGoodOn(
   addon: Addon,
   install: Install | undefined,
   placement = MANUAL,
 ): { readonly revision: number; readonly configs: readonly Pinned[] } | undefined {
-  const good = lastGoodIn(historyOf(addon));
+  const good = lastGoodEntryFor(addon, placement);
   const configs = good && configsIn(good, placement);
   return configs && install && { revision: good.revision, configs: configsAt(configs, install) };
 }

@@ -39,6 +39,7 @@ import type { Overlay } from './overlay.js';
 import { decisionsIn, installsIn, planIn, type Planned, scheduleIn } from './planning.js';
 import { renderRunning } from './running.js';
 import { isFetched, type SourceFacts, SourceSurvey } from './source-facts.js';
+import { isReleasedOn, isStageWait, lookingAhead, type StagesEdit, stagesEditOf } from './stage-preview.js';
 
 /** The hub does not say how the replicas' guard is set, so the defaults are assumed. */
 const DEFAULT_GUARD: GuardSettings = { enabled: true, graceMs: 0, count: 10, share: 0.25 };
@@ -48,6 +49,7 @@ const FORBIDDEN = 'you may not read the stored revisions to see whether that dif
 export interface Preview {
   readonly effects: readonly Effect[];
   readonly order: readonly Order[];
+  readonly stageEdits: readonly StagesEdit[];
   /** What the controller would refuse, and does not refuse today. */
   readonly problems: readonly string[];
 }
@@ -112,9 +114,13 @@ interface Plans {
 /** The waits that a file can end. */
 const STOPS: readonly (Wait | undefined)[] = ['addon-paused', 'cluster-paused', 'window-closed'];
 
-/** Whether a pause or a window keeps the cluster from its configs, and would no longer. */
-const isLetGo = (was: Planned | undefined, is: Planned, cluster: string): boolean =>
-  was !== undefined && STOPS.includes(blockerOn(was, cluster)) && blockerOn(is, cluster) === undefined;
+/** Whether a pause, a window or its stage keeps the cluster from its configs, and would no longer. */
+function isLetGo(was: Planned | undefined, is: Planned, cluster: string): boolean {
+  if (!was) return false;
+  const [before, after] = [blockerOn(was, cluster), blockerOn(is, cluster)];
+  if (!isStageWait(before)) return STOPS.includes(before) && (after === undefined || isStageWait(after));
+  return isReleasedOn(was.plan, is.plan, cluster);
+}
 
 /** The clusters that should get something else, or would at last, in order. Their objects may still come out the same. */
 function changingIn(was: Planned | undefined, is: Planned): string[] {
@@ -201,10 +207,11 @@ class Previewer {
     const { hub, contents, before, after } = this;
     const { sourceInputs } = this.overlay;
     const live = before.addons.get(addon.metadata.name);
-    const plansWith = (sourcesBefore?: SourceFacts, sources?: SourceFacts): Plans => ({
-      was: live && isManaged(live) ? planIn(before, live, { sources: sourcesBefore }) : undefined,
-      is: planIn(after, addon, { decide: this.decide, sources }),
-    });
+    const plansWith = (sourcesBefore?: SourceFacts, sources?: SourceFacts): Plans => {
+      const was = live && isManaged(live) ? planIn(before, live, { sources: sourcesBefore }) : undefined;
+      const plan = (object: Addon): Planned => planIn(after, object, { decide: this.decide, sources });
+      return { was, is: lookingAhead(was, plan(addon), plan) };
+    };
     const stated = { ...plansWith(), isSurveyed: false };
     const installs = installsIn(after, addon);
     const fetched = configsNamedBy(addon, installs).filter(isFetched);
@@ -253,7 +260,7 @@ class Previewer {
     if (!observed.install || actionFor(observed) !== 'remove') return undefined;
     const keeps = retentionOf(is.addon, observed.install) === 'everything';
     const running = keeps ? NOTHING : await this.#running(is, cluster);
-    const pause = isPaused(is.addon) ? 'addon-paused' : 'cluster-paused';
+    const pause = isPaused(observed.cluster) ? 'cluster-paused' : 'addon-paused';
     return {
       is: 'lose',
       ...(running ? outcomeOn(is, cluster, running, NOTHING) : { objects: undefined }),
@@ -302,5 +309,11 @@ export async function preview(before: HubView, overlay: Overlay, hub: KubeApi, c
   for (const addon of after.addons.values()) {
     if (isManaged(addon) && !isDeleting(addon)) effects.push(...(await previewer.effectsOf(addon)));
   }
-  return { effects: withAdoptions(effects, after), order: previewer.order, problems: [...previewer.problems] };
+  const stageEdits = [...after.addons].flatMap(([name, addon]) => stagesEditOf(before.addons.get(name), addon) ?? []);
+  return {
+    effects: withAdoptions(effects, after),
+    order: previewer.order,
+    stageEdits,
+    problems: [...previewer.problems],
+  };
 }

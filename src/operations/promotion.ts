@@ -1,8 +1,9 @@
 import { isPlacementPaused } from '../domain/addon/pause.js';
 import { approvalsOf, withApproval } from '../domain/rollout/approvals.js';
-import { historyOf } from '../domain/rollout/history.js';
+import { configsIn, historyOf } from '../domain/rollout/history.js';
 import { describeStageWait, stageRecordsOf } from '../domain/rollout/stage-record.js';
 import { placementNameIn, stagesOf } from '../domain/rollout/stages.js';
+import type { Move } from '../domain/rollout/undo-target.js';
 import { ApiError, type KubeApi } from '../kube/api.js';
 import { APPROVE_STAGE, STAGES } from '../resources/marks.js';
 import { isDeleting } from '../resources/meta.js';
@@ -64,14 +65,6 @@ function whyNotAwaited(addon: Addon, placement: string): string {
     : `no replica has reported on ${subject} yet: troupe doctor says whether one is running`;
 }
 
-/** Throws an `ApiError` that says what the stage waits for, unless that is an approval. */
-export function awaitedApprovalOf(addon: Addon, stage: string): AwaitedApproval {
-  const placement = requestedPlacement(addon, stage);
-  const awaited = awaitedApprovalsOf(addon).find((each) => each.placement === placement);
-  if (!awaited) throw new ApiError(409, whyNotAwaited(addon, placement));
-  return awaited;
-}
-
 /** Whether the approval is on the add-on, and has let its revision in or still can. */
 function isGiven(addon: Addon, { placement, stage, id, revision }: AwaitedApproval): boolean {
   const { entered, wait } = stageRecordsOf(addon).get(placement) ?? {};
@@ -83,21 +76,48 @@ function isGiven(addon: Addon, { placement, stage, id, revision }: AwaitedApprov
   return isCurrent && approvals.some((each) => each.id === id && [placement, stage].includes(each.stage));
 }
 
+/**
+ * The approval that the stage waits for, which must be `id` if there is one, unless that one has been given already. Otherwise it
+ * throws an `ApiError` that says what the stage waits for.
+ */
+export function awaitedApprovalOf(addon: Addon, stage: string, id?: string): AwaitedApproval {
+  const placement = requestedPlacement(addon, stage);
+  const named = id === undefined ? undefined : approvalOf(addon, placement, id);
+  if (named && isGiven(addon, named)) return named;
+  const awaited = awaitedApprovalsOf(addon).find((each) => each.placement === placement);
+  if (!awaited) throw new ApiError(409, whyNotAwaited(addon, placement));
+  if (!named || awaited.id === id) return awaited;
+  const subject = `the stage ${awaited.stage} of ${addon.metadata.name}`;
+  const now = `waits for the approval ${awaited.id} of revision ${awaited.revision}`;
+  throw new ApiError(409, `${subject} ${now}, not ${JSON.stringify(id)}: look at it again`);
+}
+
+/** What the approval lets in: the revision for its stage, and for the stages after it that need no approval of their own. */
+export function promotionMovesOf(addon: Addon, { placement, revision }: AwaitedApproval): Move[] {
+  const entry = historyOf(addon).find((each) => each.revision === revision);
+  const [stages, records] = [checked(() => stagesOf(addon)).value ?? [], stageRecordsOf(addon)];
+  const later = stages.slice(stages.findIndex((each) => each.placement === placement) + 1);
+  const waiting = later.filter((each) => records.get(each.placement)?.wait);
+  const gate = waiting.findIndex(({ needsApproval }) => needsApproval);
+  const followers = waiting.slice(0, gate < 0 ? undefined : gate).map((each) => each.placement);
+  return [placement, ...followers].map((key) => ({
+    placement: key,
+    from: records.get(key)?.entered?.configs ?? [],
+    to: (entry && configsIn(entry, key)) ?? [],
+  }));
+}
+
 /** Approves one revision for one stage. If that was done already, the name of whoever did it first stays. */
 export function promote(api: KubeApi, name: string, request: PromotionRequest): Promise<Promoted> {
-  const { id, by, expected = {} } = request;
+  const { stage, id, by, expected = {} } = request;
   return annotate(api, name, {
     expected,
-    decide(addon): { set: Record<string, string>; result: Omit<Promoted, keyof ControlResult> } {
-      const approval = approvalOf(addon, requestedPlacement(addon, request.stage), id);
-      const result = { ...approval, paused: isPlacementPaused(addon, approval.placement) };
-      if (isGiven(addon, approval)) return { set: {}, result };
-      const { stage, ...awaited } = awaitedApprovalOf(addon, request.stage);
-      if (awaited.id !== id) {
-        const now = `waits for the approval ${awaited.id} of revision ${awaited.revision}`;
-        throw new ApiError(409, `the stage ${stage} of ${name} ${now}, not ${JSON.stringify(id)}: look at it again`);
-      }
-      return { set: { [APPROVE_STAGE]: withApproval(addon, { stage, id, by }) }, result };
+    decide(addon) {
+      const approval = awaitedApprovalOf(addon, stage, id);
+      const set: Record<string, string> = isGiven(addon, approval)
+        ? {}
+        : { [APPROVE_STAGE]: withApproval(addon, { ...approval, by }) };
+      return { set, result: { ...approval, paused: isPlacementPaused(addon, approval.placement) } };
     },
   });
 }

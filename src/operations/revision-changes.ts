@@ -52,6 +52,8 @@ export interface ChangeRequest {
   readonly compare: 'now-to' | 'from-to' | 'from-now';
   /** Just this one. */
   readonly cluster?: string | undefined;
+  /** In place of the usual limit on time. */
+  readonly withinMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -171,7 +173,7 @@ export async function changesIn(view: InstallsView, request: ChangeRequest, cont
   const effects: Effect[] = [];
   let compared = 0;
   const deadline = childOf(request.signal);
-  const cancel = systemClock.after(CHANGE_LIMITS.ms, () => deadline.abort());
+  const cancel = systemClock.after(request.withinMs ?? CHANGE_LIMITS.ms, () => deadline.abort());
   contents.learn(view);
   try {
     // One at a time, and with pauses, because the process may have other work.

@@ -357,6 +357,25 @@ describe.concurrent('the REST API', () => {
     );
   });
 
+  test("a promotion records the caller's name, and the other actions take a Placement", async () => {
+    await fleet.hub.put(o.placement('promoted'));
+    await fleet.publish('promoted', [o.marker('promoted')], {
+      annotations: { 'troupe.dev/stages': 'promoted:approve' },
+    });
+    const act = (action, body) => admin.post(`/v1/clustermanagementaddons/promoted?action=${action}`, body);
+    const annotation = async (name) =>
+      (await fleet.hub.get(o.addon('promoted'))).metadata.annotations[`troupe.dev/${name}`];
+    await fleet.hub.expectCondition(o.addon('promoted'), 'Ready', { status: 'False', reason: 'AwaitingApproval' });
+    const { id } = JSON.parse(await annotation('stage-state')).stages['default/promoted'].wait;
+    expect(fault(await act('promote', { stage: 'promoted', id: '1-00000000' }))).toBe('409 Conflict');
+    expect((await act('promote', { stage: 'promoted', id })).body).toMatchObject({ changed: true, revision: 1 });
+    await act('pause', { placement: 'promoted' });
+    expect(await Promise.all(['approve-stage', 'paused-placements'].map(annotation))).toEqual([
+      `promoted=${id} by admin`,
+      'promoted',
+    ]);
+  });
+
   test('an action is refused if the add-on is not as its caller expects', async () => {
     await fleet.publish('guarded', [o.marker('guarded')], { placements: [] });
     const act = (action, expected) => admin.post(`/v1/clustermanagementaddons/guarded?action=${action}`, { expected });

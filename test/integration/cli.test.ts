@@ -85,6 +85,65 @@ describe.concurrent('the commands that use the hub', () => {
     await fleet.member.expect(o.markerOn('calm', 'calm'), 'is new', ({ data }) => data.version === '2');
   });
 
+  /** The Placements NAME-dev and NAME-prod, each with a cluster of that name, which have version 1. */
+  async function twoPlacements(name, annotations) {
+    const [dev, prod] = [`${name}-dev`, `${name}-prod`];
+    await Promise.all([dev, prod].map((each) => fleet.register(each, [each])));
+    await fleet.publish(name, [o.marker(name)], { placements: [dev, prod] });
+    await fleet.available(name, [dev, prod]);
+    await fleet.hub.expectCondition(o.addon(name), 'Ready');
+    await fleet.hub.kubectl(['annotate', 'clustermanagementaddon', name, annotations(dev, prod)]);
+    const versionOn = async (cluster) => (await fleet.member.get(o.markerOn(name, cluster)))?.data.version ?? '-';
+    const versions = async () => (await Promise.all([dev, prod].map(versionOn))).join('');
+    const release = (version) => fleet.hub.put(o.template(name, [o.marker(name, version)]));
+    return { dev, prod, versions, release };
+  }
+
+  test('a stage is promoted only on request, by name, and can be undone while it waits for the next', async () => {
+    const { dev, prod, versions, release } = await twoPlacements(
+      'gate',
+      (a, b) => `troupe.dev/stages=${a}, ${b}:approve`,
+    );
+    await release('2');
+    await succeeds(`rollout status gate --placement ${dev}`);
+    const promote = `rollout promote gate --to ${prod}`;
+    const [asked, dryRun] = await Promise.all([troupe(promote), succeeds(`${promote} --dry-run`)]);
+    expect([asked.code, asked.stdout]).toEqual([1, expect.stringMatching(/gate: gate-prod\n.*\n.*"1" → "2"/)]);
+    const [, id] = /troupe.dev\/approve-stage: "gate-prod=(\S+) by admin"/.exec(dryRun);
+    expect([asked.stderr, await versions()]).toEqual([expect.stringContaining(`--id ${id}`), '21']);
+
+    expect(await succeeds(`${promote} --yes`)).toContain('Revision 2 has entered');
+    await fleet.hub.expectCondition(o.addon('gate'), 'Ready');
+    await release('3');
+    const [waiting, history] = await Promise.all([troupe('rollout status gate'), succeeds('rollout history gate')]);
+    expect([waiting.code, waiting.stdout]).toEqual([1, expect.stringContaining(`Next:\n  troupe ${promote}\n`)]);
+    const stale = await troupe(`${promote} --id ${id}`);
+    expect([stale.code, stale.stderr, await versions()]).toEqual([1, expect.stringContaining('of revision 3'), '32']);
+    expect(history).toContain('Revision 2: Approved for gate-prod by admin');
+
+    const undo = `rollout undo gate --placement ${prod}`;
+    expect(await succeeds(`${undo} --dry-run`)).toMatch(/gate: gate-prod\n.*\n.*"2" → "1"/);
+    expect(await succeeds(undo)).toMatch(/would return[^]*gate in gate-prod is returning from revision 2 to 1/);
+    await until('only prod is back', async () => (await versions()) === '31');
+  });
+
+  test('a paused Placement is not upgraded, repaired or removed, while the other is', async () => {
+    const { dev, prod, versions, release } = await twoPlacements('half', () => 'troupe.dev/paused=true');
+    await succeeds(`rollout resume half --placement ${dev}`);
+    await Promise.all([dev, prod].map((each) => fleet.member.delete(o.markerOn('half', each))));
+    await release('2');
+    await succeeds(`rollout status half --placement ${dev}`);
+    expect(await versions()).toBe('2-');
+
+    await fleet.member.put(o.configMap(`default/half-${prod}`, { version: 'x' }));
+    await fleet.hub.delete(o.addon('half'));
+    await fleet.hub.expectGone(o.install('half', dev));
+    await fleet.hub.expectCondition(o.install('half', prod), 'Removing', { reason: 'Paused' });
+    expect(await versions()).toBe('-x');
+    await succeeds('rollout resume half');
+    await fleet.hub.expectGone(o.addon('half'));
+  });
+
   test('a held removal is shown, and goes ahead only when it is approved', async () => {
     const install = await fleet.deliver('held', [o.marker('held')]);
     await fleet.available('held', ['held']);

@@ -13,7 +13,7 @@ import { after, app, applied, cluster, hubWith } from '../support/hub-view.js';
 import * as o from '../support/objects.js';
 
 const NO_REVISIONS = { get: async () => undefined };
-const NOTHING = { effects: [], order: [], problems: [], ignored: [], unchecked: [], sources: [] };
+const NOTHING = { effects: [], order: [], stageEdits: [], problems: [], ignored: [], unchecked: [], sources: [] };
 
 const diff = (view, ...objects) =>
   preview(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, { namespace: 'troupe-system' }));
@@ -124,7 +124,15 @@ describe('Markdown', () => {
       effects: [
         { addon: text, cluster: text, is: 'lose', objects, commands: [text], held: text, wait: text, note: text },
       ],
-      order: [{ addon: text, placement: text, steps, soakSeconds: 0, waiting }],
+      order: [undefined, { stage: text, after: text, needsApproval: true }].map((gate) => ({
+        addon: text,
+        placement: text,
+        gate,
+        steps,
+        soakSeconds: 0,
+        waiting,
+      })),
+      stageEdits: [{ addon: text, from: text, to: text }],
       ...{ problems: [text], ignored: [text], sources: [text], unchecked: [{ object: text, why: 'it is so' }] },
     };
   };

@@ -243,7 +243,8 @@ describe('rollout status shows a cause whole, and again when it changes', () => 
     const progress = new Progress();
     return causes.map((why) => {
       vi.advanceTimersByTime(1000);
-      progress.draw({ addon: 'app', ready: 0, clusters: [{ cluster: 'a', state: 'Progressing', why }] });
+      const clusters = [{ cluster: 'a', state: 'Progressing', why }];
+      progress.draw({ addon: 'app', ready: 0, pausedIn: [], undoneIn: [], clusters });
       return written.splice(0).join('');
     });
   }

@@ -78,12 +78,12 @@ export function addAddonActions(api: ApiSetup): void {
   api.action({
     ...common,
     name: 'undo',
-    description: 'Returns to the last good revision, or to the given one.',
-    input: guarded.extend({ toRevision: z.int().min(1).optional() }),
+    description: "Returns to the last good revision, or to the given one, on all clusters or on one Placement's.",
+    input: scoped.extend({ toRevision: z.int().min(1).optional() }),
     available: (addon) => isManaged(addon) && !isDeleting(addon) && historyOf(addon).length > 1,
-    async run(call, { metadata }, { toRevision, expected }) {
-      const undone = await undoRollout(call.hub, metadata.name, { toRevision }, expected);
-      call.note({ fromRevision: undone.from, toRevision: undone.to });
+    async run(call, { metadata }, { toRevision, placement, expected }) {
+      const undone = await undoRollout(call.hub, metadata.name, { toRevision, placement }, expected);
+      call.note({ fromRevision: undone.from, toRevision: undone.to, placement });
       return undone;
     },
   });

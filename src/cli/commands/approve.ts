@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pruningRulesOf } from '../../domain/addon/spec.js';
 import { isRevisionHeld } from '../../domain/removal/held-revision.js';
@@ -15,6 +14,7 @@ import { lastAppliedIn, pinnedIn } from '../../resources/ocm/references.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
 import { counted, isForPrograms, plain, print, remark, show } from '../output.js';
+import { answerTo } from './confirmation.js';
 import type { APPROVE } from './flags.js';
 import { open } from './session.js';
 import { effectLines } from './views.js';
@@ -67,11 +67,8 @@ function summaryOf({ addon, clusters, revisions, installs, why }: HeldRemoval): 
   ].flatMap((line) => line || []);
 }
 
-async function isConfirmed(word: string): Promise<boolean> {
-  process.stderr.write(`\nTo go ahead, type the add-on's name (${word}): `);
-  for await (const line of createInterface({ input: process.stdin })) return line.trim() === word;
-  return false;
-}
+const isConfirmed = async (name: string): Promise<boolean> =>
+  (await answerTo(`To go ahead, type the add-on's name (${name}):`)) === name;
 
 export async function approve(flags: Values<typeof APPROVE>, name: string): Promise<ExitCode> {
   const { reader, writer } = await open(flags);

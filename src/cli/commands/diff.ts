@@ -8,16 +8,16 @@ import { examples } from '../../resources/examples.js';
 import { messageOf } from '../../system/errors.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
-import { print, remark, show } from '../output.js';
+import { paint, print, remark, show } from '../output.js';
 import { readDocuments } from './documents.js';
-import { notesOn, type Report, totals } from './effects.js';
+import { describeStagesEdit, notesOn, type Report, totals } from './effects.js';
 import type { DIFF } from './flags.js';
 import { markdownOf } from './markdown.js';
 import { open } from './session.js';
 import { effectLines, namesOf, orderLines } from './views.js';
 
 const MOST_PROBLEMS = 10;
-const EMPTY: Report = { effects: [], order: [], problems: [], ignored: [], unchecked: [], sources: [] };
+const EMPTY: Report = { effects: [], order: [], stageEdits: [], problems: [], ignored: [], unchecked: [], sources: [] };
 
 async function reportFor(flags: Values<typeof DIFF>): Promise<Report> {
   if (flags.filename.length + flags.kustomization.length + flags.source.length === 0) {
@@ -29,7 +29,7 @@ async function reportFor(flags: Values<typeof DIFF>): Promise<Report> {
   const after = overlay(before, documents, { troupe: flags.namespace, fallback });
   const known = flags.source.length > 0 ? await after.sourceInputs.sourcesOver(reader) : [];
   const snapshots = await snapshotsFor(flags.source, known, flags.git);
-  const { effects, order, problems } = await preview(before, after, reader, new Contents(reader, flags, snapshots));
+  const { problems, ...previewed } = await preview(before, after, reader, new Contents(reader, flags, snapshots));
   const sources = [...snapshots.keys()].filter((name) => isSourceUsedIn(after.view, name));
   const unused = flags.source.filter(({ name }) => !sources.includes(name)).map(({ name }) => `Source ${name}`);
   const leftOut = [...after.ignored, ...after.sourceInputs.unused];
@@ -43,7 +43,7 @@ async function reportFor(flags: Values<typeof DIFF>): Promise<Report> {
     fallback,
     clusters: after.view.clusters,
   });
-  return { effects, order, problems: [...refusals, ...problems], ignored, unchecked, sources };
+  return { ...previewed, problems: [...refusals, ...problems], ignored, unchecked, sources };
 }
 
 export async function diff(flags: Values<typeof DIFF>): Promise<ExitCode> {
@@ -53,13 +53,20 @@ export async function diff(flags: Values<typeof DIFF>): Promise<ExitCode> {
     if (output === 'markdown') print([markdownOf({ ...EMPTY, problems: [messageOf(error)] })]);
     throw error;
   });
-  const { effects, order, problems } = report;
+  const { effects, order, stageEdits, problems } = report;
   if (output === 'markdown') print([markdownOf(report)]);
   else {
     for (const note of notesOn(report, (names) => namesOf(names, output))) remark(note);
     await show(output, report, () => {
-      if (effects.length === 0) return problems.length > 0 ? [] : ['No cluster would change.'];
-      return [...effectLines(effects, output).slice(1), ...orderLines(order, output), '', ...totals(effects)];
+      const edits = stageEdits.flatMap((edit) => [
+        paint(
+          'warn',
+          describeStagesEdit(edit, ([name]) => JSON.stringify(name)),
+        ),
+        '',
+      ]);
+      if (effects.length === 0) return problems.length > 0 ? [] : [...edits, 'No cluster would change.'];
+      return [...edits, ...effectLines(effects, output).slice(1), ...orderLines(order, output), '', ...totals(effects)];
     });
   }
   for (const problem of problems.slice(0, MOST_PROBLEMS)) remark(`troupe: ${problem}`);

@@ -1,6 +1,7 @@
 import type { Unchecked } from '../../operations/dry-runs.js';
 import type { Effect, ObjectChange } from '../../operations/effects.js';
-import type { Order, Step } from '../../operations/order.js';
+import type { Gate, Order, Step } from '../../operations/order.js';
+import type { StagesEdit } from '../../operations/stage-preview.js';
 import { grouped } from '../../system/grouped.js';
 import { counted } from '../output.js';
 
@@ -9,6 +10,7 @@ import { counted } from '../output.js';
 export interface Report {
   readonly effects: readonly Effect[];
   readonly order: readonly Order[];
+  readonly stageEdits: readonly StagesEdit[];
   readonly problems: readonly string[];
   readonly ignored: readonly string[];
   readonly unchecked: readonly Unchecked[];
@@ -47,18 +49,36 @@ function paceOf({ groups, mandatory, slots, clusters }: Step, quoting: Quoting):
 const durationOf = (seconds: number): string =>
   seconds % 3600 === 0 ? `${seconds / 3600}h` : seconds % 60 === 0 ? `${seconds / 60}m` : `${seconds}s`;
 
+function conditionOf({ after, needsApproval }: Gate, { names }: Quoting): string {
+  const conditions = [after && `the stage ${names([after])} is complete`, needsApproval && 'someone has approved'];
+  return after || needsApproval ? `, once ${conditions.filter(Boolean).join(' and ')}` : '';
+}
+
+function placeOf({ placement, gate }: Order, quoting: Quoting): string {
+  if (gate) return ` in the stage ${quoting.names([gate.stage])}${conditionOf(gate, quoting)}`;
+  return placement ? ` in the Placement ${quoting.names([placement])}` : '';
+}
+
+export function describeStagesEdit({ addon, from, to }: StagesEdit, names: Quoting['names']): string {
+  const subject = names([addon]);
+  if (from === undefined) return `${subject} would have the stages ${names([to ?? ''])}.`;
+  return to === undefined
+    ? `${subject} would lose the stages ${names([from])}, so every revision would go to all its Placements at once.`
+    : `The stages of ${subject} would change from ${names([from])} to ${names([to])}.`;
+}
+
 export function describeOrder(order: Order, quoting: Quoting): { title: string; steps: string[]; notes: string[] } {
-  const { addon, placement, steps, soakSeconds, waiting } = order;
+  const { addon, gate, steps, soakSeconds, waiting } = order;
   const { names, text } = quoting;
   const hasNext = steps.length > 1 || steps.some(({ slots }) => slots !== undefined);
-  const soak = `A cluster must stay available for ${durationOf(soakSeconds)} before the next one starts.`;
+  const soak = `A cluster must stay available for ${durationOf(soakSeconds)} before ${hasNext ? 'the next one starts' : 'the stage is complete'}.`;
   return {
-    title: `Order for ${names([addon])}${placement ? ` in the Placement ${names([placement])}` : ''}:`,
+    title: `Order for ${names([addon])}${placeOf(order, quoting)}:`,
     steps: steps.map(
       (step, at) => `${at + 1}. ${[paceOf(step, quoting), names(step.clusters)].filter(Boolean).join(': ')}`,
     ),
     notes: [
-      ...(soakSeconds > 0 && hasNext ? [soak] : []),
+      ...(soakSeconds > 0 && (hasNext || gate) ? [soak] : []),
       ...waiting.map(({ why, skipped, clusters }) => {
         const rest =
           skipped && hasNext ? ` The others would go on without ${clusters.length > 1 ? 'them' : 'it'}.` : '';

@@ -11,6 +11,7 @@ import {
 } from '../../operations/explanation.js';
 import { addonIn, readView } from '../../operations/hub-view.js';
 import type { RuleExplanation } from '../../operations/override-rules.js';
+import type { StageReport } from '../../operations/placement-report.js';
 import { installsIn } from '../../operations/planning.js';
 import { SourceSurvey } from '../../operations/source-facts.js';
 import type { Pinned } from '../../resources/ocm/references.js';
@@ -18,7 +19,7 @@ import type { Values } from '../flags.js';
 import { ageOf, aligned, type Format, paint, plain, show, table } from '../output.js';
 import type { RENDER } from './flags.js';
 import { open } from './session.js';
-import { advice, changeLines, indented, labelPairs, limited, toneOf } from './views.js';
+import { advice, changeLines, indented, labelPairs, limited, promoteCommand, rolloutCommand, toneOf } from './views.js';
 
 const section = (lines: readonly string[]): string[] => (lines.length > 1 ? ['', ...lines] : []);
 const configsText = (configs: readonly Pinned[]): string => configs.map(describeConfig).join(', ');
@@ -43,18 +44,24 @@ function ruleTable(title: string, rules: readonly RuleExplanation[]): string[] {
   ]);
 }
 
+function describeStage({ stage, revision, waits }: StageReport): string {
+  const has = revision === undefined ? 'no revision yet' : `revision ${revision}`;
+  return `${stage}, which has ${has}${waits ? `. It waits, because ${waits}` : ''}`;
+}
+
 function linesOf(
   found: Explanation,
   rules: RulesOnCluster,
   changed: RevisionChanges | undefined,
   format: Format,
 ): string[] {
-  const { addon, cluster, state, why, revision, given, wanted, detour } = found;
+  const { addon, cluster, state, why, revision, given, wanted, detour, scope, stage } = found;
   const facts = [
     ['Labels:', labelPairs(found.labels).join(', ')],
     ['Given:', configsText(given) + (revision === undefined ? '' : ` (revision ${revision})`)],
     ['Commit:', describeCommits(found.commits)],
     ['Due to get:', configsText(wanted) === configsText(given) ? '' : configsText(wanted)],
+    ['Stage:', stage ? describeStage(stage) : ''],
     ['Not the spec:', detour ?? ''],
   ];
   const placements = table(found.placements, [
@@ -86,7 +93,10 @@ function linesOf(
     '',
     ...aligned(facts.filter(([, value]) => value)),
     ...[placements, configs, ...overrides, conditions].flatMap(section),
-    ...advice(changed && ['Failed', 'TimedOut'].includes(state) && !detour ? [`troupe rollout undo ${addon}`] : []),
+    ...advice([
+      ...(changed && ['Failed', 'TimedOut'].includes(state) && !detour ? [rolloutCommand('undo', addon, scope)] : []),
+      ...(stage?.awaited ? [promoteCommand(addon, stage.stage)] : []),
+    ]),
   ];
 }
 

@@ -107,8 +107,13 @@ export const TOKEN = {
   description: explicit(textFlag('<TEXT>', 'what it is for')),
 } satisfies Flags;
 
+const placement = explicit(textFlag('<NAME>', "only this Placement's clusters: NAME, or NAMESPACE/NAME"));
+const yes = explicit({ ...toggle('do not ask'), short: 'y' });
+
+export const PAUSE = { ...SHOW, placement } satisfies Flags;
+
 export const FOLLOW = {
-  ...SHOW,
+  ...PAUSE,
   watch: { ...toggle('keep looking until it ends'), short: 'w', fallback: 'true' },
   timeout: durationFlag('1h', 'how long to keep looking; 0 is for ever'),
 } satisfies Flags;
@@ -116,7 +121,7 @@ export const FOLLOW = {
 const revision = wholeNumber(999_999_999);
 
 export const RESUME = {
-  ...SHOW,
+  ...PAUSE,
   expectRevision: explicit({
     value: '<N>',
     help: 'refuse unless this is the newest revision in "rollout history"',
@@ -125,6 +130,7 @@ export const RESUME = {
 } satisfies Flags;
 
 export const UNDO = {
+  ...RENDER,
   ...RESUME,
   toRevision: explicit({
     value: '<N>',
@@ -132,11 +138,28 @@ export const UNDO = {
     // As for kubectl, 0 stands for the default.
     parse: (given, flag) => revision(given ?? '0', flag) || undefined,
   }),
+  yes,
+  dryRun: explicit(toggle('only show what would change')),
+} satisfies Flags;
+
+export const PROMOTE = {
+  ...RENDER,
+  to: explicit({
+    value: '<STAGE>',
+    help: 'the stage that awaits approval',
+    parse(given, flag) {
+      if (given) return given;
+      throw new InvalidField(flag, 'name the stage to promote to. troupe rollout status lists them');
+    },
+  }),
+  yes,
+  id: explicit(textFlag('<ID>', 'do not ask, and approve only the revision that has this id')),
+  dryRun: explicit(toggle('only show what would change, and the annotation that approves it from Git')),
 } satisfies Flags;
 
 export const APPROVE = {
   ...RENDER,
-  yes: explicit({ ...toggle('do not ask'), short: 'y' }),
+  yes,
   id: explicit(textFlag('<ID>', 'do not ask, and approve only the hold with this id')),
   dryRun: explicit(toggle('only show what would go')),
 } satisfies Flags;

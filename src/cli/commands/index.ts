@@ -48,44 +48,65 @@ function addClusterCommands(program: Command): void {
 }
 
 function addRolloutCommands(program: Command): void {
-  const rollout = addGroup(program, 'rollout', "follow, pause, resume and undo an add-on's rollout");
+  const rollout = addGroup(program, 'rollout', "follow, promote, pause, resume and undo an add-on's rollout");
   addCommand(rollout, {
     usage: 'status <ADDON>',
     summary: 'follow a rollout until it ends',
     details:
-      'Exits with 0 when every cluster is ready, 1 when the rollout needs someone, and 3 if it is still under way.',
+      'Exits with 0 when every cluster is ready, 1 when the rollout needs someone, as for an approval, and 3 if it is still under way.',
     examples: {
       'Fail a pipeline if the rollout halts': 'troupe rollout status hello --timeout 30m',
+      'Follow one stage, whatever the later ones wait for': 'troupe rollout status hello --placement staging',
       'Look once, at every cluster': 'troupe rollout status hello --watch=false -o wide',
     },
     flags: flags.FOLLOW,
     run: async (given, addon) => (await import('./rollout-status.js')).follow(given, addon),
   });
   addCommand(rollout, {
+    usage: 'promote <ADDON>',
+    summary: 'show what a stage would get, and approve it',
+    details:
+      'An approval is for one revision and one stage, and records who gave it. Exits with 1 if nothing was approved.',
+    examples: {
+      'Look, then confirm': 'troupe rollout promote hello --to production',
+      'In a script, approve only what was reviewed': 'troupe rollout promote hello --to production --id 3-1a2b3c4d',
+      'Get the annotation to commit to Git': 'troupe rollout promote hello --to production --dry-run',
+    },
+    flags: flags.PROMOTE,
+    run: async (given, addon) => (await import('./rollout-promote.js')).promote(given, addon),
+  });
+  addCommand(rollout, {
     usage: 'pause <ADDON>',
     summary: 'stop installing, upgrading, repairing and removing an add-on',
-    examples: { 'Keep a change from spreading': 'troupe rollout pause hello' },
-    flags: flags.SHOW,
+    examples: {
+      'Keep a change from spreading': 'troupe rollout pause hello',
+      "Leave one Placement's clusters as they are": 'troupe rollout pause hello --placement production',
+    },
+    flags: flags.PAUSE,
     run: async (given, addon) => (await import('./rollout.js')).pause(given, addon),
   });
   addCommand(rollout, {
     usage: 'resume <ADDON>',
     summary: 'let a paused add-on go on',
-    examples: { 'Go on': 'troupe rollout resume hello' },
+    examples: {
+      'End every pause': 'troupe rollout resume hello',
+      'Leave the other Placements paused': 'troupe rollout resume hello --placement staging',
+    },
     flags: flags.RESUME,
     run: async (given, addon) => (await import('./rollout.js')).resume(given, addon),
   });
   addCommand(rollout, {
     usage: 'undo <ADDON>',
-    summary: 'return every cluster to an earlier revision, at once',
+    summary: 'show what an earlier revision would change, and return to it at once',
     details:
-      'It sets an annotation and edits no spec, so it holds while Argo CD or Flux keeps applying the same configs, and ends when they change.',
+      'It asks only on a terminal. It sets an annotation and edits no spec, so it holds while Argo CD or Flux keeps applying the same configs, and ends when they change.',
     examples: {
       'Return to the last good revision': 'troupe rollout undo hello',
+      'Leave the other Placements alone': 'troupe rollout undo hello --placement staging',
       "Choose one; the spec's own revision takes an undo back": 'troupe rollout undo hello --to-revision 3',
     },
     flags: flags.UNDO,
-    run: async (given, addon) => (await import('./rollout.js')).undo(given, addon),
+    run: async (given, addon) => (await import('./rollout-undo.js')).undo(given, addon),
   });
   addCommand(rollout, {
     usage: 'history <ADDON>',

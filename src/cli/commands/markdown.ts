@@ -4,7 +4,7 @@ import type { Order } from '../../operations/order.js';
 import { examples } from '../../resources/examples.js';
 import { grouped } from '../../system/grouped.js';
 import { counted, plain } from '../output.js';
-import { describeOrder, notesOn, type Quoting, type Report, totals } from './effects.js';
+import { describeOrder, describeStagesEdit, notesOn, type Quoting, type Report, totals } from './effects.js';
 import { changeLines } from './views.js';
 
 // A preview as a comment on a pull request. Whatever Troupe did not write is in a code span, a fence or <code>, where
@@ -142,7 +142,7 @@ function headlineOf({ effects, problems }: Report): string {
 
 /** At most `COMMENT_BYTES`. Room goes first to what is pruned or held, then to the order, and last to the fields. */
 export function markdownOf(report: Report): string {
-  const { effects, order, problems } = report;
+  const { effects, order, stageEdits, problems } = report;
   const head = [
     `### Troupe: ${headlineOf(report)}`,
     ...(effects.length > 0
@@ -153,6 +153,7 @@ export function markdownOf(report: Report): string {
         ]
       : []),
     ...section('#### Problems', [() => problems.map((problem) => fenced([problem], 'text'))], ASIDE_BYTES),
+    ...section('#### Stages', [() => stageEdits.map((edit) => describeStagesEdit(edit, namesOf))], ASIDE_BYTES),
   ];
   const notes = section('#### Notes', [() => notesOn(report, (names) => namesOf(names, 5))], ASIDE_BYTES);
   let room = COMMENT_BYTES - bytesOf([...head, ...notes]);

@@ -1,8 +1,9 @@
 import { describeCommits } from '../../domain/commit.js';
 import { inWords, STATES, type StateName } from '../../domain/reasons.js';
 import type { AddonReport } from '../../operations/addon-report.js';
+import { examples } from '../../resources/examples.js';
 import { isTerminal, paint, plain, print } from '../output.js';
-import { revisionText, toneOf } from './views.js';
+import { revisionText, subjectOf, toneOf } from './views.js';
 
 // What `rollout status` shows while it waits.
 
@@ -41,7 +42,9 @@ export function bar({ clusters, ready }: Pick<AddonReport, 'clusters' | 'ready'>
 export function headline(report: AddonReport): string {
   const revision = revisionText(report);
   const at = report.commits ? ` at ${plain(describeCommits(report.commits))}` : '';
-  return `${report.addon}${revision ? ` revision ${revision}${at}` : ''}${report.paused ? ', paused' : ''}: ${countsText(report)}`;
+  const { addon, placement, paused, pausedIn } = report;
+  const pause = paused ? ', paused' : pausedIn.length > 0 ? `, paused in ${examples(pausedIn)}` : '';
+  return `${subjectOf(addon, placement)}${revision ? ` revision ${revision}${at}` : ''}${pause}: ${countsText(report)}`;
 }
 
 /** What the rollout waits for: a few clusters that say different things, the most pressing first. */

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { requestedPlacement } from '../../operations/addon-controls.js';
 import { type AddonReport, addonReportOf } from '../../operations/addon-report.js';
 import { Contents } from '../../operations/contents.js';
 import { runningControllers } from '../../operations/doctor.js';
@@ -7,11 +8,11 @@ import { installsIn, unscheduledIn } from '../../operations/planning.js';
 import { SourceSurvey } from '../../operations/source-facts.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
-import { type Format, isForPrograms, isTerminal, paint, plain, remark, show } from '../output.js';
+import { type Format, isForPrograms, isTerminal, paint, plain, remark, show, table } from '../output.js';
 import type { FOLLOW } from './flags.js';
 import { bar, headline, Progress } from './progress.js';
 import { open } from './session.js';
-import { advice, INSTALL_COLUMNS, nextSteps, PHASE_TONES, shortTable } from './views.js';
+import { advice, INSTALL_COLUMNS, nextSteps, shortTable, STAGE_COLUMNS, toneOfAddon } from './views.js';
 
 const POLL_MS = 250;
 /** The objects of one `kubectl apply` arrive one by one, and until the last is there an add-on can look broken. */
@@ -53,7 +54,8 @@ function summaryLines(report: AddonReport, format: Format): string[] {
   const listed = report.clusters.filter(({ state }) => format === 'wide' || state !== 'Ready');
   return [
     (isTerminal() ? `${bar(report)} ` : '') + headline(report),
-    `${paint(PHASE_TONES[report.phase], report.reason)}: ${plain(report.message)}`,
+    `${paint(toneOfAddon(report), report.reason)}: ${plain(report.message)}`,
+    ...(report.stages.length > 0 ? ['', ...table(report.stages, STAGE_COLUMNS)] : []),
     ...(listed.length > 0 ? ['', ...shortTable(listed, INSTALL_COLUMNS, format)] : []),
     ...advice(nextSteps(report)),
   ];
@@ -69,7 +71,8 @@ export async function follow(flags: Values<typeof FOLLOW>, name: string): Promis
   const scheduledBy = performance.now() + (running?.includes('placements') ? SCHEDULING_MS : 0);
   const reportOn: Reporter = async (seen) => {
     const addon = addonIn(seen, name);
-    const report = addonReportOf(seen, addon, await survey.factsOf(addon, installsIn(seen, addon), seen));
+    const placement = flags.placement === undefined ? undefined : requestedPlacement(addon, flags.placement);
+    const report = addonReportOf(seen, addon, await survey.factsOf(addon, installsIn(seen, addon), seen), placement);
     const [late] = report.phase === 'done' && performance.now() < scheduledBy ? unscheduledIn(seen, addon) : [];
     if (late === undefined) return report;
     const message = `The Placement ${late} is about to select other clusters`;

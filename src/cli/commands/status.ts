@@ -7,6 +7,7 @@ import { type AddonReport, addonReportOf, type InstallReport } from '../../opera
 import { runningControllers } from '../../operations/doctor.js';
 import { readView } from '../../operations/hub-view.js';
 import { summaryOf } from '../../operations/membership.js';
+import { examples } from '../../resources/examples.js';
 import { messageOf } from '../../system/errors.js';
 import { EXIT, type ExitCode } from '../exit.js';
 import type { Values } from '../flags.js';
@@ -23,9 +24,9 @@ import {
   INSTALL_COLUMNS,
   namesOf,
   nextSteps,
-  PHASE_TONES,
   revisionText,
   shortTable,
+  toneOfAddon,
 } from './views.js';
 
 const MOST_RECORDS = 5;
@@ -62,16 +63,18 @@ interface Owned {
   readonly replica: string | undefined;
 }
 
+function stateText({ reason, paused, pausedIn }: AddonReport): string {
+  const pause = paused ? 'Paused' : pausedIn.length > 0 && `Paused(${examples(pausedIn)})`;
+  return [reason !== 'Paused' || !pause ? reason : '', pause].filter(Boolean).join();
+}
+
 const ADDON_COLUMNS: readonly Column<AddonReport>[] = [
   { title: 'ADD-ON', cell: ({ addon }) => addon },
   { title: 'READY', cell: ({ ready, clusters }) => `${ready}/${clusters.length}` },
   { title: 'REVISION', cell: revisionText },
   {
     title: 'STATE',
-    cell: ({ reason, phase, paused }) => ({
-      text: paused && reason !== 'Paused' ? `${reason},Paused` : reason,
-      tone: reason === 'Unmanaged' ? undefined : PHASE_TONES[phase],
-    }),
+    cell: (report) => ({ text: stateText(report), tone: toneOfAddon(report) }),
   },
   { title: 'MESSAGE', cell: ({ reason, message }) => (reason === 'Completed' ? undefined : message) },
 ];
@@ -86,10 +89,11 @@ const BEHIND_COLUMNS: readonly Column<InstallReport & { addon: string }>[] = [
   ...INSTALL_COLUMNS,
 ];
 
-/** Waiting does not change these either, but they need no attention. */
-const HARMLESS = ['Unmanaged', 'NoClusters'];
-const needsAttention = ({ phase, reason, clusters }: AddonReport): boolean =>
-  !HARMLESS.includes(reason) && (phase === 'stuck' || clusters.some(({ state }) => isFailing(state)));
+function needsAttention({ phase, reason, clusters }: AddonReport): boolean {
+  // Waiting does not change these either. But an empty stage that keeps clusters waiting is not harmless.
+  const isHarmless = reason === 'Unmanaged' || (reason === 'NoClusters' && clusters.length === 0);
+  return !isHarmless && (phase === 'stuck' || clusters.some(({ state }) => isFailing(state)));
+}
 
 /** The replica that runs each actor, by address. Only Redis knows, and what the hub says is worth showing without it. */
 async function ownersOf(flags: RedisFlags): Promise<ReadonlyMap<string, string> | undefined> {

@@ -12,6 +12,7 @@ import {
 } from '../../operations/effects.js';
 import type { Order } from '../../operations/order.js';
 import { joined } from '../../operations/outcome.js';
+import type { StageReport } from '../../operations/placement-report.js';
 import { examples } from '../../resources/examples.js';
 import type { Labels } from '../../resources/selectors.js';
 import { type Column, counted, type Format, paint, plain, table, type Tone } from '../output.js';
@@ -21,7 +22,7 @@ import { describeOrder } from './effects.js';
 const MOST_ROWS = 15;
 const VALUE_WIDTH = 100;
 
-export const PHASE_TONES: Readonly<Record<Phase, Tone>> = { done: 'good', 'under-way': 'warn', stuck: 'bad' };
+const PHASE_TONES: Readonly<Record<Phase, Tone>> = { done: 'good', 'under-way': 'warn', stuck: 'bad' };
 
 export function toneOf(state: StateName | 'Absent'): Tone | undefined {
   if (state === 'Ready') return 'good';
@@ -55,19 +56,46 @@ export const INSTALL_COLUMNS: readonly Column<InstallReport>[] = [
   { title: 'WHY', cell: ({ why }) => why },
 ];
 
-export function revisionText({ revision, undoneTo }: AddonReport): string | undefined {
-  return undoneTo === undefined ? revision?.toString() : `${undoneTo} (${revision ?? ''} undone)`;
+export const STAGE_COLUMNS: readonly Column<StageReport>[] = [
+  { title: 'STAGE', cell: ({ stage, needsApproval }) => stage + (needsApproval ? ':approve' : '') },
+  { title: 'REVISION', cell: ({ revision }) => revision },
+  { title: 'CLUSTERS', cell: ({ clusters }) => clusters },
+  { title: 'STATE', cell: ({ state }) => state },
+  { title: 'WAITS BECAUSE', cell: ({ waits }) => waits },
+];
+
+/** An approval needs someone, but nothing is wrong. */
+export function toneOfAddon({ phase, reason }: AddonReport): Tone | undefined {
+  if (reason === 'Unmanaged') return undefined;
+  return reason === 'AwaitingApproval' ? 'warn' : PHASE_TONES[phase];
 }
 
+export function revisionText({ revision, undoneTo, undoneIn }: AddonReport): string | undefined {
+  if (undoneTo !== undefined) return `${undoneTo} (${revision ?? ''} undone)`;
+  return undoneIn.length > 0 ? `${revision ?? ''} (undone in ${examples(undoneIn)})` : revision?.toString();
+}
+
+export const subjectOf = (addon: string, placement: string | undefined): string =>
+  placement === undefined ? addon : `${addon} in ${plain(placement)}`;
+
+export const rolloutCommand = (verb: string, addon: string, placement?: string): string =>
+  `troupe rollout ${verb} ${addon}${placement === undefined ? '' : ` --placement ${placement}`}`;
+
+export const promoteCommand = (addon: string, stage: string): string => `troupe rollout promote ${addon} --to ${stage}`;
+
 /** The commands that someone who sees this would run next. */
-export function nextSteps({ addon, phase, reason, paused, undoneTo, clusters: [worst] }: AddonReport): string[] {
+export function nextSteps(report: AddonReport): string[] {
+  const { addon, placement, phase, reason, paused, pausedIn, toUndo, stages, clusters } = report;
+  const [worst] = clusters;
   const hasHalted = ['TooManyFailures', 'ClusterOffline'].includes(reason);
+  const pauses = paused ? [placement] : pausedIn;
   return [
     reason === 'RemovalHeld' && `troupe approve ${addon}`,
     worst && toneOf(worst.state) === 'bad' && worst.state !== 'Held' && `troupe explain ${addon} ${worst.cluster}`,
-    hasHalted && undoneTo === undefined && `troupe rollout undo ${addon}`,
-    (reason === 'RolledBack' || (hasHalted && undoneTo !== undefined)) && `troupe rollout history ${addon}`,
-    paused && phase === 'under-way' && `troupe rollout resume ${addon}`,
+    ...toUndo.map((each) => rolloutCommand('undo', addon, each.placement)),
+    (reason === 'RolledBack' || (hasHalted && toUndo.length === 0)) && rolloutCommand('history', addon),
+    ...stages.map(({ stage, awaited }) => awaited !== undefined && promoteCommand(addon, stage)),
+    ...(phase === 'under-way' ? pauses.map((each) => rolloutCommand('resume', addon, each)) : []),
   ].flatMap((step) => step || []);
 }
 

@@ -3,7 +3,7 @@ import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
 import { checkDependencies } from '../addon/dependencies.js';
-import { isPlacementPaused } from '../addon/pause.js';
+import { isPlacementPaused, pausedPlacementsOf } from '../addon/pause.js';
 import { dependenciesOf, isPaused } from '../addon/spec.js';
 import { type Approval, approvalsOf } from './approvals.js';
 import { historyOf } from './history.js';
@@ -53,6 +53,7 @@ export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | u
   const approvals = checked(() => (hasStages(addon) ? approvalsOf(addon) : []));
   const { value: window = ALWAYS_OPEN, problem } = checked(() => {
     checkSwitches(addon);
+    pausedPlacementsOf(addon);
     checkDependencies(addon, addonNamed);
     const written = annotationOf(addon, WINDOW);
     return written === undefined ? ALWAYS_OPEN : windowAt(written, now);
