@@ -69,6 +69,7 @@ describe('troupe dev', () => {
     expect(output).toMatch(
       /Hello from east[^]*Hello from west[^]*On staging, which is not selected[^]*Hello, east[^]*Howdy, west[^]*export KUBECONFIG=/,
     );
+    expect(output).toContain('hello is available on staging');
 
     const [, replica, token] = /(http:\S+)\/console\/#token=(\S+)/.exec(output);
     const viewer = await fetch(`${replica}/console/api/viewer`, { headers: { authorization: `Bearer ${token}` } });
@@ -79,7 +80,9 @@ describe('troupe dev', () => {
   test("the README's commands work as they are written", async () => {
     const cwd = path.join(project, 'node_modules/troupe');
     const [pasted] = /^ +export KUBECONFIG=[^]*?\n\n/m.exec(output);
-    const [, commands] = /^## Break a rollout[^]*?```sh\n([^]*?)\n```/m.exec(readFileSync(`${cwd}/README.md`, 'utf8'));
+    const [, commands] = /^## Promote a release[^]*?```sh\n([^]*?)\n```/m.exec(
+      readFileSync(`${cwd}/README.md`, 'utf8'),
+    );
     let transcript = '';
     for (const line of commands.split('\n')) {
       const script = `shopt -s expand_aliases\n${pasted}${line}`;
@@ -91,7 +94,9 @@ describe('troupe dev', () => {
       transcript += `$ ${line.split('#')[0]}\n${stdout}${stderr}`;
       expect(code, transcript).toBe(Number(/exits with (\d)/.exec(line)?.[1] ?? 0));
     }
-    expect(transcript).toMatch(/3 of 3 ready[^]*Halted[^]*nginx:no-such-tag[^]*revision 1 \(2 undone\): 3 of 3 ready/);
+    expect(transcript).toMatch(
+      /4 of 4 ready[^]*AwaitingApproval[^]*3 clusters would change[^]*revision 2: 4 of 4 ready[^]*Halted[^]*nginx:no-such-tag[^]*revision 2 \(3 undone\): 4 of 4 ready/,
+    );
   });
 
   test('leaves nothing behind when it is interrupted', async () => {

@@ -7,6 +7,7 @@ import { chartTour } from './chart-tour.js';
 import { kubeconfigFor, Lab } from './lab.js';
 import { until } from './processes.js';
 import { locatePrograms, locateTools, type Say, type Tools } from './programs.js';
+import { stagesTour } from './stages-tour.js';
 import { EXAMPLES, type Fleet, SPARE, startFleet, tour } from './tour.js';
 
 const CLI = packageFile('dist/cli/main.js');
@@ -38,10 +39,14 @@ In another terminal:
 
   troupe status
   troupe cluster add ${SPARE} --context ${SPARE} --label env=prod    # the add-ons follow
+  kubectl apply -f ${quoted(path.join(EXAMPLES, 'new-version'))}
+  troupe rollout status hello    # production waits for you
+  troupe rollout promote hello --to production
+  troupe rollout status hello
   kubectl apply -f ${quoted(path.join(EXAMPLES, 'bad-version'))}
-  troupe rollout status hello    # it halts at the first cluster
-  troupe explain hello east
-  troupe rollout undo hello
+  troupe rollout status hello    # it halts in staging
+  troupe explain hello staging
+  troupe rollout undo hello --placement staging
 
 Logs are in ${lab.folder}. Ctrl-C stops everything and deletes that folder.`;
 }
@@ -56,7 +61,7 @@ export async function dev({ exit }: { readonly exit: boolean }): Promise<void> {
   const run = async (): Promise<'finished'> => {
     const fleet = await startFleet(lab, tools, say);
     await tour(fleet, say);
-    await chartTour(lab, tools.helm, fleet, say);
+    await Promise.all([stagesTour(fleet, say), chartTour(lab, tools.helm, fleet, say)]);
     if (exit) return 'finished';
     console.log(instructions(lab, fleet, await signInLink(fleet), tools));
     await interrupted;

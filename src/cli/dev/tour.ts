@@ -10,7 +10,7 @@ import { until } from './processes.js';
 import type { Say, Tools } from './programs.js';
 
 export const EXAMPLES = packageFile('examples');
-const ADDON = 'hello';
+export const ADDON = 'hello';
 /** The example's Placement selects `env=prod`. */
 const MEMBERS: Readonly<Record<string, string>> = { east: 'prod', west: 'prod', staging: 'staging' };
 /** It is left for the user to register. */
