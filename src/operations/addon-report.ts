@@ -10,6 +10,7 @@ import { generationIn } from '../domain/rollout/generation.js';
 import { hasGeneration, inputLogOf } from '../domain/rollout/input-log.js';
 import type { History } from '../domain/rollout/history.js';
 import type { Rollout } from '../domain/rollout/plan.js';
+import type { StageWait } from '../domain/rollout/stage-record.js';
 import { placementNameIn } from '../domain/rollout/stages.js';
 import { isFailure } from '../domain/rollout/step.js';
 import { conditionOf } from '../resources/conditions.js';
@@ -138,11 +139,11 @@ function summaryOf(planned: Planned, states: readonly ClusterState[]): Summary {
   return failed ? { reason: 'Invalid', message: `On ${failed[0]}: ${describeState(failed[1])}` } : problem;
 }
 
+const isForUndo = (wait: StageWait): boolean => (wait.is === 'earlier' ? wait.why : wait.is) === 'undone';
+
 /** Once its clusters are back, an undo has ended well, unless a stage waits for something else or is left halfway. */
 function leavesNothingOpen({ plan }: Planned): boolean {
-  return [...plan.stages.values()].every(
-    ({ wait, halt }) => !halt && (!wait || wait.is === 'undone' || (wait.is === 'earlier' && wait.why === 'undone')),
-  );
+  return [...plan.stages.values()].every(({ wait, halt }) => !halt && (!wait || isForUndo(wait)));
 }
 
 function phaseOf({ reason }: Summary, planned: Planned, states: readonly ClusterState[]): Phase {
@@ -209,7 +210,9 @@ export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts
   const isLeftOut =
     phase === 'done' && planned.plan.rollouts.length > own.plan.rollouts.length && !own.plan.rollouts[0]?.undo;
   const isActive = isManaged(addon) && !isDeleting(addon);
-  const revision = isManaged(addon) ? history.at(-1)?.revision : undefined;
+  // A stage that the newest revision will not reach is ready with its own.
+  const { wait, entered } = whole.plan.stages.get(placement ?? '') ?? {};
+  const { revision } = (wait && isForUndo(wait) ? entered : isManaged(addon) && history.at(-1)) || {};
   const undo = isManaged(addon) ? undoIn(own) : { undoneTo: undefined, undoneIn: [] };
   const paused = isPaused(addon);
   const nameOf = (key: string): string => placementNameIn(addon, key);

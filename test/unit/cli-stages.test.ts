@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { previewLines, previewOf } from '../../src/cli/commands/confirmation.js';
 import { describeStagesEdit } from '../../src/cli/commands/effects.js';
 import { headline } from '../../src/cli/commands/progress.js';
 import { nextSteps, orderLines } from '../../src/cli/commands/views.js';
@@ -6,6 +7,7 @@ import { allowedUndoOf, undoRollout } from '../../src/operations/addon-controls.
 import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';
+import { lastGoodOn } from '../../src/operations/planning.js';
 import { preview } from '../../src/operations/preview.js';
 import { awaitedApprovalOf, promote, promotionMovesOf } from '../../src/operations/promotion.js';
 import { after, app, applied, cluster, hubWith } from '../support/hub-view.js';
@@ -78,6 +80,7 @@ describe('the report on an add-on with stages', () => {
       'stuck Undone',
     ]);
     expect(headline(reportOn(back))).toBe('app revision 1 (2 undone): 4 of 4 ready');
+    expect(headline(reportOn(back, 'prod'))).toBe('app in prod revision 1: 2 of 2 ready');
   });
 
   test('suggests an undo of the stage that failed, and of no other', () => {
@@ -101,6 +104,13 @@ describe('the report on an add-on with stages', () => {
       reason: 'Invalid',
       message: expect.stringContaining('"prd" is not a Placement'),
     });
+  });
+
+  test('takes for the last good revision of a stage one that never got further', () => {
+    const view = after(awaiting(), [app('3')], BROKEN);
+    const lastGood = (name, cluster) =>
+      lastGoodOn(addonIn(view), view.installs.get(`${cluster}/app`), `default/${name}`);
+    expect([lastGood('dev', 'c').revision, lastGood('prod', 'a').revision]).toEqual([2, 1]);
   });
 
   test("explains why a cluster's stage waits", () => {
@@ -163,6 +173,17 @@ test('an undo is refused if it has come to cover a stage that was not shown', as
   const { id } = awaitedApprovalOf(addonIn(view), 'prod');
   const hub = hubHolding(addonIn(settled(annotated(view, { [APPROVE]: `prod=${id}` }))));
   await expect(undoRollout(hub, 'app', { shown })).rejects.toThrow('look at it again');
+});
+
+test.for([
+  ['refuses', () => Promise.reject(new Error('you may not list installs')), 'you may not list installs'],
+  ['never answers', () => new Promise(() => {}), 'it is not ready after 0.02 s'],
+])('a preview ends, and says why it shows nothing, if the hub %s', async ([, answer, why]) => {
+  const hub = { discover: answer, get: answer, list: answer };
+  const request = { addon: addonIn(hubWith()), moves: [], withinMs: 10 };
+  expect(previewLines(await previewOf(hub, { namespace: 'troupe-system' }, request), 'table')).toEqual([
+    `What would change cannot be shown: ${why}`,
+  ]);
 });
 
 describe('a diff', () => {
