@@ -145,3 +145,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'A removal of {{ $labels.addon }} looks like an accident, and waits for approval.'
+      - alert: TroupeNotifierFailing
+        expr: max by (namespace, notifier) (troupe_notifier_state{state!="Active"})
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The Notifier {{ $labels.notifier }} cannot deliver its messages.'

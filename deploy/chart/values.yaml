@@ -77,7 +77,8 @@ rbac:
   manageCrds: true
   # For Charts with `valuesFrom`. Values may be in any namespace, so Troupe may then read every Secret on the hub.
   readChartValues: false
-  # Other namespaces with Secrets that add-ons refer to: a signing CA, or a repository's credentials, keys or webhook token.
+  # Other namespaces with Secrets that Troupe reads: a signing CA, a repository's credentials, keys or webhook token, or a
+  # Notifier's address.
   secretNamespaces: []
   # Added to Troupe's ClusterRole.
   extraRules: []
@@ -99,7 +100,7 @@ networkPolicy:
   from:
     - namespaceSelector: {}
   # If empty, Troupe may connect anywhere. Otherwise: DNS, its Redis and its replicas, and what these rules allow, which
-  # must include the hub's API server and the members.
+  # must include the hub's API server, the members and the receivers of Notifiers.
   egress: []
 
 autoscaling:

@@ -14,8 +14,9 @@ import { sendRequest } from '../adapters/streams/request.js';
 import { serveSourceWebhook } from '../api/hooks/sources.js';
 import type { DeliveryOptions } from '../delivery/context.js';
 import type { HubAddress } from '../kube/api.js';
-import { Cache, whole } from '../kube/cache.js';
+import type { Cache } from '../kube/cache.js';
 import { openHub } from '../kube/hub.js';
+import { Notifiers } from '../resources/notifier.js';
 import { CONFIG_KINDS } from '../resources/ocm/references.js';
 import { type SourceObject, Sources } from '../resources/source.js';
 import { seaweed } from '../seaweed/module.js';
@@ -27,6 +28,8 @@ import type { Repositories } from '../sources/repository/repositories.js';
 import { Revisions } from '../sources/revisions.js';
 import { pause } from '../system/clock.js';
 import { messageOf } from '../system/errors.js';
+import { notifications } from './notifiers.js';
+import { watchOptional } from './optional-watch.js';
 import type { Settings } from './settings.js';
 
 // Troupe's own controllers, as modules of the library's server.
@@ -105,22 +108,15 @@ function placements(_: Settings, shared: () => Shared): Module {
 
 function addons(settings: Settings, shared: () => Shared): Module {
   let sources: Cache<SourceObject>;
-  // Unlike the hub's other caches, it holds up neither the start nor readiness if the CRD or the right is missing.
-  const watchSources = ({ hub, log }: Setup): Client => {
-    const onState = (cause?: string): unknown => cause && log.warn({ cause }, 'no Source is polled');
-    sources = Cache.watch(hub, { kind: Sources, project: whole, onState });
-    return {
-      get synced() {
-        return sources.synced || sources.problem !== undefined;
-      },
-    };
-  };
+  const watchSources = watchOptional(Sources, 'no Source is polled', (cache) => (sources = cache));
+  const notifying = notifications(settings, () => shared().hub);
   return {
-    schemas: CONFIG_KINDS.filter((kind) => !CUSTOM_KINDS.includes(kind)),
-    clients: [watchSources],
+    schemas: [...CONFIG_KINDS.filter((kind) => !CUSTOM_KINDS.includes(kind)), Notifiers],
+    clients: [watchSources, ...notifying.clients],
     actors: [
       () => addonActors({ ...shared(), http: sendRequest }),
       () => repositoryActors({ ...shared(), sources, servesWebhooks: settings.api === 'on' }),
+      ...notifying.actors,
     ],
     apiSetup: (api, { signal }) => serveSourceWebhook(api, sources, signal),
     singletons: {

@@ -10,10 +10,11 @@ import { type Access, serviceAccountOf, userOf } from '../resources/identity.js'
 import { builtInKind, kindNamed, resourceNameOf } from '../resources/kind.js';
 import { KUBE_SYSTEM_UID } from '../resources/marks.js';
 import { annotationOf, isDeleting, keyOf } from '../resources/meta.js';
+import { Notifiers } from '../resources/notifier.js';
 import { CONFIG_KINDS } from '../resources/ocm/references.js';
 import { messageOf } from '../system/errors.js';
 import { ALIAS_EFFECT, findAliases, readIdentities } from './cluster-aliases.js';
-import { configRights, essentialRights } from './rights.js';
+import { configRights, essentialRights, notifierRights } from './rights.js';
 
 const USUAL_CONTROLLERS = ['clusters', 'placements', 'addons'];
 const ALL_CONTROLLERS = [...USUAL_CONTROLLERS, 'seaweed'];
@@ -88,7 +89,9 @@ async function checkReplicas(api: KubeApi, namespace: string, controllers: reado
 }
 
 async function checkCrds(api: KubeApi, controllers: readonly string[]): Promise<CheckResult> {
-  const kinds = [...new Set([...CUSTOM_KINDS, ...(controllers.includes('addons') ? CONFIG_KINDS : [])])];
+  const kinds = [
+    ...new Set([...CUSTOM_KINDS, ...(controllers.includes('addons') ? [...CONFIG_KINDS, Notifiers] : [])]),
+  ];
   const missing = (await unserved(api, kinds)).map(({ kind }) => kind);
   const notServed = `not served: ${examples(missing.map(({ plural }) => plural))}. A replica installs them if it may create CRDs`;
   if (missing.some(({ optional }) => !optional)) return failed(notServed);
@@ -131,12 +134,17 @@ async function lackingAmong(api: KubeApi, user: string | undefined, needed: read
 async function checkRights(api: KubeApi, { namespace, controllers, as }: DoctorOptions): Promise<CheckResult> {
   const user = as ?? (await chartAccount(api, namespace));
   const who = user ?? "this kubeconfig's user";
-  const [essential, forConfigs] = await Promise.all([
+  const [essential, forConfigs, forNotifiers] = await Promise.all([
     lackingAmong(api, user, essentialRights(controllers, namespace)),
     lackingAmong(api, user, configRights(controllers)),
+    lackingAmong(api, user, notifierRights(controllers, namespace)),
   ]);
-  if (essential) return failed(`${who} may not: ${[essential, forConfigs].filter(Boolean).join('; ')}`);
-  if (forConfigs) return warning(`add-ons that name these cannot work, as ${who} may not: ${forConfigs}`);
+  if (essential) return failed(`${who} may not: ${[essential, forConfigs, forNotifiers].filter(Boolean).join('; ')}`);
+  const remarks = [
+    forConfigs && `add-ons that name these cannot work, as ${who} may not: ${forConfigs}`,
+    forNotifiers && `Notifiers cannot work, as ${who} may not: ${forNotifiers}`,
+  ].filter(Boolean);
+  if (remarks.length > 0) return warning(remarks.join('. '));
   return ok(`${who} may run ${controllers.join(', ')}`);
 }
 

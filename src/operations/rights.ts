@@ -2,6 +2,7 @@ import { Charts } from '../resources/chart.js';
 import { Crds, Events, Leases, Namespaces, Secrets } from '../resources/core.js';
 import { type Access, accessTo } from '../resources/identity.js';
 import { type KindName, resourceNameOf } from '../resources/kind.js';
+import { Notifiers } from '../resources/notifier.js';
 import { Addons, Installs } from '../resources/ocm/addon.js';
 import { ClusterSetBindings, ClusterSets, ManagedClusters } from '../resources/ocm/cluster.js';
 import { DeploymentConfigs, Templates } from '../resources/ocm/configs.js';
@@ -67,4 +68,10 @@ export function essentialRights(controllers: readonly string[], namespace: strin
 /** The rights without which only the add-ons that name a Chart, a Source or an Override cannot work. */
 export function configRights(controllers: readonly string[]): Access[] {
   return controllers.includes('addons') ? [...may(READ, [Charts, Sources, Overrides]), ...mayReport(Sources)] : [];
+}
+
+/** The rights without which only Notifiers cannot work. */
+export function notifierRights(controllers: readonly string[], namespace: string): Access[] {
+  if (!controllers.includes('addons')) return [];
+  return [...may(READ, [Notifiers]), ...mayReport(Notifiers), ...may(['watch'], [Secrets], namespace)];
 }

@@ -7,6 +7,7 @@ import { load } from 'js-yaml';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { rolloutGauges } from '../../src/actors/addon/gauges.js';
 import { clusterGauge } from '../../src/actors/cluster/gauges.js';
+import { notifierGauges } from '../../src/actors/notifier/kind.js';
 import { Metrics, MOST_SERIES } from '../../src/adapters/telemetry/metrics.js';
 import { otlpExporter } from '../../src/adapters/telemetry/tracing.js';
 import { recordingLog } from '../support/actors.js';
@@ -20,7 +21,11 @@ function metricsWith(addons = new Map(), clusters = []) {
   metrics.watch({ runtime: () => undefined, isReady: () => true });
   metrics.expect({
     kind: 'addon',
-    gauges: [clusterGauge({ clusters: { values: () => clusters } }), ...rolloutGauges(addons)],
+    gauges: [
+      clusterGauge({ clusters: { values: () => clusters } }),
+      ...rolloutGauges(addons),
+      ...notifierGauges({ values: () => [{ metadata: { name: 'chat' } }] }, {}),
+    ],
   });
   return metrics;
 }
