@@ -11,8 +11,10 @@ import { ProgramPool } from './programs/pool.js';
 /** Each is a name or a path. */
 export type ProgramNames = Readonly<Partial<Record<'helm' | 'git' | 'kustomize', string>>>;
 
+export type SourcePrograms = RepositoryAccess & { readonly helm: Helm };
+
 /** What sources need of the outside world. The programs share one pool. */
-export function sourceProgramsOf(names: ProgramNames): RepositoryAccess & { readonly helm: Helm } {
+export function sourceProgramsOf(names: ProgramNames): SourcePrograms {
   const { helm = 'helm', git = 'git', kustomize = 'kustomize' } = names;
   const pool = new ProgramPool();
   return {

@@ -9,8 +9,9 @@ import { deletionWarning } from '../actors/singleton/deletion-warning.js';
 import { leftoverSweeper } from '../actors/singleton/housekeeping.js';
 import { hubAddressOf } from '../adapters/kubernetes/hub-profile.js';
 import { tokenIn } from '../adapters/kubernetes/kubeconfig.js';
-import { sourceProgramsOf } from '../adapters/source-programs.js';
+import { type SourcePrograms, sourceProgramsOf } from '../adapters/source-programs.js';
 import { sendRequest } from '../adapters/streams/request.js';
+import { serveChanges } from '../api/console/changes.js';
 import { serveSourceWebhook } from '../api/hooks/sources.js';
 import type { DeliveryOptions } from '../delivery/context.js';
 import type { HubAddress } from '../kube/api.js';
@@ -36,7 +37,11 @@ import type { Settings } from './settings.js';
 // A start opens every client before it runs a hook or an actor, so those may use what a client has assigned.
 
 /** What the controllers have in common, once the hub serves OCM's API. */
-type Shared = DeliveryOptions & { readonly hubAddress: HubAddress; readonly repositories: Repositories };
+type Shared = DeliveryOptions & {
+  readonly hubAddress: HubAddress;
+  readonly repositories: Repositories;
+  readonly programs: SourcePrograms;
+};
 
 async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
   const { hub: api, namespace, signal, services, log } = setup;
@@ -48,6 +53,7 @@ async function openShared(setup: Setup, settings: Settings): Promise<Shared> {
         hubAddress: hubAddressOf(services.profile, settings.hubUrl),
         artifacts: new Artifacts(new Revisions(api, namespace), allSources(programs)),
         repositories: programs.repositories,
+        programs,
         hookDeadlineMs: settings.hookDeadline,
         guard: {
           enabled: settings.removalGuard === 'on',
@@ -148,6 +154,7 @@ export function controllersOf(settings: Settings): Module & Pick<ServerConfig, '
         if (kind) schemas.set(plural, { ...kind, version });
       }
     },
+    apiSetup: (api, { hub, namespace }) => serveChanges(api, { hub, namespace, programs: shared.programs }),
     actors: roles.schedules || roles.servesAddons ? [() => placementActors(shared.hub, roles)] : [],
     modules: Object.fromEntries(controllers.map((name) => [name, MODULES[name](settings, () => shared)])),
   };

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type ProgramNames, sourceProgramsOf } from '../adapters/source-programs.js';
+import { type ProgramNames, type SourcePrograms, sourceProgramsOf } from '../adapters/source-programs.js';
 import { specHashOf } from '../domain/addon/configs.js';
 import { ignoringRenderErrors } from '../domain/manifest.js';
 import { hasCode, type KubeApi } from '../kube/api.js';
@@ -56,15 +56,25 @@ export class Contents {
   /** Troupe's, which has the revisions. */
   readonly namespace: string;
 
-  /** `namespace` is Troupe's. Each of `workingCopies` takes the place of the commit of the Source of that name. */
+  /**
+   * `namespace` is Troupe's. A replica gives its `programs`, whose pool bounds its memory. Each of `workingCopies` takes the
+   * place of the commit of the Source of that name.
+   */
   constructor(
     hub: KubeApi,
-    { namespace, ...names }: ProgramNames & { readonly namespace: string },
+    {
+      namespace,
+      programs,
+      ...names
+    }: ProgramNames & { readonly namespace: string; readonly programs?: SourcePrograms },
     readonly workingCopies: ReadonlyMap<string, Snapshot> = new Map(),
   ) {
     this.namespace = namespace;
     this.revisions = new Drafts(hub, namespace);
-    this.artifacts = new Artifacts(this.revisions, allSources({ ...sourceProgramsOf(names), workingCopies }));
+    this.artifacts = new Artifacts(
+      this.revisions,
+      allSources({ ...(programs ?? sourceProgramsOf(names)), workingCopies }),
+    );
   }
 
   /** Takes in the view's configs, whose content then needs no right to the stored revisions. */

@@ -25,6 +25,8 @@ export interface Effect {
   readonly objects: readonly ObjectChange[] | undefined;
   /** For the member: they delete the data that would be kept. */
   readonly commands?: readonly string[] | undefined;
+  /** Something was withheld from the reader, who is shown no fields but images. */
+  readonly isOutline?: boolean | undefined;
   /** Why it would need an approval. */
   readonly held?: string | undefined;
   /** Why it would wait for more than its turn. */

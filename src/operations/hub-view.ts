@@ -81,14 +81,19 @@ export type InstallsView = Pick<
 >;
 
 /** Of the configs, it has those of `named` that the reader may get. */
-export async function readInstallsView(api: KubeApi, addon: string, named: readonly Pinned[]): Promise<InstallsView> {
+export async function readInstallsView(
+  api: KubeApi,
+  addon: string,
+  named: readonly Pinned[],
+  cluster?: string,
+): Promise<InstallsView> {
   const list = async (viewed: ViewedKind, query?: Query): Promise<List> => [
     viewed,
     await api.list(await servedKind<Stored>(api, VIEWED[viewed]), query),
   ];
   const [clusters, installs, ...optional] = await Promise.all([
-    list('clusters'),
-    list('installs', { fieldSelector: `metadata.name=${addon}` }),
+    list('clusters', cluster === undefined ? {} : { fieldSelector: `metadata.name=${cluster}` }),
+    list('installs', { fieldSelector: `metadata.name=${addon}`, namespace: cluster }),
     // Without these, each install says what selected it.
     list('placements').catch(ignoring(403)),
     list('decisions').catch(ignoring(403)),

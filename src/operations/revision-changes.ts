@@ -6,8 +6,11 @@ import { renderedConfigsOf } from '../domain/install/pinned-labels.js';
 import { isHosted } from '../domain/install/progress.js';
 import { RenderError } from '../domain/manifest.js';
 import { MANUAL } from '../domain/rollout/desired-revision.js';
+import { configsIn, type HistoryEntry } from '../domain/rollout/history.js';
 import { configsAt } from '../domain/rollout/input-log.js';
+import type { Move } from '../domain/rollout/undo-target.js';
 import type { KubeApi } from '../kube/api.js';
+import { isSame } from '../resources/compare.js';
 import { isDeleting, keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { ManagedCluster } from '../resources/ocm/cluster.js';
@@ -20,6 +23,7 @@ import { type Contents, NOTHING, type Rendered } from './contents.js';
 import { type ChangeReport, type Effect, excerpts, isRemoval, type ObjectChange, shared } from './effects.js';
 import { type InstallsView, readInstallsView } from './hub-view.js';
 import { joined, outcomeOf, whyHeldBetween } from './outcome.js';
+import { outlineOf } from './outline.js';
 import { decisionsIn } from './planning.js';
 import { renderRunning, runningConfigsOf } from './running.js';
 
@@ -35,15 +39,16 @@ export const CHANGE_LIMITS = {
   text: 400,
 };
 
-/** A Placement's way from one revision's configs to another's. `from` is empty for a first install. */
-export interface Move {
-  readonly placement: string;
-  readonly from: readonly Pinned[];
-  readonly to: readonly Pinned[];
+/** For each Placement of `to`. */
+export function movesBetween(from: HistoryEntry, to: HistoryEntry): Move[] {
+  return to.courses.flatMap(({ placements, configs }) =>
+    placements.map((placement) => ({ placement, from: configsIn(from, placement) ?? [], to: configs })),
+  );
 }
 
 export interface ChangeRequest {
   readonly addon: Addon;
+  /** `from` is empty for a first install. */
   readonly moves: readonly Move[];
   /**
    * `now-to` compares what each cluster has with what it would get, as a promotion or an undo needs. `from-to` compares the
@@ -54,6 +59,11 @@ export interface ChangeRequest {
   readonly cluster?: string | undefined;
   /** In place of the usual limit on time. */
   readonly withinMs?: number | undefined;
+  /**
+   * For a reader on whose behalf the revisions are read. Where a config is not theirs to see, they get an outline. Where a
+   * Secret's values go into the objects, they get nothing.
+   */
+  readonly maySee?: ((config: Pinned) => Promise<boolean>) | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -129,39 +139,53 @@ function withinLimits(all: readonly ObjectChange[]): Pick<Effect, 'objects' | 'n
   return { objects, note: rest && `for its size, this leaves out ${rest}` };
 }
 
-function whyUnknown({ before, after }: Step, { revisions, namespace }: Contents): string {
+const needsSecrets = ({ namespace }: Contents): string => `the right to get secrets in the namespace ${namespace}`;
+
+function whyUnknown({ before, after }: Step, contents: Contents): string {
   const configs = `it gets ${sharedIn(after).map(describeConfig).join(', ')}`;
   if (![...before, ...after].some(isSource)) return `${configs}, which Troupe does not render`;
-  return revisions.isForbidden
-    ? `${configs}. To compare the objects, you need the right to get secrets in the namespace ${namespace}`
+  return contents.revisions.isForbidden
+    ? `${configs}. To compare the objects, you need ${needsSecrets(contents)}`
     : `${configs}. The objects cannot be compared, because the hub does not have the content of both revisions`;
 }
 
 /** Nothing comes back if the objects come out the same. */
 async function effectOf(step: Step, request: ChangeRequest, contents: Contents): Promise<Effect | undefined> {
-  const { addon, compare, signal } = request;
+  const { addon, compare, maySee, signal } = request;
   const { cluster, before, after } = step;
   const is = before.length === 0 ? 'gain' : 'change';
   const subject = { addon: addon.metadata.name, cluster: cluster.metadata.name, is } as const;
-  const render = (configs: readonly Pinned[]): Promise<Rendered | undefined> =>
-    contents.render(subject.addon, configs, cluster, signal);
-  let side = 'what it gets';
+  const unknown = (note: string): Effect => ({ ...subject, objects: undefined, note });
+  const seen = { side: 'what it gets', isOpen: true };
+  async function render(configs: readonly Pinned[]): Promise<Rendered | undefined> {
+    for (const config of configs) seen.isOpen &&= (await maySee?.(config)) ?? true;
+    return contents.render(subject.addon, configs, cluster, signal);
+  }
+  const renderFormer = (): Promise<Rendered | undefined> =>
+    compare === 'now-to' ? renderRunning({ ...step, addon }, render) : render(before);
   try {
     const next = await render(after);
-    side = 'what it had before';
-    const former =
-      is === 'gain'
-        ? NOTHING
-        : await (compare === 'now-to' ? renderRunning({ ...step, addon }, render) : render(before));
-    if (!next || !former) return { ...subject, objects: undefined, note: whyUnknown(step, contents) };
-    const outcome = outcomeOf(former, next, pruningRulesOf(addon, cluster));
-    if (outcome.objects.length === 0 && outcome.note === undefined) return undefined;
-    const { objects, note } = withinLimits(outcome.objects);
-    const held = compare === 'now-to' ? whyHeldBetween(former, next) : undefined;
-    return { ...subject, objects, commands: outcome.commands, held, note: joined(outcome.note, note) };
+    seen.side = 'what it had before';
+    const former = is === 'gain' ? NOTHING : await renderFormer();
+    if (!next || !former) return unknown(whyUnknown(step, contents));
+    if (maySee && (next.redact ?? former.redact)) {
+      return unknown(`values from a Secret go into its objects. To compare them, you need ${needsSecrets(contents)}`);
+    }
+    const { objects, commands, note } = outcomeOf(former, next, pruningRulesOf(addon, cluster));
+    if (objects.length === 0 && note === undefined) return undefined;
+    const visible = seen.isOpen ? objects : outlineOf(objects, [former, next]);
+    const shown = withinLimits(visible);
+    return {
+      ...subject,
+      objects: shown.objects,
+      ...(seen.isOpen ? { commands } : { isOutline: !isSame(visible, objects) }),
+      held: compare === 'now-to' ? whyHeldBetween(former, next) : undefined,
+      note: joined(note, shown.note),
+    };
   } catch (error) {
     if (!(error instanceof RenderError)) throw error;
-    return { ...subject, objects: undefined, note: `${side} cannot be rendered: ${error.message}` };
+    const why = seen.isOpen ? `: ${error.message}` : `. To see why, you need ${needsSecrets(contents)}`;
+    return unknown(`${seen.side} cannot be rendered${why}`);
   }
 }
 
@@ -204,5 +228,5 @@ export async function changesIn(view: InstallsView, request: ChangeRequest, cont
 /** The same, for a caller that has not read the hub. */
 export async function revisionChanges(api: KubeApi, request: ChangeRequest, contents: Contents): Promise<ChangeReport> {
   const named = request.moves.flatMap(({ from, to }) => [...from, ...to]);
-  return changesIn(await readInstallsView(api, request.addon.metadata.name, named), request, contents);
+  return changesIn(await readInstallsView(api, request.addon.metadata.name, named, request.cluster), request, contents);
 }

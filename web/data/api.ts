@@ -57,12 +57,13 @@ interface Refresh<T> {
   readonly until?: (value: T) => boolean;
 }
 
-/** Reads a path, and again every few seconds while the tab is in view. */
-export function usePolled<T>(path: string, { when, until }: Refresh<T> = {}): Loaded<T> {
-  const [loaded, setLoaded] = useState<Loaded<T> & { readonly path: string }>({ path });
+/** Reads a path, and again every few seconds while the tab is in view. Without a path it reads nothing. */
+export function usePolled<T>(path: string | undefined, { when, until }: Refresh<T> = {}): Loaded<T> {
+  const [loaded, setLoaded] = useState<Loaded<T> & { readonly path: string | undefined }>({ path });
   const refresh = useRef<() => void>(undefined);
   useEffect(() => refresh.current?.(), [when]);
   useEffect(() => {
+    if (path === undefined) return;
     const lifetime = new AbortController();
     let timer: number | undefined;
     const poll = async (): Promise<void> => {

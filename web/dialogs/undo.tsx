@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import type { AddonColumn, RolloutDetail } from '../../src/api/console/wire.js';
 import { useRollout } from '../data/controls.js';
 import { undoOffer } from '../model/actions.js';
+import { ActionChanges, useChanges } from '../parts/changes.js';
 import { Callout, Facts } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 import { Confirm } from './confirm.js';
@@ -39,6 +40,8 @@ export function Undo({ addon, toRevision }: UndoProps): VNode {
   const loaded = useRollout({ toRevision: toRevision?.toString() });
   const target = loaded.value?.undo;
   const to = target?.is === 'allowed' ? target.to : undefined;
+  const query = to === undefined ? undefined : ({ of: 'undo', toRevision } as const);
+  const changes = useChanges(addon.name, query, JSON.stringify(loaded.value?.state));
   return (
     <Confirm
       action="undo"
@@ -49,6 +52,7 @@ export function Undo({ addon, toRevision }: UndoProps): VNode {
       <Await loaded={loaded} what="what an undo would do">
         {(detail) => to !== undefined && <Effect detail={detail} to={to} />}
       </Await>
+      {to !== undefined && <ActionChanges loaded={changes} />}
     </Confirm>
   );
 }

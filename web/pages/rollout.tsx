@@ -11,7 +11,8 @@ import { searchFor } from '../model/search.js';
 import { counted, figure } from '../model/words.js';
 import { Denial } from '../parts/action-button.js';
 import { ActionDialog, Buttons } from '../parts/actions.js';
-import { History } from '../parts/history.js';
+import { Cells } from '../parts/changes.js';
+import { Comparison, History } from '../parts/history.js';
 import { Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 import { Owner } from '../parts/panel.js';
@@ -138,6 +139,7 @@ function Page({ addon, installs }: RolloutProps): VNode {
         <div class="stack">
           <Progress addon={addon} installs={installs} />
           <Causes addon={addon} installs={installs} />
+          {loaded.value && <Comparison detail={loaded.value} />}
           <section class="card padded stack">
             <h2>History</h2>
             <Await loaded={loaded} what="the history">
@@ -155,7 +157,9 @@ function Page({ addon, installs }: RolloutProps): VNode {
 export function Rollout(props: RolloutProps): VNode {
   return (
     <Controls.Provider value={useControls(props.addon)}>
-      <Page {...props} />
+      <Cells.Provider value={props.installs}>
+        <Page {...props} />
+      </Cells.Provider>
     </Controls.Provider>
   );
 }

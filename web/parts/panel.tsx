@@ -1,9 +1,11 @@
 import type { VNode } from 'preact';
 import type { ClusterRow, Detail, InstallCell } from '../../src/api/console/wire.js';
+import { isFailing } from '../../src/domain/reasons.js';
 import { usePolled, useSettled } from '../data/api.js';
 import { linkTo, withQuery } from '../data/route.js';
 import { type Appearance, APPEARANCE, PAUSED } from '../model/appearance.js';
 import { type Fleet, installsOf } from '../model/fleet.js';
+import { Objects, useChanges, Withheld } from './changes.js';
 import type { CellRef } from './grid.js';
 import { Icon } from './icon.js';
 import { Ago, Badge, Callout, Facts } from './indicators.js';
@@ -90,6 +92,29 @@ function Details({ cluster, addon, cell }: AboutProps): VNode {
   );
 }
 
+/** On a cluster that is not ready, what has changed is the likeliest cause. */
+function ChangedSince({ cluster, addon, cell }: Record<'cluster' | 'addon', string> & { cell: InstallCell }): VNode {
+  const place = `${addon} ${cluster}`;
+  // A held arrow key passes many cells, and none of them needs a render.
+  const isSettled = useSettled(place, 150) === place;
+  const loaded = useChanges(addon, isSettled ? { of: 'cluster', cluster } : undefined, cell.version);
+  return (
+    <div class="changes">
+      <Await loaded={loaded} what="the changes">
+        {({ groups: [changed], omitted, since, withheld }) =>
+          (changed ?? omitted[0]) && (
+            <section class="stack" aria-label="Changes">
+              <h3>Changed since revision {since}, the last good one</h3>
+              {changed ? <Objects of={changed} /> : <p class="muted">It took too long to compare them.</p>}
+              <Withheld why={withheld} />
+            </section>
+          )
+        }
+      </Await>
+    </div>
+  );
+}
+
 function Labels({ of: { labels } }: { readonly of: ClusterRow }): VNode {
   return (
     <section class="stack">
@@ -106,6 +131,7 @@ function Labels({ of: { labels } }: { readonly of: ClusterRow }): VNode {
 }
 
 function About({ cluster, addon, cell }: AboutProps): VNode {
+  const isUnwell = cell && (isFailing(cell.state) || cell.state === 'Progressing' || cell.state === 'Held');
   return (
     <>
       {cell && <StateCallout appearance={APPEARANCE[cell.state]} why={cell.why} />}
@@ -113,6 +139,7 @@ function About({ cluster, addon, cell }: AboutProps): VNode {
       {cluster.outage !== undefined && (
         <StateCallout appearance={{ ...APPEARANCE.Offline, label: 'The cluster is offline' }} why={cluster.outage} />
       )}
+      {addon !== undefined && isUnwell && <ChangedSince cluster={cluster.name} addon={addon} cell={cell} />}
       <div class="row wrap legend">
         {addon !== undefined && <a href={linkTo('rollouts', { addon })}>Rollout of {addon}</a>}
         <a href={linkTo('traces', { q: cluster.name })}>Traces of {cluster.name}</a>

@@ -20,4 +20,6 @@ rules:
     resources: [clustermanagementaddons, managedclusteraddons]
     verbs: [get, list, watch]
   - { apiGroups: [troupe.dev], resources: [actors, traces], verbs: [list] }
+  # In the console: which objects a revision changes, and the images of their containers.
+  - { apiGroups: [troupe.dev], resources: [changes], verbs: [get] }
 {{- end }}

@@ -1,6 +1,5 @@
-import { causeOf, notesOn } from '../../domain/rollout/history.js';
 import { whyInvalid } from '../../domain/rollout/undo-target.js';
-import { controlStateOf, readAddon, revisionsOf, servedKind } from '../../operations/addon-controls.js';
+import { controlStateOf, readAddon, servedKind } from '../../operations/addon-controls.js';
 import { readHeldRemoval } from '../../operations/held-removal.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import { Installs } from '../../resources/ocm/addon.js';
@@ -12,6 +11,7 @@ import type { Call, Input } from '../contract.js';
 import { HttpError } from '../errors.js';
 import { LIST_ACTORS } from '../rest/actors.js';
 import { undoFor } from './actions.js';
+import { revisionLinesOf } from './history.js';
 import { versionOf } from './matrix.js';
 import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
 
@@ -43,12 +43,7 @@ export async function detailOf(call: Call, inspector: Inspector, cluster = '', a
 export async function rolloutOf(call: Call & Input, inspector: Inspector, name = ''): Promise<RolloutDetail> {
   const addon = await readAddon(call.hub, name);
   return {
-    revisions: revisionsOf(addon).map(({ courses, failure, skipped, commits, edits, ...entry }) => ({
-      ...entry,
-      cause: causeOf({ commits, edits, cause: entry.cause }),
-      notes: notesOn({ failure, skipped }),
-      versions: courses.map(({ configs }) => versionOf(configs)),
-    })),
+    revisions: revisionLinesOf(addon),
     undo: undoFor(addon, call.query),
     isSpecInvalid: whyInvalid(addon) !== undefined,
     state: controlStateOf(addon),

@@ -2,6 +2,7 @@ import { sharedIn } from '../../domain/addon/configs.js';
 import { listedWaitOf, missingInstallsOf } from '../../domain/addon/missing-installs.js';
 import { isPlacementPaused } from '../../domain/addon/pause.js';
 import { isPaused, placementsOf } from '../../domain/addon/spec.js';
+import { sentences } from '../../domain/install/cause.js';
 import { outageOf } from '../../domain/install/progress.js';
 import {
   installStateOf,
@@ -12,6 +13,8 @@ import {
 import { describeState } from '../../domain/reasons.js';
 import { rolloutRecordsOf } from '../../domain/rollout/record.js';
 import { type RecordedProgress, recordedProgressOf, recordedStatusOf } from '../../domain/rollout/recorded-status.js';
+import { placementNameIn } from '../../domain/rollout/stages.js';
+import { describeStageWait, stageRecordsOf } from '../../domain/rollout/stage-record.js';
 import { placementNameIn } from '../../domain/rollout/stages.js';
 import { conditionOf } from '../../resources/conditions.js';
 import { hashOf } from '../../resources/hash.js';
@@ -48,6 +51,15 @@ export function cachedInstallOf(install: Install): CachedInstall {
   };
 }
 
+/** An install's own message leaves this out, or every step of an earlier stage would be a write to each install. */
+function whyStageWaits(addon: Addon | undefined, placement: string): string | undefined {
+  const { wait, halt } = (addon && stageRecordsOf(addon).get(placement)) ?? {};
+  const reason = halt ?? wait;
+  if (!addon || !reason) return undefined;
+  const nameOf = (key: string): string => placementNameIn(addon, key);
+  return `The stage ${nameOf(placement)} waits, because ${describeStageWait(reason, nameOf)}`;
+}
+
 /** `until` is when a soak or a deadline ends, which changes the cell without any event. */
 export function cellOf(
   install: CachedInstall,
@@ -56,7 +68,11 @@ export function cellOf(
 ): { readonly cell: InstallCell; readonly until: number | undefined } {
   const { status, until } = recordedStatusOf(install, context.addon, now);
   const state = installStateOf(install, { ...context, status });
-  return { cell: { state: state.is, why: describeState(state), version: install.version }, until };
+  const why = sentences(
+    describeState(state),
+    state.reason === 'rollout' && whyStageWaits(context.addon, install.placement),
+  );
+  return { cell: { state: state.is, why, version: install.version }, until };
 }
 
 /** A selected cluster whose install cannot be created has a cell too. */

@@ -105,6 +105,12 @@ export interface RevisionLine {
   readonly at?: string | undefined;
   readonly cause?: string | undefined;
   readonly undoneTo?: number | undefined;
+  /** The earlier revision to compare it with: the last good one, if there is one. */
+  readonly since?: number | undefined;
+  /** The Placements whose clusters are being given it. */
+  readonly inForce: 'all' | readonly string[];
+  readonly whyNoReturn?: string | undefined;
+  readonly approvals: readonly { readonly stage: string; readonly by?: string | undefined; readonly at: string }[];
 }
 
 export interface RolloutDetail extends Pick<Detail, 'owners'> {
