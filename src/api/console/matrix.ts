@@ -13,7 +13,6 @@ import {
 import { describeState } from '../../domain/reasons.js';
 import { rolloutRecordsOf } from '../../domain/rollout/record.js';
 import { type RecordedProgress, recordedProgressOf, recordedStatusOf } from '../../domain/rollout/recorded-status.js';
-import { placementNameIn } from '../../domain/rollout/stages.js';
 import { describeStageWait, stageRecordsOf } from '../../domain/rollout/stage-record.js';
 import { placementNameIn } from '../../domain/rollout/stages.js';
 import { conditionOf } from '../../resources/conditions.js';
