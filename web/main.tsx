@@ -1,10 +1,12 @@
 import { render, type VNode } from 'preact';
 import type { Viewer } from '../src/api/console/wire.js';
 import { usePolled } from './data/api.js';
-import { signOut, startSession, useSession } from './data/session.js';
+import { takeOidcAnswer } from './data/oidc.js';
+import { keepRenewing } from './data/renewal.js';
+import { become, startSession, useSession } from './data/session.js';
 import { applyTheme } from './data/theme.js';
 import { SignInPage } from './pages/sign-in.js';
-import { Await } from './parts/notice.js';
+import { Await, Notice } from './parts/notice.js';
 import { Shell } from './shell.js';
 
 function SignedIn(): VNode {
@@ -16,7 +18,7 @@ function SignedIn(): VNode {
       </Await>
       {loaded.failure && (
         <p class="notice">
-          <button onClick={signOut}>Use another token</button>
+          <button onClick={() => become({ is: 'out' })}>Use another token</button>
         </p>
       )}
     </>
@@ -25,9 +27,12 @@ function SignedIn(): VNode {
 
 function Console(): VNode {
   const session = useSession();
-  return session.is === 'in' ? <SignedIn key={session.token} /> : <SignInPage why={session.why} />;
+  if (session.is === 'returning') return <Notice icon="turning" title="Signing in" />;
+  return session.is === 'in' ? <SignedIn key={session.credential.id} /> : <SignInPage why={session.why} />;
 }
 
 applyTheme();
+takeOidcAnswer();
 startSession();
+keepRenewing();
 render(<Console />, document.body);

@@ -10,7 +10,7 @@ document.head.append(base);
 
 window.XMLHttpRequest = class extends XMLHttpRequest {
   override send(body?: XMLHttpRequestBodyInit | null): void {
-    this.setRequestHeader('authorization', `Bearer ${storedToken.get() ?? ''}`);
+    this.setRequestHeader('authorization', `Bearer ${storedToken() ?? ''}`);
     const report = (): void => void parent.dispatchEvent(new Event(LISTING_FAILED));
     this.addEventListener('error', report);
     this.addEventListener('load', () => {

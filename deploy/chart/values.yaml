@@ -58,6 +58,16 @@ api:
   longLivedTokenSubjects: []
   # Where people and tunnel agents reach it, as in https://troupe.example.com. If empty, the address that they used.
   publicUrl: ''
+  # Signs people in to the console with an issuer that the hub trusts. It needs publicUrl. See docs/sign-in.md.
+  oidc:
+    issuerUrl: ''
+    clientId: ''
+    # A Secret with the key `client-secret`. If empty, the client is a public one.
+    credentialsSecret: ''
+    # A Secret with the key `ca.crt`, for a private authority.
+    caSecret: ''
+    # If empty: openid, email and profile. Many providers also need groups and offline_access.
+    scopes: []
 
 # For templates with a `registration`, whose pods get an identity on the hub.
 agentCredentials:

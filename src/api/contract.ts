@@ -33,6 +33,8 @@ export interface CallInfo {
   readonly url: string;
   /** The API's address as the client knows it, with any prefix and no final slash. */
   readonly base: string;
+  /** @internal The connection's address, or its /64 in IPv6. */
+  readonly client: string;
   readonly log: Logger;
   /** Aborts when the request is over, the client has gone or the server stops. */
   readonly signal: AbortSignal;

@@ -36,6 +36,7 @@ export class RequestContext {
     this.#address = request.socket.remoteAddress;
     this.info = {
       ...addressOf(request, dependencies),
+      client: clientOf(this.#address),
       log: dependencies.log,
       signal: this.#over.signal,
       note: (details) => void Object.assign(this.#details, details),
@@ -45,14 +46,14 @@ export class RequestContext {
 
   /** Whose quota the request counts against: its user's, or without one, its client address's. */
   get account(): string {
-    return this.#user === undefined ? `address ${clientOf(this.#address)}` : `user ${this.#user}`;
+    return this.#user === undefined ? `address ${this.info.client}` : `user ${this.#user}`;
   }
 
   /** `allowsScope` says whether a token that is scoped to that cluster may be used here. */
   async authenticate(allowsScope: (cluster: string) => boolean, { audited }: { audited: boolean }): Promise<Call> {
     const { authenticator, hub } = this.dependencies;
     const authentication = await authenticator
-      .authenticate(bearerOf(this.request), clientOf(this.#address), this.info.signal)
+      .authenticate(bearerOf(this.request), this.info.client, this.info.signal)
       .catch((error: unknown) => {
         // Only failures within the client's limit, or anyone could fill the log.
         if (error instanceof HttpError && error.status === 401) this.#audit = 'due';

@@ -113,6 +113,14 @@ export function urlWith(...schemes: string[]): Flag<URL | undefined>['parse'] {
 
 export const httpsUrl = urlWith('https');
 
+/** The file is checked now, and read again at each use. */
+export function fileWith(read: (file: string, flag: string) => unknown): Flag<string | undefined>['parse'] {
+  return (file, flag) => {
+    if (file !== undefined) read(file, flag);
+    return file;
+  };
+}
+
 export function textFlag(value: string, help: string): Flag<string | undefined> {
   return { value, help, parse: optionalText };
 }

@@ -6,6 +6,7 @@ import { createServer, type ServerConfig } from '../index.js';
 import { settleWithin } from '../system/clock.js';
 import { controllersOf } from './controllers.js';
 import { interruption } from './interruption.js';
+import { oidcOf } from './oidc-flags.js';
 import { exposesTokens, type Settings } from './settings.js';
 
 const STOP_WITHIN_MS = 5000;
@@ -26,6 +27,7 @@ function configOf(settings: Settings, log: Logger): ServerConfig {
     enableControllers: !settings.apiOnly,
     enableApi: settings.api === 'on',
     publicUrl: settings.publicUrl,
+    oidc: oidcOf(settings),
     // Each connection has a limit of its own. One across all clusters would let a slow one hold up the rest.
     concurrency: Infinity,
     // A replica whose hub is away stays up, and /readyz says what it waits for.

@@ -12,6 +12,7 @@ import { findProgram } from './dev/cache.js';
 import {
   dnsLabel,
   durationFlag,
+  fileWith,
   type Flag,
   type Flags,
   hostAndPort,
@@ -26,6 +27,7 @@ import {
   type Values,
   wholeNumber,
 } from './flags.js';
+import { OIDC_FLAGS } from './oidc-flags.js';
 
 export const CONTROLLERS = ['clusters', 'placements', 'addons', 'seaweed'] as const;
 
@@ -47,11 +49,7 @@ function advertised(text: string | undefined, flag: string): Advertised | undefi
   throw new InvalidField(flag, `${JSON.stringify(text)} is not an address that another replica can connect to`);
 }
 
-/** The file is checked now, and read again at each use. */
-function certificateFile(file: string | undefined, flag: string): string | undefined {
-  if (file !== undefined) authorityInFile(file, flag);
-  return file;
-}
+const certificateFile = fileWith(authorityInFile);
 
 const namespaceName = dnsLabel('a namespace name');
 
@@ -127,6 +125,7 @@ export const RUN_FLAGS = {
     help: 'where users and tunnel agents reach the API (default: as each request says)',
     parse: urlWith('http', 'https'),
   },
+  ...OIDC_FLAGS,
   advertise: {
     value: '<HOST[:PORT]>',
     help: "where other replicas reach this one (default: --listen, or else the machine's first address)",

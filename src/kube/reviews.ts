@@ -16,14 +16,20 @@ const userInfo = z
     extra: z.record(z.string(), z.array(z.string())).optional(),
   })
   .transform(({ username, uid, groups = [], extra = {} }): Identity => ({ user: username, uid, groups, extra }));
-const tokenVerdict = z.object({ status: z.object({ authenticated: flag, user: z.unknown().optional() }) });
+const tokenVerdict = z.object({ status: z.object({ authenticated: flag, error: text, user: z.unknown().optional() }) });
 const accessVerdict = z.object({ status: z.object({ allowed: z.boolean() }) });
 const selfVerdict = z.object({ status: z.object({ userInfo }) });
 
-/** Whose token this is, if the server accepts it. */
-export async function reviewToken(api: KubeApi, token: string): Promise<Identity | undefined> {
+export type TokenVerdict =
+  | { readonly is: 'accepted'; readonly identity: Identity }
+  | { readonly is: 'refused'; readonly why: string | undefined };
+
+/** Whose token this is, or why the server does not accept it. */
+export async function reviewToken(api: KubeApi, token: string): Promise<TokenVerdict> {
   const { status } = tokenVerdict.parse(await api.review(review('authentication', 'TokenReview'), { token }));
-  return status.authenticated ? userInfo.parse(status.user) : undefined;
+  return status.authenticated
+    ? { is: 'accepted', identity: userInfo.parse(status.user) }
+    : { is: 'refused', why: status.error };
 }
 
 export async function reviewAccess(api: KubeApi, who: Identity, access: Access): Promise<boolean> {

@@ -1,6 +1,7 @@
 import { newestServed } from '../actors/singleton/crds.js';
 import { serveConsole } from '../api/console/routes.js';
 import { serveIdentity } from '../api/identity/routes.js';
+import { serveSignIn } from '../api/identity/sign-in.js';
 import { purgeTokens } from '../api/identity/tokens.js';
 import { serveActors } from '../api/rest/actors.js';
 import { addAddonActions } from '../api/rest/addon-actions.js';
@@ -47,6 +48,7 @@ export async function openHttpApi(
   onAbort(setup.signal, () => router.close());
   serveRest(router);
   serveIdentity(router);
+  serveSignIn(router, options.oidc, setup.signal);
   serveActors(router, new Inspector(setup.services.backplane));
   if (router.catalog.serves(Addons)) addAddonActions(router);
   serveConsole(router, setup.services.backplane, setup.signal);

@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import type { Allowance } from '../adapters/kubernetes/kubeconfig-policy.js';
 import type { RedisConfig } from '../adapters/redis/settings.js';
 import { createLogger } from '../adapters/telemetry/logger.js';
+import type { OidcSettings } from '../api/identity/oidc-settings.js';
 import { isDnsLabel } from '../resources/marks.js';
 
 export interface ServerSettings {
@@ -27,6 +28,8 @@ export interface ServerSettings {
   readonly apiPrefix?: string | undefined;
   /** Where clients reach the API. Without it, links are made from the headers of each request. */
   readonly publicUrl?: URL | undefined;
+  /** @internal How the console signs people in without a pasted token. */
+  readonly oidc?: OidcSettings | undefined;
   /** How long a start waits for the hub, its CRDs and the caches: a minute, unless given. */
   readonly startWithinMs?: number;
   /** Runs everything, writes nothing, and logs what would have been written. */

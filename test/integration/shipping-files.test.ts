@@ -60,6 +60,31 @@ describe.concurrent('the chart', () => {
     expect(!podIn(await render(values)).containers[0].args.includes('--api=off')).toBe(isServed);
   });
 
+  test("mounts the OIDC client's secret and authority where its flags name them", async () => {
+    const oidc = {
+      issuerUrl: 'https://id.example',
+      clientId: 'c',
+      credentialsSecret: 'client',
+      caSecret: 'authority',
+      scopes: ['email', 'groups'],
+    };
+    const pod = podIn(
+      await render({ api: { enabled: true, tlsTerminatedInFront: true, publicUrl: 'https://a.example', oidc } }),
+    );
+    const [{ args, volumeMounts }] = pod.containers;
+    const folderOf = (secretName) => {
+      const volume = pod.volumes.find(({ secret }) => secret?.secretName === secretName);
+      return volumeMounts.find(({ name }) => name === volume.name).mountPath;
+    };
+    expect(args.filter((arg) => arg.startsWith('--oidc'))).toEqual([
+      '--oidc-issuer-url=https://id.example',
+      '--oidc-client-id=c',
+      '--oidc-scopes=email,groups',
+      `--oidc-client-secret-file=${folderOf('client')}/client-secret`,
+      `--oidc-ca=${folderOf('authority')}/ca.crt`,
+    ]);
+  });
+
   test('runs one replica at a time without Redis', async () => {
     const objects = await render({ redis: { mode: 'none' } });
     expect(ofKind(objects, /^Deployment$/)[0].spec).toMatchObject({ replicas: 1, strategy: { type: 'Recreate' } });
@@ -103,6 +128,7 @@ describe.concurrent('the chart', () => {
     ['only with redis.mode=external', { redis: { external: { url: 'redis://mine' } } }],
     ['set tlsSecret, or api.tlsTerminatedInFront', { api: { enabled: true } }],
     ['set tlsSecret, or api.tlsTerminatedInFront', { api: { enabled: true, tlsTerminatedInFront: null } }],
+    ['api.oidc needs api.enabled', { api: { oidc: { issuerUrl: 'https://id.example', clientId: 'c' } } }],
     ['flags.namespace', { flags: { namespace: 'other' } }],
     ['need the controller clusters', { controllers: ['addons'], clusterSecrets: { argocd: ['argocd'] } }],
   ])('refuses bad values, and says: %s', async ([cause, values]) => {

@@ -1,32 +1,21 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { type Failure, failureIn, failureOf } from './http.js';
+import { currentToken } from './renewal.js';
 import { noteRefusal } from './session.js';
-import { storedToken } from './token.js';
+
+export { Failure, failureOf } from './http.js';
 
 const ANSWER_MS = 20_000;
 const POLL_MS = 5000;
 
-export class Failure extends Error {
-  /** `status` is 0 if there was no answer. */
-  constructor(
-    readonly status: number,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
-export const failureOf = (error: unknown): Failure =>
-  error instanceof Failure ? error : new Failure(0, 'the replica does not answer');
-
 /** Paths are relative to the console's page, which may be under any prefix. */
 export async function request(path: string, init: RequestInit): Promise<Response> {
-  const token = storedToken.get();
+  const token = await currentToken();
   const headers = { authorization: `Bearer ${token ?? ''}`, 'content-type': 'application/json' };
   const response = await fetch(path, { ...init, headers });
   if (response.ok) return response;
   if (response.status === 401) noteRefusal(token);
-  const said = (await response.json().catch(() => null)) as { message?: string } | null;
-  throw new Failure(response.status, said?.message ?? `the answer was HTTP ${response.status}`);
+  throw await failureIn(response);
 }
 
 export async function read<T>(path: string, ...signals: AbortSignal[]): Promise<T> {

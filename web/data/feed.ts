@@ -2,6 +2,7 @@ import { useEffect, useState } from 'preact/hooks';
 import type { FleetUpdate } from '../../src/api/console/wire.js';
 import { type Fleet, NO_FLEET, withChanges } from '../model/fleet.js';
 import { Failure, failureOf, type Loaded, request } from './api.js';
+import { useToken } from './session.js';
 
 const SILENCE_MS = 15_000;
 const RETRY_MS = { first: 500, longest: 8000 };
@@ -69,6 +70,8 @@ async function follow(signal: AbortSignal, change: (step: (feed: Feed) => Feed) 
 /** A hidden tab closes its stream, because a browser allows all its tabs only six connections to one host. */
 export function useFeed(): Feed {
   const [feed, setFeed] = useState<Feed>({ isLive: false });
+  // A stream ends when its token expires, so a renewed token gets a new one before that.
+  const token = useToken();
   useEffect(() => {
     let lifetime: AbortController | undefined;
     const restart = (): void => {
@@ -83,6 +86,6 @@ export function useFeed(): Feed {
       lifetime?.abort();
       document.removeEventListener('visibilitychange', restart);
     };
-  }, []);
+  }, [token]);
   return feed;
 }

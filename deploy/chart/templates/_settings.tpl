@@ -16,8 +16,13 @@
 {{- if and (include "troupe.servesApi" .) (not .Values.tlsSecret) (not .Values.api.tlsTerminatedInFront) -}}
   {{- fail "api.enabled would take tokens in the clear: set tlsSecret, or api.tlsTerminatedInFront=true if something in front of Troupe ends TLS" -}}
 {{- end -}}
+{{- $oidc := .Values.api.oidc | default dict -}}
+{{- if and (compact (values $oidc)) (not (and .Values.api.enabled .Values.api.publicUrl $oidc.issuerUrl $oidc.clientId)) -}}
+  {{- fail "api.oidc needs api.enabled, api.publicUrl, api.oidc.issuerUrl and api.oidc.clientId" -}}
+{{- end -}}
 {{- range list "namespace" "controllers" "listen" "replica-id" "observe-only" "local-cluster" "tls-cert" "tls-key" "api" "deletion-warning"
-  "redis" "redis-ca" "redis-sentinel-password" "argocd-secrets" "cluster-api-secrets" "multicluster-runtime-secrets" -}}
+  "redis" "redis-ca" "redis-sentinel-password" "argocd-secrets" "cluster-api-secrets" "multicluster-runtime-secrets"
+  "oidc-issuer-url" "oidc-client-id" "oidc-client-secret-file" "oidc-ca" "oidc-scopes" -}}
   {{- if hasKey $.Values.flags . -}}
     {{- fail (printf "flags.%s: the chart sets this flag itself, with the rights and volumes that it needs" .) -}}
   {{- end -}}
@@ -40,6 +45,20 @@
 - --agent-image={{ include "troupe.image" . }}
 {{- with .Values.api.publicUrl }}
 - {{ print "--public-url=" . | toJson }}
+{{- end }}
+{{- end }}
+{{- $oidc := .Values.api.oidc | default dict }}
+{{- if and $oidc.issuerUrl (include "troupe.servesApi" .) }}
+- {{ print "--oidc-issuer-url=" $oidc.issuerUrl | toJson }}
+- {{ print "--oidc-client-id=" $oidc.clientId | replace "$" "$$" | toJson }}
+{{- with $oidc.scopes }}
+- {{ print "--oidc-scopes=" (join "," .) | toJson }}
+{{- end }}
+{{- if $oidc.credentialsSecret }}
+- --oidc-client-secret-file=/etc/troupe/oidc/client-secret
+{{- end }}
+{{- if $oidc.caSecret }}
+- --oidc-ca=/etc/troupe/oidc-ca/ca.crt
 {{- end }}
 {{- end }}
 {{- if .Values.observeOnly }}

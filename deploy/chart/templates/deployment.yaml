@@ -5,6 +5,9 @@
 {{- if eq (include "troupe.redisMode" .) "external" -}}
   {{- $_ := set $secrets "redis" .Values.redis.external.caSecret -}}
 {{- end -}}
+{{- if and .Values.api.oidc (include "troupe.servesApi" .) -}}
+  {{- $_ := merge $secrets (dict "oidc" .Values.api.oidc.credentialsSecret "oidc-ca" .Values.api.oidc.caSecret) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

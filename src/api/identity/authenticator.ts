@@ -47,7 +47,7 @@ export function denial({ user }: Identity, { verb, group, resource, subresource,
   return new HttpError('PermissionDenied', `${user} may not ${verb} ${what}${where} on the hub`);
 }
 
-function unanswered(cause: unknown): never {
+export function unanswered(cause: unknown): never {
   throw new HttpError('Unavailable', "the hub did not say who may do what, and the replica's log says why", { cause });
 }
 
@@ -138,8 +138,8 @@ export class Authenticator {
       // It skips the request queue, where many waiting lists could make a good token look unconfirmed.
       const hub = this.hub.within({ signal: childOf().signal, urgent: true, timeoutMs: 10_000 });
       if (token.startsWith(TOKEN_PREFIX)) return checkToken(hub, token);
-      const identity = await reviewToken(hub, token);
-      return identity && { ...identity, ...lifetimeOf(token) };
+      const verdict = await reviewToken(hub, token);
+      return verdict.is === 'accepted' ? { ...verdict.identity, ...lifetimeOf(token) } : undefined;
     });
   }
 
