@@ -122,7 +122,7 @@ export function Shell({ viewer }: { readonly viewer: Viewer }): VNode {
         </nav>
         <div class="row push">
           <Badge appearance={connectionOf(feed)} />
-          <span class="muted user" title={viewer.user}>
+          <span class="clip muted user" title={viewer.user}>
             {viewer.user}
           </span>
           <button class="bare" aria-label="Switch between light and dark" title="Light or dark" onClick={switchTheme}>

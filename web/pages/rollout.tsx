@@ -86,7 +86,7 @@ function Plan({ addon, installs, owners = {} }: RolloutProps & Partial<Pick<Roll
             <Some of={versions} first={6}>
               {([version, clusters]) => (
                 <li key={version} class="row">
-                  <code class="clip">{version}</code>
+                  <code>{version}</code>
                   <span class="number muted push">{counted(clusters, 'cluster')}</span>
                 </li>
               )}

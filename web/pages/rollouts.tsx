@@ -51,9 +51,7 @@ export function RolloutsPage({ fleet, params }: { readonly fleet: Fleet; readonl
                 <td>
                   <Share of={tallyOf(addon, installsOf(fleet, addon.name))} />
                 </td>
-                <td class="says clip muted" title={addon.message}>
-                  {addon.message}
-                </td>
+                <td class="says muted">{addon.message}</td>
               </tr>
             ))}
           </tbody>

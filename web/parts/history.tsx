@@ -35,7 +35,7 @@ function Line({ detail, line }: HistoryProps & { readonly line: RevisionLine }):
         <strong class="number">Revision {revision}</strong>
         <Badge appearance={OUTCOMES[outcomeOf(line)]} />
         {inForce.length > 0 && <span class="chip">In force{inForce !== 'all' && ` on ${examples(inForce)}`}</span>}
-        <code class="clip">{versions.join(', ')}</code>
+        <code>{versions.join(', ')}</code>
         <div class="row push">
           <span class="muted">{at && <Ago time={Date.parse(at)} />}</span>
           {since !== undefined && (

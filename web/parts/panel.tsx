@@ -40,9 +40,7 @@ function Conditions({
         {of.map(({ type, status, reason, message, lastTransitionTime }) => (
           <li key={type}>
             <div class="row">
-              <span class="clip" title={type}>
-                {type}
-              </span>
+              <span class="whole">{type}</span>
               <span class="chip number">{status}</span>
               <span class="muted push">
                 <Ago time={Date.parse(lastTransitionTime)} />
