@@ -1,6 +1,8 @@
+import { expect } from 'vitest';
 import { historyOf } from '../../src/domain/rollout/history.js';
 import { withApproval } from '../../src/domain/rollout/approvals.js';
 import { undoTargetOf } from '../../src/domain/rollout/undo-target.js';
+import * as o from './objects.js';
 import { HEALTHY, Planning } from './planning.js';
 
 export const STAGES = 'troupe.dev/stages';
@@ -43,3 +45,31 @@ export const withStages = (Base = Planning) =>
       return historyOf(this.addon).map(({ outcome }) => outcome);
     }
   };
+
+export const Staged = withStages();
+export const AUTO = { 'troupe.dev/rollback': 'auto' };
+const ONE_BY_ONE = { type: 'Progressive', progressive: { maxConcurrency: 1 } };
+export const templateRef = (name) => ({ group: o.ADDON, resource: 'addontemplates', name });
+
+/** At version 1 on a (dev), b (staging), and c and d (prod), which takes one cluster at a time. */
+export function running(stages = 'dev, staging, prod:approve', annotations = {}) {
+  const fleet = new Staged({ dev: ['a'], staging: ['b'], prod: ['c', 'd'] }, { annotations });
+  fleet.entry('prod').rolloutStrategy = ONE_BY_ONE;
+  fleet.finish().annotate({ [STAGES]: stages ?? undefined });
+  fleet.step(3600);
+  return fleet;
+}
+
+export function awaiting(annotations) {
+  const fleet = running(undefined, annotations);
+  fleet.publish('v2');
+  expect(fleet.finish().versions).toBe('2211');
+  return fleet;
+}
+
+/** Version 2 has begun in prod. */
+export function promoted(annotations) {
+  const fleet = awaiting(annotations);
+  expect(fleet.approve('prod')).toBe('2221');
+  return fleet;
+}

@@ -499,8 +499,8 @@ test.for([
 
 describe('with stages', () => {
   const Staged = withStages(Labelled);
-  function staged() {
-    const fleet = new Staged({ dev: ['a'], prod: ['b', 'c'] });
+  function staged(clusters = { dev: ['a'], prod: ['b', 'c'] }) {
+    const fleet = new Staged(clusters);
     for (const name of fleet.clusters.keys()) {
       fleet.set({ tag: '1' }, name);
       fleet.note(name, { [UNPINNED]: '{"version":1,"labels":{}}' });
@@ -536,6 +536,26 @@ describe('with stages', () => {
     fleet.label('1', 'b');
     fleet.label('2', 'a');
     expect([fleet.finish().tags, fleet.ready]).toEqual(['211', 'Completed: Up to date on 3 clusters']);
+  });
+
+  test('a label that was rolled back in one stage is not let into the next by a change to another cluster', () => {
+    const fleet = staged({ dev: ['a', 'b'], prod: ['c'] });
+    fleet.annotate({ ...AUTO, [STAGES]: 'dev, prod' });
+    fleet.label('2', 'a', 'c');
+    fleet.report(BROKEN, 'a');
+    fleet.finish().label('3', 'b');
+    expect(fleet.finish().tags).toBe('131');
+  });
+
+  test('a stage whose labels have changed since still halts a later one when their configs fail', () => {
+    const fleet = staged();
+    fleet.entry('prod').rolloutStrategy = oneByOne();
+    fleet.publish('v2');
+    fleet.finish().approve('prod');
+    fleet.label('2', 'a');
+    fleet.heal('a');
+    fleet.report(CRASHING, 'a');
+    expect(fleet.heal('b')).toBe('221');
   });
 
   test('a waiting stage keeps its labels, however often they change meanwhile', () => {

@@ -7,35 +7,7 @@ import { stagesOf } from '../../src/domain/rollout/stages.js';
 import { undoTargetOf } from '../../src/domain/rollout/undo-target.js';
 import * as o from '../support/objects.js';
 import { BROKEN, CRASHING, HEALTHY, PENDING } from '../support/planning.js';
-import { APPROVE, STAGES, withStages } from '../support/stages.js';
-
-const Staged = withStages();
-const AUTO = { 'troupe.dev/rollback': 'auto' };
-const ONE_BY_ONE = { type: 'Progressive', progressive: { maxConcurrency: 1 } };
-const templateRef = (name) => ({ group: o.ADDON, resource: 'addontemplates', name });
-
-/** At version 1 on a (dev), b (staging), and c and d (prod), which takes one cluster at a time. */
-function running(stages = 'dev, staging, prod:approve', annotations = {}) {
-  const fleet = new Staged({ dev: ['a'], staging: ['b'], prod: ['c', 'd'] }, { annotations });
-  fleet.entry('prod').rolloutStrategy = ONE_BY_ONE;
-  fleet.finish().annotate({ [STAGES]: stages ?? undefined });
-  fleet.step(3600);
-  return fleet;
-}
-
-function awaiting(annotations) {
-  const fleet = running(undefined, annotations);
-  fleet.publish('v2');
-  expect(fleet.finish().versions).toBe('2211');
-  return fleet;
-}
-
-/** Version 2 has begun in prod. */
-function promoted(annotations) {
-  const fleet = awaiting(annotations);
-  expect(fleet.approve('prod')).toBe('2221');
-  return fleet;
-}
+import { APPROVE, AUTO, awaiting, promoted, running, Staged, STAGES, templateRef } from '../support/stages.js';
 
 describe('the annotation', () => {
   const read = (text, placements = ['dev', 'prod']) =>

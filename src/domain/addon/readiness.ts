@@ -6,7 +6,7 @@ import { causeAmong, describeCause, sentences } from '../install/cause.js';
 import { type AddonReason, describeWait, isFailing } from '../reasons.js';
 import { MANUAL } from '../rollout/desired-revision.js';
 import type { Rollout } from '../rollout/plan.js';
-import { describeStageWait, type EarlierStage } from '../rollout/stage-record.js';
+import { describeStageWait, type EarlierStage, type StageWait } from '../rollout/stage-record.js';
 import { placementNameIn } from '../rollout/stages.js';
 import type { RolloutStatus } from '../rollout/step.js';
 import {
@@ -100,14 +100,25 @@ function clustersBehind({ addon, plan, stateOn }: AddonObservation): Problem | u
   return { reason: first !== undefined && !controls.window.open ? 'WindowClosed' : 'Progressing', message };
 }
 
-const STAGE_REASONS: Readonly<Record<EarlierStage['why'], AddonReason>> = {
+const STAGE_REASONS: Readonly<Record<EarlierStage['why'] | Exclude<StageWait['is'], 'earlier'>, AddonReason>> = {
   'under-way': 'Progressing',
   failed: 'TooManyFailures',
   undone: 'Undone',
   paused: 'Paused',
   empty: 'NoClusters',
   unhealthy: 'Unavailable',
+  approval: 'AwaitingApproval',
+  invalid: 'Invalid',
+  unhashed: 'Progressing',
 };
+
+/** As when the stages are a few canaries and then all clusters, and the spec has them in that order too. */
+function adviceOnOverlap({ addon, plan }: AddonObservation, stage: string): string | undefined {
+  const rollout = plan.rollouts.find(({ placement }) => placement === stage);
+  if (!rollout?.selected || rollout.assignments.size > 0) return undefined;
+  const name = placementNameIn(addon, stage);
+  return `A cluster belongs to the last Placement that selects it. Move ${name} down in spec.installStrategy.placements`;
+}
 
 /** The first stage that the newest revision is not getting through, although nothing is wrong with that stage itself. */
 function stageWaiting(observation: AddonObservation): Problem | undefined {
@@ -121,13 +132,13 @@ function stageWaiting(observation: AddonObservation): Problem | undefined {
   const { placement, why } = found;
   const nameOf = (key: string): string => placementNameIn(addon, key);
   const waiting = `The stage ${nameOf(placement)} waits, because ${describeStageWait(why, nameOf)}`;
-  if (why.is !== 'earlier') return { reason: why.is === 'undone' ? 'Undone' : 'Invalid', message: waiting };
-  const rest = why.why === 'unhealthy' ? installsFailing(observation) : clustersBehind(observation);
+  if (why.is !== 'earlier') return { reason: STAGE_REASONS[why.is], message: waiting };
+  const rest = (why.why === 'unhealthy' ? installsFailing(observation) : undefined) ?? clustersBehind(observation);
   // A failure that no stage has any more was an older revision's, and the newest is on its way.
   const isComing = why.why === 'under-way' || (why.why === 'failed' && !plan.stages.get(placement)?.wait);
   return {
     reason: isComing ? (rest?.reason ?? 'Progressing') : STAGE_REASONS[why.why],
-    message: sentences(rest?.message, waiting),
+    message: sentences(rest?.message, waiting, adviceOnOverlap(observation, why.stage)),
   };
 }
 

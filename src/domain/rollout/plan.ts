@@ -142,7 +142,7 @@ function neededIn(history: History, rollouts: readonly Rollout[]): (number | und
   return rollouts.flatMap(({ placement, record, undo, stage }) => {
     const good = undo ? [] : [record?.good, record?.probation?.previous];
     const revisions = good.map((configs) => configs && lastRevisionWith(history, placement, configs));
-    return [undo?.from, undo?.to, stage?.wait && stage.entered?.revision, ...revisions];
+    return [undo?.from, undo?.to, stage?.entered?.revision, ...revisions];
   });
 }
 

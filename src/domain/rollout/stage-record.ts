@@ -15,6 +15,7 @@ const waitSchema = z.discriminatedUnion('is', [
   /** An undo of the newest revision covers this stage too. */
   z.object({ is: z.literal('undone') }),
   z.object({ is: z.literal('invalid') }),
+  z.object({ is: z.literal('unhashed') }),
 ]);
 
 const recordSchema = z.object({
@@ -68,5 +69,7 @@ export function describeStageWait(wait: StageWait, nameOf: (placement: string) =
       return 'the revision was undone';
     case 'invalid':
       return "the add-on's spec cannot be used";
+    case 'unhashed':
+      return "the add-on's manager has not hashed its configs yet";
   }
 }

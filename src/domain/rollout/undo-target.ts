@@ -1,44 +1,20 @@
 import { isDeleting } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
-import type { Pinned } from '../../resources/ocm/references.js';
 import { checked } from '../../resources/selectors.js';
-import {
-  areSame,
-  configsIn,
-  hasEndedWell,
-  type History,
-  type HistoryEntry,
-  historyOf,
-  lastGoodIn,
-  lastRevisionWith,
-} from './history.js';
-import { isGood, type RolloutRecord, rolloutRecordsOf } from './record.js';
-import { type Entered, stageRecordsOf } from './stage-record.js';
+import { hasEndedWell, type History, type HistoryEntry, historyOf, lastGoodIn } from './history.js';
+import { isGood } from './record.js';
 import { placementNamedIn, placementNameIn } from './stages.js';
-import {
-  cancels,
-  formerUndoConfigsFor,
-  type Undo,
-  undoConfigsFor,
-  undoFollowedIn,
-  undoOn,
-  undosOf,
-  undoTextOf,
-} from './undo.js';
+import { type Undo, undoFollowedIn, undoOn, undosOf, undoTextOf } from './undo.js';
+import { configsAfter, lastGoodFor, type Move, moveOf, type Position, positionsOf } from './undo-position.js';
 
-// Turns what someone asks for into the annotation, from the add-on's records alone.
+export type { Move };
+
+// Turns what someone asks for into the annotation.
 
 export interface UndoRequest {
   readonly toRevision?: number | undefined;
   /** `NAME` or `NAMESPACE/NAME`. */
   readonly placement?: string | undefined;
-}
-
-/** What one Placement runs, and what it would run. */
-export interface Move {
-  readonly placement: string;
-  readonly from: readonly Pinned[];
-  readonly to: readonly Pinned[];
 }
 
 interface Refusal {
@@ -60,11 +36,14 @@ export type UndoTarget =
       readonly moves: readonly Move[];
     };
 
-/** The revision that a Placement is meant to run, before any undo. */
-interface Position extends Entered {
-  readonly placement: string;
-  readonly isBehind: boolean;
-  readonly record: RolloutRecord | undefined;
+/** What the add-on has recorded. */
+interface Records {
+  readonly addon: Addon;
+  readonly history: History;
+  readonly newest: HistoryEntry;
+  readonly positions: readonly Position[];
+  /** Those in the annotation. */
+  readonly undos: readonly Undo[];
 }
 
 const refused = (why: string): Refusal => ({ is: 'refused', why });
@@ -85,49 +64,11 @@ function whyNothingToUndo(addon: Addon, revision: number): Refusal | undefined {
     : undefined;
 }
 
-function positionsOf(addon: Addon, newest: HistoryEntry): Position[] {
-  return newest.courses.flatMap(({ placements, configs }) =>
-    placements.map((placement) => {
-      const { entered, wait } = stageRecordsOf(addon).get(placement) ?? {};
-      const behind = wait && entered;
-      const record = rolloutRecordsOf(addon).get(placement);
-      return { placement, record, isBehind: Boolean(behind), ...(behind ?? { revision: newest.revision, configs }) };
-    }),
-  );
-}
-
-function backOf(position: Position, undo: Undo | undefined, history: History): Pinned[] | undefined {
-  const { placement, configs, isBehind } = position;
-  return isBehind
-    ? formerUndoConfigsFor(undo, placement, position, history)
-    : undoConfigsFor(undo, { placement, configs, problem: undefined }, history);
-}
-
-function moveOf(position: Position, undo: Undo | undefined, history: History): Move | undefined {
-  const { placement, revision, configs, record, isBehind } = position;
-  const from = record?.rejected ? record.good : configs;
-  const staysBack = !undoFollowedIn(record) || (isBehind && !cancels(undo, revision));
-  const to = backOf(position, undo, history) ?? (staysBack ? from : configs);
-  return areSame(from, to) ? undefined : { placement, from, to };
-}
-
-/** The newest earlier revision that was good in this Placement, whatever became of it in the others. */
-function lastGoodFor({ placement, revision, configs, record }: Position, history: History): number | undefined {
-  const earlier = history.filter(
-    (entry) => entry.revision < revision && !areSame(configsIn(entry, placement) ?? configs, configs),
-  );
-  const recorded = isGood(record, configs) ? record?.probation?.previous : record?.good;
-  return (
-    lastRevisionWith(earlier, placement, recorded ?? []) ??
-    earlier.findLast((entry) => hasEndedWell(entry) && entry.undoneTo === undefined)?.revision
-  );
-}
-
 const choiceIn = (history: History): string => `choose one of ${history.map(({ revision }) => revision).join(', ')}`;
 
-function undoOfOne(addon: Addon, position: Position, toRevision: number | undefined): Undo | Refusal {
-  const { placement, revision: from, configs, record, isBehind } = position;
-  const [history, name] = [historyOf(addon), placementNameIn(addon, placement)];
+function undoOfOne({ addon, history }: Records, position: Position, toRevision?: number): Undo | Refusal {
+  const { placement, revision: from, configs, record, reached } = position;
+  const name = placementNameIn(addon, placement);
   const isAtRest = toRevision === undefined && isGood(record, configs) && !record?.rejected;
   const refusal = isAtRest && whyNothingToUndo(addon, from);
   if (refusal) return refusal;
@@ -135,63 +76,64 @@ function undoOfOne(addon: Addon, position: Position, toRevision: number | undefi
   if (to === undefined) {
     return refused(`no earlier revision was rolled out to the end on ${name}: ${choiceIn(history)}`);
   }
-  if (isBehind && to > from) return refused(`revision ${to} has not entered the stage ${name}, which has ${from}`);
   const undo = { from, to, placement };
-  if (to === from || backOf(position, undo, history) || moveOf(position, undo, history)) return undo;
+  if (to === from) return undo;
+  if (to > reached) {
+    return refused(`revision ${to} has not entered the stage ${name}, which has ${reached || 'none'}`);
+  }
+  if (configsAfter(position, undo, history) ?? moveOf(position, undo, history)) return undo;
   return refused(`revision ${to} has no other configs for ${name} than revision ${from}`);
 }
 
-function undoOfAll(
-  addon: Addon,
-  newest: HistoryEntry,
-  { to, standing }: { to?: number | undefined; standing: readonly Undo[] },
-): Undo | Refusal {
-  const [history, from] = [historyOf(addon), newest.revision];
-  const isAtRest = to === undefined && hasEndedWell(newest) && newest.undoneTo === undefined;
-  const refusal = isAtRest && whyNothingToUndo(addon, from);
+/** The undo of the newest revision on all Placements, if the annotation has one. */
+const undoOfNewestIn = ({ undos, newest }: Records): Undo | undefined =>
+  undos.findLast(({ from, placement }) => from === newest.revision && placement === undefined);
+
+function undoOfAll(records: Records, toRevision: number | undefined): Undo | Refusal {
+  const { addon, history, newest } = records;
+  const isAtRest = toRevision === undefined && hasEndedWell(newest) && newest.undoneTo === undefined;
+  const refusal = isAtRest && whyNothingToUndo(addon, newest.revision);
   if (refusal) return refusal;
-  const inForce = standing.findLast((undo) => undo.from === from && undo.placement === undefined);
-  const target = to ?? inForce?.to ?? lastGoodIn(history)?.revision;
-  if (target !== undefined) return { from, to: target };
+  const to = toRevision ?? undoOfNewestIn(records)?.to ?? lastGoodIn(history)?.revision;
+  if (to !== undefined) return { from: newest.revision, to };
   return refused(`no earlier revision of ${addon.metadata.name} was rolled out to the end: ${choiceIn(history)}`);
 }
 
-/** While a stage waits for the newest revision, an undo that names nothing is for the stages that it has changed. */
-function undosOfEntered(addon: Addon, positions: readonly Position[], newest: number): (Undo | Refusal)[] {
-  const hasChanged = ({ placement, isBehind }: Position): boolean =>
-    !isBehind && stageRecordsOf(addon).get(placement)?.entered?.revision === newest;
-  const undos = positions.filter(hasChanged).map((position) => undoOfOne(addon, position, undefined));
-  if (undos.length > 0) return undos;
-  return [refused(`revision ${newest} of ${addon.metadata.name} has entered no stage: name a Placement or a revision`)];
+/** For the stages that the newest revision has entered, or had begun in before they were stages. */
+function undosOfEntered(records: Records): (Undo | Refusal)[] {
+  const { addon, newest, positions } = records;
+  const changed = positions.filter(({ stage, reached }) =>
+    stage?.entered ? reached === newest.revision : reached > 0,
+  );
+  if (changed.length > 0) return changed.map((position) => undoOfOne(records, position));
+  const subject = `revision ${newest.revision} of ${addon.metadata.name}`;
+  return [refused(`${subject} has entered no stage: name a Placement or a revision`)];
 }
 
-function undosFor(
-  addon: Addon,
-  { toRevision, placement }: UndoRequest,
-  { newest, positions, standing }: { newest: HistoryEntry; positions: readonly Position[]; standing: readonly Undo[] },
-): (Undo | Refusal)[] {
+function undosFor(records: Records, { toRevision, placement }: UndoRequest): (Undo | Refusal)[] {
+  const { addon, positions } = records;
   if (placement === undefined) {
-    const isMidway = toRevision === undefined && positions.some(({ isBehind }) => isBehind);
-    const isUndone = standing.some((undo) => undo.from === newest.revision && undo.placement === undefined);
-    return isMidway && !isUndone
-      ? undosOfEntered(addon, positions, newest.revision)
-      : [undoOfAll(addon, newest, { to: toRevision, standing })];
+    const isMidway = positions.some(({ stage }) => stage?.wait) && !undoOfNewestIn(records);
+    return isMidway && toRevision === undefined ? undosOfEntered(records) : [undoOfAll(records, toRevision)];
   }
   const { value: key, problem = '' } = checked(() => placementNamedIn(addon, placement, 'placement'));
   const position = positions.find((each) => each.placement === key);
   if (!position) return [refused(key ? `no revision has reached ${placement} yet` : problem)];
-  return [undoOfOne(addon, position, toRevision)];
+  return [undoOfOne(records, position, toRevision)];
 }
 
-/** An undo of all Placements replaces every other. */
-function withUndo(standing: readonly Undo[], undo: Undo, positions: readonly Position[]): Undo[] {
-  const others = undo.placement ? standing.filter(({ placement }) => placement !== undo.placement) : [];
-  if (undo.from !== undo.to) {
-    const last = undo.placement && undoOn(standing, undo.placement);
-    return last && undoTextOf(last) === undoTextOf(undo) ? [...standing] : [...others, undo];
+/** The annotation's entries with one more request. One for all Placements replaces every other. */
+function withUndo(undos: readonly Undo[], undo: Undo, positions: readonly Position[]): readonly Undo[] {
+  const { placement, from, to } = undo;
+  if (placement === undefined) return from === to ? [] : [undo];
+  const others = undos.filter((each) => each.placement !== placement);
+  if (from !== to) {
+    const inForce = undoOn(undos, placement);
+    return inForce && undoTextOf(inForce) === undoTextOf(undo) ? undos : [...others, undo];
   }
-  const isBehind = positions.some((each) => each.placement === undo.placement && each.isBehind);
-  return isBehind || others.some(({ placement }) => !placement) ? [...others, undo] : others;
+  // Removing its entry is enough, unless it would then fall under an undo of all, or stay undone because it waits.
+  const isBehind = positions.some((each) => each.placement === placement && each.isBehind);
+  return isBehind || undoOn(others, placement) ? [...others, undo] : others;
 }
 
 /** Without `toRevision` it leads to the last good revision, and an undo that is in force stays as it is. */
@@ -204,13 +146,14 @@ export function undoTargetOf(addon: Addon, request: UndoRequest = {}): UndoTarge
   if (toRevision !== undefined && !history.some(({ revision }) => revision === toRevision)) {
     return { is: 'unknown-revision', why: `the add-on ${name} has no revision ${toRevision}: ${choiceIn(history)}` };
   }
-  const [positions, { value: standing = [] }] = [positionsOf(addon, newest), checked(() => undosOf(addon, history))];
-  const found = undosFor(addon, request, { newest, positions, standing });
+  const positions = positionsOf(addon, history);
+  const before: readonly Undo[] = checked(() => undosOf(addon, history)).value ?? [];
+  const found = undosFor({ addon, history, newest, positions, undos: before }, request);
   const refusal = found.find((each) => 'is' in each);
   if (refusal) return refusal;
 
   const undos = found.filter((each) => 'to' in each);
-  const all = undos.reduce((list, undo) => withUndo(list, undo, positions), standing);
+  const all = undos.reduce((list, undo) => withUndo(list, undo, positions), before);
   const moves = positions
     .filter(({ placement }) => undoOn(undos, placement))
     .flatMap((position) => moveOf(position, undoOn(all, position.placement), history) ?? []);

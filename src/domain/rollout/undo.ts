@@ -4,9 +4,9 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import type { Pinned } from '../../resources/ocm/references.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
 import { type DesiredRevision, isUsable } from './desired-revision.js';
-import { areSame, configsIn, type History } from './history.js';
+import { areSame, configsIn, type History, lastRevisionWith } from './history.js';
 import type { RolloutRecord } from './record.js';
-import type { Entered } from './stage-record.js';
+import type { Entered, StageRecord } from './stage-record.js';
 import { entriesIn, isNameOf, placementNamedIn } from './stages.js';
 
 const FIELD = `annotation ${UNDO}`;
@@ -90,7 +90,16 @@ export function undoConfigsFor(
   return hasMovedOn || !back || areSame(back, undone.configs) ? undefined : back;
 }
 
-/** The same for a stage that waits for a newer revision. An undo never takes it forward, past its gate. */
+/** The newest revision that an undo may give a stage. A later one would get past its gate. */
+export function reachedBy(
+  placement: string,
+  { stage, record }: { readonly stage: StageRecord; readonly record: RolloutRecord | undefined },
+  history: History,
+): number {
+  return stage.entered?.revision ?? lastRevisionWith(history, placement, record?.good ?? []) ?? 0;
+}
+
+/** As `undoConfigsFor`, for a stage that waits for a newer revision. */
 export function formerUndoConfigsFor(
   undo: Undo | undefined,
   placement: string,
