@@ -393,6 +393,13 @@ describe('a job', () => {
     expect([(await rig.run('one')).afterMs, rig.http.mock.calls.length]).toEqual([afterMs, 1]);
   });
 
+  test('that fails once is reported only if its message has waited, as after a timeout or a hand-over', async () => {
+    const [fresh, late] = [await sending(503), await sending(503)];
+    late.outbox[0].at = new Date(Date.now() - 15_000).toISOString();
+    await Promise.all([fresh.run('one'), late.run('one')]);
+    expect([fresh.sender.delivery.is, late.sender.delivery.is]).toEqual(['unknown', 'failing']);
+  });
+
   test('sends nothing without the lock', async () => {
     const rig = await sending(200);
     rig.assertEntitled.mockImplementation(() => expect.unreachable('no lock'));

@@ -14,8 +14,8 @@ const GAP_MS = 1000;
 const KEEP_TRYING_MS = 24 * 3_600_000;
 /** For a message whose content the receiver refuses. */
 const MOST_REFUSALS = 5;
-/** One failure may be a blip. */
-const FAILURES_TO_REPORT = 2;
+/** One failure may be a blip, unless the message has waited for a while. */
+const REPORT_AFTER = { failures: 2, ms: 10_000 };
 
 export interface SenderOptions extends Outbound {
   readonly jobs: JobQueues;
@@ -144,7 +144,9 @@ export class Sender {
     if (!failure) this.#end(id, 'sent');
     else {
       log.info({ id, failures: this.#failures, cause: failure.message }, 'a notification was not delivered');
-      if (this.#failures >= FAILURES_TO_REPORT) this.delivery = { is: 'failing', message: failure.message };
+      const isLate = Date.now() - Date.parse(notification.at) >= REPORT_AFTER.ms;
+      if (isLate || this.#failures >= REPORT_AFTER.failures)
+        this.delivery = { is: 'failing', message: failure.message };
       if (failure.isAboutContent && ++this.#refusals >= MOST_REFUSALS) this.#end(id, 'dropped');
     }
     this.onChange();
