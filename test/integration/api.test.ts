@@ -358,7 +358,7 @@ describe.concurrent('the REST API', () => {
   });
 
   test("a promotion records the caller's name, and the other actions take a Placement", async () => {
-    await fleet.hub.put(o.placement('promoted'));
+    await fleet.hub.put(o.placement('promoted', {}));
     await fleet.publish('promoted', [o.marker('promoted')], {
       annotations: { 'troupe.dev/stages': 'promoted:approve' },
     });
