@@ -1,6 +1,7 @@
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { FleetWatch, sharedWhileUsed } from '../../src/api/console/fleet-watch.js';
-import { cachedInstallOf, cellOf, columnOf, versionOf } from '../../src/api/console/matrix.js';
+import { cachedInstallOf, cellOf, columnOf } from '../../src/api/console/matrix.js';
+import { versionOf } from '../../src/api/console/version.js';
 import { describeConfig } from '../../src/operations/addon-report.js';
 import { Addons, Installs } from '../../src/resources/ocm/addon.js';
 import { clusterConfig } from '../../src/resources/ocm/references.js';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { RevisionLine, RolloutDetail } from '../../src/api/console/wire.js';
+import type { RolloutDetail } from '../../src/api/console/wire.js';
 import { Callout } from '../parts/indicators.js';
 
 // What several dialogs say.
@@ -12,18 +12,28 @@ export function StillPaused({ what }: { readonly what: string }): VNode {
   );
 }
 
-export function Revision({ of: { revision, versions } }: { readonly of: RevisionLine }): VNode {
+interface RevisionProps {
+  readonly revision: number | undefined;
+  readonly version: string | undefined;
+}
+
+export function Revision({ revision, version }: RevisionProps): VNode {
   return (
     <>
-      revision {revision} <code class="muted">{versions.join(', ')}</code>
+      {revision ? `revision ${revision}` : 'an earlier revision'} <code class="muted">{version}</code>
     </>
   );
 }
 
+export function revisionIn({ revisions }: RolloutDetail, number: number): VNode {
+  return (
+    <Revision revision={number} version={revisions.find(({ revision }) => revision === number)?.versions.join(', ')} />
+  );
+}
+
 /** The newest revision, under the label that is true of it. */
-export function newestOf({ revisions, isSpecInvalid }: RolloutDetail): Record<string, VNode | undefined> {
-  const newest = revisions.at(-1);
-  return {
-    [isSpecInvalid ? 'The last valid spec asked for' : 'The spec asks for']: newest && <Revision of={newest} />,
-  };
+export function newestOf(detail: RolloutDetail): Record<string, VNode | false> {
+  const { isSpecInvalid, state } = detail;
+  const label = isSpecInvalid ? 'The last valid spec asked for' : 'The spec asks for';
+  return { [label]: state.revision > 0 && revisionIn(detail, state.revision) };
 }

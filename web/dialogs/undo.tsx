@@ -1,58 +1,96 @@
 import type { VNode } from 'preact';
+import { useContext, useState } from 'preact/hooks';
 import type { AddonColumn, RolloutDetail } from '../../src/api/console/wire.js';
+import { examples } from '../../src/resources/examples.js';
 import { useRollout } from '../data/controls.js';
-import { undoOffer } from '../model/actions.js';
-import { ActionChanges, useChanges } from '../parts/changes.js';
+import { onceCompared, placementIn, subjectOf, type UndoChoice, undoOffer } from '../model/actions.js';
+import { failedPlacementOf } from '../model/placements.js';
+import { sentence } from '../model/words.js';
+import { ActionChanges, Cells, useChanges } from '../parts/changes.js';
 import { Callout, Facts } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 import { Confirm } from './confirm.js';
-import { newestOf, Revision, StillPaused } from './facts.js';
+import { newestOf, revisionIn, StillPaused } from './facts.js';
 
-function Effect({ detail, to }: { readonly detail: RolloutDetail; readonly to: number }): VNode {
-  const line = detail.revisions.find(({ revision }) => revision === to);
-  const isTakenBack = detail.state.revision === to;
+type Target = Extract<RolloutDetail['undo'], { readonly is: 'allowed' }>;
+
+interface EffectProps {
+  readonly addon: AddonColumn;
+  readonly detail: RolloutDetail;
+  readonly target: Target;
+}
+
+function Effect({ addon, detail, target: { from, to, undos, moved } }: EffectProps): VNode {
+  const returns = undos.map(({ to: revision, placement }) => {
+    const who =
+      placement === undefined ? 'Clusters return' : `${placementIn(addon, placement)?.name ?? placement} returns`;
+    return [`${who} to`, revisionIn(detail, revision)] as const;
+  });
+  const staying = addon.placements.filter(({ key }) => !moved.includes(key)).map(({ name }) => name);
+  const paused = addon.placements.filter(({ key, paused }) => paused && moved.includes(key)).map(({ name }) => name);
+  const notes = detail.revisions.find(({ revision }) => revision === from)?.notes ?? [];
   return (
     <>
-      <Facts of={{ ...newestOf(detail), 'Clusters return to': line && <Revision of={line} /> }} />
+      <Facts
+        of={{
+          ...newestOf(detail),
+          ...Object.fromEntries(returns),
+          'Not changed': examples(staying),
+          [`Revision ${from}`]: notes.length > 0 && notes.map((note) => <p key={note}>{sentence(note)}</p>),
+        }}
+      />
       <p>
-        {isTakenBack
-          ? 'This takes the undo back: the spec’s revision is rolled out again.'
+        {from === to
+          ? `This takes the undo back: revision ${to} is rolled out again.`
           : 'The spec is not edited. The undo holds until the add-on’s configs change, even if a GitOps tool applies them again.'}
       </p>
-      {detail.isSpecInvalid && !isTakenBack && (
+      {detail.isSpecInvalid && from !== to && (
         <Callout tone="warn" icon="alert">
-          <p>
-            The add-on is invalid, and this does not fix it. It takes clusters off revision {detail.state.revision}.
-          </p>
+          <p>The add-on is invalid, and this does not fix it. It takes clusters off revision {from}.</p>
         </Callout>
       )}
-      {detail.state.paused && <StillPaused what="The add-on" />}
+      {(addon.paused || paused.length > 0) && (
+        <StillPaused what={addon.paused ? 'The add-on' : `The add-on on ${examples(paused)}`} />
+      )}
     </>
   );
 }
 
-interface UndoProps {
-  readonly addon: AddonColumn;
-  readonly toRevision?: number | undefined;
-}
-
-export function Undo({ addon, toRevision }: UndoProps): VNode {
-  const loaded = useRollout({ toRevision: toRevision?.toString() });
-  const target = loaded.value?.undo;
-  const to = target?.is === 'allowed' ? target.to : undefined;
-  const query = to === undefined ? undefined : ({ of: 'undo', toRevision } as const);
-  const changes = useChanges(addon.name, query, JSON.stringify(loaded.value?.state));
+/** The Placement is chosen when the dialog opens. After that only the viewer changes it. */
+export function Undo({ addon, toRevision, ...opened }: UndoChoice & { readonly addon: AddonColumn }): VNode {
+  const installs = useContext(Cells);
+  const [placement, choose] = useState(() => opened.placement ?? failedPlacementOf(addon, installs));
+  const loaded = useRollout({ toRevision: toRevision?.toString(), placement });
+  const offer = loaded.value && undoOffer(addon, { toRevision, placement }, loaded.value);
+  const target = offer?.is === 'offered' && loaded.value?.undo.is === 'allowed' ? loaded.value.undo : undefined;
+  const version = JSON.stringify([loaded.value?.state, target]);
+  const changes = useChanges(addon.name, target && { of: 'undo', toRevision, placement }, version);
+  const isOneRevision = target?.undos.every(({ to }) => to === target.to);
   return (
     <Confirm
       action="undo"
-      title={`Undo ${addon.name}?`}
-      offer={loaded.value && undoOffer(loaded.value, toRevision)}
-      button={to === undefined ? 'Undo' : `Return to revision ${to}`}
+      title={`Undo ${subjectOf(addon, placement)}?`}
+      offer={offer && onceCompared(offer, changes, 'undo')}
+      choice={placement}
+      button={target && isOneRevision ? `Return to revision ${target.to}` : 'Undo'}
     >
-      <Await loaded={loaded} what="what an undo would do">
-        {(detail) => to !== undefined && <Effect detail={detail} to={to} />}
+      {(addon.placements.length > 1 || placement !== undefined) && (
+        <label class="row">
+          Placement
+          <select value={placement ?? ''} onChange={(event) => choose(event.currentTarget.value || undefined)}>
+            <option value="">All Placements</option>
+            {addon.placements.map(({ key, name }) => (
+              <option key={key} value={key}>
+                {name}
+              </option>
+            ))}
+          </select>
+        </label>
+      )}
+      <Await loaded={loaded} what="the revision to return to">
+        {(detail) => target && <Effect {...{ addon, detail, target }} />}
       </Await>
-      {to !== undefined && <ActionChanges loaded={changes} />}
+      {target && <ActionChanges loaded={changes} />}
     </Confirm>
   );
 }

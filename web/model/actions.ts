@@ -1,13 +1,21 @@
+import type { RevisionChanges } from '../../src/api/console/changes-wire.js';
 import type { AddonColumn, Hold, PlacementRollout, RolloutDetail } from '../../src/api/console/wire.js';
+import { isRemoval } from '../../src/operations/effects.js';
 
 // What each dialog offers. An action carries what its dialog showed, and the replica refuses it if that has changed.
+
+export interface UndoChoice {
+  /** One that the viewer picked from the history. */
+  readonly toRevision?: number | undefined;
+  readonly placement?: string | undefined;
+}
 
 export type OpenDialog =
   | { readonly is: 'approve' }
   /** Without the key of a Placement, it is for the whole add-on. */
   | { readonly is: 'pause' | 'resume'; readonly placement?: string | undefined }
-  /** `toRevision` is one that the viewer picked from the history. */
-  | { readonly is: 'undo'; readonly toRevision?: number | undefined };
+  | ({ readonly is: 'undo' } & UndoChoice)
+  | { readonly is: 'promote'; readonly placement: string };
 
 /** What a viewer agrees to, each part under the words for it. */
 type Terms = Readonly<Record<string, unknown>>;
@@ -69,16 +77,81 @@ export function resumeOffer(addon: AddonColumn, placement: string | undefined, d
   return { is: 'offered', input: { placement, expected: detail.state }, terms: termsOf(detail) };
 }
 
-/** Naming a revision overrides the replica's objections, so only a chosen one is named. `expected` fixes the other. */
-export function undoOffer(detail: RolloutDetail, toRevision?: number): Offer {
-  const { undo, revisions, state } = detail;
+/** Naming a revision overrides the replica's objections, so only a chosen one is named. `undos` fixes the other. */
+export function undoOffer(addon: AddonColumn, choice: UndoChoice, detail: RolloutDetail): Offer {
+  const { undo, state } = detail;
   if (undo.is !== 'allowed') return withdrawn(undo.why);
-  if (revisions.at(-1)?.undoneTo === undo.to) return withdrawn(`it is undone to revision ${undo.to} already`);
+  const subject = `the add-on ${subjectOf(addon, choice.placement)}`;
+  // An undo that moves nothing can still keep a revision out of a stage that waits for it.
+  const isWaitedFor = addon.placements.some(({ key, stage }) => stage?.wait && (choice.placement ?? key) === key);
+  if (undo.isDone || (undo.moved.length === 0 && !isWaitedFor)) {
+    return withdrawn(`${subject} ${undo.to === undo.from ? 'has' : 'has returned to'} revision ${undo.to} already`);
+  }
   return {
     is: 'offered',
-    input: { toRevision, expected: state },
-    terms: { ...termsOf(detail), 'the revision to return to': undo.to },
+    input: { ...choice, undos: undo.undos, expected: state },
+    terms: {
+      ...termsOf(detail),
+      'the revision to return to': undo.undos.map(({ to }) => to),
+      'the Placements that change': undo.moved,
+    },
   };
+}
+
+function whyNotAwaited({ name, stage, running }: PlacementRollout): string {
+  if (!stage) return `the Placement ${name} is no longer a stage`;
+  if (stage.wait) return `the stage ${name} is not waiting for an approval now: it waits because ${stage.wait}`;
+  if (!stage.approval)
+    return `the stage ${name} needs no approval now${running?.revision ? `: it has revision ${running.revision}` : ''}`;
+  const { revision, by } = stage.approval;
+  return `revision ${revision} was approved for ${name} already${by ? `, by ${by}` : ''}`;
+}
+
+/** The id stands for the revision and its configs, so the replica needs nothing else to refuse another. */
+export function promotionOffer(addon: AddonColumn, key: string): Offer {
+  const placement = placementIn(addon, key);
+  const awaited = placement?.stage?.awaited;
+  if (!placement) return NO_PLACEMENT;
+  if (!awaited) return withdrawn(whyNotAwaited(placement));
+  return {
+    is: 'offered',
+    input: { stage: key, id: awaited.id },
+    terms: {
+      'the revision': awaited,
+      'the revision that it replaces': placement.running,
+      'what is paused': placement.paused,
+    },
+  };
+}
+
+interface Comparison {
+  readonly value?: RevisionChanges | undefined;
+  readonly failure?: { readonly status: number } | undefined;
+}
+
+const removalsIn = ({ groups }: RevisionChanges): string[] =>
+  [
+    ...new Set(
+      groups.flatMap(({ objects = [] }) => objects.filter(isRemoval).map(({ is, object }) => `${is} ${object}`)),
+    ),
+  ].sort();
+
+const clustersIn = ({ groups, omitted }: RevisionChanges): string[] =>
+  [...groups.flatMap(({ clusters }) => clusters), ...omitted].sort();
+
+/**
+ * An offer stands only once its changes are shown, or cannot be. An undo is for whichever clusters the revision has reached,
+ * so that list may grow unremarked: asking again for each cluster would hold up the undo while the revision spreads.
+ */
+export function onceCompared(
+  offer: Offer,
+  { value, failure }: Comparison,
+  action: 'undo' | 'promote',
+): Offer | undefined {
+  if (offer.is === 'withdrawn') return offer;
+  if (failure?.status === 409 || !(value ?? failure)) return undefined;
+  const clusters = action === 'promote' && { 'the clusters': value && clustersIn(value) };
+  return { ...offer, terms: { ...offer.terms, ...clusters, 'what is deleted': value && removalsIn(value) } };
 }
 
 /** Nothing is offered until the list is exact, because the approval would cover another set. */

@@ -1,5 +1,6 @@
 import type { AddonColumn } from '../../src/api/console/wire.js';
 import type { StateName } from '../../src/domain/reasons.js';
+import { examples } from '../../src/resources/examples.js';
 
 export type Tone = 'bad' | 'warn' | 'busy' | 'quiet' | 'good';
 
@@ -7,7 +8,8 @@ export type Tone = 'bad' | 'warn' | 'busy' | 'quiet' | 'good';
 export interface Appearance {
   readonly label: string;
   readonly tone: Tone;
-  readonly icon: 'failed' | 'rising' | 'clock' | 'minus' | 'offline' | 'unknown' | 'check' | 'alert' | 'undo' | 'pause';
+  readonly icon:
+    'failed' | 'rising' | 'clock' | 'minus' | 'offline' | 'unknown' | 'check' | 'alert' | 'undo' | 'pause' | 'person';
 }
 
 /** Each label is the state's name, as the CLI prints it. */
@@ -29,6 +31,7 @@ const NO_REPORT: Appearance = { label: 'No report', tone: 'quiet', icon: 'unknow
 const TONES: readonly Tone[] = ['bad', 'warn', 'busy', 'quiet', 'good'];
 
 export const PAUSED: Appearance = { label: 'Paused', tone: 'warn', icon: 'pause' };
+export const AWAITING: Appearance = { label: 'Awaiting approval', tone: 'warn', icon: 'person' };
 const HELD: Appearance = { ...APPEARANCE.Held, label: 'Removal held' };
 
 const REASONS = new Map<string, Appearance>([
@@ -42,6 +45,7 @@ const REASONS = new Map<string, Appearance>([
   ['Offline', APPEARANCE.Offline],
   ['Paused', PAUSED],
   ['RemovalHeld', HELD],
+  ['AwaitingApproval', AWAITING],
   ['Undone', { label: 'Undone', tone: 'warn', icon: 'undo' }],
   ['RolledBack', { label: 'Rolled back', tone: 'warn', icon: 'undo' }],
 ]);
@@ -50,10 +54,24 @@ const REASONS = new Map<string, Appearance>([
 const spelledOut = (reason: string): string => reason.replace(/(?<=[a-z])[A-Z]/g, (first) => ` ${first.toLowerCase()}`);
 
 /** A reason that is not known here counts as a failure, so a new one cannot go unnoticed. */
-export function appearanceOf({ reason, paused, held }: AddonColumn): Appearance {
+export const appearanceOfReason = (reason: string): Appearance =>
+  REASONS.get(reason) ?? { ...APPEARANCE.Failed, label: spelledOut(reason) };
+
+export function appearanceOf({ reason, paused, held, awaitsApproval }: AddonColumn): Appearance {
   if (held) return HELD;
-  const appearance = REASONS.get(reason) ?? { ...APPEARANCE.Failed, label: spelledOut(reason) };
-  return paused && appearance.tone !== 'bad' ? PAUSED : appearance;
+  const appearance = appearanceOfReason(reason);
+  if (appearance.tone === 'bad') return appearance;
+  if (paused) return PAUSED;
+  return awaitsApproval ? AWAITING : appearance;
+}
+
+/** The add-on's appearance, and then whatever else waits for a person. */
+export function appearancesOf(addon: AddonColumn): Appearance[] {
+  const first = appearanceOf(addon);
+  const paused = addon.placements.filter((each) => each.paused).map(({ name }) => name);
+  const partly = paused.length > 0 && { ...PAUSED, label: `Paused on ${examples(paused)}` };
+  const others = [addon.awaitsApproval && AWAITING, addon.paused ? PAUSED : partly].flatMap((each) => each || []);
+  return [...new Set([first, ...others])].filter((each) => each !== PAUSED || addon.paused || !partly);
 }
 
 export function byUrgency(addons: Iterable<AddonColumn>): AddonColumn[] {

@@ -22,3 +22,14 @@ export function ago(time: number, now: number): string {
 }
 
 export const sentence = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A length of time as someone has set it: `1 h 30 min`. */
+export function period(ms: number): string {
+  let rest = Math.ceil(ms / 1000);
+  const parts = UNITS.map(([unit, length]) => {
+    const count = Math.floor(rest / length);
+    rest %= length;
+    return count > 0 && `${count} ${unit}`;
+  });
+  return parts.filter(Boolean).join(' ');
+}

@@ -4,9 +4,10 @@ import type { AddonColumn, RolloutDetail } from '../../src/api/console/wire.js';
 import { inWords } from '../../src/domain/reasons.js';
 import { Controls, useControls, useRollout } from '../data/controls.js';
 import { linkTo } from '../data/route.js';
-import { APPEARANCE, appearanceOf, PAUSED } from '../model/appearance.js';
+import { APPEARANCE, appearanceOf, appearancesOf } from '../model/appearance.js';
 import { causesOf, versionsOf } from '../model/causes.js';
 import { type Installs, tallyOf } from '../model/fleet.js';
+import { hasStages } from '../model/placements.js';
 import { searchFor } from '../model/search.js';
 import { counted, figure } from '../model/words.js';
 import { Denial } from '../parts/action-button.js';
@@ -16,6 +17,7 @@ import { Comparison, History } from '../parts/history.js';
 import { Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 import { Owner } from '../parts/panel.js';
+import { Placements } from '../parts/placements.js';
 
 interface RolloutProps {
   readonly addon: AddonColumn;
@@ -94,19 +96,7 @@ function Plan({ addon, installs, owners = {} }: RolloutProps & Partial<Pick<Roll
           </ul>
         </section>
       )}
-      {addon.placements.map(({ name, strategy, wanted, lastGood, stalled }) => (
-        <section key={name} class="card padded stack">
-          <h2>Placement {name}</h2>
-          <Facts
-            of={{
-              Strategy: strategy,
-              'In the spec': wanted && <code>{wanted}</code>,
-              'Last good': lastGood && <code>{lastGood}</code>,
-              Stalled: stalled !== addon.message && stalled,
-            }}
-          />
-        </section>
-      ))}
+      {!hasStages(addon) && <Placements addon={addon} installs={installs} />}
       {Object.values(settings).some(Boolean) && (
         <section class="card padded" aria-label="Settings">
           <Facts of={settings} />
@@ -124,8 +114,9 @@ function Page({ addon, installs }: RolloutProps): VNode {
     <div class="page">
       <div class="row wrap">
         <h1>{addon.name}</h1>
-        <Badge appearance={appearance} />
-        {addon.paused && appearance !== PAUSED && <Badge appearance={PAUSED} />}
+        {appearancesOf(addon).map((each) => (
+          <Badge key={each.label} appearance={each} />
+        ))}
         <Buttons addon={addon} detail={loaded.value} open={open} />
       </div>
       {rights?.denial && <Denial why={rights.denial} role="status" />}
@@ -135,6 +126,7 @@ function Page({ addon, installs }: RolloutProps): VNode {
           <p>{addon.message}</p>
         </Callout>
       )}
+      {hasStages(addon) && <Placements addon={addon} installs={installs} />}
       <div class="columns">
         <div class="stack">
           <Progress addon={addon} installs={installs} />

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { linkTo, type Params } from '../data/route.js';
-import { appearanceOf, byUrgency } from '../model/appearance.js';
+import { appearancesOf, byUrgency } from '../model/appearance.js';
 import { type Fleet, installsOf, tallyOf } from '../model/fleet.js';
 import { Badge, ProgressBar, Share } from '../parts/indicators.js';
 import { Notice } from '../parts/notice.js';
@@ -38,12 +38,16 @@ export function RolloutsPage({ fleet, params }: { readonly fleet: Fleet; readonl
           </thead>
           <tbody>
             {byUrgency(fleet.addons.values()).map((addon) => (
-              <tr key={addon.name}>
+              <tr key={addon.name} data-awaits={addon.awaitsApproval}>
                 <td class="number">
                   <a href={linkTo('rollouts', { addon: addon.name })}>{addon.name}</a>
                 </td>
                 <td>
-                  <Badge appearance={appearanceOf(addon)} />
+                  <div class="row wrap">
+                    {appearancesOf(addon).map((each) => (
+                      <Badge key={each.label} appearance={each} />
+                    ))}
+                  </div>
                 </td>
                 <td class="progress">
                   <ProgressBar of={tallyOf(addon, installsOf(fleet, addon.name))} />

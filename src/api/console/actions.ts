@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { undoTargetOf } from '../../domain/rollout/undo-target.js';
 import { accessTo } from '../../resources/identity.js';
+import { UNDO } from '../../resources/marks.js';
+import { annotationOf } from '../../resources/meta.js';
 import { type Addon, Addons } from '../../resources/ocm/addon.js';
 import type { Call } from '../contract.js';
 import { parseInput } from '../errors.js';
@@ -19,9 +21,12 @@ export async function rightsOf(call: Call, name = ''): Promise<Rights> {
   return { denial: first && denial(call.caller, { ...first, verb }).message };
 }
 
-const undoQuery = z.object({ toRevision: z.coerce.number().int().min(1).optional() });
+const undoQuery = z.object({ toRevision: z.coerce.number().int().min(1).optional(), placement: z.string().optional() });
 
 export function undoFor(addon: Addon, query: URLSearchParams): RolloutDetail['undo'] {
-  const { toRevision } = parseInput(undoQuery, Object.fromEntries(query));
-  return undoTargetOf(addon, { toRevision });
+  const target = undoTargetOf(addon, parseInput(undoQuery, Object.fromEntries(query)));
+  if (target.is !== 'allowed') return target;
+  const { moves, annotation, ...rest } = target;
+  const isDone = annotation === (annotationOf(addon, UNDO) ?? null);
+  return { ...rest, moved: moves.map(({ placement }) => placement), isDone };
 }

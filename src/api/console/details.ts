@@ -12,7 +12,7 @@ import { HttpError } from '../errors.js';
 import { LIST_ACTORS } from '../rest/actors.js';
 import { undoFor } from './actions.js';
 import { revisionLinesOf } from './history.js';
-import { versionOf } from './matrix.js';
+import { versionOf } from './version.js';
 import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
 
 /** For `.catch`. An outage of Redis is something that the viewer should hear of by name. */

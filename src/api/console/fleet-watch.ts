@@ -148,7 +148,7 @@ export class FleetWatch {
         : { cell: missingCellOf(cluster, context) };
       if (until < Infinity) this.#expiries.set(key, Math.min(until, this.#expiries.get(key) ?? until));
       else if (!install) this.#expiries.delete(key);
-      const groupKey = [addon, cell?.state, cell?.version, cell?.why].join('\n');
+      const groupKey = JSON.stringify([addon, cell]);
       const group = groups.get(groupKey) ?? { addon, cell, clusters: [] };
       group.clusters.push(cluster);
       groups.set(groupKey, group);

@@ -14,11 +14,11 @@ import { placementNameIn } from '../../domain/rollout/stages.js';
 import { undoTargetOf } from '../../domain/rollout/undo-target.js';
 import { undoFollowedIn } from '../../domain/rollout/undo.js';
 import type { Addon } from '../../resources/ocm/addon.js';
-import { versionOf } from './matrix.js';
+import { versionOf } from './version.js';
 import type { RevisionLine } from './wire.js';
 
 /** The revision that the Placement's clusters are being given. A stage that none has entered has none. */
-function inForceOn(addon: Addon, history: History, placement: string): number | undefined {
+export function inForceOn(addon: Addon, history: History, placement: string): number | undefined {
   const record = rolloutRecordsOf(addon).get(placement);
   if (record?.rejected) return undoFollowedIn(record)?.to ?? lastRevisionWith(history, placement, record.good);
   const stage = stageRecordsOf(addon).get(placement);

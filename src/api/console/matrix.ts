@@ -1,7 +1,5 @@
-import { sharedIn } from '../../domain/addon/configs.js';
 import { listedWaitOf, missingInstallsOf } from '../../domain/addon/missing-installs.js';
-import { isPlacementPaused } from '../../domain/addon/pause.js';
-import { isPaused, placementsOf } from '../../domain/addon/spec.js';
+import { isPaused } from '../../domain/addon/spec.js';
 import { sentences } from '../../domain/install/cause.js';
 import { outageOf } from '../../domain/install/progress.js';
 import {
@@ -11,33 +9,25 @@ import {
   summarizeInstall,
 } from '../../domain/install/state.js';
 import { describeState } from '../../domain/reasons.js';
-import { rolloutRecordsOf } from '../../domain/rollout/record.js';
+import { historyOf } from '../../domain/rollout/history.js';
 import { type RecordedProgress, recordedProgressOf, recordedStatusOf } from '../../domain/rollout/recorded-status.js';
 import { describeStageWait, stageRecordsOf } from '../../domain/rollout/stage-record.js';
 import { placementNameIn } from '../../domain/rollout/stages.js';
 import { conditionOf } from '../../resources/conditions.js';
-import { hashOf } from '../../resources/hash.js';
 import { APPROVE_REMOVAL, DEPENDS_ON, HELD_REMOVAL, KEEP_ON_REMOVAL, ROLLBACK, WINDOW } from '../../resources/marks.js';
-import { annotationOf, keyOf, type Stored } from '../../resources/meta.js';
-import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
+import { annotationOf, type Stored } from '../../resources/meta.js';
+import type { Addon, Install } from '../../resources/ocm/addon.js';
 import type { ManagedCluster } from '../../resources/ocm/cluster.js';
-import { fingerprintOf, isDeploymentConfig, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
-import type { AddonColumn, ClusterRow, InstallCell, PlacementRollout } from './wire.js';
+import { pinnedIn } from '../../resources/ocm/references.js';
+import { placementRolloutsOf } from './placements.js';
+import { versionOf } from './version.js';
+import type { AddonColumn, ClusterRow, InstallCell } from './wire.js';
 
 const CONTROLS = [ROLLBACK, WINDOW, DEPENDS_ON, KEEP_ON_REMOVAL];
 
 /** All that is kept of an install, of which there are as many as clusters times add-ons. */
 export interface CachedInstall extends Stored, InstallSummary, RecordedProgress {
   readonly version: string;
-}
-
-/** A name for people, and a hash that tells two edits apart. A lone config has the hash that the CLI shows. */
-export function versionOf(given: readonly Pinned[]): string {
-  const configs = sharedIn(given);
-  const main = configs.find((config) => !isDeploymentConfig(config)) ?? configs[0];
-  if (!main) return '';
-  const hash = configs.length === 1 ? main.hash : hashOf(fingerprintOf(configs));
-  return `${main.name}@${hash.slice(0, 8) || 'missing'}`;
 }
 
 export function cachedInstallOf(install: Install): CachedInstall {
@@ -67,11 +57,10 @@ export function cellOf(
 ): { readonly cell: InstallCell; readonly until: number | undefined } {
   const { status, until } = recordedStatusOf(install, context.addon, now);
   const state = installStateOf(install, { ...context, status });
-  const why = sentences(
-    describeState(state),
-    state.reason === 'rollout' && whyStageWaits(context.addon, install.placement),
-  );
-  return { cell: { state: state.is, why, version: install.version }, until };
+  const { version, placement } = install;
+  const why = sentences(describeState(state), state.reason === 'rollout' && whyStageWaits(context.addon, placement));
+  const soakEnds = state.is === 'Soaking' ? until : undefined;
+  return { cell: { state: state.is, why, version, placement, soakEnds }, until };
 }
 
 /** A selected cluster whose install cannot be created has a cell too. */
@@ -95,19 +84,6 @@ export function rowOf(cluster: ManagedCluster): ClusterRow {
   };
 }
 
-function placementRolloutOf(addon: Addon, progression: Progression): PlacementRollout {
-  const key = keyOf(progression);
-  return {
-    key,
-    name: placementNameIn(addon, key),
-    paused: isPlacementPaused(addon, key),
-    strategy: placementsOf(addon).findLast((each) => keyOf(each) === key)?.rolloutStrategy?.type ?? 'All',
-    wanted: versionOf(pinnedIn(progression.configReferences)),
-    lastGood: versionOf(rolloutRecordsOf(addon).get(key)?.good ?? []),
-    stalled: conditionOf({ status: progression }, 'Stalled')?.message,
-  };
-}
-
 /** On someone else's CRDs an add-on has no `Ready` condition, so its Placements' conditions are used instead. */
 function summaryOf(addon: Addon): Pick<AddonColumn, 'reason' | 'message'> {
   const all = addon.status?.installProgressions?.flatMap(({ conditions = [] }) => conditions) ?? [];
@@ -122,6 +98,7 @@ function summaryOf(addon: Addon): Pick<AddonColumn, 'reason' | 'message'> {
 
 export function columnOf(addon: Addon): AddonColumn {
   const annotations = Object.entries(addon.metadata.annotations ?? {});
+  const placements = placementRolloutsOf(addon);
   return {
     name: addon.metadata.name,
     description: addon.spec.addOnMeta?.description,
@@ -130,7 +107,9 @@ export function columnOf(addon: Addon): AddonColumn {
     held: annotationOf(addon, HELD_REMOVAL) !== undefined,
     approvedRemoval: annotationOf(addon, APPROVE_REMOVAL),
     unlisted: missingInstallsOf(addon).unlisted,
-    placements: addon.status?.installProgressions?.map((each) => placementRolloutOf(addon, each)) ?? [],
+    revision: historyOf(addon).at(-1)?.revision ?? 0,
+    awaitsApproval: placements.some(({ stage }) => stage?.awaited),
+    placements,
     controls: Object.fromEntries(annotations.filter(([key]) => CONTROLS.includes(key))),
   };
 }

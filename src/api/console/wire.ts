@@ -21,6 +21,9 @@ export interface InstallCell {
   readonly why: string;
   /** What it has been given, if anything. */
   readonly version: string;
+  /** The key of the Placement that governs it. */
+  readonly placement?: string | undefined;
+  readonly soakEnds?: number | undefined;
 }
 
 export interface ClusterRow {
@@ -30,6 +33,24 @@ export interface ClusterRow {
   readonly paused: boolean;
   readonly labels: Readonly<Record<string, string>>;
   readonly kubernetes?: string | undefined;
+}
+
+export interface StageMeasurement {
+  readonly expressions: readonly string[];
+  /** What has been found, for as long as a revision is being measured. */
+  readonly verdict?: { readonly is: 'failed' | 'delayed' | 'measuring'; readonly says: string } | undefined;
+}
+
+export interface StageState {
+  readonly measurement?: StageMeasurement | undefined;
+  readonly needsApproval: boolean;
+  /** Why the newest revision has not entered, for use after "because". */
+  readonly wait?: string | undefined;
+  /** Why the one that has entered goes no further, if an earlier stage is the reason. */
+  readonly halt?: string | undefined;
+  /** Present if it waits for nothing but a person. */
+  readonly awaited?: { readonly id: string; readonly revision: number } | undefined;
+  readonly approval?: { readonly revision: number; readonly by?: string | undefined; readonly at?: string } | undefined;
 }
 
 export interface PlacementRollout {
@@ -42,7 +63,11 @@ export interface PlacementRollout {
   readonly strategy: string;
   readonly wanted: string;
   readonly lastGood: string;
-  readonly stalled?: string | undefined;
+  readonly soakMs: number;
+  /** What its clusters are being given. The history may have forgotten the number. */
+  readonly running?: { readonly revision: number | undefined; readonly version: string } | undefined;
+  readonly stalled?: { readonly reason: string; readonly message: string } | undefined;
+  readonly stage?: StageState | undefined;
 }
 
 export interface AddonColumn {
@@ -57,6 +82,10 @@ export interface AddonColumn {
   readonly approvedRemoval?: string | undefined;
   /** How many selected clusters have no install, and are too many to be named and get a cell. */
   readonly unlisted: number;
+  /** The newest, or 0. */
+  readonly revision: number;
+  readonly awaitsApproval: boolean;
+  /** Stages come in their order. */
   readonly placements: readonly PlacementRollout[];
   /** The annotations that control its rollouts. */
   readonly controls: Readonly<Record<string, string>>;
@@ -118,7 +147,21 @@ export interface RolloutDetail extends Pick<Detail, 'owners'> {
   readonly revisions: readonly RevisionLine[];
   /** Where the undo that was asked about would go, or why it would be refused. */
   readonly undo:
-    | { readonly is: 'allowed'; readonly to: number }
+    | {
+        readonly is: 'allowed';
+        readonly from: number;
+        readonly to: number;
+        /** The Placements that it is for, if it is not for all, each with the revision that it returns to. */
+        readonly undos: readonly {
+          readonly from: number;
+          readonly to: number;
+          readonly placement?: string | undefined;
+        }[];
+        /** The keys of the Placements whose configs it changes. */
+        readonly moved: readonly string[];
+        /** Whether the add-on has this very undo already. */
+        readonly isDone: boolean;
+      }
     | { readonly is: 'refused' | 'unknown-revision'; readonly why: string };
   /** The spec has then made no revision, and the last in `revisions` is from before it. */
   readonly isSpecInvalid: boolean;

@@ -21,6 +21,10 @@ const guarded = z.strictObject({
 const placementName = z.string().max(400).describe('A Placement of the add-on: NAME, or NAMESPACE/NAME.');
 const scoped = guarded.extend({ placement: placementName.optional() });
 
+const shownUndos = z
+  .array(z.strictObject({ from: z.int(), to: z.int(), placement: z.string().max(400).optional() }))
+  .describe('What the caller expects as `undos` in the reply. The undo is refused if it would come to anything else.');
+
 const shownClusters = z.array(z.strictObject({ name: z.string(), keepsObjects: z.boolean() }));
 
 /** A hold's id follows an edit only once the controller has seen it, so the list is compared as well. */
@@ -79,10 +83,10 @@ export function addAddonActions(api: ApiSetup): void {
     ...common,
     name: 'undo',
     description: "Returns to the last good revision, or to the given one, on all clusters or on one Placement's.",
-    input: scoped.extend({ toRevision: z.int().min(1).optional() }),
+    input: scoped.extend({ toRevision: z.int().min(1).optional(), undos: shownUndos.optional() }),
     available: (addon) => isManaged(addon) && !isDeleting(addon) && historyOf(addon).length > 1,
-    async run(call, { metadata }, { toRevision, placement, expected }) {
-      const undone = await undoRollout(call.hub, metadata.name, { toRevision, placement }, expected);
+    async run(call, { metadata }, { toRevision, placement, undos, expected }) {
+      const undone = await undoRollout(call.hub, metadata.name, { toRevision, placement, shown: undos }, expected);
       call.note({ fromRevision: undone.from, toRevision: undone.to, placement });
       return undone;
     },

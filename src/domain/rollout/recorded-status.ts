@@ -87,7 +87,12 @@ export function recordedStatusOf(
 ): TimedStatus {
   const key = addon && followsPlacements(addon) ? placement : MANUAL;
   const timed = rolloutStatusOf(progress, (addon && criteriaOf(addon).get(key)) ?? PROVEN, now);
-  if (!addon || progress.is !== 'succeeded' || progress.since < (measuredSinceOf(addon).get(key) ?? Infinity))
-    {return timed;}
+  if (!addon || progress.is !== 'succeeded' || progress.since < (measuredSinceOf(addon).get(key) ?? Infinity)) {
+    return timed;
+  }
   return withVerdict(timed, progress, verdictsOf(addon).get(key));
 }
+
+/** How long each of the Placement's installs has to stay available. */
+export const soakMsOf = (addon: Addon, placement: string): number =>
+  criteriaOf(addon).get(placement)?.strategy.minSuccessMs ?? 0;

@@ -1,0 +1,53 @@
+import type { AddonColumn, InstallCell, PlacementRollout } from '../../src/api/console/wire.js';
+import { isFailing, type StateName, STATES } from '../../src/domain/reasons.js';
+import { type Appearance, APPEARANCE, appearanceOfReason, AWAITING, PAUSED } from './appearance.js';
+import { countsOf, type Installs, type Tally } from './fleet.js';
+
+export interface PlacementProgress extends Tally {
+  /** When the last of the soaks that have begun ends. */
+  readonly soakEnds: number | undefined;
+}
+
+function progressOf(installs: Installs): PlacementProgress {
+  const last = [...installs.values()].reduce((latest, { soakEnds = 0 }) => Math.max(latest, soakEnds), 0);
+  return { counts: countsOf(installs), total: installs.size, soakEnds: last || undefined };
+}
+
+export const NO_PROGRESS = progressOf(new Map());
+
+/** A cluster counts for the Placement that governs it. */
+export function progressByPlacement(installs: Installs): ReadonlyMap<string | undefined, PlacementProgress> {
+  const groups = new Map<string | undefined, Map<string, InstallCell>>();
+  for (const [cluster, cell] of installs) {
+    groups.set(cell.placement, (groups.get(cell.placement) ?? new Map<string, InstallCell>()).set(cluster, cell));
+  }
+  return new Map([...groups].map(([placement, group]) => [placement, progressOf(group)]));
+}
+
+export const hasStages = ({ placements }: AddonColumn): boolean => placements.some(({ stage }) => stage);
+
+const worstIn = ({ counts }: Tally): StateName | undefined => STATES.find((state) => counts[state] > 0);
+
+/** It is green only if each of its clusters is ready. */
+export function appearanceOfPlacement({ stalled, paused, stage }: PlacementRollout, progress: Tally): Appearance {
+  const worst = worstIn(progress);
+  if (stalled) return appearanceOfReason(stalled.reason);
+  if (worst && isFailing(worst)) return APPEARANCE[worst];
+  if (stage?.awaited) return AWAITING;
+  if (paused) return PAUSED;
+  if (stage?.halt) return { ...APPEARANCE.Held, label: 'Halted' };
+  if (stage?.wait && (worst ?? 'Ready') === 'Ready') return APPEARANCE.Waiting;
+  return worst ? APPEARANCE[worst] : appearanceOfReason('NoClusters');
+}
+
+const SETBACKS = ['TooManyFailures', 'ClusterOffline', 'RolledBack', 'Undone'];
+
+/** The Placement that an undo is for unless the viewer says otherwise: the first that has failed, while another has not. */
+export function failedPlacementOf({ placements }: AddonColumn, installs: Installs): string | undefined {
+  const progress = progressByPlacement(installs);
+  const those = (...reasons: string[]): PlacementRollout[] =>
+    placements.filter(({ stalled }) => reasons.includes(stalled?.reason ?? ''));
+  const unhealthy = placements.filter(({ key }) => isFailing(worstIn(progress.get(key) ?? NO_PROGRESS) ?? 'Ready'));
+  const failed = [those('TooManyFailures'), those(...SETBACKS), unhealthy].find(({ length }) => length > 0) ?? [];
+  return failed.length < placements.length ? failed[0]?.key : undefined;
+}
