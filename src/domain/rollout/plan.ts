@@ -54,7 +54,8 @@ import { type Undo, undoConfigsFor } from './undo.js';
 //   step.ts              which clusters start next, given the slots and the failures
 //   probation.ts         whether the last good revision is still good
 //   rollback.ts          whether to go forward or back
-//   stage-plan.ts        whether the newest revision may enter a Placement yet
+//   stage-entry.ts       whether the newest revision may enter a stage yet
+//   stage-plan.ts        what a stage does until then
 //   this file            what to record for next time
 
 export interface PlanInput extends ConfigContext, FleetState {
