@@ -130,8 +130,9 @@ export class Measurer {
       }
       return worstOf(readings);
     } catch (error) {
-      if (error instanceof NoAnswer || error instanceof RenderError)
-        {return `there is no answer${subject}: ${error.message}`;}
+      if (error instanceof NoAnswer || error instanceof RenderError) {
+        return `there is no answer${subject}: ${error.message}`;
+      }
       throw error;
     }
   }
