@@ -1,12 +1,12 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { override, sharedIn, unhashed } from '../domain/addon/configs.js';
+import { sharedIn } from '../domain/addon/configs.js';
 import { Selection, viewOf } from '../domain/addon/selection.js';
 import { followsPlacements, pruningRulesOf } from '../domain/addon/spec.js';
 import { renderedConfigsOf } from '../domain/install/pinned-labels.js';
 import { isHosted } from '../domain/install/progress.js';
 import { RenderError } from '../domain/manifest.js';
 import { MANUAL } from '../domain/rollout/desired-revision.js';
-import { configsIn, type HistoryEntry } from '../domain/rollout/history.js';
+import { areSame, configsIn, type HistoryEntry, historyOf } from '../domain/rollout/history.js';
 import { configsAt } from '../domain/rollout/input-log.js';
 import type { Move } from '../domain/rollout/undo-target.js';
 import type { KubeApi } from '../kube/api.js';
@@ -14,7 +14,7 @@ import { isSame } from '../resources/compare.js';
 import { isDeleting, keyOf } from '../resources/meta.js';
 import type { Addon, Install } from '../resources/ocm/addon.js';
 import type { ManagedCluster } from '../resources/ocm/cluster.js';
-import { configKeyOf, fingerprintOf, isSource, type Pinned } from '../resources/ocm/references.js';
+import { fingerprintOf, isSource, type Pinned } from '../resources/ocm/references.js';
 import { systemClock } from '../system/clock.js';
 import { grouped } from '../system/grouped.js';
 import { childOf } from '../system/signals.js';
@@ -76,14 +76,8 @@ interface Step {
   readonly after: readonly Pinned[];
 }
 
-/** What a revision's configs come to on an install, whose own take their place. */
-function configsOn(revision: readonly Pinned[], install: Install | undefined): readonly Pinned[] {
-  if (!install || revision.length === 0) return sharedIn(revision);
-  const known = [...renderedConfigsOf(install), ...revision];
-  const own = unhashed(install.spec.configs).map(
-    (config) => known.find((each) => configKeyOf(each) === configKeyOf(config)) ?? config,
-  );
-  return configsAt(override(revision, own), install);
+function configsOn(revision: readonly Pinned[], install: Install | undefined, isReturn = false): readonly Pinned[] {
+  return install && revision.length > 0 ? configsAt(revision, install, isReturn) : sharedIn(revision);
 }
 
 function stepsIn(view: InstallsView, { addon, moves, compare, cluster: only }: ChangeRequest): Step[] {
@@ -92,6 +86,9 @@ function stepsIn(view: InstallsView, { addon, moves, compare, cluster: only }: C
     return viewOf(placement, placement && decisionsIn(view, placement));
   });
   const byPlacement = new Map(moves.map((move) => [move.placement, move]));
+  const newest = historyOf(addon).at(-1)?.courses ?? [];
+  const isEarlier = ({ to }: Move): boolean => !newest.some(({ configs }) => areSame(configs, to));
+  const returning = new Set(compare === 'now-to' ? moves.filter(isEarlier) : []);
   return [...view.clusters].flatMap(([name, cluster]) => {
     const install = view.installs.get(keyOf({ namespace: name, name: addon.metadata.name }));
     if ((only ?? name) !== name || (install && (isDeleting(install) || isHosted(install)))) return [];
@@ -99,7 +96,8 @@ function stepsIn(view: InstallsView, { addon, moves, compare, cluster: only }: C
     const move = placement === undefined ? undefined : byPlacement.get(placement);
     if (!move) return [];
     const before = compare === 'now-to' ? runningConfigsOf(install) : configsOn(move.from, install);
-    const after = compare === 'from-now' ? renderedConfigsOf(install) : configsOn(move.to, install);
+    const after =
+      compare === 'from-now' ? renderedConfigsOf(install) : configsOn(move.to, install, returning.has(move));
     return after.length > 0 ? [{ cluster, install, placement: move.placement, before, after }] : [];
   });
 }

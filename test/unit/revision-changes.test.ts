@@ -74,6 +74,19 @@ test('an install with a template of its own does not change', async () => {
   expect(await changes(pinned, first, second)).toMatchObject({ groups: [{ clusters: ['a'] }], unchanged: 1 });
 });
 
+test('an install that names the edited template itself gets the edit, and keeps it in an undo', async () => {
+  const spec = { configs: [{ group: o.ADDON, resource: 'addontemplates', name: 'app' }] };
+  const naming = (view) => withInstall(second, 'b/app', { ...view.installs.get('b/app'), spec });
+  expect((await changes(naming(first), first, second)).groups).toMatchObject([{ clusters: ['b'] }]);
+  expect((await changes(naming(second), second, first)).groups).toMatchObject([{ clusters: ['a'] }]);
+});
+
+test('a reader who may not see the configs is not told why they cannot be rendered', async () => {
+  const broken = after(first, [running('{{PRIVATE}}')]);
+  const [{ note }] = (await changes(first, first, broken, { maySee: async () => false })).groups;
+  expect(note).toMatch(/^what it gets cannot be rendered\. To see why, you need the right to get secrets/);
+});
+
 test('a cluster with nothing yet gains the add-on', async () => {
   expect(await lines({ ...first, installs: new Map() }, first, first)).toEqual([
     '2 clusters would gain app: a, b',

@@ -13,7 +13,13 @@ import { type Access, accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { DeploymentConfigs, Templates } from '../../resources/ocm/configs.js';
-import { isClusterLabels, isDeploymentConfig, isTemplate, type Pinned } from '../../resources/ocm/references.js';
+import {
+  configKeyOf,
+  isClusterLabels,
+  isDeploymentConfig,
+  isTemplate,
+  type Pinned,
+} from '../../resources/ocm/references.js';
 import { systemClock } from '../../system/clock.js';
 import { childOf } from '../../system/signals.js';
 import type { ApiSetup, Call } from '../contract.js';
@@ -89,6 +95,16 @@ function maySee(call: Call, config: Pinned): Promise<boolean> {
   return Promise.resolve(isClusterLabels(config));
 }
 
+/** Asks the hub once for each config, however many clusters have it. */
+function reviewerFor(call: Call): ChangeRequest['maySee'] {
+  const answers = new Map<string, Promise<boolean>>();
+  return (config) => {
+    const answer = answers.get(configKeyOf(config)) ?? maySee(call, config);
+    answers.set(configKeyOf(config), answer);
+    return answer;
+  };
+}
+
 /**
  * Revisions are Secrets, next to every member's credentials, so few may read them. The right to `changes` stands in for that,
  * and gives less. All else is read as the viewer, and no content is kept from one request to the next.
@@ -99,9 +115,8 @@ async function changesFor(call: Call, replica: Replica, addon: Addon, query: Cha
   const changes: Access = { ...LIST_ACTORS, verb: 'get', resource: 'changes', name: addon.metadata.name };
   const isOnBehalf = !(await call.may(secrets)) && (await call.may(changes));
   const contents = new Contents(isOnBehalf ? replica.hub.within({ signal: call.signal }) : call.hub, replica);
-  const request = { addon, ...comparison, signal: call.signal };
-  const limits = isOnBehalf && { maySee: (config: Pinned) => maySee(call, config) };
-  const report = await revisionChanges(call.hub, { ...request, ...limits }, contents);
+  const request = { addon, ...comparison, signal: call.signal, maySee: isOnBehalf ? reviewerFor(call) : undefined };
+  const report = await revisionChanges(call.hub, request, contents);
   if (report.groups.some(({ isOutline }) => isOutline)) {
     const configs = 'If the add-on has only templates and deployment configs, the right to get those is enough';
     return { ...report, since, withheld: `${denial(call.caller, secrets).message}. ${configs}` };

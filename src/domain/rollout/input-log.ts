@@ -6,13 +6,14 @@ import { annotationReader, readStored } from '../../resources/meta.js';
 import type { Install } from '../../resources/ocm/addon.js';
 import {
   clusterConfig,
+  configKeyOf,
   isBuild,
   isPerCluster,
   isSource,
   type Pinned,
   revisionOf,
 } from '../../resources/ocm/references.js';
-import { sharedIn } from '../addon/configs.js';
+import { override, sharedIn, unhashed } from '../addon/configs.js';
 import {
   fromStoredForm,
   pinOf,
@@ -88,17 +89,25 @@ export function hasGeneration(install: Install, generation: Generation, log = in
   return !entry || !differs(entry, givenInputsOf(install));
 }
 
-/** A revision's configs with the install's labels and values at the time. It has a folder only at the install's own commit. */
-export function configsAt(revision: readonly Pinned[], install: Install): Pinned[] {
+/**
+ * A revision's configs with the install's own in their place, and with its labels and values at the time. It has a folder
+ * only at the install's own commit. A return to an earlier revision takes back no edit of a config that the install names.
+ */
+export function configsAt(revision: readonly Pinned[], install: Install, isReturn = false): Pinned[] {
   const [generation, all] = [generationIn(revision), renderedConfigsOf(install)];
-  const isSameSource = all.find(isSource)?.hash === revision.find(isSource)?.hash;
+  const known = isReturn ? [...all, ...revision] : [...revision, ...all];
+  const own = unhashed(install.spec.configs).map(
+    (config) => known.find((each) => configKeyOf(each) === configKeyOf(config)) ?? config,
+  );
+  const named = override(sharedIn(revision), own);
+  const isSameSource = all.find(isSource)?.hash === named.find(isSource)?.hash;
   const given = all.filter((config) => isSameSource || !isBuild(config));
   const entry = entryAt(inputLogOf(install), generation);
-  if (!entry || hasGeneration(install, generation)) return [...sharedIn(revision), ...given.filter(isPerCluster)];
+  if (!entry || hasGeneration(install, generation)) return [...named, ...given.filter(isPerCluster)];
   const cluster = install.metadata.namespace ?? '';
   const values = entry.values === undefined ? [] : [clusterConfig('clustervalues', cluster, entry.values)];
   const labels = clusterConfig('clusterlabels', cluster, pinOf(entry.labels));
-  return [...sharedIn(revision), ...given.filter(isBuild), ...values, labels];
+  return [...named, ...given.filter(isBuild), ...values, labels];
 }
 
 export const hasChangedBetween = (log: InputLog, from: Generation, to: Generation): boolean =>
