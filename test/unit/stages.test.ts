@@ -34,6 +34,12 @@ describe('the annotation', () => {
     expect(() => read(text)).toThrow(why);
   });
 
+  test('may have 50 stages, and no more', () => {
+    const names = Array.from({ length: 51 }, (_, i) => `p${i}`);
+    expect(read(names.slice(1).join(), names.slice(1))).toHaveLength(50);
+    expect(() => read(names.join(), names)).toThrow('there are 51 stages, and the limit is 50');
+  });
+
   test('needs the namespace of a name that two Placements have', () => {
     const addon = o.addon('app', { placements: ['web', 'web'], annotations: { [STAGES]: 'web, other/web' } });
     addon.spec.installStrategy.placements[1].namespace = 'other';

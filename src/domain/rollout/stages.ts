@@ -45,6 +45,8 @@ export const entriesIn = (text = ''): string[] =>
     .filter(Boolean);
 
 const FIELD = `annotation ${STAGES}`;
+/** Each has its configs recorded in an annotation, and all of an object's annotations share 256 KiB. */
+const MOST_STAGES = 50;
 
 function stageFrom(addon: Addon, entry: string): Stage {
   const [name = '', ...options] = entry.split(':').map((part) => part.trim());
@@ -58,8 +60,11 @@ function stageFrom(addon: Addon, entry: string): Stage {
 export function stagesOf(addon: Addon): Stage[] {
   const text = annotationOf(addon, STAGES);
   if (text === undefined) return [];
-  const stages: Stage[] = [];
-  for (const entry of entriesIn(text)) {
+  const [entries, stages] = [entriesIn(text), new Array<Stage>()];
+  if (entries.length > MOST_STAGES) {
+    throw new InvalidField(FIELD, `there are ${entries.length} stages, and the limit is ${MOST_STAGES}`);
+  }
+  for (const entry of entries) {
     const stage = stageFrom(addon, entry);
     if (stages.some(({ placement }) => placement === stage.placement)) {
       throw new InvalidField(FIELD, `${placementNameIn(addon, stage.placement)} is there twice`);
