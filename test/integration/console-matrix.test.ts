@@ -24,14 +24,22 @@ const LABELS = {
 const LONG = 'long-'.repeat(12);
 const LONG_CLUSTERS = [`${LONG}m01`, `${LONG}m02`];
 const LONG_ADDON = `${LONG}w01`;
+const STAGED_ADDON = `${LONG}w02`;
+const LONG_STAGE = `${LONG}p01`;
 const LONGEST_ADDON = `${LONG}w.`.repeat(4).padEnd(253, 'w');
 
 beforeAll(async () => {
   const { hub } = fleet;
   await hub.put(...Object.entries(LABELS).map(([name, labels]) => o.managedCluster(name, { labels })));
-  await Promise.all([rollOut('dns', 1), fleet.register('long', LONG_CLUSTERS, hub)]);
+  await Promise.all([rollOut('dns', 1), fleet.register(LONG_STAGE, LONG_CLUSTERS, hub)]);
   const refused = o.configMap('default/long-{{CLUSTER_NAME}}', { 'not a key': '1' });
-  await fleet.publish(LONG_ADDON, [refused], { placements: ['long'] });
+  await fleet.publish(LONG_ADDON, [o.marker('long')], { placements: [LONG_STAGE] });
+  await fleet.publish(STAGED_ADDON, [o.marker('staged')], {
+    placements: ['dns', LONG_STAGE],
+    annotations: { 'troupe.dev/stages': `dns, ${LONG_STAGE}:approve` },
+  });
+  await hub.expectCondition(o.addon(LONG_ADDON), 'Ready');
+  await hub.put(o.template(LONG_ADDON, [refused]));
   await hub.put(o.addon(LONGEST_ADDON, { placements: ['missing'] }));
   for (const name of LONG_CLUSTERS) {
     await hub.expectCondition(o.install(LONG_ADDON, name), 'ManifestApplied', { status: 'False' });
@@ -63,7 +71,8 @@ async function tour(page, look) {
     [`fleet?q=${LONG}x`, 'No cluster matches'],
     [`fleet?q=${LONG}x in (`, 'closing parenthesis'],
     ['rollouts', 'Why'],
-    [`rollouts?addon=${LONG_ADDON}`, 'Revision 1'],
+    [`rollouts?addon=${LONG_ADDON}`, 'Changes on 2 clusters'],
+    [`rollouts?addon=${STAGED_ADDON}`, 'Needed for each revision'],
     [`rollouts?addon=${LONGEST_ADDON}`, 'History'],
     [`rollouts?addon=${LONG}none`, 'There is no add-on'],
     [LONG, 'Page not found'],
@@ -78,6 +87,18 @@ async function tour(page, look) {
   await page.getByRole('table').getByRole('link').first().click();
   await page.getByRole('list', { name: 'Timeline' }).locator('summary').first().click();
   await look('a trace');
+
+  for (const [addon, action] of [
+    [LONG_ADDON, 'Undo'],
+    [STAGED_ADDON, `Promote to ${LONG_STAGE}`],
+  ]) {
+    await go(page, `rollouts?addon=${addon}`);
+    await page.getByRole('heading', { name: addon, exact: true }).waitFor();
+    await page.getByRole('button', { name: action, exact: true }).first().click();
+    await sees(page.getByRole('dialog').getByRole('region', { name: 'Changes' }), cluster);
+    await look(action);
+    await page.keyboard.press('Escape');
+  }
 }
 
 describe.concurrent('on a fleet', () => {
@@ -145,11 +166,6 @@ describe.concurrent('on a fleet', () => {
     });
 
     await page.setViewportSize({ width: 1360, height: 900 });
-    await go(page, 'rollouts?addon=dns');
-    await press(page, 'Pause');
-    await look('a dialog');
-    await page.keyboard.press('Escape');
-
     await go(page, 'queues');
     const board = page.frameLocator('iframe');
     await sees(board, 'mail for replica-0');

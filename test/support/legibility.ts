@@ -48,7 +48,7 @@ export function faintParts() {
     if (element.matches('input[placeholder]')) {
       check('a placeholder', element, getComputedStyle(element, '::placeholder').color, 4.5);
     }
-    if (element.matches('input:not([type=checkbox], [type=radio]), .segments [aria-pressed=true]')) {
+    if (element.matches('input:not([type=checkbox], [type=radio]), select, .segments [aria-pressed=true]')) {
       check(`the edge of ${element.localName}`, element.parentElement, style.borderTopColor, 3);
     }
   }
