@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { go, MARKUP, press, sees, useConsole } from '../support/console.js';
-import { useFleet } from '../support/fleet.js';
+import { until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 
 const RBAC = 'rbac.authorization.k8s.io/v1';
@@ -33,6 +33,10 @@ async function awaitingApproval(name, options) {
   await fleet.hub.expect(o.addon(name), 'has stages', ({ metadata }) => metadata.annotations['troupe.dev/stage-state']);
   await publish(name, '2');
   await hasReason(name, 'AwaitingApproval');
+}
+
+async function awaitedId(name) {
+  return JSON.parse((await annotationsOf(name))['troupe.dev/stage-state']).stages[`default/${name}-prod`].wait.id;
 }
 
 /** What a screen reader is told of each button that the keyboard can reach. */
@@ -112,15 +116,16 @@ describe.concurrent('a missing right', () => {
     await press(page, 'Pause');
     const revoke = async (route) => {
       await fleet.hub.put(role(['get', 'list', 'watch']));
-      await sees(page.getByRole('status'), lacks('lost'));
+      const path = `${fleet.replicas[0].url}/console/api/rollouts/lost/rights`;
+      const headers = { authorization: `Bearer ${token}` };
+      await until('the hub has taken the right', async () => (await (await fetch(path, { headers })).json()).denial);
       await route.continue();
     };
     await page.route('**/v1/**', revoke, { times: 1 });
     const answered = page.waitForResponse('**/v1/**');
     await press(dialog, 'Pause');
     expect((await answered).status()).toBe(403);
-    await page.waitForResponse('**/rights');
-    await page.waitForResponse('**/rights');
+    await sees(page.getByRole('status'), lacks('lost'));
     expect(await dialog.getByRole('alert').allTextContents()).toEqual([`${lacks('lost')}.`]);
     await disabled(dialog, 'Pause');
   });
@@ -218,11 +223,11 @@ describe.concurrent('Placements', () => {
       await sees(changes, '"3"');
     });
     await disabled(dialog, 'Promote revision 3');
-    const { stages: recorded } = JSON.parse((await annotationsOf('app'))['troupe.dev/stage-state']);
+    const id = await awaitedId('app');
     await dialog.getByLabel(READ_IT).check();
     await press(dialog, 'Promote revision 3');
     await hasVersion('app', 'app-prod', '3');
-    expect(sent).toEqual([{ stage: 'default/app-prod', id: recorded['default/app-prod'].wait.id }]);
+    expect(sent).toEqual([{ stage: 'default/app-prod', id }]);
     await sees(prod, `Revision 3 by ${await page.locator('header .user').textContent()}`);
 
     await fleet.hub.put(o.template('app', [o.configMap('default/app-{{CLUSTER_NAME}}', { 'not a key': '4' })]));
@@ -235,18 +240,38 @@ describe.concurrent('Placements', () => {
     const [page] = await Promise.all([signIn(context), awaitingApproval('git')]);
     const dialog = page.getByRole('dialog');
     await go(page, 'rollouts?addon=git');
+    // A replica that is busy with another comparison only delays the offer.
+    const busy = (route) => route.fulfill({ status: 429, json: { message: 'it is busy' } });
+    await page.route('**/changes?of=promotion*', busy, { times: 1 });
     await press(page, 'Promote to git-prod');
+    await sees(dialog, 'data.version');
     await enabled(dialog, 'Promote revision 2');
-    const { id } = JSON.parse((await annotationsOf('git'))['troupe.dev/stage-state']).stages['default/git-prod'].wait;
-    await annotate('git', { 'troupe.dev/approve-stage': `git-prod=${id} by ${MARKUP}` });
+    await annotate('git', { 'troupe.dev/approve-stage': `git-prod=${await awaitedId('git')} by ${MARKUP}` });
     await sees(dialog.getByRole('alert'), `Revision 2 was approved for git-prod already, by ${MARKUP}`);
     await disabled(dialog, 'Promote');
   });
 
+  test('are not undone if a revision enters one of them while the undo is on its way', async (context) => {
+    const [page] = await Promise.all([signIn(context), awaitingApproval('race')]);
+    const dialog = page.getByRole('dialog');
+    await go(page, 'rollouts?addon=race');
+    await press(page, 'Undo');
+    await sees(dialog, 'race-dev returns to');
+    const promote = async (route) => {
+      await annotate('race', { 'troupe.dev/approve-stage': `race-prod=${await awaitedId('race')}` });
+      await hasReason('race', 'Completed');
+      await route.continue();
+    };
+    await page.route('**/v1/**', promote, { times: 1 });
+    await press(dialog, 'Return to revision 1');
+    await sees(dialog.getByRole('alert'), 'Nothing was done');
+    await sees(dialog.getByRole('alert'), 'the Placements that change');
+    expect(await annotationsOf('race')).not.toHaveProperty(['troupe.dev/undo']);
+  });
+
   test('are undone, paused and resumed one at a time, and Undo is for the one that failed', async (context) => {
-    const template = (name, data) => ({
-      ...o.template(name, [o.configMap('default/fix-{{CLUSTER_NAME}}', data)], { addonName: 'fix' }),
-    });
+    const template = (name, data) =>
+      o.template(name, [o.configMap('default/fix-{{CLUSTER_NAME}}', data)], { addonName: 'fix' });
     const [page] = await Promise.all([signIn(context), devAndProd('fix')]);
     const dialog = page.getByRole('dialog');
     const [dev, prod] = ['dev', 'prod'].map((each) => region(page, `Placement fix-${each}`));

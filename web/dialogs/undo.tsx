@@ -1,11 +1,12 @@
 import type { VNode } from 'preact';
 import { useContext, useState } from 'preact/hooks';
 import type { AddonColumn, RolloutDetail } from '../../src/api/console/wire.js';
+import { isFailing } from '../../src/domain/reasons.js';
 import { examples } from '../../src/resources/examples.js';
 import { useRollout } from '../data/controls.js';
 import { onceCompared, placementIn, subjectOf, type UndoChoice, undoOffer } from '../model/actions.js';
+import { causesOf } from '../model/causes.js';
 import { failedPlacementOf } from '../model/placements.js';
-import { sentence } from '../model/words.js';
 import { ActionChanges, Cells, useChanges } from '../parts/changes.js';
 import { Callout, Facts } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
@@ -28,7 +29,10 @@ function Effect({ addon, detail, target: { from, to, undos, moved } }: EffectPro
   });
   const staying = addon.placements.filter(({ key }) => !moved.includes(key)).map(({ name }) => name);
   const paused = addon.placements.filter(({ key, paused }) => paused && moved.includes(key)).map(({ name }) => name);
-  const notes = detail.revisions.find(({ revision }) => revision === from)?.notes ?? [];
+  // The changes below say what is wrong on the clusters now, so a note that only repeats that is left out.
+  const current = causesOf(useContext(Cells)).filter(({ state, why }) => isFailing(state) && why);
+  const { notes: all = [] } = detail.revisions.find(({ revision }) => revision === from) ?? {};
+  const notes = all.filter((note) => !current.some(({ why }) => note.includes(why)));
   return (
     <>
       <Facts
@@ -36,7 +40,7 @@ function Effect({ addon, detail, target: { from, to, undos, moved } }: EffectPro
           ...newestOf(detail),
           ...Object.fromEntries(returns),
           'Not changed': examples(staying),
-          [`Revision ${from}`]: notes.length > 0 && notes.map((note) => <p key={note}>{sentence(note)}</p>),
+          [`Revision ${from}`]: notes.length > 0 && notes.map((note) => <p key={note}>{note}</p>),
         }}
       />
       <p>

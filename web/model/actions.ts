@@ -101,8 +101,8 @@ export function undoOffer(addon: AddonColumn, choice: UndoChoice, detail: Rollou
 function whyNotAwaited({ name, stage, running }: PlacementRollout): string {
   if (!stage) return `the Placement ${name} is no longer a stage`;
   if (stage.wait) return `the stage ${name} is not waiting for an approval now: it waits because ${stage.wait}`;
-  if (!stage.approval)
-    return `the stage ${name} needs no approval now${running?.revision ? `: it has revision ${running.revision}` : ''}`;
+  const has = running?.revision ? `: it has revision ${running.revision}` : '';
+  if (!stage.approval) return `the stage ${name} needs no approval now${has}`;
   const { revision, by } = stage.approval;
   return `revision ${revision} was approved for ${name} already${by ? `, by ${by}` : ''}`;
 }
@@ -140,18 +140,16 @@ const clustersIn = ({ groups, omitted }: RevisionChanges): string[] =>
   [...groups.flatMap(({ clusters }) => clusters), ...omitted].sort();
 
 /**
- * An offer stands only once its changes are shown, or cannot be. An undo is for whichever clusters the revision has reached,
- * so that list may grow unremarked: asking again for each cluster would hold up the undo while the revision spreads.
+ * An offer stands only once its changes are shown, or cannot be. A promotion also waits for a replica that is busy. An undo is
+ * urgent, and is for whichever clusters the revision has reached, so only a deletion makes it a new offer.
  */
-export function onceCompared(
-  offer: Offer,
-  { value, failure }: Comparison,
-  action: 'undo' | 'promote',
-): Offer | undefined {
+export function onceCompared(offer: Offer, comparison: Comparison, action: 'undo' | 'promote'): Offer | undefined {
   if (offer.is === 'withdrawn') return offer;
-  if (failure?.status === 409 || !(value ?? failure)) return undefined;
+  const { value, failure } = comparison;
+  const isComing = !failure || (action === 'promote' && failure.status === 429);
+  if (failure?.status === 409 || (!value && isComing)) return undefined;
   const clusters = action === 'promote' && { 'the clusters': value && clustersIn(value) };
-  return { ...offer, terms: { ...offer.terms, ...clusters, 'what is deleted': value && removalsIn(value) } };
+  return { ...offer, terms: { ...offer.terms, ...clusters, 'what is deleted': value ? removalsIn(value) : [] } };
 }
 
 /** Nothing is offered until the list is exact, because the approval would cover another set. */

@@ -1,5 +1,5 @@
 import type { AddonColumn, InstallCell, PlacementRollout } from '../../src/api/console/wire.js';
-import { isFailing, type StateName, STATES } from '../../src/domain/reasons.js';
+import { type AddonReason, isFailing, type StateName, STATES } from '../../src/domain/reasons.js';
 import { type Appearance, APPEARANCE, appearanceOfReason, AWAITING, PAUSED } from './appearance.js';
 import { countsOf, type Installs, type Tally } from './fleet.js';
 
@@ -40,14 +40,23 @@ export function appearanceOfPlacement({ stalled, paused, stage }: PlacementRollo
   return worst ? APPEARANCE[worst] : appearanceOfReason('NoClusters');
 }
 
-const SETBACKS = ['TooManyFailures', 'ClusterOffline', 'RolledBack', 'Undone'];
-
-/** The Placement that an undo is for unless the viewer says otherwise: the first that has failed, while another has not. */
+/**
+ * The Placement that an undo is for unless the viewer says otherwise: the first that has failed, while another has not. The
+ * surest sign counts. A bad image with no deadline is only ever progressing, and an unavailable install may be old news.
+ */
 export function failedPlacementOf({ placements }: AddonColumn, installs: Installs): string | undefined {
   const progress = progressByPlacement(installs);
-  const those = (...reasons: string[]): PlacementRollout[] =>
-    placements.filter(({ stalled }) => reasons.includes(stalled?.reason ?? ''));
-  const unhealthy = placements.filter(({ key }) => isFailing(worstIn(progress.get(key) ?? NO_PROGRESS) ?? 'Ready'));
-  const failed = [those('TooManyFailures'), those(...SETBACKS), unhealthy].find(({ length }) => length > 0) ?? [];
-  return failed.length < placements.length ? failed[0]?.key : undefined;
+  const stalledBy = (...reasons: AddonReason[]): PlacementRollout[] =>
+    placements.filter(({ stalled }) => reasons.some((reason) => reason === stalled?.reason));
+  const having = (...states: StateName[]): PlacementRollout[] =>
+    placements.filter(({ key }) => states.some((state) => progress.get(key)?.counts[state]));
+  const failed = [
+    stalledBy('TooManyFailures'),
+    having('Failed', 'TimedOut'),
+    stalledBy('ClusterOffline'),
+    having('Progressing'),
+    stalledBy('RolledBack', 'Undone'),
+    having('Unavailable'),
+  ].find(({ length }) => length > 0);
+  return failed?.length === placements.length ? undefined : failed?.[0]?.key;
 }
