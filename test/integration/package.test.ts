@@ -95,7 +95,7 @@ describe('troupe dev', () => {
       expect(code, transcript).toBe(Number(/exits with (\d)/.exec(line)?.[1] ?? 0));
     }
     expect(transcript).toMatch(
-      /4 of 4 ready[^]*AwaitingApproval[^]*3 clusters would change[^]*revision 2: 4 of 4 ready[^]*Halted[^]*nginx:no-such-tag[^]*revision 2 \(3 undone\): 4 of 4 ready/,
+      /4 of 4 ready[^]*AwaitingApproval[^]*3 clusters would change[^]*revision 2: 4 of 4 ready[^]*TooManyFailures[^]*nginx:no-such-tag[^]*revision 2 \(3 undone\): 4 of 4 ready/,
     );
   });
 

@@ -543,7 +543,7 @@ test('a soak and a deadline keep their times when every actor moves', async () =
 
   await paced({ progressDeadline: '3s' });
   await moveTo('third');
-  await ready('move', { reason: 'TooManyFailures', message: /timed out: move-b$|timed out: move-b\./ });
+  await ready('move', { reason: 'TooManyFailures', message: /because move-b timed out(\.|$)/ });
   expect(await timeOf('move-b', 'Configured')).toBe(startedAt);
   expect(await hub.get(work('move', 'move-c'))).toBeUndefined();
 });

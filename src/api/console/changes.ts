@@ -1,12 +1,11 @@
 import { z } from 'zod';
 import type { SourcePrograms } from '../../adapters/source-programs.js';
-import { configsIn, type HistoryEntry, historyOf, lastGoodIn } from '../../domain/rollout/history.js';
-import { stageRecordsOf } from '../../domain/rollout/stage-record.js';
+import { type HistoryEntry, historyOf, lastGoodIn } from '../../domain/rollout/history.js';
 import { type Move, undoTargetOf } from '../../domain/rollout/undo-target.js';
 import type { KubeApi } from '../../kube/api.js';
 import { readAddon } from '../../operations/addon-controls.js';
 import { Contents } from '../../operations/contents.js';
-import { awaitedApprovalOf } from '../../operations/promotion.js';
+import { awaitedApprovalOf, promotionMovesOf } from '../../operations/promotion.js';
 import { type ChangeRequest, movesBetween, revisionChanges } from '../../operations/revision-changes.js';
 import { Secrets } from '../../resources/core.js';
 import { type Access, accessTo } from '../../resources/identity.js';
@@ -61,17 +60,16 @@ function entryOf(addon: Addon, number: number): HistoryEntry {
   return entry;
 }
 
-function promotionOf(addon: Addon, stage: string, id: string): Move {
-  const { placement, ...awaited } = awaitedApprovalOf(addon, stage);
+function promotionOf(addon: Addon, stage: string, id: string): Move[] {
+  const awaited = awaitedApprovalOf(addon, stage);
   if (awaited.id !== id) throw new HttpError('Conflict', `the stage now waits for revision ${awaited.revision}`);
-  const from = stageRecordsOf(addon).get(placement)?.entered?.configs ?? [];
-  return { placement, from, to: configsIn(entryOf(addon, awaited.revision), placement) ?? [] };
+  return promotionMovesOf(addon, awaited);
 }
 
 function comparisonOf(addon: Addon, query: ChangesQuery): Comparison {
   switch (query.of) {
     case 'promotion':
-      return { compare: 'now-to', moves: [promotionOf(addon, query.stage, query.id)] };
+      return { compare: 'now-to', moves: promotionOf(addon, query.stage, query.id) };
     case 'undo': {
       const target = undoTargetOf(addon, query);
       if (target.is !== 'allowed') throw new HttpError(target.is === 'refused' ? 'Conflict' : 'NotFound', target.why);

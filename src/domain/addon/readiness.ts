@@ -9,6 +9,7 @@ import type { Rollout } from '../rollout/plan.js';
 import { describeStageWait, type EarlierStage, type StageWait } from '../rollout/stage-record.js';
 import { placementNameIn } from '../rollout/stages.js';
 import type { RolloutStatus } from '../rollout/step.js';
+import { hasPause } from './pause.js';
 import {
   type AddonObservation,
   clustersWhere,
@@ -95,8 +96,8 @@ function clustersBehind({ addon, plan, stateOn }: AddonObservation): Problem | u
     wait && `${first ?? ''} waits, because ${describeWait(wait)}`,
     offline.length > 0 && `Offline: ${examplesByName(offline)}`,
   );
-  const hasPause = entered.some((rollout) => rollout.paused && clustersWhere([rollout], isBehind).length > 0);
-  if (controls.paused || hasPause) return { reason: 'Paused', message };
+  const isHeldByPause = entered.some((rollout) => rollout.paused && clustersWhere([rollout], isBehind).length > 0);
+  if (controls.paused || isHeldByPause) return { reason: 'Paused', message };
   return { reason: first !== undefined && !controls.window.open ? 'WindowClosed' : 'Progressing', message };
 }
 
@@ -179,6 +180,9 @@ export function whyNotReadyWithoutPlan(addon: Addon, problem: Problem | undefine
   if (!isDeleting(addon)) return problem;
   const message = isPaused(addon)
     ? 'It is paused, and nothing is removed until it is resumed'
-    : 'Its installs are being removed';
+    : sentences(
+        'Its installs are being removed',
+        hasPause(addon) && 'Those of a paused Placement stay until it is resumed',
+      );
   return heldRemoval(addon, problem) ?? problem ?? { reason: 'Deleting', message };
 }
