@@ -10,7 +10,7 @@ import { generationIn } from '../domain/rollout/generation.js';
 import { hasGeneration, inputLogOf } from '../domain/rollout/input-log.js';
 import type { History } from '../domain/rollout/history.js';
 import type { Rollout } from '../domain/rollout/plan.js';
-import type { StageWait } from '../domain/rollout/stage-record.js';
+import { isUndone } from '../domain/rollout/stage-plan.js';
 import { placementNameIn } from '../domain/rollout/stages.js';
 import { isFailure } from '../domain/rollout/step.js';
 import { conditionOf } from '../resources/conditions.js';
@@ -139,11 +139,9 @@ function summaryOf(planned: Planned, states: readonly ClusterState[]): Summary {
   return failed ? { reason: 'Invalid', message: `On ${failed[0]}: ${describeState(failed[1])}` } : problem;
 }
 
-const isForUndo = (wait: StageWait): boolean => (wait.is === 'earlier' ? wait.why : wait.is) === 'undone';
-
 /** Once its clusters are back, an undo has ended well, unless a stage waits for something else or is left halfway. */
 function leavesNothingOpen({ plan }: Planned): boolean {
-  return [...plan.stages.values()].every(({ wait, halt }) => !halt && (!wait || isForUndo(wait)));
+  return [...plan.stages.values()].every(({ wait, halt }) => !halt && (!wait || isUndone(wait)));
 }
 
 function phaseOf({ reason }: Summary, planned: Planned, states: readonly ClusterState[]): Phase {
@@ -212,7 +210,7 @@ export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts
   const isActive = isManaged(addon) && !isDeleting(addon);
   // A stage that the newest revision will not reach is ready with its own.
   const { wait, entered } = whole.plan.stages.get(placement ?? '') ?? {};
-  const { revision } = (wait && isForUndo(wait) ? entered : isManaged(addon) && history.at(-1)) || {};
+  const { revision } = (wait && isUndone(wait) ? entered : isManaged(addon) && history.at(-1)) || {};
   const undo = isManaged(addon) ? undoIn(own) : { undoneTo: undefined, undoneIn: [] };
   const paused = isPaused(addon);
   const nameOf = (key: string): string => placementNameIn(addon, key);

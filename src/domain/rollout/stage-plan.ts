@@ -83,7 +83,7 @@ function withWaiting(former: RecordedPlan, state: RevisedPlacement): RecordedPla
   return { ...former, step: { ...former.step, statuses }, assignments, problem: former.problem ?? newest.problem };
 }
 
-const isUndone = (wait: StageWait): boolean => (wait.is === 'earlier' ? wait.why : wait.is) === 'undone';
+export const isUndone = (wait: StageWait): boolean => (wait.is === 'earlier' ? wait.why : wait.is) === 'undone';
 
 /** Any stage can fail an older revision. Only the last completes it, and only once, so that a failure elsewhere stays. */
 function lateResultOf(
