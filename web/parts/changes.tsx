@@ -153,9 +153,12 @@ function Report({ of: report }: { readonly of: RevisionChanges }): VNode {
  * which stands for whatever else it depends on.
  */
 export function useChanges(addon: string, query: ChangesQuery | undefined, version?: string): Loaded<RevisionChanges> {
-  const params = Object.entries(query ?? {}).map(([key, value]) => [key, value?.toString()] as const);
+  const params = Object.entries<string | number | undefined>(query ?? {}).map(
+    ([key, value]) => [key, value?.toString()] as const,
+  );
   const path = query && withQuery(`api/rollouts/${addon}/changes`, { ...Object.fromEntries(params), version });
-  return usePolled<RevisionChanges>(path, { until: () => !['undo', 'promotion'].includes(query?.of ?? '') });
+  const isAction = query?.of === 'undo' || query?.of === 'promotion';
+  return usePolled<RevisionChanges>(path, { until: () => !isAction });
 }
 
 interface ChangesProps {
