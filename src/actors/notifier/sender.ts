@@ -145,8 +145,9 @@ export class Sender {
     else {
       log.info({ id, failures: this.#failures, cause: failure.message }, 'a notification was not delivered');
       const isLate = Date.now() - Date.parse(notification.at) >= REPORT_AFTER.ms;
-      if (isLate || this.#failures >= REPORT_AFTER.failures)
+      if (isLate || this.#failures >= REPORT_AFTER.failures) {
         this.delivery = { is: 'failing', message: failure.message };
+      }
       if (failure.isAboutContent && ++this.#refusals >= MOST_REFUSALS) this.#end(id, 'dropped');
     }
     this.onChange();
