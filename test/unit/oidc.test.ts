@@ -97,9 +97,9 @@ describe('the provider', () => {
     );
   });
 
-  test('a wrong secret is named, and a corrected file counts without a restart', async () => {
+  test('a wrong secret is named and ends no sign-in, and a corrected file counts without a restart', async () => {
     const provider = providerWith({ clientSecretFile: write('rotated', 'wrong') });
-    expect(await failureOf(provider.renew('unknown'))).toMatch(/^401 .*invalid_client/);
+    expect(await failureOf(provider.renew('unknown'))).toMatch(/^502 .*invalid_client/);
     write('rotated', 'right');
     for (const timer of timers.splice(0)) timer();
     expect(await failureOf(provider.renew('unknown'))).toMatch(/^401 .*invalid_grant/);

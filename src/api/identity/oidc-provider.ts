@@ -55,9 +55,13 @@ function refusalOf(error: unknown, provider: string): HttpError {
     const what = error.error === 'access_denied' ? 'the sign-in was declined at' : 'the sign-in was refused by';
     return refused(`${what} ${provider}: ${wordsOf(error)}`);
   }
-  if (error instanceof oidc.ResponseBodyError) return refused(`${provider} issued no token: ${wordsOf(error)}`);
-  if (error instanceof oidc.WWWAuthenticateChallengeError) {
-    return refused(`${provider} does not accept Troupe's client ID and secret`);
+  // The fault is the client's, as while its secret is being replaced, so a tab must keep its refresh token and try again.
+  const notClient = `${provider} does not accept Troupe's client ID and secret`;
+  if (error instanceof oidc.WWWAuthenticateChallengeError) return new HttpError('BadGateway', notClient);
+  if (error instanceof oidc.ResponseBodyError) {
+    return error.error === 'invalid_client'
+      ? new HttpError('BadGateway', `${notClient}: ${wordsOf(error)}`)
+      : refused(`${provider} issued no token: ${wordsOf(error)}`);
   }
   const cause = error instanceof oidc.ClientError ? error.cause : undefined;
   if (cause instanceof HttpError) return cause;
