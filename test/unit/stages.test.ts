@@ -364,6 +364,24 @@ describe('an undo of one Placement', () => {
     expect(fleet.finish().versions).toBe('3322');
   });
 
+  test('is not taken back while an earlier stage is undone, which would keep it where it is', () => {
+    const fleet = promoted().finish();
+    fleet.ask();
+    expect(() => fleet.finish().ask({ placement: 'prod', toRevision: 2 })).toThrow(
+      'revision 2 cannot enter prod again while the stage dev is undone: take that undo back first',
+    );
+    for (const placement of ['dev', 'staging', 'prod']) fleet.ask({ placement, toRevision: 2 });
+    expect(fleet.finish().versions).toBe('2222');
+  });
+
+  test('can be taken back if the earlier stage was undone from a newer revision', () => {
+    const fleet = promoted().finish();
+    fleet.publish('v3');
+    for (const placement of ['prod', 'dev']) fleet.ask({ placement });
+    fleet.finish().ask({ placement: 'prod', toRevision: 2 });
+    expect(fleet.finish().versions).toBe('2222');
+  });
+
   test('never takes a stage past its gate', () => {
     const fleet = awaiting();
     fleet.publish('v3');

@@ -3,7 +3,7 @@ import type { Addon } from '../../resources/ocm/addon.js';
 import { checked } from '../../resources/selectors.js';
 import { hasEndedWell, type History, type HistoryEntry, historyOf, lastGoodIn } from './history.js';
 import { isGood } from './record.js';
-import { placementNamedIn, placementNameIn } from './stages.js';
+import { placementNamedIn, placementNameIn, stagesOf } from './stages.js';
 import { type Undo, undoFollowedIn, undoOn, undosOf, undoTextOf } from './undo.js';
 import { configsAfter, lastGoodFor, type Move, moveOf, type Position, positionsOf } from './undo-position.js';
 
@@ -66,7 +66,22 @@ function whyNothingToUndo(addon: Addon, revision: number): Refusal | undefined {
 
 const choiceIn = (history: History): string => `choose one of ${history.map(({ revision }) => revision).join(', ')}`;
 
-function undoOfOne({ addon, history }: Records, position: Position, toRevision?: number): Undo | Refusal {
+/** Stages follow in order, so one whose undo was taken back out of turn would stay where it is, and move later unannounced. */
+function whyOutOfTurn({ addon, history, positions, undos }: Records, position: Position): Refusal | undefined {
+  const isUndone = (each: Position): boolean => !!configsAfter(each, undoOn(undos, each.placement), history);
+  const order = checked(() => stagesOf(addon)).value?.map(({ placement }) => placement) ?? [];
+  const earlier = order
+    .slice(0, Math.max(0, order.indexOf(position.placement)))
+    .flatMap((key) => positions.find(({ placement }) => placement === key) ?? [])
+    .find((each) => each.reached <= position.reached && isUndone(each));
+  if (!earlier || !isUndone(position)) return undefined;
+  const [name, first] = [position, earlier].map(({ placement }) => placementNameIn(addon, placement));
+  const problem = `revision ${position.revision} cannot enter ${name} again while the stage ${first} is undone`;
+  return refused(`${problem}: take that undo back first`);
+}
+
+function undoOfOne(records: Records, position: Position, toRevision?: number): Undo | Refusal {
+  const { addon, history } = records;
   const { placement, revision: from, configs, record, reached } = position;
   const name = placementNameIn(addon, placement);
   const isAtRest = toRevision === undefined && isGood(record, configs) && !record?.rejected;
@@ -77,7 +92,7 @@ function undoOfOne({ addon, history }: Records, position: Position, toRevision?:
     return refused(`no earlier revision was rolled out to the end on ${name}: ${choiceIn(history)}`);
   }
   const undo = { from, to, placement };
-  if (to === from) return undo;
+  if (to === from) return whyOutOfTurn(records, position) ?? undo;
   if (to > reached) {
     return refused(`revision ${to} has not entered the stage ${name}, which has ${reached || 'none'}`);
   }
