@@ -3,7 +3,7 @@ import { selectionNoteOf } from '../domain/addon/selection-note.js';
 import { isRemovalHeld } from '../domain/install/state.js';
 import type { AddonReason } from '../domain/reasons.js';
 import { isRevisionHeld } from '../domain/removal/held-revision.js';
-import { lastRevisionWith } from '../domain/rollout/history.js';
+import { revisionInForce } from '../domain/rollout/in-force.js';
 import type { Plan, Rollout } from '../domain/rollout/plan.js';
 import { describeStageWait } from '../domain/rollout/stage-record.js';
 import { placementNameIn } from '../domain/rollout/stages.js';
@@ -60,13 +60,6 @@ export function withAwaitedStages({ controls, stages }: Plan, placement: string)
   return [...earlier, placement];
 }
 
-function revisionIn({ history }: Plan, { placement, undoneTo, record, stage }: Rollout): number | undefined {
-  if (undoneTo !== undefined) return undoneTo;
-  if (record?.rejected) return lastRevisionWith(history, placement, record.good);
-  // A revision that changes nothing for a stage does not have to enter it.
-  return stage?.wait ? stage.entered?.revision : history.at(-1)?.revision;
-}
-
 function stateOf(
   rollout: Rollout,
   observation: AddonObservation,
@@ -93,7 +86,7 @@ export function stageReportsOf(
     return {
       stage: nameOf(placement),
       needsApproval,
-      revision: revisionIn(plan, rollout),
+      revision: revisionInForce(rollout, plan.history),
       clusters: rollout.assignments.size,
       state: stateOf(rollout, observation, () => reasonAlone(placement)),
       waits: why && describeStageWait(why, nameOf),

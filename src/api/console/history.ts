@@ -1,29 +1,17 @@
 import {
   causeOf,
   hasEndedWell,
-  type History,
   type HistoryEntry,
   historyOf,
-  lastRevisionWith,
   notesOn,
   withoutGenerations,
 } from '../../domain/rollout/history.js';
-import { rolloutRecordsOf } from '../../domain/rollout/record.js';
-import { stageRecordsOf } from '../../domain/rollout/stage-record.js';
+import { inForceOn } from '../../domain/rollout/in-force.js';
 import { placementNameIn } from '../../domain/rollout/stages.js';
 import { undoTargetOf } from '../../domain/rollout/undo-target.js';
-import { undoFollowedIn } from '../../domain/rollout/undo.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { versionOf } from './version.js';
 import type { RevisionLine } from './wire.js';
-
-/** The revision that the Placement's clusters are being given. A stage that none has entered has none. */
-export function inForceOn(addon: Addon, history: History, placement: string): number | undefined {
-  const record = rolloutRecordsOf(addon).get(placement);
-  if (record?.rejected) return undoFollowedIn(record)?.to ?? lastRevisionWith(history, placement, record.good);
-  const stage = stageRecordsOf(addon).get(placement);
-  return stage?.wait ? stage.entered?.revision : history.at(-1)?.revision;
-}
 
 function whyNoReturn(addon: Addon, entry: HistoryEntry, isInForce: boolean): string | undefined {
   const target = undoTargetOf(addon, { toRevision: entry.revision });
@@ -39,7 +27,7 @@ function whyNoReturn(addon: Addon, entry: HistoryEntry, isInForce: boolean): str
 export function revisionLinesOf(addon: Addon): RevisionLine[] {
   const history = historyOf(addon);
   const placements = history.at(-1)?.courses.flatMap((group) => group.placements) ?? [];
-  const inForce = new Map(placements.map((placement) => [placement, inForceOn(addon, history, placement)]));
+  const inForce = new Map(placements.map((placement) => [placement, inForceOn(addon, placement)]));
   return history.map((entry, index): RevisionLine => {
     const { revision, outcome, at, undoneTo, approvals = [] } = entry;
     const on = placements.filter((placement) => inForce.get(placement) === revision);

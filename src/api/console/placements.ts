@@ -4,6 +4,7 @@ import { measurementsOf } from '../../domain/measurement/spec.js';
 import { describeFailure, type Verdict, verdictsOf } from '../../domain/measurement/verdict.js';
 import { approvalsOf } from '../../domain/rollout/approvals.js';
 import { historyOf } from '../../domain/rollout/history.js';
+import { inForceOn } from '../../domain/rollout/in-force.js';
 import { rolloutRecordsOf } from '../../domain/rollout/record.js';
 import { soakMsOf } from '../../domain/rollout/recorded-status.js';
 import { describeStageWait, stageRecordsOf, type StageWait } from '../../domain/rollout/stage-record.js';
@@ -14,7 +15,6 @@ import { keyOf } from '../../resources/meta.js';
 import type { Addon, Progression } from '../../resources/ocm/addon.js';
 import { pinnedIn } from '../../resources/ocm/references.js';
 import { checked } from '../../resources/selectors.js';
-import { inForceOn } from './history.js';
 import { versionOf } from './version.js';
 import type { PlacementRollout, StageMeasurement, StageState } from './wire.js';
 
@@ -58,7 +58,7 @@ function runningIn(addon: Addon, progression: Progression): PlacementRollout['ru
   const [record, stage] = [rolloutRecordsOf(addon).get(key), stageRecordsOf(addon).get(key)];
   const wanted = stage?.wait ? stage.entered?.configs : pinnedIn(progression.configReferences);
   const configs = record?.rejected ? record.good : wanted;
-  return configs && { revision: inForceOn(addon, historyOf(addon), key), version: versionOf(configs) };
+  return configs && { revision: inForceOn(addon, key), version: versionOf(configs) };
 }
 
 function placementRolloutOf(addon: Addon, progression: Progression, stage: Stage | undefined): PlacementRollout {
