@@ -7,6 +7,7 @@ import { HelmFailure } from '../../src/sources/helm/program.js';
 import { ReleasePacer } from '../../src/sources/helm/release-pacer.js';
 import { ChartRenderer } from '../../src/sources/helm/renderer.js';
 import { RenderPending, Renders, withRenders } from '../../src/sources/renders.js';
+import { childOf } from '../../src/system/signals.js';
 import { WorkQueue } from '../../src/system/work-queue.js';
 import * as o from '../support/objects.js';
 import { VirtualClock } from '../support/virtual-time.js';
@@ -304,7 +305,7 @@ test.each([
   [3 * 1024 * 1024, 4],
   [16 * 1024 * 1024, 2],
 ])('with releases of %s bytes, %i of 100 passes run at once', async (size, expected) => {
-  const [clock, { signal }] = [new VirtualClock(), new AbortController()];
+  const [clock, { signal }] = [new VirtualClock(), childOf()];
   const pacer = new ReleasePacer(clock);
   await pacer.run('app', signal, async () => size && pacer.noteSize('app', size));
   let running = 0;
