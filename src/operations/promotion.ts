@@ -2,7 +2,7 @@ import { isPlacementPaused } from '../domain/addon/pause.js';
 import { approvalsOf, withApproval } from '../domain/rollout/approvals.js';
 import { configsIn, historyOf } from '../domain/rollout/history.js';
 import { describeStageWait, stageRecordsOf } from '../domain/rollout/stage-record.js';
-import { placementNameIn, stagesOf } from '../domain/rollout/stages.js';
+import { isNameOf, placementNameIn, stagesOf } from '../domain/rollout/stages.js';
 import type { Move } from '../domain/rollout/undo-target.js';
 import { ApiError, type KubeApi } from '../kube/api.js';
 import { APPROVE_STAGE, STAGES } from '../resources/marks.js';
@@ -66,14 +66,14 @@ function whyNotAwaited(addon: Addon, placement: string): string {
 }
 
 /** Whether the approval is on the add-on, and has let its revision in or still can. */
-function isGiven(addon: Addon, { placement, stage, id, revision }: AwaitedApproval): boolean {
+function isGiven(addon: Addon, { placement, id, revision }: AwaitedApproval): boolean {
   const { entered, wait } = stageRecordsOf(addon).get(placement) ?? {};
   const isCurrent =
     wait?.is === 'approval'
       ? wait.id === id
       : [entered?.revision, historyOf(addon).at(-1)?.revision].includes(revision);
   const approvals = checked(() => approvalsOf(addon)).value ?? [];
-  return isCurrent && approvals.some((each) => each.id === id && [placement, stage].includes(each.stage));
+  return isCurrent && approvals.some((each) => each.id === id && isNameOf(placement, each.stage));
 }
 
 /**

@@ -6,7 +6,7 @@ import { Controls } from '../data/controls.js';
 import { approvalOffer } from '../model/actions.js';
 import { inOrder } from '../model/fleet.js';
 import { counted, figure } from '../model/words.js';
-import { Some } from '../parts/indicators.js';
+import { Chips } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 import { Confirm } from './confirm.js';
 import { StillPaused } from './facts.js';
@@ -24,15 +24,7 @@ function ClusterList({
       <h3>
         {outcome} on {counted(of.length, 'cluster')}
       </h3>
-      <ul class="chips">
-        <Some of={of.map(({ name }) => name).sort(inOrder)} first={200}>
-          {(name) => (
-            <li key={name} class="chip">
-              {name}
-            </li>
-          )}
-        </Some>
-      </ul>
+      <Chips of={of.map(({ name }) => name).sort(inOrder)} first={200} />
     </section>
   );
 }

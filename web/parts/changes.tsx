@@ -9,11 +9,13 @@ import { APPEARANCE, type Tone } from '../model/appearance.js';
 import { causesOf } from '../model/causes.js';
 import type { Installs } from '../model/fleet.js';
 import { counted, sentence } from '../model/words.js';
-import { Callout, Some } from './indicators.js';
+import { Callout, Chips, Some } from './indicators.js';
 import { Await } from './notice.js';
 
 /** The cells of the add-on whose page this is. */
 export const Cells = createContext<Installs>(new Map());
+
+const CLUSTERS_SHOWN = 12;
 
 const VERBS: Readonly<Record<ObjectChange['is'], readonly [string, Tone]>> = {
   created: ['Created', 'good'],
@@ -80,20 +82,6 @@ export function Withheld({ why }: { readonly why: string | undefined }): VNode |
   );
 }
 
-function Clusters({ names }: { readonly names: readonly string[] }): VNode {
-  return (
-    <ul class="chips">
-      <Some of={names} first={12}>
-        {(name) => (
-          <li key={name} class="chip">
-            {name}
-          </li>
-        )}
-      </Some>
-    </ul>
-  );
-}
-
 /** What is wrong on these clusters now. People often undo before a deadline has made it a failure. */
 function Troubles({ on }: { readonly on: readonly string[] }): VNode {
   const names = new Set(on);
@@ -128,14 +116,14 @@ function Report({ of: report }: { readonly of: RevisionChanges }): VNode {
             {group.is === 'gain' ? 'First installed' : 'Changes'} on {counted(group.clusters.length, 'cluster')}
             {group.isExample && `, as shown for ${group.cluster}`}
           </h3>
-          <Clusters names={group.clusters} />
+          <Chips of={group.clusters} first={CLUSTERS_SHOWN} />
           <Objects of={group} />
         </div>
       ))}
       {omitted.length > 0 && (
         <div class="stack group">
           <Warning text={describeOmitted(omitted.length)} />
-          <Clusters names={omitted} />
+          <Chips of={omitted} first={CLUSTERS_SHOWN} />
         </div>
       )}
       {groups.length + omitted.length === 0 ? (

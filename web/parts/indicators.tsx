@@ -109,3 +109,17 @@ export function Some<T>({ of, first, children }: SomeProps<T>): VNode {
     </>
   );
 }
+
+export function Chips({ of, first }: Omit<SomeProps<string>, 'children'>): VNode {
+  return (
+    <ul class="chips">
+      <Some of={of} first={first}>
+        {(name) => (
+          <li key={name} class="chip">
+            {name}
+          </li>
+        )}
+      </Some>
+    </ul>
+  );
+}
