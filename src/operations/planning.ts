@@ -143,7 +143,7 @@ export function planIn(view: HubView, addon: Addon, assumptions: Assumptions = {
 }
 
 /** With stages, a revision can be good in one Placement without ever having been rolled out to the end. */
-function lastGoodEntryFor(addon: Addon, placement: string): HistoryEntry | undefined {
+export function lastGoodEntryFor(addon: Addon, placement: string): HistoryEntry | undefined {
   const history = historyOf(addon);
   const [good, newest] = [rolloutRecordsOf(addon).get(placement)?.good ?? [], history.at(-1)];
   const isNewest = areSame(good, (newest && configsIn(newest, placement)) ?? []);

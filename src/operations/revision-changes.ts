@@ -24,7 +24,7 @@ import { type ChangeReport, type Effect, excerpts, isRemoval, type ObjectChange,
 import { type InstallsView, readInstallsView } from './hub-view.js';
 import { joined, outcomeOf, whyHeldBetween } from './outcome.js';
 import { outlineOf } from './outline.js';
-import { decisionsIn } from './planning.js';
+import { decisionsIn, lastGoodEntryFor } from './planning.js';
 import { renderRunning, runningConfigsOf } from './running.js';
 
 export const CHANGE_LIMITS = {
@@ -80,11 +80,20 @@ function configsOn(revision: readonly Pinned[], install: Install | undefined, is
   return install && revision.length > 0 ? configsAt(revision, install, isReturn) : sharedIn(revision);
 }
 
-function stepsIn(view: InstallsView, { addon, moves, compare, cluster: only }: ChangeRequest): Step[] {
+/** Tells which Placement governs a cluster. */
+function placementLookupIn(view: InstallsView, addon: Addon): (cluster: string) => string | undefined {
   const selection = new Selection(addon, (key) => {
     const placement = view.placements.get(key);
     return viewOf(placement, placement && decisionsIn(view, placement));
   });
+  return (cluster) => {
+    const install = view.installs.get(keyOf({ namespace: cluster, name: addon.metadata.name }));
+    return followsPlacements(addon) ? selection.claimsOn(cluster, install).at(-1) : install && MANUAL;
+  };
+}
+
+function stepsIn(view: InstallsView, { addon, moves, compare, cluster: only }: ChangeRequest): Step[] {
+  const placementOf = placementLookupIn(view, addon);
   const byPlacement = new Map(moves.map((move) => [move.placement, move]));
   const newest = historyOf(addon).at(-1)?.courses ?? [];
   const isEarlier = ({ to }: Move): boolean => !newest.some(({ configs }) => areSame(configs, to));
@@ -92,7 +101,7 @@ function stepsIn(view: InstallsView, { addon, moves, compare, cluster: only }: C
   return [...view.clusters].flatMap(([name, cluster]) => {
     const install = view.installs.get(keyOf({ namespace: name, name: addon.metadata.name }));
     if ((only ?? name) !== name || (install && (isDeleting(install) || isHosted(install)))) return [];
-    const placement = followsPlacements(addon) ? selection.claimsOn(name, install).at(-1) : install && MANUAL;
+    const placement = placementOf(name);
     const move = placement === undefined ? undefined : byPlacement.get(placement);
     if (!move) return [];
     const before = compare === 'now-to' ? runningConfigsOf(install) : configsOn(move.from, install);
@@ -227,4 +236,15 @@ export async function changesIn(view: InstallsView, request: ChangeRequest, cont
 export async function revisionChanges(api: KubeApi, request: ChangeRequest, contents: Contents): Promise<ChangeReport> {
   const named = request.moves.flatMap(({ from, to }) => [...from, ...to]);
   return changesIn(await readInstallsView(api, request.addon.metadata.name, named, request.cluster), request, contents);
+}
+
+/** What one cluster has been given since the revision `since`, which is the last that was good in its Placement. */
+export async function changesSinceGood(
+  view: InstallsView,
+  request: Omit<ChangeRequest, 'moves' | 'compare'> & { readonly cluster: string },
+  contents: Contents,
+): Promise<ChangeReport & { readonly since: number | undefined }> {
+  const good = lastGoodEntryFor(request.addon, placementLookupIn(view, request.addon)(request.cluster) ?? MANUAL);
+  const moves = good ? movesBetween(good, good) : [];
+  return { ...(await changesIn(view, { ...request, moves, compare: 'from-now' }, contents)), since: good?.revision };
 }

@@ -283,18 +283,20 @@ describe.concurrent('on a fleet', () => {
 });
 
 test('while Redis is frozen no page says that there is nothing, and the queues come back', async (context) => {
-  const [watching, arriving] = await Promise.all([signIn(context), signIn(context)]);
+  const [watching, arriving, reading] = await Promise.all([signIn(context), signIn(context), signIn(context)]);
   await watching.clock.install();
   const poll = () => watching.clock.fastForward(5000);
   await go(watching, 'queues');
   await sees(watching.frameLocator('iframe'), 'mail for replica-0');
   fleet.redis.child.signal('SIGSTOP');
   try {
+    await go(reading, 'rollouts?addon=dns');
     for (const what of ['queues', 'replicas', 'traces']) {
       await go(arriving, what);
       await sees(arriving.getByRole('alert'), `Cannot load the ${what}`);
       await sees(arriving.getByRole('alert'), 'Redis cannot be read');
     }
+    await sees(reading, 'Unknown. Redis cannot be read');
     await poll();
     await sees(watching.getByRole('alert'), 'Cannot load the queues');
     expect(await watching.locator('iframe').count()).toBe(0);

@@ -16,7 +16,7 @@ import { Cells } from '../parts/changes.js';
 import { Comparison, History } from '../parts/history.js';
 import { Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
-import { Owner } from '../parts/panel.js';
+import { ownerOf } from '../parts/panel.js';
 import { Placements } from '../parts/placements.js';
 
 interface RolloutProps {
@@ -75,10 +75,9 @@ function Causes({ addon, installs }: RolloutProps): VNode | null {
   );
 }
 
-function Plan({ addon, installs, owners = {} }: RolloutProps & Partial<Pick<RolloutDetail, 'owners'>>): VNode {
-  const actor = `addon/${addon.name}`;
+function Plan({ addon, installs, owners }: RolloutProps & Partial<Pick<RolloutDetail, 'owners'>>): VNode {
   const versions = useMemo(() => versionsOf(installs), [installs]);
-  const settings = { Replica: actor in owners && <Owner actor={actor} of={owners} />, ...addon.controls };
+  const settings = { Replica: owners && ownerOf(`addon/${addon.name}`, owners), ...addon.controls };
   return (
     <div class="stack">
       {versions.length > 0 && (

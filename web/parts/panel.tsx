@@ -54,8 +54,11 @@ function Conditions({
   );
 }
 
-export function Owner({ actor, of }: { readonly actor: string; readonly of: Detail['owners'] }): VNode {
-  return <a href={linkTo('replicas', { q: actor })}>{of[actor]}</a>;
+/** For a row of `Facts`. */
+export function ownerOf(actor: string, owners: Detail['owners']): VNode | undefined {
+  if (owners.is === 'unknown') return <span class="muted">Unknown. {owners.why}</span>;
+  const replica = owners.byActor[actor];
+  return replica === undefined ? undefined : <a href={linkTo('replicas', { q: actor })}>{replica}</a>;
 }
 
 interface AboutProps {
@@ -68,8 +71,6 @@ function Details({ cluster, addon, cell }: AboutProps): VNode {
   const path = withQuery('api/detail', { cluster: cluster.name, addon });
   const settled = useSettled(path, 150);
   const loaded = usePolled<Detail>(settled, { when: cell });
-  const owner = (actor: string, { owners }: Detail): VNode | false =>
-    actor in owners && <Owner actor={actor} of={owners} />;
   return (
     <Await loaded={settled === path ? loaded : {}} what="the details">
       {(detail) => (
@@ -79,8 +80,8 @@ function Details({ cluster, addon, cell }: AboutProps): VNode {
               Given: cell?.version && <code>{cell.version}</code>,
               'Last applied': detail.applied && detail.applied !== cell?.version && <code>{detail.applied}</code>,
               Kubernetes: cluster.kubernetes,
-              'Cluster’s replica': owner(`cluster/${cluster.name}`, detail),
-              'Add-on’s replica': owner(`addon/${addon ?? ''}`, detail),
+              'Cluster’s replica': ownerOf(`cluster/${cluster.name}`, detail.owners),
+              'Add-on’s replica': addon !== undefined && ownerOf(`addon/${addon}`, detail.owners),
             }}
           />
           <Conditions of={detail.conditions} said={cell?.why ?? cluster.outage} />

@@ -1,12 +1,17 @@
 import { z } from 'zod';
 import type { SourcePrograms } from '../../adapters/source-programs.js';
-import { type HistoryEntry, historyOf, lastGoodIn } from '../../domain/rollout/history.js';
-import { type Move, undoTargetOf } from '../../domain/rollout/undo-target.js';
+import { type HistoryEntry, historyOf } from '../../domain/rollout/history.js';
 import type { KubeApi } from '../../kube/api.js';
-import { readAddon } from '../../operations/addon-controls.js';
+import { allowedUndoOf, readAddon } from '../../operations/addon-controls.js';
 import { Contents } from '../../operations/contents.js';
+import { readInstallsView } from '../../operations/hub-view.js';
 import { awaitedApprovalOf, promotionMovesOf } from '../../operations/promotion.js';
-import { type ChangeRequest, movesBetween, revisionChanges } from '../../operations/revision-changes.js';
+import {
+  type ChangeRequest,
+  changesSinceGood,
+  movesBetween,
+  revisionChanges,
+} from '../../operations/revision-changes.js';
 import { Secrets } from '../../resources/core.js';
 import { type Access, accessTo } from '../../resources/identity.js';
 import { isDnsLabel } from '../../resources/marks.js';
@@ -52,35 +57,32 @@ interface Replica {
   readonly programs: SourcePrograms;
 }
 
-type Comparison = Pick<ChangeRequest, 'moves' | 'compare' | 'cluster'> & Pick<RevisionChanges, 'since'>;
-
 function entryOf(addon: Addon, number: number): HistoryEntry {
   const entry = historyOf(addon).find((each) => each.revision === number);
   if (!entry) throw new HttpError('NotFound', `the history of ${addon.metadata.name} has no revision ${number}`);
   return entry;
 }
 
-function promotionOf(addon: Addon, stage: string, id: string): Move[] {
-  const awaited = awaitedApprovalOf(addon, stage);
-  if (awaited.id !== id) throw new HttpError('Conflict', `the stage now waits for revision ${awaited.revision}`);
-  return promotionMovesOf(addon, awaited);
-}
-
-function comparisonOf(addon: Addon, query: ChangesQuery): Comparison {
+async function compared(
+  hub: KubeApi,
+  query: ChangesQuery,
+  request: Pick<ChangeRequest, 'addon' | 'maySee' | 'signal'>,
+  contents: Contents,
+): Promise<RevisionChanges> {
+  const { addon } = request;
+  const along = (compare: ChangeRequest['compare'], moves: ChangeRequest['moves']): Promise<RevisionChanges> =>
+    revisionChanges(hub, { ...request, compare, moves }, contents);
   switch (query.of) {
     case 'promotion':
-      return { compare: 'now-to', moves: promotionOf(addon, query.stage, query.id) };
-    case 'undo': {
-      const target = undoTargetOf(addon, query);
-      if (target.is !== 'allowed') throw new HttpError(target.is === 'refused' ? 'Conflict' : 'NotFound', target.why);
-      return { compare: 'now-to', moves: target.moves };
-    }
+      return along('now-to', promotionMovesOf(addon, awaitedApprovalOf(addon, query.stage, query.id)));
+    case 'undo':
+      return along('now-to', allowedUndoOf(addon, query).moves);
     case 'revisions':
-      return { compare: 'from-to', moves: movesBetween(entryOf(addon, query.from), entryOf(addon, query.to)) };
+      return along('from-to', movesBetween(entryOf(addon, query.from), entryOf(addon, query.to)));
     case 'cluster': {
-      const good = lastGoodIn(historyOf(addon));
-      const moves = good ? movesBetween(good, good) : [];
-      return { compare: 'from-now', moves, cluster: query.cluster, since: good?.revision };
+      const named = historyOf(addon).flatMap(({ courses }) => courses.flatMap(({ configs }) => configs));
+      const view = await readInstallsView(hub, addon.metadata.name, named, query.cluster);
+      return changesSinceGood(view, { ...request, cluster: query.cluster }, contents);
     }
   }
 }
@@ -108,19 +110,18 @@ function reviewerFor(call: Call): ChangeRequest['maySee'] {
  * and gives less. All else is read as the viewer, and no content is kept from one request to the next.
  */
 async function changesFor(call: Call, replica: Replica, addon: Addon, query: ChangesQuery): Promise<RevisionChanges> {
-  const { since, ...comparison } = comparisonOf(addon, query);
   const secrets = accessTo(Secrets, 'get', { namespace: replica.namespace });
   const changes: Access = { ...LIST_ACTORS, verb: 'get', resource: 'changes', name: addon.metadata.name };
   const isOnBehalf = !(await call.may(secrets)) && (await call.may(changes));
   const contents = new Contents(isOnBehalf ? replica.hub.within({ signal: call.signal }) : call.hub, replica);
-  const request = { addon, ...comparison, signal: call.signal, maySee: isOnBehalf ? reviewerFor(call) : undefined };
-  const report = await revisionChanges(call.hub, request, contents);
+  const request = { addon, signal: call.signal, maySee: isOnBehalf ? reviewerFor(call) : undefined };
+  const report = await compared(call.hub, query, request, contents);
   if (report.groups.some(({ isOutline }) => isOutline)) {
     const configs = 'If the add-on has only templates and deployment configs, the right to get those is enough';
-    return { ...report, since, withheld: `${denial(call.caller, secrets).message}. ${configs}` };
+    return { ...report, withheld: `${denial(call.caller, secrets).message}. ${configs}` };
   }
   const isRefused = !isOnBehalf && contents.revisions.isForbidden;
-  return { ...report, since, withheld: isRefused ? denial(call.caller, changes).message : undefined };
+  return { ...report, withheld: isRefused ? denial(call.caller, changes).message : undefined };
 }
 
 /** Adds the console's comparisons of revisions, which render as the controller does. */

@@ -15,15 +15,22 @@ import { revisionLinesOf } from './history.js';
 import { versionOf } from './version.js';
 import type { Detail, Hold, ReplicaCard, RolloutDetail } from './wire.js';
 
+const redisProblemOf = (cause: unknown): string => `Redis cannot be read: ${messageOf(cause)}`;
+
 /** For `.catch`. An outage of Redis is something that the viewer should hear of by name. */
 export function throwRedisUnavailable(cause: unknown): never {
-  throw new HttpError('Unavailable', `Redis cannot be read: ${messageOf(cause)}`, { cause });
+  throw new HttpError('Unavailable', redisProblemOf(cause), { cause });
 }
 
-/** These are optional, so that the rest of the page still loads while Redis is down. */
+/** It does not throw for Redis, so that the rest of the page still loads while that is down. */
 async function ownersOf(call: Call, inspector: Inspector, actors: readonly string[]): Promise<Detail['owners']> {
-  const running = (await call.may(LIST_ACTORS)) ? await inspector.actors().catch(() => []) : [];
-  return Object.fromEntries(running.filter(({ id }) => actors.includes(id)).map(({ id, replica }) => [id, replica]));
+  if (!(await call.may(LIST_ACTORS))) return { is: 'known', byActor: {} };
+  try {
+    const running = (await inspector.actors()).filter(({ id }) => actors.includes(id));
+    return { is: 'known', byActor: Object.fromEntries(running.map(({ id, replica }) => [id, replica])) };
+  } catch (error) {
+    return { is: 'unknown', why: redisProblemOf(error) };
+  }
 }
 
 export async function detailOf(call: Call, inspector: Inspector, cluster = '', addon?: string): Promise<Detail> {

@@ -121,8 +121,10 @@ export interface Detail {
   readonly conditions: readonly Condition[];
   /** The version that was last applied in full. */
   readonly applied: string;
-  /** Replicas by actor. It is empty if the viewer may not know, or Redis is away. */
-  readonly owners: Readonly<Record<string, string>>;
+  /** The replicas that run its actors. There are none for a viewer who may not know. */
+  readonly owners:
+    | { readonly is: 'known'; readonly byActor: Readonly<Record<string, string>> }
+    | { readonly is: 'unknown'; readonly why: string };
 }
 
 export interface RevisionLine {
