@@ -285,6 +285,8 @@ describe.concurrent('Placements', () => {
     await hasVersion('fix', 'fix-prod', 'hotfix');
     await go(page, 'rollouts?addon=fix');
     await sees(dev, 'Too many failures');
+    await sees(page, /^Failing, because fix-dev failed\. On fix-dev: /);
+    await sees(page.locator('.history'), /^fix-dev failed\. On fix-dev: /);
 
     await press(page, 'Undo');
     const changes = region(dialog, 'Changes');

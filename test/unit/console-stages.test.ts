@@ -2,7 +2,12 @@ import { describe, expect, test } from 'vitest';
 import { columnOf } from '../../src/api/console/matrix.js';
 import { onceCompared, promotionOffer } from '../../web/model/actions.js';
 import { appearancesOf } from '../../web/model/appearance.js';
-import { appearanceOfPlacement, failedPlacementOf, progressByPlacement } from '../../web/model/placements.js';
+import {
+  appearanceOfPlacement,
+  failedPlacementOf,
+  progressByPlacement,
+  versionOf,
+} from '../../web/model/placements.js';
 import { period } from '../../web/model/words.js';
 
 const AT = '2020-01-01T00:00:00Z';
@@ -113,4 +118,11 @@ describe('an offer', () => {
     const deleting = report(['a'], [{ is: 'deleted', object: 'Service web' }]);
     expect(onceCompared(offer, deleting, 'undo')).not.toEqual(onceCompared(offer, one, 'undo'));
   });
+});
+
+test("an undo of one Placement is not shown with another's version", () => {
+  const revisions = [['web@1'], ['web@1', 'hotfix@2']].map((versions, at) => ({ revision: at + 1, versions }));
+  expect(versionOf({ revisions }, 1, 'default/dev')).toBe('web@1');
+  expect(versionOf({ revisions }, 2, 'default/dev')).toBeUndefined();
+  expect(versionOf({ revisions }, 2)).toBe('web@1, hotfix@2');
 });

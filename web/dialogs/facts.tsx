@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import type { RolloutDetail } from '../../src/api/console/wire.js';
+import { versionOf } from '../model/placements.js';
 import { Callout } from '../parts/indicators.js';
 
 // What several dialogs say.
@@ -25,10 +26,8 @@ export function Revision({ revision, version }: RevisionProps): VNode {
   );
 }
 
-export function revisionIn({ revisions }: RolloutDetail, number: number): VNode {
-  return (
-    <Revision revision={number} version={revisions.find(({ revision }) => revision === number)?.versions.join(', ')} />
-  );
+function revisionIn(detail: RolloutDetail, number: number): VNode {
+  return <Revision revision={number} version={versionOf(detail, number)} />;
 }
 
 /** The newest revision, under the label that is true of it. */

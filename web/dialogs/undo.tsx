@@ -6,12 +6,12 @@ import { examples } from '../../src/resources/examples.js';
 import { useRollout } from '../data/controls.js';
 import { onceCompared, placementIn, subjectOf, type UndoChoice, undoOffer } from '../model/actions.js';
 import { causesOf } from '../model/causes.js';
-import { failedPlacementOf } from '../model/placements.js';
+import { failedPlacementOf, versionOf } from '../model/placements.js';
 import { ActionChanges, Cells, useChanges } from '../parts/changes.js';
 import { Callout, Facts } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
 import { Confirm } from './confirm.js';
-import { newestOf, revisionIn, StillPaused } from './facts.js';
+import { newestOf, Revision, StillPaused } from './facts.js';
 
 type Target = Extract<RolloutDetail['undo'], { readonly is: 'allowed' }>;
 
@@ -25,7 +25,7 @@ function Effect({ addon, detail, target: { from, to, undos, moved } }: EffectPro
   const returns = undos.map(({ to: revision, placement }) => {
     const who =
       placement === undefined ? 'Clusters return' : `${placementIn(addon, placement)?.name ?? placement} returns`;
-    return [`${who} to`, revisionIn(detail, revision)] as const;
+    return [`${who} to`, <Revision revision={revision} version={versionOf(detail, revision, placement)} />] as const;
   });
   const staying = addon.placements.filter(({ key }) => !moved.includes(key)).map(({ name }) => name);
   const paused = addon.placements.filter(({ key, paused }) => paused && moved.includes(key)).map(({ name }) => name);

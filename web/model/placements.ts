@@ -1,4 +1,4 @@
-import type { AddonColumn, InstallCell, PlacementRollout } from '../../src/api/console/wire.js';
+import type { AddonColumn, InstallCell, PlacementRollout, RolloutDetail } from '../../src/api/console/wire.js';
 import { type AddonReason, isFailing, type StateName, STATES } from '../../src/domain/reasons.js';
 import { type Appearance, APPEARANCE, appearanceOfReason, AWAITING, PAUSED } from './appearance.js';
 import { countsOf, type Installs, type Tally } from './fleet.js';
@@ -25,6 +25,12 @@ export function progressByPlacement(installs: Installs): ReadonlyMap<string | un
 }
 
 export const hasStages = ({ placements }: AddonColumn): boolean => placements.some(({ stage }) => stage);
+
+/** A revision lists the versions of all Placements, so several of them do not say what one Placement gets. */
+export function versionOf({ revisions }: RolloutDetail, number: number, placement?: string): string | undefined {
+  const { versions = [] } = revisions.find(({ revision }) => revision === number) ?? {};
+  return placement !== undefined && versions.length > 1 ? undefined : versions.join(', ');
+}
 
 const worstIn = ({ counts }: Tally): StateName | undefined => STATES.find((state) => counts[state] > 0);
 

@@ -5,7 +5,6 @@ import { examples } from '../../src/resources/examples.js';
 import { Controls } from '../data/controls.js';
 import { linkTo, setParams, useRoute } from '../data/route.js';
 import { type Appearance, APPEARANCE } from '../model/appearance.js';
-import { sentence } from '../model/words.js';
 import { ActionButton } from './action-button.js';
 import { Changes, useChanges } from './changes.js';
 import { Ago, Badge } from './indicators.js';
@@ -66,7 +65,7 @@ function Line({ detail, line }: HistoryProps & { readonly line: RevisionLine }):
       ))}
       {notes.map((note) => (
         <p key={note} class="muted">
-          {sentence(note)}
+          {note}
         </p>
       ))}
     </li>
