@@ -70,10 +70,6 @@ export function age(ms: number): string {
 
 export const ageOf = (time: string | undefined): Cell => time && age(Date.now() - Date.parse(time));
 
-export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 export function print(lines: readonly string[]): void {
   if (lines.length > 0) process.stdout.write(`${lines.join('\n')}\n`);
 }

@@ -6,6 +6,7 @@ const WAITS = {
   'not-entered': 'the newest revision has not entered its stage',
   'earlier-stage': 'an earlier stage is not complete',
   'addon-paused': 'the add-on is paused',
+  'placement-paused': 'its Placement is paused',
   'window-closed': 'the maintenance window is closed',
   'decisions-incomplete': "the Placement's decisions are incomplete",
   'cluster-missing': 'there is no such ManagedCluster',

@@ -1,3 +1,4 @@
+import { unknownAnnotationsOf } from '../domain/addon/annotations.js';
 import { sharedIn } from '../domain/addon/configs.js';
 import type { AddonObservation, Problem } from '../domain/addon/problems.js';
 import { whyNotReady, whyNotReadyWithoutPlan } from '../domain/addon/readiness.js';
@@ -49,6 +50,7 @@ export interface AddonReport {
   readonly phase: Phase;
   readonly reason: AddonReason | 'Unmanaged';
   readonly message: string;
+  readonly unknownAnnotations: readonly string[];
   readonly paused: boolean;
   /** The Placements that are paused, unless it is paused as a whole. */
   readonly pausedIn: readonly string[];
@@ -126,14 +128,14 @@ export function installReportsOf(planned: Planned, states = statesOf(planned)): 
   }));
 }
 
-function summaryOf(planned: Planned, states: readonly ClusterState[]): Summary {
+function summaryOf(planned: Planned, states: readonly ClusterState[], scope = ''): Summary {
   const { addon, sources, tooLarge } = planned;
   if (!isManaged(addon)) return { reason: 'Unmanaged', message: 'It manages its own installs' };
   const deletion = whyNotReadyWithoutPlan(addon, undefined);
   if (deletion) return deletion;
   if (tooLarge) return { reason: 'Invalid', message: tooLarge };
   const problem = sources.pending ? NOT_FETCHED : whyNotReady(addon, observationIn(planned));
-  if (!problem) return { reason: 'Completed', message: 'Every cluster is up to date' };
+  if (!problem) return { reason: 'Completed', message: `Every cluster${scope && ` in ${scope}`} is up to date` };
   // A plan that is made outside the controller fetches no source and may read no Secret, so an install can know more.
   const failed = TRANSIENT.includes(problem.reason) && states.find(([, { reason }]) => reason === 'unrenderable');
   return failed ? { reason: 'Invalid', message: `On ${failed[0]}: ${describeState(failed[1])}` } : problem;
@@ -202,7 +204,8 @@ export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts
   const own = placement === undefined ? whole : narrowedTo(whole, [placement]);
   const states = statesOf(planned);
   const ownStates = own === planned ? states : statesOf(own);
-  const summary = summaryOf(planned, states);
+  const nameOf = (key: string): string => placementNameIn(addon, key);
+  const summary = summaryOf(planned, states, placement && nameOf(placement));
   const phase = phaseOf(summary, planned, states);
   // An earlier stage's undo may end well, but it means that this one does not get the revision.
   const isLeftOut =
@@ -213,12 +216,12 @@ export function addonReportOf(view: HubView, addon: Addon, sources?: SourceFacts
   const { revision } = (wait && isUndone(wait) ? entered : isManaged(addon) && history.at(-1)) || {};
   const undo = isManaged(addon) ? undoIn(own) : { undoneTo: undefined, undoneIn: [] };
   const paused = isPaused(addon);
-  const nameOf = (key: string): string => placementNameIn(addon, key);
   return {
     addon: addon.metadata.name,
     placement: placement && nameOf(placement),
     phase: isLeftOut ? 'stuck' : phase,
     ...summary,
+    unknownAnnotations: unknownAnnotationsOf(addon),
     paused,
     pausedIn: paused ? [] : planned.plan.rollouts.filter((each) => each.paused).map((each) => nameOf(each.placement)),
     revision,

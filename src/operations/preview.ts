@@ -1,4 +1,6 @@
+import { describeUnknown, unknownAnnotationsOf } from '../domain/addon/annotations.js';
 import { configIn, sharedIn } from '../domain/addon/configs.js';
+import { pauseWaitOf } from '../domain/addon/pause.js';
 import { configsNamedBy } from '../domain/addon/references.js';
 import { whyStale } from '../domain/addon/source-records.js';
 import { adopts, isManaged, isPaused, pruningRulesOf, retentionOf } from '../domain/addon/spec.js';
@@ -50,8 +52,10 @@ export interface Preview {
   readonly effects: readonly Effect[];
   readonly order: readonly Order[];
   readonly stageEdits: readonly StagesEdit[];
-  /** What the controller would refuse, and does not refuse today. */
+  /** What the controller would refuse or ignore, and does not today. */
   readonly problems: readonly string[];
+  /** What it ignores already, of the add-ons that the change is about. */
+  readonly warnings: readonly string[];
 }
 
 type ClusterEffect = Omit<Effect, 'addon' | 'cluster'>;
@@ -112,7 +116,7 @@ interface Plans {
 }
 
 /** The waits that a file can end. */
-const STOPS: readonly (Wait | undefined)[] = ['addon-paused', 'cluster-paused', 'window-closed'];
+const STOPS: readonly (Wait | undefined)[] = ['addon-paused', 'placement-paused', 'cluster-paused', 'window-closed'];
 
 /** Whether a pause, a window or its stage keeps the cluster from its configs, and would no longer. */
 function isLetGo(was: Planned | undefined, is: Planned, cluster: string): boolean {
@@ -144,6 +148,7 @@ function newProblems(was: Planned | undefined, is: Planned): string[] {
 
 class Previewer {
   readonly problems = new Set<string>();
+  readonly warnings: string[] = [];
   readonly order: Order[] = [];
   readonly #decided = new Map<Placement, Decisions>();
 
@@ -200,6 +205,17 @@ class Previewer {
     const changing = effects.filter((effect) => effect.is !== 'lose').map(({ cluster }) => cluster);
     this.order.push(...ordersIn(is, new Set(changing)));
     return effects;
+  }
+
+  /** A misspelt key fails only the change that brings it, so that it cannot block the other changes of an add-on that runs. */
+  checkAnnotations(addon: Addon, changesClusters: boolean): void {
+    const { name } = addon.metadata;
+    const live = this.before.addons.get(name);
+    const [known, keys] = [unknownAnnotationsOf(live), unknownAnnotationsOf(addon)];
+    if (keys.length === 0) return;
+    const text = `${name}: ${describeUnknown(keys)}`;
+    if (keys.some((key) => !known.includes(key))) this.problems.add(text);
+    else if (changesClusters || addon !== live) this.warnings.push(text);
   }
 
   /** Sources are taken as the statuses have them, with no fetch, unless the change could alter what they come to. */
@@ -260,7 +276,7 @@ class Previewer {
     if (!observed.install || actionFor(observed) !== 'remove') return undefined;
     const keeps = retentionOf(is.addon, observed.install) === 'everything';
     const running = keeps ? NOTHING : await this.#running(is, cluster);
-    const pause = isPaused(observed.cluster) ? 'cluster-paused' : 'addon-paused';
+    const pause = isPaused(observed.cluster) ? 'cluster-paused' : pauseWaitOf(is.addon);
     return {
       is: 'lose',
       ...(running ? outcomeOn(is, cluster, running, NOTHING) : { objects: undefined }),
@@ -307,7 +323,10 @@ export async function preview(before: HubView, overlay: Overlay, hub: KubeApi, c
   }
   const effects: Effect[] = [];
   for (const addon of after.addons.values()) {
-    if (isManaged(addon) && !isDeleting(addon)) effects.push(...(await previewer.effectsOf(addon)));
+    if (!isManaged(addon) || isDeleting(addon)) continue;
+    const own = await previewer.effectsOf(addon);
+    previewer.checkAnnotations(addon, own.length > 0);
+    effects.push(...own);
   }
   const stageEdits = [...after.addons].flatMap(([name, addon]) => stagesEditOf(before.addons.get(name), addon) ?? []);
   return {
@@ -315,5 +334,6 @@ export async function preview(before: HubView, overlay: Overlay, hub: KubeApi, c
     order: previewer.order,
     stageEdits,
     problems: [...previewer.problems],
+    warnings: previewer.warnings,
   };
 }

@@ -18,3 +18,5 @@ export function examplesByName(names: readonly string[]): string {
   }
   return listed(first, names.length);
 }
+
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -1,8 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { previewLines, previewOf } from '../../src/cli/commands/confirmation.js';
 import { describeStagesEdit } from '../../src/cli/commands/effects.js';
 import { headline } from '../../src/cli/commands/progress.js';
-import { nextSteps, orderLines } from '../../src/cli/commands/views.js';
+import { nextSteps, orderLines, warningLines } from '../../src/cli/commands/views.js';
 import { allowedUndoOf, undoRollout } from '../../src/operations/addon-controls.js';
 import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
@@ -99,6 +100,17 @@ describe('the report on an add-on with stages', () => {
     ]);
   });
 
+  test('says that the Placement is paused, and not the add-on, unless the add-on is', () => {
+    const whyOnDev = (annotations) =>
+      reportOn(settled(annotated(staged(), annotations), app('2')), 'dev').clusters[0].why;
+    expect(whyOnDev({ 'troupe.dev/paused-placements': 'dev' })).toMatch(/because its Placement is paused$/);
+    expect(whyOnDev({ 'troupe.dev/paused': 'true' })).toMatch(/because the add-on is paused$/);
+  });
+
+  test('does not call every cluster up to date when only one stage is', () => {
+    expect(reportOn(awaiting(), 'dev').message).toBe('Every cluster in dev is up to date');
+  });
+
   test('names a typing error in the paused Placements', () => {
     expect(reportOn(annotated(staged(), { 'troupe.dev/paused-placements': 'prd' }))).toMatchObject({
       reason: 'Invalid',
@@ -119,6 +131,26 @@ describe('the report on an add-on with stages', () => {
       revision: 1,
       waits: 'the stage prod is not complete yet',
     });
+  });
+});
+
+describe('an annotation that Troupe does not know', () => {
+  test('is named, and does not stop the add-on', () => {
+    const annotations = { 'troupe.dev/stage': 'dev', 'Troupe.dev/paused': 'true', 'example.com/troupe.dev': 'x' };
+    const report = reportOn(settled(annotated(unstaged(), annotations), app('2')));
+    expect([report.reason, report.revision]).toEqual(['Completed', reportOn(unstaged()).revision + 1]);
+    expect(warningLines(report)).toEqual([
+      expect.stringContaining('app: the annotations Troupe.dev/paused, troupe.dev/stage have no effect'),
+    ]);
+  });
+
+  test('is none of those that the reference lists for an add-on', () => {
+    const rows = readFileSync(new URL('../../docs/reference.md', import.meta.url), 'utf8').matchAll(
+      /^\| `(troupe\.dev\/[\w-]+)[^|]*\| (?:[^|]*, )?add-on[ ,]/gm,
+    );
+    const keys = [...rows].map(([, key]) => key);
+    expect(keys).toEqual(expect.arrayContaining([STAGES, 'troupe.dev/stage-state']));
+    expect(warningLines(reportOn(annotated(staged(), Object.fromEntries(keys.map((key) => [key, ''])))))).toEqual([]);
   });
 });
 
@@ -227,6 +259,14 @@ describe('a diff', () => {
     const view = awaiting();
     const result = await diffOf(view, { ...applied(view, []), view: annotated(view, edit(view)) });
     expect(changed(result)).toEqual(['change a', 'change b', 'change d']);
+  });
+
+  test('fails the change that brings a misspelt annotation, and only warns the later ones', async () => {
+    const [misspelt, named] = [addon({ 'troupe.dev/stagse': 'dev, prod, last' }), /^app: .*troupe\.dev\/stagse has no/];
+    expect(await diff(unstaged(), misspelt)).toMatchObject({ problems: [expect.stringMatching(named)], warnings: [] });
+    const running = settled(unstaged(), misspelt);
+    expect(await diff(running, app('2'))).toMatchObject({ problems: [], warnings: [expect.stringMatching(named)] });
+    expect(await diff(running, cluster('e', 'other'))).toMatchObject({ problems: [], warnings: [] });
   });
 
   test('tells of an edit of the stages that changes no cluster yet', async () => {

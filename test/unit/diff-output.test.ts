@@ -13,7 +13,16 @@ import { after, app, applied, cluster, hubWith } from '../support/hub-view.js';
 import * as o from '../support/objects.js';
 
 const NO_REVISIONS = { get: async () => undefined };
-const NOTHING = { effects: [], order: [], stageEdits: [], problems: [], ignored: [], unchecked: [], sources: [] };
+const NOTHING = {
+  effects: [],
+  order: [],
+  stageEdits: [],
+  problems: [],
+  warnings: [],
+  ignored: [],
+  unchecked: [],
+  sources: [],
+};
 
 const diff = (view, ...objects) =>
   preview(view, applied(view, objects), NO_REVISIONS, new Contents(NO_REVISIONS, { namespace: 'troupe-system' }));
@@ -133,6 +142,7 @@ describe('Markdown', () => {
         waiting,
       })),
       stageEdits: [{ addon: text, from: text, to: text }],
+      warnings: [text],
       ...{ problems: [text], ignored: [text], sources: [text], unchecked: [{ object: text, why: 'it is so' }] },
     };
   };

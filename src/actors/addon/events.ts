@@ -1,35 +1,13 @@
+import { RECORDS } from '../../domain/addon/annotations.js';
 import { placementsOf } from '../../domain/addon/spec.js';
 import { scheduledGroupsOf } from '../../domain/rollout/mandatory-groups.js';
 import type { Cache, Change } from '../../kube/cache.js';
 import { isSame } from '../../resources/compare.js';
-import {
-  DELETION_WAITS,
-  HELD_REMOVAL,
-  MEASUREMENT_STATE,
-  MISSING_INSTALLS,
-  RECENT_REMOVALS,
-  ROLLOUT_HISTORY,
-  ROLLOUT_STATE,
-  SOURCE_STATE,
-  STAGE_STATE,
-} from '../../resources/marks.js';
 import { keyOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Placement } from '../../resources/ocm/placement.js';
 import type { AddonContext } from './context.js';
 import type { AddonEvent } from './messages.js';
-
-const RECORDS = [
-  ROLLOUT_STATE,
-  ROLLOUT_HISTORY,
-  SOURCE_STATE,
-  STAGE_STATE,
-  MEASUREMENT_STATE,
-  MISSING_INSTALLS,
-  HELD_REMOVAL,
-  RECENT_REMOVALS,
-  DELETION_WAITS,
-];
 
 /** What users decide about an add-on or a Placement, as opposed to what Troupe records on it. */
 function intentOf(object: Stored | undefined): unknown {

@@ -17,7 +17,16 @@ import { open } from './session.js';
 import { effectLines, namesOf, orderLines } from './views.js';
 
 const MOST_PROBLEMS = 10;
-const EMPTY: Report = { effects: [], order: [], stageEdits: [], problems: [], ignored: [], unchecked: [], sources: [] };
+const EMPTY: Report = {
+  effects: [],
+  order: [],
+  stageEdits: [],
+  problems: [],
+  warnings: [],
+  ignored: [],
+  unchecked: [],
+  sources: [],
+};
 
 async function reportFor(flags: Values<typeof DIFF>): Promise<Report> {
   if (flags.filename.length + flags.kustomization.length + flags.source.length === 0) {
@@ -53,9 +62,10 @@ export async function diff(flags: Values<typeof DIFF>): Promise<ExitCode> {
     if (output === 'markdown') print([markdownOf({ ...EMPTY, problems: [messageOf(error)] })]);
     throw error;
   });
-  const { effects, order, stageEdits, problems } = report;
+  const { effects, order, stageEdits, problems, warnings } = report;
   if (output === 'markdown') print([markdownOf(report)]);
   else {
+    for (const warning of warnings) remark(`Warning: ${warning}`);
     for (const note of notesOn(report, (names) => namesOf(names, output))) remark(note);
     await show(output, report, () => {
       const edits = stageEdits.flatMap((edit) => [

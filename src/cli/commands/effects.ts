@@ -2,8 +2,8 @@ import type { Unchecked } from '../../operations/dry-runs.js';
 import type { Effect, ObjectChange } from '../../operations/effects.js';
 import type { Gate, Order, Step } from '../../operations/order.js';
 import type { StagesEdit } from '../../operations/stage-preview.js';
+import { counted } from '../../resources/examples.js';
 import { grouped } from '../../system/grouped.js';
-import { counted } from '../output.js';
 
 // What every form of a preview says, whether for a terminal or for a pull request.
 
@@ -12,6 +12,7 @@ export interface Report {
   readonly order: readonly Order[];
   readonly stageEdits: readonly StagesEdit[];
   readonly problems: readonly string[];
+  readonly warnings: readonly string[];
   readonly ignored: readonly string[];
   readonly unchecked: readonly Unchecked[];
   /** The Sources whose commit a working copy has taken the place of. */

@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from 'node:util';
 import { type Effect, isRemoval, type ObjectChange, shared, type SharedEffect } from '../../operations/effects.js';
 import type { Order } from '../../operations/order.js';
-import { examples } from '../../resources/examples.js';
+import { counted, examples } from '../../resources/examples.js';
 import { grouped } from '../../system/grouped.js';
-import { counted, plain } from '../output.js';
+import { plain } from '../output.js';
 import { describeOrder, describeStagesEdit, notesOn, type Quoting, type Report, totals } from './effects.js';
 import { changeLines } from './views.js';
 
@@ -142,7 +142,7 @@ function headlineOf({ effects, problems }: Report): string {
 
 /** At most `COMMENT_BYTES`. Room goes first to what is pruned or held, then to the order, and last to the fields. */
 export function markdownOf(report: Report): string {
-  const { effects, order, stageEdits, problems } = report;
+  const { effects, order, stageEdits, problems, warnings } = report;
   const head = [
     `### Troupe: ${headlineOf(report)}`,
     ...(effects.length > 0
@@ -153,6 +153,7 @@ export function markdownOf(report: Report): string {
         ]
       : []),
     ...section('#### Problems', [() => problems.map((problem) => fenced([problem], 'text'))], ASIDE_BYTES),
+    ...section('#### Warnings', [() => warnings.map((warning) => fenced([warning], 'text'))], ASIDE_BYTES),
     ...section('#### Stages', [() => stageEdits.map((edit) => describeStagesEdit(edit, namesOf))], ASIDE_BYTES),
   ];
   const notes = section('#### Notes', [() => notesOn(report, (names) => namesOf(names, 5))], ASIDE_BYTES);

@@ -12,7 +12,7 @@ import { type Format, isForPrograms, isTerminal, paint, plain, remark, show, tab
 import type { FOLLOW } from './flags.js';
 import { bar, headline, Progress } from './progress.js';
 import { open } from './session.js';
-import { advice, INSTALL_COLUMNS, nextSteps, shortTable, STAGE_COLUMNS, toneOfAddon } from './views.js';
+import { advice, INSTALL_COLUMNS, nextSteps, shortTable, STAGE_COLUMNS, toneOfAddon, warningLines } from './views.js';
 
 const POLL_MS = 250;
 /** The objects of one `kubectl apply` arrive one by one, and until the last is there an add-on can look broken. */
@@ -55,6 +55,7 @@ function summaryLines(report: AddonReport, format: Format): string[] {
   return [
     (isTerminal() ? `${bar(report)} ` : '') + headline(report),
     `${paint(toneOfAddon(report), report.reason)}: ${plain(report.message)}`,
+    ...warningLines(report),
     ...(report.stages.length > 0 ? ['', ...table(report.stages, STAGE_COLUMNS)] : []),
     ...(listed.length > 0 ? ['', ...shortTable(listed, INSTALL_COLUMNS, format)] : []),
     ...advice(nextSteps(report)),

@@ -27,6 +27,7 @@ import {
   revisionText,
   shortTable,
   toneOfAddon,
+  warningLines,
 } from './views.js';
 
 const MOST_RECORDS = 5;
@@ -151,6 +152,7 @@ export async function status(flags: Values<typeof STATUS>): Promise<ExitCode> {
       addons.length > 0
         ? table(pressing, withReplica(addonColumnsFor(addons)))
         : [paint('faint', 'There are no add-ons.')],
+      pressing.flatMap(warningLines),
       shortTable(down, withReplica(CLUSTER_COLUMNS), output),
       shortTable(behind, withReplica(BEHIND_COLUMNS), output),
       kept

@@ -1,3 +1,4 @@
+import { describeUnknown } from '../../domain/addon/annotations.js';
 import { isFailing, type StateName } from '../../domain/reasons.js';
 import type { AddonReport, InstallReport, Phase } from '../../operations/addon-report.js';
 import {
@@ -13,9 +14,9 @@ import {
 import type { Order } from '../../operations/order.js';
 import { joined } from '../../operations/outcome.js';
 import type { StageReport } from '../../operations/placement-report.js';
-import { examples } from '../../resources/examples.js';
+import { counted, examples } from '../../resources/examples.js';
 import type { Labels } from '../../resources/selectors.js';
-import { type Column, counted, type Format, paint, plain, table, type Tone } from '../output.js';
+import { type Column, type Format, paint, plain, table, type Tone } from '../output.js';
 import { describeOrder } from './effects.js';
 
 /** A list for people stops here, unless `-o wide` is given. */
@@ -97,6 +98,10 @@ export function nextSteps(report: AddonReport): string[] {
     ...stages.map(({ stage, awaited }) => awaited !== undefined && promoteCommand(addon, stage)),
     ...(phase === 'under-way' ? pauses.map((each) => rolloutCommand('resume', addon, each)) : []),
   ].flatMap((step) => step || []);
+}
+
+export function warningLines({ addon, unknownAnnotations: keys }: AddonReport): string[] {
+  return keys.length === 0 ? [] : [paint('warn', `Warning: ${addon}: ${describeUnknown(keys)}`)];
 }
 
 export function advice(steps: readonly string[]): string[] {

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { counted } from '../../resources/examples.js';
 import { type Address, isAddress } from '../../system/address.js';
 import type { Registry, RosterSnapshot, Transport } from '../../system/ports.js';
 import { EXIT, type ExitCode } from '../exit.js';
-import { counted, plain, print, remark } from '../output.js';
+import { plain, print, remark } from '../output.js';
 import { withBackplane } from './backplane.js';
 import type { InstructionFlags } from './flags.js';
 

@@ -1,9 +1,10 @@
+import { counted } from '../../resources/examples.js';
 import type { DeadLetter, Envelope } from '../../system/envelope.js';
 import { grouped } from '../../system/grouped.js';
 import type { QueueView } from '../../system/inspector.js';
 import type { Backplane } from '../../system/ports.js';
 import { EXIT, type ExitCode } from '../exit.js';
-import { age, ageOf, type Column, counted, remark, show, table } from '../output.js';
+import { age, ageOf, type Column, remark, show, table } from '../output.js';
 import { noReplicas, withBackplane } from './backplane.js';
 import type { ListFlags } from './flags.js';
 

@@ -1,8 +1,9 @@
+import { counted } from '../../resources/examples.js';
 import type { Inspector } from '../../system/inspector.js';
 import { type PlacedStep, type Timeline, titleOf, type TraceSummary } from '../../system/steps.js';
 import { isTraceId } from '../../system/trace-id.js';
 import { EXIT, type ExitCode } from '../exit.js';
-import { age, aligned, type Cell, type Column, counted, isForPrograms, paint, remark, show, table } from '../output.js';
+import { age, aligned, type Cell, type Column, isForPrograms, paint, remark, show, table } from '../output.js';
 import { withBackplane } from './backplane.js';
 import type { TraceFlags } from './flags.js';
 

@@ -3,6 +3,7 @@ import { memoized } from '../../resources/memoized.js';
 import { annotationOf, type Stored } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { checked } from '../../resources/selectors.js';
+import type { Wait } from '../reasons.js';
 import { entriesIn, placementNamedIn } from '../rollout/stages.js';
 import { selectionNoteOf } from './selection-note.js';
 import { isPaused } from './spec.js';
@@ -23,6 +24,9 @@ export function isPlacementPaused(addon: Addon, placement: string): boolean {
   const pause = pauseOf(addon);
   return pause === 'all' || pause.has(placement);
 }
+
+/** What a cluster of a paused Placement waits for. */
+export const pauseWaitOf = (addon: Addon): Wait => (pauseOf(addon) === 'all' ? 'addon-paused' : 'placement-paused');
 
 /** Whether the add-on or any of its Placements is paused. */
 export function hasPause(addon: Addon): boolean {

@@ -36,7 +36,8 @@ const citing = (sentence: string, condition: ParsedCondition | undefined): strin
 function pods(wanted: number, counts: { all: number; updated: number; available: number }, toUpdate = wanted): Health {
   if (counts.updated < toUpdate) return pending(`${counts.updated} of ${toUpdate} pods are updated`);
   // Until the surplus is gone, the pods that are available may be the old ones.
-  if (counts.all > wanted) return pending(`${counts.all - wanted} old or surplus pods are still running`);
+  const surplus = counts.all - wanted;
+  if (surplus > 0) return pending(`${surplus} old or surplus ${surplus === 1 ? 'pod is' : 'pods are'} still running`);
   return counts.available < wanted ? pending(`${counts.available} of ${wanted} pods are available`) : healthy;
 }
 

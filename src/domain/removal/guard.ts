@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { examples } from '../../resources/examples.js';
+import { counted, examples } from '../../resources/examples.js';
 import { digestOf } from '../../resources/hash.js';
 import { APPROVE_REMOVAL, HELD_REMOVAL, RECENT_REMOVALS } from '../../resources/marks.js';
 import { annotationOf, readStored, type Stored } from '../../resources/meta.js';
@@ -137,7 +137,7 @@ function describeRisk(risk: DeselectionRisk): string {
 
 function clustersText(held: readonly { readonly cluster: string }[]): string {
   const clusters = held.map(({ cluster }) => cluster).sort();
-  return `${clusters.length === 1 ? '1 cluster' : `${clusters.length} clusters`} (${examples(clusters)})`;
+  return `${counted(clusters.length, 'cluster')} (${examples(clusters)})`;
 }
 
 function holdOn({ addon, revisions }: GuardInput, held: readonly Candidate[], cause: HoldCause): Hold {

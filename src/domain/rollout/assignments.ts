@@ -8,6 +8,7 @@ import { isClusterLabels, isSource, type Pinned } from '../../resources/ocm/refe
 import { sharedIn, whyUnrenderable } from '../addon/configs.js';
 import { whyTooManyConfigs } from '../addon/limits.js';
 import { refusalOn } from '../addon/missing-installs.js';
+import { pauseWaitOf } from '../addon/pause.js';
 import { hasSource, isPaused } from '../addon/spec.js';
 import { APPLIED, assignedFingerprintOf, AVAILABLE, isOffline, outageOf, progressOf } from '../install/progress.js';
 import type { Verdict } from '../measurement/verdict.js';
@@ -178,7 +179,7 @@ function blockerFor(cluster: string, configs: DesiredConfigs, context: RevisionC
   const refusal = !installs.has(cluster) && context.clusterNamed(cluster) && refusalOn(addon, cluster);
   if (refusal) return refusal;
   if (desired.problem) return { is: 'invalid', problem: desired.problem };
-  if (controls.paused) return 'addon-paused';
+  if (controls.paused) return pauseWaitOf(addon);
   if (configs.problem) return { is: 'unrenderable', problem: configs.problem };
   const skipped = whySkipped(cluster, configs, context);
   if (skipped) return skipped;

@@ -85,7 +85,10 @@ export function withLastGeneration(
 function isGoingBack({ desired, back, context }: PlacementState): boolean {
   if (!back) return false;
   const { step, assignments } = planPlacement(returningTo(back.configs, desired), true, context);
-  return [...assignments].some(([name, { wait }]) => wait === 'addon-paused' || step.statuses.get(name) === 'starting');
+  return [...assignments].some(
+    ([name, { wait }]) =>
+      wait === 'addon-paused' || wait === 'placement-paused' || step.statuses.get(name) === 'starting',
+  );
 }
 
 function reviewed(state: PlacementState, history: History): Reviewed {

@@ -1,3 +1,4 @@
+import { describeUnknown, unknownAnnotationsOf } from '../../../domain/addon/annotations.js';
 import { whyTooLarge } from '../../../domain/addon/limits.js';
 import { missingInstallsTextOf } from '../../../domain/addon/missing-installs.js';
 import { hasPause } from '../../../domain/addon/pause.js';
@@ -48,6 +49,8 @@ export class StatusWriter {
 
     const problem = this.#problemOf(cached, unreadable);
     if (problem) await this.ctx.warn(problem.reason, problem.message);
+    const unknown = unknownAnnotationsOf(cached);
+    if (unknown.length > 0) await this.ctx.warn('UnknownAnnotation', describeUnknown(unknown));
     const addon = await this.#recordMissingInstalls(await this.#explainDeletion(cached), currentPlan());
     const current = currentPlan();
     const observation =
