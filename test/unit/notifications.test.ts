@@ -243,6 +243,21 @@ test('an outage is one occurrence from the first fault until the cluster is back
   expect(await told({ since: later })).toEqual(['east is offline']);
 });
 
+test('what is over before it is told says so, and suggests no change', async () => {
+  const [fleet, watching] = await running({ reasons: ['Halted'] });
+  fleet.publish('v2');
+  fleet.report(BROKEN, 'a');
+  await watching.see(fleet).review(0, false);
+  fleet.publish('v3');
+  expect(await watching.see(fleet.finish()).told()).toEqual(['Revision 2 of app has halted in dev']);
+  expect(watching.last.sections).toMatchObject([
+    {
+      text: expect.stringMatching(/^This had ended by the time of this message\. .*On a: refused/),
+      command: 'troupe status',
+    },
+  ]);
+});
+
 test('addonSelector leaves out other add-ons, and the clusters that only those are on', async () => {
   const watching = new Watching({ addonSelector: { matchLabels: { team: 'a' } } });
   watching.addons = [held('ours', { team: 'a' }), held('theirs', { team: 'b' })];

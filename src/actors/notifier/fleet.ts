@@ -75,7 +75,7 @@ export class FleetView implements FilterContext {
     const installs = await api.list(addonApi.installs, { fieldSelector: `metadata.name=${name}`, mayLag: true });
     if (reason === 'RemovalHeld') {
       const hold = heldRemovalOf(addon, installs, clusters.values());
-      if (!hold) return { clusters: [], remark: 'The hold has ended since', isExact: true };
+      if (!hold) return { clusters: [], isExact: true };
       const held = [...hold.clusters.map((each) => each.name), ...hold.revisions.map(({ cluster }) => cluster)];
       const emptied = hold.clusters.length > 0 && !isDeleting(addon) && this.#emptyPlacementOf(addon);
       return { clusters: held, remark: sentences(emptied, hold.remedy), isExact: hold.exact };

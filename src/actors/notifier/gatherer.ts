@@ -1,6 +1,7 @@
 import { batchesOf, detailedIn, notificationOf } from '../../domain/notification/compose.js';
 import { compileFilter } from '../../domain/notification/filter.js';
 import {
+  asOf,
   idsOf,
   ledgerWith,
   MOST_OCCURRENCES,
@@ -66,7 +67,8 @@ export class Gatherer {
     for (const occurrence of due) this.#gather(occurrence);
 
     const told = [...gathered.values()];
-    const messages = mayCompose && this.#dueAt <= this.clock.now() ? await this.#compose(told, notifier) : undefined;
+    const isDue = mayCompose && this.#dueAt <= this.clock.now();
+    const messages = isDue ? await this.#compose(asOf(current, told), notifier) : undefined;
     const added = [...passed, ...(messages ? told.flatMap(idsOf) : [])];
     const excess = `The hub has ${all.length} occurrences on record, and those beyond ${MOST_OCCURRENCES} are not told`;
     return {

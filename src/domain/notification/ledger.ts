@@ -19,6 +19,16 @@ export function ledgerWith(ledger: Ledger, added: readonly string[], current: re
   return [...ended, ...all.filter((id) => standing.has(id))].join('');
 }
 
+/** What was gathered, as it is to be told now. The command of one that has ended might undo the very fix. */
+export function asOf(current: readonly Occurrence[], gathered: readonly Occurrence[]): Occurrence[] {
+  const standing = new Set(current.flatMap(idsOf));
+  return gathered.map((each) =>
+    each.past || standing.has(each.id)
+      ? each
+      : { ...each, cause: `This had ended by the time of this message. ${each.cause}`, command: 'troupe status' },
+  );
+}
+
 interface Review {
   readonly ledger: Ledger;
   /** Found earlier, and not in a message yet. */
