@@ -87,8 +87,8 @@ rbac:
   manageCrds: true
   # For Charts with `valuesFrom`. Values may be in any namespace, so Troupe may then read every Secret on the hub.
   readChartValues: false
-  # Other namespaces with Secrets that Troupe reads: a signing CA, a repository's credentials, keys or webhook token, or a
-  # Notifier's address.
+  # Other namespaces with Secrets that Troupe reads: a signing CA, a repository's credentials, keys or webhook token, or the
+  # address of a Notifier or a measurement.
   secretNamespaces: []
   # Added to Troupe's ClusterRole.
   extraRules: []

@@ -8,6 +8,7 @@ import { freePort } from '../../src/cli/dev/processes.js';
 import { comparisonFrom } from '../../src/domain/measurement/comparison.js';
 import { readingsOf } from '../../src/domain/measurement/readings.js';
 import { historyOf } from '../../src/domain/rollout/history.js';
+import { readHttpEndpoint } from '../../src/sources/http-endpoint.js';
 import { USABLE } from '../support/charts.js';
 import { runCli } from '../support/cli.js';
 import { until, useFleet } from '../support/fleet.js';
@@ -19,15 +20,19 @@ const prometheus = new TestPrometheus();
 const { samples } = prometheus;
 const STATE = 'troupe.dev/measurement-state';
 
-function clientOf(keys) {
-  const data = Object.fromEntries(Object.entries(keys).map(([key, text]) => [key, btoa(text)]));
-  return new Prometheus({ ...o.secret('default/keys'), data }, sendRequest, new AbortController().signal);
+async function clientOf(keys) {
+  const given = Object.entries(keys).filter(([, text]) => text !== undefined);
+  const data = Object.fromEntries(given.map(([key, text]) => [key, btoa(text)]));
+  const secret = { ...o.secret('default/keys', {}, USABLE), data };
+  const server = await readHttpEndpoint({ get: async () => secret }, secret.metadata);
+  return new Prometheus(server, sendRequest, new AbortController().signal);
 }
 
 /** The last whole second. */
 const justNow = () => ({ start: Math.floor(Date.now() / 1000) * 1000, stepMs: 1000, points: 1 });
 
-async function read(text, client = clientOf(prometheus.keys), range = justNow()) {
+async function read(text, client, range = justNow()) {
+  client ??= await clientOf(prometheus.keys);
   const comparison = comparisonFrom(text, 'expr');
   const [{ is, why }] = readingsOf(comparison, await client.range(comparison.query, range), range);
   return why ? `${is}: ${why}` : is;
@@ -84,7 +89,7 @@ describe.concurrent('an expression, on a real Prometheus', () => {
   });
 
   test('has a value at each point of a range, by the clock that dates the samples', async () => {
-    const client = clientOf({ ...prometheus.keys, address: `${prometheus.address}/api/v1/` });
+    const client = await clientOf({ ...prometheus.keys, address: `${prometheus.address}/api/v1/` });
     expect(Math.abs((await client.now()) - Date.now())).toBeLessThan(30_000);
     const [{ values }] = await client.range('vector(time()) != 105', { start: 100_000, stepMs: 5000, points: 3 });
     expect([...values]).toEqual([100, undefined, 110]);
@@ -92,19 +97,15 @@ describe.concurrent('an expression, on a real Prometheus', () => {
 
   test.each([
     ['errors[1m] < 1', {}, /^Prometheus says: invalid expression type "range vector"/],
-    ['errors < 1', { 'ca.crt': '' }, /^Prometheus cannot be reached: its certificate is not trusted/],
-    [
-      'errors < 1',
-      { address: 'prometheus:9090' },
-      /default\/keys must have an http or https URL under the key address/,
-    ],
-    ['errors < 1', { token: 'two words' }, /token in the Secret default\/keys must be one word/],
+    ['errors < 1', { 'ca.crt': undefined }, /^Prometheus cannot be reached: its certificate is not trusted/],
+    ['errors < 1', { address: 'prometheus:9090' }, /address of the Secret default\/keys is not one http or https URL/],
+    ['errors < 1', { token: 'two words' }, /token in its Secret must be one word/],
   ])('has no answer for %s with %j', async (text, keys, message) => {
-    await expect((async () => read(text, clientOf({ ...prometheus.keys, ...keys })))()).rejects.toThrow(message);
+    await expect((async () => read(text, await clientOf({ ...prometheus.keys, ...keys })))()).rejects.toThrow(message);
   });
 
   test('has no answer at the wrong path', async () => {
-    const client = clientOf({ ...prometheus.keys, address: new URL(prometheus.address).origin });
+    const client = await clientOf({ ...prometheus.keys, address: new URL(prometheus.address).origin });
     await expect(read('errors < 8', client)).rejects.toThrow('Prometheus answers with HTTP 404');
   });
 });
@@ -114,7 +115,7 @@ describe.concurrent('what stands in front of Prometheus', () => {
   const passing = { status: 'success', data: { resultType: 'matrix', result: [{ metric: {}, values: [[100, '0']] }] } };
 
   async function readFrom(answerTo) {
-    const client = clientOf({ address: await standIn(answerTo), token: 'hunter2\n' });
+    const client = await clientOf({ address: await standIn(answerTo), token: 'hunter2\n' });
     return read('errors < 1', client, range).catch((error) =>
       error instanceof NoAnswer ? error.message : Promise.reject(error),
     );

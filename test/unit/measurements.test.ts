@@ -1,10 +1,13 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Measurer } from '../../src/actors/addon/rollout/measurer.js';
 import { cachedInstallOf, cellOf } from '../../src/api/console/matrix.js';
 import { comparisonFrom } from '../../src/domain/measurement/comparison.js';
 import { soaksIn } from '../../src/domain/measurement/measured.js';
 import { measurementStateOf, timeAt } from '../../src/domain/measurement/verdict.js';
 import { historyOf } from '../../src/domain/rollout/history.js';
+import { ApiError } from '../../src/kube/api.js';
 import * as o from '../support/objects.js';
+import { BROKEN } from '../support/planning.js';
 import { STAGES, withStages } from '../support/stages.js';
 
 const MEASUREMENTS = 'troupe.dev/measurements';
@@ -199,6 +202,75 @@ describe('a stage with a measurement', () => {
       change(fleet);
       expect([fleet.step(600).at(-1), fleet.dev.step.halt, fleet.soaks.length]).toEqual(['1', undefined, 2]);
     }
+  });
+
+  test.each([
+    ['corrected', measuring('errors < 5')],
+    ['removed', undefined],
+  ])('tries a revision again when the measurement that rolled it back is %s', (_how, text) => {
+    const fleet = new Measuring({ annotations: { 'troupe.dev/rollback': 'auto' } }).soak('a', 'b');
+    expect(fleet.fail()).toBe('111');
+    fleet.heal('a', 'b');
+    for (const same of ['dev: [', `# the same\n${measuring('errors < 1')}`]) {
+      fleet.annotate({ [MEASUREMENTS]: same });
+      expect(fleet.step()).toBe('111');
+    }
+    fleet.annotate({ [MEASUREMENTS]: text });
+    expect(fleet.step()).toBe('221');
+    fleet.heal('a', 'b');
+    fleet.step(600);
+    if (text) fleet.pass();
+    expect([fleet.finish().versions, historyOf(fleet.addon).at(-1).outcome]).toEqual(['222', 'completed']);
+  });
+
+  test('does not try a revision that failed by itself again for an edit of the measurement', () => {
+    const fleet = new Measuring({ annotations: { 'troupe.dev/rollback': 'auto' } });
+    fleet.publish('v2');
+    fleet.report(BROKEN, 'a');
+    fleet.annotate({ [MEASUREMENTS]: measuring('errors < 5') });
+    expect(fleet.step()).toBe('111');
+  });
+
+  test('names the clusters that were soaking when it failed', () => {
+    const fleet = new Measuring({ annotations: { 'troupe.dev/rollback': 'auto' } }).soak('a', 'b');
+    fleet.fail();
+    expect(fleet.ready).toContain(`${BREACH}. The stage has failed on a, b`);
+  });
+
+  test('says so if Troupe may not read its Secret', async () => {
+    const fleet = new Measuring().soak('a', 'b');
+    vi.setSystemTime(fleet.now);
+    onTestFinished(() => vi.useRealTimers());
+    let poll;
+    const ctx = {
+      actor: { queue: ({ run }) => ({ add: (placement) => (poll = () => run(placement)) }) },
+      api: { get: () => Promise.reject(new ApiError(403, 'secrets "prometheus" is forbidden')) },
+      options: {},
+      installOn: (cluster) => fleet.installs.get(cluster),
+      patchAddon: (_addon, { annotations }) => fleet.annotate(annotations),
+    };
+    const measurer = new Measurer(ctx, () => fleet.think());
+    measurer.follow();
+    await poll();
+    await measurer.record(fleet.addon);
+    expect(fleet.ready).toContain('waits for its measurement: there is no answer: secrets "prometheus" is forbidden');
+  });
+
+  test("measures an install whose own configs name the revision's", () => {
+    const fleet = new Measuring();
+    for (const cluster of ['a', 'b']) fleet.installs.get(cluster).spec.configs = fleet.addon.spec.defaultConfigs;
+    expect(fleet.finish().soak('a', 'b').step(600)).toBe('221');
+    expect(fleet.pass()).toBe('222');
+  });
+
+  test('is not passed by installs that had the configs before the revision did', () => {
+    const fleet = new Measuring();
+    const configs = [{ group: o.ADDON, resource: 'addontemplates', name: 'own' }];
+    fleet.hashes.own = 'v7';
+    for (const cluster of ['a', 'b']) fleet.installs.get(cluster).spec.configs = configs;
+    fleet.finish().addon.spec.defaultConfigs = configs;
+    fleet.step();
+    expect(fleet.step(600)).toBe('771');
   });
 
   test('does not measure the old soak of an install that the revision leaves as it is', () => {

@@ -1,15 +1,10 @@
-import { RenderError } from '../../domain/manifest.js';
 import { chosen } from '../../domain/notification/filter.js';
 import { requestFor } from '../../domain/notification/formats.js';
-import { hasCode, type KubeApi } from '../../kube/api.js';
-import { bytesIn, type Secret } from '../../resources/core.js';
+import type { KubeApi } from '../../kube/api.js';
 import { isDnsLabel, isDnsSubdomain } from '../../resources/marks.js';
-import { keyOf } from '../../resources/meta.js';
 import { type Notification, NOTIFIER_TYPES, type NotifierSpec, type NotifierType } from '../../resources/notifier.js';
 import { InvalidField } from '../../resources/selectors.js';
-import { decodeText } from '../../resources/text.js';
-import { usableSecret } from '../../sources/usable-secret.js';
-import { messageOf } from '../../system/errors.js';
+import { type HttpEndpoint, readHttpEndpoint, UnusableSecret } from '../../sources/http-endpoint.js';
 import { type Http, type HttpReply, NoReply } from '../../system/http.js';
 
 const ANSWER_WITHIN_MS = 15_000;
@@ -17,14 +12,9 @@ const LONGEST_RETRY_AFTER_MS = 15 * 60_000;
 /** These are about the one message, so it must not hold up the next for long. */
 const REFUSALS_OF_CONTENT = [400, 413, 422];
 
-/** Where a Notifier's messages go. The URL and the token are credentials. */
-export interface Receiver {
+/** Where a Notifier's messages go. Its version changes with the type too. */
+export interface Receiver extends HttpEndpoint {
   readonly type: NotifierType;
-  readonly url: URL;
-  readonly token: string | undefined;
-  readonly ca: string | undefined;
-  /** Changes with the type or the Secret. */
-  readonly version: string;
 }
 
 /** The message holds no part of the address, and none of the receiver's own words. */
@@ -34,38 +24,16 @@ export interface Failure {
   readonly retryAfterMs?: number;
 }
 
-const unusable = (problem: string): InvalidField => new InvalidField('spec.secret', problem);
-
-function textIn(secret: Secret, key: string): string | undefined {
-  if (secret.data?.[key] === undefined) return undefined;
-  const what = `the key ${key} of the Secret ${keyOf(secret.metadata)}`;
-  let text: string;
-  try {
-    // What was put there with `echo` ends in a line break.
-    text = decodeText(bytesIn(secret, key)).trim();
-  } catch {
-    throw unusable(`${what} is not text`);
-  }
-  if (text) return text;
-  throw unusable(`${what} is empty`);
-}
-
 /** Rejects with `InvalidField` if the Secret cannot be used. */
 export async function readReceiver(api: KubeApi, spec: NotifierSpec): Promise<Receiver> {
   const type = chosen(spec.type, NOTIFIER_TYPES, 'spec.type');
   if (!isDnsLabel(spec.secret.namespace) || !isDnsSubdomain(spec.secret.name)) {
-    throw unusable('it needs the namespace and the name of a Secret');
+    throw new InvalidField('spec.secret', 'it needs the namespace and the name of a Secret');
   }
-  const secret = await usableSecret(api, spec.secret).catch((error: unknown) => {
-    throw error instanceof RenderError || hasCode(error, 400, 403) ? unusable(messageOf(error)) : error;
+  const endpoint = await readHttpEndpoint(api, spec.secret).catch((error: unknown) => {
+    throw error instanceof UnusableSecret ? new InvalidField('spec.secret', error.message) : error;
   });
-  const [{ metadata }, address] = [secret, textIn(secret, 'address')];
-  if (address === undefined) throw unusable(`the Secret ${keyOf(metadata)} needs the key address`);
-  // The parser would drop a line break, and so join two addresses into one.
-  const url = /^https?:\/\/\S+$/i.test(address) ? URL.parse(address) : null;
-  if (!url) throw unusable(`the key address of the Secret ${keyOf(metadata)} is not one http or https URL`);
-  const version = `${type} ${metadata.uid} ${metadata.resourceVersion}`;
-  return { type, url, token: textIn(secret, 'token'), ca: textIn(secret, 'ca.crt'), version };
+  return { ...endpoint, type, version: `${type} ${endpoint.version}` };
 }
 
 function retryAfterIn({ headers }: HttpReply): number {

@@ -1,6 +1,6 @@
 import { digestOf } from '../../resources/hash.js';
 import type { Addon, Install } from '../../resources/ocm/addon.js';
-import { fingerprintOf, type Pinned } from '../../resources/ocm/references.js';
+import { configKeyOf, fingerprintOf, type Pinned, pinnedIn } from '../../resources/ocm/references.js';
 import { progressOf } from '../install/progress.js';
 import { type DesiredRevision, isUsable } from '../rollout/desired-revision.js';
 import { hasChange } from '../rollout/failure.js';
@@ -19,6 +19,14 @@ export interface Measured {
   readonly affected: ReadonlySet<string> | undefined;
 }
 
+const essenceOf = ({ secret, comparisons }: Measurement): unknown[] => [secret, comparisons.map(({ text }) => text)];
+
+/** Changes with what the stage asks, or whom. Throws `InvalidField`. */
+export function measurementDigestOf(addon: Addon, placement: string): string | undefined {
+  const measurement = measurementsOf(addon).get(placement);
+  return measurement && digestOf(essenceOf(measurement));
+}
+
 /** For a revision that is not good yet. */
 export function measuredOf(
   desired: DesiredRevision,
@@ -29,15 +37,21 @@ export function measuredOf(
   const stored = verdictsOf(addon).get(placement);
   const measurement = isUsable(desired) ? measurementsOf(addon).get(placement) : undefined;
   if (!measurement) return { question: undefined, verdict: stored, configs, good, affected };
-  const texts = measurement.comparisons.map(({ text }) => text);
-  const id = digestOf([addon.metadata.uid, fingerprintOf(configs), measurement.secret, texts, strategy.minSuccessMs]);
+  const id = digestOf([addon.metadata.uid, fingerprintOf(configs), ...essenceOf(measurement), strategy.minSuccessMs]);
   return { question: { ...measurement, id }, verdict: stored?.id === id ? stored : undefined, configs, good, affected };
+}
+
+/** An install's own configs may name one of the revision's, and then change with it. */
+function hasEditOf(good: readonly Pinned[], { status }: Install): boolean {
+  const hashes = new Map(good.map((config) => [configKeyOf(config), config.hash]));
+  return pinnedIn(status?.configReferences).some((each) => (hashes.get(configKeyOf(each)) ?? each.hash) !== each.hash);
 }
 
 /** An install that the revision does not change had its soak long before, and what was measured then says nothing of it. */
 export function isMeasuredOn(cluster: string, install: Install | undefined, measured: Measured): boolean {
   if (measured.affected?.has(cluster) === false) return false;
-  return !install?.spec.configs?.length || hasChange(install, measured.good, measured.configs);
+  if (!install?.spec.configs?.length) return true;
+  return hasChange(install, measured.good, measured.configs) || hasEditOf(measured.good, install);
 }
 
 /** The times at which the installs that wait for the measurement succeeded. */

@@ -99,9 +99,9 @@ function failureAt(addon: Addon, position: Position): Occurrence | undefined {
     cause: sentences(cause, changeIn(entry)),
   });
   if (record?.rejected) {
-    const { attempt, why, cause } = record.rejected;
+    const { attempt, measurement = '', why, cause } = record.rejected;
     const message = sentences(`Rolled back to the last good revision, because ${why}`, cause);
-    return { ...told(attempt, message), reasons: ['RolledBack'], command: rollout('history', addon) };
+    return { ...told(attempt + measurement, message), reasons: ['RolledBack'], command: rollout('history', addon) };
   }
   const stall = stallAt(addon, position);
   if (stall?.reason === 'ClusterOffline') {

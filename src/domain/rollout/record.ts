@@ -23,7 +23,15 @@ const recordSchema = z.object({
   /** The configs that stopped being good in that way. */
   revoked: z.array(pinnedSchema).optional(),
   /** The attempt that was rolled back, why, and what an install said. It is not tried again. */
-  rejected: z.object({ attempt: z.string(), why: z.string(), cause: z.string().optional() }).optional(),
+  rejected: z
+    .object({
+      attempt: z.string(),
+      why: z.string(),
+      cause: z.string().optional(),
+      /** The digest of the measurement that failed it, if one did. Another measurement gives it another try. */
+      measurement: z.string().optional(),
+    })
+    .optional(),
 });
 
 const stateSchema = z.object({ version: z.literal(1), placements: z.record(z.string(), recordSchema) });

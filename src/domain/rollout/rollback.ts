@@ -2,7 +2,8 @@ import { digestOf } from '../../resources/hash.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import type { Pinned } from '../../resources/ocm/references.js';
 import { sharedIn } from '../addon/configs.js';
-import { isMeasuredOn, type Measured, measuredOf } from '../measurement/measured.js';
+import { isMeasuredOn, type Measured, measuredOf, measurementDigestOf } from '../measurement/measured.js';
+import { describeFailure } from '../measurement/verdict.js';
 import { type Assignment, type PlacementContext, type PlacementPlan, planPlacement } from './assignments.js';
 import { type DesiredRevision, isUsable, returningTo } from './desired-revision.js';
 import { causeOfHalt, causeOfUndo } from './failure.js';
@@ -28,13 +29,17 @@ export interface RecordedPlan extends PlacementPlan, ProbationReview {
 function hasCompleted(
   plan: PlacementPlan,
   desired: DesiredRevision,
-  { governed, affected }: PlacementContext,
+  { governed, affected, isMeasured }: PlacementContext,
 ): boolean {
   const { step, assignments } = plan;
-  if (affected?.size && ![...affected].some((name) => step.statuses.get(name) === 'done')) return false;
+  const isDone = (cluster: string): boolean => step.statuses.get(cluster) === 'done';
+  if (affected?.size && ![...affected].some(isDone)) return false;
+  // Installs that had these configs before the revision did are not measured, so they alone pass no measurement.
+  const hasPassed = (cluster: string): boolean => isDone(cluster) && isMeasured?.(cluster) === true;
+  if (isMeasured && !affected && ![...assignments.keys()].some(hasPassed)) return false;
   if (!step.finished || !governed.isWhole || !isUsable(desired) || desired.configs.length === 0) return false;
   const runsDesired = ({ wanted }: Assignment): boolean => areSame(sharedIn(wanted), sharedIn(desired.configs));
-  return [...assignments].some(([name, assignment]) => step.statuses.get(name) === 'done' && runsDesired(assignment));
+  return [...assignments].some(([name, assignment]) => isDone(name) && runsDesired(assignment));
 }
 
 /** The configs that it returns to are on probation no longer. */
@@ -46,8 +51,13 @@ function planRollback(desired: DesiredRevision, record: RolloutRecord, context: 
 const attemptOf = ({ configs }: DesiredRevision, addon: Addon): string => digestOf([configs, addon.spec]);
 
 /** A rejection also outlasts a spec that is broken or incomplete for a while. */
-export const isRejected = (desired: DesiredRevision, { rejected }: RolloutRecord, addon: Addon): boolean =>
-  rejected !== undefined && (rejected.attempt === attemptOf(desired, addon) || !isUsable(desired));
+export function isRejected(desired: DesiredRevision, { rejected }: RolloutRecord, addon: Addon): boolean {
+  if (!rejected) return false;
+  if (!isUsable(desired)) return true;
+  const { attempt, measurement } = rejected;
+  if (attempt !== attemptOf(desired, addon)) return false;
+  return measurement === undefined || measurement === measurementDigestOf(addon, desired.placement);
+}
 
 /** The clusters whose labels or values the revision changes, if it changes nothing else of the last good one. */
 function affectedBy(
@@ -82,6 +92,7 @@ function planOrRollBack(
       attempt: attemptOf(desired, addon),
       why: describeHalt(halt),
       cause: causeOfHalt(halt, installs),
+      measurement: describeFailure(measured?.verdict) && measurementDigestOf(addon, desired.placement),
     };
     const back = planRollback(desired, { good: record.good, revoked: record.revoked, rejected }, context);
     return { ...back, ...review, record: back.record };

@@ -176,7 +176,8 @@ function haltOf(batches: readonly Batch[], { strategy, proven, verdict }: Rollou
   const failure = describeFailure(verdict);
   if (failure !== undefined) {
     const clusters = batches.flatMap((batch) => namesOf(among(batch, 'failed', 'timed-out')));
-    return { reason: 'TooManyFailures', clusters, why: failure, stopsStarts };
+    const why = clusters.length > 0 ? `${failure}. The stage has failed on ${examplesByName(clusters)}` : failure;
+    return { reason: 'TooManyFailures', clusters, why, stopsStarts };
   }
   for (const batch of batches) {
     const failures = among(batch, 'failed', 'timed-out').filter(({ isUnaffected }) => !isUnaffected);

@@ -1,4 +1,3 @@
-import { RenderError } from '../../../domain/manifest.js';
 import { soaksIn } from '../../../domain/measurement/measured.js';
 import { quoted, type Range, type Reading, readingsOf, worstOf } from '../../../domain/measurement/readings.js';
 import {
@@ -17,7 +16,7 @@ import type { Plan } from '../../../domain/rollout/plan.js';
 import { MEASUREMENT_STATE } from '../../../resources/marks.js';
 import { mapChanges } from '../../../resources/meta.js';
 import type { Addon } from '../../../resources/ocm/addon.js';
-import { usableSecret } from '../../../sources/usable-secret.js';
+import { readHttpEndpoint, UnusableSecret } from '../../../sources/http-endpoint.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../../system/work-queue.js';
 import type { AddonContext } from '../context.js';
 import { NoAnswer, Prometheus } from './prometheus.js';
@@ -120,7 +119,7 @@ export class Measurer {
     const { api, actor, options } = this.ctx;
     let subject = '';
     try {
-      const prometheus = new Prometheus(await usableSecret(api, secret), options.http, actor.signal);
+      const prometheus = new Prometheus(await readHttpEndpoint(api, secret), options.http, actor.signal);
       run.skewMs ??= await skewOf(prometheus, range.stepMs);
       const theirs = { ...range, start: range.start + run.skewMs };
       const readings: Reading[][] = [];
@@ -130,7 +129,7 @@ export class Measurer {
       }
       return worstOf(readings);
     } catch (error) {
-      if (error instanceof NoAnswer || error instanceof RenderError) {
+      if (error instanceof NoAnswer || error instanceof UnusableSecret) {
         return `there is no answer${subject}: ${error.message}`;
       }
       throw error;

@@ -2,9 +2,8 @@ import { z } from 'zod';
 import type { Range, Series } from '../../../domain/measurement/readings.js';
 import { type Redact, redacting } from '../../../domain/redact.js';
 import { shortened } from '../../../resources/conditions.js';
-import { bytesIn, type Secret } from '../../../resources/core.js';
-import { keyOf } from '../../../resources/meta.js';
 import { MIB, sizeOf } from '../../../resources/size.js';
+import type { HttpEndpoint } from '../../../sources/http-endpoint.js';
 import { type Http, type HttpReply, NoReply } from '../../../system/http.js';
 
 const ANSWER_LIMIT = 8 * MIB;
@@ -39,27 +38,16 @@ function jsonIn({ body }: HttpReply): unknown {
 
 /** A client of Prometheus' HTTP API, at the address that a Secret gives. Everything here throws `NoAnswer`. */
 export class Prometheus {
-  readonly #address: URL;
-  readonly #token: string;
-  readonly #ca: string | undefined;
   readonly #redact: Redact;
 
   constructor(
-    secret: Secret,
+    private readonly server: HttpEndpoint,
     private readonly http: Http,
     private readonly signal: AbortSignal,
   ) {
-    const [address = '', token = '', ca] = ['address', 'token', 'ca.crt'].map((key) =>
-      bytesIn(secret, key).toString().trim(),
-    );
-    const url = URL.canParse(address) ? new URL(address) : undefined;
-    const name = keyOf(secret.metadata);
-    if (!url || !['http:', 'https:'].includes(url.protocol)) {
-      throw new NoAnswer(`the Secret ${name} must have an http or https URL under the key address`);
-    }
-    if (/[^!-~]/.test(token)) throw new NoAnswer(`the token in the Secret ${name} must be one word of ASCII`);
-    [this.#address, this.#token, this.#ca] = [url, token, ca || undefined];
-    this.#redact = redacting([address, url.host, url.password, token, ...url.searchParams.values()]);
+    const { url, token = '' } = server;
+    if (/[^!-~]/.test(token)) throw new NoAnswer('the token in its Secret must be one word of ASCII');
+    this.#redact = redacting([url.href, url.host, url.password, token, ...url.searchParams.values()]);
   }
 
   /** The time by its own clock, which dates its samples. */
@@ -103,16 +91,17 @@ export class Prometheus {
   }
 
   async #post(endpoint: string, form: Record<string, string>): Promise<HttpReply> {
-    const url = new URL(this.#address);
+    const { token, ca } = this.server;
+    const url = new URL(this.server.url);
     url.pathname = `${url.pathname.replace(/(\/api\/v1(\/query(_range)?)?)?\/*$/, '')}/api/v1/${endpoint}`;
-    const authorization = this.#token && { authorization: `Bearer ${this.#token}` };
+    const authorization = token && { authorization: `Bearer ${token}` };
     try {
       return await this.http({
         method: 'POST',
         url,
         headers: { 'content-type': 'application/x-www-form-urlencoded', ...authorization },
         body: new URLSearchParams(form).toString(),
-        ca: this.#ca,
+        ca,
         withinMs: WITHIN_MS,
         mostBytes: ANSWER_LIMIT,
         signal: this.signal,
