@@ -211,6 +211,7 @@ describe('a stage with a measurement', () => {
     const fleet = new Measuring({ annotations: { 'troupe.dev/rollback': 'auto' } }).soak('a', 'b');
     expect(fleet.fail()).toBe('111');
     fleet.heal('a', 'b');
+    expect(fleet.ready).toContain('not tried again until the measurement or the spec changes');
     for (const same of ['dev: [', `# the same\n${measuring('errors < 1')}`]) {
       fleet.annotate({ [MEASUREMENTS]: same });
       expect(fleet.step()).toBe('111');

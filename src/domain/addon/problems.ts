@@ -103,10 +103,11 @@ function failureOf(rollout: Rollout, observation: AddonObservation): RolloutProb
   const { placement, problem, rejected, undoneTo, step, record } = rollout;
   if (problem) return { reason: 'Invalid', message: problem };
   if (rejected && undoneTo === undefined) {
+    const input = record?.rejected?.measurement ? 'the measurement or the spec' : 'the spec';
     const headline = sentences(
       `Rolled back to the last good revision, because ${rejected}`,
       record?.rejected?.cause,
-      !rollout.isBehind && 'It is not tried again until the spec changes',
+      !rollout.isBehind && `It is not tried again until ${input} changes`,
     );
     return returnOf('RolledBack', headline, rollout, observation);
   }
