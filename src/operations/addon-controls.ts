@@ -2,8 +2,8 @@ import { newestServed } from '../actors/singleton/crds.js';
 import { isPlacementPaused } from '../domain/addon/pause.js';
 import { isManaged, isPaused } from '../domain/addon/spec.js';
 import { type HistoryEntry, historyOf, withoutGenerations } from '../domain/rollout/history.js';
-import { placementNamedIn } from '../domain/rollout/stages.js';
-import { type Undo, undoTextOf } from '../domain/rollout/undo.js';
+import { placementNamedIn, placementNameIn } from '../domain/rollout/stages.js';
+import { type Undo, undosOf, undoTextOf } from '../domain/rollout/undo.js';
 import { type UndoRequest, type UndoTarget, undoTargetOf } from '../domain/rollout/undo-target.js';
 import { ApiError, hasCode, type KubeApi } from '../kube/api.js';
 import { isSame } from '../resources/compare.js';
@@ -92,14 +92,24 @@ export async function annotate<T>(api: KubeApi, name: string, control: Control<T
 export interface PastRevision extends HistoryEntry {
   /** The spec asks for it. */
   readonly wanted: boolean;
+  /** The Placements that it is undone in now, unless an undo is for them all. */
+  readonly undoneIn: readonly string[];
 }
 
 /** The revisions that an undo can choose from, oldest first. */
 export function revisionsOf(addon: Addon): PastRevision[] {
-  return historyOf(addon).map((entry, at, all) => ({
+  const history = historyOf(addon);
+  const { value: undos = [] } = checked(() => undosOf(addon, history));
+  const undoneIn = (revision: number): string[] => {
+    const own = undos.filter(({ from, to }) => from === revision && to !== from);
+    const keys = own.flatMap(({ placement }) => placement ?? []);
+    return keys.length === own.length ? keys.map((key) => placementNameIn(addon, key)) : [];
+  };
+  return history.map((entry, at, all) => ({
     ...entry,
     courses: withoutGenerations(entry),
     wanted: at === all.length - 1,
+    undoneIn: undoneIn(entry.revision),
   }));
 }
 

@@ -3,8 +3,9 @@ import { describe, expect, test } from 'vitest';
 import { previewLines, previewOf } from '../../src/cli/commands/confirmation.js';
 import { describeStagesEdit } from '../../src/cli/commands/effects.js';
 import { headline } from '../../src/cli/commands/progress.js';
+import { historyLines } from '../../src/cli/commands/rollout.js';
 import { nextSteps, orderLines, warningLines } from '../../src/cli/commands/views.js';
-import { allowedUndoOf, undoRollout } from '../../src/operations/addon-controls.js';
+import { allowedUndoOf, revisionsOf, undoRollout } from '../../src/operations/addon-controls.js';
 import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
 import { explain } from '../../src/operations/explanation.js';
@@ -161,6 +162,21 @@ test('without stages, a failure in one Placement leaves the report on another, a
     'troupe rollout undo app --placement dev',
   ]);
   expect(headline(reportOn(settled(undone(failed, 'dev'))))).toBe('app revision 2 (undone in dev): 4 of 4 ready');
+});
+
+test('the status and the history say which Placement was undone, if it is only one', () => {
+  const released = settled(unstaged(), app('2'));
+  const [one, all] = ['dev', undefined].map((placement) => settled(undone(released, placement)));
+  const historyIn = (view) => historyLines(revisionsOf(addonIn(view)), 'table').join('\n');
+  expect(reportOn(one).message).toMatch(/^In the Placement dev: Returned to revision 1/);
+  expect(historyIn(one)).toContain('undone in dev');
+  expect(reportOn(all).message).toMatch(/^Returned to revision 1/);
+  expect(historyIn(all)).toContain('undone to 1');
+});
+
+test('an undo of a stage that has had only one revision offers none that has not entered it', () => {
+  const first = settled(hubWith(cluster('d', 'last'), ...PLACEMENTS, addon({ [STAGES]: 'dev, prod:approve, last' })));
+  expect(() => undone(settled(first, app('2')), 'prod')).toThrow(/was rolled out to the end on prod$/);
 });
 
 describe('a promotion', () => {

@@ -12,7 +12,7 @@ import { searchFor } from '../model/search.js';
 import { counted, figure } from '../model/words.js';
 import { Denial } from '../parts/action-button.js';
 import { ActionDialog, Buttons } from '../parts/actions.js';
-import { Cells } from '../parts/changes.js';
+import { Cells, Warning } from '../parts/changes.js';
 import { Comparison, History } from '../parts/history.js';
 import { Badge, Callout, Facts, Legend, ProgressBar, Some } from '../parts/indicators.js';
 import { Await } from '../parts/notice.js';
@@ -125,6 +125,7 @@ function Page({ addon, installs }: RolloutProps): VNode {
           <p>{addon.message}</p>
         </Callout>
       )}
+      {addon.warning && <Warning text={addon.warning} />}
       {hasStages(addon) && <Placements addon={addon} installs={installs} />}
       <div class="columns">
         <div class="stack">

@@ -65,7 +65,7 @@ export function Objects({ of: { objects = [], held, note } }: { readonly of: Sha
   );
 }
 
-function Warning({ text }: { readonly text: string }): VNode {
+export function Warning({ text }: { readonly text: string }): VNode {
   return (
     <Callout tone="warn" icon="alert">
       <p>{sentence(text)}.</p>

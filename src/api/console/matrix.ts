@@ -1,3 +1,4 @@
+import { describeUnknown, unknownAnnotationsOf } from '../../domain/addon/annotations.js';
 import { listedWaitOf, missingInstallsOf } from '../../domain/addon/missing-installs.js';
 import { isPaused } from '../../domain/addon/spec.js';
 import { sentences } from '../../domain/install/cause.js';
@@ -99,9 +100,11 @@ function summaryOf(addon: Addon): Pick<AddonColumn, 'reason' | 'message'> {
 export function columnOf(addon: Addon): AddonColumn {
   const annotations = Object.entries(addon.metadata.annotations ?? {});
   const placements = placementRolloutsOf(addon);
+  const unknown = unknownAnnotationsOf(addon);
   return {
     name: addon.metadata.name,
     description: addon.spec.addOnMeta?.description,
+    warning: unknown.length > 0 ? describeUnknown(unknown) : undefined,
     ...summaryOf(addon),
     paused: isPaused(addon),
     held: annotationOf(addon, HELD_REMOVAL) !== undefined,

@@ -73,6 +73,8 @@ export interface PlacementRollout {
 export interface AddonColumn {
   readonly name: string;
   readonly description?: string | undefined;
+  /** Of an annotation that has no effect. */
+  readonly warning?: string | undefined;
   /** The reason and the message of its `Ready` condition. */
   readonly reason: string;
   readonly message: string;

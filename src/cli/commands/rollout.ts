@@ -3,6 +3,7 @@ import { placementNameIn } from '../../domain/rollout/stages.js';
 import { type PastRevision, readAddon, revisionsOf } from '../../operations/addon-controls.js';
 import { describeConfig } from '../../operations/addon-report.js';
 import { pauseAddon, resumeAddon } from '../../operations/pausing.js';
+import { examples } from '../../resources/examples.js';
 import type { Values } from '../flags.js';
 import { ageOf, type Cell, type Column, type Format, isForPrograms, plain, remark, show, table } from '../output.js';
 import type { PAUSE, RESUME, SHOW } from './flags.js';
@@ -23,7 +24,7 @@ export async function resume(flags: Values<typeof RESUME>, name: string): Promis
   await show(flags.output, result, () => [`${subjectOf(name, placement)} ${said}.`]);
 }
 
-function outcomeCell({ outcome, undoneTo, wanted }: PastRevision): Cell {
+function outcomeCell({ outcome, undoneTo, undoneIn, wanted }: PastRevision): Cell {
   const words = {
     started: 'Started',
     halted: 'Halted',
@@ -31,7 +32,9 @@ function outcomeCell({ outcome, undoneTo, wanted }: PastRevision): Cell {
     partial: 'Partial',
     completed: 'Completed',
   };
-  if (undoneTo !== undefined) return { text: `${words[outcome]}, undone to ${undoneTo}`, tone: 'bad' };
+  // Each Placement may have gone back to another revision.
+  const where = undoneIn.length > 0 ? `in ${examples(undoneIn)}` : `to ${undoneTo ?? ''}`;
+  if (undoneTo !== undefined) return { text: `${words[outcome]}, undone ${where}`, tone: 'bad' };
   if (outcome === 'started') return wanted ? words.started : 'Superseded';
   if (outcome === 'partial') return { text: words.partial, tone: 'warn' };
   return { text: words[outcome], tone: outcome === 'completed' ? 'good' : 'bad' };

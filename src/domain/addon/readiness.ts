@@ -36,20 +36,20 @@ function firstProblemIn(observation: AddonObservation): Problem | undefined {
     for (const rollout of plan.rollouts) {
       const problem = find(rollout, observation);
       if (!problem || isFormerSetback(rollout, problem)) continue;
-      const isNamed = rollout.stage && SETBACKS.includes(problem.reason);
-      return isNamed ? { ...problem, message: inStage(addon, rollout, problem) } : problem;
+      const isNamed = (rollout.stage ?? rollout.undo?.placement) && SETBACKS.includes(problem.reason);
+      return isNamed ? { ...problem, message: withPlace(addon, rollout, problem) } : problem;
     }
   }
   return undefined;
 }
 
-const inStage = (addon: Addon, { placement }: Rollout, { message }: Problem): string =>
-  `In the stage ${placementNameIn(addon, placement)}: ${message}`;
+const withPlace = (addon: Addon, { placement, stage }: Rollout, { message }: Problem): string =>
+  `In the ${stage ? 'stage' : 'Placement'} ${placementNameIn(addon, placement)}: ${message}`;
 
 function formerSetbackIn(observation: AddonObservation): string | undefined {
   return observation.plan.rollouts.flatMap((rollout) => {
     const problem = rollout.isBehind ? problemOf(rollout, observation) : undefined;
-    return problem && isFormerSetback(rollout, problem) ? inStage(observation.addon, rollout, problem) : [];
+    return problem && isFormerSetback(rollout, problem) ? withPlace(observation.addon, rollout, problem) : [];
   })[0];
 }
 

@@ -89,7 +89,9 @@ function undoOfOne(records: Records, position: Position, toRevision?: number): U
   if (refusal) return refusal;
   const to = toRevision ?? undoFollowedIn(record)?.to ?? lastGoodFor(position, history);
   if (to === undefined) {
-    return refused(`no earlier revision was rolled out to the end on ${name}: ${choiceIn(history)}`);
+    const others = history.filter(({ revision }) => revision <= reached && revision !== from);
+    const choice = others.length > 0 ? `: ${choiceIn(others)}` : '';
+    return refused(`no earlier revision was rolled out to the end on ${name}${choice}`);
   }
   const undo = { from, to, placement };
   if (to === from) return whyOutOfTurn(records, position) ?? undo;
