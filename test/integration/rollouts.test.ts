@@ -29,8 +29,7 @@ const arrives = (name, cluster, version) =>
 const versionOn = async (name, cluster) => (await fleet.member.get(o.markerOn(name, cluster)))?.data.version;
 const warned = (object, text) =>
   until(`an Event says ${text}`, async () => (await fleet.hub.eventsAbout(object)).some((each) => each.includes(text)));
-const upToDate = (name, clusters) =>
-  ready(name, { status: 'True', message: `Up to date on ${clusters} cluster${clusters === 1 ? '' : 's'}` });
+const upToDate = (name, clusters) => ready(name, { status: 'True', message: `Up to date on ${clusters} clusters` });
 
 /** Takes another add-on all the way to the member and back, by when whatever was under way before has arrived. */
 const roundTrip = async (name) => fleet.hub.expectCondition(await fleet.deliver(name, [o.marker(name)]), 'Available');

@@ -1,4 +1,4 @@
-import { counted, examplesByName } from '../../resources/examples.js';
+import { examplesByName } from '../../resources/examples.js';
 import { APPROVE_STAGE } from '../../resources/marks.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { fingerprintOf } from '../../resources/ocm/references.js';
@@ -58,10 +58,7 @@ export function countWithCause(clusters: readonly string[], total: number, { sta
     const state = stateOn(cluster);
     return { ...state, message: describeState(state) };
   });
-  return sentences(
-    `${clusters.length} of ${counted(total, 'cluster')}: ${examplesByName(clusters)}`,
-    describeCause(cause),
-  );
+  return sentences(`${clusters.length} of ${total} clusters: ${examplesByName(clusters)}`, describeCause(cause));
 }
 
 /** The rollouts count a cluster as done once its revision has completed, whatever has happened to it since. */

@@ -1,5 +1,5 @@
 import { type Verdict, withVerdicts } from '../../resources/conditions.js';
-import { counted, examples } from '../../resources/examples.js';
+import { examples } from '../../resources/examples.js';
 import { keyOf, refOf } from '../../resources/meta.js';
 import { type AddonApi, formsOf } from '../../resources/ocm/addon-api.js';
 import type { Addon, Install, Progression } from '../../resources/ocm/addon.js';
@@ -126,7 +126,7 @@ export function addonStatusOf(addon: Addon, observation: AddonObservation, addon
   const at = commits ? `, at ${examples(commits)}` : '';
   const completed: Problem = {
     reason: 'Completed',
-    message: `Up to date on ${counted(plan.assignments.size, 'cluster')}${at}`,
+    message: `Up to date on ${plan.assignments.size} clusters${at}`,
   };
   const ready = whyNotReady(addon, observation) ?? completed;
   const written = new Map(addon.status?.installProgressions?.map((each) => [keyOf(each), each]));
