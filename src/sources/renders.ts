@@ -151,7 +151,7 @@ export class Renders {
 export async function withRenders<T>(
   pass: (renders: Renders) => Promise<T>,
   clock = systemClock,
-  signal = childOf().signal,
+  signal: AbortSignal = childOf().signal,
 ): Promise<T> {
   let wake = (): void => undefined;
   const renders = new Renders({ clock, signal }, () => wake());
