@@ -303,8 +303,8 @@ describe.concurrent('Placements', () => {
     await sees(prod, /^2 hotfix@/);
     expect((await annotationsOf('fix'))['troupe.dev/undo']).toMatch(/^2 to 1 on (default\/)?fix-dev$/);
 
-    await annotate('fix', { 'troupe.dev/pause': 'true' });
-    await sees(page, 'The annotation troupe.dev/pause has no effect');
+    await annotate('fix', { 'troupe.dev/hold': 'true' });
+    await sees(page, 'The annotation troupe.dev/hold has no effect');
     await press(prod, 'Pause fix-prod');
     await press(dialog, 'Pause');
     await sees(page, 'Paused on fix-prod');

@@ -5,6 +5,7 @@ import { describeStagesEdit } from '../../src/cli/commands/effects.js';
 import { headline } from '../../src/cli/commands/progress.js';
 import { historyLines } from '../../src/cli/commands/rollout.js';
 import { nextSteps, orderLines, warningLines } from '../../src/cli/commands/views.js';
+import { checkSpelling } from '../../src/domain/addon/annotations.js';
 import { allowedUndoOf, revisionsOf, undoRollout } from '../../src/operations/addon-controls.js';
 import { addonReportOf } from '../../src/operations/addon-report.js';
 import { Contents } from '../../src/operations/contents.js';
@@ -137,12 +138,33 @@ describe('the report on an add-on with stages', () => {
 
 describe('an annotation that Troupe does not know', () => {
   test('is named, and does not stop the add-on', () => {
-    const annotations = { 'troupe.dev/stage': 'dev', 'Troupe.dev/paused': 'true', 'example.com/troupe.dev': 'x' };
+    const annotations = { 'troupe.dev/owner': 'dev', 'Troupe.dev/adopt': 'true', 'example.com/troupe.dev': 'x' };
     const report = reportOn(settled(annotated(unstaged(), annotations), app('2')));
     expect([report.reason, report.revision]).toEqual(['Completed', reportOn(unstaged()).revision + 1]);
     expect(warningLines(report)).toEqual([
-      expect.stringContaining('app: the annotations Troupe.dev/paused, troupe.dev/stage have no effect'),
+      expect.stringContaining('app: the annotations Troupe.dev/adopt, troupe.dev/owner have no effect'),
     ]);
+  });
+
+  test.each([
+    ['troupe.dev/stage', STAGES],
+    ['troupe.dev/stagse', STAGES],
+    ['troup.dev/stages', STAGES],
+    ['Troupe.dev/Paused', 'troupe.dev/paused'],
+    ['troupe.dev/dependsOn', 'troupe.dev/depends-on'],
+    ['troupe.dev/measurement', 'troupe.dev/measurements'],
+  ])('lets no revision start if it is %s, which is nearly %s', (key, meant) => {
+    const view = settled(annotated(unstaged(), { [key]: 'x' }), app('2'));
+    const { reason, message } = reportOn(view);
+    expect([reason, message]).toEqual(['Invalid', expect.stringContaining(`${key}: it looks like ${meant}.`)]);
+    const configsIn = ({ installs }) => [...installs.values()].map(({ status }) => status.configReferences);
+    expect(configsIn(view)).toEqual(configsIn(unstaged()));
+    expect(configsIn(view)).not.toEqual(configsIn(settled(unstaged(), app('2'))));
+  });
+
+  test('no longer stops the add-on once the right key is there too', () => {
+    const annotations = { 'troupe.dev/pause': 'false', 'troupe.dev/paused': 'false' };
+    expect(reportOn(settled(annotated(unstaged(), annotations), app('2'))).reason).toBe('Completed');
   });
 
   test('is none of those that the reference lists for an add-on', () => {
@@ -152,6 +174,7 @@ describe('an annotation that Troupe does not know', () => {
     const keys = [...rows].map(([, key]) => key);
     expect(keys).toEqual(expect.arrayContaining([STAGES, 'troupe.dev/stage-state']));
     expect(warningLines(reportOn(annotated(staged(), Object.fromEntries(keys.map((key) => [key, ''])))))).toEqual([]);
+    for (const key of keys) expect(() => checkSpelling(addon({ [key]: '' }))).not.toThrow();
   });
 });
 
@@ -278,7 +301,7 @@ describe('a diff', () => {
   });
 
   test('fails the change that brings a misspelt annotation, and only warns the later ones', async () => {
-    const [misspelt, named] = [addon({ 'troupe.dev/stagse': 'dev, prod, last' }), /^app: .*troupe\.dev\/stagse has no/];
+    const [misspelt, named] = [addon({ 'troupe.dev/adpot': 'true' }), /^app: .*troupe\.dev\/adpot has no/];
     expect(await diff(unstaged(), misspelt)).toMatchObject({ problems: [expect.stringMatching(named)], warnings: [] });
     const running = settled(unstaged(), misspelt);
     expect(await diff(running, app('2'))).toMatchObject({ problems: [], warnings: [expect.stringMatching(named)] });

@@ -1,6 +1,9 @@
+import { closestMatch } from 'leven';
 import { examples } from '../../resources/examples.js';
 import * as marks from '../../resources/marks.js';
+import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
+import { InvalidField } from '../../resources/selectors.js';
 
 /** The annotations that Troupe writes on an add-on for its own use. */
 export const RECORDS: readonly string[] = [
@@ -15,16 +18,21 @@ export const RECORDS: readonly string[] = [
   marks.DELETION_WAITS,
 ];
 
-const SETTINGS: readonly string[] = [
+/** The settings without which a revision goes further than was meant. */
+const SAFEGUARDS: readonly string[] = [
   marks.PAUSED,
   marks.PAUSED_PLACEMENTS,
   marks.ROLLBACK,
-  marks.UNDO,
   marks.WINDOW,
   marks.STAGES,
-  marks.APPROVE_STAGE,
   marks.MEASUREMENTS,
   marks.DEPENDS_ON,
+];
+
+const SETTINGS: readonly string[] = [
+  ...SAFEGUARDS,
+  marks.UNDO,
+  marks.APPROVE_STAGE,
   marks.ADOPT,
   marks.KEEP_ON_REMOVAL,
   marks.DELETE_DATA,
@@ -34,14 +42,23 @@ const SETTINGS: readonly string[] = [
 /** Kubernetes allows capitals in an annotation's prefix. */
 const OWN_PREFIX = /^troupe\.dev\//i;
 
-/**
- * The keys with Troupe's prefix that mean nothing on an add-on. They do not make it invalid: that would stop the rollouts of an
- * add-on that has run with one for long, or that has a record from a newer replica.
- */
+/** The keys with Troupe's prefix that mean nothing on an add-on. One may be a record from a newer replica. */
 export function unknownAnnotationsOf(addon: Addon | undefined): string[] {
   return Object.keys(addon?.metadata.annotations ?? {})
     .filter((key) => OWN_PREFIX.test(key) && !SETTINGS.includes(key) && !RECORDS.includes(key))
     .sort();
+}
+
+/** Enough for a letter that is missing and one that is wrong, or for two that are swapped. */
+const MOST_TYPOS = 2;
+
+/** Throws `InvalidField` if a key is nearly that of a safeguard which the add-on lacks. */
+export function checkSpelling(addon: Addon): void {
+  const lacking = SAFEGUARDS.filter((key) => annotationOf(addon, key) === undefined);
+  for (const key of Object.keys(addon.metadata.annotations ?? {})) {
+    const meant = closestMatch(key.toLowerCase(), lacking, { maxDistance: MOST_TYPOS });
+    if (meant) throw new InvalidField(`annotation ${key}`, `it looks like ${meant}. Correct the key, or remove it`);
+  }
 }
 
 export function describeUnknown(keys: readonly string[]): string {

@@ -2,6 +2,7 @@ import { ADOPT, DELETE_DATA, KEEP_ON_REMOVAL, PAUSED, ROLLBACK, WINDOW } from '.
 import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { checked, InvalidField } from '../../resources/selectors.js';
+import { checkSpelling } from '../addon/annotations.js';
 import { checkDependencies } from '../addon/dependencies.js';
 import { isPlacementPaused, pausedPlacementsOf } from '../addon/pause.js';
 import { dependenciesOf, isPaused } from '../addon/spec.js';
@@ -52,6 +53,7 @@ export function controlsOf(addon: Addon, addonNamed: (name: string) => Addon | u
   const stages = checked(() => stagesOf(addon));
   const approvals = checked(() => (hasStages(addon) ? approvalsOf(addon) : []));
   const { value: window = ALWAYS_OPEN, problem } = checked(() => {
+    checkSpelling(addon);
     checkSwitches(addon);
     pausedPlacementsOf(addon);
     checkDependencies(addon, addonNamed);
