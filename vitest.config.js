@@ -23,7 +23,10 @@ const integration = {
   server: { deps: { external: [TRIMMED_CLIENT] } },
 };
 
-const project = (name, groupOrder, settings) => ({ test: { name, sequence: { groupOrder }, ...settings } });
+/** A busy machine takes longer than the second that `expect.poll` waits by default. */
+const expect = { poll: { timeout: 50_000 } };
+
+const project = (name, groupOrder, settings) => ({ test: { name, sequence: { groupOrder }, expect, ...settings } });
 
 export default defineConfig({
   test: {

@@ -122,6 +122,7 @@ describe.concurrent('a cause', () => {
       await cluster.label('valid');
       await ready(name, { reason: 'Progressing' });
     }
+    await warned(name, 'TooManyFailures');
     expect(await eventsOf(name, 'TooManyFailures')).toHaveLength(1);
   });
 });

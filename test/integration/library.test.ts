@@ -243,7 +243,8 @@ describe.concurrent('the library', () => {
     const crd = o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'growns.test.example');
     const generationAfter = async (spec) => {
       await installCrd(fleet.hub.api, kindOf('Grown', spec), log);
-      return (await fleet.hub.expect(crd, 'is established', ({ status }) => status.conditions?.length > 1)).metadata;
+      await fleet.hub.expectCondition(crd, 'Established');
+      return (await fleet.hub.get(crd)).metadata;
     };
     const first = await generationAfter();
     expect(await generationAfter()).toEqual(first);

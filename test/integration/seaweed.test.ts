@@ -136,7 +136,7 @@ describe.concurrent('a Seaweed', () => {
     const { hub } = fleet;
     const spec = { filer: { ...filer, persistence: { enabled: false } }, s3: {} };
     const object = await bringUp(seaweed('moved', spec), ['master', 'volume', 'filer']);
-    expect(await hub.eventsAbout(object)).toEqual([expect.stringMatching(/^MetadataNotDurable/)]);
+    await expect.poll(() => hub.eventsAbout(object)).toEqual([expect.stringMatching(/^MetadataNotDurable/)]);
     const filers = set('moved-filer');
     const {
       metadata: old,

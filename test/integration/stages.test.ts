@@ -59,8 +59,9 @@ test('a waiting stage keeps its chart through a hand-over, for repairs and for c
   expect(historyOf(await hub.get(o.addon('web')))).toMatchObject(
     [1, 2].map((revision) => ({ revision, outcome: 'completed', approvals: [{ by: 'release-team' }] })),
   );
-  const asked = (await hub.eventsAbout(o.addon('web'))).filter((text) => text.includes('awaits approval'));
-  expect(asked).toHaveLength(2);
+  await expect
+    .poll(async () => (await hub.eventsAbout(o.addon('web'))).filter((text) => text.includes('awaits approval')))
+    .toHaveLength(2);
 });
 
 test("behind OCM's agent, a stage gets no work until the agent of the one before has applied its own", async () => {
