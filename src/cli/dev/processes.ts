@@ -11,6 +11,8 @@ import { MIB } from '../../resources/size.js';
 import { messageOf } from '../../system/errors.js';
 
 const PORT_TRIES = 1000;
+/** Browsers and `fetch` refuse certain ports, the highest of which is 10080. */
+const FIRST_PORT = 10_081;
 
 const binds = (socket: EventEmitter): Promise<boolean> =>
   once(socket, 'listening').then(
@@ -24,7 +26,7 @@ const binds = (socket: EventEmitter): Promise<boolean> =>
  */
 export async function freePort(): Promise<number> {
   for (let tries = 0; tries < PORT_TRIES; tries++) {
-    const port = randomInt(10_000, 32_000);
+    const port = randomInt(FIRST_PORT, 32_000);
     const claim = createSocket('udp4').bind(port, '127.0.0.1').unref();
     if (await binds(claim)) {
       const server = createServer().listen(port, '127.0.0.1');
