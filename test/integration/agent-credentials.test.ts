@@ -331,9 +331,9 @@ describe.concurrent("on a cluster with OCM's agent", () => {
     const install = await startRemoval('late');
     await fleet.hub.expectCondition(install, 'Removing', { reason: 'RunningHooks' });
     await fleet.hub.expectGone(install);
-    await expect
-      .poll(() => fleet.hub.eventsAbout(o.addon('late')))
-      .toContainEqual(expect.stringMatching(/^LeftBehind: .*deadline/));
+    await until('an Event names the deadline', async () =>
+      (await fleet.hub.eventsAbout(o.addon('late'))).some((event) => /^LeftBehind: .*deadline/.test(event)),
+    );
   });
 });
 

@@ -177,7 +177,7 @@ describe.concurrent('the REST API', () => {
       ...grant('onlooker', [{ apiGroups: [o.ADDON], resources: ['*'], verbs: ['get'] }]),
     );
     const act = () => clientOf(troupe, token).post('/v1/clustermanagementaddons/any?action=pause', '{'.repeat(100_000));
-    await expect.poll(async () => (await act()).status).toBe(413);
+    await until('the body is refused as too large', async () => (await act()).status === 413);
   });
 
   test.for(['tokens', 'kubeconfigs', 'tunnels', 'placements'])(

@@ -136,7 +136,8 @@ describe.concurrent('a Seaweed', () => {
     const { hub } = fleet;
     const spec = { filer: { ...filer, persistence: { enabled: false } }, s3: {} };
     const object = await bringUp(seaweed('moved', spec), ['master', 'volume', 'filer']);
-    await expect.poll(() => hub.eventsAbout(object)).toEqual([expect.stringMatching(/^MetadataNotDurable/)]);
+    await until('it has an Event', async () => (await hub.eventsAbout(object)).length > 0);
+    expect(await hub.eventsAbout(object)).toEqual([expect.stringMatching(/^MetadataNotDurable/)]);
     const filers = set('moved-filer');
     const {
       metadata: old,

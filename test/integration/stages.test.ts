@@ -69,7 +69,7 @@ test("behind OCM's agent, a stage gets no work until the agent of the one before
   await Promise.all([join(hub, 'lab', ['lab-a']), join(hub, 'edge', ['edge-a'])]);
   await fleet.publish('agent', [o.marker('agent')], {
     placements: ['lab', 'edge'],
-    annotations: { [STAGES]: 'lab, edge', 'troupe.dev/rolback': 'auto' },
+    annotations: { [STAGES]: 'lab, edge', 'troupe.dev/hold': 'true' },
   });
   await hub.expect(work('agent', 'lab-a'));
   await hub.expectCondition(o.install('agent', 'edge-a'), 'Configured', { message: /has not entered its stage/ });
@@ -77,6 +77,6 @@ test("behind OCM's agent, a stage gets no work until the agent of the one before
   await applyAsAgent(hub, 'agent', 'lab-a', '1');
   expect(versionIn(await hub.expect(work('agent', 'edge-a')))).toBe('1');
   await expect
-    .poll(async () => (await hub.eventsAbout(o.addon('agent'))).filter((text) => text.includes('troupe.dev/rolback')))
+    .poll(async () => (await hub.eventsAbout(o.addon('agent'))).filter((text) => text.includes('troupe.dev/hold')))
     .toHaveLength(1);
 });

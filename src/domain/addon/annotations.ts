@@ -1,7 +1,6 @@
 import { closestMatch } from 'leven';
 import { examples } from '../../resources/examples.js';
 import * as marks from '../../resources/marks.js';
-import { annotationOf } from '../../resources/meta.js';
 import type { Addon } from '../../resources/ocm/addon.js';
 import { InvalidField } from '../../resources/selectors.js';
 
@@ -54,8 +53,9 @@ const MOST_TYPOS = 2;
 
 /** Throws `InvalidField` if a key is nearly that of a safeguard which the add-on lacks. */
 export function checkSpelling(addon: Addon): void {
-  const lacking = SAFEGUARDS.filter((key) => annotationOf(addon, key) === undefined);
-  for (const key of Object.keys(addon.metadata.annotations ?? {})) {
+  const keys = Object.keys(addon.metadata.annotations ?? {});
+  const lacking = SAFEGUARDS.filter((key) => !keys.includes(key));
+  for (const key of keys) {
     const meant = closestMatch(key.toLowerCase(), lacking, { maxDistance: MOST_TYPOS });
     if (meant) throw new InvalidField(`annotation ${key}`, `it looks like ${meant}. Correct the key, or remove it`);
   }
