@@ -15,7 +15,7 @@ const ready = (name, fields) => fleet.hub.expectCondition(o.addon(name), 'Ready'
 const troupe = (...args) => runCli([...args, '--kubeconfig', fleet.hub.file]);
 const eventsOf = async (name, reason) =>
   (await fleet.hub.eventsAbout(o.addon(name))).filter((each) => each.startsWith(`${reason}:`));
-const warned = (name, reason) => until(`an Event says ${reason}`, async () => (await eventsOf(name, reason))[0]);
+const warned = (name, reason) => fleet.hub.expectEvent(o.addon(name), new RegExp(`^${reason}:`));
 
 /** Each makes one cluster of the add-on's name, and says how to set its label and have its first revision applied. */
 const CLUSTERS = {

@@ -217,9 +217,7 @@ describe.concurrent("on a cluster with OCM's agent", () => {
       ),
     ).toBe(true);
     for (const request of wrong) {
-      await until('its refusal is explained', async () =>
-        (await hub.eventsAbout(request)).some((event) => event.startsWith('NotApproved')),
-      );
+      await hub.expectEvent(request, /^NotApproved/);
       expect((await hub.get(request)).status).toEqual({});
     }
 
@@ -331,9 +329,7 @@ describe.concurrent("on a cluster with OCM's agent", () => {
     const install = await startRemoval('late');
     await fleet.hub.expectCondition(install, 'Removing', { reason: 'RunningHooks' });
     await fleet.hub.expectGone(install);
-    await until('an Event names the deadline', async () =>
-      (await fleet.hub.eventsAbout(o.addon('late'))).some((event) => /^LeftBehind: .*deadline/.test(event)),
-    );
+    await fleet.hub.expectEvent(o.addon('late'), /^LeftBehind: .*deadline/);
   });
 });
 
@@ -429,9 +425,7 @@ describe.concurrent("another add-on's identity", () => {
     const annotations = { 'troupe.dev/paused': 'true' };
     await fleet.publish('thief', [o.marker('thief')], { spec: { registration }, annotations });
     await until('the token is out of reach', async () => !(await getsToken()));
-    await until('an Event says why', async () =>
-      /BindingRemoved.*owner-token-role/.test(await hub.eventsAbout(stored)),
-    );
+    await hub.expectEvent(stored, /BindingRemoved.*owner-token-role/);
     await hub.patch(o.addon('thief'), { metadata: { annotations: { 'troupe.dev/paused': null } } });
     await refused(install, /hubPermissions\[0\]: the Role owner-token-role gives the tokens/);
     expect([await rolesOf('thief'), (await rolesOf('owner')).sort()]).toEqual([[], ['maps', 'owner-token-role']]);

@@ -23,8 +23,7 @@ const cluster = o.managedCluster;
 const base64 = (text) => Buffer.from(text).toString('base64');
 const up = (name) => fleet.hub.expectCondition(cluster(name), AVAILABLE, { reason: 'ManagedClusterAvailable' });
 const down = (name, reason, message = /./) => fleet.hub.expectCondition(cluster(name), AVAILABLE, { reason, message });
-const warned = (secret, pattern) =>
-  until(`an Event says ${pattern}`, async () => (await fleet.hub.eventsAbout(secret)).some((it) => pattern.test(it)));
+const warned = (secret, pattern) => fleet.hub.expectEvent(secret, pattern);
 const leadsTo = (name, { url }) =>
   fleet.hub.expect(cluster(name), `leads to ${url}`, (live) => live.spec.managedClusterClientConfigs?.[0].url === url);
 

@@ -7,7 +7,7 @@ import { chartAddon, chartObject, ChartShop, HELM, hook } from '../support/chart
 import { runCli } from '../support/cli.js';
 import * as d from '../support/delivery.js';
 import { fakeWorkloadStatus } from '../support/fake-workloads.js';
-import { condition, until, useFleet } from '../support/fleet.js';
+import { condition, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { annotate, APPROVE, HELD, uidOf } from '../support/removal.js';
 import { resync, secretsSettled, WorkAgent } from '../support/work-agent.js';
@@ -109,9 +109,7 @@ class Subject {
   }
 
   event(pattern) {
-    return until(`an Event matches ${pattern}`, async () =>
-      (await fleet.hub.eventsAbout(this.addon)).find((each) => pattern.test(each)),
-    );
+    return fleet.hub.expectEvent(this.addon, pattern);
   }
 
   async kept() {

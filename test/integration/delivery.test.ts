@@ -25,10 +25,7 @@ async function uninstall(name, cluster = name) {
   await fleet.hub.expectGone(o.install(name, cluster));
 }
 
-const leftBy = (name, pattern) =>
-  until(`an Event says ${pattern}`, async () =>
-    (await fleet.hub.eventsAbout(o.addon(name))).find((e) => pattern.test(e)),
-  );
+const leftBy = (name, pattern) => fleet.hub.expectEvent(o.addon(name), pattern);
 
 describe.concurrent('on a member', () => {
   describe('order', () => {

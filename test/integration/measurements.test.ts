@@ -192,7 +192,7 @@ describe.concurrent('a stage with a measurement', () => {
     await subject.runs('11');
     const { outcome, failure } = historyOf(await fleet.hub.get(subject.addon)).at(-1);
     expect([outcome, failure.message]).toEqual(['rolled-back', expect.stringMatching(cause)]);
-    await until('an Event says so', async () => cause.test(String(await fleet.hub.eventsAbout(subject.addon))));
+    await fleet.hub.expectEvent(subject.addon, cause);
   });
 
   test('times out while Prometheus cannot be reached, and goes on when it can', async () => {

@@ -54,10 +54,7 @@ async function uninstall(name) {
   await fleet.hub.expectGone(o.install(name, name));
 }
 
-const leftBy = (name) =>
-  until('an Event names what is left', async () =>
-    (await fleet.hub.eventsAbout(o.addon(name))).find((each) => each.startsWith('LeftBehind')),
-  );
+const leftBy = (name) => fleet.hub.expectEvent(o.addon(name), /^LeftBehind/);
 
 const apiService = (group, spec) =>
   o.manifest('apiregistration.k8s.io/v1', 'APIService', `v1.${group}`, {

@@ -136,7 +136,7 @@ describe.concurrent('a Seaweed', () => {
     const { hub } = fleet;
     const spec = { filer: { ...filer, persistence: { enabled: false } }, s3: {} };
     const object = await bringUp(seaweed('moved', spec), ['master', 'volume', 'filer']);
-    await until('it has an Event', async () => (await hub.eventsAbout(object)).length > 0);
+    await hub.expectEvent(object, /^MetadataNotDurable/);
     expect(await hub.eventsAbout(object)).toEqual([expect.stringMatching(/^MetadataNotDurable/)]);
     const filers = set('moved-filer');
     const {
@@ -486,7 +486,7 @@ test('while the SeaweedFS operator runs, a Seaweed is left alone and says so, an
     reason: 'OperatorRunning',
     message: /Lease default/,
   });
-  await until('it has an Event', async () => (await hub.eventsAbout(object)).join().includes('OperatorRunning'));
+  await hub.expectEvent(object, /OperatorRunning/);
   const { metadata } = await hub.patch(masters, { spec: { template: { spec: { nodeSelector: { by: 'operator' } } } } });
   await hub.delete(service('first-master'));
 

@@ -117,7 +117,7 @@ test("the main job needs nothing but the chart's ServiceAccount, which is refuse
 
   const broken = o.remoteSecret('broken', { broken: 'no kubeconfig' });
   await hub.put(broken);
-  await until('there is an Event', async () => (await hub.eventsAbout(broken)).length > 0);
+  await hub.expectEvent(broken, /./);
 
   expect(replicas.flatMap(({ child }) => refusedIn(child))).toEqual([]);
   expect(await refusals(hub)).toBe(0);

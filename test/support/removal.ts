@@ -5,7 +5,6 @@ import { request } from 'node:https';
 import path from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'vitest';
-import { until } from './fleet.js';
 import * as o from './objects.js';
 
 export const HELD = 'troupe.dev/held-removal';
@@ -88,9 +87,7 @@ export class Subject {
   }
 
   event(pattern) {
-    return until(`an Event matches ${pattern}`, async () =>
-      (await this.fleet.hub.eventsAbout(this.addon)).find((event) => pattern.test(event)),
-    );
+    return this.fleet.hub.expectEvent(this.addon, pattern);
   }
 }
 

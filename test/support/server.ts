@@ -118,6 +118,12 @@ export class TestServer {
     return items.map(({ reason, message }) => `${reason}: ${message}`);
   }
 
+  /** Waits for an Event that matches, and resolves with it. Events are written after the status that they are about. */
+  expectEvent(object, pattern) {
+    const find = async () => (await this.eventsAbout(object)).find((event) => pattern.test(event));
+    return poll(`an Event says ${pattern}`, find, 60_000);
+  }
+
   /** Reports a workload as ready at its current generation. These servers have no nodes. */
   async markReady(workload) {
     return this.patch(workload, { status: readyStatus(workload.kind, await this.expect(workload)) }, '/status');
