@@ -22,6 +22,8 @@ export const IMAGES = {
   missing: 'busybox:no-such-tag',
   redis: 'redis:e2e',
   seaweed: 'seaweedfs:e2e',
+  /** The same files under another tag, to upgrade to. */
+  seaweedNext: 'seaweedfs:e2e-next',
   pause: 'pause:e2e',
 } as const;
 

@@ -22,7 +22,7 @@ export async function buildImages(programs: Programs): Promise<Images> {
     await archiveOf(await standIns.pause(), [IMAGES.pause]),
     await archiveOf(await standIns.busybox(), [IMAGES.busybox, IMAGES.busyboxNext]),
     await archiveOf(await standIns.redis(), [IMAGES.redis]),
-    await archiveOf(await standIns.seaweed(), [IMAGES.seaweed]),
+    await archiveOf(await standIns.seaweed(), [IMAGES.seaweed, IMAGES.seaweedNext]),
   ];
   return { troupe, archives };
 }
