@@ -1,8 +1,5 @@
 import { z } from 'zod';
-import { parseQuantity } from '../../index.js';
-
-// Limits are zod refinements, which are left out of the CRD. The API server therefore checks only types, and an invalid
-// value gets the same condition with Troupe's CRD as with the SeaweedFS operator's.
+import { between, flag, oneOf, quantity, text, textWhere } from './fields.js';
 
 const PRESERVED = { 'x-kubernetes-preserve-unknown-fields': true };
 const DNS_NAME = /^(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
@@ -10,33 +7,11 @@ export const MAX_REPLICAS = 1000;
 const MAX_DISKS = 100;
 export const MAX_CONFIG_LENGTH = 64 * 1024;
 
-const text = z.string().optional();
-const flag = z.boolean().optional();
 const texts = z.array(z.string()).optional();
 const stringMap = z.record(z.string(), z.string()).optional();
 /** A Kubernetes type that is passed through unchanged, for the API server to validate. */
 const opaque = z.looseObject({}).meta(PRESERVED);
 const opaques = z.array(opaque).optional();
-
-function between(least: number, most = 2 ** 31 - 1): z.ZodNumber {
-  return z
-    .number()
-    .refine((value) => Number.isInteger(value) && value >= least && value <= most, {
-      error: most < 2 ** 31 - 1 ? `must be a whole number from ${least} to ${most}` : `must be at least ${least}`,
-    })
-    .meta({ type: 'integer' });
-}
-
-/** Empty text counts as unset, as it does for a Go program. */
-function textWhere(test: (value: string) => boolean, expected: string): z.ZodOptional<z.ZodString> {
-  return z
-    .string()
-    .refine((value) => value === '' || test(value), `must be ${expected}`)
-    .optional();
-}
-
-const oneOf = (...choices: string[]): z.ZodOptional<z.ZodString> =>
-  textWhere((value) => choices.includes(value), `one of ${choices.join(', ')}`);
 
 /** Text for a command line. It is quoted there, so a variable in it would silently stay unexpanded. */
 const literal = z
@@ -49,10 +24,6 @@ const count = between(0).optional();
 const positive = between(1).optional();
 const isHost = (value: string): boolean => DNS_NAME.test(value.replace(/^\*\./, ''));
 
-const quantity = z
-  .union([z.number(), z.string()])
-  .refine((value) => parseQuantity(value) !== undefined, 'must be a quantity, such as 500m or 10Gi')
-  .meta({ 'x-kubernetes-int-or-string': true });
 const quantities = z.record(z.string(), quantity).optional();
 
 const secretKey = z.object({ name: text, key: literal.optional(), optional: flag }).optional();
