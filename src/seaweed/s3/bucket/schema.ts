@@ -1,30 +1,41 @@
 import { z } from 'zod';
-import { builtInKind, conditions, customKind, type ObjectOf } from '../../../index.js';
+import { type ObjectOf, parseQuantity, type Stored } from '../../../index.js';
 import { between, flag, oneOf, quantity, text, textWhere } from '../../spec/fields.js';
+import { reclaimPolicy, s3Kind, seaweedReference } from '../schema.js';
 
 export const ACTIONS = ['Read', 'Write', 'List', 'Tagging', 'Admin'];
 const MAX_GRANTS = 1000;
 const MAX_TEXT_LENGTH = 256;
+const MIB = 2n ** 20n;
+const NANO = 10n ** 9n;
+const MINUTES: Readonly<Record<string, number>> = { m: 1, h: 60, d: 1440, w: 10_080, M: 43_200, y: 525_600 };
+
+/** weed keeps the number in a byte, and the seconds in 32 bits. A TTL that overflows them ends early. */
+function isTtl(value: string): boolean {
+  const [, count = '', unit = ''] = /^([1-9]\d*)([mhdwMy])$/.exec(value) ?? [];
+  return Number(count) <= 255 && Number(count) * (MINUTES[unit] ?? Infinity) * 60 < 2 ** 31;
+}
+
+/** Rounded up to whole MiB, as weed's shell counts a quota. */
+export function quotaBytesOf(size: string | number): number {
+  return Number((((parseQuantity(size) ?? 0n) + MIB * NANO - 1n) / (MIB * NANO)) * MIB);
+}
 
 const word = textWhere(
   (value) => value.length <= MAX_TEXT_LENGTH && !/\p{Cc}/u.test(value) && value === value.trim(),
   `at most ${MAX_TEXT_LENGTH} characters, with no control characters and no space at either end`,
 );
-const required = z.string().refine((value) => value !== '', 'is required');
 
 const grant = z.object({
-  user: required,
+  user: z.string().refine((value) => value !== '', 'is required'),
   actions: z.array(z.string().refine((value) => ACTIONS.includes(value), `must be one of ${ACTIONS.join(', ')}`)),
 });
 
 const placement = z.object({
-  // weed stores the three digits as one byte, and the number of a TTL as another.
+  // weed stores the three digits as one byte.
   replication: textWhere((value) => /^\d{3}$/.test(value) && Number(value) <= 255, 'three digits up to "255"'),
   diskType: word,
-  ttl: textWhere(
-    (value) => /^[1-9]\d*[mhdwMy]$/.test(value) && parseInt(value) <= 255,
-    'a number from 1 to 255 and one of m, h, d, w, M and y, such as "30d"',
-  ),
+  ttl: textWhere(isTtl, 'a number from 1 to 255 and one of m, h, d, w, M and y, such as "30d", and at most 68y'),
   fsync: flag,
   worm: flag,
   readOnly: flag,
@@ -34,14 +45,19 @@ const placement = z.object({
   volumeGrowthCount: between(0).optional(),
 });
 
-export const spec = z.object({
+const spec = z.object({
   name: text,
-  clusterRef: z.object({ name: required, namespace: text }),
-  reclaimPolicy: oneOf('Retain', 'Delete'),
+  clusterRef: seaweedReference,
+  reclaimPolicy: reclaimPolicy.optional(),
   adoptExisting: flag,
   versioning: oneOf('Off', 'Enabled', 'Suspended'),
   objectLock: flag,
-  quota: z.object({ size: quantity, enforce: flag }).optional(),
+  quota: z
+    .object({
+      size: quantity.refine((size) => Number.isSafeInteger(quotaBytesOf(size)), 'must be less than 8Pi'),
+      enforce: flag,
+    })
+    .optional(),
   owner: word,
   access: z
     .array(grant)
@@ -54,44 +70,67 @@ export const spec = z.object({
 export type BucketSpec = z.infer<typeof spec>;
 export type Placement = z.infer<typeof placement>;
 
+export const bucketNameOf = ({ name }: Pick<BucketSpec, 'name'>, { metadata }: Stored): string => name || metadata.name;
+
+function nameProblemIn(name: string): string | undefined {
+  if (!/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/.test(name)) {
+    return 'must have 3 to 63 lower-case letters, digits, dots and hyphens, and begin and end with a letter or digit';
+  }
+  if (name.includes('..')) return 'must not hold two dots in a row';
+  if (/^\d+(\.\d+){3}$/.test(name)) return 'must not look like an IP address';
+  if (/^xn--|-s3alias$/.test(name)) return 'must not begin with xn-- or end with -s3alias';
+  return undefined;
+}
+
+function* problemsIn(bucket: BucketSpec, object: Stored): Iterable<string> {
+  const problem = nameProblemIn(bucketNameOf(bucket, object));
+  if (problem && bucket.name) yield `spec.name: ${problem}`;
+  else if (problem) yield `metadata.name: names the bucket unless spec.name is set, and so ${problem}`;
+  if (bucket.objectLock && bucket.versioning !== 'Enabled') yield 'spec.objectLock: needs spec.versioning: Enabled';
+  const users = (bucket.access ?? []).map(({ user }) => user);
+  const repeated = users.findIndex((user, i) => users.indexOf(user) < i);
+  if (repeated >= 0) yield `spec.access[${repeated}].user: repeats an earlier user`;
+  const { replication = '', volumeGrowthCount = 0 } = bucket.placement ?? {};
+  const copies = replication.split('').reduce((sum, digit) => sum + Number(digit), 1);
+  if (volumeGrowthCount % copies !== 0) {
+    yield `spec.placement.volumeGrowthCount: must be a multiple of ${copies}, the number of copies that replication asks for`;
+  }
+}
+
 const integer = z.number().meta({ type: 'integer' }).optional();
-const status = z
-  .object({
-    observedGeneration: integer,
-    phase: text,
-    conditions,
+
+export const Buckets = s3Kind({
+  kind: 'Bucket',
+  plural: 'buckets',
+  shortNames: ['swb'],
+  description: 'An S3 bucket in a SeaweedFS cluster.',
+  referenceField: 'clusterRef',
+  defaultReclaimPolicy: 'Retain',
+  spec,
+  problemsIn,
+  status: {
     bucketName: text,
     versioning: text,
     objectLockEnabled: flag,
     quota: z.object({ sizeBytes: integer, enforced: flag }).optional(),
     ownerIdentity: text,
     usage: z.object({ objectCount: integer, sizeBytes: integer, lastUpdated: text }).optional(),
-  })
-  .optional();
-
-const definition = customKind({
-  group: 'seaweed.seaweedfs.com',
-  versions: ['v1'],
-  kind: 'Bucket',
-  plural: 'buckets',
-  shortNames: ['swb'],
-  namespaced: true,
-  optional: true,
-  description: 'An S3 bucket in a SeaweedFS cluster.',
+  },
+  conditionTypes: [
+    'Owned',
+    'BucketAlreadyExists',
+    'ObjectLockEnabled',
+    'QuotaEnforced',
+    'OwnerMissing',
+    'DeleteBlockedByRetention',
+  ],
   columns: [
-    { name: 'Cluster', type: 'string', jsonPath: '.spec.clusterRef.name' },
-    { name: 'Phase', type: 'string', jsonPath: '.status.phase' },
     { name: 'Versioning', type: 'string', jsonPath: '.status.versioning' },
     { name: 'ObjectLock', type: 'boolean', jsonPath: '.status.objectLockEnabled' },
     { name: 'QuotaBytes', type: 'integer', jsonPath: '.status.quota.sizeBytes' },
     { name: 'UsedBytes', type: 'integer', jsonPath: '.status.usage.sizeBytes' },
-    { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
-    { name: 'Message', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].message', priority: 1 },
   ],
-  body: { spec: spec.optional(), status },
 });
 
-/** The read schema accepts any spec, so that an invalid Bucket can still be listed and given a condition. */
-export const Buckets = { ...definition, ...builtInKind(definition, { spec: z.unknown().optional(), status }) };
 export type Bucket = ObjectOf<typeof Buckets>;
 export type BucketStatus = NonNullable<Bucket['status']>;
