@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { type ActorContext, type ActorKind, type Behaviour, type Outcome, settled, Warnings } from '../index.js';
 import { ClusterWatches, type ClusterWatchOptions } from './cluster-watches.js';
 import { reconcile } from './reconcile.js';
+import { SecretWatch } from './secret-watch.js';
 
 /** The hub's name in an address, as it is with `--local-cluster`. */
 export const HUB = 'local';
@@ -42,15 +43,16 @@ export class SeaweedActors implements ActorKind<never> {
   }
 
   start(context: ActorContext): Behaviour<never> {
-    const work = context.queue({ name: 'reconcile Seaweed', run: () => this.#reconcile(context) });
+    const work = context.queue({ name: 'reconcile Seaweed', run: () => this.#reconcile(context, secrets) });
     const enqueue = (): void => work.add(context.key);
+    const secrets: SecretWatch = new SecretWatch(context.signal, enqueue);
     this.#enqueuers.set(context.key, enqueue);
     context.signal.addEventListener('abort', () => this.#enqueuers.delete(context.key));
     enqueue();
     return {};
   }
 
-  async #reconcile({ key, signal, log, assertEntitled }: ActorContext): Promise<Outcome> {
+  async #reconcile({ key, signal, log, assertEntitled }: ActorContext, secrets: SecretWatch): Promise<Outcome> {
     const [cluster = '', namespace, name = ''] = key.split('/');
     // New credentials replace the watches, so each reconcile looks them up again.
     const watches = this.#clusters.get(cluster);
@@ -63,6 +65,7 @@ export class SeaweedActors implements ActorKind<never> {
         assertEntitled();
       },
     });
-    return reconcile({ name, namespace }, { api, warnings: new Warnings(api, log), watches });
+    const watchSecret = secrets.begin(() => watches.secrets);
+    return reconcile({ name, namespace }, { api, warnings: new Warnings(api, log), watches, watchSecret });
   }
 }

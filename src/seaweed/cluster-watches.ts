@@ -13,6 +13,8 @@ export interface ClusterWatchOptions {
   readonly onProblem: (resource: string, cause: string) => void;
 }
 
+const Secrets = metadataOf({ group: '', version: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true });
+
 function minimalMetadataOf({ metadata: { name, namespace, uid, resourceVersion, labels } }: Stored): Stored {
   const instance = labels?.[INSTANCE];
   return {
@@ -24,6 +26,7 @@ function minimalMetadataOf({ metadata: { name, namespace, uid, resourceVersion, 
 export class ClusterWatches {
   readonly #seaweeds: Cache<Stored>;
   readonly #watchedKinds = new Set<Kind>();
+  #secrets: Cache<Stored> | undefined;
   #operator: OperatorWatch | undefined;
 
   constructor(readonly options: ClusterWatchOptions) {
@@ -39,6 +42,11 @@ export class ClusterWatches {
 
   get operator(): OperatorWatch {
     return (this.#operator ??= new OperatorWatch(this.options.api, this.options.signal, () => this.#enqueueAll()));
+  }
+
+  /** Only their names and versions are kept. */
+  get secrets(): Cache<Stored> {
+    return (this.#secrets ??= this.#watch(Secrets));
   }
 
   watchChildren(): void {

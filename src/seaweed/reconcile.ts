@@ -53,6 +53,8 @@ interface ReconcileContext {
   readonly api: KubeApi;
   readonly warnings: Warnings;
   readonly watches: ClusterWatches;
+  /** Call it before reading a Secret. The Seaweed is reconciled again when that is created, changed or deleted. */
+  readonly watchSecret: (secret: Ref) => void;
 }
 
 function refused(owner: Seaweed, { reason, message }: Refusal): ReconcileResult {
