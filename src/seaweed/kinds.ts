@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { builtInKind, conditions, customKind, type Kind, type KindName, type ObjectOf } from '../index.js';
-import { spec } from './spec/schema.js';
+import { storedSpec } from './spec/schema.js';
 
 const integer = z.number().meta({ type: 'integer' }).optional();
 const text = z.string().optional();
@@ -23,14 +23,14 @@ const definition = customKind({
   plural: 'seaweeds',
   namespaced: true,
   optional: true,
-  description: 'A SeaweedFS cluster: masters, volume servers, filers and an S3 gateway.',
+  description: 'A SeaweedFS cluster: masters, volume servers, filers, gateways, an admin and its workers.',
   columns: [
     { name: 'Ready', type: 'string', jsonPath: ready('status') },
     { name: 'Reason', type: 'string', jsonPath: ready('reason') },
     { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
     { name: 'Message', type: 'string', jsonPath: ready('message'), priority: 1 },
   ],
-  body: { spec: spec.optional(), status },
+  body: { spec: storedSpec.optional(), status },
 });
 
 /** The read schema accepts any spec, so that an invalid Seaweed can still be listed and given a condition. */

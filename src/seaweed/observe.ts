@@ -3,12 +3,11 @@ import {
   CHILD_KINDS,
   type ChildKind,
   Claims,
-  DaemonSets,
   Pods,
   Seaweeds,
   ServiceMonitors,
-  StatefulSets,
   StorageClasses,
+  WORKLOADS,
 } from './kinds.js';
 import { CHILD_SELECTOR, COMPONENT, INSTANCE } from './labels.js';
 import { labelsOn, type LiveChild, ObservedState, ordinalIn } from './plan/observed-state.js';
@@ -19,9 +18,8 @@ import type { Child } from './render/child.js';
 const OUTPUT_LIMIT = 600;
 
 async function childrenIn(api: KubeApi, kind: ChildKind, { name, namespace }: Ref): Promise<LiveChild[]> {
-  // The SeaweedFS operator does not label its StatefulSets and DaemonSets.
-  const isUnlabelled = kind === StatefulSets || kind === DaemonSets;
-  const labelSelector = isUnlabelled ? undefined : `${CHILD_SELECTOR},${INSTANCE}=${name}`;
+  // The SeaweedFS operator does not label its workloads, except the gateways.
+  const labelSelector = WORKLOADS.includes(kind) ? undefined : `${CHILD_SELECTOR},${INSTANCE}=${name}`;
   const listed = await api.list(kind, { namespace, labelSelector });
   return listed.filter((live) => labelsOn(live)[INSTANCE] === name).map((live) => ({ kind, live }));
 }

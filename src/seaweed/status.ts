@@ -30,8 +30,7 @@ export async function updateStatus(result: ReconcileResult, api: KubeApi, warnin
     !conditions.some((each) => each.type === type);
   const retained = owner.status?.conditions?.filter(({ type }) => !isObsolete(type));
   await settleStatus(api, Seaweeds, owner, {
-    // Clear the counts that the SeaweedFS operator left for components that Troupe does not run.
-    ...(result.counts && { ...result.counts, admin: undefined, worker: undefined, sftp: undefined }),
+    ...result.counts,
     ...(!result.isBehind && { observedGeneration }),
     conditions: withVerdicts(retained, conditions, new Date()),
   });

@@ -289,9 +289,9 @@ describe.concurrent('a Seaweed', () => {
 
   test('that becomes invalid is told the field, and keeps what it runs', async () => {
     const { hub } = fleet;
-    const object = await bringUp(seaweed('bad', { admin: { anything: 1 } }));
-    expect((await hub.get(object)).spec.admin).toEqual({ anything: 1 });
-    await hub.expectCondition(object, 'Supported', { status: 'False', message: /spec\.admin/ });
+    const object = await bringUp(seaweed('bad', { backup: { anything: 1 } }));
+    expect((await hub.get(object)).spec.backup).toEqual({ anything: 1 });
+    await hub.expectCondition(object, 'Supported', { status: 'False', message: /spec\.backup/ });
     for (const [spec, reason, field] of [
       [{ version: '5', master: { replicas: 0 } }, 'InvalidSpec', /spec\.master\.replicas/],
       [

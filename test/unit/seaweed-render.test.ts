@@ -215,14 +215,13 @@ describe('an invalid spec', () => {
 
 test('every field that has no effect is named, also one that is unknown to Troupe', () => {
   const spec = specWith({
-    admin: {},
-    worker: {},
-    sftp: {},
+    admin: { later: 1 },
+    worker: { claims: [{ name: 'gpu' }] },
     backup: {},
     master: { pulseSeconds: 1, persistence: { later: 1 } },
   });
   expect(unsupportedFieldsIn(spec).join(' ')).toBe(
-    'spec.admin spec.worker spec.sftp spec.backup spec.master.pulseSeconds spec.master.persistence.later',
+    'spec.backup spec.master.pulseSeconds spec.worker.claims spec.master.persistence.later spec.admin.later',
   );
   expect(FULL_SPECS.flatMap((each) => unsupportedFieldsIn(specWith(each)))).toEqual(['spec.master.pulseSeconds']);
 });

@@ -5,6 +5,7 @@ import { saveClaimNameOf } from '../render/migration.js';
 import { durabilityOf } from '../spec/durability.js';
 import { hasGroups } from '../spec/pools.js';
 import { hasEmbeddedS3, type Stateful } from '../spec/schema.js';
+import { missingForSftp } from '../spec/sftp.js';
 import { unsupportedFieldsIn } from '../spec/unsupported.js';
 import { type JobState, jobStateOf } from './job-progress.js';
 import type { ObservedState } from './observed-state.js';
@@ -38,6 +39,7 @@ export function ineffectiveFieldsOf({ seaweed: { spec }, pools, lacksMonitors }:
       filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),
     'spec.filer.s3Ingress (it needs spec.filer.s3)':
       filer?.s3Ingress?.enabled && !hasEmbeddedS3(filer) && (!s3 || s3.ingress?.enabled),
+    [`spec.sftp (it needs ${missingForSftp(spec).join(' and ')})`]: missingForSftp(spec).length,
     'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': lacksMonitors,
   }).flatMap(([field, isIneffective]) => (isIneffective ? field : []));
 }

@@ -13,8 +13,11 @@ import { componentOf, type LiveChild, type ObservedState } from './observed-stat
 import { type Scaling, scalingOf } from './scaling.js';
 import { diskConflict, isFirstDisk } from './storage.js';
 
-/** The children of any other component, such as the SeaweedFS operator's `admin`, are left alone. */
-const COMPONENTS = ['master', 'volume', 'filer', 'filer-grpc', 's3', 'ingress', 'drain', 'balance', SAVE, LOAD];
+/** The children of any other component, such as the SeaweedFS operator's `backup-mirror`, are left alone. */
+const COMPONENTS = [
+  ...['master', 'volume', 'filer', 'filer-grpc', 's3', 'sftp', 'admin', 'worker', 'ingress'],
+  ...['drain', 'balance', SAVE, LOAD],
+];
 
 export interface DesiredState extends Scaling {
   /** Includes the defaults that depend on the live objects. */

@@ -6,7 +6,7 @@ import { isDaemonSet } from '../spec/pools.js';
 import type { ObservedState } from './observed-state.js';
 import { type DesiredState, quorumOf } from './plan.js';
 
-const SERVING = ['master', 'volume', 'filer', 's3'] as const;
+const SERVING = ['master', 'volume', 'filer', 's3', 'sftp', 'admin', 'worker'] as const;
 
 export type Counts = Pick<NonNullable<Seaweed['status']>, (typeof SERVING)[number]>;
 

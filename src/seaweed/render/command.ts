@@ -38,8 +38,14 @@ export function mastersOf(seaweed: ValidSeaweed): string {
 export const inShell = (script: string): string[] => ['/bin/sh', '-ec', script];
 
 /** The `words` are quoted already. `extraArgs` is the one thing that reaches the shell as it was written. */
-export function commandOf({ spec }: ValidSeaweed, own: Common, words: readonly string[]): string[] {
+export function commandOf(
+  { spec }: ValidSeaweed,
+  own: Common,
+  words: readonly string[],
+  prologue?: readonly string[],
+): string[] {
   const logging = [own.loggingArgs, spec.loggingArgs].find((args) => args?.length) ?? ['-logtostderr=true'];
   const loggingWords = logging.flatMap((arg) => arg.split(' ').filter(Boolean)).map(quoted);
-  return inShell(['weed', ...loggingWords, ...words, ...(own.extraArgs ?? [])].join(' '));
+  const command = ['weed', ...loggingWords, ...words, ...(own.extraArgs ?? [])].join(' ');
+  return inShell(prologue ? [...prologue, `exec ${command}`].join('\n') : command);
 }

@@ -37,7 +37,13 @@ export function statefulSetOf(seaweed: ValidSeaweed, server: Server, replicas: n
   };
 }
 
-const dataPathOf = ({ persistence }: Stateful): string | undefined =>
+export function deploymentOf(seaweed: ValidSeaweed, server: Server, replicas: number): Child {
+  const { name, labels } = server;
+  const immutable = { selector: { matchLabels: labels } };
+  return { kind: Deployments, name, labels, fields: { replicas }, immutable, template: podTemplateOf(seaweed, server) };
+}
+
+export const dataPathOf = ({ persistence }: Pick<Stateful, 'persistence'>): string | undefined =>
   persistence?.enabled ? persistence.mountPath || '/data' : undefined;
 
 export function claimOf(name: string, persistence: Persistence): ClaimTemplate {
@@ -157,10 +163,5 @@ export function gatewayChildren(seaweed: ValidSeaweed, s3: Gateway): Child[] {
     ports: { http: port, metrics: metricsPort },
     mounts: identityMounts('s3-config', configSecret),
   };
-  const immutable = { selector: { matchLabels: labels } };
-  return [
-    serviceOf(name, server),
-    { kind: Deployments, name, labels, fields: { replicas }, immutable, template: podTemplateOf(seaweed, server) },
-    ...monitorsOf(server),
-  ];
+  return [serviceOf(name, server), deploymentOf(seaweed, server, replicas), ...monitorsOf(server)];
 }

@@ -1,9 +1,9 @@
 import { Ingresses, ServiceMonitors, Services } from '../kinds.js';
 import { type Labels, labelsOf, MANAGED_BY } from '../labels.js';
-import { FILER_PORT, GRPC_OFFSET, MASTER_PORT, S3_PORT, VOLUME_PORT } from '../spec/ports.js';
+import { ADMIN_PORT, FILER_PORT, GRPC_OFFSET, MASTER_PORT, S3_PORT, VOLUME_PORT } from '../spec/ports.js';
 import { hasEmbeddedS3, type IngressSpec, type ValidSeaweed } from '../spec/schema.js';
 import type { Child, Fields } from './child.js';
-import { portsOf, type Server } from './pod.js';
+import { isGateway, portsOf, type Server } from './pod.js';
 
 const UNREADY_ENDPOINTS = { 'service.alpha.kubernetes.io/tolerate-unready-endpoints': 'true' };
 
@@ -15,16 +15,18 @@ interface Backend {
 export function serviceOf(name: string, server: Server, selector: Labels = server.labels): Child {
   const { service } = server.settings;
   // Servers have to find each other before any of them can be ready.
-  const isPeer = server.component !== 's3';
+  const isPeer = !isGateway(server);
+  const keepsAnnotation = isPeer && (!service || server.component === 'admin');
+  const targetOf = (port: number): number => (port === server.ports.metrics && server.scrapedAt?.port) || port;
   return {
     kind: Services,
     name,
     labels: { ...server.labels, ...selector },
-    annotations: service ? service.annotations : isPeer ? UNREADY_ENDPOINTS : undefined,
+    annotations: keepsAnnotation ? { ...UNREADY_ENDPOINTS, ...service?.annotations } : service?.annotations,
     fields: {
       type: service?.type || 'ClusterIP',
       selector,
-      ports: portsOf(server).map(({ name, port }) => ({ name, protocol: 'TCP', port, targetPort: port })),
+      ports: portsOf(server).map(({ name, port }) => ({ name, protocol: 'TCP', port, targetPort: targetOf(port) })),
       publishNotReadyAddresses: isPeer || undefined,
     },
     extras: { clusterIP: service?.clusterIP || undefined, loadBalancerIP: service?.loadBalancerIP || undefined },
@@ -35,9 +37,10 @@ export function peerServiceOf(server: Server): Child {
   return { ...serviceOf(`${server.name}-peer`, { ...server, settings: {} }), immutable: { clusterIP: 'None' } };
 }
 
-export function monitorsOf({ name, component, labels, ports }: Server): Child[] {
+export function monitorsOf({ name, component, labels, ports, scrapedAt }: Server): Child[] {
   if (!ports.metrics) return [];
-  const fields = { selector: { matchLabels: labels }, endpoints: [{ port: `${component}-metrics`, path: '/metrics' }] };
+  const endpoints = [{ port: `${component}-metrics`, path: scrapedAt?.path ?? '/metrics' }];
+  const fields = { selector: { matchLabels: labels }, endpoints };
   return [{ kind: ServiceMonitors, name, labels, fields }];
 }
 
@@ -75,6 +78,7 @@ export function componentIngressesOf(seaweed: ValidSeaweed, volumeSet: string | 
     ['filer', spec.filer?.ingress, filer],
     ['filer-grpc', spec.filer?.grpcIngress, filer && { ...filer, port: FILER_PORT + GRPC_OFFSET }],
     ['s3', spec.s3?.ingress?.enabled ? spec.s3.ingress : spec.filer?.s3Ingress, s3],
+    ['admin', spec.admin?.ingress, { service: `${name}-admin`, port: ADMIN_PORT }],
   ];
   return routes.flatMap(([component, ingress, backend]) => {
     if (!ingress?.enabled || !backend) return [];

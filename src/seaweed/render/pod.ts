@@ -10,7 +10,10 @@ const PROBES = {
   volume: { path: '/healthz', readiness: [15, 5, 90, 1, 100], liveness: [20, 5, 90, 1, 6] },
   filer: { path: '/', readiness: [10, 3, 15, 1, 100], liveness: [20, 3, 30, 1, 6] },
   s3: { path: '/status', readiness: [10, 3, 15, 1, 100], liveness: [20, 3, 30, 1, 6] },
-} satisfies Record<string, { path: string; readiness: Timing; liveness: Timing }>;
+  admin: { readiness: [10, 3, 15, 1, 6], liveness: [20, 3, 30, 1, 6] },
+  worker: { readiness: [10, 3, 15, 1, 6], liveness: [20, 3, 30, 1, 6] },
+  sftp: { readiness: [5, 3, 10, 1, 6], liveness: [20, 3, 30, 1, 6] },
+} satisfies Record<string, { path?: string; readiness: Timing; liveness: Timing }>;
 
 const OWN_ENV = Object.entries({
   POD_IP: 'status.podIP',
@@ -34,14 +37,26 @@ export interface Server {
   readonly component: keyof typeof PROBES;
   readonly settings: Common;
   readonly labels: Labels;
+  /** Lines of shell that run before weed. */
+  readonly prologue?: readonly string[];
   readonly flags: readonly string[];
   /** By name. Those that are not set, or 0, are not declared. */
-  readonly ports: { readonly http: number } & Readonly<Record<string, number | false | undefined>>;
+  readonly ports: Readonly<Record<string, number | false | undefined>>;
+  /** Where metrics are scraped, if not at `/metrics` on their own port. */
+  readonly scrapedAt?: { readonly port: number; readonly path: string };
+  /** What the probes do, for a component that has no fixed path. One that is not listed is left out. */
+  readonly probeActions?: { readonly readiness?: Fields; readonly liveness?: Fields };
   readonly mounts: readonly Mount[];
 }
 
-export const portsOf = ({ component, ports }: Server): { name: string; port: number }[] =>
-  Object.entries(ports).flatMap(([name, port]) => (port ? [{ name: `${component}-${name}`, port }] : []));
+export const isGateway = ({ component }: Server): boolean => component === 's3' || component === 'sftp';
+
+export function portsOf({ component, ports }: Server): { name: string; port: number }[] {
+  const nameOf = (name: string): string => (name === component ? name : `${component}-${name}`);
+  return Object.entries(ports).flatMap(([name, port]) => (port ? [{ name: nameOf(name), port }] : []));
+}
+
+export const httpGet = (path: string, port: number): Fields => ({ httpGet: { path, port, scheme: 'HTTP' } });
 
 export function imageOf({ spec }: ValidSeaweed, own: Common): string {
   const version = own.version || spec.version;
@@ -61,11 +76,16 @@ export function sharedPodSpecOf({ spec }: ValidSeaweed, own: Common): Fields {
   };
 }
 
-function probeOf({ component, ports, settings }: Server, which: 'readiness' | 'liveness'): Fields {
+function probeOf(
+  { component, ports, settings, probeActions }: Server,
+  which: 'readiness' | 'liveness',
+): Fields | undefined {
   const probes = PROBES[component];
+  const action = 'path' in probes && ports.http ? httpGet(probes.path, ports.http) : probeActions?.[which];
+  if (!action) return undefined;
   const [initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold] = probes[which];
   return {
-    httpGet: { path: probes.path, port: ports.http, scheme: 'HTTP' },
+    ...action,
     ...{ initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold },
     ...withoutUndefined(settings[`${which}Probe`] ?? {}),
   };
@@ -82,7 +102,9 @@ function containerOf(seaweed: ValidSeaweed, server: Server): Fields {
     name: component,
     image: imageOf(seaweed, own),
     imagePullPolicy: own.imagePullPolicy || seaweed.spec.imagePullPolicy || undefined,
-    command: commandOf(seaweed, own, [component, ...server.flags]),
+    command: commandOf(seaweed, own, [component, ...server.flags], server.prologue),
+    // What a prologue prints before it fails then shows in the pod's status.
+    ...(server.prologue && { terminationMessagePolicy: 'FallbackToLogsOnError' }),
     env: [...(own.env ?? []), ...OWN_ENV],
     ports: portsOf(server).map(({ name, port }) => ({ name, containerPort: port })),
     resources: { requests: forContainer(own.requests), limits: forContainer(own.limits) },
@@ -112,7 +134,7 @@ export function podTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplat
       priorityClassName: own.priorityClassName,
       terminationGracePeriodSeconds: own.terminationGracePeriodSeconds,
       restartPolicy: 'Always',
-      enableServiceLinks: server.component === 's3' ? undefined : false,
+      enableServiceLinks: isGateway(server) ? undefined : false,
       initContainers: own.initContainers,
       containers: [containerOf(seaweed, server), ...(own.sidecars ?? [])],
       volumes: [...(own.volumes ?? []), ...volumes],

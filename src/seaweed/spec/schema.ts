@@ -140,6 +140,28 @@ const s3 = common.extend({
   ingress: ingress.optional(),
 });
 
+const secretName = z.object({ name: literal.optional() }).optional();
+
+const admin = common.extend({ credentialsSecret: secretName, ingress: ingress.optional() });
+
+const worker = common.omit({ service: true }).extend({
+  replicas: between(1, MAX_REPLICAS).optional(),
+  jobType: literal.optional(),
+  maxDetect: positive,
+  maxExecute: positive,
+  persistence: persistence.optional(),
+});
+
+const sftp = common.extend({
+  replicas: between(1, MAX_REPLICAS).optional(),
+  port,
+  userStoreSecret: secretKey,
+  hostKeysSecret: secretName,
+  authMethods: literal.optional(),
+  maxAuthTries: positive,
+  ingress: ingress.optional(),
+});
+
 const servers = common.extend({
   replicas: between(0, MAX_REPLICAS),
   storageClassName: text,
@@ -176,19 +198,22 @@ export const spec = z.object({
   volumeTopology: z.record(z.string(), group).optional(),
   filer: filer.optional(),
   s3: s3.optional(),
+  admin: admin.optional(),
+  worker: worker.optional(),
+  sftp: sftp.optional(),
   volumeServerDiskCount: between(0, MAX_DISKS).optional(),
   hostSuffix: textWhere((value) => DNS_NAME.test(value), 'a DNS name in lower case'),
   metricsAddress: literal.optional(),
   enablePVReclaim: flag,
   pvReclaimPolicy: text,
   // Troupe does not implement these. They are stored whole, and a condition names them.
-  admin: opaque.optional(),
-  worker: opaque.optional(),
-  sftp: opaque.optional(),
   backup: opaque.optional(),
   tls: opaque.optional(),
   securityConfig: opaque.optional(),
 });
+
+/** What the CRD declares. Stored Seaweeds may hold anything in these three, and a schema would prune it. */
+export const storedSpec = spec.extend({ admin: opaque.optional(), worker: opaque.optional(), sftp: opaque.optional() });
 
 export type Spec = z.infer<typeof spec>;
 export type Common = z.infer<typeof common>;
@@ -197,6 +222,9 @@ type Master = z.infer<typeof master>;
 export type Filer = z.infer<typeof filer>;
 export type Volume = z.infer<typeof volume>;
 export type Gateway = z.infer<typeof s3>;
+export type Admin = z.infer<typeof admin>;
+export type Worker = z.infer<typeof worker>;
+export type Sftp = z.infer<typeof sftp>;
 export type IngressSpec = z.infer<typeof ingress>;
 export type Persistence = z.infer<typeof persistence>;
 

@@ -5,9 +5,9 @@ import { sizeProblemIn } from './size.js';
 
 type Fields = Readonly<Record<string, unknown>>;
 
-const NOT_IMPLEMENTED = ['admin', 'worker', 'sftp', 'backup'];
+const NOT_IMPLEMENTED = ['backup'];
 const WITHOUT_EFFECT = ['statefulSetUpdateStrategy', 'pvReclaimPolicy', 'claims', 'pulseSeconds'];
-const COMPONENTS = ['master', 'volume', 'filer', 's3'];
+const COMPONENTS = ['master', 'volume', 'filer', 's3', 'admin', 'worker', 'sftp'];
 
 const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
 const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));

@@ -1,7 +1,16 @@
 import path from 'node:path';
 import { parseQuantity } from '../../index.js';
 import { hasGroups, hasHostPaths, poolsOf } from './pools.js';
-import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT, VOLUME_PORT } from './ports.js';
+import {
+  ADMIN_PORT,
+  FILER_PORT,
+  GRPC_OFFSET,
+  ICEBERG_PORT,
+  MASTER_PORT,
+  S3_PORT,
+  SFTP_PORT,
+  VOLUME_PORT,
+} from './ports.js';
 import { hasEmbeddedS3, type Spec, spec as specSchema, type ValidSeaweed } from './schema.js';
 import { sizeProblemIn, totalSizeProblems } from './size.js';
 import { securityIn } from './unsupported.js';
@@ -40,6 +49,7 @@ function* componentProblems(spec: Spec): Iterable<string> {
   else if (master.replicas % 2 === 0) yield 'spec.master.replicas: must be odd, or weed does not start';
   if (!spec.volume && !hasGroups(spec)) yield 'spec.volume: is required';
   if (s3 && !filer) yield 'spec.s3: needs spec.filer';
+  if (spec.worker && !spec.admin) yield 'spec.worker: needs spec.admin, which gives the workers their jobs';
   if (s3 && hasEmbeddedS3(filer)) yield 'spec.s3: excludes an enabled spec.filer.s3';
   if (master?.persistence?.enabled && master.persistence.existingClaim && master.replicas > 1) {
     yield 'spec.master.persistence.existingClaim: masters cannot share a claim, so spec.master.replicas must be 1';
@@ -74,7 +84,7 @@ function* storageProblems(name: string, spec: Spec): Iterable<string> {
   }
 }
 
-function* portProblems({ master, volume, volumeTopology = {}, filer, s3 }: Spec): Iterable<string> {
+function* portProblems({ master, volume, volumeTopology = {}, filer, s3, admin, sftp }: Spec): Iterable<string> {
   const withGrpc = (port: number): number[] => [port, port + GRPC_OFFSET];
   const embedded = hasEmbeddedS3(filer) ? [...withGrpc(S3_PORT), filer?.iceberg?.port ?? ICEBERG_PORT] : [];
   const servers = [
@@ -82,6 +92,8 @@ function* portProblems({ master, volume, volumeTopology = {}, filer, s3 }: Spec)
     ['volume', volume, withGrpc(VOLUME_PORT)],
     ['filer', filer, [...withGrpc(FILER_PORT), ...embedded]],
     ['s3', s3, withGrpc(s3?.port ?? S3_PORT)],
+    ['admin', admin, withGrpc(ADMIN_PORT)],
+    ['sftp', sftp, [sftp?.port ?? SFTP_PORT]],
     ...Object.entries(volumeTopology).map(
       ([name, group]) => [`volumeTopology.${name}`, group, withGrpc(VOLUME_PORT)] as const,
     ),
