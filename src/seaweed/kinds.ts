@@ -53,6 +53,7 @@ const volume = z.object({
   name: z.string(),
   hostPath: z.object({ path: z.string() }).optional(),
   configMap: z.object({ name: text }).optional(),
+  secret: z.object({ secretName: text }).optional(),
   persistentVolumeClaim: z.object({ claimName: text }).optional(),
 });
 const container = z.object({

@@ -11,6 +11,7 @@ import {
 import type { ClusterWatches } from './cluster-watches.js';
 import { CronJobs, type Seaweed, Seaweeds, ServiceMonitors } from './kinds.js';
 import { findUnlabelled, observe, outputOf } from './observe.js';
+import { adminProtectedCondition } from './plan/admin.js';
 import {
   balancedCondition,
   drainingCondition,
@@ -155,6 +156,7 @@ async function deploy(
       supportedCondition(owner, ineffectiveFieldsOf(desired)),
       storageCondition([...plan.conflicts, ...expansionErrors, ...resizing.problems]),
       ...filerDurableCondition(desired),
+      ...adminProtectedCondition(seaweed, observed),
       ...(await jobConditions(api, desired, observed, refusals.schedule)),
     ],
     isBehind: refusals.children.length > 0 || filerHasPendingChange(desired, observed),

@@ -3,9 +3,8 @@ import { Jobs, type Live, type Seaweed } from '../kinds.js';
 import { BALANCE_SCHEDULE } from '../labels.js';
 import { saveClaimNameOf } from '../render/migration.js';
 import { durabilityOf } from '../spec/durability.js';
+import { ineffectiveFieldsIn } from '../spec/ineffective.js';
 import { hasGroups } from '../spec/pools.js';
-import { hasEmbeddedS3, type Stateful } from '../spec/schema.js';
-import { missingForSftp } from '../spec/sftp.js';
 import { unsupportedFieldsIn } from '../spec/unsupported.js';
 import { type JobState, jobStateOf } from './job-progress.js';
 import type { ObservedState } from './observed-state.js';
@@ -18,6 +17,7 @@ export const CONDITION_TYPES = [
   'Supported',
   'StorageSettled',
   'FilerDurable',
+  'AdminProtected',
   'Migrating',
   'Draining',
   'Balanced',
@@ -25,23 +25,14 @@ export const CONDITION_TYPES = [
 
 /** Fields that Troupe implements, but that have no effect in this spec or on this cluster. */
 export function ineffectiveFieldsOf({ seaweed: { spec }, pools, lacksMonitors }: DesiredState): string[] {
-  const { master, volume, filer, s3 } = spec;
+  const hasPlainServers = hasGroups(spec) && spec.volume?.replicas;
   const hasPlainPool = pools.some(({ group }) => group === undefined);
-  const isPartial = (secret: Stateful['configSecret']): boolean => Boolean(secret?.name) !== Boolean(secret?.key);
-  return Object.entries({
-    'spec.volume.replicas (topology groups take its place)': hasGroups(spec) && volume?.replicas && !hasPlainPool,
-    'changes to the pods of spec.volume (topology groups take its place)':
-      hasGroups(spec) && volume?.replicas && hasPlainPool,
-    'spec.master.configSecret (it needs both name and key)': isPartial(master.configSecret),
-    'spec.filer.configSecret (it needs both name and key)': isPartial(filer?.configSecret),
-    'spec.volume.hostPath (topology groups use claims)': hasGroups(spec) && volume?.hostPath?.length,
-    'spec.filer.iceberg (it needs spec.filer.s3)':
-      filer?.iceberg && filer.iceberg.enabled !== false && !hasEmbeddedS3(filer),
-    'spec.filer.s3Ingress (it needs spec.filer.s3)':
-      filer?.s3Ingress?.enabled && !hasEmbeddedS3(filer) && (!s3 || s3.ingress?.enabled),
-    [`spec.sftp (it needs ${missingForSftp(spec).join(' and ')})`]: missingForSftp(spec).length,
+  const onThisCluster = Object.entries({
+    'spec.volume.replicas (topology groups take its place)': hasPlainServers && !hasPlainPool,
+    'changes to the pods of spec.volume (topology groups take its place)': hasPlainServers && hasPlainPool,
     'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': lacksMonitors,
   }).flatMap(([field, isIneffective]) => (isIneffective ? field : []));
+  return [...onThisCluster, ...ineffectiveFieldsIn(spec)];
 }
 
 export function supportedCondition({ spec }: Seaweed, ineffective: readonly string[] = []): Verdict {

@@ -10,7 +10,7 @@ import { filerSetIn, filerSetOf, type FilerState, filerStateOf, withFilerDefault
 import { childrenDuring, isNeededBy } from './migration-children.js';
 import { isSaved, type Migration, migrationOf } from './migration.js';
 import { componentOf, type LiveChild, type ObservedState } from './observed-state.js';
-import { type Scaling, scalingOf } from './scaling.js';
+import { type Scaling, scalingOf, withoutWorkers } from './scaling.js';
 import { diskConflict, isFirstDisk } from './storage.js';
 
 /** The children of any other component, such as the SeaweedFS operator's `backup-mirror`, are left alone. */
@@ -52,8 +52,9 @@ export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState,
   const { pools, drain } = scalingOf(seaweed, observed, { now, hasQuorum });
   const migration = migrationOf({ seaweed, observed, filers, now, hasQuorum });
   const schedule = observed.owner.metadata.annotations?.[BALANCE_SCHEDULE];
+  const children = childrenOf(seaweed, pools);
   const all = [
-    ...childrenDuring(migration, seaweed, observed, childrenOf(seaweed, pools)),
+    ...childrenDuring(migration, seaweed, observed, drain ? children.map(withoutWorkers) : children),
     // Balancing would move volumes back to the server that is being emptied.
     ...(schedule === undefined ? [] : [balancerOf(seaweed, schedule, drain !== undefined)]),
     ...[migration.progress, drain].flatMap((progress) => (progress && progress.is !== 'waiting' ? progress.job : [])),

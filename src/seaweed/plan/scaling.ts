@@ -1,5 +1,6 @@
-import { Jobs, type Live, Services, StatefulSets } from '../kinds.js';
-import { POD_NAME, TOPOLOGY } from '../labels.js';
+import { Deployments, Jobs, type Live, Services, StatefulSets } from '../kinds.js';
+import { COMPONENT, POD_NAME, TOPOLOGY } from '../labels.js';
+import type { Child } from '../render/child.js';
 import { drainJobOf } from '../render/jobs.js';
 import type { SizedPool } from '../render/volumes.js';
 import { groupPool, hasGroups, isDaemonSet, plainPool, type Pool, poolsOf } from '../spec/pools.js';
@@ -54,11 +55,21 @@ function retiredPools({ name, spec }: ValidSeaweed, observed: ObservedState, wan
   });
 }
 
+/** Workers balance volumes and place shards, so they would fill the server that is being emptied, even once it has left. */
+export function withoutWorkers(child: Child): Child {
+  const isWorkers = child.kind === Deployments && child.labels[COMPONENT] === 'worker';
+  return isWorkers ? { ...child, fields: { ...child.fields, replicas: 0 } } : child;
+}
+
 function drainBlocker(observed: ObservedState, { hasQuorum }: JobContext): string | undefined {
   if (!hasQuorum) return 'the masters have no quorum';
   // A drain could move volumes to a server that is terminating.
   const shrinking = observed.all(StatefulSets, 'volume').find((set) => podsOf(set) > sizeOf(set));
   if (shrinking) return `a pod of ${shrinking.metadata.name} has yet to stop`;
+  const workers = observed
+    .all(Deployments, 'worker')
+    .find((each) => observed.owns(each) && sizeOf(each) + podsOf(each) > 0);
+  if (workers) return `the pods of ${workers.metadata.name} have yet to stop`;
   const balancing = observed.all(Jobs, 'balance').find((job) => jobStateOf(job).is === 'running');
   return balancing && `the Job ${balancing.metadata.name} is balancing volumes`;
 }

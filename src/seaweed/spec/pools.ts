@@ -11,7 +11,7 @@ export interface Pool {
   readonly listedMetricsPort: number | undefined;
 }
 
-const INHERITED = [
+export const INHERITED = [
   ...['maxVolumeCounts', 'compactionMBps', 'fileSizeLimitMB', 'fixJpgOrientation', 'idleTimeout'],
   ...['minFreeSpacePercent', 'ipBind', 'storageClassName', 'storageSelector', 'storageAnnotations', 'storageLabels'],
   ...['requests', 'limits', 'env', 'podSecurityContext', 'containerSecurityContext', 'service', 'loggingArgs'],

@@ -113,16 +113,22 @@ const stateful = common.extend({
   ingress: ingress.optional(),
 });
 
+/** The SeaweedFS operator's CRD refuses 0 too, although its samples use it. */
+const replicasOf = (advice: string): z.ZodNumber =>
+  between(0, MAX_REPLICAS).refine((value) => value !== 0, `must be at least 1. ${advice}`);
+
 const master = stateful.extend({
+  replicas: replicasOf('A Seaweed cannot use the masters of another: add racks to that one with spec.volumeTopology'),
   volumePreallocate: flag,
   volumeSizeLimitMB: positive,
-  garbageThreshold: textWhere((value) => /^(0?\.\d+|0|1(\.0+)?)$/.test(value), 'a number from 0 to 1, such as "0.3"'),
+  garbageThreshold: textWhere((value) => /^(\d+\.?\d*|\.\d+)(e-?\d+)?$/i.test(value), 'a number, such as "0.3"'),
   pulseSeconds: count,
-  defaultReplication: textWhere((value) => /^\d{3}$/.test(value), 'three digits, such as "001"'),
+  defaultReplication: textWhere((value) => /^\d{1,3}$/.test(value), 'up to three digits, such as "001"'),
   concurrentStart: flag,
 });
 
 const filer = stateful.extend({
+  replicas: replicasOf('For a Seaweed without filers, leave out spec.filer'),
   maxMB: positive,
   s3: z.object({ enabled: flag, configSecret: secretKey }).optional(),
   iam: flag,

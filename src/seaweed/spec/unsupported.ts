@@ -6,11 +6,12 @@ import { sizeProblemIn } from './size.js';
 type Fields = Readonly<Record<string, unknown>>;
 
 const NOT_IMPLEMENTED = ['backup'];
-const WITHOUT_EFFECT = ['statefulSetUpdateStrategy', 'pvReclaimPolicy', 'claims', 'pulseSeconds'];
+/** The SeaweedFS operator never reads the first three, and weed has no flag for the last. */
+export const WITHOUT_EFFECT = ['statefulSetUpdateStrategy', 'pvReclaimPolicy', 'claims', 'pulseSeconds'];
 const COMPONENTS = ['master', 'volume', 'filer', 's3', 'admin', 'worker', 'sftp'];
 
 const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
-const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
+export const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
 
 /** The fields that ask for TLS or signed requests, including unknown fields of `securityConfig`. */
 export function securityIn(raw: unknown): string[] {

@@ -59,6 +59,8 @@ function* componentProblems(spec: Spec): Iterable<string> {
       yield `spec.${name}.config: excludes spec.${name}.configSecret`;
     }
   }
+  if (spec.admin?.credentialsSecret && !spec.admin.credentialsSecret.name)
+    yield 'spec.admin.credentialsSecret: needs a name';
   // Starting without the identities would open the gateway to everyone.
   const identities = { s3: s3?.configSecret, 'filer.s3': hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined };
   for (const [name, secret] of Object.entries(identities)) {
@@ -80,7 +82,7 @@ function* storageProblems(name: string, spec: Spec): Iterable<string> {
   for (const { group, settings } of poolsOf(name, spec)) {
     if (hasHostPaths(settings) || parseQuantity(settings.requests?.storage ?? 0)) continue;
     const field = group === undefined ? 'spec.volume' : `spec.volumeTopology.${group}`;
-    yield `${field}.requests.storage: is required, and must be more than 0`;
+    yield `${field}.requests.storage: is required, and must be more than 0. It is the size of each volume server's claim, and has no default`;
   }
 }
 

@@ -1,0 +1,46 @@
+import type { Verdict } from '../../index.js';
+import { StatefulSets } from '../kinds.js';
+import { extraFlagOf } from '../spec/extra-args.js';
+import type { Admin, ValidSeaweed } from '../spec/schema.js';
+import { type ObservedState, volumesOf } from './observed-state.js';
+
+const type = 'AdminProtected';
+const RISK = 'can read and delete every file, and make S3 keys';
+
+const unprotected = (reason: string, message: string): Verdict => ({ type, status: 'False', reason, message });
+
+const hasOwnPassword = (admin: Admin): boolean =>
+  Boolean(extraFlagOf(admin, 'adminPassword')) || (admin.env ?? []).some(({ name }) => name === 'WEED_ADMIN_PASSWORD');
+
+/** The field that makes the admin reachable from outside the cluster, if one does. */
+function exposureOf({ spec }: ValidSeaweed, admin: Admin): string | undefined {
+  if (admin.ingress?.enabled) return 'spec.admin.ingress';
+  if (['NodePort', 'LoadBalancer'].includes(admin.service?.type ?? '')) return 'spec.admin.service';
+  return (admin.hostNetwork ?? spec.hostNetwork) ? 'hostNetwork' : undefined;
+}
+
+function openCondition(seaweed: ValidSeaweed, admin: Admin): Verdict {
+  const exposure = exposureOf(seaweed, admin);
+  const remedy = 'Set spec.admin.credentialsSecret';
+  return exposure
+    ? unprotected(
+        'ExposedWithoutCredentials',
+        `The admin has no password, and ${exposure} exposes it. Whoever reaches it from outside the cluster ${RISK}. ${remedy}`,
+      )
+    : unprotected('NoCredentials', `The admin has no password, so any pod that reaches it ${RISK}. ${remedy}`);
+}
+
+/** Whether the admin asks for a login. An adopted pod template may differ from the spec, so the live one decides. */
+export function adminProtectedCondition(seaweed: ValidSeaweed, observed: ObservedState): Verdict[] {
+  const { admin } = seaweed.spec;
+  if (!admin) return [];
+  const secret = admin.credentialsSecret?.name;
+  if (!secret && !hasOwnPassword(admin)) return [openCondition(seaweed, admin)];
+  const name = `${seaweed.name}-admin`;
+  const live = observed.get({ kind: StatefulSets, name });
+  if (secret && live && !volumesOf(live).some((volume) => volume.secret?.secretName === secret)) {
+    const message = `The StatefulSet ${name} does not use the Secret ${secret} yet. Unless an upgrade is under way, delete that StatefulSet, and Troupe creates it from the spec`;
+    return [unprotected('CredentialsNotApplied', message)];
+  }
+  return [{ type, status: 'True', reason: 'LoginRequired', message: 'The admin asks for a password' }];
+}
