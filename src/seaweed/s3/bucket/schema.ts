@@ -72,7 +72,7 @@ export type Placement = z.infer<typeof placement>;
 
 export const bucketNameOf = ({ name }: Pick<BucketSpec, 'name'>, { metadata }: Stored): string => name || metadata.name;
 
-function nameProblemIn(name: string): string | undefined {
+export function nameProblemIn(name: string): string | undefined {
   if (!/^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$/.test(name)) {
     return 'must have 3 to 63 lower-case letters, digits, dots and hyphens, and begin and end with a letter or digit';
   }
