@@ -79,6 +79,8 @@ export interface Entry {
   /** The text of a file. Absent if it is stored on the volume servers, where Troupe cannot read it. */
   readonly content: string | undefined;
   readonly size: number;
+  /** The volumes that hold a file's chunks. */
+  readonly volumeIds: readonly number[];
   /** In epoch seconds. */
   readonly createdAt: number;
 }
@@ -153,10 +155,22 @@ export interface FilerService {
   statistics(layout: VolumeLayout): Promise<Statistics>;
 }
 
+/** One replica of a volume, or the data shards of an erasure-coded one. */
+export interface Volume {
+  readonly id: number;
+  readonly collection: string;
+  readonly size: number;
+  readonly fileCount: number;
+  readonly deleteCount: number;
+  readonly deletedBytes: number;
+}
+
 /** One connection to one filer pod. It does not reconnect, so all answers come from the same process. */
 export interface FilerClient {
   readonly pod: string;
   readonly iam: IamService;
   readonly filer: FilerService;
+  /** Asks the leading master. If that fails, the connection to the filer still works. */
+  volumes(): Promise<Volume[]>;
   close(): void;
 }

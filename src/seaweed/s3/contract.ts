@@ -62,6 +62,10 @@ export interface BucketResults {
   readonly results: Results;
   /** The name of the bucket that each `live` Bucket owns, by the Bucket's uid. */
   readonly owned: ReadonlyMap<string, string>;
+  /** The `live` Buckets that turned out to be invalid, or whose bucket is unknown. They count as `held` from here on. */
+  readonly held: ReadonlySet<string>;
+  /** The `deleting` Buckets whose objects are gone. Every other one's bucket stays, for now or for good. */
+  readonly deleted: ReadonlySet<string>;
 }
 
 export interface IamResults {

@@ -56,9 +56,10 @@ export const hasSetReadOnly = (entry: Entry | undefined, prefix: string): boolea
 /** weed writes every field of a rule, also those that are not set, and its 64-bit numbers as text. */
 const isSet = (value: unknown): boolean => Boolean(value) && value !== '0';
 
-function saysAnything({ locationPrefix: _, ...fields }: Rule, { rest }: Rules): boolean {
+function saysAnything(fields: Rule, { rest }: Rules): boolean {
+  const hasSetting = Object.entries(fields).some(([field, value]) => field !== 'locationPrefix' && isSet(value));
   // From version 1 of the file, `worm: false` lifts the `worm` of a shorter prefix.
-  return Object.values(fields).some(isSet) || (fields.worm === false && isSet(rest.version));
+  return hasSetting || (fields.worm === false && isSet(rest.version));
 }
 
 /** Gives the prefix this placement. Nothing means that it has it. */

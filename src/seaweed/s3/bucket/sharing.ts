@@ -32,8 +32,9 @@ export async function sharingOf(store: Store, layout: Layout, entry: Entry): Pro
   const mayBeInside = (file: Entry): boolean => file.volumeIds.some((id) => !elsewhere.has(id));
   const except = [folder, CHANGE_LOG];
   const outside = await search(store.filer, { root: '/', except, matches: mayBeInside, limitMs: SEARCH_MS.files });
-  if (outside.is === 'unfinished')
+  if (outside.is === 'unfinished') {
     return `the filer has too many files to rule out that one is in the collection ${collection}`;
+  }
   if (outside.is === 'found') return `files outside the buckets may be in the collection ${collection}`;
   // S3 never writes to another bucket's collection, so this search need not finish.
   const isInside = (file: Entry): boolean => file.volumeIds.some((id) => inside.has(id));

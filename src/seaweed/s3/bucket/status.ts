@@ -77,8 +77,9 @@ export const refused = (message: string): BucketResult => ({
 
 function quotaConditionsOf(spec: BucketSpec, { status }: Bucket, quota: QuotaState): Verdict[] {
   const type = 'QuotaEnforced';
-  if (!spec.quota)
+  if (!spec.quota) {
     return status?.conditions?.some((each) => each.type === type) ? [verdict(type, 'False', 'Removed')] : [];
+  }
   if (limitOf(spec) === 0) return [verdict(type, 'False', 'Reconciled')];
   if (quota.is === 'unknown') return [verdict(type, 'Unknown', 'UsageUnknown', quota.message)];
   if (quota.is === 'within') return [verdict(type, 'True', 'Reconciled')];
