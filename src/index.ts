@@ -28,6 +28,7 @@ export { builtInKind, controllerReference, customKind, metadataOf } from './reso
 export type { CustomKind, Kind, KindName, ObjectOf } from './resources/kind.js';
 export { keyOf, readStored, type Ref, type Stored } from './resources/meta.js';
 export { ManagedClusters } from './resources/ocm/cluster.js';
+export { type ObjectEvent, ObjectEvents, Pods } from './resources/workloads.js';
 export { parseQuantity } from './resources/quantity.js';
 
 // Reading and writing
@@ -40,3 +41,7 @@ export { digestOf } from './resources/hash.js';
 export { installCrd } from './actors/singleton/crds.js';
 export { ApiError, type Changes, type Draft, ignoring, type KubeApi, type Query } from './kube/api.js';
 export { type Condition, conditions, type Verdict, withVerdicts } from './resources/conditions.js';
+
+// Why a pod is not ready
+export { causeOf as podCauseOf, isPodReady } from './domain/health/pod-cause.js';
+export { worstAmong as worstPodAmong } from './domain/health/workload.js';

@@ -145,7 +145,8 @@ seaweed:
     - { apiGroups: [networking.k8s.io], resources: [ingresses], verbs: *manage }
     - { apiGroups: [monitoring.coreos.com], resources: [servicemonitors], verbs: *manage }
     - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch] }
-    - { apiGroups: [''], resources: [pods], verbs: [list] }
+    - { apiGroups: [''], resources: [pods], verbs: [list, delete] }
+    - { apiGroups: [''], resources: [events], verbs: [list] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
     # To see whether the SeaweedFS operator is running.
     - apiGroups: [coordination.k8s.io]

@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import { builtInKind, conditions, customKind, type Kind, type KindName, type ObjectOf } from '../index.js';
+import {
+  builtInKind,
+  conditions,
+  customKind,
+  type Kind,
+  type KindName,
+  type ObjectOf,
+  Pods as AnyPods,
+} from '../index.js';
 import { storedSpec } from './spec/schema.js';
 
 const integer = z.number().meta({ type: 'integer' }).optional();
@@ -59,13 +67,23 @@ const volume = z.object({
 const container = z.object({
   name: z.string(),
   image: text,
+  command: z.array(z.string()).optional(),
   env: z.array(z.object({ name: z.string(), value: text })).optional(),
   volumeMounts: z.array(z.object({ name: z.string(), mountPath: z.string(), subPath: text })).optional(),
 });
-const podSpec = z.object({ containers: z.array(container).optional(), volumes: z.array(volume).optional() });
+const podSpec = z.object({
+  nodeName: text,
+  containers: z.array(container).optional(),
+  volumes: z.array(volume).optional(),
+});
 const outcomes = z.array(
   z.object({ type: z.string(), status: z.string(), message: text, lastTransitionTime: z.string().nullish() }),
 );
+
+const updateStrategy = z.object({
+  type: text,
+  rollingUpdate: z.object({ partition: integer, maxUnavailable: z.unknown().optional() }).optional(),
+});
 
 /** The fields that Troupe reads from children. Each kind has only some of them. */
 const child = {
@@ -76,6 +94,8 @@ const child = {
       // A Service's selector is a plain map.
       selector: z.looseObject({ matchLabels: stringMap }).optional(),
       template: z.object({ spec: podSpec }).optional(),
+      updateStrategy: updateStrategy.optional(),
+      paused: z.boolean().optional(),
       volumeClaimTemplates: z.array(claimTemplate).optional(),
       persistentVolumeClaimRetentionPolicy: z.object({ whenDeleted: text }).optional(),
     })
@@ -85,6 +105,7 @@ const child = {
       ...{ observedGeneration: integer, replicas: integer, readyReplicas: integer, updatedReplicas: integer },
       ...{ desiredNumberScheduled: integer, numberReady: integer, updatedNumberScheduled: integer },
       ready: integer,
+      updateRevision: text,
       completionTime: text,
       conditions: outcomes.optional(),
     })
@@ -124,14 +145,24 @@ export const StorageClasses = builtInKind(
 );
 export type StorageClass = ObjectOf<typeof StorageClasses>;
 
-const state = z.object({ waiting: z.object({}).optional(), terminated: z.object({ message: text }).optional() });
-export const Pods = builtInKind(named('v1', 'Pod'), {
+const state = z.object({
+  waiting: z.object({}).optional(),
+  terminated: z.object({ message: text, exitCode: integer }).optional(),
+});
+const ownPods = builtInKind(named('v1', 'Pod'), {
   spec: podSpec,
   status: z
-    .object({ phase: text, containerStatuses: z.array(z.object({ name: text, state: state.optional() })).optional() })
+    .object({
+      phase: text,
+      conditions: outcomes.optional(),
+      containerStatuses: z.array(z.object({ name: text, state: state.optional() })).optional(),
+    })
     .optional(),
 });
-export type Pod = ObjectOf<typeof Pods>;
+export type Pod = ObjectOf<typeof ownPods> & ObjectOf<typeof AnyPods>;
+export const Pods: Kind<Pod> = { ...ownPods, schema: z.intersection(ownPods.schema, AnyPods.schema) };
+
+export const Secrets = builtInKind(named('v1', 'Secret'), { data: stringMap });
 
 export const Leases = builtInKind(named('coordination.k8s.io/v1', 'Lease'), {
   spec: z.object({ holderIdentity: text, leaseDurationSeconds: integer, renewTime: z.string().nullish() }).optional(),

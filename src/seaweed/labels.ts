@@ -6,6 +6,10 @@ export const OPT_IN = 'troupe.dev/seaweed';
 export const BALANCE_SCHEDULE = 'troupe.dev/balance-schedule';
 /** On a workload. It is a label because changing an annotation would increment a Deployment's generation. */
 export const TEMPLATE_HASH = 'troupe.dev/template';
+/** On a workload, from when Troupe writes a pod template until all of its pods are healthy. */
+export const UPGRADE = 'troupe.dev/upgrade';
+/** On a workload and its pod template, followed by a volume's name: the digest of what the pods read from it. */
+export const INPUT_PREFIX = 'input.troupe.dev/';
 /** On any other child: the optional fields that Troupe has set, so that it can unset them later. */
 export const EXTRAS = 'troupe.dev/extras';
 /** On the claim that holds the saved filer metadata: the current step of the migration. */

@@ -1,10 +1,12 @@
-import { ignoring, type KubeApi, type Ref } from '../index.js';
+import { ignoring, type KubeApi, type ObjectEvent, ObjectEvents, type Ref, type Stored } from '../index.js';
 import {
   CHILD_KINDS,
   type ChildKind,
   Claims,
+  ConfigMaps,
   Pods,
   Seaweeds,
+  Secrets,
   ServiceMonitors,
   StorageClasses,
   WORKLOADS,
@@ -12,6 +14,8 @@ import {
 import { CHILD_SELECTOR, COMPONENT, INSTANCE } from './labels.js';
 import { labelsOn, type LiveChild, ObservedState, ordinalIn } from './plan/observed-state.js';
 import type { Child } from './render/child.js';
+import { secretsReadBy } from './spec/inputs.js';
+import type { Inputs, ValidSeaweed } from './spec/schema.js';
 
 // Watches only trigger a reconcile. Every decision is based on these uncached reads.
 
@@ -33,15 +37,43 @@ export async function observe(api: KubeApi, ref: Ref): Promise<ObservedState | u
     api.list(StorageClasses),
   ]);
   // Pods are read after StatefulSets, so that those of a just-deleted StatefulSet show whether they were orphaned.
-  const labelSelector = `${CHILD_SELECTOR},${INSTANCE}=${ref.name},${COMPONENT}=filer`;
+  const labelSelector = `${CHILD_SELECTOR},${INSTANCE}=${ref.name}`;
   const pods = await api.list(Pods, { namespace: ref.namespace, labelSelector });
-  const filerPods = pods.filter(({ metadata }) => ordinalIn(metadata.name, `${ref.name}-filer-`).length > 0);
+  const filerPods = pods.filter(
+    ({ metadata }) =>
+      metadata.labels?.[COMPONENT] === 'filer' && ordinalIn(metadata.name, `${ref.name}-filer-`).length > 0,
+  );
   // The Seaweed is read last. Otherwise a child orphaned by its deletion could be seen while the owner still looks
   // alive.
   const seaweed = await api.get(Seaweeds, ref);
   if (!seaweed || seaweed.metadata.deletionTimestamp) return undefined;
   const children = [...byKind.flat(), ...(monitors ?? [])];
-  return new ObservedState(seaweed, children, { claims, filerPods, storageClasses, hasMonitors: !!monitors });
+  return new ObservedState(seaweed, children, { claims, pods, filerPods, storageClasses, hasMonitors: !!monitors });
+}
+
+export async function inputsOf(
+  api: KubeApi,
+  { name: seaweed, namespace, spec }: ValidSeaweed,
+  observed: ObservedState,
+): Promise<Inputs> {
+  const secrets = new Map<string, Record<string, string>>();
+  const forbidden: string[] = [];
+  for (const name of secretsReadBy(spec)) {
+    const read = await api.get(Secrets, { name, namespace }).then((secret) => ({ secret }), ignoring(403));
+    if (!read) forbidden.push(name);
+    else if (read.secret) secrets.set(name, read.secret.data ?? {});
+  }
+  const configOf = (component: string): string | undefined =>
+    observed.get({ kind: ConfigMaps, name: `${seaweed}-${component}` })?.data?.[`${component}.toml`];
+  return { secrets, forbidden, configs: { master: configOf('master'), filer: configOf('filer') } };
+}
+
+/** Events only add detail, so Troupe does without them if it may not list them. */
+export async function eventsAbout(api: KubeApi, object: Stored | undefined): Promise<ObjectEvent[]> {
+  if (!object) return [];
+  const { namespace, uid } = object.metadata;
+  const query = { namespace, fieldSelector: `involvedObject.uid=${uid}` };
+  return (await api.list(ObjectEvents, query).catch(ignoring(403))) ?? [];
 }
 
 /** Finds by name the children that have lost their labels, or never had them. */

@@ -10,7 +10,7 @@ import {
 } from '../index.js';
 import type { ClusterWatches } from './cluster-watches.js';
 import { CronJobs, type Seaweed, Seaweeds, ServiceMonitors } from './kinds.js';
-import { findUnlabelled, observe, outputOf } from './observe.js';
+import { eventsAbout, findUnlabelled, inputsOf, observe, outputOf } from './observe.js';
 import { adminProtectedCondition } from './plan/admin.js';
 import {
   balancedCondition,
@@ -23,6 +23,7 @@ import {
   storageCondition,
   supportedCondition,
 } from './plan/conditions.js';
+import { subjectOf } from './plan/diagnosis.js';
 import type { Progress } from './plan/job-progress.js';
 import type { ObservedState } from './plan/observed-state.js';
 import { unmanagedCondition } from './plan/operator.js';
@@ -37,6 +38,8 @@ import {
 } from './plan/plan.js';
 import { notReady, readinessOf } from './plan/readiness.js';
 import { claimResizingOf, sharedDiskProblems } from './plan/storage.js';
+import { isUpgrading } from './plan/workload.js';
+import { secretsReadBy } from './spec/inputs.js';
 import type { ValidSeaweed } from './spec/schema.js';
 import { TooManyReplicas } from './spec/size.js';
 import { invalid, type Refusal, validateSpec } from './spec/validate.js';
@@ -45,7 +48,7 @@ import { refusalIn, Writer } from './writer.js';
 
 /** Only a safety net, because watches report every change. */
 const RESYNC_MS = 600_000;
-/** For changes that no watch reports: a granted RBAC right, a raised quota, a new CRD. */
+/** For changes that no watch reports: a granted RBAC right, a raised quota, a new CRD, why a pod is not ready. */
 const RETRY_MS = 10_000;
 /** For urgent changes that no watch reports: a deleted pod, an expired Lease. */
 const POLL_MS = 3000;
@@ -81,6 +84,10 @@ async function applyPlan(plan: Plan, writer: Writer): Promise<Refusals> {
     if (child.kind === CronJobs) refusals.schedule = refusal;
     else if (refusal) refusals.children.push(refusal);
   }
+  for (const pod of plan.restarted) {
+    const refusal = await writer.restart(pod);
+    if (refusal) refusals.children.push(refusal);
+  }
   // Prune only after every write has succeeded. Until then, an old volume server may still need its Service.
   if (refusals.children.length === 0) for (const child of plan.obsolete) await writer.remove(child);
   return refusals;
@@ -104,11 +111,11 @@ async function jobConditions(
   return conditions;
 }
 
-function requeueAfterMs({ drain, migration }: DesiredState, shouldRetry: boolean): number {
+function requeueAfterMs({ drain, migration, turns }: DesiredState, shouldRetry: boolean): number {
   const attempts = [drain, migration.progress];
   const waits = [
     ...(shouldRetry ? [RETRY_MS] : []),
-    ...(migration.is === 'stopping' || migration.next ? [POLL_MS] : []),
+    ...(migration.is === 'stopping' || migration.next || isUpgrading(turns) ? [POLL_MS] : []),
     ...attempts.flatMap((attempt) => (attempt?.is === 'failed' ? attempt.retryInMs : [])),
   ];
   return Math.min(RESYNC_MS, ...waits);
@@ -126,8 +133,8 @@ async function deploy(
   const { seaweed, migration } = desired;
   const plan = planOf(desired, observed);
   const resizing = claimResizingOf(plan.children, observed);
-  const writer = new Writer(api, observed, desired.mayStartDependents);
-  const dryRunErrors = await writer.dryRunTemplates([...plan.children, ...upcomingChildrenOf(desired)]);
+  const writer = new Writer(api, observed);
+  const dryRunErrors = await writer.dryRunTemplates([...plan.children, ...upcomingChildrenOf(desired, owner)]);
   const problems = [...sharedDiskProblems(desired.wanted, observed), ...dryRunErrors];
   if (problems.length > 0) {
     return { ...refused(owner, invalid(problems)), isBehind: hasPendingChange(desired, observed) };
@@ -145,9 +152,10 @@ async function deploy(
   const expanded = await Promise.all(resizing.expansions.map((each) => writer.expand(each)));
   const expansionErrors = expanded.flatMap((why) => why ?? []);
 
-  const { counts, condition } = readinessOf(desired, observed);
+  const { counts, condition } = readinessOf(desired, observed, await eventsAbout(api, subjectOf(desired)));
   const blockers = [...refusals.children, ...plan.conflicts];
-  const shouldRetry = refusals.children.length + expansionErrors.length > 0 || desired.lacksMonitors;
+  const shouldRetry =
+    refusals.children.length + expansionErrors.length > 0 || desired.lacksMonitors || condition.status !== 'True';
   return {
     owner,
     counts,
@@ -179,7 +187,9 @@ async function reconcileChildren(ref: Ref, context: ReconcileContext): Promise<R
     if (observed.related.hasMonitors) context.watches.watchKind(ServiceMonitors);
     const latest = validateSpec(key, observed.owner.spec);
     if (latest.is === 'refused') return refused(observed.owner, latest);
-    return await deploy(latest.seaweed, observed, context);
+    for (const name of secretsReadBy(latest.seaweed.spec)) context.watchSecret({ name, namespace: key.namespace });
+    const inputs = await inputsOf(context.api, latest.seaweed, observed);
+    return await deploy({ ...latest.seaweed, inputs }, observed, context);
   } catch (error) {
     const blocker = error instanceof TooManyReplicas ? error.message : refusalIn(error);
     return deferred(owner, notReady('Blocked', blocker), RETRY_MS);

@@ -1,5 +1,5 @@
 import { ApiError, type KubeApi } from '../index.js';
-import { Claims, type Live, StatefulSets, WORKLOADS } from './kinds.js';
+import { Claims, type Live, type Pod, Pods, StatefulSets, WORKLOADS } from './kinds.js';
 import { COMPONENT, MIGRATION, TEMPLATE_HASH } from './labels.js';
 import { adoptionConflict, draftOf, templateHashOf, type Update, updateOf } from './plan/changes.js';
 import { claimSettingsOf } from './plan/filer.js';
@@ -37,7 +37,6 @@ export class Writer {
   constructor(
     private readonly api: KubeApi,
     private readonly observed: ObservedState,
-    private readonly mayStartDependents: boolean,
   ) {}
 
   /** Returns the API server's validation errors for the pod templates that are about to change. */
@@ -73,6 +72,14 @@ export class Writer {
   async remove({ kind, live }: LiveChild): Promise<void> {
     await this.api.remove(kind, kind === StatefulSets ? await this.#orphanClaims(live) : live);
     this.observed.delete({ kind, name: live.metadata.name });
+  }
+
+  /** Resolves with the reason if the pod cannot be deleted. */
+  restart(pod: Pod): Promise<string | undefined> {
+    return this.api.remove(Pods, pod).then(
+      () => undefined,
+      (error: unknown) => `the upgrade needs the pod ${pod.metadata.name} to be deleted: ${refusalIn(error)}`,
+    );
   }
 
   /** Stores a migration's step on its claim, creating the claim if needed. Resolves with the reason if it cannot. */
@@ -112,7 +119,7 @@ export class Writer {
   }
 
   #updateOf(child: Child, live: Live): Update | undefined {
-    return updateOf(child, live, this.observed.owner, this.mayStartDependents || child.labels[COMPONENT] === 'master');
+    return updateOf(child, live, this.observed.owner, !child.isWaiting);
   }
 
   async #write(child: Child, live: Live | undefined): Promise<void> {

@@ -18,8 +18,8 @@ export function stored(child) {
   return live;
 }
 
-export const observedOf = (children, { seaweed = owner, claims = [], storageClasses = [] } = {}) =>
-  new ObservedState(seaweed, children, { claims, filerPods: [], storageClasses, hasMonitors: true });
+export const observedOf = (children, { seaweed = owner, claims = [], storageClasses = [], pods = [] } = {}) =>
+  new ObservedState(seaweed, children, { claims, pods, filerPods: [], storageClasses, hasMonitors: true });
 
 /** A Seaweed that has come up with exactly this spec, and so without a claim that the filer did not ask for. */
 export const running = (changes, related) =>

@@ -17,13 +17,13 @@ export interface OwnedPods {
   readonly outdated: readonly Pod[];
 }
 
-export interface PodWithCause {
-  readonly pod: Pod;
+export interface PodWithCause<P extends Pod = Pod> {
+  readonly pod: P;
   readonly cause: PodCause;
 }
 
 /** The pod that best explains what is wrong. Of equals it is the newest, because failed pods stay beside their successors. */
-export function worstAmong(pods: readonly Pod[], now: number): PodWithCause | undefined {
+export function worstAmong<P extends Pod>(pods: readonly P[], now: number): PodWithCause<P> | undefined {
   const createdAt = ({ pod }: PodWithCause): number => latestOf(pod.metadata.creationTimestamp);
   const all = pods.flatMap((pod) => {
     const cause = isDeleting(pod) ? undefined : causeOf(pod, [], now);

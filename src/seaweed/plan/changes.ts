@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { type Changes, controllerReference, digestOf, type Draft, isSame, readStored, replacing } from '../../index.js';
 import { ConfigMaps, CronJobs, type Live, type Seaweed, Seaweeds } from '../kinds.js';
-import { EXTRAS, TEMPLATE_HASH } from '../labels.js';
-import type { Child, Fields } from '../render/child.js';
+import { EXTRAS, INPUT_PREFIX, TEMPLATE_HASH } from '../labels.js';
+import type { Child, Fields, Revision } from '../render/child.js';
 import { withoutUndefined } from '../spec/schema.js';
 import { wasLeftToOperator } from './operator.js';
 
@@ -10,7 +10,8 @@ import { wasLeftToOperator } from './operator.js';
 //
 // The API server adds defaults to a pod template, so the live one cannot be compared with the desired one. Instead, a
 // label holds a hash of each: the first changes with the spec, and the second when someone edits the workload. Putting
-// the label on a workload that someone else created adopts it without restarting its pods.
+// the label on a workload that someone else created adopts it without restarting its pods. Further labels hold a digest
+// of each file that the pods read, and one that is missing is recorded in the same way.
 
 const RESTARTED_AT = 'kubectl.kubernetes.io/restartedAt';
 const extrasSchema = z.object({ version: z.literal(1), annotations: z.array(z.string()), fields: z.array(z.string()) });
@@ -35,11 +36,37 @@ function withRestart(template: unknown, restartedAt: unknown): Fields {
   return { ...fieldsIn(template), metadata: { ...fieldsIn(fieldsIn(template).metadata), annotations } };
 }
 
-const desiredHashOf = (child: Child): string => `1.${digestOf(child.template)}`;
+const desiredHashOf = ({ template }: Child): string => `1.${template?.revision?.hash ?? digestOf(template)}`;
+const liveHashOf = (child: Child, live: Live): string =>
+  digestOf(withRestart(bodyOf(child, live)[templateFieldOf(child)], undefined));
+const storedPartOf = ({ template }: Child): Fields => ({ ...template, revision: undefined });
 
 /** The label value that records that `live` has the template that `child` wants. */
-export function templateHashOf(child: Child, live: Live): string {
-  return `${desiredHashOf(child)}.${digestOf(withRestart(bodyOf(child, live)[templateFieldOf(child)], undefined))}`;
+export const templateHashOf = (child: Child, live: Live): string =>
+  `${desiredHashOf(child)}.${liveHashOf(child, live)}`;
+
+/** The revision that a workload's labels record. */
+export function revisionOn({ metadata: { labels = {} } }: Live): Revision {
+  const inputs = Object.entries(labels)
+    .filter(([label]) => label.startsWith(INPUT_PREFIX))
+    .map(([label, digest]) => [label.slice(INPUT_PREFIX.length), { digest }] as const);
+  return { hash: labels[TEMPLATE_HASH]?.split('.')[1] ?? '', inputs: Object.fromEntries(inputs) };
+}
+
+/** Whether the live template is another than the one that Troupe last wrote or adopted. */
+export const isEdited = (child: Child, live: Live): boolean =>
+  live.metadata.labels?.[TEMPLATE_HASH]?.split('.')[2] !== liveHashOf(child, live);
+
+function inputLabelsOf(revision: Revision | undefined): Record<string, string | undefined> {
+  const inputs = Object.entries(revision?.inputs ?? {});
+  return withoutUndefined(Object.fromEntries(inputs.map(([name, { digest }]) => [INPUT_PREFIX + name, digest])));
+}
+
+function hasNewInput({ template }: Child, live: Live): boolean {
+  const recorded = revisionOn(live).inputs;
+  return Object.entries(template?.revision?.inputs ?? {}).some(
+    ([name, { digest, assumed = digest }]) => digest !== undefined && digest !== (recorded[name]?.digest ?? assumed),
+  );
 }
 
 function extrasAnnotationOf({ annotations = {}, extras = {} }: Child): string | undefined {
@@ -53,13 +80,18 @@ export function draftOf(child: Child, owner: Seaweed): Draft {
     metadata: {
       name,
       namespace: owner.metadata.namespace,
-      labels: { ...labels, [TEMPLATE_HASH]: template && desiredHashOf(child) },
+      labels: {
+        ...labels,
+        ...child.marks,
+        ...inputLabelsOf(template?.revision),
+        [TEMPLATE_HASH]: template && desiredHashOf(child),
+      },
       annotations: { ...annotations, [EXTRAS]: extrasAnnotationOf(child) },
       ownerReferences: [controllerReference(Seaweeds, owner)],
     },
     [sectionOf(child)]: {
       ...{ ...fields, ...extras, ...immutable },
-      ...(template && { [templateFieldOf(child)]: template }),
+      ...(template && { [templateFieldOf(child)]: storedPartOf(child) }),
       ...(claims?.length && { volumeClaimTemplates: claims }),
     },
   };
@@ -92,22 +124,44 @@ function withoutNodePorts(body: Fields): Fields {
     : body;
 }
 
-function templateStep(child: Child, live: Live, owner: Seaweed, mayRestart: boolean): { hash?: string; writes?: true } {
+/** `adopt` records that the live template is the desired one. */
+type TemplateStep = 'adopt' | 'write' | 'leave';
+
+function templateStep(child: Child, live: Live, owner: Seaweed, mayRestart: boolean): TemplateStep {
+  if (!child.template) return 'leave';
   const hash = live.metadata.labels?.[TEMPLATE_HASH];
-  if (!child.template || hash === templateHashOf(child, live)) return { hash };
-  // Troupe wrote this template, but was interrupted before it could add the hash of the live one.
-  if (hash === desiredHashOf(child)) return { hash: templateHashOf(child, live) };
-  // Adopt the template as it is. A hash from before the SeaweedFS operator managed the workload counts as none.
+  // A hash from before the SeaweedFS operator managed the workload counts as none.
   const isForeign = hash === undefined || wasLeftToOperator(owner);
-  if (isForeign && isGenerationObserved(owner)) return { hash: templateHashOf(child, live) };
-  if (mayRestart || hash?.startsWith(desiredHashOf(child))) return { hash: desiredHashOf(child), writes: true };
-  // Without a label the workload would be adopted later, and the pending change would be lost.
-  return { hash: hash ?? '1.outdated' };
+  if (isForeign && isGenerationObserved(owner)) return 'adopt';
+  if (!hash?.startsWith(desiredHashOf(child)) || hasNewInput(child, live)) return mayRestart ? 'write' : 'leave';
+  // With only the first hash, Troupe wrote this template and was interrupted before it could add the second.
+  return hash === desiredHashOf(child) || !isEdited(child, live) ? 'adopt' : 'write';
+}
+
+function revisionLabelsOf(step: TemplateStep, child: Child, live: Live): Fields {
+  const inputs = inputLabelsOf(child.template?.revision);
+  switch (step) {
+    case 'adopt':
+      return { ...inputs, [TEMPLATE_HASH]: templateHashOf(child, live) };
+    case 'write':
+      return {
+        ...absent(Object.keys(inputLabelsOf(revisionOn(live)))),
+        ...inputs,
+        [TEMPLATE_HASH]: desiredHashOf(child),
+      };
+    case 'leave':
+      // Without a label the workload would be adopted later, and the pending change would be lost.
+      return child.template && !hasTemplateHash(live) ? { [TEMPLATE_HASH]: '1.outdated' } : {};
+  }
 }
 
 /** Whether the pods have to restart, now or later, to match `child`. */
 export const needsRestart = (child: Child, live: Live, owner: Seaweed): boolean =>
-  templateStep(child, live, owner, true).writes ?? false;
+  templateStep(child, live, owner, true) === 'write';
+
+/** Whether that is because the spec or an input has changed, and not merely to undo an edit. */
+export const hasNewRevision = (child: Child, live: Live, owner: Seaweed): boolean =>
+  child.template !== undefined && templateStep(child, live, owner, false) === 'leave';
 
 export interface Update {
   readonly changes: Changes;
@@ -118,11 +172,12 @@ export interface Update {
 export function updateOf(child: Child, live: Live, seaweed: Seaweed, mayRestart: boolean): Update | undefined {
   const { labels, annotations, ownerReferences = [] } = live.metadata;
   const before = readStored(extrasSchema, annotations?.[EXTRAS]);
-  const { hash, writes = false } = templateStep(child, live, seaweed, mayRestart);
+  const step = templateStep(child, live, seaweed, mayRestart);
+  const writes = step === 'write';
   const owner = controllerReference(Seaweeds, seaweed);
   const isOwned = ownerReferences.some(({ uid, controller }) => controller && uid === owner.uid);
   const metadata = withoutUndefined({
-    labels: differences(labels, { ...child.labels, [TEMPLATE_HASH]: hash }),
+    labels: differences(labels, { ...child.labels, ...child.marks, ...revisionLabelsOf(step, child, live) }),
     annotations: differences(annotations, {
       ...absent(before?.annotations),
       ...child.annotations,
@@ -133,7 +188,7 @@ export function updateOf(child: Child, live: Live, seaweed: Seaweed, mayRestart:
 
   const body = withoutNodePorts(bodyOf(child, live));
   const field = templateFieldOf(child);
-  const template = writes && withRestart(child.template, annotationsIn(body[field])[RESTARTED_AT]);
+  const template = writes && withRestart(storedPartOf(child), annotationsIn(body[field])[RESTARTED_AT]);
   const section = {
     ...differences(body, { ...absent(before?.fields), ...withoutUndefined(child.extras ?? {}), ...child.fields }),
     ...(template && { [field]: replacing(body[field], template) }),

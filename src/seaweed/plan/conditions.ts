@@ -24,7 +24,7 @@ export const CONDITION_TYPES = [
 ];
 
 /** Fields that Troupe implements, but that have no effect in this spec or on this cluster. */
-export function ineffectiveFieldsOf({ seaweed: { spec }, pools, lacksMonitors }: DesiredState): string[] {
+export function ineffectiveFieldsOf({ seaweed: { spec, inputs }, pools, lacksMonitors }: DesiredState): string[] {
   const hasPlainServers = hasGroups(spec) && spec.volume?.replicas;
   const hasPlainPool = pools.some(({ group }) => group === undefined);
   const onThisCluster = Object.entries({

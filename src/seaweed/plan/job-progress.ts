@@ -56,5 +56,6 @@ export function progressOf(job: Child, attempt: Attempt, blocker?: string): Prog
 /** What decides whether a Job may start, and whether its result has expired. */
 export interface JobContext {
   readonly now: number;
-  readonly hasQuorum: boolean;
+  /** Why no Job may start now. */
+  readonly blocker: string | undefined;
 }

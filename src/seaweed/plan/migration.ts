@@ -52,9 +52,10 @@ function hasSaved(job: Live, { observed, filers, now }: MigrationInput): boolean
   );
 }
 
-function begin({ seaweed, filers, now }: MigrationInput, claim: Claim | undefined): Migration {
+function begin({ seaweed, filers, now, blocker }: MigrationInput, claim: Claim | undefined): Migration {
   if (!needsSave(filers)) return { is: 'none' };
   const saving = (why: string): Migration => ({ is: 'saving', progress: waiting(why) });
+  if (blocker) return saving(blocker);
   const name = saveClaimNameOf(seaweed);
   if (claim?.metadata.deletionTimestamp) return saving(`the claim ${name} is being deleted`);
   if (claim && claim.metadata.labels?.[COMPONENT] !== SAVE) return saving(`the claim ${name} is someone else's`);
@@ -63,7 +64,7 @@ function begin({ seaweed, filers, now }: MigrationInput, claim: Claim | undefine
 }
 
 function save(input: MigrationInput, current: MigrationRecord): Migration {
-  const { seaweed, observed, filers, now, hasQuorum } = input;
+  const { seaweed, observed, filers, now, blocker } = input;
   const sources = sourcesOf(filers);
   const job = saveJobOf(seaweed, current.id, sources);
   // If the filers have gone in the meantime, any save Job's copy is all that is left, and is accepted.
@@ -73,13 +74,12 @@ function save(input: MigrationInput, current: MigrationRecord): Migration {
   const saved = candidates.find((each) => hasSaved(each, input));
   if (saved) {
     const progress: Progress = { is: 'running', job: { ...job, name: saved.metadata.name } };
-    // Without the masters, the filers could not start again.
-    return { is: 'saving', progress, next: hasQuorum ? { ...current, step: 'stopping' } : undefined };
+    // Without the masters, or out of their turn, the filers could not start again.
+    return { is: 'saving', progress, next: blocker ? undefined : { ...current, step: 'stopping' } };
   }
   if (!needsSave(filers)) {
     return { is: 'saving', progress: waiting('no save is needed any more'), next: { ...current, step: 'done' } };
   }
-  const blocker = hasQuorum ? undefined : 'the masters have no quorum';
   return { is: 'saving', progress: progressOf(job, attemptOf(job, observed, now), blocker) };
 }
 

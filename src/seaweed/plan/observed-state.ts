@@ -10,6 +10,7 @@ export interface LiveChild {
 /** What a plan depends on, other than the children. */
 interface RelatedObjects {
   readonly claims: readonly Claim[];
+  readonly pods: readonly Pod[];
   readonly filerPods: readonly Pod[];
   readonly storageClasses: readonly StorageClass[];
   /** Whether the cluster has the CRD of ServiceMonitors. */

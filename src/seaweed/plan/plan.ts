@@ -1,22 +1,28 @@
-import { ConfigMaps, DaemonSets, type Live, ServiceMonitors, StatefulSets } from '../kinds.js';
-import { BALANCE_SCHEDULE, COMPONENT } from '../labels.js';
+import { ConfigMaps, DaemonSets, type Live, type Pod, type Seaweed, ServiceMonitors, StatefulSets } from '../kinds.js';
+import { BALANCE_SCHEDULE, COMPONENT, UPGRADE } from '../labels.js';
 import { type Child, idOf } from '../render/child.js';
 import { childrenOf } from '../render/children.js';
+import { masterChildren } from '../render/components.js';
 import { balancerOf } from '../render/jobs.js';
 import { LOAD, SAVE } from '../render/migration.js';
 import type { ValidSeaweed } from '../spec/schema.js';
-import { hasTemplateHash, isGenerationObserved } from './changes.js';
+import { hasTemplateHash, isGenerationObserved, needsRestart } from './changes.js';
 import { filerSetIn, filerSetOf, type FilerState, filerStateOf, withFilerDefaults } from './filer.js';
 import { childrenDuring, isNeededBy } from './migration-children.js';
 import { isSaved, type Migration, migrationOf } from './migration.js';
-import { componentOf, type LiveChild, type ObservedState } from './observed-state.js';
+import { componentOf, type LiveChild, type ObservedState, sizeOf } from './observed-state.js';
+import { type Turn, turnOf, turnsOf } from './order.js';
+import { PREVIOUS, whileWaiting } from './previous.js';
+import { podsToReplace, withRestartPhase } from './restart.js';
 import { type Scaling, scalingOf, withoutWorkers } from './scaling.js';
 import { diskConflict, isFirstDisk } from './storage.js';
+import { type Trial, trialOf } from './trial.js';
+import { isComponent, isUpgrading, workloadsOf } from './workload.js';
 
 /** The children of any other component, such as the SeaweedFS operator's `backup-mirror`, are left alone. */
 const COMPONENTS = [
   ...['master', 'volume', 'filer', 'filer-grpc', 's3', 'sftp', 'admin', 'worker', 'ingress'],
-  ...['drain', 'balance', SAVE, LOAD],
+  ...['drain', 'balance', 'trial', PREVIOUS, SAVE, LOAD],
 ];
 
 export interface DesiredState extends Scaling {
@@ -24,6 +30,11 @@ export interface DesiredState extends Scaling {
   readonly seaweed: ValidSeaweed;
   readonly filers: FilerState;
   readonly migration: Migration;
+  /** The workloads, in the order of an upgrade. */
+  readonly turns: readonly Turn[];
+  /** By the name of the workload whose new image is being tried. */
+  readonly trials: ReadonlyMap<string, Trial>;
+  readonly now: number;
   /** Everything that should exist once the masters have a quorum. */
   readonly wanted: readonly Child[];
   /** Whether the components other than the masters may be created or restarted. */
@@ -38,31 +49,65 @@ export interface Plan {
   /** What has to be deleted and created again, because an immutable field changes. */
   readonly replaced: readonly LiveChild[];
   readonly obsolete: readonly LiveChild[];
+  /** Old pods that their StatefulSet would not replace, or not soon enough. */
+  readonly restarted: readonly Pod[];
   /** Why pods cannot be given what the spec asks for. */
   readonly conflicts: readonly string[];
 }
 
 export const quorumOf = ({ spec }: ValidSeaweed): number => Math.floor(spec.master.replicas / 2) + 1;
 
+/** The CronJob has the masters' image, so it gets a new one only after they have run it. */
+function balancersOf(seaweed: ValidSeaweed, observed: ObservedState, turns: Turn[], isDraining: boolean): Child[] {
+  const schedule = observed.owner.metadata.annotations?.[BALANCE_SCHEDULE];
+  if (schedule === undefined) return [];
+  const isHeld = isUpgrading(turns.filter((turn) => isComponent(turn, 'master', 'volume')));
+  // Balancing would move volumes back to the server that is being emptied.
+  const balancer = balancerOf(seaweed, schedule, isDraining || isHeld);
+  return [{ ...balancer, isWaiting: isHeld }];
+}
+
 export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState, now: number): DesiredState {
   const filers = filerStateOf(validated, observed);
   const seaweed = withFilerDefaults(validated, observed, filers.is === 'changed' || isSaved(validated, observed));
   const readyMasters = observed.get({ kind: StatefulSets, name: `${seaweed.name}-master` })?.status?.readyReplicas ?? 0;
   const hasQuorum = readyMasters >= quorumOf(seaweed);
-  const { pools, drain } = scalingOf(seaweed, observed, { now, hasQuorum });
-  const migration = migrationOf({ seaweed, observed, filers, now, hasQuorum });
-  const schedule = observed.owner.metadata.annotations?.[BALANCE_SCHEDULE];
-  const children = childrenOf(seaweed, pools);
-  const all = [
-    ...childrenDuring(migration, seaweed, observed, drain ? children.map(withoutWorkers) : children),
-    // Balancing would move volumes back to the server that is being emptied.
-    ...(schedule === undefined ? [] : [balancerOf(seaweed, schedule, drain !== undefined)]),
-    ...[migration.progress, drain].flatMap((progress) => (progress && progress.is !== 'waiting' ? progress.job : [])),
-  ];
   const mayStartDependents = hasQuorum || Boolean(seaweed.spec.master.concurrentStart);
+  // Jobs have the spec's image, so none starts before the masters have run that.
+  const upgrading =
+    isUpgrading(workloadsOf(masterChildren(seaweed), observed, now)) && 'the masters are upgraded first';
+  const blocker = hasQuorum ? upgrading || undefined : 'the masters have no quorum';
+  const { pools, drain } = scalingOf(seaweed, observed, { now, blocker });
+  const children = childrenOf(seaweed, pools);
+
+  const workloads = workloadsOf(children, observed, now);
+  const filerWait = turnsOf(workloads, mayStartDependents).find((turn) => isComponent(turn, 'filer'))?.wait;
+  const migration = migrationOf({ seaweed, observed, filers, now, blocker: filerWait?.why ?? blocker });
+  // The filers' upgrade ends when they have their metadata back.
+  const isLoading = migration.is === 'stopping' || migration.is === 'loading';
+  const turns = turnsOf(
+    workloads.map((each) =>
+      isLoading && isComponent(each, 'filer') ? { ...each, isRolling: true, isHealthy: false } : each,
+    ),
+    mayStartDependents,
+  );
+  const trials = new Map(
+    turns.flatMap((turn) => {
+      const isMigrated = isComponent(turn, 'filer') && migration.is !== 'none';
+      const trial = isMigrated ? undefined : trialOf(seaweed, turn, observed, now);
+      return trial ? [[turn.child.name, trial] as const] : [];
+    }),
+  );
+
+  const all = [
+    ...childrenDuring(migration, seaweed, observed, children),
+    ...balancersOf(seaweed, observed, turns, drain !== undefined),
+    ...[migration.progress, drain].flatMap((progress) => (progress && progress.is !== 'waiting' ? progress.job : [])),
+    ...[...trials.values()].flatMap(({ job }) => job ?? []),
+  ];
   const wanted = all.filter(({ kind }) => kind !== ServiceMonitors || observed.related.hasMonitors);
   const lacksMonitors = wanted.length < all.length;
-  return { seaweed, filers, migration, pools, drain, wanted, mayStartDependents, lacksMonitors };
+  return { seaweed, filers, migration, pools, drain, turns, trials, now, wanted, mayStartDependents, lacksMonitors };
 }
 
 /** Whether an unadopted workload has a pending change, of which the old `observedGeneration` is the only record. */
@@ -78,10 +123,20 @@ export function filerHasPendingChange({ seaweed, filers }: DesiredState, observe
   return filers.is === 'changed' && !isGenerationObserved(observed.owner) && set !== undefined && !hasTemplateHash(set);
 }
 
-/** The StatefulSet that follows a save. It is dry-run before each step, so that no filer stops for an invalid one. */
-export function upcomingChildrenOf({ seaweed, migration }: DesiredState): Child[] {
+/** Whether the API server has accepted every pod template of this generation in a dry run. */
+function isValidated({ metadata, status }: Seaweed): boolean {
+  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  return ready?.observedGeneration === metadata.generation && !['InvalidSpec', 'Blocked'].includes(ready?.reason ?? '');
+}
+
+/**
+ * The workloads that are written later, and are dry-run now so that no pod stops for an invalid spec: those that wait
+ * for their turn, and before each step of a save, the StatefulSet that follows it.
+ */
+export function upcomingChildrenOf({ seaweed, migration, turns }: DesiredState, owner: Seaweed): Child[] {
   const { filer } = seaweed.spec;
-  return migration.is === 'saving' && migration.next && filer ? [filerSetOf(seaweed, filer)] : [];
+  const waiting = isValidated(owner) ? [] : turns.filter(({ wait }) => wait).map(({ child }) => child);
+  return [...waiting, ...(migration.is === 'saving' && migration.next && filer ? [filerSetOf(seaweed, filer)] : [])];
 }
 
 /** Only filers are recreated. Masters would lose their quorum, and volume servers their host paths. */
@@ -93,30 +148,48 @@ function mayReplace(child: Child, live: Live, { filers, migration }: DesiredStat
   return filers.is === 'safe' && hasTemplateHash(live) && isFirstDisk(child, live);
 }
 
+/** What is written for a child, given whose turn it is. */
+function inTurn(child: Child, { turns, trials, now }: DesiredState, observed: ObservedState): Child[] {
+  // A pod that crashes would otherwise restart with the new config, out of turn.
+  if (child.kind === ConfigMaps)
+    return turns.some((turn) => turn.child.name === child.name && turn.wait) ? [] : [child];
+  const turn = turnOf(child, turns);
+  if (!turn || !child.template) return [child];
+  if (turn.wait) return whileWaiting(child, observed);
+  const writesTemplate = turn.live !== undefined && needsRestart(child, turn.live, observed.owner);
+  return [withRestartPhase(child, turn, { writesTemplate, isOnTrial: trials.has(child.name), now })];
+}
+
+/** Masters keep their number too, because their pods name each other. */
+function withPodsAsTheyAre(child: Child, live: Live): Child {
+  const replicas = child.labels[COMPONENT] === 'master' && { replicas: sizeOf(live) };
+  return { ...child, fields: { ...child.fields, ...replicas }, template: undefined };
+}
+
 export function planOf(desired: DesiredState, observed: ObservedState): Plan {
-  const { wanted, mayStartDependents, migration } = desired;
+  const { wanted, mayStartDependents, migration, turns, now } = desired;
   // A missing quorum only stops a component from being created. One that exists is still repaired.
   const started = new Set([
     'master',
     ...wanted.filter((child) => observed.get(child)).map(({ labels }) => labels[COMPONENT]),
   ]);
-  const due = wanted.filter(({ labels }) => mayStartDependents || started.has(labels[COMPONENT]));
+  const due = wanted.filter(({ labels }) => mayStartDependents || [...started, 'trial'].includes(labels[COMPONENT]));
 
   const replaced: LiveChild[] = [];
   const conflicts: string[] = [];
-  const children = due.map((child) => {
+  const children = due.flatMap((child) => {
     const live = observed.get(child);
     const conflict = live && diskConflict(child, live);
-    if (!live || !conflict) return child;
+    if (!live || !conflict) return inTurn(child, desired, observed);
     if (!mayReplace(child, live, desired)) conflicts.push(conflict);
-    else if (mayStartDependents && observed.owns(live)) {
+    else if (mayStartDependents && observed.owns(live) && !turnOf(child, turns)?.wait) {
       replaced.push({ kind: child.kind, live });
-      return child;
+      return { ...child, marks: { [UPGRADE]: 'rolling' } };
     }
-    return { ...child, template: undefined };
+    return withPodsAsTheyAre(child, live);
   });
 
-  const ids = new Set(wanted.map(idOf));
+  const ids = new Set([...wanted, ...children].map(idOf));
   const unwanted = observed
     .owned()
     .filter(({ kind, live }) => !ids.has(idOf({ kind, name: live.metadata.name })))
@@ -127,5 +200,6 @@ export function planOf(desired: DesiredState, observed: ObservedState): Plan {
   for (const { live } of unwanted.filter(({ kind }) => kind === DaemonSets)) {
     conflicts.push(`Troupe cannot drain the DaemonSet ${live.metadata.name}: evacuate its servers, and then delete it`);
   }
-  return { children, replaced, conflicts, obsolete: unwanted.filter(({ kind }) => kind !== DaemonSets) };
+  const restarted = turns.flatMap((turn) => podsToReplace(turn, now));
+  return { children, replaced, restarted, conflicts, obsolete: unwanted.filter(({ kind }) => kind !== DaemonSets) };
 }

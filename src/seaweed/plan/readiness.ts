@@ -1,10 +1,12 @@
-import type { Verdict } from '../../index.js';
+import type { ObjectEvent, Verdict } from '../../index.js';
 import { type Claim, DaemonSets, type Live, type Seaweed, WORKLOADS } from '../kinds.js';
 import { COMPONENT } from '../labels.js';
 import type { Child } from '../render/child.js';
 import { isDaemonSet } from '../spec/pools.js';
+import { diagnosisOf } from './diagnosis.js';
 import type { ObservedState } from './observed-state.js';
 import { type DesiredState, quorumOf } from './plan.js';
+import { countsOf, isObserved, isUnfinished } from './workload.js';
 
 const SERVING = ['master', 'volume', 'filer', 's3', 'sftp', 'admin', 'worker'] as const;
 
@@ -26,17 +28,13 @@ export const notReady = (reason: string, message: string): Verdict => ({
 });
 
 function replicaCountsOf(child: Child, live: Live | undefined, { pools }: DesiredState): ReplicaCounts {
-  const status = live?.status ?? {};
   // A pool that is being drained has more replicas than it asks for.
   const pool = pools.find((each) => each.name === child.name && !isDaemonSet(each));
-  // A DaemonSet has its own names for these counts, and no `replicas` in its spec.
-  const pods = status.replicas ?? status.desiredNumberScheduled ?? 0;
-  const ready = status.readyReplicas ?? status.numberReady ?? 0;
-  const updated = status.updatedReplicas ?? status.updatedNumberScheduled ?? 0;
+  const { pods, ready, updated } = countsOf(live);
   const replicas = pool?.settings.replicas ?? Number(child.fields.replicas);
-  const wanted = child.kind === DaemonSets ? (status.desiredNumberScheduled ?? 1) : replicas;
-  const isSeen = live && !live.metadata.deletionTimestamp && status.observedGeneration === live.metadata.generation;
-  const isCurrent = pods + wanted === 0 || (Boolean(isSeen) && updated >= Math.max(pods, wanted));
+  const wanted = child.kind === DaemonSets ? (live?.status?.desiredNumberScheduled ?? 1) : replicas;
+  const isCurrent =
+    pods + wanted === 0 || (live !== undefined && isObserved(live) && updated >= Math.max(pods, wanted));
   return { component: child.labels[COMPONENT], wanted, ready, isCurrent };
 }
 
@@ -47,7 +45,11 @@ export function pendingClaimMessage(claim: Claim | undefined): string | undefine
 }
 
 /** Ready means that every pod runs the present spec, so that a rollout across clusters can wait on it. */
-export function readinessOf(desired: DesiredState, observed: ObservedState): { counts: Counts; condition: Verdict } {
+export function readinessOf(
+  desired: DesiredState,
+  observed: ObservedState,
+  events: readonly ObjectEvent[] = [],
+): { counts: Counts; condition: Verdict } {
   const workloads = desired.wanted
     .filter(({ kind }) => WORKLOADS.includes(kind))
     .map((child) => replicaCountsOf(child, observed.get(child), desired));
@@ -63,17 +65,20 @@ export function readinessOf(desired: DesiredState, observed: ObservedState): { c
     return own.length > 0 ? `${component} ${sum('ready')}/${sum('wanted')}${isRolling ? ' (updating)' : ''}` : [];
   });
   const summary = `Pods ready: ${parts.join(', ')}`;
-  const { seaweed, mayStartDependents, drain, migration } = desired;
+  const { seaweed, mayStartDependents, drain, migration, turns } = desired;
   const isMigrating = migration.is !== 'none' && migration.is !== 'kept';
-  if (!drain && !isMigrating && workloads.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
+  const isBusy = drain !== undefined || isMigrating || turns.some(isUnfinished);
+  if (!isBusy && workloads.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
     return { counts, condition: { type: 'Ready', status: 'True', reason: 'Ready', message: summary } };
   }
   const filerClaim = observed.claim(`${seaweed.name}-filer-${seaweed.name}-filer-0`);
+  const { reason, sentences } = diagnosisOf(desired, events);
   const causes = [
+    ...sentences,
     !mayStartDependents && `The rest waits for a quorum of ${quorumOf(seaweed)} masters`,
     drain && `${drain.server} is leaving`,
     isMigrating && 'Filer metadata is being migrated',
     pendingClaimMessage(filerClaim),
   ];
-  return { counts, condition: notReady('NotReady', [summary, ...causes].filter(Boolean).join('. ')) };
+  return { counts, condition: notReady(reason, [summary, ...causes].filter(Boolean).join('. ')) };
 }

@@ -61,8 +61,8 @@ export function withoutWorkers(child: Child): Child {
   return isWorkers ? { ...child, fields: { ...child.fields, replicas: 0 } } : child;
 }
 
-function drainBlocker(observed: ObservedState, { hasQuorum }: JobContext): string | undefined {
-  if (!hasQuorum) return 'the masters have no quorum';
+function drainBlocker(observed: ObservedState, { blocker }: JobContext): string | undefined {
+  if (blocker) return blocker;
   // A drain could move volumes to a server that is terminating.
   const shrinking = observed.all(StatefulSets, 'volume').find((set) => podsOf(set) > sizeOf(set));
   if (shrinking) return `a pod of ${shrinking.metadata.name} has yet to stop`;

@@ -1,11 +1,21 @@
-import type { ChildKind, ClaimTemplate, LiveVolume } from '../kinds.js';
+import type { ChildKind, ClaimTemplate, LiveContainer, LiveVolume } from '../kinds.js';
 import type { Labels } from '../labels.js';
+import type { Input } from '../spec/inputs.js';
 
 export type Fields = Readonly<Record<string, unknown>>;
 
+/** What decides whether pods restart. Any other part of their template is applied when they restart anyway. */
+export interface Revision {
+  readonly hash: string;
+  /** By the name of the volume that they are read from. */
+  readonly inputs: Readonly<Record<string, Input>>;
+}
+
 export interface PodTemplate {
   readonly metadata: Fields;
-  readonly spec: { readonly volumes?: readonly PodVolume[] } & Fields;
+  readonly spec: { readonly containers?: (LiveContainer & Fields)[]; readonly volumes?: PodVolume[] } & Fields;
+  /** It is not sent to the API server. Without one, every difference counts. */
+  readonly revision?: Revision;
 }
 
 export type PodVolume = LiveVolume & Fields;
@@ -15,6 +25,8 @@ export interface Child {
   readonly kind: ChildKind;
   readonly name: string;
   readonly labels: Labels;
+  /** Labels that record progress. One that is `undefined` is removed. */
+  readonly marks?: Readonly<Record<string, string | undefined>>;
   readonly annotations?: Labels | undefined;
   /** Always enforced. A field that is `undefined` is removed. */
   readonly fields: Fields;
@@ -25,6 +37,8 @@ export interface Child {
   readonly claims?: readonly ClaimTemplate[];
   /** Without one, a workload keeps the pods that it has. */
   readonly template?: PodTemplate | undefined;
+  /** Its pod template is written only to undo an edit. */
+  readonly isWaiting?: boolean;
 }
 
 export type ChildRef = Pick<Child, 'kind' | 'name'>;

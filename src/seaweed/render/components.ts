@@ -1,5 +1,6 @@
 import { type ClaimTemplate, ConfigMaps, Deployments, StatefulSets } from '../kinds.js';
 import { labelsOf } from '../labels.js';
+import { configInput, secretInput } from '../spec/inputs.js';
 import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT } from '../spec/ports.js';
 import {
   type Filer,
@@ -60,18 +61,25 @@ export function claimOf(name: string, persistence: Persistence): ClaimTemplate {
   };
 }
 
-function configMounts(component: string, name: string, { config, configSecret }: Stateful): Mount[] {
+function configMounts(
+  seaweed: ValidSeaweed,
+  component: string,
+  name: string,
+  { config, configSecret }: Stateful,
+): Mount[] {
   const mount = { name: `${component}-config`, mountPath: '/etc/seaweedfs', readOnly: true };
-  if (config?.trim()) return [{ ...mount, source: { configMap: { name } } }];
+  if (config?.trim())
+    return [{ ...mount, source: { configMap: { name } }, reads: configInput(seaweed, component, config) }];
   if (!configSecret?.name || !configSecret.key) return [];
   const items = [{ key: configSecret.key, path: `${component}.toml` }];
-  return [{ ...mount, source: { secret: { secretName: configSecret.name, items, optional: configSecret.optional } } }];
+  const source = { secret: { secretName: configSecret.name, items, optional: configSecret.optional } };
+  return [{ ...mount, source, reads: secretInput(seaweed, configSecret) }];
 }
 
-function identityMounts(name: string, secret: Gateway['configSecret']): Mount[] {
-  return secret
-    ? [{ name, mountPath: IDENTITIES, readOnly: true, source: { secret: { secretName: secret.name } } }]
-    : [];
+function identityMounts(seaweed: ValidSeaweed, name: string, secret: Gateway['configSecret']): Mount[] {
+  if (!secret) return [];
+  const reads = secretInput(seaweed, { name: secret.name, key: secret.key });
+  return [{ name, mountPath: IDENTITIES, readOnly: true, source: { secret: { secretName: secret.name } }, reads }];
 }
 
 const identitiesIn = (secret: Gateway['configSecret']): string | undefined =>
@@ -94,7 +102,7 @@ function statefulChildren(
     subPath: persistence?.subPath || undefined,
     source: claimName ? { persistentVolumeClaim: { claimName } } : undefined,
   };
-  const mounts = [...configMounts(component, name, settings), ...own.mounts, ...(data ? [data] : [])];
+  const mounts = [...configMounts(seaweed, component, name, settings), ...own.mounts, ...(data ? [data] : [])];
   const server = { ...own, name, settings, labels, mounts };
   const claims = persistence?.enabled && !claimName ? [claimOf(name, persistence)] : [];
   return [
@@ -143,7 +151,7 @@ export function filerChildren(seaweed: ValidSeaweed, filer: Filer): Child[] {
       ...flags({ metricsPort, maxMB, 's3.port.iceberg': iceberg }),
     ],
     ports: { http: FILER_PORT, grpc, s3: hasS3 && S3_PORT, metrics: metricsPort, iceberg },
-    mounts: identityMounts('config-users', identities),
+    mounts: identityMounts(seaweed, 'config-users', identities),
   });
 }
 
@@ -161,7 +169,7 @@ export function gatewayChildren(seaweed: ValidSeaweed, s3: Gateway): Child[] {
       ...flags({ iam: s3.iam === false ? false : undefined, metricsPort }),
     ],
     ports: { http: port, metrics: metricsPort },
-    mounts: identityMounts('s3-config', configSecret),
+    mounts: identityMounts(seaweed, 's3-config', configSecret),
   };
   return [serviceOf(name, server), deploymentOf(seaweed, server, replicas), ...monitorsOf(server)];
 }

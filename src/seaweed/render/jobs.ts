@@ -1,8 +1,9 @@
+import { digestOf } from '../../index.js';
 import { CronJobs, Jobs } from '../kinds.js';
 import { labelsOf } from '../labels.js';
 import { VOLUME_PORT } from '../spec/ports.js';
 import type { Common, ValidSeaweed } from '../spec/schema.js';
-import { type Child, type Fields, ordinals, type PodVolume } from './child.js';
+import { type Child, type Fields, ordinals, type PodTemplate, type PodVolume } from './child.js';
 import { addressOf, inShell, mastersOf, quoted } from './command.js';
 import { imageOf, sharedPodSpecOf } from './pod.js';
 
@@ -109,6 +110,21 @@ export function drainJobOf(seaweed: ValidSeaweed, set: string, ordinal: number):
     fields: {},
     immutable: jobSpecOf(seaweed, 'drain', drainScriptOf(seaweed, server)),
   };
+}
+
+/** Runs `weed version` with the image of a workload's pods, where and as whom those would run. */
+export function trialJobOf(seaweed: ValidSeaweed, workload: string, { spec }: PodTemplate): Child {
+  const [main] = spec.containers ?? [];
+  const { imagePullSecrets, schedulerName, tolerations, nodeSelector, serviceAccountName } = spec;
+  const basedOn = {
+    ...{ imagePullSecrets, schedulerName, tolerations, nodeSelector, serviceAccountName },
+    ...{ podSecurityContext: spec.securityContext, containerSecurityContext: main?.securityContext },
+  } as Common;
+  const container = { image: main?.image, imagePullPolicy: main?.imagePullPolicy };
+  const immutable = jobSpecOf(seaweed, 'trial', 'weed version', { basedOn, memoryLimit: '512Mi', container });
+  // With the longest name of a workload, this has the 63 characters that fit in a label.
+  const name = `${workload}-try-${digestOf(immutable).slice(0, 6)}`;
+  return { kind: Jobs, name, labels: labelsOf(seaweed.name, 'trial'), fields: {}, immutable };
 }
 
 export function balancerOf(seaweed: ValidSeaweed, schedule: string, suspend: boolean): Child {

@@ -1,10 +1,15 @@
-import type { Labels } from '../labels.js';
+import { digestOf } from '../../index.js';
+import type { LiveContainer } from '../kinds.js';
+import { INPUT_PREFIX, type Labels } from '../labels.js';
+import type { Input } from '../spec/inputs.js';
 import { type Common, type ValidSeaweed, withoutUndefined } from '../spec/schema.js';
 import type { Fields, PodTemplate, PodVolume } from './child.js';
 import { commandOf } from './command.js';
+import { lifecycleOf } from './probes.js';
 
 type Timing = readonly [delay: number, timeout: number, period: number, successes: number, failures: number];
 
+/** The SeaweedFS operator's. A pod that Troupe starts has these liveness probes, and the rest from `lifecycleOf`. */
 const PROBES = {
   master: { path: '/cluster/status', readiness: [5, 15, 15, 2, 100], liveness: [15, 15, 15, 1, 6] },
   volume: { path: '/healthz', readiness: [15, 5, 90, 1, 100], liveness: [20, 5, 90, 1, 6] },
@@ -28,6 +33,8 @@ export interface Mount {
   readonly readOnly?: boolean;
   /** Unset for a mount that a claim template provides. */
   readonly source?: Omit<PodVolume, 'name'> | undefined;
+  /** Set if the pods have to restart when its contents change. */
+  readonly reads?: Input;
 }
 
 /** The settings that differ between the pods of different components. */
@@ -91,7 +98,7 @@ function probeOf(
   };
 }
 
-function containerOf(seaweed: ValidSeaweed, server: Server): Fields {
+function containerOf(seaweed: ValidSeaweed, server: Server): LiveContainer & Fields {
   const { component, settings: own } = server;
   const { volumeMounts: theirs = [] } = own;
   const ours = server.mounts
@@ -115,7 +122,8 @@ function containerOf(seaweed: ValidSeaweed, server: Server): Fields {
   };
 }
 
-export function podTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplate {
+/** The template that the SeaweedFS operator would write. A change to this function restarts every pod. */
+function operatorTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplate {
   const { spec } = seaweed;
   const own = server.settings;
   const hostNetwork = own.hostNetwork ?? spec.hostNetwork;
@@ -136,8 +144,23 @@ export function podTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplat
       restartPolicy: 'Always',
       enableServiceLinks: isGateway(server) ? undefined : false,
       initContainers: own.initContainers,
-      containers: [containerOf(seaweed, server), ...(own.sidecars ?? [])],
+      containers: [containerOf(seaweed, server), ...((own.sidecars ?? []) as LiveContainer[])],
       volumes: [...(own.volumes ?? []), ...volumes],
     },
+  };
+}
+
+export function podTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplate {
+  const template = operatorTemplateOf(seaweed, server);
+  const { metadata, spec } = template;
+  const inputs = server.mounts.flatMap(({ name, reads }) => (reads ? [[name, reads] as const] : []));
+  const digests = Object.fromEntries(inputs.map(([name, { digest }]) => [INPUT_PREFIX + name, digest]));
+  const containers = spec.containers?.map((container, i) =>
+    i === 0 ? { ...container, ...lifecycleOf(server.component, server.settings, container) } : container,
+  );
+  return {
+    metadata: { ...metadata, annotations: { ...(metadata.annotations as Labels), ...withoutUndefined(digests) } },
+    spec: { ...spec, containers },
+    revision: { hash: digestOf(template), inputs: Object.fromEntries(inputs) },
   };
 }

@@ -234,11 +234,22 @@ export type Sftp = z.infer<typeof sftp>;
 export type IngressSpec = z.infer<typeof ingress>;
 export type Persistence = z.infer<typeof persistence>;
 
+export interface Inputs {
+  /** The data of the Secrets that exist, by name. */
+  readonly secrets: ReadonlyMap<string, Readonly<Record<string, string>>>;
+  /** The names of the Secrets that Troupe may not read. */
+  readonly forbidden: readonly string[];
+  /** The text that is in the ConfigMaps of `config` now, by component. */
+  readonly configs: Readonly<Record<string, string | undefined>>;
+}
+
 /** A Seaweed whose spec has passed validation, and so can be rendered. */
 export interface ValidSeaweed {
   readonly name: string;
   readonly namespace: string;
   readonly spec: Spec & { readonly image: string; readonly master: Master };
+  /** The Secrets and ConfigMaps that its pods read, once they are observed. */
+  readonly inputs?: Inputs;
 }
 
 /** The members of `object` that are set, so that spreading it over defaults does not erase them. */

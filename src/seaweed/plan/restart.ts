@@ -1,0 +1,96 @@
+import { isPodReady, podCauseOf } from '../../index.js';
+import { type Live, type Pod, StatefulSets } from '../kinds.js';
+import { UPGRADE } from '../labels.js';
+import type { Child, Fields } from '../render/child.js';
+import { areIncompatible } from './compatibility.js';
+import { ordinalIn, sizeOf } from './observed-state.js';
+import { countsOf, currentPodsOf, isObserved, isOutdated, isServing, manualStrategyOf } from './workload.js';
+import type { Workload } from './workload.js';
+
+// How the pods of the workload whose turn it is are replaced. A StatefulSet's controller does that from the highest
+// ordinal down. Depending on its version, it either goes on although a lower pod is down, or never replaces a broken one.
+
+/** A pod that runs, and has been unready for less than this, may be waiting for an election. */
+const UNREADY_MS = 60_000;
+
+/**
+ * The value of a workload's upgrade label. In a `trial` a partition keeps every pod as it is. In a `repair` the strategy
+ * is OnDelete, so that the pods that are down are replaced before any other is stopped.
+ */
+type Phase = 'trial' | 'repair' | 'rolling';
+
+const ordinalOf = ({ metadata }: Pod, set: Live): number => ordinalIn(metadata.name, `${set.metadata.name}-`)[0] ?? 0;
+
+function needsRepair({ child, pods }: Workload, set: Live, writesTemplate: boolean): boolean {
+  const phase = set.metadata.labels?.[UPGRADE];
+  if (phase === 'repair') return !isObserved(set) || countsOf(set).ready < sizeOf(set);
+  if (!writesTemplate || child.kind !== StatefulSets || manualStrategyOf(set)) return false;
+  // Someone who allows several pods to be down keeps that setting.
+  if ((set.spec?.updateStrategy?.rollingUpdate?.maxUnavailable ?? 1) !== 1) return false;
+  const highestServing = Math.max(...pods.filter(isServing).map((pod) => ordinalOf(pod, set)));
+  return pods.some((pod) => !isServing(pod) && ordinalOf(pod, set) < highestServing);
+}
+
+function strategyOf(phase: Phase | undefined, set: Live): Fields {
+  if (phase === 'repair') return { type: 'OnDelete' };
+  const partition = phase === 'trial' ? sizeOf(set) : 0;
+  return { type: 'RollingUpdate', rollingUpdate: { ...set.spec?.updateStrategy?.rollingUpdate, partition } };
+}
+
+const isFailing = (pod: Pod, now: number): boolean => (podCauseOf(pod, [], now)?.is ?? 'starting') !== 'starting';
+
+interface RestartInput {
+  readonly writesTemplate: boolean;
+  readonly isOnTrial: boolean;
+  readonly now: number;
+}
+
+function phaseOf(workload: Workload, live: Live, { writesTemplate, isOnTrial }: RestartInput): Phase | undefined {
+  if (!writesTemplate && !workload.isRolling) return undefined;
+  if (isOnTrial) return 'trial';
+  return needsRepair(workload, live, writesTemplate) ? 'repair' : 'rolling';
+}
+
+/** The child with the label, the update strategy and the size that its restart calls for. */
+export function withRestartPhase(child: Child, workload: Workload, input: RestartInput): Child {
+  const { live } = workload;
+  if (!live) return child;
+  const [before, phase] = [live.metadata.labels?.[UPGRADE], phaseOf(workload, live, input)];
+  const changesStrategy = before !== phase && [before, phase].some((each) => each === 'trial' || each === 'repair');
+  const isStuck = phase && !input.writesTemplate && currentPodsOf(workload).some((pod) => isFailing(pod, input.now));
+  const wanted = child.fields.replicas;
+  // A pod that is added gets the new template.
+  const size = phase === 'trial' ? sizeOf(live) : isStuck ? Math.min(Number(wanted), sizeOf(live)) : wanted;
+  const fields = {
+    ...child.fields,
+    ...(child.kind === StatefulSets && { replicas: size }),
+    ...(changesStrategy && { updateStrategy: strategyOf(phase, live) }),
+  };
+  return { ...child, fields, marks: { [UPGRADE]: phase } };
+}
+
+function isLongUnready(pod: Pod, now: number): boolean {
+  const since = pod.status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
+  return !isPodReady(pod) && now - Date.parse(since ?? pod.metadata.creationTimestamp ?? '') > UNREADY_MS;
+}
+
+/** The old pods that Troupe deletes itself. One that is ready goes only if it cannot work with the new ones. */
+export function podsToReplace({ child, live, pods, isRolling, isPending }: Workload, now: number): Pod[] {
+  if (!live || child.kind !== StatefulSets || !isRolling || isPending || manualStrategyOf(live)) return [];
+  if (!['rolling', 'repair'].includes(live.metadata.labels?.[UPGRADE] ?? '')) return [];
+  const outdated = pods.filter((pod) => isOutdated(pod, live) && !pod.metadata.deletionTimestamp);
+  const incompatible = outdated.filter((pod) => areIncompatible(pod.spec, live.spec?.template?.spec));
+  if (incompatible.length > 0) return incompatible;
+
+  // One at a time, and none once the new template fails. A new master may need a second one to become ready.
+  const allowsNext = (pod: Pod): boolean =>
+    !pod.metadata.deletionTimestamp &&
+    !isFailing(pod, now) &&
+    (isServing(pod) || (pod.status?.phase === 'Running' && isLongUnready(pod, now)));
+  if (pods.length < sizeOf(live) || !pods.every((pod) => outdated.includes(pod) || allowsNext(pod))) return [];
+  return outdated
+    .filter((pod) => !isPodReady(pod))
+    .filter((pod) => pod.status?.phase === 'Pending' || isFailing(pod, now) || isLongUnready(pod, now))
+    .sort((a, b) => ordinalOf(b, live) - ordinalOf(a, live))
+    .slice(0, 1);
+}

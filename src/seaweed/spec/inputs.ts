@@ -1,0 +1,38 @@
+import { digestOf } from '../../index.js';
+import { hasEmbeddedS3, type Spec, type ValidSeaweed } from './schema.js';
+
+// weed reads its configuration only when it starts, so a pod has to restart when that changes.
+
+/** What is known of a file that pods read. Without a `digest` its contents are unknown, which restarts nothing. */
+export interface Input {
+  readonly digest?: string | undefined;
+  /** The digest of what the pods are taken to have read, if their workload has none on record. */
+  readonly assumed?: string | undefined;
+  /** Why a pod could not start with it. */
+  readonly problem?: string | undefined;
+}
+
+/** Without a key it stands for the whole Secret. */
+export interface SecretKey {
+  readonly name?: string | undefined;
+  readonly key?: string | undefined;
+  readonly optional?: boolean | undefined;
+}
+
+export function secretsReadBy({ master, filer, s3 }: Spec): string[] {
+  const identities = hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined;
+  const keys = [master?.configSecret, filer?.configSecret, identities, s3?.configSecret];
+  return [...new Set(keys.flatMap((key) => key?.name || []))];
+}
+
+export function secretInput({ inputs }: ValidSeaweed, { name = '', key, optional }: SecretKey): Input {
+  if (!inputs || inputs.forbidden.includes(name)) return {};
+  const data = inputs.secrets.get(name);
+  const contents = key ? data?.[key] : data;
+  if (contents !== undefined || optional) return { digest: digestOf(contents ?? '') };
+  return { problem: `the Secret ${name} ${data ? `has no key ${key}` : 'does not exist'}` };
+}
+
+export function configInput({ inputs }: ValidSeaweed, component: string, config: string): Input {
+  return { digest: digestOf(config), assumed: digestOf(inputs?.configs[component] ?? config) };
+}
