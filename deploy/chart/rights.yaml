@@ -147,6 +147,7 @@ seaweed:
     - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch] }
     - { apiGroups: [''], resources: [pods], verbs: [list, delete] }
     - { apiGroups: [''], resources: [events], verbs: [list] }
+    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
     # To see whether the SeaweedFS operator is running.
     - apiGroups: [coordination.k8s.io]

@@ -280,7 +280,8 @@ describe.concurrent('a Seaweed', () => {
       master: { service: { type: 'NodePort' } },
     });
     await jobOf('old', 'filer-save');
-    expect(await each((live) => mainOf(live).command[0])).toEqual(['weed', 'weed', 'weed', '/bin/sh']);
+    await hub.expectCondition(object, 'Ready', { status: 'False', message: /Waiting for their turn: old-s3/ });
+    expect(await each((live) => mainOf(live).command[0])).toEqual(Array(4).fill('weed'));
     // Without it, a master could not start again.
     expect(await hub.get(config)).toBeDefined();
     await change(object, { master: { volumeSizeLimitMB: 64 } });

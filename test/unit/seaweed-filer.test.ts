@@ -126,11 +126,7 @@ describe('a filer that is not durable', () => {
     expect(filerDurableCondition(plan)[0].status).toBe('False');
   });
 
-  test.each([
-    [{ replicas: 3 }],
-    [{ config: `${leveldb('/data/db')}\n# a comment` }],
-    [{ service: { type: 'NodePort' } }],
-  ])('needs no save for %j', (filer) => {
+  test.each([[{ replicas: 3 }], [{ service: { type: 'NodePort' } }]])('needs no save for %j', (filer) => {
     const plan = planned(specOf(filer), running(specOf()));
     expect([plan.migration, plan.child(FILERS).claims]).toEqual([{ is: 'none' }, []]);
   });
@@ -143,6 +139,7 @@ describe('a filer that is not durable', () => {
     ['an existing claim', specOf({ persistence: { enabled: true, existingClaim: 'names' } })],
     ['a database', specOf({ config: POSTGRES })],
     ['another directory', specOf({ config: leveldb('/data/other') })],
+    ['any other change to its config', specOf({ config: `${leveldb('/data/db')}\n# a comment` })],
     ['no configuration', specOf({ config: undefined })],
     ['fewer replicas', specOf({ replicas: 1 })],
     ['its removal', {}],

@@ -99,7 +99,7 @@ describe('pods', () => {
     expect(main.readinessProbe).toMatchObject({
       httpGet: { path: '/healthz', port: 8444 },
       periodSeconds: 5,
-      failureThreshold: 100,
+      failureThreshold: 5,
     });
     expect(side).toEqual({ name: 'side' });
   });

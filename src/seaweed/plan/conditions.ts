@@ -27,7 +27,9 @@ export const CONDITION_TYPES = [
 export function ineffectiveFieldsOf({ seaweed: { spec, inputs }, pools, lacksMonitors }: DesiredState): string[] {
   const hasPlainServers = hasGroups(spec) && spec.volume?.replicas;
   const hasPlainPool = pools.some(({ group }) => group === undefined);
+  const unread = inputs?.forbidden ?? [];
   const onThisCluster = Object.entries({
+    [`changes to the Secret ${examples(unread)} (Troupe needs the right to get secrets)`]: unread.length > 0,
     'spec.volume.replicas (topology groups take its place)': hasPlainServers && !hasPlainPool,
     'changes to the pods of spec.volume (topology groups take its place)': hasPlainServers && hasPlainPool,
     'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': lacksMonitors,

@@ -100,7 +100,7 @@ export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState,
   );
 
   const all = [
-    ...childrenDuring(migration, seaweed, observed, children),
+    ...childrenDuring(migration, seaweed, observed, drain ? children.map(withoutWorkers) : children),
     ...balancersOf(seaweed, observed, turns, drain !== undefined),
     ...[migration.progress, drain].flatMap((progress) => (progress && progress.is !== 'waiting' ? progress.job : [])),
     ...[...trials.values()].flatMap(({ job }) => job ?? []),

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { labelsOf } from '../labels.js';
 import { extraFlagOf } from '../spec/extra-args.js';
+import { secretInput } from '../spec/inputs.js';
 import { ADMIN_PORT, GRPC_OFFSET } from '../spec/ports.js';
 import type { Admin, ValidSeaweed } from '../spec/schema.js';
 import type { Child } from './child.js';
@@ -40,11 +41,12 @@ function loginScriptOf(secret: string): string[] {
 }
 
 /** Optional, so that a missing Secret fails the script above with a message, and does not just keep the pod pending. */
-const credentialsMountOf = (secretName: string): Mount => ({
+const credentialsMountOf = (seaweed: ValidSeaweed, secretName: string): Mount => ({
   name: 'admin-credentials',
   mountPath: CREDENTIALS,
   readOnly: true,
   source: { secret: { secretName, optional: true } },
+  reads: secretInput(seaweed, { name: secretName }),
 });
 
 function serverOf(seaweed: ValidSeaweed, admin: Admin): Server {
@@ -65,7 +67,7 @@ function serverOf(seaweed: ValidSeaweed, admin: Admin): Server {
     // Every version serves its metrics there too.
     scrapedAt: { port: ADMIN_PORT, path: routeOf('metrics') },
     probeActions: { readiness: health, liveness: health },
-    mounts: secret ? [credentialsMountOf(secret)] : [],
+    mounts: secret ? [credentialsMountOf(seaweed, secret)] : [],
   };
 }
 

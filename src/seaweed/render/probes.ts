@@ -20,8 +20,8 @@ export function lifecycleOf(component: string, settings: Common, container: Fiel
   };
   return {
     startupProbe: {
-      httpGet: livenessProbe.httpGet,
-      timeoutSeconds: livenessProbe.timeoutSeconds,
+      ...livenessProbe,
+      initialDelaySeconds: 0,
       periodSeconds: PERIOD_SECONDS,
       failureThreshold: Math.ceil(longestStart / PERIOD_SECONDS),
     },

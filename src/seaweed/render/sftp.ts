@@ -1,4 +1,5 @@
 import { labelsOf } from '../labels.js';
+import { secretInput } from '../spec/inputs.js';
 import { FILER_PORT, SFTP_PORT } from '../spec/ports.js';
 import type { Sftp, ValidSeaweed } from '../spec/schema.js';
 import type { Child } from './child.js';
@@ -10,9 +11,9 @@ import type { Mount, Server } from './pod.js';
 const USERS = '/etc/sw';
 const HOST_KEYS = '/etc/sw/ssh';
 
-function mountsOf({ userStoreSecret: users, hostKeysSecret: hostKeys }: Sftp): Mount[] {
-  const mountOf = (name: string, mountPath: string, secret: object): Mount[] => [
-    { name, mountPath, readOnly: true, source: { secret } },
+function mountsOf(seaweed: ValidSeaweed, { userStoreSecret: users, hostKeysSecret: hostKeys }: Sftp): Mount[] {
+  const mountOf = (name: string, mountPath: string, secret: { secretName: string; items?: object }): Mount[] => [
+    { name, mountPath, readOnly: true, source: { secret }, reads: secretInput(seaweed, { name: secret.secretName }) },
   ];
   const items = users?.key && [{ key: users.key, path: users.key }];
   return [
@@ -37,7 +38,7 @@ export function sftpChildren(seaweed: ValidSeaweed, sftp: Sftp): Child[] {
     ],
     ports: { sftp: port, metrics: metricsPort },
     probeActions: { readiness: connect, liveness: connect },
-    mounts: mountsOf(sftp),
+    mounts: mountsOf(seaweed, sftp),
   };
   return [serviceOf(server.name, server), deploymentOf(seaweed, server, replicas), ...monitorsOf(server)];
 }

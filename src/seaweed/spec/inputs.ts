@@ -19,9 +19,17 @@ export interface SecretKey {
   readonly optional?: boolean | undefined;
 }
 
-export function secretsReadBy({ master, filer, s3 }: Spec): string[] {
+export function secretsReadBy({ master, filer, s3, sftp, admin }: Spec): string[] {
   const identities = hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined;
-  const keys = [master?.configSecret, filer?.configSecret, identities, s3?.configSecret];
+  const keys = [
+    master?.configSecret,
+    filer?.configSecret,
+    identities,
+    s3?.configSecret,
+    sftp?.userStoreSecret,
+    sftp?.hostKeysSecret,
+    admin?.credentialsSecret,
+  ];
   return [...new Set(keys.flatMap((key) => key?.name || []))];
 }
 
