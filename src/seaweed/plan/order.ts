@@ -15,6 +15,8 @@ export type Wait = { readonly why: string } & (
 
 export interface Turn extends Workload {
   readonly wait: Wait | undefined;
+  /** A workload before it is being upgraded, so it would have to wait if it were deleted. */
+  readonly isBehind: boolean;
 }
 
 function stageOf({ child }: Workload): number {
@@ -52,7 +54,7 @@ export function turnsOf(workloads: readonly Workload[], mayStartDependents: bool
   const ordered = workloads.toSorted((a, b) => stageOf(a) - stageOf(b) || placeInStage(a) - placeInStage(b));
   return ordered.map((workload, i) => {
     const ahead = ordered.slice(0, i).filter((each) => stageOf(each) < STAGES.length);
-    return { ...workload, wait: waitOf(workload, ahead, mayStartDependents) };
+    return { ...workload, isBehind: ahead.some(isUnfinished), wait: waitOf(workload, ahead, mayStartDependents) };
   });
 }
 

@@ -12,7 +12,7 @@ import { childrenDuring, isNeededBy } from './migration-children.js';
 import { isSaved, type Migration, migrationOf } from './migration.js';
 import { componentOf, type LiveChild, type ObservedState, sizeOf } from './observed-state.js';
 import { type Turn, turnOf, turnsOf } from './order.js';
-import { PREVIOUS, whileWaiting } from './previous.js';
+import { PREVIOUS, recordsOf, whileWaiting } from './previous.js';
 import { podsToReplace, withRestartPhase } from './restart.js';
 import { type Scaling, scalingOf, withoutWorkers } from './scaling.js';
 import { diskConflict, isFirstDisk } from './storage.js';
@@ -157,7 +157,10 @@ function inTurn(child: Child, { turns, trials, now }: DesiredState, observed: Ob
   if (!turn || !child.template) return [child];
   if (turn.wait) return whileWaiting(child, observed);
   const writesTemplate = turn.live !== undefined && needsRestart(child, turn.live, observed.owner);
-  return [withRestartPhase(child, turn, { writesTemplate, isOnTrial: trials.has(child.name), now })];
+  return [
+    ...(turn.isBehind ? recordsOf(child, observed) : []),
+    withRestartPhase(child, turn, { writesTemplate, isOnTrial: trials.has(child.name), now }),
+  ];
 }
 
 /** Masters keep their number too, because their pods name each other. */

@@ -32,16 +32,25 @@ function recordOf(child: Child, observed: ObservedState): PreviousRecord | undef
   return record.safeParse({ version: 1, revision, template: live.spec?.template, config }).data;
 }
 
+function configMapOf(child: Child, previous: PreviousRecord): Child {
+  const labels = labelsOf(child.labels[INSTANCE] ?? '', PREVIOUS);
+  return { kind: ConfigMaps, name: recordNameOf(child), labels, fields: { [KEY]: JSON.stringify(previous) } };
+}
+
+/** The ConfigMap that records a workload's pods, unless they have been edited. */
+export function recordsOf(child: Child, observed: ObservedState): Child[] {
+  const previous = recordOf(child, observed);
+  return previous ? [configMapOf(child, previous)] : [];
+}
+
 /** What takes the place of a waiting workload and its ConfigMap. One that has never existed is not created. */
 export function whileWaiting(child: Child, observed: ObservedState): Child[] {
-  const live = observed.get(child);
   const previous = recordOf(child, observed);
-  if (!previous) return live ? [{ ...child, isWaiting: true }] : [];
+  if (!previous) return observed.get(child) ? [{ ...child, isWaiting: true }] : [];
   const { name, labels } = child;
   const { template, revision, config } = previous;
-  const fields = { [KEY]: JSON.stringify(previous) };
   return [
-    { kind: ConfigMaps, name: recordNameOf(child), labels: labelsOf(labels[INSTANCE] ?? '', PREVIOUS), fields },
+    configMapOf(child, previous),
     ...(config ? [{ kind: ConfigMaps, name, labels, fields: config }] : []),
     { ...child, template: { ...template, revision }, isWaiting: true },
   ];

@@ -4,7 +4,15 @@ import { UPGRADE } from '../labels.js';
 import type { Child, Fields } from '../render/child.js';
 import { areIncompatible } from './compatibility.js';
 import { ordinalIn, sizeOf } from './observed-state.js';
-import { countsOf, currentPodsOf, isObserved, isOutdated, isServing, manualStrategyOf } from './workload.js';
+import {
+  countsOf,
+  currentPodsOf,
+  isObserved,
+  isOutdated,
+  isServing,
+  isUnfinished,
+  manualStrategyOf,
+} from './workload.js';
 import type { Workload } from './workload.js';
 
 // How the pods of the workload whose turn it is are replaced. A StatefulSet's controller does that from the highest
@@ -46,7 +54,9 @@ interface RestartInput {
 }
 
 function phaseOf(workload: Workload, live: Live, { writesTemplate, isOnTrial }: RestartInput): Phase | undefined {
-  if (!writesTemplate && !workload.isRolling) return undefined;
+  // To undo an edit is no upgrade, unless the edit has left a pod to be replaced.
+  const isDamaged = writesTemplate && !workload.pods.every(isServing);
+  if (!isUnfinished(workload) && !isDamaged) return undefined;
   if (isOnTrial) return 'trial';
   return needsRepair(workload, live, writesTemplate) ? 'repair' : 'rolling';
 }
