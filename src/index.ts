@@ -8,6 +8,7 @@ export { createServer, type Server } from './server/server.js';
 export type { ClusterComponent, Member } from './actors/cluster/component.js';
 export { actorPerObject, type Reconciler } from './actors/per-object.js';
 export type { ActorContext, ActorEvent, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
+export { type Backoff, backoffMs, jittered } from './system/backoff.js';
 export { childOf } from './system/signals.js';
 export { type Outcome, revisit, settled, stalled, type Work, type WorkQueue } from './system/work-queue.js';
 
@@ -30,6 +31,7 @@ export { keyOf, readStored, type Ref, type Stored } from './resources/meta.js';
 export { ManagedClusters } from './resources/ocm/cluster.js';
 export { type ObjectEvent, ObjectEvents, Pods } from './resources/workloads.js';
 export { parseQuantity } from './resources/quantity.js';
+export { compileSelector, labelSelector } from './resources/selectors.js';
 
 // Reading and writing
 export { Cache } from './kube/cache.js';

@@ -31,6 +31,12 @@ always:
         - notifiers.troupe.dev
         - apitokens.auth.troupe.dev
         - seaweeds.seaweed.seaweedfs.com
+        - buckets.seaweed.seaweedfs.com
+        - s3identities.seaweed.seaweedfs.com
+        - s3credentials.seaweed.seaweedfs.com
+        - s3policies.seaweed.seaweedfs.com
+        - s3policybindings.seaweed.seaweedfs.com
+        - resourcereferencegrants.seaweed.seaweedfs.com
       verbs: [get]
   namespaced:
     - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create] }
@@ -134,9 +140,27 @@ works:
 
 seaweed:
   clusterWide:
-    - { apiGroups: &seaweed [seaweed.seaweedfs.com], resources: [seaweeds], verbs: [get, list, watch] }
-    - { apiGroups: *seaweed, resources: [seaweeds/status], verbs: [patch] }
-    - { apiGroups: *seaweed, resources: [seaweeds/finalizers], verbs: [update] }
+    # This includes the kinds that Troupe does not run, whose objects get an Event.
+    - { apiGroups: &seaweed [seaweed.seaweedfs.com], resources: ['*'], verbs: [get, list, watch] }
+    - apiGroups: *seaweed
+      resources: [buckets, s3identities, s3credentials, s3policies, s3policybindings]
+      verbs: [patch]
+    - apiGroups: *seaweed
+      resources:
+        [
+          seaweeds/status,
+          buckets/status,
+          s3identities/status,
+          s3credentials/status,
+          s3policies/status,
+          s3policybindings/status,
+        ]
+      verbs: [patch]
+    - { apiGroups: *seaweed, resources: [seaweeds/finalizers, s3credentials/finalizers], verbs: [update] }
+    # To notice a change of a Secret that a Seaweed or an S3Credentials uses.
+    - { apiGroups: [''], resources: [secrets], verbs: [list, watch] }
+    # For the namespaceSelector of a grant, and to see whether a member is the hub itself.
+    - { apiGroups: [''], resources: [namespaces], verbs: [list, watch] }
     - apiGroups: [apps]
       resources: [statefulsets, deployments, daemonsets]
       verbs: &manage [get, list, watch, create, patch, delete]
@@ -154,9 +178,8 @@ seaweed:
       resources: [leases]
       resourceNames: [674006ec.seaweedfs.com]
       verbs: [list, watch]
-    # To see which members opt in, and whether one of them is the hub itself.
+    # To see which members opt in.
     - { apiGroups: *cluster, resources: [managedclusters], verbs: [list, watch] }
-    - { apiGroups: [''], resources: [namespaces], resourceNames: [kube-system], verbs: [list] }
   namespaced:
     # Without the clusters controller, it connects to the members by itself.
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }

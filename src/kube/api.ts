@@ -170,6 +170,8 @@ export interface KubeApi {
   discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
   /** Nothing means that the kind has no objects. Throws `KindUnavailable` if it may have some that cannot be read. */
   discoverAnyVersion(kind: SoughtKind): Promise<KindName | undefined>;
+  /** Every kind that is served at one API version, as of now. It is one small request. */
+  discoverKinds(apiVersion: string): Promise<KindName[]>;
   /** Every kind that can be listed and deleted, at the first version that serves it, the preferred one first. It fails rather than leave one out. */
   discoverAll(): Promise<KindName[]>;
   /** Every version of every group. */

@@ -5,6 +5,7 @@ import {
   customKind,
   type Kind,
   type KindName,
+  metadataOf,
   type ObjectOf,
   Pods as AnyPods,
 } from '../index.js';
@@ -168,3 +169,5 @@ export const Leases = builtInKind(named('coordination.k8s.io/v1', 'Lease'), {
   spec: z.object({ holderIdentity: text, leaseDurationSeconds: integer, renewTime: z.string().nullish() }).optional(),
 });
 export type Lease = ObjectOf<typeof Leases>;
+
+export const Namespaces = metadataOf({ ...named('v1', 'Namespace'), namespaced: false });

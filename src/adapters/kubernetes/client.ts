@@ -158,6 +158,10 @@ export class Client implements KubeApi {
     return this.kinds.atAnyVersion(this.scope, kind);
   }
 
+  discoverKinds(apiVersion: string): Promise<KindName[]> {
+    return this.kinds.allAt(this.scope, apiVersion);
+  }
+
   discoverAll(): Promise<KindName[]> {
     return this.kinds.deletable(this.scope);
   }

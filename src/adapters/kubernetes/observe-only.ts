@@ -143,6 +143,7 @@ function observeOnlyApi(real: KubeApi, overlay: Overlay, report: Report, until?:
     discoverAnyVersion: async (sought) =>
       (await real.discoverAnyVersion(sought)) ??
       overlay.simulatedKinds().find(({ kind, group }) => kind === sought.kind && group === groupOf(sought.apiVersion)),
+    discoverKinds: (apiVersion) => real.discoverKinds(apiVersion),
     servedApis: () => real.servedApis(),
     discoverAll: () => real.discoverAll(),
     review: (kind, spec) => real.review(kind, spec),

@@ -19,8 +19,12 @@ export class ServedKinds {
 
   async at(scope: Scope, apiVersion: string, name: string): Promise<KindName | undefined> {
     const known = this.#known.get(apiVersion)?.find(({ kind }) => kind === name);
+    return known ?? (await this.allAt(scope, apiVersion)).find(({ kind }) => kind === name);
+  }
+
+  async allAt(scope: Scope, apiVersion: string): Promise<KindName[]> {
     const api = { group: groupOf(apiVersion), version: apiVersion.slice(apiVersion.indexOf('/') + 1) };
-    return known ?? (await this.#ask(scope, api)).find(({ kind }) => kind.kind === name)?.kind;
+    return (await this.#ask(scope, api)).map(({ kind }) => kind);
   }
 
   async atAnyVersion(scope: Scope, sought: SoughtKind): Promise<KindName | undefined> {

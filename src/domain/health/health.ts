@@ -122,7 +122,9 @@ const OTHERS: Readonly<Record<string, (object: ParsedObject) => Health>> = {
 };
 
 /** Kinds whose controller always states `Ready`, so that one without it has not been reconciled yet. */
-const ALWAYS_REPORT_READY = ['Seaweed.seaweed.seaweedfs.com'];
+const ALWAYS_REPORT_READY = ['Seaweed', 'Bucket', 'S3Identity', 'S3Credentials', 'S3Policy', 'S3PolicyBinding'].map(
+  (kind) => `${kind}.seaweed.seaweedfs.com`,
+);
 
 /** By the conventions of kstatus. */
 function byConditions(groupKind: string, object: ParsedObject): Health {

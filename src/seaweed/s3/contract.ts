@@ -1,6 +1,7 @@
 import type { ActorContext, KubeApi, Verdict } from '../../index.js';
 import type { FilerClient } from '../filer/client.js';
 import type { Seaweed } from '../kinds.js';
+import type { Reference } from './grants.js';
 import type { ReclaimPolicy, S3Kind, S3Object } from './schema.js';
 
 // What one pass over a Seaweed's S3 objects gives to the reconcilers of buckets and IAM, and what they return.
@@ -14,6 +15,8 @@ export interface Pass {
   readonly log: ActorContext['log'];
   /** In epoch milliseconds. */
   readonly now: number;
+  /** Whether a reference between two kinds of this group stays in one namespace, or has a grant. */
+  readonly permits: (from: Reference['from'], to: Omit<Reference['to'], 'group'>) => boolean;
 }
 
 /** An object that refers to the Seaweed. */
@@ -73,4 +76,6 @@ export interface IamResults {
   readonly results: Results;
   /** Something that no result covers is left to do, such as revoking the key of an object that has gone. */
   readonly isUnfinished?: boolean;
+  /** Each becomes a Warning Event on the Seaweed, once. */
+  readonly warnings?: Result['warnings'];
 }

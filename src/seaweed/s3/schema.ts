@@ -30,6 +30,8 @@ interface Rules<Spec> {
   /** The field of the spec that names the Seaweed. */
   readonly referenceField: 'seaweedRef' | 'clusterRef';
   readonly defaultReclaimPolicy: ReclaimPolicy;
+  /** Such an object stays with its first Seaweed, and only its own deletion with `Delete` removes the data. */
+  readonly holdsData?: boolean;
   /** The condition types that the kind's reconciler sets. One that a result leaves out is removed. */
   readonly conditionTypes?: readonly string[];
   /** What is wrong beyond the schema. Each problem begins with the path of a field. */

@@ -33,7 +33,7 @@ function setAmong(names: readonly string[], path: string, raw: unknown): string[
 }
 
 /** The fields of `raw`, at any depth, that the schema left out of `read`. */
-function unknownIn(path: string, raw: unknown, read: unknown): string[] {
+export function unknownIn(path: string, raw: unknown, read: unknown): string[] {
   return Object.entries(fieldsOf(raw)).flatMap(([name, value]) => {
     const field = Array.isArray(raw) ? `${path}[${name}]` : `${path}.${name}`;
     if (Object.hasOwn(fieldsOf(read), name)) return unknownIn(field, value, fieldsOf(read)[name]);

@@ -107,7 +107,7 @@ function* portProblems({ master, volume, volumeTopology = {}, filer, s3, admin, 
   }
 }
 
-function fieldAt(steps: readonly PropertyKey[]): string {
+export function fieldAt(steps: readonly PropertyKey[]): string {
   return `spec${steps.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`)).join('')}`;
 }
 

@@ -106,6 +106,7 @@ export const Buckets = s3Kind({
   description: 'An S3 bucket in a SeaweedFS cluster.',
   referenceField: 'clusterRef',
   defaultReclaimPolicy: 'Retain',
+  holdsData: true,
   spec,
   problemsIn,
   status: {
