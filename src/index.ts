@@ -33,6 +33,9 @@ export { type ObjectEvent, ObjectEvents, Pods } from './resources/workloads.js';
 export { parseQuantity } from './resources/quantity.js';
 export { compileSelector, labelSelector } from './resources/selectors.js';
 
+// Certificates
+export { type CertificateOrder, issueCertificate, type KeyPair } from './system/certificates.js';
+
 // Reading and writing
 export { Cache } from './kube/cache.js';
 export { Warnings } from './kube/events.js';

@@ -173,6 +173,12 @@ seaweed:
     - { apiGroups: [''], resources: [events], verbs: [list] }
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
+    # For the keys and certificates of spec.tls and spec.securityConfig.
+    - { apiGroups: [''], resources: [secrets], verbs: *manage }
+    # For spec.tls, where cert-manager issues the certificate.
+    - { apiGroups: &certManager [cert-manager.io], resources: [certificates], verbs: [list, create, patch, delete] }
+    - { apiGroups: *certManager, resources: [certificates/status], verbs: [patch] }
+    - { apiGroups: *certManager, resources: [issuers, clusterissuers], verbs: [get] }
     # To see whether the SeaweedFS operator is running.
     - apiGroups: [coordination.k8s.io]
       resources: [leases]

@@ -39,6 +39,9 @@ import {
 import { notReady, readinessOf } from './plan/readiness.js';
 import { claimResizingOf, sharedDiskProblems } from './plan/storage.js';
 import { isUpgrading } from './plan/workload.js';
+import { SECURED } from './security/condition.js';
+import { reconcileSecurity } from './security/reconcile.js';
+import { withSecurityStatus } from './security/status.js';
 import { secretsReadBy } from './spec/inputs.js';
 import type { ValidSeaweed } from './spec/schema.js';
 import { TooManyReplicas } from './spec/size.js';
@@ -128,7 +131,6 @@ async function deploy(
 ): Promise<ReconcileResult> {
   const { owner } = observed;
   const now = Date.now();
-  await findUnlabelled(api, desiredStateOf(validated, observed, now).wanted, observed);
   const desired = desiredStateOf(validated, observed, now);
   const { seaweed, migration } = desired;
   const plan = planOf(desired, observed);
@@ -172,6 +174,20 @@ async function deploy(
   };
 }
 
+/** Keys and certificates come first, because they decide what the pod templates hold. */
+async function deploySecured(
+  validated: ValidSeaweed,
+  observed: ObservedState,
+  context: ReconcileContext,
+): Promise<ReconcileResult> {
+  await findUnlabelled(context.api, desiredStateOf(validated, observed, Date.now()).wanted, observed);
+  const security = await reconcileSecurity(validated, observed, context);
+  if (security.is === 'applied') return withSecurityStatus(await deploy(security.seaweed, observed, context), security);
+  const condition = notReady(security.problem.reason, security.problem.message);
+  const conditions = [condition, { ...condition, type: SECURED }];
+  return { ...deferred(observed.owner, condition, RETRY_MS), conditions, isBehind: observed.owned().length > 0 };
+}
+
 async function reconcileChildren(ref: Ref, context: ReconcileContext): Promise<ReconcileResult | undefined> {
   const owner = await context.api.get(Seaweeds, ref);
   if (!owner || owner.metadata.deletionTimestamp) return undefined;
@@ -189,7 +205,7 @@ async function reconcileChildren(ref: Ref, context: ReconcileContext): Promise<R
     if (latest.is === 'refused') return refused(observed.owner, latest);
     for (const name of secretsReadBy(latest.seaweed.spec)) context.watchSecret({ name, namespace: key.namespace });
     const inputs = await inputsOf(context.api, latest.seaweed, observed);
-    return await deploy({ ...latest.seaweed, inputs }, observed, context);
+    return await deploySecured({ ...latest.seaweed, inputs }, observed, context);
   } catch (error) {
     const blocker = error instanceof TooManyReplicas ? error.message : refusalIn(error);
     return deferred(owner, notReady('Blocked', blocker), RETRY_MS);

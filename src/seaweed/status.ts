@@ -5,7 +5,7 @@ import { MANAGED } from './plan/operator.js';
 import type { Counts } from './plan/readiness.js';
 
 /** These reasons occur in healthy operation, so they cause no Event. */
-const ROUTINE_REASONS = ['NotReady', 'Waiting', 'Scheduled', 'StoreUnknown'];
+const ROUTINE_REASONS = ['NotReady', 'Waiting', 'Applying', 'Scheduled', 'StoreUnknown'];
 /** Conditions with negative polarity: `True` means trouble or an outage. */
 const NEGATIVE_POLARITY = ['Draining', 'Migrating'];
 

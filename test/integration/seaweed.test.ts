@@ -301,7 +301,7 @@ describe.concurrent('a Seaweed', () => {
         /spec\.volume.*tolerations/,
       ],
       [{ volume: { tolerations: [{ kee: 'a' }] } }, 'InvalidSpec', /spec\.volume.*kee/],
-      [{ volume: { tolerations: null }, tls: { enabled: true } }, 'SecurityUnsupported', /spec\.tls\.enabled/],
+      [{ volume: { tolerations: null }, tls: { mutual: true } }, 'SecurityUnsupported', /spec\.tls\.mutual/],
     ]) {
       const ready = condition(await change(object, spec), 'Ready');
       expect(ready).toMatchObject({ status: 'False', reason, message: expect.stringMatching(field) });

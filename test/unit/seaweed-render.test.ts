@@ -197,10 +197,10 @@ describe('an invalid spec', () => {
   });
 
   test.each([
-    ['spec.tls.enabled', { tls: { enabled: true } }],
-    ['spec.securityConfig.jwtSigning.filerRead', { securityConfig: { jwtSigning: { filerRead: true } } }],
+    ['spec.tls.later', { tls: { enabled: true, later: true } }],
+    ['spec.securityConfig.jwtSigning.later', { securityConfig: { jwtSigning: { later: true } } }],
     ['spec.securityConfig.later', { securityConfig: { later: {} } }],
-  ])('is one that asks for %s', (field, changes) => {
+  ])('is one that asks for the unknown %s', (field, changes) => {
     expect(read(specWith(changes))).toMatchObject({
       reason: 'SecurityUnsupported',
       message: expect.stringContaining(field),

@@ -2,6 +2,7 @@ import { examples, type Verdict } from '../../index.js';
 import { Jobs, type Live, type Seaweed } from '../kinds.js';
 import { BALANCE_SCHEDULE } from '../labels.js';
 import { saveClaimNameOf } from '../render/migration.js';
+import { SECURED } from '../security/condition.js';
 import { durabilityOf } from '../spec/durability.js';
 import { ineffectiveFieldsIn } from '../spec/ineffective.js';
 import { hasGroups } from '../spec/pools.js';
@@ -15,6 +16,7 @@ import type { Drain } from './scaling.js';
 export const CONDITION_TYPES = [
   'Ready',
   'Supported',
+  SECURED,
   'StorageSettled',
   'FilerDurable',
   'AdminProtected',

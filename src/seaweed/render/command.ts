@@ -1,3 +1,4 @@
+import { podSecurityOf } from '../security/pods.js';
 import { MASTER_PORT } from '../spec/ports.js';
 import type { Common, ValidSeaweed } from '../spec/schema.js';
 import { ordinals } from './child.js';
@@ -34,6 +35,9 @@ export function mastersOf(seaweed: ValidSeaweed): string {
     .map((i) => addressOf(seaweed, `${seaweed.name}-master`, i, MASTER_PORT))
     .join(',');
 }
+
+/** weed as a Job runs it, with the Seaweed's keys and certificates. */
+export const weedOf = (seaweed: ValidSeaweed): string => ['weed', ...podSecurityOf(seaweed).flags].join(' ');
 
 export const inShell = (script: string): string[] => ['/bin/sh', '-ec', script];
 

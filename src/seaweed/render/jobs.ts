@@ -1,11 +1,12 @@
 import { digestOf } from '../../index.js';
 import { CronJobs, Jobs } from '../kinds.js';
 import { labelsOf } from '../labels.js';
+import { podSecurityOf } from '../security/pods.js';
 import { VOLUME_PORT } from '../spec/ports.js';
 import type { Common, ValidSeaweed } from '../spec/schema.js';
-import { type Child, type Fields, ordinals, type PodTemplate, type PodVolume } from './child.js';
-import { addressOf, inShell, mastersOf, quoted } from './command.js';
-import { imageOf, sharedPodSpecOf } from './pod.js';
+import { type Child, type Fields, ordinals, type PodTemplate } from './child.js';
+import { addressOf, inShell, mastersOf, quoted, weedOf } from './command.js';
+import { imageOf, type Mount, sharedPodSpecOf } from './pod.js';
 
 /** weed spends at least ten seconds on each volume that it moves. */
 const JOB_DEADLINE_SECONDS = 6 * 3600;
@@ -16,7 +17,7 @@ const FAILURES = '/error: |^unknown command|^flag provided but not defined/';
 
 /** Runs commands of `weed shell`, and fails if one does. The commands and `options` are quoted already. */
 export function weedShell(seaweed: ValidSeaweed, commands: string, options = '', failures = FAILURES): string {
-  const shell = `weed shell -master=${mastersOf(seaweed)}${options && ` ${options}`} 2>&1 || echo 'error: weed shell failed'`;
+  const shell = `${weedOf(seaweed)} shell -master=${mastersOf(seaweed)}${options && ` ${options}`} 2>&1 || echo 'error: weed shell failed'`;
   return `printf '%s\\n' ${commands} | { ${shell}; } | awk '{ print } ${failures} { failed = 1 } END { exit failed }'`;
 }
 
@@ -63,7 +64,7 @@ interface JobPod {
   readonly basedOn: Common;
   readonly memoryLimit: string;
   readonly container?: Fields;
-  readonly volumes?: readonly PodVolume[];
+  readonly mounts?: readonly Mount[];
 }
 
 /** A Job that is not retried. By default its pod uses the masters' image and scheduling settings. */
@@ -71,9 +72,18 @@ export function jobSpecOf(
   seaweed: ValidSeaweed,
   component: string,
   script: string,
-  { basedOn, memoryLimit, container: more, volumes }: JobPod = { basedOn: seaweed.spec.master, memoryLimit: '512Mi' },
+  { basedOn, memoryLimit, container: more, mounts: own = [] }: JobPod = {
+    basedOn: seaweed.spec.master,
+    memoryLimit: '512Mi',
+  },
 ): Fields {
   const { labels, annotations, imagePullPolicy } = seaweed.spec;
+  const mounts = [...own, ...podSecurityOf(seaweed).mounts];
+  const volumeMounts = mounts.map(({ name, mountPath, readOnly }) => ({
+    name,
+    mountPath,
+    ...(readOnly && { readOnly }),
+  }));
   const container = {
     name: component,
     image: imageOf(seaweed, basedOn),
@@ -83,6 +93,7 @@ export function jobSpecOf(
     // A namespace with a ResourceQuota rejects pods without these.
     resources: { requests: { cpu: '10m', memory: '64Mi' }, limits: { cpu: '1', memory: memoryLimit } },
     terminationMessagePolicy: 'FallbackToLogsOnError',
+    ...(mounts.length > 0 && { volumeMounts }),
     ...more,
   };
   return {
@@ -95,7 +106,7 @@ export function jobSpecOf(
         restartPolicy: 'Never',
         enableServiceLinks: false,
         containers: [container],
-        ...(volumes && { volumes }),
+        ...(mounts.length > 0 && { volumes: mounts.map(({ name, source }) => ({ name, ...source })) }),
       },
     },
   };

@@ -1,6 +1,7 @@
+import { isSecured, settingsOf } from '../security/settings.js';
 import { FILER_PORT } from '../spec/ports.js';
 import type { ValidSeaweed } from '../spec/schema.js';
-import { addressOf, mastersOf, quoted } from './command.js';
+import { addressOf, mastersOf, quoted, weedOf } from './command.js';
 import { weedShell } from './jobs.js';
 
 // The shell scripts that save and load a filer's metadata. Either can be killed at any point and run again. The Job's
@@ -22,10 +23,17 @@ const FILER_CONF = '/etc/seaweedfs/filer.conf';
 const addressesOf = (seaweed: ValidSeaweed, ordinals: readonly number[]): string[] =>
   ordinals.map((ordinal) => addressOf(seaweed, `${seaweed.name}-filer`, ordinal, FILER_PORT));
 
+/** Whether a filer answers, and has a path. A secured filer may want a token, which wget cannot make. */
+function servesOf(seaweed: ValidSeaweed): string {
+  const get = 'wget -q -t 1 -T 3 -O /dev/null';
+  if (!isSecured(seaweed.security ?? settingsOf(seaweed.spec))) return `serves() { ${get} "http://$1$2?limit=1"; }`;
+  return `serves() { ${get} "http://$1/healthz" && { [ $2 = / ] || on $1 "fs.meta.cat $2" > /dev/null; }; }`;
+}
+
 function functionsOf(seaweed: ValidSeaweed): string {
   return `
 fail() { echo "error: $1"; exit 1; }
-serves() { wget -q -t 1 -T 3 -O /dev/null "http://$1$2?limit=1"; }
+${servesOf(seaweed)}
 on() { at=$1; shift; ${weedShell(seaweed, '"$@"', '-filer="$at"', FAILURES)}; }
 soon() { tries=${CHECKS}; until "$@"; do tries=$((tries - 1)); [ $tries -gt 0 ] || return 1; sleep 1; done; }
 child=
@@ -47,7 +55,7 @@ follow() {
   [ -z "$child" ] || { kill -9 $child; wait $child || :; }
   filer=$1
   : > log
-  weed -logtostderr=true filer.meta.backup -config=filer.toml -filer=$filer $2 >> log 2>&1 &
+  ${weedOf(seaweed)} -logtostderr=true filer.meta.backup -config=filer.toml -filer=$filer $2 >> log 2>&1 &
   child=$!
   await '^I.* streaming from '
   # The copy has caught up when it shows a change that is made now.
@@ -89,7 +97,7 @@ load() {
 }
 [ -e ${quoted(`${SAVE_PATH}/${id}/complete`)} ] || fail 'the claim holds no complete save'
 cd ${quoted(`${SAVE_PATH}/${id}`)}
-weed -logtostderr=true filer -ip=127.0.0.1 -port=${FILER_PORT} -filerGroup=troupe-save -master=${mastersOf(seaweed)} > log 2>&1 &
+${weedOf(seaweed)} -logtostderr=true filer -ip=127.0.0.1 -port=${FILER_PORT} -filerGroup=troupe-save -master=${mastersOf(seaweed)} > log 2>&1 &
 child=$!
 until serves $saved /; do kill -0 $child 2>/dev/null || fail "cannot open the save: $(grep '^F' log | tail -n 1)"; sleep 1; done
 # Its rules, such as readOnly and ttl, would apply to the entries that are loaded after it.

@@ -28,16 +28,14 @@ function jobOf(seaweed: ValidSeaweed, component: string, script: string, contain
     basedOn: filer ?? master,
     // Both open a LevelDB store, whose caches alone can take 400 MB.
     memoryLimit: '2Gi',
-    container: {
-      volumeMounts: [
-        { name: 'save', mountPath: SAVE_PATH },
-        { name: 'tmp', mountPath: '/tmp' },
-      ],
-      ...container,
-    },
-    volumes: [
-      { name: 'save', persistentVolumeClaim: { claimName: saveClaimNameOf(seaweed) } },
-      { name: 'tmp', emptyDir: {} },
+    container,
+    mounts: [
+      {
+        name: 'save',
+        mountPath: SAVE_PATH,
+        source: { persistentVolumeClaim: { claimName: saveClaimNameOf(seaweed) } },
+      },
+      { name: 'tmp', mountPath: '/tmp', source: { emptyDir: {} } },
     ],
   });
   const name = `${seaweed.name}-${component}-${digestOf([immutable, filer]).slice(0, DIGEST_LENGTH)}`;

@@ -1,6 +1,7 @@
 import { digestOf } from '../../index.js';
 import type { LiveContainer } from '../kinds.js';
 import { INPUT_PREFIX, type Labels } from '../labels.js';
+import { podSecurityOf } from '../security/pods.js';
 import type { Input } from '../spec/inputs.js';
 import { type Common, type ValidSeaweed, withoutUndefined } from '../spec/schema.js';
 import type { Fields, PodTemplate, PodVolume } from './child.js';
@@ -86,9 +87,10 @@ export function sharedPodSpecOf({ spec }: ValidSeaweed, own: Common): Fields {
 function probeOf(
   { component, ports, settings, probeActions }: Server,
   which: 'readiness' | 'liveness',
+  path?: string,
 ): Fields | undefined {
   const probes = PROBES[component];
-  const action = 'path' in probes && ports.http ? httpGet(probes.path, ports.http) : probeActions?.[which];
+  const action = 'path' in probes && ports.http ? httpGet(path ?? probes.path, ports.http) : probeActions?.[which];
   if (!action) return undefined;
   const [initialDelaySeconds, timeoutSeconds, periodSeconds, successThreshold, failureThreshold] = probes[which];
   return {
@@ -101,6 +103,7 @@ function probeOf(
 function containerOf(seaweed: ValidSeaweed, server: Server): LiveContainer & Fields {
   const { component, settings: own } = server;
   const { volumeMounts: theirs = [] } = own;
+  const security = podSecurityOf(seaweed, component);
   const ours = server.mounts
     .filter((mount) => !theirs.some(({ mountPath }) => mountPath === mount.mountPath))
     .map(({ name, mountPath, subPath, readOnly }) => ({ name, mountPath, subPath, readOnly }));
@@ -109,7 +112,7 @@ function containerOf(seaweed: ValidSeaweed, server: Server): LiveContainer & Fie
     name: component,
     image: imageOf(seaweed, own),
     imagePullPolicy: own.imagePullPolicy || seaweed.spec.imagePullPolicy || undefined,
-    command: commandOf(seaweed, own, [component, ...server.flags], server.prologue),
+    command: commandOf(seaweed, own, [...security.flags, component, ...server.flags], server.prologue),
     // What a prologue prints before it fails then shows in the pod's status.
     ...(server.prologue && { terminationMessagePolicy: 'FallbackToLogsOnError' }),
     env: [...(own.env ?? []), ...OWN_ENV],
@@ -117,21 +120,23 @@ function containerOf(seaweed: ValidSeaweed, server: Server): LiveContainer & Fie
     resources: { requests: forContainer(own.requests), limits: forContainer(own.limits) },
     volumeMounts: [...ours, ...theirs],
     securityContext: own.containerSecurityContext,
-    readinessProbe: probeOf(server, 'readiness'),
-    livenessProbe: probeOf(server, 'liveness'),
+    readinessProbe: probeOf(server, 'readiness', security.probePath),
+    livenessProbe: probeOf(server, 'liveness', security.probePath),
   };
 }
 
 /** The template that the SeaweedFS operator would write. A change to this function restarts every pod. */
-function operatorTemplateOf(seaweed: ValidSeaweed, server: Server): PodTemplate {
+function operatorTemplateOf(seaweed: ValidSeaweed, plain: Server): PodTemplate {
   const { spec } = seaweed;
+  const security = podSecurityOf(seaweed, plain.component);
+  const server = { ...plain, mounts: [...plain.mounts, ...security.mounts] };
   const own = server.settings;
   const hostNetwork = own.hostNetwork ?? spec.hostNetwork;
   const volumes = server.mounts.flatMap(({ name, source }) => (source ? [{ name, ...source }] : []));
   return {
     metadata: {
       labels: { ...spec.labels, ...own.labels, ...server.labels },
-      annotations: { ...spec.annotations, ...own.annotations },
+      annotations: { ...spec.annotations, ...own.annotations, ...security.annotations },
     },
     spec: {
       ...sharedPodSpecOf(seaweed, own),

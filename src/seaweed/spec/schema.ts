@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { type AppliedSecurity, securityConfig, tls } from '../security/settings.js';
 import { between, flag, oneOf, quantity, text, textWhere } from './fields.js';
 
 const PRESERVED = { 'x-kubernetes-preserve-unknown-fields': true };
@@ -212,14 +213,20 @@ export const spec = z.object({
   metricsAddress: literal.optional(),
   enablePVReclaim: flag,
   pvReclaimPolicy: text,
-  // Troupe does not implement these. They are stored whole, and a condition names them.
+  // Troupe does not implement this. It is stored whole, and a condition names it.
   backup: opaque.optional(),
+  tls: tls.optional(),
+  securityConfig: securityConfig.optional(),
+});
+
+/** What the CRD declares. Stored Seaweeds may hold anything in these fields, and a schema would prune it. */
+export const storedSpec = spec.extend({
+  admin: opaque.optional(),
+  worker: opaque.optional(),
+  sftp: opaque.optional(),
   tls: opaque.optional(),
   securityConfig: opaque.optional(),
 });
-
-/** What the CRD declares. Stored Seaweeds may hold anything in these three, and a schema would prune it. */
-export const storedSpec = spec.extend({ admin: opaque.optional(), worker: opaque.optional(), sftp: opaque.optional() });
 
 export type Spec = z.infer<typeof spec>;
 export type Common = z.infer<typeof common>;
@@ -250,6 +257,8 @@ export interface ValidSeaweed {
   readonly spec: Spec & { readonly image: string; readonly master: Master };
   /** The Secrets and ConfigMaps that its pods read, once they are observed. */
   readonly inputs?: Inputs;
+  /** What the pods have now, on their way to what the spec asks for. By default they have just that. */
+  readonly security?: AppliedSecurity;
 }
 
 /** The members of `object` that are set, so that spreading it over defaults does not erase them. */

@@ -13,21 +13,6 @@ const COMPONENTS = ['master', 'volume', 'filer', 's3', 'admin', 'worker', 'sftp'
 const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
 export const isSet = (value: unknown): boolean => (Array.isArray(value) ? value.length > 0 : Boolean(value));
 
-/** The fields that ask for TLS or signed requests, including unknown fields of `securityConfig`. */
-export function securityIn(raw: unknown): string[] {
-  const { tls, securityConfig } = fieldsOf(raw);
-  const { jwtSigning, ...others } = fieldsOf(securityConfig);
-  const asked = (prefix: string, fields: Fields): string[] =>
-    Object.keys(fields)
-      .filter((field) => field !== 'expiresAfterSeconds' && isSet(fields[field]))
-      .map((field) => `${prefix}.${field}`);
-  return [
-    ...asked('spec.tls', { enabled: fieldsOf(tls).enabled }),
-    ...asked('spec.securityConfig.jwtSigning', fieldsOf(jwtSigning)),
-    ...asked('spec.securityConfig', others),
-  ];
-}
-
 function setAmong(names: readonly string[], path: string, raw: unknown): string[] {
   return names.filter((name) => isSet(fieldsOf(raw)[name])).map((name) => `${path}.${name}`);
 }
@@ -41,12 +26,19 @@ export function unknownIn(path: string, raw: unknown, read: unknown): string[] {
   });
 }
 
+/** The unknown fields of `tls` and `securityConfig`. They may limit rights, so they are never skipped. */
+export function unknownSecurityIn(raw: unknown): string[] {
+  return (['tls', 'securityConfig'] as const).flatMap((name) => {
+    const value = fieldsOf(raw)[name];
+    return unknownIn(`spec.${name}`, value, spec.shape[name].safeParse(value).data ?? value);
+  });
+}
+
 /** The fields that are set and that Troupe does not act on. */
 export function unsupportedFieldsIn(raw: unknown): string[] {
   const top = fieldsOf(raw);
   const groups = Object.entries(fieldsOf(top.volumeTopology));
   return [
-    ...securityIn(raw),
     ...setAmong([...NOT_IMPLEMENTED, ...WITHOUT_EFFECT], 'spec', top),
     ...COMPONENTS.flatMap((name) => setAmong(WITHOUT_EFFECT, `spec.${name}`, top[name])),
     ...groups.flatMap(([name, group]) => setAmong(WITHOUT_EFFECT, `spec.volumeTopology.${name}`, group)),

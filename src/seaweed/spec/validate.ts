@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { parseQuantity } from '../../index.js';
+import { securityProblems } from '../security/validate.js';
 import { hasGroups, hasHostPaths, poolsOf } from './pools.js';
 import {
   ADMIN_PORT,
@@ -13,7 +14,7 @@ import {
 } from './ports.js';
 import { hasEmbeddedS3, type Spec, spec as specSchema, type ValidSeaweed } from './schema.js';
 import { sizeProblemIn, totalSizeProblems } from './size.js';
-import { securityIn } from './unsupported.js';
+import { unknownSecurityIn } from './unsupported.js';
 
 /** The StatefulSet controller puts the name plus 11 characters into a pod label, which holds 63. */
 const MAX_WORKLOAD_NAME_LENGTH = 52;
@@ -121,7 +122,7 @@ export const invalid = (problems: readonly string[]): Refusal => ({
 export function validateSpec({ name, namespace }: Omit<ValidSeaweed, 'spec'>, raw: unknown): ValidationResult {
   const sizeProblem = sizeProblemIn(raw);
   if (sizeProblem) return invalid([sizeProblem]);
-  const security = securityIn(raw);
+  const security = unknownSecurityIn(raw);
   if (security.length > 0) {
     const message = `Troupe cannot provide ${security.join(', ')}, and deploys nothing without the security that was asked for`;
     return { is: 'refused', reason: 'SecurityUnsupported', message };
@@ -137,6 +138,7 @@ export function validateSpec({ name, namespace }: Omit<ValidSeaweed, 'spec'>, ra
     ...componentProblems(spec),
     ...storageProblems(name, spec),
     ...portProblems(spec),
+    ...securityProblems(spec),
     ...totalSizeProblems(name, spec),
   ];
   const { image, master } = spec;

@@ -1,0 +1,236 @@
+import { isSame, type KubeApi, readStored, type Ref, type Verdict } from '../../index.js';
+import { ConfigMaps, type Live, Pods } from '../kinds.js';
+import { CHILD_SELECTOR, INSTANCE } from '../labels.js';
+import { isGenerationObserved } from '../plan/changes.js';
+import type { ObservedState } from '../plan/observed-state.js';
+import { wasLeftToOperator } from '../plan/operator.js';
+import type { ValidSeaweed } from '../spec/schema.js';
+import { adoptedState, isTakingOver, requestsOn } from './adoption.js';
+import { CertManager, type Issuance } from './cert-manager.js';
+import { type Problem, SECURED, securedCondition, shortfallOf } from './condition.js';
+import { CONFIG_FILE, SECRET_ROLES, secretNameOf, type SecretRole } from './layout.js';
+import { identityIn } from './pem.js';
+import { configFilesOf, planSecurity, type SecurityPlan } from './plan.js';
+import { mountsSecret } from './pods.js';
+import { isRunning, isServing, laggardsIn, serversIn, stampIn } from './rollout.js';
+import { SecuritySecrets } from './secrets.js';
+import { isSecured, ROTATE_WITH_RESTARTS, type SecuritySettings, settingsOf } from './settings.js';
+import { type SecurityState, STATE_FILE, stateSchema } from './state.js';
+import { obstacleTo } from './switch.js';
+import { readToml } from './toml.js';
+
+/** For changes that no watch reports: a pod that has terminated, a cert-manager object. */
+const POLL_MS = 5000;
+
+interface SecurityContext {
+  readonly api: KubeApi;
+  readonly watchSecret: (secret: Ref) => void;
+}
+
+export type SecurityResult =
+  /** Nothing may be deployed. */
+  | { readonly is: 'blocked'; readonly problem: Problem }
+  | {
+      readonly is: 'applied';
+      /** With the security that its pods are to have now. */
+      readonly seaweed: ValidSeaweed;
+      readonly conditions: readonly Verdict[];
+      /** Why the Seaweed is not ready, even if its pods are. */
+      readonly shortfall?: Problem | undefined;
+      readonly revisitAfterMs?: number | undefined;
+    };
+
+const withSecurity = (
+  seaweed: ValidSeaweed,
+  { hasTls, lifetimes, unchecked, revisions }: SecurityState,
+): ValidSeaweed => ({
+  ...seaweed,
+  security: { hasTls, lifetimes, unchecked, revisions },
+});
+
+/** One pass over a Seaweed's security. The record is written first, so a pass can be interrupted anywhere. */
+class SecurityPass {
+  readonly #now = Date.now();
+  readonly #wanted: SecuritySettings;
+  readonly #servers: readonly Live[];
+  readonly #hasSpecChanged: boolean;
+
+  constructor(
+    private readonly api: KubeApi,
+    private readonly seaweed: ValidSeaweed,
+    private readonly observed: ObservedState,
+    private readonly secrets: SecuritySecrets,
+  ) {
+    this.#wanted = settingsOf(seaweed.spec);
+    this.#servers = serversIn(observed);
+    this.#hasSpecChanged = !isGenerationObserved(observed.owner);
+  }
+
+  async run(): Promise<SecurityResult> {
+    const { owner } = this.observed;
+    // The SeaweedFS operator may have changed the keys while it ran this Seaweed.
+    const stored = wasLeftToOperator(owner)
+      ? undefined
+      : readStored(stateSchema, this.secrets.files('state')?.[STATE_FILE]);
+    const known = stored ?? adoptedState(owner, this.#wanted, this.#servers, readToml(await this.#liveToml()));
+    const laggards = known.rollout ? await this.#laggardsAt(known) : [];
+    const isHeld = known.heldAt === owner.metadata.generation && isSame(known.requests, requestsOn(owner));
+    const before = {
+      ...known,
+      rollout: laggards.length > 0 ? known.rollout : undefined,
+      heldAt: isHeld ? known.heldAt : undefined,
+    };
+    if (!stored && isTakingOver(owner, this.#servers)) {
+      await this.#record(known);
+      return this.#resultOf({ state: known }, this.seaweed, laggards);
+    }
+    return this.#advance(before, laggards);
+  }
+
+  async #advance(before: SecurityState, laggards: readonly string[]): Promise<SecurityResult> {
+    const { api, seaweed, observed, secrets } = this;
+    const wanted = before.heldAt === undefined ? this.#wanted : before;
+    const isExpected = seaweed.spec.tls?.issuerRef !== undefined || secrets.isFromCertManager('server');
+    const certManager = await CertManager.read(api, observed.owner, seaweed, isExpected);
+    const conflict = this.#conflictAt(before, certManager);
+    if (conflict) return { is: 'blocked', problem: conflict };
+    const issuance = wanted.hasTls ? await this.#issuanceFrom(certManager, before) : undefined;
+    if (issuance?.is === 'unavailable' && this.#servers.length === 0)
+      return { is: 'blocked', problem: issuance.problem };
+
+    const obstacle =
+      before.hasTls === wanted.hasTls ? undefined : obstacleTo(withSecurity(seaweed, before), observed, this.#now);
+    const plan = await planSecurity(before, {
+      ...{ seaweed, wanted, issuance, obstacle, now: this.#now, hasSpecChanged: this.#hasSpecChanged },
+      ...{ server: secrets.files('server'), ca: secrets.files('ca'), requests: requestsOn(observed.owner) },
+      pods: this.#servers.length === 0 ? 'none' : isServing(this.#servers) ? 'serving' : 'idle',
+      mayRestart: observed.owner.metadata.annotations?.[ROTATE_WITH_RESTARTS] === 'true',
+    });
+    await this.#write(plan, certManager);
+    const isOver = !wanted.hasTls && !plan.state.hasTls && !plan.state.rollout && plan.state.unchecked.length === 0;
+    if (isOver) await this.#prune(plan.state, certManager);
+    if (isOver && !isSecured(plan.state) && !isSecured(this.#wanted)) return { is: 'applied', seaweed, conditions: [] };
+    const isSameStep = isSame(withSecurity(seaweed, before).security, withSecurity(seaweed, plan.state).security);
+    return this.#resultOf(
+      plan,
+      obstacle && plan.blocker === obstacle ? obstacle.seaweed : seaweed,
+      isSameStep ? laggards : [],
+    );
+  }
+
+  /** Old versions of the SeaweedFS operator keep the file in a ConfigMap. */
+  async #liveToml(): Promise<string | undefined> {
+    const { name, namespace } = this.seaweed;
+    const files =
+      this.secrets.files('config') ??
+      (await this.api.get(ConfigMaps, { name: secretNameOf(name, 'config'), namespace }))?.data;
+    return files?.[CONFIG_FILE];
+  }
+
+  async #laggardsAt(state: SecurityState): Promise<string[]> {
+    const { name, namespace } = this.seaweed;
+    const pods = await this.api.list(Pods, { namespace, labelSelector: `${CHILD_SELECTOR},${INSTANCE}=${name}` });
+    return laggardsIn(withSecurity(this.seaweed, state), this.#servers, pods);
+  }
+
+  #issuanceFrom(certManager: CertManager, { requests }: SecurityState): Promise<Issuance> {
+    const { certificates } = requestsOn(this.observed.owner);
+    const isRenewalAsked = certificates !== undefined && certificates !== requests.certificates;
+    return certManager.reconcile({ hasSpecChanged: this.#hasSpecChanged, isRenewalAsked });
+  }
+
+  /** A Secret that only happens to have one of the names is never overwritten. One that pods mount is the Seaweed's. */
+  #conflictAt({ hasTls, authority }: SecurityState, certManager: CertManager): Problem | undefined {
+    const { name, spec } = this.seaweed;
+    const isNewToTls = this.#wanted.hasTls && !hasTls && !authority && !certManager.writerOf('server');
+    const isUnclaimed: Record<SecretRole, boolean> = {
+      state:
+        this.secrets.files('state')?.[STATE_FILE] === undefined &&
+        !this.#servers.some((each) => stampIn(each).hasConfig),
+      config: !this.secrets.isOwned('state') && !this.#servers.some((each) => stampIn(each).hasConfig),
+      server: isNewToTls,
+      ca: isNewToTls && !spec.tls?.issuerRef && !certManager.writerOf('ca'),
+    };
+    const role = SECRET_ROLES.find((each) => isUnclaimed[each] && this.secrets.isUnrelated(each));
+    if (!role) return undefined;
+    const message = `The Secret ${secretNameOf(name, role)} exists already, and is not this Seaweed's. Delete it, or label it ${INSTANCE}=${name} to have it used`;
+    return { reason: 'Blocked', message };
+  }
+
+  #record(state: SecurityState): Promise<void> {
+    const text = this.secrets.files('state')?.[STATE_FILE];
+    const isCurrent = isSame(readStored(stateSchema, text), state);
+    return this.secrets.write('state', { [STATE_FILE]: isCurrent ? text : JSON.stringify(state) });
+  }
+
+  async #write({ state, server, ca }: SecurityPlan, certManager: CertManager): Promise<void> {
+    const { secrets } = this;
+    await this.#record(state);
+    if (server) await secrets.write('server', server);
+    if (ca && !certManager.writerOf('ca')) await secrets.write('ca', ca);
+    const config = secrets.files('config');
+    if (config ?? isSecured(state)) await secrets.write('config', configFilesOf(state, config, this.#hasSpecChanged));
+  }
+
+  /** Runs when every workload is without TLS. A Secret that some other pod still mounts stays. */
+  async #prune(state: SecurityState, certManager: CertManager): Promise<void> {
+    const { api, secrets, seaweed } = this;
+    const isInUse = isSecured(state) || isSecured(this.#wanted);
+    const roles = SECRET_ROLES.filter(
+      (role) => secrets.isOwned(role) && (role === 'server' || role === 'ca' || !isInUse),
+    );
+    await certManager.remove();
+    if (roles.length === 0) return;
+    const pods = (await api.list(Pods, { namespace: seaweed.namespace })).filter(isRunning);
+    const users = [...pods, ...this.observed.owned().map(({ live }) => live.spec?.template)];
+    for (const role of roles) {
+      if (!users.some((each) => mountsSecret(each, secretNameOf(seaweed.name, role)))) await secrets.remove(role);
+    }
+  }
+
+  #resultOf(
+    { state, blocker, warning }: SecurityPlan,
+    seaweed: ValidSeaweed,
+    laggards: readonly string[],
+  ): SecurityResult {
+    const file = readToml(this.secrets.files('config')?.[CONFIG_FILE]);
+    const leaf = identityIn(this.secrets.files('server'), this.#now);
+    const hasPlainGateways = file !== undefined && !file.securesGateways;
+    const report = {
+      state,
+      wanted: this.#wanted,
+      blocker,
+      warning,
+      laggards,
+      expiresAt: leaf?.expiresAt,
+      hasPlainGateways,
+    };
+    const shortfall = shortfallOf(report);
+    return {
+      is: 'applied',
+      seaweed: withSecurity(seaweed, state),
+      conditions: [securedCondition(report)],
+      shortfall,
+      revisitAfterMs: state.heldAt === undefined && (shortfall ?? warning) ? POLL_MS : undefined,
+    };
+  }
+}
+
+/** Writes a Seaweed's keys and certificates, and says what its pods are to have now. */
+export async function reconcileSecurity(
+  seaweed: ValidSeaweed,
+  observed: ObservedState,
+  { api, watchSecret }: SecurityContext,
+): Promise<SecurityResult> {
+  const { owner } = observed;
+  const wasSecured =
+    owner.status?.conditions?.some(({ type }) => type === SECURED) ||
+    serversIn(observed)
+      .map(stampIn)
+      .some(({ hasTls, sections }) => hasTls || sections !== undefined);
+  // A plain Seaweed needs no right to Secrets.
+  if (!wasSecured && !isSecured(settingsOf(seaweed.spec))) return { is: 'applied', seaweed, conditions: [] };
+  for (const role of SECRET_ROLES)
+    watchSecret({ name: secretNameOf(seaweed.name, role), namespace: seaweed.namespace });
+  return new SecurityPass(api, seaweed, observed, await SecuritySecrets.read(api, owner)).run();
+}
