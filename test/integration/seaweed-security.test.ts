@@ -1,0 +1,160 @@
+import { X509Certificate } from 'node:crypto';
+import { describe, expect, test } from 'vitest';
+import { issueCertificate } from '../../src/index.js';
+import { condition, until, useFleet } from '../support/fleet.js';
+import * as o from '../support/objects.js';
+import { specWith } from '../support/seaweed.js';
+
+const fleet = useFleet({ members: 0 });
+const YEAR_MS = 365 * 86_400_000;
+const EVERYTHING = {
+  tls: { enabled: true },
+  securityConfig: { jwtSigning: { volumeWrite: true, volumeRead: true, filerWrite: true, filerRead: true } },
+};
+const COMPONENTS = ['master', 'volume', 'filer'];
+
+const inDefault = (apiVersion, kind) => (name, fields) => o.manifest(apiVersion, kind, `default/${name}`, fields);
+const seaweed = (name, changes) =>
+  inDefault('seaweed.seaweedfs.com/v1', 'Seaweed')(name, { spec: specWith({ filer: { replicas: 1 }, ...changes }) });
+const set = inDefault('apps/v1', 'StatefulSet');
+const secret = inDefault('v1', 'Secret');
+const certificate = inDefault('cert-manager.io/v1', 'Certificate');
+const recoded = (files, from, to) =>
+  Object.fromEntries(Object.entries(files).map(([name, text]) => [name, Buffer.from(text, from).toString(to)]));
+const filesIn = async (name) => recoded((await fleet.hub.expect(secret(name))).data, 'base64', 'utf8');
+const keysIn = async (name) => (await filesIn(`${name}-security-config`))['security.toml'].match(/(?<=")\S{43}=/g);
+const generationsOf = (name) =>
+  Promise.all(COMPONENTS.map(async (each) => (await fleet.hub.get(set(`${name}-${each}`))).metadata.generation));
+const volumesOf = async (name) => (await fleet.hub.get(set(name))).spec.template.spec.volumes?.map((each) => each.name);
+const annotate = (object, annotations) => fleet.hub.patch(object, { metadata: { annotations } });
+
+/** Stands in for the nodes until the Seaweed is ready, and `isDone` holds. */
+function rollOut(object, isDone = () => true) {
+  const { hub } = fleet;
+  const { name } = object.metadata;
+  const step = async () => {
+    for (const component of COMPONENTS) {
+      const live = await hub.get(set(`${name}-${component}`));
+      if (live && live.status.observedGeneration !== live.metadata.generation) await hub.markReady(live);
+    }
+    if (!(await isDone())) return false;
+    const live = await hub.get(object);
+    const ready = condition(live, 'Ready');
+    if (ready?.status !== 'True') throw new Error(ready?.message);
+    return ready.observedGeneration === live.metadata.generation;
+  };
+  return until(`${name} is rolled out`, step);
+}
+
+async function bringUp(object) {
+  await fleet.hub.put(object);
+  await rollOut(object);
+  return object;
+}
+
+async function issued(name) {
+  const ca = await issueCertificate({ commonName: `${name} CA`, lifetimeMs: YEAR_MS });
+  const leaf = await issueCertificate({ commonName: name, lifetimeMs: YEAR_MS, issuer: ca });
+  return { 'ca.crt': ca.certificate, 'tls.crt': leaf.certificate, 'tls.key': leaf.key };
+}
+
+describe.concurrent('a secured Seaweed', () => {
+  test('gets its Secrets back when they are deleted or damaged, with the same keys and CA and no restart', async () => {
+    const { hub } = fleet;
+    const object = await bringUp(seaweed('kept', EVERYTHING));
+    await hub.expectCondition(object, 'Secured', { status: 'True', reason: 'Secured' });
+    const read = async () => [await keysIn('kept'), await filesIn('kept-ca'), await generationsOf('kept')];
+    const before = await read();
+    const [keys, ca] = before;
+    expect(new Set(keys).size).toBe(4);
+
+    for (const name of ['security-config', 'server-tls', 'ca', 'security-state']) {
+      await hub.delete(secret(`kept-${name}`));
+      await hub.expect(secret(`kept-${name}`));
+    }
+    const data = recoded({ 'tls.crt': 'damaged' }, 'utf8', 'base64');
+    await hub.patch(secret('kept-server-tls'), { data });
+    await hub.expect(secret('kept-server-tls'), 'is repaired', (live) => live.data['tls.crt'] !== data['tls.crt']);
+    const server = await filesIn('kept-server-tls');
+    expect(server['ca.crt']).toBe(ca['tls.crt']);
+    expect(new X509Certificate(server['tls.crt']).verify(new X509Certificate(ca['tls.crt']).publicKey)).toBe(true);
+    expect(await read()).toEqual(before);
+
+    const published = JSON.stringify([await hub.get(object), await hub.list(set('any')), await hub.eventsAbout(object)]);
+    expect(keys.filter((key) => `${published}${fleet.replicas[0].child.log()}`.includes(key))).toEqual([]);
+  });
+
+  test('replaces its CA and its keys when it is asked to', async () => {
+    const { hub } = fleet;
+    const object = await bringUp(seaweed('rotated', EVERYTHING));
+    const [keys, old, generations] = [await keysIn('rotated'), await filesIn('rotated-server-tls'), await generationsOf('rotated')];
+
+    await annotate(object, { 'troupe.dev/rotate-certificates': '1' });
+    await hub.expectCondition(object, 'Secured', { status: 'True', reason: 'RotatingCA' });
+    const { 'tls.crt': next } = await filesIn('rotated-ca');
+    expect(await filesIn('rotated-server-tls')).toEqual({ ...old, 'ca.crt': old['ca.crt'] + next });
+    expect(await generationsOf('rotated')).toEqual(generations);
+    await annotate(object, { 'troupe.dev/rotate-with-restarts': 'true' });
+    await rollOut(object, async () => (await filesIn('rotated-server-tls'))['ca.crt'] === next);
+
+    await annotate(object, { 'troupe.dev/rotate-jwt-keys': '1' });
+    await hub.expectCondition(object, 'Secured', { status: 'False', message: /volumeWrite.* are not checked/ });
+    expect(await keysIn('rotated')).toEqual(keys);
+    await rollOut(object, async () => (await keysIn('rotated')).every((key) => !keys.includes(key)));
+    await hub.expectCondition(object, 'Secured');
+    expect(Object.keys(await filesIn('rotated-security-config'))).toEqual(['security.toml']);
+  });
+
+  test('is switched to TLS all at once, and loses its Secrets only when nothing mounts them', async () => {
+    const { hub } = fleet;
+    const object = await bringUp(seaweed('switched'));
+    await hub.patch(object, { spec: EVERYTHING });
+    await until('the last stage has TLS', async () => (await volumesOf('switched-filer'))?.includes('sw-tls'));
+    await rollOut(object);
+    await hub.patch(object, { spec: { tls: null, securityConfig: null } });
+    await hub.expectCondition(object, 'Secured', { reason: 'RestartingAllPods' });
+    expect(await hub.get(secret('switched-server-tls'))).toBeDefined();
+    await rollOut(object);
+    expect((await hub.list(secret('any'))).filter(({ metadata }) => metadata.name.startsWith('switched'))).toEqual([]);
+    expect(condition(await hub.get(object), 'Secured')).toBeUndefined();
+  });
+
+  test("does not overwrite someone else's Secret", async () => {
+    const { hub } = fleet;
+    await hub.put(secret('taken-ca', { stringData: { note: 'mine' } }), seaweed('taken', EVERYTHING));
+    await hub.expectCondition(seaweed('taken'), 'Ready', { reason: 'Blocked', message: /taken-ca exists already/ });
+    expect(await filesIn('taken-ca')).toEqual({ note: 'mine' });
+    expect(await hub.get(set('taken-master'))).toBeUndefined();
+  });
+
+  test('with an issuerRef says what it waits for, and never writes the Secret of cert-manager', async () => {
+    const { hub } = fleet;
+    const object = seaweed('issued', { tls: { enabled: true, issuerRef: { name: 'corp' } } });
+    await hub.put(object);
+    await hub.expectCondition(object, 'Ready', { reason: 'CertManagerMissing' });
+    expect(await hub.get(set('issued-master'))).toBeUndefined();
+
+    for (const kind of ['Certificate', 'Issuer']) {
+      const plural = `${kind.toLowerCase()}s`;
+      const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+      const versions = [{ name: 'v1', served: true, storage: true, schema, subresources: { status: {} } }];
+      const spec = { group: 'cert-manager.io', scope: 'Namespaced', names: { kind, plural }, versions };
+      await hub.put(o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', `${plural}.cert-manager.io`, { spec }));
+    }
+    await hub.expectCondition(object, 'Ready', { reason: 'IssuerMissing', message: /Issuer corp does not exist/ });
+    expect((await hub.get(certificate('issued-server'))).spec).toMatchObject({
+      secretName: 'issued-server-tls',
+      issuerRef: { name: 'corp', kind: 'Issuer', group: 'cert-manager.io' },
+    });
+    expect(await hub.get(secret('issued-server-tls'))).toBeUndefined();
+
+    const status = { conditions: [{ type: 'Ready', status: 'True' }] };
+    await hub.put(inDefault('cert-manager.io/v1', 'Issuer')('corp', { status }));
+    await hub.patch(certificate('issued-server'), { status }, '/status');
+    const written = await hub.put(secret('issued-server-tls', { stringData: await issued('issued') }));
+    await rollOut(object);
+    await annotate(object, { 'troupe.dev/rotate-certificates': '1' });
+    await hub.expectCondition(certificate('issued-server'), 'Issuing');
+    expect(await hub.get(secret('issued-server-tls'))).toEqual(written);
+  });
+});
