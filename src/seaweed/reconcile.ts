@@ -124,6 +124,15 @@ function requeueAfterMs({ drain, migration, turns }: DesiredState, shouldRetry: 
   return Math.min(RESYNC_MS, ...waits);
 }
 
+/** The faults of a spec that show only against the live objects, or in a dry run. */
+async function problemsWith(desired: DesiredState, observed: ObservedState, api: KubeApi): Promise<string[]> {
+  const children = [...planOf(desired, observed).children, ...upcomingChildrenOf(desired, observed.owner)];
+  return [
+    ...sharedDiskProblems(desired.wanted, observed),
+    ...(await new Writer(api, observed).dryRunTemplates(children)),
+  ];
+}
+
 async function deploy(
   validated: ValidSeaweed,
   observed: ObservedState,
@@ -136,8 +145,7 @@ async function deploy(
   const plan = planOf(desired, observed);
   const resizing = claimResizingOf(plan.children, observed);
   const writer = new Writer(api, observed);
-  const dryRunErrors = await writer.dryRunTemplates([...plan.children, ...upcomingChildrenOf(desired, owner)]);
-  const problems = [...sharedDiskProblems(desired.wanted, observed), ...dryRunErrors];
+  const problems = await problemsWith(desired, observed, api);
   if (problems.length > 0) {
     return { ...refused(owner, invalid(problems)), isBehind: hasPendingChange(desired, observed) };
   }
@@ -180,8 +188,15 @@ async function deploySecured(
   observed: ObservedState,
   context: ReconcileContext,
 ): Promise<ReconcileResult> {
-  await findUnlabelled(context.api, desiredStateOf(validated, observed, Date.now()).wanted, observed);
-  const security = await reconcileSecurity(validated, observed, context);
+  const desiredFor = (seaweed: ValidSeaweed): DesiredState => desiredStateOf(seaweed, observed, Date.now());
+  await findUnlabelled(context.api, desiredFor(validated).wanted, observed);
+  const validate = (seaweed: ValidSeaweed): Promise<string[]> =>
+    problemsWith(desiredFor(seaweed), observed, context.api);
+  const security = await reconcileSecurity(validated, observed, { ...context, validate });
+  if (security.is === 'invalid') {
+    const isBehind = hasPendingChange(desiredFor(validated), observed);
+    return { ...refused(observed.owner, invalid(security.problems)), isBehind };
+  }
   if (security.is === 'applied') return withSecurityStatus(await deploy(security.seaweed, observed, context), security);
   const condition = notReady(security.problem.reason, security.problem.message);
   const conditions = [condition, { ...condition, type: SECURED }];

@@ -80,14 +80,22 @@ describe.concurrent('a secured Seaweed', () => {
     expect(new X509Certificate(server['tls.crt']).verify(new X509Certificate(ca['tls.crt']).publicKey)).toBe(true);
     expect(await read()).toEqual(before);
 
-    const published = JSON.stringify([await hub.get(object), await hub.list(set('any')), await hub.eventsAbout(object)]);
+    const published = JSON.stringify([
+      await hub.get(object),
+      await hub.list(set('any')),
+      await hub.eventsAbout(object),
+    ]);
     expect(keys.filter((key) => `${published}${fleet.replicas[0].child.log()}`.includes(key))).toEqual([]);
   });
 
   test('replaces its CA and its keys when it is asked to', async () => {
     const { hub } = fleet;
     const object = await bringUp(seaweed('rotated', EVERYTHING));
-    const [keys, old, generations] = [await keysIn('rotated'), await filesIn('rotated-server-tls'), await generationsOf('rotated')];
+    const [keys, old, generations] = [
+      await keysIn('rotated'),
+      await filesIn('rotated-server-tls'),
+      await generationsOf('rotated'),
+    ];
 
     await annotate(object, { 'troupe.dev/rotate-certificates': '1' });
     await hub.expectCondition(object, 'Secured', { status: 'True', reason: 'RotatingCA' });
@@ -139,7 +147,9 @@ describe.concurrent('a secured Seaweed', () => {
       const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
       const versions = [{ name: 'v1', served: true, storage: true, schema, subresources: { status: {} } }];
       const spec = { group: 'cert-manager.io', scope: 'Namespaced', names: { kind, plural }, versions };
-      await hub.put(o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', `${plural}.cert-manager.io`, { spec }));
+      await hub.put(
+        o.manifest('apiextensions.k8s.io/v1', 'CustomResourceDefinition', `${plural}.cert-manager.io`, { spec }),
+      );
     }
     await hub.expectCondition(object, 'Ready', { reason: 'IssuerMissing', message: /Issuer corp does not exist/ });
     expect((await hub.get(certificate('issued-server'))).spec).toMatchObject({

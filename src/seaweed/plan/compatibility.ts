@@ -1,10 +1,11 @@
 import type { LivePodSpec } from '../kinds.js';
+import { canTalk, stampOn } from '../security/pods.js';
 import type { Workload } from './workload.js';
 
 // Some changes cannot be rolled out one pod at a time, because old and new pods cannot work together.
 
-const hasTls = (pod: LivePodSpec | undefined): boolean => pod?.volumes?.some(({ name }) => name === 'sw-tls') ?? false;
-const canTalk = (a: LivePodSpec | undefined, b: LivePodSpec | undefined): boolean => hasTls(a) === hasTls(b);
+/** A pod or a pod template. */
+type PodLike = { readonly spec: LivePodSpec } | undefined;
 
 /** How many masters a master's command names. */
 function peerCountOf(pod: LivePodSpec | undefined): number | undefined {
@@ -13,10 +14,12 @@ function peerCountOf(pod: LivePodSpec | undefined): number | undefined {
 }
 
 /** Masters that disagree on the number of peers could elect two leaders. */
-export function areIncompatible(a: LivePodSpec | undefined, b: LivePodSpec | undefined): boolean {
-  const [peersOfA, peersOfB] = [peerCountOf(a), peerCountOf(b)];
-  return !canTalk(a, b) || (peersOfA !== undefined && peersOfB !== undefined && peersOfA !== peersOfB);
+export function areIncompatible(a: PodLike, b: PodLike): boolean {
+  const [peersOfA, peersOfB] = [peerCountOf(a?.spec), peerCountOf(b?.spec)];
+  return (
+    !canTalk(stampOn(a), stampOn(b)) || (peersOfA !== undefined && peersOfB !== undefined && peersOfA !== peersOfB)
+  );
 }
 
 export const switchesTls = ({ child, live, isPending }: Workload): boolean =>
-  isPending && !canTalk(child.template?.spec, live?.spec?.template?.spec);
+  isPending && !canTalk(stampOn(child.template), stampOn(live?.spec?.template));

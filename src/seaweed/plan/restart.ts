@@ -89,7 +89,7 @@ export function podsToReplace({ child, live, pods, isRolling, isPending }: Workl
   if (!live || child.kind !== StatefulSets || !isRolling || isPending || manualStrategyOf(live)) return [];
   if (!['rolling', 'repair'].includes(live.metadata.labels?.[UPGRADE] ?? '')) return [];
   const outdated = pods.filter((pod) => isOutdated(pod, live) && !pod.metadata.deletionTimestamp);
-  const incompatible = outdated.filter((pod) => areIncompatible(pod.spec, live.spec?.template?.spec));
+  const incompatible = outdated.filter((pod) => areIncompatible(pod, live.spec?.template));
   if (incompatible.length > 0) return incompatible;
 
   // One at a time, and none once the new template fails. A new master may need a second one to become ready.

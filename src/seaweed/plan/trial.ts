@@ -30,7 +30,7 @@ function needsTrial(turn: Turn, observed: ObservedState): boolean {
   if (!isPending || wait) return isUnfinished(turn) && live.metadata.labels?.[UPGRADE] === 'trial';
   const serving = pods.filter((pod) => isServing(pod) && pod.spec.nodeName);
   const isProved = observed.related.pods.some((pod) => isServing(pod) && mainImageOf(pod.spec) === mainImageOf(spec));
-  return !isProved && serving.some((pod) => sizeOf(live) === 1 || areIncompatible(pod.spec, spec));
+  return !isProved && serving.some((pod) => sizeOf(live) === 1 || areIncompatible(pod, child.template));
 }
 
 /** The trial that keeps a workload's pods as they are, until it has passed. */

@@ -1,6 +1,6 @@
 import { isSame, type KubeApi, readStored, type Ref, type Verdict } from '../../index.js';
 import { ConfigMaps, type Live, Pods } from '../kinds.js';
-import { CHILD_SELECTOR, INSTANCE } from '../labels.js';
+import { INSTANCE } from '../labels.js';
 import { isGenerationObserved } from '../plan/changes.js';
 import type { ObservedState } from '../plan/observed-state.js';
 import { wasLeftToOperator } from '../plan/operator.js';
@@ -25,11 +25,14 @@ const POLL_MS = 5000;
 interface SecurityContext {
   readonly api: KubeApi;
   readonly watchSecret: (secret: Ref) => void;
+  /** Says why the Seaweed could not be deployed. Its Secrets must then not get ahead of its pods. */
+  readonly validate: (seaweed: ValidSeaweed) => Promise<string[]>;
 }
 
 export type SecurityResult =
   /** Nothing may be deployed. */
   | { readonly is: 'blocked'; readonly problem: Problem }
+  | { readonly is: 'invalid'; readonly problems: readonly string[] }
   | {
       readonly is: 'applied';
       /** With the security that its pods are to have now. */
@@ -56,7 +59,7 @@ class SecurityPass {
   readonly #hasSpecChanged: boolean;
 
   constructor(
-    private readonly api: KubeApi,
+    private readonly context: SecurityContext,
     private readonly seaweed: ValidSeaweed,
     private readonly observed: ObservedState,
     private readonly secrets: SecuritySecrets,
@@ -73,7 +76,7 @@ class SecurityPass {
       ? undefined
       : readStored(stateSchema, this.secrets.files('state')?.[STATE_FILE]);
     const known = stored ?? adoptedState(owner, this.#wanted, this.#servers, readToml(await this.#liveToml()));
-    const laggards = known.rollout ? await this.#laggardsAt(known) : [];
+    const laggards = known.rollout ? laggardsIn(withSecurity(this.seaweed, known), this.observed) : [];
     const isHeld = known.heldAt === owner.metadata.generation && isSame(known.requests, requestsOn(owner));
     const before = {
       ...known,
@@ -88,10 +91,10 @@ class SecurityPass {
   }
 
   async #advance(before: SecurityState, laggards: readonly string[]): Promise<SecurityResult> {
-    const { api, seaweed, observed, secrets } = this;
+    const { seaweed, observed, secrets } = this;
     const wanted = before.heldAt === undefined ? this.#wanted : before;
     const isExpected = seaweed.spec.tls?.issuerRef !== undefined || secrets.isFromCertManager('server');
-    const certManager = await CertManager.read(api, observed.owner, seaweed, isExpected);
+    const certManager = await CertManager.read(this.context.api, observed.owner, seaweed, isExpected);
     const conflict = this.#conflictAt(before, certManager);
     if (conflict) return { is: 'blocked', problem: conflict };
     const issuance = wanted.hasTls ? await this.#issuanceFrom(certManager, before) : undefined;
@@ -106,11 +109,14 @@ class SecurityPass {
       pods: this.#servers.length === 0 ? 'none' : isServing(this.#servers) ? 'serving' : 'idle',
       mayRestart: observed.owner.metadata.annotations?.[ROTATE_WITH_RESTARTS] === 'true',
     });
+    const next = withSecurity(seaweed, plan.state);
+    const isSameStep = isSame(withSecurity(seaweed, before).security, next.security);
+    const problems = isSameStep ? [] : await this.context.validate(next);
+    if (problems.length > 0) return { is: 'invalid', problems };
     await this.#write(plan, certManager);
     const isOver = !wanted.hasTls && !plan.state.hasTls && !plan.state.rollout && plan.state.unchecked.length === 0;
     if (isOver) await this.#prune(plan.state, certManager);
     if (isOver && !isSecured(plan.state) && !isSecured(this.#wanted)) return { is: 'applied', seaweed, conditions: [] };
-    const isSameStep = isSame(withSecurity(seaweed, before).security, withSecurity(seaweed, plan.state).security);
     return this.#resultOf(
       plan,
       obstacle && plan.blocker === obstacle ? obstacle.seaweed : seaweed,
@@ -123,14 +129,8 @@ class SecurityPass {
     const { name, namespace } = this.seaweed;
     const files =
       this.secrets.files('config') ??
-      (await this.api.get(ConfigMaps, { name: secretNameOf(name, 'config'), namespace }))?.data;
+      (await this.context.api.get(ConfigMaps, { name: secretNameOf(name, 'config'), namespace }))?.data;
     return files?.[CONFIG_FILE];
-  }
-
-  async #laggardsAt(state: SecurityState): Promise<string[]> {
-    const { name, namespace } = this.seaweed;
-    const pods = await this.api.list(Pods, { namespace, labelSelector: `${CHILD_SELECTOR},${INSTANCE}=${name}` });
-    return laggardsIn(withSecurity(this.seaweed, state), this.#servers, pods);
   }
 
   #issuanceFrom(certManager: CertManager, { requests }: SecurityState): Promise<Issuance> {
@@ -174,14 +174,14 @@ class SecurityPass {
 
   /** Runs when every workload is without TLS. A Secret that some other pod still mounts stays. */
   async #prune(state: SecurityState, certManager: CertManager): Promise<void> {
-    const { api, secrets, seaweed } = this;
+    const { context, secrets, seaweed } = this;
     const isInUse = isSecured(state) || isSecured(this.#wanted);
     const roles = SECRET_ROLES.filter(
       (role) => secrets.isOwned(role) && (role === 'server' || role === 'ca' || !isInUse),
     );
     await certManager.remove();
     if (roles.length === 0) return;
-    const pods = (await api.list(Pods, { namespace: seaweed.namespace })).filter(isRunning);
+    const pods = (await context.api.list(Pods, { namespace: seaweed.namespace })).filter(isRunning);
     const users = [...pods, ...this.observed.owned().map(({ live }) => live.spec?.template)];
     for (const role of roles) {
       if (!users.some((each) => mountsSecret(each, secretNameOf(seaweed.name, role)))) await secrets.remove(role);
@@ -220,7 +220,7 @@ class SecurityPass {
 export async function reconcileSecurity(
   seaweed: ValidSeaweed,
   observed: ObservedState,
-  { api, watchSecret }: SecurityContext,
+  context: SecurityContext,
 ): Promise<SecurityResult> {
   const { owner } = observed;
   const wasSecured =
@@ -231,6 +231,6 @@ export async function reconcileSecurity(
   // A plain Seaweed needs no right to Secrets.
   if (!wasSecured && !isSecured(settingsOf(seaweed.spec))) return { is: 'applied', seaweed, conditions: [] };
   for (const role of SECRET_ROLES)
-    watchSecret({ name: secretNameOf(seaweed.name, role), namespace: seaweed.namespace });
-  return new SecurityPass(api, seaweed, observed, await SecuritySecrets.read(api, owner)).run();
+    context.watchSecret({ name: secretNameOf(seaweed.name, role), namespace: seaweed.namespace });
+  return new SecurityPass(context, seaweed, observed, await SecuritySecrets.read(context.api, owner)).run();
 }

@@ -1,16 +1,10 @@
-import { z } from 'zod';
-import { builtInKind, controllerReference, isSame, type KubeApi, type ObjectOf } from '../../index.js';
-import { type Seaweed, Seaweeds } from '../kinds.js';
+import { controllerReference, isSame, type KubeApi, type ObjectOf } from '../../index.js';
+import { type Seaweed, Seaweeds, Secrets } from '../kinds.js';
 import { COMPONENT, INSTANCE, labelsOf } from '../labels.js';
 import { withoutUndefined } from '../spec/schema.js';
 import { SECRET_ROLES, secretNameOf, type SecretRole } from './layout.js';
 import type { Files } from './pem.js';
 
-const core = { group: '', version: 'v1', namespaced: true };
-const Secrets = builtInKind(
-  { ...core, kind: 'Secret', plural: 'secrets' },
-  { data: z.record(z.string(), z.string()).optional() },
-);
 type Secret = ObjectOf<typeof Secrets>;
 
 const TYPES: Partial<Record<SecretRole, string>> = { server: 'kubernetes.io/tls', ca: 'kubernetes.io/tls' };
