@@ -50,21 +50,29 @@ describe.concurrent('on an API server', () => {
     await hub.expect(object, 'counts neither', ({ status }) => !status.admin && !status.worker);
   });
 
-  test("the SeaweedFS operator's admin and workers are adopted as they are, and a missing login is reported", async () => {
+  test("the SeaweedFS operator's admin and workers are adopted as they are, and reported until they match the spec", async () => {
     const { hub } = fleet;
     const theirs = (make, component) => {
       const labels = labelsOf('old', component);
-      const containers = [{ name: component, image: 'chrislusf/seaweedfs:4.18', command: ['weed', component] }];
+      const containers = [{ name: component, image: 'chrislusf/seaweedfs:4.17', command: ['weed', component] }];
       const template = { metadata: { labels }, spec: { containers } };
       return make(`old-${component}`, { spec: { replicas: 1, selector: { matchLabels: labels }, template } });
     };
     const workloads = [theirs(set, 'admin'), theirs(deployment, 'worker')];
-    await hub.put(...workloads);
+    const login = o.manifest('v1', 'Secret', 'default/login', { stringData: { adminPassword: 'x' } });
+    await hub.put(login, ...workloads);
     const object = await bringUp(seaweed('old', { admin: { credentialsSecret: { name: 'login' } }, worker: {} }));
     for (const workload of workloads) {
       expect((await hub.get(workload)).metadata).toMatchObject({ generation: 1, ownerReferences: [{ name: 'old' }] });
     }
     await hub.expectCondition(object, 'AdminProtected', { status: 'False', reason: 'CredentialsNotApplied' });
+    await hub.expectCondition(object, 'Supported', {
+      message: /image of StatefulSet old-admin .* Deployment old-worker/,
+    });
+
+    for (const workload of workloads) await hub.delete(workload);
+    await hub.expectCondition(object, 'AdminProtected');
+    await hub.expectCondition(object, 'Supported');
   });
 });
 

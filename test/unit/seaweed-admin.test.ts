@@ -62,6 +62,17 @@ describe('the admin', () => {
     expect(adminProtectedCondition(seaweedOf({ admin }), running({ admin }))).toMatchObject([{ reason }]);
   });
 
+  test.each([
+    ['PasswordMissing', undefined],
+    ['PasswordMissing', { adminUser: btoa('root') }],
+    ['PasswordMissing', { adminPassword: btoa('\r\n') }],
+    ['LoginRequired', { adminPassword: btoa('x\n') }],
+  ])('has the reason %s when its Secret holds %j', (reason, data) => {
+    const spec = { admin: { credentialsSecret } };
+    const inputs = { secrets: new Map(data && [['login', data]]), forbidden: [], configs: {} };
+    expect(adminProtectedCondition({ ...seaweedOf(spec), inputs }, running(spec))).toMatchObject([{ reason }]);
+  });
+
   test('is not called protected while it runs without the Secret that the spec names', () => {
     const conditions = adminProtectedCondition(seaweedOf({ admin: { credentialsSecret } }), running({ admin: {} }));
     expect(conditions).toMatchObject([{ status: 'False', reason: 'CredentialsNotApplied' }]);

@@ -1,5 +1,6 @@
 import type { Verdict } from '../../index.js';
 import { StatefulSets } from '../kinds.js';
+import { credentialsInput } from '../spec/admin-login.js';
 import { extraFlagOf } from '../spec/extra-args.js';
 import type { Admin, ValidSeaweed } from '../spec/schema.js';
 import { type ObservedState, volumesOf } from './observed-state.js';
@@ -36,6 +37,11 @@ export function adminProtectedCondition(seaweed: ValidSeaweed, observed: Observe
   if (!admin) return [];
   const secret = admin.credentialsSecret?.name;
   if (!secret && !hasOwnPassword(admin)) return [openCondition(seaweed, admin)];
+  const problem = secret && credentialsInput(seaweed, secret).problem;
+  if (problem) {
+    const effect = 'A new admin does not start, and one that the SeaweedFS operator made may ask for no password';
+    return [unprotected('PasswordMissing', `spec.admin.credentialsSecret: ${problem}. ${effect}`)];
+  }
   const name = `${seaweed.name}-admin`;
   const live = observed.get({ kind: StatefulSets, name });
   if (secret && live && !volumesOf(live).some((volume) => volume.secret?.secretName === secret)) {

@@ -1,17 +1,20 @@
 import { examples, type Verdict } from '../../index.js';
-import { Jobs, type Live, type Seaweed } from '../kinds.js';
+import { Jobs, type Live, type LivePodSpec, type Seaweed } from '../kinds.js';
 import { BALANCE_SCHEDULE } from '../labels.js';
+import { idOf } from '../render/child.js';
 import { saveClaimNameOf } from '../render/migration.js';
 import { SECURED } from '../security/condition.js';
 import { durabilityOf } from '../spec/durability.js';
 import { ineffectiveFieldsIn } from '../spec/ineffective.js';
 import { hasGroups } from '../spec/pools.js';
 import { unsupportedFieldsIn } from '../spec/unsupported.js';
+import { isEdited } from './changes.js';
 import { type JobState, jobStateOf } from './job-progress.js';
 import type { ObservedState } from './observed-state.js';
 import type { DesiredState } from './plan.js';
 import { pendingClaimMessage } from './readiness.js';
 import type { Drain } from './scaling.js';
+import { isComponent, mainImageOf, type Workload } from './workload.js';
 
 export const CONDITION_TYPES = [
   'Ready',
@@ -25,8 +28,27 @@ export const CONDITION_TYPES = [
   'Balanced',
 ];
 
+/** Leaves out the registry and digest, which admission plug-ins rewrite. */
+const releaseOf = (image = ''): string | undefined => image.split('@')[0]?.split('/').at(-1);
+
+/** Components that had no controller before they were adopted, and so may have missed a change of image. */
+function missedImagesOf(turns: readonly Workload[]): string[] {
+  return turns.flatMap((turn) => {
+    const { child, live, isPending } = turn;
+    if (!live || isPending || isEdited(child, live) || !isComponent(turn, 'admin', 'worker', 'sftp')) return [];
+    const [has, wants] = [live.spec?.template?.spec, child.template?.spec as LivePodSpec].map(mainImageOf);
+    if (releaseOf(has) === releaseOf(wants)) return [];
+    return `the image of ${idOf(child)} (it was adopted with ${has}. Delete it, and Troupe creates it from the spec)`;
+  });
+}
+
 /** Fields that Troupe implements, but that have no effect in this spec or on this cluster. */
-export function ineffectiveFieldsOf({ seaweed: { spec, inputs }, pools, lacksMonitors }: DesiredState): string[] {
+export function ineffectiveFieldsOf({
+  seaweed: { spec, inputs },
+  pools,
+  turns,
+  lacksMonitors,
+}: DesiredState): string[] {
   const hasPlainServers = hasGroups(spec) && spec.volume?.replicas;
   const hasPlainPool = pools.some(({ group }) => group === undefined);
   const unread = inputs?.forbidden ?? [];
@@ -36,7 +58,7 @@ export function ineffectiveFieldsOf({ seaweed: { spec, inputs }, pools, lacksMon
     'changes to the pods of spec.volume (topology groups take its place)': hasPlainServers && hasPlainPool,
     'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': lacksMonitors,
   }).flatMap(([field, isIneffective]) => (isIneffective ? field : []));
-  return [...onThisCluster, ...ineffectiveFieldsIn(spec)];
+  return [...onThisCluster, ...missedImagesOf(turns), ...ineffectiveFieldsIn(spec)];
 }
 
 export function supportedCondition({ spec }: Seaweed, ineffective: readonly string[] = []): Verdict {

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { labelsOf } from '../labels.js';
+import { credentialsInput } from '../spec/admin-login.js';
 import { extraFlagOf } from '../spec/extra-args.js';
-import { secretInput } from '../spec/inputs.js';
 import { ADMIN_PORT, GRPC_OFFSET } from '../spec/ports.js';
 import type { Admin, ValidSeaweed } from '../spec/schema.js';
 import type { Child } from './child.js';
@@ -46,7 +46,7 @@ const credentialsMountOf = (seaweed: ValidSeaweed, secretName: string): Mount =>
   mountPath: CREDENTIALS,
   readOnly: true,
   source: { secret: { secretName, optional: true } },
-  reads: secretInput(seaweed, { name: secretName }),
+  reads: credentialsInput(seaweed, secretName),
 });
 
 function serverOf(seaweed: ValidSeaweed, admin: Admin): Server {

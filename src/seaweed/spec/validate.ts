@@ -61,7 +61,7 @@ function* componentProblems(spec: Spec): Iterable<string> {
     }
   }
   if (spec.admin?.credentialsSecret && !spec.admin.credentialsSecret.name)
-    yield 'spec.admin.credentialsSecret: needs a name';
+    {yield 'spec.admin.credentialsSecret: needs a name';}
   // Starting without the identities would open the gateway to everyone.
   const identities = { s3: s3?.configSecret, 'filer.s3': hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined };
   for (const [name, secret] of Object.entries(identities)) {
