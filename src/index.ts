@@ -36,6 +36,9 @@ export { compileSelector, labelSelector } from './resources/selectors.js';
 // Certificates
 export { type CertificateOrder, issueCertificate, type KeyPair } from './system/certificates.js';
 
+// Talking to pods
+export { type GrpcCall, GrpcConnection, GrpcDisconnected, GrpcError } from './adapters/streams/grpc.js';
+
 // Reading and writing
 export { Cache } from './kube/cache.js';
 export { Warnings } from './kube/events.js';
@@ -44,7 +47,15 @@ export { isSame, replacing } from './resources/compare.js';
 export { examples } from './resources/examples.js';
 export { digestOf } from './resources/hash.js';
 export { installCrd } from './actors/singleton/crds.js';
-export { ApiError, type Changes, type Draft, ignoring, type KubeApi, type Query } from './kube/api.js';
+export {
+  ApiError,
+  type Changes,
+  type Draft,
+  ignoring,
+  type KubeApi,
+  PortForwardFailed,
+  type Query,
+} from './kube/api.js';
 export { type Condition, conditions, type Verdict, withVerdicts } from './resources/conditions.js';
 
 // Why a pod is not ready

@@ -172,6 +172,8 @@ seaweed:
     - { apiGroups: [''], resources: [pods], verbs: [list, delete] }
     - { apiGroups: [''], resources: [events], verbs: [list] }
     - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
+    # To manage buckets and users. A WebSocket needs `get`, and on newer API servers `create` too.
+    - { apiGroups: [''], resources: [pods/portforward], verbs: [get, create] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
     # For the keys and certificates of spec.tls and spec.securityConfig.
     - { apiGroups: [''], resources: [secrets], verbs: *manage }

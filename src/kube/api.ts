@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { Subject } from '../resources/identity.js';
 import type { Kind, KindName } from '../resources/kind.js';
 import type { KubeconfigAuthor } from '../resources/kubeconfig.js';
@@ -78,6 +79,9 @@ export class KindUnavailable extends ApiError {
     super(503, message);
   }
 }
+
+/** The connection to a pod could not be made, or has broken. */
+export class PortForwardFailed extends Error {}
 
 export function hasCode(error: unknown, ...codes: number[]): boolean {
   return error instanceof ApiError && codes.includes(error.code);
@@ -166,6 +170,11 @@ export interface KubeApi {
   review(kind: KindName, spec?: object): Promise<unknown>;
   /** Succeeds if the object is already gone. */
   remove(kind: KindName, live: Stored): Promise<void>;
+  /**
+   * One TCP connection to a port of a pod, until it is destroyed or the scope ends. Anything that is sent on it may be a
+   * write, so every chunk passes the gate. The stream fails with the gate's error, or with `PortForwardFailed`.
+   */
+  portForward(pod: Ref, port: number): Promise<Duplex>;
   /** The kind as this server serves it, if it does. An answer is cached until a request for the kind fails; a miss asks again. */
   discover(apiVersion: string, kind: string): Promise<KindName | undefined>;
   /** Nothing means that the kind has no objects. Throws `KindUnavailable` if it may have some that cannot be read. */

@@ -1,16 +1,15 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { freePort, Processes } from '../../src/cli/dev/processes.js';
+import { Processes } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
 import { balancerOf, drainJobOf } from '../../src/seaweed/render/jobs.js';
 import { loadJobOf, saveJobOf } from '../../src/seaweed/render/migration.js';
 import { expanded, FULL_SPECS, rendered, scriptOf, seaweedOf } from '../support/seaweed.js';
+import { freePorts } from '../support/weed.js';
 
 // The rendered commands, on the real SeaweedFS.
 
@@ -51,20 +50,6 @@ describe.concurrent('each flag that Troupe can emit', () => {
     expect(await complaintOf(scriptOf(child))).toContain('-noSuchFlag');
   });
 });
-
-/** weed also takes the port that is 10000 above. */
-async function freePorts() {
-  for (;;) {
-    const port = await freePort();
-    if (port >= 20_000) continue;
-    const probe = createServer().listen(port + 10_000, '127.0.0.1');
-    const isFree = await once(probe, 'listening').then(
-      () => true,
-      () => false,
-    );
-    if (isFree) return once(probe.close(), 'close').then(() => port);
-  }
-}
 
 const spec = {
   master: {

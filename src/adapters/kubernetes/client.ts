@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import { z } from 'zod';
 import {
   type Changes,
@@ -148,6 +149,11 @@ export class Client implements KubeApi {
       preconditions: { uid, resourceVersion },
     };
     await this.#send(kind, metadata, { method: 'DELETE', path: objectPath(kind, metadata), body }).catch(ignoring(404));
+  }
+
+  async portForward(pod: Ref, port: number): Promise<Duplex> {
+    const { portForward } = await import('./port-forward.js');
+    return portForward(this.requester, this.scope, pod, port);
   }
 
   discover(apiVersion: string, kind: string): Promise<KindName | undefined> {

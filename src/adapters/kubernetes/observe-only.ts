@@ -136,6 +136,8 @@ function observeOnlyApi(real: KubeApi, overlay: Overlay, report: Report, until?:
       report({ verb: 'create', kind: 'TokenRequest', object: keyOf(account) });
       return Promise.resolve({ token: 'simulated', expiresAt: Date.now() + seconds * 1000 });
     },
+    portForward: () =>
+      Promise.reject(new ApiError(403, 'this replica runs with --observe-only, and forwards no ports')),
     dryRun: () => Promise.resolve(),
     discover: async (apiVersion, kind) =>
       (await real.discover(apiVersion, kind)) ??

@@ -9,6 +9,12 @@ import type { Profile } from './kubeconfig.js';
 /** What an API server may pass on: to an aggregated API, a kubelet, a pod or a Service. */
 const PASSED_ON = /^\/apis\/|^\/api\/v1\/[^?]+\/(proxy|log|exec|attach|portforward)([/?]|$)/;
 
+export interface Endpoint {
+  readonly url: string;
+  readonly agent: Pool;
+  readonly headers: RawHeaders;
+}
+
 /** A kubeconfig may impersonate too. Its groups must not be added to those of someone else. */
 function signed(headers: RawHeaders, credentials: Credentials): RawHeaders {
   const own = Object.entries(credentials.headers)
@@ -39,6 +45,14 @@ export class Relayer {
     reply.body.destroy();
     if (this.credentials.discard(credentials) && !isRetry && !request.body) return this.relay(request, true);
     throw new ApiError(502, "the cluster rejected Troupe's credentials (401 Unauthorized)");
+  }
+
+  /** For a WebSocket client, which makes its own request. */
+  async endpoint(path: string, headers: RawHeaders): Promise<Endpoint> {
+    const credentials = await this.credentials.current();
+    const { origin, pathname } = this.profile.server;
+    const url = origin + pathname.replace(/\/+$/, '') + path;
+    return { url, agent: this.#poolFor(credentials.route), headers: signed(headers, credentials) };
   }
 
   close(): void {

@@ -75,7 +75,13 @@ function headersFor({ headers }: Credentials, as: Subject | undefined): Credenti
   return { ...(headers.authorization && { authorization: headers.authorization }), ...impersonationOf(as) };
 }
 
-/** Sends requests to one server. Every write that Troupe makes passes the gate in `#send`. */
+/** Throws unless a write may leave now. */
+export function passGate(scope: Scope): void {
+  if (!scope.assertEntitled) throw new Error('a write was attempted without a lock');
+  scope.assertEntitled();
+}
+
+/** Sends requests to one server. Every write among them passes the gate in `#send`. */
 export class Requester {
   readonly relayer: Relayer;
   readonly #credentials: CredentialSource;
@@ -178,10 +184,7 @@ export class Requester {
     }
 
     scope.signal.throwIfAborted();
-    if (method !== 'GET') {
-      if (!scope.assertEntitled) throw new Error('a write was attempted without a lock');
-      scope.assertEntitled();
-    }
+    if (method !== 'GET') passGate(scope);
     const target = this.#prefix + (typeof path === 'string' ? path : path(channel));
     const reply = decompressed(await channel.send({ method, path: target, headers, body: payload, signal, onDrained }));
     if (reply.status < 200 || reply.status >= 300) throw await refusalIn(reply, credentials.headers.authorization);

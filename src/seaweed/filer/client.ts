@@ -58,9 +58,14 @@ export interface IamService {
   createUser(name: string, fields: Partial<UserFields>): Promise<void>;
   /**
    * Reads the user again, and replaces the fields that `change` returns. The others stay, also those that only a newer
-   * weed has. Nothing is written if nothing differs. Fails with `NotFound` if there is no such user.
+   * weed has. Nothing is written if nothing differs, unless `always` is set, which makes the filer send the user to the
+   * gateways again. Fails with `NotFound` if there is no such user.
    */
-  updateUser(name: string, change: (user: User) => Partial<UserFields>): Promise<void>;
+  updateUser(
+    name: string,
+    change: (user: User) => Partial<UserFields>,
+    options?: { readonly always: boolean },
+  ): Promise<void>;
   /** Succeeds if the user is already gone. */
   deleteUser(name: string): Promise<void>;
   putPolicy(policy: Policy): Promise<void>;
@@ -79,7 +84,7 @@ export interface Entry {
   /** The text of a file. Absent if it is stored on the volume servers, where Troupe cannot read it. */
   readonly content: string | undefined;
   readonly size: number;
-  /** The volumes that hold a file's chunks. */
+  /** The volumes that hold the chunks of a file. For a very large file, only those that hold its lists of chunks. */
   readonly volumeIds: readonly number[];
   /** In epoch seconds. */
   readonly createdAt: number;
@@ -116,18 +121,16 @@ export interface FilerConfiguration {
   readonly version: string;
 }
 
-/** weed 4.18 counts only the volumes with exactly these settings. Newer ones count the whole collection. */
-export interface VolumeLayout {
+/** One replica of a volume. An erasure-coded volume counts as one, with the size of its data shards. */
+export interface Volume {
+  readonly id: number;
   readonly collection: string;
-  readonly replication?: string | undefined;
-  readonly ttl?: string | undefined;
-  readonly diskType?: string | undefined;
-}
-
-export interface Statistics {
-  readonly usedBytes: number;
-  /** Chunks on the volume servers, of which a large object has several. */
+  /** In bytes, with what has been deleted and not yet compacted away. */
+  readonly size: number;
+  readonly deletedBytes: number;
+  /** Chunks, of which a large object has several, with the deleted ones. weed 4.18 does not count erasure-coded ones. */
   readonly fileCount: number;
+  readonly deleteCount: number;
 }
 
 /** The filer's files and directories, and the collections that hold their data. */
@@ -152,17 +155,6 @@ export interface FilerService {
   collections(): Promise<string[]>;
   /** Deletes every volume of the collection. */
   deleteCollection(name: string): Promise<void>;
-  statistics(layout: VolumeLayout): Promise<Statistics>;
-}
-
-/** One replica of a volume, or the data shards of an erasure-coded one. */
-export interface Volume {
-  readonly id: number;
-  readonly collection: string;
-  readonly size: number;
-  readonly fileCount: number;
-  readonly deleteCount: number;
-  readonly deletedBytes: number;
 }
 
 /** One connection to one filer pod. It does not reconnect, so all answers come from the same process. */
@@ -170,7 +162,7 @@ export interface FilerClient {
   readonly pod: string;
   readonly iam: IamService;
   readonly filer: FilerService;
-  /** Asks the leading master. If that fails, the connection to the filer still works. */
+  /** Asks the leading master. If that throws `FilerUnreachable`, the filer can still be used. */
   volumes(): Promise<Volume[]>;
   close(): void;
 }

@@ -33,3 +33,9 @@ export class FilerRefusal extends Error {
     super(message);
   }
 }
+
+/** For `.catch`. */
+export function ignoringAbsence(error: unknown): undefined {
+  if (error instanceof FilerRefusal && error.code === 'NotFound') return undefined;
+  throw error;
+}

@@ -129,10 +129,13 @@ function recordOn(claim: Claim | undefined): MigrationRecord | undefined {
 }
 
 /** Whether the filers have been told to stop, and have yet to get their metadata back. */
-export function isSaved(seaweed: ValidSeaweed, observed: ObservedState): boolean {
-  const step = recordOn(observed.claim(saveClaimNameOf(seaweed)))?.step;
+export function holdsSave(claim: Claim | undefined): boolean {
+  const step = recordOn(claim)?.step;
   return step === 'stopping' || step === 'loading';
 }
+
+export const isSaved = (seaweed: ValidSeaweed, observed: ObservedState): boolean =>
+  holdsSave(observed.claim(saveClaimNameOf(seaweed)));
 
 export function migrationOf(input: MigrationInput): Migration {
   const claim = input.observed.claim(saveClaimNameOf(input.seaweed));

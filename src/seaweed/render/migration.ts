@@ -12,7 +12,7 @@ export const LOAD = 'filer-load';
 /** With the longest name of a Seaweed, a Job's name then has the 63 characters that fit in a label. */
 const DIGEST_LENGTH = 6;
 
-export const saveClaimNameOf = ({ name }: ValidSeaweed): string => `${name}-${SAVE}`;
+export const saveClaimNameOf = ({ name }: Pick<ValidSeaweed, 'name'>): string => `${name}-${SAVE}`;
 
 /** It has no owner, so a save outlives its Seaweed. */
 export function saveClaimOf(seaweed: ValidSeaweed, { storageClassName, resources }: Persistence): Draft {
