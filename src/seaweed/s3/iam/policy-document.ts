@@ -31,7 +31,10 @@ function only<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.c
   });
 }
 
-const anyOf = <T extends z.ZodType>(keys: readonly string[], value: T): z.ZodType<Record<string, z.infer<T> | undefined>> =>
+const anyOf = <T extends z.ZodType>(
+  keys: readonly string[],
+  value: T,
+): z.ZodType<Record<string, z.infer<T> | undefined>> =>
   only(Object.fromEntries(keys.map((key) => [key, value.optional()]))) as z.ZodType<Record<string, z.infer<T>>>;
 
 const statement = only({

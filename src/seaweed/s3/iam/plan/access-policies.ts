@@ -34,13 +34,17 @@ export function planAccessPolicies(planning: Planning): void {
   const isGenerated = (name: string): boolean => name.startsWith(ACCESS_POLICY_PREFIX);
   for (const name of policies.keys()) if (isGenerated(name)) policies.delete(name);
   for (const name of users.keys()) {
-    planning.change(name, undefined, ({ policyNames }) => ({ policyNames: policyNames.filter((each) => !isGenerated(each)) }));
+    planning.change(name, undefined, ({ policyNames }) => ({
+      policyNames: policyNames.filter((each) => !isGenerated(each)),
+    }));
   }
   const owners = byOwner(observed.objects.buckets);
   for (const { owner, bucket, user: name } of after.grants) {
     const user = users.get(name);
     if (!user || !hasPolicies(user)) continue;
-    const Action = actionsOn(bucket, user).sort().flatMap((action) => POLICY_ACTIONS.get(action) ?? []);
+    const Action = actionsOn(bucket, user)
+      .sort()
+      .flatMap((action) => POLICY_ACTIONS.get(action) ?? []);
     if (Action.length === 0) continue;
     const content = contentOf([{ Effect: 'Allow', Action, Resource: [arnOf(bucket), arnOf(`${bucket}/*`)] }]);
     const policy = ACCESS_POLICY_PREFIX + digestOf(content);

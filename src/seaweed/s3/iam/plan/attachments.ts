@@ -4,6 +4,7 @@ import { ACCESS_POLICY_PREFIX, userNameProblem } from '../names.js';
 import {
   actionFor,
   byOwner,
+  hasProvenStatus,
   type IamObjects,
   isLive,
   type Live,
@@ -23,24 +24,28 @@ interface AllClaims {
   readonly policies: PolicyClaims;
 }
 
-const refusalOf = ({ users, policies }: AllClaims, binding: Binding, { user, policy }: AttachmentRecord): Problem | undefined =>
+const refusalOf = (
+  { users, policies }: AllClaims,
+  binding: Binding,
+  { user, policy }: AttachmentRecord,
+): Problem | undefined =>
   policies.refusal('S3PolicyBinding', binding, policy) ?? users.refusal('S3PolicyBinding', binding, user);
 
 const isAlike = (a: AttachmentRecord, b: AttachmentRecord): boolean =>
   a.owner === b.owner && a.user === b.user && a.policy === b.policy;
 
-/** Takes over what the status says is attached. After the first pass, that permits nothing which is otherwise refused. */
+/** Takes over what the status says is attached. */
 function inherit(planning: Planning, claims: AllClaims, binding: Binding): void {
   const owner = ownerOf(binding);
   const { policyName, attachedSubjects = [] } = binding.object.status ?? {};
   const policy = policyName ?? ('spec' in binding ? binding.spec?.policyRef.name : undefined);
-  if (policy === undefined || binding.is === 'denied' && !planning.isFirst) return;
+  if (policy === undefined || (binding.is === 'denied' && !hasProvenStatus(binding))) return;
   if (planning.before.attachments.some((record) => record.owner === owner)) return;
   for (const user of attachedSubjects) {
     const record = { owner, retain: retains(binding), user, policy };
     if (!planning.users.get(user)?.policyNames.includes(policy)) continue;
     if (!refusalOf(claims, binding, record)) planning.before.attachments.push(record);
-    else if (planning.isFirst) planning.before.attachments.push({ ...record, inherited: true });
+    else if (hasProvenStatus(binding)) planning.before.attachments.push({ ...record, inherited: true });
   }
 }
 
@@ -52,9 +57,12 @@ function withdraw(planning: Planning): void {
   });
   const staying = new Set(decided.filter(({ action }) => action !== 'withdraw').map(({ pair }) => pair));
   for (const { record, owner, action, pair } of decided) {
-    if (action === 'keep' && planning.users.get(record.user)?.policyNames.includes(record.policy)) planning.after.attachments.push(record);
+    if (action === 'keep' && planning.users.get(record.user)?.policyNames.includes(record.policy))
+      planning.after.attachments.push(record);
     if (staying.has(pair)) continue;
-    planning.change(record.user, owner, ({ policyNames }) => ({ policyNames: policyNames.filter((name) => name !== record.policy) }));
+    planning.change(record.user, owner, ({ policyNames }) => ({
+      policyNames: policyNames.filter((name) => name !== record.policy),
+    }));
   }
 }
 
@@ -73,7 +81,8 @@ function attach(planning: Planning, claims: AllClaims, binding: Live<Binding>): 
     const wanted = { owner: ownerOf(binding), retain: retains(binding), user, policy };
     const isInherited = inherited.some((record) => isAlike(record, wanted));
     const exists = planning.users.has(user) && !userNameProblem(user);
-    const problem = planning.staticProblem(user) ?? (exists && !isInherited ? refusalOf(claims, binding, wanted) : undefined);
+    const problem =
+      planning.staticProblem(user) ?? (exists && !isInherited ? refusalOf(claims, binding, wanted) : undefined);
     if (problem) problems.push(problem);
     else if (!exists) missing.push(user || subject.name);
     else {
@@ -82,7 +91,8 @@ function attach(planning: Planning, claims: AllClaims, binding: Live<Binding>): 
       attached.add(user);
     }
   }
-  if (missing.length > 0) problems.push(pending('SubjectMissing', `These identities do not exist yet: ${examples(missing)}`));
+  if (missing.length > 0)
+    problems.push(pending('SubjectMissing', `These identities do not exist yet: ${examples(missing)}`));
   planning.outcomeOf(binding).policies.add(policy);
   const status = { ...(attached.size > 0 && { policyName: policy }), attachedSubjects: [...attached].sort() };
   planning.settle(binding, { ...(problems[0] ?? { is: 'done' }), status });

@@ -6,6 +6,7 @@ import {
   actionFor,
   byOwner,
   failed,
+  hasProvenStatus,
   isLive,
   type Live,
   namespaceOf,
@@ -19,7 +20,10 @@ import {
 // Users and policies have names that are global to the Seaweed, while their objects are in namespaces. A name belongs to
 // the namespace of the object that claimed it. What no object has claimed belongs to the Seaweed's namespace.
 
-type Claimant = Referrer<{ readonly name?: string | undefined }, { identityName?: string | undefined; policyName?: string | undefined }>;
+type Claimant = Referrer<
+  { readonly name?: string | undefined },
+  { identityName?: string | undefined; policyName?: string | undefined }
+>;
 
 const KINDS = {
   users: { kind: 'S3Identity', noun: 'user', pin: 'identityName', renamed: 'IdentityRenameNotSupported' },
@@ -76,9 +80,13 @@ export class Claims<R extends Claimant> {
     const { observed } = this.planning;
     const namespace = this.records.get(name)?.namespace ?? observed.namespace;
     const source = { kind, namespace: namespaceOf(from) };
-    if (namespace === source.namespace || observed.permits(source, { kind: this.#words.kind, namespace, name })) return undefined;
+    if (namespace === source.namespace || observed.permits(source, { kind: this.#words.kind, namespace, name }))
+      return undefined;
     const grant = `a ResourceReferenceGrant there from ${kind} in ${source.namespace} to ${this.#words.kind} ${name}`;
-    return failed('Conflict', `The ${this.#words.noun} ${name} belongs to the namespace ${namespace}. Using it takes ${grant}`);
+    return failed(
+      'Conflict',
+      `The ${this.#words.noun} ${name} belongs to the namespace ${namespace}. Using it takes ${grant}`,
+    );
   }
 
   #pinOf({ object }: Claimant): string | undefined {
@@ -90,15 +98,20 @@ export class Claims<R extends Claimant> {
   }
 
   #recordOf(name: string, referrer: Referrer): Claim {
-    return { is: 'claimed', name, namespace: namespaceOf(referrer), owner: ownerOf(referrer), retain: retains(referrer) };
+    return {
+      is: 'claimed',
+      name,
+      namespace: namespaceOf(referrer),
+      owner: ownerOf(referrer),
+      retain: retains(referrer),
+    };
   }
 
-  /** An object's status may be about another Seaweed, so it proves a claim only while Troupe has no record at all. */
   #inherit(referrer: R): void {
     const name = this.#pinOf(referrer);
     if (name === undefined || this.records.has(name) || !this.#exists(name)) return;
     const mayDelete = referrer.is === 'deleting' && !this.refusal(this.#words.kind, referrer, name);
-    if (!this.planning.isFirst && !mayDelete) return;
+    if (!hasProvenStatus(referrer) && !mayDelete) return;
     const record = this.#recordOf(name, referrer);
     this.records.set(name, record);
     this.planning.before[this.sort].push(record);
@@ -135,7 +148,10 @@ export class Claims<R extends Claimant> {
   #claim(claimant: Live<R>): void {
     const name = iamNameOf(claimant.spec, claimant.object);
     const problem = this.#obstacleTo(claimant, name);
-    this.planning.settle(claimant, { ...(problem ?? { is: 'done' }), status: { [this.#words.pin]: problem ? undefined : name } });
+    this.planning.settle(claimant, {
+      ...(problem ?? { is: 'done' }),
+      status: { [this.#words.pin]: problem ? undefined : name },
+    });
     if (problem) return;
     this.records.set(name, this.#recordOf(name, claimant));
     this.holders.set(name, claimant);
@@ -151,7 +167,8 @@ export class Claims<R extends Claimant> {
       if (record.owner === ownerOf(claimant)) return undefined;
       return failed('Conflict', `The ${noun} ${name} is already managed by ${kind} ${record.owner}`);
     }
-    if (this.deleted.some((each) => each.name === name)) return pending('Conflict', `The ${noun} ${name} is being deleted`);
+    if (this.deleted.some((each) => each.name === name))
+      return pending('Conflict', `The ${noun} ${name} is being deleted`);
     const isFree = !(isUser && SPECIAL_USERS.includes(name)) && (record ? this.#isVacant(record) : !this.#exists(name));
     return isFree ? undefined : this.refusal(kind, claimant, name);
   }

@@ -62,15 +62,23 @@ export function planGrantees(planning: Planning, { records }: UserClaims): void 
 
 function inherit(planning: Planning, bucket: Bucket): void {
   const { metadata, status } = bucket.object;
-  if (!status?.bucketName) return;
-  for (const user of metadata.annotations?.[APPLIED_ACCESS]?.split(',') ?? []) {
-    planning.before.grants.push({ owner: ownerOf(bucket), retain: retains(bucket), user: user.trim(), bucket: status.bucketName });
+  if (!status?.bucketName || bucket.is === 'denied') return;
+  for (const user of metadata.annotations?.[APPLIED_ACCESS]?.match(/[^,\s]+/g) ?? []) {
+    planning.before.grants.push({ owner: ownerOf(bucket), retain: retains(bucket), user, bucket: status.bucketName });
   }
 }
 
-function setActions(planning: Planning, { user, bucket }: GrantRecord, by: Bucket | undefined, wanted: readonly string[]): void {
+function setActions(
+  planning: Planning,
+  { user, bucket }: GrantRecord,
+  by: Bucket | undefined,
+  wanted: readonly string[],
+): void {
   planning.change(user, by, ({ actions }) => ({
-    actions: [...actions.filter((action) => !action.endsWith(`:${bucket}`)), ...new Set(wanted.map((action) => `${action}:${bucket}`))],
+    actions: [
+      ...actions.filter((action) => !action.endsWith(`:${bucket}`)),
+      ...new Set(wanted.map((action) => `${action}:${bucket}`)),
+    ],
   }));
 }
 
@@ -78,7 +86,8 @@ function grant(planning: Planning, users: UserClaims, name: string, bucket: Live
   const access = accessOf(bucket.spec);
   const { owner = '' } = bucket.spec;
   // weed gives an owner nothing. One that has no entry and no policy to say what it may do gets the use of its bucket.
-  const isPlainOwner = users.records.get(owner)?.is === 'claimed' && !hasPolicies(planning.users.get(owner) ?? NO_RIGHTS);
+  const isPlainOwner =
+    users.records.get(owner)?.is === 'claimed' && !hasPolicies(planning.users.get(owner) ?? NO_RIGHTS);
   if (isPlainOwner && owner !== ANONYMOUS && !access.has(owner)) access.set(owner, OWNER_ACTIONS);
 
   const [problems, deleted] = [[] as string[], [] as string[]];
@@ -102,12 +111,15 @@ function grant(planning: Planning, users: UserClaims, name: string, bucket: Live
 }
 
 export function planGrants(planning: Planning, users: UserClaims): void {
-  const { buckets } = planning.observed.objects;
+  const { buckets, deleted } = planning.observed.objects;
   const [owners, current] = [byOwner(buckets), ownersOfBuckets(planning)];
-  if (planning.isFirst) for (const bucket of buckets) inherit(planning, bucket);
+  // Troupe does not update the annotation, so it counts only once.
+  if (!planning.observed.inventory) for (const bucket of buckets) inherit(planning, bucket);
   for (const record of planning.before.grants) {
     const owner = record.owner === undefined ? undefined : owners.get(record.owner);
-    const action = current.has(record.bucket) ? 'withdraw' : actionFor(record, owner);
+    // A bucket whose deletion is blocked stays in use.
+    const isBlocked = owner?.is === 'deleting' && !retains(owner) && !deleted.has(owner.object.metadata.uid);
+    const action = current.has(record.bucket) ? 'withdraw' : isBlocked ? 'keep' : actionFor(record, owner);
     if (action === 'withdraw') setActions(planning, record, current.get(record.bucket) ?? owner, []);
     else if (action === 'keep') planning.after.grants.push(record);
     else if (actionsOn(record.bucket, planning.users.get(record.user) ?? NO_RIGHTS).length > 0) {

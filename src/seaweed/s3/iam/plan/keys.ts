@@ -8,6 +8,7 @@ import {
   actionFor,
   byOwner,
   failed,
+  hasProvenStatus,
   type IamObjects,
   isLive,
   type Live,
@@ -30,37 +31,58 @@ interface Request {
 }
 
 /** Only the SeaweedFS operator writes `status.accessKey`. */
-function inherit(planning: Planning, credentials: Credentials): void {
+function inherit(planning: Planning, users: UserClaims, credentials: Credentials): void {
   const { accessKey, identityName } = credentials.object.status ?? {};
-  const [user] = [...planning.users].find(([name, { credentials: keys }]) => (identityName ?? name) === name && keys.some((key) => key.accessKey === accessKey)) ?? [];
+  const [user] =
+    [...planning.users].find(
+      ([name, { credentials: keys }]) =>
+        (identityName ?? name) === name && keys.some((key) => key.accessKey === accessKey),
+    ) ?? [];
   if (user === undefined) return;
+  if (
+    !hasProvenStatus(credentials) &&
+    (credentials.is === 'denied' || users.refusal('S3Credentials', credentials, user))
+  )
+    return;
   const record = { owner: ownerOf(credentials), retain: retains(credentials), user, digest: digestOf(accessKey) };
-  planning.before.keys.push({ ...record, inherited: true });
+  planning.before.keys.push({
+    ...record,
+    ...(users.refusal('S3Credentials', credentials, user) && { inherited: true }),
+  });
 }
 
-function userFor(planning: Planning, users: UserClaims, credentials: LiveCredentials): Pick<KeyRecord, 'user' | 'inherited'> | Problem {
+function userFor(
+  planning: Planning,
+  users: UserClaims,
+  credentials: LiveCredentials,
+): Pick<KeyRecord, 'user' | 'inherited'> | Problem {
   const { spec, object } = credentials;
   const user = users.resolve(credentials, spec.identityRef.name, object.status?.identityName);
   const missing = pending('IdentityMissing', `The identity ${user ?? spec.identityRef.name} does not exist yet`);
   if (user === undefined) return missing;
-  const unfit = user === ANONYMOUS ? `must not be ${ANONYMOUS}, which stands for requests without a key` : userNameProblem(user);
+  const unfit =
+    user === ANONYMOUS ? `must not be ${ANONYMOUS}, which stands for requests without a key` : userNameProblem(user);
   if (unfit) return failed('InvalidSpec', `spec.identityRef.name: ${unfit}`);
   const problem = planning.staticProblem(user) ?? (planning.users.has(user) ? undefined : missing);
   if (problem) return problem;
   const owner = ownerOf(credentials);
-  if (planning.before.keys.some((key) => key.inherited && key.owner === owner && key.user === user)) return { user, inherited: true };
+  if (planning.before.keys.some((key) => key.inherited && key.owner === owner && key.user === user))
+    return { user, inherited: true };
   return users.refusal('S3Credentials', credentials, user) ?? { user };
 }
 
 function conflictOf(planning: Planning, { record, secret }: Request): Problem | undefined {
   const { accessKey } = secret.pair;
   const holder = planning.after.keys.find(({ digest }) => digest === record.digest);
-  if (holder) return failed('Conflict', `The access key in the Secret is already managed by S3Credentials ${holder.owner}`);
+  if (holder)
+    return failed('Conflict', `The access key in the Secret is already managed by S3Credentials ${holder.owner}`);
   const { staticUsers, live } = planning.observed;
   const isTaken =
     staticUsers.accessKeys.has(accessKey) ||
     live.serviceAccountKeys.includes(accessKey) ||
-    [...planning.users].some(([name, user]) => name !== record.user && user.credentials.some((key) => key.accessKey === accessKey));
+    [...planning.users].some(
+      ([name, user]) => name !== record.user && user.credentials.some((key) => key.accessKey === accessKey),
+    );
   return isTaken ? failed('Conflict', 'The access key in the Secret belongs to another identity') : undefined;
 }
 
@@ -103,13 +125,22 @@ export function planKeys(planning: Planning, users: UserClaims): LiveCredentials
   const requests: Request[] = [];
   const unfilled: LiveCredentials[] = [];
   const unknown = new Set<Credentials>();
-  for (const credentials of objects.credentials) if (credentials.object.status?.accessKey) inherit(planning, credentials);
+  for (const credentials of objects.credentials)
+    if (credentials.object.status?.accessKey) inherit(planning, users, credentials);
   for (const credentials of objects.credentials.filter(isLive)) {
     const target = userFor(planning, users, credentials);
-    const secret = secrets.get(credentials.object.metadata.uid) ?? { is: 'unknown', message: 'The Secret was not read' };
+    const secret = secrets.get(credentials.object.metadata.uid) ?? {
+      is: 'unknown',
+      message: 'The Secret was not read',
+    };
     if ('reason' in target) planning.settle(credentials, target);
     else if (secret.is === 'filled') {
-      const record = { ...target, owner: ownerOf(credentials), retain: retains(credentials), digest: digestOf(secret.pair.accessKey) };
+      const record = {
+        ...target,
+        owner: ownerOf(credentials),
+        retain: retains(credentials),
+        digest: digestOf(secret.pair.accessKey),
+      };
       requests.push({ credentials, secret, record });
     } else if (secret.is === 'empty') {
       unfilled.push(credentials);
@@ -117,7 +148,11 @@ export function planKeys(planning: Planning, users: UserClaims): LiveCredentials
     } else if (secret.is === 'unknown') {
       unknown.add(credentials);
       planning.settle(credentials, failed('SecretUnreadable', secret.message));
-    } else planning.settle(credentials, (secret.reason === 'SecretNotFound' ? pending : failed)(secret.reason, secret.message));
+    } else
+      planning.settle(
+        credentials,
+        (secret.reason === 'SecretNotFound' ? pending : failed)(secret.reason, secret.message),
+      );
   }
   withdraw(planning, (owner) => unknown.has(owner));
 

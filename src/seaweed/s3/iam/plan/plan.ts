@@ -21,19 +21,35 @@ export interface IamPlan {
   readonly outcomes: ReadonlyMap<string, Outcome>;
 }
 
-const union = (earlier: readonly string[] | undefined, later: readonly string[]): string[] => [...new Set([...(earlier ?? []), ...later])];
+const union = (earlier: readonly string[] | undefined, later: readonly string[]): string[] => [
+  ...new Set([...(earlier ?? []), ...later]),
+];
 
-function unconfirmedAfter({ before, observed }: Planning, plan: Pick<IamPlan, 'users' | 'policies' | 'outcomes'>): Unconfirmed {
-  const { users, policies } = before.unconfirmed;
-  const changed = new Set(plan.users.map(({ name }) => name));
+type Changes = Pick<IamPlan, 'users' | 'policies' | 'outcomes'>;
+
+function unconfirmedUsers(
+  earlier: Unconfirmed['users'],
+  { users, outcomes }: Changes,
+  revision: number,
+): Unconfirmed['users'] {
+  if (users.length === 0) return earlier;
+  const changed = new Set(users.map(({ name }) => name));
+  const uids = [...outcomes]
+    .filter(([, outcome]) => [...outcome.users].some((name) => changed.has(name)))
+    .map(([uid]) => uid);
+  return { revision, names: union(earlier?.names, [...changed]), objects: union(earlier?.objects, uids) };
+}
+
+function unconfirmedPolicies(
+  earlier: Unconfirmed['policies'],
+  { policies }: Changes,
+  revision: number,
+): Unconfirmed['policies'] {
+  const written = policies.filter(({ content }) => content).map(({ name }) => name);
   // A deleted policy is attached to no user, so it does not matter when a gateway drops it.
-  const written = plan.policies.filter(({ content }) => content !== undefined).map(({ name }) => name);
-  const objects = [...plan.outcomes].filter(([, outcome]) => [...outcome.users].some((name) => changed.has(name))).map(([uid]) => uid);
-  const revision = observed.now;
-  return {
-    users: changed.size === 0 ? users : { revision, names: union(users?.names, [...changed]), objects: union(users?.objects, objects) },
-    policies: written.length === 0 ? policies : { revision, names: union(policies?.names, written) },
-  };
+  const awaited = earlier?.names.filter((name) => !policies.some((change) => change.name === name)) ?? [];
+  if (written.length > 0) return { revision, names: union(awaited, written) };
+  return earlier && awaited.length > 0 ? { ...earlier, names: awaited } : undefined;
 }
 
 /** Decides what the filer's users and policies should be. What no object or record names is left as it is. */
@@ -48,12 +64,19 @@ export function planIam(observed: Observed): IamPlan {
   finishUsers(planning, claims.users);
 
   const { identities, credentials, policies, bindings, buckets } = observed.objects;
-  const acted = [...identities, ...credentials, ...policies, ...bindings, ...buckets].filter(({ is }) => is === 'live' || is === 'deleting');
+  const acted = [...identities, ...credentials, ...policies, ...bindings, ...buckets].filter(
+    ({ is }) => is === 'live' || is === 'deleting',
+  );
   const plan = {
     users: userChanges(observed.live, planning.users),
     policies: policyChanges(observed.live, planning.policies),
     outcomes: new Map(acted.map((each) => [each.object.metadata.uid, planning.outcomeOf(each)])),
   };
-  const after = tidied({ ...planning.after, unconfirmed: unconfirmedAfter(planning, plan) });
+  const earlier = planning.before.unconfirmed;
+  const unconfirmed = {
+    users: unconfirmedUsers(earlier.users, plan, observed.now),
+    policies: unconfirmedPolicies(earlier.policies, plan, observed.now),
+  };
+  const after = tidied({ ...planning.after, unconfirmed });
   return { ...plan, unfilled, during: during(planning.before, after), after };
 }

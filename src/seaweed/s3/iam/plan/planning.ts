@@ -15,6 +15,8 @@ export interface IamObjects {
   readonly buckets: readonly ReferrerOf<typeof Buckets>[];
   /** The name of the bucket that each `live` Bucket owns, by the Bucket's uid. */
   readonly owned: ReadonlyMap<string, string>;
+  /** The uids of the `deleting` Buckets whose buckets are gone. */
+  readonly deleted: ReadonlySet<string>;
 }
 
 /** What gateways read from a `configSecret`. They ignore a user of the filer's that has one of these names. */
@@ -28,7 +30,7 @@ export interface Observed {
   readonly namespace: string;
   readonly objects: IamObjects;
   readonly live: IamConfiguration;
-  /** Absent on the first pass over a filer, which takes over what the SeaweedFS operator's statuses name. */
+  /** Absent until Troupe first manages something in the filer. */
   readonly inventory: Inventory | undefined;
   /** By the uid of a `live` S3Credentials. */
   readonly secrets: ReadonlyMap<string, SecretState>;
@@ -52,18 +54,36 @@ export const refOf = (owner: string): Ref => ({ namespace: owner.split('/')[0], 
 export const retains = (referrer: Referrer): boolean =>
   !('reclaimPolicy' in referrer) || referrer.reclaimPolicy === 'Retain';
 
+/**
+ * Whether the object's status is certainly about this Seaweed, and so shows what the SeaweedFS operator did for it. The
+ * status of an object that was pointed here from another Seaweed proves nothing.
+ */
+export function hasProvenStatus({ object: { metadata, status } }: Referrer): boolean {
+  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  return metadata.generation === 1 || (ready?.status === 'True' && status?.observedGeneration === metadata.generation);
+}
+
 export function byOwner<R extends Referrer>(referrers: readonly R[]): Map<string, R> {
   return new Map(referrers.map((each) => [ownerOf(each), each]));
 }
 
 /** What happens to a record of the inventory. What a `live` owner still asks for is recorded anew. */
-export function actionFor(record: { readonly retain: boolean }, owner: Referrer | undefined): 'keep' | 'retain' | 'withdraw' {
+export function actionFor(
+  record: { readonly retain: boolean },
+  owner: Referrer | undefined,
+): 'keep' | 'retain' | 'withdraw' {
   if (!owner) return record.retain ? 'retain' : 'withdraw';
   if (owner.is === 'held') return 'keep';
   return owner.is === 'deleting' && retains(owner) ? 'retain' : 'withdraw';
 }
 
-export const NO_RIGHTS: UserFields = { credentials: [], actions: [], policyNames: [], account: undefined, disabled: false };
+export const NO_RIGHTS: UserFields = {
+  credentials: [],
+  actions: [],
+  policyNames: [],
+  account: undefined,
+  disabled: false,
+};
 
 /** An object's result, which holds once its users and policies are as planned on every gateway. */
 export interface Outcome {
@@ -89,12 +109,12 @@ export class Planning {
     this.before = structuredClone(inventory ?? EMPTY_INVENTORY);
   }
 
-  get isFirst(): boolean {
-    return this.observed.inventory === undefined;
-  }
-
   outcomeOf({ object }: Referrer): Outcome {
-    const outcome = this.outcomes.get(object.metadata.uid) ?? { result: { is: 'done' }, users: new Set(), policies: new Set() };
+    const outcome = this.outcomes.get(object.metadata.uid) ?? {
+      result: { is: 'done' },
+      users: new Set(),
+      policies: new Set(),
+    };
     this.outcomes.set(object.metadata.uid, outcome);
     return outcome;
   }
@@ -113,6 +133,9 @@ export class Planning {
   /** Why no object can use this user's name, if that is so. */
   staticProblem(name: string): Problem | undefined {
     if (!this.observed.staticUsers.names.has(name)) return undefined;
-    return failed('Conflict', `The user ${name} is defined in the Seaweed's configSecret, and can be changed only there`);
+    return failed(
+      'Conflict',
+      `The user ${name} is defined in the Seaweed's configSecret, and can be changed only there`,
+    );
   }
 }

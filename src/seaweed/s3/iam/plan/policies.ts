@@ -7,7 +7,8 @@ export type PolicyClaims = Claims<IamObjects['policies'][number]>;
 export function planPolicies(planning: Planning): PolicyClaims {
   const claims = new Claims(planning, 'policies', planning.observed.objects.policies).settle();
   for (const { name, by } of [...claims.deleted, ...claims.denied]) {
-    if (!planning.policies.delete(name)) continue;
+    planning.policies.delete(name);
+    if (by) planning.outcomeOf(by).policies.add(name);
     // Whoever created a policy of this name next would otherwise decide what these users may do.
     for (const [user, { policyNames }] of planning.users) {
       if (!policyNames.includes(name)) continue;

@@ -27,7 +27,10 @@ export function planUsers(planning: Planning): UserClaims {
   for (const [name, holder] of claims.holders) {
     if (!planning.users.has(name)) planning.users.set(name, NO_RIGHTS);
     const { spec } = holder;
-    planning.change(name, holder, ({ account }) => ({ disabled: spec.disabled ?? false, account: accountOf(spec, account) }));
+    planning.change(name, holder, ({ account }) => ({
+      disabled: spec.disabled ?? false,
+      account: accountOf(spec, account),
+    }));
   }
   return claims;
 }
@@ -38,7 +41,10 @@ export function finishUsers(planning: Planning, { records }: UserClaims): void {
   const granted = new Set(after.grants.map(({ user }) => user));
   for (const record of records.values()) {
     const { credentials, actions, policyNames } = users.get(record.name) ?? NO_RIGHTS;
-    const isUsed = granted.has(record.name) || credentials.length + policyNames.length > 0 || actions.some((each) => each !== NO_ACCESS);
+    const isUsed =
+      granted.has(record.name) ||
+      credentials.length + policyNames.length > 0 ||
+      actions.some((each) => each !== NO_ACCESS);
     if (isUsed || record.is === 'claimed' || record.is === 'retained') after.users.push(record);
     else if (record.is === 'implicit') users.delete(record.name);
   }
