@@ -15,13 +15,15 @@ import { Weed } from '../support/weed.js';
 
 const fleet = useFleet({ members: 0, flags: ['--controllers=seaweed'] });
 
-const object = (kind, name, spec, fields) => o.manifest('seaweed.seaweedfs.com/v1', kind, `default/${name}`, { spec, ...fields });
+const object = (kind, name, spec, fields) =>
+  o.manifest('seaweed.seaweedfs.com/v1', kind, `default/${name}`, { spec, ...fields });
 const secret = (name, data, fields) => o.secret(`default/${name}`, data, fields);
 const allow = (actions, ...resources) => ({ effect: 'Allow', actions, resources });
 
 async function ready(...objects) {
   for (const each of objects) await fleet.hub.put(each);
-  const isReady = (live) => condition(live, 'Ready')?.status === 'True' && live.status.observedGeneration === live.metadata.generation;
+  const isReady = (live) =>
+    condition(live, 'Ready')?.status === 'True' && live.status.observedGeneration === live.metadata.generation;
   await Promise.all(objects.map((each) => fleet.hub.expect(each, 'is ready', isReady)));
 }
 
@@ -42,7 +44,10 @@ class Store {
   }
 
   async start(spec) {
-    this.weed = await Weed.start(fleet.hub, object('Seaweed', this.ref.name, specWith({ filer: { replicas: 1 }, ...spec })));
+    this.weed = await Weed.start(
+      fleet.hub,
+      object('Seaweed', this.ref.name, specWith({ filer: { replicas: 1 }, ...spec })),
+    );
     return this;
   }
 
@@ -62,7 +67,10 @@ class Store {
   /** The HTTP status. */
   async send(pair, Command, Bucket, Key = 'file') {
     const Body = Command === PutObjectCommand ? 'text' : undefined;
-    const answer = await this.weed.s3(pair).send(new Command({ Bucket, Key, Body })).catch((error) => error);
+    const answer = await this.weed
+      .s3(pair)
+      .send(new Command({ Bucket, Key, Body }))
+      .catch((error) => error);
     answer.Body?.destroy();
     return answer.$metadata.httpStatusCode;
   }
@@ -88,7 +96,11 @@ describe.concurrent('with a gateway of its own', () => {
     expect([await store.write(pair, 'ann'), await store.read(pair, 'ann')]).toEqual([200, 200]);
     expect(await store.send(pair, ListObjectsV2Command, 'ann')).toBe(403);
     const inventory = await store.filer(({ filer }) => filer.lookUp('/etc/troupe', 'iam.json'));
-    const shown = JSON.stringify([inventory.content, await fleet.hub.get(credentials), await fleet.hub.eventsAbout(credentials)]);
+    const shown = JSON.stringify([
+      inventory.content,
+      await fleet.hub.get(credentials),
+      await fleet.hub.eventsAbout(credentials),
+    ]);
     expect(shown).not.toMatch(new RegExp(`${pair.accessKey}|${pair.secretKey}`));
 
     await ready(store.identity('ann', { disabled: true }));
@@ -154,9 +166,17 @@ describe.concurrent('with a gateway of its own', () => {
       Condition: { IpAddress: { 'aws:SourceIp': address }, StringEquals: { 'aws:username': ['eve'] } },
     });
     const policyDocument = JSON.stringify({ Statement: [from('127.0.0.0/8', 'near'), from('192.0.2.0/24', 'far')] });
-    await ready(store.bucket('eve'), store.identity('eve'), store.credentials('eve'), store.policy('eve', { policyDocument }), store.binding('eve'));
+    await ready(
+      store.bucket('eve'),
+      store.identity('eve'),
+      store.credentials('eve'),
+      store.policy('eve', { policyDocument }),
+      store.binding('eve'),
+    );
     const pair = await pairIn('eve');
-    const invalid = await fleet.hub.put(store.policy('eve', { policyDocument: policyDocument.replace('Resource', 'NotResource') }));
+    const invalid = await fleet.hub.put(
+      store.policy('eve', { policyDocument: policyDocument.replace('Resource', 'NotResource') }),
+    );
     await fleet.hub.expectCondition(invalid, 'Ready', { reason: 'InvalidPolicy', message: /NotResource/ });
     expect([await store.write(pair, 'eve', 'near/a'), await store.write(pair, 'eve', 'far/a')]).toEqual([200, 403]);
   });
@@ -174,7 +194,9 @@ describe.concurrent('with a gateway of its own', () => {
   test('a key is revoked when its object moves to another Seaweed, and one made by hand stays', async () => {
     await ready(...store.tenant('gus'));
     const [pair, byHand] = [await pairIn('gus'), { accessKey: 'GUS', secretKey: 'by-hand', status: 'Active' }];
-    await store.filer(({ iam }) => iam.updateUser('gus', ({ credentials }) => ({ credentials: [...credentials, byHand] })));
+    await store.filer(({ iam }) =>
+      iam.updateUser('gus', ({ credentials }) => ({ credentials: [...credentials, byHand] })),
+    );
     await fleet.hub.put(store.credentials('gus', { seaweedRef: { name: 'elsewhere' } }));
     await until('the key is refused', async () => (await store.write(pair, 'gus')) === 403);
     expect(await store.write(byHand, 'gus')).toBe(200);
@@ -202,7 +224,11 @@ describe.concurrent('with iam off in the filer', () => {
     await pass();
     expect(await store.write(pair, 'hal')).toBe(200);
     // Every change to a user or policy is followed by one to this user's keys.
-    const state = () => Promise.all([store.filer(({ iam }) => iam.getUser('troupe-loaded')), ...[...objects, secret('hal')].map((each) => fleet.hub.get(each))]);
+    const state = () =>
+      Promise.all([
+        store.filer(({ iam }) => iam.getUser('troupe-loaded')),
+        ...[...objects, secret('hal')].map((each) => fleet.hub.get(each)),
+      ]);
     const before = await state();
     await pass();
     expect(await state()).toEqual(before);
