@@ -6,9 +6,9 @@ import {
   type KubeApi,
   type ObjectOf,
   type Ref,
-  Secrets,
   type Stored,
 } from '../../../index.js';
+import { Secrets } from '../../kinds.js';
 import { generatePair, pairIn, type SecretState } from './key-pair.js';
 import type { LiveCredentials } from './plan/keys.js';
 import type { IamObjects } from './plan/planning.js';

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { readStored, Secrets } from '../../../index.js';
+import { readStored } from '../../../index.js';
+import { Secrets } from '../../kinds.js';
 import { flag, text } from '../../spec/fields.js';
 import type { Pass } from '../contract.js';
 import type { StaticUsers } from './plan/planning.js';
