@@ -9,6 +9,8 @@ import { currentPodsOf, isUnfinished, manualStrategyOf, type Workload } from './
 
 /** Every pod fails its first probes, so they are reported as a fault only after this long. */
 const START_MS = 120_000;
+/** The scheduler's words while a new pod's claim is being provisioned. */
+const UNBOUND_CLAIM = 'unbound immediate PersistentVolumeClaims';
 
 export interface Diagnosis {
   readonly reason: 'NotReady' | 'UpgradeWaiting' | 'UpgradeStalled';
@@ -57,7 +59,9 @@ function causeIn(workload: Workload, desired: DesiredState, events: readonly Obj
     isOverdue ? events : events.filter(({ reason }) => reason !== 'Unhealthy'),
     desired.now,
   );
-  return cause && { why: cause.why, isFault: isOverdue || cause.is !== 'starting' };
+  if (!cause) return undefined;
+  const isUsual = cause.is === 'starting' || cause.why.includes(UNBOUND_CLAIM);
+  return { why: cause.why, isFault: isOverdue || !isUsual };
 }
 
 const capitalised = (text: string): string => text.replace(/^pod |^container /, (word) => `The ${word}`);
@@ -89,5 +93,5 @@ export function diagnosisOf(desired: DesiredState, events: readonly ObjectEvent[
   const strategy = manualStrategyOf(first.live);
   if (strategy)
     return report('UpgradeWaiting', `waits for its pods to be replaced by hand, because it has ${strategy}`);
-  return report('NotReady', 'is in progress');
+  return report('NotReady', 'is in progress', cause?.why);
 }

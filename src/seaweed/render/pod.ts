@@ -6,7 +6,7 @@ import type { Input } from '../spec/inputs.js';
 import { type Common, type ValidSeaweed, withoutUndefined } from '../spec/schema.js';
 import type { Fields, PodTemplate, PodVolume } from './child.js';
 import { commandOf } from './command.js';
-import { lifecycleOf } from './probes.js';
+import { lifecycleOf } from './lifecycle.js';
 
 type Timing = readonly [delay: number, timeout: number, period: number, successes: number, failures: number];
 

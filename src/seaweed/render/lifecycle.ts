@@ -1,7 +1,9 @@
 import { type Common, withoutUndefined } from '../spec/schema.js';
 import type { Fields } from './child.js';
+import { inShell } from './command.js';
 
-// The SeaweedFS operator's probes make a volume server wait 90 s to be ready, and keep a dead one ready for hours.
+// How a server is probed and stopped. The SeaweedFS operator's probes make a volume server wait 90 s to be ready, and
+// keep a dead one ready for hours.
 
 /** A volume server listens only once it has reached a master and loaded the index of every volume. */
 const LONGEST_START_SECONDS = 3600;
@@ -9,8 +11,15 @@ const PERIOD_SECONDS = 2;
 /** Long enough for kube-proxy to stop sending new connections to a gateway, which exits as soon as it is told to. */
 const GATEWAY_STOP_DELAY_SECONDS = 5;
 
-/** The fields that replace the operator's in a main container. The user's own timings still win. */
-export function lifecycleOf(component: string, settings: Common, container: Fields): Fields {
+/**
+ * The kubelet signals only the container's first process. Debian's shell stays that process and passes nothing on, so
+ * weed would be killed, with its files open, at the end of the grace period.
+ */
+const SIGNAL_WEED =
+  'for p in /proc/[0-9]*; do [ $p != /proc/1 ] && [ $p/root -ef / ] && read -r name < $p/comm && [ "$name" = weed ] && kill ${p#/proc/}; done; true';
+
+/** The user's own timings still win. */
+function probesOf(component: string, settings: Common, container: Fields): Fields {
   const { readinessProbe, livenessProbe } = container as Record<string, Fields | undefined>;
   if (!readinessProbe || !livenessProbe) return {};
   const longestStart = LONGEST_START_SECONDS + (settings.livenessProbe?.initialDelaySeconds ?? 0);
@@ -33,8 +42,11 @@ export function lifecycleOf(component: string, settings: Common, container: Fiel
       successThreshold: component === 'volume' ? 3 : 1,
       ...withoutUndefined(settings.readinessProbe ?? {}),
     },
-    ...(component === 's3' && {
-      lifecycle: { preStop: { exec: { command: ['/bin/sh', '-c', `sleep ${GATEWAY_STOP_DELAY_SECONDS}`] } } },
-    }),
   };
+}
+
+/** The fields that replace the operator's in a main container. */
+export function lifecycleOf(component: string, settings: Common, container: Fields): Fields {
+  const stop = component === 's3' ? `sleep ${GATEWAY_STOP_DELAY_SECONDS}; ${SIGNAL_WEED}` : SIGNAL_WEED;
+  return { ...probesOf(component, settings, container), lifecycle: { preStop: { exec: { command: inShell(stop) } } } };
 }
