@@ -357,26 +357,41 @@ describe('a changed config', () => {
 
   test('in a Secret restarts nothing when it is first read, nor for another key, and then its readers in order', () => {
     const observed = running(SECRETS);
-    expect(orderOf(SECRETS, observed, reading({ file: 'one' }))).toEqual([]);
-    expect(orderOf(SECRETS, observed, reading({ file: 'one', other: 'key' }))).toEqual([]);
-    expect(orderOf(SECRETS, observed, reading({ file: 'two' }))).toEqual(['s-master', 's-s3']);
+    expect(orderOf(SECRETS, observed, reading({ file: btoa('a = 1') }))).toEqual([]);
+    expect(orderOf(SECRETS, observed, reading({ file: btoa('a = 1'), other: 'key' }))).toEqual([]);
+    expect(orderOf(SECRETS, observed, reading({ file: btoa('a = 2') }))).toEqual(['s-master', 's-s3']);
   });
 
   test('in a Secret that is gone or may not be read restarts nothing', () => {
     const observed = running(SECRETS);
-    reconcile(SECRETS, observed, reading({ file: 'one' }));
+    reconcile(SECRETS, observed, reading({ file: btoa('a = 1') }));
     expect(reconcile(SECRETS, observed, reading()).written).toEqual([]);
     const { written, desired } = reconcile(SECRETS, observed, reading(undefined, { forbidden: ['store'] }));
     expect([written, ineffectiveFieldsOf(desired)]).toEqual([[], [expect.stringContaining('right to get secrets')]]);
-    expect(reconcile(SECRETS, observed, reading({ file: 'one' })).written).toEqual([]);
+    expect(reconcile(SECRETS, observed, reading({ file: btoa('a = 1') })).written).toEqual([]);
   });
 
   test.each([
     [undefined, 'the Secret store does not exist'],
+    [{ file: btoa('a = 1\npassword = hunter2') }, 'the key file of the Secret store is not valid TOML at line 2.'],
     [{ other: 'key' }, 'the Secret store has no key file'],
   ])('stops no pod for a Secret with the data %j', (data, words) => {
     const { written, ready } = reconcile(SECRETS, running(BASE), reading(data));
     expect([written, ready.message]).toEqual([[], expect.stringContaining(words)]);
+  });
+
+  test.each([
+    ['[postgres\nenabled = true', /spec.master.config is not valid TOML at line \d/],
+    ['\uFEFFa = 1', /byte order mark/],
+  ])('that weed would skip, such as %j, reaches no pod and no ConfigMap', (config, message) => {
+    const observed = running(withConfig('a = 1'));
+    const { written, ready } = reconcile(withConfig(config), observed);
+    const { data } = observed.get({ kind: ConfigMaps, name: 's-master' });
+    expect([written, data, ready.message]).toEqual([[], { 'master.toml': 'a = 1' }, expect.stringMatching(message)]);
+  });
+
+  test('that pods already run with holds up no other change, although it is not TOML', () => {
+    expect(reconcile({ ...withConfig('['), version: '5' }, running(withConfig('['))).written).toEqual(['s-master']);
   });
 
   test('is noticed in its ConfigMap if no digest was recorded before', () => {
@@ -436,7 +451,7 @@ describe('an upgrade of Troupe', () => {
       live.metadata.labels = { ...child.labels, 'troupe.dev/template': [version, hashes[i], liveHash].join('.') };
       observed.set(child.kind, live);
     }
-    const inputs = { secrets: new Map([['store', { file: 'text' }]]), forbidden: [], configs: {} };
+    const inputs = { secrets: new Map([['store', { file: btoa('a = 1') }]]), forbidden: [], configs: {} };
     const { written, desired } = reconcile(SPECS[name], observed, { inputs });
     expect([written, desired.migration.is]).toEqual([[], 'none']);
   });

@@ -62,6 +62,14 @@ function inputLabelsOf(revision: Revision | undefined): Record<string, string | 
   return withoutUndefined(Object.fromEntries(inputs.map(([name, { digest }]) => [INPUT_PREFIX + name, digest])));
 }
 
+/** What is wrong with an input, unless the pods have read it as it is already. */
+export function inputProblemOf({ template }: Child, live: Live): string | undefined {
+  const recorded = revisionOn(live).inputs;
+  return Object.entries(template?.revision?.inputs ?? {})
+    .filter(([name, { digest }]) => digest === undefined || digest !== recorded[name]?.digest)
+    .flatMap(([, { problem }]) => problem ?? [])[0];
+}
+
 function hasNewInput({ template }: Child, live: Live): boolean {
   const recorded = revisionOn(live).inputs;
   return Object.entries(template?.revision?.inputs ?? {}).some(

@@ -1,5 +1,6 @@
 import { COMPONENT } from '../labels.js';
 import { type Child, idOf } from '../render/child.js';
+import { inputProblemOf } from './changes.js';
 import { switchesTls } from './compatibility.js';
 import { isComponent, isUnfinished, type Workload } from './workload.js';
 
@@ -34,8 +35,8 @@ function placeInStage({ isRolling, isPending, isHealthy }: Workload): number {
 function waitOf(workload: Workload, ahead: readonly Workload[], mayStartDependents: boolean): Wait | undefined {
   const { child, live, isPending, isHealthy } = workload;
   if (live && !isPending) return undefined;
-  const problem = Object.values(child.template?.revision?.inputs ?? {}).find((each) => each.problem)?.problem;
-  if (live && problem) return { is: 'refused', why: problem };
+  const problem = live && inputProblemOf(child, live);
+  if (problem) return { is: 'refused', why: problem };
   // In plain text and with TLS, servers cannot reach each other, so no stage could be healthy before the next.
   if (switchesTls(workload)) return undefined;
   const unfinished = ahead.find(isUnfinished);

@@ -1,6 +1,6 @@
 import { type ClaimTemplate, ConfigMaps, Deployments, StatefulSets } from '../kinds.js';
 import { labelsOf } from '../labels.js';
-import { configInput, secretInput } from '../spec/inputs.js';
+import { configInput, configSecretInput, secretInput } from '../spec/inputs.js';
 import { FILER_PORT, GRPC_OFFSET, ICEBERG_PORT, MASTER_PORT, S3_PORT } from '../spec/ports.js';
 import {
   type Filer,
@@ -73,7 +73,7 @@ function configMounts(
   if (!configSecret?.name || !configSecret.key) return [];
   const items = [{ key: configSecret.key, path: `${component}.toml` }];
   const source = { secret: { secretName: configSecret.name, items, optional: configSecret.optional } };
-  return [{ ...mount, source, reads: secretInput(seaweed, configSecret) }];
+  return [{ ...mount, source, reads: configSecretInput(seaweed, configSecret) }];
 }
 
 function identityMounts(seaweed: ValidSeaweed, name: string, secret: Gateway['configSecret']): Mount[] {

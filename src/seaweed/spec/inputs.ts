@@ -1,5 +1,6 @@
+import { parse, TomlError } from 'smol-toml';
 import { digestOf } from '../../index.js';
-import { hasEmbeddedS3, type Spec, type ValidSeaweed } from './schema.js';
+import { hasEmbeddedS3, MAX_CONFIG_LENGTH, type Spec, type ValidSeaweed } from './schema.js';
 
 // weed reads its configuration only when it starts, so a pod has to restart when that changes.
 
@@ -8,7 +9,7 @@ export interface Input {
   readonly digest?: string | undefined;
   /** The digest of what the pods are taken to have read, if their workload has none on record. */
   readonly assumed?: string | undefined;
-  /** Why a pod could not start with it. */
+  /** Why no pod should be restarted to read it. */
   readonly problem?: string | undefined;
 }
 
@@ -41,6 +42,25 @@ export function secretInput({ inputs }: ValidSeaweed, { name = '', key, optional
   return { problem: `the Secret ${name} ${data ? `has no key ${key}` : 'does not exist'}` };
 }
 
+/** weed skips a file that it cannot parse, so a filer would start with an empty store and look healthy. */
+function tomlProblem(source: string, text: string): string | undefined {
+  if (text.startsWith('\uFEFF')) return `${source} starts with a byte order mark, which weed cannot read`;
+  try {
+    if (text.length <= MAX_CONFIG_LENGTH) parse(text, { integersAsBigInt: 'asNeeded' });
+    return undefined;
+  } catch (error) {
+    // The parser's own message quotes the text, which may hold a password.
+    return `${source} is not valid TOML${error instanceof TomlError ? ` at line ${error.line}` : ''}`;
+  }
+}
+
 export function configInput({ inputs }: ValidSeaweed, component: string, config: string): Input {
-  return { digest: digestOf(config), assumed: digestOf(inputs?.configs[component] ?? config) };
+  const assumed = digestOf(inputs?.configs[component] ?? config);
+  return { digest: digestOf(config), assumed, problem: tomlProblem(`spec.${component}.config`, config) };
+}
+
+export function configSecretInput(seaweed: ValidSeaweed, secret: SecretKey): Input {
+  const { name = '', key = '' } = secret;
+  const text = Buffer.from(seaweed.inputs?.secrets.get(name)?.[key] ?? '', 'base64').toString();
+  return { problem: tomlProblem(`the key ${key} of the Secret ${name}`, text), ...secretInput(seaweed, secret) };
 }
