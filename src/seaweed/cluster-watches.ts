@@ -1,7 +1,20 @@
-import { Cache, keyOf, type Kind, type KubeApi, metadataOf, type Stored } from '../index.js';
+import {
+  type ActorContext,
+  Cache,
+  keyOf,
+  type Kind,
+  type KubeApi,
+  metadataOf,
+  type Ref,
+  type Stored,
+} from '../index.js';
 import { CHILD_KINDS, Claims, Seaweeds, StorageClasses } from './kinds.js';
 import { CHILD_SELECTOR, INSTANCE } from './labels.js';
 import { OperatorWatch } from './operator-watch.js';
+import { S3Watches } from './s3/watches.js';
+
+/** The two kinds of work of a Seaweed's actor. */
+export type Task = 'workloads' | 's3';
 
 export interface ClusterWatchOptions {
   /** Its watches end when `signal` aborts. */
@@ -9,7 +22,7 @@ export interface ClusterWatchOptions {
   readonly signal: AbortSignal;
   readonly onKeysChanged: () => void;
   /** Called with the `NAMESPACE/NAME` of a Seaweed to reconcile. */
-  readonly enqueue: (key: string) => void;
+  readonly enqueue: (key: string, task: Task) => void;
   readonly onProblem: (resource: string, cause: string) => void;
 }
 
@@ -22,8 +35,9 @@ function minimalMetadataOf({ metadata: { name, namespace, uid, resourceVersion, 
   };
 }
 
-/** The watches on one cluster. Only Seaweeds are watched until the first exists, and then each kind of child once. */
+/** The watches on one cluster. Each kind of child is watched once, from when the first Seaweed exists. */
 export class ClusterWatches {
+  readonly s3: S3Watches;
   readonly #seaweeds: Cache<Stored>;
   readonly #watchedKinds = new Set<Kind>();
   #secrets: Cache<Stored> | undefined;
@@ -33,11 +47,33 @@ export class ClusterWatches {
     const { signal, enqueue, onKeysChanged } = options;
     this.#seaweeds = this.#watch(Seaweeds);
     this.#seaweeds.onArrivalOrDeparture(onKeysChanged, signal);
-    this.#seaweeds.subscribe(({ key }) => enqueue(key), signal);
+    this.#seaweeds.subscribe(({ key }) => this.#enqueue(key), signal);
+    this.s3 = new S3Watches({
+      signal,
+      onKeysChanged,
+      enqueue: (key) => enqueue(key, 's3'),
+      watch: (kind, project) => Cache.watch(options.api, { kind, project, onState: this.#onStateOf(kind, 's3') }),
+    });
   }
 
+  /** The Seaweeds that exist, or that an S3 object refers to. */
   keys(): Iterable<string> {
-    return this.#seaweeds.keys();
+    return new Set([...this.#seaweeds.keys(), ...this.s3.keys()]);
+  }
+
+  hasSeaweed(ref: Ref): boolean {
+    return this.#seaweeds.get(ref) !== undefined;
+  }
+
+  /** The cluster's API for an actor. It writes only while the actor holds its lock and these watches run. */
+  apiFor({ signal, assertEntitled }: ActorContext): KubeApi {
+    return this.options.api.within({
+      signal,
+      assertEntitled: () => {
+        this.options.signal.throwIfAborted();
+        assertEntitled();
+      },
+    });
   }
 
   get operator(): OperatorWatch {
@@ -58,10 +94,10 @@ export class ClusterWatches {
     if (this.#watchedKinds.has(kind)) return;
     this.#watchedKinds.add(kind);
     this.#watch(kind, kind.namespaced ? CHILD_SELECTOR : undefined).subscribe(({ before, after }) => {
-      if (!kind.namespaced) this.#enqueueAll();
+      if (!kind.namespaced) this.#enqueueAll('workloads');
       for (const { metadata } of [before, after].flatMap((object) => object ?? [])) {
         const name = metadata.labels?.[INSTANCE];
-        if (name) this.options.enqueue(keyOf({ name, namespace: metadata.namespace }));
+        if (name) this.options.enqueue(keyOf({ name, namespace: metadata.namespace }), 'workloads');
       }
     }, this.options.signal);
   }
@@ -71,12 +107,20 @@ export class ClusterWatches {
       kind: metadataOf(kind),
       query: { labelSelector },
       project: minimalMetadataOf,
-      // A relist does not show objects that were created and deleted while the watch was down.
-      onState: (cause) => (cause ? this.options.onProblem(kind.plural, cause) : this.#enqueueAll()),
+      onState: this.#onStateOf(kind),
     });
   }
 
-  #enqueueAll(): void {
-    for (const key of this.keys()) this.options.enqueue(key);
+  /** A relist does not show objects that were created and deleted while the watch was down. */
+  #onStateOf({ plural }: Kind, only?: Task): (cause: string | undefined) => void {
+    return (cause) => (cause ? this.options.onProblem(plural, cause) : this.#enqueueAll(only));
+  }
+
+  #enqueue(key: string, only?: Task): void {
+    for (const task of only ? [only] : (['workloads', 's3'] as const)) this.options.enqueue(key, task);
+  }
+
+  #enqueueAll(only?: Task): void {
+    for (const key of this.keys()) this.#enqueue(key, only);
   }
 }

@@ -5,7 +5,6 @@ import {
   installCrd,
   ManagedClusters,
   type Member,
-  metadataOf,
   type Outcome,
   revisit,
   settled,
@@ -14,19 +13,21 @@ import {
   type WorkQueue,
 } from '../index.js';
 import { HUB, type SeaweedActors } from './actors.js';
-import { Seaweeds } from './kinds.js';
+import { Namespaces } from './kinds.js';
 import { OPT_IN } from './labels.js';
+import { OtherKinds } from './other-kinds.js';
+import { SEAWEED_KINDS } from './s3/kinds.js';
 import { refusalIn } from './writer.js';
 
-const Namespaces = metadataOf({ group: '', version: 'v1', kind: 'Namespace', plural: 'namespaces', namespaced: false });
 const RETRY_MS = 30_000;
 
-/** Installs the CRD on a member that has opted in, and watches its Seaweeds until it opts out. */
+/** Installs the CRDs on a member that has opted in, and watches its Seaweeds until it opts out. */
 export class SeaweedsOnMember implements ClusterComponent {
   #member: Member | undefined;
   #watches: AbortController | undefined;
   /** Created on first use, because most members never opt in. */
   #work: WorkQueue | undefined;
+  #otherKinds: OtherKinds | undefined;
 
   constructor(
     private readonly context: ActorContext,
@@ -85,22 +86,24 @@ export class SeaweedsOnMember implements ClusterComponent {
 
     const warn = (message: string): Promise<void> =>
       new Warnings(hub, log).give({ kind: ManagedClusters, object: cluster, reason: 'SeaweedUnavailable', message });
-    // If Troupe may not install the CRD, it still works with one that someone else has installed.
-    const refusal = await installCrd(member.api, Seaweeds, log).then(() => undefined, refusalIn);
-    if (refusal) await warn(`The CRD of Seaweeds cannot be installed: ${refusal}`);
+    // If Troupe may not install a CRD, it still works with one that someone else has installed.
+    const installs = SEAWEED_KINDS.map((kind) => installCrd(member.api, kind, log).then(() => undefined, refusalIn));
+    const refusal = (await Promise.all(installs)).find(Boolean);
+    if (refusal) await warn(`A CRD of the seaweed controller cannot be installed: ${refusal}`);
     if (member === this.#member && !this.#watches) {
       const { signal } = (this.#watches = childOf(member.signal));
       // A member named like the hub gets a suffix. It cannot collide, because cluster names have no dots.
-      this.actors.watchCluster(key === HUB ? `${key}.member` : key, {
+      const watches = this.actors.watchCluster(key === HUB ? `${key}.member` : key, {
         api: member.api.within({ signal }),
         signal,
         onProblem: (resource, cause) => {
           log.warn({ resource, cause }, 'cannot watch the member for Seaweeds');
-          if (cause.includes('forbidden')) void warn(`Seaweeds cannot be run: ${cause}`);
+          if (cause.includes('forbidden')) void warn(`The seaweed controller needs another permission: ${cause}`);
           // The CRD may have been deleted.
-          else if (resource === Seaweeds.plural) this.#enqueue();
+          else if (SEAWEED_KINDS.some(({ plural }) => plural === resource)) this.#enqueue();
         },
       });
+      if (watches) (this.#otherKinds ??= new OtherKinds(this.context)).start(watches);
       // The label may have gone in the meantime.
       this.#syncOptIn();
     }

@@ -118,7 +118,9 @@ describe('an object', () => {
     expect(conditionsIn(described)).toEqual(
       expect.arrayContaining(['Ready=True Reconciled', 'Supported=False UnsupportedFields']),
     );
-    expect(described.warnings).toEqual([{ reason: 'UnsupportedFields', message: 'Troupe does not act on spec.note' }]);
+    expect(described.warnings).toMatchObject([
+      { reason: 'UnsupportedFields', message: 'Troupe does not act on spec.note' },
+    ]);
     const limited = assess(listed(S3Policies, { statements: [{ ...statement, sourceIp: '10.0.0.0/8' }] }), noGrants);
     expect(limited.referrer.is).toBe('held');
     expect(limited.problem.message).toContain('spec.statements[0].sourceIp');

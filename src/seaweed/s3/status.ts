@@ -1,4 +1,4 @@
-import { examples, type Verdict, withVerdicts } from '../../index.js';
+import { type Condition, examples, type Verdict, withVerdicts } from '../../index.js';
 import { type Assessed, isDeleting, type Problem } from './assess.js';
 import type { Result, Results } from './contract.js';
 import type { CommonStatus } from './schema.js';
@@ -22,6 +22,7 @@ export type Reach =
 export interface Warning {
   readonly reason: string;
   readonly message: string;
+  readonly key?: string;
 }
 
 export type Settlement = { readonly warnings: readonly Warning[] } & (
@@ -80,13 +81,16 @@ function conditionsOf({ kind, referrer, unknownFields }: Assessed, reach: Reach,
 }
 
 /** One for each problem that the status does not show yet. */
-function warningsOf({ referrer }: Assessed, conditions: readonly Verdict[]): Warning[] {
+function warningsOf({ referrer }: Assessed, conditions: readonly Condition[]): Warning[] {
   const before = referrer.object.status?.conditions ?? [];
-  return conditions
-    .filter(({ type, status }) => status === 'False' && (type === READY || type === SUPPORTED))
-    .filter(({ reason }) => !ROUTINE_REASONS.includes(reason))
-    .filter(({ type, message }) => !before.some((each) => each.type === type && each.message === message))
-    .map(({ reason, message }) => ({ reason, message }));
+  return (
+    conditions
+      .filter(({ type, status }) => status === 'False' && (type === READY || type === SUPPORTED))
+      .filter(({ reason }) => !ROUTINE_REASONS.includes(reason))
+      .filter(({ type, message }) => !before.some((each) => each.type === type && each.message === message))
+      // The time tells a problem that has come back from the one before.
+      .map(({ reason, message, lastTransitionTime }) => ({ reason, message, key: `${lastTransitionTime} ${message}` }))
+  );
 }
 
 function problemOf({ problem }: Assessed, reach: Reach): Problem {
@@ -106,12 +110,13 @@ export function settlementOf(assessed: Assessed, reach: Reach, now: Date): Settl
   if (referrer.is === 'deleting' && result.is === 'done') return { is: 'release', warnings };
 
   const observedGeneration = metadata.generation;
-  const conditions = conditionsOf(assessed, reach, result).map((each) => ({ ...each, observedGeneration }));
+  const verdicts = conditionsOf(assessed, reach, result).map((each) => ({ ...each, observedGeneration }));
   const settled = [REACHABLE, SUPPORTED, GRANT_CONDITIONS[kind.referenceField].type];
   if (reconciled) settled.push(...(kind.conditionTypes ?? []));
   const kept = status?.conditions?.filter(
-    ({ type }) => !settled.includes(type) || conditions.some((each) => each.type === type),
+    ({ type }) => !settled.includes(type) || verdicts.some((each) => each.type === type),
   );
+  const conditions = withVerdicts(kept, verdicts, now);
   const phase = { done: 'Ready', pending: 'Pending', failed: 'Failed' }[result.is];
   return {
     is: 'report',
@@ -121,7 +126,7 @@ export function settlementOf(assessed: Assessed, reach: Reach, now: Date): Settl
       ...(result.is === 'done' && { accessKey: undefined }),
       observedGeneration,
       phase: isDeleting(referrer.object) ? 'Terminating' : phase,
-      conditions: withVerdicts(kept, conditions, now),
+      conditions,
     },
     warnings: [...warningsOf(assessed, conditions), ...warnings],
     needsRetry: reconciled !== undefined && reconciled.is !== 'done',

@@ -1,0 +1,51 @@
+import { type Backoff, backoffMs, jittered, type Outcome, revisit, settled } from '../../index.js';
+import type { ClusterContext } from '../context.js';
+import { Seaweeds } from '../kinds.js';
+import { type PassReport, S3Pass } from './pass.js';
+import type { SeaweedRef } from './references.js';
+
+/** No watch reports a change in the filer. */
+const DRIFT_CHECK_MS = 60_000;
+const RETRY: Backoff = { firstMs: 1000, longestMs: 30_000 };
+
+/** Decides when a Seaweed's S3 objects get a pass. */
+export class S3Reconciler {
+  #retries = 0;
+  /** The uid of the Seaweed, while its filer is known to hold nothing of an object that has gone. */
+  #cleanUid: string | undefined;
+
+  constructor(private readonly ref: SeaweedRef) {}
+
+  /** Something has changed, so what failed may succeed soon. */
+  resetBackoff(): void {
+    this.#retries = 0;
+  }
+
+  async run(context: ClusterContext): Promise<Outcome> {
+    if (context.watches.s3.hasReferrers(this.ref)) {
+      this.#cleanUid = undefined;
+      return this.#outcomeOf(await new S3Pass(this.ref, context).run());
+    }
+    // Most such Seaweeds have never had an S3 object, so a failure is no reason to alarm anyone.
+    return this.#cleanUp(context).catch((error: unknown) => {
+      context.log.debug({ cause: String(error) }, 'cannot look for what deleted S3 objects have left');
+      return this.#outcomeOf({ hasObjects: false, needsRetry: true });
+    });
+  }
+
+  /** Objects may have gone while Troupe or the filer was away, so a Seaweed without any gets one complete pass. */
+  async #cleanUp(context: ClusterContext): Promise<Outcome> {
+    const seaweed = await context.api.get(Seaweeds, this.ref);
+    if (!seaweed?.status?.filer?.readyReplicas || seaweed.metadata.uid === this.#cleanUid) return settled;
+    this.#cleanUid = undefined;
+    const report = await new S3Pass(this.ref, context).run();
+    if (!report.hasObjects && !report.needsRetry) this.#cleanUid = seaweed.metadata.uid;
+    return this.#outcomeOf(report);
+  }
+
+  #outcomeOf({ hasObjects, needsRetry, revisitMs = Infinity }: PassReport): Outcome {
+    this.#retries = needsRetry ? this.#retries + 1 : 0;
+    if (!needsRetry && !hasObjects) return settled;
+    return revisit(Math.min(revisitMs, needsRetry ? backoffMs(RETRY, this.#retries) : jittered(DRIFT_CHECK_MS)));
+  }
+}
