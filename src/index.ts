@@ -7,6 +7,13 @@ export { createServer, type Server } from './server/server.js';
 // Actors
 export type { ClusterComponent, Member } from './actors/cluster/component.js';
 export { actorPerObject, type Reconciler } from './actors/per-object.js';
+export { multiClusterOperator } from './server/multi-cluster/module.js';
+export type {
+  MultiClusterOperator,
+  OperatedCluster,
+  OperatorActor,
+  OperatorTask,
+} from './server/multi-cluster/operator.js';
 export type { ActorContext, ActorEvent, ActorKind, Behaviour, Fact, Protocol } from './system/actor.js';
 export { type Backoff, backoffMs, jittered } from './system/backoff.js';
 export { childOf } from './system/signals.js';

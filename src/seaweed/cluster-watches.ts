@@ -1,30 +1,13 @@
-import {
-  type ActorContext,
-  Cache,
-  keyOf,
-  type Kind,
-  type KubeApi,
-  metadataOf,
-  type Ref,
-  type Stored,
-} from '../index.js';
+import { Cache, keyOf, type Kind, metadataOf, type OperatedCluster, type Ref, type Stored } from '../index.js';
 import { CHILD_KINDS, Claims, Seaweeds, StorageClasses } from './kinds.js';
 import { CHILD_SELECTOR, INSTANCE } from './labels.js';
 import { OperatorWatch } from './operator-watch.js';
 import { S3Watches } from './s3/watches.js';
 
+export const WORKLOADS = 'reconcile Seaweed';
+export const S3_OBJECTS = 'reconcile S3 objects';
 /** The two kinds of work of a Seaweed's actor. */
-export type Task = 'workloads' | 's3';
-
-export interface ClusterWatchOptions {
-  /** Its watches end when `signal` aborts. */
-  readonly api: KubeApi;
-  readonly signal: AbortSignal;
-  readonly onKeysChanged: () => void;
-  /** Called with the `NAMESPACE/NAME` of a Seaweed to reconcile. */
-  readonly enqueue: (key: string, task: Task) => void;
-  readonly onProblem: (resource: string, cause: string) => void;
-}
+export type Task = typeof WORKLOADS | typeof S3_OBJECTS;
 
 const Secrets = metadataOf({ group: '', version: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true });
 
@@ -43,16 +26,16 @@ export class ClusterWatches {
   #secrets: Cache<Stored> | undefined;
   #operator: OperatorWatch | undefined;
 
-  constructor(readonly options: ClusterWatchOptions) {
-    const { signal, enqueue, onKeysChanged } = options;
+  constructor(readonly cluster: OperatedCluster<Task>) {
+    const { signal, enqueue, onKeysChanged } = cluster;
     this.#seaweeds = this.#watch(Seaweeds);
     this.#seaweeds.onArrivalOrDeparture(onKeysChanged, signal);
     this.#seaweeds.subscribe(({ key }) => this.#enqueue(key), signal);
     this.s3 = new S3Watches({
       signal,
       onKeysChanged,
-      enqueue: (key) => enqueue(key, 's3'),
-      watch: (kind, project) => Cache.watch(options.api, { kind, project, onState: this.#onStateOf(kind, 's3') }),
+      enqueue: (key) => enqueue(key, S3_OBJECTS),
+      watch: (kind, project) => Cache.watch(cluster.api, { kind, project, onState: this.#onStateOf(kind, S3_OBJECTS) }),
     });
   }
 
@@ -65,19 +48,8 @@ export class ClusterWatches {
     return this.#seaweeds.get(ref) !== undefined;
   }
 
-  /** The cluster's API for an actor. It writes only while the actor holds its lock and these watches run. */
-  apiFor({ signal, assertEntitled }: ActorContext): KubeApi {
-    return this.options.api.within({
-      signal,
-      assertEntitled: () => {
-        this.options.signal.throwIfAborted();
-        assertEntitled();
-      },
-    });
-  }
-
   get operator(): OperatorWatch {
-    return (this.#operator ??= new OperatorWatch(this.options.api, this.options.signal, () => this.#enqueueAll()));
+    return (this.#operator ??= new OperatorWatch(this.cluster.api, this.cluster.signal, () => this.#enqueueAll()));
   }
 
   /** Only their names and versions are kept. */
@@ -94,16 +66,16 @@ export class ClusterWatches {
     if (this.#watchedKinds.has(kind)) return;
     this.#watchedKinds.add(kind);
     this.#watch(kind, kind.namespaced ? CHILD_SELECTOR : undefined).subscribe(({ before, after }) => {
-      if (!kind.namespaced) this.#enqueueAll('workloads');
+      if (!kind.namespaced) this.#enqueueAll(WORKLOADS);
       for (const { metadata } of [before, after].flatMap((object) => object ?? [])) {
         const name = metadata.labels?.[INSTANCE];
-        if (name) this.options.enqueue(keyOf({ name, namespace: metadata.namespace }), 'workloads');
+        if (name) this.cluster.enqueue(keyOf({ name, namespace: metadata.namespace }), WORKLOADS);
       }
-    }, this.options.signal);
+    }, this.cluster.signal);
   }
 
   #watch(kind: Kind, labelSelector?: string): Cache<Stored> {
-    return Cache.watch(this.options.api, {
+    return Cache.watch(this.cluster.api, {
       kind: metadataOf(kind),
       query: { labelSelector },
       project: minimalMetadataOf,
@@ -113,11 +85,11 @@ export class ClusterWatches {
 
   /** A relist does not show objects that were created and deleted while the watch was down. */
   #onStateOf({ plural }: Kind, only?: Task): (cause: string | undefined) => void {
-    return (cause) => (cause ? this.options.onProblem(plural, cause) : this.#enqueueAll(only));
+    return (cause) => (cause ? this.cluster.onProblem(plural, cause) : this.#enqueueAll(only));
   }
 
   #enqueue(key: string, only?: Task): void {
-    for (const task of only ? [only] : (['workloads', 's3'] as const)) this.options.enqueue(key, task);
+    for (const task of only ? [only] : ([WORKLOADS, S3_OBJECTS] as const)) this.cluster.enqueue(key, task);
   }
 
   #enqueueAll(only?: Task): void {

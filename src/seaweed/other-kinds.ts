@@ -11,7 +11,7 @@ import {
   Warnings,
   type WorkQueue,
 } from '../index.js';
-import type { ClusterWatches, ClusterWatchOptions } from './cluster-watches.js';
+import type { ClusterWatches } from './cluster-watches.js';
 import { SEAWEED_KINDS } from './s3/kinds.js';
 import { GROUP } from './s3/schema.js';
 
@@ -47,7 +47,7 @@ export class OtherKinds {
   constructor(private readonly actor: ActorContext) {
     const run = async (task: 'discover' | 'warn'): Promise<Outcome> => {
       const watches = this.#watches;
-      if (!watches || watches.options.signal.aborted) return settled;
+      if (!watches || watches.cluster.signal.aborted) return settled;
       return (task === 'discover' ? this.#discover(watches) : this.#warn(watches)).catch((error: unknown) => {
         // The watch of Seaweeds reports a cluster that is away.
         actor.log.debug({ cause: String(error) }, 'cannot look for kinds that Troupe does not run');
@@ -64,19 +64,19 @@ export class OtherKinds {
   }
 
   async #discover(watches: ClusterWatches): Promise<Outcome> {
-    const served = await watches.apiFor(this.actor).discoverKinds(`${GROUP}/v1`);
+    const served = await watches.cluster.apiFor(this.actor).discoverKinds(`${GROUP}/v1`);
     const others = served.filter(({ plural }) => !SEAWEED_KINDS.some((own) => own.plural === plural));
     for (const [plural, { lifetime }] of this.#watched) {
       if (!others.some((kind) => kind.plural === plural)) lifetime.abort();
       if (lifetime.signal.aborted) this.#watched.delete(plural);
     }
     for (const kind of others.filter(({ plural }) => !this.#watched.has(plural))) {
-      this.#watched.set(kind.plural, this.#watch(kind, watches.options));
+      this.#watched.set(kind.plural, this.#watch(kind, watches.cluster));
     }
     return revisit(POLL_MS);
   }
 
-  #watch(kind: KindName, { api, signal, onProblem }: ClusterWatchOptions): Watched {
+  #watch(kind: KindName, { api, signal, onProblem }: ClusterWatches['cluster']): Watched {
     const lifetime = childOf(signal);
     this.actor.signal.addEventListener('abort', () => lifetime.abort(), { signal: lifetime.signal });
     const cache: Cache<Stored> = Cache.watch(api.within({ signal: lifetime.signal }), {
@@ -98,7 +98,7 @@ export class OtherKinds {
     );
     const pending = all.filter(({ object }) => !this.#warned.has(object.metadata.uid));
     if (pending.length === 0) return settled;
-    const api = watches.apiFor(this.actor);
+    const api = watches.cluster.apiFor(this.actor);
     if (await watches.operator.find(api)) return revisit(POLL_MS);
     const warnings = new Warnings(api, this.actor.log);
     for (const { kind, object } of pending) {

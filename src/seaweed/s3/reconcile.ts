@@ -6,22 +6,25 @@ import type { SeaweedRef } from './references.js';
 
 /** No watch reports a change in the filer. */
 const DRIFT_CHECK_MS = 60_000;
+const TIMER_SLACK_MS = 100;
 const RETRY: Backoff = { firstMs: 1000, longestMs: 30_000 };
 
 /** Decides when a Seaweed's S3 objects get a pass. */
 export class S3Reconciler {
   #retries = 0;
+  #dueAt = 0;
+  /** Every pass repeats some warnings, so they are remembered for as long as their connection lasts. */
+  #warned: Pick<ClusterContext, 'watches' | 'warnings'> | undefined;
   /** The uid of the Seaweed, while its filer is known to hold nothing of an object that has gone. */
   #cleanUid: string | undefined;
 
   constructor(private readonly ref: SeaweedRef) {}
 
-  /** Something has changed, so what failed may succeed soon. */
-  resetBackoff(): void {
-    this.#retries = 0;
-  }
-
-  async run(context: ClusterContext): Promise<Outcome> {
+  async run(cluster: ClusterContext): Promise<Outcome> {
+    // A pass that comes early was asked for by a change, so what failed may succeed soon.
+    if (performance.now() < this.#dueAt - TIMER_SLACK_MS) this.#retries = 0;
+    if (this.#warned?.watches !== cluster.watches) this.#warned = cluster;
+    const context = { ...cluster, warnings: this.#warned.warnings };
     if (context.watches.s3.hasReferrers(this.ref)) {
       this.#cleanUid = undefined;
       return this.#outcomeOf(await new S3Pass(this.ref, context).run());
@@ -46,6 +49,8 @@ export class S3Reconciler {
   #outcomeOf({ hasObjects, needsRetry, revisitMs = Infinity }: PassReport): Outcome {
     this.#retries = needsRetry ? this.#retries + 1 : 0;
     if (!needsRetry && !hasObjects) return settled;
-    return revisit(Math.min(revisitMs, needsRetry ? backoffMs(RETRY, this.#retries) : jittered(DRIFT_CHECK_MS)));
+    const afterMs = Math.min(revisitMs, needsRetry ? backoffMs(RETRY, this.#retries) : jittered(DRIFT_CHECK_MS));
+    this.#dueAt = performance.now() + afterMs;
+    return revisit(afterMs);
   }
 }
