@@ -15,6 +15,7 @@ import { OPEN_LIMITS, ServedCluster } from '../../src/api/proxy/served.js';
 import { TunnelAgent } from '../../src/api/tunnel/agent.js';
 import { agentEnd, hubEnd, SOCKET_OPTIONS } from '../../src/api/tunnel/transport.js';
 import { until } from '../../src/cli/dev/processes.js';
+import { PortForwardFailed } from '../../src/kube/api.js';
 import { Namespaces } from '../../src/resources/core.js';
 import { newPassword } from '../../src/resources/tunnel.js';
 import { childOf } from '../../src/system/signals.js';
@@ -348,5 +349,86 @@ describe("a cluster's owner", () => {
     expect(cluster.synced()).toBe(false);
     request.abort();
     expect(cluster.synced()).toBe(true);
+  });
+});
+
+describe.each([
+  ['a connection of its own', async (member) => direct(member)],
+  ['a tunnel', async (member) => closing(connectThrough(await tunnelTo(direct(member).relay), 'edge'))],
+])('a port-forward through %s', (_, connectionTo) => {
+  const POD = { namespace: 'ns', name: 'pod' };
+
+  /** An API server whose pod sends back what it gets, unless `onMessage` says otherwise. */
+  async function forwarding(onMessage = (webSocket, message) => webSocket.send(message)) {
+    const server = await listening(http.createServer());
+    const [requests, received] = [[], []];
+    const { clients } = new WebSocketServer({ server }).on('connection', (webSocket, request) => {
+      requests.push(request);
+      for (const channel of [0, 1]) webSocket.send(Buffer.of(channel, 80, 0));
+      webSocket.on('message', (message) => {
+        received.push(String(message.subarray(1)));
+        onMessage(webSocket, message);
+      });
+    });
+    const connection = await connectionTo(server);
+    const open = (scope) =>
+      connection.api.within({ signal: untilTestEnds(), assertEntitled() {}, ...scope }).portForward(POD, 80);
+    return { connection, open, requests, received, closed: () => until('it is closed', () => clients.size === 0) };
+  }
+
+  test('carries bytes both ways under the credentials, until it is destroyed', async () => {
+    const { open, requests, closed } = await forwarding();
+    const socket = await open();
+    const sent = 'abc'.repeat(500_000);
+    for (const part of sent.match(/.{1,30000}/g)) socket.write(part);
+    let echo = '';
+    for await (const chunk of socket) if ((echo += chunk).length >= sent.length) break;
+    expect(echo === sent).toBe(true);
+    expect(requests).toMatchObject([
+      { url: '/api/v1/namespaces/ns/pods/pod/portforward?ports=80', headers: { authorization: 'Bearer secret' } },
+    ]);
+    await closed();
+  });
+
+  test('sends nothing without a gate, after the gate has closed, or with --observe-only', async () => {
+    const { connection, open, requests, received, closed } = await forwarding();
+    await expect(connection.api.portForward(POD, 80)).rejects.toThrow('without a lock');
+    const observing = observeOnlyConnection(connection, () => {}).api;
+    const scope = { signal: untilTestEnds(), assertEntitled() {} };
+    await expect(observing.within(scope).portForward(POD, 80)).rejects.toMatchObject({ code: 403 });
+    expect(requests).toEqual([]);
+
+    const assertEntitled = vi.fn();
+    const socket = await open({ assertEntitled });
+    socket.write('early');
+    await once(socket, 'data');
+    assertEntitled.mockImplementation(() => expect.fail('the lock is lost'));
+    socket.write('late');
+    await expect(text(socket)).rejects.toThrow('the lock is lost');
+    await closed();
+    expect(received).toEqual(['early']);
+  });
+
+  test("fails with the runtime's error, and ends with its scope", async () => {
+    const { open, closed } = await forwarding((webSocket) => webSocket.send(Buffer.from('\x01connection refused')));
+    const refused = await open();
+    refused.write('hello');
+    await expect(text(refused)).rejects.toStrictEqual(new PortForwardFailed('connection refused'));
+    const scope = childOf();
+    const abandoned = await open({ signal: scope.signal });
+    scope.abort();
+    await expect(text(abandoned)).rejects.toBe(scope.signal.reason);
+    await closed();
+  });
+
+  test('reports a refusal, and gives up on a server that says nothing', async () => {
+    const scope = { signal: untilTestEnds(), assertEntitled() {} };
+    const openAt = async (onRequest, timeoutMs) => {
+      const { api } = await connectionTo(await listening(http.createServer(onRequest)));
+      return api.within({ ...scope, timeoutMs }).portForward(POD, 80);
+    };
+    const refuse = (_, response) => response.writeHead(403).end('{"message":"no pods/portforward"}');
+    await expect(openAt(refuse)).rejects.toMatchObject({ code: 403, message: 'no pods/portforward' });
+    await expect(openAt(() => {}, 100)).rejects.toStrictEqual(new PortForwardFailed('no answer within 0.1 s'));
   });
 });

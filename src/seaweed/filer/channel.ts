@@ -96,7 +96,9 @@ export class Channel {
 
   refusal(code: RefusalCode, method: string, cause: string): FilerRefusal {
     const longestFirst = [...this.#keys].sort((a, b) => b.length - a.length);
-    const redacted = longestFirst.reduce((text, key) => text.replaceAll(key, '[redacted]'), cause);
+    // Go's parser quotes the file of identities that it cannot read, whose keys are not known here.
+    const unquoted = cause.replace(/(?<=\bproto:).*/s, ' [redacted]');
+    const redacted = longestFirst.reduce((text, key) => text.replaceAll(key, '[redacted]'), unquoted);
     return new FilerRefusal(code, `weed refused ${method}: ${redacted.slice(0, LONGEST_CAUSE)}`);
   }
 

@@ -58,7 +58,9 @@ const readinessOf = ({ status }: WeedPod): z.infer<typeof condition> | undefined
  * filer that has just started and is still copying from the others.
  */
 export function readyPodsOf(set: Live, pods: readonly WeedPod[]): WeedPod[] {
-  const ordinalOf = ({ metadata }: WeedPod): number => ordinalIn(metadata.name, `${set.metadata.name}-`)[0] ?? Infinity;
+  const prefix = `${set.metadata.name}-`;
+  const ordinalOf = ({ metadata: { name } }: WeedPod): number =>
+    ordinalIn(name, prefix).find((ordinal) => name === `${prefix}${ordinal}`) ?? Infinity;
   const since = (pod: WeedPod): string => readinessOf(pod)?.lastTransitionTime ?? '';
   return pods
     .filter((pod) => isControlledBy(pod, set) && ordinalOf(pod) < sizeOf(set))
