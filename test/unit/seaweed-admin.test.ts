@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { Deployments } from '../../src/seaweed/kinds.js';
+import { labelsOf } from '../../src/seaweed/labels.js';
 import { adminProtectedCondition } from '../../src/seaweed/plan/admin.js';
 import { ineffectiveFieldsIn } from '../../src/seaweed/spec/ineffective.js';
 import { validateSpec } from '../../src/seaweed/spec/validate.js';
@@ -106,7 +107,9 @@ describe('workers', () => {
 
   test('stop before a volume server is drained, and return once it has gone', () => {
     const [before, after] = [2, 1].map((replicas) => ({ volume: { replicas }, admin: {}, worker: { replicas: 3 } }));
-    const observed = running(before);
+    const pod = { metadata: { name: 's-worker-a', labels: labelsOf('s', 'worker') }, status: { phase: 'Running' } };
+    const pods = [pod];
+    const observed = running(before, { pods });
     const workers = observed.get({ kind: Deployments, name: 's-worker' });
     const step = (state) => {
       const plan = planned(after, state);
@@ -116,6 +119,8 @@ describe('workers', () => {
     workers.spec.replicas = 0;
     expect(step(observed)).toEqual([0, []]);
     workers.status = {};
+    expect(step(observed)).toEqual([0, []]);
+    pods.pop();
     expect(step(observed)).toEqual([0, ['s-volume-1-drain']]);
     expect(step(running(after))).toEqual([3, []]);
   });

@@ -1,4 +1,4 @@
-import { Deployments, Jobs, type Live, Services, StatefulSets } from '../kinds.js';
+import { Deployments, Jobs, type Live, type Pod, Services, StatefulSets } from '../kinds.js';
 import { COMPONENT, POD_NAME, TOPOLOGY } from '../labels.js';
 import type { Child } from '../render/child.js';
 import { drainJobOf } from '../render/jobs.js';
@@ -61,15 +61,20 @@ export function withoutWorkers(child: Child): Child {
   return isWorkers ? { ...child, fields: { ...child.fields, replicas: 0 } } : child;
 }
 
+function hasWorkers(observed: ObservedState): boolean {
+  const isCounted = (workers: Live): boolean => observed.owns(workers) && sizeOf(workers) + podsOf(workers) > 0;
+  // A Deployment does not count a pod that is terminating, which may still be moving a volume.
+  const isRunning = ({ metadata, status }: Pod): boolean =>
+    metadata.labels?.[COMPONENT] === 'worker' && status?.phase === 'Running';
+  return observed.all(Deployments, 'worker').some(isCounted) || observed.related.pods.some(isRunning);
+}
+
 function drainBlocker(observed: ObservedState, { blocker }: JobContext): string | undefined {
   if (blocker) return blocker;
   // A drain could move volumes to a server that is terminating.
   const shrinking = observed.all(StatefulSets, 'volume').find((set) => podsOf(set) > sizeOf(set));
   if (shrinking) return `a pod of ${shrinking.metadata.name} has yet to stop`;
-  const workers = observed
-    .all(Deployments, 'worker')
-    .find((each) => observed.owns(each) && sizeOf(each) + podsOf(each) > 0);
-  if (workers) return `the pods of ${workers.metadata.name} have yet to stop`;
+  if (hasWorkers(observed)) return 'the workers have yet to stop';
   const balancing = observed.all(Jobs, 'balance').find((job) => jobStateOf(job).is === 'running');
   return balancing && `the Job ${balancing.metadata.name} is balancing volumes`;
 }
