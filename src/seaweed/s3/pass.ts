@@ -122,15 +122,20 @@ export class S3Pass {
 
   async #settle({ kind, referrer: { object } }: Assessed, settlement: Settlement): Promise<void> {
     const { api, warnings } = this.context;
+    const warn = async (): Promise<void> => {
+      for (const warning of settlement.warnings) await warnings.give({ kind, object, ...warning });
+    };
     try {
       if (settlement.is === 'report') {
         this.#needsRetry ||= settlement.needsRetry;
         await settleStatus(api, kind, object, settlement.status);
+        await warn();
       } else {
+        // If the Seaweed is gone, this actor stops with its last object.
+        await warn();
         const finalizers = object.metadata.finalizers?.filter((each) => each !== kind.finalizer);
         await api.patch(kind, object, { metadata: { finalizers } }).catch(ignoring(404));
       }
-      for (const warning of settlement.warnings) await warnings.give({ kind, object, ...warning });
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       this.#needsRetry = true;

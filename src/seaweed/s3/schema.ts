@@ -47,7 +47,7 @@ export interface S3Kind<Spec = unknown, Status = object> extends CustomKind<S3Ob
 }
 
 interface Definition<Spec, Status extends z.ZodRawShape>
-  extends Rules<Spec>, Pick<CustomKind, 'kind' | 'plural' | 'description' | 'shortNames' | 'columns'> {
+  extends Rules<NoInfer<Spec>>, Pick<CustomKind, 'kind' | 'plural' | 'description' | 'shortNames' | 'columns'> {
   readonly spec: z.ZodType<Spec>;
   /** The kind's own status fields, all optional. */
   readonly status: Status;

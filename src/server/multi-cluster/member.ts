@@ -1,11 +1,12 @@
 import type { ClusterComponent, Member } from '../../actors/cluster/component.js';
-import { installCrd } from '../../actors/singleton/crds.js';
+import { installCrd, unserved } from '../../actors/singleton/crds.js';
 import { ApiError } from '../../kube/api.js';
 import { Warnings } from '../../kube/events.js';
 import { Namespaces } from '../../resources/core.js';
 import type { Stored } from '../../resources/meta.js';
 import { ManagedClusters } from '../../resources/ocm/cluster.js';
 import type { ActorContext } from '../../system/actor.js';
+import { pause } from '../../system/clock.js';
 import { childOf } from '../../system/signals.js';
 import { type Outcome, revisit, settled, type WorkQueue } from '../../system/work-queue.js';
 import type { Setup } from '../config.js';
@@ -13,6 +14,8 @@ import { HUB, type OperatorActors } from './actors.js';
 import type { MultiClusterOperator, Watches } from './operator.js';
 
 const RETRY_MS = 30_000;
+/** A new CRD is served after a moment. One that never is must not hold back the others. */
+const UNTIL_SERVED = { tries: 20, pauseMs: 250 };
 
 function refusalIn(error: unknown): string {
   if (error instanceof ApiError && !error.routine) return error.message;
@@ -93,6 +96,9 @@ export class OperatorOnMember<W extends Watches, Task extends string> implements
     const installs = schemas.map((kind) => installCrd(member.api, kind, log).then(() => undefined, refusalIn));
     const refusal = (await Promise.all(installs)).find(Boolean);
     if (refusal) await this.#warn(`A CRD of the ${name} controller cannot be installed: ${refusal}`);
+    for (let i = 0; !refusal && i < UNTIL_SERVED.tries && (await unserved(member.api, schemas)).length > 0; i++) {
+      await pause(UNTIL_SERVED.pauseMs, member.signal);
+    }
     // The credentials or the label may have changed in the meantime.
     if (member === this.#member && this.#optedIn() && !this.#watching) this.#watch(member);
     return refusal ? revisit(RETRY_MS) : settled;
