@@ -88,11 +88,18 @@ function quotaConditionsOf(spec: BucketSpec, { status }: Bucket, quota: QuotaSta
   ];
 }
 
-function* warningsOf(spec: BucketSpec, { versioning }: Settings, conditions: readonly Verdict[]): Iterable<Problem> {
+function* warningsOf(
+  spec: BucketSpec,
+  { versioning, objectLock }: Settings,
+  conditions: readonly Verdict[],
+): Iterable<Problem> {
   for (const { reason, message } of conditions) if (message) yield { reason, message };
   if ((spec.versioning || 'Off') === 'Off' && versioning !== 'Off') {
     const message = `spec.versioning is Off, but the bucket's versioning is ${versioning} and cannot be turned off`;
     yield { reason: 'VersioningKept', message };
+  }
+  if (spec.placement?.ttl && objectLock) {
+    yield { reason: 'TTLOverridesLock', message: 'spec.placement.ttl deletes objects even while they are locked' };
   }
   if (spec.placement?.worm) {
     const message =
