@@ -103,15 +103,12 @@ async function placeWithinQuota(
   return { quota, usage: usageToReport(usage, reported, limit, pass.now) };
 }
 
-function noticesOf({ is }: Claim, { object, layout: { name } }: Wanted): Problem[] {
+function noticesOf({ is }: Claim, { object, layout: { name } }: Wanted, now: number): Problem[] {
   if (is === 'adopted') return [{ reason: 'BucketAdopted', message: `The existing bucket ${name} is adopted` }];
   if (is !== 'missing' || object.status?.bucketName !== name) return [];
-  return [
-    {
-      reason: 'BucketRecreated',
-      message: `The bucket ${name} was missing from the filer, and is created again, empty`,
-    },
-  ];
+  // With the time in it, each loss gets an Event of its own.
+  const message = `The bucket ${name} was missing at ${new Date(now).toISOString()}, and is created again, empty`;
+  return [{ reason: 'BucketRecreated', message }];
 }
 
 /** The steps that follow once the bucket is certain to be this Bucket's. */
@@ -151,7 +148,7 @@ export async function provision(context: Context, object: Bucket, spec: BucketSp
     const result = await finish(context, wanted, settingsAfter(entry, await writeEntry(store, wanted, entry)));
     return {
       is: 'owned',
-      result: { ...result, warnings: [...noticesOf(claimed, wanted), ...(result.warnings ?? [])] },
+      result: { ...result, warnings: [...noticesOf(claimed, wanted, context.pass.now), ...(result.warnings ?? [])] },
     };
   } catch (error) {
     return held(problemOf(failure, error));
