@@ -96,7 +96,7 @@ describe.concurrent('a Bucket', () => {
     await send('CreateBucket', { Bucket: 'inherited' });
     // It is held until its status is there.
     await settled(bucket('inherited', { versioning: 'later' }), 'InvalidSpec');
-    await fleet.hub.patchStatus(bucket('inherited'), { bucketName: 'inherited' });
+    await fleet.hub.put(bucket('inherited', {}, { status: { bucketName: 'inherited' } }));
     expect(condition(await settled(bucket('inherited', { versioning: 'Off' })), 'Owned').status).toBe('True');
   });
 
@@ -157,7 +157,7 @@ describe.concurrent('a Bucket', () => {
     await put(name);
     await inFiler(path, { method: 'PUT', body: 'x'.repeat(5000) });
     await remove(bucket(name));
-    await fleet.hub.expectEvent(bucket(name), 'CollectionKept');
+    await fleet.hub.expectEvent(bucket(name), /CollectionKept/);
     expect(await statusOf('HeadObject', { Bucket: name, Key: 'dir/file' })).toBe(404);
     expect(await filer((each) => each.collections())).toContain(name);
     expect(await (await inFiler(path)).text()).toHaveLength(5000);
@@ -181,7 +181,7 @@ describe.concurrent('a Bucket', () => {
     await settled(bucket('placed-too'));
     await Promise.all([put('placed'), put('placed-too')]);
     expect([await ttlIn('placed'), await ttlIn('placed-too')]).toEqual([86_400, 0]);
-    await settled(bucket('placed', { placement: {} }));
+    await settled(bucket('placed', { placement: null }));
     await put('placed');
     expect([await ttlIn('placed'), await rulesFor('/buckets/placed')]).toEqual([0, [OTHERS_RULES[1]]]);
   });
@@ -190,7 +190,7 @@ describe.concurrent('a Bucket', () => {
     await settled(bucket('lost'));
     await send('DeleteBucket', { Bucket: 'lost' });
     await pass();
-    await fleet.hub.expectEvent(bucket('lost'), 'BucketRecreated');
+    await fleet.hub.expectEvent(bucket('lost'), /BucketRecreated/);
     await until('the bucket is back', async () => (await statusOf('HeadBucket', { Bucket: 'lost' })) === 200);
   });
 });
