@@ -17,8 +17,9 @@ const ago = (ms) => new Date(NOW - ms).toISOString();
 function merged(target, patch) {
   if (typeof patch !== 'object' || Array.isArray(patch)) return patch;
   const result = { ...target };
-  for (const [key, value] of Object.entries(patch))
+  for (const [key, value] of Object.entries(patch)) {
     result[key] = value === null ? undefined : merged(result[key], value);
+  }
   return JSON.parse(JSON.stringify(result));
 }
 
@@ -225,6 +226,14 @@ describe('an upgrade that has stopped', () => {
     expect(orderOf(NEXT, observed)).toEqual(['s-volume', 's-filer', 's-s3']);
   });
 
+  test('stays stopped when the failed workload is deleted and made again', () => {
+    const observed = stuck({ ...BASE, master: { replicas: 3, concurrentStart: true } });
+    const after = { ...NEXT, master: { replicas: 3, concurrentStart: true } };
+    report(observed, 's-volume', { readyReplicas: 0 });
+    observed.delete({ kind: StatefulSets, name: 's-master' });
+    expect([reconcile(after, observed).written, reconcile(after, observed).written]).toEqual([['s-master'], []]);
+  });
+
   test('still repairs a deleted workload that it does not change', () => {
     const [observed, after] = [running(BASE), { ...BASE, master: { replicas: 3, version: '5' } }];
     reconcile(after, observed);
@@ -252,6 +261,8 @@ describe('old pods', () => {
   test.each([
     [['old ready', 'old ready', 'old pulling'], 0, ['s-master-2']],
     [['old crashing', 'old crashing', 'new ready'], 0, ['s-master-1']],
+    [['old pulling', 'old pulling', 'new unready'], 0, ['s-master-0', 's-master-1']],
+    [['old pulling', 'old pulling', 'new pulling'], 0, []],
     [['old ready', 'old ready', 'new ready'], 0, []],
     [['old crashing', 'old ready', 'new crashing'], 61_000, []],
     [['old crashing', 'old ready', 'new unready'], 0, []],

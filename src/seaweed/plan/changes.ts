@@ -63,8 +63,8 @@ function inputLabelsOf(revision: Revision | undefined): Record<string, string | 
 }
 
 /** What is wrong with an input, unless the pods have read it as it is already. */
-export function inputProblemOf({ template }: Child, live: Live): string | undefined {
-  const recorded = revisionOn(live).inputs;
+export function inputProblemOf({ template }: Child, live: Live | undefined): string | undefined {
+  const recorded = live ? revisionOn(live).inputs : {};
   return Object.entries(template?.revision?.inputs ?? {})
     .filter(([name, { digest }]) => digest === undefined || digest !== recorded[name]?.digest)
     .flatMap(([, { problem }]) => problem ?? [])[0];

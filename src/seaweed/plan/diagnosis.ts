@@ -91,7 +91,6 @@ export function diagnosisOf(desired: DesiredState, events: readonly ObjectEvent[
   if (first.wait) return report('UpgradeWaiting', `waits, because ${first.wait.why}`, cause?.why);
   if (cause?.isFault) return report('UpgradeStalled', 'has stopped', cause.why);
   const strategy = manualStrategyOf(first.live);
-  if (strategy)
-    return report('UpgradeWaiting', `waits for its pods to be replaced by hand, because it has ${strategy}`);
+  if (strategy) return report('UpgradeWaiting', `waits for its pods to be replaced by hand: it has ${strategy}`);
   return report('NotReady', 'is in progress', cause?.why);
 }

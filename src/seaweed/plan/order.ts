@@ -35,11 +35,11 @@ function placeInStage({ isRolling, isPending, isHealthy }: Workload): number {
 function waitOf(workload: Workload, ahead: readonly Workload[], mayStartDependents: boolean): Wait | undefined {
   const { child, live, isPending, isHealthy } = workload;
   if (live && !isPending) return undefined;
-  const problem = live && inputProblemOf(child, live);
+  const problem = isPending && inputProblemOf(child, live);
   if (problem) return { is: 'refused', why: problem };
   // In plain text and with TLS, servers cannot reach each other, so no stage could be healthy before the next.
-  if (switchesTls(workload)) return undefined;
-  const unfinished = ahead.find(isUnfinished);
+  if (live && switchesTls(workload)) return undefined;
+  const unfinished = ahead.find((each) => isUnfinished(each) || (isPending && !each.live));
   if (unfinished) return { is: 'queued', on: unfinished, why: `${unfinished.child.name} is upgraded first` };
   if (!live) return undefined;
   if (!mayStartDependents && !isComponent(workload, 'master')) {

@@ -1,5 +1,5 @@
 import { ConfigMaps, DaemonSets, type Live, type Pod, type Seaweed, ServiceMonitors, StatefulSets } from '../kinds.js';
-import { BALANCE_SCHEDULE, COMPONENT, UPGRADE } from '../labels.js';
+import { BALANCE_SCHEDULE, COMPONENT } from '../labels.js';
 import { type Child, idOf } from '../render/child.js';
 import { childrenOf } from '../render/children.js';
 import { masterChildren } from '../render/components.js';
@@ -13,10 +13,10 @@ import { isSaved, type Migration, migrationOf } from './migration.js';
 import { componentOf, type LiveChild, type ObservedState, sizeOf } from './observed-state.js';
 import { type Turn, turnOf, turnsOf } from './order.js';
 import { PREVIOUS, recordsOf, whileWaiting } from './previous.js';
-import { podsToReplace, withRestartPhase } from './restart.js';
+import { asRolling, podsToReplace, withRestartPhase } from './restart.js';
 import { type Scaling, scalingOf, withoutWorkers } from './scaling.js';
 import { diskConflict, isFirstDisk } from './storage.js';
-import { type Trial, trialOf } from './trial.js';
+import { type Trial, trialsOf } from './trial.js';
 import { isComponent, isUpgrading, workloadsOf } from './workload.js';
 
 /** The children of any other component, such as the SeaweedFS operator's `backup-mirror`, are left alone. */
@@ -91,13 +91,9 @@ export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState,
     ),
     mayStartDependents,
   );
-  const trials = new Map(
-    turns.flatMap((turn) => {
-      const isMigrated = isComponent(turn, 'filer') && migration.is !== 'none';
-      const trial = isMigrated ? undefined : trialOf(seaweed, turn, observed, now);
-      return trial ? [[turn.child.name, trial] as const] : [];
-    }),
-  );
+  // A migration's Jobs try the filers' image themselves.
+  const triable = turns.filter((turn) => migration.is === 'none' || !isComponent(turn, 'filer'));
+  const trials = trialsOf(seaweed, triable, observed, now);
 
   const all = [
     ...childrenDuring(migration, seaweed, observed, drain ? children.map(withoutWorkers) : children),
@@ -150,16 +146,17 @@ function mayReplace(child: Child, live: Live, { filers, migration }: DesiredStat
 
 /** What is written for a child, given whose turn it is. */
 function inTurn(child: Child, { turns, trials, now }: DesiredState, observed: ObservedState): Child[] {
-  // A pod that crashes would otherwise restart with the new config, out of turn.
-  if (child.kind === ConfigMaps)
-    return turns.some((turn) => turn.child.name === child.name && turn.wait) ? [] : [child];
+  const isReadOutOfTurn =
+    child.kind === ConfigMaps && turns.some((turn) => turn.child.name === child.name && turn.wait);
+  if (isReadOutOfTurn) return [];
   const turn = turnOf(child, turns);
   if (!turn || !child.template) return [child];
   if (turn.wait) return whileWaiting(child, observed);
-  const writesTemplate = turn.live !== undefined && needsRestart(child, turn.live, observed.owner);
+  if (!turn.live) return [isUpgrading(turns) ? asRolling(child) : child];
+  const writesTemplate = needsRestart(child, turn.live, observed.owner);
   return [
     ...(turn.isBehind ? recordsOf(child, observed) : []),
-    withRestartPhase(child, turn, { writesTemplate, isOnTrial: trials.has(child.name), now }),
+    withRestartPhase(child, turn, turn.live, { writesTemplate, isOnTrial: trials.has(child.name), now }),
   ];
 }
 
@@ -187,7 +184,7 @@ export function planOf(desired: DesiredState, observed: ObservedState): Plan {
     if (!mayReplace(child, live, desired)) conflicts.push(conflict);
     else if (mayStartDependents && observed.owns(live) && !turnOf(child, turns)?.wait) {
       replaced.push({ kind: child.kind, live });
-      return { ...child, marks: { [UPGRADE]: 'rolling' } };
+      return asRolling(child);
     }
     return withPodsAsTheyAre(child, live);
   });

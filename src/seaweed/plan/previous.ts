@@ -22,6 +22,9 @@ type PreviousRecord = z.infer<typeof record>;
 
 const recordNameOf = ({ name }: Child): string => `${name}-${PREVIOUS}`;
 
+export const hasRecord = (child: Child, observed: ObservedState): boolean =>
+  observed.get({ kind: ConfigMaps, name: recordNameOf(child) }) !== undefined;
+
 function recordOf(child: Child, observed: ObservedState): PreviousRecord | undefined {
   const live = observed.get(child);
   const stored = readStored(record, observed.get({ kind: ConfigMaps, name: recordNameOf(child) })?.data?.[KEY]);

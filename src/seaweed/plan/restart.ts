@@ -61,10 +61,11 @@ function phaseOf(workload: Workload, live: Live, { writesTemplate, isOnTrial }: 
   return needsRepair(workload, live, writesTemplate) ? 'repair' : 'rolling';
 }
 
+/** For a workload that is created in the course of an upgrade. */
+export const asRolling = (child: Child): Child => ({ ...child, marks: { [UPGRADE]: 'rolling' } });
+
 /** The child with the label, the update strategy and the size that its restart calls for. */
-export function withRestartPhase(child: Child, workload: Workload, input: RestartInput): Child {
-  const { live } = workload;
-  if (!live) return child;
+export function withRestartPhase(child: Child, workload: Workload, live: Live, input: RestartInput): Child {
   const [before, phase] = [live.metadata.labels?.[UPGRADE], phaseOf(workload, live, input)];
   const changesStrategy = before !== phase && [before, phase].some((each) => each === 'trial' || each === 'repair');
   const isStuck = phase && !input.writesTemplate && currentPodsOf(workload).some((pod) => isFailing(pod, input.now));
@@ -84,23 +85,29 @@ function isLongUnready(pod: Pod, now: number): boolean {
   return !isPodReady(pod) && now - Date.parse(since ?? pod.metadata.creationTimestamp ?? '') > UNREADY_MS;
 }
 
+/** The old pods that will not come up by themselves. None is returned once the new template fails too. */
+function brokenAmong(outdated: Pod[], pods: readonly Pod[], live: Live, now: number): Pod[] {
+  const isDown = (pod: Pod): boolean => !isPodReady(pod) && (pod.status?.phase === 'Pending' || isFailing(pod, now));
+  const others = pods.filter((pod) => !outdated.includes(pod));
+  if (others.some((pod) => !pod.metadata.deletionTimestamp && isFailing(pod, now))) return [];
+  // There is nothing to lose, and masters become ready only together.
+  if (!pods.some(isServing) && outdated.every(isDown)) return outdated;
+
+  // One at a time. A new master may need a second one to become ready.
+  const allowsNext = (pod: Pod): boolean =>
+    isServing(pod) || (!pod.metadata.deletionTimestamp && !isDown(pod) && isLongUnready(pod, now));
+  if (pods.length < sizeOf(live) || !others.every(allowsNext)) return [];
+  return outdated
+    .filter((pod) => isDown(pod) || isLongUnready(pod, now))
+    .sort((a, b) => ordinalOf(b, live) - ordinalOf(a, live))
+    .slice(0, 1);
+}
+
 /** The old pods that Troupe deletes itself. One that is ready goes only if it cannot work with the new ones. */
 export function podsToReplace({ child, live, pods, isRolling, isPending }: Workload, now: number): Pod[] {
   if (!live || child.kind !== StatefulSets || !isRolling || isPending || manualStrategyOf(live)) return [];
   if (!['rolling', 'repair'].includes(live.metadata.labels?.[UPGRADE] ?? '')) return [];
   const outdated = pods.filter((pod) => isOutdated(pod, live) && !pod.metadata.deletionTimestamp);
   const incompatible = outdated.filter((pod) => areIncompatible(pod, live.spec?.template));
-  if (incompatible.length > 0) return incompatible;
-
-  // One at a time, and none once the new template fails. A new master may need a second one to become ready.
-  const allowsNext = (pod: Pod): boolean =>
-    !pod.metadata.deletionTimestamp &&
-    !isFailing(pod, now) &&
-    (isServing(pod) || (pod.status?.phase === 'Running' && isLongUnready(pod, now)));
-  if (pods.length < sizeOf(live) || !pods.every((pod) => outdated.includes(pod) || allowsNext(pod))) return [];
-  return outdated
-    .filter((pod) => !isPodReady(pod))
-    .filter((pod) => pod.status?.phase === 'Pending' || isFailing(pod, now) || isLongUnready(pod, now))
-    .sort((a, b) => ordinalOf(b, live) - ordinalOf(a, live))
-    .slice(0, 1);
+  return incompatible.length > 0 ? incompatible : brokenAmong(outdated, pods, live, now);
 }

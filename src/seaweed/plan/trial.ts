@@ -34,7 +34,7 @@ function needsTrial(turn: Turn, observed: ObservedState): boolean {
 }
 
 /** The trial that keeps a workload's pods as they are, until it has passed. */
-export function trialOf(seaweed: ValidSeaweed, turn: Turn, observed: ObservedState, now: number): Trial | undefined {
+function trialOf(seaweed: ValidSeaweed, turn: Turn, observed: ObservedState, now: number): Trial | undefined {
   if (!turn.child.template || !needsTrial(turn, observed)) return undefined;
   if (turn.wait) return { job: undefined, pods: [] };
   const job = trialJobOf(seaweed, turn.child.name, turn.child.template);
@@ -47,4 +47,19 @@ export function trialOf(seaweed: ValidSeaweed, turn: Turn, observed: ObservedSta
   if (state.is === 'failed') return { job: pods.some(exitCodeOf) ? job : undefined, pods };
   const isOverdue = now - Date.parse(live.metadata.creationTimestamp ?? '') > SCHEDULING_MS;
   return isOverdue && !pods.some(({ spec }) => spec.nodeName) ? undefined : { job, pods };
+}
+
+/** By the name of the workload. */
+export function trialsOf(
+  seaweed: ValidSeaweed,
+  turns: readonly Turn[],
+  observed: ObservedState,
+  now: number,
+): Map<string, Trial> {
+  return new Map(
+    turns.flatMap((turn) => {
+      const trial = trialOf(seaweed, turn, observed, now);
+      return trial ? [[turn.child.name, trial] as const] : [];
+    }),
+  );
 }

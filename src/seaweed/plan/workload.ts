@@ -4,6 +4,7 @@ import { COMPONENT, POD_NAME, TOPOLOGY, UPGRADE } from '../labels.js';
 import type { Child } from '../render/child.js';
 import { hasNewRevision } from './changes.js';
 import { type ObservedState, ordinalIn, sizeOf } from './observed-state.js';
+import { hasRecord } from './previous.js';
 
 // Where one workload is in an upgrade. All of it is read from the workload and its pods.
 
@@ -75,7 +76,8 @@ function podsOf({ kind, name, labels }: Child, observed: ObservedState): Pod[] {
 
 function workloadOf(child: Child, observed: ObservedState, now: number): Workload {
   const [live, pods] = [observed.get(child), podsOf(child, observed)];
-  if (!live) return { child, live, pods, isPending: false, isRolling: false, isHealthy: false };
+  // One that was deleted while it waited is still a part of the upgrade.
+  if (!live) return { child, live, pods, isPending: hasRecord(child, observed), isRolling: false, isHealthy: false };
   const counts = countsOf(live);
   const size = child.kind === DaemonSets ? counts.pods : sizeOf(live);
   const isUpdated = counts.updated >= Math.max(size, counts.pods);
