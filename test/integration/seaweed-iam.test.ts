@@ -130,16 +130,16 @@ describe.concurrent('with a gateway of its own', () => {
   });
 
   test('deleting a generated Secret replaces the key, and Retain keeps both', async () => {
-    await ready(...store.tenant('cy'));
-    const old = await pairIn('cy');
-    await fleet.hub.delete(secret('cy'));
-    const pair = await pairIn('cy');
-    await until('the new key works', async () => (await store.write(pair, 'cy')) === 200);
-    expect(await store.read(old, 'cy')).toBe(403);
+    await ready(...store.tenant('cal'));
+    const old = await pairIn('cal');
+    await fleet.hub.delete(secret('cal'));
+    const pair = await pairIn('cal');
+    await until('the new key works', async () => (await store.write(pair, 'cal')) === 200);
+    expect(await store.read(old, 'cal')).toBe(403);
 
-    await remove(await fleet.hub.put(store.credentials('cy', { reclaimPolicy: 'Retain' })));
-    expect(await store.read(pair, 'cy')).toBe(200);
-    expect((await fleet.hub.get(secret('cy'))).metadata.ownerReferences).toBeUndefined();
+    await remove(await fleet.hub.put(store.credentials('cal', { reclaimPolicy: 'Retain' })));
+    expect(await store.read(pair, 'cal')).toBe(200);
+    expect((await fleet.hub.get(secret('cal'))).metadata.ownerReferences).toBeUndefined();
   });
 
   test('an identity may do nothing until a policy allows it', async () => {
