@@ -240,7 +240,7 @@ describe.concurrent('with iam off in the filer', () => {
 });
 
 describe.concurrent('with a configSecret', () => {
-  test('keys take effect at once, and a policy says that it waits for a restart', async () => {
+  test('keys take effect at once, a policy waits for a restart, and a deletion waits for the gateway', async () => {
     const root = { accessKey: 'ROOT', secretKey: 'secret-of-root' };
     const identities = [{ name: 'root', credentials: [root], actions: ['Admin'] }];
     await fleet.hub.put(secret('users', { 'users.json': JSON.stringify({ identities }) }));
@@ -260,7 +260,13 @@ describe.concurrent('with a configSecret', () => {
     await ready(store.identity('ida', { account: { displayName: 'Ida' } }), policy, store.binding('ida'));
     expect([await store.send(pair, ListObjectsV2Command, 'ida'), await store.read(pair, 'ida')]).toEqual([200, 200]);
 
-    await remove(credentials);
+    const { routes } = store.weed.forwarder;
+    const [route, port] = ['default/fixed-s3-0:8333', routes.get('default/fixed-s3-0:8333')];
+    routes.delete(route);
+    await fleet.hub.delete(credentials);
+    await fleet.hub.expectCondition(credentials, 'Ready', { reason: 'GatewayUnreachable' });
+    routes.set(route, port);
+    await fleet.hub.expectGone(credentials);
     expect([await store.read(pair, 'ida'), await store.read(root, 'ida')]).toEqual([403, 200]);
   });
 });

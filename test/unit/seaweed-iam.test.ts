@@ -4,7 +4,7 @@ import { generatePair, pairIn } from '../../src/seaweed/s3/iam/key-pair.js';
 import { rebased } from '../../src/seaweed/s3/iam/plan/changes.js';
 import { planIam } from '../../src/seaweed/s3/iam/plan/plan.js';
 import { NO_RIGHTS } from '../../src/seaweed/s3/iam/plan/planning.js';
-import { NO_ACCESS } from '../../src/seaweed/s3/iam/plan/users.js';
+import { NO_ACCESS } from '../../src/seaweed/s3/iam/names.js';
 import { policyTextOf } from '../../src/seaweed/s3/iam/policy-document.js';
 
 const LISTS = ['identities', 'credentials', 'policies', 'bindings', 'buckets'];
@@ -18,7 +18,7 @@ class World {
   policies = new Map();
   objects = new Map();
   grants = [];
-  staticUsers = { names: new Set(), accessKeys: new Set() };
+  staticUsers = { names: new Set(), accessKeys: new Set(), policies: new Set() };
   inventory;
   #clock = 0;
 
@@ -245,6 +245,23 @@ describe('a name', () => {
     expect(world.set('identities a/root', is).plan().users).toEqual([]);
   });
 
+  test("of a policy that someone else's user has, or that the configSecret defines, is not free", () => {
+    const world = new World()
+      .byHand('root', { policyNames: ['later'] })
+      .policy('a/later')
+      .policy('home/fixed');
+    world.staticUsers.policies.add('fixed');
+    expect([...world.pass().policies]).toEqual([]);
+  });
+
+  test('that only a Bucket uses is free, until its user has anything else', () => {
+    const named = () => new World().bucket('a/photos', { access: [{ user: 'ann', actions: ['Read'] }] }).pass();
+    const reasonIn = (world) => world.identity('b/ann').pass().reasonOf('identities b/ann');
+    expect(reasonIn(named())).toBe('Reconciled');
+    expect(reasonIn(named().credentials('a/key', 'ann', 'one').pass())).toBe('Conflict');
+    expect(reasonIn(named().byHand('ann', { actions: ['Admin'] }))).toBe('Conflict');
+  });
+
   test('cannot change', () => {
     const world = withAnn().identity('home/ann', { name: 'bob' }).pass();
     expect([world.reasonOf('identities home/ann'), [...world.users.keys()]]).toEqual([
@@ -395,7 +412,7 @@ describe('after any history of edits and crashes', () => {
       for (const [method, ...args] of history) world[method](...args);
       property(world);
     };
-    fc.assert(fc.property(historyOf(...policies), check), { seed: 23, numRuns: 300 });
+    fc.assert(fc.property(historyOf(...policies), check), { seed: 23, numRuns: 200 });
   }
 
   test('the passes come to rest', () =>

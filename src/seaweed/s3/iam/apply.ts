@@ -1,9 +1,9 @@
 import type { IamService } from '../../filer/client.js';
 import { FilerRefusal } from '../../filer/errors.js';
 import type { Sort } from './markers.js';
+import { NO_ACCESS } from './names.js';
 import { rebased, type UserChange } from './plan/changes.js';
 import type { IamPlan } from './plan/plan.js';
-import { NO_ACCESS } from './plan/users.js';
 
 /** The filer's words for each user and policy that it refused to write. */
 export type Refusals = Record<Sort, Map<string, string>>;

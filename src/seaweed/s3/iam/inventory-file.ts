@@ -5,6 +5,8 @@ import { inventory, type Inventory } from './inventory.js';
 // Outside /etc/iam, where every write makes the gateways reload.
 const DIRECTORY = '/etc/troupe';
 const NAME = 'iam.json';
+/** Half of the largest reply that the client takes, so that what is written can be read. */
+const MAX_BYTES = 16 * 2 ** 20;
 
 /** The inventory as it is stored in the filer. */
 export class InventoryFile {
@@ -30,6 +32,11 @@ export class InventoryFile {
   async write(value: Inventory): Promise<void> {
     if (this.stored && isSame(this.stored, value)) return;
     const content = JSON.stringify(value);
+    if (Buffer.byteLength(content) > MAX_BYTES) {
+      throw new Error(
+        `The list of keys, attachments and grants would exceed ${MAX_BYTES / 2 ** 20} MiB. Remove subjects from bindings, or users from Buckets`,
+      );
+    }
     if (this.stored) await this.filer.update(DIRECTORY, NAME, () => ({ content }));
     else await this.filer.create(DIRECTORY, NAME, { isDirectory: false, content });
     this.stored = value;

@@ -2,8 +2,7 @@ import type { Credential, FilerClient, IamConfiguration } from '../../filer/clie
 import { FilerRefusal } from '../../filer/errors.js';
 import type { Unconfirmed } from './inventory.js';
 import { generatePair } from './key-pair.js';
-import { LOADED_MARKER, PUSHED_MARKER } from './names.js';
-import { NO_ACCESS } from './plan/users.js';
+import { LOADED_MARKER, NO_ACCESS, PUSHED_MARKER } from './names.js';
 
 // A gateway learns of a change in two ways: it reloads everything when a file under /etc/iam changes, and the filer pushes
 // each change to it. weed 4.18 with a `configSecret` does not reload. To find out what a gateway has, without sending it a

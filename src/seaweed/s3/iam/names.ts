@@ -11,6 +11,9 @@ export const PUSHED_MARKER = 'troupe-pushed';
 /** Begins the names of Troupe's own policies. */
 export const ACCESS_POLICY_PREFIX = 'troupe-access-';
 
+/** An action that allows nothing, as no bucket has this name. weed 4.18 allows everything to a user without any. */
+export const NO_ACCESS = 'Read:.troupe-no-access';
+
 /** A user is the file `NAME.json`, and the name of a file has at most 255 bytes. */
 const MAX_USER_BYTES = 250;
 

@@ -17,7 +17,8 @@ const MULTIPART = ['s3:CreateMultipartUpload', 's3:UploadPart', 's3:CompleteMult
 
 function listOf(pattern: RegExp, expected: string): z.ZodType<string[]> {
   const error = 'must be text or a list of texts';
-  const items = z.array(z.string({ error }).regex(pattern, `must be ${expected}`), { error });
+  const item = z.string({ error }).regex(pattern, `must be ${expected}`);
+  const items = z.array(item, { error: ({ input }) => (input === undefined ? 'is required' : error) });
   return z.preprocess((value) => (typeof value === 'string' ? [value] : value), items.min(1, 'must not be empty'));
 }
 

@@ -9,7 +9,7 @@ import { Markers } from './markers.js';
 import { closeIfUnused } from './open-gateway.js';
 import { type IamPlan, planIam } from './plan/plan.js';
 import { failed, type IamObjects, isLive, type Observed } from './plan/planning.js';
-import { resultsOf } from './results.js';
+import { resultsOf, warningsOf } from './results.js';
 import { KeySecrets } from './secrets.js';
 import { readStaticUsers } from './static-users.js';
 import { withUnlisted } from './vanished.js';
@@ -99,5 +99,5 @@ export async function reconcileIam(pass: Pass, listed: IamObjects): Promise<IamR
 
   const results = resultsOf(objects, plan, refusals, lag);
   await tidySecrets(secrets, objects, results);
-  return { results, isUnfinished: isRefused || Boolean(lag.users ?? lag.policies) };
+  return { results, warnings: warningsOf(plan), isUnfinished: isRefused || Boolean(lag.users ?? lag.policies) };
 }

@@ -1,4 +1,5 @@
-import type { Result } from '../contract.js';
+import { examples } from '../../../index.js';
+import type { IamResults, Result } from '../contract.js';
 import type { Refusals } from './apply.js';
 import type { Lag } from './gateways.js';
 import type { IamPlan } from './plan/plan.js';
@@ -26,6 +27,18 @@ function lagFor(uid: string, outcome: Outcome, { after: { unconfirmed } }: IamPl
   const hasUser = users?.objects.includes(uid) || users?.names.some((name) => outcome.users.has(name));
   const hasPolicy = policies?.names.some((name) => outcome.policies.has(name));
   return (hasUser ? lag.users : undefined) ?? (hasPolicy ? lag.policies : undefined);
+}
+
+/** Names the users whose keys could do everything on weed 4.18, and now can do only what they are given. */
+export function warningsOf({ users }: IamPlan): IamResults['warnings'] {
+  const names = users
+    .filter(
+      ({ before, after }) =>
+        after && before?.credentials.length && before.actions.length + before.policyNames.length === 0,
+    )
+    .map(({ name }) => name);
+  const message = `These users had no action or policy, which weed 4.18 takes for every right. They now have only what a Bucket or a binding gives them: ${examples(names)}`;
+  return names.length > 0 ? [{ reason: 'UsersRestricted', message }] : [];
 }
 
 /** An object is done only once the filer has taken its changes, and every gateway has them. */

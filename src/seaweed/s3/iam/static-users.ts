@@ -25,24 +25,28 @@ export function gatewaySettingsOf({ seaweed }: Pass): GatewaySettings[] {
 }
 
 const identitiesFile = z.object({
-  identities: z.array(
-    z.object({ name: text, credentials: z.array(z.object({ accessKey: text, access_key: text })).nullish() }),
-  ),
+  identities: z
+    .array(z.object({ name: text, credentials: z.array(z.object({ accessKey: text, access_key: text })).nullish() }))
+    .nullish(),
+  policies: z.array(z.object({ name: text })).nullish(),
 });
+type IdentitiesFile = z.infer<typeof identitiesFile>;
 
 /** A file that is missing or invalid has no users, and no gateway starts with it. */
 export async function readStaticUsers(pass: Pass, shownByFiler: readonly string[]): Promise<StaticUsers> {
-  const users: z.infer<typeof identitiesFile>['identities'] = [];
+  const files: IdentitiesFile[] = [];
   for (const { configSecret: { name, key = '' } = {} } of gatewaySettingsOf(pass)) {
     const secret = name ? await pass.api.get(Secrets, { namespace: pass.seaweed.metadata.namespace, name }) : undefined;
     const json = Buffer.from(secret?.data?.[key] ?? '', 'base64')
       .toString()
       .trim();
-    users.push(...(readStored(identitiesFile, json)?.identities ?? []));
+    files.push(readStored(identitiesFile, json) ?? {});
   }
+  const users = files.flatMap(({ identities }) => identities ?? []);
   const keys = users.flatMap(({ credentials }) => credentials ?? []);
   return {
     names: new Set([...shownByFiler, ...users.flatMap(({ name }) => name ?? [])]),
     accessKeys: new Set(keys.flatMap((key) => key.accessKey ?? key.access_key ?? [])),
+    policies: new Set(files.flatMap(({ policies }) => policies ?? []).flatMap(({ name }) => name ?? [])),
   };
 }

@@ -1,5 +1,5 @@
 import { isSame } from '../../../../index.js';
-import type { IamConfiguration, UserFields } from '../../../filer/client.js';
+import type { Credential, IamConfiguration, UserFields } from '../../../filer/client.js';
 import { isSamePolicy } from '../policy-document.js';
 
 /** A user without `before` is created, and one without `after` is deleted. */
@@ -15,12 +15,17 @@ export interface PolicyChange {
   readonly content: string | undefined;
 }
 
-const without = <T>(items: readonly T[], others: readonly T[]): T[] =>
-  items.filter((item) => !others.some((other) => isSame(item, other)));
+const idOf = (item: string | Credential): string =>
+  typeof item === 'string' ? item : JSON.stringify([item.accessKey, item.secretKey, item.status]);
+
+function without<T extends string | Credential>(items: readonly T[], others: readonly T[]): T[] {
+  const ids = new Set(others.map(idOf));
+  return items.filter((item) => !ids.has(idOf(item)));
+}
 
 /** Makes the change to the user as it is now, so that what someone else has changed since it was read stays. */
 export function rebased(before: UserFields, after: UserFields, now: UserFields): UserFields {
-  const merged = <T>(listOf: (user: UserFields) => readonly T[]): T[] => {
+  const merged = <T extends string | Credential>(listOf: (user: UserFields) => readonly T[]): T[] => {
     const kept = without(listOf(now), without(listOf(before), listOf(after)));
     return [...kept, ...without(without(listOf(after), listOf(before)), kept)];
   };

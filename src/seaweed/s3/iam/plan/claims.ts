@@ -1,6 +1,6 @@
 import type { Referrer } from '../../contract.js';
 import type { Claim } from '../inventory.js';
-import { SPECIAL_USERS } from '../names.js';
+import { NO_ACCESS, SPECIAL_USERS } from '../names.js';
 import { iamNameOf } from '../schema.js';
 import {
   actionFor,
@@ -10,6 +10,7 @@ import {
   isLive,
   type Live,
   namespaceOf,
+  NO_RIGHTS,
   ownerOf,
   pending,
   type Planning,
@@ -159,9 +160,8 @@ export class Claims<R extends Claimant> {
 
   #obstacleTo(claimant: Live<R>, name: string): Problem | undefined {
     const { kind, noun } = this.#words;
-    const isUser = this.sort === 'users';
     const record = this.records.get(name);
-    const staticProblem = isUser && this.planning.staticProblem(name);
+    const staticProblem = this.planning.staticProblem(name, noun);
     if (staticProblem) return staticProblem;
     if (record?.is === 'claimed') {
       if (record.owner === ownerOf(claimant)) return undefined;
@@ -169,13 +169,26 @@ export class Claims<R extends Claimant> {
     }
     if (this.deleted.some((each) => each.name === name))
       return pending('Conflict', `The ${noun} ${name} is being deleted`);
-    const isFree = !(isUser && SPECIAL_USERS.includes(name)) && (record ? this.#isVacant(record) : !this.#exists(name));
+    const isFree = !this.#isSpokenFor(name) && (record ? this.#isVacant(record) : !this.#exists(name));
     return isFree ? undefined : this.refusal(kind, claimant, name);
+  }
+
+  /** Whoever created it would get a group's rights, or decide what someone else's user may do. */
+  #isSpokenFor(name: string): boolean {
+    const { users, observed } = this.planning;
+    const { groups } = observed.live;
+    if (this.sort === 'policies')
+      return [...users.values(), ...groups].some(({ policyNames }) => policyNames.includes(name));
+    return SPECIAL_USERS.includes(name) || groups.some(({ members }) => members.includes(name));
   }
 
   /** A Bucket may name another namespace's user before that user's S3Identity exists. */
   #isVacant({ is, name }: Claim): boolean {
-    const user = this.planning.users.get(name);
-    return is === 'implicit' && !user?.credentials.length && !user?.policyNames.length;
+    const { credentials, policyNames, actions } = this.planning.users.get(name) ?? NO_RIGHTS;
+    const buckets = new Set(
+      this.planning.before.grants.filter(({ user }) => user === name).map(({ bucket }) => bucket),
+    );
+    const hasOnlyGrants = actions.every((action) => action === NO_ACCESS || buckets.has(action.split(':')[1] ?? ''));
+    return is === 'implicit' && hasOnlyGrants && credentials.length + policyNames.length === 0;
   }
 }

@@ -86,8 +86,11 @@ function grant(planning: Planning, users: UserClaims, name: string, bucket: Live
   const access = accessOf(bucket.spec);
   const { owner = '' } = bucket.spec;
   // weed gives an owner nothing. One that has no entry and no policy to say what it may do gets the use of its bucket.
+  const claim = users.records.get(owner);
   const isPlainOwner =
-    users.records.get(owner)?.is === 'claimed' && !hasPolicies(planning.users.get(owner) ?? NO_RIGHTS);
+    claim?.is === 'claimed' &&
+    claim.namespace === namespaceOf(bucket) &&
+    !hasPolicies(planning.users.get(owner) ?? NO_RIGHTS);
   if (isPlainOwner && owner !== ANONYMOUS && !access.has(owner)) access.set(owner, OWNER_ACTIONS);
 
   const [problems, deleted] = [[] as string[], [] as string[]];

@@ -23,6 +23,8 @@ export interface IamObjects {
 export interface StaticUsers {
   readonly names: ReadonlySet<string>;
   readonly accessKeys: ReadonlySet<string>;
+  /** A policy of the filer's would replace these. */
+  readonly policies: ReadonlySet<string>;
 }
 
 export interface Observed {
@@ -130,12 +132,13 @@ export class Planning {
     if (by) this.outcomeOf(by).users.add(name);
   }
 
-  /** Why no object can use this user's name, if that is so. */
-  staticProblem(name: string): Problem | undefined {
-    if (!this.observed.staticUsers.names.has(name)) return undefined;
+  /** Why no object can use this name, if that is so. */
+  staticProblem(name: string, noun: 'user' | 'policy' = 'user'): Problem | undefined {
+    const { names, policies } = this.observed.staticUsers;
+    if (!(noun === 'user' ? names : policies).has(name)) return undefined;
     return failed(
       'Conflict',
-      `The user ${name} is defined in the Seaweed's configSecret, and can be changed only there`,
+      `The ${noun} ${name} is defined in the Seaweed's configSecret, and can be changed only there`,
     );
   }
 }

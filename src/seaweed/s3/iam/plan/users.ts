@@ -1,14 +1,11 @@
 import { isSame } from '../../../../index.js';
 import type { Account } from '../../../filer/client.js';
-import { ANONYMOUS } from '../names.js';
+import { ANONYMOUS, NO_ACCESS } from '../names.js';
 import type { IdentitySpec } from '../schema.js';
 import { Claims } from './claims.js';
 import { type IamObjects, NO_RIGHTS, type Planning } from './planning.js';
 
 export type UserClaims = Claims<IamObjects['identities'][number]>;
-
-/** weed 4.18 allows everything to a user that has no action and no policy. No bucket can have this name. */
-export const NO_ACCESS = 'Read:.troupe-no-access';
 
 function accountOf({ account }: IdentitySpec, live: Account | undefined): Account | undefined {
   const wanted = { id: live?.id ?? '', displayName: account?.displayName ?? '', emailAddress: account?.email ?? '' };
