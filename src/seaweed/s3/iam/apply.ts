@@ -22,8 +22,9 @@ export async function applyChanges(iam: IamService, { users, policies }: IamPlan
       if (!(error instanceof FilerRefusal)) throw error;
       refusals[sort].set(name, error.message);
     };
-  for (const { name, content } of policies)
+  for (const { name, content } of policies) {
     if (content) await iam.putPolicy({ name, content }).catch(noting('policies', name));
+  }
   for (const change of users) await write(iam, change).catch(noting('users', change.name));
   for (const { name, content } of policies) if (!content) await iam.deletePolicy(name).catch(noting('policies', name));
   return refusals;
@@ -36,8 +37,9 @@ export async function pushAgain(iam: IamService, names: Readonly<Record<Sort, re
   const unlessRefused = (error: unknown): void => {
     if (!(error instanceof FilerRefusal)) throw error;
   };
-  for (const policy of policies)
+  for (const policy of policies) {
     if (names.policies.includes(policy.name)) await iam.putPolicy(policy).catch(unlessRefused);
+  }
   for (const name of names.users) {
     const pushed = users.some((user) => user.name === name)
       ? iam.updateUser(name, () => ({}), { always: true })

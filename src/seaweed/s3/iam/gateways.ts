@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import { get, type IncomingMessage } from 'node:http';
-import type { Socket } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import { ApiError, type KubeApi, PortForwardFailed, type Ref } from '../../../index.js';
 import { flagOf, type WeedPod, WeedPods } from '../../filer/pods.js';
@@ -56,7 +55,7 @@ async function knows(api: KubeApi, { pod, port }: Gateway, accessKey: string): P
     const authorization = `AWS4-HMAC-SHA256 Credential=${credential}, SignedHeaders=host;x-amz-date, Signature=${'0'.repeat(64)}`;
     const request = get({
       headers: { authorization, 'x-amz-date': date },
-      createConnection: () => socket as Socket,
+      createConnection: () => socket,
       signal: AbortSignal.timeout(ANSWER_WITHIN_MS),
     });
     const [response] = (await once(

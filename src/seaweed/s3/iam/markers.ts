@@ -59,8 +59,9 @@ export class Markers {
   async markPushed(unconfirmed: Unconfirmed, { always }: { readonly always: boolean }): Promise<void> {
     const credentials = credentialsFor('pushed', unconfirmed);
     await this.#create(PUSHED_MARKER);
-    if (always || !this.#has(PUSHED_MARKER, credentials))
+    if (always || !this.#has(PUSHED_MARKER, credentials)) {
       await this.client.iam.updateUser(PUSHED_MARKER, () => ({ credentials }));
+    }
   }
 
   #has(name: string, wanted: readonly Credential[]): boolean {

@@ -24,7 +24,8 @@ export function userNameProblem(name: string): string | undefined {
 }
 
 export function policyNameProblem(name: string): string | undefined {
-  if (name.startsWith(ACCESS_POLICY_PREFIX))
+  if (name.startsWith(ACCESS_POLICY_PREFIX)) {
     return `must not begin with ${ACCESS_POLICY_PREFIX}, which Troupe uses itself`;
+  }
   return /^[\w-]{1,128}$/.test(name) ? undefined : 'must have 1 to 128 letters, digits, hyphens and underscores';
 }

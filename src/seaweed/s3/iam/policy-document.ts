@@ -36,7 +36,7 @@ const anyOf = <T extends z.ZodType>(
   keys: readonly string[],
   value: T,
 ): z.ZodType<Record<string, z.infer<T> | undefined>> =>
-  only(Object.fromEntries(keys.map((key) => [key, value.optional()]))) as z.ZodType<Record<string, z.infer<T>>>;
+  only(Object.fromEntries(keys.map((key) => [key, value.optional()])));
 
 const statement = only({
   Sid: z.string({ error: 'must be text' }).optional(),

@@ -50,8 +50,9 @@ async function tidySecrets(
     const { uid } = each.object.metadata;
     if (results.get(uid)?.is !== 'done' || !('reclaimPolicy' in each)) continue;
     const refusal = await secrets.tidy(each);
-    if (refusal)
+    if (refusal) {
       results.set(uid, failed('SecretWriteFailed', `Cannot update or delete the generated Secret: ${refusal}`));
+    }
   }
 }
 

@@ -57,7 +57,7 @@ export function resultsOf(objects: IamObjects, plan: IamPlan, refusals: Refusals
       const problem = refusal
         ? failed(is === 'deleting' ? whileDeleting : whileLive, refusal)
         : lagFor(uid, outcome, plan, lag);
-      results.set(uid, outcome.result.is === 'done' ? { ...outcome.result, ...problem } : outcome.result);
+      results.set(uid, problem && outcome.result.is === 'done' ? { ...outcome.result, ...problem } : outcome.result);
     }
   }
   return results;

@@ -133,8 +133,9 @@ export class KeySecrets {
       }
       const isRepointed =
         previous && !previous.includes('/') && current && keyOf(current) !== `${namespace}/${previous}`;
-      if (isRepointed && (is === 'live' || reclaimPolicy === 'Delete'))
+      if (isRepointed && (is === 'live' || reclaimPolicy === 'Delete')) {
         await this.#discard({ namespace, name: previous }, object);
+      }
       return undefined;
     } catch (error) {
       return refusalIn(error);

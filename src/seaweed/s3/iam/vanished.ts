@@ -17,7 +17,7 @@ export async function withUnlisted(
   objects: IamObjects,
   inventory: Inventory,
 ): Promise<IamObjects> {
-  async function completed<Spec, Status>(
+  async function completed<Spec, Status extends object>(
     kind: S3Kind<Spec, Status>,
     listed: readonly Referrer<Spec, Status>[],
     records: readonly object[],

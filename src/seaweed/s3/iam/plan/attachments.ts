@@ -57,8 +57,9 @@ function withdraw(planning: Planning): void {
   });
   const staying = new Set(decided.filter(({ action }) => action !== 'withdraw').map(({ pair }) => pair));
   for (const { record, owner, action, pair } of decided) {
-    if (action === 'keep' && planning.users.get(record.user)?.policyNames.includes(record.policy))
+    if (action === 'keep' && planning.users.get(record.user)?.policyNames.includes(record.policy)) {
       planning.after.attachments.push(record);
+    }
     if (staying.has(pair)) continue;
     planning.change(record.user, owner, ({ policyNames }) => ({
       policyNames: policyNames.filter((name) => name !== record.policy),
@@ -91,8 +92,9 @@ function attach(planning: Planning, claims: AllClaims, binding: Live<Binding>): 
       attached.add(user);
     }
   }
-  if (missing.length > 0)
+  if (missing.length > 0) {
     problems.push(pending('SubjectMissing', `These identities do not exist yet: ${examples(missing)}`));
+  }
   planning.outcomeOf(binding).policies.add(policy);
   const status = { ...(attached.size > 0 && { policyName: policy }), attachedSubjects: [...attached].sort() };
   planning.settle(binding, { ...(problems[0] ?? { is: 'done' }), status });

@@ -81,8 +81,9 @@ export class Claims<R extends Claimant> {
     const { observed } = this.planning;
     const namespace = this.records.get(name)?.namespace ?? observed.namespace;
     const source = { kind, namespace: namespaceOf(from) };
-    if (namespace === source.namespace || observed.permits(source, { kind: this.#words.kind, namespace, name }))
+    if (namespace === source.namespace || observed.permits(source, { kind: this.#words.kind, namespace, name })) {
       return undefined;
+    }
     const grant = `a ResourceReferenceGrant there from ${kind} in ${source.namespace} to ${this.#words.kind} ${name}`;
     return failed(
       'Conflict',
@@ -167,8 +168,9 @@ export class Claims<R extends Claimant> {
       if (record.owner === ownerOf(claimant)) return undefined;
       return failed('Conflict', `The ${noun} ${name} is already managed by ${kind} ${record.owner}`);
     }
-    if (this.deleted.some((each) => each.name === name))
+    if (this.deleted.some((each) => each.name === name)) {
       return pending('Conflict', `The ${noun} ${name} is being deleted`);
+    }
     const isFree = !this.#isSpokenFor(name) && (record ? this.#isVacant(record) : !this.#exists(name));
     return isFree ? undefined : this.refusal(kind, claimant, name);
   }
@@ -177,8 +179,9 @@ export class Claims<R extends Claimant> {
   #isSpokenFor(name: string): boolean {
     const { users, observed } = this.planning;
     const { groups } = observed.live;
-    if (this.sort === 'policies')
+    if (this.sort === 'policies') {
       return [...users.values(), ...groups].some(({ policyNames }) => policyNames.includes(name));
+    }
     return SPECIAL_USERS.includes(name) || groups.some(({ members }) => members.includes(name));
   }
 

@@ -42,8 +42,9 @@ function inherit(planning: Planning, users: UserClaims, credentials: Credentials
   if (
     !hasProvenStatus(credentials) &&
     (credentials.is === 'denied' || users.refusal('S3Credentials', credentials, user))
-  )
+  ) {
     return;
+  }
   const record = { owner: ownerOf(credentials), retain: retains(credentials), user, digest: digestOf(accessKey) };
   planning.before.keys.push({
     ...record,
@@ -66,16 +67,18 @@ function userFor(
   const problem = planning.staticProblem(user) ?? (planning.users.has(user) ? undefined : missing);
   if (problem) return problem;
   const owner = ownerOf(credentials);
-  if (planning.before.keys.some((key) => key.inherited && key.owner === owner && key.user === user))
+  if (planning.before.keys.some((key) => key.inherited && key.owner === owner && key.user === user)) {
     return { user, inherited: true };
+  }
   return users.refusal('S3Credentials', credentials, user) ?? { user };
 }
 
 function conflictOf(planning: Planning, { record, secret }: Request): Problem | undefined {
   const { accessKey } = secret.pair;
   const holder = planning.after.keys.find(({ digest }) => digest === record.digest);
-  if (holder)
+  if (holder) {
     return failed('Conflict', `The access key in the Secret is already managed by S3Credentials ${holder.owner}`);
+  }
   const { staticUsers, live } = planning.observed;
   const isTaken =
     staticUsers.accessKeys.has(accessKey) ||
@@ -125,8 +128,9 @@ export function planKeys(planning: Planning, users: UserClaims): LiveCredentials
   const requests: Request[] = [];
   const unfilled: LiveCredentials[] = [];
   const unknown = new Set<Credentials>();
-  for (const credentials of objects.credentials)
+  for (const credentials of objects.credentials) {
     if (credentials.object.status?.accessKey) inherit(planning, users, credentials);
+  }
   for (const credentials of objects.credentials.filter(isLive)) {
     const target = userFor(planning, users, credentials);
     const secret = secrets.get(credentials.object.metadata.uid) ?? {
@@ -148,11 +152,12 @@ export function planKeys(planning: Planning, users: UserClaims): LiveCredentials
     } else if (secret.is === 'unknown') {
       unknown.add(credentials);
       planning.settle(credentials, failed('SecretUnreadable', secret.message));
-    } else
+    } else {
       planning.settle(
         credentials,
         (secret.reason === 'SecretNotFound' ? pending : failed)(secret.reason, secret.message),
       );
+    }
   }
   withdraw(planning, (owner) => unknown.has(owner));
 
