@@ -191,8 +191,9 @@ export class Weed {
     const child = lab.processes.start(id, ['/bin/sh', '-ec', script], { ...env, PATH, HOME: root, TMPDIR: root });
 
     const route = (port, to) => {
-      for (const offset of [0, GRPC])
+      for (const offset of [0, GRPC]) {
         this.forwarder.routes.set(`${this.ref.namespace}/${name}:${port + offset}`, to + offset);
+      }
     };
     const declared = (port) => container.ports?.find((each) => each.name === `${component}-${port}`)?.containerPort;
     route(declared('http') ?? DEFAULT_PORTS[component], ports.http);
