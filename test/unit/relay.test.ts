@@ -1,4 +1,4 @@
-import { once } from 'node:events';
+import { getEventListeners, once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
 import { Readable } from 'node:stream';
@@ -410,15 +410,29 @@ describe.each([
   });
 
   test("fails with the runtime's error, and ends with its scope", async () => {
-    const { open, closed } = await forwarding((webSocket) => webSocket.send(Buffer.from('\x01connection refused')));
+    const said = '\x01error forwarding port 80: read tcp4 127.0.0.1:55438->127.0.0.1:80: connection reset by peer';
+    const { open, closed } = await forwarding((webSocket) => webSocket.send(Buffer.from(said)));
     const refused = await open();
     refused.write('hello');
-    await expect(text(refused)).rejects.toStrictEqual(new PortForwardFailed('connection refused'));
+    await expect(text(refused)).rejects.toStrictEqual(new PortForwardFailed('connection reset by peer'));
     const scope = childOf();
     const abandoned = await open({ signal: scope.signal });
     scope.abort();
     await expect(text(abandoned)).rejects.toBe(scope.signal.reason);
     await closed();
+  });
+
+  test('leaves no timer and no listener on its scope', async () => {
+    const { open } = await forwarding();
+    const scope = childOf();
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const socket = await open({ signal: scope.signal });
+    expect(vi.getTimerCount()).toBeGreaterThan(0);
+    socket.destroy();
+    while (vi.getTimerCount() > 0) await new Promise(setImmediate);
+    await new Promise(setImmediate);
+    expect(getEventListeners(scope.signal, 'abort')).toEqual([]);
   });
 
   test('reports a refusal, and gives up on a server that says nothing', async () => {

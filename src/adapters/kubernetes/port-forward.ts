@@ -24,6 +24,12 @@ const LONGEST_ERROR = 500;
 const IDLE_MS = 300_000;
 const PODS = { group: '', version: 'v1', kind: 'Pod', plural: 'pods', namespaced: true };
 
+/** The same for the same cause. The runtime's own message names the sandbox, and a new local port at each try. */
+function runtimeCauseIn(text: string): string {
+  const known = /connection refused|connection reset by peer|broken pipe/.exec(text)?.[0];
+  return known ?? text.replace(/\S+->/g, '').trim().slice(0, LONGEST_ERROR);
+}
+
 /** The TCP connection that a WebSocket carries. The protocol cannot close one direction, so `end()` sends nothing. */
 class ForwardedSocket extends Duplex {
   readonly #idle: NodeJS.Timeout;
@@ -73,7 +79,7 @@ class ForwardedSocket extends Duplex {
     const payload = message.subarray(1 + skipped);
     if (payload.length === 0) return;
     this.#idle.refresh();
-    if (channel === ERRORS) this.#fail(payload.toString('utf8', 0, LONGEST_ERROR).trim());
+    if (channel === ERRORS) this.#fail(runtimeCauseIn(payload.toString('utf8', 0, 4 * LONGEST_ERROR)));
     else if (channel === DATA && !this.push(payload)) this.webSocket.pause();
   }
 

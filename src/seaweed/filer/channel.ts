@@ -107,7 +107,10 @@ export class Channel {
   }
 
   #explain(error: unknown, method: string): unknown {
-    if (error instanceof PortForwardFailed) return this.#failure(error.message);
+    if (error instanceof PortForwardFailed) {
+      const hasHungUp = /reset by peer|broken pipe/.test(error.message);
+      return this.#disconnection({ reason: hasHungUp ? 'closed' : 'protocol', message: error.message });
+    }
     if (error instanceof GrpcDisconnected) return this.#disconnection(error);
     if (!(error instanceof GrpcError)) return error;
     if (error.code === UNIMPLEMENTED) {
@@ -124,7 +127,7 @@ export class Channel {
   }
 
   /** A server that disagrees about TLS often hangs up without a word. */
-  #disconnection({ reason, message }: GrpcDisconnected): FilerUnreachable {
+  #disconnection({ reason, message }: Pick<GrpcDisconnected, 'reason' | 'message'>): FilerUnreachable {
     const tlsFailure = (cause: string): FilerUnreachable =>
       new FilerUnreachable('TLSFailed', `TLS with the pod ${this.pod} failed: ${cause}`);
     if (reason === 'tls') return tlsFailure(message);
