@@ -74,7 +74,8 @@ export async function observe(seaweed: SeaweedRef, { api, warnings, watches }: C
   const permits = permitsOf(permissions, labels);
   const objects: Assessed[] = [];
   // An object is not told that it lacks a grant which Troupe may have failed to read.
-  for (const each of referrers)
+  for (const each of referrers) {
     objects.push(await keepingDataOfDeletedCrd(api, assess(each, refusal ? () => true : permits)));
+  }
   return { objects: withinLimit(objects), permits, refusal };
 }

@@ -69,8 +69,9 @@ export class S3Pass {
     try {
       return await this.#reconcile(seaweed, permits).catch((error: unknown) => {
         // One dropped connection, or a filer that is replaced by another, does not make every object unready.
-        if (error instanceof FilerUnreachable && error.reason === 'ConnectionFailed')
+        if (error instanceof FilerUnreachable && error.reason === 'ConnectionFailed') {
           return this.#reconcile(seaweed, permits);
+        }
         throw error;
       });
     } catch (error) {

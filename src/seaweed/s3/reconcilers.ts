@@ -19,8 +19,9 @@ function referrersOf<Spec, Status>(kind: S3Kind<Spec, Status>, all: readonly Ass
 /** Turns an error that ended a reconciler into the result of all its objects. */
 function failuresOf(error: unknown, referrers: readonly Referrer[], { log }: Pass): Map<string, Problem> {
   const isLostRace = error instanceof ApiError && error.routine;
-  if (error instanceof FilerUnreachable || isLostRace || !(error instanceof Error) || referrers.length === 0)
+  if (error instanceof FilerUnreachable || isLostRace || !(error instanceof Error) || referrers.length === 0) {
     throw error;
+  }
   log.warn({ cause: error.message }, 'cannot reconcile S3 objects');
   const failure: Problem = { is: 'failed', reason: 'ReconcileFailed', message: error.message };
   return new Map(referrers.map((referrer) => [uidOf(referrer), failure]));

@@ -70,9 +70,9 @@ function conditionsOf({ kind, referrer, unknownFields }: Assessed, reach: Reach,
   const conditions: Verdict[] = [{ type: READY, status: result.is === 'done' ? 'True' : 'False', reason, message }];
   // A denied object does not learn whether the Seaweed exists.
   if (referrer.is === 'denied') conditions.push({ ...GRANT_CONDITIONS[kind.referenceField], reason, message });
-  else if (reach.is === 'reached')
+  else if (reach.is === 'reached') {
     conditions.push({ type: REACHABLE, status: 'True', reason: 'Reachable', message: '' });
-  else conditions.push({ type: REACHABLE, status: 'False', reason: reach.reason, message: reach.message });
+  } else conditions.push({ type: REACHABLE, status: 'False', reason: reach.reason, message: reach.message });
   if (unknownFields.length > 0) {
     const ignored = `Troupe does not act on ${examples(unknownFields, 20)}`;
     conditions.push({ type: SUPPORTED, status: 'False', reason: 'UnsupportedFields', message: ignored });
