@@ -98,7 +98,7 @@ test('without the rights to Seaweeds a replica is ready, says what it lacks, and
   await until('it complains', () =>
     /cannot list resource \W+seaweeds.*the other controllers carry on/.test(replica.child.log()),
   );
-  // Every later test runs with these, which are the ones that docs/seaweed.md lists.
+  // Every later test runs with these, which leave out the S3 kinds: plain Seaweeds must not depend on those.
   const keep = 'get list watch create patch delete';
   await grant('seaweed', [
     [['seaweed.seaweedfs.com'], 'seaweeds', 'get list watch'],
