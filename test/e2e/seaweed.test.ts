@@ -8,15 +8,12 @@ const FILER = `http://store-filer.${HOME}.svc:8888`;
 const MASTER = `http://store-master.${HOME}.svc:9333`;
 const WITHIN_MS = 180_000;
 
-// The operator's probes, which Troupe keeps, would make each start take a minute or two.
-const quick = { readinessProbe: { initialDelaySeconds: 1, periodSeconds: 1 }, terminationGracePeriodSeconds: 15 };
-
 const seaweed = o.manifest('seaweed.seaweedfs.com/v1', 'Seaweed', `${HOME}/store`, {
   spec: {
     image: IMAGES.seaweed,
-    master: { ...quick, replicas: 1, volumeSizeLimitMB: 16 },
-    volume: { ...quick, replicas: 2, requests: { storage: '1Gi' }, storageClassName: HOME },
-    filer: { ...quick, replicas: 1, persistence: { enabled: true, storageClassName: HOME } },
+    master: { replicas: 1, volumeSizeLimitMB: 16 },
+    volume: { replicas: 2, requests: { storage: '1Gi' }, storageClassName: HOME },
+    filer: { replicas: 1, persistence: { enabled: true, storageClassName: HOME } },
   },
 });
 
