@@ -3,6 +3,7 @@ import type { Live, Seaweed } from '../kinds.js';
 import { hasTemplateHash, isGenerationObserved } from '../plan/changes.js';
 import { componentOf } from '../plan/observed-state.js';
 import { wasLeftToOperator } from '../plan/operator.js';
+import { allKeySteps } from './keys.js';
 import { revisionsIn } from './pods.js';
 import { stampIn } from './rollout.js';
 import {
@@ -50,7 +51,8 @@ export function adoptedState(
   const stamp = stampIn(first);
   const state = { ...blank, ...(stamp.hasConfig && keys), hasTls: stamp.hasTls, revisions: revisionsIn(stamp) };
   // The pods hold keys that are stored nowhere any more, so no new pod could work with them.
-  if (stamp.sections?.length && sectionsIn(state.keys).length === 0) return restarting(state, 'epoch');
+  if (stamp.sections?.length && sectionsIn(state.keys).length === 0)
+    return allKeySteps(restarting(state, 'epoch'), wanted.lifetimes);
   const isAsWanted = state.hasTls === wanted.hasTls && isSame(state.lifetimes, wanted.lifetimes);
   if (isTakingOver(owner, servers) && stamp.hasConfig) {
     return isAsWanted ? state : { ...state, heldAt: owner.metadata.generation };

@@ -64,8 +64,9 @@ export function shortfallOf({ state, wanted, blocker, laggards }: SecurityReport
 
 function tlsSummaryOf({ state: { hasTls, authority }, expiresAt, hasPlainGateways }: SecurityReport): string[] {
   if (!hasTls) return ['TLS is off'];
+  const lines = ['gRPC uses mutual TLS'];
   const source = authority?.is === 'certManager' ? 'cert-manager' : 'Troupe';
-  const lines = [`gRPC uses mutual TLS, with a certificate that ${source} renews before ${timeOf(expiresAt ?? 0)}`];
+  if (authority && expiresAt) lines.push(`${source} renews the certificate before ${timeOf(expiresAt)}`);
   if (authority?.is === 'trusting' || authority?.is === 'reissuing') {
     const step = authority.is === 'trusting' ? 'learn to trust a new CA' : 'get a certificate from the new CA';
     lines.push(`Pods ${step} until ${timeOf(authority.since + RELOAD_MS)}`);

@@ -1,4 +1,4 @@
-import { issueCertificate, type KeyPair } from '../../index.js';
+import { isSame, issueCertificate, type KeyPair } from '../../index.js';
 import type { ValidSeaweed } from '../spec/schema.js';
 import { commonNameOf, dnsNamesOf } from './names.js';
 import { bundleIn, type Files, hasNames, type Identity, identityIn, identityOf, isTrusted, pairOf } from './pem.js';
@@ -62,6 +62,8 @@ function leafOf({ signer, trusted }: Own, { server, now }: OwnCaInput): Identity
   return leaf && isTrusted(leaf, signer ? rootOf(signer) : trusted) ? leaf : undefined;
 }
 
+const hasBundle = ({ trusted }: Own, { server }: OwnCaInput): boolean => isSame(bundleIn(server?.['ca.crt']), trusted);
+
 /** The CA to rotate to, if a rotation is due. One that a user has put in the CA's Secret is taken. */
 async function successorOf(steady: Steady, isAsked: boolean, input: OwnCaInput): Promise<KeyPair | undefined> {
   const { signer, trusted } = steady;
@@ -78,7 +80,7 @@ async function nextStep(state: SecurityState, own: Own, isAsked: boolean, input:
     return next ? { ...own, is: 'trusting', trusted: [...own.trusted, ...rootOf(next)], next, ...step } : own;
   }
   const isRead = own.isRestarted ? !state.rollout : input.now >= own.since + RELOAD_MS;
-  if (!isRead) return own;
+  if (!isRead || !hasBundle(own, input) || !leafOf(own, input)) return own;
   return own.is === 'trusting'
     ? { is: 'reissuing', trusted: own.trusted, signer: own.next, ...step }
     : steadyWith(own.signer);
@@ -92,9 +94,8 @@ async function serverFilesOf(own: Own, input: OwnCaInput): Promise<Files> {
   const stays = leaf && !isDue && (!input.hasSpecChanged || hasNames(leaf, dnsNames));
   const order = { commonName: commonNameOf(seaweed), lifetimeMs: YEAR_MS, dnsNames };
   const pair = stays || !issuer ? leaf : await issueCertificate({ ...order, issuer });
-  const bundle = own.trusted.join('');
   return {
-    'ca.crt': bundleIn(server?.['ca.crt']).join('') === bundle ? server?.['ca.crt'] : bundle,
+    'ca.crt': hasBundle(own, input) ? server?.['ca.crt'] : own.trusted.join(''),
     'tls.crt': pair?.certificate,
     'tls.key': pair?.key,
   };

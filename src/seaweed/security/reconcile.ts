@@ -6,17 +6,17 @@ import type { ObservedState } from '../plan/observed-state.js';
 import { wasLeftToOperator } from '../plan/operator.js';
 import type { ValidSeaweed } from '../spec/schema.js';
 import { adoptedState, isTakingOver, requestsOn } from './adoption.js';
-import { CertManager, type Issuance } from './cert-manager.js';
+import { CertManager } from './cert-manager.js';
 import { type Problem, SECURED, securedCondition, shortfallOf } from './condition.js';
 import { CONFIG_FILE, SECRET_ROLES, secretNameOf, type SecretRole } from './layout.js';
 import { identityIn } from './pem.js';
-import { configFilesOf, planSecurity, type SecurityPlan } from './plan.js';
-import { mountsSecret } from './pods.js';
+import { configFilesOf, planSecurity, type SecurityInput, type SecurityPlan } from './plan.js';
+import { mountsSecret, revisionsIn, stampOn } from './pods.js';
 import { isRunning, isServing, laggardsIn, serversIn, stampIn } from './rollout.js';
 import { SecuritySecrets } from './secrets.js';
 import { isSecured, ROTATE_WITH_RESTARTS, type SecuritySettings, settingsOf } from './settings.js';
-import { type SecurityState, STATE_FILE, stateSchema } from './state.js';
-import { obstacleTo } from './switch.js';
+import { isChanging, type SecurityState, STATE_FILE, stateSchema } from './state.js';
+import { type Obstacle, obstacleTo } from './switch.js';
 import { readToml } from './toml.js';
 
 /** For changes that no watch reports: a pod that has terminated, a cert-manager object. */
@@ -78,50 +78,54 @@ class SecurityPass {
     const known = stored ?? adoptedState(owner, this.#wanted, this.#servers, readToml(await this.#liveToml()));
     const laggards = known.rollout ? laggardsIn(withSecurity(this.seaweed, known), this.observed) : [];
     const isHeld = known.heldAt === owner.metadata.generation && isSame(known.requests, requestsOn(owner));
-    const before = {
-      ...known,
-      rollout: laggards.length > 0 ? known.rollout : undefined,
-      heldAt: isHeld ? known.heldAt : undefined,
-    };
-    if (!stored && isTakingOver(owner, this.#servers)) {
-      await this.#record(known);
-      return this.#resultOf({ state: known }, this.seaweed, laggards);
-    }
-    return this.#advance(before, laggards);
+    if (!stored && isTakingOver(owner, this.#servers)) return this.#takeOver(known);
+    const rollout = laggards.length > 0 ? known.rollout : undefined;
+    return this.#advance({ ...known, rollout, heldAt: isHeld ? known.heldAt : undefined }, laggards);
+  }
+
+  /** This reconcile records the live templates as the desired ones, so any change has to wait for the next. */
+  async #takeOver(state: SecurityState): Promise<SecurityResult> {
+    await this.#record(state);
+    const revisions = revisionsIn(stampOn(this.#servers[0]?.spec?.template));
+    return this.#resultOf({ state: { ...state, revisions } }, this.seaweed, []);
   }
 
   async #advance(before: SecurityState, laggards: readonly string[]): Promise<SecurityResult> {
-    const { seaweed, observed, secrets } = this;
-    const wanted = before.heldAt === undefined ? this.#wanted : before;
+    const { context, seaweed, observed, secrets } = this;
     const isExpected = seaweed.spec.tls?.issuerRef !== undefined || secrets.isFromCertManager('server');
-    const certManager = await CertManager.read(this.context.api, observed.owner, seaweed, isExpected);
+    const certManager = await CertManager.read(context.api, observed.owner, seaweed, isExpected);
     const conflict = this.#conflictAt(before, certManager);
     if (conflict) return { is: 'blocked', problem: conflict };
-    const issuance = wanted.hasTls ? await this.#issuanceFrom(certManager, before) : undefined;
-    if (issuance?.is === 'unavailable' && this.#servers.length === 0)
-      return { is: 'blocked', problem: issuance.problem };
+    const input = await this.#inputFor(before, certManager);
+    const { issuance, obstacle, pods } = input;
+    if (issuance?.is === 'unavailable' && pods === 'none') return { is: 'blocked', problem: issuance.problem };
 
-    const obstacle =
-      before.hasTls === wanted.hasTls ? undefined : obstacleTo(withSecurity(seaweed, before), observed, this.#now);
-    const plan = await planSecurity(before, {
-      ...{ seaweed, wanted, issuance, obstacle, now: this.#now, hasSpecChanged: this.#hasSpecChanged },
-      ...{ server: secrets.files('server'), ca: secrets.files('ca'), requests: requestsOn(observed.owner) },
-      pods: this.#servers.length === 0 ? 'none' : isServing(this.#servers) ? 'serving' : 'idle',
-      mayRestart: observed.owner.metadata.annotations?.[ROTATE_WITH_RESTARTS] === 'true',
-    });
+    const plan = await planSecurity(before, input);
     const next = withSecurity(seaweed, plan.state);
     const isSameStep = isSame(withSecurity(seaweed, before).security, next.security);
-    const problems = isSameStep ? [] : await this.context.validate(next);
+    const problems = isSameStep ? [] : await context.validate(next);
     if (problems.length > 0) return { is: 'invalid', problems };
     await this.#write(plan, certManager);
-    const isOver = !wanted.hasTls && !plan.state.hasTls && !plan.state.rollout && plan.state.unchecked.length === 0;
-    if (isOver) await this.#prune(plan.state, certManager);
-    if (isOver && !isSecured(plan.state) && !isSecured(this.#wanted)) return { is: 'applied', seaweed, conditions: [] };
-    return this.#resultOf(
-      plan,
-      obstacle && plan.blocker === obstacle ? obstacle.seaweed : seaweed,
-      isSameStep ? laggards : [],
-    );
+    await this.#prune(plan.state, certManager);
+    const meanwhile = obstacle && plan.blocker === obstacle ? obstacle.seaweed : seaweed;
+    return this.#resultOf(plan, meanwhile, isSameStep ? laggards : []);
+  }
+
+  async #inputFor(
+    state: SecurityState,
+    certManager: CertManager,
+  ): Promise<SecurityInput & { obstacle?: Obstacle | undefined }> {
+    const { seaweed, observed, secrets } = this;
+    const [now, hasSpecChanged, requests] = [this.#now, this.#hasSpecChanged, requestsOn(observed.owner)];
+    const wanted = state.heldAt === undefined ? this.#wanted : state;
+    const isRenewalAsked = requests.certificates !== undefined && requests.certificates !== state.requests.certificates;
+    return {
+      ...{ seaweed, wanted, requests, now, hasSpecChanged, server: secrets.files('server'), ca: secrets.files('ca') },
+      issuance: wanted.hasTls ? await certManager.reconcile({ hasSpecChanged, isRenewalAsked }) : undefined,
+      obstacle: state.hasTls === wanted.hasTls ? undefined : obstacleTo(withSecurity(seaweed, state), observed, now),
+      pods: this.#servers.length === 0 ? 'none' : isServing(this.#servers) ? 'serving' : 'idle',
+      mayRestart: observed.owner.metadata.annotations?.[ROTATE_WITH_RESTARTS] === 'true',
+    };
   }
 
   /** Old versions of the SeaweedFS operator keep the file in a ConfigMap. */
@@ -131,12 +135,6 @@ class SecurityPass {
       this.secrets.files('config') ??
       (await this.context.api.get(ConfigMaps, { name: secretNameOf(name, 'config'), namespace }))?.data;
     return files?.[CONFIG_FILE];
-  }
-
-  #issuanceFrom(certManager: CertManager, { requests }: SecurityState): Promise<Issuance> {
-    const { certificates } = requestsOn(this.observed.owner);
-    const isRenewalAsked = certificates !== undefined && certificates !== requests.certificates;
-    return certManager.reconcile({ hasSpecChanged: this.#hasSpecChanged, isRenewalAsked });
   }
 
   /** A Secret that only happens to have one of the names is never overwritten. One that pods mount is the Seaweed's. */
@@ -172,10 +170,11 @@ class SecurityPass {
     if (config ?? isSecured(state)) await secrets.write('config', configFilesOf(state, config, this.#hasSpecChanged));
   }
 
-  /** Runs when every workload is without TLS. A Secret that some other pod still mounts stays. */
+  /** Deletes what no workload uses any more. A Secret that some other pod still mounts stays. */
   async #prune(state: SecurityState, certManager: CertManager): Promise<void> {
     const { context, secrets, seaweed } = this;
-    const isInUse = isSecured(state) || isSecured(this.#wanted);
+    if (this.#wanted.hasTls || state.hasTls || isChanging(state)) return;
+    const isInUse = !this.#isOver(state);
     const roles = SECRET_ROLES.filter(
       (role) => secrets.isOwned(role) && (role === 'server' || role === 'ca' || !isInUse),
     );
@@ -188,11 +187,16 @@ class SecurityPass {
     }
   }
 
+  #isOver(state: SecurityState): boolean {
+    return !isSecured(this.#wanted) && !isSecured(state) && !isChanging(state);
+  }
+
   #resultOf(
     { state, blocker, warning }: SecurityPlan,
     seaweed: ValidSeaweed,
     laggards: readonly string[],
   ): SecurityResult {
+    if (this.#isOver(state)) return { is: 'applied', seaweed, conditions: [] };
     const file = readToml(this.secrets.files('config')?.[CONFIG_FILE]);
     const leaf = identityIn(this.secrets.files('server'), this.#now);
     const hasPlainGateways = file !== undefined && !file.securesGateways;
@@ -206,12 +210,14 @@ class SecurityPass {
       hasPlainGateways,
     };
     const shortfall = shortfallOf(report);
+    const isWaiting = state.heldAt === undefined && (shortfall ?? warning);
+    const untilRenewal = leaf && leaf.renewAt > this.#now ? leaf.renewAt - this.#now : undefined;
     return {
       is: 'applied',
       seaweed: withSecurity(seaweed, state),
       conditions: [securedCondition(report)],
       shortfall,
-      revisitAfterMs: state.heldAt === undefined && (shortfall ?? warning) ? POLL_MS : undefined,
+      revisitAfterMs: isWaiting ? POLL_MS : untilRenewal,
     };
   }
 }

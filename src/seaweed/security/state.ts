@@ -44,6 +44,9 @@ export const stateSchema = z.object({
 });
 export type SecurityState = z.infer<typeof stateSchema>;
 
+export const isChanging = ({ rollout, unchecked }: SecurityState): boolean =>
+  rollout !== undefined || unchecked.length > 0;
+
 /** Restarts the pods, by changing one of the counters in their templates. */
 export function restarting(state: SecurityState, counter: keyof SecurityState['revisions']): SecurityState {
   const revisions = { ...state.revisions, [counter]: state.revisions[counter] + 1 };
