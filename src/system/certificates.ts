@@ -1,4 +1,11 @@
-import { createPrivateKey, generateKeyPairSync, type KeyObject, randomBytes, webcrypto } from 'node:crypto';
+import {
+  createPrivateKey,
+  generateKeyPairSync,
+  type KeyObject,
+  randomBytes,
+  webcrypto,
+  X509Certificate,
+} from 'node:crypto';
 import { CLOCK_SKEW_MS, loadX509, signingAlgorithmOf } from './x509.js';
 
 /** A certificate and its private key, both as PEM. */
@@ -33,7 +40,8 @@ export async function issueCertificate(order: CertificateOrder): Promise<KeyPair
   const keys = generateKeyPairSync('ec', { namedCurve: 'prime256v1' });
   const publicKey = new x509.PublicKey(keys.publicKey.export({ type: 'spki', format: 'pem' }).toString());
   const subject = new x509.Name([{ CN: [commonName] }]);
-  const parent = issuer && new x509.X509Certificate(issuer.certificate);
+  // Node also reads PEM that has comments, CRLF or further certificates.
+  const parent = issuer && new x509.X509Certificate(new X509Certificate(issuer.certificate).toString());
   const parentKeyId = parent?.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId;
   const names = dnsNames.map((value) => ({ type: 'dns' as const, value }));
   const issued = await x509.X509CertificateGenerator.create({

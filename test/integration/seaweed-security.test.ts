@@ -1,16 +1,19 @@
 import { X509Certificate } from 'node:crypto';
+import { mkdtempSync } from 'node:fs';
+import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CreateBucketCommand } from '@aws-sdk/client-s3';
 import { describe, expect, test } from 'vitest';
 import { issueCertificate } from '../../src/index.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
-import { specWith } from '../support/seaweed.js';
+import { REDUNDANT, SecuredWeed } from '../support/secured-weed.js';
+import { rendered, specWith } from '../support/seaweed.js';
+import { ALL_KEYS, Planned, TLS } from '../support/security.js';
 
 const fleet = useFleet({ members: 0 });
 const YEAR_MS = 365 * 86_400_000;
-const EVERYTHING = {
-  tls: { enabled: true },
-  securityConfig: { jwtSigning: { volumeWrite: true, volumeRead: true, filerWrite: true, filerRead: true } },
-};
+const EVERYTHING = { ...TLS, ...ALL_KEYS };
 const COMPONENTS = ['master', 'volume', 'filer'];
 
 const inDefault = (apiVersion, kind) => (name, fields) => o.manifest(apiVersion, kind, `default/${name}`, fields);
@@ -127,6 +130,34 @@ describe.concurrent('a secured Seaweed', () => {
     expect(condition(await hub.get(object), 'Secured')).toBeUndefined();
   });
 
+  test('is taken over with its Secrets and pods as they are', async () => {
+    const { hub } = fleet;
+    const object = seaweed('s', EVERYTHING);
+    const theirs = await Planned.create(EVERYTHING);
+    const { config, server, ca } = theirs.secrets;
+    const toml = config['security.toml'].replace(/^#.*/, '# generated').replace(/\[grpc\.s3][^[]*/, '');
+    const files = { 'security-config': { 'security.toml': toml }, 'server-tls': server, ca };
+    const secrets = Object.entries(files).map(([name, stringData]) => secret(`s-${name}`, { stringData }));
+    const children = rendered(object.spec);
+    const sets = COMPONENTS.map((component) => {
+      const { fields, immutable, template } = children[`StatefulSet s-${component}`];
+      return set(`s-${component}`, {
+        spec: { ...fields, ...immutable, template: { ...template, revision: undefined } },
+      });
+    });
+    await hub.put(...secrets, ...sets);
+    const before = await Promise.all(secrets.map((each) => hub.get(each)));
+    await bringUp(object);
+    await hub.expectCondition(object, 'Secured', {
+      status: 'True',
+      message: /Troupe renews.*no TLS for the gRPC port of S3/,
+    });
+    expect(await Promise.all(secrets.map((each) => hub.get(each)))).toEqual(before);
+    for (const each of sets)
+      expect((await hub.get(each)).spec.template).toMatchObject(JSON.parse(JSON.stringify(each.spec.template)));
+    expect(await generationsOf('s')).toEqual([1, 1, 1]);
+  });
+
   test("does not overwrite someone else's Secret", async () => {
     const { hub } = fleet;
     await hub.put(secret('taken-ca', { stringData: { note: 'mine' } }), seaweed('taken', EVERYTHING));
@@ -168,3 +199,42 @@ describe.concurrent('a secured Seaweed', () => {
     expect(await hub.get(secret('issued-server-tls'))).toEqual(written);
   });
 });
+
+// It restarts real servers some 70 times, which takes half an hour.
+test.runIf(process.env.SEAWEED_ROTATION)(
+  'real weed fails no request while keys and CAs change',
+  { timeout: 3_600_000 },
+  async () => {
+    const planned = await Planned.create({ ...REDUNDANT, ...EVERYTHING });
+    const weed = new SecuredWeed(fleet.lab.processes, mkdtempSync(path.join(fleet.lab.folder, 'weed-')), planned);
+    await weed.restartAtOnce();
+    await weed.send('filer-0', new CreateBucketCommand({ Bucket: 'bucket' }));
+    for (const url of [
+      `${weed.addressOf('filer-0')}:8888/buckets/`,
+      `${weed.addressOf('volume-0')}:8444/1,0112345678`,
+    ]) {
+      expect((await fetch(`http://${url}`)).status).toBe(401);
+    }
+
+    const changes = {
+      'rotating keys': { requests: { keys: '1' } },
+      'turning keys off': { changes: { ...REDUNDANT, ...TLS } },
+      'turning keys on': { changes: { ...REDUNDANT, ...EVERYTHING } },
+      'rotating the CA': { requests: { keys: '1', certificates: '1' } },
+    };
+    for (const [name, change] of Object.entries(changes)) {
+      Object.assign(planned, change);
+      const outcomes = [];
+      let isDone = false;
+      const takeSteps = async () => {
+        while (await planned.step({ mayRestart: true })) await weed.restartInOrder();
+      };
+      const steps = takeSteps().finally(() => (isDone = true));
+      for (; !isDone; await sleep(100)) outcomes.push(...(await weed.exercise()));
+      await steps;
+      const failed = outcomes.filter((outcome) => outcome !== 'ok');
+      console.log(`${name}: ${failed.length} of ${outcomes.length} requests failed`);
+      expect.soft(failed, name).toEqual([]);
+    }
+  },
+);

@@ -225,10 +225,12 @@ describe("Troupe's own CA", () => {
     expect(planned.state.authority.is).toBe('trusting');
   });
 
-  test('rotates to a CA that a user has put in its Secret', async () => {
+  const asSaved = { clean: (text) => text, 'with a BOM and CRLF': (text) => `\uFEFF${text.replaceAll('\n', '\r\n')}` };
+
+  test.each(Object.entries(asSaved))('rotates to a CA that a user has put in its Secret, %s', async (_, saved) => {
     const planned = await Planned.create(TLS);
     const own = await issueCertificate({ commonName: 'own', lifetimeMs: 900 * DAY_MS });
-    planned.secrets.ca = { 'tls.crt': own.certificate, 'tls.key': own.key };
+    planned.secrets.ca = { 'tls.crt': saved(own.certificate), 'tls.key': saved(own.key) };
     expect((await history(planned)).at(-1)['ca.crt']).toBe(own.certificate);
   });
 

@@ -1,7 +1,17 @@
 import { isSame, issueCertificate, type KeyPair } from '../../index.js';
 import type { ValidSeaweed } from '../spec/schema.js';
 import { commonNameOf, dnsNamesOf } from './names.js';
-import { bundleIn, type Files, hasNames, type Identity, identityIn, identityOf, isTrusted, pairOf } from './pem.js';
+import {
+  bundleIn,
+  caIn,
+  type Files,
+  hasNames,
+  type Identity,
+  identityIn,
+  identityOf,
+  isTrusted,
+  pairOf,
+} from './pem.js';
 import { type Authority, restarting, type SecurityState } from './state.js';
 
 // Troupe as a Seaweed's CA. Each pod may be a step behind, so a CA is replaced in three steps, of which any two
@@ -40,16 +50,9 @@ const rootOf = ({ certificate }: KeyPair): string[] => bundleIn(certificate).sli
 const steadyWith = (signer: KeyPair): Steady => ({ is: 'steady', trusted: rootOf(signer), signer });
 const isIn = (trusted: readonly string[], ca: KeyPair): boolean => rootOf(ca).every((root) => trusted.includes(root));
 
-function caIn({ ca, now }: OwnCaInput): Identity | undefined {
-  const identity = identityIn(ca, now);
-  return identity?.parsed.ca && ['rsa', 'ec'].includes(identity.parsed.publicKey.asymmetricKeyType ?? '')
-    ? identity
-    : undefined;
-}
-
 /** What the live Secrets say, for a Seaweed that is new, taken over, or has lost its record. */
 function adopted(input: OwnCaInput, known: readonly string[] = []): Steady {
-  const [ca, leaf] = [caIn(input), identityIn(input.server, input.now)];
+  const [ca, leaf] = [caIn(input.ca, input.now), identityIn(input.server, input.now)];
   const bundle = known.length > 0 ? [...known] : bundleIn(input.server?.['ca.crt']);
   const trusted = bundle.length === 0 && ca ? rootOf(ca) : bundle;
   const signs = ca && isIn(trusted, ca) && (!leaf || isTrusted(leaf, rootOf(ca)));
@@ -67,7 +70,7 @@ const hasBundle = ({ trusted }: Own, { server }: OwnCaInput): boolean => isSame(
 /** The CA to rotate to, if a rotation is due. One that a user has put in the CA's Secret is taken. */
 async function successorOf(steady: Steady, isAsked: boolean, input: OwnCaInput): Promise<KeyPair | undefined> {
   const { signer, trusted } = steady;
-  const given = caIn(input);
+  const given = caIn(input.ca, input.now);
   if (given && given.renewAt > input.now && !isIn(trusted, given)) return pairOf(given);
   const limiting = signer ? identityOf(signer, input.now) : leafOf(steady, input);
   return isAsked || (limiting?.renewAt ?? 0) <= input.now ? newCa(input.seaweed) : undefined;
@@ -115,7 +118,7 @@ async function nextState(state: SecurityState, input: OwnCaInput): Promise<Secur
   const own = stored && stored.is !== 'certManager' ? stored : adopted(input, stored?.trusted);
   const answered = { ...state, requests: { ...requests, certificates: input.request } };
   if (!canServe(own, input)) {
-    const given = caIn(input);
+    const given = caIn(input.ca, input.now);
     const authority = steadyWith(given ? pairOf(given) : await newCa(input.seaweed));
     return { ...(state.hasTls ? restarting(answered, 'epoch') : answered), authority };
   }

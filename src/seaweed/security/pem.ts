@@ -46,6 +46,13 @@ export function identityOf({ certificate, key }: Partial<KeyPair>, now: number):
 export const identityIn = (files: Files | undefined, now: number): Identity | undefined =>
   identityOf({ certificate: files?.['tls.crt'] ?? '', key: files?.['tls.key'] ?? '' }, now);
 
+/** A CA that Troupe can sign with. */
+export function caIn(files: Files | undefined, now: number): Identity | undefined {
+  const identity = identityIn(files, now);
+  const canSign = identity?.parsed.ca && ['rsa', 'ec'].includes(identity.parsed.publicKey.asymmetricKeyType ?? '');
+  return canSign ? identity : undefined;
+}
+
 export const pairOf = ({ certificate, key }: KeyPair): KeyPair => ({ certificate, key });
 
 /** Whether a peer that trusts the bundle accepts the certificate, with the intermediates that follow it. */

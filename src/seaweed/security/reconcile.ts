@@ -1,6 +1,5 @@
 import { isSame, type KubeApi, readStored, type Ref, type Verdict } from '../../index.js';
 import { ConfigMaps, type Live, Pods } from '../kinds.js';
-import { INSTANCE } from '../labels.js';
 import { isGenerationObserved } from '../plan/changes.js';
 import type { ObservedState } from '../plan/observed-state.js';
 import { wasLeftToOperator } from '../plan/operator.js';
@@ -8,7 +7,8 @@ import type { ValidSeaweed } from '../spec/schema.js';
 import { adoptedState, isTakingOver, requestsOn } from './adoption.js';
 import { CertManager } from './cert-manager.js';
 import { type Problem, SECURED, securedCondition, shortfallOf } from './condition.js';
-import { CONFIG_FILE, SECRET_ROLES, secretNameOf, type SecretRole } from './layout.js';
+import { conflictAmong } from './conflicts.js';
+import { CONFIG_FILE, SECRET_ROLES, secretNameOf } from './layout.js';
 import { identityIn } from './pem.js';
 import { configFilesOf, planSecurity, type SecurityInput, type SecurityPlan } from './plan.js';
 import { mountsSecret, revisionsIn, stampOn } from './pods.js';
@@ -137,22 +137,19 @@ class SecurityPass {
     return files?.[CONFIG_FILE];
   }
 
-  /** A Secret that only happens to have one of the names is never overwritten. One that pods mount is the Seaweed's. */
+  /** A Secret that pods mount, or that the record knows, is the Seaweed's whatever has been done to it. */
   #conflictAt({ hasTls, authority }: SecurityState, certManager: CertManager): Problem | undefined {
-    const { name, spec } = this.seaweed;
+    const { secrets, seaweed } = this;
+    const isNew = !secrets.isOwned('state') && !this.#servers.some((each) => stampIn(each).hasConfig);
     const isNewToTls = this.#wanted.hasTls && !hasTls && !authority && !certManager.writerOf('server');
-    const isUnclaimed: Record<SecretRole, boolean> = {
-      state:
-        this.secrets.files('state')?.[STATE_FILE] === undefined &&
-        !this.#servers.some((each) => stampIn(each).hasConfig),
-      config: !this.secrets.isOwned('state') && !this.#servers.some((each) => stampIn(each).hasConfig),
-      server: isNewToTls,
-      ca: isNewToTls && !spec.tls?.issuerRef && !certManager.writerOf('ca'),
-    };
-    const role = SECRET_ROLES.find((each) => isUnclaimed[each] && this.secrets.isUnrelated(each));
-    if (!role) return undefined;
-    const message = `The Secret ${secretNameOf(name, role)} exists already, and is not this Seaweed's. Delete it, or label it ${INSTANCE}=${name} to have it used`;
-    return { reason: 'Blocked', message };
+    const isCa = !seaweed.spec.tls?.issuerRef && !certManager.writerOf('ca');
+    const isClaimed = { state: isNew, config: isNew, server: isNewToTls, ca: isNewToTls && isCa };
+    return conflictAmong(
+      secrets,
+      SECRET_ROLES.filter((role) => isClaimed[role]),
+      seaweed.name,
+      this.#now,
+    );
   }
 
   #record(state: SecurityState): Promise<void> {
