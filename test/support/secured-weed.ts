@@ -42,24 +42,12 @@ export class SecuredWeed {
     return `${this.#subnet}.${PODS.indexOf(pod) + 1}`;
   }
 
-  /** Writes a pod's files as they are now, as the kubelet does. */
-  mount(pod, template = this.#running.get(pod).template) {
+  #mount(pod, template) {
     for (const [file, text] of Object.entries(this.planned.filesFor(template))) {
       const target = path.join(this.folder, pod, file);
       mkdirSync(path.dirname(target), { recursive: true });
       writeFileSync(target, this.#local(text, pod));
     }
-  }
-
-  mountAll() {
-    for (const pod of PODS) this.mount(pod);
-  }
-
-  /** Runs a script with the mounts of a Job. */
-  async run(name, script, template = this.planned.templateOf('client')) {
-    const child = this.#spawn(name, script, template);
-    await child.exited;
-    return { code: child.exitCode, output: child.log() };
   }
 
   #local(text, pod) {
@@ -74,8 +62,8 @@ export class SecuredWeed {
     rmSync(path.join(home, 'etc'), { recursive: true, force: true });
     mkdirSync(path.join(home, 'data0'), { recursive: true });
     writeFileSync(path.join(home, 'master.toml'), REDUNDANT.master.config);
-    this.mount(pod, template);
-    const PATH = `${path.dirname(process.env.WEED ?? locateTool('weed', console.log))}:${process.env.PATH}`;
+    this.#mount(pod, template);
+    const PATH = `${path.dirname(locateTool('weed', console.log))}:${process.env.PATH}`;
     const argv = ['/bin/sh', '-ec', `cd "$HOME"\n${this.#local(script, pod)}`];
     const identity = { AWS_ACCESS_KEY_ID: CREDENTIALS.accessKeyId, AWS_SECRET_ACCESS_KEY: CREDENTIALS.secretAccessKey };
     return this.processes.start(pod, argv, { ...identity, PATH, HOME: home, TMPDIR: home });
@@ -111,8 +99,8 @@ export class SecuredWeed {
   }
 
   /** Restarts the pods whose template has changed, in Troupe's order, and calls `after` each. */
-  async restartInOrder(after, pods = PODS.filter((pod) => this.#isOutdated(pod))) {
-    for (const pod of pods) {
+  async restartInOrder(after) {
+    for (const pod of PODS.filter((each) => this.#isOutdated(each))) {
       await this.#stop(pod, 'SIGTERM');
       await this.#start(pod);
       await after(pod);

@@ -108,11 +108,12 @@ describe('JWT keys', () => {
         const signers = pods.filter((pod) => !verifiers.includes(pod));
         for (const { keys } of verifiers) {
           if (!keys[section]) unchecked.add(section);
-          else
+          else {
             expect(
               signers.filter((signer) => signer.keys[section] !== keys[section]),
               section,
             ).toEqual([]);
+          }
         }
       }
     }
@@ -321,6 +322,16 @@ describe('a take-over', () => {
 describe('a switch of TLS', () => {
   const obstacle = (now, next) => obstacleTo(seaweedOf({ filer: next }), running({ filer: now }), NOW);
   const withClaim = (enabled) => ({ ...filer, persistence: { enabled } });
+
+  test('that has to wait restarts no pod for keys meanwhile', async () => {
+    const planned = await Planned.create({});
+    planned.changes = { ...TLS, ...ALL_KEYS };
+    await planned.step({ obstacle: { reason: 'SwitchWaiting' } });
+    expect(planned.state).toMatchObject({ hasTls: false, unchecked: [], rollout: undefined });
+    await planned.step();
+    expect(planned.state).toMatchObject({ hasTls: true, unchecked: [], rollout: 'atOnce' });
+    expect(Object.keys(planned.state.keys)).toEqual(SECTIONS);
+  });
 
   test('waits for a filer without a claim, which is migrated first unless its user forbids a claim', () => {
     expect(obstacle(withClaim(true), withClaim(true))).toBeUndefined();

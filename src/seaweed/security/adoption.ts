@@ -51,8 +51,9 @@ export function adoptedState(
   const stamp = stampIn(first);
   const state = { ...blank, ...(stamp.hasConfig && keys), hasTls: stamp.hasTls, revisions: revisionsIn(stamp) };
   // The pods hold keys that are stored nowhere any more, so no new pod could work with them.
-  if (stamp.sections?.length && sectionsIn(state.keys).length === 0)
+  if (stamp.sections?.length && sectionsIn(state.keys).length === 0) {
     return allKeySteps(restarting(state, 'epoch'), wanted.lifetimes);
+  }
   const isAsWanted = state.hasTls === wanted.hasTls && isSame(state.lifetimes, wanted.lifetimes);
   if (isTakingOver(owner, servers) && stamp.hasConfig) {
     return isAsWanted ? state : { ...state, heldAt: owner.metadata.generation };

@@ -36,8 +36,9 @@ export interface Identity extends KeyPair {
 /** Returns nothing unless the key is the certificate's, and the certificate has not expired. */
 export function identityOf({ certificate, key }: Partial<KeyPair>, now: number): Identity | undefined {
   const [parsed] = certificatesIn(certificate);
-  if (!parsed || !certificate || !key || !attempt(() => parsed.checkPrivateKey(createPrivateKey(key))))
+  if (!parsed || !certificate || !key || !attempt(() => parsed.checkPrivateKey(createPrivateKey(key)))) {
     return undefined;
+  }
   const [from, expiresAt] = [Date.parse(parsed.validFrom), Date.parse(parsed.validTo)];
   const renewAt = from + (expiresAt - from) * RENEW_AFTER;
   return expiresAt > now ? { certificate, key, parsed, expiresAt, renewAt } : undefined;

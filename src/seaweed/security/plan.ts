@@ -78,6 +78,8 @@ export async function planSecurity(before: SecurityState, input: SecurityInput):
     return { ...plan, state: { ...state, revisions: before.revisions, rollout: undefined } };
   }
   const blocker = plan.blocker ?? (before.hasTls === wanted.hasTls ? undefined : input.obstacle);
+  // The switch will restart every pod and change the keys with it, so they need no steps of their own.
+  if (blocker && blocker === input.obstacle) return { ...plan, blocker };
   const state = blocker ? plan.state : withTls(plan.state, wanted.hasTls);
   const restartsAll = state.hasTls !== before.hasTls || state.revisions.epoch !== before.revisions.epoch;
   const isInterrupted = pods === 'idle' || restartsAll;

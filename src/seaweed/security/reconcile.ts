@@ -233,7 +233,8 @@ export async function reconcileSecurity(
       .some(({ hasTls, sections }) => hasTls || sections !== undefined);
   // A plain Seaweed needs no right to Secrets.
   if (!wasSecured && !isSecured(settingsOf(seaweed.spec))) return { is: 'applied', seaweed, conditions: [] };
-  for (const role of SECRET_ROLES)
+  for (const role of SECRET_ROLES) {
     context.watchSecret({ name: secretNameOf(seaweed.name, role), namespace: seaweed.namespace });
+  }
   return new SecurityPass(context, seaweed, observed, await SecuritySecrets.read(context.api, owner)).run();
 }

@@ -49,8 +49,9 @@ export class SecuritySecrets {
     const metadata = this.live.get(role)?.metadata;
     if (!metadata) return false;
     const controller = metadata.ownerReferences?.find((each) => each.controller);
-    if (controller && controller.kind !== 'Certificate')
+    if (controller && controller.kind !== 'Certificate') {
       return controller.kind !== Seaweeds.kind || controller.name !== name;
+    }
     const certificate = metadata.annotations?.[ISSUED_FOR];
     return metadata.labels?.[INSTANCE] !== name && certificate !== `${name}-${role}`;
   }
@@ -71,8 +72,9 @@ export class SecuritySecrets {
     const isOurs = owners.some(({ uid }) => uid === owner.uid);
     const isCurrent = Object.entries(data).every(([file, text]) => isSame(live.data?.[file], text));
     // One that a user or cert-manager made is left exactly as it is, until its content has to change.
-    if (isCurrent && (isOurs || !owners.some(({ kind }) => kind === owner.kind)) && (isOurs || role !== 'state'))
+    if (isCurrent && (isOurs || !owners.some(({ kind }) => kind === owner.kind)) && (isOurs || role !== 'state')) {
       return;
+    }
     const ownerReferences = [...owners.filter(({ kind, controller }) => !controller && kind !== owner.kind), owner];
     const patch = Object.fromEntries(Object.entries(data).map(([file, text]) => [file, text ?? null]));
     this.live.set(role, await this.api.patch(Secrets, live, { metadata: { labels, ownerReferences }, data: patch }));

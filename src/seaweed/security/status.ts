@@ -6,8 +6,8 @@ import type { SecurityResult } from './reconcile.js';
 
 /** Pods that lack the security that was asked for are not ready. A fault of their own says more than a step does. */
 function readyWith(ready: Verdict, { reason, message, isStep }: Problem): Verdict {
-  if (ready.status === 'True') return notReady(isStep ? 'NotReady' : reason, `${ready.message}. ${message}`);
-  return isStep || ready.reason === 'Blocked' ? ready : notReady(reason, `${message}. ${ready.message}`);
+  if (ready.status !== 'True') return isStep ? ready : { ...ready, message: `${message}. ${ready.message}` };
+  return isStep ? notReady('NotReady', `${ready.message}. ${message}`) : notReady(reason, message);
 }
 
 /** Adds what the security pass found to the result of a reconcile. */
