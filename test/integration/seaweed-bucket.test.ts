@@ -77,7 +77,7 @@ describe.concurrent('a Bucket', () => {
     expect(await read('kept')).toBe('data');
     await remove(bucket('kept'));
     expect(await statusOf('HeadBucket', { Bucket: 'kept' })).toBe(404);
-    expect(await filer((each) => each.collections())).not.toContain('kept');
+    await until('its collection is gone', async () => !(await filer((each) => each.collections())).includes('kept'));
   });
 
   test("takes a client's bucket only by adoption, and never another Bucket's", async () => {

@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { layoutOf } from '../../src/seaweed/s3/bucket/layout.js';
 import { claimOf, mayDelete, rivalOf } from '../../src/seaweed/s3/bucket/ownership.js';
@@ -272,8 +273,11 @@ describe('a search of the filer', () => {
     expect(await search(filer, { root: '/', matches, limitMs: 60_000 })).toEqual({ is: 'found', path: '/12499' });
   });
 
-  test('that runs out of time has not found that there is nothing', async () => {
-    const endless = { list: async () => [{ name: 'deeper', isDirectory: true }] };
-    expect(await search(endless, { root: '/', matches, limitMs: 5 })).toEqual({ is: 'unfinished' });
+  test('that runs out of time says so, and goes on from there', async () => {
+    let reads = 0;
+    const slow = { list: async (...page) => (reads++, await setTimeout(30), filer.list(...page)) };
+    const { is, remainder } = await search(slow, { root: '/', matches, limitMs: 20 });
+    const resumed = await search(slow, { root: '/', remainder, matches, limitMs: 60_000 });
+    expect([is, resumed.is, reads]).toEqual(['unfinished', 'found', 3]);
   });
 });

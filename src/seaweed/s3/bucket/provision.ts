@@ -62,9 +62,8 @@ async function measure(store: Store, collection: string): Promise<Usage | Error>
 }
 
 async function holdsData(store: Store, collection: string): Promise<boolean> {
-  if (!(await store.filer.collections()).includes(collection)) return false;
   const usage = await measure(store, collection);
-  return usage instanceof Error || usage.objectCount > 0;
+  return usage instanceof Error ? (await store.collections()).includes(collection) : usage.objectCount > 0;
 }
 
 /** Creates or updates the bucket's directory, and marks it in the same write. */

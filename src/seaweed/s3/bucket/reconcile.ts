@@ -8,7 +8,7 @@ import { Store } from './store.js';
 
 /** One Bucket at a time and oldest first, so that of two that ask for one name, the second finds the first one's mark. */
 export async function reconcileBuckets(pass: Pass, referrers: readonly BucketReferrer[]): Promise<BucketResults> {
-  const context = { pass, referrers, store: new Store(pass.client, await pass.client.filer.configuration()) };
+  const context = { pass, referrers, store: new Store(pass, await pass.client.filer.configuration()) };
   const [results, owned] = [new Map<string, BucketResult>(), new Map<string, string>()];
   const [held, deleted] = [new Set<string>(), new Set<string>()];
   for (const referrer of referrers) {

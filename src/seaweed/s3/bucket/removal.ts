@@ -4,7 +4,7 @@ import { FilerUnreachable } from '../../filer/errors.js';
 import { text } from '../../spec/fields.js';
 import { type Layout, layoutOf } from './layout.js';
 import { mayDelete, rivalOf } from './ownership.js';
-import { retentionIn } from './retention.js';
+import { findLock } from './retention.js';
 import { type Bucket, bucketNameOf, Buckets, nameProblemIn } from './schema.js';
 import { PAGE_SIZE } from './search.js';
 import { sharingOf } from './sharing.js';
@@ -12,6 +12,7 @@ import { type BucketResult, conditionsOf, failed, problemOf, verdict } from './s
 import type { Context, Store } from './store.js';
 
 const EMPTYING_MS = 10_000;
+const CONTINUE_MS = 1000;
 
 /** All that a deletion needs of a spec, so the rest may be invalid. */
 const naming = z.object({ name: text, adoptExisting: z.boolean().optional() });
@@ -26,9 +27,23 @@ const kept = (why: string): Removal => ({
   result: { is: 'done', warnings: [{ reason: 'BucketKept', message: `No bucket is deleted, because ${why}` }] },
 });
 
-const waiting = (object: Bucket, message: string): Removal => ({
-  result: { is: 'pending', reason: 'Deleting', message, conditions: conditionsOf(object) },
+const waiting = (object: Bucket, message: string, revisitMs?: number): Removal => ({
+  result: {
+    is: 'pending',
+    reason: 'Deleting',
+    message,
+    conditions: conditionsOf(object),
+    ...(revisitMs && { revisitMs }),
+  },
 });
+
+function blocked(object: Bucket): Removal {
+  const reason = 'RetentionActive';
+  const message =
+    'The bucket has objects under retention or a legal hold. To delete only the Bucket, set spec.reclaimPolicy to Retain';
+  const conditions = conditionsOf(object, verdict('DeleteBlockedByRetention', 'True', reason, message));
+  return { result: { is: 'pending', reason, message, conditions } };
+}
 
 /** Deletes the objects one by one, which leaves the collection alone. Says whether all are gone. */
 async function empty({ filer }: Store, { path }: Layout): Promise<boolean> {
@@ -67,10 +82,14 @@ async function removeIfOwned({ pass, store, referrers }: Context, object: Bucket
   }
   if (!mayDelete(request, referrers)) return kept(`this Bucket did not create or adopt ${name}`);
 
-  const retention = await retentionIn(store.filer, layout, entry, pass.now);
-  if (retention) {
-    const blocked = verdict('DeleteBlockedByRetention', 'True', retention.reason, retention.message);
-    return { result: { is: 'pending', ...retention, conditions: conditionsOf(object, blocked) } };
+  const lock = await findLock(pass, object.metadata.uid, layout, entry);
+  if (lock === 'found') return blocked(object);
+  if (lock === 'unfinished') {
+    // Whether it is blocked changes only with a finished search, so that a bucket which stays locked gets no new status.
+    const wasBlocked = conditionsOf(object).some(({ type }) => type === 'DeleteBlockedByRetention');
+    return wasBlocked
+      ? blocked(object)
+      : waiting(object, "The bucket's objects are being checked for locks", CONTINUE_MS);
   }
   const sharing = await sharingOf(store, layout, entry);
 
@@ -87,7 +106,7 @@ async function removeIfOwned({ pass, store, referrers }: Context, object: Bucket
     await drop(store, layout);
     return { result: { is: 'done' }, isDeleted: true };
   }
-  if (!(await empty(store, layout))) return waiting(object, "The bucket's objects are being deleted");
+  if (!(await empty(store, layout))) return waiting(object, "The bucket's objects are being deleted", CONTINUE_MS);
   const message = `The objects of ${name} are deleted. The empty bucket stays, because weed would delete its collection with it, and ${sharing}`;
   return { result: { is: 'done', warnings: [{ reason: 'CollectionKept', message }] }, isDeleted: true };
 }

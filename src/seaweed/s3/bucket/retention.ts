@@ -1,9 +1,21 @@
-import type { Entry, FilerService } from '../../filer/client.js';
+import type { Entry } from '../../filer/client.js';
+import type { Pass } from '../contract.js';
 import type { Layout } from './layout.js';
-import { search } from './search.js';
-import { type Problem, settingsOf } from './settings.js';
+import { type Finding, type Remainder, search } from './search.js';
+import { settingsOf } from './settings.js';
 
-const SEARCH_MS = 10_000;
+const SEARCH_MS = 5000;
+const LONGEST_PAUSE_MS = 120_000;
+
+/** A large bucket takes many passes to search. By the uid of its Bucket; a search that is forgotten starts again. */
+const paused = new Map<string, { readonly remainder: Remainder; readonly at: number }>();
+
+function takeRemainder(uid: string): Remainder | undefined {
+  for (const [each, { at }] of paused) if (performance.now() - at > LONGEST_PAUSE_MS) paused.delete(each);
+  const remainder = paused.get(uid)?.remainder;
+  paused.delete(uid);
+  return remainder;
+}
 
 /** Whether a version of an object has a legal hold, or a retention that has not ended. */
 export function isLocked({ extended }: Pick<Entry, 'extended'>, now: number): boolean {
@@ -13,23 +25,23 @@ export function isLocked({ extended }: Pick<Entry, 'extended'>, now: number): bo
   return Boolean(until) && !(Number(until) * 1000 <= now);
 }
 
-/** Why Object Lock keeps the bucket from being deleted, if it does. */
-export async function retentionIn(
-  filer: FilerService,
+/** Looks for an object that Object Lock keeps from being deleted. */
+export async function findLock(
+  { client, now }: Pass,
+  uid: string,
   { path }: Layout,
   entry: Entry,
-  now: number,
-): Promise<Problem | undefined> {
+): Promise<Finding['is']> {
   // weed 4.18 puts a legal hold on an object of any bucket that has versions, with or without Object Lock.
   const { versioning, objectLock } = settingsOf(entry);
-  if (versioning === 'Off' && !objectLock) return undefined;
-  const finding = await search(filer, { root: path, matches: (file) => isLocked(file, now), limitMs: SEARCH_MS });
-  if (finding.is === 'none') return undefined;
-  const remedy = 'To delete only the Bucket, set spec.reclaimPolicy to Retain';
-  return finding.is === 'found'
-    ? { reason: 'RetentionActive', message: `The bucket has objects under retention or a legal hold. ${remedy}` }
-    : {
-        reason: 'RetentionUnknown',
-        message: `The bucket has too many versions to check for locks in ${SEARCH_MS / 1000} s. Empty it with an S3 client. ${remedy}`,
-      };
+  if (versioning === 'Off' && !objectLock) return 'none';
+  const matches = (file: Entry): boolean => isLocked(file, now);
+  const finding = await search(client.filer, {
+    root: path,
+    remainder: takeRemainder(uid),
+    matches,
+    limitMs: SEARCH_MS,
+  });
+  if (finding.is === 'unfinished') paused.set(uid, { remainder: finding.remainder, at: performance.now() });
+  return finding.is;
 }

@@ -3,8 +3,13 @@ import type { Entry, FilerService, Page } from '../../filer/client.js';
 export const PAGE_SIZE = 1000;
 const CONCURRENT_LISTS = 16;
 
+/** The pages that are left to read. */
+export type Remainder = readonly { readonly directory: string; readonly after?: Page['after'] }[];
+
 export interface Search {
   readonly root: string;
+  /** Of an unfinished search, to go on from there. */
+  readonly remainder?: Remainder | undefined;
   /** Directories that are left out. */
   readonly except?: readonly string[];
   readonly matches: (file: Entry) => boolean;
@@ -12,14 +17,20 @@ export interface Search {
   readonly limitMs: number;
 }
 
-export type Finding = { readonly is: 'found'; readonly path: string } | { readonly is: 'none' | 'unfinished' };
+export type Finding =
+  | { readonly is: 'found'; readonly path: string }
+  | { readonly is: 'none' }
+  | { readonly is: 'unfinished'; readonly remainder: Remainder };
 
 /** Looks for a file in a directory tree of the filer. */
-export async function search(filer: FilerService, { root, except = [], matches, limitMs }: Search): Promise<Finding> {
+export async function search(
+  filer: FilerService,
+  { root, remainder, except = [], matches, limitMs }: Search,
+): Promise<Finding> {
   const deadline = performance.now() + limitMs;
-  const pending: { directory: string; after?: Page['after'] }[] = [{ directory: root }];
+  const pending = [...(remainder ?? [{ directory: root }])];
   while (pending.length > 0) {
-    if (performance.now() > deadline) return { is: 'unfinished' };
+    if (performance.now() > deadline) return { is: 'unfinished', remainder: pending };
     const reads = pending.splice(-CONCURRENT_LISTS).map(async ({ directory, after }) => ({
       directory,
       entries: await filer.list(directory, { after, limit: PAGE_SIZE }),

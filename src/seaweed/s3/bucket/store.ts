@@ -1,4 +1,5 @@
-import type { Entry, FilerClient, FilerConfiguration, FilerService, Volume } from '../../filer/client.js';
+import type { Entry, FilerConfiguration, FilerService, Volume } from '../../filer/client.js';
+import { FilerRefusal } from '../../filer/errors.js';
 import type { Pass } from '../contract.js';
 import type { BucketReferrer } from './ownership.js';
 import { ruleChangesFor, RULES } from './rules.js';
@@ -13,10 +14,10 @@ export class Store {
   #usage: Promise<(collection: string) => Usage> | undefined;
 
   constructor(
-    private readonly client: FilerClient,
+    private readonly pass: Pass,
     readonly configuration: FilerConfiguration,
   ) {
-    this.filer = client.filer;
+    this.filer = pass.client.filer;
   }
 
   rules(): Promise<Entry | undefined> {
@@ -24,7 +25,13 @@ export class Store {
   }
 
   volumes(): Promise<readonly Volume[]> {
-    return (this.#volumes ??= this.client.volumes());
+    return (this.#volumes ??= this.pass.client.volumes());
+  }
+
+  async collections(): Promise<string[]> {
+    // The filer would wait for a master until the call's deadline, and hold up the rest of the pass.
+    if (!this.pass.seaweed.status?.master?.readyReplicas) throw new FilerRefusal('Failed', 'No master is ready');
+    return this.filer.collections();
   }
 
   async usageOf(collection: string): Promise<Usage> {
