@@ -7,6 +7,8 @@ import { bool, Empty, message, method, repeated, string, uint32 } from './protob
 
 /** For calls that go through everything in a directory. */
 const LONG_CALL_MS = 120_000;
+/** For a question that the filer passes on. While no master leads, it would wait for ever. */
+const MASTER_CALL_MS = 10_000;
 const LARGEST_PAGE = 10_000;
 const ENTRY_ALREADY_EXISTS = 5;
 
@@ -115,7 +117,8 @@ export class GrpcFilerService implements FilerService {
   }
 
   async collections(): Promise<string[]> {
-    const { collections } = await this.channel.call(CollectionList, { withWhole: true, withErasureCoded: true });
+    const request = { withWhole: true, withErasureCoded: true };
+    const { collections } = await this.channel.call(CollectionList, request, MASTER_CALL_MS);
     return collections.map(({ name }) => name);
   }
 

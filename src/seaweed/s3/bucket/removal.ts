@@ -115,7 +115,7 @@ export async function removeBucket(context: Context, object: Bucket): Promise<Re
   try {
     return await removeIfOwned(context, object);
   } catch (error) {
-    // The filer may take longer than a call's deadline over a large bucket, which must not hold up the other objects.
+    // It may be only the masters that do not answer, which must not hold up the other objects.
     if (error instanceof FilerUnreachable) return waiting(object, error.message);
     return { result: failed(object, problemOf('DeleteFailed', error)) };
   }
