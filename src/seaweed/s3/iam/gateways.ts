@@ -1,5 +1,4 @@
-import { once } from 'node:events';
-import { get, type IncomingMessage } from 'node:http';
+import { addAbortSignal } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { ApiError, type KubeApi, PortForwardFailed, type Ref } from '../../../index.js';
 import { flagOf, type WeedPod, WeedPods } from '../../filer/pods.js';
@@ -49,23 +48,23 @@ export async function listGateways(api: KubeApi, { namespace, name }: Ref): Prom
 /** Sends a request with a wrong signature. The error tells a known access key from an unknown one. */
 async function knows(api: KubeApi, { pod, port }: Gateway, accessKey: string): Promise<boolean> {
   const socket = await api.portForward(pod, port);
+  addAbortSignal(AbortSignal.timeout(ANSWER_WITHIN_MS), socket);
   try {
     const date = new Date().toISOString().replace(/[-:]|\.\d+/g, '');
     const credential = `${accessKey}/${date.slice(0, 8)}/us-east-1/s3/aws4_request`;
     const authorization = `AWS4-HMAC-SHA256 Credential=${credential}, SignedHeaders=host;x-amz-date, Signature=${'0'.repeat(64)}`;
-    const request = get({
-      headers: { authorization, 'x-amz-date': date },
-      createConnection: () => socket,
-      signal: AbortSignal.timeout(ANSWER_WITHIN_MS),
-    });
-    const [response] = (await once(
-      request.on('error', () => undefined),
-      'response',
-    )) as [IncomingMessage];
-    let body = '';
-    for await (const chunk of response) if ((body += String(chunk)).length > MAX_ANSWER_LENGTH) break;
+    socket.write(`GET / HTTP/1.0\r\nHost: localhost\r\nX-Amz-Date: ${date}\r\nAuthorization: ${authorization}\r\n\r\n`);
+    let answer = '';
+    for await (const chunk of socket) {
+      answer += String(chunk);
+      // A container runtime may report the end of the connection a second late.
+      if (answer.includes('</Error>') || answer.length > MAX_ANSWER_LENGTH) break;
+    }
+    const status = /^HTTP\/1\.\d (\d+)/.exec(answer)?.[1];
     // A port that `extraArgs` has switched to HTTPS answers 400, and cannot be asked.
-    return [400, 403].includes(response.statusCode ?? 0) && !body.includes('InvalidAccessKeyId');
+    return (
+      status === '400' || (status === '403' && answer.includes('</Error>') && !answer.includes('InvalidAccessKeyId'))
+    );
   } finally {
     socket.destroy();
   }
