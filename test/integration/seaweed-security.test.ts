@@ -140,9 +140,9 @@ describe.concurrent('a secured Seaweed', () => {
     const secrets = Object.entries(files).map(([name, stringData]) => secret(`s-${name}`, { stringData }));
     const children = rendered(object.spec);
     const sets = COMPONENTS.map((component) => {
-      const { fields, immutable, template } = children[`StatefulSet s-${component}`];
+      const { fields, immutable, template, claims } = children[`StatefulSet s-${component}`];
       return set(`s-${component}`, {
-        spec: { ...fields, ...immutable, template: { ...template, revision: undefined } },
+        spec: { ...fields, ...immutable, volumeClaimTemplates: claims, template: { ...template, revision: undefined } },
       });
     });
     await hub.put(...secrets, ...sets);
