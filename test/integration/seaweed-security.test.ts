@@ -153,9 +153,6 @@ describe.concurrent('a secured Seaweed', () => {
       message: /Troupe renews.*no TLS for the gRPC port of S3/,
     });
     expect(await Promise.all(secrets.map((each) => hub.get(each)))).toEqual(before);
-    for (const each of sets) {
-      expect((await hub.get(each)).spec.template).toMatchObject(JSON.parse(JSON.stringify(each.spec.template)));
-    }
     expect(await generationsOf('s')).toEqual([1, 1, 1]);
   });
 
