@@ -15,6 +15,8 @@ import { Addons, Installs } from '../resources/ocm/addon.js';
 import { ManagedClusters } from '../resources/ocm/cluster.js';
 import { SET_FINALIZER, WorkSets } from '../resources/ocm/work-set.js';
 import { ADDON_NAME_LABEL, ManifestWorks } from '../resources/ocm/work.js';
+import { findOperator } from '../seaweed/operator-watch.js';
+import { S3_KINDS } from '../seaweed/s3/kinds.js';
 import { childOf } from '../system/signals.js';
 import { CONTROLLERS, type HubSettings } from './settings.js';
 
@@ -87,6 +89,16 @@ async function releaseSets(api: KubeApi): Promise<void> {
   }
 }
 
+/** Likewise, theirs are the SeaweedFS operator's own while it runs. */
+async function releaseS3Objects(api: KubeApi): Promise<void> {
+  for (const kind of S3_KINDS) {
+    const listing = await listAll(api, kind);
+    if (listing.objects.length > 0 && !(await findOperator(api))) {
+      await detach(api, listing, new Set(), [kind.finalizer]);
+    }
+  }
+}
+
 /** Takes Troupe's finalizers off the hub once no replica runs. It connects to no member. */
 export async function release({ kubeconfig, namespace }: HubSettings): Promise<void> {
   const connection = connectTo(hubProfile(kubeconfig, process.env));
@@ -111,6 +123,7 @@ export async function release({ kubeconfig, namespace }: HubSettings): Promise<v
   await detach(api, installs, new Set(deletingIn(addons)));
   await detach(api, addons, new Set());
   await releaseSets(api);
+  await releaseS3Objects(api);
   connection.close();
   console.log('No finalizer of Troupe is left, and no member was touched.');
 }

@@ -13,6 +13,16 @@ const runStateOf = ({ metadata: { name, namespace, uid, resourceVersion } }: Sto
   isRunning,
 });
 
+/** Returns the evidence that the operator is running, if there is any. `running` are its Deployments, if they are known. */
+export async function findOperator(api: KubeApi, running?: readonly Stored[]): Promise<string | undefined> {
+  const [leases, deployments] = await Promise.all([
+    api.list(Leases, LEASE_QUERY),
+    running ?? api.list(Deployments).then((all) => all.filter(runsOperator)),
+  ]);
+  const keys = deployments.map(({ metadata }) => keyOf(metadata));
+  return operatorIn(leases, keys, Date.now());
+}
+
 /** Detects whether the SeaweedFS operator is running on one cluster. */
 export class OperatorWatch {
   readonly #deployments: Cache<RunState>;
@@ -39,21 +49,12 @@ export class OperatorWatch {
     }, signal);
   }
 
-  /** Returns the evidence that the operator is running, if there is any. Rejects if it cannot be read. */
+  /** Uses the cache while it is healthy, because listing every Deployment on each reconcile is expensive. */
   async find(api: KubeApi): Promise<string | undefined> {
-    const [leases, deployments] = await Promise.all([api.list(Leases, LEASE_QUERY), this.#runningDeployments(api)]);
-    const evidence = operatorIn(leases, deployments.map(keyOf), Date.now());
+    const cache = this.#deployments;
+    const running = cache.synced && !cache.problem ? cache.values().filter(({ isRunning }) => isRunning) : undefined;
+    const evidence = await findOperator(api, running);
     this.#wasRunning = evidence !== undefined;
     return evidence;
-  }
-
-  /** Uses the cache while it is healthy, because listing every Deployment on each reconcile is expensive. */
-  async #runningDeployments(api: KubeApi): Promise<Stored['metadata'][]> {
-    const cache = this.#deployments;
-    const running =
-      cache.synced && !cache.problem
-        ? cache.values().filter(({ isRunning }) => isRunning)
-        : (await api.list(Deployments)).filter(runsOperator);
-    return running.map(({ metadata }) => metadata);
   }
 }

@@ -356,6 +356,11 @@ describe('removing Troupe', () => {
     await start();
     const subject = await installed('last', 2);
     await stop();
+    const bucket = o.manifest('seaweed.seaweedfs.com/v1', 'Bucket', 'default/photos', {
+      spec: { clusterRef: { name: 'store' } },
+    });
+    await hub.put(bucket);
+    await hub.patch(bucket, { metadata: { finalizers: ['seaweed.seaweedfs.com/bucket-protection'] } });
     const before = await member.writes();
     // Even if the CRDs were deleted too early, and are waiting for the finalizers.
     await hub.delete(crd(`managedclusteraddons.${o.ADDON}`));
