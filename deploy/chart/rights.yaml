@@ -157,8 +157,6 @@ seaweed:
         ]
       verbs: [patch]
     - { apiGroups: *seaweed, resources: [seaweeds/finalizers, s3credentials/finalizers], verbs: [update] }
-    # To notice a change of a Secret that a Seaweed or an S3Credentials uses.
-    - { apiGroups: [''], resources: [secrets], verbs: [list, watch] }
     # For the namespaceSelector of a grant, and to see whether a member is the hub itself.
     - { apiGroups: [''], resources: [namespaces], verbs: [list, watch] }
     - apiGroups: [apps]
@@ -171,11 +169,10 @@ seaweed:
     - { apiGroups: [''], resources: [persistentvolumeclaims], verbs: [list, watch, create, patch] }
     - { apiGroups: [''], resources: [pods], verbs: [list, delete] }
     - { apiGroups: [''], resources: [events], verbs: [list] }
-    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
     # To manage buckets and users. A WebSocket needs `get`, and on newer API servers `create` too.
     - { apiGroups: [''], resources: [pods/portforward], verbs: [get, create] }
     - { apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch] }
-    # For the keys and certificates of spec.tls and spec.securityConfig.
+    # For keys, certificates and configs. Without the clusters controller, also to connect to the members.
     - { apiGroups: [''], resources: [secrets], verbs: *manage }
     # For spec.tls, where cert-manager issues the certificate.
     - { apiGroups: &certManager [cert-manager.io], resources: [certificates], verbs: [list, create, patch, delete] }
@@ -188,9 +185,6 @@ seaweed:
       verbs: [list, watch]
     # To see which members opt in.
     - { apiGroups: *cluster, resources: [managedclusters], verbs: [list, watch] }
-  namespaced:
-    # Without the clusters controller, it connects to the members by itself.
-    - { apiGroups: [''], resources: [secrets], verbs: [get, list, watch] }
 
 api:
   clusterWide:

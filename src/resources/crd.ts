@@ -4,7 +4,7 @@ import { type CustomKind, resourceNameOf } from './kind.js';
 import { OWN_LABELS } from './marks.js';
 
 /** Raise this with any change to a generated CRD. A replica never replaces a CRD with a higher number. */
-export const CRD_REVISION = 6;
+export const CRD_REVISION = 7;
 export const CRD_REVISION_ANNOTATION = 'troupe.dev/crd-revision';
 /** Tells apart the schemas of library users' kinds, which change while the revision stays. */
 export const CRD_DIGEST_ANNOTATION = 'troupe.dev/crd-digest';

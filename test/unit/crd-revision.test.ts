@@ -8,7 +8,7 @@ import { WorkSets } from '../../src/resources/ocm/work-set.js';
 import { Overrides } from '../../src/resources/override.js';
 import { Sources } from '../../src/resources/source.js';
 import { ApiTokens } from '../../src/resources/tokens.js';
-import { Seaweeds } from '../../src/seaweed/kinds.js';
+import { SEAWEED_KINDS } from '../../src/seaweed/s3/kinds.js';
 
 /** The digest of the CRDs at each revision, from 1 on. Add to it, and never change an entry that has been released. */
 const DIGESTS = [
@@ -22,7 +22,7 @@ const DIGESTS = [
 
 test('a generated CRD does not change unless CRD_REVISION is raised', () => {
   const digest = digestOf(
-    [...CUSTOM_KINDS, Charts, Sources, Overrides, Notifiers, WorkSets, ApiTokens, Seaweeds].map(
+    [...CUSTOM_KINDS, Charts, Sources, Overrides, Notifiers, WorkSets, ApiTokens, ...SEAWEED_KINDS].map(
       (kind) => crdOf(kind).spec,
     ),
   );
