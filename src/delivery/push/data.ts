@@ -126,7 +126,7 @@ export async function dataAmong(target: Target, entries: readonly Entry[]): Prom
     const made = nearby.filter(({ identity }) =>
       sets.some((set) => set.claimTemplates && isClaimOf(set.identity, set.claimTemplates, identity)),
     );
-    const isData = isVolume(entry) || owned.length > 0 || Boolean(claimTemplates?.cascade);
+    const isData = isVolume(entry) || owned.length > 0 || Boolean(claimTemplates?.cascade || live?.deletesBucket);
     const volumes = [...new Set([...owned, ...made])].map(({ identity }) => identity).filter(isVolume);
     return isData || claimTemplates ? [{ entry, uid, isData, volumes }] : [];
   });

@@ -6,7 +6,13 @@ import { isBuiltIn } from '../../domain/apply-order.js';
 import { hasCompleted, type Health, healthOf } from '../../domain/health/health.js';
 import { groupKindOf, type Identity, type Manifest, type TypeMeta } from '../../domain/manifest.js';
 import { isWork, type Owner, ownersIn } from '../../domain/owner.js';
-import { type ClaimTemplates, claimTemplatesOf, isMarkedToKeep, isSecret } from '../../domain/removal/data.js';
+import {
+  type ClaimTemplates,
+  claimTemplatesOf,
+  deletesBucket,
+  isMarkedToKeep,
+  isSecret,
+} from '../../domain/removal/data.js';
 import { type Scaling, scalingOf } from '../../domain/scaling.js';
 import { KindUnavailable, type KubeApi } from '../../kube/api.js';
 import { Cache } from '../../kube/cache.js';
@@ -51,6 +57,7 @@ export interface Observed extends Stored {
   /** Whether it is a Secret with a value that someone else has set, and that Troupe could not put back. */
   readonly filledIn: boolean;
   readonly claimTemplates: ClaimTemplates | undefined;
+  readonly deletesBucket: boolean;
   readonly health: Health;
   /** Whether it is a Job that has succeeded and is meant to expire. */
   readonly expiring: boolean;
@@ -134,6 +141,7 @@ export function observe(kind: KindName, object: Stored): Observed {
     filledIn:
       isSecret(type) && owners.some(({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && fits(ownsData, fieldsV1)),
     claimTemplates: claimTemplatesOf(type, object),
+    deletesBucket: deletesBucket(type, object),
     health: healthOf(groupKindOf(type), object),
     expiring,
     ttlDue: expiring && withheldTtl !== undefined ? Number(withheldTtl) : undefined,

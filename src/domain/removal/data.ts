@@ -111,10 +111,16 @@ export function claimsUsedBy(manifest: Manifest): string[] {
   return claimsIn(manifest.spec);
 }
 
+/** Whether it is a SeaweedFS Bucket whose objects are deleted with it. */
+export const deletesBucket = (type: TypeMeta, object: unknown): boolean =>
+  groupKindOf(type) === 'Bucket.seaweed.seaweedfs.com' &&
+  memberOf(memberOf(object, 'spec'), 'reclaimPolicy') === 'Delete';
+
 /** Whether deleting its object is sure to delete data. */
 export function isData(manifest: Manifest): boolean {
   const opensData = isSecret(manifest) && manifest.metadata.annotations?.[GENERATED] === 'true';
-  return isVolume(manifest) || opensData || Boolean(claimTemplatesOf(manifest, manifest)?.cascade);
+  const cascades = Boolean(claimTemplatesOf(manifest, manifest)?.cascade) || deletesBucket(manifest, manifest);
+  return isVolume(manifest) || opensData || cascades;
 }
 
 /** Whether deleting it may delete data. Only the cluster knows what a custom resource owns. */
