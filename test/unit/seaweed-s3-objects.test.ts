@@ -1,7 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { healthOf } from '../../src/domain/health/health.js';
+import { isData } from '../../src/domain/removal/data.js';
 import { assess, MAX_OBJECTS_PER_KIND, protectionOf, withinLimit } from '../../src/seaweed/s3/assess.js';
 import { Buckets } from '../../src/seaweed/s3/bucket/schema.js';
+import { GRACE_MS, GrantGrace } from '../../src/seaweed/s3/grace.js';
 import { permitsOf, readGrant } from '../../src/seaweed/s3/grants.js';
 import { S3Credentials, S3Identities, S3Policies } from '../../src/seaweed/s3/iam/schema.js';
 import { S3_KINDS } from '../../src/seaweed/s3/kinds.js';
@@ -81,6 +83,28 @@ describe('a grant', () => {
     [undefined, 'spec.from'],
   ])('that cannot be read in full permits nothing: %j', (spec, cause) => {
     expect(read(spec)).toEqual({ is: 'invalid', message: expect.stringContaining(cause) });
+  });
+});
+
+describe('a lost grant', () => {
+  const inUse = { finalizers: [S3Identities.finalizer] };
+  const denied = (metadata, status) => listed(S3Identities, elsewhere(S3Identities), metadata, status);
+  const [lost, granted] = [noGrants, () => true].map((permits) => [assess(denied(inUse), permits)]);
+
+  test('is acted on after a wait, which further passes do not prolong', () => {
+    const grace = new GrantGrace();
+    expect([0, 1000, GRACE_MS].map((now) => grace.waitMs(lost, now))).toEqual([GRACE_MS, GRACE_MS - 1000, 0]);
+  });
+
+  test('that returns ends the wait, and has a whole one the next time', () => {
+    const grace = new GrantGrace();
+    expect([lost, granted, lost].map((objects, i) => grace.waitMs(objects, i * 1000))).toEqual([GRACE_MS, 0, GRACE_MS]);
+  });
+
+  test('delays nothing for an object that has never had access, or has lost it already', () => {
+    const objects = [denied({}), denied(inUse, settle(denied(inUse), reached()).status)];
+    const assessed = objects.map((each) => assess(each, noGrants));
+    expect(new GrantGrace().waitMs(assessed, 0)).toBe(0);
   });
 });
 
@@ -168,6 +192,12 @@ describe('a Bucket', () => {
     expect(seaweedOf(Buckets, moved({ uid: 'uid-2' }).object).name).toBe('other');
   });
 
+  test('is data to an add-on if its objects would be deleted with it', () => {
+    const bucket = (spec, group = GROUP) => ({ apiVersion: `${group}/v1`, kind: 'Bucket', metadata: {}, spec });
+    const spec = { reclaimPolicy: 'Delete' };
+    expect([bucket(spec), bucket({}), bucket(spec, 'example.com')].map(isData)).toEqual([true, false, false]);
+  });
+
   test('is done only when its bucket and its access both are', () => {
     const waiting = { is: 'pending', reason: 'UserMissing', message: 'no user' };
     expect(combined({ is: 'done', status: { bucketName: 'one' } }, waiting)).toMatchObject({
@@ -216,6 +246,22 @@ describe('a deleted object', () => {
     expect(settle(deleted(S3Identities), DOWN).is).toBe('report');
     expect(settle(deleted(Buckets, { reclaimPolicy: 'Delete' }), DOWN).is).toBe('report');
     expect(settle(deleted(Buckets), DOWN).is).toBe('release');
+  });
+
+  test('without its grant waits until its access is withdrawn', () => {
+    const credentials = deleted(S3Credentials, { ...elsewhere(S3Credentials), identityRef: { name: 'me' } });
+    for (const reach of [DOWN, reached({ is: 'pending', reason: 'GatewayBehind', message: 'behind' })]) {
+      const waiting = settle(credentials, reach);
+      expect(waiting).toMatchObject({ status: { phase: 'Terminating' }, needsRetry: true });
+      expect(conditionsIn(waiting)).toEqual(['Ready=False Revoking', 'ReferenceGranted=False ReferenceGrantMissing']);
+    }
+    for (const reach of [GONE, reached(), reached({ is: 'done' })])
+      expect(settle(credentials, reach).is).toBe('release');
+  });
+
+  test('without its grant says that its data stays', () => {
+    const bucket = deleted(Buckets, { ...elsewhere(Buckets), reclaimPolicy: 'Delete' });
+    expect(settle(bucket, DOWN)).toMatchObject({ is: 'release', warnings: [{ reason: 'CleanupSkipped' }] });
   });
 
   test('does not wait for a Seaweed that has gone, and says what was left', () => {

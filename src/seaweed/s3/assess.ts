@@ -8,6 +8,7 @@ import { validate, type Validation } from './validate.js';
 // What a pass may do with an object, judged without the filer.
 
 export const MAX_OBJECTS_PER_KIND = 2000;
+export const GRANT_MISSING = 'ReferenceGrantMissing';
 
 export interface Problem {
   readonly is: 'pending' | 'failed';
@@ -61,7 +62,7 @@ export function assess({ kind, object }: Listed, permits: Permits): Assessed {
   });
 
   const denied = referencesOf({ kind, object }, validation).find((reference) => !permits(reference));
-  if (denied) return refused('denied', { is: 'pending', reason: 'ReferenceGrantMissing', message: denialOf(denied) });
+  if (denied) return refused('denied', { is: 'pending', reason: GRANT_MISSING, message: denialOf(denied) });
 
   const policy = reclaimPolicy.safeParse(fieldOf(object, 'reclaimPolicy')).data ?? kind.defaultReclaimPolicy;
   const isMoved = hasMoved(kind, object);

@@ -6,6 +6,7 @@ import { FilerUnreachable } from '../filer/errors.js';
 import { type Seaweed, Seaweeds } from '../kinds.js';
 import { type Assessed, held, protectionOf, secretOf } from './assess.js';
 import type { Pass } from './contract.js';
+import type { GrantGrace } from './grace.js';
 import type { Permits } from './grants.js';
 import { observe } from './observe.js';
 import { runReconcilers } from './reconcilers.js';
@@ -32,12 +33,15 @@ export class S3Pass {
   constructor(
     private readonly ref: SeaweedRef,
     private readonly context: ClusterContext,
+    private readonly grace: GrantGrace,
   ) {}
 
   async run(): Promise<PassReport> {
     const { api, watches } = this.context;
     if (await watches.operator.find(api)) return { hasObjects: false, needsRetry: true };
     const { objects, permits, refusal } = await observe(this.ref, this.context);
+    const waitMs = this.grace.waitMs(objects, performance.now());
+    if (waitMs > 0) return { hasObjects: true, needsRetry: false, revisitMs: Math.ceil(waitMs) };
     this.#objects = objects;
     const reach: Reach = refusal
       ? { is: 'unreachable', reason: 'Forbidden', message: `Troupe needs another permission: ${refusal}` }

@@ -1,6 +1,7 @@
 import { type Backoff, backoffMs, jittered, type Outcome, revisit, settled } from '../../index.js';
 import type { ClusterContext } from '../context.js';
 import { Seaweeds } from '../kinds.js';
+import { GrantGrace } from './grace.js';
 import { type PassReport, S3Pass } from './pass.js';
 import type { SeaweedRef } from './references.js';
 
@@ -11,6 +12,7 @@ const RETRY: Backoff = { firstMs: 1000, longestMs: 30_000 };
 
 /** Decides when a Seaweed's S3 objects get a pass. */
 export class S3Reconciler {
+  readonly #grace = new GrantGrace();
   #retries = 0;
   #dueAt = 0;
   /** Every pass repeats some warnings, so they are remembered for as long as their connection lasts. */
@@ -27,7 +29,8 @@ export class S3Reconciler {
     const context = { ...cluster, warnings: this.#warned.warnings };
     if (context.watches.s3.hasReferrers(this.ref)) {
       this.#cleanUid = undefined;
-      return this.#outcomeOf(await new S3Pass(this.ref, context).run());
+      context.watches.s3.watchGrants();
+      return this.#outcomeOf(await new S3Pass(this.ref, context, this.#grace).run());
     }
     // Most such Seaweeds have never had an S3 object, so a failure is no reason to alarm anyone.
     return this.#cleanUp(context).catch((error: unknown) => {
@@ -41,7 +44,7 @@ export class S3Reconciler {
     const seaweed = await context.api.get(Seaweeds, this.ref);
     if (!seaweed?.status?.filer?.readyReplicas || seaweed.metadata.uid === this.#cleanUid) return settled;
     this.#cleanUid = undefined;
-    const report = await new S3Pass(this.ref, context).run();
+    const report = await new S3Pass(this.ref, context, this.#grace).run();
     if (!report.hasObjects && !report.needsRetry) this.#cleanUid = seaweed.metadata.uid;
     return this.#outcomeOf(report);
   }

@@ -1,6 +1,7 @@
 import { type Condition, examples, type Verdict, withVerdicts } from '../../index.js';
 import { type Assessed, isDeleting, type Problem } from './assess.js';
-import type { Result, Results } from './contract.js';
+import type { Referrer, Result, Results } from './contract.js';
+import { fieldOf } from './references.js';
 import type { CommonStatus } from './schema.js';
 
 // What a pass comes to for each object. Condition types and reasons are the SeaweedFS operator's where it has them.
@@ -50,27 +51,40 @@ export function combined(first: Result, second: Result | undefined): Result {
   };
 }
 
+const isDeniedDeletion = ({ is, object }: Referrer): boolean => is === 'denied' && isDeleting(object);
+
+const released = (skipped?: string): Settlement => ({
+  is: 'release',
+  warnings: skipped ? [{ reason: 'CleanupSkipped', message: skipped }] : [],
+});
+
 /** Lets a deleted object go without the filer, where waiting would gain nothing. */
 function releaseOf({ kind, referrer }: Assessed, reach: Reach): Settlement | undefined {
-  if (!isDeleting(referrer.object)) return undefined;
-  const isRetained = referrer.is === 'deleting' && referrer.reclaimPolicy === 'Retain';
-  if (reach.is === 'absent' && referrer.is === 'deleting' && !isRetained) {
-    const outcome = kind.holdsData
-      ? 'its data stays on the claims'
-      : 'it is removed from the filer only if a filer of that Seaweed starts again';
-    return { is: 'release', warnings: [{ reason: 'CleanupSkipped', message: `${reach.message}, so ${outcome}` }] };
-  }
-  const isFree =
-    referrer.is === 'denied' || reach.is === 'absent' || (reach.is === 'unreachable' && isRetained && kind.holdsData);
-  return isFree ? { is: 'release', warnings: [] } : undefined;
+  if (referrer.is !== 'deleting' || reach.is === 'reached') return undefined;
+  if (referrer.reclaimPolicy === 'Retain') return reach.is === 'absent' || kind.holdsData ? released() : undefined;
+  const outcome = kind.holdsData
+    ? 'its data stays on the claims'
+    : 'it is removed from the filer only if a filer of that Seaweed starts again';
+  return reach.is === 'absent' ? released(`${reach.message}, so ${outcome}`) : undefined;
 }
 
-function conditionsOf({ kind, referrer, unknownFields }: Assessed, reach: Reach, result: Result): Verdict[] {
+/** A deleted object without its grant deletes no data, and waits only until its access has been withdrawn. */
+function releaseOfDenied({ kind, referrer: { object } }: Assessed, reach: Reach): Settlement | undefined {
+  if (kind.holdsData) {
+    const isSkipped = fieldOf(object, 'reclaimPolicy') === 'Delete';
+    return released(isSkipped ? 'No grant permits its reference to the Seaweed, so its data stays' : undefined);
+  }
+  const isPending = reach.is === 'reached' && (reach.results.get(object.metadata.uid)?.is ?? 'done') !== 'done';
+  return isPending || reach.is === 'unreachable' ? undefined : released();
+}
+
+function conditionsOf({ kind, referrer, problem, unknownFields }: Assessed, reach: Reach, result: Result): Verdict[] {
   const { reason, message } = result.is === 'done' ? { reason: 'Reconciled', message: '' } : result;
   const conditions: Verdict[] = [{ type: READY, status: result.is === 'done' ? 'True' : 'False', reason, message }];
   // A denied object does not learn whether the Seaweed exists.
-  if (referrer.is === 'denied') conditions.push({ ...GRANT_CONDITIONS[kind.referenceField], reason, message });
-  else if (reach.is === 'reached') {
+  if (referrer.is === 'denied' && problem) {
+    conditions.push({ ...GRANT_CONDITIONS[kind.referenceField], reason: problem.reason, message: problem.message });
+  } else if (reach.is === 'reached') {
     conditions.push({ type: REACHABLE, status: 'True', reason: 'Reachable', message: '' });
   } else conditions.push({ type: REACHABLE, status: 'False', reason: reach.reason, message: reach.message });
   if (unknownFields.length > 0) {
@@ -93,7 +107,10 @@ function warningsOf({ referrer }: Assessed, conditions: readonly Condition[]): W
   );
 }
 
-function problemOf({ problem }: Assessed, reach: Reach): Problem {
+function problemOf({ referrer, problem }: Assessed, reach: Reach): Problem {
+  if (isDeniedDeletion(referrer)) {
+    return { is: 'pending', reason: 'Revoking', message: 'The filer and the gateways have yet to withdraw its access' };
+  }
   if (problem) return problem;
   if (reach.is !== 'reached') return { is: 'pending', reason: reach.reason, message: reach.message };
   return { is: 'failed', reason: 'ReconcileFailed', message: 'Troupe came to no result for this object' };
@@ -102,7 +119,7 @@ function problemOf({ problem }: Assessed, reach: Reach): Problem {
 export function settlementOf(assessed: Assessed, reach: Reach, now: Date): Settlement {
   const { kind, referrer, problem } = assessed;
   const { metadata, status } = referrer.object;
-  const release = releaseOf(assessed, reach);
+  const release = isDeniedDeletion(referrer) ? releaseOfDenied(assessed, reach) : releaseOf(assessed, reach);
   if (release) return release;
   const reconciled = reach.is === 'reached' && !problem ? reach.results.get(metadata.uid) : undefined;
   const result: Result = reconciled ?? problemOf(assessed, reach);
@@ -129,6 +146,6 @@ export function settlementOf(assessed: Assessed, reach: Reach, now: Date): Settl
       conditions,
     },
     warnings: [...warningsOf(assessed, conditions), ...warnings],
-    needsRetry: reconciled !== undefined && reconciled.is !== 'done',
+    needsRetry: isDeniedDeletion(referrer) || (reconciled !== undefined && reconciled.is !== 'done'),
   };
 }

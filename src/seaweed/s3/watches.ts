@@ -44,6 +44,7 @@ function withLabelsOnly({ metadata: { name, namespace, uid, resourceVersion, lab
 export class S3Watches {
   /** For the key of each Seaweed, the namespace of each object that refers to it, by uid. */
   readonly #referrers = new Map<string, Map<string, string | undefined>>();
+  #grants: Cache<Stored> | undefined;
   #namespaces: Cache<Stored> | undefined;
 
   constructor(private readonly options: S3WatchOptions) {
@@ -53,7 +54,6 @@ export class S3Watches {
         if (needsPass(before, after)) this.#update(before, after);
       }, signal);
     }
-    watch(metadataOf(Grants), withLabelsOnly).subscribe(() => this.#enqueueAll(), signal);
   }
 
   /** The Seaweeds that objects refer to. They need not exist. */
@@ -67,6 +67,13 @@ export class S3Watches {
 
   hasForeignReferrers(seaweed: SeaweedRef): boolean {
     return [...(this.#referrers.get(keyOf(seaweed))?.values() ?? [])].some((each) => each !== seaweed.namespace);
+  }
+
+  /** They matter only once an object refers to a Seaweed. */
+  watchGrants(): void {
+    if (this.#grants) return;
+    this.#grants = this.options.watch(metadataOf(Grants), withLabelsOnly);
+    this.#grants.subscribe(() => this.#enqueueAll(), this.options.signal);
   }
 
   /** Their labels matter only once a grant selects by them. */
