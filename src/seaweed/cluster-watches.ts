@@ -21,6 +21,8 @@ function minimalMetadataOf({ metadata: { name, namespace, uid, resourceVersion, 
 /** The watches on one cluster. Each kind of child is watched once, from when the first Seaweed exists. */
 export class ClusterWatches {
   readonly s3: S3Watches;
+  /** Called when the SeaweedFS operator may have started or stopped. */
+  onOperatorChange: (() => void) | undefined;
   readonly #seaweeds: Cache<Stored>;
   readonly #watchedKinds = new Set<Kind>();
   #secrets: Cache<Stored> | undefined;
@@ -49,7 +51,10 @@ export class ClusterWatches {
   }
 
   get operator(): OperatorWatch {
-    return (this.#operator ??= new OperatorWatch(this.cluster.api, this.cluster.signal, () => this.#enqueueAll()));
+    return (this.#operator ??= new OperatorWatch(this.cluster.api, this.cluster.signal, () => {
+      this.#enqueueAll();
+      this.onOperatorChange?.();
+    }));
   }
 
   /** Only their names and versions are kept. */

@@ -60,6 +60,7 @@ export class OtherKinds {
   /** Runs until these watches end, or the actor does. */
   start(watches: ClusterWatches): void {
     this.#watches = watches;
+    watches.onOperatorChange = () => this.#work.add('warn');
     this.#work.add('discover');
   }
 

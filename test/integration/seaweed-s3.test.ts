@@ -1,5 +1,6 @@
 import { GetObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
 import { describe, expect, test } from 'vitest';
+import { GRACE_MS } from '../../src/seaweed/s3/grace.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { specWith } from '../support/seaweed.js';
@@ -70,6 +71,17 @@ describe.concurrent('S3 objects', () => {
     await hub.expectEvent(bucket, /CleanupSkipped/);
   });
 
+  test.each(['hub', 'member'])(
+    'of a kind that is not run, and whose CRD is new, get an Event on the %s',
+    async (name) => {
+      const server = fleet[name];
+      const [first, second] = [object('AdminScript', 'default/first'), object('FutureKind', 'default/second')];
+      await server.put(crdOf('AdminScript'), crdOf('FutureKind'), first, second);
+      await server.expectEvent(first, /UnsupportedKind: Troupe does not run the kind AdminScript/);
+      expect(await server.expectEvent(second, /UnsupportedKind/)).not.toContain('finalizer');
+    },
+  );
+
   test('in another namespace have access only while a grant selects it, and never delete data without one', async () => {
     const { hub } = fleet;
     await hub.put(namespace('storage'), namespace('team'));
@@ -78,7 +90,8 @@ describe.concurrent('S3 objects', () => {
     const namespaceSelector = { matchLabels: { storage: 'shared' } };
     const from = objects.map(({ kind }) => ({ group: GROUP, kind, namespaceSelector }));
     const grant = object('ResourceReferenceGrant', 'storage/teams', { from, to: [{ group: GROUP, kind: 'Seaweed' }] });
-    await hub.put(...objects, grant);
+    const spare = object('Bucket', 'team/spare', { clusterRef: bucket.spec.clusterRef, reclaimPolicy: 'Delete' });
+    await hub.put(...objects, spare, grant);
     const weed = (shared = await Weed.start(hub, seaweed('storage/shared')));
     const own = object('Bucket', 'storage/own', { clusterRef: { name: 'shared' } });
     await hub.put(own, object('Bucket', 'storage/invalid', { clusterRef: { name: 'shared' }, versioning: 'Maybe' }));
@@ -88,31 +101,34 @@ describe.concurrent('S3 objects', () => {
     expect(await hasBucket(weed, 'photos')).toBe(false);
 
     await hub.put(namespace('team', { storage: 'shared' }));
-    await allReady(hub, objects);
+    await allReady(hub, [...objects, spare]);
     expect(condition(await hub.get(bucket), 'ClusterRefForbidden')).toBeUndefined();
     const client = await clientFor(hub, weed, 'team/photos');
     await client.write('kept');
 
+    const grantedAt = performance.now();
     await hub.delete(grant);
     await until('the key is refused', async () => (await client.read()) === 403);
+    expect(performance.now() - grantedAt).toBeGreaterThan(GRACE_MS);
+    await hub.expectCondition(spare, 'ClusterRefForbidden');
+    await hub.delete(spare);
+    await hub.expectGone(spare);
+    expect(await hasBucket(weed, 'spare')).toBe(true);
+
     await hub.put(grant);
     await until('the same key works again', async () => (await client.read()) === 'kept');
-
-    await hub.delete(grant);
-    await hub.expectCondition(bucket, 'ClusterRefForbidden');
-    await hub.delete(bucket);
-    await hub.expectGone(bucket);
-    expect(await hasBucket(weed, 'photos')).toBe(true);
+    await allReady(hub, objects);
   });
 
-  test('keep an add-on on a member unavailable until they work, and lose their keys when it is removed', async () => {
+  test('keep an add-on on a member unavailable until they work, and lose their keys but no data when it is removed', async () => {
     const { hub, member } = fleet;
     const [store, objects] = [seaweed('default/store'), tenant('default/logs', { name: 'store' })];
     const labels = { group: 'store', 'troupe.dev/seaweed': 'true' };
     await hub.put(o.remoteSecret('far', { far: member.kubeconfig() }, labels));
     await hub.put(o.placement('store', o.selecting({ group: 'store' })));
     await Promise.all([store, ...objects].map((each) => member.kindOf(each)));
-    await fleet.publish('store', [store, ...objects]);
+    const archive = object('Bucket', 'default/archive', { clusterRef: { name: 'store' }, reclaimPolicy: 'Delete' });
+    await fleet.publish('store', [store, archive, ...objects]);
     const install = o.install('store', 'far');
     await member.expectCondition(objects[0], 'Ready', { status: 'False', reason: 'NoReadyFiler' });
     await hub.expectCondition(install, 'Available', { status: 'False' });
@@ -133,7 +149,8 @@ describe.concurrent('S3 objects', () => {
     await hub.expectGone(install);
     for (const each of [...objects, secret]) await member.expectGone(each);
     await until('the key is refused', async () => (await renewed.read()) === 403);
-    expect(await hasBucket(weed, 'logs')).toBe(true);
+    for (const name of ['logs', 'archive']) expect(await hasBucket(weed, name)).toBe(true);
+    await hub.expectEvent(o.addon('store'), /DataKept.*Bucket default\/archive/);
   });
 
   test('that are deleted together with their Seaweed lose their keys when it returns', async () => {
@@ -185,36 +202,37 @@ test('a pass that finds no difference writes nothing', async () => {
   expect(await hub.writes()).toBe(writes + 2);
 });
 
-test('while the SeaweedFS operator runs nothing is said, and afterwards each object of a kind that is not run gets an Event', async () => {
-  const { hub, member } = fleet;
-  const operator = o.deployment('default/manager');
-  operator.spec.template.spec.containers[0].image = 'ghcr.io/seaweedfs/seaweedfs-operator:1.0.36';
-  await hub.put(operator);
-  await hub.expectCondition(seaweed('storage/shared'), 'Managed', { status: 'False' });
-  const bucket = object('Bucket', 'storage/late', { clusterRef: { name: 'shared' } });
-  const provider = withFinalizer(object('S3OIDCProvider', 'default/login'), 's3oidcprovider-protection');
-  await hub.put(bucket, crdOf('S3OIDCProvider'), provider);
+describe.concurrent('afterwards', () => {
+  test('nothing is said while the SeaweedFS operator runs, and each object is attended to once it stops', async () => {
+    const { hub, member } = fleet;
+    const operator = o.deployment('default/manager');
+    operator.spec.template.spec.containers[0].image = 'ghcr.io/seaweedfs/seaweedfs-operator:1.0.36';
+    await member.put(operator);
+    await member.expectCondition(seaweed('default/store'), 'Managed', { status: 'False' });
+    const bucket = object('Bucket', 'default/late', { clusterRef: { name: 'store' } });
+    const script = withFinalizer(object('AdminScript', 'default/guarded'), 'adminscript-protection');
+    await member.put(bucket, script);
 
-  const [first, second] = [object('AdminScript', 'default/first'), object('FutureKind', 'default/second')];
-  await member.put(crdOf('AdminScript'), first, crdOf('FutureKind'), second);
-  await member.expectEvent(first, /UnsupportedKind: Troupe does not run the kind AdminScript/);
-  expect(await member.expectEvent(second, /UnsupportedKind/)).not.toContain('finalizer');
-  expect(await hub.eventsAbout(provider)).toEqual([]);
-  expect((await hub.get(bucket)).status).toBeUndefined();
+    // The hub has no operator, and shows how long an Event takes.
+    await hub.put(script);
+    await hub.expectEvent(script, /UnsupportedKind/);
+    expect(await member.eventsAbout(script)).toEqual([]);
+    expect((await member.get(bucket)).status).toBeUndefined();
 
-  await hub.delete(operator);
-  await hub.expectCondition(bucket, 'Ready');
-  await hub.expectEvent(provider, /s3oidcprovider-protection will block its deletion/);
-  expect(await hub.eventsAbout(provider)).toHaveLength(1);
-});
+    await member.delete(operator);
+    await member.expectCondition(bucket, 'Ready');
+    await member.expectEvent(script, /adminscript-protection will block its deletion/);
+    expect(await member.eventsAbout(script)).toHaveLength(1);
+  });
 
-test('deleting the CRD of Buckets deletes no data', async () => {
-  const { hub } = fleet;
-  const spec = { clusterRef: { name: 'shared' }, reclaimPolicy: 'Delete' };
-  const bucket = object('Bucket', 'storage/precious', spec);
-  await hub.put(bucket);
-  await hub.expectCondition(bucket, 'Ready');
-  await hub.delete(crdOf('Bucket'));
-  await hub.expectGone(crdOf('Bucket'));
-  expect(await hasBucket(shared, 'precious')).toBe(true);
+  test('deleting the CRD of Buckets deletes no data', async () => {
+    const { hub } = fleet;
+    const spec = { clusterRef: { name: 'shared' }, reclaimPolicy: 'Delete' };
+    const bucket = object('Bucket', 'storage/precious', spec);
+    await hub.put(bucket);
+    await hub.expectCondition(bucket, 'Ready');
+    await hub.delete(crdOf('Bucket'));
+    await hub.expectGone(crdOf('Bucket'));
+    expect(await hasBucket(shared, 'precious')).toBe(true);
+  });
 });
