@@ -41,10 +41,10 @@ export { parseQuantity } from './resources/quantity.js';
 export { compileSelector, labelSelector } from './resources/selectors.js';
 
 // Certificates
-export { type CertificateOrder, issueCertificate, type KeyPair } from './system/certificates.js';
+export { issueCertificate, type KeyPair } from './system/certificates.js';
 
 // Talking to pods
-export { type GrpcCall, GrpcConnection, GrpcDisconnected, GrpcError } from './adapters/streams/grpc.js';
+export { GrpcConnection, GrpcDisconnected, GrpcError } from './adapters/streams/grpc.js';
 
 // Reading and writing
 export { Cache } from './kube/cache.js';
