@@ -255,8 +255,9 @@ describe('a deleted object', () => {
       expect(waiting).toMatchObject({ status: { phase: 'Terminating' }, needsRetry: true });
       expect(conditionsIn(waiting)).toEqual(['Ready=False Revoking', 'ReferenceGranted=False ReferenceGrantMissing']);
     }
-    for (const reach of [GONE, reached(), reached({ is: 'done' })])
+    for (const reach of [GONE, reached(), reached({ is: 'done' })]) {
       expect(settle(credentials, reach).is).toBe('release');
+    }
   });
 
   test('without its grant says that its data stays', () => {
