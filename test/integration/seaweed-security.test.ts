@@ -3,7 +3,7 @@ import { mkdtempSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CreateBucketCommand } from '@aws-sdk/client-s3';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { issueCertificate } from '../../src/index.js';
 import { condition, until, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
@@ -199,43 +199,44 @@ describe.concurrent('a secured Seaweed', () => {
   });
 });
 
-// It restarts real servers some 70 times, which takes half an hour.
-test.runIf(process.env.SEAWEED_ROTATION)(
-  'real weed refuses no request, whichever pods have taken a step',
-  { timeout: 3_600_000 },
-  async () => {
-    const planned = await Planned.create({ ...REDUNDANT, ...EVERYTHING });
+const CHANGES = [
+  ['rotating keys', EVERYTHING, EVERYTHING, { keys: '1' }],
+  ['turning keys off', EVERYTHING, TLS, {}],
+  ['turning keys on', TLS, EVERYTHING, {}],
+  ['rotating the CA', EVERYTHING, EVERYTHING, { certificates: '1' }],
+];
+
+// Each restarts real servers some 20 times, which takes up to ten minutes.
+test.runIf(process.env.SEAWEED_ROTATION).each(CHANGES)(
+  'real weed refuses no request, whichever pods have taken a step of %s',
+  { timeout: 1_200_000 },
+  async (name, from, to, requests) => {
+    const planned = await Planned.create({ ...REDUNDANT, ...from });
     const weed = new SecuredWeed(fleet.lab.processes, mkdtempSync(path.join(fleet.lab.folder, 'weed-')), planned);
-    await weed.restartAtOnce();
+    onTestFinished(() => weed.stop());
+    await weed.start();
     await weed.send('filer-0', new CreateBucketCommand({ Bucket: 'bucket' }));
+
+    Object.assign(planned, { changes: { ...REDUNDANT, ...to }, requests });
+    const [outcomes, betweenRestarts] = [[], []];
+    const check = async () => betweenRestarts.push(...(await weed.exercise()));
+    let isDone = false;
+    const takeSteps = async () => {
+      while (await planned.step({ mayRestart: true })) await weed.restartInOrder(check);
+    };
+    const steps = takeSteps().finally(() => (isDone = true));
+    for (; !isDone; await sleep(100)) outcomes.push(...(await weed.exercise()));
+    await steps;
+    const failed = outcomes.filter((outcome) => outcome !== 'ok');
+    console.log(`${name}: ${failed.length} of ${outcomes.length} requests failed`, failed);
+    // A request can also time out while the masters elect a leader, as in any restart.
+    expect(new Set(betweenRestarts)).toEqual(new Set(['ok']));
+
     for (const url of [
       `${weed.addressOf('filer-0')}:8888/buckets/`,
       `${weed.addressOf('volume-0')}:8444/1,0112345678`,
     ]) {
-      expect((await fetch(`http://${url}`)).status).toBe(401);
-    }
-
-    const changes = {
-      'rotating keys': { requests: { keys: '1' } },
-      'turning keys off': { changes: { ...REDUNDANT, ...TLS } },
-      'turning keys on': { changes: { ...REDUNDANT, ...EVERYTHING } },
-      'rotating the CA': { requests: { keys: '1', certificates: '1' } },
-    };
-    for (const [name, change] of Object.entries(changes)) {
-      Object.assign(planned, change);
-      const [outcomes, betweenRestarts] = [[], []];
-      const check = async () => betweenRestarts.push(...(await weed.exercise()));
-      let isDone = false;
-      const takeSteps = async () => {
-        while (await planned.step({ mayRestart: true })) await weed.restartInOrder(check);
-      };
-      const steps = takeSteps().finally(() => (isDone = true));
-      for (; !isDone; await sleep(100)) outcomes.push(...(await weed.exercise()));
-      await steps;
-      const failed = outcomes.filter((outcome) => outcome !== 'ok');
-      console.log(`${name}: ${failed.length} of ${outcomes.length} requests failed`);
-      // A request can also time out while the masters elect a leader, as in any restart.
-      expect(new Set(betweenRestarts), name).toEqual(new Set(['ok']));
+      expect((await fetch(`http://${url}`)).status === 401, url).toBe(to === EVERYTHING);
     }
   },
 );

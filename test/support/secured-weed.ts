@@ -93,8 +93,11 @@ export class SecuredWeed {
     await this.#running.get(pod)?.child.stop(signal);
   }
 
-  async restartAtOnce() {
+  async stop() {
     await Promise.all(PODS.map((pod) => this.#stop(pod, 'SIGKILL')));
+  }
+
+  async start() {
     await Promise.all(PODS.map((pod) => this.#start(pod)));
   }
 
