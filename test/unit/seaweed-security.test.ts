@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { issueCertificate } from '../../src/index.js';
 import { balancerOf, drainJobOf } from '../../src/seaweed/render/jobs.js';
 import { loadJobOf, saveJobOf } from '../../src/seaweed/render/migration.js';
-import { adoptedState } from '../../src/seaweed/security/adoption.js';
+import { adoptedState, holdAfterUpgrade } from '../../src/seaweed/security/adoption.js';
 import { RELOAD_MS } from '../../src/seaweed/security/own-ca.js';
 import { bundleIn, isTrusted } from '../../src/seaweed/security/pem.js';
 import { configFilesOf } from '../../src/seaweed/security/plan.js';
@@ -316,6 +316,34 @@ describe('a take-over', () => {
       unchecked: [],
       keys: { volumeWrite: expect.any(String) },
     });
+  });
+});
+
+describe('a spec that an earlier Troupe refused', () => {
+  function holdOf(deployed, { isTheirs, observedGeneration = 2, ...metadata } = {}) {
+    const servers = deployed ? [stored(rendered(deployed)['StatefulSet s-master'])] : [];
+    if (isTheirs) delete servers[0].metadata.labels['troupe.dev/template'];
+    const conditions = [{ type: 'Ready', reason: 'SecurityUnsupported', observedGeneration: 2 }];
+    const seaweed = { metadata: { generation: 2, ...metadata }, status: { observedGeneration, conditions } };
+    return holdAfterUpgrade(seaweed, servers)?.reason;
+  }
+
+  test.each([
+    ['plain pods', {}, {}],
+    ["the operator's plain pods", {}, { isTheirs: true }],
+    ['pods that the operator secured after Troupe had run them', TLS, {}],
+    ['pods that may be of an older spec', TLS, { isTheirs: true, observedGeneration: 1 }],
+  ])('waits rather than restart %s', (_, deployed, options) => {
+    expect(holdOf(deployed, options)).toBe('UpgradedUnsecured');
+  });
+
+  test.each([
+    ['there are no pods', undefined, {}],
+    ['the operator has secured the pods', TLS, { isTheirs: true }],
+    ['it has been edited', {}, { generation: 3 }],
+    ['a rotation is asked for', {}, { annotations: { 'troupe.dev/rotate-jwt-keys': '1' } }],
+  ])('is applied if %s', (_, deployed, options) => {
+    expect(holdOf(deployed, options)).toBeUndefined();
   });
 });
 

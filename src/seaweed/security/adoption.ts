@@ -3,6 +3,7 @@ import type { Live, Seaweed } from '../kinds.js';
 import { hasTemplateHash, isGenerationObserved } from '../plan/changes.js';
 import { componentOf } from '../plan/observed-state.js';
 import { wasLeftToOperator } from '../plan/operator.js';
+import type { Problem } from './condition.js';
 import { allKeySteps } from './keys.js';
 import { revisionsIn } from './pods.js';
 import { stampIn } from './rollout.js';
@@ -28,6 +29,25 @@ export function requestsOn({ metadata: { annotations } }: Seaweed): SecurityStat
 /** Whether this reconcile takes pod templates as they are, and so could not apply a change to them. */
 export const isTakingOver = (owner: Seaweed, servers: readonly Live[]): boolean =>
   isGenerationObserved(owner) && servers.some((each) => wasLeftToOperator(owner) || !hasTemplateHash(each));
+
+const UPGRADED_UNSECURED = 'UpgradedUnsecured';
+
+/**
+ * Why a spec that an earlier Troupe refused is not applied now: an upgrade of Troupe restarts no pod. All of the spec
+ * waits, because other changes to it were refused too. The Ready condition is the only record of this.
+ */
+export function holdAfterUpgrade(owner: Seaweed, servers: readonly Live[]): Problem | undefined {
+  const ready = owner.status?.conditions?.find(({ type }) => type === 'Ready');
+  const { generation } = owner.metadata;
+  const wasRefused =
+    ['SecurityUnsupported', UPGRADED_UNSECURED].includes(ready?.reason ?? '') &&
+    (ready?.observedGeneration ?? generation) === generation;
+  const isAsked = Object.values(requestsOn(owner)).some(Boolean);
+  const isAdoptable = (server: Live): boolean => isTakingOver(owner, [server]) && stampIn(server).hasConfig;
+  if (!wasRefused || isAsked || servers.every(isAdoptable)) return undefined;
+  const message = `An earlier Troupe refused this spec for its TLS or JWT signing. Applying it restarts the pods, so Troupe changes nothing until you edit the spec or set the annotation ${ROTATE_KEYS}`;
+  return { reason: UPGRADED_UNSECURED, message };
+}
 
 /** The record for a Seaweed that has none, from what its pods have now. */
 export function adoptedState(

@@ -4,7 +4,7 @@ import { isGenerationObserved } from '../plan/changes.js';
 import type { ObservedState } from '../plan/observed-state.js';
 import { wasLeftToOperator } from '../plan/operator.js';
 import type { ValidSeaweed } from '../spec/schema.js';
-import { adoptedState, isTakingOver, requestsOn } from './adoption.js';
+import { adoptedState, holdAfterUpgrade, isTakingOver, requestsOn } from './adoption.js';
 import { CertManager } from './cert-manager.js';
 import { type Problem, SECURED, securedCondition, shortfallOf } from './condition.js';
 import { conflictAmong } from './conflicts.js';
@@ -77,7 +77,10 @@ class SecurityPass {
       : readStored(stateSchema, this.secrets.files('state')?.[STATE_FILE]);
     const known = stored ?? adoptedState(owner, this.#wanted, this.#servers, readToml(await this.#liveToml()));
     const laggards = known.rollout ? laggardsIn(withSecurity(this.seaweed, known), this.observed) : [];
-    const isHeld = known.heldAt === owner.metadata.generation && isSame(known.requests, requestsOn(owner));
+    const isHeld =
+      this.#servers.length > 0 &&
+      known.heldAt === owner.metadata.generation &&
+      isSame(known.requests, requestsOn(owner));
     if (!stored && isTakingOver(owner, this.#servers)) return this.#takeOver(known);
     const rollout = laggards.length > 0 ? known.rollout : undefined;
     return this.#advance({ ...known, rollout, heldAt: isHeld ? known.heldAt : undefined }, laggards);
@@ -226,13 +229,14 @@ export async function reconcileSecurity(
   context: SecurityContext,
 ): Promise<SecurityResult> {
   const { owner } = observed;
+  const servers = serversIn(observed);
   const wasSecured =
     owner.status?.conditions?.some(({ type }) => type === SECURED) ||
-    serversIn(observed)
-      .map(stampIn)
-      .some(({ hasTls, sections }) => hasTls || sections !== undefined);
+    servers.map(stampIn).some(({ hasTls, sections }) => hasTls || sections !== undefined);
   // A plain Seaweed needs no right to Secrets.
   if (!wasSecured && !isSecured(settingsOf(seaweed.spec))) return { is: 'applied', seaweed, conditions: [] };
+  const hold = holdAfterUpgrade(owner, servers);
+  if (hold) return { is: 'blocked', problem: hold };
   for (const role of SECRET_ROLES) {
     context.watchSecret({ name: secretNameOf(seaweed.name, role), namespace: seaweed.namespace });
   }
