@@ -164,7 +164,7 @@ describe.concurrent('a secured Seaweed', () => {
     expect(await hub.get(set('taken-master'))).toBeUndefined();
   });
 
-  test('with an issuerRef says what it waits for, and never writes the Secret of cert-manager', async () => {
+  test('with an issuerRef says what it waits for, and never writes a Secret of others', async () => {
     const { hub } = fleet;
     const object = seaweed('issued', { tls: { enabled: true, issuerRef: { name: 'corp' } } });
     await hub.put(object);
@@ -196,6 +196,11 @@ describe.concurrent('a secured Seaweed', () => {
     await annotate(object, { 'troupe.dev/rotate-certificates': '1' });
     await hub.expectCondition(certificate('issued-server'), 'Issuing');
     expect(await hub.get(secret('issued-server-tls'))).toEqual(written);
+
+    const theirs = await hub.put(secret('issued-ca', { stringData: { note: 'mine' } }));
+    await hub.patch(object, { spec: { tls: { issuerRef: null } } });
+    await hub.expectCondition(object, 'Ready', { reason: 'Blocked', message: /issued-ca exists already/ });
+    expect(await hub.get(theirs)).toEqual(theirs);
   });
 });
 

@@ -7,6 +7,7 @@ import { adoptedState, holdAfterUpgrade } from '../../src/seaweed/security/adopt
 import { RELOAD_MS } from '../../src/seaweed/security/own-ca.js';
 import { bundleIn, isTrusted } from '../../src/seaweed/security/pem.js';
 import { configFilesOf } from '../../src/seaweed/security/plan.js';
+import { stampOn } from '../../src/seaweed/security/pods.js';
 import { SECTIONS, settingsOf, VERIFIERS } from '../../src/seaweed/security/settings.js';
 import { obstacleTo } from '../../src/seaweed/security/switch.js';
 import { readToml } from '../../src/seaweed/security/toml.js';
@@ -74,6 +75,13 @@ describe('the pods of a secured Seaweed', () => {
       );
     },
   );
+
+  test('are told from plain ones by volumes that no spec can name', () => {
+    const volumes = [{ name: 'sw-tls', secret: { secretName: 's-server-tls' } }];
+    expect(() => seaweedOf({ master: { volumes } })).toThrow(/spec.master.volumes: the name sw-tls is taken/);
+    const claim = { name: 'sw-tls', persistentVolumeClaim: { claimName: 'sw-tls' } };
+    expect(stampOn({ spec: { volumes: [claim] } }).hasTls).toBe(false);
+  });
 
   test('have a certificate for the names that they advertise', async () => {
     const group = { replicas: 1, rack: 'r', dataCenter: 'd' };

@@ -81,6 +81,7 @@ const text = z.string().optional();
 const volume = z.object({
   name: z.string(),
   secret: z.object({ secretName: text }).optional(),
+  configMap: z.object({}).optional(),
   projected: z
     .object({ sources: z.array(z.object({ secret: z.object({ name: text }).optional() })).nullish() })
     .optional(),
@@ -101,7 +102,8 @@ export function mountsSecret(podOrTemplate: unknown, name: string): boolean {
 export function stampOn(podOrTemplate: unknown): Stamp {
   const { metadata, spec } = podSchema.safeParse(podOrTemplate).data ?? {};
   const listed = metadata?.annotations?.[JWT_SIGNING];
-  const has = ({ name }: { name: string }): boolean => spec?.volumes?.some((each) => each.name === name) ?? false;
+  const has = ({ name }: { name: string }): boolean =>
+    spec?.volumes?.some((each) => each.name === name && (each.secret ?? each.configMap)) ?? false;
   return {
     hasConfig: has(CONFIG_MOUNT),
     hasTls: has(TLS_MOUNT),
@@ -112,7 +114,10 @@ export function stampOn(podOrTemplate: unknown): Stamp {
 
 export function stampOf(seaweed: ValidSeaweed, component: string): Stamp {
   const { annotations, mounts } = podSecurityOf(seaweed, component);
-  return stampOn({ metadata: { annotations }, spec: { volumes: mounts } });
+  return stampOn({
+    metadata: { annotations },
+    spec: { volumes: mounts.map(({ name, source }) => ({ name, ...source })) },
+  });
 }
 
 export function revisionsIn({ revision }: Stamp): AppliedSecurity['revisions'] {

@@ -7,8 +7,8 @@ import type { ValidSeaweed } from '../spec/schema.js';
 import { adoptedState, holdAfterUpgrade, isTakingOver, requestsOn } from './adoption.js';
 import { CertManager } from './cert-manager.js';
 import { type Problem, SECURED, securedCondition, shortfallOf } from './condition.js';
-import { conflictAmong } from './conflicts.js';
-import { CONFIG_FILE, SECRET_ROLES, secretNameOf } from './layout.js';
+import { conflictAmong, isKnownCa } from './conflicts.js';
+import { CONFIG_FILE, SECRET_ROLES, secretNameOf, type SecretRole } from './layout.js';
 import { identityIn } from './pem.js';
 import { configFilesOf, planSecurity, type SecurityInput, type SecurityPlan } from './plan.js';
 import { mountsSecret, revisionsIn, stampOn } from './pods.js';
@@ -102,6 +102,9 @@ class SecurityPass {
     const input = await this.#inputFor(before, certManager);
     const { issuance, obstacle, pods } = input;
     if (issuance?.is === 'unavailable' && pods === 'none') return { is: 'blocked', problem: issuance.problem };
+    const isNewToCa = issuance?.is === 'troupe' && !isKnownCa(secrets, before.authority, this.#now);
+    const caConflict = isNewToCa && conflictAmong(secrets, ['ca'], seaweed.name, this.#now);
+    if (caConflict) return { is: 'blocked', problem: caConflict };
 
     const plan = await planSecurity(before, input);
     const next = withSecurity(seaweed, plan.state);
@@ -145,14 +148,10 @@ class SecurityPass {
     const { secrets, seaweed } = this;
     const isNew = !secrets.isOwned('state') && !this.#servers.some((each) => stampIn(each).hasConfig);
     const isNewToTls = this.#wanted.hasTls && !hasTls && !authority && !certManager.writerOf('server');
-    const isCa = !seaweed.spec.tls?.issuerRef && !certManager.writerOf('ca');
-    const isClaimed = { state: isNew, config: isNew, server: isNewToTls, ca: isNewToTls && isCa };
-    return conflictAmong(
-      secrets,
-      SECRET_ROLES.filter((role) => isClaimed[role]),
-      seaweed.name,
-      this.#now,
-    );
+    const roles: SecretRole[] = ['state'];
+    if (isNew) roles.push('config');
+    if (isNewToTls) roles.push('server');
+    return conflictAmong(secrets, roles, seaweed.name, this.#now);
   }
 
   #record(state: SecurityState): Promise<void> {

@@ -52,8 +52,8 @@ export class SecuritySecrets {
     if (controller && controller.kind !== 'Certificate') {
       return controller.kind !== Seaweeds.kind || controller.name !== name;
     }
-    const certificate = metadata.annotations?.[ISSUED_FOR];
-    return metadata.labels?.[INSTANCE] !== name && certificate !== `${name}-${role}`;
+    const isIssuedForIt = role === 'server' && metadata.annotations?.[ISSUED_FOR] === `${name}-server`;
+    return metadata.labels?.[INSTANCE] !== name && !isIssuedForIt;
   }
 
   /** Sets these files, removes those that are `undefined`, and keeps all others. */
