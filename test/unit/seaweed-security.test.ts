@@ -200,6 +200,14 @@ describe("Troupe's own CA", () => {
     expect(planned.templateOf('master')).toEqual(template);
   });
 
+  test('renews at once a certificate that is about to expire, however new it is', async () => {
+    const planned = await Planned.create(TLS);
+    const { server, ca } = planned.secrets;
+    const { certificate, key } = await issueCertificate({ commonName: 's', lifetimeMs: DAY_MS, issuer: leafIn(ca) });
+    planned.secrets.server = { ...server, 'tls.crt': certificate, 'tls.key': key };
+    expect([await planned.step(), await planned.step()]).toEqual([true, false]);
+  });
+
   test.each([false, true])(
     'is replaced in steps of which neighbours trust each other (restarts: %s)',
     async (mayRestart) => {

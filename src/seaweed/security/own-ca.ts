@@ -21,6 +21,8 @@ const MINUTE_MS = 60_000;
 const YEAR_MS = 365 * 24 * 60 * MINUTE_MS;
 /** weed reads its certificates every 5 hours. The sixth is for the kubelet, which needs a minute or two, and clocks. */
 export const RELOAD_MS = 6 * 60 * MINUTE_MS;
+/** A short-lived certificate that someone has put in the Secret could expire before weed reads its successor. */
+const MIN_REMAINING_MS = 30 * 24 * 60 * MINUTE_MS;
 
 type Own = Exclude<Authority, { is: 'certManager' }>;
 type Steady = Extract<Authority, { is: 'steady' }>;
@@ -93,7 +95,8 @@ async function serverFilesOf(own: Own, input: OwnCaInput): Promise<Files> {
   const { seaweed, now, server } = input;
   const dnsNames = dnsNamesOf(seaweed);
   const [leaf, issuer] = [leafOf(own, input), own.signer && identityOf(own.signer, now)];
-  const isDue = leaf && issuer && leaf.renewAt <= now && leaf.expiresAt < issuer.expiresAt;
+  const isOld = leaf && Math.min(leaf.renewAt, leaf.expiresAt - MIN_REMAINING_MS) <= now;
+  const isDue = isOld && issuer && leaf.expiresAt < issuer.expiresAt;
   const stays = leaf && !isDue && (!input.hasSpecChanged || hasNames(leaf, dnsNames));
   const order = { commonName: commonNameOf(seaweed), lifetimeMs: YEAR_MS, dnsNames };
   const pair = stays || !issuer ? leaf : await issueCertificate({ ...order, issuer });
