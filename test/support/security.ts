@@ -36,7 +36,7 @@ export class Planned {
     this.plan = await planSecurity(
       { ...this.state, rollout: isRolledOut ? undefined : this.state.rollout },
       {
-        ...{ seaweed, wanted, requests, now, server: secrets.server, ca: secrets.ca, pods: 'serving' },
+        ...{ seaweed, wanted, requests, now, server: secrets.server, ca: secrets.ca, pods: 'serving', isReady: true },
         issuance: wanted.hasTls ? { is: 'troupe' } : undefined,
         ...input,
       },

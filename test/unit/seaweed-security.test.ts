@@ -165,6 +165,15 @@ describe('JWT keys', () => {
     expect(await planned.step({ isRolledOut: false })).toBe(false);
   });
 
+  test('keep being checked while a broken pod would hold their rotation up', async () => {
+    const planned = await Planned.create(ALL_KEYS);
+    planned.requests = { keys: '1' };
+    expect(await planned.step({ isReady: false })).toBe(false);
+    expect(planned.plan.warning.reason).toBe('RotationWaiting');
+    await planned.step();
+    expect(planned.state.unchecked).toEqual(SECTIONS);
+  });
+
   test('stay when the lifetime of tokens changes, or the annotation is removed', async () => {
     const planned = await Planned.create(signing('volumeWrite'));
     const { keys } = planned.state;

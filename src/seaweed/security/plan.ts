@@ -17,6 +17,8 @@ export interface SecurityInput extends Omit<OwnCaInput, 'request'> {
   /** Unset unless the spec asks for TLS. */
   readonly issuance: Issuance | undefined;
   readonly pods: 'none' | 'idle' | 'serving';
+  /** The Seaweed was last found ready with this spec. */
+  readonly isReady: boolean;
   /** Why the pods cannot all be restarted now, to switch TLS on or off. */
   readonly obstacle: Problem | undefined;
 }
@@ -28,7 +30,7 @@ export interface SecurityPlan {
   readonly ca?: Files | undefined;
   /** Why the pods cannot have the TLS that the spec asks for. */
   readonly blocker?: Problem | undefined;
-  /** What will keep their certificate from being renewed. */
+  /** What will keep their certificate or their keys from being replaced. */
   readonly warning?: Problem | undefined;
 }
 
@@ -59,6 +61,11 @@ async function planCertificates(state: SecurityState, input: SecurityInput): Pro
   return isInherited ? { state, warning: issuance.problem } : { state, blocker: issuance.problem };
 }
 
+const ROTATION_WAITING: Problem = {
+  reason: 'RotationWaiting',
+  message: 'The JWT keys are rotated once the Seaweed is ready. Until then, tokens are checked with the old ones',
+};
+
 function withKeyRequest(state: SecurityState, { keys }: SecurityState['requests']): SecurityState {
   if (keys === state.requests.keys) return state;
   return { ...state, requests: { ...state.requests, keys }, stale: keys ? sectionsIn(state.keys) : state.stale };
@@ -70,11 +77,11 @@ function withTls(state: SecurityState, hasTls: boolean): SecurityState {
 }
 
 export async function planSecurity(before: SecurityState, input: SecurityInput): Promise<SecurityPlan> {
-  const { wanted, pods } = input;
-  const plan = await planCertificates(withKeyRequest(before, input.requests), input);
+  const { wanted, pods, requests } = input;
+  const plan = await planCertificates(before, input);
   if (pods === 'none') {
     // A pod cannot start before its Secrets exist, so a certificate that is still to come holds nothing up.
-    const state = allKeySteps(withTls(plan.state, wanted.hasTls), wanted.lifetimes);
+    const state = allKeySteps(withKeyRequest(withTls(plan.state, wanted.hasTls), requests), wanted.lifetimes);
     return { ...plan, state: { ...state, revisions: before.revisions, rollout: undefined } };
   }
   const blocker = plan.blocker ?? (before.hasTls === wanted.hasTls ? undefined : input.obstacle);
@@ -82,8 +89,12 @@ export async function planSecurity(before: SecurityState, input: SecurityInput):
   if (blocker && blocker === input.obstacle) return { ...plan, blocker };
   const state = blocker ? plan.state : withTls(plan.state, wanted.hasTls);
   const restartsAll = state.hasTls !== before.hasTls || state.revisions.epoch !== before.revisions.epoch;
-  const isInterrupted = pods === 'idle' || restartsAll;
-  return { ...plan, blocker, state: (isInterrupted ? allKeySteps : nextKeyStep)(state, wanted.lifetimes) };
+  const asked = withKeyRequest(state, requests);
+  if (pods === 'idle' || restartsAll) return { ...plan, blocker, state: allKeySteps(asked, wanted.lifetimes) };
+  // A rotation suspends checks until every pod is ready, so none starts that would have to wait for a broken pod.
+  const waits = !input.isReady && asked.stale.length > state.stale.length;
+  const warning = plan.warning ?? (waits ? ROTATION_WAITING : undefined);
+  return { ...plan, blocker, warning, state: nextKeyStep(waits ? state : asked, wanted.lifetimes) };
 }
 
 /** The files of the Secret that pods mount. One that is taken over stays as it is, until the spec or a key changes. */

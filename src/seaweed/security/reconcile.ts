@@ -124,12 +124,14 @@ class SecurityPass {
     const { seaweed, observed, secrets } = this;
     const [now, hasSpecChanged, requests] = [this.#now, this.#hasSpecChanged, requestsOn(observed.owner)];
     const wanted = state.heldAt === undefined ? this.#wanted : state;
+    const ready = observed.owner.status?.conditions?.find(({ type }) => type === 'Ready');
     const isRenewalAsked = requests.certificates !== undefined && requests.certificates !== state.requests.certificates;
     return {
       ...{ seaweed, wanted, requests, now, hasSpecChanged, server: secrets.files('server'), ca: secrets.files('ca') },
       issuance: wanted.hasTls ? await certManager.reconcile({ hasSpecChanged, isRenewalAsked }) : undefined,
       obstacle: state.hasTls === wanted.hasTls ? undefined : obstacleTo(withSecurity(seaweed, state), observed, now),
       pods: this.#servers.length === 0 ? 'none' : isServing(this.#servers) ? 'serving' : 'idle',
+      isReady: ready?.status === 'True' && ready.observedGeneration === observed.owner.metadata.generation,
       mayRestart: observed.owner.metadata.annotations?.[ROTATE_WITH_RESTARTS] === 'true',
     };
   }
