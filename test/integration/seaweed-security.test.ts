@@ -204,6 +204,32 @@ describe.concurrent('a secured Seaweed', () => {
   });
 });
 
+test('a new Troupe rewrites no Secret or workload, also of a Seaweed that an earlier one refused', async () => {
+  const { hub } = fleet;
+  const [secured, refused] = await Promise.all([seaweed('rested', EVERYTHING), seaweed('refused')].map(bringUp));
+  await fleet.replicas[0].child.stop();
+  const { generation: observedGeneration } = (await hub.patch(refused, { spec: { ...EVERYTHING, image: 'weed:next' } }))
+    .metadata;
+  const ready = { ...condition(await hub.get(refused), 'Ready'), observedGeneration };
+  const conditions = [{ ...ready, status: 'False', reason: 'SecurityUnsupported' }];
+  await hub.patch(refused, { status: { observedGeneration, conditions } }, '/status');
+  await hub.patch(secured, { status: { conditions: null } }, '/status');
+  const read = async () =>
+    [...(await hub.list(secret('any'))), ...(await hub.list(set('any')))].filter(({ metadata }) =>
+      /^(rested|refused)-/.test(metadata.name),
+    );
+  const before = await read();
+
+  await fleet.startReplica('upgraded');
+  await hub.expectCondition(secured, 'Secured');
+  await hub.expectCondition(refused, 'Ready', { status: 'False', reason: 'UpgradedUnsecured' });
+  expect(await read()).toEqual(before);
+
+  await annotate(refused, { 'troupe.dev/rotate-jwt-keys': '1' });
+  await rollOut(refused);
+  expect(await volumesOf('refused-master')).toContain('sw-tls');
+});
+
 const CHANGES = [
   ['rotating keys', EVERYTHING, EVERYTHING, { keys: '1' }],
   ['turning keys off', EVERYTHING, TLS, {}],
