@@ -21,14 +21,14 @@ const secret = (name, data, fields) => o.secret(`default/${name}`, data, fields)
 const allow = (actions, ...resources) => ({ effect: 'Allow', actions, resources });
 
 async function ready(...objects) {
-  for (const each of objects) await fleet.hub.put(each);
+  await Promise.all(objects.map((each) => fleet.hub.put(each)));
   const isReady = (live) =>
     condition(live, 'Ready')?.status === 'True' && live.status.observedGeneration === live.metadata.generation;
   await Promise.all(objects.map((each) => fleet.hub.expect(each, 'is ready', isReady)));
 }
 
 async function remove(...objects) {
-  for (const each of objects) await fleet.hub.delete(each);
+  await Promise.all(objects.map((each) => fleet.hub.delete(each)));
   await Promise.all(objects.map((each) => fleet.hub.expectGone(each)));
 }
 
@@ -115,8 +115,9 @@ describe.concurrent('with a gateway of its own', () => {
   test("a user's Secret is followed, and never changed", async () => {
     const [first, second] = [1, 2].map((n) => ({ accessKey: `BOB${n}`, secretKey: `secret/of+bob${n}` }));
     await fleet.hub.put(secret('bob', { accessKey: `${first.accessKey}\n`, secretKey: `${first.secretKey}\r\n` }));
-    const [bucket, identity, credentials] = store.tenant('bob');
-    await ready(bucket, identity, credentials);
+    // The Bucket's `access` is enough to create the user.
+    const [bucket, , credentials] = store.tenant('bob');
+    await ready(bucket, credentials);
     expect(await store.write(first, 'bob')).toBe(200);
 
     await fleet.hub.put(secret('bob', second));
@@ -246,19 +247,23 @@ describe.concurrent('with a configSecret', () => {
     await fleet.hub.put(secret('users', { 'users.json': JSON.stringify({ identities }) }));
     const store = await new Store('fixed').start({ s3: { configSecret: { name: 'users', key: 'users.json' } } });
     const [bucket, identity, credentials] = store.tenant('ida');
-    await ready(bucket, identity, credentials);
+    await ready({ ...bucket, spec: { ...bucket.spec, anonymousRead: true } }, identity, credentials);
     const pair = await pairIn('ida');
     expect([await store.write(pair, 'ida'), await store.read(root, 'ida')]).toEqual([200, 200]);
+    expect(await store.anonymous('ida/file')).toBe(200);
     await fleet.hub.expectCondition(await fleet.hub.put(store.identity('root')), 'Ready', { reason: 'Conflict' });
 
     const policy = store.policy('ida', { statements: [allow(['s3:ListBucket'], 'ida')] });
-    await fleet.hub.put(policy);
-    await fleet.hub.expectCondition(policy, 'Ready', { reason: 'GatewayRestartNeeded' });
-    const binding = await fleet.hub.put(store.binding('ida'));
-    await fleet.hub.expectCondition(binding, 'Ready', { reason: 'GatewayRestartNeeded' });
+    const binding = store.binding('ida');
+    await fleet.hub.put(binding, policy);
+    for (const each of [policy, binding]) {
+      await fleet.hub.expectCondition(each, 'Ready', { reason: 'GatewayRestartNeeded' });
+    }
     await store.weed.restart('fixed-s3-0');
-    await ready(store.identity('ida', { account: { displayName: 'Ida' } }), policy, store.binding('ida'));
+    await ready(store.identity('ida', { account: { displayName: 'Ida' } }), policy, binding);
     expect([await store.send(pair, ListObjectsV2Command, 'ida'), await store.read(pair, 'ida')]).toEqual([200, 200]);
+    await remove(policy);
+    expect([await store.send(pair, ListObjectsV2Command, 'ida'), await store.read(pair, 'ida')]).toEqual([403, 200]);
 
     const { routes } = store.weed.forwarder;
     const [route, port] = ['default/fixed-s3-0:8333', routes.get('default/fixed-s3-0:8333')];

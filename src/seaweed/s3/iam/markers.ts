@@ -2,7 +2,7 @@ import type { Credential, FilerClient, IamConfiguration } from '../../filer/clie
 import { FilerRefusal } from '../../filer/errors.js';
 import type { Unconfirmed } from './inventory.js';
 import { generatePair } from './key-pair.js';
-import { LOADED_MARKER, NO_ACCESS, PUSHED_MARKER } from './names.js';
+import { ANONYMOUS, LOADED_MARKER, NO_ACCESS, PUSHED_MARKER } from './names.js';
 
 // A gateway learns of a change in two ways: it reloads everything when a file under /etc/iam changes, and the filer pushes
 // each change to it. weed 4.18 with a `configSecret` does not reload. To find out what a gateway has, without sending it a
@@ -35,7 +35,7 @@ export class Markers {
 
   /** A gateway that starts without any user serves everyone, so this user is never deleted. */
   async closeGateways(): Promise<void> {
-    await this.#create(LOADED_MARKER);
+    if (!this.#keys.has(LOADED_MARKER)) await this.#push(LOADED_MARKER, []);
   }
 
   /** Writes the user's file itself, which the filer does not push, so a gateway has it only if it has reloaded since. */
@@ -52,24 +52,26 @@ export class Markers {
       .catch((error: unknown) => {
         if (!(error instanceof FilerRefusal && error.code === 'NotFound')) throw error;
         // The filer keeps its users in a database.
-        return this.client.iam.updateUser(LOADED_MARKER, () => ({ credentials }));
+        return this.#push(LOADED_MARKER, credentials);
       });
   }
 
   async markPushed(unconfirmed: Unconfirmed, { always }: { readonly always: boolean }): Promise<void> {
     const credentials = credentialsFor('pushed', unconfirmed);
-    await this.#create(PUSHED_MARKER);
-    if (always || !this.#has(PUSHED_MARKER, credentials)) {
-      await this.client.iam.updateUser(PUSHED_MARKER, () => ({ credentials }));
-    }
+    if (always || !this.#has(PUSHED_MARKER, credentials)) await this.#push(PUSHED_MARKER, credentials);
   }
 
   #has(name: string, wanted: readonly Credential[]): boolean {
     return wanted.every(({ accessKey }) => this.#keys.get(name)?.some((key) => key.accessKey === accessKey));
   }
 
-  async #create(name: string): Promise<void> {
-    if (!this.#keys.has(name)) await this.client.iam.createUser(name, { actions: [NO_ACCESS] });
-    this.#keys.set(name, this.#keys.get(name) ?? []);
+  async #push(name: string, credentials: readonly Credential[]): Promise<void> {
+    const { iam } = this.client;
+    if (this.#keys.has(name)) await iam.updateUser(name, () => ({ credentials }));
+    else await iam.createUser(name, { credentials, actions: [NO_ACCESS] });
+    this.#keys.set(name, credentials);
+    // A gateway of weed 4.18 forgets this user whenever another is pushed to it.
+    const anonymous = await iam.getUser(ANONYMOUS);
+    if (anonymous && !anonymous.isStatic) await iam.updateUser(ANONYMOUS, () => ({}), { always: true });
   }
 }
