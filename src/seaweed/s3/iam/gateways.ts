@@ -2,6 +2,7 @@ import { addAbortSignal } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { ApiError, type KubeApi, PortForwardFailed, type Ref } from '../../../index.js';
 import { flagOf, type WeedPod, WeedPods } from '../../filer/pods.js';
+import { Pods } from '../../kinds.js';
 import { CHILD_SELECTOR, COMPONENT, INSTANCE } from '../../labels.js';
 import { S3_PORT } from '../../spec/ports.js';
 import type { Unconfirmed } from './inventory.js';
@@ -92,6 +93,14 @@ async function lagOf(api: KubeApi, gateway: Gateway, unconfirmed: Unconfirmed): 
   return lag;
 }
 
+/** One that starts or reconnects loads everything. With a `configSecret`, weed 4.18 does so only when it starts. */
+async function catchesUp(api: KubeApi, { pod, hasConfigFile }: Gateway): Promise<boolean> {
+  if (!hasConfigFile) return true;
+  const containers = (await api.get(Pods, pod))?.status?.containerStatuses ?? [];
+  const own = containers.find(({ name }) => name === 's3' || name === 'filer');
+  return !own?.state || Boolean(own.state.waiting ?? own.state.terminated);
+}
+
 async function lagAfter(
   pausesMs: readonly number[],
   api: KubeApi,
@@ -110,8 +119,7 @@ async function lagAfter(
     const isOfConnection =
       error instanceof ApiError || error instanceof PortForwardFailed || (error instanceof Error && 'code' in error);
     if (!isOfConnection) throw error;
-    // One that is not running loads everything when it starts.
-    if (!gateway.isReady) return {};
+    if (!gateway.isReady && (await catchesUp(api, gateway))) return {};
     const problem = pending(
       'GatewayUnreachable',
       `Cannot ask the gateway ${gateway.pod.name} whether it has the change: ${error.message}`,
