@@ -1,5 +1,7 @@
+import { z } from 'zod';
 import {
   ApiError,
+  builtInKind,
   controllerReference,
   isSame,
   keyOf,
@@ -8,12 +10,16 @@ import {
   type Ref,
   type Stored,
 } from '../../../index.js';
-import { Secrets } from '../../kinds.js';
+import { Seaweeds, Secrets as UntypedSecrets } from '../../kinds.js';
 import { generatePair, pairIn, type SecretState } from './key-pair.js';
 import type { LiveCredentials } from './plan/keys.js';
 import type { IamObjects } from './plan/planning.js';
 import { S3Credentials, secretFieldsOf, secretOf } from './schema.js';
 
+const Secrets = builtInKind(UntypedSecrets, {
+  type: z.string().optional(),
+  data: z.record(z.string(), z.string()).optional(),
+});
 type Secret = ObjectOf<typeof Secrets>;
 type Credentials = Extract<IamObjects['credentials'][number], { reclaimPolicy: string }>;
 type Owners = NonNullable<Stored['metadata']['ownerReferences']>;
@@ -45,9 +51,20 @@ function marksOf(
   };
 }
 
+/** Whoever may create an S3Credentials need not have any right to Secrets, so these are neither used nor written to. */
+function otherPurposeOf({ type = '', metadata }: Secret): string | undefined {
+  if (/^((bootstrap\.)?kubernetes\.io|helm\.sh)\/(?!basic-auth$)/.test(type)) return `has the type ${type}`;
+  return metadata.ownerReferences?.some(({ kind }) => kind === Seaweeds.kind) ? 'belongs to a Seaweed' : undefined;
+}
+
 function stateOf(secret: Secret | undefined, { spec, object }: LiveCredentials): SecretState {
   const ref = secretOf(spec, object);
   if (secret) {
+    const purpose = otherPurposeOf(secret);
+    if (purpose) {
+      const message = `Secret ${keyOf(ref)} ${purpose}, and is not for S3 keys. Name another in spec.secretRef`;
+      return { is: 'unusable', reason: 'SecretInvalid', message };
+    }
     const state = pairIn(secret.data ?? {}, secretFieldsOf(spec), keyOf(ref));
     const isEmptied = state.is === 'unusable' && state.reason === 'SecretIncomplete' && isGeneratedFor(secret, object);
     return isEmptied ? { is: 'empty' } : state;
