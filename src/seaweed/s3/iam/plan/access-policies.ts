@@ -26,8 +26,9 @@ const POLICY_ACTIONS = new Map([
 ]);
 
 /**
- * weed ignores the actions of a user that has a policy, so such a user gets each of its grants as a policy too. These are
- * named for their content and never change, so a grant is withdrawn even from a gateway that does not reload policies.
+ * weed ignores the actions of a user that has a policy, even through a group, so such a user gets each of its grants as a
+ * policy too. These are named for their content and never change, so a grant is withdrawn even from a gateway that does
+ * not reload policies.
  */
 export function planAccessPolicies(planning: Planning): void {
   const { users, policies, after, observed } = planning;
@@ -39,9 +40,12 @@ export function planAccessPolicies(planning: Planning): void {
     }));
   }
   const owners = byOwner(observed.objects.buckets);
+  const inGroups = new Set(
+    observed.live.groups.flatMap(({ members, policyNames }) => (policyNames.length > 0 ? members : [])),
+  );
   for (const { owner, bucket, user: name } of after.grants) {
     const user = users.get(name);
-    if (!user || !hasPolicies(user)) continue;
+    if (!user || !(hasPolicies(user) || inGroups.has(name))) continue;
     const Action = actionsOn(bucket, user)
       .sort()
       .flatMap((action) => POLICY_ACTIONS.get(action) ?? []);
