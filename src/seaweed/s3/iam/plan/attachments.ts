@@ -4,7 +4,6 @@ import { ACCESS_POLICY_PREFIX, userNameProblem } from '../names.js';
 import {
   actionFor,
   byOwner,
-  hasProvenStatus,
   type IamObjects,
   isLive,
   type Live,
@@ -39,13 +38,13 @@ function inherit(planning: Planning, claims: AllClaims, binding: Binding): void 
   const owner = ownerOf(binding);
   const { policyName, attachedSubjects = [] } = binding.object.status ?? {};
   const policy = policyName ?? ('spec' in binding ? binding.spec?.policyRef.name : undefined);
-  if (policy === undefined || (binding.is === 'denied' && !hasProvenStatus(binding))) return;
+  if (policy === undefined || (binding.is === 'denied' && !planning.hasProvenStatus(binding))) return;
   if (planning.before.attachments.some((record) => record.owner === owner)) return;
   for (const user of attachedSubjects) {
     const record = { owner, retain: retains(binding), user, policy };
     if (!planning.users.get(user)?.policyNames.includes(policy)) continue;
     if (!refusalOf(claims, binding, record)) planning.before.attachments.push(record);
-    else if (hasProvenStatus(binding)) planning.before.attachments.push({ ...record, inherited: true });
+    else if (planning.hasProvenStatus(binding)) planning.before.attachments.push({ ...record, inherited: true });
   }
 }
 

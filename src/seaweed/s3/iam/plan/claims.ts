@@ -6,7 +6,6 @@ import {
   actionFor,
   byOwner,
   failed,
-  hasProvenStatus,
   isLive,
   type Live,
   namespaceOf,
@@ -113,7 +112,7 @@ export class Claims<R extends Claimant> {
     const name = this.#pinOf(referrer);
     if (name === undefined || this.records.has(name) || !this.#exists(name)) return;
     const mayDelete = referrer.is === 'deleting' && !this.refusal(this.#words.kind, referrer, name);
-    if (!hasProvenStatus(referrer) && !mayDelete) return;
+    if (!this.planning.hasProvenStatus(referrer) && !mayDelete) return;
     const record = this.#recordOf(name, referrer);
     this.records.set(name, record);
     this.planning.before[this.sort].push(record);

@@ -8,7 +8,6 @@ import {
   actionFor,
   byOwner,
   failed,
-  hasProvenStatus,
   type IamObjects,
   isLive,
   type Live,
@@ -40,7 +39,7 @@ function inherit(planning: Planning, users: UserClaims, credentials: Credentials
     ) ?? [];
   if (user === undefined) return;
   if (
-    !hasProvenStatus(credentials) &&
+    !planning.hasProvenStatus(credentials) &&
     (credentials.is === 'denied' || users.refusal('S3Credentials', credentials, user))
   ) {
     return;

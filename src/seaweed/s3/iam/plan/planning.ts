@@ -57,12 +57,12 @@ export const retains = (referrer: Referrer): boolean =>
   !('reclaimPolicy' in referrer) || referrer.reclaimPolicy === 'Retain';
 
 /**
- * Whether the object's status is certainly about this Seaweed, and so shows what the SeaweedFS operator did for it. The
- * status of an object that was pointed here from another Seaweed proves nothing.
+ * The namespaces that have a key in this filer from the SeaweedFS operator, which let them use every name. Only that
+ * operator writes `status.accessKey`.
  */
-export function hasProvenStatus({ object: { metadata, status } }: Referrer): boolean {
-  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
-  return metadata.generation === 1 || (ready?.status === 'True' && status?.observedGeneration === metadata.generation);
+function namespacesWithKeys({ objects, live }: Observed): Set<string> {
+  const keys = new Set(live.users.flatMap(({ credentials }) => credentials.map(({ accessKey }) => accessKey)));
+  return new Set(objects.credentials.filter(({ object }) => keys.has(object.status?.accessKey ?? '')).map(namespaceOf));
 }
 
 export function byOwner<R extends Referrer>(referrers: readonly R[]): Map<string, R> {
@@ -103,12 +103,27 @@ export class Planning {
   readonly after: Inventory = structuredClone(EMPTY_INVENTORY);
   /** By uid. */
   readonly outcomes = new Map<string, Outcome>();
+  readonly #takenOver: ReadonlySet<string>;
 
   constructor(readonly observed: Observed) {
     const { live, inventory } = observed;
     this.users = new Map(live.users.filter(({ isStatic }) => !isStatic).map((user) => [user.name, user]));
     this.policies = new Map(live.policies.map(({ name, content }) => [name, content]));
     this.before = structuredClone(inventory ?? EMPTY_INVENTORY);
+    this.#takenOver = inventory ? new Set() : namespacesWithKeys(observed);
+  }
+
+  /**
+   * Whether the object's status is about this Seaweed, and so shows what the SeaweedFS operator did for it. The status of
+   * an object that was pointed here from another Seaweed proves nothing.
+   */
+  hasProvenStatus(referrer: Referrer): boolean {
+    const { metadata, status } = referrer.object;
+    // A deletion counts as a generation.
+    const generation = (metadata.generation ?? 0) - Number(metadata.deletionTimestamp !== undefined);
+    const isReady = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+    const isCurrent = generation === 1 || (isReady && status?.observedGeneration === generation);
+    return isCurrent || this.#takenOver.has(namespaceOf(referrer));
   }
 
   outcomeOf({ object }: Referrer): Outcome {
