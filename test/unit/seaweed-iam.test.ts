@@ -1,11 +1,15 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { PortForwardFailed } from '../../src/index.js';
+import { lagOfAll } from '../../src/seaweed/s3/iam/gateways.js';
 import { generatePair, pairIn } from '../../src/seaweed/s3/iam/key-pair.js';
+import { closeIfUnused } from '../../src/seaweed/s3/iam/open-gateway.js';
 import { rebased } from '../../src/seaweed/s3/iam/plan/changes.js';
 import { planIam } from '../../src/seaweed/s3/iam/plan/plan.js';
 import { NO_RIGHTS } from '../../src/seaweed/s3/iam/plan/planning.js';
 import { NO_ACCESS } from '../../src/seaweed/s3/iam/names.js';
 import { policyTextOf } from '../../src/seaweed/s3/iam/policy-document.js';
+import { KeySecrets } from '../../src/seaweed/s3/iam/secrets.js';
 
 const LISTS = ['identities', 'credentials', 'policies', 'bindings', 'buckets'];
 const statements = [{ effect: 'Allow', actions: ['s3:GetObject'], resources: ['photos/*'] }];
@@ -17,6 +21,7 @@ class World {
   users = new Map();
   policies = new Map();
   objects = new Map();
+  groups = [];
   grants = [];
   staticUsers = { names: new Set(), accessKeys: new Set(), policies: new Set() };
   inventory;
@@ -71,7 +76,7 @@ class World {
       live: {
         users: [...this.users].map(([name, user]) => ({ ...user, name, isStatic: false, serviceAccountIds: [] })),
         policies: [...this.policies].map(([name, content]) => ({ name, content })),
-        groups: [],
+        groups: this.groups,
         serviceAccountKeys: [],
       },
       inventory: this.inventory,
@@ -305,6 +310,12 @@ describe("a Bucket's access", () => {
     expect([...world.users].map(([name, { actions }]) => [name, actions])).toEqual([['ann', ['Write:other']]]);
   });
 
+  test('becomes a policy for a user whose group has one, because weed then ignores its actions', () => {
+    const world = new World().byHand('ann', {}).bucket('home/photos', { access });
+    world.groups.push({ members: ['ann'], policyNames: ['staff'] });
+    expect(world.pass().users.get('ann').policyNames).toEqual([expect.stringMatching(/^troupe-access-/)]);
+  });
+
   test('stays with a retained bucket, until the next Bucket of that name', () => {
     const world = withAnn().bucket('home/photos', { access, reclaimPolicy: 'Retain' }).pass();
     expect(world.set('buckets home/photos', 'deleting').settle().users.get('ann').actions).toHaveLength(2);
@@ -352,6 +363,27 @@ describe('what the SeaweedFS operator made', () => {
   test('is withdrawn if its object was deleted before the first pass', () => {
     const world = takenOver().set('credentials b/key', 'deleting').set('bindings b/read', 'deleting').pass();
     expect(world.users.get('ann')).toMatchObject({ credentials: [], policyNames: [] });
+  });
+
+  test.each([
+    { generation: 2 },
+    { generation: 4, observedGeneration: 3, conditions: [{ type: 'Ready', status: 'True' }] },
+  ])(
+    'is withdrawn from another namespace, although deleting it made a new generation: %j',
+    ({ generation, ...status }) => {
+      const metadata = { generation, deletionTimestamp: '2027-01-01T00:00:00Z' };
+      const world = new World().byHand('ann', { credentials: [keyOf('one')] });
+      world.identity('a/ann', {}, { metadata, status: { ...status, identityName: 'ann' } });
+      expect(world.set('identities a/ann', 'deleting').pass().users.has('ann')).toBe(false);
+    },
+  );
+
+  test('stays with a namespace that has a key, even if its objects were edited and have since been unready', () => {
+    const world = takenOver().credentials('a/key', 'ann', 'two', {}, { status: { accessKey: 'ACCESS-two' } });
+    world.byHand('ann', { credentials: [keyOf('one'), keyOf('two')] });
+    for (const { object } of world.objects.values()) object.metadata.generation = 2;
+    expect([...world.settle().objects.values()].map(({ reason }) => reason)).toEqual(Array(6).fill('Reconciled'));
+    expect(world.set('credentials b/key', 'deleting').pass().keysOf('ann')).toEqual(['two']);
   });
 
   test('keeps a secret key that was registered with its line end', () => {
@@ -503,5 +535,65 @@ describe('a Secret', () => {
     [{ id: 'HIDDEN', key: 'HIDDEN\nHIDDEN' }, 'SecretInvalid'],
   ])('that holds %j is %s, and is not quoted', (data, reason) => {
     expect(read(data)).toMatchObject({ reason, message: expect.not.stringContaining('HIDDEN') });
+  });
+
+  test.each([
+    [{ type: 'Opaque' }, 'filled'],
+    [{ type: 'kubernetes.io/basic-auth' }, 'filled'],
+    [{ type: 'servicebinding.io/s3' }, 'filled'],
+    [{ type: 'kubernetes.io/service-account-token' }, 'unusable'],
+    [{ type: 'kubernetes.io/tls' }, 'unusable'],
+    [{ type: 'bootstrap.kubernetes.io/token' }, 'unusable'],
+    [{ metadata: { ownerReferences: [{ kind: 'Seaweed' }] } }, 'unusable'],
+  ])('that has another purpose is neither used nor written to: %j', async (fields, is) => {
+    const written = [];
+    const get = async () => ({ metadata: {}, data: {}, ...fields });
+    const patch = async (_, live, { data }) => (written.push(data), { ...live, data });
+    const secrets = new KeySecrets({ get, patch });
+    await secrets.fill({ spec: {}, object: { metadata: { namespace: 'home', name: 'key', uid: 'uid' } } });
+    expect([secrets.states.get('uid').is, written.length]).toEqual([is, is === 'filled' ? 1 : 0]);
+  });
+});
+
+describe('a gateway that is not ready and cannot be asked', () => {
+  test.each([
+    [{ running: {} }, true, 'GatewayUnreachable'],
+    [{ waiting: {} }, true, undefined],
+    [{ running: {} }, false, undefined],
+  ])('is waited for only if it could come back without the change: %j, %s', async (state, hasConfigFile, reason) => {
+    const api = {
+      portForward: () => Promise.reject(new PortForwardFailed('the node does not answer')),
+      get: async () => ({ status: { containerStatuses: [{ name: 's3', state }] } }),
+    };
+    const gateway = { pod: { name: 'store-s3-0' }, isReady: false, hasConfigFile };
+    const lag = await lagOfAll(api, [gateway], { users: { revision: 1 } }, false);
+    expect(lag.users?.reason).toBe(reason);
+  });
+});
+
+describe('a gateway without users', () => {
+  const DAY = 86_400_000;
+
+  test.each([
+    ['a new Seaweed', true, 0, {}],
+    ['an old Seaweed', false, DAY, {}],
+    ['an old Seaweed with its first Bucket', true, DAY, { photos: [] }],
+    ['a Seaweed whose Bucket adopts objects', false, 0, { photos: ['file'] }],
+    ['a Seaweed with another bucket', false, 0, { photos: [], films: [] }],
+  ])('of %s is closed: %s', async (_, expected, now, files) => {
+    const namesIn = (folder) => (folder === '/buckets' ? Object.keys(files) : files[folder.split('/')[2]]);
+    const filer = {
+      configuration: async () => ({ bucketsFolder: '/buckets' }),
+      list: async (folder) => namesIn(folder).map((name) => ({ name })),
+    };
+    const seaweed = { metadata: { creationTimestamp: new Date(0).toISOString() }, spec: { s3: {} } };
+    const objects = {
+      buckets: files.photos ? [{ object: { metadata: { uid: 'uid' } } }] : [],
+      owned: new Map([['uid', 'photos']]),
+    };
+    let isClosed = false;
+    const markers = { closeGateways: async () => (isClosed = true) };
+    const warnings = await closeIfUnused({ client: { filer }, seaweed, now }, objects, markers);
+    expect([isClosed, warnings.length]).toEqual([expected, expected ? 0 : 1]);
   });
 });
