@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { Deployments } from '../../src/seaweed/kinds.js';
 import { labelsOf } from '../../src/seaweed/labels.js';
 import { adminProtectedCondition } from '../../src/seaweed/plan/admin.js';
+import { ineffectiveFieldsOf } from '../../src/seaweed/plan/conditions.js';
 import { ineffectiveFieldsIn } from '../../src/seaweed/spec/ineffective.js';
 import { validateSpec } from '../../src/seaweed/spec/validate.js';
 import { planned, running } from '../support/seaweed-plan.js';
@@ -138,6 +139,18 @@ describe('workers', () => {
       'StatefulSet s-admin',
     ]);
   });
+});
+
+test('an admin, workers or an SFTP gateway that Troupe has never run are named, and stay until their workload is deleted', () => {
+  const observed = running({ filer, admin: {}, worker: {}, sftp });
+  for (const { live } of observed.owned()) {
+    if (/admin|worker|sftp/.test(live.metadata.name)) delete live.metadata.labels['troupe.dev/template'];
+  }
+  const plan = planned({ filer, sftp: {} }, observed);
+  expect(plan.gone).toEqual([]);
+  expect(ineffectiveFieldsOf(plan).join()).toMatch(/StatefulSet s-admin .*Deployment s-worker .*Deployment s-sftp /);
+  observed.delete({ kind: Deployments, name: 's-sftp' });
+  expect(planned({ filer }, observed).gone).toEqual(['Service s-sftp']);
 });
 
 test('an SFTP gateway is deployed only with what weed needs to start', () => {

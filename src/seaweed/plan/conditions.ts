@@ -47,6 +47,7 @@ export function ineffectiveFieldsOf({
   seaweed: { spec, inputs },
   pools,
   turns,
+  leftovers,
   lacksMonitors,
 }: DesiredState): string[] {
   const hasPlainServers = hasGroups(spec) && spec.volume?.replicas;
@@ -58,7 +59,11 @@ export function ineffectiveFieldsOf({
     'changes to the pods of spec.volume (topology groups take its place)': hasPlainServers && hasPlainPool,
     'the ServiceMonitors of metricsPort (the cluster lacks their CRD, or Troupe may not list them)': lacksMonitors,
   }).flatMap(([field, isIneffective]) => (isIneffective ? field : []));
-  return [...onThisCluster, ...missedImagesOf(turns), ...ineffectiveFieldsIn(spec)];
+  const unmanaged = leftovers.map(
+    ({ kind, live }) =>
+      `the ${kind.kind} ${live.metadata.name} (the SeaweedFS operator left it. Delete it when it is no longer needed)`,
+  );
+  return [...onThisCluster, ...unmanaged, ...missedImagesOf(turns), ...ineffectiveFieldsIn(spec)];
 }
 
 export function supportedCondition({ spec }: Seaweed, ineffective: readonly string[] = []): Verdict {

@@ -8,6 +8,7 @@ import { LOAD, SAVE } from '../render/migration.js';
 import type { ValidSeaweed } from '../spec/schema.js';
 import { hasTemplateHash, isGenerationObserved, needsRestart } from './changes.js';
 import { filerSetIn, filerSetOf, type FilerState, filerStateOf, withFilerDefaults } from './filer.js';
+import { belongsTo, leftoversIn } from './leftovers.js';
 import { childrenDuring, isNeededBy } from './migration-children.js';
 import { isSaved, type Migration, migrationOf } from './migration.js';
 import { componentOf, type LiveChild, type ObservedState, sizeOf } from './observed-state.js';
@@ -35,6 +36,8 @@ export interface DesiredState extends Scaling {
   /** By the name of the workload whose new image is being tried. */
   readonly trials: ReadonlyMap<string, Trial>;
   readonly now: number;
+  /** Workloads that are neither wanted nor deleted. */
+  readonly leftovers: readonly LiveChild[];
   /** Everything that should exist once the masters have a quorum. */
   readonly wanted: readonly Child[];
   /** Whether the components other than the masters may be created or restarted. */
@@ -103,7 +106,21 @@ export function desiredStateOf(validated: ValidSeaweed, observed: ObservedState,
   ];
   const wanted = all.filter(({ kind }) => kind !== ServiceMonitors || observed.related.hasMonitors);
   const lacksMonitors = wanted.length < all.length;
-  return { seaweed, filers, migration, pools, drain, turns, trials, now, wanted, mayStartDependents, lacksMonitors };
+  const leftovers = leftoversIn(observed, wanted);
+  return {
+    seaweed,
+    filers,
+    migration,
+    pools,
+    drain,
+    turns,
+    trials,
+    now,
+    leftovers,
+    wanted,
+    mayStartDependents,
+    lacksMonitors,
+  };
 }
 
 /** Whether an unadopted workload has a pending change, of which the old `observedGeneration` is the only record. */
@@ -167,7 +184,7 @@ function withPodsAsTheyAre(child: Child, live: Live): Child {
 }
 
 export function planOf(desired: DesiredState, observed: ObservedState): Plan {
-  const { wanted, mayStartDependents, migration, turns, now } = desired;
+  const { wanted, mayStartDependents, migration, turns, leftovers, now } = desired;
   // A missing quorum only stops a component from being created. One that exists is still repaired.
   const started = new Set([
     'master',
@@ -194,7 +211,7 @@ export function planOf(desired: DesiredState, observed: ObservedState): Plan {
     .owned()
     .filter(({ kind, live }) => !ids.has(idOf({ kind, name: live.metadata.name })))
     .filter(({ live }) => COMPONENTS.includes(componentOf(live) ?? '') && !live.metadata.deletionTimestamp)
-    .filter((child) => !isNeededBy(migration, child))
+    .filter((child) => !isNeededBy(migration, child) && !belongsTo(leftovers, child.live))
     // Older versions of the SeaweedFS operator mount one whether or not there is a `config`.
     .filter(({ kind, live }) => kind !== ConfigMaps || !observed.isMounted(live));
   for (const { live } of unwanted.filter(({ kind }) => kind === DaemonSets)) {
