@@ -11,7 +11,7 @@ import {
 import type { ClusterWatches } from './cluster-watches.js';
 import { CronJobs, type Seaweed, Seaweeds, ServiceMonitors } from './kinds.js';
 import { eventsAbout, findUnlabelled, inputsOf, observe, outputOf } from './observe.js';
-import { adminProtectedCondition } from './plan/admin.js';
+import { adminProtectedCondition, workerProblems } from './plan/admin.js';
 import {
   balancedCondition,
   drainingCondition,
@@ -128,6 +128,7 @@ function requeueAfterMs({ drain, migration, turns }: DesiredState, shouldRetry: 
 async function problemsWith(desired: DesiredState, observed: ObservedState, api: KubeApi): Promise<string[]> {
   const children = [...planOf(desired, observed).children, ...upcomingChildrenOf(desired, observed.owner)];
   return [
+    ...workerProblems(desired.seaweed, observed.owner),
     ...sharedDiskProblems(desired.wanted, observed),
     ...(await new Writer(api, observed).dryRunTemplates(children)),
   ];

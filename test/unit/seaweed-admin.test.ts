@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { Deployments } from '../../src/seaweed/kinds.js';
 import { labelsOf } from '../../src/seaweed/labels.js';
-import { adminProtectedCondition } from '../../src/seaweed/plan/admin.js';
+import { adminProtectedCondition, workerProblems } from '../../src/seaweed/plan/admin.js';
 import { ineffectiveFieldsOf } from '../../src/seaweed/plan/conditions.js';
 import { ineffectiveFieldsIn } from '../../src/seaweed/spec/ineffective.js';
 import { validateSpec } from '../../src/seaweed/spec/validate.js';
@@ -126,6 +126,17 @@ describe('workers', () => {
     expect(step(running(after))).toEqual([3, []]);
   });
 
+  test.each([
+    ['a new Seaweed', true, undefined],
+    ['a changed spec', true, { observedGeneration: 1 }],
+    ['a spec that was refused', true, { observedGeneration: 2, conditions: [{ reason: 'InvalidSpec' }] }],
+    ['a spec that already runs', false, { observedGeneration: 2, conditions: [{ reason: 'Ready' }] }],
+  ])('are not deployed without an admin, and %s is refused for that: %s', (_, isRefused, status) => {
+    expect(namesOf(rendered({ worker: {} }), 'worker')).toEqual([]);
+    const problems = workerProblems(seaweedOf({ worker: {} }), { metadata: { generation: 2 }, status });
+    expect(problems).toEqual(isRefused ? [expect.stringMatching(/^spec.worker: needs spec.admin/)] : []);
+  });
+
   test('and their admin are counted, and go when the spec drops them', () => {
     const spec = { admin: {}, worker: { replicas: 2 } };
     expect(planned(spec, running(spec)).ready.counts).toMatchObject({
@@ -167,7 +178,6 @@ describe('a spec', () => {
   const read = (changes) => validateSpec({ name: 's', namespace: 'ns' }, specWith(changes));
 
   test.each([
-    [/^spec.worker: needs spec.admin/, { worker: {} }],
     [/^spec.worker.replicas: /, { admin: {}, worker: { replicas: 'two' } }],
     [/^spec.admin.metricsPort: /, { admin: { metricsPort: 33_646 } }],
     [/^spec.admin.credentialsSecret: /, { admin: { credentialsSecret: { name: '' } } }],
@@ -200,6 +210,7 @@ describe('a spec', () => {
     ['spec.filer.iam', { filer: { ...filer, iam: false } }],
     ['spec.worker.persistence.storageClassName', withWorker({ persistence: { enabled: true, storageClassName: 'c' } })],
     ['spec.worker.livenessProbe', withWorker({ livenessProbe: { periodSeconds: 5 } })],
+    ['spec.worker', { worker: {} }],
     ['spec.sftp', { filer, sftp: {} }],
     ['spec.sftp.ingress', { filer, sftp: { ...sftp, ingress: { enabled: true } } }],
   ])('has %s named when the rest leaves it without effect', (field, changes) => {

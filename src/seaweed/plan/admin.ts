@@ -1,5 +1,5 @@
 import type { Verdict } from '../../index.js';
-import { StatefulSets } from '../kinds.js';
+import { type Seaweed, StatefulSets } from '../kinds.js';
 import { credentialsInput } from '../spec/admin-login.js';
 import { extraFlagOf } from '../spec/extra-args.js';
 import type { Admin, ValidSeaweed } from '../spec/schema.js';
@@ -49,4 +49,13 @@ export function adminProtectedCondition(seaweed: ValidSeaweed, observed: Observe
     return [unprotected('CredentialsNotApplied', message)];
   }
   return [{ type, status: 'True', reason: 'LoginRequired', message: 'The admin asks for a password' }];
+}
+
+/** Workers without an admin are refused when a spec is written. A Seaweed that already runs so is still repaired. */
+export function workerProblems({ spec }: ValidSeaweed, { metadata, status }: Seaweed): string[] {
+  const wasRefused = status?.conditions?.some(({ reason }) => reason === 'InvalidSpec');
+  const wasAccepted = status?.observedGeneration === metadata.generation && !wasRefused;
+  return spec.worker && !spec.admin && !wasAccepted
+    ? ['spec.worker: needs spec.admin, which gives the workers their jobs']
+    : [];
 }

@@ -16,7 +16,7 @@ export function childrenOf(seaweed: ValidSeaweed, pools: readonly SizedPool[]): 
     ...pools.flatMap((pool) => poolChildren(seaweed, pool)),
     ...(filer ? filerChildren(seaweed, filer) : []),
     ...(admin ? adminChildren(seaweed, admin) : []),
-    ...(worker ? workerChildren(seaweed, worker) : []),
+    ...(admin && worker ? workerChildren(seaweed, worker) : []),
     ...(s3 ? gatewayChildren(seaweed, s3) : []),
     ...(sftp && missingForSftp(seaweed.spec).length === 0 ? sftpChildren(seaweed, sftp) : []),
     ...sharedIngressOf(seaweed, pools.flatMap(serversOf)),

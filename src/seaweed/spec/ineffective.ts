@@ -81,6 +81,7 @@ function* componentFindings(spec: Spec): Iterable<Finding> {
   for (const [name, settings] of Object.entries({ master, filer, s3, sftp, admin, worker })) {
     yield [{ [`${name}.requests.storage`]: settings?.requests?.storage }, 'it sizes only the disks of volume servers'];
   }
+  if (!admin) yield [{ worker }, 'it needs spec.admin'];
   if (worker && !worker.metricsPort) {
     const { readinessProbe, livenessProbe } = worker;
     yield [under('worker', { readinessProbe, livenessProbe }), 'a worker has probes only with metricsPort'];

@@ -50,7 +50,6 @@ function* componentProblems(spec: Spec): Iterable<string> {
   else if (master.replicas % 2 === 0) yield 'spec.master.replicas: must be odd, or weed does not start';
   if (!spec.volume && !hasGroups(spec)) yield 'spec.volume: is required';
   if (s3 && !filer) yield 'spec.s3: needs spec.filer';
-  if (spec.worker && !spec.admin) yield 'spec.worker: needs spec.admin, which gives the workers their jobs';
   if (s3 && hasEmbeddedS3(filer)) yield 'spec.s3: excludes an enabled spec.filer.s3';
   if (master?.persistence?.enabled && master.persistence.existingClaim && master.replicas > 1) {
     yield 'spec.master.persistence.existingClaim: masters cannot share a claim, so spec.master.replicas must be 1';
@@ -60,8 +59,9 @@ function* componentProblems(spec: Spec): Iterable<string> {
       yield `spec.${name}.config: excludes spec.${name}.configSecret`;
     }
   }
-  if (spec.admin?.credentialsSecret && !spec.admin.credentialsSecret.name)
-    {yield 'spec.admin.credentialsSecret: needs a name';}
+  if (spec.admin?.credentialsSecret && !spec.admin.credentialsSecret.name) {
+    yield 'spec.admin.credentialsSecret: needs a name';
+  }
   // Starting without the identities would open the gateway to everyone.
   const identities = { s3: s3?.configSecret, 'filer.s3': hasEmbeddedS3(filer) ? filer?.s3?.configSecret : undefined };
   for (const [name, secret] of Object.entries(identities)) {
