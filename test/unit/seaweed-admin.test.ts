@@ -58,6 +58,8 @@ describe('the admin', () => {
     ['ExposedWithoutCredentials', { ingress: { enabled: true } }],
     ['ExposedWithoutCredentials', { service: { type: 'LoadBalancer' } }],
     ['ExposedWithoutCredentials', { hostNetwork: true }],
+    ['NoCredentials', { env: [{ name: 'WEED_ADMIN_PASSWORD', value: '' }] }],
+    ['LoginRequired', { extraArgs: ['-adminPassword=x'] }],
     ['LoginRequired', { credentialsSecret, ingress: { enabled: true } }],
     ['LoginRequired', { env: [{ name: 'WEED_ADMIN_PASSWORD', valueFrom: {} }] }],
   ])('has the reason %s with %j', (reason, admin) => {
@@ -75,10 +77,13 @@ describe('the admin', () => {
     expect(adminProtectedCondition({ ...seaweedOf(spec), inputs }, running(spec))).toMatchObject([{ reason }]);
   });
 
-  test('is not called protected while it runs without the Secret that the spec names', () => {
-    const conditions = adminProtectedCondition(seaweedOf({ admin: { credentialsSecret } }), running({ admin: {} }));
-    expect(conditions).toMatchObject([{ status: 'False', reason: 'CredentialsNotApplied' }]);
-  });
+  test.each([{ credentialsSecret }, { extraArgs: ['-adminPassword=x'] }])(
+    'is not called protected while it runs without %j',
+    (admin) => {
+      const conditions = adminProtectedCondition(seaweedOf({ admin }), running({ admin: {} }));
+      expect(conditions).toMatchObject([{ status: 'False', reason: 'CredentialsNotApplied' }]);
+    },
+  );
 });
 
 describe('workers', () => {

@@ -1,5 +1,5 @@
 import type { Verdict } from '../../index.js';
-import { type Seaweed, StatefulSets } from '../kinds.js';
+import { type Live, type Seaweed, StatefulSets } from '../kinds.js';
 import { credentialsInput } from '../spec/admin-login.js';
 import { extraFlagOf } from '../spec/extra-args.js';
 import type { Admin, ValidSeaweed } from '../spec/schema.js';
@@ -10,8 +10,16 @@ const RISK = 'can read and delete every file, and make S3 keys';
 
 const unprotected = (reason: string, message: string): Verdict => ({ type, status: 'False', reason, message });
 
-const hasOwnPassword = (admin: Admin): boolean =>
-  Boolean(extraFlagOf(admin, 'adminPassword')) || (admin.env ?? []).some(({ name }) => name === 'WEED_ADMIN_PASSWORD');
+/** A variable without a `value` may have a `valueFrom`. With an empty password, weed asks for no login. */
+const hasOwnPassword = (settings: Pick<Admin, 'extraArgs' | 'env'>): boolean =>
+  Boolean(extraFlagOf(settings, 'adminPassword')) ||
+  (settings.env ?? []).some(({ name, value }) => name === 'WEED_ADMIN_PASSWORD' && value !== '');
+
+function usesPassword(live: Live, secret: string | undefined): boolean {
+  if (secret) return volumesOf(live).some((volume) => volume.secret?.secretName === secret);
+  const { command, env } = live.spec?.template?.spec.containers?.[0] ?? {};
+  return hasOwnPassword({ extraArgs: command, env });
+}
 
 /** The field that makes the admin reachable from outside the cluster, if one does. */
 function exposureOf({ spec }: ValidSeaweed, admin: Admin): string | undefined {
@@ -44,8 +52,8 @@ export function adminProtectedCondition(seaweed: ValidSeaweed, observed: Observe
   }
   const name = `${seaweed.name}-admin`;
   const live = observed.get({ kind: StatefulSets, name });
-  if (secret && live && !volumesOf(live).some((volume) => volume.secret?.secretName === secret)) {
-    const message = `The StatefulSet ${name} does not use the Secret ${secret} yet. Unless an upgrade is under way, delete that StatefulSet, and Troupe creates it from the spec`;
+  if (live && !usesPassword(live, secret)) {
+    const message = `The StatefulSet ${name} does not use ${secret ? `the Secret ${secret}` : 'the password'} yet. Unless an upgrade is under way, delete that StatefulSet, and Troupe creates it from the spec`;
     return [unprotected('CredentialsNotApplied', message)];
   }
   return [{ type, status: 'True', reason: 'LoginRequired', message: 'The admin asks for a password' }];
