@@ -57,15 +57,18 @@ export async function inputsOf(
   observed: ObservedState,
 ): Promise<Inputs> {
   const secrets = new Map<string, Record<string, string>>();
+  const uids = new Map<string, string>();
   const forbidden: string[] = [];
   for (const name of secretsReadBy(spec)) {
     const read = await api.get(Secrets, { name, namespace }).then((secret) => ({ secret }), ignoring(403));
     if (!read) forbidden.push(name);
-    else if (read.secret) secrets.set(name, read.secret.data ?? {});
+    if (!read?.secret) continue;
+    secrets.set(name, read.secret.data ?? {});
+    uids.set(name, read.secret.metadata.uid);
   }
   const configOf = (component: string): string | undefined =>
     observed.get({ kind: ConfigMaps, name: `${seaweed}-${component}` })?.data?.[`${component}.toml`];
-  return { secrets, forbidden, configs: { master: configOf('master'), filer: configOf('filer') } };
+  return { secrets, uids, forbidden, configs: { master: configOf('master'), filer: configOf('filer') } };
 }
 
 /** Events only add detail, so Troupe does without them if it may not list them. */

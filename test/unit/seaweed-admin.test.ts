@@ -3,6 +3,7 @@ import { Deployments } from '../../src/seaweed/kinds.js';
 import { labelsOf } from '../../src/seaweed/labels.js';
 import { adminProtectedCondition, workerProblems } from '../../src/seaweed/plan/admin.js';
 import { ineffectiveFieldsOf } from '../../src/seaweed/plan/conditions.js';
+import { credentialsInput } from '../../src/seaweed/spec/admin-login.js';
 import { ineffectiveFieldsIn } from '../../src/seaweed/spec/ineffective.js';
 import { validateSpec } from '../../src/seaweed/spec/validate.js';
 import { planned, running } from '../support/seaweed-plan.js';
@@ -75,6 +76,16 @@ describe('the admin', () => {
     const spec = { admin: { credentialsSecret } };
     const inputs = { secrets: new Map(data && [['login', data]]), forbidden: [], configs: {} };
     expect(adminProtectedCondition({ ...seaweedOf(spec), inputs }, running(spec))).toMatchObject([{ reason }]);
+  });
+
+  test('has a digest of its password that cannot be worked out from the password alone', () => {
+    const digestWith = (password, uid) => {
+      const secrets = new Map([['login', { adminPassword: btoa(password) }]]);
+      return credentialsInput({ inputs: { secrets, uids: new Map([['login', uid]]), forbidden: [] } }, 'login').digest;
+    };
+    expect(new Set([digestWith('x', 'a'), digestWith('x', 'a'), digestWith('x', 'b'), digestWith('y', 'a')]).size).toBe(
+      3,
+    );
   });
 
   test.each([{ credentialsSecret }, { extraArgs: ['-adminPassword=x'] }])(

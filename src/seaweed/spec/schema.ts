@@ -244,6 +244,8 @@ export type Persistence = z.infer<typeof persistence>;
 export interface Inputs {
   /** The data of the Secrets that exist, by name. */
   readonly secrets: ReadonlyMap<string, Readonly<Record<string, string>>>;
+  /** Their UIDs, by name. */
+  readonly uids?: ReadonlyMap<string, string>;
   /** The names of the Secrets that Troupe may not read. */
   readonly forbidden: readonly string[];
   /** The text that is in the ConfigMaps of `config` now, by component. */
