@@ -424,6 +424,13 @@ test.each(['StatefulSet s-master', 'StatefulSet s-volume', 'StatefulSet s-filer'
   },
 );
 
+test('clients reach only the ready ones among several filers, which still find each other before they are ready', () => {
+  const children = rendered({ filer: { replicas: 2 } });
+  const [clients, peers] = ['s-filer', 's-filer-peer'].map((name) => children[`Service ${name}`]);
+  expect([clients.fields.publishNotReadyAddresses, clients.annotations]).toEqual([undefined, undefined]);
+  expect(peers.fields.publishNotReadyAddresses).toBe(true);
+});
+
 describe('an upgrade of Troupe', () => {
   const secret = { name: 'store', key: 'file' };
   const SPECS = {

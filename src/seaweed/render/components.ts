@@ -107,7 +107,8 @@ function statefulChildren(
   const claims = persistence?.enabled && !claimName ? [claimOf(name, persistence)] : [];
   return [
     peerServiceOf(server),
-    serviceOf(name, server),
+    // While one of several filers restarts, the others take its clients.
+    serviceOf(name, server, { includesUnready: component !== 'filer' || replicas === 1 }),
     // An empty filer.toml would keep the filer from using its built-in store.
     ...(config?.trim() ? [{ kind: ConfigMaps, name, labels, fields: { [`${component}.toml`]: config } }] : []),
     statefulSetOf(seaweed, server, replicas, claims),

@@ -12,11 +12,19 @@ interface Backend {
   readonly port: number;
 }
 
-export function serviceOf(name: string, server: Server, selector: Labels = server.labels): Child {
+interface Endpoints {
+  readonly selector?: Labels;
+  /** True by default except for a gateway, because servers have to find each other before any of them can be ready. */
+  readonly includesUnready?: boolean;
+}
+
+export function serviceOf(
+  name: string,
+  server: Server,
+  { selector = server.labels, includesUnready = !isGateway(server) }: Endpoints = {},
+): Child {
   const { service } = server.settings;
-  // Servers have to find each other before any of them can be ready.
-  const isPeer = !isGateway(server);
-  const keepsAnnotation = isPeer && (!service || server.component === 'admin');
+  const keepsAnnotation = includesUnready && (!service || server.component === 'admin');
   const targetOf = (port: number): number => (port === server.ports.metrics && server.scrapedAt?.port) || port;
   return {
     kind: Services,
@@ -27,7 +35,7 @@ export function serviceOf(name: string, server: Server, selector: Labels = serve
       type: service?.type || 'ClusterIP',
       selector,
       ports: portsOf(server).map(({ name, port }) => ({ name, protocol: 'TCP', port, targetPort: targetOf(port) })),
-      publishNotReadyAddresses: isPeer || undefined,
+      publishNotReadyAddresses: includesUnready || undefined,
     },
     extras: { clusterIP: service?.clusterIP || undefined, loadBalancerIP: service?.loadBalancerIP || undefined },
   };

@@ -91,7 +91,7 @@ export function poolChildren(seaweed: ValidSeaweed, pool: SizedPool): Child[] {
   const shared = pool.group === undefined ? server.labels : {};
   return [
     peerServiceOf(server),
-    ...serversOf(pool).map((pod) => serviceOf(pod, server, { ...shared, [POD_NAME]: pod })),
+    ...serversOf(pool).map((pod) => serviceOf(pod, server, { selector: { ...shared, [POD_NAME]: pod } })),
     workloadOf(seaweed, pool, server),
     ...monitorsOf(server),
   ];
