@@ -37,6 +37,7 @@ import {
   upcomingChildrenOf,
 } from './plan/plan.js';
 import { notReady, readinessOf } from './plan/readiness.js';
+import { rejoinWaitOf } from './plan/rejoin.js';
 import { claimResizingOf, sharedDiskProblems } from './plan/storage.js';
 import { isUpgrading } from './plan/workload.js';
 import { SECURED } from './security/condition.js';
@@ -114,14 +115,15 @@ async function jobConditions(
   return conditions;
 }
 
-function requeueAfterMs({ drain, migration, turns }: DesiredState, shouldRetry: boolean): number {
+function requeueAfterMs({ drain, migration, turns, now }: DesiredState, shouldRetry: boolean): number {
   const attempts = [drain, migration.progress];
   const waits = [
+    rejoinWaitOf(turns, now) || RESYNC_MS,
     ...(shouldRetry ? [RETRY_MS] : []),
     ...(migration.is === 'stopping' || migration.next || isUpgrading(turns) ? [POLL_MS] : []),
     ...attempts.flatMap((attempt) => (attempt?.is === 'failed' ? attempt.retryInMs : [])),
   ];
-  return Math.min(RESYNC_MS, ...waits);
+  return Math.min(...waits);
 }
 
 /** The faults of a spec that show only against the live objects, or in a dry run. */

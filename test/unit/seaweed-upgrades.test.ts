@@ -184,6 +184,21 @@ describe('an upgrade', () => {
   });
 });
 
+test.each([
+  [5000, 60_000, 'False'],
+  [21_000, 60_000, 'True'],
+  [5000, 1000, 'True'],
+  [-3_600_000, 60_000, 'True'],
+])(
+  'with masters ready for %i ms and volume servers for %i ms, which must have joined them, Ready is %s',
+  (mastersMs, volumesMs, status) => {
+    const observed = running(BASE);
+    setPods(observed, 's-master', Array(3).fill('new ready'), { ageMs: mastersMs });
+    setPods(observed, 's-volume', Array(3).fill('new ready'), { ageMs: volumesMs });
+    expect(reconcile(BASE, observed).ready.status).toBe(status);
+  },
+);
+
 describe('an upgrade that has stopped', () => {
   const probeFailed = { reason: 'Unhealthy', message: 'Readiness probe failed: statuscode: 503' };
   const events = [{ ...probeFailed, type: 'Warning', involvedObject: { fieldPath: 'spec.containers{master}' } }];

@@ -6,6 +6,7 @@ import { isDaemonSet } from '../spec/pools.js';
 import { diagnosisOf } from './diagnosis.js';
 import type { ObservedState } from './observed-state.js';
 import { type DesiredState, quorumOf } from './plan.js';
+import { rejoinWaitOf } from './rejoin.js';
 import { countsOf, isObserved, isUnfinished } from './workload.js';
 
 const SERVING = ['master', 'volume', 'filer', 's3', 'sftp', 'admin', 'worker'] as const;
@@ -65,9 +66,10 @@ export function readinessOf(
     return own.length > 0 ? `${component} ${sum('ready')}/${sum('wanted')}${isRolling ? ' (updating)' : ''}` : [];
   });
   const summary = `Pods ready: ${parts.join(', ')}`;
-  const { seaweed, mayStartDependents, drain, migration, turns } = desired;
+  const { seaweed, mayStartDependents, drain, migration, turns, now } = desired;
   const isMigrating = migration.is !== 'none' && migration.is !== 'kept';
-  const isBusy = drain !== undefined || isMigrating || turns.some(isUnfinished);
+  const isRejoining = rejoinWaitOf(turns, now) > 0;
+  const isBusy = drain !== undefined || isMigrating || isRejoining || turns.some(isUnfinished);
   if (!isBusy && workloads.every(({ wanted, ready, isCurrent }) => ready === wanted && isCurrent)) {
     return { counts, condition: { type: 'Ready', status: 'True', reason: 'Ready', message: summary } };
   }
@@ -76,6 +78,7 @@ export function readinessOf(
   const causes = [
     ...sentences,
     !mayStartDependents && `The rest waits for a quorum of ${quorumOf(seaweed)} masters`,
+    isRejoining && 'A master has just started, and the volume servers may have yet to join the leader',
     drain && `${drain.server} is leaving`,
     isMigrating && 'Filer metadata is being migrated',
     pendingClaimMessage(filerClaim),

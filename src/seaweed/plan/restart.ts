@@ -12,8 +12,9 @@ import {
   isServing,
   isUnfinished,
   manualStrategyOf,
+  readinessChangedAt,
+  type Workload,
 } from './workload.js';
-import type { Workload } from './workload.js';
 
 // How the pods of the workload whose turn it is are replaced. A StatefulSet's controller does that from the highest
 // ordinal down. Depending on its version, it either goes on although a lower pod is down, or never replaces a broken one.
@@ -81,8 +82,8 @@ export function withRestartPhase(child: Child, workload: Workload, live: Live, i
 }
 
 function isLongUnready(pod: Pod, now: number): boolean {
-  const since = pod.status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
-  return !isPodReady(pod) && now - Date.parse(since ?? pod.metadata.creationTimestamp ?? '') > UNREADY_MS;
+  const since = readinessChangedAt(pod) ?? Date.parse(pod.metadata.creationTimestamp ?? '');
+  return !isPodReady(pod) && now - since > UNREADY_MS;
 }
 
 /** The old pods that will not come up by themselves. None is returned once the new template fails too. */

@@ -29,6 +29,11 @@ export const isComponent = ({ child }: Workload, ...components: string[]): boole
 export const isServing = (pod: Pod): boolean => isPodReady(pod) && !pod.metadata.deletionTimestamp;
 export const mainImageOf = (spec: Pod['spec'] | undefined): string | undefined => spec?.containers?.[0]?.image;
 
+export function readinessChangedAt({ status }: Pod): number | undefined {
+  const time = status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
+  return time ? Date.parse(time) : undefined;
+}
+
 export const isObserved = ({ metadata, status }: Live): boolean =>
   !metadata.deletionTimestamp && status?.observedGeneration === metadata.generation;
 
