@@ -7,74 +7,7 @@ import path from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { freePort, Processes } from '../../src/cli/dev/processes.js';
 import { locateTool } from '../../src/cli/dev/programs.js';
-import { labelsOf } from '../../src/seaweed/labels.js';
-import { useFleet } from '../support/fleet.js';
-import * as o from '../support/objects.js';
-import { expanded, rendered, scriptOf, specWith } from '../support/seaweed.js';
-
-const fleet = useFleet({ members: 0 });
-
-describe.concurrent('on an API server', () => {
-  const seaweed = (name, changes) =>
-    o.manifest('seaweed.seaweedfs.com/v1', 'Seaweed', `default/${name}`, { spec: specWith(changes) });
-  const set = (name, fields) => o.manifest('apps/v1', 'StatefulSet', `default/${name}`, fields);
-  const deployment = (name, fields) => o.manifest('apps/v1', 'Deployment', `default/${name}`, fields);
-
-  async function bringUp(object) {
-    const { hub } = fleet;
-    const { name } = object.metadata;
-    await hub.put(object);
-    for (const component of ['master', 'volume', 'admin']) await hub.markReady(set(`${name}-${component}`));
-    await hub.markReady(deployment(`${name}-worker`));
-    await hub.expectCondition(object, 'Ready');
-    return object;
-  }
-
-  test('an admin and workers come up, keep fields that Troupe does not know, and warn that no login is needed', async () => {
-    const { hub } = fleet;
-    const admin = { ingress: { enabled: true, later: 1 } };
-    const persistence = { enabled: true, existingClaim: 'scratch' };
-    const object = await bringUp(seaweed('new', { admin, worker: { replicas: 2, persistence } }));
-    expect(await hub.get(object)).toMatchObject({
-      spec: { admin },
-      status: { admin: { replicas: 1, readyReplicas: 1 }, worker: { replicas: 2, readyReplicas: 2 } },
-    });
-    await hub.expectCondition(object, 'Supported', { status: 'False', message: /spec\.admin\.ingress\.later$/ });
-    await hub.expectEvent(object, /spec\.admin\.ingress exposes it/);
-
-    await hub.patch(object, { spec: { worker: { persistence: null } } });
-    await hub.expect(deployment('new-worker'), 'rolls again', ({ spec }) => spec.strategy.type === 'RollingUpdate');
-    await hub.patch(object, { spec: { admin: null, worker: null } });
-    await hub.expectGone(set('new-admin'));
-    await hub.expectGone(deployment('new-worker'));
-    await hub.expect(object, 'counts neither', ({ status }) => !status.admin && !status.worker);
-  });
-
-  test("the SeaweedFS operator's admin and workers are adopted as they are, and reported until they match the spec", async () => {
-    const { hub } = fleet;
-    const theirs = (make, component) => {
-      const labels = labelsOf('old', component);
-      const containers = [{ name: component, image: 'chrislusf/seaweedfs:4.17', command: ['weed', component] }];
-      const template = { metadata: { labels }, spec: { containers } };
-      return make(`old-${component}`, { spec: { replicas: 1, selector: { matchLabels: labels }, template } });
-    };
-    const workloads = [theirs(set, 'admin'), theirs(deployment, 'worker')];
-    const login = o.manifest('v1', 'Secret', 'default/login', { stringData: { adminPassword: 'x' } });
-    await hub.put(login, ...workloads);
-    const object = await bringUp(seaweed('old', { admin: { credentialsSecret: { name: 'login' } }, worker: {} }));
-    for (const workload of workloads) {
-      expect((await hub.get(workload)).metadata).toMatchObject({ generation: 1, ownerReferences: [{ name: 'old' }] });
-    }
-    await hub.expectCondition(object, 'AdminProtected', { status: 'False', reason: 'CredentialsNotApplied' });
-    await hub.expectCondition(object, 'Supported', {
-      message: /image of StatefulSet old-admin .* Deployment old-worker/,
-    });
-
-    for (const workload of workloads) await hub.delete(workload);
-    await hub.expectCondition(object, 'AdminProtected');
-    await hub.expectCondition(object, 'Supported');
-  });
-});
+import { expanded, rendered, scriptOf } from '../support/seaweed.js';
 
 describe.concurrent('on the real SeaweedFS', () => {
   const folder = mkdtempSync(path.join(tmpdir(), 'troupe-admin-'));

@@ -1,21 +1,25 @@
 import { describe, expect, test } from 'vitest';
+import { labelsOf } from '../../src/seaweed/labels.js';
 import { condition, useFleet } from '../support/fleet.js';
 import * as o from '../support/objects.js';
 import { specWith } from '../support/seaweed.js';
 
-const fleet = useFleet();
+const fleet = useFleet({ members: 0 });
 
 const inDefault = (apiVersion, kind) => (name, fields) => o.manifest(apiVersion, kind, `default/${name}`, fields);
-const workload = (name) => inDefault('apps/v1', name.endsWith('-s3') ? 'Deployment' : 'StatefulSet')(name);
+const seaweed = inDefault('seaweed.seaweedfs.com/v1', 'Seaweed');
+const workload = (name, fields) =>
+  inDefault('apps/v1', /-(s3|worker)$/.test(name) ? 'Deployment' : 'StatefulSet')(name, fields);
 const pod = inDefault('v1', 'Pod');
 const imageOf = (live) => live.spec.template.spec.containers[0].image;
 const COMPONENTS = ['master', 'volume', 'filer', 's3'];
+const WITH_ADMIN = ['master', 'volume', 'admin', 'worker'];
 
-async function bringUp(name, changes) {
-  const spec = specWith({ filer: { replicas: 1 }, s3: {}, ...changes });
-  const object = inDefault('seaweed.seaweedfs.com/v1', 'Seaweed')(name, { spec });
+async function bringUp(name, changes, components = COMPONENTS) {
+  const gateway = components.includes('s3') && { filer: { replicas: 1 }, s3: {} };
+  const object = seaweed(name, { spec: specWith({ ...gateway, ...changes }) });
   await fleet.hub.put(object);
-  for (const component of COMPONENTS) await fleet.hub.markReady(workload(`${name}-${component}`));
+  for (const component of components) await fleet.hub.markReady(workload(`${name}-${component}`));
   await fleet.hub.expectCondition(object, 'Ready');
   return object;
 }
@@ -95,5 +99,59 @@ describe.concurrent('a Seaweed', () => {
     await fleet.hub.patch(object, { spec: { version: '5', s3: { tolerations: [{ operator: 'Maybe' }] } } });
     await fleet.hub.expect(object, 'is refused', (live) => condition(live, 'Ready').reason === 'InvalidSpec');
     expect(await changedIn('checked')).toEqual([]);
+  });
+
+  test('runs an admin and workers, keeps their unknown fields, and warns that no login is needed', async () => {
+    const { hub } = fleet;
+    const admin = { ingress: { enabled: true, later: 1 } };
+    const persistence = { enabled: true, existingClaim: 'scratch' };
+    const object = await bringUp('new', { admin, worker: { replicas: 2, persistence } }, WITH_ADMIN);
+    expect(await hub.get(object)).toMatchObject({
+      spec: { admin },
+      status: { admin: { replicas: 1, readyReplicas: 1 }, worker: { replicas: 2, readyReplicas: 2 } },
+    });
+    await hub.expectCondition(object, 'Supported', { status: 'False', message: /spec\.admin\.ingress\.later$/ });
+    await hub.expectEvent(object, /spec\.admin\.ingress exposes it/);
+
+    await hub.patch(object, { spec: { worker: { persistence: null } } });
+    await hub.expect(workload('new-worker'), 'rolls again', ({ spec }) => spec.strategy.type === 'RollingUpdate');
+    await hub.patch(object, { spec: { admin: null, worker: null } });
+    await hub.expectGone(workload('new-admin'));
+    await hub.expectGone(workload('new-worker'));
+    await hub.expect(object, 'counts neither', ({ status }) => !status.admin && !status.worker);
+  });
+
+  test("adopts the SeaweedFS operator's admin and workers as they are, and reports them until they match the spec", async () => {
+    const { hub } = fleet;
+    const theirs = (component) => {
+      const labels = labelsOf('old', component);
+      const containers = [{ name: component, image: 'chrislusf/seaweedfs:4.17', command: ['weed', component] }];
+      const template = { metadata: { labels }, spec: { containers } };
+      return workload(`old-${component}`, { spec: { replicas: 1, selector: { matchLabels: labels }, template } });
+    };
+    const workloads = ['admin', 'worker'].map(theirs);
+    const login = o.manifest('v1', 'Secret', 'default/login', { stringData: { adminPassword: 'x' } });
+    await hub.put(login, ...workloads);
+    const object = await bringUp('old', { admin: { credentialsSecret: { name: 'login' } }, worker: {} }, WITH_ADMIN);
+    for (const each of workloads) {
+      expect((await hub.get(each)).metadata).toMatchObject({ generation: 1, ownerReferences: [{ name: 'old' }] });
+    }
+    await hub.expectCondition(object, 'AdminProtected', { status: 'False', reason: 'CredentialsNotApplied' });
+    await hub.expectCondition(object, 'Supported', {
+      message: /image of StatefulSet old-admin .* Deployment old-worker/,
+    });
+
+    for (const each of workloads) await hub.delete(each);
+    await hub.expectCondition(object, 'AdminProtected');
+    await hub.expectCondition(object, 'Supported');
+  });
+
+  test('is refused with workers and no admin', async () => {
+    const object = seaweed('idle', { spec: specWith({ worker: {} }) });
+    await fleet.hub.put(object);
+    await fleet.hub.expectCondition(object, 'Ready', {
+      reason: 'InvalidSpec',
+      message: /^spec.worker: needs spec.admin/,
+    });
   });
 });
