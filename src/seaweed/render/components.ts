@@ -68,8 +68,9 @@ function configMounts(
   { config, configSecret }: Stateful,
 ): Mount[] {
   const mount = { name: `${component}-config`, mountPath: '/etc/seaweedfs', readOnly: true };
-  if (config?.trim())
+  if (config?.trim()) {
     return [{ ...mount, source: { configMap: { name } }, reads: configInput(seaweed, component, config) }];
+  }
   if (!configSecret?.name || !configSecret.key) return [];
   const items = [{ key: configSecret.key, path: `${component}.toml` }];
   const source = { secret: { secretName: configSecret.name, items, optional: configSecret.optional } };
