@@ -49,7 +49,8 @@ describe.concurrent('on the real SeaweedFS', () => {
     const [, token] = /name="csrf_token" value="([^"]+)"/.exec(await form.text());
     const body = new URLSearchParams({ username, password, csrf_token: token });
     const cookie = cookieOf(await request('/login', { method: 'POST', body, headers: { cookie: cookieOf(form) } }));
-    return (route, method) => request(`/api/plugin/${route}`, { method, headers: { cookie } });
+    return (route, method, json) =>
+      request(`/api/plugin/${route}`, { method, headers: { cookie }, body: JSON.stringify(json) });
   }
 
   let admin;
@@ -98,12 +99,15 @@ describe.concurrent('on the real SeaweedFS', () => {
   test('a worker becomes ready, and runs the jobs that the admin gives it', async () => {
     const metricsPort = await freePort();
     const settings = { metricsPort, maxDetect: 1, maxExecute: 2, persistence: { enabled: true, existingClaim: 'c' } };
-    const script = scriptOf(rendered({ admin: {}, worker: settings })['Deployment s-worker']);
-    const worker = start('worker', `${script} -metricsIp=127.0.0.1`);
+    const command = scriptOf(rendered({ admin: {}, worker: settings })['Deployment s-worker']);
+    const worker = start('worker', `${command} -metricsIp=127.0.0.1`);
     await worker.until('is ready', async () => (await fetch(`http://127.0.0.1:${metricsPort}/ready`)).ok);
     const topology = async () => (await fetch(`http://127.0.0.1:${at.master.http}/dir/status`)).text();
     await worker.until('has a server to work on', async () => (await topology()).includes(`:${at.volume.http}`));
     const api = await logIn('admin', PASSWORD);
+    // weed's default script sleeps for 15 s.
+    const script = { string_value: 'volume.deleteEmpty -quietFor=24h -apply' };
+    await api('job-types/admin_script/config', 'PUT', { admin_config_values: { script } });
     await api('job-types/admin_script/run', 'POST');
     expect(await (await api('jobs')).json()).toContainEqual(
       expect.objectContaining({ job_type: 'admin_script', worker_id: 'worker', state: 'job_state_succeeded' }),
