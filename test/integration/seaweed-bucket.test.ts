@@ -51,10 +51,12 @@ const rulesFor = async (prefix) =>
     each.locationPrefix.startsWith(prefix),
   );
 
-async function filer(use) {
+async function withClient(use) {
   const client = await connect(fleet.hub.api, weed.ref);
-  return use(client.filer).finally(() => client.close());
+  return use(client).finally(() => client.close());
 }
+
+const collections = async () => (await withClient(({ volumes }) => volumes())).map(({ collection }) => collection);
 
 beforeAll(async () => {
   const identities = [{ name: 'admin', credentials: [ADMIN], actions: ['Admin'] }];
@@ -65,7 +67,7 @@ beforeAll(async () => {
   });
   weed = await Weed.start(fleet.hub, o.manifest(API, 'Seaweed', 'default/store', { spec }));
   const content = JSON.stringify({ locations: OTHERS_RULES });
-  await filer((each) => each.create('/etc/seaweedfs', 'filer.conf', { isDirectory: false, content }));
+  await withClient(({ filer }) => filer.create('/etc/seaweedfs', 'filer.conf', { isDirectory: false, content }));
 });
 
 describe.concurrent('a Bucket', () => {
@@ -77,7 +79,7 @@ describe.concurrent('a Bucket', () => {
     expect(await read('kept')).toBe('data');
     await remove(bucket('kept'));
     expect(await statusOf('HeadBucket', { Bucket: 'kept' })).toBe(404);
-    await until('its collection is gone', async () => !(await filer((each) => each.collections())).includes('kept'));
+    await until('its collection is gone', async () => !(await collections()).includes('kept'));
   });
 
   test("takes a client's bucket only by adoption, and never another Bucket's", async () => {
@@ -159,7 +161,7 @@ describe.concurrent('a Bucket', () => {
     await remove(bucket(name));
     await fleet.hub.expectEvent(bucket(name), /CollectionKept/);
     expect(await statusOf('HeadObject', { Bucket: name, Key: 'dir/file' })).toBe(404);
-    expect(await filer((each) => each.collections())).toContain(name);
+    expect(await collections()).toContain(name);
     expect(await (await inFiler(path)).text()).toHaveLength(5000);
   });
 

@@ -106,7 +106,6 @@ describe.concurrent('a filer', () => {
       expect(await (await s3.send(new GetObjectCommand(object))).Body.transformToString()).toBe(Body);
       const { content, size, volumeIds } = await filer.lookUp(`${bucketsFolder}/photos`, 'a');
       expect({ content, size }).toEqual({ content: undefined, size: Body.length });
-      expect(await filer.collections()).toContain('photos');
       const holding = await until('the master knows', async () =>
         (await volumes()).find((it) => it.id === volumeIds[0] && it.fileCount > 0),
       );
@@ -120,7 +119,7 @@ describe.concurrent('a filer', () => {
         ),
       );
       await filer.deleteCollection('photos');
-      expect(await filer.collections()).not.toContain('photos');
+      expect((await volumes()).map(({ collection }) => collection)).not.toContain('photos');
     }));
 
   test('is sent nothing once the lock is lost, and the caller gets the error of the gate', async () => {

@@ -152,7 +152,6 @@ export interface FilerService {
    * is refused. weed deletes the collection that is named after a bucket together with the bucket.
    */
   remove(directory: string, name: string, options: { readonly recursive: boolean }): Promise<void>;
-  collections(): Promise<string[]>;
   /** Deletes every volume of the collection. */
   deleteCollection(name: string): Promise<void>;
 }

@@ -7,8 +7,6 @@ import { bool, Empty, message, method, repeated, string, uint32 } from './protob
 
 /** For calls that go through everything in a directory. */
 const LONG_CALL_MS = 120_000;
-/** For a question that the filer passes on. While no master leads, it would wait for ever. */
-const MASTER_CALL_MS = 10_000;
 const LARGEST_PAGE = 10_000;
 const ENTRY_ALREADY_EXISTS = 5;
 
@@ -52,11 +50,6 @@ const DeleteEntry = method(
   `${FILER}/DeleteEntry`,
   message({ directory: [1, string], name: [2, string], deletesData: [4, bool], recursive: [5, bool] }),
   message({ error: [1, string] }),
-);
-const CollectionList = method(
-  `${FILER}/CollectionList`,
-  message({ withWhole: [1, bool], withErasureCoded: [2, bool] }),
-  message({ collections: [1, repeated(Named)] }),
 );
 const DeleteCollection = method(`${FILER}/DeleteCollection`, Named, Empty);
 
@@ -114,12 +107,6 @@ export class GrpcFilerService implements FilerService {
     const request = { directory, name: checked(name), deletesData: true, recursive };
     const { error } = await this.channel.call(DeleteEntry, request, LONG_CALL_MS);
     if (error) throw this.channel.refusal('Failed', 'DeleteEntry', error);
-  }
-
-  async collections(): Promise<string[]> {
-    const request = { withWhole: true, withErasureCoded: true };
-    const { collections } = await this.channel.call(CollectionList, request, MASTER_CALL_MS);
-    return collections.map(({ name }) => name);
   }
 
   async deleteCollection(name: string): Promise<void> {

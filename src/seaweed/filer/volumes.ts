@@ -1,9 +1,10 @@
 import type { Channel } from './channel.js';
 import type { Volume } from './client.js';
-import { Empty, int64, message, method, repeated, string, uint32, uint64, type ValueOf } from './protobuf.js';
+import { bool, Empty, int64, message, method, repeated, string, uint32, uint64, type ValueOf } from './protobuf.js';
 
 /** The shards after these hold parity. */
 const DATA_SHARDS = 10;
+const CALL_MS = 10_000;
 
 const Replica = message({
   id: [1, uint32],
@@ -28,6 +29,11 @@ const Rack = message({ servers: [2, repeated(Server)] });
 const DataCenter = message({ racks: [2, repeated(Rack)] });
 const Topology = message({ dataCenters: [2, repeated(DataCenter)] });
 const VolumeList = method('master_pb.Seaweed/VolumeList', Empty, message({ topology: [1, Topology] }));
+const CollectionList = method(
+  'master_pb.Seaweed/CollectionList',
+  message({ withWhole: [1, bool], withErasureCoded: [2, bool] }),
+  message({ collections: [1, repeated(message({ name: [1, string] }))] }),
+);
 
 function volumeOf({ id, collection, size, deletedBytes, fileCount, deleteCount }: ValueOf<typeof Replica>): Volume {
   return {
@@ -51,9 +57,12 @@ export function erasureCodedOf(all: readonly Shards[]): Volume[] {
   return [...volumes.values()];
 }
 
-/** A master that does not lead refuses this. */
+/** A master that does not lead refuses this at once. The filer would wait for a leader, and hold up the pass. */
 export async function listVolumes(master: Channel): Promise<Volume[]> {
-  const { topology } = await master.call(VolumeList, {});
+  const { topology } = await master.call(VolumeList, {}, CALL_MS);
+  // weed 4.18 lists the volumes of a deleted collection until their servers' next heartbeat.
+  const { collections } = await master.call(CollectionList, { withWhole: true, withErasureCoded: true }, CALL_MS);
+  const existing = new Set(['', ...collections.map(({ name }) => name)]);
   const disks = (topology?.dataCenters ?? [])
     .flatMap(({ racks }) => racks)
     .flatMap(({ servers }) => servers)
@@ -61,5 +70,5 @@ export async function listVolumes(master: Channel): Promise<Volume[]> {
   return [
     ...disks.flatMap(({ volumes }) => volumes.map(volumeOf)),
     ...erasureCodedOf(disks.flatMap(({ shards }) => shards)),
-  ];
+  ].filter(({ collection }) => existing.has(collection));
 }

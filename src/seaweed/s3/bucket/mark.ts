@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { readStored } from '../../../index.js';
 import type { Entry } from '../../filer/client.js';
 
 // Troupe's records are extended attributes of the entries that they describe, so one write changes both.
@@ -19,13 +20,4 @@ const mark = z.object({
 /** Says which Bucket owns a bucket. It outlives that Bucket, so that one of the same name gets the bucket back. */
 export type Mark = z.infer<typeof mark>;
 
-/** Nothing, unless the text is JSON of that shape. */
-export function parsed<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
-  try {
-    return schema.parse(JSON.parse(text ?? ''));
-  } catch {
-    return undefined;
-  }
-}
-
-export const markOf = (entry: Entry | undefined): Mark | undefined => parsed(mark, entry?.extended[MARK]);
+export const markOf = (entry: Entry | undefined): Mark | undefined => readStored(mark, entry?.extended[MARK]);

@@ -63,7 +63,9 @@ async function measure(store: Store, collection: string): Promise<Usage | Error>
 
 async function holdsData(store: Store, collection: string): Promise<boolean> {
   const usage = await measure(store, collection);
-  return usage instanceof Error ? (await store.collections()).includes(collection) : usage.objectCount > 0;
+  // The filer still answers, so this must not end the pass.
+  if (usage instanceof Error) throw new FilerRefusal('Failed', usage.message);
+  return usage.objectCount > 0;
 }
 
 /** Creates or updates the bucket's directory, and marks it in the same write. */

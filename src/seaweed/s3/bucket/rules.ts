@@ -1,7 +1,6 @@
 import { z } from 'zod';
-import { isSame } from '../../../index.js';
+import { isSame, readStored } from '../../../index.js';
 import type { Entry, EntryChanges } from '../../filer/client.js';
-import { parsed } from './mark.js';
 import type { Placement } from './schema.js';
 
 // A bucket's placement is a rule in the filer's `filer.conf`. `weed shell`, S3 gateways and the admin server write to
@@ -37,14 +36,14 @@ function inCamelCase(each: Rule): Rule {
 
 /** The fields that Troupe has set, by prefix. */
 const recordIn = (entry: Entry | undefined): Record<string, string[]> =>
-  parsed(record, entry?.extended[RECORD])?.fields ?? {};
+  readStored(record, entry?.extended[RECORD])?.fields ?? {};
 
 export function rulesIn(entry: Entry | undefined): Rules {
   if (entry && entry.content === undefined) {
     throw new RulesUnreadable('is stored on the volume servers. Run "fs.configure -apply" in weed shell once');
   }
   // `trim` takes a byte order mark too.
-  const content = parsed(file, entry?.content?.trim() || '{}');
+  const content = readStored(file, entry?.content?.trim() || '{}');
   if (!content) throw new RulesUnreadable('is not the JSON that weed expects');
   const { locations, ...rest } = content;
   return { rest, locations: (locations ?? []).map(inCamelCase) };

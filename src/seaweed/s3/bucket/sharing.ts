@@ -15,7 +15,7 @@ const CHANGE_LOG = '/topics/.system';
  */
 export async function sharingOf(store: Store, layout: Layout, entry: Entry): Promise<string | undefined> {
   const { name, collection, folder, path, prefix } = layout;
-  const collections = await store.collections();
+  const collections = (await store.volumes()).map((each) => each.collection);
   if (collection !== name && collections.includes(name)) return `the collection ${name} is shared by all filer groups`;
   if (!collections.includes(collection)) return undefined;
   if (markOf(entry)?.isCollectionShared) return `the collection ${collection} held data before the bucket was created`;

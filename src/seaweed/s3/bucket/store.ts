@@ -1,5 +1,4 @@
 import type { Entry, FilerConfiguration, FilerService, Volume } from '../../filer/client.js';
-import { FilerRefusal } from '../../filer/errors.js';
 import type { Pass } from '../contract.js';
 import type { BucketReferrer } from './ownership.js';
 import { ruleChangesFor, RULES } from './rules.js';
@@ -26,12 +25,6 @@ export class Store {
 
   volumes(): Promise<readonly Volume[]> {
     return (this.#volumes ??= this.pass.client.volumes());
-  }
-
-  async collections(): Promise<string[]> {
-    // The filer would wait for a master until the call's deadline, and hold up the rest of the pass.
-    if (!this.pass.seaweed.status?.master?.readyReplicas) throw new FilerRefusal('Failed', 'No master is ready');
-    return this.filer.collections();
   }
 
   async usageOf(collection: string): Promise<Usage> {
