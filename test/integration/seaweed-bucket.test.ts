@@ -75,8 +75,10 @@ describe.concurrent('a Bucket', () => {
     await settled(bucket('kept'));
     await put('kept');
     await remove(bucket('kept'));
-    await settled(bucket('kept', DELETE));
+    await settled(bucket('kept', DELETE), 'BucketAlreadyExists');
+    await settled(bucket('kept', { reclaimPolicy: 'Retain' }));
     expect(await read('kept')).toBe('data');
+    await settled(bucket('kept', DELETE));
     await remove(bucket('kept'));
     expect(await statusOf('HeadBucket', { Bucket: 'kept' })).toBe(404);
     await until('its collection is gone', async () => !(await collections()).includes('kept'));

@@ -83,6 +83,15 @@ describe('ownership', () => {
     ]);
   });
 
+  test('passes to such a Bucket with Delete only by adoption, unless the earlier one had Delete too', () => {
+    const deleting = { reclaimPolicy: 'Delete' };
+    const again = bucketOf('a', undefined, { uid: 'new' });
+    const claimBy = (...request) => claim({ ...requestOf(...request), ...deleting });
+    expect([claimBy(again, marked), claimBy(again, marked, true)]).toEqual(['refused', 'adopted']);
+    expect([claimBy(again, written(deleting)), claimBy(mine, marked)]).toEqual(['owned', 'owned']);
+    expect(mayDelete(requestOf(again, written(deleting, written(deleting), again)), [])).toBe(true);
+  });
+
   test('of a bucket that a client made is only by adoption', () => {
     expect([false, true].map((adopts) => claim(requestOf(mine, directory(), adopts)))).toEqual(['refused', 'adopted']);
   });

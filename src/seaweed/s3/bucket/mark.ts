@@ -13,6 +13,7 @@ const mark = z.object({
   uid: z.string(),
   /** The fields that the spec has set on the entry. Whatever else is there belongs to others. */
   settings: z.array(z.string()),
+  reclaimPolicy: z.string().optional(),
   /** The bucket's collection held data before the bucket was created. */
   isCollectionShared: z.boolean().optional(),
 });

@@ -13,6 +13,7 @@ export interface Request {
   readonly object: Bucket;
   readonly name: string;
   readonly adoptExisting: boolean;
+  readonly reclaimPolicy?: string | undefined;
   readonly entry: Entry | undefined;
 }
 
@@ -55,13 +56,22 @@ export function rivalOf(
 }
 
 export function claimOf(request: Request, rival: Ref | undefined): Claim {
-  const { object, name, adoptExisting, entry } = request;
+  const { object, name, adoptExisting, reclaimPolicy, entry } = request;
   const refused = (message: string): Claim => ({ is: 'refused', message });
   const mark = markOf(entry);
   if (entry && (!entry.isDirectory || TABLE_BUCKET in entry.extended)) {
     return refused(`the name ${name} is taken by a ${entry.isDirectory ? 'table bucket' : 'file'}`);
   }
-  if ((mark && keyOf(mark) === keyOf(object.metadata)) || isInherited(request)) return { is: 'owned' };
+  if (mark && keyOf(mark) === keyOf(object.metadata)) {
+    const endangersData =
+      mark.uid !== object.metadata.uid && reclaimPolicy === 'Delete' && mark.reclaimPolicy !== 'Delete';
+    if (!endangersData) return { is: 'owned' };
+    if (adoptExisting) return { is: 'adopted' };
+    return refused(
+      `the bucket ${name} was retained by an earlier Bucket of this name. Set spec.adoptExisting to adopt it with reclaimPolicy: Delete`,
+    );
+  }
+  if (isInherited(request)) return { is: 'owned' };
   if (!entry && (!rival || object.status?.bucketName === name)) return { is: 'missing' };
   if (rival) return refused(`the bucket ${name} belongs to the Bucket ${keyOf(rival)}`);
   if (adoptExisting) return { is: 'adopted' };

@@ -139,7 +139,7 @@ export async function provision(context: Context, object: Bucket, spec: BucketSp
     const entry = await store.filer.lookUp(wanted.layout.folder, name);
     const claimed = await claim(
       context,
-      { object, name, adoptExisting: spec.adoptExisting ?? false, entry },
+      { object, name, adoptExisting: spec.adoptExisting ?? false, reclaimPolicy: spec.reclaimPolicy, entry },
       wanted.layout,
     );
     if (claimed.is === 'refused') return { is: 'refused', result: refused(claimed.message) };

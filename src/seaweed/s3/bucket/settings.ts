@@ -84,6 +84,7 @@ export function entryChangesFor(
   const managed = [...settings, ...(previous?.settings ?? (entry ? inheritedSettingsOf(object) : []))];
   const mark: Mark = {
     ...{ version: 1, namespace, name, uid, settings },
+    ...(spec.reclaimPolicy === 'Delete' && { reclaimPolicy: 'Delete' }),
     ...((isCollectionShared || previous?.isCollectionShared) && { isCollectionShared: true }),
   };
   return {
