@@ -56,7 +56,8 @@ async function withClient(use) {
   return use(client).finally(() => client.close());
 }
 
-const collections = async () => (await withClient(({ volumes }) => volumes())).map(({ collection }) => collection);
+const volumes = () => withClient((client) => client.volumes());
+const collections = async () => (await volumes()).map(({ collection }) => collection);
 
 beforeAll(async () => {
   const identities = [{ name: 'admin', credentials: [ADMIN], actions: ['Admin'] }];
@@ -167,16 +168,25 @@ describe.concurrent('a Bucket', () => {
     expect(await (await inFiler(path)).text()).toHaveLength(5000);
   });
 
-  test('takes no writes while it is over its quota', async () => {
+  test('takes no writes while it is over its quota, until that is raised or the Bucket goes', async () => {
     const write = () => statusOf('PutObject', { Bucket: 'full', Key: 'more', Body: 'data' });
-    await settled(bucket('full', { quota: { size: '1Mi' } }));
+    const limited = (size) => bucket('full', { quota: { size }, placement: { fsync: true } });
+    const placed = [{ locationPrefix: '/buckets/full/', fsync: true }];
+    await settled(limited('1Mi'));
     await put('full', { Body: randomBytes(2 ** 21) });
+    await until('the master knows', async () =>
+      (await volumes()).some(({ collection, size }) => collection === 'full' && size > 2 ** 21),
+    );
+    await pass();
     const isFull = (live) => condition(live, 'QuotaEnforced').reason === 'QuotaExceeded';
     const { status } = await fleet.hub.expect(bucket('full'), 'is over its quota', isFull);
     expect(status.usage.sizeBytes / 2 ** 21).toBeCloseTo(1, 2);
     expect([await write(), await statusOf('HeadObject', { Bucket: 'full', Key: 'dir/file' })]).toEqual([500, 200]);
-    await settled(bucket('full', { quota: { size: '1Gi' } }));
-    expect([await write(), await rulesFor('/buckets/full')]).toEqual([200, []]);
+    await settled(limited('1Gi'));
+    expect([await write(), await rulesFor('/buckets/full')]).toEqual([200, placed]);
+    expect(isFull(await settled(limited('1Mi')))).toBe(true);
+    await remove(bucket('full'));
+    expect([await write(), await rulesFor('/buckets/full')]).toEqual([200, placed]);
   });
 
   test('places only its own objects, and removes only its own part of filer.conf', async () => {

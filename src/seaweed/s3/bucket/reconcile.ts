@@ -1,6 +1,7 @@
 import type { BucketResults, Pass } from '../contract.js';
 import type { BucketReferrer } from './ownership.js';
 import { provision } from './provision.js';
+import { releaseBucket } from './release.js';
 import { removeBucket } from './removal.js';
 import { bucketNameOf } from './schema.js';
 import type { BucketResult } from './status.js';
@@ -23,7 +24,9 @@ export async function reconcileBuckets(pass: Pass, referrers: readonly BucketRef
       const { result, isDeleted } = await removeBucket(context, object);
       results.set(uid, result);
       if (isDeleted) deleted.add(uid);
-    } else if (referrer.is === 'deleting') results.set(uid, { is: 'done' });
+    } else if (referrer.is === 'deleting') {
+      results.set(uid, await releaseBucket(context.store, object, referrer.spec));
+    }
   }
   return { results, owned, held, deleted };
 }

@@ -52,6 +52,12 @@ export function rulesIn(entry: Entry | undefined): Rules {
 export const hasSetReadOnly = (entry: Entry | undefined, prefix: string): boolean =>
   recordIn(entry)[prefix]?.includes('readOnly') ?? false;
 
+/** The part of the prefix's rule that Troupe has set. */
+export function placementIn(entry: Entry | undefined, prefix: string): Placement {
+  const live = rulesIn(entry).locations.findLast(({ locationPrefix }) => locationPrefix === prefix);
+  return Object.fromEntries((recordIn(entry)[prefix] ?? []).map((field) => [field, live?.[field]]));
+}
+
 /** weed writes every field of a rule, also those that are not set, and its 64-bit numbers as text. */
 const isSet = (value: unknown): boolean => Boolean(value) && value !== '0';
 
