@@ -1,11 +1,10 @@
-import { setTimeout } from 'node:timers/promises';
-import { describe, expect, test } from 'vitest';
+import { afterEach, describe, expect, test, vi } from 'vitest';
 import { layoutOf } from '../../src/seaweed/s3/bucket/layout.js';
 import { claimOf, mayDelete, rivalOf } from '../../src/seaweed/s3/bucket/ownership.js';
+import { reconcileBuckets } from '../../src/seaweed/s3/bucket/reconcile.js';
 import { isLocked } from '../../src/seaweed/s3/bucket/retention.js';
 import { ruleChangesFor } from '../../src/seaweed/s3/bucket/rules.js';
 import { Buckets, quotaBytesOf } from '../../src/seaweed/s3/bucket/schema.js';
-import { search } from '../../src/seaweed/s3/bucket/search.js';
 import { entryChangesFor, transitionProblemIn, wouldChange } from '../../src/seaweed/s3/bucket/settings.js';
 import { credibleUsage, usageIn, usageToReport } from '../../src/seaweed/s3/bucket/usage.js';
 
@@ -273,20 +272,100 @@ test('a retention locks until its date, and for good if that cannot be read', ()
   expect([until(NOW / 1000 + 1), until(NOW / 1000), until('soon')]).toEqual([true, false, true]);
 });
 
-describe('a search of the filer', () => {
-  const files = Array.from({ length: 2500 }, (_, i) => ({ name: String(10_000 + i), isDirectory: false }));
-  const filer = { list: async (_, { after = '', limit }) => files.filter(({ name }) => name > after).slice(0, limit) };
-  const matches = ({ name }) => name === '12499';
+describe('deleting a large bucket', () => {
+  const CALL_MS = 20;
+  const HELD = { extended: { 'Seaweed-X-Amz-Legal-Hold': 'ON' } };
+  const many = (count, entry = () => ({})) =>
+    new Map(Array.from({ length: count }, (_, i) => [String(10_000 + i), entry()]));
+  const folder = (children) => ({ children: children instanceof Map ? children : new Map(Object.entries(children)) });
+  const countIn = ({ children }) => (children ? [...children.values()].reduce((sum, it) => sum + countIn(it), 0) : 1);
+  afterEach(() => vi.restoreAllMocks());
 
-  test('reads every page', async () => {
-    expect(await search(filer, { root: '/', matches, limitMs: 60_000 })).toEqual({ is: 'found', path: '/12499' });
+  /** A filer on which a call takes `CALL_MS`, and each file that it deletes a tenth of a millisecond more. */
+  function deletionOf(uid, objects, others = {}) {
+    let clock = 0;
+    vi.spyOn(performance, 'now').mockImplementation(() => clock);
+    const spec = { versioning: 'Enabled', reclaimPolicy: 'Delete' };
+    const object = { ...bucketOf(uid, { bucketName: 'photos' }), spec };
+    const bucket = { ...written(spec, undefined, object), ...folder(objects) };
+    const root = folder({ buckets: folder({ photos: bucket, ...others }) });
+    const at = (path) =>
+      path.match(/[^/]+/g)?.reduce((each, name) => each?.children.get(name), root) ?? (path === '/' ? root : undefined);
+    const entryOf = ([name, { children, ...rest }]) => ({
+      name,
+      isDirectory: Boolean(children),
+      extended: {},
+      volumeIds: [],
+      ...rest,
+    });
+    const entriesIn = (path) => ((clock += CALL_MS), [...(at(path)?.children ?? [])]);
+    const filer = {
+      configuration: async () => ({ bucketsFolder: '/buckets', filerGroup: '', collection: '' }),
+      lookUp: async (path, name) =>
+        entriesIn(path)
+          .map(entryOf)
+          .find((each) => each.name === name),
+      list: async (path, { after = '', limit }) =>
+        entriesIn(path)
+          .filter(([name]) => name > after)
+          .slice(0, limit)
+          .map(entryOf),
+      async remove(path, name) {
+        clock += CALL_MS + countIn(at(`${path}/${name}`)) / 10;
+        at(path).children.delete(name);
+      },
+    };
+    const client = { filer, volumes: async () => [{ id: 1, collection: 'photos' }] };
+    const api = { get: async () => object };
+    const referrers = [{ is: 'deleting', object, spec, reclaimPolicy: 'Delete' }];
+    const passes = [];
+    async function runUntil(isOver) {
+      for (;;) {
+        const start = clock;
+        const result = (await reconcileBuckets({ client, api, now: NOW }, referrers)).results.get(uid);
+        passes.push(clock - start);
+        if (isOver(result)) return result;
+        expect(passes.length).toBeLessThan(200);
+      }
+    }
+    return { bucket, passes, runUntil, exists: () => at('/buckets/photos') !== undefined };
+  }
+  const isDone = ({ is }) => is === 'done';
+  const isBlocked = ({ reason }) => reason === 'RetentionActive';
+
+  test('holds no pass for more than a few seconds', async () => {
+    const nested = folder({ deep: folder(many(150, () => folder(many(900)))) });
+    const { passes, runUntil, exists } = deletionOf('large', { flat: folder(many(1100)), nested });
+    await runUntil(isDone);
+    expect(exists()).toBe(false);
+    expect(Math.max(...passes)).toBeLessThan(5000);
   });
 
-  test('that runs out of time says so, and goes on from there', async () => {
-    let reads = 0;
-    const slow = { list: async (...page) => (reads++, await setTimeout(30), filer.list(...page)) };
-    const { is, remainder } = await search(slow, { root: '/', matches, limitMs: 20 });
-    const resumed = await search(slow, { root: '/', remainder, matches, limitMs: 60_000 });
-    expect([is, resumed.is, reads]).toEqual(['unfinished', 'found', 3]);
+  test("reads every other bucket to its end, and keeps a collection that has one's file", async () => {
+    const files = many(1500, () => folder({}));
+    files.get('11499').children.set('lent', { volumeIds: [1] });
+    const { bucket, runUntil, exists } = deletionOf('lender', { file: {} }, { other: folder(files) });
+    const { warnings } = await runUntil(isDone);
+    expect([warnings?.[0].reason, exists(), countIn(bucket)]).toEqual(['CollectionKept', true, 0]);
+  });
+
+  test('deletes nothing while an object is locked, and finds that object again at once', async () => {
+    const versions = many(1200, () => folder({ v1: {} }));
+    versions.get('11100').children.set('v2', HELD);
+    const { bucket, runUntil, exists } = deletionOf('locked', versions);
+    await runUntil(isBlocked);
+    expect([isBlocked(await runUntil(() => true)), countIn(bucket)]).toEqual([true, 1201]);
+    versions.get('11100').children.delete('v2');
+    await runUntil(isDone);
+    expect(exists()).toBe(false);
+  });
+
+  test('stops at an object that is locked after the search for locks', async () => {
+    const versions = many(300, () => folder({ v1: {} }));
+    const { runUntil } = deletionOf('late', versions);
+    await runUntil(({ message }) => message.includes('being deleted'));
+    versions.get('10299').children.set('v2', HELD);
+    await runUntil(isBlocked);
+    expect(versions.get('10299').children.has('v2')).toBe(true);
   });
 });

@@ -5,8 +5,6 @@ import { Attribute, entryOf, expectedOf, newEntry, StoredEntry, withChanges } fr
 import { FilerRefusal, ignoringAbsence } from './errors.js';
 import { bool, Empty, message, method, repeated, string, uint32 } from './protobuf.js';
 
-/** For calls that go through everything in a directory. */
-const LONG_CALL_MS = 120_000;
 const LARGEST_PAGE = 10_000;
 const ENTRY_ALREADY_EXISTS = 5;
 
@@ -105,14 +103,14 @@ export class GrpcFilerService implements FilerService {
 
   async remove(directory: string, name: string, { recursive }: { readonly recursive: boolean }): Promise<void> {
     const request = { directory, name: checked(name), deletesData: true, recursive };
-    const { error } = await this.channel.call(DeleteEntry, request, LONG_CALL_MS);
+    const { error } = await this.channel.call(DeleteEntry, request);
     if (error) throw this.channel.refusal('Failed', 'DeleteEntry', error);
   }
 
   async deleteCollection(name: string): Promise<void> {
     // The collection without a name holds every file that is not in a bucket.
     if (!name) throw new FilerRefusal('InvalidArgument', 'the default collection is never deleted');
-    await this.channel.call(DeleteCollection, { name }, LONG_CALL_MS);
+    await this.channel.call(DeleteCollection, { name });
   }
 
   async #stored(directory: string, name: string): Promise<StoredEntry | undefined> {

@@ -1,48 +1,54 @@
-import type { Entry, FilerService, Page } from '../../filer/client.js';
+import type { Entry, FilerService } from '../../filer/client.js';
 
 export const PAGE_SIZE = 1000;
-const CONCURRENT_LISTS = 16;
+export const CALLS_AT_ONCE = 16;
 
-/** The pages that are left to read. */
-export type Remainder = readonly { readonly directory: string; readonly after?: Page['after'] }[];
-
-export interface Search {
-  readonly root: string;
-  /** Of an unfinished search, to go on from there. */
-  readonly remainder?: Remainder | undefined;
-  /** Directories that are left out. */
-  readonly except?: readonly string[];
-  readonly matches: (file: Entry) => boolean;
-  /** The pass has other work, such as revoking keys. */
-  readonly limitMs: number;
+interface Position {
+  readonly directory: string;
+  readonly after?: string | undefined;
 }
 
-export type Finding =
-  | { readonly is: 'found'; readonly path: string }
-  | { readonly is: 'none' }
-  | { readonly is: 'unfinished'; readonly remainder: Remainder };
+/** A search for a file in a directory tree of the filer, which may take many passes. */
+export class Search {
+  #pending: Position[];
 
-/** Looks for a file in a directory tree of the filer. */
-export async function search(
-  filer: FilerService,
-  { root, remainder, except = [], matches, limitMs }: Search,
-): Promise<Finding> {
-  const deadline = performance.now() + limitMs;
-  const pending = [...(remainder ?? [{ directory: root }])];
-  while (pending.length > 0) {
-    if (performance.now() > deadline) return { is: 'unfinished', remainder: pending };
-    const reads = pending.splice(-CONCURRENT_LISTS).map(async ({ directory, after }) => ({
-      directory,
-      entries: await filer.list(directory, { after, limit: PAGE_SIZE }),
-    }));
-    for (const { directory, entries } of await Promise.all(reads)) {
-      const pathOf = ({ name }: Entry): string => `${directory === '/' ? '' : directory}/${name}`;
-      const found = entries.find((each) => !each.isDirectory && matches(each));
-      if (found) return { is: 'found', path: pathOf(found) };
-      if (entries.length === PAGE_SIZE) pending.push({ directory, after: entries.at(-1)?.name });
-      const directories = entries.filter((each) => each.isDirectory).map(pathOf);
-      pending.push(...directories.filter((each) => !except.includes(each)).map((each) => ({ directory: each })));
+  constructor(
+    private readonly root: string,
+    /** Directories that are left out. */
+    private readonly except: readonly string[] = [],
+  ) {
+    this.#pending = [{ directory: root }];
+  }
+
+  /** Goes on until the deadline, and for at least one step. After a match it starts again, and looks there first. */
+  async find(
+    filer: FilerService,
+    matches: (file: Entry) => boolean,
+    deadline: number,
+  ): Promise<'found' | 'none' | 'unfinished'> {
+    do {
+      const reads = this.#pending.slice(-CALLS_AT_ONCE).map(async ({ directory, after }) => ({
+        position: { directory, after },
+        entries: await filer.list(directory, { after, limit: PAGE_SIZE }),
+      }));
+      const pages = await Promise.all(reads);
+      const found = pages.find(({ entries }) => entries.some((each) => !each.isDirectory && matches(each)));
+      if (found) {
+        this.#pending = [{ directory: this.root }, found.position];
+        return 'found';
+      }
+      this.#pending.splice(-CALLS_AT_ONCE);
+      for (const { position, entries } of pages) this.#pending.push(...this.#following(position, entries));
+      if (this.#pending.length === 0) return 'none';
+    } while (performance.now() < deadline);
+    return 'unfinished';
+  }
+
+  *#following({ directory }: Position, entries: readonly Entry[]): Iterable<Position> {
+    if (entries.length === PAGE_SIZE) yield { directory, after: entries.at(-1)?.name };
+    for (const { name, isDirectory } of entries) {
+      const path = `${directory === '/' ? '' : directory}/${name}`;
+      if (isDirectory && !this.except.includes(path)) yield { directory: path };
     }
   }
-  return { is: 'none' };
 }

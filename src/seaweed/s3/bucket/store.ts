@@ -1,4 +1,4 @@
-import type { Entry, FilerConfiguration, FilerService, Volume } from '../../filer/client.js';
+import type { Entry, FilerConfiguration, FilerService } from '../../filer/client.js';
 import type { Pass } from '../contract.js';
 import type { BucketReferrer } from './ownership.js';
 import { ruleChangesFor, RULES } from './rules.js';
@@ -9,7 +9,6 @@ import { type Usage, usageIn } from './usage.js';
 export class Store {
   readonly filer: FilerService;
   #rules: Promise<Entry | undefined> | undefined;
-  #volumes: Promise<readonly Volume[]> | undefined;
   #usage: Promise<(collection: string) => Usage> | undefined;
 
   constructor(
@@ -23,12 +22,8 @@ export class Store {
     return (this.#rules ??= this.filer.lookUp(RULES.directory, RULES.name));
   }
 
-  volumes(): Promise<readonly Volume[]> {
-    return (this.#volumes ??= this.pass.client.volumes());
-  }
-
   async usageOf(collection: string): Promise<Usage> {
-    return (await (this.#usage ??= this.volumes().then(usageIn)))(collection);
+    return (await (this.#usage ??= this.pass.client.volumes().then(usageIn)))(collection);
   }
 
   /** Makes this the part of the prefix's rule that Troupe sets. */
