@@ -72,6 +72,28 @@ beforeAll(async () => {
 });
 
 describe.concurrent('a Bucket', () => {
+  // First, because it waits for a heartbeat of the volume server.
+  test('takes no writes while it is over its quota, until that is raised or the Bucket goes', async () => {
+    const write = () => statusOf('PutObject', { Bucket: 'full', Key: 'more', Body: 'data' });
+    const limited = (size) => bucket('full', { quota: { size }, placement: { fsync: true } });
+    const placed = [{ locationPrefix: '/buckets/full/', fsync: true }];
+    await settled(limited('1Mi'));
+    await put('full', { Body: randomBytes(2 ** 21) });
+    await until('the master knows', async () =>
+      (await volumes()).some(({ collection, size }) => collection === 'full' && size > 2 ** 21),
+    );
+    await pass();
+    const isFull = (live) => condition(live, 'QuotaEnforced').reason === 'QuotaExceeded';
+    const { status } = await fleet.hub.expect(bucket('full'), 'is over its quota', isFull);
+    expect(status.usage.sizeBytes / 2 ** 21).toBeCloseTo(1, 2);
+    expect([await write(), await statusOf('HeadObject', { Bucket: 'full', Key: 'dir/file' })]).toEqual([500, 200]);
+    await settled(limited('1Gi'));
+    expect([await write(), await rulesFor('/buckets/full')]).toEqual([200, placed]);
+    expect(isFull(await settled(limited('1Mi')))).toBe(true);
+    await remove(bucket('full'));
+    expect([await write(), await rulesFor('/buckets/full')]).toEqual([200, placed]);
+  });
+
   test('leaves its objects by default, gets them back when applied again, and deletes them when told to', async () => {
     await settled(bucket('kept'));
     await put('kept');
@@ -166,27 +188,6 @@ describe.concurrent('a Bucket', () => {
     expect(await statusOf('HeadObject', { Bucket: name, Key: 'dir/file' })).toBe(404);
     expect(await collections()).toContain(name);
     expect(await (await inFiler(path)).text()).toHaveLength(5000);
-  });
-
-  test('takes no writes while it is over its quota, until that is raised or the Bucket goes', async () => {
-    const write = () => statusOf('PutObject', { Bucket: 'full', Key: 'more', Body: 'data' });
-    const limited = (size) => bucket('full', { quota: { size }, placement: { fsync: true } });
-    const placed = [{ locationPrefix: '/buckets/full/', fsync: true }];
-    await settled(limited('1Mi'));
-    await put('full', { Body: randomBytes(2 ** 21) });
-    await until('the master knows', async () =>
-      (await volumes()).some(({ collection, size }) => collection === 'full' && size > 2 ** 21),
-    );
-    await pass();
-    const isFull = (live) => condition(live, 'QuotaEnforced').reason === 'QuotaExceeded';
-    const { status } = await fleet.hub.expect(bucket('full'), 'is over its quota', isFull);
-    expect(status.usage.sizeBytes / 2 ** 21).toBeCloseTo(1, 2);
-    expect([await write(), await statusOf('HeadObject', { Bucket: 'full', Key: 'dir/file' })]).toEqual([500, 200]);
-    await settled(limited('1Gi'));
-    expect([await write(), await rulesFor('/buckets/full')]).toEqual([200, placed]);
-    expect(isFull(await settled(limited('1Mi')))).toBe(true);
-    await remove(bucket('full'));
-    expect([await write(), await rulesFor('/buckets/full')]).toEqual([200, placed]);
   });
 
   test('places only its own objects, and removes only its own part of filer.conf', async () => {

@@ -162,8 +162,58 @@ describe.concurrent('a filer', () => {
 });
 
 describe.concurrent('connecting', () => {
-  test('stays with one filer, fails when it dies, and leaves no connection open', async () => {
-    const weed = await Weed.start(fleet.hub, seaweed('pair', { filer: { replicas: 2 } }));
+  const sections = ['master', 'volume', 'filer', 'client'].map(
+    (name) => `[grpc.${name}]\ncert = "/etc/seaweedfs/tls.crt"\nkey = "/etc/seaweedfs/tls.key"\n`,
+  );
+  const toml = `[jwt.filer_signing]\nkey = "signing"\n[grpc]\nca = "/etc/seaweedfs/ca.crt"\n${sections.join('')}`;
+  const [own, other] = [loopbackCertificate(), loopbackCertificate()];
+  const files = (ca, { cert, key }) =>
+    o.secret('default/own', { 'security.toml': toml, 'ca.crt': ca.cert, 'tls.crt': cert, 'tls.key': key });
+  let weed;
+  beforeAll(async () => {
+    await fleet.hub.put(files(own, own));
+    const mount = {
+      volumes: [{ name: 'own', secret: { secretName: 'own' } }],
+      volumeMounts: [{ name: 'own', mountPath: '/etc/seaweedfs' }],
+    };
+    weed = await Weed.start(
+      fleet.hub,
+      seaweed('secured', { master: mount, volume: mount, filer: { replicas: 2, ...mount } }),
+    );
+  });
+
+  test('is refused while the metadata is being migrated', async () => {
+    const annotations = { 'troupe.dev/migration': JSON.stringify({ version: 1, id: 'a', step: 'loading' }) };
+    const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    const ref = { namespace: 'default', name: 'moving' };
+    await fleet.hub.put(
+      o.manifest('v1', 'PersistentVolumeClaim', `default/${saveClaimNameOf(ref)}`, { annotations, spec }),
+    );
+    expect(await failureOf(connect(fleet.hub.api, ref))).toMatchObject({ reason: 'FilerMigrating' });
+  });
+
+  // One after the other, because each breaks the filers.
+  test.sequential(
+    "uses the certificate in a user's own security.toml, and checks the filer against its authority",
+    async () => {
+      const read = () => withClient(weed, async ({ iam, volumes }) => [(await iam.read()).users, await volumes()]);
+      expect(await read()).toEqual([[], expect.any(Array)]);
+
+      for (const secret of [files(other, own), files(own, other)]) {
+        await fleet.hub.put(secret);
+        expect(await failureOf(read())).toMatchObject({ reason: 'TLSFailed' });
+      }
+      await fleet.hub.delete(files(own, own));
+      expect(await failureOf(read())).toMatchObject({
+        reason: 'SecurityConfigUnusable',
+        message: expect.stringContaining('Secret own'),
+      });
+      await fleet.hub.put(files(own, own));
+      await until('every connection is closed', () => weed.forwarder.connections() === 0);
+    },
+  );
+
+  test.sequential('stays with one filer, fails when it dies, and leaves no connection open', async () => {
     const chosen = () => withClient(weed, ({ pod }) => pod);
     const first = await chosen();
     const lost = await failureOf(
@@ -189,47 +239,5 @@ describe.concurrent('connecting', () => {
     expect((await failureOf(chosen())).message).toContain('connection refused');
     for (const pod of [first, second]) await weed.stop(pod);
     expect(await failureOf(chosen())).toMatchObject({ reason: 'NoReadyFiler' });
-  });
-
-  test('is refused while the metadata is being migrated', async () => {
-    const annotations = { 'troupe.dev/migration': JSON.stringify({ version: 1, id: 'a', step: 'loading' }) };
-    const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
-    const ref = { namespace: 'default', name: 'moving' };
-    await fleet.hub.put(
-      o.manifest('v1', 'PersistentVolumeClaim', `default/${saveClaimNameOf(ref)}`, { annotations, spec }),
-    );
-    expect(await failureOf(connect(fleet.hub.api, ref))).toMatchObject({ reason: 'FilerMigrating' });
-  });
-
-  test("uses the certificate in a user's own security.toml, and checks the filer against its authority", async () => {
-    const sections = ['master', 'volume', 'filer', 'client'].map(
-      (name) => `[grpc.${name}]\ncert = "/etc/seaweedfs/tls.crt"\nkey = "/etc/seaweedfs/tls.key"\n`,
-    );
-    const toml = `[jwt.filer_signing]\nkey = "signing"\n[grpc]\nca = "/etc/seaweedfs/ca.crt"\n${sections.join('')}`;
-    const [own, other] = [loopbackCertificate(), loopbackCertificate()];
-    const files = (ca, { cert, key }) =>
-      o.secret('default/own', { 'security.toml': toml, 'ca.crt': ca.cert, 'tls.crt': cert, 'tls.key': key });
-    await fleet.hub.put(files(own, own));
-    const mount = {
-      volumes: [{ name: 'own', secret: { secretName: 'own' } }],
-      volumeMounts: [{ name: 'own', mountPath: '/etc/seaweedfs' }],
-    };
-    const weed = await Weed.start(
-      fleet.hub,
-      seaweed('secured', { master: mount, volume: mount, filer: { replicas: 1, ...mount } }),
-    );
-    const read = () => withClient(weed, async ({ iam, volumes }) => [(await iam.read()).users, await volumes()]);
-    expect(await read()).toEqual([[], expect.any(Array)]);
-
-    for (const secret of [files(other, own), files(own, other)]) {
-      await fleet.hub.put(secret);
-      expect(await failureOf(read())).toMatchObject({ reason: 'TLSFailed' });
-    }
-    await fleet.hub.delete(files(own, own));
-    expect(await failureOf(read())).toMatchObject({
-      reason: 'SecurityConfigUnusable',
-      message: expect.stringContaining('Secret own'),
-    });
-    await until('every connection is closed', () => weed.forwarder.connections() === 0);
   });
 });
