@@ -193,8 +193,9 @@ describe.concurrent('connecting', () => {
   });
 
   // One after the other, because each breaks the filers.
-  test.sequential(
+  test(
     "uses the certificate in a user's own security.toml, and checks the filer against its authority",
+    { concurrent: false },
     async () => {
       const read = () => withClient(weed, async ({ iam, volumes }) => [(await iam.read()).users, await volumes()]);
       expect(await read()).toEqual([[], expect.any(Array)]);
@@ -213,7 +214,7 @@ describe.concurrent('connecting', () => {
     },
   );
 
-  test.sequential('stays with one filer, fails when it dies, and leaves no connection open', async () => {
+  test('stays with one filer, fails when it dies, and leaves no connection open', { concurrent: false }, async () => {
     const chosen = () => withClient(weed, ({ pod }) => pod);
     const first = await chosen();
     const lost = await failureOf(

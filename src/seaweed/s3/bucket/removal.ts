@@ -26,6 +26,13 @@ export interface Removal {
   readonly isDeleted?: boolean;
 }
 
+/** A bucket that its Bucket may delete. */
+interface Target {
+  readonly object: Bucket;
+  readonly layout: Layout;
+  readonly entry: Entry;
+}
+
 /** How far the deletion of a large bucket has come. One that is forgotten starts again. */
 interface Progress {
   readonly locks: Search;
@@ -65,25 +72,15 @@ function blocked(object: Bucket): Removal {
 }
 
 /** The cache may be behind, and each step takes time in which the user may have changed their mind. */
-async function hasChanged(
-  { pass, store }: Context,
-  object: Bucket,
-  { folder, name }: Layout,
-  entry: Entry,
-): Promise<boolean> {
+async function hasChanged({ pass, store }: Context, { object, layout, entry }: Target): Promise<boolean> {
   const current = await pass.api.get(Buckets, object.metadata);
   if (current?.metadata.uid !== object.metadata.uid || !isSame(current.spec, object.spec)) return true;
-  return !isSame(await store.filer.lookUp(folder, name), entry);
+  return !isSame(await store.filer.lookUp(layout.folder, layout.name), entry);
 }
 
 /** Looks for locks, deletes the objects, looks for others' files, and deletes the bucket with its collection. */
-async function proceed(
-  context: Context,
-  object: Bucket,
-  layout: Layout,
-  entry: Entry,
-  deadline: number,
-): Promise<Removal> {
+async function proceed(context: Context, target: Target, deadline: number): Promise<Removal> {
+  const { object, layout, entry } = target;
   const { pass, store } = context;
   const { filer } = store;
   const { name, folder, path, prefix, collection } = layout;
@@ -100,7 +97,7 @@ async function proceed(
   if (lock === 'found') return pausing(blocked(object));
   if (lock === 'unfinished') return unfinished("The bucket's objects are being checked for locks");
 
-  if (await hasChanged(context, object, layout, entry)) return changed();
+  if (await hasChanged(context, target)) return changed();
   // First, so that a TTL is never left behind for the next bucket of this name.
   await store.place(prefix, {});
   const emptied = await empty({ filer, isLocked: isLockedNow, deadline }, path);
@@ -118,7 +115,7 @@ async function proceed(
     );
   }
 
-  if (await hasChanged(context, object, layout, entry)) return changed();
+  if (await hasChanged(context, target)) return changed();
   if (collection !== name) await filer.deleteCollection(collection);
   await filer.remove(folder, name, { recursive: true });
   return { result: { is: 'done' }, isDeleted: true };
@@ -143,7 +140,7 @@ async function removeIfOwned(context: Context, object: Bucket, deadline: number)
     return { result: { is: 'done' }, isDeleted: wasOwned };
   }
   if (!mayDelete(request, referrers)) return kept(`this Bucket did not create or adopt ${name}`);
-  return proceed(context, object, layout, entry, deadline);
+  return proceed(context, { object, layout, entry }, deadline);
 }
 
 /** Takes about `limitMs`. What is left then is for the next pass. */

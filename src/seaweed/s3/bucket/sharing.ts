@@ -28,13 +28,16 @@ export class SharingCheck {
   async run({ pass: { client }, store }: Context, entry: Entry, deadline: number): Promise<Sharing> {
     const { name, collection, prefix } = this.layout;
     const collections = new Set((await client.volumes()).map((each) => each.collection));
-    if (collection !== name && collections.has(name))
+    if (collection !== name && collections.has(name)) {
       return shared(`the collection ${name} is shared by all filer groups`);
+    }
     if (!collections.has(collection)) return { is: 'none' };
-    if (markOf(entry)?.isCollectionShared)
+    if (markOf(entry)?.isCollectionShared) {
       return shared(`the collection ${collection} held data before the bucket was created`);
-    if (store.configuration.collection === collection)
+    }
+    if (store.configuration.collection === collection) {
       return shared(`the collection ${collection} is the filer's default`);
+    }
     const isRuled = rulesIn(await store.rules()).locations.some(
       (rule) => rule.collection === collection && !String(rule.locationPrefix).startsWith(prefix),
     );
