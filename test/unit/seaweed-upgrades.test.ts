@@ -356,6 +356,14 @@ describe('the only master', () => {
     expect(partition()).toBe(0);
   });
 
+  test('spares the only volume server a trial of the image that it has rolled out', () => {
+    const { observed } = onTrial();
+    setPods(observed, 's-volume', ['old ready'], { before: {} });
+    report(observed, 's-master');
+    const { written, desired } = reconcile({ version: '5' }, observed);
+    expect([written, [...desired.trials.keys()]]).toEqual([['s-volume'], []]);
+  });
+
   test('has its old template and no Job when the change is undone', () => {
     const { observed, partition } = onTrial();
     reconcile({}, observed);

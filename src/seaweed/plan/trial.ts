@@ -7,7 +7,7 @@ import { areIncompatible } from './compatibility.js';
 import { jobStateOf } from './job-progress.js';
 import { type ObservedState, sizeOf } from './observed-state.js';
 import type { Turn } from './order.js';
-import { isServing, isUnfinished, mainImageOf, manualStrategyOf } from './workload.js';
+import { countsOf, isObserved, isServing, isUnfinished, mainImageOf, manualStrategyOf } from './workload.js';
 
 // Where a new image would replace all of a StatefulSet's pods at once, as with the only master, a Job tries it first.
 
@@ -23,19 +23,27 @@ export interface Trial {
 const exitCodeOf = ({ status }: Pod): number | undefined =>
   status?.containerStatuses?.find(({ name }) => name === 'trial')?.state?.terminated?.exitCode;
 
-function needsTrial(turn: Turn, observed: ObservedState): boolean {
+/** The images of the ready pods, and of the workloads whose controllers report them as rolled out. */
+function provedImagesOf(turns: readonly Turn[], observed: ObservedState): Set<string | undefined> {
+  const rolledOut = turns.flatMap(({ live, isHealthy }) =>
+    live && isHealthy && isObserved(live) && countsOf(live).updated > 0 ? (live.spec?.template ?? []) : [],
+  );
+  return new Set([...observed.related.pods.filter(isServing), ...rolledOut].map(({ spec }) => mainImageOf(spec)));
+}
+
+function needsTrial(turn: Turn, proved: ReadonlySet<string | undefined>): boolean {
   const { child, live, pods, isPending, wait } = turn;
   const spec = child.template?.spec;
   if (!live || !spec || child.kind !== StatefulSets || manualStrategyOf(live)) return false;
   if (!isPending || wait) return isUnfinished(turn) && live.metadata.labels?.[UPGRADE] === 'trial';
   const serving = pods.filter((pod) => isServing(pod) && pod.spec.nodeName);
-  const isProved = observed.related.pods.some((pod) => isServing(pod) && mainImageOf(pod.spec) === mainImageOf(spec));
+  const isProved = proved.has(mainImageOf(spec));
   return !isProved && serving.some((pod) => sizeOf(live) === 1 || areIncompatible(pod, child.template));
 }
 
 /** The trial that keeps a workload's pods as they are, until it has passed. */
 function trialOf(seaweed: ValidSeaweed, turn: Turn, observed: ObservedState, now: number): Trial | undefined {
-  if (!turn.child.template || !needsTrial(turn, observed)) return undefined;
+  if (!turn.child.template) return undefined;
   if (turn.wait) return { job: undefined, pods: [] };
   const job = trialJobOf(seaweed, turn.child.name, turn.child.template);
   const live = observed.get(job);
@@ -56,9 +64,10 @@ export function trialsOf(
   observed: ObservedState,
   now: number,
 ): Map<string, Trial> {
+  const proved = provedImagesOf(turns, observed);
   return new Map(
     turns.flatMap((turn) => {
-      const trial = trialOf(seaweed, turn, observed, now);
+      const trial = needsTrial(turn, proved) && trialOf(seaweed, turn, observed, now);
       return trial ? [[turn.child.name, trial] as const] : [];
     }),
   );
