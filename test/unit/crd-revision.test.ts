@@ -18,6 +18,7 @@ const DIGESTS = [
   'fcf5e7b97fe51655',
   '9456a95221a4e505',
   '1d0b54d1bce3ac2d',
+  'cc1194018a7e690e',
 ];
 
 test('a generated CRD does not change unless CRD_REVISION is raised', () => {

@@ -333,6 +333,27 @@ describe("a Bucket's access", () => {
   });
 });
 
+describe('a lost grant', () => {
+  const deny = { effect: 'Deny', actions: ['s3:DeleteObject'], resources: ['photos/*'] };
+  const restricted = () =>
+    withAnn()
+      .policy('home/mixed', { statements: [...statements, deny] })
+      .binding('home/mixed', 'mixed', ['ann'])
+      .settle();
+
+  test('takes away what a policy allows, and not what it denies', () => {
+    const world = restricted().set('policies home/mixed', 'denied').settle();
+    expect(JSON.parse(world.policies.get('mixed'))).toEqual(JSON.parse(policyTextOf({ statements: [deny] }).content));
+    expect(world.users.get('ann').policyNames).toEqual(['mixed']);
+  });
+
+  test('detaches no policy that denies something, until the binding goes', () => {
+    const world = restricted().set('bindings home/mixed', 'denied').settle();
+    expect(world.users.get('ann').policyNames).toEqual(['mixed']);
+    expect(world.set('bindings home/mixed', 'gone').pass().users.get('ann').policyNames).toEqual([]);
+  });
+});
+
 describe('what the SeaweedFS operator made', () => {
   function takenOver() {
     const world = new World().byHand('ann', {
@@ -358,6 +379,20 @@ describe('what the SeaweedFS operator made', () => {
       policyNames: ['read'],
       actions: [NO_ACCESS],
     });
+  });
+
+  test('keeps working without a grant, until its object is deleted', () => {
+    const world = takenOver();
+    for (const uid of world.objects.keys()) world.set(uid, 'denied');
+    const ann = { credentials: [keyOf('one')], policyNames: ['read'], disabled: false };
+    expect(world.settle().users.get('ann')).toMatchObject(ann);
+    world.objects.get('credentials b/key').object.metadata.deletionTimestamp = '2027-01-01T00:00:00Z';
+    expect(world.pass().keysOf('ann')).toEqual([]);
+  });
+
+  test('is withdrawn if it loses a grant that it had after the take-over', () => {
+    const world = takenOver().set('credentials b/key', 'denied').settle().set('credentials b/key', 'live').settle();
+    expect(world.set('credentials b/key', 'denied').pass().keysOf('ann')).toEqual([]);
   });
 
   test('is withdrawn if its object was deleted before the first pass', () => {

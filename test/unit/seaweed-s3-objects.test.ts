@@ -31,6 +31,11 @@ const GONE = { is: 'absent', reason: 'ClusterRefNotFound', message: 'it does not
 const settle = (each, reach) => settlementOf(assess(each, noGrants), reach, NOW);
 const conditionsIn = ({ status }) => status.conditions.map(({ type, status, reason }) => `${type}=${status} ${reason}`);
 
+test('an invalid policy document is named before any filer answers', () => {
+  const ready = conditionsIn(settle(listed(S3Policies, { policyDocument: '{' }), GONE))[0];
+  expect(ready).toBe('Ready=False InvalidPolicy');
+});
+
 describe('a grant', () => {
   const from = { group: GROUP, kind: 'Bucket', namespace: 'team' };
   const to = { group: GROUP, kind: 'Seaweed' };

@@ -36,6 +36,8 @@ interface Rules<Spec> {
   readonly conditionTypes?: readonly string[];
   /** What is wrong beyond the schema. Each problem begins with the path of a field. */
   problemsIn?(spec: Spec, object: Stored): Iterable<string>;
+  /** A failure that the kind's reconciler would report, and that shows without a filer. */
+  failureOf?(spec: Spec): { readonly reason: string; readonly message: string } | undefined;
   /** The Secret that the object uses. It is watched, and needs a grant if it is in another namespace. */
   secretOf?(spec: Spec, object: Stored): Ref;
 }

@@ -107,11 +107,13 @@ function warningsOf({ referrer }: Assessed, conditions: readonly Condition[]): W
   );
 }
 
-function problemOf({ referrer, problem }: Assessed, reach: Reach): Problem {
+function problemOf({ kind, referrer, problem }: Assessed, reach: Reach): Problem {
   if (isDeniedDeletion(referrer)) {
     return { is: 'pending', reason: 'Revoking', message: 'The filer and the gateways have yet to withdraw its access' };
   }
   if (problem) return problem;
+  const failure = referrer.is === 'live' && kind.failureOf?.(referrer.spec);
+  if (failure) return { is: 'failed', ...failure };
   if (reach.is !== 'reached') return { is: 'pending', reason: reach.reason, message: reach.message };
   return { is: 'failed', reason: 'ReconcileFailed', message: 'Troupe came to no result for this object' };
 }

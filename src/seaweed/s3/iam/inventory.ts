@@ -8,20 +8,22 @@ const owner = z.string();
 const retain = z.boolean();
 /** The SeaweedFS operator made it, and asked for no grant to use another namespace's user or policy. */
 const inherited = z.literal(true).optional();
+/** The SeaweedFS operator made it, and left it in place when its owner lost the grant to refer to the Seaweed. */
+const ungranted = z.literal(true).optional();
 const names = z.array(z.string());
 
 const named = { name: z.string(), namespace: z.string() };
 const claim = z.discriminatedUnion('is', [
-  z.object({ is: z.literal('claimed'), ...named, owner, retain }),
+  z.object({ is: z.literal('claimed'), ...named, owner, retain, ungranted }),
   // An `implicit` user was created for a Bucket's `access`. A `deleted` one is still named there, and must not return.
   z.object({ is: z.enum(['retained', 'implicit', 'deleted']), ...named }),
 ]);
 export type Claim = z.infer<typeof claim>;
 
-const key = z.object({ owner, retain, inherited, user: z.string(), digest: z.string() });
+const key = z.object({ owner, retain, inherited, ungranted, user: z.string(), digest: z.string() });
 export type KeyRecord = z.infer<typeof key>;
 
-const attachment = z.object({ owner, retain, inherited, user: z.string(), policy: z.string() });
+const attachment = z.object({ owner, retain, inherited, ungranted, user: z.string(), policy: z.string() });
 export type AttachmentRecord = z.infer<typeof attachment>;
 
 /** The grants of a retained bucket have no owner, and wait for the next Bucket of that name. */

@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import { examples, isSame } from '../../../index.js';
-import type { PolicySpec } from './schema.js';
+import { examples, isSame, readStored } from '../../../index.js';
 
 // weed stores a policy without checking it, and has two engines that evaluate it: one with `iam` on, and one with it
 // off. Both skip what they do not know, and in 4.18 one invalid policy keeps a gateway from loading any other change.
@@ -81,6 +80,17 @@ export function isSamePolicy(a: string, b: string): boolean {
   return isSame(JSON.parse(a), JSON.parse(b));
 }
 
+const stored = z.looseObject({
+  Statement: z.preprocess((value) => [value].flat(), z.array(z.looseObject({ Effect: z.string() }))),
+});
+
+/** A stored document without what it allows, or nothing if it denies nothing. */
+export function denialsIn(content: string | undefined): string | undefined {
+  const policy = readStored(stored, content);
+  const Statement = policy?.Statement.filter(({ Effect }) => Effect === 'Deny');
+  return Statement?.length ? JSON.stringify({ ...policy, Statement }) : undefined;
+}
+
 export const arnOf = (resource: string): string => (/^(\*$|arn:)/.test(resource) ? resource : ARN_PREFIX + resource);
 
 const fieldCount = (json: string): number =>
@@ -103,6 +113,12 @@ function fromDocument(json: string): PolicyText {
   const text = checked('spec.policyDocument', value);
   if ('problem' in text || fieldCount(json) === fieldCount(JSON.stringify(value))) return text;
   return { problem: 'spec.policyDocument: has the same field twice in one object, and only the last would count' };
+}
+
+interface PolicySpec {
+  readonly statements?:
+    { sid?: string | undefined; effect: string; actions: string[]; resources: string[] }[] | undefined;
+  readonly policyDocument?: string | undefined;
 }
 
 /** The document to store for an S3Policy. */

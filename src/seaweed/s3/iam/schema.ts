@@ -3,6 +3,7 @@ import type { Ref, Stored } from '../../../index.js';
 import { flag, oneOf, text, textWhere } from '../../spec/fields.js';
 import { reclaimPolicy, s3Kind, seaweedReference } from '../schema.js';
 import { policyNameProblem, userNameProblem } from './names.js';
+import { policyTextOf } from './policy-document.js';
 
 const MAX_SUBJECTS = 1000;
 
@@ -114,7 +115,6 @@ const policy = z.object({
   statements: z.array(statement).optional(),
   policyDocument: text,
 });
-export type PolicySpec = z.infer<typeof policy>;
 
 export const S3Policies = s3Kind({
   ...rules,
@@ -124,6 +124,10 @@ export const S3Policies = s3Kind({
   description: 'Statements that allow or deny S3 requests. An S3PolicyBinding attaches them to users.',
   spec: policy,
   problemsIn: checkingName(policyNameProblem),
+  failureOf(spec) {
+    const document = policyTextOf(spec);
+    return 'problem' in document ? { reason: 'InvalidPolicy', message: document.problem } : undefined;
+  },
   status: { policyName: text },
   columns: [{ name: 'Policy', type: 'string', jsonPath: '.status.policyName' }],
 });

@@ -1,8 +1,10 @@
 import { examples } from '../../../../index.js';
 import type { AttachmentRecord } from '../inventory.js';
 import { ACCESS_POLICY_PREFIX, userNameProblem } from '../names.js';
+import { denialsIn } from '../policy-document.js';
 import {
   actionFor,
+  awaitsGrant,
   byOwner,
   type IamObjects,
   isLive,
@@ -11,7 +13,6 @@ import {
   pending,
   type Planning,
   type Problem,
-  retains,
 } from './planning.js';
 import type { PolicyClaims } from './policies.js';
 import type { UserClaims } from './users.js';
@@ -41,7 +42,7 @@ function inherit(planning: Planning, claims: AllClaims, binding: Binding): void 
   if (policy === undefined || (binding.is === 'denied' && !planning.hasProvenStatus(binding))) return;
   if (planning.before.attachments.some((record) => record.owner === owner)) return;
   for (const user of attachedSubjects) {
-    const record = { owner, retain: retains(binding), user, policy };
+    const record = { ...planning.ownership(binding), user, policy };
     if (!planning.users.get(user)?.policyNames.includes(policy)) continue;
     if (!refusalOf(claims, binding, record)) planning.before.attachments.push(record);
     else if (planning.hasProvenStatus(binding)) planning.before.attachments.push({ ...record, inherited: true });
@@ -52,7 +53,14 @@ function withdraw(planning: Planning): void {
   const owners = byOwner(planning.observed.objects.bindings);
   const decided = planning.before.attachments.map((record) => {
     const owner = owners.get(record.owner);
-    return { record, owner, action: actionFor(record, owner), pair: `${record.user} ${record.policy}` };
+    // A lost grant must not lift a restriction.
+    const restricts = awaitsGrant(owner) && denialsIn(planning.policies.get(record.policy)) !== undefined;
+    return {
+      record,
+      owner,
+      action: restricts ? 'keep' : actionFor(record, owner),
+      pair: `${record.user} ${record.policy}`,
+    };
   });
   const staying = new Set(decided.filter(({ action }) => action !== 'withdraw').map(({ pair }) => pair));
   for (const { record, owner, action, pair } of decided) {
@@ -78,7 +86,7 @@ function attach(planning: Planning, claims: AllClaims, binding: Live<Binding>): 
   const [attached, missing, problems] = [new Set<string>(), [] as string[], [] as Problem[]];
   for (const subject of spec.subjects) {
     const user = claims.users.resolve(binding, subject.name) ?? '';
-    const wanted = { owner: ownerOf(binding), retain: retains(binding), user, policy };
+    const wanted = { ...planning.ownership(binding), user, policy };
     const isInherited = inherited.some((record) => isAlike(record, wanted));
     const exists = planning.users.has(user) && !userNameProblem(user);
     const problem =

@@ -14,7 +14,6 @@ import {
   pending,
   type Planning,
   type Problem,
-  retains,
 } from './planning.js';
 
 // Users and policies have names that are global to the Seaweed, while their objects are in namespaces. A name belongs to
@@ -99,13 +98,7 @@ export class Claims<R extends Claimant> {
   }
 
   #recordOf(name: string, referrer: Referrer): Claim {
-    return {
-      is: 'claimed',
-      name,
-      namespace: namespaceOf(referrer),
-      owner: ownerOf(referrer),
-      retain: retains(referrer),
-    };
+    return { is: 'claimed', name, namespace: namespaceOf(referrer), ...this.planning.ownership(referrer) };
   }
 
   #inherit(referrer: R): void {
@@ -137,9 +130,12 @@ export class Claims<R extends Claimant> {
     if (found && isLive(found) && (wants(found) || this.#pinOf(found) === name)) return;
     // A live object that has another name has replaced the owner.
     const owner = found?.is === 'live' ? undefined : found;
-    if (owner?.is === 'denied') this.denied.push({ name, by: owner });
     const action = actionFor(record, owner);
-    if (action === 'keep' || owner?.is === 'denied') return;
+    if (action === 'keep') return;
+    if (owner?.is === 'denied') {
+      this.denied.push({ name, by: owner });
+      return;
+    }
     // Only an object of the same namespace succeeds to a user's keys, or to a policy's attachments.
     const stays = action === 'retain' || claimants.some((each) => namespaceOf(each) === namespace && wants(each));
     this.records.set(name, { is: stays ? 'retained' : 'deleted', name, namespace });

@@ -16,7 +16,6 @@ import {
   pending,
   type Planning,
   type Problem,
-  retains,
 } from './planning.js';
 import type { UserClaims } from './users.js';
 
@@ -44,7 +43,7 @@ function inherit(planning: Planning, users: UserClaims, credentials: Credentials
   ) {
     return;
   }
-  const record = { owner: ownerOf(credentials), retain: retains(credentials), user, digest: digestOf(accessKey) };
+  const record = { ...planning.ownership(credentials), user, digest: digestOf(accessKey) };
   planning.before.keys.push({
     ...record,
     ...(users.refusal('S3Credentials', credentials, user) && { inherited: true }),
@@ -138,12 +137,7 @@ export function planKeys(planning: Planning, users: UserClaims): LiveCredentials
     };
     if ('reason' in target) planning.settle(credentials, target);
     else if (secret.is === 'filled') {
-      const record = {
-        ...target,
-        owner: ownerOf(credentials),
-        retain: retains(credentials),
-        digest: digestOf(secret.pair.accessKey),
-      };
+      const record = { ...target, ...planning.ownership(credentials), digest: digestOf(secret.pair.accessKey) };
       requests.push({ credentials, secret, record });
     } else if (secret.is === 'empty') {
       unfilled.push(credentials);

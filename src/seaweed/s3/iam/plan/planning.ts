@@ -69,13 +69,16 @@ export function byOwner<R extends Referrer>(referrers: readonly R[]): Map<string
   return new Map(referrers.map((each) => [ownerOf(each), each]));
 }
 
+export const awaitsGrant = (referrer: Referrer | undefined): boolean =>
+  referrer?.is === 'denied' && referrer.object.metadata.deletionTimestamp === undefined;
+
 /** What happens to a record of the inventory. What a `live` owner still asks for is recorded anew. */
 export function actionFor(
-  record: { readonly retain: boolean },
+  record: { readonly retain: boolean; readonly ungranted?: true | undefined },
   owner: Referrer | undefined,
 ): 'keep' | 'retain' | 'withdraw' {
   if (!owner) return record.retain ? 'retain' : 'withdraw';
-  if (owner.is === 'held') return 'keep';
+  if (owner.is === 'held' || (record.ungranted && awaitsGrant(owner))) return 'keep';
   return owner.is === 'deleting' && retains(owner) ? 'retain' : 'withdraw';
 }
 
@@ -124,6 +127,12 @@ export class Planning {
     const isReady = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
     const isCurrent = generation === 1 || (isReady && status?.observedGeneration === generation);
     return isCurrent || this.#takenOver.has(namespaceOf(referrer));
+  }
+
+  /** The fields that name an object in a record. A take-over cuts off nobody, not even those who have no grant. */
+  ownership(referrer: Referrer): { owner: string; retain: boolean; ungranted?: true } {
+    const isUngranted = !this.observed.inventory && referrer.is === 'denied';
+    return { owner: ownerOf(referrer), retain: retains(referrer), ...(isUngranted && { ungranted: true }) };
   }
 
   outcomeOf({ object }: Referrer): Outcome {

@@ -1,12 +1,18 @@
-import { policyTextOf } from '../policy-document.js';
+import { denialsIn, policyTextOf } from '../policy-document.js';
 import { Claims } from './claims.js';
-import { failed, type IamObjects, type Planning } from './planning.js';
+import { awaitsGrant, failed, type IamObjects, type Planning } from './planning.js';
 
 export type PolicyClaims = Claims<IamObjects['policies'][number]>;
 
 export function planPolicies(planning: Planning): PolicyClaims {
   const claims = new Claims(planning, 'policies', planning.observed.objects.policies).settle();
   for (const { name, by } of [...claims.deleted, ...claims.denied]) {
+    // A lost grant must not lift a restriction.
+    const denials = awaitsGrant(by) && denialsIn(planning.policies.get(name));
+    if (denials) {
+      planning.policies.set(name, denials);
+      continue;
+    }
     planning.policies.delete(name);
     if (by) planning.outcomeOf(by).policies.add(name);
     // Whoever created a policy of this name next would otherwise decide what these users may do.
